@@ -1,0 +1,1 @@
+# The command, and short programs that each show one use of the library.

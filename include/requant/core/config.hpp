@@ -1,0 +1,39 @@
+// The library's version, and the few macros that every layer uses.
+#pragma once
+
+#include <cassert>
+
+#define REQUANT_VERSION "0.1.0"
+
+/// A precondition of a kernel. Kernels never throw: their callers check what comes from files and users.
+#define REQUANT_ASSERT(...) assert((__VA_ARGS__))
+
+#define REQUANT_ALWAYS_INLINE [[gnu::always_inline]] inline
+
+/// Names the inline namespace of all code whose meaning depends on the compiler's instruction-set flags, so that the
+/// linker never hands one source file's AVX2 copy of a template to another that was built for an older CPU.
+#if defined(__AVX512VNNI__) && defined(__AVX512BW__)
+#define REQUANT_TARGET for_avx512_vnni
+#elif defined(__AVX512F__)
+#define REQUANT_TARGET for_avx512
+#elif defined(__AVXVNNI__)
+#define REQUANT_TARGET for_avx_vnni
+#elif defined(__AVX2__) && defined(__FMA__)
+#define REQUANT_TARGET for_avx2_fma
+#elif defined(__AVX2__)
+#define REQUANT_TARGET for_avx2
+#elif defined(__AVX__)
+#define REQUANT_TARGET for_avx
+#elif defined(__SSE4_1__)
+#define REQUANT_TARGET for_sse4
+#elif defined(__SSSE3__)
+#define REQUANT_TARGET for_ssse3
+#elif defined(__SSE2__)
+#define REQUANT_TARGET for_sse2
+#elif defined(__aarch64__) && defined(__ARM_FEATURE_DOTPROD)
+#define REQUANT_TARGET for_neon_dot
+#elif defined(__aarch64__)
+#define REQUANT_TARGET for_neon
+#else
+#define REQUANT_TARGET for_scalar
+#endif

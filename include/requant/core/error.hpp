@@ -1,0 +1,78 @@
+// The one exception type, and the helpers that word its messages.
+#pragma once
+
+#include <array>
+#include <charconv>
+#include <cstdint>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+namespace requant {
+
+/// Bad input. The message names the file, node or field, then the cause.
+class error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+namespace detail {
+
+inline void append(std::string& message, std::string_view words) { message += words; }
+
+template <class Number>
+  requires std::is_arithmetic_v<Number>
+void append(std::string& message, Number number) {
+  std::array<char, 32> digits{};
+  message.append(digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), number).ptr);
+}
+
+/// An enumeration or a class joins a message through its own `to_string`.
+template <class Named>
+  requires(!std::is_arithmetic_v<Named>) && requires(const Named& named) { to_string(named); }
+void append(std::string& message, const Named& named) {
+  message += to_string(named);
+}
+
+template <class Item>
+void append(std::string& message, const std::vector<Item>& items) {
+  message += '[';
+  for (std::size_t i = 0; i < items.size(); ++i) {
+    if (i > 0) message += ", ";
+    append(message, items[i]);
+  }
+  message += ']';
+}
+
+/// Joins words, numbers, lists and anything with a `to_string`.
+template <class... Parts>
+std::string text(const Parts&... parts) {
+  std::string message;
+  (append(message, parts), ...);
+  return message;
+}
+
+template <class... Parts>
+[[noreturn, gnu::cold, gnu::noinline]] void fail(const Parts&... parts) {
+  throw error(text(parts...));
+}
+
+template <class... Parts>
+void require(bool condition, const Parts&... parts) {
+  if (!condition) fail(parts...);
+}
+
+/// Calls `action`, and puts `place` (a file, a node) in front of the message of any error that it throws.
+template <class Action>
+decltype(auto) within(std::string_view place, Action&& action) {
+  try {
+    return action();
+  } catch (const error& cause) {
+    fail(place, ": ", cause.what());
+  }
+}
+
+}  // namespace detail
+}  // namespace requant

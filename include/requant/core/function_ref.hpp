@@ -1,0 +1,29 @@
+#pragma once
+
+#include <type_traits>
+#include <utility>
+
+namespace requant {
+
+template <class Signature>
+class function_ref;
+
+/// A reference to a callable, which it neither owns nor copies: passing one never allocates.
+template <class Result, class... Arguments>
+class function_ref<Result(Arguments...)> {
+ public:
+  template <class Callable>
+    requires(!std::is_same_v<Callable, function_ref>) && std::is_invocable_r_v<Result, const Callable&, Arguments...>
+  function_ref(const Callable& callable) noexcept
+      : callable_(&callable), call_([](const void* erased, Arguments... arguments) -> Result {
+          return (*static_cast<const Callable*>(erased))(std::forward<Arguments>(arguments)...);
+        }) {}
+
+  Result operator()(Arguments... arguments) const { return call_(callable_, std::forward<Arguments>(arguments)...); }
+
+ private:
+  const void* callable_;
+  Result (*call_)(const void*, Arguments...);
+};
+
+}  // namespace requant

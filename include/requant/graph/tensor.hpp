@@ -1,0 +1,70 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include <requant/core/dtype.hpp>
+#include <requant/core/error.hpp>
+#include <requant/core/shape.hpp>
+
+namespace requant {
+
+/// A dense, row-major array that owns its elements.
+class tensor {
+ public:
+  /// No elements.
+  tensor() = default;
+
+  /// All zeros.
+  tensor(dtype type, shape extents)
+      : type_(type), extents_(std::move(extents)), bytes_(detail::element_count(extents_) * size_of(type)) {}
+
+  template <element_type T>
+  tensor(shape extents, const std::vector<T>& elements) : tensor(dtype_of<T>, std::move(extents)) {
+    detail::require(elements.size() == size(), elements.size(), " elements do not fill the shape ", extents_);
+    std::ranges::copy(elements, values<T>().begin());
+  }
+
+  dtype type() const noexcept { return type_; }
+  const shape& extents() const noexcept { return extents_; }
+  std::size_t rank() const noexcept { return extents_.size(); }
+  std::size_t size() const noexcept { return bytes_.size() / size_of(type_); }
+
+  std::span<std::byte> bytes() noexcept { return bytes_; }
+  std::span<const std::byte> bytes() const noexcept { return bytes_; }
+
+  /// The elements, which must be of type `T`.
+  template <element_type T>
+  std::span<T> values() {
+    expect(dtype_of<T>);
+    return {reinterpret_cast<T*>(bytes_.data()), bytes_.size() / sizeof(T)};
+  }
+
+  template <element_type T>
+  std::span<const T> values() const {
+    expect(dtype_of<T>);
+    return {reinterpret_cast<const T*>(bytes_.data()), bytes_.size() / sizeof(T)};
+  }
+
+  /// Gives the same elements another shape.
+  void reshape(shape extents) {
+    detail::require(detail::element_count(extents) == size(), "the shape ", extents_, " cannot become ", extents);
+    extents_ = std::move(extents);
+  }
+
+  /// Bit for bit.
+  friend bool operator==(const tensor&, const tensor&) = default;
+
+ private:
+  void expect(dtype wanted) const { detail::require(type_ == wanted, "expected ", wanted, " but found ", type_); }
+
+  dtype type_ = dtype::float32;
+  shape extents_{0};
+  std::vector<std::byte> bytes_;
+};
+
+}  // namespace requant
