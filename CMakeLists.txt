@@ -35,10 +35,9 @@ function(requant_dependency package target url include_dir)
 endfunction()
 
 requant_dependency(xsimd xsimd https://github.com/xtensor-stack/xsimd/archive/refs/tags/13.2.0.tar.gz include)
-if(xsimd_FOUND AND NOT TARGET xtl)
+if(xsimd_DIR AND NOT TARGET xtl)
   # Debian's xsimd names xtl, which only its complex batches use, without looking for it.
   set_property(TARGET xsimd PROPERTY INTERFACE_LINK_LIBRARIES "")
-  set_property(TARGET xsimd PROPERTY INTERFACE_COMPILE_DEFINITIONS "")
 endif()
 requant_dependency(Boost Boost::headers
   https://archives.boost.io/release/1.83.0/source/boost_1_83_0.tar.bz2 . CONFIG)
