@@ -1,0 +1,213 @@
+// Copying between strided views of memory: the one loop behind transposing, slicing, joining and broadcasting.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <span>
+
+#include <requant/core/config.hpp>
+
+namespace requant {
+namespace detail {
+
+/// One loop of a copy. Steps are in bytes; the source's may be zero or negative.
+struct copy_axis {
+  std::ptrdiff_t count = 1;
+  std::ptrdiff_t from_step = 0;
+  std::ptrdiff_t to_step = 0;
+};
+
+inline namespace REQUANT_TARGET {
+
+/// Copies `across.count` x `along.count` runs of `bytes` bytes.
+using plane_copy = void (*)(const std::byte* from, std::byte* to, copy_axis across, copy_axis along,
+                            std::size_t bytes) noexcept;
+
+/// A run of `Move` to 2 * `Move` bytes is two moves of a fixed size, which may overlap. 0 stands for any size.
+template <std::size_t Move, bool IsExact>
+void copy_runs(const std::byte* from, std::byte* to, copy_axis across, copy_axis along, std::size_t bytes) noexcept {
+  for (std::ptrdiff_t row = 0; row < across.count; ++row) {
+    for (std::ptrdiff_t column = 0; column < along.count; ++column) {
+      const std::byte* source = from + row * across.from_step + column * along.from_step;
+      std::byte* target = to + row * across.to_step + column * along.to_step;
+      std::memcpy(target, source, Move == 0 ? bytes : Move);
+      if constexpr (!IsExact) std::memcpy(target + bytes - Move, source + bytes - Move, Move);
+    }
+  }
+}
+
+// The three loops below are transpositions: the source is dense `across`, the target `along`. Their inner counts are
+// constants, so that the compiler makes vector shuffles of them for whatever instruction set it targets.
+
+/// From `Planes` planes to pixels of as many channels.
+template <std::size_t Size, std::ptrdiff_t Planes>
+void interleave_planes(const std::byte* __restrict from, std::byte* __restrict to, copy_axis across, copy_axis along,
+                       std::size_t) noexcept {
+  for (std::ptrdiff_t pixel = 0; pixel < across.count; ++pixel) {
+#pragma GCC unroll 4
+    for (std::ptrdiff_t plane = 0; plane < Planes; ++plane) {
+      std::memcpy(to + (pixel * Planes + plane) * Size, from + plane * along.from_step + pixel * Size, Size);
+    }
+  }
+}
+
+/// From pixels of `Planes` channels to as many planes.
+template <std::size_t Size, std::ptrdiff_t Planes>
+void separate_planes(const std::byte* __restrict from, std::byte* __restrict to, copy_axis across, copy_axis along,
+                     std::size_t) noexcept {
+  for (std::ptrdiff_t plane = 0; plane < Planes; ++plane) {
+    for (std::ptrdiff_t pixel = 0; pixel < along.count; ++pixel) {
+      std::memcpy(to + plane * across.to_step + pixel * Size, from + (pixel * Planes + plane) * Size, Size);
+    }
+  }
+}
+
+/// The side of the square tiles of `transpose_tiles`.
+inline constexpr std::ptrdiff_t tile_side = 8;
+
+/// Interleaving the two halves of an array rotates the bits of each index by one place, so doing it three times swaps
+/// the row and column bits of an 8 x 8 tile.
+template <std::size_t Size>
+REQUANT_ALWAYS_INLINE void transpose_tile(const std::byte* from, std::ptrdiff_t from_step, std::byte* to,
+                                          std::ptrdiff_t to_step) noexcept {
+  constexpr std::ptrdiff_t row = tile_side * Size;
+  constexpr copy_axis pairs{.count = tile_side * tile_side / 2};
+  constexpr copy_axis halves{.from_step = tile_side * row / 2};
+  std::array<std::byte, tile_side * row> even;
+  std::array<std::byte, tile_side * row> odd;
+#pragma GCC unroll 8
+  for (std::ptrdiff_t i = 0; i < tile_side; ++i) {
+    std::memcpy(&even[i * row], from + i * from_step, row);
+  }
+  interleave_planes<Size, 2>(even.data(), odd.data(), pairs, halves, Size);
+  interleave_planes<Size, 2>(odd.data(), even.data(), pairs, halves, Size);
+  interleave_planes<Size, 2>(even.data(), odd.data(), pairs, halves, Size);
+#pragma GCC unroll 8
+  for (std::ptrdiff_t i = 0; i < tile_side; ++i) {
+    std::memcpy(to + i * to_step, &odd[i * row], row);
+  }
+}
+
+/// Both counts are at least `tile_side`. The last tile of each axis overlaps the one before it.
+template <std::size_t Size>
+void transpose_tiles(const std::byte* from, std::byte* to, copy_axis across, copy_axis along, std::size_t) noexcept {
+  for (std::ptrdiff_t next_row = 0; next_row < across.count; next_row += tile_side) {
+    const std::ptrdiff_t row = std::min(next_row, across.count - tile_side);
+    for (std::ptrdiff_t next_column = 0; next_column < along.count; next_column += tile_side) {
+      const std::ptrdiff_t column = std::min(next_column, along.count - tile_side);
+      transpose_tile<Size>(from + column * along.from_step + row * Size, along.from_step,
+                           to + row * across.to_step + column * Size, across.to_step);
+    }
+  }
+}
+
+/// The loop for a transposition of elements of `Size` bytes, if there is one that beats `copy_runs`.
+template <std::size_t Size>
+plane_copy transposing_copy(copy_axis across, copy_axis along) noexcept {
+  constexpr auto size = static_cast<std::ptrdiff_t>(Size);
+  if (across.from_step != size || along.to_step != size) return nullptr;
+  if (along.count >= 2 && along.count <= 4 && across.to_step == along.count * size) {
+    return std::array{interleave_planes<Size, 2>, interleave_planes<Size, 3>,
+                      interleave_planes<Size, 4>}[along.count - 2];
+  }
+  if (across.count >= 2 && across.count <= 4 && along.from_step == across.count * size) {
+    return std::array{separate_planes<Size, 2>, separate_planes<Size, 3>, separate_planes<Size, 4>}[across.count - 2];
+  }
+  return std::min(across.count, along.count) >= tile_side ? transpose_tiles<Size> : nullptr;
+}
+
+inline plane_copy run_copy(std::size_t bytes) noexcept {
+  constexpr std::array exact{copy_runs<1, true>, copy_runs<2, true>, copy_runs<4, true>, copy_runs<8, true>};
+  constexpr std::array overlapping{copy_runs<2, false>, copy_runs<4, false>, copy_runs<8, false>, copy_runs<16, false>,
+                                   copy_runs<32, false>};
+  if (bytes <= 8 && std::has_single_bit(bytes)) return exact[std::countr_zero(bytes)];
+  return bytes <= 64 ? overlapping[std::bit_width(bytes - 1) - 2] : copy_runs<0, true>;
+}
+
+}  // namespace REQUANT_TARGET
+}  // namespace detail
+
+namespace kernels::inline REQUANT_TARGET {
+
+/// to[dot(i, to_strides)] = from[dot(i, from_strides)] for every index i below `extents`. Strides count elements.
+/// Making one merges axes and chooses the inner loop, so make it once and call it often.
+class strided_copy {
+ public:
+  static constexpr std::size_t max_axes = 32;
+
+  /// Copies nothing.
+  strided_copy() = default;
+
+  strided_copy(std::size_t element_size, std::span<const std::int64_t> extents,
+               std::span<const std::int64_t> from_strides, std::span<const std::int64_t> to_strides) noexcept
+      : run_bytes_(element_size) {
+    REQUANT_ASSERT(extents.size() <= max_axes && from_strides.size() == extents.size() &&
+                   to_strides.size() == extents.size());
+    if (std::ranges::count(extents, 0) > 0) return;
+    const auto size = static_cast<std::ptrdiff_t>(element_size);
+    for (std::size_t axis = extents.size(); axis-- > 0;) {
+      add_outer_axis({extents[axis], from_strides[axis] * size, to_strides[axis] * size});
+    }
+    rank_ = std::max<std::size_t>(rank_, 2);
+    choose_plane();
+  }
+
+  /// `from` and `to` point at the elements of index 0. The two views must not overlap.
+  void operator()(const std::byte* from, std::byte* to) const noexcept {
+    if (copy_plane_ != nullptr) copy_block(from, to, rank_ - 1);
+  }
+
+ private:
+  /// An axis that carries on where the one inside it ends, in both views, is merged with it.
+  void add_outer_axis(detail::copy_axis axis) noexcept {
+    if (axis.count == 1) return;
+    const auto run = static_cast<std::ptrdiff_t>(run_bytes_);
+    if (rank_ == 0 && axis.from_step == run && axis.to_step == run) {
+      run_bytes_ *= static_cast<std::size_t>(axis.count);
+    } else if (rank_ > 0 && continues(axes_[rank_ - 1], axis)) {
+      axes_[rank_ - 1].count *= axis.count;
+    } else {
+      axes_[rank_++] = axis;
+    }
+  }
+
+  static bool continues(detail::copy_axis inner, detail::copy_axis outer) noexcept {
+    return outer.from_step == inner.from_step * inner.count && outer.to_step == inner.to_step * inner.count;
+  }
+
+  /// The two innermost loops are those along which the target and the source are dense, where both exist.
+  void choose_plane() noexcept {
+    const std::span outer = std::span(axes_).first(rank_).subspan(1);
+    const auto dense = std::ranges::find(outer, static_cast<std::ptrdiff_t>(run_bytes_), &detail::copy_axis::from_step);
+    if (dense != outer.end()) std::rotate(outer.begin(), dense, dense + 1);
+
+    if (run_bytes_ == 1) copy_plane_ = detail::transposing_copy<1>(axes_[1], axes_[0]);
+    if (run_bytes_ == 2) copy_plane_ = detail::transposing_copy<2>(axes_[1], axes_[0]);
+    if (run_bytes_ == 4) copy_plane_ = detail::transposing_copy<4>(axes_[1], axes_[0]);
+    if (copy_plane_ != nullptr) return;
+    copy_plane_ = detail::run_copy(run_bytes_);
+    if (axes_[0].count < std::min(axes_[1].count, detail::tile_side)) std::swap(axes_[0], axes_[1]);
+  }
+
+  void copy_block(const std::byte* from, std::byte* to, std::size_t axis) const noexcept {
+    if (axis == 1) {
+      copy_plane_(from, to, axes_[1], axes_[0], run_bytes_);
+      return;
+    }
+    for (std::ptrdiff_t i = 0; i < axes_[axis].count; ++i) {
+      copy_block(from + i * axes_[axis].from_step, to + i * axes_[axis].to_step, axis - 1);
+    }
+  }
+
+  std::array<detail::copy_axis, max_axes> axes_{};  // innermost first
+  std::size_t rank_ = 0;
+  std::size_t run_bytes_ = 0;  // what is dense in both views
+  detail::plane_copy copy_plane_ = nullptr;
+};
+
+}  // namespace kernels::inline REQUANT_TARGET
+}  // namespace requant
