@@ -1,0 +1,50 @@
+// A register of floats, with one lane on `scalar`, so that a float kernel has one body for every architecture.
+#pragma once
+
+#include <cstddef>
+#include <type_traits>
+
+#include <requant/simd/arch.hpp>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+template <architecture Arch>
+struct float_lanes {
+  using type = batch<float, Arch>;
+  static constexpr std::size_t count = type::size;
+
+  REQUANT_ALWAYS_INLINE static type load(const float* source) noexcept { return type::load_unaligned(source); }
+  REQUANT_ALWAYS_INLINE static void store(float* target, type lanes) noexcept { lanes.store_unaligned(target); }
+
+  /// a * b + c, with one rounding or two.
+  REQUANT_ALWAYS_INLINE static type multiply_add(type a, type b, type c) noexcept {
+#if defined(__AVX2__) && defined(__FMA__)
+    // To xsimd, AVX2 with FMA is an architecture of its own.
+    if constexpr (std::is_same_v<Arch, xsimd::avx2>) return _mm256_fmadd_ps(a, b, c);
+#endif
+    return xsimd::fma(a, b, c);
+  }
+
+  /// NaN stays NaN, which `xsimd::min` and `xsimd::max` do not promise.
+  REQUANT_ALWAYS_INLINE static type clamp(type x, type low, type high) noexcept {
+    const type raised = xsimd::select(x < low, low, x);
+    return xsimd::select(high < raised, high, raised);
+  }
+};
+
+template <>
+struct float_lanes<scalar> {
+  using type = float;
+  static constexpr std::size_t count = 1;
+
+  static float load(const float* source) noexcept { return *source; }
+  static void store(float* target, float lane) noexcept { *target = lane; }
+  static float multiply_add(float a, float b, float c) noexcept { return a * b + c; }
+
+  static float clamp(float x, float low, float high) noexcept {
+    const float raised = x < low ? low : x;
+    return high < raised ? high : raised;
+  }
+};
+
+}  // namespace requant::detail::inline REQUANT_TARGET
