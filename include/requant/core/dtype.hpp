@@ -12,6 +12,9 @@
 
 namespace requant {
 
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wshadow"  // g++ objects to scoped enumerators named after types
+
 /// How one element is stored. The numbers are part of the `.rq` format.
 enum class dtype : std::uint8_t {
   float32 = 0,
@@ -28,6 +31,8 @@ enum class dtype : std::uint8_t {
   uint64 = 11,
   boolean = 12,
 };
+
+#pragma GCC diagnostic pop
 
 namespace detail {
 

@@ -1,0 +1,78 @@
+// All that the author of an operator needs. An operator is one struct, whose data members are its attributes:
+//
+//   name         static: how nodes refer to it
+//   signatures   static: `forms<signature<In, Out>...>`, the types that it has a form for; the first match wins
+//   rule         static: a `quantize_rule`
+//   fields       optional: `void fields(auto& visit)` calls `visit("name", member)` for each attribute
+//   infer        `void infer(shape_context&) const` checks the operands and gives each output's type and shape
+//   prepare      `step prepare(Signature, plan_context&) const`, one or more templates that cover the signatures
+//   quantize     with `quantize_rule::custom`: `void quantize(quantize_context&) const`
+//   permute      optional: `bool permute(layout_context&)` adjusts the attributes so that a Transpose can move past
+//   apply        optional: `double apply(double) const` or `double apply(double, double) const`, the function of a
+//                pointwise operator, which lets it join a Table
+//   keyed_input  optional, static: the input whose type picks the signature, if not input 0
+//
+// `prepare` is a template so that a file which includes an operator, and never registers it, compiles no kernel.
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <string_view>
+
+#include <boost/hana/tuple.hpp>
+#include <boost/hana/type.hpp>
+
+#include <requant/core/config.hpp>
+#include <requant/graph/layout_context.hpp>
+#include <requant/graph/plan_context.hpp>
+#include <requant/graph/quantize_context.hpp>
+
+namespace requant {
+
+/// Matches every operand. For operators that move data by element size.
+struct any_type {};
+
+/// Matches every quantized operand. The form looks at the storage types while planning.
+struct any_quantized {};
+
+/// Matches every quantized operand, and has the planner present them all as int32 codes less their zero points, and
+/// saturate the outputs afterwards: one plain loop then serves every width. For operators that are not hot.
+struct centered {};
+
+/// The types of an operator's input 0 and output 0: one of the three above, a `qint` or `quint` of 8 or 16 bits for
+/// codes in that storage, or an element type. `float` also serves the other floating-point types, and `std::int64_t`
+/// the other plain integers and booleans: the planner converts all such inputs and, where `Out` says so, outputs.
+template <class In, class Out = In>
+struct signature {
+  using input = In;
+  using output = Out;
+};
+
+template <class Signature>
+concept float_form = std::same_as<typename Signature::input, float>;
+
+template <class Signature>
+concept integer_form = std::integral<typename Signature::input>;
+
+template <class Signature>
+concept quantized_form =
+    quantized_type<typename Signature::input> || std::same_as<typename Signature::input, any_quantized> ||
+    std::same_as<typename Signature::input, centered>;
+
+/// A Hana list of signatures.
+template <class... Signatures>
+using forms = boost::hana::tuple<boost::hana::type<Signatures>...>;
+
+template <class Operator>
+concept graph_operator = std::default_initializable<Operator> && requires(const Operator op, shape_context& context) {
+  { Operator::name } -> std::convertible_to<std::string_view>;
+  { Operator::rule } -> std::convertible_to<quantize_rule>;
+  typename Operator::signatures;
+  op.infer(context);
+};
+
+/// A Hana list of operators, which are registered and compiled together.
+template <graph_operator... Operators>
+using family = boost::hana::tuple<boost::hana::type<Operators>...>;
+
+}  // namespace requant

@@ -1,0 +1,96 @@
+// Changes of element type that keep the numbers.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <utility>
+
+#include <requant/core/convert.hpp>
+#include <requant/graph/operator.hpp>
+
+namespace requant::ops::inline REQUANT_TARGET {
+
+/// The same bytes. Between quantized values it may give them another scale, which multiplies them for free.
+struct identity {
+  static constexpr std::string_view name = "Identity";
+  using signatures = forms<signature<any_type>>;
+  static constexpr quantize_rule rule = quantize_rule::pass_through;
+
+  bool permute(layout_context&) const { return true; }
+
+  void infer(shape_context& context) const { context.set_output(0, context.input(0).type, context.input(0).extents); }
+
+  step prepare(auto, plan_context& context) const { return context.view(); }
+};
+
+/// To the dtype numbered `to`. Reals are truncated and saturated; integers wrap.
+struct cast {
+  static constexpr std::string_view name = "Cast";
+  using signatures = forms<signature<centered, any_type>, signature<any_type>>;
+  static constexpr quantize_rule rule = quantize_rule::custom;
+
+  std::int64_t to = 0;
+
+  void fields(auto& visit) { visit("to", to); }
+
+  bool permute(layout_context&) const { return true; }
+
+  void infer(shape_context& context) const {
+    detail::require(to >= 0 && std::cmp_less(to, detail::dtype_names.size()), "attribute 'to' names no type");
+    context.set_output(0, static_cast<dtype>(to), context.input(0).extents);
+  }
+
+  /// Integers of up to 16 bits become codes of scale 1 as they are, so that they stay exact.
+  void quantize(quantize_context& context) const {
+    const dtype from = context.input(0).type;
+    if (context.is_real_input(0)) {
+      const quantization source = context.quantize_input(0);
+      if (!context.is_real_output(0)) return;
+      context.set_output(0, source);
+      context.become("Identity", {});
+    } else if (size_of(from) <= 2) {
+      const bool is_signed = from == dtype::int8 || from == dtype::int16;
+      context.set_output(0, {{affine{}}, code_range::of_width(8 * static_cast<int>(size_of(from)), is_signed)});
+      context.become("Identity", {});
+    } else {
+      quantization result = context.calibrated(0);
+      if (result.per_tensor().scale < 1) result.maps.front().scale = 1;
+      context.set_output(0, result);
+      context.become("Quantize", {});
+    }
+  }
+
+  template <class Signature>
+  step prepare(Signature, plan_context& context) const {
+    const dtype target = context.output(0).type;
+    if constexpr (quantized_form<Signature>) {
+      detail::require(!is_floating(target), "codes become floats through Dequantize");
+      return truncate_codes(multiplier::nearest(context.input(0).map().scale), target);
+    } else {
+      const dtype source = context.input(0).type;
+      if (source == target) return context.view();
+      return context.elementwise([source, target](const frame& run, std::size_t first, std::size_t count) {
+        detail::convert_elements(source, run.input(0).data() + first * size_of(source), target,
+                                 run.output(0).data() + first * size_of(target), count);
+      });
+    }
+  }
+
+ private:
+  /// trunc(code * scale) as `target`, or whether the code is not zero.
+  static step truncate_codes(multiplier scale, dtype target) {
+    detail::require(scale.shift >= 0, "the input's scale is too large");
+    return [scale, target](const frame& run) {
+      std::byte* out = run.output(0).data();
+      for (const std::int64_t code : run.input<std::int32_t>(0)) {
+        const std::int64_t whole = code * scale.mantissa / (std::int64_t{1} << std::min(scale.shift, 62));
+        const std::int64_t result = target == dtype::boolean ? code : whole;
+        detail::convert_elements(dtype::int64, reinterpret_cast<const std::byte*>(&result), target, out, 1);
+        out += size_of(target);
+      }
+    };
+  }
+};
+
+}  // namespace requant::ops::inline REQUANT_TARGET

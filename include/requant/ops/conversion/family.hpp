@@ -1,0 +1,10 @@
+// Changes of type, and the way into and out of integer codes.
+#pragma once
+
+#include <requant/ops/conversion/cast.hpp>
+
+namespace requant::ops::inline REQUANT_TARGET {
+
+using conversion_family = family<identity, cast>;
+
+}  // namespace requant::ops::inline REQUANT_TARGET

@@ -1,0 +1,39 @@
+// What all functions of one number share.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+#include <requant/graph/operator.hpp>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+/// The base of an operator that has a member `template <class T> T operator()(T) const`. Its float form applies that in
+/// float32. It has no quantized form of its own: the quantizer tabulates it, in double precision, into a Table.
+template <class Function>
+struct pointwise {  // NOLINT(bugprone-crtp-constructor-accessibility): operators are aggregates
+  using signatures = forms<signature<float>>;
+  static constexpr quantize_rule rule = quantize_rule::table;
+
+  double apply(double x) const { return function()(x); }
+
+  bool permute(layout_context&) const { return true; }
+
+  void infer(shape_context& context) const { context.set_output(0, context.input(0).type, context.input(0).extents); }
+
+  template <class T>
+  step prepare(signature<T>, plan_context& context) const {
+    return context.elementwise([op = function()](const frame& run, std::size_t first, std::size_t count) {
+      std::ranges::transform(run.input<T>(0).subspan(first, count), run.output<T>(0).subspan(first).begin(), op);
+    });
+  }
+
+ private:
+  const Function& function() const { return static_cast<const Function&>(*this); }
+};
+
+/// For the functions that are also defined on plain integers.
+using float_and_integer_forms = forms<signature<float>, signature<std::int64_t>>;
+
+}  // namespace requant::detail::inline REQUANT_TARGET
