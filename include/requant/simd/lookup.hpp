@@ -1,0 +1,85 @@
+// Table lookups in every lane at once.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+#include <requant/core/config.hpp>
+#include <requant/simd/arch.hpp>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+/// out[i] = the four bytes at `table + index[i]`, which hold two neighbouring entries.
+template <class Arch>
+REQUANT_ALWAYS_INLINE batch<std::int32_t, Arch> gather_pairs(const std::int16_t* table,
+                                                             batch<std::int32_t, Arch> index) noexcept {
+  std::array<std::int32_t, index.size> lanes;
+  index.store_unaligned(lanes.data());
+  for (std::int32_t& lane : lanes) {
+    std::memcpy(&lane, table + lane, sizeof lane);
+  }
+  return batch<std::int32_t, Arch>::load_unaligned(lanes.data());
+}
+
+/// out[i] = entries[index[i]] for a table of `Size` bytes. It exists only where there is a byte shuffle.
+template <std::size_t Size, class Arch>
+class byte_table;
+
+template <class Arch>
+concept has_byte_table = requires { sizeof(byte_table<16, Arch>); };
+
+#if defined(__AVX2__)
+
+REQUANT_ALWAYS_INLINE batch<std::int32_t, xsimd::avx2> gather_pairs(const std::int16_t* table,
+                                                                    batch<std::int32_t, xsimd::avx2> index) noexcept {
+  return _mm256_i32gather_epi32(reinterpret_cast<const int*>(table), index, sizeof *table);
+}
+
+template <>
+class byte_table<16, xsimd::avx2> {
+ public:
+  using bytes = batch<std::uint8_t, xsimd::avx2>;
+
+  explicit byte_table(const std::uint8_t* entries) noexcept
+      : row_(_mm256_broadcastsi128_si256(_mm_loadu_si128(reinterpret_cast<const __m128i*>(entries)))) {}
+
+  /// Each index is below 16, or has its top bit set and gives zero.
+  REQUANT_ALWAYS_INLINE bytes operator()(bytes index) const noexcept { return _mm256_shuffle_epi8(row_, index); }
+
+ private:
+  __m256i row_;
+};
+
+template <>
+class byte_table<256, xsimd::avx2> {
+ public:
+  using bytes = batch<std::uint8_t, xsimd::avx2>;
+
+  /// Refers to `entries`, which it does not copy.
+  explicit byte_table(const std::uint8_t* entries) noexcept : entries_(entries) {}
+
+  REQUANT_ALWAYS_INLINE bytes operator()(bytes index) const noexcept { return among_rows<8>(0, index); }
+
+ private:
+  /// A shuffle reads bits 0 to 3 of an index and gives zero if bit 7 is set, so rows r and r + 8 join with an OR.
+  /// Bits 4 to 6 then choose among eight such pairs.
+  template <int Rows>
+  REQUANT_ALWAYS_INLINE bytes among_rows(int first, bytes index) const noexcept {
+    if constexpr (Rows == 1) {
+      using row = byte_table<16, xsimd::avx2>;
+      return row(entries_ + 16 * first)(index) | row(entries_ + 16 * (first + 8))(index ^ bytes(0x80));
+    } else {
+      const __m256i takes_upper = _mm256_slli_epi16(index, Rows == 2 ? 3 : 8 / Rows);
+      return _mm256_blendv_epi8(among_rows<Rows / 2>(first, index), among_rows<Rows / 2>(first + Rows / 2, index),
+                                takes_upper);
+    }
+  }
+
+  const std::uint8_t* entries_;
+};
+
+#endif
+
+}  // namespace requant::detail::inline REQUANT_TARGET
