@@ -1,0 +1,123 @@
+// Laying buffers out in one arena, so that those which are never live together share memory.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <limits>
+#include <numeric>
+#include <utility>
+#include <vector>
+
+#include <requant/core/fixed_point.hpp>
+#include <requant/graph/frame.hpp>
+
+namespace requant::detail {
+
+class arena_layout {
+ public:
+  using buffer_id = std::size_t;
+
+  buffer_id add(std::size_t bytes) {
+    buffers_.push_back({.bytes = round_up(bytes, arena_alignment), .parent = buffers_.size()});
+    return buffers_.size() - 1;
+  }
+
+  bool is_nested(buffer_id id) const { return buffers_[id].parent != id; }
+
+  /// Makes `inner` a part of `outer`, `offset` bytes in.
+  void nest(buffer_id inner, buffer_id outer, std::size_t offset) {
+    buffers_[inner].parent = outer;
+    buffers_[inner].offset = offset;
+  }
+
+  /// Notes that a buffer is read or written at `time`. All nesting comes before this.
+  void touch(buffer_id id, std::size_t time) {
+    buffer& used = buffers_[resolve(id).first];
+    used.first = std::min(used.first, time);
+    used.last = std::max(used.last, time);
+    duration_ = std::max(duration_, time + 1);
+  }
+
+  /// Places the largest buffers first, each at the lowest offset that is free for all of its life.
+  void place() {
+    std::vector<buffer_id> order(buffers_.size());
+    std::iota(order.begin(), order.end(), buffer_id{0});
+    std::erase_if(order, [&](buffer_id id) { return buffers_[id].first > buffers_[id].last; });
+    std::ranges::stable_sort(order, std::greater{}, [&](buffer_id id) { return buffers_[id].bytes; });
+
+    std::vector<std::vector<extent>> taken(duration_);
+    std::vector<std::size_t> live_bytes(duration_);
+    for (const buffer_id id : order) {
+      buffer& current = buffers_[id];
+      current.offset = lowest_free_offset(current, taken);
+      for (std::size_t time = current.first; time <= current.last; ++time) {
+        occupy(taken[time], {current.offset, current.offset + current.bytes});
+        peak_live_bytes_ = std::max(peak_live_bytes_, live_bytes[time] += current.bytes);
+      }
+      bytes_ = std::max(bytes_, current.offset + current.bytes);
+    }
+  }
+
+  std::size_t offset(buffer_id id) {
+    const auto [outermost, offset_within] = resolve(id);
+    return buffers_[outermost].offset + offset_within;
+  }
+
+  std::size_t bytes() const noexcept { return bytes_; }
+  std::size_t peak_live_bytes() const noexcept { return peak_live_bytes_; }
+
+ private:
+  struct buffer {
+    std::size_t bytes = 0;
+    buffer_id parent = 0;    ///< itself, unless it is nested
+    std::size_t offset = 0;  ///< within its parent, or the arena
+    std::size_t first = std::numeric_limits<std::size_t>::max();
+    std::size_t last = 0;
+  };
+
+  using extent = std::pair<std::size_t, std::size_t>;  // [begin, end)
+
+  /// The outermost buffer around `id`, and the offset within it.
+  std::pair<buffer_id, std::size_t> resolve(buffer_id id) const {
+    std::size_t offset_within = 0;
+    for (; is_nested(id); id = buffers_[id].parent) {
+      offset_within += buffers_[id].offset;
+    }
+    return {id, offset_within};
+  }
+
+  /// Adds to a sorted list, joining neighbours so that the list stays short however many buffers are live.
+  static void occupy(std::vector<extent>& taken, extent added) {
+    auto next = std::ranges::lower_bound(taken, added);
+    if (next != taken.end() && next->first == added.second) {
+      added.second = next->second;
+      next = taken.erase(next);
+    }
+    if (next != taken.begin() && std::prev(next)->second == added.first) {
+      std::prev(next)->second = added.second;
+    } else {
+      taken.insert(next, added);
+    }
+  }
+
+  static std::size_t lowest_free_offset(const buffer& wanted, const std::vector<std::vector<extent>>& taken) {
+    std::vector<extent> obstacles;
+    for (std::size_t time = wanted.first; time <= wanted.last; ++time) {
+      obstacles.insert(obstacles.end(), taken[time].begin(), taken[time].end());
+    }
+    std::ranges::sort(obstacles);
+    std::size_t offset = 0;
+    for (const auto& [begin, end] : obstacles) {
+      if (offset + wanted.bytes <= begin) break;
+      offset = std::max(offset, end);
+    }
+    return offset;
+  }
+
+  std::vector<buffer> buffers_;
+  std::size_t duration_ = 0;
+  std::size_t bytes_ = 0;
+  std::size_t peak_live_bytes_ = 0;
+};
+
+}  // namespace requant::detail

@@ -1,0 +1,69 @@
+// The memory and the state of one user of a plan.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include <requant/runtime/interpreter.hpp>
+#include <requant/runtime/plan.hpp>
+
+namespace requant {
+
+/// Write the inputs in place, call `run`, read the outputs in place. A run of a static plan allocates nothing.
+class context {
+ public:
+  /// `threads` may have as many threads as the plan's options had, or fewer. `arena`, if given, is the caller's own
+  /// memory: `arena_bytes()` of it, aligned to 64 bytes.
+  explicit context(const plan& planned, executor* threads = nullptr, std::span<std::byte> arena = {})
+      : interpreter_(planned.code_, arena), threads_(threads) {
+    const bool is_aligned = reinterpret_cast<std::uintptr_t>(arena.data()) % detail::arena_alignment == 0;
+    detail::require(arena.empty() || (is_aligned && arena.size() >= planned.arena_bytes()), "the arena needs ",
+                    planned.arena_bytes(), " bytes, aligned to ", detail::arena_alignment);
+    detail::require(threads == nullptr || threads->threads() <= planned.code_->settings.threads,
+                    "the plan was made for ", planned.code_->settings.threads, " threads at most");
+  }
+
+  /// Where to write an input, as its own element type or as bytes. A run leaves it as it is.
+  template <class T = std::byte>
+  std::span<T> input(std::size_t index) {
+    detail::require(index < interpreter_.code().input_operands.size(), "the model has no input ", index);
+    check_type<T>(interpreter_.code().input_operands[index]);
+    return detail::as_elements<T>(interpreter_.input(index));
+  }
+
+  void run() { interpreter_.run(threads_, nullptr); }
+
+  /// An output of the last run, until the next.
+  template <class T = std::byte>
+  std::span<const T> output(std::size_t index) const {
+    check_type<T>(result(index));
+    const std::span<const std::byte> bytes = interpreter_.output(index);
+    return {reinterpret_cast<const T*>(bytes.data()), bytes.size() / sizeof(T)};
+  }
+
+  const shape& output_shape(std::size_t index) const { return result(index).extents; }
+
+  /// Forgets what streaming operators remember.
+  void reset() { std::ranges::fill(interpreter_.state(), std::byte{0}); }
+
+ private:
+  const operand& result(std::size_t index) const {
+    detail::require(!interpreter_.last().code().deferred, "the outputs depend on data: run first");
+    detail::require(index < interpreter_.last().code().output_operands.size(), "the model has no output ", index);
+    return interpreter_.result(index);
+  }
+
+  template <class T>
+  static void check_type(const operand& subject) {
+    if constexpr (!std::is_same_v<T, std::byte>) {
+      detail::require(subject.type == dtype_of<T>, "the elements are ", subject.type, ", not ", dtype_of<T>);
+    }
+  }
+
+  detail::interpreter interpreter_;
+  executor* threads_;
+};
+
+}  // namespace requant

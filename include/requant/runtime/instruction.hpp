@@ -1,0 +1,90 @@
+// One planned node, and how it is executed.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include <requant/graph/frame.hpp>
+#include <requant/graph/graph.hpp>
+#include <requant/graph/plan_context.hpp>
+#include <requant/runtime/staging.hpp>
+
+namespace requant::detail {
+
+struct instruction;
+
+/// Watches a run: calibration, profiles and dumps are observers.
+class observer {
+ public:
+  virtual ~observer() = default;
+
+  /// Called after each instruction, those of bodies included. `operands` shows them as they are stored. In a plan that
+  /// keeps its values, an observer may change any output that is not constant.
+  virtual void finished(const instruction& done, const frame& operands) = 0;
+};
+
+struct instruction {
+  const graph* model = nullptr;
+  const node* source = nullptr;  ///< null for the instruction that only shows the graph's inputs to an observer
+  std::string kernel;
+  std::vector<value_id> output_ids;
+  std::vector<operand> results;
+
+  step run;                            ///< null if there is nothing to compute
+  block_step compute;                  ///< set for an elementwise node
+  std::vector<instruction> epilogues;  ///< elementwise nodes that work in place on each finished block of output 0
+
+  std::vector<location> inputs;
+  std::vector<location> outputs;
+  std::vector<staging> staged_inputs;
+  std::vector<staging> staged_outputs;
+  std::vector<location> seen_inputs;  ///< where the step finds its operands: in scratch, for the staged ones
+  std::vector<location> seen_outputs;
+  std::size_t scratch_bytes = 0;
+
+  bool is_staged() const noexcept { return !staged_inputs.empty() || !staged_outputs.empty(); }
+
+  /// Completes the locations once it is known how far into the arena the scratch starts.
+  void locate_staged(std::size_t scratch_start) {
+    seen_inputs = inputs;
+    seen_outputs = outputs;
+    for (const staging& staged : staged_inputs) {
+      seen_inputs[staged.index] = {nullptr, scratch_start + staged.scratch_offset, staged.count * size_of(staged.seen)};
+    }
+    for (const staging& staged : staged_outputs) {
+      seen_outputs[staged.index] = {nullptr, scratch_start + staged.scratch_offset,
+                                    staged.count * size_of(staged.seen)};
+    }
+  }
+
+  void execute(const run_environment& environment) const {
+    if (run) {
+      try {
+        run_step(environment);
+      } catch (const error& cause) {
+        fail(describe(*source), ": ", cause.what());
+      }
+    }
+    if (environment.watcher != nullptr) environment.watcher->finished(*this, frame(environment, inputs, outputs));
+  }
+
+ private:
+  void run_step(const run_environment& environment) const {
+    for (const staging& staged : staged_inputs) {
+      staged.load(inputs[staged.index].in(environment.arena).data(), staged.in(environment.scratch));
+    }
+    const auto run_epilogues = [&](std::size_t first, std::size_t count) {
+      for (const instruction& fused : epilogues) {
+        fused.compute(frame(environment, fused.inputs, fused.outputs), first, count);
+      }
+    };
+    const block_function epilogue = run_epilogues;
+    run(frame(environment, seen_inputs, seen_outputs, epilogues.empty() ? nullptr : &epilogue));
+    for (const staging& staged : staged_outputs) {
+      staged.store(staged.in(environment.scratch), outputs[staged.index].in(environment.arena).data());
+    }
+  }
+};
+
+}  // namespace requant::detail

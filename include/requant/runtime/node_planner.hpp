@@ -1,0 +1,316 @@
+// Planning one node: its shape rule, the choice of its form, and its step.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <requant/runtime/interpreter.hpp>
+#include <requant/runtime/program.hpp>
+
+namespace requant::detail {
+
+/// Thrown when an operator asks for elements that only a run can tell.
+struct value_needed {
+  value_id id;
+};
+
+/// What a node asks of the planner beyond its step.
+struct node_requests {
+  bool is_view = false;
+  bool accepts_epilogue = false;
+  std::vector<std::pair<std::size_t, std::size_t>> placed_inputs;  ///< an input, and its offset in output 0
+  std::size_t state_bytes = 0;
+};
+
+class node_planner final : public plan_context {
+ public:
+  /// `inputs` is empty where an input is left out. The node's state, if any, starts at `state_offset`.
+  node_planner(std::shared_ptr<const graph> model, const node& subject, std::vector<std::optional<operand>> inputs,
+               const planning_settings& settings, std::size_t state_offset = 0)
+      : model_(std::move(model)),
+        node_(subject),
+        settings_(settings),
+        entry_(settings.operators->at(subject)),
+        inputs_(std::move(inputs)),
+        outputs_(subject.outputs.size()),
+        state_offset_(state_offset),
+        planned_{.model = model_.get(), .source = &subject, .output_ids = subject.outputs} {}
+
+  /// Applies the shape rule. Throws `value_needed` if the node has to wait for a run.
+  void infer() {
+    named([&] {
+      for (const auto& setting : node_.attributes) {
+        require(entry_.has_attribute(setting.first), "attribute '", setting.first, "' is not supported");
+      }
+      entry_.infer(node_.attributes, *this);
+      for (std::size_t i = 0; i < outputs_.size(); ++i) {
+        require(!has_output(i) || outputs_[i], "output ", i, " is not supported");
+        planned_.results.push_back(outputs_[i].value_or(operand{.extents = {0}}));
+      }
+    });
+  }
+
+  /// Makes the step, if there is anything to compute. May also throw `value_needed`.
+  void prepare() {
+    const auto needs_no_step = [](const operand& result) { return result.constant || result.size() == 0; };
+    if (std::ranges::all_of(planned_.results, needs_no_step)) return;
+    named([&] {
+      const operator_form& form = choose_form();
+      stage_operands(form);
+      planned_.run = form.prepare(node_.attributes, *this);
+    });
+  }
+
+  bool has_constant_inputs() const {
+    return std::ranges::all_of(inputs_, [](const auto& given) { return !given || given->constant; });
+  }
+
+  bool has_constant_outputs() const {
+    return std::ranges::all_of(outputs_, [](const auto& result) { return !result || result->constant; });
+  }
+
+  /// Runs the prepared step now, on constant inputs, and makes its results constants.
+  void fold() {
+    std::vector<std::shared_ptr<tensor>> contents;
+    for (const std::optional<operand>& given : inputs_) {
+      planned_.inputs.push_back(given ? locate_constant(*given->constant) : location{});
+    }
+    for (const operand& result : planned_.results) {
+      contents.push_back(result.constant ? std::make_shared<tensor>(*result.constant)
+                                         : std::make_shared<tensor>(result.type, result.extents));
+      planned_.outputs.push_back(locate_constant(*contents.back()));
+    }
+    if (requests_.is_view) std::ranges::copy(input(0).constant->bytes(), contents[0]->bytes().begin());
+    aligned_buffer scratch_memory(planned_.scratch_bytes);
+    planned_.locate_staged(0);
+    planned_.execute({.arena = scratch_memory.bytes().data(), .scratch = scratch_memory.bytes().data()});
+    for (std::size_t i = 0; i < contents.size(); ++i) {
+      planned_.results[i].constant = contents[i];
+    }
+    planned_ = {.model = model_.get(), .source = &node_, .output_ids = node_.outputs, .results = planned_.results};
+    requests_ = {};
+  }
+
+  instruction& planned() noexcept { return planned_; }
+  const node_requests& requests() const noexcept { return requests_; }
+
+  // The operator's side.
+
+  std::size_t input_count() const noexcept override { return inputs_.size(); }
+  std::size_t output_count() const noexcept override { return outputs_.size(); }
+  bool has_input(std::size_t index) const noexcept override { return node_.has_input(index); }
+  bool has_output(std::size_t index) const noexcept override { return node_.has_output(index); }
+  isa instruction_set() const noexcept override { return settings_.instruction_set; }
+  arithmetic_kind arithmetic() const noexcept override { return model_->arithmetic; }
+  std::size_t threads() const noexcept override { return settings_.threads; }
+
+  const operand& input(std::size_t index) const override {
+    require(has_input(index), "input ", index, " is missing");
+    return *inputs_[index];
+  }
+
+  const operand& output(std::size_t index) const override {
+    require(has_output(index) && outputs_[index], "output ", index, " is missing");
+    return *outputs_[index];
+  }
+
+  const tensor& constant(std::size_t index) override {
+    if (!input(index).constant && input(index).size() == 0) {
+      inputs_[index]->constant = share(tensor(input(index).type, input(index).extents));
+    }
+    if (!input(index).constant) throw value_needed{node_.inputs[index]};
+    return *input(index).constant;
+  }
+
+  void set_output(std::size_t index, dtype type, shape extents) override {
+    if (!has_output(index)) return;
+    element_count(extents);
+    const std::optional<quantization>& quantized = model_->values[node_.outputs[index]].quantized;
+    if (quantized) check_fits(*quantized, extents);
+    outputs_[index] = operand{quantized ? quantized->storage() : type, std::move(extents), quantized, nullptr};
+  }
+
+  void set_constant(std::size_t index, tensor contents) override {
+    if (!has_output(index)) return;
+    set_output(index, contents.type(), contents.extents());
+    require(output(index).type == contents.type(), "output ", index, " is not of the type that its codes need");
+    outputs_[index]->constant = share(std::move(contents));
+  }
+
+  std::shared_ptr<const planned_body> plan_body(std::size_t index, std::vector<operand> inputs) override {
+    std::shared_ptr<const program>& body = bodies_[index];
+    if (!body) body = plan_whole_body(index, std::move(inputs));
+    return body->deferred ? nullptr : body;
+  }
+
+  std::vector<tensor> run_body(std::size_t index, std::span<const tensor> inputs) override {
+    std::vector<operand> operands;
+    for (const tensor& given : inputs) {
+      operands.push_back({given.type(), given.extents()});
+    }
+    return interpreter(plan_whole_body(index, std::move(operands))).run(inputs, nullptr, settings_.body_watcher);
+  }
+
+  void read_as(std::size_t index, dtype type) override {
+    if (has_input(index) && input(index).type != type) stage_input({.index = index, .seen = type});
+  }
+
+  step view() override {
+    require(input(0).bytes() == output(0).bytes(), "the output does not have the input's size");
+    requests_.is_view = true;
+    return nullptr;
+  }
+
+  step elementwise(block_step compute) override {
+    constexpr std::size_t smallest_task = 16384;  // elements; less is not worth a thread's waking
+    const std::size_t count = output(0).size();
+    const std::size_t block = round_up(std::max(ceil_div(count, threads()), smallest_task), arena_alignment);
+    planned_.compute = compute;
+    return [compute = std::move(compute), count, block](const frame& run) {
+      run.parallel_for(ceil_div(count, block), [&](std::size_t task, std::size_t) {
+        compute(run, task * block, std::min(block, count - task * block));
+      });
+    };
+  }
+
+  void accept_epilogue() override { requests_.accepts_epilogue = true; }
+  void place_input(std::size_t index, std::size_t offset) override {
+    requests_.placed_inputs.emplace_back(index, offset);
+  }
+  void name_kernel(std::string_view name) override { planned_.kernel = name; }
+
+ private:
+  template <class Action>
+  void named(const Action& action) const {
+    try {
+      action();
+    } catch (const error& cause) {
+      fail(describe(node_), ": ", cause.what());
+    }
+  }
+
+  const operator_form& choose_form() const {
+    const operand& result = **std::ranges::find_if(outputs_, [](const auto& given) { return given.has_value(); });
+    const operand& keyed = has_input(entry_.keyed_input) ? input(entry_.keyed_input) : result;
+    const operator_form* form = entry_.find_form(keyed, result);
+    const auto type_name = [](const operand& side) { return text(side.quantized ? "quantized " : "", side.type); };
+    if (form == nullptr) fail("there is no form from ", type_name(keyed), " to ", type_name(result));
+    return *form;
+  }
+
+  /// How a form with `pattern` wants to see `subject`, if not as it is stored.
+  static std::optional<staging> staging_for(const type_pattern& pattern, const operand& subject, bool widens_booleans) {
+    if (pattern.matches == type_pattern::kind::centered && subject.quantized && subject.quantized->is_per_tensor()) {
+      return staging{.seen = dtype::int32,
+                     .is_centered = true,
+                     .zero_point = subject.map().zero_point,
+                     .codes = subject.quantized->codes};
+    }
+    const bool stays = pattern.matches != type_pattern::kind::plain || subject.quantized ||
+                       subject.type == pattern.type || (subject.type == dtype::boolean && !widens_booleans);
+    if (stays || pattern.type != (is_floating(subject.type) ? dtype::float32 : dtype::int64)) return std::nullopt;
+    return staging{.seen = pattern.type};
+  }
+
+  void stage_operands(const operator_form& form) {
+    const bool is_boolean = has_input(entry_.keyed_input) && input(entry_.keyed_input).type == dtype::boolean;
+    for (std::size_t i = 0; i < inputs_.size(); ++i) {
+      if (auto staged = inputs_[i] ? staging_for(form.input, *inputs_[i], is_boolean) : std::nullopt) {
+        staged->index = i;
+        stage_input(*staged);
+      }
+    }
+    for (std::size_t i = 0; i < outputs_.size(); ++i) {
+      if (auto staged = outputs_[i] ? staging_for(form.output, *outputs_[i], true) : std::nullopt) {
+        staged->index = i;
+        planned_.staged_outputs.push_back(stage(*staged, *outputs_[i]));
+      }
+    }
+  }
+
+  staging stage(staging staged, operand& subject) {
+    staged.stored = std::exchange(subject.type, staged.seen);
+    staged.count = subject.size();
+    if (!subject.constant) staged.scratch_offset = reserve_scratch_bytes(subject.bytes());
+    return staged;
+  }
+
+  /// A constant is converted now; anything else before each run of the step.
+  void stage_input(const staging& wanted) {
+    operand& subject = *inputs_[wanted.index];
+    const auto earlier = std::ranges::find(planned_.staged_inputs, wanted.index, &staging::index);
+    if (earlier != planned_.staged_inputs.end()) {
+      subject.type = earlier->stored;
+      planned_.staged_inputs.erase(earlier);
+    }
+    const staging staged = stage(wanted, subject);
+    if (!subject.constant) {
+      planned_.staged_inputs.push_back(staged);
+      return;
+    }
+    tensor contents(staged.seen, subject.extents);
+    staged.load(subject.constant->bytes().data(), contents.bytes());
+    subject.constant = share(std::move(contents));
+  }
+
+  std::shared_ptr<const program> plan_whole_body(std::size_t index, std::vector<operand> inputs) const {
+    require(index < node_.bodies.size(), "body ", index, " is missing");
+    const graph& body = node_.bodies[index];
+    require(inputs.size() == body.inputs.size(), "a body takes ", body.inputs.size(), " inputs, not ", inputs.size());
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      inputs[i].quantized = body.values[body.inputs[i]].quantized;
+    }
+    auto planned = settings_.plan(region::whole({model_, &body}), std::move(inputs), settings_);
+    require(planned->state_bytes == 0, "a body cannot hold an operator with state");
+    return planned;
+  }
+
+  std::size_t reserve_scratch_bytes(std::size_t bytes) override {
+    return std::exchange(planned_.scratch_bytes, planned_.scratch_bytes + round_up(bytes, arena_alignment));
+  }
+
+  std::size_t reserve_state_bytes(std::size_t bytes) override {
+    const std::size_t offset = state_offset_ + requests_.state_bytes;
+    requests_.state_bytes += round_up(bytes, arena_alignment);
+    return offset;
+  }
+
+  /// A constant that was folded for this plan may be different in the next, so nothing made from one is kept.
+  std::shared_ptr<const void> memoize_erased(std::string_view key,
+                                             function_ref<std::shared_ptr<const void>()> make) override {
+    for (std::size_t i = 0; i < inputs_.size(); ++i) {
+      if (inputs_[i] && inputs_[i]->constant && !model_->values[node_.inputs[i]].constant) return make();
+    }
+    return settings_.memo ? settings_.memo->get(node_, key, make) : make();
+  }
+
+  std::shared_ptr<const graph> model_;
+  const node& node_;
+  const planning_settings& settings_;
+  const operator_entry& entry_;
+  std::vector<std::optional<operand>> inputs_;
+  std::vector<std::optional<operand>> outputs_;
+  std::size_t state_offset_;
+  std::map<std::size_t, std::shared_ptr<const program>> bodies_;
+  instruction planned_;
+  node_requests requests_;
+};
+
+/// The operand of a constant value.
+inline operand operand_of_constant(const value& stored) {
+  if (stored.quantized) {
+    within(text("constant '", stored.name, "'"), [&] {
+      require(stored.quantized->storage() == stored.constant->type(), "its type is not the one that its codes need");
+      check_fits(*stored.quantized, stored.constant->extents());
+    });
+  }
+  return {stored.constant->type(), stored.constant->extents(), stored.quantized, stored.constant};
+}
+
+}  // namespace requant::detail
