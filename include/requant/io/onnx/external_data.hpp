@@ -1,0 +1,74 @@
+// The files in which a large model keeps its weights.
+#pragma once
+
+#include <algorithm>
+#include <charconv>
+#include <cstddef>
+#include <filesystem>
+#include <map>
+#include <string_view>
+#include <system_error>
+#include <utility>
+
+#include <requant/io/file.hpp>
+#include <requant/io/onnx/data_types.hpp>
+#include <requant/io/onnx/messages.hpp>
+
+namespace requant::detail::onnx {
+
+/// Maps each file once. A model may name only files in its own folder, so that it cannot read a user's other files.
+class external_files {
+ public:
+  explicit external_files(std::filesystem::path model) : model_(std::move(model)) {}
+
+  std::string_view data_of(const tensor_proto& source, const data_type& type) {
+    const auto location = source.external_data.find("location");
+    require(location != source.external_data.end(), "its external data has no location");
+    const std::string_view file = contents_of(location->second);
+    const std::size_t offset = number_or(source, "offset", 0);
+    const std::size_t length = number_or(source, "length", type.bytes_for(element_count(source.dims)));
+    require(offset <= file.size() && length <= file.size() - offset, "its data lies past the end of ",
+            location->second);
+    return file.substr(offset, length);
+  }
+
+ private:
+  using path = std::filesystem::path;
+
+  static std::size_t number_or(const tensor_proto& source, std::string_view key, std::size_t fallback) {
+    const auto entry = source.external_data.find(key);
+    if (entry == source.external_data.end()) return fallback;
+    const std::string_view digits = entry->second;
+    std::size_t number = 0;
+    const auto [end, problem] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
+    require(problem == std::errc{} && end == digits.data() + digits.size(), "its ", key, " '", digits,
+            "' is no number");
+    return number;
+  }
+
+  static path resolved(const path& name) {
+    std::error_code problem;
+    path result = std::filesystem::weakly_canonical(std::filesystem::absolute(name), problem);
+    require(!problem, name.string(), ": ", problem.message());
+    return result;
+  }
+
+  static bool is_inside(const path& file, const path& folder) {
+    return std::ranges::mismatch(folder, file).in1 == folder.end();
+  }
+
+  /// Download caches link both the model and its data to another folder, which therefore counts as the model's too.
+  std::string_view contents_of(std::string_view location) {
+    if (const auto known = files_.find(location); known != files_.end()) return known->second.text();
+    const path folder = std::filesystem::absolute(model_).parent_path();
+    const path file = resolved(folder / location);
+    require(is_inside(file, resolved(folder)) || is_inside(file, resolved(model_).parent_path()), "its data, ",
+            location, ", is outside the model's folder");
+    return files_.try_emplace(location, file).first->second.text();
+  }
+
+  path model_;
+  std::map<std::string_view, mapped_file> files_;
+};
+
+}  // namespace requant::detail::onnx

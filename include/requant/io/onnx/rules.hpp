@@ -1,0 +1,32 @@
+// The table of import rules. An operator without one keeps its name, attributes and operands.
+#pragma once
+
+#include <algorithm>
+#include <span>
+#include <string_view>
+
+#include <requant/io/onnx/node_import.hpp>
+#include <requant/io/onnx/rules/elementwise.hpp>
+#include <requant/io/onnx/rules/linear.hpp>
+#include <requant/io/onnx/rules/movement.hpp>
+#include <requant/io/onnx/rules/normalisation.hpp>
+#include <requant/io/onnx/rules/pooling.hpp>
+
+namespace requant::detail::onnx {
+
+inline constexpr std::span<const import_rule> rule_families[] = {
+    elementwise_rules,    //
+    linear_rules,         //
+    movement_rules,       //
+    normalisation_rules,  //
+    pooling_rules,        //
+};
+
+inline const import_rule* find_rule(std::string_view op) {
+  for (const std::span<const import_rule> rules : rule_families) {
+    if (const auto found = std::ranges::find(rules, op, &import_rule::op); found != rules.end()) return &*found;
+  }
+  return nullptr;
+}
+
+}  // namespace requant::detail::onnx

@@ -1,0 +1,173 @@
+// What the operators that move elements, and never look at them, have in common.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include <requant/core/convert.hpp>
+#include <requant/graph/operator.hpp>
+#include <requant/kernels/strided_copy.hpp>
+#include <requant/ops/movement/axis_order.hpp>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+/// One form serves every type, by element size, and codes keep their meaning.
+struct data_mover {
+  using signatures = forms<signature<any_type>>;
+  static constexpr quantize_rule rule = quantize_rule::pass_through;
+};
+
+/// An operator whose shape rule gives its outputs outright, so that nothing is left to run.
+struct planned_only {
+  using signatures = forms<signature<any_type>>;
+  step prepare(auto, plan_context&) const {
+    return [](const frame&) {};
+  }
+};
+
+/// A way to read a tensor: the element at index i is number `first + dot(i, strides)`.
+struct strided_view {
+  shape extents;
+  shape strides;
+  std::int64_t first = 0;
+
+  static strided_view of(const shape& extents) { return {extents, row_major_strides(extents)}; }
+
+  strided_view transposed(const shape& order) const {
+    return {permuted(extents, order), permuted(strides, order), first};
+  }
+
+  /// Keeps `count` indices of an axis, `stride` apart, from `start`.
+  void narrow(std::size_t axis, std::int64_t start, std::int64_t count, std::int64_t stride = 1) {
+    if (count > 0) first += start * strides[axis];
+    if (count > 1) strides[axis] *= stride;
+    extents[axis] = count;
+  }
+
+  /// Whether it reads the elements in the order in which they lie, from the first.
+  bool is_dense() const {
+    const shape dense = row_major_strides(extents);
+    for (std::size_t axis = 0; axis < extents.size(); ++axis) {
+      if (extents[axis] > 1 && strides[axis] != dense[axis]) return false;
+    }
+    return first == 0;
+  }
+};
+
+/// A copy between two views with the same extents.
+class view_copy {
+ public:
+  view_copy(dtype type, const strided_view& from, const strided_view& to)
+      : copy_(size_of(type), from.extents, from.strides, to.strides) {
+    if (std::ranges::count(from.extents, 0) > 0) return;
+    from_offset_ = static_cast<std::size_t>(from.first) * size_of(type);
+    to_offset_ = static_cast<std::size_t>(to.first) * size_of(type);
+  }
+
+  void operator()(std::span<const std::byte> from, std::span<std::byte> to) const noexcept {
+    copy_(from.data() + from_offset_, to.data() + to_offset_);
+  }
+
+ private:
+  kernels::strided_copy copy_;
+  std::size_t from_offset_ = 0;
+  std::size_t to_offset_ = 0;
+};
+
+/// The step that writes a view of input 0 to output 0. It is free if the view moves nothing.
+inline step copy_view(plan_context& context, const strided_view& source) {
+  if (source.is_dense() && context.output(0).size() == context.input(0).size()) return context.view();
+  return [copy = view_copy(context.input(0).type, source, strided_view::of(source.extents))](const frame& run) {
+    copy(run.input(0), run.output(0));
+  };
+}
+
+/// The bytes of one element.
+class element_bytes {
+ public:
+  element_bytes(dtype from, const std::byte* source, dtype type) noexcept : size_(size_of(type)) {
+    convert_elements(from, source, type, bytes_.data(), 1);
+  }
+
+  /// The element of `subject` that stands for 0.
+  static element_bytes zero_of(const operand& subject) {
+    const std::int64_t code = subject.quantized ? subject.map().zero_point : 0;
+    return {dtype::int64, reinterpret_cast<const std::byte*>(&code), subject.type};
+  }
+
+  bool matches(const std::byte* element) const noexcept { return std::memcmp(element, bytes_.data(), size_) == 0; }
+
+  /// Doubles the filled part until it covers `target`.
+  void fill(std::span<std::byte> target) const noexcept {
+    if (target.empty()) return;
+    std::memcpy(target.data(), bytes_.data(), size_);
+    for (std::size_t filled = size_; filled < target.size(); filled *= 2) {
+      std::memcpy(&target[filled], target.data(), std::min(filled, target.size() - filled));
+    }
+  }
+
+ private:
+  alignas(std::int64_t) std::array<std::byte, sizeof(std::int64_t)> bytes_{};
+  std::size_t size_;
+};
+
+/// The one number in an input.
+template <element_type T>
+T single_number(shape_context& context, std::size_t index) {
+  const tensor& given = context.constant(index);
+  require(given.size() == 1, "input ", index, " must be one number, but has the shape ", given.extents());
+  return to_vector<T>(given).front();
+}
+
+inline dtype dtype_numbered(std::int64_t number) {
+  require(number >= 0 && std::cmp_less(number, dtype_names.size()), "there is no type numbered ", number);
+  return static_cast<dtype>(number);
+}
+
+/// The type that an operand has, or had before it was quantized.
+inline dtype real_type_of(const operand& subject) noexcept { return subject.quantized ? dtype::float32 : subject.type; }
+
+/// Refuses an input whose elements cannot be copied among those of input 0.
+inline void require_same_codes(shape_context& context, std::size_t index) {
+  const operand& first = context.input(0);
+  const operand& other = context.input(index);
+  require(other.type == first.type, "input ", index, " is ", other.type, " but input 0 is ", first.type);
+  require(
+      other.quantized.has_value() == first.quantized.has_value() && (!first.quantized || other.map() == first.map()),
+      "inputs 0 and ", index, " are quantized differently");
+}
+
+/// Whether a number in `range` is at most half a step from a code.
+inline bool covers(const quantization& quantized, real_range range) {
+  const affine& map = quantized.per_tensor();
+  return map.dequantize(quantized.codes.min) - map.scale / 2 <= range.min &&
+         range.max <= map.dequantize(quantized.codes.max) + map.scale / 2;
+}
+
+/// The quantize rule of an output made of the elements of several inputs. If those already share their codes, and any
+/// constants among them fit, nothing is rescaled. Otherwise all are brought to the output's calibrated range.
+inline void quantize_joined(quantize_context& context, const std::vector<std::size_t>& parts) {
+  const auto is_quantized = [&](std::size_t index) { return context.input(index).quantized.has_value(); };
+  const auto first_quantized = std::ranges::find_if(parts, is_quantized);
+  quantization joined = context.calibrated(0);
+  if (first_quantized != parts.end()) {
+    const quantization& shared = *context.input(*first_quantized).quantized;
+    const auto fits = [&](std::size_t index) {
+      const value& part = context.input(index);
+      return part.quantized ? *part.quantized == shared : covers(shared, context.range(part));
+    };
+    if (shared.is_per_tensor() && std::ranges::all_of(parts, fits)) joined = shared;
+  }
+  for (const std::size_t index : parts) {
+    context.convert_input(index, joined);
+  }
+  context.set_output(0, joined);
+}
+
+}  // namespace requant::detail::inline REQUANT_TARGET
