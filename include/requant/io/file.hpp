@@ -17,6 +17,7 @@
 #include <string_view>
 #include <system_error>
 #include <utility>
+#include <vector>
 
 #include <requant/core/error.hpp>
 
@@ -28,6 +29,25 @@ inline std::string extension_of(const std::filesystem::path& path) {
   std::ranges::transform(extension, extension.begin(),
                          [](char letter) { return 'A' <= letter && letter <= 'Z' ? letter += 'a' - 'A' : letter; });
   return extension;
+}
+
+inline bool is_folder(const std::filesystem::path& path) {
+  std::error_code reported_when_opened;
+  return std::filesystem::is_directory(path, reported_when_opened);
+}
+
+/// The entries of `folder` that have one of the extensions and are not hidden, in the order of their names.
+inline std::vector<std::filesystem::path> files_in(const std::filesystem::path& folder,
+                                                   const std::vector<std::string>& extensions) {
+  std::error_code problem;
+  std::vector<std::filesystem::path> files;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, problem)) {
+    const bool is_hidden = entry.path().filename().string().starts_with('.');
+    if (!is_hidden && std::ranges::count(extensions, extension_of(entry.path())) > 0) files.push_back(entry.path());
+  }
+  require(!problem, folder.string(), ": cannot list the folder: ", problem.message());
+  std::ranges::sort(files);
+  return files;
 }
 
 inline std::string last_system_error() { return std::generic_category().message(errno); }

@@ -1,0 +1,47 @@
+// The CRC-32 of zip, gzip and PNG.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace requant::detail {
+
+/// tables[k][b] is the remainder of the byte b followed by k zero bytes, so that eight bytes take one step.
+inline const auto& crc32_tables() noexcept {
+  static const auto tables = [] {
+    std::array<std::array<std::uint32_t, 256>, 8> remainders{};
+    for (std::uint32_t byte = 0; byte < 256; ++byte) {
+      std::uint32_t remainder = byte;
+      for (auto& table : remainders) {
+        for (int bit = 0; bit < 8; ++bit) {
+          remainder = (remainder >> 1) ^ ((remainder & 1) * 0xEDB88320);
+        }
+        table[byte] = remainder;
+      }
+    }
+    return remainders;
+  }();
+  return tables;
+}
+
+/// The checksum of `bytes`, continuing from `earlier`, that of the bytes before them.
+inline std::uint32_t crc32_of(std::span<const std::byte> bytes, std::uint32_t earlier = 0) noexcept {
+  const auto& tables = crc32_tables();
+  std::uint32_t state = ~earlier;
+  for (; bytes.size() >= 8; bytes = bytes.subspan(8)) {
+    std::uint64_t carried = state;
+    state = 0;
+#pragma GCC unroll 8
+    for (std::size_t i = 0; i < 8; ++i, carried >>= 8) {
+      state ^= tables[7 - i][(carried ^ std::to_integer<std::uint64_t>(bytes[i])) & 0xFF];
+    }
+  }
+  for (const std::byte byte : bytes) {
+    state = (state >> 8) ^ tables[0][(state ^ std::to_integer<std::uint32_t>(byte)) & 0xFF];
+  }
+  return ~state;
+}
+
+}  // namespace requant::detail

@@ -1,0 +1,140 @@
+// The default executor.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <mutex>
+#include <optional>
+#include <stop_token>
+#include <thread>
+#include <vector>
+
+#include <requant/core/config.hpp>
+#include <requant/core/executor.hpp>
+
+namespace requant {
+namespace detail {
+
+/// One worker's run of tasks. It takes them from the front; the others, once they are idle, from the back.
+class alignas(64) task_range {
+ public:
+  void assign(std::uint64_t first, std::uint64_t end) noexcept { bounds_.store(first << 32 | end); }
+
+  std::optional<std::size_t> take(bool from_front) noexcept {
+    for (std::uint64_t seen = bounds_.load();;) {
+      const std::uint64_t first = seen >> 32;
+      const std::uint64_t end = seen & 0xFFFFFFFF;
+      if (first == end) return std::nullopt;
+      const std::uint64_t rest = from_front ? (first + 1) << 32 | end : first << 32 | (end - 1);
+      if (bounds_.compare_exchange_weak(seen, rest)) return from_front ? first : end - 1;
+    }
+  }
+
+ private:
+  std::atomic<std::uint64_t> bounds_ = 0;
+};
+
+}  // namespace detail
+
+/// Threads for jobs that last microseconds. The caller is worker 0; the others spin briefly after a job, then sleep.
+///
+/// Each worker starts on the same share of every job, so what one layer wrote is in its cache for the next. A job never
+/// waits for a worker that has taken no task. Jobs from several threads take turns; a task must not start one.
+class thread_pool final : public executor {
+ public:
+  /// `count` includes the caller.
+  explicit thread_pool(std::size_t count) : ranges_(std::max<std::size_t>(count, 1)) {
+    for (std::size_t worker = 1; worker < count; ++worker) {
+      workers_.emplace_back([this, worker](const std::stop_token& stop) { serve(worker, stop); });
+    }
+  }
+
+  std::size_t threads() const noexcept override { return ranges_.size(); }
+
+  void parallel_for(std::size_t tasks, task_function work) override {
+    REQUANT_ASSERT(tasks <= std::numeric_limits<std::uint32_t>::max());
+    const std::scoped_lock turn(callers_);
+    if (tasks <= 1 || workers_.empty()) {
+      for (std::size_t task = 0; task < tasks; ++task) {
+        work(task, 0);
+      }
+      return;
+    }
+
+    work_ = &work;
+    unfinished_ = tasks;
+    for (std::size_t worker = 0; worker < threads(); ++worker) {
+      ranges_[worker].assign(tasks * worker / threads(), tasks * (worker + 1) / threads());
+    }
+    ++jobs_;
+    if (sleepers_ > 0) {
+      const std::scoped_lock lock(sleep_);
+      wake_.notify_all();
+    }
+    take_tasks(0);
+    while (!spin_until([&] { return unfinished_ == 0; })) {
+      std::this_thread::yield();
+    }
+  }
+
+ private:
+  /// Longer than the single-threaded steps between two jobs of one run, and shorter than anyone would notice.
+  static constexpr std::chrono::microseconds patience{500};
+
+  /// Polls for a microsecond or two.
+  template <class Condition>
+  static bool spin_until(const Condition& holds) noexcept {
+    for (int attempt = 0; attempt < 4096; ++attempt) {
+      if (holds()) return true;
+    }
+    return false;
+  }
+
+  void serve(std::size_t worker, const std::stop_token& stop) {
+    for (std::uint64_t seen = 0; !stop.stop_requested();) {
+      const auto has_job = [&] { return jobs_ != seen; };
+      const auto bedtime = std::chrono::steady_clock::now() + patience;
+      while (!spin_until(has_job) && !stop.stop_requested()) {
+        if (std::chrono::steady_clock::now() < bedtime) {
+          std::this_thread::yield();
+          continue;
+        }
+        std::unique_lock lock(sleep_);
+        ++sleepers_;
+        wake_.wait(lock, stop, has_job);
+        --sleepers_;
+      }
+      seen = jobs_;
+      take_tasks(worker);
+    }
+  }
+
+  /// `work_` is read only while holding a task, and the job cannot end before that task is counted.
+  void take_tasks(std::size_t worker) noexcept {
+    std::size_t done = 0;
+    for (std::size_t distance = 0; distance < threads(); ++distance) {
+      detail::task_range& range = ranges_[(worker + distance) % threads()];
+      for (; const auto task = range.take(distance == 0); ++done) {
+        (*work_)(*task, worker);
+      }
+    }
+    if (done > 0) unfinished_ -= done;
+  }
+
+  std::vector<detail::task_range> ranges_;
+  std::mutex callers_;
+  std::mutex sleep_;
+  std::condition_variable_any wake_;
+  std::atomic<std::size_t> sleepers_ = 0;
+  alignas(64) std::atomic<std::uint64_t> jobs_ = 0;
+  const task_function* work_ = nullptr;
+  alignas(64) std::atomic<std::size_t> unfinished_ = 0;
+  std::vector<std::jthread> workers_;  // last, so that they stop before the rest is destroyed
+};
+
+}  // namespace requant
