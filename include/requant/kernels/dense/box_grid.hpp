@@ -1,0 +1,268 @@
+// Cuts a convolution's output into boxes, and stages the padded input of one box at a time.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <numeric>
+
+#include <requant/kernels/dense/memory_layout.hpp>
+#include <requant/kernels/dense/staging.hpp>
+#include <requant/kernels/dense/tile_product.hpp>
+#include <requant/kernels/window.hpp>
+
+namespace requant::detail::inline REQUANT_TARGET::dense {
+
+/// Whole rows of one output image, or part of one row; so its pixels are neighbours in memory.
+struct box {
+  std::size_t image;
+  std::size_t z;
+  std::size_t y;
+  std::size_t x;
+  std::size_t height;
+  std::size_t width;
+  std::size_t first_pixel;
+
+  constexpr std::size_t pixels() const noexcept { return height * width; }
+};
+
+/// One axis of a staged box. Only every `step`-th position of the input is ever read, so only those are staged.
+struct staged_axis {
+  std::size_t outputs;
+  std::size_t kernel;
+  std::size_t step;
+  std::size_t stride;
+  std::size_t dilation;
+
+  static constexpr staged_axis of(const window_axis& axis, std::size_t outputs) noexcept {
+    const std::size_t stride = outputs > 1 ? axis.stride : 0;
+    const std::size_t dilation = axis.kernel > 1 ? axis.dilation : 0;
+    const std::size_t step = std::max<std::size_t>(std::gcd(stride, dilation), 1);
+    return {outputs, axis.kernel, step, stride / step, dilation / step};
+  }
+
+  constexpr std::size_t extent(std::size_t count) const noexcept {
+    return (count - 1) * stride + (kernel - 1) * dilation + 1;
+  }
+
+  constexpr std::size_t extent() const noexcept { return extent(outputs); }
+};
+
+/// A staged box is [depth][height][width][channels of one group], padding included. The terms of a pixel's patch lie
+/// in it as equal segments, each of them contiguous.
+template <vector_architecture Arch>
+class box_grid {
+ public:
+  /// Boxes of about `pixels` outputs. Where a row is cut, it is cut at multiples of `unit`.
+  constexpr box_grid(const convolution_shape& shape, const stager<Arch>& staging, std::size_t pixels,
+                     std::size_t unit) noexcept
+      : shape_(flattened(shape)),
+        stager_(staging),
+        depth_(staged_axis::of(shape_.space.depth, 1)),
+        height_(staged_axis::of(shape_.space.height,
+                                even_share(shape_.space.height.output, pixels / shape_.space.width.output))),
+        width_(staged_axis::of(shape_.space.width, even_share(shape_.space.width.output, pixels, unit))),
+        down_(ceil_div(shape_.space.height.output, height_.outputs)),
+        across_(ceil_div(shape_.space.width.output, width_.outputs)) {}
+
+  constexpr const stager<Arch>& staging() const noexcept { return stager_; }
+  constexpr std::size_t boxes() const noexcept { return shape_.batch * shape_.space.depth.output * down_ * across_; }
+  constexpr std::size_t box_height() const noexcept { return height_.outputs; }
+  constexpr std::size_t box_width() const noexcept { return width_.outputs; }
+  constexpr std::size_t box_pixels() const noexcept { return height_.outputs * width_.outputs; }
+
+  constexpr box at(std::size_t index) const noexcept {
+    const auto& [depth, height, width] = shape_.space;
+    const std::size_t x = index % across_ * width_.outputs;
+    const std::size_t y = index / across_ % down_ * height_.outputs;
+    const std::size_t plane = index / across_ / down_;
+    return {plane / depth.output,
+            plane % depth.output,
+            y,
+            x,
+            std::min(height_.outputs, height.output - y),
+            std::min(width_.outputs, width.output - x),
+            (plane * height.output + y) * width.output + x};
+  }
+
+  constexpr std::size_t pixel_bytes() const noexcept { return shape_.group_inputs() * stager_.staged_bytes(); }
+  constexpr std::size_t row_bytes() const noexcept { return width_.extent() * pixel_bytes(); }
+  constexpr std::size_t box_bytes() const noexcept { return depth_.extent() * height_.extent() * row_bytes(); }
+
+  /// Where the patch of a box's pixel starts.
+  constexpr std::uint32_t pixel_offset(std::size_t pixel) const noexcept {
+    return static_cast<std::uint32_t>(pixel / width_.outputs * height_.stride * row_bytes() +
+                                      pixel % width_.outputs * width_.stride * pixel_bytes());
+  }
+
+  constexpr std::size_t segment_terms() const noexcept { return segment_taps() * shape_.group_inputs(); }
+  constexpr std::size_t segments() const noexcept { return shape_.space.taps() / segment_taps(); }
+
+  /// Where a segment lies within a patch.
+  constexpr std::size_t segment_offset(std::size_t segment) const noexcept {
+    const std::size_t tap = segment * segment_taps();
+    const std::size_t tap_row = tap / width_.kernel;
+    const std::size_t row = tap_row / height_.kernel * height_.extent() + tap_row % height_.kernel * height_.dilation;
+    return row * row_bytes() + tap % width_.kernel * width_.dilation * pixel_bytes();
+  }
+
+  /// The staged box: `target`, or the input itself if that is already as wanted. The caller reads each segment in
+  /// pieces of `read_bytes`.
+  const std::byte* stage(const box& part, std::size_t group, const std::byte* x, std::byte* target,
+                         std::size_t read_bytes) const noexcept {
+    const auto& [depth, height, width] = shape_.space;
+    const std::size_t source_pixel = shape_.input_channels * stager_.source_bytes();
+    if (is_pointwise(shape_) && shape_.groups == 1 && stager_.changes_nothing() && source_pixel % read_bytes == 0) {
+      return x + part.first_pixel * source_pixel;
+    }
+
+    const std::size_t columns = width_.extent(part.width);
+    const std::size_t start = part.x * width.stride;
+    const auto inside = inside_span::of(start, width_.step, columns, width.padding, width.input);
+    const std::size_t first_column = start + inside.first * width_.step - width.padding;
+    const std::size_t group_start = group * shape_.group_inputs() * stager_.source_bytes();
+    for (std::size_t plane = 0; plane < depth_.extent(); ++plane) {
+      const std::size_t z = depth.source(part.z, plane);
+      for (std::size_t row = 0; row < height_.extent(part.height); ++row) {
+        const std::size_t y = height.source(part.y, 0) + row * height_.step;
+        std::byte* staged = target + (plane * height_.extent() + row) * row_bytes();
+        if (z < depth.input && y < height.input && inside.first < inside.end) {
+          const std::size_t pixel = ((part.image * depth.input + z) * height.input + y) * width.input + first_column;
+          stage_row(x + pixel * source_pixel + group_start, inside, columns, staged);
+        } else {
+          stager_.pad(staged, columns * shape_.group_inputs());
+        }
+      }
+    }
+    return target;
+  }
+
+ private:
+  static constexpr bool is_pointwise(const convolution_shape& shape) noexcept {
+    const auto is_plain = [](const window_axis& axis) {
+      return axis.kernel == 1 && axis.stride == 1 && axis.padding == 0 && axis.output == axis.input;
+    };
+    return is_plain(shape.space.depth) && is_plain(shape.space.height) && is_plain(shape.space.width);
+  }
+
+  /// A convolution with one tap does not care where rows and images end.
+  static constexpr convolution_shape flattened(convolution_shape shape) noexcept {
+    if (!is_pointwise(shape)) return shape;
+    const std::size_t pixels = shape.batch * shape.space.output_pixels();
+    shape.batch = 1;
+    shape.space = {.width = {.input = pixels, .output = pixels}};
+    return shape;
+  }
+
+  constexpr std::size_t segment_taps() const noexcept { return width_.dilation <= 1 ? width_.kernel : 1; }
+
+  void stage_row(const std::byte* source, inside_span inside, std::size_t columns, std::byte* target) const noexcept {
+    const std::size_t channels = shape_.group_inputs();
+    const std::size_t bytes = channels * stager_.staged_bytes();
+    stager_.pad(target, inside.first * channels);
+    if (width_.step == 1 && shape_.groups == 1) {
+      stager_.convert(source, target + inside.first * bytes, (inside.end - inside.first) * channels);
+    } else {
+      const std::size_t source_step = width_.step * shape_.input_channels * stager_.source_bytes();
+      for (std::size_t column = inside.first; column < inside.end; ++column) {
+        stager_.convert(source + (column - inside.first) * source_step, target + column * bytes, channels);
+      }
+    }
+    stager_.pad(target + inside.end * bytes, (columns - inside.end) * channels);
+  }
+
+  convolution_shape shape_;
+  stager<Arch> stager_;
+  staged_axis depth_;
+  staged_axis height_;
+  staged_axis width_;
+  std::size_t down_;
+  std::size_t across_;
+};
+
+/// The order in which a tile loop meets the terms of a patch. Each segment is padded to whole reads, and the patch to
+/// whole runs of steps; the weights of the padding are zero.
+class step_order {
+ public:
+  template <class Grid>
+  constexpr step_order(const Grid& grid, std::size_t read_bytes, std::size_t run_length) noexcept
+      : word_terms_(word_bytes / grid.staging().staged_bytes()),
+        segments_(grid.segments()),
+        segment_terms_(grid.segment_terms()),
+        segment_steps_(round_up(ceil_div(segment_terms_, word_terms_), read_bytes / word_bytes)),
+        steps_(round_up(segments_ * segment_steps_, run_length)) {}
+
+  constexpr std::size_t steps() const noexcept { return steps_; }
+  constexpr std::size_t word_terms() const noexcept { return word_terms_; }
+
+  /// Where each step's word lies within a patch.
+  template <class Grid>
+  void write_offsets(const Grid& grid, std::uint32_t* offsets) const noexcept {
+    for (std::size_t step = 0; step < steps_; ++step) {
+      const std::size_t segment = step / segment_steps_;
+      const std::size_t offset = grid.segment_offset(segment) + step % segment_steps_ * word_bytes;
+      offsets[step] = segment < segments_ ? static_cast<std::uint32_t>(offset) : 0;
+    }
+  }
+
+  /// Calls `action(step, word)` for every step, with its weights in the first `word_terms()` elements of `word`.
+  template <class Action>
+  void for_each_word(const channel_weights& weights, const Action& action) const noexcept {
+    std::size_t step = 0;
+    for (std::size_t segment = 0; segment < segments_; ++segment) {
+      for (std::size_t first = 0; first < segment_steps_ * word_terms_; first += word_terms_) {
+        weight_word word{};
+        for (std::size_t i = 0; i < word_terms_ && first + i < segment_terms_; ++i) {
+          word[i] = weights[segment * segment_terms_ + first + i];
+        }
+        action(step++, word);
+      }
+    }
+    for (; step < steps_; ++step) {
+      action(step, weight_word{});
+    }
+  }
+
+ private:
+  std::size_t word_terms_;
+  std::size_t segments_;
+  std::size_t segment_terms_;
+  std::size_t segment_steps_;
+  std::size_t steps_;
+};
+
+/// Tasks are boxes times groups times ranges of output channels. Ranges repeat the staging, so there are only as many
+/// as it takes to keep every thread busy.
+class task_split {
+ public:
+  struct task {
+    std::size_t box;
+    std::size_t group;
+    std::size_t first_column;  ///< within the group
+    std::size_t end_column;
+  };
+
+  constexpr task_split(const layer& source, std::size_t boxes, std::size_t column_unit) noexcept
+      : boxes_(boxes), groups_(source.shape.groups), columns_(source.shape.group_outputs()), share_(columns_) {
+    constexpr std::size_t plenty = 6;  // with this many tasks for each thread, an odd one out costs little
+    const std::size_t units = boxes * groups_;
+    if (units % source.threads != 0 && units < plenty * source.threads) {
+      share_ = round_up(ceil_div(columns_, source.threads), column_unit);
+    }
+  }
+
+  constexpr std::size_t count() const noexcept { return boxes_ * groups_ * ceil_div(columns_, share_); }
+
+  constexpr task at(std::size_t index) const noexcept {
+    const std::size_t first = index / boxes_ / groups_ * share_;
+    return {index % boxes_, index / boxes_ % groups_, first, std::min(first + share_, columns_)};
+  }
+
+ private:
+  std::size_t boxes_;
+  std::size_t groups_;
+  std::size_t columns_;
+  std::size_t share_;
+};
+
+}  // namespace requant::detail::inline REQUANT_TARGET::dense

@@ -1,0 +1,112 @@
+// A kernel and an output stage for one layer. Types are known only at run time, so it is compiled once for each
+// architecture.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <span>
+#include <string_view>
+#include <type_traits>
+#include <variant>
+
+#include <requant/kernels/dense/choice.hpp>
+#include <requant/kernels/dense/direct.hpp>
+#include <requant/kernels/dense/output_stage.hpp>
+
+namespace requant::detail::inline REQUANT_TARGET::dense {
+
+/// The kernels of an architecture.
+template <class Arch>
+struct kernel_variant {
+  using type = std::variant<direct_kernel>;
+};
+
+template <vector_architecture Arch>
+struct kernel_variant<Arch> {
+  static constexpr bool splits = byte_products<Arch> == byte_product_kind::int16_pairs;
+
+  template <class... Extra>
+  using with = std::variant<direct_kernel, depthwise_kernel<Arch>, panel_kernel<Arch>, winograd_kernel<2, Arch>,
+                            winograd_kernel<4, Arch>, Extra...>;
+  using type = std::conditional_t<splits, with<split_kernel<Arch>>, with<>>;
+};
+
+/// It holds no pointer. Packed memory and scratch start on a cache line.
+template <architecture Arch>
+class engine {
+ public:
+  engine(const layer& source, const output_format& output) noexcept
+      : engine(source, layer_bounds::of(source), output) {}
+
+  /// With a method that `method_survey` offers for this layer.
+  engine(const layer& source, const layer_bounds& bounds, const output_format& output, const method& chosen) noexcept
+      : kernel_(checked_kernel(source, bounds, chosen)),
+        stage_(output, source.shape.output_channels, ask([](const auto& kernel) { return kernel.group_columns(); }),
+               ask([](const auto& kernel) { return kernel.has_wide_sums(); })) {}
+
+  std::string_view name() const noexcept {
+    return ask([](const auto& kernel) { return kernel.name(); });
+  }
+
+  std::size_t packed_bytes() const noexcept {
+    return stage_.packed_bytes() + ask([](const auto& kernel) { return kernel.packed_bytes(); });
+  }
+
+  std::size_t scratch_bytes() const noexcept {
+    return ask([](const auto& kernel) { return kernel.scratch_bytes(); });
+  }
+
+  std::size_t tasks() const noexcept {
+    return ask([](const auto& kernel) { return kernel.tasks(); });
+  }
+
+  /// `source` is the layer that the engine was made for.
+  void pack(const layer& source, std::span<const multiplier> scales, std::byte* packed) const noexcept {
+    std::memset(packed, 0, packed_bytes());
+    stage_.pack(scales, packed);
+    ask([&](const auto& kernel) { kernel.pack(source, packed + stage_.packed_bytes()); });
+  }
+
+  /// Writes one task's part of `y`, and tells `finish` which that is.
+  void run(std::size_t task, const task_memory& memory, std::byte* y,
+           function_ref<void(const output_region&)> finish) const noexcept {
+    const auto store = [&](const sum_block& block) { stage_.store(block, memory.packed, y); };
+    const task_memory kernel_memory{memory.x, memory.packed + stage_.packed_bytes(), memory.scratch};
+    ask([&](const auto& kernel) { kernel.run(task, kernel_memory, {store, finish}); });
+  }
+
+ private:
+  using any_kernel = typename kernel_variant<Arch>::type;
+
+  engine(const layer& source, const layer_bounds& bounds, const output_format& output) noexcept
+      : engine(source, bounds, output, choose_method<Arch>(source, bounds)) {}
+
+  decltype(auto) ask(const auto& question) const noexcept { return std::visit(question, kernel_); }
+
+  static any_kernel make_kernel(const layer& source, const layer_bounds& bounds, const method& chosen) noexcept {
+    if constexpr (vector_architecture<Arch>) {
+      if (chosen.kind == kernel_kind::depthwise) return depthwise_kernel<Arch>(source, bounds);
+      if (chosen.kind == kernel_kind::panel) return panel_kernel<Arch>(source, bounds, chosen.run_length);
+      if (chosen.kind == kernel_kind::winograd_2) return winograd_kernel<2, Arch>(source);
+      if (chosen.kind == kernel_kind::winograd_4) return winograd_kernel<4, Arch>(source);
+      if constexpr (kernel_variant<Arch>::splits) {
+        if (chosen.kind == kernel_kind::split) return split_kernel<Arch>(source, chosen.run_length);
+      }
+    }
+    return direct_kernel(source, bounds);
+  }
+
+  /// A vast stride or dilation could stage more than 32-bit offsets reach; the direct kernel stages nothing.
+  static any_kernel checked_kernel(const layer& source, const layer_bounds& bounds, const method& chosen) noexcept {
+    constexpr std::size_t most_scratch = std::size_t{1} << 28;
+    const any_kernel wanted = make_kernel(source, bounds, chosen);
+    const std::size_t bytes = std::visit([](const auto& kernel) { return kernel.scratch_bytes(); }, wanted);
+    return bytes <= most_scratch ? wanted : direct_kernel(source, bounds);
+  }
+
+  any_kernel kernel_;
+  output_stage<Arch> stage_;
+};
+
+}  // namespace requant::detail::inline REQUANT_TARGET::dense

@@ -1,0 +1,174 @@
+// What the dense kernels are told about a convolution, what they learn from its weights, and what they hand back.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include <requant/core/config.hpp>
+#include <requant/core/dtype.hpp>
+#include <requant/core/function_ref.hpp>
+#include <requant/kernels/window.hpp>
+
+namespace requant::detail::inline REQUANT_TARGET::dense {
+
+/// Integers whose type is known at run time, so that no packing loop is a template on it. Without data it reads zeros.
+class integer_view {
+ public:
+  constexpr integer_view() = default;
+  constexpr integer_view(const void* data, dtype type) noexcept : data_(data), type_(type) {}
+
+  template <element_type T>
+  constexpr explicit integer_view(std::span<const T> values) noexcept
+      : data_(values.empty() ? nullptr : values.data()), type_(dtype_of<T>) {}
+
+  REQUANT_ALWAYS_INLINE std::int64_t operator[](std::size_t i) const noexcept {
+    if (data_ == nullptr) return 0;
+    if (type_ == dtype::int8) return static_cast<const std::int8_t*>(data_)[i];
+    if (type_ == dtype::uint8) return static_cast<const std::uint8_t*>(data_)[i];
+    if (type_ == dtype::int16) return static_cast<const std::int16_t*>(data_)[i];
+    if (type_ == dtype::uint16) return static_cast<const std::uint16_t*>(data_)[i];
+    if (type_ == dtype::int32) return static_cast<const std::int32_t*>(data_)[i];
+    return static_cast<const std::int64_t*>(data_)[i];
+  }
+
+ private:
+  const void* data_ = nullptr;
+  dtype type_ = dtype::int8;
+};
+
+/// How activations are stored: in 8 or 16 bits, within `codes`, which also holds the zero point.
+struct input_format {
+  dtype type = dtype::uint8;
+  code_range codes;
+  std::int32_t zero_point = 0;
+
+  constexpr std::size_t element_bytes() const noexcept { return type == dtype::int8 || type == dtype::uint8 ? 1 : 2; }
+
+  /// The codes less `origin`.
+  constexpr code_range relative_to(std::int64_t origin) const noexcept {
+    return {codes.min - origin, codes.max - origin};
+  }
+
+  /// A code from which all others are an int16 away: the zero point if it is one, so that padding adds nothing.
+  constexpr std::int32_t int16_origin() const noexcept {
+    const code_range centred = relative_to(zero_point);
+    if (centred.min >= INT16_MIN && centred.max <= INT16_MAX) return zero_point;
+    return static_cast<std::int32_t>(codes.min - INT16_MIN);
+  }
+};
+
+constexpr std::int64_t magnitude(code_range values) noexcept { return std::max(-values.min, values.max); }
+
+/// The two or four weights that one 32-bit word of activations meets.
+using weight_word = std::array<std::int32_t, 4>;
+
+/// The weights of one output channel, less their zero point.
+class channel_weights {
+ public:
+  constexpr channel_weights(integer_view codes, std::size_t first, std::int32_t zero_point) noexcept
+      : codes_(codes), first_(first), zero_point_(zero_point) {}
+
+  REQUANT_ALWAYS_INLINE std::int32_t operator[](std::size_t term) const noexcept {
+    return static_cast<std::int32_t>(codes_[first_ + term]) - zero_point_;
+  }
+
+ private:
+  integer_view codes_;
+  std::size_t first_;
+  std::int32_t zero_point_;
+};
+
+/// sum[pixel][channel] = bias[channel] + the sum over its terms of (x - zero point) * (w - zero point).
+/// No extent of `shape` is zero.
+struct layer {
+  convolution_shape shape;
+  input_format input;
+  integer_view weights;                              ///< [output channels, terms], of 8 or 16 bits
+  std::span<const std::int32_t> weight_zero_points;  ///< none, or one for each output channel
+  integer_view bias;
+  std::size_t threads = 1;  ///< how many will share the tasks; it changes no result
+
+  channel_weights weights_of(std::size_t channel) const noexcept {
+    return {weights, channel * shape.terms(), weight_zero_points.empty() ? 0 : weight_zero_points[channel]};
+  }
+
+  /// What a channel's sum starts from in a kernel that multiplies x - origin, and not x - zero point.
+  std::int64_t initial_sum(std::size_t channel, std::int64_t origin) const noexcept {
+    std::int64_t total = 0;
+    const channel_weights row = weights_of(channel);
+    for (std::size_t term = 0, terms = origin == input.zero_point ? 0 : shape.terms(); term < terms; ++term) {
+      total += row[term];
+    }
+    return bias[channel] + (origin - input.zero_point) * total;
+  }
+};
+
+/// The worst that any input can do with a layer's weights. Kernels are chosen by these, so none can overflow.
+struct layer_bounds {
+  code_range weights;
+  std::int64_t products = 0;  ///< the largest magnitude of a sum without its bias
+  std::int64_t sums = 0;      ///< and with it
+
+  static layer_bounds of(const layer& source) noexcept {
+    const code_range x = source.input.relative_to(source.input.zero_point);
+    const std::size_t terms = source.shape.terms();
+    layer_bounds bounds;
+    for (std::size_t channel = 0; channel < source.shape.output_channels; ++channel) {
+      const channel_weights row = source.weights_of(channel);
+      std::int64_t positive = 0;
+      std::int64_t negative = 0;
+      for (std::size_t term = 0; term < terms; ++term) {
+        const std::int64_t weight = row[term];
+        positive += std::max<std::int64_t>(weight, 0);
+        negative += std::min<std::int64_t>(weight, 0);
+        bounds.weights = {std::min(bounds.weights.min, weight), std::max(bounds.weights.max, weight)};
+      }
+      const code_range reach{positive * x.min + negative * x.max, positive * x.max + negative * x.min};
+      const std::int64_t bias = source.bias[channel];
+      bounds.products = std::max(bounds.products, magnitude(reach));
+      bounds.sums = std::max(bounds.sums, magnitude({reach.min + bias, reach.max + bias}));
+    }
+    return bounds;
+  }
+
+  /// Partial sums may wrap: only the whole sum has to fit.
+  constexpr bool needs_int64() const noexcept { return sums > INT32_MAX; }
+
+  constexpr bool weights_fit(code_range codes) const noexcept {
+    return codes.contains(weights.min) && codes.contains(weights.max);
+  }
+};
+
+/// Part of the output, seen as a matrix with a row for each pixel of the batch and a column for each channel.
+struct output_region {
+  std::size_t first_row = 0;
+  std::size_t rows = 0;
+  std::size_t first_column = 0;
+  std::size_t columns = 0;
+};
+
+/// Finished sums, small enough to still be in the first-level cache. Up to a cache line or two past the last may be
+/// read. The columns lie within one group, and start a multiple of two batches into it.
+struct sum_block {
+  output_region region;
+  const void* sums = nullptr;  ///< int32, or int64 if the layer's bounds say so
+  std::size_t stride = 0;
+};
+
+/// Where a task's sums go. It stores each once, in blocks, and then finishes each once, in larger regions.
+struct sum_consumer {
+  function_ref<void(const sum_block&)> store;
+  function_ref<void(const output_region&)> finish;
+};
+
+/// What a task works with.
+struct task_memory {
+  const std::byte* x;
+  const std::byte* packed;
+  std::byte* scratch;
+};
+
+}  // namespace requant::detail::inline REQUANT_TARGET::dense

@@ -1,0 +1,208 @@
+// The general vector convolution: pixels are the rows of the tile loop, and weights are packed in panels of channels.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+#include <requant/kernels/dense/box_grid.hpp>
+#include <requant/kernels/dense/layer.hpp>
+#include <requant/kernels/dense/memory_layout.hpp>
+#include <requant/kernels/dense/tile_product.hpp>
+#include <requant/kernels/dense/wide_sums.hpp>
+
+namespace requant::detail::inline REQUANT_TARGET::dense {
+
+/// With a `run_length` of 0 activations are widened to int16, which suits every layer. Otherwise they are multiplied as
+/// bytes, and the weights must be such that no run of that many steps overflows int16.
+///
+/// Weights take 16, 8 or 4 bits in memory. Those of 4 are unpacked to bytes once for each block of sums.
+template <vector_architecture Arch>
+class panel_kernel {
+ public:
+  panel_kernel(const layer& source, const layer_bounds& bounds, std::size_t run_length) noexcept
+      : group_outputs_(source.shape.group_outputs()),
+        run_length_(run_length),
+        wide_(wide_summation::of(source.input, bounds)),
+        weight_bits_(weight_bits_for(bounds)),
+        block_columns_(block_columns_for(group_outputs_)),
+        grid_(source.shape,
+              run_length > 0 ? stager<Arch>::to_uint8(source.input) : stager<Arch>::to_int16(source.input),
+              std::max<std::size_t>(block_sums / block_columns_ / tile_rows, 1) * tile_rows, tile_rows),
+        order_(grid_, word_bytes, std::max<std::size_t>(run_length, 1)),
+        tasks_(source, grid_.boxes(), width),
+        group_panels_(ceil_div(group_outputs_, width)),
+        step_bytes_(width * order_.word_terms() * (weight_bits_ == 16 ? 2 : 1)),
+        panel_bytes_(round_up(order_.steps() * step_bytes_, 2 * sizeof(bytes))),
+        plane_bytes_(source.shape.groups * group_panels_ * panel_bytes_) {
+    const std::size_t columns = source.shape.groups * group_panels_ * width;
+    const std::size_t sums = grid_.box_pixels() * block_columns_;
+    rows_ = packed_.add<std::uint32_t>(grid_.box_pixels());
+    steps_ = packed_.add<std::uint32_t>(order_.steps());
+    initial_ = packed_.add<std::int32_t>(wide_.is_needed() ? 0 : columns);
+    wide_initial_ = packed_.add<std::int64_t>(wide_.is_needed() ? columns : 0);
+    panels_ = packed_.add<std::byte>(weight_bits_ == 4 ? plane_bytes_ / 2 : plane_bytes_ * wide_.planes());
+    staged_ = scratch_.add<std::byte>(grid_.box_bytes());
+    sums_ = scratch_.add<std::int32_t>(sums);
+    wide_sums_ = scratch_.add<std::int64_t>(wide_.is_needed() ? sums : 0);
+    unpacked_ = scratch_.add<std::byte>(weight_bits_ == 4 ? ceil_div(block_columns_, width) * panel_bytes_ : 0);
+  }
+
+  std::string_view name() const noexcept {
+    if (run_length_ == 0) return wide_.is_needed() ? "widen-int64" : "widen";
+    if (run_length_ == 1) return "bytes";
+    if (run_length_ == 2) return "bytes-run2";
+    return run_length_ == 4 ? "bytes-run4" : "bytes-run8";
+  }
+
+  bool has_wide_sums() const noexcept { return wide_.is_needed(); }
+  std::size_t group_columns() const noexcept { return group_outputs_; }
+  std::size_t packed_bytes() const noexcept { return packed_.bytes(); }
+  std::size_t scratch_bytes() const noexcept { return scratch_.bytes(); }
+  std::size_t tasks() const noexcept { return tasks_.count(); }
+  const step_order& order() const noexcept { return order_; }
+
+  /// `packed` starts as zeros.
+  void pack(const layer& source, std::byte* packed) const noexcept {
+    for (std::size_t pixel = 0; pixel < rows_.count; ++pixel) {
+      rows_.in(packed)[pixel] = grid_.pixel_offset(pixel);
+    }
+    order_.write_offsets(grid_, steps_.in(packed));
+    for (std::size_t channel = 0; channel < source.shape.output_channels; ++channel) {
+      const std::size_t column = channel / group_outputs_ * group_panels_ * width + channel % group_outputs_;
+      const std::int64_t initial = source.initial_sum(channel, grid_.staging().origin());
+      if (wide_.is_needed()) {
+        wide_initial_.in(packed)[column] = initial;
+      } else {
+        initial_.in(packed)[column] = static_cast<std::int32_t>(initial);
+      }
+      pack_column(source.weights_of(channel), column, panels_.in(packed));
+    }
+  }
+
+  void run(std::size_t index, const task_memory& memory, const sum_consumer& consumer) const noexcept {
+    const task_split::task task = tasks_.at(index);
+    const box part = grid_.at(task.box);
+    const std::size_t first_channel = task.group * group_outputs_;
+    tile_job job{.left = grid_.stage(part, task.group, memory.x, staged_.in(memory.scratch), word_bytes),
+                 .rows = rows_.all(memory.packed).first(part.pixels()),
+                 .steps = steps_.all(memory.packed),
+                 .right_panel_bytes = panel_bytes_,
+                 .sums = sums_.in(memory.scratch),
+                 .run_length = run_length_};
+    for (std::size_t column = task.first_column; column < task.end_column; column += block_columns_) {
+      const std::size_t panel = task.group * group_panels_ + column / width;
+      job.columns = std::min(block_columns_, task.end_column - column);
+      job.stride = job.columns;
+      job.right = panels_from(panel, ceil_div(job.columns, width), memory);
+      sum_block block{{part.first_pixel, part.pixels(), first_channel + column, job.columns}, job.sums, job.stride};
+      if (wide_.is_needed()) {
+        std::int64_t* totals = wide_sums_.in(memory.scratch);
+        wide_.multiply(tiles(), job, plane_bytes_, step_bytes_, wide_initial_.in(memory.packed) + panel * width,
+                       totals);
+        block.sums = totals;
+      } else {
+        job.initial = initial_.in(memory.packed) + panel * width;
+        tiles()(job);
+      }
+      consumer.store(block);
+    }
+    consumer.finish(
+        {part.first_pixel, part.pixels(), first_channel + task.first_column, task.end_column - task.first_column});
+  }
+
+ private:
+  using bytes = batch<std::uint8_t, Arch>;
+
+  static constexpr std::size_t width = panel_columns<Arch>;
+  static constexpr std::size_t block_sums = 4096;  // half of a 32 KiB cache
+
+  /// A ragged count of channels stays in one block if it can, where the output stage wastes no lanes on it.
+  static constexpr std::size_t block_columns_for(std::size_t channels) noexcept {
+    constexpr std::size_t usual = 64;
+    return channels < 2 * usual || (channels % width != 0 && channels < 4 * usual) ? channels : usual;
+  }
+
+  constexpr int weight_bits_for(const layer_bounds& bounds) const noexcept {
+    if (wide_.planes() > 1 || !bounds.weights_fit(qint<8>::codes)) return 16;
+    return bounds.weights_fit(qint<4>::codes) ? 4 : 8;
+  }
+
+  tile_function tiles() const noexcept {
+    if constexpr (byte_products<Arch> != byte_product_kind::none) {
+      if (run_length_ > 0) return byte_tiles<std::uint8_t, std::int8_t, Arch>(run_length_);
+    }
+    if (weight_bits_ == 16) return &multiply_tiles<int16_pairs<std::int16_t, Arch>, Arch>;
+    return &multiply_tiles<int16_pairs<std::int8_t, Arch>, Arch>;
+  }
+
+  void pack_column(const channel_weights& weights, std::size_t column, std::byte* panels) const noexcept {
+    const std::size_t terms = order_.word_terms();
+    const std::size_t element_bytes = weight_bits_ == 16 ? 2 : 1;
+    const std::size_t first = column / width * panel_bytes_ + column % width * terms * element_bytes;
+    order_.for_each_word(weights, [&](std::size_t step, const weight_word& word) {
+      for (std::size_t i = 0; i < terms; ++i) {
+        store_weight(word[i], first + step * step_bytes_ + i * element_bytes, panels);
+      }
+    });
+  }
+
+  /// `position` is where the tile loop will find the weight. Of 4 bits, two batches share one: low halves, high halves.
+  void store_weight(std::int32_t weight, std::size_t position, std::byte* panels) const noexcept {
+    if (weight_bits_ == 8) {
+      panels[position] = static_cast<std::byte>(weight);
+    } else if (weight_bits_ == 4) {
+      const std::size_t index = position / bytes::size;
+      panels[index / 2 * bytes::size + position % bytes::size] |=
+          static_cast<std::byte>((weight & 0xF) << (index % 2 * 4));
+    } else {
+      for (std::size_t plane = 0; plane < wide_.planes(); ++plane) {
+        *reinterpret_cast<std::int16_t*>(panels + plane * plane_bytes_ + position) =
+            static_cast<std::int16_t>(wide_.part(weight, plane));
+      }
+    }
+  }
+
+  /// `count` panels from `first`, as the tile loop reads them.
+  const std::byte* panels_from(std::size_t first, std::size_t count, const task_memory& memory) const noexcept {
+    if (weight_bits_ != 4) return panels_.in(memory.packed) + first * panel_bytes_;
+    const auto extend_sign = [](bytes halves) { return ((halves & bytes(0xF)) ^ bytes(8)) - bytes(8); };
+    const std::byte* source = panels_.in(memory.packed) + first * panel_bytes_ / 2;
+    auto* target = reinterpret_cast<std::uint8_t*>(unpacked_.in(memory.scratch));
+    for (std::size_t done = 0, total = count * panel_bytes_ / 2; done < total; done += bytes::size) {
+      const auto both = load_bytes<std::uint16_t, Arch>(source + done);
+      extend_sign(reinterpret<std::uint8_t>(both)).store_unaligned(target + 2 * done);
+      extend_sign(reinterpret<std::uint8_t>(both >> 4)).store_unaligned(target + 2 * done + bytes::size);
+    }
+    return unpacked_.in(memory.scratch);
+  }
+
+  std::size_t group_outputs_;
+  std::size_t run_length_;
+  wide_summation wide_;
+  int weight_bits_;
+  std::size_t block_columns_;
+  box_grid<Arch> grid_;
+  step_order order_;
+  task_split tasks_;
+  std::size_t group_panels_;
+  std::size_t step_bytes_;
+  std::size_t panel_bytes_;
+  std::size_t plane_bytes_;
+
+  memory_layout packed_;
+  section<std::uint32_t> rows_;
+  section<std::uint32_t> steps_;
+  section<std::int32_t> initial_;
+  section<std::int64_t> wide_initial_;
+  section<std::byte> panels_;
+
+  memory_layout scratch_;
+  section<std::byte> staged_;
+  section<std::int32_t> sums_;
+  section<std::int64_t> wide_sums_;
+  section<std::byte> unpacked_;
+};
+
+}  // namespace requant::detail::inline REQUANT_TARGET::dense

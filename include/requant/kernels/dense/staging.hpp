@@ -1,0 +1,132 @@
+// Brings activations of any storage into the form that a tile loop multiplies: x - origin, as uint8 or int16.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+#include <requant/kernels/dense/layer.hpp>
+#include <requant/simd/arch.hpp>
+#include <requant/simd/resize_lanes.hpp>
+#include <requant/simd/words.hpp>
+
+namespace requant::detail::inline REQUANT_TARGET::dense {
+
+/// Calls `whole(i)` for batches of `Size` that cover [0, count), the last overlapping the one before it; or, if there
+/// is too little for one batch, `single(i)` for each element.
+template <std::size_t Size>
+REQUANT_ALWAYS_INLINE void cover(std::size_t count, const auto& whole, const auto& single) noexcept {
+  if (count < Size) {
+    for (std::size_t i = 0; i < count; ++i) {
+      single(i);
+    }
+    return;
+  }
+  for (std::size_t i = 0; i + Size < count; i += Size) {
+    whole(i);
+  }
+  whole(count - Size);
+}
+
+template <vector_architecture Arch>
+class stager {
+ public:
+  static constexpr stager to_int16(const input_format& input) noexcept { return {input, input.int16_origin(), 2}; }
+
+  /// The input must have 8-bit storage.
+  static constexpr stager to_uint8(const input_format& input) noexcept {
+    return {input, static_cast<std::int32_t>(input.codes.min), 1};
+  }
+
+  constexpr std::int32_t origin() const noexcept { return origin_; }
+  constexpr std::size_t source_bytes() const noexcept { return input_.element_bytes(); }
+  constexpr std::size_t staged_bytes() const noexcept { return staged_bytes_; }
+  constexpr bool changes_nothing() const noexcept { return origin_ == 0 && source_bytes() == staged_bytes_; }
+  constexpr bool pads_with_zero() const noexcept { return origin_ == input_.zero_point; }
+
+  void convert(const std::byte* source, std::byte* target, std::size_t count) const noexcept {
+    if (staged_bytes_ == 1) return convert_as<std::uint8_t, std::uint8_t>(source, target, count);
+    if (input_.type == dtype::uint8) return convert_as<std::uint8_t, std::int16_t>(source, target, count);
+    if (input_.type == dtype::int8) return convert_as<std::int8_t, std::int16_t>(source, target, count);
+    convert_as<std::int16_t, std::int16_t>(source, target, count);
+  }
+
+  /// Writes what the zero point becomes, and may go on for most of a batch more.
+  void pad(std::byte* target, std::size_t count) const noexcept {
+    using words = batch<std::uint32_t, Arch>;
+    const auto value = static_cast<std::uint32_t>(input_.zero_point - origin_);
+    const words padding(staged_bytes_ == 1 ? value * 0x01010101U : (value & 0xFFFFU) * 0x00010001U);
+    for (std::size_t done = 0; done < count * staged_bytes_; done += sizeof(words)) {
+      padding.store_unaligned(reinterpret_cast<std::uint32_t*>(target + done));
+    }
+  }
+
+  /// Makes each word of `target` from an element of `first` and one of `second`, as int16.
+  void interleave(const std::byte* first, const std::byte* second, std::byte* target,
+                  std::size_t count) const noexcept {
+    if (input_.type == dtype::uint8) return interleave_as<std::uint8_t>(first, second, target, count);
+    if (input_.type == dtype::int8) return interleave_as<std::int8_t>(first, second, target, count);
+    interleave_as<std::uint16_t>(first, second, target, count);
+  }
+
+ private:
+  constexpr stager(const input_format& input, std::int32_t origin, std::size_t staged_bytes) noexcept
+      : input_(input), origin_(origin), staged_bytes_(staged_bytes) {}
+
+  // The differences fit `To`, so between types of one size they can be taken modulo its range, whatever the signs.
+  template <class From, class To>
+  [[gnu::flatten]] void convert_as(const std::byte* source, std::byte* target, std::size_t count) const noexcept {
+    const auto* from = reinterpret_cast<const From*>(source);
+    auto* to = reinterpret_cast<To*>(target);
+    const auto origin = static_cast<To>(origin_);
+    const auto whole = [=](std::size_t i) {
+      if constexpr (sizeof(From) == sizeof(To)) {
+        (batch<To, Arch>::load_unaligned(from + i) - origin).store_unaligned(to + i);
+      } else {
+        (load_int16(from + i, Arch{}) - origin).store_unaligned(to + i);
+      }
+    };
+    cover<batch<To, Arch>::size>(count, whole, [=](std::size_t i) { to[i] = static_cast<To>(from[i] - origin); });
+  }
+
+  template <class From>
+  [[gnu::flatten]] void interleave_as(const std::byte* first, const std::byte* second, std::byte* target,
+                                      std::size_t count) const noexcept {
+    const auto* low = reinterpret_cast<const From*>(first);
+    const auto* high = reinterpret_cast<const From*>(second);
+    auto* to = reinterpret_cast<std::int16_t*>(target);
+    const auto origin = static_cast<std::int16_t>(origin_);
+    const auto whole = [=](std::size_t i) {
+      int32_lanes<Arch> words = load_int32(low + i, Arch{});
+      if constexpr (std::is_signed_v<From>) words &= int32_lanes<Arch>(0xFFFF);
+      words |= load_int32(high + i, Arch{}) << 16;
+      (reinterpret<std::int16_t>(words) - origin).store_unaligned(to + 2 * i);
+    };
+    cover<int32_lanes<Arch>::size>(count, whole, [=](std::size_t i) {
+      to[2 * i] = static_cast<std::int16_t>(low[i] - origin);
+      to[2 * i + 1] = static_cast<std::int16_t>(high[i] - origin);
+    });
+  }
+
+  input_format input_;
+  std::int32_t origin_;
+  std::size_t staged_bytes_;
+};
+
+/// Of `count` positions that start at `start` and are `step` apart, those in [first, end) lie inside an input of
+/// `extent` that follows `padding` positions of padding.
+struct inside_span {
+  std::size_t first;
+  std::size_t end;
+
+  static constexpr inside_span of(std::size_t start, std::size_t step, std::size_t count, std::size_t padding,
+                                  std::size_t extent) noexcept {
+    const auto before = [&](std::size_t position) {
+      return start >= position ? 0 : std::min(count, ceil_div(position - start, step));
+    };
+    return {before(padding), before(padding + extent)};
+  }
+};
+
+}  // namespace requant::detail::inline REQUANT_TARGET::dense

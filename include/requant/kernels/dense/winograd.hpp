@@ -1,0 +1,277 @@
+// 3x3 convolutions of stride 1 by Winograd's minimal filtering, with exact sums.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <utility>
+
+#include <requant/kernels/dense/box_grid.hpp>
+#include <requant/kernels/dense/layer.hpp>
+#include <requant/kernels/dense/memory_layout.hpp>
+#include <requant/kernels/dense/tile_product.hpp>
+#include <requant/kernels/dense/winograd_transforms.hpp>
+
+namespace requant::detail::inline REQUANT_TARGET::dense {
+
+/// The output is cut into squares of `Side` by `Side` pixels. The input of each is transformed to `points` values for
+/// each channel; each point is then a matrix product of its own, squares by channels; and the products are transformed
+/// back.
+template <std::size_t Side, vector_architecture Arch>
+class winograd_kernel {
+  using transforms = winograd_transforms<Side>;
+
+ public:
+  static constexpr std::size_t span = Side + 2;
+  static constexpr std::size_t points = span * span;
+
+  /// Whether the shape fits, the transformed operands fit int16, and no input can take a sum past its bound.
+  static constexpr bool applies(const layer& source, const layer_bounds& bounds) noexcept {
+    const auto fits = [](const window_axis& axis) {
+      return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
+    };
+    const window& space = source.shape.space;
+    const std::int64_t inputs = magnitude(source.input.relative_to(source.input.zero_point));
+    return fits(space.height) && fits(space.width) && space.depth.kernel == 1 &&
+           inputs * transforms::input_gain <= INT16_MAX &&
+           magnitude(bounds.weights) * transforms::weight_gain <= INT16_MAX &&
+           bounds.products <= transforms::largest_sum && !bounds.needs_int64();
+  }
+
+  explicit winograd_kernel(const layer& source) noexcept
+      : space_(source.shape.space),
+        group_inputs_(source.shape.group_inputs()),
+        group_outputs_(source.shape.group_outputs()),
+        grid_(squares_of(source.shape), stager<Arch>::to_int16(source.input), squares_in_box(source.shape), tile_rows),
+        tasks_(source, grid_.boxes(), width),
+        group_panels_(ceil_div(group_outputs_, width)),
+        point_inputs_(round_up(group_inputs_, input_lanes::size)),
+        point_weights_(round_up(group_inputs_, 2) * width) {
+    const std::size_t squares = grid_.box_pixels();
+    rows_ = packed_.add<std::uint32_t>(squares);
+    steps_ = packed_.add<std::uint32_t>(ceil_div(group_inputs_, 2));
+    bias_ = packed_.add<std::int32_t>(source.shape.output_channels);
+    weights_ = packed_.add<std::int16_t>(source.shape.groups * group_panels_ * points * point_weights_);
+    staged_ = scratch_.add<std::byte>(grid_.box_bytes());
+    inputs_ = scratch_.add<std::int16_t>(squares * square_inputs());
+    products_ = scratch_.add<std::int32_t>(tile_rows * points * width);
+    sums_ = scratch_.add<std::int32_t>(squares * Side * Side * width);
+  }
+
+  std::string_view name() const noexcept { return Side == 2 ? "winograd-2x2" : "winograd-4x4"; }
+  bool has_wide_sums() const noexcept { return false; }
+  std::size_t group_columns() const noexcept { return group_outputs_; }
+  std::size_t packed_bytes() const noexcept { return packed_.bytes(); }
+  std::size_t scratch_bytes() const noexcept { return scratch_.bytes(); }
+  std::size_t tasks() const noexcept { return tasks_.count(); }
+
+  /// `packed` starts as zeros.
+  void pack(const layer& source, std::byte* packed) const noexcept {
+    for (std::size_t square = 0; square < rows_.count; ++square) {
+      rows_.in(packed)[square] = static_cast<std::uint32_t>(square * square_inputs() * sizeof(std::int16_t));
+    }
+    for (std::size_t step = 0; step < steps_.count; ++step) {
+      steps_.in(packed)[step] = static_cast<std::uint32_t>(step * word_bytes);
+    }
+    for (std::size_t channel = 0; channel < bias_.count; ++channel) {
+      const std::size_t column = channel % group_outputs_;
+      const std::size_t panel = channel / group_outputs_ * group_panels_ + column / width;
+      bias_.in(packed)[channel] = static_cast<std::int32_t>(source.bias[channel]);
+      pack_column(source.weights_of(channel),
+                  weights_.in(packed) + panel * points * point_weights_ + column % width * 2);
+    }
+  }
+
+  void run(std::size_t index, const task_memory& memory, const sum_consumer& consumer) const noexcept {
+    const task_split::task task = tasks_.at(index);
+    const box part = grid_.at(task.box);
+    const std::size_t first_channel = task.group * group_outputs_;
+    transform_inputs(grid_.stage(part, task.group, memory.x, staged_.in(memory.scratch), sizeof(input_lanes)), part,
+                     inputs_.in(memory.scratch));
+
+    for (std::size_t column = task.first_column; column < task.end_column; column += width) {
+      multiply_panel(part, task.group * group_panels_ + column / width, first_channel + column, memory);
+      for_each_line(part, [&](std::size_t first_pixel, std::size_t pixels, std::size_t offset) {
+        consumer.store({{first_pixel, pixels, first_channel + column, std::min(width, task.end_column - column)},
+                        sums_.in(memory.scratch) + offset * width,
+                        width});
+      });
+    }
+    for_each_line(part, [&](std::size_t first_pixel, std::size_t pixels, std::size_t) {
+      consumer.finish({first_pixel, pixels, first_channel + task.first_column, task.end_column - task.first_column});
+    });
+  }
+
+ private:
+  using input_lanes = batch<std::int16_t, Arch>;
+  using product_lanes = batch<std::uint32_t, Arch>;  // unsigned, since they wrap
+
+  static constexpr std::size_t width = panel_columns<Arch>;
+
+  /// The convolution whose outputs are squares.
+  static constexpr convolution_shape squares_of(convolution_shape shape) noexcept {
+    for (window_axis* axis : {&shape.space.height, &shape.space.width}) {
+      *axis = {axis->input, ceil_div(axis->output, Side), span, Side, 1, axis->padding};
+    }
+    return shape;
+  }
+
+  /// Few enough squares to stay in the first-level cache, unless the weights are too large for the second: then as many
+  /// as the second holds, since each box reads all the weights.
+  static constexpr std::size_t squares_in_box(const convolution_shape& shape) noexcept {
+    constexpr std::size_t second_level_share = 256 << 10;
+    const std::size_t square_bytes = points * shape.group_inputs() * sizeof(std::int16_t);
+    const std::size_t fewest = Side == 2 ? 48 : 24;
+    if (square_bytes * shape.group_outputs() <= 2 * second_level_share) return fewest;
+    return std::clamp(second_level_share / square_bytes, fewest, 4 * fewest);
+  }
+
+  /// A spare cache line keeps the squares of a tile out of each other's cache sets.
+  constexpr std::size_t square_inputs() const noexcept {
+    return points * point_inputs_ + cache_line / sizeof(std::int16_t);
+  }
+
+  /// {make(0), ..., make(Count - 1)}
+  template <std::size_t Count>
+  REQUANT_ALWAYS_INLINE static auto tabulate(const auto& make) noexcept {
+    return [&]<std::size_t... Index>(std::index_sequence<Index...>) {
+      return std::array{make(Index)...};
+    }(std::make_index_sequence<Count>{});
+  }
+
+  /// Calls `store(row, column, value)` with each value of the two-dimensional transform of `load(row, column)`.
+  template <std::size_t In, std::size_t Out>
+  REQUANT_ALWAYS_INLINE static void transform_square(const auto& transform, const auto& load,
+                                                     const auto& store) noexcept {
+    std::array<std::array<decltype(load(0, 0)), Out>, In> half;
+#pragma GCC unroll 6
+    for (std::size_t row = 0; row < In; ++row) {
+      half[row] = transform(tabulate<In>([&](std::size_t column) { return load(row, column); }));
+    }
+#pragma GCC unroll 6
+    for (std::size_t column = 0; column < Out; ++column) {
+      const auto whole = transform(tabulate<In>([&](std::size_t row) { return half[row][column]; }));
+#pragma GCC unroll 6
+      for (std::size_t row = 0; row < Out; ++row) {
+        store(row, column, whole[row]);
+      }
+    }
+  }
+
+  [[gnu::flatten]] void pack_column(const channel_weights& weights, std::int16_t* column) const noexcept {
+    for (std::size_t input = 0; input < group_inputs_; ++input) {
+      std::int16_t* target = column + input / 2 * 2 * width + input % 2;
+      transform_square<3, span>(
+          [](const auto& line) { return transforms::weights(line); },
+          [&](std::size_t y, std::size_t x) { return weights[(y * 3 + x) * group_inputs_ + input]; },
+          [&](std::size_t y, std::size_t x, std::int32_t value) {
+            target[(y * span + x) * point_weights_] = static_cast<std::int16_t>(value);
+          });
+    }
+  }
+
+  /// To [square][point][channel].
+  [[gnu::flatten]] void transform_inputs(const std::byte* staged, const box& part,
+                                         std::int16_t* inputs) const noexcept {
+    const std::size_t row_bytes = grid_.row_bytes();
+    const std::size_t pixel_bytes = grid_.pixel_bytes();
+    const std::size_t channels = point_inputs_;
+    for (std::size_t square = 0; square < part.pixels(); ++square, inputs += square_inputs()) {
+      const std::byte* corner = staged + grid_.pixel_offset(square);
+      for (std::size_t channel = 0; channel < channels; channel += input_lanes::size) {
+        const std::byte* source = corner + channel * sizeof(std::int16_t);
+        transform_square<span, span>([](const auto& line) { return transforms::input(line); },
+                                     [&](std::size_t y, std::size_t x) {
+                                       return load_bytes<std::int16_t, Arch>(source + y * row_bytes + x * pixel_bytes);
+                                     },
+                                     [&](std::size_t y, std::size_t x, input_lanes value) {
+                                       value.store_unaligned(inputs + (y * span + x) * channels + channel);
+                                     });
+      }
+    }
+  }
+
+  /// The sums of a box for one panel of channels. The tile loop sees each point as a panel with its own left operand.
+  void multiply_panel(const box& part, std::size_t panel, std::size_t channel,
+                      const task_memory& memory) const noexcept {
+    tile_job job{
+        .left = reinterpret_cast<const std::byte*>(inputs_.in(memory.scratch)),
+        .steps = steps_.all(memory.packed),
+        .left_panel_bytes = point_inputs_ * sizeof(std::int16_t),
+        .right = reinterpret_cast<const std::byte*>(weights_.in(memory.packed) + panel * points * point_weights_),
+        .right_panel_bytes = point_weights_ * sizeof(std::int16_t),
+        .columns = points * width,
+        .sums = products_.in(memory.scratch),
+        .stride = points * width};
+    std::size_t across = 0;
+    std::int32_t* sums = sums_.in(memory.scratch);
+    const std::size_t line = part.width * Side * width;
+    for (std::size_t first = 0; first < part.pixels(); first += tile_rows) {
+      job.rows = rows_.all(memory.packed).subspan(first, std::min(tile_rows, part.pixels() - first));
+      multiply_tiles<int16_pairs<std::int16_t, Arch>, Arch>(job);
+      for (std::size_t i = 0; i < job.rows.size(); ++i) {
+        transform_products(job.sums + i * job.stride, bias_.in(memory.packed) + channel, sums + across * Side * width,
+                           line);
+        if (++across == part.width) {
+          across = 0;
+          sums += Side * line;
+        }
+      }
+    }
+  }
+
+  /// One square, from [point][channel] to [row][column][channel] with rows `line` apart.
+  [[gnu::flatten]] static void transform_products(const std::int32_t* products, const std::int32_t* bias,
+                                                  std::int32_t* sums, std::size_t line) noexcept {
+    for (std::size_t channel = 0; channel < width; channel += lanes<Arch>) {
+      const auto initial = load_int32(bias + channel, Arch{});
+      transform_square<span, Side>(
+          [](const auto& values) { return transforms::output(values); },
+          [&](std::size_t y, std::size_t x) {
+            return reinterpret<std::uint32_t>(load_int32(products + (y * span + x) * width + channel, Arch{}));
+          },
+          [&](std::size_t y, std::size_t x, product_lanes value) {
+            (transforms::unscale(value) + initial).store_unaligned(sums + y * line + x * width + channel);
+          });
+    }
+  }
+
+  /// Calls `action(first pixel, pixels, offset within the box)` for each run of a box's pixels that is contiguous in
+  /// the output, leaving out those of squares that overhang it.
+  void for_each_line(const box& part, const auto& action) const noexcept {
+    const std::size_t output_width = space_.width.output;
+    const std::size_t height = std::min(part.height * Side, space_.height.output - part.y * Side);
+    const std::size_t length = std::min(part.width * Side, output_width - part.x * Side);
+    const std::size_t plane = part.image * space_.depth.output + part.z;
+    const std::size_t first = (plane * space_.height.output + part.y * Side) * output_width + part.x * Side;
+    if (part.width * Side == output_width && length == output_width) return action(first, height * length, 0);
+    for (std::size_t row = 0; row < height; ++row) {
+      action(first + row * output_width, length, row * part.width * Side);
+    }
+  }
+
+  window space_;
+  std::size_t group_inputs_;
+  std::size_t group_outputs_;
+  box_grid<Arch> grid_;
+  task_split tasks_;
+  std::size_t group_panels_;
+  std::size_t point_inputs_;   ///< elements of a transformed input, for one square and one point
+  std::size_t point_weights_;  ///< elements of the transformed weights, for one panel and one point
+
+  memory_layout packed_;
+  section<std::uint32_t> rows_;
+  section<std::uint32_t> steps_;
+  section<std::int32_t> bias_;
+  section<std::int16_t> weights_;
+
+  memory_layout scratch_;
+  section<std::byte> staged_;
+  section<std::int16_t> inputs_;
+  section<std::int32_t> products_;
+  section<std::int32_t> sums_;
+};
+
+}  // namespace requant::detail::inline REQUANT_TARGET::dense

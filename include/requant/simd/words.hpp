@@ -1,0 +1,76 @@
+// Loads that arrange 8- and 16-bit operands into the 32-bit words that `dot_product.hpp` multiplies.
+//   load_bytes<T, Arch>(p):       a batch from any address.
+//   broadcast_word<T, Arch>(p):   the four bytes at p, in every word.
+//   load_int16(p, Arch{}):        as many 8-bit codes from p as there are int16 lanes, each widened.
+//   load_columns(row, Arch{}):    four batches; word i of batch j is word j of the 16 bytes at row(i).
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+
+#include <requant/simd/arch.hpp>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+template <class T, class Arch>
+REQUANT_ALWAYS_INLINE batch<T, Arch> load_bytes(const std::byte* source) noexcept {
+  return batch<T, Arch>::load_unaligned(reinterpret_cast<const T*>(source));
+}
+
+template <class T, class Arch>
+REQUANT_ALWAYS_INLINE batch<T, Arch> broadcast_word(const std::byte* source) noexcept {
+  std::int32_t word = 0;
+  std::memcpy(&word, source, sizeof(word));
+  return reinterpret<T>(batch<std::int32_t, Arch>(word));
+}
+
+#if defined(__SSE2__)
+template <class T>
+  requires(sizeof(T) == 1)
+REQUANT_ALWAYS_INLINE batch<std::int16_t, xsimd::sse2> load_int16(const T* codes, xsimd::sse2) noexcept {
+  const __m128i bytes = _mm_loadl_epi64(reinterpret_cast<const __m128i*>(codes));
+  if constexpr (std::is_signed_v<T>) return _mm_srai_epi16(_mm_unpacklo_epi8(bytes, bytes), 8);
+  return _mm_unpacklo_epi8(bytes, _mm_setzero_si128());
+}
+
+template <class Row>
+REQUANT_ALWAYS_INLINE std::array<batch<std::int32_t, xsimd::sse2>, 4> load_columns(const Row& row,
+                                                                                   xsimd::sse2) noexcept {
+  const auto load = [&](std::size_t i) { return _mm_loadu_si128(reinterpret_cast<const __m128i*>(row(i))); };
+  const __m128i low01 = _mm_unpacklo_epi32(load(0), load(1));
+  const __m128i low23 = _mm_unpacklo_epi32(load(2), load(3));
+  const __m128i high01 = _mm_unpackhi_epi32(load(0), load(1));
+  const __m128i high23 = _mm_unpackhi_epi32(load(2), load(3));
+  return {_mm_unpacklo_epi64(low01, low23), _mm_unpackhi_epi64(low01, low23), _mm_unpacklo_epi64(high01, high23),
+          _mm_unpackhi_epi64(high01, high23)};
+}
+#endif
+
+#if defined(__AVX2__)
+template <class T>
+  requires(sizeof(T) == 1)
+REQUANT_ALWAYS_INLINE batch<std::int16_t, xsimd::avx2> load_int16(const T* codes, xsimd::avx2) noexcept {
+  const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(codes));
+  return std::is_signed_v<T> ? _mm256_cvtepi8_epi16(bytes) : _mm256_cvtepu8_epi16(bytes);
+}
+
+template <class Row>
+REQUANT_ALWAYS_INLINE std::array<batch<std::int32_t, xsimd::avx2>, 4> load_columns(const Row& row,
+                                                                                   xsimd::avx2) noexcept {
+  // Rows i and i + 4 share a register, so that no shuffle has to cross its halves.
+  const auto load = [&](std::size_t i) {
+    return _mm256_loadu2_m128i(reinterpret_cast<const __m128i*>(row(i + 4)), reinterpret_cast<const __m128i*>(row(i)));
+  };
+  const __m256i low01 = _mm256_unpacklo_epi32(load(0), load(1));
+  const __m256i low23 = _mm256_unpacklo_epi32(load(2), load(3));
+  const __m256i high01 = _mm256_unpackhi_epi32(load(0), load(1));
+  const __m256i high23 = _mm256_unpackhi_epi32(load(2), load(3));
+  return {_mm256_unpacklo_epi64(low01, low23), _mm256_unpackhi_epi64(low01, low23),
+          _mm256_unpacklo_epi64(high01, high23), _mm256_unpackhi_epi64(high01, high23)};
+}
+#endif
+
+}  // namespace requant::detail::inline REQUANT_TARGET

@@ -1,0 +1,320 @@
+#include <doctest/doctest.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <requant/kernels/convolution.hpp>
+
+#include "support/archs.hpp"
+#include "support/random.hpp"
+
+using namespace requant;
+namespace dense = detail::dense;
+
+namespace {
+
+using axis = window_axis;
+
+template <class In, class Weight, class Out, class Arch>
+std::vector<storage_t<Out>> convolve(const kernels::convolution_parameters<In, Weight, Out>& parameters,
+                                     const std::vector<storage_t<In>>& x, Arch) {
+  const kernels::convolution<In, Weight, Out, arithmetic::exact, Arch> kernel(parameters);
+  std::vector<std::byte> packed(kernel.packed_bytes());
+  std::vector<std::byte> scratch(kernel.scratch_bytes());
+  std::vector<storage_t<Out>> y(parameters.shape.output_size());
+  kernel.pack(parameters, packed);
+  kernel.run(x, packed, y, scratch);
+  return y;
+}
+
+struct alignas(dense::cache_line) line {
+  std::array<std::byte, dense::cache_line> bytes;
+};
+
+/// A layer with its data, in types that are chosen at run time.
+struct problem {
+  convolution_shape shape;
+  dense::input_format input{dtype::uint8, quint<8>::codes, 0};
+  dense::output_format output{1, {0, qint<8>::codes}};
+  std::vector<std::byte> x;
+  std::vector<std::int16_t> weights;
+  std::vector<std::int32_t> weight_zeros;
+  std::vector<std::int64_t> bias;
+  std::vector<multiplier> scales;
+  std::size_t threads = 1;
+
+  dense::layer layer() const {
+    return {shape, input, {weights.data(), dtype::int16}, weight_zeros, dense::integer_view(std::span(bias)), threads};
+  }
+
+  void fill_input(const auto& code_at) {
+    x.clear();
+    x.reserve(shape.input_size() * input.element_bytes());
+    for (std::size_t i = 0; i < shape.input_size(); ++i) {
+      const std::int64_t code = code_at(i);
+      x.push_back(static_cast<std::byte>(code));
+      if (input.element_bytes() == 2) x.push_back(static_cast<std::byte>(code >> 8));
+    }
+  }
+
+  /// The output's bytes. Scratch starts as rubbish, and every output must be finished exactly once.
+  template <class Arch>
+  std::vector<std::byte> run(const dense::engine<Arch>& engine) const {
+    std::vector<line> packed(engine.packed_bytes() / sizeof(line));
+    std::vector<line> scratch(engine.scratch_bytes() / sizeof(line));
+    std::ranges::fill(std::as_writable_bytes(std::span(scratch)), std::byte{0x7F});
+    std::vector<std::byte> y(shape.output_size() * output.element_bytes);
+    std::vector<int> finished(shape.output_size());
+    engine.pack(layer(), scales, packed.front().bytes.data());
+    for (std::size_t task = engine.tasks(); task-- > 0;) {
+      engine.run(task, {x.data(), packed.front().bytes.data(), scratch.front().bytes.data()}, y.data(),
+                 [&](const dense::output_region& region) {
+                   for (std::size_t i = 0; i < region.rows * region.columns; ++i) {
+                     const std::size_t row = region.first_row + i / region.columns;
+                     ++finished.at(row * shape.output_channels + region.first_column + i % region.columns);
+                   }
+                 });
+    }
+    CHECK(std::cmp_equal(std::ranges::count(finished, 1), finished.size()));
+    return y;
+  }
+
+  /// Compares every method of every vector architecture with the scalar kernel, and returns the names of the best's.
+  std::set<std::string> check_every_method() const {
+    const std::vector<std::byte> expected = run(dense::engine<scalar>(layer(), output));
+    const dense::layer source = layer();
+    const auto bounds = dense::layer_bounds::of(source);
+    std::set<std::string> names;
+    test::for_each_arch([&]<class Arch>(Arch) {
+      if constexpr (vector_architecture<Arch>) {
+        dense::method_survey<Arch>(source, bounds).for_each([&](const dense::method& method) {
+          const dense::engine<Arch> engine(source, bounds, output, method);
+          const std::string name(engine.name());
+          INFO("kernel: ", name);
+          CHECK(run(engine) == expected);
+          if (std::same_as<Arch, best_arch>) names.insert(name);
+        });
+      }
+    });
+    return names;
+  }
+};
+
+std::size_t pick(test::random_source& random, std::initializer_list<std::size_t> choices) {
+  return choices.begin()[random.next() % choices.size()];
+}
+
+/// Mostly anywhere in `codes`, and often at an end.
+std::int64_t extreme_code(test::random_source& random, code_range codes) {
+  if (random.next() % 4 != 0) return random.integer(codes.min, codes.max);
+  return random.next() % 2 == 0 ? codes.min : codes.max;
+}
+
+code_range random_codes(test::random_source& random, std::initializer_list<std::size_t> widths) {
+  const auto bits = static_cast<int>(pick(random, widths));
+  return code_range::of_width(bits, random.next() % 2 == 0);
+}
+
+axis random_axis(test::random_source& random, std::size_t longest) {
+  axis made{.kernel = pick(random, {1, 2, 3, 3, 5}), .dilation = pick(random, {1, 1, 1, 2, 3})};
+  const std::size_t before = pick(random, {0, 1, 2, 4});
+  const std::size_t after = pick(random, {0, 1, 2});
+  const std::size_t shortest = std::max(made.reach(), before + after + 1) - before - after;
+  return axis::sliding(shortest + random.next() % longest, made.kernel, pick(random, {1, 1, 2, 3}), before, after,
+                       made.dilation);
+}
+
+/// Random types, codes and scales, such that most outputs lie within their range and an error of one in a sum often
+/// shows.
+problem random_problem(test::random_source& random, const convolution_shape& shape) {
+  problem made{.shape = shape, .threads = pick(random, {1, 1, 2, 3})};
+  const code_range inputs = random_codes(random, {8, 8, 8, 8, 8, 8, 4, 6, 12, 16});
+  made.input = {detail::storage_for(inputs), inputs, static_cast<std::int32_t>(extreme_code(random, inputs))};
+  made.fill_input([&](std::size_t) { return extreme_code(random, inputs); });
+
+  const auto weight_codes =
+      code_range::of_width(static_cast<int>(pick(random, {8, 8, 8, 8, 2, 4, 5, 6, 7, 11, 16})), true);
+  for (std::size_t i = 0; i < shape.weight_size(); ++i) {
+    made.weights.push_back(static_cast<std::int16_t>(extreme_code(random, weight_codes)));
+  }
+
+  const code_range outputs = random_codes(random, {8, 8, 8, 5, 16, 16});
+  made.output = {size_of(detail::storage_for(outputs)),
+                 {static_cast<std::int32_t>(random.integer(outputs.min, outputs.max)), outputs},
+                 static_cast<rounding>(pick(random, {0, 0, 0, 0, 1, 2, 3, 4}))};
+  if (random.next() % 4 == 0) made.output.encoding.codes.min = made.output.encoding.zero_point;
+
+  const double typical_sum = static_cast<double>(inputs.max - inputs.min) * static_cast<double>(weight_codes.max) *
+                             std::sqrt(static_cast<double>(shape.terms())) / 3;
+  const bool has_weight_zeros = random.next() % 6 == 0;
+  for (std::size_t channel = 0; channel < shape.output_channels; ++channel) {
+    const auto span = static_cast<double>(outputs.max - outputs.min);
+    made.scales.push_back(multiplier::nearest(random.real(0.1, 0.5) * span / typical_sum, 24));
+    made.bias.push_back(static_cast<std::int64_t>(random.real(-typical_sum, typical_sum)));
+    if (has_weight_zeros) made.weight_zeros.push_back(static_cast<std::int32_t>(extreme_code(random, weight_codes)));
+  }
+  return made;
+}
+
+/// Sweeps `rounds` layers whose shapes come from `make_shape`, and returns the kernels that the best architecture ran.
+std::set<std::string> sweep(std::uint64_t seed, int rounds, const auto& make_shape) {
+  test::random_source random(seed);
+  std::set<std::string> names;
+  for (int round = 0; round < rounds; ++round) {
+    INFO("round ", round);
+    names.merge(random_problem(random, make_shape(random)).check_every_method());
+  }
+  return names;
+}
+
+constexpr bool has_vectors = vector_architecture<best_arch>;
+constexpr bool sums_bytes_in_int16 = detail::byte_products<best_arch> == detail::byte_product_kind::int16_pairs;
+
+}  // namespace
+
+TEST_CASE("a convolution pads with the zero point, adds the bias, rescales and clamps") {
+  // Less its zero point the image is 1 2 3 / 4 5 6. There is one column of padding on the left and one row below.
+  const std::vector<std::uint8_t> x{11, 12, 13, 14, 15, 16};
+  const std::vector<std::int8_t> weights{1, 2, 3, 4, /**/ -1, 0, 0, -10};
+  const std::vector<std::int32_t> bias{1, 0};
+  const std::vector<multiplier> scales{multiplier::nearest(0.5), multiplier::nearest(2)};
+  const kernels::convolution_parameters<quint<8>, qint<8>, qint<8>> parameters{
+      .shape = {.space = {.height = axis::sliding(2, 2, 1, 0, 1), .width = axis::sliding(3, 2, 2, 1, 0)},
+                .output_channels = 2},
+      .weights = weights,
+      .bias = bias,
+      .scales = scales,
+      .input_zero = 10,
+      .output_zero = -20};
+  // The sums are 19, 48, 9, 18 in the first channel, and -40, -62, 0, -5 in the second.
+  const std::vector<std::int8_t> expected{-10, -100, 4, -128, -15, -20, -11, -30};
+  test::for_each_arch([&](auto arch) { CHECK(convolve(parameters, x, arch) == expected); });
+}
+
+TEST_CASE("a matrix product of 16-bit operands keeps all 48 bits of its sums") {
+  constexpr std::size_t depth = 4096;
+  const std::vector<std::uint16_t> x(depth, 65535);
+  std::vector<std::int16_t> weights(2 * depth, -32768);
+  std::fill_n(weights.begin(), depth, 32767);
+  // Each bias cancels all of its sum but 123 or -77.
+  const std::vector<std::int64_t> bias{123 - 65535LL * 32767 * 4096, 65535LL * 32768 * 4096 - 77};
+  const std::vector<multiplier> scales{multiplier::nearest(1)};
+  const kernels::convolution_parameters<quint<16>, qint<16>, qint<16>> parameters{
+      .shape = convolution_shape::matrix_product(1, depth, 2), .weights = weights, .bias = bias, .scales = scales};
+  test::for_each_arch([&](auto arch) { CHECK(convolve(parameters, x, arch) == std::vector<std::int16_t>{123, -77}); });
+}
+
+TEST_CASE("unsigned weights are taken less their zero points") {
+  const std::vector<std::int8_t> x{-128, 127};
+  const std::vector<std::uint8_t> weights{0, 255, /**/ 255, 0};
+  const std::vector<std::int32_t> zeros{255, 5};
+  const std::vector<multiplier> scales{multiplier::nearest(1)};
+  const kernels::convolution_parameters<qint<8>, quint<8>, qint<16>> parameters{
+      .shape = convolution_shape::matrix_product(1, 2, 2), .weights = weights, .scales = scales, .weight_zeros = zeros};
+  const std::vector<std::int16_t> expected{-128 * -255, -128 * 250 + 127 * -5};
+  test::for_each_arch([&](auto arch) { CHECK(convolve(parameters, x, arch) == expected); });
+}
+
+TEST_CASE("every kernel equals the scalar one on matrix products") {
+  const auto names = sweep(1, 120, [](test::random_source& random) {
+    return convolution_shape::matrix_product(pick(random, {1, 2, 5, 7, 17, 49, 70, 131}),
+                                             pick(random, {1, 3, 8, 16, 27, 64, 100, 600}),
+                                             pick(random, {1, 4, 8, 9, 16, 24, 50, 128, 150, 260}));
+  });
+  CHECK(names.contains("widen") == has_vectors);
+  CHECK(names.contains("widen-int64") == has_vectors);
+  for (const char* name :
+       {"bytes-run2", "bytes-run4", "bytes-run8", "split", "split-run2", "split-run4", "split-run8"}) {
+    CHECK(names.contains(name) == sums_bytes_in_int16);
+  }
+}
+
+TEST_CASE("every kernel equals the scalar one on windows with groups, strides, dilations and uneven padding") {
+  sweep(2, 160, [](test::random_source& random) {
+    const std::size_t groups = pick(random, {1, 1, 1, 2, 3});
+    const std::size_t axes = pick(random, {1, 2, 2, 2, 3});
+    return convolution_shape{
+        .batch = pick(random, {1, 1, 2}),
+        .space = {axes == 3 ? random_axis(random, 2) : axis{}, axes >= 2 ? random_axis(random, 7) : axis{},
+                  random_axis(random, axes == 1 ? 300 : 12)},
+        .input_channels = groups * pick(random, {1, 3, 4, 16, 19}),
+        .output_channels = groups * pick(random, {2, 7, 16, 20, 40}),
+        .groups = groups};
+  });
+}
+
+TEST_CASE("every kernel equals the scalar one on 3x3 windows of stride 1") {
+  const auto names = sweep(3, 60, [](test::random_source& random) {
+    const auto side = [&](std::initializer_list<std::size_t> lengths) {
+      const std::size_t length = pick(random, lengths);
+      const std::size_t before = pick(random, {0, 1, 1, 2});
+      return axis::sliding(length, 3, 1, before, pick(random, {0, 1, 1}));
+    };
+    const std::size_t groups = pick(random, {1, 1, 1, 2});
+    return convolution_shape{.batch = pick(random, {1, 1, 2}),
+                             .space = {.height = side({3, 4, 7, 9}), .width = side({3, 8, 14, 30, 104})},
+                             .input_channels = groups * pick(random, {1, 3, 16, 21}),
+                             .output_channels = groups * pick(random, {9, 16, 35}),
+                             .groups = groups};
+  });
+  CHECK(names.contains("winograd-2x2") == has_vectors);
+  CHECK(names.contains("winograd-4x4") == has_vectors);
+}
+
+TEST_CASE("the depthwise kernel equals the scalar one") {
+  const auto names = sweep(4, 250, [](test::random_source& random) {
+    const std::size_t channels = pick(random, {1, 4, 8, 10, 16, 24, 33, 88, 160});
+    return convolution_shape{.batch = pick(random, {1, 1, 2}),
+                             .space = {.height = random_axis(random, 9), .width = random_axis(random, 45)},
+                             .input_channels = channels,
+                             .output_channels = channels,
+                             .groups = channels};
+  });
+  CHECK(names.contains("depthwise") == has_vectors);
+  CHECK(names.contains("depthwise-int64") == has_vectors);
+}
+
+TEST_CASE("a kernel is offered up to its bound and no further, and is exact there") {
+  // Every input and weight is at its extreme, and the bias cancels the sums of the inner pixels.
+  const auto kernels_for = [](std::size_t channels, std::int16_t weight) {
+    problem extreme{.shape = {.space = {.height = axis::sliding(6, 3), .width = axis::sliding(6, 3)},
+                              .input_channels = channels,
+                              .output_channels = 3},
+                    .scales = {multiplier::nearest(1)}};
+    extreme.fill_input([](std::size_t) { return 255; });
+    extreme.weights.assign(extreme.shape.weight_size(), weight);
+    extreme.bias.assign(3, 5 - static_cast<std::int64_t>(9 * channels * 255) * weight);
+    CHECK(extreme.run(dense::engine<best_arch>(extreme.layer(), extreme.output)) ==
+          std::vector<std::byte>(16 * 3, std::byte{5}));
+    return extreme.check_every_method();
+  };
+  // 9 * 255 * 128 * 114 < 2^25 < 9 * 255 * 128 * 115, and likewise 2^29 lies between 1827 and 1828 channels.
+  CHECK(kernels_for(114, -128).contains("winograd-4x4") == has_vectors);
+  CHECK_FALSE(kernels_for(115, -128).contains("winograd-4x4"));
+  CHECK(kernels_for(1827, -128).contains("winograd-2x2") == has_vectors);
+  CHECK_FALSE(kernels_for(1828, -128).contains("winograd-2x2"));
+  // A run of n steps puts 2n weights in one int16 lane, and 255 * 128 < 2^15 < 255 * 129.
+  CHECK(kernels_for(32, -8).contains("bytes-run8") == sums_bytes_in_int16);
+  CHECK_FALSE(kernels_for(32, 9).contains("bytes-run8"));
+  CHECK(kernels_for(32, 32).contains("bytes-run2") == sums_bytes_in_int16);
+  CHECK_FALSE(kernels_for(32, -33).contains("bytes-run2"));
+  CHECK(kernels_for(32, 65).contains("split") == sums_bytes_in_int16);
+}
+
+TEST_CASE("weights of 4 bits take half the memory of those of 8") {
+  const auto packed_bytes = [](std::int8_t weight) {
+    const std::vector<std::int8_t> weights(512 * 512, weight);
+    const std::vector<multiplier> scales(1);
+    return kernels::convolution<quint<8>, qint<8>, quint<8>>(
+               {.shape = convolution_shape::matrix_product(1, 512, 512), .weights = weights, .scales = scales})
+        .packed_bytes();
+  };
+  CHECK(packed_bytes(8) - packed_bytes(-8) == (has_vectors ? 512 * 512 / 2 : 0));
+}
