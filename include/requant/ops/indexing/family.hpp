@@ -2,9 +2,13 @@
 #pragma once
 
 #include <requant/ops/indexing/gather.hpp>
+#include <requant/ops/indexing/patterns.hpp>
+#include <requant/ops/indexing/scatter.hpp>
+#include <requant/ops/indexing/selection.hpp>
 
 namespace requant::ops::inline REQUANT_TARGET {
 
-using indexing_family = family<gather, gather_elements, gather_nd>;
+using indexing_family = family<gather, gather_elements, gather_nd, scatter_elements, scatter_nd, tensor_scatter,
+                               one_hot, trilu, reverse_sequence, non_zero, compress, unique>;
 
 }  // namespace requant::ops::inline REQUANT_TARGET

@@ -101,8 +101,6 @@ class element_bytes {
     return {dtype::int64, reinterpret_cast<const std::byte*>(&code), subject.type};
   }
 
-  bool matches(const std::byte* element) const noexcept { return std::memcmp(element, bytes_.data(), size_) == 0; }
-
   /// Doubles the filled part until it covers `target`.
   void fill(std::span<std::byte> target) const noexcept {
     if (target.empty()) return;
