@@ -133,6 +133,8 @@ class node_planner final : public plan_context {
     element_count(extents);
     const std::optional<quantization>& quantized = model_->values[node_.outputs[index]].quantized;
     if (quantized) check_fits(*quantized, extents);
+    const bool is_too_wide = quantized && size_of(quantized->storage()) > 2 && quantized->storage() != type;
+    require(!is_too_wide, "output ", index, " has codes of more than 16 bits");
     outputs_[index] = operand{quantized ? quantized->storage() : type, std::move(extents), quantized, nullptr};
   }
 

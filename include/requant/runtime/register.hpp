@@ -22,7 +22,7 @@ constexpr type_pattern pattern_of() noexcept {
     return {kind::any_quantized};
   } else if constexpr (std::same_as<Type, centered>) {
     return {kind::centered};
-  } else if constexpr (quantized_type<Type>) {
+  } else if constexpr (quantized_integer<Type>) {
     return {kind::quantized, dtype_of<storage_t<Type>>};
   } else {
     return {kind::plain, dtype_of<Type>};

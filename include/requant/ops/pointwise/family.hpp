@@ -3,12 +3,13 @@
 
 #include <requant/ops/pointwise/activations.hpp>
 #include <requant/ops/pointwise/math.hpp>
+#include <requant/ops/pointwise/table.hpp>
 
 namespace requant::ops::inline REQUANT_TARGET {
 
 using pointwise_family =
-    family<neg, abs, sign, round, reciprocal, ceil, floor, sqrt, exp, log, erf, sin, cos, tan, asin, acos, atan, sinh,
-           cosh, tanh, asinh, acosh, atanh, relu, leaky_relu, thresholded_relu, elu, celu, selu, sigmoid, swish,
+    family<table, neg, abs, sign, round, reciprocal, ceil, floor, sqrt, exp, log, erf, sin, cos, tan, asin, acos, atan,
+           sinh, cosh, tanh, asinh, acosh, atanh, relu, leaky_relu, thresholded_relu, elu, celu, selu, sigmoid, swish,
            hard_sigmoid, hard_swish, softplus, softsign, mish, shrink, gelu, clip>;
 
 }  // namespace requant::ops::inline REQUANT_TARGET

@@ -1,0 +1,143 @@
+// Any chain of pointwise operators, as one lookup.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string_view>
+#include <utility>
+
+#include <requant/graph/operator.hpp>
+#include <requant/kernels/lookup.hpp>
+#include <requant/quant/table_fill.hpp>
+
+namespace requant {
+namespace detail::inline REQUANT_TARGET {
+
+using real_map = std::function<double(double)>;
+
+/// The quantization under which the input's own codes already are `function` of it, if there is one: that is so for a
+/// positive factor, and for an offset of a whole number of steps.
+inline std::optional<quantization> as_relabelling(const real_map& function, const encoding& in) {
+  const auto at = [&](std::int64_t code) { return function(in.map.dequantize(code)); };
+  const double step = (at(in.codes.max) - at(in.codes.min)) / static_cast<double>(in.codes.max - in.codes.min);
+  if (!std::isnormal(static_cast<float>(step)) || step < 0) return std::nullopt;
+  const std::int64_t zero_point = in.codes.min - round_half_even(at(in.codes.min) / step);
+  if (!in.codes.contains(zero_point)) return std::nullopt;
+  for (std::int64_t code = in.codes.min; code <= in.codes.max; ++code) {
+    if (!(std::abs(at(code) / step - static_cast<double>(code - zero_point)) < 0.01)) return std::nullopt;
+  }
+  return quantization{{affine{static_cast<float>(step), static_cast<std::int32_t>(zero_point)}}, in.codes};
+}
+
+inline tensor direct_entries(const real_map& function, const encoding& in, const encoding& out) {
+  tensor entries(dtype::int32, {in.codes.max - in.codes.min + 1});
+  fill_direct_table(function, in, out, entries.values<std::int32_t>());
+  return converted(entries, storage_for(out.codes));
+}
+
+/// The shortest interpolated table, from 513 entries up, whose error is no worse than the rounding of its input or
+/// `tolerance` codes. None if the function has steps or poles that no such table follows.
+inline std::optional<tensor> interpolated_entries(const real_map& function, const encoding& in, const encoding& out) {
+  const double tolerance = std::max(1.0, static_cast<double>(out.codes.max - out.codes.min) / 4096);
+  for (std::int64_t size = 513; size <= 8193 && interpolated_view::allows(size, in.codes); size = 4 * size - 3) {
+    tensor entries(dtype::int16, {size});
+    const interpolated_view view = fill_interpolated_table(function, in, out, entries.values<std::int16_t>());
+    if (worst_error(view, function, in, out) <= tolerance) return entries;
+  }
+  return std::nullopt;
+}
+
+}  // namespace detail::inline REQUANT_TARGET
+
+namespace ops::inline REQUANT_TARGET {
+
+/// y = f(x), where f is the node's one body. The quantized form reads only `entries`, and keeps the body as a record of
+/// what they stand for.
+struct table {
+  static constexpr std::string_view name = "Table";
+  using signatures = forms<signature<float>, signature<qint<8>, any_quantized>, signature<quint<8>, any_quantized>,
+                           signature<qint<16>, any_quantized>, signature<quint<16>, any_quantized>>;
+  static constexpr quantize_rule rule = quantize_rule::custom;
+
+  shared_tensor entries;
+  std::optional<std::int64_t> form;  ///< a `table_form` if the entries are interpolated; else there is one a code
+
+  void fields(auto& visit) {
+    visit("entries", entries);
+    visit("form", form);
+  }
+
+  bool permute(layout_context&) const { return true; }
+
+  void infer(shape_context& context) const { context.set_output(0, context.input(0).type, context.input(0).extents); }
+
+  void quantize(quantize_context& context) const {
+    const detail::real_map function = context.body_function(0);
+    const quantization input = context.quantize_input(0);
+    const encoding in{input.per_tensor(), input.codes};
+    const scheme wanted = context.activation_scheme();
+    if (const auto same_codes = detail::as_relabelling(function, in);
+        same_codes && (wanted.balance == symmetry::asymmetric || same_codes->per_tensor().zero_point == 0) &&
+        !wanted.power_of_two) {
+      context.set_output(0, *same_codes);
+      context.become("Identity", {});
+      return;
+    }
+    const quantization output = context.calibrated(0);
+    const encoding out{output.per_tensor(), output.codes};
+    context.set_output(0, output);
+    if (auto interpolated = detail::interpolated_entries(function, in, out)) {
+      context.set_attribute("entries", detail::share(std::move(*interpolated)));
+      context.set_attribute("form", static_cast<std::int64_t>(table_form::centred));
+    } else {
+      context.set_attribute("entries", detail::share(detail::direct_entries(function, in, out)));
+    }
+  }
+
+  step prepare(float_form auto, plan_context& context) const {
+    const auto body = context.plan_body(0, {{dtype::float32, context.input(0).extents}});
+    detail::require(body && body->outputs().size() == 1 && body->outputs()[0].bytes() == context.output(0).bytes(),
+                    "the body is not a pointwise function");
+    return [body, memory = context.reserve<std::byte>(body->memory_bytes())](const frame& run) {
+      std::ranges::copy(run.input(0), body->input(run.get(memory), 0).begin());
+      body->run(run.get(memory), run);
+      std::ranges::copy(body->output(run.get(memory), 0), run.output(0).begin());
+    };
+  }
+
+  template <quantized_type In>
+  step prepare(signature<In, any_quantized>, plan_context& context) const {
+    detail::require(entries && entries->size() > 0, "the table has no entries");
+    const code_range in = context.input(0).quantized->codes;
+    const code_range out = context.output(0).quantized->codes;
+    return detail::visit_quantized(context.output(0).type, [&]<class Out>(Out) {
+      if (!form) {
+        return look_up<In, Out>(context,
+                                direct_view{entries->values<storage_t<Out>>(), static_cast<std::int32_t>(in.min)});
+      }
+      detail::require(interpolated_view::allows(entries->size(), in), "the table's length does not suit its input");
+      detail::require(*form >= 0 && *form <= static_cast<std::int64_t>(table_form::compass), "the form is unknown");
+      return look_up<In, Out>(
+          context, interpolated_view::of(entries->values<std::int16_t>(), in, out, static_cast<table_form>(*form)));
+    });
+  }
+
+ private:
+  template <class In, class Out, class View>
+  step look_up(plan_context& context, View view) const {
+    using lookup = void (*)(std::span<const storage_t<In>>, View, std::span<storage_t<Out>>) noexcept;
+    const lookup kernel = detail::visit_isa(context.instruction_set(),
+                                            []<class Arch>(Arch) -> lookup { return &kernels::lookup<In, Out, Arch>; });
+    return context.elementwise([kernel, view, owner = entries](const frame& run, std::size_t first, std::size_t count) {
+      kernel(run.input<storage_t<In>>(0).subspan(first, count), view,
+             run.output<storage_t<Out>>(0).subspan(first, count));
+    });
+  }
+};
+
+}  // namespace ops::inline REQUANT_TARGET
+}  // namespace requant

@@ -1,0 +1,167 @@
+// Working out the type and shape of every value, and folding whatever is the same for every input.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include <requant/graph/structure.hpp>
+#include <requant/runtime/node_planner.hpp>
+#include <requant/runtime/planner.hpp>
+
+namespace requant::detail {
+
+/// Shape rules know only concrete shapes, so a graph with symbolic axes is probed with example extents, twice: an
+/// extent that differs is noted as dynamic. Nothing that follows from a probed extent is folded; the planner does that.
+class annotator {
+ public:
+  annotator(graph& model, const registry& operators)
+      : model_(model), settings_{.operators = &operators, .plan = &planner::plan} {}
+
+  /// Tells whether every node took these shapes. One that did not is left for the planner to report.
+  bool probe(std::span<const std::optional<shape>> input_shapes) {
+    earlier_ = std::exchange(facts_, std::vector<fact>(model_.values.size()));
+    for (std::size_t i = 0; i < model_.inputs.size(); ++i) {
+      const value& input = model_.values[model_.inputs[i]];
+      if (!input_shapes[i]) continue;
+      facts_[model_.inputs[i]] = {operand{input.type, *input_shapes[i], input.quantized},
+                                  input.extents != input_shapes[i], !input.extents};
+    }
+    bool all_fit = true;
+    for (const node& current : model_.nodes) {
+      try {
+        visit(current);
+      } catch (const value_needed&) {
+        continue;
+      } catch (const error&) {
+        all_fit = false;
+      }
+    }
+    return all_fit;
+  }
+
+  /// After a second probe that differs from the one before in every symbolic axis, notes the extents that both gave.
+  void note_common_extents() {
+    for (const node& current : model_.nodes) {
+      for (const value_id id : current.outputs) {
+        if (id == no_value || !facts_[id].known || !earlier_[id].known || facts_[id].rank_varies) continue;
+        const shape& first = earlier_[id].known->extents;
+        if (first.size() != facts_[id].known->rank()) continue;
+        std::ranges::transform(first, facts_[id].known->extents, model_.values[id].extents->begin(),
+                               [](std::int64_t a, std::int64_t b) { return a == b ? a : dynamic_extent; });
+      }
+    }
+  }
+
+  /// Drops the nodes whose outputs have all become constants.
+  void finish() {
+    const auto is_constant = [&](value_id id) { return id == no_value || model_.values[id].constant; };
+    std::erase_if(model_.nodes, [&](const node& current) { return std::ranges::all_of(current.outputs, is_constant); });
+    sort_nodes(model_);
+    compact_values(model_);
+  }
+
+ private:
+  struct fact {
+    std::optional<operand> known;
+    bool is_probed = false;  ///< its extents, or its elements, follow from a probed extent
+    bool rank_varies = false;
+  };
+
+  void visit(const node& current) {
+    fact joined;
+    std::vector<std::optional<operand>> inputs;
+    for (const value_id id : current.inputs) {
+      inputs.emplace_back();
+      if (id == no_value) continue;
+      if (model_.values[id].constant) facts_[id] = {operand_of_constant(model_.values[id])};
+      if (!facts_[id].known) return;
+      inputs.back() = facts_[id].known;
+      joined.is_probed |= facts_[id].is_probed;
+      joined.rank_varies |= facts_[id].rank_varies;
+    }
+    const bool has_open_rank = current.op == "If" || (current.op == "Squeeze" && !current.has_input(1));
+    joined.rank_varies |= joined.is_probed && has_open_rank;
+
+    node_planner single(std::shared_ptr<const graph>(std::shared_ptr<void>(), &model_), current, std::move(inputs),
+                        settings_);
+    single.infer();
+    // Stored codes stay codes: unfolding them would lose the quantization of an imported model.
+    if (single.has_constant_inputs() && current.op != "Dequantize") {
+      single.prepare();
+      if (single.requests().state_bytes == 0) single.fold();
+    }
+    const std::vector<operand>& results = single.planned().results;
+    const auto is_folded = [](const operand& result) { return result.constant || result.size() == 0; };
+    const bool folds = !joined.is_probed && std::ranges::all_of(results, is_folded);
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      if (current.has_output(i)) record(current.outputs[i], {results[i], joined.is_probed, joined.rank_varies}, folds);
+    }
+  }
+
+  void record(value_id id, fact found, bool folds) {
+    const operand& result = *found.known;
+    value& noted = model_.values[id];
+    noted.type = result.type;
+    if (folds) noted.constant = result.constant ? result.constant : share(tensor(result.type, result.extents));
+    if (!found.is_probed) {
+      noted.extents = result.extents;
+    } else if (!found.rank_varies && (!noted.extents || noted.extents->size() != result.rank())) {
+      noted.extents = shape(result.rank(), dynamic_extent);
+    }
+    facts_[id] = std::move(found);
+  }
+
+  graph& model_;
+  planning_settings settings_;
+  std::vector<fact> facts_;
+  std::vector<fact> earlier_;
+};
+
+using probe_shapes = std::vector<std::optional<shape>>;
+
+/// `shapes` with `choose(axis, extent)` in place of each extent that its input declares as symbolic.
+template <class Choose>
+probe_shapes vary_symbolic_axes(const graph& model, probe_shapes shapes, const Choose& choose) {
+  for (std::size_t i = 0; i < shapes.size(); ++i) {
+    const std::optional<shape>& declared = model.values[model.inputs[i]].extents;
+    for (std::size_t axis = 0; declared && axis < std::min(declared->size(), shapes[i]->size()); ++axis) {
+      if ((*declared)[axis] == dynamic_extent) (*shapes[i])[axis] = choose(axis, (*shapes[i])[axis]);
+    }
+  }
+  return shapes;
+}
+
+/// Notes types and shapes on the values, and folds constants and static shapes. `example`, if given, holds shapes that
+/// the inputs are known to take.
+inline void annotate(graph& model, const registry& operators, std::span<const shape> example = {}) {
+  annotator notes(model, operators);
+  probe_shapes declared;
+  for (const value_id id : model.inputs) {
+    declared.push_back(model.values[id].extents);
+  }
+  probe_shapes shapes(example.begin(), example.end());
+  if (example.empty()) {
+    for (const std::int64_t guess : {224, 512, 64}) {
+      shapes =
+          vary_symbolic_axes(model, declared, [&](std::size_t axis, std::int64_t) { return axis == 0 ? 1 : guess; });
+      if (notes.probe(shapes) || shapes == declared) break;
+    }
+  } else {
+    notes.probe(shapes);
+  }
+  const probe_shapes doubled =
+      vary_symbolic_axes(model, shapes, [](std::size_t, std::int64_t extent) { return 2 * extent; });
+  if (doubled != shapes) {
+    notes.probe(doubled);
+    notes.note_common_extents();
+  }
+  notes.finish();
+}
+
+}  // namespace requant::detail

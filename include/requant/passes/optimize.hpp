@@ -1,0 +1,46 @@
+// The passes that every model gets.
+#pragma once
+
+#include <array>
+#include <span>
+
+#include <requant/passes/annotate.hpp>
+#include <requant/passes/normalisations.hpp>
+#include <requant/passes/simplify.hpp>
+#include <requant/passes/transposes.hpp>
+#include <requant/passes/weighted_layers.hpp>
+#include <requant/runtime/builtin.hpp>
+
+namespace requant {
+namespace detail {
+
+inline constexpr auto standard_patterns = std::to_array<pattern>(
+    {remove_identity, merge_transposes, shape_of_transpose, sink_transpose, matmul_to_linear, fold_output_affine,
+     fuse_padding, fold_input_affine, fuse_clamp, recognise_normalisation, fold_normalisation_affine});
+
+/// `example`, if given, holds shapes that the inputs are known to take.
+inline void optimize_graph(graph& model, const registry& operators, std::span<const shape> example = {}) {
+  // A sweep goes in order and so carries a change all the way down; real models settle in three or four.
+  constexpr int most_sweeps = 32;
+  annotate(model, operators, example);
+  for (int sweep = 0; sweep < most_sweeps && apply_patterns(model, operators, standard_patterns); ++sweep) {
+    annotate(model, operators, example);
+  }
+  for (node& current : model.nodes) {
+    for (graph& body : current.bodies) {
+      optimize_graph(body, operators);
+    }
+  }
+}
+
+}  // namespace detail
+
+/// Folds constants, static shapes and batch norms; fuses biases, clamps and padding; cancels transposes; recognises
+/// spelt-out normalisations; and removes dead code. Results change by rounding at most.
+inline void optimize(graph& model, const registry& operators = builtin_operators()) {
+  detail::check_structure(model);
+  detail::optimize_graph(model, operators);
+  detail::make_names_unique(model);
+}
+
+}  // namespace requant

@@ -1,0 +1,168 @@
+// The encoding and the envelope that the library's own file formats share. docs/formats.md specifies them.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <requant/core/crc32.hpp>
+#include <requant/core/error.hpp>
+
+namespace requant::detail {
+
+static_assert(std::endian::native == std::endian::little, "tensors are stored as they lie in memory");
+
+class byte_writer {
+ public:
+  void put_bytes(std::span<const std::byte> run) { bytes.insert(bytes.end(), run.begin(), run.end()); }
+
+  template <class Number>
+  void put_fixed(Number number) {
+    put_bytes(std::as_bytes(std::span(&number, 1)));
+  }
+
+  /// Seven bits a byte, the lowest first; the top bit says that more follow.
+  void put_unsigned(std::uint64_t number) {
+    for (; number >= 0x80; number >>= 7) {
+      bytes.push_back(static_cast<std::byte>(number | 0x80));
+    }
+    bytes.push_back(static_cast<std::byte>(number));
+  }
+
+  /// 0, -1, 1, -2, ... as 0, 1, 2, 3, ...
+  void put(std::int64_t number) {
+    put_unsigned((static_cast<std::uint64_t>(number) << 1) ^ static_cast<std::uint64_t>(number >> 63));
+  }
+
+  void put(float number) { put_fixed(number); }
+
+  void put(const std::string& words) {
+    put_unsigned(words.size());
+    put_bytes(std::as_bytes(std::span(words)));
+  }
+
+  template <class Item>
+  void put(const std::vector<Item>& items) {
+    put_unsigned(items.size());
+    for (const Item& item : items) {
+      put(item);
+    }
+  }
+
+  std::vector<std::byte> bytes;
+};
+
+/// Reads what `byte_writer` wrote, and never past the end.
+class byte_reader {
+ public:
+  explicit byte_reader(std::span<const std::byte> bytes) noexcept : rest_(bytes) {}
+
+  std::size_t remaining() const noexcept { return rest_.size(); }
+
+  std::span<const std::byte> take_bytes(std::uint64_t count) {
+    require(count <= rest_.size(), "the file is cut short");
+    const std::span<const std::byte> taken = rest_.first(static_cast<std::size_t>(count));
+    rest_ = rest_.subspan(taken.size());
+    return taken;
+  }
+
+  template <class Number>
+  Number take_fixed() {
+    Number number{};
+    std::ranges::copy(take_bytes(sizeof number), reinterpret_cast<std::byte*>(&number));
+    return number;
+  }
+
+  std::uint64_t take_unsigned() {
+    std::uint64_t number = 0;
+    for (int shift = 0; shift < 64; shift += 7) {
+      const auto group = take_fixed<std::uint8_t>();
+      number |= std::uint64_t{group & 0x7FU} << shift;
+      if (group < 0x80) return number;
+    }
+    fail("a number is too long");
+  }
+
+  /// A number below `limit`, which `what` names in a message.
+  std::size_t take_below(std::size_t limit, std::string_view what) {
+    const std::uint64_t number = take_unsigned();
+    require(number < limit, what, " is out of range");
+    return static_cast<std::size_t>(number);
+  }
+
+  /// The length of a list. Each item takes at least a byte, which bounds what a false length can make a reader
+  /// allocate.
+  std::size_t take_count() { return take_below(rest_.size(), "the length of a list"); }
+
+  bool take_flag() { return take_below(2, "a flag") == 1; }
+
+  void take(std::int64_t& number) {
+    const std::uint64_t folded = take_unsigned();
+    number = static_cast<std::int64_t>((folded >> 1) ^ (0 - (folded & 1)));
+  }
+
+  void take(float& number) { number = take_fixed<float>(); }
+
+  void take(std::string& words) {
+    const std::span<const std::byte> letters = take_bytes(take_unsigned());
+    words.assign(reinterpret_cast<const char*>(letters.data()), letters.size());
+  }
+
+  template <class Item>
+  void take(std::vector<Item>& items) {
+    items.resize(take_count());
+    for (Item& item : items) {
+      take(item);
+    }
+  }
+
+  template <class Item>
+  Item take() {
+    Item item{};
+    take(item);
+    return item;
+  }
+
+ private:
+  std::span<const std::byte> rest_;
+};
+
+/// A file is its magic number, its version, the payload's length and CRC-32, and the payload.
+struct file_format {
+  std::string_view name;
+  std::string_view magic;
+  std::uint32_t version;  ///< the one that is written; all earlier ones are read
+
+  std::vector<std::byte> seal(std::span<const std::byte> payload) const {
+    byte_writer file;
+    file.put_bytes(std::as_bytes(std::span(magic)));
+    file.put_fixed(version);
+    file.put_fixed(std::uint64_t{payload.size()});
+    file.put_fixed(crc32_of(payload));
+    file.put_bytes(payload);
+    return std::move(file.bytes);
+  }
+
+  /// A reader of the payload, once the envelope has been checked.
+  byte_reader open(std::span<const std::byte> bytes) const {
+    const bool has_magic =
+        bytes.size() >= magic.size() && std::ranges::equal(bytes.first(magic.size()), std::as_bytes(std::span(magic)));
+    require(has_magic, "this is not ", name);
+    byte_reader file(bytes.subspan(magic.size()));
+    const auto stored_version = file.take_fixed<std::uint32_t>();
+    require(stored_version >= 1 && stored_version <= version, "the file has format version ", stored_version,
+            ", and this release reads up to version ", version);
+    const auto length = file.take_fixed<std::uint64_t>();
+    const auto checksum = file.take_fixed<std::uint32_t>();
+    const std::span<const std::byte> payload = file.take_bytes(length);
+    require(crc32_of(payload) == checksum, "the file is damaged: its checksum does not match");
+    return byte_reader(payload);
+  }
+};
+
+}  // namespace requant::detail

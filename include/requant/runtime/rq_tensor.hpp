@@ -1,0 +1,137 @@
+// Tensors and quantizations in the .rq format.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include <requant/graph/quantization.hpp>
+#include <requant/graph/tensor_algorithms.hpp>
+#include <requant/runtime/byte_stream.hpp>
+
+namespace requant::detail {
+
+inline dtype take_dtype(byte_reader& in) { return static_cast<dtype>(in.take_below(dtype_names.size(), "a type")); }
+
+inline void put_quantization(byte_writer& out, const quantization& quantized) {
+  out.put(quantized.codes.min);
+  out.put(quantized.codes.max);
+  out.put(quantized.axis);
+  out.put(quantized.block_size);
+  const bool has_zero_points = std::ranges::any_of(quantized.maps, [](affine map) { return map.zero_point != 0; });
+  out.put_unsigned(has_zero_points ? 1 : 0);
+  out.put_unsigned(quantized.maps.size());
+  for (const affine& map : quantized.maps) {
+    out.put(map.scale);
+    if (has_zero_points) out.put(std::int64_t{map.zero_point});
+  }
+}
+
+inline quantization take_quantization(byte_reader& in) {
+  quantization quantized;
+  in.take(quantized.codes.min);
+  in.take(quantized.codes.max);
+  in.take(quantized.axis);
+  in.take(quantized.block_size);
+  const code_range codes = quantized.codes;
+  require(qint<48>::codes.contains(codes.min) && qint<48>::codes.contains(codes.max) && codes.min < codes.max,
+          "the range of codes is empty or too wide");
+  require(quantized.block_size >= 0, "the block size is negative");
+  const code_range zero_points =
+      code_range::of_width(std::min(8 * static_cast<int>(size_of(quantized.storage())), 16), codes.is_signed());
+  const bool has_zero_points = in.take_flag();
+  quantized.maps.resize(in.take_count());
+  require(!quantized.maps.empty(), "there is no scale");
+  for (affine& map : quantized.maps) {
+    in.take(map.scale);
+    const std::int64_t zero_point = has_zero_points ? in.take<std::int64_t>() : 0;
+    require(std::isfinite(map.scale) && map.scale > 0, "a scale is not a positive number");
+    require(zero_points.contains(zero_point), "a zero point does not fit the type of its codes");
+    map.zero_point = static_cast<std::int32_t>(zero_point);
+  }
+  return quantized;
+}
+
+/// The width at which codes are packed, if that is less than their storage's.
+inline std::optional<int> packed_width(dtype type, const std::optional<quantization>& quantized) {
+  if (!quantized || quantized->codes.bits() >= 8 * static_cast<int>(size_of(type))) return std::nullopt;
+  return quantized->codes.bits();
+}
+
+/// The bytes that the elements of a constant take in a file.
+inline std::size_t stored_bytes(const tensor& contents, const std::optional<quantization>& quantized) {
+  const std::optional<int> width = packed_width(contents.type(), quantized);
+  return width ? ceil_div(contents.size() * static_cast<std::size_t>(*width), 8) : contents.bytes().size();
+}
+
+/// Packed codes are stored less the lowest code, the first in the low bits of the first byte.
+inline void put_tensor(byte_writer& out, const tensor& contents, const std::optional<quantization>& quantized = {}) {
+  out.put_unsigned(static_cast<std::uint64_t>(contents.type()));
+  out.put(contents.extents());
+  const std::optional<int> width = packed_width(contents.type(), quantized);
+  if (!width) {
+    out.put_bytes(contents.bytes());
+    return;
+  }
+  std::uint64_t pending = 0;
+  int pending_bits = 0;
+  for (const std::int64_t code : to_vector<std::int64_t>(contents)) {
+    require(quantized->codes.contains(code), "the code ", code, " is outside its range");
+    pending |= static_cast<std::uint64_t>(code - quantized->codes.min) << pending_bits;
+    for (pending_bits += *width; pending_bits >= 8; pending_bits -= 8, pending >>= 8) {
+      out.put_fixed(static_cast<std::uint8_t>(pending));
+    }
+  }
+  if (pending_bits > 0) out.put_fixed(static_cast<std::uint8_t>(pending));
+}
+
+inline tensor unpack_codes(std::span<const std::byte> packed, int width, std::int64_t lowest, const shape& extents) {
+  tensor codes(dtype::int64, extents);
+  std::uint64_t pending = 0;
+  int pending_bits = 0;
+  auto next = packed.begin();
+  for (std::int64_t& code : codes.values<std::int64_t>()) {
+    for (; pending_bits < width; pending_bits += 8) {
+      pending |= std::to_integer<std::uint64_t>(*next++) << pending_bits;
+    }
+    code = lowest + static_cast<std::int64_t>(pending & ((std::uint64_t{1} << width) - 1));
+    pending >>= width;
+    pending_bits -= width;
+  }
+  return codes;
+}
+
+/// Kernels bound their sums by the range of the codes, so every code is checked against it.
+inline void check_codes(const tensor& contents, code_range codes) {
+  visit_dtype(contents.type(), [&]<class Code>(std::type_identity<Code>) {
+    if constexpr (std::is_integral_v<Code>) {
+      const auto fits = [&](Code code) { return codes.contains(static_cast<std::int64_t>(code)); };
+      require(std::ranges::all_of(contents.values<Code>(), fits), "a code is outside its range");
+    }
+  });
+}
+
+inline tensor take_tensor(byte_reader& in, const std::optional<quantization>& quantized = {}) {
+  const dtype type = take_dtype(in);
+  const auto extents = in.take<shape>();
+  const std::uint64_t count = element_count(extents);
+  require(!quantized || quantized->storage() == type, "the type is not the one that the codes need");
+  tensor contents;
+  if (const std::optional<int> width = packed_width(type, quantized)) {
+    const auto packed = in.take_bytes(ceil_div(count * static_cast<std::uint64_t>(*width), 8));
+    contents = converted(unpack_codes(packed, *width, quantized->codes.min, extents), type);
+  } else {
+    const std::span<const std::byte> elements = in.take_bytes(count * size_of(type));
+    const auto is_boolean = [](std::byte element) { return element <= std::byte{1}; };
+    require(type != dtype::boolean || std::ranges::all_of(elements, is_boolean), "a boolean is neither 0 nor 1");
+    contents = tensor(type, extents);
+    std::ranges::copy(elements, contents.bytes().begin());
+  }
+  if (quantized) check_codes(contents, quantized->codes);
+  return contents;
+}
+
+}  // namespace requant::detail
