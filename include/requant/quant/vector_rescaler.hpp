@@ -54,8 +54,9 @@ struct high_half_multiplier {
 
 inline namespace REQUANT_TARGET {
 
-/// Equals `rescale` wherever that is within +-2^27. Elsewhere the result has the same sign and a magnitude from 2^27
-/// to 2^30, so that it saturates any code and a zero point can be added to it.
+/// Equals `rescale` wherever that is within +-2^27, and with `rounding::twice` for any sum within +-2^30 and any ratio
+/// below one. Elsewhere the result has the same sign and a magnitude from 2^27 to 2^30, so that it saturates any code
+/// and a zero point can be added to it.
 template <rounding Mode, vector_architecture Arch>
 class vector_rescaler {
  public:

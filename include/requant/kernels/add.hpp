@@ -1,0 +1,168 @@
+// The sum of two tensors with different scales; also their difference, maximum and minimum.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+
+#include <requant/kernels/block_stages.hpp>
+#include <requant/quant/elementwise_recipes.hpp>
+#include <requant/simd/byte_pairs.hpp>
+#include <requant/simd/dot_product.hpp>
+
+namespace requant {
+namespace detail {
+
+/// a * b + c, rounded to float from a double in which the product of a float and a code is exact. That stands for a
+/// fused multiply-add, and comes out the same whether or not the compiler makes one of it.
+constexpr float code_multiply_add(std::int32_t code, float factor, float addend) noexcept {
+  return static_cast<float>(code * static_cast<double>(factor) + addend);
+}
+
+/// ONNX Runtime's sum of raw codes, round(a * ratio_a + (b * ratio_b + offset)), as it is on CPUs with AVX2.
+struct float_sum_recipe {
+  float ratio_a = 0;
+  float ratio_b = 0;
+  float offset = 0;
+
+  static constexpr float_sum_recipe of(const affine& a, const affine& b, const affine& y) noexcept {
+    const float ratio_a = a.scale / y.scale;
+    const float ratio_b = b.scale / y.scale;
+    const float zeros = code_multiply_add(a.zero_point, ratio_a, static_cast<float>(b.zero_point) * ratio_b);
+    return {ratio_a, ratio_b, static_cast<float>(y.zero_point) - zeros};
+  }
+
+  constexpr std::int32_t operator()(std::int32_t a, std::int32_t b) const noexcept {
+    return saturate<qint<31>>(round_half_even(code_multiply_add(a, ratio_a, code_multiply_add(b, ratio_b, offset))));
+  }
+};
+
+/// All that the kernel needs, derived once.
+struct sum_parameters {
+  sum_recipe recipe;
+  std::optional<float_sum_recipe> in_float;
+  binary_codes codes;
+  combination operation = combination::sum;
+
+  static constexpr sum_parameters of(combination operation, arithmetic_kind kind, const encoding& a, const encoding& b,
+                                     const encoding& y) noexcept {
+    if (kind == arithmetic_kind::onnx && operation == combination::sum && std::max(reach_of(a), reach_of(b)) < 256) {
+      return {.in_float = float_sum_recipe::of(a.map, b.map, y.map), .codes = {0, 0, {0, y.codes}}};
+    }
+    return {.recipe = sum_recipe_of(kind, a, b, y),
+            .codes = {a.map.zero_point, b.map.zero_point, {y.map.zero_point, y.codes}},
+            .operation = operation};
+  }
+};
+
+inline namespace REQUANT_TARGET {
+
+/// A sum or difference of 8-bit codes of one type, in one pass: a multiply-add of pairs, a bias and a shift.
+/// Returns how many elements it did, which is whole batches.
+template <class T, vector_architecture Arch>
+std::size_t add_shifted_pairs(const std::byte* a, const std::byte* b, const sum_parameters& parameters, std::byte* y,
+                              std::size_t count) noexcept {
+  using bytes = batch<std::uint8_t, Arch>;
+  const auto& [a_zero, b_zero, output] = parameters.codes;
+  const std::int32_t weight_a = parameters.recipe.a.weight;
+  const std::int32_t weight_b = parameters.recipe.b.weight * (parameters.operation == combination::sum ? 1 : -1);
+  const int shift = parameters.recipe.scale.shift;
+
+  // Signed codes are raised by 128 on the way in and lowered on the way out, by flipping their top bit.
+  constexpr std::int32_t raise = std::is_signed_v<T> ? 128 : 0;
+  const auto flipped = [](bytes codes) { return raise == 0 ? codes : codes ^ bytes(0x80); };
+  const auto load = [&](const std::byte* codes) {
+    return flipped(bytes::load_unaligned(reinterpret_cast<const std::uint8_t*>(codes)));
+  };
+
+  const auto weights = reinterpret<std::int16_t>(int32_lanes<Arch>(weight_b << 16 | weight_a));
+  const int32_lanes<Arch> bias(((output.zero_point + raise) << shift) + (1 << (shift - 1)) -
+                               weight_a * (a_zero + raise) - weight_b * (b_zero + raise));
+  const auto sum = [&](batch<std::int16_t, Arch> pairs) { return (dot_pairs(pairs, weights) + bias) >> shift; };
+  const bytes min(static_cast<std::uint8_t>(output.codes.min + raise));
+  const bytes max(static_cast<std::uint8_t>(output.codes.max + raise));
+
+  std::size_t done = 0;
+  for (; done + bytes::size <= count; done += bytes::size) {
+    const auto pairs = pair_bytes(load(a + done), load(b + done));
+    const bytes codes = unpair_bytes(std::array{sum(pairs[0]), sum(pairs[1]), sum(pairs[2]), sum(pairs[3])});
+    flipped(xsimd::min(xsimd::max(codes, min), max)).store_unaligned(reinterpret_cast<std::uint8_t*>(y + done));
+  }
+  return done;
+}
+
+template <architecture Arch>
+void align_block(std::span<std::int32_t> values, const alignment& operand, rounding mode) noexcept {
+  if (const std::int32_t weight = operand.weight; weight != 1) {
+    for (std::int32_t& value : values) {
+      value *= weight;
+    }
+  }
+  if (operand.scale) rescale_block<Arch>(values, *operand.scale, mode);
+}
+
+/// a = operation(a, b)
+inline void combine_aligned(combination operation, std::span<std::int32_t> a, std::span<std::int32_t> b) noexcept {
+  const auto apply = [&](auto function) { std::transform(a.begin(), a.end(), b.begin(), a.begin(), function); };
+  switch (operation) {
+    case combination::sum: return apply(std::plus{});
+    case combination::difference: return apply(std::minus{});
+    case combination::maximum: return apply([](std::int32_t p, std::int32_t q) { return std::max(p, q); });
+    case combination::minimum: return apply([](std::int32_t p, std::int32_t q) { return std::min(p, q); });
+  }
+}
+
+template <architecture Arch>
+void add_codes(code_source a, code_source b, const sum_parameters& parameters, code_target y,
+               std::size_t count) noexcept {
+  const sum_recipe& recipe = parameters.recipe;
+  std::size_t done = 0;
+  if constexpr (vector_architecture<Arch>) {
+    const bool has_one_type = a.type == y.type && b.type == y.type && size_of(y.type) == 1;
+    if (recipe.is_shifted_pair && has_one_type && parameters.operation <= combination::difference) {
+      done = y.type == dtype::int8
+                 ? add_shifted_pairs<std::int8_t, Arch>(a.bytes, b.bytes, parameters, y.bytes, count)
+                 : add_shifted_pairs<std::uint8_t, Arch>(a.bytes, b.bytes, parameters, y.bytes, count);
+    }
+  }
+  const auto combine = [&](std::span<std::int32_t> left, std::span<std::int32_t> right) {
+    if (parameters.in_float) {
+      std::ranges::transform(left, right, left.begin(), *parameters.in_float);
+      return;
+    }
+    align_block<Arch>(left, recipe.a, recipe.rounds);
+    align_block<Arch>(right, recipe.b, recipe.rounds);
+    combine_aligned(parameters.operation, left, right);
+    rescale_block<Arch>(left, recipe.scale, recipe.rounds);
+  };
+  combine_blocks<Arch>(a + done, b + done, parameters.codes, y + done, count - done, combine);
+}
+
+}  // namespace REQUANT_TARGET
+}  // namespace detail
+
+/// The integers that add tensors of two encodings into a third. A narrower `y.codes` makes a fused ReLU.
+struct addition {
+  constexpr addition(const encoding& a, const encoding& b, const encoding& y,
+                     arithmetic_kind kind = arithmetic_kind::exact) noexcept
+      : parameters(detail::sum_parameters::of(detail::combination::sum, kind, a, b, y)) {}
+
+  detail::sum_parameters parameters;
+};
+
+namespace kernels::inline REQUANT_TARGET {
+
+/// y[i] = a[i] + b[i]. `y` may be an input of its width.
+template <quantized_type A, quantized_type B = A, quantized_type Out = A, architecture Arch = best_arch>
+void add(std::span<const storage_t<A>> a, std::span<const storage_t<B>> b, const addition& how,
+         std::span<storage_t<Out>> y) noexcept {
+  REQUANT_ASSERT(a.size() == y.size() && b.size() == y.size());
+  detail::add_codes<Arch>(detail::source_of(a), detail::source_of(b), how.parameters, detail::target_of(y), y.size());
+}
+
+}  // namespace kernels::inline REQUANT_TARGET
+}  // namespace requant

@@ -1,0 +1,121 @@
+// Codes of any width, a block at a time, by way of int32. Each stage picks its loop once a block, so a kernel that is
+// built from them serves every mix of widths and every rounding with one instantiation.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include <requant/core/dtype.hpp>
+#include <requant/core/function_ref.hpp>
+#include <requant/kernels/code_writer.hpp>
+#include <requant/quant/vector_rescaler.hpp>
+
+namespace requant::detail {
+
+/// 8- or 16-bit codes whose type is known at run time.
+template <class Byte>
+struct basic_code_pointer {
+  dtype type;
+  Byte* bytes;
+
+  basic_code_pointer operator+(std::size_t count) const noexcept { return {type, bytes + count * size_of(type)}; }
+};
+
+using code_source = basic_code_pointer<const std::byte>;
+using code_target = basic_code_pointer<std::byte>;
+
+template <class T>
+code_source source_of(std::span<const T> codes) noexcept {
+  return {dtype_of<T>, std::as_bytes(codes).data()};
+}
+
+template <class T>
+code_target target_of(std::span<T> codes) noexcept {
+  return {dtype_of<T>, std::as_writable_bytes(codes).data()};
+}
+
+/// Two blocks of int32 stay well within the first-level cache.
+inline constexpr std::size_t block_length = 512;
+
+inline namespace REQUANT_TARGET {
+
+/// values[i] = x[i] - zero_point
+template <architecture Arch>
+void widen_block(code_source x, std::int32_t zero_point, std::span<std::int32_t> values) noexcept {
+  visit_quantized(x.type, [=]<class Q>(Q) {
+    const auto* codes = reinterpret_cast<const storage_t<Q>*>(x.bytes);
+    std::size_t i = 0;
+    if constexpr (vector_architecture<Arch>) {
+      for (; i + int32_lanes<Arch>::size <= values.size(); i += int32_lanes<Arch>::size) {
+        (load_int32(codes + i, Arch{}) - zero_point).store_unaligned(&values[i]);
+      }
+    }
+    for (; i < values.size(); ++i) {
+      values[i] = codes[i] - zero_point;
+    }
+  });
+}
+
+/// Rescales in place. Results beyond `vector_rescaler`'s exact range differ between architectures, and saturate alike.
+template <architecture Arch>
+void rescale_block(std::span<std::int32_t> values, multiplier scale, rounding mode) noexcept {
+  visit_rounding(mode, [=]<rounding Mode>(rounding_constant<Mode>) {
+    std::size_t i = 0;
+    if constexpr (vector_architecture<Arch>) {
+      const vector_rescaler<Mode, Arch> rescaler(scale);
+      for (; i + int32_lanes<Arch>::size <= values.size(); i += int32_lanes<Arch>::size) {
+        rescaler(load_int32(&values[i], Arch{})).store_unaligned(&values[i]);
+      }
+    }
+    for (; i < values.size(); ++i) {
+      values[i] = saturate<qint<31>>(rescale(values[i], scale, Mode));
+    }
+  });
+}
+
+/// y[i] = output.encode(values[i]), for values of at most 2^30.
+template <architecture Arch>
+void encode_block(std::span<const std::int32_t> values, output_codes output, code_target y) noexcept {
+  visit_quantized(y.type, [=]<class Q>(Q) {
+    auto* codes = reinterpret_cast<storage_t<Q>*>(y.bytes);
+    std::size_t i = 0;
+    if constexpr (vector_architecture<Arch>) {
+      const auto load = [=](std::size_t first) { return load_int32(&values[first], Arch{}); };
+      i = code_writer<storage_t<Q>, Arch>(output).store_all(codes, values.size(), load);
+    }
+    for (; i < values.size(); ++i) {
+      codes[i] = output.encode<storage_t<Q>>(values[i]);
+    }
+  });
+}
+
+/// The zero points of two operands, and the codes of their result.
+struct binary_codes {
+  std::int32_t a_zero = 0;
+  std::int32_t b_zero = 0;
+  output_codes y;
+};
+
+/// Replaces `a` with results on the output's scale, and may overwrite `b`.
+using block_combiner = function_ref<void(std::span<std::int32_t> a, std::span<std::int32_t> b)>;
+
+/// y = encode(combine(a - a_zero, b - b_zero)). The output may be an input of its width.
+template <architecture Arch>
+void combine_blocks(code_source a, code_source b, const binary_codes& codes, code_target y, std::size_t count,
+                    block_combiner combine) noexcept {
+  alignas(64) std::array<std::int32_t, block_length> left;
+  alignas(64) std::array<std::int32_t, block_length> right;
+  for (std::size_t first = 0; first < count; first += block_length) {
+    const std::size_t length = std::min(block_length, count - first);
+    widen_block<Arch>(a + first, codes.a_zero, {left.data(), length});
+    widen_block<Arch>(b + first, codes.b_zero, {right.data(), length});
+    combine({left.data(), length}, {right.data(), length});
+    encode_block<Arch>({left.data(), length}, codes.y, y + first);
+  }
+}
+
+}  // namespace REQUANT_TARGET
+}  // namespace requant::detail

@@ -1,0 +1,129 @@
+// The product of two tensors, and PReLU, which is that product on one side of zero.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+
+#include <requant/kernels/block_stages.hpp>
+#include <requant/quant/elementwise_recipes.hpp>
+
+namespace requant {
+namespace detail {
+
+/// y = encode(rescale((a - a_zero) * (b - b_zero), scale))
+struct product_parameters {
+  multiplier scale;
+  rounding rounds = rounding::ties_up;
+  binary_codes codes;
+  bool fits_int32 = true;  ///< false only if both operands have 16 bits and lie off centre
+
+  static constexpr product_parameters of(arithmetic_kind kind, const encoding& a, const encoding& b,
+                                         const encoding& y) noexcept {
+    return {.scale = product_multiplier(kind, a, b, y),
+            .rounds = rules_of(kind).rounds,
+            .codes = {a.map.zero_point, b.map.zero_point, {y.map.zero_point, y.codes}},
+            .fits_int32 = qint<32>::codes.contains(reach_of(a) * reach_of(b))};
+  }
+};
+
+inline namespace REQUANT_TARGET {
+
+/// a = rescale(a * b)
+template <architecture Arch>
+void multiply_block(std::span<std::int32_t> a, std::span<const std::int32_t> b,
+                    const product_parameters& parameters) noexcept {
+  if (parameters.fits_int32) {
+    std::transform(a.begin(), a.end(), b.begin(), a.begin(), [](std::int32_t p, std::int32_t q) { return p * q; });
+    rescale_block<Arch>(a, parameters.scale, parameters.rounds);
+  } else {
+    std::ranges::transform(a, b, a.begin(), [&](std::int64_t p, std::int64_t q) {
+      return saturate<qint<31>>(rescale(p * q, parameters.scale, parameters.rounds));
+    });
+  }
+}
+
+/// ONNX Runtime adds the zero point to the float product, and only then rounds. The clamp between the two also keeps
+/// the compiler from fusing them.
+inline void multiply_block_in_float(std::span<std::int32_t> a, std::span<const std::int32_t> b,
+                                    const product_parameters& parameters) noexcept {
+  const auto scale = static_cast<float>(parameters.scale.value());
+  const std::int32_t zero_point = parameters.codes.y.zero_point;
+  std::ranges::transform(a, b, a.begin(), [=](std::int64_t p, std::int64_t q) {
+    const float steps = std::clamp(static_cast<float>(p * q) * scale, -0x1p29F, 0x1p29F);
+    return static_cast<std::int32_t>(round_half_even(steps + static_cast<float>(zero_point)) - zero_point);
+  });
+}
+
+/// 8-bit codes of one type with one rounding, in one pass. Returns how many elements it did.
+template <class T, vector_architecture Arch>
+[[gnu::flatten]] std::size_t multiply_bytes(const std::byte* a, const std::byte* b,
+                                            const product_parameters& parameters, std::byte* y,
+                                            std::size_t count) noexcept {
+  const vector_rescaler<rounding::ties_up, Arch> rescaler(parameters.scale);
+  const int32_lanes<Arch> a_zero(parameters.codes.a_zero);
+  const int32_lanes<Arch> b_zero(parameters.codes.b_zero);
+  const auto load = [](const std::byte* codes) { return load_int32(reinterpret_cast<const T*>(codes), Arch{}); };
+  return code_writer<T, Arch>(parameters.codes.y).store_all(reinterpret_cast<T*>(y), count, [&](std::size_t i) {
+    return rescaler((load(a + i) - a_zero) * (load(b + i) - b_zero));
+  });
+}
+
+template <architecture Arch>
+void multiply_codes(code_source a, code_source b, const product_parameters& parameters, code_target y,
+                    std::size_t count) noexcept {
+  std::size_t done = 0;
+  if constexpr (vector_architecture<Arch>) {
+    if (parameters.rounds == rounding::ties_up && a.type == y.type && b.type == y.type && size_of(y.type) == 1) {
+      done = y.type == dtype::int8 ? multiply_bytes<std::int8_t, Arch>(a.bytes, b.bytes, parameters, y.bytes, count)
+                                   : multiply_bytes<std::uint8_t, Arch>(a.bytes, b.bytes, parameters, y.bytes, count);
+    }
+  }
+  const auto multiply = parameters.rounds == rounding::float32 ? multiply_block_in_float : multiply_block<Arch>;
+  const auto combine = [&](std::span<std::int32_t> p, std::span<std::int32_t> q) { multiply(p, q, parameters); };
+  combine_blocks<Arch>(a + done, b + done, parameters.codes, y + done, count - done, combine);
+}
+
+/// y = x where x >= 0, rescaled by `positive`, and elsewhere x * slope. Each side is rounded once.
+template <architecture Arch>
+void prelu_codes(code_source x, code_source slopes, multiplier positive, const product_parameters& negative,
+                 code_target y, std::size_t count) noexcept {
+  const auto combine = [&](std::span<std::int32_t> values, std::span<std::int32_t> below) {
+    std::array<std::int32_t, block_length> negatives;
+    std::transform(values.begin(), values.end(), negatives.begin(), [](std::int32_t v) { return std::min(v, 0); });
+    multiply_block<Arch>(below, std::span(negatives).first(values.size()), negative);
+    std::transform(values.begin(), values.end(), values.begin(), [](std::int32_t v) { return std::max(v, 0); });
+    rescale_block<Arch>(values, positive, negative.rounds);
+    std::transform(values.begin(), values.end(), below.begin(), values.begin(), std::plus{});  // one of the two is 0
+  };
+  combine_blocks<Arch>(x, slopes, negative.codes, y, count, combine);
+}
+
+}  // namespace REQUANT_TARGET
+}  // namespace detail
+
+/// The integers that multiply tensors of two encodings into a third. A narrower `y.codes` makes a fused ReLU.
+struct multiplication {
+  constexpr multiplication(const encoding& a, const encoding& b, const encoding& y,
+                           arithmetic_kind kind = arithmetic_kind::exact) noexcept
+      : parameters(detail::product_parameters::of(kind, a, b, y)) {}
+
+  detail::product_parameters parameters;
+};
+
+namespace kernels::inline REQUANT_TARGET {
+
+/// y[i] = a[i] * b[i]. `y` may be an input of its width.
+template <quantized_type A, quantized_type B = A, quantized_type Out = A, architecture Arch = best_arch>
+void multiply(std::span<const storage_t<A>> a, std::span<const storage_t<B>> b, const multiplication& how,
+              std::span<storage_t<Out>> y) noexcept {
+  REQUANT_ASSERT(a.size() == y.size() && b.size() == y.size());
+  detail::multiply_codes<Arch>(detail::source_of(a), detail::source_of(b), how.parameters, detail::target_of(y),
+                               y.size());
+}
+
+}  // namespace kernels::inline REQUANT_TARGET
+}  // namespace requant

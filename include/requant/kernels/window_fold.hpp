@@ -1,0 +1,189 @@
+// The maximum or the sum of every window along one output row. The input rows under it are folded into one, which is a
+// dense loop however few the channels; that row is then folded across.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <type_traits>
+
+#include <requant/kernels/window.hpp>
+#include <requant/simd/arch.hpp>
+#include <requant/simd/resize_lanes.hpp>
+
+namespace requant {
+
+/// x[batch, input pixels, channels] -> y[batch, output pixels, channels]
+struct pooling_shape {
+  std::size_t batch = 1;
+  window space;
+  std::size_t channels = 1;
+
+  /// One window over all `pixels`.
+  static constexpr pooling_shape global(std::size_t batch, std::size_t pixels, std::size_t channels) noexcept {
+    return {batch, {.height = {.input = pixels, .kernel = pixels}}, channels};
+  }
+
+  constexpr std::size_t input_size() const noexcept { return batch * space.input_pixels() * channels; }
+  constexpr std::size_t output_size() const noexcept { return batch * space.output_pixels() * channels; }
+  constexpr std::size_t output_rows() const noexcept { return batch * space.depth.output * space.height.output; }
+  constexpr std::size_t output_row_size() const noexcept { return space.width.output * channels; }
+
+  /// How many elements of working memory a kernel needs: an input row and an output row, each with room for a vector
+  /// to run past its end.
+  constexpr std::size_t scratch_size() const noexcept { return output_row_offset() + output_row_size() + 64; }
+  constexpr std::size_t output_row_offset() const noexcept { return space.width.input * channels + 64; }
+};
+
+namespace detail {
+
+/// The taps [first, end) of one output that lie inside the input.
+struct tap_range {
+  std::size_t first;
+  std::size_t end;
+
+  static constexpr tap_range of(const window_axis& axis, std::size_t index) noexcept {
+    const bool is_inside = axis.source(index, 0) < axis.input && axis.source(index, axis.kernel - 1) < axis.input;
+    return is_inside ? tap_range{0, axis.kernel} : tap_range{axis.first_tap(index), axis.end_tap(index)};
+  }
+
+  constexpr std::size_t size() const noexcept { return end - first; }
+};
+
+/// Which output row a flat index stands for.
+struct row_position {
+  std::size_t image;
+  std::size_t depth;
+  std::size_t height;
+
+  static constexpr row_position of(const window& space, std::size_t row) noexcept {
+    const std::size_t plane = row / space.height.output;
+    return {plane / space.depth.output, plane % space.depth.output, row % space.height.output};
+  }
+};
+
+/// Calls `action(input row)` for each input row under an output row, in order.
+template <class Action>
+constexpr void for_each_input_row(const window& space, const row_position& at, const Action& action) {
+  const auto planes = tap_range::of(space.depth, at.depth);
+  const auto lines = tap_range::of(space.height, at.height);
+  for (std::size_t plane = planes.first; plane < planes.end; ++plane) {
+    const std::size_t input_plane = at.image * space.depth.input + space.depth.source(at.depth, plane);
+    for (std::size_t line = lines.first; line < lines.end; ++line) {
+      action(input_plane * space.height.input + space.height.source(at.height, line));
+    }
+  }
+}
+
+inline namespace REQUANT_TARGET {
+
+/// A register of `T`, or one `T` on `scalar`. It loads narrower codes too.
+template <class T, class Arch>
+struct fold_lanes {
+  using type = batch<T, Arch>;
+  static constexpr std::size_t count = type::size;
+
+  template <class In>
+  REQUANT_ALWAYS_INLINE static type load(const In* source) noexcept {
+    if constexpr (std::is_same_v<In, T>) {
+      return type::load_unaligned(source);
+    } else {
+      return load_int32(source, Arch{});
+    }
+  }
+
+  REQUANT_ALWAYS_INLINE static void store(T* target, type lanes) noexcept { lanes.store_unaligned(target); }
+};
+
+template <class T>
+struct fold_lanes<T, scalar> {
+  using type = T;
+  static constexpr std::size_t count = 1;
+
+  static T load(const auto* source) noexcept { return *source; }
+  static void store(T* target, T lane) noexcept { *target = lane; }
+};
+
+/// Passes over NaN.
+struct fold_maximum {
+  template <class Lanes>
+  REQUANT_ALWAYS_INLINE Lanes operator()(Lanes best, Lanes next) const noexcept {
+    if constexpr (std::is_arithmetic_v<Lanes>) {
+      return best < next ? next : best;
+    } else if constexpr (std::is_integral_v<typename Lanes::value_type>) {
+      return xsimd::max(best, next);
+    } else {
+      return xsimd::select(best < next, next, best);
+    }
+  }
+};
+
+struct fold_sum {
+  template <class Lanes>
+  REQUANT_ALWAYS_INLINE Lanes operator()(Lanes sum, Lanes next) const noexcept {
+    return sum + next;
+  }
+};
+
+/// totals[i] = fold(totals[i], rows[0][i], rows[1][i], ...) for whole vectors from `first`. Returns where it stopped.
+template <class Fold, class Arch, class In, class Total>
+std::size_t fold_down(std::span<const In* const> rows, Total* totals, std::size_t first, std::size_t length) noexcept {
+  using lanes = fold_lanes<Total, Arch>;
+  for (; first + lanes::count <= length; first += lanes::count) {
+    auto total = lanes::load(totals + first);
+    for (const In* row : rows) {
+      total = Fold{}(total, lanes::load(row + first));
+    }
+    lanes::store(totals + first, total);
+  }
+  return first;
+}
+
+/// Folds each window of `line` into `totals`. A pixel's last vector may run into the next pixel, which overwrites it.
+template <class Fold, class Arch, class Total>
+void fold_across(const Total* line, window_axis axis, std::size_t channels, Total start, Total* totals) noexcept {
+  using lanes = fold_lanes<Total, Arch>;
+  for (std::size_t pixel = 0; pixel < axis.output; ++pixel, totals += channels) {
+    const auto taps = tap_range::of(axis, pixel);
+    for (std::size_t channel = 0; channel < channels; channel += lanes::count) {
+      typename lanes::type total(start);
+      for (std::size_t tap = taps.first; tap < taps.end; ++tap) {
+        total = Fold{}(total, lanes::load(line + axis.source(pixel, tap) * channels + channel));
+      }
+      lanes::store(totals + channel, total);
+    }
+  }
+}
+
+/// The folded windows of one output row, in `scratch`. Each starts from `start`, and padding adds nothing.
+template <class Fold, architecture Arch, class In, class Total>
+std::span<Total> fold_windows(const pooling_shape& pool, const row_position& at, const In* x, Total start,
+                              std::span<Total> scratch) noexcept {
+  REQUANT_ASSERT(scratch.size() >= pool.scratch_size());
+  const std::size_t length = pool.space.width.input * pool.channels;
+  Total* const line = scratch.data();
+  std::fill_n(line, pool.output_row_offset(), start);
+
+  std::array<const In*, 8> rows{};
+  std::size_t gathered = 0;
+  const auto flush = [&] {
+    const std::span<const In* const> group(rows.data(), gathered);
+    fold_down<Fold, scalar>(group, line, fold_down<Fold, Arch>(group, line, 0, length), length);
+    gathered = 0;
+  };
+  for_each_input_row(pool.space, at, [&](std::size_t row) {
+    if (gathered == rows.size()) flush();
+    rows[gathered++] = x + row * length;
+  });
+  flush();
+
+  const std::span<Total> totals = scratch.subspan(pool.output_row_offset(), pool.output_row_size());
+  fold_across<Fold, Arch>(line, pool.space.width, pool.channels, start, totals.data());
+  return totals;
+}
+
+}  // namespace REQUANT_TARGET
+}  // namespace detail
+}  // namespace requant

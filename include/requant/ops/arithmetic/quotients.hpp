@@ -1,0 +1,113 @@
+// Quotients and remainders.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <concepts>
+#include <cstdint>
+#include <functional>
+#include <string_view>
+#include <utility>
+
+#include <requant/ops/arithmetic/binary.hpp>
+
+namespace requant {
+namespace detail::inline REQUANT_TARGET {
+
+/// An integer step that first refuses a divisor of zero.
+template <std::integral T>
+step refusing_zero_divisor(block_step compute) {
+  return [compute = std::move(compute)](const frame& run) {
+    const std::size_t count = run.output<T>(0).size();
+    require(count == 0 || std::ranges::count(run.input<T>(1), T{0}) == 0, "integer division by zero");
+    compute(run, 0, count);
+  };
+}
+
+/// Whether `divisor` is -1, by which the lowest integer cannot be divided.
+template <std::integral T>
+constexpr bool is_minus_one(T divisor) noexcept {
+  return std::cmp_equal(divisor, -1);
+}
+
+}  // namespace detail::inline REQUANT_TARGET
+
+namespace ops::inline REQUANT_TARGET {
+
+/// Integers are truncated. Codes are rounded to nearest; a divisor of zero saturates them, and 0 / 0 is 0.
+struct div : detail::binary_operator {
+  static constexpr std::string_view name = "Div";
+  using signatures = detail::ordered_forms;
+
+  double apply(double a, double b) const { return a / b; }
+
+  step prepare(float_form auto, plan_context& context) const {
+    return context.elementwise(detail::each_float_pair(context, std::divides{}));
+  }
+
+  template <std::integral T>
+  step prepare(signature<T>, plan_context& context) const {
+    return detail::refusing_zero_divisor<T>(detail::each_pair<T>(context, [](T a, T b) {
+      return detail::is_minus_one(b) ? static_cast<T>(0 - static_cast<std::uint64_t>(a)) : a / b;
+    }));
+  }
+
+  step prepare(quantized_form auto, plan_context& context) const {
+    constexpr int fraction_bits = 36;
+    const detail::binary_encodings x(context);
+    const double ratio = static_cast<double>(x.a.map.scale) / x.b.map.scale / x.y.map.scale;
+    const multiplier scale = multiplier::nearest(ratio * detail::power_of_two(-fraction_bits));
+    return detail::each_code_pair(context, [scale](std::int64_t a, std::int64_t b) -> std::int64_t {
+      if (b == 0) return a << 30;
+      return detail::rescale((a << fraction_bits) / b, scale, rounding::ties_up);
+    });
+  }
+};
+
+/// The remainder has the sign of the divisor, or with `fmod` that of the dividend.
+struct mod : detail::binary_operator {
+  static constexpr std::string_view name = "Mod";
+  using signatures = detail::ordered_forms;
+
+  bool fmod = false;
+
+  void fields(auto& visit) { visit("fmod", fmod); }
+
+  template <std::floating_point T>
+  T remainder(T a, T b) const {
+    const T truncated = std::fmod(a, b);
+    if (fmod) return truncated;
+    if (truncated == 0) return std::copysign(T{0}, b);
+    return (truncated < 0) == (b < 0) ? truncated : truncated + b;
+  }
+
+  template <std::integral T>
+  T remainder(T a, T b) const {
+    const T truncated = b == 0 || detail::is_minus_one(b) ? 0 : a % b;
+    return fmod || truncated == 0 || std::cmp_less(truncated, 0) == std::cmp_less(b, 0) ? truncated : truncated + b;
+  }
+
+  double apply(double a, double b) const { return remainder(a, b); }
+
+  template <class T>
+  step prepare(signature<T>, plan_context& context) const {
+    if constexpr (quantized_form<signature<T>>) {
+      // Both operands move to a shared scale of which the coarser one is 2^30 steps.
+      const detail::binary_encodings x(context);
+      const double unit = std::max(x.a.map.scale, x.b.map.scale) * 0x1p-30;
+      const std::int64_t weight_a = detail::round_half_even(x.a.map.scale / unit);
+      const std::int64_t weight_b = detail::round_half_even(x.b.map.scale / unit);
+      const multiplier scale = multiplier::nearest(unit / x.y.map.scale);
+      return detail::each_code_pair(context, [=, op = *this](std::int64_t a, std::int64_t b) {
+        return detail::rescale(op.remainder(a * weight_a, b * weight_b), scale, rounding::ties_up);
+      });
+    } else {
+      block_step compute = detail::each_pair<T>(context, [op = *this](T a, T b) { return op.remainder(a, b); });
+      if constexpr (std::integral<T>) return detail::refusing_zero_divisor<T>(compute);
+      return context.elementwise(compute);
+    }
+  }
+};
+
+}  // namespace ops::inline REQUANT_TARGET
+}  // namespace requant

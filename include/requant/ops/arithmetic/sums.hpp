@@ -1,0 +1,171 @@
+// Sums, differences and products, with a fused clamp; maxima, minima and PReLU.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <concepts>
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <string_view>
+
+#include <requant/core/convert.hpp>
+#include <requant/kernels/add.hpp>
+#include <requant/kernels/multiply.hpp>
+#include <requant/ops/arithmetic/binary.hpp>
+
+namespace requant {
+namespace detail::inline REQUANT_TARGET {
+
+/// `Form` delays the instantiation of the kernels until an operator is registered.
+template <class Form>
+step prepare_sum(Form, plan_context& context, combination operation, code_range kept) {
+  const binary_encodings x(context);
+  sum_parameters parameters = sum_parameters::of(operation, context.arithmetic(), x.a, x.b, x.y);
+  parameters.codes.y.codes = kept;
+  const auto kernel = visit_isa(context.instruction_set(), []<class Arch>(Arch) { return &add_codes<Arch>; });
+  return each_code_block(context, [=](code_source a, code_source b, code_target y, std::size_t count) {
+    kernel(a, b, parameters, y, count);
+  });
+}
+
+/// y = clamp(Function(a, b), min, max). Integers wrap.
+template <class Function>
+struct clamped_operator : binary_operator {
+  float min = -std::numeric_limits<float>::infinity();
+  float max = std::numeric_limits<float>::infinity();
+
+  void fields(auto& visit) {
+    visit("min", min);
+    visit("max", max);
+  }
+
+  void infer(shape_context& context) const {
+    require(min <= max, "attribute 'min' is above 'max'");
+    binary_operator::infer(context);
+  }
+
+  double apply(double a, double b) const { return std::clamp<double>(Function{}(a, b), min, max); }
+
+  step prepare(float_form auto, plan_context& context) const {
+    return context.elementwise(each_float_pair(context, Function{}, min, max));
+  }
+
+  step prepare(integer_form auto, plan_context& context) const {
+    const code_range kept{convert_element<std::int64_t>(min), convert_element<std::int64_t>(max)};
+    return context.elementwise(each_pair<std::int64_t>(context, [kept](std::uint64_t a, std::uint64_t b) {
+      return kept.clamp(static_cast<std::int64_t>(Function{}(a, b)));
+    }));
+  }
+
+  code_range kept_codes(const plan_context& context) const {
+    const encoding y = binary_encodings(context).y;
+    return {y.map.quantize(min, y.codes), y.map.quantize(max, y.codes)};
+  }
+};
+
+/// The larger or the smaller operand. NaN wins.
+template <combination Choice>
+struct choosing_operator : binary_operator {
+  using signatures = ordered_forms;
+
+  template <class T>
+  static T choose(T a, T b) {
+    const bool b_wins = Choice == combination::maximum ? a < b : b < a;
+    return b_wins || std::isunordered(b, b) ? b : a;
+  }
+
+  double apply(double a, double b) const { return choose(a, b); }
+
+  template <class T>
+  step prepare(signature<T> form, plan_context& context) const {
+    if constexpr (quantized_form<signature<T>>) {
+      return prepare_sum(form, context, Choice, binary_encodings(context).y.codes);
+    } else {
+      return context.elementwise(each_pair<T>(context, [](T a, T b) { return choose(a, b); }));
+    }
+  }
+};
+
+}  // namespace detail::inline REQUANT_TARGET
+
+namespace ops::inline REQUANT_TARGET {
+
+struct add : detail::clamped_operator<std::plus<>> {
+  static constexpr std::string_view name = "Add";
+
+  using clamped_operator::prepare;
+  step prepare(quantized_form auto form, plan_context& context) const {
+    return detail::prepare_sum(form, context, detail::combination::sum, kept_codes(context));
+  }
+};
+
+struct sub : detail::clamped_operator<std::minus<>> {
+  static constexpr std::string_view name = "Sub";
+
+  using clamped_operator::prepare;
+  step prepare(quantized_form auto form, plan_context& context) const {
+    return detail::prepare_sum(form, context, detail::combination::difference, kept_codes(context));
+  }
+};
+
+struct mul : detail::clamped_operator<std::multiplies<>> {
+  static constexpr std::string_view name = "Mul";
+
+  using clamped_operator::prepare;
+  step prepare(quantized_form auto, plan_context& context) const {
+    const detail::binary_encodings x(context);
+    auto parameters = detail::product_parameters::of(context.arithmetic(), x.a, x.b, x.y);
+    parameters.codes.y.codes = kept_codes(context);
+    const auto kernel =
+        detail::visit_isa(context.instruction_set(), []<class Arch>(Arch) { return &detail::multiply_codes<Arch>; });
+    return detail::each_code_block(context, [=](auto a, auto b, auto y, std::size_t count) {  //
+      kernel(a, b, parameters, y, count);
+    });
+  }
+};
+
+struct max : detail::choosing_operator<detail::combination::maximum> {
+  static constexpr std::string_view name = "Max";
+};
+
+struct min : detail::choosing_operator<detail::combination::minimum> {
+  static constexpr std::string_view name = "Min";
+};
+
+/// y = x where x >= 0, and elsewhere x * slope.
+struct prelu : detail::binary_operator {
+  static constexpr std::string_view name = "PRelu";
+
+  double apply(double x, double slope) const { return x < 0 ? x * slope : x; }
+
+  step prepare(float_form auto, plan_context& context) const {
+    return context.elementwise(detail::each_float_pair(context, []<class Lanes>(Lanes x, Lanes slope) {
+      if constexpr (std::same_as<Lanes, float>) {
+        return x < 0 ? x * slope : x;
+      } else {
+        return xsimd::select(x < Lanes(0.0F), x * slope, x);
+      }
+    }));
+  }
+
+  step prepare(integer_form auto, plan_context& context) const {
+    return context.elementwise(detail::each_pair<std::int64_t>(context, [](std::int64_t x, std::uint64_t slope) {
+      return x < 0 ? static_cast<std::int64_t>(static_cast<std::uint64_t>(x) * slope) : x;
+    }));
+  }
+
+  step prepare(quantized_form auto, plan_context& context) const {
+    const detail::binary_encodings x(context);
+    const multiplier positive = detail::product_multiplier(context.arithmetic(), x.a, encoding{}, x.y);
+    const auto negative = detail::product_parameters::of(context.arithmetic(), x.a, x.b, x.y);
+    const auto kernel =
+        detail::visit_isa(context.instruction_set(), []<class Arch>(Arch) { return &detail::prelu_codes<Arch>; });
+    return detail::each_code_block(context, [=](auto values, auto slopes, auto y, std::size_t count) {
+      kernel(values, slopes, positive, negative, y, count);
+    });
+  }
+};
+
+}  // namespace ops::inline REQUANT_TARGET
+}  // namespace requant

@@ -1,0 +1,208 @@
+// Max and average pooling of x[N, spatial..., C], over a sliding window or over all pixels.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <type_traits>
+
+#include <requant/ops/pooling/pool_steps.hpp>
+#include <requant/ops/window_attributes.hpp>
+
+namespace requant {
+namespace detail::inline REQUANT_TARGET {
+
+struct sliding_pool : window_attributes {
+  shape kernel_shape;
+  bool ceil_mode = false;
+
+  void fields(auto& visit) {
+    window_attributes::fields(visit);
+    visit("kernel_shape", kernel_shape);
+    visit("ceil_mode", ceil_mode);
+  }
+
+  placed_window placed(const shape_context& context) const {
+    return place(context.input(0).extents, kernel_shape, ceil_mode);
+  }
+
+  pooling_shape geometry(const shape_context& context) const {
+    const shape& x = context.input(0).extents;
+    return {static_cast<std::size_t>(x.front()), placed(context).space, static_cast<std::size_t>(x.back())};
+  }
+
+  void infer(shape_context& context) const { context.set_output(0, context.input(0).type, placed(context).output); }
+};
+
+struct global_pool {
+  void infer(shape_context& context) const {
+    shape extents = context.input(0).extents;
+    require(extents.size() >= 2, "expected a batch and a channel axis but the input's shape is ", extents);
+    std::fill(extents.begin() + 1, extents.end() - 1, 1);
+    context.set_output(0, context.input(0).type, extents);
+  }
+
+  static pooling_shape geometry(const shape_context& context) {
+    const std::span x(context.input(0).extents);
+    const std::size_t pixels = element_count(x.subspan(1, x.size() - 2));
+    require(pixels > 0, "the input has no pixels");
+    return pooling_shape::global(static_cast<std::size_t>(x.front()), pixels, static_cast<std::size_t>(x.back()));
+  }
+};
+
+}  // namespace detail::inline REQUANT_TARGET
+
+namespace ops::inline REQUANT_TARGET {
+
+/// Padding never wins. An optional output 1 tells where each maximum first occurs, as ONNX does: as a flat index into
+/// [N, C, spatial...], whose spatial axes `storage_order` reverses.
+struct max_pool : detail::sliding_pool {
+  static constexpr std::string_view name = "MaxPool";
+  using signatures = forms<signature<any_quantized>, signature<float>, signature<std::int64_t>>;
+  static constexpr quantize_rule rule = quantize_rule::pass_through;
+
+  bool storage_order = false;
+
+  void fields(auto& visit) {
+    sliding_pool::fields(visit);
+    visit("storage_order", storage_order);
+  }
+
+  void infer(shape_context& context) const {
+    sliding_pool::infer(context);
+    if (context.has_output(1)) context.set_output(1, dtype::int64, placed(context).output);
+  }
+
+  step prepare(auto form, plan_context& context) const {
+    const pooling_shape pool = geometry(context);
+    return detail::visit_stored_type(form, context, [&]<class T>(std::type_identity<T>) -> step {
+      step maxima = detail::max_pool_step<T>(context, pool);
+      if (!context.has_output(1)) return maxima;
+      return [=, is_reversed = storage_order](const frame& run) {
+        maxima(run);
+        locate<T>(pool, is_reversed, run);
+      };
+    });
+  }
+
+ private:
+  template <class T>
+  static void locate(const pooling_shape& pool, bool is_reversed, const frame& run) {
+    const std::span<const T> x = run.input<T>(0);
+    const std::span<const T> maxima = run.output<T>(0);
+    for (std::size_t i = 0; i < maxima.size(); ++i) {
+      const std::size_t channel = i % pool.channels;
+      std::int64_t found = -1;
+      detail::for_each_tap(pool.space, i / pool.channels, [&](std::size_t pixel) {
+        if (found >= 0 || x[pixel * pool.channels + channel] != maxima[i]) return;
+        found = static_cast<std::int64_t>(channel_first_index(pool, pixel, channel, is_reversed));
+      });
+      run.output<std::int64_t>(1)[i] = found;
+    }
+  }
+
+  static std::size_t channel_first_index(const pooling_shape& pool, std::size_t pixel, std::size_t channel,
+                                         bool is_reversed) {
+    const std::size_t pixels = pool.space.input_pixels();
+    std::size_t offset = pixel % pixels;
+    if (is_reversed) {
+      const std::size_t width = pool.space.width.input;
+      const std::size_t height = pool.space.height.input;
+      offset = (offset % width * height + offset / width % height) * pool.space.depth.input + offset / width / height;
+    }
+    return (pixel / pixels * pool.channels + channel) * pixels + offset;
+  }
+};
+
+/// With `count_include_pad` the padding counts as zeros; what `ceil_mode` adds beyond the padding never counts.
+struct average_pool : detail::sliding_pool {
+  static constexpr std::string_view name = "AveragePool";
+  using signatures = forms<signature<any_quantized>, signature<float>>;
+  static constexpr quantize_rule rule = quantize_rule::custom;
+
+  bool count_include_pad = false;
+
+  void fields(auto& visit) {
+    sliding_pool::fields(visit);
+    visit("count_include_pad", count_include_pad);
+  }
+
+  void quantize(quantize_context& context) const { detail::quantize_average(context, detail::mean_extent::window); }
+
+  template <class Signature>
+  step prepare(Signature form, plan_context& context) const {
+    const pooling_shape pool = geometry(context);
+    const window counted = count_include_pad ? placed(context).padded : pool.space;
+    // ONNX Runtime hands a window that is the whole input to its global pooling.
+    const bool is_whole = pool.space.output_pixels() == 1 && pool.space.taps() == pool.space.input_pixels() &&
+                          placed(context).padded == pool.space;
+    if (quantized_form<Signature> && context.arithmetic() == arithmetic_kind::onnx && !is_whole) {
+      return average_in_float(context, pool, counted);
+    }
+    return detail::average_step(form, context, pool, counted, detail::mean_extent::window);
+  }
+
+ private:
+  /// ONNX Runtime dequantizes, and sums in float tap by tap, so the errors of that sum decide its ties.
+  static step average_in_float(plan_context& context, const pooling_shape& pool, const window& counted) {
+    const scratch<std::int32_t> codes_area = context.reserve<std::int32_t>(pool.input_size());
+    const scratch<float> reals_area = context.reserve<float>(pool.input_size());
+    const affine from = context.input(0).map();
+    const affine to = context.output(0).map();
+    const detail::output_codes output{0, context.output(0).quantized->codes};
+    const std::array types{context.input(0).type, context.output(0).type};
+    detail::require(size_of(types[0]) <= 2 && size_of(types[1]) <= 2, "expected codes of at most 16 bits");
+
+    return [=](const frame& run) {
+      const std::span<float> reals = run.get(reals_area);
+      detail::widen_block<scalar>({types[0], run.input(0).data()}, from.zero_point, run.get(codes_area));
+      std::ranges::transform(run.get(codes_area), reals.begin(),
+                             [&](std::int32_t code) { return static_cast<float>(code) * from.scale; });
+      const detail::code_target y{types[1], run.output(0).data()};
+      for (std::size_t i = 0; i < pool.output_size(); ++i) {
+        const std::size_t pixel = i / pool.channels;
+        float sum = 0;
+        float count = 0;
+        detail::for_each_tap(pool.space, pixel,
+                             [&](std::size_t tap) { sum += reals[tap * pool.channels + i % pool.channels]; });
+        detail::for_each_tap(counted, pixel, [&](std::size_t) { ++count; });
+        const float steps = sum / std::max(count, 1.0F) / to.scale + static_cast<float>(to.zero_point);
+        const std::int32_t code = saturate<qint<31>>(detail::round_half_even(steps));
+        detail::encode_block<scalar>({&code, 1}, output, y + i);
+      }
+    };
+  }
+};
+
+/// The output is [N, 1..., C].
+struct global_max_pool : detail::global_pool {
+  static constexpr std::string_view name = "GlobalMaxPool";
+  using signatures = max_pool::signatures;
+  static constexpr quantize_rule rule = quantize_rule::pass_through;
+
+  step prepare(auto form, plan_context& context) const {
+    return detail::visit_stored_type(form, context, [&]<class T>(std::type_identity<T>) {
+      return detail::max_pool_step<T>(context, geometry(context));
+    });
+  }
+};
+
+/// The output is [N, 1..., C].
+struct global_average_pool : detail::global_pool {
+  static constexpr std::string_view name = "GlobalAveragePool";
+  using signatures = average_pool::signatures;
+  static constexpr quantize_rule rule = quantize_rule::custom;
+
+  void quantize(quantize_context& context) const { detail::quantize_average(context, detail::mean_extent::whole); }
+
+  step prepare(auto form, plan_context& context) const {
+    const pooling_shape pool = geometry(context);
+    return detail::average_step(form, context, pool, pool.space, detail::mean_extent::whole);
+  }
+};
+
+}  // namespace ops::inline REQUANT_TARGET
+}  // namespace requant

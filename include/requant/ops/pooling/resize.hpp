@@ -1,0 +1,268 @@
+// Resize, in any rank and layout.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <numeric>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <requant/graph/operator.hpp>
+#include <requant/kernels/block_stages.hpp>
+#include <requant/ops/pooling/resize_passes.hpp>
+
+namespace requant::ops::inline REQUANT_TARGET {
+
+/// Inputs: x, roi, scales and sizes, of which one of the last two is given. Nearest neighbours keep their codes. Linear
+/// and cubic modes go one axis at a time; on codes they use 24-bit weights, and keep 11 fraction bits between axes.
+struct resize {
+  static constexpr std::string_view name = "Resize";
+  using signatures = forms<signature<any_quantized>, signature<float>, signature<std::int8_t>, signature<std::uint8_t>,
+                           signature<std::int64_t>>;
+  static constexpr quantize_rule rule = quantize_rule::custom;
+
+  std::string mode = "nearest";
+  std::string coordinate_transformation_mode = "half_pixel";
+  std::string nearest_mode = "round_prefer_floor";
+  std::string keep_aspect_ratio_policy = "stretch";
+  shape axes;
+  bool antialias = false;
+  bool exclude_outside = false;
+  float cubic_coeff_a = -0.75F;
+  float extrapolation_value = 0;
+
+  void fields(auto& visit) {
+    visit("mode", mode);
+    visit("coordinate_transformation_mode", coordinate_transformation_mode);
+    visit("nearest_mode", nearest_mode);
+    visit("keep_aspect_ratio_policy", keep_aspect_ratio_policy);
+    visit("axes", axes);
+    visit("antialias", antialias);
+    visit("exclude_outside", exclude_outside);
+    visit("cubic_coeff_a", cubic_coeff_a);
+    visit("extrapolation_value", extrapolation_value);
+  }
+
+  /// The other inputs follow the order of `axes`, so they stay as they are.
+  bool permute(layout_context& context) {
+    axes = context.moved(named_axes(context.rank()));
+    return true;
+  }
+
+  void infer(shape_context& context) const {
+    choice("mode", mode, std::array<std::string_view, 3>{"nearest", "linear", "cubic"});
+    detail::require(std::abs(cubic_coeff_a) <= 2, "attribute 'cubic_coeff_a' must be from -2 to 2");
+    shape extents;
+    for (const detail::resized_axis& axis : geometry(context)) {
+      extents.push_back(axis.output);
+    }
+    context.set_output(0, context.input(0).type, extents);
+  }
+
+  /// Only a cubic's overshoot and an extrapolation value can leave the input's range.
+  void quantize(quantize_context& context) const {
+    if (!context.is_real_input(0)) return;
+    const quantization source = context.quantize_input(0);
+    if (mode != "cubic" && (!crops() || extrapolation_value == 0)) return context.set_output(0, source);
+    const quantization wanted = context.calibrated(0);
+    if (mode == "nearest") context.convert_input(0, wanted);
+    context.set_output(0, wanted);
+  }
+
+  template <class Signature>
+  step prepare(Signature, plan_context& context) const {
+    if (mode == "nearest") return copy_nearest(context);
+    if constexpr (quantized_form<Signature>) {
+      return interpolate_codes(context);
+    } else if constexpr (float_form<Signature>) {
+      return [chain = plan_passes<float>(context), fill = extrapolation_value](const frame& run) {
+        chain.run(run, run.input<float>(0).data(), fill, run.output<float>(0).data());
+      };
+    } else {
+      return interpolate_integers(context);
+    }
+  }
+
+ private:
+  /// Passes that go back and forth between two buffers, each of which can hold any stage.
+  template <class T>
+  struct pass_chain {
+    std::vector<detail::interpolation_pass> passes;
+    std::array<scratch<T>, 2> buffers;
+
+    /// `x` may be buffer 1, and `y` may be `spare()`.
+    void run(const frame& memory, const T* x, T fill, T* y) const {
+      for (std::size_t i = 0; i < passes.size(); ++i) {
+        T* target = i + 1 == passes.size() ? y : memory.get(buffers[i % 2]).data();
+        passes[i](x, fill, target);
+        x = target;
+      }
+    }
+
+    const scratch<T>& spare() const { return buffers[(passes.size() - 1) % 2]; }
+  };
+
+  template <std::size_t Count>
+  static std::size_t choice(std::string_view attribute, const std::string& given,
+                            const std::array<std::string_view, Count>& names) {
+    const auto index = static_cast<std::size_t>(std::ranges::find(names, given) - names.begin());
+    detail::require(index < Count, "attribute '", attribute, "' cannot be '", given, "'");
+    return index;
+  }
+
+  detail::coordinate_mode coordinates() const {
+    return static_cast<detail::coordinate_mode>(
+        choice("coordinate_transformation_mode", coordinate_transformation_mode, detail::coordinate_mode_names));
+  }
+
+  bool crops() const { return coordinates() == detail::coordinate_mode::tf_crop_and_resize; }
+
+  shape named_axes(std::size_t rank) const {
+    shape all(rank);
+    std::iota(all.begin(), all.end(), 0);
+    return axes.empty() ? all : axes;
+  }
+
+  static bool is_given(const shape_context& context, std::size_t index) {
+    return context.has_input(index) && context.input(index).size() > 0;
+  }
+
+  template <class T>
+  static std::vector<T> numbers(shape_context& context, std::size_t index, std::string_view input, std::size_t count) {
+    const operand& given = context.input(index);
+    detail::require(!given.quantized, "input '", input, "' cannot be quantized");
+    detail::require(given.size() == count, "input '", input, "' needs ", count, " numbers but has ", given.size());
+    return detail::to_vector<T>(context.constant(index));
+  }
+
+  std::vector<detail::resized_axis> geometry(shape_context& context) const {
+    std::vector<detail::resized_axis> all;
+    for (const std::int64_t extent : context.input(0).extents) {
+      all.push_back({.input = extent, .output = extent});
+    }
+    std::vector<detail::resized_axis*> named;
+    for (const std::int64_t axis : named_axes(all.size())) {
+      named.push_back(&all[detail::resolve_axis(axis, all.size())]);
+      detail::require(std::ranges::count(named, named.back()) == 1, "attribute 'axes' repeats axis ", axis);
+    }
+    detail::require(is_given(context, 2) != is_given(context, 3), "exactly one of 'scales' and 'sizes' must be given");
+    if (is_given(context, 2)) {
+      apply_scales(numbers<float>(context, 2, "scales", named.size()), named);
+    } else {
+      apply_sizes(numbers<std::int64_t>(context, 3, "sizes", named.size()), named);
+    }
+    if (crops() && is_given(context, 1)) {
+      const std::vector<float> roi = numbers<float>(context, 1, "roi", 2 * named.size());
+      for (std::size_t i = 0; i < named.size(); ++i) {
+        named[i]->crop_start = roi[i];
+        named[i]->crop_end = roi[named.size() + i];
+      }
+    }
+    return all;
+  }
+
+  static void apply_scales(const std::vector<float>& scales, std::span<detail::resized_axis* const> named) {
+    for (std::size_t i = 0; i < named.size(); ++i) {
+      detail::require(scales[i] > 0 && std::isfinite(scales[i]), "input 'scales' cannot hold ", scales[i]);
+      named[i]->stretched = scales[i];
+      if (scales[i] == 1) continue;
+      named[i]->output = detail::convert_element<std::int64_t>(static_cast<float>(named[i]->input) * scales[i]);
+    }
+  }
+
+  void apply_sizes(const shape& sizes, std::span<detail::resized_axis* const> named) const {
+    detail::element_count(sizes);
+    for (std::size_t i = 0; i < named.size(); ++i) {
+      detail::require(named[i]->input > 0 || sizes[i] == 0, "an empty axis cannot become ", sizes[i], " long");
+      named[i]->output = sizes[i];
+      named[i]->stretched = static_cast<double>(sizes[i]);
+      named[i]->original = static_cast<double>(std::max<std::int64_t>(named[i]->input, 1));
+    }
+    constexpr auto policies = std::to_array<std::string_view>({"stretch", "not_larger", "not_smaller"});
+    if (choice("keep_aspect_ratio_policy", keep_aspect_ratio_policy, policies) == 0) return;
+
+    const auto scale = [](const detail::resized_axis* axis) { return axis->stretched / axis->original; };
+    const auto [smallest, largest] = std::ranges::minmax(named, {}, scale);
+    const detail::resized_axis leader = keep_aspect_ratio_policy == "not_larger" ? *smallest : *largest;
+    for (detail::resized_axis* axis : named) {
+      axis->stretched = leader.stretched;
+      axis->original = leader.original;
+      const double length = static_cast<double>(axis->input) * leader.stretched / leader.original;
+      axis->output = detail::convert_element<std::int64_t>(length + 0.5);
+    }
+  }
+
+  step copy_nearest(plan_context& context) const {
+    const operand& y = context.output(0);
+    detail::require(context.input(0).quantized == y.quantized, "the output must have the input's scale and codes");
+    const tensor fill = y.quantized ? detail::scalar_tensor(y.map().quantize(extrapolation_value, y.quantized->codes))
+                                    : detail::scalar_tensor(extrapolation_value);
+    const tensor element = detail::converted(fill, y.type);
+    const auto picking =
+        static_cast<detail::nearest_rule>(choice("nearest_mode", nearest_mode, detail::nearest_rule_names));
+    const detail::nearest_copy copy(geometry(context), coordinates(), picking,
+                                    {element.bytes().begin(), element.bytes().end()});
+    return [copy](const frame& run) { copy(run.input(0).data(), run.output(0).data()); };
+  }
+
+  /// Inner axes go first: when they grow, the last and largest pass then has the longest runs.
+  template <class T>
+  pass_chain<T> plan_passes(plan_context& context) const {
+    const detail::resize_filter filter{mode == "cubic", cubic_coeff_a, antialias, exclude_outside};
+    const std::vector<detail::resized_axis> all = geometry(context);
+    shape extents = context.input(0).extents;
+    std::size_t largest = context.input(0).size();
+    pass_chain<T> chain;
+    for (std::size_t i = all.size(); i-- > 0;) {
+      const bool is_unchanged = all[i].is_unchanged();
+      if (is_unchanged && (i > 0 || !chain.passes.empty())) continue;
+      const auto own_mode = is_unchanged ? detail::coordinate_mode::asymmetric : coordinates();
+      chain.passes.push_back({detail::split_at(extents, i), filter.weights_of(all[i], own_mode)});
+      extents[i] = all[i].output;
+      largest = std::max(largest, detail::element_count(extents));
+    }
+    chain.buffers = {context.reserve<T>(largest), context.reserve<T>(largest)};
+    return chain;
+  }
+
+  step interpolate_codes(plan_context& context) const {
+    const operand& y = context.output(0);
+    return interpolate_fixed(context, context.input(0).map(), y.map(), y.quantized->codes);
+  }
+
+  /// Plain integers are codes of scale one.
+  step interpolate_integers(plan_context& context) const {
+    const dtype type = context.input(0).type;
+    const bool is_signed = type == dtype::int8 || type == dtype::int16;
+    return interpolate_fixed(context, {}, {}, code_range::of_width(size_of(type) == 1 ? 8 : 16, is_signed));
+  }
+
+  step interpolate_fixed(plan_context& context, affine from, affine to, code_range codes) const {
+    static constexpr int fraction_bits = 11;  // leaves a 16-bit code room to overshoot sixteenfold
+    const dtype x_type = context.input(0).type;
+    const dtype y_type = context.output(0).type;
+    const auto is_narrow = [](dtype type) { return type >= dtype::int8 && type <= dtype::uint16; };
+    detail::require(is_narrow(x_type) && is_narrow(y_type), "mode '", mode, "' does not take ", x_type);
+    const double unit = from.scale * detail::power_of_two(-fraction_bits);
+    const multiplier scale = multiplier::nearest(unit / to.scale);
+    const std::int32_t fill = saturate<qint<31>>(detail::round_half_even(extrapolation_value / unit));
+
+    return [=, chain = plan_passes<std::int32_t>(context)](const frame& run) {
+      const auto x = run.get(chain.buffers[1]).first(run.input(0).size() / size_of(x_type));
+      const auto y = run.get(chain.spare()).first(chain.passes.back().output_size());
+      detail::widen_block<best_arch>({x_type, run.input(0).data()}, from.zero_point, x);
+      std::ranges::transform(x, x.begin(), [](std::int32_t code) { return code << fraction_bits; });
+      chain.run(run, x.data(), fill, y.data());
+      detail::rescale_block<best_arch>(y, scale, rounding::ties_up);
+      detail::encode_block<best_arch>(y, {to.zero_point, codes}, {y_type, run.output(0).data()});
+    };
+  }
+};
+
+}  // namespace requant::ops::inline REQUANT_TARGET

@@ -1,0 +1,143 @@
+// The loops of Resize: copying nearest neighbours, and interpolating along one axis.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <span>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include <requant/core/config.hpp>
+#include <requant/ops/pooling/resize_sampling.hpp>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+/// Copies by element size. Unchanged inner axes move as one run, and an output slice that repeats its neighbour is
+/// copied from there, so doubling an image gathers only every other row.
+class nearest_copy {
+ public:
+  /// `fill` is one element, for samples outside the input.
+  nearest_copy(std::span<const resized_axis> axes, coordinate_mode mode, nearest_rule rule, std::vector<std::byte> fill)
+      : fill_(std::move(fill)) {
+    std::size_t input_step = fill_.size();
+    std::size_t output_step = fill_.size();
+    for (std::size_t i = axes.size(); i-- > 0;) {
+      const resized_axis& axis = axes[i];
+      const coordinate_mode own_mode = axis.is_unchanged() ? coordinate_mode::asymmetric : mode;
+      if (!levels_.empty() || !axis.is_unchanged() || i == 0) {
+        levels_.push_back({axis.nearest_sources(own_mode, rule), input_step, output_step});
+      }
+      input_step *= static_cast<std::size_t>(axis.input);
+      output_step *= static_cast<std::size_t>(axis.output);
+    }
+  }
+
+  void operator()(const std::byte* x, std::byte* y) const noexcept { copy(levels_.size() - 1, x, y); }
+
+ private:
+  /// Steps are in bytes.
+  struct level {
+    shape sources;
+    std::size_t input_step;
+    std::size_t output_step;
+  };
+
+  void copy(std::size_t depth, const std::byte* x, std::byte* y) const noexcept {
+    const level& axis = levels_[depth];
+    if (depth == 0) return gather(axis, x, y);
+    for (std::size_t i = 0; i < axis.sources.size(); ++i, y += axis.output_step) {
+      if (axis.sources[i] == outside_input) {
+        fill(y, axis.output_step);
+      } else if (i > 0 && axis.sources[i] == axis.sources[i - 1]) {
+        std::memcpy(y, y - axis.output_step, axis.output_step);
+      } else {
+        copy(depth - 1, x + static_cast<std::size_t>(axis.sources[i]) * axis.input_step, y);
+      }
+    }
+  }
+
+  /// A size that the compiler knows turns each copy into a move or two.
+  void gather(const level& axis, const std::byte* x, std::byte* y) const noexcept {
+    const auto runs_of = [&](auto bytes) {
+      for (const std::int64_t source : axis.sources) {
+        if (source == outside_input) {
+          fill(y, bytes);
+        } else {
+          std::memcpy(y, x + static_cast<std::size_t>(source) * bytes, bytes);
+        }
+        y += bytes;
+      }
+    };
+    switch (axis.output_step) {
+      case 1: return runs_of(std::integral_constant<std::size_t, 1>{});
+      case 4: return runs_of(std::integral_constant<std::size_t, 4>{});
+      case 64: return runs_of(std::integral_constant<std::size_t, 64>{});
+      default: return runs_of(axis.output_step);
+    }
+  }
+
+  void fill(std::byte* y, std::size_t bytes) const noexcept {
+    for (std::size_t done = 0; done < bytes; done += fill_.size()) {
+      std::ranges::copy(fill_, y + done);
+    }
+  }
+
+  std::vector<std::byte> fill_;
+  std::vector<level> levels_;  ///< innermost first
+};
+
+/// [outer, input, inner] -> [outer, output, inner], on floats or on int32 fixed point.
+struct interpolation_pass {
+  axis_split around;  ///< of the input
+  axis_weights table;
+
+  std::size_t output_extent() const noexcept { return table.sources.size() / table.taps; }
+  std::size_t output_size() const noexcept { return around.outer * output_extent() * around.inner; }
+
+  template <class T>
+  void operator()(const T* x, T fill, T* y) const noexcept {
+    for (std::size_t outer = 0; outer < around.outer; ++outer, x += around.extent * around.inner) {
+      for (std::size_t first = 0; first < table.sources.size(); first += table.taps, y += around.inner) {
+        if (table.sources[first] == outside_input) {
+          std::fill_n(y, around.inner, fill);
+        } else {
+          blend(x, first, y);
+        }
+      }
+    }
+  }
+
+ private:
+  template <class T>
+  void blend(const T* x, std::size_t first_tap, T* y) const noexcept {
+    constexpr bool is_float = std::is_same_v<T, float>;
+    using sum = std::conditional_t<is_float, float, std::int64_t>;
+    std::array<sum, 256> sums;
+    for (std::size_t first = 0; first < around.inner; first += sums.size()) {
+      const std::size_t length = std::min(sums.size(), around.inner - first);
+      std::fill_n(sums.begin(), length, is_float ? 0 : 1 << (resize_weight_bits - 1));
+      for (std::size_t tap = first_tap; tap < first_tap + table.taps; ++tap) {
+        if (table.weights[tap] == 0) continue;
+        const T* row = x + static_cast<std::size_t>(table.sources[tap]) * around.inner + first;
+        auto weight = static_cast<T>(table.weights[tap]);
+        if constexpr (is_float) weight /= 1 << resize_weight_bits;
+        for (std::size_t i = 0; i < length; ++i) {
+          sums[i] += sum{row[i]} * weight;
+        }
+      }
+      for (std::size_t i = 0; i < length; ++i) {
+        if constexpr (is_float) {
+          y[first + i] = sums[i];
+        } else {
+          y[first + i] = static_cast<T>(sums[i] >> resize_weight_bits);
+        }
+      }
+    }
+  }
+};
+
+}  // namespace requant::detail::inline REQUANT_TARGET
