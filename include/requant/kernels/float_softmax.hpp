@@ -1,0 +1,99 @@
+// Softmax and log-softmax of rows of floats.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <span>
+
+#include <requant/kernels/float_rows.hpp>
+#include <requant/simd/greatest_lane.hpp>
+
+namespace requant {
+namespace detail::inline REQUANT_TARGET {
+
+inline constexpr float minus_infinity = -std::numeric_limits<float>::infinity();
+
+template <class Arch>
+float greatest_float(const float* x, std::size_t count) noexcept {
+  float peak = minus_infinity;
+  std::size_t i = 0;
+  if constexpr (vector_architecture<Arch>) {
+    using lanes = float_lanes<Arch>;
+    typename lanes::type peaks(peak);
+    for (; i + lanes::count <= count; i += lanes::count) {
+      peaks = xsimd::max(peaks, lanes::load(x + i));
+    }
+    peak = greatest_lane(peaks);
+  }
+  for (; i < count; ++i) {
+    peak = std::max(peak, x[i]);
+  }
+  return peak;
+}
+
+template <class Arch>
+[[gnu::flatten]] void softmax_of_floats(const float* x, float* y, std::size_t length) noexcept {
+  const float peak = greatest_float<Arch>(x, length);
+  if (peak == minus_infinity && std::all_of(x, x + length, [](float score) { return score == minus_infinity; })) {
+    std::fill_n(y, length, 1.0F / static_cast<float>(length));
+    return;
+  }
+  const double sum = sum_floats<Arch>(length, [=](auto lanes, std::size_t i) {
+    const auto exponential = xsimd::exp(lanes.load(x + i) - peak);
+    lanes.store(y + i, exponential);
+    return exponential;
+  });
+  const auto share = static_cast<float>(1 / sum);
+  fill_floats<Arch>(y, length, [=](auto lanes, std::size_t i) { return lanes.load(y + i) * share; });
+}
+
+/// The softmax of x + mask.
+template <class Arch>
+void softmax_of_floats(const float* x, const float* mask, float* y, std::size_t length) noexcept {
+  fill_floats<Arch>(y, length, [=](auto lanes, std::size_t i) { return lanes.load(x + i) + lanes.load(mask + i); });
+  softmax_of_floats<Arch>(y, y, length);
+}
+
+/// The softmax of the scores that `keep` marks with 1.
+template <class Arch>
+void softmax_of_floats(const float* x, const std::uint8_t* keep, float* y, std::size_t length) noexcept {
+  for (std::size_t i = 0; i < length; ++i) {
+    const float score = x[i];
+    y[i] = keep[i] != 0 ? score : minus_infinity;
+  }
+  softmax_of_floats<Arch>(y, y, length);
+}
+
+}  // namespace detail::inline REQUANT_TARGET
+
+namespace kernels::inline REQUANT_TARGET {
+
+/// y = e^x / sum of e^x over each row of `length`. A row of minus infinities comes out uniform. y may be x.
+template <architecture Arch = best_arch>
+void float_softmax(std::span<const float> x, std::size_t length, std::span<float> y) noexcept {
+  REQUANT_ASSERT(x.size() == y.size() && length > 0 && x.size() % length == 0);
+  for (std::size_t first = 0; first < x.size(); first += length) {
+    detail::softmax_of_floats<Arch>(&x[first], &y[first], length);
+  }
+}
+
+/// y = x - ln(sum of e^x) over each row of `length`. y may be x.
+template <architecture Arch = best_arch>
+void float_log_softmax(std::span<const float> x, std::size_t length, std::span<float> y) noexcept {
+  REQUANT_ASSERT(x.size() == y.size() && length > 0 && x.size() % length == 0);
+  for (std::size_t first = 0; first < x.size(); first += length) {
+    const float* row = &x[first];
+    const float peak = detail::greatest_float<Arch>(row, length);
+    const auto below_peak = [=](auto lanes, std::size_t i) { return lanes.load(row + i) - peak; };
+    const auto logarithm = static_cast<float>(std::log(
+        detail::sum_floats<Arch>(length, [=](auto lanes, std::size_t i) { return xsimd::exp(below_peak(lanes, i)); })));
+    detail::fill_floats<Arch>(&y[first], length,
+                              [=](auto lanes, std::size_t i) { return below_peak(lanes, i) - logarithm; });
+  }
+}
+
+}  // namespace kernels::inline REQUANT_TARGET
+}  // namespace requant

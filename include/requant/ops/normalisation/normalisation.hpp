@@ -1,0 +1,245 @@
+// LayerNormalization, RMSNormalization and GroupNormalization. Each reads x, a scale and an optional bias.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include <requant/graph/operator.hpp>
+#include <requant/graph/quantized_tensor.hpp>
+#include <requant/kernels/float_normalise.hpp>
+#include <requant/kernels/normalise.hpp>
+#include <requant/ops/normalisation/rows.hpp>
+
+namespace requant {
+namespace detail::inline REQUANT_TARGET {
+
+/// Calls `work(first, count)` for runs of the items of input 0, on the plan's threads.
+inline void for_each_run_of_items(const frame& run, std::size_t items, std::size_t item_size, block_function work) {
+  const std::size_t piece = rows_per_task(item_size);
+  run.parallel_for(ceil_div(items, piece),
+                   [&](std::size_t task, std::size_t) { work(task * piece, std::min(piece, items - task * piece)); });
+}
+
+/// A float scale or bias, broadcast to the channels: x's axes from `axis` on. It may also differ from item to item.
+class float_channel_weights {
+ public:
+  float_channel_weights(plan_context& context, std::size_t index, std::size_t axis) {
+    if (!context.has_input(index)) return;
+    const shape& extents = context.input(index).extents;
+    strided_view view{context.input(0).extents, broadcast_strides(extents, context.input(0).rank())};
+    channels_ = element_count(std::span(view.extents).subspan(axis));
+    if (std::ranges::all_of(std::span(view.strides).first(axis), [](std::int64_t stride) { return stride == 0; })) {
+      std::fill_n(view.extents.begin(), axis, 1);
+    } else {
+      item_stride_ = channels_;
+    }
+    input_.emplace(context, index, view);
+  }
+
+  /// Null if the input is left out.
+  const float* fetch(const frame& run) const noexcept {
+    return input_ ? reinterpret_cast<const float*>(input_->fetch(run)) : nullptr;
+  }
+
+  const float* of_item(const float* fetched, std::size_t item) const noexcept { return fetched + item * item_stride_; }
+
+ private:
+  std::optional<dense_input> input_;
+  std::size_t channels_ = 0;
+  std::size_t item_stride_ = 0;
+};
+
+/// The base of the three. `Operator` gives `first_channel_axis(rank)` and `kernel_shape(extents)`.
+template <class Operator>
+struct normalising {  // NOLINT(bugprone-crtp-constructor-accessibility): operators are aggregates
+  using signatures = forms<signature<float>, signature<any_quantized>>;
+  static constexpr quantize_rule rule = quantize_rule::custom;
+
+  float epsilon = 1e-5F;
+
+  /// The scale and bias are few, so they get enough bits not to show in a 16-bit output.
+  void quantize(quantize_context& context) const {
+    const auto is_variable = [&](std::size_t index) {
+      return context.is_real_input(index) && !context.input(index).constant;
+    };
+    if (is_variable(1) || is_variable(2) || context.is_real_output(1) || context.is_real_output(2)) {
+      context.apply(quantize_rule::none);
+      return;
+    }
+    context.quantize_input(0);
+    for (const std::size_t index : {1, 2}) {
+      if (!context.is_real_input(index) || context.input(index).quantized) continue;
+      constexpr scheme fine{.bits = 24};
+      const quantization quantized{{fine.fit(context.range(context.input(index)))}, fine.codes()};
+      context.set_constant(index, quantize_tensor(*context.input(index).constant, quantized), quantized);
+    }
+    context.set_output(0, context.calibrated(0));
+  }
+
+  step prepare(float_form auto, plan_context& context) const {
+    const normalisation_shape geometry = self().kernel_shape(context.input(0).extents);
+    const std::size_t axis = self().first_channel_axis(context.input(0).rank());
+    const std::size_t items = context.input(0).size() / geometry.item_size();
+    const float_channel_weights scale(context, 1, axis);
+    const float_channel_weights bias(context, 2, axis);
+    const auto kernel = visit_isa(context.instruction_set(), []<class Arch>(Arch) { return &normalise_floats<Arch>; });
+    return [=](const frame& run) {
+      const float* scales = scale.fetch(run);
+      const float* biases = bias.fetch(run);
+      for_each_run_of_items(run, items, geometry.item_size(), [&](std::size_t first, std::size_t count) {
+        for (std::size_t item = first; item < first + count; ++item) {
+          const std::size_t start = item * geometry.item_size();
+          const float_statistics found = kernel(geometry, &run.input<float>(0)[start], scale.of_item(scales, item),
+                                                bias.of_item(biases, item), &run.output<float>(0)[start]);
+          if (!run.output(1).empty()) run.output<float>(1)[item] = found.mean;
+          if (!run.output(2).empty()) run.output<float>(2)[item] = found.inverse_deviation;
+        }
+      });
+    };
+  }
+
+  step prepare(quantized_form auto, plan_context& context) const {
+    const operand& x = context.input(0);
+    const operand& y = context.output(0);
+    const normalisation_shape geometry = self().kernel_shape(x.extents);
+    require(!context.has_output(1) && !context.has_output(2), "the integer form does not give its statistics");
+    require(geometry.group_size() <= group_statistics::largest_group, "a group of ", geometry.group_size(),
+            " elements is past the limit of ", group_statistics::largest_group);
+    const std::vector<float> scale = channel_constants(context, 1);
+    const std::vector<float> bias = channel_constants(context, 2);
+    const std::size_t items = x.size() / geometry.item_size();
+    const std::size_t x_bytes = x.bytes() / items;
+    const std::size_t y_bytes = y.bytes() / items;
+    const auto storage = std::make_shared<std::vector<std::int32_t>>(normalisation_storage(geometry.channels));
+    return visit_isa(context.instruction_set(), [&]<class Arch>(Arch) -> step {
+      const integer_normalisation<Arch> kernel(geometry, x.map().scale, y.map().scale, scale, bias, *storage,
+                                               reader_of<Arch>(x), writer_of<Arch>(y));
+      require(kernel.is_representable(), "the scale or bias is too large for an output scale of ", y.map().scale);
+      return [=, kept_alive = storage](const frame& run) {
+        for_each_run_of_items(run, items, geometry.item_size(), [&](std::size_t first, std::size_t count) {
+          kernel(&run.input(0)[first * x_bytes], &run.output(0)[first * y_bytes], count);
+        });
+      };
+    });
+  }
+
+ protected:
+  void infer_output(shape_context& context) const {
+    require(epsilon >= 0 && std::isfinite(epsilon), "attribute 'epsilon' is ", epsilon);
+    const operand& x = context.input(0);
+    for (const std::size_t index : {1, 2}) {
+      if (index == 2 && !context.has_input(index)) continue;
+      const std::string_view role = index == 1 ? "scale" : "bias";
+      require_broadcasts(context, index, role);
+      require(x.quantized || is_floating(context.input(index).type), role, ": expected floats but found ",
+              context.input(index).type);
+    }
+    context.set_output(0, x.type, x.extents);
+  }
+
+ private:
+  const Operator& self() const { return static_cast<const Operator&>(*this); }
+
+  /// The real value of an input for each channel; none if it is left out.
+  std::vector<float> channel_constants(plan_context& context, std::size_t index) const {
+    if (!context.has_input(index)) return {};
+    shape channels = context.input(0).extents;
+    std::fill_n(channels.begin(), self().first_channel_axis(channels.size()), 1);
+    const std::optional<quantization>& quantized = context.input(index).quantized;
+    const tensor& stored = context.constant(index);
+    const auto reals =
+        to_vector<float>(broadcast_to(quantized ? dequantize_tensor(stored, *quantized) : stored, channels));
+    require(std::ranges::all_of(reals, [](float real) { return std::isfinite(real); }), "input ", index,
+            " is not finite");
+    return reals;
+  }
+};
+
+/// The base of those that normalise over all the axes from `axis` on.
+template <class Operator, bool SubtractsMean>
+struct normalising_rows : normalising<Operator> {  // NOLINT(bugprone-crtp-constructor-accessibility)
+  std::int64_t axis = -1;
+
+  void fields(auto& visit) {
+    visit("axis", axis);
+    visit("epsilon", this->epsilon);
+  }
+
+  std::size_t first_channel_axis(std::size_t rank) const { return resolve_axis(axis, rank); }
+
+  normalisation_shape kernel_shape(const shape& extents) const {
+    return {.channels = element_count(std::span(extents).subspan(first_channel_axis(extents.size()))),
+            .epsilon = this->epsilon,
+            .subtracts_mean = SubtractsMean};
+  }
+};
+
+}  // namespace detail::inline REQUANT_TARGET
+
+namespace ops::inline REQUANT_TARGET {
+
+/// y = (x - mean) / sqrt(variance + epsilon) * scale + bias over the axes from `axis` on. The float form can also give
+/// the mean and the inverse of the root.
+struct layer_normalization : detail::normalising_rows<layer_normalization, true> {
+  static constexpr std::string_view name = "LayerNormalization";
+
+  void infer(shape_context& context) const {
+    infer_output(context);
+    shape statistics = context.input(0).extents;
+    std::ranges::fill(std::span(statistics).subspan(first_channel_axis(statistics.size())), 1);
+    detail::require(context.input(0).size() > 0 || detail::element_count(statistics) == 0, "the rows are empty");
+    context.set_output(1, dtype::float32, statistics);
+    context.set_output(2, dtype::float32, statistics);
+  }
+};
+
+/// y = x / sqrt(mean of x^2 + epsilon) * scale + bias over the axes from `axis` on.
+struct rms_normalization : detail::normalising_rows<rms_normalization, false> {
+  static constexpr std::string_view name = "RMSNormalization";
+
+  void infer(shape_context& context) const {
+    first_channel_axis(context.input(0).rank());
+    infer_output(context);
+  }
+};
+
+/// Normalises x = [N, spatial..., C] over the spatial axes and each of `num_groups` runs of channels.
+struct group_normalization : detail::normalising<group_normalization> {
+  static constexpr std::string_view name = "GroupNormalization";
+
+  std::int64_t num_groups = 1;
+
+  void fields(auto& visit) {
+    visit("num_groups", num_groups);
+    visit("epsilon", epsilon);
+  }
+
+  void infer(shape_context& context) const {
+    const shape& extents = context.input(0).extents;
+    detail::require(extents.size() >= 2, "expected [N, spatial..., C] but found ", extents);
+    detail::require(num_groups > 0 && extents.back() % num_groups == 0, "attribute 'num_groups' is ", num_groups,
+                    ", which does not divide ", extents.back(), " channels");
+    detail::require(context.input(1).rank() <= 1 && (!context.has_input(2) || context.input(2).rank() <= 1),
+                    "the scale and bias must have one axis");
+    infer_output(context);
+  }
+
+  std::size_t first_channel_axis(std::size_t rank) const { return rank - 1; }
+
+  normalisation_shape kernel_shape(const shape& extents) const {
+    return {.channels = static_cast<std::size_t>(extents.back()),
+            .positions = detail::element_count(std::span(extents).subspan(1, extents.size() - 2)),
+            .groups = static_cast<std::size_t>(num_groups),
+            .epsilon = epsilon};
+  }
+};
+
+}  // namespace ops::inline REQUANT_TARGET
+}  // namespace requant

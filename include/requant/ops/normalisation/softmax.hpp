@@ -1,0 +1,218 @@
+// Softmax and LogSoftmax along any one axis.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string_view>
+#include <utility>
+
+#include <requant/graph/operator.hpp>
+#include <requant/kernels/float_softmax.hpp>
+#include <requant/kernels/softmax.hpp>
+#include <requant/ops/normalisation/rows.hpp>
+
+namespace requant {
+namespace detail::inline REQUANT_TARGET {
+
+/// Feeds a kernel the rows along an axis, transposing to make it the last if need be, and finds each row's mask.
+class softmax_step {
+ public:
+  using kernel = std::function<void(const softmax_rows&)>;
+
+  softmax_step(plan_context& context, std::size_t axis, kernel compute)
+      : softmax_step(context, order_moving(static_cast<std::int64_t>(axis), -1, context.input(0).rank()),
+                     std::move(compute)) {}
+
+  void operator()(const frame& run) const {
+    const std::byte* x = x_.fetch(run);
+    const std::byte* mask = mask_ ? mask_->fetch(run) : nullptr;
+    std::byte* y = restore_ ? run.get(transposed_y_).data() : run.output(0).data();
+    const std::size_t piece = rows_per_task(length_);
+    const std::size_t pieces = ceil_div(sheet_rows_, piece);
+    run.parallel_for(rows_ / sheet_rows_ * pieces, [&](std::size_t task, std::size_t) {
+      const std::size_t in_sheet = task % pieces * piece;
+      const std::size_t row = task / pieces * sheet_rows_ + in_sheet;
+      compute_({.x = x + row * length_ * x_size_,
+                .y = y + row * length_ * y_size_,
+                .count = std::min(piece, sheet_rows_ - in_sheet),
+                .mask = mask == nullptr ? nullptr : mask + mask_offset(row) * mask_size_,
+                .mask_stride = mask == nullptr ? 0 : static_cast<std::size_t>(mask_rows_.strides.back())});
+    });
+    if (restore_) (*restore_)(run.get(transposed_y_), run.output(0));
+  }
+
+ private:
+  softmax_step(plan_context& context, const shape& order, kernel compute)
+      : compute_(std::move(compute)),
+        x_(context, 0, strided_view::of(context.input(0).extents).transposed(order)),
+        length_(static_cast<std::size_t>(context.input(0).extents[order.back()])),
+        rows_(context.input(0).size() / length_),
+        sheet_rows_(rows_),
+        x_size_(size_of(context.input(0).type)),
+        y_size_(size_of(context.output(0).type)) {
+    const strided_view moved = strided_view::of(context.output(0).extents).transposed(order);
+    if (!moved.is_dense()) {
+      restore_.emplace(context.output(0).type, strided_view::of(moved.extents), moved);
+      transposed_y_ = context.reserve<std::byte>(context.output(0).bytes());
+    }
+    if (context.has_input(1)) plan_mask(context, order, moved.extents);
+  }
+
+  /// The mask is laid out in whole rows, but is not repeated along the other axes over which it is broadcast.
+  void plan_mask(plan_context& context, const shape& order, const shape& moved_extents) {
+    const shape extents = with_rank(context.input(1).extents, order.size());
+    strided_view whole_rows = strided_view{extents, broadcast_strides(extents, order.size())}.transposed(order);
+    whole_rows.extents.back() = moved_extents.back();
+    mask_.emplace(context, 1, whole_rows);
+    mask_size_ = size_of(context.input(1).type);
+
+    const std::size_t rank = order.size() + 1;  // so that even a single row has an axis of rows
+    mask_rows_ = {with_rank(moved_extents, rank), broadcast_strides(whole_rows.extents, rank)};
+    mask_rows_.extents.pop_back();
+    mask_rows_.strides.pop_back();
+    sheet_rows_ = static_cast<std::size_t>(mask_rows_.extents.back());
+  }
+
+  std::size_t mask_offset(std::size_t row) const noexcept {
+    std::size_t offset = 0;
+    for (std::size_t axis = mask_rows_.extents.size(); axis-- > 0;) {
+      const auto extent = static_cast<std::size_t>(mask_rows_.extents[axis]);
+      offset += row % extent * static_cast<std::size_t>(mask_rows_.strides[axis]);
+      row /= extent;
+    }
+    return offset;
+  }
+
+  kernel compute_;
+  dense_input x_;
+  std::size_t length_;
+  std::size_t rows_;
+  std::size_t sheet_rows_;  // neighbouring rows whose masks are evenly spaced
+  std::size_t x_size_;
+  std::size_t y_size_;
+  std::size_t mask_size_ = 0;
+  std::optional<dense_input> mask_;
+  strided_view mask_rows_;
+  std::optional<view_copy> restore_;
+  scratch<std::byte> transposed_y_;
+};
+
+/// What Softmax and LogSoftmax share.
+struct along_one_axis {
+  using signatures = forms<signature<float>, signature<any_quantized>>;
+
+  std::int64_t axis = -1;
+
+  void fields(auto& visit) { visit("axis", axis); }
+
+  bool permute(layout_context& context) {
+    // A kernel needs its axis last, so moving it away from there would only bring the transposition inside.
+    axis = context.moved(axis);
+    return !context.has_input(1) && std::cmp_equal(axis + 1, context.rank());
+  }
+
+ protected:
+  /// `make(Arch{}, length)` gives the kernel.
+  template <class Make>
+  step make_step(plan_context& context, const Make& make) const {
+    const std::size_t index = resolve_axis(axis, context.input(0).rank());
+    const auto length = static_cast<std::size_t>(context.input(0).extents[index]);
+    const auto for_arch = [&](auto arch) -> softmax_step::kernel { return make(arch, length); };
+    return softmax_step(context, index, visit_isa(context.instruction_set(), for_arch));
+  }
+
+  void infer_output(shape_context& context) const {
+    resolve_axis(axis, context.input(0).rank());
+    context.set_output(0, context.input(0).type, context.input(0).extents);
+  }
+};
+
+}  // namespace detail::inline REQUANT_TARGET
+
+namespace ops::inline REQUANT_TARGET {
+
+/// y = e^x / sum of e^x along `axis`. The optional input `mask` is broadcast to x. It holds either booleans, of which
+/// true keeps a score, or in the float form numbers that are added to the scores. A row with nothing left is uniform.
+struct softmax : detail::along_one_axis {
+  static constexpr std::string_view name = "Softmax";
+  static constexpr quantize_rule rule = quantize_rule::custom;
+
+  void infer(shape_context& context) const {
+    infer_output(context);
+    if (!context.has_input(1)) return;
+    const dtype type = context.input(1).type;
+    detail::require(type == dtype::boolean || (is_floating(type) && is_floating(context.input(0).type)), "a mask of ",
+                    type, " does not suit scores of ", context.input(0).type);
+    detail::require_broadcasts(context, 1, "mask");
+  }
+
+  void quantize(quantize_context& context) const {
+    context.apply(context.is_real_input(1) ? quantize_rule::none : quantize_rule::rescale);
+  }
+
+  step prepare(float_form auto, plan_context& context) const {
+    const bool adds_mask = context.has_input(1) && context.input(1).type != dtype::boolean;
+    return make_step(context, [&]<class Arch>(Arch, std::size_t length) {
+      return [=](const detail::softmax_rows& rows) {
+        for (std::size_t row = 0; row < rows.count; ++row) {
+          const float* x = static_cast<const float*>(rows.x) + row * length;
+          float* y = static_cast<float*>(rows.y) + row * length;
+          if (rows.mask == nullptr) {
+            detail::softmax_of_floats<Arch>(x, y, length);
+          } else if (adds_mask) {
+            detail::softmax_of_floats<Arch>(x, rows.mask_of<float>(row), y, length);
+          } else {
+            detail::softmax_of_floats<Arch>(x, rows.mask_of<std::uint8_t>(row), y, length);
+          }
+        }
+      };
+    });
+  }
+
+  step prepare(quantized_form auto, plan_context& context) const {
+    const float input_scale = detail::encoding_of(context.input(0)).map.scale;
+    const encoding out = detail::encoding_of(context.output(0));
+    return make_step(context, [&]<class Arch>(Arch, std::size_t length) {
+      return detail::visit_quantized(context.input(0).type, [&]<class In>(In) {
+        return detail::visit_quantized(context.output(0).type, [&]<class Out>(Out) {
+          return detail::integer_softmax<Arch>::template of<storage_t<In>, storage_t<Out>>(length, input_scale, out);
+        });
+      });
+    });
+  }
+};
+
+/// y = x - ln(sum of e^x) along `axis`.
+struct log_softmax : detail::along_one_axis {
+  static constexpr std::string_view name = "LogSoftmax";
+  static constexpr quantize_rule rule = quantize_rule::rescale;
+
+  void infer(shape_context& context) const {
+    detail::require(!context.has_input(1), "there is no input 1");
+    infer_output(context);
+  }
+
+  step prepare(float_form auto, plan_context& context) const {
+    return make_step(context, []<class Arch>(Arch, std::size_t length) {
+      return [=](const detail::softmax_rows& rows) {
+        const std::size_t size = rows.count * length;
+        kernels::float_log_softmax<Arch>({static_cast<const float*>(rows.x), size}, length,
+                                         {static_cast<float*>(rows.y), size});
+      };
+    });
+  }
+
+  step prepare(quantized_form auto, plan_context& context) const {
+    const operand& x = context.input(0);
+    const operand& y = context.output(0);
+    return make_step(context, [&]<class Arch>(Arch, std::size_t length) {
+      return detail::precise_log_softmax<Arch>(length, x.map().scale, y.map().scale, detail::reader_of<Arch>(x),
+                                               detail::writer_of<Arch>(y));
+    });
+  }
+};
+
+}  // namespace ops::inline REQUANT_TARGET
+}  // namespace requant
