@@ -1,0 +1,23 @@
+requant_dependency(CLI11 CLI11::CLI11 https://github.com/CLIUtils/CLI11/archive/refs/tags/v2.4.2.tar.gz include)
+requant_dependency(nlohmann_json nlohmann_json::nlohmann_json
+  https://github.com/nlohmann/json/releases/download/v3.11.3/json.tar.xz single_include)
+
+# stb installs no package file.
+find_path(STB_INCLUDE_DIR stb_image_resize.h PATH_SUFFIXES stb)
+if(STB_INCLUDE_DIR)
+  add_library(requant::stb INTERFACE IMPORTED)
+  target_include_directories(requant::stb INTERFACE ${STB_INCLUDE_DIR})
+else()
+  requant_fetch_headers(requant::stb https://github.com/nothings/stb/archive/8b5f1f3.tar.gz .)
+endif()
+
+add_executable(requant-cli
+  run.cpp bench.cpp eval.cpp isas.cpp
+  data.cpp image_file.cpp image_folder.cpp models.cpp stb.cpp
+  main.cpp)
+set_target_properties(requant-cli PROPERTIES OUTPUT_NAME requant)
+target_link_libraries(requant-cli PRIVATE requant-operators CLI11::CLI11 nlohmann_json::nlohmann_json requant::stb)
+
+# Optimising the argument parser would multiply its time to compile, and gain nothing.
+set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(stb.cpp PROPERTIES COMPILE_OPTIONS -w)

@@ -1,0 +1,96 @@
+// The subcommands and their arguments. This includes nothing of the library, so that main.cpp is seldom rebuilt.
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <stdexcept>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace cli {
+
+/// Arguments that make no sense whatever the files hold. The exit status is 2.
+class usage_error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// Calls `interpret`, which reads the value of `option`, and turns its failure into a usage error.
+template <class Interpret>
+auto as_usage(const std::string& option, const Interpret& interpret) {
+  try {
+    return interpret();
+  } catch (const std::runtime_error& mistake) {
+    throw usage_error(option + ": " + mistake.what());
+  }
+}
+
+/// The two sides of NAME=VALUE.
+using assignment = std::pair<std::string, std::string>;
+
+struct machine_arguments {
+  std::size_t threads = 1;
+  std::string isa = "best";
+};
+
+struct model_arguments {
+  std::filesystem::path path;
+  std::vector<assignment> constants;
+};
+
+/// How pictures become tensors. A size is one number or {height, width}.
+struct image_arguments {
+  std::vector<int> resize;
+  std::vector<int> crop;
+  std::vector<float> mean;
+  std::vector<float> deviation;
+  std::string channel_order;
+
+  bool operator==(const image_arguments&) const = default;
+};
+
+struct data_arguments {
+  std::vector<std::filesystem::path> paths;
+  std::vector<assignment> carried;  ///< an output and an input
+  image_arguments images;
+};
+
+/// Only one subcommand runs, so they share what they have in common.
+struct arguments {
+  machine_arguments machine;
+  model_arguments model;
+  data_arguments data;
+  std::filesystem::path output;
+  bool raw = false;
+  bool json = false;
+
+  struct {
+    std::string scheme;
+    std::string arithmetic = "exact";
+  } quantize;
+
+  struct {
+    std::filesystem::path labels;
+    std::filesystem::path reference;
+    std::vector<std::string> metrics;
+  } eval;
+
+  struct {
+    double seconds = 0.5;
+    bool layers = false;
+  } bench;
+};
+
+void quantize(const arguments& given);
+void run(const arguments& given);
+void eval(const arguments& given);
+void bench(const arguments& given);
+void inspect(const arguments& given);
+void export_model(const arguments& given);
+void isas(const arguments& given);
+
+/// The instruction sets that this build can use, fastest first.
+std::vector<std::string> isa_names();
+
+}  // namespace cli

@@ -1,0 +1,194 @@
+// The requant command: its grammar, its help and its exit statuses.
+#include <CLI/CLI.hpp>
+
+#include <csignal>
+#include <exception>
+#include <iostream>
+#include <new>
+#include <string>
+#include <vector>
+
+#include <requant/core/config.hpp>
+
+#include "commands.hpp"
+
+namespace cli {
+namespace {
+
+constexpr int bad_input = 1;
+constexpr int bad_usage = 2;
+
+constexpr const char* overview = R"(Examples:
+  requant quantize model.onnx --calib samples.npy -o model.rq
+  requant eval model.rq --data test.npy --labels labels.npy --reference model.onnx --metric top1,sqnr
+  requant run model.rq --input test.npy -o outputs.npz
+  requant bench model.rq --layers
+
+Run 'requant SUBCOMMAND --help' for its options.
+The exit status is 0 on success, 1 for bad input and 2 for bad usage.)";
+
+constexpr const char* about_data =
+    R"(DATA is a .npy file (one input), a .npz file (an array for each input, by name), a folder of
+them, or a folder of JPEG and PNG pictures. An array's leading axis counts samples. Repeat
+the option to join several files; they may differ along the model's symbolic axes.)";
+
+/// An option that may be repeated, and takes one word of the form LEFT=RIGHT each time.
+void add_assignments(CLI::App& command, const std::string& name, const std::string& form,
+                     std::vector<assignment>& target, const std::string& help) {
+  const auto store = [&target, name, form](const std::vector<std::string>& words) {
+    for (const std::string& word : words) {
+      const std::size_t sign = word.find('=');
+      if (sign == 0 || sign == std::string::npos || sign + 1 == word.size()) {
+        throw CLI::ValidationError(name, "expected " + form + " but found '" + word + "'");
+      }
+      target.emplace_back(word.substr(0, sign), word.substr(sign + 1));
+    }
+  };
+  command.add_option_function<std::vector<std::string>>(name, store, help)->type_name(form)->allow_extra_args(false);
+}
+
+/// An option that takes one word, split at `separator`.
+template <class Item>
+CLI::Option* add_list(CLI::App& command, const std::string& name, const std::string& form, std::vector<Item>& target,
+                      char separator, const std::string& help) {
+  return command.add_option(name, target, help)->delimiter(separator)->allow_extra_args(false)->option_text(form);
+}
+
+void add_machine(CLI::App& command, machine_arguments& machine) {
+  std::vector<std::string> names = isa_names();
+  names.insert(names.begin(), "best");
+  command.add_option("--threads", machine.threads, "Threads to use (default 1); results do not depend on it")
+      ->check(CLI::Range(1, 1024))
+      ->option_text("N");
+  command.add_option("--isa", machine.isa, "Instruction set: best (the default), or one that 'requant isas' lists")
+      ->check(CLI::IsMember(names))
+      ->option_text("NAME");
+}
+
+void add_model(CLI::App& command, model_arguments& model) {
+  command.add_option("MODEL", model.path, "A float or quantized model: .onnx or .rq")->required()->type_name("");
+}
+
+void add_images(CLI::App& command, image_arguments& images) {
+  const CLI::Range side(1, 1 << 14);
+  for (CLI::Option* option : {
+           add_list(command, "--resize", "N|HxW", images.resize, 'x',
+                    "Scale the shorter side to N, or stretch to HxW (default: just cover the crop)")
+               ->check(side),
+           add_list(command, "--crop", "N|HxW", images.crop, 'x', "Keep the centre (default: the input's size)")
+               ->check(side),
+           add_list(command, "--mean", "M[,M,M]", images.mean, ',', "Subtract this from pixels of 0 to 255"),
+           add_list(command, "--deviation", "D[,D,D]", images.deviation, ',', "Then divide by this"),
+           command.add_option("--channel-order", images.channel_order, "The model's order (default rgb)")
+               ->check(CLI::IsMember({"rgb", "bgr"}))
+               ->option_text("rgb|bgr"),
+       }) {
+    option->group("Pictures");
+  }
+}
+
+CLI::Option* add_data(CLI::App& command, const std::string& name, data_arguments& data, const std::string& help) {
+  command.footer(about_data);
+  add_images(command, data.images);
+  add_assignments(command, "--carry", "OUT=IN", data.carried,
+                  "Feed an output back as the next sample's input, which the data may then lack");
+  return command.add_option(name, data.paths, help)->type_name("DATA")->allow_extra_args(false);
+}
+
+void add_output(CLI::App& command, arguments& given, const std::string& help) {
+  command.add_option("-o,--output", given.output, help)->required()->type_name("FILE");
+}
+
+void add_json(CLI::App& command, arguments& given) { command.add_flag("--json", given.json, "Print JSON"); }
+
+void run_options(CLI::App& command, arguments& given) {
+  add_model(command, given.model);
+  add_data(command, "--input", given.data, "The samples, which run in order")->required();
+  add_output(command, given, ".npz for every output by name, .npy for the first; each is [samples, ...]");
+}
+
+void eval_options(CLI::App& command, arguments& given) {
+  add_model(command, given.model);
+  add_data(command, "--data", given.data, "The samples to score")->required();
+  command.add_option("--labels", given.eval.labels, "A .npy file with the index of each sample's class")
+      ->type_name("FILE");
+  command.add_option("--reference", given.eval.reference, "A model to compare with, usually the float one")
+      ->type_name("MODEL");
+  add_list(command, "--metric", "NAME[,NAME] REQUIRED", given.eval.metrics, ',',
+           "With labels: top1, top5, ...; with a reference: sqnr, cosine, agreement")
+      ->required();
+}
+
+void bench_options(CLI::App& command, arguments& given) {
+  add_model(command, given.model);
+  add_data(command, "--input", given.data, "Time the first of these samples (default: zeros, symbolic axes of 1)");
+  command.add_option("--seconds", given.bench.seconds, "How long to measure for (default 0.5)")
+      ->check(CLI::Range(0.0, 600.0))
+      ->option_text("S");
+  command.add_flag("--layers", given.bench.layers, "Also time each layer");
+  add_json(command, given);
+}
+
+struct subcommand {
+  const char* name;
+  const char* summary;
+  void (*add_options)(CLI::App&, arguments&);
+  void (*perform)(const arguments&);
+};
+
+constexpr subcommand subcommands[] = {
+    {"run", "Run a model on samples and save its outputs", run_options, run},
+    {"eval", "Score a model against labels or another model", eval_options, eval},
+    {"bench", "Measure the warm latency of one sample", bench_options, bench},
+    {"isas", "List the instruction sets that this build can use", [](CLI::App&, arguments&) {}, isas},
+};
+
+int report(const std::string& message, int status) {
+  std::cerr << "requant: " << message << (status == bad_usage ? "\nRun with --help for the options.\n" : "\n");
+  return status;
+}
+
+int parse_and_perform(int count, const char* const* words) {
+  arguments given;
+  CLI::App program("Quantizes neural networks, and runs them in exact integers.", "requant");
+  program.set_version_flag("--version", "requant " REQUANT_VERSION, "Print the version and exit");
+  program.require_subcommand(0, 1);
+  for (const subcommand& each : subcommands) {
+    CLI::App& command = *program.add_subcommand(each.name, each.summary);
+    each.add_options(command, given);
+    add_machine(command, given.machine);
+    command.callback([&given, perform = each.perform] { perform(given); });
+  }
+  program.footer(overview);
+
+  try {
+    program.parse(count, words);
+  } catch (const CLI::Success& help_or_version) {
+    return program.exit(help_or_version);
+  } catch (const CLI::ParseError& mistake) {
+    return report(mistake.what(), bad_usage);
+  }
+  if (program.get_subcommands().empty()) {
+    std::cerr << program.help();
+    return bad_usage;
+  }
+  return std::cout.flush() ? 0 : report("cannot write to standard output", bad_input);
+}
+
+}  // namespace
+}  // namespace cli
+
+int main(int count, char** words) {
+  // A closed pipe and a file past its quota become failed writes, which are reported.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  try {
+    return cli::parse_and_perform(count, words);
+  } catch (const cli::usage_error& mistake) {
+    return cli::report(mistake.what(), cli::bad_usage);
+  } catch (const std::bad_alloc&) {
+    return cli::report("out of memory", cli::bad_input);
+  } catch (const std::exception& failure) {
+    return cli::report(failure.what(), cli::bad_input);
+  }
+}

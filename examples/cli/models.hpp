@@ -1,0 +1,29 @@
+// Models from and to files. The formats and the passes are compiled once, in models.cpp.
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include <requant/graph/graph.hpp>
+
+#include "commands.hpp"
+
+namespace cli {
+
+struct load_options {
+  bool raw = false;                     ///< the inputs and outputs become the stored integers
+  bool skips_absent_constants = false;  ///< --set may name an input that the model lacks
+};
+
+/// Loads the model and applies --set.
+requant::graph load(const model_arguments& given, const load_options& options = {});
+
+/// Refuses a path that `save` could not write, so that no work is wasted.
+void check_output(const std::filesystem::path& path);
+
+void save(const requant::graph& model, const std::filesystem::path& path);
+
+/// Such as "1.25 MB".
+std::string describe_bytes(std::size_t bytes);
+
+}  // namespace cli
