@@ -100,10 +100,10 @@ void divide(std::span<const storage_t<A>> a, std::int32_t a_zero, std::span<cons
   detail::value_block dividends;
   detail::value_block divisors;
   detail::for_each_block(y.size(), [&](std::size_t first, std::size_t count) {
-    detail::block_reader::of<storage_t<A>, Arch>(a_zero)(a.data(), first, count, dividends);
-    detail::block_reader::of<storage_t<B>, Arch>(b_zero)(b.data(), first, count, divisors);
+    detail::block_reader<Arch>{dtype_of<storage_t<A>>, a_zero}(a.data(), first, count, dividends);
+    detail::block_reader<Arch>{dtype_of<storage_t<B>>, b_zero}(b.data(), first, count, divisors);
     detail::divide_block<Arch>(dividends, divisors, count, scale);
-    detail::block_writer::of<storage_t<Out>, Arch>({output_zero, codes})(dividends, count, y.data(), first);
+    detail::block_writer<Arch>{dtype_of<storage_t<Out>>, {output_zero, codes}}(dividends, count, y.data(), first);
   });
 }
 
@@ -116,9 +116,9 @@ void reciprocal(std::span<const storage_t<In>> x, std::int32_t input_zero, multi
   detail::value_block divisors;
   detail::for_each_block(y.size(), [&](std::size_t first, std::size_t count) {
     dividends.fill(1);
-    detail::block_reader::of<storage_t<In>, Arch>(input_zero)(x.data(), first, count, divisors);
+    detail::block_reader<Arch>{dtype_of<storage_t<In>>, input_zero}(x.data(), first, count, divisors);
     detail::divide_block<Arch>(dividends, divisors, count, scale);
-    detail::block_writer::of<storage_t<Out>, Arch>({output_zero, codes})(dividends, count, y.data(), first);
+    detail::block_writer<Arch>{dtype_of<storage_t<Out>>, {output_zero, codes}}(dividends, count, y.data(), first);
   });
 }
 
@@ -130,9 +130,9 @@ void square_root(std::span<const storage_t<In>> x, std::int32_t input_zero, mult
   REQUANT_ASSERT(x.size() == y.size() && scale.mantissa >= 0);
   detail::value_block block;
   detail::for_each_block(y.size(), [&](std::size_t first, std::size_t count) {
-    detail::block_reader::of<storage_t<In>, Arch>(input_zero)(x.data(), first, count, block);
+    detail::block_reader<Arch>{dtype_of<storage_t<In>>, input_zero}(x.data(), first, count, block);
     detail::square_root_block<Arch>(block, count, scale);
-    detail::block_writer::of<storage_t<Out>, Arch>({output_zero, codes})(block, count, y.data(), first);
+    detail::block_writer<Arch>{dtype_of<storage_t<Out>>, {output_zero, codes}}(block, count, y.data(), first);
   });
 }
 

@@ -1,4 +1,4 @@
-// The exponential, logarithm and inverse square root in fixed point. Qn means n bits after the binary point.
+// The exponential and the inverse square root in fixed point. Qn means n bits after the binary point.
 #pragma once
 
 #include <algorithm>
@@ -57,19 +57,6 @@ constexpr std::int64_t leading_bits(std::int64_t value) noexcept {
 }
 
 constexpr int bit_length(std::int64_t value) noexcept { return 64 - std::countl_zero<std::uint64_t>(value); }
-
-/// log2 of a positive number, in Q24. Each squaring doubles the logarithm, and so brings up its next bit.
-constexpr std::int64_t fixed_log2(std::int64_t value) noexcept {
-  std::int64_t logarithm = bit_length(value) - 1;
-  std::int64_t rest = leading_bits(value);
-  for (int bit = 0; bit < 24; ++bit) {
-    rest = (rest * rest) >> 30;
-    const std::int64_t carry = rest >> 31;
-    rest >>= carry;
-    logarithm = 2 * logarithm + carry;
-  }
-  return logarithm;
-}
 
 /// `dividend` / `divisor`, both positive. A mantissa of 31 bits leaves one of 30 or 31.
 constexpr multiplier divided(multiplier dividend, std::int64_t divisor) noexcept {

@@ -119,7 +119,7 @@ class integer_normalisation {
  public:
   integer_normalisation(const normalisation_shape& shape, double input_scale, double output_scale,
                         std::span<const float> scale, std::span<const float> bias, std::span<std::int32_t> storage,
-                        block_reader read, block_writer write) noexcept
+                        block_reader<Arch> read, block_writer<Arch> write) noexcept
       : shape_(shape),
         statistics_(shape, input_scale),
         read_(read),
@@ -191,7 +191,7 @@ class integer_normalisation {
     });
     const standardiser by = statistics_(row);
     for_each_block(shape_.channels, [&](std::size_t first, std::size_t count) {
-      if (shape_.channels > block_length) read_(x, start + first, count, block);
+      if (shape_.channels > value_block::length) read_(x, start + first, count, block);
       const output_stage output = output_from(first);
       for (std::size_t i = 0; i < count; i += lanes::count) {
         const type deviation = ((lanes::load(&block[i]) - by.mean) << by.shift) - by.mean_fraction;
@@ -252,8 +252,8 @@ class integer_normalisation {
 
   normalisation_shape shape_;
   group_statistics statistics_;
-  block_reader read_;
-  block_writer write_;
+  block_reader<Arch> read_;
+  block_writer<Arch> write_;
   const std::int32_t* gains_;
   const std::int32_t* offsets_;
   int fraction_bits_;  // of an output code, before its one rounding
@@ -278,8 +278,8 @@ class normalise {
             std::span<const float> bias, std::span<std::int32_t> storage, code_range codes = Out::codes) noexcept
       : item_size_(shape.item_size()),
         kernel_(shape, in.scale, out.scale, scale, bias, storage,
-                detail::block_reader::of<storage_t<In>, Arch>(in.zero_point),
-                detail::block_writer::of<storage_t<Out>, Arch>({out.zero_point, codes})) {
+                detail::block_reader<Arch>{dtype_of<storage_t<In>>, in.zero_point},
+                detail::block_writer<Arch>{dtype_of<storage_t<Out>>, {out.zero_point, codes}}) {
     REQUANT_ASSERT(item_size_ > 0 && shape.channels % shape.groups == 0 && In::codes.contains(in.zero_point));
     REQUANT_ASSERT(shape.group_size() <= detail::group_statistics::largest_group && shape.epsilon >= 0);
     REQUANT_ASSERT(scale.size() == shape.channels && storage.size() == storage_size(shape));

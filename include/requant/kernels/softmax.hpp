@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
-#include <type_traits>
 
 #include <requant/kernels/softmax_bytes.hpp>
 #include <requant/kernels/softmax_precise.hpp>
@@ -17,17 +16,12 @@ namespace detail::inline REQUANT_TARGET {
 template <class Arch>
 class integer_softmax {
  public:
-  template <code_storage In, code_storage Out>
-  static constexpr integer_softmax of(std::size_t length, float input_scale, encoding out) noexcept {
-    integer_softmax kernel({length, input_scale, out.map.scale, block_reader::of<In, Arch>(0),
-                            block_writer::of<Out, Arch>({out.map.zero_point, out.codes})});
-    if constexpr (sizeof(Out) == 1) {
-      if (byte_softmax_constants::suits(length, out.map.scale)) {
-        kernel.constants_ = byte_softmax_constants::of<In, Out>(length, input_scale, out);
-        kernel.to_bytes_ = byte_softmax<std::make_unsigned_t<In>, Arch>;
-      }
+  constexpr integer_softmax(std::size_t length, dtype in_type, float input_scale, dtype out_type, encoding out) noexcept
+      : precise_(length, input_scale, out.map.scale, {in_type}, {out_type, {out.map.zero_point, out.codes}}) {
+    if (size_of(out_type) == 1 && byte_softmax_constants::suits(length, out.map.scale)) {
+      constants_ = byte_softmax_constants::of(length, in_type, input_scale, out_type, out);
+      to_bytes_ = size_of(in_type) == 1 ? byte_softmax<std::uint8_t, Arch> : byte_softmax<std::uint16_t, Arch>;
     }
-    return kernel;
   }
 
   void operator()(const softmax_rows& rows) const noexcept {
@@ -39,8 +33,6 @@ class integer_softmax {
   }
 
  private:
-  constexpr explicit integer_softmax(const precise_softmax<Arch>& precise) noexcept : precise_(precise) {}
-
   precise_softmax<Arch> precise_;
   byte_softmax_constants constants_;
   void (*to_bytes_)(const byte_softmax_constants&, const softmax_rows&) noexcept = nullptr;
@@ -55,9 +47,7 @@ template <quantized_type In, quantized_type Out, architecture Arch = best_arch>
 class softmax {
  public:
   constexpr softmax(std::size_t length, float input_scale, affine out, code_range codes = Out::codes) noexcept
-      : length_(length),
-        kernel_(detail::integer_softmax<Arch>::template of<storage_t<In>, storage_t<Out>>(length, input_scale,
-                                                                                          {out, codes})) {
+      : length_(length), kernel_(length, dtype_of<storage_t<In>>, input_scale, dtype_of<storage_t<Out>>, {out, codes}) {
     REQUANT_ASSERT(length > 0 && input_scale > 0 && out.scale > 0 && codes.contains(out.zero_point));
   }
 
@@ -82,8 +72,8 @@ class log_softmax {
  public:
   constexpr log_softmax(std::size_t length, float input_scale, affine out, code_range codes = Out::codes) noexcept
       : length_(length),
-        kernel_(length, input_scale, out.scale, detail::block_reader::of<storage_t<In>, Arch>(0),
-                detail::block_writer::of<storage_t<Out>, Arch>({out.zero_point, codes})) {
+        kernel_(length, input_scale, out.scale, detail::block_reader<Arch>{dtype_of<storage_t<In>>, 0},
+                detail::block_writer<Arch>{dtype_of<storage_t<Out>>, {out.zero_point, codes}}) {
     REQUANT_ASSERT(length > 0 && input_scale > 0 && out.scale > 0 && codes.contains(out.zero_point));
   }
 

@@ -9,7 +9,6 @@
 #include <cstring>
 #include <numbers>
 #include <span>
-#include <type_traits>
 
 #include <requant/kernels/fixed_math.hpp>
 #include <requant/kernels/softmax_precise.hpp>
@@ -53,18 +52,23 @@ struct byte_softmax_constants {
     return length <= longest_row && output_scale >= 0x1p-11F;
   }
 
-  template <class In, class Out>
-  static constexpr byte_softmax_constants of(std::size_t length, double input_scale, encoding out) noexcept {
-    const int lift = std::is_signed_v<Out> ? 0x80 : 0;
+  static constexpr byte_softmax_constants of(std::size_t length, dtype in_type, double input_scale, dtype out_type,
+                                             encoding out) noexcept {
+    const int lift = sign_bit(out_type);
     const std::int32_t zero = out.map.zero_point + lift;
     return {.length = length,
             .digits = tables_for(input_scale),
             .codes_per_unit = multiplier::nearest(1.0 / out.map.scale),
-            .input_flip = std::is_signed_v<In> ? 1U << (8 * sizeof(In) - 1) : 0,
+            .input_flip = sign_bit(in_type),
             .output_flip = static_cast<std::uint8_t>(lift),
             .zero = static_cast<std::uint8_t>(zero),
             .uniform = static_cast<std::uint8_t>(std::min(zero + uniform_share(length, out.map.scale), 255)),
             .highest = static_cast<std::uint8_t>(out.codes.max + lift)};
+  }
+
+  static constexpr std::uint16_t sign_bit(dtype type) noexcept {
+    if (type == dtype::int8) return 0x80;
+    return type == dtype::int16 ? 0x8000 : 0;
   }
 
   static constexpr std::array<digit_table, 4> tables_for(double input_scale) noexcept {

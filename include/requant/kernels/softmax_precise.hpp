@@ -9,6 +9,7 @@
 #include <requant/kernels/code_blocks.hpp>
 #include <requant/kernels/fixed_math.hpp>
 #include <requant/kernels/softmax_rows.hpp>
+#include <requant/quant/fixed_logarithm.hpp>
 
 namespace requant::detail::inline REQUANT_TARGET {
 
@@ -50,7 +51,7 @@ class row_exponentials {
     std::int64_t sum = 0;  ///< Q30
   };
 
-  constexpr row_exponentials(std::size_t length, double input_scale, block_reader read) noexcept
+  constexpr row_exponentials(std::size_t length, double input_scale, block_reader<Arch> read) noexcept
       : length_(length), read_(read), to_halvings_(input_scale * std::numbers::log2e, 31, 23) {}
 
   constexpr std::size_t length() const noexcept { return length_; }
@@ -66,7 +67,7 @@ class row_exponentials {
       scores.peak = lanes::greatest(greatest);
     });
     for_each_block(length_, [&](std::size_t first, std::size_t count) {
-      if (length_ > block_length) load(scores, first, count, block);
+      if (length_ > value_block::length) load(scores, first, count, block);
       scores.sum += exponentiate(scores.peak, count, block);
     });
   }
@@ -102,7 +103,7 @@ class row_exponentials {
   using type = fixed_batch<Arch>;
 
   std::size_t length_;
-  block_reader read_;
+  block_reader<Arch> read_;
   distance_scale to_halvings_;
 };
 
@@ -114,8 +115,8 @@ constexpr std::int32_t uniform_share(std::size_t length, double output_scale) no
 template <class Arch>
 class precise_softmax {
  public:
-  constexpr precise_softmax(std::size_t length, double input_scale, double output_scale, block_reader read,
-                            block_writer write) noexcept
+  constexpr precise_softmax(std::size_t length, double input_scale, double output_scale, block_reader<Arch> read,
+                            block_writer<Arch> write) noexcept
       : exponentials_(length, input_scale, read),
         write_(write),
         codes_per_unit_(multiplier::nearest(1 / output_scale)),
@@ -128,7 +129,7 @@ class precise_softmax {
       typename row_exponentials<Arch>::row scores{rows.x, index * length, rows.mask_of<std::uint8_t>(index)};
       exponentials_.measure(scores, block);
       for_each_block(length, [&](std::size_t first, std::size_t count) {
-        if (length > block_length) {
+        if (length > value_block::length) {
           exponentials_.load(scores, first, count, block);
           exponentials_.exponentiate(scores.peak, count, block);
         }
@@ -153,7 +154,7 @@ class precise_softmax {
   }
 
   row_exponentials<Arch> exponentials_;
-  block_writer write_;
+  block_writer<Arch> write_;
   multiplier codes_per_unit_;
   std::int32_t uniform_;
 };
@@ -162,12 +163,13 @@ class precise_softmax {
 template <class Arch>
 class precise_log_softmax {
  public:
-  constexpr precise_log_softmax(std::size_t length, double input_scale, double output_scale, block_reader read,
-                                block_writer write) noexcept
+  constexpr precise_log_softmax(std::size_t length, double input_scale, double output_scale, block_reader<Arch> read,
+                                block_writer<Arch> write) noexcept
       : exponentials_(length, input_scale, read),
         write_(write),
         to_codes_(input_scale / output_scale, 1 << 16, fraction_bits),
-        per_halving_(multiplier::nearest(std::numbers::ln2 / output_scale * power_of_two(fraction_bits - 24))) {}
+        per_halving_(
+            multiplier::nearest(std::numbers::ln2 / output_scale * power_of_two(fraction_bits - logarithm_bits))) {}
 
   void operator()(const softmax_rows& rows) const noexcept {
     using lanes = fixed_lanes<Arch>;
@@ -193,14 +195,15 @@ class precise_log_softmax {
   static constexpr int fraction_bits = 12;
 
   std::int32_t logarithm_of(std::int64_t sum) const noexcept {
-    const std::int64_t halvings = fixed_log2(sum) - (std::int64_t{30} << 24);
+    const std::int64_t halvings =
+        fixed_log2(multiplier{static_cast<std::int32_t>(leading_bits(sum)), 61 - bit_length(sum)});
     const int shift = std::clamp(per_halving_.shift, 0, 62);
     return static_cast<std::int32_t>(
         std::min<std::int64_t>(shift_right_rounded(halvings * per_halving_.mantissa, shift), 1 << 28));
   }
 
   row_exponentials<Arch> exponentials_;
-  block_writer write_;
+  block_writer<Arch> write_;
   distance_scale to_codes_;
   multiplier per_halving_;
 };

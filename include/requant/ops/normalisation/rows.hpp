@@ -25,16 +25,14 @@ inline encoding encoding_of(const operand& subject) {
 }
 
 template <class Arch>
-block_reader reader_of(const operand& subject) {
-  const std::int32_t zero_point = encoding_of(subject).map.zero_point;
-  return visit_quantized(subject.type, [&]<class Q>(Q) { return block_reader::of<storage_t<Q>, Arch>(zero_point); });
+block_reader<Arch> reader_of(const operand& subject) {
+  return {subject.type, encoding_of(subject).map.zero_point};
 }
 
 template <class Arch>
-block_writer writer_of(const operand& subject) {
+block_writer<Arch> writer_of(const operand& subject) {
   const encoding out = encoding_of(subject);
-  const output_codes output{out.map.zero_point, out.codes};
-  return visit_quantized(subject.type, [&]<class Q>(Q) { return block_writer::of<storage_t<Q>, Arch>(output); });
+  return {subject.type, {out.map.zero_point, out.codes}};
 }
 
 /// An input as a dense array of a view's shape: the input itself if it lies so, and otherwise a copy in scratch.

@@ -175,11 +175,7 @@ struct softmax : detail::along_one_axis {
     const float input_scale = detail::encoding_of(context.input(0)).map.scale;
     const encoding out = detail::encoding_of(context.output(0));
     return make_step(context, [&]<class Arch>(Arch, std::size_t length) {
-      return detail::visit_quantized(context.input(0).type, [&]<class In>(In) {
-        return detail::visit_quantized(context.output(0).type, [&]<class Out>(Out) {
-          return detail::integer_softmax<Arch>::template of<storage_t<In>, storage_t<Out>>(length, input_scale, out);
-        });
-      });
+      return detail::integer_softmax<Arch>(length, context.input(0).type, input_scale, context.output(0).type, out);
     });
   }
 };
