@@ -206,18 +206,18 @@ class node_planner final : public plan_context {
     return *form;
   }
 
-  /// How a form with `pattern` wants to see `subject`, if not as it is stored.
-  static std::optional<staging> staging_for(const type_pattern& pattern, const operand& subject, bool widens_booleans) {
-    if (pattern.matches == type_pattern::kind::centered && subject.quantized && subject.quantized->is_per_tensor()) {
+  /// How a form whose signature has `wanted` needs to see `subject`, if not as it is stored.
+  static std::optional<staging> staging_for(const type_pattern& wanted, const operand& subject, bool widens_booleans) {
+    if (wanted.matches == type_pattern::kind::centered && subject.quantized && subject.quantized->is_per_tensor()) {
       return staging{.seen = dtype::int32,
                      .is_centered = true,
                      .zero_point = subject.map().zero_point,
                      .codes = subject.quantized->codes};
     }
-    const bool stays = pattern.matches != type_pattern::kind::plain || subject.quantized ||
-                       subject.type == pattern.type || (subject.type == dtype::boolean && !widens_booleans);
-    if (stays || pattern.type != (is_floating(subject.type) ? dtype::float32 : dtype::int64)) return std::nullopt;
-    return staging{.seen = pattern.type};
+    const bool stays = wanted.matches != type_pattern::kind::plain || subject.quantized ||
+                       subject.type == wanted.type || (subject.type == dtype::boolean && !widens_booleans);
+    if (stays || wanted.type != (is_floating(subject.type) ? dtype::float32 : dtype::int64)) return std::nullopt;
+    return staging{.seen = wanted.type};
   }
 
   void stage_operands(const operator_form& form) {

@@ -1,0 +1,71 @@
+// Watching the float values of a run.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <requant/calibrate/statistics.hpp>
+#include <requant/graph/data_source.hpp>
+#include <requant/runtime/instruction.hpp>
+
+namespace requant::detail {
+
+/// An observer that is shown each value by name, its real numbers as float32 whatever their type.
+class value_observer : public observer {
+ public:
+  void finished(const instruction& done, const frame& operands) final {
+    for (std::size_t i = 0; i < done.output_ids.size(); ++i) {
+      if (done.output_ids[i] == no_value) continue;
+      const operand& result = done.results[i];
+      std::span<float> reals;
+      if (result.type == dtype::float32 && !result.constant) {
+        reals = operands.output<float>(i);
+      } else if (is_floating(result.type)) {
+        copy_.resize(result.size());
+        convert_elements(result.type, operands.output(i).data(), dtype::float32,
+                         reinterpret_cast<std::byte*>(copy_.data()), copy_.size());
+        reals = copy_;
+      }
+      see(done.model->values[done.output_ids[i]].name, result, reals);
+    }
+  }
+
+ private:
+  /// `reals` is empty unless the value is floating-point. Changing a float32 value changes the rest of the run.
+  virtual void see(const std::string& name, const operand& described, std::span<float> reals) = 0;
+
+  std::vector<float> copy_;
+};
+
+class statistics_collector final : public value_observer {
+ public:
+  model_statistics statistics;
+
+ private:
+  void see(const std::string& name, const operand& described, std::span<float> reals) override {
+    value_statistics& seen = statistics[name];
+    seen.is_real = is_floating(described.type);
+    seen.samples += 1;
+    seen.elements += described.size();
+    seen.add(reals);
+  }
+};
+
+/// A sample for calibration. A NaN in it is refused: it would spoil every range that it reaches.
+inline std::vector<tensor> checked_sample(data_source& data, std::size_t index, const graph& model) {
+  std::vector<tensor> sample = data.sample(index);
+  require(sample.size() == model.inputs.size(), data.name(), ": sample ", index, " has ", sample.size(),
+          " tensors, but the model takes ", model.inputs.size());
+  for (std::size_t i = 0; i < sample.size(); ++i) {
+    if (!is_floating(sample[i].type())) continue;
+    const bool has_nan = std::ranges::any_of(to_vector<float>(sample[i]), [](float x) { return std::isnan(x); });
+    require(!has_nan, data.name(), ": input '", model.values[model.inputs[i]].name, "' holds NaN in sample ", index);
+  }
+  return sample;
+}
+
+}  // namespace requant::detail

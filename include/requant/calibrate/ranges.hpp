@@ -1,0 +1,61 @@
+// From statistics to the range that a value's codes should cover.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdlib>
+#include <functional>
+#include <limits>
+#include <numeric>
+#include <span>
+
+#include <requant/calibrate/statistics.hpp>
+
+namespace requant::detail {
+
+inline double tuning(const char* name, double fallback) {
+  const char* set = std::getenv(name);
+  return set ? std::atof(set) : fallback;
+}
+
+/// How far above its record a new sample's maximum is likely to land, if it does. The maxima of samples have a roughly
+/// exponential tail, whose scale is the mean excess of the leaders over the last of them. Values with a hard bound,
+/// such as pixels, show no excess.
+inline double tail_scale(std::span<const float> maxima) {
+  if (maxima.size() < 2) return maxima.empty() ? 0 : std::abs(maxima.front()) / 8;
+  const std::span<const float> above = maxima.first(std::max<std::size_t>(maxima.size() / 2, 1));
+  return std::accumulate(above.begin(), above.end(), 0.0) / static_cast<double>(above.size()) - maxima[above.size()];
+}
+
+/// The extrema, with room for samples that calibration has not seen. With few samples clipping costs far more than a
+/// coarser step does, and above 8 bits there are steps to spare.
+inline real_range with_headroom(const value_statistics& seen, int bits) {
+  const auto extend = [&](const leaders& maxima) {
+    const double record = maxima.first();
+    const double tails = tuning("TAILS", 2) * std::exp2(std::min(bits - 8, 0));
+    const double room = std::min(tails * tail_scale(maxima.numbers()), std::abs(record) / 2);
+    const double spare = std::clamp(bits - 8, 0, 8) / 8.0 * std::max(record, 0.0);
+    return static_cast<float>(std::min<double>(record + std::max(room, spare), std::numeric_limits<float>::max()));
+  };
+  return {-extend(seen.negated_lows), extend(seen.highs)};
+}
+
+/// The part of `range` outside which `function` stays within `tolerance` of its value at the nearer end. Codes spent
+/// beyond that, as on the flat side of a hard-swish, would tell the function nothing.
+inline real_range without_flat_ends(real_range range, const std::function<double(double)>& function, double tolerance) {
+  constexpr int steps = 1024;
+  const auto last_flat_point = [&](double from, double to) {
+    const double level = function(from);
+    const auto point = [&](int step) { return from + (to - from) * step / steps; };
+    int step = 0;
+    while (step < steps && std::abs(function(point(step + 1)) - level) <= tolerance) {
+      ++step;
+    }
+    return static_cast<float>(point(step));
+  };
+  const real_range trimmed{last_flat_point(range.min, range.max), last_flat_point(range.max, range.min)};
+  return trimmed.min < trimmed.max ? trimmed : range;
+}
+
+}  // namespace requant::detail

@@ -1,0 +1,74 @@
+// The quantization of each computed value: its calibrated range, narrowed by what the nodes around it allow.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include <requant/calibrate/ranges.hpp>
+#include <requant/passes/tables.hpp>
+#include <requant/pipeline/recipe.hpp>
+
+namespace requant::detail {
+
+class activation_ranges {
+ public:
+  activation_ranges(const model_statistics& statistics, const recipe& choices)
+      : statistics_(statistics), choices_(choices) {}
+
+  const value_statistics* find(const value& subject) const {
+    const auto found = statistics_.find(subject.name);
+    return found == statistics_.end() ? nullptr : &found->second;
+  }
+
+  real_range observed(const value& subject) const {
+    if (!subject.constant) return seen(subject).extrema();
+    const float_summary summary = summarise(to_vector<float>(*subject.constant));
+    return summary.is_empty() ? real_range{} : real_range{summary.min, summary.max};
+  }
+
+  /// A part of a Concat takes the quantization of the whole, which saves rounding it twice.
+  quantization of(value_id id, const pattern_rewriter& edit) const {
+    const node* user = edit.sole_user(id);
+    while (user != nullptr && user->op == "Concat" && !choices_.float_nodes.contains(user->name)) {
+      id = user->outputs[0];
+      user = edit.sole_user(id);
+    }
+    const scheme wanted = choices_.of_value(edit[id].name);
+    real_range range = with_headroom(seen(edit[id]), wanted.bits);
+    if (const node* source = edit.producer(id)) range = within_bounds(range, *source);
+    if (user != nullptr && user->op == "Table") range = as_table_needs(range, *user, edit.operators());
+    return fit(wanted, range);
+  }
+
+  /// An empty range gets a fine step and not a step of 1, since the next layer's bias is measured in it.
+  static quantization fit(const scheme& wanted, real_range range) {
+    if (range == real_range{}) range.max = 0x1p-12F;
+    return {{wanted.fit(range)}, wanted.codes()};
+  }
+
+ private:
+  const value_statistics& seen(const value& subject) const {
+    const value_statistics* found = find(subject);
+    require(found != nullptr, "calibration never reached '", subject.name, "': add samples that take its branch");
+    return *found;
+  }
+
+  static real_range within_bounds(real_range range, const node& source) {
+    constexpr float infinity = std::numeric_limits<float>::infinity();
+    const float low = attribute_or(source.attributes, "min", -infinity);
+    const float high = source.op == "Softmax" ? 1 : attribute_or(source.attributes, "max", infinity);
+    return {std::max(range.min, low), std::min(range.max, high)};
+  }
+
+  real_range as_table_needs(real_range range, const node& table, const registry& operators) const {
+    const auto function = function_of_body(table.bodies.at(0), operators);
+    const double rise = std::abs(function(range.max) - function(range.min));
+    return std::isfinite(rise) ? without_flat_ends(range, function, rise * 0x1p-18) : range;
+  }
+
+  const model_statistics& statistics_;
+  const recipe& choices_;
+};
+
+}  // namespace requant::detail

@@ -1,0 +1,162 @@
+// A float model that has seen its samples, from which integer models can be made and judged.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <span>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <requant/calibrate/observers.hpp>
+#include <requant/passes/masks.hpp>
+#include <requant/passes/optimize.hpp>
+#include <requant/passes/tables.hpp>
+#include <requant/pipeline/converter.hpp>
+#include <requant/pipeline/quantize_options.hpp>
+#include <requant/runtime/runner.hpp>
+
+namespace requant::detail {
+
+/// The energies of a signal and of what differs from it. Positions where the signal is not finite are left out.
+struct noise_meter {
+  double signal = 0;
+  double noise = 0;
+
+  void add(std::span<const float> expected, std::span<const float> actual) noexcept {
+    for (std::size_t i = 0; i < expected.size(); ++i) {
+      if (!std::isfinite(expected[i])) continue;
+      const double difference = i < actual.size() && std::isfinite(actual[i]) ? actual[i] - expected[i] : expected[i];
+      signal += static_cast<double>(expected[i]) * expected[i];
+      noise += difference * difference;
+    }
+  }
+
+  /// At most 200 dB, which stands for no difference.
+  double sqnr_db() const noexcept {
+    return noise == 0 ? 200 : std::clamp(10 * std::log10(signal / noise), -200.0, 200.0);
+  }
+};
+
+class calibration {
+ public:
+  /// A sample on which models are judged, with the float model's outputs.
+  struct check {
+    std::vector<tensor> inputs;
+    std::vector<tensor> outputs;
+  };
+
+  calibration(graph model, data_source& data, const quantize_options& options, const registry& operators)
+      : options_(options), operators_(operators), reference_(prepare(std::move(model), data)) {
+    const std::size_t stride = ceil_div(data.size(), most_checks);
+    std::size_t check_bytes = 0;
+    for (std::size_t index = 0; index < data.size(); ++index) {
+      check ran{checked_sample(data, index, reference_.model())};
+      ran.outputs = run_watched(ran.inputs, collector_);
+      if (index % stride == 0 && check_bytes < most_check_bytes) {
+        check_bytes += bytes_of(ran.inputs) + bytes_of(ran.outputs);
+        checks_.push_back(std::move(ran));
+      }
+      report("calibrating", index + 1, data.size());
+    }
+    fused_ = reference_.model();
+    note_real_values(fused_);
+    fuse_tables(fused_, operators);
+  }
+
+  calibration(const calibration&) = delete;
+  calibration& operator=(const calibration&) = delete;
+
+  const registry& operators() const noexcept { return operators_; }
+  const model_statistics& statistics() const noexcept { return collector_.statistics; }
+  std::span<const check> checks() const noexcept { return checks_; }
+
+  /// The float graph that recipes refer to: optimised, and with its pointwise chains as tables.
+  const graph& fused() const noexcept { return fused_; }
+
+  graph convert(const recipe& choices) const { return detail::convert(fused_, operators_, statistics(), choices); }
+
+  /// Runs the float model, showing every value to `watcher`.
+  std::vector<tensor> run_watched(std::span<const tensor> inputs, observer& watcher) {
+    relay_.target = &watcher;
+    return reference_.run(inputs);
+  }
+
+  /// The SQNR of all the outputs of `model` together, on the checks.
+  double output_sqnr(const graph& model) const {
+    runner candidate(model, settings_for(options_.running, operators_), options_.running.threads);
+    noise_meter meter;
+    for (const check& sample : checks_) {
+      compare(sample.outputs, candidate.run(sample.inputs), meter);
+    }
+    return meter.sqnr_db();
+  }
+
+  static void compare(std::span<const tensor> expected, std::span<const tensor> actual, noise_meter& meter) {
+    for (std::size_t i = 0; i < expected.size(); ++i) {
+      if (is_floating(expected[i].type())) meter.add(to_vector<float>(expected[i]), to_vector<float>(actual[i]));
+    }
+  }
+
+  void report(std::string_view stage, std::size_t done, std::size_t total) const {
+    if (options_.progress) options_.progress(stage, done, total);
+  }
+
+ private:
+  static constexpr std::size_t most_checks = 16;
+  static constexpr std::size_t most_check_bytes = std::size_t{64} << 20;
+
+  /// Lets one planned float model serve one observer after another.
+  struct relay final : observer {
+    observer* target = nullptr;
+
+    void finished(const instruction& done, const frame& operands) override { target->finished(done, operands); }
+  };
+
+  static std::size_t bytes_of(std::span<const tensor> tensors) {
+    std::size_t bytes = 0;
+    for (const tensor& held : tensors) {
+      bytes += held.bytes().size();
+    }
+    return bytes;
+  }
+
+  runner prepare(graph model, data_source& data) {
+    check_structure(model);
+    require(std::ranges::none_of(model.values, [](const value& held) { return held.quantized.has_value(); }),
+            "the model is already quantized");
+    require(data.size() > 0, data.name(), ": there are no samples");
+    std::vector<shape> example;
+    for (const tensor& input : checked_sample(data, 0, model)) {
+      check_input_shape(model.values[model.inputs[example.size()]], input.extents());
+      example.push_back(input.extents());
+    }
+    optimize_graph(model, operators_, example);
+    extract_masks(model, operators_);
+    optimize_graph(model, operators_, example);
+    make_names_unique(model);
+    return runner::observed(std::move(model), options_.running, operators_, relay_);
+  }
+
+  /// Where shapes depend on data, only a run tells whether a value is real.
+  void note_real_values(graph& model) const {
+    for_each_graph(model, [&](graph& part) {
+      for (value& held : part.values) {
+        const auto found = statistics().find(held.name);
+        if (held.constant || found == statistics().end() || found->second.is_real == is_floating(held.type)) continue;
+        held.type = found->second.is_real ? dtype::float32 : dtype::int64;
+      }
+    });
+  }
+
+  const quantize_options& options_;
+  const registry& operators_;
+  relay relay_;
+  statistics_collector collector_;
+  runner reference_;
+  graph fused_;
+  std::vector<check> checks_;
+};
+
+}  // namespace requant::detail

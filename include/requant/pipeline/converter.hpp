@@ -1,0 +1,248 @@
+// Turning a float graph into an integer one, a node at a time, each by its operator's rule.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <requant/pipeline/activation_ranges.hpp>
+#include <requant/pipeline/dataflow.hpp>
+#include <requant/pipeline/weights.hpp>
+
+namespace requant::detail {
+
+/// Values keep their names as they become codes. A float that an integer node reads gets a Quantize, and codes that a
+/// float node reads get a Dequantize: the graph's own inputs and outputs are just the commonest cases of that.
+class converter final : public quantize_context {
+ public:
+  converter(graph& model, const registry& operators, const model_statistics& statistics, const recipe& choices)
+      : edit_(model, operators), statistics_(statistics), choices_(choices), ranges_(statistics, choices) {
+    model.arithmetic = choices.arithmetic;
+  }
+
+  /// Converts a whole model, which goes on taking and giving floats.
+  void convert_model() {
+    std::vector<value> declared;
+    for (const value_id id : edit_.model().outputs) {
+      declared.push_back(edit_[id]);
+    }
+    convert_nodes();
+    for (std::size_t i = 0; i < declared.size(); ++i) {
+      value_id& output = edit_.model().outputs[i];
+      if (!edit_[output].quantized || declared[i].quantized) continue;
+      edit_[output].name = declared[i].name + ":codes";
+      output =
+          edit_.add_node("Dequantize", {output}, {{"to", static_cast<std::int64_t>(declared[i].type)}}, declared[i]);
+    }
+    edit_.finish();
+  }
+
+  // The operators' side.
+
+  const node& current() const noexcept override { return *node_; }
+  arithmetic_kind arithmetic() const noexcept override { return choices_.arithmetic; }
+  real_range range(const value& subject) const override { return ranges_.observed(subject); }
+  const value& input(std::size_t index) const override { return edit_[input_id(index)]; }
+  const value& output(std::size_t index) const override { return edit_[output_id(index)]; }
+  bool is_real_input(std::size_t index) const override { return node_->has_input(index) && is_real(input(index)); }
+  bool is_real_output(std::size_t index) const override { return node_->has_output(index) && is_real(output(index)); }
+  quantization calibrated(std::size_t index) const override { return ranges_.of(output_id(index), edit_); }
+
+  scheme activation_scheme() const override {
+    return node_->has_output(0) ? choices_.of_value(output(0).name) : choices_.activations;
+  }
+
+  quantization quantize_input(std::size_t index, int constant_bits = 0) override {
+    const value& given = input(index);
+    if (given.constant && !given.quantized) {
+      const scheme wanted = constant_bits == 0 ? choices_.activations : activations_at(constant_bits, arithmetic());
+      convert_input(index, activation_ranges::fit(wanted, range(given)));
+    } else if (!given.quantized) {
+      edit_.set_input(*node_, index, codes_of(input_id(index)));
+    }
+    return *input(index).quantized;
+  }
+
+  void convert_input(std::size_t index, const quantization& wanted) override {
+    edit_.set_input(*node_, index, converted_to(input_id(index), wanted));
+  }
+
+  quantization quantize_weights(std::size_t index, std::size_t channel_axis) override {
+    const tensor weights = float_constant(index);
+    scheme wanted = choices_.of_weights(node_->name);
+    if (wanted.scales == granularity::per_block) wanted.scales = granularity::per_channel;
+    quantization fitted = fit_weights_alone(weights, wanted, channel_axis);
+    set_constant(index, quantize_tensor(weights, fitted), fitted);
+    return fitted;
+  }
+
+  void set_constant(std::size_t index, tensor contents, std::optional<quantization> quantized) override {
+    std::string name = node_->has_input(index) ? input(index).name : text(node_->name, ":operand", index);
+    edit_.set_input(*node_, index, edit_.add_constant(std::move(name), std::move(contents), std::move(quantized)));
+  }
+
+  void set_output(std::size_t index, const quantization& quantized) override { label(output_id(index), quantized); }
+  void set_attribute(std::string name, attribute setting) override { node_->attributes[name] = std::move(setting); }
+
+  void become(std::string op, attribute_map attributes) override {
+    edit_.replace(*node_, std::move(op), node_->inputs, std::move(attributes));
+  }
+
+  void apply(quantize_rule rule) override {
+    switch (rule) {
+      case quantize_rule::pass_through: pass_through(); break;
+      case quantize_rule::weighted: weigh(); break;
+      case quantize_rule::index:
+      case quantize_rule::rescale: rescale(); break;
+      case quantize_rule::custom: edit_.operators().at(*node_).quantize(attribute_map(node_->attributes), *this); break;
+      case quantize_rule::table:
+      case quantize_rule::none: keep_in_float(); break;
+    }
+  }
+
+  void quantize_body(std::size_t index, std::span<const std::optional<quantization>> inputs,
+                     std::span<const std::optional<quantization>> outputs) override {
+    graph& body = node_->bodies.at(index);
+    require(inputs.size() == body.inputs.size() && outputs.size() == body.outputs.size(), "a body has other operands");
+    converter inner(body, edit_.operators(), statistics_, choices_);
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      if (inputs[i]) inner.label(body.inputs[i], *inputs[i]);
+    }
+    inner.convert_nodes();
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      if (outputs[i]) body.outputs[i] = inner.converted_to(body.outputs[i], *outputs[i]);
+    }
+    inner.edit_.finish();
+  }
+
+  std::function<double(double)> body_function(std::size_t index) const override {
+    return function_of_body(node_->bodies.at(index), edit_.operators());
+  }
+
+ private:
+  static bool is_real(const value& subject) { return subject.quantized || is_floating(subject.type); }
+
+  value_id input_id(std::size_t index) const {
+    require(node_->has_input(index), "input ", index, " is missing");
+    return node_->inputs[index];
+  }
+
+  value_id output_id(std::size_t index) const {
+    require(node_->has_output(index), "output ", index, " is missing");
+    return node_->outputs[index];
+  }
+
+  void label(value_id id, const quantization& quantized) {
+    edit_[id].quantized = quantized;
+    edit_[id].type = quantized.storage();
+  }
+
+  void convert_nodes() {
+    const std::vector<bool> is_planned = known_when_planned(edit_.model());
+    for (std::size_t position = 0, count = edit_.model().nodes.size(); position < count; ++position) {
+      node_ = &edit_.model().nodes[position];
+      if (rewriter::is_erased(*node_)) continue;
+      const auto is_real_value = [&](value_id id) { return id != no_value && is_real(edit_[id]); };
+      const auto waits_for_data = [&](value_id id) {
+        return id != no_value && id < is_planned.size() && !is_planned[id];
+      };
+      const bool has_reals =
+          std::ranges::any_of(node_->inputs, is_real_value) || std::ranges::any_of(node_->outputs, is_real_value);
+      if (!has_reals || std::ranges::none_of(node_->outputs, waits_for_data)) continue;
+      const quantize_rule rule = edit_.operators().at(*node_).rule;
+      within(describe(*node_), [&] { apply(choices_.float_nodes.contains(node_->name) ? quantize_rule::none : rule); });
+    }
+  }
+
+  /// The codes of a float that is not constant, made once for all its readers.
+  value_id codes_of(value_id id) {
+    const auto [found, is_new] = codes_.try_emplace(id, no_value);
+    if (is_new || edit_.producer(found->second) == nullptr) found->second = converted_to(id, ranges_.of(id, edit_));
+    return found->second;
+  }
+
+  value_id converted_to(value_id id, const quantization& wanted) {
+    const value& given = edit_[id];
+    if (given.quantized == wanted) return id;
+    if (given.constant) {
+      const tensor reals = given.quantized ? dequantize_tensor(*given.constant, *given.quantized) : *given.constant;
+      return edit_.add_constant(given.name, quantize_tensor(reals, wanted), wanted);
+    }
+    // It keeps the name for now, so that its statistics can still be found.
+    value result{.name = given.name, .extents = given.extents, .quantized = wanted};
+    return edit_.add_node(given.quantized ? "Requantize" : "Quantize", {id}, {}, std::move(result));
+  }
+
+  tensor float_constant(std::size_t index) const {
+    const value& given = input(index);
+    require(given.constant != nullptr, "input '", given.name, "' holds weights, and is not constant");
+    return given.quantized ? dequantize_tensor(*given.constant, *given.quantized)
+                           : converted(*given.constant, dtype::float32);
+  }
+
+  void pass_through() {
+    if (!is_real_input(0)) return;
+    const quantization kept = quantize_input(0);
+    for (std::size_t i = 0; i < node_->outputs.size(); ++i) {
+      if (is_real_output(i)) set_output(i, kept);
+    }
+  }
+
+  void rescale() {
+    for (std::size_t i = 0; i < node_->inputs.size(); ++i) {
+      if (is_real_input(i)) quantize_input(i);
+    }
+    for (std::size_t i = 0; i < node_->outputs.size(); ++i) {
+      if (is_real_output(i)) set_output(i, calibrated(i));
+    }
+  }
+
+  /// Weights that are computed while running cannot be packed, so such a layer stays in float.
+  void weigh() {
+    if (!input(1).constant || (node_->has_input(2) && !input(2).constant)) {
+      keep_in_float();
+      return;
+    }
+    const quantization x = quantize_input(0);
+    const quantization y = calibrated(0);
+    const tensor weights = float_constant(1);
+    require(weights.rank() > 0, "the weights have no axes");
+    const std::vector<float> bias = node_->has_input(2)
+                                        ? to_vector<float>(float_constant(2))
+                                        : std::vector<float>(static_cast<std::size_t>(weights.extents()[0]));
+    layer_parameters layer = fit_layer(weights, bias, choices_.of_weights(node_->name), x, y);
+    set_constant(1, quantize_tensor(weights, layer.weights), layer.weights);
+    set_constant(2, std::move(layer.bias_codes), layer.bias);
+    set_output(0, y);
+  }
+
+  void keep_in_float() {
+    for (std::size_t i = 0; i < node_->inputs.size(); ++i) {
+      if (!node_->has_input(i) || !input(i).quantized) continue;
+      const value reals{.name = input(i).name + ":real", .extents = input(i).extents};
+      edit_.set_input(*node_, i, edit_.add_node("Dequantize", {input_id(i)}, {}, reals));
+    }
+  }
+
+  pattern_rewriter edit_;
+  const model_statistics& statistics_;
+  const recipe& choices_;
+  activation_ranges ranges_;
+  node* node_ = nullptr;
+  std::map<value_id, value_id> codes_;
+};
+
+/// `model` must have had its tables fused.
+inline graph convert(graph model, const registry& operators, const model_statistics& statistics,
+                     const recipe& choices) {
+  converter(model, operators, statistics, choices).convert_model();
+  make_names_unique(model);
+  return model;
+}
+
+}  // namespace requant::detail

@@ -1,0 +1,53 @@
+// Questions about where values come from and where they go.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+#include <vector>
+
+#include <requant/graph/graph.hpp>
+#include <requant/runtime/registry.hpp>
+
+namespace requant::detail {
+
+/// For each value, whether it follows from constants and shapes alone. The planner folds those, so none is computed
+/// while a plan runs.
+inline std::vector<bool> known_when_planned(const graph& model) {
+  std::vector<bool> is_known(model.values.size());
+  for (std::size_t id = 0; id < is_known.size(); ++id) {
+    is_known[id] = model.values[id].constant != nullptr;
+  }
+  for (const node& current : model.nodes) {
+    const bool folds = current.op == "Shape" || current.op == "Size" ||
+                       std::ranges::all_of(current.inputs, [&](value_id id) { return id == no_value || is_known[id]; });
+    for (const value_id id : current.outputs) {
+      if (id != no_value) is_known[id] = folds;
+    }
+  }
+  return is_known;
+}
+
+/// Whether a node only rearranges the elements of its inputs.
+inline bool only_moves_data(const node& subject) {
+  static constexpr auto movers = std::to_array<std::string_view>(
+      {"Cast", "Concat", "DepthToSpace", "Expand", "Flatten", "Gather", "Identity", "MoveAxis", "Reshape", "Slice",
+       "SpaceToDepth", "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze"});
+  return std::ranges::find(movers, subject.op) != movers.end();
+}
+
+/// For each value, whether it is only rearranged, or measured, on its way to the graph's outputs.
+inline std::vector<bool> only_handed_over(const graph& model) {
+  std::vector<bool> is_final(model.values.size(), true);
+  for (auto current = model.nodes.rbegin(); current != model.nodes.rend(); ++current) {
+    const auto ends_well = [&](value_id id) { return id == no_value || is_final[id]; };
+    if (current->op == "Shape" || (only_moves_data(*current) && std::ranges::all_of(current->outputs, ends_well)))
+      continue;
+    for (const value_id id : current->inputs) {
+      if (id != no_value) is_final[id] = false;
+    }
+  }
+  return is_final;
+}
+
+}  // namespace requant::detail

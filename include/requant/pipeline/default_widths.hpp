@@ -1,0 +1,86 @@
+// The widths that follow from a graph's structure, before anything is measured.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <string>
+#include <vector>
+
+#include <requant/calibrate/statistics.hpp>
+#include <requant/graph/structure.hpp>
+#include <requant/pipeline/dataflow.hpp>
+#include <requant/pipeline/recipe.hpp>
+
+namespace requant::detail {
+
+inline constexpr int wide_bits = 16;
+
+/// Nothing reads a result that is only handed over, so it costs nothing to keep 16 bits of it.
+inline void widen_outputs(const graph& model, recipe& choices) {
+  const std::vector<bool> is_final = only_handed_over(model);
+  for (std::size_t id = 0; id < is_final.size(); ++id) {
+    if (is_final[id] && !model.values[id].constant) choices.value_bits[model.values[id].name] = wide_bits;
+  }
+}
+
+/// Where an output joins parts of unlike ranges, such as boxes and scores, each part is dequantized on its own scale
+/// and only then joined. Returns the names of those joins.
+inline std::vector<std::string> keep_output_parts_apart(const graph& model, const model_statistics& statistics,
+                                                        recipe& choices) {
+  constexpr float unlike = 4;
+  const std::vector<bool> is_final = only_handed_over(model);
+  std::vector<bool> is_dequantized(model.values.size());
+  const auto are_unlike = [&](const std::vector<value_id>& parts) {
+    float least = std::numeric_limits<float>::infinity();
+    float most = 0;
+    for (const value_id id : parts) {
+      const auto found = id == no_value ? statistics.end() : statistics.find(model.values[id].name);
+      if (found == statistics.end() || !found->second.is_real) continue;
+      const real_range range = found->second.extrema();
+      least = std::min(least, std::max(-range.min, range.max));
+      most = std::max(most, std::max(-range.min, range.max));
+    }
+    return most > unlike * least;
+  };
+  std::vector<std::string> joins;
+  for (const node& current : model.nodes) {
+    if (!only_moves_data(current) || !current.has_output(0) || !is_final[current.outputs[0]]) continue;
+    const bool follows =
+        std::ranges::any_of(current.inputs, [&](value_id id) { return id != no_value && is_dequantized[id]; });
+    const bool starts = current.op == "Concat" && are_unlike(current.inputs);
+    if (starts) joins.push_back(current.name);
+    if (!starts && !follows) continue;
+    choices.float_nodes.insert(current.name);
+    for (const value_id id : current.outputs) {
+      if (id != no_value) is_dequantized[id] = true;
+    }
+  }
+  return joins;
+}
+
+/// The residual stream of a transformer carries a few channels that are many times larger than the rest, and a
+/// normalisation then magnifies what rounding did to the rest. So its input, and the sums that lead to it, get 16 bits.
+/// Returns how many values that makes.
+inline std::size_t widen_residual_streams(const graph& model, recipe& choices) {
+  std::size_t count = 0;
+  for_each_graph(model, [&](const graph& part) {
+    std::vector<bool> is_stream(part.values.size());
+    for (auto current = part.nodes.rbegin(); current != part.nodes.rend(); ++current) {
+      if (!current->has_input(0) || !current->has_output(0)) continue;
+      if (current->op == "LayerNormalization" || current->op == "RMSNormalization")
+        is_stream[current->inputs[0]] = true;
+      if (!is_stream[current->outputs[0]] || !is_floating(part.values[current->outputs[0]].type)) continue;
+      const bool feeds_stream = current->op == "Add" || only_moves_data(*current);
+      const bool is_normalised = current->op == "LayerNormalization" || current->op == "RMSNormalization";
+      if (!is_normalised && choices.value_bits.emplace(part.values[current->outputs[0]].name, wide_bits).second)
+        ++count;
+      for (const value_id id : current->inputs) {
+        if (feeds_stream && id != no_value) is_stream[id] = true;
+      }
+    }
+  });
+  return count;
+}
+
+}  // namespace requant::detail

@@ -1,0 +1,44 @@
+// What `quantize` takes and gives.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <requant/graph/graph.hpp>
+#include <requant/runtime/plan.hpp>
+
+namespace requant {
+
+struct quantize_options {
+  /// "w8a8", "w4a16", "w4b32a8", ..., which is taken literally. If empty: w8a8, but for the few tensors that would
+  /// wreck the result, which get 16 bits.
+  std::string scheme;
+
+  arithmetic_kind arithmetic = arithmetic_kind::exact;
+
+  /// How the model is run while it is calibrated and checked.
+  plan_options running;
+
+  std::function<void(std::string_view stage, std::size_t done, std::size_t total)> progress;
+};
+
+/// What rounding one layer's output does to that output, were all before it exact.
+struct layer_damage {
+  std::string name;
+  std::string op;
+  double sqnr_db = 0;
+  int bits = 0;
+};
+
+struct quantize_result {
+  graph model;
+  double sqnr_db = 0;                 ///< of all outputs together against the float model's, on calibration samples
+  std::vector<layer_damage> layers;   ///< the worst first
+  std::vector<std::string> notes;     ///< what was done beyond the scheme
+  std::vector<std::string> warnings;  ///< why the result may not serve
+};
+
+}  // namespace requant

@@ -1,0 +1,36 @@
+// Every decision that turns one float graph into one integer graph.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <set>
+#include <string>
+
+#include <requant/core/arithmetic_kind.hpp>
+#include <requant/pipeline/scheme_name.hpp>
+
+namespace requant::detail {
+
+struct recipe {
+  arithmetic_kind arithmetic = arithmetic_kind::exact;
+  scheme weights;
+  scheme activations;
+  std::map<std::string, int, std::less<>> value_bits;   ///< by the name of a value
+  std::map<std::string, int, std::less<>> weight_bits;  ///< by the name of a node
+  std::set<std::string, std::less<>> float_nodes;       ///< nodes that are to work on dequantized values
+
+  scheme of_value(const std::string& name) const {
+    const auto found = value_bits.find(name);
+    return found == value_bits.end() || found->second == activations.bits ? activations
+                                                                          : activations_at(found->second, arithmetic);
+  }
+
+  scheme of_weights(const std::string& node_name) const {
+    scheme chosen = weights;
+    if (const auto found = weight_bits.find(node_name); found != weight_bits.end()) chosen.bits = found->second;
+    if (chosen.bits > 8 && chosen.scales == granularity::per_block) chosen.scales = granularity::per_channel;
+    return chosen;
+  }
+};
+
+}  // namespace requant::detail

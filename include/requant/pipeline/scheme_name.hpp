@@ -1,0 +1,57 @@
+// Schemes for whole models, by name: "w8a8", "w4a16", "w4b32a8", "fp8", ...
+#pragma once
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include <requant/core/error.hpp>
+#include <requant/quant/arithmetic.hpp>
+#include <requant/quant/scheme.hpp>
+
+namespace requant::detail {
+
+/// The activation scheme of an arithmetic at another width. Above 8 bits codes are signed, and for a target symmetric.
+constexpr scheme activations_at(int bits, arithmetic_kind arithmetic) noexcept {
+  scheme chosen = rules_of(arithmetic).activations;
+  chosen.bits = bits;
+  if (bits > 8) chosen.is_signed = true;
+  if (bits > 8 && arithmetic != arithmetic_kind::exact) chosen.balance = symmetry::restricted;
+  return chosen;
+}
+
+struct model_scheme {
+  scheme weights;
+  scheme activations;
+};
+
+/// Reads "wWaA" or "wWbBaA": weights of W bits, in blocks of B where they can be, and activations of A bits.
+inline model_scheme parse_scheme(std::string name, arithmetic_kind arithmetic = arithmetic_kind::exact) {
+  std::ranges::transform(name, name.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  std::string_view rest = name;
+  const auto take_number = [&](char letter) {
+    int number = 0;
+    if (!rest.starts_with(letter)) return number;
+    rest.remove_prefix(std::from_chars(rest.data() + 1, rest.data() + rest.size(), number).ptr - rest.data());
+    return number > 0 ? number : -1;
+  };
+  const int weight_bits = take_number('w');
+  const int block_size = take_number('b');
+  const int activation_bits = take_number('a');
+  require(rest.empty() && weight_bits != 0 && activation_bits != 0 && block_size >= 0, "the scheme '", name,
+          "' is not of the form w8a8, w4a16 or w4b32a8");
+  require(std::min(weight_bits, activation_bits) >= 2 && std::max(weight_bits, activation_bits) <= 16, "the scheme '",
+          name, "' has a width outside 2 to 16 bits");
+  require(block_size == 0 || weight_bits <= 8, "the scheme '", name, "' has blocks of weights wider than 8 bits");
+
+  scheme weights = rules_of(arithmetic).weights;
+  weights.bits = weight_bits;
+  weights.block_size = block_size;
+  if (block_size > 0) weights.scales = granularity::per_block;
+  return {weights, activations_at(activation_bits, arithmetic)};
+}
+
+}  // namespace requant::detail
