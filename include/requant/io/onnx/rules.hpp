@@ -11,6 +11,7 @@
 #include <requant/io/onnx/rules/movement.hpp>
 #include <requant/io/onnx/rules/normalisation.hpp>
 #include <requant/io/onnx/rules/pooling.hpp>
+#include <requant/io/onnx/rules/recurrent.hpp>
 
 namespace requant::detail::onnx {
 
@@ -20,6 +21,7 @@ inline constexpr std::span<const import_rule> rule_families[] = {
     movement_rules,       //
     normalisation_rules,  //
     pooling_rules,        //
+    recurrent_rules,      //
 };
 
 inline const import_rule* find_rule(std::string_view op) {

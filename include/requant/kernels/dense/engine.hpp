@@ -76,6 +76,19 @@ class engine {
     ask([&](const auto& kernel) { kernel.run(task, kernel_memory, {store, finish}); });
   }
 
+  /// Whether sums are int64 and not int32.
+  bool has_wide_sums() const noexcept {
+    return ask([](const auto& kernel) { return kernel.has_wide_sums(); });
+  }
+
+  /// Hands one task's sums to `store` as they are, for a caller with an output stage of its own.
+  void run_sums(std::size_t task, const task_memory& memory,
+                function_ref<void(const sum_block&)> store) const noexcept {
+    const auto finish = [](const output_region&) {};
+    const task_memory kernel_memory{memory.x, memory.packed + stage_.packed_bytes(), memory.scratch};
+    ask([&](const auto& kernel) { kernel.run(task, kernel_memory, {store, finish}); });
+  }
+
  private:
   using any_kernel = typename kernel_variant<Arch>::type;
 

@@ -12,7 +12,6 @@
 #include <vector>
 
 #include <requant/graph/operator.hpp>
-#include <requant/graph/quantized_tensor.hpp>
 #include <requant/kernels/float_normalise.hpp>
 #include <requant/kernels/normalise.hpp>
 #include <requant/ops/normalisation/rows.hpp>
@@ -64,22 +63,14 @@ struct normalising {  // NOLINT(bugprone-crtp-constructor-accessibility): operat
 
   float epsilon = 1e-5F;
 
-  /// The scale and bias are few, so they get enough bits not to show in a 16-bit output.
   void quantize(quantize_context& context) const {
-    const auto is_variable = [&](std::size_t index) {
-      return context.is_real_input(index) && !context.input(index).constant;
-    };
-    if (is_variable(1) || is_variable(2) || context.is_real_output(1) || context.is_real_output(2)) {
+    if (is_variable(context, 1) || is_variable(context, 2) || context.is_real_output(1) || context.is_real_output(2)) {
       context.apply(quantize_rule::none);
       return;
     }
     context.quantize_input(0);
-    for (const std::size_t index : {1, 2}) {
-      if (!context.is_real_input(index) || context.input(index).quantized) continue;
-      constexpr scheme fine{.bits = 24};
-      const quantization quantized{{fine.fit(context.range(context.input(index)))}, fine.codes()};
-      context.set_constant(index, quantize_tensor(*context.input(index).constant, quantized), quantized);
-    }
+    quantize_finely(context, 1);
+    quantize_finely(context, 2);
     context.set_output(0, context.calibrated(0));
   }
 
@@ -152,13 +143,7 @@ struct normalising {  // NOLINT(bugprone-crtp-constructor-accessibility): operat
     if (!context.has_input(index)) return {};
     shape channels = context.input(0).extents;
     std::fill_n(channels.begin(), self().first_channel_axis(channels.size()), 1);
-    const std::optional<quantization>& quantized = context.input(index).quantized;
-    const tensor& stored = context.constant(index);
-    const auto reals =
-        to_vector<float>(broadcast_to(quantized ? dequantize_tensor(stored, *quantized) : stored, channels));
-    require(std::ranges::all_of(reals, [](float real) { return std::isfinite(real); }), "input ", index,
-            " is not finite");
-    return reals;
+    return to_vector<float>(broadcast_to(real_constant(context, index), channels));
   }
 };
 
