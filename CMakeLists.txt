@@ -125,11 +125,11 @@ add_library(requant-operators STATIC EXCLUDE_FROM_ALL ${generated}/builtin.cpp $
 target_compile_definitions(requant-operators PUBLIC REQUANT_PRECOMPILED_OPERATORS)
 target_link_libraries(requant-operators PUBLIC requant-program)
 
+enable_testing()
 if(REQUANT_BUILD_EXAMPLES)
   add_subdirectory(examples)
 endif()
 if(REQUANT_BUILD_TESTS)
-  enable_testing()
   add_subdirectory(tests)
 endif()
 if(REQUANT_BUILD_BENCHMARKS)

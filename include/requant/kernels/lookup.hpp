@@ -1,15 +1,18 @@
 // Applies a lookup table to a run of codes.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <limits>
 #include <span>
 
 #include <requant/kernels/code_writer.hpp>
 #include <requant/quant/table_view.hpp>
 #include <requant/simd/byte_planes.hpp>
+#include <requant/simd/dot_product.hpp>
 #include <requant/simd/lookup.hpp>
 
 namespace requant {
@@ -51,16 +54,32 @@ std::size_t lookup_bytes(std::span<const std::uint8_t> x, std::uint8_t flip, con
   return done;
 }
 
-/// `interpolated_view::operator()` in each lane.
-template <class Arch>
-REQUANT_ALWAYS_INLINE int32_lanes<Arch> interpolate(const interpolated_view& table, int32_lanes<Arch> codes) noexcept {
+/// `interpolated_view::operator()` on whole batches of up to 256 codes; returns how many that made. Each code's two
+/// entries are one 32-bit load, and a loop of those between two vector loops is faster than gather instructions.
+template <class Arch, class In, class Out>
+[[gnu::flatten]] std::size_t interpolate_block(const In* x, const interpolated_view table, Out* y, std::size_t count,
+                                               const code_writer<Out, Arch>& writer) noexcept {
   using lanes = int32_lanes<Arch>;
-  const lanes position = xsimd::min(xsimd::max(codes, lanes(table.first)), lanes(table.last())) - table.first;
-  const lanes past = position & lanes((1 << table.spacing_bits) - 1);
-  const lanes pair = gather_pairs(table.entries.data(), position >> table.spacing_bits);
-  const lanes left = (pair << 16) >> 16;
-  const lanes sum = (left << table.spacing_bits) + ((pair >> 16) - left) * past;
-  return ((sum + table.rounding()) >> table.shift()) + table.offset;
+  alignas(64) std::array<std::int32_t, 256> pairs;
+  alignas(64) std::array<std::int32_t, 256> weights;
+  count = std::min(count - count % lanes::size, pairs.size());
+
+  const std::int32_t spacing = 1 << table.spacing_bits;
+  for (std::size_t i = 0; i < count; i += lanes::size) {
+    const lanes code = xsimd::min(xsimd::max(load_int32(x + i, Arch{}), lanes(table.first)), lanes(table.last()));
+    const lanes past = (code - table.first) & lanes(spacing - 1);
+    ((code - table.first) >> table.spacing_bits).store_aligned(&pairs[i]);
+    ((lanes(spacing) - past) | (past << 16)).store_aligned(&weights[i]);
+  }
+#pragma GCC unroll 8
+  for (std::size_t i = 0; i < count; ++i) {
+    std::memcpy(&pairs[i], table.entries.data() + pairs[i], sizeof pairs[i]);
+  }
+  return writer.store_all(y, count, [&](std::size_t i) {
+    const lanes sum = dot_pairs(reinterpret<std::int16_t>(lanes::load_aligned(&pairs[i])),
+                                reinterpret<std::int16_t>(lanes::load_aligned(&weights[i])));
+    return (sum + table.rounding()) >> table.shift();
+  });
 }
 
 }  // namespace detail::inline REQUANT_TARGET
@@ -104,10 +123,10 @@ void lookup(std::span<const storage_t<In>> x, interpolated_view table, std::span
   REQUANT_ASSERT(x.size() == y.size());
   std::size_t done = 0;
   if constexpr (vector_architecture<Arch>) {
-    const detail::code_writer<storage_t<Out>, Arch> writer({0, Out::codes});
-    done = writer.store_all(y.data(), y.size(), [&](std::size_t i) {
-      return detail::interpolate<Arch>(table, detail::load_int32(&x[i], Arch{}));
-    });
+    const detail::code_writer<storage_t<Out>, Arch> writer({table.offset, Out::codes});
+    while (x.size() - done >= detail::int32_lanes<Arch>::size) {
+      done += detail::interpolate_block<Arch>(&x[done], table, &y[done], x.size() - done, writer);
+    }
   }
   for (; done < x.size(); ++done) {
     y[done] = saturate<Out>(table(x[done]));

@@ -6,15 +6,14 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <numbers>
-#include <span>
 
 #include <requant/kernels/fixed_math.hpp>
 #include <requant/kernels/softmax_precise.hpp>
 #include <requant/kernels/softmax_rows.hpp>
 #include <requant/quant/encoding.hpp>
 #include <requant/simd/byte_planes.hpp>
+#include <requant/simd/dot_product.hpp>
 #include <requant/simd/greatest_lane.hpp>
 #include <requant/simd/lookup.hpp>
 #include <requant/simd/word_product.hpp>
@@ -62,7 +61,8 @@ struct byte_softmax_constants {
             .input_flip = sign_bit(in_type),
             .output_flip = static_cast<std::uint8_t>(lift),
             .zero = static_cast<std::uint8_t>(zero),
-            .uniform = static_cast<std::uint8_t>(std::min(zero + uniform_share(length, out.map.scale), 255)),
+            .uniform = static_cast<std::uint8_t>(
+                out.codes.clamp(out.map.zero_point + uniform_share(length, out.map.scale)) + lift),
             .highest = static_cast<std::uint8_t>(out.codes.max + lift)};
   }
 
@@ -128,31 +128,38 @@ void byte_softmax_scalar(const byte_softmax_constants& constants, const softmax_
   }
 }
 
-/// Takes several rows through each stage in turn, so that one row's reductions and division overlap another's.
-template <class Code, class Arch>
+/// For rows of at least one batch, whose last batch overlaps the one before it. Several rows go through each stage in
+/// turn, so that one row's reductions and division overlap another's.
+template <class Code, bool HasMask, class Arch>
 class byte_softmax_vectors {
  public:
   byte_softmax_vectors(const byte_softmax_constants& constants, const softmax_rows& rows) noexcept
-      : constants_(constants), rows_(rows), length_(constants.length), pieces_per_row_(ceil_div(length_, width)) {
-    std::array<std::uint8_t, width> beyond{};
-    std::fill(beyond.begin() + (length_ - (pieces_per_row_ - 1) * width), beyond.end(), 0xFF);
-    beyond_row_ = bytes::load_unaligned(beyond.data());
+      : constants_(constants), rows_(rows), length_(constants.length), batches_(ceil_div(length_, width)) {
+    std::array<std::uint8_t, width> is_new{};
+    std::fill(is_new.begin() + (batches_ * width - length_), is_new.end(), 0xFF);
+    const bytes flags = reordered(bytes::load_unaligned(is_new.data()));
+    is_new_in_last_ = join_bytes(flags, flags);
   }
 
-  void run() noexcept {
-    const std::size_t group = std::min(most_rows, pieces_.size() / pieces_per_row_);
+  void run() const noexcept {
+    std::array<word_pair<Arch>, 2 * byte_softmax_constants::longest_row / width> exponentials;
+    std::array<Code, most_rows> peaks;
+    std::array<std::int32_t, most_rows> sums;
+    std::array<byte_softmax_constants::row_factor, most_rows> factors;
+    const std::size_t group = std::min(most_rows, exponentials.size() / batches_);
     for (std::size_t first = 0; first < rows_.count; first += group) {
       const std::size_t count = std::min(group, rows_.count - first);
-      std::array<Code, most_rows> peaks;
-      std::array<byte_softmax_constants::row_factor, most_rows> factors;
       for (std::size_t i = 0; i < count; ++i) {
-        peaks[i] = load_row(first + i, &pieces_[i * pieces_per_row_]);
+        peaks[i] = peak_of(row_at(first + i));
       }
       for (std::size_t i = 0; i < count; ++i) {
-        factors[i] = constants_.factor_for(exponentiate(peaks[i], &pieces_[i * pieces_per_row_]));
+        sums[i] = exponentiate(row_at(first + i), peaks[i], &exponentials[i * batches_]);
       }
       for (std::size_t i = 0; i < count; ++i) {
-        store_row(&pieces_[i * pieces_per_row_], factors[i], first + i, (count - i) * length_);
+        factors[i] = constants_.factor_for(sums[i]);
+      }
+      for (std::size_t i = 0; i < count; ++i) {
+        store(&exponentials[i * batches_], factors[i], static_cast<std::uint8_t*>(rows_.y) + (first + i) * length_);
       }
     }
   }
@@ -165,53 +172,50 @@ class byte_softmax_vectors {
   static constexpr std::size_t width = bytes::size;
   static constexpr std::size_t most_rows = 8;
 
-  /// `width` positions of a row. Wide scores are in order, which puts the bytes made from them in join order.
-  struct piece {
-    std::array<codes, sizeof(Code)> scores;
-    bytes is_absent;
-    word_pair<Arch> exponentials;
+  struct row {
+    const Code* x;
+    const std::uint8_t* keep;
+
+    /// All ones where the mask is false.
+    bytes is_absent(std::size_t i) const noexcept { return bytes::load_unaligned(keep + i) - bytes(1); }
   };
 
+  row row_at(std::size_t index) const noexcept {
+    return {static_cast<const Code*>(rows_.x) + index * length_,
+            HasMask ? rows_.mask_of<std::uint8_t>(index) : nullptr};
+  }
+
+  /// Bytes packed from 16-bit scores are in join order. This takes other bytes to that order, and those back.
   static bytes reordered(bytes lanes) noexcept { return sizeof(Code) == 2 ? swap_join_order(lanes) : lanes; }
 
-  /// A batch from `source`, which has `available` elements.
-  template <class T>
-  static batch<T, Arch> load(const T* source, std::size_t available) noexcept {
-    if (available >= batch<T, Arch>::size) return batch<T, Arch>::load_unaligned(source);
-    std::array<T, batch<T, Arch>::size> padded{};
-    std::memcpy(padded.data(), source, available * sizeof(T));
-    return batch<T, Arch>::load_unaligned(padded.data());
+  static word_pair<Arch> product(const word_pair<Arch>& a, const word_pair<Arch>& b) noexcept {
+    return {multiply_q15(a[0], b[0]), multiply_q15(a[1], b[1])};
   }
 
-  /// Returns the row's peak. The last piece may read into the next row, and marks what it finds there as absent.
-  Code load_row(std::size_t row, piece* pieces) const noexcept {
-    const Code* x = static_cast<const Code*>(rows_.x) + row * length_;
-    const auto* keep = rows_.mask_of<std::uint8_t>(row);
-    const std::size_t length = length_;
-    const std::size_t available = (rows_.count - row) * length;
-    const codes flip(static_cast<Code>(constants_.input_flip));
-    codes peak(0);
-    for (std::size_t i = 0; i < length; i += width, ++pieces) {
-      bytes is_absent = i + width > length ? beyond_row_ : bytes(0);
-      if (keep != nullptr) is_absent |= load(keep + i, length - i) - bytes(1);
-      is_absent = reordered(is_absent);
-      pieces->is_absent = is_absent;
-      for (std::size_t half = 0; half < sizeof(Code); ++half) {
-        const std::size_t start = std::min(i + half * codes::size, available);
-        const codes scores = load(x + start, available - start) ^ flip;
-        pieces->scores[half] = scores;
-        if constexpr (sizeof(Code) == 1) {
-          peak = xsimd::max(peak, scores & ~is_absent);
-        } else {
-          peak = xsimd::max(peak, scores & ~reinterpret<Code>(join_bytes(is_absent, is_absent)[half]));
-        }
+  Code peak_of(row scores) const noexcept {
+    const auto flip = static_cast<Code>(constants_.input_flip);
+    const auto ordered = [&](std::size_t i) { return codes::load_unaligned(scores.x + i) ^ codes(flip); };
+    const auto kept = [&](std::size_t i) {
+      if constexpr (sizeof(Code) == 1) {
+        return HasMask ? ordered(i) & ~scores.is_absent(i) : ordered(i);
+      } else if constexpr (HasMask) {
+        const bytes flags = reordered(scores.is_absent(i));
+        const word_pair<Arch> is_absent = join_bytes(flags, flags);
+        return xsimd::max(ordered(i) & ~reinterpret<Code>(is_absent[0]),
+                          ordered(i + codes::size) & ~reinterpret<Code>(is_absent[1]));
+      } else {
+        return xsimd::max(ordered(i), ordered(i + codes::size));
       }
+    };
+    codes peak = kept(length_ - width);
+    for (std::size_t i = 0; i < length_ - width; i += width) {
+      peak = xsimd::max(peak, kept(i));
     }
-    return greatest_lane(peak);
+    return greatest_lane(peak) ^ flip;
   }
 
-  /// The factors of one byte of the distance. An index with its top bit set gives zero.
-  REQUANT_ALWAYS_INLINE word_pair<Arch> of_byte(int byte, bytes distance, bytes is_absent) const noexcept {
+  /// The factors for one byte of the distance. An index with its top bit set gives zero.
+  word_pair<Arch> of_byte(int byte, bytes distance, bytes is_absent) const noexcept {
     const auto of_digit = [&](int digit, bytes index) {
       const auto& table = constants_.digits[digit];
       return join_bytes(byte_table<16, Arch>(table.low.data())(index), byte_table<16, Arch>(table.high.data())(index));
@@ -220,75 +224,69 @@ class byte_softmax_vectors {
     return product(of_digit(2 * byte, (distance & bytes(15)) | is_absent), of_digit(2 * byte + 1, upper_digit));
   }
 
-  REQUANT_ALWAYS_INLINE static word_pair<Arch> product(const word_pair<Arch>& a, const word_pair<Arch>& b) noexcept {
-    return {multiply_q15(a[0], b[0]), multiply_q15(a[1], b[1])};
+  word_pair<Arch> exponentials_at(row scores, codes peak, std::size_t i) const noexcept {
+    const bytes is_absent = HasMask ? reordered(scores.is_absent(i)) : bytes(0);
+    const codes distance = peak - codes::load_unaligned(scores.x + i);
+    if constexpr (sizeof(Code) == 1) {
+      return of_byte(0, distance, is_absent);
+    } else {
+      const codes rest = peak - codes::load_unaligned(scores.x + i + codes::size);
+      const auto packed = [](codes a, codes b) {
+        return pack_bytes(word_pair<Arch>{reinterpret<std::int16_t>(a), reinterpret<std::int16_t>(b)});
+      };
+      return product(of_byte(0, packed(distance & codes(0xFF), rest & codes(0xFF)), is_absent),
+                     of_byte(1, packed(distance >> 8, rest >> 8), bytes(0)));
+    }
   }
 
   /// Returns the sum of the row's exponentials.
-  std::int32_t exponentiate(Code peak, piece* pieces) const noexcept {
-    using sums = batch<std::uint32_t, Arch>;
-    sums total(0);
-    for (piece& part : std::span(pieces, pieces_per_row_)) {
-      word_pair<Arch> exponentials;
-      if constexpr (sizeof(Code) == 1) {
-        exponentials = of_byte(0, codes(peak) - part.scores[0], part.is_absent);
-      } else {
-        const codes first = codes(peak) - part.scores[0];
-        const codes second = codes(peak) - part.scores[1];
-        const auto packed = [](codes a, codes b) {
-          return pack_bytes(word_pair<Arch>{reinterpret<std::int16_t>(a), reinterpret<std::int16_t>(b)});
-        };
-        exponentials = product(of_byte(0, packed(first & codes(0xFF), second & codes(0xFF)), part.is_absent),
-                               of_byte(1, packed(first >> 8, second >> 8), bytes(0)));
-      }
-      part.exponentials[0] = exponentials[0];
-      part.exponentials[1] = exponentials[1];
-      const sums pairs = reinterpret<std::uint32_t>(exponentials[0] + exponentials[1]);
-      total += (pairs & sums(0xFFFF)) + (pairs >> 16);
+  std::int32_t exponentiate(row scores, Code peak, word_pair<Arch>* exponentials) const noexcept {
+    const auto sum_of = [](words a, words b) { return dot_pairs(a, words(1)) + dot_pairs(b, words(1)); };
+    const word_pair<Arch> last = exponentials_at(scores, codes(peak), length_ - width);
+    batch<std::int32_t, Arch> total = sum_of(last[0] & is_new_in_last_[0], last[1] & is_new_in_last_[1]);
+    for (std::size_t i = 0; i < length_ - width; i += width, ++exponentials) {
+      const auto [low, high] = exponentials_at(scores, codes(peak), i);
+      total += sum_of(low, high);
+      *exponentials = {low, high};
     }
-    return static_cast<std::int32_t>(sum_lanes(total));
+    *exponentials = {last[0], last[1]};
+    return sum_lanes(total);
   }
 
-  /// The last piece may spill into rows that are loaded and still to be stored, which end after `room` elements.
-  void store_row(const piece* pieces, byte_softmax_constants::row_factor factor, std::size_t row,
-                 std::size_t room) const noexcept {
-    const auto scaled = [mantissa = words(factor.mantissa), step = words(factor.step),
-                         base = words(factor.base)](words exponentials) {
-      return multiply_q15(multiply_q15(exponentials, mantissa), step) + base;
+  void store(const word_pair<Arch>* exponentials, byte_softmax_constants::row_factor factor,
+             std::uint8_t* y) const noexcept {
+    const auto scaled = [&](words values) {
+      return multiply_q15(multiply_q15(values, words(factor.mantissa)), words(factor.step));
     };
-    std::uint8_t* y = static_cast<std::uint8_t*>(rows_.y) + row * length_;
-    const std::size_t length = length_;
-    const bytes highest(constants_.highest);
-    const bytes flip(constants_.output_flip);
-    for (std::size_t i = 0; i < length; i += width, ++pieces) {
-      const bytes packed =
-          pack_bytes(word_pair<Arch>{scaled(pieces->exponentials[0]), scaled(pieces->exponentials[1])});
-      const bytes result = xsimd::min(reordered(packed), highest) ^ flip;
-      if (i + width <= room) {
-        result.store_unaligned(y + i);
-      } else {
-        std::array<std::uint8_t, width> last;
-        result.store_unaligned(last.data());
-        std::memcpy(y + i, last.data(), length - i);
-      }
+    const bytes headroom(static_cast<std::uint8_t>(constants_.highest - factor.base));
+    const bytes base(static_cast<std::uint8_t>(factor.base ^ constants_.output_flip));
+    const auto store_next = [&](std::size_t i) {
+      const bytes packed = pack_bytes(word_pair<Arch>{scaled((*exponentials)[0]), scaled((*exponentials)[1])});
+      (xsimd::min(reordered(packed), headroom) + base).store_unaligned(y + i);
+      ++exponentials;
+    };
+    for (std::size_t i = 0; i < length_ - width; i += width) {
+      store_next(i);
     }
+    store_next(length_ - width);
   }
 
-  std::array<piece, 2 * byte_softmax_constants::longest_row / width> pieces_;
-  bytes beyond_row_;
-  const byte_softmax_constants constants_;
-  const softmax_rows rows_;
+  const byte_softmax_constants& constants_;
+  softmax_rows rows_;
   std::size_t length_;
-  std::size_t pieces_per_row_;
+  std::size_t batches_;
+  word_pair<Arch> is_new_in_last_;
 };
 
 template <class Code, class Arch>
 [[gnu::flatten]] void byte_softmax(const byte_softmax_constants& constants, const softmax_rows& rows) noexcept {
   if constexpr (has_byte_table<Arch>) {
-    byte_softmax_vectors<Code, Arch>(constants, rows).run();
-  } else {
-    byte_softmax_scalar<Code>(constants, rows);
+    if (constants.length >= batch<std::uint8_t, Arch>::size) {
+      return rows.mask == nullptr ? byte_softmax_vectors<Code, false, Arch>(constants, rows).run()
+                                  : byte_softmax_vectors<Code, true, Arch>(constants, rows).run();
+    }
   }
+  byte_softmax_scalar<Code>(constants, rows);
 }
 
 }  // namespace requant::detail::inline REQUANT_TARGET

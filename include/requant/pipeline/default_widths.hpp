@@ -83,4 +83,22 @@ inline std::size_t widen_residual_streams(const graph& model, recipe& choices) {
   return count;
 }
 
+/// A recurrent layer's state is rounded again at every step, and its cell state dwarfs the rest. So what leads to the
+/// initial state gets 16 bits, as the final state has.
+inline void widen_recurrent_states(const graph& model, recipe& choices) {
+  for_each_graph(model, [&](const graph& part) {
+    std::vector<bool> is_state(part.values.size());
+    for (auto current = part.nodes.rbegin(); current != part.nodes.rend(); ++current) {
+      const bool is_recurrent = current->op == "LSTM" || current->op == "GRU" || current->op == "RNN";
+      const auto leads_to_state = [&](value_id id) { return id != no_value && is_state[id]; };
+      const bool moves_state = only_moves_data(*current) && std::ranges::any_of(current->outputs, leads_to_state);
+      for (std::size_t index = 0; index < current->inputs.size(); ++index) {
+        if (!current->has_input(index) || !(moves_state || (is_recurrent && (index == 5 || index == 6)))) continue;
+        is_state[current->inputs[index]] = true;
+        choices.value_bits[part.values[current->inputs[index]].name] = wide_bits;
+      }
+    }
+  });
+}
+
 }  // namespace requant::detail

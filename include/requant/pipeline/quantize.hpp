@@ -31,6 +31,7 @@ inline quantize_result quantize(graph model, data_source& data, const quantize_o
   if (options.arithmetic == arithmetic_kind::exact) detail::widen_outputs(calibrated.fused(), choices);
   detail::keep_output_parts_apart(calibrated.fused(), calibrated.statistics(), choices);
   if (options.scheme.empty()) detail::widen_residual_streams(calibrated.fused(), choices);
+  detail::widen_recurrent_states(calibrated.fused(), choices);
   result.model = calibrated.convert(choices);
   result.sqnr_db = calibrated.output_sqnr(result.model);
   return result;

@@ -1,27 +1,13 @@
-// Table lookups in every lane at once.
+// Lookups in a table of bytes, in every lane at once.
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 
 #include <requant/core/config.hpp>
 #include <requant/simd/arch.hpp>
 
 namespace requant::detail::inline REQUANT_TARGET {
-
-/// out[i] = the four bytes at `table + index[i]`, which hold two neighbouring entries.
-template <class Arch>
-REQUANT_ALWAYS_INLINE batch<std::int32_t, Arch> gather_pairs(const std::int16_t* table,
-                                                             batch<std::int32_t, Arch> index) noexcept {
-  std::array<std::int32_t, index.size> lanes;
-  index.store_unaligned(lanes.data());
-  for (std::int32_t& lane : lanes) {
-    std::memcpy(&lane, table + lane, sizeof lane);
-  }
-  return batch<std::int32_t, Arch>::load_unaligned(lanes.data());
-}
 
 /// out[i] = entries[index[i]] for a table of `Size` bytes. It exists only where there is a byte shuffle.
 template <std::size_t Size, class Arch>
@@ -31,11 +17,6 @@ template <class Arch>
 concept has_byte_table = requires { sizeof(byte_table<16, Arch>); };
 
 #if defined(__AVX2__)
-
-REQUANT_ALWAYS_INLINE batch<std::int32_t, xsimd::avx2> gather_pairs(const std::int16_t* table,
-                                                                    batch<std::int32_t, xsimd::avx2> index) noexcept {
-  return _mm256_i32gather_epi32(reinterpret_cast<const int*>(table), index, sizeof *table);
-}
 
 template <>
 class byte_table<16, xsimd::avx2> {
