@@ -22,7 +22,7 @@ struct convolution_parameters {
   /// Biases have 32 bits beside 8-bit operands, and else up to 48.
   using bias_type = std::conditional_t<In::bits <= 8 && Weight::bits <= 8, std::int32_t, std::int64_t>;
 
-  convolution_shape shape;                     ///< with no extent of zero
+  convolution_shape shape;                     ///< with an output that is not empty
   std::span<const storage_t<Weight>> weights;  ///< [output channels, taps, input channels of a group]
   std::span<const bias_type> bias;             ///< none, or one for each output channel
   std::span<const multiplier> scales;          ///< one, or one for each output channel
@@ -91,7 +91,7 @@ class convolution {
 
   static detail::dense::layer layer_of(const parameters& given) noexcept {
     [[maybe_unused]] const std::size_t channels = given.shape.output_channels;
-    REQUANT_ASSERT(given.shape.weight_size() > 0 && given.shape.input_size() > 0 && given.shape.output_size() > 0);
+    REQUANT_ASSERT(given.shape.output_size() > 0);
     REQUANT_ASSERT(given.weights.size() == given.shape.weight_size() && given.threads > 0);
     REQUANT_ASSERT(given.bias.empty() || given.bias.size() == channels);
     REQUANT_ASSERT(given.weight_zeros.empty() || given.weight_zeros.size() == channels);

@@ -41,8 +41,7 @@ struct window_attributes {
     const shape steps = checked("strides", strides, rank, 1);
     const shape gaps = checked("dilations", dilations, rank, 1);
     const shape margins = checked("pads", pads, 2 * rank, 0);
-    const bool is_same = auto_pad == "SAME_UPPER" || auto_pad == "SAME_LOWER";
-    require(is_same || auto_pad == "NOTSET" || auto_pad == "VALID", "attribute 'auto_pad' cannot be '", auto_pad, "'");
+    const bool is_same = pads_to_same();
     require(kernel.size() == rank, "attribute 'kernel_shape' is missing");
     element_count(taps);
 
@@ -74,6 +73,13 @@ struct window_attributes {
       placed.output[i + 1] = outputs;
     }
     return placed;
+  }
+
+  /// Whether `auto_pad` decides the padding.
+  bool pads_to_same() const {
+    const bool is_same = auto_pad == "SAME_UPPER" || auto_pad == "SAME_LOWER";
+    require(is_same || auto_pad == "NOTSET" || auto_pad == "VALID", "attribute 'auto_pad' cannot be '", auto_pad, "'");
+    return is_same;
   }
 
   static std::size_t spatial_rank(const shape& input) {

@@ -27,6 +27,16 @@ REQUANT_ALWAYS_INLINE batch<T, Arch> broadcast_word(const std::byte* source) noe
   return reinterpret<T>(batch<std::int32_t, Arch>(word));
 }
 
+/// Stores four batches `stride` apart, which completes a transposition by `load_columns`.
+template <class Arch>
+REQUANT_ALWAYS_INLINE void store_rows(const std::array<batch<std::int32_t, Arch>, 4>& rows, std::int32_t* target,
+                                      std::size_t stride) noexcept {
+  rows[0].store_unaligned(target);
+  rows[1].store_unaligned(target + stride);
+  rows[2].store_unaligned(target + 2 * stride);
+  rows[3].store_unaligned(target + 3 * stride);
+}
+
 #if defined(__SSE2__)
 template <class T>
   requires(sizeof(T) == 1)

@@ -124,6 +124,7 @@ template <architecture Arch>
 method choose_method(const layer& source, const layer_bounds& bounds) noexcept {
   method best{.cost = UINT64_MAX};
   if constexpr (vector_architecture<Arch>) {
+    if (source.shape.weight_size() == 0 || source.shape.input_size() == 0) return best;
     method_survey<Arch>(source, bounds).for_each([&](const method& offered) {
       if (offered.cost < best.cost) best = offered;
     });

@@ -156,7 +156,7 @@ class depthwise_kernel {
         const std::size_t tap_y = tap / width_.kernel;
         const std::size_t step = slot_of(tap_y, parity) * width_.kernel + tap % width_.kernel;
         column[variant * plane_words_ + step * width][(parity + tap_y * height_.dilation) % 2] =
-            static_cast<std::int16_t>(wide_.part(weights[tap], variant % wide_.planes()));
+            wide_.part(weights[tap], variant % wide_.planes());
       }
     }
   }

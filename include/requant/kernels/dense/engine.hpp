@@ -39,6 +39,9 @@ class engine {
   engine(const layer& source, const output_format& output) noexcept
       : engine(source, layer_bounds::of(source), output) {}
 
+  engine(const layer& source, const layer_bounds& bounds, const output_format& output) noexcept
+      : engine(source, bounds, output, choose_method<Arch>(source, bounds)) {}
+
   /// With a method that `method_survey` offers for this layer.
   engine(const layer& source, const layer_bounds& bounds, const output_format& output, const method& chosen) noexcept
       : kernel_(checked_kernel(source, bounds, chosen)),
@@ -91,9 +94,6 @@ class engine {
 
  private:
   using any_kernel = typename kernel_variant<Arch>::type;
-
-  engine(const layer& source, const layer_bounds& bounds, const output_format& output) noexcept
-      : engine(source, bounds, output, choose_method<Arch>(source, bounds)) {}
 
   decltype(auto) ask(const auto& question) const noexcept { return std::visit(question, kernel_); }
 

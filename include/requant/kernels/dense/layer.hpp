@@ -82,11 +82,11 @@ class channel_weights {
 };
 
 /// sum[pixel][channel] = bias[channel] + the sum over its terms of (x - zero point) * (w - zero point).
-/// No extent of `shape` is zero.
+/// The output is not empty.
 struct layer {
   convolution_shape shape;
   input_format input;
-  integer_view weights;                              ///< [output channels, terms], of 8 or 16 bits
+  integer_view weights;                              ///< [output channels, terms], of at most 19 bits
   std::span<const std::int32_t> weight_zero_points;  ///< none, or one for each output channel
   integer_view bias;
   std::size_t threads = 1;  ///< how many will share the tasks; it changes no result

@@ -158,8 +158,7 @@ class panel_kernel {
           static_cast<std::byte>((weight & 0xF) << (index % 2 * 4));
     } else {
       for (std::size_t plane = 0; plane < wide_.planes(); ++plane) {
-        *reinterpret_cast<std::int16_t*>(panels + plane * plane_bytes_ + position) =
-            static_cast<std::int16_t>(wide_.part(weight, plane));
+        *reinterpret_cast<std::int16_t*>(panels + plane * plane_bytes_ + position) = wide_.part(weight, plane);
       }
     }
   }

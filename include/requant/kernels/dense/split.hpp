@@ -148,7 +148,7 @@ class split_kernel {
       for (std::size_t step = 0; step < steps.size(); step += 4, target += 4 * width) {
         const std::size_t offset = steps[step];
         const auto words = load_columns([&](std::size_t i) { return patches[i] + offset; }, Arch{});
-        store_four(words, target, width);
+        store_rows(words, target, width);
       }
     }
   }
@@ -186,18 +186,10 @@ class split_kernel {
       std::int32_t* target = sums_.in(memory.scratch) + channel;
       for (std::size_t pixel = 0; pixel < pixels; pixel += 4, target += 4 * block_channels) {
         const auto sums = load_columns([&](std::size_t i) { return source + i * stride + pixel; }, Arch{});
-        store_four({sums[0] + initial, sums[1] + initial, sums[2] + initial, sums[3] + initial}, target,
-                   block_channels);
+        store_rows<Arch>({sums[0] + initial, sums[1] + initial, sums[2] + initial, sums[3] + initial}, target,
+                         block_channels);
       }
     }
-  }
-
-  REQUANT_ALWAYS_INLINE static void store_four(const batches<std::int32_t, 4, Arch>& rows, std::int32_t* target,
-                                               std::size_t stride) noexcept {
-    rows[0].store_unaligned(target);
-    rows[1].store_unaligned(target + stride);
-    rows[2].store_unaligned(target + 2 * stride);
-    rows[3].store_unaligned(target + 3 * stride);
   }
 
   std::size_t group_outputs_;

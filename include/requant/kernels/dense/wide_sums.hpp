@@ -23,7 +23,7 @@ class wide_summation {
     steps_ = safe_steps(magnitude(inputs), magnitude(weights));
     if (steps_ < fewest_useful_steps || weights.min < INT16_MIN || weights.max > INT16_MAX) {
       planes_ = 2;
-      steps_ = safe_steps(magnitude(inputs), std::max<std::int64_t>(128, magnitude(weights) / 256 + 1));
+      steps_ = safe_steps(magnitude(inputs), std::max<std::int64_t>(255, magnitude(weights) / 256 + 1));
     }
   }
 
@@ -36,12 +36,10 @@ class wide_summation {
   constexpr bool is_needed() const noexcept { return steps_ > 0; }
   constexpr std::size_t planes() const noexcept { return planes_; }
 
-  /// The part of `weight` that lies in `plane`. Works on batches too.
-  template <class Integer>
-  constexpr Integer part(Integer weight, std::size_t plane) const noexcept {
-    if (planes_ == 1) return weight;
-    const Integer high = (weight + 128) >> 8;
-    return plane == 0 ? weight - (high << 8) : high;
+  /// The part of `weight` that lies in `plane`.
+  constexpr std::int16_t part(std::int32_t weight, std::size_t plane) const noexcept {
+    if (planes_ > 1) weight = plane == 0 ? weight & 255 : weight >> 8;
+    return static_cast<std::int16_t>(weight);
   }
 
   /// Does `job` into `totals`, which is laid out as `job.sums` is; that serves as scratch.

@@ -1,0 +1,214 @@
+// ConvTranspose, as an ordinary convolution whose channels are then spread over space.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <span>
+#include <string_view>
+#include <utility>
+
+#include <requant/ops/linear/conv.hpp>
+
+namespace requant {
+namespace detail::inline REQUANT_TARGET {
+
+/// Tap t of input i adds to output i * stride + t * dilation - padding. Outputs a stride apart are of one phase: they
+/// meet the same taps. So a convolution of stride 1, with a copy of the channels for each phase, computes them all and
+/// multiplies no zeros between the inputs.
+struct transposed_axis {
+  std::int64_t input = 1;
+  std::int64_t output = 1;
+  std::int64_t kernel = 1;
+  std::int64_t stride = 1;
+  std::int64_t dilation = 1;
+  std::int64_t padding = 0;
+
+  /// How many inputs can reach one output.
+  std::int64_t inner_kernel() const noexcept { return ceil_div((kernel - 1) * dilation + 1, stride); }
+
+  /// Output o is phase position(o) % stride of the convolution's output position(o) / stride.
+  std::int64_t position(std::int64_t index) const noexcept { return index + padding; }
+
+  window_axis inner() const noexcept {
+    const auto size = [](std::int64_t number) { return static_cast<std::size_t>(number); };
+    return {size(input), size(position(output - 1) / stride + 1), size(inner_kernel()), 1, 1, size(inner_kernel() - 1)};
+  }
+
+  std::int64_t phase_of(std::int64_t tap) const noexcept { return tap * dilation % stride; }
+  std::int64_t inner_tap_of(std::int64_t tap) const noexcept { return inner_kernel() - 1 - tap * dilation / stride; }
+};
+
+/// The inner convolution's channels are [group][phase][channel of the group].
+struct phased_convolution {
+  std::array<transposed_axis, 3> axes;
+  std::int64_t groups = 1;
+  std::int64_t group_outputs = 1;
+
+  std::int64_t phases() const noexcept { return axes[0].stride * axes[1].stride * axes[2].stride; }
+
+  filter spread(const filter& given) const {
+    const std::int64_t group_inputs = given.weights->extents().back();
+    const auto channels = static_cast<std::int64_t>(
+        element_count(shape{groups, axes[0].stride, axes[1].stride, axes[2].stride, group_outputs}));
+    tensor weights(given.weights->type(),
+                   {channels, axes[0].inner_kernel(), axes[1].inner_kernel(), axes[2].inner_kernel(), group_inputs});
+    tensor bias(given.bias ? given.bias->type() : dtype::float32, {channels});
+    filter result;
+    for (std::int64_t channel = 0; channel < channels; ++channel) {
+      const std::int64_t source = channel / (phases() * group_outputs) * group_outputs + channel % group_outputs;
+      if (given.bias) copy_run(*given.bias, source, bias, channel, 1);
+      if (!given.scales.empty()) {
+        result.scales.push_back(given.scales[source]);
+        result.zero_points.push_back(given.zero_points[source]);
+        fill_channel(weights, channel, given.zero_points[source]);
+      }
+      copy_taps(*given.weights, source, weights, channel);
+    }
+    result.weights = share(std::move(weights));
+    result.bias = given.bias ? share(std::move(bias)) : nullptr;
+    return result;
+  }
+
+  /// From the inner convolution's output to the node's.
+  void interleave(std::span<const std::byte> phased, std::span<std::byte> y, std::size_t element_bytes) const noexcept {
+    const auto bytes = static_cast<std::size_t>(group_outputs) * element_bytes;
+    const auto pixels = static_cast<std::int64_t>(y.size() / bytes) / groups;
+    const std::array inner{axes[0].inner().output, axes[1].inner().output, axes[2].inner().output};
+    std::byte* target = y.data();
+    for (std::int64_t row = 0; row < pixels / axes[2].output; ++row) {
+      const std::int64_t z = axes[0].position(row / axes[1].output % axes[0].output);
+      const std::int64_t height = axes[1].position(row % axes[1].output);
+      const std::int64_t image = row / axes[1].output / axes[0].output;
+      const auto inner_row = (image * inner[0] + z / axes[0].stride) * inner[1] + height / axes[1].stride;
+      const std::int64_t row_phase = z % axes[0].stride * axes[1].stride + height % axes[1].stride;
+      for (std::int64_t x = axes[2].position(0), end = x + axes[2].output; x < end; ++x) {
+        const auto pixel = inner_row * inner[2] + x / axes[2].stride;
+        const std::int64_t phase = row_phase * axes[2].stride + x % axes[2].stride;
+        for (std::int64_t group = 0; group < groups; ++group, target += bytes) {
+          std::memcpy(target, phased.data() + ((pixel * groups + group) * phases() + phase) * bytes, bytes);
+        }
+      }
+    }
+  }
+
+ private:
+  /// Copies run `from` to run `to`, each of `length` elements.
+  static void copy_run(const tensor& source, std::int64_t from, tensor& target, std::int64_t to, std::int64_t length) {
+    const auto bytes = static_cast<std::size_t>(length) * size_of(source.type());
+    std::ranges::copy(source.bytes().subspan(from * bytes, bytes), target.bytes().subspan(to * bytes).begin());
+  }
+
+  static void fill_channel(tensor& weights, std::int64_t channel, std::int32_t code) {
+    const tensor element = converted(scalar_tensor(code), weights.type());
+    const auto terms = static_cast<std::int64_t>(weights.size()) / weights.extents().front();
+    for (std::int64_t term = 0; code != 0 && term < terms; ++term) {
+      copy_run(element, 0, weights, channel * terms + term, 1);
+    }
+  }
+
+  /// Copies the taps of channel `source` that belong to the phase of `channel`.
+  void copy_taps(const tensor& given, std::int64_t source, tensor& weights, std::int64_t channel) const {
+    const std::int64_t taps = axes[0].kernel * axes[1].kernel * axes[2].kernel;
+    for (std::int64_t tap = 0; tap < taps; ++tap) {
+      const std::array index{tap / axes[2].kernel / axes[1].kernel, tap / axes[2].kernel % axes[1].kernel,
+                             tap % axes[2].kernel};
+      std::int64_t phase = 0;
+      std::int64_t place = channel;
+      for (std::size_t i = 0; i < axes.size(); ++i) {
+        phase = phase * axes[i].stride + axes[i].phase_of(index[i]);
+        place = place * axes[i].inner_kernel() + axes[i].inner_tap_of(index[i]);
+      }
+      if (phase != channel / group_outputs % phases()) continue;
+      copy_run(given, source * taps + tap, weights, place, given.extents().back());
+    }
+  }
+};
+
+}  // namespace detail::inline REQUANT_TARGET
+
+namespace ops::inline REQUANT_TARGET {
+
+/// Each input pixel adds a copy of the kernel, scaled by its channels, to the output. Operands are as for Conv.
+struct conv_transpose {
+  static constexpr std::string_view name = "ConvTranspose";
+  using signatures = forms<signature<any_quantized>, signature<float>>;
+  static constexpr quantize_rule rule = quantize_rule::weighted;
+
+  detail::convolution_attributes attributes;
+  shape output_padding;
+  shape output_shape;
+
+  void fields(auto& visit) {
+    attributes.fields(visit);
+    visit("output_padding", output_padding);
+    visit("output_shape", output_shape);
+  }
+
+  void infer(shape_context& context) const {
+    const auto axes = axes_of(context);
+    shape extents = context.input(0).extents;
+    const std::size_t rank = extents.size() - 2;
+    for (std::size_t i = 0; i < rank; ++i) {
+      extents[i + 1] = axes[3 - rank + i].output;
+    }
+    extents.back() = context.input(1).extents.front();
+    context.set_output(0, context.input(0).type, extents);
+  }
+
+  step prepare(auto form, plan_context& context) const {
+    const shape& y = context.output(0).extents;
+    const detail::phased_convolution phased{axes_of(context), attributes.group, y.back() / attributes.group};
+    shape inner{y.front(), y.back()};
+    for (const detail::transposed_axis& axis : phased.axes) {
+      inner.insert(inner.end(), {static_cast<std::int64_t>(axis.inner().output), axis.stride});
+    }
+    const std::size_t element_bytes = size_of(context.output(0).type);
+    const auto area = context.reserve<std::byte>(detail::element_count(inner) * element_bytes);
+
+    convolution_shape geometry =
+        attributes.geometry_of(context, {phased.axes[0].inner(), phased.axes[1].inner(), phased.axes[2].inner()});
+    geometry.output_channels *= static_cast<std::size_t>(phased.phases());
+    const auto read = [&] { return phased.spread(detail::read_filter(form, context)); };
+    return [compute = detail::plan_layer(form, context, {geometry, attributes.clamp, read, false}), phased, area,
+            element_bytes](const frame& run) {
+      compute(run, run.get(area));
+      phased.interleave(run.get(area), run.output(0), element_bytes);
+    };
+  }
+
+ private:
+  std::array<detail::transposed_axis, 3> axes_of(const shape_context& context) const {
+    using window = detail::window_attributes;
+    const window& given = attributes.window;
+    const shape unchecked = attributes.kernel_of(context);
+    const std::size_t rank = unchecked.size();
+    const shape kernel = window::checked("kernel_shape", unchecked, rank, 1);
+    const shape strides = window::checked("strides", given.strides, rank, 1);
+    const shape dilations = window::checked("dilations", given.dilations, rank, 1);
+    const shape pads = window::checked("pads", given.pads, 2 * rank, 0);
+    const shape extra = window::checked("output_padding", output_padding, rank, 0);
+    const shape wanted = window::checked("output_shape", output_shape, rank, 1);
+    const bool is_same = given.pads_to_same();
+
+    std::array<detail::transposed_axis, 3> axes;
+    for (std::size_t i = 0; i < rank; ++i) {
+      const std::int64_t input = context.input(0).extents[i + 1];
+      const std::int64_t full = (input - 1) * strides[i] + (kernel[i] - 1) * dilations[i] + 1 + extra[i];
+      detail::transposed_axis& axis = axes[3 - rank + i];
+      axis = {input, full - pads[i] - pads[rank + i], kernel[i], strides[i], dilations[i], pads[i]};
+      if (is_same || !output_shape.empty()) {
+        axis.output = output_shape.empty() ? input * strides[i] : wanted[i];
+        const std::int64_t total = std::max<std::int64_t>(full - axis.output, 0);
+        axis.padding = given.auto_pad == "SAME_UPPER" ? total / 2 : total - total / 2;
+      }
+      detail::require(axis.output >= 0, "attribute 'pads' leaves nothing of spatial axis ", i);
+    }
+    return axes;
+  }
+};
+
+}  // namespace ops::inline REQUANT_TARGET
+}  // namespace requant

@@ -1,0 +1,141 @@
+// Plans a weighted layer: packs its filter for a kernel, and spreads the kernel's tasks over the threads.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <requant/graph/operator.hpp>
+#include <requant/kernels/dense/engine.hpp>
+#include <requant/kernels/float_convolution.hpp>
+#include <requant/ops/linear/filter.hpp>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+/// Bytes that start on a cache line.
+class packed_memory {
+ public:
+  explicit packed_memory(std::size_t bytes) : lines_(ceil_div(bytes, sizeof(line))) {}
+
+  std::byte* data() noexcept { return reinterpret_cast<std::byte*>(lines_.data()); }
+  const std::byte* data() const noexcept { return reinterpret_cast<const std::byte*>(lines_.data()); }
+
+ private:
+  struct alignas(dense::cache_line) line {
+    std::array<std::byte, dense::cache_line> bytes;
+  };
+
+  std::vector<line> lines_;
+};
+
+struct layer_request {
+  convolution_shape geometry;
+  layer_clamp clamp;
+  function_ref<filter()> read;  ///< not called if an earlier plan has packed the filter
+  bool writes_output = true;    ///< whether y will be output 0, so that elementwise nodes can be fused in
+};
+
+/// Computes a layer from input 0 into `y`.
+using layer_step = std::function<void(const frame&, std::span<std::byte> y)>;
+
+inline std::string memo_key(const convolution_shape& geometry) {
+  std::string key = text(geometry.batch, " ", geometry.input_channels, " ", geometry.output_channels);
+  for (const window_axis& axis : {geometry.space.depth, geometry.space.height, geometry.space.width}) {
+    key += text(" ", axis.input, " ", axis.output, " ", axis.kernel, " ", axis.padding);
+  }
+  return key;
+}
+
+inline void finish_region(const frame& run, const dense::output_region& region, std::size_t channels) {
+  if (region.columns == channels) return run.finish_block(region.first_row * channels, region.rows * channels);
+  for (std::size_t row = region.first_row; row < region.first_row + region.rows; ++row) {
+    run.finish_block(row * channels + region.first_column, region.columns);
+  }
+}
+
+template <architecture Arch>
+layer_step plan_float_layer(plan_context& context, const layer_request& request) {
+  const kernels::float_convolution<Arch> kernel(request.geometry, request.clamp.min, request.clamp.max);
+  const auto packed = context.memoize(text("float ", kernel.packed_size(), " ", request.geometry.terms()), [&] {
+    const filter given = request.read();
+    packed_memory memory(kernel.packed_size() * sizeof(float));
+    kernel.pack(given.weights->values<float>(), given.bias ? given.bias->values<float>() : std::span<const float>{},
+                {reinterpret_cast<float*>(memory.data()), kernel.packed_size()});
+    return memory;
+  });
+  const scratch<float> area = context.reserve_per_worker<float>(kernel.scratch_size());
+  return [kernel, packed, area](const frame& run, std::span<std::byte> y) {
+    const std::span weights(reinterpret_cast<const float*>(packed->data()), kernel.packed_size());
+    run.parallel_for(kernel.tasks(), [&](std::size_t task, std::size_t worker) {
+      kernel.run(task, run.input<float>(0), weights, as_elements<float>(y), run.get(area, worker));
+    });
+  };
+}
+
+template <architecture Arch>
+struct packed_layer {
+  dense::engine<Arch> engine;
+  packed_memory memory;
+
+  static packed_layer make(const plan_context& context, const layer_request& request) {
+    const auto view = [](const shared_tensor& values) {
+      return values ? dense::integer_view(values->bytes().data(), values->type()) : dense::integer_view();
+    };
+    const filter given = request.read();
+    const dense::layer source{request.geometry,    activation_format(context.input(0)),
+                              view(given.weights), given.zero_points,
+                              view(given.bias),    context.threads()};
+    const auto bounds = dense::layer_bounds::of(source);
+    require(qint<48>::codes.contains(bounds.sums), "its sums could need more than 48 bits");
+
+    const dense::engine<Arch> engine(source, bounds,
+                                     result_format(context.output(0), request.clamp, layer_rules(context).rounds));
+    packed_layer packed{engine, packed_memory(engine.packed_bytes())};
+    engine.pack(source, given.scales, packed.memory.data());
+    return packed;
+  }
+};
+
+template <architecture Arch>
+layer_step plan_integer_layer(plan_context& context, const layer_request& request) {
+  const auto packed =
+      context.memoize(memo_key(request.geometry), [&] { return packed_layer<Arch>::make(context, request); });
+  context.name_kernel(packed->engine.name());
+  if (request.writes_output) context.accept_epilogue();
+  const scratch<std::byte> area = context.reserve_per_worker<std::byte>(packed->engine.scratch_bytes());
+  return [packed, area, tasks = packed->engine.tasks(), channels = request.geometry.output_channels](
+             const frame& run, std::span<std::byte> y) {
+    const auto finish = [&](const dense::output_region& region) {
+      if (run.has_epilogue()) finish_region(run, region, channels);
+    };
+    run.parallel_for(tasks, [&](std::size_t task, std::size_t worker) {
+      packed->engine.run(task, {run.input(0).data(), packed->memory.data(), run.get(area, worker).data()}, y.data(),
+                         finish);
+    });
+  };
+}
+
+template <class Signature>
+layer_step plan_layer(Signature, plan_context& context, const layer_request& request) {
+  return visit_isa(context.instruction_set(), [&]<class Arch>(Arch) {
+    if constexpr (float_form<Signature>) {
+      return plan_float_layer<Arch>(context, request);
+    } else {
+      return plan_integer_layer<Arch>(context, request);
+    }
+  });
+}
+
+/// The step of a layer that computes output 0 from inputs 0, 1 and 2 as they are.
+template <class Signature>
+step plan_plain_layer(Signature form, plan_context& context, const convolution_shape& geometry, layer_clamp clamp) {
+  const auto read = [&] { return read_filter(form, context); };
+  return
+      [compute = plan_layer(form, context, {geometry, clamp, read})](const frame& run) { compute(run, run.output(0)); };
+}
+
+}  // namespace requant::detail::inline REQUANT_TARGET

@@ -1,0 +1,232 @@
+// MatMul: the product of two tensors that need not be constant, by NumPy's rules.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <requant/graph/operator.hpp>
+#include <requant/kernels/dense/activation_product.hpp>
+#include <requant/ops/linear/layer_step.hpp>
+
+namespace requant {
+namespace detail::inline REQUANT_TARGET {
+
+/// A MatMul as a list of products [rows, depth] x [depth, columns], whose results follow one another.
+struct product_batch {
+  struct pair {
+    std::size_t a;  ///< which matrix of each operand
+    std::size_t b;
+  };
+
+  std::size_t rows = 0;
+  std::size_t depth = 0;
+  std::size_t columns = 0;
+  shape a_batch;
+  shape b_batch;
+  shape output;
+
+  static product_batch of(const shape& a, const shape& b, bool is_b_transposed) {
+    require(!a.empty() && !b.empty(), "an operand has rank 0");
+    const auto batch_of = [](const shape& all) { return shape(all.begin(), all.end() - (all.size() > 1 ? 2 : 1)); };
+    const std::int64_t rows = a.size() > 1 ? a[a.size() - 2] : 1;
+    std::int64_t depth = b.back();
+    std::int64_t columns = b.size() > 1 ? b[b.size() - 2] : 1;
+    if (b.size() > 1 && !is_b_transposed) std::swap(depth, columns);
+    require(a.back() == depth, "the shapes ", a, " and ", b, " cannot be multiplied");
+
+    product_batch made{static_cast<std::size_t>(rows),
+                       static_cast<std::size_t>(depth),
+                       static_cast<std::size_t>(columns),
+                       batch_of(a),
+                       batch_of(b),
+                       broadcast(batch_of(a), batch_of(b))};
+    if (a.size() > 1) made.output.push_back(rows);
+    if (b.size() > 1) made.output.push_back(columns);
+    if (element_count(made.b_batch) == 1) {  // one b for all: a is a single tall matrix
+      made.rows *= element_count(made.a_batch);
+      made.a_batch.clear();
+    }
+    return made;
+  }
+
+  std::vector<pair> pairs() const {
+    const shape batch = broadcast(a_batch, b_batch);
+    const shape a_strides = broadcast_strides(a_batch, batch.size());
+    const shape b_strides = broadcast_strides(b_batch, batch.size());
+    std::vector<pair> list(element_count(batch));
+    for (std::size_t item = 0; item < list.size(); ++item) {
+      auto rest = static_cast<std::int64_t>(item);
+      for (std::size_t axis = batch.size(); axis-- > 0; rest /= batch[axis]) {
+        list[item].a += static_cast<std::size_t>(rest % batch[axis] * a_strides[axis]);
+        list[item].b += static_cast<std::size_t>(rest % batch[axis] * b_strides[axis]);
+      }
+    }
+    return list;
+  }
+};
+
+template <architecture Arch>
+step plan_float_products(plan_context& context, const product_batch& batch, bool is_b_transposed, float alpha) {
+  const auto geometry = convolution_shape::matrix_product(batch.rows, batch.depth, batch.columns);
+  const kernels::float_convolution<Arch> kernel(geometry);
+  const std::vector<product_batch::pair> pairs = batch.pairs();
+  const bool shares_products = pairs.size() >= context.threads();  // else the threads share the tasks of each
+  const scratch<float> packed = context.reserve_per_worker<float>(kernel.packed_size());
+  const scratch<float> area = context.reserve_per_worker<float>(kernel.scratch_size());
+  return [=](const frame& run) {
+    const auto multiply = [&](std::size_t item, std::size_t worker) {
+      const auto a = run.input<float>(0).subspan(pairs[item].a * geometry.input_size(), geometry.input_size());
+      const auto b = run.input<float>(1).subspan(pairs[item].b * geometry.weight_size(), geometry.weight_size());
+      const auto y = run.output<float>(0).subspan(item * geometry.output_size(), geometry.output_size());
+      const std::span<float> panels = run.get(packed, worker);
+      if (is_b_transposed) {
+        kernel.pack(b, {}, panels, alpha);
+      } else {
+        kernel.pack_transposed(b, {}, panels, alpha);
+      }
+      if (shares_products) return kernel.run(a, panels, y, run.get(area, worker));
+      run.parallel_for(kernel.tasks(), [&](std::size_t task, std::size_t helper) {
+        kernel.run(task, a, panels, y, run.get(area, helper));
+      });
+    };
+    if (shares_products) return run.parallel_for(pairs.size(), multiply);
+    for (std::size_t item = 0; item < pairs.size(); ++item) {
+      multiply(item, 0);
+    }
+  };
+}
+
+/// A task is one product; or, where there are too few for the threads, some of its rows.
+template <architecture Arch, class Kernel>
+step plan_product_kernel(plan_context& context, const dense::product_operands& operands,
+                         std::vector<product_batch::pair> pairs, float alpha) {
+  const arithmetic_rules rules =
+      rules_of(context.arithmetic(), std::max(operands.a.codes.bits(), operands.b.codes.bits()));
+  const float a_scale = context.input(0).map().scale;
+  const float b_scale = context.input(1).map().scale;
+  const float y_scale = context.output(0).map().scale;
+  const multiplier scale = alpha == 1 ? rules.from_scales(a_scale, b_scale, y_scale)
+                                      : rules.from_ratio(double{a_scale} * b_scale * alpha / y_scale);
+
+  const Kernel kernel(operands);
+  const dense::output_stage<Arch> stage(result_format(context.output(0), {}, rules.rounds), operands.columns,
+                                        operands.columns, kernel.has_wide_sums());
+  const auto packed = std::make_shared<packed_memory>(stage.packed_bytes());
+  stage.pack({&scale, 1}, packed->data());
+
+  const std::size_t share = ceil_div(operands.rows, pairs.size() < context.threads() ? context.threads() : 1);
+  const std::size_t parts = ceil_div(operands.rows, share);
+  const scratch<std::byte> area = context.reserve_per_worker<std::byte>(kernel.scratch_bytes());
+  context.accept_epilogue();
+  return [=, pairs = std::move(pairs)](const frame& run) {
+    const auto store = [&](const dense::sum_block& block) { stage.store(block, packed->data(), run.output(0).data()); };
+    run.parallel_for(pairs.size() * parts, [&](std::size_t task, std::size_t worker) {
+      const product_batch::pair& pair = pairs[task / parts];
+      const std::size_t first = task % parts * share;
+      const std::size_t rows = std::min(share, operands.rows - first);
+      const std::size_t output_row = task / parts * operands.rows + first;
+      kernel.run({run.input(0).data() + (pair.a * operands.rows + first) * operands.depth * operands.a.element_bytes(),
+                  run.input(1).data() + pair.b * operands.columns * operands.depth * operands.b.element_bytes(), rows,
+                  output_row, run.get(area, worker).data()},
+                 store);
+      run.finish_block(output_row * operands.columns, rows * operands.columns);
+    });
+  };
+}
+
+template <architecture Arch>
+step plan_integer_products(plan_context& context, const product_batch& batch, bool is_b_transposed, float alpha) {
+  const dense::product_operands operands{batch.rows,
+                                         batch.depth,
+                                         batch.columns,
+                                         activation_format(context.input(0)),
+                                         activation_format(context.input(1)),
+                                         is_b_transposed};
+  constexpr std::size_t deepest = std::size_t{1} << 24;
+  require(operands.depth <= deepest && qint<48>::codes.contains(operands.bound()), "sums of ", operands.depth,
+          " products could need more than 48 bits");
+  if constexpr (vector_architecture<Arch>) {
+    if (operands.depth > 0) {
+      context.name_kernel("widen");
+      return plan_product_kernel<Arch, dense::panel_product<Arch>>(context, operands, batch.pairs(), alpha);
+    }
+  }
+  context.name_kernel("direct");
+  return plan_product_kernel<scalar, dense::direct_product>(context, operands, batch.pairs(), alpha);
+}
+
+}  // namespace detail::inline REQUANT_TARGET
+
+namespace ops::inline REQUANT_TARGET {
+
+/// y = alpha * a b. With `transpose_b` the last two axes of b are swapped first. An operand of rank 1 is a vector, and
+/// the leading axes broadcast.
+struct matmul {
+  static constexpr std::string_view name = "MatMul";
+  using signatures = forms<signature<any_quantized>, signature<float>, signature<std::int64_t>>;
+  static constexpr quantize_rule rule = quantize_rule::rescale;
+
+  bool transpose_b = false;
+  float alpha = 1;
+
+  void fields(auto& visit) {
+    visit("transpose_b", transpose_b);
+    visit("alpha", alpha);
+  }
+
+  void infer(shape_context& context) const { context.set_output(0, context.input(0).type, batch_of(context).output); }
+
+  template <class Signature>
+  step prepare(Signature, plan_context& context) const {
+    const detail::product_batch batch = batch_of(context);
+    if constexpr (quantized_form<Signature>) {
+      return detail::visit_isa(context.instruction_set(), [&]<class Arch>(Arch) {
+        return detail::plan_integer_products<Arch>(context, batch, transpose_b, alpha);
+      });
+    } else {
+      const operand& b = context.input(1);
+      detail::require(!b.quantized && b.type == context.input(0).type, "input 1 is ", b.type, " but input 0 is not");
+      if constexpr (float_form<Signature>) {
+        return detail::visit_isa(context.instruction_set(), [&]<class Arch>(Arch) {
+          return detail::plan_float_products<Arch>(context, batch, transpose_b, alpha);
+        });
+      } else {
+        return multiply_plain_integers(batch);
+      }
+    }
+  }
+
+ private:
+  detail::product_batch batch_of(const shape_context& context) const {
+    return detail::product_batch::of(context.input(0).extents, context.input(1).extents, transpose_b);
+  }
+
+  /// Modulo 2^64.
+  step multiply_plain_integers(const detail::product_batch& batch) const {
+    detail::require(alpha == 1, "attribute 'alpha' must be 1 for plain integers");
+    const std::size_t depth_stride = transpose_b ? 1 : batch.columns;
+    const std::size_t column_stride = transpose_b ? batch.depth : 1;
+    return [=, pairs = batch.pairs()](const frame& run) {
+      std::uint64_t* y = run.output<std::uint64_t>(0).data();
+      for (const detail::product_batch::pair& pair : pairs) {
+        const auto a = run.input<std::uint64_t>(0).subspan(pair.a * batch.rows * batch.depth);
+        const auto b = run.input<std::uint64_t>(1).subspan(pair.b * batch.columns * batch.depth);
+        for (std::size_t i = 0; i < batch.rows * batch.columns; ++i, ++y) {
+          *y = 0;
+          for (std::size_t k = 0; k < batch.depth; ++k) {
+            *y += a[i / batch.columns * batch.depth + k] * b[k * depth_stride + i % batch.columns * column_stride];
+          }
+        }
+      }
+    };
+  }
+};
+
+}  // namespace ops::inline REQUANT_TARGET
+}  // namespace requant
