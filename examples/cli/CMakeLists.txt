@@ -11,13 +11,15 @@ else()
   requant_fetch_headers(requant::stb https://github.com/nothings/stb/archive/8b5f1f3.tar.gz .)
 endif()
 
+# The linker keeps the first copy of an inline function, so the files that run models come first. The rest run once,
+# and optimising them fully would only multiply their time to compile.
 add_executable(requant-cli
-  run.cpp bench.cpp eval.cpp isas.cpp
-  data.cpp image_file.cpp image_folder.cpp models.cpp stb.cpp
-  main.cpp)
+  quantize.cpp run.cpp data.cpp image_file.cpp image_folder.cpp stb.cpp
+  eval.cpp models.cpp
+  bench.cpp export.cpp inspect.cpp isas.cpp main.cpp)
+set_source_files_properties(eval.cpp models.cpp PROPERTIES COMPILE_OPTIONS -O1)
+set_source_files_properties(bench.cpp export.cpp inspect.cpp isas.cpp main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(stb.cpp PROPERTIES COMPILE_OPTIONS -w)
+
 set_target_properties(requant-cli PROPERTIES OUTPUT_NAME requant)
 target_link_libraries(requant-cli PRIVATE requant-operators CLI11::CLI11 nlohmann_json::nlohmann_json requant::stb)
-
-# Optimising the argument parser would multiply its time to compile, and gain nothing.
-set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
-set_source_files_properties(stb.cpp PROPERTIES COMPILE_OPTIONS -w)

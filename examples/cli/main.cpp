@@ -67,6 +67,8 @@ void add_machine(CLI::App& command, machine_arguments& machine) {
 
 void add_model(CLI::App& command, model_arguments& model) {
   command.add_option("MODEL", model.path, "A float or quantized model: .onnx or .rq")->required()->type_name("");
+  add_assignments(command, "--set", "NAME=VALUE", model.constants,
+                  "Make an input a constant: a number, numbers with commas between, or a .npy file");
 }
 
 void add_images(CLI::App& command, image_arguments& images) {
@@ -101,10 +103,26 @@ void add_output(CLI::App& command, arguments& given, const std::string& help) {
 
 void add_json(CLI::App& command, arguments& given) { command.add_flag("--json", given.json, "Print JSON"); }
 
+void quantize_options(CLI::App& command, arguments& given) {
+  add_model(command, given.model);
+  add_data(command, "--calib", given.data, "Samples like those that the model will meet")->required();
+  add_output(command, given, "The quantized model: .rq, or .onnx for standard QDQ");
+  command
+      .add_option("--scheme", given.quantize.scheme,
+                  "Bits of weights and activations, taken literally: w8a8, w4a8, w8a16, ...\n"
+                  "(default: w8a8, with the few tensors widened that need it)")
+      ->type_name("wNaM");
+  command
+      .add_option("--arithmetic", given.quantize.arithmetic,
+                  "Whose rounding to reproduce: exact (the default), tflite, ...")
+      ->type_name("NAME");
+}
+
 void run_options(CLI::App& command, arguments& given) {
   add_model(command, given.model);
   add_data(command, "--input", given.data, "The samples, which run in order")->required();
   add_output(command, given, ".npz for every output by name, .npy for the first; each is [samples, ...]");
+  command.add_flag("--raw", given.raw, "Take and give a quantized model's stored integers, not real numbers");
 }
 
 void eval_options(CLI::App& command, arguments& given) {
@@ -129,6 +147,16 @@ void bench_options(CLI::App& command, arguments& given) {
   add_json(command, given);
 }
 
+void inspect_options(CLI::App& command, arguments& given) {
+  add_model(command, given.model);
+  add_json(command, given);
+}
+
+void export_options(CLI::App& command, arguments& given) {
+  add_model(command, given.model);
+  add_output(command, given, "The model in the format of this extension: .rq or .onnx");
+}
+
 struct subcommand {
   const char* name;
   const char* summary;
@@ -137,9 +165,12 @@ struct subcommand {
 };
 
 constexpr subcommand subcommands[] = {
+    {"quantize", "Turn a float model into an integer-only one", quantize_options, quantize},
     {"run", "Run a model on samples and save its outputs", run_options, run},
     {"eval", "Score a model against labels or another model", eval_options, eval},
     {"bench", "Measure the warm latency of one sample", bench_options, bench},
+    {"inspect", "List a model's inputs, outputs, nodes and size", inspect_options, inspect},
+    {"export", "Convert a model to another format", export_options, export_model},
     {"isas", "List the instruction sets that this build can use", [](CLI::App&, arguments&) {}, isas},
 };
 

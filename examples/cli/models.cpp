@@ -1,13 +1,71 @@
 #include "models.hpp"
 
+#include <algorithm>
+#include <charconv>
+#include <cstdint>
 #include <iomanip>
+#include <optional>
 #include <sstream>
+#include <string_view>
+#include <vector>
 
+#include <requant/io/numpy.hpp>
+#include <requant/passes/boundary.hpp>
 #include <requant/pipeline/model_files.hpp>
 
 namespace cli {
+namespace {
 
-requant::graph load(const model_arguments& given, const load_options&) { return requant::load_model(given.path); }
+namespace detail = requant::detail;
+
+/// Nothing, unless all of `words` is numbers of this type with commas between.
+template <class Number>
+std::optional<requant::tensor> parse_numbers(std::string_view words) {
+  std::vector<Number> numbers;
+  const char* const end = words.data() + words.size();
+  for (const char* next = words.data();; ++next) {
+    const auto [stop, problem] = std::from_chars(next, end, numbers.emplace_back());
+    if (problem != std::errc{} || (stop != end && *stop != ',')) return std::nullopt;
+    if (stop == end) return numbers.size() == 1 ? detail::scalar_tensor(numbers[0]) : detail::vector_tensor(numbers);
+    next = stop;
+  }
+}
+
+requant::tensor parse_constant(const std::string& name, const std::string& words) {
+  if (words == "true" || words == "false") return detail::scalar_tensor(words == "true");
+  if (auto integers = parse_numbers<std::int64_t>(words)) return *integers;  // a double would round large ones
+  if (auto reals = parse_numbers<double>(words)) return *reals;
+  const std::string extension = detail::extension_of(words);
+  if (extension == ".npy" || extension == ".npz") return requant::load_array(words, name);
+  throw usage_error("--set " + name + ": '" + words + "' is not a number, a list of numbers or a .npy file");
+}
+
+bool has_input(const requant::graph& model, const std::string& name) {
+  return std::ranges::any_of(model.inputs, [&](requant::value_id id) { return model.values[id].name == name; });
+}
+
+}  // namespace
+
+requant::graph load(const model_arguments& given, const load_options& options) {
+  requant::graph model = requant::load_model(given.path);
+  for (const assignment& constant : given.constants) {
+    if (options.skips_absent_constants && !has_input(model, constant.first)) continue;
+    const requant::tensor contents = parse_constant(constant.first, constant.second);
+    detail::within(given.path.string(), [&] { requant::set_input(model, constant.first, contents); });
+  }
+  detail::within(given.path.string(), [&] {
+    if (!given.constants.empty()) requant::optimize(model);
+    if (options.raw) requant::strip_conversions(model);
+  });
+  return model;
+}
+
+void check_output(const std::filesystem::path& path) {
+  detail::format_function(path, &detail::model_format::save, "write");
+  const detail::output_file never_committed(path);
+}
+
+void save(const requant::graph& model, const std::filesystem::path& path) { requant::save_model(model, path); }
 
 std::string describe_bytes(std::size_t bytes) {
   const bool is_large = bytes >= 1'000'000;

@@ -1,18 +1,70 @@
 // Loading and saving a model in the format that its file's extension names.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <filesystem>
 #include <string>
+#include <string_view>
 
 #include <requant/io/file.hpp>
 #include <requant/io/onnx.hpp>
+#include <requant/passes/optimize.hpp>
+#include <requant/runtime/rq.hpp>
 
 namespace requant {
+namespace detail {
 
-/// Reads a .onnx file; the extension may be in any case.
+/// A format that cannot be read, or written, has a null function.
+struct model_format {
+  std::string_view extension;
+  graph (*load)(const std::filesystem::path&, const registry&);
+  void (*save)(const graph&, const std::filesystem::path&, const registry&);
+};
+
+inline graph load_rq(const std::filesystem::path& path, const registry&) {
+  const mapped_file file(path);
+  return within(path.string(), [&] { return from_rq(file.bytes()); });
+}
+
+inline void save_rq(const graph& model, const std::filesystem::path& path, const registry&) {
+  write_file(path, within(path.string(), [&] { return to_rq(model); }));
+}
+
+inline graph load_onnx(const std::filesystem::path& path, const registry& operators) {
+  graph model = read_onnx(path, operators);
+  within(path.string(), [&] { optimize(model, operators); });
+  return model;
+}
+
+inline constexpr auto model_formats = std::to_array<model_format>({
+    {".onnx", load_onnx, nullptr},
+    {".rq", load_rq, save_rq},
+});
+
+/// The function `model_format::load` or `model_format::save` for `path`.
+template <class Function>
+Function format_function(const std::filesystem::path& path, Function model_format::* operation, std::string_view verb) {
+  std::string known;
+  for (const model_format& format : model_formats) {
+    if (format.*operation == nullptr) continue;
+    if (format.extension == extension_of(path)) return format.*operation;
+    known += text(known.empty() ? "" : " or ", format.extension);
+  }
+  fail(path.string(), ": the name of a model to ", verb, " must end in ", known);
+}
+
+}  // namespace detail
+
+/// Reads a model, ready to run or to quantize. The extension, in any letter case, gives the format: .onnx or .rq.
 inline graph load_model(const std::filesystem::path& path, const registry& operators = builtin_operators()) {
-  detail::require(detail::extension_of(path) == ".onnx", path.string(), ": a model's name must end in .onnx");
-  return read_onnx(path, operators);
+  return detail::format_function(path, &detail::model_format::load, "read")(path, operators);
+}
+
+/// Writes a model in the format of the extension. On failure, a file that was at `path` stays as it was.
+inline void save_model(const graph& model, const std::filesystem::path& path,
+                       const registry& operators = builtin_operators()) {
+  detail::format_function(path, &detail::model_format::save, "write")(model, path, operators);
 }
 
 }  // namespace requant
