@@ -1,0 +1,65 @@
+"""Writes the tiny models, samples, pictures and expected results in fixtures/, with ONNX, NumPy and Pillow."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx.parser
+from PIL import Image, ImageOps
+
+FOLDER = Path(__file__).parent / "fixtures"
+ORIENTATION_TAG = 0x112
+
+MODELS = {
+    "accumulate": """(float[1, 2] x, float[1, 2] state, float gain) => (float[1, 2] y, float[1, 2] next) {
+        next = Add(x, state)
+        y = Mul(next, gain)
+    }""",
+    "copy": "(float[1, 3, height, width] image) => (float[1, 3, height, width] y) { y = Identity(image) }",
+    "copy-2x2-channels-last": "(uint8[1, 2, 2, 3] image) => (uint8[1, 2, 2, 3] y) { y = Identity(image) }",
+}
+
+
+def write_models() -> None:
+    for name, graph in MODELS.items():
+        model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : 17]> main {graph}')
+        onnx.save(model, FOLDER / f"{name}.onnx")
+
+
+def write_stream() -> None:
+    steps = np.array([[1, 2], [3, -4], [-5, 6]], np.float32)
+    np.save(FOLDER / "steps.npy", steps)
+    np.save(FOLDER / "steps-accumulated.npy", 2 * steps.cumsum(0)[:, None])
+    np.save(FOLDER / "steps-labels.npy", np.array([1, 0, 0]))
+
+
+def write_pictures() -> None:
+    pixels = (np.arange(4 * 6 * 3).reshape(4, 6, 3) * 3).astype(np.uint8)
+    Image.fromarray(pixels).save(FOLDER / "ramp.png")
+    centre = pixels[1:3, 2:4]
+    normalised = (centre[..., ::-1].astype(np.float32) - np.float32([1, 2, 3])) / np.float32([2, 4, 8])
+    np.save(FOLDER / "ramp-normalised.npy", np.ascontiguousarray(normalised.transpose(2, 0, 1)[None, None]))
+    np.save(FOLDER / "ramp-centre.npy", centre[None, None])
+
+    # Flat grey blocks of 8 x 8 survive JPEG exactly, whichever decoder reads them.
+    blocks = Image.fromarray(np.kron(np.uint8([[0, 80], [160, 240]]), np.ones((8, 8), np.uint8)))
+    (FOLDER / "turned").mkdir(exist_ok=True)
+    corners = []
+    for orientation in range(1, 9):
+        exif = Image.Exif()
+        exif[ORIENTATION_TAG] = orientation
+        path = FOLDER / "turned" / f"{orientation}.JPG"
+        blocks.save(path, quality=100, optimize=True, exif=exif)
+        with Image.open(path) as stored:
+            corners.append(np.asarray(ImageOps.exif_transpose(stored).convert("RGB"))[None, 7:9, 7:9])
+    np.save(FOLDER / "turned-centres.npy", np.stack(corners))
+
+    Image.new("RGB", (9, 5), (10, 20, 30)).save(FOLDER / "flat.png")
+    np.save(FOLDER / "flat-resized.npy", np.full((1, 1, 3, 3, 5), np.float32([10, 20, 30]).reshape(3, 1, 1)))
+
+
+if __name__ == "__main__":
+    FOLDER.mkdir(exist_ok=True)
+    write_models()
+    write_stream()
+    write_pictures()
