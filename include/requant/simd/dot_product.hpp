@@ -1,64 +1,45 @@
 // The multiply-adds of the dense kernels. None mixes the 32-bit words of a batch.
-//   dot_pairs(a, b):                a[2i] * b[2i] + a[2i+1] * b[2i+1], from int16 to int32, modulo 2^32.
-//   add_dot_pairs(sums, a, b):      sums[v] += dot_pairs(a[v], b[v]) for each of a few batches.
-//   add_dot_quads(sums, a, b):      the same for the four uint8 * int8 products of each word. See `byte_products`.
-//   add_byte_pairs(sums, a, b):     the same for two uint8 * int8 products, into int16 lanes.
+//   dot_pairs(a, b):           a[2i] * b[2i] + a[2i+1] * b[2i+1], from int16 to int32, modulo 2^32.
+//   dot_byte_pairs(a, b):      the same from uint8 and int8 to int16, if it fits. See `byte_products`.
+//   dot_quads(a, b):           the four uint8 * int8 products of each word, summed to int32.
+//   add_in_place(sum, term):   sum += term, for one or two batches.
+//
+// Kernels pass what `dot_pairs` and `dot_quads` return straight to `add_in_place`. So an architecture whose instruction
+// also adds can return the operands from those, and overload `add_in_place` on them.
 #pragma once
 
-#include <array>
-#include <cstddef>
 #include <cstdint>
 
 #include <requant/simd/arch.hpp>
 
 namespace requant::detail::inline REQUANT_TARGET {
 
-template <class T, std::size_t Count, class Arch>
-using batches = std::array<batch<T, Arch>, Count>;
-
 /// How an architecture multiplies bytes.
 enum class byte_product_kind : std::uint8_t {
-  none,         ///< it has neither `add_dot_quads` nor `add_byte_pairs`
+  none,         ///< it has neither `dot_quads` nor `dot_byte_pairs`
   int16_pairs,  ///< it has both, but each sum of two neighbouring products must fit int16
-  exact_quads,  ///< it has `add_dot_quads`, for any values
+  exact_quads,  ///< it has `dot_quads`, for any values
 };
 
 template <class Arch>
 inline constexpr byte_product_kind byte_products = byte_product_kind::none;
 
-/// sums[v] += terms[v]. The empty statements hold g++ to the order "multiply, multiply, add, add" and to one register
-/// for each sum; left alone, it spills a tile's sums and loses 40 % of its speed.
-template <class T, std::size_t Count, class Arch>
-REQUANT_ALWAYS_INLINE void add_in_place(batches<T, Count, Arch>& sums, batches<T, Count, Arch> terms) noexcept {
-#if defined(__SSE2__)
-  if constexpr (Count == 2) {
-    asm("" : "+x"(terms[0].data), "+x"(terms[1].data));
-    sums[0] += terms[0];
-    sums[1] += terms[1];
-    asm("" : "+x"(sums[0].data), "+x"(sums[1].data));
-    return;
-  }
-#endif
-  for (std::size_t v = 0; v < Count; ++v) {
-    sums[v] += terms[v];
-  }
+template <class T, class Arch>
+REQUANT_ALWAYS_INLINE void add_in_place(batch<T, Arch>& sum, batch<T, Arch> term) noexcept {
+  sum += term;
+}
+
+template <class T, class Arch>
+REQUANT_ALWAYS_INLINE void add_in_place(batch<T, Arch>& first_sum, batch<T, Arch>& second_sum,
+                                        batch<T, Arch> first_term, batch<T, Arch> second_term) noexcept {
+  first_sum += first_term;
+  second_sum += second_term;
 }
 
 /// Stops the compiler from holding `object` in registers that a loop needs for something else.
 template <class T>
 REQUANT_ALWAYS_INLINE void keep_in_memory(T& object) noexcept {
   asm("" : "+m"(object));
-}
-
-/// {make(0), make(1)}, or {make(0)}.
-template <std::size_t Count, class Make>
-REQUANT_ALWAYS_INLINE auto make_batches(const Make& make) noexcept {
-  static_assert(Count == 1 || Count == 2);
-  if constexpr (Count == 1) {
-    return std::array<decltype(make(0)), 1>{make(0)};
-  } else {
-    return std::array<decltype(make(0)), 2>{make(0), make(1)};
-  }
 }
 
 #if defined(__SSE2__)
@@ -81,28 +62,29 @@ REQUANT_ALWAYS_INLINE batch<std::int16_t, xsimd::avx2> dot_byte_pairs(batch<std:
                                                                       batch<std::int8_t, xsimd::avx2> b) noexcept {
   return _mm256_maddubs_epi16(a, b);
 }
+
+REQUANT_ALWAYS_INLINE batch<std::int32_t, xsimd::avx2> dot_quads(batch<std::uint8_t, xsimd::avx2> a,
+                                                                 batch<std::int8_t, xsimd::avx2> b) noexcept {
+  return dot_pairs(dot_byte_pairs(a, b), batch<std::int16_t, xsimd::avx2>(1));
+}
+
+/// Assembly holds g++ to the order "multiply, multiply, add, add" and to one register for each sum. Left alone, it
+/// spills a tile's sums and loses 40 % of its speed.
+template <class T>
+REQUANT_ALWAYS_INLINE void add_in_place(batch<T, xsimd::avx2>& first_sum, batch<T, xsimd::avx2>& second_sum,
+                                        batch<T, xsimd::avx2> first_term, batch<T, xsimd::avx2> second_term) noexcept {
+  __m256i first = first_sum;
+  __m256i second = second_sum;
+  const __m256i a = first_term;
+  const __m256i b = second_term;
+  if constexpr (sizeof(T) == 2) {
+    asm("vpaddw {%2, %0, %0|%0, %0, %2}; vpaddw {%3, %1, %1|%1, %1, %3}" : "+&x"(first), "+x"(second) : "x"(a), "x"(b));
+  } else {
+    asm("vpaddd {%2, %0, %0|%0, %0, %2}; vpaddd {%3, %1, %1|%1, %1, %3}" : "+&x"(first), "+x"(second) : "x"(a), "x"(b));
+  }
+  first_sum = first;
+  second_sum = second;
+}
 #endif
-
-template <std::size_t Count, class Arch>
-REQUANT_ALWAYS_INLINE void add_dot_pairs(batches<std::int32_t, Count, Arch>& sums,
-                                         const batches<std::int16_t, Count, Arch>& a,
-                                         const batches<std::int16_t, Count, Arch>& b) noexcept {
-  add_in_place(sums, make_batches<Count>([&](std::size_t v) { return dot_pairs(a[v], b[v]); }));
-}
-
-template <std::size_t Count, class Arch>
-REQUANT_ALWAYS_INLINE void add_byte_pairs(batches<std::int16_t, Count, Arch>& sums,
-                                          const batches<std::uint8_t, Count, Arch>& a,
-                                          const batches<std::int8_t, Count, Arch>& b) noexcept {
-  add_in_place(sums, make_batches<Count>([&](std::size_t v) { return dot_byte_pairs(a[v], b[v]); }));
-}
-
-template <std::size_t Count, class Arch>
-REQUANT_ALWAYS_INLINE void add_dot_quads(batches<std::int32_t, Count, Arch>& sums,
-                                         const batches<std::uint8_t, Count, Arch>& a,
-                                         const batches<std::int8_t, Count, Arch>& b) noexcept {
-  const batch<std::int16_t, Arch> ones(1);
-  add_in_place(sums, make_batches<Count>([&](std::size_t v) { return dot_pairs(dot_byte_pairs(a[v], b[v]), ones); }));
-}
 
 }  // namespace requant::detail::inline REQUANT_TARGET

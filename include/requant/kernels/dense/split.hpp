@@ -166,12 +166,12 @@ class split_kernel {
       const std::byte* words = panels + extra.panel_offset;
       std::int32_t* target = channel_sums + (extra.channel - first_channel) * stride;
       for (const std::int32_t* end = target + pixels; target < end; target += width, words += panel_bytes) {
-        auto sums = make_batches<2>([&](std::size_t v) { return load_int32(target + v * lanes<Arch>, Arch{}); });
-        const auto inputs = make_batches<2>(
-            [&](std::size_t v) { return load_bytes<std::uint8_t, Arch>(words + v * lanes<Arch> * word_bytes); });
-        add_dot_quads(sums, inputs, {weights, weights});
-        sums[0].store_unaligned(target);
-        sums[1].store_unaligned(target + lanes<Arch>);
+        auto first = load_int32(target, Arch{});
+        auto second = load_int32(target + lanes<Arch>, Arch{});
+        add_in_place(first, second, dot_quads(load_bytes<std::uint8_t, Arch>(words), weights),
+                     dot_quads(load_bytes<std::uint8_t, Arch>(words + lanes<Arch> * word_bytes), weights));
+        first.store_unaligned(target);
+        second.store_unaligned(target + lanes<Arch>);
       }
     }
   }

@@ -1,12 +1,10 @@
 // The inner loop of every vector kernel: a tile of sums in registers, six rows by two batches.
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
 #include <type_traits>
-#include <utility>
 
 #include <requant/simd/arch.hpp>
 #include <requant/simd/dot_product.hpp>
@@ -49,7 +47,7 @@ struct tile_job {
 
 using tile_function = void (*)(const tile_job&) noexcept;
 
-// A form says what the words hold: how to load a batch of each operand, and how to add their products to a sum.
+// A form says what the words hold: how to load a batch of each operand, and how to multiply them.
 
 /// Pairs of int16 on the left; on the right, pairs of int16 or of int8 that are widened as they are loaded.
 template <class Right, class Arch>
@@ -68,9 +66,7 @@ struct int16_pairs {
     }
   }
 
-  REQUANT_ALWAYS_INLINE static void add(auto& sums, const auto& left, const auto& right) noexcept {
-    add_dot_pairs(sums, left, right);
-  }
+  REQUANT_ALWAYS_INLINE static auto product(auto left, auto right) noexcept { return dot_pairs(left, right); }
 };
 
 /// The same with a left word for each column, as a depthwise convolution has.
@@ -92,11 +88,11 @@ struct byte_quads {
 
   REQUANT_ALWAYS_INLINE static auto right(const std::byte* words) noexcept { return load_bytes<Right, Arch>(words); }
 
-  REQUANT_ALWAYS_INLINE static void add(auto& sums, const auto& left, const auto& right) noexcept {
+  REQUANT_ALWAYS_INLINE static auto product(auto left, auto right) noexcept {
     if constexpr (std::is_signed_v<Left>) {
-      add_dot_quads(sums, right, left);
+      return dot_quads(right, left);
     } else {
-      add_dot_quads(sums, left, right);
+      return dot_quads(left, right);
     }
   }
 };
@@ -106,107 +102,103 @@ template <class Left, class Right, class Arch>
 struct byte_runs : byte_quads<Left, Right, Arch> {
   static constexpr bool sums_runs = true;
 
-  REQUANT_ALWAYS_INLINE static auto product(const auto& left, const auto& right) noexcept {
+  REQUANT_ALWAYS_INLINE static auto product(auto left, auto right) noexcept {
     if constexpr (std::is_signed_v<Left>) {
       return dot_byte_pairs(right, left);
     } else {
       return dot_byte_pairs(left, right);
     }
   }
-
-  REQUANT_ALWAYS_INLINE static void add(auto& sums, const auto& left, const auto& right) noexcept {
-    if constexpr (std::is_signed_v<Left>) {
-      add_byte_pairs(sums, right, left);
-    } else {
-      add_byte_pairs(sums, left, right);
-    }
-  }
 };
 
-/// `Rows` by `Width` batches of one panel.
+/// `Rows` by `Width` batches of one panel. It has plain arrays, unrolled loops and no lambdas, since that is what g++
+/// keeps in registers.
 template <class Form, std::size_t Rows, std::size_t Width, class Arch>
 class tile {
  public:
   REQUANT_ALWAYS_INLINE static void multiply(const tile_job& job, std::size_t first_row, std::size_t panel) noexcept {
     const std::size_t column = panel * panel_columns<Arch>;
-    const auto initial = make_batches<Width>([&](std::size_t v) {
-      return job.initial ? load_int32(job.initial + column + v * lanes<Arch>, Arch{}) : int32_lanes<Arch>(0);
-    });
+    const std::int32_t* initial = job.initial ? job.initial + column : zeros;
     const std::byte* left_panel = job.left + panel * job.left_panel_bytes;
-    row_pointers left;
-    sums_of<std::int32_t> sums;
-    for_each_row([&](std::size_t r) {
+    const std::byte* left[Rows];
+    int32_lanes<Arch> sums[Rows][Width];
+#pragma GCC unroll 6
+    for (std::size_t r = 0; r < Rows; ++r) {
       left[r] = left_panel + job.rows[first_row + r];
-      sums[r] = initial;
-    });
+      sums[r][0] = load_int32(initial, Arch{});
+      if constexpr (Width == 2) sums[r][1] = load_int32(initial + lanes<Arch>, Arch{});
+    }
 
     const std::byte* right = job.right + panel * job.right_panel_bytes;
+    const std::uint32_t* end = job.steps.data() + job.steps.size();
     if constexpr (requires { Form::sums_runs; }) {
-      add_runs(sums, left, job.steps, job.run_length, right);
+      for (const std::uint32_t* step = job.steps.data(); step != end; step += job.run_length) {
+        add_run(sums, left, step, step + job.run_length, right);
+      }
     } else {
-      add_steps(sums, left, job.steps.data(), job.steps.data() + job.steps.size(), right);
+      add_steps(sums, left, job.steps.data(), end, right);
     }
 
     const std::size_t stride = job.stride;
     std::int32_t* target = job.sums + first_row * stride + column;
-    for_each_row([&](std::size_t r) {
+#pragma GCC unroll 6
+    for (std::size_t r = 0; r < Rows; ++r, target += stride) {
       sums[r][0].store_unaligned(target);
       if constexpr (Width == 2) sums[r][1].store_unaligned(target + lanes<Arch>);
-      target += stride;
-    });
+    }
   }
 
  private:
-  using row_pointers = std::array<const std::byte*, Rows>;
+  static constexpr std::size_t last = Width - 1;
+  static constexpr std::size_t step_bytes = 2 * Form::right_batch_bytes;
+  static constexpr std::int32_t zeros[panel_columns<Arch>]{};
 
-  template <class T>
-  using sums_of = std::array<batches<T, Width, Arch>, Rows>;
-
-  REQUANT_ALWAYS_INLINE static void for_each_row(const auto& action) noexcept {
-    [&]<std::size_t... Row>(std::index_sequence<Row...>) { (action(Row), ...); }(std::make_index_sequence<Rows>{});
-  }
-
-  /// Loads one step of the panel, and moves `right` to the next.
-  REQUANT_ALWAYS_INLINE static auto next_step(const std::byte*& right) noexcept {
-    const auto words =
-        make_batches<Width>([&](std::size_t v) { return Form::right(right + v * Form::right_batch_bytes); });
-    right += 2 * Form::right_batch_bytes;
-    return words;
-  }
-
-  /// There is at least one step.
-  REQUANT_ALWAYS_INLINE static void add_steps(auto& sums, const row_pointers& left, const std::uint32_t* step,
-                                              const std::uint32_t* end, const std::byte*& right) noexcept {
+  /// There is at least one step. Moves `right` past them.
+  template <class Sum>
+  REQUANT_ALWAYS_INLINE static void add_steps(Sum (&sums)[Rows][Width], const std::byte* const (&left)[Rows],
+                                              const std::uint32_t* step, const std::uint32_t* end,
+                                              const std::byte*& right) noexcept {
     do {
       const std::size_t offset = *step;
-      const auto words = next_step(right);
-      for_each_row([&](std::size_t r) {
-        Form::add(sums[r], make_batches<Width>([&](std::size_t v) { return Form::left(left[r] + offset, v); }), words);
-      });
+      const auto first = Form::right(right);
+      const auto second = Form::right(right + last * Form::right_batch_bytes);
+      right += step_bytes;
+#pragma GCC unroll 6
+      for (std::size_t r = 0; r < Rows; ++r) {
+        const std::byte* word = left[r] + offset;
+        if constexpr (Width == 2) {
+          add_in_place(sums[r][0], sums[r][1], Form::product(Form::left(word, 0), first),
+                       Form::product(Form::left(word, 1), second));
+        } else {
+          add_in_place(sums[r][0], Form::product(Form::left(word, 0), first));
+        }
+      }
     } while (++step != end);
   }
 
-  /// The registers hold a run's int16 sums, so the int32 sums live in memory.
-  REQUANT_ALWAYS_INLINE static void add_runs(sums_of<std::int32_t>& sums, const row_pointers& left,
-                                             std::span<const std::uint32_t> steps, std::size_t run_length,
-                                             const std::byte* right) noexcept {
-    const std::uint32_t* end = steps.data() + steps.size();
-    for (const std::uint32_t* step = steps.data(); step != end; step += run_length) {
-      const std::size_t offset = *step;
-      const auto words = next_step(right);
-      sums_of<std::int16_t> run;
-      for_each_row([&](std::size_t r) {
-        const auto word = Form::left(left[r] + offset, 0);
-        run[r] = make_batches<Width>([&](std::size_t v) { return Form::product(word, words[v]); });
-      });
-      add_steps(run, left, step + 1, step + run_length, right);
-
-      const batch<std::int16_t, Arch> ones(1);
-      for_each_row([&](std::size_t r) {
-        sums[r] = make_batches<Width>([&](std::size_t v) { return sums[r][v] + dot_pairs(run[r][v], ones); });
-      });
-      keep_in_memory(sums);
+  /// There are at least two steps. The registers hold their int16 sums, so the int32 sums live in memory.
+  REQUANT_ALWAYS_INLINE static void add_run(int32_lanes<Arch> (&sums)[Rows][Width],
+                                            const std::byte* const (&left)[Rows], const std::uint32_t* step,
+                                            const std::uint32_t* end, const std::byte*& right) noexcept {
+    const auto first = Form::right(right);
+    const auto second = Form::right(right + last * Form::right_batch_bytes);
+    right += step_bytes;
+    batch<std::int16_t, Arch> run[Rows][Width];
+#pragma GCC unroll 6
+    for (std::size_t r = 0; r < Rows; ++r) {
+      const auto word = Form::left(left[r] + *step, 0);
+      run[r][0] = Form::product(word, first);
+      if constexpr (Width == 2) run[r][1] = Form::product(word, second);
     }
+    add_steps(run, left, step + 1, end, right);
+
+    const batch<std::int16_t, Arch> ones(1);
+#pragma GCC unroll 6
+    for (std::size_t r = 0; r < Rows; ++r) {
+      sums[r][0] += dot_pairs(run[r][0], ones);
+      if constexpr (Width == 2) sums[r][1] += dot_pairs(run[r][1], ones);
+    }
+    keep_in_memory(sums);
   }
 };
 
