@@ -119,6 +119,7 @@ class importer {
     } else if (model.values[result].name != name || model.values[result].constant) {
       result = model.add_node(name, "Identity", {result});
     }
+    if (!model.values[result].extents) model.values[result].extents = extents_of(declared);
     model.values[result].type = type;
     model.outputs.push_back(result);
   }

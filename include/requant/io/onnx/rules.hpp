@@ -11,17 +11,19 @@
 #include <requant/io/onnx/rules/movement.hpp>
 #include <requant/io/onnx/rules/normalisation.hpp>
 #include <requant/io/onnx/rules/pooling.hpp>
+#include <requant/io/onnx/rules/quantized.hpp>
 #include <requant/io/onnx/rules/recurrent.hpp>
 
 namespace requant::detail::onnx {
 
 inline constexpr std::span<const import_rule> rule_families[] = {
-    elementwise_rules,    //
-    linear_rules,         //
-    movement_rules,       //
+    elementwise_rules,  //
+    linear_rules,  //
+    movement_rules,  //
     normalisation_rules,  //
-    pooling_rules,        //
-    recurrent_rules,      //
+    pooling_rules,  //
+    quantized_rules,  //
+    recurrent_rules,  //
 };
 
 inline const import_rule* find_rule(std::string_view op) {

@@ -17,24 +17,24 @@ inline void import_pool(node_import& in) {
 }
 
 inline void import_max_pool(node_import& in) {
-  if (in.has_output(1)) in.set_output(1, in.add("MaxPoolIndices", {in.input(0)}, in.attributes));
-  in.attributes.erase("storage_order");
-  import_pool(in);
+  in.builder().note_rank(in.input(0), attribute_or(in.attributes, "kernel_shape", shape{}).size() + 2);
+  in.set_input(0, in.channels_last(in.input(0)));
+  in.keep();
+  for (value_id& output : in.outputs) {
+    if (output != no_value) output = in.channels_first(output);
+  }
 }
 
 /// Upsample, and Resize in opset 10: input x = output x / scale, whose nearest pixel is the one towards the corner
 /// when enlarging and away from it when shrinking.
 inline void import_upsample(node_import& in) {
   in.attribute_to_input<float>("scales", 1);
-  const tensor* scales = in.constant(1);
-  const bool shrinks =
-      scales != nullptr && std::ranges::all_of(to_vector<float>(*scales), [](float scale) { return scale <= 1; });
   const std::string mode = in.take<std::string>("mode", "nearest");
   in.op = "Resize";
   in.inputs = {in.input(0), no_value, in.input(1)};
   in.attributes["mode"] = mode == "bilinear" ? "linear" : mode;
   in.attributes["coordinate_transformation_mode"] = "asymmetric";
-  in.attributes["nearest_mode"] = shrinks ? "ceil" : "floor";
+  in.attributes["nearest_mode"] = "simple";
   in.keep();
 }
 

@@ -1,0 +1,23 @@
+// The codes that a plain integer tensor can hold.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include <requant/core/dtype.hpp>
+#include <requant/core/error.hpp>
+
+namespace requant::detail {
+
+/// Whether a type can be that of quantized weights or activations.
+constexpr bool holds_codes(dtype type) noexcept { return dtype::int8 <= type && type <= dtype::uint16; }
+
+/// All the codes of such a type, or those of its lowest `bits` bits.
+inline code_range codes_in(dtype type, std::optional<std::int64_t> bits = {}) {
+  const auto width = static_cast<std::int64_t>(8 * size_of(type));
+  require(!bits || (*bits >= 2 && *bits <= width && *bits > width - 8), type, " does not hold codes of ",
+          bits.value_or(0), " bits");
+  return code_range::of_width(static_cast<int>(bits.value_or(width)), type == dtype::int8 || type == dtype::int16);
+}
+
+}  // namespace requant::detail

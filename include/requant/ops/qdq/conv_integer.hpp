@@ -1,0 +1,87 @@
+// A convolution of plain integers.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <numeric>
+#include <span>
+#include <string_view>
+
+#include <requant/graph/operator.hpp>
+#include <requant/ops/window_attributes.hpp>
+
+namespace requant::ops::inline REQUANT_TARGET {
+
+/// x[N, spatial..., C] * w[O, k..., C / group], both int32 with their zero points taken off. Sums wrap.
+struct conv_integer : detail::window_attributes {
+  static constexpr std::string_view name = "ConvInteger";
+  using signatures = forms<signature<std::int32_t>>;
+  static constexpr quantize_rule rule = quantize_rule::none;
+
+  std::int64_t group = 1;
+
+  void fields(auto& visit) {
+    window_attributes::fields(visit);
+    visit("group", group);
+  }
+
+  void infer(shape_context& context) const {
+    const shape& x = context.input(0).extents;
+    const shape& w = context.input(1).extents;
+    spatial_rank(x);
+    detail::require(w.size() == x.size() && group > 0 && w.front() % group == 0 && x.back() % group == 0 &&
+                        w.back() == x.back() / group,
+                    "weights of shape ", w, " do not fit the input ", x, " in ", group, " groups");
+    shape extents = placed(context).output;
+    extents.back() = w.front();
+    context.set_output(0, dtype::int32, std::move(extents));
+  }
+
+  step prepare(auto, plan_context& context) const {
+    context.read_as(1, dtype::int32);
+    const auto count = [](std::int64_t extent) { return static_cast<std::size_t>(extent); };
+    const shape& x = context.input(0).extents;
+    const convolution_shape layer{count(x.front()), placed(context).space, count(x.back()),
+                                  count(context.input(1).extents.front()), count(group)};
+    return [layer](const frame& run) {
+      const std::span<std::uint32_t> y = run.output<std::uint32_t>(0);
+      for (std::size_t i = 0; i < y.size(); ++i) {
+        y[i] = sum_for(layer, i, run.input<std::uint32_t>(0).data(), run.input<std::uint32_t>(1).data());
+      }
+    };
+  }
+
+ private:
+  detail::placed_window placed(const shape_context& context) const {
+    const shape& w = context.input(1).extents;
+    return place(context.input(0).extents, shape(w.begin() + 1, w.end() - 1));
+  }
+
+  static std::uint32_t sum_for(const convolution_shape& layer, std::size_t output, const std::uint32_t* x,
+                               const std::uint32_t* w) {
+    const auto& [depth, height, width] = layer.space;
+    const std::size_t channel = output % layer.output_channels;
+    const std::size_t pixel = output / layer.output_channels;
+    const std::size_t column = pixel % width.output;
+    const std::size_t row = pixel / width.output % height.output;
+    const std::size_t slice = pixel / width.output / height.output % depth.output;
+    x += pixel / layer.space.output_pixels() * layer.space.input_pixels() * layer.input_channels;
+    x += channel / layer.group_outputs() * layer.group_inputs();
+    w += channel * layer.terms();
+
+    std::uint32_t sum = 0;
+    for (std::size_t i = depth.first_tap(slice); i < depth.end_tap(slice); ++i) {
+      for (std::size_t j = height.first_tap(row); j < height.end_tap(row); ++j) {
+        for (std::size_t k = width.first_tap(column); k < width.end_tap(column); ++k) {
+          const std::size_t line = depth.source(slice, i) * height.input + height.source(row, j);
+          const std::uint32_t* inputs = x + (line * width.input + width.source(column, k)) * layer.input_channels;
+          const std::uint32_t* weights = w + ((i * height.kernel + j) * width.kernel + k) * layer.group_inputs();
+          sum = std::inner_product(inputs, inputs + layer.group_inputs(), weights, sum);
+        }
+      }
+    }
+    return sum;
+  }
+};
+
+}  // namespace requant::ops::inline REQUANT_TARGET
