@@ -6,6 +6,7 @@
 #include <limits>
 
 #include <requant/calibrate/ranges.hpp>
+#include <requant/ops/qdq/codes.hpp>
 #include <requant/passes/tables.hpp>
 #include <requant/pipeline/recipe.hpp>
 
@@ -22,6 +23,7 @@ class activation_ranges {
   }
 
   real_range observed(const value& subject) const {
+    if (const quantization* given = stated(subject)) return range_of(*given);
     if (!subject.constant) return seen(subject).extrema();
     const float_summary summary = summarise(to_vector<float>(*subject.constant));
     return summary.is_empty() ? real_range{} : real_range{summary.min, summary.max};
@@ -29,6 +31,7 @@ class activation_ranges {
 
   /// A part of a Concat takes the quantization of the whole, which saves rounding it twice.
   quantization of(value_id id, const pattern_rewriter& edit) const {
+    if (const quantization* given = stated(edit[id])) return *given;
     const node* user = edit.sole_user(id);
     while (user != nullptr && user->op == "Concat" && !choices_.float_nodes.contains(user->name)) {
       id = user->outputs[0];
@@ -48,6 +51,11 @@ class activation_ranges {
   }
 
  private:
+  const quantization* stated(const value& subject) const {
+    const auto found = choices_.value_scales.find(subject.name);
+    return subject.constant || found == choices_.value_scales.end() ? nullptr : &found->second;
+  }
+
   const value_statistics& seen(const value& subject) const {
     const value_statistics* found = find(subject);
     require(found != nullptr, "calibration never reached '", subject.name, "': add samples that take its branch");

@@ -12,6 +12,7 @@
 
 #include <requant/pipeline/activation_ranges.hpp>
 #include <requant/pipeline/dataflow.hpp>
+#include <requant/pipeline/stated_constants.hpp>
 #include <requant/pipeline/weights.hpp>
 
 namespace requant::detail {
@@ -61,7 +62,8 @@ class converter final : public quantize_context {
     const value& given = input(index);
     if (given.constant && !given.quantized) {
       const scheme wanted = constant_bits == 0 ? choices_.activations : activations_at(constant_bits, arithmetic());
-      convert_input(index, activation_ranges::fit(wanted, range(given)));
+      const auto stated = stated_grid(choices_, node_->name, *given.constant);
+      convert_input(index, stated ? *stated : activation_ranges::fit(wanted, range(given)));
     } else if (!given.quantized) {
       edit_.set_input(*node_, index, codes_of(input_id(index)));
     }
@@ -76,7 +78,8 @@ class converter final : public quantize_context {
     const tensor weights = float_constant(index);
     scheme wanted = choices_.of_weights(node_->name);
     if (wanted.scales == granularity::per_block) wanted.scales = granularity::per_channel;
-    quantization fitted = fit_weights_alone(weights, wanted, channel_axis);
+    const auto stated = stated_grid(choices_, node_->name, weights, channel_axis);
+    quantization fitted = stated ? *stated : fit_weights_alone(weights, wanted, channel_axis);
     set_constant(index, quantize_tensor(weights, fitted), fitted);
     return fitted;
   }
@@ -146,7 +149,11 @@ class converter final : public quantize_context {
     const std::vector<bool> is_planned = known_when_planned(edit_.model());
     for (std::size_t position = 0, count = edit_.model().nodes.size(); position < count; ++position) {
       node_ = &edit_.model().nodes[position];
-      if (rewriter::is_erased(*node_)) continue;
+      // A model that another tool quantized comes with conversions of its own.
+      if (node_->op == "Quantize" && input(0).quantized)
+        become(input(0).quantized == output(0).quantized ? "Identity" : "Requantize", {});
+      if (rewriter::is_erased(*node_) || node_->op == "Dequantize" || (node_->has_output(0) && output(0).quantized))
+        continue;
       const auto is_real_value = [&](value_id id) { return id != no_value && is_real(edit_[id]); };
       const auto waits_for_data = [&](value_id id) {
         return id != no_value && id < is_planned.size() && !is_planned[id];
@@ -215,7 +222,9 @@ class converter final : public quantize_context {
     const std::vector<float> bias = node_->has_input(2)
                                         ? to_vector<float>(float_constant(2))
                                         : std::vector<float>(static_cast<std::size_t>(weights.extents()[0]));
-    layer_parameters layer = fit_layer(weights, bias, choices_.of_weights(node_->name), x, y);
+    const auto stated = stated_grid(choices_, node_->name, weights, 0);
+    layer_parameters layer =
+        stated ? stated_layer(*stated, bias, x) : fit_layer(weights, bias, choices_.of_weights(node_->name), x, y);
     set_constant(1, quantize_tensor(weights, layer.weights), layer.weights);
     set_constant(2, std::move(layer.bias_codes), layer.bias);
     set_output(0, y);

@@ -10,6 +10,7 @@
 #include <requant/io/file.hpp>
 #include <requant/io/onnx.hpp>
 #include <requant/passes/optimize.hpp>
+#include <requant/pipeline/fold_qdq.hpp>
 #include <requant/runtime/rq.hpp>
 
 namespace requant {
@@ -33,12 +34,13 @@ inline void save_rq(const graph& model, const std::filesystem::path& path, const
 
 inline graph load_onnx(const std::filesystem::path& path, const registry& operators) {
   graph model = read_onnx(path, operators);
-  within(path.string(), [&] { optimize(model, operators); });
+  within(path.string(),
+         [&] { has_op(model, "DequantizeLinear") ? fold_qdq(model, operators) : optimize(model, operators); });
   return model;
 }
 
 inline constexpr auto model_formats = std::to_array<model_format>({
-    {".onnx", load_onnx, nullptr},
+    {".onnx", load_onnx, write_onnx},
     {".rq", load_rq, save_rq},
 });
 

@@ -7,6 +7,7 @@
 #include <string>
 
 #include <requant/core/arithmetic_kind.hpp>
+#include <requant/graph/quantization.hpp>
 #include <requant/pipeline/scheme_name.hpp>
 
 namespace requant::detail {
@@ -18,6 +19,10 @@ struct recipe {
   std::map<std::string, int, std::less<>> value_bits;   ///< by the name of a value
   std::map<std::string, int, std::less<>> weight_bits;  ///< by the name of a node
   std::set<std::string, std::less<>> float_nodes;       ///< nodes that are to work on dequantized values
+
+  // For a model that another tool quantized, and that states its scales.
+  std::map<std::string, quantization, std::less<>> value_scales;          ///< by the name of a value
+  std::multimap<std::string, quantization, std::less<>> constant_scales;  ///< by the name of a node that reads it
 
   scheme of_value(const std::string& name) const {
     const auto found = value_bits.find(name);

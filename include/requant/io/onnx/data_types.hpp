@@ -85,6 +85,8 @@ inline const data_type& data_type_numbered(std::int64_t number) {
 
 inline const data_type& data_type_of(dtype type) { return *std::ranges::find(data_types, type, &data_type::held_as); }
 
+inline const data_type& four_bit_type(bool is_signed) { return data_type_numbered(is_signed ? 22 : 21); }
+
 /// The dtype of a tensor that is computed or handed over. Only constants may have a type that is held wider.
 inline dtype native_dtype(std::int64_t number) {
   const data_type& type = data_type_numbered(number);

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <tuple>
 
+#include <requant/io/onnx/missing_operators.hpp>
 #include <requant/io/onnx/node_order.hpp>
 #include <requant/io/onnx/parse.hpp>
 #include <requant/io/onnx/rules.hpp>
@@ -23,23 +24,6 @@ inline constexpr std::size_t max_nodes = std::size_t{1} << 21;
 inline std::string qualified_op(const node_proto& source) {
   return source.domain.empty() ? std::string(source.op_type) : text(source.domain, ".", source.op_type);
 }
-
-class missing_operators {
- public:
-  void add(const std::string& op, const std::string& node_name) { first_users_.try_emplace(op, node_name); }
-
-  /// Throws one error that lists them all.
-  void report() const {
-    std::string list;
-    for (const auto& [op, node_name] : first_users_) {
-      list += text(list.empty() ? "" : ", ", op, " (node '", node_name, "')");
-    }
-    require(list.empty(), first_users_.size() == 1 ? "unsupported operator: " : "unsupported operators: ", list);
-  }
-
- private:
-  std::map<std::string, std::string> first_users_;
-};
 
 /// Tells how each node of a model is to be imported. Making one refuses a model that cannot be.
 class survey {

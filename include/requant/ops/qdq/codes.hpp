@@ -1,11 +1,13 @@
-// The codes that a plain integer tensor can hold.
+// The codes that a plain integer tensor can hold, and the numbers that they span.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 
 #include <requant/core/dtype.hpp>
 #include <requant/core/error.hpp>
+#include <requant/graph/quantization.hpp>
 
 namespace requant::detail {
 
@@ -18,6 +20,16 @@ inline code_range codes_in(dtype type, std::optional<std::int64_t> bits = {}) {
   require(!bits || (*bits >= 2 && *bits <= width && *bits > width - 8), type, " does not hold codes of ",
           bits.value_or(0), " bits");
   return code_range::of_width(static_cast<int>(bits.value_or(width)), type == dtype::int8 || type == dtype::int16);
+}
+
+/// The least and the greatest number that the codes of a value stand for.
+inline real_range range_of(const quantization& quantized) {
+  real_range range;
+  for (const affine& map : quantized.maps) {
+    range.min = std::min(range.min, static_cast<float>(map.dequantize(quantized.codes.min)));
+    range.max = std::max(range.max, static_cast<float>(map.dequantize(quantized.codes.max)));
+  }
+  return range;
 }
 
 }  // namespace requant::detail
