@@ -8,8 +8,8 @@
 namespace requant::ops::inline REQUANT_TARGET {
 
 using pointwise_family =
-    family<table, neg, abs, sign, round, reciprocal, ceil, floor, sqrt, exp, log, erf, sin, cos, tan, asin, acos, atan,
-           sinh, cosh, tanh, asinh, acosh, atanh, relu, leaky_relu, thresholded_relu, elu, celu, selu, sigmoid, swish,
-           hard_sigmoid, hard_swish, softplus, softsign, mish, shrink, gelu, clip>;
+    family<table, neg, abs, sign, round, reciprocal, ceil, floor, sqrt, exp, log, expm1, log1p, erf, sin, cos, tan,
+           asin, acos, atan, sinh, cosh, tanh, asinh, acosh, atanh, relu, leaky_relu, thresholded_relu, elu, celu, selu,
+           sigmoid, swish, hard_sigmoid, hard_swish, softplus, softsign, mish, shrink, gelu, clip>;
 
 }  // namespace requant::ops::inline REQUANT_TARGET

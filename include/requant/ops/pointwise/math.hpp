@@ -82,6 +82,16 @@ struct log : detail::pointwise<log> {
   auto operator()(auto x) const { return std::log(x); }
 };
 
+struct expm1 : detail::pointwise<expm1> {
+  static constexpr std::string_view name = "Expm1";
+  auto operator()(auto x) const { return std::expm1(x); }
+};
+
+struct log1p : detail::pointwise<log1p> {
+  static constexpr std::string_view name = "Log1p";
+  auto operator()(auto x) const { return std::log1p(x); }
+};
+
 struct erf : detail::pointwise<erf> {
   static constexpr std::string_view name = "Erf";
   auto operator()(auto x) const { return std::erf(x); }

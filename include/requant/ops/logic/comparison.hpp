@@ -1,0 +1,159 @@
+// Comparisons, and the tests for numbers that are not finite.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+#include <requant/graph/quantized_tensor.hpp>
+#include <requant/ops/logic/broadcasting.hpp>
+
+namespace requant {
+namespace detail::inline REQUANT_TARGET {
+
+/// The outcomes that make a comparison true. As data, it lets five operators share each loop.
+struct ordering_test {
+  bool if_less = false;
+  bool if_equal = false;
+  bool if_greater = false;
+
+  template <class T>
+  bool operator()(T a, T b) const noexcept {
+    return ((a < b) & if_less) | ((a == b) & if_equal) |
+           ((a > b) & if_greater);  // NOLINT: no branches, so it vectorises
+  }
+};
+
+/// Compares the real numbers that codes of two scales stand for. A float scale is a 24-bit integer times a power of
+/// two, so the result is exact unless one scale is over 2^17 times the other.
+struct code_comparison {
+  static constexpr int widest_codes = 20;
+
+  ordering_test test;
+  std::int64_t a_factor;
+  std::int64_t b_factor;
+
+  static code_comparison between(ordering_test test, const operand& a, const operand& b) {
+    const double unit = power_of_two(40 - floor_log2(std::max(a.map().scale, b.map().scale)));
+    const auto factor = [&](const operand& side) {
+      require(side.quantized->codes.bits() <= widest_codes, "an input has more than ", widest_codes, " bits");
+      return std::max<std::int64_t>(round_half_even(side.map().scale * unit), 1);
+    };
+    return {test, factor(a), factor(b)};
+  }
+
+  bool operator()(std::int32_t a, std::int32_t b) const noexcept { return test(a * a_factor, b * b_factor); }
+};
+
+template <class T>
+step prepare_comparison(ordering_test test, const plan_context& context) {
+  if constexpr (std::same_as<T, centered>) {
+    const auto scaled = code_comparison::between(test, context.input(0), context.input(1));
+    return map_broadcast<bool, std::int32_t, std::int32_t>(context, scaled);
+  } else {
+    return map_broadcast<bool, T, T>(context, test);
+  }
+}
+
+template <ordering_test Test>
+struct comparison : broadcast_operator {
+  using signatures = forms<signature<float, bool>, signature<double, bool>, signature<std::int64_t, bool>,
+                           signature<std::uint64_t, bool>, signature<centered, bool>>;
+  static constexpr quantize_rule rule = quantize_rule::custom;
+
+  void infer(shape_context& context) const {
+    if (!context.input(0).quantized || !context.input(1).quantized) {
+      require_same_type(context.input(0), context.input(1));
+    }
+    context.set_output(0, dtype::boolean, joint_extents(context, 2));
+  }
+
+  /// A constant is rounded to the other side's scale, so that numbers which were equal to it still are. It gets wider
+  /// codes, so that one past the other side's range stays past it.
+  void quantize(quantize_context& context) const {
+    const std::size_t fixed = context.input(0).constant ? 0 : 1;
+    const quantization varying = context.quantize_input(1 - fixed);
+    if (const value& bound = context.input(fixed); bound.constant && !bound.quantized) {
+      const quantization wide{{affine{varying.per_tensor().scale}}, qint<code_comparison::widest_codes>::codes};
+      context.set_constant(fixed, quantize_tensor(*bound.constant, wide), wide);
+    } else {
+      context.quantize_input(fixed);
+    }
+  }
+
+  template <class T>
+  step prepare(signature<T, bool>, plan_context& context) const {
+    return prepare_comparison<T>(Test, context);
+  }
+};
+
+/// The base of an operator whose member `bool operator()(double) const` is false for every finite number.
+template <class Test>
+struct finiteness_test
+    : broadcast_operator {  // NOLINT(bugprone-crtp-constructor-accessibility): operators are aggregates
+  using signatures = forms<signature<float, bool>, signature<double, bool>>;
+  static constexpr quantize_rule rule = quantize_rule::index;
+
+  void infer(shape_context& context) const {
+    const operand& x = context.input(0);
+    if (x.quantized) {
+      context.set_constant(0, tensor(dtype::boolean, x.extents));  // codes are finite
+    } else {
+      context.set_output(0, dtype::boolean, x.extents);
+    }
+  }
+
+  template <class T>
+  step prepare(signature<T, bool>, plan_context& context) const {
+    return map_broadcast<bool, T>(context, static_cast<const Test&>(*this));
+  }
+};
+
+}  // namespace detail::inline REQUANT_TARGET
+
+namespace ops::inline REQUANT_TARGET {
+
+struct equal : detail::comparison<detail::ordering_test{.if_equal = true}> {
+  static constexpr std::string_view name = "Equal";
+};
+
+struct less : detail::comparison<detail::ordering_test{.if_less = true}> {
+  static constexpr std::string_view name = "Less";
+};
+
+struct less_or_equal : detail::comparison<detail::ordering_test{.if_less = true, .if_equal = true}> {
+  static constexpr std::string_view name = "LessOrEqual";
+};
+
+struct greater : detail::comparison<detail::ordering_test{.if_greater = true}> {
+  static constexpr std::string_view name = "Greater";
+};
+
+struct greater_or_equal : detail::comparison<detail::ordering_test{.if_equal = true, .if_greater = true}> {
+  static constexpr std::string_view name = "GreaterOrEqual";
+};
+
+struct is_nan : detail::finiteness_test<is_nan> {
+  static constexpr std::string_view name = "IsNaN";
+  bool operator()(double x) const { return std::isnan(x); }
+};
+
+struct is_inf : detail::finiteness_test<is_inf> {
+  static constexpr std::string_view name = "IsInf";
+
+  bool detect_negative = true;
+  bool detect_positive = true;
+
+  void fields(auto& visit) {
+    visit("detect_negative", detect_negative);
+    visit("detect_positive", detect_positive);
+  }
+
+  bool operator()(double x) const { return std::isinf(x) && (x < 0 ? detect_negative : detect_positive); }
+};
+
+}  // namespace ops::inline REQUANT_TARGET
+}  // namespace requant

@@ -1,0 +1,155 @@
+// Packing small codes into the bits of words, and back.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <string_view>
+
+#include <requant/ops/lines.hpp>
+#include <requant/ops/movement/data_mover.hpp>
+
+namespace requant {
+namespace detail::inline REQUANT_TARGET {
+
+/// Each group of `digits` codes is one number in base `radix`, of `width` bits. The lowest digits and bits come first.
+struct digit_layout {
+  std::int64_t radix = 2;
+  std::size_t digits = 1;
+  std::size_t width = 1;
+  std::size_t word_bits = 8;
+
+  std::size_t words_for(std::size_t codes) const noexcept {
+    return ceil_div(ceil_div(codes, digits) * width, word_bits);
+  }
+
+  /// `words` starts as zeros.
+  void pack(line<const std::int64_t> codes, std::size_t count, line<std::int64_t> words) const {
+    for (std::size_t first = 0, bit = 0; first < count; first += digits) {
+      std::int64_t group = 0;
+      for (std::size_t i = std::min(first + digits, count); i-- > first;) {
+        require(codes[i] < radix, codes[i], " is not a digit in base ", radix);
+        group = group * radix + codes[i];
+      }
+      for (std::size_t i = 0; i < width; ++i, ++bit) {
+        words[bit / word_bits] |= (group >> i & 1) << bit % word_bits;
+      }
+    }
+  }
+
+  void unpack(line<const std::int64_t> words, std::size_t count, line<std::int64_t> codes) const noexcept {
+    for (std::size_t first = 0, bit = 0; first < count; first += digits) {
+      std::int64_t group = 0;
+      for (std::size_t i = 0; i < width; ++i, ++bit) {
+        group |= (words[bit / word_bits] >> bit % word_bits & 1) << i;
+      }
+      for (std::size_t i = first; i < std::min(first + digits, count); ++i, group /= radix) {
+        codes[i] = group % radix;
+      }
+    }
+  }
+};
+
+/// The base of Pack and Unpack. Either `bits` is set, or `radix` and `group_size` are.
+struct packing {
+  using signatures = forms<signature<std::int64_t>>;
+  static constexpr quantize_rule rule = quantize_rule::index;
+
+  std::int64_t axis = -1;
+  std::optional<std::int64_t> bits;
+  std::optional<std::int64_t> radix;
+  std::optional<std::int64_t> group_size;
+
+  void fields(auto& visit) {
+    visit("axis", axis);
+    visit("bits", bits);
+    visit("radix", radix);
+    visit("group_size", group_size);
+  }
+
+  digit_layout layout(dtype word) const {
+    require(word == dtype::uint8 || word == dtype::uint32, "words must be uint8 or uint32, not ", word);
+    require(bits ? !radix && !group_size : radix && group_size, "expected either 'bits', or 'radix' and 'group_size'");
+    require(!bits || (1 <= *bits && *bits <= 8), "attribute 'bits' must be from 1 to 8");
+    const std::int64_t base = bits ? std::int64_t{1} << *bits : *radix;
+    const std::int64_t digits = group_size.value_or(1);
+    require(2 <= base && base <= 256 && digits > 0, "attribute 'radix' or 'group_size' is out of range");
+    std::int64_t groups = 1;
+    for (std::int64_t i = 0; i < digits; ++i, groups *= base) {
+      require(groups <= std::numeric_limits<std::int64_t>::max() / base, "a group does not fit 63 bits");
+    }
+    const auto width = static_cast<std::size_t>(std::bit_width(static_cast<std::uint64_t>(groups - 1)));
+    return {base, static_cast<std::size_t>(digits), width, 8 * size_of(word)};
+  }
+
+  shape with_length(shape extents, std::size_t length) const {
+    extents[resolve_axis(axis, extents.size())] = static_cast<std::int64_t>(length);
+    return extents;
+  }
+
+  step convert_lines(const plan_context& context, digit_layout digits, bool packs) const {
+    const axis_split from = split_operand(context.input(0), axis);
+    const axis_split to = split_operand(context.output(0), axis);
+    return [=](const frame& run) {
+      std::ranges::fill(run.output<std::int64_t>(0), 0);
+      for (std::size_t index = 0; index < from.outer * from.inner; ++index) {
+        const line x(run.input<std::int64_t>(0), from, index);
+        const line y(run.output<std::int64_t>(0), to, index);
+        packs ? digits.pack(x, from.extent, y) : digits.unpack(x, to.extent, y);
+      }
+    };
+  }
+};
+
+}  // namespace detail::inline REQUANT_TARGET
+
+namespace ops::inline REQUANT_TARGET {
+
+/// uint8 codes to words of the dtype numbered `output_type`.
+struct pack : detail::packing {
+  static constexpr std::string_view name = "Pack";
+
+  std::int64_t output_type = static_cast<std::int64_t>(dtype::uint8);
+
+  void fields(auto& visit) {
+    packing::fields(visit);
+    visit("output_type", output_type);
+  }
+
+  void infer(shape_context& context) const {
+    const operand& x = context.input(0);
+    detail::require(x.type == dtype::uint8, "codes must be uint8, not ", x.type);
+    const dtype word = detail::dtype_numbered(output_type);
+    context.set_output(0, word, with_length(x.extents, layout(word).words_for(detail::split_operand(x, axis).extent)));
+  }
+
+  step prepare(auto, plan_context& context) const {
+    return convert_lines(context, layout(detail::dtype_numbered(output_type)), true);
+  }
+};
+
+/// Words to as many uint8 codes as input 1 says.
+struct unpack : detail::packing {
+  static constexpr std::string_view name = "Unpack";
+  using signatures = forms<signature<any_type, std::int64_t>>;
+
+  void infer(shape_context& context) const {
+    const operand& x = context.input(0);
+    const std::size_t count = detail::element_count(shape{detail::single_number<std::int64_t>(context, 1)});
+    const std::size_t words = layout(x.type).words_for(count);
+    detail::require(words == detail::split_operand(x, axis).extent, count, " codes take ", words, " words");
+    context.set_output(0, dtype::uint8, with_length(x.extents, count));
+  }
+
+  step prepare(auto, plan_context& context) const {
+    const detail::digit_layout digits = layout(context.input(0).type);
+    context.read_as(0, dtype::int64);
+    return convert_lines(context, digits, false);
+  }
+};
+
+}  // namespace ops::inline REQUANT_TARGET
+}  // namespace requant

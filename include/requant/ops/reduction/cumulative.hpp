@@ -1,0 +1,116 @@
+// Running totals along an axis.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <string_view>
+
+#include <requant/ops/lines.hpp>
+#include <requant/ops/movement/data_mover.hpp>
+#include <requant/ops/reduction/folds.hpp>
+
+namespace requant {
+namespace detail::inline REQUANT_TARGET {
+
+/// The base of the running totals. Input 1 is the axis.
+struct accumulation {
+  using signatures = forms<signature<float>, signature<std::int64_t>, signature<centered>>;
+  static constexpr quantize_rule rule = quantize_rule::rescale;
+
+  bool exclusive = false;
+  bool reverse = false;
+
+  void fields(auto& visit) {
+    visit("exclusive", exclusive);
+    visit("reverse", reverse);
+  }
+
+  bool permute(layout_context& context) const {
+    const tensor* axis = context.constant(1);
+    if (axis == nullptr || axis->size() != 1) return false;
+    context.set_constant(1, scalar_tensor(context.moved(to_vector<std::int64_t>(*axis).front())));
+    return true;
+  }
+
+  void infer(shape_context& context) const {
+    resolve_axis(single_number<std::int64_t>(context, 1), context.input(0).rank());
+    context.set_output(0, context.input(0).type, context.input(0).extents);
+  }
+
+  template <class T, class Fold>
+  step accumulate(plan_context& context, Fold rules) const {
+    const axis_split around = split_operand(context.input(0), single_number<std::int64_t>(context, 1));
+    return [*this, around, rules](const frame& run) {
+      for (std::size_t index = 0; index < around.outer * around.inner; ++index) {
+        const line x(run.input<T>(0), around, index);
+        const line y(run.output<T>(0), around, index);
+        auto before = rules.join.identity;
+        for (std::size_t done = 0; done < around.extent; ++done) {
+          const std::size_t position = reverse ? around.extent - 1 - done : done;
+          const auto after = rules.join(before, rules.term(x[position]));
+          y[position] = rules.finish(exclusive ? before : after);
+          before = after;
+        }
+      }
+    };
+  }
+};
+
+/// log(e^a + e^b), arranged so that neither exponential can overflow.
+struct adding_exponentials {
+  static constexpr double identity = -std::numeric_limits<double>::infinity();
+
+  double operator()(double a, double b) const noexcept {
+    const double larger = choosing<double, true>{}(a, b);
+    return std::isfinite(larger) ? larger + std::log1p(std::exp(-std::abs(a - b))) : larger;
+  }
+};
+
+}  // namespace detail::inline REQUANT_TARGET
+
+namespace ops::inline REQUANT_TARGET {
+
+struct cum_sum : detail::accumulation {
+  static constexpr std::string_view name = "CumSum";
+
+  template <class T>
+  step prepare(signature<T>, plan_context& context) const {
+    constexpr detail::adding<detail::total_of<T>> join;
+    constexpr detail::convert_to<detail::total_of<T>> widen;
+    if constexpr (std::same_as<T, centered>) {
+      const detail::total_rescaler encode(context.input(0).map().scale, context);
+      return accumulate<std::int32_t>(context, detail::fold{join, widen, encode});
+    } else {
+      return accumulate<T>(context, detail::fold{join, widen, detail::convert_to<T>{}});
+    }
+  }
+};
+
+struct cum_prod : detail::accumulation {
+  static constexpr std::string_view name = "CumProd";
+
+  template <class T>
+  step prepare(signature<T>, plan_context& context) const {
+    return accumulate<detail::element_of<T>>(context, detail::product_fold<T>(context));
+  }
+};
+
+/// log(CumSum(exp(x)))
+struct log_cum_sum_exp : detail::accumulation {
+  static constexpr std::string_view name = "LogCumSumExp";
+  using signatures = forms<signature<float>>;
+  static constexpr quantize_rule rule = quantize_rule::none;
+
+  template <class T>
+  step prepare(signature<T>, plan_context& context) const {
+    return accumulate<T>(
+        context, detail::fold{detail::adding_exponentials{}, detail::convert_to<double>{}, detail::convert_to<T>{}});
+  }
+};
+
+}  // namespace ops::inline REQUANT_TARGET
+}  // namespace requant

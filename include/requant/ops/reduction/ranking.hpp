@@ -1,0 +1,206 @@
+// Finding the largest or smallest elements along an axis.
+#pragma once
+
+#include <algorithm>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <numeric>
+#include <span>
+#include <string_view>
+#include <utility>
+
+#include <requant/graph/operator.hpp>
+#include <requant/ops/element_of.hpp>
+#include <requant/ops/lines.hpp>
+#include <requant/ops/movement/data_mover.hpp>
+
+namespace requant {
+namespace detail::inline REQUANT_TARGET {
+
+/// Whether `a` comes strictly before `b`. NaN counts as the largest number, which makes the order total.
+template <class T>
+bool outranks(T a, T b, bool largest_first) noexcept {
+  if (largest_first) std::swap(a, b);
+  return a < b || (b != b && a == a);
+}
+
+template <class T>
+std::size_t position_of_best(line<const T> x, std::size_t length, bool largest, bool prefers_last) noexcept {
+  std::size_t position = 0;
+  T best = x[0];
+  for (std::size_t i = 1; i < length; ++i) {
+    if (prefers_last ? !outranks(best, x[i], largest) : outranks(x[i], best, largest)) {
+      position = i;
+      best = x[i];
+    }
+  }
+  return position;
+}
+
+template <class T>
+step prepare_positions(axis_split around, bool largest, bool prefers_last) {
+  return [=](const frame& run) {
+    const std::span y = run.output<std::int64_t>(0);
+    for (std::size_t index = 0; index < y.size(); ++index) {
+      const line x(run.input<T>(0), around, index);
+      y[index] = static_cast<std::int64_t>(position_of_best(x, around.extent, largest, prefers_last));
+    }
+  };
+}
+
+template <bool Largest>
+struct arg_extremum {
+  using signatures = forms<signature<float, std::int64_t>, signature<std::int64_t>,
+                           signature<std::uint64_t, std::int64_t>, signature<centered, std::int64_t>>;
+  static constexpr quantize_rule rule = quantize_rule::index;
+
+  std::int64_t axis = 0;
+  bool keepdims = true;
+  bool select_last_index = false;
+
+  void fields(auto& visit) {
+    visit("axis", axis);
+    visit("keepdims", keepdims);
+    visit("select_last_index", select_last_index);
+  }
+
+  bool permute(layout_context& context) {
+    axis = context.moved(axis);
+    return keepdims;
+  }
+
+  void infer(shape_context& context) const {
+    shape extents = context.input(0).extents;
+    const auto reduced = extents.begin() + static_cast<std::ptrdiff_t>(resolve_axis(axis, extents.size()));
+    require(*reduced > 0, "axis ", axis, " is empty");
+    *reduced = 1;
+    if (!keepdims) extents.erase(reduced);
+    context.set_output(0, dtype::int64, extents);
+  }
+
+  template <class T>
+  step prepare(signature<T, std::int64_t>, plan_context& context) const {
+    return prepare_positions<element_of<T>>(split_operand(context.input(0), axis), Largest, select_last_index);
+  }
+};
+
+}  // namespace detail::inline REQUANT_TARGET
+
+namespace ops::inline REQUANT_TARGET {
+
+struct arg_max : detail::arg_extremum<true> {
+  static constexpr std::string_view name = "ArgMax";
+};
+
+struct arg_min : detail::arg_extremum<false> {
+  static constexpr std::string_view name = "ArgMin";
+};
+
+/// 1 at the first largest element along `axis`, and 0 elsewhere.
+struct hardmax {
+  static constexpr std::string_view name = "Hardmax";
+  using signatures = forms<signature<float>, signature<centered>>;
+  static constexpr quantize_rule rule = quantize_rule::rescale;
+
+  std::int64_t axis = -1;
+
+  void fields(auto& visit) { visit("axis", axis); }
+
+  bool permute(layout_context& context) {
+    axis = context.moved(axis);
+    return true;
+  }
+
+  void infer(shape_context& context) const {
+    detail::resolve_axis(axis, context.input(0).rank());
+    context.set_output(0, context.input(0).type, context.input(0).extents);
+  }
+
+  template <class T>
+  step prepare(signature<T>, plan_context& context) const {
+    using element = detail::element_of<T>;
+    element one = 1;
+    if constexpr (std::same_as<T, centered>) {
+      one = saturate<qint<32>>(detail::round_half_even(1.0 / context.output(0).map().scale));
+    }
+    return [one, around = detail::split_operand(context.input(0), axis)](const frame& run) {
+      std::ranges::fill(run.output<element>(0), element{0});
+      for (std::size_t index = 0; index < around.outer * around.inner; ++index) {
+        const detail::line x(run.input<element>(0), around, index);
+        const detail::line y(run.output<element>(0), around, index);
+        y[detail::position_of_best(x, around.extent, true, false)] = one;
+      }
+    };
+  }
+};
+
+/// The k best elements along `axis`, and their positions; input 1 is k. They are always sorted, equals by position.
+struct top_k {
+  static constexpr std::string_view name = "TopK";
+  using signatures = forms<signature<float>, signature<double>, signature<std::int64_t>, signature<std::uint64_t>,
+                           signature<centered>>;
+  static constexpr quantize_rule rule = quantize_rule::pass_through;
+
+  std::int64_t axis = -1;
+  bool largest = true;
+  bool sorted = true;
+
+  void fields(auto& visit) {
+    visit("axis", axis);
+    visit("largest", largest);
+    visit("sorted", sorted);
+  }
+
+  bool permute(layout_context& context) {
+    axis = context.moved(axis);
+    return true;
+  }
+
+  void infer(shape_context& context) const {
+    detail::require(context.has_output(0) && context.has_output(1), "expected two outputs");
+    const std::int64_t k = detail::single_number<std::int64_t>(context, 1);
+    shape extents = context.input(0).extents;
+    std::int64_t& extent = extents[detail::resolve_axis(axis, extents.size())];
+    detail::require(0 <= k && k <= extent, "cannot take ", k, " of ", extent, " elements");
+    extent = k;
+    context.set_output(0, context.input(0).type, extents);
+    context.set_output(1, dtype::int64, extents);
+  }
+
+  template <class T>
+  step prepare(signature<T>, plan_context& context) const {
+    detail::require(context.input(0).quantized == context.output(0).quantized,
+                    "the output must keep the input's codes");
+    const detail::axis_split all = detail::split_operand(context.input(0), axis);
+    const detail::axis_split taken = detail::split_operand(context.output(0), axis);
+    return [*this, all, taken, area = context.reserve<std::size_t>(all.extent)](const frame& run) {
+      using element = detail::element_of<T>;
+      const std::span order = run.get(area);
+      for (std::size_t index = 0; index < all.outer * all.inner; ++index) {
+        const detail::line x(run.input<element>(0), all, index);
+        const detail::line values(run.output<element>(0), taken, index);
+        const detail::line positions(run.output<std::int64_t>(1), taken, index);
+        rank(x, order, taken.extent);
+        for (std::size_t i = 0; i < taken.extent; ++i) {
+          values[i] = x[order[i]];
+          positions[i] = static_cast<std::int64_t>(order[i]);
+        }
+      }
+    };
+  }
+
+ private:
+  /// Puts the positions of the best `count` elements at the front of `order`.
+  template <class T>
+  void rank(detail::line<const T> x, std::span<std::size_t> order, std::size_t count) const {
+    std::iota(order.begin(), order.end(), std::size_t{0});
+    const auto precedes = [&](std::size_t a, std::size_t b) {
+      return a < b ? !detail::outranks(x[b], x[a], largest) : detail::outranks(x[a], x[b], largest);
+    };
+    std::partial_sort(order.data(), order.data() + count, order.data() + order.size(), precedes);
+  }
+};
+
+}  // namespace ops::inline REQUANT_TARGET
+}  // namespace requant
