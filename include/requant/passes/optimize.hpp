@@ -5,6 +5,8 @@
 #include <span>
 
 #include <requant/passes/annotate.hpp>
+#include <requant/passes/body_inputs.hpp>
+#include <requant/passes/inline_branches.hpp>
 #include <requant/passes/normalisations.hpp>
 #include <requant/passes/settle.hpp>
 #include <requant/passes/simplify.hpp>
@@ -25,10 +27,14 @@ inline void optimize_graph(graph& model, const registry& operators, std::span<co
   // A sweep goes in order and so carries a change all the way down; real models settle in three or four.
   constexpr int most_sweeps = 32;
   annotate(model, operators, example);
-  for (int sweep = 0; sweep < most_sweeps && apply_patterns(model, operators, standard_patterns); ++sweep) {
+  const auto rewrite = [&] {
+    return inline_branches(model) || sink_constants(model) || apply_patterns(model, operators, standard_patterns);
+  };
+  for (int sweep = 0; sweep < most_sweeps && rewrite(); ++sweep) {
     annotate(model, operators, example);
   }
   for (node& current : model.nodes) {
+    describe_body_inputs(model, current);
     for (graph& body : current.bodies) {
       optimize_graph(body, operators);
     }

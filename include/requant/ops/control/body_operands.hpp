@@ -1,0 +1,66 @@
+// Passing operands into and out of the bodies of control-flow operators.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include <requant/graph/operator.hpp>
+
+namespace requant::detail {
+
+/// The quantization of each input or output of a body; empty for those that are not real.
+using body_codes = std::vector<std::optional<quantization>>;
+
+inline void require_condition(const operand& condition) {
+  require(condition.type == dtype::boolean && condition.size() == 1, "a condition must be one bool, not ",
+          condition.type, " of shape ", condition.extents);
+}
+
+inline bool is_true(std::span<const std::byte> condition) noexcept { return condition.front() != std::byte{0}; }
+
+inline bool have_same_form(const operand& a, const operand& b) { return a.type == b.type && a.extents == b.extents; }
+
+/// An empty target needs nothing: it is a constant, or is left out.
+inline void copy_operand(std::span<const std::byte> source, std::span<std::byte> target) noexcept {
+  if (!target.empty()) std::ranges::copy(source, target.begin());
+}
+
+/// Appends the node's inputs from `first` on, as a body is planned for them.
+inline void append_operands(const shape_context& context, std::size_t first, std::vector<operand>& operands) {
+  for (std::size_t i = first; i < context.input_count(); ++i) {
+    operands.push_back(context.input(i));
+  }
+}
+
+/// Appends the elements of the node's inputs from `first` on. The node waits for a run if any is unknown.
+inline void append_contents(shape_context& context, std::size_t first, std::vector<tensor>& contents) {
+  for (std::size_t i = first; i < context.input_count(); ++i) {
+    contents.push_back(context.constant(i));
+  }
+}
+
+/// Quantizes the node's real inputs from `first` on, and appends what they became.
+inline void append_quantized_inputs(quantize_context& context, std::size_t first, body_codes& codes) {
+  for (std::size_t i = first; i < context.current().inputs.size(); ++i) {
+    codes.push_back(context.is_real_input(i) ? std::optional(context.quantize_input(i)) : std::nullopt);
+  }
+}
+
+/// Gives the node's real outputs from `first` on their calibrated ranges, and appends those.
+inline void append_quantized_outputs(quantize_context& context, std::size_t first, body_codes& codes) {
+  for (std::size_t i = first; i < context.current().outputs.size(); ++i) {
+    codes.push_back(context.is_real_output(i) ? std::optional(context.calibrated(i)) : std::nullopt);
+    if (codes.back()) context.set_output(i, *codes.back());
+  }
+}
+
+/// Refuses an output of a body that the node's output cannot hold as it is.
+inline void require_same_codes(const operand& from_body, const operand& of_node) {
+  require(from_body.type == of_node.type && from_body.quantized == of_node.quantized,
+          "an output is not quantized as the body leaves it");
+}
+
+}  // namespace requant::detail

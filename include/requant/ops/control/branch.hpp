@@ -1,0 +1,117 @@
+// Running one of two bodies.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <requant/ops/control/body_operands.hpp>
+
+namespace requant::ops::inline REQUANT_TARGET {
+
+/// Runs body 0 if input 0 is true, and else body 1. Both take the remaining inputs.
+///
+/// A condition that is known when planning picks its branch then, and the other is never planned. Otherwise branches
+/// whose results have like shapes are both planned; failing that, the node waits for the condition.
+struct branch {
+  static constexpr std::string_view name = "If";
+  using signatures = forms<signature<any_type>>;
+  static constexpr quantize_rule rule = quantize_rule::custom;
+
+  void infer(shape_context& context) const {
+    detail::require_condition(context.input(0));
+    const auto [if_true, if_false] = plan_branches(context);
+    if (!if_true) return evaluate(context);
+    require_output_count(context, if_true->outputs().size());
+    for (std::size_t i = 0; i < context.output_count(); ++i) {
+      const operand& result = if_true->outputs()[i];
+      if (if_true == if_false && result.constant) {
+        context.set_constant(i, *result.constant);
+      } else {
+        context.set_output(i, result.type, result.extents);
+      }
+    }
+  }
+
+  void quantize(quantize_context& context) const {
+    detail::body_codes inputs;
+    detail::body_codes outputs;
+    detail::append_quantized_inputs(context, 1, inputs);
+    detail::append_quantized_outputs(context, 0, outputs);
+    context.quantize_body(0, inputs, outputs);
+    context.quantize_body(1, inputs, outputs);
+  }
+
+  step prepare(auto, plan_context& context) const {
+    const planned_branches bodies = plan_branches(context);
+    std::vector<std::size_t> computed;
+    for (std::size_t i = 0; i < context.output_count(); ++i) {
+      if (!context.has_output(i) || context.output(i).constant) continue;
+      detail::require_same_codes(bodies[0]->outputs()[i], context.output(i));
+      detail::require_same_codes(bodies[1]->outputs()[i], context.output(i));
+      computed.push_back(i);
+    }
+    const auto area = context.reserve<std::byte>(std::max(bodies[0]->memory_bytes(), bodies[1]->memory_bytes()));
+    return [bodies, computed, area, inputs = context.input_count()](const frame& run) {
+      const planned_body& body = *bodies[detail::is_true(run.input(0)) ? 0 : 1];
+      const std::span memory = run.get(area);
+      for (std::size_t i = 1; i < inputs; ++i) {
+        detail::copy_operand(run.input(i), body.input(memory, i - 1));
+      }
+      body.run(memory, run);
+      for (const std::size_t i : computed) {
+        detail::copy_operand(body.output(memory, i), run.output(i));
+      }
+    };
+  }
+
+ private:
+  /// For a true and a false condition. They are the same if that is known, and null if its branch has shapes that
+  /// depend on data.
+  using planned_branches = std::array<std::shared_ptr<const planned_body>, 2>;
+
+  static std::size_t taken(shape_context& context) { return detail::is_true(context.constant(0).bytes()) ? 0 : 1; }
+
+  static planned_branches plan_branches(shape_context& context) {
+    std::vector<operand> operands;
+    detail::append_operands(context, 1, operands);
+    if (!context.input(0).constant) {
+      const planned_branches both = try_both(context, operands);
+      if (both[0] && both[1] && std::ranges::equal(both[0]->outputs(), both[1]->outputs(), detail::have_same_form)) {
+        return both;
+      }
+    }
+    const auto only = context.plan_body(taken(context), operands);
+    return {only, only};
+  }
+
+  /// A branch need not suit shapes for which it is never taken. If it is taken, planning it again reports the error.
+  static planned_branches try_both(shape_context& context, const std::vector<operand>& operands) {
+    try {
+      return {context.plan_body(0, operands), context.plan_body(1, operands)};
+    } catch (const error&) {
+      return {};
+    }
+  }
+
+  static void evaluate(shape_context& context) {
+    std::vector<tensor> inputs;
+    detail::append_contents(context, 1, inputs);
+    std::vector<tensor> results = context.run_body(taken(context), inputs);
+    require_output_count(context, results.size());
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      context.set_constant(i, std::move(results[i]));
+    }
+  }
+
+  static void require_output_count(const shape_context& context, std::size_t count) {
+    detail::require(count == context.output_count(), "a branch has ", count, " outputs, not ", context.output_count());
+  }
+};
+
+}  // namespace requant::ops::inline REQUANT_TARGET
