@@ -1,0 +1,106 @@
+// The matrices of signal processing. They follow from sizes alone, so they are made when a graph is planned.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <numbers>
+#include <string_view>
+#include <utility>
+
+#include <requant/ops/movement/data_mover.hpp>
+
+namespace requant::ops::inline REQUANT_TARGET {
+
+/// The discrete Fourier transform as a matrix [samples * parts, results * parts], whose complex numbers are pairs.
+///
+/// Input 0 is [samples, parts], with one part for a real signal and two for a complex one. Input 1, if given, is the
+/// length to which the signal is cut or padded. A one-sided transform gives only the first half of the spectrum, and
+/// its inverse takes that half and gives a real signal.
+struct dft_matrix : detail::planned_only {
+  static constexpr std::string_view name = "DftMatrix";
+  static constexpr quantize_rule rule = quantize_rule::none;
+
+  bool inverse = false;
+  bool onesided = false;
+
+  void fields(auto& visit) {
+    visit("inverse", inverse);
+    visit("onesided", onesided);
+  }
+
+  void infer(shape_context& context) const {
+    const shape signal = context.integers(0);
+    detail::require(signal.size() == 2 && (signal[1] == 1 || signal[1] == 2), "a signal's last axis must be 1 or 2");
+    detail::element_count(signal);
+    const std::int64_t implied = gives_reals() ? 2 * (signal[0] - 1) : signal[0];
+    const std::int64_t length = context.has_input(1) ? detail::single_number<std::int64_t>(context, 1) : implied;
+    detail::require(length > 0, "the length of a transform must be positive");
+    context.set_constant(0, matrix(signal[0], signal[1], length));
+  }
+
+ private:
+  bool gives_reals() const noexcept { return inverse && onesided; }
+
+  tensor matrix(std::int64_t samples, std::int64_t parts, std::int64_t length) const {
+    const std::int64_t half = length / 2 + 1;
+    const std::int64_t results = onesided && !inverse ? half : length;
+    const std::int64_t result_parts = gives_reals() ? 1 : 2;
+    tensor all(dtype::float32, {samples, parts, results, result_parts});
+    auto entry = all.values<float>().begin();
+    for (std::int64_t sample = 0; sample < std::min(samples, gives_reals() ? half : length); ++sample) {
+      const bool is_mirrored = gives_reals() && sample > 0 && 2 * sample < length;  // it stands for its conjugate too
+      const double gain = (is_mirrored ? 2 : 1) / (inverse ? static_cast<double>(length) : 1);
+      for (std::int64_t part = 0; part < parts; ++part) {
+        for (std::int64_t result = 0; result < results; ++result) {
+          // An imaginary part is a quarter of a turn ahead.
+          const double turns = static_cast<double>(sample * result % length) / static_cast<double>(length);
+          const double angle = 2 * std::numbers::pi * ((inverse ? turns : -turns) + static_cast<double>(part) / 4);
+          *entry++ = static_cast<float>(gain * std::cos(angle));
+          if (!gives_reals()) *entry++ = static_cast<float>(gain * std::sin(angle));
+        }
+      }
+    }
+    return detail::reshaped(std::move(all), {samples * parts, results * result_parts});
+  }
+};
+
+/// (bands, length of the transform, sample rate, lowest frequency, highest frequency) -> [length / 2 + 1, bands]
+///
+/// Each column is a triangle. Their corners are evenly spaced in mels, and rounded down to whole bins.
+struct mel_weight_matrix : detail::planned_only {
+  static constexpr std::string_view name = "MelWeightMatrix";
+  static constexpr quantize_rule rule = quantize_rule::none;
+
+  void infer(shape_context& context) const {
+    const auto bands = detail::single_number<std::int64_t>(context, 0);
+    const auto length = detail::single_number<std::int64_t>(context, 1);
+    tensor weights(dtype::float32, {length / 2 + 1, bands});
+    const double bins_per_hertz = (static_cast<double>(length) + 1) / detail::single_number<double>(context, 2);
+    const double low = std::log1p(detail::single_number<double>(context, 3) / corner_hertz);
+    const double high = std::log1p(detail::single_number<double>(context, 4) / corner_hertz);
+    const auto corner = [&](std::int64_t index) {
+      const double pitch = low + (high - low) * static_cast<double>(index) / static_cast<double>(bands + 2);
+      const double bin = std::floor(corner_hertz * std::expm1(pitch) * bins_per_hertz);
+      detail::require(low <= high && 0 <= bin && bin < static_cast<double>(weights.extents()[0]),
+                      "the frequencies must rise from 0 to half the sample rate");
+      return static_cast<std::int64_t>(bin);
+    };
+    for (std::int64_t band = 0; band < bands; ++band) {
+      const std::int64_t peak = corner(band + 1);
+      const auto weight = [&](std::int64_t bin) -> float& { return weights.values<float>()[bin * bands + band]; };
+      for (const std::int64_t foot : {corner(band), corner(band + 2)}) {
+        for (std::int64_t bin = std::min(foot, peak) + 1; bin < std::max(foot, peak); ++bin) {
+          weight(bin) = static_cast<float>(bin - foot) / static_cast<float>(peak - foot);
+        }
+      }
+      weight(peak) = 1;
+    }
+    context.set_constant(0, std::move(weights));
+  }
+
+ private:
+  static constexpr double corner_hertz = 700;  ///< mels are proportional to log(1 + hertz / this)
+};
+
+}  // namespace requant::ops::inline REQUANT_TARGET

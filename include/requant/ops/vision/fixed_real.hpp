@@ -1,0 +1,49 @@
+// A real number in fixed point, so that one body of code serves floats and codes.
+#pragma once
+
+#include <cmath>
+#include <compare>
+#include <concepts>
+#include <cstdint>
+
+#include <requant/core/fixed_point.hpp>
+
+namespace requant::detail {
+
+/// raw / 2^20. Products and quotients are rounded; the right side of a product must be below 2^23.
+struct fixed_real {
+  static constexpr int fraction_bits = 20;
+  static constexpr std::int64_t one = std::int64_t{1} << fraction_bits;
+
+  std::int64_t raw = 0;
+
+  constexpr fixed_real() = default;
+  constexpr fixed_real(std::integral auto whole) noexcept : raw(static_cast<std::int64_t>(whole) * one) {}
+
+  static constexpr fixed_real from_raw(std::int64_t bits) noexcept {
+    fixed_real number;
+    number.raw = bits;
+    return number;
+  }
+
+  friend constexpr fixed_real operator+(fixed_real a, fixed_real b) noexcept { return from_raw(a.raw + b.raw); }
+  friend constexpr fixed_real operator-(fixed_real a, fixed_real b) noexcept { return from_raw(a.raw - b.raw); }
+
+  friend constexpr fixed_real operator*(fixed_real a, fixed_real b) noexcept {
+    return from_raw((a.raw >> fraction_bits) * b.raw + shift_right_rounded((a.raw & (one - 1)) * b.raw, fraction_bits));
+  }
+
+  friend constexpr fixed_real operator/(fixed_real a, std::int64_t divisor) noexcept {
+    return from_raw(divide_rounded(a.raw, divisor));
+  }
+
+  friend constexpr auto operator<=>(const fixed_real&, const fixed_real&) = default;
+};
+
+constexpr std::int64_t floor_of(fixed_real x) noexcept { return x.raw >> fixed_real::fraction_bits; }
+inline std::int64_t floor_of(double x) noexcept { return static_cast<std::int64_t>(std::floor(x)); }
+
+constexpr fixed_real divided(fixed_real x, std::int64_t count) noexcept { return x / count; }
+constexpr double divided(double x, std::int64_t count) noexcept { return x / static_cast<double>(count); }
+
+}  // namespace requant::detail

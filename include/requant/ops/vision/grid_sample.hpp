@@ -1,0 +1,155 @@
+// Sampling an image along a grid of coordinates.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include <requant/ops/movement/data_mover.hpp>
+#include <requant/ops/vision/sampling.hpp>
+
+namespace requant {
+namespace detail {
+
+/// From a coordinate in [-1, 1] to the pixels that it reads.
+struct grid_rules {
+  enum class interpolation : std::uint8_t { nearest, linear, cubic };
+  enum class padding : std::uint8_t { zeros, border, reflection };
+
+  interpolation blends;
+  padding outside;
+  bool aligns_corners;  ///< -1 and 1 are the centres of the outermost pixels, and not their edges
+
+  template <class Real>
+  axis_taps<Real> taps(Real coordinate, std::int64_t extent) const noexcept {
+    const auto last = static_cast<Real>(extent - 1);
+    Real x = aligns_corners ? (coordinate + 1) * last / 2 : ((coordinate + 1) * (last + 1) - 1) / 2;
+    if (outside == padding::border && (coordinate < -1 || coordinate > 1)) x = std::clamp<Real>(x, 0, last);
+    axis_taps<Real> found = axis_taps<Real>::linear(x);
+    if (blends == interpolation::nearest) found = axis_taps<Real>::nearest(x);
+    if (blends == interpolation::cubic) found = axis_taps<Real>::cubic(x);
+    for (std::int64_t& position : found.positions) {
+      if (outside == padding::border) position = std::clamp<std::int64_t>(position, 0, extent - 1);
+      if (outside == padding::reflection) position = reflected(position, extent);
+    }
+    return found;
+  }
+
+  std::int64_t reflected(std::int64_t position, std::int64_t extent) const noexcept {
+    const std::int64_t period = aligns_corners ? std::max<std::int64_t>(2 * extent - 2, 1) : 2 * extent;
+    const std::int64_t phase = (position % period + period) % period;
+    return phase < extent ? phase : period - phase - (aligns_corners ? 0 : 1);
+  }
+};
+
+}  // namespace detail
+
+namespace ops::inline REQUANT_TARGET {
+
+/// x[N, spatial..., C], grid[N, points..., k] -> [N, points..., C]. A point has its last axis's coordinate first.
+struct grid_sample : detail::sampler {
+  static constexpr std::string_view name = "GridSample";
+
+  std::string mode = "linear";
+  std::string padding_mode = "zeros";
+  bool align_corners = false;
+
+  void fields(auto& visit) {
+    visit("mode", mode);
+    visit("padding_mode", padding_mode);
+    visit("align_corners", align_corners);
+  }
+
+  void infer(shape_context& context) const {
+    const operand& x = context.input(0);
+    shape extents = context.input(1).extents;
+    const std::ptrdiff_t axes = std::ssize(spatial_extents(x));
+    detail::require(extents.size() == x.rank() && extents.front() == x.extents.front() && extents.back() == axes,
+                    "a grid of shape ", extents, " does not fit an image of shape ", x.extents);
+    require_reals(context, 1);
+    extents.back() = x.extents.back();
+    context.set_output(0, x.type, std::move(extents));
+  }
+
+  template <class T>
+  step prepare(signature<T>, plan_context& context) const {
+    using real = detail::real_of<T>;
+    using element = detail::element_of<T>;
+    const auto channels = static_cast<std::size_t>(context.input(0).extents.back());
+    const auto images = static_cast<std::size_t>(context.input(0).extents.front());
+    return [rules = parsed(), extents = spatial_extents(context.input(0)), channels, images,
+            read = detail::coordinate_reader<T>(context.input(1)), write = detail::sum_writer<T>(context),
+            area = context.reserve<real>(channels)](const frame& run) {
+      const std::span x = run.input<element>(0);
+      const std::span y = run.output<element>(0);
+      const std::size_t points = y.size() / channels;
+      std::array<detail::axis_taps<real>, 3> taps;
+      for (std::size_t point = 0; point < points; ++point) {
+        const std::span coordinates = run.input<element>(1).subspan(point * extents.size(), extents.size());
+        for (std::size_t axis = 0; axis < extents.size(); ++axis) {
+          taps[axis] = rules.taps(read(coordinates[extents.size() - 1 - axis]), extents[axis]);
+        }
+        const element* image = &x[point / (points / images) * (x.size() / images)];
+        std::ranges::fill(run.get(area), real{});
+        detail::add_sample<real>(taps, extents, image, channels, 1, run.get(area));
+        std::ranges::transform(run.get(area), &y[point * channels], write);
+      }
+    };
+  }
+
+ private:
+  /// The enumerator at the position of `given` among `names`.
+  template <class Choice>
+  static Choice choose(std::string_view field, const std::string& given, const std::array<std::string_view, 3>& names) {
+    const auto position = std::ranges::find(names, given) - names.begin();
+    detail::require(position < std::ssize(names), "attribute '", field, "' cannot be '", given, "'");
+    return static_cast<Choice>(position);
+  }
+
+  detail::grid_rules parsed() const {
+    return {choose<detail::grid_rules::interpolation>("mode", mode, {"nearest", "linear", "cubic"}),
+            choose<detail::grid_rules::padding>("padding_mode", padding_mode, {"zeros", "border", "reflection"}),
+            align_corners};
+  }
+};
+
+/// For the k spatial extents in input 0, a row (x, y, ..., 1) for each pixel: its place in the coordinates of
+/// GridSample. Multiplying these by a matrix makes an affine grid.
+struct pixel_centres : detail::planned_only {
+  static constexpr std::string_view name = "PixelCentres";
+  static constexpr quantize_rule rule = quantize_rule::none;
+
+  bool align_corners = false;
+
+  void fields(auto& visit) { visit("align_corners", align_corners); }
+
+  void infer(shape_context& context) const {
+    const shape extents = context.integers(0);
+    const auto pixels = static_cast<std::int64_t>(detail::element_count(extents));
+    tensor rows(dtype::float32, {pixels, std::ssize(extents) + 1});
+    auto entry = rows.values<float>().begin();
+    for (std::int64_t pixel = 0; pixel < pixels; ++pixel) {
+      std::int64_t rest = pixel;
+      for (std::size_t axis = extents.size(); axis-- > 0; rest /= extents[axis]) {
+        *entry++ = centre(rest % extents[axis], extents[axis]);
+      }
+      *entry++ = 1;
+    }
+    context.set_constant(0, std::move(rows));
+  }
+
+ private:
+  float centre(std::int64_t position, std::int64_t extent) const {
+    const std::int64_t half_pixels = align_corners ? 2 * position : 2 * position + 1;
+    const std::int64_t span = align_corners ? std::max<std::int64_t>(extent - 1, 1) : extent;
+    return static_cast<float>(half_pixels - span) / static_cast<float>(span);
+  }
+};
+
+}  // namespace ops::inline REQUANT_TARGET
+}  // namespace requant
