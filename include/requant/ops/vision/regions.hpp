@@ -33,8 +33,8 @@ struct region_axis {
 
   /// A point up to a pixel outside the image reads its border, and one further out reads nothing.
   axis_taps<Real> taps(std::int64_t bin, std::int64_t sample) const noexcept {
-    const Real x = start + divided(length * static_cast<Real>(bin), bins) +
-                   divided(length * static_cast<Real>(2 * sample + 1), 2 * samples * bins);
+    const Real x = start + divided_by(length * static_cast<Real>(bin), bins) +
+                   divided_by(length * static_cast<Real>(2 * sample + 1), 2 * samples * bins);
     if (x < -1 || x > static_cast<Real>(extent)) return {.count = 0};
     axis_taps<Real> found = axis_taps<Real>::linear(std::clamp<Real>(x, 0, static_cast<Real>(extent - 1)));
     found.positions[1] = std::min(found.positions[1], extent - 1);
@@ -141,11 +141,11 @@ struct roi_align : detail::sampler {
       } else if (taps[0].count == 0 || taps[1].count == 0) {
         keep_larger(0, 0);
       } else {
-        detail::for_each_tap<Real>(taps, extents, 1, keep_larger);
+        detail::for_each_neighbour<Real>(taps, extents, 1, keep_larger);
       }
     }
     if (!takes_mean || samples == 0) return;
-    std::ranges::transform(results, results.begin(), [&](Real sum) { return detail::divided(sum, samples); });
+    std::ranges::transform(results, results.begin(), [&](Real sum) { return detail::divided_by(sum, samples); });
   }
 };
 

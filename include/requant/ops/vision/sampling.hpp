@@ -130,14 +130,14 @@ struct axis_taps {
 
 /// Calls `visit(pixel, weight)` for each combination of taps, one from each axis, that lies inside the image.
 template <class Real, class Visit>
-void for_each_tap(std::span<const axis_taps<Real>> axes, std::span<const std::int64_t> extents, Real weight,
-                  const Visit& visit, std::int64_t pixel = 0) {
+void for_each_neighbour(std::span<const axis_taps<Real>> axes, std::span<const std::int64_t> extents, Real weight,
+                        const Visit& visit, std::int64_t pixel = 0) {
   if (extents.empty()) return visit(static_cast<std::size_t>(pixel), weight);
   for (std::size_t tap = 0; tap < axes.front().count; ++tap) {
     const std::int64_t position = axes.front().positions[tap];
     if (position < 0 || position >= extents.front()) continue;
-    for_each_tap(axes.subspan(1), extents.subspan(1), weight * axes.front().weights[tap], visit,
-                 pixel * extents.front() + position);
+    for_each_neighbour(axes.subspan(1), extents.subspan(1), weight * axes.front().weights[tap], visit,
+                       pixel * extents.front() + position);
   }
 }
 
@@ -145,7 +145,7 @@ void for_each_tap(std::span<const axis_taps<Real>> axes, std::span<const std::in
 template <class Real, class Element>
 void add_sample(std::span<const axis_taps<Real>> axes, const shape& extents, const Element* image, std::size_t channels,
                 Real weight, std::span<Real> sums) {
-  for_each_tap(axes, extents, weight, [&](std::size_t pixel, Real share) {
+  for_each_neighbour(axes, extents, weight, [&](std::size_t pixel, Real share) {
     for (std::size_t channel = 0; channel < sums.size(); ++channel) {
       sums[channel] = sums[channel] + share * static_cast<Real>(image[pixel * channels + channel]);
     }

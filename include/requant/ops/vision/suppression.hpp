@@ -19,13 +19,13 @@ namespace detail {
 
 /// Overlap does not change with the unit of length, so `Number` may be a code as well as a float.
 template <class Number>
-struct box {
+struct bounding_box {
   std::array<Number, 2> low;
   std::array<Number, 2> high;
 
   /// From two opposite corners or, at twice the size so that integers stay whole, from a centre and two sides.
-  static box from(std::span<const Number> numbers, bool has_centre) noexcept {
-    box made{};
+  static bounding_box from(std::span<const Number> numbers, bool has_centre) noexcept {
+    bounding_box made{};
     for (std::size_t axis = 0; axis < 2; ++axis) {
       const Number first = numbers[axis];
       const Number second = numbers[2 + axis];
@@ -37,7 +37,7 @@ struct box {
 
   Number area() const noexcept { return std::max<Number>(high[0] - low[0], 0) * std::max<Number>(high[1] - low[1], 0); }
 
-  box meet(const box& other) const noexcept {
+  bounding_box meet(const bounding_box& other) const noexcept {
     return {{std::max(low[0], other.low[0]), std::max(low[1], other.low[1])},
             {std::min(high[0], other.high[0]), std::min(high[1], other.high[1])}};
   }
@@ -64,11 +64,13 @@ struct suppression {
     const auto boxes = static_cast<std::size_t>(extents[2]);
     for (std::int64_t list = 0; boxes > 0 && list < extents[0] * extents[1]; ++list) {
       const std::int64_t image = list / extents[1];
-      std::vector<box<Number>> kept;
+      std::vector<bounding_box<Number>> kept;
       for (const std::int64_t index : candidates(std::span(scores).subspan(list * boxes, boxes))) {
         if (std::ssize(kept) >= most) break;
-        const auto next = box<Number>::from(std::span(corners).subspan(4 * (image * extents[2] + index)), has_centres);
-        if (std::ranges::any_of(kept, [&](const box<Number>& better) { return overlap(better, next); })) continue;
+        const auto next =
+            bounding_box<Number>::from(std::span(corners).subspan(4 * (image * extents[2] + index)), has_centres);
+        if (std::ranges::any_of(kept, [&](const bounding_box<Number>& better) { return overlap(better, next); }))
+          continue;
         kept.push_back(next);
         rows.insert(rows.end(), {image, list % extents[1], index});
       }
@@ -87,7 +89,7 @@ struct suppression {
     return order;
   }
 
-  bool overlap(const box<Number>& a, const box<Number>& b) const noexcept {
+  bool overlap(const bounding_box<Number>& a, const bounding_box<Number>& b) const noexcept {
     const Number shared = a.meet(b).area();
     return shared > 0 && exceeds_ratio(shared, a.area() + b.area() - shared, most_overlap);
   }
