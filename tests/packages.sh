@@ -1,10 +1,10 @@
 # shellcheck shell=bash
 # Sourced by the scripts that set a fresh Debian or Ubuntu machine up.
 
-# What the command needs to build.
+# What the default configuration needs, tests included.
 # shellcheck disable=SC2034  # used by the scripts that source this
 build_packages=(g++ cmake ninja-build libxsimd-dev libboost-dev libprotozero-dev zlib1g-dev libcli11-dev
-  nlohmann-json3-dev libstb-dev)
+  nlohmann-json3-dev libstb-dev doctest-dev)
 
 # Installs those of the named packages that are missing, and says so first.
 install_packages() {
