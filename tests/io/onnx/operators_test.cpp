@@ -1,0 +1,86 @@
+// The operators that the importer spells out in others, against ONNX's reference implementation.
+#include <cstddef>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include <doctest/doctest.h>
+
+#include <requant/io/onnx.hpp>
+#include <requant/pipeline/quantize.hpp>
+#include <requant/runtime/session.hpp>
+
+#include "support/literals.hpp"
+
+using namespace requant;
+
+namespace {
+
+/// A model that make_operator_fixtures.py wrote, taken apart.
+struct fixture {
+  graph model;
+  std::vector<tensor> inputs;
+  std::vector<tensor> expected;
+
+  explicit fixture(const std::filesystem::path& path) : model(read_onnx(path)) {
+    const std::size_t outputs = (model.outputs.size() - model.inputs.size()) / 2;
+    for (const value& held : model.values) {
+      if (!held.constant || !held.name.starts_with("test")) continue;
+      (expected.size() < outputs ? expected : inputs).push_back(*held.constant);
+    }
+    model.outputs.resize(outputs);
+    detail::sort_nodes(model);
+  }
+
+  void check(const graph& candidate, double tolerance) const {
+    const std::vector<tensor> results = session(candidate).run(inputs);
+    REQUIRE(results.size() == expected.size());
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      test::check_close(results[i], expected[i], tolerance);
+    }
+  }
+};
+
+}  // namespace
+
+TEST_CASE("spelt-out operators give the reference results, in float and in integers") {
+  std::size_t count = 0;
+  for (const auto& entry : std::filesystem::directory_iterator("tests/io/onnx/fixtures/operators")) {
+    const std::string name = entry.path().stem().string();
+    ++count;
+    SUBCASE(name.c_str()) {
+      const fixture subject(entry.path());
+      subject.check(subject.model, 2e-5);
+
+      sample_list samples({subject.inputs});
+      const graph quantized = quantize(subject.model, samples, {.scheme = "w16a16"}).model;
+      subject.check(quantized, 1e-2);
+      CHECK(float_nodes(quantized).empty() != name.ends_with("_float"));
+    }
+  }
+  CHECK(count > 0);
+}
+
+TEST_CASE("a branch is quantized from the samples that take it, and refused if none does") {
+  const auto branch = [](const std::string& op) {
+    graph body;
+    const value_id x = body.add_input(op + " input", dtype::float32, std::nullopt);
+    body.outputs = {body.add_node(op + " in a branch", op, {x, x})};
+    return body;
+  };
+  graph model;
+  const value_id condition = model.add_input("condition", dtype::boolean, shape{});
+  model.outputs = {model.add_node("choice", "If", {condition, model.add_input("x", dtype::float32, shape{2})})};
+  model.nodes.back().bodies = {branch("Add"), branch("Mul")};
+  const std::vector doubling{test::truths({}, {true}), test::floats({2}, {-1, 3})};
+  const std::vector squaring{test::truths({}, {false}), test::floats({2}, {-1, 3})};
+
+  sample_list both({doubling, squaring});
+  const graph quantized = quantize(model, both, {.scheme = "w8a8"}).model;
+  CHECK(float_nodes(quantized).empty());
+  test::check_close(session(quantized).run(doubling)[0], test::floats({2}, {-2, 6}), 0.1);
+  test::check_close(session(quantized).run(squaring)[0], test::floats({2}, {1, 9}), 0.1);
+
+  sample_list one({doubling});
+  CHECK_THROWS_WITH(quantize(model, one), doctest::Contains("node 'Mul in a branch' (Mul): calibration never reached"));
+}
