@@ -8,6 +8,7 @@
 // also adds can return the operands from those, and overload `add_in_place` on them.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 #include <requant/simd/arch.hpp>
@@ -34,6 +35,12 @@ REQUANT_ALWAYS_INLINE void add_in_place(batch<T, Arch>& first_sum, batch<T, Arch
                                         batch<T, Arch> first_term, batch<T, Arch> second_term) noexcept {
   first_sum += first_term;
   second_sum += second_term;
+}
+
+/// `offset` itself, but hidden from the compiler, which would otherwise add its parts to each of many pointers.
+REQUANT_ALWAYS_INLINE std::size_t opaque(std::size_t offset) noexcept {
+  asm("" : "+r"(offset));
+  return offset;
 }
 
 /// Stops the compiler from holding `object` in registers that a loop needs for something else.

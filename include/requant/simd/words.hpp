@@ -27,6 +27,15 @@ REQUANT_ALWAYS_INLINE batch<T, Arch> broadcast_word(const std::byte* source) noe
   return reinterpret<T>(batch<std::int32_t, Arch>(word));
 }
 
+template <class Arch>
+REQUANT_ALWAYS_INLINE void store_halves(batch<std::uint8_t, Arch> bytes, std::uint8_t* first,
+                                        std::uint8_t* second) noexcept {
+  std::array<std::uint8_t, sizeof(bytes)> buffer;
+  bytes.store_unaligned(buffer.data());
+  std::memcpy(first, buffer.data(), buffer.size() / 2);
+  std::memcpy(second, buffer.data() + buffer.size() / 2, buffer.size() / 2);
+}
+
 /// Stores four batches `stride` apart, which completes a transposition by `load_columns`.
 template <class Arch>
 REQUANT_ALWAYS_INLINE void store_rows(const std::array<batch<std::int32_t, Arch>, 4>& rows, std::int32_t* target,

@@ -16,6 +16,7 @@
 #include <requant/kernels/dense/memory_layout.hpp>
 #include <requant/quant/rounding.hpp>
 #include <requant/quant/vector_rescaler.hpp>
+#include <requant/simd/words.hpp>
 
 namespace requant::detail::inline REQUANT_TARGET::dense {
 
@@ -24,6 +25,85 @@ struct output_format {
   std::size_t element_bytes = 1;
   output_codes encoding;
   rounding rounds = rounding::ties_up;
+};
+
+/// A rectangle of sums and the codes that they become.
+template <class Code>
+struct strips {
+  const std::int32_t* sums;
+  std::size_t sum_stride;
+  Code* codes;
+  std::size_t code_stride;
+  std::size_t rows;
+  std::size_t columns;
+};
+
+/// The usual case at its fastest: two batches of columns become bytes, rounding ties up, with ratios in [2^-22, 1/4).
+/// One addition then serves the rounding and the zero point:
+///   code - lowest = (high half of sum * mantissa + offset) >> shift.
+template <class Arch>
+class byte_strip {
+ public:
+  using lanes = int32_lanes<Arch>;
+  static constexpr std::size_t columns = 2 * lanes::size;
+
+  constexpr byte_strip(std::span<const multiplier, columns> scales, const output_format& format) noexcept
+      : is_exact_(format.rounds == rounding::ties_up) {
+    constexpr std::int32_t longest_shift = 21;  // the high half is within 2^30, and the offset must be too
+    const auto zero_point = static_cast<std::int32_t>(format.encoding.zero_point - format.encoding.codes.min);
+    for (std::size_t i = 0; i < columns; ++i) {
+      const auto scale = high_half_multiplier::of(scales[i], rounding::ties_up);
+      const std::int32_t shift = std::min(scale.right, longest_shift);
+      is_exact_ = is_exact_ && scale.gain == 1 && shift == scale.right;
+      mantissas_[i] = scale.mantissa;
+      offsets_[i] = (zero_point << shift) + (1 << (shift - 1));
+      shifts_[i] = shift;
+    }
+  }
+
+  constexpr bool is_exact() const noexcept { return is_exact_; }
+
+  /// Two rows at a time. A last odd row is done twice.
+  [[gnu::flatten]] void store(strips<std::uint8_t> strip, code_range codes) const noexcept {
+    using bytes = batch<std::uint8_t, Arch>;
+    const half left(*this, 0);
+    const half right(*this, lanes::size);
+    const bytes highest(static_cast<std::uint8_t>(codes.max - codes.min));
+    const bytes lowest(static_cast<std::uint8_t>(codes.min));
+    for (std::size_t rows = strip.rows; rows > 0; rows -= 2) {
+      if (rows == 1) [[unlikely]] {
+        rows = 2;
+        strip.sum_stride = strip.code_stride = 0;
+      }
+      const std::int32_t* next = strip.sums + strip.sum_stride;
+      const bytes narrowed =
+          narrow<std::uint8_t>(left(strip.sums), right(strip.sums + lanes::size), left(next), right(next + lanes::size));
+      store_halves(xsimd::min(narrowed, highest) + lowest, strip.codes, strip.codes + strip.code_stride);
+      strip.sums += 2 * strip.sum_stride;
+      strip.codes += 2 * strip.code_stride;
+    }
+  }
+
+ private:
+  struct half {
+    lanes mantissa;
+    lanes offset;
+    lanes shift;
+
+    REQUANT_ALWAYS_INLINE half(const byte_strip& strip, std::size_t first) noexcept
+        : mantissa(load_int32(&strip.mantissas_[first], Arch{})),
+          offset(load_int32(&strip.offsets_[first], Arch{})),
+          shift(load_int32(&strip.shifts_[first], Arch{})) {}
+
+    REQUANT_ALWAYS_INLINE lanes operator()(const std::int32_t* sums) const noexcept {
+      return shift_right_lanes(multiply_high(load_int32(sums, Arch{}), mantissa) + offset, shift);
+    }
+  };
+
+  alignas(sizeof(lanes)) std::array<std::int32_t, columns> mantissas_{};
+  std::array<std::int32_t, columns> offsets_{};
+  std::array<std::int32_t, columns> shifts_{};
+  bool is_exact_;
 };
 
 /// The type of the output and its rounding are picked once for each block, so no kernel is a template on them.
@@ -43,7 +123,9 @@ class output_stage {
         const std::size_t period = std::lcm(channels, strip_columns());
         period_ = group_columns == channels && period <= longest_period ? period : group_columns;
         group_strips_ = ceil_div(period_, strip_columns());
-        rescalers_ = packed_.add<std::byte>(channels / group_columns * group_strips_ * 2 * rescaler_bytes());
+        const std::size_t count = channels / group_columns * group_strips_;
+        quick_strips_ = packed_.add<std::byte>(format.element_bytes == 1 ? count * sizeof(byte_strip<Arch>) : 0);
+        rescalers_ = packed_.add<std::byte>(count * 2 * rescaler_bytes());
         return;
       }
     }
@@ -59,16 +141,19 @@ class output_stage {
       std::construct_at(scales_.in(packed) + channel, scale_of(channel));
     }
     if constexpr (vector_architecture<Arch>) {
-      constexpr std::size_t size = int32_lanes<Arch>::size;
-      for (std::size_t index = 0; index < rescalers_.count / rescaler_bytes(); ++index) {
-        const std::size_t group = index / (2 * group_strips_);
-        std::array<multiplier, size> lane_scales;
-        for (std::size_t lane = 0; lane < size; ++lane) {
-          const std::size_t column = index % (2 * group_strips_) * size + lane;
-          lane_scales[lane] = scale_of(group * group_columns_ + column % group_columns_);
+      for (std::size_t index = 0; index < rescalers_.count / (2 * rescaler_bytes()); ++index) {
+        std::array<multiplier, strip_columns()> strip;
+        for (std::size_t i = 0; i < strip.size(); ++i) {
+          const std::size_t column = index % group_strips_ * strip.size() + i;
+          strip[i] = scale_of(index / group_strips_ * group_columns_ + column % group_columns_);
+        }
+        if (format_.element_bytes == 1) {
+          std::construct_at(reinterpret_cast<byte_strip<Arch>*>(quick_strips_.in(packed)) + index, strip, format_);
         }
         visit_rounding(format_.rounds, [&]<rounding Mode>(rounding_constant<Mode>) {
-          std::construct_at(reinterpret_cast<vector_rescaler<Mode, Arch>*>(rescalers_.in(packed)) + index, lane_scales);
+          auto* pair = reinterpret_cast<vector_rescaler<Mode, Arch>*>(rescalers_.in(packed)) + 2 * index;
+          std::construct_at(pair, std::span(strip).first(strip.size() / 2));
+          std::construct_at(pair + 1, std::span(strip).last(strip.size() / 2));
         });
       }
     }
@@ -84,17 +169,6 @@ class output_stage {
   }
 
  private:
-  /// A rectangle of sums and the codes that they become.
-  template <class Code>
-  struct strips {
-    const std::int32_t* sums;
-    std::size_t sum_stride;
-    Code* codes;
-    std::size_t code_stride;
-    std::size_t rows;
-    std::size_t columns;
-  };
-
   static constexpr std::size_t strip_columns() noexcept { return 2 * int32_lanes<Arch>::size; }
 
   constexpr std::size_t rescaler_bytes() const noexcept {
@@ -102,13 +176,13 @@ class output_stage {
                           []<rounding Mode>(rounding_constant<Mode>) { return sizeof(vector_rescaler<Mode, Arch>); });
   }
 
-  /// `Code` is unsigned; signed codes have the same bits modulo its range.
+  /// `Code` is unsigned. Vectors count codes from the lowest, saturate that, and add the lowest modulo `Code`'s range.
   template <class Code>
   void store_as(const sum_block& block, const std::byte* packed, Code* y) const noexcept {
     Code* corner = y + block.region.first_row * channels_ + block.region.first_column;
     if (has_wide_sums_) return store_singly<std::int64_t>(block, scales_.in(packed), corner);
     if constexpr (vector_architecture<Arch>) {
-      store_batches(block, rescalers_.in(packed), corner);
+      store_batches(block, packed, corner);
     } else {
       store_singly<std::int32_t>(block, scales_.in(packed), corner);
     }
@@ -127,16 +201,14 @@ class output_stage {
   }
 
   template <class Code>
-  void store_batches(const sum_block& block, const std::byte* rescalers, Code* corner) const noexcept {
+  void store_batches(const sum_block& block, const std::byte* packed, Code* corner) const noexcept {
     const auto* sums = static_cast<const std::int32_t*>(block.sums);
     const output_region& region = block.region;
-    const auto store_strips = visit_rounding(
-        format_.rounds, []<rounding Mode>(rounding_constant<Mode>) { return &output_stage::store_strips<Mode, Code>; });
     if (period_ > channels_ && region.columns == channels_ && block.stride == channels_) {
       const std::size_t count = region.rows * channels_;
       const std::size_t rest = count % period_;
-      store_strips({sums, period_, corner, period_, count / period_, period_}, rescalers, 0, format_.encoding);
-      store_strips({sums + count - rest, 0, corner + count - rest, 0, 1, rest}, rescalers, 0, format_.encoding);
+      store_strips<Code>({sums, period_, corner, period_, count / period_, period_}, packed, 0);
+      store_strips<Code>({sums + count - rest, 0, corner + count - rest, 0, 1, rest}, packed, 0);
       return;
     }
     std::size_t strip = region.first_column / strip_columns();
@@ -144,66 +216,64 @@ class output_stage {
       strip =
           region.first_column / group_columns_ * group_strips_ + region.first_column % group_columns_ / strip_columns();
     }
-    store_strips({sums, block.stride, corner, channels_, region.rows, region.columns}, rescalers, strip,
-                 format_.encoding);
+    store_strips<Code>({sums, block.stride, corner, channels_, region.rows, region.columns}, packed, strip);
   }
 
-  template <rounding Mode, class Code>
-  [[gnu::flatten]] static void store_strips(const strips<Code>& area, const std::byte* packed, std::size_t first_strip,
-                                            const output_codes& encoding) noexcept {
-    const auto* rescalers = reinterpret_cast<const vector_rescaler<Mode, Arch>*>(packed) + 2 * first_strip;
-    for (std::size_t column = 0; column < area.columns; column += strip_columns(), rescalers += 2) {
-      const strips<Code> strip{area.sums + column, area.sum_stride, area.codes + column,
-                               area.code_stride,   area.rows,       std::min(strip_columns(), area.columns - column)};
-      const auto& left = rescalers[0];
-      const auto& right = rescalers[1];
-      if (Mode == rounding::ties_up && sizeof(Code) == 1 && !left.amplifies() && !right.amplifies() &&
-          strip.columns == strip_columns()) {
-        store_strip<true>(
-            strip, encoding, [left](auto sums) { return left.high_half(sums); },
-            [right](auto sums) { return right.high_half(sums); });
-      } else {
-        store_strip<false>(strip, encoding, left, right);
+  template <class Code>
+  void store_strips(strips<Code> area, const std::byte* packed, std::size_t index) const noexcept {
+    for (std::size_t remaining = area.rows > 0 ? area.columns : 0; remaining > 0; ++index) {
+      area.columns = std::min(strip_columns(), remaining);
+      if (!store_quickly(area, packed, index)) {
+        visit_rounding(format_.rounds, []<rounding Mode>(rounding_constant<Mode>) {
+          return &output_stage::store_strip<Mode, Code>;
+        })(area, rescalers_.in(packed), index, format_.encoding);
       }
+      remaining -= area.columns;
+      area.sums += area.columns;
+      area.codes += area.columns;
     }
   }
 
-  /// Codes are made from the lowest up, so that they saturate as unsigned, and then moved into place.
-  template <bool IsWhole, class Code>
-  REQUANT_ALWAYS_INLINE static void store_strip(strips<Code> strip, const output_codes& encoding, const auto& left,
-                                                const auto& right) noexcept {
+  template <class Code>
+  REQUANT_ALWAYS_INLINE bool store_quickly(const strips<Code>& strip, const std::byte* packed,
+                                           std::size_t index) const noexcept {
+    if constexpr (sizeof(Code) == 1) {
+      const auto& quick = reinterpret_cast<const byte_strip<Arch>*>(quick_strips_.in(packed))[index];
+      if (quick.is_exact() && strip.columns == strip_columns()) {
+        quick.store(strip, format_.encoding.codes);
+        return true;
+      }
+    }
+    return false;
+  }
+
+  /// The general form, one row of a strip at a time.
+  template <rounding Mode, class Code>
+  [[gnu::flatten]] static void store_strip(const strips<Code>& strip, const std::byte* packed, std::size_t index,
+                                           const output_codes& encoding) noexcept {
     using codes = batch<Code, Arch>;
-    constexpr std::size_t size = int32_lanes<Arch>::size;
-    constexpr std::size_t rows_at_once = codes::size / strip_columns();
-    const int32_lanes<Arch> zero_point(static_cast<std::int32_t>(encoding.zero_point - encoding.codes.min));
+    const auto* rescalers = reinterpret_cast<const vector_rescaler<Mode, Arch>*>(packed) + 2 * index;
+    const auto zero_point = static_cast<std::int32_t>(encoding.zero_point - encoding.codes.min);
     const codes highest(static_cast<Code>(encoding.codes.max - encoding.codes.min));
     const codes lowest(static_cast<Code>(encoding.codes.min));
-
-    for (std::size_t row = 0; row < strip.rows; row += rows_at_once) {
-      // A last odd row is done twice.
-      const std::size_t next = row + 1 < strip.rows ? row + 1 : row;
-      const auto values = [&](const auto& rescaler, std::size_t index, std::size_t column) {
-        return rescaler(load_int32(strip.sums + index * strip.sum_stride + column, Arch{})) + zero_point;
-      };
+    const strips<Code> area = strip;
+    for (std::size_t row = 0; row < area.rows; ++row) {
+      const std::int32_t* sums = area.sums + row * area.sum_stride;
+      const auto left = rescalers[0](load_int32(sums, Arch{})) + zero_point;
+      const auto right = rescalers[1](load_int32(sums + strip_columns() / 2, Arch{})) + zero_point;
       codes narrowed;
-      if constexpr (rows_at_once == 2) {
-        narrowed = narrow<Code>(values(left, row, 0), values(right, row, size), values(left, next, 0),
-                                values(right, next, size));
+      if constexpr (sizeof(Code) == 1) {
+        narrowed = narrow<Code>(left, right, left, right);
       } else {
-        narrowed = narrow<Code>(values(left, row, 0), values(right, row, size));
+        narrowed = narrow<Code>(left, right);
       }
       std::array<Code, codes::size> buffer;
       (xsimd::min(narrowed, highest) + lowest).store_unaligned(buffer.data());
-      const auto store_row = [&](std::size_t index, const Code* source) {
-        Code* target = strip.codes + index * strip.code_stride;
-        if (IsWhole || strip.columns == strip_columns()) {
-          std::memcpy(target, source, strip_columns() * sizeof(Code));
-        } else {
-          std::memcpy(target, source, strip.columns * sizeof(Code));
-        }
-      };
-      store_row(row, buffer.data());
-      if constexpr (rows_at_once == 2) store_row(next, buffer.data() + strip_columns());
+      if (area.columns == strip_columns()) {
+        std::memcpy(area.codes + row * area.code_stride, buffer.data(), strip_columns() * sizeof(Code));
+      } else {
+        std::copy_n(buffer.data(), area.columns, area.codes + row * area.code_stride);
+      }
     }
   }
 
@@ -215,6 +285,7 @@ class output_stage {
   std::size_t group_strips_ = 0;
   memory_layout packed_;
   section<multiplier> scales_;
+  section<std::byte> quick_strips_;
   section<std::byte> rescalers_;
 };
 

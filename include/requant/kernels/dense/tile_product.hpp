@@ -6,6 +6,7 @@
 #include <span>
 #include <type_traits>
 
+#include <requant/core/fixed_point.hpp>
 #include <requant/simd/arch.hpp>
 #include <requant/simd/dot_product.hpp>
 #include <requant/simd/resize_lanes.hpp>
@@ -29,7 +30,7 @@ inline constexpr std::size_t panel_columns = 2 * lanes<Arch>;
 /// window, and Winograd's transformed tiles, and no patch is ever copied. The right operand is packed in panels,
 /// [panel][step][panel_columns] words.
 ///
-/// Whole batches are stored. `stride` may still be as small as `columns`: a ragged panel is done first, so whatever it
+/// Whole batches are stored. `stride` may still be as small as `columns`: a ragged batch is done first, so whatever it
 /// spills into the next row is overwritten.
 struct tile_job {
   const std::byte* left = nullptr;
@@ -52,6 +53,8 @@ using tile_function = void (*)(const tile_job&) noexcept;
 /// Pairs of int16 on the left; on the right, pairs of int16 or of int8 that are widened as they are loaded.
 template <class Right, class Arch>
 struct int16_pairs {
+  static constexpr std::size_t run_length = 1;
+  static constexpr std::size_t left_batch_bytes = 0;
   static constexpr std::size_t right_batch_bytes = 2 * sizeof(Right) * lanes<Arch>;
 
   REQUANT_ALWAYS_INLINE static auto left(const std::byte* word, std::size_t) noexcept {
@@ -72,14 +75,18 @@ struct int16_pairs {
 /// The same with a left word for each column, as a depthwise convolution has.
 template <class Arch>
 struct columnwise_pairs : int16_pairs<std::int16_t, Arch> {
+  static constexpr std::size_t left_batch_bytes = word_bytes * lanes<Arch>;
+
   REQUANT_ALWAYS_INLINE static auto left(const std::byte* words, std::size_t index) noexcept {
-    return load_bytes<std::int16_t, Arch>(words + index * lanes<Arch> * word_bytes);
+    return load_bytes<std::int16_t, Arch>(words + index * left_batch_bytes);
   }
 };
 
 /// Quads of bytes: uint8 activations on one side, and int8 weights on the other.
 template <class Left, class Right, class Arch>
 struct byte_quads {
+  static constexpr std::size_t run_length = 1;
+  static constexpr std::size_t left_batch_bytes = 0;
   static constexpr std::size_t right_batch_bytes = word_bytes * lanes<Arch>;
 
   REQUANT_ALWAYS_INLINE static auto left(const std::byte* word, std::size_t) noexcept {
@@ -97,10 +104,11 @@ struct byte_quads {
   }
 };
 
-/// The same, with the products of `run_length` steps summed in int16 before they are widened.
-template <class Left, class Right, class Arch>
+/// The same, with the products of a run of steps summed in int16 before they are widened. A `RunLength` of 0 stands for
+/// the job's.
+template <class Left, class Right, std::size_t RunLength, class Arch>
 struct byte_runs : byte_quads<Left, Right, Arch> {
-  static constexpr bool sums_runs = true;
+  static constexpr std::size_t run_length = RunLength;
 
   REQUANT_ALWAYS_INLINE static auto product(auto left, auto right) noexcept {
     if constexpr (std::is_signed_v<Left>) {
@@ -111,58 +119,67 @@ struct byte_runs : byte_quads<Left, Right, Arch> {
   }
 };
 
+/// Where a tile's columns are, in each array of a job.
+struct tile_columns {
+  std::size_t left_offset;
+  const std::byte* right;
+  const std::int32_t* initial;
+  std::int32_t* sums;
+};
+
 /// `Rows` by `Width` batches of one panel. It has plain arrays, unrolled loops and no lambdas, since that is what g++
 /// keeps in registers.
 template <class Form, std::size_t Rows, std::size_t Width, class Arch>
 class tile {
  public:
-  REQUANT_ALWAYS_INLINE static void multiply(const tile_job& job, std::size_t first_row, std::size_t panel) noexcept {
-    const std::size_t column = panel * panel_columns<Arch>;
-    const std::int32_t* initial = job.initial ? job.initial + column : zeros;
-    const std::byte* left_panel = job.left + panel * job.left_panel_bytes;
-    const std::byte* left[Rows];
+  using row_pointers = const std::byte* const (&)[Rows];
+
+  REQUANT_ALWAYS_INLINE static void multiply(const tile_job& job, row_pointers left, tile_columns at) noexcept {
+    const auto first = load_int32(at.initial, Arch{});
+    const auto second = load_int32(at.initial + last * lanes<Arch>, Arch{});
     int32_lanes<Arch> sums[Rows][Width];
 #pragma GCC unroll 6
     for (std::size_t r = 0; r < Rows; ++r) {
-      left[r] = left_panel + job.rows[first_row + r];
-      sums[r][0] = load_int32(initial, Arch{});
-      if constexpr (Width == 2) sums[r][1] = load_int32(initial + lanes<Arch>, Arch{});
+      sums[r][0] = first;
+      sums[r][last] = second;
     }
 
-    const std::byte* right = job.right + panel * job.right_panel_bytes;
-    const std::uint32_t* end = job.steps.data() + job.steps.size();
-    if constexpr (requires { Form::sums_runs; }) {
-      for (const std::uint32_t* step = job.steps.data(); step != end; step += job.run_length) {
-        add_run(sums, left, step, step + job.run_length, right);
-      }
+    const std::uint32_t* step = job.steps.data();
+    const std::uint32_t* end = step + job.steps.size();
+    if constexpr (Form::run_length == 1) {
+      add_steps(sums, left, step, end, at);
+    } else if constexpr (Form::run_length == 2) {
+      add_double_steps(sums, left, step, end, at);
     } else {
-      add_steps(sums, left, job.steps.data(), end, right);
+      for (; step != end; step += job.run_length) {
+        add_run(sums, left, step, step + job.run_length, at);
+      }
     }
 
     const std::size_t stride = job.stride;
-    std::int32_t* target = job.sums + first_row * stride + column;
 #pragma GCC unroll 6
-    for (std::size_t r = 0; r < Rows; ++r, target += stride) {
-      sums[r][0].store_unaligned(target);
-      if constexpr (Width == 2) sums[r][1].store_unaligned(target + lanes<Arch>);
+    for (std::size_t r = 0; r < Rows; ++r, at.sums += stride) {
+      sums[r][0].store_unaligned(at.sums);
+      if constexpr (Width == 2) sums[r][1].store_unaligned(at.sums + lanes<Arch>);
     }
   }
 
  private:
+  using int16_lanes = batch<std::int16_t, Arch>;
+
   static constexpr std::size_t last = Width - 1;
   static constexpr std::size_t step_bytes = 2 * Form::right_batch_bytes;
-  static constexpr std::int32_t zeros[panel_columns<Arch>]{};
 
-  /// There is at least one step. Moves `right` past them.
+  // Each of these does at least one step, and moves `at.right` past those that it does.
+
   template <class Sum>
-  REQUANT_ALWAYS_INLINE static void add_steps(Sum (&sums)[Rows][Width], const std::byte* const (&left)[Rows],
-                                              const std::uint32_t* step, const std::uint32_t* end,
-                                              const std::byte*& right) noexcept {
+  REQUANT_ALWAYS_INLINE static void add_steps(Sum (&sums)[Rows][Width], row_pointers left, const std::uint32_t* step,
+                                              const std::uint32_t* end, tile_columns& at) noexcept {
     do {
-      const std::size_t offset = *step;
-      const auto first = Form::right(right);
-      const auto second = Form::right(right + last * Form::right_batch_bytes);
-      right += step_bytes;
+      const std::size_t offset = opaque(at.left_offset + *step);
+      const auto first = Form::right(at.right);
+      const auto second = Form::right(at.right + last * Form::right_batch_bytes);
+      at.right += step_bytes;
 #pragma GCC unroll 6
       for (std::size_t r = 0; r < Rows; ++r) {
         const std::byte* word = left[r] + offset;
@@ -176,23 +193,49 @@ class tile {
     } while (++step != end);
   }
 
-  /// There are at least two steps. The registers hold their int16 sums, so the int32 sums live in memory.
-  REQUANT_ALWAYS_INLINE static void add_run(int32_lanes<Arch> (&sums)[Rows][Width],
-                                            const std::byte* const (&left)[Rows], const std::uint32_t* step,
-                                            const std::uint32_t* end, const std::byte*& right) noexcept {
-    const auto first = Form::right(right);
-    const auto second = Form::right(right + last * Form::right_batch_bytes);
-    right += step_bytes;
-    batch<std::int16_t, Arch> run[Rows][Width];
+  /// Runs of two steps, a row at a time.
+  REQUANT_ALWAYS_INLINE static void add_double_steps(int32_lanes<Arch> (&sums)[Rows][Width], row_pointers left,
+                                                     const std::uint32_t* step, const std::uint32_t* end,
+                                                     tile_columns& at) noexcept {
+    const int16_lanes ones(1);
+    do {
+      const std::size_t offsets[2]{step[0], step[1]};
+      const decltype(Form::right(at.right)) right[2][2]{
+          {Form::right(at.right), Form::right(at.right + last * Form::right_batch_bytes)},
+          {Form::right(at.right + step_bytes), Form::right(at.right + step_bytes + last * Form::right_batch_bytes)}};
+      at.right += 2 * step_bytes;
+#pragma GCC unroll 6
+      for (std::size_t r = 0; r < Rows; ++r) {
+        const auto early = Form::left(left[r] + offsets[0], 0);
+        const auto late = Form::left(left[r] + offsets[1], 0);
+        const int16_lanes first = Form::product(early, right[0][0]) + Form::product(late, right[1][0]);
+        if constexpr (Width == 2) {
+          const int16_lanes second = Form::product(early, right[0][1]) + Form::product(late, right[1][1]);
+          add_in_place(sums[r][0], sums[r][1], dot_pairs(first, ones), dot_pairs(second, ones));
+        } else {
+          add_in_place(sums[r][0], dot_pairs(first, ones));
+        }
+      }
+    } while ((step += 2) != end);
+  }
+
+  /// One longer run. The registers hold its int16 sums, so the int32 sums live in memory.
+  REQUANT_ALWAYS_INLINE static void add_run(int32_lanes<Arch> (&sums)[Rows][Width], row_pointers left,
+                                            const std::uint32_t* step, const std::uint32_t* end,
+                                            tile_columns& at) noexcept {
+    const auto first = Form::right(at.right);
+    const auto second = Form::right(at.right + last * Form::right_batch_bytes);
+    at.right += step_bytes;
+    int16_lanes run[Rows][Width];
 #pragma GCC unroll 6
     for (std::size_t r = 0; r < Rows; ++r) {
       const auto word = Form::left(left[r] + *step, 0);
       run[r][0] = Form::product(word, first);
-      if constexpr (Width == 2) run[r][1] = Form::product(word, second);
+      run[r][last] = Form::product(word, second);
     }
-    add_steps(run, left, step + 1, end, right);
+    add_steps(run, left, step + 1, end, at);
 
-    const batch<std::int16_t, Arch> ones(1);
+    const int16_lanes ones(1);
 #pragma GCC unroll 6
     for (std::size_t r = 0; r < Rows; ++r) {
       sums[r][0] += dot_pairs(run[r][0], ones);
@@ -202,19 +245,35 @@ class tile {
   }
 };
 
-/// Every panel, for `Rows` rows at a time while there are that many. Returns the first row that is left.
+/// Every column, for `Rows` rows at a time while there are that many. Returns the first row that is left.
 template <class Form, std::size_t Rows, class Arch>
 [[gnu::noinline, gnu::flatten]] std::size_t multiply_rows(const tile_job& job, std::size_t row) noexcept {
-  const std::size_t whole_panels = job.columns / panel_columns<Arch>;
-  const std::size_t ragged = job.columns % panel_columns<Arch>;
-  const bool ends_wide = ragged > lanes<Arch>;
-  const std::size_t wide_panels = whole_panels + (ends_wide ? 1 : 0);
+  constexpr std::size_t width = panel_columns<Arch>;
+  static constexpr std::int32_t zeros[width]{};
+  const std::size_t panels = job.columns / width;
+  const std::size_t ragged_batches = ceil_div(job.columns % width, lanes<Arch>);
+  const std::int32_t* initial = job.initial ? job.initial : zeros;
+  const std::size_t initial_step = job.initial ? width : 0;
+
   for (; row + Rows <= job.rows.size(); row += Rows) {
-    if (ragged > 0 && !ends_wide) tile<Form, Rows, 1, Arch>::multiply(job, row, whole_panels);
-    std::size_t panel = ends_wide ? whole_panels : 0;
-    for (std::size_t done = 0; done < wide_panels; ++done) {
-      tile<Form, Rows, 2, Arch>::multiply(job, row, panel);
-      panel = panel == whole_panels ? 0 : panel + 1;
+    const std::byte* left[Rows];
+#pragma GCC unroll 6
+    for (std::size_t r = 0; r < Rows; ++r) {
+      left[r] = job.left + job.rows[row + r];
+    }
+    tile_columns at{0, job.right, initial, job.sums + row * job.stride};
+    for (std::size_t half = ragged_batches; half-- > 0;) {
+      tile<Form, Rows, 1, Arch>::multiply(job, left,
+                                          {panels * job.left_panel_bytes + half * Form::left_batch_bytes,
+                                           at.right + panels * job.right_panel_bytes + half * Form::right_batch_bytes,
+                                           initial + panels * initial_step + half * lanes<Arch>,
+                                           at.sums + panels * width + half * lanes<Arch>});
+    }
+    for (const std::int32_t* end = at.sums + panels * width; at.sums != end; at.sums += width) {
+      tile<Form, Rows, 2, Arch>::multiply(job, left, at);
+      at.left_offset += job.left_panel_bytes;
+      at.right += job.right_panel_bytes;
+      at.initial += initial_step;
     }
   }
   return row;
@@ -234,7 +293,8 @@ void multiply_tiles(const tile_job& job) noexcept {
 template <class Left, class Right, class Arch>
 constexpr tile_function byte_tiles(std::size_t run_length) noexcept {
   if constexpr (byte_products<Arch> == byte_product_kind::int16_pairs) {
-    if (run_length > 1) return &multiply_tiles<byte_runs<Left, Right, Arch>, Arch>;
+    if (run_length == 2) return &multiply_tiles<byte_runs<Left, Right, 2, Arch>, Arch>;
+    if (run_length > 2) return &multiply_tiles<byte_runs<Left, Right, 0, Arch>, Arch>;
   }
   return &multiply_tiles<byte_quads<Left, Right, Arch>, Arch>;
 }
