@@ -1,8 +1,9 @@
 // Loads that arrange 8- and 16-bit operands into the 32-bit words that `dot_product.hpp` multiplies.
-//   load_bytes<T, Arch>(p):       a batch from any address.
-//   broadcast_word<T, Arch>(p):   the four bytes at p, in every word.
-//   load_int16(p, Arch{}):        as many 8-bit codes from p as there are int16 lanes, each widened.
-//   load_columns(row, Arch{}):    four batches; word i of batch j is word j of the 16 bytes at row(i).
+//   load_bytes<T, Arch>(p):          a batch from any address.
+//   broadcast_word<T, Arch>(p):      the four bytes at p, in every word.
+//   load_int16(p, Arch{}):           as many 8-bit codes from p as there are int16 lanes, each widened.
+//   load_interleaved(p, q, Arch{}):  the int16 lanes p[0], q[0], p[1], q[1] and so on, from uint8 codes.
+//   load_columns(row, Arch{}):       four batches; word i of batch j is word j of the 16 bytes at row(i).
 #pragma once
 
 #include <array>
@@ -55,6 +56,11 @@ REQUANT_ALWAYS_INLINE batch<std::int16_t, xsimd::sse2> load_int16(const T* codes
   return _mm_unpacklo_epi8(bytes, _mm_setzero_si128());
 }
 
+REQUANT_ALWAYS_INLINE batch<std::int16_t, xsimd::sse2> load_interleaved(const std::uint8_t* even,
+                                                                        const std::uint8_t* odd, xsimd::sse2) noexcept {
+  return _mm_unpacklo_epi8(_mm_unpacklo_epi8(_mm_loadu_si32(even), _mm_loadu_si32(odd)), _mm_setzero_si128());
+}
+
 template <class Row>
 REQUANT_ALWAYS_INLINE std::array<batch<std::int32_t, xsimd::sse2>, 4> load_columns(const Row& row,
                                                                                    xsimd::sse2) noexcept {
@@ -74,6 +80,17 @@ template <class T>
 REQUANT_ALWAYS_INLINE batch<std::int16_t, xsimd::avx2> load_int16(const T* codes, xsimd::avx2) noexcept {
   const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(codes));
   return std::is_signed_v<T> ? _mm256_cvtepi8_epi16(bytes) : _mm256_cvtepu8_epi16(bytes);
+}
+
+REQUANT_ALWAYS_INLINE batch<std::int16_t, xsimd::avx2> load_interleaved(const std::uint8_t* even,
+                                                                        const std::uint8_t* odd, xsimd::avx2) noexcept {
+  // Each half of the register gets eight bytes of both, and picks its four of each.
+  const __m256i both = _mm256_blend_epi32(_mm256_broadcastq_epi64(_mm_loadu_si64(even)),
+                                          _mm256_broadcastq_epi64(_mm_loadu_si64(odd)), 0b1100'1100);
+  constexpr char zero = -1;
+  return _mm256_shuffle_epi8(
+      both, _mm256_setr_epi8(0, zero, 8, zero, 1, zero, 9, zero, 2, zero, 10, zero, 3, zero, 11, zero,  //
+                             4, zero, 12, zero, 5, zero, 13, zero, 6, zero, 14, zero, 7, zero, 15, zero));
 }
 
 template <class Row>

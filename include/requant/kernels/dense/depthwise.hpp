@@ -10,6 +10,7 @@
 
 #include <requant/kernels/dense/layer.hpp>
 #include <requant/kernels/dense/memory_layout.hpp>
+#include <requant/kernels/dense/sliding.hpp>
 #include <requant/kernels/dense/staging.hpp>
 #include <requant/kernels/dense/tile_product.hpp>
 #include <requant/kernels/dense/wide_sums.hpp>
@@ -35,7 +36,7 @@ class depthwise_kernel {
         width_(source.shape.space.width),
         stager_(stager<Arch>::to_int16(source.input)),
         wide_(wide_summation::of(source.input, bounds)),
-        fold_(width_.stride == 1 && channels_ < 2 * width ? width / std::gcd(channels_, width) : 1),
+        fold_(fold_for(width_, channels_)),
         ring_pairs_(height_.reach() / 2 + 1),
         band_width_(even_share(width_.output, widest_band(), tile_rows * fold_)),
         band_height_(even_share(height_.output, ceil_div(height_.output, bands_down(source.threads)), 2)),
@@ -117,6 +118,22 @@ class depthwise_kernel {
     std::size_t next_pair;  ///< the first that has not been staged
     tile_job job;
   };
+
+  static constexpr bool is_three_across(const window_axis& axis) noexcept {
+    return axis.kernel == 3 && axis.dilation == 1 && axis.stride <= 2;
+  }
+
+  static constexpr std::size_t fold_for(const window_axis& axis, std::size_t channels) noexcept {
+    const bool slides_whole_batches = is_three_across(axis) && channels % lanes<Arch> == 0;
+    if (axis.stride > 1 || channels >= 2 * width || slides_whole_batches) return 1;
+    return width / std::gcd(channels, width);
+  }
+
+  constexpr tile_function loop_for(std::size_t slot_count) const noexcept {
+    if (slot_count > 2 || fold_ > 1 || !is_three_across(width_)) return &multiply_tiles<columnwise_pairs<Arch>, Arch>;
+    if (width_.stride == 1) return slot_count == 1 ? &slide<1, 1, Arch> : &slide<2, 1, Arch>;
+    return slot_count == 1 ? &slide<1, 2, Arch> : &slide<2, 2, Arch>;
+  }
 
   constexpr std::size_t staged_width(std::size_t outputs) const noexcept {
     return (outputs - 1) * width_.stride + width_.reach();
@@ -217,14 +234,13 @@ class depthwise_kernel {
       }
     }
 
-    constexpr tile_function tiles = &multiply_tiles<columnwise_pairs<Arch>, Arch>;
     const std::size_t first_word = parity * wide_.planes() * plane_words_ + first_slot * width_.kernel * width;
     walk.job.steps = {steps, count};
     walk.job.right = reinterpret_cast<const std::byte*>(weights_.in(memory.packed) + first_word);
     walk.job.sums = sums_.in(memory.scratch) + offset;
-    if (!wide_.is_needed()) return tiles(walk.job);
-    wide_.multiply(tiles, walk.job, plane_words_ * word_bytes, width * word_bytes, wide_initial_.in(memory.packed),
-                   wide_sums_.in(memory.scratch) + offset);
+    if (!wide_.is_needed()) return loop_for(last_slot + 1 - first_slot)(walk.job);
+    wide_.multiply(&multiply_tiles<columnwise_pairs<Arch>, Arch>, walk.job, plane_words_ * word_bytes,
+                   width * word_bytes, wide_initial_.in(memory.packed), wide_sums_.in(memory.scratch) + offset);
   }
 
   std::size_t batch_;

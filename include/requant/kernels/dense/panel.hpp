@@ -9,6 +9,7 @@
 #include <requant/kernels/dense/box_grid.hpp>
 #include <requant/kernels/dense/layer.hpp>
 #include <requant/kernels/dense/memory_layout.hpp>
+#include <requant/kernels/dense/single_row.hpp>
 #include <requant/kernels/dense/tile_product.hpp>
 #include <requant/kernels/dense/wide_sums.hpp>
 
@@ -17,7 +18,8 @@ namespace requant::detail::inline REQUANT_TARGET::dense {
 /// With a `run_length` of 0 activations are widened to int16, which suits every layer. Otherwise they are multiplied as
 /// bytes, and the weights must be such that no run of that many steps overflows int16.
 ///
-/// Weights take 16, 8 or 4 bits in memory. Those of 4 are unpacked to bytes once for each block of sums.
+/// Weights take 16, 8 or 4 bits in memory. Those of 4 are unpacked to bytes once for each block of sums, unless it
+/// has only one row.
 template <vector_architecture Arch>
 class panel_kernel {
  public:
@@ -30,7 +32,7 @@ class panel_kernel {
         grid_(source.shape,
               run_length > 0 ? stager<Arch>::to_uint8(source.input) : stager<Arch>::to_int16(source.input),
               std::max<std::size_t>(block_sums / block_columns_ / tile_rows, 1) * tile_rows, tile_rows),
-        order_(grid_, word_bytes, std::max<std::size_t>(run_length, 1)),
+        order_(grid_, word_bytes, std::max<std::size_t>(run_length, is_single_row() ? single_row_steps : 1)),
         tasks_(source, grid_.boxes(), width),
         group_panels_(ceil_div(group_outputs_, width)),
         step_bytes_(width * order_.word_terms() * (weight_bits_ == 16 ? 2 : 1)),
@@ -46,10 +48,11 @@ class panel_kernel {
     staged_ = scratch_.add<std::byte>(grid_.box_bytes());
     sums_ = scratch_.add<std::int32_t>(sums);
     wide_sums_ = scratch_.add<std::int64_t>(wide_.is_needed() ? sums : 0);
-    unpacked_ = scratch_.add<std::byte>(weight_bits_ == 4 ? ceil_div(block_columns_, width) * panel_bytes_ : 0);
+    unpacked_ = scratch_.add<std::byte>(unpacks() ? ceil_div(block_columns_, width) * panel_bytes_ : 0);
   }
 
   std::string_view name() const noexcept {
+    if (is_single_row()) return run_length_ == 0 ? "widen-vector" : "bytes-vector";
     if (run_length_ == 0) return wide_.is_needed() ? "widen-int64" : "widen";
     if (run_length_ == 1) return "bytes";
     if (run_length_ == 2) return "bytes-run2";
@@ -88,7 +91,7 @@ class panel_kernel {
     tile_job job{.left = grid_.stage(part, task.group, memory.x, staged_.in(memory.scratch), word_bytes),
                  .rows = rows_.all(memory.packed).first(part.pixels()),
                  .steps = steps_.all(memory.packed),
-                 .right_panel_bytes = panel_bytes_,
+                 .right_panel_bytes = weight_bits_ == 4 && !unpacks() ? panel_bytes_ / 2 : panel_bytes_,
                  .sums = sums_.in(memory.scratch),
                  .run_length = run_length_};
     for (std::size_t column = task.first_column; column < task.end_column; column += block_columns_) {
@@ -129,11 +132,19 @@ class panel_kernel {
     return bounds.weights_fit(qint<4>::codes) ? 4 : 8;
   }
 
+  constexpr bool is_single_row() const noexcept { return grid_.box_pixels() == 1 && !wide_.is_needed(); }
+  constexpr bool unpacks() const noexcept { return weight_bits_ == 4 && !(is_single_row() && run_length_ > 0); }
+
   tile_function tiles() const noexcept {
     if constexpr (byte_products<Arch> != byte_product_kind::none) {
+      if (run_length_ > 0 && is_single_row()) {
+        if (weight_bits_ == 4) return &multiply_single_row_by_nibbles<Arch>;
+        return &multiply_single_row<byte_quads<std::uint8_t, std::int8_t, Arch>, Arch>;
+      }
       if (run_length_ > 0) return byte_tiles<std::uint8_t, std::int8_t, Arch>(run_length_);
     }
     if (weight_bits_ == 16) return &multiply_tiles<int16_pairs<std::int16_t, Arch>, Arch>;
+    if (is_single_row()) return &multiply_single_row<int16_pairs<std::int8_t, Arch>, Arch>;
     return &multiply_tiles<int16_pairs<std::int8_t, Arch>, Arch>;
   }
 
@@ -155,7 +166,7 @@ class panel_kernel {
     } else if (weight_bits_ == 4) {
       const std::size_t index = position / bytes::size;
       panels[index / 2 * bytes::size + position % bytes::size] |=
-          static_cast<std::byte>((weight & 0xF) << (index % 2 * 4));
+          static_cast<std::byte>((weight + nibble_pair<Arch>::offset) << (index % 2 * 4));
     } else {
       for (std::size_t plane = 0; plane < wide_.planes(); ++plane) {
         *reinterpret_cast<std::int16_t*>(panels + plane * plane_bytes_ + position) = wide_.part(weight, plane);
@@ -164,15 +175,15 @@ class panel_kernel {
   }
 
   /// `count` panels from `first`, as the tile loop reads them.
-  const std::byte* panels_from(std::size_t first, std::size_t count, const task_memory& memory) const noexcept {
-    if (weight_bits_ != 4) return panels_.in(memory.packed) + first * panel_bytes_;
-    const auto extend_sign = [](bytes halves) { return ((halves & bytes(0xF)) ^ bytes(8)) - bytes(8); };
-    const std::byte* source = panels_.in(memory.packed) + first * panel_bytes_ / 2;
-    auto* target = reinterpret_cast<std::uint8_t*>(unpacked_.in(memory.scratch));
+  [[gnu::flatten]] const std::byte* panels_from(std::size_t first, std::size_t count,
+                                                const task_memory& memory) const noexcept {
+    const std::byte* source = panels_.in(memory.packed) + first * panel_bytes_ / (weight_bits_ == 4 ? 2 : 1);
+    if (!unpacks()) return source;
+    auto* target = reinterpret_cast<std::int8_t*>(unpacked_.in(memory.scratch));
     for (std::size_t done = 0, total = count * panel_bytes_ / 2; done < total; done += bytes::size) {
-      const auto both = load_bytes<std::uint16_t, Arch>(source + done);
-      extend_sign(reinterpret<std::uint8_t>(both)).store_unaligned(target + 2 * done);
-      extend_sign(reinterpret<std::uint8_t>(both >> 4)).store_unaligned(target + 2 * done + bytes::size);
+      const nibble_pair<Arch> weights(source + done);
+      weights.low.store_unaligned(target + 2 * done);
+      weights.high.store_unaligned(target + 2 * done + bytes::size);
     }
     return unpacked_.in(memory.scratch);
   }

@@ -23,7 +23,8 @@ REQUANT_ALWAYS_INLINE void cover(std::size_t count, const auto& whole, const aut
     }
     return;
   }
-  for (std::size_t i = 0; i + Size < count; i += Size) {
+#pragma GCC unroll 2
+  for (std::size_t i = 0, end = count - Size; i < end; i += Size) {
     whole(i);
   }
   whole(count - Size);
@@ -98,10 +99,13 @@ class stager {
     auto* to = reinterpret_cast<std::int16_t*>(target);
     const auto origin = static_cast<std::int16_t>(origin_);
     const auto whole = [=](std::size_t i) {
-      int32_lanes<Arch> words = load_int32(low + i, Arch{});
-      if constexpr (std::is_signed_v<From>) words &= int32_lanes<Arch>(0xFFFF);
-      words |= load_int32(high + i, Arch{}) << 16;
-      (reinterpret<std::int16_t>(words) - origin).store_unaligned(to + 2 * i);
+      if constexpr (std::is_same_v<From, std::uint8_t>) {
+        (load_interleaved(low + i, high + i, Arch{}) - origin).store_unaligned(to + 2 * i);
+      } else {
+        const auto words = (load_int32(low + i, Arch{}) & int32_lanes<Arch>(0xFFFF)) | load_int32(high + i, Arch{})
+                                                                                           << 16;
+        (reinterpret<std::int16_t>(words) - origin).store_unaligned(to + 2 * i);
+      }
     };
     cover<int32_lanes<Arch>::size>(count, whole, [=](std::size_t i) {
       to[2 * i] = static_cast<std::int16_t>(low[i] - origin);
