@@ -56,7 +56,7 @@ endif()
 add_library(requant INTERFACE)
 add_library(requant::requant ALIAS requant)
 target_compile_features(requant INTERFACE cxx_std_20)
-target_include_directories(requant INTERFACE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/single_include)
+target_include_directories(requant INTERFACE ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(requant INTERFACE xsimd Boost::headers requant::protozero)
 
 if(NOT (REQUANT_BUILD_EXAMPLES OR REQUANT_BUILD_TESTS OR REQUANT_BUILD_BENCHMARKS))

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
-#include <cstdlib>
 #include <functional>
 #include <limits>
 #include <numeric>
@@ -13,11 +12,6 @@
 #include <requant/calibrate/statistics.hpp>
 
 namespace requant::detail {
-
-inline double tuning(const char* name, double fallback) {
-  const char* set = std::getenv(name);
-  return set ? std::atof(set) : fallback;
-}
 
 /// How far above its record a new sample's maximum is likely to land, if it does. The maxima of samples have a roughly
 /// exponential tail, whose scale is the mean excess of the leaders over the last of them. Values with a hard bound,
@@ -28,12 +22,15 @@ inline double tail_scale(std::span<const float> maxima) {
   return std::accumulate(above.begin(), above.end(), 0.0) / static_cast<double>(above.size()) - maxima[above.size()];
 }
 
-/// The extrema, with room for samples that calibration has not seen. With few samples clipping costs far more than a
-/// coarser step does, and above 8 bits there are steps to spare.
+/// The extrema, with room for samples that calibration has not seen. A new sample passes the record of n by more than h
+/// with probability exp(-h / tail) / (n + 1), so the room at which clipping costs as much as a coarser step grows as
+/// tail * log(1 / n). Above 8 bits there are steps to spare, and 16 bits cover twice the range.
 inline real_range with_headroom(const value_statistics& seen, int bits) {
+  constexpr double enough_samples = 100;
+  const double shortage = std::log(enough_samples / std::clamp(static_cast<double>(seen.samples), 1.0, enough_samples));
+  const double tails = shortage / 2 * std::exp2(std::min(bits - 8, 0));
   const auto extend = [&](const leaders& maxima) {
     const double record = maxima.first();
-    const double tails = tuning("TAILS", 2) * std::exp2(std::min(bits - 8, 0));
     const double room = std::min(tails * tail_scale(maxima.numbers()), std::abs(record) / 2);
     const double spare = std::clamp(bits - 8, 0, 8) / 8.0 * std::max(record, 0.0);
     return static_cast<float>(std::min<double>(record + std::max(room, spare), std::numeric_limits<float>::max()));

@@ -33,6 +33,8 @@ struct noise_meter {
     }
   }
 
+  double ratio() const noexcept { return noise == 0 ? 0 : noise / std::max(signal, 1e-20 * noise); }
+
   /// At most 200 dB, which stands for no difference.
   double sqnr_db() const noexcept {
     return noise == 0 ? 200 : std::clamp(10 * std::log10(signal / noise), -200.0, 200.0);
@@ -72,7 +74,10 @@ class calibration {
   const model_statistics& statistics() const noexcept { return collector_.statistics; }
   std::span<const check> checks() const noexcept { return checks_; }
 
-  /// The float graph that recipes refer to: optimised, and with its pointwise chains as tables.
+  /// The float graph that is run, optimised.
+  const graph& reference() const noexcept { return reference_.model(); }
+
+  /// The float graph that recipes refer to: the same, with its pointwise chains as tables.
   const graph& fused() const noexcept { return fused_; }
 
   graph convert(const recipe& choices) const { return detail::convert(fused_, operators_, statistics(), choices); }
@@ -83,14 +88,14 @@ class calibration {
     return reference_.run(inputs);
   }
 
-  /// The SQNR of all the outputs of `model` together, on the checks.
-  double output_sqnr(const graph& model) const {
+  /// How all the outputs of `model` together differ from the float model's.
+  noise_meter output_noise(const graph& model, std::span<const check> samples) const {
     runner candidate(model, settings_for(options_.running, operators_), options_.running.threads);
     noise_meter meter;
-    for (const check& sample : checks_) {
+    for (const check& sample : samples) {
       compare(sample.outputs, candidate.run(sample.inputs), meter);
     }
-    return meter.sqnr_db();
+    return meter;
   }
 
   static void compare(std::span<const tensor> expected, std::span<const tensor> actual, noise_meter& meter) {

@@ -2,38 +2,107 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
-#include <functional>
+#include <span>
 #include <string>
-#include <string_view>
 #include <utility>
 #include <vector>
 
-#include <requant/passes/masks.hpp>
-#include <requant/passes/optimize.hpp>
-#include <requant/passes/tables.hpp>
 #include <requant/pipeline/calibration.hpp>
-#include <requant/pipeline/converter.hpp>
 #include <requant/pipeline/default_widths.hpp>
 #include <requant/pipeline/quantize_options.hpp>
+#include <requant/pipeline/simulation.hpp>
 #include <requant/pipeline/summary.hpp>
+#include <requant/pipeline/widening.hpp>
 
 namespace requant {
+namespace detail {
+
+/// "'a', 'b', 'c' and 4 more"
+inline std::string some_names(const std::vector<std::string>& names) {
+  constexpr std::size_t most_shown = 8;
+  std::string list;
+  for (std::size_t i = 0; i < std::min(names.size(), most_shown); ++i) {
+    list += text(i > 0 ? ", '" : "'", names[i], "'");
+  }
+  return names.size() > most_shown ? text(list, " and ", names.size() - most_shown, " more") : list;
+}
+
+inline std::string some_sites(std::span<const rounding_site> sites) {
+  std::vector<std::string> names;
+  for (const rounding_site& site : sites) {
+    names.push_back(site.is_weights() ? site.node + " (weights)" : site.node);
+  }
+  return some_names(names);
+}
+
+/// The widths that need no measuring. What it does beyond the scheme goes into `notes`.
+inline recipe first_recipe(const calibration& calibrated, const model_scheme& named, const quantize_options& options,
+                           std::vector<std::string>& notes) {
+  recipe choices{options.arithmetic, named.weights, named.activations};
+  if (options.arithmetic == arithmetic_kind::exact) widen_outputs(calibrated.fused(), choices);
+  widen_recurrent_states(calibrated.fused(), choices);
+  if (const auto joins = keep_output_parts_apart(calibrated.fused(), calibrated.statistics(), choices);
+      !joins.empty()) {
+    notes.push_back(text("kept a scale for each part of ", some_names(joins)));
+  }
+  if (const std::size_t count = options.scheme.empty() ? widen_residual_streams(calibrated.fused(), choices) : 0) {
+    notes.push_back(text("gave 16 bits to the ", count, " tensors that lead into normalisations"));
+  }
+  return choices;
+}
+
+inline std::vector<layer_damage> worst_layers_first(std::span<const rounding_site> sites, const recipe& choices) {
+  std::vector<layer_damage> layers;
+  for (const rounding_site& site : sites) {
+    const int bits = site.is_weights() ? choices.of_weights(site.node).bits : choices.of_value(site.value).bits;
+    if (bits > site.rounds_to.codes.bits()) continue;
+    layers.push_back({site.node, site.is_weights() ? site.op + " weights" : site.op,
+                      noise_meter{1, site.own_noise}.sqnr_db(), site.rounds_to.codes.bits()});
+  }
+  std::ranges::stable_sort(layers, {}, &layer_damage::sqnr_db);
+  return layers;
+}
+
+}  // namespace detail
 
 /// Calibrates `model` on `data`, converts it to integers, and measures the result on some of the same samples.
 inline quantize_result quantize(graph model, data_source& data, const quantize_options& options = {},
                                 const registry& operators = builtin_operators()) {
-  const auto [weights, activations] =
+  constexpr double ranking_work = 6e10;  // multiply-adds: a few seconds
+  const detail::model_scheme named =
       detail::parse_scheme(options.scheme.empty() ? "w8a8" : options.scheme, options.arithmetic);
-  detail::recipe choices{options.arithmetic, weights, activations};
   detail::calibration calibrated(std::move(model), data, options, operators);
   quantize_result result;
-  if (options.arithmetic == arithmetic_kind::exact) detail::widen_outputs(calibrated.fused(), choices);
-  detail::keep_output_parts_apart(calibrated.fused(), calibrated.statistics(), choices);
-  if (options.scheme.empty()) detail::widen_residual_streams(calibrated.fused(), choices);
-  detail::widen_recurrent_states(calibrated.fused(), choices);
-  result.model = calibrated.convert(choices);
-  result.sqnr_db = calibrated.output_sqnr(result.model);
+  if (named.simulated) {
+    result.model = detail::simulate(calibrated.reference(), operators, calibrated.statistics(), *named.simulated);
+    result.sqnr_db = calibrated.output_noise(result.model, calibrated.checks()).sqnr_db();
+    result.warnings.push_back(options.scheme +
+                              " is simulated: the model rounds as that format would, but is stored and run in float32");
+    return result;
+  }
+  auto best = detail::trial::of(calibrated, detail::first_recipe(calibrated, named, options, result.notes));
+
+  detail::damage_survey survey(calibrated, best.model);
+  const bool may_widen = options.scheme.empty() && options.arithmetic == arithmetic_kind::exact;
+  if (best.sqnr_db < (may_widen ? detail::good_sqnr_db : detail::poor_sqnr_db)) survey.rank(ranking_work);
+  if (may_widen) best = detail::widen_worst_sites(calibrated, survey.sites(), std::move(best));
+  if (!best.widened.empty()) result.notes.push_back("widened to 16 bits: " + detail::some_sites(best.widened));
+
+  if (best.sqnr_db < detail::poor_sqnr_db) {
+    const auto worst = survey.sites().first(std::min<std::size_t>(survey.sites().size(), 5));
+    result.warnings.push_back(detail::text("the result is poor, at ", std::lround(best.sqnr_db), " dB",
+                                           worst.empty() ? "" : "; the most damage is done at ",
+                                           detail::some_sites(worst)));
+  }
+  if (const auto left = float_nodes(best.model); !left.empty()) {
+    result.warnings.push_back("these nodes have no integer form, and stay in floating point: " +
+                              detail::some_names(left));
+  }
+  result.layers = detail::worst_layers_first(survey.sites(), best.choices);
+  result.sqnr_db = best.sqnr_db;
+  result.model = std::move(best.model);
   return result;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <charconv>
 #include <optional>
@@ -23,14 +24,32 @@ constexpr scheme activations_at(int bits, arithmetic_kind arithmetic) noexcept {
   return chosen;
 }
 
+/// Floating-point formats for the operands of products.
+struct simulated_scheme {
+  std::string_view name;
+  std::string_view weights;
+  std::string_view activations;
+  std::size_t block_size = 0;  ///< of the weights; 0 for a whole output channel
+};
+
+inline constexpr auto simulated_schemes = std::to_array<simulated_scheme>({{"fp8", "e4m3", "e4m3"},
+                                                                           {"fp8-e5m2", "e5m2", "e5m2"},
+                                                                           {"fp4", "e2m1", "e2m1", 32},
+                                                                           {"fp4-fp8", "e2m1", "e4m3", 32}});
+
 struct model_scheme {
   scheme weights;
   scheme activations;
+  std::optional<simulated_scheme> simulated;  ///< if set, it stands in place of the two above
 };
 
-/// Reads "wWaA" or "wWbBaA": weights of W bits, in blocks of B where they can be, and activations of A bits.
+/// Reads the name of a simulated scheme, "wWaA" or "wWbBaA": weights of W bits, in blocks of B where they can be, and
+/// activations of A bits.
 inline model_scheme parse_scheme(std::string name, arithmetic_kind arithmetic = arithmetic_kind::exact) {
   std::ranges::transform(name, name.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  for (const simulated_scheme& simulated : simulated_schemes) {
+    if (name == simulated.name) return {.simulated = simulated};
+  }
   std::string_view rest = name;
   const auto take_number = [&](char letter) {
     int number = 0;
@@ -42,7 +61,7 @@ inline model_scheme parse_scheme(std::string name, arithmetic_kind arithmetic = 
   const int block_size = take_number('b');
   const int activation_bits = take_number('a');
   require(rest.empty() && weight_bits != 0 && activation_bits != 0 && block_size >= 0, "the scheme '", name,
-          "' is not of the form w8a8, w4a16 or w4b32a8");
+          "' is not of the form w8a8, w4a16 or w4b32a8, nor fp8, fp8-e5m2, fp4 or fp4-fp8");
   require(std::min(weight_bits, activation_bits) >= 2 && std::max(weight_bits, activation_bits) <= 16, "the scheme '",
           name, "' has a width outside 2 to 16 bits");
   require(block_size == 0 || weight_bits <= 8, "the scheme '", name, "' has blocks of weights wider than 8 bits");

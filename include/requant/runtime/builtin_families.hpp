@@ -3,11 +3,27 @@
 
 #include <boost/hana/tuple.hpp>
 
+#include <requant/ops/arithmetic/family.hpp>
+#include <requant/ops/control/family.hpp>
 #include <requant/ops/conversion/family.hpp>
+#include <requant/ops/indexing/family.hpp>
+#include <requant/ops/linear/family.hpp>
+#include <requant/ops/logic/family.hpp>
+#include <requant/ops/movement/family.hpp>
+#include <requant/ops/normalisation/family.hpp>
 #include <requant/ops/pointwise/family.hpp>
+#include <requant/ops/pooling/family.hpp>
+#include <requant/ops/qdq/family.hpp>
+#include <requant/ops/recurrent/family.hpp>
+#include <requant/ops/reduction/family.hpp>
+#include <requant/ops/signal/family.hpp>
+#include <requant/ops/vision/family.hpp>
 
 namespace requant::ops::inline REQUANT_TARGET {
 
-using builtin_families = boost::hana::tuple<conversion_family, pointwise_family>;
+using builtin_families =
+    boost::hana::tuple<arithmetic_family, control_family, conversion_family, indexing_family, linear_family,
+                       logic_family, movement_family, normalisation_family, pointwise_family, pooling_family,
+                       qdq_family, recurrent_family, reduction_family, signal_family, vision_family>;
 
 }  // namespace requant::ops::inline REQUANT_TARGET

@@ -1,0 +1,217 @@
+// Measuring what rounding each value, or each layer's weights, does on its own.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <map>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <requant/kernels/quantize.hpp>
+#include <requant/pipeline/calibration.hpp>
+
+namespace requant::detail {
+
+/// A place where an integer model rounds: a computed value with a range of its own, or a layer's weights.
+struct rounding_site {
+  std::string node;  ///< the node that computes the value or owns the weights
+  std::string op;
+  std::string value;  ///< empty for weights
+  quantization rounds_to;
+  double cost = 0;          ///< the share of the model's work that touches it
+  double own_noise = 0;     ///< the rounding error's energy over the signal's, at the site itself
+  double output_noise = 0;  ///< the same at the model's outputs, if nothing else were rounded
+
+  bool is_weights() const noexcept { return value.empty(); }
+};
+
+inline namespace REQUANT_TARGET {
+
+/// Replaces each number with the nearest that `to` can stand for.
+template <architecture Arch = best_arch>
+void round_through(std::span<float> numbers, const quantization& to) {
+  // Signed storage holds any codes once they are shifted to start at its lowest.
+  const auto shift = static_cast<std::int32_t>(qint<16>::codes.min - to.codes.min);
+  const affine map{to.per_tensor().scale, to.per_tensor().zero_point + shift};
+  std::vector<std::int16_t> codes(numbers.size());
+  kernels::quantize<qint<16>, Arch>(numbers, map, codes, {to.codes.min + shift, to.codes.max + shift});
+  kernels::dequantize<qint<16>, Arch>(codes, map, numbers);
+}
+
+}  // namespace REQUANT_TARGET
+
+/// Measures the rounding of the sites' values without changing the run.
+class own_noise_observer final : public value_observer {
+ public:
+  explicit own_noise_observer(std::span<rounding_site> sites) {
+    for (rounding_site& site : sites) {
+      if (!site.is_weights()) meters_[site.value].first = &site;
+    }
+  }
+
+ private:
+  void see(const std::string& name, const operand&, std::span<float> reals) override {
+    const auto found = meters_.find(name);
+    if (found == meters_.end()) return;
+    auto& [site, meter] = found->second;
+    rounded_.assign(reals.begin(), reals.end());
+    round_through(rounded_, site->rounds_to);
+    meter.add(reals, rounded_);
+    site->own_noise = meter.ratio();
+  }
+
+  std::map<std::string, std::pair<rounding_site*, noise_meter>> meters_;
+  std::vector<float> rounded_;
+};
+
+/// Rounds one value, and lets the run go on from there.
+class rounding_injector final : public value_observer {
+ public:
+  explicit rounding_injector(const rounding_site& site) : site_(site) {}
+
+ private:
+  void see(const std::string& name, const operand&, std::span<float> reals) override {
+    if (name == site_.value) round_through(reals, site_.rounds_to);
+  }
+
+  const rounding_site& site_;
+};
+
+/// Roughly how many multiply-adds, or their equivalent in time, one run of a node takes.
+inline double work_of(const node& subject, const graph& model, const model_statistics& statistics) {
+  constexpr double per_element = 16;
+  const auto elements = [&](value_id id) {
+    const auto found = statistics.find(model.values[id].name);
+    return found == statistics.end()
+               ? 0
+               : static_cast<double>(found->second.elements) / static_cast<double>(found->second.samples);
+  };
+  if (!subject.has_output(0)) return 0;
+  const tensor* weights = subject.has_input(1) ? model.values[subject.inputs[1]].constant.get() : nullptr;
+  const bool is_weighted =
+      weights != nullptr && weights->rank() >= 2 && weights->size() > 0 && !only_moves_data(subject);
+  const double taps =
+      is_weighted ? static_cast<double>(weights->size()) / static_cast<double>(weights->extents()[0]) : 0;
+  return elements(subject.outputs[0]) * (per_element + taps);
+}
+
+class damage_survey {
+ public:
+  /// Finds the sites of fewer than 16 bits in `quantized`, which `calibrated` made, and measures their own noise.
+  damage_survey(calibration& calibrated, const graph& quantized) : calibrated_(calibrated) {
+    find_sites(quantized);
+    own_noise_observer watcher(sites_);
+    for (const calibration::check& sample : first_checks(cheap_work / std::max(total_work_, 1.0))) {
+      calibrated.run_watched(sample.inputs, watcher);
+    }
+  }
+
+  std::span<const rounding_site> sites() const noexcept { return sites_; }
+
+  /// How many runs of the model take about `work` multiply-adds.
+  double runs_in(double work) const noexcept { return work / std::max(total_work_, 1.0); }
+
+  /// Orders the sites by their damage to the outputs, the worst first. That takes float runs for every site, so in a
+  /// model too large for `work` multiply-adds to cover them, a site's own noise stands in.
+  void rank(double work) {
+    const double runs_for_each = runs_in(work) / static_cast<double>(std::max<std::size_t>(sites_.size(), 1));
+    for (std::size_t i = 0; i < sites_.size(); ++i) {
+      rounding_site& site = sites_[i];
+      site.output_noise = runs_for_each >= 1 ? measure_at_outputs(site, first_checks(runs_for_each)) : site.own_noise;
+      calibrated_.report("measuring layers", i + 1, sites_.size());
+    }
+    std::ranges::stable_sort(sites_, std::greater{}, &rounding_site::output_noise);
+  }
+
+ private:
+  static constexpr double cheap_work = 1e9;
+
+  std::span<const calibration::check> first_checks(double count) const {
+    const auto checks = calibrated_.checks();
+    return checks.first(static_cast<std::size_t>(std::clamp(count, 1.0, static_cast<double>(checks.size()))));
+  }
+
+  void find_sites(const graph& quantized) {
+    std::map<std::string, const quantization*> codes;
+    std::map<std::string, const value*> weights;
+    for (const node& current : quantized.nodes) {
+      if (!current.has_output(0) || !quantized.values[current.outputs[0]].quantized) continue;
+      const std::string& name = current.op == "Quantize" ? quantized.values[current.inputs[0]].name : current.name;
+      const bool keeps_codes = current.has_input(0) && quantized.values[current.inputs[0]].quantized ==
+                                                           quantized.values[current.outputs[0]].quantized;
+      if (!keeps_codes && current.op != "Identity") codes[name] = &*quantized.values[current.outputs[0]].quantized;
+      if (calibrated_.operators().at(current).rule == quantize_rule::weighted)
+        weights[name] = &quantized.values[current.inputs[1]];
+    }
+
+    const graph& model = calibrated_.fused();
+    const std::vector<double> work = work_around_values(model);
+    const auto add_value_site = [&](const std::string& name, const std::string& op, value_id id) {
+      const auto found = codes.find(name);
+      if (found == codes.end() || found->second->codes.bits() >= 16 || !found->second->is_per_tensor()) return;
+      sites_.push_back({name, op, model.values[id].name, *found->second, work[id] / total_work_});
+    };
+    for (const value_id id : model.inputs) {
+      add_value_site(model.values[id].name, "input", id);
+    }
+    for (const node& current : model.nodes) {
+      if (current.has_output(0)) add_value_site(current.name, current.op, current.outputs[0]);
+      if (const auto found = weights.find(current.name); found != weights.end())
+        add_weights_site(current, *found->second);
+    }
+  }
+
+  void add_weights_site(const node& layer, const value& codes) {
+    if (codes.quantized->codes.bits() >= 16) return;
+    const graph& model = calibrated_.fused();
+    noise_meter meter;
+    meter.add(to_vector<float>(*model.values[layer.inputs[1]].constant),
+              dequantize_tensor(*codes.constant, *codes.quantized).values<float>());
+    sites_.push_back({layer.name,
+                      layer.op,
+                      {},
+                      *codes.quantized,
+                      work_of(layer, model, calibrated_.statistics()) / total_work_,
+                      meter.ratio()});
+  }
+
+  /// For each value, the work of the nodes that read it, or read it rearranged.
+  std::vector<double> work_around_values(const graph& model) {
+    std::vector<double> work(model.values.size());
+    for (auto current = model.nodes.rbegin(); current != model.nodes.rend(); ++current) {
+      const double own = work_of(*current, model, calibrated_.statistics());
+      total_work_ += own;
+      const bool passes_on =
+          current->has_output(0) && calibrated_.operators().at(*current).rule == quantize_rule::pass_through;
+      for (const value_id id : current->inputs) {
+        if (id != no_value) work[id] += own + (passes_on ? work[current->outputs[0]] : 0);
+      }
+    }
+    return work;
+  }
+
+  double measure_at_outputs(const rounding_site& site, std::span<const calibration::check> checks) const {
+    noise_meter meter;
+    if (site.is_weights()) {
+      graph model = calibrated_.reference();
+      node& layer = *std::ranges::find(model.nodes, site.node, &node::name);
+      const tensor codes = quantize_tensor(*model.values[layer.inputs[1]].constant, site.rounds_to);
+      layer.inputs[1] = model.add_constant(site.node, dequantize_tensor(codes, site.rounds_to));
+      return calibrated_.output_noise(model, checks).ratio();
+    }
+    rounding_injector injector(site);
+    for (const calibration::check& sample : checks) {
+      calibration::compare(sample.outputs, calibrated_.run_watched(sample.inputs, injector), meter);
+    }
+    return meter.ratio();
+  }
+
+  calibration& calibrated_;
+  std::vector<rounding_site> sites_;
+  double total_work_ = 0;
+};
+
+}  // namespace requant::detail

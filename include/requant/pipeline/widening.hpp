@@ -1,0 +1,61 @@
+// Giving 16 bits to the few values and weights that do most of the damage.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <utility>
+#include <vector>
+
+#include <requant/pipeline/damage.hpp>
+#include <requant/pipeline/default_widths.hpp>
+
+namespace requant::detail {
+
+/// A recipe, the model that it gives, and how well that model does.
+struct trial {
+  recipe choices;
+  graph model;
+  double sqnr_db = 0;
+  std::vector<rounding_site> widened;
+
+  static trial of(const calibration& calibrated, recipe choices, std::vector<rounding_site> widened = {}) {
+    graph model = calibrated.convert(choices);
+    const double sqnr_db = calibrated.output_noise(model, calibrated.checks()).sqnr_db();
+    return {std::move(choices), std::move(model), sqnr_db, std::move(widened)};
+  }
+};
+
+/// At this output SQNR nothing is widened; below the next, speed no longer matters and the result is called poor.
+inline constexpr double good_sqnr_db = 27;
+inline constexpr double poor_sqnr_db = 15;
+
+/// Widens the worst 2, 4, 8, ... sites, judging each step on the real integer model, and keeps a step that gains half a
+/// decibel. While the result is better than poor, the widened sites may touch only a small share of the work.
+inline trial widen_worst_sites(const calibration& calibrated, std::span<const rounding_site> ranked, trial best) {
+  constexpr double least_gain_db = 0.5;
+  constexpr double affordable_share = 0.1;
+  constexpr int most_failures = 2;
+
+  recipe choices = best.choices;
+  std::vector<rounding_site> widened;
+  std::vector<bool> is_taken(ranked.size());
+  double spent = 0;
+  for (int failures = 0; best.sqnr_db < good_sqnr_db && (failures < most_failures || best.sqnr_db < poor_sqnr_db);) {
+    const std::size_t before = widened.size();
+    for (std::size_t i = 0; i < ranked.size() && widened.size() < std::max<std::size_t>(2 * before, 2); ++i) {
+      const rounding_site& site = ranked[i];
+      if (is_taken[i] || (best.sqnr_db >= poor_sqnr_db + 3 && spent + site.cost > affordable_share)) continue;
+      (site.is_weights() ? choices.weight_bits[site.node] : choices.value_bits[site.value]) = wide_bits;
+      is_taken[i] = true;
+      spent += site.cost;
+      widened.push_back(site);
+    }
+    if (widened.size() == before) break;
+    trial next = trial::of(calibrated, choices, widened);
+    failures = next.sqnr_db >= best.sqnr_db + least_gain_db ? 0 : failures + 1;
+    if (failures == 0) best = std::move(next);
+  }
+  return best;
+}
+
+}  // namespace requant::detail
