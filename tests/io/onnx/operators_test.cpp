@@ -82,5 +82,5 @@ TEST_CASE("a branch is quantized from the samples that take it, and refused if n
   test::check_close(session(quantized).run(squaring)[0], test::floats({2}, {1, 9}), 0.1);
 
   sample_list one({doubling});
-  CHECK_THROWS_WITH(quantize(model, one), doctest::Contains("node 'Mul in a branch' (Mul): calibration never reached"));
+  CHECK_THROWS_WITH(quantize(model, one), doctest::Contains("calibration never reached 'Mul in a branch'"));
 }

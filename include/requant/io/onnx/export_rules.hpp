@@ -278,7 +278,7 @@ inline constexpr auto export_rules = std::to_array<export_rule>({
      " ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare TopK CastLike CenterCropPad Concat"
      " ConstantOfShape DepthToSpace Expand Flatten Pad Range Reshape Shape Size Slice Squeeze Tile Unsqueeze Compress"
      " Gather GatherElements GatherND NonZero OneHot ReverseSequence Trilu Unique DynamicQuantizeLinear"
-     " LayerNormalization NonMaxSuppression ",
+     " LayerNormalization NonMaxSuppression Col2Im Det MelWeightMatrix ",
      export_unchanged},
     {" TensorScatter ", export_unchanged, 24},
     {" CumProd ", export_unchanged, 26},
@@ -289,7 +289,8 @@ inline constexpr auto export_rules = std::to_array<export_rule>({
     {" Cast EyeLike ", export_with_type},
     {" BitCast ", export_with_type, 26},
     {" QuantizeLinear DequantizeLinear ", export_linear_quantization},
-    {" AveragePool GlobalAveragePool GlobalMaxPool GroupNormalization MaxPool ", export_channel_last},
+    {" AveragePool GlobalAveragePool GlobalMaxPool GridSample GroupNormalization MaxPool MaxRoiPool RoiAlign ",
+     export_channel_last},
     {" Conv ConvTranspose ", export_conv},
     {" Linear ", export_linear},
     {" MatMul ", export_matmul},

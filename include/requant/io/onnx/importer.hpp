@@ -95,7 +95,7 @@ class importer {
 
   static value_id add_cast(scope& place, value_id source, dtype type, std::string name) {
     graph& model = place.builder.model;
-    const value_id result = model.add_value({.name = name, .type = type});
+    const value_id result = model.add_value({.name = name, .type = type, .extents = model.values[source].extents});
     place.builder.add({std::move(name), "Cast", {source}, {result}, {{"to", static_cast<std::int64_t>(type)}}, {}});
     return result;
   }

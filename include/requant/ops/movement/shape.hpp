@@ -140,7 +140,10 @@ struct cast_like {
   static constexpr quantize_rule rule = quantize_rule::none;
 
   void infer(shape_context& context) const {
-    context.set_output(0, detail::real_type_of(context.input(1)), context.input(0).extents);
+    const operand& x = context.input(0);
+    const dtype type = detail::real_type_of(context.input(1));
+    context.set_output(0, type, x.extents);
+    if (x.constant) context.set_constant(0, detail::converted(*x.constant, type));  // whatever input 1 holds
   }
 
   step prepare(auto, plan_context& context) const {

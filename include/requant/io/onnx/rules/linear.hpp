@@ -48,14 +48,16 @@ inline void import_conv_transpose(node_import& in) {
   in.keep_channels_last();
 }
 
-/// alpha * A' B' + beta * C
+/// alpha * A' B' + beta * C. From opset 29, A may have any rank.
 inline void import_gemm(node_import& in) {
   value_id a = in.input(0);
-  if (in.take("transA", false)) a = in.add("Transpose", {a}, {{"perm", shape{1, 0}}});
+  if (in.opset < 29) in.builder().note_rank(a, 2);
+  const std::optional<std::size_t> rank = in.builder().rank(a);
+  if (in.take("transA", false) && rank != 1) a = in.move_axis(a, -1, -2);
   value_id result =
       in.add_main("MatMul", {a, in.input(1)},
                   {{"transpose_b", in.take("transB", std::int64_t{0})}, {"alpha", in.take("alpha", 1.0F)}});
-  in.builder().note_rank(result, 2);
+  if (rank) in.builder().note_rank(result, *rank);
   if (const float beta = in.take("beta", 1.0F); in.has_input(2) && beta != 0) {
     const value_id c = in.input(2);
     result = in.add("Add", {result, beta == 1 ? c : in.add("Mul", {c, in.add_constant("beta", scalar_tensor(beta))})});
