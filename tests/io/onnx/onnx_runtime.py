@@ -22,7 +22,6 @@ import onnxruntime
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper, parser
 from onnxruntime import quantization
-from onnxruntime.quantization.shape_inference import quant_pre_process
 
 Array = NDArray[Any]
 
@@ -70,7 +69,6 @@ class Samples(quantization.CalibrationDataReader):  # type: ignore[misc]
 
 
 def quantize(model: onnx.ModelProto, samples: Array, form: str, out: Path) -> None:
-    """Unsigned weights, because ONNX Runtime's signed path saturates on some CPUs."""
     feeds = [{model.graph.input[0].name: sample[None]} for sample in samples]
     quantization.quantize_static(
         model,
@@ -79,14 +77,20 @@ def quantize(model: onnx.ModelProto, samples: Array, form: str, out: Path) -> No
         quant_format=FORMATS[form],
         per_channel=True,
         activation_type=quantization.QuantType.QUInt8,
-        weight_type=quantization.QuantType.QUInt8,
+        weight_type=quantization.QuantType.QInt8,
     )
 
 
 def run_all(model: onnx.ModelProto, sample: Array) -> dict[str, Array]:
-    """Every value of a model, with no fusing."""
+    """Every value of a model, on ONNX Runtime's exact path: no fusing, and the same weights in unsigned codes, because
+    its sums of signed ones saturate on some CPUs."""
     opened = onnx.ModelProto()
     opened.CopyFrom(model)
+    del opened.graph.value_info[:]
+    for constant in opened.graph.initializer:
+        if constant.data_type == onnx.TensorProto.INT8:
+            unsigned = (numpy_helper.to_array(constant).astype(int) + 128).astype(np.uint8)
+            constant.CopyFrom(numpy_helper.from_array(unsigned, constant.name))
     names = [name for node in model.graph.node for name in node.output if name]
     declared = {output.name for output in model.graph.output}
     opened.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names if name not in declared)
@@ -146,7 +150,10 @@ def check(command: Path, path: Path, samples: Array, folder: Path) -> bool:
     if max(entry.version for entry in model.opset_import if not entry.domain) < 13:
         model = onnx.version_converter.convert_version(model, 13)
     model.ir_version = max(model.ir_version, 7)
-    quant_pre_process(model, folder / "float.onnx", skip_symbolic_shape=True)
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = str(folder / "float.onnx")
+    onnxruntime.InferenceSession(model.SerializeToString(), options)
     samples = samples.astype(helper.tensor_dtype_to_np_dtype(model.graph.input[0].type.tensor_type.elem_type))
 
     passed = True
