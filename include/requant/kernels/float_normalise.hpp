@@ -24,14 +24,14 @@ template <class Arch>
                                                       const float* scale, const float* bias, float* y) noexcept {
   const std::size_t length = shape.channels;
   const auto average = [&](const auto& term) { return sum_floats<Arch>(length, term) / static_cast<double>(length); };
-  const auto value = [=](auto lanes, std::size_t i) { return lanes.load(x + i); };
+  const auto value = [=](auto at) { return at(x); };
   const float mean = shape.subtracts_mean ? static_cast<float>(average(value)) : 0;
-  const auto centred = [=](auto lanes, std::size_t i) { return value(lanes, i) - mean; };
-  const double variance = average([=](auto lanes, std::size_t i) { return centred(lanes, i) * centred(lanes, i); });
+  const auto centred = [=](auto at) { return value(at) - mean; };
+  const double variance = average([=](auto at) { return centred(at) * centred(at); });
   const auto inverse_deviation = static_cast<float>(1 / std::sqrt(variance + shape.epsilon));
-  fill_floats<Arch>(y, length, [=](auto lanes, std::size_t i) {
-    const auto scaled = centred(lanes, i) * inverse_deviation * lanes.load(scale + i);
-    return bias == nullptr ? scaled : scaled + lanes.load(bias + i);
+  fill_floats<Arch>(y, length, [=](auto at) {
+    const auto scaled = centred(at) * inverse_deviation * at(scale);
+    return bias == nullptr ? scaled : scaled + at(bias);
   });
   return {mean, inverse_deviation};
 }
@@ -63,8 +63,8 @@ void normalise_float_groups(const normalisation_shape& shape, const float* x, co
       offsets[i] = bias == nullptr ? 0 : bias[first + i];
     }
     for (std::size_t start = first; start < shape.item_size(); start += shape.channels) {
-      fill_floats<Arch>(y + start, strip.size(), [&](auto lanes, std::size_t i) {
-        return (lanes.load(x + start + i) - lanes.load(&means[i])) * lanes.load(&gains[i]) + lanes.load(&offsets[i]);
+      fill_floats<Arch>(y + start, strip.size(), [&](auto at) {
+        return (at(x + start) - at(means.data())) * at(gains.data()) + at(offsets.data());
       });
     }
   };

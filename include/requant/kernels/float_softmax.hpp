@@ -41,19 +41,19 @@ template <class Arch>
     std::fill_n(y, length, 1.0F / static_cast<float>(length));
     return;
   }
-  const double sum = sum_floats<Arch>(length, [=](auto lanes, std::size_t i) {
-    const auto exponential = xsimd::exp(lanes.load(x + i) - peak);
-    lanes.store(y + i, exponential);
+  const double sum = sum_floats<Arch>(length, [=](auto at) {
+    const auto exponential = xsimd::exp(at(x) - peak);
+    at.store(y, exponential);
     return exponential;
   });
   const auto share = static_cast<float>(1 / sum);
-  fill_floats<Arch>(y, length, [=](auto lanes, std::size_t i) { return lanes.load(y + i) * share; });
+  fill_floats<Arch>(y, length, [=](auto at) { return at(y) * share; });
 }
 
 /// The softmax of x + mask.
 template <class Arch>
 void softmax_of_floats(const float* x, const float* mask, float* y, std::size_t length) noexcept {
-  fill_floats<Arch>(y, length, [=](auto lanes, std::size_t i) { return lanes.load(x + i) + lanes.load(mask + i); });
+  fill_floats<Arch>(y, length, [=](auto at) { return at(x) + at(mask); });
   softmax_of_floats<Arch>(y, y, length);
 }
 
@@ -87,11 +87,10 @@ void float_log_softmax(std::span<const float> x, std::size_t length, std::span<f
   for (std::size_t first = 0; first < x.size(); first += length) {
     const float* row = &x[first];
     const float peak = detail::greatest_float<Arch>(row, length);
-    const auto below_peak = [=](auto lanes, std::size_t i) { return lanes.load(row + i) - peak; };
-    const auto logarithm = static_cast<float>(std::log(
-        detail::sum_floats<Arch>(length, [=](auto lanes, std::size_t i) { return xsimd::exp(below_peak(lanes, i)); })));
-    detail::fill_floats<Arch>(&y[first], length,
-                              [=](auto lanes, std::size_t i) { return below_peak(lanes, i) - logarithm; });
+    const auto below_peak = [=](auto at) { return at(row) - peak; };
+    const auto logarithm = static_cast<float>(
+        std::log(detail::sum_floats<Arch>(length, [=](auto at) { return xsimd::exp(below_peak(at)); })));
+    detail::fill_floats<Arch>(&y[first], length, [=](auto at) { return below_peak(at) - logarithm; });
   }
 }
 

@@ -88,6 +88,19 @@ inline bool recognise_normalisation(node& root, pattern_rewriter& edit) {
   return false;
 }
 
+/// sqrt(a * a + b * b) becomes Hypot.
+inline bool recognise_hypot(node& root, pattern_rewriter& edit) {
+  const node* sum = root.op == "Sqrt" && has_form(root, 1) ? edit.producer(root.inputs[0], "Add") : nullptr;
+  if (sum == nullptr || !has_form(*sum, 2) || is_clamped(*sum)) return false;
+  const std::optional<value_id> a = square_of(edit, sum->inputs[0]);
+  const std::optional<value_id> b = square_of(edit, sum->inputs[1]);
+  if (!a || !b || !edit.is_float(*a) || !edit.is_float(*b)) return false;
+  // An exponent of higher rank would add axes.
+  if (edit.rank(*a) != edit.rank(sum->inputs[0]) || edit.rank(*b) != edit.rank(sum->inputs[1])) return false;
+  edit.replace(root, "Hypot", {*a, *b});
+  return true;
+}
+
 /// A scale, or for LayerNormalization an offset, along the last axis joins the normalisation's own.
 inline bool fold_normalisation_affine(node& root, pattern_rewriter& edit) {
   if ((root.op != "Mul" && root.op != "Add") || !has_form(root, 2) || is_clamped(root)) return false;

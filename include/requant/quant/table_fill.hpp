@@ -22,6 +22,10 @@ namespace detail {
 
 constexpr bool is_nan(double value) noexcept { return !(value <= 0) && !(value > 0); }
 
+constexpr double clamp_to(code_range codes, double code) noexcept {
+  return std::clamp(code, static_cast<double>(codes.min), static_cast<double>(codes.max));
+}
+
 /// A real function as a map between codes that need not be whole. It saturates, and NaN gives the zero point.
 template <class Function>
 struct function_of_codes {
@@ -36,10 +40,6 @@ struct function_of_codes {
     // A table's outermost entries lie just beyond the input's range, where the function need not be defined.
     if (is_nan(real)) real = real_at(clamp_to(in.codes, code));
     return clamp_to(out.codes, (is_nan(real) ? 0 : real / out.map.scale) + out.map.zero_point);
-  }
-
-  static constexpr double clamp_to(code_range codes, double code) noexcept {
-    return std::clamp(code, static_cast<double>(codes.min), static_cast<double>(codes.max));
   }
 };
 
@@ -59,7 +59,7 @@ constexpr void fill_centred(const function_of_codes<Function>& exact, const inte
     const bool is_last = i + 1 == entries.size();
     const double next = is_last ? here : exact(code + spacing);
     const double error_after = is_last || spacing == 1 ? 0 : (here + next) / 2 - exact(code + spacing / 2);
-    const double entry = exact.clamp_to(exact.out.codes, here - shared_part(error_before, error_after) / 2);
+    const double entry = clamp_to(exact.out.codes, here - shared_part(error_before, error_after) / 2);
     entries[i] = static_cast<std::int16_t>(round_half_even((entry - view.offset) * power_of_two(view.fraction_bits)));
     here = next;
     error_before = error_after;

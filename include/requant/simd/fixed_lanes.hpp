@@ -22,9 +22,13 @@ struct fixed_lanes {
 
   REQUANT_ALWAYS_INLINE static type min(type a, type b) noexcept { return xsimd::min(a, b); }
   REQUANT_ALWAYS_INLINE static type max(type a, type b) noexcept { return xsimd::max(a, b); }
-  REQUANT_ALWAYS_INLINE static type low_product(type a, type b) noexcept { return a * b; }
   REQUANT_ALWAYS_INLINE static type high_product(type a, type b) noexcept { return multiply_high(a, b); }
   REQUANT_ALWAYS_INLINE static type shift_right(type a, type counts) noexcept { return shift_right_lanes(a, counts); }
+
+  /// a * b modulo 2^32.
+  REQUANT_ALWAYS_INLINE static type low_product(type a, type b) noexcept {
+    return reinterpret<std::int32_t>(reinterpret<std::uint32_t>(a) * reinterpret<std::uint32_t>(b));
+  }
 
   REQUANT_ALWAYS_INLINE static std::int32_t sum(type a) noexcept { return sum_lanes(a); }
   REQUANT_ALWAYS_INLINE static std::int32_t greatest(type a) noexcept { return greatest_lane(a); }

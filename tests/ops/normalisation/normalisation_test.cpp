@@ -5,6 +5,8 @@
 #include <limits>
 #include <vector>
 
+#include <requant/passes/normalisations.hpp>
+
 #include "support/nodes.hpp"
 
 namespace requant {
@@ -93,6 +95,32 @@ TEST_CASE("LayerNormalization gives its statistics, and takes a scale for each r
   CHECK(is_near(outputs[0], {-3, 3, -5, 5}));
   CHECK(is_near(outputs[1], {1.5F, 11}));
   CHECK(is_near(outputs[2], {2, 0.25F}));
+}
+
+TEST_CASE("Hypot keeps small magnitudes beside large ones") {
+  using words = std::vector<std::int16_t>;
+  const auto a = fed(tensor({5}, words{0, 3, -1, 15000, -32768}), codes_of<qint<16>>(1));
+  const auto b = fed(tensor({5}, words{0, -2, 1, 10000, 32767}), codes_of<qint<16>>(2));
+  CHECK(run_node("Hypot", {}, {a, b}, codes_of<quint<16>>(0.5F, 1)) ==
+        tensor({5}, std::vector<std::uint16_t>{1, 11, 5, 50001, 65535}));
+}
+
+TEST_CASE("the root of two squares becomes Hypot") {
+  graph model;
+  const value_id a = model.add_input("a", dtype::float32, shape{2});
+  const value_id b = model.add_input("b", dtype::float32, shape{2});
+  const auto add = [&](const std::string& op, std::vector<value_id> inputs) {
+    const value_id output = model.add_value({.name = op, .extents = shape{2}});
+    model.nodes.push_back({op, op, std::move(inputs), {output}});
+    return output;
+  };
+  const value_id two = model.add_constant("two", detail::scalar_tensor(2.0F));
+  model.outputs = {add("Sqrt", {add("Add", {add("Mul", {a, a}), add("Pow", {b, two})})})};
+
+  REQUIRE(detail::apply_patterns(model, builtin_operators(), std::array<detail::pattern, 1>{detail::recognise_hypot}));
+  CHECK(model.nodes.back().op == "Hypot");
+  const std::vector inputs{tensor({2}, floats{3, -5}), tensor({2}, floats{4, 12})};
+  CHECK(is_near(session(model).run(inputs).front(), {5, 13}));
 }
 
 TEST_CASE("normalisations refuse operands that do not fit") {

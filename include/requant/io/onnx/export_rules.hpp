@@ -151,6 +151,12 @@ inline void export_swish(node_export& out) {
   out.finish(out.add_main("Mul", {x, out.add("Sigmoid", {scaled})}));
 }
 
+inline void export_hypot(node_export& out) {
+  const std::vector<std::string> sides = out.operands();
+  const auto square = [&](const std::string& x) { return out.add("Mul", {x, x}); };
+  out.finish(out.add_main("Sqrt", {out.add("Add", {square(sides.at(0)), square(sides.at(1))})}));
+}
+
 inline void export_softmax(node_export& out) {
   std::vector<std::string> inputs = out.operands();
   if (out.source.has_input(1) && out.input(1).type == dtype::boolean) {
@@ -297,6 +303,7 @@ inline constexpr auto export_rules = std::to_array<export_rule>({
     {" GRU LSTM RNN ", export_recurrent},
     {" Add Sub Mul Clip ", export_clamped},
     {" Swish ", export_swish},
+    {" Hypot ", export_hypot},
     {" Softmax LogSoftmax ", export_softmax},
     {" RMSNormalization ", export_rms_normalisation, 23},
     {" Split ", export_split},

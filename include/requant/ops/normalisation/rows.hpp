@@ -1,30 +1,19 @@
 // What the operators that work row by row share.
 #pragma once
 
-#include <algorithm>
-#include <cmath>
 #include <cstddef>
 #include <optional>
-#include <span>
+#include <string_view>
 
 #include <requant/graph/operator.hpp>
-#include <requant/graph/quantized_tensor.hpp>
 #include <requant/kernels/code_blocks.hpp>
 #include <requant/ops/movement/data_mover.hpp>
-#include <requant/quant/encoding.hpp>
+#include <requant/ops/real_operands.hpp>
 
 namespace requant::detail::inline REQUANT_TARGET {
 
 /// How many rows make a task that is worth handing to a thread.
 inline std::size_t rows_per_task(std::size_t length) noexcept { return ceil_div<std::size_t>(1 << 14, length); }
-
-/// The encoding of an activation, which must be per tensor, at most 16 bits wide, and able to hold zero.
-inline encoding encoding_of(const operand& subject) {
-  const affine& map = subject.map();
-  require(size_of(subject.type) <= 2, "expected codes of up to 16 bits but found ", subject.type);
-  require(subject.quantized->codes.contains(map.zero_point), "the zero point ", map.zero_point, " is not a code");
-  return {map, subject.quantized->codes};
-}
 
 template <class Arch>
 block_reader<Arch> reader_of(const operand& subject) {
@@ -35,28 +24,6 @@ template <class Arch>
 block_writer<Arch> writer_of(const operand& subject) {
   const encoding out = encoding_of(subject);
   return {subject.type, {out.map.zero_point, out.codes}};
-}
-
-/// The real numbers that a constant input stands for, which must be finite.
-inline tensor real_constant(shape_context& context, std::size_t index) {
-  const std::optional<quantization>& quantized = context.input(index).quantized;
-  const tensor& stored = context.constant(index);
-  tensor reals = quantized ? dequantize_tensor(stored, *quantized) : converted(stored, dtype::float32);
-  require(std::ranges::all_of(reals.values<float>(), [](float real) { return std::isfinite(real); }), "input ", index,
-          " is not finite");
-  return reals;
-}
-
-inline bool is_variable(const quantize_context& context, std::size_t index) {
-  return context.is_real_input(index) && !context.input(index).constant;
-}
-
-/// Gives a small constant, if it is present, enough bits not to show in a 16-bit output.
-inline void quantize_finely(quantize_context& context, std::size_t index) {
-  if (!context.is_real_input(index) || context.input(index).quantized) return;
-  constexpr scheme fine{.bits = 24};
-  const quantization quantized{{fine.fit(context.range(context.input(index)))}, fine.codes()};
-  context.set_constant(index, quantize_tensor(*context.input(index).constant, quantized), quantized);
 }
 
 /// An input as a dense array of a view's shape: the input itself if it lies so, and otherwise a copy in scratch.

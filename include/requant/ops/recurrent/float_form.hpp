@@ -87,10 +87,9 @@ struct float_recurrence {
   static void activate(const gate_activation& function, std::span<float> values) noexcept {
     float* x = values.data();
     if (function.kind == gate_activation::function::sigmoid) {
-      fill_floats<Arch>(x, values.size(),
-                        [x](auto lanes, std::size_t i) { return 1.0F / (1.0F + xsimd::exp(-lanes.load(x + i))); });
+      fill_floats<Arch>(x, values.size(), [x](auto at) { return 1.0F / (1.0F + xsimd::exp(-at(x))); });
     } else if (function.kind == gate_activation::function::tanh) {
-      fill_floats<Arch>(x, values.size(), [x](auto lanes, std::size_t i) { return xsimd::tanh(lanes.load(x + i)); });
+      fill_floats<Arch>(x, values.size(), [x](auto at) { return xsimd::tanh(at(x)); });
     } else {
       std::ranges::transform(values, x, [&](float value) { return static_cast<float>(function(value)); });
     }

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include <requant/kernels/dense/engine.hpp>
+#include <requant/ops/linear/layer_step.hpp>
 #include <requant/ops/recurrent/gate_table.hpp>
 #include <requant/ops/recurrent/sequence.hpp>
 
@@ -26,8 +27,8 @@ class gate_product {
         has_wide_sums_(engine_.has_wide_sums()),
         scales_(std::move(scales)),
         biases_(std::move(biases)),
-        packed_(ceil_div(engine_.packed_bytes(), sizeof(line))) {
-    engine_.pack(source, scales_, std::as_writable_bytes(std::span(packed_)).data());
+        packed_(engine_.packed_bytes()) {
+    engine_.pack(source, scales_, packed_.data());
   }
 
   std::size_t tasks() const noexcept { return engine_.tasks(); }
@@ -37,14 +38,10 @@ class gate_product {
     const auto store = [&](const dense::sum_block& block) {
       has_wide_sums_ ? store_sums<std::int64_t>(block, y) : store_sums<std::int32_t>(block, y);
     };
-    engine_.run_sums(task, {x, std::as_bytes(std::span(packed_)).data(), area.data()}, store);
+    engine_.run_sums(task, {x, packed_.data(), area.data()}, store);
   }
 
  private:
-  struct alignas(dense::cache_line) line {
-    std::array<std::byte, dense::cache_line> bytes;
-  };
-
   template <class Sum>
   void store_sums(const dense::sum_block& block, q16* y) const noexcept {
     const dense::output_region region = block.region;
@@ -62,7 +59,7 @@ class gate_product {
   bool has_wide_sums_;
   std::vector<multiplier> scales_;
   std::vector<q16> biases_;
-  std::vector<line> packed_;
+  packed_memory packed_;
 };
 
 /// `Context` is always `plan_context`; as a parameter, it keeps the kernels from compiling until a layer is registered.

@@ -6,11 +6,12 @@
 #include <cstdint>
 #include <functional>
 #include <span>
+#include <string>
 #include <utility>
 #include <vector>
 
 #include <requant/graph/operator.hpp>
-#include <requant/ops/normalisation/rows.hpp>
+#include <requant/ops/real_operands.hpp>
 #include <requant/ops/recurrent/cells.hpp>
 #include <requant/ops/recurrent/layer.hpp>
 
