@@ -37,12 +37,12 @@ def write_pictures() -> None:
     pixels = (np.arange(4 * 6 * 3).reshape(4, 6, 3) * 3).astype(np.uint8)
     Image.fromarray(pixels).save(FOLDER / "ramp.png")
     centre = pixels[1:3, 2:4]
-    normalised = (centre[..., ::-1].astype(np.float32) - np.float32([1, 2, 3])) / np.float32([2, 4, 8])
+    normalised = ((centre[..., ::-1] - np.array([1, 2, 3])) / np.array([2, 4, 8])).astype(np.float32)
     np.save(FOLDER / "ramp-normalised.npy", np.ascontiguousarray(normalised.transpose(2, 0, 1)[None, None]))
     np.save(FOLDER / "ramp-centre.npy", centre[None, None])
 
     # Flat grey blocks of 8 x 8 survive JPEG exactly, whichever decoder reads them.
-    blocks = Image.fromarray(np.kron(np.uint8([[0, 80], [160, 240]]), np.ones((8, 8), np.uint8)))
+    blocks = Image.fromarray(np.kron(np.array([[0, 80], [160, 240]], np.uint8), np.ones((8, 8), np.uint8)))
     (FOLDER / "turned").mkdir(exist_ok=True)
     corners = []
     for orientation in range(1, 9):
@@ -55,7 +55,8 @@ def write_pictures() -> None:
     np.save(FOLDER / "turned-centres.npy", np.stack(corners))
 
     Image.new("RGB", (9, 5), (10, 20, 30)).save(FOLDER / "flat.png")
-    np.save(FOLDER / "flat-resized.npy", np.full((1, 1, 3, 3, 5), np.float32([10, 20, 30]).reshape(3, 1, 1)))
+    colour = np.array([10, 20, 30], np.float32).reshape(3, 1, 1)
+    np.save(FOLDER / "flat-resized.npy", np.full((1, 1, 3, 3, 5), colour))
 
 
 if __name__ == "__main__":

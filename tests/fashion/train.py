@@ -46,16 +46,16 @@ def read_split(folder: Path, name: str) -> tuple[NDArray[np.uint8], NDArray[np.u
 
 def train(images: torch.Tensor, labels: torch.Tensor) -> Classifier:
     model = Classifier()
-    model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    model.to(memory_format=torch.channels_last)
     optimizer = torch.optim.AdamW(model.parameters(), weight_decay=0.05)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, max_lr=0.01, total_steps=EPOCHS * len(images) // BATCH)
     for _ in range(EPOCHS):
-        for batch in torch.randperm(len(images)).split(BATCH):
+        for batch in torch.split(torch.randperm(len(images)), BATCH):
             optimizer.zero_grad()
-            nn.functional.cross_entropy(model(images[batch]), labels[batch].long()).backward()
+            torch.autograd.backward(nn.functional.cross_entropy(model(images[batch]), labels[batch].long()))
             optimizer.step()
             schedule.step()
-    model.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    model.to(memory_format=torch.contiguous_format)
     return model.eval()
 
 
@@ -83,7 +83,7 @@ def main() -> None:
     test_images, test_labels = read_split(given.dataset, "t10k")
     model = train(torch.from_numpy(images), torch.from_numpy(labels))
     with torch.no_grad():
-        guesses = torch.cat([model(batch).argmax(1) for batch in torch.from_numpy(test_images).split(BATCH)])
+        guesses = torch.cat([model(batch).argmax(1) for batch in torch.split(torch.from_numpy(test_images), BATCH)])
     print(f"top-1 on all {len(test_labels)} test images: {100 * np.mean(guesses.numpy() == test_labels):.2f} %")
 
     save(model, torch.from_numpy(images[:1]), given.output / "model.onnx")
