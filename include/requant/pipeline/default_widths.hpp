@@ -83,20 +83,38 @@ inline std::size_t widen_residual_streams(const graph& model, recipe& choices) {
   return count;
 }
 
+/// For each value, whether it is only rearranged on its way to the initial state of a recurrent layer.
+inline std::vector<bool> leads_to_state(const graph& model) {
+  std::vector<bool> is_state(model.values.size());
+  for (auto current = model.nodes.rbegin(); current != model.nodes.rend(); ++current) {
+    const bool is_recurrent = current->op == "LSTM" || current->op == "GRU" || current->op == "RNN";
+    const auto is_marked = [&](value_id id) { return id != no_value && is_state[id]; };
+    const bool moves_state = only_moves_data(*current) && std::ranges::any_of(current->outputs, is_marked);
+    for (std::size_t index = 0; index < current->inputs.size(); ++index) {
+      const bool is_initial_state = is_recurrent && (index == 5 || index == 6);
+      if (current->has_input(index) && (moves_state || is_initial_state)) is_state[current->inputs[index]] = true;
+    }
+  }
+  return is_state;
+}
+
+/// Whether a recurrent layer, at any depth, starts from a state that its graph is handed.
+inline bool carries_state(const graph& model) {
+  bool found = false;
+  for_each_graph(model, [&](const graph& part) {
+    const std::vector<bool> is_state = leads_to_state(part);
+    found = found || std::ranges::any_of(part.inputs, [&](value_id id) { return is_state[id]; });
+  });
+  return found;
+}
+
 /// A recurrent layer's state is rounded again at every step, and its cell state dwarfs the rest. So what leads to the
 /// initial state gets 16 bits, as the final state has.
 inline void widen_recurrent_states(const graph& model, recipe& choices) {
   for_each_graph(model, [&](const graph& part) {
-    std::vector<bool> is_state(part.values.size());
-    for (auto current = part.nodes.rbegin(); current != part.nodes.rend(); ++current) {
-      const bool is_recurrent = current->op == "LSTM" || current->op == "GRU" || current->op == "RNN";
-      const auto leads_to_state = [&](value_id id) { return id != no_value && is_state[id]; };
-      const bool moves_state = only_moves_data(*current) && std::ranges::any_of(current->outputs, leads_to_state);
-      for (std::size_t index = 0; index < current->inputs.size(); ++index) {
-        if (!current->has_input(index) || !(moves_state || (is_recurrent && (index == 5 || index == 6)))) continue;
-        is_state[current->inputs[index]] = true;
-        choices.value_bits[part.values[current->inputs[index]].name] = wide_bits;
-      }
+    const std::vector<bool> is_state = leads_to_state(part);
+    for (std::size_t id = 0; id < is_state.size(); ++id) {
+      if (is_state[id]) choices.value_bits[part.values[id].name] = wide_bits;
     }
   });
 }

@@ -86,7 +86,8 @@ inline quantize_result quantize(graph model, data_source& data, const quantize_o
 
   detail::damage_survey survey(calibrated, best.model);
   const bool may_widen = options.scheme.empty() && options.arithmetic == arithmetic_kind::exact;
-  if (best.sqnr_db < (may_widen ? detail::good_sqnr_db : detail::poor_sqnr_db)) survey.rank(ranking_work);
+  const double enough_db = may_widen ? detail::good_sqnr_db + detail::margin_db(calibrated) : detail::poor_sqnr_db;
+  if (best.sqnr_db < enough_db) survey.rank(ranking_work);
   if (may_widen) best = detail::widen_worst_sites(calibrated, survey.sites(), std::move(best));
   if (!best.widened.empty()) result.notes.push_back("widened to 16 bits: " + detail::some_sites(best.widened));
 

@@ -29,6 +29,14 @@ struct trial {
 inline constexpr double good_sqnr_db = 27;
 inline constexpr double poor_sqnr_db = 15;
 
+/// Each check of a streaming model starts from the float model's state, and so misses the error that builds up in its
+/// own. It has to do this much better.
+inline constexpr double streaming_margin_db = 15;
+
+inline double margin_db(const calibration& calibrated) {
+  return carries_state(calibrated.fused()) ? streaming_margin_db : 0;
+}
+
 /// Widens the worst 2, 4, 8, ... sites, judging each step on the real integer model, and keeps a step that gains half a
 /// decibel. While the result is better than poor, the widened sites may touch only a small share of the work.
 inline trial widen_worst_sites(const calibration& calibrated, std::span<const rounding_site> ranked, trial best) {
@@ -36,15 +44,16 @@ inline trial widen_worst_sites(const calibration& calibrated, std::span<const ro
   constexpr double affordable_share = 0.1;
   constexpr int most_failures = 2;
 
+  const auto judged_db = [&best, margin = margin_db(calibrated)] { return best.sqnr_db - margin; };
   recipe choices = best.choices;
   std::vector<rounding_site> widened;
   std::vector<bool> is_taken(ranked.size());
   double spent = 0;
-  for (int failures = 0; best.sqnr_db < good_sqnr_db && (failures < most_failures || best.sqnr_db < poor_sqnr_db);) {
+  for (int failures = 0; judged_db() < good_sqnr_db && (failures < most_failures || judged_db() < poor_sqnr_db);) {
     const std::size_t before = widened.size();
     for (std::size_t i = 0; i < ranked.size() && widened.size() < std::max<std::size_t>(2 * before, 2); ++i) {
       const rounding_site& site = ranked[i];
-      if (is_taken[i] || (best.sqnr_db >= poor_sqnr_db + 3 && spent + site.cost > affordable_share)) continue;
+      if (is_taken[i] || (judged_db() >= poor_sqnr_db + 3 && spent + site.cost > affordable_share)) continue;
       (site.is_weights() ? choices.weight_bits[site.node] : choices.value_bits[site.value]) = wide_bits;
       is_taken[i] = true;
       spent += site.cost;
