@@ -8,12 +8,14 @@ target_compile_definitions(test-main PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
 target_compile_options(test-main PUBLIC -UNDEBUG)
 
 # Each folder with files named *_test.cpp is one program, bin/test-FOLDER.
+# Its files are compiled as one, since each would spend most of its time in the same headers.
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp)
 foreach(source IN LISTS test_sources)
   cmake_path(GET source PARENT_PATH folder)
   string(REPLACE "/" "-" name ${folder})
   if(NOT TARGET test-${name})
     add_executable(test-${name})
+    set_target_properties(test-${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
     target_link_libraries(test-${name} PRIVATE test-main)
     if(folder MATCHES "^(simd|quant|kernels)")
       target_compile_options(test-${name} PRIVATE -O1)
@@ -34,3 +36,26 @@ if(TARGET requant-cli)
       -DSCRATCH=${CMAKE_CURRENT_BINARY_DIR}/command/${group} -P ${CMAKE_CURRENT_SOURCE_DIR}/cli/command_test.cmake)
   endforeach()
 endif()
+
+foreach(check IN ITEMS layers documented_code amalgamate)
+  add_test(NAME project-${check}
+    COMMAND ${CMAKE_COMMAND} -DCHECK=ON -P ${CMAKE_CURRENT_SOURCE_DIR}/project/${check}.cmake)
+endforeach()
+
+# The examples as a user builds them: on the single headers, with no flags for the CPU and nothing to link.
+add_library(single-headers INTERFACE)
+target_include_directories(single-headers BEFORE INTERFACE ${PROJECT_SOURCE_DIR}/single_include)
+target_compile_options(single-headers INTERFACE -O0)
+target_link_libraries(single-headers INTERFACE requant)
+add_library(second-source OBJECT project/second_source.cpp)
+target_link_libraries(second-source PUBLIC single-headers)
+
+function(add_single_header_example name expected_output)
+  add_executable(example-${name} ${PROJECT_SOURCE_DIR}/examples/${name}.cpp)
+  target_link_libraries(example-${name} PRIVATE second-source)
+  add_test(NAME example-${name} COMMAND example-${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(example-${name} PROPERTIES PASS_REGULAR_EXPRESSION ${expected_output})
+endfunction()
+
+add_single_header_example(quantize_model "^[34][0-9]\\.[0-9]+ dB")
+add_single_header_example(custom_operator "^3 0 1 ")

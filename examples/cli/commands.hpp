@@ -68,6 +68,7 @@ struct arguments {
   struct {
     std::string scheme;
     std::string arithmetic = "exact";
+    std::string bound;
   } quantize;
 
   struct {

@@ -109,13 +109,15 @@ void quantize_options(CLI::App& command, arguments& given) {
   add_output(command, given, "The quantized model: .rq, or .onnx for standard QDQ");
   command
       .add_option("--scheme", given.quantize.scheme,
-                  "Bits of weights and activations, taken literally: w8a8, w4a8, w8a16, ...\n"
+                  "Bits of weights and activations, taken literally: w8a8, w4a8, w8a16, w4b32a8, fp8, ...\n"
                   "(default: w8a8, with the few tensors widened that need it)")
       ->type_name("wNaM");
   command
       .add_option("--arithmetic", given.quantize.arithmetic,
                   "Whose rounding to reproduce: exact (the default), tflite, ...")
       ->type_name("NAME");
+  command.add_option("--bound-weights", given.quantize.bound, "Give up a few decibels for faster kernels on AVX2")
+      ->transform(CLI::IsMember({"pairs", "quads"}, CLI::ignore_case));
 }
 
 void run_options(CLI::App& command, arguments& given) {

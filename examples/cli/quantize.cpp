@@ -33,6 +33,11 @@ requant::arithmetic_kind arithmetic_called(const std::string& name) {
   return static_cast<requant::arithmetic_kind>(found - names.begin());
 }
 
+requant::weight_bound bound_called(const std::string& name) {
+  if (name.empty()) return requant::weight_bound::none;
+  return name == "pairs" ? requant::weight_bound::pairs : requant::weight_bound::quads;
+}
+
 requant::quantize_result quantize_on_samples(const arguments& given, requant::quantize_options options) {
   const requant::graph model = load(given.model);
   const auto samples = open_data(given.data, model, "");
@@ -66,7 +71,7 @@ void quantize(const arguments& given) {
 
   const machine cpu(given.machine);
   const requant::quantize_result result =
-      quantize_on_samples(given, {.scheme = scheme, .arithmetic = arithmetic, .running = cpu.options()});
+      quantize_on_samples(given, {.scheme = scheme, .arithmetic = arithmetic, .bound = bound_called(given.quantize.bound), .running = cpu.options()});
   const std::size_t size_before = std::filesystem::file_size(given.model.path);
   save(result.model, given.output);
 

@@ -82,6 +82,21 @@ TEST_CASE("4-bit weights are stored packed") {
   CHECK(to_rq(narrow).size() <= to_rq(wide).size() - 256 * 32 / 2);
 }
 
+TEST_CASE("bounded weights cannot overflow a 16-bit lane") {
+  network net;
+  const tensor weights({1, 8}, std::vector<float>{1, 1, 0, -1, 1, 1, 0, 0});
+  const graph model = net.ending_in({net.add("Linear", {net.input({1, 8}), net.constant(weights)})});
+  sample_list data = net.samples(2, {1, 8});
+  const auto first_code = [&](weight_bound bound) {
+    const quantize_result result = quantize(model, data, {.scheme = "w8a8", .bound = bound});
+    CHECK(mentions(result.notes, "bounding") == (bound != weight_bound::none));
+    return result.model.values[result.model.nodes[1].inputs[1]].constant->values<std::int8_t>()[0];
+  };
+  CHECK(first_code(weight_bound::none) == 127);
+  CHECK((first_code(weight_bound::pairs) == 63 || first_code(weight_bound::pairs) == 64));  // 127 / 2
+  CHECK((first_code(weight_bound::quads) == 31 || first_code(weight_bound::quads) == 32));  // 126 / 4
+}
+
 TEST_CASE("channels of zero or tiny weights keep their bias, also after an activation that never fires") {
   network net;
   const value_id x = net.input({1, 2});

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <string>
 #include <string_view>
@@ -12,12 +13,17 @@
 
 namespace requant {
 
+/// Coarser weights, whose products the AVX2 kernels can sum two or four at a time in 16 bits. Sums stay exact.
+enum class weight_bound : std::uint8_t { none = 0, pairs = 2, quads = 4 };
+
 struct quantize_options {
   /// "w8a8", "w4a16", "w4b32a8", ..., which is taken literally. If empty: w8a8, but for the few tensors that would
   /// wreck the result, which get 16 bits.
   std::string scheme;
 
   arithmetic_kind arithmetic = arithmetic_kind::exact;
+
+  weight_bound bound = weight_bound::none;
 
   /// How the model is run while it is calibrated and checked.
   plan_options running;

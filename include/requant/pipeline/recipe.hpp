@@ -16,6 +16,7 @@ struct recipe {
   arithmetic_kind arithmetic = arithmetic_kind::exact;
   scheme weights;
   scheme activations;
+  std::size_t bounded_group = 0;  ///< 2 or 4 to bound the sums of that many weights; see `bound_lanes`
   std::map<std::string, int, std::less<>> value_bits;   ///< by the name of a value
   std::map<std::string, int, std::less<>> weight_bits;  ///< by the name of a node
   std::set<std::string, std::less<>> float_nodes;       ///< nodes that are to work on dequantized values

@@ -1,0 +1,15 @@
+// The whole library: all of requant.hpp, and ONNX, data files, passes, quantizing and evaluation. Also needs protozero.
+// To read compressed .npz files, define REQUANT_WITH_ZLIB and link zlib.
+#pragma once
+
+#include <requant/io/data_files.hpp>
+#include <requant/io/numpy.hpp>
+#include <requant/io/onnx.hpp>
+#include <requant/passes/boundary.hpp>
+#include <requant/passes/optimize.hpp>
+#include <requant/pipeline/evaluate.hpp>
+#include <requant/pipeline/feedback.hpp>
+#include <requant/pipeline/model_files.hpp>
+#include <requant/pipeline/quantize.hpp>
+#include <requant/pipeline/summary.hpp>
+#include <requant/requant.hpp>
