@@ -1,4 +1,4 @@
-"""Writes fixtures/operators: small models whose results come from ONNX's reference implementation.
+"""Writes fixtures/operators: small models whose results come from ONNX's reference implementation or runtime.
 
 Each model carries its own test. After its n outputs come n constants with the expected results, and then a constant
 for each of its inputs. Those whose names end in _float have an operator without an integer form.
@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 from onnx import helper, numpy_helper, parser
 from onnx.reference import ReferenceEvaluator
 
@@ -14,15 +15,24 @@ FOLDER = Path(__file__).parent / "fixtures/operators"
 generator = np.random.default_rng(0)
 
 
-def write(name: str, inputs: str, body: str, outputs: str = "float y", opset: int = 29, **given: object) -> None:
+def runtime(model: onnx.ModelProto) -> onnxruntime.InferenceSession:
+    """For the settings that the reference implementation lacks."""
+    return onnxruntime.InferenceSession(model.SerializeToString())
+
+
+def write(name: str, inputs: str, body: str, outputs: str = "float y", opset: int = 29, engine=ReferenceEvaluator,
+          **given: object) -> None:
     """Inputs that are not `given` are random."""
-    model = parser.parse_model(f'<ir_version: 10, opset_import: ["" : {opset}]> g ({inputs}) => ({outputs}) {{ {body} }}')
+    header = f'<ir_version: 10, opset_import: ["" : {opset}]>'
+    model = parser.parse_model(f"{header} g ({inputs}) => ({outputs}) {{ {body} }}")
+    for value in model.graph.output:
+        value.type.tensor_type.ClearField("shape")
     sample = {}
     for value in model.graph.input:
         kind = value.type.tensor_type
         numbers = given.get(value.name, generator.uniform(-1, 1, [axis.dim_value for axis in kind.shape.dim]))
         sample[value.name] = np.asarray(numbers, helper.tensor_dtype_to_np_dtype(kind.elem_type))
-    for index, array in enumerate([*ReferenceEvaluator(model).run(None, sample), *sample.values()]):
+    for index, array in enumerate([*engine(model).run(None, sample), *sample.values()]):
         constant = numpy_helper.from_array(np.asarray(array), f"test{index}")
         model.graph.initializer.append(constant)
         model.graph.output.append(helper.make_tensor_value_info(constant.name, constant.data_type, None))
@@ -38,6 +48,8 @@ def reductions() -> None:
     write("mean_variance", x, "y = MeanVarianceNormalization <axes = [0, 2]> (x)")
     write("lrn", "float[1,5,2,2] x", "y = LRN <size = 4, alpha = 2.0> (x)")
     write("lp_pool", "float[1,2,4,4] x", "y = LpPool <kernel_shape = [2, 3], pads = [0, 1, 1, 0]> (x)")
+    write("lp_pool_ceiling", "float[1,1,4,4] x",
+          "y = LpPool <kernel_shape = [3, 3], strides = [2, 2], ceil_mode = 1> (x)", opset=21, engine=runtime)
     write("global_lp_pool", x, "y = GlobalLpPool (x)")
     write("threshold", x, "t = Constant <value_float = 0.25> ()  c = Greater (x, t)  n = Neg (x)  y = Where (c, x, n)")
     write("log_cum_sum_exp_float", x, "y = LogCumSumExp <axis = 1> (x)")
@@ -49,6 +61,7 @@ def products() -> None:
         "ellipsis": ("i...jk,...kjl->l...i", "float[2,3,2,4,2] a, float[2,2,4,3] b"),
         "implied": ("ij,j,kl", "float[2,3] a, float[3] b, float[2,2] c"),
         "diagonal": ("i...ij->...i", "float[3,2,3,2] a"),
+        "long_diagonal": ("iii->i", "float[3,3,3] a"),
         "free_axes": ("abk,cdk->dbca", "float[2,3,4] a, float[3,2,4] b"),
     }
     for name, (equation, inputs) in equations.items():
@@ -79,10 +92,28 @@ def attention() -> None:
 
 def control() -> None:
     write("scan", "float[2] h, float[4,2] x, float[2] gain",
-          """last, y = Scan <num_scan_inputs = 1, body = step (float[2] before, float[2] next) => (float[2] after, float[2] out) {
+          """last, y = Scan <num_scan_inputs = 1,
+             body = step (float[2] before, float[2] next) => (float[2] after, float[2] out) {
                w = Constant <value = float[2,2] {0.5, -1, 0.25, 0.75}> ()
-               mixed = MatMul (before, w)  sum = Add (mixed, next)  after = Tanh (sum)  out = Mul (after, gain) }> (h, x)""",
+               mixed = MatMul (before, w)  sum = Add (mixed, next)  after = Tanh (sum)
+               out = Mul (after, gain) }> (h, x)""",
           "float y, float last")
+    step = "body = step (float[2] a, float[2] b) => (float[2] sum, float[2] out) { sum = Add (a, b)  out = Neg (sum) }"
+    write("scan_backwards", "float[2] h, float[2,3] x",
+          f"""last, y = Scan <num_scan_inputs = 1, scan_input_axes = [-1], scan_input_directions = [1],
+                              scan_output_axes = [1], scan_output_directions = [1], {step}> (h, x)""",
+          opset=21, engine=runtime)
+    write("scan_batches", "float[2,2] h, float[2,3,2] x", f'last, y = Scan <num_scan_inputs = 1, {step}> ("", h, x)',
+          opset=8, engine=runtime)
+    write("loop_of_branches", "int64 trips, float[2] x",
+          """go = Constant <value = bool {1}> ()
+             y = Loop <body = trip (int64 i, bool going, float[2] before) => (bool goes_on, float[2] after) {
+               goes_on = Identity (going)  two = Constant <value_int = 2> ()
+               rest = Mod (i, two)  odd = Cast <to = 9> (rest)
+               after = If (odd) <then_branch = add () => (float[2] sum) { sum = Add (before, x) },
+                                 else_branch = squash () => (float[2] bounded) { bounded = Tanh (before) }>
+             }> (trips, go, x)""",
+          opset=21, engine=runtime, trips=5)
     write("sequences", "float[2,5] x",
           """two = Constant <value_int = 2> ()  last = Constant <value_int = -1> ()
              parts = SplitToSequence <axis = 1> (x, two)  end = SequenceAt (parts, last)  negated = Neg (end)
@@ -109,24 +140,30 @@ def images() -> None:
     for mode, padding in [("linear", "zeros"), ("cubic", "reflection"), ("nearest", "border")]:
         write(f"grid_sample_{mode}", f"{x}, float[1,2,3] theta",
               "size = Shape (x)  grid = AffineGrid (theta, size)"
-              f'y = GridSample <mode = "{mode}", padding_mode = "{padding}"> (x, grid)', theta=[[[1.1, 0.3, 0.1], [-0.4, 1.2, 0]]])
+              f'y = GridSample <mode = "{mode}", padding_mode = "{padding}"> (x, grid)',
+              theta=[[[1.1, 0.3, 0.1], [-0.4, 1.2, 0]]])
     for mode in ["avg", "max"]:
         write(f"roi_align_{mode}", f"{x}, float[2,4] boxes, int64[2] images",
-              f'y = RoiAlign <mode = "{mode}", output_height = 2, output_width = 2, spatial_scale = 0.5> (x, boxes, images)',
+              f'y = RoiAlign <mode = "{mode}", output_height = 2, output_width = 2, spatial_scale = 0.5>'
+              "(x, boxes, images)",
               boxes=[[0.7, 1, 9.3, 6.1], [-4.2, 2.1, 3.1, 11.1]], images=[0, 0])
+    write("max_roi_pool_float", f"{x}, float[2,5] boxes", "y = MaxRoiPool <pooled_shape = [2, 2]> (x, boxes)",
+          opset=21, engine=runtime, boxes=[[0, 0, 1, 4, 3], [0, 3, 0, 9, 1]])
     write("deform_conv", "float[1,2,3,3] x, float[1,16,2,2] offsets, float[1,8,2,2] mask",
           "w = Constant <value = float[1,2,2,2] {1, -0.5, 0.25, 2, -1, 0.5, 0.75, 1}> ()"
           'y = DeformConv <offset_group = 2> (x, w, offsets, "", mask)')
-    write("col2im", "float[1,8,6] x", "image = Constant <value_ints = [3, 3]> ()  block = Constant <value_ints = [2, 2]> ()"
+    write("col2im", "float[1,8,6] x",
+          "image = Constant <value_ints = [3, 3]> ()  block = Constant <value_ints = [2, 2]> ()"
           "y = Col2Im <pads = [0, 1, 0, 0]> (x, image, block)")
-    write("max_unpool", "float[1,1,1,2] x, int64[1,1,1,2] i", "y = MaxUnpool <kernel_shape = [2, 2], strides = [2, 2]> (x, i)",
-          i=[[[[5, 2]]]])
+    write("max_unpool", "float[1,1,1,2] x, int64[1,1,1,2] i",
+          "y = MaxUnpool <kernel_shape = [2, 2], strides = [2, 2]> (x, i)", i=[[[[5, 2]]]])
     write("suppression", "float[1,4,4] boxes, float[1,2,4] scores",
           """most = Constant <value_ints = [3]> ()  overlap = Constant <value_floats = [0.5]> ()
              least = Constant <value_floats = [0.2]> ()  column = Constant <value_int = 2> ()
              kept = NonMaxSuppression (boxes, scores, most, overlap, least)
              which = Gather <axis = 1> (kept, column)  y = Gather <axis = 1> (boxes, which)""", "float y, int64 kept",
-          boxes=[[[0, 0, 2, 2], [2, 2.2, 0, 0.2], [1, 1, 3, 3], [5, 5, 6, 6]]], scores=[[[0.6, 0.9, 0.5, 0.1], [0.8, 0.3, 0, 0.7]]])
+          boxes=[[[0, 0, 2, 2], [2, 2.2, 0, 0.2], [1, 1, 3, 3], [5, 5, 6, 6]]],
+          scores=[[[0.6, 0.9, 0.5, 0.1], [0.8, 0.3, 0, 0.7]]])
 
 
 if __name__ == "__main__":

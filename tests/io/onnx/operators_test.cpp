@@ -1,4 +1,4 @@
-// The operators that the importer spells out in others, against ONNX's reference implementation.
+// Imported operators against outside references, in float and quantized.
 #include <cstddef>
 #include <filesystem>
 #include <string>
@@ -11,6 +11,7 @@
 #include <requant/runtime/session.hpp>
 
 #include "support/literals.hpp"
+#include "support/nodes.hpp"
 
 using namespace requant;
 
@@ -43,7 +44,7 @@ struct fixture {
 
 }  // namespace
 
-TEST_CASE("spelt-out operators give the reference results, in float and in integers") {
+TEST_CASE("imported operators give the reference results, in float and in integers") {
   std::size_t count = 0;
   for (const auto& entry : std::filesystem::directory_iterator("tests/io/onnx/fixtures/operators")) {
     const std::string name = entry.path().stem().string();
@@ -59,6 +60,26 @@ TEST_CASE("spelt-out operators give the reference results, in float and in integ
     }
   }
   CHECK(count > 0);
+}
+
+TEST_CASE("an Einsum equation implies its output, and is refused if it makes no sense") {
+  using detail::onnx::einsum_equation;
+  CHECK(einsum_equation("k...j, jA").output == ".Ak");
+  CHECK_THROWS_WITH(einsum_equation("ij->k"), doctest::Contains("label 'k'"));
+  CHECK_THROWS_WITH(einsum_equation("...i..."), doctest::Contains("no list of axes"));
+  CHECK_THROWS_WITH(einsum_equation("...i->i"), doctest::Contains("lacks the inputs' '...'"));
+}
+
+TEST_CASE("samplers refuse regions and grids that do not fit their images") {
+  using namespace test;
+  const argument image = fed(floats({1, 2, 2, 1}, {1, 2, 3, 4}));
+  const argument box = fed(floats({1, 4}, {0, 0, 1, 1}));
+  CHECK_THROWS_WITH(run_node("RoiAlign", {}, {image, box, fed(longs({1}, {1}))}),
+                    doctest::Contains("image 1 of a batch of 1"));
+  CHECK_THROWS_WITH(run_node("RoiAlign", {}, {image, fed(floats({1, 4}, {0, 0, 1e30F, 1})), fed(longs({1}, {0}))}),
+                    doctest::Contains("more than 1024 samples"));
+  CHECK_THROWS_WITH(run_node("GridSample", {}, {image, box}), doctest::Contains("does not fit an image"));
+  CHECK_THROWS_WITH(run_node("NonMaxSuppression", {}, {box, image}), doctest::Contains("do not fit scores"));
 }
 
 TEST_CASE("a branch is quantized from the samples that take it, and refused if none does") {

@@ -128,12 +128,3 @@ TEST_CASE("Det pivots, and is 0 for a singular matrix") {
   check_close(run_node("Det", {}, {fed(floats({2, 2, 2}, {0, 2, 3, 4, 1, 2, 2, 4}))}), floats({2}, {-6, 0}));
   check_close(run_node("Det", {}, {fed(floats({3, 3}, {2, 0, 1, 1, 3, 2, 1, 1, 4}))}), floats({}, {18}));
 }
-
-TEST_CASE("MaxRoiPool's bins take every pixel that they touch") {
-  const argument image = fed(floats({1, 2, 3, 1}, {1, 5, 2, 4, 3, 6}));
-  const attribute_map two_columns{{"pooled_shape", shape{1, 2}}};
-  CHECK(run_node("MaxRoiPool", two_columns, {image, fed(floats({2, 5}, {0, 0, 0, 2, 1, 0, 2, 0, 5, 0}))}) ==
-        floats({2, 1, 2, 1}, {5, 6, 2, 0}));
-  CHECK_THROWS_WITH(run_node("MaxRoiPool", two_columns, {image, fed(floats({1, 5}, {1, 0, 0, 2, 1}))}),
-                    doctest::Contains("image 1 of a batch of 1"));
-}

@@ -66,6 +66,12 @@ struct pow : detail::binary_operator {
 
   double apply(double base, double exponent) const { return std::pow(base, exponent); }
 
+  /// A computed operand of plain integers has no calibrated range.
+  void quantize(quantize_context& context) const {
+    const bool has_ranges = context.is_real_input(0) && (context.is_real_input(1) || context.input(1).constant);
+    has_ranges ? binary_operator::quantize(context) : context.apply(quantize_rule::none);
+  }
+
   void infer(shape_context& context) const {
     context.set_output(0, context.input(0).type, detail::broadcast(context.input(0).extents, context.input(1).extents));
   }

@@ -89,6 +89,7 @@ struct expm1 : detail::pointwise<expm1> {
 
 struct log1p : detail::pointwise<log1p> {
   static constexpr std::string_view name = "Log1p";
+  using signatures = forms<signature<float>, signature<double>>;  // it exists for its precision
   auto operator()(auto x) const { return std::log1p(x); }
 };
 

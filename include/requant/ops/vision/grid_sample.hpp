@@ -28,8 +28,7 @@ struct grid_rules {
   template <class Real>
   axis_taps<Real> taps(Real coordinate, std::int64_t extent) const noexcept {
     const auto last = static_cast<Real>(extent - 1);
-    Real x = aligns_corners ? (coordinate + 1) * last / 2 : ((coordinate + 1) * (last + 1) - 1) / 2;
-    if (outside == padding::border && (coordinate < -1 || coordinate > 1)) x = std::clamp<Real>(x, 0, last);
+    const Real x = aligns_corners ? (coordinate + 1) * last / 2 : ((coordinate + 1) * (last + 1) - 1) / 2;
     axis_taps<Real> found = axis_taps<Real>::linear(x);
     if (blends == interpolation::nearest) found = axis_taps<Real>::nearest(x);
     if (blends == interpolation::cubic) found = axis_taps<Real>::cubic(x);

@@ -162,15 +162,17 @@ class labelled_value {
 
   /// The diagonal of an n x n matrix is every (n + 1)th of its elements.
   void take_diagonal(char label) {
-    axes_[axes_.find(label)] = '#';
-    move_to_edge('#', false);
-    move_to_edge(label, false);
+    for (const char alias : {'1', '2'}) {
+      axes_[axes_.find(label)] = alias;
+      move_to_edge(alias, false);
+    }
     const composer add = make();
     const value_id side = add.extent(id_, -1);
     const value_id area = add("Mul", {side, side});
     const value_id flat = add.reshape(id_, {add.extents(id_, 0, -2), area});
     id_ = add.slice(flat, -1, add.integers({0}), area, add("Add", {side, add.integer(1)}));
-    std::erase(axes_, '#');
+    axes_.pop_back();
+    axes_.back() = label;
   }
 
   /// Removes and returns the last of `free`. If there is none, the value gets an axis of 1 called `spare`.
