@@ -59,3 +59,5 @@ endfunction()
 
 add_single_header_example(quantize_model "^[34][0-9]\\.[0-9]+ dB")
 add_single_header_example(custom_operator "^3 0 1 ")
+
+add_subdirectory(misuse)
