@@ -53,7 +53,7 @@ struct sum_parameters {
     if (kind == arithmetic_kind::onnx && operation == combination::sum && std::max(reach_of(a), reach_of(b)) < 256) {
       return {.in_float = float_sum_recipe::of(a.map, b.map, y.map), .codes = {0, 0, {0, y.codes}}};
     }
-    return {.recipe = sum_recipe_of(kind, a, b, y),
+    return {.recipe = sum_recipe_of(operation, kind, a, b, y),
             .codes = {a.map.zero_point, b.map.zero_point, {y.map.zero_point, y.codes}},
             .operation = operation};
   }

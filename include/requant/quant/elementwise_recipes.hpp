@@ -74,9 +74,14 @@ constexpr sum_recipe twice_larger_recipe(const encoding& a, const encoding& b, c
 }
 
 /// Compass's: each operand is weighted by the other's reciprocal scale, in at most 15 bits. All of it is in float.
-constexpr sum_recipe compass_sum_recipe(const encoding& a, const encoding& b, const encoding& y) noexcept {
+constexpr sum_recipe compass_sum_recipe(combination operation, const encoding& a, const encoding& b,
+                                        const encoding& y) noexcept {
+  const arithmetic_rules rules = rules_of(arithmetic_kind::compass, y.codes.bits());
   const float steps_a = 1 / a.map.scale;
   const float steps_b = 1 / b.map.scale;
+  if (operation == combination::sum && a.map == b.map) {
+    return {.scale = rules.from_ratio((1 / y.map.scale) / steps_a), .rounds = rules.rounds};
+  }
   const multiplier fixed_a = compass_multiplier(steps_a, 15);
   const multiplier fixed_b = compass_multiplier(steps_b, 15);
   const double common = power_of_two(std::max(fixed_a.shift, fixed_b.shift));
@@ -90,19 +95,20 @@ constexpr sum_recipe compass_sum_recipe(const encoding& a, const encoding& b, co
   }
   return {.a = {static_cast<std::int32_t>(round_half_even(weight_a))},
           .b = {static_cast<std::int32_t>(round_half_even(weight_b))},
-          .scale = rules_of(arithmetic_kind::compass, y.codes.bits()).from_ratio(ratio),
-          .rounds = rounding::ties_even};
+          .scale = rules.from_ratio(ratio),
+          .rounds = rules.rounds};
 }
 
 /// The target's own recipe where it has one for these widths, and otherwise the most accurate that is as fast.
 /// (ONNX Runtime adds in float, which no `sum_recipe` describes: see `kernels/add.hpp`.)
-constexpr sum_recipe sum_recipe_of(arithmetic_kind kind, const encoding& a, const encoding& b,
+constexpr sum_recipe sum_recipe_of(combination operation, arithmetic_kind kind, const encoding& a, const encoding& b,
                                    const encoding& y) noexcept {
   const std::int64_t reach = std::max(reach_of(a), reach_of(b));
   const bool is_narrow = reach < 256 && y.codes.max - y.codes.min < 256;
   const bool is_centred = fits_int16(a) && fits_int16(b);
   const bool has_one_width = (reach_of(a) < 256) == (reach_of(b) < 256);
-  const arithmetic_rules rules = rules_of(kind);
+  // A 16-bit multiplier could not raise an operand by 20 bits within TOSA's shifts.
+  const arithmetic_rules rules = rules_of(kind == arithmetic_kind::tosa_16 ? arithmetic_kind::tosa : kind);
   switch (kind) {
     case arithmetic_kind::exact:
     case arithmetic_kind::akida:
@@ -110,7 +116,7 @@ constexpr sum_recipe sum_recipe_of(arithmetic_kind kind, const encoding& a, cons
       if (is_narrow) return shifted_pair_recipe(a, b, y);
       return finest_scale_recipe(a, b, y, rules_of(arithmetic_kind::exact));
     case arithmetic_kind::compass:
-      return is_centred ? compass_sum_recipe(a, b, y) : finest_scale_recipe(a, b, y, rules);
+      return is_centred ? compass_sum_recipe(operation, a, b, y) : finest_scale_recipe(a, b, y, rules);
     default:
       if (reach < 256) return twice_larger_recipe(a, b, y, rules, 20);
       if (is_centred && has_one_width && rules.rounds == rounding::twice)
@@ -119,11 +125,10 @@ constexpr sum_recipe sum_recipe_of(arithmetic_kind kind, const encoding& a, cons
   }
 }
 
-/// The multiplier of a product of two tensors. Compass sizes it by the output, and TensorFlow Lite derives it in float.
+/// The multiplier of a product of two tensors. Compass sizes it by the output.
 constexpr multiplier product_multiplier(arithmetic_kind kind, const encoding& a, const encoding& b,
                                         const encoding& y) noexcept {
   const arithmetic_rules rules = rules_of(kind, kind == arithmetic_kind::compass ? y.codes.bits() : 8);
-  if (kind == arithmetic_kind::tflite) return rules.from_ratio(a.map.scale * b.map.scale / y.map.scale);
   return rules.from_scales(a.map.scale, b.map.scale, y.map.scale);
 }
 

@@ -14,6 +14,7 @@
 #include <requant/graph/quantized_tensor.hpp>
 #include <requant/kernels/dense/output_stage.hpp>
 #include <requant/quant/arithmetic.hpp>
+#include <requant/quant/channel_multipliers.hpp>
 
 namespace requant::detail::inline REQUANT_TARGET {
 
@@ -163,6 +164,7 @@ inline filter read_integer_filter(plan_context& context) {
     result.zero_points.push_back(map.zero_point);
     result.scales.push_back(rules.from_scales(context.input(0).map().scale, map.scale, context.output(0).map().scale));
   }
+  harmonise_channels(context.arithmetic(), result.scales);
   if (context.has_input(2)) result.bias = share(read_integer_bias(context, maps));
   return result;
 }
