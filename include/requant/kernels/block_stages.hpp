@@ -42,53 +42,68 @@ inline constexpr std::size_t block_length = 512;
 
 inline namespace REQUANT_TARGET {
 
+// The loops take their pointers as arguments. Read through a closure, they would be loaded again after every store.
+
+template <class Arch, class T>
+void widen_codes(const T* codes, std::int32_t zero_point, std::int32_t* values, std::size_t count) noexcept {
+  std::size_t i = 0;
+  if constexpr (vector_architecture<Arch>) {
+    for (; i + int32_lanes<Arch>::size <= count; i += int32_lanes<Arch>::size) {
+      (load_int32(codes + i, Arch{}) - zero_point).store_unaligned(values + i);
+    }
+  }
+  for (; i < count; ++i) {
+    values[i] = codes[i] - zero_point;
+  }
+}
+
+template <class Arch, rounding Mode>
+void rescale_values(std::int32_t* values, std::size_t count, multiplier scale) noexcept {
+  std::size_t i = 0;
+  if constexpr (vector_architecture<Arch>) {
+    const vector_rescaler<Mode, Arch> rescaler(scale);
+    for (; i + int32_lanes<Arch>::size <= count; i += int32_lanes<Arch>::size) {
+      rescaler(load_int32(values + i, Arch{})).store_unaligned(values + i);
+    }
+  }
+  for (; i < count; ++i) {
+    values[i] = saturate<qint<31>>(rescale(values[i], scale, Mode));
+  }
+}
+
+template <class Arch, class T>
+void encode_values(const std::int32_t* values, output_codes output, T* codes, std::size_t count) noexcept {
+  std::size_t i = 0;
+  if constexpr (vector_architecture<Arch>) {
+    const auto load = [values](std::size_t first) { return load_int32(values + first, Arch{}); };
+    i = code_writer<T, Arch>(output).store_all(codes, count, load);
+  }
+  for (; i < count; ++i) {
+    codes[i] = output.encode<T>(values[i]);
+  }
+}
+
 /// values[i] = x[i] - zero_point
 template <architecture Arch>
 void widen_block(code_source x, std::int32_t zero_point, std::span<std::int32_t> values) noexcept {
-  visit_quantized(x.type, [=]<class Q>(Q) {
-    const auto* codes = reinterpret_cast<const storage_t<Q>*>(x.bytes);
-    std::size_t i = 0;
-    if constexpr (vector_architecture<Arch>) {
-      for (; i + int32_lanes<Arch>::size <= values.size(); i += int32_lanes<Arch>::size) {
-        (load_int32(codes + i, Arch{}) - zero_point).store_unaligned(&values[i]);
-      }
-    }
-    for (; i < values.size(); ++i) {
-      values[i] = codes[i] - zero_point;
-    }
+  visit_quantized(x.type, [&]<class Q>(Q) {
+    widen_codes<Arch>(reinterpret_cast<const storage_t<Q>*>(x.bytes), zero_point, values.data(), values.size());
   });
 }
 
 /// Rescales in place. Results beyond `vector_rescaler`'s exact range differ between architectures, and saturate alike.
 template <architecture Arch>
 void rescale_block(std::span<std::int32_t> values, multiplier scale, rounding mode) noexcept {
-  visit_rounding(mode, [=]<rounding Mode>(rounding_constant<Mode>) {
-    std::size_t i = 0;
-    if constexpr (vector_architecture<Arch>) {
-      const vector_rescaler<Mode, Arch> rescaler(scale);
-      for (; i + int32_lanes<Arch>::size <= values.size(); i += int32_lanes<Arch>::size) {
-        rescaler(load_int32(&values[i], Arch{})).store_unaligned(&values[i]);
-      }
-    }
-    for (; i < values.size(); ++i) {
-      values[i] = saturate<qint<31>>(rescale(values[i], scale, Mode));
-    }
+  visit_rounding(mode, [&]<rounding Mode>(rounding_constant<Mode>) {
+    rescale_values<Arch, Mode>(values.data(), values.size(), scale);
   });
 }
 
 /// y[i] = output.encode(values[i]), for values of at most 2^30.
 template <architecture Arch>
 void encode_block(std::span<const std::int32_t> values, output_codes output, code_target y) noexcept {
-  visit_quantized(y.type, [=]<class Q>(Q) {
-    auto* codes = reinterpret_cast<storage_t<Q>*>(y.bytes);
-    std::size_t i = 0;
-    if constexpr (vector_architecture<Arch>) {
-      const auto load = [=](std::size_t first) { return load_int32(&values[first], Arch{}); };
-      i = code_writer<storage_t<Q>, Arch>(output).store_all(codes, values.size(), load);
-    }
-    for (; i < values.size(); ++i) {
-      codes[i] = output.encode<storage_t<Q>>(values[i]);
-    }
+  visit_quantized(y.type, [&]<class Q>(Q) {
+    encode_values<Arch>(values.data(), output, reinterpret_cast<storage_t<Q>*>(y.bytes), values.size());
   });
 }
 

@@ -92,9 +92,10 @@ struct mod : detail::binary_operator {
   template <class T>
   step prepare(signature<T>, plan_context& context) const {
     if constexpr (quantized_form<signature<T>>) {
-      // Both operands move to a shared scale of which the coarser one is 2^30 steps.
+      // Both operands move to a shared scale that is fine enough to hold both of their scales exactly,
+      // unless those are over 2^13 apart.
       const detail::binary_encodings x(context);
-      const double unit = std::max(x.a.map.scale, x.b.map.scale) * 0x1p-30;
+      const double unit = detail::power_of_two(detail::floor_log2(std::max(x.a.map.scale, x.b.map.scale)) - 36);
       const std::int64_t weight_a = detail::round_half_even(x.a.map.scale / unit);
       const std::int64_t weight_b = detail::round_half_even(x.b.map.scale / unit);
       const multiplier scale = multiplier::nearest(unit / x.y.map.scale);
