@@ -21,7 +21,7 @@ FORMATS: dict[str, Any] = {
 
 def line(name: str) -> str:
     kind = FORMATS[name]
-    limits = ml_dtypes.finfo(kind)
+    limits = ml_dtypes.finfo(kind)  # type: ignore[no-untyped-call]
     storage = f"uint{8 * np.dtype(kind).itemsize}"
     patterns = (np.arange(1 << 16)[:, None] << 16 | np.array(LOW_HALVES)).astype(np.uint32).ravel()
     numbers = patterns.view(np.float32)

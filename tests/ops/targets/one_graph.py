@@ -26,7 +26,7 @@ def run_nodes(nodes: Sequence[onnx.NodeProto], constants: Mapping[str, NDArray[A
 
 
 def channels_first(codes: Integers, dtype: str) -> NDArray[Any]:
-    return codes.transpose(0, 3, 1, 2).astype(dtype)
+    return np.asarray(codes.transpose(0, 3, 1, 2), dtype)
 
 
 def channels_last(codes: Integers) -> Integers:
