@@ -18,9 +18,9 @@ namespace requant {
 namespace detail {
 
 inline constexpr auto standard_patterns = std::to_array<pattern>(
-    {settle_transpose, settle_cast, settle_softmax, remove_identity, merge_transposes, shape_of_transpose,
-     sink_transpose, matmul_to_linear, fold_output_affine, fuse_padding, fold_input_affine, fuse_clamp,
-     recognise_normalisation, recognise_hypot, fold_normalisation_affine});
+    {settle_transpose, settle_cast, settle_softmax, remove_identity, fold_declared_extent, merge_transposes,
+     shape_of_transpose, sink_transpose, matmul_to_linear, fold_output_affine, fuse_padding, fold_input_affine,
+     fuse_clamp, recognise_normalisation, recognise_hypot, fold_normalisation_affine});
 
 /// `example`, if given, holds shapes that the inputs are known to take.
 inline void optimize_graph(graph& model, const registry& operators, std::span<const shape> example = {}) {

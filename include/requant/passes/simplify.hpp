@@ -37,4 +37,18 @@ inline bool fuse_clamp(node& root, pattern_rewriter& edit) {
   return true;
 }
 
+/// Gather(Shape(input), axis) is a constant if the input declares that extent, even though its others are symbolic.
+inline bool fold_declared_extent(node& root, pattern_rewriter& edit) {
+  if (root.op != "Gather" || !has_form(root, 2)) return false;
+  const node* measure = edit.producer(root.inputs[0], "Shape");
+  const std::optional<shape> axes = edit.integers(root, 1);
+  if (measure == nullptr || !has_form(*measure, 1) || !measure->attributes.empty()) return false;
+  if (!edit.is_input(measure->inputs[0]) || !axes || axes->size() != 1) return false;
+  const shape declared = edit[measure->inputs[0]].extents.value_or(shape{});
+  const std::int64_t axis = axes->front() < 0 ? axes->front() + std::ssize(declared) : axes->front();
+  if (axis < 0 || axis >= std::ssize(declared) || declared[axis] == dynamic_extent) return false;
+  tensor extent(edit.constant(root.inputs[1])->extents(), shape{declared[axis]});
+  return edit.bypass(root, edit.add_constant(edit[root.outputs[0]].name + ":declared", std::move(extent)));
+}
+
 }  // namespace requant::detail

@@ -33,7 +33,13 @@ inline bool only_moves_data(const node& subject) {
   static constexpr auto movers = std::to_array<std::string_view>(
       {"Cast", "Concat", "DepthToSpace", "Expand", "Flatten", "Gather", "Identity", "MoveAxis", "Reshape", "Slice",
        "SpaceToDepth", "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze"});
-  return std::ranges::find(movers, subject.op) != movers.end();
+  if (subject.op != "If") return std::ranges::find(movers, subject.op) != movers.end();
+  return std::ranges::all_of(subject.bodies, [](const graph& body) {
+    const std::vector<bool> is_planned = known_when_planned(body);
+    return std::ranges::all_of(body.nodes, [&](const node& inner) {
+      return only_moves_data(inner) || (inner.has_output(0) && is_planned[inner.outputs[0]]);
+    });
+  });
 }
 
 /// For each value, whether it is only rearranged, or measured, on its way to the graph's outputs.

@@ -114,6 +114,14 @@ def control() -> None:
                                  else_branch = squash () => (float[2] bounded) { bounded = Tanh (before) }>
              }> (trips, go, x)""",
           opset=21, engine=runtime, trips=5)
+    write("branches_on_shapes", "float[2,n,1] x",
+          """extents = Shape (x)  zero = Constant <value_int = 0> ()  one = Constant <value_int = 1> ()
+             first = Gather (extents, zero)  second = Gather (extents, one)  last = Constant <value_ints = [2]> ()
+             is_empty = Equal (first, zero)  is_single = Equal (second, one)
+             z = If (is_empty) <then_branch = a () => (float[] never) { never = Exp (x) },
+                                else_branch = b () => (float[] always) { always = Tanh (x) }>
+             y = If (is_single) <then_branch = c () => (float[] same) { same = Identity (z) }, else_branch = d () =>
+               (float[] flat) { flat = Squeeze (z, last) }>""", x=[[[0.5], [-1]], [[2], [0.25]]])
     write("sequences", "float[2,5] x",
           """two = Constant <value_int = 2> ()  last = Constant <value_int = -1> ()
              parts = SplitToSequence <axis = 1> (x, two)  end = SequenceAt (parts, last)  negated = Neg (end)

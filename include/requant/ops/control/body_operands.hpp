@@ -49,14 +49,6 @@ inline void append_quantized_inputs(quantize_context& context, std::size_t first
   }
 }
 
-/// Gives the node's real outputs from `first` on their calibrated ranges, and appends those.
-inline void append_quantized_outputs(quantize_context& context, std::size_t first, body_codes& codes) {
-  for (std::size_t i = first; i < context.current().outputs.size(); ++i) {
-    codes.push_back(context.is_real_output(i) ? std::optional(context.calibrated(i)) : std::nullopt);
-    if (codes.back()) context.set_output(i, *codes.back());
-  }
-}
-
 /// Refuses an output of a body that the node's output cannot hold as it is.
 inline void require_same_codes(const operand& from_body, const operand& of_node) {
   require(from_body.type == of_node.type && from_body.quantized == of_node.quantized,

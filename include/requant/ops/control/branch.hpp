@@ -5,6 +5,8 @@
 #include <array>
 #include <cstddef>
 #include <memory>
+#include <optional>
+#include <ranges>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -12,7 +14,36 @@
 
 #include <requant/ops/control/body_operands.hpp>
 
-namespace requant::ops::inline REQUANT_TARGET {
+namespace requant {
+namespace detail {
+
+/// The input of an If whose elements output `index` holds, whichever branch is taken. `no_value` if there is none.
+inline value_id input_passed_through(const node& choice, std::size_t index) {
+  static constexpr auto selectors = std::to_array<std::string_view>(
+      {"Expand", "Flatten", "Gather", "Identity", "Reshape", "Slice", "Squeeze", "Tile", "Transpose", "Unsqueeze"});
+  const auto through = [&](const graph& body) {
+    value_id id = index < body.outputs.size() ? body.outputs[index] : no_value;
+    for (const node& inner : body.nodes | std::views::reverse) {
+      const auto output = std::ranges::find(inner.outputs, id);
+      if (output == inner.outputs.end()) continue;
+      if (inner.op == "If") {
+        id = input_passed_through(inner, static_cast<std::size_t>(output - inner.outputs.begin()));
+      } else {
+        id = inner.has_input(0) && std::ranges::count(selectors, inner.op) > 0 ? inner.inputs[0] : no_value;
+      }
+      if (id == no_value) return no_value;
+    }
+    const auto position = static_cast<std::size_t>(std::ranges::find(body.inputs, id) - body.inputs.begin());
+    return choice.has_input(1 + position) ? choice.inputs[1 + position] : no_value;
+  };
+  if (choice.bodies.size() != 2) return no_value;
+  const value_id source = through(choice.bodies[0]);
+  return source == through(choice.bodies[1]) ? source : no_value;
+}
+
+}  // namespace detail
+
+namespace ops::inline REQUANT_TARGET {
 
 /// Runs body 0 if input 0 is true, and else body 1. Both take the remaining inputs.
 ///
@@ -38,11 +69,21 @@ struct branch {
     }
   }
 
+  /// An output that is only an input rearranged keeps its codes, so branches that compute nothing need no samples.
   void quantize(quantize_context& context) const {
     detail::body_codes inputs;
     detail::body_codes outputs;
     detail::append_quantized_inputs(context, 1, inputs);
-    detail::append_quantized_outputs(context, 0, outputs);
+    const node& subject = context.current();
+    for (std::size_t i = 0; i < subject.outputs.size(); ++i) {
+      std::optional<quantization>& codes = outputs.emplace_back();
+      if (const value_id source = detail::input_passed_through(subject, i); source != no_value) {
+        codes = context.input(std::ranges::find(subject.inputs, source) - subject.inputs.begin()).quantized;
+      } else if (context.is_real_output(i)) {
+        codes = context.calibrated(i);
+      }
+      if (codes && subject.has_output(i)) context.set_output(i, *codes);
+    }
     context.quantize_body(0, inputs, outputs);
     context.quantize_body(1, inputs, outputs);
   }
@@ -114,4 +155,5 @@ struct branch {
   }
 };
 
-}  // namespace requant::ops::inline REQUANT_TARGET
+}  // namespace ops::inline REQUANT_TARGET
+}  // namespace requant

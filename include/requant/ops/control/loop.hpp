@@ -7,6 +7,7 @@
 #include <cstring>
 #include <limits>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -121,7 +122,10 @@ struct loop {
       if (context.current().has_output(i)) context.set_output(i, *inputs[2 + i]);
     }
     detail::append_quantized_inputs(context, inputs.size(), inputs);
-    detail::append_quantized_outputs(context, state_count(), outputs);
+    for (std::size_t i = state_count(); i < context.current().outputs.size(); ++i) {
+      outputs.push_back(context.is_real_output(i) ? std::optional(context.calibrated(i)) : std::nullopt);
+      if (outputs.back()) context.set_output(i, *outputs.back());
+    }
     context.quantize_body(0, inputs, outputs);
   }
 
