@@ -83,7 +83,8 @@ class stated_scales {
     if (current.op == "Quantize" || current.op == "Dequantize") return true;
     if (!current.bodies.empty() && current.op != "Table") return false;
     // Rounding may come before a clamp, so that one on a float input need not stay in float.
-    if (is_clamp(current) && !codes_[current.inputs[0]]) codes_[current.inputs[0]] = wanted_[current.inputs[0]];
+    if (is_clamp(current) && !codes_[current.inputs[0]])
+      codes_[current.inputs[0]] = wanted_by_readers(current.inputs[0]);
     const auto is_ready = [&](value_id id) { return !is_computed_real(id) || codes_[id]; };
     if (!std::ranges::all_of(current.inputs, is_ready)) return false;
 

@@ -193,6 +193,40 @@ TEST_CASE("a quantized model is written as QDQ, and read back as the integer mod
   }
 }
 
+TEST_CASE("bodies are written so that they read the values around them by name") {
+  onnx_model body;  // sum += x
+  body.input("trip", shape{}, dtype::int64).input("go", shape{}, dtype::boolean).input("sum", shape{1});
+  body.node("Add", {"sum", "x"}, {"next"}).output("go", dtype::boolean).output("next");
+  const auto loop = encode_node("", "Loop", {"trips", "", "x"}, {"total"})
+                        .add(node_field::attribute, encode_attribute("body", body.contents));
+  const auto branch =
+      encode_node("", "If", {"loops"}, {"y"})
+          .add(node_field::attribute, encode_attribute("then_branch", onnx_model().add(loop).output("total").contents))
+          .add(node_field::attribute, encode_attribute("else_branch", onnx_model().output("x").contents));
+  onnx_model model;
+  model.input("x", shape{1}).input("loops", shape{}, dtype::boolean).constant("trips", scalar_tensor(std::int64_t{3}));
+
+  const temporary_folder folder;
+  write_onnx(load(model.add(branch).output("y")), folder / "out.onnx");
+  session written(read_onnx(folder / "out.onnx"));
+  CHECK(written.run(std::vector{reals({1}, {5}), scalar_tensor(true)})[0] == reals({1}, {20}));
+  CHECK(written.run(std::vector{reals({1}, {5}), scalar_tensor(false)})[0] == reals({1}, {5}));
+}
+
+TEST_CASE("an embedding table, a padding value beyond its range and a scatter are all quantized") {
+  onnx_model model;
+  model.input("ids", shape{2}, dtype::int64).output("y").constant("table", reals({3}, {-1, 0.5F, 1}));
+  model.constant("pads", vector_tensor(shape{0, 1})).constant("value", scalar_tensor(3.0F));
+  model.node("Gather", {"table", "ids"}, {"rows"}).node("Pad", {"rows", "pads", "value"}, {"padded"});
+  model.node("ScatterElements", {"padded", "ids", "rows"}, {"y"}, {{"reduction", "add"}});
+  const std::vector ids{vector_tensor(shape{2, 0})};
+  sample_list samples(std::vector<std::vector<tensor>>{ids});
+  const graph quantized = quantize(model.read(), samples, {.scheme = "w8a8"}).model;
+  CHECK(float_nodes(quantized).empty());
+  // [1, -1, 3] + [-1, 0, 1]
+  CHECK(largest_difference(session(quantized).run(ids)[0], reals({3}, {0, -1, 4})) < 0.05F);
+}
+
 TEST_CASE("an operator that ONNX lacks is refused by name, and the earlier file stays") {
   const temporary_folder folder;
   detail::write_file(folder / "out.onnx", "earlier");

@@ -76,6 +76,7 @@ inline void drop_default_padding(node_export& out) {
 }
 
 inline void export_channel_last(node_export& out) {
+  if (attribute_or(out.attributes, "ceil_mode", false)) out.need_opset(22);  // which drops a window of mere padding
   out.order = channel_last_order(out.rank(0));
   drop_default_padding(out);
   out.finish(out.add_main(out.source.op, {out.real(0, out.order), out.real(1), out.real(2)}));
@@ -192,14 +193,38 @@ inline void export_resize(node_export& out) {
   out.finish(out.add_main("Resize", inputs));
 }
 
-/// Two settings are newer than their operators.
-inline void export_with_newer_mode(node_export& out) {
-  if (out.attributes["mode"] == attribute("CRD")) {
-    out.writer.file.opset = std::max<std::int64_t>(out.writer.file.opset, 28);
-  } else {
-    out.attributes.erase("mode");
+inline void export_log_cum_sum_exp(node_export& out) {
+  const shared_tensor axis = out.input(1).constant;
+  require(axis && axis->size() == 1, "the axis must be one constant");
+  out.attributes["axis"] = to_vector<std::int64_t>(*axis).front();
+  out.finish(out.add_main(out.source.op, {out.real(0)}));
+}
+
+// ---- Operators of which only some uses need a later opset ----
+
+inline void export_space_to_depth(node_export& out) {
+  if (out.take<std::string>("mode", "DCR") == "CRD") {
+    out.attributes["mode"] = "CRD";
+    out.need_opset(28);
   }
-  if (attribute_or<std::string>(out.attributes, "reduction", "") == "mean") out.writer.file.opset = 29;
+  export_unchanged(out);
+}
+
+inline void export_by_index(node_export& out) {
+  if (attribute_or<std::string>(out.attributes, "reduction", "") == "mean") out.need_opset(29);
+  std::vector<std::string> inputs = out.operands();
+  if (out.input(1).type != dtype::int64) inputs[1] = out.writer.cast(inputs[1], dtype::int64);
+  out.finish(out.add_main(out.source.op, inputs));
+}
+
+inline void export_mod(node_export& out) {
+  if ((out.input(0).quantized || is_floating(out.input(0).type)) && !attribute_or(out.attributes, "fmod", false))
+    out.need_opset(28);
+  export_unchanged(out);
+}
+
+inline void export_bit_shift(node_export& out) {
+  if (data_type_of(out.input(0).type).name.starts_with("int")) out.need_opset(28);
   export_unchanged(out);
 }
 
@@ -228,7 +253,8 @@ inline message<graph_field> encode_body(node_export& out, const graph& body, std
     const std::string name =
         index < declared ? out.writer.file.value_names.claim(input.name)
                          : out.writer.stored(out.input_id(out.source.inputs.size() - body.inputs.size() + index));
-    if (index < declared) contents.add(graph_field::input, encode_value_info(name, input.type, std::nullopt));
+    const std::optional<shape> extents = index < 2 ? std::optional(shape{}) : std::nullopt;  // a trip and a condition
+    if (index < declared) contents.add(graph_field::input, encode_value_info(name, input.type, extents));
     inner.set_stored(body.inputs[index], {name});
   }
   write_nodes(inner, out.operators);
@@ -279,16 +305,16 @@ struct export_rule {
 inline constexpr auto export_rules = std::to_array<export_rule>({
     {" Abs Acos Acosh Asin Asinh Atan Atanh Ceil Celu Cos Cosh Elu Erf Exp Floor Gelu HardSigmoid HardSwish LeakyRelu"
      " Log Mish Neg Reciprocal Relu Round Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Tan Tanh"
-     " ThresholdedRelu Div Max Min Mod Pow PRelu And BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Equal Greater"
+     " ThresholdedRelu Div Max Min Pow PRelu And BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Equal Greater"
      " GreaterOrEqual IsInf IsNaN Less LessOrEqual Not Or Where Xor ArgMax ArgMin CumSum Hardmax ReduceL1 ReduceL2"
      " ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare TopK CastLike CenterCropPad Concat"
      " ConstantOfShape DepthToSpace Expand Flatten Pad Range Reshape Shape Size Slice Squeeze Tile Unsqueeze Compress"
-     " Gather GatherElements GatherND NonZero OneHot ReverseSequence Trilu Unique DynamicQuantizeLinear"
+     " Gather GatherElements NonZero OneHot ReverseSequence Trilu Unique DynamicQuantizeLinear"
      " LayerNormalization NonMaxSuppression Col2Im Det MelWeightMatrix ",
      export_unchanged},
     {" TensorScatter ", export_unchanged, 24},
     {" CumProd ", export_unchanged, 26},
-    {" Expm1 Log1p LogCumSumExp ", export_unchanged, 29},
+    {" Expm1 Log1p ", export_unchanged, 29},
     {" Transpose MoveAxis ", export_transpose},
     {" Identity ", export_identity},
     {" Quantize Requantize Dequantize ", export_conversion},
@@ -308,7 +334,11 @@ inline constexpr auto export_rules = std::to_array<export_rule>({
     {" RMSNormalization ", export_rms_normalisation, 23},
     {" Split ", export_split},
     {" Resize ", export_resize},
-    {" ScatterElements ScatterND SpaceToDepth ", export_with_newer_mode},
+    {" LogCumSumExp ", export_log_cum_sum_exp, 29},
+    {" SpaceToDepth ", export_space_to_depth},
+    {" GatherND ScatterElements ScatterND ", export_by_index},
+    {" Mod ", export_mod},
+    {" BitShift ", export_bit_shift},
     {" Table ", export_table},
     {" If ", export_if},
     {" Loop ", export_loop},

@@ -1,7 +1,6 @@
 // From a graph to an ONNX file's bytes.
 #pragma once
 
-#include <algorithm>
 #include <string>
 
 #include <requant/io/onnx/export_rules.hpp>
@@ -12,8 +11,8 @@ namespace requant::detail::onnx {
 inline void write_nodes(graph_writer& out, const registry& operators) {
   for (const node& current : out.model.nodes) {
     const export_rule& rule = *find_export_rule(current.op);
-    out.file.opset = std::max(out.file.opset, rule.opset);
     node_export subject(out, current, operators);
+    subject.need_opset(rule.opset);
     within(describe(current), [&] { rule.write(subject); });
   }
 }

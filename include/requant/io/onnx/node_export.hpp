@@ -43,6 +43,8 @@ class node_export {
     return *known;
   }
 
+  void need_opset(std::int64_t version) const { writer.file.opset = std::max(writer.file.opset, version); }
+
   /// Empty for an input that is left out.
   std::string real(std::size_t index, const shape& layout = {}) const {
     return source.has_input(index) ? writer.real(source.inputs[index], layout) : "";
