@@ -12,7 +12,7 @@
 
 /// Names the inline namespace of all code whose meaning depends on the compiler's instruction-set flags, so that the
 /// linker never hands one source file's AVX2 copy of a template to another that was built for an older CPU.
-#if defined(__AVX512VNNI__) && defined(__AVX512BW__)
+#if defined(__AVX512VNNI__) && defined(__AVX512VL__)
 #define REQUANT_TARGET for_avx512_vnni
 #elif defined(__AVX512F__)
 #define REQUANT_TARGET for_avx512

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <concepts>
 #include <cstddef>
 
@@ -47,10 +48,19 @@ struct arch_list {
   }
 };
 
-/// What the compiler's flags allow, fastest first.
+/// What the compiler's flags allow, fastest first. A dot-product extension changes a few primitives and no register, so
+/// it takes the place of the set that it extends, under the same tag.
 using compiled_archs = arch_list<
-#if defined(__AVX2__)
+#if defined(__AVX512VNNI__) && defined(__AVX512VL__)
+    named_arch<isa::avx512_vnni, xsimd::avx2>,
+#elif defined(__AVXVNNI__)
+    named_arch<isa::avx_vnni, xsimd::avx2>,
+#elif defined(__AVX2__)
     named_arch<isa::avx2, xsimd::avx2>,
+#elif defined(__aarch64__) && defined(__ARM_FEATURE_DOTPROD)
+    named_arch<isa::neon_dot, xsimd::neon64>,
+#elif defined(__aarch64__)
+    named_arch<isa::neon, xsimd::neon64>,
 #endif
 #if defined(__SSE2__)
     named_arch<isa::sse2, xsimd::sse2>,
@@ -66,7 +76,9 @@ constexpr decltype(auto) visit_isa(isa wanted, Action&& action) {
 /// The same bits as another element type. xsimd 8 and later versions spell this differently.
 template <class To, class From, class Arch>
 REQUANT_ALWAYS_INLINE batch<To, Arch> reinterpret(const batch<From, Arch>& lanes) noexcept {
-#if XSIMD_VERSION_MAJOR < 10
+#if defined(__aarch64__)
+  return std::bit_cast<batch<To, Arch>>(lanes);  // xsimd 8 would go through a table of 81 functions
+#elif XSIMD_VERSION_MAJOR < 10
   return xsimd::bitwise_cast<batch<To, Arch>>(lanes);
 #else
   return xsimd::bitwise_cast<To>(lanes);

@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include <requant/simd/arch.hpp>
+#include <requant/simd/resize_lanes.hpp>
 
 namespace requant::detail::inline REQUANT_TARGET {
 
@@ -39,6 +40,21 @@ REQUANT_ALWAYS_INLINE std::array<batch<std::int16_t, xsimd::avx2>, 4> pair_bytes
 REQUANT_ALWAYS_INLINE batch<std::uint8_t, xsimd::avx2> unpair_bytes(
     const std::array<batch<std::int32_t, xsimd::avx2>, 4>& sums) noexcept {
   return _mm256_packus_epi16(_mm256_packs_epi32(sums[0], sums[1]), _mm256_packs_epi32(sums[2], sums[3]));
+}
+#endif
+
+#if defined(__aarch64__)
+REQUANT_ALWAYS_INLINE std::array<batch<std::int16_t, xsimd::neon64>, 4> pair_bytes(
+    batch<std::uint8_t, xsimd::neon64> a, batch<std::uint8_t, xsimd::neon64> b) noexcept {
+  const uint8x16_t low = vzip1q_u8(a, b);
+  const uint8x16_t high = vzip2q_u8(a, b);
+  return {vreinterpretq_s16_u16(vmovl_u8(vget_low_u8(low))), vreinterpretq_s16_u16(vmovl_high_u8(low)),
+          vreinterpretq_s16_u16(vmovl_u8(vget_low_u8(high))), vreinterpretq_s16_u16(vmovl_high_u8(high))};
+}
+
+REQUANT_ALWAYS_INLINE batch<std::uint8_t, xsimd::neon64> unpair_bytes(
+    const std::array<batch<std::int32_t, xsimd::neon64>, 4>& sums) noexcept {
+  return narrow<std::uint8_t>(sums[0], sums[1], sums[2], sums[3]);
 }
 #endif
 

@@ -33,4 +33,21 @@ REQUANT_ALWAYS_INLINE batch<std::uint8_t, xsimd::avx2> swap_join_order(
 
 #endif
 
+#if defined(__aarch64__)
+REQUANT_ALWAYS_INLINE word_pair<xsimd::neon64> join_bytes(batch<std::uint8_t, xsimd::neon64> low,
+                                                          batch<std::uint8_t, xsimd::neon64> high) noexcept {
+  return {vreinterpretq_s16_u8(vzip1q_u8(low, high)), vreinterpretq_s16_u8(vzip2q_u8(low, high))};
+}
+
+REQUANT_ALWAYS_INLINE batch<std::uint8_t, xsimd::neon64> pack_bytes(const word_pair<xsimd::neon64>& words) noexcept {
+  return vqmovun_high_s16(vqmovun_s16(words[0]), words[1]);
+}
+
+/// NEON joins bytes in their own order.
+REQUANT_ALWAYS_INLINE batch<std::uint8_t, xsimd::neon64> swap_join_order(
+    batch<std::uint8_t, xsimd::neon64> bytes) noexcept {
+  return bytes;
+}
+#endif
+
 }  // namespace requant::detail::inline REQUANT_TARGET

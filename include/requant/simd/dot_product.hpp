@@ -1,17 +1,18 @@
 // The multiply-adds of the dense kernels. None mixes the 32-bit words of a batch.
 //   dot_pairs(a, b):           a[2i] * b[2i] + a[2i+1] * b[2i+1], from int16 to int32, modulo 2^32.
 //   dot_byte_pairs(a, b):      the same from uint8 and int8 to int16, if it fits. See `byte_products`.
-//   dot_quads(a, b):           the four uint8 * int8 products of each word, summed to int32.
+//   dot_quads(a, b):           the four `quad_byte` * int8 products of each word, summed to int32.
 //   add_in_place(sum, term):   sum += term, for one or two batches.
 //
 // Kernels pass what `dot_pairs` and `dot_quads` return straight to `add_in_place`. So an architecture whose instruction
-// also adds can return the operands from those, and overload `add_in_place` on them.
+// also adds returns a `fusible_product` from those.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 
 #include <requant/simd/arch.hpp>
+#include <requant/simd/fused_product.hpp>
 
 namespace requant::detail::inline REQUANT_TARGET {
 
@@ -24,6 +25,13 @@ enum class byte_product_kind : std::uint8_t {
 
 template <class Arch>
 inline constexpr byte_product_kind byte_products = byte_product_kind::none;
+
+/// The bytes that `dot_quads` multiplies by int8: unsigned on x86, and signed on Arm.
+#if defined(__aarch64__)
+using quad_byte = std::int8_t;
+#else
+using quad_byte = std::uint8_t;
+#endif
 
 template <class T, class Arch>
 REQUANT_ALWAYS_INLINE void add_in_place(batch<T, Arch>& sum, batch<T, Arch> term) noexcept {
@@ -56,7 +64,18 @@ REQUANT_ALWAYS_INLINE batch<std::int32_t, xsimd::sse2> dot_pairs(batch<std::int1
 }
 #endif
 
-#if defined(__AVX2__)
+#if defined(__AVXVNNI__) || (defined(__AVX512VNNI__) && defined(__AVX512VL__))
+template <>
+inline constexpr byte_product_kind byte_products<xsimd::avx2> = byte_product_kind::exact_quads;
+
+REQUANT_ALWAYS_INLINE auto dot_pairs(batch<std::int16_t, xsimd::avx2> a, batch<std::int16_t, xsimd::avx2> b) noexcept {
+  return fusible_product<std::int16_t, std::int16_t, xsimd::avx2>{_mm256_madd_epi16(a, b), a, b};
+}
+
+REQUANT_ALWAYS_INLINE auto dot_quads(batch<quad_byte, xsimd::avx2> a, batch<std::int8_t, xsimd::avx2> b) noexcept {
+  return fusible_product<quad_byte, std::int8_t, xsimd::avx2>{add_products(0, a, b), a, b};
+}
+#elif defined(__AVX2__)
 template <>
 inline constexpr byte_product_kind byte_products<xsimd::avx2> = byte_product_kind::int16_pairs;
 
@@ -91,6 +110,22 @@ REQUANT_ALWAYS_INLINE void add_in_place(batch<T, xsimd::avx2>& first_sum, batch<
   }
   first_sum = first;
   second_sum = second;
+}
+#endif
+
+#if defined(__aarch64__)
+REQUANT_ALWAYS_INLINE batch<std::int32_t, xsimd::neon64> dot_pairs(batch<std::int16_t, xsimd::neon64> a,
+                                                                   batch<std::int16_t, xsimd::neon64> b) noexcept {
+  return vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b));
+}
+#endif
+
+#if defined(__aarch64__) && defined(__ARM_FEATURE_DOTPROD)
+template <>
+inline constexpr byte_product_kind byte_products<xsimd::neon64> = byte_product_kind::exact_quads;
+
+REQUANT_ALWAYS_INLINE auto dot_quads(batch<quad_byte, xsimd::neon64> a, batch<std::int8_t, xsimd::neon64> b) noexcept {
+  return fusible_product<quad_byte, std::int8_t, xsimd::neon64>{add_products(0, a, b), a, b};
 }
 #endif
 

@@ -36,4 +36,16 @@ REQUANT_ALWAYS_INLINE std::uint8_t greatest_lane(batch<std::uint8_t, xsimd::avx2
 
 #endif
 
+#if defined(__aarch64__)
+REQUANT_ALWAYS_INLINE std::uint8_t greatest_lane(batch<std::uint8_t, xsimd::neon64> a) noexcept { return vmaxvq_u8(a); }
+
+REQUANT_ALWAYS_INLINE std::uint16_t greatest_lane(batch<std::uint16_t, xsimd::neon64> a) noexcept {
+  return vmaxvq_u16(a);
+}
+
+REQUANT_ALWAYS_INLINE std::int32_t greatest_lane(batch<std::int32_t, xsimd::neon64> a) noexcept {
+  return vmaxvq_s32(a);
+}
+#endif
+
 }  // namespace requant::detail::inline REQUANT_TARGET

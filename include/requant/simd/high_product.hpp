@@ -29,4 +29,13 @@ REQUANT_ALWAYS_INLINE batch<std::int32_t, xsimd::avx2> multiply_high(batch<std::
 }
 #endif
 
+#if defined(__aarch64__)
+REQUANT_ALWAYS_INLINE batch<std::int32_t, xsimd::neon64> multiply_high(batch<std::int32_t, xsimd::neon64> a,
+                                                                       batch<std::int32_t, xsimd::neon64> b) noexcept {
+  // Half of sqdmulh would be as short, but that saturates where both factors are -2^31.
+  const int64x2_t low = vmull_s32(vget_low_s32(a), vget_low_s32(b));
+  return vuzp2q_s32(vreinterpretq_s32_s64(low), vreinterpretq_s32_s64(vmull_high_s32(a, b)));
+}
+#endif
+
 }  // namespace requant::detail::inline REQUANT_TARGET

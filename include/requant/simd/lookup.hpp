@@ -63,4 +63,41 @@ class byte_table<256, xsimd::avx2> {
 
 #endif
 
+#if defined(__aarch64__)
+template <>
+class byte_table<16, xsimd::neon64> {
+ public:
+  using bytes = batch<std::uint8_t, xsimd::neon64>;
+
+  explicit byte_table(const std::uint8_t* entries) noexcept : row_(vld1q_u8(entries)) {}
+
+  /// An index past the table gives zero.
+  REQUANT_ALWAYS_INLINE bytes operator()(bytes index) const noexcept { return vqtbl1q_u8(row_, index); }
+
+ private:
+  uint8x16_t row_;
+};
+
+template <>
+class byte_table<256, xsimd::neon64> {
+ public:
+  using bytes = batch<std::uint8_t, xsimd::neon64>;
+
+  explicit byte_table(const std::uint8_t* entries) noexcept
+      : quarters_{vld1q_u8_x4(entries), vld1q_u8_x4(entries + 64), vld1q_u8_x4(entries + 128),
+                  vld1q_u8_x4(entries + 192)} {}
+
+  /// Each lookup reaches 64 entries, and leaves the lanes alone whose index lies outside them.
+  REQUANT_ALWAYS_INLINE bytes operator()(bytes index) const noexcept {
+    uint8x16_t found = vqtbl4q_u8(quarters_[0], index);
+    found = vqtbx4q_u8(found, quarters_[1], vsubq_u8(index, vdupq_n_u8(64)));
+    found = vqtbx4q_u8(found, quarters_[2], vsubq_u8(index, vdupq_n_u8(128)));
+    return vqtbx4q_u8(found, quarters_[3], vsubq_u8(index, vdupq_n_u8(192)));
+  }
+
+ private:
+  uint8x16x4_t quarters_[4];
+};
+#endif
+
 }  // namespace requant::detail::inline REQUANT_TARGET

@@ -92,4 +92,43 @@ REQUANT_ALWAYS_INLINE batch<T, xsimd::avx2> narrow(int32_lanes<xsimd::avx2> a, i
 }
 #endif
 
+#if defined(__aarch64__)
+template <code_storage T>
+REQUANT_ALWAYS_INLINE int32_lanes<xsimd::neon64> load_int32(const T* codes, xsimd::neon64) noexcept {
+  std::uint64_t bytes = 0;
+  std::memcpy(&bytes, codes, 4 * sizeof(T));
+  if constexpr (std::is_signed_v<T>) {
+    return vmovl_s16(sizeof(T) == 1 ? vget_low_s16(vmovl_s8(vcreate_s8(bytes))) : vcreate_s16(bytes));
+  } else {
+    const uint16x4_t words = sizeof(T) == 1 ? vget_low_u16(vmovl_u8(vcreate_u8(bytes))) : vcreate_u16(bytes);
+    return vreinterpretq_s32_u32(vmovl_u16(words));
+  }
+}
+
+template <code_storage T>
+REQUANT_ALWAYS_INLINE batch<T, xsimd::neon64> narrow(int32_lanes<xsimd::neon64> a,
+                                                     int32_lanes<xsimd::neon64> b) noexcept {
+  static_assert(sizeof(T) == 2);
+  if constexpr (std::is_signed_v<T>) {
+    return vqmovn_high_s32(vqmovn_s32(a), b);
+  } else {
+    return vqmovun_high_s32(vqmovun_s32(a), b);
+  }
+}
+
+template <code_storage T>
+REQUANT_ALWAYS_INLINE batch<T, xsimd::neon64> narrow(int32_lanes<xsimd::neon64> a, int32_lanes<xsimd::neon64> b,
+                                                     int32_lanes<xsimd::neon64> c,
+                                                     int32_lanes<xsimd::neon64> d) noexcept {
+  static_assert(sizeof(T) == 1);
+  const int16x8_t low = narrow<std::int16_t>(a, b);
+  const int16x8_t high = narrow<std::int16_t>(c, d);
+  if constexpr (std::is_signed_v<T>) {
+    return vqmovn_high_s16(vqmovn_s16(low), high);
+  } else {
+    return vqmovun_high_s16(vqmovun_s16(low), high);
+  }
+}
+#endif
+
 }  // namespace requant::detail::inline REQUANT_TARGET

@@ -19,6 +19,12 @@ REQUANT_ALWAYS_INLINE batch<std::int32_t, xsimd::avx2> round_to_int32(batch<floa
 }
 #endif
 
+#if defined(__aarch64__)
+REQUANT_ALWAYS_INLINE batch<std::int32_t, xsimd::neon64> round_to_int32(batch<float, xsimd::neon64> a) noexcept {
+  return vcvtnq_s32_f32(a);
+}
+#endif
+
 /// The same for any number but NaN, saturating at +-2^29, which leaves room to add a zero point.
 template <class Arch>
 REQUANT_ALWAYS_INLINE batch<std::int32_t, Arch> round_saturated(batch<float, Arch> a) noexcept {

@@ -19,4 +19,11 @@ REQUANT_ALWAYS_INLINE batch<std::int16_t, xsimd::avx2> multiply_q15(batch<std::i
 }
 #endif
 
+#if defined(__aarch64__)
+REQUANT_ALWAYS_INLINE batch<std::int16_t, xsimd::neon64> multiply_q15(batch<std::int16_t, xsimd::neon64> a,
+                                                                      batch<std::int16_t, xsimd::neon64> b) noexcept {
+  return vqrdmulhq_s16(a, b);
+}
+#endif
+
 }  // namespace requant::detail::inline REQUANT_TARGET

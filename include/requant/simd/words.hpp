@@ -109,4 +109,35 @@ REQUANT_ALWAYS_INLINE std::array<batch<std::int32_t, xsimd::avx2>, 4> load_colum
 }
 #endif
 
+#if defined(__aarch64__)
+template <class T>
+  requires(sizeof(T) == 1)
+REQUANT_ALWAYS_INLINE batch<std::int16_t, xsimd::neon64> load_int16(const T* codes, xsimd::neon64) noexcept {
+  const uint8x8_t bytes = vld1_u8(reinterpret_cast<const std::uint8_t*>(codes));
+  return std::is_signed_v<T> ? vmovl_s8(vreinterpret_s8_u8(bytes)) : vreinterpretq_s16_u16(vmovl_u8(bytes));
+}
+
+REQUANT_ALWAYS_INLINE batch<std::int16_t, xsimd::neon64> load_interleaved(const std::uint8_t* even,
+                                                                          const std::uint8_t* odd,
+                                                                          xsimd::neon64) noexcept {
+  const auto load_four = [](const std::uint8_t* codes) {
+    return vget_low_u8(broadcast_word<std::uint8_t, xsimd::neon64>(reinterpret_cast<const std::byte*>(codes)));
+  };
+  return vreinterpretq_s16_u16(vmovl_u8(vzip1_u8(load_four(even), load_four(odd))));
+}
+
+template <class Row>
+REQUANT_ALWAYS_INLINE std::array<batch<std::int32_t, xsimd::neon64>, 4> load_columns(const Row& row,
+                                                                                     xsimd::neon64) noexcept {
+  const auto load = [&](std::size_t i) {
+    return vreinterpretq_s32_u8(vld1q_u8(reinterpret_cast<const std::uint8_t*>(row(i))));
+  };
+  const int32x4x2_t even_rows = vzipq_s32(load(0), load(2));
+  const int32x4x2_t odd_rows = vzipq_s32(load(1), load(3));
+  const int32x4x2_t low = vzipq_s32(even_rows.val[0], odd_rows.val[0]);
+  const int32x4x2_t high = vzipq_s32(even_rows.val[1], odd_rows.val[1]);
+  return {low.val[0], low.val[1], high.val[0], high.val[1]};
+}
+#endif
+
 }  // namespace requant::detail::inline REQUANT_TARGET

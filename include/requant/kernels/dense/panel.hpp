@@ -30,7 +30,7 @@ class panel_kernel {
         weight_bits_(weight_bits_for(bounds)),
         block_columns_(block_columns_for(group_outputs_)),
         grid_(source.shape,
-              run_length > 0 ? stager<Arch>::to_uint8(source.input) : stager<Arch>::to_int16(source.input),
+              run_length > 0 ? stager<Arch>::to_bytes(source.input) : stager<Arch>::to_int16(source.input),
               std::max<std::size_t>(block_sums / block_columns_ / tile_rows, 1) * tile_rows, tile_rows),
         order_(grid_, word_bytes, std::max<std::size_t>(run_length, is_single_row() ? single_row_steps : 1)),
         tasks_(source, grid_.boxes(), width),
@@ -139,9 +139,9 @@ class panel_kernel {
     if constexpr (byte_products<Arch> != byte_product_kind::none) {
       if (run_length_ > 0 && is_single_row()) {
         if (weight_bits_ == 4) return &multiply_single_row_by_nibbles<Arch>;
-        return &multiply_single_row<byte_quads<std::uint8_t, std::int8_t, Arch>, Arch>;
+        return &multiply_single_row<byte_quads<quad_byte, std::int8_t, Arch>, Arch>;
       }
-      if (run_length_ > 0) return byte_tiles<std::uint8_t, std::int8_t, Arch>(run_length_);
+      if (run_length_ > 0) return byte_tiles<quad_byte, std::int8_t, Arch>(run_length_);
     }
     if (weight_bits_ == 16) return &multiply_tiles<int16_pairs<std::int16_t, Arch>, Arch>;
     if (is_single_row()) return &multiply_single_row<int16_pairs<std::int8_t, Arch>, Arch>;

@@ -68,7 +68,7 @@ template <class Arch>
     batch<std::int16_t, Arch> second_run(0);
 #pragma GCC unroll 4
     for (std::size_t i = 0; i < single_row_steps; ++i, right += step_bytes) {
-      const auto word = broadcast_word<std::uint8_t, Arch>(left + steps[i]);
+      const auto word = broadcast_word<quad_byte, Arch>(left + steps[i]);
       const nibble_pair<Arch> weights(right);
       if constexpr (byte_products<Arch> == byte_product_kind::int16_pairs) {
         first_run += dot_byte_pairs(word, weights.low);

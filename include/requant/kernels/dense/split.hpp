@@ -25,7 +25,7 @@ class split_kernel {
 
   static constexpr box_grid<Arch> grid_for(const layer& source) noexcept {
     constexpr std::size_t pixels = 64;
-    return {source.shape, stager<Arch>::to_uint8(source.input), pixels, width};
+    return {source.shape, stager<Arch>::to_bytes(source.input), pixels, width};
   }
 
   split_kernel(const layer& source, std::size_t run_length) noexcept

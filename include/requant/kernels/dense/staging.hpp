@@ -1,13 +1,15 @@
-// Brings activations of any storage into the form that a tile loop multiplies: x - origin, as uint8 or int16.
+// Brings activations of any storage into the form that a tile loop multiplies: x - origin, as bytes or int16.
 #pragma once
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <type_traits>
 
 #include <requant/kernels/dense/layer.hpp>
 #include <requant/simd/arch.hpp>
+#include <requant/simd/dot_product.hpp>
 #include <requant/simd/resize_lanes.hpp>
 #include <requant/simd/words.hpp>
 
@@ -35,9 +37,9 @@ class stager {
  public:
   static constexpr stager to_int16(const input_format& input) noexcept { return {input, input.int16_origin(), 2}; }
 
-  /// The input must have 8-bit storage.
-  static constexpr stager to_uint8(const input_format& input) noexcept {
-    return {input, static_cast<std::int32_t>(input.codes.min), 1};
+  /// The input must have 8-bit storage. Its lowest code becomes the lowest `quad_byte`.
+  static constexpr stager to_bytes(const input_format& input) noexcept {
+    return {input, static_cast<std::int32_t>(input.codes.min) - std::numeric_limits<quad_byte>::min(), 1};
   }
 
   constexpr std::int32_t origin() const noexcept { return origin_; }
@@ -57,7 +59,7 @@ class stager {
   void pad(std::byte* target, std::size_t count) const noexcept {
     using words = batch<std::uint32_t, Arch>;
     const auto value = static_cast<std::uint32_t>(input_.zero_point - origin_);
-    const words padding(staged_bytes_ == 1 ? value * 0x01010101U : (value & 0xFFFFU) * 0x00010001U);
+    const words padding(staged_bytes_ == 1 ? (value & 0xFFU) * 0x01010101U : (value & 0xFFFFU) * 0x00010001U);
     for (std::size_t done = 0; done < count * staged_bytes_; done += sizeof(words)) {
       padding.store_unaligned(reinterpret_cast<std::uint32_t*>(target + done));
     }

@@ -82,7 +82,7 @@ struct columnwise_pairs : int16_pairs<std::int16_t, Arch> {
   }
 };
 
-/// Quads of bytes: uint8 activations on one side, and int8 weights on the other.
+/// Quads of bytes: `quad_byte` activations on one side, and int8 weights on the other.
 template <class Left, class Right, class Arch>
 struct byte_quads {
   static constexpr std::size_t run_length = 1;
@@ -263,11 +263,11 @@ template <class Form, std::size_t Rows, class Arch>
     }
     tile_columns at{0, job.right, initial, job.sums + row * job.stride};
     for (std::size_t half = ragged_batches; half-- > 0;) {
-      tile<Form, Rows, 1, Arch>::multiply(job, left,
-                                          {panels * job.left_panel_bytes + half * Form::left_batch_bytes,
-                                           at.right + panels * job.right_panel_bytes + half * Form::right_batch_bytes,
-                                           initial + panels * initial_step + half * lanes<Arch>,
-                                           at.sums + panels * width + half * lanes<Arch>});
+      tile<Form, Rows, 1, Arch>::multiply(
+          job, left,
+          {panels * job.left_panel_bytes + half * Form::left_batch_bytes,
+           at.right + panels * job.right_panel_bytes + half * Form::right_batch_bytes,
+           initial + panels * initial_step + half * lanes<Arch>, at.sums + panels * width + half * lanes<Arch>});
     }
     for (const std::int32_t* end = at.sums + panels * width; at.sums != end; at.sums += width) {
       tile<Form, Rows, 2, Arch>::multiply(job, left, at);
