@@ -1,9 +1,37 @@
-# Each source file here is one Google Benchmark program, bin/bench-NAME.
+# One Google Benchmark program, bin/bench-kernels, so that any two contenders can be interleaved.
 find_package(benchmark REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-foreach(source IN LISTS sources)
-  cmake_path(GET source STEM name)
-  add_executable(bench-${name} ${source})
-  target_link_libraries(bench-${name} PRIVATE requant-program benchmark::benchmark_main)
-endforeach()
+add_executable(bench-kernels harness.cpp port_limits.cpp dense_kernels.cpp elementwise_kernels.cpp nonlinear_kernels.cpp
+  float_kernels.cpp)
+target_link_libraries(bench-kernels PRIVATE requant-program benchmark::benchmark_main)
+
+# Adds peers/NAME.cpp if HEADER is installed and mentions SYMBOL, which tells the supported interface from later ones.
+function(add_peer name)
+  cmake_parse_arguments(PARSE_ARGV 1 peer "" "HEADER;SYMBOL;LIBRARY" "")
+  find_path(${name}_INCLUDE_DIR ${peer_HEADER})
+  if(${name}_INCLUDE_DIR)
+    file(STRINGS ${${name}_INCLUDE_DIR}/${peer_HEADER} mentions REGEX ${peer_SYMBOL})
+  endif()
+  if(peer_LIBRARY)
+    find_library(${name}_LIBRARY ${peer_LIBRARY})
+  endif()
+  if(NOT mentions OR (peer_LIBRARY AND NOT ${name}_LIBRARY))
+    message(STATUS "requant: benchmarking without ${name}: no supported version is installed")
+    return()
+  endif()
+  target_sources(bench-kernels PRIVATE peers/${name}.cpp)
+  target_include_directories(bench-kernels SYSTEM PRIVATE ${${name}_INCLUDE_DIR})
+  target_link_libraries(bench-kernels PRIVATE ${${name}_LIBRARY})
+endfunction()
+
+add_peer(xnnpack HEADER xnnpack.h SYMBOL xnn_create_convolution2d_nhwc_qc8 LIBRARY XNNPACK)
+add_peer(gemmlowp HEADER gemmlowp/internal/output.h SYMBOL OutputPipelineEvalImpl)
+
+# oneDNN is held to one thread through OpenMP.
+find_package(OpenMP QUIET)
+if(OpenMP_CXX_FOUND)
+  add_peer(onednn HEADER oneapi/dnnl/dnnl.h SYMBOL dnnl_primitive_attr_set_output_scales LIBRARY dnnl)
+  target_link_libraries(bench-kernels PRIVATE ${OpenMP_CXX_LIBRARIES})
+else()
+  message(STATUS "requant: benchmarking without onednn: the compiler has no OpenMP")
+endif()

@@ -8,36 +8,12 @@ scores.npy (the similarity of samples 2i and 2i + 1).
 import argparse
 import subprocess
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import onnxruntime
-from numpy.typing import NDArray
-from onnxruntime import quantization
-from onnxruntime.quantization.shape_inference import quant_pre_process
 from scipy.stats import spearmanr
 
-Array = NDArray[Any]
-
-
-def data_file(folder: Path, stem: str) -> Path:
-    return next(folder.glob(f"{stem}.np[yz]"))
-
-
-def session(model: Path) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 3
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-
-
-def feeds(model: onnxruntime.InferenceSession, data: Path) -> Iterator[dict[str, Array]]:
-    """Each sample as a batch of one."""
-    arrays = dict(np.load(data)) if data.suffix == ".npz" else {model.get_inputs()[0].name: np.load(data, "r")}
-    for index in range(len(next(iter(arrays.values())))):
-        yield {name: np.array(array[index : index + 1]) for name, array in arrays.items()}
+from onnx_peer import Array, data_file, feeds, quantize, session
 
 
 def run_in_peer(model: Path, data: Path) -> Array:
@@ -61,19 +37,7 @@ def our_outputs(folder: Path, program: Path, scratch: Path) -> Array:
 
 def peer_outputs(folder: Path, _program: Path, scratch: Path) -> Array:
     """Min/max, per channel, with unsigned weights: its exact path on every CPU."""
-    prepared, quantized = scratch / "prepared.onnx", scratch / "peer.onnx"
-    quant_pre_process(folder / "model.onnx", prepared, skip_symbolic_shape=True)
-    samples = feeds(session(prepared), data_file(folder, "calibration"))
-
-    class Reader:
-        def get_next(self) -> dict[str, Array] | None:
-            return next(samples, None)
-
-    unsigned = quantization.QuantType.QUInt8
-    quantization.quantize_static(
-        prepared, quantized, Reader(), per_channel=True, activation_type=unsigned, weight_type=unsigned
-    )
-    return run_in_peer(quantized, data_file(folder, "data"))
+    return run_in_peer(quantize(folder, scratch), data_file(folder, "data"))
 
 
 def score(folder: Path, outputs: Array) -> str:
