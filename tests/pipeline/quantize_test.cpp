@@ -143,6 +143,28 @@ TEST_CASE("a tensor that would wreck the result is widened, unless the scheme is
   CHECK(mentions(widened.notes, culprit));
 }
 
+TEST_CASE("a transformer block keeps its accuracy when one channel and one token dwarf the rest") {
+  network net;
+  tensor table = net.noise({6, 16});
+  std::ranges::for_each(table.values<float>().first(16), [](float& x) { x *= 40; });
+  tensor gain = net.noise({16}, 0.5, 1);
+  tensor weights = net.noise({16, 16});
+  gain.values<float>()[0] *= 50;
+  for (std::size_t row = 0; row < 16; ++row) {
+    weights.values<float>()[16 * row] /= 50;
+  }
+  const value_id embedded = net.add("Gather", {net.constant(table), net.input({dynamic_extent}, dtype::int64)});
+  const value_id normalised = net.add("LayerNormalization", {embedded, net.constant(gain)});
+  const graph model = net.ending_in({net.add("Linear", {normalised, net.constant(weights)})});
+  sample_list data({{detail::vector_tensor(shape{0, 1, 2})}, {detail::vector_tensor(shape{3, 4, 5, 1})}});
+
+  const quantize_result result = quantize(model, data);
+  CHECK(float_nodes(result.model).empty());
+  CHECK_FALSE(mentions(result.notes, "widened"));
+  CHECK(agreement_db(model, result.model, data.sample(1)) > 33);
+  CHECK(quantize(model, data, {.scheme = "w8a8"}).sqnr_db < result.sqnr_db - 10);
+}
+
 TEST_CASE("the parts of an output that joins unlike ranges keep their own scales") {
   network net;
   const value_id x = net.input({1, 4});

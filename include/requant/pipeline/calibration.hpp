@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstddef>
 #include <span>
@@ -10,11 +11,13 @@
 #include <vector>
 
 #include <requant/calibrate/observers.hpp>
+#include <requant/passes/embeddings.hpp>
 #include <requant/passes/masks.hpp>
 #include <requant/passes/optimize.hpp>
 #include <requant/passes/tables.hpp>
 #include <requant/pipeline/converter.hpp>
 #include <requant/pipeline/quantize_options.hpp>
+#include <requant/pipeline/smoothing.hpp>
 #include <requant/runtime/runner.hpp>
 
 namespace requant::detail {
@@ -50,7 +53,7 @@ class calibration {
   };
 
   calibration(graph model, data_source& data, const quantize_options& options, const registry& operators)
-      : options_(options), operators_(operators), reference_(prepare(std::move(model), data)) {
+      : options_(options), operators_(operators), samples_(data.size()), reference_(prepare(std::move(model), data)) {
     const std::size_t stride = ceil_div(data.size(), most_checks);
     std::size_t check_bytes = 0;
     for (std::size_t index = 0; index < data.size(); ++index) {
@@ -72,6 +75,7 @@ class calibration {
 
   const registry& operators() const noexcept { return operators_; }
   const model_statistics& statistics() const noexcept { return collector_.statistics; }
+  std::size_t samples() const noexcept { return samples_; }
   std::span<const check> checks() const noexcept { return checks_; }
 
   /// The float graph that is run, optimised.
@@ -140,8 +144,22 @@ class calibration {
     optimize_graph(model, operators_, example);
     extract_masks(model, operators_);
     optimize_graph(model, operators_, example);
+    apply_patterns(model, operators_, std::to_array<pattern>({scale_embedding_rows}));
     make_names_unique(model);
+    if (options_.scheme.empty()) smooth_channels(model, data);
     return runner::observed(std::move(model), options_.running, operators_, relay_);
+  }
+
+  void smooth_channels(graph& model, data_source& data) const {
+    constexpr std::size_t most_samples = 8;
+    channel_smoother smoother(model, operators_);
+    if (!smoother.has_work()) return;
+    runner unsmoothed = runner::observed(model, options_.running, operators_, smoother);
+    for (std::size_t index = 0; index < data.size(); index += ceil_div(data.size(), most_samples)) {
+      unsmoothed.run(checked_sample(data, index, model));
+    }
+    smoother.apply(model, operators_);
+    make_names_unique(model);
   }
 
   /// Where shapes depend on data, only a run tells whether a value is real.
@@ -157,6 +175,7 @@ class calibration {
 
   const quantize_options& options_;
   const registry& operators_;
+  std::size_t samples_;
   relay relay_;
   statistics_collector collector_;
   runner reference_;

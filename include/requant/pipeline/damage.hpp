@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstddef>
 #include <map>
+#include <numeric>
 #include <span>
 #include <string>
 #include <utility>
@@ -20,8 +21,9 @@ struct rounding_site {
   std::string node;  ///< the node that computes the value or owns the weights
   std::string op;
   std::string value;  ///< empty for weights
+  std::string role;   ///< the same for the like sites of repeated blocks
   quantization rounds_to;
-  double cost = 0;          ///< the share of the model's work that touches it
+  double cost = 0;          ///< what widening it adds to the model's work, as a share of that
   double own_noise = 0;     ///< the rounding error's energy over the signal's, at the site itself
   double output_noise = 0;  ///< the same at the model's outputs, if nothing else were rounded
 
@@ -67,17 +69,18 @@ class own_noise_observer final : public value_observer {
   std::vector<float> rounded_;
 };
 
-/// Rounds one value, and lets the run go on from there.
+/// Rounds the values of some sites, and lets the run go on from there.
 class rounding_injector final : public value_observer {
  public:
-  explicit rounding_injector(const rounding_site& site) : site_(site) {}
+  explicit rounding_injector(std::span<rounding_site* const> sites) : sites_(sites) {}
 
  private:
   void see(const std::string& name, const operand&, std::span<float> reals) override {
-    if (name == site_.value) round_through(reals, site_.rounds_to);
+    const auto found = std::ranges::find(sites_, name, &rounding_site::value);
+    if (found != sites_.end()) round_through(reals, (*found)->rounds_to);
   }
 
-  const rounding_site& site_;
+  std::span<rounding_site* const> sites_;
 };
 
 /// Roughly how many multiply-adds, or their equivalent in time, one run of a node takes.
@@ -98,6 +101,14 @@ inline double work_of(const node& subject, const graph& model, const model_stati
   return elements(subject.outputs[0]) * (per_element + taps);
 }
 
+/// What 16-bit operands add to a node's work. A matrix product only gives up its byte multiplies; a convolution with a
+/// window also gives up Winograd, and other nodes move twice the bytes.
+inline double widening_work(const node& subject, const graph& model, const model_statistics& statistics) {
+  const tensor* filter = subject.op == "Conv" ? model.values[subject.inputs[1]].constant.get() : nullptr;
+  const bool is_pointwise = filter != nullptr && std::cmp_equal(filter->size(), filter->extents().front() * filter->extents().back());
+  return work_of(subject, model, statistics) * (subject.op == "Linear" || is_pointwise ? 0.3 : 1);
+}
+
 class damage_survey {
  public:
   /// Finds the sites of fewer than 16 bits in `quantized`, which `calibrated` made, and measures their own noise.
@@ -111,23 +122,33 @@ class damage_survey {
 
   std::span<const rounding_site> sites() const noexcept { return sites_; }
 
-  /// How many runs of the model take about `work` multiply-adds.
-  double runs_in(double work) const noexcept { return work / std::max(total_work_, 1.0); }
-
-  /// Orders the sites by their damage to the outputs, the worst first. That takes float runs for every site, so in a
-  /// model too large for `work` multiply-adds to cover them, a site's own noise stands in.
-  void rank(double work) {
-    const double runs_for_each = runs_in(work) / static_cast<double>(std::max<std::size_t>(sites_.size(), 1));
-    for (std::size_t i = 0; i < sites_.size(); ++i) {
-      rounding_site& site = sites_[i];
-      site.output_noise = runs_for_each >= 1 ? measure_at_outputs(site, first_checks(runs_for_each)) : site.own_noise;
-      calibrated_.report("measuring layers", i + 1, sites_.size());
+  /// Orders the sites by their damage to the outputs, the worst first. That takes float runs, which may last a few
+  /// seconds or half as long as calibration did. If that is too few for a run a site, the sites that play the same role
+  /// in different blocks are rounded together, and share the damage in proportion to their own noise.
+  void rank() {
+    const double runs = std::max(affordable_work / std::max(total_work_, 1.0), static_cast<double>(calibrated_.samples()) / 2);
+    std::map<std::string, std::vector<rounding_site*>> groups;
+    for (rounding_site& site : sites_) {
+      groups[runs >= static_cast<double>(sites_.size()) ? site.node + site.value : site.role].push_back(&site);
+    }
+    std::size_t done = 0;
+    for (const auto& named : groups) {
+      const std::vector<rounding_site*>& group = named.second;
+      const double damage = measure_at_outputs(group, first_checks(runs / static_cast<double>(groups.size())));
+      const auto add_own = [](double sum, const rounding_site* site) { return sum + site->own_noise; };
+      const double own_noise = std::accumulate(group.begin(), group.end(), 1e-30, add_own);
+      for (rounding_site* site : group) {
+        site->output_noise = damage * site->own_noise / own_noise;
+      }
+      calibrated_.report("measuring layers", ++done, groups.size());
     }
     std::ranges::stable_sort(sites_, std::greater{}, &rounding_site::output_noise);
   }
 
  private:
+  // In multiply-adds: a small fraction of a second, and a few seconds.
   static constexpr double cheap_work = 1e9;
+  static constexpr double affordable_work = 6e10;
 
   std::span<const calibration::check> first_checks(double count) const {
     const auto checks = calibrated_.checks();
@@ -149,10 +170,12 @@ class damage_survey {
 
     const graph& model = calibrated_.fused();
     const std::vector<double> work = work_around_values(model);
+    const std::vector<std::string> readers = reading_operators(model);
     const auto add_value_site = [&](const std::string& name, const std::string& op, value_id id) {
       const auto found = codes.find(name);
       if (found == codes.end() || found->second->codes.bits() >= 16 || !found->second->is_per_tensor()) return;
-      sites_.push_back({name, op, model.values[id].name, *found->second, work[id] / total_work_});
+      const std::string role = text(op, " to ", readers[id]);
+      sites_.push_back({name, op, model.values[id].name, role, *found->second, work[id] / total_work_});
     };
     for (const value_id id : model.inputs) {
       add_value_site(model.values[id].name, "input", id);
@@ -171,19 +194,18 @@ class damage_survey {
     meter.add(to_vector<float>(*model.values[layer.inputs[1]].constant),
               dequantize_tensor(*codes.constant, *codes.quantized).values<float>());
     sites_.push_back({layer.name,
-                      layer.op,
-                      {},
+                      layer.op, {}, text(layer.op, " weights ", layer.op == "Linear" ? codes.constant->extents() : shape{}),
                       *codes.quantized,
-                      work_of(layer, model, calibrated_.statistics()) / total_work_,
+                      widening_work(layer, model, calibrated_.statistics()) / total_work_,
                       meter.ratio()});
   }
 
-  /// For each value, the work of the nodes that read it, or read it rearranged.
+  /// For each value, what widening it adds to the nodes that read it, or read it rearranged.
   std::vector<double> work_around_values(const graph& model) {
     std::vector<double> work(model.values.size());
     for (auto current = model.nodes.rbegin(); current != model.nodes.rend(); ++current) {
-      const double own = work_of(*current, model, calibrated_.statistics());
-      total_work_ += own;
+      const double own = widening_work(*current, model, calibrated_.statistics());
+      total_work_ += work_of(*current, model, calibrated_.statistics());
       const bool passes_on =
           current->has_output(0) && calibrated_.operators().at(*current).rule == quantize_rule::pass_through;
       for (const value_id id : current->inputs) {
@@ -193,20 +215,24 @@ class damage_survey {
     return work;
   }
 
-  double measure_at_outputs(const rounding_site& site, std::span<const calibration::check> checks) const {
+  double measure_at_outputs(std::span<rounding_site* const> group, std::span<const calibration::check> checks) const {
+    if (group.front()->is_weights()) return calibrated_.output_noise(with_rounded_weights(group), checks).ratio();
     noise_meter meter;
-    if (site.is_weights()) {
-      graph model = calibrated_.reference();
-      node& layer = *std::ranges::find(model.nodes, site.node, &node::name);
-      const tensor codes = quantize_tensor(*model.values[layer.inputs[1]].constant, site.rounds_to);
-      layer.inputs[1] = model.add_constant(site.node, dequantize_tensor(codes, site.rounds_to));
-      return calibrated_.output_noise(model, checks).ratio();
-    }
-    rounding_injector injector(site);
+    rounding_injector injector(group);
     for (const calibration::check& sample : checks) {
       calibration::compare(sample.outputs, calibrated_.run_watched(sample.inputs, injector), meter);
     }
     return meter.ratio();
+  }
+
+  graph with_rounded_weights(std::span<rounding_site* const> group) const {
+    graph model = calibrated_.reference();
+    for (const rounding_site* site : group) {
+      node& layer = *std::ranges::find(model.nodes, site->node, &node::name);
+      const tensor codes = quantize_tensor(*model.values[layer.inputs[1]].constant, site->rounds_to);
+      layer.inputs[1] = model.add_constant(site->node, dequantize_tensor(codes, site->rounds_to));
+    }
+    return model;
   }
 
   calibration& calibrated_;

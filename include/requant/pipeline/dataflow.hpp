@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -26,6 +27,10 @@ inline std::vector<bool> known_when_planned(const graph& model) {
     }
   }
   return is_known;
+}
+
+inline bool is_normalisation(const node& subject) {
+  return subject.op == "LayerNormalization" || subject.op == "RMSNormalization";
 }
 
 /// Whether a node only rearranges the elements of its inputs.
@@ -54,6 +59,18 @@ inline std::vector<bool> only_handed_over(const graph& model) {
     }
   }
   return is_final;
+}
+
+/// For each value, the first operator that does more than rearrange it.
+inline std::vector<std::string> reading_operators(const graph& model) {
+  std::vector<std::string> readers(model.values.size());
+  for (auto current = model.nodes.rbegin(); current != model.nodes.rend(); ++current) {
+    if (current->op == "Shape" || !current->has_output(0)) continue;
+    for (const value_id id : current->inputs) {
+      if (id != no_value) readers[id] = only_moves_data(*current) ? readers[current->outputs[0]] : current->op;
+    }
+  }
+  return readers;
 }
 
 }  // namespace requant::detail

@@ -68,15 +68,13 @@ inline std::size_t widen_residual_streams(const graph& model, recipe& choices) {
     std::vector<bool> is_stream(part.values.size());
     for (auto current = part.nodes.rbegin(); current != part.nodes.rend(); ++current) {
       if (!current->has_input(0) || !current->has_output(0)) continue;
-      if (current->op == "LayerNormalization" || current->op == "RMSNormalization")
-        is_stream[current->inputs[0]] = true;
-      if (!is_stream[current->outputs[0]] || !is_floating(part.values[current->outputs[0]].type)) continue;
-      const bool feeds_stream = current->op == "Add" || only_moves_data(*current);
-      const bool is_normalised = current->op == "LayerNormalization" || current->op == "RMSNormalization";
-      if (!is_normalised && choices.value_bits.emplace(part.values[current->outputs[0]].name, wide_bits).second)
-        ++count;
+      if (is_normalisation(*current)) is_stream[current->inputs[0]] = true;
+      const value& result = part.values[current->outputs[0]];
+      if (!is_stream[current->outputs[0]] || !is_floating(result.type)) continue;
+      if (choices.value_bits.emplace(result.name, wide_bits).second) ++count;
+      if (current->op != "Add" && !only_moves_data(*current)) continue;
       for (const value_id id : current->inputs) {
-        if (feeds_stream && id != no_value) is_stream[id] = true;
+        if (id != no_value) is_stream[id] = true;
       }
     }
   });

@@ -80,7 +80,6 @@ inline std::vector<layer_damage> worst_layers_first(std::span<const rounding_sit
 /// Calibrates `model` on `data`, converts it to integers, and measures the result on some of the same samples.
 inline quantize_result quantize(graph model, data_source& data, const quantize_options& options = {},
                                 const registry& operators = builtin_operators()) {
-  constexpr double ranking_work = 6e10;  // multiply-adds: a few seconds
   const detail::model_scheme named =
       detail::parse_scheme(options.scheme.empty() ? "w8a8" : options.scheme, options.arithmetic);
   detail::calibration calibrated(std::move(model), data, options, operators);
@@ -99,7 +98,7 @@ inline quantize_result quantize(graph model, data_source& data, const quantize_o
   detail::damage_survey survey(calibrated, best.model);
   const bool may_widen = options.scheme.empty() && options.arithmetic == arithmetic_kind::exact;
   const double enough_db = may_widen ? detail::good_sqnr_db + detail::margin_db(calibrated) : detail::poor_sqnr_db;
-  if (best.sqnr_db < enough_db) survey.rank(ranking_work);
+  if (best.sqnr_db < enough_db) survey.rank();
   if (may_widen) best = detail::widen_worst_sites(calibrated, survey.sites(), std::move(best));
   if (!best.widened.empty()) result.notes.push_back("widened to 16 bits: " + detail::some_sites(best.widened));
 

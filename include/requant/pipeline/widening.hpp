@@ -38,7 +38,7 @@ inline double margin_db(const calibration& calibrated) {
 }
 
 /// Widens the worst 2, 4, 8, ... sites, judging each step on the real integer model, and keeps a step that gains half a
-/// decibel. While the result is better than poor, the widened sites may touch only a small share of the work.
+/// decibel. While the result is better than poor, the widened sites may add only a small share to the work.
 inline trial widen_worst_sites(const calibration& calibrated, std::span<const rounding_site> ranked, trial best) {
   constexpr double least_gain_db = 0.5;
   constexpr double affordable_share = 0.1;
