@@ -70,8 +70,10 @@ void quantize(const arguments& given) {
   check_output(given.output);
 
   const machine cpu(given.machine);
-  const requant::quantize_result result =
-      quantize_on_samples(given, {.scheme = scheme, .arithmetic = arithmetic, .bound = bound_called(given.quantize.bound), .running = cpu.options()});
+  const requant::quantize_result result = quantize_on_samples(given, {.scheme = scheme,
+                                                                      .arithmetic = arithmetic,
+                                                                      .bound = bound_called(given.quantize.bound),
+                                                                      .running = cpu.options()});
   const std::size_t size_before = std::filesystem::file_size(given.model.path);
   save(result.model, given.output);
 

@@ -37,9 +37,11 @@ graph mixed_network(network& net) {
   const attribute_map same{{"pads", shape{1, 1, 1, 1}}};
   const value_id stem = net.add("Relu", {net.conv(net.input(image), {16, 3, 3, 3}, same)});
   const value_id residual = net.add("Add", {net.conv(stem, {16, 3, 3, 16}, same), stem});
-  const value_id gated = net.add("Sigmoid", {net.conv(residual, {16, 3, 3, 1}, {{"group", std::int64_t{16}}, *same.begin()})});
+  const value_id gated =
+      net.add("Sigmoid", {net.conv(residual, {16, 3, 3, 1}, {{"group", std::int64_t{16}}, *same.begin()})});
   const value_id joined = net.add("Concat", {net.add("Mul", {gated, residual}), stem}, {{"axis", std::int64_t{1}}});
-  const value_id halved = net.add("Resize", {joined, no_value, no_value, net.integers({1, 32, 6, 6})}, {{"mode", "linear"}});
+  const value_id halved =
+      net.add("Resize", {joined, no_value, no_value, net.integers({1, 32, 6, 6})}, {{"mode", "linear"}});
   const value_id rows = net.add("Reshape", {halved, net.integers({32, 36})});
   const value_id tokens = net.add("LayerNormalization", {rows, net.weights({36})});
   const value_id scores = net.add("MatMul", {tokens, tokens}, {{"transpose_b", std::int64_t{1}}});
@@ -54,14 +56,16 @@ TEST_CASE("a run allocates nothing, and the arena is little more than what is li
   optimize(in_float);
   sample_list data = net.samples(2, image);
   thread_pool threads(2);
-  for (const graph& model : {in_float, quantize(in_float, data, {.scheme = "w8a8"}).model, quantize(in_float, data, {.scheme = "w4a16"}).model}) {
+  for (const graph& model : {in_float, quantize(in_float, data, {.scheme = "w8a8"}).model,
+                             quantize(in_float, data, {.scheme = "w4a16"}).model}) {
     const plan planned(model, std::array{image}, {.threads = &threads});
     context running(planned, &threads);
     const std::size_t before = allocations;
     running.run();
     CHECK(allocations == before);
 
-    const auto code = detail::plan_graph(detail::share_checked(model), std::array{image}, detail::settings_for({}, builtin_operators()));
+    const auto code = detail::plan_graph(detail::share_checked(model), std::array{image},
+                                         detail::settings_for({}, builtin_operators()));
     CHECK(10 * code->tensor_bytes <= 12 * code->live_tensor_bytes);
   }
 }

@@ -41,8 +41,12 @@ TEST_CASE("a model survives saving, with every kind of attribute and with bodies
   CHECK(session(from_rq(to_rq(model))).run(sample_input)[0] == sample_output);
 
   model.nodes[0].bodies = {sample_model()};
-  model.nodes[0].attributes = {{"a", std::int64_t{INT64_MIN}}, {"b", -0.25F}, {"c", "text"}, {"d", shape{-1, 300}},
-                               {"e", std::vector{1.5F}}, {"f", std::vector<std::string>{"", "g"}}};
+  model.nodes[0].attributes = {{"a", std::int64_t{INT64_MIN}},
+                               {"b", -0.25F},
+                               {"c", "text"},
+                               {"d", shape{-1, 300}},
+                               {"e", std::vector{1.5F}},
+                               {"f", std::vector<std::string>{"", "g"}}};
   graph loaded = from_rq(to_rq(model));
   CHECK(loaded.nodes[0].attributes == model.nodes[0].attributes);
   CHECK(loaded.nodes[0].bodies.at(0).values[1].quantized == model.values[1].quantized);

@@ -11,15 +11,17 @@
 
 namespace requant::detail {
 
-/// Gather(table) becomes Gather(table / peaks) * Gather(peaks), which gives each row of an embedding table a scale of its
-/// own. The peaks are multiples of 1/255 of the highest, so 8 bits hold them exactly.
+/// Gather(table) becomes Gather(table / peaks) * Gather(peaks), which gives each row of an embedding table a scale of
+/// its own. The peaks are multiples of 1/255 of the highest, so 8 bits hold them exactly.
 inline bool scale_embedding_rows(node& root, pattern_rewriter& edit) {
   constexpr std::int64_t shortest_row = 8;
   const tensor* table = root.op == "Gather" && has_form(root, 2) ? edit.constant(root.inputs[0]) : nullptr;
   if (table == nullptr || table->type() != dtype::float32 || table->rank() != 2 || table->size() == 0) return false;
   if (attribute_or(root.attributes, "axis", std::int64_t{0}) != 0 || table->extents()[1] < shortest_row) return false;
   const auto magnitude = [](float x) { return std::abs(x); };
-  const auto peak_of = [&](std::span<const float> numbers) { return magnitude(std::ranges::max(numbers, {}, magnitude)); };
+  const auto peak_of = [&](std::span<const float> numbers) {
+    return magnitude(std::ranges::max(numbers, {}, magnitude));
+  };
   const float step = peak_of(table->values<float>()) / 255;
   if (!std::isnormal(step)) return false;
 

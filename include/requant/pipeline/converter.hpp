@@ -224,7 +224,8 @@ class converter final : public quantize_context {
                                         : std::vector<float>(static_cast<std::size_t>(weights.extents()[0]));
     const auto stated = stated_grid(choices_, node_->name, weights, 0);
     layer_parameters layer =
-        stated ? stated_layer(*stated, bias, x) : fit_layer(weights, bias, choices_.of_weights(node_->name), x, y, choices_.bounded_group);
+        stated ? stated_layer(*stated, bias, x)
+               : fit_layer(weights, bias, choices_.of_weights(node_->name), x, y, choices_.bounded_group);
     set_constant(1, quantize_tensor(weights, layer.weights), layer.weights);
     set_constant(2, std::move(layer.bias_codes), layer.bias);
     set_output(0, y);

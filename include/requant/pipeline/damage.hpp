@@ -105,7 +105,8 @@ inline double work_of(const node& subject, const graph& model, const model_stati
 /// window also gives up Winograd, and other nodes move twice the bytes.
 inline double widening_work(const node& subject, const graph& model, const model_statistics& statistics) {
   const tensor* filter = subject.op == "Conv" ? model.values[subject.inputs[1]].constant.get() : nullptr;
-  const bool is_pointwise = filter != nullptr && std::cmp_equal(filter->size(), filter->extents().front() * filter->extents().back());
+  const bool is_pointwise =
+      filter != nullptr && std::cmp_equal(filter->size(), filter->extents().front() * filter->extents().back());
   return work_of(subject, model, statistics) * (subject.op == "Linear" || is_pointwise ? 0.3 : 1);
 }
 
@@ -126,7 +127,8 @@ class damage_survey {
   /// seconds or half as long as calibration did. If that is too few for a run a site, the sites that play the same role
   /// in different blocks are rounded together, and share the damage in proportion to their own noise.
   void rank() {
-    const double runs = std::max(affordable_work / std::max(total_work_, 1.0), static_cast<double>(calibrated_.samples()) / 2);
+    const double runs =
+        std::max(affordable_work / std::max(total_work_, 1.0), static_cast<double>(calibrated_.samples()) / 2);
     std::map<std::string, std::vector<rounding_site*>> groups;
     for (rounding_site& site : sites_) {
       groups[runs >= static_cast<double>(sites_.size()) ? site.node + site.value : site.role].push_back(&site);
@@ -194,7 +196,9 @@ class damage_survey {
     meter.add(to_vector<float>(*model.values[layer.inputs[1]].constant),
               dequantize_tensor(*codes.constant, *codes.quantized).values<float>());
     sites_.push_back({layer.name,
-                      layer.op, {}, text(layer.op, " weights ", layer.op == "Linear" ? codes.constant->extents() : shape{}),
+                      layer.op,
+                      {},
+                      text(layer.op, " weights ", layer.op == "Linear" ? codes.constant->extents() : shape{}),
                       *codes.quantized,
                       widening_work(layer, model, calibrated_.statistics()) / total_work_,
                       meter.ratio()});

@@ -54,12 +54,14 @@ inline recipe first_recipe(const calibration& calibrated, const model_scheme& na
 }
 
 /// `free` with its weights bounded. What that costs goes into `notes`.
-inline trial with_bounded_weights(const calibration& calibrated, const trial& free, weight_bound bound, std::vector<std::string>& notes) {
+inline trial with_bounded_weights(const calibration& calibrated, const trial& free, weight_bound bound,
+                                  std::vector<std::string>& notes) {
   recipe choices = free.choices;
   choices.bounded_group = static_cast<std::size_t>(bound);
   trial bounded = trial::of(calibrated, std::move(choices));
   const auto tenths = [](double decibels) { return std::round(10 * decibels) / 10; };
-  notes.push_back(text("bounding the weights took the output from ", tenths(free.sqnr_db), " to ", tenths(bounded.sqnr_db), " dB"));
+  notes.push_back(
+      text("bounding the weights took the output from ", tenths(free.sqnr_db), " to ", tenths(bounded.sqnr_db), " dB"));
   return bounded;
 }
 
@@ -93,7 +95,8 @@ inline quantize_result quantize(graph model, data_source& data, const quantize_o
   }
   auto best = detail::trial::of(calibrated, detail::first_recipe(calibrated, named, options, result.notes));
 
-  if (options.bound != weight_bound::none) best = detail::with_bounded_weights(calibrated, best, options.bound, result.notes);
+  if (options.bound != weight_bound::none)
+    best = detail::with_bounded_weights(calibrated, best, options.bound, result.notes);
 
   detail::damage_survey survey(calibrated, best.model);
   const bool may_widen = options.scheme.empty() && options.arithmetic == arithmetic_kind::exact;

@@ -1,8 +1,9 @@
 // Evening out the channels that a normalisation hands to matrix products.
 //
 // In a transformer a few of those channels are tens of times larger than the rest, and one 8-bit scale for them all is
-// the greatest single source of noise. Dividing channel c by s[c] and multiplying the weights that read it by s[c] keeps
-// the result; s = sqrt(peak of the channel / peak of its weights) splits the difficulty evenly (Xiao et al., SmoothQuant).
+// the greatest single source of noise. Dividing channel c by s[c] and multiplying the weights that read it by s[c]
+// keeps the result; s = sqrt(peak of the channel / peak of its weights) splits the difficulty evenly (Xiao et al.,
+// SmoothQuant).
 #pragma once
 
 #include <algorithm>
@@ -64,8 +65,9 @@ class channel_smoother final : public value_observer {
 
   static std::vector<node*> products_of(value_id id, const pattern_rewriter& edit) {
     std::vector<node*> products;
-    std::ranges::copy_if(edit.users(id), std::back_inserter(products),
-                         [&](const node* user) { return user->op == "Linear" && weighted_layer::matches(*user, edit); });
+    std::ranges::copy_if(edit.users(id), std::back_inserter(products), [&](const node* user) {
+      return user->op == "Linear" && weighted_layer::matches(*user, edit);
+    });
     return products;
   }
 
@@ -94,9 +96,12 @@ class channel_smoother final : public value_observer {
 
   /// The factors join the normalisation's own scale and bias if only the products read it. Otherwise the products get a
   /// scaled copy, which also leaves a residual sum free to read the original at 16 bits.
-  static value_id scale_output(node& normalisation, const tensor& factors, std::size_t products, pattern_rewriter& edit) {
+  static value_id scale_output(node& normalisation, const tensor& factors, std::size_t products,
+                               pattern_rewriter& edit) {
     const value_id result = normalisation.outputs[0];
-    const auto is_row = [&](value_id id) { return edit.constant(id) != nullptr && edit.constant(id)->extents() == factors.extents(); };
+    const auto is_row = [&](value_id id) {
+      return edit.constant(id) != nullptr && edit.constant(id)->extents() == factors.extents();
+    };
     const std::span parameters = std::span(normalisation.inputs).subspan(1);
     const bool folds = edit.users(result).size() == products && !edit.is_output(result) && !parameters.empty() &&
                        std::ranges::all_of(parameters, is_row);

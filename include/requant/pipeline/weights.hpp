@@ -82,7 +82,8 @@ struct layer_parameters {
 /// step of the sum is worth no less than 2^-24 steps of the output. What that costs the weights cannot show in the
 /// output.
 inline layer_parameters fit_layer(const tensor& weights, std::span<const float> bias, const scheme& wanted,
-                                  const quantization& input, const quantization& output, std::size_t bounded_group = 0) {
+                                  const quantization& input, const quantization& output,
+                                  std::size_t bounded_group = 0) {
   require(weights.rank() > 0 && std::cmp_equal(bias.size(), weights.extents()[0]), "the bias does not fit the weights");
   require(std::ranges::all_of(bias, [](float x) { return std::isfinite(x); }), "a bias is NaN or infinite");
   const bool is_narrow = input.codes.bits() <= 8 && wanted.bits <= 8;

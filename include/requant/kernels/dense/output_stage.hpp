@@ -76,8 +76,8 @@ class byte_strip {
         strip.sum_stride = strip.code_stride = 0;
       }
       const std::int32_t* next = strip.sums + strip.sum_stride;
-      const bytes narrowed =
-          narrow<std::uint8_t>(left(strip.sums), right(strip.sums + lanes::size), left(next), right(next + lanes::size));
+      const bytes narrowed = narrow<std::uint8_t>(left(strip.sums), right(strip.sums + lanes::size), left(next),
+                                                  right(next + lanes::size));
       store_halves(xsimd::min(narrowed, highest) + lowest, strip.codes, strip.codes + strip.code_stride);
       strip.sums += 2 * strip.sum_stride;
       strip.codes += 2 * strip.code_stride;
