@@ -22,6 +22,7 @@
 #include <requant/kernels/pooling.hpp>
 #include <requant/kernels/quantize.hpp>
 #include <requant/kernels/requantize.hpp>
+#include <requant/kernels/schemes.hpp>
 #include <requant/kernels/softmax.hpp>
 #include <requant/kernels/strided_copy.hpp>
 #include <requant/quant/arithmetic.hpp>

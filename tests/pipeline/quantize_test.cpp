@@ -165,6 +165,22 @@ TEST_CASE("a transformer block keeps its accuracy when one channel and one token
   CHECK(quantize(model, data, {.scheme = "w8a8"}).sqnr_db < result.sqnr_db - 10);
 }
 
+TEST_CASE("a spelt-out rotary embedding moves its halves without rounding them") {
+  network net;
+  const value_id x = net.input({32, 8});
+  const auto half = [&](std::int64_t first) {
+    return net.add("Slice", {x, net.integers({first}), net.integers({first + 4}), net.integers({-1})});
+  };
+  const value_id turned = net.add("Concat", {net.add("Neg", {half(4)}), half(0)}, {{"axis", std::int64_t{-1}}});
+  const value_id straight = net.add("Mul", {x, net.weights({32, 8})});
+  const graph model = net.ending_in({net.add("Add", {straight, net.add("Mul", {turned, net.weights({32, 8})})})});
+  sample_list data = net.samples(16, {32, 8});
+  const graph quantized = quantize(model, data).model;
+  CHECK(operators_of(quantized).find("Table") == std::string::npos);
+  CHECK(operators_of(quantized).find("Requantize") == std::string::npos);
+  CHECK(agreement_db(model, quantized, data.sample(0)) > 46.5);  // rounding x alone gives 20 log10(255) = 48.1 dB
+}
+
 TEST_CASE("the parts of an output that joins unlike ranges keep their own scales") {
   network net;
   const value_id x = net.input({1, 4});

@@ -14,6 +14,7 @@
 #include <requant/passes/embeddings.hpp>
 #include <requant/passes/masks.hpp>
 #include <requant/passes/optimize.hpp>
+#include <requant/passes/rotary.hpp>
 #include <requant/passes/tables.hpp>
 #include <requant/pipeline/converter.hpp>
 #include <requant/pipeline/quantize_options.hpp>
@@ -144,7 +145,9 @@ class calibration {
     optimize_graph(model, operators_, example);
     extract_masks(model, operators_);
     optimize_graph(model, operators_, example);
-    apply_patterns(model, operators_, std::to_array<pattern>({scale_embedding_rows}));
+    if (apply_patterns(model, operators_, std::to_array<pattern>({scale_embedding_rows, move_rotary_sign}))) {
+      annotate(model, operators_, example);
+    }
     make_names_unique(model);
     if (options_.scheme.empty()) smooth_channels(model, data);
     return runner::observed(std::move(model), options_.running, operators_, relay_);

@@ -9,6 +9,7 @@
 
 #include <requant/calibrate/statistics.hpp>
 #include <requant/graph/structure.hpp>
+#include <requant/passes/rotary.hpp>
 #include <requant/pipeline/dataflow.hpp>
 #include <requant/pipeline/recipe.hpp>
 
@@ -79,6 +80,17 @@ inline std::size_t widen_residual_streams(const graph& model, recipe& choices) {
     }
   });
   return count;
+}
+
+/// A rotary embedding is one rotation, so its two products are kept wide and only their sum is rounded to 8 bits.
+inline void widen_rotary_products(graph model, recipe& choices) {
+  const rewriter links(model);
+  for (const node& current : model.nodes) {
+    if (!is_rotary_sum(current, links)) continue;
+    for (const value_id product : current.inputs) {
+      choices.value_bits[links[product].name] = wide_bits;
+    }
+  }
 }
 
 /// For each value, whether it is only rearranged on its way to the initial state of a recurrent layer.

@@ -42,6 +42,7 @@ inline recipe first_recipe(const calibration& calibrated, const model_scheme& na
                            std::vector<std::string>& notes) {
   recipe choices{options.arithmetic, named.weights, named.activations};
   if (options.arithmetic == arithmetic_kind::exact) widen_outputs(calibrated.fused(), choices);
+  if (options.scheme.empty()) widen_rotary_products(calibrated.fused(), choices);
   widen_recurrent_states(calibrated.fused(), choices);
   if (const auto joins = keep_output_parts_apart(calibrated.fused(), calibrated.statistics(), choices);
       !joins.empty()) {
