@@ -153,6 +153,7 @@ TEST_CASE("quantized layers follow their float forms at every width") {
                            {given.y}});
     };
     check("Linear", {{"min", -3.0F}}, {2, 7, 70}, {18, 70});
+    check("Linear", {}, {135, 96}, {18, 96});
     check("Conv", {{"pads", shape{1, 1, 1, 1}}}, {1, 9, 10, 16}, {18, 3, 3, 16});
     check("Conv", {{"auto_pad", "SAME_UPPER"}, {"strides", shape{2, 2}}, {"group", std::int64_t{18}}}, {1, 9, 10, 18},
           {18, 5, 5, 1});

@@ -71,6 +71,12 @@ class box_grid {
   constexpr std::size_t box_width() const noexcept { return width_.outputs; }
   constexpr std::size_t box_pixels() const noexcept { return height_.outputs * width_.outputs; }
 
+  /// For a matrix product: another count of rows, in boxes of the same size.
+  constexpr void set_rows(std::size_t rows) noexcept {
+    shape_.space.width = {.input = rows, .output = rows};
+    across_ = ceil_div(rows, width_.outputs);
+  }
+
   constexpr box at(std::size_t index) const noexcept {
     const auto& [depth, height, width] = shape_.space;
     const std::size_t x = index % across_ * width_.outputs;
@@ -243,12 +249,19 @@ class task_split {
   };
 
   constexpr task_split(const layer& source, std::size_t boxes, std::size_t column_unit) noexcept
-      : boxes_(boxes), groups_(source.shape.groups), columns_(source.shape.group_outputs()), share_(columns_) {
+      : groups_(source.shape.groups),
+        columns_(source.shape.group_outputs()),
+        column_unit_(column_unit),
+        threads_(source.threads) {
+    set_boxes(boxes);
+  }
+
+  constexpr void set_boxes(std::size_t boxes) noexcept {
     constexpr std::size_t plenty = 6;  // with this many tasks for each thread, an odd one out costs little
     const std::size_t units = boxes * groups_;
-    if (units % source.threads != 0 && units < plenty * source.threads) {
-      share_ = round_up(ceil_div(columns_, source.threads), column_unit);
-    }
+    const bool is_balanced = units % threads_ == 0 || units >= plenty * threads_;
+    boxes_ = boxes;
+    share_ = is_balanced ? columns_ : round_up(ceil_div(columns_, threads_), column_unit_);
   }
 
   constexpr std::size_t count() const noexcept { return boxes_ * groups_ * ceil_div(columns_, share_); }
@@ -259,10 +272,12 @@ class task_split {
   }
 
  private:
-  std::size_t boxes_;
   std::size_t groups_;
   std::size_t columns_;
-  std::size_t share_;
+  std::size_t column_unit_;
+  std::size_t threads_;
+  std::size_t boxes_ = 0;
+  std::size_t share_ = 0;
 };
 
 }  // namespace requant::detail::inline REQUANT_TARGET::dense

@@ -51,12 +51,12 @@ class method_survey {
   }
 
  private:
-  static constexpr std::uint64_t weight_byte_cost = 5;  // to stream it from beyond the second-level cache
+  static constexpr std::uint64_t weight_byte_cost = 12;  // to stream it from beyond the second-level cache
 
   /// One step of the tile loop.
   static constexpr std::uint64_t step_cost(std::size_t run_length) noexcept {
-    if (run_length == 0 || byte_products<Arch> == byte_product_kind::exact_quads) return 62;
-    return run_length == 1 ? 102 : 60 + 46 / run_length;
+    if (run_length == 0 || byte_products<Arch> == byte_product_kind::exact_quads) return 63;
+    return run_length == 1 ? 102 : 64 + 38 / run_length;
   }
 
   constexpr bool multiplies_bytes() const noexcept {
@@ -74,14 +74,14 @@ class method_survey {
 
   std::uint64_t panel_cost(std::size_t run_length) const noexcept {
     const std::size_t steps = panel_kernel<Arch>(layer_, bounds_, run_length).order().steps();
-    const std::uint64_t tile_cost = run_length > 1 ? 150 : 0;
+    const std::uint64_t tile_cost = run_length > 2 ? 150 : 0;
     return pixels_ * channel_batches_ * (steps * step_cost(run_length) + tile_cost) +
            layer_.shape.weight_size() * weight_byte_cost;
   }
 
   std::uint64_t split_cost(std::size_t run_length) const noexcept {
-    constexpr std::uint64_t outlier_cost = 140;
-    constexpr std::uint64_t transpose_cost = 200;
+    constexpr std::uint64_t outlier_cost = 180;
+    constexpr std::uint64_t transpose_cost = 250;
     const box_grid<Arch> grid = split_kernel<Arch>::grid_for(layer_);
     const step_order order(grid, split_kernel<Arch>::read_bytes, run_length);
     const std::size_t channels = layer_.shape.output_channels;
@@ -92,7 +92,7 @@ class method_survey {
       pixel_batches += ceil_div(grid.at(index).pixels(), lanes<Arch>);
     }
     const std::uint64_t transposed = layer_.shape.groups * order.steps() + channel_batches_ * lanes<Arch>;
-    const std::uint64_t tile_cost = run_length > 1 ? 150 : 0;
+    const std::uint64_t tile_cost = run_length > 2 ? 150 : 0;
     return pixel_batches * (channels * (order.steps() * step_cost(run_length) + tile_cost) + outliers * outlier_cost +
                             transposed * transpose_cost) +
            layer_.shape.weight_size() * weight_byte_cost;

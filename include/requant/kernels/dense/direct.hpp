@@ -30,6 +30,8 @@ class direct_kernel {
   std::size_t scratch_bytes() const noexcept { return scratch_.bytes(); }
   std::size_t tasks() const noexcept { return ceil_div(pixels(), task_pixels); }
 
+  void set_rows(std::size_t rows) noexcept { shape_.space.width = {.input = rows, .output = rows}; }
+
   void pack(const layer& source, std::byte* packed) const noexcept {
     std::int32_t* weight = weights_.in(packed);
     for (std::size_t channel = 0; channel < shape_.output_channels; ++channel) {

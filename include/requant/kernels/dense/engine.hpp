@@ -64,6 +64,15 @@ class engine {
     return ask([](const auto& kernel) { return kernel.tasks(); });
   }
 
+  /// Makes a matrix product that is not depthwise take another count of rows, with the same packed memory.
+  void set_rows(std::size_t rows) noexcept {
+    std::visit(
+        [rows](auto& kernel) {
+          if constexpr (requires { kernel.set_rows(rows); }) kernel.set_rows(rows);
+        },
+        kernel_);
+  }
+
   /// `source` is the layer that the engine was made for.
   void pack(const layer& source, std::span<const multiplier> scales, std::byte* packed) const noexcept {
     std::memset(packed, 0, packed_bytes());

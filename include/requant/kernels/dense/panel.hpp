@@ -66,6 +66,11 @@ class panel_kernel {
   std::size_t tasks() const noexcept { return tasks_.count(); }
   const step_order& order() const noexcept { return order_; }
 
+  void set_rows(std::size_t rows) noexcept {
+    grid_.set_rows(rows);
+    tasks_.set_boxes(grid_.boxes());
+  }
+
   /// `packed` starts as zeros.
   void pack(const layer& source, std::byte* packed) const noexcept {
     for (std::size_t pixel = 0; pixel < rows_.count; ++pixel) {

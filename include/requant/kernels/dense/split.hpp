@@ -63,6 +63,11 @@ class split_kernel {
   std::size_t scratch_bytes() const noexcept { return scratch_.bytes(); }
   std::size_t tasks() const noexcept { return tasks_.count(); }
 
+  void set_rows(std::size_t rows) noexcept {
+    grid_.set_rows(rows);
+    tasks_.set_boxes(grid_.boxes());
+  }
+
   void pack(const layer& source, std::byte* packed) const noexcept {
     const auto fill = [&](const section<std::uint32_t>& table, const auto& entry) {
       for (std::size_t i = 0; i < table.count; ++i) {
@@ -87,6 +92,13 @@ class split_kernel {
                                              static_cast<std::uint32_t>(channel)};
           });
       first_outliers_.in(packed)[channel + 1] = moved;
+      // Within a strip of channels, go by step: neighbours then add to different sums, and need not wait on each other.
+      const std::size_t column = channel % group_outputs_;
+      if ((column + 1) % width == 0 || column + 1 == group_outputs_) {
+        outlier* list = outliers_.in(packed);
+        std::ranges::sort(list + first_outliers_.in(packed)[channel - column % width], list + moved, {},
+                          &outlier::panel_offset);
+      }
     }
   }
 

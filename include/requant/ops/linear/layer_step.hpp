@@ -100,21 +100,37 @@ struct packed_layer {
   }
 };
 
+/// A matrix product is packed for one of three counts of rows, so that sequences of every length share its weights.
+constexpr std::size_t typical_rows(std::size_t rows) noexcept {
+  constexpr std::size_t few = 20;
+  constexpr std::size_t many = 128;
+  if (rows == 1) return 1;
+  return rows <= few ? few : many;
+}
+
 template <architecture Arch>
-layer_step plan_integer_layer(plan_context& context, const layer_request& request) {
+layer_step plan_integer_layer(plan_context& context, layer_request request) {
+  const std::size_t rows = request.geometry.space.width.output;
+  const std::size_t depth = request.geometry.input_channels;
+  const std::size_t channels = request.geometry.output_channels;
+  const bool is_matrix_product =
+      request.geometry == convolution_shape::matrix_product(rows, depth, channels) && !request.geometry.is_depthwise();
+  if (is_matrix_product) request.geometry = convolution_shape::matrix_product(typical_rows(rows), depth, channels);
+
   const auto packed =
       context.memoize(memo_key(request.geometry), [&] { return packed_layer<Arch>::make(context, request); });
-  context.name_kernel(packed->engine.name());
+  dense::engine<Arch> engine = packed->engine;
+  if (is_matrix_product) engine.set_rows(rows);
+
+  context.name_kernel(engine.name());
   if (request.writes_output) context.accept_epilogue();
-  const scratch<std::byte> area = context.reserve_per_worker<std::byte>(packed->engine.scratch_bytes());
-  return [packed, area, tasks = packed->engine.tasks(), channels = request.geometry.output_channels](
-             const frame& run, std::span<std::byte> y) {
+  const scratch<std::byte> area = context.reserve_per_worker<std::byte>(engine.scratch_bytes());
+  return [engine, packed, area, channels, tasks = engine.tasks()](const frame& run, std::span<std::byte> y) {
     const auto finish = [&](const dense::output_region& region) {
       if (run.has_epilogue()) finish_region(run, region, channels);
     };
     run.parallel_for(tasks, [&](std::size_t task, std::size_t worker) {
-      packed->engine.run(task, {run.input(0).data(), packed->memory.data(), run.get(area, worker).data()}, y.data(),
-                         finish);
+      engine.run(task, {run.input(0).data(), packed->memory.data(), run.get(area, worker).data()}, y.data(), finish);
     });
   };
 }
