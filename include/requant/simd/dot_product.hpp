@@ -51,6 +51,11 @@ REQUANT_ALWAYS_INLINE std::size_t opaque(std::size_t offset) noexcept {
   return offset;
 }
 
+/// Starts loading a cache line. The address need not be valid.
+REQUANT_ALWAYS_INLINE void prefetch(std::uintptr_t address) noexcept {
+  __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
+}
+
 /// Stops the compiler from holding `object` in registers that a loop needs for something else.
 template <class T>
 REQUANT_ALWAYS_INLINE void keep_in_memory(T& object) noexcept {

@@ -229,6 +229,7 @@ TEST_CASE("every kernel equals the scalar one on matrix products") {
                                              pick(random, {1, 4, 8, 9, 16, 24, 50, 128, 150, 260}));
   });
   CHECK(names.contains("widen") == has_vectors);
+  CHECK(names.contains("widen-vector") == has_vectors);
   CHECK(names.contains("widen-int64") == has_vectors);
   for (const char* name :
        {"bytes-run2", "bytes-run4", "bytes-run8", "split", "split-run2", "split-run4", "split-run8"}) {
@@ -260,7 +261,7 @@ TEST_CASE("every kernel equals the scalar one on 3x3 windows of stride 1") {
     const std::size_t groups = pick(random, {1, 1, 1, 2});
     return convolution_shape{.batch = pick(random, {1, 1, 2}),
                              .space = {.height = side({3, 4, 7, 9}), .width = side({3, 8, 14, 30, 104})},
-                             .input_channels = groups * pick(random, {1, 3, 16, 21}),
+                             .input_channels = groups * pick(random, {1, 3, 3, 16, 16, 21, 21, 130}),
                              .output_channels = groups * pick(random, {9, 16, 35}),
                              .groups = groups};
   });

@@ -80,7 +80,7 @@ class method_survey {
   }
 
   std::uint64_t split_cost(std::size_t run_length) const noexcept {
-    constexpr std::uint64_t outlier_cost = 180;
+    constexpr std::uint64_t outlier_cost = 215;
     constexpr std::uint64_t transpose_cost = 250;
     const box_grid<Arch> grid = split_kernel<Arch>::grid_for(layer_);
     const step_order order(grid, split_kernel<Arch>::read_bytes, run_length);

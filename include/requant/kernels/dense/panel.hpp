@@ -96,14 +96,19 @@ class panel_kernel {
     tile_job job{.left = grid_.stage(part, task.group, memory.x, staged_.in(memory.scratch), word_bytes),
                  .rows = rows_.all(memory.packed).first(part.pixels()),
                  .steps = steps_.all(memory.packed),
-                 .right_panel_bytes = weight_bits_ == 4 && !unpacks() ? panel_bytes_ / 2 : panel_bytes_,
+                 .right_panel_bytes = unpacks() ? panel_bytes_ : stored_panel_bytes(),
                  .sums = sums_.in(memory.scratch),
-                 .run_length = run_length_};
+                 .run_length = std::max<std::size_t>(run_length_, 1)};
     for (std::size_t column = task.first_column; column < task.end_column; column += block_columns_) {
       const std::size_t panel = task.group * group_panels_ + column / width;
       job.columns = std::min(block_columns_, task.end_column - column);
       job.stride = job.columns;
-      job.right = panels_from(panel, ceil_div(job.columns, width), memory);
+      const std::size_t panels = ceil_div(job.columns, width);
+      job.right = panels_from(panel, panels, memory);
+      if (block_columns_ < group_outputs_) {
+        job.upcoming = panels_.in(memory.packed) + (panel + panels) * stored_panel_bytes();
+        job.upcoming_row_bytes = ceil_div(panels * stored_panel_bytes(), part.pixels());
+      }
       sum_block block{{part.first_pixel, part.pixels(), first_channel + column, job.columns}, job.sums, job.stride};
       if (wide_.is_needed()) {
         std::int64_t* totals = wide_sums_.in(memory.scratch);
@@ -137,6 +142,7 @@ class panel_kernel {
     return bounds.weights_fit(qint<4>::codes) ? 4 : 8;
   }
 
+  constexpr std::size_t stored_panel_bytes() const noexcept { return weight_bits_ == 4 ? panel_bytes_ / 2 : panel_bytes_; }
   constexpr bool is_single_row() const noexcept { return grid_.box_pixels() == 1 && !wide_.is_needed(); }
   constexpr bool unpacks() const noexcept { return weight_bits_ == 4 && !(is_single_row() && run_length_ > 0); }
 
@@ -182,7 +188,7 @@ class panel_kernel {
   /// `count` panels from `first`, as the tile loop reads them.
   [[gnu::flatten]] const std::byte* panels_from(std::size_t first, std::size_t count,
                                                 const task_memory& memory) const noexcept {
-    const std::byte* source = panels_.in(memory.packed) + first * panel_bytes_ / (weight_bits_ == 4 ? 2 : 1);
+    const std::byte* source = panels_.in(memory.packed) + first * stored_panel_bytes();
     if (!unpacks()) return source;
     auto* target = reinterpret_cast<std::int8_t*>(unpacked_.in(memory.scratch));
     for (std::size_t done = 0, total = count * panel_bytes_ / 2; done < total; done += bytes::size) {

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include <requant/kernels/dense/memory_layout.hpp>
 #include <requant/kernels/dense/tile_product.hpp>
 
 namespace requant::detail::inline REQUANT_TARGET::dense {
@@ -32,11 +33,15 @@ struct nibble_pair {
 /// Calls `add_steps(first sums, second sums, steps, weights)` for each group of steps in each panel.
 template <std::size_t StepBytes, class Arch>
 REQUANT_ALWAYS_INLINE void for_each_step_group(const tile_job& job, const auto& add_steps) noexcept {
+  constexpr std::size_t lookahead = 2048;
   const std::byte* panel = job.right;
   for (std::size_t column = 0; column < job.columns; column += panel_columns<Arch>, panel += job.right_panel_bytes) {
     auto first = load_int32(job.initial + column, Arch{});
     auto second = load_int32(job.initial + column + lanes<Arch>, Arch{});
     for (std::size_t step = 0, steps = job.steps.size(); step < steps; step += single_row_steps) {
+      for (std::size_t line = 0; line < single_row_steps * StepBytes; line += cache_line) {
+        prefetch(reinterpret_cast<std::uintptr_t>(panel) + step * StepBytes + lookahead + line);
+      }
       add_steps(first, second, job.steps.data() + step, panel + step * StepBytes);
     }
     first.store_unaligned(job.sums + column);

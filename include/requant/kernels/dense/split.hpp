@@ -111,8 +111,10 @@ class split_kernel {
                     memory);
     for (std::size_t channel = first; channel < end; channel += block_channels) {
       const output_region region{part.first_pixel, part.pixels(), channel, std::min(block_channels, end - channel)};
+      const auto* weights = reinterpret_cast<const std::byte*>(weights_.in(memory.packed) + channel * order_.steps());
+      const std::size_t channel_bytes = order_.steps() * word_bytes;
       byte_tiles<std::int8_t, std::uint8_t, Arch>(run_length_)(
-          {.left = reinterpret_cast<const std::byte*>(weights_.in(memory.packed) + channel * order_.steps()),
+          {.left = weights,
            .rows = channel_offsets_.all(memory.packed).first(region.columns),
            .steps = weight_offsets_.all(memory.packed),
            .right = panels_.in(memory.scratch),
@@ -120,7 +122,9 @@ class split_kernel {
            .columns = region.rows,
            .sums = channel_sums_.in(memory.scratch),
            .stride = padded_pixels_,
-           .run_length = run_length_});
+           .run_length = run_length_,
+ .upcoming = weights + std::min(tile_rows, region.columns) * channel_bytes,
+ .upcoming_row_bytes = channel_bytes});
       add_outliers(region, memory);
       transpose_sums(region, memory);
       consumer.store({region, sums_.in(memory.scratch), block_channels});

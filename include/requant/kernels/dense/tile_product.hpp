@@ -44,6 +44,10 @@ struct tile_job {
   std::int32_t* sums = nullptr;
   std::size_t stride = 0;
   std::size_t run_length = 1;  ///< for `byte_runs`; it divides the count of steps
+
+  // Weights that are needed next. Forms that prefetch ask for this many bytes of them for each row, evenly paced.
+  const std::byte* upcoming = nullptr;
+  std::size_t upcoming_row_bytes = 0;
 };
 
 using tile_function = void (*)(const tile_job&) noexcept;
@@ -53,6 +57,7 @@ using tile_function = void (*)(const tile_job&) noexcept;
 /// Pairs of int16 on the left; on the right, pairs of int16 or of int8 that are widened as they are loaded.
 template <class Right, class Arch>
 struct int16_pairs {
+  static constexpr bool prefetches = false;
   static constexpr std::size_t run_length = 1;
   static constexpr std::size_t left_batch_bytes = 0;
   static constexpr std::size_t right_batch_bytes = 2 * sizeof(Right) * lanes<Arch>;
@@ -72,6 +77,12 @@ struct int16_pairs {
   REQUANT_ALWAYS_INLINE static auto product(auto left, auto right) noexcept { return dot_pairs(left, right); }
 };
 
+/// The same for weights that come from main memory. Prefetching costs a twentieth where they do not.
+template <class Arch>
+struct streamed_pairs : int16_pairs<std::int16_t, Arch> {
+  static constexpr bool prefetches = true;
+};
+
 /// The same with a left word for each column, as a depthwise convolution has.
 template <class Arch>
 struct columnwise_pairs : int16_pairs<std::int16_t, Arch> {
@@ -85,6 +96,7 @@ struct columnwise_pairs : int16_pairs<std::int16_t, Arch> {
 /// Quads of bytes: `quad_byte` activations on one side, and int8 weights on the other.
 template <class Left, class Right, class Arch>
 struct byte_quads {
+  static constexpr bool prefetches = true;
   static constexpr std::size_t run_length = 1;
   static constexpr std::size_t left_batch_bytes = 0;
   static constexpr std::size_t right_batch_bytes = word_bytes * lanes<Arch>;
@@ -119,6 +131,17 @@ struct byte_runs : byte_quads<Left, Right, Arch> {
   }
 };
 
+/// Asks for memory a little at each step, so that a layer's weights arrive while earlier ones are multiplied.
+struct prefetcher {
+  std::uintptr_t address;  ///< may run past any array
+  std::size_t pace;
+
+  REQUANT_ALWAYS_INLINE void advance() noexcept {
+    prefetch(address);
+    address += pace;
+  }
+};
+
 /// Where a tile's columns are, in each array of a job.
 struct tile_columns {
   std::size_t left_offset;
@@ -134,7 +157,7 @@ class tile {
  public:
   using row_pointers = const std::byte* const (&)[Rows];
 
-  REQUANT_ALWAYS_INLINE static void multiply(const tile_job& job, row_pointers left, tile_columns at) noexcept {
+  REQUANT_ALWAYS_INLINE static void multiply(const tile_job& job, row_pointers left, tile_columns at, prefetcher& ahead) noexcept {
     const auto first = load_int32(at.initial, Arch{});
     const auto second = load_int32(at.initial + last * lanes<Arch>, Arch{});
     int32_lanes<Arch> sums[Rows][Width];
@@ -147,12 +170,12 @@ class tile {
     const std::uint32_t* step = job.steps.data();
     const std::uint32_t* end = step + job.steps.size();
     if constexpr (Form::run_length == 1) {
-      add_steps(sums, left, step, end, at);
+      add_steps(sums, left, step, end, at, ahead);
     } else if constexpr (Form::run_length == 2) {
-      add_double_steps(sums, left, step, end, at);
+      add_double_steps(sums, left, step, end, at, ahead);
     } else {
       for (; step != end; step += job.run_length) {
-        add_run(sums, left, step, step + job.run_length, at);
+        add_run(sums, left, step, step + job.run_length, at, ahead);
       }
     }
 
@@ -174,12 +197,13 @@ class tile {
 
   template <class Sum>
   REQUANT_ALWAYS_INLINE static void add_steps(Sum (&sums)[Rows][Width], row_pointers left, const std::uint32_t* step,
-                                              const std::uint32_t* end, tile_columns& at) noexcept {
+                                              const std::uint32_t* end, tile_columns& at, prefetcher& ahead) noexcept {
     do {
       const std::size_t offset = opaque(at.left_offset + *step);
       const auto first = Form::right(at.right);
       const auto second = Form::right(at.right + last * Form::right_batch_bytes);
       at.right += step_bytes;
+      if constexpr (Form::prefetches && Form::run_length == 1) ahead.advance();
 #pragma GCC unroll 6
       for (std::size_t r = 0; r < Rows; ++r) {
         const std::byte* word = left[r] + offset;
@@ -196,7 +220,7 @@ class tile {
   /// Runs of two steps, a row at a time.
   REQUANT_ALWAYS_INLINE static void add_double_steps(int32_lanes<Arch> (&sums)[Rows][Width], row_pointers left,
                                                      const std::uint32_t* step, const std::uint32_t* end,
-                                                     tile_columns& at) noexcept {
+                                                     tile_columns& at, prefetcher& ahead) noexcept {
     const int16_lanes ones(1);
     do {
       const std::size_t offsets[2]{step[0], step[1]};
@@ -204,6 +228,7 @@ class tile {
           {Form::right(at.right), Form::right(at.right + last * Form::right_batch_bytes)},
           {Form::right(at.right + step_bytes), Form::right(at.right + step_bytes + last * Form::right_batch_bytes)}};
       at.right += 2 * step_bytes;
+      ahead.advance();
 #pragma GCC unroll 6
       for (std::size_t r = 0; r < Rows; ++r) {
         const auto early = Form::left(left[r] + offsets[0], 0);
@@ -222,10 +247,11 @@ class tile {
   /// One longer run. The registers hold its int16 sums, so the int32 sums live in memory.
   REQUANT_ALWAYS_INLINE static void add_run(int32_lanes<Arch> (&sums)[Rows][Width], row_pointers left,
                                             const std::uint32_t* step, const std::uint32_t* end,
-                                            tile_columns& at) noexcept {
+                                            tile_columns& at, prefetcher& ahead) noexcept {
     const auto first = Form::right(at.right);
     const auto second = Form::right(at.right + last * Form::right_batch_bytes);
     at.right += step_bytes;
+    ahead.advance();
     int16_lanes run[Rows][Width];
 #pragma GCC unroll 6
     for (std::size_t r = 0; r < Rows; ++r) {
@@ -233,7 +259,7 @@ class tile {
       run[r][0] = Form::product(word, first);
       run[r][last] = Form::product(word, second);
     }
-    add_steps(run, left, step + 1, end, at);
+    add_steps(run, left, step + 1, end, at, ahead);
 
     const int16_lanes ones(1);
 #pragma GCC unroll 6
@@ -254,6 +280,11 @@ template <class Form, std::size_t Rows, class Arch>
   const std::size_t ragged_batches = ceil_div(job.columns % width, lanes<Arch>);
   const std::int32_t* initial = job.initial ? job.initial : zeros;
   const std::size_t initial_step = job.initial ? width : 0;
+  const std::size_t upcoming = reinterpret_cast<std::uintptr_t>(job.upcoming ? job.upcoming : job.right);
+  prefetcher ahead{upcoming, 0};
+  if (Form::prefetches && job.upcoming) {
+    ahead.pace = ceil_div(Rows * job.upcoming_row_bytes * job.run_length, job.steps.size() * (panels + ragged_batches));
+  }
 
   for (; row + Rows <= job.rows.size(); row += Rows) {
     const std::byte* left[Rows];
@@ -261,16 +292,17 @@ template <class Form, std::size_t Rows, class Arch>
     for (std::size_t r = 0; r < Rows; ++r) {
       left[r] = job.left + job.rows[row + r];
     }
+    ahead.address = upcoming + row * job.upcoming_row_bytes;
     tile_columns at{0, job.right, initial, job.sums + row * job.stride};
     for (std::size_t half = ragged_batches; half-- > 0;) {
-      tile<Form, Rows, 1, Arch>::multiply(
-          job, left,
-          {panels * job.left_panel_bytes + half * Form::left_batch_bytes,
-           at.right + panels * job.right_panel_bytes + half * Form::right_batch_bytes,
-           initial + panels * initial_step + half * lanes<Arch>, at.sums + panels * width + half * lanes<Arch>});
+      tile<Form, Rows, 1, Arch>::multiply(job, left,
+                                          {panels * job.left_panel_bytes + half * Form::left_batch_bytes,
+                                           at.right + panels * job.right_panel_bytes + half * Form::right_batch_bytes,
+                                           initial + panels * initial_step + half * lanes<Arch>,
+                                           at.sums + panels * width + half * lanes<Arch>}, ahead);
     }
     for (const std::int32_t* end = at.sums + panels * width; at.sums != end; at.sums += width) {
-      tile<Form, Rows, 2, Arch>::multiply(job, left, at);
+      tile<Form, Rows, 2, Arch>::multiply(job, left, at, ahead);
       at.left_offset += job.left_panel_bytes;
       at.right += job.right_panel_bytes;
       at.initial += initial_step;

@@ -56,7 +56,7 @@ class winograd_kernel {
     weights_ = packed_.add<std::int16_t>(source.shape.groups * group_panels_ * points * point_weights_);
     staged_ = scratch_.add<std::byte>(grid_.box_bytes());
     inputs_ = scratch_.add<std::int16_t>(squares * square_inputs());
-    products_ = scratch_.add<std::int32_t>(tile_rows * points * width);
+    products_ = scratch_.add<std::int32_t>(squares_at_once() * points * width);
     sums_ = scratch_.add<std::int32_t>(squares * Side * Side * width);
   }
 
@@ -193,7 +193,25 @@ class winograd_kernel {
     }
   }
 
-  /// The sums of a box for one panel of channels. The tile loop sees each point as a panel with its own left operand.
+  /// With many channels a panel's weights outgrow the caches, so each point's are used for the whole box as they pass.
+  constexpr bool streams_weights() const noexcept { return group_inputs_ >= 128; }
+  constexpr std::size_t squares_at_once() const noexcept { return streams_weights() ? grid_.box_pixels() : tile_rows; }
+
+  /// Otherwise the tile loop sees each point as a panel with its own left operand.
+  void multiply_points(tile_job job) const noexcept {
+    if (!streams_weights()) return multiply_tiles<int16_pairs<std::int16_t, Arch>, Arch>(job);
+    job.columns = width;
+    job.upcoming_row_bytes = ceil_div(job.right_panel_bytes, job.rows.size());
+    for (std::size_t point = 0; point < points; ++point) {
+      job.upcoming = job.right + job.right_panel_bytes;
+      multiply_tiles<streamed_pairs<Arch>, Arch>(job);
+      job.left += job.left_panel_bytes;
+      job.right = job.upcoming;
+      job.sums += width;
+    }
+  }
+
+  /// The sums of a box for one panel of channels.
   void multiply_panel(const box& part, std::size_t panel, std::size_t channel,
                       const task_memory& memory) const noexcept {
     tile_job job{
@@ -208,9 +226,9 @@ class winograd_kernel {
     std::size_t across = 0;
     std::int32_t* sums = sums_.in(memory.scratch);
     const std::size_t line = part.width * Side * width;
-    for (std::size_t first = 0; first < part.pixels(); first += tile_rows) {
-      job.rows = rows_.all(memory.packed).subspan(first, std::min(tile_rows, part.pixels() - first));
-      multiply_tiles<int16_pairs<std::int16_t, Arch>, Arch>(job);
+    for (std::size_t first = 0; first < part.pixels(); first += squares_at_once()) {
+      job.rows = rows_.all(memory.packed).subspan(first, std::min(squares_at_once(), part.pixels() - first));
+      multiply_points(job);
       for (std::size_t i = 0; i < job.rows.size(); ++i) {
         transform_products(job.sums + i * job.stride, bias_.in(memory.packed) + channel, sums + across * Side * width,
                            line);
