@@ -25,10 +25,10 @@ namespace {
 tensor floats(shape extents, const std::vector<float>& values) { return {std::move(extents), values}; }
 
 tensor random_codes(test::random_source& random, const shape& extents, const quantization& quantized) {
+  const std::int64_t margin = (quantized.codes.max - quantized.codes.min) / 8;  // so that the ends are common
   std::vector<std::int64_t> codes(detail::element_count(extents));
   for (std::int64_t& code : codes) {
-    code = quantized.codes.clamp(
-        random.integer(2 * quantized.codes.min - quantized.codes.max / 2, quantized.codes.max * 3 / 2));
+    code = quantized.codes.clamp(random.integer(quantized.codes.min - margin, quantized.codes.max + margin));
   }
   return detail::converted(tensor(extents, codes), quantized.storage());
 }
@@ -143,7 +143,7 @@ TEST_CASE("quantized layers follow their float forms at every width") {
     const quantization weights = per_channel(
         given.weights, 18, 2 / static_cast<float>(given.weights.max - given.weights.min), given.weight_zero);
     const quantization bias = codes_of<qint<32>>(0.001F);
-    const auto check = [&](const char* op, const attribute_map& attributes, const shape& x, const shape& w) {
+    const auto check = [&](const std::string& op, const attribute_map& attributes, const shape& x, const shape& w) {
       INFO(op, ", ", given.weights.bits(), "-bit weights, ", given.x.codes.bits(), "-bit input");
       const tensor biases = detail::converted(random_codes(random, {18}, codes_of<qint<12>>(1)), dtype::int32);
       check_against_float({op,
