@@ -142,7 +142,9 @@ class panel_kernel {
     return bounds.weights_fit(qint<4>::codes) ? 4 : 8;
   }
 
-  constexpr std::size_t stored_panel_bytes() const noexcept { return weight_bits_ == 4 ? panel_bytes_ / 2 : panel_bytes_; }
+  constexpr std::size_t stored_panel_bytes() const noexcept {
+    return weight_bits_ == 4 ? panel_bytes_ / 2 : panel_bytes_;
+  }
   constexpr bool is_single_row() const noexcept { return grid_.box_pixels() == 1 && !wide_.is_needed(); }
   constexpr bool unpacks() const noexcept { return weight_bits_ == 4 && !(is_single_row() && run_length_ > 0); }
 

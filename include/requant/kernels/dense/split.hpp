@@ -123,8 +123,8 @@ class split_kernel {
            .sums = channel_sums_.in(memory.scratch),
            .stride = padded_pixels_,
            .run_length = run_length_,
- .upcoming = weights + std::min(tile_rows, region.columns) * channel_bytes,
- .upcoming_row_bytes = channel_bytes});
+           .upcoming = weights + std::min(tile_rows, region.columns) * channel_bytes,
+           .upcoming_row_bytes = channel_bytes});
       add_outliers(region, memory);
       transpose_sums(region, memory);
       consumer.store({region, sums_.in(memory.scratch), block_channels});

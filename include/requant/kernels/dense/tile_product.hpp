@@ -157,7 +157,8 @@ class tile {
  public:
   using row_pointers = const std::byte* const (&)[Rows];
 
-  REQUANT_ALWAYS_INLINE static void multiply(const tile_job& job, row_pointers left, tile_columns at, prefetcher& ahead) noexcept {
+  REQUANT_ALWAYS_INLINE static void multiply(const tile_job& job, row_pointers left, tile_columns at,
+                                             prefetcher& ahead) noexcept {
     const auto first = load_int32(at.initial, Arch{});
     const auto second = load_int32(at.initial + last * lanes<Arch>, Arch{});
     int32_lanes<Arch> sums[Rows][Width];
@@ -246,8 +247,8 @@ class tile {
 
   /// One longer run. The registers hold its int16 sums, so the int32 sums live in memory.
   REQUANT_ALWAYS_INLINE static void add_run(int32_lanes<Arch> (&sums)[Rows][Width], row_pointers left,
-                                            const std::uint32_t* step, const std::uint32_t* end,
-                                            tile_columns& at, prefetcher& ahead) noexcept {
+                                            const std::uint32_t* step, const std::uint32_t* end, tile_columns& at,
+                                            prefetcher& ahead) noexcept {
     const auto first = Form::right(at.right);
     const auto second = Form::right(at.right + last * Form::right_batch_bytes);
     at.right += step_bytes;
@@ -295,11 +296,12 @@ template <class Form, std::size_t Rows, class Arch>
     ahead.address = upcoming + row * job.upcoming_row_bytes;
     tile_columns at{0, job.right, initial, job.sums + row * job.stride};
     for (std::size_t half = ragged_batches; half-- > 0;) {
-      tile<Form, Rows, 1, Arch>::multiply(job, left,
-                                          {panels * job.left_panel_bytes + half * Form::left_batch_bytes,
-                                           at.right + panels * job.right_panel_bytes + half * Form::right_batch_bytes,
-                                           initial + panels * initial_step + half * lanes<Arch>,
-                                           at.sums + panels * width + half * lanes<Arch>}, ahead);
+      tile<Form, Rows, 1, Arch>::multiply(
+          job, left,
+          {panels * job.left_panel_bytes + half * Form::left_batch_bytes,
+           at.right + panels * job.right_panel_bytes + half * Form::right_batch_bytes,
+           initial + panels * initial_step + half * lanes<Arch>, at.sums + panels * width + half * lanes<Arch>},
+          ahead);
     }
     for (const std::int32_t* end = at.sums + panels * width; at.sums != end; at.sums += width) {
       tile<Form, Rows, 2, Arch>::multiply(job, left, at, ahead);
