@@ -61,44 +61,57 @@ class byte_strip {
     }
   }
 
-  constexpr bool is_exact() const noexcept { return is_exact_; }
-
-  /// Two rows at a time. A last odd row is done twice.
-  [[gnu::flatten]] void store(strips<std::uint8_t> strip, code_range codes) const noexcept {
-    using bytes = batch<std::uint8_t, Arch>;
-    const half left(*this, 0);
-    const half right(*this, lanes::size);
+  /// Stores whole strips of `area` up to the first that is not such a case, and returns how many.
+  [[gnu::flatten, gnu::noinline]] static std::size_t store(const byte_strip* first, const strips<std::uint8_t>& area,
+                                                           code_range codes) noexcept {
     const bytes highest(static_cast<std::uint8_t>(codes.max - codes.min));
     const bytes lowest(static_cast<std::uint8_t>(codes.min));
-    for (std::size_t rows = strip.rows; rows > 0; rows -= 2) {
-      if (rows == 1) [[unlikely]] {
-        rows = 2;
-        strip.sum_stride = strip.code_stride = 0;
-      }
-      const std::int32_t* next = strip.sums + strip.sum_stride;
-      const bytes narrowed = narrow<std::uint8_t>(left(strip.sums), right(strip.sums + lanes::size), left(next),
-                                                  right(next + lanes::size));
-      store_halves(xsimd::min(narrowed, highest) + lowest, strip.codes, strip.codes + strip.code_stride);
-      strip.sums += 2 * strip.sum_stride;
-      strip.codes += 2 * strip.code_stride;
-    }
+    if (codes == quint<8>::codes) return store_all(first, area, [](bytes saturated) { return saturated; });
+    return store_all(first, area, [=](bytes saturated) { return xsimd::min(saturated, highest) + lowest; });
   }
 
  private:
+  using bytes = batch<std::uint8_t, Arch>;
+
   struct half {
     lanes mantissa;
     lanes offset;
     lanes shift;
+    std::size_t column;
 
     REQUANT_ALWAYS_INLINE half(const byte_strip& strip, std::size_t first) noexcept
         : mantissa(load_int32(&strip.mantissas_[first], Arch{})),
           offset(load_int32(&strip.offsets_[first], Arch{})),
-          shift(load_int32(&strip.shifts_[first], Arch{})) {}
+          shift(load_int32(&strip.shifts_[first], Arch{})),
+          column(first) {}
 
-    REQUANT_ALWAYS_INLINE lanes operator()(const std::int32_t* sums) const noexcept {
-      return shift_right_lanes(multiply_high(load_int32(sums, Arch{}), mantissa) + offset, shift);
+    REQUANT_ALWAYS_INLINE lanes operator()(const std::int32_t* row) const noexcept {
+      return shift_right_lanes(multiply_high(load_int32(row + column, Arch{}), mantissa) + offset, shift);
     }
   };
+
+  /// Two rows at a time. A last odd row is done twice.
+  REQUANT_ALWAYS_INLINE static std::size_t store_all(const byte_strip* first, const strips<std::uint8_t> area,
+                                                     const auto& finish) noexcept {
+    std::size_t index = 0;
+    for (; index < area.columns / columns && first[index].is_exact_; ++index) {
+      const half left(first[index], 0);
+      const half right(first[index], lanes::size);
+      const std::int32_t* sums = area.sums + index * columns;
+      std::uint8_t* codes = area.codes + index * columns;
+      for (const std::int32_t* end = sums + area.rows / 2 * 2 * area.sum_stride; sums != end;) {
+        const std::int32_t* next = sums + area.sum_stride;
+        store_halves(finish(narrow<std::uint8_t>(left(sums), right(sums), left(next), right(next))), codes,
+                     codes + area.code_stride);
+        sums += 2 * area.sum_stride;
+        codes += 2 * area.code_stride;
+      }
+      if (area.rows % 2 != 0) {
+        store_halves(finish(narrow<std::uint8_t>(left(sums), right(sums), left(sums), right(sums))), codes, codes);
+      }
+    }
+    return index;
+  }
 
   alignas(sizeof(lanes)) std::array<std::int32_t, columns> mantissas_{};
   std::array<std::int32_t, columns> offsets_{};
@@ -221,33 +234,27 @@ class output_stage {
 
   template <class Code>
   void store_strips(strips<Code> area, const std::byte* packed, std::size_t index) const noexcept {
-    for (std::size_t remaining = area.rows > 0 ? area.columns : 0; remaining > 0; ++index) {
-      area.columns = std::min(strip_columns(), remaining);
-      if (!store_quickly(area, packed, index)) {
-        visit_rounding(format_.rounds, []<rounding Mode>(rounding_constant<Mode>) {
-          return &output_stage::store_strip<Mode, Code>;
-        })(area, rescalers_.in(packed), index, format_.encoding);
+    const auto skip = [&](std::size_t count) {
+      const std::size_t columns = std::min(count * strip_columns(), area.columns);
+      area.columns -= columns;
+      area.sums += columns;
+      area.codes += columns;
+      index += count;
+    };
+    while (area.rows > 0 && area.columns > 0) {
+      if constexpr (sizeof(Code) == 1) {
+        const auto* quick = reinterpret_cast<const byte_strip<Arch>*>(quick_strips_.in(packed));
+        skip(byte_strip<Arch>::store(quick + index, area, format_.encoding.codes));
+        if (area.columns == 0) return;
       }
-      remaining -= area.columns;
-      area.sums += area.columns;
-      area.codes += area.columns;
+      visit_rounding(format_.rounds, []<rounding Mode>(rounding_constant<Mode>) {
+        return &output_stage::store_strip<Mode, Code>;
+      })(area, rescalers_.in(packed), index, format_.encoding);
+      skip(1);
     }
   }
 
-  template <class Code>
-  REQUANT_ALWAYS_INLINE bool store_quickly(const strips<Code>& strip, const std::byte* packed,
-                                           std::size_t index) const noexcept {
-    if constexpr (sizeof(Code) == 1) {
-      const auto& quick = reinterpret_cast<const byte_strip<Arch>*>(quick_strips_.in(packed))[index];
-      if (quick.is_exact() && strip.columns == strip_columns()) {
-        quick.store(strip, format_.encoding.codes);
-        return true;
-      }
-    }
-    return false;
-  }
-
-  /// The general form, one row of a strip at a time.
+  /// The general form: the first strip of `strip`, one row at a time.
   template <rounding Mode, class Code>
   [[gnu::flatten]] static void store_strip(const strips<Code>& strip, const std::byte* packed, std::size_t index,
                                            const output_codes& encoding) noexcept {
@@ -269,7 +276,7 @@ class output_stage {
       }
       std::array<Code, codes::size> buffer;
       (xsimd::min(narrowed, highest) + lowest).store_unaligned(buffer.data());
-      if (area.columns == strip_columns()) {
+      if (area.columns >= strip_columns()) {
         std::memcpy(area.codes + row * area.code_stride, buffer.data(), strip_columns() * sizeof(Code));
       } else {
         std::copy_n(buffer.data(), area.columns, area.codes + row * area.code_stride);

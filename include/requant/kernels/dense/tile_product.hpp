@@ -36,7 +36,7 @@ struct tile_job {
   const std::byte* left = nullptr;
   std::span<const std::uint32_t> rows;
   std::span<const std::uint32_t> steps;
-  std::size_t left_panel_bytes = 0;  ///< how far `left` moves from one panel to the next
+  std::size_t left_panel_bytes = 0;  ///< how far `left` moves from one panel to the next, if the form `moves_left`
   const std::byte* right = nullptr;
   std::size_t right_panel_bytes = 0;
   std::size_t columns = 0;
@@ -57,6 +57,7 @@ using tile_function = void (*)(const tile_job&) noexcept;
 /// Pairs of int16 on the left; on the right, pairs of int16 or of int8 that are widened as they are loaded.
 template <class Right, class Arch>
 struct int16_pairs {
+  static constexpr bool moves_left = sizeof(Right) == 2;
   static constexpr bool prefetches = false;
   static constexpr std::size_t run_length = 1;
   static constexpr std::size_t left_batch_bytes = 0;
@@ -96,6 +97,7 @@ struct columnwise_pairs : int16_pairs<std::int16_t, Arch> {
 /// Quads of bytes: `quad_byte` activations on one side, and int8 weights on the other.
 template <class Left, class Right, class Arch>
 struct byte_quads {
+  static constexpr bool moves_left = false;
   static constexpr bool prefetches = true;
   static constexpr std::size_t run_length = 1;
   static constexpr std::size_t left_batch_bytes = 0;
@@ -200,7 +202,7 @@ class tile {
   REQUANT_ALWAYS_INLINE static void add_steps(Sum (&sums)[Rows][Width], row_pointers left, const std::uint32_t* step,
                                               const std::uint32_t* end, tile_columns& at, prefetcher& ahead) noexcept {
     do {
-      const std::size_t offset = opaque(at.left_offset + *step);
+      const std::size_t offset = Form::moves_left ? opaque(at.left_offset + *step) : *step;
       const auto first = Form::right(at.right);
       const auto second = Form::right(at.right + last * Form::right_batch_bytes);
       at.right += step_bytes;
