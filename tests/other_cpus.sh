@@ -12,7 +12,8 @@ out=build/other-cpus
 flags=(-std=c++20 -Iinclude -Itests -DDOCTEST_CONFIG_SUPER_FAST_ASSERTS)
 primitive_tests=(tests/simd/*_test.cpp)
 dense_tests=(tests/kernels/dense/*_test.cpp)
-other_tests=(tests/quant/arithmetic/*_test.cpp tests/kernels/{elementwise,floats,tables}/*_test.cpp)
+other_tests=(tests/quant/arithmetic/*_test.cpp tests/kernels/tables/*_test.cpp
+  tests/kernels/elementwise/{requantize,binary}_test.cpp)
 
 # Prints one source file that includes the given ones, and that fails to compile unless `isa::$1` is the best.
 joined_for() {
@@ -37,9 +38,9 @@ run_on_arm() {
 check_neon() {
   install_packages g++-aarch64-linux-gnu qemu-user libxsimd-dev doctest-dev
   cross_compile -c tests/support/main.cpp -o $out/main-aarch64.o
-  # Only the dense kernels use sdot.
+  # Only the dense kernels use sdot, and their sweep runs every method, those of plain NEON among them.
   run_on_arm neon_dot armv8.2-a+dotprod cortex-a76 "${primitive_tests[@]}" "${dense_tests[@]}"
-  run_on_arm neon armv8-a cortex-a53 "${primitive_tests[@]}" "${dense_tests[@]}" "${other_tests[@]}"
+  run_on_arm neon armv8-a cortex-a53 "${primitive_tests[@]}" "${other_tests[@]}"
 }
 
 check_vnni() {

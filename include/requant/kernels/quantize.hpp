@@ -8,6 +8,7 @@
 
 #include <requant/kernels/code_writer.hpp>
 #include <requant/quant/affine.hpp>
+#include <requant/simd/float_division.hpp>
 #include <requant/simd/round.hpp>
 
 namespace requant::kernels::inline REQUANT_TARGET {
@@ -22,7 +23,7 @@ template <quantized_type Out, architecture Arch = best_arch>
   if constexpr (vector_architecture<Arch>) {
     using floats = detail::batch<float, Arch>;
     done = detail::code_writer<storage_t<Out>, Arch>(output).store_all(y.data(), y.size(), [&](std::size_t i) {
-      const floats steps = floats::load_unaligned(&x[i]) / map.scale;
+      const floats steps = detail::float_quotient(floats::load_unaligned(&x[i]), floats(map.scale));
       return detail::round_saturated(xsimd::select(xsimd::isnan(steps), floats(0.0F), steps));
     });
   }

@@ -9,18 +9,24 @@
 namespace requant::detail::inline REQUANT_TARGET {
 
 #if defined(__AVXVNNI__) || (defined(__AVX512VNNI__) && defined(__AVX512VL__))
+/// Left alone, g++ keeps two copies of each sum of a loop, and spills them.
+REQUANT_ALWAYS_INLINE __m256i in_one_register(__m256i sum) noexcept {
+  asm("" : "+v"(sum));
+  return sum;
+}
+
 // One spelling serves both extensions: the compiler's flags choose between the VEX and the EVEX encoding.
 
 REQUANT_ALWAYS_INLINE batch<std::int32_t, xsimd::avx2> add_products(batch<std::int32_t, xsimd::avx2> sum,
                                                                     batch<std::int16_t, xsimd::avx2> a,
                                                                     batch<std::int16_t, xsimd::avx2> b) noexcept {
-  return _mm256_dpwssd_epi32(__m256i(sum), __m256i(a), __m256i(b));
+  return in_one_register(_mm256_dpwssd_epi32(__m256i(sum), __m256i(a), __m256i(b)));
 }
 
 REQUANT_ALWAYS_INLINE batch<std::int32_t, xsimd::avx2> add_products(batch<std::int32_t, xsimd::avx2> sum,
                                                                     batch<std::uint8_t, xsimd::avx2> a,
                                                                     batch<std::int8_t, xsimd::avx2> b) noexcept {
-  return _mm256_dpbusd_epi32(__m256i(sum), __m256i(a), __m256i(b));
+  return in_one_register(_mm256_dpbusd_epi32(__m256i(sum), __m256i(a), __m256i(b)));
 }
 #endif
 

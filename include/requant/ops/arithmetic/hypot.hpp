@@ -7,6 +7,7 @@
 
 #include <requant/kernels/fixed_math.hpp>
 #include <requant/ops/arithmetic/binary.hpp>
+#include <requant/simd/float_division.hpp>
 
 namespace requant {
 namespace detail::inline REQUANT_TARGET {
@@ -53,7 +54,7 @@ struct hypot : detail::binary_operator {
 
   step prepare(float_form auto, plan_context& context) const {
     return context.elementwise(
-        detail::each_float_pair(context, [](auto a, auto b) { return xsimd::sqrt(a * a + b * b); }));
+        detail::each_float_pair(context, [](auto a, auto b) { return detail::float_root(a * a + b * b); }));
   }
 
   step prepare(quantized_form auto, plan_context& context) const {

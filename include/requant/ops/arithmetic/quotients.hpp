@@ -5,11 +5,11 @@
 #include <cmath>
 #include <concepts>
 #include <cstdint>
-#include <functional>
 #include <string_view>
 #include <utility>
 
 #include <requant/ops/arithmetic/binary.hpp>
+#include <requant/simd/float_division.hpp>
 
 namespace requant {
 namespace detail::inline REQUANT_TARGET {
@@ -42,7 +42,8 @@ struct div : detail::binary_operator {
   double apply(double a, double b) const { return a / b; }
 
   step prepare(float_form auto, plan_context& context) const {
-    return context.elementwise(detail::each_float_pair(context, std::divides{}));
+    return context.elementwise(
+        detail::each_float_pair(context, [](auto a, auto b) { return detail::float_quotient(a, b); }));
   }
 
   template <std::integral T>
