@@ -26,6 +26,10 @@ enum class byte_product_kind : std::uint8_t {
 template <class Arch>
 inline constexpr byte_product_kind byte_products = byte_product_kind::none;
 
+/// With `exact_quads`, how many instructions adding `dot_pairs` to a sum takes for the one that `dot_quads` takes.
+template <class Arch>
+inline constexpr std::size_t pair_instructions = 1;
+
 /// The bytes that `dot_quads` multiplies by int8: unsigned on x86, and signed on Arm.
 #if defined(__aarch64__)
 using quad_byte = std::int8_t;
@@ -128,6 +132,9 @@ REQUANT_ALWAYS_INLINE batch<std::int32_t, xsimd::neon64> dot_pairs(batch<std::in
 #if defined(__aarch64__) && defined(__ARM_FEATURE_DOTPROD)
 template <>
 inline constexpr byte_product_kind byte_products<xsimd::neon64> = byte_product_kind::exact_quads;
+
+template <>
+inline constexpr std::size_t pair_instructions<xsimd::neon64> = 4;
 
 REQUANT_ALWAYS_INLINE auto dot_quads(batch<quad_byte, xsimd::neon64> a, batch<std::int8_t, xsimd::neon64> b) noexcept {
   return fusible_product<quad_byte, std::int8_t, xsimd::neon64>{add_products(0, a, b), a, b};

@@ -55,7 +55,8 @@ class method_survey {
 
   /// One step of the tile loop.
   static constexpr std::uint64_t step_cost(std::size_t run_length) noexcept {
-    if (run_length == 0 || byte_products<Arch> == byte_product_kind::exact_quads) return 63;
+    if (run_length == 0) return 63 * pair_instructions<Arch>;
+    if (byte_products<Arch> == byte_product_kind::exact_quads) return 63;
     return run_length == 1 ? 102 : 64 + 38 / run_length;
   }
 
