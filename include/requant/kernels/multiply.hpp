@@ -97,7 +97,7 @@ void prelu_codes(code_source x, code_source slopes, multiplier positive, const p
     multiply_block<Arch>(below, std::span(negatives).first(values.size()), negative);
     std::transform(values.begin(), values.end(), values.begin(), [](std::int32_t v) { return std::max(v, 0); });
     rescale_block<Arch>(values, positive, negative.rounds);
-    std::transform(values.begin(), values.end(), below.begin(), values.begin(), std::plus{});  // one of the two is 0
+    std::ranges::transform(values, below, values.begin(), std::plus{});  // one of the two is 0
   };
   combine_blocks<Arch>(x, slopes, negative.codes, y, count, combine);
 }

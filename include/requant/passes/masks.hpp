@@ -155,8 +155,7 @@ inline void extract_masks(graph& model, const registry& operators) {
     };
     std::vector<masked_softmax> found;
     std::map<value_id, value_id> negations;
-    for (std::size_t position = 0, count = part.nodes.size(); position < count; ++position) {
-      node& current = part.nodes[position];
+    for (node& current : edit.present_nodes()) {
       if (current.op != "Softmax" || !has_form(current, 1)) continue;
       const auto [finite, hidden] = splitter.split(current.inputs[0]);
       if (finite == no_value || hidden == no_value) continue;

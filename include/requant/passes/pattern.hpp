@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -22,6 +23,11 @@ class pattern_rewriter : public rewriter {
   pattern_rewriter(graph& model, const registry& operators) : rewriter(model), operators_(operators) {}
 
   const registry& operators() const noexcept { return operators_; }
+
+  /// The nodes that there are now, for a loop that adds more.
+  std::vector<std::reference_wrapper<node>> present_nodes() const {
+    return {model().nodes.begin(), model().nodes.end()};
+  }
 
   /// Whether a value is a plain float, so that moving arithmetic across it changes nothing but rounding.
   bool is_float(value_id id) const { return !(*this)[id].quantized && is_floating((*this)[id].type); }
@@ -89,13 +95,9 @@ inline bool is_clamped(const node& subject) {
 inline bool apply_patterns(graph& model, const registry& operators, std::span<const pattern> patterns) {
   pattern_rewriter edit(model, operators);
   bool changed = false;
-  const auto rewrite = [&](node& root) {
+  for (node& root : edit.present_nodes()) {
     const auto fits = [&](pattern rule) { return !rewriter::is_erased(root) && rule(root, edit); };
     if (root.has_input(0) && root.has_output(0)) changed |= std::ranges::any_of(patterns, fits);
-  };
-  const std::size_t original_count = model.nodes.size();
-  for (std::size_t position = 0; position < original_count; ++position) {
-    rewrite(model.nodes[position]);
   }
   edit.finish();
   return changed;

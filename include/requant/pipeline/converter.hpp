@@ -147,8 +147,8 @@ class converter final : public quantize_context {
 
   void convert_nodes() {
     const std::vector<bool> is_planned = known_when_planned(edit_.model());
-    for (std::size_t position = 0, count = edit_.model().nodes.size(); position < count; ++position) {
-      node_ = &edit_.model().nodes[position];
+    for (node& next : edit_.present_nodes()) {
+      node_ = &next;
       // A model that another tool quantized comes with conversions of its own.
       if (node_->op == "Quantize" && input(0).quantized)
         become(input(0).quantized == output(0).quantized ? "Identity" : "Requantize", {});

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <map>
 #include <numeric>
+#include <ranges>
 #include <span>
 #include <string>
 #include <utility>
@@ -207,13 +208,13 @@ class damage_survey {
   /// For each value, what widening it adds to the nodes that read it, or read it rearranged.
   std::vector<double> work_around_values(const graph& model) {
     std::vector<double> work(model.values.size());
-    for (auto current = model.nodes.rbegin(); current != model.nodes.rend(); ++current) {
-      const double own = widening_work(*current, model, calibrated_.statistics());
-      total_work_ += work_of(*current, model, calibrated_.statistics());
+    for (const node& current : std::views::reverse(model.nodes)) {
+      const double own = widening_work(current, model, calibrated_.statistics());
+      total_work_ += work_of(current, model, calibrated_.statistics());
       const bool passes_on =
-          current->has_output(0) && calibrated_.operators().at(*current).rule == quantize_rule::pass_through;
-      for (const value_id id : current->inputs) {
-        if (id != no_value) work[id] += own + (passes_on ? work[current->outputs[0]] : 0);
+          current.has_output(0) && calibrated_.operators().at(current).rule == quantize_rule::pass_through;
+      for (const value_id id : current.inputs) {
+        if (id != no_value) work[id] += own + (passes_on ? work[current.outputs[0]] : 0);
       }
     }
     return work;

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -50,11 +51,11 @@ inline bool only_moves_data(const node& subject) {
 /// For each value, whether it is only rearranged, or measured, on its way to the graph's outputs.
 inline std::vector<bool> only_handed_over(const graph& model) {
   std::vector<bool> is_final(model.values.size(), true);
-  for (auto current = model.nodes.rbegin(); current != model.nodes.rend(); ++current) {
+  for (const node& current : std::views::reverse(model.nodes)) {
     const auto ends_well = [&](value_id id) { return id == no_value || is_final[id]; };
-    if (current->op == "Shape" || (only_moves_data(*current) && std::ranges::all_of(current->outputs, ends_well)))
+    if (current.op == "Shape" || (only_moves_data(current) && std::ranges::all_of(current.outputs, ends_well)))
       continue;
-    for (const value_id id : current->inputs) {
+    for (const value_id id : current.inputs) {
       if (id != no_value) is_final[id] = false;
     }
   }
@@ -64,10 +65,10 @@ inline std::vector<bool> only_handed_over(const graph& model) {
 /// For each value, the first operator that does more than rearrange it.
 inline std::vector<std::string> reading_operators(const graph& model) {
   std::vector<std::string> readers(model.values.size());
-  for (auto current = model.nodes.rbegin(); current != model.nodes.rend(); ++current) {
-    if (current->op == "Shape" || !current->has_output(0)) continue;
-    for (const value_id id : current->inputs) {
-      if (id != no_value) readers[id] = only_moves_data(*current) ? readers[current->outputs[0]] : current->op;
+  for (const node& current : std::views::reverse(model.nodes)) {
+    if (current.op == "Shape" || !current.has_output(0)) continue;
+    for (const value_id id : current.inputs) {
+      if (id != no_value) readers[id] = only_moves_data(current) ? readers[current.outputs[0]] : current.op;
     }
   }
   return readers;

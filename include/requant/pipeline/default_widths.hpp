@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <ranges>
 #include <string>
 #include <vector>
 
@@ -40,7 +41,7 @@ inline std::vector<std::string> keep_output_parts_apart(const graph& model, cons
       if (found == statistics.end() || !found->second.is_real) continue;
       const real_range range = found->second.extrema();
       least = std::min(least, std::max(-range.min, range.max));
-      most = std::max(most, std::max(-range.min, range.max));
+      most = std::max({most, -range.min, range.max});
     }
     return most > unlike * least;
   };
@@ -67,14 +68,14 @@ inline std::size_t widen_residual_streams(const graph& model, recipe& choices) {
   std::size_t count = 0;
   for_each_graph(model, [&](const graph& part) {
     std::vector<bool> is_stream(part.values.size());
-    for (auto current = part.nodes.rbegin(); current != part.nodes.rend(); ++current) {
-      if (!current->has_input(0) || !current->has_output(0)) continue;
-      if (is_normalisation(*current)) is_stream[current->inputs[0]] = true;
-      const value& result = part.values[current->outputs[0]];
-      if (!is_stream[current->outputs[0]] || !is_floating(result.type)) continue;
+    for (const node& current : std::views::reverse(part.nodes)) {
+      if (!current.has_input(0) || !current.has_output(0)) continue;
+      if (is_normalisation(current)) is_stream[current.inputs[0]] = true;
+      const value& result = part.values[current.outputs[0]];
+      if (!is_stream[current.outputs[0]] || !is_floating(result.type)) continue;
       if (choices.value_bits.emplace(result.name, wide_bits).second) ++count;
-      if (current->op != "Add" && !only_moves_data(*current)) continue;
-      for (const value_id id : current->inputs) {
+      if (current.op != "Add" && !only_moves_data(current)) continue;
+      for (const value_id id : current.inputs) {
         if (id != no_value) is_stream[id] = true;
       }
     }
@@ -96,13 +97,13 @@ inline void widen_rotary_products(graph model, recipe& choices) {
 /// For each value, whether it is only rearranged on its way to the initial state of a recurrent layer.
 inline std::vector<bool> leads_to_state(const graph& model) {
   std::vector<bool> is_state(model.values.size());
-  for (auto current = model.nodes.rbegin(); current != model.nodes.rend(); ++current) {
-    const bool is_recurrent = current->op == "LSTM" || current->op == "GRU" || current->op == "RNN";
+  for (const node& current : std::views::reverse(model.nodes)) {
+    const bool is_recurrent = current.op == "LSTM" || current.op == "GRU" || current.op == "RNN";
     const auto is_marked = [&](value_id id) { return id != no_value && is_state[id]; };
-    const bool moves_state = only_moves_data(*current) && std::ranges::any_of(current->outputs, is_marked);
-    for (std::size_t index = 0; index < current->inputs.size(); ++index) {
+    const bool moves_state = only_moves_data(current) && std::ranges::any_of(current.outputs, is_marked);
+    for (std::size_t index = 0; index < current.inputs.size(); ++index) {
       const bool is_initial_state = is_recurrent && (index == 5 || index == 6);
-      if (current->has_input(index) && (moves_state || is_initial_state)) is_state[current->inputs[index]] = true;
+      if (current.has_input(index) && (moves_state || is_initial_state)) is_state[current.inputs[index]] = true;
     }
   }
   return is_state;

@@ -53,8 +53,7 @@ inline graph simulate(graph model, const registry& operators, const model_statis
     }
     edit.set_input(product, index, rounded[id]);
   };
-  for (std::size_t position = 0, count = model.nodes.size(); position < count; ++position) {
-    node& current = model.nodes[position];
+  for (node& current : edit.present_nodes()) {
     if (weighted_layer::matches(current, edit)) {
       const value& weights = edit[current.inputs[1]];
       edit.set_input(current, 1, edit.add_constant(weights.name, simulate_weights(*weights.constant, wanted)));

@@ -46,8 +46,7 @@ class channel_smoother final : public value_observer {
 
   void apply(graph& model, const registry& operators) const {
     pattern_rewriter edit(model, operators);
-    for (std::size_t position = 0, count = model.nodes.size(); position < count; ++position) {
-      node& current = model.nodes[position];
+    for (node& current : edit.present_nodes()) {
       const auto found = current.has_output(0) ? peaks_.find(edit[current.outputs[0]].name) : peaks_.end();
       if (found != peaks_.end()) smooth(current, found->second, edit);
     }

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstddef>
 #include <optional>
+#include <ranges>
 #include <utility>
 #include <vector>
 
@@ -27,8 +28,8 @@ class stated_scales {
 
   void note_all() {
     const graph& model = edit_.model();
-    for (auto current = model.nodes.rbegin(); current != model.nodes.rend(); ++current) {
-      for (const value_id id : current->outputs) {
+    for (const node& current : std::views::reverse(model.nodes)) {
+      for (const value_id id : current.outputs) {
         if (id != no_value) wanted_[id] = wanted_by_readers(id);
       }
     }

@@ -52,6 +52,7 @@ constexpr int floor_log2_in_float(float value) noexcept {
 constexpr multiplier compass_multiplier(double ratio, int bits) noexcept {
   const auto magnitude = static_cast<float>(std::clamp(ratio < 0 ? -ratio : ratio, 0x1p-64, 0x1p31));
   const int shift = std::min(31, floor_log2_in_float(static_cast<float>((1 << bits) - 1) / magnitude));
+  // NOLINTNEXTLINE(bugprone-incorrect-roundings): this is the target's rounding
   const auto mantissa = static_cast<std::int32_t>(magnitude * static_cast<float>(power_of_two(shift)) + 0.5F);
   const std::int32_t sign = ratio < 0 ? -1 : 1;
   if (shift >= 0 && mantissa == std::int64_t{1} << shift) return {sign, 0};

@@ -44,7 +44,7 @@ inline std::string_view slice(std::string_view record, std::size_t offset, std::
 template <class Integer>
 Integer field(std::string_view record, std::size_t offset) {
   Integer number = 0;
-  std::memcpy(&number, slice(record, offset, sizeof number).data(), sizeof number);
+  slice(record, offset, sizeof number).copy(reinterpret_cast<char*>(&number), sizeof number);
   return number;
 }
 

@@ -11,7 +11,7 @@ namespace detail::inline REQUANT_TARGET {
 
 /// The base of an operator whose member `indexing(context)` says how to read input 1.
 template <class Operator>
-struct gatherer : data_mover {  // NOLINT(bugprone-crtp-constructor-accessibility): operators are aggregates
+struct gatherer : data_mover {
   void infer(shape_context& context) const {
     context.set_output(0, context.input(0).type, self().indexing(context).selected_extents());
   }

@@ -101,7 +101,7 @@ class reducing_scatter {
 
 /// The base of an operator with inputs data, indices and updates, whose member `indexing(context)` reads the indices.
 template <class Operator>
-struct scatterer {  // NOLINT(bugprone-crtp-constructor-accessibility): operators are aggregates
+struct scatterer {
   using signatures = forms<signature<any_type>>;
   static constexpr quantize_rule rule = quantize_rule::custom;
 

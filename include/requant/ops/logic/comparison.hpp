@@ -92,8 +92,7 @@ struct comparison : broadcast_operator {
 
 /// The base of an operator whose member `bool operator()(double) const` is false for every finite number.
 template <class Test>
-struct finiteness_test
-    : broadcast_operator {  // NOLINT(bugprone-crtp-constructor-accessibility): operators are aggregates
+struct finiteness_test : broadcast_operator {
   using signatures = forms<signature<float, bool>, signature<double, bool>>;
   static constexpr quantize_rule rule = quantize_rule::index;
 

@@ -14,7 +14,7 @@ namespace detail::inline REQUANT_TARGET {
 
 /// The base of an operator with a member `shape order(std::size_t rank) const`.
 template <class Operator>
-struct axis_permuter : data_mover {  // NOLINT(bugprone-crtp-constructor-accessibility): operators are aggregates
+struct axis_permuter : data_mover {
   void infer(shape_context& context) const { context.set_output(0, context.input(0).type, source(context).extents); }
 
   step prepare(auto, plan_context& context) const { return copy_view(context, source(context)); }

@@ -57,7 +57,7 @@ class float_channel_weights {
 
 /// The base of the three. `Operator` gives `first_channel_axis(rank)` and `kernel_shape(extents)`.
 template <class Operator>
-struct normalising {  // NOLINT(bugprone-crtp-constructor-accessibility): operators are aggregates
+struct normalising {
   using signatures = forms<signature<float>, signature<any_quantized>>;
   static constexpr quantize_rule rule = quantize_rule::custom;
 
@@ -149,7 +149,7 @@ struct normalising {  // NOLINT(bugprone-crtp-constructor-accessibility): operat
 
 /// The base of those that normalise over all the axes from `axis` on.
 template <class Operator, bool SubtractsMean>
-struct normalising_rows : normalising<Operator> {  // NOLINT(bugprone-crtp-constructor-accessibility)
+struct normalising_rows : normalising<Operator> {
   std::int64_t axis = -1;
 
   void fields(auto& visit) {

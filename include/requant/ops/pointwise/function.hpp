@@ -12,7 +12,7 @@ namespace requant::detail::inline REQUANT_TARGET {
 /// The base of an operator that has a member `template <class T> T operator()(T) const`. Its float form applies that in
 /// float32. It has no quantized form of its own: the quantizer tabulates it, in double precision, into a Table.
 template <class Function>
-struct pointwise {  // NOLINT(bugprone-crtp-constructor-accessibility): operators are aggregates
+struct pointwise {
   using signatures = forms<signature<float>>;
   static constexpr quantize_rule rule = quantize_rule::table;
 

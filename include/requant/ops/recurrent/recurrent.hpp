@@ -173,7 +173,7 @@ struct recurrent_attributes {
 
 /// The base of the three. `Operator` gives its `kind()` and its `cell()`.
 template <class Operator>
-struct recurrent : recurrent_attributes {  // NOLINT(bugprone-crtp-constructor-accessibility): operators are aggregates
+struct recurrent : recurrent_attributes {
   using signatures = forms<signature<float>, signature<any_quantized>>;
   static constexpr quantize_rule rule = quantize_rule::custom;
 

@@ -159,7 +159,7 @@ struct top_k {
 
   void infer(shape_context& context) const {
     detail::require(context.has_output(0) && context.has_output(1), "expected two outputs");
-    const std::int64_t k = detail::single_number<std::int64_t>(context, 1);
+    const auto k = detail::single_number<std::int64_t>(context, 1);
     shape extents = context.input(0).extents;
     std::int64_t& extent = extents[detail::resolve_axis(axis, extents.size())];
     detail::require(0 <= k && k <= extent, "cannot take ", k, " of ", extent, " elements");

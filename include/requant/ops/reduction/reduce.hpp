@@ -70,7 +70,8 @@ struct power_sum : reduction {
   step prepare(signature<T>, plan_context& context) const {
     using total = total_of<T>;
     const auto power = [](total x) {
-      return multiplying<total>{}(x, Power == 2 ? x : static_cast<total>(x < 0 ? -1 : 1));
+      const auto sign = static_cast<total>(x < 0 ? -1 : 1);
+      return multiplying<total>{}(x, Power == 2 ? x : sign);
     };
     return reduce<element_of<T>, element_of<T>>(context, fold{adding<total>{}, power, finish<T>(context)});
   }

@@ -200,7 +200,7 @@ class labelled_value {
 
 /// Multiplies from the left, and sums over each label as soon as nothing further needs it.
 inline value_id einsum(node_import& in, const composer&) {
-  const std::string given = in.take<std::string>("equation", "");
+  const auto given = in.take<std::string>("equation", "");
   const auto equation = within("attribute 'equation'", [&] { return einsum_equation(given); });
   const std::size_t count = equation.inputs.size();
   require(count == in.inputs.size(), "attribute 'equation' is for ", count, " inputs, not ", in.inputs.size());

@@ -37,7 +37,7 @@ inline void import_causal_convolution(node_import& in) {
   const shape weights = in.builder().model.values[in.input(1)].extents.value_or(shape{});
   require(weights.size() == 3 && is_static(weights), "the weights must have a known shape of rank 3");
   const shape dilation = window_attributes::checked("dilation", {in.take("dilation", std::int64_t{1})}, 1, 1);
-  const std::string activation = in.take<std::string>("activation", "none");
+  const auto activation = in.take<std::string>("activation", "none");
   require(activation == "none" || activation == "silu" || activation == "swish", "attribute 'activation' cannot be '",
           activation, "'");
   require_no_attributes(in);
@@ -101,7 +101,7 @@ inline std::vector<value_id> linear_attention_operands(node_import& in, const co
 
 inline void import_linear_attention(node_import& in) {
   const composer make(in);
-  const std::string rule = in.take<std::string>("update_rule", "gated_delta");
+  const auto rule = in.take<std::string>("update_rule", "gated_delta");
   const std::array<std::string_view, 4> rules{"linear", "gated", "delta", "gated_delta"};
   require(rule == rules[(in.has_input(4) ? 1 : 0) + (in.has_input(5) ? 2 : 0)], "the update rule '", rule,
           "' does not go with the inputs 'decay' and 'beta' as given");

@@ -29,7 +29,7 @@ inline void import_max_pool(node_import& in) {
 /// when enlarging and away from it when shrinking.
 inline void import_upsample(node_import& in) {
   in.attribute_to_input<float>("scales", 1);
-  const std::string mode = in.take<std::string>("mode", "nearest");
+  const auto mode = in.take<std::string>("mode", "nearest");
   in.op = "Resize";
   in.inputs = {in.input(0), no_value, in.input(1)};
   in.attributes["mode"] = mode == "bilinear" ? "linear" : mode;

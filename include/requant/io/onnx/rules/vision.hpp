@@ -13,7 +13,7 @@ namespace requant::detail::onnx {
 
 /// Opset 16 says "bilinear" and "bicubic".
 inline void import_grid_sample(node_import& in) {
-  const std::string mode = in.take<std::string>("mode", "linear");
+  const auto mode = in.take<std::string>("mode", "linear");
   in.attributes["mode"] = mode.starts_with("bi") ? mode.substr(2) : mode;
   in.keep_channels_last();
 }
