@@ -181,6 +181,20 @@ TEST_CASE("a spelt-out rotary embedding moves its halves without rounding them")
   CHECK(agreement_db(model, quantized, data.sample(0)) > 46.5);  // rounding x alone gives 20 log10(255) = 48.1 dB
 }
 
+TEST_CASE("a mask that arrives as an input never enters a range") {
+  network net;
+  const value_id scores = net.input({1, 4});
+  const graph model = net.ending_in({net.add("Softmax", {net.add("Add", {scores, net.input({4})})})});
+  const auto masked = [&](const std::vector<float>& mask) {
+    return std::vector{net.noise({1, 4}), detail::vector_tensor(mask)};
+  };
+  sample_list data({masked({0, 0, 0, 0}), masked({0, 0, -INFINITY, 0}), masked({0, -3e38F, 0, -1e4F})});
+  const graph quantized = quantize(model, data).model;
+  CHECK(float_nodes(quantized).empty());
+  CHECK(agreement_db(model, quantized, data.sample(1)) > 40);
+  CHECK(agreement_db(model, quantized, data.sample(2)) > 40);
+}
+
 TEST_CASE("the parts of an output that joins unlike ranges keep their own scales") {
   network net;
   const value_id x = net.input({1, 4});

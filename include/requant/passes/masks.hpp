@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -15,6 +16,12 @@
 
 namespace requant::detail {
 
+/// exp(-10000) is zero in any precision.
+inline bool hides(float number) noexcept { return number <= -1e4F; }
+
+/// Tells whether the graph's input of that name is itself a mask: zeros, and numbers that hide.
+using mask_input_test = std::function<bool(const std::string& name)>;
+
 /// Takes a float value apart: it is `finite` except where `hidden` is true.
 class mask_splitter {
  public:
@@ -23,7 +30,7 @@ class mask_splitter {
     value_id hidden = no_value;  ///< none: nowhere
   };
 
-  explicit mask_splitter(pattern_rewriter& edit) : edit_(edit) {}
+  mask_splitter(pattern_rewriter& edit, mask_input_test is_mask) : edit_(edit), is_mask_(std::move(is_mask)) {}
 
   /// Adds the nodes that compute the parts, and changes none that exist.
   parts split(value_id id, int depth = 0) {
@@ -32,6 +39,8 @@ class mask_splitter {
     parts result{id};
     if (edit_.is_float(id) && edit_.constant(id) != nullptr) {
       result = split_constant(id);
+    } else if (edit_.is_float(id) && edit_.is_input(id) && is_mask_ && is_mask_(edit_[id].name)) {
+      result = {.hidden = as_boolean(id)};
     } else if (const node* source = edit_.producer(id); source != nullptr && edit_.is_float(id) && depth < deepest) {
       result = split_node(*source, depth + 1).value_or(result);
     }
@@ -45,9 +54,6 @@ class mask_splitter {
   }
 
  private:
-  /// exp(-10000) is zero in any precision.
-  static bool hides(float number) noexcept { return number <= -1e4F; }
-
   bool always_hides(value_id id) const { return edit_.scalar(id) && hides(*edit_.scalar(id)); }
 
   parts split_constant(value_id id) {
@@ -140,14 +146,15 @@ class mask_splitter {
   }
 
   pattern_rewriter& edit_;
+  mask_input_test is_mask_;
   std::map<value_id, parts> known_;
 };
 
 /// Gives each Softmax whose scores are masked a boolean operand, true where a score is kept.
-inline void extract_masks(graph& model, const registry& operators) {
+inline void extract_masks(graph& model, const registry& operators, const mask_input_test& is_mask = {}) {
   for_each_graph(model, [&](graph& part) {
     pattern_rewriter edit(part, operators);
-    mask_splitter splitter(edit);
+    mask_splitter splitter(edit, &part == &model ? is_mask : nullptr);
     struct masked_softmax {
       node* softmax;
       value_id scores;

@@ -40,6 +40,10 @@ class activation_ranges {
     const scheme wanted = choices_.of_value(edit[id].name);
     real_range range = with_headroom(seen(edit[id]), wanted.bits);
     if (const node* source = edit.producer(id)) range = within_bounds(range, *source);
+    // Only whether it is zero matters, however large it is: a mask, mostly.
+    if (user != nullptr && user->op == "Cast" && edit.is_input(id) && edit[user->outputs[0]].type == dtype::boolean) {
+      range = {-0x1p-12F, 0x1p-12F};
+    }
     if (user != nullptr && user->op == "Table") range = as_table_needs(range, *user, edit.operators());
     return fit(wanted, range);
   }

@@ -143,7 +143,10 @@ class calibration {
       example.push_back(input.extents());
     }
     optimize_graph(model, operators_, example);
-    extract_masks(model, operators_);
+    extract_masks(model, operators_, [&](const std::string& name) {
+      const auto input = std::ranges::find(model.inputs, name, [&](value_id id) { return model.values[id].name; });
+      return holds_masks(data, static_cast<std::size_t>(input - model.inputs.begin()));
+    });
     optimize_graph(model, operators_, example);
     if (apply_patterns(model, operators_, std::to_array<pattern>({scale_embedding_rows, move_rotary_sign}))) {
       annotate(model, operators_, example);
@@ -151,6 +154,18 @@ class calibration {
     make_names_unique(model);
     if (options_.scheme.empty()) smooth_channels(model, data);
     return runner::observed(std::move(model), options_.running, operators_, relay_);
+  }
+
+  /// Whether an input is zero in every sample, but for some numbers that hide.
+  static bool holds_masks(data_source& data, std::size_t input) {
+    bool hides_any = false;
+    for (std::size_t index = 0; index < data.size(); ++index) {
+      for (const float number : to_vector<float>(data.sample(index).at(input))) {
+        if (number != 0 && !hides(number)) return false;
+        hides_any = hides_any || hides(number);
+      }
+    }
+    return hides_any;
   }
 
   void smooth_channels(graph& model, data_source& data) const {
