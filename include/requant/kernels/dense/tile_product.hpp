@@ -283,7 +283,7 @@ template <class Form, std::size_t Rows, class Arch>
   const std::size_t ragged_batches = ceil_div(job.columns % width, lanes<Arch>);
   const std::int32_t* initial = job.initial ? job.initial : zeros;
   const std::size_t initial_step = job.initial ? width : 0;
-  const std::size_t upcoming = reinterpret_cast<std::uintptr_t>(job.upcoming ? job.upcoming : job.right);
+  const auto upcoming = reinterpret_cast<std::uintptr_t>(job.upcoming ? job.upcoming : job.right);
   prefetcher ahead{upcoming, 0};
   if (Form::prefetches && job.upcoming) {
     ahead.pace = ceil_div(Rows * job.upcoming_row_bytes * job.run_length, job.steps.size() * (panels + ragged_batches));
