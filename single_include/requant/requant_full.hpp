@@ -2494,7 +2494,8 @@ class vector_rescaler {
   /// The high half of `round_product`'s nudge, with the carry out of its low half.
   REQUANT_ALWAYS_INLINE lanes nudge(lanes high, lanes sums) const noexcept {
     const lanes one(1);
-    const lanes low = sums * mantissa_;
+    const lanes low =
+        reinterpret<std::int32_t>(reinterpret<std::uint32_t>(sums) * reinterpret<std::uint32_t>(mantissa_));
     if constexpr (Mode == rounding::ties_up) {
       return half_;
     } else if constexpr (Mode == rounding::ties_even) {
@@ -2734,6 +2735,7 @@ constexpr int floor_log2_in_float(float value) noexcept {
 constexpr multiplier compass_multiplier(double ratio, int bits) noexcept {
   const auto magnitude = static_cast<float>(std::clamp(ratio < 0 ? -ratio : ratio, 0x1p-64, 0x1p31));
   const int shift = std::min(31, floor_log2_in_float(static_cast<float>((1 << bits) - 1) / magnitude));
+  // NOLINTNEXTLINE(bugprone-incorrect-roundings): this is the target's rounding
   const auto mantissa = static_cast<std::int32_t>(magnitude * static_cast<float>(power_of_two(shift)) + 0.5F);
   const std::int32_t sign = ratio < 0 ? -1 : 1;
   if (shift >= 0 && mantissa == std::int64_t{1} << shift) return {sign, 0};
@@ -3140,18 +3142,24 @@ REQUANT_ALWAYS_INLINE batch<std::uint8_t, xsimd::neon64> unpair_bytes(
 namespace requant::detail::inline REQUANT_TARGET {
 
 #if defined(__AVXVNNI__) || (defined(__AVX512VNNI__) && defined(__AVX512VL__))
+/// Left alone, g++ keeps two copies of each sum of a loop, and spills them.
+REQUANT_ALWAYS_INLINE __m256i in_one_register(__m256i sum) noexcept {
+  asm("" : "+v"(sum));
+  return sum;
+}
+
 // One spelling serves both extensions: the compiler's flags choose between the VEX and the EVEX encoding.
 
 REQUANT_ALWAYS_INLINE batch<std::int32_t, xsimd::avx2> add_products(batch<std::int32_t, xsimd::avx2> sum,
                                                                     batch<std::int16_t, xsimd::avx2> a,
                                                                     batch<std::int16_t, xsimd::avx2> b) noexcept {
-  return _mm256_dpwssd_epi32(__m256i(sum), __m256i(a), __m256i(b));
+  return in_one_register(_mm256_dpwssd_epi32(__m256i(sum), __m256i(a), __m256i(b)));
 }
 
 REQUANT_ALWAYS_INLINE batch<std::int32_t, xsimd::avx2> add_products(batch<std::int32_t, xsimd::avx2> sum,
                                                                     batch<std::uint8_t, xsimd::avx2> a,
                                                                     batch<std::int8_t, xsimd::avx2> b) noexcept {
-  return _mm256_dpbusd_epi32(__m256i(sum), __m256i(a), __m256i(b));
+  return in_one_register(_mm256_dpbusd_epi32(__m256i(sum), __m256i(a), __m256i(b)));
 }
 #endif
 
@@ -3211,6 +3219,10 @@ enum class byte_product_kind : std::uint8_t {
 template <class Arch>
 inline constexpr byte_product_kind byte_products = byte_product_kind::none;
 
+/// With `exact_quads`, how many instructions adding `dot_pairs` to a sum takes for the one that `dot_quads` takes.
+template <class Arch>
+inline constexpr std::size_t pair_instructions = 1;
+
 /// The bytes that `dot_quads` multiplies by int8: unsigned on x86, and signed on Arm.
 #if defined(__aarch64__)
 using quad_byte = std::int8_t;
@@ -3234,6 +3246,11 @@ REQUANT_ALWAYS_INLINE void add_in_place(batch<T, Arch>& first_sum, batch<T, Arch
 REQUANT_ALWAYS_INLINE std::size_t opaque(std::size_t offset) noexcept {
   asm("" : "+r"(offset));
   return offset;
+}
+
+/// Starts loading a cache line. The address need not be valid.
+REQUANT_ALWAYS_INLINE void prefetch(std::uintptr_t address) noexcept {
+  __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
 }
 
 /// Stops the compiler from holding `object` in registers that a loop needs for something else.
@@ -3308,6 +3325,9 @@ REQUANT_ALWAYS_INLINE batch<std::int32_t, xsimd::neon64> dot_pairs(batch<std::in
 #if defined(__aarch64__) && defined(__ARM_FEATURE_DOTPROD)
 template <>
 inline constexpr byte_product_kind byte_products<xsimd::neon64> = byte_product_kind::exact_quads;
+
+template <>
+inline constexpr std::size_t pair_instructions<xsimd::neon64> = 4;
 
 REQUANT_ALWAYS_INLINE auto dot_quads(batch<quad_byte, xsimd::neon64> a, batch<std::int8_t, xsimd::neon64> b) noexcept {
   return fusible_product<quad_byte, std::int8_t, xsimd::neon64>{add_products(0, a, b), a, b};
@@ -3965,7 +3985,7 @@ struct tile_job {
   const std::byte* left = nullptr;
   std::span<const std::uint32_t> rows;
   std::span<const std::uint32_t> steps;
-  std::size_t left_panel_bytes = 0;  ///< how far `left` moves from one panel to the next
+  std::size_t left_panel_bytes = 0;  ///< how far `left` moves from one panel to the next, if the form `moves_left`
   const std::byte* right = nullptr;
   std::size_t right_panel_bytes = 0;
   std::size_t columns = 0;
@@ -3973,6 +3993,10 @@ struct tile_job {
   std::int32_t* sums = nullptr;
   std::size_t stride = 0;
   std::size_t run_length = 1;  ///< for `byte_runs`; it divides the count of steps
+
+  // Weights that are needed next. Forms that prefetch ask for this many bytes of them for each row, evenly paced.
+  const std::byte* upcoming = nullptr;
+  std::size_t upcoming_row_bytes = 0;
 };
 
 using tile_function = void (*)(const tile_job&) noexcept;
@@ -3982,6 +4006,8 @@ using tile_function = void (*)(const tile_job&) noexcept;
 /// Pairs of int16 on the left; on the right, pairs of int16 or of int8 that are widened as they are loaded.
 template <class Right, class Arch>
 struct int16_pairs {
+  static constexpr bool moves_left = sizeof(Right) == 2;
+  static constexpr bool prefetches = false;
   static constexpr std::size_t run_length = 1;
   static constexpr std::size_t left_batch_bytes = 0;
   static constexpr std::size_t right_batch_bytes = 2 * sizeof(Right) * lanes<Arch>;
@@ -4001,6 +4027,12 @@ struct int16_pairs {
   REQUANT_ALWAYS_INLINE static auto product(auto left, auto right) noexcept { return dot_pairs(left, right); }
 };
 
+/// The same for weights that come from main memory. Prefetching costs a twentieth where they do not.
+template <class Arch>
+struct streamed_pairs : int16_pairs<std::int16_t, Arch> {
+  static constexpr bool prefetches = true;
+};
+
 /// The same with a left word for each column, as a depthwise convolution has.
 template <class Arch>
 struct columnwise_pairs : int16_pairs<std::int16_t, Arch> {
@@ -4014,6 +4046,8 @@ struct columnwise_pairs : int16_pairs<std::int16_t, Arch> {
 /// Quads of bytes: `quad_byte` activations on one side, and int8 weights on the other.
 template <class Left, class Right, class Arch>
 struct byte_quads {
+  static constexpr bool moves_left = false;
+  static constexpr bool prefetches = true;
   static constexpr std::size_t run_length = 1;
   static constexpr std::size_t left_batch_bytes = 0;
   static constexpr std::size_t right_batch_bytes = word_bytes * lanes<Arch>;
@@ -4048,6 +4082,17 @@ struct byte_runs : byte_quads<Left, Right, Arch> {
   }
 };
 
+/// Asks for memory a little at each step, so that a layer's weights arrive while earlier ones are multiplied.
+struct prefetcher {
+  std::uintptr_t address;  ///< may run past any array
+  std::size_t pace;
+
+  REQUANT_ALWAYS_INLINE void advance() noexcept {
+    prefetch(address);
+    address += pace;
+  }
+};
+
 /// Where a tile's columns are, in each array of a job.
 struct tile_columns {
   std::size_t left_offset;
@@ -4063,7 +4108,8 @@ class tile {
  public:
   using row_pointers = const std::byte* const (&)[Rows];
 
-  REQUANT_ALWAYS_INLINE static void multiply(const tile_job& job, row_pointers left, tile_columns at) noexcept {
+  REQUANT_ALWAYS_INLINE static void multiply(const tile_job& job, row_pointers left, tile_columns at,
+                                             prefetcher& ahead) noexcept {
     const auto first = load_int32(at.initial, Arch{});
     const auto second = load_int32(at.initial + last * lanes<Arch>, Arch{});
     int32_lanes<Arch> sums[Rows][Width];
@@ -4076,12 +4122,12 @@ class tile {
     const std::uint32_t* step = job.steps.data();
     const std::uint32_t* end = step + job.steps.size();
     if constexpr (Form::run_length == 1) {
-      add_steps(sums, left, step, end, at);
+      add_steps(sums, left, step, end, at, ahead);
     } else if constexpr (Form::run_length == 2) {
-      add_double_steps(sums, left, step, end, at);
+      add_double_steps(sums, left, step, end, at, ahead);
     } else {
       for (; step != end; step += job.run_length) {
-        add_run(sums, left, step, step + job.run_length, at);
+        add_run(sums, left, step, step + job.run_length, at, ahead);
       }
     }
 
@@ -4103,12 +4149,13 @@ class tile {
 
   template <class Sum>
   REQUANT_ALWAYS_INLINE static void add_steps(Sum (&sums)[Rows][Width], row_pointers left, const std::uint32_t* step,
-                                              const std::uint32_t* end, tile_columns& at) noexcept {
+                                              const std::uint32_t* end, tile_columns& at, prefetcher& ahead) noexcept {
     do {
-      const std::size_t offset = opaque(at.left_offset + *step);
+      const std::size_t offset = Form::moves_left ? opaque(at.left_offset + *step) : *step;
       const auto first = Form::right(at.right);
       const auto second = Form::right(at.right + last * Form::right_batch_bytes);
       at.right += step_bytes;
+      if constexpr (Form::prefetches && Form::run_length == 1) ahead.advance();
 #pragma GCC unroll 6
       for (std::size_t r = 0; r < Rows; ++r) {
         const std::byte* word = left[r] + offset;
@@ -4125,7 +4172,7 @@ class tile {
   /// Runs of two steps, a row at a time.
   REQUANT_ALWAYS_INLINE static void add_double_steps(int32_lanes<Arch> (&sums)[Rows][Width], row_pointers left,
                                                      const std::uint32_t* step, const std::uint32_t* end,
-                                                     tile_columns& at) noexcept {
+                                                     tile_columns& at, prefetcher& ahead) noexcept {
     const int16_lanes ones(1);
     do {
       const std::size_t offsets[2]{step[0], step[1]};
@@ -4133,6 +4180,7 @@ class tile {
           {Form::right(at.right), Form::right(at.right + last * Form::right_batch_bytes)},
           {Form::right(at.right + step_bytes), Form::right(at.right + step_bytes + last * Form::right_batch_bytes)}};
       at.right += 2 * step_bytes;
+      ahead.advance();
 #pragma GCC unroll 6
       for (std::size_t r = 0; r < Rows; ++r) {
         const auto early = Form::left(left[r] + offsets[0], 0);
@@ -4150,11 +4198,12 @@ class tile {
 
   /// One longer run. The registers hold its int16 sums, so the int32 sums live in memory.
   REQUANT_ALWAYS_INLINE static void add_run(int32_lanes<Arch> (&sums)[Rows][Width], row_pointers left,
-                                            const std::uint32_t* step, const std::uint32_t* end,
-                                            tile_columns& at) noexcept {
+                                            const std::uint32_t* step, const std::uint32_t* end, tile_columns& at,
+                                            prefetcher& ahead) noexcept {
     const auto first = Form::right(at.right);
     const auto second = Form::right(at.right + last * Form::right_batch_bytes);
     at.right += step_bytes;
+    ahead.advance();
     int16_lanes run[Rows][Width];
 #pragma GCC unroll 6
     for (std::size_t r = 0; r < Rows; ++r) {
@@ -4162,7 +4211,7 @@ class tile {
       run[r][0] = Form::product(word, first);
       run[r][last] = Form::product(word, second);
     }
-    add_steps(run, left, step + 1, end, at);
+    add_steps(run, left, step + 1, end, at, ahead);
 
     const int16_lanes ones(1);
 #pragma GCC unroll 6
@@ -4183,6 +4232,11 @@ template <class Form, std::size_t Rows, class Arch>
   const std::size_t ragged_batches = ceil_div(job.columns % width, lanes<Arch>);
   const std::int32_t* initial = job.initial ? job.initial : zeros;
   const std::size_t initial_step = job.initial ? width : 0;
+  const auto upcoming = reinterpret_cast<std::uintptr_t>(job.upcoming ? job.upcoming : job.right);
+  prefetcher ahead{upcoming, 0};
+  if (Form::prefetches && job.upcoming) {
+    ahead.pace = ceil_div(Rows * job.upcoming_row_bytes * job.run_length, job.steps.size() * (panels + ragged_batches));
+  }
 
   for (; row + Rows <= job.rows.size(); row += Rows) {
     const std::byte* left[Rows];
@@ -4190,16 +4244,18 @@ template <class Form, std::size_t Rows, class Arch>
     for (std::size_t r = 0; r < Rows; ++r) {
       left[r] = job.left + job.rows[row + r];
     }
+    ahead.address = upcoming + row * job.upcoming_row_bytes;
     tile_columns at{0, job.right, initial, job.sums + row * job.stride};
     for (std::size_t half = ragged_batches; half-- > 0;) {
       tile<Form, Rows, 1, Arch>::multiply(
           job, left,
           {panels * job.left_panel_bytes + half * Form::left_batch_bytes,
            at.right + panels * job.right_panel_bytes + half * Form::right_batch_bytes,
-           initial + panels * initial_step + half * lanes<Arch>, at.sums + panels * width + half * lanes<Arch>});
+           initial + panels * initial_step + half * lanes<Arch>, at.sums + panels * width + half * lanes<Arch>},
+          ahead);
     }
     for (const std::int32_t* end = at.sums + panels * width; at.sums != end; at.sums += width) {
-      tile<Form, Rows, 2, Arch>::multiply(job, left, at);
+      tile<Form, Rows, 2, Arch>::multiply(job, left, at, ahead);
       at.left_offset += job.left_panel_bytes;
       at.right += job.right_panel_bytes;
       at.initial += initial_step;
@@ -4860,6 +4916,12 @@ class box_grid {
   constexpr std::size_t box_width() const noexcept { return width_.outputs; }
   constexpr std::size_t box_pixels() const noexcept { return height_.outputs * width_.outputs; }
 
+  /// For a matrix product: another count of rows, in boxes of the same size.
+  constexpr void set_rows(std::size_t rows) noexcept {
+    shape_.space.width = {.input = rows, .output = rows};
+    across_ = ceil_div(rows, width_.outputs);
+  }
+
   constexpr box at(std::size_t index) const noexcept {
     const auto& [depth, height, width] = shape_.space;
     const std::size_t x = index % across_ * width_.outputs;
@@ -5032,12 +5094,19 @@ class task_split {
   };
 
   constexpr task_split(const layer& source, std::size_t boxes, std::size_t column_unit) noexcept
-      : boxes_(boxes), groups_(source.shape.groups), columns_(source.shape.group_outputs()), share_(columns_) {
+      : groups_(source.shape.groups),
+        columns_(source.shape.group_outputs()),
+        column_unit_(column_unit),
+        threads_(source.threads) {
+    set_boxes(boxes);
+  }
+
+  constexpr void set_boxes(std::size_t boxes) noexcept {
     constexpr std::size_t plenty = 6;  // with this many tasks for each thread, an odd one out costs little
     const std::size_t units = boxes * groups_;
-    if (units % source.threads != 0 && units < plenty * source.threads) {
-      share_ = round_up(ceil_div(columns_, source.threads), column_unit);
-    }
+    const bool is_balanced = units % threads_ == 0 || units >= plenty * threads_;
+    boxes_ = boxes;
+    share_ = is_balanced ? columns_ : round_up(ceil_div(columns_, threads_), column_unit_);
   }
 
   constexpr std::size_t count() const noexcept { return boxes_ * groups_ * ceil_div(columns_, share_); }
@@ -5048,10 +5117,12 @@ class task_split {
   }
 
  private:
-  std::size_t boxes_;
   std::size_t groups_;
   std::size_t columns_;
-  std::size_t share_;
+  std::size_t column_unit_;
+  std::size_t threads_;
+  std::size_t boxes_ = 0;
+  std::size_t share_ = 0;
 };
 
 }  // namespace requant::detail::inline REQUANT_TARGET::dense
@@ -5194,11 +5265,15 @@ struct nibble_pair {
 /// Calls `add_steps(first sums, second sums, steps, weights)` for each group of steps in each panel.
 template <std::size_t StepBytes, class Arch>
 REQUANT_ALWAYS_INLINE void for_each_step_group(const tile_job& job, const auto& add_steps) noexcept {
+  constexpr std::size_t lookahead = 2048;
   const std::byte* panel = job.right;
   for (std::size_t column = 0; column < job.columns; column += panel_columns<Arch>, panel += job.right_panel_bytes) {
     auto first = load_int32(job.initial + column, Arch{});
     auto second = load_int32(job.initial + column + lanes<Arch>, Arch{});
     for (std::size_t step = 0, steps = job.steps.size(); step < steps; step += single_row_steps) {
+      for (std::size_t line = 0; line < single_row_steps * StepBytes; line += cache_line) {
+        prefetch(reinterpret_cast<std::uintptr_t>(panel) + step * StepBytes + lookahead + line);
+      }
       add_steps(first, second, job.steps.data() + step, panel + step * StepBytes);
     }
     first.store_unaligned(job.sums + column);
@@ -5309,6 +5384,11 @@ class panel_kernel {
   std::size_t tasks() const noexcept { return tasks_.count(); }
   const step_order& order() const noexcept { return order_; }
 
+  void set_rows(std::size_t rows) noexcept {
+    grid_.set_rows(rows);
+    tasks_.set_boxes(grid_.boxes());
+  }
+
   /// `packed` starts as zeros.
   void pack(const layer& source, std::byte* packed) const noexcept {
     for (std::size_t pixel = 0; pixel < rows_.count; ++pixel) {
@@ -5334,14 +5414,19 @@ class panel_kernel {
     tile_job job{.left = grid_.stage(part, task.group, memory.x, staged_.in(memory.scratch), word_bytes),
                  .rows = rows_.all(memory.packed).first(part.pixels()),
                  .steps = steps_.all(memory.packed),
-                 .right_panel_bytes = weight_bits_ == 4 && !unpacks() ? panel_bytes_ / 2 : panel_bytes_,
+                 .right_panel_bytes = unpacks() ? panel_bytes_ : stored_panel_bytes(),
                  .sums = sums_.in(memory.scratch),
-                 .run_length = run_length_};
+                 .run_length = std::max<std::size_t>(run_length_, 1)};
     for (std::size_t column = task.first_column; column < task.end_column; column += block_columns_) {
       const std::size_t panel = task.group * group_panels_ + column / width;
       job.columns = std::min(block_columns_, task.end_column - column);
       job.stride = job.columns;
-      job.right = panels_from(panel, ceil_div(job.columns, width), memory);
+      const std::size_t panels = ceil_div(job.columns, width);
+      job.right = panels_from(panel, panels, memory);
+      if (block_columns_ < group_outputs_) {
+        job.upcoming = panels_.in(memory.packed) + (panel + panels) * stored_panel_bytes();
+        job.upcoming_row_bytes = ceil_div(panels * stored_panel_bytes(), part.pixels());
+      }
       sum_block block{{part.first_pixel, part.pixels(), first_channel + column, job.columns}, job.sums, job.stride};
       if (wide_.is_needed()) {
         std::int64_t* totals = wide_sums_.in(memory.scratch);
@@ -5375,6 +5460,9 @@ class panel_kernel {
     return bounds.weights_fit(qint<4>::codes) ? 4 : 8;
   }
 
+  constexpr std::size_t stored_panel_bytes() const noexcept {
+    return weight_bits_ == 4 ? panel_bytes_ / 2 : panel_bytes_;
+  }
   constexpr bool is_single_row() const noexcept { return grid_.box_pixels() == 1 && !wide_.is_needed(); }
   constexpr bool unpacks() const noexcept { return weight_bits_ == 4 && !(is_single_row() && run_length_ > 0); }
 
@@ -5420,7 +5508,7 @@ class panel_kernel {
   /// `count` panels from `first`, as the tile loop reads them.
   [[gnu::flatten]] const std::byte* panels_from(std::size_t first, std::size_t count,
                                                 const task_memory& memory) const noexcept {
-    const std::byte* source = panels_.in(memory.packed) + first * panel_bytes_ / (weight_bits_ == 4 ? 2 : 1);
+    const std::byte* source = panels_.in(memory.packed) + first * stored_panel_bytes();
     if (!unpacks()) return source;
     auto* target = reinterpret_cast<std::int8_t*>(unpacked_.in(memory.scratch));
     for (std::size_t done = 0, total = count * panel_bytes_ / 2; done < total; done += bytes::size) {
@@ -5519,6 +5607,11 @@ class split_kernel {
   std::size_t scratch_bytes() const noexcept { return scratch_.bytes(); }
   std::size_t tasks() const noexcept { return tasks_.count(); }
 
+  void set_rows(std::size_t rows) noexcept {
+    grid_.set_rows(rows);
+    tasks_.set_boxes(grid_.boxes());
+  }
+
   void pack(const layer& source, std::byte* packed) const noexcept {
     const auto fill = [&](const section<std::uint32_t>& table, const auto& entry) {
       for (std::size_t i = 0; i < table.count; ++i) {
@@ -5543,6 +5636,13 @@ class split_kernel {
                                              static_cast<std::uint32_t>(channel)};
           });
       first_outliers_.in(packed)[channel + 1] = moved;
+      // Within a strip of channels, go by step: neighbours then add to different sums, and need not wait on each other.
+      const std::size_t column = channel % group_outputs_;
+      if ((column + 1) % width == 0 || column + 1 == group_outputs_) {
+        outlier* list = outliers_.in(packed);
+        std::ranges::sort(list + first_outliers_.in(packed)[channel - column % width], list + moved, {},
+                          &outlier::panel_offset);
+      }
     }
   }
 
@@ -5555,8 +5655,10 @@ class split_kernel {
                     memory);
     for (std::size_t channel = first; channel < end; channel += block_channels) {
       const output_region region{part.first_pixel, part.pixels(), channel, std::min(block_channels, end - channel)};
+      const auto* weights = reinterpret_cast<const std::byte*>(weights_.in(memory.packed) + channel * order_.steps());
+      const std::size_t channel_bytes = order_.steps() * word_bytes;
       byte_tiles<std::int8_t, std::uint8_t, Arch>(run_length_)(
-          {.left = reinterpret_cast<const std::byte*>(weights_.in(memory.packed) + channel * order_.steps()),
+          {.left = weights,
            .rows = channel_offsets_.all(memory.packed).first(region.columns),
            .steps = weight_offsets_.all(memory.packed),
            .right = panels_.in(memory.scratch),
@@ -5564,7 +5666,9 @@ class split_kernel {
            .columns = region.rows,
            .sums = channel_sums_.in(memory.scratch),
            .stride = padded_pixels_,
-           .run_length = run_length_});
+           .run_length = run_length_,
+           .upcoming = weights + std::min(tile_rows, region.columns) * channel_bytes,
+           .upcoming_row_bytes = channel_bytes});
       add_outliers(region, memory);
       transpose_sums(region, memory);
       consumer.store({region, sums_.in(memory.scratch), block_channels});
@@ -5818,7 +5922,7 @@ class winograd_kernel {
     weights_ = packed_.add<std::int16_t>(source.shape.groups * group_panels_ * points * point_weights_);
     staged_ = scratch_.add<std::byte>(grid_.box_bytes());
     inputs_ = scratch_.add<std::int16_t>(squares * square_inputs());
-    products_ = scratch_.add<std::int32_t>(tile_rows * points * width);
+    products_ = scratch_.add<std::int32_t>(squares_at_once() * points * width);
     sums_ = scratch_.add<std::int32_t>(squares * Side * Side * width);
   }
 
@@ -5955,7 +6059,25 @@ class winograd_kernel {
     }
   }
 
-  /// The sums of a box for one panel of channels. The tile loop sees each point as a panel with its own left operand.
+  /// With many channels a panel's weights outgrow the caches, so each point's are used for the whole box as they pass.
+  constexpr bool streams_weights() const noexcept { return group_inputs_ >= 128; }
+  constexpr std::size_t squares_at_once() const noexcept { return streams_weights() ? grid_.box_pixels() : tile_rows; }
+
+  /// Otherwise the tile loop sees each point as a panel with its own left operand.
+  void multiply_points(tile_job job) const noexcept {
+    if (!streams_weights()) return multiply_tiles<int16_pairs<std::int16_t, Arch>, Arch>(job);
+    job.columns = width;
+    job.upcoming_row_bytes = ceil_div(job.right_panel_bytes, job.rows.size());
+    for (std::size_t point = 0; point < points; ++point) {
+      job.upcoming = job.right + job.right_panel_bytes;
+      multiply_tiles<streamed_pairs<Arch>, Arch>(job);
+      job.left += job.left_panel_bytes;
+      job.right = job.upcoming;
+      job.sums += width;
+    }
+  }
+
+  /// The sums of a box for one panel of channels.
   void multiply_panel(const box& part, std::size_t panel, std::size_t channel,
                       const task_memory& memory) const noexcept {
     tile_job job{
@@ -5970,9 +6092,9 @@ class winograd_kernel {
     std::size_t across = 0;
     std::int32_t* sums = sums_.in(memory.scratch);
     const std::size_t line = part.width * Side * width;
-    for (std::size_t first = 0; first < part.pixels(); first += tile_rows) {
-      job.rows = rows_.all(memory.packed).subspan(first, std::min(tile_rows, part.pixels() - first));
-      multiply_tiles<int16_pairs<std::int16_t, Arch>, Arch>(job);
+    for (std::size_t first = 0; first < part.pixels(); first += squares_at_once()) {
+      job.rows = rows_.all(memory.packed).subspan(first, std::min(squares_at_once(), part.pixels() - first));
+      multiply_points(job);
       for (std::size_t i = 0; i < job.rows.size(); ++i) {
         transform_products(job.sums + i * job.stride, bias_.in(memory.packed) + channel, sums + across * Side * width,
                            line);
@@ -6084,12 +6206,13 @@ class method_survey {
   }
 
  private:
-  static constexpr std::uint64_t weight_byte_cost = 5;  // to stream it from beyond the second-level cache
+  static constexpr std::uint64_t weight_byte_cost = 12;  // to stream it from beyond the second-level cache
 
   /// One step of the tile loop.
   static constexpr std::uint64_t step_cost(std::size_t run_length) noexcept {
-    if (run_length == 0 || byte_products<Arch> == byte_product_kind::exact_quads) return 62;
-    return run_length == 1 ? 102 : 60 + 46 / run_length;
+    if (run_length == 0) return 63 * pair_instructions<Arch>;
+    if (byte_products<Arch> == byte_product_kind::exact_quads) return 63;
+    return run_length == 1 ? 102 : 64 + 38 / run_length;
   }
 
   constexpr bool multiplies_bytes() const noexcept {
@@ -6107,14 +6230,14 @@ class method_survey {
 
   std::uint64_t panel_cost(std::size_t run_length) const noexcept {
     const std::size_t steps = panel_kernel<Arch>(layer_, bounds_, run_length).order().steps();
-    const std::uint64_t tile_cost = run_length > 1 ? 150 : 0;
+    const std::uint64_t tile_cost = run_length > 2 ? 150 : 0;
     return pixels_ * channel_batches_ * (steps * step_cost(run_length) + tile_cost) +
            layer_.shape.weight_size() * weight_byte_cost;
   }
 
   std::uint64_t split_cost(std::size_t run_length) const noexcept {
-    constexpr std::uint64_t outlier_cost = 140;
-    constexpr std::uint64_t transpose_cost = 200;
+    constexpr std::uint64_t outlier_cost = 215;
+    constexpr std::uint64_t transpose_cost = 250;
     const box_grid<Arch> grid = split_kernel<Arch>::grid_for(layer_);
     const step_order order(grid, split_kernel<Arch>::read_bytes, run_length);
     const std::size_t channels = layer_.shape.output_channels;
@@ -6125,7 +6248,7 @@ class method_survey {
       pixel_batches += ceil_div(grid.at(index).pixels(), lanes<Arch>);
     }
     const std::uint64_t transposed = layer_.shape.groups * order.steps() + channel_batches_ * lanes<Arch>;
-    const std::uint64_t tile_cost = run_length > 1 ? 150 : 0;
+    const std::uint64_t tile_cost = run_length > 2 ? 150 : 0;
     return pixel_batches * (channels * (order.steps() * step_cost(run_length) + tile_cost) + outliers * outlier_cost +
                             transposed * transpose_cost) +
            layer_.shape.weight_size() * weight_byte_cost;
@@ -6195,6 +6318,8 @@ class direct_kernel {
   std::size_t packed_bytes() const noexcept { return packed_.bytes(); }
   std::size_t scratch_bytes() const noexcept { return scratch_.bytes(); }
   std::size_t tasks() const noexcept { return ceil_div(pixels(), task_pixels); }
+
+  void set_rows(std::size_t rows) noexcept { shape_.space.width = {.input = rows, .output = rows}; }
 
   void pack(const layer& source, std::byte* packed) const noexcept {
     std::int32_t* weight = weights_.in(packed);
@@ -6340,44 +6465,57 @@ class byte_strip {
     }
   }
 
-  constexpr bool is_exact() const noexcept { return is_exact_; }
-
-  /// Two rows at a time. A last odd row is done twice.
-  [[gnu::flatten]] void store(strips<std::uint8_t> strip, code_range codes) const noexcept {
-    using bytes = batch<std::uint8_t, Arch>;
-    const half left(*this, 0);
-    const half right(*this, lanes::size);
+  /// Stores whole strips of `area` up to the first that is not such a case, and returns how many.
+  [[gnu::flatten, gnu::noinline]] static std::size_t store(const byte_strip* first, const strips<std::uint8_t>& area,
+                                                           code_range codes) noexcept {
     const bytes highest(static_cast<std::uint8_t>(codes.max - codes.min));
     const bytes lowest(static_cast<std::uint8_t>(codes.min));
-    for (std::size_t rows = strip.rows; rows > 0; rows -= 2) {
-      if (rows == 1) [[unlikely]] {
-        rows = 2;
-        strip.sum_stride = strip.code_stride = 0;
-      }
-      const std::int32_t* next = strip.sums + strip.sum_stride;
-      const bytes narrowed = narrow<std::uint8_t>(left(strip.sums), right(strip.sums + lanes::size), left(next),
-                                                  right(next + lanes::size));
-      store_halves(xsimd::min(narrowed, highest) + lowest, strip.codes, strip.codes + strip.code_stride);
-      strip.sums += 2 * strip.sum_stride;
-      strip.codes += 2 * strip.code_stride;
-    }
+    if (codes == quint<8>::codes) return store_all(first, area, [](bytes saturated) { return saturated; });
+    return store_all(first, area, [=](bytes saturated) { return xsimd::min(saturated, highest) + lowest; });
   }
 
  private:
+  using bytes = batch<std::uint8_t, Arch>;
+
   struct half {
     lanes mantissa;
     lanes offset;
     lanes shift;
+    std::size_t column;
 
     REQUANT_ALWAYS_INLINE half(const byte_strip& strip, std::size_t first) noexcept
         : mantissa(load_int32(&strip.mantissas_[first], Arch{})),
           offset(load_int32(&strip.offsets_[first], Arch{})),
-          shift(load_int32(&strip.shifts_[first], Arch{})) {}
+          shift(load_int32(&strip.shifts_[first], Arch{})),
+          column(first) {}
 
-    REQUANT_ALWAYS_INLINE lanes operator()(const std::int32_t* sums) const noexcept {
-      return shift_right_lanes(multiply_high(load_int32(sums, Arch{}), mantissa) + offset, shift);
+    REQUANT_ALWAYS_INLINE lanes operator()(const std::int32_t* row) const noexcept {
+      return shift_right_lanes(multiply_high(load_int32(row + column, Arch{}), mantissa) + offset, shift);
     }
   };
+
+  /// Two rows at a time. A last odd row is done twice.
+  REQUANT_ALWAYS_INLINE static std::size_t store_all(const byte_strip* first, const strips<std::uint8_t> area,
+                                                     const auto& finish) noexcept {
+    std::size_t index = 0;
+    for (; index < area.columns / columns && first[index].is_exact_; ++index) {
+      const half left(first[index], 0);
+      const half right(first[index], lanes::size);
+      const std::int32_t* sums = area.sums + index * columns;
+      std::uint8_t* codes = area.codes + index * columns;
+      for (const std::int32_t* end = sums + area.rows / 2 * 2 * area.sum_stride; sums != end;) {
+        const std::int32_t* next = sums + area.sum_stride;
+        store_halves(finish(narrow<std::uint8_t>(left(sums), right(sums), left(next), right(next))), codes,
+                     codes + area.code_stride);
+        sums += 2 * area.sum_stride;
+        codes += 2 * area.code_stride;
+      }
+      if (area.rows % 2 != 0) {
+        store_halves(finish(narrow<std::uint8_t>(left(sums), right(sums), left(sums), right(sums))), codes, codes);
+      }
+    }
+    return index;
+  }
 
   alignas(sizeof(lanes)) std::array<std::int32_t, columns> mantissas_{};
   std::array<std::int32_t, columns> offsets_{};
@@ -6500,33 +6638,27 @@ class output_stage {
 
   template <class Code>
   void store_strips(strips<Code> area, const std::byte* packed, std::size_t index) const noexcept {
-    for (std::size_t remaining = area.rows > 0 ? area.columns : 0; remaining > 0; ++index) {
-      area.columns = std::min(strip_columns(), remaining);
-      if (!store_quickly(area, packed, index)) {
-        visit_rounding(format_.rounds, []<rounding Mode>(rounding_constant<Mode>) {
-          return &output_stage::store_strip<Mode, Code>;
-        })(area, rescalers_.in(packed), index, format_.encoding);
+    const auto skip = [&](std::size_t count) {
+      const std::size_t columns = std::min(count * strip_columns(), area.columns);
+      area.columns -= columns;
+      area.sums += columns;
+      area.codes += columns;
+      index += count;
+    };
+    while (area.rows > 0 && area.columns > 0) {
+      if constexpr (sizeof(Code) == 1) {
+        const auto* quick = reinterpret_cast<const byte_strip<Arch>*>(quick_strips_.in(packed));
+        skip(byte_strip<Arch>::store(quick + index, area, format_.encoding.codes));
+        if (area.columns == 0) return;
       }
-      remaining -= area.columns;
-      area.sums += area.columns;
-      area.codes += area.columns;
+      visit_rounding(format_.rounds, []<rounding Mode>(rounding_constant<Mode>) {
+        return &output_stage::store_strip<Mode, Code>;
+      })(area, rescalers_.in(packed), index, format_.encoding);
+      skip(1);
     }
   }
 
-  template <class Code>
-  REQUANT_ALWAYS_INLINE bool store_quickly(const strips<Code>& strip, const std::byte* packed,
-                                           std::size_t index) const noexcept {
-    if constexpr (sizeof(Code) == 1) {
-      const auto& quick = reinterpret_cast<const byte_strip<Arch>*>(quick_strips_.in(packed))[index];
-      if (quick.is_exact() && strip.columns == strip_columns()) {
-        quick.store(strip, format_.encoding.codes);
-        return true;
-      }
-    }
-    return false;
-  }
-
-  /// The general form, one row of a strip at a time.
+  /// The general form: the first strip of `strip`, one row at a time.
   template <rounding Mode, class Code>
   [[gnu::flatten]] static void store_strip(const strips<Code>& strip, const std::byte* packed, std::size_t index,
                                            const output_codes& encoding) noexcept {
@@ -6548,7 +6680,7 @@ class output_stage {
       }
       std::array<Code, codes::size> buffer;
       (xsimd::min(narrowed, highest) + lowest).store_unaligned(buffer.data());
-      if (area.columns == strip_columns()) {
+      if (area.columns >= strip_columns()) {
         std::memcpy(area.codes + row * area.code_stride, buffer.data(), strip_columns() * sizeof(Code));
       } else {
         std::copy_n(buffer.data(), area.columns, area.codes + row * area.code_stride);
@@ -6630,6 +6762,15 @@ class engine {
 
   std::size_t tasks() const noexcept {
     return ask([](const auto& kernel) { return kernel.tasks(); });
+  }
+
+  /// Makes a matrix product that is not depthwise take another count of rows, with the same packed memory.
+  void set_rows(std::size_t rows) noexcept {
+    std::visit(
+        [rows](auto& kernel) {
+          if constexpr (requires { kernel.set_rows(rows); }) kernel.set_rows(rows);
+        },
+        kernel_);
   }
 
   /// `source` is the layer that the engine was made for.
@@ -8467,7 +8608,7 @@ void prelu_codes(code_source x, code_source slopes, multiplier positive, const p
     multiply_block<Arch>(below, std::span(negatives).first(values.size()), negative);
     std::transform(values.begin(), values.end(), values.begin(), [](std::int32_t v) { return std::max(v, 0); });
     rescale_block<Arch>(values, positive, negative.rounds);
-    std::transform(values.begin(), values.end(), below.begin(), values.begin(), std::plus{});  // one of the two is 0
+    std::ranges::transform(values, below, values.begin(), std::plus{});  // one of the two is 0
   };
   combine_blocks<Arch>(x, slopes, negative.codes, y, count, combine);
 }
@@ -9212,6 +9353,36 @@ void average_pool(const pooling_shape& pool, std::span<const storage_t<In>> x, c
 }  // namespace kernels::inline REQUANT_TARGET
 }  // namespace requant
 
+// ---- requant/simd/float_division.hpp ----
+// Correctly rounded, for a float or in each float lane. On NEON, xsimd's own forms refine an estimate and are not.
+//   float_quotient(a, b):  a / b.
+//   float_root(a):         the square root of a.
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+template <class Floats>
+REQUANT_ALWAYS_INLINE Floats float_quotient(Floats a, Floats b) noexcept {
+  return a / b;
+}
+
+template <class Floats>
+REQUANT_ALWAYS_INLINE Floats float_root(Floats a) noexcept {
+  return xsimd::sqrt(a);
+}
+
+#if defined(__aarch64__)
+REQUANT_ALWAYS_INLINE batch<float, xsimd::neon64> float_quotient(batch<float, xsimd::neon64> a,
+                                                                 batch<float, xsimd::neon64> b) noexcept {
+  return vdivq_f32(a, b);
+}
+
+REQUANT_ALWAYS_INLINE batch<float, xsimd::neon64> float_root(batch<float, xsimd::neon64> a) noexcept {
+  return vsqrtq_f32(a);
+}
+#endif
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
 // ---- requant/kernels/quantize.hpp ----
 // Between floats and codes. Each element takes one float operation, so nothing can be fused and every instruction set
 // gives the same bits.
@@ -9232,7 +9403,7 @@ template <quantized_type Out, architecture Arch = best_arch>
   if constexpr (vector_architecture<Arch>) {
     using floats = detail::batch<float, Arch>;
     done = detail::code_writer<storage_t<Out>, Arch>(output).store_all(y.data(), y.size(), [&](std::size_t i) {
-      const floats steps = floats::load_unaligned(&x[i]) / map.scale;
+      const floats steps = detail::float_quotient(floats::load_unaligned(&x[i]), floats(map.scale));
       return detail::round_saturated(xsimd::select(xsimd::isnan(steps), floats(0.0F), steps));
     });
   }
@@ -9342,6 +9513,111 @@ void requantize(std::span<const storage_t<In>> x, std::int32_t input_zero, multi
                 std::span<storage_t<Out>> y, code_range codes = Out::codes) noexcept {
   REQUANT_ASSERT(x.size() == y.size());
   detail::rescale_all<A::rounds, Arch>(x.data(), input_zero, scale, {output_zero, codes}, y.data(), y.size());
+}
+
+}  // namespace kernels::inline REQUANT_TARGET
+}  // namespace requant
+
+// ---- requant/kernels/schemes.hpp ----
+// Quantizing a whole array with a scheme: fitting its scales, converting it, and simulating small floats.
+
+#include <algorithm>
+#include <cstddef>
+#include <limits>
+#include <span>
+
+namespace requant {
+namespace detail {
+
+template <scheme Scheme>
+struct checked_scheme {
+  static_assert(Scheme.bits >= 2 && Scheme.bits <= 16, "a scheme has 2 to 16 bits");
+  static_assert(Scheme.scales != granularity::per_block || Scheme.block_size > 0,
+                "a scheme with a scale for each block needs a block_size");
+  static_assert(Scheme.scales == granularity::per_block || Scheme.block_size == 0,
+                "a block_size needs granularity::per_block");
+
+  using type = basic_qint<Scheme.bits, Scheme.is_signed>;
+};
+
+/// Calls `action(group, first, count)` for each run of an array [channels, size / channels] that shares a scale.
+template <class Action>
+constexpr void for_each_group(const scheme& how, std::size_t channels, std::size_t size, const Action& action) {
+  REQUANT_ASSERT(channels > 0 && size % channels == 0);
+  const std::size_t row = how.scales == granularity::per_tensor ? size : size / channels;
+  const std::size_t block = how.scales == granularity::per_block ? static_cast<std::size_t>(how.block_size) : row;
+  std::size_t group = 0;
+  for (std::size_t start = 0; start < size; start += row) {
+    for (std::size_t offset = 0; offset < row; offset += block) {
+      action(group++, start + offset, std::min(block, row - offset));
+    }
+  }
+}
+
+/// The range of the finite numbers, widened to hold zero.
+constexpr real_range finite_range(std::span<const float> numbers) noexcept {
+  constexpr float largest = std::numeric_limits<float>::max();
+  real_range range;
+  for (const float number : numbers) {
+    if (number < range.min && number >= -largest) range.min = number;
+    if (number > range.max && number <= largest) range.max = number;
+  }
+  return range;
+}
+
+}  // namespace detail
+
+/// The `qint` or `quint` of a scheme's codes. A scheme that makes no sense fails to compile here.
+template <scheme Scheme>
+using code_type = typename detail::checked_scheme<Scheme>::type;
+
+/// How many scales a scheme gives an array [channels, size / channels]. A row's last block may be short.
+constexpr std::size_t scale_count(const scheme& how, std::size_t channels, std::size_t size) noexcept {
+  std::size_t count = 0;
+  detail::for_each_group(how, channels, size, [&](std::size_t, std::size_t, std::size_t) { ++count; });
+  return count;
+}
+
+namespace kernels::inline REQUANT_TARGET {
+
+/// Fits `maps` to the finite numbers of x[channels, x.size() / channels], and converts them.
+template <scheme Scheme, architecture Arch = best_arch>
+void fit_and_quantize(std::span<const float> x, std::size_t channels, std::span<affine> maps,
+                      std::span<storage_t<code_type<Scheme>>> y) noexcept {
+  REQUANT_ASSERT(x.size() == y.size() && maps.size() == scale_count(Scheme, channels, x.size()));
+  detail::for_each_group(Scheme, channels, x.size(), [&](std::size_t group, std::size_t first, std::size_t count) {
+    maps[group] = Scheme.fit(detail::finite_range(x.subspan(first, count)));
+    quantize<code_type<Scheme>, Arch>(x.subspan(first, count), maps[group], y.subspan(first, count), Scheme.codes());
+  });
+}
+
+/// The numbers that such codes stand for.
+template <scheme Scheme, architecture Arch = best_arch>
+void dequantize(std::span<const storage_t<code_type<Scheme>>> x, std::size_t channels, std::span<const affine> maps,
+                std::span<float> y) noexcept {
+  REQUANT_ASSERT(x.size() == y.size() && maps.size() == scale_count(Scheme, channels, x.size()));
+  detail::for_each_group(Scheme, channels, x.size(), [&](std::size_t group, std::size_t first, std::size_t count) {
+    dequantize<code_type<Scheme>, Arch>(x.subspan(first, count), maps[group], y.subspan(first, count));
+  });
+}
+
+/// The scale at which the largest finite magnitude in `x` is the largest number of the format; 1 if all are zero.
+template <small_float_type Format>
+constexpr float fit_scale(std::span<const float> x) noexcept {
+  const real_range range = detail::finite_range(x);
+  const float largest = std::max(-range.min, range.max);
+  if (largest == 0) return 1;
+  return std::max(largest / static_cast<float>(Format::max()), std::numeric_limits<float>::min());
+}
+
+/// y[i] = Format(x[i] / scale) * scale, saturating: the numbers as they come back from storage. `y` may be `x`.
+template <small_float_type Format>
+constexpr void fake_quantize(std::span<const float> x, float scale, std::span<float> y) noexcept {
+  REQUANT_ASSERT(x.size() == y.size());
+  constexpr auto largest = static_cast<float>(Format::max());
+  std::ranges::transform(x, y.begin(), [=](float number) {
+    return static_cast<float>(Format(std::clamp(number / scale, -largest, largest))) * scale;
+  });
 }
 
 }  // namespace kernels::inline REQUANT_TARGET
@@ -10807,7 +11083,7 @@ struct hypot : detail::binary_operator {
 
   step prepare(float_form auto, plan_context& context) const {
     return context.elementwise(
-        detail::each_float_pair(context, [](auto a, auto b) { return xsimd::sqrt(a * a + b * b); }));
+        detail::each_float_pair(context, [](auto a, auto b) { return detail::float_root(a * a + b * b); }));
   }
 
   step prepare(quantized_form auto, plan_context& context) const {
@@ -10923,7 +11199,6 @@ struct pow : detail::binary_operator {
 #include <cmath>
 #include <concepts>
 #include <cstdint>
-#include <functional>
 #include <string_view>
 #include <utility>
 
@@ -10958,7 +11233,8 @@ struct div : detail::binary_operator {
   double apply(double a, double b) const { return a / b; }
 
   step prepare(float_form auto, plan_context& context) const {
-    return context.elementwise(detail::each_float_pair(context, std::divides{}));
+    return context.elementwise(
+        detail::each_float_pair(context, [](auto a, auto b) { return detail::float_quotient(a, b); }));
   }
 
   template <std::integral T>
@@ -12277,7 +12553,7 @@ namespace detail::inline REQUANT_TARGET {
 
 /// The base of an operator whose member `indexing(context)` says how to read input 1.
 template <class Operator>
-struct gatherer : data_mover {  // NOLINT(bugprone-crtp-constructor-accessibility): operators are aggregates
+struct gatherer : data_mover {
   void infer(shape_context& context) const {
     context.set_output(0, context.input(0).type, self().indexing(context).selected_extents());
   }
@@ -12573,7 +12849,7 @@ class reducing_scatter {
 
 /// The base of an operator with inputs data, indices and updates, whose member `indexing(context)` reads the indices.
 template <class Operator>
-struct scatterer {  // NOLINT(bugprone-crtp-constructor-accessibility): operators are aggregates
+struct scatterer {
   using signatures = forms<signature<any_type>>;
   static constexpr quantize_rule rule = quantize_rule::custom;
 
@@ -13223,21 +13499,37 @@ struct packed_layer {
   }
 };
 
+/// A matrix product is packed for one of three counts of rows, so that sequences of every length share its weights.
+constexpr std::size_t typical_rows(std::size_t rows) noexcept {
+  constexpr std::size_t few = 20;
+  constexpr std::size_t many = 128;
+  if (rows == 1) return 1;
+  return rows <= few ? few : many;
+}
+
 template <architecture Arch>
-layer_step plan_integer_layer(plan_context& context, const layer_request& request) {
+layer_step plan_integer_layer(plan_context& context, layer_request request) {
+  const std::size_t rows = request.geometry.space.width.output;
+  const std::size_t depth = request.geometry.input_channels;
+  const std::size_t channels = request.geometry.output_channels;
+  const bool is_matrix_product =
+      request.geometry == convolution_shape::matrix_product(rows, depth, channels) && !request.geometry.is_depthwise();
+  if (is_matrix_product) request.geometry = convolution_shape::matrix_product(typical_rows(rows), depth, channels);
+
   const auto packed =
       context.memoize(memo_key(request.geometry), [&] { return packed_layer<Arch>::make(context, request); });
-  context.name_kernel(packed->engine.name());
+  dense::engine<Arch> engine = packed->engine;
+  if (is_matrix_product) engine.set_rows(rows);
+
+  context.name_kernel(engine.name());
   if (request.writes_output) context.accept_epilogue();
-  const scratch<std::byte> area = context.reserve_per_worker<std::byte>(packed->engine.scratch_bytes());
-  return [packed, area, tasks = packed->engine.tasks(), channels = request.geometry.output_channels](
-             const frame& run, std::span<std::byte> y) {
+  const scratch<std::byte> area = context.reserve_per_worker<std::byte>(engine.scratch_bytes());
+  return [engine, packed, area, channels, tasks = engine.tasks()](const frame& run, std::span<std::byte> y) {
     const auto finish = [&](const dense::output_region& region) {
       if (run.has_epilogue()) finish_region(run, region, channels);
     };
     run.parallel_for(tasks, [&](std::size_t task, std::size_t worker) {
-      packed->engine.run(task, {run.input(0).data(), packed->memory.data(), run.get(area, worker).data()}, y.data(),
-                         finish);
+      engine.run(task, {run.input(0).data(), packed->memory.data(), run.get(area, worker).data()}, y.data(), finish);
     });
   };
 }
@@ -14424,8 +14716,7 @@ struct comparison : broadcast_operator {
 
 /// The base of an operator whose member `bool operator()(double) const` is false for every finite number.
 template <class Test>
-struct finiteness_test
-    : broadcast_operator {  // NOLINT(bugprone-crtp-constructor-accessibility): operators are aggregates
+struct finiteness_test : broadcast_operator {
   using signatures = forms<signature<float, bool>, signature<double, bool>>;
   static constexpr quantize_rule rule = quantize_rule::index;
 
@@ -15517,7 +15808,7 @@ namespace detail::inline REQUANT_TARGET {
 
 /// The base of an operator with a member `shape order(std::size_t rank) const`.
 template <class Operator>
-struct axis_permuter : data_mover {  // NOLINT(bugprone-crtp-constructor-accessibility): operators are aggregates
+struct axis_permuter : data_mover {
   void infer(shape_context& context) const { context.set_output(0, context.input(0).type, source(context).extents); }
 
   step prepare(auto, plan_context& context) const { return copy_view(context, source(context)); }
@@ -15790,7 +16081,7 @@ class float_channel_weights {
 
 /// The base of the three. `Operator` gives `first_channel_axis(rank)` and `kernel_shape(extents)`.
 template <class Operator>
-struct normalising {  // NOLINT(bugprone-crtp-constructor-accessibility): operators are aggregates
+struct normalising {
   using signatures = forms<signature<float>, signature<any_quantized>>;
   static constexpr quantize_rule rule = quantize_rule::custom;
 
@@ -15882,7 +16173,7 @@ struct normalising {  // NOLINT(bugprone-crtp-constructor-accessibility): operat
 
 /// The base of those that normalise over all the axes from `axis` on.
 template <class Operator, bool SubtractsMean>
-struct normalising_rows : normalising<Operator> {  // NOLINT(bugprone-crtp-constructor-accessibility)
+struct normalising_rows : normalising<Operator> {
   std::int64_t axis = -1;
 
   void fields(auto& visit) {
@@ -16193,7 +16484,7 @@ namespace requant::detail::inline REQUANT_TARGET {
 /// The base of an operator that has a member `template <class T> T operator()(T) const`. Its float form applies that in
 /// float32. It has no quantized form of its own: the quantizer tabulates it, in double precision, into a Table.
 template <class Function>
-struct pointwise {  // NOLINT(bugprone-crtp-constructor-accessibility): operators are aggregates
+struct pointwise {
   using signatures = forms<signature<float>>;
   static constexpr quantize_rule rule = quantize_rule::table;
 
@@ -18996,7 +19287,7 @@ struct recurrent_attributes {
 
 /// The base of the three. `Operator` gives its `kind()` and its `cell()`.
 template <class Operator>
-struct recurrent : recurrent_attributes {  // NOLINT(bugprone-crtp-constructor-accessibility): operators are aggregates
+struct recurrent : recurrent_attributes {
   using signatures = forms<signature<float>, signature<any_quantized>>;
   static constexpr quantize_rule rule = quantize_rule::custom;
 
@@ -19566,7 +19857,7 @@ struct top_k {
 
   void infer(shape_context& context) const {
     detail::require(context.has_output(0) && context.has_output(1), "expected two outputs");
-    const std::int64_t k = detail::single_number<std::int64_t>(context, 1);
+    const auto k = detail::single_number<std::int64_t>(context, 1);
     shape extents = context.input(0).extents;
     std::int64_t& extent = extents[detail::resolve_axis(axis, extents.size())];
     detail::require(0 <= k && k <= extent, "cannot take ", k, " of ", extent, " elements");
@@ -19864,7 +20155,8 @@ struct power_sum : reduction {
   step prepare(signature<T>, plan_context& context) const {
     using total = total_of<T>;
     const auto power = [](total x) {
-      return multiplying<total>{}(x, Power == 2 ? x : static_cast<total>(x < 0 ? -1 : 1));
+      const auto sign = static_cast<total>(x < 0 ? -1 : 1);
+      return multiplying<total>{}(x, Power == 2 ? x : sign);
     };
     return reduce<element_of<T>, element_of<T>>(context, fold{adding<total>{}, power, finish<T>(context)});
   }
@@ -23714,7 +24006,7 @@ inline std::string_view slice(std::string_view record, std::size_t offset, std::
 template <class Integer>
 Integer field(std::string_view record, std::size_t offset) {
   Integer number = 0;
-  std::memcpy(&number, slice(record, offset, sizeof number).data(), sizeof number);
+  slice(record, offset, sizeof number).copy(reinterpret_cast<char*>(&number), sizeof number);
   return number;
 }
 
@@ -27101,7 +27393,7 @@ class labelled_value {
 
 /// Multiplies from the left, and sums over each label as soon as nothing further needs it.
 inline value_id einsum(node_import& in, const composer&) {
-  const std::string given = in.take<std::string>("equation", "");
+  const auto given = in.take<std::string>("equation", "");
   const auto equation = within("attribute 'equation'", [&] { return einsum_equation(given); });
   const std::size_t count = equation.inputs.size();
   require(count == in.inputs.size(), "attribute 'equation' is for ", count, " inputs, not ", in.inputs.size());
@@ -27264,7 +27556,7 @@ inline void import_causal_convolution(node_import& in) {
   const shape weights = in.builder().model.values[in.input(1)].extents.value_or(shape{});
   require(weights.size() == 3 && is_static(weights), "the weights must have a known shape of rank 3");
   const shape dilation = window_attributes::checked("dilation", {in.take("dilation", std::int64_t{1})}, 1, 1);
-  const std::string activation = in.take<std::string>("activation", "none");
+  const auto activation = in.take<std::string>("activation", "none");
   require(activation == "none" || activation == "silu" || activation == "swish", "attribute 'activation' cannot be '",
           activation, "'");
   require_no_attributes(in);
@@ -27328,7 +27620,7 @@ inline std::vector<value_id> linear_attention_operands(node_import& in, const co
 
 inline void import_linear_attention(node_import& in) {
   const composer make(in);
-  const std::string rule = in.take<std::string>("update_rule", "gated_delta");
+  const auto rule = in.take<std::string>("update_rule", "gated_delta");
   const std::array<std::string_view, 4> rules{"linear", "gated", "delta", "gated_delta"};
   require(rule == rules[(in.has_input(4) ? 1 : 0) + (in.has_input(5) ? 2 : 0)], "the update rule '", rule,
           "' does not go with the inputs 'decay' and 'beta' as given");
@@ -27653,7 +27945,7 @@ inline void import_max_pool(node_import& in) {
 /// when enlarging and away from it when shrinking.
 inline void import_upsample(node_import& in) {
   in.attribute_to_input<float>("scales", 1);
-  const std::string mode = in.take<std::string>("mode", "nearest");
+  const auto mode = in.take<std::string>("mode", "nearest");
   in.op = "Resize";
   in.inputs = {in.input(0), no_value, in.input(1)};
   in.attributes["mode"] = mode == "bilinear" ? "linear" : mode;
@@ -28282,7 +28574,7 @@ namespace requant::detail::onnx {
 
 /// Opset 16 says "bilinear" and "bicubic".
 inline void import_grid_sample(node_import& in) {
-  const std::string mode = in.take<std::string>("mode", "linear");
+  const auto mode = in.take<std::string>("mode", "linear");
   in.attributes["mode"] = mode.starts_with("bi") ? mode.substr(2) : mode;
   in.keep_channels_last();
 }
@@ -29535,6 +29827,7 @@ inline bool inline_branches(graph& model) {
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -29549,6 +29842,11 @@ class pattern_rewriter : public rewriter {
   pattern_rewriter(graph& model, const registry& operators) : rewriter(model), operators_(operators) {}
 
   const registry& operators() const noexcept { return operators_; }
+
+  /// The nodes that there are now, for a loop that adds more.
+  std::vector<std::reference_wrapper<node>> present_nodes() const {
+    return {model().nodes.begin(), model().nodes.end()};
+  }
 
   /// Whether a value is a plain float, so that moving arithmetic across it changes nothing but rounding.
   bool is_float(value_id id) const { return !(*this)[id].quantized && is_floating((*this)[id].type); }
@@ -29616,13 +29914,9 @@ inline bool is_clamped(const node& subject) {
 inline bool apply_patterns(graph& model, const registry& operators, std::span<const pattern> patterns) {
   pattern_rewriter edit(model, operators);
   bool changed = false;
-  const auto rewrite = [&](node& root) {
+  for (node& root : edit.present_nodes()) {
     const auto fits = [&](pattern rule) { return !rewriter::is_erased(root) && rule(root, edit); };
     if (root.has_input(0) && root.has_output(0)) changed |= std::ranges::any_of(patterns, fits);
-  };
-  const std::size_t original_count = model.nodes.size();
-  for (std::size_t position = 0; position < original_count; ++position) {
-    rewrite(model.nodes[position]);
   }
   edit.finish();
   return changed;
@@ -30725,6 +31019,7 @@ inline bool lift_dequantize(node& root, pattern_rewriter& edit) {
 
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -30734,6 +31029,12 @@ inline bool lift_dequantize(node& root, pattern_rewriter& edit) {
 
 namespace requant::detail {
 
+/// exp(-10000) is zero in any precision.
+inline bool hides(float number) noexcept { return number <= -1e4F; }
+
+/// Tells whether the graph's input of that name is itself a mask: zeros, and numbers that hide.
+using mask_input_test = std::function<bool(const std::string& name)>;
+
 /// Takes a float value apart: it is `finite` except where `hidden` is true.
 class mask_splitter {
  public:
@@ -30742,7 +31043,7 @@ class mask_splitter {
     value_id hidden = no_value;  ///< none: nowhere
   };
 
-  explicit mask_splitter(pattern_rewriter& edit) : edit_(edit) {}
+  mask_splitter(pattern_rewriter& edit, mask_input_test is_mask) : edit_(edit), is_mask_(std::move(is_mask)) {}
 
   /// Adds the nodes that compute the parts, and changes none that exist.
   parts split(value_id id, int depth = 0) {
@@ -30751,6 +31052,8 @@ class mask_splitter {
     parts result{id};
     if (edit_.is_float(id) && edit_.constant(id) != nullptr) {
       result = split_constant(id);
+    } else if (edit_.is_float(id) && edit_.is_input(id) && is_mask_ && is_mask_(edit_[id].name)) {
+      result = {.hidden = as_boolean(id)};
     } else if (const node* source = edit_.producer(id); source != nullptr && edit_.is_float(id) && depth < deepest) {
       result = split_node(*source, depth + 1).value_or(result);
     }
@@ -30764,9 +31067,6 @@ class mask_splitter {
   }
 
  private:
-  /// exp(-10000) is zero in any precision.
-  static bool hides(float number) noexcept { return number <= -1e4F; }
-
   bool always_hides(value_id id) const { return edit_.scalar(id) && hides(*edit_.scalar(id)); }
 
   parts split_constant(value_id id) {
@@ -30859,14 +31159,15 @@ class mask_splitter {
   }
 
   pattern_rewriter& edit_;
+  mask_input_test is_mask_;
   std::map<value_id, parts> known_;
 };
 
 /// Gives each Softmax whose scores are masked a boolean operand, true where a score is kept.
-inline void extract_masks(graph& model, const registry& operators) {
+inline void extract_masks(graph& model, const registry& operators, const mask_input_test& is_mask = {}) {
   for_each_graph(model, [&](graph& part) {
     pattern_rewriter edit(part, operators);
-    mask_splitter splitter(edit);
+    mask_splitter splitter(edit, &part == &model ? is_mask : nullptr);
     struct masked_softmax {
       node* softmax;
       value_id scores;
@@ -30874,8 +31175,7 @@ inline void extract_masks(graph& model, const registry& operators) {
     };
     std::vector<masked_softmax> found;
     std::map<value_id, value_id> negations;
-    for (std::size_t position = 0, count = part.nodes.size(); position < count; ++position) {
-      node& current = part.nodes[position];
+    for (node& current : edit.present_nodes()) {
       if (current.op != "Softmax" || !has_form(current, 1)) continue;
       const auto [finite, hidden] = splitter.split(current.inputs[0]);
       if (finite == no_value || hidden == no_value) continue;
@@ -31339,6 +31639,10 @@ class activation_ranges {
     const scheme wanted = choices_.of_value(edit[id].name);
     real_range range = with_headroom(seen(edit[id]), wanted.bits);
     if (const node* source = edit.producer(id)) range = within_bounds(range, *source);
+    // Only whether it is zero matters, however large it is: a mask, mostly.
+    if (user != nullptr && user->op == "Cast" && edit.is_input(id) && edit[user->outputs[0]].type == dtype::boolean) {
+      range = {-0x1p-12F, 0x1p-12F};
+    }
     if (user != nullptr && user->op == "Table") range = as_table_needs(range, *user, edit.operators());
     return fit(wanted, range);
   }
@@ -31385,6 +31689,7 @@ class activation_ranges {
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -31429,11 +31734,11 @@ inline bool only_moves_data(const node& subject) {
 /// For each value, whether it is only rearranged, or measured, on its way to the graph's outputs.
 inline std::vector<bool> only_handed_over(const graph& model) {
   std::vector<bool> is_final(model.values.size(), true);
-  for (auto current = model.nodes.rbegin(); current != model.nodes.rend(); ++current) {
+  for (const node& current : std::views::reverse(model.nodes)) {
     const auto ends_well = [&](value_id id) { return id == no_value || is_final[id]; };
-    if (current->op == "Shape" || (only_moves_data(*current) && std::ranges::all_of(current->outputs, ends_well)))
+    if (current.op == "Shape" || (only_moves_data(current) && std::ranges::all_of(current.outputs, ends_well)))
       continue;
-    for (const value_id id : current->inputs) {
+    for (const value_id id : current.inputs) {
       if (id != no_value) is_final[id] = false;
     }
   }
@@ -31443,10 +31748,10 @@ inline std::vector<bool> only_handed_over(const graph& model) {
 /// For each value, the first operator that does more than rearrange it.
 inline std::vector<std::string> reading_operators(const graph& model) {
   std::vector<std::string> readers(model.values.size());
-  for (auto current = model.nodes.rbegin(); current != model.nodes.rend(); ++current) {
-    if (current->op == "Shape" || !current->has_output(0)) continue;
-    for (const value_id id : current->inputs) {
-      if (id != no_value) readers[id] = only_moves_data(*current) ? readers[current->outputs[0]] : current->op;
+  for (const node& current : std::views::reverse(model.nodes)) {
+    if (current.op == "Shape" || !current.has_output(0)) continue;
+    for (const value_id id : current.inputs) {
+      if (id != no_value) readers[id] = only_moves_data(current) ? readers[current.outputs[0]] : current.op;
     }
   }
   return readers;
@@ -31833,8 +32138,8 @@ class converter final : public quantize_context {
 
   void convert_nodes() {
     const std::vector<bool> is_planned = known_when_planned(edit_.model());
-    for (std::size_t position = 0, count = edit_.model().nodes.size(); position < count; ++position) {
-      node_ = &edit_.model().nodes[position];
+    for (node& next : edit_.present_nodes()) {
+      node_ = &next;
       // A model that another tool quantized comes with conversions of its own.
       if (node_->op == "Quantize" && input(0).quantized)
         become(input(0).quantized == output(0).quantized ? "Identity" : "Requantize", {});
@@ -31951,6 +32256,7 @@ inline graph convert(graph model, const registry& operators, const model_statist
 #include <cmath>
 #include <cstddef>
 #include <optional>
+#include <ranges>
 #include <utility>
 #include <vector>
 
@@ -31967,8 +32273,8 @@ class stated_scales {
 
   void note_all() {
     const graph& model = edit_.model();
-    for (auto current = model.nodes.rbegin(); current != model.nodes.rend(); ++current) {
-      for (const value_id id : current->outputs) {
+    for (const node& current : std::views::reverse(model.nodes)) {
+      for (const value_id id : current.outputs) {
         if (id != no_value) wanted_[id] = wanted_by_readers(id);
       }
     }
@@ -32347,6 +32653,59 @@ inline bool scale_embedding_rows(node& root, pattern_rewriter& edit) {
 
 }  // namespace requant::detail
 
+// ---- requant/passes/rotary.hpp ----
+// Rotary position embedding as exporters spell it: x * cos + concat(-x2, x1) * sin, where x1 and x2 are halves of x.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+namespace requant::detail {
+
+/// Whether `id` is a Slice or a Split of `whole`.
+inline bool is_part_of(const rewriter& edit, value_id id, value_id whole) {
+  const node* cut = edit.producer(id);
+  return cut != nullptr && (cut->op == "Slice" || cut->op == "Split") && cut->inputs[0] == whole;
+}
+
+/// Moves the sign from x2 to the sines, which follow from positions alone. The two halves then keep the codes of x,
+/// where negating one would have given it a range of its own, and joining them would have rounded both again.
+inline bool move_rotary_sign(node& root, pattern_rewriter& edit) {
+  if (root.op != "Mul" || !has_form(root, 2)) return false;
+  node* join = edit.producer(root.inputs[0], "Concat");
+  if (join == nullptr || !has_form(*join, 2) || edit.sole_user(root.inputs[0]) == nullptr) return false;
+  const node* negation = edit.producer(join->inputs[0], "Neg");
+  const node* cut = edit.producer(join->inputs[1]);
+  if (negation == nullptr || cut == nullptr || !cut->has_input(0) || !edit.is_float(root.inputs[0])) return false;
+  const value_id second_half = negation->inputs[0];
+  if (!is_part_of(edit, second_half, cut->inputs[0]) || !is_part_of(edit, join->inputs[1], cut->inputs[0]))
+    return false;
+  const std::optional<shape>& half = edit[second_half].extents;
+  if (!half || half->empty() || half != edit[join->inputs[1]].extents || half->back() == dynamic_extent) return false;
+  if (resolve_axis(attribute_or(join->attributes, "axis", std::int64_t{0}), half->size()) + 1 != half->size())
+    return false;
+
+  std::vector<float> signs(2 * static_cast<std::size_t>(half->back()), 1);
+  std::fill_n(signs.begin(), half->back(), -1.0F);
+  const value_id constant = edit.add_constant(root.name + ":signs", vector_tensor(signs));
+  edit.set_input(root, 1, edit.add_node("Mul", {root.inputs[1], constant}, {}, {.name = root.name + ":sines"}));
+  edit.set_input(*join, 0, second_half);
+  return true;
+}
+
+/// Whether an Add ends a rotary embedding whose sign has been moved.
+inline bool is_rotary_sum(const node& sum, const rewriter& edit) {
+  if (sum.op != "Add" || !has_form(sum, 2)) return false;
+  const node* straight = edit.producer(sum.inputs[0], "Mul");
+  const node* crossed = edit.producer(sum.inputs[1], "Mul");
+  const node* join = straight != nullptr && crossed != nullptr ? edit.producer(crossed->inputs[0], "Concat") : nullptr;
+  return join != nullptr &&
+         std::ranges::all_of(join->inputs, [&](value_id id) { return is_part_of(edit, id, straight->inputs[0]); });
+}
+
+}  // namespace requant::detail
+
 // ---- requant/pipeline/quantize_options.hpp ----
 // What `quantize` takes and gives.
 
@@ -32439,8 +32798,7 @@ class channel_smoother final : public value_observer {
 
   void apply(graph& model, const registry& operators) const {
     pattern_rewriter edit(model, operators);
-    for (std::size_t position = 0, count = model.nodes.size(); position < count; ++position) {
-      node& current = model.nodes[position];
+    for (node& current : edit.present_nodes()) {
       const auto found = current.has_output(0) ? peaks_.find(edit[current.outputs[0]].name) : peaks_.end();
       if (found != peaks_.end()) smooth(current, found->second, edit);
     }
@@ -32650,12 +33008,29 @@ class calibration {
       example.push_back(input.extents());
     }
     optimize_graph(model, operators_, example);
-    extract_masks(model, operators_);
+    extract_masks(model, operators_, [&](const std::string& name) {
+      const auto input = std::ranges::find(model.inputs, name, [&](value_id id) { return model.values[id].name; });
+      return holds_masks(data, static_cast<std::size_t>(input - model.inputs.begin()));
+    });
     optimize_graph(model, operators_, example);
-    apply_patterns(model, operators_, std::to_array<pattern>({scale_embedding_rows}));
+    if (apply_patterns(model, operators_, std::to_array<pattern>({scale_embedding_rows, move_rotary_sign}))) {
+      annotate(model, operators_, example);
+    }
     make_names_unique(model);
     if (options_.scheme.empty()) smooth_channels(model, data);
     return runner::observed(std::move(model), options_.running, operators_, relay_);
+  }
+
+  /// Whether an input is zero in every sample, but for some numbers that hide.
+  static bool holds_masks(data_source& data, std::size_t input) {
+    bool hides_any = false;
+    for (std::size_t index = 0; index < data.size(); ++index) {
+      for (const float number : to_vector<float>(data.sample(index).at(input))) {
+        if (number != 0 && !hides(number)) return false;
+        hides_any = hides_any || hides(number);
+      }
+    }
+    return hides_any;
   }
 
   void smooth_channels(graph& model, data_source& data) const {
@@ -32699,6 +33074,7 @@ class calibration {
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <ranges>
 #include <string>
 #include <vector>
 
@@ -32729,7 +33105,7 @@ inline std::vector<std::string> keep_output_parts_apart(const graph& model, cons
       if (found == statistics.end() || !found->second.is_real) continue;
       const real_range range = found->second.extrema();
       least = std::min(least, std::max(-range.min, range.max));
-      most = std::max(most, std::max(-range.min, range.max));
+      most = std::max({most, -range.min, range.max});
     }
     return most > unlike * least;
   };
@@ -32756,14 +33132,14 @@ inline std::size_t widen_residual_streams(const graph& model, recipe& choices) {
   std::size_t count = 0;
   for_each_graph(model, [&](const graph& part) {
     std::vector<bool> is_stream(part.values.size());
-    for (auto current = part.nodes.rbegin(); current != part.nodes.rend(); ++current) {
-      if (!current->has_input(0) || !current->has_output(0)) continue;
-      if (is_normalisation(*current)) is_stream[current->inputs[0]] = true;
-      const value& result = part.values[current->outputs[0]];
-      if (!is_stream[current->outputs[0]] || !is_floating(result.type)) continue;
+    for (const node& current : std::views::reverse(part.nodes)) {
+      if (!current.has_input(0) || !current.has_output(0)) continue;
+      if (is_normalisation(current)) is_stream[current.inputs[0]] = true;
+      const value& result = part.values[current.outputs[0]];
+      if (!is_stream[current.outputs[0]] || !is_floating(result.type)) continue;
       if (choices.value_bits.emplace(result.name, wide_bits).second) ++count;
-      if (current->op != "Add" && !only_moves_data(*current)) continue;
-      for (const value_id id : current->inputs) {
+      if (current.op != "Add" && !only_moves_data(current)) continue;
+      for (const value_id id : current.inputs) {
         if (id != no_value) is_stream[id] = true;
       }
     }
@@ -32771,16 +33147,27 @@ inline std::size_t widen_residual_streams(const graph& model, recipe& choices) {
   return count;
 }
 
+/// A rotary embedding is one rotation, so its two products are kept wide and only their sum is rounded to 8 bits.
+inline void widen_rotary_products(graph model, recipe& choices) {
+  const rewriter links(model);
+  for (const node& current : model.nodes) {
+    if (!is_rotary_sum(current, links)) continue;
+    for (const value_id product : current.inputs) {
+      choices.value_bits[links[product].name] = wide_bits;
+    }
+  }
+}
+
 /// For each value, whether it is only rearranged on its way to the initial state of a recurrent layer.
 inline std::vector<bool> leads_to_state(const graph& model) {
   std::vector<bool> is_state(model.values.size());
-  for (auto current = model.nodes.rbegin(); current != model.nodes.rend(); ++current) {
-    const bool is_recurrent = current->op == "LSTM" || current->op == "GRU" || current->op == "RNN";
+  for (const node& current : std::views::reverse(model.nodes)) {
+    const bool is_recurrent = current.op == "LSTM" || current.op == "GRU" || current.op == "RNN";
     const auto is_marked = [&](value_id id) { return id != no_value && is_state[id]; };
-    const bool moves_state = only_moves_data(*current) && std::ranges::any_of(current->outputs, is_marked);
-    for (std::size_t index = 0; index < current->inputs.size(); ++index) {
+    const bool moves_state = only_moves_data(current) && std::ranges::any_of(current.outputs, is_marked);
+    for (std::size_t index = 0; index < current.inputs.size(); ++index) {
       const bool is_initial_state = is_recurrent && (index == 5 || index == 6);
-      if (current->has_input(index) && (moves_state || is_initial_state)) is_state[current->inputs[index]] = true;
+      if (current.has_input(index) && (moves_state || is_initial_state)) is_state[current.inputs[index]] = true;
     }
   }
   return is_state;
@@ -32859,8 +33246,7 @@ inline graph simulate(graph model, const registry& operators, const model_statis
     }
     edit.set_input(product, index, rounded[id]);
   };
-  for (std::size_t position = 0, count = model.nodes.size(); position < count; ++position) {
-    node& current = model.nodes[position];
+  for (node& current : edit.present_nodes()) {
     if (weighted_layer::matches(current, edit)) {
       const value& weights = edit[current.inputs[1]];
       edit.set_input(current, 1, edit.add_constant(weights.name, simulate_weights(*weights.constant, wanted)));
@@ -32954,6 +33340,7 @@ inline std::size_t weight_bytes(const graph& model) {
 #include <cstddef>
 #include <map>
 #include <numeric>
+#include <ranges>
 #include <span>
 #include <string>
 #include <utility>
@@ -33152,13 +33539,13 @@ class damage_survey {
   /// For each value, what widening it adds to the nodes that read it, or read it rearranged.
   std::vector<double> work_around_values(const graph& model) {
     std::vector<double> work(model.values.size());
-    for (auto current = model.nodes.rbegin(); current != model.nodes.rend(); ++current) {
-      const double own = widening_work(*current, model, calibrated_.statistics());
-      total_work_ += work_of(*current, model, calibrated_.statistics());
+    for (const node& current : std::views::reverse(model.nodes)) {
+      const double own = widening_work(current, model, calibrated_.statistics());
+      total_work_ += work_of(current, model, calibrated_.statistics());
       const bool passes_on =
-          current->has_output(0) && calibrated_.operators().at(*current).rule == quantize_rule::pass_through;
-      for (const value_id id : current->inputs) {
-        if (id != no_value) work[id] += own + (passes_on ? work[current->outputs[0]] : 0);
+          current.has_output(0) && calibrated_.operators().at(current).rule == quantize_rule::pass_through;
+      for (const value_id id : current.inputs) {
+        if (id != no_value) work[id] += own + (passes_on ? work[current.outputs[0]] : 0);
       }
     }
     return work;
@@ -33296,6 +33683,7 @@ inline recipe first_recipe(const calibration& calibrated, const model_scheme& na
                            std::vector<std::string>& notes) {
   recipe choices{options.arithmetic, named.weights, named.activations};
   if (options.arithmetic == arithmetic_kind::exact) widen_outputs(calibrated.fused(), choices);
+  if (options.scheme.empty()) widen_rotary_products(calibrated.fused(), choices);
   widen_recurrent_states(calibrated.fused(), choices);
   if (const auto joins = keep_output_parts_apart(calibrated.fused(), calibrated.statistics(), choices);
       !joins.empty()) {

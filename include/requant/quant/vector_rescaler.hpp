@@ -115,7 +115,8 @@ class vector_rescaler {
   /// The high half of `round_product`'s nudge, with the carry out of its low half.
   REQUANT_ALWAYS_INLINE lanes nudge(lanes high, lanes sums) const noexcept {
     const lanes one(1);
-    const lanes low = reinterpret<std::int32_t>(reinterpret<std::uint32_t>(sums) * reinterpret<std::uint32_t>(mantissa_));
+    const lanes low =
+        reinterpret<std::int32_t>(reinterpret<std::uint32_t>(sums) * reinterpret<std::uint32_t>(mantissa_));
     if constexpr (Mode == rounding::ties_up) {
       return half_;
     } else if constexpr (Mode == rounding::ties_even) {
