@@ -72,7 +72,7 @@ void print_line(const std::string& kind, const json& entry, const json& name) {
             << text_of(name) << '\n';
 }
 
-void print_text(const json& model) {
+void print_summary(const json& model) {
   for (const json& input : model["inputs"]) {
     print_line("input", input, input["name"]);
   }

@@ -22071,6 +22071,7 @@ inline void make_names_unique(graph& model) {
 // Laying buffers out in one arena, so that those which are never live together share memory.
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <limits>
 #include <numeric>
@@ -22104,24 +22105,31 @@ class arena_layout {
     duration_ = std::max(duration_, time + 1);
   }
 
-  /// Places the largest buffers first, each at the lowest offset that is free for all of its life.
+  /// Places the buffers one at a time, each at the lowest offset that is free for all of its life. No order is always
+  /// best, so it tries several until one wastes nothing, and keeps the tightest.
   void place() {
-    std::vector<buffer_id> order(buffers_.size());
-    std::iota(order.begin(), order.end(), buffer_id{0});
-    std::erase_if(order, [&](buffer_id id) { return buffers_[id].first > buffers_[id].last; });
-    std::ranges::stable_sort(order, std::greater{}, [&](buffer_id id) { return buffers_[id].bytes; });
-
-    std::vector<std::vector<extent>> taken(duration_);
-    std::vector<std::size_t> live_bytes(duration_);
-    for (const buffer_id id : order) {
-      buffer& current = buffers_[id];
-      current.offset = lowest_free_offset(current, taken);
-      for (std::size_t time = current.first; time <= current.last; ++time) {
-        occupy(taken[time], {current.offset, current.offset + current.bytes});
-        peak_live_bytes_ = std::max(peak_live_bytes_, live_bytes[time] += current.bytes);
-      }
-      bytes_ = std::max(bytes_, current.offset + current.bytes);
+    using precedence = std::pair<std::size_t, std::size_t>;
+    constexpr auto orders = std::to_array<precedence (*)(const buffer&)>({
+        [](const buffer& used) { return precedence{used.bytes, 0}; },
+        [](const buffer& used) { return precedence{used.bytes, used.last}; },
+        [](const buffer& used) { return precedence{used.bytes, used.last - used.first}; },
+        [](const buffer& used) { return precedence{used.last - used.first, used.bytes}; },
+        [](const buffer& used) { return precedence{used.last, used.bytes}; },
+    });
+    std::vector<buffer> tightest;
+    std::size_t fewest_bytes = std::numeric_limits<std::size_t>::max();
+    for (const auto precedence_of : orders) {
+      std::vector<buffer_id> order(buffers_.size());
+      std::iota(order.begin(), order.end(), buffer_id{0});
+      std::erase_if(order, [&](buffer_id id) { return buffers_[id].first > buffers_[id].last; });
+      std::ranges::stable_sort(order, std::greater{}, [&](buffer_id id) { return precedence_of(buffers_[id]); });
+      place_in_order(order);
+      if (bytes_ == peak_live_bytes_) return;
+      if (bytes_ < fewest_bytes) tightest = buffers_;
+      fewest_bytes = std::min(fewest_bytes, bytes_);
     }
+    buffers_ = std::move(tightest);
+    bytes_ = fewest_bytes;
   }
 
   std::size_t offset(buffer_id id) {
@@ -22142,6 +22150,21 @@ class arena_layout {
   };
 
   using extent = std::pair<std::size_t, std::size_t>;  // [begin, end)
+
+  void place_in_order(const std::vector<buffer_id>& order) {
+    std::vector<std::vector<extent>> taken(duration_);
+    std::vector<std::size_t> live_bytes(duration_);
+    bytes_ = 0;
+    for (const buffer_id id : order) {
+      buffer& current = buffers_[id];
+      current.offset = lowest_free_offset(current, taken);
+      for (std::size_t time = current.first; time <= current.last; ++time) {
+        occupy(taken[time], {current.offset, current.offset + current.bytes});
+        peak_live_bytes_ = std::max(peak_live_bytes_, live_bytes[time] += current.bytes);
+      }
+      bytes_ = std::max(bytes_, current.offset + current.bytes);
+    }
+  }
 
   /// The outermost buffer around `id`, and the offset within it.
   std::pair<buffer_id, std::size_t> resolve(buffer_id id) const {

@@ -30,12 +30,12 @@ void operator delete(void* memory, std::size_t) noexcept { std::free(memory); }
 namespace requant::test {
 namespace {
 
-const shape image{1, 3, 24, 24};
+const shape large_image{1, 3, 24, 24};
 
 /// Convolutions with a residual sum, a concat and a resize, then a block of attention.
 graph mixed_network(network& net) {
   const attribute_map same{{"pads", shape{1, 1, 1, 1}}};
-  const value_id stem = net.add("Relu", {net.conv(net.input(image), {16, 3, 3, 3}, same)});
+  const value_id stem = net.add("Relu", {net.conv(net.input(large_image), {16, 3, 3, 3}, same)});
   const value_id residual = net.add("Add", {net.conv(stem, {16, 3, 3, 16}, same), stem});
   const value_id gated =
       net.add("Sigmoid", {net.conv(residual, {16, 3, 3, 1}, {{"group", std::int64_t{16}}, *same.begin()})});
@@ -54,17 +54,17 @@ TEST_CASE("a run allocates nothing, and the arena is little more than what is li
   network net;
   graph in_float = mixed_network(net);
   optimize(in_float);
-  sample_list data = net.samples(2, image);
+  sample_list data = net.samples(2, large_image);
   thread_pool threads(2);
   for (const graph& model : {in_float, quantize(in_float, data, {.scheme = "w8a8"}).model,
                              quantize(in_float, data, {.scheme = "w4a16"}).model}) {
-    const plan planned(model, std::array{image}, {.threads = &threads});
+    const plan planned(model, std::array{large_image}, {.threads = &threads});
     context running(planned, &threads);
     const std::size_t before = allocations;
     running.run();
     CHECK(allocations == before);
 
-    const auto code = detail::plan_graph(detail::share_checked(model), std::array{image},
+    const auto code = detail::plan_graph(detail::share_checked(model), std::array{large_image},
                                          detail::settings_for({}, builtin_operators()));
     CHECK(10 * code->tensor_bytes <= 12 * code->live_tensor_bytes);
   }

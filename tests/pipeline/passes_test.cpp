@@ -22,7 +22,7 @@ std::string optimized(network& built, value_id output, const shape& extents = {2
   return operators_of(changed);
 }
 
-const shape image{2, 3, 6, 5};
+const shape fixed_image{2, 3, 6, 5};
 const shape any_image{dynamic_extent, 3, dynamic_extent, dynamic_extent};
 
 }  // namespace
@@ -39,7 +39,7 @@ TEST_CASE("batch norms and clamps fold into convolutions, and the transposes bet
 
 TEST_CASE("nothing folds across a value that another node reads, across a clamp, or along a spatial axis") {
   network net;
-  const value_id x = net.conv(net.input(image), {4, 1, 1, 3});
+  const value_id x = net.conv(net.input(fixed_image), {4, 1, 1, 3});
   CHECK(optimized(net, net.add("Add", {net.add("Relu", {x}), x})) == "Transpose Conv Relu Add Transpose");
   CHECK(optimized(net, net.add("Mul", {net.add("Relu", {x}), net.number(-2)})) == "Transpose Conv Mul Transpose");
   CHECK(optimized(net, net.add("Mul", {x, net.weights({5})})) == "Transpose Conv Mul Transpose");
@@ -55,7 +55,7 @@ TEST_CASE("an input's scale always folds into the weights, and its offset only i
 
 TEST_CASE("only zeros around the spatial axes become a convolution's padding") {
   network net;
-  const value_id x = net.input(image);
+  const value_id x = net.input(fixed_image);
   const value_id amounts = net.integers({0, 0, 1, 2, 0, 0, 0, 1});
   CHECK(optimized(net, net.conv(net.add("Pad", {x, amounts}), {4, 3, 3, 3})) == "Transpose Conv Transpose");
   const value_id with_ones = net.add("Pad", {x, amounts, net.number(1)});
@@ -68,7 +68,7 @@ TEST_CASE("shapes fold when they are static, and are left to the planner when th
     return net.add("Reshape", {x, net.add("Concat", {batch, net.integers({-1})}, {{"axis", std::int64_t{0}}})});
   };
   network fixed;
-  CHECK(optimized(fixed, flatten(fixed, fixed.input(image))) == "Reshape");
+  CHECK(optimized(fixed, flatten(fixed, fixed.input(fixed_image))) == "Reshape");
   network symbolic;
   CHECK(optimized(symbolic, flatten(symbolic, symbolic.input(any_image))) == "Shape Gather Concat Reshape");
 }

@@ -1,3 +1,4 @@
+#include <cmath>
 #include <cstdint>
 #include <limits>
 
@@ -12,7 +13,6 @@ using namespace requant::test;
 
 namespace {
 
-constexpr float infinity = std::numeric_limits<float>::infinity();
 constexpr float not_a_number = std::numeric_limits<float>::quiet_NaN();
 
 }  // namespace
@@ -40,7 +40,7 @@ TEST_CASE("codes are compared as the numbers that they stand for") {
 }
 
 TEST_CASE("infinities and NaN are told apart, and codes are neither") {
-  const std::vector inputs{fed(floats({4}, {-infinity, 0, infinity, not_a_number}))};
+  const std::vector inputs{fed(floats({4}, {-INFINITY, 0, INFINITY, not_a_number}))};
   CHECK(run_node("IsNaN", {}, inputs) == truths({4}, {false, false, false, true}));
   CHECK(run_node("IsInf", {}, inputs) == truths({4}, {true, false, true, false}));
   CHECK(run_node("IsInf", {{"detect_negative", 0}}, inputs) == truths({4}, {false, false, true, false}));

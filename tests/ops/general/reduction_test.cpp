@@ -1,3 +1,4 @@
+#include <cmath>
 #include <cstdint>
 #include <limits>
 #include <numeric>
@@ -16,8 +17,6 @@ using namespace requant;
 using namespace requant::test;
 
 namespace {
-
-constexpr float infinity = std::numeric_limits<float>::infinity();
 
 tensor sample() { return floats({2, 3}, {3, -4, 0, 1, 2, 2}); }
 argument axes(const shape& which) { return stored(list(which)); }
@@ -49,7 +48,7 @@ TEST_CASE("no axes means all of them, or none") {
 TEST_CASE("reducing nothing gives the identity of the stored type") {
   CHECK(reduce_rows("ReduceSum", tensor(dtype::float32, {1, 0})) == floats({1}, {0}));
   CHECK(reduce_rows("ReduceProd", tensor(dtype::float32, {1, 0})) == floats({1}, {1}));
-  CHECK(reduce_rows("ReduceMax", tensor(dtype::float32, {1, 0})) == floats({1}, {-infinity}));
+  CHECK(reduce_rows("ReduceMax", tensor(dtype::float32, {1, 0})) == floats({1}, {-INFINITY}));
   CHECK(reduce_rows("ReduceMin", tensor(dtype::int8, {1, 0})) == list<std::int8_t>({127}));
   CHECK(reduce_rows("ReduceMax", tensor(dtype::boolean, {1, 0})) == truths({1}, {false}));
 }
@@ -102,8 +101,8 @@ TEST_CASE("running totals may leave out the current element, and run backwards")
   CHECK(run_node("CumSum", {}, inputs) == longs({3}, {2, 5, 9}));
   CHECK(run_node("CumSum", {{"exclusive", 1}, {"reverse", 1}}, inputs) == longs({3}, {7, 4, 0}));
   CHECK(run_node("CumProd", {{"exclusive", 1}}, inputs) == longs({3}, {1, 2, 6}));
-  check_close(run_node("LogCumSumExp", {}, {fed(floats({4}, {-infinity, 500, 500, infinity})), axes({0})}),
-              floats({4}, {-infinity, 500, 500.693147F, infinity}), 1e-4);
+  check_close(run_node("LogCumSumExp", {}, {fed(floats({4}, {-INFINITY, 500, 500, INFINITY})), axes({0})}),
+              floats({4}, {-INFINITY, 500, 500.693147F, INFINITY}), 1e-4);
 }
 
 TEST_CASE("ties go to the first position, or to the last if asked") {
