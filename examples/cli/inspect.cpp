@@ -93,7 +93,7 @@ void print_summary(const json& model) {
 void inspect(const arguments& given) {
   const requant::graph model = load(given.model);
   const json description = requant::detail::within(given.model.path.string(), [&] { return describe_model(model); });
-  (given.json ? print_json : print_text)(description);
+  (given.json ? print_json : print_summary)(description);
 }
 
 }  // namespace cli

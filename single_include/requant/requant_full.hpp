@@ -19217,7 +19217,9 @@ struct recurrent_attributes {
       if (!context.is_real_output(state)) continue;
       constexpr scheme wide{.bits = 16};
       const float reach = 2 * magnitude_of(context.range(context.output(state)));
-      context.set_output(state, {{wide.fit({-reach, reach})}, wide.codes()});
+      const quantization given = context.calibrated(state);  // an imported model's own scale is kept
+      const bool serves = given.codes.bits() == wide.bits && given.per_tensor().zero_point == 0;
+      context.set_output(state, serves ? given : quantization{{wide.fit({-reach, reach})}, wide.codes()});
     }
   }
 
@@ -32223,6 +32225,17 @@ class converter final : public quantize_context {
     }
   }
 
+  /// An arithmetic that truncates takes half a step, on average, from a result that is never negative. This is that
+  /// loss for the current layer, or for the residual sum that it feeds, so that the bias can make up for it.
+  float truncation_loss() const {
+    if (rules_of(arithmetic()).rounds != rounding::toward_zero) return 0;
+    const node* sum = edit_.sole_user(output_id(0));
+    const bool feeds_sum = sum != nullptr && sum->op == "Add" && sum->inputs[0] == output_id(0);
+    const node& rectifier = feeds_sum ? *sum : *node_;
+    if (attribute_or(rectifier.attributes, "min", -1.0F) < 0) return 0;
+    return ranges_.of(rectifier.outputs[0], edit_).per_tensor().scale / 2;
+  }
+
   /// Weights that are computed while running cannot be packed, so such a layer stays in float.
   void weigh() {
     if (!input(1).constant || (node_->has_input(2) && !input(2).constant)) {
@@ -32233,9 +32246,9 @@ class converter final : public quantize_context {
     const quantization y = calibrated(0);
     const tensor weights = float_constant(1);
     require(weights.rank() > 0, "the weights have no axes");
-    const std::vector<float> bias = node_->has_input(2)
-                                        ? to_vector<float>(float_constant(2))
-                                        : std::vector<float>(static_cast<std::size_t>(weights.extents()[0]));
+    std::vector<float> bias = node_->has_input(2) ? to_vector<float>(float_constant(2))
+                                                  : std::vector<float>(static_cast<std::size_t>(weights.extents()[0]));
+    std::ranges::for_each(bias, [lost = truncation_loss()](float& offset) { offset += lost; });
     const auto stated = stated_grid(choices_, node_->name, weights, 0);
     layer_parameters layer =
         stated ? stated_layer(*stated, bias, x)

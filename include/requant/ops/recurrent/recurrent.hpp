@@ -103,7 +103,9 @@ struct recurrent_attributes {
       if (!context.is_real_output(state)) continue;
       constexpr scheme wide{.bits = 16};
       const float reach = 2 * magnitude_of(context.range(context.output(state)));
-      context.set_output(state, {{wide.fit({-reach, reach})}, wide.codes()});
+      const quantization given = context.calibrated(state);  // an imported model's own scale is kept
+      const bool serves = given.codes.bits() == wide.bits && given.per_tensor().zero_point == 0;
+      context.set_output(state, serves ? given : quantization{{wide.fit({-reach, reach})}, wide.codes()});
     }
   }
 
