@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstddef>
 #include <map>
@@ -27,6 +28,7 @@ struct rounding_site {
   double cost = 0;          ///< what widening it adds to the model's work, as a share of that
   double own_noise = 0;     ///< the rounding error's energy over the signal's, at the site itself
   double output_noise = 0;  ///< the same at the model's outputs, if nothing else were rounded
+  int widest_bits = 16;     ///< what it gets if it is widened
 
   bool is_weights() const noexcept { return value.empty(); }
 };
@@ -111,6 +113,21 @@ inline double widening_work(const node& subject, const graph& model, const model
   return work_of(subject, model, statistics) * (subject.op == "Linear" || is_pointwise ? 0.3 : 1);
 }
 
+/// How many of 16 bits one operand of a layer with these 8-bit weights can use while its sums surely fit 32 bits. Wider
+/// sums take several times as long, for bits that are far below the noise of the rest.
+inline int bits_for_fast_sums(const tensor& weights) {
+  const std::vector<std::int32_t> codes = to_vector<std::int32_t>(weights);
+  const std::size_t row = codes.size() / std::max<std::size_t>(static_cast<std::size_t>(weights.extents().front()), 1);
+  std::uint64_t heaviest = 0;
+  for (std::size_t first = 0; first < codes.size(); first += row) {
+    const auto add = [](std::uint64_t sum, std::int32_t code) {
+      return sum + static_cast<std::uint64_t>(std::abs(code));
+    };
+    heaviest = std::max(heaviest, std::accumulate(&codes[first], &codes[first] + row, std::uint64_t{0}, add));
+  }
+  return std::clamp(31 - static_cast<int>(std::bit_width(heaviest)), 12, 16);
+}
+
 class damage_survey {
  public:
   /// Finds the sites of fewer than 16 bits in `quantized`, which `calibrated` made, and measures their own noise.
@@ -187,6 +204,23 @@ class damage_survey {
       if (current.has_output(0)) add_value_site(current.name, current.op, current.outputs[0]);
       if (const auto found = weights.find(current.name); found != weights.end())
         add_weights_site(current, *found->second);
+    }
+    limit_widths(model, weights);
+  }
+
+  void limit_widths(const graph& model, const std::map<std::string, const value*>& weights) {
+    std::map<std::string, int> by_layer;
+    std::map<std::string, int> by_input;
+    for (const node& current : model.nodes) {
+      const auto found = weights.find(current.name);
+      if (found == weights.end()) continue;
+      int& input_bits = by_input.try_emplace(model.values[current.inputs[0]].name, 16).first->second;
+      input_bits = std::min(input_bits, by_layer[current.name] = bits_for_fast_sums(*found->second->constant));
+    }
+    for (rounding_site& site : sites_) {
+      const std::map<std::string, int>& limits = site.is_weights() ? by_layer : by_input;
+      const auto found = limits.find(site.is_weights() ? site.node : site.value);
+      if (found != limits.end()) site.widest_bits = found->second;
     }
   }
 

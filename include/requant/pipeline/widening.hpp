@@ -54,7 +54,7 @@ inline trial widen_worst_sites(const calibration& calibrated, std::span<const ro
     for (std::size_t i = 0; i < ranked.size() && widened.size() < std::max<std::size_t>(2 * before, 2); ++i) {
       const rounding_site& site = ranked[i];
       if (is_taken[i] || (judged_db() >= poor_sqnr_db + 3 && spent + site.cost > affordable_share)) continue;
-      (site.is_weights() ? choices.weight_bits[site.node] : choices.value_bits[site.value]) = wide_bits;
+      (site.is_weights() ? choices.weight_bits[site.node] : choices.value_bits[site.value]) = site.widest_bits;
       is_taken[i] = true;
       spent += site.cost;
       widened.push_back(site);
