@@ -29,6 +29,7 @@ struct rounding_site {
   double own_noise = 0;     ///< the rounding error's energy over the signal's, at the site itself
   double output_noise = 0;  ///< the same at the model's outputs, if nothing else were rounded
   int widest_bits = 16;     ///< what it gets if it is widened
+  std::string multiplies;   ///< for weights, the value that they multiply
 
   bool is_weights() const noexcept { return value.empty(); }
 };
@@ -237,6 +238,7 @@ class damage_survey {
                       *codes.quantized,
                       widening_work(layer, model, calibrated_.statistics()) / total_work_,
                       meter.ratio()});
+    sites_.back().multiplies = model.values[layer.inputs[0]].name;
   }
 
   /// For each value, what widening it adds to the nodes that read it, or read it rearranged.

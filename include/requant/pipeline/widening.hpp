@@ -37,6 +37,13 @@ inline double margin_db(const calibration& calibrated) {
   return carries_state(calibrated.fused()) ? streaming_margin_db : 0;
 }
 
+/// Whether widening `site` would give a layer two wide operands, whose sums take several times as long.
+inline bool meets_wide_operand(const rounding_site& site, std::span<const rounding_site> widened) {
+  return std::ranges::any_of(widened, [&](const rounding_site& other) {
+    return site.is_weights() ? other.value == site.multiplies : other.multiplies == site.value;
+  });
+}
+
 /// Widens the worst 2, 4, 8, ... sites, judging each step on the real integer model, and keeps a step that gains half a
 /// decibel. While the result is better than poor, the widened sites may add only a small share to the work.
 inline trial widen_worst_sites(const calibration& calibrated, std::span<const rounding_site> ranked, trial best) {
@@ -53,7 +60,8 @@ inline trial widen_worst_sites(const calibration& calibrated, std::span<const ro
     const std::size_t before = widened.size();
     for (std::size_t i = 0; i < ranked.size() && widened.size() < std::max<std::size_t>(2 * before, 2); ++i) {
       const rounding_site& site = ranked[i];
-      if (is_taken[i] || (judged_db() >= poor_sqnr_db + 3 && spent + site.cost > affordable_share)) continue;
+      const bool is_costly = spent + site.cost > affordable_share || meets_wide_operand(site, widened);
+      if (is_taken[i] || (is_costly && judged_db() >= poor_sqnr_db + 3)) continue;
       (site.is_weights() ? choices.weight_bits[site.node] : choices.value_bits[site.value]) = site.widest_bits;
       is_taken[i] = true;
       spent += site.cost;
