@@ -42,6 +42,10 @@ endif()
 requant_dependency(Boost Boost::headers
   https://archives.boost.io/release/1.83.0/source/boost_1_83_0.tar.bz2 . CONFIG)
 
+requant_dependency(Eigen3 Eigen3::Eigen https://gitlab.com/libeigen/eigen/-/archive/3.4.0/eigen-3.4.0.tar.gz . CONFIG)
+requant_dependency(nlohmann_json nlohmann_json::nlohmann_json
+  https://github.com/nlohmann/json/releases/download/v3.11.3/json.tar.xz single_include)
+
 # protozero installs no package file.
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp)
 if(PROTOZERO_INCLUDE_DIR)
@@ -57,7 +61,8 @@ add_library(requant INTERFACE)
 add_library(requant::requant ALIAS requant)
 target_compile_features(requant INTERFACE cxx_std_20)
 target_include_directories(requant INTERFACE ${PROJECT_SOURCE_DIR}/include)
-target_link_libraries(requant INTERFACE xsimd Boost::headers requant::protozero)
+target_link_libraries(requant INTERFACE xsimd Boost::headers requant::protozero Eigen3::Eigen
+  nlohmann_json::nlohmann_json)
 
 if(NOT (REQUANT_BUILD_EXAMPLES OR REQUANT_BUILD_TESTS OR REQUANT_BUILD_BENCHMARKS))
   return()

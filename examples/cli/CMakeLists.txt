@@ -1,6 +1,4 @@
 requant_dependency(CLI11 CLI11::CLI11 https://github.com/CLIUtils/CLI11/archive/refs/tags/v2.4.2.tar.gz include)
-requant_dependency(nlohmann_json nlohmann_json::nlohmann_json
-  https://github.com/nlohmann/json/releases/download/v3.11.3/json.tar.xz single_include)
 
 # stb installs no package file.
 find_path(STB_INCLUDE_DIR stb_image_resize.h PATH_SUFFIXES stb)
@@ -22,4 +20,4 @@ set_source_files_properties(bench.cpp export.cpp inspect.cpp isas.cpp main.cpp P
 set_source_files_properties(stb.cpp PROPERTIES COMPILE_OPTIONS -w)
 
 set_target_properties(requant-cli PROPERTIES OUTPUT_NAME requant)
-target_link_libraries(requant-cli PRIVATE requant-operators CLI11::CLI11 nlohmann_json::nlohmann_json requant::stb)
+target_link_libraries(requant-cli PRIVATE requant-operators CLI11::CLI11 requant::stb)

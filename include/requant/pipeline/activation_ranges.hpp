@@ -38,6 +38,9 @@ class activation_ranges {
       user = edit.sole_user(id);
     }
     const scheme wanted = choices_.of_value(edit[id].name);
+    if (const auto tuned = choices_.tuned_ranges.find(edit[id].name); tuned != choices_.tuned_ranges.end()) {
+      return fit(wanted, tuned->second);
+    }
     real_range range = with_headroom(seen(edit[id]), wanted.bits);
     if (const node* source = edit.producer(id)) range = within_bounds(range, *source);
     // Only whether it is zero matters, however large it is: a mask, mostly.

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -220,6 +221,19 @@ class converter final : public quantize_context {
     return ranges_.of(rectifier.outputs[0], edit_).per_tensor().scale / 2;
   }
 
+  /// The current layer's weights and bias: as a refinement left them, or else its own.
+  tuned_layer float_parameters() const {
+    if (const auto found = choices_.tuned_layers.find(node_->name); found != choices_.tuned_layers.end()) {
+      return found->second;
+    }
+    auto weights = std::make_shared<const tensor>(float_constant(1));
+    require(weights->rank() > 0, "the weights have no axes");
+    const auto channels = static_cast<std::size_t>(weights->extents()[0]);
+    std::vector<float> bias = node_->has_input(2) ? to_vector<float>(float_constant(2)) : std::vector<float>(channels);
+    require(bias.size() == channels, "the bias does not fit the weights");
+    return {std::move(weights), std::move(bias)};
+  }
+
   /// Weights that are computed while running cannot be packed, so such a layer stays in float.
   void weigh() {
     if (!input(1).constant || (node_->has_input(2) && !input(2).constant)) {
@@ -228,15 +242,15 @@ class converter final : public quantize_context {
     }
     const quantization x = quantize_input(0);
     const quantization y = calibrated(0);
-    const tensor weights = float_constant(1);
-    require(weights.rank() > 0, "the weights have no axes");
-    std::vector<float> bias = node_->has_input(2) ? to_vector<float>(float_constant(2))
-                                                  : std::vector<float>(static_cast<std::size_t>(weights.extents()[0]));
+    auto [shared_weights, bias, grid] = float_parameters();
+    const tensor& weights = *shared_weights;
     std::ranges::for_each(bias, [lost = truncation_loss()](float& offset) { offset += lost; });
     const auto stated = stated_grid(choices_, node_->name, weights, 0);
-    layer_parameters layer =
-        stated ? stated_layer(*stated, bias, x)
-               : fit_layer(weights, bias, choices_.of_weights(node_->name), x, y, choices_.bounded_group);
+    if (!stated && !grid) {
+      grid = fit_weights(weights, choices_.of_weights(node_->name), 0);
+      bound_lanes(*grid, weights, x.codes.bits() <= 8 ? choices_.bounded_group : 0);
+    }
+    layer_parameters layer = stated ? stated_layer(*stated, bias, x) : fit_layer(std::move(*grid), bias, x, y);
     set_constant(1, quantize_tensor(weights, layer.weights), layer.weights);
     set_constant(2, std::move(layer.bias_codes), layer.bias);
     set_output(0, y);

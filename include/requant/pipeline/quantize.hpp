@@ -12,6 +12,7 @@
 #include <requant/pipeline/calibration.hpp>
 #include <requant/pipeline/default_widths.hpp>
 #include <requant/pipeline/quantize_options.hpp>
+#include <requant/pipeline/refinement_job.hpp>
 #include <requant/pipeline/simulation.hpp>
 #include <requant/pipeline/summary.hpp>
 #include <requant/pipeline/widening.hpp>
@@ -66,6 +67,15 @@ inline trial with_bounded_weights(const calibration& calibrated, const trial& fr
   return bounded;
 }
 
+inline trial refined(calibration& calibrated, data_source& data, recipe choices, const quantize_options& options,
+                     std::vector<std::string>& notes) {
+  for (const refinement& step : options.refine) {
+    refinement_job job{calibrated, data, choices, notes, step.layers, options.seed};
+    within(step.name, [&] { step.apply(job); });
+  }
+  return trial::of(calibrated, std::move(choices));
+}
+
 inline std::vector<layer_damage> worst_layers_first(std::span<const rounding_site> sites, const recipe& choices) {
   std::vector<layer_damage> layers;
   for (const rounding_site& site : sites) {
@@ -105,6 +115,7 @@ inline quantize_result quantize(graph model, data_source& data, const quantize_o
   if (best.sqnr_db < enough_db) survey.rank();
   if (may_widen) best = detail::widen_worst_sites(calibrated, survey.sites(), std::move(best));
   if (!best.widened.empty()) result.notes.push_back("widened to 16 bits: " + detail::some_sites(best.widened));
+  if (!options.refine.empty()) best = detail::refined(calibrated, data, best.choices, options, result.notes);
 
   if (best.sqnr_db < detail::poor_sqnr_db) {
     const auto worst = survey.sites().first(std::min<std::size_t>(survey.sites().size(), 5));

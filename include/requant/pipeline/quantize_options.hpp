@@ -12,6 +12,20 @@
 #include <requant/runtime/plan.hpp>
 
 namespace requant {
+namespace detail {
+struct refinement_job;
+}
+
+/// Picks layers from the float model, as it is after its normalisations and activations have been fused into them.
+/// An empty filter picks every layer.
+using layer_filter = std::function<bool(const node&)>;
+
+/// One step that improves on plain rounding. `refinement_called`, in pipeline/refinements.hpp, makes them.
+struct refinement {
+  std::string name;
+  std::function<void(detail::refinement_job&)> apply;
+  layer_filter layers;
+};
 
 /// Coarser weights, whose products the AVX2 kernels can sum two or four at a time in 16 bits. Sums stay exact.
 enum class weight_bound : std::uint8_t { none = 0, pairs = 2, quads = 4 };
@@ -29,6 +43,12 @@ struct quantize_options {
   plan_options running;
 
   std::function<void(std::string_view stage, std::size_t done, std::size_t total)> progress;
+
+  /// Applied in order.
+  std::vector<refinement> refine;
+
+  /// Of whatever a refinement draws at random.
+  std::uint64_t seed = 0;
 };
 
 /// What rounding one layer's output does to that output, were all before it exact.

@@ -76,19 +76,17 @@ struct layer_parameters {
   tensor bias_codes;
 };
 
-/// The scales of a layer whose weights have the output channel first, and its bias on the scale of its sums.
+/// The final scales of a layer whose weights have the output channel first and would like `grid`, and its bias on the
+/// scale of its sums.
 ///
 /// Where weights are tiny or zero, their scale is raised until the bias fits in half of the sum's range, and until a
 /// step of the sum is worth no less than 2^-24 steps of the output. What that costs the weights cannot show in the
 /// output.
-inline layer_parameters fit_layer(const tensor& weights, std::span<const float> bias, const scheme& wanted,
-                                  const quantization& input, const quantization& output,
-                                  std::size_t bounded_group = 0) {
-  require(weights.rank() > 0 && std::cmp_equal(bias.size(), weights.extents()[0]), "the bias does not fit the weights");
+inline layer_parameters fit_layer(quantization grid, std::span<const float> bias, const quantization& input,
+                                  const quantization& output) {
   require(std::ranges::all_of(bias, [](float x) { return std::isfinite(x); }), "a bias is NaN or infinite");
-  const bool is_narrow = input.codes.bits() <= 8 && wanted.bits <= 8;
-  layer_parameters layer{fit_weights(weights, wanted, 0), {{}, is_narrow ? qint<32>::codes : qint<48>::codes}};
-  bound_lanes(layer.weights, weights, input.codes.bits() <= 8 ? bounded_group : 0);
+  const bool is_narrow = input.codes.bits() <= 8 && grid.codes.bits() <= 8;
+  layer_parameters layer{std::move(grid), {{}, is_narrow ? qint<32>::codes : qint<48>::codes}};
   const double input_scale = input.per_tensor().scale;
   const double finest_step = output.per_tensor().scale * (is_narrow ? 0x1p-24 : 0x1p-30);
   const auto least_unit = [&](float offset) {

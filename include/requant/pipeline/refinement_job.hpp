@@ -1,0 +1,26 @@
+// What a refinement works on.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include <requant/pipeline/calibration.hpp>
+#include <requant/pipeline/quantize_options.hpp>
+#include <requant/pipeline/recipe.hpp>
+
+namespace requant::detail {
+
+/// A refinement changes `choices`, or rewrites the float model in `calibrated` without changing its function.
+struct refinement_job {
+  calibration& calibrated;
+  data_source& data;
+  recipe& choices;
+  std::vector<std::string>& notes;  ///< for the user: what was done
+  layer_filter layers;
+  std::uint64_t seed = 0;
+
+  bool covers(const node& layer) const { return !layers || layers(layer); }
+};
+
+}  // namespace requant::detail
