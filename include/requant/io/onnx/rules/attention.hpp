@@ -10,37 +10,17 @@
 #include <utility>
 #include <vector>
 
+#include <requant/io/compositions.hpp>
 #include <requant/io/onnx/composer.hpp>
 
 namespace requant::detail::onnx {
 
 inline constexpr double minus_infinity = -std::numeric_limits<double>::infinity();
 
-/// [B, S, H * D] -> [B, S, H, D]
-inline value_id split_heads(const composer& make, value_id x, std::int64_t heads) {
-  require(heads > 0, "the number of heads must be positive");
-  const value_id count = make.integers({heads});
-  return make.reshape(x, {make.extents(x, 0, 2), count, make("Div", {make.extent(x, 2), count})});
-}
-
-/// [B, S, H, D] -> [B, S, H * D]
-inline value_id join_heads(const composer& make, value_id x) {
-  return make.reshape(x, {make.extents(x, 0, 2), make("ReduceProd", {make.extents(x, 2)})});
-}
-
 /// Whether the operands are [B, S, H * D] and not [B, H, S, D]. Only the former need the attribute `heads`.
 inline bool has_joined_heads(const node_import& in, std::int64_t heads) {
   const std::optional<std::size_t> rank = in.builder().rank(in.input(0));
   return rank ? *rank == 3 : heads != 0;
-}
-
-/// a[B, H, L, K] times b[B, G, K, N], where H / G neighbouring heads of `a` share one of `b`. Those heads are just more
-/// rows of one matrix, so nothing is copied.
-inline value_id grouped_product(const composer& make, value_id a, value_id b, attribute_map attributes = {}) {
-  const value_id rows = make("Mul", {make("Div", {make.extent(a, 1), make.extent(b, 1)}), make.extent(a, 2)});
-  const value_id stacked = make.reshape(a, {make.extent(a, 0), make.extent(b, 1), rows, make.extent(a, 3)});
-  const value_id product = make("MatMul", {stacked, b}, std::move(attributes));
-  return make.reshape(product, {make.extents(a, 0, 3), make.extent(product, 3)});
 }
 
 /// x / sqrt(the last extent of `query`)
@@ -200,8 +180,6 @@ inline value_id flex_attention(node_import& in, const composer& make) {
   return grouped_product(make, modified(in, make, "prob_mod", make("Softmax", {scores})), in.input(2));
 }
 
-/// Turns pairs (a, b) of each head's leading channels into (a cos - b sin, a sin + b cos). A pair is either
-/// neighbours, or the same channel of two halves.
 inline value_id rotary_embedding(node_import& in, const composer& make) {
   const std::int64_t heads = in.take("num_heads", std::int64_t{0});
   const bool is_joined = has_joined_heads(in, heads);
@@ -211,22 +189,8 @@ inline value_id rotary_embedding(node_import& in, const composer& make) {
   };
   const value_id cos = for_each_head(in.input(1));
   const value_id sin = for_each_head(in.input(2));
-
   const std::int64_t rotated = in.take("rotary_embedding_dim", std::int64_t{0});
-  const bool is_interleaved = in.take("interleaved", false);
-  const value_id end = rotated == 0 ? make.extent(x, 3) : make.integers({rotated});
-  const value_id half = make("Div", {end, make.integer(2)});
-  const value_id stride = make.integers({is_interleaved ? 2 : 1});
-  const value_id a = make.slice(x, 3, make.integers({0}), is_interleaved ? end : half, stride);
-  const value_id b = make.slice(x, 3, is_interleaved ? make.integers({1}) : half, end, stride);
-  const value_id real = make("Sub", {make("Mul", {a, cos}), make("Mul", {b, sin})});
-  const value_id imaginary = make("Add", {make("Mul", {a, sin}), make("Mul", {b, cos})});
-
-  const std::int64_t pair_axis = is_interleaved ? 4 : 3;
-  const value_id pairs =
-      make.concat({make.unsqueeze(real, {pair_axis}), make.unsqueeze(imaginary, {pair_axis})}, pair_axis);
-  value_id result = make.reshape(pairs, {make.extents(x, 0, 3), end});
-  if (rotated != 0) result = make.concat({result, make.slice(x, 3, end, make.extent(x, 3))}, 3);
+  const value_id result = rotate_pairs(make, x, cos, sin, rotated, in.take("interleaved", false));
   return is_joined ? join_heads(make, result) : result;
 }
 

@@ -7,6 +7,7 @@
 #include <limits>
 #include <string>
 
+#include <requant/io/compositions.hpp>
 #include <requant/io/onnx/composer.hpp>
 #include <requant/ops/window_attributes.hpp>
 
@@ -64,11 +65,6 @@ inline void import_top_k(node_import& in) {
   in.keep();
 }
 
-inline value_id power(const composer& make, value_id x, double exponent) {
-  if (exponent == 1) return x;
-  return exponent == 0.5 ? make("Sqrt", {x}) : make("Pow", {x, make.real(exponent)});
-}
-
 /// The first opset has it as a float.
 inline double take_order_of_norm(node_import& in) {
   const double p = in.opset == 1 && in.op != "LpNormalization" ? in.take("p", 2.0F)
@@ -82,8 +78,7 @@ inline value_id lp_normalisation(node_import& in, const composer& make) {
   const double p = take_order_of_norm(in);
   require(p == 1 || p == 2, "attribute 'p' must be 1 or 2");
   const value_id axis = make.integers({in.take("axis", std::int64_t{-1})});
-  const value_id norm = make(p == 1 ? "ReduceL1" : "ReduceL2", {in.input(0), axis});
-  return in.add_main("Div", {in.input(0), make("Clip", {norm}, {{"min", std::numeric_limits<float>::min()}})});
+  return over_norm(make, in.input(0), axis, p == 2, std::numeric_limits<float>::min());
 }
 
 /// (x - mean) / (deviation + epsilon)
@@ -99,14 +94,8 @@ inline value_id local_response_normalisation(node_import& in, const composer& ma
   const std::int64_t size = in.take("size", std::int64_t{0});
   require(size > 0, "attribute 'size' must be positive");
   const value_id x = in.channels_last(in.input(0));
-  const value_id pixels = make.unsqueeze(make("Flatten", {make("Mul", {x, x})}, {{"axis", -1}}), {2});
-  const value_id mean =
-      make("AveragePool", {pixels},
-           {{"kernel_shape", shape{size}}, {"pads", shape{(size - 1) / 2, size / 2}}, {"count_include_pad", 1}});
-  const value_id scaled = make("Mul", {mean, make.real_like(in.take("alpha", 1e-4F), mean)});
-  const value_id base = make("Add", {scaled, make.real_like(in.take("bias", 1.0F), mean)});
-  const value_id gain = make.reshape(power(make, base, -in.take("beta", 0.75F)), {make.extents(x, 0)});
-  const value_id result = in.add_main("Mul", {x, gain});
+  const response_curve curve{in.take("bias", 1.0F), in.take("alpha", 1e-4F), in.take("beta", 0.75F)};
+  const value_id result = damped(make, x, mean_square_of_channels(make, x, (size - 1) / 2, size / 2), curve);
   if (const auto rank = in.builder().rank(x)) in.builder().note_rank(result, *rank);
   return in.channels_first(result);
 }

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <string>
 
+#include <requant/io/compositions.hpp>
 #include <requant/io/onnx/composer.hpp>
 #include <requant/ops/window_attributes.hpp>
 
@@ -20,12 +21,8 @@ inline void import_grid_sample(node_import& in) {
 
 /// (theta[N, k, k + 1], the image's shape) -> [N, spatial..., k]
 inline value_id affine_grid(node_import& in, const composer& make) {
-  const value_id theta = in.input(0);
   const value_id spatial = make.slice(in.input(1), 0, make.integers({2}), make.integers({composer::to_the_end}));
-  const value_id centres =
-      make("PixelCentres", {spatial}, {{"align_corners", in.take("align_corners", std::int64_t{0})}});
-  const value_id points = in.add_main("MatMul", {make("CastLike", {centres, theta}), theta}, {{"transpose_b", 1}});
-  return make.reshape(points, {make.extent(theta, 0), spatial, make.extent(theta, 1)});
+  return transformed_pixels(make, in.input(0), spatial, in.take("align_corners", false));
 }
 
 inline void import_region_pool(node_import& in) {
