@@ -211,10 +211,27 @@ inline void export_space_to_depth(node_export& out) {
 }
 
 inline void export_by_index(node_export& out) {
+  out.attributes.erase("outside_is_last");  // in ONNX such an index is an error
   if (attribute_or<std::string>(out.attributes, "reduction", "") == "mean") out.need_opset(29);
   std::vector<std::string> inputs = out.operands();
   if (out.input(1).type != dtype::int64) inputs[1] = out.writer.cast(inputs[1], dtype::int64);
   out.finish(out.add_main(out.source.op, inputs));
+}
+
+inline void export_batch_gather(node_export& out) {
+  require(out.take("batch_dims", std::int64_t{0}) == 0, "ONNX's Gather has no batch axes");
+  out.finish(out.add_main("Gather", out.operands()));
+}
+
+inline void export_top_k(node_export& out) {
+  const std::vector<std::string> inputs = out.operands();
+  require(!out.take("select_last_index", false), "ONNX's TopK puts the first of equal values first");
+  out.finish(out.add_main("TopK", inputs));
+}
+
+inline void export_max_pool(node_export& out) {
+  require(out.take<std::string>("flatten", "NCHW") == "NCHW", "ONNX's MaxPool counts positions through NCHW");
+  export_channel_last(out);
 }
 
 inline void export_mod(node_export& out) {
@@ -307,9 +324,9 @@ inline constexpr auto export_rules = std::to_array<export_rule>({
      " Log Mish Neg Reciprocal Relu Round Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Tan Tanh"
      " ThresholdedRelu Div Max Min Pow PRelu And BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Equal Greater"
      " GreaterOrEqual IsInf IsNaN Less LessOrEqual Not Or Where Xor ArgMax ArgMin CumSum Hardmax ReduceL1 ReduceL2"
-     " ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare TopK CastLike CenterCropPad Concat"
+     " ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare CastLike CenterCropPad Concat"
      " ConstantOfShape DepthToSpace Expand Flatten Pad Range Reshape Shape Size Slice Squeeze Tile Unsqueeze Compress"
-     " Gather GatherElements NonZero OneHot ReverseSequence Trilu Unique DynamicQuantizeLinear"
+     " Gather NonZero OneHot ReverseSequence Trilu Unique DynamicQuantizeLinear"
      " LayerNormalization NonMaxSuppression Col2Im Det MelWeightMatrix ",
      export_unchanged},
     {" TensorScatter ", export_unchanged, 24},
@@ -321,7 +338,7 @@ inline constexpr auto export_rules = std::to_array<export_rule>({
     {" Cast EyeLike ", export_with_type},
     {" BitCast ", export_with_type, 26},
     {" QuantizeLinear DequantizeLinear ", export_linear_quantization},
-    {" AveragePool GlobalAveragePool GlobalMaxPool GridSample GroupNormalization MaxPool MaxRoiPool RoiAlign ",
+    {" AveragePool GlobalAveragePool GlobalMaxPool GridSample GroupNormalization MaxRoiPool RoiAlign ",
      export_channel_last},
     {" Conv ConvTranspose ", export_conv},
     {" Linear ", export_linear},
@@ -336,7 +353,10 @@ inline constexpr auto export_rules = std::to_array<export_rule>({
     {" Resize ", export_resize},
     {" LogCumSumExp ", export_log_cum_sum_exp, 29},
     {" SpaceToDepth ", export_space_to_depth},
-    {" GatherND ScatterElements ScatterND ", export_by_index},
+    {" GatherElements GatherND ScatterElements ScatterND ", export_by_index},
+    {" BatchGather ", export_batch_gather},
+    {" TopK ", export_top_k},
+    {" MaxPool ", export_max_pool},
     {" Mod ", export_mod},
     {" BitShift ", export_bit_shift},
     {" Table ", export_table},

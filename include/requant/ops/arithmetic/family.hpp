@@ -8,6 +8,6 @@
 
 namespace requant::ops::inline REQUANT_TARGET {
 
-using arithmetic_family = family<add, sub, mul, div, mod, pow, hypot, max, min, prelu>;
+using arithmetic_family = family<add, sub, mul, div, mod, div_mod, pow, hypot, max, min, prelu>;
 
 }  // namespace requant::ops::inline REQUANT_TARGET

@@ -111,5 +111,39 @@ struct mod : detail::binary_operator {
   }
 };
 
+/// The quotient and the remainder of integers, which are both 0 where the divisor is. The quotient is rounded down, or
+/// with `fmod` towards zero.
+struct div_mod : detail::binary_operator {
+  static constexpr std::string_view name = "DivMod";
+  using signatures = forms<signature<std::int64_t>>;
+  static constexpr quantize_rule rule = quantize_rule::none;
+
+  bool fmod = false;
+
+  void fields(auto& visit) { visit("fmod", fmod); }
+
+  void infer(shape_context& context) const {
+    detail::require(context.has_output(0) && context.has_output(1), "expected two outputs");
+    binary_operator::infer(context);
+    context.set_output(1, context.input(0).type, detail::broadcast(context.input(0).extents, context.input(1).extents));
+  }
+
+  step prepare(auto, plan_context& context) const {
+    const mod modulo{.fmod = fmod};
+    const block_step remainders = detail::each_pair<std::int64_t>(
+        context, [modulo](std::int64_t a, std::int64_t b) { return modulo.remainder(a, b); });
+    const block_step quotients = detail::each_pair<std::int64_t>(context, [modulo](std::int64_t a, std::int64_t b) {
+      if (b == 0) return b;
+      if (detail::is_minus_one(b)) return static_cast<std::int64_t>(0 - static_cast<std::uint64_t>(a));
+      return a / b - (modulo.remainder(a, b) == a % b ? 0 : 1);
+    });
+    return [remainders, quotients, count = context.output(0).size()](const frame& run) {
+      remainders(run, 0, count);  // a block step writes output 0
+      std::ranges::copy(run.output(0), run.output(1).begin());
+      quotients(run, 0, count);
+    };
+  }
+};
+
 }  // namespace ops::inline REQUANT_TARGET
 }  // namespace requant

@@ -1,4 +1,4 @@
-// Reading the elements that indices pick. An index outside its axis is an error.
+// Reading the elements that indices pick. An index outside its axis is an error, unless `outside_is_last` is set.
 #pragma once
 
 #include <cstdint>
@@ -52,10 +52,14 @@ struct gather_elements : detail::gatherer<gather_elements> {
   static constexpr std::string_view name = "GatherElements";
 
   std::int64_t axis = 0;
+  bool outside_is_last = false;
 
-  void fields(auto& visit) { visit("axis", axis); }
+  void fields(auto& visit) {
+    visit("axis", axis);
+    visit("outside_is_last", outside_is_last);
+  }
 
-  detail::element_indexing indexing(const shape_context& context) const { return {context, axis}; }
+  detail::element_indexing indexing(const shape_context& context) const { return {context, axis, outside_is_last}; }
 };
 
 /// y[b..., i..., k...] = x[b..., indices[b..., i..., :], k...]
@@ -63,10 +67,14 @@ struct gather_nd : detail::gatherer<gather_nd> {
   static constexpr std::string_view name = "GatherND";
 
   std::int64_t batch_dims = 0;
+  bool outside_is_last = false;
 
-  void fields(auto& visit) { visit("batch_dims", batch_dims); }
+  void fields(auto& visit) {
+    visit("batch_dims", batch_dims);
+    visit("outside_is_last", outside_is_last);
+  }
 
-  detail::tuple_indexing indexing(const shape_context& context) const { return {context, batch_dims}; }
+  detail::tuple_indexing indexing(const shape_context& context) const { return {context, batch_dims, outside_is_last}; }
 };
 
 }  // namespace ops::inline REQUANT_TARGET

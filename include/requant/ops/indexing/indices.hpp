@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <span>
 
 #include <requant/ops/movement/data_mover.hpp>
@@ -14,6 +15,20 @@ namespace requant::detail::inline REQUANT_TARGET {
 inline std::size_t checked_index(std::int64_t index, std::int64_t extent) {
   require(-extent <= index && index < extent, "the index ", index, " is outside an axis of ", extent);
   return static_cast<std::size_t>(index < 0 ? index + extent : index);
+}
+
+/// `checked_index`, but with `or_last` an index outside the axis stands for its last element.
+inline std::size_t checked_index(std::int64_t index, std::int64_t extent, bool or_last) {
+  const bool is_outside = index < -extent || index >= extent;
+  return checked_index(or_last && is_outside ? -1 : index, extent);
+}
+
+/// What ends a padded list of the integer dtype numbered `type`: its largest number.
+inline std::int64_t end_marker(std::int64_t type) {
+  const dtype listed = dtype_numbered(type);
+  require(!is_floating(listed) && listed < dtype::uint64, "a list of indices cannot be of type ", listed);
+  const bool is_signed = to_string(listed).starts_with("int");
+  return std::numeric_limits<std::int64_t>::max() >> (63 - 8 * size_of(listed) + (is_signed ? 1 : 0));
 }
 
 inline const operand& index_input(const shape_context& context, std::size_t index) {
@@ -28,8 +43,10 @@ using position_visitor = function_ref<void(std::size_t run, std::size_t position
 /// The indices of GatherElements and ScatterElements: each replaces one coordinate of its own position.
 class element_indexing {
  public:
-  element_indexing(const shape_context& context, std::int64_t axis)
-      : extents_(index_input(context, 1).extents), strides_(row_major_strides(context.input(0).extents)) {
+  element_indexing(const shape_context& context, std::int64_t axis, bool or_last = false)
+      : extents_(index_input(context, 1).extents),
+        strides_(row_major_strides(context.input(0).extents)),
+        or_last_(or_last) {
     const shape& data = context.input(0).extents;
     const std::size_t along = resolve_axis(axis, data.size());
     bool fits = extents_.size() == data.size();
@@ -48,7 +65,7 @@ class element_indexing {
     std::array<std::int64_t, max_rank> coordinates{};
     std::int64_t base = 0;
     for (std::size_t i = 0; i < indices.size(); ++i) {
-      visit(i, static_cast<std::size_t>(base) + checked_index(indices[i], axis_extent_) * axis_stride_);
+      visit(i, static_cast<std::size_t>(base) + checked_index(indices[i], axis_extent_, or_last_) * axis_stride_);
       for (std::size_t axis = extents_.size(); axis-- > 0;) {
         base += strides_[axis];
         if (++coordinates[axis] < extents_[axis]) break;
@@ -60,6 +77,7 @@ class element_indexing {
  private:
   shape extents_;
   shape strides_;  // of the data, with 0 for the indexed axis
+  bool or_last_;
   std::int64_t axis_extent_ = 0;
   std::size_t axis_stride_ = 0;
 };
@@ -67,7 +85,7 @@ class element_indexing {
 /// The indices of GatherND and ScatterND: each row holds the coordinates that follow `batch_dims` shared ones.
 class tuple_indexing {
  public:
-  tuple_indexing(const shape_context& context, std::int64_t batch_dims) {
+  tuple_indexing(const shape_context& context, std::int64_t batch_dims, bool or_last = false) : or_last_(or_last) {
     const shape& data = context.input(0).extents;
     const shape& indices = index_input(context, 1).extents;
     require(batch_dims >= 0 && std::cmp_less(batch_dims, indices.size()) && indices.back() > 0 &&
@@ -90,13 +108,14 @@ class tuple_indexing {
     for (std::size_t row = 0; index != indices.end(); ++row) {
       std::size_t position = row / rows_per_batch_;
       for (const std::int64_t extent : indexed_) {
-        position = position * static_cast<std::size_t>(extent) + checked_index(*index++, extent);
+        position = position * static_cast<std::size_t>(extent) + checked_index(*index++, extent, or_last_);
       }
       visit(row, position);
     }
   }
 
  private:
+  bool or_last_;
   shape indexed_;
   shape selected_;
   std::size_t run_length_ = 0;

@@ -6,10 +6,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string>
 #include <string_view>
 #include <type_traits>
 
 #include <requant/ops/pooling/pool_steps.hpp>
+#include <requant/ops/position_order.hpp>
 #include <requant/ops/window_attributes.hpp>
 
 namespace requant {
@@ -58,17 +60,19 @@ struct global_pool {
 namespace ops::inline REQUANT_TARGET {
 
 /// Padding never wins. An optional output 1 tells where each maximum first occurs, as ONNX does: as a flat index into
-/// [N, C, spatial...], whose spatial axes `storage_order` reverses.
+/// [N, C, spatial...], whose spatial axes `storage_order` reverses. `flatten` may name other axes: HW, HWC or NHWC.
 struct max_pool : detail::sliding_pool {
   static constexpr std::string_view name = "MaxPool";
   using signatures = forms<signature<any_quantized>, signature<float>, signature<std::int64_t>>;
   static constexpr quantize_rule rule = quantize_rule::pass_through;
 
   bool storage_order = false;
+  std::string flatten = "NCHW";
 
   void fields(auto& visit) {
     sliding_pool::fields(visit);
     visit("storage_order", storage_order);
+    visit("flatten", flatten);
   }
 
   void infer(shape_context& context) const {
@@ -81,16 +85,18 @@ struct max_pool : detail::sliding_pool {
     return detail::visit_stored_type(form, context, [&]<class T>(std::type_identity<T>) -> step {
       step maxima = detail::max_pool_step<T>(context, pool);
       if (!context.has_output(1)) return maxima;
+      const auto order = detail::position_order::named(flatten, pool.space.input_pixels(), pool.channels);
       return [=, is_reversed = storage_order](const frame& run) {
         maxima(run);
-        locate<T>(pool, is_reversed, run);
+        locate<T>(pool, order, is_reversed, run);
       };
     });
   }
 
  private:
   template <class T>
-  static void locate(const pooling_shape& pool, bool is_reversed, const frame& run) {
+  static void locate(const pooling_shape& pool, const detail::position_order& order, bool is_reversed,
+                     const frame& run) {
     const std::span<const T> x = run.input<T>(0);
     const std::span<const T> maxima = run.output<T>(0);
     for (std::size_t i = 0; i < maxima.size(); ++i) {
@@ -98,14 +104,14 @@ struct max_pool : detail::sliding_pool {
       std::int64_t found = -1;
       detail::for_each_tap(pool.space, i / pool.channels, [&](std::size_t pixel) {
         if (found >= 0 || x[pixel * pool.channels + channel] != maxima[i]) return;
-        found = static_cast<std::int64_t>(channel_first_index(pool, pixel, channel, is_reversed));
+        found = static_cast<std::int64_t>(position_of(pool, order, pixel, channel, is_reversed));
       });
       run.output<std::int64_t>(1)[i] = found;
     }
   }
 
-  static std::size_t channel_first_index(const pooling_shape& pool, std::size_t pixel, std::size_t channel,
-                                         bool is_reversed) {
+  static std::size_t position_of(const pooling_shape& pool, const detail::position_order& order, std::size_t pixel,
+                                 std::size_t channel, bool is_reversed) {
     const std::size_t pixels = pool.space.input_pixels();
     std::size_t offset = pixel % pixels;
     if (is_reversed) {
@@ -113,7 +119,7 @@ struct max_pool : detail::sliding_pool {
       const std::size_t height = pool.space.height.input;
       offset = (offset % width * height + offset / width % height) * pool.space.depth.input + offset / width / height;
     }
-    return (pixel / pixels * pool.channels + channel) * pixels + offset;
+    return pixel / pixels * order.per_sample + offset * order.per_pixel + channel * order.per_channel;
   }
 };
 

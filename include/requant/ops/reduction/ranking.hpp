@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <numeric>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -14,29 +15,10 @@
 #include <requant/ops/element_of.hpp>
 #include <requant/ops/lines.hpp>
 #include <requant/ops/movement/data_mover.hpp>
+#include <requant/ops/reduction/best_position.hpp>
 
 namespace requant {
 namespace detail::inline REQUANT_TARGET {
-
-/// Whether `a` comes strictly before `b`. NaN counts as the largest number, which makes the order total.
-template <class T>
-bool outranks(T a, T b, bool largest_first) noexcept {
-  if (largest_first) std::swap(a, b);
-  return a < b || (b != b && a == a);
-}
-
-template <class T>
-std::size_t position_of_best(line<const T> x, std::size_t length, bool largest, bool prefers_last) noexcept {
-  std::size_t position = 0;
-  T best = x[0];
-  for (std::size_t i = 1; i < length; ++i) {
-    if (prefers_last ? !outranks(best, x[i], largest) : outranks(x[i], best, largest)) {
-      position = i;
-      best = x[i];
-    }
-  }
-  return position;
-}
 
 template <class T>
 step prepare_positions(axis_split around, bool largest, bool prefers_last) {
@@ -145,11 +127,13 @@ struct top_k {
   std::int64_t axis = -1;
   bool largest = true;
   bool sorted = true;
+  std::optional<bool> select_last_index;  ///< if true, the later of two equals comes first
 
   void fields(auto& visit) {
     visit("axis", axis);
     visit("largest", largest);
     visit("sorted", sorted);
+    visit("select_last_index", select_last_index);
   }
 
   bool permute(layout_context& context) {
@@ -196,7 +180,8 @@ struct top_k {
   void rank(detail::line<const T> x, std::span<std::size_t> order, std::size_t count) const {
     std::iota(order.begin(), order.end(), std::size_t{0});
     const auto precedes = [&](std::size_t a, std::size_t b) {
-      return a < b ? !detail::outranks(x[b], x[a], largest) : detail::outranks(x[a], x[b], largest);
+      const bool wins_tie = select_last_index.value_or(false) ? a > b : a < b;
+      return wins_tie ? !detail::outranks(x[b], x[a], largest) : detail::outranks(x[a], x[b], largest);
     };
     std::partial_sort(order.data(), order.data() + count, order.data() + order.size(), precedes);
   }

@@ -1,0 +1,148 @@
+// Operators that select by data, yet whose shapes are fixed: what they do not select is padding.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <utility>
+
+#include <requant/ops/element_of.hpp>
+#include <requant/ops/indexing/indices.hpp>
+#include <requant/ops/lines.hpp>
+
+namespace requant::ops::inline REQUANT_TARGET {
+
+/// y[b..., i..., j..., k...] = x[b..., i..., indices[b..., j...], k...], for `batch_dims` shared axes b.
+///
+/// An index equal to the extent of the axis marks a gap in a padded list. It picks nothing: the later results of its
+/// sample move up, and zeros fill the end. Under the `compass` arithmetic those are codes of 0, as on that target.
+struct batch_gather : detail::data_mover {
+  static constexpr std::string_view name = "BatchGather";
+
+  std::int64_t axis = 0;
+  std::int64_t batch_dims = 0;
+
+  void fields(auto& visit) {
+    visit("axis", axis);
+    visit("batch_dims", batch_dims);
+  }
+
+  void infer(shape_context& context) const {
+    const shape& data = context.input(0).extents;
+    const shape& indices = detail::index_input(context, 1).extents;
+    detail::require(batch_dims >= 0 && std::cmp_less_equal(batch_dims, detail::resolve_axis(axis, data.size())) &&
+                        batch_dims <= std::ssize(indices) &&
+                        std::equal(data.begin(), data.begin() + batch_dims, indices.begin()),
+                    "indices of shape ", indices, " and data of shape ", data, " do not share ", batch_dims,
+                    " axes before axis ", axis);
+    const detail::axis_indexing picked(data, {indices.begin() + batch_dims, indices.end()}, axis);
+    context.set_output(0, context.input(0).type, picked.selected_extents());
+  }
+
+  step prepare(auto, plan_context& context) const {
+    context.read_as(1, dtype::int64);
+    const operand& x = context.input(0);
+    const std::size_t samples = detail::element_count(std::span(x.extents).first(batch_dims));
+    detail::axis_split bytes = detail::split_operand(x, axis);
+    bytes.outer /= samples;
+    bytes.inner *= size_of(x.type);
+    const bool pads_with_code_zero = context.arithmetic() == arithmetic_kind::compass;
+    const auto zero = detail::element_bytes::zero_of(pads_with_code_zero ? operand{x.type} : x);
+    return [samples, bytes, zero](const frame& run) {
+      for (std::size_t sample = 0; sample < samples; ++sample) {
+        const auto part = [&](auto all) { return all.subspan(all.size() / samples * sample, all.size() / samples); };
+        zero.fill(gather_sample(part(run.input(0)), bytes, part(run.input<std::int64_t>(1)), part(run.output(0))));
+      }
+    };
+  }
+
+ private:
+  /// Returns the part of `y` that is left over.
+  static std::span<std::byte> gather_sample(std::span<const std::byte> x, const detail::axis_split& bytes,
+                                            std::span<const std::int64_t> indices, std::span<std::byte> y) {
+    const auto extent = static_cast<std::int64_t>(bytes.extent);
+    for (std::size_t block = 0; block < bytes.outer; ++block) {
+      for (const std::int64_t index : indices) {
+        if (index == extent) continue;
+        const std::size_t position = block * bytes.extent + detail::checked_index(index, extent);
+        std::copy_n(&x[position * bytes.inner], bytes.inner, y.begin());
+        y = y.subspan(bytes.inner);
+      }
+    }
+    return y;
+  }
+};
+
+/// Element i of a vector of integers, as many times as element i of input 1 says, and then zeros up to `length`.
+/// Repeated positions, given to Gather, repeat the slices of any tensor.
+struct repeat {
+  static constexpr std::string_view name = "Repeat";
+  using signatures = forms<signature<std::int64_t>>;
+  static constexpr quantize_rule rule = quantize_rule::index;
+
+  std::int64_t length = 0;
+
+  void fields(auto& visit) { visit("length", length); }
+
+  void infer(shape_context& context) const {
+    const operand& x = detail::index_input(context, 0);
+    detail::require(x.rank() == 1 && detail::index_input(context, 1).extents == x.extents,
+                    "expected a vector, and one count for each of its elements");
+    context.set_output(0, x.type, {length});
+  }
+
+  step prepare(auto, plan_context&) const {
+    return [](const frame& run) {
+      const std::span counts = run.input<std::int64_t>(1);
+      std::span rest = run.output<std::int64_t>(0);
+      for (std::size_t i = 0; i < counts.size(); ++i) {
+        detail::require(0 <= counts[i] && counts[i] <= std::ssize(rest), "the count ", counts[i],
+                        " is negative or overfills the output");
+        std::fill_n(rest.begin(), counts[i], run.input<std::int64_t>(0)[i]);
+        rest = rest.subspan(counts[i]);
+      }
+      std::ranges::fill(rest, 0);
+    };
+  }
+};
+
+/// The coordinates of the elements that are not zero, as rows of a matrix [elements, rank] of the dtype numbered `to`.
+/// If there is room, a row of that type's largest number ends them, and zeros follow.
+struct non_zero_rows {
+  static constexpr std::string_view name = "NonZeroRows";
+  using signatures = forms<signature<float, std::int64_t>, signature<std::int64_t>, signature<centered, std::int64_t>>;
+  static constexpr quantize_rule rule = quantize_rule::index;
+
+  std::int64_t to = static_cast<std::int64_t>(dtype::int32);
+
+  void fields(auto& visit) { visit("to", to); }
+
+  void infer(shape_context& context) const {
+    const operand& x = context.input(0);
+    const auto fits = [marker = detail::end_marker(to)](std::int64_t extent) { return extent <= marker; };
+    detail::require(std::ranges::all_of(x.extents, fits), "the shape ", x.extents,
+                    " is too large for the output's type");
+    context.set_output(0, detail::dtype_numbered(to), {static_cast<std::int64_t>(x.size()), std::ssize(x.extents)});
+  }
+
+  template <class T>
+  step prepare(signature<T, std::int64_t>, plan_context& context) const {
+    return
+        [view = detail::strided_view::of(context.input(0).extents), marker = detail::end_marker(to)](const frame& run) {
+          const std::span x = run.input<detail::element_of<T>>(0);
+          const std::span y = run.output<std::int64_t>(0);
+          std::ranges::fill(y, 0);
+          auto next = y.begin();
+          for (std::int64_t position = 0; position < std::ssize(x); ++position) {
+            for (std::size_t axis = 0; x[position] != 0 && axis < view.extents.size(); ++axis) {
+              *next++ = position / view.strides[axis] % view.extents[axis];
+            }
+          }
+          if (next != y.end()) std::fill_n(next, view.extents.size(), marker);
+        };
+  }
+};
+
+}  // namespace requant::ops::inline REQUANT_TARGET
