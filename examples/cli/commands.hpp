@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <stdexcept>
 #include <string>
@@ -81,6 +82,11 @@ struct arguments {
     double seconds = 0.5;
     bool layers = false;
   } bench;
+
+  struct {
+    std::vector<std::string> chains;
+    std::uint64_t seed = 0;
+  } refine;
 };
 
 void quantize(const arguments& given);
@@ -93,5 +99,8 @@ void isas(const arguments& given);
 
 /// The instruction sets that this build can use, fastest first.
 std::vector<std::string> isa_names();
+
+/// The methods that --refine knows, with commas between.
+std::string refinement_names();
 
 }  // namespace cli

@@ -118,6 +118,16 @@ void quantize_options(CLI::App& command, arguments& given) {
       ->type_name("NAME");
   command.add_option("--bound-weights", given.quantize.bound, "Give up a few decibels for faster kernels on AVX2")
       ->transform(CLI::IsMember({"pairs", "quads"}, CLI::ignore_case));
+  command
+      .add_option(
+          "--refine", given.refine.chains,
+          "Improve on plain rounding; 'best' picks by itself. Each is NAME[NUMBERS]{LAYERS}, the name one of\n" +
+              refinement_names())
+      ->type_name("NAME[,NAME]")
+      ->allow_extra_args(false);
+  command.add_option("--seed", given.refine.seed, "Of whatever refinements draw at random (default 0)")
+      ->check(CLI::NonNegativeNumber)
+      ->option_text("N");
 }
 
 void run_options(CLI::App& command, arguments& given) {

@@ -17,6 +17,7 @@
 #include "machine.hpp"
 #include "models.hpp"
 #include "progress.hpp"
+#include "refinements.hpp"
 
 namespace cli {
 namespace {
@@ -67,13 +68,16 @@ void quantize(const arguments& given) {
   const std::string& scheme = given.quantize.scheme;
   if (!scheme.empty()) as_usage("--scheme", [&] { return detail::parse_scheme(scheme); });
   const requant::arithmetic_kind arithmetic = arithmetic_called(given.quantize.arithmetic);
+  const std::vector<requant::refinement> refinements = refinements_of(given);
   check_output(given.output);
 
   const machine cpu(given.machine);
   const requant::quantize_result result = quantize_on_samples(given, {.scheme = scheme,
                                                                       .arithmetic = arithmetic,
                                                                       .bound = bound_called(given.quantize.bound),
-                                                                      .running = cpu.options()});
+                                                                      .running = cpu.options(),
+                                                                      .refine = refinements,
+                                                                      .seed = given.refine.seed});
   const std::size_t size_before = std::filesystem::file_size(given.model.path);
   save(result.model, given.output);
 

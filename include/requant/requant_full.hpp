@@ -1,5 +1,5 @@
-// The whole library: all of requant.hpp, and ONNX, data files, passes, quantizing and evaluation. Also needs protozero.
-// To read compressed .npz files, define REQUANT_WITH_ZLIB and link zlib.
+// The whole library: all of requant.hpp, and ONNX, data files, passes, quantizing and evaluation. Also needs protozero
+// and Eigen. To read compressed .npz files, define REQUANT_WITH_ZLIB and link zlib.
 #pragma once
 
 #include <requant/io/data_files.hpp>
@@ -11,5 +11,6 @@
 #include <requant/pipeline/feedback.hpp>
 #include <requant/pipeline/model_files.hpp>
 #include <requant/pipeline/quantize.hpp>
+#include <requant/pipeline/refinements.hpp>
 #include <requant/pipeline/summary.hpp>
 #include <requant/requant.hpp>

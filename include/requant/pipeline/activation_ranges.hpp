@@ -42,6 +42,9 @@ class activation_ranges {
       return fit(wanted, tuned->second);
     }
     real_range range = with_headroom(seen(edit[id]), wanted.bits);
+    if (const auto factor = choices_.range_factors.find(edit[id].name); factor != choices_.range_factors.end()) {
+      range = {range.min * factor->second, range.max * factor->second};
+    }
     if (const node* source = edit.producer(id)) range = within_bounds(range, *source);
     // Only whether it is zero matters, however large it is: a mask, mostly.
     if (user != nullptr && user->op == "Cast" && edit.is_input(id) && edit[user->outputs[0]].type == dtype::boolean) {

@@ -55,25 +55,31 @@ class calibration {
 
   calibration(graph model, data_source& data, const quantize_options& options, const registry& operators)
       : options_(options), operators_(operators), samples_(data.size()), reference_(prepare(std::move(model), data)) {
-    const std::size_t stride = ceil_div(data.size(), most_checks);
-    std::size_t check_bytes = 0;
-    for (std::size_t index = 0; index < data.size(); ++index) {
-      check ran{checked_sample(data, index, reference_.model())};
-      ran.outputs = run_watched(ran.inputs, collector_);
-      if (index % stride == 0 && check_bytes < most_check_bytes) {
-        check_bytes += bytes_of(ran.inputs) + bytes_of(ran.outputs);
-        checks_.push_back(std::move(ran));
-      }
-      report("calibrating", index + 1, data.size());
-    }
-    fused_ = reference_.model();
-    note_real_values(fused_);
-    fuse_tables(fused_, operators);
+    observe(data);
+  }
+
+  /// Another model or other samples under the settings of `like`. The model is taken as it is, with no passes.
+  calibration(const calibration& like, graph prepared, data_source& data)
+      : options_(like.options_),
+        operators_(like.operators_),
+        samples_(data.size()),
+        reference_(runner::observed(std::move(prepared), options_.running, operators_, relay_)) {
+    observe(data);
+  }
+
+  /// Starts again from a rewritten `reference()`.
+  void recalibrate(graph rewritten, data_source& data) {
+    reference_ = runner::observed(std::move(rewritten), options_.running, operators_, relay_);
+    samples_ = data.size();
+    collector_.statistics.clear();
+    checks_.clear();
+    observe(data);
   }
 
   calibration(const calibration&) = delete;
   calibration& operator=(const calibration&) = delete;
 
+  const quantize_options& options() const noexcept { return options_; }
   const registry& operators() const noexcept { return operators_; }
   const model_statistics& statistics() const noexcept { return collector_.statistics; }
   std::size_t samples() const noexcept { return samples_; }
@@ -130,6 +136,23 @@ class calibration {
       bytes += held.bytes().size();
     }
     return bytes;
+  }
+
+  void observe(data_source& data) {
+    const std::size_t stride = ceil_div(data.size(), most_checks);
+    std::size_t check_bytes = 0;
+    for (std::size_t index = 0; index < data.size(); ++index) {
+      check ran{checked_sample(data, index, reference_.model())};
+      ran.outputs = run_watched(ran.inputs, collector_);
+      if (index % stride == 0 && check_bytes < most_check_bytes) {
+        check_bytes += bytes_of(ran.inputs) + bytes_of(ran.outputs);
+        checks_.push_back(std::move(ran));
+      }
+      report("calibrating", index + 1, data.size());
+    }
+    fused_ = reference_.model();
+    note_real_values(fused_);
+    fuse_tables(fused_, operators_);
   }
 
   runner prepare(graph model, data_source& data) {

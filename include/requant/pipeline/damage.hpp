@@ -105,6 +105,15 @@ inline double work_of(const node& subject, const graph& model, const model_stati
   return elements(subject.outputs[0]) * (per_element + taps);
 }
 
+/// The same for one run of a whole model; at least 1.
+inline double work_of(const calibration& calibrated) {
+  double work = 1;
+  for (const node& current : calibrated.fused().nodes) {
+    work += work_of(current, calibrated.fused(), calibrated.statistics());
+  }
+  return work;
+}
+
 /// What 16-bit operands add to a node's work. A matrix product only gives up its byte multiplies; a convolution with a
 /// window also gives up Winograd, and other nodes move twice the bytes.
 inline double widening_work(const node& subject, const graph& model, const model_statistics& statistics) {
@@ -132,10 +141,11 @@ inline int bits_for_fast_sums(const tensor& weights) {
 class damage_survey {
  public:
   /// Finds the sites of fewer than 16 bits in `quantized`, which `calibrated` made, and measures their own noise.
-  damage_survey(calibration& calibrated, const graph& quantized) : calibrated_(calibrated) {
+  damage_survey(calibration& calibrated, const graph& quantized)
+      : calibrated_(calibrated), total_work_(work_of(calibrated)) {
     find_sites(quantized);
     own_noise_observer watcher(sites_);
-    for (const calibration::check& sample : first_checks(cheap_work / std::max(total_work_, 1.0))) {
+    for (const calibration::check& sample : first_checks(cheap_work / total_work_)) {
       calibrated.run_watched(sample.inputs, watcher);
     }
   }
@@ -146,8 +156,7 @@ class damage_survey {
   /// seconds or half as long as calibration did. If that is too few for a run a site, the sites that play the same role
   /// in different blocks are rounded together, and share the damage in proportion to their own noise.
   void rank() {
-    const double runs =
-        std::max(affordable_work / std::max(total_work_, 1.0), static_cast<double>(calibrated_.samples()) / 2);
+    const double runs = std::max(affordable_work / total_work_, static_cast<double>(calibrated_.samples()) / 2);
     std::map<std::string, std::vector<rounding_site*>> groups;
     for (rounding_site& site : sites_) {
       groups[runs >= static_cast<double>(sites_.size()) ? site.node + site.value : site.role].push_back(&site);
@@ -246,7 +255,6 @@ class damage_survey {
     std::vector<double> work(model.values.size());
     for (const node& current : std::views::reverse(model.nodes)) {
       const double own = widening_work(current, model, calibrated_.statistics());
-      total_work_ += work_of(current, model, calibrated_.statistics());
       const bool passes_on =
           current.has_output(0) && calibrated_.operators().at(current).rule == quantize_rule::pass_through;
       for (const value_id id : current.inputs) {
@@ -277,8 +285,8 @@ class damage_survey {
   }
 
   calibration& calibrated_;
+  double total_work_;
   std::vector<rounding_site> sites_;
-  double total_work_ = 0;
 };
 
 }  // namespace requant::detail

@@ -67,13 +67,19 @@ inline trial with_bounded_weights(const calibration& calibrated, const trial& fr
   return bounded;
 }
 
-inline trial refined(calibration& calibrated, data_source& data, recipe choices, const quantize_options& options,
-                     std::vector<std::string>& notes) {
-  for (const refinement& step : options.refine) {
-    refinement_job job{calibrated, data, choices, notes, step.layers, options.seed};
+inline bool has_stage(const quantize_options& options, refinement_stage stage) {
+  return std::ranges::count(options.refine, stage, &refinement::stage) > 0;
+}
+
+/// `choices` after the refinements of one stage.
+inline recipe refined(calibration& calibrated, data_source& data, recipe choices, refinement_stage stage,
+                      std::vector<std::string>& notes) {
+  for (const refinement& step : calibrated.options().refine) {
+    if (step.stage != stage) continue;
+    refinement_job job{calibrated, data, choices, notes, step.layers, calibrated.options().seed};
     within(step.name, [&] { step.apply(job); });
   }
-  return trial::of(calibrated, std::move(choices));
+  return choices;
 }
 
 inline std::vector<layer_damage> worst_layers_first(std::span<const rounding_site> sites, const recipe& choices) {
@@ -98,24 +104,33 @@ inline quantize_result quantize(graph model, data_source& data, const quantize_o
   detail::calibration calibrated(std::move(model), data, options, operators);
   quantize_result result;
   if (named.simulated) {
+    detail::require(options.refine.empty(), "refinements need an integer scheme, not ", options.scheme);
     result.model = detail::simulate(calibrated.reference(), operators, calibrated.statistics(), *named.simulated);
     result.sqnr_db = calibrated.output_noise(result.model, calibrated.checks()).sqnr_db();
     result.warnings.push_back(options.scheme +
                               " is simulated: the model rounds as that format would, but is stored and run in float32");
     return result;
   }
-  auto best = detail::trial::of(calibrated, detail::first_recipe(calibrated, named, options, result.notes));
+  using enum detail::refinement_stage;
+  const auto refine = [&](detail::recipe choices, detail::refinement_stage stage) {
+    return detail::refined(calibrated, data, std::move(choices), stage, result.notes);
+  };
+  auto best = detail::trial::of(calibrated,
+                                refine(detail::first_recipe(calibrated, named, options, result.notes), rewrites_model));
 
   if (options.bound != weight_bound::none)
     best = detail::with_bounded_weights(calibrated, best, options.bound, result.notes);
 
+  const bool has_widths = detail::has_stage(options, chooses_widths);
+  if (has_widths) best = detail::trial::of(calibrated, refine(best.choices, chooses_widths));
+
   detail::damage_survey survey(calibrated, best.model);
-  const bool may_widen = options.scheme.empty() && options.arithmetic == arithmetic_kind::exact;
+  const bool may_widen = options.scheme.empty() && options.arithmetic == arithmetic_kind::exact && !has_widths;
   const double enough_db = may_widen ? detail::good_sqnr_db + detail::margin_db(calibrated) : detail::poor_sqnr_db;
   if (best.sqnr_db < enough_db) survey.rank();
   if (may_widen) best = detail::widen_worst_sites(calibrated, survey.sites(), std::move(best));
   if (!best.widened.empty()) result.notes.push_back("widened to 16 bits: " + detail::some_sites(best.widened));
-  if (!options.refine.empty()) best = detail::refined(calibrated, data, best.choices, options, result.notes);
+  if (detail::has_stage(options, tunes)) best = detail::trial::of(calibrated, refine(best.choices, tunes));
 
   if (best.sqnr_db < detail::poor_sqnr_db) {
     const auto worst = survey.sites().first(std::min<std::size_t>(survey.sites().size(), 5));

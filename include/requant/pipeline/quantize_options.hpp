@@ -14,7 +14,10 @@
 namespace requant {
 namespace detail {
 struct refinement_job;
-}
+
+/// When a refinement runs. One that chooses widths takes the place of the default widening.
+enum class refinement_stage : std::uint8_t { rewrites_model, chooses_widths, tunes };
+}  // namespace detail
 
 /// Picks layers from the float model, as it is after its normalisations and activations have been fused into them.
 /// An empty filter picks every layer.
@@ -25,6 +28,7 @@ struct refinement {
   std::string name;
   std::function<void(detail::refinement_job&)> apply;
   layer_filter layers;
+  detail::refinement_stage stage = detail::refinement_stage::tunes;
 };
 
 /// Coarser weights, whose products the AVX2 kernels can sum two or four at a time in 16 bits. Sums stay exact.
@@ -44,7 +48,7 @@ struct quantize_options {
 
   std::function<void(std::string_view stage, std::size_t done, std::size_t total)> progress;
 
-  /// Applied in order.
+  /// Applied in order, except that those which rewrite the float model come first, and "best" next.
   std::vector<refinement> refine;
 
   /// Of whatever a refinement draws at random.

@@ -33,6 +33,7 @@ struct recipe {
 
   std::map<std::string, tuned_layer, std::less<>> tuned_layers;  ///< by the name of a node
   std::map<std::string, real_range, std::less<>> tuned_ranges;   ///< by the name of a value; in place of calibration's
+  std::map<std::string, float, std::less<>> range_factors;       ///< by the name of a value; times calibration's
 
   // For a model that another tool quantized, and that states its scales.
   std::map<std::string, quantization, std::less<>> value_scales;          ///< by the name of a value

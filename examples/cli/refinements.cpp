@@ -1,0 +1,20 @@
+#include "refinements.hpp"
+
+#include <string>
+
+#include <requant/pipeline/refinements.hpp>
+
+namespace cli {
+
+std::vector<requant::refinement> refinements_of(const arguments& given) {
+  std::vector<requant::refinement> all;
+  for (const std::string& chain : given.refine.chains) {
+    const auto steps = as_usage("--refine", [&] { return requant::parse_refinements(chain); });
+    all.insert(all.end(), steps.begin(), steps.end());
+  }
+  return all;
+}
+
+std::string refinement_names() { return requant::detail::refinement_names(); }
+
+}  // namespace cli
