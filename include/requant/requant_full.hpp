@@ -7,6 +7,7 @@
 #include <requant/io/onnx.hpp>
 #include <requant/passes/boundary.hpp>
 #include <requant/passes/optimize.hpp>
+#include <requant/passes/pass_manager.hpp>
 #include <requant/pipeline/evaluate.hpp>
 #include <requant/pipeline/feedback.hpp>
 #include <requant/pipeline/model_files.hpp>

@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -32,18 +33,21 @@ class annotator {
       facts_[model_.inputs[i]] = {operand{input.type, *input_shapes[i], input.quantized},
                                   input.extents != input_shapes[i], !input.extents};
     }
-    bool all_fit = true;
+    misfit_.reset();
     for (const node& current : model_.nodes) {
       try {
         visit(current);
       } catch (const value_needed&) {
         continue;
-      } catch (const error&) {
-        all_fit = false;
+      } catch (const error& cause) {
+        if (!misfit_) misfit_ = cause.what();
       }
     }
-    return all_fit;
+    return !misfit_;
   }
+
+  /// Why the first node that did not take the last probe's shapes refused them.
+  const std::optional<std::string>& misfit() const noexcept { return misfit_; }
 
   /// After a second probe that differs from the one before in every symbolic axis, notes the extents that both gave.
   void note_common_extents() {
@@ -121,6 +125,7 @@ class annotator {
   planning_settings settings_;
   std::vector<fact> facts_;
   std::vector<fact> earlier_;
+  std::optional<std::string> misfit_;
 };
 
 using probe_shapes = std::vector<std::optional<shape>>;
@@ -138,8 +143,9 @@ probe_shapes vary_symbolic_axes(const graph& model, probe_shapes shapes, const C
 }
 
 /// Notes types and shapes on the values, and folds constants and static shapes. `example`, if given, holds shapes that
-/// the inputs are known to take.
-inline void annotate(graph& model, const registry& operators, std::span<const shape> example = {}) {
+/// the inputs are known to take. Gives the complaint of the first node that refused its operands, if one did.
+inline std::optional<std::string> annotate(graph& model, const registry& operators,
+                                           std::span<const shape> example = {}) {
   annotator notes(model, operators);
   probe_shapes declared;
   for (const value_id id : model.inputs) {
@@ -155,6 +161,7 @@ inline void annotate(graph& model, const registry& operators, std::span<const sh
   } else {
     notes.probe(shapes);
   }
+  std::optional<std::string> misfit = notes.misfit();
   const probe_shapes doubled =
       vary_symbolic_axes(model, shapes, [](std::size_t, std::int64_t extent) { return 2 * extent; });
   if (doubled != shapes) {
@@ -162,6 +169,7 @@ inline void annotate(graph& model, const registry& operators, std::span<const sh
     notes.note_common_extents();
   }
   notes.finish();
+  return misfit;
 }
 
 }  // namespace requant::detail

@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include <requant/core/function_ref.hpp>
 #include <requant/graph/rewriter.hpp>
 #include <requant/graph/tensor_algorithms.hpp>
 #include <requant/runtime/registry.hpp>
@@ -91,16 +92,22 @@ inline bool is_clamped(const node& subject) {
          std::isfinite(attribute_or(subject.attributes, "max", NAN));
 }
 
-/// One sweep over the nodes in order. Tells whether anything changed.
-inline bool apply_patterns(graph& model, const registry& operators, std::span<const pattern> patterns) {
+/// One sweep over the nodes in order, of those that have a first input and output. Tells whether anything changed.
+inline bool sweep_nodes(graph& model, const registry& operators, function_ref<bool(node&, pattern_rewriter&)> rule) {
   pattern_rewriter edit(model, operators);
   bool changed = false;
   for (node& root : edit.present_nodes()) {
-    const auto fits = [&](pattern rule) { return !rewriter::is_erased(root) && rule(root, edit); };
-    if (root.has_input(0) && root.has_output(0)) changed |= std::ranges::any_of(patterns, fits);
+    if (root.has_input(0) && root.has_output(0)) changed |= rule(root, edit);
   }
   edit.finish();
   return changed;
+}
+
+/// One sweep, in which each node gets the first pattern that fits it.
+inline bool apply_patterns(graph& model, const registry& operators, std::span<const pattern> patterns) {
+  return sweep_nodes(model, operators, [&](node& root, pattern_rewriter& edit) {
+    return std::ranges::any_of(patterns, [&](pattern rule) { return !rewriter::is_erased(root) && rule(root, edit); });
+  });
 }
 
 }  // namespace requant::detail
