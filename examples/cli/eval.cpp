@@ -18,26 +18,31 @@
 namespace cli {
 namespace {
 
-bool needs_labels(const std::string& metric) { return metric.starts_with("top"); }
+/// The parser has cut the list at every comma, also at those between a metric's arguments.
+std::vector<std::string> metric_names(const arguments& given) {
+  std::string list;
+  for (const std::string& piece : given.eval.metrics) {
+    list += (list.empty() ? "" : ",") + piece;
+  }
+  return as_usage("--metric", [&] { return requant::detail::spelling::split(list); });
+}
 
 std::vector<std::unique_ptr<requant::metric>> make_metrics(const arguments& given) {
   std::vector<std::unique_ptr<requant::metric>> metrics;
-  for (const std::string& name : given.eval.metrics) {
+  for (const std::string& name : metric_names(given)) {
     metrics.push_back(as_usage("--metric", [&] { return requant::make_metric(name); }));
-    if ((needs_labels(name) ? given.eval.labels : given.eval.reference).empty()) {
-      throw usage_error("--metric " + name + " needs " + (needs_labels(name) ? "--labels" : "--reference"));
-    }
+    if (!given.eval.labels.empty()) continue;
+    if (metrics.back()->needs_labels()) throw usage_error("--metric " + name + " needs --labels");
+    if (given.eval.reference.empty()) throw usage_error("--metric " + name + " needs --reference or --labels");
   }
   return metrics;
 }
 
-void print(const std::string& name, double figure) {
-  std::cout << std::left << std::setw(10) << name << ' ' << std::fixed;
-  if (name == "cosine") {
-    std::cout << std::setprecision(6) << figure << '\n';
-  } else {
-    std::cout << std::setprecision(2) << figure << (name == "sqnr" ? " dB\n" : " %\n");
-  }
+void print(const std::string& name, const requant::metric& scored) {
+  const double figure = requant::detail::within(name, [&] { return scored.result(); });
+  const bool has_unit = !scored.unit().empty();
+  std::cout << std::left << std::setw(10) << name << ' ' << std::fixed << std::setprecision(has_unit ? 2 : 6) << figure
+            << (has_unit ? " " : "") << scored.unit() << '\n';
 }
 
 }  // namespace
@@ -60,8 +65,9 @@ void eval(const arguments& given) {
     options.labels = &labels;
   }
   requant::evaluate(model, *open_data(given.data, model.model(), "scoring"), metrics, options);
+  const std::vector<std::string> names = metric_names(given);
   for (std::size_t i = 0; i < metrics.size(); ++i) {
-    print(given.eval.metrics[i], metrics[i]->result());
+    print(names[i], *metrics[i]);
   }
 }
 

@@ -140,12 +140,13 @@ void run_options(CLI::App& command, arguments& given) {
 void eval_options(CLI::App& command, arguments& given) {
   add_model(command, given.model);
   add_data(command, "--data", given.data, "The samples to score")->required();
-  command.add_option("--labels", given.eval.labels, "A .npy file with the index of each sample's class")
+  command.add_option("--labels", given.eval.labels, "A .npy file with each sample's label, such as its class")
       ->type_name("FILE");
   command.add_option("--reference", given.eval.reference, "A model to compare with, usually the float one")
       ->type_name("MODEL");
   add_list(command, "--metric", "NAME[,NAME] REQUIRED", given.eval.metrics, ',',
-           "With labels: top1, top5, ...; with a reference: sqnr, cosine, agreement")
+           "With labels: top1, top5, miou, coco-map, perplexity, ...; with a reference: sqnr, cosine,\n"
+           "agreement, ... 'requant --plugin' lists all")
       ->required();
 }
 

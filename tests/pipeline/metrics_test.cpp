@@ -1,10 +1,12 @@
 #include <doctest/doctest.h>
 
 #include <cmath>
+#include <fstream>
+#include <string>
 #include <string_view>
 #include <vector>
 
-#include <requant/pipeline/metrics.hpp>
+#include <requant/pipeline/evaluate.hpp>
 
 namespace requant {
 namespace {
@@ -47,6 +49,74 @@ TEST_CASE("SQNR and cosine join all outputs, and agreement reads the first") {
   CHECK(score("cosine", outputs({4, 3}, 12), reference) == Approx(168.0 / 169));
   CHECK(score("agreement", outputs({4, 3}, 12), reference) == 0);
   CHECK(score("agreement", outputs({0, 1}, 0), reference) == 100);
+}
+
+TEST_CASE("metrics agree with the libraries that record_metrics.py asks") {
+  const auto array = [](const std::string& name) { return load_array("tests/pipeline/fixtures/metrics.npz", name); };
+  std::ifstream recorded("tests/pipeline/fixtures/metrics.txt");
+  std::string example;
+  std::string name;
+  std::size_t output_count = 0;
+  std::size_t checked = 0;
+  for (double expected = 0; recorded >> example >> output_count >> name >> expected; ++checked) {
+    const auto figure = make_metric(name);
+    const tensor labels = array(example + ".label");
+    for (std::size_t sample = 0; std::cmp_less(sample, labels.extents().front()); ++sample) {
+      std::vector<tensor> outputs;
+      for (std::size_t i = 0; i < output_count; ++i) {
+        outputs.push_back(detail::row_of(array(detail::text(example, ".", i)), sample));
+      }
+      const tensor label = detail::row_of(labels, sample);
+      figure->add({outputs, {}, &label});
+    }
+    INFO(example, " ", name);
+    CHECK(figure->result() == Approx(expected).epsilon(1e-6));
+  }
+  CHECK(checked == 26);
+}
+
+double score_against(std::string_view name, const tensor& output, const tensor& label) {
+  const auto figure = make_metric(name);
+  figure->add({{&output, 1}, {}, &label});
+  return figure->result();
+}
+
+TEST_CASE("delta1 skips unknown depths, and a negative guess is wrong") {
+  CHECK(score("delta1", {detail::vector_tensor(floats{4.9F, 5, 3.3F, -4, 1})}, {}, {4, 4, 4, 4, 0}) == 50);
+}
+
+TEST_CASE("the cosine of each output weighs a small output like a large one") {
+  const std::vector outputs{detail::vector_tensor(floats{30, 40}), detail::vector_tensor(floats{1, 0})};
+  const std::vector reference{detail::vector_tensor(floats{30, 40}), detail::vector_tensor(floats{0, 1})};
+  CHECK(score("output-cosine", outputs, reference) == Approx(0.5));
+  CHECK(score("sample-cosine", outputs, reference) == Approx(2500.0 / 2501));
+}
+
+TEST_CASE("PCKh reads coordinates or the peaks of heat maps, and skips joints without a label") {
+  const tensor joints({3, 3}, floats{2, 0, 1, 0, 0, 1.9F, 9, 9, 0});
+  const tensor heat({1, 3, 2, 3}, floats{0, 0, 1, 0, 0, 0, 0, 0, 0, 1, 0, 0, 1, 0, 0, 0, 0, 0});  // (2,0) (0,1) (0,0)
+  CHECK(score_against("pckh(0.5, NCHW)", heat, joints) == 50);
+  CHECK(score_against("pckh(0.6)", detail::transposed(heat, {0, 2, 3, 1}), joints) == 100);
+  CHECK(score_against("pckh", tensor({1, 3, 2}, floats{2, 0.6F, 0, 0, 0, 0}), joints) == 50);
+  CHECK_THROWS_WITH(score_against("pckh", tensor({2, 2}, floats(4)), joints), Contains("each of 3 joints"));
+}
+
+TEST_CASE("VOC counts a second find of an object as wrong, and a find of a difficult one not at all") {
+  const tensor objects({3, 6}, floats{0, 0, 0, 2, 2, 0, 0, 4, 4, 6, 6, 0, 0, 8, 8, 9, 9, 1});
+  const tensor finds({4, 6}, floats{0, 0, 2, 2, 9, 0, 0, 0, 2, 2, 8, 0, 8, 8, 9, 9, 7, 0, 4, 4, 6, 6, 6, 0});
+  CHECK(score_against("voc-map", finds, objects) == Approx(100 * (1 + 2.0 / 3) / 2));
+}
+
+TEST_CASE("a metric's name and arguments are checked, and outputs that it cannot read are refused") {
+  CHECK_THROWS_WITH(make_metric("perplexty"), Contains("did you mean 'perplexity'?"));
+  CHECK_THROWS_WITH(make_metric("psnr(high)"), Contains("psnr(high): 'high' is not a number"));
+  CHECK_THROWS_WITH(make_metric("rmse(1)"), Contains("at most 0 arguments"));
+  CHECK_THROWS_WITH(make_metric("voc-map(yolo9)"), Contains("not one of [yolov5"));
+  CHECK_THROWS_WITH(make_metric("bleu(2"), Contains("expected (...)"));
+  const tensor logits({2, 3}, floats{0.5F, 0, 0, 0, 0, 0});
+  CHECK_THROWS_WITH(score("perplexity", {logits}, {}, {0, 3}), Contains("outside a vocabulary of 3"));
+  CHECK_THROWS_WITH(score("wer", {logits}, {}, {0}), Contains("holds 0.5 where a whole number"));
+  CHECK_THROWS_WITH(score("rmse", {logits}, {}, {0}), Contains("compared with has [1]"));
 }
 
 }  // namespace

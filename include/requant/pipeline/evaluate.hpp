@@ -18,9 +18,10 @@
 namespace requant {
 
 struct evaluate_options {
-  const tensor* labels = nullptr;  ///< the leading axis counts samples
-  session* reference = nullptr;    ///< a model with the same inputs and outputs, usually the float one
-  std::vector<carry> carried;      ///< each model runs on its own state, and carried outputs are not scored
+  const tensor* labels = nullptr;       ///< the leading axis counts samples
+  session* reference = nullptr;         ///< a model with the same inputs and outputs, usually the float one
+  std::vector<carry> carried;           ///< each model runs on its own state, and carried outputs are not scored
+  data_source* label_source = nullptr;  ///< in place of `labels`, for labels that are large or made of several arrays
 };
 
 namespace detail {
@@ -77,6 +78,12 @@ inline tensor row_of(const tensor& rows, std::size_t index) {
   return row;
 }
 
+inline std::vector<tensor> labels_at(std::size_t index, const evaluate_options& options) {
+  if (options.label_source != nullptr) return options.label_source->sample(index);
+  if (options.labels != nullptr) return {row_of(*options.labels, index)};
+  return {};
+}
+
 }  // namespace detail
 
 /// Runs the samples in order, and adds each to every metric.
@@ -86,6 +93,10 @@ inline void evaluate(session& model, data_source& data, std::span<const std::uni
     detail::require(labels->rank() > 0 && std::cmp_equal(labels->extents().front(), data.size()),
                     "the labels have the shape ", labels->extents(), ", but ", data.name(), " holds ", data.size(),
                     " samples");
+  }
+  if (const data_source* labels = options.label_source) {
+    detail::require(labels->size() == data.size(), labels->name(), " holds ", labels->size(), " labels, but ",
+                    data.name(), " holds ", data.size(), " samples");
   }
   const std::vector<std::string> inputs = detail::names_of(model.model(), model.model().inputs);
   std::vector<std::string> scored = detail::names_of(model.model(), model.model().outputs);
@@ -109,9 +120,9 @@ inline void evaluate(session& model, data_source& data, std::span<const std::uni
         detail::require(outputs[i].size() == expected[i].size(), "output '", scored[i], "' has the shape ",
                         outputs[i].extents(), ", but the reference's has ", expected[i].extents());
       }
-      const tensor label = options.labels != nullptr ? detail::row_of(*options.labels, index) : tensor{};
+      const std::vector<tensor> labels = detail::labels_at(index, options);
       for (const auto& figure : metrics) {
-        figure->add({outputs, expected, options.labels != nullptr ? &label : nullptr});
+        figure->add({outputs, expected, labels.empty() ? nullptr : labels.data(), labels});
       }
     });
   }

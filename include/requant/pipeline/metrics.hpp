@@ -1,172 +1,179 @@
-// Figures of merit, gathered a sample at a time.
+// Figures of merit, gathered a sample at a time, and made from their names.
 #pragma once
 
-#include <algorithm>
-#include <charconv>
-#include <cmath>
+#include <array>
 #include <cstddef>
 #include <cstdint>
-#include <limits>
+#include <functional>
 #include <memory>
-#include <span>
+#include <optional>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
-#include <requant/graph/tensor_algorithms.hpp>
+#include <requant/io/numpy.hpp>
+#include <requant/pipeline/catalogue.hpp>
+#include <requant/pipeline/metrics/average_precision.hpp>
+#include <requant/pipeline/metrics/classification.hpp>
+#include <requant/pipeline/metrics/keypoints.hpp>
+#include <requant/pipeline/metrics/likeness.hpp>
+#include <requant/pipeline/metrics/segmentation.hpp>
+#include <requant/pipeline/metrics/sequences.hpp>
+#include <requant/pipeline/metrics/verification.hpp>
 
 namespace requant {
 
-/// What a metric sees of one sample.
-struct scored_sample {
-  std::span<const tensor> outputs;
-  std::span<const tensor> reference;  ///< the reference model's outputs, in the same order and sizes; or none
-  const tensor* label = nullptr;
-};
-
-/// Implement this to score a model in a way of your own.
-class metric {
- public:
-  virtual ~metric() = default;
-
-  virtual void add(const scored_sample& sample) = 0;
-
-  /// The figure over all samples added.
-  virtual double result() const = 0;
-};
+/// A maker takes the words between the parentheses of "name(a, b)".
+using metric_catalogue = catalogue<std::function<std::unique_ptr<metric>(const std::vector<std::string>& arguments)>>;
 
 namespace detail {
 
-/// The scores of the first output as rows of `classes`, which is the extent of its last axis that is not 1.
-struct class_scores {
-  explicit class_scores(const tensor& output) : scores(to_vector<double>(output)) {
-    for (const std::int64_t extent : output.extents()) {
-      if (extent > 1) classes = static_cast<std::size_t>(extent);
-    }
-    require(classes > 1 && !scores.empty(), "the first output, of shape ", output.extents(),
-            ", is not scores of classes");
+using word_list = std::vector<std::string>;
+
+/// Adds a metric whose maker gets exactly as many arguments as there are `defaults`.
+inline void add_metric(metric_catalogue& known, std::string name, std::string summary, word_list defaults,
+                       std::function<std::unique_ptr<metric>(const word_list&)> make) {
+  known.add(std::move(name), std::move(summary),
+            [fallback = std::move(defaults), make_filled = std::move(make)](const word_list& given) {
+              return make_filled(spelling::with_defaults(given, fallback));
+            });
+}
+
+inline std::size_t count_from(std::string_view words, int least) {
+  return static_cast<std::size_t>(spelling::number_within(words, least, 1 << 20));
+}
+
+inline channel_axis channel_axis_called(std::string_view words) {
+  return static_cast<channel_axis>(spelling::choice(words, {"NHWC", "NCHW"}));
+}
+
+/// "NHWC", "NCHW", or the number of classes of an output that holds indices.
+inline class_layout class_layout_called(std::string_view words) {
+  if (words.find_first_of("0123456789") == 0) return {.classes = count_from(words, 2)};
+  return {.scores = channel_axis_called(words)};
+}
+
+inline std::optional<std::int64_t> optional_token(std::string_view words) {
+  return words.empty() ? std::nullopt : std::optional(spelling::number<std::int64_t>(words));
+}
+
+/// From the arguments (decoder, least score, most overlap).
+inline detection::decoding decoding_from(const word_list& arguments) {
+  const spelling::call named(arguments[0]);
+  const auto least_score = spelling::number<double>(arguments[1]);
+  const double most_overlap = spelling::number_within(arguments[2], 0.0, 1.0);
+  const std::size_t kind = spelling::choice(named.name, {"yolov5", "yolov8", "yolox", "boxes", "ssd"});
+  if (spelling::same(named.name, "ssd")) {
+    require(named.arguments.size() == 1, "ssd needs its anchors, as in ssd(anchors.npy)");
+    return {detection::ssd_decoder(load_array(named.arguments[0], "anchors")), least_score, most_overlap};
   }
+  require(named.arguments.empty(), named.name, " takes no arguments");
+  if (spelling::same(named.name, "boxes")) return {detection::decode_boxes, least_score};
+  constexpr std::array yolo_decoders{detection::decode_yolov5, detection::decode_yolov8, detection::decode_yolox};
+  return {yolo_decoders.at(kind), least_score, most_overlap};
+}
 
-  std::size_t rows() const noexcept { return scores.size() / classes; }
-  std::span<const double> row(std::size_t index) const { return std::span(scores).subspan(index * classes, classes); }
+inline void add_class_metrics(metric_catalogue& known) {
+  add_metric(known, "top", "(K): labels among the K highest scores; also top1, top5, ...", {"1"},
+             [](const word_list& given) { return std::make_unique<top_k>(count_from(given[0], 1)); });
+  add_metric(known, "accuracy", "chosen classes that are the label's", {},
+             [](const word_list&) { return std::make_unique<exact_match>(); });
+  add_metric(known, "agreement", "highest scores that are also the expected output's", {},
+             [](const word_list&) { return std::make_unique<agreement>(); });
+  add_metric(known, "roc-auc", "the area under the ROC curve", {},
+             [](const word_list&) { return std::make_unique<roc_area>(); });
+  add_metric(known, "pair-accuracy", "(FOLDS): pairs of embeddings told apart", {"10"}, [](const word_list& given) {
+    return std::make_unique<pair_accuracy>(count_from(given[0], 2), pair_accuracy::order::plain);
+  });
+  add_metric(known, "miou", "(LAYOUT): mean intersection over union", {"NHWC"},
+             [](const word_list& given) { return std::make_unique<class_overlap>(class_layout_called(given[0])); });
+  add_metric(known, "f1", "(LAYOUT, CLASS): one class's F1 score", {"NHWC", "1"}, [](const word_list& given) {
+    return std::make_unique<class_overlap>(class_layout_called(given[0]), count_from(given[1], 0));
+  });
+}
 
-  /// How many classes come before `label`. Ties go to the lower index, as with argmax, and NaN comes last.
-  std::size_t rank(std::size_t index, std::size_t label) const {
-    const std::span<const double> all = row(index);
-    if (std::isnan(all[label])) return std::numeric_limits<std::size_t>::max();
-    const auto higher = std::ranges::count_if(all, [&](double score) { return score > all[label]; });
-    return static_cast<std::size_t>(higher + std::ranges::count(all.first(label), all[label]));
+inline void add_likeness_metrics(metric_catalogue& known) {
+  using measure = likeness::measure;
+  using over = mean_metric::over;
+  const auto joined = [](measure kind) {
+    return [kind](const word_list&) { return std::make_unique<likeness>(kind); };
+  };
+  add_metric(known, "sqnr", "signal to noise, all samples joined", {}, joined(measure::sqnr));
+  add_metric(known, "cosine", "the cosine, all samples joined", {}, joined(measure::cosine));
+  add_metric(known, "rmse", "the root of the mean squared error", {}, joined(measure::rmse));
+  add_metric(known, "max-error", "the largest absolute error", {}, joined(measure::max_error));
+  add_metric(known, "sample-cosine", "the mean of each sample's cosine", {},
+             [](const word_list&) { return mean_of<likeness>(over::samples, measure::cosine); });
+  add_metric(known, "output-cosine", "the mean of the cosine of each output of each sample", {},
+             [](const word_list&) { return mean_of<likeness>(over::outputs, measure::cosine); });
+  add_metric(known, "psnr", "(PEAK): the mean of each sample's peak signal to noise", {"1"},
+             [](const word_list& given) {
+               return mean_of<likeness>(over::samples, measure::psnr, spelling::number_within(given[0], 1e-30, 1e30));
+             });
+  add_metric(known, "delta1", "depths within a factor of 1.25, averaged over samples", {},
+             [](const word_list&) { return mean_of<depth_accuracy>(over::samples); });
+}
+
+inline void add_place_metrics(metric_catalogue& known) {
+  const auto precision = [](const detection::rules& rules) {
+    return [rules](const word_list& given) {
+      return std::make_unique<detection::mean_average_precision>(rules, decoding_from(given));
+    };
+  };
+  add_metric(known, "voc-map", "(DECODER, SCORE, OVERLAP): mean average precision at an overlap of 0.5",
+             {"boxes", "0.001", "0.45"}, precision(detection::voc_rules));
+  add_metric(known, "coco-map", "(DECODER, SCORE, OVERLAP): mean average precision at overlaps of 0.5 to 0.95",
+             {"boxes", "0.001", "0.45"}, precision(detection::coco_rules));
+  add_metric(known, "pckh", "(SHARE, LAYOUT): keypoints within a share of the head's size", {"0.5", "NHWC"},
+             [](const word_list& given) {
+               return std::make_unique<correct_keypoints>(spelling::number_within(given[0], 0.0, 100.0),
+                                                          channel_axis_called(given[1]));
+             });
+}
+
+inline void add_sequence_metrics(metric_catalogue& known) {
+  add_metric(known, "perplexity", "of the label's tokens under the logits", {},
+             [](const word_list&) { return std::make_unique<perplexity>(); });
+  add_metric(known, "wer", "(END): the word error rate over tokens", {""},
+             [](const word_list& given) { return std::make_unique<word_error_rate>(optional_token(given[0])); });
+  add_metric(known, "bleu", "(ORDER, END): corpus BLEU over tokens", {"4", ""}, [](const word_list& given) {
+    return std::make_unique<bleu>(static_cast<std::size_t>(spelling::number_within(given[0], 1, 16)),
+                                  optional_token(given[1]));
+  });
+}
+
+/// "top5" and "top-5" stand for "top(5)".
+inline spelling::call metric_call(std::string_view words) {
+  spelling::call named(words);
+  const std::string name = spelling::lower(named.name);
+  const std::size_t digits = name.starts_with("top-") ? 4 : 3;
+  const bool has_count = name.starts_with("top") && name.find_first_of("123456789") == digits &&
+                         name.find_first_not_of("0123456789", digits) == std::string::npos;
+  if (has_count) {
+    named.arguments.insert(named.arguments.begin(), name.substr(digits));
+    named.name.resize(3);
   }
-
-  std::vector<double> scores;
-  std::size_t classes = 1;
-};
-
-/// A metric that is the percentage of trials that succeed.
-class percentage : public metric {
- public:
-  double result() const final { return 100 * static_cast<double>(hits_) / static_cast<double>(trials_); }
-
- protected:
-  void count(bool is_hit) noexcept {
-    hits_ += is_hit ? 1 : 0;
-    ++trials_;
-  }
-
- private:
-  std::size_t hits_ = 0;
-  std::size_t trials_ = 0;
-};
-
-class top_k final : public percentage {
- public:
-  explicit top_k(std::size_t k) noexcept : k_(k) {}
-
-  void add(const scored_sample& sample) override {
-    require(sample.label != nullptr, "top", k_, " needs labels");
-    const class_scores output(sample.outputs.front());
-    const std::vector<double> labels = to_vector<double>(*sample.label);
-    require(labels.size() == output.rows(), "the first output has ", output.rows(), " rows of ", output.classes,
-            " scores, but there are ", labels.size(), " labels for it; a label is the index of a class");
-    for (std::size_t row = 0; row < labels.size(); ++row) {
-      const double label = labels[row];
-      require(label >= 0 && label < static_cast<double>(output.classes) && label == std::floor(label), "the label ",
-              label, " is not one of the classes 0 to ", output.classes - 1);
-      count(output.rank(row, static_cast<std::size_t>(label)) < k_);
-    }
-  }
-
- private:
-  std::size_t k_;
-};
-
-class agreement final : public percentage {
- public:
-  void add(const scored_sample& sample) override {
-    require(!sample.reference.empty(), "agreement needs a reference model");
-    const class_scores expected(sample.reference.front());
-    const class_scores actual(reshaped(sample.outputs.front(), sample.reference.front().extents()));
-    for (std::size_t row = 0; row < actual.rows(); ++row) {
-      const auto choice = std::ranges::max_element(expected.row(row)) - expected.row(row).begin();
-      count(actual.rank(row, static_cast<std::size_t>(choice)) == 0);
-    }
-  }
-};
-
-/// Compares every element of every output with the reference's.
-class likeness final : public metric {
- public:
-  enum class measure { sqnr, cosine };
-
-  explicit likeness(measure kind) noexcept : kind_(kind) {}
-
-  void add(const scored_sample& sample) override {
-    require(!sample.reference.empty(), kind_ == measure::sqnr ? "sqnr" : "cosine", " needs a reference model");
-    for (std::size_t index = 0; index < sample.outputs.size(); ++index) {
-      const std::vector<double> actual = to_vector<double>(sample.outputs[index]);
-      const std::vector<double> expected = to_vector<double>(sample.reference[index]);
-      for (std::size_t i = 0; i < actual.size(); ++i) {
-        signal_ += expected[i] * expected[i];
-        energy_ += actual[i] * actual[i];
-        product_ += expected[i] * actual[i];
-        noise_ += (expected[i] - actual[i]) * (expected[i] - actual[i]);
-      }
-    }
-  }
-
-  double result() const override {
-    if (kind_ == measure::cosine) return noise_ == 0 ? 1 : product_ / std::sqrt(signal_ * energy_);
-    return noise_ == 0 ? std::numeric_limits<double>::infinity() : 10 * std::log10(signal_ / noise_);
-  }
-
- private:
-  measure kind_;
-  double signal_ = 0;
-  double energy_ = 0;
-  double product_ = 0;
-  double noise_ = 0;
-};
+  return named;
+}
 
 }  // namespace detail
 
-/// A built-in metric, with f the reference's outputs and q the model's, all samples joined:
-///
-///     top1, top5, ...   the percentage of labels among the first output's k highest scores (or top-1, top-5, ...)
-///     agreement         the percentage of highest scores that are also the reference's
-///     sqnr              10 log10(sum f^2 / sum (f - q)^2), in decibels
-///     cosine            f . q / (|f| |q|)
-inline std::unique_ptr<metric> make_metric(std::string_view name) {
-  using detail::likeness;
-  if (name == "sqnr") return std::make_unique<likeness>(likeness::measure::sqnr);
-  if (name == "cosine") return std::make_unique<likeness>(likeness::measure::cosine);
-  if (name == "agreement") return std::make_unique<detail::agreement>();
-  if (name.starts_with("top")) {
-    const std::string_view digits = name.substr(name.starts_with("top-") ? 4 : 3);
-    std::size_t k = 0;
-    const char* const end = std::from_chars(digits.data(), digits.data() + digits.size(), k).ptr;
-    if (k > 0 && end == digits.data() + digits.size()) return std::make_unique<detail::top_k>(k);
-  }
-  detail::fail("there is no metric '", name, "'; there are top1, top5 (any k), agreement, sqnr and cosine");
+/// The metrics that docs/metrics.md describes. Add your own to the copy.
+inline metric_catalogue builtin_metrics() {
+  metric_catalogue known;
+  detail::add_class_metrics(known);
+  detail::add_likeness_metrics(known);
+  detail::add_place_metrics(known);
+  detail::add_sequence_metrics(known);
+  return known;
+}
+
+/// Makes a metric from its name and arguments, such as "top5", "psnr(255)" or "coco-map(yolov8, 0.001, 0.7)".
+inline std::unique_ptr<metric> make_metric(std::string_view words, const metric_catalogue& known = builtin_metrics()) {
+  const detail::spelling::call named = detail::metric_call(words);
+  const auto& make = known.at(named.name, "metric");
+  return detail::within(words, [&] { return make(named.arguments); });
 }
 
 }  // namespace requant

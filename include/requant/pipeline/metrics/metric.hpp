@@ -1,0 +1,175 @@
+// What a metric is, and what the built-in ones share.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <requant/graph/tensor_algorithms.hpp>
+
+namespace requant {
+
+/// What a metric sees of one sample.
+struct scored_sample {
+  std::span<const tensor> outputs;
+  std::span<const tensor> reference;  ///< the reference model's outputs, in the same order and sizes; or none
+  const tensor* label = nullptr;
+  std::span<const tensor> labels;  ///< where a label is made of arrays, all of them; `label` is the first
+};
+
+/// Implement this to score a model in a way of your own.
+class metric {
+ public:
+  virtual ~metric() = default;
+
+  virtual void add(const scored_sample& sample) = 0;
+
+  /// The figure over all samples added.
+  virtual double result() const = 0;
+
+  /// "%", "dB" or nothing.
+  virtual std::string_view unit() const { return {}; }
+
+  /// Whether a reference model cannot stand in for labels.
+  virtual bool needs_labels() const { return false; }
+};
+
+namespace detail {
+
+inline const tensor& label_of(const scored_sample& sample) {
+  require(sample.label != nullptr, "the metric needs labels");
+  return *sample.label;
+}
+
+/// What the leading outputs should be: the reference's outputs or, without a reference, the label's arrays.
+inline std::span<const tensor> expected_of(const scored_sample& sample) {
+  std::span<const tensor> expected = sample.reference.empty() ? sample.labels : sample.reference;
+  if (expected.empty() && sample.label != nullptr) expected = {sample.label, 1};
+  require(!expected.empty(), "the metric needs a reference model or labels");
+  require(expected.size() <= sample.outputs.size(), "the label has ", expected.size(), " arrays for ",
+          sample.outputs.size(), " outputs");
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    require(expected[i].size() == sample.outputs[i].size(), "output ", i, " has the shape ",
+            sample.outputs[i].extents(), ", but what it is compared with has ", expected[i].extents());
+  }
+  return expected;
+}
+
+/// Elements that stand for classes or tokens.
+inline std::vector<std::int64_t> indices_in(const tensor& numbers, std::string_view role) {
+  for (const double number : to_vector<double>(numbers)) {
+    require(number == std::floor(number) && std::abs(number) < 0x1p53, role, " holds ", number,
+            " where a whole number is expected");
+  }
+  return to_vector<std::int64_t>(numbers);
+}
+
+/// A tensor as a matrix whose rows lie along its last axis.
+class row_matrix {
+ public:
+  row_matrix(const tensor& numbers, std::string_view role)
+      : elements_(to_vector<double>(numbers)),
+        columns_(numbers.rank() > 0 ? static_cast<std::size_t>(numbers.extents().back()) : 0) {
+    require(columns_ > 0, role, ", of shape ", numbers.extents(), ", has no columns");
+  }
+
+  std::size_t rows() const noexcept { return elements_.size() / columns_; }
+  std::size_t columns() const noexcept { return columns_; }
+  std::span<const double> row(std::size_t i) const { return std::span(elements_).subspan(i * columns_, columns_); }
+
+ private:
+  std::vector<double> elements_;
+  std::size_t columns_;
+};
+
+/// The first of the highest.
+inline std::size_t position_of_highest(std::span<const double> scores) {
+  return static_cast<std::size_t>(std::ranges::max_element(scores) - scores.begin());
+}
+
+/// Whether classes, or joints, lie along the last axis or along the one after the batch's.
+enum class channel_axis : std::uint8_t { last, first };
+
+inline tensor with_channels_last(const tensor& scores, channel_axis axis) {
+  if (axis == channel_axis::last || scores.rank() < 3) return scores;
+  shape order{0};
+  for (std::size_t other = 2; other < scores.rank(); ++other) {
+    order.push_back(static_cast<std::int64_t>(other));
+  }
+  order.push_back(1);
+  return transposed(scores, order);
+}
+
+/// A metric against labels, in percent.
+class labelled_percentage : public metric {
+ public:
+  std::string_view unit() const final { return "%"; }
+  bool needs_labels() const override { return true; }
+};
+
+/// The percentage of trials that succeed.
+class hit_rate : public labelled_percentage {
+ public:
+  double result() const final { return 100 * static_cast<double>(hits_) / static_cast<double>(trials_); }
+
+ protected:
+  void count(bool is_hit) noexcept {
+    hits_ += is_hit ? 1 : 0;
+    ++trials_;
+  }
+
+ private:
+  std::size_t hits_ = 0;
+  std::size_t trials_ = 0;
+};
+
+/// The mean of a metric that is taken afresh on each sample, or on each output of each sample.
+class mean_metric final : public metric {
+ public:
+  enum class over : std::uint8_t { samples, outputs };
+
+  mean_metric(over parts, std::function<std::unique_ptr<metric>()> make)
+      : parts_(parts), make_(std::move(make)), model_(make_()) {}
+
+  void add(const scored_sample& sample) override {
+    if (parts_ == over::samples) return add_part(sample);
+    const std::span<const tensor> expected = expected_of(sample);
+    for (std::size_t i = 0; i < expected.size(); ++i) {
+      add_part({sample.outputs.subspan(i, 1), expected.subspan(i, 1)});
+    }
+  }
+
+  double result() const override { return sum_ / count_; }
+  std::string_view unit() const override { return model_->unit(); }
+  bool needs_labels() const override { return model_->needs_labels(); }
+
+ private:
+  void add_part(const scored_sample& part) {
+    const std::unique_ptr<metric> fresh = make_();
+    fresh->add(part);
+    sum_ += fresh->result();
+    ++count_;
+  }
+
+  over parts_;
+  std::function<std::unique_ptr<metric>()> make_;
+  std::unique_ptr<metric> model_;
+  double sum_ = 0;
+  double count_ = 0;
+};
+
+template <std::derived_from<metric> Metric, class... Settings>
+std::unique_ptr<metric> mean_of(mean_metric::over parts, Settings... settings) {
+  return std::make_unique<mean_metric>(parts, [settings...] { return std::make_unique<Metric>(settings...); });
+}
+
+}  // namespace detail
+}  // namespace requant

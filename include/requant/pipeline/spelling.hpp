@@ -1,0 +1,139 @@
+// Reading what people type: names in any letter case, numbers, lists and calls such as "psnr(255)".
+#pragma once
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <cstddef>
+#include <numeric>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include <requant/core/error.hpp>
+
+namespace requant::detail::spelling {
+
+inline std::string lower(std::string_view words) {
+  std::string result(words);
+  for (char& letter : result) {
+    if ('A' <= letter && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
+  }
+  return result;
+}
+
+inline bool same(std::string_view a, std::string_view b) { return lower(a) == lower(b); }
+
+inline std::string_view trimmed(std::string_view words) {
+  constexpr std::string_view blanks = " \t\r\n";
+  const std::size_t first = words.find_first_not_of(blanks);
+  if (first == std::string_view::npos) return {};
+  return words.substr(first, words.find_last_not_of(blanks) + 1 - first);
+}
+
+/// All of `words` must be the number.
+template <class Number>
+  requires std::is_arithmetic_v<Number>
+Number number(std::string_view words) {
+  const std::string_view digits = words.substr(words.starts_with('+') ? 1 : 0);
+  Number value{};
+  const auto [stop, problem] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
+  require(problem == std::errc{} && stop == digits.data() + digits.size() && !std::isnan(value), "'", words,
+          std::is_integral_v<Number> ? "' is not a whole number" : "' is not a number");
+  return value;
+}
+
+template <class Number>
+Number number_within(std::string_view words, Number lowest, Number highest) {
+  const auto value = number<Number>(words);
+  require(lowest <= value && value <= highest, "'", words, "' is outside ", lowest, " to ", highest);
+  return value;
+}
+
+inline bool truth(std::string_view words) {
+  require(same(words, "true") || same(words, "false"), "'", words, "' is neither true nor false");
+  return same(words, "true");
+}
+
+/// The trimmed parts between the separators that no brackets enclose. Blank text has no parts.
+inline std::vector<std::string> split(std::string_view words, char separator = ',') {
+  if (trimmed(words).empty()) return {};
+  std::vector<std::string> parts(1);
+  int depth = 0;
+  for (const char letter : words) {
+    if (letter == '(' || letter == '[' || letter == '{') ++depth;
+    if (letter == ')' || letter == ']' || letter == '}') --depth;
+    if (depth < 0) break;
+    if (letter == separator && depth == 0) {
+      parts.emplace_back();
+    } else {
+      parts.back() += letter;
+    }
+  }
+  require(depth == 0, "the brackets of '", words, "' do not match");
+  for (std::string& part : parts) {
+    part = std::string(trimmed(part));
+  }
+  return parts;
+}
+
+/// The parts of "[a, b]", or of "(a, b)" if `brackets` is "()".
+inline std::vector<std::string> items(std::string_view words, std::string_view brackets = "[]") {
+  require(words.starts_with(brackets.front()) && words.ends_with(brackets.back()), "expected ", brackets.substr(0, 1),
+          "...", brackets.substr(1), " but found '", words, "'");
+  return split(words.substr(1, words.size() - 2));
+}
+
+/// "name" or "name(argument, ...)".
+struct call {
+  std::string name;
+  std::vector<std::string> arguments;
+
+  explicit call(std::string_view words) : name(trimmed(words.substr(0, words.find('(')))) {
+    if (words.find('(') != std::string_view::npos) arguments = items(trimmed(words.substr(words.find('('))), "()");
+  }
+};
+
+/// `given`, and then the defaults of the arguments that it leaves out.
+inline std::vector<std::string> with_defaults(const std::vector<std::string>& given,
+                                              std::vector<std::string> defaults) {
+  require(given.size() <= defaults.size(), "takes at most ", defaults.size(), " arguments, not ", given.size());
+  std::ranges::copy(given, defaults.begin());
+  return defaults;
+}
+
+/// Levenshtein's: the fewest insertions, deletions and substitutions that turn one sequence into the other.
+template <class Sequence>
+std::size_t edit_distance(const Sequence& from, const Sequence& to) {
+  std::vector<std::size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), std::size_t{0});
+  for (const auto& item : from) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t i = 0; i < to.size(); ++i) {
+      const std::size_t substituted = diagonal + (item == to[i] ? 0 : 1);
+      diagonal = std::exchange(row[i + 1], std::min({substituted, row[i] + 1, row[i + 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+/// "; did you mean 'NAME'?", with the one of `names` that is nearest to `typed`.
+inline std::string suggestion(std::string_view typed, const std::vector<std::string>& names) {
+  constexpr std::size_t longest_compared = 256;
+  const std::string wanted = lower(typed.substr(0, longest_compared));
+  const auto distance = [&](std::string_view name) {
+    return edit_distance(wanted, lower(name.substr(0, longest_compared)));
+  };
+  return names.empty() ? "" : text("; did you mean '", *std::ranges::min_element(names, {}, distance), "'?");
+}
+
+/// Where `typed` is among `names`, in any letter case.
+inline std::size_t choice(std::string_view typed, const std::vector<std::string>& names) {
+  const auto found = std::ranges::find(names, lower(typed), lower);
+  require(found != names.end(), "'", typed, "' is not one of ", names);
+  return static_cast<std::size_t>(found - names.begin());
+}
+
+}  // namespace requant::detail::spelling
