@@ -12,6 +12,7 @@
 #include <requant/io/numpy.hpp>
 #include <requant/passes/boundary.hpp>
 #include <requant/pipeline/model_files.hpp>
+#include <requant/pipeline/summary.hpp>
 
 namespace cli {
 namespace {
@@ -67,12 +68,6 @@ void check_output(const std::filesystem::path& path) {
 
 void save(const requant::graph& model, const std::filesystem::path& path) { requant::save_model(model, path); }
 
-std::string describe_bytes(std::size_t bytes) {
-  const bool is_large = bytes >= 1'000'000;
-  std::ostringstream words;
-  words << std::fixed << std::setprecision(is_large ? 2 : 1) << static_cast<double>(bytes) / (is_large ? 1e6 : 1e3)
-        << (is_large ? " MB" : " kB");
-  return words.str();
-}
+std::string describe_bytes(std::size_t bytes) { return detail::describe_bytes(bytes); }
 
 }  // namespace cli

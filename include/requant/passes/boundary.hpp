@@ -10,6 +10,13 @@
 #include <requant/graph/rewriter.hpp>
 
 namespace requant {
+namespace detail {
+
+// ONNX's own operators remain where a model's input or output has a scale for each channel.
+inline bool quantizes(const node& subject) { return subject.op == "Quantize" || subject.op == "QuantizeLinear"; }
+inline bool dequantizes(const node& subject) { return subject.op == "Dequantize" || subject.op == "DequantizeLinear"; }
+
+}  // namespace detail
 
 /// Turns the input called `name` into a constant. `contents` is converted to the input's type, and repeated to fill
 /// its declared shape. `optimize` can then fold what follows from it.
@@ -41,7 +48,7 @@ inline void strip_conversions(graph& model) {
   detail::rewriter edit(model);
   for (value_id& input : model.inputs) {
     node* conversion = edit.sole_user(input);
-    if (conversion == nullptr || conversion->op != "Quantize" || !is_floating(edit[input].type)) continue;
+    if (conversion == nullptr || !detail::quantizes(*conversion) || !is_floating(edit[input].type)) continue;
     const value_id codes = conversion->outputs[0];
     edit[codes].name = edit[input].name;
     edit[codes].extents = edit[input].extents;
@@ -49,8 +56,9 @@ inline void strip_conversions(graph& model) {
     input = codes;
   }
   for (value_id& output : model.outputs) {
-    if (const node* conversion = edit.producer(output, "Dequantize")) {
+    if (const node* conversion = edit.producer(output); conversion != nullptr && detail::dequantizes(*conversion)) {
       value codes = edit[output];
+      codes.type = edit[conversion->inputs[0]].type;
       codes.quantized = edit[conversion->inputs[0]].quantized;
       output = edit.add_node("Identity", {conversion->inputs[0]}, {}, std::move(codes));
     }

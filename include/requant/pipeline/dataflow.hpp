@@ -30,6 +30,12 @@ inline std::vector<bool> known_when_planned(const graph& model) {
   return is_known;
 }
 
+/// Whether a model remembers earlier samples, which must then come in order.
+inline bool is_streaming(const graph& model) {
+  return std::ranges::any_of(model.nodes,
+                             [](const node& layer) { return layer.op == "Fifo" || layer.op == "BufferTempConv"; });
+}
+
 inline bool is_normalisation(const node& subject) {
   return subject.op == "LayerNormalization" || subject.op == "RMSNormalization";
 }

@@ -145,6 +145,7 @@ inline quantize_result quantize(graph model, data_source& data, const quantize_o
   result.layers = detail::worst_layers_first(survey.sites(), best.choices);
   result.sqnr_db = best.sqnr_db;
   result.model = std::move(best.model);
+  result.reference = calibrated.reference();
   return result;
 }
 

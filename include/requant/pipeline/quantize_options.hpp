@@ -69,6 +69,10 @@ struct quantize_result {
   std::vector<layer_damage> layers;   ///< the worst first
   std::vector<std::string> notes;     ///< what was done beyond the scheme
   std::vector<std::string> warnings;  ///< why the result may not serve
+
+  /// The float model as it was when it was rounded: optimised, and with its channels rescaled if that was done. Its
+  /// values have the names of the integer model's.
+  graph reference;
 };
 
 }  // namespace requant

@@ -6,7 +6,9 @@
 #include <string>
 #include <vector>
 
+#include <requant/core/decimal.hpp>
 #include <requant/graph/structure.hpp>
+#include <requant/passes/boundary.hpp>
 #include <requant/pipeline/dataflow.hpp>
 #include <requant/runtime/rq_tensor.hpp>
 
@@ -34,8 +36,8 @@ inline std::vector<std::string> float_nodes(const graph& model) {
     const bool writes_final =
         std::ranges::all_of(current.outputs, [&](value_id id) { return id == no_value || is_final[id]; });
     const bool moves = detail::only_moves_data(current);
-    const bool is_boundary =
-        (reads_given && (moves || current.op == "Quantize")) || (writes_final && (moves || current.op == "Dequantize"));
+    const bool is_boundary = (reads_given && (moves || detail::quantizes(current))) ||
+                             (writes_final && (moves || detail::dequantizes(current)));
     const bool touches_floats =
         std::ranges::any_of(current.inputs, is_float) || std::ranges::any_of(current.outputs, is_float);
     if (touches_floats && !is_boundary && std::ranges::any_of(current.outputs, is_live)) names.push_back(current.name);
@@ -50,21 +52,51 @@ inline std::vector<std::string> float_nodes(const graph& model) {
   return names;
 }
 
+namespace detail {
+
+inline std::size_t constant_bytes(const value& held) {
+  constexpr std::size_t multiplier_bytes = 5;
+  if (!held.constant) return 0;
+  const std::size_t multipliers = held.quantized && size_of(held.type) <= 2 ? held.quantized->maps.size() : 0;
+  return stored_bytes(*held.constant, held.quantized) + multiplier_bytes * multipliers;
+}
+
+inline std::size_t attribute_bytes(const node& subject) {
+  std::size_t bytes = 0;
+  for (const auto& setting : subject.attributes) {
+    if (const auto* contents = std::get_if<shared_tensor>(&setting.second)) bytes += (*contents)->bytes().size();
+  }
+  return bytes;
+}
+
+/// The part of `weight_bytes` that one node reads.
+inline std::size_t parameter_bytes(const node& subject, const graph& model) {
+  std::size_t bytes = attribute_bytes(subject);
+  for (const value_id id : subject.inputs) {
+    if (id != no_value) bytes += constant_bytes(model.values[id]);
+  }
+  return bytes;
+}
+
+/// Such as "1.25 MB".
+inline std::string describe_bytes(std::size_t bytes) {
+  const bool is_large = bytes >= 1'000'000;
+  const double amount = static_cast<double>(bytes) / (is_large ? 1e6 : 1e3);
+  return decimal(amount, is_large ? 2 : 1) + (is_large ? " MB" : " kB");
+}
+
+}  // namespace detail
+
 /// What the parameters take once packed: weights at their width, biases, tables, and a 32-bit multiplier with its shift
 /// for each scale of a weight.
 inline std::size_t weight_bytes(const graph& model) {
-  constexpr std::size_t multiplier_bytes = 5;
   std::size_t bytes = 0;
   detail::for_each_graph(model, [&](const graph& part) {
     for (const value& held : part.values) {
-      if (!held.constant) continue;
-      bytes += detail::stored_bytes(*held.constant, held.quantized);
-      if (held.quantized && size_of(held.type) <= 2) bytes += multiplier_bytes * held.quantized->maps.size();
+      bytes += detail::constant_bytes(held);
     }
     for (const node& current : part.nodes) {
-      for (const auto& setting : current.attributes) {
-        if (const auto* contents = std::get_if<shared_tensor>(&setting.second)) bytes += (*contents)->bytes().size();
-      }
+      bytes += detail::attribute_bytes(current);
     }
   });
   return bytes;
