@@ -35,3 +35,6 @@ if(OpenMP_CXX_FOUND)
 else()
   message(STATUS "requant: benchmarking without onednn: the compiler has no OpenMP")
 endif()
+
+add_executable(bench-streaming streaming.cpp)
+target_link_libraries(bench-streaming PRIVATE requant-operators benchmark::benchmark_main)

@@ -8,10 +8,12 @@
 #include <requant/passes/boundary.hpp>
 #include <requant/passes/optimize.hpp>
 #include <requant/passes/pass_manager.hpp>
+#include <requant/passes/streaming.hpp>
 #include <requant/pipeline/evaluate.hpp>
 #include <requant/pipeline/feedback.hpp>
 #include <requant/pipeline/model_files.hpp>
 #include <requant/pipeline/quantize.hpp>
 #include <requant/pipeline/refinements.hpp>
+#include <requant/pipeline/report.hpp>
 #include <requant/pipeline/summary.hpp>
 #include <requant/requant.hpp>

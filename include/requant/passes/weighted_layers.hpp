@@ -2,12 +2,14 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <numeric>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -30,14 +32,15 @@ inline bool matmul_to_linear(node& root, pattern_rewriter& edit) {
   return true;
 }
 
-/// A Conv, ConvTranspose or Linear with constant float parameters, opened for editing.
+/// A convolution of any kind, or a Linear, with constant float parameters, opened for editing.
 struct weighted_layer {
   tensor weights;  ///< [outputs, taps..., inputs of one group]
   std::vector<float> bias;
   std::size_t groups = 1;
 
   static bool matches(const node& subject, const pattern_rewriter& edit) {
-    if (subject.op != "Conv" && subject.op != "ConvTranspose" && subject.op != "Linear") return false;
+    constexpr auto ops = std::to_array<std::string_view>({"Conv", "ConvTranspose", "Linear", "BufferTempConv"});
+    if (std::ranges::find(ops, subject.op) == ops.end()) return false;
     const tensor* weights = subject.has_input(1) ? edit.constant(subject.inputs[1]) : nullptr;
     if (weights == nullptr || weights->type() != dtype::float32 || weights->rank() < 2 || weights->size() == 0)
       return false;
@@ -112,7 +115,8 @@ inline std::optional<channel_affine> as_channel_affine(const node& subject, cons
 
 /// The rank of a weighted layer's input and output, or the least that it can be.
 inline std::size_t layer_rank(const node& layer, const pattern_rewriter& edit) {
-  return layer.op == "Linear" ? edit.rank(layer.inputs[0]).value_or(1) : edit.constant(layer.inputs[1])->rank();
+  const bool takes_any_rank = layer.op == "Linear" || layer.op == "BufferTempConv";
+  return takes_any_rank ? edit.rank(layer.inputs[0]).value_or(1) : edit.constant(layer.inputs[1])->rank();
 }
 
 /// A scale or an offset of each output channel goes into the weights and the bias. Twice over, that folds a batch norm.
@@ -165,7 +169,7 @@ inline std::optional<layer_feed> find_feed(node& layer, const pattern_rewriter& 
 
 inline bool is_padded(const node& layer) {
   const shape pads = attribute_or(layer.attributes, "pads", shape{});
-  return layer.op == "ConvTranspose" ||
+  return layer.op == "ConvTranspose" || layer.op == "BufferTempConv" ||
          attribute_or<std::string>(layer.attributes, "auto_pad", "").starts_with("SAME") ||
          std::ranges::any_of(pads, [](std::int64_t pad) { return pad != 0; });
 }

@@ -48,6 +48,16 @@ class context {
   /// Forgets what streaming operators remember.
   void reset() { std::ranges::fill(interpreter_.state(), std::byte{0}); }
 
+  /// All that streaming operators remember, until the next run. A copy of it can be given to `restore`.
+  std::span<const std::byte> state() noexcept { return interpreter_.state(); }
+
+  /// Takes up the stream of any context of the same model and input shapes, on a machine of the same byte order.
+  void restore(std::span<const std::byte> saved) {
+    detail::require(saved.size() == interpreter_.state().size(), "the model's state has ", interpreter_.state().size(),
+                    " bytes, not ", saved.size());
+    std::ranges::copy(saved, interpreter_.state().begin());
+  }
+
  private:
   const operand& result(std::size_t index) const {
     detail::require(!interpreter_.last().code().deferred, "the outputs depend on data: run first");

@@ -21,6 +21,7 @@
 #include <requant/io/onnx/rules/reduction.hpp>
 #include <requant/io/onnx/rules/sequence.hpp>
 #include <requant/io/onnx/rules/signal.hpp>
+#include <requant/io/onnx/rules/streaming.hpp>
 #include <requant/io/onnx/rules/vision.hpp>
 
 namespace requant::detail::onnx {
@@ -41,10 +42,12 @@ inline constexpr std::span<const import_rule> rule_families[] = {
     reduction_rules,      //
     sequence_rules,       //
     signal_rules,         //
+    streaming_rules,      //
     vision_rules,         //
 };
 
 inline const import_rule* find_rule(std::string_view op) {
+  op = without_akida_options(op);
   for (const std::span<const import_rule> rules : rule_families) {
     if (const auto found = std::ranges::find(rules, op, &import_rule::op); found != rules.end()) return &*found;
   }

@@ -174,7 +174,7 @@ struct conv_transpose {
     const auto read = [&] { return phased.spread(detail::read_filter(form, context)); };
     return [compute = detail::plan_layer(form, context, {geometry, attributes.clamp, read, false}), phased, area,
             element_bytes](const frame& run) {
-      compute(run, run.get(area));
+      compute(run, run.input(0), run.get(area));
       phased.interleave(run.get(area), run.output(0), element_bytes);
     };
   }

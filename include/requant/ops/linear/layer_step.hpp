@@ -39,8 +39,8 @@ struct layer_request {
   bool writes_output = true;    ///< whether y will be output 0, so that elementwise nodes can be fused in
 };
 
-/// Computes a layer from input 0 into `y`.
-using layer_step = std::function<void(const frame&, std::span<std::byte> y)>;
+/// Computes a layer from `x`, whose elements are like those of input 0, into `y`.
+using layer_step = std::function<void(const frame&, std::span<const std::byte> x, std::span<std::byte> y)>;
 
 inline std::string memo_key(const convolution_shape& geometry) {
   std::string key = text(geometry.batch, " ", geometry.input_channels, " ", geometry.output_channels);
@@ -68,10 +68,11 @@ layer_step plan_float_layer(plan_context& context, const layer_request& request)
     return memory;
   });
   const scratch<float> area = context.reserve_per_worker<float>(kernel.scratch_size());
-  return [kernel, packed, area](const frame& run, std::span<std::byte> y) {
+  return [kernel, packed, area](const frame& run, std::span<const std::byte> x, std::span<std::byte> y) {
     const std::span weights(reinterpret_cast<const float*>(packed->data()), kernel.packed_size());
+    const std::span reals(reinterpret_cast<const float*>(x.data()), x.size() / sizeof(float));
     run.parallel_for(kernel.tasks(), [&](std::size_t task, std::size_t worker) {
-      kernel.run(task, run.input<float>(0), weights, as_elements<float>(y), run.get(area, worker));
+      kernel.run(task, reals, weights, as_elements<float>(y), run.get(area, worker));
     });
   };
 }
@@ -125,12 +126,13 @@ layer_step plan_integer_layer(plan_context& context, layer_request request) {
   context.name_kernel(engine.name());
   if (request.writes_output) context.accept_epilogue();
   const scratch<std::byte> area = context.reserve_per_worker<std::byte>(engine.scratch_bytes());
-  return [engine, packed, area, channels, tasks = engine.tasks()](const frame& run, std::span<std::byte> y) {
+  return [engine, packed, area, channels, tasks = engine.tasks()](const frame& run, std::span<const std::byte> x,
+                                                                  std::span<std::byte> y) {
     const auto finish = [&](const dense::output_region& region) {
       if (run.has_epilogue()) finish_region(run, region, channels);
     };
     run.parallel_for(tasks, [&](std::size_t task, std::size_t worker) {
-      engine.run(task, {run.input(0).data(), packed->memory.data(), run.get(area, worker).data()}, y.data(), finish);
+      engine.run(task, {x.data(), packed->memory.data(), run.get(area, worker).data()}, y.data(), finish);
     });
   };
 }
@@ -150,8 +152,9 @@ layer_step plan_layer(Signature, plan_context& context, const layer_request& req
 template <class Signature>
 step plan_plain_layer(Signature form, plan_context& context, const convolution_shape& geometry, layer_clamp clamp) {
   const auto read = [&] { return read_filter(form, context); };
-  return
-      [compute = plan_layer(form, context, {geometry, clamp, read})](const frame& run) { compute(run, run.output(0)); };
+  return [compute = plan_layer(form, context, {geometry, clamp, read})](const frame& run) {
+    compute(run, run.input(0), run.output(0));
+  };
 }
 
 }  // namespace requant::detail::inline REQUANT_TARGET
