@@ -66,7 +66,9 @@ void add_machine(CLI::App& command, machine_arguments& machine) {
 }
 
 void add_model(CLI::App& command, model_arguments& model) {
-  command.add_option("MODEL", model.path, "A float or quantized model: .onnx or .rq")->required()->type_name("");
+  command.add_option("MODEL", model.path, "A float or quantized model: .onnx, .rq, or .txt (Compass IR)")
+      ->required()
+      ->type_name("");
   add_assignments(command, "--set", "NAME=VALUE", model.constants,
                   "Make an input a constant: a number, numbers with commas between, or a .npy file");
 }

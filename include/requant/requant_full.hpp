@@ -2,6 +2,7 @@
 // and Eigen. To read compressed .npz files, define REQUANT_WITH_ZLIB and link zlib.
 #pragma once
 
+#include <requant/io/compass.hpp>
 #include <requant/io/data_files.hpp>
 #include <requant/io/numpy.hpp>
 #include <requant/io/onnx.hpp>

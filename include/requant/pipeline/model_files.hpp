@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include <requant/io/compass.hpp>
 #include <requant/io/file.hpp>
 #include <requant/io/onnx.hpp>
 #include <requant/passes/optimize.hpp>
@@ -39,9 +40,17 @@ inline graph load_onnx(const std::filesystem::path& path, const registry& operat
   return model;
 }
 
+/// A quantized model's layers stay as its file has them.
+inline graph load_compass(const std::filesystem::path& path, const registry& operators) {
+  graph model = read_compass(path, operators);
+  if (model.arithmetic != arithmetic_kind::compass) within(path.string(), [&] { optimize(model, operators); });
+  return model;
+}
+
 inline constexpr auto model_formats = std::to_array<model_format>({
     {".onnx", load_onnx, write_onnx},
     {".rq", load_rq, save_rq},
+    {".txt", load_compass, write_compass},
 });
 
 /// The function `model_format::load` or `model_format::save` for `path`.
@@ -58,7 +67,8 @@ Function format_function(const std::filesystem::path& path, Function model_forma
 
 }  // namespace detail
 
-/// Reads a model, ready to run or to quantize. The extension, in any letter case, gives the format: .onnx or .rq.
+/// Reads a model, ready to run or to quantize. The extension, in any letter case, gives the format: .onnx, .rq, or
+/// .txt for Compass IR.
 inline graph load_model(const std::filesystem::path& path, const registry& operators = builtin_operators()) {
   return detail::format_function(path, &detail::model_format::load, "read")(path, operators);
 }

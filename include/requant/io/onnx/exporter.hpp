@@ -3,8 +3,8 @@
 
 #include <string>
 
+#include <requant/io/missing_operators.hpp>
 #include <requant/io/onnx/export_rules.hpp>
-#include <requant/io/onnx/missing_operators.hpp>
 
 namespace requant::detail::onnx {
 

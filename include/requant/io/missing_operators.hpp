@@ -6,7 +6,7 @@
 
 #include <requant/core/error.hpp>
 
-namespace requant::detail::onnx {
+namespace requant::detail {
 
 class missing_operators {
  public:
@@ -25,4 +25,4 @@ class missing_operators {
   std::map<std::string, std::string> first_users_;
 };
 
-}  // namespace requant::detail::onnx
+}  // namespace requant::detail

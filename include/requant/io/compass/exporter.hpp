@@ -1,0 +1,162 @@
+// From a graph to a document.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <requant/graph/rewriter.hpp>
+#include <requant/io/compass/rules.hpp>
+#include <requant/io/compass/translate_layer.hpp>
+#include <requant/io/missing_operators.hpp>
+
+namespace requant::detail::compass {
+
+inline bool holds_codes(const graph& model) {
+  bool found = false;
+  for_each_graph(model, [&](const graph& part) {
+    found |= std::ranges::any_of(part.values, [](const value& held) { return held.quantized.has_value(); });
+  });
+  return found;
+}
+
+/// Gives every value the shape that it has for a batch of one, and folds what follows from those shapes.
+inline void fix_shapes(graph& model, const registry& operators) {
+  for (const value_id id : model.inputs) {
+    value& input = model.values[id];
+    if (input.extents && !input.extents->empty() && input.extents->front() == dynamic_extent)
+      input.extents->front() = 1;
+    require(has_fixed_shape(input), "input '", input.name, "' needs a fixed shape, but for its first axis");
+  }
+  for (const node& current : model.nodes) {
+    settle(model, current, operators);
+  }
+  drop_idle_nodes(model);
+}
+
+/// The host converts floats to a quantized model's inputs, and its outputs back to floats.
+inline void leave_conversions_to_host(graph& model) {
+  rewriter edit(model);
+  for (value_id& output : model.outputs) {
+    if (const node* conversion = edit.producer(output, "Dequantize")) {
+      edit[conversion->inputs[0]].name = edit[output].name;
+      output = conversion->inputs[0];
+    }
+  }
+  for (value_id& input : model.inputs) {
+    node* conversion = edit.sole_user(input);
+    if (conversion == nullptr || conversion->op != "Quantize" || !is_floating(edit[input].type)) continue;
+    edit[conversion->outputs[0]].name = edit[input].name;
+    input = conversion->outputs[0];
+    edit.erase(*conversion);
+  }
+  edit.finish();
+}
+
+/// Writes the layer that a CompassLayer node keeps, between the node's present operands.
+inline void write_enclosed(node_export& out, network_writer& writer) {
+  layer kept = enclosed_layer(out.source);
+  require(kept.bottoms.size() == out.source.inputs.size() && kept.tops.size() == out.source.outputs.size(),
+          "its layer has other operands");
+  for (std::size_t i = 0; i < kept.bottoms.size(); ++i) {
+    kept.bottoms[i] = out.bottom(i);
+  }
+  for (std::size_t i = 0; i < kept.tops.size(); ++i) {
+    kept.tops[i].name = out.top(i).name;
+    writer.set_port(out.source.outputs[i], kept.tops[i]);
+  }
+  layer& added = out.add(kept.type, kept.bottoms, kept.tops);
+  added.entries = std::move(kept.entries);
+  added.constants = std::move(kept.constants);
+}
+
+/// Why a node cannot be written, if it cannot. Its operands must have fixed shapes; its bodies are not looked at.
+inline std::optional<std::string> refusal_of(const graph& model, const node& subject, const registry& operators) {
+  if (subject.op == "CompassLayer") return std::nullopt;
+  const layer_rule* rule = rule_for_node(subject.op);
+  if (rule == nullptr) return "Compass has no such layer";
+  document file{.is_quantized = model.arithmetic == arithmetic_kind::compass};
+  export_setting setting{operators, file};
+  network_writer writer(model, setting);
+  node_export out(writer, subject, [](const graph&, const auto&) { return "body"; });
+  try {
+    rule->write(out);
+  } catch (const error& cause) {
+    return cause.what();
+  }
+  return std::nullopt;
+}
+
+class exporter {
+ public:
+  explicit exporter(const registry& operators) : setting_{operators, file_} {}
+
+  document run(graph model, const std::string& name) {
+    check_structure(model);
+    const bool has_codes = holds_codes(model);
+    require(!has_codes || model.arithmetic == arithmetic_kind::compass, "the model is quantized for the arithmetic '",
+            model.arithmetic, "', and Compass would compute other integers; quantize it for 'compass'");
+    file_.is_quantized = has_codes || model.arithmetic == arithmetic_kind::compass;
+    fix_shapes(model, setting_.operators);
+    leave_conversions_to_host(model);
+    require_rules(model);
+    missing_.report();
+    file_.main = write_network(model, safe_name(name));
+    return std::move(file_);
+  }
+
+ private:
+  void require_rules(const graph& model) {
+    for (const node& current : model.nodes) {
+      if (current.op != "CompassLayer" && rule_for_node(current.op) == nullptr) missing_.add(current.op, current.name);
+    }
+  }
+
+  network write_network(const graph& model, std::string name) {
+    network_writer writer(model, setting_);
+    writer.result.name = std::move(name);
+    for (const value_id id : model.inputs) {
+      const port& top = writer.port_for(id);
+      writer.add(top.name, "Input", {}, {top});
+      writer.result.inputs.push_back(top.name);
+    }
+    for (const value_id id : model.outputs) {
+      writer.result.outputs.push_back(writer.port_for(id).name);
+    }
+    for (const node& current : model.nodes) {
+      within(detail::describe(current), [&] { write_node(writer, current); });
+    }
+    return std::move(writer.result);
+  }
+
+  void write_node(network_writer& writer, const node& current) {
+    node_export out(writer, current,
+                    [this](const graph& body, const auto& inputs) { return write_body(body, inputs); });
+    if (current.op == "CompassLayer") return write_enclosed(out, writer);
+    rule_for_node(current.op)->write(out);
+    require(out.keeps_bits(), "Compass would round it differently");
+  }
+
+  std::string write_body(graph body, const std::vector<port>& inputs) {
+    require(inputs.size() == body.inputs.size(), "a body takes ", body.inputs.size(), " inputs, not ", inputs.size());
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      body.values[body.inputs[i]].extents = inputs[i].extents;
+    }
+    fix_shapes(body, setting_.operators);
+    require_rules(body);
+    missing_.report();
+    std::string name = text("subgraph_", ++body_count_);
+    file_.subgraphs[name] = write_network(body, name);
+    return name;
+  }
+
+  document file_;
+  export_setting setting_;
+  missing_operators missing_;
+  std::size_t body_count_ = 0;
+};
+
+}  // namespace requant::detail::compass

@@ -1,0 +1,37 @@
+// The table of rules, by family.
+#pragma once
+
+#include <algorithm>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include <requant/io/compass/layer_rule.hpp>
+#include <requant/io/compass/rules/conversion.hpp>
+
+namespace requant::detail::compass {
+
+inline constexpr std::span<const layer_rule> rule_families[] = {
+    conversion_rules,  //
+};
+
+template <class Predicate>
+const layer_rule* find_rule(const Predicate& fits) {
+  for (const std::span<const layer_rule> rules : rule_families) {
+    if (const auto found = std::ranges::find_if(rules, fits); found != rules.end()) return &*found;
+  }
+  return nullptr;
+}
+
+/// `type` may be in any letter case.
+inline const layer_rule* rule_for_layer(std::string_view type) {
+  return find_rule([wanted = lower_case(type)](const layer_rule& rule) {
+    return rule.type.size() == wanted.size() && lower_case(rule.type) == wanted;
+  });
+}
+
+inline const layer_rule* rule_for_node(std::string_view op) {
+  return find_rule([&](const layer_rule& rule) { return rule.writes(op); });
+}
+
+}  // namespace requant::detail::compass

@@ -1,0 +1,84 @@
+// A layer of a quantized Compass model that takes several operators to compute.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <requant/ops/control/body_operands.hpp>
+
+namespace requant::ops::inline REQUANT_TARGET {
+
+/// Runs its one body, which spells the layer's arithmetic out. The attributes hold the layer as Compass IR, so that it
+/// can be written as it was read; they play no part in a run.
+struct compass_layer {
+  static constexpr std::string_view name = "CompassLayer";
+  using signatures = forms<signature<any_type>>;
+  static constexpr quantize_rule rule = quantize_rule::custom;
+
+  std::string text;
+  shared_tensor constants;
+
+  void fields(auto& visit) {
+    visit("text", text);
+    visit("constants", constants);
+  }
+
+  void infer(shape_context& context) const {
+    const auto body = plan(context);
+    if (!body) return evaluate(context);
+    detail::require(body->outputs().size() == context.output_count(), "the body has other outputs");
+    for (std::size_t i = 0; i < context.output_count(); ++i) {
+      context.set_output(i, body->outputs()[i].type, body->outputs()[i].extents);
+    }
+  }
+
+  /// Its arithmetic is settled, so it only needs the floats that it was made for.
+  void quantize(quantize_context& context) const {
+    const graph& body = context.current().bodies.at(0);
+    const auto is_float = [&](value_id id) { return is_floating(body.values[id].type); };
+    if (std::ranges::any_of(body.inputs, is_float)) context.apply(quantize_rule::none);
+  }
+
+  step prepare(auto, plan_context& context) const {
+    const auto body = plan(context);
+    for (std::size_t i = 0; i < context.output_count(); ++i) {
+      if (context.has_output(i)) detail::require_same_codes(body->outputs()[i], context.output(i));
+    }
+    const auto area = context.reserve<std::byte>(body->memory_bytes());
+    return [body, area, inputs = context.input_count()](const frame& run) {
+      const std::span memory = run.get(area);
+      for (std::size_t i = 0; i < inputs; ++i) {
+        detail::copy_operand(run.input(i), body->input(memory, i));
+      }
+      body->run(memory, run);
+      for (std::size_t i = 0; i < body->outputs().size(); ++i) {
+        detail::copy_operand(body->output(memory, i), run.output(i));
+      }
+    };
+  }
+
+ private:
+  /// Null if a shape in the body depends on data.
+  static std::shared_ptr<const planned_body> plan(shape_context& context) {
+    std::vector<operand> operands;
+    detail::append_operands(context, 0, operands);
+    return context.plan_body(0, std::move(operands));
+  }
+
+  static void evaluate(shape_context& context) {
+    std::vector<tensor> inputs;
+    detail::append_contents(context, 0, inputs);
+    std::vector<tensor> results = context.run_body(0, inputs);
+    detail::require(results.size() == context.output_count(), "the body has other outputs");
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      context.set_constant(i, std::move(results[i]));
+    }
+  }
+};
+
+}  // namespace requant::ops::inline REQUANT_TARGET
