@@ -6,6 +6,7 @@
 #include <requant/ops/arithmetic/family.hpp>
 #include <requant/ops/control/family.hpp>
 #include <requant/ops/conversion/family.hpp>
+#include <requant/ops/detection/family.hpp>
 #include <requant/ops/indexing/family.hpp>
 #include <requant/ops/linear/family.hpp>
 #include <requant/ops/logic/family.hpp>
@@ -23,7 +24,7 @@
 namespace requant::ops::inline REQUANT_TARGET {
 
 using builtin_families =
-    boost::hana::tuple<arithmetic_family, control_family, conversion_family, indexing_family, linear_family,
+    boost::hana::tuple<arithmetic_family, control_family, conversion_family, detection_family, indexing_family, linear_family,
                        logic_family, movement_family, normalisation_family, pointwise_family, pooling_family,
                        qdq_family, recurrent_family, reduction_family, signal_family, stated_family, vision_family>;
 

@@ -82,6 +82,15 @@ inline void export_channel_last(node_export& out) {
   out.finish(out.add_main(out.source.op, {out.real(0, out.order), out.real(1), out.real(2)}));
 }
 
+inline void export_region_pool(node_export& out) {
+  require(out.source.op != "RoiAlign" || out.source.has_input(2),
+          "ONNX needs the images' numbers apart from the regions");
+  for (const char* const extension : {"width_sampling_ratio", "round_half_up"}) {
+    require(!out.attributes.contains(extension), "ONNX has no attribute '", extension, "'");
+  }
+  export_channel_last(out);
+}
+
 /// [O, k..., C / groups] to ONNX's [C, O / groups, k...].
 inline std::string transposed_weights(node_export& out, std::int64_t groups) {
   const std::size_t rank = out.rank(1);
@@ -132,6 +141,10 @@ inline void export_matmul(node_export& out) {
 inline void export_recurrent(node_export& out) {
   constexpr std::size_t standard_inputs = 8;
   out.attributes.erase("state_bound");
+  require(!out.attributes.contains("cell_clip"), "ONNX has no attribute 'cell_clip'");
+  for (const std::string& function : attribute_or(out.attributes, "activations", std::vector<std::string>{})) {
+    require(function != "Clip" && function != "SignBit", "ONNX has no activation '", function, "'");
+  }
   if (const auto& r = out.input(2).extents; r && !r->empty() && r->back() > 0)
     out.attributes["hidden_size"] = r->back();
   out.finish(out.add_main(out.source.op, out.operands(standard_inputs)));
@@ -338,8 +351,8 @@ inline constexpr auto export_rules = std::to_array<export_rule>({
     {" Cast EyeLike ", export_with_type},
     {" BitCast ", export_with_type, 26},
     {" QuantizeLinear DequantizeLinear ", export_linear_quantization},
-    {" AveragePool GlobalAveragePool GlobalMaxPool GridSample GroupNormalization MaxRoiPool RoiAlign ",
-     export_channel_last},
+    {" AveragePool GlobalAveragePool GlobalMaxPool GridSample GroupNormalization ", export_channel_last},
+    {" MaxRoiPool RoiAlign ", export_region_pool},
     {" Conv ConvTranspose ", export_conv},
     {" Linear ", export_linear},
     {" MatMul ", export_matmul},

@@ -11,6 +11,7 @@
 #include <type_traits>
 
 #include <requant/ops/indexing/indices.hpp>
+#include <requant/quant/rounding.hpp>
 
 namespace requant {
 namespace detail::inline REQUANT_TARGET {
@@ -36,7 +37,7 @@ class reducing_scatter {
         updates_(context.reserve<Wide>(context.input(2).size())),
         counts_(context.reserve<std::int64_t>(results_.count)) {
     if (const operand& y = context.output(0); y.quantized) {
-      require(reduction != scatter_reduction::mul, "a product of codes is not supported");
+      step_ = multiplier::nearest(y.map().scale);
       codes_ = y.quantized->codes;
       zero_point_ = y.map().zero_point;
     }
@@ -70,6 +71,9 @@ class reducing_scatter {
 
   Wide combine(Wide a, Wide b) const {
     using wrapping = std::conditional_t<std::is_integral_v<Wide>, std::uint64_t, Wide>;
+    if constexpr (std::is_integral_v<Wide>) {
+      if (codes_ && reduction_ == scatter_reduction::mul) return rescale(a * b, step_, rounding::ties_up);
+    }
     switch (reduction_) {
       case scatter_reduction::mul: return static_cast<Wide>(static_cast<wrapping>(a) * static_cast<wrapping>(b));
       case scatter_reduction::max: return std::max(a, b);
@@ -97,6 +101,7 @@ class reducing_scatter {
   scratch<std::int64_t> counts_;
   std::optional<code_range> codes_;
   std::int64_t zero_point_ = 0;
+  multiplier step_;  ///< what a code stands for
 };
 
 /// The base of an operator with inputs data, indices and updates, whose member `indexing(context)` reads the indices.
@@ -119,8 +124,6 @@ struct scatterer {
   void quantize(quantize_context& context) const {
     if (reduction == "none") {
       quantize_joined(context, {0, 2});
-    } else if (reduction == "mul") {
-      context.apply(quantize_rule::none);
     } else {
       real_range all = context.range(context.output(0));
       for (const std::size_t index : {0, 2}) {

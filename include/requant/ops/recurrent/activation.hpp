@@ -29,6 +29,8 @@ struct gate_activation {
     elu,
     softsign,
     softplus,
+    clip,      ///< from alpha to beta
+    sign_bit,  ///< 1 below zero, and else 0
   };
 
   /// Each function is two straight lines through zero plus a bounded bend, which is all that needs a table.
@@ -55,6 +57,8 @@ struct gate_activation {
       case function::hard_sigmoid: return std::clamp(alpha * x + beta, 0.0, 1.0);
       case function::elu: return x < 0 ? alpha * std::expm1(x) : x;
       case function::softsign: return x / (1 + std::abs(x));
+      case function::clip: return std::min(std::max(x, alpha), beta);
+      case function::sign_bit: return x < 0 ? 1 : 0;
       default: return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x)));
     }
   }
@@ -71,6 +75,8 @@ struct gate_activation {
       case function::hard_sigmoid: return {0, 0, (1 + std::abs(beta)) / std::abs(alpha), 1};
       case function::elu: return {0, 1, 16, std::abs(alpha)};
       case function::softsign: return {0, 0, 64, 1};
+      case function::clip: return {0, 0, 1, std::max(-alpha, beta)};
+      case function::sign_bit: return {0, 0, 1, 1};
       default: return {0, 1, 16, 1};
     }
   }
@@ -105,6 +111,8 @@ inline std::vector<gate_activation> parse_activations(std::span<const std::strin
       {"Elu", 1, {elu, 1}},
       {"Softsign", 0, {softsign}},
       {"Softplus", 0, {softplus}},
+      {"Clip", 2, {clip, -1, 1}},
+      {"SignBit", 0, {sign_bit}},
   });
   const auto take = [](std::span<const float>& numbers, double& parameter) {
     if (numbers.empty()) return;

@@ -22,6 +22,7 @@ struct cell_parts {
   std::vector<std::function<void(std::span<Number>)>> activations;
   std::vector<Number> peepholes;
   std::optional<Number> clip;
+  std::optional<Number> cell_clip;
 };
 
 /// What a cell works on at one time step of one sequence.
@@ -47,11 +48,13 @@ struct cell_step {
   /// values = activation(clip(values + terms))
   void activate(std::size_t activation, std::span<Number> values, std::span<const Number> terms) const {
     std::ranges::transform(values, terms, values.begin(), std::plus{});
-    if (const std::optional<Number> limit = parts.clip) {
-      std::ranges::transform(values, values.begin(),
-                             [&](Number x) { return std::clamp(x, Number{} - *limit, *limit); });
-    }
+    hold_within(parts.clip, values);
     parts.activations[activation](values);
+  }
+
+  static void hold_within(std::optional<Number> limit, std::span<Number> values) {
+    if (!limit) return;
+    std::ranges::transform(values, values.begin(), [&](Number x) { return std::clamp(x, Number{} - *limit, *limit); });
   }
 };
 
@@ -119,6 +122,7 @@ struct memory_cell {
       const Number old = input_forget ? step.c[i] - admitted[i] * step.c[i] : kept[i] * step.c[i];
       step.c[i] = old + admitted[i] * news[i];
     }
+    step.hold_within(step.parts.cell_clip, step.c);
     const std::span shown = open(output, 0);
     std::ranges::copy(step.c, step.h.begin());
     step.parts.activations[2](step.h);

@@ -48,13 +48,16 @@ constexpr int shift_to_cover(double bound) noexcept {
   return shift;
 }
 
-/// An activation as its two slopes plus a table, from 16 bits to 16, of its bend.
+/// An activation as its two slopes plus a table, from 16 bits to 16, of its bend. Clip and SignBit need no table.
 class gate_table {
  public:
   static constexpr std::size_t size = 1025;
 
   gate_table(const gate_activation& function, std::span<const std::int16_t> entries)
-      : entries_(entries.begin(), entries.end()),
+      : kind_(function.kind),
+        low_(function.alpha),
+        high_(function.beta),
+        entries_(entries.begin(), entries.end()),
         slope_below_(function.outlined().slope_below),
         slope_above_(function.outlined().slope_above),
         input_shift_(shift_to_cover(function.outlined().reach)),
@@ -75,7 +78,12 @@ class gate_table {
     const auto bend = [table, in = input_shift_, out = output_shift_](q16 x) {
       return q16::of_units(table((x.units + (1 << in) / 2) >> in) << out);
     };
-    if (slope_below_ == q16{} && slope_above_ == q16{}) {
+    if (kind_ == gate_activation::function::clip) {
+      std::ranges::transform(values, values.begin(), [&](q16 x) { return std::min(std::max(x, low_), high_); });
+    } else if (kind_ == gate_activation::function::sign_bit) {
+      std::ranges::transform(values, values.begin(),
+                             [one = q16::of_units(1 << q16::fraction_bits)](q16 x) { return x < q16{} ? one : q16{}; });
+    } else if (slope_below_ == q16{} && slope_above_ == q16{}) {
       std::ranges::transform(values, values.begin(), bend);
     } else {
       std::ranges::transform(values, values.begin(),
@@ -84,6 +92,9 @@ class gate_table {
   }
 
  private:
+  gate_activation::function kind_;
+  q16 low_;
+  q16 high_;
   std::vector<std::int16_t> entries_;
   q16 slope_below_;
   q16 slope_above_;

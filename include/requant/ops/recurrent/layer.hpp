@@ -40,6 +40,7 @@ struct recurrent_layer {
   std::vector<std::size_t> gates_of_product;  ///< how the cell divides the rows of R
   std::vector<gate_activation> activations;   ///< those of each direction in turn
   std::optional<float> clip;
+  std::optional<float> cell_clip;
 
   std::size_t gate_rows() const noexcept { return gates * hidden; }
   std::size_t depth_of(const weight_rows& rows) const noexcept {

@@ -31,6 +31,7 @@ struct recurrent_attributes {
   std::string direction = "forward";
   bool layout = false;  ///< whether the batch axis comes first
   std::optional<float> clip;
+  std::optional<float> cell_clip;  ///< the greatest magnitude of an LSTM's cell state
   std::vector<std::string> activations;
   std::vector<float> activation_alpha;
   std::vector<float> activation_beta;
@@ -55,6 +56,7 @@ struct recurrent_attributes {
     require(r.size() == 3 && r[2] > 0, "R must have three axes and some columns, but has the shape ", r);
     require(hidden_size.value_or(r[2]) == r[2], "attribute 'hidden_size' does not fit an R of shape ", r);
     require(clip.value_or(1) > 0, "attribute 'clip' must be positive");
+    require(cell_clip.value_or(1) > 0, "attribute 'cell_clip' must be positive");
     const recurrent_layer layer{.steps = static_cast<std::size_t>(x[layout ? 1 : 0]),
                                 .batch = static_cast<std::size_t>(x[layout ? 0 : 1]),
                                 .inputs = static_cast<std::size_t>(x[2]),
@@ -65,7 +67,8 @@ struct recurrent_attributes {
                                 .is_batch_first = layout,
                                 .gates_of_product = kind.gates_of_product,
                                 .activations = all_activations(kind),
-                                .clip = clip};
+                                .clip = clip,
+                                .cell_clip = cell_clip};
     check_operands(context, layer, kind);
     return layer;
   }
@@ -239,6 +242,7 @@ struct lstm : detail::recurrent<lstm> {
   void fields(auto& visit) {
     recurrent::fields(visit);
     visit("input_forget", input_forget);
+    visit("cell_clip", cell_clip);
   }
 
   static detail::cell_kind kind() { return {{4}, {"Sigmoid", "Tanh", "Tanh"}, true}; }

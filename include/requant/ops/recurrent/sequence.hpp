@@ -87,6 +87,7 @@ class sequence_step {
       }
     }
     if (layer_.clip) parts.clip = number(*layer_.clip);
+    if (layer_.cell_clip) parts.cell_clip = number(*layer_.cell_clip);
     return parts;
   }
 

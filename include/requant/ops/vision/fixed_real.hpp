@@ -1,6 +1,7 @@
 // A real number in fixed point, so that one body of code serves floats and codes.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <compare>
 #include <concepts>
@@ -45,5 +46,25 @@ inline std::int64_t floor_of(double x) noexcept { return static_cast<std::int64_
 
 constexpr fixed_real divided_by(fixed_real x, std::int64_t count) noexcept { return x / count; }
 constexpr double divided_by(double x, std::int64_t count) noexcept { return x / static_cast<double>(count); }
+
+/// A setting as a `Real`, made while planning. Fixed point holds it to +-2^22, which is beyond every coordinate.
+template <class Real>
+constexpr Real real_from(double number) noexcept {
+  if constexpr (std::same_as<Real, fixed_real>) {
+    return fixed_real::from_raw(round_half_even(std::clamp(number, -0x1p22, 0x1p22) * fixed_real::one));
+  } else {
+    return number;
+  }
+}
+
+/// Where the search for a maximum starts.
+template <class Real>
+constexpr Real lowest_real() noexcept {
+  if constexpr (std::same_as<Real, fixed_real>) {
+    return -(std::int64_t{1} << 40);
+  } else {
+    return -HUGE_VAL;
+  }
+}
 
 }  // namespace requant::detail

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -23,6 +24,18 @@ inline std::array<std::int64_t, 3> place_of_tap(const window& space, std::size_t
     place[i] = static_cast<std::int64_t>(axes[i].source(pixel % axes[i].output, tap % axes[i].kernel));
   }
   return place;
+}
+
+/// The number of that pixel in its image, unless it is in the padding.
+inline std::optional<std::size_t> pixel_of_tap(const window& space, std::size_t pixel, std::size_t tap) noexcept {
+  const std::array place = place_of_tap(space, pixel, tap);
+  const std::array extents{space.depth.input, space.height.input, space.width.input};
+  std::size_t number = 0;
+  for (std::size_t axis = 0; axis < place.size(); ++axis) {
+    if (place[axis] < 0 || std::cmp_greater_equal(place[axis], extents[axis])) return std::nullopt;
+    number = number * extents[axis] + static_cast<std::size_t>(place[axis]);
+  }
+  return number;
 }
 
 }  // namespace detail
@@ -120,18 +133,15 @@ struct col2im : detail::window_attributes {
     using real = detail::real_of<T>;
     using element = detail::element_of<T>;
     const window space = window_of(context);
-    return [space, extents = detail::with_rank(context.integers(1), 3), write = detail::sum_writer<T>(context),
+    return [space, write = detail::sum_writer<T>(context),
             area = context.reserve<real>(space.input_pixels())](const frame& run) {
       const std::span sums = run.get(area);
       const element* x = run.input<element>(0).data();
       for (std::span y = run.output<element>(0); !y.empty(); y = y.subspan(sums.size())) {
         std::ranges::fill(sums, real{});
         for (std::size_t i = 0; i < space.taps() * space.output_pixels(); ++i, ++x) {
-          const auto [depth, row, column] = detail::place_of_tap(space, i, i / space.output_pixels());
-          if (std::min({depth, row, column}) < 0 || depth >= extents[0] || row >= extents[1] || column >= extents[2])
-            continue;
-          real& sum = sums[static_cast<std::size_t>((depth * extents[1] + row) * extents[2] + column)];
-          sum = sum + static_cast<real>(*x);
+          const std::optional<std::size_t> pixel = detail::pixel_of_tap(space, i, i / space.output_pixels());
+          if (pixel) sums[*pixel] = sums[*pixel] + static_cast<real>(*x);
         }
         std::ranges::transform(sums, y.begin(), write);
       }

@@ -37,6 +37,12 @@ struct sampler {
     context.apply(quantize_rule::rescale);
   }
 
+  /// For an operator that only picks among the pixels.
+  static void quantize_picking(quantize_context& context) {
+    context.quantize_input(1, 16);
+    context.apply(quantize_rule::pass_through);
+  }
+
   /// The extents of the image's spatial axes.
   static shape spatial_extents(const operand& image) {
     require(image.rank() >= 3 && image.rank() <= 5, "expected 1 to 3 spatial axes but the shape is ", image.extents);
@@ -85,16 +91,69 @@ class coordinate_reader<centered> {
   multiplier scale_;
 };
 
-/// The function from a weighted sum of the elements of input 0 to an element of output 0.
+/// The reverse: gives the element of an operand that stands for a real number.
 template <class T>
-auto sum_writer(const plan_context& context) {
+class coordinate_writer {
+ public:
+  explicit coordinate_writer(const operand&) noexcept {}
+
+  float operator()(double number) const noexcept { return static_cast<float>(number); }
+};
+
+template <>
+class coordinate_writer<centered> {
+ public:
+  explicit coordinate_writer(const operand& target)
+      : encode_(multiplier::nearest(1.0 / target.map().scale), rounding::ties_up) {}
+
+  std::int32_t operator()(fixed_real number) const noexcept { return encode_(number.raw, fixed_real::fraction_bits); }
+
+ private:
+  total_rescaler encode_;
+};
+
+/// The function from a weighted sum of the elements of an input to an element of output 0.
+template <class T>
+auto sum_writer(const plan_context& context, std::size_t input = 0) {
   if constexpr (std::same_as<T, centered>) {
-    return [encode = total_rescaler(context.input(0).map().scale, context)](fixed_real sum) {
+    return [encode = total_rescaler(context.input(input).map().scale, context)](fixed_real sum) {
       return encode(sum.raw, fixed_real::fraction_bits);
     };
   } else {
     return [](double sum) { return static_cast<float>(sum); };
   }
+}
+
+/// Image number `index` of a batch of `images`.
+template <class Element>
+const Element* image_of_batch(std::span<const Element> batch, std::int64_t images, std::int64_t index) {
+  require(0 <= index && index < images, "a region is in image ", index, " of a batch of ", images);
+  return batch.data() + batch.size() / static_cast<std::size_t>(images) * static_cast<std::size_t>(index);
+}
+
+struct pixel_interval {
+  std::int64_t begin;
+  std::int64_t end;
+};
+
+/// The mean or the maximum of each channel over a rectangle of an image that is `width` wide; 0 if it is empty.
+template <class Real, class Element>
+void pool_rectangle(const Element* image, std::int64_t width, pixel_interval rows, pixel_interval columns,
+                    bool takes_mean, std::span<Real> results) noexcept {
+  const bool is_empty = rows.begin >= rows.end || columns.begin >= columns.end;
+  std::ranges::fill(results, takes_mean || is_empty ? Real{} : lowest_real<Real>());
+  const auto join = [takes_mean](Real so_far, Element next) {
+    return takes_mean ? so_far + static_cast<Real>(next) : std::max(so_far, static_cast<Real>(next));
+  };
+  for (std::int64_t row = rows.begin; row < rows.end; ++row) {
+    for (std::int64_t column = columns.begin; column < columns.end; ++column) {
+      const std::span pixel(image + (row * width + column) * std::ssize(results), results.size());
+      std::ranges::transform(results, pixel, results.begin(), join);
+    }
+  }
+  if (!takes_mean || is_empty) return;
+  const std::int64_t pixels = (rows.end - rows.begin) * (columns.end - columns.begin);
+  std::ranges::transform(results, results.begin(), [pixels](Real sum) { return divided_by(sum, pixels); });
 }
 
 /// Neighbouring pixels along one axis, and their weights. A position outside the image reads as zero.
@@ -143,8 +202,8 @@ void for_each_neighbour(std::span<const axis_taps<Real>> axes, std::span<const s
 
 /// Adds `weight` times one interpolated pixel to `sums`. The image's pixels are `channels` apart.
 template <class Real, class Element>
-void add_sample(std::span<const axis_taps<Real>> axes, const shape& extents, const Element* image, std::size_t channels,
-                Real weight, std::span<Real> sums) {
+void add_sample(std::span<const axis_taps<Real>> axes, std::span<const std::int64_t> extents, const Element* image,
+                std::size_t channels, Real weight, std::span<Real> sums) {
   for_each_neighbour(axes, extents, weight, [&](std::size_t pixel, Real share) {
     for (std::size_t channel = 0; channel < sums.size(); ++channel) {
       sums[channel] = sums[channel] + share * static_cast<Real>(image[pixel * channels + channel]);

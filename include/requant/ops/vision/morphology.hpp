@@ -1,0 +1,84 @@
+// Greyscale dilation and erosion.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include <requant/ops/vision/patches.hpp>
+
+namespace requant {
+namespace detail {
+
+/// x[N, spatial..., C], weights[C, kernel..., 1] -> [N, output..., C]. Padding never wins, and a window that has
+/// nothing else gives an infinity, or the last code.
+///
+/// Erosion is the dilation of -x by the reversed weights, negated.
+template <bool Erodes>
+struct morphology : sampler, window_attributes {
+  void infer(shape_context& context) const {
+    require_reals(context, 1);
+    context.set_output(0, context.input(0).type, placed(context).output);
+  }
+
+  template <class T>
+  step prepare(signature<T>, plan_context& context) const {
+    using real = real_of<T>;
+    const operand& x = context.input(0);
+    const auto channels = static_cast<std::size_t>(x.extents.back());
+    const coordinate_reader<T> read_weight(context.input(1), x.quantized ? 1.0 / x.map().scale : 1);  // in x's steps
+    return [space = placed(context).space, channels, read_weight, write = sum_writer<T>(context),
+            area = context.reserve<real>(channels)](const frame& run) {
+      const std::span weights = run.input<element_of<T>>(1);
+      const std::span y = run.output<element_of<T>>(0);
+      const std::span best = run.get(area);
+      for (std::size_t pixel = 0; pixel < y.size() / channels; ++pixel) {
+        const std::size_t image = pixel / space.output_pixels() * space.input_pixels();
+        std::ranges::fill(best, lowest_real<real>());
+        for (std::size_t tap = 0; tap < space.taps(); ++tap) {
+          const std::optional<std::size_t> source = pixel_of_tap(space, pixel, tap);
+          if (!source) continue;
+          const std::span values = run.input<element_of<T>>(0).subspan((image + *source) * channels, channels);
+          for (std::size_t channel = 0; channel < channels; ++channel) {
+            const real weight = read_weight(weights[channel * space.taps() + (Erodes ? space.taps() - 1 - tap : tap)]);
+            best[channel] = std::max(best[channel], weight + oriented(static_cast<real>(values[channel])));
+          }
+        }
+        std::ranges::transform(best, &y[pixel * channels], [&](real sum) { return write(oriented(sum)); });
+      }
+    };
+  }
+
+ private:
+  template <class Real>
+  static Real oriented(Real x) noexcept {
+    return Erodes ? 0 - x : x;
+  }
+
+  placed_window placed(const shape_context& context) const {
+    const shape& x = context.input(0).extents;
+    const shape& weights = context.input(1).extents;
+    require(weights.size() == spatial_rank(x) + 2 && weights.front() == x.back() && weights.back() == 1,
+            "weights of shape ", weights, " do not fit an input of shape ", x);
+    return place(x, {weights.begin() + 1, weights.end() - 1});
+  }
+};
+
+}  // namespace detail
+
+namespace ops::inline REQUANT_TARGET {
+
+/// The largest of x + weights over each window.
+struct dilation : detail::morphology<false> {
+  static constexpr std::string_view name = "Dilation";
+};
+
+/// The least of x - weights over each window, with the weights reversed along each spatial axis.
+struct erosion : detail::morphology<true> {
+  static constexpr std::string_view name = "Erosion";
+};
+
+}  // namespace ops::inline REQUANT_TARGET
+}  // namespace requant
