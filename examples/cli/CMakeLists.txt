@@ -12,7 +12,7 @@ endif()
 # The linker keeps the first copy of an inline function, so the files that run models come first. The rest run once,
 # and optimising them fully would only multiply their time to compile.
 add_executable(requant-cli
-  quantize.cpp refinements.cpp run.cpp data.cpp image_file.cpp image_folder.cpp stb.cpp
+  quantize.cpp calibrate.cpp refinements.cpp run.cpp data.cpp image_file.cpp image_folder.cpp stb.cpp
   eval.cpp models.cpp
   bench.cpp export.cpp inspect.cpp isas.cpp main.cpp)
 set_source_files_properties(eval.cpp models.cpp PROPERTIES COMPILE_OPTIONS -O1)

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <utility>
@@ -87,9 +88,27 @@ struct arguments {
     std::vector<std::string> chains;
     std::uint64_t seed = 0;
   } refine;
+
+  struct {
+    std::string method;
+    std::string weight_method;
+    std::vector<std::string> layers;
+    std::vector<std::filesystem::path> statistics;
+    std::string shard = "1/1";
+  } calibration;
+
+  struct {
+    std::optional<double> max_drop;
+    std::optional<double> min_sqnr;
+    std::optional<std::size_t> max_bytes;
+    std::string metric;
+    std::filesystem::path labels;
+    std::vector<std::filesystem::path> data;
+  } budget;
 };
 
 void quantize(const arguments& given);
+void calibrate(const arguments& given);
 void run(const arguments& given);
 void eval(const arguments& given);
 void bench(const arguments& given);

@@ -105,9 +105,44 @@ void add_output(CLI::App& command, arguments& given, const std::string& help) {
 
 void add_json(CLI::App& command, arguments& given) { command.add_flag("--json", given.json, "Print JSON"); }
 
-void quantize_options(CLI::App& command, arguments& given) {
+void add_calibration(CLI::App& command, arguments& given) {
+  for (CLI::Option* option : {
+           command
+               .add_option("--calibration", given.calibration.method,
+                           "How activations get their ranges: headroom (the default), mse, extrema, mean, std:N,\n"
+                           "percentile:P, scaled-extrema:R, kld, aciq-gauss, aciq-laplace, weighted-scale, given")
+               ->type_name("NAME"),
+           command
+               .add_option("--weight-calibration", given.calibration.weight_method,
+                           "The same for each channel of weights (default: extrema)")
+               ->type_name("NAME"),
+           command
+               .add_option("--layer", given.calibration.layers,
+                           "Widths for the layers of a name, a pattern with * and ?, or a type: w4a16, w8, a16 or\n"
+                           "float. Repeat it; later ones win")
+               ->type_name("FILTER=WIDTHS")
+               ->allow_extra_args(false),
+           command
+               .add_option("--stats", given.calibration.statistics,
+                           "What 'requant calibrate' wrote, in place of --calib: all the shards, in any order")
+               ->type_name("FILE"),
+       }) {
+    option->group("Calibration");
+  }
+}
+
+void calibrate_options(CLI::App& command, arguments& given) {
   add_model(command, given.model);
   add_data(command, "--calib", given.data, "Samples like those that the model will meet")->required();
+  add_output(command, given, "The statistics, for 'requant quantize --stats'");
+  command.add_option("--shard", given.calibration.shard, "Take only part I of N; I runs from 1 to N, or 0 to N-1")
+      ->type_name("I/N");
+}
+
+void quantize_options(CLI::App& command, arguments& given) {
+  add_model(command, given.model);
+  add_data(command, "--calib", given.data, "Samples like those that the model will meet");
+  add_calibration(command, given);
   add_output(command, given, "The quantized model: .rq, or .onnx for standard QDQ");
   command
       .add_option("--scheme", given.quantize.scheme,
@@ -181,6 +216,7 @@ struct subcommand {
 
 constexpr subcommand subcommands[] = {
     {"quantize", "Turn a float model into an integer-only one", quantize_options, quantize},
+    {"calibrate", "Save the statistics of some samples, to quantize from later", calibrate_options, calibrate},
     {"run", "Run a model on samples and save its outputs", run_options, run},
     {"eval", "Score a model against labels or another model", eval_options, eval},
     {"bench", "Measure the warm latency of one sample", bench_options, bench},

@@ -4,16 +4,16 @@
 #include <filesystem>
 #include <iomanip>
 #include <iostream>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 
-#include <requant/pipeline/feedback.hpp>
 #include <requant/pipeline/quantize.hpp>
 #include <requant/pipeline/summary.hpp>
 
+#include "calibration_samples.hpp"
 #include "commands.hpp"
-#include "data.hpp"
 #include "machine.hpp"
 #include "models.hpp"
 #include "progress.hpp"
@@ -39,17 +39,45 @@ requant::weight_bound bound_called(const std::string& name) {
   return name == "pairs" ? requant::weight_bound::pairs : requant::weight_bound::quads;
 }
 
-requant::quantize_result quantize_on_samples(const arguments& given, requant::quantize_options options) {
+requant::calibrator method_of(const std::string& option, const std::string& name) {
+  return name.empty() ? requant::calibrator{} : as_usage(option, [&] { return requant::calibrator_called(name); });
+}
+
+requant::quantize_options options_of(const arguments& given) {
+  const std::string& scheme = given.quantize.scheme;
+  if (!scheme.empty()) as_usage("--scheme", [&] { return detail::parse_scheme(scheme); });
+  requant::quantize_options options{
+      .scheme = scheme,
+      .arithmetic = arithmetic_called(given.quantize.arithmetic),
+      .bound = bound_called(given.quantize.bound),
+      .refine = refinements_of(given),
+      .seed = given.refine.seed,
+      .calibration = method_of("--calibration", given.calibration.method),
+      .weight_calibration = method_of("--weight-calibration", given.calibration.weight_method)};
+  for (const std::string& setting : given.calibration.layers) {
+    options.layers.push_back(as_usage("--layer", [&] { return requant::layer_settings_called(setting); }));
+  }
+  if (given.data.paths.empty() && given.calibration.statistics.empty()) {
+    throw usage_error("--calib or --stats is required");
+  }
+  if (given.data.paths.empty() && !options.refine.empty()) throw usage_error("--refine needs --calib, besides --stats");
+  return options;
+}
+
+requant::quantize_result quantize_as_asked(const arguments& given, requant::quantize_options options) {
   const requant::graph model = load(given.model);
-  const auto samples = open_data(given.data, model, "");
+  const std::string place = given.model.path.string();
   progress_bar bar;
   options.progress = [&](std::string_view stage, std::size_t done, std::size_t total) { bar.show(stage, done, total); };
-
-  return detail::within(given.model.path.string(), [&] {
-    if (given.data.carried.empty()) return requant::quantize(model, *samples, options);
-    requant::session in_float(model, options.running);
-    requant::carried_data with_states(*samples, in_float, carried(given.data));
-    return requant::quantize(model, with_states, options);
+  std::optional<calibration_samples> samples;
+  if (!given.data.paths.empty()) samples.emplace(given, model, options.running);
+  if (given.calibration.statistics.empty()) {
+    return detail::within(place, [&] { return requant::quantize(model, samples->source(), options); });
+  }
+  const requant::calibration_statistics gathered = requant::load_statistics(given.calibration.statistics);
+  return detail::within(place, [&] {
+    return samples ? requant::quantize(model, gathered, samples->source(), options)
+                   : requant::quantize(model, gathered, options);
   });
 }
 
@@ -65,19 +93,12 @@ void print_worst_layers(std::span<const requant::layer_damage> layers) {
 }  // namespace
 
 void quantize(const arguments& given) {
-  const std::string& scheme = given.quantize.scheme;
-  if (!scheme.empty()) as_usage("--scheme", [&] { return detail::parse_scheme(scheme); });
-  const requant::arithmetic_kind arithmetic = arithmetic_called(given.quantize.arithmetic);
-  const std::vector<requant::refinement> refinements = refinements_of(given);
+  requant::quantize_options options = options_of(given);
   check_output(given.output);
 
   const machine cpu(given.machine);
-  const requant::quantize_result result = quantize_on_samples(given, {.scheme = scheme,
-                                                                      .arithmetic = arithmetic,
-                                                                      .bound = bound_called(given.quantize.bound),
-                                                                      .running = cpu.options(),
-                                                                      .refine = refinements,
-                                                                      .seed = given.refine.seed});
+  options.running = cpu.options();
+  const requant::quantize_result result = quantize_as_asked(given, options);
   const std::size_t size_before = std::filesystem::file_size(given.model.path);
   save(result.model, given.output);
 

@@ -3,6 +3,8 @@
 #pragma once
 
 #include <requant/io/compass.hpp>
+#include <requant/calibrate/calibrator.hpp>
+#include <requant/calibrate/methods.hpp>
 #include <requant/io/data_files.hpp>
 #include <requant/io/numpy.hpp>
 #include <requant/io/onnx.hpp>
@@ -12,9 +14,11 @@
 #include <requant/passes/streaming.hpp>
 #include <requant/pipeline/evaluate.hpp>
 #include <requant/pipeline/feedback.hpp>
+#include <requant/pipeline/layer_settings.hpp>
 #include <requant/pipeline/model_files.hpp>
 #include <requant/pipeline/quantize.hpp>
 #include <requant/pipeline/refinements.hpp>
 #include <requant/pipeline/report.hpp>
+#include <requant/pipeline/shards.hpp>
 #include <requant/pipeline/summary.hpp>
 #include <requant/requant.hpp>

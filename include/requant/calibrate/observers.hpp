@@ -4,13 +4,18 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <requant/calibrate/statistics.hpp>
 #include <requant/graph/data_source.hpp>
-#include <requant/runtime/instruction.hpp>
+#include <requant/runtime/runner.hpp>
 
 namespace requant::detail {
 
@@ -41,9 +46,19 @@ class value_observer : public observer {
   std::vector<float> copy_;
 };
 
+/// What is kept beyond each value's extremes.
+struct wanted_statistics {
+  bool histograms = false;
+  bool recent = false;
+  std::map<std::string, std::size_t, std::less<>> channels;  ///< how many there are, by the name of a value
+};
+
 class statistics_collector final : public value_observer {
  public:
+  explicit statistics_collector(wanted_statistics wanted = {}) : wanted_(std::move(wanted)) {}
+
   model_statistics statistics;
+  std::uint64_t sample = 0;  ///< the number of the one that is running
 
  private:
   void see(const std::string& name, const operand& described, std::span<float> reals) override {
@@ -51,8 +66,47 @@ class statistics_collector final : public value_observer {
     seen.is_real = is_floating(described.type);
     seen.samples += 1;
     seen.elements += described.size();
-    seen.add(reals);
+    const float_summary extent = summarise(reals);
+    if (extent.is_empty()) return;
+    seen.add(extent);
+    if (wanted_.histograms) seen.spread.add(reals, extent.peak());
+    if (wanted_.recent) seen.add_recent({sample, extent});
+    if (const auto found = wanted_.channels.find(name); found != wanted_.channels.end()) {
+      seen.channels.resize(found->second);
+      seen.add_to_channels(reals);
+    }
   }
+
+  wanted_statistics wanted_;
+};
+
+/// A float model, planned once, that serves one observer after another.
+class watched_model {
+ public:
+  watched_model(graph model, const plan_options& options, const registry& operators)
+      : runner_(runner::observed(std::move(model), options, operators, *relay_)) {}
+
+  const graph& model() const noexcept { return runner_.model(); }
+
+  std::vector<tensor> run(std::span<const tensor> inputs, observer& watcher) {
+    relay_->target = &watcher;
+    return runner_.run(inputs);
+  }
+
+  /// Whether a run depends on the runs before it.
+  bool has_state(std::span<const tensor> inputs) { return runner_.prepare(inputs).code().state_bytes > 0; }
+
+  void reset() { runner_.reset(); }
+
+ private:
+  struct relay final : observer {
+    observer* target = nullptr;
+
+    void finished(const instruction& done, const frame& operands) override { target->finished(done, operands); }
+  };
+
+  std::unique_ptr<relay> relay_ = std::make_unique<relay>();
+  runner runner_;
 };
 
 /// A sample for calibration. A NaN in it is refused: it would spoil every range that it reaches.

@@ -33,7 +33,7 @@ class activation_ranges {
   quantization of(value_id id, const pattern_rewriter& edit) const {
     if (const quantization* given = stated(edit[id])) return *given;
     const node* user = edit.sole_user(id);
-    while (user != nullptr && user->op == "Concat" && !choices_.float_nodes.contains(user->name)) {
+    while (user != nullptr && shares_codes_of(*user, edit[id], edit)) {
       id = user->outputs[0];
       user = edit.sole_user(id);
     }
@@ -41,7 +41,7 @@ class activation_ranges {
     if (const auto tuned = choices_.tuned_ranges.find(edit[id].name); tuned != choices_.tuned_ranges.end()) {
       return fit(wanted, tuned->second);
     }
-    real_range range = with_headroom(seen(edit[id]), wanted.bits);
+    real_range range = calibrated_range(edit[id], wanted);
     if (const auto factor = choices_.range_factors.find(edit[id].name); factor != choices_.range_factors.end()) {
       range = {range.min * factor->second, range.max * factor->second};
     }
@@ -54,8 +54,15 @@ class activation_ranges {
     return fit(wanted, range);
   }
 
+  /// Symmetric codes are unsigned only where there is no negative number.
+  static scheme holding(scheme wanted, real_range range) {
+    wanted.is_signed = wanted.is_signed || (wanted.balance != symmetry::asymmetric && range.min < 0);
+    return wanted;
+  }
+
   /// An empty range gets a fine step and not a step of 1, since the next layer's bias is measured in it.
-  static quantization fit(const scheme& wanted, real_range range) {
+  static quantization fit(scheme wanted, real_range range) {
+    wanted = holding(wanted, range);
     if (range == real_range{}) range.max = 0x1p-12F;
     return {{wanted.fit(range)}, wanted.codes()};
   }
@@ -70,6 +77,23 @@ class activation_ranges {
     const value_statistics* found = find(subject);
     require(found != nullptr, "calibration never reached '", subject.name, "': add samples that take its branch");
     return *found;
+  }
+
+  bool shares_codes_of(const node& user, const value& part, const pattern_rewriter& edit) const {
+    if (user.op != "Concat" || choices_.float_nodes.contains(user.name)) return false;
+    const int bits_of_whole = choices_.of_value(edit[user.outputs[0]].name).bits;
+    return setting_or(choices_.fixed_value_bits, part.name, bits_of_whole) == bits_of_whole;
+  }
+
+  real_range calibrated_range(const value& subject, const scheme& wanted) const {
+    const value_statistics& record = seen(subject);
+    distribution numbers{subject.name, record.extrema(), with_headroom(record, wanted.bits), {}, {}, &record};
+    // Headroom must not be what makes a tensor negative, and so signed.
+    if (numbers.extrema.min >= 0) numbers.usual.min = std::max(numbers.usual.min, 0.0F);
+    if (const auto given = choices_.given_ranges.find(subject.name); given != choices_.given_ranges.end()) {
+      numbers.given = given->second;
+    }
+    return chosen_range(choices_.calibrator_of_value(subject.name), numbers, holding(wanted, numbers.extrema));
   }
 
   static real_range within_bounds(real_range range, const node& source) {

@@ -2,22 +2,20 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <cstddef>
 #include <span>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
-#include <requant/calibrate/observers.hpp>
-#include <requant/passes/embeddings.hpp>
-#include <requant/passes/masks.hpp>
-#include <requant/passes/optimize.hpp>
-#include <requant/passes/rotary.hpp>
+#include <requant/calibrate/sample_record.hpp>
 #include <requant/passes/tables.hpp>
 #include <requant/pipeline/converter.hpp>
 #include <requant/pipeline/noise_meter.hpp>
+#include <requant/pipeline/layer_settings.hpp>
+#include <requant/pipeline/preparation.hpp>
 #include <requant/pipeline/quantize_options.hpp>
 #include <requant/pipeline/smoothing.hpp>
 #include <requant/runtime/runner.hpp>
@@ -26,33 +24,36 @@ namespace requant::detail {
 
 class calibration {
  public:
-  /// A sample on which models are judged, with the float model's outputs.
-  struct check {
-    std::vector<tensor> inputs;
-    std::vector<tensor> outputs;
-  };
+  using check = check_sample;
 
   calibration(graph model, data_source& data, const quantize_options& options, const registry& operators)
-      : options_(options), operators_(operators), samples_(data.size()), reference_(prepare(std::move(model), data)) {
-    observe(data);
+      : options_(options), operators_(operators), reference_(prepare(std::move(model), &data, {})) {
+    observe(data, options.scheme.empty());
+    finish(options.scheme.empty());
+  }
+
+  /// From the record of a run that kept everything. The result is the same as from that run's samples.
+  calibration(graph model, input_facts facts, sample_record record, const quantize_options& options,
+              const registry& operators)
+      : options_(options),
+        operators_(operators),
+        reference_(prepare(std::move(model), nullptr, std::move(facts))),
+        record_(std::move(record)) {
+    finish(options.scheme.empty());
   }
 
   /// Another model or other samples under the settings of `like`. The model is taken as it is, with no passes.
-  calibration(const calibration& like, graph prepared, data_source& data)
-      : options_(like.options_),
-        operators_(like.operators_),
-        samples_(data.size()),
-        reference_(runner::observed(std::move(prepared), options_.running, operators_, relay_)) {
-    observe(data);
+  calibration(const calibration& like, graph prepared_model, data_source& data)
+      : options_(like.options_), operators_(like.operators_), reference_(watched(std::move(prepared_model))) {
+    observe(data, false);
+    finish(false);
   }
 
   /// Starts again from a rewritten `reference()`.
   void recalibrate(graph rewritten, data_source& data) {
-    reference_ = runner::observed(std::move(rewritten), options_.running, operators_, relay_);
-    samples_ = data.size();
-    collector_.statistics.clear();
-    checks_.clear();
-    observe(data);
+    reference_ = watched(std::move(rewritten));
+    observe(data, false);
+    finish(false);
   }
 
   calibration(const calibration&) = delete;
@@ -60,9 +61,9 @@ class calibration {
 
   const quantize_options& options() const noexcept { return options_; }
   const registry& operators() const noexcept { return operators_; }
-  const model_statistics& statistics() const noexcept { return collector_.statistics; }
-  std::size_t samples() const noexcept { return samples_; }
-  std::span<const check> checks() const noexcept { return checks_; }
+  const model_statistics& statistics() const noexcept { return record_.values; }
+  std::size_t samples() const noexcept { return record_.samples; }
+  std::span<const check> checks() const noexcept { return record_.checks; }
 
   /// The float graph that is run, optimised.
   const graph& reference() const noexcept { return reference_.model(); }
@@ -74,8 +75,7 @@ class calibration {
 
   /// Runs the float model, showing every value to `watcher`.
   std::vector<tensor> run_watched(std::span<const tensor> inputs, observer& watcher) {
-    relay_.target = &watcher;
-    return reference_.run(inputs);
+    return reference_.run(inputs, watcher);
   }
 
   /// How all the outputs of `model` together differ from the float model's.
@@ -99,87 +99,52 @@ class calibration {
   }
 
  private:
-  static constexpr std::size_t most_checks = 16;
-  static constexpr std::size_t most_check_bytes = std::size_t{64} << 20;
+  watched_model watched(graph model) const { return {std::move(model), options_.running, operators_}; }
 
-  /// Lets one planned float model serve one observer after another.
-  struct relay final : observer {
-    observer* target = nullptr;
-
-    void finished(const instruction& done, const frame& operands) override { target->finished(done, operands); }
-  };
-
-  static std::size_t bytes_of(std::span<const tensor> tensors) {
-    std::size_t bytes = 0;
-    for (const tensor& held : tensors) {
-      bytes += held.bytes().size();
+  /// A misspelt layer is reported here, before the samples run.
+  watched_model prepare(graph model, data_source* data, input_facts facts) const {
+    model = prepared(std::move(model), data, facts, operators_);
+    if (!options_.layers.empty() || !options_.refine.empty()) {
+      graph layers = model;
+      fuse_tables(layers, operators_);
+      check_layer_settings(options_, layers);
     }
-    return bytes;
+    return watched(std::move(model));
   }
 
-  void observe(data_source& data) {
-    const std::size_t stride = ceil_div(data.size(), most_checks);
-    std::size_t check_bytes = 0;
-    for (std::size_t index = 0; index < data.size(); ++index) {
-      check ran{checked_sample(data, index, reference_.model())};
-      ran.outputs = run_watched(ran.inputs, collector_);
-      if (index % stride == 0 && check_bytes < most_check_bytes) {
-        check_bytes += bytes_of(ran.inputs) + bytes_of(ran.outputs);
-        checks_.push_back(std::move(ran));
-      }
-      report("calibrating", index + 1, data.size());
-    }
-    fused_ = reference_.model();
+  /// A refinement may choose a calibrator of its own, so it gets histograms.
+  bool needs(calibrator_needs kind) const {
+    return asks_for(options_, kind) || (kind == calibrator_needs::histogram && !options_.refine.empty());
+  }
+
+  void observe(data_source& data, bool will_smooth) {
+    wanted_statistics wanted{needs(calibrator_needs::histogram), needs(calibrator_needs::sample_order)};
+    if (will_smooth) wanted.channels = smoothable_channels(reference(), operators_);
+    record_ = record_samples(reference_, data, 0, data.size(), wanted,
+                             [&](std::size_t done, std::size_t total) { report("calibrating", done, total); });
+  }
+
+  void finish(bool smooths) {
+    if (smooths) smooth();
+    fused_ = reference();
     note_real_values(fused_);
     fuse_tables(fused_, operators_);
   }
 
-  runner prepare(graph model, data_source& data) {
-    check_structure(model);
-    require(std::ranges::none_of(model.values, [](const value& held) { return held.quantized.has_value(); }),
-            "the model is already quantized");
-    require(data.size() > 0, data.name(), ": there are no samples");
-    std::vector<shape> example;
-    for (const tensor& input : checked_sample(data, 0, model)) {
-      check_input_shape(model.values[model.inputs[example.size()]], input.extents());
-      example.push_back(input.extents());
+  /// The histograms of the smoothed values cannot be derived, so they are taken from the check samples.
+  void smooth() {
+    graph model = reference();
+    const std::vector<std::string> changed = smooth_channels(model, operators_, record_.values);
+    if (changed.empty()) return;
+    reference_ = watched(std::move(model));
+    if (!needs(calibrator_needs::histogram)) return;
+    statistics_collector collector({.histograms = true});
+    for (const check& sample : checks()) {
+      reference_.run(sample.inputs, collector);
     }
-    optimize_graph(model, operators_, example);
-    extract_masks(model, operators_, [&](const std::string& name) {
-      const auto input = std::ranges::find(model.inputs, name, [&](value_id id) { return model.values[id].name; });
-      return holds_masks(data, static_cast<std::size_t>(input - model.inputs.begin()));
-    });
-    optimize_graph(model, operators_, example);
-    if (apply_patterns(model, operators_, std::to_array<pattern>({scale_embedding_rows, move_rotary_sign}))) {
-      annotate(model, operators_, example);
+    for (const std::string& name : changed) {
+      record_.values[name].spread = std::move(collector.statistics[name].spread);
     }
-    make_names_unique(model);
-    if (options_.scheme.empty()) smooth_channels(model, data);
-    return runner::observed(std::move(model), options_.running, operators_, relay_);
-  }
-
-  /// Whether an input is zero in every sample, but for some numbers that hide.
-  static bool holds_masks(data_source& data, std::size_t input) {
-    bool hides_any = false;
-    for (std::size_t index = 0; index < data.size(); ++index) {
-      for (const float number : to_vector<float>(data.sample(index).at(input))) {
-        if (number != 0 && !hides(number)) return false;
-        hides_any = hides_any || hides(number);
-      }
-    }
-    return hides_any;
-  }
-
-  void smooth_channels(graph& model, data_source& data) const {
-    constexpr std::size_t most_samples = 8;
-    channel_smoother smoother(model, operators_);
-    if (!smoother.has_work()) return;
-    runner unsmoothed = runner::observed(model, options_.running, operators_, smoother);
-    for (std::size_t index = 0; index < data.size(); index += ceil_div(data.size(), most_samples)) {
-      unsmoothed.run(checked_sample(data, index, model));
-    }
-    smoother.apply(model, operators_);
-    make_names_unique(model);
   }
 
   /// Where shapes depend on data, only a run tells whether a value is real.
@@ -195,12 +160,9 @@ class calibration {
 
   const quantize_options& options_;
   const registry& operators_;
-  std::size_t samples_;
-  relay relay_;
-  statistics_collector collector_;
-  runner reference_;
+  watched_model reference_;
+  sample_record record_;
   graph fused_;
-  std::vector<check> checks_;
 };
 
 }  // namespace requant::detail

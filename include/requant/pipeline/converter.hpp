@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include <requant/ops/pointwise/table.hpp>
 #include <requant/pipeline/activation_ranges.hpp>
 #include <requant/pipeline/dataflow.hpp>
 #include <requant/pipeline/stated_constants.hpp>
@@ -56,7 +57,8 @@ class converter final : public quantize_context {
   quantization calibrated(std::size_t index) const override { return ranges_.of(output_id(index), edit_); }
 
   scheme activation_scheme() const override {
-    return node_->has_output(0) ? choices_.of_value(output(0).name) : choices_.activations;
+    const scheme wanted = node_->has_output(0) ? choices_.of_value(output(0).name) : choices_.activations;
+    return activation_ranges::holding(wanted, {-1, 1});
   }
 
   quantization quantize_input(std::size_t index, int constant_bits = 0) override {
@@ -80,7 +82,9 @@ class converter final : public quantize_context {
     scheme wanted = choices_.of_weights(node_->name);
     if (wanted.scales == granularity::per_block) wanted.scales = granularity::per_channel;
     const auto stated = stated_grid(choices_, node_->name, weights, channel_axis);
-    quantization fitted = stated ? *stated : fit_weights_alone(weights, wanted, channel_axis);
+    const calibrator method = choices_.calibrator_of_weights(node_->name);
+    quantization fitted =
+        stated ? *stated : settle_alone(fit_weights(weights, wanted, channel_axis, method, node_->name), weights);
     set_constant(index, quantize_tensor(weights, fitted), fitted);
     return fitted;
   }
@@ -164,6 +168,7 @@ class converter final : public quantize_context {
       if (!has_reals || std::ranges::none_of(node_->outputs, waits_for_data)) continue;
       const quantize_rule rule = edit_.operators().at(*node_).rule;
       within(describe(*node_), [&] { apply(choices_.float_nodes.contains(node_->name) ? quantize_rule::none : rule); });
+      if (node_->op == "Table" && output(0).quantized && choices_.table_bits.contains(node_->name)) resize_table();
     }
   }
 
@@ -247,13 +252,29 @@ class converter final : public quantize_context {
     std::ranges::for_each(bias, [lost = truncation_loss()](float& offset) { offset += lost; });
     const auto stated = stated_grid(choices_, node_->name, weights, 0);
     if (!stated && !grid) {
-      grid = fit_weights(weights, choices_.of_weights(node_->name), 0);
+      grid = choices_.fit_weights_of(node_->name, weights);
       bound_lanes(*grid, weights, x.codes.bits() <= 8 ? choices_.bounded_group : 0);
     }
     layer_parameters layer = stated ? stated_layer(*stated, bias, x) : fit_layer(std::move(*grid), bias, x, y);
     set_constant(1, quantize_tensor(weights, layer.weights), layer.weights);
     set_constant(2, std::move(layer.bias_codes), layer.bias);
     set_output(0, y);
+  }
+
+  void resize_table() {
+    const encoding in{input(0).quantized->per_tensor(), input(0).quantized->codes};
+    const encoding out{output(0).quantized->per_tensor(), output(0).quantized->codes};
+    const int bits = choices_.table_bits.at(node_->name);
+    if (bits >= in.codes.bits()) {
+      node_->attributes.erase("form");
+      set_attribute("entries", share(direct_entries(body_function(0), in, out)));
+      return;
+    }
+    const std::int64_t form = attribute_or(node_->attributes, "form", static_cast<std::int64_t>(table_form::centred));
+    tensor entries(dtype::int16, {(std::int64_t{1} << bits) + 1});
+    fill_interpolated_table(body_function(0), in, out, entries.values<std::int16_t>(), static_cast<table_form>(form));
+    set_attribute("entries", share(std::move(entries)));
+    set_attribute("form", form);
   }
 
   void keep_in_float() {

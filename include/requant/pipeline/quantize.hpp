@@ -9,10 +9,12 @@
 #include <utility>
 #include <vector>
 
+#include <requant/calibrate/methods.hpp>
 #include <requant/pipeline/calibration.hpp>
 #include <requant/pipeline/default_widths.hpp>
 #include <requant/pipeline/quantize_options.hpp>
 #include <requant/pipeline/refinement_job.hpp>
+#include <requant/pipeline/shards.hpp>
 #include <requant/pipeline/simulation.hpp>
 #include <requant/pipeline/summary.hpp>
 #include <requant/pipeline/widening.hpp>
@@ -42,6 +44,7 @@ inline std::string some_sites(std::span<const rounding_site> sites) {
 inline recipe first_recipe(const calibration& calibrated, const model_scheme& named, const quantize_options& options,
                            std::vector<std::string>& notes) {
   recipe choices{options.arithmetic, named.weights, named.activations};
+  apply_layer_settings(options, calibrated.fused(), calibrated.operators(), choices);
   if (options.arithmetic == arithmetic_kind::exact) widen_outputs(calibrated.fused(), choices);
   if (options.scheme.empty()) widen_rotary_products(calibrated.fused(), choices);
   widen_recurrent_states(calibrated.fused(), choices);
@@ -72,11 +75,11 @@ inline bool has_stage(const quantize_options& options, refinement_stage stage) {
 }
 
 /// `choices` after the refinements of one stage.
-inline recipe refined(calibration& calibrated, data_source& data, recipe choices, refinement_stage stage,
+inline recipe refined(calibration& calibrated, data_source* data, recipe choices, refinement_stage stage,
                       std::vector<std::string>& notes) {
   for (const refinement& step : calibrated.options().refine) {
     if (step.stage != stage) continue;
-    refinement_job job{calibrated, data, choices, notes, step.layers, calibrated.options().seed};
+    refinement_job job{calibrated, *data, choices, notes, step.layers, calibrated.options().seed};
     within(step.name, [&] { step.apply(job); });
   }
   return choices;
@@ -94,59 +97,123 @@ inline std::vector<layer_damage> worst_layers_first(std::span<const rounding_sit
   return layers;
 }
 
-}  // namespace detail
+/// The sites whose widths the user has not fixed.
+inline std::vector<rounding_site> free_sites(std::span<const rounding_site> sites, const recipe& choices) {
+  std::vector<rounding_site> free;
+  std::ranges::copy_if(sites, std::back_inserter(free), [&](const rounding_site& site) {
+    return site.is_weights() ? !choices.fixed_weight_bits.contains(site.node)
+                             : !choices.fixed_value_bits.contains(site.value);
+  });
+  return free;
+}
 
-/// Calibrates `model` on `data`, converts it to integers, and measures the result on some of the same samples.
-inline quantize_result quantize(graph model, data_source& data, const quantize_options& options = {},
-                                const registry& operators = builtin_operators()) {
-  const detail::model_scheme named =
-      detail::parse_scheme(options.scheme.empty() ? "w8a8" : options.scheme, options.arithmetic);
-  detail::calibration calibrated(std::move(model), data, options, operators);
+inline void report_float_nodes(const trial& made, quantize_result& result) {
+  std::vector<std::string> asked;
+  std::vector<std::string> left;
+  for (const std::string& name : float_nodes(made.model)) {
+    (made.choices.float_nodes.contains(name) ? asked : left).push_back(name);
+  }
+  if (!asked.empty()) result.notes.push_back("kept in floating point: " + some_names(asked));
+  // The conversions around a node that was asked for are float nodes too.
+  const auto is_conversion = [&](const std::string& name) {
+    const auto found = std::ranges::find(made.model.nodes, name, &node::name);
+    return found != made.model.nodes.end() && (found->op == "Quantize" || found->op == "Dequantize");
+  };
+  if (!asked.empty()) std::erase_if(left, is_conversion);
+  if (left.empty()) return;
+  result.warnings.push_back("these nodes have no integer form, and stay in floating point: " + some_names(left));
+}
+
+/// The scheme that `options` name, once they are known to go together.
+inline model_scheme checked_scheme(const quantize_options& options, bool has_samples) {
+  const model_scheme named = parse_scheme(options.scheme.empty() ? "w8a8" : options.scheme, options.arithmetic);
+  if (named.simulated) {
+    require(options.refine.empty(), "refinements need an integer scheme, not ", options.scheme);
+    require(options.layers.empty() && !options.calibration.choose && !options.weight_calibration.choose,
+            "calibration methods and settings for layers need an integer scheme, not ", options.scheme);
+  }
+  require(has_samples || options.refine.empty(), "refinements need the samples, and not only their statistics");
+  require(!asks_for(options, calibrator_needs::given_ranges) || !options.given_ranges.empty(),
+          "the calibration method 'given' needs a model that gives ranges, and this one gives none");
+  return named;
+}
+
+/// `data` is null where only statistics are at hand.
+inline quantize_result quantize_calibrated(calibration& calibrated, data_source* data, const model_scheme& named) {
+  const quantize_options& options = calibrated.options();
+  const registry& operators = calibrated.operators();
   quantize_result result;
   if (named.simulated) {
-    detail::require(options.refine.empty(), "refinements need an integer scheme, not ", options.scheme);
-    result.model = detail::simulate(calibrated.reference(), operators, calibrated.statistics(), *named.simulated);
+    result.model = simulate(calibrated.reference(), operators, calibrated.statistics(), *named.simulated);
     result.sqnr_db = calibrated.output_noise(result.model, calibrated.checks()).sqnr_db();
     result.warnings.push_back(options.scheme +
                               " is simulated: the model rounds as that format would, but is stored and run in float32");
     return result;
   }
-  using enum detail::refinement_stage;
-  const auto refine = [&](detail::recipe choices, detail::refinement_stage stage) {
-    return detail::refined(calibrated, data, std::move(choices), stage, result.notes);
+  using enum refinement_stage;
+  const auto refine = [&](recipe choices, refinement_stage stage) {
+    return refined(calibrated, data, std::move(choices), stage, result.notes);
   };
-  auto best = detail::trial::of(calibrated,
-                                refine(detail::first_recipe(calibrated, named, options, result.notes), rewrites_model));
+  auto best = trial::of(calibrated,
+                                refine(first_recipe(calibrated, named, options, result.notes), rewrites_model));
 
   if (options.bound != weight_bound::none)
-    best = detail::with_bounded_weights(calibrated, best, options.bound, result.notes);
+    best = with_bounded_weights(calibrated, best, options.bound, result.notes);
 
-  const bool has_widths = detail::has_stage(options, chooses_widths);
-  if (has_widths) best = detail::trial::of(calibrated, refine(best.choices, chooses_widths));
+  const bool has_widths = has_stage(options, chooses_widths);
+  if (has_widths) best = trial::of(calibrated, refine(best.choices, chooses_widths));
 
-  detail::damage_survey survey(calibrated, best.model);
+  damage_survey survey(calibrated, best.model);
   const bool may_widen = options.scheme.empty() && options.arithmetic == arithmetic_kind::exact && !has_widths;
-  const double enough_db = may_widen ? detail::good_sqnr_db + detail::margin_db(calibrated) : detail::poor_sqnr_db;
+  const double enough_db = may_widen ? good_sqnr_db + margin_db(calibrated) : poor_sqnr_db;
   if (best.sqnr_db < enough_db) survey.rank();
-  if (may_widen) best = detail::widen_worst_sites(calibrated, survey.sites(), std::move(best));
-  if (!best.widened.empty()) result.notes.push_back("widened to 16 bits: " + detail::some_sites(best.widened));
-  if (detail::has_stage(options, tunes)) best = detail::trial::of(calibrated, refine(best.choices, tunes));
+  const std::vector<rounding_site> widenable = free_sites(survey.sites(), best.choices);
+  if (may_widen) best = widen_worst_sites(calibrated, widenable, std::move(best));
+  if (!best.widened.empty()) result.notes.push_back("widened to 16 bits: " + some_sites(best.widened));
+  if (has_stage(options, tunes)) best = trial::of(calibrated, refine(best.choices, tunes));
 
-  if (best.sqnr_db < detail::poor_sqnr_db) {
+  if (best.sqnr_db < poor_sqnr_db) {
     const auto worst = survey.sites().first(std::min<std::size_t>(survey.sites().size(), 5));
-    result.warnings.push_back(detail::text("the result is poor, at ", std::lround(best.sqnr_db), " dB",
+    result.warnings.push_back(text("the result is poor, at ", std::lround(best.sqnr_db), " dB",
                                            worst.empty() ? "" : "; the most damage is done at ",
-                                           detail::some_sites(worst)));
+                                           some_sites(worst)));
   }
-  if (const auto left = float_nodes(best.model); !left.empty()) {
-    result.warnings.push_back("these nodes have no integer form, and stay in floating point: " +
-                              detail::some_names(left));
-  }
-  result.layers = detail::worst_layers_first(survey.sites(), best.choices);
+  report_float_nodes(best, result);
+  result.layers = worst_layers_first(survey.sites(), best.choices);
   result.sqnr_db = best.sqnr_db;
   result.model = std::move(best.model);
   result.reference = calibrated.reference();
   return result;
+}
+
+inline quantize_result quantize_from(graph model, const calibration_statistics& gathered, data_source* data,
+                                     const quantize_options& options, const registry& operators) {
+  const model_scheme named = checked_scheme(options, data != nullptr);
+  check_statistics(gathered, model);
+  calibration calibrated(std::move(model), gathered.origin.facts, gathered.record, options, operators);
+  return quantize_calibrated(calibrated, data, named);
+}
+
+}  // namespace detail
+
+/// Calibrates `model` on `data`, converts it to integers, and measures the result on some of the same samples.
+inline quantize_result quantize(graph model, data_source& data, const quantize_options& options = {},
+                                const registry& operators = builtin_operators()) {
+  const detail::model_scheme named = detail::checked_scheme(options, true);
+  detail::calibration calibrated(std::move(model), data, options, operators);
+  return detail::quantize_calibrated(calibrated, &data, named);
+}
+
+/// The same model, bit for bit, from the statistics of those samples.
+inline quantize_result quantize(graph model, const calibration_statistics& gathered,
+                                const quantize_options& options = {}, const registry& operators = builtin_operators()) {
+  return detail::quantize_from(std::move(model), gathered, nullptr, options, operators);
+}
+
+/// With `data` for the refinements, which statistics cannot serve.
+inline quantize_result quantize(graph model, const calibration_statistics& gathered, data_source& data,
+                                const quantize_options& options = {}, const registry& operators = builtin_operators()) {
+  return detail::quantize_from(std::move(model), gathered, &data, options, operators);
 }
 
 }  // namespace requant

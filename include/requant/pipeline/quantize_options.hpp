@@ -4,10 +4,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include <requant/calibrate/calibrator.hpp>
 #include <requant/graph/graph.hpp>
 #include <requant/runtime/plan.hpp>
 
@@ -29,6 +32,23 @@ struct refinement {
   std::function<void(detail::refinement_job&)> apply;
   layer_filter layers;
   detail::refinement_stage stage = detail::refinement_stage::tunes;
+};
+
+/// What some layers get in place of the model's own settings. A layer's activations are its outputs, and an input of the
+/// model counts as a layer of the type "Input". Widths that a filter sets are never widened.
+struct layer_settings {
+  layer_filter layers;
+  std::optional<int> weight_bits;
+  std::optional<int> activation_bits;
+  std::optional<scheme> weights;
+
+  /// One that is symmetric and unsigned becomes signed for a tensor that has negative numbers.
+  std::optional<scheme> activations;
+
+  calibrator calibration;
+  calibrator weight_calibration;
+  std::optional<int> table_bits;  ///< a table over more bits than these has 2^table_bits + 1 entries, and interpolates
+  std::optional<bool> keep_in_float;
 };
 
 /// Coarser weights, whose products the AVX2 kernels can sum two or four at a time in 16 bits. Sums stay exact.
@@ -53,6 +73,16 @@ struct quantize_options {
 
   /// Of whatever a refinement draws at random.
   std::uint64_t seed = 0;
+
+  /// How ranges are chosen; see `calibrator_called`. Tensors that `quantize` widens keep the default.
+  calibrator calibration;
+  calibrator weight_calibration;
+
+  /// Later entries win, field by field. `layer_settings_called` makes one from text.
+  std::vector<layer_settings> layers;
+
+  /// By the name of a value, for the calibrator "given".
+  std::map<std::string, real_range, std::less<>> given_ranges;
 };
 
 /// What rounding one layer's output does to that output, were all before it exact.

@@ -19,7 +19,7 @@ namespace requant {
 /// "-" and "_". Parameters that `numbers` leaves out keep their defaults.
 inline refinement refinement_called(std::string_view name, std::vector<double> numbers = {}, layer_filter layers = {}) {
   const detail::refinement_method& method = detail::method_called(name);
-  numbers = detail::within(method.name, [&] { return method.completed(std::move(numbers)); });
+  numbers = detail::within(method.name, [&] { return detail::completed_numbers(method.parameters, std::move(numbers)); });
   const auto apply = [run = method.apply, numbers](detail::refinement_job& job) { run(job, numbers); };
   return {std::string(method.name), apply, std::move(layers), method.stage};
 }

@@ -43,6 +43,15 @@ struct model_scheme {
   std::optional<simulated_scheme> simulated;  ///< if set, it stands in place of the two above
 };
 
+/// Takes a letter and a positive number off the front of `rest`. It is 0 if the letter is not there, and -1 if the
+/// number is not.
+inline int take_width(std::string_view& rest, char letter) {
+  int number = 0;
+  if (!rest.starts_with(letter)) return number;
+  rest.remove_prefix(std::from_chars(rest.data() + 1, rest.data() + rest.size(), number).ptr - rest.data());
+  return number > 0 ? number : -1;
+}
+
 /// Reads the name of a simulated scheme, "wWaA" or "wWbBaA": weights of W bits, in blocks of B where they can be, and
 /// activations of A bits.
 inline model_scheme parse_scheme(std::string name, arithmetic_kind arithmetic = arithmetic_kind::exact) {
@@ -51,15 +60,9 @@ inline model_scheme parse_scheme(std::string name, arithmetic_kind arithmetic = 
     if (name == simulated.name) return {.simulated = simulated};
   }
   std::string_view rest = name;
-  const auto take_number = [&](char letter) {
-    int number = 0;
-    if (!rest.starts_with(letter)) return number;
-    rest.remove_prefix(std::from_chars(rest.data() + 1, rest.data() + rest.size(), number).ptr - rest.data());
-    return number > 0 ? number : -1;
-  };
-  const int weight_bits = take_number('w');
-  const int block_size = take_number('b');
-  const int activation_bits = take_number('a');
+  const int weight_bits = take_width(rest, 'w');
+  const int block_size = take_width(rest, 'b');
+  const int activation_bits = take_width(rest, 'a');
   require(rest.empty() && weight_bits != 0 && activation_bits != 0 && block_size >= 0, "the scheme '", name,
           "' is not of the form w8a8, w4a16 or w4b32a8, nor fp8, fp8-e5m2, fp4 or fp4-fp8");
   require(std::min(weight_bits, activation_bits) >= 2 && std::max(weight_bits, activation_bits) <= 16, "the scheme '",

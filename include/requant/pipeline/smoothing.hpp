@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <functional>
 #include <map>
 #include <span>
 #include <string>
@@ -98,36 +99,59 @@ inline void move_into_weights(node& normalisation, std::span<node* const> produc
   }
 }
 
-/// Watch some runs of a model with it, then `apply` it to that model.
-class channel_smoother final : public value_observer {
- public:
-  channel_smoother(graph model, const registry& operators) {
-    const pattern_rewriter edit(model, operators);
-    for (const node& current : model.nodes) {
-      const std::vector<node*> products = products_after(current, edit);
-      if (!products.empty()) peaks_[edit[current.outputs[0]].name].resize(weight_peaks(products, edit).size());
-    }
+/// How many channels each value has that `smooth_channels` would even out.
+inline std::map<std::string, std::size_t, std::less<>> smoothable_channels(graph model, const registry& operators) {
+  const pattern_rewriter edit(model, operators);
+  std::map<std::string, std::size_t, std::less<>> channels;
+  for (const node& current : model.nodes) {
+    const std::vector<node*> products = products_after(current, edit);
+    if (products.empty()) continue;
+    channels[edit[current.outputs[0]].name] =
+        static_cast<std::size_t>(edit.constant(products.front()->inputs[1])->extents().back());
   }
+  return channels;
+}
 
-  bool has_work() const noexcept { return !peaks_.empty(); }
-
-  void apply(graph& model, const registry& operators) const {
-    pattern_rewriter edit(model, operators);
-    for (node& current : edit.present_nodes()) {
-      const std::vector<node*> products = products_after(current, edit);
-      if (products.empty()) continue;
-      const std::vector<float>& peaks = peaks_.at(edit[current.outputs[0]].name);
-      move_into_weights(current, products, smoothing_factors(peaks, weight_peaks(products, edit), 0.5F), edit);
-    }
-    edit.finish();
+/// What `seen` becomes if each channel is multiplied by a positive factor. The extrema follow exactly, and those of
+/// single samples keep their proportion to them. The histogram is lost.
+inline value_statistics scaled_by_channel(const value_statistics& seen, std::span<const float> factors) {
+  float_summary whole;
+  for (std::size_t c = 0; c < factors.size(); ++c) {
+    whole.merge({seen.channels[c].min * factors[c], seen.channels[c].max * factors[c]});
   }
-
- private:
-  void see(const std::string& name, const operand&, std::span<float> reals) override {
-    if (const auto found = peaks_.find(name); found != peaks_.end()) raise_peaks(found->second, reals);
+  const real_range before = seen.extrema();
+  const float down = before.min == 0 ? 1 : whole.min / before.min;
+  const float up = before.max == 0 ? 1 : whole.max / before.max;
+  value_statistics scaled{seen.is_real, seen.samples, seen.elements};
+  std::ranges::for_each(seen.highs.numbers(), [&](float high) { scaled.highs.add(high * up); });
+  std::ranges::for_each(seen.negated_lows.numbers(), [&](float low) { scaled.negated_lows.add(low * down); });
+  for (const auto& [sample, extent] : seen.recent) {
+    scaled.add_recent({sample, {extent.min * down, extent.max * up}});
   }
+  return scaled;
+}
 
-  std::map<std::string, std::vector<float>> peaks_;  ///< of each channel, by the name of a normalisation's output
-};
+/// Rewrites `model`, and its `statistics` to match, so that the samples need not run again. Returns the names of the
+/// values that are new or changed.
+inline std::vector<std::string> smooth_channels(graph& model, const registry& operators, model_statistics& statistics) {
+  std::vector<std::string> changed;
+  pattern_rewriter edit(model, operators);
+  for (node& current : edit.present_nodes()) {
+    const std::vector<node*> products = products_after(current, edit);
+    if (products.empty()) continue;
+    const std::vector<float> weights = weight_peaks(products, edit);
+    const auto seen = statistics.find(edit[current.outputs[0]].name);
+    if (seen == statistics.end() || seen->second.channels.size() != weights.size()) continue;
+    std::vector<float> peaks(weights.size());
+    std::ranges::transform(seen->second.channels, peaks.begin(), &float_summary::peak);
+    const std::vector<float> factors = smoothing_factors(peaks, weights, 0.5F);
+    move_into_weights(current, products, factors, edit);
+    changed.push_back(edit[products.front()->inputs[0]].name);
+    statistics[changed.back()] = scaled_by_channel(seen->second, factors);
+  }
+  edit.finish();
+  make_names_unique(model);
+  return changed;
+}
 
 }  // namespace requant::detail

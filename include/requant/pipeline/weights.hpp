@@ -7,10 +7,11 @@
 #include <cstdint>
 #include <limits>
 #include <span>
+#include <string_view>
 #include <utility>
 #include <vector>
 
-#include <requant/calibrate/statistics.hpp>
+#include <requant/calibrate/calibrator.hpp>
 #include <requant/graph/quantized_tensor.hpp>
 #include <requant/pipeline/weight_bounds.hpp>
 #include <requant/quant/scheme.hpp>
@@ -23,7 +24,8 @@ inline constexpr float block_scale_steps = 128;
 
 /// The scales that `wanted` gives to float32 `weights`. A channel or block of zeros gets a scale of 0, for the caller
 /// to replace.
-inline quantization fit_weights(const tensor& weights, const scheme& wanted, std::size_t channel_axis) {
+inline quantization fit_weights(const tensor& weights, const scheme& wanted, std::size_t channel_axis,
+ const calibrator& method = {}, std::string_view layer_name = {}) {
   const std::span<const float> numbers = weights.values<float>();
   require(std::ranges::all_of(numbers, [](float x) { return std::isfinite(x); }), "a weight is NaN or infinite");
   quantization fitted{{affine{}}, wanted.codes(), static_cast<std::int64_t>(channel_axis)};
@@ -34,14 +36,23 @@ inline quantization fit_weights(const tensor& weights, const scheme& wanted, std
     fitted.block_size = has_blocks ? wanted.block_size : 0;
     fitted.maps.resize(static_cast<std::size_t>(weights.extents().at(channel_axis) * blocks));
   }
-  std::vector<real_range> ranges(fitted.maps.size());
+  std::vector<float_summary> extents(fitted.maps.size());
+  std::vector<std::vector<float>> groups(method.choose ? fitted.maps.size() : 0);
   for_each_run(fitted, weights.extents(), [&](const affine& map, std::size_t first, std::size_t count) {
-    const float_summary run = summarise(numbers.subspan(first, count));
-    real_range& range = ranges[static_cast<std::size_t>(&map - fitted.maps.data())];
-    range = {std::min(range.min, run.min), std::max(range.max, run.max)};
+    const auto index = static_cast<std::size_t>(&map - fitted.maps.data());
+    const std::span<const float> run = numbers.subspan(first, count);
+    extents[index].merge(summarise(run));
+    if (method.choose) groups[index].insert(groups[index].end(), run.begin(), run.end());
   });
-  std::ranges::transform(ranges, fitted.maps.begin(),
-                         [&](real_range range) { return range == real_range{} ? affine{0, 0} : wanted.fit(range); });
+  for (std::size_t index = 0; index < extents.size(); ++index) {
+    real_range range{extents[index].min, extents[index].max};
+    if (extents[index].peak() == 0) {
+      fitted.maps[index] = {0, 0};
+      continue;
+    }
+    if (method.choose) range = chosen_range(method, {layer_name, range, range, {}, groups[index]}, wanted);
+    fitted.maps[index] = wanted.fit(range);
+  }
   return fitted;
 }
 
@@ -57,9 +68,8 @@ inline float settle_row(std::span<affine> maps, float least_unit, bool has_block
   return unit;
 }
 
-/// The quantization of weights that have no bias to fit.
-inline quantization fit_weights_alone(const tensor& weights, const scheme& wanted, std::size_t channel_axis) {
-  quantization fitted = fit_weights(weights, wanted, channel_axis);
+/// The final scales of weights that would like `fitted`, and have no bias to fit.
+inline quantization settle_alone(quantization fitted, const tensor& weights) {
   const std::size_t rows = fitted.block_size > 0 ? static_cast<std::size_t>(weights.extents()[0]) : fitted.maps.size();
   const std::size_t row_length = fitted.maps.size() / rows;
   const float largest = std::ranges::max(fitted.maps, {}, &affine::scale).scale;

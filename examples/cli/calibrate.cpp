@@ -1,0 +1,60 @@
+// requant calibrate
+#include <charconv>
+#include <cstddef>
+#include <filesystem>
+#include <iostream>
+#include <string>
+#include <string_view>
+
+#include <requant/pipeline/shards.hpp>
+
+#include "calibration_samples.hpp"
+#include "commands.hpp"
+#include "machine.hpp"
+#include "models.hpp"
+#include "progress.hpp"
+
+namespace cli {
+namespace {
+
+namespace detail = requant::detail;
+
+bool reads_as(std::string_view digits, std::size_t& number) {
+  const auto [end, problem] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
+  return problem == std::errc{} && end == digits.data() + digits.size();
+}
+
+requant::calibrate_options shard_called(std::string_view typed) {
+  requant::calibrate_options options;
+  const std::size_t slash = typed.find('/');
+  detail::require(slash != std::string_view::npos && reads_as(typed.substr(0, slash), options.shard) &&
+                      reads_as(typed.substr(slash + 1), options.shards),
+                  "expected I/N, such as 2/8, but found '", typed, "'");
+  detail::check_shard(options.shard, options.shards);
+  return options;
+}
+
+requant::calibration_statistics gather(const arguments& given, requant::calibrate_options options) {
+  const requant::graph model = load(given.model);
+  calibration_samples samples(given, model, options.running);
+  progress_bar bar;
+  options.progress = [&](std::string_view stage, std::size_t done, std::size_t total) { bar.show(stage, done, total); };
+  return detail::within(given.model.path.string(), [&] { return requant::calibrate(model, samples.source(), options); });
+}
+
+}  // namespace
+
+void calibrate(const arguments& given) {
+  requant::calibrate_options options = as_usage("--shard", [&] { return shard_called(given.calibration.shard); });
+  const detail::output_file never_committed(given.output);  // refuses a bad path before any work is wasted
+
+  const machine cpu(given.machine);
+  options.running = cpu.options();
+  const requant::calibration_statistics gathered = gather(given, options);
+  requant::save_statistics(gathered, given.output);
+  std::cout << "wrote    " << given.output.string() << '\n'
+            << "size     " << describe_bytes(std::filesystem::file_size(given.output)) << '\n'
+            << "samples  " << gathered.samples() << " of " << gathered.origin.data_size << '\n';
+}
+
+}  // namespace cli
