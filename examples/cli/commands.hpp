@@ -95,6 +95,7 @@ struct arguments {
     std::vector<std::string> layers;
     std::vector<std::filesystem::path> statistics;
     std::string shard = "1/1";
+    bool power_of_two = false;
   } calibration;
 
   struct {

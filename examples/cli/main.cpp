@@ -122,6 +122,8 @@ void add_calibration(CLI::App& command, arguments& given) {
                            "float. Repeat it; later ones win")
                ->type_name("FILTER=WIDTHS")
                ->allow_extra_args(false),
+           command.add_flag("--power-of-two", given.calibration.power_of_two,
+                            "Round the scales of activations up to powers of two"),
            command
                .add_option("--stats", given.calibration.statistics,
                            "What 'requant calibrate' wrote, in place of --calib: all the shards, in any order")

@@ -61,6 +61,11 @@ requant::graph load(const model_arguments& given, const load_options& options) {
   return model;
 }
 
+std::map<std::string, requant::real_range, std::less<>> ranges_given_in(const std::filesystem::path& path) {
+  if (detail::extension_of(path) != ".txt") return {};
+  return requant::compass_ranges(path);
+}
+
 void check_output(const std::filesystem::path& path) {
   detail::format_function(path, &detail::model_format::save, "write");
   const detail::output_file never_committed(path);

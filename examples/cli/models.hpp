@@ -2,6 +2,8 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
+#include <map>
 #include <string>
 
 #include <requant/graph/graph.hpp>
@@ -17,6 +19,9 @@ struct load_options {
 
 /// Loads the model and applies --set.
 requant::graph load(const model_arguments& given, const load_options& options = {});
+
+/// The ranges that the file of a float model gives its values; only Compass IR has any.
+std::map<std::string, requant::real_range, std::less<>> ranges_given_in(const std::filesystem::path& path);
 
 /// Refuses a path that `save` could not write, so that no work is wasted.
 void check_output(const std::filesystem::path& path);

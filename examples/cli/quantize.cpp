@@ -53,7 +53,8 @@ requant::quantize_options options_of(const arguments& given) {
       .refine = refinements_of(given),
       .seed = given.refine.seed,
       .calibration = method_of("--calibration", given.calibration.method),
-      .weight_calibration = method_of("--weight-calibration", given.calibration.weight_method)};
+      .weight_calibration = method_of("--weight-calibration", given.calibration.weight_method),
+      .power_of_two = given.calibration.power_of_two};
   for (const std::string& setting : given.calibration.layers) {
     options.layers.push_back(as_usage("--layer", [&] { return requant::layer_settings_called(setting); }));
   }
@@ -67,6 +68,9 @@ requant::quantize_options options_of(const arguments& given) {
 requant::quantize_result quantize_as_asked(const arguments& given, requant::quantize_options options) {
   const requant::graph model = load(given.model);
   const std::string place = given.model.path.string();
+  if (options.calibration.needs == requant::calibrator_needs::given_ranges) {
+    options.given_ranges = ranges_given_in(given.model.path);
+  }
   progress_bar bar;
   options.progress = [&](std::string_view stage, std::size_t done, std::size_t total) { bar.show(stage, done, total); };
   std::optional<calibration_samples> samples;

@@ -41,26 +41,33 @@ struct check_sample {
 
 struct sample_record {
   static constexpr std::size_t most_checks = 16;
+  static constexpr std::size_t most_stream_checks = 256;
   static constexpr std::size_t most_check_bytes = std::size_t{64} << 20;
 
   std::uint64_t samples = 0;
+  bool is_stream = false;  ///< the model remembers earlier samples
   model_statistics values;
 
   /// The samples with the least checksums: a fair draw that does not depend on their order or on how they were split.
+  /// Of a stream, the first ones.
   std::vector<check_sample> checks;
 
   void offer(check_sample candidate) {
-    const auto place = std::ranges::lower_bound(checks, candidate.checksum, {}, &check_sample::checksum);
+    auto place = checks.end();
+    if (!is_stream) place = std::ranges::lower_bound(checks, candidate.checksum, {}, &check_sample::checksum);
     if (place != checks.end() && place->checksum == candidate.checksum) return;
     checks.insert(place, std::move(candidate));
+    const std::size_t most = std::min(checks.size(), is_stream ? most_stream_checks : most_checks);
     std::size_t kept = 0;
-    for (std::size_t bytes = 0; kept < std::min(checks.size(), most_checks) && bytes < most_check_bytes; ++kept) {
+    for (std::size_t bytes = 0; kept < most && bytes < most_check_bytes; ++kept) {
       bytes += checks[kept].bytes();
     }
     checks.resize(kept);
   }
 
   void append(sample_record later) {
+    require(samples == 0 || !later.is_stream, "the statistics of a streaming model cannot be merged");
+    is_stream = later.is_stream;
     for (auto& [name, seen] : later.values) {
       values[name].append(std::move(seen), samples);
     }
@@ -71,21 +78,17 @@ struct sample_record {
   }
 };
 
-/// Runs the samples from `first` up to `end`, and calls `progress(done, total)` after each. A model with a state of its
-/// own runs the earlier samples too, for the state that they leave.
+/// Runs the samples from `first` up to `end`, and calls `progress(done, total)` after each.
 template <class Progress>
 sample_record record_samples(watched_model& reference, data_source& data, std::size_t first, std::size_t end,
                              const wanted_statistics& wanted, const Progress& progress) {
-  if (first > 0 && reference.has_state(checked_sample(data, 0, reference.model()))) {
-    statistics_collector ignored;
-    for (std::size_t index = 0; index < first; ++index) {
-      reference.run(checked_sample(data, index, reference.model()), ignored);
-    }
-  }
   sample_record record;
   statistics_collector collector(wanted);
   for (std::size_t index = first; index < end; ++index) {
     check_sample ran{checked_sample(data, index, reference.model())};
+    if (index == first) record.is_stream = reference.has_state(ran.inputs);
+    require(!record.is_stream || end - first == data.size(),
+            "a streaming model remembers earlier samples, so they cannot be split into shards");
     collector.sample = record.samples++;
     ran.outputs = reference.run(ran.inputs, collector);
     ran.checksum = checksum_of(ran.inputs);

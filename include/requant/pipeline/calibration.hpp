@@ -13,8 +13,8 @@
 #include <requant/calibrate/sample_record.hpp>
 #include <requant/passes/tables.hpp>
 #include <requant/pipeline/converter.hpp>
-#include <requant/pipeline/noise_meter.hpp>
 #include <requant/pipeline/layer_settings.hpp>
+#include <requant/pipeline/noise_meter.hpp>
 #include <requant/pipeline/preparation.hpp>
 #include <requant/pipeline/quantize_options.hpp>
 #include <requant/pipeline/smoothing.hpp>
@@ -73,8 +73,9 @@ class calibration {
 
   graph convert(const recipe& choices) const { return detail::convert(fused_, operators_, statistics(), choices); }
 
-  /// Runs the float model, showing every value to `watcher`.
+  /// Runs the float model, showing every value to `watcher`. A stream starts afresh at its first check.
   std::vector<tensor> run_watched(std::span<const tensor> inputs, observer& watcher) {
+    if (record_.is_stream && inputs.data() == checks().front().inputs.data()) reference_.reset();
     return reference_.run(inputs, watcher);
   }
 
@@ -140,7 +141,7 @@ class calibration {
     if (!needs(calibrator_needs::histogram)) return;
     statistics_collector collector({.histograms = true});
     for (const check& sample : checks()) {
-      reference_.run(sample.inputs, collector);
+      run_watched(sample.inputs, collector);
     }
     for (const std::string& name : changed) {
       record_.values[name].spread = std::move(collector.statistics[name].spread);

@@ -44,6 +44,7 @@ inline std::string some_sites(std::span<const rounding_site> sites) {
 inline recipe first_recipe(const calibration& calibrated, const model_scheme& named, const quantize_options& options,
                            std::vector<std::string>& notes) {
   recipe choices{options.arithmetic, named.weights, named.activations};
+  choices.activations.power_of_two = options.power_of_two;
   apply_layer_settings(options, calibrated.fused(), calibrated.operators(), choices);
   if (options.arithmetic == arithmetic_kind::exact) widen_outputs(calibrated.fused(), choices);
   if (options.scheme.empty()) widen_rotary_products(calibrated.fused(), choices);
@@ -129,8 +130,9 @@ inline model_scheme checked_scheme(const quantize_options& options, bool has_sam
   const model_scheme named = parse_scheme(options.scheme.empty() ? "w8a8" : options.scheme, options.arithmetic);
   if (named.simulated) {
     require(options.refine.empty(), "refinements need an integer scheme, not ", options.scheme);
-    require(options.layers.empty() && !options.calibration.choose && !options.weight_calibration.choose,
-            "calibration methods and settings for layers need an integer scheme, not ", options.scheme);
+    const bool has_methods = options.calibration.choose || options.weight_calibration.choose;
+    require(options.layers.empty() && !has_methods && !options.power_of_two,
+            "calibration methods, settings for layers and powers of two need an integer scheme, not ", options.scheme);
   }
   require(has_samples || options.refine.empty(), "refinements need the samples, and not only their statistics");
   require(!asks_for(options, calibrator_needs::given_ranges) || !options.given_ranges.empty(),
@@ -154,11 +156,9 @@ inline quantize_result quantize_calibrated(calibration& calibrated, data_source*
   const auto refine = [&](recipe choices, refinement_stage stage) {
     return refined(calibrated, data, std::move(choices), stage, result.notes);
   };
-  auto best = trial::of(calibrated,
-                                refine(first_recipe(calibrated, named, options, result.notes), rewrites_model));
+  auto best = trial::of(calibrated, refine(first_recipe(calibrated, named, options, result.notes), rewrites_model));
 
-  if (options.bound != weight_bound::none)
-    best = with_bounded_weights(calibrated, best, options.bound, result.notes);
+  if (options.bound != weight_bound::none) best = with_bounded_weights(calibrated, best, options.bound, result.notes);
 
   const bool has_widths = has_stage(options, chooses_widths);
   if (has_widths) best = trial::of(calibrated, refine(best.choices, chooses_widths));
@@ -175,8 +175,7 @@ inline quantize_result quantize_calibrated(calibration& calibrated, data_source*
   if (best.sqnr_db < poor_sqnr_db) {
     const auto worst = survey.sites().first(std::min<std::size_t>(survey.sites().size(), 5));
     result.warnings.push_back(text("the result is poor, at ", std::lround(best.sqnr_db), " dB",
-                                           worst.empty() ? "" : "; the most damage is done at ",
-                                           some_sites(worst)));
+                                   worst.empty() ? "" : "; the most damage is done at ", some_sites(worst)));
   }
   report_float_nodes(best, result);
   result.layers = worst_layers_first(survey.sites(), best.choices);

@@ -34,8 +34,8 @@ struct refinement {
   detail::refinement_stage stage = detail::refinement_stage::tunes;
 };
 
-/// What some layers get in place of the model's own settings. A layer's activations are its outputs, and an input of the
-/// model counts as a layer of the type "Input". Widths that a filter sets are never widened.
+/// What some layers get in place of the model's own settings. A layer's activations are its outputs, and an input of
+/// the model counts as a layer of the type "Input". Widths that a filter sets are never widened.
 struct layer_settings {
   layer_filter layers;
   std::optional<int> weight_bits;
@@ -80,6 +80,9 @@ struct quantize_options {
 
   /// Later entries win, field by field. `layer_settings_called` makes one from text.
   std::vector<layer_settings> layers;
+
+  /// Rounds the scales of activations up to powers of two.
+  bool power_of_two = false;
 
   /// By the name of a value, for the calibrator "given".
   std::map<std::string, real_range, std::less<>> given_ranges;

@@ -19,7 +19,8 @@ namespace requant {
 /// "-" and "_". Parameters that `numbers` leaves out keep their defaults.
 inline refinement refinement_called(std::string_view name, std::vector<double> numbers = {}, layer_filter layers = {}) {
   const detail::refinement_method& method = detail::method_called(name);
-  numbers = detail::within(method.name, [&] { return detail::completed_numbers(method.parameters, std::move(numbers)); });
+  numbers =
+      detail::within(method.name, [&] { return detail::completed_numbers(method.parameters, std::move(numbers)); });
   const auto apply = [run = method.apply, numbers](detail::refinement_job& job) { run(job, numbers); };
   return {std::string(method.name), apply, std::move(layers), method.stage};
 }
@@ -29,8 +30,7 @@ inline refinement refinement_called(std::string_view name, std::vector<double> n
 inline std::vector<refinement> parse_refinements(std::string_view chain) {
   std::vector<refinement> steps;
   for (const detail::written_step& step : detail::read_chain(chain)) {
-    detail::require(!step.layers, "layers cannot be named yet");
-    steps.push_back(refinement_called(step.name, step.numbers));
+    steps.push_back(refinement_called(step.name, step.numbers, step.layers ? layers_matching(*step.layers) : nullptr));
   }
   return steps;
 }

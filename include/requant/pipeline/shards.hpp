@@ -159,7 +159,7 @@ inline calibration_statistics load_statistics(const std::vector<std::filesystem:
   std::vector<detail::opened_shard> shards(paths.begin(), paths.end());
   calibration_statistics merged{shards.front().name, shards.front().origin};
   for (detail::opened_shard* part : detail::in_sample_order(shards)) {
-    merged.record.append(detail::within(part->name, [&] { return detail::take_record(part->rest, part->origin); }));
+    detail::within(part->name, [&] { merged.record.append(detail::take_record(part->rest, part->origin)); });
   }
   merged.origin.data_size = merged.samples();
   merged.origin.index = 0;

@@ -152,6 +152,7 @@ inline value_statistics take_statistics(byte_reader& in) {
 }
 
 inline void put_record(byte_writer& out, const sample_record& record) {
+  out.put_unsigned(record.is_stream ? 1 : 0);
   out.put_unsigned(record.checks.size());
   for (const check_sample& check : record.checks) {
     for (const auto* tensors : {&check.inputs, &check.outputs}) {
@@ -167,7 +168,7 @@ inline void put_record(byte_writer& out, const sample_record& record) {
 }
 
 inline sample_record take_record(byte_reader& in, const shard_origin& origin) {
-  sample_record record{.samples = origin.end() - origin.first()};
+  sample_record record{.samples = origin.end() - origin.first(), .is_stream = in.take_flag()};
   for (std::size_t checks = in.take_count(); checks > 0; --checks) {
     check_sample check;
     for (auto* tensors : {&check.inputs, &check.outputs}) {
