@@ -4,8 +4,8 @@
     python3 bench/export_models.py ~/models minilm --text sts-dev.tsv
 
 Each model gets a folder with model.onnx, calibration and data (.npy or .npz; no sample is in both), case.json (where
-the weights came from), and labels.npy or scores.npy if the samples have them. Weights come from Hugging Face.
-Needs torch, onnxscript, timm, transformers and Pillow.
+the weights came from), and labels.npy, scores.npy or next_tokens.npy if the samples have them. Weights come from
+Hugging Face. Needs torch, onnxscript, timm, transformers and Pillow.
 """
 
 import argparse
@@ -128,6 +128,18 @@ def save_images(job: Job, mean: Sequence[float], deviation: Sequence[float], *, 
     return images
 
 
+def tame_seeded_network(model: torch.nn.Module, images: torch.Tensor) -> None:
+    """Gives a network of random weights two traits of a trained one: its activations neither fade nor turn chaotic.
+
+    Batch normalisation gets real statistics. With random weights, it and a rectifier that cuts half of all values
+    multiply any small disturbance by 1.2 in every layer. A positive offset, so that a sixth are cut, damps that.
+    """
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            torch.nn.init.ones_(layer.bias)
+    torch.optim.swa_utils.update_bn([images], model)
+
+
 def timm_classifier(name: str, job: Job, *, may_seed: bool = False) -> None:
     pretrained = True
     try:
@@ -140,8 +152,7 @@ def timm_classifier(name: str, job: Job, *, may_seed: bool = False) -> None:
         model = timm.create_model(name)
     images = save_images(job, model.pretrained_cfg["mean"], model.pretrained_cfg["std"], labelled=pretrained)
     if not pretrained:
-        # With the initial statistics of batch normalisation, activations would fade to nothing layer by layer.
-        torch.optim.swa_utils.update_bn([torch.from_numpy(images[:32])], model)
+        tame_seeded_network(model, torch.from_numpy(images[:32]))
     export(model, {"image": images[:1]}, job.folder / "model.onnx")
     job.record(f"timm/{name}", pretrained=pretrained)
 
@@ -201,6 +212,28 @@ def distilbert(job: Job) -> None:
     job.record(source)
 
 
+# ---- Language models ------------------------------------------------------------------------------------------------
+
+
+def distilgpt2(job: Job) -> None:
+    """Windows of 128 tokens: the first 16,000 tokens are scored, and those after them calibrate."""
+    source = "distilbert/distilgpt2"
+    window = 128
+    scored = job.data_count or 16_000 // window
+    windows = scored + job.calibration_count
+    tokenizer = tokenizers.Tokenizer.from_file(huggingface_hub.hf_hub_download(source, "tokenizer.json"))
+    tokens = np.array(tokenizer.encode(job.samples.read_text(encoding="utf-8-sig")).ids, np.int64)
+    if len(tokens) <= windows * window:
+        raise SystemExit(f"{job.samples}: {len(tokens)} tokens do not fill {windows} windows of {window}")
+    inputs, following = (tokens[first : first + windows * window].reshape(windows, window) for first in (0, 1))
+    np.save(job.folder / "data.npy", inputs[:scored])
+    np.save(job.folder / "next_tokens.npy", following[:scored])
+    np.save(job.folder / "calibration.npy", inputs[scored:])
+    model = transformers.AutoModelForCausalLM.from_pretrained(source, use_cache=False, attn_implementation="eager")
+    export(Logits(model), {"input_ids": inputs[:1]}, job.folder / "model.onnx")
+    job.record(source)
+
+
 # Each model's exporter, and the option that gives its samples.
 MODELS: dict[str, tuple[Callable[[Job], None], str]] = {
     "resnet18": (partial(timm_classifier, "resnet18.a1_in1k"), "images"),
@@ -209,6 +242,7 @@ MODELS: dict[str, tuple[Callable[[Job], None], str]] = {
     "vit_base": (vision_transformer, "images"),
     "minilm": (minilm, "text"),
     "distilbert_sst2": (distilbert, "text"),
+    "distilgpt2": (distilgpt2, "text"),
 }
 
 
@@ -226,7 +260,8 @@ def main() -> None:
     parser.add_argument(
         "--text",
         type=Path,
-        help="a tab-separated table: sentence1, sentence2, score for minilm; sentence, label for distilbert_sst2",
+        help="a tab-separated table (sentence1, sentence2, score for minilm; sentence, label for distilbert_sst2), "
+        "or plain text for distilgpt2",
     )
     parser.add_argument("--calibration", type=count, default=64, help="images or rows to calibrate on (default 64)")
     parser.add_argument("--data", type=count, help="images or rows to score (default: all the others)")
