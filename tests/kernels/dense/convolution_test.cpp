@@ -302,6 +302,9 @@ TEST_CASE("a kernel is offered up to its bound and no further, and is exact ther
   CHECK(kernels_for(1827, -128).contains("winograd-2x2") == has_vectors);
   CHECK_FALSE(kernels_for(1828, -128).contains("winograd-2x2"));
   // A run of n steps puts 2n weights in one int16 lane, and 255 * 128 < 2^15 < 255 * 129.
+  CHECK(kernels_for(128, -2).contains("bytes-run32") == sums_bytes_in_int16);
+  CHECK_FALSE(kernels_for(128, 3).contains("bytes-run32"));
+  CHECK(kernels_for(64, 4).contains("bytes-run16") == sums_bytes_in_int16);
   CHECK(kernels_for(32, -8).contains("bytes-run8") == sums_bytes_in_int16);
   CHECK_FALSE(kernels_for(32, 9).contains("bytes-run8"));
   CHECK(kernels_for(32, 32).contains("bytes-run2") == sums_bytes_in_int16);

@@ -42,10 +42,14 @@ class method_survey {
       offer({kernel_kind::panel, 1, panel_cost(1)});
     } else if constexpr (byte_products<Arch> == byte_product_kind::int16_pairs) {
       bool is_safe = false;  // and if a run is safe, so are its halves
-      for (std::size_t run_length = longest_run; run_length > 0; run_length /= 2) {
+      const std::size_t longest = bounds_.weights_fit(qint<4>::codes) ? longest_run : longest_split_run;
+      for (std::size_t run_length = longest; run_length > 0; run_length /= 2) {
         is_safe = is_safe || has_no_outliers(run_length);
-        offer(is_safe ? method{kernel_kind::panel, run_length, panel_cost(run_length)}
-                      : method{kernel_kind::split, run_length, split_cost(run_length)});
+        if (is_safe) {
+          offer({kernel_kind::panel, run_length, panel_cost(run_length)});
+        } else if (run_length <= longest_split_run) {
+          offer({kernel_kind::split, run_length, split_cost(run_length)});
+        }
       }
     }
   }

@@ -129,10 +129,16 @@ class depthwise_kernel {
     return width / std::gcd(channels, width);
   }
 
-  constexpr tile_function loop_for(std::size_t slot_count) const noexcept {
-    if (slot_count > 2 || fold_ > 1 || !is_three_across(width_)) return &multiply_tiles<columnwise_pairs<Arch>, Arch>;
-    if (width_.stride == 1) return slot_count == 1 ? &slide<1, 1, Arch> : &slide<2, 1, Arch>;
-    return slot_count == 1 ? &slide<1, 2, Arch> : &slide<2, 2, Arch>;
+  template <class Window>
+  constexpr tile_function sliding_loop() const noexcept {
+    return width_.stride == 1 ? &slide<Window, 1, Arch> : &slide<Window, 2, Arch>;
+  }
+
+  constexpr tile_function loop_for(std::size_t slot_count, std::size_t parity) const noexcept {
+    const bool slides = fold_ == 1 && is_three_across(width_);
+    if (slides && slot_count == 1) return sliding_loop<one_slot_window<Arch>>();
+    if (!slides || height_.kernel != 3 || height_.dilation != 1) return &multiply_tiles<columnwise_pairs<Arch>, Arch>;
+    return parity == 0 ? sliding_loop<three_row_window<0, Arch>>() : sliding_loop<three_row_window<1, Arch>>();
   }
 
   constexpr std::size_t staged_width(std::size_t outputs) const noexcept {
@@ -238,7 +244,7 @@ class depthwise_kernel {
     walk.job.steps = {steps, count};
     walk.job.right = reinterpret_cast<const std::byte*>(weights_.in(memory.packed) + first_word);
     walk.job.sums = sums_.in(memory.scratch) + offset;
-    if (!wide_.is_needed()) return loop_for(last_slot + 1 - first_slot)(walk.job);
+    if (!wide_.is_needed()) return loop_for(last_slot + 1 - first_slot, parity)(walk.job);
     wide_.multiply(&multiply_tiles<columnwise_pairs<Arch>, Arch>, walk.job, plane_words_ * word_bytes,
                    width * word_bytes, wide_initial_.in(memory.packed), wide_sums_.in(memory.scratch) + offset);
   }

@@ -12,7 +12,9 @@
 
 namespace requant::detail::inline REQUANT_TARGET::dense {
 
-inline constexpr std::size_t longest_run = 8;
+/// Any 4-bit weights can be summed for 8 steps. Longer runs serve where, as is usual, most of them are small.
+inline constexpr std::size_t longest_split_run = 8;
+inline constexpr std::size_t longest_run = 32;
 
 /// Over a run of steps, one int16 lane sums the products of the first two weights of each word, and another those of
 /// the last two. With activations in [0, top], neither can overflow if its positive weights sum to at most

@@ -16,6 +16,7 @@
 #include <requant/kernels/dense/memory_layout.hpp>
 #include <requant/quant/rounding.hpp>
 #include <requant/quant/vector_rescaler.hpp>
+#include <requant/simd/unordered_product.hpp>
 #include <requant/simd/words.hpp>
 
 namespace requant::detail::inline REQUANT_TARGET::dense {
@@ -52,10 +53,11 @@ class byte_strip {
     constexpr std::int32_t longest_shift = 21;  // the high half is within 2^30, and the offset must be too
     const auto zero_point = static_cast<std::int32_t>(format.encoding.zero_point - format.encoding.codes.min);
     for (std::size_t i = 0; i < columns; ++i) {
-      const auto scale = high_half_multiplier::of(scales[i], rounding::ties_up);
+      const std::size_t column = i - i % lanes::size + product::element_in(i % lanes::size);
+      const auto scale = high_half_multiplier::of(scales[column], rounding::ties_up);
       const std::int32_t shift = std::min(scale.right, longest_shift);
       is_exact_ = is_exact_ && scale.gain == 1 && shift == scale.right;
-      mantissas_[i] = scale.mantissa;
+      mantissas_[column] = scale.mantissa;
       offsets_[i] = (zero_point << shift) + (1 << (shift - 1));
       shifts_[i] = shift;
     }
@@ -72,21 +74,22 @@ class byte_strip {
 
  private:
   using bytes = batch<std::uint8_t, Arch>;
+  using product = unordered_multiplier<Arch>;
 
   struct half {
-    lanes mantissa;
+    product times_mantissa;
     lanes offset;
     lanes shift;
     std::size_t column;
 
     REQUANT_ALWAYS_INLINE half(const byte_strip& strip, std::size_t first) noexcept
-        : mantissa(load_int32(&strip.mantissas_[first], Arch{})),
+        : times_mantissa(&strip.mantissas_[first]),
           offset(load_int32(&strip.offsets_[first], Arch{})),
           shift(load_int32(&strip.shifts_[first], Arch{})),
           column(first) {}
 
     REQUANT_ALWAYS_INLINE lanes operator()(const std::int32_t* row) const noexcept {
-      return shift_right_lanes(multiply_high(load_int32(row + column, Arch{}), mantissa) + offset, shift);
+      return shift_right_lanes(times_mantissa(row + column) + offset, shift);
     }
   };
 
@@ -101,20 +104,20 @@ class byte_strip {
       std::uint8_t* codes = area.codes + index * columns;
       for (const std::int32_t* end = sums + area.rows / 2 * 2 * area.sum_stride; sums != end;) {
         const std::int32_t* next = sums + area.sum_stride;
-        store_halves(finish(narrow<std::uint8_t>(left(sums), right(sums), left(next), right(next))), codes,
+        store_halves(finish(product::to_bytes(left(sums), right(sums), left(next), right(next))), codes,
                      codes + area.code_stride);
         sums += 2 * area.sum_stride;
         codes += 2 * area.code_stride;
       }
       if (area.rows % 2 != 0) {
-        store_halves(finish(narrow<std::uint8_t>(left(sums), right(sums), left(sums), right(sums))), codes, codes);
+        store_halves(finish(product::to_bytes(left(sums), right(sums), left(sums), right(sums))), codes, codes);
       }
     }
     return index;
   }
 
   alignas(sizeof(lanes)) std::array<std::int32_t, columns> mantissas_{};
-  std::array<std::int32_t, columns> offsets_{};
+  std::array<std::int32_t, columns> offsets_{};  ///< this and the next are in the order of the products
   std::array<std::int32_t, columns> shifts_{};
   bool is_exact_;
 };

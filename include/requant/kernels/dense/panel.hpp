@@ -2,6 +2,8 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
@@ -54,9 +56,8 @@ class panel_kernel {
   std::string_view name() const noexcept {
     if (is_single_row()) return run_length_ == 0 ? "widen-vector" : "bytes-vector";
     if (run_length_ == 0) return wide_.is_needed() ? "widen-int64" : "widen";
-    if (run_length_ == 1) return "bytes";
-    if (run_length_ == 2) return "bytes-run2";
-    return run_length_ == 4 ? "bytes-run4" : "bytes-run8";
+    constexpr std::array names{"bytes", "bytes-run2", "bytes-run4", "bytes-run8", "bytes-run16", "bytes-run32"};
+    return names[static_cast<std::size_t>(std::countr_zero(run_length_))];
   }
 
   bool has_wide_sums() const noexcept { return wide_.is_needed(); }

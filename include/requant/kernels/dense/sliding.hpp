@@ -6,54 +6,113 @@
 #include <cstdint>
 
 #include <requant/kernels/dense/tile_product.hpp>
+#include <requant/simd/merge_words.hpp>
 
 namespace requant::detail::inline REQUANT_TARGET::dense {
 
-/// One batch of channels of a job whose steps are `Slots` rows of three neighbouring pixels.
-template <std::size_t Slots, class Arch>
-class sliding_window {
+/// The weights of one step for the batch of channels from `column`.
+template <class Arch>
+REQUANT_ALWAYS_INLINE batch<std::int16_t, Arch> step_weights(const tile_job& job, std::size_t column,
+                                                             std::size_t step) noexcept {
+  constexpr std::size_t width = panel_columns<Arch>;
+  const std::byte* panel = job.right + column / width * job.right_panel_bytes;
+  return load_bytes<std::int16_t, Arch>(panel + (step * width + column % width) * word_bytes);
+}
+
+/// One batch of channels of a job whose steps are three neighbouring pixels of one pair of rows.
+template <class Arch>
+class one_slot_window {
  public:
-  REQUANT_ALWAYS_INLINE sliding_window(const tile_job& job, std::size_t column) noexcept
-      : input_(job.left + job.steps[0] + column * word_bytes),
-        lower_slot_(job.steps[3 * (Slots - 1)] - static_cast<std::ptrdiff_t>(job.steps[0])),
-        pixel_bytes_(job.steps[1] - job.steps[0]) {
-    constexpr std::size_t width = panel_columns<Arch>;
-    const std::byte* weights = job.right + column / width * job.right_panel_bytes + column % width * word_bytes;
-#pragma GCC unroll 6
-    for (std::size_t step = 0; step < 3 * Slots; ++step) {
-      weights_[step] = load_bytes<std::int16_t, Arch>(weights + step * width * word_bytes);
+  REQUANT_ALWAYS_INLINE one_slot_window(const tile_job& job, std::size_t column) noexcept
+      : input_(job.left + job.steps[0] + column * word_bytes), pixel_bytes_(job.steps[1] - job.steps[0]) {
+#pragma GCC unroll 3
+    for (std::size_t tap = 0; tap < 3; ++tap) {
+      weights_[tap] = step_weights<Arch>(job, column, tap);
     }
   }
 
   REQUANT_ALWAYS_INLINE void load_next_pixel() noexcept {
-    upper_ = load_bytes<std::int16_t, Arch>(input_);
-    lower_ = load_bytes<std::int16_t, Arch>(input_ + lower_slot_);
+    pixel_ = load_bytes<std::int16_t, Arch>(input_);
     input_ += pixel_bytes_;
   }
 
   /// What the loaded pixel adds to the output whose tap `Tap` it is.
   template <std::size_t Tap>
   REQUANT_ALWAYS_INLINE int32_lanes<Arch> add_to(int32_lanes<Arch> sum) const noexcept {
-    add_in_place(sum, dot_pairs(upper_, weights_[Tap]));
-    if constexpr (Slots == 2) add_in_place(sum, dot_pairs(lower_, weights_[3 + Tap]));
+    add_in_place(sum, dot_pairs(pixel_, weights_[Tap]));
     return sum;
   }
 
  private:
   const std::byte* input_;
-  std::ptrdiff_t lower_slot_;
   std::size_t pixel_bytes_;
-  batch<std::int16_t, Arch> weights_[3 * Slots];
-  batch<std::int16_t, Arch> upper_;
-  batch<std::int16_t, Arch> lower_;
+  batch<std::int16_t, Arch> weights_[3];
+  batch<std::int16_t, Arch> pixel_;
+};
+
+/// The same for three rows of taps, in five multiply-adds and not six. One of the two slots holds a single row: the
+/// second if the window starts on an even row, else the first. That row's first two taps are made into a pair.
+template <std::size_t Parity, class Arch>
+class three_row_window {
+ public:
+  REQUANT_ALWAYS_INLINE three_row_window(const tile_job& job, std::size_t column) noexcept
+      : input_(job.left + job.steps[paired_step] + column * word_bytes),
+        single_row_(job.steps[single_step] + Parity * half_word - static_cast<std::ptrdiff_t>(job.steps[paired_step])),
+        pixel_bytes_(job.steps[1] - job.steps[0]) {
+    const auto single_weights = [&](std::size_t tap) {
+      return reinterpret<std::uint32_t>(step_weights<Arch>(job, column, single_step + tap)) >> (16 * Parity);
+    };
+#pragma GCC unroll 3
+    for (std::size_t tap = 0; tap < 3; ++tap) {
+      weights_[tap] = step_weights<Arch>(job, column, paired_step + tap);
+    }
+    first_single_weights_ = reinterpret<std::int16_t>(single_weights(0) | single_weights(1) << 16);
+    last_single_weights_ = reinterpret<std::int16_t>(single_weights(2));
+  }
+
+  REQUANT_ALWAYS_INLINE void load_next_pixel() noexcept {
+    paired_ = load_bytes<std::int16_t, Arch>(input_);
+    earlier_single_ = single_;
+    single_ = load_bytes<std::int16_t, Arch>(input_ + single_row_);
+    input_ += pixel_bytes_;
+  }
+
+  template <std::size_t Tap>
+  REQUANT_ALWAYS_INLINE int32_lanes<Arch> add_to(int32_lanes<Arch> sum) const noexcept {
+    add_in_place(sum, dot_pairs(paired_, weights_[Tap]));
+    if constexpr (Tap == 1) {
+      // Loaded from half a word earlier, the row lies in the odd lanes.
+      const auto raised = load_bytes<std::int16_t, Arch>(input_ - pixel_bytes_ + single_row_ - half_word);
+      add_in_place(sum, dot_pairs(merge_words(earlier_single_, raised), first_single_weights_));
+    }
+    if constexpr (Tap == 2) add_in_place(sum, dot_pairs(single_, last_single_weights_));
+    return sum;
+  }
+
+ private:
+  using words = batch<std::int16_t, Arch>;
+
+  static constexpr std::size_t paired_step = Parity == 0 ? 0 : 3;
+  static constexpr std::size_t single_step = 3 - paired_step;
+  static constexpr std::size_t half_word = word_bytes / 2;
+
+  const std::byte* input_;
+  std::ptrdiff_t single_row_;  ///< from `input_` to where that row lies in the even lanes
+  std::size_t pixel_bytes_;
+  words weights_[3];
+  words first_single_weights_;
+  words last_single_weights_;
+  words paired_;
+  words single_{std::int16_t{0}};
+  words earlier_single_;
 };
 
 /// Does what `multiply_tiles<columnwise_pairs>` does, for rows that are `Stride` pixels apart.
-template <std::size_t Slots, std::size_t Stride, class Arch>
+template <class Window, std::size_t Stride, class Arch>
 [[gnu::flatten]] void slide(const tile_job& given) noexcept {
   const tile_job job = given;
   const auto slide_batch = [&](std::size_t column) {
-    sliding_window<Slots, Arch> window(job, column);
+    Window window(job, column);
     const auto initial = load_int32(job.initial + column, Arch{});
     window.load_next_pixel();
     auto current = window.template add_to<0>(initial);
@@ -64,6 +123,7 @@ template <std::size_t Slots, std::size_t Stride, class Arch>
       next = window.template add_to<0>(initial);
     }
     std::int32_t* target = job.sums + column;
+#pragma GCC unroll 2
     for (std::size_t remaining = job.rows.size(); remaining > 0; --remaining, target += job.stride) {
       window.load_next_pixel();
       if constexpr (Stride == 1) {
