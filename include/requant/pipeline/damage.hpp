@@ -25,11 +25,13 @@ struct rounding_site {
   std::string value;  ///< empty for weights
   std::string role;   ///< the same for the like sites of repeated blocks
   quantization rounds_to;
-  double cost = 0;          ///< what widening it adds to the model's work, as a share of that
-  double own_noise = 0;     ///< the rounding error's energy over the signal's, at the site itself
-  double output_noise = 0;  ///< the same at the model's outputs, if nothing else were rounded
-  int widest_bits = 16;     ///< what it gets if it is widened
-  std::string multiplies;   ///< for weights, the value that they multiply
+  double cost = 0;           ///< what widening it adds to the model's work, as a share of that
+  double own_noise = 0;      ///< the rounding error's energy over the signal's, at the site itself
+  double output_noise = 0;   ///< the same at the model's outputs, if nothing else were rounded
+  int widest_bits = 16;      ///< what it gets if it is widened
+  std::string multiplies;    ///< for weights, the value that they multiply
+  std::size_t operand = 1;   ///< for weights, which of the node's inputs they are
+  std::size_t elements = 0;  ///< for weights, how many they are
 
   bool is_weights() const noexcept { return value.empty(); }
 };
@@ -87,22 +89,24 @@ class rounding_injector final : public value_observer {
   std::span<rounding_site* const> sites_;
 };
 
+/// The mean size of a computed value; 0 if calibration never saw it.
+inline double elements_of(const value& subject, const model_statistics& statistics) {
+  const auto found = statistics.find(subject.name);
+  return found == statistics.end()
+             ? 0
+             : static_cast<double>(found->second.elements) / static_cast<double>(found->second.samples);
+}
+
 /// Roughly how many multiply-adds, or their equivalent in time, one run of a node takes.
 inline double work_of(const node& subject, const graph& model, const model_statistics& statistics) {
   constexpr double per_element = 16;
-  const auto elements = [&](value_id id) {
-    const auto found = statistics.find(model.values[id].name);
-    return found == statistics.end()
-               ? 0
-               : static_cast<double>(found->second.elements) / static_cast<double>(found->second.samples);
-  };
   if (!subject.has_output(0)) return 0;
   const tensor* weights = subject.has_input(1) ? model.values[subject.inputs[1]].constant.get() : nullptr;
   const bool is_weighted =
       weights != nullptr && weights->rank() >= 2 && weights->size() > 0 && !only_moves_data(subject);
   const double taps =
       is_weighted ? static_cast<double>(weights->size()) / static_cast<double>(weights->extents()[0]) : 0;
-  return elements(subject.outputs[0]) * (per_element + taps);
+  return elements_of(model.values[subject.outputs[0]], statistics) * (per_element + taps);
 }
 
 /// The same for one run of a whole model; at least 1.
@@ -188,7 +192,9 @@ class damage_survey {
   void find_sites(const graph& quantized) {
     std::map<std::string, const quantization*> codes;
     std::map<std::string, const value*> weights;
+    std::map<std::string, const node*> recurrent;
     for (const node& current : quantized.nodes) {
+      if (is_recurrent(current)) recurrent[current.name] = &current;
       if (!current.has_output(0) || !quantized.values[current.outputs[0]].quantized) continue;
       const std::string& name = current.op == "Quantize" ? quantized.values[current.inputs[0]].name : current.name;
       const bool keeps_codes = current.has_input(0) && quantized.values[current.inputs[0]].quantized ==
@@ -213,7 +219,12 @@ class damage_survey {
     for (const node& current : model.nodes) {
       if (current.has_output(0)) add_value_site(current.name, current.op, current.outputs[0]);
       if (const auto found = weights.find(current.name); found != weights.end())
-        add_weights_site(current, *found->second);
+        add_weights_site(current, 1, *found->second, 16);
+      if (const auto found = recurrent.find(current.name); found != recurrent.end()) {
+        for (const std::size_t operand : {1, 2}) {
+          add_weights_site(current, operand, quantized.values[found->second->inputs[operand]], 8);
+        }
+      }
     }
     limit_widths(model, weights);
   }
@@ -234,11 +245,11 @@ class damage_survey {
     }
   }
 
-  void add_weights_site(const node& layer, const value& codes) {
-    if (codes.quantized->codes.bits() >= 16) return;
+  void add_weights_site(const node& layer, std::size_t operand, const value& codes, int enough_bits) {
+    if (!codes.constant || !codes.quantized || codes.quantized->codes.bits() >= enough_bits) return;
     const graph& model = calibrated_.fused();
     noise_meter meter;
-    meter.add(to_vector<float>(*model.values[layer.inputs[1]].constant),
+    meter.add(to_vector<float>(*model.values[layer.inputs[operand]].constant),
               dequantize_tensor(*codes.constant, *codes.quantized).values<float>());
     sites_.push_back({layer.name,
                       layer.op,
@@ -248,6 +259,8 @@ class damage_survey {
                       widening_work(layer, model, calibrated_.statistics()) / total_work_,
                       meter.ratio()});
     sites_.back().multiplies = model.values[layer.inputs[0]].name;
+    sites_.back().operand = operand;
+    sites_.back().elements = codes.constant->size();
   }
 
   /// For each value, what widening it adds to the nodes that read it, or read it rearranged.
@@ -277,9 +290,9 @@ class damage_survey {
   graph with_rounded_weights(std::span<rounding_site* const> group) const {
     graph model = calibrated_.reference();
     for (const rounding_site* site : group) {
-      node& layer = *std::ranges::find(model.nodes, site->node, &node::name);
-      const tensor codes = quantize_tensor(*model.values[layer.inputs[1]].constant, site->rounds_to);
-      layer.inputs[1] = model.add_constant(site->node, dequantize_tensor(codes, site->rounds_to));
+      value_id& weights = std::ranges::find(model.nodes, site->node, &node::name)->inputs[site->operand];
+      const tensor codes = quantize_tensor(*model.values[weights].constant, site->rounds_to);
+      weights = model.add_constant(site->node, dequantize_tensor(codes, site->rounds_to));
     }
     return model;
   }

@@ -40,6 +40,10 @@ inline bool is_normalisation(const node& subject) {
   return subject.op == "LayerNormalization" || subject.op == "RMSNormalization";
 }
 
+inline bool is_recurrent(const node& subject) {
+  return subject.op == "LSTM" || subject.op == "GRU" || subject.op == "RNN";
+}
+
 /// Whether a node only rearranges the elements of its inputs.
 inline bool only_moves_data(const node& subject) {
   static constexpr auto movers = std::to_array<std::string_view>(

@@ -98,11 +98,10 @@ inline void widen_rotary_products(graph model, recipe& choices) {
 inline std::vector<bool> leads_to_state(const graph& model) {
   std::vector<bool> is_state(model.values.size());
   for (const node& current : std::views::reverse(model.nodes)) {
-    const bool is_recurrent = current.op == "LSTM" || current.op == "GRU" || current.op == "RNN";
     const auto is_marked = [&](value_id id) { return id != no_value && is_state[id]; };
     const bool moves_state = only_moves_data(current) && std::ranges::any_of(current.outputs, is_marked);
     for (std::size_t index = 0; index < current.inputs.size(); ++index) {
-      const bool is_initial_state = is_recurrent && (index == 5 || index == 6);
+      const bool is_initial_state = is_recurrent(current) && (index == 5 || index == 6);
       if (current.has_input(index) && (moves_state || is_initial_state)) is_state[current.inputs[index]] = true;
     }
   }

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include <requant/pipeline/refine/equalise.hpp>
+#include <requant/pipeline/refine/best.hpp>
 #include <requant/pipeline/refine/method.hpp>
 
 namespace requant::detail {
@@ -17,6 +17,10 @@ inline const std::vector<refinement_method>& refinement_methods() {
   using enum refinement_stage;
   using numbers = std::span<const double>;
   static const std::vector<refinement_method> methods{
+      {"best", chooses_widths, {}, [](refinement_job& job, numbers) { best_search(job).run(); }},
+      {"gptq", tunes, {{"damping", 0.01, 0, 100}}, [](refinement_job& job, numbers n) { gptq(job, {n[0]}); }},
+      {"bias-correction", tunes, {}, [](refinement_job& job, numbers) { correct_biases(job); }},
+      {"headroom", tunes, {}, [](refinement_job& job, numbers) { estimate_headroom(job); }},
       {"equalise",
        rewrites_model,
        {{"strength", 0.5, 0, 1}},

@@ -1,0 +1,189 @@
+// `best`: rehearses whatever suits the model, and applies what helped on the samples held aside.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <functional>
+#include <limits>
+#include <map>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <requant/pipeline/quantize.hpp>
+#include <requant/pipeline/refine/equalise.hpp>
+#include <requant/pipeline/refine/gptq.hpp>
+#include <requant/pipeline/refine/headroom.hpp>
+#include <requant/pipeline/refine/smooth_quant.hpp>
+#include <requant/pipeline/refine/wider_sites.hpp>
+
+namespace requant::detail {
+
+class best_search {
+ public:
+  explicit best_search(refinement_job& job)
+      : job_(job),
+        stage_(job),
+        tuning_(stage_.fitting(), count_within(cheap_work / work_of(job.calibrated), 4, 128), job.seed),
+        choices_(job.choices),
+        bytes_(job),
+        best_db_(stage_.sqnr_db(choices_)) {}
+
+  void run() {
+    const double plain_db = best_db_;
+    const bool is_small = work_of(job_.calibrated) <= cheap_work && bytes_.at_eight_bits() <= few_weights;
+    if (is_small) {
+      rehearses_gptq_ = true;
+      rehearses_gptq_ = adopts(choices_);
+    }
+    if (may_widen()) widen_streams();
+    try_rewrites();
+    if (may_widen() || has_narrow_weights(choices_)) choose_widths();
+    try_headroom();
+    job_.notes.push_back(text("on ", stage_.judges(), " samples held aside, what follows took the output from ",
+                              tenths(plain_db), " to ", tenths(best_db_), " dB"));
+
+    std::ranges::move(notes_, std::back_inserter(job_.notes));
+    std::ranges::for_each(rewrites_, [&](const rewrite& kept) { kept(job_); });
+    job_.choices = std::move(choices_);
+    if (rehearses_gptq_) gptq(job_);
+    if (!is_small) try_gptq_once();
+  }
+
+ private:
+  using rewrite = std::function<void(refinement_job&)>;
+
+  /// Below these, in multiply-adds and in bytes, GPTQ takes about a second and can be part of every trial.
+  static constexpr double cheap_work = 4e9;
+  static constexpr std::size_t few_weights = 2'000'000;
+
+  static double tenths(double decibels) { return std::round(10 * decibels) / 10; }
+
+  bool may_widen() const {
+    return choices_.arithmetic == arithmetic_kind::exact && choices_.activations.bits < wide_bits;
+  }
+
+  /// Judges `tried`, and makes it the recipe to beat if it gains enough.
+  bool adopts(const recipe& tried, double least_gain_db = 0.05) {
+    recipe tuned = tried;
+    refinement_job trial_job = stage_.job(tuned, tuning_);
+    if (rehearses_gptq_) gptq(trial_job);
+    const double tried_db = stage_.sqnr_db(tuned);
+    if (tried_db < best_db_ + least_gain_db) return false;
+    best_db_ = tried_db;
+    choices_ = tried;
+    return true;
+  }
+
+  /// What the default scheme does for a transformer, and a named one leaves out.
+  void widen_streams() {
+    if (!job_.calibrated.options().scheme.empty() && !job_.layers) {
+      recipe tried = choices_;
+      widen_rotary_products(job_.calibrated.fused(), tried);
+      const std::size_t count = widen_residual_streams(job_.calibrated.fused(), tried);
+      if (count > 0 && adopts(tried)) {
+        notes_.push_back(text("gave 16 bits to the ", count, " tensors that lead into normalisations"));
+      }
+    }
+  }
+
+  void try_rewrites() {
+    if (!job_.calibrated.options().scheme.empty()) {
+      keep_best_of({[](refinement_job& job) { smooth_quant(job, std::array{0.5F, 0.65F, 0.8F}); }});
+    }
+    keep_best_of({[](refinement_job& job) { equalise(job, 0.5); }, [](refinement_job& job) { equalise(job, 0.25); }});
+  }
+
+  /// Tries each rewrite on the same model, and leaves the rehearsal with the best, or with none.
+  void keep_best_of(const std::vector<rewrite>& rivals) {
+    calibration& calibrated = stage_.calibrated();
+    const graph original = calibrated.reference();
+    graph winner = original;
+    const std::size_t kept_before = rewrites_.size();
+    const auto restore = [&](const graph& model) {
+      if (!has_same_constants(calibrated.reference(), model)) calibrated.recalibrate(model, stage_.fitting());
+    };
+    for (const rewrite& rival : rivals) {
+      restore(original);
+      refinement_job trial_job = stage_.job(choices_, stage_.fitting());
+      rival(trial_job);
+      if (has_same_constants(calibrated.reference(), original) || !adopts(choices_)) continue;
+      winner = calibrated.reference();
+      rewrites_.resize(kept_before);
+      rewrites_.push_back(rival);
+    }
+    restore(winner);
+  }
+
+  static bool has_same_constants(const graph& one, const graph& other) {
+    return std::ranges::equal(one.values, other.values, {}, &value::constant, &value::constant);
+  }
+
+  void choose_widths() {
+    damage_survey survey(stage_.calibrated(), stage_.calibrated().convert(choices_));
+    survey.rank();
+    const std::vector<rounding_site> sites = open_sites(survey.sites(), job_);
+    if (const auto spared = sites_to_spare(sites, bytes_.room_left(choices_));
+        !spared.empty() && adopts(with_wider(choices_, spared))) {
+      notes_.push_back("left at 8 bits: " + some_sites(spared));
+    }
+    if (may_widen()) widen(sites);
+  }
+
+  /// The default scheme pays any price to mend a poor result, and so does this.
+  void widen(std::span<const rounding_site> sites) {
+    constexpr double least_gain_db = 0.3;
+    constexpr double affordable_share = 0.15;
+    const recipe narrow = choices_;
+    const bool is_default = job_.calibrated.options().scheme.empty();
+    std::vector<rounding_site> kept;
+    std::size_t tried_count = 0;
+    for (const double share : {affordable_share / 3, affordable_share, 0.5, std::numeric_limits<double>::infinity()}) {
+      const bool is_poor = is_default && best_db_ - margin_db(job_.calibrated) < poor_sqnr_db + 3;
+      if (share > affordable_share && !is_poor) break;
+      const std::vector<rounding_site> chosen = sites_to_widen(sites, share);
+      if (chosen.size() == std::exchange(tried_count, chosen.size())) continue;
+      const recipe tried = with_wider(narrow, chosen);
+      if (bytes_.allows(tried) && adopts(tried, least_gain_db)) kept = chosen;
+    }
+    if (!kept.empty()) notes_.push_back("widened to 16 bits: " + some_sites(kept));
+  }
+
+  void try_headroom() {
+    const recipe plain = choices_;
+    const float factor =
+        climb_range_factor(stage_.judges(), [&](float tried) { return adopts(with_range_factor(job_, plain, tried)); });
+    if (factor != 1) notes_.push_back(text("scaled the ranges by ", factor));
+  }
+
+  /// A large model can afford GPTQ only once, so that run leaves the judges out, and is the one that is kept.
+  void try_gptq_once() {
+    sample_split split(job_);
+    recipe tuned = job_.choices;
+    std::vector<std::string> notes;
+    refinement_job trial_job{job_.calibrated, split.rest, tuned, notes, job_.layers, job_.seed};
+    gptq(trial_job);
+    const std::vector<calibration::check> judges = float_results(job_.calibrated, split.aside);
+    const auto sqnr_db = [&](const recipe& choices) {
+      return job_.calibrated.output_noise(job_.calibrated.convert(choices), judges).sqnr_db();
+    };
+    const double gain_db = sqnr_db(tuned) - sqnr_db(job_.choices);
+    if (gain_db <= 0) return;
+    job_.choices = std::move(tuned);
+    job_.notes.push_back(text(notes.back(), ", for ", tenths(gain_db), " dB more"));
+  }
+
+  refinement_job& job_;
+  rehearsal stage_;
+  sample_subset tuning_;  ///< the samples of a rehearsed GPTQ
+  recipe choices_;        ///< the best so far, before GPTQ
+  byte_budget bytes_;
+  double best_db_;
+  bool rehearses_gptq_ = false;
+  std::vector<rewrite> rewrites_;
+  std::vector<std::string> notes_;
+};
+
+}  // namespace requant::detail

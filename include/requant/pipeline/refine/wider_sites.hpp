@@ -1,0 +1,122 @@
+// Which sites repay more bits: narrow weights within a budget of bytes, and the rest within one of time.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <requant/pipeline/refinement_job.hpp>
+#include <requant/pipeline/summary.hpp>
+#include <requant/pipeline/widening.hpp>
+
+namespace requant::detail {
+
+inline bool has_narrow_weights(const recipe& choices) { return choices.weights.bits < 8; }
+inline bool has_narrow_weights(const rounding_site& site) {
+  return site.is_weights() && site.rounds_to.codes.bits() < 8;
+}
+
+/// A model with narrow weights is to stay within 0.7 of the bytes that it takes at 8 bits.
+class byte_budget {
+ public:
+  explicit byte_budget(const refinement_job& job) : calibrated_(job.calibrated) {
+    recipe eight_bits = job.choices;
+    eight_bits.weights.bits = 8;
+    if (eight_bits.weights.scales == granularity::per_block) eight_bits.weights.scales = granularity::per_channel;
+    at_eight_bits_ = bytes_of(eight_bits);
+    limit_ = has_narrow_weights(job.choices) ? std::max(0.7 * at_eight_bits_, bytes_of(job.choices)) : 0;
+  }
+
+  double at_eight_bits() const noexcept { return at_eight_bits_; }
+  bool allows(const recipe& choices) const { return !has_narrow_weights(choices) || bytes_of(choices) <= limit_; }
+
+  /// What weights may still take. A little is kept for the longer biases and tables of 16-bit tensors.
+  double room_left(const recipe& choices) const {
+    return has_narrow_weights(choices) ? 0.98 * limit_ - bytes_of(choices) : 0;
+  }
+
+ private:
+  double bytes_of(const recipe& choices) const {
+    return static_cast<double>(weight_bytes(calibrated_.convert(choices)));
+  }
+
+  const calibration& calibrated_;
+  double at_eight_bits_ = 0;
+  double limit_ = 0;
+};
+
+/// The sites whose width the job may change.
+inline std::vector<rounding_site> open_sites(std::span<const rounding_site> sites, const refinement_job& job) {
+  const std::deque<node>& nodes = job.calibrated.fused().nodes;
+  std::vector<rounding_site> open;
+  std::ranges::copy_if(sites, std::back_inserter(open), [&](const rounding_site& site) {
+    const auto found = std::ranges::find(nodes, site.node, &node::name);
+    return job.covers(found == nodes.end() ? node{site.node, "Input"} : *found);
+  });
+  return open;
+}
+
+/// The narrow weights to leave at 8 bits: those that remove most noise for each byte, while there is `room`.
+inline std::vector<rounding_site> sites_to_spare(std::span<const rounding_site> sites, double room) {
+  const auto extra_bytes = [](const rounding_site& site) {
+    return static_cast<double>(site.elements) * (8 - site.rounds_to.codes.bits()) / 8;
+  };
+  std::vector<rounding_site> layers;  // a recurrent layer's two matrices share one width
+  for (const rounding_site& site : sites) {
+    if (!has_narrow_weights(site)) continue;
+    const auto same = std::ranges::find(layers, site.node, &rounding_site::node);
+    if (same == layers.end()) {
+      layers.push_back(site);
+    } else {
+      same->elements += site.elements;
+      same->output_noise += site.output_noise;
+    }
+  }
+  std::ranges::stable_sort(layers, std::greater{},
+                           [&](const rounding_site& site) { return site.output_noise / extra_bytes(site); });
+  std::vector<rounding_site> chosen;
+  for (const rounding_site& site : layers) {
+    if (extra_bytes(site) > room) continue;
+    room -= extra_bytes(site);
+    chosen.push_back(site);
+  }
+  return chosen;
+}
+
+/// The other sites to widen: those that remove most noise for the time they cost, up to `share` of the model's work.
+inline std::vector<rounding_site> sites_to_widen(std::span<const rounding_site> sites, double share) {
+  constexpr double least_cost = 0.002;  // even a tiny node has its overhead
+  constexpr double least_noise_share = 0.005;
+  std::vector<rounding_site> ranked;
+  std::ranges::remove_copy_if(sites, std::back_inserter(ranked),
+                              [](const rounding_site& site) { return has_narrow_weights(site); });
+  const auto cost = [&](const rounding_site& site) { return site.cost + least_cost; };
+  std::ranges::stable_sort(ranked, std::greater{},
+                           [&](const rounding_site& site) { return site.output_noise / cost(site); });
+  double all_noise = 0;
+  std::ranges::for_each(ranked, [&](const rounding_site& site) { all_noise += site.output_noise; });
+
+  std::vector<rounding_site> chosen;
+  const bool may_be_slow = std::isinf(share);
+  for (const rounding_site& site : ranked) {
+    if (site.output_noise < least_noise_share * all_noise || cost(site) > share) continue;
+    if (!may_be_slow && meets_wide_operand(site, chosen)) continue;
+    share -= cost(site);
+    chosen.push_back(site);
+  }
+  return chosen;
+}
+
+inline recipe with_wider(recipe choices, std::span<const rounding_site> sites) {
+  for (const rounding_site& site : sites) {
+    (site.is_weights() ? choices.weight_bits[site.node] : choices.value_bits[site.value]) =
+        has_narrow_weights(site) ? 8 : site.widest_bits;
+  }
+  return choices;
+}
+
+}  // namespace requant::detail
