@@ -106,6 +106,13 @@ struct arguments {
     std::filesystem::path labels;
     std::vector<std::filesystem::path> data;
   } budget;
+
+  struct {
+    std::vector<std::filesystem::path> files;
+    std::filesystem::path dump;
+  } report;
+
+  std::int64_t time_axis = 2;
 };
 
 void quantize(const arguments& given);
@@ -115,6 +122,7 @@ void eval(const arguments& given);
 void bench(const arguments& given);
 void inspect(const arguments& given);
 void export_model(const arguments& given);
+void stream(const arguments& given);
 void isas(const arguments& given);
 
 /// The instruction sets that this build can use, fastest first.

@@ -141,6 +141,14 @@ void calibrate_options(CLI::App& command, arguments& given) {
       ->type_name("I/N");
 }
 
+void add_reports(CLI::App& command, arguments& given) {
+  command.add_option("--report", given.report.files, "Each layer's error and what would help it: .html or .json")
+      ->type_name("FILE")
+      ->allow_extra_args(false);
+  command.add_option("--dump", given.report.dump, "Save each layer's float and integer tensors for the first sample")
+      ->type_name("DIR");
+}
+
 void quantize_options(CLI::App& command, arguments& given) {
   add_model(command, given.model);
   add_data(command, "--calib", given.data, "Samples like those that the model will meet");
@@ -167,6 +175,7 @@ void quantize_options(CLI::App& command, arguments& given) {
   command.add_option("--seed", given.refine.seed, "Of whatever refinements draw at random (default 0)")
       ->check(CLI::NonNegativeNumber)
       ->option_text("N");
+  add_reports(command, given);
 }
 
 void run_options(CLI::App& command, arguments& given) {
@@ -209,6 +218,12 @@ void export_options(CLI::App& command, arguments& given) {
   add_output(command, given, "The model in the format of this extension: .rq or .onnx");
 }
 
+void stream_options(CLI::App& command, arguments& given) {
+  add_model(command, given.model);
+  add_output(command, given, "The model that takes clips of one frame: .rq");
+  command.add_option("--time-axis", given.time_axis, "The inputs' axis that counts frames (default 2)")->type_name("N");
+}
+
 struct subcommand {
   const char* name;
   const char* summary;
@@ -224,6 +239,7 @@ constexpr subcommand subcommands[] = {
     {"bench", "Measure the warm latency of one sample", bench_options, bench},
     {"inspect", "List a model's inputs, outputs, nodes and size", inspect_options, inspect},
     {"export", "Convert a model to another format", export_options, export_model},
+    {"stream", "Make a causal model take a frame at a time", stream_options, stream},
     {"isas", "List the instruction sets that this build can use", [](CLI::App&, arguments&) {}, isas},
 };
 

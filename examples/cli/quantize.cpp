@@ -18,6 +18,7 @@
 #include "models.hpp"
 #include "progress.hpp"
 #include "refinements.hpp"
+#include "report.hpp"
 
 namespace cli {
 namespace {
@@ -65,8 +66,8 @@ requant::quantize_options options_of(const arguments& given) {
   return options;
 }
 
-requant::quantize_result quantize_as_asked(const arguments& given, requant::quantize_options options) {
-  const requant::graph model = load(given.model);
+requant::quantize_result quantize_as_asked(const arguments& given, const requant::graph& model,
+                                           requant::quantize_options options) {
   const std::string place = given.model.path.string();
   if (options.calibration.needs == requant::calibrator_needs::given_ranges) {
     options.given_ranges = ranges_given_in(given.model.path);
@@ -99,10 +100,12 @@ void print_worst_layers(std::span<const requant::layer_damage> layers) {
 void quantize(const arguments& given) {
   requant::quantize_options options = options_of(given);
   check_output(given.output);
+  check_reports(given);
 
   const machine cpu(given.machine);
   options.running = cpu.options();
-  const requant::quantize_result result = quantize_as_asked(given, options);
+  const requant::graph model = load(given.model);
+  const requant::quantize_result result = quantize_as_asked(given, model, options);
   const std::size_t size_before = std::filesystem::file_size(given.model.path);
   save(result.model, given.output);
 
@@ -117,6 +120,9 @@ void quantize(const arguments& given) {
   print_worst_layers(result.layers);
   for (const std::string& warning : result.warnings) {
     std::cerr << "requant: warning: " << warning << '\n';
+  }
+  if (wants_report(given)) {
+    write_reports(given, result, calibration_samples(given, model, cpu.options()).source(), cpu.options());
   }
 }
 

@@ -146,6 +146,7 @@ TEST_CASE("a float model from quantizeml runs, and is calibrated on frames in or
     const quantize_result result = quantize(model, data, {.arithmetic = arithmetic});
     CHECK(float_nodes(result.model).empty());
     CHECK(agreement_of(result.model) > 24);
+    CHECK(result.sqnr_db == doctest::Approx(agreement_of(result.model)).epsilon(0.05));
   }
 }
 

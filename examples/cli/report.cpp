@@ -1,0 +1,30 @@
+#include "report.hpp"
+
+#include <filesystem>
+#include <iostream>
+
+#include <requant/pipeline/report.hpp>
+
+namespace cli {
+
+void check_reports(const arguments& given) {
+  if (wants_report(given) && given.data.paths.empty()) throw usage_error("--report and --dump need --calib");
+  for (const std::filesystem::path& file : given.report.files) {
+    as_usage("--report", [&] { return requant::detail::is_page(file); });
+    const requant::detail::output_file never_committed(file);
+  }
+}
+
+void write_reports(const arguments& given, const requant::quantize_result& result, requant::data_source& samples,
+                   const requant::plan_options& running) {
+  if (!given.report.dump.empty()) requant::dump_layers(result, samples.sample(0), given.report.dump, running);
+  if (given.report.files.empty()) return;
+  const requant::model_report report =
+      requant::make_report(result, samples, {.title = given.model.path.string(), .running = running});
+  for (const std::filesystem::path& file : given.report.files) {
+    requant::save_report(report, file);
+    std::cout << "report       " << file.string() << '\n';
+  }
+}
+
+}  // namespace cli
