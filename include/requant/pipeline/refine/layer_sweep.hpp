@@ -59,7 +59,7 @@ struct swept_layer {
 
 /// The scales that conversion would ask for, were these the layer's weights.
 inline quantization first_grid(const swept_layer& layer, const tensor& weights, const recipe& choices) {
-  quantization grid = fit_weights(weights, choices.of_weights(layer.source->name), 0);
+  quantization grid = choices.fit_weights_of(layer.source->name, weights);
   bound_lanes(grid, weights, layer.input.codes.bits() <= 8 ? choices.bounded_group : 0);
   return grid;
 }

@@ -40,7 +40,7 @@ struct smoothing_site {
       const matrix weights =
           matrix_of(all.first(std::min<std::size_t>(all.size(), most_outputs * by.rows())), by.rows());
       const tensor moved = tensor_of(weights.array().colwise() / by.col(0).array(), {weights.cols(), weights.rows()});
-      const quantization grid = fit_weights_alone(moved, choices.of_weights(layer->name), 0);
+      const quantization grid = settle_alone(choices.fit_weights_of(layer->name, moved), moved);
       const matrix rounded_weights = matrix_of(dequantize_tensor(quantize_tensor(moved, grid), grid));
       squares += (product(transpose(rounded_weights), rounded) - product(transpose(weights), exact)).squaredNorm();
     }
