@@ -19,13 +19,15 @@
 #include <requant/ops/reduction/family.hpp>
 #include <requant/ops/signal/family.hpp>
 #include <requant/ops/stated/family.hpp>
+#include <requant/ops/targets/family.hpp>
 #include <requant/ops/vision/family.hpp>
 
 namespace requant::ops::inline REQUANT_TARGET {
 
 using builtin_families =
-    boost::hana::tuple<arithmetic_family, control_family, conversion_family, detection_family, indexing_family, linear_family,
-                       logic_family, movement_family, normalisation_family, pointwise_family, pooling_family,
-                       qdq_family, recurrent_family, reduction_family, signal_family, stated_family, vision_family>;
+    boost::hana::tuple<arithmetic_family, control_family, conversion_family, detection_family, indexing_family,
+                       linear_family, logic_family, movement_family, normalisation_family, pointwise_family,
+                       pooling_family, qdq_family, recurrent_family, reduction_family, signal_family, stated_family,
+                       targets_family, vision_family>;
 
 }  // namespace requant::ops::inline REQUANT_TARGET

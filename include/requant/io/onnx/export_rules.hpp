@@ -158,6 +158,8 @@ inline void export_clamped(node_export& out) {
   out.finish_clamped(out.source.op == "Clip" ? inputs.at(0) : out.add_main(out.source.op, inputs).at(0), bounds);
 }
 
+inline void export_relu6(node_export& out) { out.finish_clamped(out.operands().at(0), {0, 6}); }
+
 inline void export_swish(node_export& out) {
   const std::string x = out.operands().at(0);
   const float alpha = out.take("alpha", 1.0F);
@@ -354,10 +356,11 @@ inline constexpr auto export_rules = std::to_array<export_rule>({
     {" AveragePool GlobalAveragePool GlobalMaxPool GridSample GroupNormalization ", export_channel_last},
     {" MaxRoiPool RoiAlign ", export_region_pool},
     {" Conv ConvTranspose ", export_conv},
-    {" Linear ", export_linear},
+    {" Linear FullyConnected ", export_linear},
     {" MatMul ", export_matmul},
     {" GRU LSTM RNN ", export_recurrent},
     {" Add Sub Mul Clip ", export_clamped},
+    {" Relu6 ", export_relu6},
     {" Swish ", export_swish},
     {" Hypot ", export_hypot},
     {" Softmax LogSoftmax ", export_softmax},

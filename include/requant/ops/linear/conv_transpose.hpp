@@ -11,35 +11,10 @@
 #include <utility>
 
 #include <requant/ops/linear/conv.hpp>
+#include <requant/ops/transposed_window.hpp>
 
 namespace requant {
 namespace detail::inline REQUANT_TARGET {
-
-/// Tap t of input i adds to output i * stride + t * dilation - padding. Outputs a stride apart are of one phase: they
-/// meet the same taps. So a convolution of stride 1, with a copy of the channels for each phase, computes them all and
-/// multiplies no zeros between the inputs.
-struct transposed_axis {
-  std::int64_t input = 1;
-  std::int64_t output = 1;
-  std::int64_t kernel = 1;
-  std::int64_t stride = 1;
-  std::int64_t dilation = 1;
-  std::int64_t padding = 0;
-
-  /// How many inputs can reach one output.
-  std::int64_t inner_kernel() const noexcept { return ceil_div((kernel - 1) * dilation + 1, stride); }
-
-  /// Output o is phase position(o) % stride of the convolution's output position(o) / stride.
-  std::int64_t position(std::int64_t index) const noexcept { return index + padding; }
-
-  window_axis inner() const noexcept {
-    const auto size = [](std::int64_t number) { return static_cast<std::size_t>(number); };
-    return {size(input), size(position(output - 1) / stride + 1), size(inner_kernel()), 1, 1, size(inner_kernel() - 1)};
-  }
-
-  std::int64_t phase_of(std::int64_t tap) const noexcept { return tap * dilation % stride; }
-  std::int64_t inner_tap_of(std::int64_t tap) const noexcept { return inner_kernel() - 1 - tap * dilation / stride; }
-};
 
 /// The inner convolution's channels are [group][phase][channel of the group].
 struct phased_convolution {
@@ -138,27 +113,25 @@ struct conv_transpose {
   static constexpr quantize_rule rule = quantize_rule::weighted;
 
   detail::convolution_attributes attributes;
-  shape output_padding;
-  shape output_shape;
+  detail::transposed_attributes growth;
 
   void fields(auto& visit) {
     attributes.fields(visit);
-    visit("output_padding", output_padding);
-    visit("output_shape", output_shape);
+    growth.fields(visit);
   }
 
   void infer(shape_context& context) const {
-    const auto axes = axes_of(context);
-    shape extents = context.input(0).extents;
-    const std::size_t rank = extents.size() - 2;
-    for (std::size_t i = 0; i < rank; ++i) {
-      extents[i + 1] = axes[3 - rank + i].output;
-    }
+    shape extents = detail::grown_extents(context.input(0).extents, axes_of(context));
     extents.back() = context.input(1).extents.front();
     context.set_output(0, context.input(0).type, extents);
   }
 
   step prepare(auto form, plan_context& context) const {
+    return plan(form, context, [&] { return detail::read_filter(form, context); });
+  }
+
+ protected:
+  step plan(auto form, plan_context& context, function_ref<detail::filter()> read_given) const {
     const shape& y = context.output(0).extents;
     const detail::phased_convolution phased{axes_of(context), attributes.group, y.back() / attributes.group};
     shape inner{y.front(), y.back()};
@@ -171,7 +144,7 @@ struct conv_transpose {
     convolution_shape geometry =
         attributes.geometry_of(context, {phased.axes[0].inner(), phased.axes[1].inner(), phased.axes[2].inner()});
     geometry.output_channels *= static_cast<std::size_t>(phased.phases());
-    const auto read = [&] { return phased.spread(detail::read_filter(form, context)); };
+    const auto read = [&] { return phased.spread(read_given()); };
     return [compute = detail::plan_layer(form, context, {geometry, attributes.clamp, read, false}), phased, area,
             element_bytes](const frame& run) {
       compute(run, run.input(0), run.get(area));
@@ -181,32 +154,7 @@ struct conv_transpose {
 
  private:
   std::array<detail::transposed_axis, 3> axes_of(const shape_context& context) const {
-    using window = detail::window_attributes;
-    const window& given = attributes.window;
-    const shape unchecked = attributes.kernel_of(context);
-    const std::size_t rank = unchecked.size();
-    const shape kernel = window::checked("kernel_shape", unchecked, rank, 1);
-    const shape strides = window::checked("strides", given.strides, rank, 1);
-    const shape dilations = window::checked("dilations", given.dilations, rank, 1);
-    const shape pads = window::checked("pads", given.pads, 2 * rank, 0);
-    const shape extra = window::checked("output_padding", output_padding, rank, 0);
-    const shape wanted = window::checked("output_shape", output_shape, rank, 1);
-    const bool is_same = given.pads_to_same();
-
-    std::array<detail::transposed_axis, 3> axes;
-    for (std::size_t i = 0; i < rank; ++i) {
-      const std::int64_t input = context.input(0).extents[i + 1];
-      const std::int64_t full = (input - 1) * strides[i] + (kernel[i] - 1) * dilations[i] + 1 + extra[i];
-      detail::transposed_axis& axis = axes[3 - rank + i];
-      axis = {input, full - pads[i] - pads[rank + i], kernel[i], strides[i], dilations[i], pads[i]};
-      if (is_same || !output_shape.empty()) {
-        axis.output = output_shape.empty() ? input * strides[i] : wanted[i];
-        const std::int64_t total = std::max<std::int64_t>(full - axis.output, 0);
-        axis.padding = given.auto_pad == "SAME_UPPER" ? total / 2 : total - total / 2;
-      }
-      detail::require(axis.output >= 0, "attribute 'pads' leaves nothing of spatial axis ", i);
-    }
-    return axes;
+    return growth.axes(attributes.window, context.input(0).extents, attributes.kernel_of(context));
   }
 };
 

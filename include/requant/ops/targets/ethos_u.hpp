@@ -1,0 +1,134 @@
+// The operators of Arm's Ethos-U that have no counterpart among the others.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <requant/graph/operator.hpp>
+#include <requant/ops/pooling/pool_steps.hpp>
+#include <requant/ops/window_attributes.hpp>
+#include <requant/quant/arithmetic.hpp>
+
+namespace requant::ops::inline REQUANT_TARGET {
+
+/// Rescales 8-bit codes in the graph's arithmetic, then looks them up in `table`, if there is one. It has an entry for
+/// each code of the input's type, from the lowest up.
+///
+/// The rescale ends at `scale` and `zero_point`, which are the output's own unless they are given.
+struct ethosu_identity {
+  static constexpr std::string_view name = "EthosuIdentity";
+  using signatures = forms<signature<any_quantized>>;
+  static constexpr quantize_rule rule = quantize_rule::none;
+
+  shared_tensor table;
+  std::optional<float> scale;
+  std::optional<std::int64_t> zero_point;
+
+  void fields(auto& visit) {
+    visit("table", table);
+    visit("scale", scale);
+    visit("zero_point", zero_point);
+  }
+
+  bool permute(layout_context&) const { return true; }
+
+  void infer(shape_context& context) const { context.set_output(0, context.input(0).type, context.input(0).extents); }
+
+  /// Both stages are worked out now for all 256 bytes.
+  step prepare(auto, plan_context& context) const {
+    const operand& x = context.input(0);
+    const operand& y = context.output(0);
+    detail::require(size_of(x.type) == 1 && size_of(y.type) == 1, "expected codes of 8 bits");
+    detail::require(!table || (table->size() == 256 && table->type() == y.type), "the table needs 256 entries of ",
+                    y.type);
+    const code_range inputs = code_range::of_width(8, x.quantized->codes.is_signed());
+    const code_range rescaled = table ? inputs : y.quantized->codes;
+    const float end_scale = scale.value_or(y.map().scale);
+    const std::int64_t end_zero = zero_point.value_or(y.map().zero_point);
+    detail::require(std::isnormal(end_scale) && end_scale > 0, "attribute 'scale' cannot be ", end_scale);
+    detail::require(qint<16>::codes.contains(end_zero), "attribute 'zero_point' cannot be ", end_zero);
+
+    const detail::arithmetic_rules rules = detail::rules_of(context.arithmetic());
+    const multiplier ratio = rules.from_ratio(double{x.map().scale} / end_scale);
+    std::array<std::byte, 256> results{};
+    for (std::int64_t code = inputs.min; code <= inputs.max; ++code) {
+      const auto moved = rescaled.clamp(detail::rescale(code - x.map().zero_point, ratio, rules.rounds) + end_zero);
+      results[static_cast<std::uint8_t>(code)] =
+          table ? table->bytes()[moved - inputs.min] : std::byte{static_cast<std::uint8_t>(moved)};
+    }
+    return context.elementwise([results](const frame& run, std::size_t first, std::size_t count) {
+      std::ranges::transform(run.input<std::uint8_t>(0).subspan(first, count), run.output(0).subspan(first).begin(),
+                             [&](std::uint8_t byte) { return results[byte]; });
+    });
+  }
+};
+
+/// An average pool of stride 1 over x[N, H, W, C] with each pixel repeated 2 x 2. Padding does not count, and the
+/// output keeps the input's scale. `rounding` is TFL, NATURAL or TRUNCATE.
+struct ethosu_upscale_pool {
+  static constexpr std::string_view name = "EthosuUpscalePool";
+  using signatures = forms<signature<centered>>;
+  static constexpr quantize_rule rule = quantize_rule::pass_through;
+
+  shape kernel_shape;
+  shape pads;
+  std::string rounding_mode = "TFL";
+
+  void fields(auto& visit) {
+    visit("kernel_shape", kernel_shape);
+    visit("pads", pads);
+    visit("rounding", rounding_mode);
+  }
+
+  void infer(shape_context& context) const { context.set_output(0, context.input(0).type, place(context).output); }
+
+  step prepare(auto, plan_context& context) const {
+    detail::require(context.input(0).map() == context.output(0).map(), "the output must have the input's scale");
+    const window space = place(context).space;
+    const detail::arithmetic_rules rules = detail::rules_of(arithmetic_of_mode());
+    std::vector<multiplier> reciprocals(space.taps() + 1);
+    for (std::size_t count = 1; count < reciprocals.size(); ++count) {
+      reciprocals[count] = rules.from_ratio(1.0 / static_cast<double>(count));
+    }
+    const auto channels = static_cast<std::size_t>(context.input(0).extents.back());
+    return [=, mode = rules.rounds, width = space.width.input](const frame& run) {
+      const std::span<std::int32_t> y = run.output<std::int32_t>(0);
+      for (std::size_t i = 0; i < y.size(); ++i) {
+        std::int64_t sum = 0;
+        std::size_t count = 0;
+        detail::for_each_tap(space, i / channels, [&](std::size_t upscaled) {
+          const std::size_t pixel = upscaled / width / 2 * (width / 2) + upscaled % width / 2;
+          sum += run.input<std::int32_t>(0)[pixel * channels + i % channels];
+          ++count;
+        });
+        y[i] = detail::rescale(sum, reciprocals[count], mode);
+      }
+    };
+  }
+
+ private:
+  detail::placed_window place(const shape_context& context) const {
+    constexpr std::int64_t longest_side = 8;
+    const shape& x = context.input(0).extents;
+    detail::require(x.size() == 4, "expected four axes but found the shape ", x);
+    detail::require(std::ranges::all_of(kernel_shape, [](std::int64_t side) { return side <= longest_side; }),
+                    "attribute 'kernel_shape' is past the limit of ", +longest_side);
+    return detail::window_attributes{.pads = pads}.place({x[0], 2 * x[1], 2 * x[2], x[3]}, kernel_shape);
+  }
+
+  arithmetic_kind arithmetic_of_mode() const {
+    if (rounding_mode == "NATURAL") return arithmetic_kind::ethos_u_natural;
+    if (rounding_mode == "TRUNCATE") return arithmetic_kind::ethos_u_truncate;
+    detail::require(rounding_mode == "TFL", "attribute 'rounding' cannot be '", rounding_mode, "'");
+    return arithmetic_kind::ethos_u;
+  }
+};
+
+}  // namespace requant::ops::inline REQUANT_TARGET

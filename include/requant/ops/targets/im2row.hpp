@@ -1,0 +1,153 @@
+// Laying out the patches that a convolution multiplies, so that Linear can do the rest.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <requant/ops/movement/data_mover.hpp>
+#include <requant/ops/transposed_window.hpp>
+
+namespace requant {
+namespace detail::inline REQUANT_TARGET {
+
+/// Which input each tap of each output reads, along one axis.
+struct axis_taps {
+  std::size_t inputs = 1;
+  std::size_t taps = 1;
+  std::vector<std::size_t> sources;  ///< [outputs, taps]; `inputs` or more for a tap that reads nothing
+
+  std::size_t outputs() const noexcept { return sources.size() / taps; }
+  std::span<const std::size_t> of(std::size_t output) const { return std::span(sources).subspan(output * taps, taps); }
+
+  explicit axis_taps(const window_axis& axis) : inputs(axis.input), taps(axis.kernel) {
+    for (std::size_t i = 0; i < axis.output * taps; ++i) {
+      sources.push_back(axis.source(i / taps, i % taps));
+    }
+  }
+
+  /// The taps are those of the flipped kernel.
+  explicit axis_taps(const transposed_axis& axis)
+      : inputs(static_cast<std::size_t>(axis.input)), taps(static_cast<std::size_t>(axis.kernel)) {
+    for (std::int64_t output = 0; output < axis.output; ++output) {
+      for (std::int64_t tap = axis.kernel; tap-- > 0;) {
+        const std::int64_t spread = axis.position(output) - tap * axis.dilation;
+        const bool meets_input = spread >= 0 && spread % axis.stride == 0;
+        sources.push_back(meets_input ? static_cast<std::size_t>(spread / axis.stride) : inputs);
+      }
+    }
+  }
+};
+
+/// x[N, spatial..., C] to y[N, output spatial..., taps * C]. A tap that reads nothing gives zeros: for codes, the zero
+/// point.
+class patch_copy {
+ public:
+  patch_copy(const operand& x, std::array<axis_taps, 3> axes)
+      : axes_(std::move(axes)),
+        pixel_bytes_(static_cast<std::size_t>(x.extents.back()) * size_of(x.type)),
+        zero_(element_bytes::zero_of(x)) {}
+
+  void operator()(const frame& run) const {
+    const auto& [depth, height, width] = axes_;
+    const std::size_t image_bytes = depth.inputs * height.inputs * width.inputs * pixel_bytes_;
+    const std::size_t patch_bytes = depth.taps * height.taps * width.taps * pixel_bytes_;
+    const std::span<std::byte> y = run.output(0);
+    zero_.fill(y);
+    for (std::size_t patch = 0; patch < y.size() / patch_bytes; ++patch) {
+      const std::size_t row = patch / width.outputs();
+      const std::size_t plane = row / height.outputs();
+      copy_patch(run.input(0).subspan(plane / depth.outputs() * image_bytes),
+                 {plane % depth.outputs(), row % height.outputs(), patch % width.outputs()}, &y[patch * patch_bytes]);
+    }
+  }
+
+ private:
+  void copy_patch(std::span<const std::byte> image, std::array<std::size_t, 3> place, std::byte* target) const {
+    const auto& [depth, height, width] = axes_;
+    for (const std::size_t plane : depth.of(place[0])) {
+      for (const std::size_t row : height.of(place[1])) {
+        for (const std::size_t column : width.of(place[2])) {
+          if (plane < depth.inputs && row < height.inputs && column < width.inputs) {
+            const std::size_t pixel = (plane * height.inputs + row) * width.inputs + column;
+            std::ranges::copy(image.subspan(pixel * pixel_bytes_, pixel_bytes_), target);
+          }
+          target += pixel_bytes_;
+        }
+      }
+    }
+  }
+
+  std::array<axis_taps, 3> axes_;
+  std::size_t pixel_bytes_;
+  element_bytes zero_;
+};
+
+/// What Im2Row and TransposedIm2Row share.
+struct patch_operator : data_mover {
+  window_attributes window;
+  shape kernel_shape;
+
+  void fields(auto& visit) {
+    window.fields(visit);
+    visit("kernel_shape", kernel_shape);
+  }
+
+  /// `extents` is the output's shape with the input's channels.
+  void set_patches(shape_context& context, shape extents) const {
+    shape patch = kernel_shape;
+    patch.push_back(extents.back());
+    extents.back() = static_cast<std::int64_t>(element_count(patch));
+    context.set_output(0, context.input(0).type, std::move(extents));
+  }
+};
+
+}  // namespace detail::inline REQUANT_TARGET
+
+namespace ops::inline REQUANT_TARGET {
+
+/// Conv(x, w) is Linear(Im2Row(x), w), with each output channel's weights as one row.
+struct im2row : detail::patch_operator {
+  static constexpr std::string_view name = "Im2Row";
+
+  void infer(shape_context& context) const {
+    set_patches(context, window.place(context.input(0).extents, kernel_shape).output);
+  }
+
+  step prepare(auto, plan_context& context) const {
+    using detail::axis_taps;
+    const auto [depth, height, width] = window.place(context.input(0).extents, kernel_shape).space;
+    return detail::patch_copy(context.input(0), {axis_taps(depth), axis_taps(height), axis_taps(width)});
+  }
+};
+
+/// FlippedConvTranspose(x, w) is Linear(TransposedIm2Row(x), w), likewise.
+struct transposed_im2row : detail::patch_operator {
+  static constexpr std::string_view name = "TransposedIm2Row";
+
+  detail::transposed_attributes growth;
+
+  void fields(auto& visit) {
+    patch_operator::fields(visit);
+    growth.fields(visit);
+  }
+
+  void infer(shape_context& context) const {
+    const shape& x = context.input(0).extents;
+    set_patches(context, detail::grown_extents(x, growth.axes(window, x, kernel_shape)));
+  }
+
+  step prepare(auto, plan_context& context) const {
+    using detail::axis_taps;
+    const auto [depth, height, width] = growth.axes(window, context.input(0).extents, kernel_shape);
+    return detail::patch_copy(context.input(0), {axis_taps(depth), axis_taps(height), axis_taps(width)});
+  }
+};
+
+}  // namespace ops::inline REQUANT_TARGET
+}  // namespace requant
