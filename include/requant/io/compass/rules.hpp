@@ -7,12 +7,32 @@
 #include <string_view>
 
 #include <requant/io/compass/layer_rule.hpp>
+#include <requant/io/compass/rules/attention.hpp>
+#include <requant/io/compass/rules/colour.hpp>
 #include <requant/io/compass/rules/conversion.hpp>
+#include <requant/io/compass/rules/decoders.hpp>
+#include <requant/io/compass/rules/detections.hpp>
+#include <requant/io/compass/rules/formulas.hpp>
+#include <requant/io/compass/rules/patches.hpp>
+#include <requant/io/compass/rules/recurrent.hpp>
+#include <requant/io/compass/rules/sampling.hpp>
+#include <requant/io/compass/rules/scatters.hpp>
+#include <requant/io/compass/rules/statistics.hpp>
 
 namespace requant::detail::compass {
 
 inline constexpr std::span<const layer_rule> rule_families[] = {
     conversion_rules,  //
+    attention_rules,   //
+    colour_rules,      //
+    decoder_rules,     //
+    detection_rules,   //
+    formula_rules,     //
+    patch_rules,       //
+    recurrent_rules,   //
+    sampling_rules,    //
+    scatter_rules,     //
+    statistics_rules,  //
 };
 
 template <class Predicate>
