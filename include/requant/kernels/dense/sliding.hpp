@@ -103,7 +103,7 @@ class three_row_window {
   words first_single_weights_;
   words last_single_weights_;
   words paired_;
-  words single_{std::int16_t{0}};
+  words single_ = words(0);
   words earlier_single_;
 };
 
