@@ -2,10 +2,12 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 #include <ranges>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <requant/calibrate/statistics.hpp>
@@ -94,25 +96,75 @@ inline void widen_rotary_products(graph model, recipe& choices) {
   }
 }
 
-/// For each value, whether it is only rearranged on its way to the initial state of a recurrent layer.
-inline std::vector<bool> leads_to_state(const graph& model) {
-  std::vector<bool> is_state(model.values.size());
-  for (const node& current : std::views::reverse(model.nodes)) {
-    const auto is_marked = [&](value_id id) { return id != no_value && is_state[id]; };
-    const bool moves_state = only_moves_data(current) && std::ranges::any_of(current.outputs, is_marked);
-    for (std::size_t index = 0; index < current.inputs.size(); ++index) {
-      const bool is_initial_state = is_recurrent(current) && (index == 5 || index == 6);
-      if (current.has_input(index) && (moves_state || is_initial_state)) is_state[current.inputs[index]] = true;
+/// Whether a node is a Table of x * x.
+inline bool is_square(const node& subject) {
+  if (subject.op != "Table" || subject.bodies.size() != 1 || subject.bodies[0].nodes.size() != 1) return false;
+  const node& only = subject.bodies[0].nodes.front();
+  return only.op == "Mul" && only.inputs.front() == only.inputs.back();
+}
+
+/// Whether a node is a c + b d or a c - b d, where a and b are slices of one tensor.
+inline bool is_turn_of_pairs(const node& sum, const rewriter& links) {
+  if ((sum.op != "Add" && sum.op != "Sub") || sum.inputs.size() != 2) return false;
+  const auto whole_of = [&](value_id term) {
+    const node* product = links.producer(term, "Mul");
+    const node* part = product == nullptr ? nullptr : links.producer(product->inputs.front(), "Slice");
+    return part == nullptr ? no_value : part->inputs.front();
+  };
+  return whole_of(sum.inputs[0]) != no_value && whole_of(sum.inputs[0]) == whole_of(sum.inputs[1]);
+}
+
+inline bool is_scattered_sum(const node& subject) {
+  return subject.op.starts_with("Scatter") && attribute_or<std::string>(subject.attributes, "reduction", "") == "add";
+}
+
+/// A layer that an importer spells out should be rounded once, as any other is: a squared difference, a rotation of
+/// pairs, or a weighted sum of gathered rows. So its terms get 16 bits.
+inline void widen_inner_terms(graph model, recipe& choices) {
+  const rewriter links(model);
+  for (const node& current : model.nodes) {
+    const node* user = current.has_output(0) ? links.sole_user(current.outputs[0]) : nullptr;
+    if (user == nullptr) continue;
+    const bool is_term = current.op == "Mul" && (is_scattered_sum(*user) || is_turn_of_pairs(*user, links));
+    if (is_term || (current.op == "Sub" && is_square(*user))) {
+      choices.value_bits[links[current.outputs[0]].name] = wide_bits;
     }
   }
-  return is_state;
+}
+
+using input_test = bool (*)(const node& reader, std::size_t index);
+
+/// For each value, whether it is only rearranged on its way to an input that passes the test.
+inline std::vector<bool> leads_to(const graph& model, input_test is_goal) {
+  std::vector<bool> leads(model.values.size());
+  for (const node& current : std::views::reverse(model.nodes)) {
+    const auto is_marked = [&](value_id id) { return id != no_value && leads[id]; };
+    const bool passes_on = only_moves_data(current) && std::ranges::any_of(current.outputs, is_marked);
+    for (std::size_t index = 0; index < current.inputs.size(); ++index) {
+      if (current.has_input(index) && (passes_on || is_goal(current, index))) leads[current.inputs[index]] = true;
+    }
+  }
+  return leads;
+}
+
+inline void widen_what_leads_to(const graph& model, input_test is_goal, recipe& choices) {
+  for_each_graph(model, [&](const graph& part) {
+    const std::vector<bool> leads = leads_to(part, is_goal);
+    for (std::size_t id = 0; id < leads.size(); ++id) {
+      if (leads[id]) choices.value_bits[part.values[id].name] = wide_bits;
+    }
+  });
+}
+
+inline bool is_initial_state(const node& reader, std::size_t index) {
+  return is_recurrent(reader) && (index == 5 || index == 6);
 }
 
 /// Whether a recurrent layer, at any depth, starts from a state that its graph is handed.
 inline bool carries_state(const graph& model) {
   bool found = false;
   for_each_graph(model, [&](const graph& part) {
-    const std::vector<bool> is_state = leads_to_state(part);
+    const std::vector<bool> is_state = leads_to(part, is_initial_state);
     found = found || std::ranges::any_of(part.inputs, [&](value_id id) { return is_state[id]; });
   });
   return found;
@@ -121,12 +173,23 @@ inline bool carries_state(const graph& model) {
 /// A recurrent layer's state is rounded again at every step, and its cell state dwarfs the rest. So what leads to the
 /// initial state gets 16 bits, as the final state has.
 inline void widen_recurrent_states(const graph& model, recipe& choices) {
-  for_each_graph(model, [&](const graph& part) {
-    const std::vector<bool> is_state = leads_to_state(part);
-    for (std::size_t id = 0; id < is_state.size(); ++id) {
-      if (is_state[id]) choices.value_bits[part.values[id].name] = wide_bits;
-    }
-  });
+  widen_what_leads_to(model, is_initial_state, choices);
+}
+
+/// Whether an input says where to sample an image, or holds boxes or the scores by which they are chosen.
+inline bool is_coordinate(const node& reader, std::size_t index) {
+  static constexpr auto samplers =
+      std::to_array<std::string_view>({"CropAndResize", "GridSample", "MaxRoiPool", "RoiAlign", "SampleRegions"});
+  static constexpr auto detectors = std::to_array<std::string_view>(
+      {"DecodeBoxes", "DecodeDetections", "FilterDetections", "GatherDetections", "GenerateProposals", "GetValidCount",
+       "HeatmapMaxKeypoint", "MergeDetections", "MultiboxTransformLoc", "SuppressDetections", "YoloRegion"});
+  return std::ranges::count(detectors, reader.op) > 0 || (index == 1 && std::ranges::count(samplers, reader.op) > 0) ||
+         (index == 0 && reader.op == "PyramidRoiAlign");
+}
+
+/// 8 bits cannot name the pixels of an image, and a score that rounds across a threshold changes a whole list.
+inline void widen_coordinates(const graph& model, recipe& choices) {
+  widen_what_leads_to(model, is_coordinate, choices);
 }
 
 }  // namespace requant::detail

@@ -46,7 +46,11 @@ inline recipe first_recipe(const calibration& calibrated, const model_scheme& na
   recipe choices{options.arithmetic, named.weights, named.activations};
   choices.activations.power_of_two = options.power_of_two;
   apply_layer_settings(options, calibrated.fused(), calibrated.operators(), choices);
-  if (options.arithmetic == arithmetic_kind::exact) widen_outputs(calibrated.fused(), choices);
+  if (options.arithmetic == arithmetic_kind::exact) {
+    widen_outputs(calibrated.fused(), choices);
+    widen_coordinates(calibrated.fused(), choices);
+    widen_inner_terms(calibrated.fused(), choices);
+  }
   if (options.scheme.empty()) widen_rotary_products(calibrated.fused(), choices);
   widen_recurrent_states(calibrated.fused(), choices);
   if (const auto joins = keep_output_parts_apart(calibrated.fused(), calibrated.statistics(), choices);
