@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include <requant/io/model_inputs.hpp>
+#include <requant/io/tensor_files.hpp>
 #include <requant/runtime/context.hpp>
 #include <requant/runtime/session.hpp>
 
@@ -50,14 +50,8 @@ std::vector<double> repeat(double seconds, const Action& action) {
 
 std::vector<tensor> first_sample(const arguments& given, const requant::graph& model) {
   if (!given.data.paths.empty()) return open_data(given.data, model, "")->sample(0);
-  std::vector<tensor> zeros;
-  for (const requant::value_id id : model.inputs) {
-    const requant::value& input = model.values[id];
-    requant::detail::require(input.extents.has_value(), given.model.path.string(), ": input '", input.name,
-                             "' has no shape, so --input is needed");
-    zeros.emplace_back(input.type, requant::detail::smallest_extents(input));
-  }
-  return zeros;
+  return requant::detail::within(given.model.path.string() + ", without --input",
+                                 [&] { return requant::load_inputs(model); });
 }
 
 json time_model(const requant::graph& model, const std::vector<tensor>& inputs, const requant::plan_options& options,

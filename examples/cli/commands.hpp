@@ -113,6 +113,12 @@ struct arguments {
   } report;
 
   std::int64_t time_axis = 2;
+
+  struct {
+    std::string input_shapes;
+    std::filesystem::path dump_outputs;
+    std::filesystem::path dump_layers;
+  } run;
 };
 
 void quantize(const arguments& given);

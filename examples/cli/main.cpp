@@ -180,8 +180,18 @@ void quantize_options(CLI::App& command, arguments& given) {
 
 void run_options(CLI::App& command, arguments& given) {
   add_model(command, given.model);
-  add_data(command, "--input", given.data, "The samples, which run in order")->required();
-  add_output(command, given, ".npz for every output by name, .npy for the first; each is [samples, ...]");
+  add_data(command, "--input", given.data,
+           "The samples, which run in order. Or one sample, as a .npy or raw .bin file for each input,\n"
+           "with commas between (default: one sample of zeros)");
+  command.add_option("--input-shape", given.run.input_shapes, "The shapes of that one sample (default: the model's)")
+      ->type_name("[[1,3],[1]]");
+  command
+      .add_option("-o,--output", given.output,
+                  ".npz for every output by name, .npy for the first; each is [samples, ...]")
+      ->type_name("FILE");
+  command.add_option("--dump-outputs", given.run.dump_outputs, "Save the first sample's outputs as raw .bin files")
+      ->type_name("FOLDER");
+  command.add_option("--dump-layers", given.run.dump_layers, "The same for every layer")->type_name("FOLDER");
   command.add_flag("--raw", given.raw, "Take and give a quantized model's stored integers, not real numbers");
 }
 

@@ -1,9 +1,18 @@
 // requant run
 #include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <iostream>
+#include <memory>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include <requant/io/numpy.hpp>
+#include <requant/io/tensor_files.hpp>
 #include <requant/pipeline/feedback.hpp>
+#include <requant/pipeline/layer_dump.hpp>
+#include <requant/pipeline/spelling.hpp>
 #include <requant/runtime/session.hpp>
 
 #include "commands.hpp"
@@ -11,19 +20,95 @@
 #include "machine.hpp"
 #include "models.hpp"
 
-void cli::run(const arguments& given) {
-  using requant::detail::within;
+namespace cli {
+namespace {
+
+namespace detail = requant::detail;
+namespace spelling = detail::spelling;
+
+/// From "[[1,32,32,3],[1,4]]".
+std::vector<requant::shape> shapes_from(const std::string& words) {
+  std::vector<requant::shape> shapes;
+  for (const std::string& list : words.empty() ? std::vector<std::string>{} : spelling::items(words)) {
+    requant::shape& extents = shapes.emplace_back();
+    for (const std::string& extent : spelling::items(list)) {
+      extents.push_back(spelling::number<std::int64_t>(extent));
+    }
+  }
+  return shapes;
+}
+
+/// Whether the arguments describe one sample, by a file for each input or by none, rather than files of samples.
+bool names_one_sample(const arguments& given) {
+  if (given.data.paths.size() != 1) return given.data.paths.empty();
+  const std::filesystem::path& path = given.data.paths.front();
+  const bool is_list = path.string().find(',') != std::string::npos && !std::filesystem::exists(path);
+  return is_list || detail::extension_of(path) == ".bin" || !given.run.input_shapes.empty();
+}
+
+std::unique_ptr<requant::data_source> open_inputs(const arguments& given, const requant::graph& model) {
+  if (!names_one_sample(given)) {
+    if (!given.run.input_shapes.empty()) throw usage_error("--input-shape goes with one --input, or with none");
+    return open_data(given.data, model, "running");
+  }
+  if (given.data.images != image_arguments{}) throw usage_error("the options for pictures need JPEG or PNG files");
+  const auto shapes = as_usage("--input-shape", [&] { return shapes_from(given.run.input_shapes); });
+  std::vector<std::filesystem::path> files;
+  for (const std::string& file : spelling::split(given.data.paths.empty() ? "" : given.data.paths[0].string())) {
+    if (file.empty()) throw usage_error("--input: a name between commas is empty");
+    files.emplace_back(file);
+  }
+  return std::make_unique<requant::sample_list>(std::vector(1, requant::load_inputs(model, files, shapes)));
+}
+
+/// The files hold bare elements, so their types and shapes are printed.
+void dump(const std::filesystem::path& folder, std::size_t position, const std::string& name,
+          const requant::tensor& contents) {
+  const std::filesystem::path file = folder / (detail::layer_file_stem(position, name) + ".bin");
+  detail::make_folder(folder);
+  detail::write_file(file, contents.bytes());
+  std::cout << detail::text(file.string(), "  ", contents.type(), " ", contents.extents(), "\n");
+}
+
+void dump_layers(const requant::graph& model, const std::vector<requant::tensor>& inputs,
+                 const std::filesystem::path& folder, const requant::plan_options& options) {
+  detail::value_recorder recorder;
+  detail::runner::observed(model, options, requant::builtin_operators(), recorder).run(inputs);
+  std::size_t position = 0;
+  for (const requant::node& layer : model.nodes) {
+    for (const requant::value_id id : layer.outputs) {
+      const auto found = id == requant::no_value ? recorder.values.end() : recorder.values.find(model.values[id].name);
+      if (found != recorder.values.end()) dump(folder, position++, found->first, found->second);
+    }
+  }
+}
+
+}  // namespace
+
+void run(const arguments& given) {
+  if (given.output.empty() && given.run.dump_outputs.empty() && given.run.dump_layers.empty()) {
+    throw usage_error("run needs --output, --dump-outputs or --dump-layers");
+  }
   const std::string model_name = given.model.path.string();
   const machine cpu(given.machine);
   requant::session model(load(given.model, {.raw = given.raw}), cpu.options());
-  requant::feedback loop = within(model_name, [&] { return requant::feedback(model, carried(given.data)); });
-  const auto data = open_data(given.data, model.model(), "running");
+  requant::feedback loop = detail::within(model_name, [&] { return requant::feedback(model, carried(given.data)); });
+  const auto data = open_inputs(given, model.model());
+  const std::vector<std::string> names = detail::names_of(model.model(), model.model().outputs);
 
-  requant::array_writer writer(given.output, requant::detail::names_of(model.model(), model.model().outputs),
-                               data->size());
-  for (std::size_t index = 0; index < data->size(); ++index) {
+  std::optional<requant::array_writer> writer;
+  if (!given.output.empty()) writer.emplace(given.output, names, data->size());
+  for (std::size_t index = 0; index < (writer ? data->size() : 1); ++index) {
     std::vector<requant::tensor> inputs = data->sample(index);
-    writer.append(within(requant::detail::text(model_name, ", sample ", index), [&] { return loop.run(inputs); }));
+    const auto outputs = detail::within(detail::text(model_name, ", sample ", index), [&] { return loop.run(inputs); });
+    if (writer) writer->append(outputs);
+    if (index > 0) continue;
+    for (std::size_t i = 0; i < outputs.size() && !given.run.dump_outputs.empty(); ++i) {
+      dump(given.run.dump_outputs, i, names[i], outputs[i]);
+    }
+    if (!given.run.dump_layers.empty()) dump_layers(model.model(), inputs, given.run.dump_layers, cpu.options());
   }
-  writer.commit();
+  if (writer) writer->commit();
 }
+
+}  // namespace cli

@@ -2,12 +2,13 @@
 // and Eigen. To read compressed .npz files, define REQUANT_WITH_ZLIB and link zlib.
 #pragma once
 
-#include <requant/io/compass.hpp>
 #include <requant/calibrate/calibrator.hpp>
 #include <requant/calibrate/methods.hpp>
+#include <requant/io/compass.hpp>
 #include <requant/io/data_files.hpp>
 #include <requant/io/numpy.hpp>
 #include <requant/io/onnx.hpp>
+#include <requant/io/tensor_files.hpp>
 #include <requant/passes/boundary.hpp>
 #include <requant/passes/optimize.hpp>
 #include <requant/passes/pass_manager.hpp>

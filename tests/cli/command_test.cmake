@@ -64,7 +64,7 @@ function(test_usage)
 
   fails(2 "Subcommands")
   fails(2 "frobnicate" frobnicate)
-  fails(2 "--input is required" run m.onnx -o out.npy)
+  fails(2 "needs --output" run m.onnx --input x.npy)
   fails(2 "--threads" isas --threads 0)
   fails(2 "--isa" isas --isa z80)
   fails(2 "OUT=IN" run m.onnx --input x.npy -o out.npy --carry state)

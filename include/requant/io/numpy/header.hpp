@@ -61,7 +61,11 @@ inline dtype parse_npy_type(std::string_view code) {
     if (code == known) return type;
   }
   switch (code.empty() ? '\0' : code.front()) {
-    case 'O': fail("holds pickled Python objects, not numbers; save arrays of unequal shape in separate files");
+    case 'O':
+      fail(
+          "holds pickled Python objects, which are never loaded. If you trust the file, turn a dictionary of arrays "
+          "into a .npz file with numpy.savez('out.npz', **{str(k): v for k, v in numpy.load('in.npy', "
+          "allow_pickle=True).item().items()}); save arrays of unequal shape in separate files");
     case 'U':
     case 'S': fail("holds strings, not numbers");
     case 'c': fail("holds complex numbers, not real ones");
