@@ -13,9 +13,9 @@ endif()
 # and optimising them fully would only multiply their time to compile.
 add_executable(requant-cli
   quantize.cpp calibrate.cpp refinements.cpp run.cpp data.cpp image_file.cpp image_folder.cpp stb.cpp
-  eval.cpp models.cpp report.cpp
+  budget.cpp eval.cpp models.cpp report.cpp
   bench.cpp export.cpp inspect.cpp isas.cpp stream.cpp main.cpp)
-set_source_files_properties(eval.cpp models.cpp report.cpp PROPERTIES COMPILE_OPTIONS -O1)
+set_source_files_properties(budget.cpp eval.cpp models.cpp report.cpp PROPERTIES COMPILE_OPTIONS -O1)
 set_source_files_properties(bench.cpp export.cpp inspect.cpp isas.cpp stream.cpp main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 set_source_files_properties(stb.cpp PROPERTIES COMPILE_OPTIONS -w)
 

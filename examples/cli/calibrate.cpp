@@ -36,7 +36,7 @@ requant::calibrate_options shard_called(std::string_view typed) {
 
 requant::calibration_statistics gather(const arguments& given, requant::calibrate_options options) {
   const requant::graph model = load(given.model);
-  calibration_samples samples(given, model, options.running);
+  calibration_samples samples(given, given.data, model, options.running);
   progress_bar bar;
   options.progress = [&](std::string_view stage, std::size_t done, std::size_t total) { bar.show(stage, done, total); };
   return detail::within(given.model.path.string(), [&] { return requant::calibrate(model, samples.source(), options); });

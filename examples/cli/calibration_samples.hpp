@@ -1,4 +1,4 @@
-// The samples of --calib, with the states that --carry adds to them.
+// Samples to calibrate or judge on, with the states that --carry adds to them.
 #pragma once
 
 #include <memory>
@@ -14,11 +14,11 @@ namespace cli {
 
 class calibration_samples {
  public:
-  calibration_samples(const arguments& given, const requant::graph& model, const requant::plan_options& running)
-      : stored_(open_data(given.data, model, "")) {
-    if (given.data.carried.empty()) return;
+  calibration_samples(const arguments& given, const data_arguments& data, const requant::graph& model, const requant::plan_options& running)
+      : stored_(open_data(data, model, "")) {
+    if (data.carried.empty()) return;
     requant::detail::within(given.model.path.string(), [&] {
-      with_states_.emplace(*stored_, in_float_.emplace(model, running), carried(given.data));
+      with_states_.emplace(*stored_, in_float_.emplace(model, running), carried(data));
     });
   }
   calibration_samples(const calibration_samples&) = delete;

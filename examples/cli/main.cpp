@@ -133,6 +133,26 @@ void add_calibration(CLI::App& command, arguments& given) {
   }
 }
 
+void add_budget(CLI::App& command, arguments& given) {
+  auto& budget = given.budget;
+  for (CLI::Option* option : {
+           command.add_option("--max-drop", budget.max_drop, "Lose at most this much of --metric, in its own unit")
+               ->type_name("X"),
+           command.add_option("--min-sqnr", budget.min_sqnr, "Reach this SQNR at the outputs")->type_name("DB"),
+           command.add_option("--max-bytes", budget.max_bytes, "Keep the weights within N bytes: 250000, 250kB, 2MiB")
+               ->transform(CLI::AsSizeValue(true))
+               ->option_text("N"),
+           command.add_option("--data", budget.data, "The samples to judge on (default: those of --calib)")
+               ->type_name("DATA")
+               ->allow_extra_args(false),
+           command.add_option("--labels", budget.labels, "The labels of those samples")->type_name("FILE"),
+           command.add_option("--metric", budget.metric, "As for eval (default: top1 with labels, else agreement)")
+               ->type_name("NAME"),
+       }) {
+    option->group("Budget, met by widening as few layers as will do");
+  }
+}
+
 void calibrate_options(CLI::App& command, arguments& given) {
   add_model(command, given.model);
   add_data(command, "--calib", given.data, "Samples like those that the model will meet")->required();
@@ -153,6 +173,7 @@ void quantize_options(CLI::App& command, arguments& given) {
   add_model(command, given.model);
   add_data(command, "--calib", given.data, "Samples like those that the model will meet");
   add_calibration(command, given);
+  add_budget(command, given);
   add_output(command, given, "The quantized model: .rq, or .onnx for standard QDQ");
   command
       .add_option("--scheme", given.quantize.scheme,

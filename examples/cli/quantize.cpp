@@ -12,6 +12,7 @@
 #include <requant/pipeline/quantize.hpp>
 #include <requant/pipeline/summary.hpp>
 
+#include "budget.hpp"
 #include "calibration_samples.hpp"
 #include "commands.hpp"
 #include "machine.hpp"
@@ -63,6 +64,7 @@ requant::quantize_options options_of(const arguments& given) {
     throw usage_error("--calib or --stats is required");
   }
   if (given.data.paths.empty() && !options.refine.empty()) throw usage_error("--refine needs --calib, besides --stats");
+  check_budget(given);
   return options;
 }
 
@@ -75,7 +77,14 @@ requant::quantize_result quantize_as_asked(const arguments& given, const requant
   progress_bar bar;
   options.progress = [&](std::string_view stage, std::size_t done, std::size_t total) { bar.show(stage, done, total); };
   std::optional<calibration_samples> samples;
-  if (!given.data.paths.empty()) samples.emplace(given, model, options.running);
+  if (!given.data.paths.empty()) samples.emplace(given, given.data, model, options.running);
+  std::optional<calibration_samples> held_out;
+  if (!given.budget.data.empty()) {
+    held_out.emplace(given, data_arguments{given.budget.data, given.data.carried, given.data.images}, model, options.running);
+  }
+  std::optional<calibration_samples>& judged_on = held_out ? held_out : samples;
+  options.budget = budget_of(given, model, judged_on ? &judged_on->source() : nullptr, options.running);
+
   if (given.calibration.statistics.empty()) {
     return detail::within(place, [&] { return requant::quantize(model, samples->source(), options); });
   }

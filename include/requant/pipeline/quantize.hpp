@@ -10,6 +10,7 @@
 #include <vector>
 
 #include <requant/calibrate/methods.hpp>
+#include <requant/pipeline/budget.hpp>
 #include <requant/pipeline/calibration.hpp>
 #include <requant/pipeline/default_widths.hpp>
 #include <requant/pipeline/quantize_options.hpp>
@@ -112,6 +113,13 @@ inline std::vector<rounding_site> free_sites(std::span<const rounding_site> site
   return free;
 }
 
+inline std::string budget_note(const trial& made, const std::string& figures) {
+  const std::string note = text("met the budget at ", figures, ", from w", made.choices.weights.bits, "a",
+                                made.choices.activations.bits, " with ");
+  if (made.widened.empty()) return note + "nothing widened";
+  return text(note, made.widened.size(), " widened: ", some_sites(made.widened));
+}
+
 inline void report_float_nodes(const trial& made, quantize_result& result) {
   std::vector<std::string> asked;
   std::vector<std::string> left;
@@ -134,10 +142,13 @@ inline model_scheme checked_scheme(const quantize_options& options, bool has_sam
   const model_scheme named = parse_scheme(options.scheme.empty() ? "w8a8" : options.scheme, options.arithmetic);
   if (named.simulated) {
     require(options.refine.empty(), "refinements need an integer scheme, not ", options.scheme);
+    require(!limits_accuracy(options.budget) && !options.budget.max_bytes, "a budget needs an integer scheme, not ",
+ options.scheme);
     const bool has_methods = options.calibration.choose || options.weight_calibration.choose;
     require(options.layers.empty() && !has_methods && !options.power_of_two,
             "calibration methods, settings for layers and powers of two need an integer scheme, not ", options.scheme);
   }
+  check_budget(options.budget, has_samples);
   require(has_samples || options.refine.empty(), "refinements need the samples, and not only their statistics");
   require(!asks_for(options, calibrator_needs::given_ranges) || !options.given_ranges.empty(),
           "the calibration method 'given' needs a model that gives ranges, and this one gives none");
@@ -165,16 +176,26 @@ inline quantize_result quantize_calibrated(calibration& calibrated, data_source*
   if (options.bound != weight_bound::none) best = with_bounded_weights(calibrated, best, options.bound, result.notes);
 
   const bool has_widths = has_stage(options, chooses_widths);
-  if (has_widths) best = trial::of(calibrated, refine(best.choices, chooses_widths));
+  best = narrowed_to_fit(calibrated, std::move(best));
+  if (has_widths) best = narrowed_to_fit(calibrated, trial::of(calibrated, refine(best.choices, chooses_widths)));
 
   damage_survey survey(calibrated, best.model);
-  const bool may_widen = options.scheme.empty() && options.arithmetic == arithmetic_kind::exact && !has_widths;
+  const bool searches = limits_accuracy(options.budget) || (options.budget.max_bytes && best.choices.weights.bits < 8);
+  const bool may_widen = options.scheme.empty() && options.arithmetic == arithmetic_kind::exact && !has_widths && !searches;
   const double enough_db = may_widen ? good_sqnr_db + margin_db(calibrated) : poor_sqnr_db;
-  if (best.sqnr_db < enough_db) survey.rank();
+  if (searches || best.sqnr_db < enough_db) survey.rank();
   const std::vector<rounding_site> widenable = free_sites(survey.sites(), best.choices);
-  if (may_widen) best = widen_worst_sites(calibrated, widenable, std::move(best));
+  if (may_widen) {
+ trial wider = widen_worst_sites(calibrated, widenable, best);
+ if (fits_bytes(options.budget, wider.model)) best = std::move(wider);
+}
   if (!best.widened.empty()) result.notes.push_back("widened to 16 bits: " + some_sites(best.widened));
   if (has_stage(options, tunes)) best = trial::of(calibrated, refine(best.choices, tunes));
+  if (searches) {
+    std::string figures;
+    best = meet_budget(calibrated, data, widenable, best, figures);
+    result.notes.push_back(budget_note(best, figures));
+  }
 
   if (best.sqnr_db < poor_sqnr_db) {
     const auto worst = survey.sites().first(std::min<std::size_t>(survey.sites().size(), 5));

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include <requant/calibrate/calibrator.hpp>
+#include <requant/graph/data_source.hpp>
 #include <requant/graph/graph.hpp>
 #include <requant/runtime/plan.hpp>
 
@@ -54,6 +55,20 @@ struct layer_settings {
 /// Coarser weights, whose products the AVX2 kernels can sum two or four at a time in 16 bits. Sums stay exact.
 enum class weight_bound : std::uint8_t { none = 0, pairs = 2, quads = 4 };
 
+/// Limits that `quantize` meets with as few wide layers as it can, or else it throws. They go beyond a named scheme.
+struct quantize_budget {
+  /// The most by which the integer model's `score` may lie below the float model's.
+  std::optional<double> max_drop;
+  std::function<double(const graph& model)> score;
+
+  /// Of all outputs together, on `samples`; by default on the calibration samples.
+  std::optional<double> min_sqnr_db;
+  data_source* samples = nullptr;
+
+  /// As `weight_bytes` counts them.
+  std::optional<std::size_t> max_bytes;
+};
+
 struct quantize_options {
   /// "w8a8", "w4a16", "w4b32a8", ..., which is taken literally. If empty: w8a8, but for the few tensors that would
   /// wreck the result, which get 16 bits.
@@ -86,6 +101,8 @@ struct quantize_options {
 
   /// By the name of a value, for the calibrator "given".
   std::map<std::string, real_range, std::less<>> given_ranges;
+
+  quantize_budget budget;
 };
 
 /// What rounding one layer's output does to that output, were all before it exact.

@@ -22,6 +22,8 @@ class likeness final : public metric {
   /// `peak` is the largest value that PSNR's signal can take.
   explicit likeness(measure kind, double peak = 1) noexcept : kind_(kind), peak_(peak) {}
 
+  bool lower_is_better() const override { return kind_ == measure::rmse || kind_ == measure::max_error; }
+
   void add(const scored_sample& sample) override {
     const std::span<const tensor> wanted = expected_of(sample);
     for (std::size_t index = 0; index < wanted.size(); ++index) {

@@ -40,6 +40,8 @@ class metric {
 
   /// Whether a reference model cannot stand in for labels.
   virtual bool needs_labels() const { return false; }
+
+  virtual bool lower_is_better() const { return false; }
 };
 
 namespace detail {

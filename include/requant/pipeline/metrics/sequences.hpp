@@ -19,6 +19,8 @@ namespace requant::detail {
 /// exp(the mean of -log softmax(logits)[label]). The logits are [..., tokens, vocabulary].
 class perplexity final : public metric {
  public:
+  bool lower_is_better() const override { return true; }
+
   void add(const scored_sample& sample) override {
     const tensor& output = sample.outputs.front();
     const std::vector<std::int64_t> labels = indices_in(label_of(sample), "the label");
@@ -71,6 +73,8 @@ inline token_list tokens_in(const tensor& numbers, std::optional<std::int64_t> e
 class word_error_rate final : public labelled_percentage {
  public:
   explicit word_error_rate(std::optional<std::int64_t> end) noexcept : end_(end) {}
+
+  bool lower_is_better() const override { return true; }
 
   void add(const scored_sample& sample) override {
     const token_list said = tokens_in(label_of(sample), end_, "the label");
