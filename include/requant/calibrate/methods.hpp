@@ -41,7 +41,7 @@ inline real_range weighted_scale_range(const distribution& numbers, const scheme
     return errors.rounding(codes.fit(range).scale) + errors.clipping(range.min, range.max);
   });
   for (int percent = 0; percent <= 100; ++percent) {
-    search.improves_with(blended_range(extrema, percent / 100.0));
+    search.consider(blended_range(extrema, percent / 100.0));
   }
   return search.best;
 }
@@ -95,8 +95,8 @@ inline std::vector<calibration_method> calibration_methods() {
       {{"given", "in-ir"}, given_ranges, {}, [](numbers x, codes, given) { return x.given.value_or(x.usual); }},
       {{"mse"},
        histogram,
-       {{"weight of clipping", 1, 0.001, 1e6}},
-       [](numbers x, codes to, given p) { return least_error_range(x, to, p[0]); }},
+       {{"clipping", 2, 0.001, 1e6}, {"gain", 4, 0, 1e6}, {"offset", 0.1, 0, 1e6}},
+       [](numbers x, codes to, given p) { return least_error_range(x, to, {p[0], p[1], p[2]}); }},
   };
 }
 

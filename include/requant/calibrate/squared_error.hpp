@@ -12,30 +12,42 @@
 #include <requant/simd/arch.hpp>
 
 namespace requant::detail {
+
+/// Sums over numbers x and their rounding errors e, in steps.
+struct rounding_errors {
+  double squares = 0;  ///< e * e
+  double along = 0;    ///< e * x
+  double total = 0;    ///< e
+};
+
 inline namespace REQUANT_TARGET {
 
-/// The sum of (x - x rounded to the nearest of `codes`)^2.
 template <architecture Arch = best_arch>
-double rounding_error(std::span<const float> numbers, affine map, code_range codes) noexcept {
+rounding_errors errors_of_rounding(std::span<const float> numbers, affine map, code_range codes) noexcept {
   const float inverse = 1 / map.scale;
   const auto lowest = static_cast<float>(codes.min - map.zero_point);
   const auto highest = static_cast<float>(codes.max - map.zero_point);
-  double steps_squared = 0;
+  rounding_errors sums;
   if constexpr (vector_architecture<Arch>) {
     using floats = batch<float, Arch>;
-    floats sum(0.0F);
+    floats squares(0.0F);
+    floats along(0.0F);
+    floats total(0.0F);
     for (; numbers.size() >= floats::size; numbers = numbers.subspan(floats::size)) {
-      const floats steps = floats::load_unaligned(numbers.data()) * inverse;
-      const floats miss = steps - xsimd::nearbyint(xsimd::min(xsimd::max(steps, floats(lowest)), floats(highest)));
-      sum += miss * miss;
+      const floats x = floats::load_unaligned(numbers.data()) * floats(inverse);
+      const floats miss = x - xsimd::nearbyint(xsimd::min(xsimd::max(x, floats(lowest)), floats(highest)));
+      squares += miss * miss;
+      along += miss * x;
+      total += miss;
     }
-    steps_squared = sum_lanes(sum);
+    sums = {sum_lanes(squares), sum_lanes(along), sum_lanes(total)};
   }
   for (const float number : numbers) {
-    const double miss = number * inverse - std::nearbyint(std::clamp(number * inverse, lowest, highest));
-    steps_squared += miss * miss;
+    const float x = number * inverse;
+    const double miss = x - std::nearbyint(std::clamp(x, lowest, highest));
+    sums = {sums.squares + miss * miss, sums.along + miss * x, sums.total + miss};
   }
-  return steps_squared * map.scale * map.scale;
+  return sums;
 }
 
 }  // namespace REQUANT_TARGET
@@ -86,12 +98,11 @@ template <class Error>
 struct range_search {
   range_search(real_range first, Error measure) : best(first), error_of(measure), least(error_of(first)) {}
 
-  bool improves_with(real_range candidate) {
-    const double found = candidate.min < candidate.max ? error_of(candidate) : HUGE_VAL;
-    if (!(found < least)) return false;
+  void consider(real_range candidate) {
+    const double found = candidate != real_range{} ? error_of(candidate) : HUGE_VAL;
+    if (!(found < least)) return;
     least = found;
     best = candidate;
-    return true;
   }
 
   real_range best;
@@ -99,26 +110,33 @@ struct range_search {
   double least;
 };
 
-/// Rounds the weights themselves at a dozen shares of their extrema, then at finer ones around the best.
-inline real_range least_error_of_weights(const distribution& numbers, const scheme& codes) {
-  constexpr int coarse_steps = 12;
-  constexpr int fine_steps = 4;
+/// How much more than plain noise the errors count that add up from layer to layer.
+struct error_weights {
+  double clipping;  ///< of an activation's clipping, which always shrinks it
+  double gain;      ///< of the error along a channel's weights, which changes its gain
+  double offset;    ///< of the sum of a channel's errors, which inputs with a mean turn into an offset
+};
+
+/// Rounds the weights w themselves at 32 shares of their extrema, and keeps the least
+/// e . e + gain * (e . w)^2 / (w . w) + offset * (sum e)^2.
+inline real_range least_error_of_weights(const distribution& numbers, const scheme& codes, error_weights counts) {
+  constexpr int steps = 32;
   const code_range held = codes.codes();
-  range_search search(numbers.extrema,
-                      [&](real_range range) { return rounding_error(numbers.weights, codes.fit(range), held); });
-  double best_share = 1;
-  const auto try_share = [&](double share) {
-    if (search.improves_with(narrowed(share * numbers.extrema.min, share * numbers.extrema.max))) best_share = share;
-  };
-  // The fewer the bits, the more is worth clipping: up to 15 % of the range at 8 bits, and 60 % at 4.
-  const double stride = std::min(0.75, 2.4 * std::exp2(-codes.bits / 2.0)) / coarse_steps;
-  for (int step = 1; step <= coarse_steps; ++step) {
-    try_share(1 - step * stride);
+  double energy = 0;
+  for (const double weight : numbers.weights) {
+    energy += weight * weight;
   }
-  const double coarse_share = best_share;
-  for (int step = 1; step < fine_steps; ++step) {
-    try_share(coarse_share - step * stride / fine_steps);
-    try_share(coarse_share + step * stride / fine_steps);
+  range_search search(numbers.extrema, [&](real_range range) {
+    const affine map = codes.fit(range);
+    const auto [squares, along, total] = errors_of_rounding(numbers.weights, map, held);
+    const double step_squared = static_cast<double>(map.scale) * map.scale;
+    return step_squared * (squares + counts.gain * along * along * step_squared / energy + counts.offset * total * total);
+  });
+  // The fewer the bits, the more is worth clipping: up to 15 % of the range at 8 bits, and 60 % at 4.
+  const double most_clipped = std::min(0.75, 2.4 * std::exp2(-codes.bits / 2.0));
+  for (int step = 1; step < steps; ++step) {
+    const double share = 1 - most_clipped * step / steps;
+    search.consider(narrowed(share * numbers.extrema.min, share * numbers.extrema.max));
   }
   return search.best;
 }
@@ -141,27 +159,27 @@ inline real_range least_error_of_activation(const distribution& numbers, const s
   const code_range held = codes.codes();
   range_search search(numbers.usual, [&](real_range range) {
     const affine map = codes.fit(range);
-    const double low = map.dequantize(held.min) - map.scale / 2;
-    const double high = map.dequantize(held.max) + map.scale / 2;
+    const double low = map.dequantize(held.min);
+    const double high = map.dequantize(held.max);
     const double unseen = up * down * errors.clipping(low / down, high / up) / static_cast<double>(seen.samples);
     return errors.rounding(map.scale) + clipping_weight * (errors.clipping(low, high) + unseen);
   });
 
   const auto sweep = [&](float start, const auto& range_ending_at) {
     for (int step = 0; step < steps; ++step) {
-      search.improves_with(range_ending_at(static_cast<float>(start * std::exp2(-1.0 * step / steps_in_octave))));
+      search.consider(range_ending_at(static_cast<float>(start * std::exp2(-1.0 * step / steps_in_octave))));
     }
   };
   const real_range usual{std::min(numbers.usual.min, 0.0F), std::max(numbers.usual.max, 0.0F)};
   sweep(std::max(-usual.min, usual.max), [&](float reach) { return clamped({-reach, reach}, usual); });
-  sweep(usual.min, [&](float low) { return real_range{low, search.best.max}; });
-  sweep(usual.max, [&](float high) { return real_range{search.best.min, high}; });
+  sweep(usual.min, [&](float low) { return real_range{low, std::max(search.best.max, 0.0F)}; });
+  sweep(usual.max, [&](float high) { return real_range{std::min(search.best.min, 0.0F), high}; });
   return search.best;
 }
 
-inline real_range least_error_range(const distribution& numbers, const scheme& codes, double clipping_weight) {
-  return numbers.seen == nullptr ? least_error_of_weights(numbers, codes)
-                                 : least_error_of_activation(numbers, codes, clipping_weight);
+inline real_range least_error_range(const distribution& numbers, const scheme& codes, error_weights counts) {
+  return numbers.seen == nullptr ? least_error_of_weights(numbers, codes, counts)
+                                 : least_error_of_activation(numbers, codes, counts.clipping);
 }
 
 }  // namespace requant::detail
