@@ -80,7 +80,8 @@ requant::quantize_result quantize_as_asked(const arguments& given, const requant
   if (!given.data.paths.empty()) samples.emplace(given, given.data, model, options.running);
   std::optional<calibration_samples> held_out;
   if (!given.budget.data.empty()) {
-    held_out.emplace(given, data_arguments{given.budget.data, given.data.carried, given.data.images}, model, options.running);
+    held_out.emplace(given, data_arguments{given.budget.data, given.data.carried, given.data.images}, model,
+                     options.running);
   }
   std::optional<calibration_samples>& judged_on = held_out ? held_out : samples;
   options.budget = budget_of(given, model, judged_on ? &judged_on->source() : nullptr, options.running);
@@ -131,7 +132,7 @@ void quantize(const arguments& given) {
     std::cerr << "requant: warning: " << warning << '\n';
   }
   if (wants_report(given)) {
-    write_reports(given, result, calibration_samples(given, model, cpu.options()).source(), cpu.options());
+    write_reports(given, result, calibration_samples(given, given.data, model, cpu.options()).source(), cpu.options());
   }
 }
 
