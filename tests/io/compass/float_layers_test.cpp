@@ -22,11 +22,14 @@ namespace float_layers {
 
 using namespace requant;
 using doctest::Contains;
-using test::floats;
 namespace compass = detail::compass;
 
-constexpr float log_2 = 0.69314718F;
-constexpr float log_3 = 1.09861229F;
+constexpr double log_2 = 0.69314718;
+constexpr double log_3 = 1.09861229;
+
+tensor floats(shape extents, const std::vector<double>& elements) {
+  return detail::converted(tensor(std::move(extents), elements), dtype::float32);
+}
 
 tensor ints(shape extents, const std::vector<std::int32_t>& elements) { return {std::move(extents), elements}; }
 
@@ -96,8 +99,7 @@ struct layer_case {
     check_results(read_compass(folder / "again.txt"), 1e-5);
 
     sample_list samples({bottoms});
-    write_rq(quantize(read, samples, {.scheme = "w8a16"}).model, folder / "integers.rq");
-    const graph integers = read_rq(folder / "integers.rq");
+    const graph integers = from_rq(to_rq(quantize(read, samples, {.scheme = "w8a16"}).model));
     CHECK(detail::text(float_nodes(integers)) == "[]");
     check_results(integers, 5e-3);
   }
@@ -105,10 +107,10 @@ struct layer_case {
 
 /// [images, 3, 4, 1], in which a pixel is 100 image + 10 y + x, and so is a point between pixels.
 tensor ramps(std::int64_t images = 1) {
-  std::vector<float> pixels;
+  std::vector<double> pixels;
   for (std::int64_t i = 0; i < 12 * images; ++i) {
     const std::int64_t number = i / 12 * 100 + i % 12 / 4 * 10 + i % 4;
-    pixels.push_back(static_cast<float>(number));
+    pixels.push_back(static_cast<double>(number));
   }
   return floats({images, 3, 4, 1}, pixels);
 }
@@ -168,7 +170,7 @@ TEST_CASE("GenerateProposals moves its anchors along a grid that is not square")
 
 TEST_CASE("Region scores a class by its share of the objectness") {
   tensor cells(dtype::float32, {1, 2, 2, 1, 7});
-  cells.values<float>()[2 * 7 + 6] = log_3;  // row 1, column 0: 1/2 times 3/4, where all others have 1/4
+  cells.values<float>()[2 * 7 + 6] = std::log(3.0F);  // row 1, column 0: 1/2 times 3/4, where all others have 1/4
   layer_case{"Region",
              "anchors=[1,0.5] obj_thresh=0.3",
              {cells},
@@ -192,7 +194,7 @@ TEST_CASE("NMS suppresses each class by itself, and softly even among tiny boxes
   layer_case{"NMS",
              "method=GAUSSIAN soft_nms_sigma=0.5 score_threshold=0.1",
              {halves, ints({1, 1}, {2}), ints({1, 1}, {1}), floats({1, 2}, {0.9, 0.5})},
-             {halves, ints({1, 1}, {2}), floats({1, 2}, {0.9, 0.5F * std::exp(-0.25F)}), ints({1, 2}, {0, 1})}}
+             {halves, ints({1, 1}, {2}), floats({1, 2}, {0.9, 0.5 * std::exp(-0.25)}), ints({1, 2}, {0, 1})}}
       .check();
 }
 
@@ -309,7 +311,7 @@ TEST_CASE("the area of a box picks its level of the pyramid") {
       "sample=[2,2] spatial_scale_value=[0.001,0.001,0.001,0.001] coordinate_transformation_mode=HALF_PIXEL",
       {floats({1, 4, 4}, {0, 0, 500, 500, 0, 0, 100, 100, 0, 0, 300, 300, 0, 0, 150, 150})},
       {floats({4, 1, 1, 1}, {4, 1, 3, 2})}};
-  for (const float level : {1.0F, 2.0F, 3.0F, 4.0F}) {
+  for (const double level : {1.0, 2.0, 3.0, 4.0}) {
     pyramid.bottoms.push_back(floats({1, 1, 2, 1}, {level, level}));
   }
   pyramid.check();
@@ -377,7 +379,7 @@ TEST_CASE("recurrent layers have their gates in Compass's order") {
   layer_case{"BasicLSTM",
              "cell_size=1 direction=forward out_sequence=[C,H] forget_bias=1.09861229 cell_clip=1.5",
              {one, floats({1, 1}, {0}), floats({1, 1}, {2})},
-             {floats({1, 1}, {1.5}), floats({1, 1}, {std::tanh(1.5F) / 4})},
+             {floats({1, 1}, {1.5}), floats({1, 1}, {std::tanh(1.5) / 4})},
              {{"weights", floats({4, 2}, {0, 0, 20, 0, 0, 0, 0, 0})}, {"biases", floats({4}, {0, 0, 0, -log_3})}}}
       .check();
 
@@ -385,12 +387,12 @@ TEST_CASE("recurrent layers have their gates in Compass's order") {
   layer_case gated{"GRUv3",
                    "cell_size=1 direction=forward out_sequence=[Hn]",
                    {one, floats({1, 1}, {1})},
-                   {floats({1, 1}, {0.75F + std::tanh(0.5F) / 4})},
+                   {floats({1, 1}, {0.75 + std::tanh(0.5) / 4})},
                    {{"weights", floats({3, 2}, {0, 0, 0, 0, 0, 1})}, {"biases", floats({3}, {0, log_3, 0})}}};
   gated.check();
   gated.type = "GRUv1";
   gated.constants["biases"] = floats({4}, {0, log_3, 0, 1});
-  gated.tops = {floats({1, 1}, {0.75F + std::tanh(1.0F) / 4})};
+  gated.tops = {floats({1, 1}, {0.75 + std::tanh(1.0) / 4})};
   gated.check();
 
   layer_case plain{"RNN",
@@ -409,7 +411,7 @@ TEST_CASE("attention shares keys among heads, and pairs are turned by their posi
              "trans_q=false trans_k=true trans_v=false enable_gqa=true with_mask=true scale_factor=0.5",
              {floats({1, 2, 1, 1}, {2 * log_3, 0}), floats({1, 1, 2, 1}, {1, 0}), floats({1, 1, 2, 1}, {7, 0}),
               floats({1, 2}, {log_2, 0})},
-             {floats({1, 2, 1, 1}, {6, 14.0F / 3})}}
+             {floats({1, 2, 1, 1}, {6, 14.0 / 3})}}
       .check();
   layer_case{"RotaryEmbedding",
              "interleaved=true rotary_embedding_dim=2",
@@ -457,7 +459,7 @@ TEST_CASE("scatters clamp their indices, and segments are summed") {
       {floats({3, 1}, {11, 0, 0})}};
   lookup.check();
   lookup.settings = "combiner=MEAN";
-  lookup.tops = {floats({3, 1}, {55.0F / 7, 0, 0})};
+  lookup.tops = {floats({3, 1}, {55.0 / 7, 0, 0})};
   lookup.check();
 }
 
@@ -486,7 +488,7 @@ TEST_CASE("norms and moments are taken over the listed axes") {
   layer_case{"LRN",
              "method=ACROSS_CHANNELS size=2 bias=1 alpha=2 beta=1",
              {floats({1, 1, 1, 2}, {1, 2})},
-             {floats({1, 1, 1, 2}, {0.5, 1.0F / 3})}}
+             {floats({1, 1, 1, 2}, {0.5, 1.0 / 3})}}
       .check();
   layer_case{"LRN",
              "method=WITHIN_CHANNEL size=3 bias=0 alpha=1 beta=0.5",
