@@ -113,10 +113,7 @@ class calibration {
     return watched(std::move(model));
   }
 
-  /// A refinement may choose a calibrator of its own, so it gets histograms.
-  bool needs(calibrator_needs kind) const {
-    return asks_for(options_, kind) || (kind == calibrator_needs::histogram && !options_.refine.empty());
-  }
+  bool needs(calibrator_needs kind) const { return asks_for(options_, kind); }
 
   void observe(data_source& data, bool will_smooth) {
     wanted_statistics wanted{needs(calibrator_needs::histogram), needs(calibrator_needs::sample_order)};

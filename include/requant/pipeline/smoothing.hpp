@@ -31,13 +31,18 @@ inline void raise_peaks(std::span<float> peaks, std::span<const float> rows) noe
   }
 }
 
-/// The matrix products with constant weights that read the result of `normalisation`; none if it is something else.
-inline std::vector<node*> products_after(const node& normalisation, const pattern_rewriter& edit) {
+/// The matrix products with constant weights that read the result of `source`.
+inline std::vector<node*> products_reading(const node& source, const pattern_rewriter& edit) {
   std::vector<node*> products;
-  if (!is_normalisation(normalisation) || !normalisation.has_output(0)) return products;
-  std::ranges::copy_if(edit.users(normalisation.outputs[0]), std::back_inserter(products),
+  if (!source.has_output(0)) return products;
+  std::ranges::copy_if(edit.users(source.outputs[0]), std::back_inserter(products),
                        [&](const node* user) { return user->op == "Linear" && weighted_layer::matches(*user, edit); });
   return products;
+}
+
+/// The same, if `source` is a normalisation.
+inline std::vector<node*> products_after(const node& source, const pattern_rewriter& edit) {
+  return is_normalisation(source) ? products_reading(source, edit) : std::vector<node*>{};
 }
 
 /// The greatest magnitude among the weights of `products` that read each channel.
@@ -72,8 +77,8 @@ inline value_id scale_normalised(node& normalisation, const tensor& factors, std
     return edit.constant(id) != nullptr && edit.constant(id)->extents() == factors.extents();
   };
   const std::span parameters = std::span(normalisation.inputs).subspan(1);
-  const bool folds = edit.users(result).size() == products && !edit.is_output(result) && !parameters.empty() &&
-                     std::ranges::all_of(parameters, is_row);
+  const bool folds = is_normalisation(normalisation) && edit.users(result).size() == products &&
+                     !edit.is_output(result) && !parameters.empty() && std::ranges::all_of(parameters, is_row);
   if (!folds) {
     const value_id constant = edit.add_constant(normalisation.name + ":smoothing", factors);
     return edit.add_node("Mul", {result, constant}, {}, edit.like(result, ":smoothed"));

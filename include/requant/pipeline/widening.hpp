@@ -37,6 +37,17 @@ inline double margin_db(const calibration& calibrated) {
   return carries_state(calibrated.fused()) ? streaming_margin_db : 0;
 }
 
+/// Also forgets what was tuned for the former width.
+inline void set_width(recipe& choices, const rounding_site& site, int bits) {
+  if (site.is_weights()) {
+    choices.weight_bits[site.node] = bits;
+    choices.tuned_layers.erase(site.node);
+  } else {
+    choices.value_bits[site.value] = bits;
+    choices.tuned_ranges.erase(site.value);
+  }
+}
+
 /// Whether widening `site` would give a layer two wide operands, whose sums take several times as long.
 inline bool meets_wide_operand(const rounding_site& site, std::span<const rounding_site> widened) {
   return std::ranges::any_of(widened, [&](const rounding_site& other) {
@@ -62,7 +73,7 @@ inline trial widen_worst_sites(const calibration& calibrated, std::span<const ro
       const rounding_site& site = ranked[i];
       const bool is_costly = spent + site.cost > affordable_share || meets_wide_operand(site, widened);
       if (is_taken[i] || (is_costly && judged_db() >= poor_sqnr_db + 3)) continue;
-      (site.is_weights() ? choices.weight_bits[site.node] : choices.value_bits[site.value]) = site.widest_bits;
+      set_width(choices, site, site.widest_bits);
       is_taken[i] = true;
       spent += site.cost;
       widened.push_back(site);

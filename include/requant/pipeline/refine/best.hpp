@@ -33,20 +33,19 @@ class best_search {
 
   void run() {
     const double plain_db = best_db_;
-    const bool is_small = work_of(job_.calibrated) <= cheap_work && bytes_.at_eight_bits() <= few_weights;
-    if (is_small) {
-      rehearses_gptq_ = true;
-      rehearses_gptq_ = adopts(choices_);
-    }
-    if (may_widen()) widen_streams();
+    const bool is_small =
+        work_of(job_.calibrated) <= cheap_work && constant_count(job_.calibrated.fused()) <= few_weights;
+    if (is_small) try_gptq();
+    if (may_widen() && has_named_scheme() && !job_.layers) widen_streams();
     try_rewrites();
     if (may_widen() || has_narrow_weights(choices_)) choose_widths();
     try_headroom();
-    job_.notes.push_back(text("on ", stage_.judges(), " samples held aside, what follows took the output from ",
-                              tenths(plain_db), " to ", tenths(best_db_), " dB"));
+    if (is_small && !rehearses_gptq_) try_gptq();  // noise that is now gone may have hidden its gain
+    job_.notes.push_back(text("the choices of 'best' gained ", tenths(best_db_ - plain_db), " dB on ", stage_.judges(),
+                              " samples held aside"));
 
-    std::ranges::move(notes_, std::back_inserter(job_.notes));
     std::ranges::for_each(rewrites_, [&](const rewrite& kept) { kept(job_); });
+    std::ranges::move(notes_, std::back_inserter(job_.notes));
     job_.choices = std::move(choices_);
     if (rehearses_gptq_) gptq(job_);
     if (!is_small) try_gptq_once();
@@ -55,15 +54,22 @@ class best_search {
  private:
   using rewrite = std::function<void(refinement_job&)>;
 
-  /// Below these, in multiply-adds and in bytes, GPTQ takes about a second and can be part of every trial.
+  /// Below these, in multiply-adds and in weights, GPTQ takes about a second and can be part of every trial.
   static constexpr double cheap_work = 4e9;
   static constexpr std::size_t few_weights = 2'000'000;
 
   static double tenths(double decibels) { return std::round(10 * decibels) / 10; }
 
-  bool may_widen() const {
-    return choices_.arithmetic == arithmetic_kind::exact && choices_.activations.bits < wide_bits;
+  static std::size_t constant_count(const graph& model) {
+    std::size_t count = 0;
+    for (const value& held : model.values) {
+      if (held.constant) count += held.constant->size();
+    }
+    return count;
   }
+
+  bool has_named_scheme() const { return !job_.calibrated.options().scheme.empty(); }
+  bool may_widen() const { return choices_.arithmetic == arithmetic_kind::exact; }
 
   /// Judges `tried`, and makes it the recipe to beat if it gains enough.
   bool adopts(const recipe& tried, double least_gain_db = 0.05) {
@@ -77,22 +83,22 @@ class best_search {
     return true;
   }
 
+  void try_gptq() {
+    rehearses_gptq_ = true;
+    rehearses_gptq_ = adopts(choices_);
+  }
+
   /// What the default scheme does for a transformer, and a named one leaves out.
   void widen_streams() {
-    if (!job_.calibrated.options().scheme.empty() && !job_.layers) {
-      recipe tried = choices_;
-      widen_rotary_products(job_.calibrated.fused(), tried);
-      const std::size_t count = widen_residual_streams(job_.calibrated.fused(), tried);
-      if (count > 0 && adopts(tried)) {
-        notes_.push_back(text("gave 16 bits to the ", count, " tensors that lead into normalisations"));
-      }
-    }
+    recipe tried = choices_;
+    widen_rotary_products(job_.calibrated.fused(), tried);
+    const std::size_t count = widen_residual_streams(job_.calibrated.fused(), tried);
+    if (count == 0 || choices_.activations.bits >= wide_bits || !adopts(tried)) return;
+    notes_.push_back(text("gave 16 bits to the ", count, " tensors that lead into normalisations"));
   }
 
   void try_rewrites() {
-    if (!job_.calibrated.options().scheme.empty()) {
-      keep_best_of({[](refinement_job& job) { smooth_quant(job, std::array{0.5F, 0.65F, 0.8F}); }});
-    }
+    keep_best_of({[](refinement_job& job) { smooth_quant(job, equal_steps(0.2, 0.8, 5)); }});
     keep_best_of({[](refinement_job& job) { equalise(job, 0.5); }, [](refinement_job& job) { equalise(job, 0.25); }});
   }
 
@@ -125,7 +131,7 @@ class best_search {
     damage_survey survey(stage_.calibrated(), stage_.calibrated().convert(choices_));
     survey.rank();
     const std::vector<rounding_site> sites = open_sites(survey.sites(), job_);
-    if (const auto spared = sites_to_spare(sites, bytes_.room_left(choices_));
+    if (const auto spared = sites_to_spare(sites, bytes_.room());
         !spared.empty() && adopts(with_wider(choices_, spared))) {
       notes_.push_back("left at 8 bits: " + some_sites(spared));
     }
@@ -137,11 +143,11 @@ class best_search {
     constexpr double least_gain_db = 0.3;
     constexpr double affordable_share = 0.15;
     const recipe narrow = choices_;
-    const bool is_default = job_.calibrated.options().scheme.empty();
+
     std::vector<rounding_site> kept;
     std::size_t tried_count = 0;
     for (const double share : {affordable_share / 3, affordable_share, 0.5, std::numeric_limits<double>::infinity()}) {
-      const bool is_poor = is_default && best_db_ - margin_db(job_.calibrated) < poor_sqnr_db + 3;
+      const bool is_poor = !has_named_scheme() && best_db_ - margin_db(job_.calibrated) < poor_sqnr_db + 3;
       if (share > affordable_share && !is_poor) break;
       const std::vector<rounding_site> chosen = sites_to_widen(sites, share);
       if (chosen.size() == std::exchange(tried_count, chosen.size())) continue;

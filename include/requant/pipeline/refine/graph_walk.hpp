@@ -12,9 +12,15 @@
 
 namespace requant::detail {
 
+/// Runs `model` with the operators and the threads of `calibrated`.
+inline runner runner_of(graph model, const calibration& calibrated) {
+  const plan_options& running = calibrated.options().running;
+  return {std::move(model), settings_for(running, calibrated.operators()), running.threads};
+}
+
 class graph_walk {
  public:
-  /// `model` may be float or integer, and is run with the settings of `calibrated`.
+  /// `model` may be float or integer.
   graph_walk(graph model, data_source& samples, const calibration& calibrated)
       : calibrated_(calibrated),
         model_(std::move(model)),
@@ -46,7 +52,10 @@ class graph_walk {
     if (!positions.empty()) run(take_stretch(positions));
   }
 
-  /// A value that has been reached, as float32.
+  /// The shape of a value that has been reached.
+  const shape& extents(value_id id, std::size_t sample) const { return held_[sample].at(id).extents(); }
+
+  /// Its elements, as float32.
   tensor reals(value_id id, std::size_t sample) const {
     const tensor& stored = held_[sample].at(id);
     const std::optional<quantization>& quantized = model_.values[id].quantized;
@@ -92,8 +101,7 @@ class graph_walk {
   }
 
   void run(const graph& stretch) {
-    const plan_options& running = calibrated_.options().running;
-    runner engine(stretch, settings_for(running, calibrated_.operators()), running.threads);
+    runner engine = runner_of(stretch, calibrated_);
     for (std::map<value_id, tensor>& values : held_) {
       std::vector<tensor> inputs;
       for (const value_id id : stretch.inputs) {

@@ -12,12 +12,13 @@
 #include <utility>
 #include <vector>
 
-#include <requant/ops/window_attributes.hpp>
 #include <requant/pipeline/damage.hpp>
 #include <requant/pipeline/refine/graph_walk.hpp>
 #include <requant/pipeline/refine/matrices.hpp>
+#include <requant/pipeline/refine/patch_reader.hpp>
+#include <requant/pipeline/refine/range_owner.hpp>
 #include <requant/pipeline/refine/samples.hpp>
-#include <requant/pipeline/refinement_job.hpp>
+#include <requant/pipeline/refine/tuned_layers.hpp>
 
 namespace requant::detail {
 
@@ -51,6 +52,7 @@ struct swept_layer {
   const value* codes = nullptr;  ///< the integer model's weights
   quantization input;
   quantization output;
+  std::string input_owner;   ///< see `range_owner`
   float bias_allowance = 0;  ///< what conversion adds to the bias, to make up for an arithmetic that truncates
 
   /// The scales that the integer model gets if it is asked for `grid`.
@@ -64,57 +66,8 @@ inline quantization first_grid(const swept_layer& layer, const tensor& weights, 
   return grid;
 }
 
-/// Whether a layer's scales may be any number, and may clip its weights.
-inline bool has_free_scales(const swept_layer& layer, const recipe& choices) {
-  return choices.bounded_group == 0 && !choices.of_weights(layer.source->name).power_of_two;
-}
-
 /// Gets layers that read the same patches. What it puts into the recipe's `tuned_layers` takes effect at once.
 using layer_visitor = std::function<void(const layer_patches&, std::span<const swept_layer>)>;
-
-/// Finds the patches of one layer in its input.
-class patch_reader {
- public:
-  patch_reader(const node& layer, const shape& filter, const shape& input)
-      : channels_(static_cast<std::size_t>(input.back())), group_channels_(static_cast<std::size_t>(filter.back())) {
-    if (layer.op == "Conv") {
-      const shape kernel(filter.begin() + 1, filter.end() - 1);
-      space_ = from_attributes<window_attributes>(layer.attributes).place(input, kernel).space;
-    }
-    const std::size_t image_size = std::max<std::size_t>(space_.input_pixels() * channels_, 1);
-    positions_ = element_count(input) / image_size * space_.output_pixels();
-  }
-
-  std::size_t positions() const noexcept { return positions_; }
-
-  /// Leaves the padding as it finds it.
-  void read(std::span<const float> input, std::size_t position, float* patch) const {
-    const auto& [depth, height, width] = space_;
-    const std::size_t image = position / space_.output_pixels();
-    for (std::size_t tap = 0; tap < space_.taps(); ++tap) {
-      const std::size_t z =
-          depth.source(position / width.output / height.output % depth.output, tap / width.kernel / height.kernel);
-      const std::size_t y = height.source(position / width.output % height.output, tap / width.kernel % height.kernel);
-      const std::size_t x = width.source(position % width.output, tap % width.kernel);
-      if (z >= depth.input || y >= height.input || x >= width.input) continue;
-      const float* pixel = &input[(((image * depth.input + z) * height.input + y) * width.input + x) * channels_];
-      for (std::size_t first = 0; first < channels_; first += group_channels_) {
-        float* target = patch + first * space_.taps() + tap * group_channels_;
-        if (group_channels_ == 1) {
-          *target = pixel[first];
-        } else {
-          std::copy_n(pixel + first, group_channels_, target);
-        }
-      }
-    }
-  }
-
- private:
-  std::size_t channels_;
-  std::size_t group_channels_;
-  window space_;
-  std::size_t positions_ = 0;
-};
 
 class layer_sweep {
  public:
@@ -177,7 +130,8 @@ class layer_sweep {
                         weighted_layer(current, links).bias,
                         &integers[twin.inputs[1]],
                         *integers[twin.inputs[0]].quantized,
-                        *integers[twin.outputs[0]].quantized};
+                        *integers[twin.outputs[0]].quantized,
+                        range_owner(rounded_.model(), twin.inputs[0])};
       layer.bias_allowance = allowance_of(layer, integers[twin.inputs[2]]);
       families[place->second].push_back(std::move(layer));
     }
@@ -194,11 +148,11 @@ class layer_sweep {
 
   /// Several times as many patches as a group has inputs, and more where they are cheap.
   static std::size_t patches_wanted(matrix_index depth, matrix_index groups) {
-    constexpr double cheap_work = 5e8;
+    constexpr double cheap_work = 3e8;
     constexpr double work_to_gather = 128;
     const auto length = static_cast<double>(depth);
     const double cheap = cheap_work / (static_cast<double>(groups) * length * (length + work_to_gather));
-    return count_within(std::max(cheap, std::min(16 * length, 4e7 / length)), 2048, 16384);
+    return count_within(std::max(cheap, std::min(16 * length, 4e7 / length)), 1024, 16384);
   }
 
   layer_patches gather(const swept_layer& layer) {
@@ -211,23 +165,31 @@ class layer_sweep {
     const matrix_index depth = static_cast<matrix_index>(layer.weights->size()) / filter.front();
     layer_patches patches{.groups = attribute_or(layer.source->attributes, "group", std::int64_t{1})};
     const std::size_t quota = ceil_div(patches_wanted(depth, patches.groups), samples_.size());
-    std::vector<float> exact;
-    std::vector<float> rounded;
+    std::vector<std::vector<std::size_t>> positions(samples_.size());
+    const auto reader_of = [&](std::size_t sample) {
+      return patch_reader(*layer.source, filter, exact_.extents(exact_input, sample));
+    };
+    matrix_index count = 0;
     for (std::size_t sample = 0; sample < samples_.size(); ++sample) {
-      const tensor exact_reals = exact_.reals(exact_input, sample);
-      const tensor rounded_reals = rounded_.reals(rounded_input, sample);
-      if (exact_reals.extents() != rounded_reals.extents()) continue;  // the data decides this shape
-      const patch_reader reader(*layer.source, filter, exact_reals.extents());
-      for (const std::size_t position : spread_choice(quota, reader.positions(), random_)) {
-        const std::size_t first = exact.size();
-        exact.resize(first + static_cast<std::size_t>(depth * patches.groups));
-        rounded.resize(exact.size());
-        reader.read(exact_reals.values<float>(), position, &exact[first]);
-        reader.read(rounded_reals.values<float>(), position, &rounded[first]);
-      }
+      // Where the data decides a shape, the two models may disagree on it.
+      if (exact_.extents(exact_input, sample) != rounded_.extents(rounded_input, sample)) continue;
+      positions[sample] = spread_choice(quota, reader_of(sample).positions(), random_);
+      count += std::ssize(positions[sample]);
     }
-    patches.exact = matrix_of(exact, depth * patches.groups);
-    patches.rounded = matrix_of(rounded, depth * patches.groups);
+    const auto read_from = [&](const graph_walk& walk, value_id input) {
+      matrix all = matrix::Zero(depth * patches.groups, count);
+      matrix_index next = 0;
+      for (std::size_t sample = 0; sample < samples_.size(); ++sample) {
+        const tensor reals = walk.reals(input, sample);
+        const patch_reader reader = reader_of(sample);
+        for (const std::size_t position : positions[sample]) {
+          reader.read(reals.values<float>(), position, all.col(next++).data());
+        }
+      }
+      return all;
+    };
+    patches.exact = read_from(exact_, exact_input);
+    patches.rounded = read_from(rounded_, rounded_input);
     return patches;
   }
 

@@ -38,6 +38,8 @@ inline column mean_column(const matrix_view& x) {
   return (sum / static_cast<double>(x.cols())).cast<float>();
 }
 
+inline real_range range_of(const matrix& numbers) { return {numbers.minCoeff(), numbers.maxCoeff()}; }
+
 /// `numbers`, one column after another.
 inline matrix matrix_of(std::span<const float> numbers, matrix_index rows) {
   return Eigen::Map<const matrix>(numbers.data(), rows, std::ssize(numbers) / rows);

@@ -2,12 +2,16 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
+#include <ranges>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include <requant/pipeline/damage.hpp>
+#include <requant/pipeline/refine/graph_walk.hpp>
 #include <requant/pipeline/refine/samples.hpp>
 #include <requant/pipeline/refinement_job.hpp>
 
@@ -27,8 +31,7 @@ struct sample_split {
 
 /// What the float model of `calibrated` makes of each of `samples`.
 inline std::vector<calibration::check> float_results(const calibration& calibrated, data_source& samples) {
-  const plan_options& running = calibrated.options().running;
-  runner engine(calibrated.reference(), settings_for(running, calibrated.operators()), running.threads);
+  runner engine = runner_of(calibrated.reference(), calibrated);
   std::vector<calibration::check> results(samples.size());
   for (std::size_t index = 0; index < results.size(); ++index) {
     results[index].inputs = samples.sample(index);
@@ -50,6 +53,39 @@ inline graph without_last_softmax(graph model) {
   return model;
 }
 
+/// The energy that the errors in the input of the last matrix product would have in its result, were they independent:
+/// the sum of (error[k] * weight[n, k])^2. It is 0 if there is no such layer.
+inline double noise_into_last_layer(const calibration& calibrated, graph integer,
+                                    std::span<const calibration::check> samples) {
+  graph exact = calibrated.reference();
+  const auto layers = std::views::reverse(exact.nodes);
+  const auto last =
+      std::ranges::find_if(layers, [](const node& layer) { return layer.op == "Linear" || layer.op == "Conv"; });
+  if (last == layers.end() || last->op != "Linear" || !exact.values[last->inputs[1]].constant) return 0;
+  const std::vector<float> weights = to_vector<float>(*exact.values[last->inputs[1]].constant);
+  const auto depth = static_cast<std::size_t>(exact.values[last->inputs[1]].constant->extents().back());
+  std::vector<double> gains(depth);
+  for (std::size_t i = 0; i < weights.size(); ++i) {
+    gains[i % depth] += weights[i] * weights[i];
+  }
+
+  exact.outputs = {last->inputs[0]};
+  integer.outputs = {std::ranges::find(integer.nodes, last->name, &node::name)->inputs[0]};
+  const std::optional<quantization> codes = integer.values[integer.outputs[0]].quantized;
+  if (!codes) return 0;
+  runner in_float = runner_of(std::move(exact), calibrated);
+  runner in_integers = runner_of(std::move(integer), calibrated);
+  double noise = 0;
+  for (const calibration::check& sample : samples) {
+    const std::vector<float> wanted = to_vector<float>(in_float.run(sample.inputs)[0]);
+    const std::vector<float> found = to_vector<float>(dequantize_tensor(in_integers.run(sample.inputs)[0], *codes));
+    for (std::size_t i = 0; i < std::min(wanted.size(), found.size()); ++i) {
+      noise += gains[i % depth] * std::pow(found[i] - wanted[i], 2);
+    }
+  }
+  return noise;
+}
+
 /// A copy of a job's model, calibrated without the samples that judge it.
 class rehearsal {
  public:
@@ -69,12 +105,24 @@ class rehearsal {
     return {calibrated_, samples, choices, notes_, real_.layers, real_.seed};
   }
 
+  /// Of the integer model's outputs on the samples held aside. Where those are a handful of numbers, chance would
+  /// decide between recipes, so the figure then leans on what reaches the last layer.
   double sqnr_db(const recipe& choices) const {
-    return calibrated_.output_noise(calibrated_.convert(choices), judges_).sqnr_db();
+    const graph model = calibrated_.convert(choices);
+    const noise_meter measured = calibrated_.output_noise(model, judges_);
+    double numbers = 0;
+    for (const calibration::check& judge : judges_) {
+      std::ranges::for_each(judge.outputs,
+                            [&](const tensor& output) { numbers += static_cast<double>(output.size()); });
+    }
+    const double expected = numbers < enough_numbers ? noise_into_last_layer(calibrated_, model, judges_) : 0;
+    if (expected <= 0) return measured.sqnr_db();
+    return std::lerp(noise_meter{measured.signal, expected}.sqnr_db(), measured.sqnr_db(), numbers / enough_numbers);
   }
 
  private:
   static constexpr double affordable_work = 1e11;
+  static constexpr double enough_numbers = 128;
 
   const refinement_job& real_;
   sample_split split_;

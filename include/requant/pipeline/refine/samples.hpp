@@ -1,9 +1,11 @@
-// Choosing among the calibration samples.
+// Choosing among samples, and among numbers to try.
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <numeric>
 #include <random>
 #include <span>
@@ -29,6 +31,30 @@ inline std::vector<std::size_t> spread_choice(std::size_t count, std::size_t tot
 /// `wanted`, rounded down and brought into [least, most].
 inline std::size_t count_within(double wanted, std::size_t least, std::size_t most) {
   return std::min(static_cast<std::size_t>(std::clamp(wanted, static_cast<double>(least), 1e15)), most);
+}
+
+/// `count` numbers at equal steps, from `first` to `last`.
+inline std::vector<float> equal_steps(double first, double last, std::size_t count) {
+  const auto steps = static_cast<double>(std::max<std::size_t>(count, 2) - 1);
+  std::vector<float> numbers(count);
+  for (std::size_t i = 0; i < count; ++i) {
+    numbers[i] = static_cast<float>(std::lerp(first, last, static_cast<double>(i) / steps));
+  }
+  return numbers;
+}
+
+/// The same as factors to try on a scale, after 1, so that a search never does worse than leave the scale alone.
+inline std::vector<float> factors_to_try(double least, double most, std::size_t count) {
+  std::vector<float> factors = equal_steps(least, most, count);
+  factors.insert(factors.begin(), 1);
+  return factors;
+}
+
+/// The first of `candidates` whose `cost` is least. A lone one is not costed.
+inline float cheapest(std::span<const float> candidates, const std::function<double(float)>& cost) {
+  std::vector<double> costs(candidates.size());
+  if (candidates.size() > 1) std::ranges::transform(candidates, costs.begin(), cost);
+  return candidates[std::ranges::min_element(costs) - costs.begin()];
 }
 
 /// Some of the samples of another source, which must outlive it.

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include <requant/graph/quantization.hpp>
+#include <requant/graph/quantized_tensor.hpp>
 #include <requant/pipeline/refine/matrices.hpp>
 
 namespace requant::detail {
@@ -30,6 +30,12 @@ struct grid_layout {
 inline quantization scaled(quantization grid, float factor) {
   std::ranges::for_each(grid.maps, [&](affine& map) { map.scale *= factor; });
   return grid;
+}
+
+/// `weights`, a column for each output, moved to the nearest points of `grid`.
+inline matrix rounded_to(const matrix& weights, const quantization& grid) {
+  const tensor reals = tensor_of(weights, {weights.cols(), weights.rows()});
+  return matrix_of(dequantize_tensor(quantize_tensor(reals, grid), grid));
 }
 
 /// Shrinks each scale, to `least_share` of itself at most, to where the sum of importance * error^2 over its weights is

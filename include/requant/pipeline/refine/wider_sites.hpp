@@ -4,11 +4,12 @@
 #include <algorithm>
 #include <cstddef>
 #include <functional>
-#include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include <requant/pipeline/quantize.hpp>
 #include <requant/pipeline/refinement_job.hpp>
 #include <requant/pipeline/summary.hpp>
 #include <requant/pipeline/widening.hpp>
@@ -20,24 +21,25 @@ inline bool has_narrow_weights(const rounding_site& site) {
   return site.is_weights() && site.rounds_to.codes.bits() < 8;
 }
 
-/// A model with narrow weights is to stay within 0.7 of the bytes that it takes at 8 bits.
+/// A model with narrow weights is to stay within 0.7 of the bytes that it takes at 8 bits. Others have no limit.
 class byte_budget {
  public:
   explicit byte_budget(const refinement_job& job) : calibrated_(job.calibrated) {
+    if (!has_narrow_weights(job.choices)) return;
     recipe eight_bits = job.choices;
     eight_bits.weights.bits = 8;
     if (eight_bits.weights.scales == granularity::per_block) eight_bits.weights.scales = granularity::per_channel;
-    at_eight_bits_ = bytes_of(eight_bits);
-    limit_ = has_narrow_weights(job.choices) ? std::max(0.7 * at_eight_bits_, bytes_of(job.choices)) : 0;
+    const double narrow = bytes_of(job.choices);
+    const double share = 0.7 * bytes_of(eight_bits);
+    // A little is kept for the longer biases and tables of 16-bit tensors.
+    room_ = 0.98 * share - narrow;
+    limit_ = std::max(share, 1.02 * narrow);
   }
 
-  double at_eight_bits() const noexcept { return at_eight_bits_; }
-  bool allows(const recipe& choices) const { return !has_narrow_weights(choices) || bytes_of(choices) <= limit_; }
+  /// What wider weights may add.
+  double room() const noexcept { return room_; }
 
-  /// What weights may still take. A little is kept for the longer biases and tables of 16-bit tensors.
-  double room_left(const recipe& choices) const {
-    return has_narrow_weights(choices) ? 0.98 * limit_ - bytes_of(choices) : 0;
-  }
+  bool allows(const recipe& choices) const { return !limit_ || bytes_of(choices) <= *limit_; }
 
  private:
   double bytes_of(const recipe& choices) const {
@@ -45,15 +47,15 @@ class byte_budget {
   }
 
   const calibration& calibrated_;
-  double at_eight_bits_ = 0;
-  double limit_ = 0;
+  double room_ = 0;
+  std::optional<double> limit_;
 };
 
 /// The sites whose width the job may change.
 inline std::vector<rounding_site> open_sites(std::span<const rounding_site> sites, const refinement_job& job) {
   const std::deque<node>& nodes = job.calibrated.fused().nodes;
   std::vector<rounding_site> open;
-  std::ranges::copy_if(sites, std::back_inserter(open), [&](const rounding_site& site) {
+  std::ranges::copy_if(free_sites(sites, job.choices), std::back_inserter(open), [&](const rounding_site& site) {
     const auto found = std::ranges::find(nodes, site.node, &node::name);
     return job.covers(found == nodes.end() ? node{site.node, "Input"} : *found);
   });
@@ -113,8 +115,7 @@ inline std::vector<rounding_site> sites_to_widen(std::span<const rounding_site> 
 
 inline recipe with_wider(recipe choices, std::span<const rounding_site> sites) {
   for (const rounding_site& site : sites) {
-    (site.is_weights() ? choices.weight_bits[site.node] : choices.value_bits[site.value]) =
-        has_narrow_weights(site) ? 8 : site.widest_bits;
+    set_width(choices, site, has_narrow_weights(site) ? 8 : site.widest_bits);
   }
   return choices;
 }
