@@ -14,9 +14,9 @@ endif()
 add_executable(requant-cli
   quantize.cpp calibrate.cpp refinements.cpp run.cpp data.cpp image_file.cpp image_folder.cpp stb.cpp
   budget.cpp eval.cpp models.cpp report.cpp
-  bench.cpp export.cpp inspect.cpp isas.cpp stream.cpp main.cpp)
+  bench.cpp export.cpp finetune.cpp inspect.cpp isas.cpp stream.cpp main.cpp)
 set_source_files_properties(budget.cpp eval.cpp models.cpp report.cpp PROPERTIES COMPILE_OPTIONS -O1)
-set_source_files_properties(bench.cpp export.cpp inspect.cpp isas.cpp stream.cpp main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(bench.cpp export.cpp finetune.cpp inspect.cpp isas.cpp stream.cpp main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 set_source_files_properties(stb.cpp PROPERTIES COMPILE_OPTIONS -w)
 
 set_target_properties(requant-cli PROPERTIES OUTPUT_NAME requant)

@@ -119,9 +119,17 @@ struct arguments {
     std::filesystem::path dump_outputs;
     std::filesystem::path dump_layers;
   } run;
+
+  struct {
+    std::filesystem::path labels;
+    std::optional<std::size_t> epochs;
+    std::optional<std::size_t> batch_size;
+    std::optional<double> learning_rate;
+  } finetune;
 };
 
 void quantize(const arguments& given);
+void finetune(const arguments& given);
 void calibrate(const arguments& given);
 void run(const arguments& given);
 void eval(const arguments& given);

@@ -169,11 +169,9 @@ void add_reports(CLI::App& command, arguments& given) {
       ->type_name("DIR");
 }
 
-void quantize_options(CLI::App& command, arguments& given) {
-  add_model(command, given.model);
-  add_data(command, "--calib", given.data, "Samples like those that the model will meet");
+/// What quantize and finetune share.
+void add_quantizing(CLI::App& command, arguments& given) {
   add_calibration(command, given);
-  add_budget(command, given);
   add_output(command, given, "The quantized model: .rq, or .onnx for standard QDQ");
   command
       .add_option("--scheme", given.quantize.scheme,
@@ -193,10 +191,38 @@ void quantize_options(CLI::App& command, arguments& given) {
               refinement_names())
       ->type_name("NAME[,NAME]")
       ->allow_extra_args(false);
-  command.add_option("--seed", given.refine.seed, "Of whatever refinements draw at random (default 0)")
+  command.add_option("--seed", given.refine.seed, "Of whatever is drawn at random (default 0)")
       ->check(CLI::NonNegativeNumber)
       ->option_text("N");
   add_reports(command, given);
+}
+
+void quantize_options(CLI::App& command, arguments& given) {
+  add_model(command, given.model);
+  add_data(command, "--calib", given.data, "Samples like those that the model will meet");
+  add_quantizing(command, given);
+  add_budget(command, given);
+}
+
+void finetune_options(CLI::App& command, arguments& given) {
+  add_model(command, given.model);
+  add_data(command, "--data", given.data, "The samples to train on; an eighth is held aside")->required();
+  command
+      .add_option("--labels", given.finetune.labels,
+                  "A .npy file with the index of each sample's class (default: imitate the float model)")
+      ->type_name("FILE");
+  const CLI::Range count(1, 1000000);
+  command.add_option("--epochs", given.finetune.epochs, "Passes over the samples (default 10)")
+      ->check(count)
+      ->option_text("N");
+  command.add_option("--batch-size", given.finetune.batch_size, "Samples in a step (default 8)")
+      ->check(count)
+      ->option_text("N");
+  command
+      .add_option("--learning-rate", given.finetune.learning_rate,
+                  "The share of its range that a 4-bit weight may move in a step (default 0.001)")
+      ->option_text("R");
+  add_quantizing(command, given);
 }
 
 void run_options(CLI::App& command, arguments& given) {
@@ -265,6 +291,7 @@ struct subcommand {
 constexpr subcommand subcommands[] = {
     {"quantize", "Turn a float model into an integer-only one", quantize_options, quantize},
     {"calibrate", "Save the statistics of some samples, to quantize from later", calibrate_options, calibrate},
+    {"finetune", "Quantize a model, and train it to win back what few bits lose", finetune_options, finetune},
     {"run", "Run a model on samples and save its outputs", run_options, run},
     {"eval", "Score a model against labels or another model", eval_options, eval},
     {"bench", "Measure the warm latency of one sample", bench_options, bench},

@@ -107,8 +107,11 @@ void print_worst_layers(std::span<const requant::layer_damage> layers) {
 
 }  // namespace
 
-void quantize(const arguments& given) {
+void quantize(const arguments& given) { quantize_ending_with(given, {}); }
+
+void quantize_ending_with(const arguments& given, const std::vector<requant::refinement>& last) {
   requant::quantize_options options = options_of(given);
+  options.refine.insert(options.refine.end(), last.begin(), last.end());
   check_output(given.output);
   check_reports(given);
 

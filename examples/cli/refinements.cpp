@@ -3,6 +3,7 @@
 #include <string>
 
 #include <requant/pipeline/refinements.hpp>
+#include <requant/pipeline/train/fine_tuning.hpp>
 
 namespace cli {
 
@@ -13,6 +14,10 @@ std::vector<requant::refinement> refinements_of(const arguments& given) {
     all.insert(all.end(), steps.begin(), steps.end());
   }
   return all;
+}
+
+requant::refinement finetuning(const requant::finetune_options& training) {
+  return requant::detail::train::finetuning(training);
 }
 
 std::string refinement_names() { return requant::detail::refinement_names(); }

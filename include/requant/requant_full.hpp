@@ -15,6 +15,7 @@
 #include <requant/passes/streaming.hpp>
 #include <requant/pipeline/evaluate.hpp>
 #include <requant/pipeline/feedback.hpp>
+#include <requant/pipeline/finetune.hpp>
 #include <requant/pipeline/layer_settings.hpp>
 #include <requant/pipeline/model_files.hpp>
 #include <requant/pipeline/quantize.hpp>

@@ -182,4 +182,44 @@ function(test_fashion)
   expect_match("${out}" "Conv.*median +[0-9.]+ ms")
 endfunction()
 
+function(test_finetune)
+  set(model ${fashion}/model.onnx)
+  set(samples ${fashion}/calibration.npy)
+  set(scored --data ${fashion}/data.npy --labels ${fashion}/labels.npy --reference ${model} --metric top1,sqnr)
+
+  # Leaves a model's top-1 and SQNR, in hundredths, in `top1` and `sqnr`.
+  function(score file)
+    succeeds(eval ${file} ${scored})
+    foreach(metric IN ITEMS top1 sqnr)
+      string(REGEX REPLACE ".*${metric} +([0-9]+)\\.([0-9][0-9]).*" "\\1\\2" ${metric} "${out}")
+    endforeach()
+    return(PROPAGATE top1 sqnr)
+  endfunction()
+
+  # Trained on 112 pictures, w4a4 wins back half of its loss on 600 others. Float has 93.33 %.
+  succeeds(quantize ${model} --calib ${samples} --scheme w4a4 -o plain.rq)
+  score(plain.rq)
+  math(EXPR halfway "(${top1} + 9333) / 2")
+  math(EXPR better "${sqnr} + 400")
+  succeeds(finetune ${model} --data ${samples} --scheme w4a4 -o tuned.rq)
+  expect_match("${out}" "epoch [0-9]+ took the output from [0-9.]+ to [0-9.]+ dB on the 16 samples held aside")
+  score(tuned.rq)
+  expect(${top1} GREATER_EQUAL ${halfway} AND ${sqnr} GREATER ${better})
+
+  succeeds(quantize ${model} --calib ${samples} --scheme w4a4 --refine "adaquant_zy[64,4,4],qdrop[64,4,4]" -o refined.rq)
+  expect_match("${out}" "adaquant improved [1-4] of 4 layers\nqdrop improved [12] of 2 blocks")
+  score(refined.rq)
+  expect(${sqnr} GREATER ${better})
+
+  set(labelled --data ${fashion}/data.npy --labels ${fashion}/labels.npy --scheme w2a4 --epochs 1)
+  expect_status(0 finetune ${model} ${labelled} -o labelled.rq)
+  expect_match("${out}" "epoch 1 took top-1 from [0-9.]+ to [0-9.]+ % on the 75 samples held aside")
+
+  fails(1 "labels have the shape .600., but .*calibration.npy holds 128 samples"
+    finetune ${model} --data ${samples} --labels ${fashion}/labels.npy -o never.rq)
+  fails(2 "--learning-rate" finetune ${model} --data ${samples} --learning-rate 0 -o never.rq)
+  fails(2 "--epochs" finetune ${model} --data ${samples} --epochs 0 -o never.rq)
+  expect(NOT EXISTS ${SCRATCH}/never.rq)
+endfunction()
+
 cmake_language(CALL test_${GROUP})

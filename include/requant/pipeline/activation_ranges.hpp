@@ -29,14 +29,20 @@ class activation_ranges {
     return summary.is_empty() ? real_range{} : real_range{summary.min, summary.max};
   }
 
-  /// A part of a Concat takes the quantization of the whole, which saves rounding it twice.
-  quantization of(value_id id, const pattern_rewriter& edit) const {
-    if (const quantization* given = stated(edit[id])) return *given;
+  /// The value whose range serves for `id`. A part of a Concat takes that of the whole, which saves rounding it twice.
+  value_id range_owner(value_id id, const pattern_rewriter& edit) const {
     const node* user = edit.sole_user(id);
     while (user != nullptr && shares_codes_of(*user, edit[id], edit)) {
       id = user->outputs[0];
       user = edit.sole_user(id);
     }
+    return id;
+  }
+
+  quantization of(value_id id, const pattern_rewriter& edit) const {
+    if (const quantization* given = stated(edit[id])) return *given;
+    id = range_owner(id, edit);
+    const node* user = edit.sole_user(id);
     const scheme wanted = choices_.of_value(edit[id].name);
     if (const auto tuned = choices_.tuned_ranges.find(edit[id].name); tuned != choices_.tuned_ranges.end()) {
       return fit(wanted, tuned->second);

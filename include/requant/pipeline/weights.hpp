@@ -25,7 +25,7 @@ inline constexpr float block_scale_steps = 128;
 /// The scales that `wanted` gives to float32 `weights`. A channel or block of zeros gets a scale of 0, for the caller
 /// to replace.
 inline quantization fit_weights(const tensor& weights, const scheme& wanted, std::size_t channel_axis,
- const calibrator& method = {}, std::string_view layer_name = {}) {
+                                const calibrator& method = {}, std::string_view layer_name = {}) {
   const std::span<const float> numbers = weights.values<float>();
   require(std::ranges::all_of(numbers, [](float x) { return std::isfinite(x); }), "a weight is NaN or infinite");
   quantization fitted{{affine{}}, wanted.codes(), static_cast<std::int64_t>(channel_axis)};
@@ -62,7 +62,8 @@ inline float settle_row(std::span<affine> maps, float least_unit, bool has_block
   const float steps = has_blocks ? block_scale_steps : 1;
   const float unit = std::max(std::ranges::max(maps, {}, &affine::scale).scale / steps, least_unit);
   for (affine& map : maps) {
-    map.scale = unit * std::max(std::ceil(map.scale / unit), 1.0F);
+    constexpr float slack = 0x1p-12F;  // so that scales which are settled already stay as they are
+    map.scale = unit * std::max(std::ceil(map.scale / unit - slack), 1.0F);
   }
   if (has_blocks) std::ranges::max_element(maps, {}, &affine::scale)->scale = unit * steps;
   return unit;

@@ -13,6 +13,7 @@
 #include <requant/pipeline/refine/method.hpp>
 #include <requant/pipeline/refine/normalisation_correction.hpp>
 #include <requant/pipeline/refine/svd_quant.hpp>
+#include <requant/pipeline/train/methods.hpp>
 
 namespace requant::detail {
 
@@ -85,6 +86,11 @@ inline const std::vector<refinement_method>& refinement_methods() {
            widen_around_normalisations(job, {count(n[2]), count(n[3]), static_cast<int>(n[4]), static_cast<int>(n[5])});
          correct_normalisations(job, n[1]);
        }},
+      {"adaround", tunes, train::soft_rounding_parameters(), train::adaround},
+      {"adaquant", tunes, train::adaquant_parameters(), train::adaquant},
+      {"adaquant_zy", tunes, train::adaquant_parameters(), train::adaquant},
+      {"brecq", tunes, train::soft_rounding_parameters(), train::brecq},
+      {"qdrop", tunes, train::soft_rounding_parameters(), train::qdrop},
   };
   return methods;
 }

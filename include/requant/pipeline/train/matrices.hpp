@@ -1,0 +1,70 @@
+// Products of strided matrices, on the float kernel.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include <requant/kernels/float_gemm.hpp>
+
+namespace requant::detail::inline REQUANT_TARGET::train {
+
+struct matrix_view {
+  const float* first;
+  std::size_t rows;
+  std::size_t columns;
+  std::size_t row_stride = columns;
+  std::size_t column_stride = 1;
+
+  matrix_view transposed() const noexcept { return {first, columns, rows, column_stride, row_stride}; }
+  bool is_dense() const noexcept { return column_stride == 1 && row_stride == columns; }
+};
+
+/// The right-hand side of any number of products, packed once.
+class right_factor {
+ public:
+  void assign(const matrix_view& b) {
+    depth_ = b.rows;
+    columns_ = b.columns;
+    const std::size_t reach = (b.rows - 1) * b.row_stride + (b.columns - 1) * b.column_stride + 1;
+    packed_.resize(kernel_for(1).packed_size());
+    kernel_for(1).pack({{b.first, reach}, b.column_stride, b.row_stride, 1, {}}, packed_.data());
+  }
+
+  /// a b, row-major. It lasts until the next product.
+  const float* after(const matrix_view& a) {
+    const float_gemm<best_arch> kernel = kernel_for(a.rows);
+    const float* left = a.is_dense() ? a.first : dense_copy(a);
+    product_.resize(a.rows * columns_);
+    scratch_.resize(kernel.scratch_size());
+    for (std::size_t task = 0; task < kernel.tasks(); ++task) {
+      kernel.run(task, left, packed_.data(), product_.data(), scratch_.data());
+    }
+    return product_.data();
+  }
+
+ private:
+  float_gemm<best_arch> kernel_for(std::size_t rows) const noexcept {
+    return {convolution_shape::matrix_product(rows, depth_, columns_), {}};
+  }
+
+  const float* dense_copy(const matrix_view& a) {
+    left_.resize(a.rows * a.columns);
+    float* target = left_.data();
+    for (std::size_t row = 0; row < a.rows; ++row) {
+      for (std::size_t column = 0; column < a.columns; ++column) {
+        *target++ = a.first[row * a.row_stride + column * a.column_stride];
+      }
+    }
+    return left_.data();
+  }
+
+  std::size_t depth_ = 0;
+  std::size_t columns_ = 0;
+  std::vector<float> packed_;
+  std::vector<float> left_;
+  std::vector<float> product_;
+  std::vector<float> scratch_;
+};
+
+}  // namespace requant::detail::inline REQUANT_TARGET::train
