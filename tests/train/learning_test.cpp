@@ -219,6 +219,44 @@ TEST_CASE("finetune distils the float model, alike for a seed, and never ends wo
   CHECK(to_rq(wild.model) == to_rq(task.refined("w8a8", {})));
 }
 
+TEST_CASE("finetune gains under every arithmetic, and with scales that are powers of two") {
+  small_task task;
+  std::vector<quantize_options> settings{{.scheme = "w3a4", .power_of_two = true}};
+  for (std::size_t kind = 1; kind < detail::arithmetic_names.size(); ++kind) {
+    settings.push_back({.scheme = "w3a4", .arithmetic = static_cast<arithmetic_kind>(kind)});
+  }
+  for (const quantize_options& options : settings) {
+    INFO(detail::text(detail::arithmetic_names.at(static_cast<std::size_t>(options.arithmetic))));
+    const graph tuned = finetune(task.model, task.data, options, {.epochs = 3, .batch_size = 2}).model;
+    CHECK(task.unseen_db(tuned) > task.unseen_db(quantize(task.model, task.data, options).model) + 1);
+  }
+}
+
+TEST_CASE("attention over sequences of several lengths is trained whole, and by blocks") {
+  small_task task;
+  network& net = task.net = {};
+  const value_id x = net.input({dynamic_extent, 8});
+  const value_id normal = net.add("LayerNormalization", {x, net.weights({8}, 0.5, 1.5), net.weights({8})});
+  const value_id scores = net.add("MatMul", {dense(net, normal, 8, 8), dense(net, normal, 8, 8)},
+                                  {{"transpose_b", std::int64_t{1}}, {"alpha", 0.25F}});
+  const value_id mixed = net.add("MatMul", {net.add("Softmax", {scores}), dense(net, normal, 8, 8)});
+  const value_id stream = net.add("Add", {x, dense(net, mixed, 8, 8)});
+  const value_id fed = dense(net, net.add("Gelu", {dense(net, stream, 8, 16)}), 16, 8);
+  task.model = net.ending_in({net.add("Reshape", {fed, net.add("Shape", {x})})});
+  std::vector<std::vector<tensor>> sequences;
+  for (std::size_t index = 0; index < task.data.size(); ++index) {
+    std::vector<float> numbers = detail::to_vector<float>(task.data.sample(index)[0]);
+    numbers.resize(8 * (4 + index % 3));
+    sequences.push_back({tensor({std::ssize(numbers) / 8, 8}, numbers)});
+  }
+  task.data = sample_list(sequences);
+
+  const double plain_db = task.unseen_db(task.refined("w3a8", {}));
+  CHECK(task.unseen_db(task.refined("w3a8", {briefly(train::brecq)})) > plain_db + 3);
+  CHECK(task.unseen_db(finetune(task.model, task.data, {.scheme = "w3a8"}, {.epochs = 3, .batch_size = 2}).model) >
+        plain_db + 3);
+}
+
 TEST_CASE("finetune learns classes that the float model does not know, from logits or probabilities") {
   small_task task;
   const auto classes_of = [](sample_list& samples) {

@@ -133,9 +133,17 @@ class reconstruction {
     return total / static_cast<double>(count);
   }
 
+  /// A batch is full early if its outputs are large, unless the epochs are stated.
+  std::size_t batch_size_for(std::span<const example> examples) const {
+    constexpr std::size_t enough_bytes = std::size_t{512} << 10;
+    const std::size_t stated = std::min(method_.batch_size, examples.size());
+    return method_.epochs > 0 ? stated
+                              : std::min(stated, ceil_div(enough_bytes, bytes_in(examples.front().targets) + 1));
+  }
+
   /// The loss is the squared error over `first_error`, so that the rounding penalty weighs the same in every block.
   void teach(student& learner, std::span<const example> examples, double first_error) {
-    const std::size_t batch_size = std::min(method_.batch_size, examples.size());
+    const std::size_t batch_size = batch_size_for(examples);
     const std::size_t steps =
         method_.epochs > 0 ? ceil_div(method_.epochs * examples.size(), batch_size) : default_steps;
     const auto weight = static_cast<float>(1 / (first_error * static_cast<double>(batch_size)));
