@@ -22,13 +22,16 @@ inline void import_softmax(node_import& in) {
   in.set_output(0, in.add("Reshape", {rows, in.add("Shape", {x})}, {{"allowzero", std::int64_t{1}}}));
 }
 
-/// x * factor + (bias - mean * factor), where factor = scale / sqrt(variance + epsilon).
+/// x * factor + (bias - mean * factor), where factor = scale / sqrt(variance + epsilon). A scale that is left out is 1,
+/// and a bias 0.
 inline void import_batch_normalisation(node_import& in) {
   require(!in.take("training_mode", false) && !in.has_output(1), "training mode is not supported");
   require(in.take("spatial", true), "attribute 'spatial' must be 1");
   const value_id epsilon = in.add_constant("epsilon", scalar_tensor(in.take("epsilon", 1e-5F)));
-  const value_id factor = in.add("Div", {in.input(1), in.add("Sqrt", {in.add("Add", {in.input(4), epsilon})})});
-  const value_id offset = in.add("Sub", {in.input(2), in.add("Mul", {in.input(3), factor})});
+  const value_id scale = in.has_input(1) ? in.input(1) : in.add_constant("scale", scalar_tensor(1.0F));
+  const value_id bias = in.has_input(2) ? in.input(2) : in.add_constant("bias", scalar_tensor(0.0F));
+  const value_id factor = in.add("Div", {scale, in.add("Sqrt", {in.add("Add", {in.input(4), epsilon})})});
+  const value_id offset = in.add("Sub", {bias, in.add("Mul", {in.input(3), factor})});
   in.builder().note_rank(factor, 1);
   in.builder().note_rank(offset, 1);
   const value_id scaled = in.add_main("Mul", {in.channels_last(in.input(0)), factor});

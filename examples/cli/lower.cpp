@@ -1,0 +1,90 @@
+// requant lower
+#include <iomanip>
+#include <iostream>
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include <requant/pipeline/lower.hpp>
+#include <requant/pipeline/zhouyi.hpp>
+
+#include "commands.hpp"
+#include "data.hpp"
+#include "machine.hpp"
+#include "models.hpp"
+
+namespace cli {
+namespace {
+
+namespace detail = requant::detail;
+
+requant::lowering_target target_called(const std::string& name) {
+  std::vector<std::string> names;
+  for (const requant::lowering_target& target :
+       {requant::ethos_u_target(), requant::circle_target(), requant::cadence_target(), requant::zhouyi_target()}) {
+    if (target.name == name) return target;
+    names.push_back(target.name);
+  }
+  throw usage_error(detail::text("--target: '", name, "' is not one of ", names));
+}
+
+/// Such as "exact on uint8 int16": the arithmetic, and the types of the codes that are computed.
+std::string describe_codes(const requant::graph& model) {
+  std::set<requant::dtype> types;
+  for (const requant::value& held : model.values) {
+    if (held.quantized && !held.constant) types.insert(held.type);
+  }
+  std::string words = types.empty() ? "floating point" : detail::text(model.arithmetic, " on");
+  for (const requant::dtype type : types) {
+    words += detail::text(" ", type);
+  }
+  return words;
+}
+
+void print_passes(const std::vector<requant::applied_pass>& passes) {
+  for (const requant::applied_pass& applied : passes) {
+    std::cout << "pass        " << applied.name;
+    if (!applied.keeps_result && !applied.largest_change) std::cout << ", which may change the result";
+    if (applied.largest_change == 0.0) std::cout << ", which kept the result";
+    if (applied.largest_change > 0.0) {
+      std::cout << ", which moved an output by " << std::setprecision(3) << *applied.largest_change << " at most";
+    }
+    std::cout << '\n';
+  }
+}
+
+void refuse(const std::string& target, const std::vector<requant::refused_node>& nodes) {
+  std::string lines;
+  for (const requant::refused_node& refused : nodes) {
+    lines += detail::text("\n  node '", refused.name, "' (", refused.op, "): ", refused.reason);
+  }
+  detail::fail(target, " does not accept ", nodes.size(), nodes.size() == 1 ? " node:" : " nodes:", lines);
+}
+
+}  // namespace
+
+void lower(const arguments& given) {
+  const requant::lowering_target target = target_called(given.lower.target);
+  check_output(given.output);
+  const requant::graph model = load(given.model);
+  const auto samples = given.data.paths.empty() ? nullptr : open_data(given.data, model, "");
+  const machine hardware(given.machine);
+  const requant::pass_options options{.opt_level = given.lower.opt_level,
+                                      .changes = given.lower.prints_changes ? &std::cout : nullptr,
+                                      .verify = samples.get(),
+                                      .running = hardware.options()};
+
+  const requant::lower_result result = detail::within(given.model.path.string(), [&] {
+    requant::lower_result lowered = requant::lower(model, target, options);
+    print_passes(lowered.passes);
+    if (!lowered.refused.empty()) refuse(target.name, lowered.refused);
+    return lowered;
+  });
+  save(result.model, given.output);
+  std::cout << "from        " << model.nodes.size() << " nodes, " << describe_codes(model) << '\n'
+            << "to          " << result.model.nodes.size() << " nodes, " << describe_codes(result.model) << '\n'
+            << "wrote       " << given.output.string() << ", all of which " << target.name << " accepts\n";
+}
+
+}  // namespace cli

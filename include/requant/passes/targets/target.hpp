@@ -1,0 +1,56 @@
+// A target as data: what to do to a graph, and what may be left of it.
+#pragma once
+
+#include <algorithm>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <requant/passes/pass_manager.hpp>
+
+namespace requant {
+
+/// Operators that a target has, and the limits on them.
+struct accepted_operators {
+  /// If empty, every operator.
+  std::vector<std::string> names;
+
+  /// Why a node is beyond the limits; empty if it is not. May be null.
+  std::function<std::string(const node&, const graph&)> objection = nullptr;
+};
+
+struct lowering_target {
+  std::string name;
+  arithmetic_kind arithmetic = arithmetic_kind::exact;
+  std::vector<pass> passes;
+
+  /// What may hold real numbers, as floats or as codes. Biases and plain integers are not held to it.
+  std::vector<dtype> types;
+
+  /// A node is accepted if some entry has its operator, and none of those objects.
+  std::vector<accepted_operators> operators;
+};
+
+namespace detail {
+
+/// `rewrite`, marked as one that may change results.
+inline pass inexact(pass rewrite) {
+  rewrite.keeps_result = false;
+  return rewrite;
+}
+
+/// `rewrite`, for the first round only.
+inline pass once(pass rewrite) {
+  rewrite.repeats = false;
+  return rewrite;
+}
+
+/// An entry that refuses its operators outright.
+inline accepted_operators never(std::vector<std::string> names, std::string reason) {
+  return {std::move(names), [words = std::move(reason)](const node&, const graph&) { return words; }};
+}
+
+}  // namespace detail
+}  // namespace requant

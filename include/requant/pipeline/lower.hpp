@@ -1,0 +1,100 @@
+// Rewriting a graph until a target accepts it, and naming the nodes that it still would not.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <requant/passes/targets/cadence.hpp>
+#include <requant/passes/targets/circle.hpp>
+#include <requant/passes/targets/ethos_u.hpp>
+#include <requant/pipeline/dataflow.hpp>
+
+namespace requant {
+
+struct refused_node {
+  std::string name;
+  std::string op;
+  std::string reason;
+};
+
+struct lower_result {
+  graph model;
+  std::vector<applied_pass> passes;   ///< those that changed it
+  std::vector<refused_node> refused;  ///< empty if the target accepts it
+};
+
+namespace detail {
+
+/// A graph holds scales, so naming another arithmetic is all that it takes to derive its multipliers anew.
+inline pass arithmetic_pass(arithmetic_kind wanted) {
+  const auto apply = [wanted](graph& model, const registry&) {
+    const auto has_codes = [](const value& held) { return held.quantized.has_value(); };
+    if (model.arithmetic == wanted || std::ranges::none_of(model.values, has_codes)) return false;
+    for_each_graph(model, [&](graph& part) { part.arithmetic = wanted; });
+    return true;
+  };
+  return inexact({"switch-arithmetic", 0, apply});
+}
+
+inline std::string object_to_types(const node& subject, const graph& model, const std::vector<dtype>& types) {
+  for (const auto* ids : {&subject.inputs, &subject.outputs}) {
+    for (const value_id id : *ids) {
+      if (id == no_value) continue;
+      const value& operand = model.values[id];
+      const bool is_held = operand.constant ? operand.quantized && size_of(operand.type) <= 2
+                                            : operand.quantized || is_floating(operand.type);
+      if (is_held && std::ranges::count(types, operand.type) == 0)
+        return text("'", operand.name, "' is ", operand.type);
+    }
+  }
+  return "";
+}
+
+/// Why the target does not accept a node; empty if it does.
+inline std::string objection_of(const lowering_target& target, const node& subject, const graph& model) {
+  const auto applies = [&](const accepted_operators& entry) {
+    return entry.names.empty() || std::ranges::count(entry.names, subject.op) > 0;
+  };
+  if (std::ranges::none_of(target.operators, applies)) return "the target has no such operator";
+  std::string reason = object_to_types(subject, model, target.types);
+  for (const accepted_operators& entry : target.operators) {
+    if (reason.empty() && entry.objection && applies(entry)) reason = entry.objection(subject, model);
+  }
+  return reason;
+}
+
+/// Arithmetic on shapes is folded before anything runs, and the body of a Table only records its function.
+inline void list_refused(graph& model, const lowering_target& target, bool has_host,
+                         std::vector<refused_node>& refused) {
+  const std::vector<bool> is_planned = known_when_planned(model);
+  const rewriter links(model);
+  for (node& current : model.nodes) {
+    if ((current.has_output(0) && is_planned[current.outputs[0]]) || (has_host && stays_with_host(current, links)))
+      continue;
+    std::string reason = within(describe(current), [&] { return objection_of(target, current, model); });
+    if (!reason.empty()) refused.push_back({current.name, current.op, std::move(reason)});
+    if (current.op == "Table") continue;
+    for (graph& body : current.bodies) {
+      list_refused(body, target, false, refused);
+    }
+  }
+}
+
+}  // namespace detail
+
+/// Gives a quantized model the target's arithmetic, runs the target's passes, and lists what is left that it does not
+/// accept. Conversions of type and layout at the graph's inputs and outputs stay with the host, and are not listed.
+inline lower_result lower(graph model, const lowering_target& target, const pass_options& options = {},
+                          const registry& operators = builtin_operators()) {
+  std::vector<pass> passes{detail::arithmetic_pass(target.arithmetic)};
+  passes.insert(passes.end(), target.passes.begin(), target.passes.end());
+  lower_result result{std::move(model)};
+  result.passes = run_passes(result.model, passes, options, operators);
+  detail::list_refused(result.model, target, true, result.refused);
+  return result;
+}
+
+}  // namespace requant
