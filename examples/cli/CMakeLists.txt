@@ -9,15 +9,24 @@ else()
   requant_fetch_headers(requant::stb https://github.com/nothings/stb/archive/8b5f1f3.tar.gz .)
 endif()
 
-# The linker keeps the first copy of an inline function, so the files that run models come first. The rest run once,
-# and optimising them fully would only multiply their time to compile.
-add_executable(requant-cli
-  quantize.cpp calibrate.cpp refinements.cpp run.cpp data.cpp image_file.cpp image_folder.cpp stb.cpp
-  budget.cpp eval.cpp models.cpp report.cpp
-  bench.cpp export.cpp finetune.cpp inspect.cpp isas.cpp stream.cpp main.cpp)
-set_source_files_properties(budget.cpp eval.cpp models.cpp report.cpp PROPERTIES COMPILE_OPTIONS -O1)
-set_source_files_properties(bench.cpp export.cpp finetune.cpp inspect.cpp isas.cpp stream.cpp main.cpp PROPERTIES COMPILE_OPTIONS -O0)
-set_source_files_properties(stb.cpp PROPERTIES COMPILE_OPTIONS -w)
-
+add_executable(requant-cli)
 set_target_properties(requant-cli PROPERTIES OUTPUT_NAME requant)
-target_link_libraries(requant-cli PRIVATE requant-operators CLI11::CLI11 requant::stb)
+target_link_libraries(requant-cli PRIVATE requant-operators)
+
+# Sources that include the same headers are compiled as one, since that is where their time goes.
+function(add_command_part name options)
+  add_library(cli-${name} OBJECT ${ARGN})
+  set_target_properties(cli-${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0 OPTIMIZE_DEPENDENCIES ON)
+  target_compile_options(cli-${name} PRIVATE ${options})
+  target_link_libraries(cli-${name} PRIVATE requant-operators CLI11::CLI11 requant::stb)
+  target_sources(requant-cli PRIVATE $<TARGET_OBJECTS:cli-${name}>)
+endfunction()
+
+# The linker keeps the first copy of an inline function, so the most optimised parts come first. The later ones run
+# once, and optimising them fully would only multiply their time to compile.
+add_command_part(quantizing "" quantize.cpp calibrate.cpp budget.cpp refinements.cpp finetune.cpp data.cpp run.cpp)
+add_command_part(pictures "" image_file.cpp image_folder.cpp)
+add_command_part(stb -w stb.cpp)
+add_command_part(models -O1 models.cpp eval.cpp report.cpp)
+add_command_part(tools -O0 bench.cpp export.cpp inspect.cpp isas.cpp lower.cpp stream.cpp)
+add_command_part(grammar -O0 main.cpp)
