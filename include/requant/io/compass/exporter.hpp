@@ -3,7 +3,9 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <iterator>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -23,16 +25,34 @@ inline bool holds_codes(const graph& model) {
   return found;
 }
 
+/// A Table that stayed in floating point becomes the nodes of its body.
+inline void spell_out_float_tables(graph& model) {
+  for (node& current : std::exchange(model.nodes, {})) {
+    if (current.op == "Table" && current.bodies.size() == 1 && !current.attributes.contains("entries")) {
+      require(current.inputs.size() == 1 && current.bodies[0].inputs.size() == 1, detail::describe(current),
+              ": the body is not a function of one number");
+      current.inputs = splice(model, std::move(current.bodies[0]), current.inputs);
+      current = {current.name, "Identity", current.inputs, current.outputs};
+    }
+    model.nodes.push_back(std::move(current));
+  }
+}
+
 /// Gives every value the shape that it has for a batch of one, and folds what follows from those shapes.
 inline void fix_shapes(graph& model, const registry& operators) {
+  spell_out_float_tables(model);
   for (const value_id id : model.inputs) {
     value& input = model.values[id];
     if (input.extents && !input.extents->empty() && input.extents->front() == dynamic_extent)
       input.extents->front() = 1;
     require(has_fixed_shape(input), "input '", input.name, "' needs a fixed shape, but for its first axis");
   }
+  std::set<value_id> only_noted;  // a run may give these other shapes, so none is measured now
   for (const node& current : model.nodes) {
-    settle(model, current, operators);
+    const bool reads_note = std::ranges::any_of(current.inputs, [&](value_id id) { return only_noted.contains(id); });
+    const bool measures_note = reads_note && (current.op == "Shape" || current.op == "Size");
+    if (!measures_note && settle(model, current, operators) && !reads_note) continue;
+    std::ranges::remove_copy(current.outputs, std::inserter(only_noted, only_noted.end()), no_value);
   }
   drop_idle_nodes(model);
 }

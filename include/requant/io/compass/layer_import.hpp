@@ -87,6 +87,21 @@ class layer_import : public composer {
     return part_.values[id];
   }
 
+  /// Gives a value whose shape depends on data the one that the file declares, as a note for writers.
+  value_id noted(value_id id, dtype type, shape extents) {
+    if (settled(id).extents) return id;
+    part_.values[id].type = type;
+    part_.values[id].extents = std::move(extents);
+    return id;
+  }
+
+  /// A bottom whose declared shape is not to be relied on, since it may be only such a note.
+  value_id unmeasured(std::size_t index) {
+    value& given = part_.values[bottom(index)];
+    if (!given.constant) given.extents.reset();
+    return bottom(index);
+  }
+
   /// The subgraph that the attribute `key` names. Its inputs and outputs are in the order of its header.
   graph subgraph(std::string_view key) {
     has_subgraphs_ = true;
@@ -117,6 +132,9 @@ class layer_import : public composer {
   value_id raw(std::size_t index) const { return plain(bottom(index)); }
 
   // Results.
+
+  /// The value that a top has to be.
+  value declared(std::size_t index) const { return declared_value(layer.top(index), setting_.is_quantized); }
 
   /// Adds a node with `count` outputs.
   std::vector<value_id> several(std::string op, std::vector<value_id> operands, attribute_map attributes,
@@ -157,8 +175,6 @@ class layer_import : public composer {
   }
 
  private:
-  value declared(std::size_t index) const { return declared_value(layer.top(index), setting_.is_quantized); }
-
   value_id add_shared(std::string value_name, const shared_tensor& contents, std::optional<quantization> quantized) {
     return part_.add_value(
         {std::move(value_name), contents->type(), contents->extents(), std::move(quantized), contents});

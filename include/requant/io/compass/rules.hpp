@@ -8,12 +8,21 @@
 
 #include <requant/io/compass/layer_rule.hpp>
 #include <requant/io/compass/rules/attention.hpp>
+#include <requant/io/compass/rules/blocks.hpp>
 #include <requant/io/compass/rules/colour.hpp>
+#include <requant/io/compass/rules/control.hpp>
 #include <requant/io/compass/rules/conversion.hpp>
 #include <requant/io/compass/rules/decoders.hpp>
 #include <requant/io/compass/rules/detections.hpp>
 #include <requant/io/compass/rules/formulas.hpp>
+#include <requant/io/compass/rules/functions.hpp>
+#include <requant/io/compass/rules/gathering.hpp>
+#include <requant/io/compass/rules/logic.hpp>
+#include <requant/io/compass/rules/movement.hpp>
 #include <requant/io/compass/rules/patches.hpp>
+#include <requant/io/compass/rules/positions.hpp>
+#include <requant/io/compass/rules/ranking.hpp>
+#include <requant/io/compass/rules/rectifiers.hpp>
 #include <requant/io/compass/rules/recurrent.hpp>
 #include <requant/io/compass/rules/sampling.hpp>
 #include <requant/io/compass/rules/scatters.hpp>
@@ -22,6 +31,15 @@
 namespace requant::detail::compass {
 
 inline constexpr std::span<const layer_rule> rule_families[] = {
+    block_rules,       //
+    control_rules,     //
+    function_rules,    //
+    gathering_rules,   //
+    logic_rules,       //
+    movement_rules,    //
+    position_rules,    //
+    ranking_rules,     //
+    rectifier_rules,   //
     conversion_rules,  //
     attention_rules,   //
     colour_rules,      //

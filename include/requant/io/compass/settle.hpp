@@ -16,14 +16,14 @@ namespace requant::detail::compass {
 inline bool has_fixed_shape(const value& subject) { return subject.extents && is_static(*subject.extents); }
 
 /// Notes the type and shape of a node's outputs, and their elements if those are constant. Outputs whose shapes depend
-/// on data stay as they are.
-inline void settle(graph& model, const node& subject, const registry& operators) {
+/// on data stay as they are, and then it returns false.
+inline bool settle(graph& model, const node& subject, const registry& operators) {
   std::vector<std::optional<operand>> inputs;
   for (const value_id id : subject.inputs) {
     inputs.emplace_back();
     if (id == no_value) continue;
     const value& given = model.values[id];
-    if (!has_fixed_shape(given)) return;
+    if (!has_fixed_shape(given)) return false;
     inputs.back() = given.constant ? operand_of_constant(given) : operand{given.type, *given.extents, given.quantized};
   }
   const planning_settings settings{.operators = &operators, .plan = &planner::plan};
@@ -35,7 +35,7 @@ inline void settle(graph& model, const node& subject, const registry& operators)
       if (single.requests().state_bytes == 0) single.fold();
     }
   } catch (const value_needed&) {
-    return;
+    return false;
   }
   const std::vector<operand>& results = single.planned().results;
   for (std::size_t i = 0; i < results.size(); ++i) {
@@ -45,6 +45,7 @@ inline void settle(graph& model, const node& subject, const registry& operators)
     noted.extents = results[i].extents;
     if (single.has_constant_outputs() || single.has_constant_inputs()) noted.constant = results[i].constant;
   }
+  return true;
 }
 
 /// Drops the nodes whose outputs `settle` made constant, and those that no output needs.

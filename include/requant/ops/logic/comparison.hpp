@@ -28,7 +28,7 @@ struct ordering_test {
 };
 
 /// Compares the real numbers that codes of two scales stand for. A float scale is a 24-bit integer times a power of
-/// two, so the result is exact unless one scale is over 2^17 times the other. Compass holds each scale in 15 bits.
+/// two, so the result is exact unless one scale is over 2^17 times the other.
 struct code_comparison {
   static constexpr int widest_codes = 20;
 
@@ -36,9 +36,8 @@ struct code_comparison {
   std::int64_t a_factor;
   std::int64_t b_factor;
 
-  static code_comparison between(ordering_test test, const operand& a, const operand& b, arithmetic_kind arithmetic) {
-    const int top_bit = arithmetic == arithmetic_kind::compass ? 14 : 40;
-    const double unit = power_of_two(top_bit - floor_log2(std::max(a.map().scale, b.map().scale)));
+  static code_comparison between(ordering_test test, const operand& a, const operand& b) {
+    const double unit = power_of_two(40 - floor_log2(std::max(a.map().scale, b.map().scale)));
     const auto factor = [&](const operand& side) {
       require(side.quantized->codes.bits() <= widest_codes, "an input has more than ", widest_codes, " bits");
       return std::max<std::int64_t>(round_half_even(side.map().scale * unit), 1);
@@ -52,7 +51,7 @@ struct code_comparison {
 template <class T>
 step prepare_comparison(ordering_test test, const plan_context& context) {
   if constexpr (std::same_as<T, centered>) {
-    const auto scaled = code_comparison::between(test, context.input(0), context.input(1), context.arithmetic());
+    const auto scaled = code_comparison::between(test, context.input(0), context.input(1));
     return map_broadcast<bool, std::int32_t, std::int32_t>(context, scaled);
   } else {
     return map_broadcast<bool, T, T>(context, test);

@@ -7,6 +7,7 @@
 
 #include <requant/io/compass/integer_steps.hpp>
 #include <requant/io/compass/layer_rule.hpp>
+#include <requant/io/compass/operands.hpp>
 #include <requant/quant/arithmetic.hpp>
 
 namespace requant::detail::compass {
@@ -110,9 +111,10 @@ inline void write_cast(node_export& out) {
         static_cast<double>(out.input(0).quantized->per_tensor().scale) / out.output().quantized->per_tensor().scale;
     return set_multiplier(add_cast(out, false), rules_of(arithmetic_kind::compass).from_ratio(ratio));
   }
+  if (out.output().type == dtype::boolean && out.input(0).type != dtype::boolean)
+    return add_nonzero_test(out, from, to);
   require(out.source.op == "Identity" || !out.input(0).quantized,
           "Compass rounds codes where Cast cuts the fraction off");
-  require(out.output().type != dtype::boolean || out.input(0).type == dtype::boolean, "Compass has no cast to bool");
   if (keeps_bytes && from.format == to.format) return out.add_reshape(from, to);
   add_cast(out, !from.is_float()).set("ignore_scale_zp", true);
 }

@@ -1,0 +1,154 @@
+// How the layers that move, pick or test elements read their bottoms and hand over their tops.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <numeric>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <requant/io/compass/layer_rule.hpp>
+
+namespace requant::detail::compass {
+
+// ---- Reading ----
+
+/// A bottom's stored numbers as `type`.
+inline value_id raw_as(layer_import& in, std::size_t index, dtype type) {
+  const value_id x = in.raw(index);
+  return in.settled(x).type == type ? x : in.cast(x, type);
+}
+
+/// A bottom that holds positions or counts, which a float model may give as floats.
+inline value_id whole_numbers(layer_import& in, std::size_t index) {
+  return in.layer.bottom(index).is_float() ? raw_as(in, index, dtype::int64) : in.raw(index);
+}
+
+inline const shape& bottom_of_rank(const layer& source, std::size_t index, std::size_t rank) {
+  const shape& extents = source.bottom(index).extents;
+  require(extents.size() == rank, "input ", index, " must have ", rank, " axes but has the shape ", extents);
+  return extents;
+}
+
+inline std::int64_t top_extent(const layer& source, std::int64_t axis) {
+  return source.top().extents[resolve_axis(axis, source.top().rank())];
+}
+
+/// An attribute that counts something, and so is at least `least` and cannot overflow a product with an extent.
+inline std::int64_t count_of(const layer& source, std::string_view key, std::int64_t least = 1) {
+  constexpr std::int64_t most = std::int64_t{1} << 24;
+  const std::int64_t count = source.integer(key);
+  require(least <= count && count <= most, "'", key, "' cannot be ", count);
+  return count;
+}
+
+/// An attribute that may be absent, or spelt `None`.
+inline bool is_given(const layer& source, std::string_view key) { return source.word(key, "NONE") != "NONE"; }
+
+inline value_id with_shape(const composer& make, value_id x, const shape& extents) {
+  return make.reshape(x, {make.integers(extents)});
+}
+
+/// first, first + 1, ... as a constant of `count` elements.
+inline value_id counting(const composer& make, std::int64_t first, std::int64_t count) {
+  tensor numbers(dtype::int64, {count});
+  std::iota(numbers.values<std::int64_t>().begin(), numbers.values<std::int64_t>().end(), first);
+  return make.constant(std::move(numbers));
+}
+
+/// Adds a node that rearranges bottom 0 into its first `moved` outputs, which so keep its codes. `others` are its
+/// further operands.
+inline std::vector<value_id> rearranged(layer_import& in, std::string op, std::vector<value_id> others,
+                                        attribute_map attributes, std::size_t moved = 1) {
+  const std::optional<quantization> quantized = in.settled(in.bottom(0)).quantized;
+  others.insert(others.begin(), in.bottom(0));
+  in.layer.top(moved - 1);
+  auto results = in.several(std::move(op), std::move(others), std::move(attributes), in.layer.tops.size());
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    in.set_top(i, quantized && i < moved ? in.labelled(results[i], *quantized) : results[i]);
+  }
+  return results;
+}
+
+/// The same where the shapes of the outputs may depend on data. Those after the first hold positions or counts.
+inline void rearranged_by_data(layer_import& in, std::string op, std::vector<value_id> others,
+                               attribute_map attributes) {
+  const dtype type = in.settled(in.bottom(0)).type;
+  const std::vector<value_id> results = rearranged(in, std::move(op), std::move(others), std::move(attributes));
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    in.noted(results[i], i == 0 ? type : dtype::int64, in.layer.tops[i].extents);
+  }
+}
+
+/// Adds a node that computes all the tops as plain numbers.
+inline void compute_tops(layer_import& in, std::string op, std::vector<value_id> operands,
+                         attribute_map attributes = {}) {
+  in.layer.top();
+  const auto results = in.several(std::move(op), std::move(operands), std::move(attributes), in.layer.tops.size());
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    in.set_top(i, results[i]);
+  }
+}
+
+// ---- Writing ----
+
+inline std::vector<port> all_bottoms(const node_export& out) {
+  std::vector<port> bottoms;
+  for (std::size_t i = 0; i < out.source.inputs.size(); ++i) {
+    bottoms.push_back(out.bottom(i));
+  }
+  return bottoms;
+}
+
+inline std::vector<port> all_tops(const node_export& out) {
+  std::vector<port> tops;
+  for (std::size_t i = 0; i < out.source.outputs.size(); ++i) {
+    tops.push_back(out.top(i));
+  }
+  return tops;
+}
+
+/// A layer with the node's own operands.
+inline layer& add_whole(const node_export& out, std::string type) {
+  return out.add(std::move(type), all_bottoms(out), all_tops(out));
+}
+
+/// A layer that gives top 0 in the shape `extents`, and a Reshape if that is not the top's own.
+inline layer& add_shaped(const node_export& out, std::string type, std::vector<port> bottoms, const shape& extents) {
+  const port top = out.top();
+  if (top.extents == extents) return out.add(std::move(type), std::move(bottoms), {top});
+  const port computed = out.temporary(top.with_extents(extents));
+  layer& added = out.add(std::move(type), std::move(bottoms), {computed});
+  out.add_reshape(computed, top);
+  return added;
+}
+
+/// Describes a tensor of plain integers.
+inline port plain_port(dtype type, shape extents) {
+  return {.format = format_of(type), .extents = std::move(extents), .codes = format_of(type).codes()};
+}
+
+/// A Constant layer that holds one stored number of the same kind as `like`.
+inline port add_number(const node_export& out, std::int64_t stored, const port& like) {
+  return out.add_constant(vector_tensor(shape{stored}), like);
+}
+
+/// A Logical layer. In integers it compares (q + zp) * factor of each side.
+inline void add_logical(const node_export& out, std::string_view method, std::vector<port> bottoms, const port& top,
+                        const shape& factors = {}) {
+  layer& added = out.add("Logical", std::move(bottoms), {top});
+  added.set("method", method);
+  if (factors.empty()) return;
+  added.set("scale_value", factors);
+  added.set("scale_type", "[uint16,uint16]");
+}
+
+/// Writes to `top` whether each element of `x` stands for a number other than zero.
+inline void add_nonzero_test(const node_export& out, const port& x, const port& top) {
+  add_logical(out, "NOT_EQUAL", {x, add_number(out, -x.zp, x)}, top, out.is_exact() ? shape{1, 1} : shape{});
+}
+
+}  // namespace requant::detail::compass

@@ -1,0 +1,188 @@
+// Activation, and the piecewise linear functions, which Compass computes without a table.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <string>
+#include <string_view>
+
+#include <requant/graph/quantized_tensor.hpp>
+#include <requant/io/compass/rules/functions.hpp>
+#include <requant/quant/arithmetic.hpp>
+
+namespace requant::detail::compass {
+
+// ---- Floats ----
+
+/// x under one of the methods that `with_activation` may name too.
+inline value_id rectified(layer_import& in, std::string_view method, value_id x) {
+  const layer& source = in.layer;
+  if (method == "RELU") return in("Relu", {x});
+  if (method == "RELU6") return in("Clip", {x}, {{"min", 0.0F}, {"max", 6.0F}});
+  if (method == "CLIP") return in("Clip", {x}, {{"min", source.real("clip_min")}, {"max", source.real("clip_max")}});
+  if (method == "LEAKYRELU") return in("LeakyRelu", {x}, {{"alpha", source.real("negative_slope_value")}});
+  if (method == "PRELU") return in("PRelu", {x, in.cast(in.stored("negative_slope"), in.settled(x).type)});
+  return x;
+}
+
+inline bool is_rectifier(std::string_view method) {
+  constexpr auto methods = std::to_array<std::string_view>({"NONE", "RELU", "RELU6", "CLIP", "LEAKYRELU", "PRELU"});
+  return std::ranges::count(methods, method) > 0;
+}
+
+inline void import_activation(layer_import& in) {
+  const std::string method = function_name(in.layer);
+  if (is_rectifier(method)) return in.set_top(0, rectified(in, method, in.raw(0)));
+  require(method != "UNKNOWN", "the method UNKNOWN has no meaning in floating point");
+  if (method != "CRELU") return import_function(in);
+  const value_id x = in.raw(0);
+  in.set_top(0, in.concat({in("Relu", {x}), in("Relu", {in("Neg", {x})})}, in.layer.integer("axis", 0)));
+}
+
+inline void import_sign_function(layer_import& in) {
+  in.set_top(0, in(in.layer.type == "Negative" ? "Neg" : in.layer.type, {in.raw(0)}));
+}
+
+// ---- Codes ----
+
+inline multiplier multiplier_or_one(const layer& source) {
+  return source.has_numbers("scale") ? stored_multiplier(source) : multiplier{1, 0};
+}
+
+/// The code of top 0 that stands for `steps` steps from real zero.
+inline value_id top_code(const layer_import& in, value_id steps) {
+  return clamped(in, plus(in, steps, -in.layer.top().zp), in.layer.top().codes);
+}
+
+/// max(x, 0) + round(min(x, 0) * slope / 2^shift)
+inline value_id with_negative_slope(const layer_import& in, value_id x, value_id slope, std::int64_t shift) {
+  const value_id below = in("RoundingShift", {in("Mul", {in("Min", {x, in.integer(0)}), slope}), in.integer(shift)});
+  return in("Add", {in("Relu", {x}), below});
+}
+
+/// Up to 8 bits, the bounds have 8 fraction bits, and the result is rounded twice.
+inline value_id clipped_steps(const layer_import& in, value_id x, multiplier scale) {
+  const int fraction_bits = in.layer.top().format.bits <= 8 ? 8 : 0;
+  const auto bound = [&](const char* key) { return convert_element<std::int64_t>(in.layer.parsed(key, to_real)); };
+  const value_id fine = rescaled(in, x, {scale.mantissa, scale.shift - fraction_bits});
+  return rescaled(in, clamped(in, fine, {bound("clip_min"), bound("clip_max")}), {1, fraction_bits});
+}
+
+/// The integer form of a rectifier, from steps of the bottom to steps of the top.
+inline value_id rectified_steps(layer_import& in, std::string_view method, value_id x) {
+  const layer& source = in.layer;
+  if (method == "CLIP") return clipped_steps(in, x, multiplier_or_one(source));
+  if (method == "RELU" || method == "RELU6") x = in("Relu", {x});
+  if (method == "LEAKYRELU") {
+    x = with_negative_slope(in, x, in.integer(source.integer("negative_slope_value")),
+                            source.integer("negative_slope_shift", source.top().format.bits));
+  } else if (method == "PRELU") {
+    x = with_negative_slope(in, x, in.cast(in.stored("negative_slope"), dtype::int64),
+                            source.integer("negative_slope_shift"));
+    if (!source.top().format.is_signed()) x = in("Relu", {x});
+  }
+  return rescaled(in, x, multiplier_or_one(source));
+}
+
+inline void exact_activation(layer_import& in) {
+  const std::string method = function_name(in.layer);
+  const std::int64_t zp = in.layer.bottom(0).zp;
+  if (method == "UNKNOWN") return exact_table(in, lut_reading::usual);
+  if (method == "PRELU") return set_top_steps(in, 0, rectified_steps(in, method, centred(in, 0)));
+  if (is_rectifier(method)) {
+    return set_top_by_code(
+        in, [&](value_id codes) { return top_code(in, rectified_steps(in, method, plus(in, codes, zp))); });
+  }
+  if (method != "CRELU") return exact_function(in);
+  const value_id x = centred(in, 0);
+  set_top_steps(in, 0, rectified_steps(in, "RELU", in.concat({x, in("Neg", {x})}, in.layer.integer("axis", 0))));
+}
+
+/// Sign stores -1, 0 or 1, and an Abs without a multiplier works on the stored numbers.
+inline void exact_sign_function(layer_import& in) {
+  const layer& source = in.layer;
+  set_top_by_code(in, [&](value_id codes) {
+    const value_id x = plus(in, codes, source.bottom(0).zp);
+    if (source.type == "Sign") return in("Sign", {x});
+    if (source.type == "Negative") return top_code(in, in("Neg", {x}));
+    return source.has_numbers("scale") ? top_code(in, rescaled(in, in("Abs", {x}), stored_multiplier(source)))
+                                       : in("Abs", {codes});
+  });
+}
+
+// ---- Writing. Codes have become Tables, so but for PRelu these nodes are on floats or plain integers. ----
+
+inline layer& add_activation(const node_export& out, std::string_view method) {
+  layer& added = out.add("Activation");
+  added.set("method", method);
+  return added;
+}
+
+inline void write_clip(node_export& out) {
+  constexpr float largest = std::numeric_limits<float>::max();
+  const port top = out.top();
+  layer& added = add_activation(out, "CLIP");
+  const auto set_bound = [&](const char* key, float bound) {
+    if (!out.is_exact()) return added.set(key, std::clamp(bound, -largest, largest));
+    added.set(key, top.codes.clamp(convert_element<std::int64_t>(bound)) * (top.format.bits <= 8 ? 256 : 1));
+  };
+  set_bound("clip_min", out.attribute("min", -largest));
+  set_bound("clip_max", out.attribute("max", largest));
+}
+
+inline void write_relu(node_export& out) {
+  if (out.source.op == "Relu") {
+    add_activation(out, "RELU");
+    return;
+  }
+  layer& added = add_activation(out, "LEAKYRELU");
+  added.set("negative_slope_type", "float32");
+  added.set("negative_slope_value", out.attribute("alpha", ops::leaky_relu{}.alpha));
+}
+
+/// In integers the slopes are int16 with 12 fraction bits, or fewer if they are steep.
+inline void write_prelu(node_export& out) {
+  const port top = out.top();
+  require(out.bottom(0).extents == top.extents, "the slopes have more elements than the input");
+  const auto& quantized = out.input(1).quantized;
+  const tensor slopes = quantized ? dequantize_tensor(out.constant(1), *quantized) : out.constant(1);
+  layer& added = add_activation(out, "PRELU");
+  if (!out.is_exact()) return added.set_constant("negative_slope", reshaped(slopes, with_rank(slopes.extents(), 1)));
+
+  require(top.format.is_signed() || top.zp == 0, "Compass cannot give unsigned codes a negative result");
+  float steepest = 1;
+  for (const float slope : to_vector<float>(slopes)) {
+    steepest = std::max(steepest, std::abs(slope));
+  }
+  const int shift = std::min(12, 14 - floor_log2(steepest));
+  const quantization fixed{{affine{static_cast<float>(power_of_two(-shift))}}, qint<16>::codes};
+  added.set_constant("negative_slope", reshaped(quantize_tensor(slopes, fixed), with_rank(slopes.extents(), 1)));
+  added.set("negative_slope_shift", shift);
+  set_multiplier(added,
+                 rules_of(arithmetic_kind::compass, top.format.bits).from_ratio(top.scale / out.bottom(0).scale));
+  out.rounds_differently();
+}
+
+inline void write_sign_function(node_export& out) {
+  out.add(out.source.op == "Neg" ? "Negative" : out.source.op);
+  if (out.source.op == "Neg" && out.is_exact()) out.rounds_differently();  // it saturates, where Neg wraps
+}
+
+inline constexpr auto rectifier_rules = std::to_array<layer_rule>({
+    {"Abs", import_sign_function, exact_sign_function, "Abs", write_sign_function},
+    {"Activation", import_activation, exact_activation},
+    {"Clip", import_activation, exact_activation, "Clip", write_clip},
+    {"CRELU", import_activation, exact_activation},
+    {"LeakyRELU", import_activation, exact_activation, "LeakyRelu", write_relu},
+    {"Negative", import_sign_function, exact_sign_function, "Neg", write_sign_function},
+    {"PRELU", import_activation, exact_activation, "PRelu", write_prelu},
+    {"RELU", import_activation, exact_activation, "Relu", write_relu},
+    {"RELU6", import_activation, exact_activation},
+    {"Sign", import_sign_function, exact_sign_function, "Sign", write_sign_function},
+});
+
+}  // namespace requant::detail::compass
