@@ -126,6 +126,14 @@ struct arguments {
     std::optional<std::size_t> batch_size;
     std::optional<double> learning_rate;
   } finetune;
+
+  struct {
+    std::string target;
+    int opt_level = 3;
+    bool prints_changes = false;
+  } lower;
+
+  bool dot = false;
 };
 
 void quantize(const arguments& given);
@@ -137,6 +145,7 @@ void bench(const arguments& given);
 void inspect(const arguments& given);
 void export_model(const arguments& given);
 void stream(const arguments& given);
+void lower(const arguments& given);
 void isas(const arguments& given);
 
 /// The instruction sets that this build can use, fastest first.

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include <requant/graph/structure.hpp>
+#include <requant/io/dot.hpp>
 #include <requant/pipeline/summary.hpp>
 
 #include "commands.hpp"
@@ -92,6 +93,10 @@ void print_summary(const json& model) {
 
 void inspect(const arguments& given) {
   const requant::graph model = load(given.model);
+  if (given.dot) {
+    std::cout << requant::to_dot(model);
+    return;
+  }
   const json description = requant::detail::within(given.model.path.string(), [&] { return describe_model(model); });
   (given.json ? print_json : print_summary)(description);
 }

@@ -268,6 +268,7 @@ void bench_options(CLI::App& command, arguments& given) {
 void inspect_options(CLI::App& command, arguments& given) {
   add_model(command, given.model);
   add_json(command, given);
+  command.add_flag("--dot", given.dot, "Print a drawing in Graphviz's DOT language")->excludes("--json");
 }
 
 void export_options(CLI::App& command, arguments& given) {
@@ -279,6 +280,19 @@ void stream_options(CLI::App& command, arguments& given) {
   add_model(command, given.model);
   add_output(command, given, "The model that takes clips of one frame: .rq");
   command.add_option("--time-axis", given.time_axis, "The inputs' axis that counts frames (default 2)")->type_name("N");
+}
+
+void lower_options(CLI::App& command, arguments& given) {
+  add_model(command, given.model);
+  command.add_option("--target", given.lower.target, "ethos-u, circle, cadence or zhouyi")
+      ->required()
+      ->type_name("NAME");
+  add_output(command, given, "The lowered model, which is written only if the target accepts all of it");
+  command.add_option("--opt-level", given.lower.opt_level, "Leave out the passes above this level (default 3)")
+      ->check(CLI::Range(0, 3))
+      ->option_text("0..3");
+  command.add_flag("--print-changes", given.lower.prints_changes, "Print the nodes that each pass removes and adds");
+  add_data(command, "--verify", given.data, "Run these samples before and after each pass, and compare the results");
 }
 
 struct subcommand {
@@ -298,6 +312,7 @@ constexpr subcommand subcommands[] = {
     {"inspect", "List a model's inputs, outputs, nodes and size", inspect_options, inspect},
     {"export", "Convert a model to another format", export_options, export_model},
     {"stream", "Make a causal model take a frame at a time", stream_options, stream},
+    {"lower", "Rewrite a model until a target accepts it", lower_options, lower},
     {"isas", "List the instruction sets that this build can use", [](CLI::App&, arguments&) {}, isas},
 };
 

@@ -6,9 +6,11 @@
 #include <requant/calibrate/methods.hpp>
 #include <requant/io/compass.hpp>
 #include <requant/io/data_files.hpp>
+#include <requant/io/dot.hpp>
 #include <requant/io/numpy.hpp>
 #include <requant/io/onnx.hpp>
 #include <requant/io/tensor_files.hpp>
+#include <requant/passes/batch.hpp>
 #include <requant/passes/boundary.hpp>
 #include <requant/passes/optimize.hpp>
 #include <requant/passes/pass_manager.hpp>
@@ -17,10 +19,12 @@
 #include <requant/pipeline/feedback.hpp>
 #include <requant/pipeline/finetune.hpp>
 #include <requant/pipeline/layer_settings.hpp>
+#include <requant/pipeline/lower.hpp>
 #include <requant/pipeline/model_files.hpp>
 #include <requant/pipeline/quantize.hpp>
 #include <requant/pipeline/refinements.hpp>
 #include <requant/pipeline/report.hpp>
 #include <requant/pipeline/shards.hpp>
 #include <requant/pipeline/summary.hpp>
+#include <requant/pipeline/zhouyi.hpp>
 #include <requant/requant.hpp>
