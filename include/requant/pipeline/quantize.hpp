@@ -11,6 +11,7 @@
 
 #include <requant/calibrate/methods.hpp>
 #include <requant/pipeline/budget.hpp>
+#include <requant/io/compass/restate.hpp>
 #include <requant/pipeline/calibration.hpp>
 #include <requant/pipeline/default_widths.hpp>
 #include <requant/pipeline/quantize_options.hpp>
@@ -156,6 +157,16 @@ inline model_scheme checked_scheme(const quantize_options& options, bool has_sam
 }
 
 /// `data` is null where only statistics are at hand.
+/// Where Compass's layer rounds in another way than a node, the model gets the layer, and is measured with it.
+inline void adopt_compass_layers(const calibration& calibrated, trial& best, std::vector<std::string>& notes) {
+  const auto fits = [&](const auto& sample) { return compass::takes_fixed_shapes(best.model, sample.inputs); };
+  if (!std::ranges::all_of(calibrated.checks(), fits)) return;
+  const std::vector<std::string> replaced = compass::restate(best.model, calibrated.operators());
+  if (replaced.empty()) return;
+  best.sqnr_db = calibrated.output_noise(best.model, calibrated.checks()).sqnr_db();
+  notes.push_back("used Compass's own integer layers, for a fixed batch, at " + some_names(replaced));
+}
+
 inline quantize_result quantize_calibrated(calibration& calibrated, data_source* data, const model_scheme& named) {
   const quantize_options& options = calibrated.options();
   const registry& operators = calibrated.operators();
@@ -196,6 +207,7 @@ inline quantize_result quantize_calibrated(calibration& calibrated, data_source*
     best = meet_budget(calibrated, data, widenable, best, figures);
     result.notes.push_back(budget_note(best, figures));
   }
+  if (options.arithmetic == arithmetic_kind::compass) adopt_compass_layers(calibrated, best, result.notes);
 
   if (best.sqnr_db < poor_sqnr_db) {
     const auto worst = survey.sites().first(std::min<std::size_t>(survey.sites().size(), 5));

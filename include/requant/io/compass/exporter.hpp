@@ -38,13 +38,18 @@ inline void spell_out_float_tables(graph& model) {
   }
 }
 
+/// `extents` with 1 for a symbolic first axis.
+inline std::optional<shape> for_one_sample(std::optional<shape> extents) {
+  if (extents && !extents->empty() && extents->front() == dynamic_extent) extents->front() = 1;
+  return extents;
+}
+
 /// Gives every value the shape that it has for a batch of one, and folds what follows from those shapes.
 inline void fix_shapes(graph& model, const registry& operators) {
   spell_out_float_tables(model);
   for (const value_id id : model.inputs) {
     value& input = model.values[id];
-    if (input.extents && !input.extents->empty() && input.extents->front() == dynamic_extent)
-      input.extents->front() = 1;
+    input.extents = for_one_sample(input.extents);
     require(has_fixed_shape(input), "input '", input.name, "' needs a fixed shape, but for its first axis");
   }
   std::set<value_id> only_noted;  // a run may give these other shapes, so none is measured now
@@ -57,6 +62,13 @@ inline void fix_shapes(graph& model, const registry& operators) {
   drop_idle_nodes(model);
 }
 
+/// The Quantize that alone reads a float input of the model, if there is one.
+inline node* host_conversion_of(const rewriter& links, value_id id) {
+  node* reader = links.sole_user(id);
+  return reader != nullptr && reader->op == "Quantize" && links.is_input(id) && is_floating(links[id].type) ? reader
+                                                                                                            : nullptr;
+}
+
 /// The host converts floats to a quantized model's inputs, and its outputs back to floats.
 inline void leave_conversions_to_host(graph& model) {
   rewriter edit(model);
@@ -67,8 +79,8 @@ inline void leave_conversions_to_host(graph& model) {
     }
   }
   for (value_id& input : model.inputs) {
-    node* conversion = edit.sole_user(input);
-    if (conversion == nullptr || conversion->op != "Quantize" || !is_floating(edit[input].type)) continue;
+    node* conversion = host_conversion_of(edit, input);
+    if (conversion == nullptr) continue;
     edit[conversion->outputs[0]].name = edit[input].name;
     input = conversion->outputs[0];
     edit.erase(*conversion);

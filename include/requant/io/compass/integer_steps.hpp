@@ -1,6 +1,8 @@
 // The steps of Compass's integer arithmetic, as nodes on plain int64 values.
 #pragma once
 
+#include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
@@ -83,6 +85,48 @@ inline value_id rescaled(const layer_import& in, value_id x, const std::vector<m
   }
   return in("RoundingShift",
             {in("Mul", {x, in.constant(tensor(extents, mantissas))}), in.constant(tensor(extents, shifts))});
+}
+
+/// x / divisor for a positive divisor, ties to even: the floor in halves, and one more bit for any remainder.
+inline value_id divided(const layer_import& in, value_id x, std::int64_t divisor) {
+  const value_id twice = times(in, x, 2);
+  const value_id rest = in("Mod", {twice, in.integer(divisor)});
+  const value_id halves = in("Div", {in("Sub", {twice, rest}), in.integer(divisor)});
+  return in("RoundingShift", {in("Add", {times(in, halves, 2), in("Min", {rest, in.integer(1)})}), in.integer(2)});
+}
+
+inline value_id entries_at(const layer_import& in, const shape& table, value_id index) {
+  return in("Gather", {in.integers(table), index});
+}
+
+/// The layer's table `key` at `position`, an unsigned number of `bits` bits. A shorter table is interpolated, rounding
+/// down, and stays level after its last entry.
+inline value_id looked_up(const layer_import& in, std::string_view key, value_id position, int bits) {
+  const shape table = in.layer.numbers(key);
+  require(std::has_single_bit(table.size()), "the table '", key, "' has ", table.size(), " entries, not a power of 2");
+  const int spacing = bits - std::countr_zero(table.size());
+  if (spacing <= 0) return entries_at(in, table, position);
+  const value_id index = shifted_down(in, position, in.integer(spacing));
+  const value_id entry = entries_at(in, table, index);
+  const value_id next = entries_at(in, table, in("Min", {plus(in, index, 1), in.integer(std::ssize(table) - 1)}));
+  const value_id past = in("BitwiseAnd", {position, in.integer((std::int64_t{1} << spacing) - 1)});
+  return in("Add", {entry, shifted_down(in, in("Mul", {in("Sub", {next, entry}), past}), in.integer(spacing))});
+}
+
+/// `rescaled`, as the layers that may have a 32-bit output do it: into more than 16 bits they drop the fraction.
+inline value_id rescaled_for_top(const layer_import& in, value_id x, const std::vector<multiplier>& scales,
+                                 const shape& extents = {}) {
+  if (in.layer.top().format.bits <= 16) return rescaled(in, x, scales, extents);
+  require(in.layer.top().zp == 0, "an output of more than 16 bits cannot have a zero point");
+  shape numerators;
+  shape denominators;
+  for (const multiplier& scale : scales) {
+    numerators.push_back(scale.mantissa * (std::int64_t{1} << std::max(-scale.shift, 0)));
+    denominators.push_back(std::int64_t{1} << std::clamp(scale.shift, 0, 62));
+  }
+  const shape layout = scales.size() == 1 ? shape{} : extents;
+  return in("Div",
+            {in("Mul", {x, in.constant(tensor(layout, numerators))}), in.constant(tensor(layout, denominators))});
 }
 
 /// Sets a top to clamp(steps - zp), where `steps` counts steps of its scale from real zero.

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -75,7 +76,7 @@ class layer_import : public composer {
     return add_shared(text(layer.name, "/", key), layer.stored(key).contents, {});
   }
 
-  value_id quantized_constant(std::string_view role, tensor contents, quantization quantized) {
+  value_id named_constant(std::string_view role, tensor contents, std::optional<quantization> quantized = {}) {
     return part_.add_constant(text(layer.name, "/", role), std::move(contents), std::move(quantized));
   }
 

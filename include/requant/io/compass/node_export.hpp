@@ -89,6 +89,19 @@ class node_export {
     return result;
   }
 
+  /// Adds a layer that gives output 0 in the shape `extents`.
+  layer& add_in_shape(std::string type, std::vector<port> bottoms, const shape& extents) const {
+    if (top().extents == extents) return add(std::move(type), std::move(bottoms), {top()});
+    layer& added = add(std::move(type), std::move(bottoms), {temporary(top().with_extents(extents))});
+    add_reshape(added.top(), top());
+    return added;
+  }
+
+  /// The same for a layer that takes input 0 in the shape `taken`.
+  layer& add_in_shapes(std::string type, const shape& taken, const shape& given) const {
+    return add_in_shape(std::move(type), {reshaped(bottom(0), taken)}, given);
+  }
+
   /// Writes a body as a subgraph whose inputs are like `inputs`, and returns its name.
   std::string subgraph(const graph& body, const std::vector<port>& inputs) const { return write_body_(body, inputs); }
 
@@ -115,6 +128,7 @@ class node_export {
 
 /// Stores M / 2^N as the attributes `PREFIXscale_value` and `PREFIXshift_value`.
 inline void set_multiplier(layer& target, multiplier scale, std::string_view prefix = "") {
+  require(0 <= scale.mantissa && scale.mantissa <= 0xFFFF, "the multiplier ", scale.mantissa, " is not of 16 bits");
   target.set(text(prefix, "scale_value"), scale.mantissa);
   target.set(text(prefix, "scale_type"), scale.mantissa <= 0xFF ? "uint8" : "uint16");
   target.set(text(prefix, "shift_value"), scale.shift);

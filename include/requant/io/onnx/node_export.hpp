@@ -21,7 +21,10 @@ inline void write_nodes(graph_writer& out, const registry& operators);
 class node_export {
  public:
   node_export(graph_writer& target, const node& subject, const registry& known)
-      : writer(target), source(subject), operators(known), attributes(subject.attributes) {}
+      : writer(target), source(subject), operators(known), attributes(subject.attributes) {
+    attributes.erase("mantissas");  // in ONNX, multipliers follow from the scales
+    attributes.erase("shifts");
+  }
 
   graph_writer& writer;
   const node& source;
@@ -145,7 +148,7 @@ class node_export {
     if (leader == source.inputs.end() || entry.permute == nullptr) return std::nullopt;
 
     layout_context layout(writer.model, source, writer.order_of(*leader));
-    attribute_map moved = source.attributes;
+    attribute_map moved = attributes;
     if (!entry.permute(moved, layout) || !layout.is_data(static_cast<std::size_t>(leader - source.inputs.begin())))
       return std::nullopt;
     for (std::size_t index = 0; index < source.inputs.size(); ++index) {

@@ -8,20 +8,33 @@
 #include <functional>
 #include <limits>
 #include <string_view>
+#include <vector>
 
 #include <requant/core/convert.hpp>
 #include <requant/kernels/add.hpp>
 #include <requant/kernels/multiply.hpp>
 #include <requant/ops/arithmetic/binary.hpp>
+#include <requant/ops/stated_multipliers.hpp>
 
 namespace requant {
 namespace detail::inline REQUANT_TARGET {
 
+/// Three multipliers: that of the result, then a whole weight for each operand.
+inline sum_recipe stated_sum(const stated_multipliers& stated, const binary_encodings& x, arithmetic_kind kind) {
+  const std::vector<multiplier> scales = stated.spread(3);
+  const std::int64_t reach = scales[1].mantissa * reach_of(x.a) + scales[2].mantissa * reach_of(x.b);
+  require(scales[1].shift == 0 && scales[2].shift == 0 && qint<32>::codes.contains(reach),
+          "the operands' weights must be whole, and keep their sum within 32 bits");
+  return {.a = {scales[1].mantissa}, .b = {scales[2].mantissa}, .scale = scales[0], .rounds = rules_of(kind).rounds};
+}
+
 /// `Form` delays the instantiation of the kernels until an operator is registered.
 template <class Form>
-step prepare_sum(Form, plan_context& context, combination operation, code_range kept) {
+step prepare_sum(Form, plan_context& context, combination operation, code_range kept,
+                 const stated_multipliers& stated = {}) {
   const binary_encodings x(context);
   sum_parameters parameters = sum_parameters::of(operation, context.arithmetic(), x.a, x.b, x.y);
+  if (!stated.empty()) parameters = {stated_sum(stated, x, context.arithmetic()), {}, x.codes(), operation};
   parameters.codes.y.codes = kept;
   const auto kernel = visit_isa(context.instruction_set(), []<class Arch>(Arch) { return &add_codes<Arch>; });
   return each_code_block(context, [=](code_source a, code_source b, code_target y, std::size_t count) {
@@ -34,10 +47,12 @@ template <class Function>
 struct clamped_operator : binary_operator {
   float min = -std::numeric_limits<float>::infinity();
   float max = std::numeric_limits<float>::infinity();
+  stated_multipliers stated;
 
   void fields(auto& visit) {
     visit("min", min);
     visit("max", max);
+    stated.fields(visit);
   }
 
   void infer(shape_context& context) const {
@@ -96,7 +111,7 @@ struct add : detail::clamped_operator<std::plus<>> {
 
   using clamped_operator::prepare;
   step prepare(quantized_form auto form, plan_context& context) const {
-    return detail::prepare_sum(form, context, detail::combination::sum, kept_codes(context));
+    return detail::prepare_sum(form, context, detail::combination::sum, kept_codes(context), stated);
   }
 };
 
@@ -105,7 +120,7 @@ struct sub : detail::clamped_operator<std::minus<>> {
 
   using clamped_operator::prepare;
   step prepare(quantized_form auto form, plan_context& context) const {
-    return detail::prepare_sum(form, context, detail::combination::difference, kept_codes(context));
+    return detail::prepare_sum(form, context, detail::combination::difference, kept_codes(context), stated);
   }
 };
 
@@ -116,6 +131,7 @@ struct mul : detail::clamped_operator<std::multiplies<>> {
   step prepare(quantized_form auto, plan_context& context) const {
     const detail::binary_encodings x(context);
     auto parameters = detail::product_parameters::of(context.arithmetic(), x.a, x.b, x.y);
+    if (!stated.empty()) parameters.scale = stated.spread(1).front();
     parameters.codes.y.codes = kept_codes(context);
     const auto kernel =
         detail::visit_isa(context.instruction_set(), []<class Arch>(Arch) { return &detail::multiply_codes<Arch>; });

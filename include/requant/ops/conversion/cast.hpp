@@ -78,14 +78,17 @@ struct cast {
   }
 
  private:
-  /// trunc(code * scale) as `target`, or whether the code is not zero.
+  /// trunc(code * scale), saturated, as `target`, or whether the code is not zero.
   static step truncate_codes(multiplier scale, dtype target) {
     detail::require(scale.shift >= 0, "the input's scale is too large");
-    return [scale, target](const frame& run) {
+    const bool is_signed = target == dtype::int8 || target == dtype::int16 || target == dtype::int32;
+    const code_range widest{target == dtype::int64 ? INT64_MIN : 0, INT64_MAX};
+    const auto bits = 8 * static_cast<int>(size_of(target));
+    return [scale, target, held = bits < 64 ? code_range::of_width(bits, is_signed) : widest](const frame& run) {
       std::byte* out = run.output(0).data();
       for (const std::int64_t code : run.input<std::int32_t>(0)) {
         const std::int64_t whole = code * scale.mantissa / (std::int64_t{1} << std::min(scale.shift, 62));
-        const std::int64_t result = target == dtype::boolean ? code : whole;
+        const std::int64_t result = target == dtype::boolean ? code : held.clamp(whole);
         detail::convert_elements(dtype::int64, reinterpret_cast<const std::byte*>(&result), target, out, 1);
         out += size_of(target);
       }

@@ -56,18 +56,22 @@ struct conv {
   static constexpr quantize_rule rule = quantize_rule::weighted;
 
   detail::convolution_attributes attributes;
+  detail::stated_stage stated;
 
-  void fields(auto& visit) { attributes.fields(visit); }
+  void fields(auto& visit) {
+    attributes.fields(visit);
+    stated.fields(visit);
+  }
 
   void infer(shape_context& context) const {
     shape extents = place(context).output;
     extents.back() = context.input(1).extents.front();
-    context.set_output(0, context.input(0).type, extents);
+    context.set_output(0, stated.output_type(context.input(0)), extents);
   }
 
   step prepare(auto form, plan_context& context) const {
     return detail::plan_plain_layer(form, context, attributes.geometry_of(context, place(context).space),
-                                    attributes.clamp);
+                                    attributes.clamp, stated);
   }
 
  private:
@@ -87,8 +91,12 @@ struct linear {
   static constexpr quantize_rule rule = quantize_rule::weighted;
 
   detail::layer_clamp clamp;
+  detail::stated_stage stated;
 
-  void fields(auto& visit) { clamp.fields(visit); }
+  void fields(auto& visit) {
+    clamp.fields(visit);
+    stated.fields(visit);
+  }
 
   void infer(shape_context& context) const {
     shape extents = context.input(0).extents;
@@ -97,14 +105,15 @@ struct linear {
                     " do not fit an input of shape ", extents);
     detail::check_bias(context, w.front());
     extents.back() = w.front();
-    context.set_output(0, context.input(0).type, extents);
+    context.set_output(0, stated.output_type(context.input(0)), extents);
   }
 
   step prepare(auto form, plan_context& context) const {
     const auto columns = static_cast<std::size_t>(context.input(1).extents.front());
     const auto depth = static_cast<std::size_t>(context.input(1).extents.back());
     return detail::plan_plain_layer(
-        form, context, convolution_shape::matrix_product(context.output(0).size() / columns, depth, columns), clamp);
+        form, context, convolution_shape::matrix_product(context.output(0).size() / columns, depth, columns), clamp,
+        stated);
   }
 };
 

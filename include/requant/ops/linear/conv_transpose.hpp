@@ -114,20 +114,22 @@ struct conv_transpose {
 
   detail::convolution_attributes attributes;
   detail::transposed_attributes growth;
+  detail::stated_stage stated;
 
   void fields(auto& visit) {
     attributes.fields(visit);
     growth.fields(visit);
+    stated.fields(visit);
   }
 
   void infer(shape_context& context) const {
     shape extents = detail::grown_extents(context.input(0).extents, axes_of(context));
     extents.back() = context.input(1).extents.front();
-    context.set_output(0, context.input(0).type, extents);
+    context.set_output(0, stated.output_type(context.input(0)), extents);
   }
 
   step prepare(auto form, plan_context& context) const {
-    return plan(form, context, [&] { return detail::read_filter(form, context); });
+    return plan(form, context, [&] { return detail::read_filter(form, context, stated); });
   }
 
  protected:

@@ -13,6 +13,7 @@
 #include <requant/graph/operator.hpp>
 #include <requant/graph/quantized_tensor.hpp>
 #include <requant/kernels/dense/output_stage.hpp>
+#include <requant/ops/stated_multipliers.hpp>
 #include <requant/quant/arithmetic.hpp>
 #include <requant/quant/channel_multipliers.hpp>
 
@@ -26,6 +27,22 @@ struct layer_clamp {
   void fields(auto& visit) {
     visit("min", min);
     visit("max", max);
+  }
+};
+
+/// The attributes of an integer layer whose output stage is not the one that its scales imply.
+struct stated_stage {
+  stated_multipliers multipliers;  ///< for each output channel
+  bool keep_sums = false;          ///< the output is the sums as they are, in 48-bit codes
+
+  void fields(auto& visit) {
+    multipliers.fields(visit);
+    visit("keep_sums", keep_sums);
+  }
+
+  dtype output_type(const operand& x) const {
+    require(x.quantized || !keep_sums, "attribute 'keep_sums' needs a quantized input");
+    return keep_sums ? dtype::int64 : x.type;
   }
 };
 
@@ -170,8 +187,11 @@ inline filter read_integer_filter(plan_context& context) {
 }
 
 template <class Signature>
-filter read_filter(Signature, plan_context& context) {
-  return float_form<Signature> ? read_float_filter(context) : read_integer_filter(context);
+filter read_filter(Signature, plan_context& context, const stated_stage& stated = {}) {
+  if (float_form<Signature>) return read_float_filter(context);
+  filter result = read_integer_filter(context);
+  if (!stated.multipliers.empty()) result.scales = stated.multipliers.spread(result.scales.size());
+  return result;
 }
 
 }  // namespace requant::detail::inline REQUANT_TARGET

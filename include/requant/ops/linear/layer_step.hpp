@@ -1,6 +1,7 @@
 // Plans a weighted layer: packs its filter for a kernel, and spreads the kernel's tasks over the threads.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -57,6 +58,18 @@ inline void finish_region(const frame& run, const dense::output_region& region, 
   }
 }
 
+/// Whether an integer layer's output is its sums.
+inline bool keeps_sums(const plan_context& context) { return context.output(0).type == dtype::int64; }
+
+template <class Sum>
+void copy_sums(const dense::sum_block& block, std::size_t channels, std::span<std::int64_t> y) noexcept {
+  const dense::output_region& region = block.region;
+  for (std::size_t row = 0; row < region.rows; ++row) {
+    std::copy_n(static_cast<const Sum*>(block.sums) + row * block.stride, region.columns,
+                &y[(region.first_row + row) * channels + region.first_column]);
+  }
+}
+
 template <architecture Arch>
 layer_step plan_float_layer(plan_context& context, const layer_request& request) {
   const kernels::float_convolution<Arch> kernel(request.geometry, request.clamp.min, request.clamp.max);
@@ -93,8 +106,9 @@ struct packed_layer {
     const auto bounds = dense::layer_bounds::of(source);
     require(qint<48>::codes.contains(bounds.sums), "its sums could need more than 48 bits");
 
-    const dense::engine<Arch> engine(source, bounds,
-                                     result_format(context.output(0), request.clamp, layer_rules(context).rounds));
+    dense::output_format format;
+    if (!keeps_sums(context)) format = result_format(context.output(0), request.clamp, layer_rules(context).rounds);
+    const dense::engine<Arch> engine(source, bounds, format);
     packed_layer packed{engine, packed_memory(engine.packed_bytes())};
     engine.pack(source, given.scales, packed.memory.data());
     return packed;
@@ -124,8 +138,17 @@ layer_step plan_integer_layer(plan_context& context, layer_request request) {
   if (is_matrix_product) engine.set_rows(rows);
 
   context.name_kernel(engine.name());
-  if (request.writes_output) context.accept_epilogue();
   const scratch<std::byte> area = context.reserve_per_worker<std::byte>(engine.scratch_bytes());
+  if (keeps_sums(context)) {
+    const auto copy = engine.has_wide_sums() ? &copy_sums<std::int64_t> : &copy_sums<std::int32_t>;
+    return [=](const frame& run, std::span<const std::byte> x, std::span<std::byte> y) {
+      const auto store = [&](const dense::sum_block& block) { copy(block, channels, as_elements<std::int64_t>(y)); };
+      run.parallel_for(engine.tasks(), [&](std::size_t task, std::size_t worker) {
+        engine.run_sums(task, {x.data(), packed->memory.data(), run.get(area, worker).data()}, store);
+      });
+    };
+  }
+  if (request.writes_output) context.accept_epilogue();
   return [engine, packed, area, channels, tasks = engine.tasks()](const frame& run, std::span<const std::byte> x,
                                                                   std::span<std::byte> y) {
     const auto finish = [&](const dense::output_region& region) {
@@ -150,8 +173,9 @@ layer_step plan_layer(Signature, plan_context& context, const layer_request& req
 
 /// The step of a layer that computes output 0 from inputs 0, 1 and 2 as they are.
 template <class Signature>
-step plan_plain_layer(Signature form, plan_context& context, const convolution_shape& geometry, layer_clamp clamp) {
-  const auto read = [&] { return read_filter(form, context); };
+step plan_plain_layer(Signature form, plan_context& context, const convolution_shape& geometry, layer_clamp clamp,
+                      const stated_stage& stated) {
+  const auto read = [&] { return read_filter(form, context, stated); };
   return [compute = plan_layer(form, context, {geometry, clamp, read})](const frame& run) {
     compute(run, run.input(0), run.output(0));
   };

@@ -102,20 +102,17 @@ step plan_float_products(plan_context& context, const product_batch& batch, bool
   };
 }
 
+inline arithmetic_rules product_rules(arithmetic_kind kind, code_range a, code_range b) {
+  return rules_of(kind, std::max(a.bits(), b.bits()));
+}
+
 /// A task is one product; or, where there are too few for the threads, some of its rows.
 template <architecture Arch, class Kernel>
 step plan_product_kernel(plan_context& context, const dense::product_operands& operands,
-                         std::vector<product_batch::pair> pairs, float alpha) {
-  const arithmetic_rules rules =
-      rules_of(context.arithmetic(), std::max(operands.a.codes.bits(), operands.b.codes.bits()));
-  const float a_scale = context.input(0).map().scale;
-  const float b_scale = context.input(1).map().scale;
-  const float y_scale = context.output(0).map().scale;
-  const multiplier scale = alpha == 1 ? rules.from_scales(a_scale, b_scale, y_scale)
-                                      : rules.from_ratio(double{a_scale} * b_scale * alpha / y_scale);
-
+                         std::vector<product_batch::pair> pairs, multiplier scale) {
+  const rounding rounds = product_rules(context.arithmetic(), operands.a.codes, operands.b.codes).rounds;
   const Kernel kernel(operands);
-  const dense::output_stage<Arch> stage(result_format(context.output(0), {}, rules.rounds), operands.columns,
+  const dense::output_stage<Arch> stage(result_format(context.output(0), {}, rounds), operands.columns,
                                         operands.columns, kernel.has_wide_sums());
   const auto packed = std::make_shared<packed_memory>(stage.packed_bytes());
   stage.pack({&scale, 1}, packed->data());
@@ -141,7 +138,7 @@ step plan_product_kernel(plan_context& context, const dense::product_operands& o
 }
 
 template <architecture Arch>
-step plan_integer_products(plan_context& context, const product_batch& batch, bool is_b_transposed, float alpha) {
+step plan_integer_products(plan_context& context, const product_batch& batch, bool is_b_transposed, multiplier scale) {
   const dense::product_operands operands{batch.rows,
                                          batch.depth,
                                          batch.columns,
@@ -154,11 +151,11 @@ step plan_integer_products(plan_context& context, const product_batch& batch, bo
   if constexpr (vector_architecture<Arch>) {
     if (operands.depth > 0) {
       context.name_kernel("widen");
-      return plan_product_kernel<Arch, dense::panel_product<Arch>>(context, operands, batch.pairs(), alpha);
+      return plan_product_kernel<Arch, dense::panel_product<Arch>>(context, operands, batch.pairs(), scale);
     }
   }
   context.name_kernel("direct");
-  return plan_product_kernel<scalar, dense::direct_product>(context, operands, batch.pairs(), alpha);
+  return plan_product_kernel<scalar, dense::direct_product>(context, operands, batch.pairs(), scale);
 }
 
 }  // namespace detail::inline REQUANT_TARGET
@@ -174,10 +171,12 @@ struct matmul {
 
   bool transpose_b = false;
   float alpha = 1;
+  detail::stated_multipliers stated;  ///< the one of the integer form, with alpha in it
 
   void fields(auto& visit) {
     visit("transpose_b", transpose_b);
     visit("alpha", alpha);
+    stated.fields(visit);
   }
 
   void infer(shape_context& context) const { context.set_output(0, context.input(0).type, batch_of(context).output); }
@@ -187,7 +186,7 @@ struct matmul {
     const detail::product_batch batch = batch_of(context);
     if constexpr (quantized_form<Signature>) {
       return detail::visit_isa(context.instruction_set(), [&]<class Arch>(Arch) {
-        return detail::plan_integer_products<Arch>(context, batch, transpose_b, alpha);
+        return detail::plan_integer_products<Arch>(context, batch, transpose_b, multiplier_of(context));
       });
     } else {
       const operand& b = context.input(1);
@@ -205,6 +204,17 @@ struct matmul {
  private:
   detail::product_batch batch_of(const shape_context& context) const {
     return detail::product_batch::of(context.input(0).extents, context.input(1).extents, transpose_b);
+  }
+
+  multiplier multiplier_of(const plan_context& context) const {
+    if (!stated.empty()) return stated.spread(1).front();
+    const auto codes_of = [&](std::size_t index) { return detail::activation_format(context.input(index)).codes; };
+    const auto rules = detail::product_rules(context.arithmetic(), codes_of(0), codes_of(1));
+    const float a_scale = context.input(0).map().scale;
+    const float b_scale = context.input(1).map().scale;
+    const float y_scale = context.output(0).map().scale;
+    return alpha == 1 ? rules.from_scales(a_scale, b_scale, y_scale)
+                      : rules.from_ratio(double{a_scale} * b_scale * alpha / y_scale);
   }
 
   /// Modulo 2^64.

@@ -29,7 +29,7 @@ struct flipped_conv_transpose : conv_transpose {
 
   step prepare(auto form, plan_context& context) const {
     return plan(form, context, [&] {
-      detail::filter given = detail::read_filter(form, context);
+      detail::filter given = detail::read_filter(form, context, stated);
       given.weights = detail::share(detail::flipped_kernel(*given.weights));
       return given;
     });
