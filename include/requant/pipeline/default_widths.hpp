@@ -20,11 +20,25 @@ namespace requant::detail {
 
 inline constexpr int wide_bits = 16;
 
-/// Nothing reads a result that is only handed over, so it costs nothing to keep 16 bits of it.
+/// Nothing reads a result that is only handed over, so it costs nothing to keep 16 bits of it. A layer whose last
+/// activation is a Table keeps 16 bits for that too, and so rounds about as little as with a fused clamp.
 inline void widen_outputs(const graph& model, recipe& choices) {
   const std::vector<bool> is_final = only_handed_over(model);
   for (std::size_t id = 0; id < is_final.size(); ++id) {
     if (is_final[id] && !model.values[id].constant) choices.value_bits[model.values[id].name] = wide_bits;
+  }
+  static constexpr auto layers =
+      std::to_array<std::string_view>({"Add", "Conv", "ConvTranspose", "Linear", "Mul", "Sub"});
+  std::vector<bool> has_other_reader(model.values.size());
+  for (const node& current : std::views::reverse(model.nodes)) {
+    if (!current.has_output(0)) continue;
+    const value_id result = current.outputs[0];
+    if (std::ranges::count(layers, current.op) > 0 && !has_other_reader[result]) {
+      choices.value_bits[model.values[result].name] = wide_bits;
+    }
+    for (const value_id id : current.inputs) {
+      if (id != no_value && (current.op != "Table" || !is_final[result])) has_other_reader[id] = true;
+    }
   }
 }
 

@@ -52,6 +52,7 @@ class Checker:
     def compare(self, model: Path, samples: Arrays, are_codes: bool = False) -> None:
         """Runs `model` here, and the IR that was written for it both here and in Compass."""
         compass = QuantizeGraph.parse(str(self.written), str(self.written.with_suffix(".bin")))
+        QuantizeGraph.deduce_quantization_infos(compass)
         ports = compass.input_tensors
         inputs = [array if are_codes else as_stored(array, port) for array, port in zip(samples.values(), ports)]
         results = [run_in_compass(compass, sample) for sample in zip(*inputs)]

@@ -91,7 +91,8 @@ inline network parse_network(const section& header, std::string_view name_key, s
 inline bool shows_quantization(const layer& subject) {
   const bool is_conversion = lower_case(subject.type) == "quantize";
   if (subject.is_float()) return is_conversion && subject.has("unquantifiable");
-  return subject.has("unquantifiable") || subject.has_constant("lut") || subject.has_numbers("shift") ||
+  const bool rescales = subject.has_constant("shift") || subject.word("shift_value", "0") != "0";
+  return subject.has("unquantifiable") || subject.has_constant("lut") || rescales ||
          std::ranges::any_of(subject.tops, &port::is_scaled);
 }
 

@@ -65,11 +65,13 @@ struct resize {
     context.set_output(0, context.input(0).type, extents);
   }
 
-  /// Only a cubic's overshoot and an extrapolation value can leave the input's range.
+  /// Only a cubic's overshoot and an extrapolation value can leave the input's range. A linear result lies between the
+  /// input's codes, so it gets codes of its own too, unless a target keeps the input's.
   void quantize(quantize_context& context) const {
     if (!context.is_real_input(0)) return;
     const quantization source = context.quantize_input(0);
-    if (mode != "cubic" && (!crops() || extrapolation_value == 0)) return context.set_output(0, source);
+    const bool has_own_codes = mode == "cubic" || (mode == "linear" && context.arithmetic() == arithmetic_kind::exact);
+    if (!has_own_codes && (!crops() || extrapolation_value == 0)) return context.set_output(0, source);
     const quantization wanted = context.calibrated(0);
     if (mode == "nearest") context.convert_input(0, wanted);
     context.set_output(0, wanted);

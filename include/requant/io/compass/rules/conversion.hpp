@@ -103,37 +103,21 @@ inline layer& add_cast(const node_export& out, bool wraps) {
   return added;
 }
 
-/// Compass has no type for truth values, so this asks whether any of one element is other than zero.
-inline void write_truth(const node_export& out) {
-  shape rows = out.top().extents;
-  rows.push_back(1);
-  layer& added = out.add_in_shapes("Reduce", rows, rows);
-  added.set("method", "ANY");
-  added.set("axis", shape{std::ssize(rows) - 1});
-}
-
 inline void write_cast(node_export& out) {
   const auto& from = out.input(0).quantized;
   if (out.source.op == "Requantize") {
     const double ratio = double{from.value().per_tensor().scale} / out.output().quantized.value().per_tensor().scale;
     return set_multiplier(add_cast(out, false), rules_of(arithmetic_kind::compass).from_ratio(ratio));
   }
-<<<<<<< HEAD
-  if (out.output().type == dtype::boolean && out.input(0).type != dtype::boolean)
-    return add_nonzero_test(out, from, to);
-  require(out.source.op == "Identity" || !out.input(0).quantized,
-          "Compass rounds codes where Cast cuts the fraction off");
-  if (keeps_bytes && from.format == to.format) return out.add_reshape(from, to);
-  add_cast(out, !from.is_float()).set("ignore_scale_zp", true);
-=======
-  if (out.output().type == dtype::boolean && out.input(0).type != dtype::boolean) return write_truth(out);
+  if (out.output().type == dtype::boolean && out.input(0).type != dtype::boolean) {
+    return add_nonzero_test(out, out.bottom(0), out.top());
+  }
   if (out.source.op == "Cast" && from) {
     set_multiplier(add_cast(out, false), compass_multiplier(from->per_tensor().scale, 15));
     return out.rounds_differently();  // it does not cut the fraction off
   }
   if (out.bottom(0).format == out.top().format) return out.add_reshape(out.bottom(0), out.top());
   add_cast(out, !out.bottom(0).is_float() && out.source.op == "Cast").set("ignore_scale_zp", true);
->>>>>>> cae0957 (Read and write Compass's core layers)
 }
 
 inline constexpr auto conversion_rules = std::to_array<layer_rule>({

@@ -91,7 +91,7 @@ inline void write_elementwise(node_export& out) {
   layer& added = out.add(is_eltwise ? "Eltwise" : op, {out.bottom(0), out.bottom(1)}, {out.top()});
   if (is_eltwise) added.set("method", upper_case(op));
   write_clamp(out, added);
-  if (!out.is_exact()) return;
+  if (added.is_float()) return;
   const std::vector<multiplier> scales = elementwise_multipliers(out);
   set_multiplier(added, scales.front());
   if (op == "Mul") return;

@@ -57,19 +57,23 @@ inline void import_transposed(layer_import& in) {
   in.set_top(0, weighted(in, {"ConvTranspose", attributes, transposed_weights}, first_operand(in)));
 }
 
-/// In a quantized model the input's zero point is already in the biases, and the weights' is stored with them.
+/// A quantized model has the zero points with the tensors, and the input's in the biases too.
 inline void import_integer_convolution(layer_import& in) {
   const layer& source = in.layer;
-  require(!source.bottom(0).is_scaled() && fused_activation(source) == "NONE",
-          "it takes plain integers, and no activation");
-  const auto less = [&](value_id x, std::int64_t zero_point) {
-    return in.cast(plus(in, in.cast(x, dtype::int64), -zero_point), dtype::int32);
+  require(fused_activation(source) == "NONE" && !source.has_numbers("scale"), "it takes no activation or multiplier");
+  const std::int64_t x_zp = in.is_exact() ? source.bottom(0).zp : -source.integer("x_zero_point");
+  const std::int64_t w_zp = in.is_exact() ? source.integer("weights_zp", 0) : -source.integer("w_zero_point");
+  const auto less_zero = [&](value_id x, std::int64_t zp) {
+    return in.cast(zp == 0 ? x : plus(in, in.cast(x, dtype::int64), zp), dtype::int32);
   };
-  const std::int64_t weight_zero = in.is_exact() ? -source.integer("weights_zp", 0) : source.integer("w_zero_point");
-  const value_id x = less(in.raw(0), in.is_exact() ? 0 : source.integer("x_zero_point"));
-  const value_id sums =
-      in.main("ConvInteger", {x, less(in.stored("weights"), weight_zero)}, convolution_attributes(source));
-  in.set_top(0, in("Add", {sums, in.cast(in.stored("biases"), dtype::int32)}));
+  const value_id weights = less_zero(in.stored("weights"), w_zp);
+  const value_id sums = in.main("ConvInteger", {less_zero(in.raw(0), x_zp), weights}, convolution_attributes(source));
+  value_id biases = in.cast(in.stored("biases"), dtype::int32);
+  if (in.is_exact()) {
+    const value_id totals = in("ReduceSum", {weights, in.integers({1, 2, 3})}, {{"keepdims", 0}});
+    biases = in("Sub", {biases, in("Mul", {totals, in.cast(in.integer(x_zp), dtype::int32)})});
+  }
+  in.set_top(0, in("Add", {sums, biases}));
 }
 
 inline shape kernel_of(const node_export& out) {

@@ -183,7 +183,7 @@ inline void write_reduce(node_export& out) {
   layer& added = out.add_in_shape("Reduce", {x}, kept);
   added.set("method", method);
   added.set("axis", reduced.axes);
-  if (!out.is_exact() || method == "MAX" || method == "MIN") return;
+  if (added.is_float() || method == "MAX" || method == "MIN") return;
 
   const port y = out.top();
   if (out.output().quantized || method != "SUM") out.rounds_differently();
