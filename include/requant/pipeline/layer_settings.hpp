@@ -20,10 +20,10 @@ namespace requant {
 namespace detail {
 
 /// `*` stands for any run of characters, and `?` for any one.
-inline bool fits_wildcards(std::string_view pattern, std::string_view name) {
-  std::vector<bool> fits(name.size() + 1);  // whether the pattern so far fits each start of the name
+inline bool fits_wildcards(std::string_view wildcards, std::string_view name) {
+  std::vector<bool> fits(name.size() + 1);  // whether the wildcards so far fit each start of the name
   fits[0] = true;
-  for (const char wanted : pattern) {
+  for (const char wanted : wildcards) {
     bool shorter_fitted = fits[0];
     fits[0] = fits[0] && wanted == '*';
     for (std::size_t length = 1; length < fits.size(); ++length) {
@@ -132,7 +132,8 @@ inline void set_everywhere(const layer_settings& settings, recipe& choices) {
   choices.weights = settings.weights.value_or(choices.weights);
   choices.weights.bits = settings.weight_bits.value_or(choices.weights.bits);
   choices.activations = settings.activations.value_or(choices.activations);
-  choices.activations = choices.at_width(choices.activations, settings.activation_bits.value_or(choices.activations.bits));
+  choices.activations =
+      choices.at_width(choices.activations, settings.activation_bits.value_or(choices.activations.bits));
   for (auto& [name, own] : choices.weight_schemes) {
     own.bits = settings.weight_bits.value_or(own.bits);
   }
@@ -142,12 +143,14 @@ inline void set_everywhere(const layer_settings& settings, recipe& choices) {
 }
 
 inline void fix_widths(const layer_settings& settings, const node& layer, const graph& part, recipe& choices) {
-  if (settings.weights) choices.fixed_weight_bits[layer.name] = (choices.weight_schemes[layer.name] = *settings.weights).bits;
+  if (settings.weights)
+    choices.fixed_weight_bits[layer.name] = (choices.weight_schemes[layer.name] = *settings.weights).bits;
   if (settings.weight_bits) choices.fixed_weight_bits[layer.name] = *settings.weight_bits;
   for (const value_id id : layer.outputs) {
     if (id == no_value) continue;
     const std::string& name = part.values[id].name;
-    if (settings.activations) choices.fixed_value_bits[name] = (choices.value_schemes[name] = *settings.activations).bits;
+    if (settings.activations)
+      choices.fixed_value_bits[name] = (choices.value_schemes[name] = *settings.activations).bits;
     if (settings.activation_bits) choices.fixed_value_bits[name] = *settings.activation_bits;
   }
 }
@@ -158,7 +161,8 @@ inline void set_methods(const layer_settings& settings, const node& layer, const
   if (settings.keep_in_float == true && layer.op != "Input") choices.float_nodes.insert(layer.name);
   if (settings.keep_in_float == false) choices.float_nodes.erase(layer.name);
   for (const value_id id : layer.outputs) {
-    if (id != no_value && settings.calibration.choose) choices.value_calibrators[part.values[id].name] = settings.calibration;
+    if (id != no_value && settings.calibration.choose)
+      choices.value_calibrators[part.values[id].name] = settings.calibration;
   }
 }
 
@@ -167,7 +171,8 @@ inline void set_methods(const layer_settings& settings, const node& layer, const
 inline void pass_settings_upstream(const graph& model, const registry& operators, recipe& choices) {
   for_each_graph(model, [&](const graph& part) {
     for (const node& layer : std::views::reverse(part.nodes)) {
-      if (operators.at(layer).rule != quantize_rule::pass_through || !layer.has_input(0) || !layer.has_output(0)) continue;
+      if (operators.at(layer).rule != quantize_rule::pass_through || !layer.has_input(0) || !layer.has_output(0))
+        continue;
       const auto inherit = [&](auto& settings) {
         const auto found = settings.find(part.values[layer.outputs[0]].name);
         if (found != settings.end()) settings.try_emplace(part.values[layer.inputs[0]].name, found->second);
@@ -208,7 +213,8 @@ inline layer_filter layers_matching(std::string_view pattern) {
   return detail::layer_pattern{std::string(detail::without_outer_blanks(pattern))};
 }
 
-/// Reads "FILTER=w4a16". The filter is as for `layers_matching`; the widths may also be "w8", "w4b32", "a16" or "float".
+/// Reads "FILTER=w4a16". The filter is as for `layers_matching`; the widths may also be "w8", "w4b32", "a16" or
+/// "float".
 inline layer_settings layer_settings_called(std::string_view assignment) {
   const std::size_t sign = assignment.rfind('=');
   detail::require(sign != std::string_view::npos && !detail::without_outer_blanks(assignment.substr(0, sign)).empty(),
@@ -227,7 +233,8 @@ inline layer_settings layer_settings_called(std::string_view assignment) {
   detail::require(block_size == 0 || weight_bits <= 8, "'", assignment, "' has blocks of weights wider than 8 bits");
   if (weight_bits > 0) settings.weight_bits = weight_bits;
   if (activation_bits > 0) settings.activation_bits = activation_bits;
-  if (block_size > 0) settings.weights = {.bits = weight_bits, .scales = granularity::per_block, .block_size = block_size};
+  if (block_size > 0)
+    settings.weights = {.bits = weight_bits, .scales = granularity::per_block, .block_size = block_size};
   detail::within(detail::text("'", assignment, "'"), [&] { detail::check_settings(settings); });
   return settings;
 }

@@ -139,12 +139,12 @@ inline void report_float_nodes(const trial& made, quantize_result& result) {
 }
 
 /// The scheme that `options` name, once they are known to go together.
-inline model_scheme checked_scheme(const quantize_options& options, bool has_samples) {
+inline model_scheme scheme_asked_for(const quantize_options& options, bool has_samples) {
   const model_scheme named = parse_scheme(options.scheme.empty() ? "w8a8" : options.scheme, options.arithmetic);
   if (named.simulated) {
     require(options.refine.empty(), "refinements need an integer scheme, not ", options.scheme);
     require(!limits_accuracy(options.budget) && !options.budget.max_bytes, "a budget needs an integer scheme, not ",
- options.scheme);
+            options.scheme);
     const bool has_methods = options.calibration.choose || options.weight_calibration.choose;
     require(options.layers.empty() && !has_methods && !options.power_of_two,
             "calibration methods, settings for layers and powers of two need an integer scheme, not ", options.scheme);
@@ -192,14 +192,15 @@ inline quantize_result quantize_calibrated(calibration& calibrated, data_source*
 
   damage_survey survey(calibrated, best.model);
   const bool searches = limits_accuracy(options.budget) || (options.budget.max_bytes && best.choices.weights.bits < 8);
-  const bool may_widen = options.scheme.empty() && options.arithmetic == arithmetic_kind::exact && !has_widths && !searches;
+  const bool may_widen =
+      options.scheme.empty() && options.arithmetic == arithmetic_kind::exact && !has_widths && !searches;
   const double enough_db = may_widen ? good_sqnr_db + margin_db(calibrated) : poor_sqnr_db;
   if (searches || best.sqnr_db < enough_db) survey.rank();
   const std::vector<rounding_site> widenable = free_sites(survey.sites(), best.choices);
   if (may_widen) {
- trial wider = widen_worst_sites(calibrated, widenable, best);
- if (fits_bytes(options.budget, wider.model)) best = std::move(wider);
-}
+    trial wider = widen_worst_sites(calibrated, widenable, best);
+    if (fits_bytes(options.budget, wider.model)) best = std::move(wider);
+  }
   if (!best.widened.empty()) result.notes.push_back("widened to 16 bits: " + some_sites(best.widened));
   if (has_stage(options, tunes)) best = trial::of(calibrated, refine(best.choices, tunes));
   if (searches) {
@@ -224,7 +225,7 @@ inline quantize_result quantize_calibrated(calibration& calibrated, data_source*
 
 inline quantize_result quantize_from(graph model, const calibration_statistics& gathered, data_source* data,
                                      const quantize_options& options, const registry& operators) {
-  const model_scheme named = checked_scheme(options, data != nullptr);
+  const model_scheme named = scheme_asked_for(options, data != nullptr);
   check_statistics(gathered, model);
   calibration calibrated(std::move(model), gathered.origin.facts, gathered.record, options, operators);
   return quantize_calibrated(calibrated, data, named);
@@ -235,7 +236,7 @@ inline quantize_result quantize_from(graph model, const calibration_statistics& 
 /// Calibrates `model` on `data`, converts it to integers, and measures the result on some of the same samples.
 inline quantize_result quantize(graph model, data_source& data, const quantize_options& options = {},
                                 const registry& operators = builtin_operators()) {
-  const detail::model_scheme named = detail::checked_scheme(options, true);
+  const detail::model_scheme named = detail::scheme_asked_for(options, true);
   detail::calibration calibrated(std::move(model), data, options, operators);
   return detail::quantize_calibrated(calibrated, &data, named);
 }

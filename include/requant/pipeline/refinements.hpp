@@ -29,8 +29,9 @@ inline refinement refinement_called(std::string_view name, std::vector<double> n
 /// by numbers in square brackets and by layers in braces.
 inline std::vector<refinement> parse_refinements(std::string_view chain) {
   std::vector<refinement> steps;
-  for (const detail::written_step& step : detail::read_chain(chain)) {
-    steps.push_back(refinement_called(step.name, step.numbers, step.layers ? layers_matching(*step.layers) : nullptr));
+  for (const detail::written_step& written : detail::read_chain(chain)) {
+    steps.push_back(
+        refinement_called(written.name, written.numbers, written.layers ? layers_matching(*written.layers) : nullptr));
   }
   return steps;
 }

@@ -17,7 +17,7 @@ namespace detail {
 
 /// scores = sigmoid(objectness) * softmax(logits)
 template <class Real>
-void class_scores(Real objectness, std::span<const Real> logits, std::span<Real> scores) noexcept {
+void weigh_classes(Real objectness, std::span<const Real> logits, std::span<Real> scores) noexcept {
   const Real peak = std::ranges::max(logits);
   Real sum{};
   for (std::size_t i = 0; i < logits.size(); ++i) {
@@ -101,7 +101,7 @@ struct yolo_region : detail::detector<yolo_region>, detail::list_capacity {
       const std::span scores = image.get(scores_area);
       for (std::size_t box = 0; box < boxes; ++box) {
         const std::span row = image.input(0).subspan(box * width, width);
-        detail::class_scores(row[objectness], row.subspan(first_class), scores.subspan(box * classes, classes));
+        detail::weigh_classes(row[objectness], row.subspan(first_class), scores.subspan(box * classes, classes));
       }
       const auto found = detail::scores_above<Real>(scores, classes, classes, threshold, image.get(room));
       detail::list_writer<Real> list(image);

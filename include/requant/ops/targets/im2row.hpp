@@ -17,7 +17,7 @@ namespace requant {
 namespace detail::inline REQUANT_TARGET {
 
 /// Which input each tap of each output reads, along one axis.
-struct axis_taps {
+struct patch_axis {
   std::size_t inputs = 1;
   std::size_t taps = 1;
   std::vector<std::size_t> sources;  ///< [outputs, taps]; `inputs` or more for a tap that reads nothing
@@ -25,14 +25,14 @@ struct axis_taps {
   std::size_t outputs() const noexcept { return sources.size() / taps; }
   std::span<const std::size_t> of(std::size_t output) const { return std::span(sources).subspan(output * taps, taps); }
 
-  explicit axis_taps(const window_axis& axis) : inputs(axis.input), taps(axis.kernel) {
+  explicit patch_axis(const window_axis& axis) : inputs(axis.input), taps(axis.kernel) {
     for (std::size_t i = 0; i < axis.output * taps; ++i) {
       sources.push_back(axis.source(i / taps, i % taps));
     }
   }
 
   /// The taps are those of the flipped kernel.
-  explicit axis_taps(const transposed_axis& axis)
+  explicit patch_axis(const transposed_axis& axis)
       : inputs(static_cast<std::size_t>(axis.input)), taps(static_cast<std::size_t>(axis.kernel)) {
     for (std::int64_t output = 0; output < axis.output; ++output) {
       for (std::int64_t tap = axis.kernel; tap-- > 0;) {
@@ -48,7 +48,7 @@ struct axis_taps {
 /// point.
 class patch_copy {
  public:
-  patch_copy(const operand& x, std::array<axis_taps, 3> axes)
+  patch_copy(const operand& x, std::array<patch_axis, 3> axes)
       : axes_(std::move(axes)),
         pixel_bytes_(static_cast<std::size_t>(x.extents.back()) * size_of(x.type)),
         zero_(element_bytes::zero_of(x)) {}
@@ -83,7 +83,7 @@ class patch_copy {
     }
   }
 
-  std::array<axis_taps, 3> axes_;
+  std::array<patch_axis, 3> axes_;
   std::size_t pixel_bytes_;
   element_bytes zero_;
 };
@@ -120,9 +120,9 @@ struct im2row : detail::patch_operator {
   }
 
   step prepare(auto, plan_context& context) const {
-    using detail::axis_taps;
+    using detail::patch_axis;
     const auto [depth, height, width] = window.place(context.input(0).extents, kernel_shape).space;
-    return detail::patch_copy(context.input(0), {axis_taps(depth), axis_taps(height), axis_taps(width)});
+    return detail::patch_copy(context.input(0), {patch_axis(depth), patch_axis(height), patch_axis(width)});
   }
 };
 
@@ -143,9 +143,9 @@ struct transposed_im2row : detail::patch_operator {
   }
 
   step prepare(auto, plan_context& context) const {
-    using detail::axis_taps;
+    using detail::patch_axis;
     const auto [depth, height, width] = growth.axes(window, context.input(0).extents, kernel_shape);
-    return detail::patch_copy(context.input(0), {axis_taps(depth), axis_taps(height), axis_taps(width)});
+    return detail::patch_copy(context.input(0), {patch_axis(depth), patch_axis(height), patch_axis(width)});
   }
 };
 
