@@ -86,8 +86,8 @@ class coded_network : public network {
     return keep("Resize", {x, no_value, constant(floats({4}, {1, factor, factor, 1}))}, std::move(attributes));
   }
 
-  value_id slice(value_id x, std::int64_t axis, std::int64_t start, std::int64_t end, std::int64_t step = 1) {
-    return keep("Slice", {x, integers({start}), integers({end}), integers({axis}), integers({step})});
+  value_id slice(value_id x, std::int64_t axis, std::int64_t start, std::int64_t end, std::int64_t stride = 1) {
+    return keep("Slice", {x, integers({start}), integers({end}), integers({axis}), integers({stride})});
   }
 
   /// Into parts of the given lengths.

@@ -48,10 +48,10 @@ struct scaled_value {
   static std::optional<scaled_value> of(const node* subject, const pattern_rewriter& edit) {
     if (subject == nullptr || !is_one_of(*subject, {"Div", "Mul"}) || is_clamped(*subject)) return std::nullopt;
     const std::size_t side = subject->op == "Mul" && edit.constant(subject->inputs[0]) != nullptr ? 0 : 1;
-    const value_id x = subject->inputs[1 - side];
-    const std::optional<float> number = uniform_number(edit, subject->inputs[side], x);
+    const value_id other = subject->inputs[1 - side];
+    const std::optional<float> number = uniform_number(edit, subject->inputs[side], other);
     if (!number || !std::isnormal(*number)) return std::nullopt;
-    return scaled_value{x, subject->op == "Div" ? 1 / *number : *number};
+    return scaled_value{other, subject->op == "Div" ? 1 / *number : *number};
   }
 };
 
