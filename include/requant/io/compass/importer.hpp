@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <set>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -39,10 +40,10 @@ inline void require_rules(const document& source) {
 
 /// Makes a model take and give floats where its own inputs and outputs are codes.
 inline void add_conversions(graph& model) {
+  std::set<value_id> converted_codes;
   const auto floats_for = [&](value_id codes) {
-    value reals{.name = model.values[codes].name, .extents = model.values[codes].extents};
-    model.values[codes].name += ":codes";
-    return model.add_value(std::move(reals));
+    converted_codes.insert(codes);
+    return model.add_value({.name = model.values[codes].name, .extents = model.values[codes].extents});
   };
   for (value_id& output : model.outputs) {
     if (!model.values[output].quantized) continue;
@@ -53,6 +54,9 @@ inline void add_conversions(graph& model) {
     if (!model.values[input].quantized || size_of(model.values[input].type) > 2) continue;
     const value_id codes = std::exchange(input, floats_for(input));
     model.nodes.push_front({model.values[input].name + "/Quantize", "Quantize", {input}, {codes}});
+  }
+  for (const value_id codes : converted_codes) {
+    model.values[codes].name += ":codes";
   }
 }
 

@@ -84,6 +84,7 @@ inline network parse_network(const section& header, std::string_view name_key, s
   }
   complete_interface(part);
   connect_layers(part);
+  require(!part.outputs.empty(), "there are no outputs");
   return part;
 }
 

@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
+#include <system_error>
 #include <vector>
 
 #include <requant/io/compass/document.hpp>
@@ -90,7 +91,8 @@ class printer {
   bool is_quantized_;
 };
 
-/// Both files are complete under temporary names before either replaces an earlier one.
+/// Both files are complete under temporary names before either replaces an earlier one. An earlier text is set aside
+/// meanwhile, so that not even a kill can leave it beside the new constants.
 inline void write_document(const document& model, const std::filesystem::path& text_path,
                            const std::filesystem::path& binary_path) {
   printer out(model.is_quantized);
@@ -102,8 +104,21 @@ inline void write_document(const document& model, const std::filesystem::path& t
   output_file binary_file(binary_path);
   text_file.append(out.lines);
   binary_file.append(out.constants);
-  binary_file.commit();
+
+  std::error_code problem;
+  const std::filesystem::path earlier = std::filesystem::canonical(text_path, problem);
+  const std::filesystem::path aside = earlier.parent_path() / text(".", earlier.filename().string(), ".earlier");
+  const bool replaces = !problem;
+  if (replaces) std::filesystem::rename(earlier, aside, problem);
+  require(!replaces || !problem, text_path.string(), ": cannot write: ", problem.message());
+  try {
+    binary_file.commit();
+  } catch (const error&) {
+    if (replaces) std::filesystem::rename(aside, earlier, problem);
+    throw;
+  }
   text_file.commit();
+  if (replaces) std::filesystem::remove(aside, problem);
 }
 
 }  // namespace requant::detail::compass

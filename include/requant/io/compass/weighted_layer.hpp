@@ -33,7 +33,7 @@ inline shape zero_points_of(const layer& source, std::string_view key, std::size
   shape zps(count);
   for (std::size_t i = 0; i < count; ++i) {
     zps[i] = round_half_even(numbers[i % numbers.size()]);
-    require(qint<31>::codes.contains(zps[i]), "'", key, "_zp' cannot hold ", zps[i]);
+    require(qint<18>::codes.contains(zps[i]), "'", key, "_zp' cannot hold ", zps[i]);
   }
   return zps;
 }
