@@ -10,100 +10,16 @@
 
 #include <doctest/doctest.h>
 
-#include <requant/io/compass.hpp>
-#include <requant/pipeline/quantize.hpp>
-#include <requant/runtime/rq.hpp>
-
-#include "support/literals.hpp"
+#include "layer_case.hpp"
 #include "support/nodes.hpp"
-#include "support/temporary_folder.hpp"
 
 namespace float_layers {
 
-using namespace requant;
+using namespace layer_cases;
 using doctest::Contains;
-namespace compass = detail::compass;
 
 constexpr double log_2 = 0.69314718;
 constexpr double log_3 = 1.09861229;
-
-tensor floats(shape extents, const std::vector<double>& elements) {
-  return detail::converted(tensor(std::move(extents), elements), dtype::float32);
-}
-
-tensor ints(shape extents, const std::vector<std::int32_t>& elements) { return {std::move(extents), elements}; }
-
-/// One layer, with the tops that it should give.
-struct layer_case {
-  std::string type;
-  std::string settings;  ///< key=value, with spaces between
-  std::vector<tensor> bottoms;
-  std::vector<tensor> tops;
-  std::map<std::string, tensor> constants;
-  std::vector<tensor> fixed_bottoms;  ///< after the others, from Constant layers
-
-  compass::document document() const {
-    compass::document file{.main = {.name = "case"}};
-    compass::layer subject{.name = "subject", .type = type};
-    const auto port_like = [](std::string name, const tensor& contents) {
-      return compass::port_of({.name = std::move(name), .type = contents.type(), .extents = contents.extents()});
-    };
-    const auto add_source = [&](const char* kind, const tensor& contents) -> compass::layer& {
-      const compass::port& top =
-          subject.bottoms.emplace_back(port_like(detail::text("x", subject.bottoms.size()), contents));
-      return file.main.layers.emplace_back(compass::layer{.name = top.name, .type = kind, .tops = {top}});
-    };
-    for (const tensor& contents : bottoms) {
-      file.main.inputs.push_back(add_source("Input", contents).name);
-    }
-    for (const tensor& contents : fixed_bottoms) {
-      add_source("Constant", contents).set_constant("weights", contents);
-    }
-    for (const tensor& contents : tops) {
-      file.main.outputs.push_back(
-          subject.tops.emplace_back(port_like(detail::text("y", subject.tops.size()), contents)).name);
-    }
-    std::string lines = settings;
-    std::ranges::replace(lines, ' ', '\n');
-    if (!lines.empty()) subject.entries = compass::split_sections(lines).front().entries;
-    for (const auto& [key, contents] : constants) {
-      subject.set_constant(key, contents);
-    }
-    file.main.layers.push_back(subject);
-    return file;
-  }
-
-  graph model() const { return compass::importer(document(), builtin_operators()).run(); }
-  std::vector<tensor> run() const { return session(model()).run(bottoms); }
-
-  /// Reals may be off by `share` of the largest.
-  void check_results(const graph& candidate, double share) const {
-    const std::vector<tensor> results = session(candidate).run(bottoms);
-    REQUIRE(results.size() == tops.size());
-    for (std::size_t top = 0; top < tops.size(); ++top) {
-      CAPTURE(top);
-      const std::vector<double> wanted = detail::to_vector<double>(tops[top]);
-      const double peak = std::max(-std::ranges::min(wanted), std::ranges::max(wanted));
-      CHECK(results[top].type() == tops[top].type());
-      test::check_close(results[top], tops[top], is_floating(tops[top].type()) ? share * peak : 0);
-    }
-  }
-
-  void check() const {
-    INFO(type, " ", settings);
-    const graph read = model();
-    check_results(read, 1e-5);
-
-    const test::temporary_folder folder;
-    write_compass(read, folder / "again.txt");
-    check_results(read_compass(folder / "again.txt"), 1e-5);
-
-    sample_list samples({bottoms});
-    const graph integers = from_rq(to_rq(quantize(read, samples, {.scheme = "w8a16"}).model));
-    CHECK(detail::text(float_nodes(integers)) == "[]");
-    check_results(integers, 5e-3);
-  }
-};
 
 /// [images, 3, 4, 1], in which a pixel is 100 image + 10 y + x, and so is a point between pixels.
 tensor ramps(std::int64_t images = 1) {

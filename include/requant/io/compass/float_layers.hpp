@@ -9,33 +9,9 @@
 #include <vector>
 
 #include <requant/io/compass/layer_rule.hpp>
+#include <requant/io/compass/operands.hpp>
 
 namespace requant::detail::compass {
-
-/// A bottom as real numbers, even if it is declared as integers.
-inline value_id real_bottom(const layer_import& in, std::size_t index) {
-  return in.layer.bottom(index).is_float() ? in.bottom(index) : in.cast(in.raw(index), dtype::float32);
-}
-
-/// A bottom that holds indices or counts, even if it is declared as floats.
-inline value_id whole_bottom(const layer_import& in, std::size_t index) {
-  return in.layer.bottom(index).is_float() ? in.cast(in.bottom(index), dtype::int64) : in.raw(index);
-}
-
-/// The shape of a tensor, which must have `rank` axes.
-inline shape extents_of(const port& subject, std::size_t rank) {
-  require(subject.rank() == rank, "'", subject.name, "' must have ", rank, " axes but has the shape ", subject.extents);
-  return subject.extents;
-}
-
-inline std::int64_t elements_in(const port& subject) {
-  return static_cast<std::int64_t>(element_count(subject.extents));
-}
-
-/// `x` in the shape `extents`, which may hold a -1.
-inline value_id in_shape(layer_import& in, value_id x, const shape& extents) {
-  return in.settled(x).extents == extents ? x : in.reshape(x, {in.integers(extents)});
-}
 
 /// An attribute that must be a list of `count`.
 template <class Item>

@@ -1,8 +1,6 @@
 // Compass's lookup tables: how one is read, and how a Table becomes one.
 #pragma once
 
-#include <algorithm>
-#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -29,25 +27,16 @@ inline std::int64_t first_code(const port& x, lut_reading reading) {
   return x.codes.min - (is_padded ? 1 : 0);
 }
 
-/// T[j] + ((T[j + 1] - T[j]) * (u - (j << k)) >> k), where u = q - first, j = u >> k and the last entry is repeated.
-inline value_id looked_up(const layer_import& in, value_id codes, lut_reading reading) {
+/// What the layer's table gives for `codes`.
+inline value_id read_from_lut(const layer_import& in, value_id codes, lut_reading reading) {
   const port& x = in.layer.bottom(0);
-  shape entries = in.layer.numbers("lut");
-  require(std::has_single_bit(entries.size()), "the table has ", entries.size(), " entries, which is no power of two");
-  if (reading == lut_reading::periodic && x.format.bits > 8) {
-    const value_id phase = rescaled(in, plus(in, codes, x.zp), stored_multiplier(in.layer));
-    return in("Gather", {in.integers(entries), in("BitwiseAnd", {phase, in.integer(std::ssize(entries) - 1)})});
-  }
   require(x.format.bits <= 32, "a table cannot be read with ", x.format.name);
-  const value_id spacing = in.integer(std::max(x.format.bits - std::countr_zero(entries.size()), 0));
-  entries.push_back(entries.back());
-  const value_id table = in.integers(entries);
-  const value_id position = plus(in, codes, -first_code(x, reading));
-  const value_id index = shifted_down(in, position, spacing);
-  const value_id below = in("Gather", {table, index});
-  const value_id rise = in("Sub", {in("Gather", {table, plus(in, index, 1)}), below});
-  const value_id past = in("Sub", {position, shifted_up(in, index, spacing)});
-  return in("Add", {below, shifted_down(in, in("Mul", {rise, past}), spacing)});
+  if (reading != lut_reading::periodic || x.format.bits <= 8) {
+    return looked_up(in, "lut", plus(in, codes, -first_code(x, reading)), x.format.bits);
+  }
+  const value_id phase = rescaled(in, plus(in, codes, x.zp), stored_multiplier(in.layer));
+  const value_id last = in.integer(std::ssize(in.layer.numbers("lut")) - 1);
+  return looked_up(in, "lut", in("BitwiseAnd", {phase, last}), 0);
 }
 
 /// Makes top 0 `function` of bottom 0, where that spells out the layer's arithmetic on int64 codes. Between narrow

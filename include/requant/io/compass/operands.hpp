@@ -1,4 +1,4 @@
-// How the layers that move, pick or test elements read their bottoms and hand over their tops.
+// Common ways for a rule to read a layer's bottoms and hand over its tops.
 #pragma once
 
 #include <cstddef>
@@ -22,15 +22,29 @@ inline value_id raw_as(layer_import& in, std::size_t index, dtype type) {
   return in.settled(x).type == type ? x : in.cast(x, type);
 }
 
-/// A bottom that holds positions or counts, which a float model may give as floats.
-inline value_id whole_numbers(layer_import& in, std::size_t index) {
-  return in.layer.bottom(index).is_float() ? raw_as(in, index, dtype::int64) : in.raw(index);
+/// A bottom as real numbers, even if it is declared as integers.
+inline value_id real_bottom(const layer_import& in, std::size_t index) {
+  return in.layer.bottom(index).is_float() ? in.bottom(index) : in.cast(in.raw(index), dtype::float32);
 }
 
-inline const shape& bottom_of_rank(const layer& source, std::size_t index, std::size_t rank) {
-  const shape& extents = source.bottom(index).extents;
-  require(extents.size() == rank, "input ", index, " must have ", rank, " axes but has the shape ", extents);
-  return extents;
+/// A bottom that holds indices or counts, even if it is declared as floats.
+inline value_id whole_bottom(const layer_import& in, std::size_t index) {
+  return in.layer.bottom(index).is_float() ? in.cast(in.bottom(index), dtype::int64) : in.raw(index);
+}
+
+/// The shape of a tensor, which must have `rank` axes.
+inline shape extents_of(const port& subject, std::size_t rank) {
+  require(subject.rank() == rank, "'", subject.name, "' must have ", rank, " axes but has the shape ", subject.extents);
+  return subject.extents;
+}
+
+inline std::int64_t elements_in(const port& subject) {
+  return static_cast<std::int64_t>(element_count(subject.extents));
+}
+
+/// `x` in the shape `extents`, which may hold a -1.
+inline value_id in_shape(layer_import& in, value_id x, const shape& extents) {
+  return in.settled(x).extents == extents ? x : in.reshape(x, {in.integers(extents)});
 }
 
 inline std::int64_t top_extent(const layer& source, std::int64_t axis) {
@@ -47,10 +61,6 @@ inline std::int64_t count_of(const layer& source, std::string_view key, std::int
 
 /// An attribute that may be absent, or spelt `None`.
 inline bool is_given(const layer& source, std::string_view key) { return source.word(key, "NONE") != "NONE"; }
-
-inline value_id with_shape(const composer& make, value_id x, const shape& extents) {
-  return make.reshape(x, {make.integers(extents)});
-}
 
 /// first, first + 1, ... as a constant of `count` elements.
 inline value_id counting(const composer& make, std::int64_t first, std::int64_t count) {
@@ -116,20 +126,8 @@ inline layer& add_whole(const node_export& out, std::string type) {
   return out.add(std::move(type), all_bottoms(out), all_tops(out));
 }
 
-/// A layer that gives top 0 in the shape `extents`, and a Reshape if that is not the top's own.
-inline layer& add_shaped(const node_export& out, std::string type, std::vector<port> bottoms, const shape& extents) {
-  const port top = out.top();
-  if (top.extents == extents) return out.add(std::move(type), std::move(bottoms), {top});
-  const port computed = out.temporary(top.with_extents(extents));
-  layer& added = out.add(std::move(type), std::move(bottoms), {computed});
-  out.add_reshape(computed, top);
-  return added;
-}
-
 /// Describes a tensor of plain integers.
-inline port plain_port(dtype type, shape extents) {
-  return {.format = format_of(type), .extents = std::move(extents), .codes = format_of(type).codes()};
-}
+inline port plain_port(dtype type, shape extents) { return port_of({.type = type, .extents = std::move(extents)}); }
 
 /// A Constant layer that holds one stored number of the same kind as `like`.
 inline port add_number(const node_export& out, std::int64_t stored, const port& like) {

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <limits>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -19,20 +20,31 @@ inline std::string fused_activation(const layer& source) {
   return source.choice("with_activation", {"NONE", "RELU", "RELU6", "CLIP", "LEAKYRELU", "PRELU"}, "NONE");
 }
 
+/// The `min` and `max` of an activation that is a clamp.
+inline attribute_map clamp_of(const layer& source, std::string_view activation) {
+  if (activation == "RELU") return {{"min", 0.0F}};
+  if (activation == "RELU6") return {{"min", 0.0F}, {"max", 6.0F}};
+  if (activation == "CLIP") return {{"min", source.real("clip_min")}, {"max", source.real("clip_max")}};
+  return {};
+}
+
+/// y under one of the activations that can be fused.
+inline value_id rectified(layer_import& in, std::string_view activation, value_id y) {
+  if (activation == "NONE") return y;
+  if (activation == "RELU") return in("Relu", {y});
+  if (activation == "LEAKYRELU") return in("LeakyRelu", {y}, {{"alpha", in.layer.real("negative_slope_value")}});
+  if (activation == "PRELU") return in("PRelu", {y, in.cast(in.stored("negative_slope"), in.settled(y).type)});
+  return in("Clip", {y}, clamp_of(in.layer, activation));
+}
+
 /// Adds the main node of a float layer, and its activation.
 inline value_id activated(layer_import& in, const std::string& op, std::vector<value_id> operands,
                           attribute_map attributes) {
   const std::string activation = fused_activation(in.layer);
-  attribute_map bounds;
-  if (activation == "RELU" || activation == "RELU6") bounds["min"] = 0.0F;
-  if (activation == "RELU6") bounds["max"] = 6.0F;
-  if (activation == "CLIP") bounds = {{"min", in.layer.real("clip_min")}, {"max", in.layer.real("clip_max")}};
-  if (op != "Max" && op != "Min") attributes.merge(bounds);
-
+  const attribute_map bounds = op == "Max" || op == "Min" ? attribute_map{} : clamp_of(in.layer, activation);
+  attributes.insert(bounds.begin(), bounds.end());
   const value_id y = in.main(op, std::move(operands), std::move(attributes));
-  if (activation == "LEAKYRELU") return in("LeakyRelu", {y}, {{"alpha", in.layer.real("negative_slope_value")}});
-  if (activation == "PRELU") return in("PRelu", {y, in.cast(in.stored("negative_slope"), in.settled(y).type)});
-  return bounds.empty() ? y : in("Clip", {y}, std::move(bounds));
+  return bounds.empty() ? rectified(in, activation, y) : y;
 }
 
 // ---- Integer layers ----
@@ -56,10 +68,10 @@ inline value_id with_plain_stage(layer_import& in, const std::string& op, std::v
 inline int clip_fraction_bits(const port& top) { return top.format.bits <= 8 ? 8 : 0; }
 
 /// Any output stage, on int64 sums whose last axis is that of the multipliers. Returns the top's codes.
-inline value_id with_any_stage(layer_import& in, value_id sums, std::vector<multiplier> scales) {
+inline value_id with_any_stage(layer_import& in, std::string_view activation, value_id sums,
+                               std::vector<multiplier> scales) {
   const layer& source = in.layer;
   const port& top = source.top();
-  const std::string activation = fused_activation(source);
   const shape channels{std::ssize(scales)};
   const auto codes = [&](value_id steps) { return clamped(in, plus(in, steps, -top.zp), top.codes); };
   if (activation == "NONE") return codes(rescaled_for_top(in, sums, scales, channels));
@@ -78,7 +90,13 @@ inline value_id with_any_stage(layer_import& in, value_id sums, std::vector<mult
     kept = in("Add",
               {kept, in("RoundingShift", {leak, in.integer(source.integer("negative_slope_shift", top.format.bits))})});
   }
+  if (activation == "PRELU" && !top.format.is_signed()) kept = in("Max", {kept, in.integer(0)});
   return codes(rescaled_for_top(in, kept, scales, channels));
+}
+
+/// The stage that `with_activation` names.
+inline value_id with_any_stage(layer_import& in, value_id sums, std::vector<multiplier> scales) {
+  return with_any_stage(in, fused_activation(in.layer), sums, std::move(scales));
 }
 
 /// With `remain_shift`, sums of wide operands take all but that much of the shift before their multiplier. Returns how

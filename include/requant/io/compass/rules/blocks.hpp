@@ -13,9 +13,8 @@
 namespace requant::detail::compass {
 
 /// x seen with the axes `split`, put in `order`, and seen again as `joined`.
-inline value_id shuffled(const composer& make, value_id x, const shape& split, const shape& order,
-                         const shape& joined) {
-  return with_shape(make, make.main("Transpose", {with_shape(make, x, split)}, {{"perm", order}}), joined);
+inline value_id shuffled(layer_import& in, value_id x, const shape& split, const shape& order, const shape& joined) {
+  return in_shape(in, in.main("Transpose", {in_shape(in, x, split)}, {{"perm", order}}), joined);
 }
 
 inline std::int64_t exact_quotient(std::int64_t extent, std::int64_t block) {
@@ -29,7 +28,7 @@ inline shape block_extents(const layer& source) {
 }
 
 inline void import_batch_to_depth(layer_import& in) {
-  const shape& x = bottom_of_rank(in.layer, 0, 4);
+  const shape x = extents_of(in.layer.bottom(0), 4);
   const std::int64_t block = count_of(in.layer, "block_size");
   const std::int64_t batch = exact_quotient(x[0], block);
   in.set_top(
@@ -40,7 +39,7 @@ inline void import_batch_to_depth(layer_import& in) {
 inline void batch_to_space(layer_import& in, const shape& block, const shape& before, const shape& after) {
   const std::int64_t axes = std::ssize(block);
   require(before.size() == block.size(), "expected a pair of crops for each of ", axes, " axes");
-  const shape& x = bottom_of_rank(in.layer, 0, block.size() + 2);
+  const shape x = extents_of(in.layer.bottom(0), block.size() + 2);
   shape joined = x;
   joined[0] = exact_quotient(x[0], static_cast<std::int64_t>(element_count(block)));
   shape split = block;
@@ -72,7 +71,7 @@ inline void import_batch_to_space_nd(layer_import& in) {
 }
 
 inline void import_space_to_batch(layer_import& in) {
-  const shape& x = bottom_of_rank(in.layer, 0, 4);
+  const shape x = extents_of(in.layer.bottom(0), 4);
   const shape block = block_extents(in.layer);
   const auto pad = [&](const char* key) { return count_of(in.layer, key, 0); };
   const shape pads{0, pad("pad_top"), pad("pad_left"), 0, 0, pad("pad_bottom"), pad("pad_right"), 0};
@@ -85,7 +84,7 @@ inline void import_space_to_batch(layer_import& in) {
 }
 
 inline void import_depth_to_space(layer_import& in) {
-  const shape& x = bottom_of_rank(in.layer, 0, 4);
+  const shape x = extents_of(in.layer.bottom(0), 4);
   const shape block = block_extents(in.layer);
   const std::int64_t depth = exact_quotient(x[3], block[0] * block[1]);
   const shape joined{x[0], x[1] * block[0], x[2] * block[1], depth};
@@ -95,7 +94,7 @@ inline void import_depth_to_space(layer_import& in) {
 }
 
 inline void import_space_to_depth(layer_import& in) {
-  const shape& x = bottom_of_rank(in.layer, 0, 4);
+  const shape x = extents_of(in.layer.bottom(0), 4);
   const shape block = block_extents(in.layer);
   const std::int64_t height = exact_quotient(x[1], block[0]);
   const std::int64_t width = exact_quotient(x[2], block[1]);
@@ -136,7 +135,7 @@ inline void import_channel_shuffle(layer_import& in) {
 
 /// Lays side by side the patches that a window covers.
 inline void import_data_stride(layer_import& in) {
-  const shape& extents = bottom_of_rank(in.layer, 0, 4);
+  const shape extents = extents_of(in.layer.bottom(0), 4);
   value_id x = in.raw(0);
   for (const std::int64_t axis : {1, 2}) {
     const std::int64_t kernel = count_of(in.layer, axis == 1 ? "kernel_y" : "kernel_x");

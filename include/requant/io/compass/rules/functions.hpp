@@ -104,7 +104,7 @@ inline const function_row& function_of(const layer& source) {
 
 inline void import_function(layer_import& in) {
   const function_row& row = function_of(in.layer);
-  const value_id x = in.layer.bottom(0).is_float() ? in.bottom(0) : raw_as(in, 0, dtype::float32);
+  const value_id x = real_bottom(in, 0);
   if (row.compose != nullptr) return in.set_top(0, row.compose(in, x));
   attribute_map attributes;
   for (const std::string& key : list_items(row.parameters)) {
@@ -114,7 +114,7 @@ inline void import_function(layer_import& in) {
 }
 
 inline void exact_table(layer_import& in, lut_reading reading) {
-  set_top_by_code(in, [&](value_id codes) { return looked_up(in, codes, reading); });
+  set_top_by_code(in, [&](value_id codes) { return read_from_lut(in, codes, reading); });
 }
 
 inline void exact_function(layer_import& in) { exact_table(in, function_of(in.layer).reading); }

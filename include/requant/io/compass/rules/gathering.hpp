@@ -23,9 +23,9 @@ inline void import_gather(layer_import& in) {
   const bool skips_none =
       known != nullptr && std::ranges::count(to_vector<std::int64_t>(*known), x[resolve_axis(axis, x.size())]) == 0;
   if (skips_none && batch_dims == 0) {
-    rearranged(in, "Gather", {whole_numbers(in, 1)}, {{"axis", axis}});
+    rearranged(in, "Gather", {whole_bottom(in, 1)}, {{"axis", axis}});
   } else {
-    rearranged(in, "BatchGather", {whole_numbers(in, 1)}, {{"axis", axis}, {"batch_dims", batch_dims}});
+    rearranged(in, "BatchGather", {whole_bottom(in, 1)}, {{"axis", axis}, {"batch_dims", batch_dims}});
   }
 }
 
@@ -42,14 +42,13 @@ inline void write_gather(node_export& out) {
     indices = out.reshaped(indices, listed);
     extents.insert(extents.begin() + axis, 1);
   }
-  layer& added = add_shaped(out, "Gather", {x, indices}, extents);
+  layer& added = out.add_in_shape("Gather", {x, indices}, extents);
   added.set("axis", axis);
   added.set("batch_dims", batch_dims);
 }
 
 inline void import_gather_elements(layer_import& in) {
-  rearranged(in, "GatherElements", {whole_numbers(in, 1)},
-             {{"axis", in.layer.integer("axis")}, {"outside_is_last", 1}});
+  rearranged(in, "GatherElements", {whole_bottom(in, 1)}, {{"axis", in.layer.integer("axis")}, {"outside_is_last", 1}});
 }
 
 inline void write_gather_elements(node_export& out) {
@@ -57,7 +56,7 @@ inline void write_gather_elements(node_export& out) {
 }
 
 inline void import_gather_nd(layer_import& in) {
-  rearranged(in, "GatherND", {whole_numbers(in, 1)},
+  rearranged(in, "GatherND", {whole_bottom(in, 1)},
              {{"batch_dims", in.layer.integer("batch_dims", 0)}, {"outside_is_last", 1}});
 }
 
@@ -71,12 +70,12 @@ inline void write_gather_nd(node_export& out) {
 // ---- Lists padded with stored zeros, which in a quantized file need not stand for zero ----
 
 inline void import_query_rebatch(layer_import& in) {
-  bottom_of_rank(in.layer, 0, 3);
+  extents_of(in.layer.bottom(0), 3);
   const std::int64_t longest = top_extent(in.layer, 2);
   std::vector<value_id> cameras;
   for (std::size_t i = 1; i < in.layer.bottoms.size(); ++i) {
-    require(bottom_of_rank(in.layer, i, 1).front() <= longest, "input ", i, " is longer than the declared output");
-    const value_id picked = in("Gather", {in.raw(0), whole_numbers(in, i)}, {{"axis", 1}});
+    require(extents_of(in.layer.bottom(i), 1).front() <= longest, "input ", i, " is longer than the declared output");
+    const value_id picked = in("Gather", {in.raw(0), whole_bottom(in, i)}, {{"axis", 1}});
     const value_id padded =
         in("Pad", {picked, in.integers({0, 0, 0, 0, longest, 0})});  // a list may be shorter in a run
     cameras.push_back(in.unsqueeze(in.slice(padded, 1, in.integers({0}), in.integers({longest})), {1}));
@@ -91,10 +90,10 @@ inline void import_repeat(layer_import& in) {
   const shape& declared = in.layer.bottom(0).extents;
   const shape extents = has_axis ? declared : shape{static_cast<std::int64_t>(element_count(declared))};
   const auto axis = static_cast<std::int64_t>(resolve_axis(has_axis ? in.layer.integer("axis") : 0, extents.size()));
-  const value_id counts = with_shape(in, whole_numbers(in, 1), {extents[axis]});
+  const value_id counts = in_shape(in, whole_bottom(in, 1), {extents[axis]});
   const value_id positions =
       in.main("Repeat", {counting(in, 1, extents[axis]), counts}, {{"length", top_extent(in.layer, axis)}});
-  const value_id x = has_axis ? in.raw(0) : with_shape(in, in.raw(0), extents);
+  const value_id x = has_axis ? in.raw(0) : in_shape(in, in.raw(0), extents);
   const value_id padded = in("Pad", {x, in.integers({1, 0}), no_value, in.integers({axis})});
   in.set_top(0, in("Gather", {padded, positions}, {{"axis", axis}}));
 }
@@ -109,7 +108,7 @@ inline void import_compress(layer_import& in) {
   const std::int64_t axis = in.layer.integer("axis");
   const std::int64_t extent = x[resolve_axis(axis, x.size())];
   value_id condition = in.raw(1);
-  if (bottom_of_rank(in.layer, 1, 1).front() > extent)
+  if (extents_of(in.layer.bottom(1), 1).front() > extent)
     condition = in.slice(condition, 0, in.integers({0}), in.integers({extent}));
   rearranged_by_data(in, "Compress", {in.layer.bottom(1).is_float() ? in.cast(condition, dtype::int64) : condition},
                      {{"axis", axis}});
@@ -118,7 +117,7 @@ inline void import_compress(layer_import& in) {
 inline void write_compress(node_export& out) {
   const port x = out.bottom(0);
   const bool has_axis = out.source.attributes.contains("axis");
-  const port flat = has_axis ? x : out.reshaped(x, {static_cast<std::int64_t>(element_count(x.extents))});
+  const port flat = has_axis ? x : out.reshaped(x, {elements_in(x)});
   out.add("Compress", {flat, out.bottom(1)}, {out.top()}).set("axis", out.attribute("axis", std::int64_t{0}));
 }
 
@@ -130,13 +129,13 @@ inline void import_reverse_sequence(layer_import& in) {
   const auto batch = static_cast<std::int64_t>(resolve_axis(in.layer.integer("batch_axis"), rank));
   require(batch != time, "'batch_axis' and 'time_axis' are the same");
   if (batch + time == 1) {
-    rearranged(in, "ReverseSequence", {whole_numbers(in, 1)}, {{"batch_axis", batch}, {"time_axis", time}});
+    rearranged(in, "ReverseSequence", {whole_bottom(in, 1)}, {{"batch_axis", batch}, {"time_axis", time}});
     return;
   }
   shape order = first_axes(rank);
   std::erase_if(order, [&](std::int64_t axis) { return axis == time || axis == batch; });
   order.insert(order.begin(), {time, batch});
-  const value_id reversed = in.main("ReverseSequence", {in.transpose(in.raw(0), order), whole_numbers(in, 1)});
+  const value_id reversed = in.main("ReverseSequence", {in.transpose(in.raw(0), order), whole_bottom(in, 1)});
   in.set_top(0, in.transpose(reversed, inverse_permutation(order)));
 }
 
@@ -161,7 +160,7 @@ inline void import_one_hot(layer_import& in) {
   shape along(rank, 1);
   along[axis] = count_of(in.layer, "depth");
   const value_id indices = in.unsqueeze(raw_as(in, 0, dtype::int64), {static_cast<std::int64_t>(axis)});
-  const value_id is_hot = in("Equal", {indices, with_shape(in, counting(in, 0, along[axis]), along)});
+  const value_id is_hot = in("Equal", {indices, in_shape(in, counting(in, 0, along[axis]), along)});
   in.set_top(0, in.main("Where", {is_hot, choice(values[1]), choice(values[0])}));
 }
 

@@ -40,7 +40,7 @@ inline void write_reshape(node_export& out) { out.add_reshape(out.bottom(0), out
 
 /// The extents of a value from `start` to `end`, where the file declares `count` of them.
 inline value_id measured(layer_import& in, value_id x, std::int64_t start, std::int64_t end, std::size_t top) {
-  const auto count = static_cast<std::int64_t>(element_count(in.layer.top(top).extents));
+  const auto count = elements_in(in.layer.top(top));
   return in.noted(in.extents(x, start, end), dtype::int64, {count});
 }
 
@@ -102,7 +102,7 @@ inline void import_slice(layer_import& in) {
   const layer& source = in.layer;
   std::vector operands{in.bottom(0)};
   for (std::size_t i = 1; i < source.bottoms.size(); ++i) {
-    operands.push_back(whole_numbers(in, i));
+    operands.push_back(whole_bottom(in, i));
   }
   if (operands.size() == 1) {
     operands.insert(operands.end(), {in.integers(source.integers("begin")), in.integers(source.integers("end")),
@@ -176,7 +176,7 @@ inline void write_split(node_export& out) {
 
 /// Mirrors each axis about its ends, which are repeated.
 inline void import_symmetric_pad(layer_import& in, const shape& before, const shape& after) {
-  const shape& extents = bottom_of_rank(in.layer, 0, before.size());
+  const shape extents = extents_of(in.layer.bottom(0), before.size());
   value_id x = in.raw(0);
   for (std::size_t axis = 0; axis < extents.size(); ++axis) {
     if (before[axis] == 0 && after[axis] == 0) continue;
@@ -243,7 +243,7 @@ inline void import_tile(layer_import& in) {
   const shape& extents = in.layer.bottom(0).extents;
   if (repeats.size() > extents.size()) {
     return in.set_top(
-        0, in.main("Tile", {with_shape(in, in.raw(0), with_rank(extents, repeats.size())), in.integers(repeats)}));
+        0, in.main("Tile", {in_shape(in, in.raw(0), with_rank(extents, repeats.size())), in.integers(repeats)}));
   }
   rearranged(in, "Tile", {in.integers(repeats)}, {});
 }
@@ -253,7 +253,7 @@ inline void write_tile(node_export& out) { out.add("Tile").set("repeats", out.in
 inline void import_constant_of_shape(layer_import& in) {
   const port& top = in.layer.top();
   const value_id number = in.constant(converted(scalar_tensor(in.layer.parsed("value", to_real)), top.format.storage));
-  in.set_top(0, in.noted(in.main("Expand", {number, whole_numbers(in, 0)}), top.format.storage, top.extents));
+  in.set_top(0, in.noted(in.main("Expand", {number, whole_bottom(in, 0)}), top.format.storage, top.extents));
 }
 
 inline void write_expand(node_export& out) {
@@ -278,12 +278,12 @@ inline void import_meshgrid(layer_import& in) {
   const std::size_t first_axis = in.layer.choice("indexing", {"XY", "IJ"}) == "XY" ? 1 : 0;
   shape grid(2);
   for (const std::size_t i : {0U, 1U}) {
-    grid[first_axis ^ i] = static_cast<std::int64_t>(element_count(in.layer.bottom(i).extents));
+    grid[first_axis ^ i] = elements_in(in.layer.bottom(i));
   }
   for (const std::size_t i : {0U, 1U}) {
     shape extents{1, 1};
     extents[first_axis ^ i] = grid[first_axis ^ i];
-    const value_id line = with_shape(in, in.raw(i), extents);
+    const value_id line = in_shape(in, in.raw(i), extents);
     in.set_top(i, in.layer.flag("sparse", false) ? line : in("Expand", {line, in.integers(grid)}));
   }
 }

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include <requant/io/compass/rules/linear.hpp>
+#include <requant/io/compass/rules/positions.hpp>
 #include <requant/quant/arithmetic_multipliers.hpp>
 
 namespace requant::detail::compass {
@@ -141,7 +142,7 @@ inline void set_pooling_method(node_export& out, layer& target, bool counts_padd
 
 /// What `ceil_mode` adds becomes padding.
 inline void write_pooling(node_export& out) {
-  require(!out.source.has_output(1), "its positions are not supported");
+  if (out.source.has_output(1)) return write_max_pool_with_positions(out);
   const shape x = out.bottom(0).extents;
   auto window = layer_window::of(out.source.attributes, x, out.attribute("kernel_shape", shape{}));
   require(out.source.op == "MaxPool" || window.rank() < 3 || !out.is_exact(),

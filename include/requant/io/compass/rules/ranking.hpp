@@ -27,7 +27,7 @@ inline void write_arg_min_max(node_export& out) {
   shape extents = out.bottom(0).extents;
   const std::size_t axis = resolve_axis(out.attribute("axis", std::int64_t{0}), extents.size());
   extents[axis] = 1;
-  layer& added = add_shaped(out, "ArgMinMax", {out.bottom(0)}, extents);
+  layer& added = out.add_in_shape("ArgMinMax", {out.bottom(0)}, extents);
   added.set("method", out.source.op == "ArgMax" ? "MAX" : "MIN");
   added.set("axis", axis);
   added.set("select_last_index", out.attribute("select_last_index", false));
@@ -41,8 +41,8 @@ inline void import_hardmax(layer_import& in) {
   const std::size_t axis = resolve_axis(in.layer.integer("axis"), extents.size());
   shape line(extents.size(), 1);
   line[axis] = extents[axis];
-  in.set_top(
-      0, in("Equal", {in.main("ArgMax", {in.bottom(0)}, along), with_shape(in, counting(in, 0, line[axis]), line)}));
+  in.set_top(0,
+             in("Equal", {in.main("ArgMax", {in.bottom(0)}, along), in_shape(in, counting(in, 0, line[axis]), line)}));
 }
 
 inline void write_hardmax(node_export& out) {
@@ -91,13 +91,13 @@ inline void write_top_k(node_export& out) {
 
 /// Whether the target's score is at least as good as the k-th best, so that ties count.
 inline void import_in_top_k(layer_import& in) {
-  const shape& extents = bottom_of_rank(in.layer, 0, 2);
+  const shape extents = extents_of(in.layer.bottom(0), 2);
   const std::int64_t k = std::min(count_of(in.layer, "k"), extents[1]);
   const bool largest = in.layer.flag("largest", true);
   const value_id scores = in.raw(0);
   const value_id best = in.several("TopK", {scores, in.integers({k})}, {{"largest", std::int64_t{largest}}}, 2).front();
   const value_id bar = in.slice(best, 1, in.integers({k - 1}), in.integers({k}));
-  const value_id targets = with_shape(in, whole_numbers(in, 1), {extents[0], 1});
+  const value_id targets = in_shape(in, whole_bottom(in, 1), {extents[0], 1});
   in.set_top(
       0, in(largest ? "GreaterOrEqual" : "LessOrEqual", {in("GatherElements", {scores, targets}, {{"axis", 1}}), bar}));
 }
@@ -157,19 +157,18 @@ inline void write_count(node_export& out) {
 }
 
 inline void import_accidental_hits(layer_import& in) {
-  compute_tops(in, "AccidentalHits", {whole_numbers(in, 0), whole_numbers(in, 1)},
-               {{"length", top_extent(in.layer, 0)}});
+  compute_tops(in, "AccidentalHits", {whole_bottom(in, 0), whole_bottom(in, 1)}, {{"length", top_extent(in.layer, 0)}});
 }
 
 inline void import_collapse_repeated(layer_import& in) {
-  rearranged(in, "CollapseRepeated", {whole_numbers(in, 1)}, {{"length", top_extent(in.layer, 1)}});
+  rearranged(in, "CollapseRepeated", {whole_bottom(in, 1)}, {{"length", top_extent(in.layer, 1)}});
 }
 
 /// For an operator that has its layer's name and operands, and whose attributes follow from its shapes.
 inline void write_namesake(node_export& out) { add_whole(out, out.source.op); }
 
 inline void import_ctc_greedy_decoder(layer_import& in) {
-  compute_tops(in, "CtcGreedyDecoder", {in.bottom(0), whole_numbers(in, 1)},
+  compute_tops(in, "CtcGreedyDecoder", {in.bottom(0), whole_bottom(in, 1)},
                {{"merge_repeated", std::int64_t{in.layer.flag("merge_repeated")}},
                 {"length", top_extent(in.layer, 1)},
                 {"to", static_cast<std::int64_t>(in.layer.top().format.storage)}});
@@ -177,7 +176,7 @@ inline void import_ctc_greedy_decoder(layer_import& in) {
 
 inline void write_ctc_greedy_decoder(node_export& out) {
   const shape labels = out.top().extents;
-  add_shaped(out, "CTCGreedyDecoder", all_bottoms(out), {labels[0], labels[1], 1, 1})
+  out.add_in_shape("CTCGreedyDecoder", all_bottoms(out), {labels[0], labels[1], 1, 1})
       .set("merge_repeated", out.attribute("merge_repeated", true));
 }
 

@@ -11,6 +11,7 @@
 #include <string_view>
 
 #include <requant/graph/quantized_tensor.hpp>
+#include <requant/io/compass/output_stage.hpp>
 #include <requant/io/compass/rules/functions.hpp>
 #include <requant/quant/arithmetic.hpp>
 
@@ -18,17 +19,7 @@ namespace requant::detail::compass {
 
 // ---- Floats ----
 
-/// x under one of the methods that `with_activation` may name too.
-inline value_id rectified(layer_import& in, std::string_view method, value_id x) {
-  const layer& source = in.layer;
-  if (method == "RELU") return in("Relu", {x});
-  if (method == "RELU6") return in("Clip", {x}, {{"min", 0.0F}, {"max", 6.0F}});
-  if (method == "CLIP") return in("Clip", {x}, {{"min", source.real("clip_min")}, {"max", source.real("clip_max")}});
-  if (method == "LEAKYRELU") return in("LeakyRelu", {x}, {{"alpha", source.real("negative_slope_value")}});
-  if (method == "PRELU") return in("PRelu", {x, in.cast(in.stored("negative_slope"), in.settled(x).type)});
-  return x;
-}
-
+/// Whether `with_activation` may name the method too.
 inline bool is_rectifier(std::string_view method) {
   constexpr auto methods = std::to_array<std::string_view>({"NONE", "RELU", "RELU6", "CLIP", "LEAKYRELU", "PRELU"});
   return std::ranges::count(methods, method) > 0;
@@ -49,57 +40,23 @@ inline void import_sign_function(layer_import& in) {
 
 // ---- Codes ----
 
-inline multiplier multiplier_or_one(const layer& source) {
-  return source.has_numbers("scale") ? stored_multiplier(source) : multiplier{1, 0};
-}
-
-/// The code of top 0 that stands for `steps` steps from real zero.
-inline value_id top_code(const layer_import& in, value_id steps) {
-  return clamped(in, plus(in, steps, -in.layer.top().zp), in.layer.top().codes);
-}
-
-/// max(x, 0) + round(min(x, 0) * slope / 2^shift)
-inline value_id with_negative_slope(const layer_import& in, value_id x, value_id slope, std::int64_t shift) {
-  const value_id below = in("RoundingShift", {in("Mul", {in("Min", {x, in.integer(0)}), slope}), in.integer(shift)});
-  return in("Add", {in("Relu", {x}), below});
-}
-
-/// Up to 8 bits, the bounds have 8 fraction bits, and the result is rounded twice.
-inline value_id clipped_steps(const layer_import& in, value_id x, multiplier scale) {
-  const int fraction_bits = in.layer.top().format.bits <= 8 ? 8 : 0;
-  const auto bound = [&](const char* key) { return convert_element<std::int64_t>(in.layer.parsed(key, to_real)); };
-  const value_id fine = rescaled(in, x, {scale.mantissa, scale.shift - fraction_bits});
-  return rescaled(in, clamped(in, fine, {bound("clip_min"), bound("clip_max")}), {1, fraction_bits});
-}
-
-/// The integer form of a rectifier, from steps of the bottom to steps of the top.
-inline value_id rectified_steps(layer_import& in, std::string_view method, value_id x) {
-  const layer& source = in.layer;
-  if (method == "CLIP") return clipped_steps(in, x, multiplier_or_one(source));
-  if (method == "RELU" || method == "RELU6") x = in("Relu", {x});
-  if (method == "LEAKYRELU") {
-    x = with_negative_slope(in, x, in.integer(source.integer("negative_slope_value")),
-                            source.integer("negative_slope_shift", source.top().format.bits));
-  } else if (method == "PRELU") {
-    x = with_negative_slope(in, x, in.cast(in.stored("negative_slope"), dtype::int64),
-                            source.integer("negative_slope_shift"));
-    if (!source.top().format.is_signed()) x = in("Relu", {x});
-  }
-  return rescaled(in, x, multiplier_or_one(source));
+/// The codes of top 0, for `steps` of bottom 0 from real zero. Plain integers need no multiplier.
+inline value_id rectified_codes(layer_import& in, std::string_view method, value_id steps) {
+  return with_any_stage(in, method, steps,
+                        {in.layer.has_numbers("scale") ? stored_multiplier(in.layer) : multiplier{1, 0}});
 }
 
 inline void exact_activation(layer_import& in) {
   const std::string method = function_name(in.layer);
   const std::int64_t zp = in.layer.bottom(0).zp;
   if (method == "UNKNOWN") return exact_table(in, lut_reading::usual);
-  if (method == "PRELU") return set_top_steps(in, 0, rectified_steps(in, method, centred(in, 0)));
+  if (method == "PRELU") return in.set_top(0, rectified_codes(in, method, centred(in, 0)));
   if (is_rectifier(method)) {
-    return set_top_by_code(
-        in, [&](value_id codes) { return top_code(in, rectified_steps(in, method, plus(in, codes, zp))); });
+    return set_top_by_code(in, [&](value_id codes) { return rectified_codes(in, method, plus(in, codes, zp)); });
   }
   if (method != "CRELU") return exact_function(in);
   const value_id x = centred(in, 0);
-  set_top_steps(in, 0, rectified_steps(in, "RELU", in.concat({x, in("Neg", {x})}, in.layer.integer("axis", 0))));
+  in.set_top(0, rectified_codes(in, "RELU", in.concat({x, in("Neg", {x})}, in.layer.integer("axis", 0))));
 }
 
 /// Sign stores -1, 0 or 1, and an Abs without a multiplier works on the stored numbers.
@@ -108,9 +65,8 @@ inline void exact_sign_function(layer_import& in) {
   set_top_by_code(in, [&](value_id codes) {
     const value_id x = plus(in, codes, source.bottom(0).zp);
     if (source.type == "Sign") return in("Sign", {x});
-    if (source.type == "Negative") return top_code(in, in("Neg", {x}));
-    return source.has_numbers("scale") ? top_code(in, rescaled(in, in("Abs", {x}), stored_multiplier(source)))
-                                       : in("Abs", {codes});
+    if (source.type == "Negative") return rectified_codes(in, "NONE", in("Neg", {x}));
+    return source.has_numbers("scale") ? rectified_codes(in, "NONE", in("Abs", {x})) : in("Abs", {codes});
   });
 }
 
@@ -128,7 +84,8 @@ inline void write_clip(node_export& out) {
   layer& added = add_activation(out, "CLIP");
   const auto set_bound = [&](const char* key, float bound) {
     if (!out.is_exact()) return added.set(key, std::clamp(bound, -largest, largest));
-    added.set(key, top.codes.clamp(convert_element<std::int64_t>(bound)) * (top.format.bits <= 8 ? 256 : 1));
+    added.set(key,
+              top.codes.clamp(convert_element<std::int64_t>(bound)) * (std::int64_t{1} << clip_fraction_bits(top)));
   };
   set_bound("clip_min", out.attribute("min", -largest));
   set_bound("clip_max", out.attribute("max", largest));
