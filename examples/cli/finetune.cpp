@@ -13,9 +13,9 @@ void finetune(const arguments& given) {
   training.learning_rate = given.finetune.learning_rate.value_or(training.learning_rate);
   requant::tensor labels;
   if (!given.finetune.labels.empty()) training.labels = &labels;
-  const requant::refinement step = as_usage("--learning-rate", [&] { return finetuning(training); });
+  const requant::refinement last = as_usage("--learning-rate", [&] { return finetuning(training); });
   if (training.labels != nullptr) labels = requant::load_array(given.finetune.labels, "labels");
-  quantize_ending_with(given, {step});
+  quantize_ending_with(given, {last});
 }
 
 }  // namespace cli

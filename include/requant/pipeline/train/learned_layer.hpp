@@ -39,36 +39,27 @@ class learned_layer {
         input_map_(network[simulated.grids[site.input_grid].map]),
         input_step_(simulated.grids[site.input_grid].start.per_tensor().scale),
         grid_(*simulated.model.values[site.weights].quantized),
-        log_steps_(grid_.maps.size()) {
-    const node& layer = *site.source;
-    const auto tuned = choices.tuned_layers.find(name_);
-    const bool is_tuned = tuned != choices.tuned_layers.end();
-    const std::vector<float> own = to_vector<float>(*fused.values[layer.inputs[1]].constant);
-    std::vector<float> start = is_tuned ? to_vector<float>(*tuned->second.weights) : own;
-    start_bias_.resize(bias_.numbers().size());
-    if (layer.has_input(2)) start_bias_ = to_vector<float>(*fused.values[layer.inputs[2]].constant);
-    if (is_tuned) start_bias_ = tuned->second.bias;
-    bias_changes_.resize(start_bias_.size());
-    const quantization& output = simulated.grids[site.output_grid].start;
-    bias_unit_ = output.per_tensor().scale * static_cast<float>(output.codes.max - output.codes.min) / 8;
-
+        log_steps_(grid_.maps.size()),
+        bias_changes_(bias_.gradient.size()),
+        bias_unit_(width_of(simulated.grids[site.output_grid].start) / 8) {
+    const tuned_layer own = own_parameters(*site.source, fused);
+    const tuned_layer start = setting_or(choices.tuned_layers, name_, own);
+    start_bias_ = start.bias;
     for_each_run(grid_, weights_.extents(), [&](const affine& map, std::size_t first, std::size_t count) {
       runs_.push_back({first, count, static_cast<std::size_t>(&map - grid_.maps.data()), levels::of(map, grid_.codes)});
     });
+
     // The steps of blocks, of bounded weights and of powers of two are tied to more than the error.
     const bool has_free_steps =
         grid_.block_size == 0 && choices.bounded_group == 0 && !choices.of_weights(name_).power_of_two;
     if (!has_free_steps) rules_.weight_step_rate = 0;
-    if (has_free_steps && !(is_tuned && tuned->second.grid)) narrow_steps(start);
+    if (has_free_steps && !start.grid) narrow_steps(start.weights->values<float>());
 
-    if (!rules.soft) {
-      rounding_ = std::make_unique<straight_through_rounding>(start, runs_);
-      return;
+    if (rules.soft) {
+      rounding_ = std::make_unique<soft_rounding>(nudged(*start.weights, *own.weights), runs_, *rules.soft);
+    } else {
+      rounding_ = std::make_unique<straight_through_rounding>(start.weights->values<float>(), runs_);
     }
-    // A weight that lies on a level already gets to choose between that and the next one towards the float weight.
-    std::ranges::transform(start, own, start.begin(),
-                           [](float at, float from) { return std::lerp(at, from, 0x1p-10F); });
-    rounding_ = std::make_unique<soft_rounding>(start, runs_, *rules.soft);
   }
 
   /// Hands the forward pass its weights, and the bias in whole steps of the integer sum.
@@ -79,8 +70,8 @@ class learned_layer {
     const float input_step = input_map_.contents ? input_map_.numbers()[0] : input_step_;
     const std::span<float> bias = bias_.numbers();
     for (std::size_t channel = 0; channel < bias.size(); ++channel) {
-      const double step = double{input_step} * unit_of(channel);
-      bias[channel] = static_cast<float>(step * std::nearbyint(bias_of(channel) / step));
+      const double sum_step = double{input_step} * unit_of(channel);
+      bias[channel] = static_cast<float>(sum_step * std::nearbyint(bias_of(channel) / sum_step));
     }
     ++weights_.revision;
   }
@@ -116,6 +107,25 @@ class learned_layer {
   }
 
  private:
+  static float width_of(const quantization& quantized) {
+    return quantized.per_tensor().scale * static_cast<float>(quantized.codes.max - quantized.codes.min);
+  }
+
+  static tuned_layer own_parameters(const node& layer, const graph& fused) {
+    const tensor& weights = *fused.values[layer.inputs[1]].constant;
+    const tensor no_bias(dtype::float32, {weights.extents().front()});
+    return {share(converted(weights, dtype::float32)),
+            to_vector<float>(layer.has_input(2) ? *fused.values[layer.inputs[2]].constant : no_bias)};
+  }
+
+  /// A weight that lies on a level already gets to choose between that and the next one towards the float weight.
+  static std::vector<float> nudged(const tensor& weights, const tensor& towards) {
+    std::vector<float> moved(weights.size());
+    std::ranges::transform(weights.values<float>(), towards.values<float>(), moved.begin(),
+                           [](float from, float to) { return std::lerp(from, to, 0x1p-10F); });
+    return moved;
+  }
+
   float step_of(std::size_t map) const { return grid_.maps[map].scale * std::exp(log_steps_[map]); }
   float bias_of(std::size_t channel) const { return start_bias_[channel] + bias_unit_ * bias_changes_[channel]; }
 
@@ -157,9 +167,9 @@ class learned_layer {
   std::vector<weight_run> runs_;
   std::unique_ptr<weight_rounding> rounding_;
   std::vector<float> log_steps_;
-  std::vector<float> start_bias_;
   std::vector<float> bias_changes_;
-  float bias_unit_ = 0;
+  float bias_unit_;
+  std::vector<float> start_bias_;
   adam step_optimiser_;
   adam bias_optimiser_;
 };

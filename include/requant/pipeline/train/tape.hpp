@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <iterator>
 #include <memory>
 #include <optional>
 #include <ranges>
@@ -133,16 +134,15 @@ class tape {
     bound_node bound = bind(current);
     node_planner single(model_, current, operands_of(bound), settings_);
     single.infer();
+    const auto changes = [](const variable* input) { return input != nullptr && !input->is_constant; };
     const bool has_changing_weights =
-        is_layer(current) && std::ranges::any_of(std::span(bound.inputs).subspan(1), [](const variable* input) {
-          return input != nullptr && !input->is_constant;
-        });
+        is_layer(current) && (changes(bound.optional_input(1)) || changes(bound.optional_input(2)));
     if (!has_changing_weights) single.prepare();
     require(single.requests().state_bytes == 0, describe(current),
             ": an operator with state cannot be trained through");
     if (single.has_constant_inputs()) single.fold();
     define_outputs(current, single.planned().results);
-    if (single.planned().results.empty() || std::ranges::all_of(single.planned().results, is_settled)) return;
+    if (std::ranges::all_of(single.planned().results, is_settled)) return;
 
     bound.forward = has_changing_weights ? action(layer_forward(bound)) : interpreted(single, bound);
     forward_.push_back(bound.forward);
@@ -193,8 +193,10 @@ class tape {
     std::ranges::transform(bound.outputs, std::back_inserter(planned->outputs), locate);
     planned->locate_staged(0);
     if (planned->scratch_bytes > scratch_.bytes().size()) scratch_ = aligned_buffer(planned->scratch_bytes);
-    return
-        [this, planned] { planned->execute({.arena = scratch_.bytes().data(), .scratch = scratch_.bytes().data()}); };
+    return [this, planned] {
+      std::byte* const memory = scratch_.bytes().data();
+      planned->execute({.arena = memory, .scratch = memory});
+    };
   }
 
   std::shared_ptr<const graph> model_;

@@ -82,13 +82,13 @@ inline std::vector<std::int32_t> broadcast_sources(const shape& from, const shap
   return to_vector<std::int32_t>(broadcast_to(positions, to));
 }
 
-/// `step`, after the backward pass of the node's fused clamp.
-inline action behind_clamp(const bound_node& bound, action step) {
+/// `backward`, after the backward pass of the node's fused clamp.
+inline action behind_clamp(const bound_node& bound, action backward) {
   constexpr float infinity = std::numeric_limits<float>::infinity();
   const float low = bound.attribute("min", -infinity);
   const float high = bound.attribute("max", infinity);
-  if (low == -infinity && high == infinity) return step;
-  return [&y = bound.output(), low, high, rest = std::move(step)] {
+  if (low == -infinity && high == infinity) return backward;
+  return [&y = bound.output(), low, high, rest = std::move(backward)] {
     keep_between(y.gradient, y.numbers().data(), low, high);
     rest();
   };

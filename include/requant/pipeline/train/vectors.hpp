@@ -12,16 +12,16 @@
 
 namespace requant::detail::inline REQUANT_TARGET::train {
 
-/// Calls `action(lanes, first)` for each whole register of `count` floats, and then for each float that is left.
-template <class Action>
-REQUANT_ALWAYS_INLINE void for_each_register(std::size_t count, Action action) {
+/// Calls `visit(lanes, first)` for each whole register of `count` floats, and then for each float that is left.
+template <class Visit>
+REQUANT_ALWAYS_INLINE void for_each_register(std::size_t count, Visit visit) {
   using wide = float_lanes<best_arch>;
   std::size_t first = 0;
   for (; first + wide::count <= count; first += wide::count) {
-    action(wide{}, first);
+    visit(wide{}, first);
   }
   for (; first < count; ++first) {
-    action(float_lanes<scalar>{}, first);
+    visit(float_lanes<scalar>{}, first);
   }
 }
 

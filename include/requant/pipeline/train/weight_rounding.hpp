@@ -99,7 +99,7 @@ class soft_rounding final : public weight_rounding {
 
   float pass_back(const weight_run& run, std::span<const float> weights, std::span<float> gradient) override {
     const float of_step = dot(gradient, weights.data()) / run.grid.step;
-    std::ranges::for_each(gradient, [step = run.grid.step](float& slope) { slope *= step; });
+    std::ranges::for_each(gradient, [&](float& slope) { slope *= run.grid.step; });
     return of_step;
   }
 
