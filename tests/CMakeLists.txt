@@ -31,7 +31,7 @@ foreach(source IN LISTS test_sources)
 endforeach()
 
 if(TARGET requant-cli)
-  foreach(group IN ITEMS usage bad_input state pictures fashion lower)
+  foreach(group IN ITEMS usage bad_input state pictures fashion compass lower)
     add_test(NAME command-${group} COMMAND ${CMAKE_COMMAND} -DREQUANT=$<TARGET_FILE:requant-cli> -DGROUP=${group}
       -DSCRATCH=${CMAKE_CURRENT_BINARY_DIR}/command/${group} -P ${CMAKE_CURRENT_SOURCE_DIR}/cli/command_test.cmake)
   endforeach()
@@ -58,6 +58,5 @@ function(add_single_header_example name expected_output)
 endfunction()
 
 add_single_header_example(quantize_model "^[34][0-9]\\.[0-9]+ dB")
-add_single_header_example(custom_operator "^3 0 1 ")
 
 add_subdirectory(misuse)

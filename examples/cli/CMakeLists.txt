@@ -28,5 +28,5 @@ add_command_part(quantizing "" quantize.cpp calibrate.cpp budget.cpp refinements
 add_command_part(pictures "" image_file.cpp image_folder.cpp)
 add_command_part(stb -w stb.cpp)
 add_command_part(models -O1 models.cpp eval.cpp report.cpp)
-add_command_part(tools -O0 bench.cpp export.cpp inspect.cpp isas.cpp lower.cpp stream.cpp)
+add_command_part(tools -O0 bench.cpp cfg.cpp export.cpp inspect.cpp isas.cpp lower.cpp stream.cpp)
 add_command_part(grammar -O0 main.cpp)

@@ -134,6 +134,7 @@ struct arguments {
   } lower;
 
   bool dot = false;
+  std::filesystem::path cfg;
 };
 
 void quantize(const arguments& given);
@@ -147,6 +148,9 @@ void export_model(const arguments& given);
 void stream(const arguments& given);
 void lower(const arguments& given);
 void isas(const arguments& given);
+void follow_cfg(const arguments& given);
+void list_fields();
+void list_plugins();
 
 /// The instruction sets that this build can use, fastest first.
 std::vector<std::string> isa_names();

@@ -23,6 +23,7 @@ constexpr const char* overview = R"(Examples:
   requant eval model.rq --data test.npy --labels labels.npy --reference model.onnx --metric top1,sqnr
   requant run model.rq --input test.npy -o outputs.npz
   requant bench model.rq --layers
+  requant --cfg opt.cfg
 
 Run 'requant SUBCOMMAND --help' for its options.
 The exit status is 0 on success, 1 for bad input and 2 for bad usage.)";
@@ -316,6 +317,22 @@ constexpr subcommand subcommands[] = {
     {"isas", "List the instruction sets that this build can use", [](CLI::App&, arguments&) {}, isas},
 };
 
+/// The Compass Optimizer's command line, which has no subcommand.
+void add_compass_options(CLI::App& program, arguments& given) {
+  CLI::Option* cfg =
+      program.add_option("-c,--cfg", given.cfg, "Follow a Compass Optimizer configuration")->type_name("FILE");
+  add_machine(program, given.machine);
+  const CLI::Option* fields =
+      program.add_flag("-f,--field")->description("List the fields of such a configuration")->excludes(cfg);
+  const CLI::Option* plugins =
+      program.add_flag("-p,--plugin")->description("List the data sets and metrics")->excludes(cfg);
+  program.callback([&given, cfg, fields, plugins] {
+    if (fields->count() > 0) list_fields();
+    if (plugins->count() > 0) list_plugins();
+    if (cfg->count() > 0) follow_cfg(given);
+  });
+}
+
 int report(const std::string& message, int status) {
   std::cerr << "requant: " << message << (status == bad_usage ? "\nRun with --help for the options.\n" : "\n");
   return status;
@@ -324,10 +341,12 @@ int report(const std::string& message, int status) {
 int parse_and_perform(int count, const char* const* words) {
   arguments given;
   CLI::App program("Quantizes neural networks, and runs them in exact integers.", "requant");
-  program.set_version_flag("--version", "requant " REQUANT_VERSION, "Print the version and exit");
+  program.set_version_flag("-v,--version", "requant " REQUANT_VERSION, "Print the version and exit");
   program.require_subcommand(0, 1);
+  add_compass_options(program, given);
   for (const subcommand& each : subcommands) {
     CLI::App& command = *program.add_subcommand(each.name, each.summary);
+    command.excludes(program.get_option("--cfg"));
     each.add_options(command, given);
     add_machine(command, given.machine);
     command.callback([&given, perform = each.perform] { perform(given); });
@@ -341,7 +360,7 @@ int parse_and_perform(int count, const char* const* words) {
   } catch (const CLI::ParseError& mistake) {
     return report(mistake.what(), bad_usage);
   }
-  if (program.get_subcommands().empty()) {
+  if (program.get_subcommands().empty() && program.count("-c") + program.count("-f") + program.count("-p") == 0) {
     std::cerr << program.help();
     return bad_usage;
   }

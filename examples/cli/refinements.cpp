@@ -1,6 +1,7 @@
 #include "refinements.hpp"
 
 #include <string>
+#include <utility>
 
 #include <requant/pipeline/refinements.hpp>
 #include <requant/pipeline/train/fine_tuning.hpp>
@@ -18,6 +19,10 @@ std::vector<requant::refinement> refinements_of(const arguments& given) {
 
 requant::refinement finetuning(const requant::finetune_options& training) {
   return requant::detail::train::finetuning(training);
+}
+
+requant::refinement make_refinement(std::string_view name, std::vector<double> numbers, requant::layer_filter layers) {
+  return requant::refinement_called(name, std::move(numbers), std::move(layers));
 }
 
 std::string refinement_names() { return requant::detail::refinement_names(); }

@@ -1,6 +1,7 @@
 // --refine, and training. The methods, and Eigen with them, are compiled once, in refinements.cpp.
 #pragma once
 
+#include <string_view>
 #include <vector>
 
 #include <requant/pipeline/finetune_options.hpp>
@@ -17,5 +18,7 @@ requant::refinement finetuning(const requant::finetune_options& training);
 
 /// The subcommand `quantize`, with some refinements after those of --refine.
 void quantize_ending_with(const arguments& given, const std::vector<requant::refinement>& last);
+
+requant::refinement make_refinement(std::string_view name, std::vector<double> numbers, requant::layer_filter layers);
 
 }  // namespace cli

@@ -15,6 +15,7 @@
 #include <requant/passes/optimize.hpp>
 #include <requant/passes/pass_manager.hpp>
 #include <requant/passes/streaming.hpp>
+#include <requant/pipeline/compass_job.hpp>
 #include <requant/pipeline/evaluate.hpp>
 #include <requant/pipeline/feedback.hpp>
 #include <requant/pipeline/finetune.hpp>

@@ -247,4 +247,6 @@ function(test_lower)
   expect(NOT EXISTS ${SCRATCH}/never.rq)
 endfunction()
 
+include(${CMAKE_CURRENT_LIST_DIR}/../compass/job_test.cmake)
+
 cmake_language(CALL test_${GROUP})

@@ -165,11 +165,12 @@ class mean_average_precision final : public labelled_percentage {
   void judge(const picture& contents, record& past) const {
     past.objects += static_cast<double>(std::ranges::count(contents.objects, false, &object::is_ignored));
     past.scores_and_hits.resize(rules_.overlaps);
-    for (std::size_t step = 0; step < rules_.overlaps; ++step) {
+    for (std::size_t level = 0; level < rules_.overlaps; ++level) {
       std::vector<object> objects = contents.objects;
       for (const find& next : contents.finds) {
-        const verdict outcome = rules_.judge(next.where, objects, 0.5 + 0.05 * static_cast<double>(step));
-        if (outcome != verdict::ignored) past.scores_and_hits[step].emplace_back(next.score, outcome == verdict::right);
+        const verdict outcome = rules_.judge(next.where, objects, 0.5 + 0.05 * static_cast<double>(level));
+        if (outcome != verdict::ignored)
+          past.scores_and_hits[level].emplace_back(next.score, outcome == verdict::right);
       }
     }
   }

@@ -152,6 +152,7 @@ class mean_metric final : public metric {
   double result() const override { return sum_ / count_; }
   std::string_view unit() const override { return model_->unit(); }
   bool needs_labels() const override { return model_->needs_labels(); }
+  bool lower_is_better() const override { return model_->lower_is_better(); }
 
  private:
   void add_part(const scored_sample& part) {

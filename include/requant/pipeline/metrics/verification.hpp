@@ -77,8 +77,8 @@ class pair_accuracy final : public labelled_percentage {
     for (std::size_t pair = first_pair; pair < end_pair; ++pair) {
       const double distance = squared_distance(pair);
       const bool is_same = is_same_[order_ == order::mirrored ? pair : 2 * pair];
-      for (std::size_t step = 0; step < thresholds; ++step) {
-        if ((distance < threshold_step * static_cast<double>(step)) == is_same) ++hits[step];
+      for (std::size_t level = 0; level < thresholds; ++level) {
+        if ((distance < threshold_step * static_cast<double>(level)) == is_same) ++hits[level];
       }
     }
     return hits;

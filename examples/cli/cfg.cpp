@@ -1,0 +1,85 @@
+// requant --cfg, --field and --plugin: the Compass Optimizer's command line.
+#include <algorithm>
+#include <cstddef>
+#include <filesystem>
+#include <iomanip>
+#include <iostream>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <requant/pipeline/compass_job.hpp>
+
+#include "commands.hpp"
+#include "machine.hpp"
+#include "progress.hpp"
+#include "refinements.hpp"
+
+namespace cli {
+namespace {
+
+namespace detail = requant::detail;
+
+requant::compass_result run_job(const arguments& given) {
+  const requant::compass_fields fields = requant::read_compass_fields(given.cfg);
+  const machine cpu(given.machine);
+  progress_bar bar;
+  requant::compass_options options;
+  options.make_refinement = make_refinement;
+  options.running = cpu.options();
+  options.progress = [&](std::string_view stage, std::size_t done, std::size_t total) { bar.show(stage, done, total); };
+  return detail::within(given.cfg.string(), [&] { return requant::run_compass_job(fields, options); });
+}
+
+void print_least_similar(std::vector<requant::layer_similarity> layers) {
+  constexpr std::size_t most_shown = 5;
+  std::ranges::stable_sort(layers, {}, &requant::layer_similarity::cosine);
+  if (!layers.empty()) std::cout << "least similar layers (cosine, mean squared error)\n";
+  for (const auto& layer : std::span(layers).first(std::min(layers.size(), most_shown))) {
+    std::cout << "  " << std::fixed << std::setprecision(6) << layer.cosine << "  " << std::scientific
+              << std::setprecision(2) << layer.mean_squared_error << "  " << layer.name << '\n';
+  }
+}
+
+/// Neighbours with the same summary share it.
+template <class Maker>
+void print_catalogue(const char* title, const requant::catalogue<Maker>& known) {
+  std::cout << title << '\n';
+  const auto& entries = known.entries();
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    std::cout << "  " << entries[i].name << '\n';
+    if (i + 1 == entries.size() || entries[i + 1].summary != entries[i].summary) {
+      std::cout << "      " << entries[i].summary << '\n';
+    }
+  }
+}
+
+}  // namespace
+
+void follow_cfg(const arguments& given) {
+  const requant::compass_result result = run_job(given);
+  for (const std::string& note : result.notes) {
+    std::cout << note << '\n';
+  }
+  for (const std::filesystem::path& file : result.files) {
+    std::cout << "wrote " << file.string() << '\n';
+  }
+  print_least_similar(result.layers);
+  for (const requant::compass_score& score : result.scores) {
+    std::cout << detail::cfg::describe(score) << '\n';
+  }
+  for (const std::string& warning : result.warnings) {
+    std::cerr << "requant: warning: " << warning << '\n';
+  }
+}
+
+void list_fields() { std::cout << detail::cfg::field_list(); }
+
+void list_plugins() {
+  const requant::compass_options builtin;
+  print_catalogue("Data sets", builtin.datasets);
+  print_catalogue("\nMetrics (those of Compass, from TopKMetric on, serve only --cfg)", builtin.metrics);
+}
+
+}  // namespace cli

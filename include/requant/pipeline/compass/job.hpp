@@ -1,0 +1,249 @@
+// The steps of a Compass job, in order.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+#include <requant/passes/batch.hpp>
+#include <requant/pipeline/compass/global_calibration.hpp>
+#include <requant/pipeline/compass/layer_json.hpp>
+#include <requant/pipeline/compass/quantize_settings.hpp>
+#include <requant/pipeline/compass/scoring.hpp>
+#include <requant/pipeline/compass/zhouyi_settings.hpp>
+#include <requant/pipeline/layer_dump.hpp>
+#include <requant/pipeline/lower.hpp>
+#include <requant/pipeline/quantize.hpp>
+#include <requant/pipeline/shards.hpp>
+
+namespace requant::detail::cfg {
+
+class job {
+ public:
+  job(const std::map<std::string, std::string>& fields, const compass_options& options, const registry& operators)
+      : options_(options),
+        operators_(operators),
+        config_(fields),
+        source_(config_, operators),
+        scorer_(config_, options, source_.network(), operators) {}
+
+  compass_result run() {
+    result_.scores = scorer_.blank_scores();
+    if (config_.flag("skip_optimization")) {
+      result_.model = source_.network();
+    } else {
+      optimize_model();
+    }
+    score_models();
+    result_.warnings.insert(result_.warnings.begin(), config_.warnings().begin(), config_.warnings().end());
+    return std::move(result_);
+  }
+
+ private:
+  void optimize_model() {
+    require(!source_.is_quantized(), config_["graph"], ": is already quantized; skip_optimization = true scores it");
+    if (!config_["opt_config"].empty()) read_layer_json(config_["opt_config"], source_, config_);
+    const quantize_options settings = quantize_settings();
+    const zhouyi_options passes = zhouyi_settings(config_, source_);
+    const auto spans =
+        within("featuremap_tiling_param", [&] { return tiled_layers_of(config_["featuremap_tiling_param"]); });
+    const shared_source samples = within("calibration_data", [&] { return calibration_samples(); });
+    check_outputs();
+
+    graph model = source_.network();
+    run_passes(model, zhouyi_float_passes(passes), {}, operators_);
+    quantize_result made = quantized(std::move(model), *samples, settings);
+    result_.model = lowered(std::move(made.model), passes, spans);
+    result_.notes = std::move(made.notes);
+    result_.warnings = std::move(made.warnings);
+    warn_of_merged_layers(settings);
+    compare_layers(made.reference, *samples);
+    write_ir();
+    write_file(listed(output("_opt_template.json")), layer_template(source_, config_, result_.layers));
+    if (config_.flag("dump")) {
+      dump_layers(made.reference, result_.model, samples->sample(0), listed(config_["dump_dir"]), options_.running,
+                  operators_);
+    }
+  }
+
+  quantize_options quantize_settings() {
+    for (const field& subject : field_table::all) {
+      for (const auto& special : config_.scoped(subject.name).special) {
+        config_.warn_if_unused(subject.name, special.layers, source_.layers());
+      }
+    }
+    quantize_options settings;
+    settings.scheme = text("w", config_["weight_bits"], "a", config_["activation_bits"]);
+    settings.arithmetic = arithmetic_kind::compass;
+    settings.running = options_.running;
+    settings.progress = options_.progress;
+    settings.layers = settings_by_layer(config_, source_);
+    settings.given_ranges = compass::given_ranges(source_.document());
+    settings.refine = within("global_calibration", [&] { return refinements_of(config_, source_, options_); });
+    settings.budget = within("mixed_precision_auto_search", [&] { return scorer_.budget(config_, source_.network()); });
+    return settings;
+  }
+
+  shared_source calibration_samples() {
+    const std::string& file = config_["calibration_data"];
+    if (file.empty() && !spelling::same(spelling::call(config_["dataset"]).name, "RandomDataset")) {
+      has_samples_ = false;
+      if (config_["statistic_file"].empty()) {
+        config_.warn(
+            "there is no calibration_data, so the model is calibrated on zeros and its accuracy means nothing");
+      }
+      return std::make_shared<sample_list>(std::vector(1, load_inputs(source_.network())));
+    }
+    const shared_source samples = open_dataset(config_, options_, source_.network(), file, {}).samples;
+    return config_.flag("calibration_shuffe") ? shuffled(samples) : samples;
+  }
+
+  quantize_result quantized(graph model, data_source& samples, const quantize_options& settings) {
+    const std::filesystem::path stored = config_["statistic_file"];
+    if (stored.empty() && !config_.flag("save_statistic_info")) {
+      return quantize(std::move(model), samples, settings, operators_);
+    }
+    require(extension_of(stored) != ".npy",
+            "statistic_file: Compass's statistics are a pickle, which is never loaded; "
+            "make them anew with save_statistic_info = true");
+    const calibration_statistics gathered =
+        stored.empty()
+            ? calibrate(model, samples, {.running = settings.running, .progress = settings.progress}, operators_)
+            : load_statistics({stored});
+    if (config_.flag("save_statistic_info")) save_statistics(gathered, listed(output("_statistic_info.stats")));
+    if (has_samples_ || stored.empty()) return quantize(std::move(model), gathered, samples, settings, operators_);
+    return quantize(std::move(model), gathered, settings, operators_);
+  }
+
+  /// A node that the target refuses is reported when the IR is written.
+  graph lowered(graph model, zhouyi_options passes, const std::vector<tiled_layers>& spans) const {
+    for (const tiled_layers& span : spans) {
+      passes.tiling.spans.push_back(within("featuremap_tiling_param", [&] { return nodes_of(span, model, source_); }));
+    }
+    return lower(std::move(model), zhouyi_target(passes, operators_), {}, operators_).model;
+  }
+
+  /// A pass may have merged a layer into its neighbour, such as an activation into a convolution.
+  void warn_of_merged_layers(const quantize_options& settings) {
+    std::set<const layer*> present;
+    for_each_graph(result_.model, [&](const graph& part) {
+      for (const node& each : part.nodes) {
+        present.insert(source_.layer_of(each.name));
+      }
+    });
+    std::vector<std::string> lost;
+    for (const layer* each : source_.layers()) {
+      const auto picks = [&](const layer_settings& own) { return own.layers && own.layers(node{.name = each->name}); };
+      const bool is_gone = each->type != "Input" && !present.contains(each);
+      if (is_gone && std::ranges::any_of(settings.layers, picks)) lost.push_back(each->name);
+    }
+    if (!lost.empty()) config_.warn("merged into other layers, whose settings apply: " + some_names(lost));
+  }
+
+  void compare_layers(const graph& reference, data_source& samples) {
+    const std::size_t count = std::min(config_.count("similarity_data_num"), samples.size());
+    if (count == 0) return;
+    layer_comparer comparer(reference, result_.model, options_.running, operators_);
+    for (std::size_t index = 0; index < count; ++index) {
+      comparer.add(samples.sample(index));
+    }
+    for (const layer_comparison& compared : comparer.layers()) {
+      const layer* origin = source_.layer_of(compared.layer.value);
+      if (origin == nullptr || compared.elements == 0) continue;
+      // Of the nodes that a layer has become, the last speaks for it.
+      std::erase_if(result_.layers, [&](const layer_similarity& earlier) { return earlier.name == origin->name; });
+      result_.layers.push_back({origin->name, compared.range(), compared.cosine(), compared.mean_squared_error()});
+    }
+  }
+
+  void write_ir() {
+    graph model = result_.model;
+    if (batch_) within("modify_batch_dim", [&] { set_batch(model, *batch_, operators_); });
+    if (copies_) model = parallel_copies(model, *copies_);
+    compass::document written = within("the quantized model cannot be written as Compass IR", [&] {
+      return compass::exporter(operators_).run(std::move(model), config_["model_name"]);
+    });
+    compass::for_each_layer(written, [&](layer& each) {
+      const layer* origin = source_.layer_of(each.name);
+      each.set("is_perf_mode",
+               origin != nullptr ? config_.of(*origin, "perf_mode_for_lib") : config_["perf_mode_for_lib"]);
+      if (origin == nullptr || !config_.flag("write_similarity_to_ir")) return;
+      const auto found = std::ranges::find(result_.layers, origin->name, &layer_similarity::name);
+      if (found == result_.layers.end()) return;
+      each.set("D_cos", found->cosine);
+      each.set("D_mse", found->mean_squared_error);
+    });
+    compass::write_document(written, ir_file(".txt"), ir_file(".bin"));
+    result_.files.insert(result_.files.begin(), {ir_file(".txt"), ir_file(".bin")});
+  }
+
+  void score_models() {
+    const graph& original = source_.network();
+    const bool only_scores = config_.flag("skip_optimization");
+    const bool has_original = !only_scores || !source_.is_quantized();
+    const bool has_quantized = !only_scores || source_.is_quantized();
+    if (has_original && config_.flag("eval_original_model")) {
+      scorer_.score(original, original, result_.scores, &compass_score::original);
+    }
+    if (has_quantized && config_.flag("eval_optimized_model")) {
+      scorer_.score(result_.model, original, result_.scores, &compass_score::quantized);
+    }
+    std::erase_if(result_.scores, [](const compass_score& score) { return !score.original && !score.quantized; });
+    if (config_.flag("record_debug_acc_info") && !result_.scores.empty()) record_scores();
+  }
+
+  void record_scores() {
+    make_folder(config_["output_dir"]);
+    const std::filesystem::path path = listed(output("_record_model_acc.txt"));
+    std::string log = std::filesystem::exists(path) ? std::string(mapped_file(path).text()) : "";
+    for (const compass_score& score : result_.scores) {
+      log += describe(score) + "\n";
+    }
+    write_file(path, log);
+  }
+
+  /// Refuses paths that cannot be written, or that would replace the float model, so that no work is wasted.
+  void check_outputs() const {
+    make_folder(config_["output_dir"]);
+    for (const std::filesystem::path& path : {ir_file(".txt"), ir_file(".bin"), output("_opt_template.json")}) {
+      std::error_code is_absent;
+      const bool is_source = std::filesystem::equivalent(path, config_["graph"], is_absent) ||
+                             std::filesystem::equivalent(path, source_.binary(), is_absent);
+      require(!is_source, path.string(), " would replace the float model; change output_dir or out_ir_name");
+      const output_file never_committed(path);
+    }
+  }
+
+  std::filesystem::path output(std::string_view suffix) const {
+    return std::filesystem::path(config_["output_dir"]) / text(config_["model_name"], suffix);
+  }
+
+  std::filesystem::path ir_file(std::string_view extension) const {
+    const std::string& name = config_[config_["quant_ir_name"].empty() ? "out_ir_name" : "quant_ir_name"];
+    if (name.empty()) return output(text("_o", extension));
+    return std::filesystem::path(config_["output_dir"]) / text(name, extension);
+  }
+
+  std::filesystem::path listed(const std::filesystem::path& path) { return result_.files.emplace_back(path); }
+
+  const compass_options& options_;
+  const registry& operators_;
+  configuration config_;
+  std::optional<int> batch_ = optional_count(config_, "modify_batch_dim");
+  std::optional<int> copies_ = optional_count(config_, "export_parallel_batch");
+  source_model source_;
+  scorer scorer_;
+  bool has_samples_ = true;  ///< false if zeros stand in for them
+  compass_result result_;
+};
+
+}  // namespace requant::detail::cfg

@@ -1,0 +1,139 @@
+// Picking layers as Compass does: by ranges of ids, by type or by a regular expression on the name.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <regex>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <requant/io/compass/document.hpp>
+#include <requant/pipeline/spelling.hpp>
+
+namespace requant::detail::cfg {
+
+using compass::layer;
+
+/// A layer goes by its type, an Activation also by its method, and a node of an ONNX model also by Compass's name.
+inline std::vector<std::string> types_of(const layer& subject) {
+  if (subject.type == "Activation") return {subject.type, subject.word("method", "")};
+  if (subject.type == "Conv") return {subject.type, "Convolution"};
+  if (subject.type == "Linear") return {subject.type, "FullyConnected"};
+  return {subject.type};
+}
+
+/// "[(0,3),(9,9)]", "[Convolution,Sigmoid]" or "{head.*}".
+class scope {
+ public:
+  /// In order of priority.
+  enum class kind : std::uint8_t { ids, types, names };
+
+  explicit scope(std::string words, std::regex::flag_type flags = std::regex::ECMAScript) : words_(std::move(words)) {
+    if (words_.starts_with('{') && words_.ends_with('}')) {
+      read_pattern(flags);
+    } else if (words_.starts_with("[(")) {
+      read_ranges();
+    } else {
+      types_ = spelling::items(words_);
+      require(!types_.empty(), "the scope [] is empty");
+    }
+  }
+
+  const std::string& words() const noexcept { return words_; }
+  kind priority() const noexcept { return kind_; }
+
+  bool contains(const layer& candidate) const {
+    const auto holds_id = [&](const auto& range) {
+      return range.first <= candidate.id && candidate.id <= range.second;
+    };
+    const auto is_listed = [&](const std::string& type) {
+      return std::ranges::count(types_, spelling::lower(type), spelling::lower) > 0;
+    };
+    if (kind_ != kind::names) {
+      return std::ranges::any_of(ranges_, holds_id) || std::ranges::any_of(types_of(candidate), is_listed);
+    }
+    require(candidate.name.size() <= longest_text, "a layer's name is past the limit of ", longest_text,
+            " characters for regular expressions");
+    return std::regex_search(candidate.name, pattern_, std::regex_constants::match_continuous);
+  }
+
+ private:
+  static constexpr std::size_t longest_text = 1000;  // std::regex recurses once for each character
+
+  void read_pattern(std::regex::flag_type flags) {
+    kind_ = kind::names;
+    require(words_.size() <= longest_text, "a regular expression is past the limit of ", longest_text, " characters");
+    try {
+      pattern_.assign(words_.substr(1, words_.size() - 2), flags);
+    } catch (const std::regex_error& problem) {
+      fail(words_, " is not a regular expression: ", problem.what());
+    }
+  }
+
+  void read_ranges() {
+    kind_ = kind::ids;
+    for (const std::string& range : spelling::items(words_)) {
+      const std::vector<std::string> ends = spelling::items(range, "()");
+      require(ends.size() == 2, "expected (first,last) but found '", range, "'");
+      ranges_.emplace_back(spelling::number<std::int64_t>(ends[0]), spelling::number<std::int64_t>(ends[1]));
+      require(ranges_.back().first <= ranges_.back().second, "the range ", range, " runs backwards");
+    }
+  }
+
+  std::string words_;
+  kind kind_ = kind::types;
+  std::vector<std::pair<std::int64_t, std::int64_t>> ranges_;
+  std::vector<std::string> types_;
+  std::regex pattern_;
+};
+
+/// Where the scope of "<SCOPE:value>" has its last bracket. A pattern may have braces and colons of its own.
+inline std::size_t end_of_scope(std::string_view words) {
+  if (!words.starts_with("<{")) return words.find("]:");
+  std::size_t end = words.find("}:");
+  const auto is_open = [](std::string_view part) {
+    return std::ranges::count(part, '{') > std::ranges::count(part, '}');
+  };
+  while (end != std::string_view::npos && is_open(words.substr(0, end + 1))) {
+    end = words.find("}:", end + 1);
+  }
+  return end;
+}
+
+/// "8&<[(0,3)]:16><{head.*}:6>", without blanks: a value for all layers, and others for some.
+struct scoped_value {
+  struct special_case {
+    scope layers;
+    std::string value;
+  };
+
+  std::string usual;
+  std::vector<special_case> special;  ///< the first that contains a layer applies to it
+
+  static scoped_value read(std::string_view words) {
+    const std::size_t sign = std::min(words.find('&'), words.size());
+    scoped_value result{std::string(words.substr(0, sign))};
+    for (std::string_view rest = words.substr(sign); !rest.empty();) {
+      if (rest.starts_with('&')) rest.remove_prefix(1);
+      const std::size_t scope_end = end_of_scope(rest);
+      const std::size_t end = rest.find('>', scope_end);
+      require(rest.starts_with('<') && end != std::string_view::npos,
+              "expected <[(first,last)]:value>, <[Type]:value> or <{pattern}:value> but found '", rest, "'");
+      result.special.push_back({scope(std::string(rest.substr(1, scope_end))),
+                                std::string(rest.substr(scope_end + 2, end - scope_end - 2))});
+      rest.remove_prefix(end + 1);
+    }
+    std::ranges::stable_sort(result.special, {}, [](const special_case& each) { return each.layers.priority(); });
+    return result;
+  }
+
+  const std::string& of(const layer& subject) const {
+    const auto found = std::ranges::find_if(special, [&](const auto& each) { return each.layers.contains(subject); });
+    return found == special.end() ? usual : found->value;
+  }
+};
+
+}  // namespace requant::detail::cfg

@@ -1,0 +1,106 @@
+#include <doctest/doctest.h>
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <requant/io/file.hpp>
+#include <requant/pipeline/compass/cfg_file.hpp>
+#include <requant/pipeline/compass/configuration.hpp>
+
+namespace requant::detail::cfg {
+namespace {
+
+using doctest::Contains;
+using fields = std::map<std::string, std::string>;
+
+configuration with(const std::string& name, const std::string& value) { return configuration(fields{{name, value}}); }
+
+layer layer_called(std::int64_t id, const std::string& name, const std::string& type, const std::string& method = "") {
+  layer made;
+  made.id = id;
+  made.name = name;
+  made.type = type;
+  made.set("method", method);
+  return made;
+}
+
+TEST_CASE("a .cfg file reads the same however it was saved") {
+  const fields clean{{"graph", "my models/a.txt"}, {"weight_bits", "8 & <[(0,3)]:4>"}};
+  for (const std::string_view contents : {
+           "[Common]\ngraph = my models/a.txt\nweight_bits = 8 & <[(0,3)]:4>",
+           "\xEF\xBB\xBF[Common]\r\ngraph = my models/a.txt\r\nweight_bits = 8 & <[(0,3)]:4>\r\n",
+           "\n# a comment\n[COMMON] \n\n\tGraph:my models/a.txt  \n ; another\nWEIGHT_BITS=8 & <[(0,3)]:4>\t\n\n",
+           "[Common]\ngraph = my models/a.txt\nweight_bits = 8 &\n    <[(0,3)]:4>\n",
+       }) {
+    CHECK(cfg_reader::read(contents) == clean);
+  }
+}
+
+TEST_CASE("a .cfg file that could be misread is refused, with its line") {
+  CHECK_THROWS_WITH(cfg_reader::read("graph = a"), Contains("line 1: the file must start with [Common]"));
+  CHECK_THROWS_WITH(cfg_reader::read("[Common]\nbin = a\nBin = b"), Contains("line 3: bin is given twice"));
+  CHECK_THROWS_WITH(cfg_reader::read("[Common]\nmodel_name = a # b"), Contains("a line of its own"));
+  CHECK_THROWS_WITH(cfg_reader::read("[Common]\noutput_dir = \"a\""), Contains("quotes"));
+  CHECK_THROWS_WITH(cfg_reader::read("[Common]\n[Optimizer]"), Contains("not [Optimizer]"));
+  CHECK_THROWS_WITH(cfg_reader::read("[Common]\ndump"), Contains("expected 'field = value'"));
+  CHECK_THROWS_WITH(cfg_reader::read("# a\r[Common]\rdump = true"), Contains("CR alone"));
+  CHECK_THROWS_WITH(cfg_reader::read(std::string_view("\xFF\xFE[\0C\0", 6)), Contains("UTF-16"));
+  CHECK_THROWS_WITH(cfg_reader::read(""), Contains("no [Common]"));
+}
+
+TEST_CASE("ids come before types and types before names, whatever their order, and the JSON before all") {
+  configuration config = with("weight_bits", "8 & <{head.*}:6> <{he}:7> <[convolution, SIGMOID]:4> <[(0,3),(9,9)]:16>");
+  const auto bits = [&](const layer& subject) { return config.of(subject, "weight_bits"); };
+  CHECK(bits(layer_called(3, "head", "Convolution")) == "16");
+  CHECK(bits(layer_called(9, "x", "Pad")) == "16");
+  CHECK(bits(layer_called(4, "head", "Convolution")) == "4");
+  CHECK(bits(layer_called(4, "x", "Conv")) == "4");
+  CHECK(bits(layer_called(4, "x", "Activation", "Sigmoid")) == "4");
+  CHECK(bits(layer_called(4, "head2", "Pad")) == "6");
+  CHECK(bits(layer_called(4, "hello", "Pad")) == "7");
+  CHECK(bits(layer_called(4, "ahead", "Pad")) == "8");
+  config.set_for_layer("head", field_called("weight_bits"), "5");
+  CHECK(bits(layer_called(3, "head", "Convolution")) == "5");
+}
+
+TEST_CASE("a pattern may hold the characters of the scoping syntax") {
+  const configuration config = with("activation_bits", "8&<{a[0-9]{2}:x>}:16>");
+  CHECK(config.of(layer_called(0, "a12:x>", "Pad"), "activation_bits") == "16");
+  CHECK(config.of(layer_called(0, "a1:x>", "Pad"), "activation_bits") == "8");
+}
+
+TEST_CASE("a wrong field or value is named") {
+  CHECK_THROWS_WITH(with("weigth_bits", "4"), "there is no field 'weigth_bits'; did you mean 'weight_bits'?");
+  CHECK_THROWS_WITH(with("weight_bits", "3"), "weight_bits: '3' is outside 4 to 16");
+  CHECK_THROWS_WITH(with("weight_bits", "8&<[Pad]:8.5>"), "weight_bits: '8.5' is not a whole number");
+  CHECK_THROWS_WITH(with("weight_bits", "8&<[(3,1)]:4>"), Contains("runs backwards"));
+  CHECK_THROWS_WITH(with("weight_bits", "8&<{(}:4>"), Contains("not a regular expression"));
+  CHECK_THROWS_WITH(with("weight_bits", "8&[Pad]:4"), Contains("expected <"));
+  CHECK_THROWS_WITH(with("weight_bits", "8&"), Contains("expected <"));
+  CHECK_THROWS_WITH(with("dump", "yes"), "dump: 'yes' is not one of [true, false]");
+  CHECK_THROWS_WITH(with("histc_bins", "2 048"), Contains("not a whole number"));
+}
+
+TEST_CASE("no field is silently ignored, and a default draws no complaint") {
+  for (const field& subject : field_table::all) {
+    INFO(subject.name);
+    const configuration config = with(std::string(subject.name), std::string(subject.fallback));
+    CHECK(config.warnings().empty());
+    CHECK(config[subject.name] == subject.fallback);
+  }
+  CHECK(with("Dump", "TRUE").flag("dump"));
+  CHECK(with("weight_bits", "").count("weight_bits") == 8);
+  CHECK(with("with_winograd", "False & <[Convolution]:True>").warnings().at(0).starts_with("with_winograd = True"));
+  CHECK_THROWS_WITH(with("compat_quantized_model", "true"), Contains("closed library"));
+  CHECK_THROWS_WITH(with("qconfig", "Mine"), Contains("opt_config"));
+}
+
+TEST_CASE("the manual lists the fields as requant --field does") {
+  CHECK(mapped_file("docs/compass-fields.md").text() == field_list());
+}
+
+}  // namespace
+}  // namespace requant::detail::cfg

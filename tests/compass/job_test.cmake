@@ -1,0 +1,101 @@
+# requant --cfg, on the Fashion-MNIST example. Included by tests/cli/command_test.cmake.
+
+# Writes job.cfg with these lines, and runs it. `ir` and `template` are then what it wrote.
+function(follow status)
+  list(JOIN ARGN "\n" lines)
+  file(WRITE ${SCRATCH}/job.cfg "[Common]\nmodel_name = fashion\noutput_dir = out\n${lines}\n")
+  expect_status(${status} --cfg job.cfg)
+  if(status EQUAL 0 AND EXISTS ${SCRATCH}/out/fashion_o.txt)
+    file(READ ${SCRATCH}/out/fashion_o.txt ir)
+    file(READ ${SCRATCH}/out/fashion_opt_template.json template)
+  endif()
+  return(PROPAGATE out err ir template)
+endfunction()
+
+# Checks a line of the layer called `name` in `ir`.
+function(expect_in_layer name pattern)
+  expect_match("${ir}" "layer_name=${name}\n([^\n]+\n)*${pattern}")
+endfunction()
+
+function(check_scores_and_files)
+  follow(0 ${calibrated} ${scored} "dump = true" "write_similarity_to_ir = true" "record_debug_acc_info = true")
+  expect_match("${err}" "^$")
+  expect_match("${out}" "TopKMetric: original 0.933333, quantized (0.9[2-4])") # the first as in ONNX Runtime
+  expect_in_layer(node_linear "D_cos=0.99")
+  file(GLOB dumps ${SCRATCH}/opt_dump/quant/*node_linear.npy ${SCRATCH}/opt_dump/float32/*node_linear.npy)
+  list(LENGTH dumps count)
+  expect(count EQUAL 2)
+
+  # The file scores as the model did before it was written.
+  file(STRINGS ${SCRATCH}/out/fashion_record_model_acc.txt record)
+  string(REGEX MATCH "quantized [0-9.]+" figure "${record}")
+  follow(0 "graph = out/fashion_o.txt" "skip_optimization = true" ${scored})
+  expect_match("${out}" "^TopKMetric: ${figure}\n$")
+endfunction()
+
+function(check_settings_by_layer)
+  follow(0 ${calibrated} "weight_bits = 8 & <[FullyConnected]:4> <{node_Conv_53}:16> <[Pad]:6>"
+    "trigger_float_op = disable & <{node_Conv_55}:float32_preferred>" "with_winograd = true")
+  expect_in_layer(node_Conv_51 "weights_type=int8")
+  expect_in_layer(node_Conv_53 "weights_type=int16")
+  expect_in_layer(node_Conv_55 "weights_type=float32")
+  expect_in_layer(node_linear "weights_type=aligned_int4")
+  expect_match("${err}" "with_winograd = true is not followed.*no layer is in the scope .Pad.")
+
+  # The template alone repeats the job, and an edit to it takes effect.
+  file(RENAME ${SCRATCH}/out ${SCRATCH}/first)
+  follow(0 ${calibrated} "opt_config = first/fashion_opt_template.json")
+  expect_same_files(out/fashion_o.bin first/fashion_o.bin)
+  file(WRITE ${SCRATCH}/layers.json [[{"node_linear": {"Q_BITS_ACTIVATION": 16}, "node_linaer": {}}]])
+  follow(0 ${calibrated} "opt_config = layers.json")
+  expect_in_layer(node_linear "layer_top_type=.int16.")
+  expect_match("${err}" "no layer 'node_linaer'; did you mean 'node_linear'")
+  file(WRITE ${SCRATCH}/layers.json [[{"node_linear": {"q_bits_wieght": 4}}]])
+  follow(1 ${calibrated} "opt_config = layers.json")
+  expect_match("${err}" "layers.json: layer 'node_linear': .*did you mean 'q_bits_weight'")
+endfunction()
+
+function(check_statistics)
+  follow(0 ${calibrated} "save_statistic_info = true")
+  file(COPY_FILE ${SCRATCH}/out/fashion_o.txt ${SCRATCH}/from-samples.txt)
+  follow(0 "graph = float.txt" "statistic_file = out/fashion_statistic_info.stats")
+  expect_same_files(out/fashion_o.txt from-samples.txt)
+endfunction()
+
+function(check_passes_and_searches)
+  follow(0 ${calibrated} "modify_batch_dim = 4" "featuremap_splits_item_y = 2" "global_calibration = gptq_zy[2,0]")
+  expect_match("${ir}" "layer_type=Input\n([^\n]+\n)*layer_top_shape=..4,.*layer_type=Concat")
+  expect_match("${err}" "batches = 2 is not followed")
+  follow(0 ${calibrated} ${scored} "weight_bits = 4" "mixed_precision_auto_search = 100,0.0,L")
+  expect_match("${ir}" "weights_type=int(8|16)")
+endfunction()
+
+function(check_forward)
+  succeeds(run out/fashion_o.txt --raw --dump-outputs outputs --dump-layers layers)
+  expect_match("${out}" "outputs/0000_logits.bin +u?int[0-9]+ .1, 10.\n.*layers/[0-9]+_")
+  fails(1 "0000_logits.bin: has [0-9]+ bytes" run out/fashion_o.txt --input outputs/0000_logits.bin -o out.npy)
+endfunction()
+
+function(test_compass)
+  succeeds(-f)
+  expect_match("${out}" "weight_bits = 8")
+  succeeds(-p)
+  expect_match("${out}" "NumpyDataset.*TopKMetric")
+
+  succeeds(export ${fashion}/model.onnx -o float.txt)
+  set(calibrated "graph = float.txt" "calibration_data = ${fashion}/calibration.npy")
+  set(scored "metric = TopKMetric" "data = ${fashion}/data.npy" "label = ${fashion}/labels.npy")
+  check_scores_and_files()
+  check_settings_by_layer()
+  check_statistics()
+  check_passes_and_searches()
+  check_forward()
+
+  follow(0 "graph = ${fashion}/model.onnx" "weight_bits = 8 & <[Linear]:4>")
+  expect_in_layer(node_linear "weights_type=aligned_int4")
+  expect_match("${err}" "calibrated on zeros")
+  follow(1 ${calibrated} "wieght_bits = 4")
+  expect_match("${err}" "job.cfg: there is no field 'wieght_bits'; did you mean 'weight_bits'")
+  follow(1 ${calibrated} "out_ir_name = ../float")
+  expect_match("${err}" "would replace the float model")
+endfunction()
