@@ -162,10 +162,14 @@ TEST_CASE("random graphs keep their results on cadence") {
 }
 
 TEST_CASE("random graphs keep their results on zhouyi, however they are tiled") {
-  check_fired(check_random_graphs(zhouyi_target({.tiling = {.rows = 2, .columns = 3, .most_overlap = 2}}), true),
-              {"tile-feature-maps"});
-  check_fired(check_random_graphs(zhouyi_target({.tiling = {.sram_bytes = 400}}), true), {"tile-feature-maps"});
-  check_fired(check_random_graphs(zhouyi_target({.tiling = {.rows = 3}}), false), {"tile-feature-maps"});
+  const auto check_tiled = [](const tiling_options& tiling, bool holds_codes) {
+    lowering_target target = zhouyi_target({.tiling = tiling});
+    std::erase_if(target.passes, [](const pass& listed) { return listed.name == "use-compass-layers"; });  // new bits
+    check_fired(check_random_graphs(target, holds_codes), {"tile-feature-maps"});
+  };
+  check_tiled({.rows = 2, .columns = 3, .most_overlap = 2}, true);
+  check_tiled({.sram_bytes = 400}, true);
+  check_tiled({.rows = 3}, false);
 }
 
 }  // namespace

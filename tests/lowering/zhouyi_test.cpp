@@ -227,6 +227,32 @@ TEST_CASE("zhouyi: it accepts what the Compass writer does") {
   CHECK(refusals(zhouyi_target(), net.giving(rescaled)) == "");
 }
 
+TEST_CASE("zhouyi: a node that Compass rounds in another way becomes Compass's layer") {
+  coded_network net;
+  const value_id x = net.codes({1, 4, 4, 3});
+  const attribute_map window{{"kernel_shape", shape{2, 2}}};
+  graph rescaling = net.giving(net.compute("AveragePool", {x}, window));
+  rescaling.arithmetic = arithmetic_kind::compass;
+  const lowering_target target = zhouyi_target();
+  CHECK(refusals({"", target.arithmetic, {}, target.types, target.operators}, rescaling) ==
+        "AveragePool: Compass would round it differently");
+  CHECK(refusals(target, rescaling) == "");
+  CHECK(largest_change(rescaling, lower(rescaling, target).model) <= 1);
+  CHECK(zhouyi_row("use-compass-layers")(net.giving(net.keep("AveragePool", {x}, window))) == "AveragePool");
+}
+
+TEST_CASE("multipliers that a model came with are derived anew in another arithmetic") {
+  coded_network net;
+  const value_id x = net.codes({2, 6});
+  graph plain = net.giving(net.layer("Linear", x, {3, 6}));
+  graph stated = plain;
+  stated.arithmetic = arithmetic_kind::compass;
+  stated.nodes[0].attributes = {{"mantissas", shape{1}}, {"shifts", shape{3}}};
+  plain.arithmetic = arithmetic_kind::tflite;
+  CHECK(largest_change(plain, stated) > 10);
+  CHECK(largest_change(plain, lower(stated, circle_target()).model) == 0);
+}
+
 TEST_CASE("the batch size changes, and constant shapes follow it") {
   coded_network net;
   const value_id rows = net.add("Reshape", {net.add("Neg", {net.input({1, 2, 3})}), net.integers({1, 6})});

@@ -28,12 +28,15 @@ struct lower_result {
 
 namespace detail {
 
-/// A graph holds scales, so naming another arithmetic is all that it takes to derive its multipliers anew.
+/// A graph holds scales, from which the planner derives the multipliers of whichever arithmetic it names.
 inline pass arithmetic_pass(arithmetic_kind wanted) {
   const auto apply = [wanted](graph& model, const registry&) {
     const auto has_codes = [](const value& held) { return held.quantized.has_value(); };
     if (model.arithmetic == wanted || std::ranges::none_of(model.values, has_codes)) return false;
-    for_each_graph(model, [&](graph& part) { part.arithmetic = wanted; });
+    for_each_graph(model, [&](graph& part) {
+      part.arithmetic = wanted;
+      std::ranges::for_each(part.nodes, drop_stated_multipliers);
+    });
     return true;
   };
   return inexact({"switch-arithmetic", 0, apply});

@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include <requant/io/compass/exporter.hpp>
+#include <requant/io/compass/restate.hpp>
 #include <requant/passes/targets/tiling.hpp>
 #include <requant/passes/targets/unify_scales.hpp>
 #include <requant/passes/targets/views.hpp>
@@ -41,6 +41,11 @@ inline bool is_large(const value& subject) {
   shape extents = extents_of(subject);
   std::ranges::replace(extents, dynamic_extent, 1);
   return element_count(extents) >= least_elements;
+}
+
+/// A node that Compass would round in another way is replaced with the integer layer that it is written as.
+inline bool use_compass_layers(graph& model, const registry& operators) {
+  return compass::holds_codes(model) && !compass::restate(model, operators).empty();
 }
 
 /// The writer sees a graph of the one node, with a batch of one.
@@ -87,14 +92,13 @@ inline lowering_target zhouyi_target(const zhouyi_options& options = {},
     return object_to_unwritable(subject, model, operators);
   };
   std::vector<pass> passes = zhouyi_float_passes(options);
-  passes.insert(
-      passes.end(),
-      {recoding_pass("centre-16-bit-codes", centred_if_wide),
-       inexact(pattern_pass("decompose-activation", 0, decompose)),
-       inexact(pattern_pass("resize-to-convolution", 0, convolve)), unifying_pass(options.unify),
-       inexact(pattern_pass("split-rescaling-mean", 0, split_rescaling_mean)),
-       pattern_pass("split-pool-padding", 0, split_pool_padding), pattern_pass("share-conversion", 1, share_conversion),
-       pattern_pass("remove-idle-node", 1, remove_idle_node), tiling_pass(options.tiling)});
+  passes.insert(passes.end(), {recoding_pass("centre-16-bit-codes", centred_if_wide),
+                               inexact(pattern_pass("decompose-activation", 0, decompose)),
+                               inexact(pattern_pass("resize-to-convolution", 0, convolve)),
+                               unifying_pass(options.unify), pattern_pass("split-pool-padding", 0, split_pool_padding),
+                               pattern_pass("share-conversion", 1, share_conversion),
+                               pattern_pass("remove-idle-node", 1, remove_idle_node), tiling_pass(options.tiling),
+                               once(inexact({"use-compass-layers", 0, use_compass_layers}))});
   return {.name = "zhouyi",
           .arithmetic = arithmetic_kind::compass,
           .passes = std::move(passes),

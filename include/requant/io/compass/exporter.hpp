@@ -119,6 +119,7 @@ inline std::optional<std::string> refusal_of(const graph& model, const node& sub
   } catch (const error& cause) {
     return cause.what();
   }
+  if (!out.keeps_bits()) return "Compass would round it differently";
   return std::nullopt;
 }
 

@@ -114,7 +114,7 @@ inline void become_linear(node& layer, pattern_rewriter& edit, value_id rows) {
   set_weights(layer, edit, reshaped(weights, {outputs, static_cast<std::int64_t>(weights.size()) / outputs}));
   edit.set_input(layer, 0, rows);
   layer.op = "Linear";
-  layer.attributes = attributes_named(layer, {"min", "max"});
+  layer.attributes = attributes_named(layer, {"min", "max", "mantissas", "shifts", "keep_sums"});
 }
 
 inline bool is_ungrouped(const node& layer, const pattern_rewriter& edit, std::string_view op) {

@@ -49,6 +49,12 @@ inline attribute_map attributes_named(const node& subject, std::initializer_list
   return kept;
 }
 
+/// Has a node derive its multipliers from its scales, if it came with its own.
+inline void drop_stated_multipliers(node& subject) {
+  subject.attributes.erase("mantissas");
+  subject.attributes.erase("shifts");
+}
+
 inline value_id add_integers(pattern_rewriter& edit, const node& reader, const shape& numbers) {
   return edit.add_constant(reader.name + ":operand", vector_tensor(numbers));
 }

@@ -66,7 +66,8 @@ class recoder {
 
   bool is_flexible(const node& subject) const {
     if (subject.op == "Identity") return relabels_alike(subject);
-    if (is_weighted_layer(subject) || is_conversion(subject)) return true;
+    if (is_weighted_layer(subject)) return !attribute_or(subject.attributes, "keep_sums", false);
+    if (is_conversion(subject)) return true;
     const quantize_rule rule = edit_.operators().at(subject).rule;
     return rule == quantize_rule::pass_through || rule == quantize_rule::rescale || rule == quantize_rule::index ||
            is_one_of(subject, {"Add", "AveragePool", "Concat", "Div", "GlobalAveragePool", "Hypot", "Max", "Min", "Mul",
@@ -121,6 +122,7 @@ class recoder {
     for (std::size_t i = 0; i < old.outputs.size(); ++i) {
       if (choices.contains(old.outputs[i])) write_as(subject, i, choices.at(old.outputs[i]));
     }
+    drop_stated_multipliers(subject);
     if (subject.op == "Table") refill_table(subject, old);
     if (is_weighted_layer(subject) && subject.has_input(2)) rescale_bias(subject, old);
     return true;

@@ -178,7 +178,7 @@ inline bool mean_rescales_unduly(const node& subject, const graph& model) {
   const std::optional<quantization>& x = model.values[subject.inputs[0]].quantized;
   const std::optional<quantization>& y = model.values[subject.outputs[0]].quantized;
   const mean_extent extent = subject.op == "AveragePool" ? mean_extent::window : mean_extent::whole;
-  return x && y && *x != *y && mean_keeps_scale(model.arithmetic, extent);
+  return x && y && x->maps != y->maps && mean_keeps_scale(model.arithmetic, extent);
 }
 
 /// Such a pool becomes a global one if it covers its input, and the arithmetic lets that one rescale.
