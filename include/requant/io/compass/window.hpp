@@ -60,17 +60,24 @@ struct layer_window {
 
   attribute_map attributes() const { return {{"strides", strides}, {"dilations", dilations}, {"pads", pads}}; }
 
-  /// The window of a layer, over its first bottom.
-  static layer_window of(const layer& source) {
-    const std::size_t axes = window_attributes::spatial_rank(source.bottom(0).extents);
-    require(source.top().rank() == axes + 2, "its input and output differ in rank");
+  /// The window of a layer that does not name its kernel, which is left at one tap.
+  static layer_window without_kernel(const layer& source, std::size_t axes) {
     shape margins(2 * axes);
     for (std::size_t i = 0; i < axes; ++i) {
       margins[i] = source.integer(keys_of_axes(axes)[i].before);
       margins[axes + i] = source.integer(keys_of_axes(axes)[i].after);
     }
-    return {along_axes(source, "kernel", axes, 1), along_axes(source, "stride", axes, 1),
-            along_axes(source, "dilation", axes, 1), window_attributes::checked("pads", margins, 2 * axes, 0)};
+    return {shape(axes, 1), along_axes(source, "stride", axes, 1), along_axes(source, "dilation", axes, 1),
+            window_attributes::checked("pads", margins, 2 * axes, 0)};
+  }
+
+  /// The window of a layer, over its first bottom.
+  static layer_window of(const layer& source) {
+    const std::size_t axes = window_attributes::spatial_rank(source.bottom(0).extents);
+    require(source.top().rank() == axes + 2, "its input and output differ in rank");
+    layer_window result = without_kernel(source, axes);
+    result.kernel = along_axes(source, "kernel", axes, 1);
+    return result;
   }
 
   /// The window of a node, with its defaults and `auto_pad` spelt out for an input of shape `x`.

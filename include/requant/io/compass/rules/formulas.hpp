@@ -20,20 +20,20 @@ inline void import_div(layer_import& in) { in.finish("Div", {real_bottom(in, 0),
 
 inline void write_div(node_export& out) {
   if (out.output().quantized || out.top().is_float()) {
-    add_float_layer(out, "Div", bottoms_at(out, {0, 1}), {out.top()});
+    add_float_layer(out, "Div", all_bottoms(out), {out.top()});
   } else {
-    out.add("DivMod", bottoms_at(out, {0, 1}), {out.top(), out.temporary(out.top())}).set("mode", "TRUNC");
+    out.add("DivMod", all_bottoms(out), {out.top(), out.temporary(out.top())}).set("mode", "TRUNC");
   }
 }
 
 inline void import_mod(layer_import& in) {
   const dtype type = in.layer.bottom(0).is_float() || in.layer.bottom(1).is_float() ? dtype::float32 : dtype::int64;
-  in.finish("Mod", {in.cast(in.raw(0), type), in.cast(in.raw(1), type)},
+  in.finish("Mod", {raw_as(in, 0, type), raw_as(in, 1, type)},
             {{"fmod", std::int64_t{in.layer.flag("fmod")}}});
 }
 
 inline void write_mod(node_export& out) {
-  add_float_layer(out, "Mod", bottoms_at(out, {0, 1}), {out.top()}).set("fmod", out.attribute("fmod", false));
+  add_float_layer(out, "Mod", all_bottoms(out), {out.top()}).set("fmod", out.attribute("fmod", false));
 }
 
 /// A constant exponent that repeats one number becomes that number, so that the power can be a table.
@@ -46,7 +46,7 @@ inline void import_pow(layer_import& in) {
   in.finish("Pow", {real_bottom(in, 0), is_one_number ? in.real(exponents.front()) : real_bottom(in, 1)});
 }
 
-inline void write_pow(node_export& out) { add_float_layer(out, "Pow", bottoms_at(out, {0, 1}), {out.top()}); }
+inline void write_pow(node_export& out) { add_float_layer(out, "Pow", all_bottoms(out), {out.top()}); }
 
 inline void import_squared_difference(layer_import& in) {
   const value_id difference = in("Sub", {real_bottom(in, 0), real_bottom(in, 1)});

@@ -247,14 +247,17 @@ inline layer& add_normalisation(node_export& out, const char* type, const shape&
   return added;
 }
 
-inline void write_layer_norm(node_export& out) {
+/// A layer that normalises over the axes from the node's `axis` on.
+inline void write_last_axes_norm(node_export& out, const char* type) {
   const shape x = out.bottom(0).extents;
   const auto first = static_cast<std::ptrdiff_t>(resolve_axis(out.attribute("axis", std::int64_t{-1}), x.size()));
   const shape channels(x.begin() + first, x.end());
   const shape axes = first_axes(x.size());
-  layer& added = add_normalisation(out, "LayerNorm", channels, static_cast<std::int64_t>(element_count(channels)));
+  layer& added = add_normalisation(out, type, channels, static_cast<std::int64_t>(element_count(channels)));
   added.set("axis", shape(axes.begin() + first, axes.end()));
 }
+
+inline void write_layer_norm(node_export& out) { write_last_axes_norm(out, "LayerNorm"); }
 
 inline void write_group_norm(node_export& out) {
   const shape x = out.bottom(0).extents;

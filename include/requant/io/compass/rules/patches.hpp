@@ -5,49 +5,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
-#include <string_view>
-#include <vector>
 
 #include <requant/io/compass/float_layers.hpp>
+#include <requant/io/compass/window.hpp>
 #include <requant/ops/vision/bins.hpp>
-#include <requant/ops/window_attributes.hpp>
 
 namespace requant::detail::compass {
-
-/// The keys of a window's attributes for 2 or 3 axes, in the order of the operators' lists.
-inline std::vector<std::string> patch_window_keys(std::string_view attribute_name, std::size_t rank) {
-  if (attribute_name == "pads") {
-    if (rank == 2) return {"pad_top", "pad_left", "pad_bottom", "pad_right"};
-    return {"pad_z_begin", "pad_y_begin", "pad_x_begin", "pad_z_end", "pad_y_end", "pad_x_end"};
-  }
-  attribute_name.remove_suffix(1);
-  const std::vector keys{text(attribute_name, "_z"), text(attribute_name, "_y"), text(attribute_name, "_x")};
-  return {keys.end() - static_cast<std::ptrdiff_t>(rank), keys.end()};
-}
-
-inline attribute_map patch_window(const layer& source, std::size_t rank) {
-  attribute_map attributes;
-  for (const char* const name : {"strides", "dilations", "pads"}) {
-    shape numbers;
-    for (const std::string& key : patch_window_keys(name, rank)) {
-      numbers.push_back(source.integer(key));
-    }
-    attributes[name] = numbers;
-  }
-  return attributes;
-}
-
-inline void set_patch_window(layer& target, const node_export& out, std::size_t rank) {
-  require(!settings_of<window_attributes>(out).pads_to_same(), "its padding must be explicit");
-  for (const std::string_view name : {"strides", "dilations", "pads"}) {
-    const std::vector<std::string> keys = patch_window_keys(name, rank);
-    const shape numbers =
-        window_attributes::checked(name, out.attribute(name, shape{}), keys.size(), name == "pads" ? 0 : 1);
-    for (std::size_t i = 0; i < keys.size(); ++i) {
-      target.set(keys[i], numbers[i]);
-    }
-  }
-}
 
 // ---- AdaptivePool and FractionalPool ----
 
@@ -69,7 +32,7 @@ inline void write_adaptive_pool(node_export& out) {
 
 /// A seed of 0, with which Compass draws other bins at each run, is a seed like any other here.
 inline void import_fractional_pool(layer_import& in) {
-  const shape x = extents_of(in.layer.bottom(0), 4);
+  const shape x = bottom_of_rank(in.layer, 0, 4);
   const shape y = extents_of(in.layer.top(), 4);
   ops::fractional_pool op;
   op.mode = pooling_mode(in.layer);
@@ -96,7 +59,7 @@ inline void write_fractional_pool(node_export& out) {
 // ---- Dilation and Erosion ----
 
 inline void import_morphology(layer_import& in) {
-  in.finish(in.layer.type, {real_bottom(in, 0), in.stored("weights")}, patch_window(in.layer, 2));
+  in.finish(in.layer.type, {real_bottom(in, 0), in.stored("weights")}, layer_window::of(in.layer).attributes());
 }
 
 inline void write_morphology(node_export& out) {
@@ -104,9 +67,7 @@ inline void write_morphology(node_export& out) {
   require(weights.rank() == 4, "Compass has it only for two axes");
   layer& added = add_float_layer(out, out.source.op, {out.bottom(0)}, {out.top()});
   added.set_constant("weights", weights);
-  added.set("kernel_y", weights.extents()[1]);
-  added.set("kernel_x", weights.extents()[2]);
-  set_patch_window(added, out, 2);
+  layer_window::of(out.source.attributes, out.bottom(0).extents, {weights.extents()[1], weights.extents()[2]}).write(added);
 }
 
 // ---- Col2Im and OverlapAdd ----
@@ -115,13 +76,16 @@ inline void import_col2im(layer_import& in) {
   const std::size_t rank = in.layer.top().rank();
   require(rank == 4 || rank == 5, "its output must have 2 or 3 spatial axes");
   const shape& y = in.layer.top().extents;
-  in.finish("Col2Im", {real_bottom(in, 0), in.integers({y.begin() + 2, y.end()}), whole_bottom(in, 2)},
-            patch_window(in.layer, rank - 2));
+  in.finish("Col2Im", {real_bottom(in, 0), in.integers({y.begin() + 2, y.end()}), whole_numbers(in, 2)},
+            layer_window::without_kernel(in.layer, rank - 2).attributes());
 }
 
 inline void write_col2im(node_export& out) {
   require(out.top().rank() > 3, "Compass has it only for 2 or 3 axes");
-  set_patch_window(add_float_layer(out, "Col2Im", bottoms_at(out, {0, 1, 2}), {out.top()}), out, out.top().rank() - 2);
+  shape image = out.integers(1);
+  image.insert(image.begin(), 1);
+  layer& added = add_float_layer(out, "Col2Im", all_bottoms(out), {out.top()});
+  layer_window::of(out.source.attributes, image, out.integers(2)).write(added);
 }
 
 /// Frames are the patches of an image of one row.

@@ -67,7 +67,7 @@ inline port regions_y_first(const node_export& out) {
     regions = out.temporary(given.with_extents(extents));
     out.add("Concat", {images, given}, {regions}).set("axis", 1);
   }
-  const port columns = out.add_constant(vector_tensor(swapped_region_columns()), temporary_integers(out, {}));
+  const port columns = out.add_constant(vector_tensor(swapped_region_columns()), plain_port(dtype::int32, {}));
   port swapped = out.temporary(regions);
   layer& gather = out.add("Gather", {regions, columns}, {swapped});
   gather.set("axis", 1);
@@ -113,7 +113,7 @@ inline const char* sampling_method(const node_export& out) {
 
 inline void import_crop_and_resize(layer_import& in) {
   const shape size = integer_pair(in.layer, "crop_size");
-  const value_id images = in_shape(in, whole_bottom(in, 2), {elements_in(in.layer.bottom(2))});
+  const value_id images = in_shape(in, whole_numbers(in, 2), {elements_in(in.layer.bottom(2))});
   in.finish("CropAndResize", {real_bottom(in, 0), real_bottom(in, 1), images},
             {{"output_height", size[0]},
              {"output_width", size[1]},
@@ -123,7 +123,7 @@ inline void import_crop_and_resize(layer_import& in) {
 
 inline void write_crop_and_resize(node_export& out) {
   const auto op = settings_of<ops::crop_and_resize>(out);
-  layer& added = add_float_layer(out, "CropAndResize", bottoms_at(out, {0, 1, 2}), {out.top()});
+  layer& added = add_float_layer(out, "CropAndResize", all_bottoms(out), {out.top()});
   added.set("method", sampling_method(out));
   added.set("crop_size", shape{op.output_height, op.output_width});
   added.set("extrapolation_value", op.extrapolation_value);
@@ -135,7 +135,7 @@ inline void import_roi_pooling(layer_import& in) {
 
 inline void write_roi_pooling(node_export& out) {
   require(out.bottom(0).extents.front() == 1, "Compass samples only one image");
-  add_float_layer(out, "ROIPooling", bottoms_at(out, {0, 1}), {out.top()});
+  add_float_layer(out, "ROIPooling", all_bottoms(out), {out.top()});
 }
 
 inline void import_pyramid(layer_import& in) {
@@ -158,7 +158,7 @@ inline void import_pyramid(layer_import& in) {
 inline void write_pyramid(node_export& out) {
   const auto op = settings_of<ops::pyramid_roi_align>(out);
   require(out.bottom(0).extents.front() == 1, "Compass samples only one image");
-  layer& added = add_float_layer(out, "PyramidROIAlign", bottoms_at(out, {0, 1, 2, 3, 4}), {out.top()});
+  layer& added = add_float_layer(out, "PyramidROIAlign", all_bottoms(out), {out.top()});
   added.set("proposal_normalized", op.normalized);
   added.set("resize_height", op.output_height);
   added.set("resize_width", op.output_width);
@@ -170,7 +170,7 @@ inline void write_pyramid(node_export& out) {
 // ---- Grids ----
 
 inline void import_affine_grid(layer_import& in) {
-  const shape grid = extents_of(in.layer.top(), static_cast<std::size_t>(extents_of(in.layer.bottom(0), 3)[1]) + 2);
+  const shape grid = extents_of(in.layer.top(), static_cast<std::size_t>(bottom_of_rank(in.layer, 0, 3)[1]) + 2);
   const value_id spatial = in.integers({grid.begin() + 1, grid.end() - 1});
   in.set_top(0, transformed_pixels(in, real_bottom(in, 0), spatial, in.layer.flag("align_corners")));
 }
@@ -186,7 +186,7 @@ inline void write_grid_sample(node_export& out) {
   const auto padding = out.attribute<std::string>("padding_mode", "zeros");
   require(padding != "reflection", "Compass has no padding by reflection");
   require(out.top().rank() > 3, "Compass does not sample along one axis");
-  layer& added = add_float_layer(out, "GridSample", bottoms_at(out, {0, 1}), {out.top()});
+  layer& added = add_float_layer(out, "GridSample", all_bottoms(out), {out.top()});
   added.set("method", sampling_method(out));
   added.set("padding_mode", upper_case(padding));
   added.set("align_corners", out.attribute("align_corners", false));

@@ -22,10 +22,10 @@ inline void add_clamped_scatter(layer_import& in, const shape& extents, attribut
   std::ranges::transform(extents, lowest.begin(), [](std::int64_t extent) { return -extent; });
   std::ranges::transform(extents, highest.begin(), [](std::int64_t extent) { return extent - 1; });
   const value_id indices =
-      in("Max", {in("Min", {in.cast(in.raw(1), dtype::int64), in.integers(highest)}), in.integers(lowest)});
+      in("Max", {in("Min", {raw_as(in, 1, dtype::int64), in.integers(highest)}), in.integers(lowest)});
   const bool is_real = in.layer.bottom(0).is_float() || in.layer.bottom(2).is_float();
   const auto operand = [&](std::size_t index) {
-    return in.cast(in.raw(index), is_real ? dtype::float32 : dtype::int64);
+    return raw_as(in, index, is_real ? dtype::float32 : dtype::int64);
   };
   attributes["reduction"] = lower_case(in.layer.choice("reduction", {"NONE", "ADD", "MUL", "MIN", "MAX"}, "NONE"));
   in.finish(in.layer.type, {operand(0), indices, operand(2)}, std::move(attributes));
@@ -48,7 +48,7 @@ inline void import_scatter_nd(layer_import& in) {
 inline void write_scatter(node_export& out) {
   const auto reduction = out.attribute<std::string>("reduction", "none");
   require(reduction != "mean", "Compass has no reduction 'mean'");
-  layer& added = add_float_layer(out, out.source.op, bottoms_at(out, {0, 1, 2}), {out.top()});
+  layer& added = add_float_layer(out, out.source.op, all_bottoms(out), {out.top()});
   added.set("reduction", upper_case(reduction));
   if (out.source.op == "ScatterElements") added.set("axis", out.attribute("axis", std::int64_t{0}));
 }
@@ -63,7 +63,7 @@ inline value_id summed_by_segment(layer_import& in, value_id rows, value_id segm
 
 inline void import_segment_reduce(layer_import& in) {
   in.layer.choice("method", {"SUM"});
-  in.set_top(0, summed_by_segment(in, in.bottom(0), whole_bottom(in, 1), in.layer.top().extents));
+  in.set_top(0, summed_by_segment(in, in.bottom(0), whole_numbers(in, 1), in.layer.top().extents));
 }
 
 /// Each weight over the sum, or the L2 norm, of those of its segment; 0 where that is 0.
@@ -80,28 +80,28 @@ inline void import_sparse_lookup(layer_import& in) {
   const std::string combiner = in.layer.choice("combiner", {"SUM", "MEAN", "SQRTN"});
   const std::int64_t count = elements_in(in.layer.bottom(2));
   require(in.layer.top().rank() > 0, "its output has no rows");
-  const value_id positions = in_shape(in, whole_bottom(in, 1), {count, -1});
+  const value_id positions = in_shape(in, whole_numbers(in, 1), {count, -1});
   const value_id segments = in_shape(in, in.slice(positions, 1, in.integers({0}), in.integers({1})), {count});
   value_id weights = in_shape(in, real_bottom(in, 3), {count});
   if (combiner != "SUM") weights = over_segment_totals(in, weights, segments, combiner == "SQRTN");
 
   shape column(in.layer.top().rank(), 1);
   column.front() = count;
-  const value_id rows = in("Gather", {real_bottom(in, 0), in_shape(in, whole_bottom(in, 2), {count})});
+  const value_id rows = in("Gather", {real_bottom(in, 0), in_shape(in, whole_numbers(in, 2), {count})});
   const value_id weighted = in("Mul", {rows, in_shape(in, weights, column)});
   in.set_top(0, summed_by_segment(in, weighted, segments, in.layer.top().extents));
 }
 
 /// (x[N, cameras, L, C], the slots of each camera's first rows) -> [N, slots, C]
 inline void import_slot_update(layer_import& in) {
-  const shape x = extents_of(in.layer.bottom(0), 4);
+  const shape x = bottom_of_rank(in.layer, 0, 4);
   require(x[1] > 0 && x[1] == std::ssize(in.bottoms()) - 1, "expected a list of slots for each of ", x[1], " cameras");
   shape used;
   std::vector<value_id> slots;
   for (std::size_t camera = 0; camera + 1 < in.bottoms().size(); ++camera) {
     const std::int64_t count = elements_in(in.layer.bottom(camera + 1));
     require(count <= x[2], "camera ", camera, " has ", count, " slots for ", x[2], " rows");
-    slots.push_back(in_shape(in, in.cast(in.raw(camera + 1), dtype::int64), {count}));
+    slots.push_back(in_shape(in, raw_as(in, camera + 1, dtype::int64), {count}));
     for (std::int64_t row = 0; row < count; ++row) {
       used.push_back(static_cast<std::int64_t>(camera) * x[2] + row);
     }
