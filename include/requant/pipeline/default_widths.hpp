@@ -148,12 +148,13 @@ inline void widen_inner_terms(graph model, recipe& choices) {
 
 using input_test = bool (*)(const node& reader, std::size_t index);
 
-/// For each value, whether it is only rearranged on its way to an input that passes the test.
+/// For each value, whether it is only rearranged, or scaled by a constant, on its way to an input that passes the test.
 inline std::vector<bool> leads_to(const graph& model, input_test is_goal) {
   std::vector<bool> leads(model.values.size());
   for (const node& current : std::views::reverse(model.nodes)) {
     const auto is_marked = [&](value_id id) { return id != no_value && leads[id]; };
-    const bool passes_on = only_moves_data(current) && std::ranges::any_of(current.outputs, is_marked);
+    const bool scales = current.op == "Mul" && current.has_input(1) && model.values[current.inputs[1]].constant;
+    const bool passes_on = (scales || only_moves_data(current)) && std::ranges::any_of(current.outputs, is_marked);
     for (std::size_t index = 0; index < current.inputs.size(); ++index) {
       if (current.has_input(index) && (passes_on || is_goal(current, index))) leads[current.inputs[index]] = true;
     }

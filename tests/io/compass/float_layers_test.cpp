@@ -418,6 +418,7 @@ TEST_CASE("short formulas") {
   const tensor b = floats({2}, {4, 2});
   layer_case{"Div", "", {ints({2}, {-7, 3}), ints({2}, {4, 2})}, {floats({2}, {-1.75, 1.5})}}.check();
   layer_case{"Mod", "fmod=false", {a, b}, {floats({2}, {1, 1})}}.check();
+  layer_case{"Mod", "fmod=false", {ints({2}, {-7, 3}), ints({2}, {4, -2})}, {ints({2}, {1, -1})}}.check();
   layer_case{"Mod", "fmod=true", {a, b}, {floats({2}, {-3, 1})}}.check();
   layer_case{"Pow", "", {a}, {floats({2}, {-343, 27})}, {}, {floats({2}, {3, 3})}}.check();
   layer_case{"SquaredDifference", "", {a, b}, {floats({2}, {121, 1})}}.check();
@@ -444,6 +445,16 @@ TEST_CASE("a detector that found nothing in the samples can still give boxes in 
   const graph integers = quantize(detector.model(), samples, {.scheme = "w8a8"}).model;
   detector.bottoms[0] = floats({1, 1, 1}, {0.6});
   detector.check_results(integers, 1e-4);
+}
+
+TEST_CASE("coordinates keep 16 bits under an 8-bit scheme") {
+  // At 8 bits a scale that holds 500 would take 0.6 to row 0.
+  const layer_case pool{"MaxRoiPool",
+                        "spatial=[1,0.5]",
+                        {ramps(), floats({2, 5}, {0, 0, 0, 0.6, 0, 0, 0, 0, 500, 0})},
+                        {floats({2, 1, 1, 1}, {10, 20})}};
+  sample_list samples({pool.bottoms});
+  pool.check_results(quantize(pool.model(), samples, {.scheme = "w8a8"}).model, 1e-2);
 }
 
 TEST_CASE("their quantized forms are refused by name, both ways") {

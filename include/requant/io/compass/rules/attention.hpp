@@ -15,9 +15,9 @@ namespace requant::detail::compass {
 inline void import_attention(layer_import& in) {
   const bool is_grouped = in.layer.flag("enable_gqa", false);
   if (is_grouped) {
-    const std::int64_t heads = bottom_of_rank(in.layer, 0, 4)[1];
+    const std::int64_t heads = extents_of(in.layer.bottom(0), 4)[1];
     for (const std::size_t index : {1, 2}) {
-      const std::int64_t shared = bottom_of_rank(in.layer, index, 4)[1];
+      const std::int64_t shared = extents_of(in.layer.bottom(index), 4)[1];
       require(shared > 0 && heads % shared == 0, heads, " heads of queries cannot share ", shared);
     }
   }
@@ -47,7 +47,7 @@ inline void import_rotary_embedding(layer_import& in) {
     const value_id table = real_bottom(in, index);
     require(in.layer.bottom(index).rank() >= 2 && in.layer.bottom(index).extents.back() == pairs, "input ", index,
             " must have rows of ", pairs);
-    const value_id rows = in.bottoms().size() > 3 ? in("Gather", {table, whole_numbers(in, 3)})
+    const value_id rows = in.bottoms().size() > 3 ? in("Gather", {table, whole_bottom(in, 3)})
                                                   : in.slice(table, -2, in.integers({0}), in.integers({steps}));
     return in_shape(in, rows, is_joined ? shape{-1, steps, 1, pairs} : shape{-1, 1, steps, pairs});
   };
@@ -61,8 +61,8 @@ inline void import_rotary_embedding(layer_import& in) {
 /// (cache[blocks, 1, L, H D], positions[1, n], x[1, H, n, D]) -> (view, cache). For one position p the view has the
 /// rows up to p, so its length depends on the data.
 inline void import_cache_update(layer_import& in) {
-  const shape cache = bottom_of_rank(in.layer, 0, 4);
-  const shape x = bottom_of_rank(in.layer, 2, 4);
+  const shape cache = extents_of(in.layer.bottom(0), 4);
+  const shape x = extents_of(in.layer.bottom(2), 4);
   const std::int64_t block = in.layer.integer("block_index");
   require(0 <= block && block < cache[0], "'block_index' is ", block, " but there are ", cache[0], " blocks");
   const shape heads_first{0, 2, 1, 3};
@@ -75,7 +75,9 @@ inline void import_cache_update(layer_import& in) {
 
   const value_id of_block = in.slice(updated, 0, in.integers({block}), in.integers({block + 1}));
   const value_id by_head = in.transpose(in_shape(in, of_block, {1, cache[2], x[1], x[3]}), heads_first);
-  in.set_top(0, in.slice(by_head, 2, in.integers({0}), in("Add", {in_shape(in, positions, {1}), in.integers({1})})));
+  const value_id end = in("Add", {in_shape(in, positions, {1}), in.integers({1})});
+  const port& view = in.layer.top(0);
+  in.set_top(0, in.noted(in.slice(by_head, 2, in.integers({0}), end), view.format.storage, view.extents));
 }
 
 inline constexpr auto attention_rules = std::to_array<layer_rule>({

@@ -33,7 +33,7 @@ inline value_id converted_colours(const layer_import& in, value_id x, double rou
 
 /// The chroma of each 2 by 2 block is that of its top left pixel.
 inline void import_rgb_to_yuv(layer_import& in) {
-  const shape x = bottom_of_rank(in.layer, 0, 4);
+  const shape x = extents_of(in.layer.bottom(0), 4);
   const value_id planes = in.transpose(converted_colours(in, real_bottom(in, 0), 512), {0, 3, 1, 2});
   const value_id luma = in.slice(planes, 1, in.integers({0}), in.integers({1}));
   const value_id chroma = in("Slice", {planes, in.integers({1, 0, 0}), in.integers({3, x[1], x[2]}),

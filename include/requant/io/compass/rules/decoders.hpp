@@ -70,7 +70,7 @@ inline void write_bounding_box(node_export& out) {
 }
 
 inline void import_multibox(layer_import& in) {
-  const value_id deltas = in_shape(in, real_bottom(in, 1), {bottom_of_rank(in.layer, 0, 3)[0], -1});
+  const value_id deltas = in_shape(in, real_bottom(in, 1), {extents_of(in.layer.bottom(0), 3)[0], -1});
   in.finish("MultiboxTransformLoc", {real_bottom(in, 0), deltas, real_bottom(in, 2)},
             {{"score_threshold", in.layer.real("score_threshold")}, {"variances", in.layer.reals("variance")}});
 }
@@ -79,8 +79,7 @@ inline void write_multibox(node_export& out) {
   const auto op = settings_of<ops::multibox_transform_loc>(out);
   const port anchors = out.reshaped(out.bottom(2), with_rank(out.bottom(2).extents, 3));
   require(anchors.extents.front() == 1, "Compass has one set of anchors for all the images");
-  layer& added =
-      add_float_layer(out, "MultiboxTransformLoc", {out.bottom(0), out.bottom(1), anchors}, all_tops(out));
+  layer& added = add_float_layer(out, "MultiboxTransformLoc", {out.bottom(0), out.bottom(1), anchors}, all_tops(out));
   added.set("score_threshold", op.score_threshold);
   added.set("variance", op.variances);
 }
@@ -135,7 +134,7 @@ inline void import_detection_output(layer_import& in) {
 
 inline void import_proposal(layer_import& in) {
   ops::decode_detections op;
-  require(bottom_of_rank(in.layer, 0, 3)[2] == 2, "each anchor must have 2 scores");
+  require(extents_of(in.layer.bottom(0), 3)[2] == 2, "each anchor must have 2 scores");
   op.score_threshold = in.layer.real("score_threshold");
   op.variances = usual_variances();
   op.image_size = {in.layer.real("height"), in.layer.real("width")};
@@ -225,7 +224,7 @@ inline tensor anchors_of_cells(const tensor& corners, const shape& scores) {
 }
 
 inline void import_generate_proposals(layer_import& in) {
-  const shape scores = bottom_of_rank(in.layer, 0, 4);
+  const shape scores = extents_of(in.layer.bottom(0), 4);
   const tensor& given = in.layer.constant("weights");
   const bool has_all = given.extents() == shape{scores[1] * scores[2] * scores[3], 4};
   require(has_all || given.extents() == shape{scores[3], 4}, "anchors of shape ", given.extents(),
@@ -265,7 +264,7 @@ inline float compensating_offset(const shape& predictions) {
 }
 
 inline void import_region(layer_import& in) {
-  const shape x = bottom_of_rank(in.layer, 0, 5);
+  const shape x = extents_of(in.layer.bottom(0), 5);
   require(in.layer.integer("grid_height", x[1]) == x[1] && in.layer.integer("grid_width", x[2]) == x[2],
           "'grid_height' and 'grid_width' do not fit the shape ", x);
   ops::yolo_region op;
@@ -295,8 +294,7 @@ inline void import_heatmap(layer_import& in) {
 
 inline void write_heatmap(node_export& out) {
   require(out.bottom(0).extents[1] == out.bottom(0).extents[2], "Compass's heatmaps are square");
-  add_float_layer(out, "HeatmapMaxKeypoint", all_bottoms(out),
-                  {out.top(0), out.top(1), out.temporary(out.top(0))})
+  add_float_layer(out, "HeatmapMaxKeypoint", all_bottoms(out), {out.top(0), out.top(1), out.temporary(out.top(0))})
       .set("isSoftmax", 0);
 }
 

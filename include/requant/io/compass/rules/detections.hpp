@@ -15,10 +15,10 @@ namespace requant::detail::compass {
 
 /// The operands of a list, from the bottoms that hold its boxes, scores, counts, groups and perhaps labels.
 inline std::vector<value_id> list_from_bottoms(layer_import& in, const std::vector<std::size_t>& bottoms) {
-  const shape boxes = bottom_of_rank(in.layer, bottoms[list_part::boxes], 3);
+  const shape boxes = extents_of(in.layer.bottom(bottoms[list_part::boxes]), 3);
   std::vector<value_id> parts;
   for (const std::size_t index : bottoms) {
-    parts.push_back(parts.size() <= list_part::scores ? real_bottom(in, index) : whole_numbers(in, index));
+    parts.push_back(parts.size() <= list_part::scores ? real_bottom(in, index) : whole_bottom(in, index));
   }
   parts[list_part::scores] = in_shape(in, parts[list_part::scores], {boxes[0], boxes[1]});
   parts[list_part::groups] = in_shape(in, parts[list_part::groups], {boxes[0], 1});
@@ -99,8 +99,8 @@ inline void write_nms(node_export& out) {
 
 /// It is not told how many boxes each class had, so a class starts where the kept ones of those before it end.
 inline void import_post_nms1(layer_import& in) {
-  const value_id kept = whole_numbers(in, 2);
-  const value_id boxes = in.main("GatherDetections", {real_bottom(in, 0), whole_numbers(in, 1), kept, kept},
+  const value_id kept = whole_bottom(in, 2);
+  const value_id boxes = in.main("GatherDetections", {real_bottom(in, 0), whole_bottom(in, 1), kept, kept},
                                  {{"max_boxes", in.layer.integer("proposal_cnt")}});
   const std::vector<float> image_size = image_size_of(in.layer);
   check_image_size(image_size);
@@ -110,13 +110,13 @@ inline void import_post_nms1(layer_import& in) {
 
 /// Compass repeats a class's boxes; this takes as many as were kept.
 inline void import_post_nms2(layer_import& in) {
-  const value_id counts = whole_numbers(in, 1);
-  const std::vector operands{real_bottom(in, 0), whole_numbers(in, 5), whole_numbers(in, 2), counts, whole_numbers(in, 3)};
+  const value_id counts = whole_bottom(in, 1);
+  const std::vector operands{real_bottom(in, 0), whole_bottom(in, 5), whole_bottom(in, 2), counts, whole_bottom(in, 3)};
   in.set_top(0, in.main("GatherDetections", operands, {{"max_boxes", in.layer.integer("proposal_cnt")}}));
   set_zero_top(in, 1);
   const value_id totals = in("ReduceSum", {counts, in.integers({1})});
   const std::int64_t images = elements_in(in.layer.top(2));
-  const bool has_all = images == bottom_of_rank(in.layer, 1, 2)[0];
+  const bool has_all = images == extents_of(in.layer.bottom(1), 2)[0];
   in.set_top(2, has_all ? totals : in.slice(totals, 0, in.integers({0}), in.integers({images})));
 }
 

@@ -18,22 +18,29 @@ namespace requant::detail::compass {
 /// Even the quotient of integers is a real number.
 inline void import_div(layer_import& in) { in.finish("Div", {real_bottom(in, 0), real_bottom(in, 1)}); }
 
+inline bool gives_plain_integers(const node_export& out) { return !out.output().quantized && !out.top().is_float(); }
+
 inline void write_div(node_export& out) {
-  if (out.output().quantized || out.top().is_float()) {
-    add_float_layer(out, "Div", all_bottoms(out), {out.top()});
-  } else {
+  if (gives_plain_integers(out)) {
     out.add("DivMod", all_bottoms(out), {out.top(), out.temporary(out.top())}).set("mode", "TRUNC");
+  } else {
+    add_float_layer(out, "Div", all_bottoms(out), {out.top()});
   }
 }
 
 inline void import_mod(layer_import& in) {
   const dtype type = in.layer.bottom(0).is_float() || in.layer.bottom(1).is_float() ? dtype::float32 : dtype::int64;
-  in.finish("Mod", {raw_as(in, 0, type), raw_as(in, 1, type)},
-            {{"fmod", std::int64_t{in.layer.flag("fmod")}}});
+  in.finish("Mod", {raw_as(in, 0, type), raw_as(in, 1, type)}, {{"fmod", std::int64_t{in.layer.flag("fmod")}}});
 }
 
 inline void write_mod(node_export& out) {
-  add_float_layer(out, "Mod", all_bottoms(out), {out.top()}).set("fmod", out.attribute("fmod", false));
+  const bool truncates = out.attribute("fmod", false);
+  if (gives_plain_integers(out)) {
+    out.add("DivMod", all_bottoms(out), {out.temporary(out.top()), out.top()})
+        .set("mode", truncates ? "TRUNC" : "FLOOR");
+  } else {
+    add_float_layer(out, "Mod", all_bottoms(out), {out.top()}).set("fmod", truncates);
+  }
 }
 
 /// A constant exponent that repeats one number becomes that number, so that the power can be a table.

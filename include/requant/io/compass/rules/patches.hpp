@@ -32,7 +32,7 @@ inline void write_adaptive_pool(node_export& out) {
 
 /// A seed of 0, with which Compass draws other bins at each run, is a seed like any other here.
 inline void import_fractional_pool(layer_import& in) {
-  const shape x = bottom_of_rank(in.layer, 0, 4);
+  const shape x = extents_of(in.layer.bottom(0), 4);
   const shape y = extents_of(in.layer.top(), 4);
   ops::fractional_pool op;
   op.mode = pooling_mode(in.layer);
@@ -67,7 +67,8 @@ inline void write_morphology(node_export& out) {
   require(weights.rank() == 4, "Compass has it only for two axes");
   layer& added = add_float_layer(out, out.source.op, {out.bottom(0)}, {out.top()});
   added.set_constant("weights", weights);
-  layer_window::of(out.source.attributes, out.bottom(0).extents, {weights.extents()[1], weights.extents()[2]}).write(added);
+  layer_window::of(out.source.attributes, out.bottom(0).extents, {weights.extents()[1], weights.extents()[2]})
+      .write(added);
 }
 
 // ---- Col2Im and OverlapAdd ----
@@ -76,7 +77,7 @@ inline void import_col2im(layer_import& in) {
   const std::size_t rank = in.layer.top().rank();
   require(rank == 4 || rank == 5, "its output must have 2 or 3 spatial axes");
   const shape& y = in.layer.top().extents;
-  in.finish("Col2Im", {real_bottom(in, 0), in.integers({y.begin() + 2, y.end()}), whole_numbers(in, 2)},
+  in.finish("Col2Im", {real_bottom(in, 0), in.integers({y.begin() + 2, y.end()}), whole_bottom(in, 2)},
             layer_window::without_kernel(in.layer, rank - 2).attributes());
 }
 

@@ -97,8 +97,8 @@ inline tensor recurrent_biases(const layer& source, const recurrent_spelling& ki
 }
 
 inline void import_recurrent(layer_import& in, const recurrent_spelling& kind, attribute_map attributes) {
-  const shape x = bottom_of_rank(in.layer, 0, 3);
-  const std::int64_t cells = bottom_of_rank(in.layer, 1, 2)[1];
+  const shape x = extents_of(in.layer.bottom(0), 3);
+  const std::int64_t cells = extents_of(in.layer.bottom(1), 2)[1];
   const std::int64_t rows = std::ssize(kind.gates) * cells;
   const tensor& stored = in.layer.constant("weights");
   require(in.layer.integer("cell_size") == cells, "'cell_size' does not fit the first state");

@@ -113,7 +113,7 @@ inline const char* sampling_method(const node_export& out) {
 
 inline void import_crop_and_resize(layer_import& in) {
   const shape size = integer_pair(in.layer, "crop_size");
-  const value_id images = in_shape(in, whole_numbers(in, 2), {elements_in(in.layer.bottom(2))});
+  const value_id images = in_shape(in, whole_bottom(in, 2), {elements_in(in.layer.bottom(2))});
   in.finish("CropAndResize", {real_bottom(in, 0), real_bottom(in, 1), images},
             {{"output_height", size[0]},
              {"output_width", size[1]},
@@ -170,7 +170,7 @@ inline void write_pyramid(node_export& out) {
 // ---- Grids ----
 
 inline void import_affine_grid(layer_import& in) {
-  const shape grid = extents_of(in.layer.top(), static_cast<std::size_t>(bottom_of_rank(in.layer, 0, 3)[1]) + 2);
+  const shape grid = extents_of(in.layer.top(), static_cast<std::size_t>(extents_of(in.layer.bottom(0), 3)[1]) + 2);
   const value_id spatial = in.integers({grid.begin() + 1, grid.end() - 1});
   in.set_top(0, transformed_pixels(in, real_bottom(in, 0), spatial, in.layer.flag("align_corners")));
 }

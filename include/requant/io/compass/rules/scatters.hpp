@@ -24,9 +24,7 @@ inline void add_clamped_scatter(layer_import& in, const shape& extents, attribut
   const value_id indices =
       in("Max", {in("Min", {raw_as(in, 1, dtype::int64), in.integers(highest)}), in.integers(lowest)});
   const bool is_real = in.layer.bottom(0).is_float() || in.layer.bottom(2).is_float();
-  const auto operand = [&](std::size_t index) {
-    return raw_as(in, index, is_real ? dtype::float32 : dtype::int64);
-  };
+  const auto operand = [&](std::size_t index) { return raw_as(in, index, is_real ? dtype::float32 : dtype::int64); };
   attributes["reduction"] = lower_case(in.layer.choice("reduction", {"NONE", "ADD", "MUL", "MIN", "MAX"}, "NONE"));
   in.finish(in.layer.type, {operand(0), indices, operand(2)}, std::move(attributes));
 }
@@ -63,7 +61,7 @@ inline value_id summed_by_segment(layer_import& in, value_id rows, value_id segm
 
 inline void import_segment_reduce(layer_import& in) {
   in.layer.choice("method", {"SUM"});
-  in.set_top(0, summed_by_segment(in, in.bottom(0), whole_numbers(in, 1), in.layer.top().extents));
+  in.set_top(0, summed_by_segment(in, in.bottom(0), whole_bottom(in, 1), in.layer.top().extents));
 }
 
 /// Each weight over the sum, or the L2 norm, of those of its segment; 0 where that is 0.
@@ -80,21 +78,21 @@ inline void import_sparse_lookup(layer_import& in) {
   const std::string combiner = in.layer.choice("combiner", {"SUM", "MEAN", "SQRTN"});
   const std::int64_t count = elements_in(in.layer.bottom(2));
   require(in.layer.top().rank() > 0, "its output has no rows");
-  const value_id positions = in_shape(in, whole_numbers(in, 1), {count, -1});
+  const value_id positions = in_shape(in, whole_bottom(in, 1), {count, -1});
   const value_id segments = in_shape(in, in.slice(positions, 1, in.integers({0}), in.integers({1})), {count});
   value_id weights = in_shape(in, real_bottom(in, 3), {count});
   if (combiner != "SUM") weights = over_segment_totals(in, weights, segments, combiner == "SQRTN");
 
   shape column(in.layer.top().rank(), 1);
   column.front() = count;
-  const value_id rows = in("Gather", {real_bottom(in, 0), in_shape(in, whole_numbers(in, 2), {count})});
+  const value_id rows = in("Gather", {real_bottom(in, 0), in_shape(in, whole_bottom(in, 2), {count})});
   const value_id weighted = in("Mul", {rows, in_shape(in, weights, column)});
   in.set_top(0, summed_by_segment(in, weighted, segments, in.layer.top().extents));
 }
 
 /// (x[N, cameras, L, C], the slots of each camera's first rows) -> [N, slots, C]
 inline void import_slot_update(layer_import& in) {
-  const shape x = bottom_of_rank(in.layer, 0, 4);
+  const shape x = extents_of(in.layer.bottom(0), 4);
   require(x[1] > 0 && x[1] == std::ssize(in.bottoms()) - 1, "expected a list of slots for each of ", x[1], " cameras");
   shape used;
   std::vector<value_id> slots;
