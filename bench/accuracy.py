@@ -8,6 +8,8 @@ scores.npy (the similarity of samples 2i and 2i + 1).
 import argparse
 import subprocess
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,21 +23,21 @@ def run_in_peer(model: Path, data: Path) -> Array:
     return np.stack([peer.run(None, feed)[0] for feed in feeds(peer, data)])
 
 
-def float_outputs(folder: Path, _program: Path, _scratch: Path) -> Array:
+def float_outputs(folder: Path, _scratch: Path) -> Array:
     return run_in_peer(folder / "model.onnx", data_file(folder, "data"))
 
 
-def our_outputs(folder: Path, program: Path, scratch: Path) -> Array:
+def our_outputs(folder: Path, scratch: Path, program: Path, options: str) -> Array:
     model, outputs = scratch / "model.rq", scratch / "outputs.npy"
     for words in (
-        ["quantize", folder / "model.onnx", "--calib", data_file(folder, "calibration"), "-o", model],
+        ["quantize", folder / "model.onnx", "--calib", data_file(folder, "calibration"), "-o", model, *options.split()],
         ["run", model, "--input", data_file(folder, "data"), "-o", outputs],
     ):
         subprocess.run([str(program), *map(str, words)], check=True, stdout=subprocess.DEVNULL)
     return np.asarray(np.load(outputs))
 
 
-def peer_outputs(folder: Path, _program: Path, scratch: Path) -> Array:
+def peer_outputs(folder: Path, scratch: Path) -> Array:
     """Min/max, per channel, with unsigned weights: its exact path on every CPU."""
     return run_in_peer(quantize(folder, scratch), data_file(folder, "data"))
 
@@ -52,18 +54,24 @@ def score(folder: Path, outputs: Array) -> str:
 
 
 def main() -> None:
-    contenders = {"float": float_outputs, "requant": our_outputs, "onnxruntime": peer_outputs}
+    columns = ["float", "requant", "onnxruntime"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="+", type=Path, metavar="FOLDER")
     parser.add_argument("--program", type=Path, default=Path("build/bin/requant"))
-    parser.add_argument("--columns", nargs="+", choices=contenders, default=list(contenders))
+    parser.add_argument("--columns", nargs="+", choices=columns, default=columns)
+    parser.add_argument("--options", default="", help="for requant quantize, such as '--scheme w4a8 --refine best'")
     arguments = parser.parse_args()
+    contenders: dict[str, Callable[[Path, Path], Array]] = {
+        "float": float_outputs,
+        "requant": partial(our_outputs, program=arguments.program, options=arguments.options),
+        "onnxruntime": peer_outputs,
+    }
 
     print("| Model |", " | ".join(arguments.columns), "|")
     print("| --- " * (1 + len(arguments.columns)) + "|")
     for folder in arguments.folders:
         with tempfile.TemporaryDirectory() as scratch:
-            results = (contenders[name](folder, arguments.program, Path(scratch)) for name in arguments.columns)
+            results = (contenders[name](folder, Path(scratch)) for name in arguments.columns)
             print(f"| {folder.name} |", " | ".join(score(folder, outputs) for outputs in results), "|", flush=True)
 
 
