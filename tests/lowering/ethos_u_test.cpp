@@ -78,7 +78,10 @@ TEST_CASE("ethos-u: a nearest resize by 2 becomes a 1 x 1 pool") {
   const graph pooled = rewrite.apply(resized_image(2, {}));
   CHECK(pooled.nodes[0].op == "EthosuUpscalePool");
   CHECK(pooled.nodes[0].attributes == attribute_map{{"kernel_shape", shape{1, 1}}, {"rounding", "TFL"}});
-  CHECK(rewrite(resized_image(3, {})) == "Resize");
+  coded_network net;
+  CHECK(rewrite(net.giving(net.resize(net.codes({1, -1, -1, 2}), 2))) == "EthosuUpscalePool");
+  CHECK(refusals(ethos_u_target(), resized_image(3, {})) ==
+        "Resize: it is not a resize of an image by 2 that a pool can do");
   CHECK(rewrite(resized_image(2, {{"nearest_mode", "floor"}})) == "Resize");  // which repeats the first pixel thrice
 }
 
@@ -118,6 +121,16 @@ TEST_CASE("ethos-u: a fully-connected layer becomes a 1 x 1 convolution") {
   CHECK(rewrite(net.giving(net.layer("Linear", net.codes({-1, 3, 6}), {5, 6}))) == "Reshape Conv Reshape");
   CHECK(rewrite(net.giving(net.layer("Linear", net.codes({1, 2, 3, 6}), {5, 6}))) == "Conv");
   CHECK(rewrite(net.giving(net.layer("Linear", net.input({2, 6}), {5, 6}))) == "Linear");
+}
+
+TEST_CASE("ethos-u: a Transpose before a classifier goes into its weights") {
+  const auto classifier = [](const shape& order) {
+    coded_network net;
+    const value_id flat = net.keep("Flatten", {net.keep("Transpose", {net.codes({3, 2, 3, 4})}, {{"perm", order}})});
+    return ethos_u_row("fold-transpose-into-linear")(net.giving(net.layer("Linear", flat, {5, 24})));
+  };
+  CHECK(classifier({0, 3, 1, 2}) == "Reshape Linear");
+  CHECK(classifier({2, 1, 0, 3}) == "Transpose Flatten Linear");
 }
 
 TEST_CASE("ethos-u: a Transpose moves up to the input, through elementwise work") {

@@ -69,7 +69,7 @@ inline std::string objection_of(const lowering_target& target, const node& subje
   return reason;
 }
 
-/// Arithmetic on shapes is folded before anything runs, and the body of a Table only records its function.
+/// Arithmetic on shapes is folded before anything runs, and only control flow leaves its bodies to the target.
 inline void list_refused(graph& model, const lowering_target& target, bool has_host,
                          std::vector<refused_node>& refused) {
   const std::vector<bool> is_planned = known_when_planned(model);
@@ -79,7 +79,7 @@ inline void list_refused(graph& model, const lowering_target& target, bool has_h
       continue;
     std::string reason = within(describe(current), [&] { return objection_of(target, current, model); });
     if (!reason.empty()) refused.push_back({current.name, current.op, std::move(reason)});
-    if (current.op == "Table") continue;
+    if (!is_one_of(current, {"If", "Loop"})) continue;
     for (graph& body : current.bodies) {
       list_refused(body, target, false, refused);
     }

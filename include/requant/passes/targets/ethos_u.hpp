@@ -135,6 +135,7 @@ inline lowering_target ethos_u_target() {
                      pattern_pass("window-to-image", 0, window_to_image),
                      pattern_pass("drop-idle-strides", 0, drop_idle_strides),
                      pattern_pass("split-counted-padding", 0, split_counted_padding),
+                     pattern_pass("fold-transpose-into-linear", 0, fold_transpose_into_linear),
                      pattern_pass("linear-to-conv", 0, linear_to_conv),
                      pattern_pass("split-to-slices", 0, split_to_slices),
                      pattern_pass("slice-steps-to-pool", 0, slice_steps_to_pool),
@@ -156,7 +157,8 @@ inline lowering_target ethos_u_target() {
                         {{"GlobalAveragePool", "GlobalMaxPool", "ReduceMean"}, object_to_mean},
                         {{"Add", "Max", "Min", "Mul", "Sub"}, object_to_broadcast},
                         {{"Slice"}, object_to_slice},
-                        {{"Pad"}, object_to_pad}}};
+                        {{"Pad"}, object_to_pad},
+                        never({"Resize"}, "it is not a resize of an image by 2 that a pool can do")}};
 }
 
 }  // namespace requant

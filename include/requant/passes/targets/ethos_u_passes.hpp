@@ -101,13 +101,14 @@ inline bool add_identity_after_move(node& root, pattern_rewriter& edit) {
 
 inline bool idle_resize_to_identity(node& root, pattern_rewriter& edit) {
   const std::optional<plain_resize> resize = plain_resize::of(root, edit);
-  if (!resize || resize->x != resize->y) return false;
+  if (!resize || !resize->keeps_size()) return false;
   edit.replace(root, "EthosuIdentity", {root.inputs[0]});
   return true;
 }
 
 /// Whether output i of a nearest resize from `extent` to twice that is input i / 2. Some roundings are one off.
 inline bool repeats_each_pixel(const node& subject, const plain_resize& resize, std::int64_t extent) {
+  if (extent == dynamic_extent) extent = 4;  // all extents above 1 fare alike
   const auto position_in = [](const auto& names, const std::string& name) {
     return static_cast<std::uint8_t>(std::ranges::find(names, name) - names.begin());
   };
@@ -141,6 +142,25 @@ inline bool bilinear_resize_to_pool(node& root, pattern_rewriter& edit) {
 }
 
 // ---- Layers and data movement ----
+
+/// Linear(Flatten(Transpose(x))), with which a channel-first classifier ends, reads x as it lies: its weights are
+/// reordered instead.
+inline bool fold_transpose_into_linear(node& root, pattern_rewriter& edit) {
+  const node* view = root.op == "Linear" ? edit.producer(root.inputs[0]) : nullptr;
+  if (view == nullptr || !is_one_of(*view, {"Flatten", "Reshape"}) || !has_plain_weights(root, edit)) return false;
+  const std::optional<shape> order = transposed_by(edit, view->inputs[0]);
+  shape rows = extents_of(edit[view->inputs[0]]);
+  if (!order || order->front() != 0 || rows.size() != order->size() || edit.rank(root.inputs[0]) != 2) return false;
+  const tensor& weights = *edit.constant(root.inputs[1]);
+  rows.front() = weights.extents().front();
+  if (!is_static(rows) || element_count(rows) != weights.size()) return false;
+
+  const tensor reordered = transposed(reshaped(weights, rows), inverse_permutation(*order));
+  const value_id flat = add_integers(edit, root, {dynamic_extent, weights.extents().back()});
+  set_weights(root, edit, reshaped(reordered, weights.extents()));
+  edit.set_input(root, 0, add_mover(edit, "Reshape", {before_transpose(edit, view->inputs[0]), flat}, {}, ":flat"));
+  return true;
+}
 
 /// Linear becomes a 1 x 1 convolution. Unless its input is an image, the rows become one column of pixels.
 inline bool linear_to_conv(node& root, pattern_rewriter& edit) {

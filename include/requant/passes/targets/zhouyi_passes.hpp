@@ -149,9 +149,13 @@ inline bool resize_to_convolution(node& root, pattern_rewriter& edit) {
   const std::optional<plain_resize> resize = plain_resize::of(root, edit);
   if (!resize || resize->mode != "linear" || !resize->coordinates.ends_with("half_pixel") || resize->x.size() != 4)
     return false;
-  const std::int64_t factor = resize->y[1] / std::max<std::int64_t>(resize->x[1], 1);
+  constexpr std::int64_t largest_factor = 5;  // whose weights still fit int8
+  std::int64_t factor = 2;
+  while (factor <= largest_factor && !resize->grows(factor)) {
+    ++factor;
+  }
   const std::int64_t channels = resize->x[3];
-  if (factor < 2 || factor > 5 || !resize->grows(factor) || channels < 1) return false;
+  if (factor > largest_factor || channels < 1) return false;
 
   const std::int64_t taps = 2 * factor - factor % 2;
   const auto height_at = [&](std::int64_t tap) { return 2 * factor - std::abs(2 * tap + 1 - taps); };
