@@ -48,6 +48,7 @@ TEST_CASE("a .cfg file that could be misread is refused, with its line") {
   CHECK_THROWS_WITH(cfg_reader::read("[Common]\ndump"), Contains("expected 'field = value'"));
   CHECK_THROWS_WITH(cfg_reader::read("# a\r[Common]\rdump = true"), Contains("CR alone"));
   CHECK_THROWS_WITH(cfg_reader::read(std::string_view("\xFF\xFE[\0C\0", 6)), Contains("UTF-16"));
+  CHECK_THROWS_WITH(cfg_reader::read("[Common]\nbin =\u00A0x"), Contains("no-break space"));
   CHECK_THROWS_WITH(cfg_reader::read(""), Contains("no [Common]"));
 }
 
@@ -91,6 +92,7 @@ TEST_CASE("no field is silently ignored, and a default draws no complaint") {
     CHECK(config.warnings().empty());
     CHECK(config[subject.name] == subject.fallback);
   }
+  CHECK(with("min_compatible_zhouyi_target", "X2_1204").warnings().empty());
   CHECK(with("Dump", "TRUE").flag("dump"));
   CHECK(with("weight_bits", "").count("weight_bits") == 8);
   CHECK(with("with_winograd", "False & <[Convolution]:True>").warnings().at(0).starts_with("with_winograd = True"));

@@ -24,14 +24,15 @@ inline std::string plain_spelling(std::string_view typed) {
   return plain;
 }
 
-/// How many letters must be put in, left out or changed to turn one word into the other.
-inline std::size_t edit_distance(std::string_view from, std::string_view to) {
+/// Levenshtein's: how many items must be put in, left out or changed to turn one sequence into the other.
+template <class Sequence>
+std::size_t edit_distance(const Sequence& from, const Sequence& to) {
   std::vector<std::size_t> row(to.size() + 1);
   std::iota(row.begin(), row.end(), 0);
-  for (const char letter : from) {
+  for (const auto& item : from) {
     std::size_t diagonal = row[0]++;
     for (std::size_t i = 1; i < row.size(); ++i) {
-      const std::size_t changed = diagonal + (letter == to[i - 1] ? 0 : 1);
+      const std::size_t changed = diagonal + (item == to[i - 1] ? 0 : 1);
       diagonal = std::exchange(row[i], std::min({changed, row[i] + 1, row[i - 1] + 1}));
     }
   }

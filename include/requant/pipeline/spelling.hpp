@@ -5,13 +5,13 @@
 #include <charconv>
 #include <cmath>
 #include <cstddef>
-#include <numeric>
 #include <string>
 #include <string_view>
 #include <type_traits>
 #include <utility>
 #include <vector>
 
+#include <requant/calibrate/spelling.hpp>
 #include <requant/core/error.hpp>
 
 namespace requant::detail::spelling {
@@ -102,21 +102,6 @@ inline std::vector<std::string> with_defaults(const std::vector<std::string>& gi
   require(given.size() <= defaults.size(), "takes at most ", defaults.size(), " arguments, not ", given.size());
   std::ranges::copy(given, defaults.begin());
   return defaults;
-}
-
-/// Levenshtein's: the fewest insertions, deletions and substitutions that turn one sequence into the other.
-template <class Sequence>
-std::size_t edit_distance(const Sequence& from, const Sequence& to) {
-  std::vector<std::size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), std::size_t{0});
-  for (const auto& item : from) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t i = 0; i < to.size(); ++i) {
-      const std::size_t substituted = diagonal + (item == to[i] ? 0 : 1);
-      diagonal = std::exchange(row[i + 1], std::min({substituted, row[i] + 1, row[i + 1] + 1}));
-    }
-  }
-  return row.back();
 }
 
 /// "; did you mean 'NAME'?", with the one of `names` that is nearest to `typed`.

@@ -37,6 +37,7 @@ class cfg_reader {
     const std::string_view line = spelling::trimmed(indented);
     require(line.find('\r') == std::string_view::npos, "lines must end in LF or CRLF, not in CR alone");
     if (line.empty() || line.starts_with('#') || line.starts_with(';')) return;
+    require(line.find("\xC2\xA0") == std::string_view::npos, "holds a no-break space; type a plain one");
     for (const std::string_view comment : {" #", "\t#", " ;", "\t;"}) {
       require(line.find(comment) == std::string_view::npos, "a comment must have a line of its own");
     }

@@ -35,6 +35,7 @@ inline std::string canonical(const field& subject, const std::string& typed) {
   if (typed.empty()) return std::string(subject.fallback);
   if (subject.syntax == "text") return typed;
   std::string words = spelling::lower(subject.syntax.empty() ? without_blanks(typed) : typed);
+  if (subject.name == "min_compatible_zhouyi_target") words = words.substr(0, words.find('_'));  // as in X2_1204
   if (const std::size_t dots = subject.syntax.find(".."); dots != std::string_view::npos) {
     const std::string_view low = subject.syntax.substr(0, dots);
     const std::string_view high = subject.syntax.substr(dots + 2);

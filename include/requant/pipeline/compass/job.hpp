@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <map>
 #include <memory>
@@ -17,6 +18,7 @@
 #include <requant/passes/batch.hpp>
 #include <requant/pipeline/compass/global_calibration.hpp>
 #include <requant/pipeline/compass/layer_json.hpp>
+#include <requant/pipeline/compass/parallel_batch.hpp>
 #include <requant/pipeline/compass/quantize_settings.hpp>
 #include <requant/pipeline/compass/scoring.hpp>
 #include <requant/pipeline/compass/zhouyi_settings.hpp>
@@ -37,6 +39,7 @@ class job {
         scorer_(config_, options, source_.network(), operators) {}
 
   compass_result run() {
+    options_.datasets.at(dataset_call(config_).name, "dataset");  // a misspelt name is refused even if it is not needed
     result_.scores = scorer_.blank_scores();
     if (config_.flag("skip_optimization")) {
       result_.model = source_.network();
@@ -56,6 +59,7 @@ class job {
     const zhouyi_options passes = zhouyi_settings(config_, source_);
     const auto spans =
         within("featuremap_tiling_param", [&] { return tiled_layers_of(config_["featuremap_tiling_param"]); });
+    statistics_ = within("statistic_file", [&] { return stored_statistics(); });
     const shared_source samples = within("calibration_data", [&] { return calibration_samples(); });
     check_outputs();
 
@@ -93,35 +97,45 @@ class job {
     return settings;
   }
 
+  std::optional<calibration_statistics> stored_statistics() const {
+    const std::filesystem::path file = config_["statistic_file"];
+    if (file.empty()) return std::nullopt;
+    require(extension_of(file) != ".npy",
+            "Compass's statistics are a pickle, which is never loaded; make them anew with save_statistic_info = true");
+    return load_statistics({file});
+  }
+
+  bool has_calibration_data() const {
+    return !config_["calibration_data"].empty() || spelling::same(dataset_call(config_).name, "RandomDataset");
+  }
+
+  /// Failing those that the configuration names: the few that come with stored statistics, or else zeros.
   shared_source calibration_samples() {
-    const std::string& file = config_["calibration_data"];
-    if (file.empty() && !spelling::same(spelling::call(config_["dataset"]).name, "RandomDataset")) {
-      has_samples_ = false;
-      if (config_["statistic_file"].empty()) {
-        config_.warn(
-            "there is no calibration_data, so the model is calibrated on zeros and its accuracy means nothing");
-      }
+    if (has_calibration_data()) {
+      const shared_source samples =
+          open_dataset(config_, options_, source_.network(), config_["calibration_data"], {}).samples;
+      return config_.flag("calibration_shuffe") ? shuffled(samples) : samples;
+    }
+    if (!statistics_) {
+      config_.warn("there is no calibration_data, so the model is calibrated on zeros and its accuracy means nothing");
       return std::make_shared<sample_list>(std::vector(1, load_inputs(source_.network())));
     }
-    const shared_source samples = open_dataset(config_, options_, source_.network(), file, {}).samples;
-    return config_.flag("calibration_shuffe") ? shuffled(samples) : samples;
+    std::vector<std::vector<tensor>> samples;
+    for (const check_sample& check : statistics_->record.checks) {
+      samples.push_back(check.inputs);
+    }
+    return std::make_shared<sample_list>(std::move(samples));
   }
 
   quantize_result quantized(graph model, data_source& samples, const quantize_options& settings) {
-    const std::filesystem::path stored = config_["statistic_file"];
-    if (stored.empty() && !config_.flag("save_statistic_info")) {
-      return quantize(std::move(model), samples, settings, operators_);
+    if (config_.flag("save_statistic_info")) {
+      const calibrate_options whole{.running = settings.running, .progress = settings.progress};
+      if (!statistics_) statistics_ = calibrate(model, samples, whole, operators_);
+      save_statistics(*statistics_, listed(output("_statistic_info.stats")));
     }
-    require(extension_of(stored) != ".npy",
-            "statistic_file: Compass's statistics are a pickle, which is never loaded; "
-            "make them anew with save_statistic_info = true");
-    const calibration_statistics gathered =
-        stored.empty()
-            ? calibrate(model, samples, {.running = settings.running, .progress = settings.progress}, operators_)
-            : load_statistics({stored});
-    if (config_.flag("save_statistic_info")) save_statistics(gathered, listed(output("_statistic_info.stats")));
-    if (has_samples_ || stored.empty()) return quantize(std::move(model), gathered, samples, settings, operators_);
-    return quantize(std::move(model), gathered, settings, operators_);
+    if (!statistics_) return quantize(std::move(model), samples, settings, operators_);
+    if (has_calibration_data()) return quantize(std::move(model), *statistics_, samples, settings, operators_);
+    return quantize(std::move(model), *statistics_, settings, operators_);
   }
 
   /// A node that the target refuses is reported when the IR is written.
@@ -168,7 +182,10 @@ class job {
   void write_ir() {
     graph model = result_.model;
     if (batch_) within("modify_batch_dim", [&] { set_batch(model, *batch_, operators_); });
-    if (copies_) model = parallel_copies(model, *copies_);
+    if (copies_ > 1) {
+      const auto axis = static_cast<std::int64_t>(config_.count("data_batch_dim"));
+      model = within("export_parallel_batch", [&] { return with_parallel_batch(model, *copies_, axis, operators_); });
+    }
     compass::document written = within("the quantized model cannot be written as Compass IR", [&] {
       return compass::exporter(operators_).run(std::move(model), config_["model_name"]);
     });
@@ -214,6 +231,7 @@ class job {
   /// Refuses paths that cannot be written, or that would replace the float model, so that no work is wasted.
   void check_outputs() const {
     make_folder(config_["output_dir"]);
+    if (config_.flag("dump")) make_folder(config_["dump_dir"]);
     for (const std::filesystem::path& path : {ir_file(".txt"), ir_file(".bin"), output("_opt_template.json")}) {
       std::error_code is_absent;
       const bool is_source = std::filesystem::equivalent(path, config_["graph"], is_absent) ||
@@ -242,7 +260,7 @@ class job {
   std::optional<int> copies_ = optional_count(config_, "export_parallel_batch");
   source_model source_;
   scorer scorer_;
-  bool has_samples_ = true;  ///< false if zeros stand in for them
+  std::optional<calibration_statistics> statistics_;
   compass_result result_;
 };
 

@@ -53,8 +53,7 @@ struct aspect {
 
 inline void set_weights(const word_list& values, configuration&, layer_settings& settings) {
   settings.weights = scheme_called(values[0], values[1]);
-  if (settings.weights->scales == granularity::per_block)
-    settings.weights->block_size = spelling::number<int>(values[2]);
+  require(settings.weights->scales != granularity::per_block, field_called("weight_block_size").note);
 }
 
 inline void set_activations(const word_list& values, configuration& config, layer_settings& settings) {
@@ -103,7 +102,7 @@ inline void set_float(const word_list& values, configuration& config, layer_sett
 }
 
 inline std::vector<aspect> aspects() {
-  return {{{"quantize_method_for_weight", "weight_bits", "weight_block_size"}, set_weights},
+  return {{{"quantize_method_for_weight", "weight_bits"}, set_weights},
           {{"quantize_method_for_activation", "activation_bits", "force_dtype_int"}, set_activations},
           {{"calibration_strategy_for_weight", "running_statistic_momentum", "histc_bins"}, set_weight_calibration},
           {{"calibration_strategy_for_activation", "running_statistic_momentum", "histc_bins",

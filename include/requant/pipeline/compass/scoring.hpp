@@ -16,9 +16,14 @@
 
 namespace requant::detail::cfg {
 
+inline spelling::call dataset_call(const configuration& config) {
+  return within("dataset",
+                [&] { return spelling::call(config["dataset"].empty() ? "NumpyDataset" : config["dataset"]); });
+}
+
 inline dataset open_dataset(const configuration& config, const compass_options& options, const graph& model,
                             const std::filesystem::path& data, const std::filesystem::path& labels) {
-  const spelling::call named(config["dataset"].empty() ? "NumpyDataset" : config["dataset"]);
+  const spelling::call named = dataset_call(config);
   const auto& open = options.datasets.at(named.name, "dataset");
   return within(named.name, [&] {
     dataset opened =
