@@ -73,6 +73,20 @@ void check_output(const std::filesystem::path& path) {
 
 void save(const requant::graph& model, const std::filesystem::path& path) { requant::save_model(model, path); }
 
+bool is_compass_ir(const std::filesystem::path& path) { return detail::extension_of(path) == ".txt"; }
+
+void fix_input_shapes(requant::graph& model, const std::vector<requant::tensor>& sample) {
+  for (std::size_t i = 0; i < model.inputs.size(); ++i) {
+    model.values[model.inputs[i]].extents = sample.at(i).extents();
+  }
+}
+
+std::size_t stored_size(const std::filesystem::path& path) {
+  const std::filesystem::path constants = detail::compass::binary_beside(path);
+  const bool has_constants = is_compass_ir(path) && std::filesystem::exists(constants);
+  return std::filesystem::file_size(path) + (has_constants ? std::filesystem::file_size(constants) : 0);
+}
+
 std::string describe_bytes(std::size_t bytes) { return detail::describe_bytes(bytes); }
 
 }  // namespace cli

@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <string>
+#include <vector>
 
 #include <requant/graph/graph.hpp>
 
@@ -30,5 +31,13 @@ void save(const requant::graph& model, const std::filesystem::path& path);
 
 /// Such as "1.25 MB".
 std::string describe_bytes(std::size_t bytes);
+
+bool is_compass_ir(const std::filesystem::path& path);
+
+/// Gives each input the shape that it has in `sample`, since Compass IR has no symbolic axes.
+void fix_input_shapes(requant::graph& model, const std::vector<requant::tensor>& sample);
+
+/// The bytes of a model's file, and of the constants beside Compass IR.
+std::size_t stored_size(const std::filesystem::path& path);
 
 }  // namespace cli

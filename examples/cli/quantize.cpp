@@ -15,6 +15,7 @@
 #include "budget.hpp"
 #include "calibration_samples.hpp"
 #include "commands.hpp"
+#include "data.hpp"
 #include "machine.hpp"
 #include "models.hpp"
 #include "progress.hpp"
@@ -117,17 +118,20 @@ void quantize_ending_with(const arguments& given, const std::vector<requant::ref
 
   const machine cpu(given.machine);
   options.running = cpu.options();
-  const requant::graph model = load(given.model);
+  requant::graph model = load(given.model);
+  if (is_compass_ir(given.output) && !given.data.paths.empty()) {
+    fix_input_shapes(model, open_data(given.data, model, "")->sample(0));
+  }
   const requant::quantize_result result = quantize_as_asked(given, model, options);
-  const std::size_t size_before = std::filesystem::file_size(given.model.path);
+  const std::size_t size_before = stored_size(given.model.path);
   save(result.model, given.output);
 
   for (const std::string& note : result.notes) {
     std::cout << note << '\n';
   }
   std::cout << std::fixed << std::setprecision(1) << "wrote        " << given.output.string() << '\n'
-            << "size         " << describe_bytes(std::filesystem::file_size(given.output)) << ", from "
-            << describe_bytes(size_before) << '\n'
+            << "size         " << describe_bytes(stored_size(given.output)) << ", from " << describe_bytes(size_before)
+            << '\n'
             << "float nodes  " << requant::float_nodes(result.model).size() << '\n'
             << "output SQNR  " << result.sqnr_db << " dB on the calibration samples\n";
   print_worst_layers(result.layers);

@@ -10,8 +10,8 @@
 #include <vector>
 
 #include <requant/calibrate/methods.hpp>
-#include <requant/pipeline/budget.hpp>
 #include <requant/io/compass/restate.hpp>
+#include <requant/pipeline/budget.hpp>
 #include <requant/pipeline/calibration.hpp>
 #include <requant/pipeline/default_widths.hpp>
 #include <requant/pipeline/quantize_options.hpp>
@@ -156,7 +156,6 @@ inline model_scheme scheme_asked_for(const quantize_options& options, bool has_s
   return named;
 }
 
-/// `data` is null where only statistics are at hand.
 /// Where Compass's layer rounds in another way than a node, the model gets the layer, and is measured with it.
 inline void adopt_compass_layers(const calibration& calibrated, trial& best, std::vector<std::string>& notes) {
   const auto fits = [&](const auto& sample) { return compass::takes_fixed_shapes(best.model, sample.inputs); };
@@ -167,6 +166,7 @@ inline void adopt_compass_layers(const calibration& calibrated, trial& best, std
   notes.push_back("used Compass's own integer layers, for a fixed batch, at " + some_names(replaced));
 }
 
+/// `data` is null where only statistics are at hand.
 inline quantize_result quantize_calibrated(calibration& calibrated, data_source* data, const model_scheme& named) {
   const quantize_options& options = calibrated.options();
   const registry& operators = calibrated.operators();

@@ -113,6 +113,18 @@ inline value_id looked_up(const layer_import& in, std::string_view key, value_id
   return in("Add", {entry, shifted_down(in, in("Mul", {in("Sub", {next, entry}), past}), in.integer(spacing))});
 }
 
+/// The top's codes for the square root of `scaled`, a sum of squares that its multiplier has brought near 16 bits.
+inline value_id root_of(const layer_import& in, value_id scaled) {
+  return looked_up(in, "sqrt_lut", clamped(in, scaled, quint<16>::codes), 16);
+}
+
+inline constexpr code_range unsigned_sums = code_range::of_width(32, false);
+
+/// ceil(log2(number))
+inline int ceiling_log2(std::int64_t number) {
+  return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(std::max<std::int64_t>(number, 1) - 1)));
+}
+
 /// `rescaled`, as the layers that may have a 32-bit output do it: into more than 16 bits they drop the fraction.
 inline value_id rescaled_for_top(const layer_import& in, value_id x, const std::vector<multiplier>& scales,
                                  const shape& extents = {}) {

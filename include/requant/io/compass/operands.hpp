@@ -146,7 +146,7 @@ inline void add_logical(const node_export& out, std::string_view method, std::ve
 
 /// Writes to `top` whether each element of `x` stands for a number other than zero.
 inline void add_nonzero_test(const node_export& out, const port& x, const port& top) {
-  add_logical(out, "NOT_EQUAL", {x, add_number(out, -x.zp, x)}, top, out.is_exact() ? shape{1, 1} : shape{});
+  add_logical(out, "NOT_EQUAL", {x, add_number(out, -x.zp, x)}, top, x.is_float() ? shape{} : shape{1, 1});
 }
 
 }  // namespace requant::detail::compass

@@ -1,6 +1,7 @@
 // The keys that describe a sliding window.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -8,7 +9,7 @@
 #include <string>
 #include <string_view>
 
-#include <requant/io/compass/document.hpp>
+#include <requant/io/compass/node_export.hpp>
 #include <requant/ops/window_attributes.hpp>
 
 namespace requant::detail::compass {
@@ -121,6 +122,14 @@ struct layer_window {
 inline shape planar(shape extents) {
   if (extents.size() == 3) extents.insert(extents.begin() + 1, 1);
   return extents;
+}
+
+/// Adds a layer that slides `window` over the node's input. One with a single axis gets a height of 1.
+inline layer& add_sliding(const node_export& out, const std::string& type, const layer_window& window) {
+  layer& added = out.add_in_shapes(window.rank() == 3 ? type + "3D" : type, planar(out.bottom(0).extents),
+                                   planar(out.top().extents));
+  window.planar().write(added);
+  return added;
 }
 
 }  // namespace requant::detail::compass

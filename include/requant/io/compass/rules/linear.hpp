@@ -85,14 +85,6 @@ inline tensor stored_layout(const tensor& weights) {
   return weights.rank() == 5 ? transposed(weights, {0, 2, 3, 1, 4}) : reshaped(weights, planar(weights.extents()));
 }
 
-/// Adds a layer that slides `window` over the node's input. One with a single axis gets a height of 1.
-inline layer& add_sliding(const node_export& out, const std::string& type, const layer_window& window) {
-  layer& added = out.add_in_shapes(window.rank() == 3 ? type + "3D" : type, planar(out.bottom(0).extents),
-                                   planar(out.top().extents));
-  window.planar().write(added);
-  return added;
-}
-
 inline void write_convolution(node_export& out) {
   const shape x = out.bottom(0).extents;
   const auto window = layer_window::of(out.source.attributes, x, kernel_of(out));

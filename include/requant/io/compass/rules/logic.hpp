@@ -69,7 +69,7 @@ inline void import_logical(layer_import& in) {
 inline void write_comparison(node_export& out) {
   const std::vector<port> sides = all_bottoms(out);
   require(sides.size() == 2, "expected two inputs");
-  shape factors(out.is_exact() ? 2 : 0, 1);
+  shape factors(sides[0].is_float() ? 0 : 2, 1);
   if (out.is_exact() && sides[0].scale != sides[1].scale) {
     const double coarser = std::min(sides[0].scale, sides[1].scale);
     for (const std::size_t i : {0U, 1U}) {

@@ -11,8 +11,9 @@
 #include <utility>
 #include <vector>
 
-#include <requant/io/compass/rules/reduction.hpp>
-#include <requant/io/compass/rules/softmax.hpp>
+#include <requant/io/compass/axis_set.hpp>
+#include <requant/io/compass/layer_rule.hpp>
+#include <requant/io/compass/weighted_layer.hpp>
 
 namespace requant::detail::compass {
 

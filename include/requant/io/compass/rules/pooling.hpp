@@ -10,8 +10,10 @@
 #include <utility>
 #include <vector>
 
-#include <requant/io/compass/rules/linear.hpp>
+#include <requant/io/compass/integer_steps.hpp>
+#include <requant/io/compass/layer_rule.hpp>
 #include <requant/io/compass/rules/positions.hpp>
+#include <requant/io/compass/window.hpp>
 #include <requant/quant/arithmetic_multipliers.hpp>
 
 namespace requant::detail::compass {
@@ -100,13 +102,6 @@ inline std::vector<multiplier> mean_multipliers(const layer& source, const layer
   }
   return scales;
 }
-
-/// The top's codes for the square root of `scaled`, a sum of squares that its multiplier has brought near 16 bits.
-inline value_id root_of(const layer_import& in, value_id scaled) {
-  return looked_up(in, "sqrt_lut", clamped(in, scaled, quint<16>::codes), 16);
-}
-
-inline constexpr code_range unsigned_sums = code_range::of_width(32, false);
 
 inline void exact_pooling(layer_import& in) {
   const layer& source = in.layer;

@@ -9,44 +9,12 @@
 #include <string>
 #include <vector>
 
-#include <requant/io/compass/rules/pooling.hpp>
+#include <requant/io/compass/axis_set.hpp>
+#include <requant/io/compass/integer_steps.hpp>
+#include <requant/io/compass/layer_rule.hpp>
+#include <requant/quant/arithmetic_multipliers.hpp>
 
 namespace requant::detail::compass {
-
-/// Some axes of a tensor, each once and counted from the front.
-struct axis_set {
-  shape extents;
-  shape axes;
-
-  axis_set(shape all, const shape& listed) : extents(std::move(all)) {
-    for (const std::int64_t axis : listed) {
-      axes.push_back(static_cast<std::int64_t>(resolve_axis(axis, extents.size())));
-      require(std::ranges::count(axes, axes.back()) == 1, "axis ", axis, " is repeated");
-    }
-    require(!axes.empty(), "no axis is given");
-  }
-
-  bool contains(std::int64_t axis) const { return std::ranges::count(axes, axis) > 0; }
-
-  /// The extents, with 1 for all other axes.
-  shape own_extents() const {
-    shape own(extents.size(), 1);
-    for (const std::int64_t axis : axes) {
-      own[axis] = extents[axis];
-    }
-    return own;
-  }
-
-  std::int64_t count() const { return static_cast<std::int64_t>(element_count(own_extents())); }
-
-  /// The permutation that moves them behind the others.
-  shape last() const {
-    shape order = first_axes(extents.size());
-    std::erase_if(order, [&](std::int64_t axis) { return contains(axis); });
-    order.insert(order.end(), axes.begin(), axes.end());
-    return order;
-  }
-};
 
 inline std::string reduction_method(const layer& source) {
   return source.choice(

@@ -18,7 +18,6 @@
 #include <requant/io/compass/layer_rule.hpp>
 #include <requant/ops/movement/axis_order.hpp>
 #include <requant/ops/pooling/resize_sampling.hpp>
-#include <requant/quant/arithmetic_multipliers.hpp>
 
 namespace requant::detail::compass {
 
@@ -245,6 +244,8 @@ inline void set_filter(layer& target, std::string_view letter, const axis_weight
 
 inline void set_integer_interpolation(node_export& out, layer& target) {
   const resizing asked(target);
+  require(asked.method != "BICUBIC", "Compass computes a cubic of codes in float32, which may round a tie otherwise");
+  require(out.input(0).quantized == out.output().quantized, "Compass keeps the input's scale");
   const bool antialiases = target.flag("antialias", false);
   const int bits = antialiases ? 8 : 13;
   target.set("interp_shift_value", asked.method == "BILINEAR" ? bits : 0);
@@ -254,17 +255,6 @@ inline void set_integer_interpolation(node_export& out, layer& target) {
   const resize_filter filter{.antialias = true, .exclude_outside = target.flag("exclude_outside", false)};
   set_filter(target, "y", filter.weights_of(asked.axes[0], asked.coordinates()), bits);
   set_filter(target, "x", filter.weights_of(asked.axes[1], asked.coordinates()), bits);
-}
-
-/// The layer keeps its input's scale, so that takes the output's first.
-inline port at_output_scale(const node_export& out) {
-  const port x = out.bottom(0);
-  if (out.input(0).quantized == out.output().quantized) return x;
-  const port result = out.temporary(out.top().with_extents(x.extents));
-  layer& added = out.add("Cast", {x}, {result});
-  added.set("to_dtype", result.format.name);
-  set_multiplier(added, compass_multiplier(double{result.scale} / x.scale, 15));
-  return result;
 }
 
 inline void set_resize_modes(const node_export& out, layer& target) {
@@ -303,7 +293,7 @@ inline void write_resize(node_export& out) {
   const std::int64_t outer = elements(all.begin(), height);
   const std::int64_t inner = elements(height + 2, all.end());
 
-  const port x = out.reshaped(at_output_scale(out), {outer, height[0].input, height[1].input, inner});
+  const port x = out.reshaped(out.bottom(0), {outer, height[0].input, height[1].input, inner});
   layer& added = out.add_in_shape("Resize", {x}, {outer, height[0].output, height[1].output, inner});
   set_resize_modes(out, added);
   added.set("ratio_y", height[0].stretched / height[0].original);

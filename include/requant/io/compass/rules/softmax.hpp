@@ -24,11 +24,6 @@ inline value_id softmax_total(const layer_import& in, value_id terms, std::int64
   return clamped(in, in("ReduceSum", {terms, in.integers({in.layer.integer("axis")})}), {1, most});
 }
 
-/// ceil(log2(number))
-inline int ceiling_log2(std::int64_t number) {
-  return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(std::max<std::int64_t>(number, 1) - 1)));
-}
-
 /// `below` is each code less the largest of its row. Compass divides each term of many short rows, and otherwise
 /// multiplies by one reciprocal for each row.
 inline value_id softmax_by_table(const layer_import& in, value_id below) {
