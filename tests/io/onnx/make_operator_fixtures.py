@@ -236,7 +236,7 @@ def images() -> None:
             images=[0, 0],
         )
     write(
-        "max_roi_pool_float",
+        "max_roi_pool",
         f"{x}, float[2,5] boxes",
         "y = MaxRoiPool <pooled_shape = [2, 2]> (x, boxes)",
         opset=21,
