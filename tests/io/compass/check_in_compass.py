@@ -54,10 +54,14 @@ class Checker:
         compass = QuantizeGraph.parse(str(self.written), str(self.written.with_suffix(".bin")))
         QuantizeGraph.deduce_quantization_infos(compass)
         ports = compass.input_tensors
-        inputs = [array if are_codes else as_stored(array, port) for array, port in zip(samples.values(), ports)]
-        results = [run_in_compass(compass, sample) for sample in zip(*inputs)]
+        inputs = [
+            array if are_codes else as_stored(array, port) for array, port in zip(samples.values(), ports, strict=True)
+        ]
+        results = [run_in_compass(compass, sample) for sample in zip(*inputs, strict=True)]
         for source, names in ((model, list(samples)), (self.written, [port.name for port in ports])):
-            for ours, theirs in zip(self.run(source, dict(zip(names, inputs))), zip(*results), strict=True):
+            for ours, theirs in zip(
+                self.run(source, dict(zip(names, inputs, strict=True))), zip(*results, strict=True), strict=True
+            ):
                 require_same(ours.ravel(), np.concatenate([each.ravel() for each in theirs]), source.name)
 
     def float_model(self, case: Path) -> None:
@@ -86,7 +90,9 @@ def run_in_compass(graph: Any, sample: tuple[NDArray[Any], ...]) -> list[NDArray
     for port in graph.input_tensors:
         port.pnode.quantized = False
     graph.enable_fit_dtype()
-    outputs = graph.forward([array.reshape(port.ir_shape) for array, port in zip(sample, graph.input_tensors)])
+    outputs = graph.forward(
+        [array.reshape(port.ir_shape) for array, port in zip(sample, graph.input_tensors, strict=True)]
+    )
     return [port.to_numpy().astype(np.int64 if "INT" in port.ir_dtype.name else np.float32) for port in outputs]
 
 
