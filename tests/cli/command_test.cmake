@@ -196,20 +196,27 @@ function(test_finetune)
     return(PROPAGATE top1 sqnr)
   endfunction()
 
-  # Trained on 112 pictures, w4a4 wins back half of its loss on 600 others. Float has 93.33 %.
   succeeds(quantize ${model} --calib ${samples} --scheme w4a4 -o plain.rq)
   score(plain.rq)
-  math(EXPR halfway "(${top1} + 9333) / 2")
   math(EXPR better "${sqnr} + 400")
   succeeds(finetune ${model} --data ${samples} --scheme w4a4 -o tuned.rq)
   expect_match("${out}" "epoch [0-9]+ took the output from [0-9.]+ to [0-9.]+ dB on the 16 samples held aside")
   score(tuned.rq)
-  expect(${top1} GREATER_EQUAL ${halfway} AND ${sqnr} GREATER ${better})
-
-  succeeds(quantize ${model} --calib ${samples} --scheme w4a4 --refine "adaquant_zy[64,4,4],qdrop[64,4,4]" -o refined.rq)
-  expect_match("${out}" "adaquant improved [1-4] of 4 layers\nqdrop improved [12] of 2 blocks")
-  score(refined.rq)
   expect(${sqnr} GREATER ${better})
+  foreach(method IN ITEMS "adaquant_zy[64,4,4]" "qdrop[64,8,4]")
+    succeeds(quantize ${model} --calib ${samples} --scheme w4a4 --refine ${method} -o refined.rq)
+    score(refined.rq)
+    expect(${sqnr} GREATER ${better})
+  endforeach()
+
+  # Trained on 112 pictures, it wins back half of the top-1 lost on 600 others, where float has 93.33 %. At w4a4 only
+  # 17 of those are lost, which is too few to tell half from chance.
+  expect_status(0 quantize ${model} --calib ${samples} --scheme w3a3 -o plain.rq)
+  score(plain.rq)
+  math(EXPR halfway "(${top1} + 9333) / 2")
+  expect_status(0 finetune ${model} --data ${samples} --scheme w3a3 -o tuned.rq)
+  score(tuned.rq)
+  expect(${top1} GREATER ${halfway})
 
   set(labelled --data ${fashion}/data.npy --labels ${fashion}/labels.npy --scheme w2a4 --epochs 1)
   expect_status(0 finetune ${model} ${labelled} -o labelled.rq)
