@@ -8,11 +8,11 @@
 #include <string>
 #include <vector>
 
+#include <requant/core/spelling.hpp>
 #include <requant/io/numpy.hpp>
 #include <requant/io/tensor_files.hpp>
 #include <requant/pipeline/feedback.hpp>
 #include <requant/pipeline/layer_dump.hpp>
-#include <requant/pipeline/spelling.hpp>
 #include <requant/runtime/session.hpp>
 
 #include "commands.hpp"

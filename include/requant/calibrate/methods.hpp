@@ -14,8 +14,8 @@
 #include <requant/calibrate/clipping_rules.hpp>
 #include <requant/calibrate/divergence.hpp>
 #include <requant/calibrate/method_parameters.hpp>
-#include <requant/calibrate/spelling.hpp>
 #include <requant/calibrate/squared_error.hpp>
+#include <requant/core/spelling.hpp>
 
 namespace requant {
 namespace detail {
@@ -134,15 +134,14 @@ struct method_call {
 /// docs/calibration.md lists them.
 inline calibrator calibrator_called(std::string_view name) {
   return detail::within(detail::text("the calibration method '", name, "'"), [&] {
-    const detail::method_call call(detail::plain_spelling(name));
+    const detail::method_call call(detail::spelling::plain(name));
     std::vector<std::string_view> known;
     for (const detail::calibration_method& method : detail::calibration_methods()) {
       known.push_back(method.names.front());
       if (std::ranges::count(method.names, call.name) == 0) continue;
-      const auto choose = [function = method.choose, parameters = detail::completed_numbers(method.parameters, call.numbers)](
-                              const distribution& numbers, const scheme& codes) {
-        return function(numbers, codes, parameters);
-      };
+      const auto choose =
+          [function = method.choose, parameters = detail::completed_numbers(method.parameters, call.numbers)](
+              const distribution& numbers, const scheme& codes) { return function(numbers, codes, parameters); };
       return calibrator{std::string(name), choose, method.needs};
     }
     detail::fail("there is no such method, only ", known);

@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include <requant/pipeline/spelling.hpp>
+#include <requant/core/spelling.hpp>
 
 namespace requant {
 

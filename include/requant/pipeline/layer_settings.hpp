@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include <requant/calibrate/spelling.hpp>
+#include <requant/core/spelling.hpp>
 #include <requant/graph/structure.hpp>
 #include <requant/pipeline/quantize_options.hpp>
 #include <requant/pipeline/recipe.hpp>
@@ -41,7 +41,7 @@ struct layer_pattern {
 
   /// A table that stands for one function also goes by that function's type.
   bool operator()(const node& layer) const {
-    const auto is_type = [&](const node& subject) { return plain_spelling(subject.op) == plain_spelling(pattern); };
+    const auto is_type = [&](const node& subject) { return spelling::plain(subject.op) == spelling::plain(pattern); };
     const bool is_one_function = layer.op == "Table" && !layer.bodies.empty() && layer.bodies[0].nodes.size() == 1;
     return fits_wildcards(pattern, layer.name) || is_type(layer) ||
            (is_one_function && is_type(layer.bodies[0].nodes[0]));
@@ -76,8 +76,8 @@ inline void require_match(const layer_filter& filter, const graph& model) {
     if (std::ranges::count(names, layer.op) == 0) names.push_back(layer.op);
   });
   if (has_match || names.empty()) return;
-  fail("no layer's name or type matches '", typed->pattern, "'; the nearest is '", nearest_name(typed->pattern, names),
-       "'");
+  fail("no layer's name or type matches '", typed->pattern, "'; the nearest is '",
+       spelling::nearest(typed->pattern, names), "'");
 }
 
 inline void check_scheme(const scheme& asked, std::string_view role) {
@@ -219,7 +219,7 @@ inline layer_settings layer_settings_called(std::string_view assignment) {
   const std::size_t sign = assignment.rfind('=');
   detail::require(sign != std::string_view::npos && !detail::without_outer_blanks(assignment.substr(0, sign)).empty(),
                   "expected FILTER=WIDTHS, such as Conv=w4a8, but found '", assignment, "'");
-  const std::string widths = detail::plain_spelling(assignment.substr(sign + 1));
+  const std::string widths = detail::spelling::plain(assignment.substr(sign + 1));
   layer_settings settings{.layers = layers_matching(assignment.substr(0, sign)), .keep_in_float = widths == "float"};
   if (widths == "float") return settings;
 

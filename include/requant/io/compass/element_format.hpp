@@ -56,7 +56,7 @@ inline constexpr auto element_formats = std::to_array<element_format>({
 });
 
 inline element_format to_format(std::string_view spelt) {
-  std::string name = lower_case(spelt);
+  std::string name = spelling::lower(spelt);
   if (name.starts_with("dtype.")) name.erase(0, name.find('.') + 1);
   const auto* const found = std::ranges::find(element_formats, name, &element_format::name);
   if (found == element_formats.end()) fail("the type ", excerpt(spelt), " is not supported");

@@ -26,7 +26,7 @@ inline constexpr std::size_t max_layers = std::size_t{1} << 17;
 inline void require_rules(const document& source) {
   missing_operators missing;
   for_each_layer(source, [&](const layer& current) {
-    if (lower_case(current.type) == "input") return;
+    if (spelling::lower(current.type) == "input") return;
     const layer_rule* rule = rule_for_layer(current.type);
     const bool is_exact = source.is_quantized && !current.is_float();
     if (rule == nullptr || (!is_exact && rule->import_float == nullptr)) {
@@ -103,7 +103,7 @@ class importer {
 
   static std::vector<value_id> import_layer(graph& model, const layer& current, const std::vector<value_id>& operands,
                                             const import_setting& setting) {
-    if (lower_case(current.type) == "input") {
+    if (spelling::lower(current.type) == "input") {
       require(current.bottoms.empty() && current.tops.size() == 1, "it must have one output and no input");
       return {model.add_value(declared_value(current.top(), setting.is_quantized))};
     }

@@ -23,7 +23,7 @@ inline std::string safe_name(std::string name) {
     return !is_word_letter(letter) && std::string_view("/:.-#").find(letter) == std::string_view::npos;
   };
   std::ranges::replace_if(name, is_unsafe, '_');
-  const std::string word = lower_case(name);
+  const std::string word = spelling::lower(name);
   const auto whole = parse_number<std::int64_t>(name);
   const bool is_respelt = (parse_number<double>(name) && (!whole || text(*whole) != name)) || word == "true" ||
                           word == "false" || word.starts_with("dtype.") || word.starts_with("float") ||

@@ -56,7 +56,7 @@ inline void complete_interface(network& part) {
   std::vector<std::string> given;
   std::set<std::string_view> read;
   for (const layer& current : part.layers) {
-    if (lower_case(current.type) == "input")
+    if (spelling::lower(current.type) == "input")
       given.push_back(within(describe(current), [&] { return current.top(); }).name);
     for (const port& bottom : current.bottoms) {
       read.insert(bottom.name);
@@ -90,7 +90,7 @@ inline network parse_network(const section& header, std::string_view name_key, s
 
 /// Nothing in the header tells. A float model may hold integer layers too, and a Quantize layer with its scale.
 inline bool shows_quantization(const layer& subject) {
-  const bool is_conversion = lower_case(subject.type) == "quantize";
+  const bool is_conversion = spelling::lower(subject.type) == "quantize";
   if (subject.is_float()) return is_conversion && subject.has("unquantifiable");
   const bool rescales = subject.has_constant("shift") || subject.word("shift_value", "0") != "0";
   return subject.has("unquantifiable") || subject.has_constant("lut") || rescales ||

@@ -77,8 +77,8 @@ const layer_rule* find_rule(const Predicate& fits) {
 
 /// `type` may be in any letter case.
 inline const layer_rule* rule_for_layer(std::string_view type) {
-  return find_rule([wanted = lower_case(type)](const layer_rule& rule) {
-    return rule.type.size() == wanted.size() && lower_case(rule.type) == wanted;
+  return find_rule([wanted = spelling::lower(type)](const layer_rule& rule) {
+    return rule.type.size() == wanted.size() && spelling::lower(rule.type) == wanted;
   });
 }
 

@@ -16,24 +16,9 @@
 #include <vector>
 
 #include <requant/core/error.hpp>
+#include <requant/core/spelling.hpp>
 
 namespace requant::detail::compass {
-
-inline std::string lower_case(std::string_view words) {
-  std::string result(words);
-  for (char& letter : result) {
-    if ('A' <= letter && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
-  }
-  return result;
-}
-
-inline std::string upper_case(std::string_view words) {
-  std::string result(words);
-  for (char& letter : result) {
-    if ('a' <= letter && letter <= 'z') letter = static_cast<char>(letter - 'a' + 'A');
-  }
-  return result;
-}
 
 inline bool is_word_letter(char letter) noexcept {
   return ('a' <= letter && letter <= 'z') || ('A' <= letter && letter <= 'Z') || ('0' <= letter && letter <= '9') ||
@@ -103,7 +88,7 @@ inline std::int64_t to_integer(std::string_view spelt) {
 }
 
 inline bool to_flag(std::string_view spelt) {
-  const std::string word = lower_case(spelt);
+  const std::string word = spelling::lower(spelt);
   if (word != "true" && word != "false" && word != "1" && word != "0") fail(excerpt(spelt), " is not true or false");
   return word == "true" || word == "1";
 }
@@ -171,7 +156,7 @@ class fields {
   bool flag(std::string_view key, bool fallback) const { return has(key) ? flag(key) : fallback; }
 
   /// In upper case.
-  std::string word(std::string_view key) const { return upper_case(spelling(key)); }
+  std::string word(std::string_view key) const { return spelling::upper(spelling(key)); }
   std::string word(std::string_view key, const char* fallback) const { return has(key) ? word(key) : fallback; }
 
   /// A `word` that must be one of `allowed`.
@@ -185,7 +170,7 @@ class fields {
   // A lone value counts as a list of one.
 
   std::vector<std::string> names(std::string_view key) const { return parsed(key, list_items); }
-  std::vector<std::string> words(std::string_view key) const { return list_of(key, upper_case); }
+  std::vector<std::string> words(std::string_view key) const { return list_of(key, spelling::upper); }
   std::vector<std::int64_t> integers(std::string_view key) const { return parsed(key, to_integers); }
   std::vector<std::vector<std::int64_t>> rows(std::string_view key) const { return list_of(key, to_integers); }
 
@@ -212,7 +197,7 @@ struct section : fields {
 inline void add_line(section& current, std::string_view line) {
   const std::size_t equals = line.find('=');
   if (std::ranges::count(line, '=') != 1) fail("expected key=value but found ", excerpt(line));
-  const std::string key = lower_case(trimmed(line.substr(0, equals)));
+  const std::string key = spelling::lower(trimmed(line.substr(0, equals)));
   const auto is_plain = [](char letter) { return ' ' < letter && letter <= '~' && letter != '#' && letter != ';'; };
   if (key.empty() || !std::ranges::all_of(key, is_plain)) fail(excerpt(key), " is not a key");
   const bool opens_section = key == "layer_id" || key == "layer_type" || key == "subgraph_name";

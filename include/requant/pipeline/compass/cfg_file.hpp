@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include <requant/pipeline/spelling.hpp>
+#include <requant/core/spelling.hpp>
 
 namespace requant::detail::cfg {
 

@@ -10,8 +10,8 @@
 #include <utility>
 #include <vector>
 
+#include <requant/core/spelling.hpp>
 #include <requant/io/compass/document.hpp>
-#include <requant/pipeline/spelling.hpp>
 
 namespace requant::detail::cfg {
 

@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include <requant/calibrate/spelling.hpp>
+#include <requant/core/spelling.hpp>
 #include <requant/pipeline/metrics/metric.hpp>
 
 namespace requant::detail {
@@ -78,7 +78,7 @@ class word_error_rate final : public labelled_percentage {
 
   void add(const scored_sample& sample) override {
     const token_list said = tokens_in(label_of(sample), end_, "the label");
-    edits_ += edit_distance(tokens_in(sample.outputs.front(), end_, "the first output"), said);
+    edits_ += spelling::edit_distance(tokens_in(sample.outputs.front(), end_, "the first output"), said);
     words_ += said.size();
   }
 

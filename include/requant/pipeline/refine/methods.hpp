@@ -2,12 +2,12 @@
 #pragma once
 
 #include <algorithm>
-#include <cctype>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include <requant/core/spelling.hpp>
 #include <requant/pipeline/refine/best.hpp>
 #include <requant/pipeline/refine/easy_quant.hpp>
 #include <requant/pipeline/refine/method.hpp>
@@ -104,12 +104,9 @@ inline std::string refinement_names() {
 }
 
 inline const refinement_method& method_called(std::string_view name) {
-  const auto plain = [](std::string_view spelling) {
-    std::string letters;
-    for (const char letter : spelling) {
-      if (letter != '-' && letter != '_')
-        letters += static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-    }
+  const auto plain = [](std::string_view typed) {
+    std::string letters = spelling::plain(typed);
+    std::erase(letters, '-');
     if (letters == "smoothquantzy" || letters == "awqzy") letters.resize(letters.size() - 2);
     return letters == "equalize" ? "equalise" : letters;
   };

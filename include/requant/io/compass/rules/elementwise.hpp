@@ -22,7 +22,7 @@ inline std::string elementwise_operator(const layer& source) {
   require(source.bottoms.size() == 2, "expected 2 inputs but found ", source.bottoms.size());
   if (source.type != "Eltwise") return source.type;
   const std::string method = source.choice("method", {"ADD", "SUB", "MUL", "MAX", "MIN"});
-  return method.front() + lower_case(method.substr(1));
+  return method.front() + spelling::lower(method.substr(1));
 }
 
 /// Integers saturate.
@@ -89,7 +89,7 @@ inline void write_elementwise(node_export& out) {
   const std::string& op = out.source.op;
   const bool is_eltwise = out.bottom(0).extents == out.bottom(1).extents || op == "Max" || op == "Min";
   layer& added = out.add(is_eltwise ? "Eltwise" : op, {out.bottom(0), out.bottom(1)}, {out.top()});
-  if (is_eltwise) added.set("method", upper_case(op));
+  if (is_eltwise) added.set("method", spelling::upper(op));
   write_clamp(out, added);
   if (added.is_float()) return;
   const std::vector<multiplier> scales = elementwise_multipliers(out);

@@ -27,7 +27,7 @@ struct function_row {
 };
 
 inline value_id compose_gelu(layer_import& in, value_id x) {
-  return in("Gelu", {x}, {{"approximate", lower_case(in.layer.choice("approximate", {"NONE", "TANH"}))}});
+  return in("Gelu", {x}, {{"approximate", spelling::lower(in.layer.choice("approximate", {"NONE", "TANH"}))}});
 }
 
 inline value_id compose_hard_sigmoid(layer_import& in, value_id x) {
@@ -90,13 +90,13 @@ inline constexpr auto function_rows = std::to_array<function_row>({
 
 /// The function that a layer applies, in upper case.
 inline std::string function_name(const layer& source) {
-  return source.type == "Activation" ? source.word("method") : upper_case(source.type);
+  return source.type == "Activation" ? source.word("method") : spelling::upper(source.type);
 }
 
 inline const function_row& function_of(const layer& source) {
   const std::string name = function_name(source);
   const auto* const found = std::ranges::find_if(function_rows, [&](const function_row& row) {
-    return upper_case(row.type) == name && (row.is_method || source.type != "Activation");
+    return spelling::upper(row.type) == name && (row.is_method || source.type != "Activation");
   });
   require(found != function_rows.end(), "'method' is ", excerpt(name), ", which is no activation function");
   return *found;
@@ -133,13 +133,13 @@ inline attribute_map with_defaults(const node& function) {
 /// The layer of `row`, with the settings of `function`, a node of that row's operator.
 inline layer& add_function(const node_export& out, const function_row& row, const node& function) {
   layer& added = out.add(row.is_method ? "Activation" : std::string(row.type));
-  if (row.is_method) added.set("method", upper_case(row.type));
+  if (row.is_method) added.set("method", spelling::upper(row.type));
   const attribute_map settings = with_defaults(function);
   for (const std::string& key : list_items(row.parameters)) {
     added.set(key, attribute_or(settings, key, 0.0F));
   }
   if (row.op == "Gelu")
-    added.set("approximate", upper_case(attribute_or<std::string>(settings, "approximate", "none")));
+    added.set("approximate", spelling::upper(attribute_or<std::string>(settings, "approximate", "none")));
   return added;
 }
 

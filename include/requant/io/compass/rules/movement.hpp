@@ -214,7 +214,7 @@ inline void import_pad(layer_import& in) {
     const double stored = std::clamp(in.layer.parsed("constant_value", to_real), -largest, largest);
     if (stored != 0 || in.is_exact()) operands.push_back(number_like_bottom(in, stored));
   }
-  rearranged(in, "Pad", operands, {{"mode", lower_case(mode)}});
+  rearranged(in, "Pad", operands, {{"mode", spelling::lower(mode)}});
 }
 
 inline void write_pad(node_export& out) {
@@ -230,7 +230,7 @@ inline void write_pad(node_export& out) {
           "Compass cannot crop in mode '", mode, "'");
   const bool has_value = out.source.has_input(2) && out.constant(2).size() > 0;
   layer& added = out.add("Pad");
-  added.set("mode", upper_case(mode));
+  added.set("mode", spelling::upper(mode));
   added.set("pads", pads);
   added.set("constant_value", has_value ? to_vector<double>(out.constant(2)).front() : static_cast<double>(-x.zp));
 }

@@ -14,7 +14,9 @@ namespace requant::detail::compass {
 
 // ---- AdaptivePool and FractionalPool ----
 
-inline std::string pooling_mode(const layer& source) { return lower_case(source.choice("method", {"AVG", "MAX"})); }
+inline std::string pooling_mode(const layer& source) {
+  return spelling::lower(source.choice("method", {"AVG", "MAX"}));
+}
 
 inline void import_adaptive_pool(layer_import& in) {
   const shape size = integer_pair(in.layer, "output_size");
@@ -26,7 +28,7 @@ inline void import_adaptive_pool(layer_import& in) {
 inline void write_adaptive_pool(node_export& out) {
   const auto op = settings_of<ops::adaptive_pool>(out);
   layer& added = add_float_layer(out, "AdaptivePool", {out.bottom(0)}, {out.top()});
-  added.set("method", upper_case(op.mode));
+  added.set("method", spelling::upper(op.mode));
   added.set("output_size", shape{op.output_height, op.output_width});
 }
 
@@ -50,7 +52,7 @@ inline void write_fractional_pool(node_export& out) {
   layer& added = add_float_layer(
       out, "FractionalPool", {out.bottom(0)},
       {out.top(), temporary_integers(out, {op.output_height + 1}), temporary_integers(out, {op.output_width + 1})});
-  added.set("method", upper_case(op.mode));
+  added.set("method", spelling::upper(op.mode));
   added.set("pseudo", op.pseudo_random);
   added.set("overlap", op.overlapping);
   added.set("seed", op.seed);

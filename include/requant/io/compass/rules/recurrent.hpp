@@ -73,7 +73,7 @@ inline attribute_map recurrent_settings(const layer& source, const recurrent_spe
     betas.push_back(word == "CLIP" ? source.real("clip_max") : 0);
   }
   attribute_map attributes{{"layout", 1},
-                           {"direction", lower_case(source.choice("direction", {"FORWARD", "REVERSE"}))},
+                           {"direction", spelling::lower(source.choice("direction", {"FORWARD", "REVERSE"}))},
                            {"activations", functions},
                            {"activation_alpha", alphas},
                            {"activation_beta", betas}};
@@ -119,7 +119,7 @@ inline void import_recurrent(layer_import& in, const recurrent_spelling& kind, a
 
   const auto wanted = kind.op == "RNN" ? kind.outputs : in.layer.names("out_sequence");
   for (std::size_t top = 0; top < std::min(wanted.size(), in.layer.tops.size()); ++top) {
-    const auto found = std::ranges::find(kind.outputs, upper_case(wanted[top]), upper_case);
+    const auto found = std::ranges::find(kind.outputs, spelling::upper(wanted[top]), spelling::upper);
     require(found != kind.outputs.end(), "'out_sequence' has ", excerpt(wanted[top]), ", not one of ", kind.outputs);
     in.set_top(top, outputs.begin()[found - kind.outputs.begin()]);
   }
@@ -146,8 +146,9 @@ inline void set_gate_functions(layer& target, const node_export& out, const recu
   const auto functions = parse_activations(names, out.attribute("activation_alpha", std::vector<float>{}),
                                            out.attribute("activation_beta", std::vector<float>{}));
   for (std::size_t i = 0; i < names.size(); ++i) {
-    const auto* const found = std::ranges::find(gate_function_names, upper_case(names[i]),
-                                                [](const gate_function_name& name) { return upper_case(name.ours); });
+    const auto* const found =
+        std::ranges::find(gate_function_names, spelling::upper(names[i]),
+                          [](const gate_function_name& name) { return spelling::upper(name.ours); });
     const bool is_identity = functions[i].alpha == 1 && functions[i].beta == 0;
     require(found != gate_function_names.end() && (found->theirs != "NONE" || is_identity),
             "Compass has no activation like this '", names[i], "'");

@@ -34,7 +34,7 @@ inline void import_reduce(layer_import& in) {
   if (method == "ANY" || method == "ALL") return in.set_top(0, reduce_truth(in, method, in.raw(0), axes));
   const value_id x = in.cast(in.raw(0), in.layer.is_float() ? dtype::float32 : dtype::int64);
   if (!method.ends_with("VARIANCE")) {
-    return in.set_top(0, in.main("Reduce" + (method.front() + lower_case(method.substr(1))), {x, axes}));
+    return in.set_top(0, in.main("Reduce" + (method.front() + spelling::lower(method.substr(1))), {x, axes}));
   }
   const value_id reals = in.cast(x, dtype::float32);
   const value_id squares = in.main("ReduceSumSquare", {in("Sub", {reals, in("ReduceMean", {reals, axes})}), axes});
@@ -141,7 +141,7 @@ inline void write_reduce(node_export& out) {
   port x = out.bottom(0);
   if (listed.empty() && !out.attribute("noop_with_empty_axes", false)) listed = first_axes(x.rank());
   const axis_set reduced(x.extents, listed);
-  std::string method = upper_case(out.source.op.substr(std::string_view("Reduce").size()));
+  std::string method = spelling::upper(out.source.op.substr(std::string_view("Reduce").size()));
   if (method == "SUMSQUARE") {
     x = add_squares(out, x);
     method = "SUM";

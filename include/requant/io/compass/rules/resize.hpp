@@ -25,7 +25,7 @@ namespace requant::detail::compass {
 template <class Enumeration>
 Enumeration enumerator_named(std::span<const std::string_view> names, const std::string& name) {
   const auto found = std::ranges::find(names, name);
-  require(found != names.end(), excerpt(upper_case(name)), " is not a known mode");
+  require(found != names.end(), excerpt(spelling::upper(name)), " is not a known mode");
   return static_cast<Enumeration>(found - names.begin());
 }
 
@@ -38,9 +38,10 @@ struct resizing {
 
   explicit resizing(const layer& source)
       : method(source.choice("method", {"NEAREST", "BILINEAR", "BICUBIC"})),
-        mode(lower_case(source.choice("mode", {"HALF_PIXEL", "ALIGN_CORNERS", "ASYMMETRIC", "PYTORCH_HALF_PIXEL",
-                                               "TF_HALF_PIXEL_FOR_NN", "HALF_PIXEL_SYMMETRIC"}))),
-        nearest_mode(method == "NEAREST" ? lower_case(source.word("nearest_mode", "ROUND_PREFER_FLOOR")) : "floor") {
+        mode(spelling::lower(source.choice("mode", {"HALF_PIXEL", "ALIGN_CORNERS", "ASYMMETRIC", "PYTORCH_HALF_PIXEL",
+                                                    "TF_HALF_PIXEL_FOR_NN", "HALF_PIXEL_SYMMETRIC"}))),
+        nearest_mode(method == "NEAREST" ? spelling::lower(source.word("nearest_mode", "ROUND_PREFER_FLOOR"))
+                                         : "floor") {
     require(source.bottom(0).rank() == 4 && source.top().rank() == 4, "it takes and gives [N, H, W, C]");
     if (method == "BICUBIC" && mode != "align_corners") mode = "half_pixel";
     for (std::size_t i = 0; i < axes.size(); ++i) {
@@ -263,10 +264,10 @@ inline void set_resize_modes(const node_export& out, layer& target) {
   const bool antialiases = out.attribute("antialias", false);
   const bool excludes_outside = out.attribute("exclude_outside", false);
   require(mode != "tf_crop_and_resize", "Compass's Resize does not crop");
-  target.set("mode", upper_case(mode));
-  target.set("method", filter == "nearest" ? "NEAREST" : upper_case("bi" + filter));
+  target.set("mode", spelling::upper(mode));
+  target.set("method", filter == "nearest" ? "NEAREST" : spelling::upper("bi" + filter));
   if (filter == "nearest")
-    target.set("nearest_mode", upper_case(out.attribute<std::string>("nearest_mode", "round_prefer_floor")));
+    target.set("nearest_mode", spelling::upper(out.attribute<std::string>("nearest_mode", "round_prefer_floor")));
   if (filter == "linear" && antialiases) {
     target.set("antialias", true);
     target.set("exclude_outside", excludes_outside);

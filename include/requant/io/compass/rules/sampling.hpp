@@ -38,7 +38,7 @@ inline void import_roi_align(layer_import& in) {
   const shape size = integer_pair(in.layer, "pooled_shape");
   const shape samples = integer_pair(in.layer, "sample");
   attribute_map attributes{
-      {"mode", lower_case(in.layer.choice("method", {"AVG", "MAX"}))},
+      {"mode", spelling::lower(in.layer.choice("method", {"AVG", "MAX"}))},
       {"coordinate_transformation_mode", shifts_half_pixel(in.layer) ? "half_pixel" : "output_half_pixel"},
       {"output_height", size[0]},
       {"output_width", size[1]},
@@ -78,8 +78,8 @@ inline port regions_y_first(const node_export& out) {
 inline void write_roi_align(node_export& out) {
   const auto op = settings_of<ops::roi_align>(out);
   layer& added = out.add("RoiAlign", {out.bottom(0), regions_y_first(out)}, {out.top()});
-  added.set("method", upper_case(op.mode));
-  added.set("coordinate_transformation_mode", upper_case(op.coordinate_transformation_mode));
+  added.set("method", spelling::upper(op.mode));
+  added.set("coordinate_transformation_mode", spelling::upper(op.coordinate_transformation_mode));
   added.set("pooled_shape", shape{op.output_height, op.output_width});
   added.set("sample", shape{op.sampling_ratio, op.width_sampling_ratio.value_or(op.sampling_ratio)});
   added.set("spatial_scale_value", std::vector(2, op.spatial_scale));
@@ -178,7 +178,7 @@ inline void import_affine_grid(layer_import& in) {
 inline void import_grid_sample(layer_import& in) {
   in.finish("GridSample", {real_bottom(in, 0), real_bottom(in, 1)},
             {{"mode", sampling_mode(in.layer)},
-             {"padding_mode", lower_case(in.layer.choice("padding_mode", {"ZEROS", "BORDER"}))},
+             {"padding_mode", spelling::lower(in.layer.choice("padding_mode", {"ZEROS", "BORDER"}))},
              {"align_corners", std::int64_t{in.layer.flag("align_corners")}}});
 }
 
@@ -188,7 +188,7 @@ inline void write_grid_sample(node_export& out) {
   require(out.top().rank() > 3, "Compass does not sample along one axis");
   layer& added = add_float_layer(out, "GridSample", all_bottoms(out), {out.top()});
   added.set("method", sampling_method(out));
-  added.set("padding_mode", upper_case(padding));
+  added.set("padding_mode", spelling::upper(padding));
   added.set("align_corners", out.attribute("align_corners", false));
 }
 

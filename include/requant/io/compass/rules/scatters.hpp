@@ -25,7 +25,7 @@ inline void add_clamped_scatter(layer_import& in, const shape& extents, attribut
       in("Max", {in("Min", {raw_as(in, 1, dtype::int64), in.integers(highest)}), in.integers(lowest)});
   const bool is_real = in.layer.bottom(0).is_float() || in.layer.bottom(2).is_float();
   const auto operand = [&](std::size_t index) { return raw_as(in, index, is_real ? dtype::float32 : dtype::int64); };
-  attributes["reduction"] = lower_case(in.layer.choice("reduction", {"NONE", "ADD", "MUL", "MIN", "MAX"}, "NONE"));
+  attributes["reduction"] = spelling::lower(in.layer.choice("reduction", {"NONE", "ADD", "MUL", "MIN", "MAX"}, "NONE"));
   in.finish(in.layer.type, {operand(0), indices, operand(2)}, std::move(attributes));
 }
 
@@ -47,7 +47,7 @@ inline void write_scatter(node_export& out) {
   const auto reduction = out.attribute<std::string>("reduction", "none");
   require(reduction != "mean", "Compass has no reduction 'mean'");
   layer& added = add_float_layer(out, out.source.op, all_bottoms(out), {out.top()});
-  added.set("reduction", upper_case(reduction));
+  added.set("reduction", spelling::upper(reduction));
   if (out.source.op == "ScatterElements") added.set("axis", out.attribute("axis", std::int64_t{0}));
 }
 

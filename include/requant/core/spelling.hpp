@@ -11,8 +11,8 @@
 #include <utility>
 #include <vector>
 
-#include <requant/calibrate/spelling.hpp>
 #include <requant/core/error.hpp>
+#include <requant/core/spelling.hpp>
 
 namespace requant::detail::spelling {
 
@@ -21,6 +21,22 @@ inline std::string lower(std::string_view words) {
   for (char& letter : result) {
     if ('A' <= letter && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
   }
+  return result;
+}
+
+inline std::string upper(std::string_view words) {
+  std::string result(words);
+  for (char& letter : result) {
+    if ('a' <= letter && letter <= 'z') letter = static_cast<char>(letter - 'a' + 'A');
+  }
+  return result;
+}
+
+/// In lower case, without blanks, and with hyphens for underscores.
+inline std::string plain(std::string_view typed) {
+  std::string result = lower(typed);
+  std::erase_if(result, [](char letter) { return letter == ' ' || letter == '\t'; });
+  std::ranges::replace(result, '_', '-');
   return result;
 }
 
@@ -104,14 +120,34 @@ inline std::vector<std::string> with_defaults(const std::vector<std::string>& gi
   return defaults;
 }
 
-/// "; did you mean 'NAME'?", with the one of `names` that is nearest to `typed`.
-inline std::string suggestion(std::string_view typed, const std::vector<std::string>& names) {
+/// Levenshtein's: the fewest insertions, deletions and substitutions that turn one sequence into the other.
+template <class Sequence>
+std::size_t edit_distance(const Sequence& from, const Sequence& to) {
+  std::vector<std::size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), std::size_t{0});
+  for (const auto& item : from) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t i = 0; i < to.size(); ++i) {
+      const std::size_t substituted = diagonal + (item == to[i] ? 0 : 1);
+      diagonal = std::exchange(row[i + 1], std::min({substituted, row[i] + 1, row[i + 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+/// The one of `names`, which must not be empty, that was most likely meant: one that holds what was typed, if any does.
+inline std::string nearest(std::string_view typed, const std::vector<std::string>& names) {
   constexpr std::size_t longest_compared = 256;
-  const std::string wanted = lower(typed.substr(0, longest_compared));
-  const auto distance = [&](std::string_view name) {
-    return edit_distance(wanted, lower(name.substr(0, longest_compared)));
-  };
-  return names.empty() ? "" : text("; did you mean '", *std::ranges::min_element(names, {}, distance), "'?");
+  std::string wanted = plain(typed.substr(0, longest_compared));
+  std::erase(wanted, '*');
+  return std::ranges::min(names, {}, [&](std::string_view name) {
+    const std::string offered = plain(name.substr(0, longest_compared));
+    return std::pair(offered.find(wanted) == std::string::npos, edit_distance(wanted, offered));
+  });
+}
+
+inline std::string suggestion(std::string_view typed, const std::vector<std::string>& names) {
+  return names.empty() ? "" : text("; did you mean '", nearest(typed, names), "'?");
 }
 
 /// Where `typed` is among `names`, in any letter case.
