@@ -7,6 +7,7 @@
 #include <functional>
 #include <limits>
 #include <numeric>
+#include <optional>
 #include <span>
 
 #include <requant/calibrate/statistics.hpp>
@@ -53,6 +54,33 @@ inline real_range without_flat_ends(real_range range, const std::function<double
   };
   const real_range trimmed{last_flat_point(range.min, range.max), last_flat_point(range.max, range.min)};
   return trimmed.min < trimmed.max ? trimmed : range;
+}
+
+/// Where `function` jumps between `low` and `high`, if most of its rise there is one jump.
+inline std::optional<double> jump_between(const std::function<double(double)>& function, double low, double high) {
+  const auto rise = [&](double from, double to) { return std::abs(function(to) - function(from)); };
+  const double whole = rise(low, high);
+  if (!std::isnormal(whole)) return std::nullopt;
+  for (int halving = 0; halving < 20; ++halving) {
+    const double middle = (low + high) / 2;
+    (rise(low, middle) > rise(middle, high) ? high : low) = middle;
+    if (!(rise(low, high) > whole / 2)) return std::nullopt;
+  }
+  return (low + high) / 2;
+}
+
+/// `map` with a step up to an eighth coarser, if that puts the jump of `function` nearest to zero half-way between two
+/// codes. Rounding then takes no number across it.
+inline affine with_jump_between_codes(affine map, code_range codes, const std::function<double(double)>& function) {
+  double nearest = std::numeric_limits<double>::infinity();
+  for (std::int64_t code = codes.min; code < codes.max; ++code) {
+    const double distance =
+        std::abs(jump_between(function, map.dequantize(code), map.dequantize(code + 1)).value_or(0));
+    if (distance > map.scale) nearest = std::min(nearest, distance);
+  }
+  const double steps = std::floor(nearest / map.scale - 0.5) + 0.5;
+  if (std::isfinite(nearest) && nearest / steps <= map.scale * 1.125) map.scale = static_cast<float>(nearest / steps);
+  return map;
 }
 
 }  // namespace requant::detail

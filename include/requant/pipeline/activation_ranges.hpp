@@ -56,8 +56,8 @@ class activation_ranges {
     if (user != nullptr && user->op == "Cast" && edit.is_input(id) && edit[user->outputs[0]].type == dtype::boolean) {
       range = {-0x1p-12F, 0x1p-12F};
     }
-    if (user != nullptr && user->op == "Table") range = as_table_needs(range, *user, edit.operators());
-    return fit(wanted, range);
+    return user != nullptr && user->op == "Table" ? as_table_needs(wanted, range, *user, edit.operators())
+                                                  : fit(wanted, range);
   }
 
   /// Symmetric codes are unsigned only where there is no negative number.
@@ -109,10 +109,14 @@ class activation_ranges {
     return {std::max(range.min, low), std::min(range.max, high)};
   }
 
-  real_range as_table_needs(real_range range, const node& table, const registry& operators) const {
+  static quantization as_table_needs(const scheme& wanted, real_range range, const node& table,
+                                     const registry& operators) {
     const auto function = function_of_body(table.bodies.at(0), operators);
     const double rise = std::abs(function(range.max) - function(range.min));
-    return std::isfinite(rise) ? without_flat_ends(range, function, rise * 0x1p-18) : range;
+    quantization fitted = fit(wanted, std::isfinite(rise) ? without_flat_ends(range, function, rise * 0x1p-18) : range);
+    if (wanted.bits <= 8 && !wanted.power_of_two)
+      fitted.maps.front() = with_jump_between_codes(fitted.per_tensor(), fitted.codes, function);
+    return fitted;
   }
 
   const model_statistics& statistics_;

@@ -47,8 +47,9 @@ inline bool is_recurrent(const node& subject) {
 /// Whether a node only rearranges the elements of its inputs.
 inline bool only_moves_data(const node& subject) {
   static constexpr auto movers = std::to_array<std::string_view>(
-      {"Cast", "Concat", "DepthToSpace", "Expand", "Flatten", "Gather", "Identity", "MoveAxis", "Reshape", "Slice",
-       "SpaceToDepth", "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze"});
+      {"BatchGather",    "Cast",     "Compress", "Concat",   "DepthToSpace", "Expand",  "Flatten",         "Gather",
+       "GatherElements", "GatherND", "Identity", "MoveAxis", "Pad",          "Reshape", "ReverseSequence", "Slice",
+       "SpaceToDepth",   "Split",    "Squeeze",  "Tile",     "Transpose",    "Unpool",  "Unsqueeze"});
   if (subject.op != "If") return std::ranges::find(movers, subject.op) != movers.end();
   return std::ranges::all_of(subject.bodies, [](const graph& body) {
     const std::vector<bool> is_planned = known_when_planned(body);

@@ -57,8 +57,7 @@ class stated_scales {
 
   /// Whether a node's results are some of the elements of its inputs, so that it may come before or after rounding.
   bool selects(const node& subject) const {
-    return only_moves_data(subject) || subject.op == "Pad" ||
-           edit_.operators().at(subject).rule == quantize_rule::pass_through;
+    return only_moves_data(subject) || edit_.operators().at(subject).rule == quantize_rule::pass_through;
   }
 
   /// The quantization that all the readers of a value are going to give it.

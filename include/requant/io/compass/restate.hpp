@@ -106,6 +106,10 @@ inline void restate_graph(graph& part, bool is_whole, const registry& operators,
     node& current = part.nodes[position];
     if (current.op == "If" || current.op == "Loop") {
       for (graph& body : current.bodies) {
+        for (std::size_t i = 2; current.op == "Loop" && i < std::min(body.inputs.size(), current.inputs.size()); ++i) {
+          body.values[body.inputs[i]].extents =
+              part.values[current.inputs[i]].extents;  // in IR a state keeps its shape
+        }
         const auto is_fixed = [&](value_id id) { return has_fixed_shape(body.values[id]); };
         if (std::ranges::all_of(body.inputs, is_fixed)) restate_graph(body, false, operators, replaced);
       }

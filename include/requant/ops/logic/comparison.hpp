@@ -74,6 +74,8 @@ struct comparison : broadcast_operator {
   /// A constant is rounded to the other side's scale, so that numbers which were equal to it still are. It gets wider
   /// codes, so that one past the other side's range stays past it.
   void quantize(quantize_context& context) const {
+    const auto is_computed_float = [](const value& side) { return !side.constant && !side.quantized; };
+    if (is_computed_float(context.input(0)) && is_computed_float(context.input(1))) return quantize_alike(context);
     const std::size_t fixed = context.input(0).constant ? 0 : 1;
     const quantization varying = context.quantize_input(1 - fixed);
     if (const value& bound = context.input(fixed); bound.constant && !bound.quantized) {
@@ -87,6 +89,21 @@ struct comparison : broadcast_operator {
   template <class T>
   step prepare(signature<T, bool>, plan_context& context) const {
     return prepare_comparison<T>(Test, context);
+  }
+
+ private:
+  /// Sides that are both still floats get the same codes, so that equal numbers stay equal. Wide codes have steps to
+  /// spare, and cover twice the range.
+  static void quantize_alike(quantize_context& context) {
+    const real_range a = context.range(context.input(0));
+    const real_range b = context.range(context.input(1));
+    scheme wanted = context.activation_scheme();
+    wanted.is_signed = wanted.is_signed || wanted.balance != symmetry::asymmetric;
+    const float room = wanted.bits > 8 ? 2 : 1;
+    const quantization shared{{wanted.fit({room * std::min(a.min, b.min), room * std::max(a.max, b.max)})},
+                              wanted.codes()};
+    context.convert_input(0, shared);
+    context.convert_input(1, shared);
   }
 };
 

@@ -94,10 +94,14 @@ inline void import_bitwise(layer_import& in) {
   in.set_top(0, connected(in, "Bitwise", type));
 }
 
+/// A distance of another type is first bounded, so that it cannot wrap.
 inline void import_bit_shift(layer_import& in) {
-  const value_id moved =
-      in.main("BitShift", alike_operands(in), {{"direction", in.layer.choice("direction", {"LEFT", "RIGHT"})}});
-  in.set_top(0, moved);
+  const value_id x = whole_bottom(in, 0);
+  const dtype type = in.settled(x).type;
+  value_id distance = whole_bottom(in, 1);
+  if (in.settled(distance).type != type)
+    distance = in.cast(in("Clip", {distance}, {{"min", -1.0F}, {"max", 64.0F}}), type);
+  in.set_top(0, in.main("BitShift", {x, distance}, {{"direction", in.layer.choice("direction", {"LEFT", "RIGHT"})}}));
 }
 
 inline void write_bit_shift(node_export& out) {
