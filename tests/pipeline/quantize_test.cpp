@@ -30,6 +30,33 @@ bool mentions(const std::vector<std::string>& lines, std::string_view words) {
   return std::ranges::any_of(lines, [&](const std::string& line) { return line.find(words) != std::string::npos; });
 }
 
+TEST_CASE("channels are smoothed through the Reshape that an exporter puts before a Gemm") {
+  test::network net;
+  tensor gain = net.noise({32}, 0.5, 1);
+  tensor weights = net.noise({8, 32});
+  gain.values<float>()[0] = 100;
+  for (std::size_t output = 0; output < 8; ++output) {
+    weights.values<float>()[output * 32] /= 100;
+  }
+  const value_id normalised = net.add("LayerNormalization", {net.input({1, 6, 32}), net.constant(gain)});
+  const value_id rows = net.add("Reshape", {normalised, net.integers({-1, 32})});
+  const graph model = net.ending_in({net.add("Linear", {rows, net.constant(weights)})});
+  sample_list data = net.samples(16, {1, 6, 32});
+  // Another arithmetic, so that no widening makes up for it.
+  const graph smoothed = quantize(model, data, {.arithmetic = arithmetic_kind::tflite}).model;
+  CHECK(test::operators_of(smoothed).ends_with("LayerNormalization Linear Reshape Dequantize"));
+  const graph plain = quantize(model, data, {.scheme = "w8a8", .arithmetic = arithmetic_kind::tflite}).model;
+  CHECK(test::agreement_db(model, smoothed, data.sample(0)) > test::agreement_db(model, plain, data.sample(0)) + 10);
+}
+
+TEST_CASE("scores that share a large offset are judged by their differences") {
+  detail::noise_meter meter;
+  meter.add_scores(std::vector{-81.0F, -79.0F}, std::vector{-78.5F, -77.5F});
+  CHECK(meter.noise == 2.5 * 2.5 + 1.5 * 1.5);
+  CHECK(meter.contrast().signal == 2);
+  CHECK(meter.contrast().noise == 0.5);
+}
+
 }  // namespace
 
 TEST_CASE("a quantized network is integer-only, close to float, and takes sizes that calibration never saw") {

@@ -91,7 +91,17 @@ class calibration {
 
   static void compare(std::span<const tensor> expected, std::span<const tensor> actual, noise_meter& meter) {
     for (std::size_t i = 0; i < expected.size(); ++i) {
-      if (is_floating(expected[i].type())) meter.add(to_vector<float>(expected[i]), to_vector<float>(actual[i]));
+      if (!is_floating(expected[i].type())) continue;
+      const std::vector<float> wanted = to_vector<float>(expected[i]);
+      const std::vector<float> found = to_vector<float>(actual[i]);
+      if (!holds_scores(expected[i].extents()) || found.size() != wanted.size()) {
+        meter.add(wanted, found);
+        continue;
+      }
+      const auto row = static_cast<std::size_t>(expected[i].extents().back());
+      for (std::size_t first = 0; first < wanted.size(); first += row) {
+        meter.add_scores(std::span(wanted).subspan(first, row), std::span(found).subspan(first, row));
+      }
     }
   }
 
@@ -100,6 +110,12 @@ class calibration {
   }
 
  private:
+  /// [samples, classes] or [samples, tokens, vocabulary], with many of the last.
+  static bool holds_scores(const shape& extents) {
+    constexpr std::int64_t fewest_classes = 100;
+    return (extents.size() == 2 || extents.size() == 3) && extents.back() >= fewest_classes;
+  }
+
   watched_model watched(graph model) const { return {std::move(model), options_.running, operators_}; }
 
   /// A misspelt layer is reported here, before the samples run.

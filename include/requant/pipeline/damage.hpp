@@ -278,13 +278,14 @@ class damage_survey {
   }
 
   double measure_at_outputs(std::span<rounding_site* const> group, std::span<const calibration::check> checks) const {
-    if (group.front()->is_weights()) return calibrated_.output_noise(with_rounded_weights(group), checks).ratio();
+    if (group.front()->is_weights())
+      return calibrated_.output_noise(with_rounded_weights(group), checks).contrast().ratio();
     noise_meter meter;
     rounding_injector injector(group);
     for (const calibration::check& sample : checks) {
       calibration::compare(sample.outputs, calibrated_.run_watched(sample.inputs, injector), meter);
     }
-    return meter.ratio();
+    return meter.contrast().ratio();
   }
 
   graph with_rounded_weights(std::span<rounding_site* const> group) const {

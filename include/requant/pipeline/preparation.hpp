@@ -13,6 +13,7 @@
 #include <requant/passes/masks.hpp>
 #include <requant/passes/optimize.hpp>
 #include <requant/passes/rotary.hpp>
+#include <requant/pipeline/smoothing.hpp>
 
 namespace requant::detail {
 
@@ -58,7 +59,8 @@ inline graph prepared(graph model, data_source* data, input_facts& facts, const 
     return true;
   });
   optimize_graph(model, operators, facts.example);
-  if (apply_patterns(model, operators, std::to_array<pattern>({scale_embedding_rows, move_rotary_sign}))) {
+  if (apply_patterns(model, operators,
+                     std::to_array<pattern>({scale_embedding_rows, move_rotary_sign, reshape_after_product}))) {
     annotate(model, operators, facts.example);
   }
   make_names_unique(model);

@@ -11,6 +11,7 @@
 #include <cstddef>
 #include <functional>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -43,6 +44,29 @@ inline std::vector<node*> products_reading(const node& source, const pattern_rew
 /// The same, if `source` is a normalisation.
 inline std::vector<node*> products_after(const node& source, const pattern_rewriter& edit) {
   return is_normalisation(source) ? products_reading(source, edit) : std::vector<node*>{};
+}
+
+/// Linear(Reshape(normalised)) becomes Reshape(Linear(normalised)), if the rows stay whole. Exporters flatten the
+/// tokens for a Gemm, which would hide the product from its normalisation.
+inline bool reshape_after_product(node& root, pattern_rewriter& edit) {
+  const node* flatten = edit.producer(root.inputs[0], "Reshape");
+  if (root.op != "Linear" || flatten == nullptr || !weighted_layer::matches(root, edit)) return false;
+  const value_id normalised = flatten->inputs[0];
+  const node* source = edit.producer(normalised);
+  std::optional<shape> target = edit.integers(*flatten, 1);
+  if (source == nullptr || !is_normalisation(*source) || !target || target->empty()) return false;
+  const shape& weights = edit.constant(root.inputs[1])->extents();
+  shape extents = edit[normalised].extents.value_or(shape{});
+  if (extents.empty() || extents.back() != weights.back() || target->back() != weights.back()) return false;
+
+  target->back() = extents.back() = weights.front();
+  const value_id result = root.outputs[0];
+  node reshape{root.name + ":reshape", "Reshape", {}, {result}, flatten->attributes, {}};
+  edit.set_output(root, 0, edit.add_value({.name = edit[result].name + ":rows", .extents = extents}));
+  reshape.inputs = {root.outputs[0], edit.add_constant(reshape.name, vector_tensor(*target))};
+  edit.add_node(std::move(reshape));
+  edit.set_input(root, 0, normalised);
+  return true;
 }
 
 /// The greatest magnitude among the weights of `products` that read each channel.
