@@ -63,7 +63,7 @@ inline model_report make_report(const quantize_result& result, data_source& data
   for (std::size_t index = 0; index < report.samples; ++index) {
     comparer.add(data.sample(index));
   }
-  detail::layer_describer describe(result.model, operators);
+  detail::layer_describer describe(result.reference, result.model, operators);
   for (const detail::layer_comparison& compared : comparer.layers()) {
     if (compared.elements == 0) continue;
     layer_report& row = report.layers.emplace_back(describe(compared));

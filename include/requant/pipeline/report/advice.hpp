@@ -14,6 +14,7 @@ struct error_sources {
   double total = 0;
   double clipping = 0;  ///< of the output
   double rounding = 0;  ///< of the output
+  double weights = 0;   ///< what rounding did to them
   double input = 0;     ///< what rounding did to the coarsest input, before the layer
   std::string input_layer;
   int input_bits = 16;
@@ -48,8 +49,8 @@ inline std::string advice_for(std::string_view layer, const error_sources& error
   if (errors.rounding >= errors.operands() && activation_bits < 16) {
     return "Its output's steps are coarse: try " + layer_option(layer, text("a", wider(activation_bits)));
   }
-  // A sum of products passes its input's noise on at about the same ratio, so the weights account for the rest.
-  if (weight_bits > 0 && weight_bits < 16 && errors.operands() > 2 * errors.input) {
+  // A sum of products magnifies the noise of both its operands about alike.
+  if (weight_bits > 0 && weight_bits < 16 && errors.weights > errors.input) {
     return "Its weights' steps are coarse: try --refine gptq, or " + layer_option(layer, text("w", wider(weight_bits)));
   }
   if (errors.input_layer.empty() || errors.input_bits >= 16) return {};

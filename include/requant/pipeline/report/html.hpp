@@ -46,7 +46,7 @@ th, td { padding: 5px 8px; border-bottom: 1px solid var(--rule); text-align: rig
 td { white-space: nowrap; }
 th:nth-child(2), td:nth-child(2) { text-align: left; white-space: normal; overflow-wrap: anywhere; min-width: 14em; }
 th:last-child, td:last-child { text-align: center; width: 180px; }
-th button { all: unset; cursor: pointer; }
+th button { all: unset; cursor: pointer; white-space: nowrap; }
 th button:focus-visible { outline: auto; }
 th[aria-sort=ascending] button::after { content: " \25B2"; }
 th[aria-sort=descending] button::after { content: " \25BC"; }

@@ -54,7 +54,12 @@ class layer_timings {
 /// Turns comparisons into the rows of a report. It must be given them in order.
 class layer_describer {
  public:
-  layer_describer(const graph& quantized, const registry& operators) : model_(quantized), operators_(operators) {}
+  layer_describer(const graph& reference, const graph& quantized, const registry& operators)
+      : model_(quantized), operators_(operators) {
+    for (const node& layer : reference.nodes) {
+      if (layer.has_input(1)) float_weights_[layer.name] = reference.values[layer.inputs[1]].constant;
+    }
+  }
 
   layer_report operator()(const layer_comparison& compared) {
     const node& layer = *compared.layer.source;
@@ -80,6 +85,7 @@ class layer_describer {
     }
     error_sources errors = error_sources::of(compared);
     const rounding_origin input = coarsest_input(layer);
+    errors.weights = row.weight_bits > 0 ? weight_noise_of(layer) : 0;
     errors.input = input.noise;
     errors.input_layer = input.layer;
     errors.input_bits = input.bits;
@@ -106,6 +112,15 @@ class layer_describer {
     return is_matrix && rule_of(layer) != quantize_rule::rescale ? operand.quantized->codes.bits() : 0;
   }
 
+  double weight_noise_of(const node& layer) const {
+    const value& codes = model_.values[layer.inputs[1]];
+    const auto found = float_weights_.find(layer.name);
+    if (found == float_weights_.end() || !found->second || found->second->size() != codes.constant->size()) return 0;
+    noise_meter meter;
+    meter.add(to_vector<float>(*found->second), dequantize_tensor(*codes.constant, *codes.quantized).values<float>());
+    return meter.ratio();
+  }
+
   rounding_origin coarsest_input(const node& layer) const {
     rounding_origin coarsest;
     for (const value_id id : layer.inputs) {
@@ -117,6 +132,7 @@ class layer_describer {
 
   const graph& model_;
   const registry& operators_;
+  std::map<std::string, shared_tensor> float_weights_;  ///< by the name of the layer
   std::size_t position_ = 0;
   std::map<value_id, rounding_origin> roundings_;
 };
