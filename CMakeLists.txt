@@ -126,8 +126,26 @@ const requant::registry& requant::builtin_operators() {
   return operators;
 }
 ]] @ONLY)
-add_library(requant-operators STATIC EXCLUDE_FROM_ALL ${generated}/builtin.cpp ${family_sources})
-target_compile_definitions(requant-operators PUBLIC REQUANT_PRECOMPILED_OPERATORS)
+
+# So are the tables that name much code: the importers' rules, and the refinements.
+function(add_table name options header function table)
+  set(source ${PROJECT_BINARY_DIR}/tables/${name}.cpp)
+  file(CONFIGURE OUTPUT ${source} CONTENT [[
+#include <requant/@header@s.hpp>
+#include <requant/@header@_table.hpp>
+
+auto requant::detail::@function@() -> decltype(@function@()) { return @table@; }
+]] @ONLY)
+  set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS "${options}")
+  target_sources(requant-operators PRIVATE ${source})
+endfunction()
+
+add_library(requant-operators STATIC EXCLUDE_FROM_ALL)
+add_table(refinements "" pipeline/refine/method refinement_methods "refinement_table()")
+add_table(compass -O0 io/compass/rule compass::rule_families rule_table)
+add_table(onnx -O0 io/onnx/rule onnx::rule_families rule_table)
+target_sources(requant-operators PRIVATE ${generated}/builtin.cpp ${family_sources})
+target_compile_definitions(requant-operators PUBLIC REQUANT_PRECOMPILED_OPERATORS REQUANT_PRECOMPILED_TABLES)
 target_link_libraries(requant-operators PUBLIC requant-program)
 
 enable_testing()

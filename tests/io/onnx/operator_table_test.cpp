@@ -64,7 +64,7 @@ std::string operator_table(const registry& operators, std::string_view written) 
 /// One paragraph, in lines of at most 120 characters.
 std::string spelt_out_operators(const registry& operators) {
   std::set<std::string_view> names;
-  for (const auto& rules : detail::onnx::rule_families) {
+  for (const auto& rules : detail::onnx::rule_families()) {
     for (const detail::onnx::import_rule& rule : rules) {
       if (!operators.contains(rule.op)) names.insert(rule.op);
     }

@@ -1,4 +1,4 @@
-// The table of import rules. An operator without one keeps its name, attributes and operands.
+// Finding import rules. An operator without one keeps its name, attributes and operands.
 #pragma once
 
 #include <algorithm>
@@ -6,49 +6,32 @@
 #include <string_view>
 
 #include <requant/io/onnx/node_import.hpp>
-#include <requant/io/onnx/rules/attention.hpp>
-#include <requant/io/onnx/rules/control.hpp>
-#include <requant/io/onnx/rules/einsum.hpp>
-#include <requant/io/onnx/rules/elementwise.hpp>
-#include <requant/io/onnx/rules/language.hpp>
-#include <requant/io/onnx/rules/linear.hpp>
-#include <requant/io/onnx/rules/logic.hpp>
-#include <requant/io/onnx/rules/movement.hpp>
-#include <requant/io/onnx/rules/normalisation.hpp>
-#include <requant/io/onnx/rules/pooling.hpp>
-#include <requant/io/onnx/rules/quantized.hpp>
-#include <requant/io/onnx/rules/recurrent.hpp>
-#include <requant/io/onnx/rules/reduction.hpp>
-#include <requant/io/onnx/rules/sequence.hpp>
-#include <requant/io/onnx/rules/signal.hpp>
-#include <requant/io/onnx/rules/streaming.hpp>
-#include <requant/io/onnx/rules/vision.hpp>
+
+#ifndef REQUANT_PRECOMPILED_TABLES
+#include <requant/io/onnx/rule_table.hpp>
+#endif
 
 namespace requant::detail::onnx {
 
-inline constexpr std::span<const import_rule> rule_families[] = {
-    attention_rules,      //
-    control_rules,        //
-    einsum_rules,         //
-    elementwise_rules,    //
-    language_rules,       //
-    linear_rules,         //
-    logic_rules,          //
-    movement_rules,       //
-    normalisation_rules,  //
-    pooling_rules,        //
-    quantized_rules,      //
-    recurrent_rules,      //
-    reduction_rules,      //
-    sequence_rules,       //
-    signal_rules,         //
-    streaming_rules,      //
-    vision_rules,         //
-};
+#ifdef REQUANT_PRECOMPILED_TABLES
+std::span<const std::span<const import_rule>> rule_families();
+#else
+inline std::span<const std::span<const import_rule>> rule_families() { return rule_table; }
+#endif
+
+/// The name of a quantized layer from quantizeml ends in its options: [Biased][ReLU[Clipped]]Scaled. This is the name
+/// without them.
+inline std::string_view without_akida_options(std::string_view op) {
+  if (!op.starts_with("com.brainchip.Quantized") || !op.ends_with("Scaled")) return op;
+  for (const std::string_view option : {"Scaled", "Clipped", "ReLU", "Biased"}) {
+    if (op.ends_with(option)) op.remove_suffix(option.size());
+  }
+  return op;
+}
 
 inline const import_rule* find_rule(std::string_view op) {
   op = without_akida_options(op);
-  for (const std::span<const import_rule> rules : rule_families) {
+  for (const std::span<const import_rule> rules : rule_families()) {
     if (const auto found = std::ranges::find(rules, op, &import_rule::op); found != rules.end()) return &*found;
   }
   return nullptr;

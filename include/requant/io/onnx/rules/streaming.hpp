@@ -78,15 +78,6 @@ inline void import_buffer_temp_conv(node_import& in) {
                 in.channels_first(in.add_main(layer.op, {frame_of(in, in.input(0)), weights, bias}, layer.attributes)));
 }
 
-/// The name of a quantized layer ends in its options: [Biased][ReLU[Clipped]]Scaled. This is the name without them.
-inline std::string_view without_akida_options(std::string_view op) {
-  if (!op.starts_with("com.brainchip.Quantized") || !op.ends_with("Scaled")) return op;
-  for (const std::string_view option : {"Scaled", "Clipped", "ReLU", "Biased"}) {
-    if (op.ends_with(option)) op.remove_suffix(option.size());
-  }
-  return op;
-}
-
 /// y = saturate(floor(min(relu(sum), cap) * M / S + 1/2)), from int8 to int8, where M, S and the cap are per channel.
 ///
 /// The file's scales cancel between layers and are not stored. So the codes get a scale of 1 and the weights one of
