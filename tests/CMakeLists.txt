@@ -31,7 +31,7 @@ foreach(source IN LISTS test_sources)
 endforeach()
 
 if(TARGET requant-cli)
-  foreach(group IN ITEMS usage bad_input state pictures fashion compass lower finetune)
+  foreach(group IN ITEMS usage bad_input state pictures fashion compass lower finetune calibration)
     add_test(NAME command-${group} COMMAND ${CMAKE_COMMAND} -DREQUANT=$<TARGET_FILE:requant-cli> -DGROUP=${group}
       -DSCRATCH=${CMAKE_CURRENT_BINARY_DIR}/command/${group} -P ${CMAKE_CURRENT_SOURCE_DIR}/cli/command_test.cmake)
   endforeach()

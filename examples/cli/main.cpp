@@ -142,6 +142,7 @@ void add_budget(CLI::App& command, arguments& given) {
            command.add_option("--min-sqnr", budget.min_sqnr, "Reach this SQNR at the outputs")->type_name("DB"),
            command.add_option("--max-bytes", budget.max_bytes, "Keep the weights within N bytes: 250000, 250kB, 2MiB")
                ->transform(CLI::AsSizeValue(true))
+               ->check(CLI::NonNegativeNumber)
                ->option_text("N"),
            command.add_option("--data", budget.data, "The samples to judge on (default: those of --calib)")
                ->type_name("DATA")

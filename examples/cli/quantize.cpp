@@ -64,7 +64,9 @@ requant::quantize_options options_of(const arguments& given) {
   if (given.data.paths.empty() && given.calibration.statistics.empty()) {
     throw usage_error("--calib or --stats is required");
   }
-  if (given.data.paths.empty() && !options.refine.empty()) throw usage_error("--refine needs --calib, besides --stats");
+  if (given.data.paths.empty() && (!options.refine.empty() || wants_report(given))) {
+    throw usage_error("--refine, --report and --dump need --calib, besides --stats");
+  }
   check_budget(given);
   return options;
 }

@@ -47,8 +47,9 @@ TEST_CASE("the search finds the fewest steps, also where one in the middle is id
   }
   const auto fewest_with = [&](std::vector<std::size_t> needed) {
     return detail::fewest_steps(steps, [&](const detail::widening_steps& taken) {
-      return std::ranges::all_of(
-          needed, [&](std::size_t i) { return std::ranges::count(taken, &sites[i], &detail::widening_step::site) > 0; });
+      return std::ranges::all_of(needed, [&](std::size_t i) {
+        return std::ranges::count(taken, &sites[i], &detail::widening_step::site) > 0;
+      });
     });
   };
   CHECK(fewest_with({}).value().empty());
@@ -67,7 +68,9 @@ TEST_CASE_FIXTURE(budgeted, "an SQNR is reached by widening only the layer that 
 }
 
 TEST_CASE_FIXTURE(budgeted, "a drop is measured from the float model's score") {
-  const auto score = [&](const graph& candidate) { return std::min(agreement_db(model, candidate, data.sample(0)), 40.0); };
+  const auto score = [&](const graph& candidate) {
+    return std::min(agreement_db(model, candidate, data.sample(0)), 40.0);
+  };
   CHECK(weight_bits(within({.max_drop = 25, .score = score}).model) == std::vector{4, 4, 4});
   CHECK(weight_bits(within({.max_drop = 8, .score = score}).model) == std::vector{8, 4, 4});
 }
@@ -85,23 +88,26 @@ TEST_CASE_FIXTURE(budgeted, "bytes go to the layers that gain most from them") {
 
 TEST_CASE_FIXTURE(budgeted, "the search follows the refinements, and keeps their work on the layers that stay narrow") {
   const refinement one_scale{"one_scale", [](detail::refinement_job& job) {
-                           for (const char* name : {"loud", "quieter"}) {
-                             const graph& fused = job.calibrated.fused();
-                             const shared_tensor weights = fused.values[layer_called(fused, name).inputs[1]].constant;
-                             quantization grid = job.choices.fit_weights_of(name, *weights);
-                             std::ranges::fill(grid.maps, affine{0.0625F});
-                             job.choices.tuned_layers[name] = {weights, std::vector<float>(32), grid};
-                           }
-                         }};
+                               for (const char* name : {"loud", "quieter"}) {
+                                 const graph& fused = job.calibrated.fused();
+                                 const shared_tensor weights =
+                                     fused.values[layer_called(fused, name).inputs[1]].constant;
+                                 quantization grid = job.choices.fit_weights_of(name, *weights);
+                                 std::ranges::fill(grid.maps, affine{0.0625F});
+                                 job.choices.tuned_layers[name] = {weights, std::vector<float>(32), grid};
+                               }
+                             }};
   const quantize_result result =
       quantize(model, data, {.scheme = "w4a8", .refine = {one_scale}, .budget = {.min_sqnr_db = 32}});
   CHECK(weight_bits(result.model) == std::vector{8, 4, 4});
   CHECK(weights_of(result.model, "quieter").of_channel(0).scale == 0.0625F);
+  CHECK(result.warnings.at(0).starts_with("the SQNR was judged on the samples that the refinements were fitted to"));
 }
 
 TEST_CASE_FIXTURE(budgeted, "a budget that cannot be met says how near it came") {
   using doctest::Contains;
-  CHECK_THROWS_WITH(within({.min_sqnr_db = 150}), Contains("cannot be met: with every layer as wide as it may be, the"));
+  CHECK_THROWS_WITH(within({.min_sqnr_db = 150}),
+                    Contains("cannot be met: with every layer as wide as it may be, the"));
   CHECK_THROWS_WITH(within({.max_bytes = 100}), Contains("with 2-bit weights the model still takes 1632"));
   CHECK_THROWS_WITH(within({.min_sqnr_db = 32, .max_bytes = bytes_at_4_bits}), Contains("as wide as the bytes allow"));
   const quantize_options fixed{.layers = {layer_settings_called("loud=w4")}, .budget = {.min_sqnr_db = 32}};

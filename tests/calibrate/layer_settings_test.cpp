@@ -67,8 +67,7 @@ TEST_CASE_FIXTURE(layered, "a layer can stay in floating point") {
 
 TEST_CASE_FIXTURE(layered, "whole schemes, powers of two and table sizes are honoured") {
   const scheme symmetric{.is_signed = false, .balance = symmetry::full_range};
-  const graph made =
-      with({.layers = {{.weights = scheme{}, .activations = symmetric, .table_bits = 5}}}).model;
+  const graph made = with({.layers = {{.weights = scheme{}, .activations = symmetric, .table_bits = 5}}}).model;
   CHECK(weights_of(made, "last").is_per_tensor());
   CHECK(output_of(made, "block.first").codes == code_range{0, 255});
   CHECK(output_of(made, "block.middle").codes == code_range{-128, 127});
@@ -104,12 +103,30 @@ TEST_CASE_FIXTURE(layered, "calibrators reach activations and weights, but not w
   CHECK(with({.scheme = "w2a8", .weight_calibration = least_error}).sqnr_db > with({.scheme = "w2a8"}).sqnr_db + 1);
 }
 
+TEST_CASE_FIXTURE(layered, "a calibrator of one's own sees each activation's histogram") {
+  quantize_options options;
+  options.calibration = {"all but one bin", [](const distribution& numbers, const scheme&) {
+                           const std::vector<histogram_bin> bins = numbers.bins();
+                           return real_range{bins.front().high, bins.back().low};
+                         }};
+  options.layers.push_back(layer_settings_called("block.*=w4"));
+  options.layers.push_back({.layers = layers_matching("Tanh"), .calibration = calibrator_called("extrema")});
+
+  const graph made = with(options).model;
+  options.calibration = calibrator_called("extrema");
+  const graph whole = with(options).model;
+  CHECK(output_of(made, "squash") == output_of(whole, "squash"));
+  const float ratio = output_of(made, "block.middle").maps[0].scale / output_of(whole, "block.middle").maps[0].scale;
+  CHECK((ratio > 0.99 && ratio < 1));
+}
+
 TEST_CASE_FIXTURE(layered, "settings that cannot be meant are refused") {
   using doctest::Contains;
   CHECK_THROWS_WITH(with_layers({"block.midle=w4"}), Contains("matches 'block.midle'; the nearest is 'block.middle'"));
   CHECK_THROWS_WITH(with_layers({"first*=w4"}), Contains("the nearest is 'block.first'"));
   CHECK_THROWS_WITH(with_layers({"squash=w4"}), Contains("none of the layers that match 'squash' has weights"));
-  for (const char* setting : {"last", "=w4", "last=", "last=4", "last=w", "last=a8w8", "last=b32", "last=w1", "a=a17"}) {
+  for (const char* setting :
+       {"last", "=w4", "last=", "last=4", "last=w", "last=a8w8", "last=b32", "last=w1", "a=a17"}) {
     CHECK_THROWS_WITH(layer_settings_called(setting), Contains(setting));
   }
   const calibrator broken{"broken", [](const distribution&, const scheme&) { return real_range{1, -1}; }};

@@ -79,7 +79,8 @@ TEST_CASE_FIXTURE(sharded, "merged shards give the same bytes as one run, with s
   for (const char* method : {"mse", "mean:0.7,4", "kld", "std:2"}) {
     for (const char* scheme : {"", "w4a8"}) {
       const quantize_options options{.scheme = scheme, .calibration = calibrator_called(method)};
-      CHECK_MESSAGE(to_rq(quantize(model, merged, options).model) == to_rq(quantize(model, data, options).model), method);
+      CHECK_MESSAGE(to_rq(quantize(model, merged, options).model) == to_rq(quantize(model, data, options).model),
+                    method);
     }
   }
 }
@@ -113,6 +114,20 @@ TEST_CASE("the statistics of a smoothed value are those that running the smoothe
   }
 }
 
+TEST_CASE("a streaming model is checked on its first frames in order, and cannot be split into shards") {
+  network net;
+  const value_id frames = net.add("Fifo", {net.input({1, 4})}, {{"size", std::int64_t{3}}});
+  const graph model = net.ending_in({net.add("Linear", {frames, net.weights({2, 4})})});
+  sample_list data = net.samples(20, {1, 4});
+  const temporary_folder folder;
+  save_statistics(calibrate(model, data), folder / "all");
+  const calibration_statistics stored = load_statistics({folder / "all"});
+  REQUIRE(stored.record.checks.size() == 20);
+  CHECK(stored.record.checks[7].inputs == data.sample(7));
+  CHECK(quantize(model, stored).sqnr_db > 35);
+  CHECK_THROWS_WITH(calibrate(model, data, {1, 2}), doctest::Contains("cannot be split into shards"));
+}
+
 TEST_CASE("statistics stop growing") {
   detail::value_statistics seen;
   for (std::uint64_t sample = 0; sample < 5000; ++sample) {
@@ -139,7 +154,8 @@ TEST_CASE_FIXTURE(sharded, "files that do not belong together are refused by nam
   graph retrained = model;
   value& weights = retrained.values[retrained.nodes.back().inputs[1]];
   weights.constant = detail::share(net.noise(weights.constant->extents()));
-  CHECK_THROWS_WITH(quantize(retrained, load_statistics({shard(0, 1)})), Contains("0of1: the statistics were made from"));
+  CHECK_THROWS_WITH(quantize(retrained, load_statistics({shard(0, 1)})),
+                    Contains("0of1: the statistics were made from"));
   CHECK_THROWS_WITH(load_statistics({shard(0, 2), saved("new", calibrate(retrained, data, {1, 2}))}),
                     Contains("new were made from different models"));
 

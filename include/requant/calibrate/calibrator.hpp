@@ -58,6 +58,9 @@ namespace detail {
 /// Where nearly all numbers are zero a calibrator may leave no range at all, and then the usual one stands.
 inline real_range chosen_range(const calibrator& method, const distribution& numbers, const scheme& codes) {
   if (!method.choose || (numbers.extrema == real_range{} && !numbers.given)) return numbers.usual;
+  const bool lacks_histogram = numbers.seen != nullptr && numbers.seen->spread.counts.empty();
+  require(method.needs != calibrator_needs::histogram || !lacks_histogram, "the calibrator '", method.name,
+          "' needs a histogram of '", numbers.name, "', and none was kept");
   const real_range range = method.choose(numbers, codes);
   require(std::isfinite(range.min) && std::isfinite(range.max) && range.min <= range.max, "the calibrator '",
           method.name, "' gave '", numbers.name, "' the range ", range.min, " to ", range.max);

@@ -65,9 +65,9 @@ class error_model {
   }
 
   /// A number within half a step of zero is lost, and any other is off by step^2 / 12 on average.
-  double rounding(double step) const {
-    const sums small = between(-step / 2, step / 2);
-    return small.squares + (before_.back().count - small.count) * step * step / 12;
+  double rounding(double scale) const {
+    const sums small = between(-scale / 2, scale / 2);
+    return small.squares + (before_.back().count - small.count) * scale * scale / 12;
   }
 
   double clipping(double low, double high) const {
@@ -130,12 +130,13 @@ inline real_range least_error_of_weights(const distribution& numbers, const sche
     const affine map = codes.fit(range);
     const auto [squares, along, total] = errors_of_rounding(numbers.weights, map, held);
     const double step_squared = static_cast<double>(map.scale) * map.scale;
-    return step_squared * (squares + counts.gain * along * along * step_squared / energy + counts.offset * total * total);
+    return step_squared *
+           (squares + counts.gain * along * along * step_squared / energy + counts.offset * total * total);
   });
   // The fewer the bits, the more is worth clipping: up to 15 % of the range at 8 bits, and 60 % at 4.
   const double most_clipped = std::min(0.75, 2.4 * std::exp2(-codes.bits / 2.0));
-  for (int step = 1; step < steps; ++step) {
-    const double share = 1 - most_clipped * step / steps;
+  for (int taken = 1; taken < steps; ++taken) {
+    const double share = 1 - most_clipped * taken / steps;
     search.consider(narrowed(share * numbers.extrema.min, share * numbers.extrema.max));
   }
   return search.best;
@@ -166,8 +167,8 @@ inline real_range least_error_of_activation(const distribution& numbers, const s
   });
 
   const auto sweep = [&](float start, const auto& range_ending_at) {
-    for (int step = 0; step < steps; ++step) {
-      search.consider(range_ending_at(static_cast<float>(start * std::exp2(-1.0 * step / steps_in_octave))));
+    for (int taken = 0; taken < steps; ++taken) {
+      search.consider(range_ending_at(static_cast<float>(start * std::exp2(-1.0 * taken / steps_in_octave))));
     }
   };
   const real_range usual{std::min(numbers.usual.min, 0.0F), std::max(numbers.usual.max, 0.0F)};

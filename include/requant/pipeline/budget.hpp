@@ -31,8 +31,8 @@ inline void check_budget(const quantize_budget& budget, bool has_samples) {
           "a budget for the SQNR needs samples, and not only their statistics");
 }
 
-/// `made` if it fits the budget's bytes. If not, the same with no weights widened, or else with the widest of 4, 3 and 2
-/// bits that fits.
+/// `made` if it fits the budget's bytes. If not, the same with no weights widened, or else with the widest of 4, 3 and
+/// 2 bits that fits.
 inline trial narrowed_to_fit(const calibration& calibrated, trial made) {
   const quantize_budget& budget = calibrated.options().budget;
   if (fits_bytes(budget, made.model)) return made;
@@ -145,10 +145,10 @@ inline widening_steps steps_up_to(int most_bits, std::span<const rounding_site> 
 
 /// What refinements fitted to a site's narrow codes does not suit its wide ones.
 inline recipe with_steps(recipe choices, std::span<const widening_step> steps) {
-  for (const widening_step& step : steps) {
-    const rounding_site& site = *step.site;
+  for (const widening_step& rise : steps) {
+    const rounding_site& site = *rise.site;
     int& bits = site.is_weights() ? choices.weight_bits[site.node] : choices.value_bits[site.value];
-    bits = std::max(bits, step.bits);
+    bits = std::max(bits, rise.bits);
     if (site.is_weights()) choices.tuned_layers.erase(site.node);
     choices.tuned_ranges.erase(site.value);
     choices.range_factors.erase(site.value);
@@ -160,17 +160,18 @@ inline recipe with_steps(recipe choices, std::span<const widening_step> steps) {
 inline widening_steps affordable(widening_steps steps, const calibration& calibrated, const trial& start) {
   const quantize_budget& budget = calibrated.options().budget;
   if (!budget.max_bytes) return steps;
-  std::ranges::stable_sort(steps, std::greater{}, [](const widening_step& step) { return step.gain / (step.bytes + 1); });
+  std::ranges::stable_sort(steps, std::greater{},
+                           [](const widening_step& rise) { return rise.gain / (rise.bytes + 1); });
   double spare = static_cast<double>(*budget.max_bytes) - static_cast<double>(weight_bytes(start.model));
   widening_steps paid;
   std::vector<const rounding_site*> unpaid;
-  for (const widening_step& step : steps) {
-    if (step.bytes > spare || std::ranges::count(unpaid, step.site) > 0) {
-      unpaid.push_back(step.site);
+  for (const widening_step& rise : steps) {
+    if (rise.bytes > spare || std::ranges::count(unpaid, rise.site) > 0) {
+      unpaid.push_back(rise.site);
       continue;
     }
-    spare -= step.bytes;
-    paid.push_back(step);
+    spare -= rise.bytes;
+    paid.push_back(rise);
   }
   // Biases and tables grow with wide operands too, which only a conversion shows.
   while (!paid.empty() && !fits_bytes(budget, calibrated.convert(with_steps(start.choices, paid)))) {
@@ -205,8 +206,8 @@ inline std::optional<widening_steps> fewest_steps(const widening_steps& steps,
   widening_steps kept = first(enough);
   for (std::size_t back = 2; back <= std::min(enough, most_removals + 1); ++back) {
     widening_steps fewer = kept;
-    std::erase_if(fewer, [&removed = steps[enough - back]](const widening_step& step) {
-      return step.site == removed.site && step.bits >= removed.bits;
+    std::erase_if(fewer, [&removed = steps[enough - back]](const widening_step& rise) {
+      return rise.site == removed.site && rise.bits >= removed.bits;
     });
     if (fewer.size() < kept.size() && is_enough(fewer)) kept = std::move(fewer);
   }
@@ -219,7 +220,8 @@ inline trial meet_budget(const calibration& calibrated, data_source* data, std::
                          const trial& start, std::string& figures) {
   const quantize_budget& budget = calibrated.options().budget;
   widening_steps steps = steps_up_to(limits_accuracy(budget) ? wide_bits : 8, ranked, calibrated.fused());
-  if (!limits_accuracy(budget)) std::erase_if(steps, [](const widening_step& step) { return !step.site->is_weights(); });
+  if (!limits_accuracy(budget))
+    std::erase_if(steps, [](const widening_step& rise) { return !rise.site->is_weights(); });
   steps = affordable(std::move(steps), calibrated, start);
   std::ranges::stable_sort(steps, std::greater{}, &widening_step::gain);
 
@@ -241,7 +243,8 @@ inline trial meet_budget(const calibration& calibrated, data_source* data, std::
     if (std::ranges::count(steps, &site, &widening_step::site) > 0) widened.push_back(site);
   }
   trial result = trial::of(calibrated, with_steps(start.choices, steps), std::move(widened));
-  if (budget.max_bytes) figures += text(figures.empty() ? "" : " and ", weight_bytes(result.model), " bytes of weights");
+  if (budget.max_bytes)
+    figures += text(figures.empty() ? "" : " and ", weight_bytes(result.model), " bytes of weights");
   return result;
 }
 

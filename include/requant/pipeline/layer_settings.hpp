@@ -37,13 +37,13 @@ inline bool fits_wildcards(std::string_view wildcards, std::string_view name) {
 }
 
 struct layer_pattern {
-  std::string pattern;
+  std::string wording;
 
   /// A table that stands for one function also goes by that function's type.
   bool operator()(const node& layer) const {
-    const auto is_type = [&](const node& subject) { return spelling::plain(subject.op) == spelling::plain(pattern); };
+    const auto is_type = [&](const node& subject) { return spelling::plain(subject.op) == spelling::plain(wording); };
     const bool is_one_function = layer.op == "Table" && !layer.bodies.empty() && layer.bodies[0].nodes.size() == 1;
-    return fits_wildcards(pattern, layer.name) || is_type(layer) ||
+    return fits_wildcards(wording, layer.name) || is_type(layer) ||
            (is_one_function && is_type(layer.bodies[0].nodes[0]));
   }
 };
@@ -76,8 +76,8 @@ inline void require_match(const layer_filter& filter, const graph& model) {
     if (std::ranges::count(names, layer.op) == 0) names.push_back(layer.op);
   });
   if (has_match || names.empty()) return;
-  fail("no layer's name or type matches '", typed->pattern, "'; the nearest is '",
-       spelling::nearest(typed->pattern, names), "'");
+  fail("no layer's name or type matches '", typed->wording, "'; the nearest is '",
+       spelling::nearest(typed->wording, names), "'");
 }
 
 inline void check_scheme(const scheme& asked, std::string_view role) {
@@ -105,8 +105,8 @@ inline bool asks_for(const quantize_options& options, calibrator_needs kind) {
 
 /// Refuses settings that are out of range, or that were typed and can have no effect on `model`.
 inline void check_layer_settings(const quantize_options& options, const graph& model) {
-  for (const refinement& step : options.refine) {
-    within(step.name, [&] { require_match(step.layers, model); });
+  for (const refinement& method : options.refine) {
+    within(method.name, [&] { require_match(method.layers, model); });
   }
   for (const layer_settings& settings : options.layers) {
     check_settings(settings);
@@ -119,7 +119,7 @@ inline void check_layer_settings(const quantize_options& options, const graph& m
       const bool is_matrix = operand != nullptr && is_floating(operand->type()) && operand->rank() >= 2;
       has_weights = has_weights || (is_matrix && settings.layers(layer));
     });
-    require(has_weights, "none of the layers that match '", typed->pattern, "' has weights");
+    require(has_weights, "none of the layers that match '", typed->wording, "' has weights");
   }
 }
 
@@ -207,10 +207,10 @@ inline std::string_view without_outer_blanks(std::string_view words) {
 
 }  // namespace detail
 
-/// Picks the layers whose name fits `pattern`, in which `*` and `?` are wildcards, and those whose type it is, in any
+/// Picks the layers whose name fits `wording`, in which `*` and `?` are wildcards, and those whose type it is, in any
 /// letter case. `quantize` refuses such a filter if it picks nothing.
-inline layer_filter layers_matching(std::string_view pattern) {
-  return detail::layer_pattern{std::string(detail::without_outer_blanks(pattern))};
+inline layer_filter layers_matching(std::string_view wording) {
+  return detail::layer_pattern{std::string(detail::without_outer_blanks(wording))};
 }
 
 /// Reads "FILTER=w4a16". The filter is as for `layers_matching`; the widths may also be "w8", "w4b32", "a16" or

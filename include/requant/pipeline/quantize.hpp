@@ -207,6 +207,12 @@ inline quantize_result quantize_calibrated(calibration& calibrated, data_source*
     std::string figures;
     best = meet_budget(calibrated, data, widenable, best, figures);
     result.notes.push_back(budget_note(best, figures));
+    const bool has_own_samples = options.budget.samples != nullptr && options.budget.samples != data;
+    if (options.budget.min_sqnr_db && !has_own_samples && !options.refine.empty()) {
+      result.warnings.emplace_back(
+          "the SQNR was judged on the samples that the refinements were fitted to, and may be "
+          "several decibels lower on others");
+    }
   }
   if (options.arithmetic == arithmetic_kind::compass) adopt_compass_layers(calibrated, best, result.notes);
 
