@@ -15,6 +15,7 @@
 
 #include <requant/kernels/quantize.hpp>
 #include <requant/pipeline/calibration.hpp>
+#include <requant/pipeline/range_owner.hpp>
 
 namespace requant::detail {
 
@@ -118,18 +119,29 @@ inline double work_of(const calibration& calibrated) {
   return work;
 }
 
-/// What 16-bit operands add to a node's work. A matrix product only gives up its byte multiplies; a convolution with a
-/// window also gives up Winograd, and other nodes move twice the bytes.
+/// What 16-bit operands add to a node's work. A matrix product only gives up its byte multiplies, and a dense 3x3
+/// convolution also Winograd. A sum can no longer be part of the layer before it. Other nodes move twice the bytes.
 inline double widening_work(const node& subject, const graph& model, const model_statistics& statistics) {
+  constexpr std::int64_t fewest_winograd_channels = 8;
+  const double work = work_of(subject, model, statistics);
+  if (subject.op == "Linear") return 0.3 * work;
+  if (subject.op == "Add") return 5 * work;
   const tensor* filter = subject.op == "Conv" ? model.values[subject.inputs[1]].constant.get() : nullptr;
-  const bool is_pointwise =
-      filter != nullptr && std::cmp_equal(filter->size(), filter->extents().front() * filter->extents().back());
-  return work_of(subject, model, statistics) * (subject.op == "Linear" || is_pointwise ? 0.3 : 1);
+  if (filter == nullptr || filter->size() == 0) return work;
+  const std::int64_t channels = filter->extents().back();
+  const std::int64_t taps = static_cast<std::int64_t>(filter->size()) / filter->extents().front() / channels;
+  if (taps == 1) return 0.3 * work;
+  const shape strides = attribute_or(subject.attributes, "strides", shape{});
+  const bool is_unstrided = std::ranges::all_of(strides, [](std::int64_t stride) { return stride == 1; });
+  return taps == 9 && is_unstrided && channels >= fewest_winograd_channels ? 2 * work : work;
 }
 
-/// How many of 16 bits one operand of a layer with these 8-bit weights can use while its sums surely fit 32 bits. Wider
-/// sums take several times as long, for bits that are far below the noise of the rest.
-inline int bits_for_fast_sums(const tensor& weights) {
+/// How many of 16 bits one operand of a layer with these weights can use while its sums surely fit 32 bits. Wider
+/// sums take several times as long, for bits that are far below the noise of the rest. Narrow weights count as 8 bits,
+/// which they may yet get.
+inline int bits_for_fast_sums(const value& quantized) {
+  const tensor& weights = *quantized.constant;
+  const int growth = quantized.quantized ? std::max(8 - quantized.quantized->codes.bits(), 0) : 0;
   const std::vector<std::int32_t> codes = to_vector<std::int32_t>(weights);
   const std::size_t row = codes.size() / std::max<std::size_t>(static_cast<std::size_t>(weights.extents().front()), 1);
   std::uint64_t heaviest = 0;
@@ -139,7 +151,7 @@ inline int bits_for_fast_sums(const tensor& weights) {
     };
     heaviest = std::max(heaviest, std::accumulate(&codes[first], &codes[first] + row, std::uint64_t{0}, add));
   }
-  return std::clamp(31 - static_cast<int>(std::bit_width(heaviest)), 12, 16);
+  return std::clamp(31 - growth - static_cast<int>(std::bit_width(heaviest)), 12, 16);
 }
 
 class damage_survey {
@@ -200,8 +212,7 @@ class damage_survey {
       const bool keeps_codes = current.has_input(0) && quantized.values[current.inputs[0]].quantized ==
                                                            quantized.values[current.outputs[0]].quantized;
       if (!keeps_codes && current.op != "Identity") codes[name] = &*quantized.values[current.outputs[0]].quantized;
-      if (calibrated_.operators().at(current).rule == quantize_rule::weighted)
-        weights[name] = &quantized.values[current.inputs[1]];
+      if (has_integer_weights(current, quantized)) weights[name] = &quantized.values[current.inputs[1]];
     }
 
     const graph& model = calibrated_.fused();
@@ -226,23 +237,26 @@ class damage_survey {
         }
       }
     }
-    limit_widths(model, weights);
+    limit_widths(quantized);
   }
 
-  void limit_widths(const graph& model, const std::map<std::string, const value*>& weights) {
-    std::map<std::string, int> by_layer;
-    std::map<std::string, int> by_input;
-    for (const node& current : model.nodes) {
-      const auto found = weights.find(current.name);
-      if (found == weights.end()) continue;
-      int& input_bits = by_input.try_emplace(model.values[current.inputs[0]].name, 16).first->second;
-      input_bits = std::min(input_bits, by_layer[current.name] = bits_for_fast_sums(*found->second->constant));
+  /// Ties each layer's weights to the site of what they multiply, which may lie behind a transpose or a pool.
+  void limit_widths(const graph& quantized) {
+    for (const node& layer : quantized.nodes) {
+      if (!has_integer_weights(layer, quantized)) continue;
+      const std::string input = range_owner(quantized, layer.inputs[0]);
+      const int bits = bits_for_fast_sums(quantized.values[layer.inputs[1]]);
+      for (rounding_site& site : sites_) {
+        const bool is_own = site.is_weights() && site.node == layer.name;
+        if (is_own && !input.empty()) site.multiplies = input;
+        if (is_own || (!site.is_weights() && site.value == input)) site.widest_bits = std::min(site.widest_bits, bits);
+      }
     }
-    for (rounding_site& site : sites_) {
-      const std::map<std::string, int>& limits = site.is_weights() ? by_layer : by_input;
-      const auto found = limits.find(site.is_weights() ? site.node : site.value);
-      if (found != limits.end()) site.widest_bits = found->second;
-    }
+  }
+
+  bool has_integer_weights(const node& layer, const graph& quantized) const {
+    return calibrated_.operators().at(layer).rule == quantize_rule::weighted &&
+           quantized.values[layer.outputs[0]].quantized;
   }
 
   void add_weights_site(const node& layer, std::size_t operand, const value& codes, int enough_bits) {

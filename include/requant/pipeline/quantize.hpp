@@ -24,24 +24,6 @@
 namespace requant {
 namespace detail {
 
-/// "'a', 'b', 'c' and 4 more"
-inline std::string some_names(const std::vector<std::string>& names) {
-  constexpr std::size_t most_shown = 8;
-  std::string list;
-  for (std::size_t i = 0; i < std::min(names.size(), most_shown); ++i) {
-    list += text(i > 0 ? ", '" : "'", names[i], "'");
-  }
-  return names.size() > most_shown ? text(list, " and ", names.size() - most_shown, " more") : list;
-}
-
-inline std::string some_sites(std::span<const rounding_site> sites) {
-  std::vector<std::string> names;
-  for (const rounding_site& site : sites) {
-    names.push_back(site.is_weights() ? site.node + " (weights)" : site.node);
-  }
-  return some_names(names);
-}
-
 /// The widths that need no measuring. What it does beyond the scheme goes into `notes`.
 inline recipe first_recipe(const calibration& calibrated, const model_scheme& named, const quantize_options& options,
                            std::vector<std::string>& notes) {
@@ -102,16 +84,6 @@ inline std::vector<layer_damage> worst_layers_first(std::span<const rounding_sit
   }
   std::ranges::stable_sort(layers, {}, &layer_damage::sqnr_db);
   return layers;
-}
-
-/// The sites whose widths the user has not fixed.
-inline std::vector<rounding_site> free_sites(std::span<const rounding_site> sites, const recipe& choices) {
-  std::vector<rounding_site> free;
-  std::ranges::copy_if(sites, std::back_inserter(free), [&](const rounding_site& site) {
-    return site.is_weights() ? !choices.fixed_weight_bits.contains(site.node)
-                             : !choices.fixed_value_bits.contains(site.value);
-  });
-  return free;
 }
 
 inline std::string budget_note(const trial& made, const std::string& figures) {
@@ -194,8 +166,8 @@ inline quantize_result quantize_calibrated(calibration& calibrated, data_source*
   const bool searches = limits_accuracy(options.budget) || (options.budget.max_bytes && best.choices.weights.bits < 8);
   const bool may_widen =
       options.scheme.empty() && options.arithmetic == arithmetic_kind::exact && !has_widths && !searches;
-  const double enough_db = may_widen ? good_sqnr_db + margin_db(calibrated) : poor_sqnr_db;
-  if (searches || best.sqnr_db < enough_db) survey.rank();
+  const bool needs_ranks = searches || (may_widen && best.sqnr_db < good_sqnr_db + margin_db(calibrated));
+  if (needs_ranks) survey.rank();
   const std::vector<rounding_site> widenable = free_sites(survey.sites(), best.choices);
   if (may_widen) {
     trial wider = widen_worst_sites(calibrated, widenable, best);
@@ -217,6 +189,7 @@ inline quantize_result quantize_calibrated(calibration& calibrated, data_source*
   if (options.arithmetic == arithmetic_kind::compass) adopt_compass_layers(calibrated, best, result.notes);
 
   if (best.sqnr_db < poor_sqnr_db) {
+    if (!needs_ranks) survey.rank();
     const auto worst = survey.sites().first(std::min<std::size_t>(survey.sites().size(), 5));
     result.warnings.push_back(text("the result is poor, at ", std::lround(best.sqnr_db), " dB",
                                    worst.empty() ? "" : "; the most damage is done at ", some_sites(worst)));

@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include <requant/pipeline/layer_settings.hpp>
 #include <requant/pipeline/refine/chain_text.hpp>
 #include <requant/pipeline/refine/methods.hpp>
 

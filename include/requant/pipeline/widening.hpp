@@ -3,6 +3,8 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <span>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -35,6 +37,34 @@ inline constexpr double streaming_margin_db = 15;
 
 inline double margin_db(const calibration& calibrated) {
   return carries_state(calibrated.fused()) ? streaming_margin_db : 0;
+}
+
+/// "'a', 'b', 'c' and 4 more"
+inline std::string some_names(const std::vector<std::string>& names) {
+  constexpr std::size_t most_shown = 8;
+  std::string list;
+  for (std::size_t i = 0; i < std::min(names.size(), most_shown); ++i) {
+    list += text(i > 0 ? ", '" : "'", names[i], "'");
+  }
+  return names.size() > most_shown ? text(list, " and ", names.size() - most_shown, " more") : list;
+}
+
+inline std::string some_sites(std::span<const rounding_site> sites) {
+  std::vector<std::string> names;
+  for (const rounding_site& site : sites) {
+    names.push_back(site.is_weights() ? site.node + " (weights)" : site.node);
+  }
+  return some_names(names);
+}
+
+/// The sites whose widths the user has not fixed.
+inline std::vector<rounding_site> free_sites(std::span<const rounding_site> sites, const recipe& choices) {
+  std::vector<rounding_site> free;
+  std::ranges::copy_if(sites, std::back_inserter(free), [&](const rounding_site& site) {
+    return site.is_weights() ? !choices.fixed_weight_bits.contains(site.node)
+                             : !choices.fixed_value_bits.contains(site.value);
+  });
+  return free;
 }
 
 /// Also forgets what was tuned for the former width.

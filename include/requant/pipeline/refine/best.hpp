@@ -12,7 +12,6 @@
 #include <utility>
 #include <vector>
 
-#include <requant/pipeline/quantize.hpp>
 #include <requant/pipeline/refine/equalise.hpp>
 #include <requant/pipeline/refine/gptq.hpp>
 #include <requant/pipeline/refine/headroom.hpp>
@@ -28,31 +27,30 @@ class best_search {
         stage_(job),
         tuning_(stage_.fitting(), count_within(cheap_work / work_of(job.calibrated), 4, 128), job.seed),
         choices_(job.choices),
-        bytes_(job),
-        best_db_(stage_.sqnr_db(choices_)) {}
+
+        is_small_(work_of(job.calibrated) <= cheap_work && constant_count(job.calibrated.fused()) <= few_weights),
+        best_db_(rehearsed_db(choices_)) {}
 
   void run() {
     const double plain_db = best_db_;
-    const bool is_small =
-        work_of(job_.calibrated) <= cheap_work && constant_count(job_.calibrated.fused()) <= few_weights;
-    if (is_small) try_gptq();
+    if (is_small_) try_gptq();
     if (may_widen() && has_named_scheme() && !job_.layers) widen_streams();
     try_rewrites();
     if (may_widen() || has_narrow_weights(choices_)) choose_widths();
     try_headroom();
-    if (is_small && !rehearses_gptq_) try_gptq();  // noise that is now gone may have hidden its gain
-    job_.notes.push_back(text("the choices of 'best' gained ", tenths(best_db_ - plain_db), " dB on ", stage_.judges(),
-                              " samples held aside"));
+    if (is_small_ && !rehearses_gptq_) try_gptq();  // noise that is now gone may have hidden its gain
+    job_.notes.push_back(text("in trials on ", stage_.judges(), " samples held aside, what follows gained ",
+                              tenths(best_db_ - plain_db), " dB"));
 
-    std::ranges::for_each(rewrites_, [&](const rewrite& kept) { kept(job_); });
+    std::ranges::for_each(rewrites_, [&](const method& kept) { kept(job_); });
     std::ranges::move(notes_, std::back_inserter(job_.notes));
     job_.choices = std::move(choices_);
     if (rehearses_gptq_) gptq(job_);
-    if (!is_small) try_gptq_once();
+    if (!is_small_) try_once([](refinement_job& job) { gptq(job); });
   }
 
  private:
-  using rewrite = std::function<void(refinement_job&)>;
+  using method = std::function<void(refinement_job&)>;
 
   /// Below these, in multiply-adds and in weights, GPTQ takes about a second and can be part of every trial.
   static constexpr double cheap_work = 4e9;
@@ -71,12 +69,18 @@ class best_search {
   bool has_named_scheme() const { return !job_.calibrated.options().scheme.empty(); }
   bool may_widen() const { return choices_.arithmetic == arithmetic_kind::exact; }
 
+  /// A large model cannot afford GPTQ in every trial. Two more bits stand in for it, or the noise of plainly rounded
+  /// weights would hide every other.
+  double rehearsed_db(recipe tried) {
+    refinement_job trial_job = stage_.job(tried, tuning_);
+    if (rehearses_gptq_) gptq(trial_job);
+    if (!is_small_ && has_narrow_weights(tried)) tried.weights.bits = std::min(tried.weights.bits + 2, 8);
+    return stage_.sqnr_db(tried);
+  }
+
   /// Judges `tried`, and makes it the recipe to beat if it gains enough.
   bool adopts(const recipe& tried, double least_gain_db = 0.05) {
-    recipe tuned = tried;
-    refinement_job trial_job = stage_.job(tuned, tuning_);
-    if (rehearses_gptq_) gptq(trial_job);
-    const double tried_db = stage_.sqnr_db(tuned);
+    const double tried_db = rehearsed_db(tried);
     if (tried_db < best_db_ + least_gain_db) return false;
     best_db_ = tried_db;
     choices_ = tried;
@@ -103,7 +107,7 @@ class best_search {
   }
 
   /// Tries each rewrite on the same model, and leaves the rehearsal with the best, or with none.
-  void keep_best_of(const std::vector<rewrite>& rivals) {
+  void keep_best_of(const std::vector<method>& rivals) {
     calibration& calibrated = stage_.calibrated();
     const graph original = calibrated.reference();
     graph winner = original;
@@ -111,7 +115,7 @@ class best_search {
     const auto restore = [&](const graph& model) {
       if (!has_same_constants(calibrated.reference(), model)) calibrated.recalibrate(model, stage_.fitting());
     };
-    for (const rewrite& rival : rivals) {
+    for (const method& rival : rivals) {
       restore(original);
       refinement_job trial_job = stage_.job(choices_, stage_.fitting());
       rival(trial_job);
@@ -127,34 +131,35 @@ class best_search {
     return std::ranges::equal(one.values, other.values, {}, &value::constant, &value::constant);
   }
 
+  /// Widens the sites that repay it within ever larger shares of the model's work, and spends the bytes that are left
+  /// on narrow weights. The default scheme pays any price to mend a poor result, and so does this.
   void choose_widths() {
+    constexpr double affordable_share = 0.18;
+
     damage_survey survey(stage_.calibrated(), stage_.calibrated().convert(choices_));
     survey.rank();
     const std::vector<rounding_site> sites = open_sites(survey.sites(), job_);
-    if (const auto spared = sites_to_spare(sites, bytes_.room());
-        !spared.empty() && adopts(with_wider(choices_, spared))) {
-      notes_.push_back("left at 8 bits: " + some_sites(spared));
-    }
-    if (may_widen()) widen(sites);
-  }
-
-  /// The default scheme pays any price to mend a poor result, and so does this.
-  void widen(std::span<const rounding_site> sites) {
-    constexpr double least_gain_db = 0.3;
-    constexpr double affordable_share = 0.15;
+    const byte_budget bytes(job_);
     const recipe narrow = choices_;
-
-    std::vector<rounding_site> kept;
-    std::size_t tried_count = 0;
-    for (const double share : {affordable_share / 3, affordable_share, 0.5, std::numeric_limits<double>::infinity()}) {
+    std::vector<std::string> notes;
+    std::size_t last_count = 0;
+    for (const double share :
+         {0.0, affordable_share / 3, affordable_share, 0.5, std::numeric_limits<double>::infinity()}) {
       const bool is_poor = !has_named_scheme() && best_db_ - margin_db(job_.calibrated) < poor_sqnr_db + 3;
-      if (share > affordable_share && !is_poor) break;
-      const std::vector<rounding_site> chosen = sites_to_widen(sites, share);
-      if (chosen.size() == std::exchange(tried_count, chosen.size())) continue;
-      const recipe tried = with_wider(narrow, chosen);
-      if (bytes_.allows(tried) && adopts(tried, least_gain_db)) kept = chosen;
+      if ((share > 0 && !may_widen()) || (share > affordable_share && !is_poor)) break;
+      const std::vector<rounding_site> widened = sites_to_widen(sites, share);
+      if (share > 0 && widened.size() == std::exchange(last_count, widened.size())) continue;
+      const recipe wider = with_wider(narrow, widened);
+      const double room = bytes.room_beside(wider);
+      const std::vector<rounding_site> spared = sites_to_spare(sites, room);
+      const double least_gain_db = std::clamp(share, 0.05, 0.5);
+      if (room < 0 || (widened.empty() && spared.empty()) || !adopts(with_wider(wider, spared), least_gain_db))
+        continue;
+      notes.clear();
+      if (!spared.empty()) notes.push_back("left at 8 bits: " + some_sites(spared));
+      if (!widened.empty()) notes.push_back("widened to 16 bits: " + some_sites(widened));
     }
-    if (!kept.empty()) notes_.push_back("widened to 16 bits: " + some_sites(kept));
+    std::ranges::move(notes, std::back_inserter(notes_));
   }
 
   void try_headroom() {
@@ -164,18 +169,15 @@ class best_search {
     if (factor != 1) notes_.push_back(text("scaled the ranges by ", factor));
   }
 
-  /// A large model can afford GPTQ only once, so that run leaves the judges out, and is the one that is kept.
-  void try_gptq_once() {
-    sample_split split(job_);
+  /// For a method that can be afforded only once: that run leaves the judges out, and is the one that is kept.
+  void try_once(const method& tune) {
+    sample_split split(job_, 8);
     recipe tuned = job_.choices;
     std::vector<std::string> notes;
     refinement_job trial_job{job_.calibrated, split.rest, tuned, notes, job_.layers, job_.seed};
-    gptq(trial_job);
+    tune(trial_job);
     const std::vector<calibration::check> judges = float_results(job_.calibrated, split.aside);
-    const auto sqnr_db = [&](const recipe& choices) {
-      return job_.calibrated.output_noise(job_.calibrated.convert(choices), judges).sqnr_db();
-    };
-    const double gain_db = sqnr_db(tuned) - sqnr_db(job_.choices);
+    const double gain_db = judged_db(job_.calibrated, tuned, judges) - judged_db(job_.calibrated, job_.choices, judges);
     if (gain_db <= 0) return;
     job_.choices = std::move(tuned);
     job_.notes.push_back(text(notes.back(), ", for ", tenths(gain_db), " dB more"));
@@ -185,10 +187,11 @@ class best_search {
   rehearsal stage_;
   sample_subset tuning_;  ///< the samples of a rehearsed GPTQ
   recipe choices_;        ///< the best so far, before GPTQ
-  byte_budget bytes_;
-  double best_db_;
+
+  bool is_small_;
   bool rehearses_gptq_ = false;
-  std::vector<rewrite> rewrites_;
+  double best_db_;
+  std::vector<method> rewrites_;
   std::vector<std::string> notes_;
 };
 

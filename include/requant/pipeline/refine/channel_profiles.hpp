@@ -18,7 +18,8 @@ namespace requant::detail {
 /// Channels lie along the last axis.
 struct channel_profile {
   std::vector<float> peaks;  ///< the greatest magnitude of each
-  std::vector<float> rows;   ///< some whole rows of channels, one after another
+  std::size_t rows_seen = 0;
+  std::vector<float> rows;  ///< some whole rows of channels, one after another
 };
 
 using channel_profiles = std::map<std::string, channel_profile, std::less<>>;
@@ -43,6 +44,7 @@ class channel_watcher final : public value_observer {
     if (profile.peaks.empty()) profile.peaks.resize(channels);
     if (profile.peaks.size() != channels) return;  // a symbolic axis
     raise_peaks(profile.peaks, reals);
+    profile.rows_seen += reals.size() / channels;
 
     std::vector<std::size_t> rows =
         spread_choice(ceil_div(of_sample_.elements, channels), reals.size() / channels, random_);

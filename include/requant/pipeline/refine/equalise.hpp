@@ -69,18 +69,18 @@ inline void raise_weight_shares(std::span<float> shares, weighted_layer layer, b
   });
 }
 
-inline void equalise_link(const layer_link& link, std::vector<float> reach, float strength, const recipe& choices,
+inline void equalise_link(const layer_link& link, const channel_profile& profile, float strength, const recipe& choices,
                           pattern_rewriter& edit) {
   const auto has_one_scale = [&](const node* layer) {
     return choices.of_weights(layer->name).scales == granularity::per_tensor;
   };
   weighted_layer source(*link.source, edit);
-  if (reach.size() != source.outputs()) return;
+  if (profile.peaks.size() != source.outputs()) return;
   // Weights with one scale suffer more from unlike channels than the tensor that they compute.
-  if (has_one_scale(link.source)) reach = output_peaks(source);
+  std::vector<float> reach = has_one_scale(link.source) ? output_peaks(source) : profile.peaks;
 
-  // A channel that the samples barely woke may reach further on others.
-  const float margin = std::ranges::max(reach) / 32;
+  // A channel that the samples barely woke may reach further on others, the more so the fewer they are.
+  const float margin = std::ranges::max(reach) * (1.0F / 32 + 16 / static_cast<float>(profile.rows_seen));
   std::ranges::for_each(reach, [&](float& peak) { peak += margin; });
 
   std::vector<float> shares(reach.size());
@@ -116,7 +116,7 @@ inline void equalise(refinement_job& job, double strength) {
   profile_channels(job, profiles);
   for (const layer_link& link : links) {
     const channel_profile& profile = profiles.at(edit[link.source->outputs[0]].name);
-    equalise_link(link, profile.peaks, static_cast<float>(strength), job.choices, edit);
+    equalise_link(link, profile, static_cast<float>(strength), job.choices, edit);
   }
   adopt_rewrite(job, edit);
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstddef>
 #include <span>
 #include <utility>
@@ -31,6 +32,19 @@ struct rounded_layer {
       const matrix_index count = std::min(panel, outputs - first % outputs);
       loss.segment(first, count) = groups[first / outputs].round(weights, first, count, settled);
       first += count;
+    }
+  }
+
+  /// Clipping shrinks weights, and GPTQ makes up for that only along the inputs that it has seen. This raises each
+  /// output's scale by `part` of what gives its weights their full length along `exact`.
+  void restore_gains(const matrix& exact, float part) {
+    if (grid.is_per_tensor() || grid.block_size > 0) return;
+    for (matrix_index output = 0; output < weights.cols(); ++output) {
+      const float along = weights.col(output).dot(exact.col(output));
+      if (along <= 0) continue;
+      const float gain = std::lerp(1.0F, std::clamp(exact.col(output).squaredNorm() / along, 0.9F, 1.1F), part);
+      weights.col(output) *= gain;
+      grid.maps[static_cast<std::size_t>(output)].scale *= gain;
     }
   }
 
@@ -83,6 +97,8 @@ inline tuned_layer tune_by_gptq(const swept_layer& layer, const layer_patches& p
   if (may_search && grid.codes.bits() <= 6) clip_grid(grid, free, variances, 0.5F);
   rounded_layer best = may_search ? round_on_best_grid(grid, free, layer, groups)
                                   : rounded_layer(std::move(grid), std::move(free), layer, groups);
+  const float scarcity = std::min(groups.front().scarcity(), 1.0F);
+  if (may_search) best.restore_gains(matrix_of(*layer.weights), scarcity * scarcity);
   return {share(tensor_of(best.weights, layer.weights->extents())), corrected_bias(layer, patches, best.weights),
           std::move(best.grid)};
 }

@@ -37,8 +37,8 @@ class input_model {
     unit_ = std::max(gram.diagonal().mean(), 1e-30F);
 
     // H is overfitted unless there are many more patches than inputs, so the damping grows as they get fewer.
-    const double scarcity = static_cast<double>(exact.rows()) / static_cast<double>(exact.cols());
-    variance_ = gram.diagonal().array() / unit_ + static_cast<float>(settings.damping + 0.1 * scarcity);
+    scarcity_ = static_cast<float>(exact.rows()) / static_cast<float>(exact.cols());
+    variance_ = gram.diagonal().array() / unit_ + (static_cast<float>(settings.damping) + scarcity_ / 2);
     std::iota(order_.rbegin(), order_.rend(), 0);
     if (settings.strongest_first) std::ranges::stable_sort(order_, {}, [&](matrix_index k) { return variance_[k]; });
 
@@ -55,12 +55,16 @@ class input_model {
 
   const column& variance() const noexcept { return variance_; }
 
-  /// v = w + H^-1 Z (X - Z)' w, with the products in the cheaper order.
+  /// Inputs for each patch. From 1 on, some directions of the input were never seen.
+  float scarcity() const noexcept { return scarcity_; }
+
+  /// v = w + H^-1 Z (X - Z)' w, with the products in the cheaper order. A fit to few patches mostly learns their
+  /// noise, so less of it is taken.
   matrix refitted(const matrix_view& weights) const {
     const bool is_wide = weights.cols() > 2 * weights.rows();
     const matrix shortfall = is_wide ? transpose(errors_) : transpose(product(transpose(weights), errors_));
     matrix change = ordered(product(inputs_, shortfall));
-    change /= unit_;
+    change /= unit_ * (1 + 4 * scarcity_ * scarcity_);
     factor_.solveInPlace(change);
     if (is_wide) change = product(change, weights);
     matrix result = weights;
@@ -138,8 +142,9 @@ class input_model {
   }
 
   std::vector<matrix_index> order_;
-  matrix inputs_;    ///< Z, centred
-  matrix errors_;    ///< X - Z
+  matrix inputs_;  ///< Z, centred
+  matrix errors_;  ///< X - Z
+  float scarcity_ = 0;
   float unit_ = 1;   ///< H is Z Z' over this, which gives its diagonal a mean of 1
   column variance_;  ///< that diagonal, damped, in the layer's own order
   Eigen::LLT<matrix> factor_;

@@ -13,10 +13,10 @@
 #include <vector>
 
 #include <requant/pipeline/damage.hpp>
+#include <requant/pipeline/range_owner.hpp>
 #include <requant/pipeline/refine/graph_walk.hpp>
 #include <requant/pipeline/refine/matrices.hpp>
 #include <requant/pipeline/refine/patch_reader.hpp>
-#include <requant/pipeline/refine/range_owner.hpp>
 #include <requant/pipeline/refine/samples.hpp>
 #include <requant/pipeline/refine/tuned_layers.hpp>
 

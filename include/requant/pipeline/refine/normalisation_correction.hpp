@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include <requant/pipeline/refine/range_owner.hpp>
+#include <requant/pipeline/range_owner.hpp>
 #include <requant/pipeline/refinement_job.hpp>
 
 namespace requant::detail {

@@ -17,14 +17,13 @@
 
 namespace requant::detail {
 
-/// A quarter of the samples, or as many as a few seconds allow, and the rest. A lone sample has to serve as both.
+/// One sample in `ratio`, or as many as a few seconds allow, and the rest. A lone sample has to serve as both.
 struct sample_split {
   sample_subset aside;
   sample_subset rest;
 
-  explicit sample_split(const refinement_job& job)
-      : aside(job.data,
-              std::min(ceil_div(job.data.size(), std::size_t{4}), count_within(4e10 / work_of(job.calibrated), 4, 64)),
+  sample_split(const refinement_job& job, std::size_t ratio)
+      : aside(job.data, std::min(ceil_div(job.data.size(), ratio), count_within(4e10 / work_of(job.calibrated), 4, 64)),
               job.seed),
         rest(job.data.size() > 1 ? aside.others() : aside) {}
 };
@@ -86,12 +85,28 @@ inline double noise_into_last_layer(const calibration& calibrated, graph integer
   return noise;
 }
 
+/// The SQNR of the integer model's outputs on `judges`. Where those are a handful of numbers, chance would decide
+/// between recipes, so the figure then leans on what reaches the last layer.
+inline double judged_db(const calibration& calibrated, const recipe& choices,
+                        std::span<const calibration::check> judges) {
+  constexpr double enough_numbers = 64;
+  const graph model = calibrated.convert(choices);
+  const noise_meter measured = calibrated.output_noise(model, judges);
+  double numbers = 0;
+  for (const calibration::check& judge : judges) {
+    std::ranges::for_each(judge.outputs, [&](const tensor& output) { numbers += static_cast<double>(output.size()); });
+  }
+  const double expected = numbers < enough_numbers ? noise_into_last_layer(calibrated, model, judges) : 0;
+  if (expected <= 0) return measured.sqnr_db();
+  return std::lerp(noise_meter{measured.signal, expected}.sqnr_db(), measured.sqnr_db(), numbers / enough_numbers);
+}
+
 /// A copy of a job's model, calibrated without the samples that judge it.
 class rehearsal {
  public:
   explicit rehearsal(const refinement_job& real)
       : real_(real),
-        split_(real),
+        split_(real, 4),
         fitting_(split_.rest, count_within(affordable_work / work_of(real.calibrated), 6, 512), real.seed),
         calibrated_(real.calibrated, without_last_softmax(real.calibrated.reference()), fitting_),
         judges_(float_results(calibrated_, split_.aside)) {}
@@ -105,24 +120,10 @@ class rehearsal {
     return {calibrated_, samples, choices, notes_, real_.layers, real_.seed};
   }
 
-  /// Of the integer model's outputs on the samples held aside. Where those are a handful of numbers, chance would
-  /// decide between recipes, so the figure then leans on what reaches the last layer.
-  double sqnr_db(const recipe& choices) const {
-    const graph model = calibrated_.convert(choices);
-    const noise_meter measured = calibrated_.output_noise(model, judges_);
-    double numbers = 0;
-    for (const calibration::check& judge : judges_) {
-      std::ranges::for_each(judge.outputs,
-                            [&](const tensor& output) { numbers += static_cast<double>(output.size()); });
-    }
-    const double expected = numbers < enough_numbers ? noise_into_last_layer(calibrated_, model, judges_) : 0;
-    if (expected <= 0) return measured.sqnr_db();
-    return std::lerp(noise_meter{measured.signal, expected}.sqnr_db(), measured.sqnr_db(), numbers / enough_numbers);
-  }
+  double sqnr_db(const recipe& choices) const { return judged_db(calibrated_, choices, judges_); }
 
  private:
   static constexpr double affordable_work = 1e11;
-  static constexpr double enough_numbers = 128;
 
   const refinement_job& real_;
   sample_split split_;

@@ -11,8 +11,8 @@
 #include <numbers>
 #include <span>
 
+#include <requant/pipeline/range_owner.hpp>
 #include <requant/pipeline/refine/channel_profiles.hpp>
-#include <requant/pipeline/refine/range_owner.hpp>
 #include <requant/pipeline/refine/tuned_layers.hpp>
 #include <requant/pipeline/refine/weight_grid.hpp>
 

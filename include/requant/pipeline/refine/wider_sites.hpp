@@ -2,14 +2,15 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <functional>
+#include <limits>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
-#include <requant/pipeline/quantize.hpp>
 #include <requant/pipeline/refinement_job.hpp>
 #include <requant/pipeline/summary.hpp>
 #include <requant/pipeline/widening.hpp>
@@ -30,16 +31,15 @@ class byte_budget {
     eight_bits.weights.bits = 8;
     if (eight_bits.weights.scales == granularity::per_block) eight_bits.weights.scales = granularity::per_channel;
     const double narrow = bytes_of(job.choices);
-    const double share = 0.7 * bytes_of(eight_bits);
-    // A little is kept for the longer biases and tables of 16-bit tensors.
-    room_ = 0.98 * share - narrow;
-    limit_ = std::max(share, 1.02 * narrow);
+    const double share = 0.695 * bytes_of(eight_bits);  // a rewrite may add a few constants
+    // A model that starts out above that share may still have the longer biases and tables of a few 16-bit tensors.
+    limit_ = share > narrow ? share : 1.01 * narrow;
   }
 
-  /// What wider weights may add.
-  double room() const noexcept { return room_; }
-
-  bool allows(const recipe& choices) const { return !limit_ || bytes_of(choices) <= *limit_; }
+  /// What may still be added to the model that `choices` gives; negative if it is too large.
+  double room_beside(const recipe& choices) const {
+    return limit_ ? *limit_ - bytes_of(choices) : std::numeric_limits<double>::infinity();
+  }
 
  private:
   double bytes_of(const recipe& choices) const {
@@ -47,7 +47,6 @@ class byte_budget {
   }
 
   const calibration& calibrated_;
-  double room_ = 0;
   std::optional<double> limit_;
 };
 
