@@ -91,7 +91,7 @@ inline double judged_db(const calibration& calibrated, const recipe& choices,
                         std::span<const calibration::check> judges) {
   constexpr double enough_numbers = 64;
   const graph model = calibrated.convert(choices);
-  const noise_meter measured = calibrated.output_noise(model, judges);
+  const noise_meter measured = calibrated.output_noise(model, judges).contrast();
   double numbers = 0;
   for (const calibration::check& judge : judges) {
     std::ranges::for_each(judge.outputs, [&](const tensor& output) { numbers += static_cast<double>(output.size()); });
