@@ -131,6 +131,11 @@ class best_search {
     return std::ranges::equal(one.values, other.values, {}, &value::constant, &value::constant);
   }
 
+  /// By the default scheme's measure.
+  bool is_poor() {
+    return trial::of(stage_.calibrated(), choices_).sqnr_db - margin_db(job_.calibrated) < poor_sqnr_db + 3;
+  }
+
   /// Widens the sites that repay it within ever larger shares of the model's work, and spends the bytes that are left
   /// on narrow weights. The default scheme pays any price to mend a poor result, and so does this.
   void choose_widths() {
@@ -145,8 +150,7 @@ class best_search {
     std::size_t last_count = 0;
     for (const double share :
          {0.0, affordable_share / 3, affordable_share, 0.5, std::numeric_limits<double>::infinity()}) {
-      const bool is_poor = !has_named_scheme() && best_db_ - margin_db(job_.calibrated) < poor_sqnr_db + 3;
-      if ((share > 0 && !may_widen()) || (share > affordable_share && !is_poor)) break;
+      if ((share > 0 && !may_widen()) || (share > affordable_share && (has_named_scheme() || !is_poor()))) break;
       const std::vector<rounding_site> widened = sites_to_widen(sites, share);
       if (share > 0 && widened.size() == std::exchange(last_count, widened.size())) continue;
       const recipe wider = with_wider(narrow, widened);
