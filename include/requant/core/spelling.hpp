@@ -13,7 +13,6 @@
 #include <vector>
 
 #include <requant/core/error.hpp>
-#include <requant/core/spelling.hpp>
 
 namespace requant::detail::spelling {
 
