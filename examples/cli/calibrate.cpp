@@ -39,7 +39,8 @@ requant::calibration_statistics gather(const arguments& given, requant::calibrat
   calibration_samples samples(given, given.data, model, options.running);
   progress_bar bar;
   options.progress = [&](std::string_view stage, std::size_t done, std::size_t total) { bar.show(stage, done, total); };
-  return detail::within(given.model.path.string(), [&] { return requant::calibrate(model, samples.source(), options); });
+  return detail::within(given.model.path.string(),
+                        [&] { return requant::calibrate(model, samples.source(), options); });
 }
 
 }  // namespace

@@ -14,12 +14,12 @@ namespace cli {
 
 class calibration_samples {
  public:
-  calibration_samples(const arguments& given, const data_arguments& data, const requant::graph& model, const requant::plan_options& running)
+  calibration_samples(const arguments& given, const data_arguments& data, const requant::graph& model,
+                      const requant::plan_options& running)
       : stored_(open_data(data, model, "")) {
     if (data.carried.empty()) return;
-    requant::detail::within(given.model.path.string(), [&] {
-      with_states_.emplace(*stored_, in_float_.emplace(model, running), carried(data));
-    });
+    requant::detail::within(given.model.path.string(),
+                            [&] { with_states_.emplace(*stored_, in_float_.emplace(model, running), carried(data)); });
   }
   calibration_samples(const calibration_samples&) = delete;
   calibration_samples& operator=(const calibration_samples&) = delete;

@@ -4286,6 +4286,29 @@ constexpr tile_function byte_tiles(std::size_t run_length) noexcept {
 
 }  // namespace requant::detail::inline REQUANT_TARGET::dense
 
+// ---- requant/simd/merge_words.hpp ----
+// merge_words(a, b): the even int16 lanes of a, and the odd ones of b.
+
+#include <cstdint>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+template <class Arch>
+REQUANT_ALWAYS_INLINE batch<std::int16_t, Arch> merge_words(batch<std::int16_t, Arch> a,
+                                                            batch<std::int16_t, Arch> b) noexcept {
+  const auto even = reinterpret<std::int16_t>(batch<std::int32_t, Arch>(0xFFFF));
+  return (a & even) | (b & ~even);
+}
+
+#if defined(__AVX2__)
+REQUANT_ALWAYS_INLINE batch<std::int16_t, xsimd::avx2> merge_words(batch<std::int16_t, xsimd::avx2> a,
+                                                                   batch<std::int16_t, xsimd::avx2> b) noexcept {
+  return _mm256_blend_epi16(a, b, 0b1010'1010);
+}
+#endif
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
 // ---- requant/kernels/dense/sliding.hpp ----
 // A faster loop for the usual depthwise window, three taps across: weights stay in registers, and each input is loaded
 // once.
@@ -4295,51 +4318,109 @@ constexpr tile_function byte_tiles(std::size_t run_length) noexcept {
 
 namespace requant::detail::inline REQUANT_TARGET::dense {
 
-/// One batch of channels of a job whose steps are `Slots` rows of three neighbouring pixels.
-template <std::size_t Slots, class Arch>
-class sliding_window {
+/// The weights of one step for the batch of channels from `column`.
+template <class Arch>
+REQUANT_ALWAYS_INLINE batch<std::int16_t, Arch> step_weights(const tile_job& job, std::size_t column,
+                                                             std::size_t step) noexcept {
+  constexpr std::size_t width = panel_columns<Arch>;
+  const std::byte* panel = job.right + column / width * job.right_panel_bytes;
+  return load_bytes<std::int16_t, Arch>(panel + (step * width + column % width) * word_bytes);
+}
+
+/// One batch of channels of a job whose steps are three neighbouring pixels of one pair of rows.
+template <class Arch>
+class one_slot_window {
  public:
-  REQUANT_ALWAYS_INLINE sliding_window(const tile_job& job, std::size_t column) noexcept
-      : input_(job.left + job.steps[0] + column * word_bytes),
-        lower_slot_(job.steps[3 * (Slots - 1)] - static_cast<std::ptrdiff_t>(job.steps[0])),
-        pixel_bytes_(job.steps[1] - job.steps[0]) {
-    constexpr std::size_t width = panel_columns<Arch>;
-    const std::byte* weights = job.right + column / width * job.right_panel_bytes + column % width * word_bytes;
-#pragma GCC unroll 6
-    for (std::size_t step = 0; step < 3 * Slots; ++step) {
-      weights_[step] = load_bytes<std::int16_t, Arch>(weights + step * width * word_bytes);
+  REQUANT_ALWAYS_INLINE one_slot_window(const tile_job& job, std::size_t column) noexcept
+      : input_(job.left + job.steps[0] + column * word_bytes), pixel_bytes_(job.steps[1] - job.steps[0]) {
+#pragma GCC unroll 3
+    for (std::size_t tap = 0; tap < 3; ++tap) {
+      weights_[tap] = step_weights<Arch>(job, column, tap);
     }
   }
 
   REQUANT_ALWAYS_INLINE void load_next_pixel() noexcept {
-    upper_ = load_bytes<std::int16_t, Arch>(input_);
-    lower_ = load_bytes<std::int16_t, Arch>(input_ + lower_slot_);
+    pixel_ = load_bytes<std::int16_t, Arch>(input_);
     input_ += pixel_bytes_;
   }
 
   /// What the loaded pixel adds to the output whose tap `Tap` it is.
   template <std::size_t Tap>
   REQUANT_ALWAYS_INLINE int32_lanes<Arch> add_to(int32_lanes<Arch> sum) const noexcept {
-    add_in_place(sum, dot_pairs(upper_, weights_[Tap]));
-    if constexpr (Slots == 2) add_in_place(sum, dot_pairs(lower_, weights_[3 + Tap]));
+    add_in_place(sum, dot_pairs(pixel_, weights_[Tap]));
     return sum;
   }
 
  private:
   const std::byte* input_;
-  std::ptrdiff_t lower_slot_;
   std::size_t pixel_bytes_;
-  batch<std::int16_t, Arch> weights_[3 * Slots];
-  batch<std::int16_t, Arch> upper_;
-  batch<std::int16_t, Arch> lower_;
+  batch<std::int16_t, Arch> weights_[3];
+  batch<std::int16_t, Arch> pixel_;
+};
+
+/// The same for three rows of taps, in five multiply-adds and not six. One of the two slots holds a single row: the
+/// second if the window starts on an even row, else the first. That row's first two taps are made into a pair.
+template <std::size_t Parity, class Arch>
+class three_row_window {
+ public:
+  REQUANT_ALWAYS_INLINE three_row_window(const tile_job& job, std::size_t column) noexcept
+      : input_(job.left + job.steps[paired_step] + column * word_bytes),
+        single_row_(job.steps[single_step] + Parity * half_word - static_cast<std::ptrdiff_t>(job.steps[paired_step])),
+        pixel_bytes_(job.steps[1] - job.steps[0]) {
+    const auto single_weights = [&](std::size_t tap) {
+      return reinterpret<std::uint32_t>(step_weights<Arch>(job, column, single_step + tap)) >> (16 * Parity);
+    };
+#pragma GCC unroll 3
+    for (std::size_t tap = 0; tap < 3; ++tap) {
+      weights_[tap] = step_weights<Arch>(job, column, paired_step + tap);
+    }
+    first_single_weights_ = reinterpret<std::int16_t>(single_weights(0) | single_weights(1) << 16);
+    last_single_weights_ = reinterpret<std::int16_t>(single_weights(2));
+  }
+
+  REQUANT_ALWAYS_INLINE void load_next_pixel() noexcept {
+    paired_ = load_bytes<std::int16_t, Arch>(input_);
+    earlier_single_ = single_;
+    single_ = load_bytes<std::int16_t, Arch>(input_ + single_row_);
+    input_ += pixel_bytes_;
+  }
+
+  template <std::size_t Tap>
+  REQUANT_ALWAYS_INLINE int32_lanes<Arch> add_to(int32_lanes<Arch> sum) const noexcept {
+    add_in_place(sum, dot_pairs(paired_, weights_[Tap]));
+    if constexpr (Tap == 1) {
+      // Loaded from half a word earlier, the row lies in the odd lanes.
+      const auto raised = load_bytes<std::int16_t, Arch>(input_ - pixel_bytes_ + single_row_ - half_word);
+      add_in_place(sum, dot_pairs(merge_words(earlier_single_, raised), first_single_weights_));
+    }
+    if constexpr (Tap == 2) add_in_place(sum, dot_pairs(single_, last_single_weights_));
+    return sum;
+  }
+
+ private:
+  using words = batch<std::int16_t, Arch>;
+
+  static constexpr std::size_t paired_step = Parity == 0 ? 0 : 3;
+  static constexpr std::size_t single_step = 3 - paired_step;
+  static constexpr std::size_t half_word = word_bytes / 2;
+
+  const std::byte* input_;
+  std::ptrdiff_t single_row_;  ///< from `input_` to where that row lies in the even lanes
+  std::size_t pixel_bytes_;
+  words weights_[3];
+  words first_single_weights_;
+  words last_single_weights_;
+  words paired_;
+  words single_ = words(0);
+  words earlier_single_;
 };
 
 /// Does what `multiply_tiles<columnwise_pairs>` does, for rows that are `Stride` pixels apart.
-template <std::size_t Slots, std::size_t Stride, class Arch>
+template <class Window, std::size_t Stride, class Arch>
 [[gnu::flatten]] void slide(const tile_job& given) noexcept {
   const tile_job job = given;
   const auto slide_batch = [&](std::size_t column) {
-    sliding_window<Slots, Arch> window(job, column);
+    Window window(job, column);
     const auto initial = load_int32(job.initial + column, Arch{});
     window.load_next_pixel();
     auto current = window.template add_to<0>(initial);
@@ -4350,6 +4431,7 @@ template <std::size_t Slots, std::size_t Stride, class Arch>
       next = window.template add_to<0>(initial);
     }
     std::int32_t* target = job.sums + column;
+#pragma GCC unroll 2
     for (std::size_t remaining = job.rows.size(); remaining > 0; --remaining, target += job.stride) {
       window.load_next_pixel();
       if constexpr (Stride == 1) {
@@ -4703,10 +4785,16 @@ class depthwise_kernel {
     return width / std::gcd(channels, width);
   }
 
-  constexpr tile_function loop_for(std::size_t slot_count) const noexcept {
-    if (slot_count > 2 || fold_ > 1 || !is_three_across(width_)) return &multiply_tiles<columnwise_pairs<Arch>, Arch>;
-    if (width_.stride == 1) return slot_count == 1 ? &slide<1, 1, Arch> : &slide<2, 1, Arch>;
-    return slot_count == 1 ? &slide<1, 2, Arch> : &slide<2, 2, Arch>;
+  template <class Window>
+  constexpr tile_function sliding_loop() const noexcept {
+    return width_.stride == 1 ? &slide<Window, 1, Arch> : &slide<Window, 2, Arch>;
+  }
+
+  constexpr tile_function loop_for(std::size_t slot_count, std::size_t parity) const noexcept {
+    const bool slides = fold_ == 1 && is_three_across(width_);
+    if (slides && slot_count == 1) return sliding_loop<one_slot_window<Arch>>();
+    if (!slides || height_.kernel != 3 || height_.dilation != 1) return &multiply_tiles<columnwise_pairs<Arch>, Arch>;
+    return parity == 0 ? sliding_loop<three_row_window<0, Arch>>() : sliding_loop<three_row_window<1, Arch>>();
   }
 
   constexpr std::size_t staged_width(std::size_t outputs) const noexcept {
@@ -4812,7 +4900,7 @@ class depthwise_kernel {
     walk.job.steps = {steps, count};
     walk.job.right = reinterpret_cast<const std::byte*>(weights_.in(memory.packed) + first_word);
     walk.job.sums = sums_.in(memory.scratch) + offset;
-    if (!wide_.is_needed()) return loop_for(last_slot + 1 - first_slot)(walk.job);
+    if (!wide_.is_needed()) return loop_for(last_slot + 1 - first_slot, parity)(walk.job);
     wide_.multiply(&multiply_tiles<columnwise_pairs<Arch>, Arch>, walk.job, plane_words_ * word_bytes,
                    width * word_bytes, wide_initial_.in(memory.packed), wide_sums_.in(memory.scratch) + offset);
   }
@@ -5138,7 +5226,9 @@ class task_split {
 
 namespace requant::detail::inline REQUANT_TARGET::dense {
 
-inline constexpr std::size_t longest_run = 8;
+/// Any 4-bit weights can be summed for 8 steps. Longer runs serve where, as is usual, most of them are small.
+inline constexpr std::size_t longest_split_run = 8;
+inline constexpr std::size_t longest_run = 32;
 
 /// Over a run of steps, one int16 lane sums the products of the first two weights of each word, and another those of
 /// the last two. With activations in [0, top], neither can overflow if its positive weights sum to at most
@@ -5327,6 +5417,8 @@ template <class Arch>
 // The general vector convolution: pixels are the rows of the tile loop, and weights are packed in panels of channels.
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
@@ -5372,9 +5464,8 @@ class panel_kernel {
   std::string_view name() const noexcept {
     if (is_single_row()) return run_length_ == 0 ? "widen-vector" : "bytes-vector";
     if (run_length_ == 0) return wide_.is_needed() ? "widen-int64" : "widen";
-    if (run_length_ == 1) return "bytes";
-    if (run_length_ == 2) return "bytes-run2";
-    return run_length_ == 4 ? "bytes-run4" : "bytes-run8";
+    constexpr std::array names{"bytes", "bytes-run2", "bytes-run4", "bytes-run8", "bytes-run16", "bytes-run32"};
+    return names[static_cast<std::size_t>(std::countr_zero(run_length_))];
   }
 
   bool has_wide_sums() const noexcept { return wide_.is_needed(); }
@@ -6197,10 +6288,14 @@ class method_survey {
       offer({kernel_kind::panel, 1, panel_cost(1)});
     } else if constexpr (byte_products<Arch> == byte_product_kind::int16_pairs) {
       bool is_safe = false;  // and if a run is safe, so are its halves
-      for (std::size_t run_length = longest_run; run_length > 0; run_length /= 2) {
+      const std::size_t longest = bounds_.weights_fit(qint<4>::codes) ? longest_run : longest_split_run;
+      for (std::size_t run_length = longest; run_length > 0; run_length /= 2) {
         is_safe = is_safe || has_no_outliers(run_length);
-        offer(is_safe ? method{kernel_kind::panel, run_length, panel_cost(run_length)}
-                      : method{kernel_kind::split, run_length, split_cost(run_length)});
+        if (is_safe) {
+          offer({kernel_kind::panel, run_length, panel_cost(run_length)});
+        } else if (run_length <= longest_split_run) {
+          offer({kernel_kind::split, run_length, split_cost(run_length)});
+        }
       }
     }
   }
@@ -6409,6 +6504,73 @@ class direct_kernel {
 
 }  // namespace requant::detail::inline REQUANT_TARGET::dense
 
+// ---- requant/simd/unordered_product.hpp ----
+// `multiply_high` for results that are soon narrowed to bytes, and may be out of order until then.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+template <class Arch>
+class unordered_multiplier {
+ public:
+  using lanes = int32_lanes<Arch>;
+
+  /// Which element's product a lane holds.
+  static constexpr std::size_t element_in(std::size_t lane) noexcept { return lane; }
+
+  REQUANT_ALWAYS_INLINE explicit unordered_multiplier(const std::int32_t* factors) noexcept
+      : factors_(load_int32(factors, Arch{})) {}
+
+  /// floor(numbers[i] * factors[i] / 2^32). It may read one number past the batch.
+  REQUANT_ALWAYS_INLINE lanes operator()(const std::int32_t* numbers) const noexcept {
+    return multiply_high(load_int32(numbers, Arch{}), factors_);
+  }
+
+  /// `narrow`, with the elements back in order.
+  REQUANT_ALWAYS_INLINE static batch<std::uint8_t, Arch> to_bytes(lanes a, lanes b, lanes c, lanes d) noexcept {
+    return narrow<std::uint8_t>(a, b, c, d);
+  }
+
+ private:
+  lanes factors_;
+};
+
+#if defined(__AVX2__)
+/// The multiplication takes only even lanes. A second load, one element on, brings the odd ones there with no shuffle,
+/// and one shuffle gathers the high halves of both, with the middle two of each four swapped.
+template <>
+class unordered_multiplier<xsimd::avx2> {
+ public:
+  using lanes = int32_lanes<xsimd::avx2>;
+
+  static constexpr std::size_t element_in(std::size_t lane) noexcept {
+    return lane % 4 == 1 || lane % 4 == 2 ? lane ^ 3U : lane;
+  }
+
+  REQUANT_ALWAYS_INLINE explicit unordered_multiplier(const std::int32_t* factors) noexcept
+      : even_(lanes::load_unaligned(factors)), odd_(_mm256_srli_epi64(even_, 32)) {}
+
+  REQUANT_ALWAYS_INLINE lanes operator()(const std::int32_t* numbers) const noexcept {
+    const __m256 even = _mm256_castsi256_ps(_mm256_mul_epi32(lanes::load_unaligned(numbers), even_));
+    const __m256 odd = _mm256_castsi256_ps(_mm256_mul_epi32(lanes::load_unaligned(numbers + 1), odd_));
+    return _mm256_castps_si256(_mm256_shuffle_ps(even, odd, _MM_SHUFFLE(3, 1, 3, 1)));
+  }
+
+  REQUANT_ALWAYS_INLINE static batch<std::uint8_t, xsimd::avx2> to_bytes(lanes a, lanes b, lanes c, lanes d) noexcept {
+    const __m128i swap = _mm_setr_epi8(0, 2, 1, 3, 4, 6, 5, 7, 8, 10, 9, 11, 12, 14, 13, 15);
+    return _mm256_shuffle_epi8(narrow<std::uint8_t>(a, b, c, d), _mm256_broadcastsi128_si256(swap));
+  }
+
+ private:
+  lanes even_;
+  lanes odd_;
+};
+#endif
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
 // ---- requant/kernels/dense/output_stage.hpp ----
 // Turns blocks of sums into codes: a multiplier for each channel, the zero point, and a clamp.
 
@@ -6456,10 +6618,11 @@ class byte_strip {
     constexpr std::int32_t longest_shift = 21;  // the high half is within 2^30, and the offset must be too
     const auto zero_point = static_cast<std::int32_t>(format.encoding.zero_point - format.encoding.codes.min);
     for (std::size_t i = 0; i < columns; ++i) {
-      const auto scale = high_half_multiplier::of(scales[i], rounding::ties_up);
+      const std::size_t column = i - i % lanes::size + product::element_in(i % lanes::size);
+      const auto scale = high_half_multiplier::of(scales[column], rounding::ties_up);
       const std::int32_t shift = std::min(scale.right, longest_shift);
       is_exact_ = is_exact_ && scale.gain == 1 && shift == scale.right;
-      mantissas_[i] = scale.mantissa;
+      mantissas_[column] = scale.mantissa;
       offsets_[i] = (zero_point << shift) + (1 << (shift - 1));
       shifts_[i] = shift;
     }
@@ -6476,21 +6639,22 @@ class byte_strip {
 
  private:
   using bytes = batch<std::uint8_t, Arch>;
+  using product = unordered_multiplier<Arch>;
 
   struct half {
-    lanes mantissa;
+    product times_mantissa;
     lanes offset;
     lanes shift;
     std::size_t column;
 
     REQUANT_ALWAYS_INLINE half(const byte_strip& strip, std::size_t first) noexcept
-        : mantissa(load_int32(&strip.mantissas_[first], Arch{})),
+        : times_mantissa(&strip.mantissas_[first]),
           offset(load_int32(&strip.offsets_[first], Arch{})),
           shift(load_int32(&strip.shifts_[first], Arch{})),
           column(first) {}
 
     REQUANT_ALWAYS_INLINE lanes operator()(const std::int32_t* row) const noexcept {
-      return shift_right_lanes(multiply_high(load_int32(row + column, Arch{}), mantissa) + offset, shift);
+      return shift_right_lanes(times_mantissa(row + column) + offset, shift);
     }
   };
 
@@ -6505,20 +6669,20 @@ class byte_strip {
       std::uint8_t* codes = area.codes + index * columns;
       for (const std::int32_t* end = sums + area.rows / 2 * 2 * area.sum_stride; sums != end;) {
         const std::int32_t* next = sums + area.sum_stride;
-        store_halves(finish(narrow<std::uint8_t>(left(sums), right(sums), left(next), right(next))), codes,
+        store_halves(finish(product::to_bytes(left(sums), right(sums), left(next), right(next))), codes,
                      codes + area.code_stride);
         sums += 2 * area.sum_stride;
         codes += 2 * area.code_stride;
       }
       if (area.rows % 2 != 0) {
-        store_halves(finish(narrow<std::uint8_t>(left(sums), right(sums), left(sums), right(sums))), codes, codes);
+        store_halves(finish(product::to_bytes(left(sums), right(sums), left(sums), right(sums))), codes, codes);
       }
     }
     return index;
   }
 
   alignas(sizeof(lanes)) std::array<std::int32_t, columns> mantissas_{};
-  std::array<std::int32_t, columns> offsets_{};
+  std::array<std::int32_t, columns> offsets_{};  ///< this and the next are in the order of the products
   std::array<std::int32_t, columns> shifts_{};
   bool is_exact_;
 };
@@ -11302,8 +11466,90 @@ struct mod : detail::binary_operator {
   }
 };
 
+/// The quotient and the remainder of integers, which are both 0 where the divisor is. The quotient is rounded down, or
+/// with `fmod` towards zero.
+struct div_mod : detail::binary_operator {
+  static constexpr std::string_view name = "DivMod";
+  using signatures = forms<signature<std::int64_t>>;
+  static constexpr quantize_rule rule = quantize_rule::none;
+
+  bool fmod = false;
+
+  void fields(auto& visit) { visit("fmod", fmod); }
+
+  void infer(shape_context& context) const {
+    detail::require(context.has_output(0) && context.has_output(1), "expected two outputs");
+    binary_operator::infer(context);
+    context.set_output(1, context.input(0).type, detail::broadcast(context.input(0).extents, context.input(1).extents));
+  }
+
+  step prepare(auto, plan_context& context) const {
+    const mod modulo{.fmod = fmod};
+    const block_step remainders = detail::each_pair<std::int64_t>(
+        context, [modulo](std::int64_t a, std::int64_t b) { return modulo.remainder(a, b); });
+    const block_step quotients = detail::each_pair<std::int64_t>(context, [modulo](std::int64_t a, std::int64_t b) {
+      if (b == 0) return b;
+      if (detail::is_minus_one(b)) return static_cast<std::int64_t>(0 - static_cast<std::uint64_t>(a));
+      return a / b - (modulo.remainder(a, b) == a % b ? 0 : 1);
+    });
+    return [remainders, quotients, count = context.output(0).size()](const frame& run) {
+      remainders(run, 0, count);  // a block step writes output 0
+      std::ranges::copy(run.output(0), run.output(1).begin());
+      quotients(run, 0, count);
+    };
+  }
+};
+
 }  // namespace ops::inline REQUANT_TARGET
 }  // namespace requant
+
+// ---- requant/ops/stated_multipliers.hpp ----
+// Multipliers that a node states, where a model's file leaves no choice, in place of those that its scales imply.
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+namespace requant::detail {
+
+/// Multiplier i is mantissas[i] / 2^shifts[i]. The operator says what each one is for.
+struct stated_multipliers {
+  shape mantissas;
+  shape shifts;
+
+  void fields(auto& visit) {
+    visit("mantissas", mantissas);
+    visit("shifts", shifts);
+  }
+
+  static stated_multipliers of(const std::vector<multiplier>& scales) {
+    stated_multipliers stated;
+    for (const multiplier& scale : scales) {
+      stated.mantissas.push_back(scale.mantissa);
+      stated.shifts.push_back(scale.shift);
+    }
+    return stated;
+  }
+
+  bool empty() const noexcept { return mantissas.empty() && shifts.empty(); }
+
+  /// `count` multipliers. One that stands alone serves for all.
+  std::vector<multiplier> spread(std::size_t count) const {
+    require(mantissas.size() == shifts.size() && (mantissas.size() == 1 || mantissas.size() == count), "expected ",
+            count, " multipliers but found ", mantissas.size(), " mantissas and ", shifts.size(), " shifts");
+    std::vector<multiplier> scales;
+    for (std::size_t i = 0; i < count; ++i) {
+      const std::int64_t mantissa = mantissas[i % mantissas.size()];
+      const std::int64_t shift = shifts[i % shifts.size()];
+      require(0 <= mantissa && qint<32>::codes.contains(mantissa) && -31 <= shift && shift <= 63, "the multiplier ",
+              mantissa, " / 2^", shift, " is out of range");
+      scales.push_back({static_cast<std::int32_t>(mantissa), static_cast<std::int32_t>(shift)});
+    }
+    return scales;
+  }
+};
+
+}  // namespace requant::detail
 
 // ---- requant/ops/arithmetic/sums.hpp ----
 // Sums, differences and products, with a fused clamp; maxima, minima and PReLU.
@@ -11315,15 +11561,27 @@ struct mod : detail::binary_operator {
 #include <functional>
 #include <limits>
 #include <string_view>
+#include <vector>
 
 namespace requant {
 namespace detail::inline REQUANT_TARGET {
 
+/// Three multipliers: that of the result, then a whole weight for each operand.
+inline sum_recipe stated_sum(const stated_multipliers& stated, const binary_encodings& x, arithmetic_kind kind) {
+  const std::vector<multiplier> scales = stated.spread(3);
+  const std::int64_t reach = scales[1].mantissa * reach_of(x.a) + scales[2].mantissa * reach_of(x.b);
+  require(scales[1].shift == 0 && scales[2].shift == 0 && qint<32>::codes.contains(reach),
+          "the operands' weights must be whole, and keep their sum within 32 bits");
+  return {.a = {scales[1].mantissa}, .b = {scales[2].mantissa}, .scale = scales[0], .rounds = rules_of(kind).rounds};
+}
+
 /// `Form` delays the instantiation of the kernels until an operator is registered.
 template <class Form>
-step prepare_sum(Form, plan_context& context, combination operation, code_range kept) {
+step prepare_sum(Form, plan_context& context, combination operation, code_range kept,
+                 const stated_multipliers& stated = {}) {
   const binary_encodings x(context);
   sum_parameters parameters = sum_parameters::of(operation, context.arithmetic(), x.a, x.b, x.y);
+  if (!stated.empty()) parameters = {stated_sum(stated, x, context.arithmetic()), {}, x.codes(), operation};
   parameters.codes.y.codes = kept;
   const auto kernel = visit_isa(context.instruction_set(), []<class Arch>(Arch) { return &add_codes<Arch>; });
   return each_code_block(context, [=](code_source a, code_source b, code_target y, std::size_t count) {
@@ -11336,10 +11594,12 @@ template <class Function>
 struct clamped_operator : binary_operator {
   float min = -std::numeric_limits<float>::infinity();
   float max = std::numeric_limits<float>::infinity();
+  stated_multipliers stated;
 
   void fields(auto& visit) {
     visit("min", min);
     visit("max", max);
+    stated.fields(visit);
   }
 
   void infer(shape_context& context) const {
@@ -11398,7 +11658,7 @@ struct add : detail::clamped_operator<std::plus<>> {
 
   using clamped_operator::prepare;
   step prepare(quantized_form auto form, plan_context& context) const {
-    return detail::prepare_sum(form, context, detail::combination::sum, kept_codes(context));
+    return detail::prepare_sum(form, context, detail::combination::sum, kept_codes(context), stated);
   }
 };
 
@@ -11407,7 +11667,7 @@ struct sub : detail::clamped_operator<std::minus<>> {
 
   using clamped_operator::prepare;
   step prepare(quantized_form auto form, plan_context& context) const {
-    return detail::prepare_sum(form, context, detail::combination::difference, kept_codes(context));
+    return detail::prepare_sum(form, context, detail::combination::difference, kept_codes(context), stated);
   }
 };
 
@@ -11418,6 +11678,7 @@ struct mul : detail::clamped_operator<std::multiplies<>> {
   step prepare(quantized_form auto, plan_context& context) const {
     const detail::binary_encodings x(context);
     auto parameters = detail::product_parameters::of(context.arithmetic(), x.a, x.b, x.y);
+    if (!stated.empty()) parameters.scale = stated.spread(1).front();
     parameters.codes.y.codes = kept_codes(context);
     const auto kernel =
         detail::visit_isa(context.instruction_set(), []<class Arch>(Arch) { return &detail::multiply_codes<Arch>; });
@@ -11477,7 +11738,7 @@ struct prelu : detail::binary_operator {
 
 namespace requant::ops::inline REQUANT_TARGET {
 
-using arithmetic_family = family<add, sub, mul, div, mod, pow, hypot, max, min, prelu>;
+using arithmetic_family = family<add, sub, mul, div, mod, div_mod, pow, hypot, max, min, prelu>;
 
 }  // namespace requant::ops::inline REQUANT_TARGET
 
@@ -12028,14 +12289,17 @@ struct cast {
   }
 
  private:
-  /// trunc(code * scale) as `target`, or whether the code is not zero.
+  /// trunc(code * scale), saturated, as `target`, or whether the code is not zero.
   static step truncate_codes(multiplier scale, dtype target) {
     detail::require(scale.shift >= 0, "the input's scale is too large");
-    return [scale, target](const frame& run) {
+    const bool is_signed = target == dtype::int8 || target == dtype::int16 || target == dtype::int32;
+    const code_range widest{target == dtype::int64 ? INT64_MIN : 0, INT64_MAX};
+    const auto bits = 8 * static_cast<int>(size_of(target));
+    return [scale, target, held = bits < 64 ? code_range::of_width(bits, is_signed) : widest](const frame& run) {
       std::byte* out = run.output(0).data();
       for (const std::int64_t code : run.input<std::int32_t>(0)) {
         const std::int64_t whole = code * scale.mantissa / (std::int64_t{1} << std::min(scale.shift, 62));
-        const std::int64_t result = target == dtype::boolean ? code : whole;
+        const std::int64_t result = target == dtype::boolean ? code : held.clamp(whole);
         detail::convert_elements(dtype::int64, reinterpret_cast<const std::byte*>(&result), target, out, 1);
         out += size_of(target);
       }
@@ -12189,6 +12453,589 @@ namespace requant::ops::inline REQUANT_TARGET {
 using conversion_family = family<identity, cast, quantize, dequantize, requantize>;
 
 }  // namespace requant::ops::inline REQUANT_TARGET
+
+// ---- requant/ops/vision/fixed_real.hpp ----
+// A real number in fixed point, so that one body of code serves floats and codes.
+
+#include <algorithm>
+#include <cmath>
+#include <compare>
+#include <concepts>
+#include <cstdint>
+
+namespace requant::detail {
+
+/// raw / 2^20. Products and quotients are rounded; the right side of a product must be below 2^23.
+struct fixed_real {
+  static constexpr int fraction_bits = 20;
+  static constexpr std::int64_t one = std::int64_t{1} << fraction_bits;
+
+  std::int64_t raw = 0;
+
+  constexpr fixed_real() = default;
+  constexpr fixed_real(std::integral auto whole) noexcept : raw(static_cast<std::int64_t>(whole) * one) {}
+
+  static constexpr fixed_real from_raw(std::int64_t bits) noexcept {
+    fixed_real number;
+    number.raw = bits;
+    return number;
+  }
+
+  friend constexpr fixed_real operator+(fixed_real a, fixed_real b) noexcept { return from_raw(a.raw + b.raw); }
+  friend constexpr fixed_real operator-(fixed_real a, fixed_real b) noexcept { return from_raw(a.raw - b.raw); }
+
+  friend constexpr fixed_real operator*(fixed_real a, fixed_real b) noexcept {
+    return from_raw((a.raw >> fraction_bits) * b.raw + shift_right_rounded((a.raw & (one - 1)) * b.raw, fraction_bits));
+  }
+
+  friend constexpr fixed_real operator/(fixed_real a, std::int64_t divisor) noexcept {
+    return from_raw(divide_rounded(a.raw, divisor));
+  }
+
+  friend constexpr auto operator<=>(const fixed_real&, const fixed_real&) = default;
+};
+
+constexpr std::int64_t floor_of(fixed_real x) noexcept { return x.raw >> fixed_real::fraction_bits; }
+inline std::int64_t floor_of(double x) noexcept { return static_cast<std::int64_t>(std::floor(x)); }
+
+constexpr fixed_real divided_by(fixed_real x, std::int64_t count) noexcept { return x / count; }
+constexpr double divided_by(double x, std::int64_t count) noexcept { return x / static_cast<double>(count); }
+
+/// A setting as a `Real`, made while planning. Fixed point holds it to +-2^22, which is beyond every coordinate.
+template <class Real>
+constexpr Real real_from(double number) noexcept {
+  if constexpr (std::same_as<Real, fixed_real>) {
+    return fixed_real::from_raw(round_half_even(std::clamp(number, -0x1p22, 0x1p22) * fixed_real::one));
+  } else {
+    return number;
+  }
+}
+
+/// Where the search for a maximum starts.
+template <class Real>
+constexpr Real lowest_real() noexcept {
+  if constexpr (std::same_as<Real, fixed_real>) {
+    return -(std::int64_t{1} << 40);
+  } else {
+    return -HUGE_VAL;
+  }
+}
+
+}  // namespace requant::detail
+
+// ---- requant/ops/detection/real_math.hpp ----
+// The functions that detectors need, in double precision and in fixed point.
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <concepts>
+#include <cstdint>
+#include <cstdlib>
+
+namespace requant::detail {
+
+constexpr int bits_of(fixed_real x) noexcept {
+  return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(x.raw < 0 ? -x.raw : x.raw)));
+}
+
+/// a / b for a positive b.
+constexpr double quotient(double a, double b) noexcept { return a / b; }
+
+constexpr fixed_real quotient(fixed_real a, fixed_real b) noexcept {
+  const int lift = std::clamp(61 - bits_of(a), 0, fixed_real::fraction_bits);
+  const std::int64_t divisor = std::max<std::int64_t>(b.raw >> (fixed_real::fraction_bits - lift), 1);
+  return fixed_real::from_raw(divide_rounded(a.raw << lift, divisor));
+}
+
+/// The same for two integers.
+template <class Real>
+constexpr Real ratio_of(std::int64_t a, std::int64_t b) noexcept {
+  if constexpr (std::same_as<Real, fixed_real>) {
+    return quotient(fixed_real::from_raw(a), fixed_real::from_raw(b));
+  } else {
+    return static_cast<Real>(a) / static_cast<Real>(b);
+  }
+}
+
+/// e^x, kept finite.
+inline double exponential(double x) noexcept { return std::exp(std::min(x, 64.0)); }
+
+/// It saturates at 1024.
+constexpr fixed_real exponential(fixed_real x) noexcept {
+  constexpr std::int64_t log2_e = round_half_even(1.4426950408889634 * power_of_two(logarithm_bits));
+  const std::int64_t log2_result =
+      shift_right_rounded(std::clamp<fixed_real>(x, -64, 64).raw * log2_e, fixed_real::fraction_bits);
+  return fixed_real::from_raw(fixed_exp2(log2_result + (std::int64_t{fixed_real::fraction_bits} << logarithm_bits)));
+}
+
+/// 1 / (1 + e^-x)
+template <class Real>
+Real logistic(Real x) noexcept {
+  const Real small = exponential(std::min(x, 0 - x));
+  return quotient(x < 0 ? small : Real(1), 1 + small);
+}
+
+/// A power of two that makes `length` large enough for products of such lengths to keep their digits.
+constexpr double zoom_for(double) noexcept { return 1; }
+
+constexpr fixed_real zoom_for(fixed_real length) noexcept {
+  return std::int64_t{1} << std::clamp(30 - bits_of(length), 0, 20);
+}
+
+}  // namespace requant::detail
+
+// ---- requant/ops/element_of.hpp ----
+// From a side of a signature to the type that its loop reads or writes.
+
+#include <cstdint>
+
+namespace requant::detail {
+
+template <class Pattern>
+struct pattern_element {
+  using type = Pattern;
+};
+
+template <>
+struct pattern_element<centered> {
+  using type = std::int32_t;
+};
+
+template <quantized_type Q>
+struct pattern_element<Q> {
+  using type = storage_t<Q>;
+};
+
+template <class Pattern>
+using element_of = typename pattern_element<Pattern>::type;
+
+}  // namespace requant::detail
+
+// ---- requant/ops/total_rescaler.hpp ----
+// From a wide sum to the codes of an operator's output.
+
+#include <algorithm>
+#include <cstdint>
+
+namespace requant::detail {
+
+/// Brings a total to the output's scale, with the graph's arithmetic.
+class total_rescaler {
+ public:
+  total_rescaler(multiplier scale, rounding rounds) noexcept : scale_(scale), rounds_(rounds) {}
+
+  /// A total of 1 stands for the real number `unit`.
+  total_rescaler(double unit, const plan_context& context)
+      : scale_(rules_of(context.arithmetic()).from_ratio(unit / context.output(0).map().scale)),
+        rounds_(rules_of(context.arithmetic()).rounds) {}
+
+  /// The code, less its zero point, of total / 2^shift.
+  std::int32_t operator()(std::int64_t total, int shift = 0) const noexcept {
+    const int dropped = std::max(magnitude_bits(total) - 48, 0);
+    return rescale(total >> dropped, {scale_.mantissa, std::clamp(scale_.shift + shift - dropped, -31, 94)}, rounds_);
+  }
+
+ private:
+  multiplier scale_;
+  rounding rounds_;
+};
+
+}  // namespace requant::detail
+
+// ---- requant/ops/vision/sampling.hpp ----
+// Reading an image between its pixels, in double precision or in fixed point.
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <type_traits>
+
+namespace requant::detail {
+
+/// No coordinate, and no extent of an image, is larger. That keeps every product within a `fixed_real`.
+inline constexpr std::int64_t farthest_pixel = std::int64_t{1} << 20;
+
+/// What the form for `T`, which is `float` or `centered`, computes in.
+template <class T>
+using real_of = std::conditional_t<std::same_as<T, centered>, fixed_real, double>;
+
+/// The base of the operators that sample input 0, an image [N, spatial..., C], where their other inputs say.
+struct sampler {
+  using signatures = forms<signature<float>, signature<centered>>;
+  static constexpr quantize_rule rule = quantize_rule::custom;
+
+  /// Coordinates need more bits than pixels do, and constant ones can have them.
+  void quantize(quantize_context& context) const {
+    for (std::size_t i = 1; i < context.current().inputs.size(); ++i) {
+      if (context.is_real_input(i)) context.quantize_input(i, 16);
+    }
+    context.apply(quantize_rule::rescale);
+  }
+
+  /// For an operator that only picks among the pixels.
+  static void quantize_picking(quantize_context& context) {
+    context.quantize_input(1, 16);
+    context.apply(quantize_rule::pass_through);
+  }
+
+  /// The extents of the image's spatial axes.
+  static shape spatial_extents(const operand& image) {
+    require(image.rank() >= 3 && image.rank() <= 5, "expected 1 to 3 spatial axes but the shape is ", image.extents);
+    shape extents(image.extents.begin() + 1, image.extents.end() - 1);
+    require(std::ranges::min(extents) > 0 && std::ranges::max(extents) <= farthest_pixel,
+            "cannot sample an image of shape ", image.extents);
+    return extents;
+  }
+
+  static void require_reals(const shape_context& context, std::size_t index) {
+    const operand& given = context.input(index);
+    require(context.input(0).quantized ? given.quantized.has_value() : is_floating(given.type), "input ", index,
+            " must hold real numbers, as input 0 does");
+  }
+};
+
+/// Gives the real number that an element of an operand stands for, times a factor, and at most `farthest_pixel`.
+template <class T>
+class coordinate_reader {
+ public:
+  explicit coordinate_reader(const operand&, double factor = 1) noexcept : factor_(factor) {}
+
+  double operator()(float element) const noexcept {
+    constexpr auto limit = static_cast<double>(farthest_pixel);
+    return std::fmin(std::fmax(element * factor_, -limit), limit);  // NaN becomes -limit
+  }
+
+ private:
+  double factor_;
+};
+
+template <>
+class coordinate_reader<centered> {
+ public:
+  explicit coordinate_reader(const operand& source, double factor = 1)
+      : scale_(multiplier::nearest(source.map().scale * factor * fixed_real::one)) {
+    require(scale_.shift >= 0, "a scale of ", source.map().scale, " is too coarse for coordinates");
+  }
+
+  fixed_real operator()(std::int64_t code) const noexcept {
+    const auto exact = fixed_real::from_raw(shift_right_rounded(code * scale_.mantissa, std::min(scale_.shift, 62)));
+    return std::clamp<fixed_real>(exact, -farthest_pixel, farthest_pixel);
+  }
+
+ private:
+  multiplier scale_;
+};
+
+/// The reverse: gives the element of an operand that stands for a real number.
+template <class T>
+class coordinate_writer {
+ public:
+  explicit coordinate_writer(const operand&) noexcept {}
+
+  float operator()(double number) const noexcept { return static_cast<float>(number); }
+};
+
+template <>
+class coordinate_writer<centered> {
+ public:
+  explicit coordinate_writer(const operand& target)
+      : encode_(multiplier::nearest(1.0 / target.map().scale), rounding::ties_up) {}
+
+  std::int32_t operator()(fixed_real number) const noexcept { return encode_(number.raw, fixed_real::fraction_bits); }
+
+ private:
+  total_rescaler encode_;
+};
+
+/// The function from a weighted sum of the elements of an input to an element of output 0.
+template <class T>
+auto sum_writer(const plan_context& context, std::size_t input = 0) {
+  if constexpr (std::same_as<T, centered>) {
+    return [encode = total_rescaler(context.input(input).map().scale, context)](fixed_real sum) {
+      return encode(sum.raw, fixed_real::fraction_bits);
+    };
+  } else {
+    return [](double sum) { return static_cast<float>(sum); };
+  }
+}
+
+/// Image number `index` of a batch of `images`.
+template <class Element>
+const Element* image_of_batch(std::span<const Element> batch, std::int64_t images, std::int64_t index) {
+  require(0 <= index && index < images, "a region is in image ", index, " of a batch of ", images);
+  return batch.data() + batch.size() / static_cast<std::size_t>(images) * static_cast<std::size_t>(index);
+}
+
+struct pixel_interval {
+  std::int64_t begin;
+  std::int64_t end;
+};
+
+/// The mean or the maximum of each channel over a rectangle of an image that is `width` wide; 0 if it is empty.
+template <class Real, class Element>
+void pool_rectangle(const Element* image, std::int64_t width, pixel_interval rows, pixel_interval columns,
+                    bool takes_mean, std::span<Real> results) noexcept {
+  const bool is_empty = rows.begin >= rows.end || columns.begin >= columns.end;
+  std::ranges::fill(results, takes_mean || is_empty ? Real{} : lowest_real<Real>());
+  const auto join = [takes_mean](Real so_far, Element next) {
+    return takes_mean ? so_far + static_cast<Real>(next) : std::max(so_far, static_cast<Real>(next));
+  };
+  for (std::int64_t row = rows.begin; row < rows.end; ++row) {
+    for (std::int64_t column = columns.begin; column < columns.end; ++column) {
+      const std::span pixel(image + (row * width + column) * std::ssize(results), results.size());
+      std::ranges::transform(results, pixel, results.begin(), join);
+    }
+  }
+  if (!takes_mean || is_empty) return;
+  const std::int64_t pixels = (rows.end - rows.begin) * (columns.end - columns.begin);
+  std::ranges::transform(results, results.begin(), [pixels](Real sum) { return divided_by(sum, pixels); });
+}
+
+/// Neighbouring pixels along one axis, and their weights. A position outside the image reads as zero.
+template <class Real>
+struct axis_taps {
+  std::size_t count = 1;
+  std::array<std::int64_t, 4> positions{};
+  std::array<Real, 4> weights{Real(1)};
+
+  /// Ties go to the even pixel.
+  static axis_taps nearest(Real x) noexcept {
+    const Real raised = x + Real(1) / 2;
+    const std::int64_t above = floor_of(raised);
+    return {.positions = {raised == static_cast<Real>(above) ? above & ~std::int64_t{1} : above}};
+  }
+
+  static axis_taps linear(Real x) noexcept {
+    const std::int64_t below = floor_of(x);
+    const Real past = x - static_cast<Real>(below);
+    return {2, {below, below + 1}, {1 - past, past}};
+  }
+
+  /// Keys' kernel with a = -3/4.
+  static axis_taps cubic(Real x) noexcept {
+    const auto inner = [](Real d) { return (5 * d - 9) * d * d / 4 + 1; };
+    const auto outer = [](Real d) { return (((15 - 3 * d) * d - 24) * d + 12) / 4; };
+    const std::int64_t below = floor_of(x);
+    const Real past = x - static_cast<Real>(below);
+    return {
+        4, {below - 1, below, below + 1, below + 2}, {outer(1 + past), inner(past), inner(1 - past), outer(2 - past)}};
+  }
+};
+
+/// Calls `visit(pixel, weight)` for each combination of taps, one from each axis, that lies inside the image.
+template <class Real, class Visit>
+void for_each_neighbour(std::span<const axis_taps<Real>> axes, std::span<const std::int64_t> extents, Real weight,
+                        const Visit& visit, std::int64_t pixel = 0) {
+  if (extents.empty()) return visit(static_cast<std::size_t>(pixel), weight);
+  for (std::size_t tap = 0; tap < axes.front().count; ++tap) {
+    const std::int64_t position = axes.front().positions[tap];
+    if (position < 0 || position >= extents.front()) continue;
+    for_each_neighbour(axes.subspan(1), extents.subspan(1), weight * axes.front().weights[tap], visit,
+                       pixel * extents.front() + position);
+  }
+}
+
+/// Adds `weight` times one interpolated pixel to `sums`. The image's pixels are `channels` apart.
+template <class Real, class Element>
+void add_sample(std::span<const axis_taps<Real>> axes, std::span<const std::int64_t> extents, const Element* image,
+                std::size_t channels, Real weight, std::span<Real> sums) {
+  for_each_neighbour(axes, extents, weight, [&](std::size_t pixel, Real share) {
+    for (std::size_t channel = 0; channel < sums.size(); ++channel) {
+      sums[channel] = sums[channel] + share * static_cast<Real>(image[pixel * channels + channel]);
+    }
+  });
+}
+
+}  // namespace requant::detail
+
+// ---- requant/ops/detection/detector.hpp ----
+// The base of the operators that work on the boxes of one image at a time, as real numbers.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace requant::detail {
+
+/// Where each real operand of a node is kept as `Real`s. The others have no room.
+template <class Real>
+struct real_areas {
+  std::vector<scratch<Real>> inputs;
+  std::vector<scratch<Real>> outputs;
+  std::size_t images = 0;
+};
+
+/// One image's part of each operand. The outputs are all zeros at first.
+template <class Real>
+class image_frame {
+ public:
+  image_frame(const frame& run, const real_areas<Real>& areas, std::size_t image) noexcept
+      : run_(run), areas_(areas), image_(image) {}
+
+  std::span<const Real> input(std::size_t index) const noexcept { return part_of(run_.get(areas_.inputs[index])); }
+  std::span<Real> output(std::size_t index) const noexcept { return part_of(run_.get(areas_.outputs[index])); }
+
+  /// The `count` elements of an input that all the images may share.
+  std::span<const Real> input(std::size_t index, std::size_t count) const noexcept {
+    return areas_.inputs[index].count == count ? run_.get(areas_.inputs[index]) : input(index);
+  }
+
+  std::span<const std::int64_t> integer_input(std::size_t index) const noexcept {
+    return part_of(run_.input<std::int64_t>(index));
+  }
+
+  std::span<std::int64_t> integer_output(std::size_t index) const noexcept {
+    return part_of(run_.output<std::int64_t>(index));
+  }
+
+  template <class T>
+  std::span<T> get(const scratch<T>& area) const noexcept {
+    return run_.get(area);
+  }
+
+ private:
+  template <class T>
+  std::span<T> part_of(std::span<T> all) const noexcept {
+    const std::size_t size = all.size() / areas_.images;
+    return all.subspan(image_ * size, size);
+  }
+
+  const frame& run_;
+  const real_areas<Real>& areas_;
+  std::size_t image_;
+};
+
+template <class Real>
+using image_function = std::function<void(const image_frame<Real>&)>;
+
+inline bool holds_reals(const operand& subject) noexcept { return subject.quantized || is_floating(subject.type); }
+
+/// Converts the real inputs, calls a function for each image, and converts the real outputs.
+template <class T>
+class image_step {
+ public:
+  using real = real_of<T>;
+
+  image_step(plan_context& context, image_function<real> detect) : detect_(std::move(detect)) {
+    areas_.images = static_cast<std::size_t>(context.input(0).extents.front());
+    areas_.inputs.resize(context.input_count());
+    areas_.outputs.resize(context.output_count());
+    for (std::size_t index = 0; index < context.input_count(); ++index) {
+      if (context.has_input(index) && holds_reals(context.input(index))) {
+        areas_.inputs[index] = context.reserve<real>(context.input(index).size());
+        readers_.emplace_back(index, coordinate_reader<T>(context.input(index)));
+      } else {
+        context.read_as(index, dtype::int64);
+      }
+    }
+    for (std::size_t index = 0; index < context.output_count(); ++index) {
+      if (!holds_reals(context.output(index))) continue;
+      areas_.outputs[index] = context.reserve<real>(context.output(index).size());
+      writers_.emplace_back(index, coordinate_writer<T>(context.output(index)));
+    }
+  }
+
+  void operator()(const frame& run) const {
+    for (const auto& [index, read] : readers_) {
+      std::ranges::transform(run.input<element_of<T>>(index), run.get(areas_.inputs[index]).begin(), read);
+    }
+    for (std::size_t index = 0; index < areas_.outputs.size(); ++index) {
+      std::ranges::fill(run.output(index), std::byte{0});
+      std::ranges::fill(run.get(areas_.outputs[index]), real{});
+    }
+    for (std::size_t image = 0; image < areas_.images; ++image) {
+      detect_({run, areas_, image});
+    }
+    for (const auto& [index, write] : writers_) {
+      std::ranges::transform(run.get(areas_.outputs[index]), run.output<element_of<T>>(index).begin(), write);
+    }
+  }
+
+ private:
+  image_function<real> detect_;
+  real_areas<real> areas_;
+  std::vector<std::pair<std::size_t, coordinate_reader<T>>> readers_;
+  std::vector<std::pair<std::size_t, coordinate_writer<T>>> writers_;
+};
+
+/// `Operator` gives `template <class Real> image_function<Real> plan(plan_context&) const`. The first axis of input 0
+/// counts the images, and output 0 is real. Both forms hold real inputs to within +-`farthest_pixel`.
+template <class Operator>
+struct detector {
+  using signatures = forms<signature<float>, signature<centered>>;
+  static constexpr quantize_rule rule = quantize_rule::custom;
+
+  template <class T>
+  step prepare(signature<T>, plan_context& context) const {
+    return image_step<T>(context, static_cast<const Operator&>(*this).template plan<real_of<T>>(context));
+  }
+};
+
+/// Refuses an input that is not real, in the way that input 0 is, or that has not the shape `wanted`.
+inline void expect_reals(const shape_context& context, std::size_t index, std::string_view role, const shape& wanted) {
+  sampler::require_reals(context, index);
+  require(context.input(index).extents == wanted, "the ", role, " must have the shape ", wanted, " but have ",
+          context.input(index).extents);
+}
+
+inline void expect_integers(const shape_context& context, std::size_t index, std::string_view role,
+                            const shape& wanted) {
+  require(!holds_reals(context.input(index)), "the ", role, " must be integers");
+  require(context.input(index).extents == wanted, "the ", role, " must have the shape ", wanted, " but have ",
+          context.input(index).extents);
+}
+
+/// The shape of an input, which must have `rank` axes.
+inline shape extents_of_rank(const shape_context& context, std::size_t index, std::string_view role, std::size_t rank) {
+  const shape& extents = context.input(index).extents;
+  require(extents.size() == rank, "the ", role, " must have ", rank, " axes but have the shape ", extents);
+  return extents;
+}
+
+inline void expect_outputs(const shape_context& context, std::size_t count) {
+  require(context.output_count() == count, "expected ", count, " outputs but found ", context.output_count());
+}
+
+/// Constants get 16 bits.
+inline void quantize_real_inputs(quantize_context& context) {
+  for (std::size_t index = 0; index < context.current().inputs.size(); ++index) {
+    if (context.is_real_input(index)) context.quantize_input(index, 16);
+  }
+}
+
+/// 16 bits that reach +-`bound`, with a step that is a power of two so that whole numbers are exact.
+///
+/// What a detector gives is mostly padding, and may be nothing else in all the samples. So the bound is better taken
+/// from the attributes than from calibration.
+inline quantization wide_codes(float bound) {
+  constexpr scheme wide{.bits = 16, .power_of_two = true};
+  return {{wide.fit({-bound, bound})}, wide.codes()};
+}
+
+/// The largest magnitude that calibration saw in a value.
+inline float seen_magnitude(const quantize_context& context, const value& subject) {
+  const real_range seen = context.range(subject);
+  return std::max(-seen.min, seen.max);
+}
+
+/// The largest magnitude that the codes of an input, which is quantized, stand for.
+inline float held_magnitude(const quantize_context& context, std::size_t index) {
+  const quantization& held = *context.input(index).quantized;
+  const affine& map = held.per_tensor();
+  return static_cast<float>(std::max(-map.dequantize(held.codes.min), map.dequantize(held.codes.max)));
+}
+
+}  // namespace requant::detail
 
 // ---- requant/ops/movement/axis_order.hpp ----
 // Orders and lists of axes.
@@ -12396,12 +13243,1893 @@ inline void quantize_joined(quantize_context& context, const std::vector<std::si
 
 }  // namespace requant::detail::inline REQUANT_TARGET
 
+// ---- requant/ops/vision/suppression.hpp ----
+// Choosing the best of boxes that overlap.
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace requant {
+namespace detail {
+
+/// Overlap does not change with the unit of length, so `Number` may be a code as well as a float.
+template <class Number>
+struct bounding_box {
+  std::array<Number, 2> low;
+  std::array<Number, 2> high;
+
+  /// From two opposite corners or, at twice the size so that integers stay whole, from a centre and two sides.
+  static bounding_box from(std::span<const Number> numbers, bool has_centre) noexcept {
+    bounding_box made{};
+    for (std::size_t axis = 0; axis < 2; ++axis) {
+      const Number first = numbers[axis];
+      const Number second = numbers[2 + axis];
+      made.low[axis] = has_centre ? 2 * first - second : std::min(first, second);
+      made.high[axis] = has_centre ? 2 * first + second : std::max(first, second);
+    }
+    return made;
+  }
+
+  Number area() const noexcept { return std::max<Number>(high[0] - low[0], 0) * std::max<Number>(high[1] - low[1], 0); }
+
+  bounding_box meet(const bounding_box& other) const noexcept {
+    return {{std::max(low[0], other.low[0]), std::max(low[1], other.low[1])},
+            {std::min(high[0], other.high[0]), std::min(high[1], other.high[1])}};
+  }
+};
+
+/// Whether part / whole > ratio.
+inline bool exceeds_ratio(float part, float whole, float ratio) noexcept { return part / whole > ratio; }
+
+/// The same for a ratio in units of 2^-24.
+inline bool exceeds_ratio(std::int64_t part, std::int64_t whole, std::int64_t ratio) noexcept {
+  return (part << 24) > ratio * whole;
+}
+
+template <class Number>
+struct suppression {
+  std::vector<Number> corners;  ///< [N, boxes, 4]
+  std::vector<Number> scores;   ///< [N, classes, boxes]
+  Number most_overlap;
+  std::optional<Number> score_to_beat;
+
+  /// Rows (image, class, box), best first within each class.
+  shape select(const shape& extents, std::int64_t most, bool has_centres) const {
+    shape rows;
+    const auto boxes = static_cast<std::size_t>(extents[2]);
+    for (std::int64_t list = 0; boxes > 0 && list < extents[0] * extents[1]; ++list) {
+      const std::int64_t image = list / extents[1];
+      std::vector<bounding_box<Number>> kept;
+      for (const std::int64_t index : candidates(std::span(scores).subspan(list * boxes, boxes))) {
+        if (std::ssize(kept) >= most) break;
+        const auto next =
+            bounding_box<Number>::from(std::span(corners).subspan(4 * (image * extents[2] + index)), has_centres);
+        if (std::ranges::any_of(kept, [&](const bounding_box<Number>& better) { return overlap(better, next); }))
+          continue;
+        kept.push_back(next);
+        rows.insert(rows.end(), {image, list % extents[1], index});
+      }
+    }
+    return rows;
+  }
+
+ private:
+  shape candidates(std::span<const Number> list) const {
+    shape order;
+    for (std::int64_t index = 0; index < std::ssize(list); ++index) {
+      const Number score = list[index];
+      if (score_to_beat ? score > *score_to_beat : score == score) order.push_back(index);  // NaN fails both
+    }
+    std::ranges::sort(order, {}, [&](std::int64_t index) { return std::pair(-list[index], index); });
+    return order;
+  }
+
+  bool overlap(const bounding_box<Number>& a, const bounding_box<Number>& b) const noexcept {
+    const Number shared = a.meet(b).area();
+    return shared > 0 && exceeds_ratio(shared, a.area() + b.area() - shared, most_overlap);
+  }
+};
+
+}  // namespace detail
+
+namespace ops::inline REQUANT_TARGET {
+
+/// boxes[N, B, 4], scores[N, classes, B], most boxes for each class?, most overlap?, score to beat? -> [kept, 3]
+///
+/// Takes the boxes of each class in order of score, and skips any whose intersection over union with one that it has
+/// taken is past the limit. How many remain depends on the data, so the work is done when the node is planned.
+struct non_max_suppression : detail::planned_only {
+  static constexpr std::string_view name = "NonMaxSuppression";
+  static constexpr quantize_rule rule = quantize_rule::custom;
+
+  bool center_point_box = false;
+
+  void fields(auto& visit) { visit("center_point_box", center_point_box); }
+
+  void infer(shape_context& context) const {
+    const shape& scores = context.input(1).extents;
+    detail::require(scores.size() == 3 && context.input(0).extents == shape{scores[0], scores[2], 4}, "boxes of shape ",
+                    context.input(0).extents, " do not fit scores of shape ", scores);
+    const std::int64_t most = setting<std::int64_t>(context, 2).value_or(0);
+    const float overlap = setting<float>(context, 3).value_or(0);
+    detail::require(0 <= overlap && overlap <= 1, "the threshold of overlap must be from 0 to 1");
+    const std::optional<float> to_beat = setting<float>(context, 4);
+    const bool has_codes = context.input(0).quantized || context.input(1).quantized;
+    const shape rows = has_codes ? on_codes(context, overlap, to_beat).select(scores, most, center_point_box)
+                                 : on_floats(context, overlap, to_beat).select(scores, most, center_point_box);
+    context.set_constant(0, tensor(shape{std::ssize(rows) / 3, 3}, rows));
+  }
+
+  /// Constant thresholds stay as they are, and are turned into codes when the node is planned.
+  void quantize(quantize_context& context) const {
+    const auto is_computed = [&](std::size_t index) {
+      return context.is_real_input(index) && !context.input(index).constant;
+    };
+    if (is_computed(3) || is_computed(4)) return context.apply(quantize_rule::none);
+    context.quantize_input(0, 16);
+    context.quantize_input(1, 16);
+  }
+
+ private:
+  template <class T>
+  static std::optional<T> setting(shape_context& context, std::size_t index) {
+    if (!context.has_input(index) || context.input(index).size() == 0) return std::nullopt;
+    detail::require(!context.input(index).quantized, "input ", index, " cannot be quantized");
+    return detail::single_number<T>(context, index);
+  }
+
+  static detail::suppression<float> on_floats(shape_context& context, float overlap, std::optional<float> to_beat) {
+    return {detail::to_vector<float>(context.constant(0)), detail::to_vector<float>(context.constant(1)), overlap,
+            to_beat};
+  }
+
+  static detail::suppression<std::int64_t> on_codes(shape_context& context, float overlap,
+                                                    std::optional<float> to_beat) {
+    detail::suppression<std::int64_t> codes{centred(context, 0), centred(context, 1),
+                                            detail::round_half_even(overlap * 0x1p24)};
+    if (to_beat) {
+      codes.score_to_beat = detail::convert_element<std::int64_t>(std::floor(*to_beat / context.input(1).map().scale));
+    }
+    return codes;
+  }
+
+  static shape centred(shape_context& context, std::size_t index) {
+    detail::require(size_of(context.input(index).type) <= 2, "input ", index, " must hold codes of up to 16 bits");
+    shape codes = context.integers(index);
+    for (std::int64_t& code : codes) {
+      code -= context.input(index).map().zero_point;
+    }
+    return codes;
+  }
+};
+
+}  // namespace ops::inline REQUANT_TARGET
+}  // namespace requant
+
+// ---- requant/ops/detection/boxes.hpp ----
+// Boxes as corners and as centres, their overlap, and their decoding from anchors.
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <vector>
+
+namespace requant::detail {
+
+/// The four numbers of box `index`.
+template <class Real>
+std::span<Real> box_at(std::span<Real> boxes, std::size_t index) noexcept {
+  return boxes.subspan(4 * index, 4);
+}
+
+template <class Real>
+std::array<Real, 4> corners_of(const bounding_box<Real>& box) noexcept {
+  return {box.low[0], box.low[1], box.high[0], box.high[1]};
+}
+
+/// The part of a box from 0 to `limits`.
+template <class Real>
+bounding_box<Real> clipped(bounding_box<Real> box, const std::array<Real, 2>& limits) noexcept {
+  for (std::size_t axis = 0; axis < 2; ++axis) {
+    box.low[axis] = std::clamp<Real>(box.low[axis], 0, limits[axis]);
+    box.high[axis] = std::clamp<Real>(box.high[axis], 0, limits[axis]);
+  }
+  return box;
+}
+
+template <class Real>
+Real intersection_over_union(const bounding_box<Real>& a, const bounding_box<Real>& b) noexcept {
+  const bounding_box<Real> shared = a.meet(b);
+  if (shared.high[0] <= shared.low[0] || shared.high[1] <= shared.low[1]) return 0;
+  const auto side = [](const bounding_box<Real>& box, std::size_t axis) { return box.high[axis] - box.low[axis]; };
+  const Real zoom = zoom_for(std::max({side(a, 0), side(a, 1), side(b, 0), side(b, 1)}));
+  const auto area = [&](const bounding_box<Real>& box) { return (side(box, 0) * zoom) * (side(box, 1) * zoom); };
+  return quotient(area(shared), area(a) - area(shared) + area(b));
+}
+
+template <class Real>
+struct centred_box {
+  std::array<Real, 2> centre;
+  std::array<Real, 2> size;
+
+  static centred_box from(std::span<const Real> numbers, bool has_centre) noexcept {
+    if (has_centre) return {{numbers[0], numbers[1]}, {numbers[2], numbers[3]}};
+    return {{(numbers[0] + numbers[2]) / 2, (numbers[1] + numbers[3]) / 2},
+            {numbers[2] - numbers[0], numbers[3] - numbers[1]}};
+  }
+
+  bounding_box<Real> bounds() const noexcept {
+    return {{centre[0] - size[0] / 2, centre[1] - size[1] / 2}, {centre[0] + size[0] / 2, centre[1] + size[1] / 2}};
+  }
+};
+
+/// With d = deltas * variances, moves an anchor's centre by (d0, d1) times its size, and multiplies the size by
+/// (e^d2, e^d3). Which axis comes first is the caller's affair.
+template <class Real>
+class box_decoder {
+ public:
+  explicit box_decoder(const std::vector<float>& variances, std::optional<float> max_log_scale = {})
+      : max_log_scale_(real_from<Real>(max_log_scale.value_or(HUGE_VALF))) {
+    require(variances.size() == variances_.size(), "attribute 'variances' needs 4 numbers");
+    for (std::size_t i = 0; i < variances_.size(); ++i) {
+      require(std::abs(variances[i]) <= 1024, "attribute 'variances' cannot hold ", variances[i]);
+      variances_[i] = real_from<Real>(variances[i]);
+    }
+  }
+
+  centred_box<Real> operator()(centred_box<Real> box, std::span<const Real> deltas) const noexcept {
+    for (std::size_t axis = 0; axis < 2; ++axis) {
+      const Real shift = std::clamp<Real>(deltas[axis] * variances_[axis], -farthest_pixel, farthest_pixel);
+      const Real log_scale = std::min(deltas[2 + axis] * variances_[2 + axis], max_log_scale_);
+      box.centre[axis] = box.centre[axis] + shift * box.size[axis];
+      box.size[axis] = exponential(log_scale) * box.size[axis];
+    }
+    return box;
+  }
+
+ private:
+  std::array<Real, 4> variances_{};
+  Real max_log_scale_;
+};
+
+/// Refuses an attribute `image_size` that is not a height and a width.
+inline void check_image_size(const std::vector<float>& image_size) {
+  const auto is_extent = [](float extent) { return extent > 0 && extent <= static_cast<float>(farthest_pixel); };
+  require(image_size.size() == 2 && std::ranges::all_of(image_size, is_extent), "attribute 'image_size' cannot be ",
+          image_size);
+}
+
+}  // namespace requant::detail
+
+// ---- requant/ops/detection/lists.hpp ----
+// Lists of detections, which are grouped by class and padded with zeros. A list is five tensors:
+//
+//   boxes[B, N, 4]   the corners (y1, x1, y2, x2), class after class
+//   scores[B, N]
+//   counts[B, C]     how many boxes each group has
+//   groups[B, 1]     how many groups there are
+//   labels[B, C]     the class of each group
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <utility>
+
+namespace requant::detail {
+
+struct list_part {
+  enum : std::size_t { boxes, scores, counts, groups, labels, all };
+};
+
+/// Checks the list that starts at input `first`, but for its labels, and returns its C.
+inline std::int64_t check_unlabelled_list(const shape_context& context, std::size_t first) {
+  const std::int64_t images = extents_of_rank(context, 0, "boxes", 3).front();
+  const std::int64_t boxes = extents_of_rank(context, first + list_part::boxes, "boxes", 3)[1];
+  const std::int64_t groups = extents_of_rank(context, first + list_part::counts, "counts", 2)[1];
+  expect_reals(context, first + list_part::boxes, "boxes", {images, boxes, 4});
+  expect_reals(context, first + list_part::scores, "scores", {images, boxes});
+  expect_integers(context, first + list_part::counts, "counts", {images, groups});
+  expect_integers(context, first + list_part::groups, "numbers of groups", {images, 1});
+  return groups;
+}
+
+inline std::int64_t check_list(const shape_context& context, std::size_t first) {
+  const std::int64_t groups = check_unlabelled_list(context, first);
+  expect_integers(context, first + list_part::labels, "labels", {context.input(0).extents.front(), groups});
+  return groups;
+}
+
+/// The N and C of the list that an operator gives.
+struct list_capacity {
+  std::int64_t max_boxes = 0;
+  std::int64_t max_classes = 0;
+
+  void fields(auto& visit) {
+    visit("max_boxes", max_boxes);
+    visit("max_classes", max_classes);
+  }
+
+  /// All the outputs but the labels.
+  void set_unlabelled_outputs(shape_context& context) const {
+    const operand& x = context.input(0);
+    const std::int64_t images = x.extents.front();
+    expect_outputs(context, list_part::all);
+    context.set_output(list_part::boxes, x.type, {images, max_boxes, 4});
+    context.set_output(list_part::scores, x.type, {images, max_boxes});
+    context.set_output(list_part::counts, dtype::int64, {images, max_classes});
+    context.set_output(list_part::groups, dtype::int64, {images, 1});
+  }
+
+  void set_outputs(shape_context& context) const {
+    set_unlabelled_outputs(context);
+    context.set_output(list_part::labels, dtype::int64, {context.input(0).extents.front(), max_classes});
+  }
+};
+
+/// The first `groups` of `counts`, once it is sure that they fit a list of `boxes`.
+inline std::span<const std::int64_t> checked_counts(std::span<const std::int64_t> counts, std::int64_t groups,
+                                                    std::size_t boxes) {
+  require(groups >= 0 && std::cmp_less_equal(groups, counts.size()), "a list with room for ", counts.size(),
+          " classes cannot have ", groups);
+  counts = counts.first(static_cast<std::size_t>(groups));
+  std::size_t left = boxes;
+  for (const std::int64_t count : counts) {
+    require(count >= 0 && std::cmp_less_equal(count, left), "a count of ", count, " does not fit a list of ", boxes,
+            " boxes");
+    left -= static_cast<std::size_t>(count);
+  }
+  return counts;
+}
+
+/// The detections of one class.
+template <class Real>
+struct detection_group {
+  std::span<const Real> boxes;
+  std::span<const Real> scores;
+};
+
+/// One image of the list that starts at input `first`.
+template <class Real>
+class list_reader {
+ public:
+  list_reader(const image_frame<Real>& image, std::size_t first)
+      : all_{image.input(first + list_part::boxes), image.input(first + list_part::scores)},
+        counts_(checked_counts(image.integer_input(first + list_part::counts),
+                               image.integer_input(first + list_part::groups).front(), all_.scores.size())),
+        labels_(image.integer_input(first + list_part::labels)) {}
+
+  std::size_t groups() const noexcept { return counts_.size(); }
+  std::span<const std::int64_t> labels() const noexcept { return labels_.first(groups()); }
+
+  /// Calls `visit(index, group)` for each group.
+  template <class Visit>
+  void for_each_group(const Visit& visit) const {
+    std::size_t start = 0;
+    for (std::size_t index = 0; index < groups(); ++index) {
+      const auto count = static_cast<std::size_t>(counts_[index]);
+      visit(index, detection_group<Real>{all_.boxes.subspan(4 * start, 4 * count), all_.scores.subspan(start, count)});
+      start += count;
+    }
+  }
+
+ private:
+  detection_group<Real> all_;
+  std::span<const std::int64_t> counts_;
+  std::span<const std::int64_t> labels_;
+};
+
+/// Fills one image of the list that is an operator's outputs. What does not fit is dropped.
+template <class Real>
+class list_writer {
+ public:
+  explicit list_writer(const image_frame<Real>& image) noexcept : image_(image) {}
+
+  /// A label other than the last one starts a group.
+  void add(std::int64_t label, std::span<const Real> corners, Real score) noexcept {
+    const std::span labels = image_.integer_output(list_part::labels);
+    const bool starts_group = groups_ == 0 || labels[groups_ - 1] != label;
+    if (boxes_ == image_.output(list_part::scores).size() || (starts_group && groups_ == labels.size())) return;
+    if (starts_group) labels[groups_++] = label;
+    std::ranges::copy(corners, box_at(image_.output(list_part::boxes), boxes_).begin());
+    image_.output(list_part::scores)[boxes_++] = score;
+    ++image_.integer_output(list_part::counts)[groups_ - 1];
+    image_.integer_output(list_part::groups).front() = static_cast<std::int64_t>(groups_);
+  }
+
+ private:
+  const image_frame<Real>& image_;
+  std::size_t boxes_ = 0;
+  std::size_t groups_ = 0;
+};
+
+}  // namespace requant::detail
+
+// ---- requant/ops/detection/selection.hpp ----
+// Choosing among boxes by their scores and their overlap.
+
+#include <algorithm>
+#include <cstddef>
+#include <span>
+#include <tuple>
+
+namespace requant::detail {
+
+template <class Real>
+struct candidate {
+  std::size_t label;
+  std::size_t box;
+  Real score;
+};
+
+template <class Real>
+using candidates = std::span<candidate<Real>>;
+
+/// The scores above `threshold` in the last `classes` of the `columns` that each box has, by class and then by box.
+template <class Real>
+candidates<Real> scores_above(std::span<const Real> scores, std::size_t columns, std::size_t classes, Real threshold,
+                              candidates<Real> room) noexcept {
+  std::size_t found = 0;
+  for (std::size_t label = 0; label < classes; ++label) {
+    for (std::size_t box = 0, at = columns - classes + label; at < scores.size(); ++box, at += columns) {
+      if (scores[at] > threshold) room[found++] = {label, box, scores[at]};
+    }
+  }
+  return room.first(found);
+}
+
+/// The `count` best, still by class and then by box. Of equal scores the earlier stays.
+template <class Real>
+candidates<Real> best_of(candidates<Real> all, std::size_t count) noexcept {
+  if (all.size() <= count) return all;
+  std::nth_element(all.begin(), all.begin() + static_cast<std::ptrdiff_t>(count), all.end(),
+                   [](const candidate<Real>& a, const candidate<Real>& b) {
+                     return std::tie(b.score, a.label, a.box) < std::tie(a.score, b.label, b.box);
+                   });
+  const candidates<Real> best = all.first(count);
+  std::sort(best.begin(), best.end(), [](const candidate<Real>& a, const candidate<Real>& b) {
+    return std::tie(a.label, a.box) < std::tie(b.label, b.box);
+  });
+  return best;
+}
+
+/// Takes the best box, lets it push the others down, and starts again.
+template <class Real>
+class suppressor {
+ public:
+  /// With a `sigma` of 0, a box whose intersection over union is past `most_overlap` goes. With another, its score is
+  /// multiplied by exp(-iou^2 / (2 sigma)), and it goes once that is no longer above `score_to_beat`.
+  suppressor(float most_overlap, float sigma, float score_to_beat)
+      : most_overlap_(real_from<Real>(most_overlap + 0x1p-24)),  // 7 / 10 is not past the float nearest to 0.7
+        decay_(real_from<Real>(sigma > 0 ? -0.5 / sigma : 0)),
+        score_to_beat_(real_from<Real>(score_to_beat)),
+        is_soft_(sigma > 0) {}
+
+  /// Moves at most `most` of `all` to its front, best first, and returns those. Their `box` counts through `corners`.
+  candidates<Real> operator()(candidates<Real> all, std::span<const Real> corners, std::size_t most) const noexcept {
+    const auto box_of = [&](const candidate<Real>& next) {
+      return bounding_box<Real>::from(box_at(corners, next.box), false);
+    };
+    std::size_t taken = 0;
+    while (taken < std::min(most, all.size())) {
+      const candidates<Real> rest = all.subspan(taken++);
+      const auto best = std::ranges::max_element(rest, {}, &candidate<Real>::score);
+      std::rotate(rest.begin(), best, best + 1);
+      const bounding_box<Real> winner = box_of(rest.front());
+      std::size_t left = taken;
+      for (candidate<Real> next : rest.subspan(1)) {
+        const Real overlap = intersection_over_union(winner, box_of(next));
+        if (is_soft_) next.score = next.score * exponential(decay_ * overlap * overlap);
+        if (is_soft_ ? next.score > score_to_beat_ : overlap <= most_overlap_) all[left++] = next;
+      }
+      all = all.first(left);
+    }
+    return all.first(taken);
+  }
+
+ private:
+  Real most_overlap_;
+  Real decay_;
+  Real score_to_beat_;
+  bool is_soft_;
+};
+
+}  // namespace requant::detail
+
+// ---- requant/ops/detection/anchors.hpp ----
+// Turning a network's offsets from anchors into boxes.
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace requant {
+namespace detail {
+
+/// Anchors are [N, 4] or [1, N, 4] if the images share them, and else [B, N, 4].
+inline void expect_anchors(const shape_context& context, std::size_t index, std::int64_t images, std::int64_t count) {
+  const shape& given = context.input(index).extents;
+  const bool are_shared = with_rank(given, 3) == shape{1, count, 4};
+  expect_reals(context, index, "anchors", are_shared ? given : shape{images, count, 4});
+}
+
+}  // namespace detail
+
+namespace ops::inline REQUANT_TARGET {
+
+/// deltas[B, N, 4], anchors as corners -> boxes[B, N, 4], as corners within [0, 1]
+struct decode_boxes : detail::detector<decode_boxes> {
+  static constexpr std::string_view name = "DecodeBoxes";
+
+  std::vector<float> variances{1, 1, 1, 1};
+
+  void fields(auto& visit) { visit("variances", variances); }
+
+  void infer(shape_context& context) const {
+    const shape deltas = detail::extents_of_rank(context, 0, "deltas", 3);
+    detail::expect_reals(context, 0, "deltas", {deltas[0], deltas[1], 4});
+    detail::expect_anchors(context, 1, deltas[0], deltas[1]);
+    context.set_output(0, context.input(0).type, deltas);
+  }
+
+  void quantize(quantize_context& context) const {
+    detail::quantize_real_inputs(context);
+    context.set_output(0, detail::wide_codes(1));
+  }
+
+  template <class Real>
+  detail::image_function<Real> plan(plan_context&) const {
+    return [decode = detail::box_decoder<Real>(variances)](const detail::image_frame<Real>& image) {
+      const std::span deltas = image.input(0);
+      const std::span anchors = image.input(1, deltas.size());
+      for (std::size_t box = 0; box < deltas.size() / 4; ++box) {
+        const auto anchor = detail::centred_box<Real>::from(detail::box_at(anchors, box), false);
+        const auto found = detail::clipped(decode(anchor, detail::box_at(deltas, box)).bounds(), {1, 1});
+        std::ranges::copy(detail::corners_of(found), detail::box_at(image.output(0), box).begin());
+      }
+    };
+  }
+};
+
+/// scores[B, N, K], deltas[B, N, 4] or, with some for each class, [B, N, K', 4], anchors -> a list of detections
+///
+/// Each pair of a box and a class whose score is above the threshold is a detection. The classes are the last columns
+/// of the scores and of the deltas; any before them are background.
+struct decode_detections : detail::detector<decode_detections>, detail::list_capacity {
+  static constexpr std::string_view name = "DecodeDetections";
+
+  std::int64_t classes = 1;
+  float score_threshold = 0;
+  std::vector<float> variances{1, 1, 1, 1};
+  std::optional<float> max_log_scale;
+  std::vector<float> image_size{1, 1};  ///< height and width
+  bool center_point_box = false;        ///< whether an anchor is a centre and a size, and not two corners
+  bool x_first = false;                 ///< in the deltas and the anchors
+  bool cap_size = false;                ///< whether a box's size is first held to the image's
+  bool clip = true;
+  bool keep_best = false;  ///< whether a list that overflows keeps the best detections, and not the first
+
+  void fields(auto& visit) {
+    list_capacity::fields(visit);
+    visit("classes", classes);
+    visit("score_threshold", score_threshold);
+    visit("variances", variances);
+    visit("max_log_scale", max_log_scale);
+    visit("image_size", image_size);
+    visit("center_point_box", center_point_box);
+    visit("x_first", x_first);
+    visit("cap_size", cap_size);
+    visit("clip", clip);
+    visit("keep_best", keep_best);
+  }
+
+  void infer(shape_context& context) const {
+    const shape scores = detail::extents_of_rank(context, 0, "scores", 3);
+    const shape& deltas = context.input(1).extents;
+    detail::require(0 < classes && classes <= scores[2], "scores of shape ", scores, " do not have ", classes,
+                    " classes");
+    shape wanted{scores[0], scores[1], 4};
+    if (deltas.size() == 4) wanted.insert(wanted.end() - 1, std::clamp(deltas[2], classes, scores[2]));
+    detail::expect_reals(context, 1, "deltas", wanted);
+    detail::expect_anchors(context, 2, scores[0], scores[1]);
+    detail::check_image_size(image_size);
+    set_outputs(context);
+  }
+
+  void quantize(quantize_context& context) const {
+    detail::quantize_real_inputs(context);
+    detail::check_image_size(image_size);
+    const float side = std::ranges::max(image_size);
+    const float reach = clip ? side : 2 * std::max(side, detail::seen_magnitude(context, context.output(0)));
+    context.set_output(detail::list_part::boxes, detail::wide_codes(reach));
+    context.set_output(detail::list_part::scores, *context.input(0).quantized);
+  }
+
+  template <class Real>
+  detail::image_function<Real> plan(plan_context& context) const {
+    const auto boxes = static_cast<std::size_t>(context.input(0).extents[1]);
+    const auto columns = static_cast<std::size_t>(context.input(0).extents[2]);
+    const auto labels = static_cast<std::size_t>(classes);
+    const bool shares_deltas = context.input(1).rank() == 3;
+    const std::size_t deltas_of_box = shares_deltas ? 1 : static_cast<std::size_t>(context.input(1).extents[2]);
+    const Real threshold = detail::real_from<Real>(score_threshold);
+    const scratch room = context.reserve<detail::candidate<Real>>(boxes * labels);
+    const std::size_t most = keep_best ? static_cast<std::size_t>(max_boxes) : room.count;
+    return [=, decode = decoder<Real>()](const detail::image_frame<Real>& image) {
+      const auto found = detail::scores_above(image.input(0), columns, labels, threshold, image.get(room));
+      detail::list_writer<Real> list(image);
+      for (const auto& [label, box, score] : detail::best_of(found, most)) {
+        const std::size_t deltas = shares_deltas ? box : (box + 1) * deltas_of_box - labels + label;
+        list.add(static_cast<std::int64_t>(label),
+                 decode(detail::box_at(image.input(2, 4 * boxes), box), detail::box_at(image.input(1), deltas)), score);
+      }
+    };
+  }
+
+ private:
+  /// (anchor, deltas) -> (y1, x1, y2, x2)
+  template <class Real>
+  auto decoder() const {
+    const std::array limits{detail::real_from<Real>(image_size[0]), detail::real_from<Real>(image_size[1])};
+    const detail::box_decoder<Real> move(variances, max_log_scale);
+    return [op = *this, limits, move](std::span<const Real> anchor, std::span<const Real> deltas) {
+      detail::centred_box<Real> box = move(detail::centred_box<Real>::from(anchor, op.center_point_box), deltas);
+      if (op.x_first) box = {{box.centre[1], box.centre[0]}, {box.size[1], box.size[0]}};
+      for (std::size_t axis = 0; op.cap_size && axis < 2; ++axis) {
+        box.size[axis] = std::clamp<Real>(box.size[axis], 0, limits[axis]);
+      }
+      return detail::corners_of(op.clip ? detail::clipped(box.bounds(), limits) : box.bounds());
+    };
+  }
+};
+
+/// scores[B, K, N], deltas[B, 4 N], anchors as corners -> rows[B, N, 6], counts[B]
+///
+/// Each anchor whose best class but the first is above the threshold gives a row (class - 1, score, corners within
+/// [0, 1]). The other rows hold -1.
+struct multibox_transform_loc : detail::detector<multibox_transform_loc> {
+  static constexpr std::string_view name = "MultiboxTransformLoc";
+
+  float score_threshold = 0;
+  std::vector<float> variances{1, 1, 1, 1};
+
+  void fields(auto& visit) {
+    visit("score_threshold", score_threshold);
+    visit("variances", variances);
+  }
+
+  void infer(shape_context& context) const {
+    const shape scores = detail::extents_of_rank(context, 0, "scores", 3);
+    detail::require(scores[1] >= 2, "scores of shape ", scores, " have no class but the background");
+    detail::expect_reals(context, 1, "deltas", {scores[0], 4 * scores[2]});
+    detail::expect_anchors(context, 2, scores[0], scores[2]);
+    detail::expect_outputs(context, 2);
+    context.set_output(0, context.input(0).type, {scores[0], scores[2], row_size});
+    context.set_output(1, dtype::int64, {scores[0]});
+  }
+
+  /// The rows must hold the last class, whether or not calibration saw it.
+  void quantize(quantize_context& context) const {
+    detail::quantize_real_inputs(context);
+    const shape scores = context.input(0).extents.value_or(shape{});
+    detail::require(scores.size() == 3 && scores[1] != dynamic_extent, "the number of classes must be known");
+    const auto last_class = static_cast<float>(scores[1] - 2);
+    context.set_output(0, detail::wide_codes(std::max({1.0F, last_class, detail::held_magnitude(context, 0)})));
+  }
+
+  template <class Real>
+  detail::image_function<Real> plan(plan_context& context) const {
+    const auto columns = static_cast<std::size_t>(context.input(0).extents[1]);
+    const auto boxes = static_cast<std::size_t>(context.input(0).extents[2]);
+    const Real threshold = detail::real_from<Real>(score_threshold);
+    return [=, decode = detail::box_decoder<Real>(variances)](const detail::image_frame<Real>& image) {
+      const std::span scores = image.input(0);
+      std::ranges::fill(image.output(0), Real(-1));
+      auto row = image.output(0).begin();
+      for (std::size_t box = 0; box < boxes; ++box) {
+        std::size_t best = 1;
+        for (std::size_t column = 2; column < columns; ++column) {
+          if (scores[column * boxes + box] > scores[best * boxes + box]) best = column;
+        }
+        if (scores[best * boxes + box] <= threshold) continue;
+        const auto anchor = detail::centred_box<Real>::from(detail::box_at(image.input(2, 4 * boxes), box), false);
+        const auto found = detail::clipped(decode(anchor, detail::box_at(image.input(1), box)).bounds(), {1, 1});
+        *row++ = static_cast<Real>(best - 1);
+        *row++ = scores[best * boxes + box];
+        row = std::ranges::copy(detail::corners_of(found), row).out;
+        ++image.integer_output(1).front();
+      }
+    };
+  }
+
+ private:
+  static constexpr std::int64_t row_size = 6;
+};
+
+}  // namespace ops::inline REQUANT_TARGET
+}  // namespace requant
+
+// ---- requant/ops/vision/regions.hpp ----
+// Pooling regions of interest to a fixed size.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace requant {
+namespace detail {
+
+/// One axis of a region, cut into `bins`, each of which is sampled at `samples` evenly spaced points.
+template <class Real>
+struct region_axis {
+  Real start;
+  Real length;
+  std::int64_t bins;
+  std::int64_t samples;
+  std::int64_t extent;  ///< of the image
+
+  /// A point up to a pixel outside the image reads its border, and one further out reads nothing.
+  axis_taps<Real> taps(std::int64_t bin, std::int64_t sample) const noexcept {
+    const Real x = start + divided_by(length * static_cast<Real>(bin), bins) +
+                   divided_by(length * static_cast<Real>(2 * sample + 1), 2 * samples * bins);
+    if (x < -1 || x > static_cast<Real>(extent)) return {.count = 0};
+    axis_taps<Real> found = axis_taps<Real>::linear(std::clamp<Real>(x, 0, static_cast<Real>(extent - 1)));
+    found.positions[1] = std::min(found.positions[1], extent - 1);
+    return found;
+  }
+};
+
+/// How to cut one axis of every region.
+struct region_cuts {
+  std::int64_t bins;
+  std::int64_t samples;  ///< in each bin; 0 is one for each pixel
+  std::int64_t extent;   ///< of the image
+  bool shifts_half_pixel;
+};
+
+template <class Real>
+region_axis<Real> cut_region(Real start, Real end, const region_cuts& cuts) {
+  constexpr std::int64_t most_samples = 1024;
+  const Real length = cuts.shifts_half_pixel ? end - start : std::max<Real>(end - start, 1);
+  const std::int64_t pixels = std::max<std::int64_t>(-floor_of(0 - length), 0);
+  const std::int64_t samples = cuts.samples > 0 ? cuts.samples : ceil_div(pixels, cuts.bins);
+  require(samples <= most_samples, "a bin needs more than ", most_samples, " samples along a side");
+  return {cuts.shifts_half_pixel ? start - Real(1) / 2 : start, length, cuts.bins, samples, cuts.extent};
+}
+
+/// The mean of a bin's bilinear samples, or the largest of their weighted pixels.
+template <class Real, class Element>
+void pool_region_bin(const Element* image, const region_axis<Real>& rows, const region_axis<Real>& columns,
+                     std::int64_t bin, bool takes_mean, std::span<Real> results) {
+  const std::array extents{rows.extent, columns.extent};
+  const std::int64_t samples = rows.samples * columns.samples;
+  bool is_first = true;
+  const auto keep_larger = [&](std::size_t pixel, Real weight) {
+    for (std::size_t channel = 0; channel < results.size(); ++channel) {
+      const Real term = weight * static_cast<Real>(image[pixel * results.size() + channel]);
+      results[channel] = is_first ? term : std::max(results[channel], term);
+    }
+    is_first = false;
+  };
+  std::ranges::fill(results, Real{});
+  for (std::int64_t sample = 0; sample < samples; ++sample) {
+    const std::array taps{rows.taps(bin / columns.bins, sample / columns.samples),
+                          columns.taps(bin % columns.bins, sample % columns.samples)};
+    if (takes_mean) {
+      add_sample<Real>(taps, extents, image, results.size(), 1, results);
+    } else if (taps[0].count == 0 || taps[1].count == 0) {
+      keep_larger(0, 0);
+    } else {
+      for_each_neighbour<Real>(taps, extents, 1, keep_larger);
+    }
+  }
+  if (!takes_mean || samples == 0) return;
+  std::ranges::transform(results, results.begin(), [&](Real sum) { return divided_by(sum, samples); });
+}
+
+/// Reads the image's number at the front of a region. It shares the scale of the coordinates, so a code gives the
+/// nearest whole number.
+template <class T>
+auto image_number_reader(const operand& regions) {
+  require(!regions.quantized || regions.map().scale <= 1, "the regions' scale is too coarse for an image's number");
+  return [read = coordinate_reader<T>(regions)](element_of<T> number) {
+    return floor_of(read(number) + real_of<T>(1) / 2);
+  };
+}
+
+}  // namespace detail
+
+namespace ops::inline REQUANT_TARGET {
+
+/// x[N, H, W, C], regions[R, 4] as (left, top, right, bottom), images[R]? -> [R, output_height, output_width, C]
+///
+/// Each bin is the mean of bilinear samples or, in mode "max", the largest of their weighted pixels. Without
+/// `images`, the regions are [R, 5] and start with the image's number.
+struct roi_align : detail::sampler {
+  static constexpr std::string_view name = "RoiAlign";
+
+  std::string coordinate_transformation_mode = "half_pixel";
+  std::string mode = "avg";
+  std::int64_t output_height = 1;
+  std::int64_t output_width = 1;
+  std::int64_t sampling_ratio = 0;                   ///< samples along each side of a bin; 0 is one for each pixel
+  std::optional<std::int64_t> width_sampling_ratio;  ///< if it is not that of the height
+  float spatial_scale = 1;
+
+  void fields(auto& visit) {
+    visit("coordinate_transformation_mode", coordinate_transformation_mode);
+    visit("mode", mode);
+    visit("output_height", output_height);
+    visit("output_width", output_width);
+    visit("sampling_ratio", sampling_ratio);
+    visit("width_sampling_ratio", width_sampling_ratio);
+    visit("spatial_scale", spatial_scale);
+  }
+
+  void infer(shape_context& context) const {
+    const operand& x = context.input(0);
+    const shape& given = context.input(1).extents;
+    detail::require(spatial_extents(x).size() == 2, "expected images but found the shape ", x.extents);
+    if (context.has_input(2)) {
+      const operand& images = context.input(2);
+      detail::require(given == shape{static_cast<std::int64_t>(images.size()), 4} && images.type == dtype::int64,
+                      "expected 4 coordinates and one int64 for each region");
+    } else {
+      detail::require(given.size() == 2 && given[1] == 5, "expected 5 numbers for each region");
+    }
+    require_reals(context, 1);
+    detail::require(mode == "avg" || mode == "max", "attribute 'mode' cannot be '", mode, "'");
+    detail::require(shifts_half_pixel() || coordinate_transformation_mode == "output_half_pixel",
+                    "attribute 'coordinate_transformation_mode' cannot be '", coordinate_transformation_mode, "'");
+    detail::require(std::max(output_height, output_width) <= detail::farthest_pixel, "there are too many bins");
+    context.set_output(0, x.type, {given[0], output_height, output_width, x.extents.back()});
+  }
+
+  template <class T>
+  step prepare(signature<T>, plan_context& context) const {
+    using real = detail::real_of<T>;
+    using element = detail::element_of<T>;
+    const shape& x = context.input(0).extents;
+    const operand& regions = context.input(1);
+    const detail::region_cuts down{output_height, sampling_ratio, x[1], shifts_half_pixel()};
+    const detail::region_cuts across{output_width, width_sampling_ratio.value_or(sampling_ratio), x[2],
+                                     shifts_half_pixel()};
+    const auto read_image =
+        context.has_input(2) ? std::nullopt : std::optional(detail::image_number_reader<T>(regions));
+    return [=, images = x[0], table = regions.extents, takes_mean = mode == "avg",
+            read = detail::coordinate_reader<T>(regions, spatial_scale), write = detail::sum_writer<T>(context),
+            area = context.reserve<real>(static_cast<std::size_t>(x[3]))](const frame& run) {
+      element* y = run.output<element>(0).data();
+      for (std::int64_t region = 0; region < table[0]; ++region) {
+        const element* corners = run.input<element>(1).data() + region * table[1];
+        const std::int64_t index = read_image ? (*read_image)(*corners++) : run.input<std::int64_t>(2).begin()[region];
+        const element* image = detail::image_of_batch(run.input<element>(0), images, index);
+        const auto rows = detail::cut_region(read(corners[1]), read(corners[3]), down);
+        const auto columns = detail::cut_region(read(corners[0]), read(corners[2]), across);
+        for (std::int64_t bin = 0; bin < down.bins * across.bins; ++bin) {
+          detail::pool_region_bin(image, rows, columns, bin, takes_mean, run.get(area));
+          y = std::ranges::transform(run.get(area), y, write).out;
+        }
+      }
+    };
+  }
+
+ private:
+  bool shifts_half_pixel() const { return coordinate_transformation_mode == "half_pixel"; }
+};
+
+/// x[N, H, W, C], regions[R, 5] as (image, left, top, right, bottom) -> [R, pooled_shape..., C]
+///
+/// Each bin is the largest of its pixels, or 0 if it has none.
+struct max_roi_pool : detail::sampler {
+  static constexpr std::string_view name = "MaxRoiPool";
+
+  shape pooled_shape;
+  float spatial_scale = 1;
+  bool round_half_up = false;  ///< whether a negative corner between two pixels goes up, and not away from zero
+
+  void fields(auto& visit) {
+    visit("pooled_shape", pooled_shape);
+    visit("spatial_scale", spatial_scale);
+    visit("round_half_up", round_half_up);
+  }
+
+  void infer(shape_context& context) const {
+    const operand& x = context.input(0);
+    const shape& regions = context.input(1).extents;
+    detail::require(x.rank() == 4 && regions.size() == 2 && regions[1] == 5,
+                    "expected images and regions of 5 numbers");
+    detail::require(pooled_shape.size() == 2, "attribute 'pooled_shape' needs 2 numbers");
+    require_reals(context, 1);
+    context.set_output(0, x.type, {regions[0], pooled_shape[0], pooled_shape[1], x.extents[3]});
+  }
+
+  void quantize(quantize_context& context) const { quantize_picking(context); }
+
+  template <class T>
+  step prepare(signature<T>, plan_context& context) const {
+    using element = detail::element_of<T>;
+    const shape& x = context.input(0).extents;
+    return [*this, x, read_image = detail::image_number_reader<T>(context.input(1)),
+            read = detail::coordinate_reader<T>(context.input(1), spatial_scale),
+            write = detail::sum_writer<T>(context),
+            area = context.reserve<detail::real_of<T>>(static_cast<std::size_t>(x[3]))](const frame& run) {
+      element* y = run.output<element>(0).data();
+      for (std::span region = run.input<element>(1); !region.empty(); region = region.subspan(5)) {
+        const element* image = detail::image_of_batch(run.input<element>(0), x[0], read_image(region[0]));
+        for (std::int64_t bin = 0; bin < pooled_shape[0] * pooled_shape[1]; ++bin) {
+          const auto rows = pixels_of(read(region[2]), read(region[4]), bin / pooled_shape[1], pooled_shape[0], x[1]);
+          const auto columns =
+              pixels_of(read(region[1]), read(region[3]), bin % pooled_shape[1], pooled_shape[1], x[2]);
+          detail::pool_rectangle(image, x[2], rows, columns, false, run.get(area));
+          y = std::ranges::transform(run.get(area), y, write).out;
+        }
+      }
+    };
+  }
+
+ private:
+  template <class Real>
+  std::int64_t nearest_pixel(Real x) const noexcept {
+    return x < 0 && !round_half_up ? -detail::floor_of(Real(1) / 2 - x) : detail::floor_of(Real(1) / 2 + x);
+  }
+
+  /// A region includes both of its ends, and a bin every pixel that it touches.
+  template <class Real>
+  detail::pixel_interval pixels_of(Real first, Real last, std::int64_t bin, std::int64_t bins,
+                                   std::int64_t extent) const noexcept {
+    const std::int64_t start = nearest_pixel(first);
+    const std::int64_t length = std::max<std::int64_t>(nearest_pixel(last) - start + 1, 1);
+    return {std::max<std::int64_t>(start + bin * length / bins, 0),
+            std::min(start + detail::ceil_div((bin + 1) * length, bins), extent)};
+  }
+};
+
+}  // namespace ops::inline REQUANT_TARGET
+}  // namespace requant
+
+// ---- requant/ops/detection/crops.hpp ----
+// Cutting boxes (y1, x1, y2, x2) out of images, at a fixed size.
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace requant {
+namespace detail {
+
+/// The size to which each box is brought.
+struct crop_size {
+  std::int64_t output_height = 1;
+  std::int64_t output_width = 1;
+
+  void fields(auto& visit) {
+    visit("output_height", output_height);
+    visit("output_width", output_width);
+  }
+
+  /// Checks that input `index` holds images, and makes the output `count` crops of them.
+  void set_crops(shape_context& context, std::size_t index, std::int64_t count) const {
+    const operand& x = context.input(index);
+    require(sampler::spatial_extents(x).size() == 2, "expected images but found the shape ", x.extents);
+    require(std::max(output_height, output_width) <= farthest_pixel, "the crops are too large");
+    context.set_output(0, x.type, {count, output_height, output_width, x.extents.back()});
+  }
+};
+
+/// Point `index` of `count`, from `start` to `end` inclusive, where 0 and 1 are the first and last of `extent` pixels.
+template <class Real>
+Real point_between(Real start, Real end, std::int64_t index, std::int64_t count, std::int64_t extent) noexcept {
+  const Real share =
+      count == 1 ? (start + end) / 2
+                 : divided_by(start * static_cast<Real>(count - 1 - index) + end * static_cast<Real>(index), count - 1);
+  return share * static_cast<Real>(extent - 1);
+}
+
+/// The taps of the point of an image that is nearest to x.
+template <class Real>
+axis_taps<Real> taps_within(Real x, std::int64_t extent) noexcept {
+  return axis_taps<Real>::linear(std::clamp<Real>(x, 0, static_cast<Real>(extent - 1)));
+}
+
+}  // namespace detail
+
+namespace ops::inline REQUANT_TARGET {
+
+/// x[N, H, W, C], boxes[R, 4] as shares of the image, images[R] -> [R, output_height, output_width, C]
+///
+/// The corners of a crop lie on those of its box. A point outside the image gives `extrapolation_value`.
+struct crop_and_resize : detail::sampler, detail::crop_size {
+  static constexpr std::string_view name = "CropAndResize";
+
+  std::string mode = "linear";  ///< or "nearest", in which ties go up
+  float extrapolation_value = 0;
+
+  void fields(auto& visit) {
+    crop_size::fields(visit);
+    visit("mode", mode);
+    visit("extrapolation_value", extrapolation_value);
+  }
+
+  void infer(shape_context& context) const {
+    const std::int64_t boxes = detail::extents_of_rank(context, 1, "boxes", 2).front();
+    detail::expect_reals(context, 1, "boxes", {boxes, 4});
+    detail::expect_integers(context, 2, "numbers of images", {boxes});
+    detail::require(mode == "linear" || mode == "nearest", "attribute 'mode' cannot be '", mode, "'");
+    set_crops(context, 0, boxes);
+  }
+
+  /// No crop goes beyond the range of the image and the value outside it.
+  void quantize(quantize_context& context) const {
+    context.quantize_input(1, 16);
+    context.quantize_input(0);
+    const real_range seen = context.range(context.input(0));
+    const real_range all{std::min(seen.min, extrapolation_value), std::max(seen.max, extrapolation_value)};
+    detail::require(std::isfinite(extrapolation_value), "attribute 'extrapolation_value' is not finite");
+    const quantization calibrated = context.calibrated(0);
+    const scheme wanted = context.activation_scheme();
+    const bool serves = detail::covers(calibrated, {extrapolation_value, extrapolation_value});
+    context.set_output(0, serves ? calibrated : quantization{{wanted.fit(all)}, wanted.codes()});
+  }
+
+  template <class T>
+  step prepare(signature<T>, plan_context& context) const {
+    using real = detail::real_of<T>;
+    using element = detail::element_of<T>;
+    context.read_as(2, dtype::int64);
+    const operand& x = context.input(0);
+    const operand& boxes = context.input(1);
+    const auto outside = static_cast<element>(
+        x.quantized ? std::clamp(std::round(extrapolation_value / context.output(0).map().scale), -0x1p30F, 0x1p30F)
+                    : extrapolation_value);
+    // The code of a corner that lies on the image's edge may lie just past it.
+    const real slack = detail::real_from<real>(boxes.quantized ? boxes.map().scale / 2 + 0x1p-20 : 0);
+    return [*this, images = x.extents.front(), extents = spatial_extents(x), outside, slack,
+            read = detail::coordinate_reader<T>(boxes), write = detail::sum_writer<T>(context),
+            area = context.reserve<real>(static_cast<std::size_t>(x.extents.back()))](const frame& run) {
+      const element* box = run.input<element>(1).data();
+      element* y = run.output<element>(0).data();
+      for (const std::int64_t index : run.input<std::int64_t>(2)) {
+        const element* image = detail::image_of_batch(run.input<element>(0), images, index);
+        for (std::int64_t point = 0; point < output_height * output_width; ++point, y += area.count) {
+          const std::array taps{
+              taps_of(read(box[0]), read(box[2]), point / output_width, output_height, extents[0], slack),
+              taps_of(read(box[1]), read(box[3]), point % output_width, output_width, extents[1], slack)};
+          if (taps[0].count == 0 || taps[1].count == 0) {
+            std::fill_n(y, area.count, outside);
+            continue;
+          }
+          std::ranges::fill(run.get(area), real{});
+          detail::add_sample<real>(taps, extents, image, area.count, 1, run.get(area));
+          std::ranges::transform(run.get(area), y, write);
+        }
+        box += 4;
+      }
+    };
+  }
+
+ private:
+  /// None for a point outside the image.
+  template <class Real>
+  detail::axis_taps<Real> taps_of(Real start, Real end, std::int64_t index, std::int64_t count, std::int64_t extent,
+                                  Real slack) const noexcept {
+    const Real x = detail::point_between(start, end, index, count, extent);
+    const auto last = static_cast<Real>(extent - 1);
+    if (x < 0 - slack * last || x > last + slack * last) return {.count = 0};
+    if (mode == "linear") return detail::taps_within(x, extent);
+    return {.positions = {std::clamp<std::int64_t>(detail::floor_of(x + Real(1) / 2), 0, extent - 1)}};
+  }
+};
+
+/// x[B, H, W, C], boxes[B, R, 4] as shares of the image -> [B R, output_height, output_width, C]
+///
+/// Column j of a crop is column trunc(x1 W + j ((x2 - x1) W / output_width + 1)) of the image, or the nearest one that
+/// there is; rows likewise.
+struct sample_regions : detail::sampler, detail::crop_size {
+  static constexpr std::string_view name = "SampleRegions";
+
+  void infer(shape_context& context) const {
+    const std::int64_t images = detail::extents_of_rank(context, 0, "images", 4).front();
+    const std::int64_t boxes = detail::extents_of_rank(context, 1, "boxes", 3)[1];
+    detail::expect_reals(context, 1, "boxes", {images, boxes, 4});
+    set_crops(context, 0, images * boxes);
+  }
+
+  void quantize(quantize_context& context) const { quantize_picking(context); }
+
+  template <class T>
+  step prepare(signature<T>, plan_context& context) const {
+    using element = detail::element_of<T>;
+    return [*this, x = context.input(0).extents, boxes = context.input(1).extents[1],
+            read = detail::coordinate_reader<T>(context.input(1))](const frame& run) {
+      element* y = run.output<element>(0).data();
+      for (std::int64_t index = 0; index < x[0] * boxes; ++index) {
+        const element* image = detail::image_of_batch(run.input<element>(0), x[0], index / boxes);
+        const element* box = run.input<element>(1).data() + 4 * index;
+        for (std::int64_t point = 0; point < output_height * output_width; ++point) {
+          const std::int64_t row = pixel_of(read(box[0]), read(box[2]), point / output_width, output_height, x[1]);
+          const std::int64_t column = pixel_of(read(box[1]), read(box[3]), point % output_width, output_width, x[2]);
+          y = std::copy_n(image + (row * x[2] + column) * x[3], x[3], y);
+        }
+      }
+    };
+  }
+
+ private:
+  template <class Real>
+  static std::int64_t pixel_of(Real start, Real end, std::int64_t index, std::int64_t count, std::int64_t extent) {
+    const Real share = start + detail::divided_by((end - start) * static_cast<Real>(index), count);
+    return std::clamp<std::int64_t>(detail::floor_of(share * static_cast<Real>(extent)) + index, 0, extent - 1);
+  }
+};
+
+/// boxes[B, R, 4], four maps [B, H, W, C] from fine to coarse -> [B R, output_height, output_width, C]
+///
+/// The area of a box picks a map: the second from 112^2 pixels on, and the next for each factor of 4. That map is
+/// pooled as RoiAlign does, but for a box without a height or a width, which gives zeros. With `normalized`, the boxes
+/// are shares of the image, the second map starts at an area of 0.006, and it is sampled as CropAndResize does, but up
+/// to its border.
+struct pyramid_roi_align : detail::sampler, detail::crop_size {
+  static constexpr std::string_view name = "PyramidRoiAlign";
+
+  bool normalized = false;
+  bool half_pixel = true;
+  shape sampling_ratios{0, 0};  ///< along the height and the width of a bin; 0 is one for each pixel
+  std::vector<float> spatial_scales{1, 1, 1, 1};
+
+  void fields(auto& visit) {
+    crop_size::fields(visit);
+    visit("normalized", normalized);
+    visit("half_pixel", half_pixel);
+    visit("sampling_ratios", sampling_ratios);
+    visit("spatial_scales", spatial_scales);
+  }
+
+  void infer(shape_context& context) const {
+    const shape boxes = detail::extents_of_rank(context, 0, "boxes", 3);
+    detail::expect_reals(context, 0, "boxes", {boxes[0], boxes[1], 4});
+    detail::require(sampling_ratios.size() == 2, "attribute 'sampling_ratios' needs 2 numbers");
+    detail::require(spatial_scales.size() == levels, "attribute 'spatial_scales' needs ", levels, " numbers");
+    const std::int64_t channels = detail::extents_of_rank(context, 1, "maps", 4).back();
+    for (std::size_t index = 1; index <= levels; ++index) {
+      const shape map = detail::extents_of_rank(context, index, "maps", 4);
+      detail::expect_reals(context, index, "maps", {boxes[0], map[1], map[2], channels});
+      set_crops(context, index, boxes[0] * boxes[1]);
+    }
+  }
+
+  void quantize(quantize_context& context) const {
+    context.quantize_input(0, 16);
+    context.apply(quantize_rule::rescale);
+  }
+
+  template <class T>
+  step prepare(signature<T>, plan_context& context) const {
+    using real = detail::real_of<T>;
+    using element = detail::element_of<T>;
+    std::vector<level<T>> maps;
+    for (std::size_t index = 1; index <= levels; ++index) {
+      const double scale = normalized ? 1 : spatial_scales[index - 1];
+      const double first_area = (normalized ? 0.005978503 : 112 * 112 * (1 - 1.4e-6)) * (1 << (2 * index)) / 16;
+      maps.push_back({index, spatial_extents(context.input(index)), detail::real_from<real>(first_area),
+                      detail::coordinate_reader<T>(context.input(0), scale), detail::sum_writer<T>(context, index)});
+    }
+    return [*this, maps, boxes = context.input(0).extents, read = detail::coordinate_reader<T>(context.input(0)),
+            area = context.reserve<real>(static_cast<std::size_t>(context.input(1).extents.back()))](const frame& run) {
+      element* y = run.output<element>(0).data();
+      for (std::int64_t index = 0; index < boxes[0] * boxes[1]; ++index) {
+        const element* box = run.input<element>(0).data() + 4 * index;
+        const real size = (read(box[2]) - read(box[0])) * (read(box[3]) - read(box[1]));
+        const level<T>& map = *std::find_if(maps.rbegin(), maps.rend() - 1,
+                                            [&](const level<T>& next) { return size >= next.first_area; });
+        const element* image = detail::image_of_batch(run.input<element>(map.input), boxes[0], index / boxes[1]);
+        const std::array corners{map.read(box[0]), map.read(box[1]), map.read(box[2]), map.read(box[3])};
+        for (std::int64_t bin = 0; bin < output_height * output_width; ++bin) {
+          pool_bin(image, map.extents, corners, bin, run.get(area));
+          y = std::ranges::transform(run.get(area), y, map.write).out;
+        }
+      }
+    };
+  }
+
+ private:
+  static constexpr std::size_t levels = 4;
+
+  template <class T>
+  struct level {
+    std::size_t input;
+    shape extents;
+    detail::real_of<T> first_area;
+    detail::coordinate_reader<T> read;
+    decltype(detail::sum_writer<T>(std::declval<plan_context&>())) write;
+  };
+
+  template <class Real, class Element>
+  void pool_bin(const Element* image, const shape& extents, const std::array<Real, 4>& box, std::int64_t bin,
+                std::span<Real> results) const {
+    std::ranges::fill(results, Real{});
+    if (normalized) {
+      const Real row = detail::point_between(box[0], box[2], bin / output_width, output_height, extents[0]);
+      const Real column = detail::point_between(box[1], box[3], bin % output_width, output_width, extents[1]);
+      const std::array taps{detail::taps_within(row, extents[0]), detail::taps_within(column, extents[1])};
+      detail::add_sample<Real>(taps, extents, image, results.size(), 1, results);
+    } else if (!half_pixel || (box[0] != box[2] && box[1] != box[3])) {
+      const auto rows = detail::cut_region(box[0], box[2], {output_height, sampling_ratios[0], extents[0], half_pixel});
+      const auto columns =
+          detail::cut_region(box[1], box[3], {output_width, sampling_ratios[1], extents[1], half_pixel});
+      detail::pool_region_bin(image, rows, columns, bin, true, results);
+    }
+  }
+};
+
+}  // namespace ops::inline REQUANT_TARGET
+}  // namespace requant
+
+// ---- requant/ops/detection/filters.hpp ----
+// Operators that choose among detections, or join them, and leave the boxes as they are.
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace requant {
+namespace detail {
+
+/// The boxes and the scores of a list keep their codes.
+inline void pass_list_through(quantize_context& context) {
+  for (const std::size_t part : {list_part::boxes, list_part::scores}) {
+    context.set_output(part, context.quantize_input(part, 16));
+  }
+}
+
+}  // namespace detail
+
+namespace ops::inline REQUANT_TARGET {
+
+/// A list -> the detections in it whose score is above the threshold, and that are at least `min_size`.
+struct filter_detections : detail::detector<filter_detections>, detail::list_capacity {
+  static constexpr std::string_view name = "FilterDetections";
+
+  float score_threshold = 0;
+  std::vector<float> min_size{0, 0};  ///< height and width
+
+  void fields(auto& visit) {
+    list_capacity::fields(visit);
+    visit("score_threshold", score_threshold);
+    visit("min_size", min_size);
+  }
+
+  void infer(shape_context& context) const {
+    detail::check_list(context, 0);
+    detail::require(min_size.size() == 2, "attribute 'min_size' needs 2 numbers");
+    set_outputs(context);
+  }
+
+  void quantize(quantize_context& context) const { detail::pass_list_through(context); }
+
+  template <class Real>
+  detail::image_function<Real> plan(plan_context&) const {
+    const Real threshold = detail::real_from<Real>(score_threshold);
+    const Real height = detail::real_from<Real>(min_size[0]);
+    const Real width = detail::real_from<Real>(min_size[1]);
+    return [=](const detail::image_frame<Real>& image) {
+      const detail::list_reader<Real> given(image, 0);
+      detail::list_writer<Real> kept(image);
+      given.for_each_group([&](std::size_t index, const detail::detection_group<Real>& group) {
+        for (std::size_t i = 0; i < group.scores.size(); ++i) {
+          const std::span box = detail::box_at(group.boxes, i);
+          const bool is_large = box[2] - box[0] >= height && box[3] - box[1] >= width;
+          if (is_large && group.scores[i] > threshold) kept.add(given.labels()[index], box, group.scores[i]);
+        }
+      });
+    };
+  }
+};
+
+/// Two lists, one after the other -> one, by rising label. Within a label the first list comes first.
+struct merge_detections : detail::detector<merge_detections>, detail::list_capacity {
+  static constexpr std::string_view name = "MergeDetections";
+
+  void infer(shape_context& context) const {
+    detail::check_list(context, 0);
+    detail::check_list(context, detail::list_part::all);
+    set_outputs(context);
+  }
+
+  void quantize(quantize_context& context) const {
+    detail::quantize_real_inputs(context);
+    for (const std::size_t part : {detail::list_part::boxes, detail::list_part::scores}) {
+      const std::size_t other = detail::list_part::all + part;
+      const quantization& first = *context.input(part).quantized;
+      const float reach = std::max(detail::held_magnitude(context, part), detail::held_magnitude(context, other));
+      context.set_output(part, first == context.input(other).quantized ? first : detail::wide_codes(reach));
+    }
+  }
+
+  template <class Real>
+  detail::image_function<Real> plan(plan_context& context) const {
+    const shape& first = context.input(detail::list_part::labels).extents;
+    const shape& second = context.input(detail::list_part::all + detail::list_part::labels).extents;
+    const scratch room = context.reserve<std::int64_t>(static_cast<std::size_t>(first[1] + second[1]));
+    return [room](const detail::image_frame<Real>& image) {
+      const std::array<detail::list_reader<Real>, 2> lists{{{image, 0}, {image, detail::list_part::all}}};
+      const auto begin = image.get(room).begin();
+      const auto end = std::ranges::copy(lists[1].labels(), std::ranges::copy(lists[0].labels(), begin).out).out;
+      std::sort(begin, end);
+      detail::list_writer<Real> merged(image);
+      for (const std::int64_t label : std::span(begin, std::unique(begin, end))) {
+        for (const detail::list_reader<Real>& list : lists) {
+          list.for_each_group([&](std::size_t index, const detail::detection_group<Real>& group) {
+            for (std::size_t i = 0; list.labels()[index] == label && i < group.scores.size(); ++i) {
+              merged.add(label, detail::box_at(group.boxes, i), group.scores[i]);
+            }
+          });
+        }
+      }
+    };
+  }
+};
+
+/// A list without its labels -> the same, with the indices[B, max_boxes] of the boxes within their groups in place of
+/// the labels
+///
+/// Each group is suppressed by itself, and stays a group even if it is left empty. Unlike those of NonMaxSuppression,
+/// the results have a fixed shape.
+struct suppress_detections : detail::detector<suppress_detections>, detail::list_capacity {
+  static constexpr std::string_view name = "SuppressDetections";
+
+  float iou_threshold = 1;
+  float soft_nms_sigma = 0;  ///< if positive, scores decay with the overlap and `iou_threshold` is not used
+  std::optional<float> score_threshold;
+  std::optional<std::int64_t> max_boxes_per_class;
+
+  void fields(auto& visit) {
+    list_capacity::fields(visit);
+    visit("iou_threshold", iou_threshold);
+    visit("soft_nms_sigma", soft_nms_sigma);
+    visit("score_threshold", score_threshold);
+    visit("max_boxes_per_class", max_boxes_per_class);
+  }
+
+  void infer(shape_context& context) const {
+    detail::check_unlabelled_list(context, 0);
+    detail::require(max_boxes_per_class.value_or(0) >= 0, "attribute 'max_boxes_per_class' cannot be negative");
+    set_unlabelled_outputs(context);
+    context.set_output(indices, dtype::int64, {context.input(0).extents.front(), max_boxes});
+  }
+
+  void quantize(quantize_context& context) const { detail::pass_list_through(context); }
+
+  template <class Real>
+  detail::image_function<Real> plan(plan_context& context) const {
+    const float to_beat = score_threshold.value_or(-HUGE_VALF);
+    const Real threshold = detail::real_from<Real>(to_beat);
+    const detail::suppressor<Real> suppress(iou_threshold, soft_nms_sigma, to_beat);
+    const auto most = static_cast<std::size_t>(max_boxes_per_class.value_or(max_boxes));
+    const scratch room =
+        context.reserve<detail::candidate<Real>>(static_cast<std::size_t>(context.input(0).extents[1]));
+
+    return [=](const detail::image_frame<Real>& image) {
+      const detail::list_reader<Real> given(image, 0);
+      const std::span scores = image.output(detail::list_part::scores);
+      const std::span counts = image.integer_output(detail::list_part::counts);
+      detail::require(given.groups() <= counts.size(), given.groups(), " classes do not fit ", counts.size(),
+                      " counts");
+      image.integer_output(detail::list_part::groups).front() = static_cast<std::int64_t>(given.groups());
+      std::size_t written = 0;
+      given.for_each_group([&](std::size_t index, const detail::detection_group<Real>& group) {
+        const auto found = detail::scores_above(group.scores, 1, 1, threshold, image.get(room));
+        for (const auto& kept : suppress(found, group.boxes, std::min(most, scores.size() - written))) {
+          std::ranges::copy(detail::box_at(group.boxes, kept.box),
+                            &image.output(detail::list_part::boxes)[4 * written]);
+          scores[written] = kept.score;
+          image.integer_output(indices)[written++] = static_cast<std::int64_t>(kept.box);
+          ++counts[index];
+        }
+      });
+    };
+  }
+
+ private:
+  static constexpr std::size_t indices = detail::list_part::labels;
+};
+
+/// boxes[B, N, 4], indices[B, M], kept[B, C], counts[B, C], groups[B, 1]? -> [B, max_boxes, 4], padded with zeros
+///
+/// The boxes that SuppressDetections kept: `kept` tells how many indices each group has, and `counts` how many boxes.
+struct gather_detections : detail::detector<gather_detections> {
+  static constexpr std::string_view name = "GatherDetections";
+
+  std::int64_t max_boxes = 0;
+
+  void fields(auto& visit) { visit("max_boxes", max_boxes); }
+
+  void infer(shape_context& context) const {
+    const shape boxes = detail::extents_of_rank(context, 0, "boxes", 3);
+    detail::expect_reals(context, 0, "boxes", {boxes[0], boxes[1], 4});
+    for (const auto& [index, role] : {std::pair{1, "indices"}, {2, "kept counts"}, {3, "counts"}}) {
+      detail::expect_integers(context, index, role, {boxes[0], detail::extents_of_rank(context, index, role, 2)[1]});
+    }
+    if (context.has_input(4)) detail::expect_integers(context, 4, "numbers of groups", {boxes[0], 1});
+    context.set_output(0, context.input(0).type, {boxes[0], max_boxes, 4});
+  }
+
+  void quantize(quantize_context& context) const { context.set_output(0, context.quantize_input(0, 16)); }
+
+  template <class Real>
+  detail::image_function<Real> plan(plan_context&) const {
+    return [](const detail::image_frame<Real>& image) {
+      const std::span boxes = image.input(0);
+      const std::span indices = image.integer_input(1);
+      const std::int64_t groups =
+          image.integer_input(4).empty() ? std::ssize(image.integer_input(2)) : image.integer_input(4).front();
+      const std::span kept = detail::checked_counts(image.integer_input(2), groups, indices.size());
+      const std::span counts = detail::checked_counts(image.integer_input(3), groups, boxes.size() / 4);
+      std::size_t written = 0;
+      for (std::size_t group = 0, start = 0; group < kept.size(); start += static_cast<std::size_t>(counts[group++])) {
+        for (std::int64_t i = 0; i < kept[group] && 4 * written < image.output(0).size(); ++i, ++written) {
+          const auto index = static_cast<std::size_t>(indices[written]);
+          detail::require(index < boxes.size() / 4 - start, "the index ", indices[written], " is outside the boxes");
+          std::ranges::copy(detail::box_at(boxes, start + index), &image.output(0)[4 * written]);
+        }
+      }
+    };
+  }
+};
+
+/// rows[B, N, F] -> rows[B, N, F], their indices[B, N], counts[B]
+///
+/// Moves the rows whose score is above the threshold, and whose id is not negative, to the front. The rest hold -1.
+struct get_valid_count : detail::detector<get_valid_count> {
+  static constexpr std::string_view name = "GetValidCount";
+
+  float score_threshold = 0;
+  std::int64_t score_index = 0;
+  std::optional<std::int64_t> id_index;
+
+  void fields(auto& visit) {
+    visit("score_threshold", score_threshold);
+    visit("score_index", score_index);
+    visit("id_index", id_index);
+  }
+
+  void infer(shape_context& context) const {
+    const shape rows = detail::extents_of_rank(context, 0, "rows", 3);
+    for (const std::int64_t column : {score_index, id_index.value_or(0)}) {
+      detail::require(0 <= column && column < rows[2], "rows of ", rows[2], " numbers have no column ", column);
+    }
+    detail::expect_outputs(context, 3);
+    context.set_output(0, context.input(0).type, rows);
+    context.set_output(1, dtype::int64, {rows[0], rows[1]});
+    context.set_output(2, dtype::int64, {rows[0]});
+  }
+
+  /// The input's codes need not hold -1.
+  void quantize(quantize_context& context) const {
+    detail::quantize_real_inputs(context);
+    context.set_output(0, detail::wide_codes(std::max(1.0F, detail::held_magnitude(context, 0))));
+  }
+
+  template <class Real>
+  detail::image_function<Real> plan(plan_context& context) const {
+    const auto width = static_cast<std::size_t>(context.input(0).extents[2]);
+    const Real threshold = detail::real_from<Real>(score_threshold);
+    return [op = *this, width, threshold](const detail::image_frame<Real>& image) {
+      std::ranges::fill(image.output(0), Real(-1));
+      std::ranges::fill(image.integer_output(1), -1);
+      std::size_t kept = 0;
+      for (std::size_t index = 0; index < image.input(0).size() / width; ++index) {
+        const std::span row = image.input(0).subspan(index * width, width);
+        if (row.begin()[op.score_index] <= threshold || (op.id_index && row.begin()[*op.id_index] < 0)) continue;
+        std::ranges::copy(row, &image.output(0)[kept * width]);
+        image.integer_output(1)[kept++] = static_cast<std::int64_t>(index);
+      }
+      image.integer_output(2).front() = static_cast<std::int64_t>(kept);
+    };
+  }
+};
+
+}  // namespace ops::inline REQUANT_TARGET
+}  // namespace requant
+
+// ---- requant/ops/detection/keypoints.hpp ----
+// Finding the peaks of heatmaps between their pixels.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+#include <span>
+#include <string_view>
+
+namespace requant {
+namespace detail {
+
+/// Three rows of three whole numbers.
+using neighbourhood = std::array<std::array<std::int64_t, 3>, 3>;
+
+template <class Real>
+struct refined_peak {
+  std::array<Real, 2> offset{};  ///< x and y
+  Real height;
+};
+
+/// The top of the quadratic that has the differences of `g` at its middle, at most 1.5 pixels away along an axis. A
+/// quadratic with no single top leaves the peak where it is.
+template <class Real>
+refined_peak<Real> fit_peak(const neighbourhood& g) noexcept {
+  // Four times the gradient and the Hessian, which makes them whole.
+  const std::int64_t x = 2 * (g[1][2] - g[1][0]);
+  const std::int64_t y = 2 * (g[2][1] - g[0][1]);
+  const std::int64_t xx = 4 * (g[1][0] - 2 * g[1][1] + g[1][2]);
+  const std::int64_t yy = 4 * (g[0][1] - 2 * g[1][1] + g[2][1]);
+  const std::int64_t xy = g[2][2] - g[2][0] - g[0][2] + g[0][0];
+  const std::int64_t determinant = xx * yy - xy * xy;
+  if (std::abs(determinant) <= xx * yy / 100000) return {.height = static_cast<Real>(g[1][1])};
+
+  const std::int64_t sign = determinant < 0 ? -1 : 1;
+  const std::int64_t along_x = sign * (xy * y - yy * x);
+  const std::int64_t along_y = sign * (xy * x - xx * y);
+  const std::int64_t divisor = std::max({3 * std::abs(determinant), 2 * std::abs(along_x), 2 * std::abs(along_y)});
+  const Real dx = ratio_of<Real>(3 * along_x, divisor);
+  const Real dy = ratio_of<Real>(3 * along_y, divisor);
+  const auto times = [](std::int64_t whole, Real small) { return static_cast<Real>(whole) * small; };
+  const Real rise = times(x, dx) + times(y, dy) + times(xy, dx * dy) + (times(xx, dx * dx) + times(yy, dy * dy)) / 2;
+  return {{dx, dy}, static_cast<Real>(g[1][1]) + rise / 4};
+}
+
+/// One channel of [H, W, K], with the fractions cut off.
+template <class Real>
+struct whole_heatmap {
+  std::span<const Real> values;  ///< from the channel's first
+  const shape& extents;          ///< [n, H, W, K]
+  Real slack;                    ///< how far short of a whole number its code may fall
+
+  /// The border is a mirror.
+  std::int64_t at(std::int64_t row, std::int64_t column) const noexcept {
+    const auto mirrored = [](std::int64_t i, std::int64_t extent) { return i < extent ? std::abs(i) : extent - 2; };
+    const Real x = values.begin()[(mirrored(row, extents[1]) * extents[2] + mirrored(column, extents[2])) * extents[3]];
+    return x < 0 ? -floor_of(slack - x) : floor_of(slack + x);
+  }
+
+  /// The column and the row of the first highest pixel.
+  std::array<std::int64_t, 2> peak() const noexcept {
+    std::array<std::int64_t, 2> best{};
+    for (std::int64_t row = 0; row < extents[1]; ++row) {
+      for (std::int64_t column = 0; column < extents[2]; ++column) {
+        if (at(row, column) > at(best[1], best[0])) best = {column, row};
+      }
+    }
+    return best;
+  }
+
+  neighbourhood around(std::int64_t row, std::int64_t column) const noexcept {
+    const auto line = [&](std::int64_t y) { return std::array{at(y, column - 1), at(y, column), at(y, column + 1)}; };
+    return {line(row - 1), line(row), line(row + 1)};
+  }
+};
+
+}  // namespace detail
+
+namespace ops::inline REQUANT_TARGET {
+
+/// heatmaps[n, H, W, K], boxes[n, 4] as (x1, y1, x2, y2) -> scores[n, K, 1], points[n, K, 2] as (x, y)
+///
+/// The peak of each map, refined by a quadratic fit and placed in the box. Only the whole part of a heatmap counts.
+struct heatmap_max_keypoint : detail::detector<heatmap_max_keypoint> {
+  static constexpr std::string_view name = "HeatmapMaxKeypoint";
+
+  void infer(shape_context& context) const {
+    const shape maps = detail::extents_of_rank(context, 0, "heatmaps", 4);
+    detail::require(maps[1] >= 2 && maps[2] >= 2, "heatmaps of shape ", maps, " are too small");
+    detail::expect_reals(context, 1, "boxes", {maps[0], 4});
+    detail::expect_outputs(context, 2);
+    context.set_output(0, context.input(0).type, {maps[0], maps[3], 1});
+    context.set_output(1, context.input(0).type, {maps[0], maps[3], 2});
+  }
+
+  void quantize(quantize_context& context) const {
+    detail::quantize_real_inputs(context);
+    for (const std::size_t index : {0, 1}) {
+      context.set_output(index, detail::wide_codes(2 * detail::held_magnitude(context, index) + 1));
+    }
+  }
+
+  template <class Real>
+  detail::image_function<Real> plan(plan_context& context) const {
+    const operand& maps = context.input(0);
+    const Real slack = detail::real_from<Real>(maps.quantized ? std::min(maps.map().scale, 1.0F) / 2 : 0);
+    return [extents = maps.extents, slack](const detail::image_frame<Real>& image) {
+      const std::span box = image.input(1);
+      for (std::size_t keypoint = 0; keypoint < image.output(0).size(); ++keypoint) {
+        const detail::whole_heatmap<Real> map{image.input(0).subspan(keypoint), extents, slack};
+        const std::array pixel = map.peak();
+        const detail::refined_peak<Real> peak = detail::fit_peak<Real>(map.around(pixel[1], pixel[0]));
+        image.output(0)[keypoint] = peak.height;
+        for (std::size_t axis = 0; axis < 2; ++axis) {
+          const Real place = static_cast<Real>(pixel[axis]) + peak.offset[axis] + Real(1) / 2;
+          const Real side = std::max<Real>(box[2 + axis] - box[axis], 1);
+          image.output(1)[2 * keypoint + axis] = box[axis] + detail::divided_by(place, extents[2 - axis]) * side;
+        }
+      }
+    };
+  }
+};
+
+}  // namespace ops::inline REQUANT_TARGET
+}  // namespace requant
+
+// ---- requant/ops/detection/proposals.hpp ----
+// The output stage of a region proposal network.
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+namespace requant::ops::inline REQUANT_TARGET {
+
+/// scores[B, H, W, A], deltas[B, H, W, 4 A], anchors[H W A, 4] as (x, y, width, height)
+/// -> boxes[B, post_nms_topn, 4] as (x1, y1, x2, y2), scores[B, post_nms_topn], counts[B, 1]
+///
+/// Decodes the best `pre_nms_topn`, clips them to the image, drops the small ones and suppresses those that overlap.
+/// The size of a box counts the pixels at both of its ends.
+struct generate_proposals : detail::detector<generate_proposals> {
+  static constexpr std::string_view name = "GenerateProposals";
+
+  std::int64_t pre_nms_topn = 0;
+  std::int64_t post_nms_topn = 0;
+  float iou_threshold = 1;
+  float min_size = 0;                   ///< which both sides must exceed
+  std::vector<float> image_size{1, 1};  ///< height and width
+
+  void fields(auto& visit) {
+    visit("pre_nms_topn", pre_nms_topn);
+    visit("post_nms_topn", post_nms_topn);
+    visit("iou_threshold", iou_threshold);
+    visit("min_size", min_size);
+    visit("image_size", image_size);
+  }
+
+  void infer(shape_context& context) const {
+    const shape scores = detail::extents_of_rank(context, 0, "scores", 4);
+    detail::expect_reals(context, 1, "deltas", {scores[0], scores[1], scores[2], 4 * scores[3]});
+    detail::expect_reals(context, 2, "anchors", {scores[1] * scores[2] * scores[3], 4});
+    detail::require(pre_nms_topn >= 0, "attribute 'pre_nms_topn' cannot be negative");
+    detail::check_image_size(image_size);
+    detail::require(std::ranges::min(image_size) >= 1, "attribute 'image_size' must count pixels");
+    detail::expect_outputs(context, 3);
+    context.set_output(0, context.input(0).type, {scores[0], post_nms_topn, 4});
+    context.set_output(1, context.input(0).type, {scores[0], post_nms_topn});
+    context.set_output(2, dtype::int64, {scores[0], 1});
+  }
+
+  void quantize(quantize_context& context) const {
+    detail::quantize_real_inputs(context);
+    detail::check_image_size(image_size);
+    context.set_output(0, detail::wide_codes(std::ranges::max(image_size)));
+    context.set_output(1, *context.input(0).quantized);
+  }
+
+  template <class Real>
+  detail::image_function<Real> plan(plan_context& context) const {
+    const auto anchors = static_cast<std::size_t>(context.input(2).extents[0]);
+    const auto most = static_cast<std::size_t>(pre_nms_topn);
+    const scratch room = context.reserve<detail::candidate<Real>>(anchors);
+    const scratch edges_area = context.reserve<Real>(4 * std::min(anchors, most));
+    const std::array last_pixel{detail::real_from<Real>(image_size[1] - 1), detail::real_from<Real>(image_size[0] - 1)};
+    const Real too_small = detail::real_from<Real>(min_size);
+    const Real any_score = detail::real_from<Real>(-HUGE_VAL);
+    const detail::box_decoder<Real> decode({1, 1, 1, 1});
+    const detail::suppressor<Real> suppress(iou_threshold, 0, -HUGE_VALF);
+
+    return [=](const detail::image_frame<Real>& image) {
+      const auto best = detail::best_of(detail::scores_above(image.input(0), 1, 1, any_score, image.get(room)), most);
+      const std::span edges = image.get(edges_area);  // the far ones lie past the last pixel
+      std::size_t large = 0;
+      for (const detail::candidate<Real> next : best) {
+        const auto anchor =
+            detail::centred_box<Real>::from(detail::box_at(image.input(2, 4 * anchors), next.box), true);
+        auto box = detail::clipped(decode(anchor, detail::box_at(image.input(1), next.box)).bounds(), last_pixel);
+        box.high = {box.high[0] + 1, box.high[1] + 1};
+        if (std::min(box.high[0] - box.low[0], box.high[1] - box.low[1]) <= too_small) continue;
+        std::ranges::copy(detail::corners_of(box), detail::box_at(edges, large).begin());
+        best[large] = {0, large, next.score};
+        ++large;
+      }
+      const auto kept = suppress(best.first(large), edges, image.output(1).size());
+      for (std::size_t i = 0; i < kept.size(); ++i) {
+        const std::span box = detail::box_at(edges, kept[i].box);
+        std::ranges::copy(std::array{box[0], box[1], box[2] - 1, box[3] - 1}, &image.output(0)[4 * i]);
+        image.output(1)[i] = kept[i].score;
+      }
+      image.integer_output(2).front() = std::ssize(kept);
+    };
+  }
+};
+
+}  // namespace requant::ops::inline REQUANT_TARGET
+
+// ---- requant/ops/detection/yolo.hpp ----
+// The region layer of YOLOv2.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+namespace requant {
+namespace detail {
+
+/// scores = sigmoid(objectness) * softmax(logits)
+template <class Real>
+void weigh_classes(Real objectness, std::span<const Real> logits, std::span<Real> scores) noexcept {
+  const Real peak = std::ranges::max(logits);
+  Real sum{};
+  for (std::size_t i = 0; i < logits.size(); ++i) {
+    scores[i] = exponential(logits[i] - peak);
+    sum = sum + scores[i];
+  }
+  const Real confidence = logistic(objectness);
+  std::ranges::transform(scores, scores.begin(), [&](Real share) { return quotient(confidence * share, sum); });
+}
+
+/// The cells of a grid, each with the same anchors.
+template <class Real>
+struct anchor_grid {
+  std::array<std::int64_t, 2> cells;  ///< rows and columns
+  std::vector<Real> anchors;          ///< a width and a height for each, in cells
+  Real offset;                        ///< of a centre, in cells
+
+  /// Box number `index`, from its (x, y, w, h), as a share of the image.
+  bounding_box<Real> decode(std::size_t index, std::span<const Real> numbers) const noexcept {
+    const std::size_t anchor = index % (anchors.size() / 2);
+    const auto cell = static_cast<std::int64_t>(index / (anchors.size() / 2));
+    const std::array place{cell / cells[1], cell % cells[1]};
+    centred_box<Real> box{};
+    for (std::size_t axis = 0; axis < 2; ++axis) {
+      box.centre[axis] = divided_by(static_cast<Real>(place[axis]) + offset + logistic(numbers[1 - axis]), cells[axis]);
+      box.size[axis] = divided_by(exponential(numbers[3 - axis]) * anchors[2 * anchor + 1 - axis], cells[axis]);
+    }
+    return clipped(box.bounds(), {1, 1});
+  }
+};
+
+}  // namespace detail
+
+namespace ops::inline REQUANT_TARGET {
+
+/// x[B, H, W, A, 5 + K], as (x, y, w, h, objectness, classes...) -> a list of detections within [0, 1]
+///
+/// A list that overflows keeps the best.
+struct yolo_region : detail::detector<yolo_region>, detail::list_capacity {
+  static constexpr std::string_view name = "YoloRegion";
+
+  std::vector<float> anchors;  ///< a width and a height for each, in cells
+  float score_threshold = 0;
+  float centre_offset = 0;  ///< in cells
+
+  void fields(auto& visit) {
+    list_capacity::fields(visit);
+    visit("anchors", anchors);
+    visit("score_threshold", score_threshold);
+    visit("centre_offset", centre_offset);
+  }
+
+  void infer(shape_context& context) const {
+    const shape x = detail::extents_of_rank(context, 0, "predictions", 5);
+    detail::require(std::cmp_greater(x[4], first_class), "predictions of shape ", x, " have no classes");
+    detail::require(std::ssize(anchors) == 2 * x[3], "attribute 'anchors' needs ", 2 * x[3], " numbers");
+    set_outputs(context);
+  }
+
+  void quantize(quantize_context& context) const {
+    detail::quantize_real_inputs(context);
+    context.set_output(detail::list_part::boxes, detail::wide_codes(1));
+    context.set_output(detail::list_part::scores, detail::wide_codes(1));
+  }
+
+  template <class Real>
+  detail::image_function<Real> plan(plan_context& context) const {
+    const shape& x = context.input(0).extents;
+    const auto boxes = static_cast<std::size_t>(x[1] * x[2] * x[3]);
+    const auto width = static_cast<std::size_t>(x[4]);
+    const std::size_t classes = width - first_class;
+    detail::anchor_grid<Real> grid{{x[1], x[2]}, {}, detail::real_from<Real>(centre_offset)};
+    for (const float side : anchors) {
+      grid.anchors.push_back(detail::real_from<Real>(side));
+    }
+    const Real threshold = detail::real_from<Real>(score_threshold);
+    const scratch scores_area = context.reserve<Real>(boxes * classes);
+    const scratch room = context.reserve<detail::candidate<Real>>(boxes * classes);
+
+    return [=, most = static_cast<std::size_t>(max_boxes)](const detail::image_frame<Real>& image) {
+      const std::span scores = image.get(scores_area);
+      for (std::size_t box = 0; box < boxes; ++box) {
+        const std::span row = image.input(0).subspan(box * width, width);
+        detail::weigh_classes(row[objectness], row.subspan(first_class), scores.subspan(box * classes, classes));
+      }
+      const auto found = detail::scores_above<Real>(scores, classes, classes, threshold, image.get(room));
+      detail::list_writer<Real> list(image);
+      for (const auto& [label, box, score] : detail::best_of(found, most)) {
+        list.add(static_cast<std::int64_t>(label),
+                 detail::corners_of(grid.decode(box, image.input(0).subspan(box * width))), score);
+      }
+    };
+  }
+
+ private:
+  static constexpr std::size_t objectness = 4;
+  static constexpr std::size_t first_class = 5;
+};
+
+}  // namespace ops::inline REQUANT_TARGET
+}  // namespace requant
+
+// ---- requant/ops/detection/family.hpp ----
+// The stages of object detectors that follow the network, with results of a fixed shape.
+
+namespace requant::ops::inline REQUANT_TARGET {
+
+using detection_family =
+    family<decode_boxes, decode_detections, multibox_transform_loc, generate_proposals, yolo_region, filter_detections,
+           merge_detections, suppress_detections, gather_detections, get_valid_count, heatmap_max_keypoint,
+           crop_and_resize, sample_regions, pyramid_roi_align>;
+
+}  // namespace requant::ops::inline REQUANT_TARGET
+
 // ---- requant/ops/indexing/indices.hpp ----
 // From indices, which a run checks, to positions in a tensor.
 
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <span>
 
 namespace requant::detail::inline REQUANT_TARGET {
@@ -12410,6 +15138,20 @@ namespace requant::detail::inline REQUANT_TARGET {
 inline std::size_t checked_index(std::int64_t index, std::int64_t extent) {
   require(-extent <= index && index < extent, "the index ", index, " is outside an axis of ", extent);
   return static_cast<std::size_t>(index < 0 ? index + extent : index);
+}
+
+/// `checked_index`, but with `or_last` an index outside the axis stands for its last element.
+inline std::size_t checked_index(std::int64_t index, std::int64_t extent, bool or_last) {
+  const bool is_outside = index < -extent || index >= extent;
+  return checked_index(or_last && is_outside ? -1 : index, extent);
+}
+
+/// What ends a padded list of the integer dtype numbered `type`: its largest number.
+inline std::int64_t end_marker(std::int64_t type) {
+  const dtype listed = dtype_numbered(type);
+  require(!is_floating(listed) && listed < dtype::uint64, "a list of indices cannot be of type ", listed);
+  const bool is_signed = to_string(listed).starts_with("int");
+  return std::numeric_limits<std::int64_t>::max() >> (63 - 8 * size_of(listed) + (is_signed ? 1 : 0));
 }
 
 inline const operand& index_input(const shape_context& context, std::size_t index) {
@@ -12424,8 +15166,10 @@ using position_visitor = function_ref<void(std::size_t run, std::size_t position
 /// The indices of GatherElements and ScatterElements: each replaces one coordinate of its own position.
 class element_indexing {
  public:
-  element_indexing(const shape_context& context, std::int64_t axis)
-      : extents_(index_input(context, 1).extents), strides_(row_major_strides(context.input(0).extents)) {
+  element_indexing(const shape_context& context, std::int64_t axis, bool or_last = false)
+      : extents_(index_input(context, 1).extents),
+        strides_(row_major_strides(context.input(0).extents)),
+        or_last_(or_last) {
     const shape& data = context.input(0).extents;
     const std::size_t along = resolve_axis(axis, data.size());
     bool fits = extents_.size() == data.size();
@@ -12444,7 +15188,7 @@ class element_indexing {
     std::array<std::int64_t, max_rank> coordinates{};
     std::int64_t base = 0;
     for (std::size_t i = 0; i < indices.size(); ++i) {
-      visit(i, static_cast<std::size_t>(base) + checked_index(indices[i], axis_extent_) * axis_stride_);
+      visit(i, static_cast<std::size_t>(base) + checked_index(indices[i], axis_extent_, or_last_) * axis_stride_);
       for (std::size_t axis = extents_.size(); axis-- > 0;) {
         base += strides_[axis];
         if (++coordinates[axis] < extents_[axis]) break;
@@ -12456,6 +15200,7 @@ class element_indexing {
  private:
   shape extents_;
   shape strides_;  // of the data, with 0 for the indexed axis
+  bool or_last_;
   std::int64_t axis_extent_ = 0;
   std::size_t axis_stride_ = 0;
 };
@@ -12463,7 +15208,7 @@ class element_indexing {
 /// The indices of GatherND and ScatterND: each row holds the coordinates that follow `batch_dims` shared ones.
 class tuple_indexing {
  public:
-  tuple_indexing(const shape_context& context, std::int64_t batch_dims) {
+  tuple_indexing(const shape_context& context, std::int64_t batch_dims, bool or_last = false) : or_last_(or_last) {
     const shape& data = context.input(0).extents;
     const shape& indices = index_input(context, 1).extents;
     require(batch_dims >= 0 && std::cmp_less(batch_dims, indices.size()) && indices.back() > 0 &&
@@ -12486,13 +15231,14 @@ class tuple_indexing {
     for (std::size_t row = 0; index != indices.end(); ++row) {
       std::size_t position = row / rows_per_batch_;
       for (const std::int64_t extent : indexed_) {
-        position = position * static_cast<std::size_t>(extent) + checked_index(*index++, extent);
+        position = position * static_cast<std::size_t>(extent) + checked_index(*index++, extent, or_last_);
       }
       visit(row, position);
     }
   }
 
  private:
+  bool or_last_;
   shape indexed_;
   shape selected_;
   std::size_t run_length_ = 0;
@@ -12542,8 +15288,86 @@ void gather_runs(const Indexing& indexing, std::span<const std::int64_t> indices
 
 }  // namespace requant::detail::inline REQUANT_TARGET
 
+// ---- requant/ops/lines.hpp ----
+// The lines of a tensor along one axis.
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace requant::detail {
+
+inline axis_split split_operand(const operand& x, std::int64_t axis) {
+  return split_at(x.extents, resolve_axis(axis, x.rank()));
+}
+
+/// Line `index` of a tensor seen as [outer, extent, inner]; there are outer * inner of them.
+template <class T>
+class line {
+ public:
+  line(std::span<T> all, const axis_split& around, std::size_t index) noexcept
+      : first_(all.data() + index / around.inner * around.extent * around.inner + index % around.inner),
+        stride_(around.inner) {}
+
+  T& operator[](std::size_t position) const noexcept { return first_[position * stride_]; }
+
+ private:
+  T* first_;
+  std::size_t stride_;
+};
+
+}  // namespace requant::detail
+
+// ---- requant/ops/indexing/compact.hpp ----
+// Choosing slices without changing a tensor's shape.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+namespace requant::ops::inline REQUANT_TARGET {
+
+/// x, selector[n] -> y, count[1]. Like Compress along `axis`, but with zeros after the slices that it keeps.
+struct compact : detail::data_mover {
+  static constexpr std::string_view name = "Compact";
+
+  std::int64_t axis = 0;
+
+  void fields(auto& visit) { visit("axis", axis); }
+
+  void infer(shape_context& context) const {
+    const operand& x = context.input(0);
+    const operand& selector = detail::index_input(context, 1);
+    detail::require(selector.rank() == 1 && selector.size() <= detail::split_operand(x, axis).extent,
+                    "a selector of shape ", selector.extents, " does not fit axis ", axis, " of ", x.extents);
+    context.set_output(0, x.type, x.extents);
+    context.set_output(1, dtype::int64, {1});
+  }
+
+  step prepare(auto, plan_context& context) const {
+    context.read_as(1, dtype::boolean);
+    const detail::axis_split around = detail::split_operand(context.input(0), axis);
+    return [around, bytes = around.inner * size_of(context.input(0).type),
+            zero = detail::element_bytes::zero_of(context.output(0))](const frame& run) {
+      const std::span selector = run.input<bool>(1);
+      zero.fill(run.output(0));
+      for (std::size_t block = 0; block < around.outer; ++block) {
+        std::byte* y = run.output(0).data() + block * around.extent * bytes;
+        for (std::size_t slice = 0; slice < selector.size(); ++slice) {
+          if (selector[slice]) y = std::copy_n(run.input(0).data() + (block * around.extent + slice) * bytes, bytes, y);
+        }
+      }
+      std::ranges::fill(run.output<std::int64_t>(1), std::ranges::count(selector, true));
+    };
+  }
+};
+
+}  // namespace requant::ops::inline REQUANT_TARGET
+
 // ---- requant/ops/indexing/gather.hpp ----
-// Reading the elements that indices pick. An index outside its axis is an error.
+// Reading the elements that indices pick. An index outside its axis is an error, unless `outside_is_last` is set.
 
 #include <cstdint>
 #include <string_view>
@@ -12594,10 +15418,14 @@ struct gather_elements : detail::gatherer<gather_elements> {
   static constexpr std::string_view name = "GatherElements";
 
   std::int64_t axis = 0;
+  bool outside_is_last = false;
 
-  void fields(auto& visit) { visit("axis", axis); }
+  void fields(auto& visit) {
+    visit("axis", axis);
+    visit("outside_is_last", outside_is_last);
+  }
 
-  detail::element_indexing indexing(const shape_context& context) const { return {context, axis}; }
+  detail::element_indexing indexing(const shape_context& context) const { return {context, axis, outside_is_last}; }
 };
 
 /// y[b..., i..., k...] = x[b..., indices[b..., i..., :], k...]
@@ -12605,14 +15433,358 @@ struct gather_nd : detail::gatherer<gather_nd> {
   static constexpr std::string_view name = "GatherND";
 
   std::int64_t batch_dims = 0;
+  bool outside_is_last = false;
 
-  void fields(auto& visit) { visit("batch_dims", batch_dims); }
+  void fields(auto& visit) {
+    visit("batch_dims", batch_dims);
+    visit("outside_is_last", outside_is_last);
+  }
 
-  detail::tuple_indexing indexing(const shape_context& context) const { return {context, batch_dims}; }
+  detail::tuple_indexing indexing(const shape_context& context) const { return {context, batch_dims, outside_is_last}; }
 };
 
 }  // namespace ops::inline REQUANT_TARGET
 }  // namespace requant
+
+// ---- requant/ops/reduction/best_position.hpp ----
+// The order in which elements are ranked.
+
+#include <cstddef>
+#include <utility>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+/// Whether `a` comes strictly before `b`. NaN counts as the largest number, which makes the order total.
+template <class T>
+bool outranks(T a, T b, bool largest_first) noexcept {
+  if (largest_first) std::swap(a, b);
+  return a < b || (b != b && a == a);
+}
+
+template <class T>
+std::size_t position_of_best(line<const T> x, std::size_t length, bool largest, bool prefers_last) noexcept {
+  std::size_t position = 0;
+  T best = x[0];
+  for (std::size_t i = 1; i < length; ++i) {
+    if (prefers_last ? !outranks(best, x[i], largest) : outranks(x[i], best, largest)) {
+      position = i;
+      best = x[i];
+    }
+  }
+  return position;
+}
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
+// ---- requant/ops/indexing/labels.hpp ----
+// Operators on sequences of class labels. Their results are padded to a fixed length, so a run allocates nothing.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+namespace requant {
+namespace detail::inline REQUANT_TARGET {
+
+/// Refuses an input 1 that is not one length for each row of input 0, and returns how many rows there are.
+inline std::int64_t rows_with_lengths(const shape_context& context, std::size_t rank) {
+  const operand& x = context.input(0);
+  require(x.rank() == rank, "expected ", rank, " axes but found the shape ", x.extents);
+  require(std::cmp_equal(index_input(context, 1).size(), x.extents[0]), "expected one length for each sample");
+  return x.extents[0];
+}
+
+}  // namespace detail::inline REQUANT_TARGET
+
+namespace ops::inline REQUANT_TARGET {
+
+/// scores[B, T, K] and lengths[B] to labels[B, length]: the best class of each step, without repeats if
+/// `merge_repeated`, and then without the blank, K - 1. A length that is not positive means T. The labels are of the
+/// dtype numbered `to`, and are padded with its largest number.
+struct ctc_greedy_decoder {
+  static constexpr std::string_view name = "CtcGreedyDecoder";
+  using signatures = forms<signature<float, std::int64_t>, signature<std::int64_t>, signature<centered, std::int64_t>>;
+  static constexpr quantize_rule rule = quantize_rule::index;
+
+  bool merge_repeated = true;
+  std::int64_t length = 0;
+  std::int64_t to = static_cast<std::int64_t>(dtype::int32);
+
+  void fields(auto& visit) {
+    visit("merge_repeated", merge_repeated);
+    visit("length", length);
+    visit("to", to);
+  }
+
+  void infer(shape_context& context) const {
+    const std::int64_t rows = detail::rows_with_lengths(context, 3);
+    const std::int64_t classes = context.input(0).extents[2];
+    detail::require(classes > 0 && classes - 1 <= detail::end_marker(to), "the labels of ", classes,
+                    " classes do not fit the output's type");
+    context.set_output(0, detail::dtype_numbered(to), {rows, length});
+  }
+
+  template <class T>
+  step prepare(signature<T, std::int64_t>, plan_context& context) const {
+    context.read_as(1, dtype::int64);
+    return [*this, steps = context.input(0).extents[1], classes = detail::split_operand(context.input(0), 2),
+            padding = detail::end_marker(to)](const frame& run) {
+      std::ranges::fill(run.output<std::int64_t>(0), padding);
+      const std::span lengths = run.input<std::int64_t>(1);
+      for (std::size_t row = 0; row < lengths.size(); ++row) {
+        const std::int64_t used = lengths[row] > 0 ? std::min(lengths[row], steps) : steps;
+        decode(run.input<detail::element_of<T>>(0).subspan(row * steps * classes.extent, used * classes.extent),
+               classes, run.output<std::int64_t>(0).subspan(row * length, length));
+      }
+    };
+  }
+
+ private:
+  template <class T>
+  void decode(std::span<const T> scores, const detail::axis_split& classes, std::span<std::int64_t> labels) const {
+    const std::size_t blank = classes.extent - 1;
+    std::size_t count = 0;
+    std::size_t previous = blank;
+    for (std::size_t time = 0; time < scores.size() / classes.extent; ++time) {
+      const std::size_t best =
+          detail::position_of_best(detail::line(scores, classes, time), classes.extent, true, false);
+      if (best != blank && !(merge_repeated && best == previous)) {
+        detail::require(count < labels.size(), "a sample has more than ", length, " labels");
+        labels[count++] = static_cast<std::int64_t>(best);
+      }
+      previous = best;
+    }
+  }
+};
+
+/// labels[B, T] and lengths[B] to labels[B, length], in which each run of equal labels is one, and their lengths.
+/// Rows are padded with zeros, or cut.
+struct collapse_repeated : detail::data_mover {
+  static constexpr std::string_view name = "CollapseRepeated";
+
+  std::int64_t length = 0;
+
+  void fields(auto& visit) { visit("length", length); }
+
+  void infer(shape_context& context) const {
+    const std::int64_t rows = detail::rows_with_lengths(context, 2);
+    context.set_output(0, context.input(0).type, {rows, length});
+    context.set_output(1, dtype::int64, {rows});
+  }
+
+  step prepare(auto, plan_context& context) const {
+    context.read_as(1, dtype::int64);
+    const operand& x = context.input(0);
+    return [room = length, steps = x.extents[1], width = size_of(x.type),
+            zero = detail::element_bytes::zero_of(x)](const frame& run) {
+      zero.fill(run.output(0));
+      const std::span lengths = run.input<std::int64_t>(1);
+      for (std::size_t row = 0; row < lengths.size(); ++row) {
+        const auto label = [&](std::int64_t time) { return run.input(0).subspan((row * steps + time) * width, width); };
+        std::int64_t count = 0;
+        for (std::int64_t time = 0; time < std::min(lengths[row], steps); ++time) {
+          if (time > 0 && std::ranges::equal(label(time), label(time - 1))) continue;
+          if (count < room && !run.output(0).empty()) {
+            std::ranges::copy(label(time), &run.output(0)[(row * room + count) * width]);
+          }
+          ++count;
+        }
+        if (!run.output(1).empty()) run.output<std::int64_t>(1)[row] = count;
+      }
+    };
+  }
+};
+
+/// labels[B, T] and candidates[S] to rows[length], positions[length] and count[1]: each row, and position among the
+/// candidates, at which a label is a candidate. The lists are padded with zeros, or cut.
+struct accidental_hits {
+  static constexpr std::string_view name = "AccidentalHits";
+  using signatures = forms<signature<std::int64_t>>;
+  static constexpr quantize_rule rule = quantize_rule::index;
+
+  std::int64_t length = 0;
+
+  void fields(auto& visit) { visit("length", length); }
+
+  void infer(shape_context& context) const {
+    detail::require(detail::index_input(context, 0).rank() == 2 && detail::index_input(context, 1).rank() == 1,
+                    "expected a matrix of labels and a vector of candidates");
+    detail::require(context.has_output(0) && context.has_output(1) && context.has_output(2), "expected three outputs");
+    context.set_output(0, dtype::int64, {length});
+    context.set_output(1, dtype::int64, {length});
+    context.set_output(2, dtype::int64, {1});
+  }
+
+  step prepare(auto, plan_context& context) const {
+    return [row_length = context.input(0).extents[1]](const frame& run) {
+      const std::span labels = run.input<std::int64_t>(0);
+      const std::span candidates = run.input<std::int64_t>(1);
+      const std::span rows = run.output<std::int64_t>(0);
+      const std::span positions = run.output<std::int64_t>(1);
+      std::ranges::fill(rows, 0);
+      std::ranges::fill(positions, 0);
+      std::int64_t count = 0;
+      for (std::int64_t i = 0; i < std::ssize(labels); ++i) {
+        for (std::int64_t j = 0; j < std::ssize(candidates) && count < std::ssize(rows); ++j) {
+          if (labels[i] != candidates[j]) continue;
+          rows[count] = i / row_length;
+          positions[count++] = j;
+        }
+      }
+      run.output<std::int64_t>(2)[0] = count;
+    };
+  }
+};
+
+}  // namespace ops::inline REQUANT_TARGET
+}  // namespace requant
+
+// ---- requant/ops/indexing/padded_lists.hpp ----
+// Operators that select by data, yet whose shapes are fixed: what they do not select is padding.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <utility>
+
+namespace requant::ops::inline REQUANT_TARGET {
+
+/// y[b..., i..., j..., k...] = x[b..., i..., indices[b..., j...], k...], for `batch_dims` shared axes b.
+///
+/// An index equal to the extent of the axis marks a gap in a padded list. It picks nothing: the later results of its
+/// sample move up, and zeros fill the end. Under the `compass` arithmetic those are codes of 0, as on that target.
+struct batch_gather : detail::data_mover {
+  static constexpr std::string_view name = "BatchGather";
+
+  std::int64_t axis = 0;
+  std::int64_t batch_dims = 0;
+
+  void fields(auto& visit) {
+    visit("axis", axis);
+    visit("batch_dims", batch_dims);
+  }
+
+  void infer(shape_context& context) const {
+    const shape& data = context.input(0).extents;
+    const shape& indices = detail::index_input(context, 1).extents;
+    detail::require(batch_dims >= 0 && std::cmp_less_equal(batch_dims, detail::resolve_axis(axis, data.size())) &&
+                        batch_dims <= std::ssize(indices) &&
+                        std::equal(data.begin(), data.begin() + batch_dims, indices.begin()),
+                    "indices of shape ", indices, " and data of shape ", data, " do not share ", batch_dims,
+                    " axes before axis ", axis);
+    const detail::axis_indexing picked(data, {indices.begin() + batch_dims, indices.end()}, axis);
+    context.set_output(0, context.input(0).type, picked.selected_extents());
+  }
+
+  step prepare(auto, plan_context& context) const {
+    context.read_as(1, dtype::int64);
+    const operand& x = context.input(0);
+    const std::size_t samples = detail::element_count(std::span(x.extents).first(batch_dims));
+    detail::axis_split bytes = detail::split_operand(x, axis);
+    bytes.outer /= samples;
+    bytes.inner *= size_of(x.type);
+    const bool pads_with_code_zero = context.arithmetic() == arithmetic_kind::compass;
+    const auto zero = detail::element_bytes::zero_of(pads_with_code_zero ? operand{x.type} : x);
+    return [samples, bytes, zero](const frame& run) {
+      for (std::size_t sample = 0; sample < samples; ++sample) {
+        const auto part = [&](auto all) { return all.subspan(all.size() / samples * sample, all.size() / samples); };
+        zero.fill(gather_sample(part(run.input(0)), bytes, part(run.input<std::int64_t>(1)), part(run.output(0))));
+      }
+    };
+  }
+
+ private:
+  /// Returns the part of `y` that is left over.
+  static std::span<std::byte> gather_sample(std::span<const std::byte> x, const detail::axis_split& bytes,
+                                            std::span<const std::int64_t> indices, std::span<std::byte> y) {
+    const auto extent = static_cast<std::int64_t>(bytes.extent);
+    for (std::size_t block = 0; block < bytes.outer; ++block) {
+      for (const std::int64_t index : indices) {
+        if (index == extent) continue;
+        const std::size_t position = block * bytes.extent + detail::checked_index(index, extent);
+        std::copy_n(&x[position * bytes.inner], bytes.inner, y.begin());
+        y = y.subspan(bytes.inner);
+      }
+    }
+    return y;
+  }
+};
+
+/// Element i of a vector of integers, as many times as element i of input 1 says, and then zeros up to `length`.
+/// Repeated positions, given to Gather, repeat the slices of any tensor.
+struct repeat {
+  static constexpr std::string_view name = "Repeat";
+  using signatures = forms<signature<std::int64_t>>;
+  static constexpr quantize_rule rule = quantize_rule::index;
+
+  std::int64_t length = 0;
+
+  void fields(auto& visit) { visit("length", length); }
+
+  void infer(shape_context& context) const {
+    const operand& x = detail::index_input(context, 0);
+    detail::require(x.rank() == 1 && detail::index_input(context, 1).extents == x.extents,
+                    "expected a vector, and one count for each of its elements");
+    context.set_output(0, x.type, {length});
+  }
+
+  step prepare(auto, plan_context&) const {
+    return [](const frame& run) {
+      const std::span counts = run.input<std::int64_t>(1);
+      std::span rest = run.output<std::int64_t>(0);
+      for (std::size_t i = 0; i < counts.size(); ++i) {
+        detail::require(0 <= counts[i] && counts[i] <= std::ssize(rest), "the count ", counts[i],
+                        " is negative or overfills the output");
+        std::fill_n(rest.begin(), counts[i], run.input<std::int64_t>(0)[i]);
+        rest = rest.subspan(counts[i]);
+      }
+      std::ranges::fill(rest, 0);
+    };
+  }
+};
+
+/// The coordinates of the elements that are not zero, as rows of a matrix [elements, rank] of the dtype numbered `to`.
+/// If there is room, a row of that type's largest number ends them, and zeros follow.
+struct non_zero_rows {
+  static constexpr std::string_view name = "NonZeroRows";
+  using signatures = forms<signature<float, std::int64_t>, signature<std::int64_t>, signature<centered, std::int64_t>>;
+  static constexpr quantize_rule rule = quantize_rule::index;
+
+  std::int64_t to = static_cast<std::int64_t>(dtype::int32);
+
+  void fields(auto& visit) { visit("to", to); }
+
+  void infer(shape_context& context) const {
+    const operand& x = context.input(0);
+    const auto fits = [marker = detail::end_marker(to)](std::int64_t extent) { return extent <= marker; };
+    detail::require(std::ranges::all_of(x.extents, fits), "the shape ", x.extents,
+                    " is too large for the output's type");
+    context.set_output(0, detail::dtype_numbered(to), {static_cast<std::int64_t>(x.size()), std::ssize(x.extents)});
+  }
+
+  template <class T>
+  step prepare(signature<T, std::int64_t>, plan_context& context) const {
+    return
+        [view = detail::strided_view::of(context.input(0).extents), marker = detail::end_marker(to)](const frame& run) {
+          const std::span x = run.input<detail::element_of<T>>(0);
+          const std::span y = run.output<std::int64_t>(0);
+          std::ranges::fill(y, 0);
+          auto next = y.begin();
+          for (std::int64_t position = 0; position < std::ssize(x); ++position) {
+            for (std::size_t axis = 0; x[position] != 0 && axis < view.extents.size(); ++axis) {
+              *next++ = position / view.strides[axis] % view.extents[axis];
+            }
+          }
+          if (next != y.end()) std::fill_n(next, view.extents.size(), marker);
+        };
+  }
+};
+
+}  // namespace requant::ops::inline REQUANT_TARGET
 
 // ---- requant/ops/indexing/patterns.hpp ----
 // Operators that keep, place or reorder elements by their coordinates.
@@ -12784,7 +15956,7 @@ class reducing_scatter {
         updates_(context.reserve<Wide>(context.input(2).size())),
         counts_(context.reserve<std::int64_t>(results_.count)) {
     if (const operand& y = context.output(0); y.quantized) {
-      require(reduction != scatter_reduction::mul, "a product of codes is not supported");
+      step_ = multiplier::nearest(y.map().scale);
       codes_ = y.quantized->codes;
       zero_point_ = y.map().zero_point;
     }
@@ -12818,6 +15990,9 @@ class reducing_scatter {
 
   Wide combine(Wide a, Wide b) const {
     using wrapping = std::conditional_t<std::is_integral_v<Wide>, std::uint64_t, Wide>;
+    if constexpr (std::is_integral_v<Wide>) {
+      if (codes_ && reduction_ == scatter_reduction::mul) return rescale(a * b, step_, rounding::ties_up);
+    }
     switch (reduction_) {
       case scatter_reduction::mul: return static_cast<Wide>(static_cast<wrapping>(a) * static_cast<wrapping>(b));
       case scatter_reduction::max: return std::max(a, b);
@@ -12845,6 +16020,7 @@ class reducing_scatter {
   scratch<std::int64_t> counts_;
   std::optional<code_range> codes_;
   std::int64_t zero_point_ = 0;
+  multiplier step_;  ///< what a code stands for
 };
 
 /// The base of an operator with inputs data, indices and updates, whose member `indexing(context)` reads the indices.
@@ -12867,8 +16043,6 @@ struct scatterer {
   void quantize(quantize_context& context) const {
     if (reduction == "none") {
       quantize_joined(context, {0, 2});
-    } else if (reduction == "mul") {
-      context.apply(quantize_rule::none);
     } else {
       real_range all = context.range(context.output(0));
       for (const std::size_t index : {0, 2}) {
@@ -13151,13 +16325,107 @@ struct unique : detail::planned_only {
 }  // namespace ops::inline REQUANT_TARGET
 }  // namespace requant
 
+// ---- requant/ops/position_order.hpp ----
+// The ways to number the elements of a channel-last map, which MaxPool and Unpool share.
+
+#include <cstddef>
+#include <string_view>
+
+namespace requant::detail {
+
+/// position = sample * per_sample + pixel * per_pixel + channel * per_channel
+struct position_order {
+  std::size_t per_sample;
+  std::size_t per_pixel;
+  std::size_t per_channel;
+
+  /// `axes` lists those that a position counts through, outermost first; HW stands for all the spatial ones.
+  static position_order named(std::string_view axes, std::size_t pixels, std::size_t channels) {
+    if (axes == "HW") return {0, 1, 0};
+    if (axes == "HWC") return {0, channels, 1};
+    if (axes == "NHWC") return {pixels * channels, channels, 1};
+    require(axes == "NCHW", "positions cannot count through '", axes, "': choose HW, HWC, NHWC or NCHW");
+    return {pixels * channels, 1, pixels};
+  }
+};
+
+}  // namespace requant::detail
+
+// ---- requant/ops/indexing/unpool.hpp ----
+// Putting the maxima of a pooling back where they came from.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace requant::ops::inline REQUANT_TARGET {
+
+/// Writes each element of x[N, spatial..., C] into zeros of shape [N, sizes..., C], at the position in input 1.
+/// Positions count through the axes in `flatten`, as MaxPool's do; along the others an element stays where it is.
+struct unpool : detail::data_mover {
+  static constexpr std::string_view name = "Unpool";
+
+  shape sizes;
+  std::string flatten = "NCHW";
+
+  void fields(auto& visit) {
+    visit("sizes", sizes);
+    visit("flatten", flatten);
+  }
+
+  void infer(shape_context& context) const {
+    const operand& x = context.input(0);
+    detail::require(x.rank() == sizes.size() + 2, "the sizes ", sizes, " do not fit the shape ", x.extents);
+    detail::require(detail::index_input(context, 1).extents == x.extents, "expected one position for each element");
+    shape extents = x.extents;
+    std::ranges::copy(sizes, extents.begin() + 1);
+    context.set_output(0, x.type, extents);
+  }
+
+  step prepare(auto, plan_context& context) const {
+    context.read_as(1, dtype::int64);
+    const operand& x = context.input(0);
+    const detail::axis_split map{static_cast<std::size_t>(x.extents.front()), detail::element_count(sizes),
+                                 static_cast<std::size_t>(x.extents.back())};
+    return [map, order = detail::position_order::named(flatten, map.extent, map.inner), width = size_of(x.type),
+            zero = detail::element_bytes::zero_of(x)](const frame& run) {
+      zero.fill(run.output(0));
+      const std::span positions = run.input<std::int64_t>(1);
+      for (std::size_t i = 0; i < positions.size(); ++i) {
+        const std::size_t target = locate(positions[i], order, map, i / (positions.size() / map.outer), i % map.inner);
+        std::copy_n(&run.input(0)[i * width], width, &run.output(0)[target * width]);
+      }
+    };
+  }
+
+ private:
+  /// The offset in a map of [samples, pixels, channels] at which an element of `sample` and `channel` lands.
+  static std::size_t locate(std::int64_t position, const detail::position_order& order, const detail::axis_split& map,
+                            std::size_t sample, std::size_t channel) {
+    const std::size_t count =
+        (order.per_sample > 0 ? map.outer : 1) * map.extent * (order.per_channel > 0 ? map.inner : 1);
+    detail::require(position >= 0 && std::cmp_less(position, count), "the position ", position, " is outside a map of ",
+                    count);
+    const auto place = static_cast<std::size_t>(position);
+    if (order.per_sample > 0) sample = place / order.per_sample;
+    if (order.per_channel > 0) channel = place / order.per_channel % map.inner;
+    return (sample * map.extent + place / order.per_pixel % map.extent) * map.inner + channel;
+  }
+};
+
+}  // namespace requant::ops::inline REQUANT_TARGET
+
 // ---- requant/ops/indexing/family.hpp ----
 // Operators that read or write the elements that indices pick.
 
 namespace requant::ops::inline REQUANT_TARGET {
 
 using indexing_family = family<gather, gather_elements, gather_nd, scatter_elements, scatter_nd, tensor_scatter,
-                               one_hot, trilu, reverse_sequence, non_zero, compress, unique>;
+                               one_hot, trilu, reverse_sequence, non_zero, compress, compact, unique, batch_gather,
+                               repeat, non_zero_rows, unpool, ctc_greedy_decoder, collapse_repeated, accidental_hits>;
 
 }  // namespace requant::ops::inline REQUANT_TARGET
 
@@ -13252,6 +16520,22 @@ struct layer_clamp {
   void fields(auto& visit) {
     visit("min", min);
     visit("max", max);
+  }
+};
+
+/// The attributes of an integer layer whose output stage is not the one that its scales imply.
+struct stated_stage {
+  stated_multipliers multipliers;  ///< for each output channel
+  bool keep_sums = false;          ///< the output is the sums as they are, in 48-bit codes
+
+  void fields(auto& visit) {
+    multipliers.fields(visit);
+    visit("keep_sums", keep_sums);
+  }
+
+  dtype output_type(const operand& x) const {
+    require(x.quantized || !keep_sums, "attribute 'keep_sums' needs a quantized input");
+    return keep_sums ? dtype::int64 : x.type;
   }
 };
 
@@ -13396,8 +16680,11 @@ inline filter read_integer_filter(plan_context& context) {
 }
 
 template <class Signature>
-filter read_filter(Signature, plan_context& context) {
-  return float_form<Signature> ? read_float_filter(context) : read_integer_filter(context);
+filter read_filter(Signature, plan_context& context, const stated_stage& stated = {}) {
+  if (float_form<Signature>) return read_float_filter(context);
+  filter result = read_integer_filter(context);
+  if (!stated.multipliers.empty()) result.scales = stated.multipliers.spread(result.scales.size());
+  return result;
 }
 
 }  // namespace requant::detail::inline REQUANT_TARGET
@@ -13405,6 +16692,7 @@ filter read_filter(Signature, plan_context& context) {
 // ---- requant/ops/linear/layer_step.hpp ----
 // Plans a weighted layer: packs its filter for a kernel, and spreads the kernel's tasks over the threads.
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -13438,8 +16726,8 @@ struct layer_request {
   bool writes_output = true;    ///< whether y will be output 0, so that elementwise nodes can be fused in
 };
 
-/// Computes a layer from input 0 into `y`.
-using layer_step = std::function<void(const frame&, std::span<std::byte> y)>;
+/// Computes a layer from `x`, whose elements are like those of input 0, into `y`.
+using layer_step = std::function<void(const frame&, std::span<const std::byte> x, std::span<std::byte> y)>;
 
 inline std::string memo_key(const convolution_shape& geometry) {
   std::string key = text(geometry.batch, " ", geometry.input_channels, " ", geometry.output_channels);
@@ -13456,6 +16744,18 @@ inline void finish_region(const frame& run, const dense::output_region& region, 
   }
 }
 
+/// Whether an integer layer's output is its sums.
+inline bool keeps_sums(const plan_context& context) { return context.output(0).type == dtype::int64; }
+
+template <class Sum>
+void copy_sums(const dense::sum_block& block, std::size_t channels, std::span<std::int64_t> y) noexcept {
+  const dense::output_region& region = block.region;
+  for (std::size_t row = 0; row < region.rows; ++row) {
+    std::copy_n(static_cast<const Sum*>(block.sums) + row * block.stride, region.columns,
+                &y[(region.first_row + row) * channels + region.first_column]);
+  }
+}
+
 template <architecture Arch>
 layer_step plan_float_layer(plan_context& context, const layer_request& request) {
   const kernels::float_convolution<Arch> kernel(request.geometry, request.clamp.min, request.clamp.max);
@@ -13467,10 +16767,11 @@ layer_step plan_float_layer(plan_context& context, const layer_request& request)
     return memory;
   });
   const scratch<float> area = context.reserve_per_worker<float>(kernel.scratch_size());
-  return [kernel, packed, area](const frame& run, std::span<std::byte> y) {
+  return [kernel, packed, area](const frame& run, std::span<const std::byte> x, std::span<std::byte> y) {
     const std::span weights(reinterpret_cast<const float*>(packed->data()), kernel.packed_size());
+    const std::span reals(reinterpret_cast<const float*>(x.data()), x.size() / sizeof(float));
     run.parallel_for(kernel.tasks(), [&](std::size_t task, std::size_t worker) {
-      kernel.run(task, run.input<float>(0), weights, as_elements<float>(y), run.get(area, worker));
+      kernel.run(task, reals, weights, as_elements<float>(y), run.get(area, worker));
     });
   };
 }
@@ -13491,8 +16792,9 @@ struct packed_layer {
     const auto bounds = dense::layer_bounds::of(source);
     require(qint<48>::codes.contains(bounds.sums), "its sums could need more than 48 bits");
 
-    const dense::engine<Arch> engine(source, bounds,
-                                     result_format(context.output(0), request.clamp, layer_rules(context).rounds));
+    dense::output_format format;
+    if (!keeps_sums(context)) format = result_format(context.output(0), request.clamp, layer_rules(context).rounds);
+    const dense::engine<Arch> engine(source, bounds, format);
     packed_layer packed{engine, packed_memory(engine.packed_bytes())};
     engine.pack(source, given.scales, packed.memory.data());
     return packed;
@@ -13522,14 +16824,24 @@ layer_step plan_integer_layer(plan_context& context, layer_request request) {
   if (is_matrix_product) engine.set_rows(rows);
 
   context.name_kernel(engine.name());
-  if (request.writes_output) context.accept_epilogue();
   const scratch<std::byte> area = context.reserve_per_worker<std::byte>(engine.scratch_bytes());
-  return [engine, packed, area, channels, tasks = engine.tasks()](const frame& run, std::span<std::byte> y) {
+  if (keeps_sums(context)) {
+    const auto copy = engine.has_wide_sums() ? &copy_sums<std::int64_t> : &copy_sums<std::int32_t>;
+    return [=](const frame& run, std::span<const std::byte> x, std::span<std::byte> y) {
+      const auto store = [&](const dense::sum_block& block) { copy(block, channels, as_elements<std::int64_t>(y)); };
+      run.parallel_for(engine.tasks(), [&](std::size_t task, std::size_t worker) {
+        engine.run_sums(task, {x.data(), packed->memory.data(), run.get(area, worker).data()}, store);
+      });
+    };
+  }
+  if (request.writes_output) context.accept_epilogue();
+  return [engine, packed, area, channels, tasks = engine.tasks()](const frame& run, std::span<const std::byte> x,
+                                                                  std::span<std::byte> y) {
     const auto finish = [&](const dense::output_region& region) {
       if (run.has_epilogue()) finish_region(run, region, channels);
     };
     run.parallel_for(tasks, [&](std::size_t task, std::size_t worker) {
-      engine.run(task, {run.input(0).data(), packed->memory.data(), run.get(area, worker).data()}, y.data(), finish);
+      engine.run(task, {x.data(), packed->memory.data(), run.get(area, worker).data()}, y.data(), finish);
     });
   };
 }
@@ -13547,10 +16859,12 @@ layer_step plan_layer(Signature, plan_context& context, const layer_request& req
 
 /// The step of a layer that computes output 0 from inputs 0, 1 and 2 as they are.
 template <class Signature>
-step plan_plain_layer(Signature form, plan_context& context, const convolution_shape& geometry, layer_clamp clamp) {
-  const auto read = [&] { return read_filter(form, context); };
-  return
-      [compute = plan_layer(form, context, {geometry, clamp, read})](const frame& run) { compute(run, run.output(0)); };
+step plan_plain_layer(Signature form, plan_context& context, const convolution_shape& geometry, layer_clamp clamp,
+                      const stated_stage& stated) {
+  const auto read = [&] { return read_filter(form, context, stated); };
+  return [compute = plan_layer(form, context, {geometry, clamp, read})](const frame& run) {
+    compute(run, run.input(0), run.output(0));
+  };
 }
 
 }  // namespace requant::detail::inline REQUANT_TARGET
@@ -13709,18 +17023,22 @@ struct conv {
   static constexpr quantize_rule rule = quantize_rule::weighted;
 
   detail::convolution_attributes attributes;
+  detail::stated_stage stated;
 
-  void fields(auto& visit) { attributes.fields(visit); }
+  void fields(auto& visit) {
+    attributes.fields(visit);
+    stated.fields(visit);
+  }
 
   void infer(shape_context& context) const {
     shape extents = place(context).output;
     extents.back() = context.input(1).extents.front();
-    context.set_output(0, context.input(0).type, extents);
+    context.set_output(0, stated.output_type(context.input(0)), extents);
   }
 
   step prepare(auto form, plan_context& context) const {
     return detail::plan_plain_layer(form, context, attributes.geometry_of(context, place(context).space),
-                                    attributes.clamp);
+                                    attributes.clamp, stated);
   }
 
  private:
@@ -13740,8 +17058,12 @@ struct linear {
   static constexpr quantize_rule rule = quantize_rule::weighted;
 
   detail::layer_clamp clamp;
+  detail::stated_stage stated;
 
-  void fields(auto& visit) { clamp.fields(visit); }
+  void fields(auto& visit) {
+    clamp.fields(visit);
+    stated.fields(visit);
+  }
 
   void infer(shape_context& context) const {
     shape extents = context.input(0).extents;
@@ -13750,34 +17072,30 @@ struct linear {
                     " do not fit an input of shape ", extents);
     detail::check_bias(context, w.front());
     extents.back() = w.front();
-    context.set_output(0, context.input(0).type, extents);
+    context.set_output(0, stated.output_type(context.input(0)), extents);
   }
 
   step prepare(auto form, plan_context& context) const {
     const auto columns = static_cast<std::size_t>(context.input(1).extents.front());
     const auto depth = static_cast<std::size_t>(context.input(1).extents.back());
     return detail::plan_plain_layer(
-        form, context, convolution_shape::matrix_product(context.output(0).size() / columns, depth, columns), clamp);
+        form, context, convolution_shape::matrix_product(context.output(0).size() / columns, depth, columns), clamp,
+        stated);
   }
 };
 
 }  // namespace ops::inline REQUANT_TARGET
 }  // namespace requant
 
-// ---- requant/ops/linear/conv_transpose.hpp ----
-// ConvTranspose, as an ordinary convolution whose channels are then spread over space.
+// ---- requant/ops/transposed_window.hpp ----
+// The geometry of a transposed convolution.
 
 #include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
-#include <span>
-#include <string_view>
-#include <utility>
 
-namespace requant {
-namespace detail::inline REQUANT_TARGET {
+namespace requant::detail {
 
 /// Tap t of input i adds to output i * stride + t * dilation - padding. Outputs a stride apart are of one phase: they
 /// meet the same taps. So a convolution of stride 1, with a copy of the channels for each phase, computes them all and
@@ -13804,6 +17122,85 @@ struct transposed_axis {
   std::int64_t phase_of(std::int64_t tap) const noexcept { return tap * dilation % stride; }
   std::int64_t inner_tap_of(std::int64_t tap) const noexcept { return inner_kernel() - 1 - tap * dilation / stride; }
 };
+
+/// What a transposed convolution has beside the attributes of its window.
+struct transposed_attributes {
+  shape output_padding;
+  shape output_shape;
+
+  void fields(auto& visit) {
+    visit("output_padding", output_padding);
+    visit("output_shape", output_shape);
+  }
+
+  /// Depth, height and width, for an input of shape `x` and a kernel with an extent for each of its spatial axes.
+  std::array<transposed_axis, 3> axes(const window_attributes& given, const shape& x, const shape& taps) const {
+    const std::size_t rank = window_attributes::spatial_rank(x);
+    require(taps.size() == rank, "the kernel ", taps, " does not fit an input of shape ", x);
+    const shape kernel = window_attributes::checked("kernel_shape", taps, rank, 1);
+    const shape strides = window_attributes::checked("strides", given.strides, rank, 1);
+    const shape dilations = window_attributes::checked("dilations", given.dilations, rank, 1);
+    const shape pads = window_attributes::checked("pads", given.pads, 2 * rank, 0);
+    const shape extra = window_attributes::checked("output_padding", output_padding, rank, 0);
+    const shape wanted = window_attributes::checked("output_shape", output_shape, rank, 1);
+    const bool is_same = given.pads_to_same();
+
+    std::array<transposed_axis, 3> all;
+    for (std::size_t i = 0; i < rank; ++i) {
+      const std::int64_t input = x[i + 1];
+      const std::int64_t full = (input - 1) * strides[i] + (kernel[i] - 1) * dilations[i] + 1 + extra[i];
+      transposed_axis& axis = all[3 - rank + i];
+      axis = {input, full - pads[i] - pads[rank + i], kernel[i], strides[i], dilations[i], pads[i]};
+      if (is_same || !output_shape.empty()) {
+        axis.output = output_shape.empty() ? input * strides[i] : wanted[i];
+        const std::int64_t total = std::max<std::int64_t>(full - axis.output, 0);
+        axis.padding = given.auto_pad == "SAME_UPPER" ? total / 2 : total - total / 2;
+      }
+      require(axis.output >= 0, "attribute 'pads' leaves nothing of spatial axis ", i);
+    }
+    return all;
+  }
+};
+
+/// `x`, which is [N, spatial..., C], with the output's spatial extents.
+inline shape grown_extents(shape x, const std::array<transposed_axis, 3>& axes) {
+  const std::size_t rank = x.size() - 2;
+  for (std::size_t i = 0; i < rank; ++i) {
+    x[i + 1] = axes[3 - rank + i].output;
+  }
+  return x;
+}
+
+/// Weights [O, kernel..., C] with every axis of the kernel reversed, which reverses the list of their taps.
+inline tensor flipped_kernel(const tensor& weights) {
+  tensor flipped = weights;
+  if (weights.size() == 0) return flipped;
+  const std::size_t tap_bytes = static_cast<std::size_t>(weights.extents().back()) * size_of(weights.type());
+  const std::size_t all_taps = weights.bytes().size() / tap_bytes;
+  const std::size_t taps = all_taps / static_cast<std::size_t>(weights.extents().front());
+  for (std::size_t tap = 0; tap < all_taps; ++tap) {
+    const std::size_t mirrored = tap / taps * taps + (taps - 1 - tap % taps);
+    std::ranges::copy(weights.bytes().subspan(tap * tap_bytes, tap_bytes), &flipped.bytes()[mirrored * tap_bytes]);
+  }
+  return flipped;
+}
+
+}  // namespace requant::detail
+
+// ---- requant/ops/linear/conv_transpose.hpp ----
+// ConvTranspose, as an ordinary convolution whose channels are then spread over space.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <span>
+#include <string_view>
+#include <utility>
+
+namespace requant {
+namespace detail::inline REQUANT_TARGET {
 
 /// The inner convolution's channels are [group][phase][channel of the group].
 struct phased_convolution {
@@ -13902,27 +17299,27 @@ struct conv_transpose {
   static constexpr quantize_rule rule = quantize_rule::weighted;
 
   detail::convolution_attributes attributes;
-  shape output_padding;
-  shape output_shape;
+  detail::transposed_attributes growth;
+  detail::stated_stage stated;
 
   void fields(auto& visit) {
     attributes.fields(visit);
-    visit("output_padding", output_padding);
-    visit("output_shape", output_shape);
+    growth.fields(visit);
+    stated.fields(visit);
   }
 
   void infer(shape_context& context) const {
-    const auto axes = axes_of(context);
-    shape extents = context.input(0).extents;
-    const std::size_t rank = extents.size() - 2;
-    for (std::size_t i = 0; i < rank; ++i) {
-      extents[i + 1] = axes[3 - rank + i].output;
-    }
+    shape extents = detail::grown_extents(context.input(0).extents, axes_of(context));
     extents.back() = context.input(1).extents.front();
-    context.set_output(0, context.input(0).type, extents);
+    context.set_output(0, stated.output_type(context.input(0)), extents);
   }
 
   step prepare(auto form, plan_context& context) const {
+    return plan(form, context, [&] { return detail::read_filter(form, context, stated); });
+  }
+
+ protected:
+  step plan(auto form, plan_context& context, function_ref<detail::filter()> read_given) const {
     const shape& y = context.output(0).extents;
     const detail::phased_convolution phased{axes_of(context), attributes.group, y.back() / attributes.group};
     shape inner{y.front(), y.back()};
@@ -13935,42 +17332,17 @@ struct conv_transpose {
     convolution_shape geometry =
         attributes.geometry_of(context, {phased.axes[0].inner(), phased.axes[1].inner(), phased.axes[2].inner()});
     geometry.output_channels *= static_cast<std::size_t>(phased.phases());
-    const auto read = [&] { return phased.spread(detail::read_filter(form, context)); };
+    const auto read = [&] { return phased.spread(read_given()); };
     return [compute = detail::plan_layer(form, context, {geometry, attributes.clamp, read, false}), phased, area,
             element_bytes](const frame& run) {
-      compute(run, run.get(area));
+      compute(run, run.input(0), run.get(area));
       phased.interleave(run.get(area), run.output(0), element_bytes);
     };
   }
 
  private:
   std::array<detail::transposed_axis, 3> axes_of(const shape_context& context) const {
-    using window = detail::window_attributes;
-    const window& given = attributes.window;
-    const shape unchecked = attributes.kernel_of(context);
-    const std::size_t rank = unchecked.size();
-    const shape kernel = window::checked("kernel_shape", unchecked, rank, 1);
-    const shape strides = window::checked("strides", given.strides, rank, 1);
-    const shape dilations = window::checked("dilations", given.dilations, rank, 1);
-    const shape pads = window::checked("pads", given.pads, 2 * rank, 0);
-    const shape extra = window::checked("output_padding", output_padding, rank, 0);
-    const shape wanted = window::checked("output_shape", output_shape, rank, 1);
-    const bool is_same = given.pads_to_same();
-
-    std::array<detail::transposed_axis, 3> axes;
-    for (std::size_t i = 0; i < rank; ++i) {
-      const std::int64_t input = context.input(0).extents[i + 1];
-      const std::int64_t full = (input - 1) * strides[i] + (kernel[i] - 1) * dilations[i] + 1 + extra[i];
-      detail::transposed_axis& axis = axes[3 - rank + i];
-      axis = {input, full - pads[i] - pads[rank + i], kernel[i], strides[i], dilations[i], pads[i]};
-      if (is_same || !output_shape.empty()) {
-        axis.output = output_shape.empty() ? input * strides[i] : wanted[i];
-        const std::int64_t total = std::max<std::int64_t>(full - axis.output, 0);
-        axis.padding = given.auto_pad == "SAME_UPPER" ? total / 2 : total - total / 2;
-      }
-      detail::require(axis.output >= 0, "attribute 'pads' leaves nothing of spatial axis ", i);
-    }
-    return axes;
+    return growth.axes(attributes.window, context.input(0).extents, attributes.kernel_of(context));
   }
 };
 
@@ -14312,20 +17684,17 @@ step plan_float_products(plan_context& context, const product_batch& batch, bool
   };
 }
 
+inline arithmetic_rules product_rules(arithmetic_kind kind, code_range a, code_range b) {
+  return rules_of(kind, std::max(a.bits(), b.bits()));
+}
+
 /// A task is one product; or, where there are too few for the threads, some of its rows.
 template <architecture Arch, class Kernel>
 step plan_product_kernel(plan_context& context, const dense::product_operands& operands,
-                         std::vector<product_batch::pair> pairs, float alpha) {
-  const arithmetic_rules rules =
-      rules_of(context.arithmetic(), std::max(operands.a.codes.bits(), operands.b.codes.bits()));
-  const float a_scale = context.input(0).map().scale;
-  const float b_scale = context.input(1).map().scale;
-  const float y_scale = context.output(0).map().scale;
-  const multiplier scale = alpha == 1 ? rules.from_scales(a_scale, b_scale, y_scale)
-                                      : rules.from_ratio(double{a_scale} * b_scale * alpha / y_scale);
-
+                         std::vector<product_batch::pair> pairs, multiplier scale) {
+  const rounding rounds = product_rules(context.arithmetic(), operands.a.codes, operands.b.codes).rounds;
   const Kernel kernel(operands);
-  const dense::output_stage<Arch> stage(result_format(context.output(0), {}, rules.rounds), operands.columns,
+  const dense::output_stage<Arch> stage(result_format(context.output(0), {}, rounds), operands.columns,
                                         operands.columns, kernel.has_wide_sums());
   const auto packed = std::make_shared<packed_memory>(stage.packed_bytes());
   stage.pack({&scale, 1}, packed->data());
@@ -14351,7 +17720,7 @@ step plan_product_kernel(plan_context& context, const dense::product_operands& o
 }
 
 template <architecture Arch>
-step plan_integer_products(plan_context& context, const product_batch& batch, bool is_b_transposed, float alpha) {
+step plan_integer_products(plan_context& context, const product_batch& batch, bool is_b_transposed, multiplier scale) {
   const dense::product_operands operands{batch.rows,
                                          batch.depth,
                                          batch.columns,
@@ -14364,11 +17733,11 @@ step plan_integer_products(plan_context& context, const product_batch& batch, bo
   if constexpr (vector_architecture<Arch>) {
     if (operands.depth > 0) {
       context.name_kernel("widen");
-      return plan_product_kernel<Arch, dense::panel_product<Arch>>(context, operands, batch.pairs(), alpha);
+      return plan_product_kernel<Arch, dense::panel_product<Arch>>(context, operands, batch.pairs(), scale);
     }
   }
   context.name_kernel("direct");
-  return plan_product_kernel<scalar, dense::direct_product>(context, operands, batch.pairs(), alpha);
+  return plan_product_kernel<scalar, dense::direct_product>(context, operands, batch.pairs(), scale);
 }
 
 }  // namespace detail::inline REQUANT_TARGET
@@ -14384,10 +17753,12 @@ struct matmul {
 
   bool transpose_b = false;
   float alpha = 1;
+  detail::stated_multipliers stated;  ///< the one of the integer form, with alpha in it
 
   void fields(auto& visit) {
     visit("transpose_b", transpose_b);
     visit("alpha", alpha);
+    stated.fields(visit);
   }
 
   void infer(shape_context& context) const { context.set_output(0, context.input(0).type, batch_of(context).output); }
@@ -14397,7 +17768,7 @@ struct matmul {
     const detail::product_batch batch = batch_of(context);
     if constexpr (quantized_form<Signature>) {
       return detail::visit_isa(context.instruction_set(), [&]<class Arch>(Arch) {
-        return detail::plan_integer_products<Arch>(context, batch, transpose_b, alpha);
+        return detail::plan_integer_products<Arch>(context, batch, transpose_b, multiplier_of(context));
       });
     } else {
       const operand& b = context.input(1);
@@ -14415,6 +17786,17 @@ struct matmul {
  private:
   detail::product_batch batch_of(const shape_context& context) const {
     return detail::product_batch::of(context.input(0).extents, context.input(1).extents, transpose_b);
+  }
+
+  multiplier multiplier_of(const plan_context& context) const {
+    if (!stated.empty()) return stated.spread(1).front();
+    const auto codes_of = [&](std::size_t index) { return detail::activation_format(context.input(index)).codes; };
+    const auto rules = detail::product_rules(context.arithmetic(), codes_of(0), codes_of(1));
+    const float a_scale = context.input(0).map().scale;
+    const float b_scale = context.input(1).map().scale;
+    const float y_scale = context.output(0).map().scale;
+    return alpha == 1 ? rules.from_scales(a_scale, b_scale, y_scale)
+                      : rules.from_ratio(double{a_scale} * b_scale * alpha / y_scale);
   }
 
   /// Modulo 2^64.
@@ -14441,12 +17823,237 @@ struct matmul {
 }  // namespace ops::inline REQUANT_TARGET
 }  // namespace requant
 
-// ---- requant/ops/linear/family.hpp ----
-// Convolutions and matrix products.
+// ---- requant/ops/linear/streaming.hpp ----
+// Layers that get one frame a run, and remember the last few.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+namespace requant {
+namespace detail::inline REQUANT_TARGET {
+
+/// The last `taps` frames of input 0 that lie `dilation` apart, in a context's state. No frame is ever moved.
+///
+/// Frame n only meets frames n - dilation, n - 2 * dilation and so on, so each remainder has a ring of its own. A frame
+/// is written to its ring twice, `taps` slots apart, and any `taps` frames in a row can then be read without wrapping.
+class frame_history {
+ public:
+  frame_history(plan_context& context, std::int64_t taps, std::int64_t dilation)
+      : taps_(static_cast<std::size_t>(taps)),
+        rings_(static_cast<std::size_t>(dilation)),
+        frame_bytes_(context.input(0).bytes()),
+        zero_(stored_zero(context.input(0))),
+        frames_seen_(context.reserve_state<std::uint64_t>(1)),
+        slots_(context.reserve_state<std::byte>(rings_ * 2 * taps_ * frame_bytes_)) {}
+
+  /// Refuses a history that is empty, or larger than a tensor may be.
+  static void check(const shape_context& context, std::int64_t taps, std::int64_t dilation) {
+    require(taps > 0 && dilation > 0, "a history of ", taps, " frames, ", dilation, " apart, is empty");
+    element_count(shape{2, taps, dilation, static_cast<std::int64_t>(context.input(0).size())});
+  }
+
+  /// Takes in the run's frame, and gives [taps, frame...], the oldest first. Frames before the first are zero.
+  std::span<const std::byte> advance(const frame& run) const noexcept {
+    const std::uint64_t index = run.get(frames_seen_).front()++;
+    if (index == 0) fill_with_zeros(run.get(slots_));
+    const std::span<std::byte> ring = run.get(slots_).subspan(index % rings_ * 2 * taps_ * frame_bytes_);
+    const std::size_t slot = index / rings_ % taps_;
+    std::ranges::copy(run.input(0), ring.subspan(slot * frame_bytes_).begin());
+    std::ranges::copy(run.input(0), ring.subspan((slot + taps_) * frame_bytes_).begin());
+    return ring.subspan((slot + 1) * frame_bytes_, taps_ * frame_bytes_);
+  }
+
+ private:
+  static tensor stored_zero(const operand& x) {
+    return converted(scalar_tensor(x.quantized ? x.map().zero_point : 0), x.type);
+  }
+
+  void fill_with_zeros(std::span<std::byte> slots) const noexcept {
+    for (std::size_t first = 0; first < slots.size(); first += zero_.bytes().size()) {
+      std::ranges::copy(zero_.bytes(), slots.subspan(first).begin());
+    }
+  }
+
+  std::size_t taps_;
+  std::size_t rings_;
+  std::size_t frame_bytes_;
+  tensor zero_;
+  state<std::uint64_t> frames_seen_;
+  state<std::byte> slots_;
+};
+
+}  // namespace detail::inline REQUANT_TARGET
+
+namespace ops::inline REQUANT_TARGET {
+
+/// y[size, ...] holds the last `size` frames x[...], the oldest first.
+struct fifo {
+  static constexpr std::string_view name = "Fifo";
+  using signatures = forms<signature<any_type>>;
+  static constexpr quantize_rule rule = quantize_rule::pass_through;
+
+  std::int64_t size = 1;
+
+  void fields(auto& visit) { visit("size", size); }
+
+  void infer(shape_context& context) const {
+    detail::frame_history::check(context, size, 1);
+    shape extents = context.input(0).extents;
+    extents.insert(extents.begin(), size);
+    context.set_output(0, context.input(0).type, extents);
+  }
+
+  step prepare(auto, plan_context& context) const {
+    return [history = detail::frame_history(context, size, 1)](const frame& run) {
+      std::ranges::copy(history.advance(run), run.output(0).begin());
+    };
+  }
+};
+
+/// A causal convolution over time, of frames x[..., C] with w[O, T, C / group]:
+///   y[..., o] = clamp(the sum over t and c of x_{now - (T - 1 - t) * dilation}[..., c] * w[o, t, c] + bias[o], min,
+///   max)
+struct buffer_temp_conv {
+  static constexpr std::string_view name = "BufferTempConv";
+  using signatures = forms<signature<any_quantized>, signature<float>>;
+  static constexpr quantize_rule rule = quantize_rule::weighted;
+
+  std::int64_t group = 1;
+  std::int64_t dilation = 1;
+  detail::layer_clamp clamp;
+
+  void fields(auto& visit) {
+    visit("group", group);
+    visit("dilation", dilation);
+    clamp.fields(visit);
+  }
+
+  void infer(shape_context& context) const {
+    shape extents = context.input(0).extents;
+    const shape& w = context.input(1).extents;
+    const bool fits = w.size() == 3 && !extents.empty() && group > 0 && w.front() % group == 0 &&
+                      extents.back() % group == 0 && extents.back() / group == w.back();
+    detail::require(fits, "weights of shape ", w, " in ", group, " groups do not fit a frame of shape ", extents);
+    detail::check_bias(context, w.front());
+    detail::frame_history::check(context, w[1], dilation);
+    extents.back() = w.front();
+    context.set_output(0, context.input(0).type, extents);
+  }
+
+  step prepare(auto form, plan_context& context) const {
+    const auto read = [&] { return detail::read_filter(form, context); };
+    return [history = detail::frame_history(context, context.input(1).extents[1], dilation),
+            compute = detail::plan_layer(form, context, {geometry_of(context), clamp, read})](const frame& run) {
+      compute(run, history.advance(run), run.output(0));
+    };
+  }
+
+ private:
+  /// The history is an image with a row for each frame, which one window covers from top to bottom. With one pixel in
+  /// a frame, that is a matrix-vector product.
+  convolution_shape geometry_of(const plan_context& context) const {
+    const auto outputs = static_cast<std::size_t>(context.input(1).extents[0]);
+    const auto taps = static_cast<std::size_t>(context.input(1).extents[1]);
+    const auto channels = static_cast<std::size_t>(context.input(0).extents.back());
+    const std::size_t pixels = context.output(0).size() / outputs;
+    if (pixels == 1 && group == 1) return convolution_shape::matrix_product(1, taps * channels, outputs);
+    return {.space = {.height = window_axis::sliding(taps, taps), .width = window_axis::sliding(pixels, 1)},
+            .input_channels = channels,
+            .output_channels = outputs,
+            .groups = static_cast<std::size_t>(group)};
+  }
+};
+
+}  // namespace ops::inline REQUANT_TARGET
+}  // namespace requant
+
+// ---- requant/ops/linear/target_layers.hpp ----
+// The layers that lowering introduces. They are of this family so that they share its kernels.
+
+#include <cstddef>
+#include <string_view>
 
 namespace requant::ops::inline REQUANT_TARGET {
 
-using linear_family = family<conv, conv_transpose, linear, matmul>;
+/// Linear, for one vector and weights with one scale.
+struct fully_connected : linear {
+  static constexpr std::string_view name = "FullyConnected";
+
+  void infer(shape_context& context) const {
+    linear::infer(context);
+    const operand& x = context.input(0);
+    const operand& w = context.input(1);
+    detail::require(std::cmp_equal(x.size(), x.extents.back()), "the shape ", x.extents, " is not that of one vector");
+    detail::require(!w.quantized || w.quantized->is_per_tensor(), "the weights must have one scale");
+  }
+};
+
+/// ConvTranspose with its kernel stored in reverse, as a convolution over the spread-out input reads it.
+struct flipped_conv_transpose : conv_transpose {
+  static constexpr std::string_view name = "FlippedConvTranspose";
+
+  step prepare(auto form, plan_context& context) const {
+    return plan(form, context, [&] {
+      detail::filter given = detail::read_filter(form, context, stated);
+      given.weights = detail::share(detail::flipped_kernel(*given.weights));
+      return given;
+    });
+  }
+};
+
+/// y = alpha * a b + beta * c, for matrices a and b. The inputs come in that order, and c is broadcast.
+struct add_mm {
+  static constexpr std::string_view name = "AddMm";
+  using signatures = forms<signature<float>>;
+  static constexpr quantize_rule rule = quantize_rule::none;
+
+  float alpha = 1;
+  float beta = 1;
+
+  void fields(auto& visit) {
+    visit("alpha", alpha);
+    visit("beta", beta);
+  }
+
+  void infer(shape_context& context) const {
+    const operand& a = context.input(0);
+    const operand& b = context.input(1);
+    const operand& c = context.input(2);
+    detail::require(a.rank() == 2 && b.rank() == 2, "the shapes ", a.extents, " and ", b.extents, " are not matrices");
+    detail::require(c.type == a.type, "input 2 is ", c.type, " but input 0 is not");
+    const shape extents = detail::product_batch::of(a.extents, b.extents, false).output;
+    detail::require(detail::broadcast(c.extents, extents) == extents, "the shape ", c.extents,
+                    " does not broadcast to ", extents);
+    context.set_output(0, a.type, extents);
+  }
+
+  step prepare(auto form, plan_context& context) const {
+    step product = matmul{.alpha = alpha}.prepare(form, context);
+    if (beta == 0) return product;
+    const auto columns = static_cast<std::size_t>(context.output(0).extents[1]);
+    return [product, columns, factor = beta,
+            strides = detail::broadcast_strides(context.input(2).extents, 2)](const frame& run) {
+      product(run);
+      const std::span<float> y = run.output<float>(0);
+      for (std::size_t i = 0; i < y.size(); ++i) {
+        y[i] += factor * run.input<float>(2)[i / columns * strides[0] + i % columns * strides[1]];
+      }
+    };
+  }
+};
+
+}  // namespace requant::ops::inline REQUANT_TARGET
+
+// ---- requant/ops/linear/family.hpp ----
+// Convolutions, matrix products, and the layers that remember frames.
+
+namespace requant::ops::inline REQUANT_TARGET {
+
+using linear_family = family<conv, conv_transpose, linear, matmul, fifo, buffer_temp_conv, fully_connected,
+                             flipped_conv_transpose, add_mm>;
 
 }  // namespace requant::ops::inline REQUANT_TARGET
 
@@ -14698,6 +18305,8 @@ struct comparison : broadcast_operator {
   /// A constant is rounded to the other side's scale, so that numbers which were equal to it still are. It gets wider
   /// codes, so that one past the other side's range stays past it.
   void quantize(quantize_context& context) const {
+    const auto is_computed_float = [](const value& side) { return !side.constant && !side.quantized; };
+    if (is_computed_float(context.input(0)) && is_computed_float(context.input(1))) return quantize_alike(context);
     const std::size_t fixed = context.input(0).constant ? 0 : 1;
     const quantization varying = context.quantize_input(1 - fixed);
     if (const value& bound = context.input(fixed); bound.constant && !bound.quantized) {
@@ -14711,6 +18320,21 @@ struct comparison : broadcast_operator {
   template <class T>
   step prepare(signature<T, bool>, plan_context& context) const {
     return prepare_comparison<T>(Test, context);
+  }
+
+ private:
+  /// Sides that are both still floats get the same codes, so that equal numbers stay equal. Wide codes have steps to
+  /// spare, and cover twice the range.
+  static void quantize_alike(quantize_context& context) {
+    const real_range a = context.range(context.input(0));
+    const real_range b = context.range(context.input(1));
+    scheme wanted = context.activation_scheme();
+    wanted.is_signed = wanted.is_signed || wanted.balance != symmetry::asymmetric;
+    const float room = wanted.bits > 8 ? 2 : 1;
+    const quantization shared{{wanted.fit({room * std::min(a.min, b.min), room * std::max(a.max, b.max)})},
+                              wanted.codes()};
+    context.convert_input(0, shared);
+    context.convert_input(1, shared);
   }
 };
 
@@ -14780,36 +18404,6 @@ struct is_inf : detail::finiteness_test<is_inf> {
 
 }  // namespace ops::inline REQUANT_TARGET
 }  // namespace requant
-
-// ---- requant/ops/lines.hpp ----
-// The lines of a tensor along one axis.
-
-#include <cstddef>
-#include <cstdint>
-#include <span>
-
-namespace requant::detail {
-
-inline axis_split split_operand(const operand& x, std::int64_t axis) {
-  return split_at(x.extents, resolve_axis(axis, x.rank()));
-}
-
-/// Line `index` of a tensor seen as [outer, extent, inner]; there are outer * inner of them.
-template <class T>
-class line {
- public:
-  line(std::span<T> all, const axis_split& around, std::size_t index) noexcept
-      : first_(all.data() + index / around.inner * around.extent * around.inner + index % around.inner),
-        stride_(around.inner) {}
-
-  T& operator[](std::size_t position) const noexcept { return first_[position * stride_]; }
-
- private:
-  T* first_;
-  std::size_t stride_;
-};
-
-}  // namespace requant::detail
 
 // ---- requant/ops/logic/packing.hpp ----
 // Packing small codes into the bits of words, and back.
@@ -17200,6 +20794,7 @@ inline void quantize_average(quantize_context& context, mean_extent extent) {
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string>
 #include <string_view>
 #include <type_traits>
 
@@ -17249,17 +20844,19 @@ struct global_pool {
 namespace ops::inline REQUANT_TARGET {
 
 /// Padding never wins. An optional output 1 tells where each maximum first occurs, as ONNX does: as a flat index into
-/// [N, C, spatial...], whose spatial axes `storage_order` reverses.
+/// [N, C, spatial...], whose spatial axes `storage_order` reverses. `flatten` may name other axes: HW, HWC or NHWC.
 struct max_pool : detail::sliding_pool {
   static constexpr std::string_view name = "MaxPool";
   using signatures = forms<signature<any_quantized>, signature<float>, signature<std::int64_t>>;
   static constexpr quantize_rule rule = quantize_rule::pass_through;
 
   bool storage_order = false;
+  std::string flatten = "NCHW";
 
   void fields(auto& visit) {
     sliding_pool::fields(visit);
     visit("storage_order", storage_order);
+    visit("flatten", flatten);
   }
 
   void infer(shape_context& context) const {
@@ -17272,16 +20869,18 @@ struct max_pool : detail::sliding_pool {
     return detail::visit_stored_type(form, context, [&]<class T>(std::type_identity<T>) -> step {
       step maxima = detail::max_pool_step<T>(context, pool);
       if (!context.has_output(1)) return maxima;
+      const auto order = detail::position_order::named(flatten, pool.space.input_pixels(), pool.channels);
       return [=, is_reversed = storage_order](const frame& run) {
         maxima(run);
-        locate<T>(pool, is_reversed, run);
+        locate<T>(pool, order, is_reversed, run);
       };
     });
   }
 
  private:
   template <class T>
-  static void locate(const pooling_shape& pool, bool is_reversed, const frame& run) {
+  static void locate(const pooling_shape& pool, const detail::position_order& order, bool is_reversed,
+                     const frame& run) {
     const std::span<const T> x = run.input<T>(0);
     const std::span<const T> maxima = run.output<T>(0);
     for (std::size_t i = 0; i < maxima.size(); ++i) {
@@ -17289,14 +20888,14 @@ struct max_pool : detail::sliding_pool {
       std::int64_t found = -1;
       detail::for_each_tap(pool.space, i / pool.channels, [&](std::size_t pixel) {
         if (found >= 0 || x[pixel * pool.channels + channel] != maxima[i]) return;
-        found = static_cast<std::int64_t>(channel_first_index(pool, pixel, channel, is_reversed));
+        found = static_cast<std::int64_t>(position_of(pool, order, pixel, channel, is_reversed));
       });
       run.output<std::int64_t>(1)[i] = found;
     }
   }
 
-  static std::size_t channel_first_index(const pooling_shape& pool, std::size_t pixel, std::size_t channel,
-                                         bool is_reversed) {
+  static std::size_t position_of(const pooling_shape& pool, const detail::position_order& order, std::size_t pixel,
+                                 std::size_t channel, bool is_reversed) {
     const std::size_t pixels = pool.space.input_pixels();
     std::size_t offset = pixel % pixels;
     if (is_reversed) {
@@ -17304,7 +20903,7 @@ struct max_pool : detail::sliding_pool {
       const std::size_t height = pool.space.height.input;
       offset = (offset % width * height + offset / width % height) * pool.space.depth.input + offset / width / height;
     }
-    return (pixel / pixels * pool.channels + channel) * pixels + offset;
+    return pixel / pixels * order.per_sample + offset * order.per_pixel + channel * order.per_channel;
   }
 };
 
@@ -17774,11 +21373,13 @@ struct resize {
     context.set_output(0, context.input(0).type, extents);
   }
 
-  /// Only a cubic's overshoot and an extrapolation value can leave the input's range.
+  /// Only a cubic's overshoot and an extrapolation value can leave the input's range. A linear result lies between the
+  /// input's codes, so it gets codes of its own too, unless a target keeps the input's.
   void quantize(quantize_context& context) const {
     if (!context.is_real_input(0)) return;
     const quantization source = context.quantize_input(0);
-    if (mode != "cubic" && (!crops() || extrapolation_value == 0)) return context.set_output(0, source);
+    const bool has_own_codes = mode == "cubic" || (mode == "linear" && context.arithmetic() == arithmetic_kind::exact);
+    if (!has_own_codes && (!crops() || extrapolation_value == 0)) return context.set_output(0, source);
     const quantization wanted = context.calibrated(0);
     if (mode == "nearest") context.convert_input(0, wanted);
     context.set_output(0, wanted);
@@ -18308,6 +21909,7 @@ struct cell_parts {
   std::vector<std::function<void(std::span<Number>)>> activations;
   std::vector<Number> peepholes;
   std::optional<Number> clip;
+  std::optional<Number> cell_clip;
 };
 
 /// What a cell works on at one time step of one sequence.
@@ -18333,11 +21935,13 @@ struct cell_step {
   /// values = activation(clip(values + terms))
   void activate(std::size_t activation, std::span<Number> values, std::span<const Number> terms) const {
     std::ranges::transform(values, terms, values.begin(), std::plus{});
-    if (const std::optional<Number> limit = parts.clip) {
-      std::ranges::transform(values, values.begin(),
-                             [&](Number x) { return std::clamp(x, Number{} - *limit, *limit); });
-    }
+    hold_within(parts.clip, values);
     parts.activations[activation](values);
+  }
+
+  static void hold_within(std::optional<Number> limit, std::span<Number> values) {
+    if (!limit) return;
+    std::ranges::transform(values, values.begin(), [&](Number x) { return std::clamp(x, Number{} - *limit, *limit); });
   }
 };
 
@@ -18405,6 +22009,7 @@ struct memory_cell {
       const Number old = input_forget ? step.c[i] - admitted[i] * step.c[i] : kept[i] * step.c[i];
       step.c[i] = old + admitted[i] * news[i];
     }
+    step.hold_within(step.parts.cell_clip, step.c);
     const std::span shown = open(output, 0);
     std::ranges::copy(step.c, step.h.begin());
     step.parts.activations[2](step.h);
@@ -18443,6 +22048,8 @@ struct gate_activation {
     elu,
     softsign,
     softplus,
+    clip,      ///< from alpha to beta
+    sign_bit,  ///< 1 below zero, and else 0
   };
 
   /// Each function is two straight lines through zero plus a bounded bend, which is all that needs a table.
@@ -18469,6 +22076,8 @@ struct gate_activation {
       case function::hard_sigmoid: return std::clamp(alpha * x + beta, 0.0, 1.0);
       case function::elu: return x < 0 ? alpha * std::expm1(x) : x;
       case function::softsign: return x / (1 + std::abs(x));
+      case function::clip: return std::min(std::max(x, alpha), beta);
+      case function::sign_bit: return x < 0 ? 1 : 0;
       default: return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x)));
     }
   }
@@ -18485,6 +22094,8 @@ struct gate_activation {
       case function::hard_sigmoid: return {0, 0, (1 + std::abs(beta)) / std::abs(alpha), 1};
       case function::elu: return {0, 1, 16, std::abs(alpha)};
       case function::softsign: return {0, 0, 64, 1};
+      case function::clip: return {0, 0, 1, std::max(-alpha, beta)};
+      case function::sign_bit: return {0, 0, 1, 1};
       default: return {0, 1, 16, 1};
     }
   }
@@ -18519,6 +22130,8 @@ inline std::vector<gate_activation> parse_activations(std::span<const std::strin
       {"Elu", 1, {elu, 1}},
       {"Softsign", 0, {softsign}},
       {"Softplus", 0, {softplus}},
+      {"Clip", 2, {clip, -1, 1}},
+      {"SignBit", 0, {sign_bit}},
   });
   const auto take = [](std::span<const float>& numbers, double& parameter) {
     if (numbers.empty()) return;
@@ -18581,6 +22194,7 @@ struct recurrent_layer {
   std::vector<std::size_t> gates_of_product;  ///< how the cell divides the rows of R
   std::vector<gate_activation> activations;   ///< those of each direction in turn
   std::optional<float> clip;
+  std::optional<float> cell_clip;
 
   std::size_t gate_rows() const noexcept { return gates * hidden; }
   std::size_t depth_of(const weight_rows& rows) const noexcept {
@@ -18706,6 +22320,7 @@ class sequence_step {
       }
     }
     if (layer_.clip) parts.clip = number(*layer_.clip);
+    if (layer_.cell_clip) parts.cell_clip = number(*layer_.cell_clip);
     return parts;
   }
 
@@ -18908,13 +22523,16 @@ constexpr int shift_to_cover(double bound) noexcept {
   return shift;
 }
 
-/// An activation as its two slopes plus a table, from 16 bits to 16, of its bend.
+/// An activation as its two slopes plus a table, from 16 bits to 16, of its bend. Clip and SignBit need no table.
 class gate_table {
  public:
   static constexpr std::size_t size = 1025;
 
   gate_table(const gate_activation& function, std::span<const std::int16_t> entries)
-      : entries_(entries.begin(), entries.end()),
+      : kind_(function.kind),
+        low_(function.alpha),
+        high_(function.beta),
+        entries_(entries.begin(), entries.end()),
         slope_below_(function.outlined().slope_below),
         slope_above_(function.outlined().slope_above),
         input_shift_(shift_to_cover(function.outlined().reach)),
@@ -18935,7 +22553,12 @@ class gate_table {
     const auto bend = [table, in = input_shift_, out = output_shift_](q16 x) {
       return q16::of_units(table((x.units + (1 << in) / 2) >> in) << out);
     };
-    if (slope_below_ == q16{} && slope_above_ == q16{}) {
+    if (kind_ == gate_activation::function::clip) {
+      std::ranges::transform(values, values.begin(), [&](q16 x) { return std::min(std::max(x, low_), high_); });
+    } else if (kind_ == gate_activation::function::sign_bit) {
+      std::ranges::transform(values, values.begin(),
+                             [one = q16::of_units(1 << q16::fraction_bits)](q16 x) { return x < q16{} ? one : q16{}; });
+    } else if (slope_below_ == q16{} && slope_above_ == q16{}) {
       std::ranges::transform(values, values.begin(), bend);
     } else {
       std::ranges::transform(values, values.begin(),
@@ -18944,6 +22567,9 @@ class gate_table {
   }
 
  private:
+  gate_activation::function kind_;
+  q16 low_;
+  q16 high_;
   std::vector<std::int16_t> entries_;
   q16 slope_below_;
   q16 slope_above_;
@@ -19145,6 +22771,7 @@ struct recurrent_attributes {
   std::string direction = "forward";
   bool layout = false;  ///< whether the batch axis comes first
   std::optional<float> clip;
+  std::optional<float> cell_clip;  ///< the greatest magnitude of an LSTM's cell state
   std::vector<std::string> activations;
   std::vector<float> activation_alpha;
   std::vector<float> activation_beta;
@@ -19169,6 +22796,7 @@ struct recurrent_attributes {
     require(r.size() == 3 && r[2] > 0, "R must have three axes and some columns, but has the shape ", r);
     require(hidden_size.value_or(r[2]) == r[2], "attribute 'hidden_size' does not fit an R of shape ", r);
     require(clip.value_or(1) > 0, "attribute 'clip' must be positive");
+    require(cell_clip.value_or(1) > 0, "attribute 'cell_clip' must be positive");
     const recurrent_layer layer{.steps = static_cast<std::size_t>(x[layout ? 1 : 0]),
                                 .batch = static_cast<std::size_t>(x[layout ? 0 : 1]),
                                 .inputs = static_cast<std::size_t>(x[2]),
@@ -19179,7 +22807,8 @@ struct recurrent_attributes {
                                 .is_batch_first = layout,
                                 .gates_of_product = kind.gates_of_product,
                                 .activations = all_activations(kind),
-                                .clip = clip};
+                                .clip = clip,
+                                .cell_clip = cell_clip};
     check_operands(context, layer, kind);
     return layer;
   }
@@ -19353,6 +22982,7 @@ struct lstm : detail::recurrent<lstm> {
   void fields(auto& visit) {
     recurrent::fields(visit);
     visit("input_forget", input_forget);
+    visit("cell_clip", cell_clip);
   }
 
   static detail::cell_kind kind() { return {{4}, {"Sigmoid", "Tanh", "Tanh"}, true}; }
@@ -19370,64 +23000,6 @@ namespace requant::ops::inline REQUANT_TARGET {
 using recurrent_family = family<rnn, gru, lstm>;
 
 }  // namespace requant::ops::inline REQUANT_TARGET
-
-// ---- requant/ops/element_of.hpp ----
-// From a side of a signature to the type that its loop reads or writes.
-
-#include <cstdint>
-
-namespace requant::detail {
-
-template <class Pattern>
-struct pattern_element {
-  using type = Pattern;
-};
-
-template <>
-struct pattern_element<centered> {
-  using type = std::int32_t;
-};
-
-template <quantized_type Q>
-struct pattern_element<Q> {
-  using type = storage_t<Q>;
-};
-
-template <class Pattern>
-using element_of = typename pattern_element<Pattern>::type;
-
-}  // namespace requant::detail
-
-// ---- requant/ops/total_rescaler.hpp ----
-// From a wide sum to the codes of an operator's output.
-
-#include <algorithm>
-#include <cstdint>
-
-namespace requant::detail {
-
-/// Brings a total to the output's scale, with the graph's arithmetic.
-class total_rescaler {
- public:
-  total_rescaler(multiplier scale, rounding rounds) noexcept : scale_(scale), rounds_(rounds) {}
-
-  /// A total of 1 stands for the real number `unit`.
-  total_rescaler(double unit, const plan_context& context)
-      : scale_(rules_of(context.arithmetic()).from_ratio(unit / context.output(0).map().scale)),
-        rounds_(rules_of(context.arithmetic()).rounds) {}
-
-  /// The code, less its zero point, of total / 2^shift.
-  std::int32_t operator()(std::int64_t total, int shift = 0) const noexcept {
-    const int dropped = std::max(magnitude_bits(total) - 48, 0);
-    return rescale(total >> dropped, {scale_.mantissa, std::clamp(scale_.shift + shift - dropped, -31, 94)}, rounds_);
-  }
-
- private:
-  multiplier scale_;
-  rounding rounds_;
-};
-
-}  // namespace requant::detail
 
 // ---- requant/ops/reduction/folds.hpp ----
 // The ways in which reductions and running totals combine their elements.
@@ -19703,6 +23275,131 @@ struct det {
 }  // namespace ops::inline REQUANT_TARGET
 }  // namespace requant
 
+// ---- requant/ops/reduction/histogram.hpp ----
+// Counting the elements that fall into bins of equal width.
+
+#include <algorithm>
+#include <cmath>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+namespace requant {
+namespace detail {
+
+/// Equal bins from `lower` to `upper`. The two ways to find a number's bin are PyTorch's, rounding for rounding.
+struct equal_bins {
+  float lower = 0;
+  float upper = 1;
+  std::int64_t bins = 1;
+  bool includes_upper = true;
+
+  /// The same bins, over the codes of `map`.
+  equal_bins in_codes(const affine& map) const {
+    const auto code = [&](float real) { return real / map.scale + static_cast<float>(map.zero_point); };
+    return {code(lower), code(upper), bins, includes_upper};
+  }
+
+  /// -1 below the first bin, and `bins` above the last or for NaN.
+  std::int64_t bin_of(float x) const {
+    if (x < lower) return -1;
+    if (!(includes_upper ? x <= upper : x < upper)) return bins;
+    std::int64_t bin =
+        std::min(convert_element<std::int64_t>((x - lower) * static_cast<float>(bins) / (upper - lower)), bins - 1);
+    if (includes_upper) return bin;
+    while (x < edge(bin)) {
+      --bin;
+    }
+    while (x >= edge(bin + 1)) {
+      ++bin;
+    }
+    return bin;
+  }
+
+  /// The least integer of each bin, and then the least above them all.
+  std::vector<std::int64_t> integer_edges() const {
+    constexpr std::int64_t limit = std::int64_t{1} << 61;
+    std::vector<std::int64_t> edges;
+    for (std::int64_t bin = 0; bin <= bins; ++bin) {
+      std::int64_t below = -limit;
+      std::int64_t within = limit;
+      while (within - below > 1) {
+        const std::int64_t middle = below + (within - below) / 2;
+        (bin_of(static_cast<float>(middle)) < bin ? below : within) = middle;
+      }
+      edges.push_back(within);
+    }
+    return edges;
+  }
+
+ private:
+  /// Edges are measured from the nearer end.
+  float edge(std::int64_t index) const {
+    const float width = (upper - lower) / static_cast<float>(bins);
+    const bool is_low = index < (bins + 1) / 2;
+    return std::fma(width, static_cast<float>(is_low ? index : index - bins), is_low ? lower : upper);
+  }
+};
+
+}  // namespace detail
+
+namespace ops::inline REQUANT_TARGET {
+
+/// x[B, ...] to counts[B, bins]. Elements outside the bins are dropped, and so is `upper` itself unless
+/// `includes_upper`.
+struct histogram : detail::equal_bins {
+  static constexpr std::string_view name = "Histogram";
+  using signatures = forms<signature<float, std::int64_t>, signature<any_type, std::int64_t>>;
+  static constexpr quantize_rule rule = quantize_rule::index;
+
+  void fields(auto& visit) {
+    visit("lower", lower);
+    visit("upper", upper);
+    visit("bins", bins);
+    visit("includes_upper", includes_upper);
+  }
+
+  void infer(shape_context& context) const {
+    constexpr std::int64_t most_bins = 1 << 20;
+    detail::require(bins > 0 && bins <= most_bins, "expected 1 to ", most_bins, " bins but found ", bins);
+    detail::require(lower < upper && std::isfinite(upper - lower), "there are no bins from ", lower, " to ", upper);
+    detail::require(context.input(0).rank() > 0, "a scalar has no samples");
+    context.set_output(0, dtype::int64, {context.input(0).extents[0], bins});
+  }
+
+  step prepare(float_form auto, plan_context&) const {
+    return count<float>([all = static_cast<const equal_bins&>(*this)](float x) { return all.bin_of(x); });
+  }
+
+  step prepare(auto, plan_context& context) const {
+    const operand& x = context.input(0);
+    const auto edges = in_codes(x.quantized ? x.map() : affine{}).integer_edges();
+    context.read_as(0, dtype::int64);
+    return count<std::int64_t>(
+        [edges](std::int64_t code) { return std::ranges::upper_bound(edges, code) - edges.begin() - 1; });
+  }
+
+ private:
+  template <class T, class Locate>
+  step count(Locate locate) const {
+    return [locate, row = bins](const frame& run) {
+      const std::span x = run.input<T>(0);
+      const std::span counts = run.output<std::int64_t>(0);
+      const std::size_t sample_size = x.size() / (counts.size() / row);
+      std::ranges::fill(counts, 0);
+      for (std::size_t i = 0; i < x.size(); ++i) {
+        if (const std::int64_t bin = locate(x[i]); 0 <= bin && bin < row) ++counts[i / sample_size * row + bin];
+      }
+    };
+  }
+};
+
+}  // namespace ops::inline REQUANT_TARGET
+}  // namespace requant
+
 // ---- requant/ops/reduction/ranking.hpp ----
 // Finding the largest or smallest elements along an axis.
 
@@ -19711,32 +23408,13 @@ struct det {
 #include <cstddef>
 #include <cstdint>
 #include <numeric>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <utility>
 
 namespace requant {
 namespace detail::inline REQUANT_TARGET {
-
-/// Whether `a` comes strictly before `b`. NaN counts as the largest number, which makes the order total.
-template <class T>
-bool outranks(T a, T b, bool largest_first) noexcept {
-  if (largest_first) std::swap(a, b);
-  return a < b || (b != b && a == a);
-}
-
-template <class T>
-std::size_t position_of_best(line<const T> x, std::size_t length, bool largest, bool prefers_last) noexcept {
-  std::size_t position = 0;
-  T best = x[0];
-  for (std::size_t i = 1; i < length; ++i) {
-    if (prefers_last ? !outranks(best, x[i], largest) : outranks(x[i], best, largest)) {
-      position = i;
-      best = x[i];
-    }
-  }
-  return position;
-}
 
 template <class T>
 step prepare_positions(axis_split around, bool largest, bool prefers_last) {
@@ -19845,11 +23523,13 @@ struct top_k {
   std::int64_t axis = -1;
   bool largest = true;
   bool sorted = true;
+  std::optional<bool> select_last_index;  ///< if true, the later of two equals comes first
 
   void fields(auto& visit) {
     visit("axis", axis);
     visit("largest", largest);
     visit("sorted", sorted);
+    visit("select_last_index", select_last_index);
   }
 
   bool permute(layout_context& context) {
@@ -19896,7 +23576,8 @@ struct top_k {
   void rank(detail::line<const T> x, std::span<std::size_t> order, std::size_t count) const {
     std::iota(order.begin(), order.end(), std::size_t{0});
     const auto precedes = [&](std::size_t a, std::size_t b) {
-      return a < b ? !detail::outranks(x[b], x[a], largest) : detail::outranks(x[a], x[b], largest);
+      const bool wins_tie = select_last_index.value_or(false) ? a > b : a < b;
+      return wins_tie ? !detail::outranks(x[b], x[a], largest) : detail::outranks(x[a], x[b], largest);
     };
     std::partial_sort(order.data(), order.data() + count, order.data() + order.size(), precedes);
   }
@@ -20263,7 +23944,7 @@ namespace requant::ops::inline REQUANT_TARGET {
 
 using reduction_family =
     family<reduce_sum, reduce_mean, reduce_l1, reduce_l2, reduce_sum_square, reduce_max, reduce_min, reduce_prod,
-           cum_sum, cum_prod, log_cum_sum_exp, arg_max, arg_min, hardmax, top_k, det>;
+           cum_sum, cum_prod, log_cum_sum_exp, arg_max, arg_min, hardmax, top_k, histogram, det>;
 
 }  // namespace requant::ops::inline REQUANT_TARGET
 
@@ -20381,204 +24062,701 @@ using signal_family = family<dft_matrix, mel_weight_matrix>;
 
 }  // namespace requant::ops::inline REQUANT_TARGET
 
-// ---- requant/ops/vision/fixed_real.hpp ----
-// A real number in fixed point, so that one body of code serves floats and codes.
+// ---- requant/ops/stated/bit_length.hpp ----
+// The position of an integer's leading bit.
 
-#include <cmath>
-#include <compare>
-#include <concepts>
 #include <cstdint>
+#include <string_view>
 
-namespace requant::detail {
+namespace requant::ops::inline REQUANT_TARGET {
 
-/// raw / 2^20. Products and quotients are rounded; the right side of a product must be below 2^23.
-struct fixed_real {
-  static constexpr int fraction_bits = 20;
-  static constexpr std::int64_t one = std::int64_t{1} << fraction_bits;
+/// How many bits a plain integer needs beside its sign: 0 for 0 and -1, and 8 for 255 and -256.
+struct bit_length : detail::broadcast_operator {
+  static constexpr std::string_view name = "BitLength";
+  using signatures = forms<signature<std::int64_t>>;
+  static constexpr quantize_rule rule = quantize_rule::index;
 
-  std::int64_t raw = 0;
+  void infer(shape_context& context) const { context.set_output(0, context.input(0).type, joint_extents(context, 1)); }
 
-  constexpr fixed_real() = default;
-  constexpr fixed_real(std::integral auto whole) noexcept : raw(static_cast<std::int64_t>(whole) * one) {}
-
-  static constexpr fixed_real from_raw(std::int64_t bits) noexcept {
-    fixed_real number;
-    number.raw = bits;
-    return number;
+  step prepare(auto, plan_context& context) const {
+    return detail::map_broadcast<std::int64_t, std::int64_t>(context,
+                                                             [](std::int64_t x) { return detail::magnitude_bits(x); });
   }
-
-  friend constexpr fixed_real operator+(fixed_real a, fixed_real b) noexcept { return from_raw(a.raw + b.raw); }
-  friend constexpr fixed_real operator-(fixed_real a, fixed_real b) noexcept { return from_raw(a.raw - b.raw); }
-
-  friend constexpr fixed_real operator*(fixed_real a, fixed_real b) noexcept {
-    return from_raw((a.raw >> fraction_bits) * b.raw + shift_right_rounded((a.raw & (one - 1)) * b.raw, fraction_bits));
-  }
-
-  friend constexpr fixed_real operator/(fixed_real a, std::int64_t divisor) noexcept {
-    return from_raw(divide_rounded(a.raw, divisor));
-  }
-
-  friend constexpr auto operator<=>(const fixed_real&, const fixed_real&) = default;
 };
 
-constexpr std::int64_t floor_of(fixed_real x) noexcept { return x.raw >> fixed_real::fraction_bits; }
-inline std::int64_t floor_of(double x) noexcept { return static_cast<std::int64_t>(std::floor(x)); }
+}  // namespace requant::ops::inline REQUANT_TARGET
 
-constexpr fixed_real divided_by(fixed_real x, std::int64_t count) noexcept { return x / count; }
-constexpr double divided_by(double x, std::int64_t count) noexcept { return x / static_cast<double>(count); }
+// ---- requant/ops/stated/compass_layer.hpp ----
+// A layer of a quantized Compass model that takes several operators to compute.
 
-}  // namespace requant::detail
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
 
-// ---- requant/ops/vision/sampling.hpp ----
-// Reading an image between its pixels, in double precision or in fixed point.
+namespace requant::ops::inline REQUANT_TARGET {
+
+/// Runs its one body, which spells the layer's arithmetic out. The attributes hold the layer as Compass IR, so that it
+/// can be written as it was read; they play no part in a run.
+struct compass_layer {
+  static constexpr std::string_view name = "CompassLayer";
+  using signatures = forms<signature<any_type>>;
+  static constexpr quantize_rule rule = quantize_rule::custom;
+
+  std::string text;
+  shared_tensor constants;
+
+  void fields(auto& visit) {
+    visit("text", text);
+    visit("constants", constants);
+  }
+
+  void infer(shape_context& context) const {
+    const auto body = plan(context);
+    if (!body) return evaluate(context);
+    detail::require(body->outputs().size() == context.output_count(), "the body has other outputs");
+    for (std::size_t i = 0; i < context.output_count(); ++i) {
+      context.set_output(i, body->outputs()[i].type, body->outputs()[i].extents);
+    }
+  }
+
+  /// Its arithmetic is settled, so it only needs the floats that it was made for.
+  void quantize(quantize_context& context) const {
+    const graph& body = context.current().bodies.at(0);
+    const auto is_float = [&](value_id id) { return is_floating(body.values[id].type); };
+    if (std::ranges::any_of(body.inputs, is_float)) context.apply(quantize_rule::none);
+  }
+
+  step prepare(auto, plan_context& context) const {
+    const auto body = plan(context);
+    for (std::size_t i = 0; i < context.output_count(); ++i) {
+      if (context.has_output(i)) detail::require_same_codes(body->outputs()[i], context.output(i));
+    }
+    const auto area = context.reserve<std::byte>(body->memory_bytes());
+    return [body, area, inputs = context.input_count()](const frame& run) {
+      const std::span memory = run.get(area);
+      for (std::size_t i = 0; i < inputs; ++i) {
+        detail::copy_operand(run.input(i), body->input(memory, i));
+      }
+      body->run(memory, run);
+      for (std::size_t i = 0; i < body->outputs().size(); ++i) {
+        detail::copy_operand(body->output(memory, i), run.output(i));
+      }
+    };
+  }
+
+ private:
+  /// Null if a shape in the body depends on data.
+  static std::shared_ptr<const planned_body> plan(shape_context& context) {
+    std::vector<operand> operands;
+    detail::append_operands(context, 0, operands);
+    return context.plan_body(0, std::move(operands));
+  }
+
+  static void evaluate(shape_context& context) {
+    std::vector<tensor> inputs;
+    detail::append_contents(context, 0, inputs);
+    std::vector<tensor> results = context.run_body(0, inputs);
+    detail::require(results.size() == context.output_count(), "the body has other outputs");
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      context.set_constant(i, std::move(results[i]));
+    }
+  }
+};
+
+}  // namespace requant::ops::inline REQUANT_TARGET
+
+// ---- requant/ops/stated/rounding_shift.hpp ----
+// Division by a power of two, to the nearest integer.
+
+#include <algorithm>
+#include <cstdint>
+#include <string_view>
+
+namespace requant {
+namespace detail {
+
+/// x / 2^shift, ties to even. A negative shift multiplies, and saturates at +-2^62.
+constexpr std::int64_t shift_to_nearest_even(std::int64_t x, std::int64_t shift) noexcept {
+  if (shift > 63) return 0;
+  if (shift <= 0) {
+    const std::int64_t factor = std::int64_t{1} << (shift < -62 ? 62 : -shift);
+    const std::int64_t most = (std::int64_t{1} << 62) / factor;
+    return std::clamp(x, -most, most) * factor;
+  }
+  const std::int64_t below = x >> shift;
+  const std::uint64_t half = std::uint64_t{1} << (shift - 1);
+  const std::uint64_t rest = static_cast<std::uint64_t>(x) & (2 * half - 1);
+  return rest + static_cast<std::uint64_t>(below & 1) > half ? below + 1 : below;
+}
+
+}  // namespace detail
+
+namespace ops::inline REQUANT_TARGET {
+
+/// y = x / 2^shift for plain integers that broadcast, ties to even.
+struct rounding_shift : detail::broadcast_operator {
+  static constexpr std::string_view name = "RoundingShift";
+  using signatures = forms<signature<std::int64_t>>;
+  static constexpr quantize_rule rule = quantize_rule::index;
+
+  void infer(shape_context& context) const {
+    require_same_type(context.input(0), context.input(1));
+    context.set_output(0, context.input(0).type, joint_extents(context, 2));
+  }
+
+  step prepare(auto, plan_context& context) const {
+    using number = std::int64_t;
+    return detail::map_broadcast<number, number, number>(
+        context, [](number x, number shift) { return detail::shift_to_nearest_even(x, shift); });
+  }
+};
+
+}  // namespace ops::inline REQUANT_TARGET
+}  // namespace requant
+
+// ---- requant/ops/stated/family.hpp ----
+// Operators for integer models whose files state each step of their arithmetic.
+
+namespace requant::ops::inline REQUANT_TARGET {
+
+using stated_family = family<bit_length, compass_layer, rounding_shift>;
+
+}  // namespace requant::ops::inline REQUANT_TARGET
+
+// ---- requant/ops/targets/ethos_u.hpp ----
+// The operators of Arm's Ethos-U that have no counterpart among the others.
 
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace requant::ops::inline REQUANT_TARGET {
+
+/// Rescales 8-bit codes in the graph's arithmetic, then looks them up in `table`, if there is one. It has an entry for
+/// each code of the input's type, from the lowest up.
+///
+/// The rescale ends at `scale` and `zero_point`, which are the output's own unless they are given.
+struct ethosu_identity {
+  static constexpr std::string_view name = "EthosuIdentity";
+  using signatures = forms<signature<any_quantized>>;
+  static constexpr quantize_rule rule = quantize_rule::none;
+
+  shared_tensor table;
+  std::optional<float> scale;
+  std::optional<std::int64_t> zero_point;
+
+  void fields(auto& visit) {
+    visit("table", table);
+    visit("scale", scale);
+    visit("zero_point", zero_point);
+  }
+
+  bool permute(layout_context&) const { return true; }
+
+  void infer(shape_context& context) const { context.set_output(0, context.input(0).type, context.input(0).extents); }
+
+  /// Both stages are worked out now for all 256 bytes.
+  step prepare(auto, plan_context& context) const {
+    const operand& x = context.input(0);
+    const operand& y = context.output(0);
+    detail::require(size_of(x.type) == 1 && size_of(y.type) == 1, "expected codes of 8 bits");
+    detail::require(!table || (table->size() == 256 && table->type() == y.type), "the table needs 256 entries of ",
+                    y.type);
+    const code_range inputs = code_range::of_width(8, x.quantized->codes.is_signed());
+    const code_range rescaled = table ? inputs : y.quantized->codes;
+    const float end_scale = scale.value_or(y.map().scale);
+    const std::int64_t end_zero = zero_point.value_or(y.map().zero_point);
+    detail::require(std::isnormal(end_scale) && end_scale > 0, "attribute 'scale' cannot be ", end_scale);
+    detail::require(qint<16>::codes.contains(end_zero), "attribute 'zero_point' cannot be ", end_zero);
+
+    const detail::arithmetic_rules rules = detail::rules_of(context.arithmetic());
+    const multiplier ratio = rules.from_ratio(double{x.map().scale} / end_scale);
+    std::array<std::byte, 256> results{};
+    for (std::int64_t code = inputs.min; code <= inputs.max; ++code) {
+      const auto moved = rescaled.clamp(detail::rescale(code - x.map().zero_point, ratio, rules.rounds) + end_zero);
+      results[static_cast<std::uint8_t>(code)] =
+          table ? table->bytes()[moved - inputs.min] : std::byte{static_cast<std::uint8_t>(moved)};
+    }
+    return context.elementwise([results](const frame& run, std::size_t first, std::size_t count) {
+      std::ranges::transform(run.input<std::uint8_t>(0).subspan(first, count), run.output(0).subspan(first).begin(),
+                             [&](std::uint8_t byte) { return results[byte]; });
+    });
+  }
+};
+
+/// An average pool of stride 1 over x[N, H, W, C] with each pixel repeated 2 x 2. Padding does not count, and the
+/// output keeps the input's scale. `rounding` is TFL, NATURAL or TRUNCATE.
+struct ethosu_upscale_pool {
+  static constexpr std::string_view name = "EthosuUpscalePool";
+  using signatures = forms<signature<centered>>;
+  static constexpr quantize_rule rule = quantize_rule::pass_through;
+
+  shape kernel_shape;
+  shape pads;
+  std::string rounding_mode = "TFL";
+
+  void fields(auto& visit) {
+    visit("kernel_shape", kernel_shape);
+    visit("pads", pads);
+    visit("rounding", rounding_mode);
+  }
+
+  void infer(shape_context& context) const { context.set_output(0, context.input(0).type, place(context).output); }
+
+  step prepare(auto, plan_context& context) const {
+    detail::require(context.input(0).map() == context.output(0).map(), "the output must have the input's scale");
+    const window space = place(context).space;
+    const detail::arithmetic_rules rules = detail::rules_of(arithmetic_of_mode());
+    std::vector<multiplier> reciprocals(space.taps() + 1);
+    for (std::size_t count = 1; count < reciprocals.size(); ++count) {
+      reciprocals[count] = rules.from_ratio(1.0 / static_cast<double>(count));
+    }
+    const auto channels = static_cast<std::size_t>(context.input(0).extents.back());
+    return [=, mode = rules.rounds, width = space.width.input](const frame& run) {
+      const std::span<std::int32_t> y = run.output<std::int32_t>(0);
+      for (std::size_t i = 0; i < y.size(); ++i) {
+        std::int64_t sum = 0;
+        std::size_t count = 0;
+        detail::for_each_tap(space, i / channels, [&](std::size_t upscaled) {
+          const std::size_t pixel = upscaled / width / 2 * (width / 2) + upscaled % width / 2;
+          sum += run.input<std::int32_t>(0)[pixel * channels + i % channels];
+          ++count;
+        });
+        y[i] = detail::rescale(sum, reciprocals[count], mode);
+      }
+    };
+  }
+
+ private:
+  detail::placed_window place(const shape_context& context) const {
+    constexpr std::int64_t longest_side = 8;
+    const shape& x = context.input(0).extents;
+    detail::require(x.size() == 4, "expected four axes but found the shape ", x);
+    detail::require(std::ranges::all_of(kernel_shape, [](std::int64_t side) { return side <= longest_side; }),
+                    "attribute 'kernel_shape' is past the limit of ", +longest_side);
+    return detail::window_attributes{.pads = pads}.place({x[0], 2 * x[1], 2 * x[2], x[3]}, kernel_shape);
+  }
+
+  arithmetic_kind arithmetic_of_mode() const {
+    if (rounding_mode == "NATURAL") return arithmetic_kind::ethos_u_natural;
+    if (rounding_mode == "TRUNCATE") return arithmetic_kind::ethos_u_truncate;
+    detail::require(rounding_mode == "TFL", "attribute 'rounding' cannot be '", rounding_mode, "'");
+    return arithmetic_kind::ethos_u;
+  }
+};
+
+}  // namespace requant::ops::inline REQUANT_TARGET
+
+// ---- requant/ops/targets/im2row.hpp ----
+// Laying out the patches that a convolution multiplies, so that Linear can do the rest.
+
+#include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
-#include <type_traits>
+#include <string_view>
+#include <utility>
+#include <vector>
 
-namespace requant::detail {
+namespace requant {
+namespace detail::inline REQUANT_TARGET {
 
-/// No coordinate, and no extent of an image, is larger. That keeps every product within a `fixed_real`.
-inline constexpr std::int64_t farthest_pixel = std::int64_t{1} << 20;
+/// Which input each tap of each output reads, along one axis.
+struct patch_axis {
+  std::size_t inputs = 1;
+  std::size_t taps = 1;
+  std::vector<std::size_t> sources;  ///< [outputs, taps]; `inputs` or more for a tap that reads nothing
 
-/// What the form for `T`, which is `float` or `centered`, computes in.
-template <class T>
-using real_of = std::conditional_t<std::same_as<T, centered>, fixed_real, double>;
+  std::size_t outputs() const noexcept { return sources.size() / taps; }
+  std::span<const std::size_t> of(std::size_t output) const { return std::span(sources).subspan(output * taps, taps); }
 
-/// The base of the operators that sample input 0, an image [N, spatial..., C], where their other inputs say.
-struct sampler {
+  explicit patch_axis(const window_axis& axis) : inputs(axis.input), taps(axis.kernel) {
+    for (std::size_t i = 0; i < axis.output * taps; ++i) {
+      sources.push_back(axis.source(i / taps, i % taps));
+    }
+  }
+
+  /// The taps are those of the flipped kernel.
+  explicit patch_axis(const transposed_axis& axis)
+      : inputs(static_cast<std::size_t>(axis.input)), taps(static_cast<std::size_t>(axis.kernel)) {
+    for (std::int64_t output = 0; output < axis.output; ++output) {
+      for (std::int64_t tap = axis.kernel; tap-- > 0;) {
+        const std::int64_t spread = axis.position(output) - tap * axis.dilation;
+        const bool meets_input = spread >= 0 && spread % axis.stride == 0;
+        sources.push_back(meets_input ? static_cast<std::size_t>(spread / axis.stride) : inputs);
+      }
+    }
+  }
+};
+
+/// x[N, spatial..., C] to y[N, output spatial..., taps * C]. A tap that reads nothing gives zeros: for codes, the zero
+/// point.
+class patch_copy {
+ public:
+  patch_copy(const operand& x, std::array<patch_axis, 3> axes)
+      : axes_(std::move(axes)),
+        pixel_bytes_(static_cast<std::size_t>(x.extents.back()) * size_of(x.type)),
+        zero_(element_bytes::zero_of(x)) {}
+
+  void operator()(const frame& run) const {
+    const auto& [depth, height, width] = axes_;
+    const std::size_t image_bytes = depth.inputs * height.inputs * width.inputs * pixel_bytes_;
+    const std::size_t patch_bytes = depth.taps * height.taps * width.taps * pixel_bytes_;
+    const std::span<std::byte> y = run.output(0);
+    zero_.fill(y);
+    for (std::size_t patch = 0; patch < y.size() / patch_bytes; ++patch) {
+      const std::size_t row = patch / width.outputs();
+      const std::size_t plane = row / height.outputs();
+      copy_patch(run.input(0).subspan(plane / depth.outputs() * image_bytes),
+                 {plane % depth.outputs(), row % height.outputs(), patch % width.outputs()}, &y[patch * patch_bytes]);
+    }
+  }
+
+ private:
+  void copy_patch(std::span<const std::byte> image, std::array<std::size_t, 3> place, std::byte* target) const {
+    const auto& [depth, height, width] = axes_;
+    for (const std::size_t plane : depth.of(place[0])) {
+      for (const std::size_t row : height.of(place[1])) {
+        for (const std::size_t column : width.of(place[2])) {
+          if (plane < depth.inputs && row < height.inputs && column < width.inputs) {
+            const std::size_t pixel = (plane * height.inputs + row) * width.inputs + column;
+            std::ranges::copy(image.subspan(pixel * pixel_bytes_, pixel_bytes_), target);
+          }
+          target += pixel_bytes_;
+        }
+      }
+    }
+  }
+
+  std::array<patch_axis, 3> axes_;
+  std::size_t pixel_bytes_;
+  element_bytes zero_;
+};
+
+/// What Im2Row and TransposedIm2Row share.
+struct patch_operator : data_mover {
+  window_attributes window;
+  shape kernel_shape;
+
+  void fields(auto& visit) {
+    window.fields(visit);
+    visit("kernel_shape", kernel_shape);
+  }
+
+  /// `extents` is the output's shape with the input's channels.
+  void set_patches(shape_context& context, shape extents) const {
+    shape patch = kernel_shape;
+    patch.push_back(extents.back());
+    extents.back() = static_cast<std::int64_t>(element_count(patch));
+    context.set_output(0, context.input(0).type, std::move(extents));
+  }
+};
+
+}  // namespace detail::inline REQUANT_TARGET
+
+namespace ops::inline REQUANT_TARGET {
+
+/// Conv(x, w) is Linear(Im2Row(x), w), with each output channel's weights as one row.
+struct im2row : detail::patch_operator {
+  static constexpr std::string_view name = "Im2Row";
+
+  void infer(shape_context& context) const {
+    set_patches(context, window.place(context.input(0).extents, kernel_shape).output);
+  }
+
+  step prepare(auto, plan_context& context) const {
+    using detail::patch_axis;
+    const auto [depth, height, width] = window.place(context.input(0).extents, kernel_shape).space;
+    return detail::patch_copy(context.input(0), {patch_axis(depth), patch_axis(height), patch_axis(width)});
+  }
+};
+
+/// FlippedConvTranspose(x, w) is Linear(TransposedIm2Row(x), w), likewise.
+struct transposed_im2row : detail::patch_operator {
+  static constexpr std::string_view name = "TransposedIm2Row";
+
+  detail::transposed_attributes growth;
+
+  void fields(auto& visit) {
+    patch_operator::fields(visit);
+    growth.fields(visit);
+  }
+
+  void infer(shape_context& context) const {
+    const shape& x = context.input(0).extents;
+    set_patches(context, detail::grown_extents(x, growth.axes(window, x, kernel_shape)));
+  }
+
+  step prepare(auto, plan_context& context) const {
+    using detail::patch_axis;
+    const auto [depth, height, width] = growth.axes(window, context.input(0).extents, kernel_shape);
+    return detail::patch_copy(context.input(0), {patch_axis(depth), patch_axis(height), patch_axis(width)});
+  }
+};
+
+}  // namespace ops::inline REQUANT_TARGET
+}  // namespace requant
+
+// ---- requant/ops/targets/special_cases.hpp ----
+// Special cases of other operators, for which a target has a kernel of their own.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <utility>
+
+namespace requant::ops::inline REQUANT_TARGET {
+
+struct relu6 : detail::pointwise<relu6> {
+  static constexpr std::string_view name = "Relu6";
+
+  template <class T>
+  T operator()(T x) const {
+    return std::clamp<T>(x, 0, 6);
+  }
+};
+
+/// A Transpose that exchanges two axes.
+struct swap_axes : detail::axis_permuter<swap_axes> {
+  static constexpr std::string_view name = "SwapAxes";
+
+  std::int64_t axis1 = 0;
+  std::int64_t axis2 = 1;
+
+  void fields(auto& visit) {
+    visit("axis1", axis1);
+    visit("axis2", axis2);
+  }
+
+  shape order(std::size_t rank) const {
+    shape axes = detail::first_axes(rank);
+    std::swap(axes[detail::resolve_axis(axis1, rank)], axes[detail::resolve_axis(axis2, rank)]);
+    return axes;
+  }
+};
+
+/// The Euclidean norm of all elements, as a scalar.
+struct vector_norm : reduce_l2 {
+  static constexpr std::string_view name = "VectorNorm";
+
+  vector_norm() { keepdims = false; }
+
+  void fields(auto&) {}
+
+  void infer(shape_context& context) const {
+    detail::require(!context.has_input(1), "it takes no axes");
+    reduce_l2::infer(context);
+  }
+};
+
+}  // namespace requant::ops::inline REQUANT_TARGET
+
+// ---- requant/ops/targets/family.hpp ----
+// The targets' own operators, which lowering introduces. Those with weights are in ops/linear/target_layers.hpp.
+
+namespace requant::ops::inline REQUANT_TARGET {
+
+using targets_family =
+    family<ethosu_identity, ethosu_upscale_pool, im2row, transposed_im2row, relu6, swap_axes, vector_norm>;
+
+}  // namespace requant::ops::inline REQUANT_TARGET
+
+// ---- requant/ops/vision/bins.hpp ----
+// Pooling an image to a given size, in bins that need not all be alike.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <random>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace requant {
+namespace detail {
+
+/// The base of the two. `Operator` gives `bins(extent, count)`, the intervals into which it cuts an axis.
+template <class Operator>
+struct bin_pool {
   using signatures = forms<signature<float>, signature<centered>>;
   static constexpr quantize_rule rule = quantize_rule::custom;
 
-  /// Coordinates need more bits than pixels do, and constant ones can have them.
+  std::string mode = "max";  ///< or "avg"
+  std::int64_t output_height = 1;
+  std::int64_t output_width = 1;
+
+  void fields(auto& visit) {
+    visit("mode", mode);
+    visit("output_height", output_height);
+    visit("output_width", output_width);
+  }
+
+  void infer(shape_context& context) const {
+    const operand& x = context.input(0);
+    require(sampler::spatial_extents(x).size() == 2, "expected images but found the shape ", x.extents);
+    require(mode == "avg" || mode == "max", "attribute 'mode' cannot be '", mode, "'");
+    require(std::min(output_height, output_width) > 0 && std::max(output_height, output_width) <= farthest_pixel,
+            "cannot pool to a size of ", output_height, " by ", output_width);
+    context.set_output(0, x.type, {x.extents[0], output_height, output_width, x.extents[3]});
+  }
+
   void quantize(quantize_context& context) const {
-    for (std::size_t i = 1; i < context.current().inputs.size(); ++i) {
-      if (context.is_real_input(i)) context.quantize_input(i, 16);
-    }
-    context.apply(quantize_rule::rescale);
+    context.apply(mode == "max" ? quantize_rule::pass_through : quantize_rule::rescale);
   }
 
-  /// The extents of the image's spatial axes.
-  static shape spatial_extents(const operand& image) {
-    require(image.rank() >= 3 && image.rank() <= 5, "expected 1 to 3 spatial axes but the shape is ", image.extents);
-    shape extents(image.extents.begin() + 1, image.extents.end() - 1);
-    require(std::ranges::min(extents) > 0 && std::ranges::max(extents) <= farthest_pixel,
-            "cannot sample an image of shape ", image.extents);
-    return extents;
-  }
-
-  static void require_reals(const shape_context& context, std::size_t index) {
-    const operand& given = context.input(index);
-    require(context.input(0).quantized ? given.quantized.has_value() : is_floating(given.type), "input ", index,
-            " must hold real numbers, as input 0 does");
-  }
-};
-
-/// Gives the real number that an element of an operand stands for, times a factor, and at most `farthest_pixel`.
-template <class T>
-class coordinate_reader {
- public:
-  explicit coordinate_reader(const operand&, double factor = 1) noexcept : factor_(factor) {}
-
-  double operator()(float element) const noexcept {
-    constexpr auto limit = static_cast<double>(farthest_pixel);
-    return std::fmin(std::fmax(element * factor_, -limit), limit);  // NaN becomes -limit
-  }
-
- private:
-  double factor_;
-};
-
-template <>
-class coordinate_reader<centered> {
- public:
-  explicit coordinate_reader(const operand& source, double factor = 1)
-      : scale_(multiplier::nearest(source.map().scale * factor * fixed_real::one)) {
-    require(scale_.shift >= 0, "a scale of ", source.map().scale, " is too coarse for coordinates");
-  }
-
-  fixed_real operator()(std::int64_t code) const noexcept {
-    const auto exact = fixed_real::from_raw(shift_right_rounded(code * scale_.mantissa, std::min(scale_.shift, 62)));
-    return std::clamp<fixed_real>(exact, -farthest_pixel, farthest_pixel);
-  }
-
- private:
-  multiplier scale_;
-};
-
-/// The function from a weighted sum of the elements of input 0 to an element of output 0.
-template <class T>
-auto sum_writer(const plan_context& context) {
-  if constexpr (std::same_as<T, centered>) {
-    return [encode = total_rescaler(context.input(0).map().scale, context)](fixed_real sum) {
-      return encode(sum.raw, fixed_real::fraction_bits);
+  template <class T>
+  step prepare(signature<T>, plan_context& context) const {
+    using real = real_of<T>;
+    const auto& self = static_cast<const Operator&>(*this);
+    const shape& x = context.input(0).extents;
+    return [x, rows = self.bins(x[1], output_height), columns = self.bins(x[2], output_width),
+            takes_mean = mode == "avg", write = sum_writer<T>(context),
+            area = context.reserve<real>(static_cast<std::size_t>(x[3]))](const frame& run) {
+      element_of<T>* y = run.output<element_of<T>>(0).data();
+      for (std::int64_t index = 0; index < x[0]; ++index) {
+        const element_of<T>* image = image_of_batch(run.input<element_of<T>>(0), x[0], index);
+        for (std::size_t bin = 0; bin < rows.size() * columns.size(); ++bin) {
+          pool_rectangle(image, x[2], rows[bin / columns.size()], columns[bin % columns.size()], takes_mean,
+                         run.get(area));
+          y = std::ranges::transform(run.get(area), y, write).out;
+        }
+      }
     };
-  } else {
-    return [](double sum) { return static_cast<float>(sum); };
-  }
-}
-
-/// Neighbouring pixels along one axis, and their weights. A position outside the image reads as zero.
-template <class Real>
-struct axis_taps {
-  std::size_t count = 1;
-  std::array<std::int64_t, 4> positions{};
-  std::array<Real, 4> weights{Real(1)};
-
-  /// Ties go to the even pixel.
-  static axis_taps nearest(Real x) noexcept {
-    const Real raised = x + Real(1) / 2;
-    const std::int64_t above = floor_of(raised);
-    return {.positions = {raised == static_cast<Real>(above) ? above & ~std::int64_t{1} : above}};
-  }
-
-  static axis_taps linear(Real x) noexcept {
-    const std::int64_t below = floor_of(x);
-    const Real past = x - static_cast<Real>(below);
-    return {2, {below, below + 1}, {1 - past, past}};
-  }
-
-  /// Keys' kernel with a = -3/4.
-  static axis_taps cubic(Real x) noexcept {
-    const auto inner = [](Real d) { return (5 * d - 9) * d * d / 4 + 1; };
-    const auto outer = [](Real d) { return (((15 - 3 * d) * d - 24) * d + 12) / 4; };
-    const std::int64_t below = floor_of(x);
-    const Real past = x - static_cast<Real>(below);
-    return {
-        4, {below - 1, below, below + 1, below + 2}, {outer(1 + past), inner(past), inner(1 - past), outer(2 - past)}};
   }
 };
 
-/// Calls `visit(pixel, weight)` for each combination of taps, one from each axis, that lies inside the image.
-template <class Real, class Visit>
-void for_each_neighbour(std::span<const axis_taps<Real>> axes, std::span<const std::int64_t> extents, Real weight,
-                        const Visit& visit, std::int64_t pixel = 0) {
-  if (extents.empty()) return visit(static_cast<std::size_t>(pixel), weight);
-  for (std::size_t tap = 0; tap < axes.front().count; ++tap) {
-    const std::int64_t position = axes.front().positions[tap];
-    if (position < 0 || position >= extents.front()) continue;
-    for_each_neighbour(axes.subspan(1), extents.subspan(1), weight * axes.front().weights[tap], visit,
-                       pixel * extents.front() + position);
+/// Random numbers that are the same everywhere, which those of the standard's distributions are not.
+class portable_draws {
+ public:
+  explicit portable_draws(std::int64_t seed) : engine_(static_cast<std::uint32_t>(seed)) {}
+
+  /// From 0 to 1, out of two draws, of which the second has the high bits.
+  double fraction() {
+    const std::uint64_t low = engine_();
+    return static_cast<double>(low | (std::uint64_t{engine_()} << 32)) * 0x1p-64;
   }
-}
 
-/// Adds `weight` times one interpolated pixel to `sums`. The image's pixels are `channels` apart.
-template <class Real, class Element>
-void add_sample(std::span<const axis_taps<Real>> axes, const shape& extents, const Element* image, std::size_t channels,
-                Real weight, std::span<Real> sums) {
-  for_each_neighbour(axes, extents, weight, [&](std::size_t pixel, Real share) {
-    for (std::size_t channel = 0; channel < sums.size(); ++channel) {
-      sums[channel] = sums[channel] + share * static_cast<Real>(image[pixel * channels + channel]);
+  /// From 0 to `count` - 1, for a count below 2^32.
+  std::size_t below(std::uint64_t count) {
+    const std::uint64_t share = std::mt19937::max() / count;
+    std::uint64_t drawn = engine_() / share;
+    while (drawn >= count) {
+      drawn = engine_() / share;
     }
-  });
-}
+    return static_cast<std::size_t>(drawn);
+  }
 
-}  // namespace requant::detail
+  /// Fisher and Yates's shuffle of fewer than 2^16 items, from the front. One draw places two of them.
+  void shuffle(std::span<std::int64_t> items) {
+    std::size_t next = 1;
+    if (items.size() % 2 == 0) std::swap(items[next++], items[below(2)]);
+    for (; next < items.size(); next += 2) {
+      const std::size_t both = below((next + 1) * (next + 2));
+      std::swap(items[next], items[both / (next + 2)]);
+      std::swap(items[next + 1], items[both % (next + 2)]);
+    }
+  }
+
+ private:
+  std::mt19937 engine_;
+};
+
+}  // namespace detail
+
+namespace ops::inline REQUANT_TARGET {
+
+/// x[N, H, W, C] -> [N, output_height, output_width, C]. Bin i of n has the pixels from floor(i H / n) up to
+/// ceil((i + 1) H / n).
+struct adaptive_pool : detail::bin_pool<adaptive_pool> {
+  static constexpr std::string_view name = "AdaptivePool";
+
+  static std::vector<detail::pixel_interval> bins(std::int64_t extent, std::int64_t count) {
+    std::vector<detail::pixel_interval> all;
+    for (std::int64_t bin = 0; bin < count; ++bin) {
+      all.push_back({bin * extent / count, detail::ceil_div((bin + 1) * extent, count)});
+    }
+    return all;
+  }
+};
+
+/// Graham's fractional pooling: x[N, H, W, C] -> [N, output_height, output_width, C], in bins of two sizes whose order
+/// follows from the seed. The generator starts afresh for each axis.
+struct fractional_pool : detail::bin_pool<fractional_pool> {
+  static constexpr std::string_view name = "FractionalPool";
+
+  bool pseudo_random = false;  ///< whether the larger bins are evenly spread, and not shuffled
+  bool overlapping = false;    ///< whether a bin also has the first pixel of the next
+  std::int64_t seed = 0;
+
+  void fields(auto& visit) {
+    bin_pool::fields(visit);
+    visit("pseudo_random", pseudo_random);
+    visit("overlapping", overlapping);
+    visit("seed", seed);
+  }
+
+  /// Where each of `count` bins starts, and then `extent`.
+  shape bounds(std::int64_t extent, std::int64_t count) const {
+    detail::require(0 < count && count <= extent && count < (1 << 16), "cannot cut ", extent, " pixels into ", count,
+                    " bins");
+    shape starts = pseudo_random ? spread_starts(extent, count) : shuffled_starts(extent, count);
+    starts.push_back(extent);
+    return starts;
+  }
+
+  std::vector<detail::pixel_interval> bins(std::int64_t extent, std::int64_t count) const {
+    const shape starts = bounds(extent, count);
+    std::vector<detail::pixel_interval> all;
+    for (std::size_t bin = 0; bin + 1 < starts.size(); ++bin) {
+      all.push_back({starts[bin], std::min(starts[bin + 1] + (overlapping ? 1 : 0), extent)});
+    }
+    return all;
+  }
+
+ private:
+  /// ceil(ratio (i + u)) - 1, for a random u that keeps the first and the last bin to the two sizes.
+  shape spread_starts(std::int64_t extent, std::int64_t count) const {
+    const double ratio = static_cast<double>(extent) / static_cast<double>(count);
+    const std::int64_t size = extent / count;
+    const double most = std::min(static_cast<double>(size + 2) / ratio - 1,
+                                 static_cast<double>(extent + 1 - size) / ratio - static_cast<double>(count - 1));
+    const volatile double shift = detail::portable_draws(seed).fraction() * most;  // never fused with the sum below
+    shape starts{0};
+    for (std::int64_t bin = 1; bin < count; ++bin) {
+      starts.push_back(static_cast<std::int64_t>(std::ceil(ratio * (static_cast<double>(bin) + shift))) - 1);
+    }
+    return starts;
+  }
+
+  shape shuffled_starts(std::int64_t extent, std::int64_t count) const {
+    shape sizes(static_cast<std::size_t>(count), extent / count);
+    std::fill_n(sizes.begin(), extent % count, extent / count + 1);
+    detail::portable_draws(seed).shuffle(sizes);
+    shape starts{0};
+    for (const std::int64_t size : std::span(sizes).first(sizes.size() - 1)) {
+      starts.push_back(starts.back() + size);
+    }
+    return starts;
+  }
+};
+
+}  // namespace ops::inline REQUANT_TARGET
+}  // namespace requant
 
 // ---- requant/ops/vision/grid_sample.hpp ----
 // Sampling an image along a grid of coordinates.
@@ -20739,6 +24917,7 @@ struct pixel_centres : detail::planned_only {
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -20754,6 +24933,18 @@ inline std::array<std::int64_t, 3> place_of_tap(const window& space, std::size_t
     place[i] = static_cast<std::int64_t>(axes[i].source(pixel % axes[i].output, tap % axes[i].kernel));
   }
   return place;
+}
+
+/// The number of that pixel in its image, unless it is in the padding.
+inline std::optional<std::size_t> pixel_of_tap(const window& space, std::size_t pixel, std::size_t tap) noexcept {
+  const std::array place = place_of_tap(space, pixel, tap);
+  const std::array extents{space.depth.input, space.height.input, space.width.input};
+  std::size_t number = 0;
+  for (std::size_t axis = 0; axis < place.size(); ++axis) {
+    if (place[axis] < 0 || std::cmp_greater_equal(place[axis], extents[axis])) return std::nullopt;
+    number = number * extents[axis] + static_cast<std::size_t>(place[axis]);
+  }
+  return number;
 }
 
 }  // namespace detail
@@ -20851,18 +25042,15 @@ struct col2im : detail::window_attributes {
     using real = detail::real_of<T>;
     using element = detail::element_of<T>;
     const window space = window_of(context);
-    return [space, extents = detail::with_rank(context.integers(1), 3), write = detail::sum_writer<T>(context),
+    return [space, write = detail::sum_writer<T>(context),
             area = context.reserve<real>(space.input_pixels())](const frame& run) {
       const std::span sums = run.get(area);
       const element* x = run.input<element>(0).data();
       for (std::span y = run.output<element>(0); !y.empty(); y = y.subspan(sums.size())) {
         std::ranges::fill(sums, real{});
         for (std::size_t i = 0; i < space.taps() * space.output_pixels(); ++i, ++x) {
-          const auto [depth, row, column] = detail::place_of_tap(space, i, i / space.output_pixels());
-          if (std::min({depth, row, column}) < 0 || depth >= extents[0] || row >= extents[1] || column >= extents[2])
-            continue;
-          real& sum = sums[static_cast<std::size_t>((depth * extents[1] + row) * extents[2] + column)];
-          sum = sum + static_cast<real>(*x);
+          const std::optional<std::size_t> pixel = detail::pixel_of_tap(space, i, i / space.output_pixels());
+          if (pixel) sums[*pixel] = sums[*pixel] + static_cast<real>(*x);
         }
         std::ranges::transform(sums, y.begin(), write);
       }
@@ -20882,322 +25070,69 @@ struct col2im : detail::window_attributes {
 }  // namespace ops::inline REQUANT_TARGET
 }  // namespace requant
 
-// ---- requant/ops/vision/regions.hpp ----
-// Pooling regions of interest to a fixed size.
+// ---- requant/ops/vision/morphology.hpp ----
+// Greyscale dilation and erosion.
 
 #include <algorithm>
-#include <array>
-#include <cmath>
 #include <cstddef>
-#include <cstdint>
+#include <optional>
 #include <span>
-#include <string>
 #include <string_view>
 
 namespace requant {
 namespace detail {
 
-/// Image number `index` of a batch of `images`.
-template <class Element>
-const Element* image_of_batch(std::span<const Element> batch, std::int64_t images, std::int64_t index) {
-  require(0 <= index && index < images, "a region is in image ", index, " of a batch of ", images);
-  return batch.data() + batch.size() / static_cast<std::size_t>(images) * static_cast<std::size_t>(index);
-}
-
-/// One axis of a region, cut into `bins`, each of which is sampled at `samples` evenly spaced points.
-template <class Real>
-struct region_axis {
-  Real start;
-  Real length;
-  std::int64_t bins;
-  std::int64_t samples;
-  std::int64_t extent;  ///< of the image
-
-  /// A point up to a pixel outside the image reads its border, and one further out reads nothing.
-  axis_taps<Real> taps(std::int64_t bin, std::int64_t sample) const noexcept {
-    const Real x = start + divided_by(length * static_cast<Real>(bin), bins) +
-                   divided_by(length * static_cast<Real>(2 * sample + 1), 2 * samples * bins);
-    if (x < -1 || x > static_cast<Real>(extent)) return {.count = 0};
-    axis_taps<Real> found = axis_taps<Real>::linear(std::clamp<Real>(x, 0, static_cast<Real>(extent - 1)));
-    found.positions[1] = std::min(found.positions[1], extent - 1);
-    return found;
-  }
-};
-
-}  // namespace detail
-
-namespace ops::inline REQUANT_TARGET {
-
-/// x[N, H, W, C], regions[R, 4] as (left, top, right, bottom), images[R] -> [R, output_height, output_width, C]
+/// x[N, spatial..., C], weights[C, kernel..., 1] -> [N, output..., C]. Padding never wins, and a window that has
+/// nothing else gives an infinity, or the last code.
 ///
-/// Each bin is the mean of bilinear samples or, in mode "max", the largest of their weighted pixels.
-struct roi_align : detail::sampler {
-  static constexpr std::string_view name = "RoiAlign";
-
-  std::string coordinate_transformation_mode = "half_pixel";
-  std::string mode = "avg";
-  std::int64_t output_height = 1;
-  std::int64_t output_width = 1;
-  std::int64_t sampling_ratio = 0;  ///< samples along each side of a bin; 0 is one for each pixel
-  float spatial_scale = 1;
-
-  void fields(auto& visit) {
-    visit("coordinate_transformation_mode", coordinate_transformation_mode);
-    visit("mode", mode);
-    visit("output_height", output_height);
-    visit("output_width", output_width);
-    visit("sampling_ratio", sampling_ratio);
-    visit("spatial_scale", spatial_scale);
-  }
-
+/// Erosion is the dilation of -x by the reversed weights, negated.
+template <bool Erodes>
+struct morphology : sampler, window_attributes {
   void infer(shape_context& context) const {
-    const operand& x = context.input(0);
-    const auto regions = static_cast<std::int64_t>(context.input(2).size());
-    detail::require(spatial_extents(x).size() == 2, "expected images but found the shape ", x.extents);
-    detail::require(context.input(1).extents == shape{regions, 4} && context.input(2).type == dtype::int64,
-                    "expected 4 coordinates and one int64 for each region");
     require_reals(context, 1);
-    detail::require(mode == "avg" || mode == "max", "attribute 'mode' cannot be '", mode, "'");
-    detail::require(shifts_half_pixel() || coordinate_transformation_mode == "output_half_pixel",
-                    "attribute 'coordinate_transformation_mode' cannot be '", coordinate_transformation_mode, "'");
-    detail::require(std::max(output_height, output_width) <= detail::farthest_pixel, "there are too many bins");
-    context.set_output(0, x.type, {regions, output_height, output_width, x.extents.back()});
+    context.set_output(0, context.input(0).type, placed(context).output);
   }
 
   template <class T>
   step prepare(signature<T>, plan_context& context) const {
-    using real = detail::real_of<T>;
-    using element = detail::element_of<T>;
-    return
-        [*this, images = context.input(0).extents.front(), extents = spatial_extents(context.input(0)),
-         read = detail::coordinate_reader<T>(context.input(1), spatial_scale), write = detail::sum_writer<T>(context),
-         area = context.reserve<real>(static_cast<std::size_t>(context.input(0).extents.back()))](const frame& run) {
-          const element* corners = run.input<element>(1).data();
-          element* y = run.output<element>(0).data();
-          for (const std::int64_t index : run.input<std::int64_t>(2)) {
-            const element* image = detail::image_of_batch(run.input<element>(0), images, index);
-            const auto rows = cut(read(corners[1]), read(corners[3]), output_height, extents[0]);
-            const auto columns = cut(read(corners[0]), read(corners[2]), output_width, extents[1]);
-            for (std::int64_t bin = 0; bin < output_height * output_width; ++bin) {
-              pool_bin(image, extents, rows, columns, bin, run.get(area));
-              y = std::ranges::transform(run.get(area), y, write).out;
-            }
-            corners += 4;
-          }
-        };
-  }
-
- private:
-  static constexpr std::int64_t most_samples = 1024;
-
-  bool shifts_half_pixel() const { return coordinate_transformation_mode == "half_pixel"; }
-
-  template <class Real>
-  detail::region_axis<Real> cut(Real start, Real end, std::int64_t bins, std::int64_t extent) const {
-    const Real length = shifts_half_pixel() ? end - start : std::max<Real>(end - start, 1);
-    const std::int64_t pixels = std::max<std::int64_t>(-detail::floor_of(0 - length), 0);
-    const std::int64_t samples = sampling_ratio > 0 ? sampling_ratio : detail::ceil_div(pixels, bins);
-    detail::require(samples <= most_samples, "a bin needs more than ", most_samples, " samples along a side");
-    return {shifts_half_pixel() ? start - Real(1) / 2 : start, length, bins, samples, extent};
-  }
-
-  template <class Real, class Element>
-  void pool_bin(const Element* image, const shape& extents, const detail::region_axis<Real>& rows,
-                const detail::region_axis<Real>& columns, std::int64_t bin, std::span<Real> results) const {
-    const bool takes_mean = mode == "avg";
-    const std::int64_t samples = rows.samples * columns.samples;
-    bool is_first = true;
-    const auto keep_larger = [&](std::size_t pixel, Real weight) {
-      for (std::size_t channel = 0; channel < results.size(); ++channel) {
-        const Real term = weight * static_cast<Real>(image[pixel * results.size() + channel]);
-        results[channel] = is_first ? term : std::max(results[channel], term);
-      }
-      is_first = false;
-    };
-    std::ranges::fill(results, Real{});
-    for (std::int64_t sample = 0; sample < samples; ++sample) {
-      const std::array taps{rows.taps(bin / columns.bins, sample / columns.samples),
-                            columns.taps(bin % columns.bins, sample % columns.samples)};
-      if (takes_mean) {
-        detail::add_sample<Real>(taps, extents, image, results.size(), 1, results);
-      } else if (taps[0].count == 0 || taps[1].count == 0) {
-        keep_larger(0, 0);
-      } else {
-        detail::for_each_neighbour<Real>(taps, extents, 1, keep_larger);
-      }
-    }
-    if (!takes_mean || samples == 0) return;
-    std::ranges::transform(results, results.begin(), [&](Real sum) { return detail::divided_by(sum, samples); });
-  }
-};
-
-/// x[N, H, W, C], regions[R, 5] as (image, left, top, right, bottom) -> [R, pooled_shape..., C]
-///
-/// Each bin is the largest of its pixels, or 0 if it has none. There is no integer form, because the image's number
-/// would have to share the scale of the coordinates.
-struct max_roi_pool {
-  static constexpr std::string_view name = "MaxRoiPool";
-  using signatures = forms<signature<float>>;
-  static constexpr quantize_rule rule = quantize_rule::none;
-
-  shape pooled_shape;
-  float spatial_scale = 1;
-
-  void fields(auto& visit) {
-    visit("pooled_shape", pooled_shape);
-    visit("spatial_scale", spatial_scale);
-  }
-
-  void infer(shape_context& context) const {
+    using real = real_of<T>;
     const operand& x = context.input(0);
-    const shape& regions = context.input(1).extents;
-    detail::require(x.rank() == 4 && regions.size() == 2 && regions[1] == 5,
-                    "expected images and regions of 5 numbers");
-    detail::require(pooled_shape.size() == 2, "attribute 'pooled_shape' needs 2 numbers");
-    detail::sampler::require_reals(context, 1);
-    context.set_output(0, x.type, {regions[0], pooled_shape[0], pooled_shape[1], x.extents[3]});
-  }
-
-  step prepare(auto, plan_context& context) const {
-    return [*this, extents = context.input(0).extents,
-            read = detail::coordinate_reader<float>(context.input(1), spatial_scale)](const frame& run) {
-      const auto channels = static_cast<std::size_t>(extents[3]);
-      float* y = run.output<float>(0).data();
-      for (std::span region = run.input<float>(1); !region.empty(); region = region.subspan(5)) {
-        const auto index = detail::convert_element<std::int64_t>(region[0]);
-        const float* image = detail::image_of_batch(run.input<float>(0), extents[0], index);
-        for (std::int64_t bin = 0; bin < pooled_shape[0] * pooled_shape[1]; ++bin, y += channels) {
-          const auto rows =
-              pixels_of(read(region[2]), read(region[4]), bin / pooled_shape[1], pooled_shape[0], extents[1]);
-          const auto columns =
-              pixels_of(read(region[1]), read(region[3]), bin % pooled_shape[1], pooled_shape[1], extents[2]);
-          pool_bin(image, extents[2], rows, columns, {y, channels});
+    const auto channels = static_cast<std::size_t>(x.extents.back());
+    const coordinate_reader<T> read_weight(context.input(1), x.quantized ? 1.0 / x.map().scale : 1);  // in x's steps
+    return [space = placed(context).space, channels, read_weight, write = sum_writer<T>(context),
+            area = context.reserve<real>(channels)](const frame& run) {
+      const std::span weights = run.input<element_of<T>>(1);
+      const std::span y = run.output<element_of<T>>(0);
+      const std::span best = run.get(area);
+      for (std::size_t pixel = 0; pixel < y.size() / channels; ++pixel) {
+        const std::size_t image = pixel / space.output_pixels() * space.input_pixels();
+        std::ranges::fill(best, lowest_real<real>());
+        for (std::size_t tap = 0; tap < space.taps(); ++tap) {
+          const std::optional<std::size_t> source = pixel_of_tap(space, pixel, tap);
+          if (!source) continue;
+          const std::span values = run.input<element_of<T>>(0).subspan((image + *source) * channels, channels);
+          for (std::size_t channel = 0; channel < channels; ++channel) {
+            const real weight = read_weight(weights[channel * space.taps() + (Erodes ? space.taps() - 1 - tap : tap)]);
+            best[channel] = std::max(best[channel], weight + oriented(static_cast<real>(values[channel])));
+          }
         }
+        std::ranges::transform(best, &y[pixel * channels], [&](real sum) { return write(oriented(sum)); });
       }
     };
   }
 
  private:
-  struct interval {
-    std::int64_t begin;
-    std::int64_t end;
-  };
-
-  /// A region includes both of its ends, and a bin every pixel that it touches.
-  static interval pixels_of(double first, double last, std::int64_t bin, std::int64_t bins, std::int64_t extent) {
-    const std::int64_t start = std::llround(first);
-    const std::int64_t length = std::max<std::int64_t>(std::llround(last) - start + 1, 1);
-    return {std::max<std::int64_t>(start + bin * length / bins, 0),
-            std::min(start + detail::ceil_div((bin + 1) * length, bins), extent)};
+  template <class Real>
+  static Real oriented(Real x) noexcept {
+    return Erodes ? 0 - x : x;
   }
 
-  static void pool_bin(const float* image, std::int64_t width, interval rows, interval columns, std::span<float> y) {
-    const bool is_empty = rows.begin >= rows.end || columns.begin >= columns.end;
-    std::ranges::fill(y, is_empty ? 0.0F : -HUGE_VALF);
-    for (std::int64_t row = rows.begin; row < rows.end; ++row) {
-      for (std::int64_t column = columns.begin; column < columns.end; ++column) {
-        const std::span pixel(image + (row * width + column) * std::ssize(y), y.size());
-        std::ranges::transform(y, pixel, y.begin(), [](float a, float b) { return std::max(a, b); });
-      }
-    }
-  }
-};
-
-}  // namespace ops::inline REQUANT_TARGET
-}  // namespace requant
-
-// ---- requant/ops/vision/suppression.hpp ----
-// Choosing the best of boxes that overlap.
-
-#include <algorithm>
-#include <array>
-#include <cmath>
-#include <cstddef>
-#include <cstdint>
-#include <optional>
-#include <span>
-#include <string_view>
-#include <utility>
-#include <vector>
-
-namespace requant {
-namespace detail {
-
-/// Overlap does not change with the unit of length, so `Number` may be a code as well as a float.
-template <class Number>
-struct bounding_box {
-  std::array<Number, 2> low;
-  std::array<Number, 2> high;
-
-  /// From two opposite corners or, at twice the size so that integers stay whole, from a centre and two sides.
-  static bounding_box from(std::span<const Number> numbers, bool has_centre) noexcept {
-    bounding_box made{};
-    for (std::size_t axis = 0; axis < 2; ++axis) {
-      const Number first = numbers[axis];
-      const Number second = numbers[2 + axis];
-      made.low[axis] = has_centre ? 2 * first - second : std::min(first, second);
-      made.high[axis] = has_centre ? 2 * first + second : std::max(first, second);
-    }
-    return made;
-  }
-
-  Number area() const noexcept { return std::max<Number>(high[0] - low[0], 0) * std::max<Number>(high[1] - low[1], 0); }
-
-  bounding_box meet(const bounding_box& other) const noexcept {
-    return {{std::max(low[0], other.low[0]), std::max(low[1], other.low[1])},
-            {std::min(high[0], other.high[0]), std::min(high[1], other.high[1])}};
-  }
-};
-
-/// Whether part / whole > ratio.
-inline bool exceeds_ratio(float part, float whole, float ratio) noexcept { return part / whole > ratio; }
-
-/// The same for a ratio in units of 2^-24.
-inline bool exceeds_ratio(std::int64_t part, std::int64_t whole, std::int64_t ratio) noexcept {
-  return (part << 24) > ratio * whole;
-}
-
-template <class Number>
-struct suppression {
-  std::vector<Number> corners;  ///< [N, boxes, 4]
-  std::vector<Number> scores;   ///< [N, classes, boxes]
-  Number most_overlap;
-  std::optional<Number> score_to_beat;
-
-  /// Rows (image, class, box), best first within each class.
-  shape select(const shape& extents, std::int64_t most, bool has_centres) const {
-    shape rows;
-    const auto boxes = static_cast<std::size_t>(extents[2]);
-    for (std::int64_t list = 0; boxes > 0 && list < extents[0] * extents[1]; ++list) {
-      const std::int64_t image = list / extents[1];
-      std::vector<bounding_box<Number>> kept;
-      for (const std::int64_t index : candidates(std::span(scores).subspan(list * boxes, boxes))) {
-        if (std::ssize(kept) >= most) break;
-        const auto next =
-            bounding_box<Number>::from(std::span(corners).subspan(4 * (image * extents[2] + index)), has_centres);
-        if (std::ranges::any_of(kept, [&](const bounding_box<Number>& better) { return overlap(better, next); }))
-          continue;
-        kept.push_back(next);
-        rows.insert(rows.end(), {image, list % extents[1], index});
-      }
-    }
-    return rows;
-  }
-
- private:
-  shape candidates(std::span<const Number> list) const {
-    shape order;
-    for (std::int64_t index = 0; index < std::ssize(list); ++index) {
-      const Number score = list[index];
-      if (score_to_beat ? score > *score_to_beat : score == score) order.push_back(index);  // NaN fails both
-    }
-    std::ranges::sort(order, {}, [&](std::int64_t index) { return std::pair(-list[index], index); });
-    return order;
-  }
-
-  bool overlap(const bounding_box<Number>& a, const bounding_box<Number>& b) const noexcept {
-    const Number shared = a.meet(b).area();
-    return shared > 0 && exceeds_ratio(shared, a.area() + b.area() - shared, most_overlap);
+  placed_window placed(const shape_context& context) const {
+    const shape& x = context.input(0).extents;
+    const shape& weights = context.input(1).extents;
+    require(weights.size() == spatial_rank(x) + 2 && weights.front() == x.back() && weights.back() == 1,
+            "weights of shape ", weights, " do not fit an input of shape ", x);
+    return place(x, {weights.begin() + 1, weights.end() - 1});
   }
 };
 
@@ -21205,73 +25140,14 @@ struct suppression {
 
 namespace ops::inline REQUANT_TARGET {
 
-/// boxes[N, B, 4], scores[N, classes, B], most boxes for each class?, most overlap?, score to beat? -> [kept, 3]
-///
-/// Takes the boxes of each class in order of score, and skips any whose intersection over union with one that it has
-/// taken is past the limit. How many remain depends on the data, so the work is done when the node is planned.
-struct non_max_suppression : detail::planned_only {
-  static constexpr std::string_view name = "NonMaxSuppression";
-  static constexpr quantize_rule rule = quantize_rule::custom;
+/// The largest of x + weights over each window.
+struct dilation : detail::morphology<false> {
+  static constexpr std::string_view name = "Dilation";
+};
 
-  bool center_point_box = false;
-
-  void fields(auto& visit) { visit("center_point_box", center_point_box); }
-
-  void infer(shape_context& context) const {
-    const shape& scores = context.input(1).extents;
-    detail::require(scores.size() == 3 && context.input(0).extents == shape{scores[0], scores[2], 4}, "boxes of shape ",
-                    context.input(0).extents, " do not fit scores of shape ", scores);
-    const std::int64_t most = setting<std::int64_t>(context, 2).value_or(0);
-    const float overlap = setting<float>(context, 3).value_or(0);
-    detail::require(0 <= overlap && overlap <= 1, "the threshold of overlap must be from 0 to 1");
-    const std::optional<float> to_beat = setting<float>(context, 4);
-    const bool has_codes = context.input(0).quantized || context.input(1).quantized;
-    const shape rows = has_codes ? on_codes(context, overlap, to_beat).select(scores, most, center_point_box)
-                                 : on_floats(context, overlap, to_beat).select(scores, most, center_point_box);
-    context.set_constant(0, tensor(shape{std::ssize(rows) / 3, 3}, rows));
-  }
-
-  /// Constant thresholds stay as they are, and are turned into codes when the node is planned.
-  void quantize(quantize_context& context) const {
-    const auto is_computed = [&](std::size_t index) {
-      return context.is_real_input(index) && !context.input(index).constant;
-    };
-    if (is_computed(3) || is_computed(4)) return context.apply(quantize_rule::none);
-    context.quantize_input(0, 16);
-    context.quantize_input(1, 16);
-  }
-
- private:
-  template <class T>
-  static std::optional<T> setting(shape_context& context, std::size_t index) {
-    if (!context.has_input(index) || context.input(index).size() == 0) return std::nullopt;
-    detail::require(!context.input(index).quantized, "input ", index, " cannot be quantized");
-    return detail::single_number<T>(context, index);
-  }
-
-  static detail::suppression<float> on_floats(shape_context& context, float overlap, std::optional<float> to_beat) {
-    return {detail::to_vector<float>(context.constant(0)), detail::to_vector<float>(context.constant(1)), overlap,
-            to_beat};
-  }
-
-  static detail::suppression<std::int64_t> on_codes(shape_context& context, float overlap,
-                                                    std::optional<float> to_beat) {
-    detail::suppression<std::int64_t> codes{centred(context, 0), centred(context, 1),
-                                            detail::round_half_even(overlap * 0x1p24)};
-    if (to_beat) {
-      codes.score_to_beat = detail::convert_element<std::int64_t>(std::floor(*to_beat / context.input(1).map().scale));
-    }
-    return codes;
-  }
-
-  static shape centred(shape_context& context, std::size_t index) {
-    detail::require(size_of(context.input(index).type) <= 2, "input ", index, " must hold codes of up to 16 bits");
-    shape codes = context.integers(index);
-    for (std::int64_t& code : codes) {
-      code -= context.input(index).map().zero_point;
-    }
-    return codes;
-  }
+/// The least of x - weights over each window, with the weights reversed along each spatial axis.
+struct erosion : detail::morphology<true> {
+  static constexpr std::string_view name = "Erosion";
 };
 
 }  // namespace ops::inline REQUANT_TARGET
@@ -21282,8 +25158,8 @@ struct non_max_suppression : detail::planned_only {
 
 namespace requant::ops::inline REQUANT_TARGET {
 
-using vision_family =
-    family<grid_sample, pixel_centres, roi_align, max_roi_pool, deformed_patches, col2im, non_max_suppression>;
+using vision_family = family<grid_sample, pixel_centres, roi_align, max_roi_pool, deformed_patches, col2im,
+                             non_max_suppression, adaptive_pool, fractional_pool, dilation, erosion>;
 
 }  // namespace requant::ops::inline REQUANT_TARGET
 
@@ -21295,9 +25171,10 @@ using vision_family =
 namespace requant::ops::inline REQUANT_TARGET {
 
 using builtin_families =
-    boost::hana::tuple<arithmetic_family, control_family, conversion_family, indexing_family, linear_family,
-                       logic_family, movement_family, normalisation_family, pointwise_family, pooling_family,
-                       qdq_family, recurrent_family, reduction_family, signal_family, vision_family>;
+    boost::hana::tuple<arithmetic_family, control_family, conversion_family, detection_family, indexing_family,
+                       linear_family, logic_family, movement_family, normalisation_family, pointwise_family,
+                       pooling_family, qdq_family, recurrent_family, reduction_family, signal_family, stated_family,
+                       targets_family, vision_family>;
 
 }  // namespace requant::ops::inline REQUANT_TARGET
 
@@ -22904,6 +26781,16 @@ class context {
 
   /// Forgets what streaming operators remember.
   void reset() { std::ranges::fill(interpreter_.state(), std::byte{0}); }
+
+  /// All that streaming operators remember, until the next run. A copy of it can be given to `restore`.
+  std::span<const std::byte> state() noexcept { return interpreter_.state(); }
+
+  /// Takes up the stream of any context of the same model and input shapes, on a machine of the same byte order.
+  void restore(std::span<const std::byte> saved) {
+    detail::require(saved.size() == interpreter_.state().size(), "the model's state has ", interpreter_.state().size(),
+                    " bytes, not ", saved.size());
+    std::ranges::copy(saved, interpreter_.state().begin());
+  }
 
  private:
   const operand& result(std::size_t index) const {

@@ -60,7 +60,8 @@ inline real_range running_mean_range(const distribution& numbers, double momentu
   if (numbers.seen == nullptr || numbers.seen->recent.empty()) return numbers.extrema;
   std::vector<sample_extremes> batches;
   for (const sample_extremes& next : numbers.seen->recent) {
-    if (batches.empty() || batches.back().sample != next.sample / batch_size) batches.push_back({next.sample / batch_size});
+    if (batches.empty() || batches.back().sample != next.sample / batch_size)
+      batches.push_back({next.sample / batch_size});
     batches.back().extent.merge(next.extent);
   }
   double low = batches.front().extent.min;

@@ -112,7 +112,7 @@ struct value_statistics {
 
   // These are kept only where something needs them.
   log_histogram spread;
-  std::deque<sample_extremes> recent;  ///< of the last samples, in order
+  std::deque<sample_extremes> recent;   ///< of the last samples, in order
   std::vector<float_summary> channels;  ///< along the last axis
 
   void add(const float_summary& extent) {

@@ -37,17 +37,17 @@ struct recipe {
   arithmetic_kind arithmetic = arithmetic_kind::exact;
   scheme weights;
   scheme activations;
-  std::size_t bounded_group = 0;  ///< 2 or 4 to bound the sums of that many weights; see `bound_lanes`
-  by_name<int> value_bits;   ///< by the name of a value
-  by_name<int> weight_bits;  ///< by the name of a node
-  std::set<std::string, std::less<>> float_nodes;       ///< nodes that are to work on dequantized values
+  std::size_t bounded_group = 0;                   ///< 2 or 4 to bound the sums of that many weights; see `bound_lanes`
+  by_name<int> value_bits;                         ///< by the name of a value
+  by_name<int> weight_bits;                        ///< by the name of a node
+  std::set<std::string, std::less<>> float_nodes;  ///< nodes that are to work on dequantized values
 
   by_name<tuned_layer> tuned_layers;  ///< by the name of a node
   by_name<real_range> tuned_ranges;   ///< by the name of a value; in place of calibration's
   by_name<float> range_factors;       ///< by the name of a value; times calibration's
 
   // For a model that another tool quantized, and that states its scales.
-  by_name<quantization> value_scales;          ///< by the name of a value
+  by_name<quantization> value_scales;                                     ///< by the name of a value
   std::multimap<std::string, quantization, std::less<>> constant_scales;  ///< by the name of a node that reads it
 
   // What the user asked for, by the name of a value or of a node. Fixed widths come before those above.

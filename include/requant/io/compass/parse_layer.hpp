@@ -85,7 +85,7 @@ inline void take_constants(layer& result, constant_reader& binary) {
 template <class Parse>
 auto top_list(const layer& source, std::string_view key, const Parse& parse, bool is_optional) {
   using list = decltype(source.list_of(key, parse));
-  const list items = is_optional && !source.has(key) ? list{} : source.list_of(key, parse);
+  list items = is_optional && !source.has(key) ? list{} : source.list_of(key, parse);
   require(items.size() == source.tops.size() || (is_optional && items.empty()), "'", key, "' has ", items.size(),
           " items for ", source.tops.size(), " outputs");
   return items;

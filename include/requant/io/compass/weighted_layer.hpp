@@ -246,7 +246,8 @@ inline void write_integer_parameters(const node_export& out, layer& target, cons
   if (weights.is_per_tensor()) sum_maps.resize(1);
   target.set_constant("weights", stored, format_of(weights.codes));
   set_integer_biases(target, vector_tensor(biases));
-  set_scales(target, "weights", {weights.maps.begin(), weights.maps.begin() + std::min(rows, weights.maps.size())});
+  const std::span row_maps = std::span(weights.maps).first(std::min(rows, weights.maps.size()));
+  set_scales(target, "weights", {row_maps.begin(), row_maps.end()});
   set_scales(target, "biases", sum_maps);
   set_multipliers(target, scales);
 }

@@ -63,7 +63,7 @@ struct add_mm {
   }
 
   step prepare(auto form, plan_context& context) const {
-    const step product = matmul{.alpha = alpha}.prepare(form, context);
+    step product = matmul{.alpha = alpha}.prepare(form, context);
     if (beta == 0) return product;
     const auto columns = static_cast<std::size_t>(context.output(0).extents[1]);
     return [product, columns, factor = beta,

@@ -26,8 +26,8 @@ struct field {
 
   reach applies_to;
   handling treatment;
-  std::string_view note;       ///< its meaning; or what happens and what to use instead
-  std::string_view also = {};  ///< another value that describes what the library does, and so draws no complaint
+  std::string_view note;  ///< its meaning; or what happens and what to use instead
+  std::string_view also;  ///< another value that describes what the library does, and so draws no complaint
 };
 
 namespace field_table {

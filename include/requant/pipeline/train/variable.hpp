@@ -67,7 +67,7 @@ struct bound_node {
 
   template <class Field>
   Field attribute(std::string_view name, Field fallback) const {
-    return attribute_or(source.attributes, name, fallback);
+    return attribute_or(source.attributes, name, std::move(fallback));
   }
 };
 

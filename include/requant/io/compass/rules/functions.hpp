@@ -21,8 +21,8 @@ struct function_row {
   std::string_view type;
   std::string_view op;  ///< or empty, if `compose` spells it out
   lut_reading reading = lut_reading::usual;
-  bool is_method = false;            ///< whether Activation has it too, under its name in upper case
-  std::string_view parameters = "";  ///< real attributes that the layer and the operator share, as a list
+  bool is_method = false;       ///< whether Activation has it too, under its name in upper case
+  std::string_view parameters;  ///< real attributes that the layer and the operator share, as a list
   value_id (*compose)(layer_import&, value_id) = nullptr;
 };
 

@@ -24,7 +24,8 @@ inline value_id first_operand(layer_import& in) { return in.is_exact() ? in.code
 inline tensor convolution_weights(tensor stored, std::int64_t) {
   require(stored.rank() == 4 || stored.rank() == 5, "weights of shape ", stored.extents(),
           " are not those of a convolution");
-  return stored.rank() == 5 ? transposed(stored, {0, 3, 1, 2, 4}) : stored;
+  if (stored.rank() == 5) stored = transposed(stored, {0, 3, 1, 2, 4});
+  return stored;
 }
 
 /// [O / groups, kernel..., C] -> [O, kernel..., C / groups]

@@ -198,7 +198,7 @@ inline void import_symmetric_pad(layer_import& in, const shape& before, const sh
 inline value_id number_like_bottom(layer_import& in, double stored) {
   const value like = in.settled(in.bottom(0));
   tensor number = converted(scalar_tensor(stored), like.type);
-  return like.quantized ? in.named_constant("constant", std::move(number), *like.quantized)
+  return like.quantized ? in.named_constant("constant", std::move(number), like.quantized)
                         : in.constant(std::move(number));
 }
 

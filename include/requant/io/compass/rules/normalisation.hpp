@@ -216,7 +216,7 @@ inline void set_integer_affine(layer& target, const tensor& weights, const tenso
 /// The inverse root has 15 fraction bits, which leaves it few for a deviation of thousands of codes. So a Cast takes
 /// 16-bit codes down to 12 bits first.
 inline port narrowed_for_normalising(const node_export& out) {
-  const port x = out.bottom(0);
+  port x = out.bottom(0);
   if (!out.is_exact() || x.codes.bits() <= 12) return x;
   const multiplier scale{1, x.codes.bits() - 12};
   const port narrow = out.temporary({.format = format_of(dtype::int16),

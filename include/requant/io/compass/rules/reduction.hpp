@@ -114,7 +114,8 @@ inline void set_root(layer& target, const port& x, const port& y) {
   const multiplier scale = compass_multiplier(65536 / (input_steps * input_steps), 15);
   shape table;
   for (std::int64_t i = 0; i < entries; ++i) {
-    const double root = std::sqrt(static_cast<double>(i * 65536 / entries) / scale.value()) / x.scale;
+    const std::int64_t code = i * 65536 / entries;
+    const double root = std::sqrt(static_cast<double>(code) / scale.value()) / x.scale;
     table.push_back(y.codes.clamp(round_half_even(root * y.scale) - y.zp));
   }
   set_multiplier(target, scale);
