@@ -119,8 +119,8 @@ tensor float_result(const graph& model, const tensor& x) { return session(model)
 TEST_CASE("Compass IR reads the same however it was saved") {
   const files clean = float_dense();
   const files marked{"\xEF\xBB\xBF" + clean.lines, clean.constants};
-  const files shouted{spelling::upper(clean.lines), clean.constants};
-  const files whispered{spelling::lower(clean.lines), clean.constants};
+  const files shouted{detail::spelling::upper(clean.lines), clean.constants};
+  const files whispered{detail::spelling::lower(clean.lines), clean.constants};
   for (const files& saved : {clean, marked, shouted, whispered, clean.with("\n", "\r\n"), clean.with("\n", "\r"),
                              clean.with("\n", " \t\n"), clean.with("\n\n", "\n\n\n\n"), clean.with("=", " = "),
                              clean.with(",", ", "), clean.with("RELU", "RELU\xC2\xA0")}) {

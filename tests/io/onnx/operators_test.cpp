@@ -7,6 +7,7 @@
 #include <doctest/doctest.h>
 
 #include <requant/io/onnx.hpp>
+#include <requant/io/onnx/rules/einsum.hpp>
 #include <requant/pipeline/quantize.hpp>
 #include <requant/runtime/session.hpp>
 
