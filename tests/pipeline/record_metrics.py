@@ -4,6 +4,7 @@ Needs scikit-learn, scikit-image, pycocotools, mean-average-precision, sacrebleu
 """
 
 from pathlib import Path
+from typing import Any
 
 import jiwer
 import numpy as np
@@ -47,7 +48,7 @@ def classes() -> None:
 
 def pixels() -> None:
     labels = random.choice([0, 1, 2, 255], size=(3, 5, 6))
-    scores = normal(3, 1, 5, 6, 4) + (labels[:, None, :, :, None] == np.arange(4)) - np.float32([0, 0, 0, 99])
+    scores = normal(3, 1, 5, 6, 4) + (labels[:, None, :, :, None] == np.arange(4)) - np.array([0, 0, 0, 99], np.float32)
     known = labels != 255
     truth, chosen = labels[known], scores[:, 0].argmax(-1)[known]
     iou = 100 * metrics.jaccard_score(truth, chosen, average="macro")
@@ -111,7 +112,7 @@ def converted(boxes: np.ndarray, source: str, target: str) -> np.ndarray:
 
 
 def coco_map(finds: list[np.ndarray], labels: np.ndarray) -> float:
-    def entry(picture: int, category: float, corners: np.ndarray) -> dict:
+    def entry(picture: int, category: float, corners: np.ndarray) -> dict[str, Any]:
         box = converted(corners, "xyxy", "xywh").tolist()
         return {"image_id": picture, "category_id": int(category), "bbox": box, "area": box[2] * box[3]}
 
@@ -179,7 +180,9 @@ def detections() -> None:
     record("v5", [np.dstack([boxes, objectness, scores])[:, None]], labels, {"coco-map(yolov5,0.2,0.6)": v5})
     v8 = np.dstack([boxes, scores]).transpose(0, 2, 1)[:, None].copy()
     record("v8", [v8], labels, {"coco-map(yolov8,0.2,0.6)": best_classes(scores)})
-    cells = np.float32([(x, y, step) for step in (8, 16, 32) for y in range(32 // step) for x in range(32 // step)])
+    cells = np.array(
+        [(x, y, step) for step in (8, 16, 32) for y in range(32 // step) for x in range(32 // step)], np.float32
+    )
     raw = np.dstack([boxes[..., :2] / cells[:, 2:] - cells[:, :2], np.log(boxes[..., 2:] / cells[:, 2:])])
     record("x", [np.dstack([raw, objectness, scores])[:, None]], labels, {"coco-map(yolox,0.2,0.6)": v5})
 

@@ -4,6 +4,9 @@
 #include <algorithm>
 #include <vector>
 
+#include <requant/pipeline/refine/input_model.hpp>
+#include <requant/pipeline/refine/layer_sweep.hpp>
+
 #include "refine/models.hpp"
 
 using namespace requant;

@@ -30,7 +30,7 @@ def clip_model() -> onnx.ModelProto:
         ((6, 1, 1, 3, 3), 6, False, "Relu"),
         ((2, 6, 3, 1, 1), 1, False, ""),
     ]
-    constants = {"low": np.float32(0), "high": np.float32(1.5)}
+    constants = {"low": np.array(0, np.float32), "high": np.array(1.5, np.float32)}
     nodes, x = [], "x"
     for index, (extents, groups, has_bias, activation) in enumerate(layers):
         parameters = {f"w{index}": random.normal(0, np.prod(extents[1:]) ** -0.5, extents)}
@@ -51,7 +51,7 @@ def clip_model() -> onnx.ModelProto:
         "temporal",
         [helper.make_tensor_value_info("x", TensorProto.FLOAT, [1, CHANNELS, FRAMES, SIDE, SIDE])],
         [helper.make_tensor_value_info(x, TensorProto.FLOAT, [1, 2, FRAMES, SIDE, SIDE])],
-        [numpy_helper.from_array(np.asarray(numbers), name) for name, numbers in constants.items()],
+        [numpy_helper.from_array(numbers, name) for name, numbers in constants.items()],
     )
     return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 21)])
 

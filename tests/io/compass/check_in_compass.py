@@ -45,7 +45,7 @@ class Checker:
             raise (Refused if done.returncode == 1 else RuntimeError)(done.stderr.strip())
 
     def run(self, model: Path, inputs: Arrays) -> list[NDArray[Any]]:
-        np.savez(self.scratch / "in.npz", **inputs)
+        np.savez(self.scratch / "in.npz", allow_pickle=False, **inputs)
         self.requant("run", model, "--input", self.scratch / "in.npz", "-o", self.scratch / "out.npz", "--raw")
         return list(load(self.scratch / "out.npz").values())
 
