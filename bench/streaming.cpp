@@ -38,7 +38,7 @@ graph temporal_network(std::int64_t pixels, std::int64_t channels) {
 }
 
 void time_runs(benchmark::State& state, const graph& model, std::int64_t earlier_runs) {
-  const plan planned(model, std::vector{*model.values[model.inputs[0]].extents});
+  const plan planned(model, std::vector<shape>{*model.values[model.inputs[0]].extents});
   context stream(planned);
   for (std::int64_t run = 0; run < earlier_runs; ++run) {
     stream.run();
