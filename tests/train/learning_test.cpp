@@ -141,8 +141,8 @@ TEST_CASE("each reconstruction gains on unseen samples, beyond what its first ch
   const double plain_db = task.unseen_db(task.refined("w3a8", {}));
   const double idle_db = task.unseen_db(task.refined("w3a8", {briefly(train::adaround, {}, {48, 1, 48, 0})}));
   for (const method_function method : {train::adaround, train::adaquant, train::brecq, train::qdrop}) {
-    const double learned_db = task.unseen_db(task.refined("w3a8", {briefly(method)}));
-    CHECK(learned_db > std::max(plain_db, idle_db) + 0.5);
+    const double learned_db = task.unseen_db(task.refined("w3a8", {briefly(method, {}, {48, 10, 2})}));
+    CHECK(learned_db > std::max(plain_db, idle_db) + 1);
   }
 }
 
