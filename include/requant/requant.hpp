@@ -4,6 +4,7 @@
 #include <requant/core/dtype.hpp>
 #include <requant/core/error.hpp>
 #include <requant/core/executor.hpp>
+#include <requant/core/limits.hpp>
 #include <requant/core/packed.hpp>
 #include <requant/core/qint.hpp>
 #include <requant/core/small_float.hpp>

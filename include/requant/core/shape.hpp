@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <requant/core/error.hpp>
+#include <requant/core/limits.hpp>
 
 namespace requant {
 
@@ -18,9 +19,6 @@ using shape = std::vector<std::int64_t>;
 inline constexpr std::int64_t dynamic_extent = -1;
 
 namespace detail {
-
-inline constexpr std::size_t max_rank = 16;
-inline constexpr std::int64_t max_elements = std::int64_t{1} << 32;
 
 /// The product of `extents`. Refuses negative extents and products past the limit, so no later product can overflow.
 inline std::size_t element_count(std::span<const std::int64_t> extents) {
@@ -34,6 +32,12 @@ inline std::size_t element_count(std::span<const std::int64_t> extents) {
     nonzero_product *= std::max<std::int64_t>(extent, 1);
   }
   return std::ranges::count(extents, 0) > 0 ? 0 : static_cast<std::size_t>(nonzero_product);
+}
+
+/// Refuses a declared shape that no extents of its symbolic axes would make a valid one.
+inline void check_declared_shape(shape extents) {
+  std::ranges::replace(extents, dynamic_extent, 1);
+  element_count(extents);
 }
 
 inline bool is_static(const shape& extents) noexcept { return std::ranges::count(extents, dynamic_extent) == 0; }

@@ -100,18 +100,21 @@ class plan_context : public shape_context {
 
   template <class T>
   scratch<T> reserve(std::size_t count) {
+    detail::require_memory(count, sizeof(T), "its working memory");
     return {reserve_scratch_bytes(count * sizeof(T)), count, 0};
   }
 
   /// `count` objects for each thread.
   template <class T>
   scratch<T> reserve_per_worker(std::size_t count) {
+    detail::require_memory(count, sizeof(T) * threads(), "its working memory");
     const std::size_t stride = detail::round_up(count * sizeof(T), detail::arena_alignment);
     return {reserve_scratch_bytes(stride * threads()), count, stride};
   }
 
   template <class T>
   state<T> reserve_state(std::size_t count) {
+    detail::require_memory(count, sizeof(T), "its state");
     return {reserve_state_bytes(count * sizeof(T)), count};
   }
 

@@ -31,7 +31,11 @@ struct quantization {
   }
 
   /// The map of index `channel` along `axis`.
-  const affine& of_channel(std::size_t channel) const { return maps.at(is_per_tensor() ? 0 : channel); }
+  const affine& of_channel(std::size_t channel) const {
+    if (is_per_tensor()) return maps.front();
+    detail::require(channel < maps.size(), "there is no scale for channel ", channel);
+    return maps[channel];
+  }
 
   friend bool operator==(const quantization&, const quantization&) = default;
 };
@@ -41,6 +45,7 @@ namespace detail {
 /// Refuses a quantization whose maps do not match a tensor of shape `extents`.
 inline void check_fits(const quantization& quantized, const shape& extents) {
   if (quantized.is_per_tensor()) return;
+  require(quantized.block_size >= 0 && quantized.block_size <= max_elements, "the block size is out of range");
   const axis_split around =
       split_at(extents, resolve_axis(quantized.block_size > 0 ? -1 : quantized.axis, extents.size()));
   const auto block = static_cast<std::size_t>(quantized.block_size);

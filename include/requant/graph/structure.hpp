@@ -33,7 +33,8 @@ inline std::vector<std::size_t> find_producers(const graph& model) {
 }
 
 /// Refuses a graph in which a value is read before it is written, or is never written.
-inline void check_structure(const graph& model) {
+inline void check_structure(const graph& model, std::size_t depth = 0) {
+  require_nesting(depth);
   const std::vector<std::size_t> producers = find_producers(model);
   std::vector<bool> is_input(model.values.size());
   for (const value_id id : model.inputs) {
@@ -52,7 +53,7 @@ inline void check_structure(const graph& model) {
       if (id != no_value) check_ready(id, position, [&] { return describe(current); });
     }
     for (const graph& body : current.bodies) {
-      within(describe(current), [&] { check_structure(body); });
+      within(describe(current), [&] { check_structure(body, depth + 1); });
     }
   }
   for (const value_id id : model.outputs) {

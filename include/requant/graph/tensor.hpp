@@ -1,12 +1,15 @@
+// Arrays of any element type.
 #pragma once
 
 #include <algorithm>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <span>
 #include <utility>
 #include <vector>
 
+#include <requant/core/counted_buffer.hpp>
 #include <requant/core/dtype.hpp>
 #include <requant/core/error.hpp>
 #include <requant/core/shape.hpp>
@@ -19,8 +22,9 @@ class tensor {
   /// No elements.
   tensor() = default;
 
-  /// All zeros.
-  tensor(dtype type, shape extents)
+  /// All zeros. A template, so that in `tensor({}, elements)` the braces cannot stand for a dtype.
+  template <std::same_as<dtype> Type>
+  tensor(Type type, shape extents)
       : type_(type), extents_(std::move(extents)), bytes_(detail::element_count(extents_) * size_of(type)) {}
 
   template <element_type T>
@@ -32,22 +36,22 @@ class tensor {
   dtype type() const noexcept { return type_; }
   const shape& extents() const noexcept { return extents_; }
   std::size_t rank() const noexcept { return extents_.size(); }
-  std::size_t size() const noexcept { return bytes_.size() / size_of(type_); }
+  std::size_t size() const noexcept { return bytes().size() / size_of(type_); }
 
-  std::span<std::byte> bytes() noexcept { return bytes_; }
-  std::span<const std::byte> bytes() const noexcept { return bytes_; }
+  std::span<std::byte> bytes() noexcept { return bytes_.items(); }
+  std::span<const std::byte> bytes() const noexcept { return bytes_.items(); }
 
   /// The elements, which must be of type `T`.
   template <element_type T>
   std::span<T> values() {
     expect(dtype_of<T>);
-    return {reinterpret_cast<T*>(bytes_.data()), bytes_.size() / sizeof(T)};
+    return {reinterpret_cast<T*>(bytes().data()), bytes().size() / sizeof(T)};
   }
 
   template <element_type T>
   std::span<const T> values() const {
     expect(dtype_of<T>);
-    return {reinterpret_cast<const T*>(bytes_.data()), bytes_.size() / sizeof(T)};
+    return {reinterpret_cast<const T*>(bytes().data()), bytes().size() / sizeof(T)};
   }
 
   /// Gives the same elements another shape.
@@ -64,7 +68,7 @@ class tensor {
 
   dtype type_ = dtype::float32;
   shape extents_{0};
-  std::vector<std::byte> bytes_;
+  detail::counted_buffer<std::byte> bytes_;
 };
 
 }  // namespace requant

@@ -29,7 +29,7 @@ std::vector<T> to_vector(const tensor& source) {
 
 template <element_type T>
 tensor scalar_tensor(T element) {
-  return tensor(shape{}, std::vector<T>{element});  // a bare {} would be a dtype, and int64 elements a shape
+  return tensor({}, std::vector<T>{element});
 }
 
 template <element_type T>

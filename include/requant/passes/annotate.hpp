@@ -26,6 +26,7 @@ class annotator {
 
   /// Tells whether every node took these shapes. One that did not is left for the planner to report.
   bool probe(std::span<const std::optional<shape>> input_shapes) {
+    const work_meter meter;
     earlier_ = std::exchange(facts_, std::vector<fact>(model_.values.size()));
     for (std::size_t i = 0; i < model_.inputs.size(); ++i) {
       const value& input = model_.values[model_.inputs[i]];

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include <requant/core/fixed_point.hpp>
+#include <requant/core/limits.hpp>
 #include <requant/graph/frame.hpp>
 
 namespace requant::detail {
@@ -92,6 +93,7 @@ class arena_layout {
     for (const buffer_id id : order) {
       buffer& current = buffers_[id];
       current.offset = lowest_free_offset(current, taken);
+      require_memory(current.offset + current.bytes, 1, "the arena");
       for (std::size_t time = current.first; time <= current.last; ++time) {
         occupy(taken[time], {current.offset, current.offset + current.bytes});
         peak_live_bytes_ = std::max(peak_live_bytes_, live_bytes[time] += current.bytes);

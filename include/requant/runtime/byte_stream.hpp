@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include <requant/core/crc32.hpp>
@@ -88,15 +89,14 @@ class byte_reader {
     fail("a number is too long");
   }
 
-  /// A number below `limit`, which `what` names in a message.
-  std::size_t take_below(std::size_t limit, std::string_view what) {
+  /// A number below `limit` that fits a `size_t`, which `what` names in a message.
+  std::size_t take_below(std::uint64_t limit, std::string_view what) {
     const std::uint64_t number = take_unsigned();
-    require(number < limit, what, " is out of range");
+    require(number < limit && std::in_range<std::size_t>(number), what, " is out of range");
     return static_cast<std::size_t>(number);
   }
 
-  /// The length of a list. Each item takes at least a byte, which bounds what a false length can make a reader
-  /// allocate.
+  /// The length of a list. Each item takes at least a byte, so a length that outruns the file is refused at once.
   std::size_t take_count() { return take_below(rest_.size(), "the length of a list"); }
 
   bool take_flag() { return take_below(2, "a flag") == 1; }
@@ -115,9 +115,9 @@ class byte_reader {
 
   template <class Item>
   void take(std::vector<Item>& items) {
-    items.resize(take_count());
-    for (Item& item : items) {
-      take(item);
+    items.clear();
+    for (std::size_t left = take_count(); left > 0; --left) {
+      take(items.emplace_back());
     }
   }
 

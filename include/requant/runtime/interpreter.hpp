@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include <requant/core/counted_buffer.hpp>
 #include <requant/runtime/program.hpp>
 
 namespace requant::detail {
@@ -18,14 +19,14 @@ class aligned_buffer {
  public:
   explicit aligned_buffer(std::size_t bytes) : lines_(ceil_div(bytes, arena_alignment)), bytes_(bytes) {}
 
-  std::span<std::byte> bytes() noexcept { return {reinterpret_cast<std::byte*>(lines_.data()), bytes_}; }
+  std::span<std::byte> bytes() noexcept { return {reinterpret_cast<std::byte*>(lines_.items().data()), bytes_}; }
 
  private:
   struct alignas(arena_alignment) line {
     std::array<std::byte, arena_alignment> contents;
   };
 
-  std::vector<line> lines_;
+  counted_buffer<line> lines_;
   std::size_t bytes_;
 };
 
@@ -58,13 +59,10 @@ class interpreter {
   }
 
   void run(executor* threads, observer* watcher) {
-    code_->execute(arena_.data(), state_.bytes().data(), threads, watcher);
-    if (!code_->deferred) return;
-    if (!rest_ || needed_values_changed()) plan_rest();
-    for (std::size_t i = 0; i < code_->output_operands.size(); ++i) {
-      if (!rest_->input(i).empty()) std::ranges::copy(code_->output(arena_, i), rest_->input(i).begin());
+    std::size_t stages = 0;
+    for (interpreter* stage = this; stage != nullptr; stage = stage->run_stage(threads, watcher)) {
+      require(stages++ <= max_stages, "shapes depend on data more than the limit of ", max_stages, " times in a row");
     }
-    rest_->run(threads, watcher);
   }
 
   void set_inputs(std::span<const tensor> inputs) {
@@ -85,6 +83,17 @@ class interpreter {
   }
 
  private:
+  /// Runs this program alone, and gives the interpreter of the nodes that waited for it, if any did.
+  interpreter* run_stage(executor* threads, observer* watcher) {
+    code_->execute(arena_.data(), state_.bytes().data(), threads, watcher);
+    if (!code_->deferred) return nullptr;
+    if (!rest_ || needed_values_changed()) plan_rest();
+    for (std::size_t i = 0; i < code_->output_operands.size(); ++i) {
+      if (!rest_->input(i).empty()) std::ranges::copy(code_->output(arena_, i), rest_->input(i).begin());
+    }
+    return rest_.get();
+  }
+
   bool needed_values_changed() const {
     for (std::size_t i = 0; i < code_->output_operands.size(); ++i) {
       if (!code_->deferred->needed[i]) continue;
@@ -95,6 +104,7 @@ class interpreter {
   }
 
   void plan_rest() {
+    rest_.reset();
     std::vector<operand> inputs = code_->output_operands;
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       if (code_->deferred->needed[i]) inputs[i].constant = share(copy_out(inputs[i], code_->output(arena_, i)));

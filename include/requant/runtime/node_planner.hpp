@@ -10,6 +10,8 @@
 #include <utility>
 #include <vector>
 
+#include <requant/core/work_meter.hpp>
+#include <requant/runtime/folding_cost.hpp>
 #include <requant/runtime/interpreter.hpp>
 #include <requant/runtime/program.hpp>
 
@@ -28,6 +30,21 @@ struct node_requests {
   std::size_t state_bytes = 0;
 };
 
+/// Refuses an operand whose type or shape is not the one that its quantization describes.
+inline void check_codes_fit(const std::string& name, const operand& subject) {
+  if (!subject.quantized) return;
+  within(text("value '", name, "'"), [&] {
+    require(subject.quantized->storage() == subject.type, "its type is not the one that its codes need");
+    check_fits(*subject.quantized, subject.extents);
+  });
+}
+
+inline operand operand_of_constant(const value& stored) {
+  operand known{stored.constant->type(), stored.constant->extents(), stored.quantized, stored.constant};
+  check_codes_fit(stored.name, known);
+  return known;
+}
+
 class node_planner final : public plan_context {
  public:
   /// `inputs` is empty where an input is left out. The node's state, if any, starts at `state_offset`.
@@ -44,6 +61,7 @@ class node_planner final : public plan_context {
 
   /// Applies the shape rule. Throws `value_needed` if the node has to wait for a run.
   void infer() {
+    const work_meter meter;
     named([&] {
       for (const auto& setting : node_.attributes) {
         require(entry_.has_attribute(setting.first), "attribute '", setting.first, "' is not supported");
@@ -61,6 +79,9 @@ class node_planner final : public plan_context {
     const auto needs_no_step = [](const operand& result) { return result.constant || result.size() == 0; };
     if (std::ranges::all_of(planned_.results, needs_no_step)) return;
     named([&] {
+      for (const operand& result : planned_.results) {
+        require_memory(result.size(), size_of(result.type), "an output");
+      }
       const operator_form& form = choose_form();
       stage_operands(form);
       planned_.run = form.prepare(node_.attributes, *this);
@@ -75,19 +96,25 @@ class node_planner final : public plan_context {
     return std::ranges::all_of(outputs_, [](const auto& result) { return !result || result->constant; });
   }
 
-  /// Runs the prepared step now, on constant inputs, and makes its results constants.
+  /// Runs the prepared step now, on constant inputs, and makes its results constants. One that would take too long is
+  /// left to the run.
   void fold() {
+    work_meter meter;
+    if (planned_.run && !meter.may_fold(folding_cost(planned_, inputs_))) return;
     std::vector<std::shared_ptr<tensor>> contents;
     for (const std::optional<operand>& given : inputs_) {
       planned_.inputs.push_back(given ? locate_constant(*given->constant) : location{});
     }
-    for (const operand& result : planned_.results) {
-      contents.push_back(result.constant ? std::make_shared<tensor>(*result.constant)
-                                         : std::make_shared<tensor>(result.type, result.extents));
-      planned_.outputs.push_back(locate_constant(*contents.back()));
-    }
+    aligned_buffer scratch_memory(0);
+    named([&] {
+      for (const operand& result : planned_.results) {
+        contents.push_back(result.constant ? std::make_shared<tensor>(*result.constant)
+                                           : std::make_shared<tensor>(result.type, result.extents));
+        planned_.outputs.push_back(locate_constant(*contents.back()));
+      }
+      scratch_memory = aligned_buffer(planned_.scratch_bytes);
+    });
     if (requests_.is_view) std::ranges::copy(input(0).constant->bytes(), contents[0]->bytes().begin());
-    aligned_buffer scratch_memory(planned_.scratch_bytes);
     planned_.locate_staged(0);
     planned_.execute({.arena = scratch_memory.bytes().data(), .scratch = scratch_memory.bytes().data()});
     for (std::size_t i = 0; i < contents.size(); ++i) {
@@ -152,6 +179,7 @@ class node_planner final : public plan_context {
   }
 
   std::vector<tensor> run_body(std::size_t index, std::span<const tensor> inputs) override {
+    work_meter().count_trip();
     std::vector<operand> operands;
     for (const tensor& given : inputs) {
       operands.push_back({given.type(), given.extents()});
@@ -202,7 +230,11 @@ class node_planner final : public plan_context {
     const operand& keyed = has_input(entry_.keyed_input) ? input(entry_.keyed_input) : result;
     const operator_form* form = entry_.find_form(keyed, result);
     const auto type_name = [](const operand& side) { return text(side.quantized ? "quantized " : "", side.type); };
-    if (form == nullptr) fail("there is no form from ", type_name(keyed), " to ", type_name(result));
+    const bool copies_codes = form != nullptr && entry_.rule == quantize_rule::pass_through &&
+                              form->output.matches == type_pattern::kind::any && result.quantized;
+    if (form == nullptr || (copies_codes && keyed.type != result.type)) {
+      fail("there is no form from ", type_name(keyed), " to ", type_name(result));
+    }
     return *form;
   }
 
@@ -266,7 +298,9 @@ class node_planner final : public plan_context {
     const graph& body = node_.bodies[index];
     require(inputs.size() == body.inputs.size(), "a body takes ", body.inputs.size(), " inputs, not ", inputs.size());
     for (std::size_t i = 0; i < inputs.size(); ++i) {
-      inputs[i].quantized = body.values[body.inputs[i]].quantized;
+      const value& declared = body.values[body.inputs[i]];
+      inputs[i].quantized = declared.quantized;
+      check_codes_fit(declared.name, inputs[i]);
     }
     auto planned = settings_.plan(region::whole({model_, &body}), std::move(inputs), settings_);
     require(planned->state_bytes == 0, "a body cannot hold an operator with state");
@@ -274,11 +308,13 @@ class node_planner final : public plan_context {
   }
 
   std::size_t reserve_scratch_bytes(std::size_t bytes) override {
+    require_memory(std::uint64_t{planned_.scratch_bytes} + bytes, 1, "its working memory");
     return std::exchange(planned_.scratch_bytes, planned_.scratch_bytes + round_up(bytes, arena_alignment));
   }
 
   std::size_t reserve_state_bytes(std::size_t bytes) override {
     const std::size_t offset = state_offset_ + requests_.state_bytes;
+    require_memory(std::uint64_t{offset} + bytes, 1, "the model's state");
     requests_.state_bytes += round_up(bytes, arena_alignment);
     return offset;
   }
@@ -303,16 +339,5 @@ class node_planner final : public plan_context {
   instruction planned_;
   node_requests requests_;
 };
-
-/// The operand of a constant value.
-inline operand operand_of_constant(const value& stored) {
-  if (stored.quantized) {
-    within(text("constant '", stored.name, "'"), [&] {
-      require(stored.quantized->storage() == stored.constant->type(), "its type is not the one that its codes need");
-      check_fits(*stored.quantized, stored.constant->extents());
-    });
-  }
-  return {stored.constant->type(), stored.constant->extents(), stored.quantized, stored.constant};
-}
 
 }  // namespace requant::detail

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include <requant/core/work_meter.hpp>
 #include <requant/graph/structure.hpp>
 #include <requant/runtime/arena.hpp>
 #include <requant/runtime/node_planner.hpp>
@@ -18,6 +19,7 @@ class planner {
  public:
   static std::shared_ptr<const program> plan(const region& part, std::vector<operand> inputs,
                                              const planning_settings& settings) {
+    const work_meter meter;
     planner builder(part, settings);
     builder.add_inputs(std::move(inputs));
     for (const node* current : part.nodes) {
@@ -68,7 +70,9 @@ class planner {
 
   void define(value_id id, const operand& known) {
     slots_[id].known = known;
-    if (!known.constant) slots_[id].buffer = arena_.add(known.bytes());
+    if (known.constant) return;
+    require_memory(known.size(), size_of(known.type), "a tensor");
+    slots_[id].buffer = arena_.add(known.bytes());
   }
 
   void add_node(const node& current) {
@@ -236,6 +240,7 @@ class planner {
     }
     result_->tensor_bytes = arena_.bytes();
     result_->live_tensor_bytes = arena_.peak_live_bytes();
+    require_memory(result_->memory_bytes(), 1, "the arena");
     return result_;
   }
 

@@ -18,7 +18,6 @@ namespace requant {
 namespace detail {
 
 inline constexpr file_format rq_format{"a .rq model", "\x89RQM\r\n\x1A\n", 1};
-inline constexpr std::size_t deepest_rq_body = 64;
 
 /// Ids are stored plus one, so that `no_value` is 0.
 inline void put_ids(byte_writer& out, const std::vector<value_id>& ids) {
@@ -52,8 +51,12 @@ inline value take_value(byte_reader& in) {
   within(text("value '", stored.name, "'"), [&] {
     stored.type = take_dtype(in);
     if (in.take_flag()) stored.extents = in.take<shape>();
+    if (stored.extents) check_declared_shape(*stored.extents);
     if (in.take_flag()) stored.quantized = take_quantization(in);
-    if (in.take_flag()) stored.constant = share(take_tensor(in, stored.quantized));
+    if (!in.take_flag()) return;
+    stored.constant = share(take_tensor(in, stored.quantized));
+    stored.type = stored.constant->type();
+    stored.extents = stored.constant->extents();
   });
   return stored;
 }
@@ -110,14 +113,18 @@ inline void put_graph(byte_writer& out, const graph& model) {
   put_ids(out, model.outputs);
 }
 
-inline graph take_graph(byte_reader& in, std::size_t depth) {
-  require(depth <= deepest_rq_body, "bodies are nested more than ", deepest_rq_body, " deep");
+/// `node_count` adds up the nodes of a graph and of all its bodies, each of which counts as one more.
+inline graph take_graph(byte_reader& in, std::size_t depth, std::size_t& node_count) {
+  require_nesting(depth);
   graph model;
   model.arithmetic = static_cast<arithmetic_kind>(in.take_below(arithmetic_names.size(), "the arithmetic"));
   for (std::size_t values = in.take_count(); values > 0; --values) {
     model.add_value(take_value(in));
   }
-  for (std::size_t nodes = in.take_count(); nodes > 0; --nodes) {
+  const std::size_t nodes = in.take_count();
+  node_count += nodes + (depth > 0 ? 1 : 0);
+  require_node_count(node_count);
+  while (model.nodes.size() < nodes) {
     node& current = model.nodes.emplace_back();
     in.take(current.name);
     in.take(current.op);
@@ -128,7 +135,7 @@ inline graph take_graph(byte_reader& in, std::size_t depth) {
       current.attributes.insert_or_assign(std::move(name), take_attribute(in));
     }
     for (std::size_t bodies = in.take_count(); bodies > 0; --bodies) {
-      current.bodies.push_back(take_graph(in, depth + 1));
+      current.bodies.push_back(take_graph(in, depth + 1, node_count));
     }
   }
   model.inputs = take_ids(in, model);
@@ -149,7 +156,9 @@ inline std::vector<std::byte> to_rq(const graph& model) {
 /// Reads a `.rq` file of this or any earlier release. The graph does not refer to `bytes` afterwards.
 inline graph from_rq(std::span<const std::byte> bytes) {
   detail::byte_reader payload = detail::rq_format.open(bytes);
-  graph model = detail::take_graph(payload, 0);
+  std::size_t node_count = 0;
+  graph model = detail::take_graph(payload, 0, node_count);
+  detail::require(payload.remaining() == 0, "bytes follow the graph");
   detail::check_structure(model);
   return model;
 }

@@ -39,7 +39,7 @@ inline quantization take_quantization(byte_reader& in) {
   const code_range codes = quantized.codes;
   require(qint<48>::codes.contains(codes.min) && qint<48>::codes.contains(codes.max) && codes.min < codes.max,
           "the range of codes is empty or too wide");
-  require(quantized.block_size >= 0, "the block size is negative");
+  require(quantized.block_size >= 0 && quantized.block_size <= max_elements, "the block size is out of range");
   const code_range zero_points =
       code_range::of_width(std::min(8 * static_cast<int>(size_of(quantized.storage())), 16), codes.is_signed());
   const bool has_zero_points = in.take_flag();
@@ -61,10 +61,14 @@ inline std::optional<int> packed_width(dtype type, const std::optional<quantizat
   return quantized->codes.bits();
 }
 
+inline std::uint64_t packed_bytes(std::uint64_t count, int width) noexcept {
+  return (count * static_cast<std::uint64_t>(width) + 7) / 8;
+}
+
 /// The bytes that the elements of a constant take in a file.
 inline std::size_t stored_bytes(const tensor& contents, const std::optional<quantization>& quantized) {
   const std::optional<int> width = packed_width(contents.type(), quantized);
-  return width ? ceil_div(contents.size() * static_cast<std::size_t>(*width), 8) : contents.bytes().size();
+  return width ? static_cast<std::size_t>(packed_bytes(contents.size(), *width)) : contents.bytes().size();
 }
 
 /// Packed codes are stored less the lowest code, the first in the low bits of the first byte.
@@ -88,20 +92,31 @@ inline void put_tensor(byte_writer& out, const tensor& contents, const std::opti
   if (pending_bits > 0) out.put_fixed(static_cast<std::uint8_t>(pending));
 }
 
-inline tensor unpack_codes(std::span<const std::byte> packed, int width, std::int64_t lowest, const shape& extents) {
-  tensor codes(dtype::int64, extents);
+template <class Code>
+void unpack_codes(std::span<const std::byte> packed, code_range range, std::span<Code> codes) {
+  const int width = range.bits();
   std::uint64_t pending = 0;
   int pending_bits = 0;
   auto next = packed.begin();
-  for (std::int64_t& code : codes.values<std::int64_t>()) {
+  for (Code& code : codes) {
     for (; pending_bits < width; pending_bits += 8) {
       pending |= std::to_integer<std::uint64_t>(*next++) << pending_bits;
     }
-    code = lowest + static_cast<std::int64_t>(pending & ((std::uint64_t{1} << width) - 1));
+    const std::int64_t number = range.min + static_cast<std::int64_t>(pending & ((std::uint64_t{1} << width) - 1));
+    require(range.contains(number), "a code is outside its range");
+    code = static_cast<Code>(number);
     pending >>= width;
     pending_bits -= width;
   }
-  return codes;
+}
+
+inline tensor take_packed_codes(byte_reader& in, const quantization& quantized, const shape& extents) {
+  const auto packed = in.take_bytes(packed_bytes(element_count(extents), quantized.codes.bits()));
+  tensor contents(quantized.storage(), extents);
+  visit_dtype(contents.type(), [&]<class Code>(std::type_identity<Code>) {
+    if constexpr (std::is_integral_v<Code>) unpack_codes(packed, quantized.codes, contents.values<Code>());
+  });
+  return contents;
 }
 
 /// Kernels bound their sums by the range of the codes, so every code is checked against it.
@@ -117,19 +132,15 @@ inline void check_codes(const tensor& contents, code_range codes) {
 inline tensor take_tensor(byte_reader& in, const std::optional<quantization>& quantized = {}) {
   const dtype type = take_dtype(in);
   const auto extents = in.take<shape>();
-  const std::uint64_t count = element_count(extents);
+  const std::size_t count = element_count(extents);
   require(!quantized || quantized->storage() == type, "the type is not the one that the codes need");
-  tensor contents;
-  if (const std::optional<int> width = packed_width(type, quantized)) {
-    const auto packed = in.take_bytes(ceil_div(count * static_cast<std::uint64_t>(*width), 8));
-    contents = converted(unpack_codes(packed, *width, quantized->codes.min, extents), type);
-  } else {
-    const std::span<const std::byte> elements = in.take_bytes(count * size_of(type));
-    const auto is_boolean = [](std::byte element) { return element <= std::byte{1}; };
-    require(type != dtype::boolean || std::ranges::all_of(elements, is_boolean), "a boolean is neither 0 nor 1");
-    contents = tensor(type, extents);
-    std::ranges::copy(elements, contents.bytes().begin());
-  }
+  if (packed_width(type, quantized)) return take_packed_codes(in, *quantized, extents);
+
+  const std::span<const std::byte> elements = in.take_bytes(count * size_of(type));
+  const auto is_boolean = [](std::byte element) { return element <= std::byte{1}; };
+  require(type != dtype::boolean || std::ranges::all_of(elements, is_boolean), "a boolean is neither 0 nor 1");
+  tensor contents(type, extents);
+  std::ranges::copy(elements, contents.bytes().begin());
   if (quantized) check_codes(contents, quantized->codes);
   return contents;
 }

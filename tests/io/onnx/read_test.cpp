@@ -208,7 +208,7 @@ TEST_CASE("runaway functions and subgraphs are refused") {
     const std::string next = detail::text("F", level + 1);
     model.functions.push_back(function_of(detail::text("F", level), {call(next, "x", "a"), call(next, "a", "y")}));
   }
-  CHECK_THROWS_WITH(model.read(), Contains("past the limit of 2097152 nodes"));
+  CHECK_THROWS_WITH(model.read(), Contains("past the limit of 1048576 nodes"));
 
   onnx_model nested;
   for (int level = 0; level < 40; ++level) {

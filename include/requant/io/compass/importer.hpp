@@ -17,11 +17,6 @@
 
 namespace requant::detail::compass {
 
-inline constexpr std::size_t max_nesting = 32;
-
-/// With each subgraph counted as often as it is used, which a small file can make exponentially often.
-inline constexpr std::size_t max_layers = std::size_t{1} << 17;
-
 /// One error lists all the layers that have no rule.
 inline void require_rules(const document& source) {
   missing_operators missing;
@@ -76,7 +71,7 @@ class importer {
  private:
   graph import_network(const network& part) {
     layer_count_ += part.layers.size();
-    require(layer_count_ <= max_layers, "the model is past the limit of ", max_layers, " layers");
+    require_node_count(layer_count_);
     const import_setting setting{operators_, source_.is_quantized,
                                  [this](const std::string& name) { return import_subgraph(name); }};
     graph model{.arithmetic = source_.is_quantized ? arithmetic_kind::compass : arithmetic_kind::exact};
@@ -117,7 +112,7 @@ class importer {
     const auto found = source_.subgraphs.find(name);
     require(found != source_.subgraphs.end(), "there is no subgraph '", name, "'");
     require(std::ranges::count(open_subgraphs_, name) == 0, "subgraph '", name, "' contains itself");
-    require(open_subgraphs_.size() < max_nesting, "subgraphs nest deeper than the limit of ", max_nesting);
+    require_nesting(open_subgraphs_.size() + 1);
     open_subgraphs_.push_back(name);
     graph body = import_network(found->second);
     open_subgraphs_.pop_back();

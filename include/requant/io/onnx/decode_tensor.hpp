@@ -90,16 +90,12 @@ inline tensor decode(const tensor_proto& source, external_files& files) {
   });
 }
 
-/// A sparse tensor's shape is not backed by data in the file, so it has a limit of its own.
-inline constexpr std::size_t max_sparse_elements = std::size_t{1} << 28;
-
 /// Indices are positions in the flattened tensor, [count], or coordinates, [count, rank].
 inline tensor decode(const sparse_tensor_proto& source, external_files& files) {
   const tensor values = decode(source.values, files);
   const tensor indices = decode(source.indices, files);
   return within(text("sparse tensor '", source.values.name, "'"), [&] {
     const std::size_t count = element_count(source.dims);
-    require(count <= max_sparse_elements, "it is past the limit of ", max_sparse_elements, " elements");
     const shape axes = indices.rank() == 1 ? shape{static_cast<std::int64_t>(count)} : source.dims;
     require(indices.size() == values.size() * axes.size(), "its indices do not match its values");
 

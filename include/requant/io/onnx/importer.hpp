@@ -26,7 +26,7 @@ struct scope {
   graph_builder& builder;
   const opset_versions& opsets;
   std::string prefix;  ///< of the names in an inlined function
-  int depth = 0;
+  std::size_t depth = 0;
   std::map<std::string_view, const attribute_proto*> arguments;  ///< the attributes that a function was called with
   std::unordered_map<std::string_view, value_id> values;
 
@@ -84,12 +84,10 @@ class importer {
   static std::optional<shape> extents_of(const value_info_proto& declared) {
     if (!declared.dims) return std::nullopt;
     shape extents;
-    shape fixed;
     for (const dimension_proto& axis : *declared.dims) {
       extents.push_back(axis.extent);
-      fixed.push_back(axis.extent == dynamic_extent ? 1 : axis.extent);
     }
-    element_count(fixed);  // refuses an absurd shape
+    check_declared_shape(extents);
     return extents;
   }
 
@@ -169,7 +167,7 @@ class importer {
   // ---- Nodes ----
 
   void add_nodes(scope& place, std::span<const node_proto> nodes) {
-    require(place.depth <= max_nesting, "subgraphs and functions nest deeper than the limit of ", max_nesting);
+    require_nesting(place.depth);
     for (const node_proto* source : sorted_nodes(nodes)) {
       const std::string name = place.prefix + name_of(*source);
       within(text("node '", name, "' (", source->op_type, ")"), [&] { add_node(place, *source, name); });

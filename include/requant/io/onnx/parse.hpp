@@ -11,9 +11,6 @@
 
 namespace requant::detail::onnx {
 
-/// How deep subgraphs and function calls may nest.
-inline constexpr int max_nesting = 32;
-
 inline std::string_view canonical_domain(std::string_view domain) { return domain == "ai.onnx" ? "" : domain; }
 
 inline void parse_opset(std::string_view message, opset_versions& opsets) {
@@ -102,9 +99,9 @@ inline value_info_proto parse_value_info(std::string_view message) {
   return result;
 }
 
-inline graph_proto parse_graph(std::string_view message, int depth);
+inline graph_proto parse_graph(std::string_view message, std::size_t depth);
 
-inline attribute_proto parse_attribute(std::string_view message, int depth) {
+inline attribute_proto parse_attribute(std::string_view message, std::size_t depth) {
   attribute_proto result;
   for (field_reader<attribute_field> in(message); in.next();) {
     switch (in.field()) {
@@ -129,7 +126,7 @@ inline attribute_proto parse_attribute(std::string_view message, int depth) {
   return result;
 }
 
-inline node_proto parse_node(std::string_view message, int depth) {
+inline node_proto parse_node(std::string_view message, std::size_t depth) {
   node_proto result;
   for (field_reader<node_field> in(message); in.next();) {
     switch (in.field()) {
@@ -146,8 +143,8 @@ inline node_proto parse_node(std::string_view message, int depth) {
   return result;
 }
 
-inline graph_proto parse_graph(std::string_view message, int depth) {
-  require(depth <= max_nesting, "subgraphs nest deeper than the limit of ", max_nesting);
+inline graph_proto parse_graph(std::string_view message, std::size_t depth) {
+  require_nesting(depth);
   graph_proto result;
   for (field_reader<graph_field> in(message); in.next();) {
     switch (in.field()) {

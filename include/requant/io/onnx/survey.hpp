@@ -17,9 +17,6 @@
 
 namespace requant::detail::onnx {
 
-/// Of a model with its functions inlined, which a small file can make exponentially large.
-inline constexpr std::size_t max_nodes = std::size_t{1} << 21;
-
 /// The name by which rules and registries know a node's operator.
 inline std::string qualified_op(const node_proto& source) {
   return source.domain.empty() ? std::string(source.op_type) : text(source.domain, ".", source.op_type);
@@ -45,7 +42,7 @@ class survey {
  private:
   bool is_known(const std::string& op) const { return operators_.contains(op) || find_rule(op) != nullptr; }
 
-  std::size_t inlined_size(std::span<const node_proto> nodes, int depth) {
+  std::size_t inlined_size(std::span<const node_proto> nodes, std::size_t depth) {
     require(depth <= max_nesting, "functions call themselves, or nest deeper than the limit of ", max_nesting);
     std::size_t size = nodes.size();
     for (const node_proto& source : nodes) {
@@ -58,7 +55,7 @@ class survey {
       for (const attribute_proto& attribute : source.attributes) {
         if (attribute.graph) size += inlined_size(attribute.graph->nodes, depth + 1);
       }
-      require(size <= max_nodes, "the model is past the limit of ", max_nodes, " nodes");
+      require_node_count(size);
     }
     return size;
   }

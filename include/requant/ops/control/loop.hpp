@@ -13,6 +13,7 @@
 #include <utility>
 #include <vector>
 
+#include <requant/core/work_meter.hpp>
 #include <requant/ops/control/body_operands.hpp>
 
 namespace requant {
@@ -47,7 +48,9 @@ struct planned_loop {
     const std::span limit = run.input<std::int64_t>(0);
     const bool has_condition = !run.input(1).empty();
     bool goes_on = !has_condition || is_true(run.input(1));
+    work_meter meter;
     for (std::int64_t trip = 0; goes_on && (limit.empty() || trip < limit.front()); ++trip) {
+      meter.count_trip();
       make_trip(run, memory, trip);
       goes_on = !has_condition || is_true(body->output(memory, 0));
     }
