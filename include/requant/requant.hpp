@@ -1,38 +1,18 @@
-// Kernels, schemes, tables, operators and the interpreter. Needs xsimd and Boost.Hana.
+// All of requant_kernels.hpp, and graphs, operators and the interpreter. Needs xsimd and Boost.Hana.
 #pragma once
 
-#include <requant/core/dtype.hpp>
 #include <requant/core/error.hpp>
 #include <requant/core/executor.hpp>
 #include <requant/core/limits.hpp>
-#include <requant/core/packed.hpp>
-#include <requant/core/qint.hpp>
-#include <requant/core/small_float.hpp>
 #include <requant/graph/data_source.hpp>
 #include <requant/graph/graph.hpp>
 #include <requant/graph/operator.hpp>
-#include <requant/kernels/add.hpp>
-#include <requant/kernels/convolution.hpp>
-#include <requant/kernels/divide.hpp>
-#include <requant/kernels/float_convolution.hpp>
-#include <requant/kernels/float_normalise.hpp>
-#include <requant/kernels/float_softmax.hpp>
-#include <requant/kernels/lookup.hpp>
-#include <requant/kernels/multiply.hpp>
-#include <requant/kernels/normalise.hpp>
-#include <requant/kernels/pooling.hpp>
-#include <requant/kernels/quantize.hpp>
-#include <requant/kernels/requantize.hpp>
-#include <requant/kernels/schemes.hpp>
-#include <requant/kernels/softmax.hpp>
-#include <requant/kernels/strided_copy.hpp>
-#include <requant/quant/arithmetic.hpp>
-#include <requant/quant/math.hpp>
-#include <requant/quant/scheme.hpp>
-#include <requant/quant/table.hpp>
 #include <requant/runtime/builtin_families.hpp>
 #include <requant/runtime/context.hpp>
 #include <requant/runtime/register.hpp>
 #include <requant/runtime/rq.hpp>
 #include <requant/runtime/session.hpp>
 #include <requant/runtime/thread_pool.hpp>
+#include <requant/core/outcome.hpp>
+#include <requant/requant_kernels.hpp>
+#include <requant/runtime/loading.hpp>

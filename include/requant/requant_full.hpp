@@ -5,6 +5,7 @@
 #include <requant/calibrate/calibrator.hpp>
 #include <requant/calibrate/methods.hpp>
 #include <requant/io/compass.hpp>
+#include <requant/io/cpp.hpp>
 #include <requant/io/data_files.hpp>
 #include <requant/io/dot.hpp>
 #include <requant/io/numpy.hpp>

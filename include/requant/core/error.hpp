@@ -4,6 +4,8 @@
 #include <array>
 #include <charconv>
 #include <cstdint>
+#include <cstdio>
+#include <cstdlib>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -54,9 +56,43 @@ std::string text(const Parts&... parts) {
   return message;
 }
 
+#ifdef __cpp_exceptions
+
+/// `reason` is for programs that are built without exceptions.
+template <class Thrown>
+[[noreturn]] void throw_or_abort(const Thrown& thrown, const char* /*reason*/) {
+  throw thrown;
+}
+
+/// What `action()` returns or, if it throws a `Thrown`, what `handle` makes of that.
+template <class Thrown, class Action, class Handler>
+auto catching(Action&& action, const Handler& handle) -> decltype(action()) {
+  try {
+    return action();
+  } catch (const Thrown& thrown) {
+    return handle(thrown);
+  }
+}
+
+#else
+
+template <class Thrown>
+[[noreturn]] void throw_or_abort(const Thrown&, const char* reason) {
+  std::fprintf(stderr, "requant: %s\n", reason);
+  std::abort();
+}
+
+template <class Thrown, class Action, class Handler>
+auto catching(Action&& action, const Handler&) -> decltype(action()) {
+  return action();
+}
+
+#endif
+
 template <class... Parts>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(const Parts&... parts) {
-  throw error(text(parts...));
+  const std::string message = text(parts...);
+  throw_or_abort(error(message), message.c_str());
 }
 
 template <class... Parts>
@@ -67,11 +103,7 @@ void require(bool condition, const Parts&... parts) {
 /// Calls `action`, and puts `place` (a file, a node) in front of the message of any error that it throws.
 template <class Action>
 decltype(auto) within(std::string_view place, Action&& action) {
-  try {
-    return action();
-  } catch (const error& cause) {
-    fail(place, ": ", cause.what());
-  }
+  return catching<error>(action, [&](const error& cause) -> decltype(action()) { fail(place, ": ", cause.what()); });
 }
 
 }  // namespace detail

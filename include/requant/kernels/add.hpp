@@ -59,6 +59,13 @@ struct sum_parameters {
   }
 };
 
+/// Whether it is the default arithmetic's sum of operands of more than 8 bits.
+constexpr bool is_plain_wide_sum(const sum_parameters& parameters) noexcept {
+  const sum_recipe& recipe = parameters.recipe;
+  return parameters.operation == combination::sum && recipe.rounds == rounding::ties_up && recipe.a.weight == 1 &&
+         recipe.b.weight == 1 && recipe.a.scale && recipe.b.scale;
+}
+
 inline namespace REQUANT_TARGET {
 
 /// A sum or difference of 8-bit codes of one type, in one pass: a multiply-add of pairs, a bias and a shift.
@@ -127,6 +134,11 @@ void add_codes(code_source a, code_source b, const sum_parameters& parameters, c
       done = y.type == dtype::int8
                  ? add_shifted_pairs<std::int8_t, Arch>(a.bytes, b.bytes, parameters, y.bytes, count)
                  : add_shifted_pairs<std::uint8_t, Arch>(a.bytes, b.bytes, parameters, y.bytes, count);
+    } else if (is_plain_wide_sum(parameters)) {
+      using rescaler = vector_rescaler<rounding::ties_up, Arch>;
+      const auto sum = [align_a = rescaler(*recipe.a.scale), align_b = rescaler(*recipe.b.scale),
+                        finish = rescaler(recipe.scale)](auto p, auto q) { return finish(align_a(p) + align_b(q)); };
+      done = combine_words<Arch>(a, b, parameters.codes, y, count, sum);
     }
   }
   const auto combine = [&](std::span<std::int32_t> left, std::span<std::int32_t> right) {
@@ -145,13 +157,42 @@ void add_codes(code_source a, code_source b, const sum_parameters& parameters, c
 }  // namespace REQUANT_TARGET
 }  // namespace detail
 
-/// The integers that add tensors of two encodings into a third. A narrower `y.codes` makes a fused ReLU.
-struct addition {
+/// The integers that add tensors of two encodings into a third.
+class addition {
+ public:
   constexpr addition(const encoding& a, const encoding& b, const encoding& y,
                      arithmetic_kind kind = arithmetic_kind::exact) noexcept
-      : parameters(detail::sum_parameters::of(detail::combination::sum, kind, a, b, y)) {}
+      : addition(detail::combination::sum, a, b, y, kind) {}
 
-  detail::sum_parameters parameters;
+  /// These make `kernels::add` give a - b, the larger operand, or the smaller.
+  static constexpr addition difference(const encoding& a, const encoding& b, const encoding& y,
+                                       arithmetic_kind kind = arithmetic_kind::exact) noexcept {
+    return {detail::combination::difference, a, b, y, kind};
+  }
+
+  static constexpr addition maximum(const encoding& a, const encoding& b, const encoding& y,
+                                    arithmetic_kind kind = arithmetic_kind::exact) noexcept {
+    return {detail::combination::maximum, a, b, y, kind};
+  }
+
+  static constexpr addition minimum(const encoding& a, const encoding& b, const encoding& y,
+                                    arithmetic_kind kind = arithmetic_kind::exact) noexcept {
+    return {detail::combination::minimum, a, b, y, kind};
+  }
+
+  /// The same with a fused ReLU or Clip.
+  constexpr addition clamped_to(code_range kept) const noexcept {
+    addition clamped = *this;
+    clamped.parameters.codes.y.codes = kept;
+    return clamped;
+  }
+
+  detail::sum_parameters parameters;  ///< for the kernel only
+
+ private:
+  constexpr addition(detail::combination operation, const encoding& a, const encoding& b, const encoding& y,
+                     arithmetic_kind kind) noexcept
+      : parameters(detail::sum_parameters::of(operation, kind, a, b, y)) {}
 };
 
 namespace kernels::inline REQUANT_TARGET {

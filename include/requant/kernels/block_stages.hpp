@@ -114,6 +114,23 @@ struct binary_codes {
   output_codes y;
 };
 
+/// y = encode(formula(a - a_zero, b - b_zero)) in one pass, if both operands are int16, as residuals are. Returns how
+/// many elements it did.
+template <vector_architecture Arch, class Formula>
+[[gnu::flatten]] std::size_t combine_words(code_source a, code_source b, binary_codes codes, code_target y,
+                                           std::size_t count, Formula formula) noexcept {
+  if (a.type != dtype::int16 || b.type != dtype::int16) return 0;
+  const auto* left = reinterpret_cast<const std::int16_t*>(a.bytes);
+  const auto* right = reinterpret_cast<const std::int16_t*>(b.bytes);
+  const auto store_as = [&]<class T>(T* target) {
+    return code_writer<T, Arch>(codes.y).store_all(target, count, [=](std::size_t i) {
+      return formula(load_int32(left + i, Arch{}) - codes.a_zero, load_int32(right + i, Arch{}) - codes.b_zero);
+    });
+  };
+  if (y.type == dtype::int16) return store_as(reinterpret_cast<std::int16_t*>(y.bytes));
+  return y.type == dtype::uint8 ? store_as(reinterpret_cast<std::uint8_t*>(y.bytes)) : 0;
+}
+
 /// Replaces `a` with results on the output's scale, and may overwrite `b`.
 using block_combiner = function_ref<void(std::span<std::int32_t> a, std::span<std::int32_t> b)>;
 

@@ -5,33 +5,14 @@
 #include <cstdint>
 #include <span>
 #include <string_view>
-#include <type_traits>
 
 #include <requant/core/dtype.hpp>
 #include <requant/core/qint.hpp>
+#include <requant/kernels/convolution_parameters.hpp>
 #include <requant/kernels/dense/engine.hpp>
-#include <requant/kernels/window.hpp>
 #include <requant/quant/arithmetic.hpp>
 
 namespace requant::kernels::inline REQUANT_TARGET {
-
-/// sum = bias + the sum over a window of (x - input_zero) * (weight - weight_zero), where padding adds nothing;
-/// y = clamp(rescale(sum, scale) + output_zero) to `output_codes`.
-template <quantized_type In, quantized_type Weight, quantized_type Out>
-struct convolution_parameters {
-  /// Biases have 32 bits beside 8-bit operands, and else up to 48.
-  using bias_type = std::conditional_t<In::bits <= 8 && Weight::bits <= 8, std::int32_t, std::int64_t>;
-
-  convolution_shape shape;                     ///< with an output that is not empty
-  std::span<const storage_t<Weight>> weights;  ///< [output channels, taps, input channels of a group]
-  std::span<const bias_type> bias;             ///< none, or one for each output channel
-  std::span<const multiplier> scales;          ///< one, or one for each output channel
-  std::int32_t input_zero = 0;
-  std::int32_t output_zero = 0;
-  std::span<const std::int32_t> weight_zeros;  ///< none, or one for each output channel
-  code_range output_codes = Out::codes;        ///< narrower for a fused ReLU
-  std::size_t threads = 1;                     ///< how many will share the tasks
-};
 
 /// A channel-last convolution of any `convolution_shape`, matrix products and depthwise ones among them.
 ///
@@ -90,13 +71,7 @@ class convolution {
   }
 
   static detail::dense::layer layer_of(const parameters& given) noexcept {
-    [[maybe_unused]] const std::size_t channels = given.shape.output_channels;
-    REQUANT_ASSERT(given.shape.output_size() > 0);
-    REQUANT_ASSERT(given.weights.size() == given.shape.weight_size() && given.threads > 0);
-    REQUANT_ASSERT(given.bias.empty() || given.bias.size() == channels);
-    REQUANT_ASSERT(given.weight_zeros.empty() || given.weight_zeros.size() == channels);
-    REQUANT_ASSERT(given.scales.size() == 1 || given.scales.size() == channels);
-    REQUANT_ASSERT(In::codes.contains(given.input_zero));
+    REQUANT_ASSERT(given.is_consistent());
     return {.shape = given.shape,
             .input = {dtype_of<storage_t<In>>, In::codes, given.input_zero},
             .weights = detail::dense::integer_view(given.weights),

@@ -80,6 +80,9 @@ void multiply_codes(code_source a, code_source b, const product_parameters& para
     if (parameters.rounds == rounding::ties_up && a.type == y.type && b.type == y.type && size_of(y.type) == 1) {
       done = y.type == dtype::int8 ? multiply_bytes<std::int8_t, Arch>(a.bytes, b.bytes, parameters, y.bytes, count)
                                    : multiply_bytes<std::uint8_t, Arch>(a.bytes, b.bytes, parameters, y.bytes, count);
+    } else if (parameters.rounds == rounding::ties_up && parameters.fits_int32) {
+      const vector_rescaler<rounding::ties_up, Arch> finish(parameters.scale);
+      done = combine_words<Arch>(a, b, parameters.codes, y, count, [finish](auto p, auto q) { return finish(p * q); });
     }
   }
   const auto multiply = parameters.rounds == rounding::float32 ? multiply_block_in_float : multiply_block<Arch>;
@@ -93,9 +96,9 @@ void prelu_codes(code_source x, code_source slopes, multiplier positive, const p
                  code_target y, std::size_t count) noexcept {
   const auto combine = [&](std::span<std::int32_t> values, std::span<std::int32_t> below) {
     std::array<std::int32_t, block_length> negatives;
-    std::transform(values.begin(), values.end(), negatives.begin(), [](std::int32_t v) { return std::min(v, 0); });
+    std::transform(values.begin(), values.end(), negatives.begin(), [](std::int32_t v) { return std::min<std::int32_t>(v, 0); });
     multiply_block<Arch>(below, std::span(negatives).first(values.size()), negative);
-    std::transform(values.begin(), values.end(), values.begin(), [](std::int32_t v) { return std::max(v, 0); });
+    std::transform(values.begin(), values.end(), values.begin(), [](std::int32_t v) { return std::max<std::int32_t>(v, 0); });
     rescale_block<Arch>(values, positive, negative.rounds);
     std::ranges::transform(values, below, values.begin(), std::plus{});  // one of the two is 0
   };
@@ -105,13 +108,31 @@ void prelu_codes(code_source x, code_source slopes, multiplier positive, const p
 }  // namespace REQUANT_TARGET
 }  // namespace detail
 
-/// The integers that multiply tensors of two encodings into a third. A narrower `y.codes` makes a fused ReLU.
+/// The integers that multiply tensors of two encodings into a third.
 struct multiplication {
   constexpr multiplication(const encoding& a, const encoding& b, const encoding& y,
                            arithmetic_kind kind = arithmetic_kind::exact) noexcept
       : parameters(detail::product_parameters::of(kind, a, b, y)) {}
 
-  detail::product_parameters parameters;
+  /// The same with a fused ReLU or Clip.
+  constexpr multiplication clamped_to(code_range kept) const noexcept {
+    multiplication clamped = *this;
+    clamped.parameters.codes.y.codes = kept;
+    return clamped;
+  }
+
+  detail::product_parameters parameters;  ///< for the kernel only
+};
+
+/// The integers of a PReLU, from the encodings of its input, its slopes and its output.
+struct rectification {
+  constexpr rectification(const encoding& x, const encoding& slopes, const encoding& y,
+                          arithmetic_kind kind = arithmetic_kind::exact) noexcept
+      : positive(detail::product_multiplier(kind, x, encoding{}, y)),
+        negative(detail::product_parameters::of(kind, x, slopes, y)) {}
+
+  multiplier positive;  ///< this and the next are for the kernel only
+  detail::product_parameters negative;
 };
 
 namespace kernels::inline REQUANT_TARGET {
@@ -123,6 +144,15 @@ void multiply(std::span<const storage_t<A>> a, std::span<const storage_t<B>> b, 
   REQUANT_ASSERT(a.size() == y.size() && b.size() == y.size());
   detail::multiply_codes<Arch>(detail::source_of(a), detail::source_of(b), how.parameters, detail::target_of(y),
                                y.size());
+}
+
+/// y[i] = x[i] where that is not negative, and elsewhere x[i] * slopes[i].
+template <quantized_type In, quantized_type Slope = In, quantized_type Out = In, architecture Arch = best_arch>
+void prelu(std::span<const storage_t<In>> x, std::span<const storage_t<Slope>> slopes, const rectification& how,
+           std::span<storage_t<Out>> y) noexcept {
+  REQUANT_ASSERT(x.size() == y.size() && slopes.size() == y.size());
+  detail::prelu_codes<Arch>(detail::source_of(x), detail::source_of(slopes), how.positive, how.negative,
+                            detail::target_of(y), y.size());
 }
 
 }  // namespace kernels::inline REQUANT_TARGET

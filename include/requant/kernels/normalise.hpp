@@ -3,11 +3,11 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <span>
 
+#include <requant/core/integer_root.hpp>
 #include <requant/kernels/code_blocks.hpp>
 #include <requant/kernels/fixed_math.hpp>
 #include <requant/kernels/normalisation_shape.hpp>
@@ -30,18 +30,18 @@ class group_statistics {
   /// Keeps the sum of the squares of 17-bit values within 2^58.
   static constexpr std::size_t largest_group = std::size_t{1} << 26;
 
-  group_statistics(const normalisation_shape& shape, double input_scale) noexcept
+  constexpr group_statistics(const normalisation_shape& shape, double input_scale) noexcept
       : count_(static_cast<std::int64_t>(shape.group_size())),
         subtracts_mean_(shape.subtracts_mean),
         whole_bits_((bit_length(count_) + 1) / 2),
-        root_count_(to_fixed(std::sqrt(static_cast<double>(count_)), 31 - whole_bits_)) {
+        root_count_(rounded_root(count_ << (62 - 2 * whole_bits_))) {
     const double epsilon = static_cast<double>(count_) * shape.epsilon / (input_scale * input_scale);
     epsilon_ = round_half_even(std::min(epsilon, 0x1p58));
     fine_epsilon_ = round_half_even(epsilon * 0x1p30);
   }
 
   /// Those of z, whose magnitude is at most the root of the count.
-  int fraction_bits() const noexcept { return 28 - whole_bits_; }
+  constexpr int fraction_bits() const noexcept { return 28 - whole_bits_; }
 
   standardiser operator()(const moments<std::int64_t>& group) const noexcept {
     // With the mean as q + r / n, the squared deviations add up to squares - q (sum + r) - r^2 / n.
@@ -69,6 +69,11 @@ class group_statistics {
   }
 
  private:
+  static constexpr std::int32_t rounded_root(std::int64_t square) noexcept {
+    const std::int64_t root = integer_root(static_cast<std::uint64_t>(square));
+    return saturate<qint<32>>(square - root * root > root ? root + 1 : root);
+  }
+
   std::int64_t count_;
   bool subtracts_mean_;
   int whole_bits_;
@@ -117,7 +122,7 @@ constexpr std::size_t normalisation_storage(std::size_t channels) noexcept { ret
 template <class Arch>
 class integer_normalisation {
  public:
-  integer_normalisation(const normalisation_shape& shape, double input_scale, double output_scale,
+  constexpr integer_normalisation(const normalisation_shape& shape, double input_scale, double output_scale,
                         std::span<const float> scale, std::span<const float> bias, std::span<std::int32_t> storage,
                         block_reader<Arch> read, block_writer<Arch> write) noexcept
       : shape_(shape),
@@ -135,11 +140,11 @@ class integer_normalisation {
     for (std::size_t i = 0; i < shape.channels; ++i) {
       const std::int32_t offset = bias.empty() ? 0 : to_fixed(bias[i] / output_scale, fraction_bits_);
       storage[i] = to_fixed(scale[i] / output_scale, 32 + fraction_bits_ - bits);
-      storage[storage.size() / 2 + i] = std::clamp(offset, -(1 << 29), 1 << 29) + (1 << (fraction_bits_ - 1));
+      storage[storage.size() / 2 + i] = std::clamp<std::int32_t>(offset, -(1 << 29), 1 << 29) + (1 << (fraction_bits_ - 1));
     }
   }
 
-  bool is_representable() const noexcept { return is_representable_; }
+  constexpr bool is_representable() const noexcept { return is_representable_; }
 
   void operator()(const void* x, void* y, std::size_t items) const noexcept {
     for (std::size_t item = 0; item < items; ++item) {
@@ -155,10 +160,10 @@ class integer_normalisation {
   using lanes = fixed_lanes<Arch>;
   using type = fixed_batch<Arch>;
 
-  static double greatest_magnitude(std::span<const float> numbers) noexcept {
+  static constexpr double greatest_magnitude(std::span<const float> numbers) noexcept {
     float greatest = 0;
     for (const float number : numbers) {
-      greatest = std::max(greatest, std::abs(number));
+      greatest = std::max({greatest, number, -number});
     }
     return greatest;
   }
@@ -274,7 +279,7 @@ class normalise {
   }
 
   /// `bias` may be empty. The kernel keeps its constants in `storage`, which must outlive it.
-  normalise(const normalisation_shape& shape, affine in, affine out, std::span<const float> scale,
+  constexpr normalise(const normalisation_shape& shape, affine in, affine out, std::span<const float> scale,
             std::span<const float> bias, std::span<std::int32_t> storage, code_range codes = Out::codes) noexcept
       : item_size_(shape.item_size()),
         kernel_(shape, in.scale, out.scale, scale, bias, storage,
@@ -286,7 +291,7 @@ class normalise {
   }
 
   /// False if a scale or a bias is so many output codes that it had to be saturated.
-  bool is_representable() const noexcept { return kernel_.is_representable(); }
+  constexpr bool is_representable() const noexcept { return kernel_.is_representable(); }
 
   /// `x` holds whole items. With elements of one size, y may be x.
   void operator()(std::span<const storage_t<In>> x, std::span<storage_t<Out>> y) const noexcept {

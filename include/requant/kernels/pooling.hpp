@@ -5,6 +5,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include <requant/kernels/block_stages.hpp>
@@ -100,11 +101,22 @@ void average_code_row(const pooling_shape& pool, const mean_parameters& mean, st
 }  // namespace detail
 
 /// The integers that average codes of one encoding into another.
-struct averaging {
+class averaging {
+ public:
   constexpr averaging(const encoding& x, const encoding& y, arithmetic_kind kind = arithmetic_kind::exact) noexcept
-      : parameters{{}, {kind, detail::mean_extent::window, x.map, y.map}, x.map.zero_point, y.codes} {}
+      : averaging(detail::mean_extent::window, x, y, kind) {}
 
-  detail::mean_parameters parameters;
+  /// For the mean of whole axes, which some arithmetics round otherwise than that of a window.
+  static constexpr averaging global(const encoding& x, const encoding& y,
+                                    arithmetic_kind kind = arithmetic_kind::exact) noexcept {
+    return {detail::mean_extent::whole, x, y, kind};
+  }
+
+  detail::mean_parameters parameters;  ///< for the kernel only
+
+ private:
+  constexpr averaging(detail::mean_extent extent, const encoding& x, const encoding& y, arithmetic_kind kind) noexcept
+      : parameters{{}, {kind, extent, x.map, y.map}, x.map.zero_point, y.codes} {}
 };
 
 namespace kernels::inline REQUANT_TARGET {
@@ -119,14 +131,16 @@ void max_pool(const pooling_shape& pool, std::span<const storage_t<Q>> x, std::s
   }
 }
 
-/// The mean of each window, padding left out. A window has at most 2^23 taps of 8-bit codes, or 2^15 of 16-bit ones.
+/// The mean of each window, which has at most 2^23 taps of 8-bit codes, or 2^15 of 16-bit ones. Padding is left out,
+/// but for what lies inside `counted`, the same window over the padded input: that counts as zeros.
 template <quantized_type In, quantized_type Out = In, architecture Arch = best_arch>
 void average_pool(const pooling_shape& pool, std::span<const storage_t<In>> x, const averaging& how,
-                  std::span<storage_t<Out>> y, std::span<std::int32_t> scratch) noexcept {
+                  std::span<storage_t<Out>> y, std::span<std::int32_t> scratch,
+ const std::optional<window>& counted = {}) noexcept {
   REQUANT_ASSERT(x.size() == pool.input_size() && y.size() == pool.output_size());
   REQUANT_ASSERT(detail::sums_fit_int32(pool, sizeof(storage_t<In>)));
   detail::mean_parameters mean = how.parameters;
-  mean.counted = pool.space;
+  mean.counted = counted.value_or(pool.space);
   for (std::size_t row = 0; row < pool.output_rows(); ++row) {
     detail::average_code_row<std::int32_t, Arch>(pool, mean, row, detail::source_of(x), detail::target_of(y), scratch);
   }

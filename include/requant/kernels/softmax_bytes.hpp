@@ -89,7 +89,7 @@ struct byte_softmax_constants {
     if (sum == 0) return {0, 0, uniform};
     const multiplier factor = divided(codes_per_unit, sum);
     return {static_cast<std::int16_t>(factor.mantissa >> 16),
-            static_cast<std::int16_t>(0x8000 >> std::min(factor.shift - 31, 16)), zero};
+            static_cast<std::int16_t>(0x8000 >> std::min<std::int32_t>(factor.shift - 31, 16)), zero};
   }
 };
 

@@ -109,7 +109,7 @@ class row_exponentials {
 
 /// A probability of 1 / length, in output codes above the zero point.
 constexpr std::int32_t uniform_share(std::size_t length, double output_scale) noexcept {
-  return std::min(to_fixed(1 / (static_cast<double>(length) * output_scale), 0), 1 << 16);
+  return std::min<std::int32_t>(to_fixed(1 / (static_cast<double>(length) * output_scale), 0), 1 << 16);
 }
 
 template <class Arch>
@@ -146,7 +146,7 @@ class precise_softmax {
  private:
   static void scale(multiplier factor, std::size_t count, value_block& block) noexcept {
     using lanes = fixed_lanes<Arch>;
-    const int shift = std::clamp(factor.shift - 32, 1, 31);
+    const int shift = std::clamp<std::int32_t>(factor.shift - 32, 1, 31);
     for (std::size_t i = 0; i < count; i += lanes::count) {
       const fixed_batch<Arch> product = lanes::high_product(lanes::load(&block[i]), fixed_batch<Arch>(factor.mantissa));
       lanes::store(&block[i], (product + (1 << (shift - 1))) >> shift);
@@ -197,7 +197,7 @@ class precise_log_softmax {
   std::int32_t logarithm_of(std::int64_t sum) const noexcept {
     const std::int64_t halvings =
         fixed_log2(multiplier{static_cast<std::int32_t>(leading_bits(sum)), 61 - bit_length(sum)});
-    const int shift = std::clamp(per_halving_.shift, 0, 62);
+    const int shift = std::clamp<std::int32_t>(per_halving_.shift, 0, 62);
     return static_cast<std::int32_t>(
         std::min<std::int64_t>(shift_right_rounded(halvings * per_halving_.mantissa, shift), 1 << 28));
   }

@@ -148,9 +148,11 @@ class strided_copy {
     REQUANT_ASSERT(extents.size() <= max_axes && from_strides.size() == extents.size() &&
                    to_strides.size() == extents.size());
     if (std::ranges::count(extents, 0) > 0) return;
-    const auto size = static_cast<std::ptrdiff_t>(element_size);
+    const auto in_bytes = [&](std::int64_t stride) {
+      return static_cast<std::ptrdiff_t>(stride) * static_cast<std::ptrdiff_t>(element_size);
+    };
     for (std::size_t axis = extents.size(); axis-- > 0;) {
-      add_outer_axis({extents[axis], from_strides[axis] * size, to_strides[axis] * size});
+      add_outer_axis({static_cast<std::ptrdiff_t>(extents[axis]), in_bytes(from_strides[axis]), in_bytes(to_strides[axis])});
     }
     rank_ = std::max<std::size_t>(rank_, 2);
     choose_plane();

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include <requant/io/compass.hpp>
+#include <requant/io/cpp.hpp>
 #include <requant/io/file.hpp>
 #include <requant/io/onnx.hpp>
 #include <requant/passes/optimize.hpp>
@@ -51,6 +52,7 @@ inline constexpr auto model_formats = std::to_array<model_format>({
     {".onnx", load_onnx, write_onnx},
     {".rq", load_rq, save_rq},
     {".txt", load_compass, write_compass},
+    {".hpp", nullptr, write_cpp},
 });
 
 /// The function `model_format::load` or `model_format::save` for `path`.
@@ -73,7 +75,7 @@ inline graph load_model(const std::filesystem::path& path, const registry& opera
   return detail::format_function(path, &detail::model_format::load, "read")(path, operators);
 }
 
-/// Writes a model in the format of the extension. On failure, a file that was at `path` stays as it was.
+/// Writes a model in the format of the extension, which may also be .hpp for C++ source. On failure, a file that was at `path` stays as it was.
 inline void save_model(const graph& model, const std::filesystem::path& path,
                        const registry& operators = builtin_operators()) {
   detail::format_function(path, &detail::model_format::save, "write")(model, path, operators);

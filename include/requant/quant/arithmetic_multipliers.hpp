@@ -34,7 +34,7 @@ constexpr multiplier reduced_multiplier(multiplier full) noexcept {
 constexpr multiplier tosa_multiplier(double ratio, int bits) noexcept {
   const multiplier result = normalised_multiplier(ratio, bits);
   if (result.shift <= 62) return result;
-  return {result.mantissa >> std::min(result.shift - 62, 31), 62};
+  return {result.mantissa >> std::min<std::int32_t>(result.shift - 62, 31), 62};
 }
 
 /// The float nearest to `ratio`, exactly.

@@ -45,7 +45,7 @@ struct sum_recipe {
 constexpr sum_recipe shifted_pair_recipe(const encoding& a, const encoding& b, const encoding& y) noexcept {
   const double ratio_a = static_cast<double>(a.map.scale) / y.map.scale;
   const double ratio_b = static_cast<double>(b.map.scale) / y.map.scale;
-  const int shift = std::min(multiplier::nearest(std::max(ratio_a, ratio_b), 15).shift, 22);
+  const int shift = std::min<std::int32_t>(multiplier::nearest(std::max(ratio_a, ratio_b), 15).shift, 22);
   const auto weight = [&](double ratio) {
     return std::int32_t{saturate<qint<16>>(round_half_even(ratio * power_of_two(shift)))};
   };

@@ -57,7 +57,7 @@ class mean_recipe {
       case method::raised_ratio:
         return with(ceil_div(std::int64_t{ratio_.mantissa} << floor_log, count), ratio_.shift + floor_log);
       case method::floored_ratio: {
-        const int shift = std::clamp(62 - ratio_.shift, 0, floor_log);
+        const int shift = std::clamp<std::int32_t>(62 - ratio_.shift, 0, floor_log);
         return with((std::int64_t{ratio_.mantissa} << shift) / count, ratio_.shift + shift);
       }
       case method::reciprocal: {

@@ -20,7 +20,7 @@ struct direct_view {
   std::int32_t first = 0;  ///< the input code of `entries[0]`
 
   constexpr Entry operator()(std::int32_t code) const noexcept {
-    return entries[std::clamp(code - first, 0, static_cast<std::int32_t>(entries.size()) - 1)];
+    return entries[std::clamp<std::int32_t>(code - first, 0, static_cast<std::int32_t>(entries.size()) - 1)];
   }
 };
 

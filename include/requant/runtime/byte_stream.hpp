@@ -148,21 +148,40 @@ struct file_format {
     return std::move(file.bytes);
   }
 
-  /// A reader of the payload, once the envelope has been checked.
-  byte_reader open(std::span<const std::byte> bytes) const {
+  /// What is wrong with the envelope; empty if nothing is.
+  std::string fault_of(std::span<const std::byte> bytes) const {
     const bool has_magic =
         bytes.size() >= magic.size() && std::ranges::equal(bytes.first(magic.size()), std::as_bytes(std::span(magic)));
-    require(has_magic, "this is not ", name);
+    if (!has_magic) return text("this is not ", name);
     byte_reader file(bytes.subspan(magic.size()));
-    const auto stored_version = file.take_fixed<std::uint32_t>();
-    require(stored_version >= 1 && stored_version <= version, "the file has format version ", stored_version,
-            ", and this release reads up to version ", version);
-    const auto length = file.take_fixed<std::uint64_t>();
-    const auto checksum = file.take_fixed<std::uint32_t>();
-    const std::span<const std::byte> payload = file.take_bytes(length);
-    require(crc32_of(payload) == checksum, "the file is damaged: its checksum does not match");
-    return byte_reader(payload);
+    if (file.remaining() < sizeof(header)) return "the file is cut short";
+    const auto stated = file.take_fixed<header>();
+    if (stated.version < 1 || stated.version > version) {
+      return text("the file has format version ", stated.version, ", and this release reads up to version ", version);
+    }
+    if (stated.length() > file.remaining()) return "the file is cut short";
+    const bool is_whole = crc32_of(file.take_bytes(stated.length())) == stated.checksum;
+    return is_whole ? "" : "the file is damaged: its checksum does not match";
   }
+
+  /// A reader of the payload, once the envelope has been checked.
+  byte_reader open(std::span<const std::byte> bytes) const {
+    const std::string fault = fault_of(bytes);
+    require(fault.empty(), fault);
+    byte_reader file(bytes.subspan(magic.size()));
+    const auto stated = file.take_fixed<header>();
+    return byte_reader(file.take_bytes(stated.length()));
+  }
+
+ private:
+  struct header {
+    std::uint32_t version;
+    std::uint32_t length_low;
+    std::uint32_t length_high;
+    std::uint32_t checksum;
+
+    std::uint64_t length() const noexcept { return std::uint64_t{length_high} << 32 | length_low; }
+  };
 };
 
 }  // namespace requant::detail

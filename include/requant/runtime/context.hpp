@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string_view>
 
 #include <requant/runtime/interpreter.hpp>
 #include <requant/runtime/plan.hpp>
@@ -15,12 +16,9 @@ namespace requant {
 class context {
  public:
   /// `threads` may have as many threads as the plan's options had, or fewer. `arena`, if given, is the caller's own
-  /// memory: `arena_bytes()` of it, aligned to 64 bytes.
+  /// memory: `arena_bytes()` of it, aligned to `plan::arena_alignment`. The context then allocates nothing.
   explicit context(const plan& planned, executor* threads = nullptr, std::span<std::byte> arena = {})
-      : interpreter_(planned.code_, arena), threads_(threads) {
-    const bool is_aligned = reinterpret_cast<std::uintptr_t>(arena.data()) % detail::arena_alignment == 0;
-    detail::require(arena.empty() || (is_aligned && arena.size() >= planned.arena_bytes()), "the arena needs ",
-                    planned.arena_bytes(), " bytes, aligned to ", detail::arena_alignment);
+      : interpreter_(planned.code_, checked(arena, planned)), threads_(threads) {
     detail::require(threads == nullptr || threads->threads() <= planned.code_->settings.threads,
                     "the plan was made for ", planned.code_->settings.threads, " threads at most");
   }
@@ -34,6 +32,19 @@ class context {
   }
 
   void run() { interpreter_.run(threads_, nullptr); }
+
+  /// Runs on the caller's own buffers, which have exactly the operands' sizes. They are copied in and out.
+  void run(std::span<const std::span<const std::byte>> inputs, std::span<const std::span<std::byte>> outputs) {
+    check_sizes(inputs, interpreter_.code().input_operands, "input");
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      std::ranges::copy(inputs[i], interpreter_.input(i).begin());
+    }
+    run();
+    check_sizes(outputs, interpreter_.last().code().output_operands, "output");
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      std::ranges::copy(interpreter_.output(i), outputs[i].begin());
+    }
+  }
 
   /// An output of the last run, until the next.
   template <class T = std::byte>
@@ -59,6 +70,22 @@ class context {
   }
 
  private:
+  static std::span<std::byte> checked(std::span<std::byte> arena, const plan& planned) {
+    const bool is_aligned = reinterpret_cast<std::uintptr_t>(arena.data()) % plan::arena_alignment == 0;
+    detail::require(arena.empty() || (is_aligned && arena.size() >= planned.arena_bytes()), "the arena needs ",
+                    planned.arena_bytes(), " bytes, aligned to ", plan::arena_alignment);
+    return arena;
+  }
+
+  template <class Buffer>
+  static void check_sizes(std::span<const Buffer> given, std::span<const operand> wanted, std::string_view role) {
+    detail::require(given.size() == wanted.size(), "the model has ", wanted.size(), " ", role, "s, not ", given.size());
+    for (std::size_t i = 0; i < given.size(); ++i) {
+      detail::require(given[i].size() == wanted[i].bytes(), role, " ", i, " has ", wanted[i].bytes(), " bytes, not ",
+                      given[i].size());
+    }
+  }
+
   const operand& result(std::size_t index) const {
     detail::require(!interpreter_.last().code().deferred, "the outputs depend on data: run first");
     detail::require(index < interpreter_.last().code().output_operands.size(), "the model has no output ", index);

@@ -60,11 +60,8 @@ struct instruction {
 
   void execute(const run_environment& environment) const {
     if (run) {
-      try {
-        run_step(environment);
-      } catch (const error& cause) {
-        fail(describe(*source), ": ", cause.what());
-      }
+      catching<error>([&] { run_step(environment); },
+                      [&](const error& cause) { fail(describe(*source), ": ", cause.what()); });
     }
     if (environment.watcher != nullptr) environment.watcher->finished(*this, frame(environment, inputs, outputs));
   }

@@ -44,10 +44,12 @@ class interpreter {
       : code_(std::move(code)),
         own_arena_(arena.empty() ? code_->memory_bytes() : 0),
         arena_(arena.empty() ? own_arena_.bytes() : arena),
-        state_(code_->state_bytes) {}
+        state_(arena_.subspan(code_->tensor_bytes + code_->scratch_bytes, code_->state_bytes)) {
+    std::ranges::fill(state_, std::byte{0});
+  }
 
   const program& code() const noexcept { return *code_; }
-  std::span<std::byte> state() noexcept { return state_.bytes(); }
+  std::span<std::byte> state() noexcept { return state_; }
   std::span<std::byte> input(std::size_t index) noexcept { return code_->input(arena_, index); }
 
   /// The interpreter that holds the outputs of the last run.
@@ -85,7 +87,7 @@ class interpreter {
  private:
   /// Runs this program alone, and gives the interpreter of the nodes that waited for it, if any did.
   interpreter* run_stage(executor* threads, observer* watcher) {
-    code_->execute(arena_.data(), state_.bytes().data(), threads, watcher);
+    code_->execute(arena_.data(), state_.data(), threads, watcher);
     if (!code_->deferred) return nullptr;
     if (!rest_ || needed_values_changed()) plan_rest();
     for (std::size_t i = 0; i < code_->output_operands.size(); ++i) {
@@ -117,7 +119,7 @@ class interpreter {
   std::shared_ptr<const program> code_;
   aligned_buffer own_arena_;
   std::span<std::byte> arena_;
-  aligned_buffer state_;
+  std::span<std::byte> state_;
   std::unique_ptr<interpreter> rest_;
 };
 

@@ -151,7 +151,9 @@ class node_planner final : public plan_context {
     if (!input(index).constant && input(index).size() == 0) {
       inputs_[index]->constant = share(tensor(input(index).type, input(index).extents));
     }
-    if (!input(index).constant) throw value_needed{node_.inputs[index]};
+    if (!input(index).constant) {
+      throw_or_abort(value_needed{node_.inputs[index]}, "shapes that depend on data need exceptions");
+    }
     return *input(index).constant;
   }
 
@@ -218,11 +220,7 @@ class node_planner final : public plan_context {
  private:
   template <class Action>
   void named(const Action& action) const {
-    try {
-      action();
-    } catch (const error& cause) {
-      fail(describe(node_), ": ", cause.what());
-    }
+    catching<error>(action, [&](const error& cause) { fail(describe(node_), ": ", cause.what()); });
   }
 
   const operator_form& choose_form() const {

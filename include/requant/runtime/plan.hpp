@@ -61,6 +61,19 @@ inline std::shared_ptr<const graph> share_checked(graph model) {
 
 }  // namespace detail
 
+/// The shapes of a model's inputs for one sample: a symbolic first axis is 1. Refuses any other symbolic axis.
+inline std::vector<shape> declared_shapes(const graph& model) {
+  std::vector<shape> shapes;
+  for (const value_id id : model.inputs) {
+    const value& input = model.values.at(id);
+    shape& extents = shapes.emplace_back(input.extents.value_or(shape{}));
+    if (!extents.empty() && extents.front() == dynamic_extent) extents.front() = 1;
+    detail::require(input.extents && detail::is_static(extents), "input '", input.name,
+                    "' has a symbolic axis besides its first, so its shape has to be given");
+  }
+  return shapes;
+}
+
 /// Shape arithmetic is folded, kernels are chosen, weights are packed and the arena is laid out. A plan is immutable,
 /// its copies are cheap, and any number of contexts may run it at once.
 class plan {
@@ -70,7 +83,15 @@ class plan {
       : code_(detail::plan_graph(detail::share_checked(std::move(model)), input_shapes,
                                  detail::settings_for(options, operators))) {}
 
-  /// The memory that a context needs for its tensors and its kernels' scratch.
+  static constexpr std::size_t arena_alignment = detail::arena_alignment;
+
+  /// The types and shapes that a run takes.
+  std::span<const operand> inputs() const noexcept { return code_->input_operands; }
+
+  /// Those that it gives; none if the plan is not static.
+  std::span<const operand> outputs() const noexcept { return is_static() ? code_->outputs() : std::span<operand>(); }
+
+  /// The memory that a context needs: tensors, the kernels' scratch, and what streaming operators remember.
   std::size_t arena_bytes() const noexcept { return code_->memory_bytes(); }
 
   /// Whether every shape is settled. If not, some depend on data, and a run allocates when that data changes.

@@ -85,14 +85,17 @@ class planner {
       inputs.push_back(id == no_value ? std::nullopt : slots_[id].known);
     }
     node_planner single(part_.model, current, std::move(inputs), result_->settings, result_->state_bytes);
-    try {
+    const auto plan_now = [&] {
       single.infer();
       single.prepare();
-    } catch (const value_needed& needed) {
+      return true;
+    };
+    const auto wait = [&](const value_needed& needed) {
       slots_[needed.id].is_needed = true;
       waiting_.push_back(&current);
-      return;
-    }
+      return false;
+    };
+    if (!catching<value_needed>(plan_now, wait)) return;
     if (single.has_constant_inputs() && single.requests().state_bytes == 0) single.fold();
     add_instruction(single);
   }

@@ -95,7 +95,7 @@ struct program final : planned_body {
   }
 
   std::span<const operand> outputs() const noexcept override { return output_operands; }
-  std::size_t memory_bytes() const noexcept override { return tensor_bytes + scratch_bytes; }
+  std::size_t memory_bytes() const noexcept override { return tensor_bytes + scratch_bytes + state_bytes; }
 
   std::span<std::byte> input(std::span<std::byte> memory, std::size_t index) const noexcept override {
     return input_operands[index].constant ? std::span<std::byte>{} : input_locations[index].in(memory.data());

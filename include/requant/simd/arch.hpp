@@ -6,10 +6,13 @@
 #include <concepts>
 #include <cstddef>
 
+#if defined(__SSE2__) || defined(__aarch64__)
 #include <xsimd/xsimd.hpp>
+#endif
 
 #include <requant/core/config.hpp>
 #include <requant/core/isa.hpp>
+#include <requant/simd/no_vectors.hpp>
 
 namespace requant {
 
@@ -76,8 +79,8 @@ constexpr decltype(auto) visit_isa(isa wanted, Action&& action) {
 /// The same bits as another element type. xsimd 8 and later versions spell this differently.
 template <class To, class From, class Arch>
 REQUANT_ALWAYS_INLINE batch<To, Arch> reinterpret(const batch<From, Arch>& lanes) noexcept {
-#if defined(__aarch64__)
-  return std::bit_cast<batch<To, Arch>>(lanes);  // xsimd 8 would go through a table of 81 functions
+#if !defined(__SSE2__)
+  return std::bit_cast<batch<To, Arch>>(lanes);  // on NEON, xsimd 8 would go through a table of 81 functions
 #elif XSIMD_VERSION_MAJOR < 10
   return xsimd::bitwise_cast<batch<To, Arch>>(lanes);
 #else
@@ -87,7 +90,7 @@ REQUANT_ALWAYS_INLINE batch<To, Arch> reinterpret(const batch<From, Arch>& lanes
 
 template <class T, class Arch>
 REQUANT_ALWAYS_INLINE T sum_lanes(const batch<T, Arch>& lanes) noexcept {
-#if XSIMD_VERSION_MAJOR < 9
+#if defined(XSIMD_VERSION_MAJOR) && XSIMD_VERSION_MAJOR < 9
   return xsimd::hadd(lanes);
 #else
   return xsimd::reduce_add(lanes);

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include <requant/kernels/convolution.hpp>
+#include <requant/kernels/unpacked_convolution.hpp>
 
 #include "support/archs.hpp"
 #include "support/random.hpp"
@@ -321,4 +322,52 @@ TEST_CASE("weights of 4 bits take half the memory of those of 8") {
         .packed_bytes();
   };
   CHECK(packed_bytes(8) - packed_bytes(-8) == (has_vectors ? 512 * 512 / 2 : 0));
+}
+
+namespace {
+
+template <class In, class Weight, class Out>
+void sweep_unpacked() {
+  using parameters = kernels::convolution_parameters<In, Weight, Out>;
+  test::random_source random(In::bits + Weight::bits);
+  for (int round = 0; round < 120; ++round) {
+    const std::size_t groups = pick(random, {1, 1, 2, 19});
+    const bool is_depthwise = groups == 19;
+    const convolution_shape shape{pick(random, {1, 2}),
+                                  {round % 8 == 0 ? random_axis(random, 2) : axis{}, random_axis(random, 5),
+                                   random_axis(random, 7)},
+                                  groups * (is_depthwise ? 1 : pick(random, {1, 3, 16, 37})),
+                                  groups * (is_depthwise ? 1 : pick(random, {1, 8, 21})),
+                                  groups};
+    const double typical_sum = std::ldexp(std::sqrt(static_cast<double>(shape.terms())), In::bits + Weight::bits - 2);
+    const auto x = random.codes<In>(shape.input_size());
+    const auto weights = random.codes<Weight>(shape.weight_size());
+    std::vector<typename parameters::bias_type> bias;
+    std::vector<multiplier> scales;
+    std::vector<std::int32_t> zeros;
+    for (std::size_t channel = 0; channel < shape.output_channels; ++channel) {
+      if (round % 4 != 0) bias.push_back(static_cast<typename parameters::bias_type>(random.real(-1, 1) * typical_sum));
+      if (round % 3 == 0) zeros.push_back(static_cast<std::int32_t>(extreme_code(random, Weight::codes)));
+      scales.push_back(multiplier::nearest(std::ldexp(random.real(0.1, 0.3), Out::bits) / typical_sum));
+    }
+    const parameters given{shape, weights, bias, scales, static_cast<std::int32_t>(extreme_code(random, In::codes)),
+                           7,     zeros};
+    INFO("round ", round);
+    const auto expected = convolve(given, x, scalar{});
+    test::for_each_arch([&]<class Arch>(Arch) {
+      using kernel = kernels::unpacked_convolution<In, Weight, Out, arithmetic::exact, Arch>;
+      std::vector<std::byte> scratch(kernel::scratch_bytes(shape), std::byte{0x7F});
+      std::vector<storage_t<Out>> y(shape.output_size());
+      kernel{given}(x, y, scratch);
+      CHECK(y == expected);
+    });
+  }
+}
+
+}  // namespace
+
+TEST_CASE("the unpacked convolution gives the bits of the packed one") {
+  sweep_unpacked<quint<8>, qint<8>, quint<8>>();
+  sweep_unpacked<qint<8>, quint<8>, qint<16>>();
+  sweep_unpacked<qint<16>, qint<16>, qint<8>>();
 }

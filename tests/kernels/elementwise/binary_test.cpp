@@ -74,6 +74,7 @@ TEST_CASE("sums and products are correctly rounded, and alike on every architect
   sweep<qint<16>, qint<16>, qint<16>>();
   sweep<quint<16>, quint<16>, quint<16>>();
   sweep<quint<8>, qint<16>, qint<8>>();
+  sweep<qint<16>, qint<16>, quint<8>>();
 }
 
 TEST_CASE("a sum may be written over an operand") {

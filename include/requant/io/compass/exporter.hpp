@@ -13,7 +13,7 @@
 #include <requant/graph/rewriter.hpp>
 #include <requant/io/compass/rules.hpp>
 #include <requant/io/compass/translate_layer.hpp>
-#include <requant/io/missing_operators.hpp>
+#include <requant/runtime/missing_operators.hpp>
 
 namespace requant::detail::compass {
 

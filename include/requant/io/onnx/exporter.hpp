@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include <requant/io/missing_operators.hpp>
+#include <requant/runtime/missing_operators.hpp>
 #include <requant/io/onnx/export_rules.hpp>
 
 namespace requant::detail::onnx {

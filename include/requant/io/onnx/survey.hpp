@@ -9,7 +9,7 @@
 #include <string_view>
 #include <tuple>
 
-#include <requant/io/missing_operators.hpp>
+#include <requant/runtime/missing_operators.hpp>
 #include <requant/io/onnx/node_order.hpp>
 #include <requant/io/onnx/parse.hpp>
 #include <requant/io/onnx/rules.hpp>

@@ -134,16 +134,14 @@ class output_stage {
                          bool has_wide_sums) noexcept
       : format_(format), channels_(channels), group_columns_(group_columns), has_wide_sums_(has_wide_sums) {
     if constexpr (vector_architecture<Arch>) {
-      if (!has_wide_sums) {
-        constexpr std::size_t longest_period = 1024;
-        const std::size_t period = std::lcm(channels, strip_columns());
-        period_ = group_columns == channels && period <= longest_period ? period : group_columns;
-        group_strips_ = ceil_div(period_, strip_columns());
-        const std::size_t count = channels / group_columns * group_strips_;
-        quick_strips_ = packed_.add<std::byte>(format.element_bytes == 1 ? count * sizeof(byte_strip<Arch>) : 0);
-        rescalers_ = packed_.add<std::byte>(count * 2 * rescaler_bytes());
-        return;
-      }
+      constexpr std::size_t longest_period = 1024;
+      const std::size_t period = std::lcm(channels, strip_columns());
+      period_ = group_columns == channels && period <= longest_period && !has_wide_sums ? period : group_columns;
+      group_strips_ = ceil_div(period_, strip_columns());
+      const std::size_t count = channels / group_columns * group_strips_;
+      quick_strips_ = packed_.add<std::byte>(format.element_bytes == 1 ? count * sizeof(byte_strip<Arch>) : 0);
+      rescalers_ = packed_.add<std::byte>(count * 2 * rescaler_bytes());
+      if (!has_wide_sums) return;
     }
     scales_ = packed_.add<multiplier>(channels);
   }
@@ -196,12 +194,47 @@ class output_stage {
   template <class Code>
   void store_as(const sum_block& block, const std::byte* packed, Code* y) const noexcept {
     Code* corner = y + block.region.first_row * channels_ + block.region.first_column;
-    if (has_wide_sums_) return store_singly<std::int64_t>(block, scales_.in(packed), corner);
     if constexpr (vector_architecture<Arch>) {
-      store_batches(block, packed, corner);
+      has_wide_sums_ ? store_narrowed(block, packed, corner) : store_batches(block, packed, corner);
     } else {
-      store_singly<std::int32_t>(block, scales_.in(packed), corner);
+      has_wide_sums_ ? store_singly<std::int64_t>(block, scales_.in(packed), corner)
+                     : store_singly<std::int32_t>(block, scales_.in(packed), corner);
     }
+  }
+
+  /// Sums that could need 48 bits seldom need more than 32. Each tile of them that does not goes the way of int32.
+  template <class Code>
+  void store_narrowed(const sum_block& block, const std::byte* packed, Code* corner) const noexcept {
+    constexpr std::size_t side = 32;
+    std::array<std::int32_t, side * side> narrowed{};
+    const output_region& whole = block.region;
+    for (std::size_t row = 0; row < whole.rows; row += side) {
+      for (std::size_t column = 0; column < whole.columns; column += side) {
+        const output_region tile{whole.first_row + row, std::min(side, whole.rows - row), whole.first_column + column,
+                                 std::min(side, whole.columns - column)};
+        const auto* sums = static_cast<const std::int64_t*>(block.sums) + row * block.stride + column;
+        bool fits = true;
+        for (std::size_t i = 0; i < tile.rows && fits; ++i) {
+          fits = narrow_row(sums + i * block.stride, tile.columns, &narrowed[i * side]);
+        }
+        Code* codes = corner + row * channels_ + column;
+        if (fits) {
+          store_batches({tile, narrowed.data(), side}, packed, codes);
+        } else {
+          store_singly<std::int64_t>({tile, sums, block.stride}, scales_.in(packed), codes);
+        }
+      }
+    }
+  }
+
+  /// False if a sum is beyond int32.
+  static bool narrow_row(const std::int64_t* sums, std::size_t count, std::int32_t* narrowed) noexcept {
+    std::uint64_t raised = 0;
+    for (std::size_t i = 0; i < count; ++i) {
+      narrowed[i] = static_cast<std::int32_t>(sums[i]);
+      raised |= static_cast<std::uint64_t>(sums[i] - INT32_MIN);
+    }
+    return raised <= UINT32_MAX;
   }
 
   template <class Sum, class Code>
@@ -262,23 +295,30 @@ class output_stage {
   [[gnu::flatten]] static void store_strip(const strips<Code>& strip, const std::byte* packed, std::size_t index,
                                            const output_codes& encoding) noexcept {
     using codes = batch<Code, Arch>;
-    const auto* rescalers = reinterpret_cast<const vector_rescaler<Mode, Arch>*>(packed) + 2 * index;
+    const auto* pair = reinterpret_cast<const vector_rescaler<Mode, Arch>*>(packed) + 2 * index;
+    const vector_rescaler<Mode, Arch> rescale_left = pair[0];  // copies, which no store can seem to change
+    const vector_rescaler<Mode, Arch> rescale_right = pair[1];
     const auto zero_point = static_cast<std::int32_t>(encoding.zero_point - encoding.codes.min);
     const codes highest(static_cast<Code>(encoding.codes.max - encoding.codes.min));
     const codes lowest(static_cast<Code>(encoding.codes.min));
     const strips<Code> area = strip;
     for (std::size_t row = 0; row < area.rows; ++row) {
       const std::int32_t* sums = area.sums + row * area.sum_stride;
-      const auto left = rescalers[0](load_int32(sums, Arch{})) + zero_point;
-      const auto right = rescalers[1](load_int32(sums + strip_columns() / 2, Arch{})) + zero_point;
+      const auto left = rescale_left(load_int32(sums, Arch{})) + zero_point;
+      const auto right = rescale_right(load_int32(sums + strip_columns() / 2, Arch{})) + zero_point;
       codes narrowed;
       if constexpr (sizeof(Code) == 1) {
         narrowed = narrow<Code>(left, right, left, right);
       } else {
         narrowed = narrow<Code>(left, right);
       }
+      const codes finished = xsimd::min(narrowed, highest) + lowest;
+      if (area.columns >= codes::size && codes::size == strip_columns()) {
+        finished.store_unaligned(area.codes + row * area.code_stride);
+        continue;
+      }
       std::array<Code, codes::size> buffer;
-      (xsimd::min(narrowed, highest) + lowest).store_unaligned(buffer.data());
+      finished.store_unaligned(buffer.data());
       if (area.columns >= strip_columns()) {
         std::memcpy(area.codes + row * area.code_stride, buffer.data(), strip_columns() * sizeof(Code));
       } else {

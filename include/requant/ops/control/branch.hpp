@@ -133,11 +133,8 @@ struct branch {
 
   /// A branch need not suit shapes for which it is never taken. If it is taken, planning it again reports the error.
   static planned_branches try_both(shape_context& context, const std::vector<operand>& operands) {
-    try {
-      return {context.plan_body(0, operands), context.plan_body(1, operands)};
-    } catch (const error&) {
-      return {};
-    }
+    const auto plan_both = [&] { return planned_branches{context.plan_body(0, operands), context.plan_body(1, operands)}; };
+    return detail::catching<error>(plan_both, [](const error&) { return planned_branches{}; });
   }
 
   static void evaluate(shape_context& context) {

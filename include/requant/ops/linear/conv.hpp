@@ -70,8 +70,11 @@ struct conv {
   }
 
   step prepare(auto form, plan_context& context) const {
-    return detail::plan_plain_layer(form, context, attributes.geometry_of(context, place(context).space),
-                                    attributes.clamp, stated);
+    return detail::plan_plain_layer(form, context, geometry_of(context), attributes.clamp, stated);
+  }
+
+  convolution_shape geometry_of(const shape_context& context) const {
+    return attributes.geometry_of(context, place(context).space);
   }
 
  private:
@@ -109,11 +112,13 @@ struct linear {
   }
 
   step prepare(auto form, plan_context& context) const {
+    return detail::plan_plain_layer(form, context, geometry_of(context), clamp, stated);
+  }
+
+  static convolution_shape geometry_of(const plan_context& context) {
     const auto columns = static_cast<std::size_t>(context.input(1).extents.front());
     const auto depth = static_cast<std::size_t>(context.input(1).extents.back());
-    return detail::plan_plain_layer(
-        form, context, convolution_shape::matrix_product(context.output(0).size() / columns, depth, columns), clamp,
-        stated);
+    return convolution_shape::matrix_product(context.output(0).size() / columns, depth, columns);
   }
 };
 

@@ -132,20 +132,31 @@ struct conv_transpose {
     return plan(form, context, [&] { return detail::read_filter(form, context, stated); });
   }
 
- protected:
-  step plan(auto form, plan_context& context, function_ref<detail::filter()> read_given) const {
+  detail::phased_convolution phases_of(const plan_context& context) const {
+    return {axes_of(context), attributes.group, context.output(0).extents.back() / attributes.group};
+  }
+
+  /// That of the inner convolution.
+  convolution_shape geometry_of(const plan_context& context) const {
+    const detail::phased_convolution phased = phases_of(context);
     const shape& y = context.output(0).extents;
-    const detail::phased_convolution phased{axes_of(context), attributes.group, y.back() / attributes.group};
     shape inner{y.front(), y.back()};
     for (const detail::transposed_axis& axis : phased.axes) {
       inner.insert(inner.end(), {static_cast<std::int64_t>(axis.inner().output), axis.stride});
     }
-    const std::size_t element_bytes = size_of(context.output(0).type);
-    const auto area = context.reserve<std::byte>(detail::element_count(inner) * element_bytes);
-
+    detail::element_count(inner);  // refuses an absurd size
     convolution_shape geometry =
         attributes.geometry_of(context, {phased.axes[0].inner(), phased.axes[1].inner(), phased.axes[2].inner()});
     geometry.output_channels *= static_cast<std::size_t>(phased.phases());
+    return geometry;
+  }
+
+ protected:
+  step plan(auto form, plan_context& context, function_ref<detail::filter()> read_given) const {
+    const detail::phased_convolution phased = phases_of(context);
+    const convolution_shape geometry = geometry_of(context);
+    const std::size_t element_bytes = size_of(context.output(0).type);
+    const auto area = context.reserve<std::byte>(geometry.output_size() * element_bytes);
     const auto read = [&] { return phased.spread(read_given()); };
     return [compute = detail::plan_layer(form, context, {geometry, attributes.clamp, read, false}), phased, area,
             element_bytes](const frame& run) {

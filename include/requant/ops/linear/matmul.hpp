@@ -201,7 +201,6 @@ struct matmul {
     }
   }
 
- private:
   detail::product_batch batch_of(const shape_context& context) const {
     return detail::product_batch::of(context.input(0).extents, context.input(1).extents, transpose_b);
   }
@@ -217,6 +216,7 @@ struct matmul {
                       : rules.from_ratio(double{a_scale} * b_scale * alpha / y_scale);
   }
 
+ private:
   /// Modulo 2^64.
   step multiply_plain_integers(const detail::product_batch& batch) const {
     detail::require(alpha == 1, "attribute 'alpha' must be 1 for plain integers");

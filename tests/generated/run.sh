@@ -1,0 +1,77 @@
+#!/usr/bin/env bash
+# Writes models as C++, builds them without exceptions, RTTI or a heap, and compares their bits with the interpreter's.
+#
+#   tests/generated/run.sh BIN SCRATCH TARGETS [MODEL DATA]...
+#
+# BIN holds the built programs. TARGETS is a list such as native,aarch64,arm32; the last two need qemu-user and a cross
+# compiler. With no MODEL it takes the networks of networks.hpp.
+set -euo pipefail
+root=$(cd "$(dirname "$0")/../.." && pwd)
+bin=$(realpath "$1")
+scratch=$(realpath -m "$2")
+IFS=, read -ra targets <<<"$3"
+shift 3
+mkdir -p "$scratch"
+names=()
+
+# add_model NAME MODEL DATA [OPTION...]
+add_model() {
+  local name=$1_model model=$2 data=$3
+  shift 3
+  "$bin/requant" quantize "$model" --calib "$data" -o "$scratch/$name.rq" "$@" >/dev/null
+  "$bin/requant" export "$scratch/$name.rq" --input "$data" -o "$scratch/$name.hpp"
+  "$bin/test-generated-prepare" record "$scratch/$name.rq" "$data" "$scratch/$name.bin"
+  names+=("$name")
+}
+
+# add_network NETWORK SCHEME ARITHMETIC
+add_network() {
+  add_model "$1_$2_${3//-/_}" "$scratch/$1.rq" "$scratch/$1.npy" --scheme "$2" --arithmetic "$3"
+}
+
+if (($# == 0)); then
+  "$bin/test-generated-prepare" networks "$scratch"
+  add_network convolutions w8a8 exact
+  add_network convolutions w8a16 tflite
+  add_network convolutions w4a8 compass
+  add_network attention w8a8 exact
+  add_network attention w4b8a8 tflite
+  add_network attention w16a16 exact
+  add_network movement w8a8 onnx
+  add_network stream w8a8 exact
+fi
+for ((; $# > 0; )); do
+  add_model "$(basename "$(dirname "$1")")" "$1" "$2"
+  shift 2
+done
+
+cd "$scratch"
+printf '#include "%s.hpp"\n' "${names[@]}" >main.cpp
+{
+  echo '#include "generated/replay.hpp"'
+  echo 'int main() { return 0'
+  for name in "${names[@]}"; do
+    echo "  | requant::test::replay(\"$name.bin\", $name::run, $name::reset, $name::static_arena)"
+  done
+  echo '; }'
+} >>main.cpp
+
+read -ra flags <<<"${CXXFLAGS:-}"
+flags+=(-std=c++20 -O1 -fno-exceptions -fno-rtti -I"$root/include" -I"$root/tests" -Wall -Wextra -Wpedantic -Wshadow
+  -Wconversion -Wno-sign-conversion -Wno-missing-field-initializers -Wno-ignored-attributes -Werror)
+for target in "${targets[@]}"; do
+  case $target in
+    native) compiler=("${CXX:-g++}" -march=native) emulator=() ;;
+    aarch64) compiler=(aarch64-linux-gnu-g++ -static -idirafter /usr/include) emulator=(qemu-aarch64) ;;
+    arm32) compiler=(arm-linux-gnueabihf-g++ -static -idirafter /usr/include -Wno-psabi) emulator=(qemu-arm) ;;
+    *) echo "There is no target $target." >&2 && exit 2 ;;
+  esac
+  echo "== generated models on $target"
+  "${compiler[@]}" "${flags[@]}" -c main.cpp -o "$target.o"
+  if nm --undefined-only --demangle "$target.o" | grep -E 'operator new|alloc|__cxa_throw'; then
+    echo "The generated code uses the heap or exceptions." >&2
+    exit 1
+  fi
+  "${compiler[@]}" "$target.o" -o "$target"
+  "${emulator[@]}" "./$target"
+done
