@@ -1,8 +1,11 @@
 // requant export
 #include "commands.hpp"
+#include "data.hpp"
 #include "models.hpp"
 
 void cli::export_model(const arguments& given) {
   check_output(given.output);
-  save(load(given.model), given.output);
+  requant::graph model = load(given.model);
+  if (!given.data.paths.empty()) fix_input_shapes(model, open_data(given.data, model, "")->sample(0));
+  save(model, given.output);
 }

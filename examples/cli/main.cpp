@@ -275,7 +275,8 @@ void inspect_options(CLI::App& command, arguments& given) {
 
 void export_options(CLI::App& command, arguments& given) {
   add_model(command, given.model);
-  add_output(command, given, "The model in the format of this extension: .rq or .onnx");
+  add_output(command, given, "The model in the format of this extension: .rq, .onnx, .txt or .hpp");
+  add_data(command, "--input", given.data, "Fix the inputs' shapes to those of the first of these samples");
 }
 
 void stream_options(CLI::App& command, arguments& given) {

@@ -45,6 +45,8 @@ bool has_input(const requant::graph& model, const std::string& name) {
   return std::ranges::any_of(model.inputs, [&](requant::value_id id) { return model.values[id].name == name; });
 }
 
+bool is_compass_ir(const std::filesystem::path& path) { return detail::extension_of(path) == ".txt"; }
+
 }  // namespace
 
 requant::graph load(const model_arguments& given, const load_options& options) {
@@ -73,7 +75,9 @@ void check_output(const std::filesystem::path& path) {
 
 void save(const requant::graph& model, const std::filesystem::path& path) { requant::save_model(model, path); }
 
-bool is_compass_ir(const std::filesystem::path& path) { return detail::extension_of(path) == ".txt"; }
+bool needs_fixed_shapes(const std::filesystem::path& path) {
+  return is_compass_ir(path) || detail::extension_of(path) == ".hpp";
+}
 
 void fix_input_shapes(requant::graph& model, const std::vector<requant::tensor>& sample) {
   for (std::size_t i = 0; i < model.inputs.size(); ++i) {

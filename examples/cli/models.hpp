@@ -32,9 +32,10 @@ void save(const requant::graph& model, const std::filesystem::path& path);
 /// Such as "1.25 MB".
 std::string describe_bytes(std::size_t bytes);
 
-bool is_compass_ir(const std::filesystem::path& path);
+/// Compass IR and C++ source have no symbolic axes.
+bool needs_fixed_shapes(const std::filesystem::path& path);
 
-/// Gives each input the shape that it has in `sample`, since Compass IR has no symbolic axes.
+/// Gives each input the shape that it has in `sample`.
 void fix_input_shapes(requant::graph& model, const std::vector<requant::tensor>& sample);
 
 /// The bytes of a model's file, and of the constants beside Compass IR.

@@ -121,7 +121,7 @@ void quantize_ending_with(const arguments& given, const std::vector<requant::ref
   const machine cpu(given.machine);
   options.running = cpu.options();
   requant::graph model = load(given.model);
-  if (is_compass_ir(given.output) && !given.data.paths.empty()) {
+  if (needs_fixed_shapes(given.output) && !given.data.paths.empty()) {
     fix_input_shapes(model, open_data(given.data, model, "")->sample(0));
   }
   const requant::quantize_result result = quantize_as_asked(given, model, options);

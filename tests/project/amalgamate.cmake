@@ -23,10 +23,10 @@ function(paste header)
   set_property(GLOBAL APPEND_STRING PROPERTY text "\n// ---- ${header} ----\n${contents}")
 endfunction()
 
-# The full header repeats the small one under the same guard, so a file may include either, or both.
+# Each header repeats the smaller ones under the same guards, so a file may include any of them together.
 set(generated "// Generated from include/requant/ by tests/project/amalgamate.cmake. Do not edit.\n")
 string(APPEND generated "// SPDX-License-Identifier: Apache-2.0\n")
-foreach(name requant requant_full)
+foreach(name requant_kernels requant requant_full)
   set_property(GLOBAL PROPERTY text "")
   paste(requant/${name}.hpp)
   get_property(text GLOBAL PROPERTY text)

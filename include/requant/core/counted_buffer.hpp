@@ -55,11 +55,8 @@ class counted_buffer {
     const std::ptrdiff_t held = held_bytes;
     require(held <= limit - wanted, wanted, " bytes, on top of the ", held,
             " in use, would be more than the memory limit of ", limit, " bytes");
-    try {
-      items_.reserve(count);
-    } catch (const std::bad_alloc&) {
-      fail("there is not enough memory for ", wanted, " bytes");
-    }
+    catching<std::bad_alloc>([&] { items_.reserve(count); },
+                             [&](const auto&) { fail("there is not enough memory for ", wanted, " bytes"); });
     held_bytes += wanted;
   }
 
