@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include <requant/core/stable_sort.hpp>
 #include <requant/pipeline/compass_job.hpp>
 
 #include "commands.hpp"
@@ -34,7 +35,7 @@ requant::compass_result run_job(const arguments& given) {
 
 void print_least_similar(std::vector<requant::layer_similarity> layers) {
   constexpr std::size_t most_shown = 5;
-  std::ranges::stable_sort(layers, {}, &requant::layer_similarity::cosine);
+  requant::detail::sort_stably(layers, {}, &requant::layer_similarity::cosine);
   if (!layers.empty()) std::cout << "least similar layers (cosine, mean squared error)\n";
   for (const auto& layer : std::span(layers).first(std::min(layers.size(), most_shown))) {
     std::cout << "  " << std::fixed << std::setprecision(6) << layer.cosine << "  " << std::scientific

@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include <requant/core/stable_sort.hpp>
 #include <requant/pipeline/summary.hpp>
 #include <requant/pipeline/widening.hpp>
 
@@ -160,8 +161,7 @@ inline recipe with_steps(recipe choices, std::span<const widening_step> steps) {
 inline widening_steps affordable(widening_steps steps, const calibration& calibrated, const trial& start) {
   const quantize_budget& budget = calibrated.options().budget;
   if (!budget.max_bytes) return steps;
-  std::ranges::stable_sort(steps, std::greater{},
-                           [](const widening_step& rise) { return rise.gain / (rise.bytes + 1); });
+  sort_stably(steps, std::greater{}, [](const widening_step& rise) { return rise.gain / (rise.bytes + 1); });
   double spare = static_cast<double>(*budget.max_bytes) - static_cast<double>(weight_bytes(start.model));
   widening_steps paid;
   std::vector<const rounding_site*> unpaid;
@@ -223,7 +223,7 @@ inline trial meet_budget(const calibration& calibrated, data_source* data, std::
   if (!limits_accuracy(budget))
     std::erase_if(steps, [](const widening_step& rise) { return !rise.site->is_weights(); });
   steps = affordable(std::move(steps), calibrated, start);
-  std::ranges::stable_sort(steps, std::greater{}, &widening_step::gain);
+  sort_stably(steps, std::greater{}, &widening_step::gain);
 
   if (limits_accuracy(budget)) {
     budget_judge judge(calibrated, data);

@@ -13,6 +13,7 @@
 #include <utility>
 #include <vector>
 
+#include <requant/core/stable_sort.hpp>
 #include <requant/kernels/quantize.hpp>
 #include <requant/pipeline/calibration.hpp>
 #include <requant/pipeline/range_owner.hpp>
@@ -188,7 +189,7 @@ class damage_survey {
       }
       calibrated_.report("measuring layers", ++done, groups.size());
     }
-    std::ranges::stable_sort(sites_, std::greater{}, &rounding_site::output_noise);
+    sort_stably(sites_, std::greater{}, &rounding_site::output_noise);
   }
 
  private:

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include <requant/calibrate/methods.hpp>
+#include <requant/core/stable_sort.hpp>
 #include <requant/io/compass/restate.hpp>
 #include <requant/pipeline/budget.hpp>
 #include <requant/pipeline/calibration.hpp>
@@ -82,7 +83,7 @@ inline std::vector<layer_damage> worst_layers_first(std::span<const rounding_sit
     layers.push_back({site.node, site.is_weights() ? site.op + " weights" : site.op,
                       noise_meter{1, site.own_noise}.sqnr_db(), site.rounds_to.codes.bits()});
   }
-  std::ranges::stable_sort(layers, {}, &layer_damage::sqnr_db);
+  sort_stably(layers, {}, &layer_damage::sqnr_db);
   return layers;
 }
 

@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include <requant/core/stable_sort.hpp>
 #include <requant/io/file.hpp>
 #include <requant/pipeline/smoothing.hpp>
 #include <requant/pipeline/statistics_format.hpp>
@@ -73,7 +74,7 @@ struct opened_shard {
 
 /// Puts the shards of one set of data in order, and refuses them unless they hold each sample once.
 inline void check_coverage(std::vector<opened_shard*>& shards) {
-  std::ranges::stable_sort(shards, {}, [](const opened_shard* part) { return part->origin.first(); });
+  sort_stably(shards, {}, [](const opened_shard* part) { return part->origin.first(); });
   const opened_shard* latest = shards.front();
   std::size_t covered = 0;
   for (const opened_shard* part : shards) {

@@ -11,6 +11,7 @@
 
 #include <requant/core/fixed_point.hpp>
 #include <requant/core/limits.hpp>
+#include <requant/core/stable_sort.hpp>
 #include <requant/graph/frame.hpp>
 
 namespace requant::detail {
@@ -57,7 +58,7 @@ class arena_layout {
       std::vector<buffer_id> order(buffers_.size());
       std::iota(order.begin(), order.end(), buffer_id{0});
       std::erase_if(order, [&](buffer_id id) { return buffers_[id].first > buffers_[id].last; });
-      std::ranges::stable_sort(order, std::greater{}, [&](buffer_id id) { return precedence_of(buffers_[id]); });
+      sort_stably(order, std::greater{}, [&](buffer_id id) { return precedence_of(buffers_[id]); });
       place_in_order(order);
       if (bytes_ == peak_live_bytes_) return;
       if (bytes_ < fewest_bytes) tightest = buffers_;

@@ -13,6 +13,7 @@
 #include <utility>
 #include <vector>
 
+#include <requant/core/stable_sort.hpp>
 #include <requant/ops/indexing/indices.hpp>
 
 namespace requant {
@@ -150,7 +151,7 @@ struct unique : detail::planned_only {
     };
     shape order(rows.extents()[0]);
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, is_before);
+    detail::sort_stably(order, is_before);
     std::vector<shape> groups;
     for (const std::int64_t index : order) {
       if (groups.empty() || is_before(groups.back().front(), index)) groups.emplace_back();

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include <requant/core/spelling.hpp>
+#include <requant/core/stable_sort.hpp>
 #include <requant/io/compass/document.hpp>
 
 namespace requant::detail::cfg {
@@ -126,7 +127,7 @@ struct scoped_value {
                                 std::string(rest.substr(scope_end + 2, end - scope_end - 2))});
       rest.remove_prefix(end + 1);
     }
-    std::ranges::stable_sort(result.special, {}, [](const special_case& each) { return each.layers.priority(); });
+    sort_stably(result.special, {}, [](const special_case& each) { return each.layers.priority(); });
     return result;
   }
 

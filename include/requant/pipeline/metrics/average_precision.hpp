@@ -14,6 +14,7 @@
 #include <utility>
 #include <vector>
 
+#include <requant/core/stable_sort.hpp>
 #include <requant/pipeline/metrics/detections.hpp>
 
 namespace requant::detail::detection {
@@ -57,7 +58,7 @@ inline verdict judge_as_coco(const box& found, std::span<object> objects, double
 
 /// For each right find in order of score, the best precision at its recall or at any higher one.
 inline std::vector<double> precision_envelope(std::vector<std::pair<double, bool>> scores_and_hits) {
-  std::ranges::stable_sort(scores_and_hits, std::greater{}, &std::pair<double, bool>::first);
+  sort_stably(scores_and_hits, std::greater{}, &std::pair<double, bool>::first);
   std::vector<double> precisions;
   for (std::size_t i = 0; i < scores_and_hits.size(); ++i) {
     if (!scores_and_hits[i].second) continue;

@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include <requant/core/stable_sort.hpp>
 #include <requant/pipeline/metrics/metric.hpp>
 
 namespace requant::detail::detection {
@@ -43,7 +44,7 @@ struct find {
   std::int64_t category = 0;
 };
 
-inline void sort_by_score(std::vector<find>& finds) { std::ranges::stable_sort(finds, std::greater{}, &find::score); }
+inline void sort_by_score(std::vector<find>& finds) { sort_stably(finds, std::greater{}, &find::score); }
 
 /// Non-maximum suppression within each class, which keeps the best 300 at most.
 inline std::vector<find> suppressed(std::vector<find> candidates, double most_overlap) {

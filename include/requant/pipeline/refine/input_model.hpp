@@ -17,6 +17,7 @@
 #include <numeric>
 #include <vector>
 
+#include <requant/core/stable_sort.hpp>
 #include <requant/pipeline/refine/matrices.hpp>
 #include <requant/pipeline/refine/weight_grid.hpp>
 
@@ -40,7 +41,7 @@ class input_model {
     scarcity_ = static_cast<float>(exact.rows()) / static_cast<float>(exact.cols());
     variance_ = gram.diagonal().array() / unit_ + (static_cast<float>(settings.damping) + scarcity_ / 2);
     std::iota(order_.rbegin(), order_.rend(), 0);
-    if (settings.strongest_first) std::ranges::stable_sort(order_, {}, [&](matrix_index k) { return variance_[k]; });
+    if (settings.strongest_first) sort_stably(order_, {}, [&](matrix_index k) { return variance_[k]; });
 
     matrix covariance = matrix::Zero(gram.rows(), gram.rows());
     for (matrix_index k = 0; k < gram.rows(); ++k) {

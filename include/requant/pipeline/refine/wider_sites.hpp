@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include <requant/core/stable_sort.hpp>
 #include <requant/pipeline/refinement_job.hpp>
 #include <requant/pipeline/summary.hpp>
 #include <requant/pipeline/widening.hpp>
@@ -77,8 +78,7 @@ inline std::vector<rounding_site> sites_to_spare(std::span<const rounding_site> 
       same->output_noise += site.output_noise;
     }
   }
-  std::ranges::stable_sort(layers, std::greater{},
-                           [&](const rounding_site& site) { return site.output_noise / extra_bytes(site); });
+  sort_stably(layers, std::greater{}, [&](const rounding_site& site) { return site.output_noise / extra_bytes(site); });
   std::vector<rounding_site> chosen;
   for (const rounding_site& site : layers) {
     if (extra_bytes(site) > room) continue;
@@ -96,8 +96,7 @@ inline std::vector<rounding_site> sites_to_widen(std::span<const rounding_site> 
   std::ranges::remove_copy_if(sites, std::back_inserter(ranked),
                               [](const rounding_site& site) { return has_narrow_weights(site); });
   const auto cost = [&](const rounding_site& site) { return site.cost + least_cost; };
-  std::ranges::stable_sort(ranked, std::greater{},
-                           [&](const rounding_site& site) { return site.output_noise / cost(site); });
+  sort_stably(ranked, std::greater{}, [&](const rounding_site& site) { return site.output_noise / cost(site); });
   double all_noise = 0;
   std::ranges::for_each(ranked, [&](const rounding_site& site) { all_noise += site.output_noise; });
 

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include <requant/core/stable_sort.hpp>
 #include <requant/pipeline/layer_comparison.hpp>
 #include <requant/pipeline/report/advice.hpp>
 #include <requant/pipeline/report/contents.hpp>
@@ -138,7 +139,7 @@ class layer_describer {
 };
 
 inline void sort_worst_first(std::vector<layer_report>& layers) {
-  std::ranges::stable_sort(layers, {}, [](const layer_report& layer) {
+  sort_stably(layers, {}, [](const layer_report& layer) {
     return layer.own_sqnr_db.value_or(std::numeric_limits<double>::infinity());
   });
 }
