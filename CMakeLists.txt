@@ -4,65 +4,46 @@ file(STRINGS include/requant/core/config.hpp version_line REGEX "define REQUANT_
 string(REGEX MATCH "[0-9.]+" version "${version_line}")
 project(requant VERSION ${version} DESCRIPTION "Integer-only neural networks" LANGUAGES CXX)
 
-option(REQUANT_BUILD_EXAMPLES "Build the command and the examples" ${PROJECT_IS_TOP_LEVEL})
-option(REQUANT_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
-option(REQUANT_BUILD_BENCHMARKS "Build the benchmarks" OFF)
+include(CMakeDependentOption)
+option(REQUANT_RUNTIME_ONLY "Look only for what requant::runtime needs" OFF)
+cmake_dependent_option(REQUANT_BUILD_EXAMPLES "Build the command and the examples" ${PROJECT_IS_TOP_LEVEL}
+  "NOT REQUANT_RUNTIME_ONLY" OFF)
+cmake_dependent_option(REQUANT_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL} "NOT REQUANT_RUNTIME_ONLY" OFF)
+cmake_dependent_option(REQUANT_BUILD_BENCHMARKS "Build the benchmarks" OFF "NOT REQUANT_RUNTIME_ONLY" OFF)
+option(REQUANT_INSTALL "Add the rules that install and package" ${PROJECT_IS_TOP_LEVEL})
 option(REQUANT_WARNINGS_AS_ERRORS "Fail the build of this project's own programs on a warning" OFF)
 set(REQUANT_ARCH_FLAGS "-march=native" CACHE STRING "Instruction-set flags of this project's own programs")
 
-# ---- Dependencies: an installed copy if there is one, else a download. All are header-only but zlib. ----------------
-
-include(FetchContent)
-
-# Makes `target` an interface library over the folder `include_dir` of the archive at `url`.
-function(requant_fetch_headers target url include_dir)
-  string(MAKE_C_IDENTIFIER ${target} name)
-  string(TOLOWER ${name} name)
-  message(STATUS "requant: ${target} is not installed; fetching ${url}")
-  FetchContent_Declare(${name} URL ${url} DOWNLOAD_EXTRACT_TIMESTAMP ON SOURCE_SUBDIR headers-only)
-  FetchContent_MakeAvailable(${name})
-  add_library(${target} INTERFACE IMPORTED)
-  target_include_directories(${target} INTERFACE ${${name}_SOURCE_DIR}/${include_dir})
-endfunction()
-
-function(requant_dependency package target url include_dir)
-  if(NOT TARGET ${target})
-    find_package(${package} QUIET ${ARGN})
-  endif()
-  if(NOT TARGET ${target})
-    requant_fetch_headers(${target} ${url} ${include_dir})
-  endif()
-endfunction()
-
-requant_dependency(xsimd xsimd https://github.com/xtensor-stack/xsimd/archive/refs/tags/13.2.0.tar.gz include)
-if(xsimd_DIR AND NOT TARGET xtl)
-  # Debian's xsimd names xtl, which only its complex batches use, without looking for it.
-  set_property(TARGET xsimd PROPERTY INTERFACE_LINK_LIBRARIES "")
-endif()
-requant_dependency(Boost Boost::headers
-  https://archives.boost.io/release/1.83.0/source/boost_1_83_0.tar.bz2 . CONFIG)
-
-requant_dependency(Eigen3 Eigen3::Eigen https://gitlab.com/libeigen/eigen/-/archive/3.4.0/eigen-3.4.0.tar.gz . CONFIG)
-requant_dependency(nlohmann_json nlohmann_json::nlohmann_json
-  https://github.com/nlohmann/json/releases/download/v3.11.3/json.tar.xz single_include)
-
-# protozero installs no package file.
-find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp)
-if(PROTOZERO_INCLUDE_DIR)
-  add_library(requant::protozero INTERFACE IMPORTED)
-  target_include_directories(requant::protozero INTERFACE ${PROTOZERO_INCLUDE_DIR})
-else()
-  requant_fetch_headers(requant::protozero https://github.com/mapbox/protozero/archive/refs/tags/v1.7.1.tar.gz include)
-endif()
-
 # ---- The library ----------------------------------------------------------------------------------------------------
 
+include(GNUInstallDirs)
+include(.cmake/dependencies.cmake)
+
+# requant.hpp
+add_library(requant-runtime INTERFACE)
+add_library(requant::runtime ALIAS requant-runtime)
+target_compile_features(requant-runtime INTERFACE cxx_std_20)
+target_include_directories(requant-runtime INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(requant-runtime INTERFACE xsimd Boost::headers)
+if(Threads_FOUND)
+  target_link_libraries(requant-runtime INTERFACE $<BUILD_INTERFACE:Threads::Threads>)
+endif()
+
+# requant_full.hpp
 add_library(requant INTERFACE)
 add_library(requant::requant ALIAS requant)
-target_compile_features(requant INTERFACE cxx_std_20)
-target_include_directories(requant INTERFACE ${PROJECT_SOURCE_DIR}/include)
-target_link_libraries(requant INTERFACE xsimd Boost::headers requant::protozero Eigen3::Eigen
-  nlohmann_json::nlohmann_json)
+target_link_libraries(requant INTERFACE requant-runtime requant::protozero Eigen3::Eigen nlohmann_json::nlohmann_json)
+
+# Compressed .npz files. It is a target of its own since it is the one thing to link.
+add_library(requant-zlib INTERFACE)
+add_library(requant::zlib ALIAS requant-zlib)
+target_compile_definitions(requant-zlib INTERFACE REQUANT_WITH_ZLIB)
+target_link_libraries(requant-zlib INTERFACE ZLIB::ZLIB)
+
+if(REQUANT_INSTALL)
+  include(.cmake/install.cmake)
+endif()
 
 if(NOT (REQUANT_BUILD_EXAMPLES OR REQUANT_BUILD_TESTS OR REQUANT_BUILD_BENCHMARKS))
   return()
@@ -88,65 +69,14 @@ find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 
 add_library(requant-program INTERFACE)
-target_link_libraries(requant-program INTERFACE requant Threads::Threads ZLIB::ZLIB)
-target_compile_definitions(requant-program INTERFACE REQUANT_WITH_ZLIB)
+target_link_libraries(requant-program INTERFACE requant requant-zlib)
 separate_arguments(arch_flags NATIVE_COMMAND "${REQUANT_ARCH_FLAGS}")
 target_compile_options(requant-program INTERFACE ${arch_flags}
   -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion -Wold-style-cast -Wno-missing-field-initializers
   $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic -Wno-ignored-attributes -Wno-restrict>
   $<$<BOOL:${REQUANT_WARNINGS_AS_ERRORS}>:-Werror>)
 
-# The built-in operators, compiled once, a source file for each family.
-file(GLOB family_headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/include/requant/ops
-  include/requant/ops/*/family.hpp)
-set(generated ${PROJECT_BINARY_DIR}/operators)
-foreach(header IN LISTS family_headers)
-  cmake_path(GET header PARENT_PATH family)
-  file(CONFIGURE OUTPUT ${generated}/${family}.cpp CONTENT [[
-#include <requant/ops/@header@>
-#include <requant/runtime/register.hpp>
-
-void add_@family@_family(requant::registry& operators) {
-  requant::register_family(operators, requant::ops::@family@_family{});
-}
-]] @ONLY)
-  list(APPEND family_sources ${generated}/${family}.cpp)
-  string(APPEND declarations "void add_${family}_family(requant::registry&);\n")
-  string(APPEND calls "    add_${family}_family(all);\n")
-endforeach()
-file(CONFIGURE OUTPUT ${generated}/builtin.cpp CONTENT [[
-#include <requant/runtime/builtin.hpp>
-
-@declarations@
-const requant::registry& requant::builtin_operators() {
-  static const registry operators = [] {
-    registry all;
-@calls@    return all;
-  }();
-  return operators;
-}
-]] @ONLY)
-
-# So are the tables that name much code: the importers' rules, and the refinements.
-function(add_table name options header function table)
-  set(source ${PROJECT_BINARY_DIR}/tables/${name}.cpp)
-  file(CONFIGURE OUTPUT ${source} CONTENT [[
-#include <requant/@header@s.hpp>
-#include <requant/@header@_table.hpp>
-
-auto requant::detail::@function@() -> decltype(@function@()) { return @table@; }
-]] @ONLY)
-  set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS "${options}")
-  target_sources(requant-operators PRIVATE ${source})
-endfunction()
-
-add_library(requant-operators STATIC EXCLUDE_FROM_ALL)
-add_table(refinements "" pipeline/refine/method refinement_methods "refinement_table()")
-add_table(compass -O0 io/compass/rule compass::rule_families rule_table)
-add_table(onnx -O0 io/onnx/rule onnx::rule_families rule_table)
-target_sources(requant-operators PRIVATE ${generated}/builtin.cpp ${family_sources})
-target_compile_definitions(requant-operators PUBLIC REQUANT_PRECOMPILED_OPERATORS REQUANT_PRECOMPILED_TABLES)
-target_link_libraries(requant-operators PUBLIC requant-program)
+include(.cmake/operators.cmake)
 
 enable_testing()
 if(REQUANT_BUILD_EXAMPLES)

@@ -34,12 +34,16 @@ install_packages() {
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}"
 }
 
-# Configures build/ for a release, unless it is configured already, and builds the named targets. A compiler takes up
-# to about 1 GB, so memory limits the jobs as well as the cores do.
+# A compiler takes up to about 3 GB, so memory limits the jobs as well as the cores do.
+compile_jobs() {
+  local cores fitting
+  cores=$(getconf _NPROCESSORS_ONLN)
+  fitting=$(($(getconf _PHYS_PAGES) * $(getconf PAGESIZE) / (3 * 2 ** 30) + 1))
+  echo $((cores < fitting ? cores : fitting))
+}
+
+# Configures build/ for a release, unless it is configured already, and builds the named targets.
 build_targets() {
   [[ -f build/build.ninja || -f build/Makefile ]] || cmake -S . -B build -G Ninja -DCMAKE_BUILD_TYPE=Release
-  local cores gigabytes
-  cores=$(getconf _NPROCESSORS_ONLN)
-  gigabytes=$(($(getconf _PHYS_PAGES) * $(getconf PAGESIZE) / 2 ** 30 + 1))
-  cmake --build build --parallel "$((cores < gigabytes ? cores : gigabytes))" --target "$@"
+  cmake --build build --parallel "$(compile_jobs)" --target "$@"
 }

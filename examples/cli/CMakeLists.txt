@@ -30,3 +30,22 @@ add_command_part(stb -w stb.cpp)
 add_command_part(models -O1 models.cpp eval.cpp report.cpp)
 add_command_part(tools -O0 bench.cpp cfg.cpp export.cpp inspect.cpp isas.cpp lower.cpp stream.cpp)
 add_command_part(grammar -O0 main.cpp)
+
+# Whatever the flags' names, they imply x86-64-v3 if they define these macros.
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  try_compile(needs_x86_64_v3
+    SOURCE_FROM_CONTENT level.cpp "int main() { return __x86_64__ + __AVX2__ + __FMA__ + __BMI2__; }"
+    COMPILE_DEFINITIONS ${arch_flags} NO_CACHE)
+endif()
+if(needs_x86_64_v3)
+  add_library(cli-cpu-check OBJECT cpu_check.cpp)
+  target_compile_options(cli-cpu-check PRIVATE -march=x86-64 -mno-avx)
+  target_link_libraries(requant-cli PRIVATE cli-cpu-check)
+endif()
+
+if(REQUANT_INSTALL)
+  install(TARGETS requant-cli COMPONENT command)
+  if(PROJECT_IS_TOP_LEVEL)
+    include(packages.cmake)
+  endif()
+endif()

@@ -1,0 +1,44 @@
+# Installs the component `library`: the headers, the manual, and the files that CMake and pkg-config look for. Those
+# name no absolute path, so the installed tree can be moved.
+include(CMakePackageConfigHelpers)
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME library)
+
+install(DIRECTORY include/ TYPE INCLUDE)
+if(PROJECT_IS_TOP_LEVEL)
+  install(FILES README.md LICENSE TYPE DOC)
+  install(DIRECTORY docs TYPE DOC)
+  install(DIRECTORY examples TYPE DOC PATTERN cli EXCLUDE PATTERN CMakeLists.txt EXCLUDE PATTERN *.sh EXCLUDE)
+endif()
+
+set(config_dir ${CMAKE_INSTALL_DATADIR}/cmake/requant)
+set_target_properties(requant-runtime PROPERTIES EXPORT_NAME runtime)
+set_target_properties(requant-zlib PROPERTIES EXPORT_NAME zlib)
+install(TARGETS requant-runtime requant requant-zlib EXPORT requant-targets)
+install(EXPORT requant-targets NAMESPACE requant:: DESTINATION ${config_dir})
+
+if(PROJECT_VERSION_MAJOR EQUAL 0)
+  set(compatibility SameMinorVersion)
+else()
+  set(compatibility SameMajorVersion)
+endif()
+write_basic_package_version_file(requant-config-version.cmake COMPATIBILITY ${compatibility} ARCH_INDEPENDENT)
+install(FILES .cmake/requant-config.cmake .cmake/find-protozero.cmake .cmake/mend-xsimd.cmake
+  ${PROJECT_BINARY_DIR}/requant-config-version.cmake DESTINATION ${config_dir})
+
+# Boost and protozero have no pkg-config files, and are taken to be on the compiler's own path.
+function(requant_install_pc_file pc_name pc_header pc_requires)
+  file(RELATIVE_PATH prefix_from_pc_dir ${CMAKE_INSTALL_FULL_DATADIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
+  string(REGEX REPLACE "/$" "" prefix_from_pc_dir ${prefix_from_pc_dir})
+  file(RELATIVE_PATH include_dir_from_prefix ${CMAKE_INSTALL_PREFIX} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+  configure_file(.cmake/requant.pc.in ${pc_name}.pc @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/${pc_name}.pc DESTINATION ${CMAKE_INSTALL_DATADIR}/pkgconfig)
+endfunction()
+requant_install_pc_file(requant-runtime requant/requant.hpp xsimd)
+requant_install_pc_file(requant requant/requant_full.hpp "xsimd eigen3 nlohmann_json")
+
+get_property(fetched GLOBAL PROPERTY REQUANT_FETCHED)
+if(fetched)
+  list(JOIN fetched ", " fetched)
+  install(CODE "message(WARNING \"These were downloaded for this build, and are not installed with requant: ${fetched}. \
+find_package(requant) needs installed copies.\")")
+endif()

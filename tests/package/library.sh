@@ -1,0 +1,140 @@
+#!/usr/bin/env bash
+# Builds and runs a user's programs outside the checkout, in each of the ways that docs/installing.md gives, with strict
+# warnings as errors. Both compilers meet both Debian's xsimd 8 and conda-forge's xsimd 14.
+#
+#   tests/package/library.sh [installed] [from_source] [runtime_only] [refusals] [downloads]    all by default
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+source tests/packages.sh
+source tests/package/common.sh
+
+install_packages "${build_packages[@]}" ccache clang-19 git pkg-config
+
+flags=(-O0 -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion -Wold-style-cast
+  -Wno-missing-field-initializers -Werror)
+if grep -qw avx2 /proc/cpuinfo; then flags+=(-mavx2 -mfma); fi
+library_alone=(-G Ninja -DREQUANT_BUILD_EXAMPLES=OFF -DREQUANT_BUILD_TESTS=OFF)
+without_full_dependencies=("-DCMAKE_DISABLE_FIND_PACKAGE_"{Eigen3,nlohmann_json,ZLIB}"=ON" "-DPROTOZERO_INCLUDE_DIR=")
+
+xsimd_14=${XDG_CACHE_HOME:-$HOME/.cache}/requant-xsimd-14
+if [[ ! -d $xsimd_14/include/xsimd ]] &&
+  ! micromamba create --quiet --yes --prefix "$xsimd_14" --override-channels --channel conda-forge --no-deps xsimd=14; then
+  skip "xsimd 14, which micromamba could not install; Debian's stands in for it"
+  xsimd_14=/usr
+fi
+
+# A repository of the files as they are now, committed or not.
+repository=$scratch/repository
+git init --quiet --initial-branch=main "$repository"
+git ls-files -z --cached --others --exclude-standard | tar --create --null --files-from=- --ignore-failed-read |
+  tar --extract --directory="$repository"
+git -C "$repository" add --all
+git -C "$repository" -c user.name=test -c user.email=test@invalid commit --quiet --message=Snapshot
+cp -r tests/package/consumer "$scratch"
+cd "$scratch"
+
+# The library is installed with nothing built, and then moved.
+prefix=$scratch/moved
+quietly cmake -S "$repository" -B install-build "${library_alone[@]}"
+quietly cmake --install install-build --prefix "$scratch/installed"
+mv installed "$prefix"
+rm -r install-build
+if grep -r "$scratch" "$prefix/share/cmake" "$prefix/share/pkgconfig"; then fail "an installed file names a path"; fi
+
+# configure FOLDER COMPILER WAY OPTION...
+configure() {
+  cmake -S consumer -B "$1" -G Ninja -DCMAKE_CXX_COMPILER="$2" -DWAY="$3" -DCMAKE_CXX_FLAGS="${flags[*]}" \
+    -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DFETCHCONTENT_BASE_DIR="$scratch/fetched" "${@:4}"
+}
+
+expect_classified() { prints "^4[5-9] of 50 right, 0 float nodes" "$1" "$prefix/share/doc/requant/examples/fashion"; }
+
+build_and_classify() {
+  quietly cmake --build "$1" --target classify
+  expect_classified "$1/classify"
+}
+
+build_and_rectify() {
+  quietly cmake --build "$1" --target rectify
+  prints "^1.5;0;3;" "$1/rectify"
+}
+
+# Each pair of ways gives the compiler the same files and flags, so that ccache answers for the second.
+check_installed() {
+  quietly configure found clang++-19 find_package -DCMAKE_PREFIX_PATH="$prefix" -DWANTED_VERSION=0.1 \
+    -DCOMPONENTS="requant;zlib"
+  build_and_classify found
+  pass "find_package, clang 19, xsimd 8"
+
+  local -x PKG_CONFIG_PATH=$prefix/share/pkgconfig
+  local cflags libs
+  read -ra cflags < <(pkg-config --cflags "requant >= 0.1")
+  read -ra libs < <(pkg-config --libs requant zlib)
+  mkdir by-hand
+  (
+    cd by-hand
+    # Eigen's own warnings are not this library's.
+    quietly ccache clang++-19 "${flags[@]}" -std=c++20 "${cflags[@]}" -isystem /usr/include/eigen3 \
+      -DREQUANT_WITH_ZLIB -c "$scratch/consumer/classify.cpp"
+    quietly clang++-19 classify.o "${libs[@]}" -o classify
+  )
+  expect_classified by-hand/classify
+  pass "pkg-config, clang 19, xsimd 8"
+}
+
+check_from_source() {
+  quietly configure fetching g++ FetchContent -DSOURCE="file://$repository" -DCMAKE_PREFIX_PATH="$xsimd_14"
+  grep -q "^xsimd_DIR:PATH=$xsimd_14/" fetching/CMakeCache.txt || fail "another xsimd was found"
+  build_and_classify fetching
+  pass "FetchContent, g++, xsimd from $xsimd_14"
+
+  quietly configure vendored g++ add_subdirectory -DSOURCE="$scratch/fetched/requant-src" \
+    -DCMAKE_PREFIX_PATH="$xsimd_14"
+  build_and_classify vendored
+  quietly cmake --install vendored --prefix "$scratch/users-own"
+  [[ ! -e users-own ]] || fail "requant installed itself along with the user's project"
+  pass "add_subdirectory, g++, xsimd from $xsimd_14"
+}
+
+check_runtime_only() {
+  quietly configure small clang++-19 find_package -DCMAKE_PREFIX_PATH="$prefix;$xsimd_14" -DCOMPONENTS=runtime \
+    -DRUNTIME_ONLY=ON "${without_full_dependencies[@]}"
+  build_and_rectify small
+  pass "requant::runtime by find_package, clang 19, xsimd from $xsimd_14"
+
+  quietly configure small-vendored g++ add_subdirectory -DSOURCE="$repository" -DREQUANT_RUNTIME_ONLY=ON \
+    -DRUNTIME_ONLY=ON "${without_full_dependencies[@]}"
+  if grep fetching "$scratch/log"; then fail "requant::runtime fetched what it does not need"; fi
+  build_and_rectify small-vendored
+  pass "requant::runtime by add_subdirectory, g++, xsimd 8"
+
+  PKG_CONFIG_PATH=$prefix/share/pkgconfig prints "^xsimd $" pkg-config --print-requires requant-runtime
+}
+
+check_refusals() {
+  local find=(g++ find_package -DCMAKE_PREFIX_PATH="$prefix")
+  refuses 'compatible with requested version "0.0"' configure old "${find[@]}" -DWANTED_VERSION=0.0
+  refuses "not installed: Eigen3, nlohmann_json, protozero" configure bare "${find[@]}" "${without_full_dependencies[@]}"
+  refuses "kernels is no component" configure misspelt "${find[@]}" -DCOMPONENTS=kernels
+  pass "find_package says why it finds nothing"
+}
+
+# A copy of the installed headers stands in for the archive, so that this needs no network.
+check_downloads() {
+  mkdir -p unpacked/include
+  cp -r /usr/include/xsimd unpacked/include
+  prints "xsimd is not installed; fetching" cmake -S "$repository" -B downloading "${library_alone[@]}" \
+    -DCMAKE_DISABLE_FIND_PACKAGE_xsimd=ON -DFETCHCONTENT_SOURCE_DIR_XSIMD="$scratch/unpacked"
+  prints "not installed with requant: xsimd" cmake --install downloading --prefix "$scratch/incomplete"
+
+  quietly configure downloaded g++ add_subdirectory -DSOURCE="$repository" -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
+    -DCMAKE_DISABLE_FIND_PACKAGE_xsimd=ON -DFETCHCONTENT_SOURCE_DIR_XSIMD="$scratch/unpacked"
+  prints "isystem $scratch/unpacked/include" cat downloaded/compile_commands.json
+  pass "a downloaded dependency reaches the user's compiler, and an install says that it lacks it"
+}
+
+(($# > 0)) || set -- installed from_source runtime_only refusals downloads
+for part in "$@"; do
+  "check_$part"
+done
+summarise
