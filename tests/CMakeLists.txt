@@ -47,16 +47,19 @@ add_library(single-headers INTERFACE)
 target_include_directories(single-headers BEFORE INTERFACE ${PROJECT_SOURCE_DIR}/single_include)
 target_compile_options(single-headers INTERFACE -O0)
 target_link_libraries(single-headers INTERFACE requant)
-add_library(second-source OBJECT project/second_source.cpp)
-target_link_libraries(second-source PUBLIC single-headers)
 
 function(add_single_header_example name expected_output)
   add_executable(example-${name} ${PROJECT_SOURCE_DIR}/examples/${name}.cpp)
-  target_link_libraries(example-${name} PRIVATE second-source)
+  target_link_libraries(example-${name} PRIVATE single-headers)
   add_test(NAME example-${name} COMMAND example-${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(example-${name} PROPERTIES PASS_REGULAR_EXPRESSION ${expected_output})
 endfunction()
 
 add_single_header_example(quantize_model "^[34][0-9]\\.[0-9]+ dB")
+
+# A file may include both single headers, and so may any number of files in one program.
+target_compile_options(example-quantize_model PRIVATE -include ${PROJECT_SOURCE_DIR}/single_include/requant/requant.hpp)
+add_test(NAME project-one_definition COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM}
+  -DOBJECT=$<TARGET_OBJECTS:example-quantize_model> -P ${CMAKE_CURRENT_SOURCE_DIR}/project/one_definition.cmake)
 
 add_subdirectory(misuse)
