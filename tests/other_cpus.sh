@@ -23,7 +23,7 @@ joined_for() {
   echo "static_assert(requant::compiled_isas.front() == requant::isa::$isa);"
 }
 
-cross_compile() { aarch64-linux-gnu-g++ "${flags[@]}" -idirafter /usr/include -static "$@"; }
+cross_compile() { ccache aarch64-linux-gnu-g++ "${flags[@]}" -idirafter /usr/include -c "$@"; }
 
 # run_on_arm ISA ARCHITECTURE CORE TEST...
 run_on_arm() {
@@ -31,13 +31,14 @@ run_on_arm() {
   shift 3
   echo "== $isa, on an emulated $core"
   joined_for "$isa" "$@" >"$out/$isa.cpp"
-  cross_compile -O1 -march="$architecture" "$out/$isa.cpp" $out/main-aarch64.o -o "$out/$isa"
+  cross_compile -O1 -march="$architecture" "$out/$isa.cpp" -o "$out/$isa.o"
+  aarch64-linux-gnu-g++ -static "$out/$isa.o" $out/main-aarch64.o -o "$out/$isa"
   qemu-aarch64 -cpu "$core" "$out/$isa"
 }
 
 check_neon() {
-  install_packages g++-aarch64-linux-gnu qemu-user libxsimd-dev doctest-dev
-  cross_compile -c tests/support/main.cpp -o $out/main-aarch64.o
+  install_packages ccache g++-aarch64-linux-gnu qemu-user libxsimd-dev doctest-dev
+  cross_compile tests/support/main.cpp -o $out/main-aarch64.o
   # Only the dense kernels use sdot, and their sweep runs every method, those of plain NEON among them.
   run_on_arm neon_dot armv8.2-a+dotprod cortex-a76 "${primitive_tests[@]}" "${dense_tests[@]}"
   run_on_arm neon armv8-a cortex-a53 "${primitive_tests[@]}" "${other_tests[@]}"
@@ -48,11 +49,13 @@ check_vnni() {
     echo "== VNNI: SKIPPED, since the rest of that path needs a CPU with AVX2"
     return
   fi
-  install_packages g++ libsimde-dev libxsimd-dev doctest-dev
+  install_packages ccache g++ libsimde-dev libxsimd-dev doctest-dev
 
   echo "== VNNI, through SIMDe"
   joined_for avx_vnni "${primitive_tests[@]}" "${dense_tests[@]}" >$out/vnni.cpp
-  g++ "${flags[@]}" -mavx2 -include support/emulated_vnni.hpp $out/vnni.cpp tests/support/main.cpp -o $out/vnni
+  ccache g++ "${flags[@]}" -mavx2 -include tests/support/emulated_vnni.hpp -c $out/vnni.cpp -o $out/vnni.o
+  ccache g++ "${flags[@]}" -c tests/support/main.cpp -o $out/main.o
+  g++ $out/vnni.o $out/main.o -o $out/vnni
   $out/vnni
 
   local -A core=([avx_vnni]=alderlake [avx512_vnni]=icelake-server)
@@ -60,7 +63,7 @@ check_vnni() {
   for isa in avx_vnni avx512_vnni; do
     echo "== $isa: the real instructions are compiled, not run"
     joined_for $isa "${primitive_tests[@]}" >$out/$isa.cpp
-    g++ "${flags[@]}" -march="${core[$isa]}" -S $out/$isa.cpp -o $out/$isa.s
+    ccache g++ "${flags[@]}" -march="${core[$isa]}" -S $out/$isa.cpp -o $out/$isa.s
     grep -q vpdpbusd $out/$isa.s
     grep -q vpdpwssd $out/$isa.s
   done
