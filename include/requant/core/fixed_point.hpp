@@ -33,6 +33,11 @@ constexpr std::int64_t shift_right_rounded(std::int64_t value, int shift) noexce
   return shift == 0 ? value : ((value >> (shift - 1)) + 1) >> 1;
 }
 
+/// a * b modulo 2^32, for products that fit unless an element lies outside its codes.
+constexpr std::int32_t wrapping_product(std::int32_t a, std::int32_t b) noexcept {
+  return static_cast<std::int32_t>(static_cast<std::uint32_t>(a) * static_cast<std::uint32_t>(b));
+}
+
 /// numerator / denominator for a positive denominator, ties away from zero.
 constexpr std::int64_t divide_rounded(std::int64_t numerator, std::int64_t denominator) noexcept {
   return (numerator + (numerator < 0 ? -denominator : denominator) / 2) / denominator;

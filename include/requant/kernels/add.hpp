@@ -106,7 +106,7 @@ template <architecture Arch>
 void align_block(std::span<std::int32_t> values, const alignment& operand, rounding mode) noexcept {
   if (const std::int32_t weight = operand.weight; weight != 1) {
     for (std::int32_t& value : values) {
-      value *= weight;
+      value = wrapping_product(value, weight);
     }
   }
   if (operand.scale) rescale_block<Arch>(values, *operand.scale, mode);
@@ -116,8 +116,10 @@ void align_block(std::span<std::int32_t> values, const alignment& operand, round
 inline void combine_aligned(combination operation, std::span<std::int32_t> a, std::span<std::int32_t> b) noexcept {
   const auto apply = [&](auto function) { std::transform(a.begin(), a.end(), b.begin(), a.begin(), function); };
   switch (operation) {
-    case combination::sum: return apply(std::plus{});
-    case combination::difference: return apply(std::minus{});
+    case combination::sum:
+      return apply([](std::uint32_t p, std::uint32_t q) { return static_cast<std::int32_t>(p + q); });
+    case combination::difference:
+      return apply([](std::uint32_t p, std::uint32_t q) { return static_cast<std::int32_t>(p - q); });
     case combination::maximum: return apply([](std::int32_t p, std::int32_t q) { return std::max(p, q); });
     case combination::minimum: return apply([](std::int32_t p, std::int32_t q) { return std::min(p, q); });
   }

@@ -37,7 +37,8 @@ template <architecture Arch>
 void multiply_block(std::span<std::int32_t> a, std::span<const std::int32_t> b,
                     const product_parameters& parameters) noexcept {
   if (parameters.fits_int32) {
-    std::transform(a.begin(), a.end(), b.begin(), a.begin(), [](std::int32_t p, std::int32_t q) { return p * q; });
+    std::transform(a.begin(), a.end(), b.begin(), a.begin(),
+                   [](std::int32_t p, std::int32_t q) { return wrapping_product(p, q); });
     rescale_block<Arch>(a, parameters.scale, parameters.rounds);
   } else {
     std::ranges::transform(a, b, a.begin(), [&](std::int64_t p, std::int64_t q) {

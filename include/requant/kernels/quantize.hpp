@@ -44,7 +44,8 @@ void dequantize(std::span<const storage_t<In>> x, affine map, std::span<float> y
     }
   }
   for (; done < y.size(); ++done) {
-    y[done] = static_cast<float>(std::int64_t{x[done]} - map.zero_point) * map.scale;
+    const std::uint64_t steps = static_cast<std::uint64_t>(x[done]) - static_cast<std::uint64_t>(map.zero_point);
+    y[done] = static_cast<float>(static_cast<std::int64_t>(steps)) * map.scale;
   }
 }
 

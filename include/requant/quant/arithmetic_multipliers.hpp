@@ -50,6 +50,7 @@ constexpr int floor_log2_in_float(float value) noexcept {
 
 /// An unsigned mantissa of `bits` bits and a shift of at most 31, derived in float. One is 1 / 2^0.
 constexpr multiplier compass_multiplier(double ratio, int bits) noexcept {
+  if (ratio != ratio) return {};  // the reciprocals of extreme scales overflow
   const auto magnitude = static_cast<float>(std::clamp(ratio < 0 ? -ratio : ratio, 0x1p-64, 0x1p31));
   const int shift = std::min(31, floor_log2_in_float(static_cast<float>((1 << bits) - 1) / magnitude));
   // NOLINTNEXTLINE(bugprone-incorrect-roundings): this is the target's rounding

@@ -56,6 +56,7 @@ class node_planner final : public plan_context {
         entry_(settings.operators->at(subject)),
         inputs_(std::move(inputs)),
         outputs_(subject.outputs.size()),
+        inferred_types_(subject.outputs.size()),
         state_offset_(state_offset),
         planned_{.model = model_.get(), .source = &subject, .output_ids = subject.outputs} {}
 
@@ -83,6 +84,7 @@ class node_planner final : public plan_context {
         require_memory(result.size(), size_of(result.type), "an output");
       }
       const operator_form& form = choose_form();
+      check_quantized_outputs(form.output);
       stage_operands(form);
       planned_.run = form.prepare(node_.attributes, *this);
     });
@@ -164,6 +166,7 @@ class node_planner final : public plan_context {
     if (quantized) check_fits(*quantized, extents);
     const bool is_too_wide = quantized && size_of(quantized->storage()) > 2 && quantized->storage() != type;
     require(!is_too_wide, "output ", index, " has codes of more than 16 bits");
+    inferred_types_[index] = type;
     outputs_[index] = operand{quantized ? quantized->storage() : type, std::move(extents), quantized, nullptr};
   }
 
@@ -195,6 +198,9 @@ class node_planner final : public plan_context {
 
   step view() override {
     require(input(0).bytes() == output(0).bytes(), "the output does not have the input's size");
+    if (input(0).constant && !has_constant_inputs()) {  // it is not in the arena, and the node is not folded
+      return [](const frame& run) { std::ranges::copy(run.input(0), run.output(0).begin()); };
+    }
     requests_.is_view = true;
     return nullptr;
   }
@@ -228,17 +234,26 @@ class node_planner final : public plan_context {
     const operand& keyed = has_input(entry_.keyed_input) ? input(entry_.keyed_input) : result;
     const operator_form* form = entry_.find_form(keyed, result);
     const auto type_name = [](const operand& side) { return text(side.quantized ? "quantized " : "", side.type); };
-    const bool copies_codes = form != nullptr && entry_.rule == quantize_rule::pass_through &&
-                              form->output.matches == type_pattern::kind::any && result.quantized;
-    if (form == nullptr || (copies_codes && keyed.type != result.type)) {
-      fail("there is no form from ", type_name(keyed), " to ", type_name(result));
-    }
+    if (form == nullptr) fail("there is no form from ", type_name(keyed), " to ", type_name(result));
     return *form;
+  }
+
+  /// A form is chosen by its first output. This refuses codes on any output into which it would write something else.
+  void check_quantized_outputs(const type_pattern& written) const {
+    for (std::size_t i = 0; i < outputs_.size(); ++i) {
+      if (!outputs_[i] || !outputs_[i]->quantized) continue;
+      const dtype inferred = inferred_types_[i];
+      const bool has_its_size = size_of(outputs_[i]->type) == size_of(inferred);
+      const bool may_differ = written.matches != type_pattern::kind::any && inferred != dtype::int64;
+      require(written.matches != type_pattern::kind::plain && (has_its_size || may_differ), "output ", i, " is ",
+              inferred, " and cannot hold codes of ", outputs_[i]->type);
+    }
   }
 
   /// How a form whose signature has `wanted` needs to see `subject`, if not as it is stored.
   static std::optional<staging> staging_for(const type_pattern& wanted, const operand& subject, bool widens_booleans) {
-    if (wanted.matches == type_pattern::kind::centered && subject.quantized && subject.quantized->is_per_tensor()) {
+    if (wanted.matches == type_pattern::kind::centered && subject.quantized) {
+      require(size_of(subject.type) <= 4, "expected codes of up to 32 bits but found ", subject.type);
       return staging{.seen = dtype::int32,
                      .is_centered = true,
                      .zero_point = subject.map().zero_point,
@@ -332,6 +347,7 @@ class node_planner final : public plan_context {
   const operator_entry& entry_;
   std::vector<std::optional<operand>> inputs_;
   std::vector<std::optional<operand>> outputs_;
+  std::vector<dtype> inferred_types_;  // of the outputs, before their codes have a say
   std::size_t state_offset_;
   std::map<std::size_t, std::shared_ptr<const program>> bodies_;
   instruction planned_;

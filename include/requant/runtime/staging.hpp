@@ -29,6 +29,7 @@ struct staging {
   void load(const std::byte* source, std::span<std::byte> staged) const noexcept {
     convert_elements(stored, source, seen, staged.data(), count);
     if (!is_centered) return;
+    if (stored == dtype::int32) return center_wide(as_elements<std::int32_t>(staged));
     for (std::int32_t& code : as_elements<std::int32_t>(staged)) {
       code -= zero_point;
     }
@@ -41,6 +42,14 @@ struct staging {
       }
     }
     convert_elements(seen, staged.data(), stored, target, count);
+  }
+
+ private:
+  /// Nothing keeps the elements within their codes, and with 32 bits there is no room to spare.
+  void center_wide(std::span<std::int32_t> elements) const noexcept {
+    for (std::int32_t& code : elements) {
+      code = saturate<qint<32>>(codes.clamp(code) - zero_point);
+    }
   }
 };
 
