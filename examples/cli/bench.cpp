@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include <requant/core/decimal.hpp>
 #include <requant/io/tensor_files.hpp>
 #include <requant/runtime/context.hpp>
 #include <requant/runtime/session.hpp>
@@ -122,7 +123,7 @@ void print_text(const json& result) {
             << result["runs"] << " runs)\n"
             << "inputs   " << result["input_shapes"] << '\n'
             << "machine  " << text_of(result["isa"]) << ", threads: " << result["threads"] << '\n'
-            << "arena    " << describe_bytes(result["arena_bytes"].get<std::size_t>()) << '\n';
+            << "arena    " << requant::detail::describe_bytes(result["arena_bytes"].get<std::size_t>()) << '\n';
 }
 
 }  // namespace

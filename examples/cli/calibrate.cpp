@@ -1,11 +1,13 @@
 // requant calibrate
-#include <charconv>
 #include <cstddef>
 #include <filesystem>
 #include <iostream>
 #include <string>
 #include <string_view>
+#include <vector>
 
+#include <requant/core/decimal.hpp>
+#include <requant/core/spelling.hpp>
 #include <requant/pipeline/shards.hpp>
 
 #include "calibration_samples.hpp"
@@ -19,17 +21,11 @@ namespace {
 
 namespace detail = requant::detail;
 
-bool reads_as(std::string_view digits, std::size_t& number) {
-  const auto [end, problem] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
-  return problem == std::errc{} && end == digits.data() + digits.size();
-}
-
 requant::calibrate_options shard_called(std::string_view typed) {
-  requant::calibrate_options options;
-  const std::size_t slash = typed.find('/');
-  detail::require(slash != std::string_view::npos && reads_as(typed.substr(0, slash), options.shard) &&
-                      reads_as(typed.substr(slash + 1), options.shards),
-                  "expected I/N, such as 2/8, but found '", typed, "'");
+  const std::vector<std::string> parts = detail::spelling::split(typed, '/');
+  detail::require(parts.size() == 2, "expected I/N, such as 2/8, but found '", typed, "'");
+  requant::calibrate_options options{.shard = detail::spelling::number<std::size_t>(parts[0]),
+                                     .shards = detail::spelling::number<std::size_t>(parts[1])};
   detail::check_shard(options.shard, options.shards);
   return options;
 }
@@ -54,7 +50,7 @@ void calibrate(const arguments& given) {
   const requant::calibration_statistics gathered = gather(given, options);
   requant::save_statistics(gathered, given.output);
   std::cout << "wrote    " << given.output.string() << '\n'
-            << "size     " << describe_bytes(std::filesystem::file_size(given.output)) << '\n'
+            << "size     " << detail::describe_bytes(std::filesystem::file_size(given.output)) << '\n'
             << "samples  " << gathered.samples() << " of " << gathered.origin.data_size << '\n';
 }
 

@@ -35,6 +35,7 @@ std::vector<std::unique_ptr<requant::metric>> make_metrics(const arguments& give
     if (metrics.back()->needs_labels()) throw usage_error("--metric " + name + " needs --labels");
     if (given.eval.reference.empty()) throw usage_error("--metric " + name + " needs --reference or --labels");
   }
+  if (metrics.empty()) throw usage_error("--metric: expected the name of a metric");
   return metrics;
 }
 

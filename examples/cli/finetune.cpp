@@ -1,5 +1,6 @@
 // requant finetune
 #include <requant/io/numpy.hpp>
+#include <requant/pipeline/finetune.hpp>
 
 #include "commands.hpp"
 #include "refinements.hpp"
@@ -13,7 +14,7 @@ void finetune(const arguments& given) {
   training.learning_rate = given.finetune.learning_rate.value_or(training.learning_rate);
   requant::tensor labels;
   if (!given.finetune.labels.empty()) training.labels = &labels;
-  const requant::refinement last = as_usage("--learning-rate", [&] { return finetuning(training); });
+  const requant::refinement last = as_usage("--learning-rate", [&] { return requant::detail::finetuning(training); });
   if (training.labels != nullptr) labels = requant::load_array(given.finetune.labels, "labels");
   quantize_ending_with(given, {last});
 }

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include <requant/core/decimal.hpp>
 #include <requant/graph/structure.hpp>
 #include <requant/io/dot.hpp>
 #include <requant/pipeline/summary.hpp>
@@ -85,7 +86,7 @@ void print_summary(const json& model) {
   }
   std::cout << "\nnodes       " << model["nodes"].size() << ", of which " << model["float_nodes"]
             << " in floating point\n"
-            << "weights     " << describe_bytes(model["weight_bytes"].get<std::size_t>()) << '\n'
+            << "weights     " << requant::detail::describe_bytes(model["weight_bytes"].get<std::size_t>()) << '\n'
             << "arithmetic  " << text_of(model["arithmetic"]) << '\n';
 }
 

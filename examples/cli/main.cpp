@@ -174,7 +174,7 @@ void add_reports(CLI::App& command, arguments& given) {
 /// What quantize and finetune share.
 void add_quantizing(CLI::App& command, arguments& given) {
   add_calibration(command, given);
-  add_output(command, given, "The quantized model: .rq, or .onnx for standard QDQ");
+  add_output(command, given, "The quantized model: .rq, .onnx for standard QDQ, or .txt for Compass IR");
   command
       .add_option("--scheme", given.quantize.scheme,
                   "Bits of weights and activations, taken literally: w8a8, w4a8, w8a16, w4b32a8, fp8, ...\n"

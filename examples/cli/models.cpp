@@ -12,7 +12,6 @@
 #include <requant/io/numpy.hpp>
 #include <requant/passes/boundary.hpp>
 #include <requant/pipeline/model_files.hpp>
-#include <requant/pipeline/summary.hpp>
 
 namespace cli {
 namespace {
@@ -90,7 +89,5 @@ std::size_t stored_size(const std::filesystem::path& path) {
   const bool has_constants = is_compass_ir(path) && std::filesystem::exists(constants);
   return std::filesystem::file_size(path) + (has_constants ? std::filesystem::file_size(constants) : 0);
 }
-
-std::string describe_bytes(std::size_t bytes) { return detail::describe_bytes(bytes); }
 
 }  // namespace cli

@@ -29,9 +29,6 @@ void check_output(const std::filesystem::path& path);
 
 void save(const requant::graph& model, const std::filesystem::path& path);
 
-/// Such as "1.25 MB".
-std::string describe_bytes(std::size_t bytes);
-
 /// Compass IR and C++ source have no symbolic axes.
 bool needs_fixed_shapes(const std::filesystem::path& path);
 

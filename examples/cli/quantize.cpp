@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 
+#include <requant/core/decimal.hpp>
 #include <requant/pipeline/quantize.hpp>
 #include <requant/pipeline/summary.hpp>
 
@@ -132,8 +133,8 @@ void quantize_ending_with(const arguments& given, const std::vector<requant::ref
     std::cout << note << '\n';
   }
   std::cout << std::fixed << std::setprecision(1) << "wrote        " << given.output.string() << '\n'
-            << "size         " << describe_bytes(stored_size(given.output)) << ", from " << describe_bytes(size_before)
-            << '\n'
+            << "size         " << detail::describe_bytes(stored_size(given.output)) << ", from "
+            << detail::describe_bytes(size_before) << '\n'
             << "float nodes  " << requant::float_nodes(result.model).size() << '\n'
             << "output SQNR  " << result.sqnr_db << " dB on the calibration samples\n";
   print_worst_layers(result.layers);

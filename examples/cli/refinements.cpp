@@ -4,7 +4,6 @@
 #include <utility>
 
 #include <requant/pipeline/refinements.hpp>
-#include <requant/pipeline/train/fine_tuning.hpp>
 
 namespace cli {
 
@@ -15,10 +14,6 @@ std::vector<requant::refinement> refinements_of(const arguments& given) {
     all.insert(all.end(), steps.begin(), steps.end());
   }
   return all;
-}
-
-requant::refinement finetuning(const requant::finetune_options& training) {
-  return requant::detail::train::finetuning(training);
 }
 
 requant::refinement make_refinement(std::string_view name, std::vector<double> numbers, requant::layer_filter layers) {

@@ -8,7 +8,6 @@
 namespace cli {
 
 void check_reports(const arguments& given) {
-  if (wants_report(given) && given.data.paths.empty()) throw usage_error("--report and --dump need --calib");
   for (const std::filesystem::path& file : given.report.files) {
     as_usage("--report", [&] { return requant::detail::is_page(file); });
     const requant::detail::output_file never_committed(file);

@@ -1,8 +1,10 @@
 // requant run
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <iostream>
+#include <iterator>
 #include <memory>
 #include <optional>
 #include <string>
@@ -70,16 +72,15 @@ void dump(const std::filesystem::path& folder, std::size_t position, const std::
   std::cout << detail::text(file.string(), "  ", contents.type(), " ", contents.extents(), "\n");
 }
 
-void dump_layers(const requant::graph& model, const std::vector<requant::tensor>& inputs,
-                 const std::filesystem::path& folder, const requant::plan_options& options) {
-  detail::value_recorder recorder;
-  detail::runner::observed(model, options, requant::builtin_operators(), recorder).run(inputs);
-  std::size_t position = 0;
+void dump_layers(requant::graph model, const std::vector<requant::tensor>& inputs, const std::filesystem::path& folder,
+                 const requant::plan_options& options) {
+  model.outputs.clear();
   for (const requant::node& layer : model.nodes) {
-    for (const requant::value_id id : layer.outputs) {
-      const auto found = id == requant::no_value ? recorder.values.end() : recorder.values.find(model.values[id].name);
-      if (found != recorder.values.end()) dump(folder, position++, found->first, found->second);
-    }
+    std::ranges::remove_copy(layer.outputs, std::back_inserter(model.outputs), requant::no_value);
+  }
+  const std::vector<requant::tensor> outputs = requant::session(model, options).run(inputs);
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    dump(folder, i, model.values[model.outputs[i]].name, outputs[i]);
   }
 }
 

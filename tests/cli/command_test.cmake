@@ -275,6 +275,7 @@ function(test_calibration)
   fails(2 "--calibration.*percentile" quantize ${model} ${all} --calibration median)
   fails(2 "need --calib" quantize ${model} ${all} --report r.html)
   fails(2 "--calib or --stats" quantize ${model} -o q.rq)
+  fails(2 "--shard.*expected I/N" calibrate ${model} ${samples} --shard 4 -o 4.rqs)
   fails(2 "--shard.*no shard 4 of 3" calibrate ${model} ${samples} --shard 4/3 -o 4.rqs)
 
   succeeds(quantize ${model} ${all} --scheme w4a8 ${samples} --min-sqnr 25)

@@ -1,7 +1,10 @@
 // Each pass: the graph that it leaves, that the result is kept, and a case in which it must not fire.
 #include <doctest/doctest.h>
 
+#include <algorithm>
+#include <array>
 #include <limits>
+#include <vector>
 
 #include <requant/passes/boundary.hpp>
 #include <requant/passes/masks.hpp>
@@ -100,6 +103,36 @@ TEST_CASE("a chain of pointwise operators that forks and joins becomes one table
   REQUIRE(operators_of(fused) == "Table Add");
   CHECK(agreement_db(original, fused, {net.noise({16})}) > 100);
   CHECK(detail::function_of_body(fused.nodes[0].bodies[0], builtin_operators())(1.0) == doctest::Approx(0.841344746));
+}
+
+TEST_CASE("the tables along a long chain do not each repeat all of it") {
+  network net;
+  std::vector<value_id> taps{net.add("Sin", {net.input({4})})};
+  while (taps.size() < 200) {
+    taps.push_back(net.add("Sin", {taps.back()}));
+  }
+  const graph original = net.ending_in({net.add("Concat", taps)});
+  graph fused = original;
+  detail::fuse_tables(fused, builtin_operators());
+  REQUIRE(fused.nodes.size() == 201);
+  CHECK(fused.nodes[199].bodies.at(0).nodes.size() < 70);
+  CHECK(agreement_db(original, fused, {net.noise({4})}) > 100);
+}
+
+TEST_CASE("a value with hundreds of readers loses them one by one") {
+  network net;
+  const value_id x = net.input({4});
+  std::vector<value_id> branches(300);
+  std::ranges::generate(branches, [&] { return net.add("Mul", {x, x}); });
+  graph model = net.ending_in(branches);
+  detail::rewriter edit(model);
+  for (std::size_t i = 0; i < 299; ++i) {
+    node& reader = model.nodes[i * 7 % 300];
+    edit.set_inputs(reader, {x});
+    edit.erase(reader);
+  }
+  node* const left = &model.nodes[299 * 7 % 300];
+  CHECK(std::ranges::equal(edit.users(x), std::array{left, left}));
 }
 
 TEST_CASE("masks become a boolean operand of the softmax") {

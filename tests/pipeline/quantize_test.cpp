@@ -170,6 +170,30 @@ TEST_CASE("a tensor that would wreck the result is widened, unless the scheme is
   CHECK(mentions(widened.notes, culprit));
 }
 
+TEST_CASE("an offset that all scores share does not hide their damage from the warning") {
+  // Scores lie around -80 and differ by about 1. A hidden channel that dwarfs the rest makes errors of that size.
+  const auto quantized_with = [](float outlier) {
+    network net;
+    tensor first = net.noise({8, 8});
+    tensor second = net.noise({128, 8});
+    for (std::size_t i = 0; i < 8; ++i) {
+      first.values<float>()[i] *= outlier;
+    }
+    for (std::size_t i = 0; i < 128; ++i) {
+      second.values<float>()[8 * i] /= outlier;
+    }
+    const value_id hidden = net.model.add_node("hidden", "Linear", {net.input({4, 8}), net.constant(first)});
+    const value_id scores = net.add("Linear", {hidden, net.constant(second), net.weights({128}, -80.1, -79.9)});
+    sample_list data = net.samples(16, {4, 8});
+    return quantize(net.ending_in({scores}), data);
+  };
+  const quantize_result wrecked = quantized_with(300);
+  CHECK(wrecked.sqnr_db > 30);
+  CHECK(mentions(wrecked.warnings, "the most damage is done at 'hidden'"));
+  CHECK(mentions(wrecked.warnings, "--refine best"));
+  CHECK(quantized_with(1).warnings.empty());
+}
+
 TEST_CASE("a transformer block keeps its accuracy when one channel and one token dwarf the rest") {
   network net;
   tensor table = net.noise({6, 16});

@@ -25,7 +25,7 @@ struct distribution {
   real_range usual;                 ///< the range without a calibrator: the extrema, with headroom for an activation
   std::optional<real_range> given;  ///< the activation's entry in `quantize_options::given_ranges`
   std::span<const float> weights;   ///< empty for an activation
-  const detail::value_statistics* seen = nullptr;
+  const detail::value_statistics* seen = nullptr;  ///< for the library's own use
 
   /// In rising order, and none empty. A bin of an activation is at most 0.8 % wide; each weight has one of no width.
   std::vector<histogram_bin> bins() const {

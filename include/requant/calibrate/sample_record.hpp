@@ -22,21 +22,21 @@ inline std::uint32_t checksum_of(std::span<const tensor> tensors) noexcept {
   return checksum;
 }
 
+inline std::size_t bytes_in(std::span<const tensor> tensors) noexcept {
+  std::size_t total = 0;
+  for (const tensor& held : tensors) {
+    total += held.bytes().size();
+  }
+  return total;
+}
+
 /// A sample on which models are judged, with the float model's outputs.
 struct check_sample {
   std::vector<tensor> inputs;
   std::vector<tensor> outputs;
   std::uint32_t checksum = 0;  ///< of the inputs
 
-  std::size_t bytes() const noexcept {
-    std::size_t total = 0;
-    for (const auto* tensors : {&inputs, &outputs}) {
-      for (const tensor& held : *tensors) {
-        total += held.bytes().size();
-      }
-    }
-    return total;
-  }
+  std::size_t bytes() const noexcept { return bytes_in(inputs) + bytes_in(outputs); }
 };
 
 struct sample_record {

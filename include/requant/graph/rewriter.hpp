@@ -6,10 +6,12 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
 #include <requant/graph/graph.hpp>
+#include <requant/graph/reader_list.hpp>
 #include <requant/graph/structure.hpp>
 
 namespace requant::detail {
@@ -49,7 +51,7 @@ class rewriter {
   }
 
   /// A node appears once for each operand through which it reads the value.
-  std::span<node* const> users(value_id id) const { return links_[id].users; }
+  std::span<node* const> users(value_id id) const { return links_[id].users.nodes(); }
 
   /// The one reader of a value that is read once and is no output of the graph.
   node* sole_user(value_id id) const { return users(id).size() == 1 && !is_output(id) ? users(id).front() : nullptr; }
@@ -79,14 +81,14 @@ class rewriter {
   void set_inputs(node& subject, std::vector<value_id> operands) {
     std::swap(subject.inputs, operands);
     for (const value_id id : subject.inputs) {
-      if (id != no_value) links_[id].users.push_back(&subject);
+      if (id != no_value) links_[id].users.add(&subject);
     }
     release(subject, std::move(operands));
   }
 
   void set_input(node& subject, std::size_t index, value_id id) {
     if (index >= subject.inputs.size()) subject.inputs.resize(index + 1, no_value);
-    if (id != no_value) links_[id].users.push_back(&subject);
+    if (id != no_value) links_[id].users.add(&subject);
     release(subject, {std::exchange(subject.inputs[index], id)});
   }
 
@@ -109,9 +111,10 @@ class rewriter {
 
   /// Makes every node that reads `from` read `to`. The graph's outputs stay as they are.
   void redirect_users(value_id from, value_id to) {
-    for (node* user : std::exchange(links_[from].users, {})) {
-      *std::ranges::find(user->inputs, from) = to;
-      links_[to].users.push_back(user);
+    const reader_list readers = std::exchange(links_[from].users, {});
+    for (node* user : readers.nodes()) {
+      operand_reading(*user, from) = to;
+      links_[to].users.add(user);
     }
     if (node* source = producer(from); source != nullptr && is_unused(*source)) erase(*source);
   }
@@ -137,18 +140,27 @@ class rewriter {
  private:
   struct link {
     node* producer = nullptr;
-    std::vector<node*> users;
+    reader_list users;
     bool is_input = false;
     bool is_output = false;
   };
 
   void connect(node& subject) {
     for (const value_id id : subject.inputs) {
-      if (id != no_value) links_[id].users.push_back(&subject);
+      if (id != no_value) links_[id].users.add(&subject);
     }
     for (const value_id id : subject.outputs) {
       if (id != no_value) links_[id].producer = &subject;
     }
+  }
+
+  /// The search starts where the last one ended, since a sweep meets the operands of a wide Concat in order.
+  value_id& operand_reading(node& user, value_id id) {
+    std::ptrdiff_t& start = last_operands_[&user];
+    auto found = std::find(user.inputs.begin() + std::min(start, std::ssize(user.inputs)), user.inputs.end(), id);
+    if (found == user.inputs.end()) found = std::ranges::find(user.inputs, id);
+    start = found - user.inputs.begin();
+    return *found;
   }
 
   bool is_unused(const node& subject) const {
@@ -174,9 +186,7 @@ class rewriter {
       pending.pop_back();
       for (const value_id id : ids) {
         if (id == no_value) continue;
-        std::vector<node*>& readers = links_[id].users;
-        *std::ranges::find(readers, user) = readers.back();
-        readers.pop_back();
+        links_[id].users.remove(user);
         if (node* source = producer(id); source != nullptr && is_unused(*source)) {
           pending.emplace_back(source, detach(*source));
         }
@@ -186,6 +196,7 @@ class rewriter {
 
   graph& model_;
   std::vector<link> links_;
+  std::unordered_map<const node*, std::ptrdiff_t> last_operands_;
 };
 
 }  // namespace requant::detail

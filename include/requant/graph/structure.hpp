@@ -139,6 +139,8 @@ void for_each_graph(Graph& model, const Action& action) {
 /// Hands out each name once, adding "#2", "#3", ... to later requests for it.
 class name_pool {
  public:
+  void reserve(std::size_t names) { requests_.reserve(names); }
+
   std::string claim(const std::string& wanted) {
     std::string name = wanted;
     while (!requests_.emplace(name, 1).second) {
@@ -156,6 +158,8 @@ class name_pool {
 inline void make_names_unique(graph& model) {
   name_pool value_names;
   name_pool node_names;
+  value_names.reserve(model.values.size());
+  node_names.reserve(model.nodes.size());
   std::vector<bool> is_kept(model.values.size());
   for (const auto* ids : {&model.inputs, &model.outputs}) {
     for (const value_id id : *ids) {

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <functional>
 #include <map>
 #include <optional>
@@ -12,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include <requant/passes/data_movement.hpp>
 #include <requant/passes/pattern.hpp>
 
 namespace requant::detail {
@@ -72,15 +72,12 @@ class mask_splitter {
   }
 
   std::optional<parts> split_node(const node& source, int depth) {
-    static constexpr auto moves_data =
-        std::to_array<std::string_view>({"Cast", "Expand", "Flatten", "Gather", "Identity", "Reshape", "Slice",
-                                         "Squeeze", "Tile", "Transpose", "Trilu", "Unsqueeze"});
     if (source.outputs.size() != 1 || !source.has_input(0) || is_clamped(source)) return std::nullopt;
     if (source.op == "Add" && has_form(source, 2)) return split_sum(source, depth);
     if (source.op == "Mul" && has_form(source, 2)) return split_product(source);
     if (source.op == "Where" && has_form(source, 3)) return split_choice(source, depth);
     if (source.op == "ConstantOfShape") return split_fill(source);
-    if (std::ranges::find(moves_data, source.op) == moves_data.end()) return std::nullopt;
+    if (!rearranges_first_input(source) && source.op != "Trilu") return std::nullopt;
 
     const parts inner = split(source.inputs[0], depth);
     if (inner.hidden == no_value || inner.finite != no_value) return std::nullopt;

@@ -16,11 +16,16 @@ namespace requant::detail {
 class table_fuser {
  public:
   table_fuser(graph& model, const registry& operators)
-      : edit_(model, operators), roots_(model.values.size(), no_value) {}
+      : edit_(model, operators), roots_(model.values.size(), no_value), depths_(model.values.size()) {}
 
   void run() {
     for (const node& current : edit_.model().nodes) {
-      if (const value_id root = find_root(current); root != no_value) roots_[current.outputs[0]] = root;
+      const value_id root = find_root(current);
+      if (root == no_value) continue;
+      roots_[current.outputs[0]] = root;
+      for (const value_id id : current.inputs) {
+        if (id != root) depths_[current.outputs[0]] = std::max(depths_[current.outputs[0]], depths_[id] + 1);
+      }
     }
     // All bodies are copied before any node changes, since one chain may have several ends.
     std::vector<std::pair<node*, graph>> tables;
@@ -37,6 +42,12 @@ class table_fuser {
   }
 
  private:
+  /// A long chain starts afresh where it forks. Otherwise each of its ends would hold a copy of all that came before.
+  bool starts_chain(value_id id) const {
+    constexpr std::size_t deepest_fork = 64;
+    return roots_[id] == no_value || (depths_[id] > deepest_fork && edit_.sole_user(id) == nullptr);
+  }
+
   /// The one value of which a node's result is a function, element by element; `no_value` if there is none.
   value_id find_root(const node& current) const {
     const operator_entry* entry = edit_.operators().find(current.op);
@@ -51,7 +62,7 @@ class table_fuser {
         constant_rank = contents->rank();
         continue;
       }
-      const value_id source = roots_[id] == no_value ? id : roots_[id];
+      const value_id source = starts_chain(id) ? id : roots_[id];
       if (!edit_.is_float(id) || (root != no_value && root != source)) return no_value;
       root = source;
     }
@@ -96,7 +107,8 @@ class table_fuser {
   }
 
   pattern_rewriter edit_;
-  std::vector<value_id> roots_;  ///< for each value inside a chain, the value from which the chain starts
+  std::vector<value_id> roots_;      ///< for each value inside a chain, the value from which the chain starts
+  std::vector<std::size_t> depths_;  ///< and how many nodes lie between the two
 };
 
 inline void fuse_tables(graph& model, const registry& operators) {

@@ -71,7 +71,7 @@ class budget_judge {
       : calibrated_(calibrated),
         budget_(calibrated.options().budget),
         samples_(budget_.samples != nullptr ? budget_.samples : data),
-        in_float_(runner_of(calibrated.reference())),
+        in_float_(calibrated.runner_of(calibrated.reference())),
         float_score_(budget_.max_drop ? budget_.score(calibrated.reference()) : 0) {
     require(std::isfinite(float_score_), "the float model's score is ", float_score_, ", so no drop can be measured");
   }
@@ -91,14 +91,9 @@ class budget_judge {
   }
 
  private:
-  runner runner_of(const graph& model) const {
-    const plan_options& running = calibrated_.options().running;
-    return {model, settings_for(running, calibrated_.operators()), running.threads};
-  }
-
   double sqnr_db_of(const graph& model) {
     require(samples_->size() > 0, samples_->name(), ": there are no samples");
-    runner in_integers = runner_of(model);
+    runner in_integers = calibrated_.runner_of(model);
     in_float_.reset();
     noise_meter meter;
     for (std::size_t index = 0; index < samples_->size(); ++index) {
@@ -126,17 +121,15 @@ struct widening_step {
 
 using widening_steps = std::vector<widening_step>;
 
-inline widening_steps steps_up_to(int most_bits, std::span<const rounding_site> sites, const graph& model) {
+inline widening_steps steps_up_to(int most_bits, std::span<const rounding_site> sites) {
   widening_steps steps;
   for (const rounding_site& site : sites) {
-    const auto layer = std::ranges::find(model.nodes, site.node, &node::name);
-    const std::size_t weights = site.is_weights() ? model.values[layer->inputs[1]].constant->size() : 0;
     int bits = site.rounds_to.codes.bits();
     double noise = site.output_noise;
     for (const int wider : {8, site.widest_bits, wide_bits}) {
       if (wider <= bits || wider > most_bits) continue;
       const double left = noise * std::exp2(2 * (bits - wider));
-      steps.push_back({&site, wider, noise - left, static_cast<double>(weights) * (wider - bits) / 8});
+      steps.push_back({&site, wider, noise - left, static_cast<double>(site.elements) * (wider - bits) / 8});
       bits = wider;
       noise = left;
     }
@@ -219,7 +212,7 @@ inline std::optional<widening_steps> fewest_steps(const widening_steps& steps,
 inline trial meet_budget(const calibration& calibrated, data_source* data, std::span<const rounding_site> ranked,
                          const trial& start, std::string& figures) {
   const quantize_budget& budget = calibrated.options().budget;
-  widening_steps steps = steps_up_to(limits_accuracy(budget) ? wide_bits : 8, ranked, calibrated.fused());
+  widening_steps steps = steps_up_to(limits_accuracy(budget) ? wide_bits : 8, ranked);
   if (!limits_accuracy(budget))
     std::erase_if(steps, [](const widening_step& rise) { return !rise.site->is_weights(); });
   steps = affordable(std::move(steps), calibrated, start);

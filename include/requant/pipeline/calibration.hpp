@@ -73,6 +73,11 @@ class calibration {
 
   graph convert(const recipe& choices) const { return detail::convert(fused_, operators_, statistics(), choices); }
 
+  /// Runs `model` with this calibration's operators and threads.
+  runner runner_of(graph model) const {
+    return {std::move(model), settings_for(options_.running, operators_), options_.running.threads};
+  }
+
   /// Runs the float model, showing every value to `watcher`. A stream starts afresh at its first check.
   std::vector<tensor> run_watched(std::span<const tensor> inputs, observer& watcher) {
     if (record_.is_stream && inputs.data() == checks().front().inputs.data()) reference_.reset();
@@ -81,7 +86,7 @@ class calibration {
 
   /// How all the outputs of `model` together differ from the float model's.
   noise_meter output_noise(const graph& model, std::span<const check> samples) const {
-    runner candidate(model, settings_for(options_.running, operators_), options_.running.threads);
+    runner candidate = runner_of(model);
     noise_meter meter;
     for (const check& sample : samples) {
       compare(sample.outputs, candidate.run(sample.inputs), meter);

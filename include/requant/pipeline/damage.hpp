@@ -10,6 +10,8 @@
 #include <ranges>
 #include <span>
 #include <string>
+#include <string_view>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -73,22 +75,25 @@ class own_noise_observer final : public value_observer {
     site->own_noise = meter.ratio();
   }
 
-  std::map<std::string, std::pair<rounding_site*, noise_meter>> meters_;
+  std::unordered_map<std::string_view, std::pair<rounding_site*, noise_meter>> meters_;
   std::vector<float> rounded_;
 };
 
 /// Rounds the values of some sites, and lets the run go on from there.
 class rounding_injector final : public value_observer {
  public:
-  explicit rounding_injector(std::span<rounding_site* const> sites) : sites_(sites) {}
+  explicit rounding_injector(std::span<rounding_site* const> sites) {
+    for (const rounding_site* site : sites) {
+      grids_.emplace(site->value, &site->rounds_to);
+    }
+  }
 
  private:
   void see(const std::string& name, const operand&, std::span<float> reals) override {
-    const auto found = std::ranges::find(sites_, name, &rounding_site::value);
-    if (found != sites_.end()) round_through(reals, (*found)->rounds_to);
+    if (const auto found = grids_.find(name); found != grids_.end()) round_through(reals, *found->second);
   }
 
-  std::span<rounding_site* const> sites_;
+  std::unordered_map<std::string_view, const quantization*> grids_;
 };
 
 /// The mean size of a computed value; 0 if calibration never saw it.
@@ -173,10 +178,13 @@ class damage_survey {
   /// seconds or half as long as calibration did. If that is too few for a run a site, the sites that play the same role
   /// in different blocks are rounded together, and share the damage in proportion to their own noise.
   void rank() {
-    const double runs = std::max(affordable_work / total_work_, static_cast<double>(calibrated_.samples()) / 2);
+    const double run_work =
+        std::max(total_work_, least_node_work * static_cast<double>(calibrated_.reference().nodes.size()));
+    const double runs = std::max(affordable_work / run_work, static_cast<double>(calibrated_.samples()) / 2);
     std::map<std::string, std::vector<rounding_site*>> groups;
     for (rounding_site& site : sites_) {
-      groups[runs >= static_cast<double>(sites_.size()) ? site.node + site.value : site.role].push_back(&site);
+      const std::string own = site.is_weights() ? "weights of " + site.node : "value " + site.value;
+      groups[runs >= static_cast<double>(sites_.size()) ? own : site.role].push_back(&site);
     }
     std::size_t done = 0;
     for (const auto& named : groups) {
@@ -196,6 +204,8 @@ class damage_survey {
   // In multiply-adds: a small fraction of a second, and a few seconds.
   static constexpr double cheap_work = 1e9;
   static constexpr double affordable_work = 6e10;
+  // What planning and watching a node cost, however small it is.
+  static constexpr double least_node_work = 1e5;
 
   std::span<const calibration::check> first_checks(double count) const {
     const auto checks = calibrated_.checks();
@@ -203,9 +213,9 @@ class damage_survey {
   }
 
   void find_sites(const graph& quantized) {
-    std::map<std::string, const quantization*> codes;
-    std::map<std::string, const value*> weights;
-    std::map<std::string, const node*> recurrent;
+    std::unordered_map<std::string_view, const quantization*> codes;
+    std::unordered_map<std::string_view, const value*> weights;
+    std::unordered_map<std::string_view, const node*> recurrent;
     for (const node& current : quantized.nodes) {
       if (is_recurrent(current)) recurrent[current.name] = &current;
       if (!current.has_output(0) || !quantized.values[current.outputs[0]].quantized) continue;
@@ -243,14 +253,20 @@ class damage_survey {
 
   /// Ties each layer's weights to the site of what they multiply, which may lie behind a transpose or a pool.
   void limit_widths(const graph& quantized) {
+    std::unordered_map<std::string_view, rounding_site*> of_weights;
+    std::unordered_map<std::string_view, rounding_site*> of_values;
+    for (rounding_site& site : sites_) {
+      (site.is_weights() ? of_weights[site.node] : of_values[site.value]) = &site;
+    }
+    const std::vector<std::string> owners = range_owners(quantized);
     for (const node& layer : quantized.nodes) {
       if (!has_integer_weights(layer, quantized)) continue;
-      const std::string input = range_owner(quantized, layer.inputs[0]);
+      const std::string& input = owners[layer.inputs[0]];
       const int bits = bits_for_fast_sums(quantized.values[layer.inputs[1]]);
-      for (rounding_site& site : sites_) {
-        const bool is_own = site.is_weights() && site.node == layer.name;
-        if (is_own && !input.empty()) site.multiplies = input;
-        if (is_own || (!site.is_weights() && site.value == input)) site.widest_bits = std::min(site.widest_bits, bits);
+      rounding_site* const own = of_weights[layer.name];
+      if (own != nullptr && !input.empty()) own->multiplies = input;
+      for (rounding_site* site : {own, of_values[input]}) {
+        if (site != nullptr) site->widest_bits = std::min(site->widest_bits, bits);
       }
     }
   }
@@ -305,8 +321,12 @@ class damage_survey {
 
   graph with_rounded_weights(std::span<rounding_site* const> group) const {
     graph model = calibrated_.reference();
+    std::unordered_map<std::string_view, node*> layers;
+    for (node& layer : model.nodes) {
+      layers.emplace(layer.name, &layer);
+    }
     for (const rounding_site* site : group) {
-      value_id& weights = std::ranges::find(model.nodes, site->node, &node::name)->inputs[site->operand];
+      value_id& weights = layers.at(site->node)->inputs[site->operand];
       const tensor codes = quantize_tensor(*model.values[weights].constant, site->rounds_to);
       weights = model.add_constant(site->node, dequantize_tensor(codes, site->rounds_to));
     }

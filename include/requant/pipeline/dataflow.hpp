@@ -2,13 +2,12 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <ranges>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include <requant/graph/graph.hpp>
+#include <requant/passes/data_movement.hpp>
 #include <requant/runtime/registry.hpp>
 
 namespace requant::detail {
@@ -46,11 +45,8 @@ inline bool is_recurrent(const node& subject) {
 
 /// Whether a node only rearranges the elements of its inputs.
 inline bool only_moves_data(const node& subject) {
-  static constexpr auto movers = std::to_array<std::string_view>(
-      {"BatchGather",    "Cast",     "Compress", "Concat",   "DepthToSpace", "Expand",  "Flatten",         "Gather",
-       "GatherElements", "GatherND", "Identity", "MoveAxis", "Pad",          "Reshape", "ReverseSequence", "Slice",
-       "SpaceToDepth",   "Split",    "Squeeze",  "Tile",     "Transpose",    "Unpool",  "Unsqueeze"});
-  if (subject.op != "If") return std::ranges::find(movers, subject.op) != movers.end();
+  if (subject.op == "Concat" || subject.op == "Pad" || subject.op == "Unpool") return true;
+  if (subject.op != "If") return rearranges_first_input(subject);
   return std::ranges::all_of(subject.bodies, [](const graph& body) {
     const std::vector<bool> is_planned = known_when_planned(body);
     return std::ranges::all_of(body.nodes, [&](const node& inner) {

@@ -22,4 +22,9 @@ struct finetune_options {
   layer_filter layers;
 };
 
+namespace detail {
+
+inline constexpr double highest_learning_rate = 0.1;
+
+}  // namespace detail
 }  // namespace requant

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -14,6 +15,7 @@
 #include <vector>
 
 #include <requant/graph/quantized_tensor.hpp>
+#include <requant/ops/qdq/codes.hpp>
 #include <requant/pipeline/noise_meter.hpp>
 #include <requant/runtime/runner.hpp>
 
@@ -28,9 +30,9 @@ struct compared_layer {
 
 /// The layers of `quantized` that can be compared with `reference`, in order. Those within bodies are left out.
 inline std::vector<compared_layer> comparable_layers(const graph& reference, const graph& quantized) {
-  std::map<std::string_view, const value*> floats;
+  std::set<std::string_view> floats;
   for (const value& held : reference.values) {
-    if (!held.constant) floats[held.name] = &held;
+    if (!held.constant) floats.insert(held.name);
   }
   std::vector<compared_layer> layers;
   for (const node& current : quantized.nodes) {
@@ -72,11 +74,7 @@ struct layer_comparison {
   std::uint64_t clipped = 0;
   std::array<std::uint64_t, bins> histogram{};  ///< of the float values over `histogram_range`; the ends hold the rest
 
-  real_range range() const {
-    const affine& map = layer.codes.per_tensor();
-    return {static_cast<float>(map.dequantize(layer.codes.codes.min)),
-            static_cast<float>(map.dequantize(layer.codes.codes.max))};
-  }
+  real_range range() const { return range_of(layer.codes); }
 
   /// The range of the codes, and a quarter of it on either side.
   real_range histogram_range() const {

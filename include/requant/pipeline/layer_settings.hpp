@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <optional>
 #include <ranges>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -70,10 +71,11 @@ inline void require_match(const layer_filter& filter, const graph& model) {
   if (typed == nullptr) return;
   bool has_match = false;
   std::vector<std::string> names;
+  std::set<std::string> types;
   for_each_layer(model, [&](const node& layer, const graph&) {
     has_match = has_match || filter(layer);
     names.push_back(layer.name);
-    if (std::ranges::count(names, layer.op) == 0) names.push_back(layer.op);
+    if (types.insert(layer.op).second) names.push_back(layer.op);
   });
   if (has_match || names.empty()) return;
   fail("no layer's name or type matches '", typed->wording, "'; the nearest is '",
@@ -200,24 +202,19 @@ inline void apply_layer_settings(const quantize_options& options, const graph& m
   pass_settings_upstream(model, operators, choices);
 }
 
-inline std::string_view without_outer_blanks(std::string_view words) {
-  words.remove_prefix(std::min(words.find_first_not_of(" \t"), words.size()));
-  return words.substr(0, words.find_last_not_of(" \t") + 1);
-}
-
 }  // namespace detail
 
 /// Picks the layers whose name fits `wording`, in which `*` and `?` are wildcards, and those whose type it is, in any
 /// letter case. `quantize` refuses such a filter if it picks nothing.
 inline layer_filter layers_matching(std::string_view wording) {
-  return detail::layer_pattern{std::string(detail::without_outer_blanks(wording))};
+  return detail::layer_pattern{std::string(detail::spelling::trimmed(wording))};
 }
 
 /// Reads "FILTER=w4a16". The filter is as for `layers_matching`; the widths may also be "w8", "w4b32", "a16" or
 /// "float".
 inline layer_settings layer_settings_called(std::string_view assignment) {
   const std::size_t sign = assignment.rfind('=');
-  detail::require(sign != std::string_view::npos && !detail::without_outer_blanks(assignment.substr(0, sign)).empty(),
+  detail::require(sign != std::string_view::npos && !detail::spelling::trimmed(assignment.substr(0, sign)).empty(),
                   "expected FILTER=WIDTHS, such as Conv=w4a8, but found '", assignment, "'");
   const std::string widths = detail::spelling::plain(assignment.substr(sign + 1));
   layer_settings settings{.layers = layers_matching(assignment.substr(0, sign)), .keep_in_float = widths == "float"};

@@ -50,4 +50,7 @@ struct noise_meter {
   }
 };
 
+/// A figure as a note shows it.
+inline double tenths(double figure) noexcept { return std::round(10 * figure) / 10; }
+
 }  // namespace requant::detail

@@ -4,8 +4,10 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <set>
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -54,7 +56,6 @@ inline trial with_bounded_weights(const calibration& calibrated, const trial& fr
   recipe choices = free.choices;
   choices.bounded_group = static_cast<std::size_t>(bound);
   trial bounded = trial::of(calibrated, std::move(choices));
-  const auto tenths = [](double decibels) { return std::round(10 * decibels) / 10; };
   notes.push_back(
       text("bounding the weights took the output from ", tenths(free.sqnr_db), " to ", tenths(bounded.sqnr_db), " dB"));
   return bounded;
@@ -102,13 +103,30 @@ inline void report_float_nodes(const trial& made, quantize_result& result) {
   }
   if (!asked.empty()) result.notes.push_back("kept in floating point: " + some_names(asked));
   // The conversions around a node that was asked for are float nodes too.
-  const auto is_conversion = [&](const std::string& name) {
-    const auto found = std::ranges::find(made.model.nodes, name, &node::name);
-    return found != made.model.nodes.end() && (found->op == "Quantize" || found->op == "Dequantize");
-  };
-  if (!asked.empty()) std::erase_if(left, is_conversion);
+  std::set<std::string_view> conversions;
+  for (const node& current : made.model.nodes) {
+    if (current.op == "Quantize" || current.op == "Dequantize") conversions.insert(current.name);
+  }
+  if (!asked.empty()) std::erase_if(left, [&](const std::string& name) { return conversions.contains(name); });
   if (left.empty()) return;
   result.warnings.push_back("these nodes have no integer form, and stay in floating point: " + some_names(left));
+}
+
+inline bool is_poor(const trial& made) { return std::min(made.sqnr_db, made.contrast_db) < poor_sqnr_db; }
+
+inline std::string poor_result_warning(const trial& made, std::span<const rounding_site> ranked,
+                                       const quantize_options& options) {
+  constexpr std::size_t most_named = 5;
+  std::string warning = "the result is poor, at ";
+  if (made.sqnr_db < poor_sqnr_db) {
+    warning += text(std::lround(made.sqnr_db), " dB");
+  } else {
+    warning += text(std::lround(made.contrast_db), " dB without the offset that the scores share");
+  }
+  if (!ranked.empty())
+    warning += "; the most damage is done at " + some_sites(ranked.first(std::min(ranked.size(), most_named)));
+  if (options.refine.empty()) warning += "; try --refine best";
+  return warning;
 }
 
 /// The scheme that `options` name, once they are known to go together.
@@ -135,7 +153,7 @@ inline void adopt_compass_layers(const calibration& calibrated, trial& best, std
   if (!std::ranges::all_of(calibrated.checks(), fits)) return;
   const std::vector<std::string> replaced = compass::restate(best.model, calibrated.operators());
   if (replaced.empty()) return;
-  best.sqnr_db = calibrated.output_noise(best.model, calibrated.checks()).sqnr_db();
+  best.measure(calibrated);
   notes.push_back("used Compass's own integer layers, for a fixed batch, at " + some_names(replaced));
 }
 
@@ -189,11 +207,9 @@ inline quantize_result quantize_calibrated(calibration& calibrated, data_source*
   }
   if (options.arithmetic == arithmetic_kind::compass) adopt_compass_layers(calibrated, best, result.notes);
 
-  if (best.sqnr_db < poor_sqnr_db) {
+  if (is_poor(best)) {
     if (!needs_ranks) survey.rank();
-    const auto worst = survey.sites().first(std::min<std::size_t>(survey.sites().size(), 5));
-    result.warnings.push_back(text("the result is poor, at ", std::lround(best.sqnr_db), " dB",
-                                   worst.empty() ? "" : "; the most damage is done at ", some_sites(worst)));
+    result.warnings.push_back(poor_result_warning(best, survey.sites(), options));
   }
   report_float_nodes(best, result);
   result.layers = worst_layers_first(survey.sites(), best.choices);

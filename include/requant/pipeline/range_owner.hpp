@@ -1,7 +1,6 @@
 // From the codes of an integer model back to the range that they were fitted to.
 #pragma once
 
-#include <cstddef>
 #include <string>
 #include <vector>
 
@@ -10,19 +9,23 @@
 
 namespace requant::detail {
 
-/// The name of the float value whose range the codes `id` have, which may have come through nodes that pass codes on.
-/// It is empty where the codes are exact, as those of an integer input are.
-inline std::string range_owner(const graph& integer, value_id id) {
-  const std::vector<std::size_t> producers = find_producers(integer);
-  for (; producers[id] != no_node; id = integer.nodes[producers[id]].inputs[0]) {
-    const node& source = integer.nodes[producers[id]];
-    if (!source.has_input(0) || source.op == "Concat") return integer.values[id].name;
+/// For each value, the name of the float value whose range its codes have, which may have come through nodes that pass
+/// codes on. It is empty where the codes are exact, as those of an integer input are.
+inline std::vector<std::string> range_owners(const graph& integer) {
+  std::vector<std::string> owners(integer.values.size());
+  const auto owner_of = [&](const value& result, const node& source) -> std::string {
+    if (!source.has_input(0) || source.op == "Concat") return result.name;
     const value& operand = integer.values[source.inputs[0]];
     if (source.op == "Quantize") return operand.name;
-    if (operand.quantized != integer.values[id].quantized)
-      return source.op == "Identity" ? "" : integer.values[id].name;
+    if (operand.quantized == result.quantized) return owners[source.inputs[0]];
+    return source.op == "Identity" ? "" : result.name;
+  };
+  for (const node& source : integer.nodes) {
+    for (const value_id id : source.outputs) {
+      if (id != no_value) owners[id] = owner_of(integer.values[id], source);
+    }
   }
-  return {};
+  return owners;
 }
 
 inline real_range scaled(real_range range, float factor) { return {range.min * factor, range.max * factor}; }

@@ -19,6 +19,7 @@ struct refinement_job {
   std::vector<std::string>& notes;  ///< for the user: what was done
   layer_filter layers;
   std::uint64_t seed = 0;
+  const tensor* labels = nullptr;  ///< the class of each sample, if training is given them
 
   bool covers(const node& layer) const { return !layers || layers(layer); }
 };

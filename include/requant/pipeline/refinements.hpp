@@ -1,10 +1,6 @@
 // The refinements by name. Needs Eigen.
 #pragma once
 
-#include <algorithm>
-#include <cmath>
-#include <cstddef>
-#include <span>
 #include <string>
 #include <string_view>
 #include <utility>

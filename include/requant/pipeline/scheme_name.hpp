@@ -3,13 +3,13 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <charconv>
 #include <optional>
 #include <string>
 #include <string_view>
 
 #include <requant/core/error.hpp>
+#include <requant/core/spelling.hpp>
 #include <requant/quant/arithmetic.hpp>
 #include <requant/quant/scheme.hpp>
 
@@ -55,7 +55,7 @@ inline int take_width(std::string_view& rest, char letter) {
 /// Reads the name of a simulated scheme, "wWaA" or "wWbBaA": weights of W bits, in blocks of B where they can be, and
 /// activations of A bits.
 inline model_scheme parse_scheme(std::string name, arithmetic_kind arithmetic = arithmetic_kind::exact) {
-  std::ranges::transform(name, name.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  name = spelling::lower(name);
   for (const simulated_scheme& simulated : simulated_schemes) {
     if (name == simulated.name) return {.simulated = simulated};
   }

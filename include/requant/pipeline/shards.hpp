@@ -31,6 +31,7 @@ struct calibrate_options {
 /// What calibration saw, which serves any scheme and any calibrator. It includes up to 16 of the samples themselves.
 struct calibration_statistics {
   std::string name;  ///< how messages refer to it
+  // These two are for the library's own use.
   detail::shard_origin origin;
   detail::sample_record record;
 

@@ -6,7 +6,6 @@
 #include <string>
 #include <vector>
 
-#include <requant/core/decimal.hpp>
 #include <requant/graph/structure.hpp>
 #include <requant/passes/boundary.hpp>
 #include <requant/pipeline/dataflow.hpp>
@@ -76,13 +75,6 @@ inline std::size_t parameter_bytes(const node& subject, const graph& model) {
     if (id != no_value) bytes += constant_bytes(model.values[id]);
   }
   return bytes;
-}
-
-/// Such as "1.25 MB".
-inline std::string describe_bytes(std::size_t bytes) {
-  const bool is_large = bytes >= 1'000'000;
-  const double amount = static_cast<double>(bytes) / (is_large ? 1e6 : 1e3);
-  return decimal(amount, is_large ? 2 : 1) + (is_large ? " MB" : " kB");
 }
 
 }  // namespace detail

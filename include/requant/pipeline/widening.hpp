@@ -5,6 +5,8 @@
 #include <cstddef>
 #include <span>
 #include <string>
+#include <string_view>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -18,12 +20,20 @@ struct trial {
   recipe choices;
   graph model;
   double sqnr_db = 0;
+  double contrast_db = 0;  ///< the same without the offset that a row of scores shares
   std::vector<rounding_site> widened;
 
   static trial of(const calibration& calibrated, recipe choices, std::vector<rounding_site> widened = {}) {
     graph model = calibrated.convert(choices);
-    const double sqnr_db = calibrated.output_noise(model, calibrated.checks()).sqnr_db();
-    return {std::move(choices), std::move(model), sqnr_db, std::move(widened)};
+    trial made{.choices = std::move(choices), .model = std::move(model), .widened = std::move(widened)};
+    made.measure(calibrated);
+    return made;
+  }
+
+  void measure(const calibration& calibrated) {
+    const noise_meter noise = calibrated.output_noise(model, calibrated.checks());
+    sqnr_db = noise.sqnr_db();
+    contrast_db = noise.contrast().sqnr_db();
   }
 };
 
@@ -78,11 +88,32 @@ inline void set_width(recipe& choices, const rounding_site& site, int bits) {
   }
 }
 
-/// Whether widening `site` would give a layer two wide operands, whose sums take several times as long.
-inline bool meets_wide_operand(const rounding_site& site, std::span<const rounding_site> widened) {
-  return std::ranges::any_of(widened, [&](const rounding_site& other) {
-    return site.is_weights() ? other.value == site.multiplies : other.multiplies == site.value;
-  });
+/// Which operands of layers have been widened. Sums of two wide operands take several times as long.
+class wide_operands {
+ public:
+  /// `site` must outlive this.
+  void add(const rounding_site& site) {
+    if (site.is_weights()) {
+      met_by_wide_weights_.insert(site.multiplies);
+    } else {
+      wide_values_.insert(site.value);
+    }
+  }
+
+  bool would_both_be_wide(const rounding_site& site) const {
+    return site.is_weights() ? wide_values_.contains(site.multiplies) : met_by_wide_weights_.contains(site.value);
+  }
+
+ private:
+  std::unordered_set<std::string_view> wide_values_;
+  std::unordered_set<std::string_view> met_by_wide_weights_;
+};
+
+/// How many sites to widen first. Each step converts and runs the whole model, so a large one takes fewer steps: the
+/// first takes 2 of up to a thousand sites, and an eighth of 64,000 or more.
+inline std::size_t first_step_among(std::size_t sites) {
+  const std::size_t parts = std::max<std::size_t>(512'000 / (sites + 1), 8);
+  return std::max<std::size_t>(sites / parts, 2);
 }
 
 /// Widens the worst 2, 4, 8, ... sites, judging each step on the real integer model, and keeps a step that gains half a
@@ -91,19 +122,22 @@ inline trial widen_worst_sites(const calibration& calibrated, std::span<const ro
   constexpr double least_gain_db = 0.5;
   constexpr double affordable_share = 0.1;
   constexpr int most_failures = 2;
+  const std::size_t first_step = first_step_among(ranked.size());
 
   const auto judged_db = [&best, margin = margin_db(calibrated)] { return best.sqnr_db - margin; };
   recipe choices = best.choices;
   std::vector<rounding_site> widened;
+  wide_operands operands;
   std::vector<bool> is_taken(ranked.size());
   double spent = 0;
   for (int failures = 0; judged_db() < good_sqnr_db && (failures < most_failures || judged_db() < poor_sqnr_db);) {
     const std::size_t before = widened.size();
-    for (std::size_t i = 0; i < ranked.size() && widened.size() < std::max<std::size_t>(2 * before, 2); ++i) {
+    for (std::size_t i = 0; i < ranked.size() && widened.size() < std::max(2 * before, first_step); ++i) {
       const rounding_site& site = ranked[i];
-      const bool is_costly = spent + site.cost > affordable_share || meets_wide_operand(site, widened);
+      const bool is_costly = spent + site.cost > affordable_share || operands.would_both_be_wide(site);
       if (is_taken[i] || (is_costly && judged_db() >= poor_sqnr_db + 3)) continue;
       set_width(choices, site, site.widest_bits);
+      operands.add(site);
       is_taken[i] = true;
       spent += site.cost;
       widened.push_back(site);

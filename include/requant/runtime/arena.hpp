@@ -4,8 +4,9 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <functional>
+#include <iterator>
 #include <limits>
-#include <numeric>
 #include <utility>
 #include <vector>
 
@@ -13,6 +14,7 @@
 #include <requant/core/limits.hpp>
 #include <requant/core/stable_sort.hpp>
 #include <requant/graph/frame.hpp>
+#include <requant/runtime/free_list.hpp>
 
 namespace requant::detail {
 
@@ -41,31 +43,21 @@ class arena_layout {
     duration_ = std::max(duration_, time + 1);
   }
 
-  /// Places the buffers one at a time, each at the lowest offset that is free for all of its life. No order is always
-  /// best, so it tries several until one wastes nothing, and keeps the tightest.
+  /// Gives each buffer that was touched its offset.
   void place() {
-    using precedence = std::pair<std::size_t, std::size_t>;
-    constexpr auto orders = std::to_array<precedence (*)(const buffer&)>({
-        [](const buffer& used) { return precedence{used.bytes, 0}; },
-        [](const buffer& used) { return precedence{used.bytes, used.last}; },
-        [](const buffer& used) { return precedence{used.bytes, used.last - used.first}; },
-        [](const buffer& used) { return precedence{used.last - used.first, used.bytes}; },
-        [](const buffer& used) { return precedence{used.last, used.bytes}; },
-    });
-    std::vector<buffer> tightest;
-    std::size_t fewest_bytes = std::numeric_limits<std::size_t>::max();
-    for (const auto precedence_of : orders) {
-      std::vector<buffer_id> order(buffers_.size());
-      std::iota(order.begin(), order.end(), buffer_id{0});
-      std::erase_if(order, [&](buffer_id id) { return buffers_[id].first > buffers_[id].last; });
-      sort_stably(order, std::greater{}, [&](buffer_id id) { return precedence_of(buffers_[id]); });
-      place_in_order(order);
-      if (bytes_ == peak_live_bytes_) return;
-      if (bytes_ < fewest_bytes) tightest = buffers_;
-      fewest_bytes = std::min(fewest_bytes, bytes_);
+    constexpr std::size_t longest_searched = std::size_t{1} << 20;
+    std::vector<buffer_id> live;
+    std::size_t all_lifetimes = 0;
+    for (buffer_id id = 0; id < buffers_.size(); ++id) {
+      if (buffers_[id].first > buffers_[id].last) continue;
+      live.push_back(id);
+      all_lifetimes = std::min(all_lifetimes + buffers_[id].last - buffers_[id].first + 1, longest_searched);
     }
-    buffers_ = std::move(tightest);
-    bytes_ = fewest_bytes;
+    if (all_lifetimes < longest_searched) {
+      place_tightly(live);
+    } else {
+      place_in_one_sweep(live);
+    }
   }
 
   std::size_t offset(buffer_id id) {
@@ -86,6 +78,56 @@ class arena_layout {
   };
 
   using extent = std::pair<std::size_t, std::size_t>;  // [begin, end)
+
+  /// Places the buffers one at a time, each at the lowest offset that is free for all of its life. No order is always
+  /// best, so it tries several until one wastes nothing, and keeps the tightest. That takes time in proportion to
+  /// the sum of their lifetimes, which is quadratic in the width of a graph.
+  void place_tightly(const std::vector<buffer_id>& live) {
+    using precedence = std::pair<std::size_t, std::size_t>;
+    constexpr auto orders = std::to_array<precedence (*)(const buffer&)>({
+        [](const buffer& used) { return precedence{used.bytes, 0}; },
+        [](const buffer& used) { return precedence{used.bytes, used.last}; },
+        [](const buffer& used) { return precedence{used.bytes, used.last - used.first}; },
+        [](const buffer& used) { return precedence{used.last - used.first, used.bytes}; },
+        [](const buffer& used) { return precedence{used.last, used.bytes}; },
+    });
+    std::vector<buffer> tightest;
+    std::size_t fewest_bytes = std::numeric_limits<std::size_t>::max();
+    for (const auto precedence_of : orders) {
+      std::vector<buffer_id> order = live;
+      sort_stably(order, std::greater{}, [&](buffer_id id) { return precedence_of(buffers_[id]); });
+      place_in_order(order);
+      if (bytes_ == peak_live_bytes_) return;
+      if (bytes_ < fewest_bytes) tightest = buffers_;
+      fewest_bytes = std::min(fewest_bytes, bytes_);
+    }
+    buffers_ = std::move(tightest);
+    bytes_ = fewest_bytes;
+  }
+
+  /// Goes through time as an allocator would: each buffer takes the smallest gap that is free when its life starts.
+  void place_in_one_sweep(const std::vector<buffer_id>& live) {
+    const auto sorted_by = [&](std::size_t buffer::* time) {
+      std::vector<buffer_id> order = live;
+      std::ranges::sort(order, {}, [&](buffer_id id) { return std::pair(buffers_[id].*time, id); });
+      return order;
+    };
+    const std::vector<buffer_id> ending = sorted_by(&buffer::last);
+    free_list gaps;
+    std::size_t live_bytes = 0;
+    auto ended = ending.begin();
+    for (const buffer_id id : sorted_by(&buffer::first)) {
+      buffer& current = buffers_[id];
+      for (; buffers_[*ended].last < current.first; ++ended) {
+        gaps.give_back(buffers_[*ended].offset, buffers_[*ended].bytes);
+        live_bytes -= buffers_[*ended].bytes;
+      }
+      current.offset = gaps.take(current.bytes);
+      live_bytes += current.bytes;
+      peak_live_bytes_ = std::max(peak_live_bytes_, live_bytes);
+      bytes_ = std::max(bytes_, current.offset + current.bytes);
+    }
+  }
 
   void place_in_order(const std::vector<buffer_id>& order) {
     std::vector<std::vector<extent>> taken(duration_);

@@ -120,7 +120,10 @@ class labelled_percentage : public metric {
 /// The percentage of trials that succeed.
 class hit_rate : public labelled_percentage {
  public:
-  double result() const final { return 100 * static_cast<double>(hits_) / static_cast<double>(trials_); }
+  double result() const final {
+    require(trials_ > 0, "the samples and labels hold nothing to score");
+    return 100 * static_cast<double>(hits_) / static_cast<double>(trials_);
+  }
 
  protected:
   void count(bool is_hit) noexcept {

@@ -56,8 +56,6 @@ class best_search {
   static constexpr double cheap_work = 4e9;
   static constexpr std::size_t few_weights = 2'000'000;
 
-  static double tenths(double decibels) { return std::round(10 * decibels) / 10; }
-
   static std::size_t constant_count(const graph& model) {
     std::size_t count = 0;
     for (const value& held : model.values) {

@@ -12,12 +12,6 @@
 
 namespace requant::detail {
 
-/// Runs `model` with the operators and the threads of `calibrated`.
-inline runner runner_of(graph model, const calibration& calibrated) {
-  const plan_options& running = calibrated.options().running;
-  return {std::move(model), settings_for(running, calibrated.operators()), running.threads};
-}
-
 class graph_walk {
  public:
   /// `model` may be float or integer.
@@ -101,7 +95,7 @@ class graph_walk {
   }
 
   void run(const graph& stretch) {
-    runner engine = runner_of(stretch, calibrated_);
+    runner engine = calibrated_.runner_of(stretch);
     for (std::map<value_id, tensor>& values : held_) {
       std::vector<tensor> inputs;
       for (const value_id id : stretch.inputs) {

@@ -52,7 +52,7 @@ struct swept_layer {
   const value* codes = nullptr;  ///< the integer model's weights
   quantization input;
   quantization output;
-  std::string input_owner;   ///< see `range_owner`
+  std::string input_owner;   ///< see `range_owners`
   float bias_allowance = 0;  ///< what conversion adds to the bias, to make up for an arithmetic that truncates
 
   /// The scales that the integer model gets if it is asked for `grid`.
@@ -114,6 +114,7 @@ class layer_sweep {
   std::vector<std::vector<swept_layer>> find_families() {
     const pattern_rewriter links(exact_.model(), job_.calibrated.operators());
     const std::vector<bool> is_planned = known_when_planned(exact_.model());
+    const std::vector<std::string> owners = range_owners(rounded_.model());
     const std::deque<value>& integers = rounded_.model().values;
     std::vector<std::vector<swept_layer>> families;
     std::map<value_id, std::size_t> by_input;
@@ -131,7 +132,7 @@ class layer_sweep {
                         &integers[twin.inputs[1]],
                         *integers[twin.inputs[0]].quantized,
                         *integers[twin.outputs[0]].quantized,
-                        range_owner(rounded_.model(), twin.inputs[0])};
+                        owners[twin.inputs[0]]};
       layer.bias_allowance = allowance_of(layer, integers[twin.inputs[2]]);
       families[place->second].push_back(std::move(layer));
     }

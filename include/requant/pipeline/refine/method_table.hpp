@@ -11,6 +11,7 @@
 #include <requant/pipeline/refine/method.hpp>
 #include <requant/pipeline/refine/normalisation_correction.hpp>
 #include <requant/pipeline/refine/svd_quant.hpp>
+#include <requant/pipeline/train/fine_tuning.hpp>
 #include <requant/pipeline/train/methods.hpp>
 
 namespace requant::detail {
@@ -89,6 +90,7 @@ inline const std::vector<refinement_method>& refinement_table() {
       {"adaquant_zy", tunes, train::adaquant_parameters(), train::adaquant},
       {"brecq", tunes, train::soft_rounding_parameters(), train::brecq},
       {"qdrop", tunes, train::soft_rounding_parameters(), train::qdrop},
+      {"finetune", tunes, train::finetune_parameters(), train::finetune},
   };
   return methods;
 }

@@ -22,6 +22,7 @@ inline bool is_corrected(const node& layer, const refinement_job& job) {
 /// The input's step becomes min(input step, sqrt(input step * output step) / alpha). An `alpha` of 0 changes nothing.
 inline void correct_normalisations(refinement_job& job, double alpha) {
   const graph integer = job.calibrated.convert(job.choices);
+  const std::vector<std::string> owners = range_owners(integer);
   std::size_t count = 0;
   for (const node& layer : job.calibrated.fused().nodes) {
     if (!is_corrected(layer, job)) continue;
@@ -30,7 +31,7 @@ inline void correct_normalisations(refinement_job& job, double alpha) {
     const std::optional<quantization>& output = integer.values[twin.outputs[0]].quantized;
     if (!input || !output) continue;
     const double magnification = std::sqrt(double{input->per_tensor().scale} / output->per_tensor().scale);
-    const std::string owner = range_owner(integer, twin.inputs[0]);
+    const std::string& owner = owners[twin.inputs[0]];
     if (alpha * magnification <= 1 || owner.empty()) continue;
     job.choices.tuned_ranges[owner] = scaled(range_of(*input), static_cast<float>(1 / (alpha * magnification)));
     ++count;

@@ -30,7 +30,7 @@ struct sample_split {
 
 /// What the float model of `calibrated` makes of each of `samples`.
 inline std::vector<calibration::check> float_results(const calibration& calibrated, data_source& samples) {
-  runner engine = runner_of(calibrated.reference(), calibrated);
+  runner engine = calibrated.runner_of(calibrated.reference());
   std::vector<calibration::check> results(samples.size());
   for (std::size_t index = 0; index < results.size(); ++index) {
     results[index].inputs = samples.sample(index);
@@ -72,8 +72,8 @@ inline double noise_into_last_layer(const calibration& calibrated, graph integer
   integer.outputs = {std::ranges::find(integer.nodes, last->name, &node::name)->inputs[0]};
   const std::optional<quantization> codes = integer.values[integer.outputs[0]].quantized;
   if (!codes) return 0;
-  runner in_float = runner_of(std::move(exact), calibrated);
-  runner in_integers = runner_of(std::move(integer), calibrated);
+  runner in_float = calibrated.runner_of(std::move(exact));
+  runner in_integers = calibrated.runner_of(std::move(integer));
   double noise = 0;
   for (const calibration::check& sample : samples) {
     const std::vector<float> wanted = to_vector<float>(in_float.run(sample.inputs)[0]);

@@ -101,11 +101,13 @@ inline std::vector<rounding_site> sites_to_widen(std::span<const rounding_site> 
   std::ranges::for_each(ranked, [&](const rounding_site& site) { all_noise += site.output_noise; });
 
   std::vector<rounding_site> chosen;
+  wide_operands operands;
   const bool may_be_slow = std::isinf(share);
   for (const rounding_site& site : ranked) {
     if (site.output_noise < least_noise_share * all_noise || cost(site) > share) continue;
-    if (!may_be_slow && meets_wide_operand(site, chosen)) continue;
+    if (!may_be_slow && operands.would_both_be_wide(site)) continue;
     share -= cost(site);
+    operands.add(site);
     chosen.push_back(site);
   }
   return chosen;

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cmath>
 #include <cstddef>
 #include <optional>
 #include <random>
@@ -11,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include <requant/calibrate/method_parameters.hpp>
 #include <requant/pipeline/finetune_options.hpp>
 #include <requant/pipeline/refine/samples.hpp>
 #include <requant/pipeline/train/class_labels.hpp>
@@ -21,7 +21,10 @@ namespace requant::detail::inline REQUANT_TARGET::train {
 class fine_tuning {
  public:
   fine_tuning(refinement_job& job, const finetune_options& options)
-      : job_(job), options_(options), random_(job.seed), teacher_(runner_for(job.calibrated.reference())) {
+      : job_(job),
+        options_(options),
+        random_(job.seed),
+        teacher_(job.calibrated.runner_of(job.calibrated.reference())) {
     refuse_streams(job.calibrated.fused());
     const std::size_t count = job.data.size();
     require(count >= 2, job.data.name(), ": one sample is too few, since some are held aside");
@@ -89,11 +92,6 @@ class fine_tuning {
     return {.weight_rate = rate, .bias_rate = rate, .weight_step_rate = 2 * rate, .activation_step_rate = 30 * rate};
   }
 
-  runner runner_for(const graph& model) const {
-    const plan_options& running = job_.calibrated.options().running;
-    return {model, settings_for(running, job_.calibrated.operators()), running.threads};
-  }
-
   example example_of(std::size_t index) {
     example made{index, job_.data.sample(index)};
     made.targets = teacher_.run(made.inputs);
@@ -129,7 +127,7 @@ class fine_tuning {
   }
 
   score judge(const graph& integer) {
-    runner candidate = runner_for(integer);
+    runner candidate = job_.calibrated.runner_of(integer);
     noise_meter meter;
     score found;
     for (const std::size_t index : held_aside_) {
@@ -148,7 +146,6 @@ class fine_tuning {
   }
 
   std::string describe_change(const score& before, const score& after) const {
-    const auto tenths = [](double figure) { return std::round(10 * figure) / 10; };
     return labels_ ? text("top-1 from ", tenths(before.top1), " to ", tenths(after.top1), " %")
                    : text("the output from ", tenths(before.sqnr_db), " to ", tenths(after.sqnr_db), " dB");
   }
@@ -165,12 +162,19 @@ class fine_tuning {
   std::size_t shown_ = 0;
 };
 
-/// Fine-tuning, as the last of the refinements of `quantize`.
-inline refinement finetuning(const finetune_options& options) {
-  require(options.epochs > 0 && options.batch_size > 0, "the epochs and the batch size must be at least 1");
-  require(options.learning_rate > 0 && options.learning_rate <= 0.1,
-          "the learning rate must be above 0 and at most 0.1, not ", options.learning_rate);
-  return {"finetune", [options](refinement_job& job) { fine_tuning(job, options).run(); }, options.layers};
+inline std::vector<method_parameter> finetune_parameters() {
+  const finetune_options usual;
+  return {whole_parameter("epochs", static_cast<double>(usual.epochs), 1),
+          whole_parameter("batch_size", static_cast<double>(usual.batch_size), 1),
+          {"learning_rate", usual.learning_rate, 0, highest_learning_rate}};
+}
+
+inline void finetune(refinement_job& job, std::span<const double> numbers) {
+  const finetune_options options{.labels = job.labels,
+                                 .epochs = static_cast<std::size_t>(numbers[0]),
+                                 .batch_size = static_cast<std::size_t>(numbers[1]),
+                                 .learning_rate = numbers[2]};
+  fine_tuning(job, options).run();
 }
 
 }  // namespace requant::detail::inline REQUANT_TARGET::train

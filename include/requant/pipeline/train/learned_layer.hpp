@@ -12,6 +12,7 @@
 #include <vector>
 
 #include <requant/pipeline/recipe.hpp>
+#include <requant/pipeline/refine/tuned_layers.hpp>
 #include <requant/pipeline/train/simulated_model.hpp>
 #include <requant/pipeline/train/tape.hpp>
 #include <requant/pipeline/train/weight_rounding.hpp>
@@ -50,8 +51,7 @@ class learned_layer {
     });
 
     // The steps of blocks, of bounded weights and of powers of two are tied to more than the error.
-    const bool has_free_steps =
-        grid_.block_size == 0 && choices.bounded_group == 0 && !choices.of_weights(name_).power_of_two;
+    const bool has_free_steps = grid_.block_size == 0 && has_free_scales(*site.source, choices);
     if (!has_free_steps) rules_.weight_step_rate = 0;
     if (has_free_steps && !start.grid) narrow_steps(start.weights->values<float>());
 
@@ -109,13 +109,6 @@ class learned_layer {
  private:
   static float width_of(const quantization& quantized) {
     return quantized.per_tensor().scale * static_cast<float>(quantized.codes.max - quantized.codes.min);
-  }
-
-  static tuned_layer own_parameters(const node& layer, const graph& fused) {
-    const tensor& weights = *fused.values[layer.inputs[1]].constant;
-    const tensor no_bias(dtype::float32, {weights.extents().front()});
-    return {share(converted(weights, dtype::float32)),
-            to_vector<float>(layer.has_input(2) ? *fused.values[layer.inputs[2]].constant : no_bias)};
   }
 
   /// A weight that lies on a level already gets to choose between that and the next one towards the float weight.

@@ -81,9 +81,7 @@ class reconstruction {
   }
 
   runner runner_up_to(const graph& model, std::vector<value_id> outputs) const {
-    const plan_options& options = job_.calibrated.options().running;
-    return {cut_out(model, {model.inputs, std::move(outputs)}), settings_for(options, job_.calibrated.operators()),
-            options.threads};
+    return job_.calibrated.runner_of(cut_out(model, {model.inputs, std::move(outputs)}));
   }
 
   std::vector<example> gather(const block& part, const graph& integer, std::span<const value_id> twins) {

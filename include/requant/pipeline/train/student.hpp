@@ -135,11 +135,6 @@ inline void refuse_streams(const graph& model) {
   require(!is_streaming(model), "a streaming model cannot be trained, since its samples cannot be shuffled");
 }
 
-inline std::size_t bytes_in(std::span<const tensor> tensors) {
-  return std::accumulate(tensors.begin(), tensors.end(), std::size_t{0},
-                         [](std::size_t sum, const tensor& held) { return sum + held.bytes().size(); });
-}
-
 /// The sum of the squared differences between the real outputs of the last run and `targets`, where those are finite.
 /// The outputs' gradients get that of `weight` times the sum.
 inline double add_squared_error(tape& network, std::span<const tensor> targets, float weight) {
