@@ -123,6 +123,7 @@ class arena_layout {
         live_bytes -= buffers_[*ended].bytes;
       }
       current.offset = gaps.take(current.bytes);
+      require_memory(current.offset + current.bytes, 1, "the arena");
       live_bytes += current.bytes;
       peak_live_bytes_ = std::max(peak_live_bytes_, live_bytes);
       bytes_ = std::max(bytes_, current.offset + current.bytes);
