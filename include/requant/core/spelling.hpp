@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstddef>
 #include <numeric>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -42,23 +43,33 @@ inline std::string plain(std::string_view typed) {
 
 inline bool same(std::string_view a, std::string_view b) { return lower(a) == lower(b); }
 
+/// Without blanks at either end. A no-break space, as a paste from a web page brings, is a blank too.
 inline std::string_view trimmed(std::string_view words) {
-  constexpr std::string_view blanks = " \t\r\n";
-  const std::size_t first = words.find_first_not_of(blanks);
-  if (first == std::string_view::npos) return {};
-  return words.substr(first, words.find_last_not_of(blanks) + 1 - first);
+  for (std::size_t before = 0; before != words.size();) {
+    before = words.size();
+    for (const std::string_view blank : {" ", "\t", "\r", "\n", "\f", "\v", "\xC2\xA0"}) {
+      if (words.starts_with(blank)) words.remove_prefix(blank.size());
+      if (words.ends_with(blank)) words.remove_suffix(blank.size());
+    }
+  }
+  return words;
 }
 
-/// All of `words` must be the number.
+/// The number that all of `words` spells, if any.
 template <class Number>
   requires std::is_arithmetic_v<Number>
-Number number(std::string_view words) {
-  const std::string_view digits = words.substr(words.starts_with('+') ? 1 : 0);
+std::optional<Number> number_in(std::string_view words) {
+  if (words.starts_with('+')) words.remove_prefix(1);
   Number value{};
-  const auto [stop, problem] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
-  require(problem == std::errc{} && stop == digits.data() + digits.size() && !std::isnan(value), "'", words,
-          std::is_integral_v<Number> ? "' is not a whole number" : "' is not a number");
-  return value;
+  const auto [stop, problem] = std::from_chars(words.data(), words.data() + words.size(), value);
+  return problem == std::errc{} && stop == words.data() + words.size() ? std::optional(value) : std::nullopt;
+}
+
+template <class Number>
+Number number(std::string_view words) {
+  const std::optional<Number> value = number_in<Number>(words);
+  if (value && !std::isnan(*value)) return *value;
+  fail("'", words, std::is_integral_v<Number> ? "' is not a whole number" : "' is not a number");
 }
 
 template <class Number>

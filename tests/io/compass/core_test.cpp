@@ -150,6 +150,81 @@ TEST_CASE("Compass IR that cannot be read for certain is refused with the place 
   refuses("model_name=test", "model_name=test\ncompat_quantized_model=true", "'compat_quantized_model'");
 }
 
+/// A layer that reads one input, perhaps twice, and what is wrong with it.
+struct bad_layer {
+  const char* type;
+  shape input;
+  shape output;
+  std::string keys;
+  const char* complaint;
+  const char* bottoms = "x";
+
+  void check(const std::string& input_keys, const std::string& output_keys) const {
+    files model;
+    model.add("Input", "x", "", input, input_keys).add(type, "y", bottoms, output, output_keys + keys);
+    INFO(keys);
+    CHECK_THROWS_WITH_AS(model.read(), Contains(text("layer 'y' (", type, "): ", complaint).c_str()), error);
+  }
+};
+
+const std::string least_integer = "-9223372036854775808";
+const std::string unpadded =
+    " stride_y=1 stride_x=1 pad_top=0 pad_bottom=0 pad_left=0 pad_right=0 dilation_x=1 dilation_y=";
+constexpr std::int64_t vast = std::int64_t{1} << 31;
+
+TEST_CASE("a float layer whose numbers would overflow or fill the memory is refused by name") {
+  const std::vector<bad_layer> cases{
+      {"Abs", {1}, {-1}, "axis=0", "'layer_top_shape': a shape has the negative extent -1"},
+      {"Abs", {1}, {1}, "layer_top=[] layer_top_shape=[] layer_top_type=[]", "'layer_top' names no output"},
+      {"Pad", {2}, {1}, "mode=SYMMETRIC pads=[[9223372036854775807,0]]", "'pads' does not lead to the declared shape"},
+      {"Pad", {1}, {vast}, "mode=SYMMETRIC pads=[[0,2147483647]]", "a table of shape [2147483648] would take more"},
+      {"DataStride", {1, vast, 1, 1}, {1, vast, 1, 1}, "kernel_y=1 stride_y=1", "a table of shape [2147483648]"},
+      {"SpaceToDepth", {1, 0, 0, vast}, {1}, "block_size_y=16777216 block_size_x=16777216", "the shape [16777216, "},
+      {"GlobalPool",
+       {1, vast, 1, 1},
+       {1, vast, 1, 1},
+       "method=MAX kernel_y=1 kernel_x=1" + unpadded + "1073741824",
+       "attribute 'kernel' cannot hold 2147483648"},
+      {"MatMulInteger", {1, 1}, {1, 1}, "a_zero_point=" + least_integer, "'a_zero_point' cannot be -9", "x,x"},
+      {"LRN", {1, 1, 1, 1}, {1, 1, 1, 1}, "size=0", "'size' cannot be 0"},
+      {"FakeQuantWithMinMaxVars", {1}, {1}, "num_bits=200", "'num_bits' cannot be 200"},
+      {"Softmax", {1}, {1}, "axis=nan", "'axis': 'nan' is not a number"},
+      {"Mod", {1}, {1}, "fmod=true", "input 1 is missing"},
+  };
+  for (const bad_layer& each : cases) {
+    each.check(real_top, real_top);
+  }
+}
+
+TEST_CASE("so is a quantized layer") {
+  const shape pixel{1, 1, 1, 1};
+  const shape image{1, 65536, 32768, 1};
+  const std::vector<bad_layer> cases{
+      {"Abs", {1}, {1}, "layer_top_zp=[2147483647]", "'layer_top_zp' cannot be 2147483647"},
+      {"Abs", {1}, {1}, "layer_top_scale=[0]", "'layer_top_scale' cannot be 0"},
+      {"Abs", {1}, {1}, "layer_top_range=[[5,5]]", "'layer_top_range' holds only the code 5"},
+      {"Abs", {1}, {1}, "scale_value=1 shift_value=200", "the multiplier 1 / 2^200 is out of range"},
+      {"LeakyRELU",
+       {1},
+       {1},
+       "negative_slope_value=1 negative_slope_shift=200",
+       "'negative_slope_shift' cannot be 200"},
+      {"LayerNorm",
+       {1},
+       {1},
+       "norm_scale_value=1 norm_shift_value=0 var_shift_value=-1",
+       "'var_shift_value' cannot be"},
+      {"Reduce", {2}, {1}, "method=PROD axis=[0] shift_value=" + least_integer, "'shift_value' cannot be -9"},
+      {"Resize", pixel, image, "method=BILINEAR mode=HALF_PIXEL interp_shift_value=13",
+       "a table of shape [65536, 32768]"},
+      {"Resize", pixel, {1, 1, vast / 2, 1}, "method=BICUBIC mode=HALF_PIXEL", "a table of shape [1073741824, 4]"},
+      {"Pooling", image, image, "method=AVG kernel_y=1 kernel_x=1" + unpadded + "1", "a table of shape [65536, 32768]"},
+  };
+  for (const bad_layer& each : cases) {
+    each.check(input_codes, output_codes);
+  }
+}
+
 TEST_CASE("one message lists all the unsupported layers") {
   files model;
   model.add("Input", "x", "", {2, 2}, input_codes).add("Gemm", "a", "x,x", {2, 2}, output_codes);
@@ -203,6 +278,14 @@ TEST_CASE("a weighted layer uses its stored multiplier, after its fused activati
   CHECK(result("LEAKYRELU negative_slope_value=64") == shape{3, -3});  // -2.5 becomes -2, then -1.5 does
   CHECK(result("PRELU negative_slope_shift=12") == shape{3, -5});
   CHECK(result("CLIP clip_min=-600 clip_max=640") == shape{1, -3});
+}
+
+TEST_CASE("weights must fit their type, and have a positive scale") {
+  files dense = integer_dense("with_activation=NONE").with("weights_type=int8", "weights_type=aligned_int4");
+  CHECK(raw_result(dense.read(), bytes({1, 2}, {3, -1})) == shape{3, -9});
+  dense.constants.front() = std::byte{8};
+  CHECK_THROWS_WITH_AS(dense.read(), Contains("'weights' holds numbers that are not aligned_int4"), error);
+  CHECK_THROWS_WITH_AS(integer_dense("weights_scale=0", real_top).read(), Contains("must be positive"), error);
 }
 
 TEST_CASE("an output of 32 bits drops the fraction") {

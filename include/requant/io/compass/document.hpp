@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
@@ -70,6 +69,7 @@ struct layer : fields {
     return tops[index];
   }
 
+  bool is_input() const { return spelling::same(type, "Input"); }
   bool has_constant(std::string_view key) const { return constants.contains(key); }
 
   const stored_constant& stored(std::string_view key) const {

@@ -63,7 +63,7 @@ inline std::vector<port> tops_at(const node_export& out, const std::vector<std::
 
 /// A new tensor of int32.
 inline port temporary_integers(const node_export& out, shape extents) {
-  return out.temporary(port_of({.type = dtype::int32, .extents = std::move(extents)}));
+  return out.temporary(plain_port(dtype::int32, std::move(extents)));
 }
 
 /// The node's attributes, with their defaults.

@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include <requant/core/work_meter.hpp>
 #include <requant/io/compass/rules.hpp>
 #include <requant/io/compass/translate_layer.hpp>
 #include <requant/runtime/missing_operators.hpp>
@@ -21,7 +22,7 @@ namespace requant::detail::compass {
 inline void require_rules(const document& source) {
   missing_operators missing;
   for_each_layer(source, [&](const layer& current) {
-    if (spelling::lower(current.type) == "input") return;
+    if (current.is_input()) return;
     const layer_rule* rule = rule_for_layer(current.type);
     const bool is_exact = source.is_quantized && !current.is_float();
     if (rule == nullptr || (!is_exact && rule->import_float == nullptr)) {
@@ -60,6 +61,7 @@ class importer {
   importer(const document& source, const registry& operators) : source_(source), operators_(operators) {}
 
   graph run() {
+    const work_meter shared_by_all_layers;
     require_rules(source_);
     graph model = import_network(source_.main);
     add_conversions(model);
@@ -81,7 +83,9 @@ class importer {
       for (const port& bottom : current.bottoms) {
         operands.push_back(tensors.at(bottom.name));
       }
+      const std::size_t first_new = model.nodes.size();
       const auto tops = within(describe(current), [&] { return import_layer(model, current, operands, setting); });
+      count_nodes(model, first_new);
       for (std::size_t i = 0; i < tops.size(); ++i) {
         tensors[current.tops[i].name] = tops[i];
       }
@@ -96,9 +100,18 @@ class importer {
     return model;
   }
 
+  /// A layer of a few lines may be spelt out in thousands of nodes.
+  void count_nodes(const graph& model, std::size_t first) {
+    for (std::size_t position = first; position < model.nodes.size(); ++position) {
+      const node& added = model.nodes[position];
+      node_count_ += 1 + (added.op == "CompassLayer" ? added.bodies.front().nodes.size() : 0);
+    }
+    require_node_count(node_count_);
+  }
+
   static std::vector<value_id> import_layer(graph& model, const layer& current, const std::vector<value_id>& operands,
                                             const import_setting& setting) {
-    if (spelling::lower(current.type) == "input") {
+    if (current.is_input()) {
       require(current.bottoms.empty() && current.tops.size() == 1, "it must have one output and no input");
       return {model.add_value(declared_value(current.top(), setting.is_quantized))};
     }
@@ -123,6 +136,7 @@ class importer {
   const registry& operators_;
   std::vector<std::string> open_subgraphs_;
   std::size_t layer_count_ = 0;
+  std::size_t node_count_ = 0;
 };
 
 }  // namespace requant::detail::compass

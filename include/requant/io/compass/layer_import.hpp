@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include <requant/io/compass/document.hpp>
+#include <requant/io/compass/bounds.hpp>
 #include <requant/io/compass/settle.hpp>
 #include <requant/io/composer.hpp>
 

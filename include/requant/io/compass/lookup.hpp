@@ -49,6 +49,7 @@ inline void set_top_by_code(layer_import& in, const std::function<value_id(value
   std::iota(codes.begin(), codes.end(), x.codes.min);
   const quantization result = y.quantized();
   const shared_tensor entries = in.settled(in.cast(function(in.integers(codes)), result.storage())).constant;
+  require(entries != nullptr, "the model has too many tables to work out");
   in.set_top(0, in.labelled(in.main("Table", {in.codes(0)}, {{"entries", entries}}), result));
 }
 

@@ -24,10 +24,11 @@ inline std::string safe_name(std::string name) {
   };
   std::ranges::replace_if(name, is_unsafe, '_');
   const std::string word = spelling::lower(name);
-  const auto whole = parse_number<std::int64_t>(name);
-  const bool is_respelt = (parse_number<double>(name) && (!whole || text(*whole) != name)) || word == "true" ||
-                          word == "false" || word.starts_with("dtype.") || word.starts_with("float") ||
-                          std::ranges::count(element_formats, word, &element_format::name) > 0;
+  const auto whole = spelling::number_in<std::int64_t>(name);
+  const bool is_odd_number = spelling::number_in<double>(name) && (!whole || text(*whole) != name);
+  const bool is_type = word.starts_with("dtype.") || word.starts_with("float") ||
+                       std::ranges::count(element_formats, word, &element_format::name) > 0;
+  const bool is_respelt = is_odd_number || is_type || word == "true" || word == "false";
   return name.empty() || is_respelt ? "_" + name : name;
 }
 

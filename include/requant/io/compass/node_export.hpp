@@ -126,6 +126,11 @@ class node_export {
   bool rounds_differently_ = false;
 };
 
+inline const quantization& quantization_of(const value& codes) {
+  if (!codes.quantized) fail("'", codes.name, "' has no scale");
+  return *codes.quantized;
+}
+
 /// Stores M / 2^N as the attributes `PREFIXscale_value` and `PREFIXshift_value`.
 inline void set_multiplier(layer& target, multiplier scale, std::string_view prefix = "") {
   require(0 <= scale.mantissa && scale.mantissa <= 0xFFFF, "the multiplier ", scale.mantissa, " is not of 16 bits");

@@ -1,6 +1,7 @@
 // Common ways for a rule to read a layer's bottoms and hand over its tops.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <numeric>
@@ -47,16 +48,13 @@ inline value_id in_shape(layer_import& in, value_id x, const shape& extents) {
   return in.settled(x).extents == extents ? x : in.reshape(x, {in.integers(extents)});
 }
 
-inline std::int64_t top_extent(const layer& source, std::int64_t axis) {
-  return source.top().extents[resolve_axis(axis, source.top().rank())];
+/// `x` with its axes in `order`, which adds no node if they already are.
+inline value_id in_order(const composer& make, value_id x, const shape& order) {
+  return std::ranges::is_sorted(order) ? x : make.transpose(x, order);
 }
 
-/// An attribute that counts something, and so is at least `least` and cannot overflow a product with an extent.
-inline std::int64_t count_of(const layer& source, std::string_view key, std::int64_t least = 1) {
-  constexpr std::int64_t most = std::int64_t{1} << 24;
-  const std::int64_t count = source.integer(key);
-  require(least <= count && count <= most, "'", key, "' cannot be ", count);
-  return count;
+inline std::int64_t top_extent(const layer& source, std::int64_t axis) {
+  return source.top().extents[resolve_axis(axis, source.top().rank())];
 }
 
 /// An attribute that may be absent, or spelt `None`.
@@ -75,7 +73,6 @@ inline std::vector<value_id> rearranged(layer_import& in, std::string op, std::v
                                         attribute_map attributes, std::size_t moved = 1) {
   const std::optional<quantization> quantized = in.settled(in.bottom(0)).quantized;
   others.insert(others.begin(), in.bottom(0));
-  in.layer.top(moved - 1);
   auto results = in.several(std::move(op), std::move(others), std::move(attributes), in.layer.tops.size());
   for (std::size_t i = 0; i < results.size(); ++i) {
     in.set_top(i, quantized && i < moved ? in.labelled(results[i], *quantized) : results[i]);
@@ -96,7 +93,6 @@ inline void rearranged_by_data(layer_import& in, std::string op, std::vector<val
 /// Adds a node that computes all the tops as plain numbers.
 inline void compute_tops(layer_import& in, std::string op, std::vector<value_id> operands,
                          attribute_map attributes = {}) {
-  in.layer.top();
   const auto results = in.several(std::move(op), std::move(operands), std::move(attributes), in.layer.tops.size());
   for (std::size_t i = 0; i < results.size(); ++i) {
     in.set_top(i, results[i]);

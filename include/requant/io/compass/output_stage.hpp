@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <limits>
@@ -16,8 +17,12 @@
 
 namespace requant::detail::compass {
 
+/// The activations that can be fused.
+inline constexpr auto rectifiers =
+    std::to_array<std::string_view>({"NONE", "RELU", "RELU6", "CLIP", "LEAKYRELU", "PRELU"});
+
 inline std::string fused_activation(const layer& source) {
-  return source.choice("with_activation", {"NONE", "RELU", "RELU6", "CLIP", "LEAKYRELU", "PRELU"}, "NONE");
+  return source.choice("with_activation", {rectifiers.begin(), rectifiers.end()}, "NONE");
 }
 
 /// The `min` and `max` of an activation that is a clamp.
@@ -67,6 +72,18 @@ inline value_id with_plain_stage(layer_import& in, const std::string& op, std::v
 /// Before its bounds apply, a fused CLIP rounds to this many bits below the output's last.
 inline int clip_fraction_bits(const port& top) { return top.format.bits <= 8 ? 8 : 0; }
 
+/// The part of `sums` below zero, times the slope of a LEAKYRELU or a PRELU.
+inline value_id leaked(layer_import& in, std::string_view activation, value_id sums) {
+  const layer& source = in.layer;
+  const value_id slope = activation == "PRELU"
+                             ? in.cast(in.stored("negative_slope"), dtype::int64)
+                             : in.integer(integer_within(source, "negative_slope_value", qint<33>::codes));
+  const std::int64_t shift = source.has("negative_slope_shift")
+                                 ? integer_within(source, "negative_slope_shift", qint<7>::codes)
+                                 : source.top().format.bits;
+  return in("RoundingShift", {in("Mul", {in("Min", {sums, in.integer(0)}), slope}), in.integer(shift)});
+}
+
 /// Any output stage, on int64 sums whose last axis is that of the multipliers. Returns the top's codes.
 inline value_id with_any_stage(layer_import& in, std::string_view activation, value_id sums,
                                std::vector<multiplier> scales) {
@@ -83,13 +100,7 @@ inline value_id with_any_stage(layer_import& in, std::string_view activation, va
     return codes(rescaled(in, clamped(in, rescaled(in, sums, scales, channels), bounds), {1, fraction_bits}));
   }
   value_id kept = in("Max", {sums, in.integer(0)});
-  if (activation == "LEAKYRELU" || activation == "PRELU") {
-    const value_id slope = activation == "PRELU" ? in.cast(in.stored("negative_slope"), dtype::int64)
-                                                 : in.integer(source.integer("negative_slope_value"));
-    const value_id leak = in("Mul", {in("Min", {sums, in.integer(0)}), slope});
-    kept = in("Add",
-              {kept, in("RoundingShift", {leak, in.integer(source.integer("negative_slope_shift", top.format.bits))})});
-  }
+  if (activation == "LEAKYRELU" || activation == "PRELU") kept = in("Add", {kept, leaked(in, activation, sums)});
   if (activation == "PRELU" && !top.format.is_signed()) kept = in("Max", {kept, in.integer(0)});
   return codes(rescaled_for_top(in, kept, scales, channels));
 }

@@ -3,7 +3,9 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <deque>
 #include <filesystem>
+#include <iterator>
 #include <optional>
 #include <set>
 #include <span>
@@ -56,8 +58,7 @@ inline void complete_interface(network& part) {
   std::vector<std::string> given;
   std::set<std::string_view> read;
   for (const layer& current : part.layers) {
-    if (spelling::lower(current.type) == "input")
-      given.push_back(within(describe(current), [&] { return current.top(); }).name);
+    if (current.is_input()) given.push_back(current.top().name);
     for (const port& bottom : current.bottoms) {
       read.insert(bottom.name);
     }
@@ -79,6 +80,7 @@ inline network parse_network(const section& header, std::string_view name_key, s
   require(!sections.empty(), "there are no layers");
   if (header.has("input_tensors")) part.inputs = header.names("input_tensors");
   if (header.has("output_tensors")) part.outputs = header.names("output_tensors");
+  require_node_count(sections.size());
   for (const section& source : sections) {
     part.layers.push_back(parse_layer(source, binary));
   }

@@ -6,7 +6,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
-#include <limits>
 #include <map>
 #include <span>
 #include <string>
@@ -112,7 +111,7 @@ inline void describe_tops(layer& result) {
   const auto ranges = top_list(result, "layer_top_range", to_reals, true);
   for (std::size_t i = 0; i < result.tops.size(); ++i) {
     port& top = result.tops[i];
-    element_count(shapes[i]);
+    within("'layer_top_shape'", [&] { element_count(shapes[i]); });
     top.extents = shapes[i];
     top.format = formats[i];
     if (!top.is_float()) top.codes = top.format.codes();
@@ -121,8 +120,10 @@ inline void describe_tops(layer& result) {
     if (!zps.empty()) top.zp = zps[i];
     require(top.scale > 0 && std::isnormal(top.scale) && std::isnormal(1 / top.scale), "'layer_top_scale' cannot be ",
             top.scale);
-    constexpr std::int64_t most = std::numeric_limits<std::int32_t>::max();
+    const bool is_narrow = !top.is_float() && top.codes.bits() <= 16;
+    const std::int64_t most = is_narrow ? std::int64_t{1} << 16 : qint<32>::codes.max;
     require(-most <= top.zp && top.zp <= most, "'layer_top_zp' cannot be ", top.zp);
+    require(!top.is_scaled() || top.codes.min < top.codes.max, "'layer_top_range' holds only the code ", top.codes.min);
   }
 }
 
@@ -144,6 +145,7 @@ inline layer parse_layer(const section& source, constant_reader& binary) {
   within(describe(result), [&] {
     result.bottoms = ports_named(source.names("layer_bottom"));
     result.tops = ports_named(source.names("layer_top"));
+    require(!result.tops.empty(), "'layer_top' names no output");
     describe_tops(result);
     take_constants(result, binary);
     result.flag("unquantifiable", false);

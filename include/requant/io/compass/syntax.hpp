@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -17,24 +16,13 @@
 
 #include <requant/core/error.hpp>
 #include <requant/core/spelling.hpp>
+#include <requant/io/compass/lines.hpp>
 
 namespace requant::detail::compass {
 
 inline bool is_word_letter(char letter) noexcept {
   return ('a' <= letter && letter <= 'z') || ('A' <= letter && letter <= 'Z') || ('0' <= letter && letter <= '9') ||
          letter == '_';
-}
-
-/// Without blanks at either end. A no-break space, as a paste from a web page brings, is a blank too.
-inline std::string_view trimmed(std::string_view words) {
-  for (std::size_t before = 0; before != words.size();) {
-    before = words.size();
-    for (const std::string_view blank : {" ", "\t", "\f", "\v", "\xC2\xA0"}) {
-      if (words.starts_with(blank)) words.remove_prefix(blank.size());
-      if (words.ends_with(blank)) words.remove_suffix(blank.size());
-    }
-  }
-  return words;
 }
 
 /// The start of `words`, for a message.
@@ -65,23 +53,15 @@ inline std::vector<std::string> list_items(std::string_view spelt) {
   return items;
 }
 
-template <class Number>
-std::optional<Number> parse_number(std::string_view spelt) {
-  if (spelt.starts_with('+')) spelt.remove_prefix(1);
-  Number number{};
-  const auto [stop, problem] = std::from_chars(spelt.data(), spelt.data() + spelt.size(), number);
-  return problem == std::errc{} && stop == spelt.data() + spelt.size() ? std::optional(number) : std::nullopt;
-}
-
 inline double to_real(std::string_view spelt) {
-  const std::optional<double> number = parse_number<double>(spelt);
+  const std::optional<double> number = spelling::number_in<double>(spelt);
   if (!number || std::isnan(*number)) fail(excerpt(spelt), " is not a number");
   return *number;
 }
 
 /// A whole number may be spelt as a real one.
 inline std::int64_t to_integer(std::string_view spelt) {
-  if (const auto number = parse_number<std::int64_t>(spelt)) return *number;
+  if (const auto number = spelling::number_in<std::int64_t>(spelt)) return *number;
   const double number = to_real(spelt);
   if (number != std::trunc(number) || std::abs(number) >= 0x1p63) fail(excerpt(spelt), " is not a 64-bit integer");
   return static_cast<std::int64_t>(number);
@@ -197,28 +177,22 @@ struct section : fields {
 inline void add_line(section& current, std::string_view line) {
   const std::size_t equals = line.find('=');
   if (std::ranges::count(line, '=') != 1) fail("expected key=value but found ", excerpt(line));
-  const std::string key = spelling::lower(trimmed(line.substr(0, equals)));
+  const std::string key = spelling::lower(spelling::trimmed(line.substr(0, equals)));
   const auto is_plain = [](char letter) { return ' ' < letter && letter <= '~' && letter != '#' && letter != ';'; };
   if (key.empty() || !std::ranges::all_of(key, is_plain)) fail(excerpt(key), " is not a key");
   const bool opens_section = key == "layer_id" || key == "layer_type" || key == "subgraph_name";
   require(!opens_section || !current.has(key), "a second '", key, "': a blank line must come between layers");
-  current.entries[key] = trimmed(line.substr(equals + 1));
+  current.entries[key] = spelling::trimmed(line.substr(equals + 1));
 }
 
-/// Lines end in LF, CRLF or CR, and blank ones separate the sections.
+/// Blank lines separate the sections.
 inline std::vector<section> split_sections(std::string_view contents) {
-  require(!contents.starts_with("\xFF\xFE") && !contents.starts_with("\xFE\xFF"),
-          "the text is in UTF-16; save it as UTF-8");
-  if (contents.starts_with("\xEF\xBB\xBF")) contents.remove_prefix(3);
-  require(contents.find('\0') == std::string_view::npos, "this is not UTF-8 text: it holds a zero byte");
-
   std::vector<section> sections;
   bool follows_blank = true;
-  for (std::size_t number = 1; !contents.empty(); ++number) {
-    const std::size_t length = std::min(contents.find_first_of("\r\n"), contents.size());
-    const std::string_view line = trimmed(contents.substr(0, length));
-    contents.remove_prefix(length);
-    contents.remove_prefix(contents.starts_with("\r\n") ? 2 : std::min<std::size_t>(contents.size(), 1));
+  std::size_t number = 0;
+  for (const std::string_view typed : lines_of(contents)) {
+    const std::string_view line = spelling::trimmed(typed);
+    ++number;
     if (!line.empty()) {
       if (follows_blank) sections.emplace_back().line = number;
       within(text("line ", number), [&] { add_line(sections.back(), line); });

@@ -19,6 +19,10 @@
 
 namespace requant::detail::compass {
 
+inline bool holds_all(code_range codes, std::span<const std::int64_t> numbers) {
+  return std::ranges::all_of(numbers, [&](std::int64_t number) { return codes.contains(number); });
+}
+
 /// `KEY_scale` or `KEY_zp`: one number, or many in a constant.
 inline std::vector<double> parameters_of(const layer& source, const std::string& key, double fallback) {
   if (source.has_constant(key)) return to_vector<double>(source.constant(key));
@@ -42,8 +46,7 @@ inline shape zero_points_of(const layer& source, std::string_view key, std::size
 inline shape centred_constant(const layer& source, std::string_view key) {
   shape numbers = source.numbers(key);
   const shape zps = zero_points_of(source, key, numbers.size());
-  require(std::ranges::all_of(numbers, [](std::int64_t number) { return qint<48>::codes.contains(number); }),
-          "the constant '", key, "' needs more than 48 bits");
+  require(holds_all(qint<48>::codes, numbers), "the constant '", key, "' needs more than 48 bits");
   std::ranges::transform(numbers, zps, numbers.begin(), std::plus{});
   return numbers;
 }
@@ -56,6 +59,7 @@ inline tensor real_weights(const layer& source) {
   const std::vector<double> zps = parameters_of(source, "weights_zp", 0);
   const std::span weights = reals.values<float>();
   require(weights.size() % scales.size() == 0 && weights.size() % zps.size() == 0, "the scales do not fit the weights");
+  require(std::ranges::all_of(scales, [](double scale) { return scale > 0; }), "'weights_scale' must be positive");
   for (std::size_t i = 0; i < weights.size(); ++i) {
     weights[i] = static_cast<float>((weights[i] + zps[i / (weights.size() / zps.size())]) /
                                     scales[i / (weights.size() / scales.size())]);
@@ -108,8 +112,9 @@ inline quantization weight_quantization(const layer& source, const shape& zps, s
 }
 
 inline value_id bias_constant(layer_import& in, const shape& biases, const quantization& weights) {
-  const bool is_narrow = std::ranges::all_of(biases, [](std::int64_t bias) { return qint<32>::codes.contains(bias); });
-  quantization quantized{.codes = is_narrow ? qint<32>::codes : qint<48>::codes};
+  require(holds_all(qint<48>::codes, biases),
+          "the constant 'biases' and the input's zero point need more than 48 bits");
+  quantization quantized{.codes = holds_all(qint<32>::codes, biases) ? qint<32>::codes : qint<48>::codes};
   for (const affine& map : weights.maps) {
     quantized.maps.push_back({in.layer.bottom(0).quantized().per_tensor().scale * map.scale});
   }
@@ -122,6 +127,9 @@ inline value_id exact_weighted(layer_import& in, const weighted_node& target, va
   const stored_constant& stored = source.stored("weights");
   require(!source.has_constant("scale1") && !source.flag("with_winograd", false) && stored.format.bits <= 16,
           "only plain weights of up to 16 bits are supported");
+  const bool fills_storage = stored.format.bits % 8 == 0;
+  require(fills_storage || holds_all(stored.format.codes(), source.numbers("weights")),
+          "the constant 'weights' holds numbers that are not ", stored.format.name);
   tensor weights = arranged(target, *stored.contents);
   const auto channels = static_cast<std::size_t>(weights.extents().front());
   const shape zps =
@@ -190,8 +198,7 @@ inline void set_scales(layer& target, const std::string& key, const std::vector<
 }
 
 inline void set_integer_biases(layer& target, const tensor& biases) {
-  const auto is_narrow = [](std::int64_t bias) { return qint<32>::codes.contains(bias); };
-  const bool are_narrow = std::ranges::all_of(biases.values<std::int64_t>(), is_narrow);
+  const bool are_narrow = holds_all(qint<32>::codes, biases.values<std::int64_t>());
   target.set_constant("biases", biases, format_of(are_narrow ? dtype::int32 : dtype::int64));
 }
 

@@ -98,8 +98,9 @@ inline void import_space_to_depth(layer_import& in) {
   const shape block = block_extents(in.layer);
   const std::int64_t height = exact_quotient(x[1], block[0]);
   const std::int64_t width = exact_quotient(x[2], block[1]);
+  const auto depth = static_cast<std::int64_t>(element_count(shape{block[0], block[1], x[3]}));
   in.set_top(0, shuffled(in, in.raw(0), {x[0] * height, block[0], width, block[1] * x[3]}, {0, 2, 1, 3},
-                         {x[0], height, width, block[0] * block[1] * x[3]}));
+                         {x[0], height, width, depth}));
 }
 
 /// The operators are channel-first, and the layers channel-last.
@@ -142,6 +143,7 @@ inline void import_data_stride(layer_import& in) {
     const std::int64_t stride = count_of(in.layer, axis == 1 ? "stride_y" : "stride_x");
     const std::int64_t patches = kernel <= extents[axis] ? (extents[axis] - kernel) / stride + 1 : 0;
     require(patches * kernel == top_extent(in.layer, axis), "the window does not lead to the declared shape");
+    require_table({patches * kernel});
     shape sources;
     for (std::int64_t index = 0; index < patches * kernel; ++index) {
       sources.push_back(index / kernel * stride + index % kernel);

@@ -13,8 +13,7 @@ namespace requant::detail::compass {
 /// (matrix (x - input offsets) + `rounding_term`) / 2^shift + output offsets, for pixels x[..., 3].
 inline value_id converted_colours(const layer_import& in, value_id x, double rounding_term) {
   const std::vector<float> given = sized(in.layer.reals("coefficient"), "coefficient", 15);
-  const std::int64_t shift = in.layer.integer("coefficient_shift");
-  require(0 <= shift && shift < 32, "'coefficient_shift' cannot be ", shift);
+  const std::int64_t shift = integer_within(in.layer, "coefficient_shift", {0, 31});
   const double unit = power_of_two(-static_cast<int>(shift));
   std::vector<float> matrix;
   std::vector<float> offsets;

@@ -106,7 +106,8 @@ inline layer& add_cast(const node_export& out, bool wraps) {
 inline void write_cast(node_export& out) {
   const auto& from = out.input(0).quantized;
   if (out.source.op == "Requantize") {
-    const double ratio = double{from.value().per_tensor().scale} / out.output().quantized.value().per_tensor().scale;
+    const double ratio =
+        double{quantization_of(out.input(0)).per_tensor().scale} / quantization_of(out.output()).per_tensor().scale;
     return set_multiplier(add_cast(out, false), rules_of(arithmetic_kind::compass).from_ratio(ratio));
   }
   if (out.output().type == dtype::boolean && out.input(0).type != dtype::boolean) {

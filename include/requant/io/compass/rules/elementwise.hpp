@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include <requant/io/compass/layer_rule.hpp>
+#include <requant/io/compass/operands.hpp>
 #include <requant/io/compass/output_stage.hpp>
 #include <requant/quant/elementwise_recipes.hpp>
 
@@ -29,11 +29,7 @@ inline std::string elementwise_operator(const layer& source) {
 inline void import_elementwise(layer_import& in) {
   const std::string op = elementwise_operator(in.layer);
   const dtype type = in.layer.is_float() ? dtype::float32 : dtype::int64;
-  const auto operand = [&](std::size_t index) {
-    const value_id given = in.raw(index);
-    return in.settled(given).type == type ? given : in.cast(given, type);
-  };
-  const value_id y = activated(in, op, {operand(0), operand(1)}, {});
+  const value_id y = activated(in, op, {raw_as(in, 0, type), raw_as(in, 1, type)}, {});
   const element_format& format = in.layer.top().format;
   in.set_top(0, type == dtype::int64 && format.bits < 64 ? clamped(in, y, format.codes()) : y);
 }
@@ -71,7 +67,7 @@ inline std::vector<multiplier> elementwise_multipliers(node_export& out) {
   if (auto stated = multipliers_stated_by(out.source, is_product ? 1 : 3); !stated.empty()) return stated;
   if (!out.output().quantized) return std::vector(is_product ? 1 : 3, multiplier{1, 0});
   const auto encoded = [](const value& codes) {
-    return encoding{codes.quantized.value().per_tensor(), codes.quantized->codes};
+    return encoding{quantization_of(codes).per_tensor(), quantization_of(codes).codes};
   };
   const encoding a = encoded(out.input(0));
   const encoding b = encoded(out.input(1));

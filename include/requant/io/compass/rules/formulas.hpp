@@ -64,10 +64,9 @@ inline void import_squared_difference(layer_import& in) {
 
 /// Rounds to 2^bits levels that span from `min` to `max`, moved so that zero is one of them.
 inline void import_fake_quant(layer_import& in) {
-  const std::int64_t bits = in.layer.integer("num_bits");
+  const std::int64_t bits = integer_within(in.layer, "num_bits", {1, 24});
   const float low = in.layer.real("min");
   const float span = in.layer.real("max") - low;
-  require(1 <= bits && bits <= 24, "'num_bits' cannot be ", bits);
   require(span > 0 && std::isfinite(span), "'min' must be below 'max'");
   const auto steps = static_cast<float>((1 << bits) - 1);
   const float step = span / steps;

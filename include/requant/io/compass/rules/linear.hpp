@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include <requant/io/compass/layer_rule.hpp>
+#include <requant/io/compass/operands.hpp>
 #include <requant/io/compass/weighted_layer.hpp>
 #include <requant/io/compass/window.hpp>
 #include <requant/ops/movement/axis_order.hpp>
@@ -62,8 +62,9 @@ inline void import_transposed(layer_import& in) {
 inline void import_integer_convolution(layer_import& in) {
   const layer& source = in.layer;
   require(fused_activation(source) == "NONE" && !source.has_numbers("scale"), "it takes no activation or multiplier");
-  const std::int64_t x_zp = in.is_exact() ? source.bottom(0).zp : -source.integer("x_zero_point");
-  const std::int64_t w_zp = in.is_exact() ? source.integer("weights_zp", 0) : -source.integer("w_zero_point");
+  const std::int64_t x_zp = in.is_exact() ? source.bottom(0).zp : offset_of_zero_point(source, "x_zero_point");
+  const std::int64_t w_zp =
+      in.is_exact() ? source.integer("weights_zp", 0) : offset_of_zero_point(source, "w_zero_point");
   const auto less_zero = [&](value_id x, std::int64_t zp) {
     return in.cast(zp == 0 ? x : plus(in, in.cast(x, dtype::int64), zp), dtype::int32);
   };
@@ -150,20 +151,21 @@ inline void import_batch_norm(layer_import& in) {
   const shape order = order_moving(axis, -1, extents.size());
   const shape moved = permuted(extents, order);
   const bool is_image = extents.size() == 4 && std::ranges::is_sorted(order);
+  const shape& listed = in.layer.constant("weights").extents();
+  const bool has_row_for_each = with_rank(listed, 1).front() == moved.back();
+  require(has_row_for_each || !in.is_exact() || in.layer.bottom(0).zp == 0, "weights of shape ", listed,
+          " do not have a row for each of ", moved.back(), " channels");
   const auto one_tap = [](tensor stored, std::int64_t channels) {
     return reshaped(std::move(stored), {channels, 1, 1, 1});
   };
   const weighted_node target{"Conv", {{"group", moved.back()}}, one_tap};
   if (is_image) return in.set_top(0, weighted(in, target, first_operand(in)));
 
-  const auto transpose = [&](value_id x, const shape& perm) {
-    return std::ranges::is_sorted(perm) ? x : in.transpose(x, perm);
-  };
   const std::int64_t images = moved.size() > 1 ? moved.front() : 1;
-  value_id x = in.reshape(transpose(in.raw(0), order), {in.integers({images, 1, -1, moved.back()})});
+  value_id x = in.reshape(in_order(in, in.raw(0), order), {in.integers({images, 1, -1, moved.back()})});
   if (in.is_exact()) x = in.labelled(x, in.layer.bottom(0).quantized());
-  in.set_top(
-      0, transpose(in.reshape(in.plain(weighted(in, target, x)), {in.integers(moved)}), inverse_permutation(order)));
+  const value_id y = in.reshape(in.plain(weighted(in, target, x)), {in.integers(moved)});
+  in.set_top(0, in_order(in, y, inverse_permutation(order)));
 }
 
 inline void import_bias_add(layer_import& in) {
@@ -224,8 +226,8 @@ inline void exact_matmul(layer_import& in) {
 }
 
 inline void import_integer_matmul(layer_import& in) {
-  const value_id a = plus(in, wide(in, 0), -in.layer.integer("a_zero_point"));
-  const value_id b = plus(in, wide(in, 1), -in.layer.integer("b_zero_point"));
+  const value_id a = plus(in, wide(in, 0), offset_of_zero_point(in.layer, "a_zero_point"));
+  const value_id b = plus(in, wide(in, 1), offset_of_zero_point(in.layer, "b_zero_point"));
   in.set_top(0, in.main("MatMul", {a, b}));
 }
 
@@ -240,8 +242,8 @@ inline void import_gemm(layer_import& in) {
 inline multiplier matmul_multiplier(const node_export& out) {
   if (const auto stated = multipliers_stated_by(out.source, 1); !stated.empty()) return stated.front();
   if (!out.output().quantized) return {1, 0};
-  const quantization& a = out.input(0).quantized.value();
-  const quantization& b = out.input(1).quantized.value();
+  const quantization& a = quantization_of(out.input(0));
+  const quantization& b = quantization_of(out.input(1));
   const float y_scale = out.output().quantized->per_tensor().scale;
   const arithmetic_rules rules = rules_of(arithmetic_kind::compass, std::max(a.codes.bits(), b.codes.bits()));
   const float alpha = out.attribute("alpha", 1.0F);

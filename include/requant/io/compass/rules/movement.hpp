@@ -155,7 +155,7 @@ inline void import_split(layer_import& in) {
     const shape& extents = in.layer.bottom(0).extents;
     const std::int64_t total = extents[resolve_axis(in.layer.integer("axis"), extents.size())];
     lengths.assign(in.layer.tops.size(), count_of(in.layer, "splits"));
-    if (!lengths.empty()) lengths.back() += total - lengths.back() * std::ssize(lengths);
+    lengths.back() += total - lengths.back() * std::ssize(lengths);
   }
   rearranged(in, "Split", {in.integers(lengths)}, {{"axis", in.layer.integer("axis")}}, in.layer.tops.size());
 }
@@ -182,8 +182,10 @@ inline void import_symmetric_pad(layer_import& in, const shape& before, const sh
     if (before[axis] == 0 && after[axis] == 0) continue;
     const std::int64_t length = top_extent(in.layer, static_cast<std::int64_t>(axis));
     const std::int64_t period = 2 * extents[axis];
-    require(period > 0 && before[axis] >= 0 && after[axis] >= 0 && length - extents[axis] - before[axis] == after[axis],
+    const std::int64_t added = length - extents[axis];
+    require(period > 0 && code_range{0, added}.contains(before[axis]) && added - before[axis] == after[axis],
             "'pads' does not lead to the declared shape");
+    require_table({length});
     shape sources;
     for (std::int64_t index = -before[axis]; index < extents[axis] + after[axis]; ++index) {
       const std::int64_t phase = (index % period + period) % period;

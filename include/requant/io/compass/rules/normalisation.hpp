@@ -12,7 +12,7 @@
 #include <vector>
 
 #include <requant/io/compass/axis_set.hpp>
-#include <requant/io/compass/layer_rule.hpp>
+#include <requant/io/compass/operands.hpp>
 #include <requant/io/compass/weighted_layer.hpp>
 
 namespace requant::detail::compass {
@@ -57,15 +57,12 @@ inline void normalise_last_axes(layer_import& in, const std::string& op, axis_se
         in.layer.has_constant(key) ? reshaped(in.layer.constant(key), channels) : scalar_tensor(absent);
     return in.named_constant(key, broadcast_to(converted(given, dtype::float32), channels));
   };
-  const auto transpose = [&](value_id x, const shape& perm) {
-    return std::ranges::is_sorted(perm) ? x : in.transpose(x, perm);
-  };
   attributes["epsilon"] = in.layer.real("epsilon");
-  const value_id x = transpose(in.cast(in.raw(0), dtype::float32), order);
+  const value_id x = in_order(in, in.cast(in.raw(0), dtype::float32), order);
   const auto results =
       in.several(op, {x, parameter("weights", 1), parameter("biases", 0)}, attributes, in.layer.tops.size());
   for (std::size_t i = 0; i < results.size(); ++i) {
-    in.set_top(i, transpose(results[i], inverse_permutation(order)));
+    in.set_top(i, in_order(in, results[i], inverse_permutation(order)));
   }
 }
 
@@ -124,7 +121,7 @@ inline normalised_codes normalise_codes(layer_import& in, const axis_set& group)
   value_id gain = no_value;
   value_id values = no_value;
   if (source.bottom(0).format.bits <= 8) {
-    gain = inverse_root(in, shifted_down(in, squares, in.integer(source.integer("var_shift_value"))));
+    gain = inverse_root(in, shifted_down(in, squares, in.integer(integer_within(source, "var_shift_value", {0, 63}))));
     values = rescaled(in, in("Mul", {deviation, gain}), {scale.mantissa, 8 + scale.shift});
   } else {
     const value_id root = inverse_root(in, in("Div", {squares, in.integer(group.count())}));

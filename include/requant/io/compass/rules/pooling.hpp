@@ -22,8 +22,13 @@ namespace requant::detail::compass {
 inline layer_window pooling_window(const layer& source) {
   layer_window window = layer_window::of(source);
   const shape& x = source.bottom(0).extents;
+  if (source.type == "GlobalPool") {
+    for (std::size_t i = 0; i < window.rank(); ++i) {
+      window.kernel[i] = window.pads[i] + x[i + 1] + window.pad_after(i);
+    }
+    window_attributes::checked("kernel", window.kernel, window.rank(), 1);
+  }
   for (std::size_t i = 0; i < window.rank(); ++i) {
-    if (source.type == "GlobalPool") window.kernel[i] = window.pads[i] + x[i + 1] + window.pad_after(i);
     const std::int64_t needed = window.needed_after(i, x[i + 1], source.top().extents[i + 1]);
     window.pad_after(i) = std::clamp(needed, window.pad_after(i), window.pad_after(i) + window.strides[i] - 1);
   }
@@ -80,6 +85,7 @@ inline std::vector<multiplier> mean_multipliers(const layer& source, const layer
   shape areas{1};
   for (std::size_t axis = 0; axis < window.rank(); ++axis) {
     const std::int64_t outputs = source.top().extents[axis + 1];
+    require_table({std::ssize(areas), outputs});
     const shape positions = to_vector<std::int64_t>(tap_positions(window, axis, outputs));
     shape counts(static_cast<std::size_t>(outputs));
     const bool counts_padding = source.flag("count_include_pad", true);

@@ -19,11 +19,7 @@ namespace requant::detail::compass {
 
 // ---- Floats ----
 
-/// Whether `with_activation` may name the method too.
-inline bool is_rectifier(std::string_view method) {
-  constexpr auto methods = std::to_array<std::string_view>({"NONE", "RELU", "RELU6", "CLIP", "LEAKYRELU", "PRELU"});
-  return std::ranges::count(methods, method) > 0;
-}
+inline bool is_rectifier(std::string_view method) { return std::ranges::count(rectifiers, method) > 0; }
 
 inline void import_activation(layer_import& in) {
   const std::string method = function_name(in.layer);

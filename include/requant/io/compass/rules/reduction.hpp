@@ -48,17 +48,18 @@ inline value_id exact_product(layer_import& in, const axis_set& reduced) {
   require(reduced.count() <= most_factors, "a product of ", reduced.count(), " factors is past the limit of ",
           most_factors);
   const port& bottom = in.layer.bottom(0);
-  const std::int64_t kept_bits = bottom.codes.min + bottom.zp < 0 ? 15 : 16;
+  const std::int64_t kept_bits = bottom.codes.min < -bottom.zp ? 15 : 16;
   const value_id rows = in.reshape(in.transpose(centred(in, 0), reduced.last()), {in.integers({-1, reduced.count()})});
   value_id product = in.integer(1);
-  value_id shift = in.integer(in.layer.integer("shift_value"));
+  value_id shift = in.integer(integer_within(in.layer, "shift_value", qint<32>::codes));
   for (std::int64_t i = 0; i < reduced.count(); ++i) {
     product = in("Mul", {product, in("Gather", {rows, in.integer(i)}, {{"axis", 1}})});
     const value_id halvings = in("Max", {plus(in, in("BitLength", {product}), -kept_bits), in.integer(0)});
     product = shifted_down(in, product, halvings);
     shift = in("Sub", {shift, halvings});
   }
-  const value_id steps = in("RoundingShift", {times(in, product, in.layer.integer("scale_value")), shift});
+  const std::int64_t mantissa = integer_within(in.layer, "scale_value", qint<32>::codes);
+  const value_id steps = in("RoundingShift", {times(in, product, mantissa), shift});
   return in.reshape(steps, {in.integers(in.layer.top().extents)});
 }
 

@@ -111,6 +111,7 @@ inline value_id exact_bilinear(const layer_import& in, const resizing& asked, st
     shape sources;
     std::vector<double> shares;
   };
+  require_table({asked.axes[0].output, asked.axes[1].output});
   std::array<std::array<neighbour, 2>, 2> neighbours;  // by axis, then the lower and the upper
   for (std::size_t axis = 0; axis < 2; ++axis) {
     auto& [lower, upper] = neighbours[axis];
@@ -175,6 +176,7 @@ inline axis_weights stored_filter(const layer& source, std::string_view letter, 
 inline value_id exact_bicubic(const layer_import& in, const resizing& asked) {
   constexpr std::int32_t kept_bits = 18;
   const auto filter = [&](std::size_t axis) {
+    require_table({asked.axes[axis].output, 4});
     return resize_filter{.is_cubic = true}.weights_of(asked.axes[axis], asked.coordinates());
   };
   const value_id rows = filtered(in, wide(in, 0), 2, filter(1), resize_weight_bits - kept_bits);
@@ -192,9 +194,7 @@ inline void exact_resize(layer_import& in) {
   const auto set_codes = [&](value_id codes) { in.set_top(0, clamped(in, codes, source.top().codes)); };
   if (asked.method == "NEAREST") return set_codes(resized(in, wide(in, 0), asked, {}));
   if (asked.method == "BICUBIC") return set_codes(exact_bicubic(in, asked));
-  const std::int64_t stated_bits = source.integer("interp_shift_value");
-  require(1 <= stated_bits && stated_bits <= 30, "'interp_shift_value' cannot be ", stated_bits);
-  const auto bits = static_cast<std::int32_t>(stated_bits);
+  const auto bits = static_cast<std::int32_t>(integer_within(source, "interp_shift_value", {1, 30}));
   if (!source.flag("antialias", false)) return set_codes(exact_bilinear(in, asked, bits));
   const value_id rows =
       clamped(in, filtered(in, wide(in, 0), 2, stored_filter(source, "x", asked.axes[1]), bits), bottom.codes);

@@ -94,6 +94,7 @@ inline void import_sparse_lookup(layer_import& in) {
 inline void import_slot_update(layer_import& in) {
   const shape x = extents_of(in.layer.bottom(0), 4);
   require(x[1] > 0 && x[1] == std::ssize(in.bottoms()) - 1, "expected a list of slots for each of ", x[1], " cameras");
+  require_table({x[1], x[2]});
   shape used;
   std::vector<value_id> slots;
   for (std::size_t camera = 0; camera + 1 < in.bottoms().size(); ++camera) {

@@ -33,6 +33,7 @@ inline value_id softmax_by_table(const layer_import& in, value_id below) {
   const value_id total = softmax_total(in, terms, INT64_MAX);
   const multiplier scale = stored_multiplier(in.layer);
   const std::int64_t largest = std::ranges::max(in.layer.numbers("lut"));
+  require(largest <= unsigned_sums.max, "the table 'lut' needs more than 32 bits");
   const int room = largest == 1 ? 30 : 31;
   const axis_split rows = split_at(x.extents, resolve_axis(in.layer.integer("axis"), x.rank()));
   if (rows.extent < 8 && rows.outer * rows.inner % 128 == 0 && x.format.bits <= 8) {
@@ -67,9 +68,8 @@ inline value_id fine_power(const layer_import& in, value_id x, std::int64_t frac
 /// or 1 all powers are whole, and from 8 on they come from tables.
 inline value_id softmax_by_powers(const layer_import& in, value_id below) {
   const std::int64_t fraction_bits = in.layer.integer("adjust_q");
-  const std::int64_t unit_bits = in.layer.integer("pow2_out_q");
+  const std::int64_t unit_bits = integer_within(in.layer, "pow2_out_q", {0, 31});
   require(fraction_bits <= 1 || (8 <= fraction_bits && fraction_bits <= 15), "'adjust_q' cannot be ", fraction_bits);
-  require(0 <= unit_bits && unit_bits <= 31, "'pow2_out_q' cannot be ", unit_bits);
   const bool is_fine = fraction_bits >= 8;
   const multiplier scale = stored_multiplier(in.layer, "input_");
   const std::int64_t shift = scale.shift - (is_fine ? fraction_bits : 0);

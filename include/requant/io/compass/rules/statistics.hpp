@@ -42,8 +42,7 @@ inline void import_lp_normalization(layer_import& in) {
 }
 
 inline void import_lrn(layer_import& in) {
-  const std::int64_t size = in.layer.integer("size");
-  require(size > 0, "'size' must be positive");
+  const std::int64_t size = count_of(in.layer, "size");
   const std::int64_t shorter = (size - 1) / 2;
   const std::int64_t longer = size / 2;
   const value_id x = real_bottom(in, 0);
