@@ -33,6 +33,7 @@ TEST_CASE("a .cfg file reads the same however it was saved") {
            "[Common]\ngraph = my models/a.txt\nweight_bits = 8 & <[(0,3)]:4>",
            "\xEF\xBB\xBF[Common]\r\ngraph = my models/a.txt\r\nweight_bits = 8 & <[(0,3)]:4>\r\n",
            "\n# a comment\n[COMMON] \n\n\tGraph:my models/a.txt  \n ; another\nWEIGHT_BITS=8 & <[(0,3)]:4>\t\n\n",
+           "# a comment\r[Common]\rgraph = my models/a.txt\xC2\xA0\rweight_bits = 8 & <[(0,3)]:4>\r",
            "[Common]\ngraph = my models/a.txt\nweight_bits = 8 &\n    <[(0,3)]:4>\n",
        }) {
     CHECK(cfg_reader::read(contents) == clean);
@@ -46,7 +47,7 @@ TEST_CASE("a .cfg file that could be misread is refused, with its line") {
   CHECK_THROWS_WITH(cfg_reader::read("[Common]\noutput_dir = \"a\""), Contains("quotes"));
   CHECK_THROWS_WITH(cfg_reader::read("[Common]\n[Optimizer]"), Contains("not [Optimizer]"));
   CHECK_THROWS_WITH(cfg_reader::read("[Common]\ndump"), Contains("expected 'field = value'"));
-  CHECK_THROWS_WITH(cfg_reader::read("# a\r[Common]\rdump = true"), Contains("CR alone"));
+  CHECK_THROWS_WITH(cfg_reader::read("# a\r[Common]\rdump"), Contains("line 3: expected"));
   CHECK_THROWS_WITH(cfg_reader::read(std::string_view("\xFF\xFE[\0C\0", 6)), Contains("UTF-16"));
   CHECK_THROWS_WITH(cfg_reader::read("[Common]\nbin =\u00A0x"), Contains("no-break space"));
   CHECK_THROWS_WITH(cfg_reader::read(""), Contains("no [Common]"));
@@ -71,6 +72,38 @@ TEST_CASE("a pattern may hold the characters of the scoping syntax") {
   const configuration config = with("activation_bits", "8&<{a[0-9]{2}:x>}:16>");
   CHECK(config.of(layer_called(0, "a12:x>", "Pad"), "activation_bits") == "16");
   CHECK(config.of(layer_called(0, "a1:x>", "Pad"), "activation_bits") == "8");
+}
+
+TEST_CASE("a pattern matches from the start of a name, and never backtracks") {
+  struct row {
+    const char* pattern;
+    std::string name;
+    bool matches;
+  };
+  const std::string long_name(1000, 'a');
+  for (const row& each : std::vector<row>{{"{conv\\d{1,2}$}", "conv12", true},
+                                          {"{conv\\d{1,2}$}", "conv123", false},
+                                          {"{.*?/(q|k)_[^(]}", "block/k_proj", true},
+                                          {"{(?!head)(?!tail).+}", "body", true},
+                                          {"{(?!head)(?!tail).+}", "tail1", false},
+                                          {"{(.*)*x}", long_name, false},
+                                          {"{(a|a|)+$}", long_name, true}}) {
+    INFO(each.pattern);
+    CHECK(scope(each.pattern).contains(layer_called(0, each.name, "Pad")) == each.matches);
+  }
+  CHECK(scope("{head}", true).contains(layer_called(0, "HEAD", "Pad")));
+  CHECK_THROWS_WITH(scope("{a}").contains(layer_called(0, long_name + "a", "Pad")), Contains("limit of 1000"));
+}
+
+TEST_CASE("a pattern that could take too long is refused") {
+  for (const auto& entry : fields{{"{((a{30}){30}){30}}", "its repeats take it past the limit of 1000"},
+                                  {"{a{99999999999}}", "is outside 0 to 1000"},
+                                  {"{(?=.*(?!.*x))}", "a lookahead cannot hold another"},
+                                  {"{(a)\\1}", "a back-reference is not supported"},
+                                  {"{[[:alpha:])]}", "a class cannot hold [:"},
+                                  {"{" + std::string(1001, '(') + "}", "limit of 1000 characters"}}) {
+    CHECK_THROWS_WITH_AS(scope(entry.first).words(), Contains(entry.second.c_str()), error);
+  }
 }
 
 TEST_CASE("a wrong field or value is named") {

@@ -1,14 +1,13 @@
 // The text of a .cfg file: a [Common] section of "key = value" or "key: value" lines.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <map>
-#include <sstream>
 #include <string>
 #include <string_view>
 
 #include <requant/core/spelling.hpp>
+#include <requant/io/compass/lines.hpp>
 
 namespace requant::detail::cfg {
 
@@ -16,16 +15,12 @@ class cfg_reader {
  public:
   /// Values by key, the keys in lower case.
   static std::map<std::string, std::string> read(std::string_view contents) {
-    constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
     constexpr std::size_t most_bytes = 1 << 20;
     require(contents.size() <= most_bytes, "the file is past the limit of ", most_bytes, " bytes");
-    require(contents.find('\0') == std::string_view::npos, "the file is not UTF-8 text; is it UTF-16?");
-    if (contents.starts_with(byte_order_mark)) contents.remove_prefix(byte_order_mark.size());
 
     cfg_reader reader;
-    std::istringstream lines{std::string(contents)};
     std::size_t number = 0;
-    for (std::string line; std::getline(lines, line);) {
+    for (const std::string_view line : compass::lines_of(contents)) {
       within(text("line ", ++number), [&] { reader.read_line(line); });
     }
     require(reader.has_section_, "the file has no [Common] section");
@@ -35,7 +30,6 @@ class cfg_reader {
  private:
   void read_line(std::string_view indented) {
     const std::string_view line = spelling::trimmed(indented);
-    require(line.find('\r') == std::string_view::npos, "lines must end in LF or CRLF, not in CR alone");
     if (line.empty() || line.starts_with('#') || line.starts_with(';')) return;
     require(line.find("\xC2\xA0") == std::string_view::npos, "holds a no-break space; type a plain one");
     for (const std::string_view comment : {" #", "\t#", " ;", "\t;"}) {

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -85,7 +86,7 @@ class configuration {
   }
 
   void warn(std::string message) {
-    if (std::ranges::count(warnings_, message) == 0) warnings_.push_back(std::move(message));
+    if (warned_of_.insert(message).second) warnings_.push_back(std::move(message));
   }
 
   const std::vector<std::string>& warnings() const noexcept { return warnings_; }
@@ -114,6 +115,7 @@ class configuration {
   std::map<std::string_view, scoped_value> values_;
   std::map<std::pair<std::string, std::string_view>, std::string> overrides_;  ///< by layer and field
   std::vector<std::string> warnings_;
+  std::set<std::string> warned_of_;
 };
 
 }  // namespace requant::detail::cfg

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
-#include <regex>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -67,7 +66,7 @@ inline std::vector<double> numbers_of(const calibration_step& written, configura
 /// The field is in lower case, so its regular expressions ignore letter case.
 inline layer_filter filter_of(const calibration_step& written, configuration& config, const source_model& source) {
   if (written.scope_words.empty()) return {};
-  const scope picker(written.scope_words, std::regex::ECMAScript | std::regex::icase);
+  const scope picker(written.scope_words, /*names_ignore_case=*/true);
   config.warn_if_unused("global_calibration", picker, source.layers());
   return source.filter_where([&](const layer& each) { return picker.contains(each); });
 }

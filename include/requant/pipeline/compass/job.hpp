@@ -8,6 +8,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <ranges>
 #include <set>
 #include <string>
 #include <string_view>
@@ -74,6 +75,7 @@ class job {
     write_ir();
     write_file(listed(output("_opt_template.json")), layer_template(source_, config_, result_.layers));
     if (config_.flag("dump")) {
+      require(samples->size() > 0, "dump: there is no sample to run");
       dump_layers(made.reference, result_.model, samples->sample(0), listed(config_["dump_dir"]), options_.running,
                   operators_);
     }
@@ -157,7 +159,7 @@ class job {
     std::vector<std::string> lost;
     for (const layer* each : source_.layers()) {
       const auto picks = [&](const layer_settings& own) { return own.layers && own.layers(node{.name = each->name}); };
-      const bool is_gone = each->type != "Input" && !present.contains(each);
+      const bool is_gone = !each->is_input() && !present.contains(each);
       if (is_gone && std::ranges::any_of(settings.layers, picks)) lost.push_back(each->name);
     }
     if (!lost.empty()) config_.warn("merged into other layers, whose settings apply: " + some_names(lost));
@@ -170,13 +172,13 @@ class job {
     for (std::size_t index = 0; index < count; ++index) {
       comparer.add(samples.sample(index));
     }
-    for (const layer_comparison& compared : comparer.layers()) {
+    std::set<const layer*> listed_layers;  // of the nodes that a layer has become, the last speaks for it
+    for (const layer_comparison& compared : std::views::reverse(comparer.layers())) {
       const layer* origin = source_.layer_of(compared.layer.value);
-      if (origin == nullptr || compared.elements == 0) continue;
-      // Of the nodes that a layer has become, the last speaks for it.
-      std::erase_if(result_.layers, [&](const layer_similarity& earlier) { return earlier.name == origin->name; });
+      if (origin == nullptr || compared.elements == 0 || !listed_layers.insert(origin).second) continue;
       result_.layers.push_back({origin->name, compared.range(), compared.cosine(), compared.mean_squared_error()});
     }
+    std::ranges::reverse(result_.layers);
   }
 
   void write_ir() {
@@ -189,15 +191,16 @@ class job {
     compass::document written = within("the quantized model cannot be written as Compass IR", [&] {
       return compass::exporter(operators_).run(std::move(model), config_["model_name"]);
     });
+    const auto measured = by_name(result_.layers);
     compass::for_each_layer(written, [&](layer& each) {
       const layer* origin = source_.layer_of(each.name);
       each.set("is_perf_mode",
                origin != nullptr ? config_.of(*origin, "perf_mode_for_lib") : config_["perf_mode_for_lib"]);
       if (origin == nullptr || !config_.flag("write_similarity_to_ir")) return;
-      const auto found = std::ranges::find(result_.layers, origin->name, &layer_similarity::name);
-      if (found == result_.layers.end()) return;
-      each.set("D_cos", found->cosine);
-      each.set("D_mse", found->mean_squared_error);
+      const auto found = measured.find(origin->name);
+      if (found == measured.end()) return;
+      each.set("D_cos", found->second->cosine);
+      each.set("D_mse", found->second->mean_squared_error);
     });
     compass::write_document(written, ir_file(".txt"), ir_file(".bin"));
     result_.files.insert(result_.files.begin(), {ir_file(".txt"), ir_file(".bin")});
@@ -221,7 +224,8 @@ class job {
   void record_scores() {
     make_folder(config_["output_dir"]);
     const std::filesystem::path path = listed(output("_record_model_acc.txt"));
-    std::string log = std::filesystem::exists(path) ? std::string(mapped_file(path).text()) : "";
+    std::error_code is_absent;
+    std::string log = std::filesystem::exists(path, is_absent) ? std::string(mapped_file(path).text()) : "";
     for (const compass_score& score : result_.scores) {
       log += describe(score) + "\n";
     }

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstddef>
 #include <filesystem>
+#include <map>
 #include <set>
 #include <string>
 #include <string_view>
@@ -88,13 +89,15 @@ inline void read_layer_json(const std::filesystem::path& path, const source_mode
   for (const layer* each : source.layers()) {
     names.push_back(each->name);
   }
+  const std::set<std::string_view> known(names.begin(), names.end());
+  int suggestions_left = 16;  // each compares a name with all the others
   within(path.string(), [&] {
     const json layers = parse_without_repeats(file.text());
     require(layers.is_object(), "expected an object with the names of layers as its keys");
     for (const auto& entry : layers.items()) {
-      if (std::ranges::count(names, entry.key()) == 0) {
-        config.warn(
-            text(path.string(), ": there is no layer '", entry.key(), "'", spelling::suggestion(entry.key(), names)));
+      if (!known.contains(entry.key())) {
+        const std::string hint = suggestions_left-- > 0 ? spelling::suggestion(entry.key(), names) : "";
+        config.warn(text(path.string(), ": there is no layer '", entry.key(), "'", hint));
       }
       within(text("layer '", entry.key(), "'"), [&] {
         require(entry.value().is_object(), "expected an object of settings");
@@ -106,26 +109,43 @@ inline void read_layer_json(const std::filesystem::path& path, const source_mode
   });
 }
 
+/// It refers to `similarities`.
+inline std::map<std::string_view, const layer_similarity*> by_name(const std::vector<layer_similarity>& similarities) {
+  std::map<std::string_view, const layer_similarity*> named;
+  for (const layer_similarity& each : similarities) {
+    named.emplace(each.name, &each);
+  }
+  return named;
+}
+
+inline json settings_of_layer(const layer& subject, const configuration& config) {
+  json settings;
+  for (const json_key& known : json_keys) {
+    const std::string& words = config.of(subject, known.field_name);
+    const bool is_word = std::ranges::find(field_table::all, known.field_name, &field::name)->syntax.empty();
+    settings[std::string(known.key)] = is_word ? json(words) : json::parse(words);
+  }
+  return settings;
+}
+
 /// Each layer's settings as they were applied, and how near its output came to float.
 inline std::string layer_template(const source_model& source, const configuration& config,
                                   const std::vector<layer_similarity>& similarities) {
-  json layers = json::object();
+  const auto measured = by_name(similarities);
+  json::object_t layers;  // appended to, since its own search by key is linear
+  std::map<std::string_view, std::ptrdiff_t> positions;
   for (const layer* each : source.layers()) {
-    json& settings = layers[each->name];
-    for (const json_key& known : json_keys) {
-      const std::string& words = config.of(*each, known.field_name);
-      settings[std::string(known.key)] =
-          field_called(known.field_name).syntax.empty() ? json(words) : json::parse(words);
-    }
+    const auto [position, is_new] = positions.emplace(each->name, std::ssize(layers));
+    if (is_new) layers.emplace_back(each->name, json());
+    json& settings = layers.begin()[position->second].second = settings_of_layer(*each, config);
     json& shown = settings["just_for_display"] = {{"layer_id", each->id}, {"layer_type", each->type}};
-    if (const auto found = std::ranges::find(similarities, each->name, &layer_similarity::name);
-        found != similarities.end()) {
-      shown["range"] = {found->range.min, found->range.max};
-      shown["similarity"] = found->cosine;
-      shown["MSE"] = found->mean_squared_error;
+    if (const auto found = measured.find(each->name); found != measured.end()) {
+      shown["range"] = {found->second->range.min, found->second->range.max};
+      shown["similarity"] = found->second->cosine;
+      shown["MSE"] = found->second->mean_squared_error;
     }
   }
-  return layers.dump(4, ' ', false, json::error_handler_t::replace) + "\n";
+  return json(std::move(layers)).dump(4, ' ', false, json::error_handler_t::replace) + "\n";
 }
 
 }  // namespace requant::detail::cfg

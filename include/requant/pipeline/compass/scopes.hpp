@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <regex>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -13,6 +13,7 @@
 #include <requant/core/spelling.hpp>
 #include <requant/core/stable_sort.hpp>
 #include <requant/io/compass/document.hpp>
+#include <requant/pipeline/compass/name_pattern.hpp>
 
 namespace requant::detail::cfg {
 
@@ -32,9 +33,10 @@ class scope {
   /// In order of priority.
   enum class kind : std::uint8_t { ids, types, names };
 
-  explicit scope(std::string words, std::regex::flag_type flags = std::regex::ECMAScript) : words_(std::move(words)) {
+  explicit scope(std::string words, bool names_ignore_case = false) : words_(std::move(words)) {
     if (words_.starts_with('{') && words_.ends_with('}')) {
-      read_pattern(flags);
+      kind_ = kind::names;
+      pattern_.emplace(words_.substr(1, words_.size() - 2), names_ignore_case);
     } else if (words_.starts_with("[(")) {
       read_ranges();
     } else {
@@ -53,27 +55,11 @@ class scope {
     const auto is_listed = [&](const std::string& type) {
       return std::ranges::count(types_, spelling::lower(type), spelling::lower) > 0;
     };
-    if (kind_ != kind::names) {
-      return std::ranges::any_of(ranges_, holds_id) || std::ranges::any_of(types_of(candidate), is_listed);
-    }
-    require(candidate.name.size() <= longest_text, "a layer's name is past the limit of ", longest_text,
-            " characters for regular expressions");
-    return std::regex_search(candidate.name, pattern_, std::regex_constants::match_continuous);
+    if (pattern_) return pattern_->matches(candidate.name);
+    return std::ranges::any_of(ranges_, holds_id) || std::ranges::any_of(types_of(candidate), is_listed);
   }
 
  private:
-  static constexpr std::size_t longest_text = 1000;  // std::regex recurses once for each character
-
-  void read_pattern(std::regex::flag_type flags) {
-    kind_ = kind::names;
-    require(words_.size() <= longest_text, "a regular expression is past the limit of ", longest_text, " characters");
-    try {
-      pattern_.assign(words_.substr(1, words_.size() - 2), flags);
-    } catch (const std::regex_error& problem) {
-      fail(words_, " is not a regular expression: ", problem.what());
-    }
-  }
-
   void read_ranges() {
     kind_ = kind::ids;
     for (const std::string& range : spelling::items(words_)) {
@@ -88,20 +74,18 @@ class scope {
   kind kind_ = kind::types;
   std::vector<std::pair<std::int64_t, std::int64_t>> ranges_;
   std::vector<std::string> types_;
-  std::regex pattern_;
+  std::optional<name_pattern> pattern_;
 };
 
 /// Where the scope of "<SCOPE:value>" has its last bracket. A pattern may have braces and colons of its own.
 inline std::size_t end_of_scope(std::string_view words) {
   if (!words.starts_with("<{")) return words.find("]:");
-  std::size_t end = words.find("}:");
-  const auto is_open = [](std::string_view part) {
-    return std::ranges::count(part, '{') > std::ranges::count(part, '}');
-  };
-  while (end != std::string_view::npos && is_open(words.substr(0, end + 1))) {
-    end = words.find("}:", end + 1);
+  std::ptrdiff_t open_braces = 0;
+  for (std::size_t end = 0; end < words.size(); ++end) {
+    if (words[end] == '{') ++open_braces;
+    if (words[end] == '}' && --open_braces <= 0 && words.substr(end).starts_with("}:")) return end;
   }
-  return end;
+  return std::string_view::npos;
 }
 
 /// "8&<[(0,3)]:16><{head.*}:6>", without blanks: a value for all layers, and others for some.

@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include <requant/core/decimal.hpp>
 #include <requant/pipeline/compass/configuration.hpp>
 #include <requant/pipeline/compass/job_options.hpp>
 #include <requant/pipeline/evaluate.hpp>
@@ -135,7 +136,7 @@ class scorer {
 /// "TopKMetric(5): original 0.892000, quantized 0.898000"
 inline std::string describe(const compass_score& score) {
   const auto part = [&](const char* model, double figure) {
-    return text(model, " ", std::to_string(figure), score.unit.empty() ? "" : " ", score.unit);
+    return text(model, " ", decimal(figure, 6), score.unit.empty() ? "" : " ", score.unit);
   };
   return text(score.metric, ": ", score.original ? part("original", *score.original) : "",
               score.original && score.quantized ? ", " : "",

@@ -17,17 +17,16 @@
 #include <requant/graph/data_source.hpp>
 #include <requant/io/numpy/array_file.hpp>
 #include <requant/io/tensor_files.hpp>
+#include <requant/ops/movement/axis_order.hpp>
 #include <requant/pipeline/evaluate.hpp>
 
 namespace requant::detail::cfg {
 
 inline tensor with_axis_moved(const tensor& source, std::size_t from, std::size_t to) {
   require(std::max(from, to) < source.rank(), "the shape ", source.extents(), " has no axis ", std::max(from, to));
-  shape order(source.rank());
-  std::iota(order.begin(), order.end(), 0);
-  order.erase(order.begin() + static_cast<std::ptrdiff_t>(from));
-  order.insert(order.begin() + static_cast<std::ptrdiff_t>(to), static_cast<std::int64_t>(from));
-  return from == to ? source : transposed(source, order);
+  if (from == to) return source;
+  return transposed(source,
+                    order_moving(static_cast<std::int64_t>(from), static_cast<std::int64_t>(to), source.rank()));
 }
 
 /// The slices along one axis of each array in a file. Arrays called "shape", "shape_0", ... are notes, and are skipped.
