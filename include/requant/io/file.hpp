@@ -20,15 +20,13 @@
 #include <vector>
 
 #include <requant/core/error.hpp>
+#include <requant/core/spelling.hpp>
 
 namespace requant::detail {
 
 /// The extension with its dot, in lower case.
 inline std::string extension_of(const std::filesystem::path& path) {
-  std::string extension = path.extension().string();
-  std::ranges::transform(extension, extension.begin(),
-                         [](char letter) { return 'A' <= letter && letter <= 'Z' ? letter += 'a' - 'A' : letter; });
-  return extension;
+  return spelling::lower(path.extension().string());
 }
 
 inline bool is_folder(const std::filesystem::path& path) {
@@ -41,9 +39,9 @@ inline std::vector<std::filesystem::path> files_in(const std::filesystem::path& 
                                                    const std::vector<std::string>& extensions) {
   std::error_code problem;
   std::vector<std::filesystem::path> files;
-  for (const auto& entry : std::filesystem::directory_iterator(folder, problem)) {
-    const bool is_hidden = entry.path().filename().string().starts_with('.');
-    if (!is_hidden && std::ranges::count(extensions, extension_of(entry.path())) > 0) files.push_back(entry.path());
+  for (std::filesystem::directory_iterator entry(folder, problem), end; entry != end; entry.increment(problem)) {
+    const bool is_hidden = entry->path().filename().string().starts_with('.');
+    if (!is_hidden && std::ranges::count(extensions, extension_of(entry->path())) > 0) files.push_back(entry->path());
   }
   require(!problem, folder.string(), ": cannot list the folder: ", problem.message());
   std::ranges::sort(files);
@@ -116,9 +114,11 @@ class mapped_file {
   explicit mapped_file(const std::filesystem::path& path) {
     const input_file file(path);
     if (file.size() == 0) return;
-    void* const start = ::mmap(nullptr, file.size(), PROT_READ, MAP_PRIVATE, file.number(), 0);
+    require(std::in_range<std::ptrdiff_t>(file.size()), path.string(), ": is too large to map into memory");
+    const auto length = static_cast<std::size_t>(file.size());
+    void* const start = ::mmap(nullptr, length, PROT_READ, MAP_PRIVATE, file.number(), 0);
     if (start == MAP_FAILED) fail(path.string(), ": cannot map into memory: ", last_system_error());
-    bytes_ = {static_cast<std::byte*>(start), static_cast<std::size_t>(file.size())};
+    bytes_ = {static_cast<std::byte*>(start), length};
   }
   mapped_file(mapped_file&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
   mapped_file& operator=(mapped_file&& other) noexcept {
@@ -145,8 +145,8 @@ class output_file {
     target_ = std::filesystem::weakly_canonical(path, problem);  // a symbolic link stays, and its target is replaced
     require(!problem, name_, ": cannot write: ", problem.message());
     struct stat earlier{};
-    const bool replaces = ::stat(target_.c_str(), &earlier) == 0;
-    require(!replaces || S_ISREG(earlier.st_mode), name_, ": cannot write: it exists and is not a plain file");
+    replaces_ = ::stat(target_.c_str(), &earlier) == 0;
+    require(!replaces_ || S_ISREG(earlier.st_mode), name_, ": cannot write: it exists and is not a plain file");
 
     static std::atomic<unsigned> serial = 0;
     do {
@@ -154,7 +154,7 @@ class output_file {
       file_ = descriptor(::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
     } while (!file_.is_open() && errno == EEXIST);
     check(file_.is_open());
-    if (replaces) ::fchmod(file_.number(), earlier.st_mode & 0777);
+    if (replaces_) ::fchmod(file_.number(), earlier.st_mode & 0777);
   }
   output_file(const output_file&) = delete;
   output_file& operator=(const output_file&) = delete;
@@ -179,8 +179,16 @@ class output_file {
     size_ = std::max(size_, offset);
   }
 
+  /// Ends the writing. Some file systems report a full disk only now. What is to replace a file reaches the disk first.
+  void finish() {
+    if (!file_.is_open()) return;
+    check(!replaces_ || ::fsync(file_.number()) == 0 || errno == EINVAL);
+    check(file_.close());
+  }
+
   void commit() {
-    check(file_.close() && ::rename(temporary_.c_str(), target_.c_str()) == 0);
+    finish();
+    check(::rename(temporary_.c_str(), target_.c_str()) == 0);
     temporary_.clear();
   }
 
@@ -194,6 +202,7 @@ class output_file {
   std::filesystem::path temporary_;
   descriptor file_;
   std::uint64_t size_ = 0;
+  bool replaces_ = false;
 };
 
 /// Writes a whole file, all or nothing.

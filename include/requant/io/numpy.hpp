@@ -91,8 +91,9 @@ class array_writer {
     shape stacked = first.extents();
     stacked.insert(stacked.begin(), static_cast<std::int64_t>(samples_));
     const std::string header = detail::format_npy_header(first.type(), stacked);
-    const detail::zip::member entry{
-        .name = name + ".npy", .header_offset = end_, .size = header.size() + samples_ * first.bytes().size()};
+    const detail::zip::member entry{.name = name + ".npy",
+                                    .header_offset = end_,
+                                    .size = header.size() + std::uint64_t{samples_} * first.bytes().size()};
     const std::uint64_t start = end_ + (is_archive_ ? detail::zip::local_header(entry).size() : 0);
     end_ = start + entry.size;
     arrays_.push_back({first.type(), first.extents(), entry, start});

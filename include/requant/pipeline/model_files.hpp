@@ -34,17 +34,24 @@ inline void save_rq(const graph& model, const std::filesystem::path& path, const
   write_file(path, within(path.string(), [&] { return to_rq(model); }));
 }
 
+inline void tidy_onnx(graph& model, const registry& operators) {
+  has_op(model, "DequantizeLinear") ? fold_qdq(model, operators) : optimize(model, operators);
+}
+
 inline graph load_onnx(const std::filesystem::path& path, const registry& operators) {
   graph model = read_onnx(path, operators);
-  within(path.string(),
-         [&] { has_op(model, "DequantizeLinear") ? fold_qdq(model, operators) : optimize(model, operators); });
+  within(path.string(), [&] { tidy_onnx(model, operators); });
   return model;
 }
 
 /// A quantized model's layers stay as its file has them.
+inline void tidy_compass(graph& model, const registry& operators) {
+  if (model.arithmetic != arithmetic_kind::compass) optimize(model, operators);
+}
+
 inline graph load_compass(const std::filesystem::path& path, const registry& operators) {
   graph model = read_compass(path, operators);
-  if (model.arithmetic != arithmetic_kind::compass) within(path.string(), [&] { optimize(model, operators); });
+  within(path.string(), [&] { tidy_compass(model, operators); });
   return model;
 }
 
@@ -75,7 +82,8 @@ inline graph load_model(const std::filesystem::path& path, const registry& opera
   return detail::format_function(path, &detail::model_format::load, "read")(path, operators);
 }
 
-/// Writes a model in the format of the extension, which may also be .hpp for C++ source. On failure, a file that was at `path` stays as it was.
+/// Writes a model in the format of the extension, which may also be .hpp for C++ source. On failure, a file that was at
+/// `path` stays as it was.
 inline void save_model(const graph& model, const std::filesystem::path& path,
                        const registry& operators = builtin_operators()) {
   detail::format_function(path, &detail::model_format::save, "write")(model, path, operators);

@@ -17,7 +17,7 @@ namespace requant::detail {
 
 inline constexpr file_format statistics_format{"a file of calibration statistics", "\x89RQS\r\n\x1A\n", 1};
 inline constexpr std::size_t most_shards = std::size_t{1} << 20;
-inline constexpr std::size_t most_recorded_samples = std::size_t{1} << 40;
+inline constexpr std::uint64_t most_recorded_samples = std::uint64_t{1} << 40;
 
 /// Which samples of which data ran through which model.
 struct shard_origin {
@@ -28,7 +28,9 @@ struct shard_origin {
   std::size_t count = 1;
   input_facts facts;
 
-  std::size_t start_of(std::size_t shard_index) const noexcept { return data_size * shard_index / count; }
+  std::size_t start_of(std::size_t shard_index) const noexcept {
+    return static_cast<std::size_t>(std::uint64_t{data_size} * shard_index / count);
+  }
   std::size_t first() const noexcept { return start_of(index); }
   std::size_t end() const noexcept { return start_of(index + 1); }
 };
@@ -72,6 +74,9 @@ inline shard_origin take_origin(byte_reader& in) {
   origin.count = in.take_below(most_shards + 1, "the number of shards");
   origin.index = in.take_below(origin.count, "the number of the shard");
   in.take(origin.facts.example);
+  for (const shape& extents : origin.facts.example) {
+    element_count(extents);
+  }
   in.take(origin.facts.masks);
   return origin;
 }

@@ -118,6 +118,10 @@ TEST_CASE("external data is read from the model's folder and from nowhere else")
        {absolute.string(), absolute.lexically_relative(folder.path()).string(), std::string("link")}) {
     CHECK_THROWS_WITH(decoded(external(location), folder), Contains("outside the model's folder"));
   }
+  std::filesystem::create_directory_symlink(elsewhere.path(), folder / "door");
+  CHECK_THROWS_WITH(decoded(external("door/private"), folder), Contains("outside the model's folder"));
+  CHECK_THROWS_WITH(decoded(external("absent/../link"), folder), Contains("cannot open"));
+  CHECK_THROWS_WITH(decoded(external(std::string("link\0", 5)), folder), Contains("null character"));
 }
 
 TEST_CASE("a cut file is refused, and a damaged one is read or refused") {

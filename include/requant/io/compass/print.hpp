@@ -104,6 +104,8 @@ inline void write_document(const document& model, const std::filesystem::path& t
   output_file binary_file(binary_path);
   text_file.append(out.lines);
   binary_file.append(out.constants);
+  text_file.finish();
+  binary_file.finish();
 
   std::error_code problem;
   const std::filesystem::path earlier = std::filesystem::canonical(text_path, problem);

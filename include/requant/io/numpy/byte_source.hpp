@@ -90,7 +90,11 @@ class inflated_bytes final : public byte_source {
   ~inflated_bytes() override { ::inflateEnd(&stream_); }
 
  private:
-  static constexpr std::uint64_t chunk_size = 1 << 16;
+  static constexpr std::size_t chunk_size = 1 << 16;
+
+  static std::span<std::byte> at_most(std::uint64_t count, std::span<std::byte> room) noexcept {
+    return room.first(static_cast<std::size_t>(std::min<std::uint64_t>(count, room.size())));
+  }
 
   void fetch(std::uint64_t offset, std::span<std::byte> target) override {
     if (offset < produced_) {
@@ -100,17 +104,17 @@ class inflated_bytes final : public byte_source {
       produced_ = 0;
     }
     while (produced_ < offset) {
-      inflate_some(std::span(skipped_).first(std::min(chunk_size, offset - produced_)));
+      inflate_some(at_most(offset - produced_, skipped_));
     }
     while (!target.empty()) {
-      target = target.subspan(inflate_some(target.first(std::min<std::uint64_t>(chunk_size, target.size()))));
+      target = target.subspan(inflate_some(at_most(chunk_size, target)));
     }
   }
 
   /// Returns how many bytes it wrote.
   std::size_t inflate_some(std::span<std::byte> target) {
     if (stream_.avail_in == 0) {
-      const auto chunk = std::span(input_).first(std::min(chunk_size, compressed_->size() - consumed_));
+      const auto chunk = at_most(compressed_->size() - consumed_, input_);
       compressed_->read(consumed_, chunk);
       consumed_ += chunk.size();
       stream_.next_in = reinterpret_cast<Bytef*>(chunk.data());
@@ -135,8 +139,8 @@ class inflated_bytes final : public byte_source {
 
 #endif
 
-inline std::unique_ptr<byte_source> open_member(const std::shared_ptr<const input_file>& file,
-                                                const zip::member& entry) {
+inline std::unique_ptr<byte_source> unchecked_member(const std::shared_ptr<const input_file>& file,
+                                                     const zip::member& entry) {
   require(!entry.is_encrypted, "is encrypted");
   std::unique_ptr<byte_source> contents =
       std::make_unique<file_range>(file, zip::contents_offset(*file, entry), entry.compressed_size);
@@ -148,7 +152,12 @@ inline std::unique_ptr<byte_source> open_member(const std::shared_ptr<const inpu
     fail("is compressed: define REQUANT_WITH_ZLIB and link zlib, or save it with numpy.savez");
 #endif
   }
-  return std::make_unique<checked_bytes>(std::move(contents), entry.checksum);
+  return contents;
+}
+
+inline std::unique_ptr<byte_source> open_member(const std::shared_ptr<const input_file>& file,
+                                                const zip::member& entry) {
+  return std::make_unique<checked_bytes>(unchecked_member(file, entry), entry.checksum);
 }
 
 }  // namespace requant::detail

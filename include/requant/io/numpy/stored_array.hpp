@@ -42,10 +42,10 @@ class stored_array {
     require(!extents().empty() && std::cmp_less(index, extents().front()), "has no sample ", index);
     const shape inner(extents().begin() + 1, extents().end());
     const std::size_t count = element_count(inner);
-    if (!header_.is_fortran_order || count <= 1) return read(index * count, inner);
+    if (!header_.is_fortran_order || count <= 1) return read(std::uint64_t{index} * count, inner);
 
-    if (index < block_first_ || index >= block_first_ + block_samples_) load_block(index, count);
     tensor elements(type(), inner);
+    if (index < block_first_ || index >= block_first_ + block_samples_) load_block(index, count);
     const std::size_t width = size_of(type());
     for (std::size_t i = 0; i < count; ++i) {
       std::memcpy(&elements.bytes()[i * width], &block_[(i * block_samples_ + index - block_first_) * width], width);
@@ -55,6 +55,7 @@ class stored_array {
 
  private:
   static constexpr std::size_t longest_header = 1 << 20;
+  static constexpr std::int64_t most_empty_samples = 1 << 20;  // which the file's size does not bound
   static constexpr std::size_t block_bytes = 32 << 20;
   static constexpr std::size_t chunk_bytes = 64 << 10;
 
@@ -74,6 +75,9 @@ class stored_array {
       needed *= static_cast<std::uint64_t>(extent);
     }
     require(needed <= available, "the file is cut short: it has no elements");
+    const std::int64_t most_samples = needed > 0 ? max_elements : most_empty_samples;
+    require(extents().empty() || extents().front() <= most_samples, "the shape ", extents(), " is past the limit of ",
+            most_samples, " samples");
     require(needed == available, available - needed, " bytes follow the array; was more than one saved to this file?");
   }
 
@@ -96,7 +100,7 @@ class stored_array {
     for (std::size_t row = 0; row < rows; row += rows_per_read) {
       const std::size_t count = std::min(rows_per_read, rows - row);
       chunk.resize(((count - 1) * samples + columns) * width);
-      bytes_->read(data_offset_ + (row * samples + first) * width, chunk);
+      bytes_->read(data_offset_ + (std::uint64_t{row} * samples + first) * width, chunk);
       for (std::size_t i = 0; i < count; ++i) {
         std::memcpy(&block_[(row + i) * columns * width], &chunk[i * samples * width], columns * width);
       }

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include <requant/core/error.hpp>
+#include <requant/core/limits.hpp>
 #include <requant/io/file.hpp>
 
 namespace requant::detail::zip {
@@ -58,7 +59,8 @@ std::string fields(Integers... numbers) {
 
 inline std::string read_record(const input_file& file, std::uint64_t offset, std::uint64_t size) {
   require(size <= file.size(), "the file is cut short");
-  std::string record(size, '\0');
+  require_memory(size, 1, "the archive's directory");
+  std::string record(static_cast<std::size_t>(size), '\0');
   file.read(offset, std::as_writable_bytes(std::span(record)));
   return record;
 }

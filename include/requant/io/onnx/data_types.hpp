@@ -41,7 +41,9 @@ struct data_type {
   /// Whether `held_as` is this very type, and not a wider one.
   constexpr bool is_native() const { return bits == static_cast<int>(8 * size_of(held_as)); }
 
-  constexpr std::size_t bytes_for(std::size_t count) const { return (count * static_cast<std::size_t>(bits) + 7) / 8; }
+  constexpr std::size_t bytes_for(std::uint64_t count) const {
+    return static_cast<std::size_t>((count * static_cast<std::uint64_t>(bits) + 7) / 8);
+  }
 
   /// The codes of an integer type of at most 32 bits.
   constexpr code_range codes() const { return code_range::of_width(bits, name.starts_with("int")); }

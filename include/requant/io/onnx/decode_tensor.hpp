@@ -23,14 +23,14 @@ static_assert(std::endian::native == std::endian::little, "ONNX's raw data is co
 inline std::uint8_t pattern_at(std::string_view stream, std::size_t index, int bits) {
   const std::size_t first_bit = index * static_cast<std::size_t>(bits);
   std::uint16_t window = 0;
-  std::memcpy(&window, &stream[first_bit / 8], std::min<std::size_t>(2, stream.size() - first_bit / 8));
+  stream.copy(reinterpret_cast<char*>(&window), sizeof window, first_bit / 8);
   return static_cast<std::uint8_t>((window >> (first_bit % 8)) & ((1 << bits) - 1));
 }
 
-/// `stream` gives each element `bits` bits.
+/// `stream` gives each element `bits` bits: its type's, or 8.
 inline tensor unpack(const data_type& type, const shape& extents, std::string_view stream, int bits) {
   const std::size_t count = element_count(extents);
-  const std::size_t needed = (count * static_cast<std::size_t>(bits) + 7) / 8;
+  const std::size_t needed = bits == type.bits ? type.bytes_for(count) : count;
   require(stream.size() == needed, "it has ", stream.size(), " bytes of data, but ", type.name, extents, " takes ",
           needed);
   tensor result(type.held_as, extents);
@@ -97,7 +97,7 @@ inline tensor decode(const sparse_tensor_proto& source, external_files& files) {
   return within(text("sparse tensor '", source.values.name, "'"), [&] {
     const std::size_t count = element_count(source.dims);
     const shape axes = indices.rank() == 1 ? shape{static_cast<std::int64_t>(count)} : source.dims;
-    require(indices.size() == values.size() * axes.size(), "its indices do not match its values");
+    require(indices.size() == std::uint64_t{values.size()} * axes.size(), "its indices do not match its values");
 
     tensor result(values.type(), source.dims);
     const std::size_t width = size_of(values.type());

@@ -46,10 +46,11 @@ class external_files {
     return number;
   }
 
+  /// Every part must exist: `weakly_canonical` would leave the link in "absent/../link" as it is.
   static path resolved(const path& name) {
     std::error_code problem;
-    path result = std::filesystem::weakly_canonical(std::filesystem::absolute(name), problem);
-    require(!problem, name.string(), ": ", problem.message());
+    path result = std::filesystem::canonical(name, problem);
+    require(!problem, name.string(), ": cannot open: ", problem.message());
     return result;
   }
 
@@ -60,10 +61,13 @@ class external_files {
   /// Download caches link both the model and its data to another folder, which therefore counts as the model's too.
   std::string_view contents_of(std::string_view location) {
     if (const auto known = files_.find(location); known != files_.end()) return known->second.text();
-    const path folder = std::filesystem::absolute(model_).parent_path();
+    require(location.find('\0') == std::string_view::npos, "the location of its data holds a null character");
+    const path folder = resolved(model_.has_parent_path() ? model_.parent_path() : ".");
     const path file = resolved(folder / location);
-    require(is_inside(file, resolved(folder)) || is_inside(file, resolved(model_).parent_path()), "its data, ",
-            location, ", is outside the model's folder");
+    std::error_code no_target;
+    const path target = std::filesystem::canonical(model_, no_target);
+    require(is_inside(file, folder) || (!no_target && is_inside(file, target.parent_path())), "its data, ", location,
+            ", is outside the model's folder");
     return files_.try_emplace(location, file).first->second.text();
   }
 

@@ -177,6 +177,7 @@ class importer {
   void add_node(scope& place, const node_proto& source, const std::string& name) {
     graph& model = place.builder.model;
     const std::size_t first_new_value = model.values.size();
+    if (!place.prefix.empty()) count_bytes(sizeof(value) + name.size() + source.encoded_bytes);
     std::vector<value_id> inputs;
     for (const std::string_view input : source.inputs) {
       inputs.push_back(input.empty() ? no_value : place.find(input));
@@ -194,6 +195,20 @@ class importer {
     }
   }
 
+  /// Functions are copied for each call, and sequences for each change, so the file's size does not bound the graph's.
+  void count_bytes(std::uint64_t bytes) {
+    graph_bytes_ += bytes;
+    require_memory(graph_bytes_, 1, "the graph");
+  }
+
+  void count_nodes_from(std::size_t first, const graph& model) {
+    for (std::size_t position = first; position < model.nodes.size(); ++position) {
+      const node& added = model.nodes[position];
+      count_bytes(sizeof(node) + added.name.size() + added.inputs.size() * sizeof(value_id));
+      count_bytes(std::uint64_t{added.outputs.size()} * (sizeof(value) + added.name.size()));
+    }
+  }
+
   std::vector<value_id> apply_rule(scope& place, const node_proto& source, const std::string& name,
                                    std::vector<value_id> inputs) {
     const auto opset = place.opsets.find(source.domain);
@@ -206,6 +221,7 @@ class importer {
     for (const attribute_proto& setting : source.attributes) {
       const attribute_proto* given = place.resolve(setting);
       if (given == nullptr || setting.name == "consumed_inputs") continue;  // a hint of the first opsets
+      if (given != &setting) count_bytes(given->encoded_bytes);
       if (given->graph) {
         subgraphs[setting.name] = given->graph.get();
       } else {
@@ -215,12 +231,14 @@ class importer {
     }
     add_bodies(place, subgraphs, in);
 
+    const std::size_t first_new_node = place.builder.model.nodes.size();
     if (const import_rule* rule = find_rule(qualified_op(source))) {
       rule->translate(in);
     } else {
       in.op = qualified_op(source);
       in.keep();
     }
+    count_nodes_from(first_new_node, place.builder.model);
     require(in.bodies.empty(), "it takes no subgraph");
     if (constant != nullptr && in.has_output(0)) note_type(place, in.outputs[0], *constant);
     return std::move(in.outputs);
@@ -308,6 +326,7 @@ class importer {
   const registry& operators_;
   survey survey_;
   external_files files_;
+  std::uint64_t graph_bytes_ = 0;
 };
 
 }  // namespace requant::detail::onnx

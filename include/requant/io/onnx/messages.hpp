@@ -1,6 +1,7 @@
 // The messages of onnx.proto that inference needs, as plain structs. Their views point into the file's bytes.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -140,6 +141,7 @@ struct attribute_proto {
   std::shared_ptr<const tensor_proto> tensor;
   std::shared_ptr<const sparse_tensor_proto> sparse_tensor;
   std::shared_ptr<const graph_proto> graph;
+  std::size_t encoded_bytes = 0;
 };
 
 struct node_proto {
@@ -150,6 +152,7 @@ struct node_proto {
   std::vector<std::string_view> inputs;  ///< an empty name is an optional operand that is left out
   std::vector<std::string_view> outputs;
   std::vector<attribute_proto> attributes;
+  std::size_t encoded_bytes = 0;
 };
 
 struct graph_proto {

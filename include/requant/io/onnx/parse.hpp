@@ -102,7 +102,7 @@ inline value_info_proto parse_value_info(std::string_view message) {
 inline graph_proto parse_graph(std::string_view message, std::size_t depth);
 
 inline attribute_proto parse_attribute(std::string_view message, std::size_t depth) {
-  attribute_proto result;
+  attribute_proto result{.encoded_bytes = message.size()};
   for (field_reader<attribute_field> in(message); in.next();) {
     switch (in.field()) {
       case attribute_field::name: result.name = in.bytes(); break;
@@ -127,7 +127,7 @@ inline attribute_proto parse_attribute(std::string_view message, std::size_t dep
 }
 
 inline node_proto parse_node(std::string_view message, std::size_t depth) {
-  node_proto result;
+  node_proto result{.encoded_bytes = message.size()};
   for (field_reader<node_field> in(message); in.next();) {
     switch (in.field()) {
       case node_field::name: result.name = in.bytes(); break;
