@@ -62,4 +62,5 @@ target_compile_options(example-quantize_model PRIVATE -include ${PROJECT_SOURCE_
 add_test(NAME project-one_definition COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM}
   -DOBJECT=$<TARGET_OBJECTS:example-quantize_model> -P ${CMAKE_CURRENT_SOURCE_DIR}/project/one_definition.cmake)
 
+add_subdirectory(fuzz)
 add_subdirectory(misuse)

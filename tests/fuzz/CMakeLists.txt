@@ -1,0 +1,33 @@
+# The ordinary tests replay the fuzzers' seeds and findings. run.sh builds the fuzzers themselves.
+option(REQUANT_BUILD_FUZZERS "Add the libFuzzer programs, fuzz-TARGET" OFF)
+
+target_sources(test-fuzz PRIVATE targets/arrays.cpp targets/models.cpp targets/scoping.cpp targets/statistics.cpp)
+if(NOT REQUANT_BUILD_FUZZERS)
+  return()
+endif()
+
+target_compile_options(requant-operators PRIVATE -fsanitize=fuzzer-no-link)
+
+# Makes a program for each of the targets that targets/GROUP.cpp defines.
+function(add_fuzzers group library)
+  add_library(fuzz-${group}-targets OBJECT EXCLUDE_FROM_ALL targets/${group}.cpp)
+  target_include_directories(fuzz-${group}-targets PUBLIC ${PROJECT_SOURCE_DIR}/tests)
+  target_compile_options(fuzz-${group}-targets PUBLIC -fsanitize=fuzzer-no-link)
+  target_link_libraries(fuzz-${group}-targets PUBLIC ${library})
+  foreach(target IN LISTS ARGN)
+    add_executable(fuzz-${target} EXCLUDE_FROM_ALL entry.cpp)
+    target_compile_definitions(fuzz-${target} PRIVATE REQUANT_FUZZ_TARGET=${target})
+    target_link_libraries(fuzz-${target} PRIVATE fuzz-${group}-targets)
+    target_link_options(fuzz-${target} PRIVATE -fsanitize=fuzzer)
+  endforeach()
+endfunction()
+
+add_executable(fuzz-seeds EXCLUDE_FROM_ALL write_seeds.cpp)
+target_include_directories(fuzz-seeds PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+target_compile_options(fuzz-seeds PRIVATE -O0)
+target_link_libraries(fuzz-seeds PRIVATE requant-operators)
+
+add_fuzzers(arrays requant-program npy npz)
+add_fuzzers(scoping requant-program scoping)
+add_fuzzers(models requant-operators onnx rq compass)
+add_fuzzers(statistics requant-operators statistics)

@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# tests/fuzz/run.sh [SECONDS] [TARGET...] builds the fuzzers and runs each, by default all seven for ten minutes.
+# It stops at the first finding, which it leaves in build-asan/findings/TARGET/. Once the cause is mended, that file
+# belongs in tests/fuzz/findings/TARGET/, where the ordinary tests replay it.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+source tests/sanitized_build.sh
+
+seconds=600
+if [[ ${1:-} =~ ^[0-9]+$ ]]; then
+  seconds=$1
+  shift
+fi
+targets=("$@")
+((${#targets[@]} > 0)) || targets=(npy npz scoping statistics rq onnx compass)
+
+build_with_asan fuzz-seeds "${targets[@]/#/fuzz-}"
+rm -rf build-asan/seeds
+build-asan/bin/fuzz-seeds build-asan/seeds
+
+for target in "${targets[@]}"; do
+  mkdir -p "build-asan/corpus/$target" "build-asan/findings/$target"
+  "build-asan/bin/fuzz-$target" -max_total_time="$seconds" -timeout=60 -malloc_limit_mb=256 -print_final_stats=1 \
+    -artifact_prefix="build-asan/findings/$target/" "build-asan/corpus/$target" "build-asan/seeds/$target"
+done
