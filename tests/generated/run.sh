@@ -33,7 +33,7 @@ if (($# == 0)); then
   "$bin/test-generated-prepare" networks "$scratch"
   add_network convolutions w8a8 exact
   add_network convolutions w8a16 tflite
-  add_network convolutions w4a8 compass
+  add_network convolutions w4a8 ethos-u-truncate
   add_network attention w8a8 exact
   add_network attention w4b8a8 tflite
   add_network attention w16a16 exact
