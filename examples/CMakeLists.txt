@@ -16,3 +16,17 @@ target_compile_options(example-plugins PRIVATE -O0)
 target_link_libraries(example-plugins PRIVATE requant-operators)
 add_test(NAME example-plugins COMMAND example-plugins ${CMAKE_CURRENT_BINARY_DIR})
 set_tests_properties(example-plugins PROPERTIES PASS_REGULAR_EXPRESSION "^3 0 1 above 0.5: 3\n")
+
+add_executable(example-kernel-benchmark kernel_benchmark.cpp)
+target_link_libraries(example-kernel-benchmark PRIVATE requant-program)
+add_test(NAME example-kernel-benchmark COMMAND example-kernel-benchmark)
+
+set(fashion ${CMAKE_CURRENT_SOURCE_DIR}/fashion)
+add_custom_command(OUTPUT fashion.hpp DEPENDS requant-cli ${fashion}/model.onnx
+  COMMAND requant-cli quantize ${fashion}/model.onnx --calib ${fashion}/calibration.npy -o fashion.hpp)
+add_executable(example-generated-model generated_model.cpp fashion.hpp)
+target_include_directories(example-generated-model PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_compile_options(example-generated-model PRIVATE -fno-exceptions -fno-rtti)
+target_link_libraries(example-generated-model PRIVATE requant-program)
+add_test(NAME example-generated-model COMMAND example-generated-model)
+set_tests_properties(example-generated-model PROPERTIES PASS_REGULAR_EXPRESSION "^class 1\n")

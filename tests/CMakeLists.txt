@@ -35,6 +35,15 @@ if(TARGET requant-cli)
     add_test(NAME command-${group} COMMAND ${CMAKE_COMMAND} -DREQUANT=$<TARGET_FILE:requant-cli> -DGROUP=${group}
       -DSCRATCH=${CMAKE_CURRENT_BINARY_DIR}/command/${group} -P ${CMAKE_CURRENT_SOURCE_DIR}/cli/command_test.cmake)
   endforeach()
+
+  add_executable(test-generated-prepare generated/prepare.cpp)
+  target_include_directories(test-generated-prepare PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_compile_options(test-generated-prepare PRIVATE -O0)
+  target_link_libraries(test-generated-prepare PRIVATE requant-operators)
+  add_test(NAME generated COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/generated/run.sh $<TARGET_FILE_DIR:requant-cli>
+    ${CMAKE_CURRENT_BINARY_DIR}/generated native)
+  set_tests_properties(generated PROPERTIES ENVIRONMENT
+    "CXX=${CMAKE_CXX_COMPILER};CXXFLAGS=-idirafter $<JOIN:$<TARGET_PROPERTY:xsimd,INTERFACE_INCLUDE_DIRECTORIES>, -idirafter >")
 endif()
 
 foreach(check IN ITEMS layers documented_code amalgamate)
@@ -55,6 +64,8 @@ function(add_single_header_example name expected_output)
   set_tests_properties(example-${name} PROPERTIES PASS_REGULAR_EXPRESSION ${expected_output})
 endfunction()
 
+add_single_header_example(custom_runtime "^5 4 5\n0.5 -2 0.5\nthe file is cut short\nunsupported operators: Add ")
+target_compile_options(example-custom_runtime PRIVATE -fno-exceptions -fno-rtti)
 add_single_header_example(quantize_model "^[34][0-9]\\.[0-9]+ dB")
 
 # A file may include both single headers, and so may any number of files in one program.

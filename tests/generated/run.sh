@@ -39,8 +39,14 @@ if (($# == 0)); then
   add_network attention w16a16 exact
   add_network movement w8a8 onnx
   add_network stream w8a8 exact
+  # What earlier releases wrote must still compile, and give the same bits.
+  for fixture in "$root"/tests/generated/fixtures/*.inc; do
+    names+=("$(basename "$fixture" .inc)")
+    cp "$fixture" "$scratch/${names[-1]}.hpp"
+    cp "${fixture%.inc}.bin" "$scratch"
+  done
 fi
-for ((; $# > 0; )); do
+while (($# > 0)); do
   add_model "$(basename "$(dirname "$1")")" "$1" "$2"
   shift 2
 done
@@ -63,7 +69,7 @@ for target in "${targets[@]}"; do
   case $target in
     native) compiler=("${CXX:-g++}" -march=native) emulator=() ;;
     aarch64) compiler=(aarch64-linux-gnu-g++ -static -idirafter /usr/include) emulator=(qemu-aarch64) ;;
-    arm32) compiler=(arm-linux-gnueabihf-g++ -static -idirafter /usr/include -Wno-psabi) emulator=(qemu-arm) ;;
+    arm32) compiler=(arm-linux-gnueabihf-g++ -static -Wno-psabi) emulator=(qemu-arm) ;;
     *) echo "There is no target $target." >&2 && exit 2 ;;
   esac
   echo "== generated models on $target"
