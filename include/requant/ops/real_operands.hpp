@@ -12,12 +12,18 @@
 
 namespace requant::detail {
 
-/// The encoding of an activation, which must be per tensor, at most 16 bits wide, and able to hold zero.
-inline encoding encoding_of(const operand& subject) {
+/// The encoding of an activation, which must be per tensor and at most 16 bits wide.
+inline encoding narrow_encoding_of(const operand& subject) {
   const affine& map = subject.map();
   require(size_of(subject.type) <= 2, "expected codes of up to 16 bits but found ", subject.type);
-  require(subject.quantized->codes.contains(map.zero_point), "the zero point ", map.zero_point, " is not a code");
   return {map, subject.quantized->codes};
+}
+
+/// The same for one that must also be able to hold zero.
+inline encoding encoding_of(const operand& subject) {
+  const encoding found = narrow_encoding_of(subject);
+  require(found.codes.contains(found.map.zero_point), "the zero point ", found.map.zero_point, " is not a code");
+  return found;
 }
 
 /// The real numbers that a constant input stands for, which must be finite.
@@ -29,6 +35,8 @@ inline tensor real_constant(shape_context& context, std::size_t index) {
           " is not finite");
   return reals;
 }
+
+inline float magnitude_of(real_range range) noexcept { return std::max(-range.min, range.max); }
 
 inline bool is_variable(const quantize_context& context, std::size_t index) {
   return context.is_real_input(index) && !context.input(index).constant;

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -72,6 +73,7 @@ struct window_attributes {
       placed.padded.*axes[3 - rank + i] = axis;
       placed.output[i + 1] = outputs;
     }
+    element_count(std::span(placed.output).subspan(1, rank));
     return placed;
   }
 

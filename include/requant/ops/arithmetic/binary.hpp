@@ -9,7 +9,7 @@
 #include <requant/graph/operator.hpp>
 #include <requant/kernels/block_stages.hpp>
 #include <requant/ops/arithmetic/broadcast.hpp>
-#include <requant/quant/encoding.hpp>
+#include <requant/ops/real_operands.hpp>
 #include <requant/simd/float_lanes.hpp>
 
 namespace requant::detail::inline REQUANT_TARGET {
@@ -89,16 +89,11 @@ struct binary_encodings {
   encoding y;
 
   explicit binary_encodings(const plan_context& context)
-      : a(of(context.input(0))), b(of(context.input(1))), y(of(context.output(0))) {}
+      : a(narrow_encoding_of(context.input(0))),
+        b(narrow_encoding_of(context.input(1))),
+        y(narrow_encoding_of(context.output(0))) {}
 
   binary_codes codes() const noexcept { return {a.map.zero_point, b.map.zero_point, {y.map.zero_point, y.codes}}; }
-
- private:
-  static encoding of(const operand& value) {
-    const affine& map = value.map();
-    require(size_of(value.type) <= 2, "expected codes of at most 16 bits but found ", value.type);
-    return {map, value.quantized->codes};
-  }
 };
 
 /// The quantized step that calls `kernel(a, b, y, count)` with a `code_source` for each input and a `code_target`.

@@ -29,11 +29,9 @@ constexpr std::int64_t integer_power(std::int64_t base, std::int64_t exponent) n
 class code_power {
  public:
   explicit code_power(const binary_encodings& x)
-      : log_base_scale_(fixed_log2(multiplier::nearest(x.a.map.scale))),
-        log_output_scale_(fixed_log2(multiplier::nearest(x.y.map.scale))),
-        exponent_scale_(multiplier::nearest(x.b.map.scale)) {
-    require(x.a.map.scale > 0x1p-60F && x.y.map.scale > 0x1p-60F, "a scale is too small");
-  }
+      : log_base_scale_(log_of_scale(x.a)),
+        log_output_scale_(log_of_scale(x.y)),
+        exponent_scale_(multiplier::nearest(x.b.map.scale)) {}
 
   std::int64_t operator()(std::int32_t base, std::int32_t exponent) const noexcept {
     if (base == 0 && exponent != 0) return exponent > 0 ? 0 : 1 << 30;
@@ -51,6 +49,11 @@ class code_power {
   }
 
  private:
+  static std::int64_t log_of_scale(const encoding& side) {
+    require(side.map.scale > 0x1p-60F, "a scale of ", side.map.scale, " is too small");
+    return fixed_log2(multiplier::nearest(side.map.scale));
+  }
+
   std::int64_t log_base_scale_;
   std::int64_t log_output_scale_;
   multiplier exponent_scale_;
@@ -77,16 +80,17 @@ struct pow : detail::binary_operator {
   }
 
   step prepare(float_form auto, plan_context& context) const {
-    context.read_as(1, dtype::float32);
+    read_exponent_as(context, dtype::float32);
     return context.elementwise(detail::each_pair<float>(
         context, [](float base, float exponent) { return exponent == 2 ? base * base : std::pow(base, exponent); }));
   }
 
   step prepare(integer_form auto, plan_context& context) const {
     if (!is_floating(context.input(1).type)) {
+      read_exponent_as(context, dtype::int64);
       return context.elementwise(detail::each_pair<std::int64_t>(context, detail::integer_power));
     }
-    context.read_as(1, dtype::float64);
+    read_exponent_as(context, dtype::float64);
     return context.elementwise(detail::each_pair<std::int64_t, double>(context, [](std::int64_t base, double exponent) {
       return detail::convert_element<std::int64_t>(std::pow(static_cast<double>(base), exponent));
     }));
@@ -94,6 +98,12 @@ struct pow : detail::binary_operator {
 
   step prepare(quantized_form auto, plan_context& context) const {
     return detail::each_code_pair(context, detail::code_power(detail::binary_encodings(context)));
+  }
+
+ private:
+  static void read_exponent_as(plan_context& context, dtype type) {
+    detail::require(!context.input(1).quantized, "the exponent is quantized but the base is not");
+    context.read_as(1, type);
   }
 };
 

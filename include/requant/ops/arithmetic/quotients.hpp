@@ -9,6 +9,7 @@
 #include <utility>
 
 #include <requant/ops/arithmetic/binary.hpp>
+#include <requant/ops/operand_checks.hpp>
 #include <requant/simd/float_division.hpp>
 
 namespace requant {
@@ -123,7 +124,7 @@ struct div_mod : detail::binary_operator {
   void fields(auto& visit) { visit("fmod", fmod); }
 
   void infer(shape_context& context) const {
-    detail::require(context.has_output(0) && context.has_output(1), "expected two outputs");
+    detail::require_outputs(context, 2);
     binary_operator::infer(context);
     context.set_output(1, context.input(0).type, detail::broadcast(context.input(0).extents, context.input(1).extents));
   }

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include <requant/graph/operator.hpp>
@@ -46,6 +47,27 @@ inline void append_contents(shape_context& context, std::size_t first, std::vect
 inline void append_quantized_inputs(quantize_context& context, std::size_t first, body_codes& codes) {
   for (std::size_t i = first; i < context.current().inputs.size(); ++i) {
     codes.push_back(context.is_real_input(i) ? std::optional(context.quantize_input(i)) : std::nullopt);
+  }
+}
+
+/// The body of a node that has one.
+inline const graph& only_body(const quantize_context& context) {
+  require(!context.current().bodies.empty(), "body 0 is missing");
+  return context.current().bodies.front();
+}
+
+inline void require_body_outputs(std::size_t found, std::size_t wanted) {
+  require(found == wanted, "a body has ", found, " outputs, not ", wanted);
+}
+
+/// Runs body `index` now, on the node's inputs from `first` on, and makes its results the node's outputs.
+inline void evaluate_body(shape_context& context, std::size_t index, std::size_t first) {
+  std::vector<tensor> inputs;
+  append_contents(context, first, inputs);
+  std::vector<tensor> results = context.run_body(index, inputs);
+  require_body_outputs(results.size(), context.output_count());
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    context.set_constant(i, std::move(results[i]));
   }
 }
 

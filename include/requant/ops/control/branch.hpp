@@ -57,8 +57,8 @@ struct branch {
   void infer(shape_context& context) const {
     detail::require_condition(context.input(0));
     const auto [if_true, if_false] = plan_branches(context);
-    if (!if_true) return evaluate(context);
-    require_output_count(context, if_true->outputs().size());
+    if (!if_true) return detail::evaluate_body(context, taken(context), 1);
+    detail::require_body_outputs(if_true->outputs().size(), context.output_count());
     for (std::size_t i = 0; i < context.output_count(); ++i) {
       const operand& result = if_true->outputs()[i];
       if (if_true == if_false && result.constant) {
@@ -135,20 +135,6 @@ struct branch {
   static planned_branches try_both(shape_context& context, const std::vector<operand>& operands) {
     const auto plan_both = [&] { return planned_branches{context.plan_body(0, operands), context.plan_body(1, operands)}; };
     return detail::catching<error>(plan_both, [](const error&) { return planned_branches{}; });
-  }
-
-  static void evaluate(shape_context& context) {
-    std::vector<tensor> inputs;
-    detail::append_contents(context, 1, inputs);
-    std::vector<tensor> results = context.run_body(taken(context), inputs);
-    require_output_count(context, results.size());
-    for (std::size_t i = 0; i < results.size(); ++i) {
-      context.set_constant(i, std::move(results[i]));
-    }
-  }
-
-  static void require_output_count(const shape_context& context, std::size_t count) {
-    detail::require(count == context.output_count(), "a branch has ", count, " outputs, not ", context.output_count());
   }
 };
 

@@ -111,13 +111,15 @@ struct loop {
 
   /// A state has one quantization, wide enough for its first value and for every later one.
   void quantize(quantize_context& context) const {
-    const graph& body = context.current().bodies.at(0);
+    const graph& body = detail::only_body(context);
+    detail::require(states >= 0 && 2 + state_count() <= body.inputs.size() && state_count() < body.outputs.size(),
+                    "attribute 'states' does not fit the body");
     detail::body_codes inputs(2 + state_count());
     detail::body_codes outputs(1 + state_count());
     for (std::size_t i = 0; i < state_count(); ++i) {
       if (!context.is_real_input(2 + i)) continue;
-      const real_range before = context.range(body.values[body.inputs.at(2 + i)]);
-      const real_range after = context.range(body.values[body.outputs.at(1 + i)]);
+      const real_range before = context.range(body.values[body.inputs[2 + i]]);
+      const real_range after = context.range(body.values[body.outputs[1 + i]]);
       const scheme wanted = context.activation_scheme();
       const affine map = wanted.fit({std::min(before.min, after.min), std::max(before.max, after.max)});
       inputs[2 + i] = outputs[1 + i] = quantization{{map}, wanted.codes()};
@@ -172,13 +174,8 @@ struct loop {
       operands[2 + i].constant = nullptr;
     }
     auto body = context.plan_body(0, std::move(operands));
-    if (body) check_results(context, body->outputs().size());
+    if (body) detail::require_body_outputs(body->outputs().size(), 1 + context.output_count());
     return body;
-  }
-
-  static void check_results(const shape_context& context, std::size_t count) {
-    detail::require(count == 1 + context.output_count(), "the body has ", count, " outputs, not ",
-                    1 + context.output_count());
   }
 
   bool has_fixed_shapes(shape_context& context, const planned_body& body) const {
@@ -220,7 +217,7 @@ struct loop {
     for (std::int64_t trip = 0; trip < limit; ++trip) {
       inputs.front() = detail::scalar_tensor(trip);
       std::vector<tensor> results = context.run_body(0, inputs);
-      check_results(context, results.size());
+      detail::require_body_outputs(results.size(), 1 + context.output_count());
       for (std::size_t i = 0; i < context.output_count(); ++i) {
         (i < state_count() ? inputs[2 + i] : slices[i].emplace_back()) = std::move(results[1 + i]);
       }

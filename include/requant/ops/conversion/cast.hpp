@@ -4,10 +4,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
-#include <utility>
 
 #include <requant/core/convert.hpp>
 #include <requant/graph/operator.hpp>
+#include <requant/ops/operand_checks.hpp>
+#include <requant/ops/qdq/codes.hpp>
 
 namespace requant::ops::inline REQUANT_TARGET {
 
@@ -37,8 +38,7 @@ struct cast {
   bool permute(layout_context&) const { return true; }
 
   void infer(shape_context& context) const {
-    detail::require(to >= 0 && std::cmp_less(to, detail::dtype_names.size()), "attribute 'to' names no type");
-    context.set_output(0, static_cast<dtype>(to), context.input(0).extents);
+    context.set_output(0, detail::dtype_numbered(to), context.input(0).extents);
   }
 
   /// Integers of up to 16 bits become codes of scale 1 as they are, so that they stay exact.
@@ -50,8 +50,7 @@ struct cast {
       context.set_output(0, source);
       context.become("Identity", {});
     } else if (size_of(from) <= 2) {
-      const bool is_signed = from == dtype::int8 || from == dtype::int16;
-      context.set_output(0, {{affine{}}, code_range::of_width(8 * static_cast<int>(size_of(from)), is_signed)});
+      context.set_output(0, {{affine{}}, detail::codes_in(from)});
       context.become("Identity", {});
     } else {
       quantization result = context.calibrated(0);

@@ -112,7 +112,7 @@ struct decode_detections : detail::detector<decode_detections>, detail::list_cap
     detail::quantize_real_inputs(context);
     detail::check_image_size(image_size);
     const float side = std::ranges::max(image_size);
-    const float reach = clip ? side : 2 * std::max(side, detail::seen_magnitude(context, context.output(0)));
+    const float reach = clip ? side : 2 * std::max(side, detail::magnitude_of(context.range(context.output(0))));
     context.set_output(detail::list_part::boxes, detail::wide_codes(reach));
     context.set_output(detail::list_part::scores, *context.input(0).quantized);
   }
@@ -175,7 +175,7 @@ struct multibox_transform_loc : detail::detector<multibox_transform_loc> {
     detail::require(scores[1] >= 2, "scores of shape ", scores, " have no class but the background");
     detail::expect_reals(context, 1, "deltas", {scores[0], 4 * scores[2]});
     detail::expect_anchors(context, 2, scores[0], scores[2]);
-    detail::expect_outputs(context, 2);
+    detail::require_outputs(context, 2);
     context.set_output(0, context.input(0).type, {scores[0], scores[2], row_size});
     context.set_output(1, dtype::int64, {scores[0]});
   }

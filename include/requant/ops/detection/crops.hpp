@@ -76,7 +76,7 @@ struct crop_and_resize : detail::sampler, detail::crop_size {
     const std::int64_t boxes = detail::extents_of_rank(context, 1, "boxes", 2).front();
     detail::expect_reals(context, 1, "boxes", {boxes, 4});
     detail::expect_integers(context, 2, "numbers of images", {boxes});
-    detail::require(mode == "linear" || mode == "nearest", "attribute 'mode' cannot be '", mode, "'");
+    detail::require_one_of("mode", mode, {"linear", "nearest"});
     set_crops(context, 0, boxes);
   }
 
@@ -100,7 +100,7 @@ struct crop_and_resize : detail::sampler, detail::crop_size {
     context.read_as(2, dtype::int64);
     const operand& x = context.input(0);
     const operand& boxes = context.input(1);
-    const auto outside = static_cast<element>(
+    const auto outside = detail::convert_element<element>(
         x.quantized ? std::clamp(std::round(extrapolation_value / context.output(0).map().scale), -0x1p30F, 0x1p30F)
                     : extrapolation_value);
     // The code of a corner that lies on the image's edge may lie just past it.

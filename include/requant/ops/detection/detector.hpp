@@ -11,6 +11,8 @@
 #include <vector>
 
 #include <requant/ops/detection/real_math.hpp>
+#include <requant/ops/operand_checks.hpp>
+#include <requant/ops/real_operands.hpp>
 #include <requant/ops/vision/sampling.hpp>
 
 namespace requant::detail {
@@ -66,8 +68,6 @@ class image_frame {
 template <class Real>
 using image_function = std::function<void(const image_frame<Real>&)>;
 
-inline bool holds_reals(const operand& subject) noexcept { return subject.quantized || is_floating(subject.type); }
-
 /// Converts the real inputs, calls a function for each image, and converts the real outputs.
 template <class T>
 class image_step {
@@ -80,6 +80,7 @@ class image_step {
     areas_.outputs.resize(context.output_count());
     for (std::size_t index = 0; index < context.input_count(); ++index) {
       if (context.has_input(index) && holds_reals(context.input(index))) {
+        sampler::require_reals(context, index);
         areas_.inputs[index] = context.reserve<real>(context.input(index).size());
         readers_.emplace_back(index, coordinate_reader<T>(context.input(index)));
       } else {
@@ -87,7 +88,10 @@ class image_step {
       }
     }
     for (std::size_t index = 0; index < context.output_count(); ++index) {
-      if (!holds_reals(context.output(index))) continue;
+      if (!holds_reals(context.output(index))) {
+        require(context.output(index).type == dtype::int64, "output ", index, " must be quantized, as input 0 is");
+        continue;
+      }
       areas_.outputs[index] = context.reserve<real>(context.output(index).size());
       writers_.emplace_back(index, coordinate_writer<T>(context.output(index)));
     }
@@ -150,10 +154,6 @@ inline shape extents_of_rank(const shape_context& context, std::size_t index, st
   return extents;
 }
 
-inline void expect_outputs(const shape_context& context, std::size_t count) {
-  require(context.output_count() == count, "expected ", count, " outputs but found ", context.output_count());
-}
-
 /// Constants get 16 bits.
 inline void quantize_real_inputs(quantize_context& context) {
   for (std::size_t index = 0; index < context.current().inputs.size(); ++index) {
@@ -168,12 +168,6 @@ inline void quantize_real_inputs(quantize_context& context) {
 inline quantization wide_codes(float bound) {
   constexpr scheme wide{.bits = 16, .power_of_two = true};
   return {{wide.fit({-bound, bound})}, wide.codes()};
-}
-
-/// The largest magnitude that calibration saw in a value.
-inline float seen_magnitude(const quantize_context& context, const value& subject) {
-  const real_range seen = context.range(subject);
-  return std::max(-seen.min, seen.max);
 }
 
 /// The largest magnitude that the codes of an input, which is quantized, stand for.

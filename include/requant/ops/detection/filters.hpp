@@ -241,7 +241,7 @@ struct get_valid_count : detail::detector<get_valid_count> {
     for (const std::int64_t column : {score_index, id_index.value_or(0)}) {
       detail::require(0 <= column && column < rows[2], "rows of ", rows[2], " numbers have no column ", column);
     }
-    detail::expect_outputs(context, 3);
+    detail::require_outputs(context, 3);
     context.set_output(0, context.input(0).type, rows);
     context.set_output(1, dtype::int64, {rows[0], rows[1]});
     context.set_output(2, dtype::int64, {rows[0]});

@@ -92,7 +92,7 @@ struct heatmap_max_keypoint : detail::detector<heatmap_max_keypoint> {
     const shape maps = detail::extents_of_rank(context, 0, "heatmaps", 4);
     detail::require(maps[1] >= 2 && maps[2] >= 2, "heatmaps of shape ", maps, " are too small");
     detail::expect_reals(context, 1, "boxes", {maps[0], 4});
-    detail::expect_outputs(context, 2);
+    detail::require_outputs(context, 2);
     context.set_output(0, context.input(0).type, {maps[0], maps[3], 1});
     context.set_output(1, context.input(0).type, {maps[0], maps[3], 2});
   }

@@ -53,7 +53,7 @@ struct list_capacity {
   void set_unlabelled_outputs(shape_context& context) const {
     const operand& x = context.input(0);
     const std::int64_t images = x.extents.front();
-    expect_outputs(context, list_part::all);
+    require_outputs(context, list_part::all);
     context.set_output(list_part::boxes, x.type, {images, max_boxes, 4});
     context.set_output(list_part::scores, x.type, {images, max_boxes});
     context.set_output(list_part::counts, dtype::int64, {images, max_classes});

@@ -43,7 +43,7 @@ struct generate_proposals : detail::detector<generate_proposals> {
     detail::require(pre_nms_topn >= 0, "attribute 'pre_nms_topn' cannot be negative");
     detail::check_image_size(image_size);
     detail::require(std::ranges::min(image_size) >= 1, "attribute 'image_size' must count pixels");
-    detail::expect_outputs(context, 3);
+    detail::require_outputs(context, 3);
     context.set_output(0, context.input(0).type, {scores[0], post_nms_topn, 4});
     context.set_output(1, context.input(0).type, {scores[0], post_nms_topn});
     context.set_output(2, dtype::int64, {scores[0], 1});

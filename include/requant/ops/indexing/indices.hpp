@@ -31,12 +31,6 @@ inline std::int64_t end_marker(std::int64_t type) {
   return std::numeric_limits<std::int64_t>::max() >> (63 - 8 * size_of(listed) + (is_signed ? 1 : 0));
 }
 
-inline const operand& index_input(const shape_context& context, std::size_t index) {
-  const operand& indices = context.input(index);
-  require(!is_floating(real_type_of(indices)), "input ", index, " must hold integers");
-  return indices;
-}
-
 /// Called with the number of a run of elements, and the position of the run in the indexed tensor, counted in runs.
 using position_visitor = function_ref<void(std::size_t run, std::size_t position)>;
 

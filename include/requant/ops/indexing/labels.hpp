@@ -137,13 +137,14 @@ struct accidental_hits {
   void infer(shape_context& context) const {
     detail::require(detail::index_input(context, 0).rank() == 2 && detail::index_input(context, 1).rank() == 1,
                     "expected a matrix of labels and a vector of candidates");
-    detail::require(context.has_output(0) && context.has_output(1) && context.has_output(2), "expected three outputs");
+    detail::require_outputs(context, 3);
     context.set_output(0, dtype::int64, {length});
     context.set_output(1, dtype::int64, {length});
     context.set_output(2, dtype::int64, {1});
   }
 
   step prepare(auto, plan_context& context) const {
+    context.read_as(1, dtype::int64);
     return [row_length = context.input(0).extents[1]](const frame& run) {
       const std::span labels = run.input<std::int64_t>(0);
       const std::span candidates = run.input<std::int64_t>(1);

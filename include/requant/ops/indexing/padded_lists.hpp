@@ -93,7 +93,8 @@ struct repeat {
     context.set_output(0, x.type, {length});
   }
 
-  step prepare(auto, plan_context&) const {
+  step prepare(auto, plan_context& context) const {
+    context.read_as(1, dtype::int64);
     return [](const frame& run) {
       const std::span counts = run.input<std::int64_t>(1);
       std::span rest = run.output<std::int64_t>(0);

@@ -11,6 +11,7 @@
 #include <type_traits>
 
 #include <requant/ops/indexing/indices.hpp>
+#include <requant/ops/real_operands.hpp>
 #include <requant/quant/rounding.hpp>
 
 namespace requant {
@@ -21,9 +22,7 @@ enum class scatter_reduction : std::uint8_t { none, add, mul, max, min, mean };
 
 inline scatter_reduction scatter_reduction_named(std::string_view name) {
   constexpr auto names = std::to_array<std::string_view>({"none", "add", "mul", "max", "min", "mean"});
-  const auto* const found = std::ranges::find(names, name);
-  require(found != names.end(), "attribute 'reduction' is '", name, "'");
-  return static_cast<scatter_reduction>(found - names.begin());
+  return static_cast<scatter_reduction>(position_among("reduction", name, names));
 }
 
 /// A scatter with a reduction, computed in `Wide`, which is double or int64, and narrowed once at the end.
@@ -37,9 +36,10 @@ class reducing_scatter {
         updates_(context.reserve<Wide>(context.input(2).size())),
         counts_(context.reserve<std::int64_t>(results_.count)) {
     if (const operand& y = context.output(0); y.quantized) {
-      step_ = multiplier::nearest(y.map().scale);
-      codes_ = y.quantized->codes;
-      zero_point_ = y.map().zero_point;
+      const encoding shared = narrow_encoding_of(y);
+      step_ = multiplier::nearest(shared.map.scale);
+      codes_ = shared.codes;
+      zero_point_ = shared.map.zero_point;
     }
   }
 
@@ -202,7 +202,7 @@ struct tensor_scatter {
   }
 
   void infer(shape_context& context) const {
-    detail::require(mode == "linear" || mode == "circular", "attribute 'mode' is '", mode, "'");
+    detail::require_one_of("mode", mode, {"linear", "circular"});
     detail::require_same_codes(context, 1);
     const shape& cache = context.input(0).extents;
     const shape& update = context.input(1).extents;

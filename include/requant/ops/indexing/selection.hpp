@@ -15,6 +15,7 @@
 
 #include <requant/core/stable_sort.hpp>
 #include <requant/ops/indexing/indices.hpp>
+#include <requant/ops/planned_only.hpp>
 
 namespace requant {
 namespace detail::inline REQUANT_TARGET {
@@ -140,9 +141,13 @@ struct unique : detail::planned_only {
   }
 
  private:
+  static constexpr std::int64_t most_empty_slices = 1 << 16;  // they take no memory, but sorting them does
+
   /// The indices of the slices, grouped by content, the groups in ascending order.
   std::vector<shape> equal_slices(const tensor& x) const {
     const tensor rows = detail::transposed(x, detail::order_moving(axis.value_or(0), 0, x.rank()));
+    detail::require(x.size() > 0 || rows.extents()[0] <= most_empty_slices, "there are more than ", +most_empty_slices,
+                    " slices, all empty");
     const shape keys = detail::sort_keys(rows);
     const std::size_t length = detail::split_at(rows.extents(), 0).inner;
     const auto is_before = [&](std::int64_t a, std::int64_t b) {

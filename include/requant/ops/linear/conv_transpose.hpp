@@ -141,10 +141,14 @@ struct conv_transpose {
     const detail::phased_convolution phased = phases_of(context);
     const shape& y = context.output(0).extents;
     shape inner{y.front(), y.back()};
+    shape spread_weights{y.back(), context.input(1).extents.back()};
     for (const detail::transposed_axis& axis : phased.axes) {
       inner.insert(inner.end(), {static_cast<std::int64_t>(axis.inner().output), axis.stride});
+      spread_weights.insert(spread_weights.end(), {axis.inner_kernel(), axis.stride});
     }
-    detail::element_count(inner);  // refuses an absurd size
+    // These two refuse absurd sizes.
+    detail::element_count(inner);
+    detail::element_count(spread_weights);
     convolution_shape geometry =
         attributes.geometry_of(context, {phased.axes[0].inner(), phased.axes[1].inner(), phased.axes[2].inner()});
     geometry.output_channels *= static_cast<std::size_t>(phased.phases());

@@ -39,7 +39,9 @@ struct code_comparison {
   static code_comparison between(ordering_test test, const operand& a, const operand& b) {
     const double unit = power_of_two(40 - floor_log2(std::max(a.map().scale, b.map().scale)));
     const auto factor = [&](const operand& side) {
-      require(side.quantized->codes.bits() <= widest_codes, "an input has more than ", widest_codes, " bits");
+      const bool fits =
+          side.quantized->codes.bits() <= widest_codes && qint<widest_codes>::codes.contains(side.map().zero_point);
+      require(fits, "an input has more than ", widest_codes, " bits");
       return std::max<std::int64_t>(round_half_even(side.map().scale * unit), 1);
     };
     return {test, factor(a), factor(b)};

@@ -14,6 +14,7 @@
 #include <requant/graph/operator.hpp>
 #include <requant/kernels/strided_copy.hpp>
 #include <requant/ops/movement/axis_order.hpp>
+#include <requant/ops/operand_checks.hpp>
 
 namespace requant::detail::inline REQUANT_TARGET {
 
@@ -21,14 +22,6 @@ namespace requant::detail::inline REQUANT_TARGET {
 struct data_mover {
   using signatures = forms<signature<any_type>>;
   static constexpr quantize_rule rule = quantize_rule::pass_through;
-};
-
-/// An operator whose shape rule gives its outputs outright, so that nothing is left to run.
-struct planned_only {
-  using signatures = forms<signature<any_type>>;
-  step prepare(auto, plan_context&) const {
-    return [](const frame&) {};
-  }
 };
 
 /// A way to read a tensor: the element at index i is number `first + dot(i, strides)`.
@@ -114,22 +107,6 @@ class element_bytes {
   alignas(std::int64_t) std::array<std::byte, sizeof(std::int64_t)> bytes_{};
   std::size_t size_;
 };
-
-/// The one number in an input.
-template <element_type T>
-T single_number(shape_context& context, std::size_t index) {
-  const tensor& given = context.constant(index);
-  require(given.size() == 1, "input ", index, " must be one number, but has the shape ", given.extents());
-  return to_vector<T>(given).front();
-}
-
-inline dtype dtype_numbered(std::int64_t number) {
-  require(number >= 0 && std::cmp_less(number, dtype_names.size()), "there is no type numbered ", number);
-  return static_cast<dtype>(number);
-}
-
-/// The type that an operand has, or had before it was quantized.
-inline dtype real_type_of(const operand& subject) noexcept { return subject.quantized ? dtype::float32 : subject.type; }
 
 /// Refuses an input whose elements cannot be copied among those of input 0.
 inline void require_same_codes(shape_context& context, std::size_t index) {

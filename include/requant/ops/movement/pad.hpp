@@ -123,6 +123,7 @@ struct pad {
 
   void infer(shape_context& context) const {
     const operand& x = context.input(0);
+    detail::require_one_of("mode", mode, {"constant", "edge", "reflect", "wrap"});
     if (has_value(context)) {
       detail::require(context.input(2).size() == 1, "the value to pad with is not one number");
       if (x.quantized || context.input(2).quantized) detail::require_same_codes(context, 2);
@@ -176,9 +177,7 @@ struct pad {
 
   detail::border_rule border_rule() const {
     if (mode == "edge") return detail::edge_index;
-    if (mode == "wrap") return detail::wrapped_index;
-    detail::require(mode == "reflect", "attribute 'mode' is '", mode, "'");
-    return detail::reflected_index;
+    return mode == "wrap" ? detail::wrapped_index : detail::reflected_index;
   }
 
   /// Innermost first, so that each axis copies blocks whose own borders are complete.

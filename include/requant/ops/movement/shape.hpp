@@ -11,6 +11,7 @@
 #include <vector>
 
 #include <requant/ops/movement/data_mover.hpp>
+#include <requant/ops/planned_only.hpp>
 
 namespace requant::ops::inline REQUANT_TARGET {
 
@@ -126,7 +127,7 @@ struct eye_like : detail::planned_only {
     detail::require(x.rank() == 2, "expected a matrix but found the shape ", x.extents);
     tensor ones(dtype::boolean, x.extents);
     const std::int64_t columns = x.extents[1];
-    for (std::int64_t row = 0; row < x.extents[0]; ++row) {
+    for (std::int64_t row = 0; columns > 0 && row < x.extents[0]; ++row) {
       if (-row <= k && k < columns - row) ones.values<bool>()[row * columns + row + k] = true;
     }
     context.set_constant(0, detail::converted(ones, type ? detail::dtype_numbered(*type) : detail::real_type_of(x)));

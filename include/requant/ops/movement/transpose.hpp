@@ -39,7 +39,7 @@ struct block_shuffle : data_mover {
   /// The extents of input 0: batch, channels, height and width.
   const shape& image(const shape_context& context) const {
     require(blocksize > 0 && blocksize <= 1 << 15, "attribute 'blocksize' is ", blocksize);
-    require(mode == "DCR" || mode == "CRD", "attribute 'mode' is '", mode, "'");
+    require_one_of("mode", mode, {"DCR", "CRD"});
     require(context.input(0).rank() == 4, "expected four axes but found the shape ", context.input(0).extents);
     return context.input(0).extents;
   }

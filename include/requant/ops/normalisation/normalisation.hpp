@@ -124,6 +124,7 @@ struct normalising {
  protected:
   void infer_output(shape_context& context) const {
     require(epsilon >= 0 && std::isfinite(epsilon), "attribute 'epsilon' is ", epsilon);
+    require_outputs(context, 1);
     const operand& x = context.input(0);
     for (const std::size_t index : {1, 2}) {
       if (index == 2 && !context.has_input(index)) continue;

@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 
+#include <requant/ops/operand_checks.hpp>
 #include <requant/ops/pointwise/function.hpp>
 
 namespace requant::ops::inline REQUANT_TARGET {
@@ -187,6 +188,11 @@ struct gelu : detail::pointwise<gelu> {
   std::string approximate = "none";
 
   void fields(auto& visit) { visit("approximate", approximate); }
+
+  void infer(shape_context& context) const {
+    detail::require_one_of("approximate", approximate, {"none", "tanh"});
+    pointwise::infer(context);
+  }
 
   template <class T>
   T operator()(T x) const {

@@ -10,6 +10,7 @@
 #include <string_view>
 #include <type_traits>
 
+#include <requant/ops/operand_checks.hpp>
 #include <requant/ops/pooling/pool_steps.hpp>
 #include <requant/ops/position_order.hpp>
 #include <requant/ops/window_attributes.hpp>
@@ -36,7 +37,13 @@ struct sliding_pool : window_attributes {
     return {static_cast<std::size_t>(x.front()), placed(context).space, static_cast<std::size_t>(x.back())};
   }
 
-  void infer(shape_context& context) const { context.set_output(0, context.input(0).type, placed(context).output); }
+  void infer(shape_context& context) const {
+    constexpr std::size_t most_taps = std::size_t{1} << 30;
+    const placed_window laid = placed(context);
+    require(laid.space.taps() <= most_taps, "attribute 'kernel_shape' is past the limit of ", most_taps, " taps");
+    require_outputs(context, 1);
+    context.set_output(0, context.input(0).type, laid.output);
+  }
 };
 
 struct global_pool {
@@ -171,10 +178,10 @@ struct average_pool : detail::sliding_pool {
       for (std::size_t i = 0; i < pool.output_size(); ++i) {
         const std::size_t pixel = i / pool.channels;
         float sum = 0;
-        float count = 0;
+
         detail::for_each_tap(pool.space, pixel,
                              [&](std::size_t tap) { sum += reals[tap * pool.channels + i % pool.channels]; });
-        detail::for_each_tap(counted, pixel, [&](std::size_t) { ++count; });
+        const auto count = static_cast<float>(detail::count_taps(counted, pixel));
         const float steps = sum / std::max(count, 1.0F) / to.scale + static_cast<float>(to.zero_point);
         const std::int32_t code = saturate<qint<31>>(detail::round_half_even(steps));
         detail::encode_block<scalar>({&code, 1}, output, y + i);

@@ -6,7 +6,6 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
-#include <numeric>
 #include <span>
 #include <string>
 #include <string_view>
@@ -15,7 +14,10 @@
 
 #include <requant/graph/operator.hpp>
 #include <requant/kernels/block_stages.hpp>
+#include <requant/ops/movement/axis_order.hpp>
+#include <requant/ops/operand_checks.hpp>
 #include <requant/ops/pooling/resize_passes.hpp>
+#include <requant/ops/qdq/codes.hpp>
 
 namespace requant::ops::inline REQUANT_TARGET {
 
@@ -56,7 +58,7 @@ struct resize {
   }
 
   void infer(shape_context& context) const {
-    choice("mode", mode, std::array<std::string_view, 3>{"nearest", "linear", "cubic"});
+    detail::require_one_of("mode", mode, {"nearest", "linear", "cubic"});
     detail::require(std::abs(cubic_coeff_a) <= 2, "attribute 'cubic_coeff_a' must be from -2 to 2");
     shape extents;
     for (const detail::resized_axis& axis : geometry(context)) {
@@ -110,26 +112,14 @@ struct resize {
     const scratch<T>& spare() const { return buffers[(passes.size() - 1) % 2]; }
   };
 
-  template <std::size_t Count>
-  static std::size_t choice(std::string_view attribute, const std::string& given,
-                            const std::array<std::string_view, Count>& names) {
-    const auto index = static_cast<std::size_t>(std::ranges::find(names, given) - names.begin());
-    detail::require(index < Count, "attribute '", attribute, "' cannot be '", given, "'");
-    return index;
-  }
-
   detail::coordinate_mode coordinates() const {
-    return static_cast<detail::coordinate_mode>(
-        choice("coordinate_transformation_mode", coordinate_transformation_mode, detail::coordinate_mode_names));
+    return static_cast<detail::coordinate_mode>(detail::position_among(
+        "coordinate_transformation_mode", coordinate_transformation_mode, detail::coordinate_mode_names));
   }
 
   bool crops() const { return coordinates() == detail::coordinate_mode::tf_crop_and_resize; }
 
-  shape named_axes(std::size_t rank) const {
-    shape all(rank);
-    std::iota(all.begin(), all.end(), 0);
-    return axes.empty() ? all : axes;
-  }
+  shape named_axes(std::size_t rank) const { return axes.empty() ? detail::first_axes(rank) : axes; }
 
   static bool is_given(const shape_context& context, std::size_t index) {
     return context.has_input(index) && context.input(index).size() > 0;
@@ -149,14 +139,14 @@ struct resize {
       all.push_back({.input = extent, .output = extent});
     }
     std::vector<detail::resized_axis*> named;
-    for (const std::int64_t axis : named_axes(all.size())) {
-      named.push_back(&all[detail::resolve_axis(axis, all.size())]);
-      detail::require(std::ranges::count(named, named.back()) == 1, "attribute 'axes' repeats axis ", axis);
+    for (const std::size_t axis : detail::distinct_axes(named_axes(all.size()), all.size())) {
+      named.push_back(&all[axis]);
     }
     detail::require(is_given(context, 2) != is_given(context, 3), "exactly one of 'scales' and 'sizes' must be given");
     if (is_given(context, 2)) {
       apply_scales(numbers<float>(context, 2, "scales", named.size()), named);
     } else {
+      detail::index_input(context, 3);
       apply_sizes(numbers<std::int64_t>(context, 3, "sizes", named.size()), named);
     }
     if (crops() && is_given(context, 1)) {
@@ -187,7 +177,7 @@ struct resize {
       named[i]->original = static_cast<double>(std::max<std::int64_t>(named[i]->input, 1));
     }
     constexpr auto policies = std::to_array<std::string_view>({"stretch", "not_larger", "not_smaller"});
-    if (choice("keep_aspect_ratio_policy", keep_aspect_ratio_policy, policies) == 0) return;
+    if (detail::position_among("keep_aspect_ratio_policy", keep_aspect_ratio_policy, policies) == 0) return;
 
     const auto scale = [](const detail::resized_axis* axis) { return axis->stretched / axis->original; };
     const auto [smallest, largest] = std::ranges::minmax(named, {}, scale);
@@ -206,8 +196,8 @@ struct resize {
     const tensor fill = y.quantized ? detail::scalar_tensor(y.map().quantize(extrapolation_value, y.quantized->codes))
                                     : detail::scalar_tensor(extrapolation_value);
     const tensor element = detail::converted(fill, y.type);
-    const auto picking =
-        static_cast<detail::nearest_rule>(choice("nearest_mode", nearest_mode, detail::nearest_rule_names));
+    const auto picking = static_cast<detail::nearest_rule>(
+        detail::position_among("nearest_mode", nearest_mode, detail::nearest_rule_names));
     const detail::nearest_copy copy(geometry(context), coordinates(), picking,
                                     {element.bytes().begin(), element.bytes().end()});
     return [copy](const frame& run) { copy(run.input(0).data(), run.output(0).data()); };
@@ -233,6 +223,10 @@ struct resize {
     return chain;
   }
 
+  void require_narrow(dtype type) const {
+    detail::require(detail::holds_codes(type), "mode '", mode, "' does not take ", type);
+  }
+
   step interpolate_codes(plan_context& context) const {
     const operand& y = context.output(0);
     return interpolate_fixed(context, context.input(0).map(), y.map(), y.quantized->codes);
@@ -241,16 +235,16 @@ struct resize {
   /// Plain integers are codes of scale one.
   step interpolate_integers(plan_context& context) const {
     const dtype type = context.input(0).type;
-    const bool is_signed = type == dtype::int8 || type == dtype::int16;
-    return interpolate_fixed(context, {}, {}, code_range::of_width(size_of(type) == 1 ? 8 : 16, is_signed));
+    require_narrow(type);
+    return interpolate_fixed(context, {}, {}, detail::codes_in(type));
   }
 
   step interpolate_fixed(plan_context& context, affine from, affine to, code_range codes) const {
     static constexpr int fraction_bits = 11;  // leaves a 16-bit code room to overshoot sixteenfold
     const dtype x_type = context.input(0).type;
     const dtype y_type = context.output(0).type;
-    const auto is_narrow = [](dtype type) { return type >= dtype::int8 && type <= dtype::uint16; };
-    detail::require(is_narrow(x_type) && is_narrow(y_type), "mode '", mode, "' does not take ", x_type);
+    require_narrow(x_type);
+    require_narrow(y_type);
     const double unit = from.scale * detail::power_of_two(-fraction_bits);
     const multiplier scale = multiplier::nearest(unit / to.scale);
     const std::int32_t fill = saturate<qint<31>>(detail::round_half_even(extrapolation_value / unit));

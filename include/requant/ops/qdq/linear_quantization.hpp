@@ -10,7 +10,7 @@
 #include <span>
 #include <string_view>
 
-#include <requant/ops/movement/data_mover.hpp>
+#include <requant/ops/operand_checks.hpp>
 #include <requant/ops/qdq/codes.hpp>
 
 namespace requant {

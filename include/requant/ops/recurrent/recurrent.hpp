@@ -12,6 +12,7 @@
 #include <vector>
 
 #include <requant/graph/operator.hpp>
+#include <requant/ops/operand_checks.hpp>
 #include <requant/ops/recurrent/float_form.hpp>
 #include <requant/ops/recurrent/integer_form.hpp>
 
@@ -113,11 +114,8 @@ struct recurrent_attributes {
   }
 
  private:
-  static float magnitude_of(real_range range) noexcept { return std::max(-range.min, range.max); }
-
   std::size_t direction_count() const {
-    require(direction == "forward" || direction == "reverse" || direction == "bidirectional",
-            "attribute 'direction' is '", direction, "'");
+    require_one_of("direction", direction, {"forward", "reverse", "bidirectional"});
     return direction == "bidirectional" ? 2 : 1;
   }
 

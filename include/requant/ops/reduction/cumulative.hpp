@@ -10,7 +10,7 @@
 #include <string_view>
 
 #include <requant/ops/lines.hpp>
-#include <requant/ops/movement/data_mover.hpp>
+#include <requant/ops/operand_checks.hpp>
 #include <requant/ops/reduction/folds.hpp>
 
 namespace requant {

@@ -25,7 +25,17 @@ struct equal_bins {
   /// The same bins, over the codes of `map`.
   equal_bins in_codes(const affine& map) const {
     const auto code = [&](float real) { return real / map.scale + static_cast<float>(map.zero_point); };
-    return {code(lower), code(upper), bins, includes_upper};
+    const equal_bins moved{code(lower), code(upper), bins, includes_upper};
+    moved.check_width();
+    return moved;
+  }
+
+  /// Refuses bins so much finer than the floats around them that `bin_of` would step through thousands of edges.
+  void check_width() const {
+    const float width = (upper - lower) / static_cast<float>(bins);
+    const bool is_usable = lower == upper || (std::isnormal(width) && width >= 0x1p-34F * std::max(-lower, upper));
+    require(includes_upper || is_usable, "floats cannot tell apart the edges of ", bins, " bins from ", lower, " to ",
+            upper);
   }
 
   /// -1 below the first bin, and `bins` above the last or for NaN.
@@ -77,7 +87,8 @@ namespace ops::inline REQUANT_TARGET {
 /// `includes_upper`.
 struct histogram : detail::equal_bins {
   static constexpr std::string_view name = "Histogram";
-  using signatures = forms<signature<float, std::int64_t>, signature<any_type, std::int64_t>>;
+  using signatures =
+      forms<signature<float, std::int64_t>, signature<std::int64_t>, signature<any_quantized, std::int64_t>>;
   static constexpr quantize_rule rule = quantize_rule::index;
 
   void fields(auto& visit) {
@@ -91,6 +102,7 @@ struct histogram : detail::equal_bins {
     constexpr std::int64_t most_bins = 1 << 20;
     detail::require(bins > 0 && bins <= most_bins, "expected 1 to ", most_bins, " bins but found ", bins);
     detail::require(lower < upper && std::isfinite(upper - lower), "there are no bins from ", lower, " to ", upper);
+    check_width();
     detail::require(context.input(0).rank() > 0, "a scalar has no samples");
     context.set_output(0, dtype::int64, {context.input(0).extents[0], bins});
   }

@@ -14,7 +14,7 @@
 #include <requant/graph/operator.hpp>
 #include <requant/ops/element_of.hpp>
 #include <requant/ops/lines.hpp>
-#include <requant/ops/movement/data_mover.hpp>
+#include <requant/ops/operand_checks.hpp>
 #include <requant/ops/reduction/best_position.hpp>
 
 namespace requant {
@@ -142,7 +142,7 @@ struct top_k {
   }
 
   void infer(shape_context& context) const {
-    detail::require(context.has_output(0) && context.has_output(1), "expected two outputs");
+    detail::require_outputs(context, 2);
     const auto k = detail::single_number<std::int64_t>(context, 1);
     shape extents = context.input(0).extents;
     std::int64_t& extent = extents[detail::resolve_axis(axis, extents.size())];

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include <requant/graph/operator.hpp>
+#include <requant/ops/operand_checks.hpp>
 #include <requant/ops/reduction/folds.hpp>
 #include <requant/ops/reduction/row_walk.hpp>
 
@@ -67,7 +68,7 @@ struct reduction {
   }
 
   shape result_extents(shape_context& context, bool keeps_rank) const {
-    const shape axes = context.has_input(1) ? context.integers(1) : shape{};
+    const shape axes = context.has_input(1) ? listed_integers(context, 1) : shape{};
     const shape& extents = context.input(0).extents;
     std::vector<bool> is_reduced(extents.size(), axes.empty() && !noop_with_empty_axes);
     for (const std::int64_t axis : axes) {

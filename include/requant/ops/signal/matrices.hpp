@@ -8,7 +8,8 @@
 #include <string_view>
 #include <utility>
 
-#include <requant/ops/movement/data_mover.hpp>
+#include <requant/ops/operand_checks.hpp>
+#include <requant/ops/planned_only.hpp>
 
 namespace requant::ops::inline REQUANT_TARGET {
 

@@ -30,8 +30,8 @@ struct compass_layer {
 
   void infer(shape_context& context) const {
     const auto body = plan(context);
-    if (!body) return evaluate(context);
-    detail::require(body->outputs().size() == context.output_count(), "the body has other outputs");
+    if (!body) return detail::evaluate_body(context, 0, 0);
+    detail::require_body_outputs(body->outputs().size(), context.output_count());
     for (std::size_t i = 0; i < context.output_count(); ++i) {
       context.set_output(i, body->outputs()[i].type, body->outputs()[i].extents);
     }
@@ -39,7 +39,7 @@ struct compass_layer {
 
   /// Its arithmetic is settled, so it only needs the floats that it was made for.
   void quantize(quantize_context& context) const {
-    const graph& body = context.current().bodies.at(0);
+    const graph& body = detail::only_body(context);
     const auto is_float = [&](value_id id) { return is_floating(body.values[id].type); };
     if (std::ranges::any_of(body.inputs, is_float)) context.apply(quantize_rule::none);
   }
@@ -68,16 +68,6 @@ struct compass_layer {
     std::vector<operand> operands;
     detail::append_operands(context, 0, operands);
     return context.plan_body(0, std::move(operands));
-  }
-
-  static void evaluate(shape_context& context) {
-    std::vector<tensor> inputs;
-    detail::append_contents(context, 0, inputs);
-    std::vector<tensor> results = context.run_body(0, inputs);
-    detail::require(results.size() == context.output_count(), "the body has other outputs");
-    for (std::size_t i = 0; i < results.size(); ++i) {
-      context.set_constant(i, std::move(results[i]));
-    }
   }
 };
 

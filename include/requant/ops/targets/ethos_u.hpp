@@ -12,6 +12,7 @@
 #include <vector>
 
 #include <requant/graph/operator.hpp>
+#include <requant/ops/operand_checks.hpp>
 #include <requant/ops/pooling/pool_steps.hpp>
 #include <requant/ops/window_attributes.hpp>
 #include <requant/quant/arithmetic.hpp>
@@ -124,10 +125,10 @@ struct ethosu_upscale_pool {
   }
 
   arithmetic_kind arithmetic_of_mode() const {
-    if (rounding_mode == "NATURAL") return arithmetic_kind::ethos_u_natural;
-    if (rounding_mode == "TRUNCATE") return arithmetic_kind::ethos_u_truncate;
-    detail::require(rounding_mode == "TFL", "attribute 'rounding' cannot be '", rounding_mode, "'");
-    return arithmetic_kind::ethos_u;
+    constexpr auto names = std::to_array<std::string_view>({"TFL", "NATURAL", "TRUNCATE"});
+    constexpr std::array kinds{arithmetic_kind::ethos_u, arithmetic_kind::ethos_u_natural,
+                               arithmetic_kind::ethos_u_truncate};
+    return kinds[detail::position_among("rounding", rounding_mode, names)];
   }
 };
 

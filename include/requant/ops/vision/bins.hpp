@@ -36,7 +36,7 @@ struct bin_pool {
   void infer(shape_context& context) const {
     const operand& x = context.input(0);
     require(sampler::spatial_extents(x).size() == 2, "expected images but found the shape ", x.extents);
-    require(mode == "avg" || mode == "max", "attribute 'mode' cannot be '", mode, "'");
+    require_one_of("mode", mode, {"avg", "max"});
     require(std::min(output_height, output_width) > 0 && std::max(output_height, output_width) <= farthest_pixel,
             "cannot pool to a size of ", output_height, " by ", output_width);
     context.set_output(0, x.type, {x.extents[0], output_height, output_width, x.extents[3]});

@@ -10,7 +10,8 @@
 #include <string_view>
 #include <utility>
 
-#include <requant/ops/movement/data_mover.hpp>
+#include <requant/ops/operand_checks.hpp>
+#include <requant/ops/planned_only.hpp>
 #include <requant/ops/vision/sampling.hpp>
 
 namespace requant {
@@ -102,17 +103,11 @@ struct grid_sample : detail::sampler {
   }
 
  private:
-  /// The enumerator at the position of `given` among `names`.
-  template <class Choice>
-  static Choice choose(std::string_view field, const std::string& given, const std::array<std::string_view, 3>& names) {
-    const auto position = std::ranges::find(names, given) - names.begin();
-    detail::require(position < std::ssize(names), "attribute '", field, "' cannot be '", given, "'");
-    return static_cast<Choice>(position);
-  }
-
   detail::grid_rules parsed() const {
-    return {choose<detail::grid_rules::interpolation>("mode", mode, {"nearest", "linear", "cubic"}),
-            choose<detail::grid_rules::padding>("padding_mode", padding_mode, {"zeros", "border", "reflection"}),
+    constexpr auto modes = std::to_array<std::string_view>({"nearest", "linear", "cubic"});
+    constexpr auto paddings = std::to_array<std::string_view>({"zeros", "border", "reflection"});
+    return {static_cast<detail::grid_rules::interpolation>(detail::position_among("mode", mode, modes)),
+            static_cast<detail::grid_rules::padding>(detail::position_among("padding_mode", padding_mode, paddings)),
             align_corners};
   }
 };

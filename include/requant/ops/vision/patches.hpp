@@ -10,6 +10,7 @@
 #include <string_view>
 #include <utility>
 
+#include <requant/ops/operand_checks.hpp>
 #include <requant/ops/vision/sampling.hpp>
 #include <requant/ops/window_attributes.hpp>
 
@@ -59,7 +60,11 @@ struct deformed_patches : detail::sampler, detail::window_attributes {
   void infer(shape_context& context) const {
     const operand& x = context.input(0);
     const std::ptrdiff_t axes = std::ssize(spatial_extents(x));
-    const detail::placed_window placed = place(x.extents, context.integers(2));
+    const detail::placed_window placed = place(x.extents, detail::listed_integers(context, 2));
+    const std::size_t widest =
+        std::max({placed.padded.depth.input, placed.padded.height.input, placed.padded.width.input});
+    detail::require(widest <= detail::farthest_pixel, "the padded image is wider than ", detail::farthest_pixel,
+                    " pixels");
     const auto taps = static_cast<std::int64_t>(placed.space.taps());
     detail::require(0 < offset_group && offset_group <= x.extents.back() && x.extents.back() % offset_group == 0,
                     "attribute 'offset_group' does not divide the channels");
@@ -150,11 +155,11 @@ struct col2im : detail::window_attributes {
 
  private:
   window window_of(shape_context& context) const {
-    shape image = context.integers(1);
+    shape image = detail::listed_integers(context, 1);
     detail::element_count(image);
     image.insert(image.begin(), 1);
     image.push_back(1);
-    return place(image, context.integers(2)).space;
+    return place(image, detail::listed_integers(context, 2)).space;
   }
 };
 

@@ -127,16 +127,16 @@ struct roi_align : detail::sampler {
     const shape& given = context.input(1).extents;
     detail::require(spatial_extents(x).size() == 2, "expected images but found the shape ", x.extents);
     if (context.has_input(2)) {
-      const operand& images = context.input(2);
+      const operand& images = detail::index_input(context, 2);
       detail::require(given == shape{static_cast<std::int64_t>(images.size()), 4} && images.type == dtype::int64,
                       "expected 4 coordinates and one int64 for each region");
     } else {
       detail::require(given.size() == 2 && given[1] == 5, "expected 5 numbers for each region");
     }
     require_reals(context, 1);
-    detail::require(mode == "avg" || mode == "max", "attribute 'mode' cannot be '", mode, "'");
-    detail::require(shifts_half_pixel() || coordinate_transformation_mode == "output_half_pixel",
-                    "attribute 'coordinate_transformation_mode' cannot be '", coordinate_transformation_mode, "'");
+    detail::require_one_of("mode", mode, {"avg", "max"});
+    detail::require_one_of("coordinate_transformation_mode", coordinate_transformation_mode,
+                           {"half_pixel", "output_half_pixel"});
     detail::require(std::max(output_height, output_width) <= detail::farthest_pixel, "there are too many bins");
     context.set_output(0, x.type, {given[0], output_height, output_width, x.extents.back()});
   }

@@ -12,6 +12,7 @@
 
 #include <requant/graph/operator.hpp>
 #include <requant/ops/element_of.hpp>
+#include <requant/ops/operand_checks.hpp>
 #include <requant/ops/total_rescaler.hpp>
 #include <requant/ops/vision/fixed_real.hpp>
 
@@ -116,6 +117,8 @@ class coordinate_writer<centered> {
 template <class T>
 auto sum_writer(const plan_context& context, std::size_t input = 0) {
   if constexpr (std::same_as<T, centered>) {
+    const int bits = context.input(input).quantized->codes.bits();
+    require(bits <= 16, "input ", input, " has codes of ", bits, " bits, past the limit of 16");
     return [encode = total_rescaler(context.input(input).map().scale, context)](fixed_real sum) {
       return encode(sum.raw, fixed_real::fraction_bits);
     };

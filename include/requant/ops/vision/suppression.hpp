@@ -12,7 +12,8 @@
 #include <utility>
 #include <vector>
 
-#include <requant/ops/movement/data_mover.hpp>
+#include <requant/ops/operand_checks.hpp>
+#include <requant/ops/planned_only.hpp>
 
 namespace requant {
 namespace detail {
