@@ -133,7 +133,9 @@ struct branch {
 
   /// A branch need not suit shapes for which it is never taken. If it is taken, planning it again reports the error.
   static planned_branches try_both(shape_context& context, const std::vector<operand>& operands) {
-    const auto plan_both = [&] { return planned_branches{context.plan_body(0, operands), context.plan_body(1, operands)}; };
+    const auto plan_both = [&] {
+      return planned_branches{context.plan_body(0, operands), context.plan_body(1, operands)};
+    };
     return detail::catching<error>(plan_both, [](const error&) { return planned_branches{}; });
   }
 };
