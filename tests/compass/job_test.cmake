@@ -75,6 +75,67 @@ function(check_passes_and_searches)
   expect_match("${ir}" "weights_type=int(8|16)")
 endfunction()
 
+# Appends a layer to `layers`. It has a top of `shape` for each of `tops`, and is named after the first.
+function(add_layer type bottoms tops shape)
+  string(REGEX MATCH "^[^,]+" name ${tops})
+  string(REGEX REPLACE "[^,]+" "[${shape}]" shapes ${tops})
+  string(REGEX REPLACE "[^,]+" float32 types ${tops})
+  string(JOIN "\n" keys layer_id=0 layer_name=${name} layer_type=${type} "layer_bottom=[${bottoms}]"
+    "layer_top=[${tops}]" "layer_top_shape=[${shapes}]" "layer_top_type=[${types}]" ${ARGN})
+  string(APPEND layers "${keys}\n\n")
+  return(PROPAGATE layers)
+endfunction()
+
+# Follows a job on `layers`, with these further lines.
+function(follow_layers)
+  file(WRITE ${SCRATCH}/small.txt "model_name=small\n\n${layers}")
+  file(WRITE ${SCRATCH}/small.bin "AAA>AAA>AAA>AAA>") # four floats of 0.189
+  follow(0 "graph = small.txt" "dataset = RandomDataset" ${ARGN})
+  return(PROPAGATE ir)
+endfunction()
+
+# The IR that is written for `layers` has `pattern` with `setting`, and not with the field's default.
+function(expect_effect setting pattern)
+  follow_layers()
+  if(ir MATCHES "${pattern}")
+    message(SEND_ERROR "'${pattern}' is there without ${setting}")
+  endif()
+  follow_layers("${setting}")
+  expect_match("${ir}" "${pattern}")
+endfunction()
+
+function(scale_of name variable)
+  expect_match("${ir}" "layer_top=.${name}.\n[^\n]+\n[^\n]+\n[^\n]+\nlayer_top_scale=.([0-9.]+)")
+  set(${variable} ${CMAKE_MATCH_1} PARENT_SCOPE)
+endfunction()
+
+function(check_pass_fields)
+  set(layers "")
+  add_layer(Input "" x 1,8,8,2)
+  set(input "${layers}")
+
+  add_layer(Resize x y 1,16,16,2 method=BILINEAR mode=HALF_PIXEL)
+  expect_effect("enable_pass_convert_resize_to_convolution = false & <[Resize]:true>" layer_type=ConvTranspose)
+
+  set(layers "${input}")
+  add_layer(FullyConnected x both 1,8,8,2 weights_type=float32 weights_offset=0 weights_size=16 "weights_shape=[2,2]"
+    biases_type=float32 biases_offset=0 biases_size=8 "biases_shape=[2]")
+  add_layer(Split both q,k 1,8,8,1 axis=3 "splits=[1,1]")
+  expect_effect("enable_pass_split_qkv_fc_in_transformer = true" "=FullyConnected.*=FullyConnected")
+
+  set(layers "${input}")
+  add_layer(Input "" z 1,8,8,2)
+  add_layer(Tanh z bounded 1,8,8,2)
+  add_layer(Eltwise x,bounded y 1,8,8,2 method=ADD)
+  follow_layers()
+  scale_of(x coarser)
+  scale_of(bounded finer)
+  expect(coarser LESS finer)
+  follow_layers("unify_scales_for_multi_inputs_operators = [(Eltwise,20,1.05,min)]")
+  scale_of(bounded unified)
+  expect(unified EQUAL coarser)
+endfunction()
+
 function(check_forward)
   succeeds(run out/fashion_o.txt --raw --dump-outputs outputs --dump-layers layers)
   expect_match("${out}" "outputs/0000_logits.bin +u?int[0-9]+ .1, 10.\n.*layers/[0-9]+_")
@@ -95,6 +156,7 @@ function(test_compass)
   check_statistics()
   check_passes_and_searches()
   check_forward()
+  check_pass_fields()
 
   follow(0 "graph = ${fashion}/model.onnx" "weight_bits = 8 & <[Linear]:4>")
   expect_in_layer(node_linear "weights_type=aligned_int4")

@@ -118,7 +118,8 @@ TEST_CASE("cadence: repeat becomes a concat for each axis") {
   const value_id repeats = net.add("Shape", {net.input({-1, 1, 1})});
   CHECK(rewrite(net.giving(net.add("Tile", {x, repeats}))) == "Shape Tile");
   CHECK(refusals(cadence_target(), net.giving(net.add("Tile", {x, repeats}))) ==
-        "Tile: its repeats are not positive constants");
+        "Tile: its repeats are not constants from 1 to 65536");
+  CHECK(rewrite(net.giving(net.add("Tile", {x, net.integers({1, 65537, 1})}))) == "Tile");
 }
 
 TEST_CASE("cadence: constant padding of one axis becomes a concat") {

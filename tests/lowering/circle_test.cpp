@@ -89,6 +89,13 @@ TEST_CASE("circle: a layer with a 16-bit result computes in 16 bits, and keeps a
   CHECK(circle_row("match-widths")(net.giving(net.layer("Linear", x, {5, 8}))) == "Linear");
 }
 
+TEST_CASE("circle: a node without its operands is refused before any pass sees it") {
+  coded_network net;
+  graph model = net.giving(net.layer("Linear", net.codes({3, 8}), {5, 8}));
+  model.nodes.back().inputs.resize(1);
+  CHECK_THROWS_WITH_AS(lower(model, circle_target()), doctest::Contains("(Linear): input 1 is missing"), error);
+}
+
 TEST_CASE("circle: uint8 stays where no codes are signed") {
   const row rewrite = circle_row("uint8-to-int8");
   coded_network net;

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -86,12 +87,21 @@ inline void list_refused(graph& model, const lowering_target& target, bool has_h
   }
 }
 
+/// The passes rely on each node's operands. Symbolic axes are probed with guesses, so there a misfit proves nothing.
+inline void require_sound(graph model, const registry& operators) {
+  check_structure(model);
+  if (!std::ranges::all_of(model.inputs, [&](value_id id) { return has_static_shape(model.values[id]); })) return;
+  sort_nodes(model);
+  if (const std::optional<std::string> misfit = annotate(model, operators)) fail(*misfit);
+}
+
 }  // namespace detail
 
 /// Gives a quantized model the target's arithmetic, runs the target's passes, and lists what is left that it does not
 /// accept. Conversions of type and layout at the graph's inputs and outputs stay with the host, and are not listed.
 inline lower_result lower(graph model, const lowering_target& target, const pass_options& options = {},
                           const registry& operators = builtin_operators()) {
+  detail::require_sound(model, operators);
   std::vector<pass> passes{detail::arithmetic_pass(target.arithmetic)};
   passes.insert(passes.end(), target.passes.begin(), target.passes.end());
   lower_result result{std::move(model)};

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -48,6 +49,17 @@ inline bool use_compass_layers(graph& model, const registry& operators) {
   return compass::holds_codes(model) && !compass::restate(model, operators).empty();
 }
 
+/// Quantizing for Compass has already put its own layer in the place of a bilinear Resize, so that counts too.
+inline std::optional<plain_resize> resize_of(const node& subject, const pattern_rewriter& edit) {
+  if (subject.op != "CompassLayer") return plain_resize::of(subject, edit);
+  const value& x = edit[subject.inputs[0]];
+  const value& y = edit[subject.outputs[0]];
+  const compass::layer kept = compass::enclosed_layer(subject);
+  const bool is_bilinear = kept.type == "Resize" && kept.word("method") == "BILINEAR" && !kept.flag("antialias", false);
+  if (!is_bilinear || !has_byte_codes(x) || !has_byte_codes(y) || extents_of(y).size() != 4) return std::nullopt;
+  return plain_resize{extents_of(x), extents_of(y), "linear", spelling::lower(kept.word("mode"))};
+}
+
 /// The writer sees a graph of the one node, with a batch of one.
 inline std::string object_to_unwritable(const node& subject, const graph& model, const registry& operators) {
   graph alone{.arithmetic = model.arithmetic};
@@ -56,9 +68,7 @@ inline std::string object_to_unwritable(const node& subject, const graph& model,
     for (value_id& id : *ids) {
       if (id == no_value) continue;
       value operand = model.values[id];
-      if (operand.extents && !operand.extents->empty() && operand.extents->front() == dynamic_extent) {
-        operand.extents->front() = 1;
-      }
+      operand.extents = compass::for_one_sample(operand.extents);
       if (!has_static_shape(operand)) return text("the shape of '", operand.name, "' is not fixed");
       id = alone.add_value(std::move(operand));
     }
@@ -86,7 +96,8 @@ inline lowering_target zhouyi_target(const zhouyi_options& options = {},
     return picks && is_large(edit[root.inputs[0]]) && picks(root) && decompose_activation(root, edit);
   };
   const auto convolve = [picks = options.resizes_as_convolutions](node& root, graph_editor& edit) {
-    return picks && picks(root) && resize_to_convolution(root, edit);
+    const std::optional<plain_resize> resize = picks && picks(root) ? resize_of(root, edit) : std::nullopt;
+    return resize && resize_to_convolution(root, *resize, edit);
   };
   const auto objection = [&operators](const node& subject, const graph& model) {
     return object_to_unwritable(subject, model, operators);

@@ -76,7 +76,7 @@ inline lowering_target cadence_target() {
           .types = {dtype::float32, dtype::int8, dtype::uint8},
           .operators = {{{}, object_to_unlowered},
                         never({"ConvTranspose"}, "its weights cannot be flipped ahead of time"),
-                        never({"Tile"}, "its repeats are not positive constants")}};
+                        never({"Tile"}, text("its repeats are not constants from 1 to ", most_repeats))}};
 }
 
 }  // namespace requant

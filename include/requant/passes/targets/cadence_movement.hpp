@@ -55,10 +55,13 @@ inline bool simplify_select(node& root, pattern_rewriter& edit) {
   return edit.rank(root.inputs[1]) == 1 ? edit.bypass(root, root.inputs[0]) : become_view(root, edit, root.inputs[0]);
 }
 
+inline constexpr std::int64_t most_repeats = 65536;
+
 /// Tile becomes a Concat for each axis that it repeats.
 inline bool tile_to_concats(node& root, pattern_rewriter& edit) {
   const std::optional<shape> repeats = root.op == "Tile" ? edit.integers(root, 1) : std::nullopt;
-  if (!repeats || std::ranges::any_of(*repeats, [](std::int64_t count) { return count < 1; })) return false;
+  const auto fits_concat = [](std::int64_t count) { return count >= 1 && count <= most_repeats; };
+  if (!repeats || !std::ranges::all_of(*repeats, fits_concat)) return false;
   value_id grown = root.inputs[0];
   for (std::int64_t axis = 0; axis < std::ssize(*repeats); ++axis) {
     const std::vector copies(static_cast<std::size_t>((*repeats)[axis]), grown);

@@ -102,8 +102,7 @@ inline std::string object_to_codes(const node& subject, const graph& model) {
       const quantization& given = *model.values[id].quantized;
       const dtype type = types.emplace_back(given.storage());
       if (given.codes.bits() % 8 != 0) return text("'", model.values[id].name, "' has ", given.codes.bits(), " bits");
-      const bool is_centred = std::ranges::count(given.maps, 0, &affine::zero_point) == std::ssize(given.maps);
-      if (type == dtype::int16 && !is_centred) return "its 16-bit codes have a zero point";
+      if (type == dtype::int16 && !has_no_zero_point(given)) return "its 16-bit codes have a zero point";
     }
   }
   const bool is_uniform = std::ranges::adjacent_find(types, std::not_equal_to()) == types.end();
@@ -117,8 +116,7 @@ inline std::string object_to_weights(const node& subject, const graph& model) {
   if (model.values[subject.inputs[0]].type == dtype::uint8) {
     return weights.type == dtype::uint8 ? "" : "uint8 activations need uint8 weights";
   }
-  const auto is_centred = [](const affine& map) { return map.zero_point == 0; };
-  const bool fits = weights.type == dtype::int8 && std::ranges::all_of(weights.quantized->maps, is_centred);
+  const bool fits = weights.type == dtype::int8 && has_no_zero_point(*weights.quantized);
   return fits ? "" : "its weights are not symmetric int8";
 }
 

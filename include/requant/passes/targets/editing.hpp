@@ -42,6 +42,10 @@ inline bool has_byte_codes(const value& subject) {
   return subject.quantized && subject.quantized->is_per_tensor() && size_of(subject.type) == 1;
 }
 
+inline bool has_no_zero_point(const quantization& given) {
+  return std::ranges::all_of(given.maps, [](const affine& map) { return map.zero_point == 0; });
+}
+
 /// The attributes of `subject` that have one of `names`.
 inline attribute_map attributes_named(const node& subject, std::initializer_list<std::string_view> names) {
   attribute_map kept = subject.attributes;

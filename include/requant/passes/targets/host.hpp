@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include <requant/passes/targets/editing.hpp>
@@ -26,10 +27,17 @@ inline bool is_converted_input(const rewriter& edit, value_id id) {
 
 /// Whether a value is at most converted on its way out of the graph. Parts with scales of their own are joined there.
 inline bool is_converted_output(const rewriter& edit, value_id id) {
-  return std::ranges::all_of(edit.users(id), [&](const node* user) {
-    const bool joins_floats = user->op == "Concat" && is_floating(edit[id].type);
-    return (converts_type_or_layout(*user) || joins_floats) && is_converted_output(edit, user->outputs[0]);
-  });
+  std::set<value_id> seen{id};
+  for (std::vector pending{id}; !pending.empty();) {
+    const value_id read = pending.back();
+    pending.pop_back();
+    for (const node* user : edit.users(read)) {
+      const bool joins_floats = user->op == "Concat" && user->has_output(0) && is_floating(edit[read].type);
+      if (!converts_type_or_layout(*user) && !joins_floats) return false;
+      if (seen.insert(user->outputs[0]).second) pending.push_back(user->outputs[0]);
+    }
+  }
+  return true;
 }
 
 inline bool stays_with_host(const node& subject, const rewriter& edit) {

@@ -212,8 +212,7 @@ inline quantization as_signed_bytes(quantization given) {
 inline quantization narrowed_to_bytes(quantization given) {
   const code_range old = given.codes;
   if (old.bits() <= 8) return given;
-  const auto is_centred = [](const affine& map) { return map.zero_point == 0; };
-  const bool is_symmetric = old.min <= -old.max && std::ranges::all_of(given.maps, is_centred);
+  const bool is_symmetric = old.min <= -old.max && has_no_zero_point(given);
   const double ratio = is_symmetric ? static_cast<double>(old.max) / 127 : static_cast<double>(old.max - old.min) / 255;
   given.codes = {old.min == -old.max && is_symmetric ? -127 : -128, 127};
   for (affine& map : given.maps) {

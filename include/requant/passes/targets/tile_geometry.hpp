@@ -8,6 +8,7 @@
 #include <map>
 #include <optional>
 #include <ranges>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -96,11 +97,12 @@ struct tiled_run {
 
   /// The results that must exist whole: those that are read as anything but a feature operand of the run.
   std::vector<value_id> results(const rewriter& edit) const {
+    const std::set<const node*> members(nodes.begin(), nodes.end());
     std::vector<value_id> ids;
     for (const node* member : nodes) {
       const value_id id = member->outputs[0];
       const auto needs_whole = [&](node* user) {
-        if (std::ranges::find(nodes, user) == nodes.end()) return true;
+        if (!members.contains(user)) return true;
         return is_weighted_layer(*user) && std::ranges::count(std::span(user->inputs).subspan(1), id) > 0;
       };
       if (edit.is_output(id) || std::ranges::any_of(edit.users(id), needs_whole)) ids.push_back(id);

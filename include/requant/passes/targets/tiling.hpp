@@ -8,6 +8,7 @@
 #include <map>
 #include <optional>
 #include <ranges>
+#include <set>
 #include <span>
 #include <string>
 #include <utility>
@@ -63,6 +64,8 @@ class tiler {
   }
 
  private:
+  static constexpr std::int64_t most_tiles = 1 << 16;
+
   /// A tile of a value: the value that holds it, and where it lies in the whole.
   struct piece {
     value_id id = no_value;
@@ -70,7 +73,6 @@ class tiler {
   };
 
   static void check_grid(std::int64_t rows, std::int64_t columns) {
-    constexpr std::int64_t most_tiles = 1 << 16;
     require(rows >= 1 && columns >= 1 && rows * columns <= most_tiles, "there cannot be ", rows, " x ", columns,
             " tiles");
   }
@@ -85,15 +87,15 @@ class tiler {
       return found;
     };
     std::vector<tiled_run> runs;
-    std::vector<node*> taken;
+    std::set<const node*> taken;
     for (const tiled_span& span : options_.spans) {
       check_grid(span.rows, span.columns);
       require(find(span.first) <= find(span.last), "node '", span.last, "' comes before '", span.first, "'");
       tiled_run& tiled = runs.emplace_back(tiled_run{{}, span.rows, span.columns});
       for (node& member : std::ranges::subrange(find(span.first), find(span.last) + 1)) {
         require(can_tile(member, edit_), describe(member), " cannot be tiled");
-        require(std::ranges::find(taken, &member) == taken.end(), describe(member), " is in two spans");
-        tiled.nodes.push_back(taken.emplace_back(&member));
+        require(taken.insert(&member).second, describe(member), " is in two spans");
+        tiled.nodes.push_back(&member);
       }
     }
     return runs;
@@ -135,6 +137,7 @@ class tiler {
       if (tiled.columns == width.end && tiled.rows == height.end) return std::nullopt;
       if (tiled.rows == height.end) tiled.columns = more(tiled.columns, width.end);
       tiled.rows = more(tiled.rows, height.end);
+      if (tiled.rows * tiled.columns > most_tiles) return std::nullopt;
     }
     return tiled;
   }
@@ -231,16 +234,15 @@ class tiler {
   const tiling_options& options_;
 };
 
-}  // namespace detail
-
 /// Tiles feature maps [N, H, W, C] of known height and width, through convolutions, pools, elementwise operators,
 /// Linear, MatMul and joins of channels.
 inline pass tiling_pass(tiling_options options) {
   const auto apply = [given = std::move(options)](graph& model, const registry& operators) {
     const bool is_asked_for = !given.spans.empty() || given.sram_bytes > 0 || given.rows != 1 || given.columns != 1;
-    return is_asked_for && detail::tiler(model, operators, given).run();
+    return is_asked_for && tiler(model, operators, given).run();
   };
-  return detail::once({"tile-feature-maps", 0, apply});
+  return once({"tile-feature-maps", 0, apply});
 }
 
+}  // namespace detail
 }  // namespace requant

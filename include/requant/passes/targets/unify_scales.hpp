@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <iterator>
@@ -82,10 +81,9 @@ inline std::optional<float> scale_to_share(const node& subject, const rewriter& 
   return largest;
 }
 
-/// Unifies the inputs of the node at `position`.
-inline bool unify_inputs(graph& model, const registry& operators, std::size_t position, const unified_scales& rule) {
+/// `subject` is a node of `model`.
+inline bool unify_inputs(graph& model, const registry& operators, const node& subject, const unified_scales& rule) {
   const rewriter links(model);
-  const node& subject = model.nodes[position];
   const std::optional<float> scale = scale_to_share(subject, links, rule);
   if (!scale) return false;
   std::set<value_id> changed;
@@ -103,8 +101,6 @@ inline bool unify_inputs(graph& model, const registry& operators, std::size_t po
   return recoder(model, operators, choose).run();
 }
 
-}  // namespace detail
-
 /// Each node follows the first rule that picks it. Nodes go in order, so a later one may change an earlier one's
 /// inputs.
 inline pass unifying_pass(std::vector<unified_scales> rules) {
@@ -118,12 +114,13 @@ inline pass unifying_pass(std::vector<unified_scales> rules) {
     }
     bool changed = false;
     for (const auto& [name, rule] : picked) {
-      const auto position = std::ranges::find(model.nodes, name, &node::name) - model.nodes.begin();
-      changed |= detail::unify_inputs(model, operators, static_cast<std::size_t>(position), *rule);
+      const auto found = std::ranges::find(model.nodes, name, &node::name);
+      if (found != model.nodes.end()) changed |= unify_inputs(model, operators, *found, *rule);
     }
     return changed;
   };
-  return detail::once(detail::inexact({"unify-scales", 0, apply}));
+  return once(inexact({"unify-scales", 0, apply}));
 }
 
+}  // namespace detail
 }  // namespace requant

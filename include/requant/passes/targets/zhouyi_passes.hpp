@@ -145,16 +145,14 @@ inline bool decompose_activation(node& root, pattern_rewriter& edit) {
 
 /// A bilinear resize by 2 to 5 with half-pixel centres becomes a depthwise ConvTranspose of the image with its edges
 /// repeated. The weights are a triangle's, and are whole multiples of 1 / (2 factor)^2.
-inline bool resize_to_convolution(node& root, pattern_rewriter& edit) {
-  const std::optional<plain_resize> resize = plain_resize::of(root, edit);
-  if (!resize || resize->mode != "linear" || !resize->coordinates.ends_with("half_pixel") || resize->x.size() != 4)
-    return false;
+inline bool resize_to_convolution(node& root, const plain_resize& resize, pattern_rewriter& edit) {
+  if (resize.mode != "linear" || !resize.coordinates.ends_with("half_pixel") || resize.x.size() != 4) return false;
   constexpr std::int64_t largest_factor = 5;  // whose weights still fit int8
   std::int64_t factor = 2;
-  while (factor <= largest_factor && !resize->grows(factor)) {
+  while (factor <= largest_factor && !resize.grows(factor)) {
     ++factor;
   }
-  const std::int64_t channels = resize->x[3];
+  const std::int64_t channels = resize.x[3];
   if (factor > largest_factor || channels < 1) return false;
 
   const std::int64_t taps = 2 * factor - factor % 2;
