@@ -18,26 +18,6 @@
 namespace requant {
 namespace detail::inline REQUANT_TARGET {
 
-/// Calls `action(tap, input pixel)` for each tap of an output pixel that lies inside the input.
-template <class Action>
-void for_each_inner_tap(const window& space, std::size_t pixel, const Action& action) noexcept {
-  const auto at = row_position::of(space, pixel / space.width.output);
-  const std::size_t column = pixel % space.width.output;
-  const auto planes = tap_range::of(space.depth, at.depth);
-  const auto lines = tap_range::of(space.height, at.height);
-  const auto columns = tap_range::of(space.width, column);
-  for (std::size_t z = planes.first; z < planes.end; ++z) {
-    const std::size_t plane = at.image * space.depth.input + space.depth.source(at.depth, z);
-    for (std::size_t y = lines.first; y < lines.end; ++y) {
-      const std::size_t row = plane * space.height.input + space.height.source(at.height, y);
-      for (std::size_t x = columns.first; x < columns.end; ++x) {
-        action((z * space.height.kernel + y) * space.width.kernel + x,
-               row * space.width.input + space.width.source(column, x));
-      }
-    }
-  }
-}
-
 /// The dot products of `Rows` patches, which follow one another, with one row of weights.
 template <std::size_t Rows, class Sum, class Arch, class Term, class Weight>
 REQUANT_ALWAYS_INLINE std::array<Sum, Rows> dot_patches(const Term* patches, const Weight* weights,
@@ -169,7 +149,7 @@ class unpacked_convolution {
     const std::size_t width = shape.group_inputs();
     const std::size_t terms = shape.space.taps() * width;
     std::fill_n(patch, terms, term{0});
-    detail::for_each_inner_tap(shape.space, pixel, [&](std::size_t tap, std::size_t source) {
+    detail::for_each_tap(shape.space, pixel, [&](std::size_t tap, std::size_t source) {
       centre(x + source * shape.input_channels + group * width, given_.input_zero, width, patch + tap * width);
     });
     return given_.weight_zeros.empty() ? 0 : std::accumulate(patch, patch + terms, sum{0});
@@ -203,7 +183,7 @@ class unpacked_convolution {
   std::size_t sum_depthwise(const storage_t<In>* x, std::size_t pixel, const term* weights, sum* sums) const noexcept {
     const std::size_t channels = given_.shape.output_channels;
     std::fill(std::ranges::copy(given_.bias, sums).out, sums + channels, sum{0});
-    detail::for_each_inner_tap(given_.shape.space, pixel, [&](std::size_t tap, std::size_t source) {
+    detail::for_each_tap(given_.shape.space, pixel, [&](std::size_t tap, std::size_t source) {
       add_products(x + source * channels, given_.input_zero, weights + tap * channels, channels, sums);
     });
     return 1;

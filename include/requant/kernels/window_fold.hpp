@@ -64,6 +64,27 @@ struct row_position {
   }
 };
 
+/// Calls `action(tap, input pixel)` for each tap of an output pixel that lies inside the input, in order. Pixels are
+/// counted through the whole batch.
+template <class Action>
+void for_each_tap(const window& space, std::size_t pixel, const Action& action) {
+  const auto at = row_position::of(space, pixel / space.width.output);
+  const std::size_t column = pixel % space.width.output;
+  const auto planes = tap_range::of(space.depth, at.depth);
+  const auto lines = tap_range::of(space.height, at.height);
+  const auto columns = tap_range::of(space.width, column);
+  for (std::size_t z = planes.first; z < planes.end; ++z) {
+    const std::size_t plane = at.image * space.depth.input + space.depth.source(at.depth, z);
+    for (std::size_t y = lines.first; y < lines.end; ++y) {
+      const std::size_t row = plane * space.height.input + space.height.source(at.height, y);
+      for (std::size_t x = columns.first; x < columns.end; ++x) {
+        action((z * space.height.kernel + y) * space.width.kernel + x,
+               row * space.width.input + space.width.source(column, x));
+      }
+    }
+  }
+}
+
 /// Calls `action(input row)` for each input row under an output row, in order.
 template <class Action>
 constexpr void for_each_input_row(const window& space, const row_position& at, const Action& action) {

@@ -46,8 +46,9 @@ class model_writer {
       code += written.code;
       if (written.has_scratch) scratch_sizes.push_back(written.name + "::scratch_bytes");
     }
-    code += text(constant_outputs_, "inline constexpr std::size_t tensor_bytes = ", arena_.bytes(),
-                 ";\ninline constexpr std::size_t scratch_bytes = std::max(", list_of(scratch_sizes), ");\n", arena_type);
+    code +=
+        text(constant_outputs_, "inline constexpr std::size_t tensor_bytes = ", arena_.bytes(),
+             ";\ninline constexpr std::size_t scratch_bytes = std::max(", list_of(scratch_sizes), ");\n", arena_type);
     return code + run_function() + text("\n}  // namespace ", name, "::inline REQUANT_TARGET\n");
   }
 
@@ -62,9 +63,8 @@ class model_writer {
 #include <span>
 #include <string_view>
 
-#include <requant/requant_kernels.hpp>
-
-)";
+)"
+                                               "#include <requant/requant_kernels.hpp>\n\n";
 
   static constexpr std::string_view helpers = R"(namespace detail {
 
@@ -156,14 +156,15 @@ inline void reset(arena& memory = static_arena) noexcept { memory.has_history = 
       std::string elsewhere;
       if (result.constant) {
         elsewhere = text("constant_", i);
-        constant_outputs_ += text("inline constexpr ", array_type(type_name(result.type), result.size()), " ", elsewhere,
-                                  elements_of(*result.constant), ";\n");
+        constant_outputs_ += text("inline constexpr ", array_type(type_name(result.type), result.size()), " ",
+                                  elsewhere, elements_of(*result.constant), ";\n");
       } else if (std::string& port = slots_[slots_[model_->outputs[i]].owner].port; port.empty()) {
         port = text("std::as_writable_bytes(y", i, ").data()");
       } else {
         elsewhere = text("at<const ", type_name(result.type), ">(", port, ", ", result.size(), ")");
       }
-      if (!elsewhere.empty()) final_copies_ += text("  std::ranges::copy(detail::", elsewhere, ", y", i, ".begin());\n");
+      if (!elsewhere.empty())
+        final_copies_ += text("  std::ranges::copy(detail::", elsewhere, ", y", i, ".begin());\n");
     }
   }
 
@@ -210,10 +211,12 @@ inline void reset(arena& memory = static_arena) noexcept { memory.has_history = 
   std::string run_function() {
     std::string code = "/// The spans must not overlap.\ninline void run(";
     for (std::size_t i = 0; i < model_->inputs.size(); ++i) {
-      code += text("[[maybe_unused]] std::span<const input_", i, "::element, input_", i, "::size> x", i, ",\n                ");
+      code += text("[[maybe_unused]] std::span<const input_", i, "::element, input_", i, "::size> x", i,
+                   ",\n                ");
     }
     for (std::size_t i = 0; i < model_->outputs.size(); ++i) {
-      code += text("[[maybe_unused]] std::span<output_", i, "::element, output_", i, "::size> y", i, ",\n                ");
+      code +=
+          text("[[maybe_unused]] std::span<output_", i, "::element, output_", i, "::size> y", i, ",\n                ");
     }
     code +=
         "arena& memory = static_arena) noexcept {\n"
@@ -226,8 +229,8 @@ inline void reset(arena& memory = static_arena) noexcept { memory.has_history = 
       for (std::size_t i = 0; i < written.spans.size(); ++i) {
         calls += (i == 0 ? "" : ",\n      ") + argument(written, i);
         if (written.spans[i].use != layer_span::role::history) continue;
-        fills += text("    std::ranges::fill(", argument(written, i), ", static_cast<", written.spans[i].element(), ">(",
-                      written.spans[i].fill, "));\n");
+        fills += text("    std::ranges::fill(", argument(written, i), ", static_cast<", written.spans[i].element(),
+                      ">(", written.spans[i].fill, "));\n");
       }
       calls += written.has_scratch ? ", scratch);\n" : ");\n";
     }

@@ -18,9 +18,9 @@
 namespace requant::detail::inline REQUANT_TARGET {
 
 /// Bytes that start on a cache line.
-class packed_memory {
+class aligned_buffer {
  public:
-  explicit packed_memory(std::size_t bytes) : lines_(ceil_div(bytes, sizeof(line))) {}
+  explicit aligned_buffer(std::size_t bytes) : lines_(ceil_div(bytes, sizeof(line))) {}
 
   std::byte* data() noexcept { return reinterpret_cast<std::byte*>(lines_.data()); }
   const std::byte* data() const noexcept { return reinterpret_cast<const std::byte*>(lines_.data()); }
@@ -75,7 +75,7 @@ layer_step plan_float_layer(plan_context& context, const layer_request& request)
   const kernels::float_convolution<Arch> kernel(request.geometry, request.clamp.min, request.clamp.max);
   const auto packed = context.memoize(text("float ", kernel.packed_size(), " ", request.geometry.terms()), [&] {
     const filter given = request.read();
-    packed_memory memory(kernel.packed_size() * sizeof(float));
+    aligned_buffer memory(kernel.packed_size() * sizeof(float));
     kernel.pack(given.weights->values<float>(), given.bias ? given.bias->values<float>() : std::span<const float>{},
                 {reinterpret_cast<float*>(memory.data()), kernel.packed_size()});
     return memory;
@@ -93,7 +93,7 @@ layer_step plan_float_layer(plan_context& context, const layer_request& request)
 template <architecture Arch>
 struct packed_layer {
   dense::engine<Arch> engine;
-  packed_memory memory;
+  aligned_buffer memory;
 
   static packed_layer make(const plan_context& context, const layer_request& request) {
     const auto view = [](const shared_tensor& values) {
@@ -109,7 +109,7 @@ struct packed_layer {
     dense::output_format format;
     if (!keeps_sums(context)) format = result_format(context.output(0), request.clamp, layer_rules(context).rounds);
     const dense::engine<Arch> engine(source, bounds, format);
-    packed_layer packed{engine, packed_memory(engine.packed_bytes())};
+    packed_layer packed{engine, aligned_buffer(engine.packed_bytes())};
     engine.pack(source, given.scales, packed.memory.data());
     return packed;
   }

@@ -114,7 +114,7 @@ step plan_product_kernel(plan_context& context, const dense::product_operands& o
   const Kernel kernel(operands);
   const dense::output_stage<Arch> stage(result_format(context.output(0), {}, rounds), operands.columns,
                                         operands.columns, kernel.has_wide_sums());
-  const auto packed = std::make_shared<packed_memory>(stage.packed_bytes());
+  const auto packed = std::make_shared<aligned_buffer>(stage.packed_bytes());
   stage.pack({&scale, 1}, packed->data());
 
   const std::size_t share = ceil_div(operands.rows, pairs.size() < context.threads() ? context.threads() : 1);

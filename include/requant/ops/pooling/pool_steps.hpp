@@ -28,26 +28,6 @@ step each_pooled_row(plan_context& context, const pooling_shape& pool, PoolRow p
   };
 }
 
-/// Calls `action(input pixel)` for each tap of an output pixel that lies inside the input, in order. Pixels are
-/// counted through the whole batch.
-template <class Action>
-void for_each_tap(const window& space, std::size_t pixel, const Action& action) {
-  const std::size_t column = pixel % space.width.output;
-  const auto taps = tap_range::of(space.width, column);
-  for_each_input_row(space, row_position::of(space, pixel / space.width.output), [&](std::size_t row) {
-    for (std::size_t tap = taps.first; tap < taps.end; ++tap) {
-      action(row * space.width.input + space.width.source(column, tap));
-    }
-  });
-}
-
-/// How many of those taps there are.
-inline std::size_t count_taps(const window& space, std::size_t pixel) noexcept {
-  const auto at = row_position::of(space, pixel / space.width.output);
-  return tap_range::of(space.depth, at.depth).size() * tap_range::of(space.height, at.height).size() *
-         tap_range::of(space.width, pixel % space.width.output).size();
-}
-
 template <class T>
 step max_pool_step(plan_context& context, const pooling_shape& pool) {
   using limits = std::numeric_limits<T>;

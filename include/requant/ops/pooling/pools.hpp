@@ -109,7 +109,7 @@ struct max_pool : detail::sliding_pool {
     for (std::size_t i = 0; i < maxima.size(); ++i) {
       const std::size_t channel = i % pool.channels;
       std::int64_t found = -1;
-      detail::for_each_tap(pool.space, i / pool.channels, [&](std::size_t pixel) {
+      detail::for_each_tap(pool.space, i / pool.channels, [&](std::size_t, std::size_t pixel) {
         if (found >= 0 || x[pixel * pool.channels + channel] != maxima[i]) return;
         found = static_cast<std::int64_t>(position_of(pool, order, pixel, channel, is_reversed));
       });
@@ -179,8 +179,9 @@ struct average_pool : detail::sliding_pool {
         const std::size_t pixel = i / pool.channels;
         float sum = 0;
 
-        detail::for_each_tap(pool.space, pixel,
-                             [&](std::size_t tap) { sum += reals[tap * pool.channels + i % pool.channels]; });
+        detail::for_each_tap(pool.space, pixel, [&](std::size_t, std::size_t source) {
+          sum += reals[source * pool.channels + i % pool.channels];
+        });
         const auto count = static_cast<float>(detail::count_taps(counted, pixel));
         const float steps = sum / std::max(count, 1.0F) / to.scale + static_cast<float>(to.zero_point);
         const std::int32_t code = saturate<qint<31>>(detail::round_half_even(steps));

@@ -59,7 +59,7 @@ class gate_product {
   bool has_wide_sums_;
   std::vector<multiplier> scales_;
   std::vector<q16> biases_;
-  packed_memory packed_;
+  aligned_buffer packed_;
 };
 
 /// `Context` is always `plan_context`; as a parameter, it keeps the kernels from compiling until a layer is registered.
