@@ -16,12 +16,7 @@ set_target_properties(requant-zlib PROPERTIES EXPORT_NAME zlib)
 install(TARGETS requant-runtime requant requant-zlib EXPORT requant-targets)
 install(EXPORT requant-targets NAMESPACE requant:: DESTINATION ${config_dir})
 
-if(PROJECT_VERSION_MAJOR EQUAL 0)
-  set(compatibility SameMinorVersion)
-else()
-  set(compatibility SameMajorVersion)
-endif()
-write_basic_package_version_file(requant-config-version.cmake COMPATIBILITY ${compatibility} ARCH_INDEPENDENT)
+write_basic_package_version_file(requant-config-version.cmake COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
 install(FILES .cmake/requant-config.cmake .cmake/find-protozero.cmake .cmake/mend-xsimd.cmake
   ${PROJECT_BINARY_DIR}/requant-config-version.cmake DESTINATION ${config_dir})
 

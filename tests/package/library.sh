@@ -47,7 +47,8 @@ configure() {
     -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DFETCHCONTENT_BASE_DIR="$scratch/fetched" "${@:4}"
 }
 
-expect_classified() { prints "^4[5-9] of 50 right, 0 float nodes" "$1" "$prefix/share/doc/requant/examples/fashion"; }
+# The float model gets 43 of these images right.
+expect_classified() { prints "^4[3-9] of 50 right, 0 float nodes" "$1" "$prefix/share/doc/requant/examples/fashion"; }
 
 build_and_classify() {
   quietly cmake --build "$1" --target classify
@@ -113,7 +114,8 @@ check_runtime_only() {
 
 check_refusals() {
   local find=(g++ find_package -DCMAKE_PREFIX_PATH="$prefix")
-  refuses 'compatible with requested version "0.0"' configure old "${find[@]}" -DWANTED_VERSION=0.0
+  refuses 'compatible with requested version "99"' configure future "${find[@]}" -DWANTED_VERSION=99
+  quietly configure past "${find[@]}" -DWANTED_VERSION=0.0
   refuses "not installed: Eigen3, nlohmann_json, protozero" configure bare "${find[@]}" "${without_full_dependencies[@]}"
   refuses "kernels is no component" configure misspelt "${find[@]}" -DCOMPONENTS=kernels
   pass "find_package says why it finds nothing"

@@ -4,10 +4,12 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
 
+#include <requant/core/stable_sort.hpp>
 #include <requant/io/cpp/movement.hpp>
 #include <requant/ops/normalisation/family.hpp>
 #include <requant/ops/pooling/pools.hpp>
@@ -77,7 +79,7 @@ inline void write_reduction(layer_writer& layer) {
   const auto is_reduced = [&](std::int64_t axis) { return kept[axis] != extents[axis]; };
   shape order = first_axes(extents.size());
   const auto first = std::ranges::find_if(order, is_reduced);
-  std::stable_partition(first, order.end(), is_reduced);
+  sort_stably(std::span(first, order.end()), std::greater{}, is_reduced);
 
   const std::size_t batch = element_count(std::span(extents).first(static_cast<std::size_t>(first - order.begin())));
   const std::size_t results = layer.context.output(0).size();
