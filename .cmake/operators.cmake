@@ -1,18 +1,31 @@
 # requant-operators: what this project's own programs would each take minutes to compile, compiled once.
 
-# The built-in operators have a source file for each family.
-file(GLOB family_headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/include/requant/ops
+# The built-in operators have a source file for each family. Those that take little of a network's time share a file,
+# named after the first, and so parse and compile their common code once.
+set(compiled_with_reduction control indexing logic)
+set(compiled_with_targets qdq stated)
+set(compiled_with_vision detection signal)
+
+file(GLOB families CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/include/requant/ops
   include/requant/ops/*/family.hpp)
+list(TRANSFORM families REPLACE "/family.hpp" "")
+foreach(family IN LISTS families)
+  list(REMOVE_ITEM families ${compiled_with_${family}})
+endforeach()
+
 set(generated ${PROJECT_BINARY_DIR}/operators)
-foreach(header IN LISTS family_headers)
-  cmake_path(GET header PARENT_PATH family)
+foreach(family IN LISTS families)
+  set(includes "")
+  set(registrations "")
+  foreach(member IN ITEMS ${family} ${compiled_with_${family}})
+    string(APPEND includes "#include <requant/ops/${member}/family.hpp>\n")
+    string(APPEND registrations "  requant::register_family(operators, requant::ops::${member}_family{});\n")
+  endforeach()
   file(CONFIGURE OUTPUT ${generated}/${family}.cpp CONTENT [[
-#include <requant/ops/@header@>
-#include <requant/runtime/register.hpp>
+@includes@#include <requant/runtime/register.hpp>
 
 void add_@family@_family(requant::registry& operators) {
-  requant::register_family(operators, requant::ops::@family@_family{});
-}
+@registrations@}
 ]] @ONLY)
   list(APPEND family_sources ${generated}/${family}.cpp)
   string(APPEND declarations "void add_${family}_family(requant::registry&);\n")
@@ -31,7 +44,7 @@ const requant::registry& requant::builtin_operators() {
 }
 ]] @ONLY)
 
-# So does each table that names much code: the importers' rules, and the refinements.
+# Each table that names much code has a file too: the importers' rules, and the refinements.
 function(add_table name options header function table)
   set(source ${PROJECT_BINARY_DIR}/tables/${name}.cpp)
   file(CONFIGURE OUTPUT ${source} CONTENT [[

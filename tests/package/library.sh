@@ -115,7 +115,7 @@ check_runtime_only() {
 check_refusals() {
   local find=(g++ find_package -DCMAKE_PREFIX_PATH="$prefix")
   refuses 'compatible with requested version "99"' configure future "${find[@]}" -DWANTED_VERSION=99
-  quietly configure past "${find[@]}" -DWANTED_VERSION=0.0
+  quietly configure past "${find[@]}" -DWANTED_VERSION=0.0 -DCOMPONENTS=zlib
   refuses "not installed: Eigen3, nlohmann_json, protozero" configure bare "${find[@]}" "${without_full_dependencies[@]}"
   refuses "kernels is no component" configure misspelt "${find[@]}" -DCOMPONENTS=kernels
   pass "find_package says why it finds nothing"
