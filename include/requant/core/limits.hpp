@@ -14,7 +14,7 @@ namespace requant {
 
 /// The limits that a program may change. They hold for the whole process.
 struct resource_limits {
-  /// Of all the tensors and arenas that exist at one time.
+  /// Of all the tensors, arenas and packed weights that exist at one time.
   std::uint64_t memory_bytes = std::uint64_t{1} << (sizeof(std::size_t) < 8 ? 30 : 33);
 
   /// Of a Loop together with those inside it, and of all the loops that are computed while one graph is planned.

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <memory>
 #include <span>
@@ -10,25 +9,10 @@
 #include <vector>
 
 #include <requant/core/counted_buffer.hpp>
+#include <requant/graph/aligned_buffer.hpp>
 #include <requant/runtime/program.hpp>
 
 namespace requant::detail {
-
-/// Zeroed bytes that start on a cache line.
-class aligned_buffer {
- public:
-  explicit aligned_buffer(std::size_t bytes) : lines_(ceil_div(bytes, arena_alignment)), bytes_(bytes) {}
-
-  std::span<std::byte> bytes() noexcept { return {reinterpret_cast<std::byte*>(lines_.items().data()), bytes_}; }
-
- private:
-  struct alignas(arena_alignment) line {
-    std::array<std::byte, arena_alignment> contents;
-  };
-
-  counted_buffer<line> lines_;
-  std::size_t bytes_;
-};
 
 inline tensor copy_out(const operand& described, std::span<const std::byte> bytes) {
   tensor result(described.type, described.extents);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -10,28 +9,13 @@
 #include <string>
 #include <vector>
 
+#include <requant/graph/aligned_buffer.hpp>
 #include <requant/graph/operator.hpp>
 #include <requant/kernels/dense/engine.hpp>
 #include <requant/kernels/float_convolution.hpp>
 #include <requant/ops/linear/filter.hpp>
 
 namespace requant::detail::inline REQUANT_TARGET {
-
-/// Bytes that start on a cache line.
-class aligned_buffer {
- public:
-  explicit aligned_buffer(std::size_t bytes) : lines_(ceil_div(bytes, sizeof(line))) {}
-
-  std::byte* data() noexcept { return reinterpret_cast<std::byte*>(lines_.data()); }
-  const std::byte* data() const noexcept { return reinterpret_cast<const std::byte*>(lines_.data()); }
-
- private:
-  struct alignas(dense::cache_line) line {
-    std::array<std::byte, dense::cache_line> bytes;
-  };
-
-  std::vector<line> lines_;
-};
 
 struct layer_request {
   convolution_shape geometry;

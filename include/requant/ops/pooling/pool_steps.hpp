@@ -28,6 +28,13 @@ step each_pooled_row(plan_context& context, const pooling_shape& pool, PoolRow p
   };
 }
 
+/// How many of those taps there are.
+inline std::size_t count_taps(const window& space, std::size_t pixel) noexcept {
+  const auto at = row_position::of(space, pixel / space.width.output);
+  return tap_range::of(space.depth, at.depth).size() * tap_range::of(space.height, at.height).size() *
+         tap_range::of(space.width, pixel % space.width.output).size();
+}
+
 template <class T>
 step max_pool_step(plan_context& context, const pooling_shape& pool) {
   using limits = std::numeric_limits<T>;

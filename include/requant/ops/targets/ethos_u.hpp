@@ -104,7 +104,7 @@ struct ethosu_upscale_pool {
       for (std::size_t i = 0; i < y.size(); ++i) {
         std::int64_t sum = 0;
         std::size_t count = 0;
-        detail::for_each_tap(space, i / channels, [&](std::size_t upscaled) {
+        detail::for_each_tap(space, i / channels, [&](std::size_t, std::size_t upscaled) {
           const std::size_t pixel = upscaled / width / 2 * (width / 2) + upscaled % width / 2;
           sum += run.input<std::int32_t>(0)[pixel * channels + i % channels];
           ++count;
