@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <system_error>
 #include <vector>
 
 #include <requant/pipeline/feedback.hpp>
@@ -20,7 +21,11 @@ class machine {
     const auto& names = requant::detail::isa_names;
     const auto* name = std::ranges::find(names, given.isa == "best" ? isa_names().front() : given.isa);
     options_.instruction_set = static_cast<requant::isa>(name - names.begin());
-    if (given.threads > 1) options_.threads = &pool_.emplace(given.threads);
+    try {
+      if (given.threads > 1) options_.threads = &pool_.emplace(given.threads);
+    } catch (const std::system_error& failure) {
+      requant::detail::fail("cannot start ", given.threads, " threads: ", failure.what());
+    }
   }
 
   const requant::plan_options& options() const noexcept { return options_; }

@@ -33,6 +33,10 @@ constexpr const char* about_data =
 them, or a folder of JPEG and PNG pictures. An array's leading axis counts samples. Repeat
 the option to join several files; they may differ along the model's symbolic axes.)";
 
+std::string refuse_negative(const std::string& word) {
+  return word.starts_with('-') ? "expected 0 or more but found '" + word + "'" : "";
+}
+
 /// An option that may be repeated, and takes one word of the form LEFT=RIGHT each time.
 void add_assignments(CLI::App& command, const std::string& name, const std::string& form,
                      std::vector<assignment>& target, const std::string& help) {
@@ -142,7 +146,7 @@ void add_budget(CLI::App& command, arguments& given) {
            command.add_option("--min-sqnr", budget.min_sqnr, "Reach this SQNR at the outputs")->type_name("DB"),
            command.add_option("--max-bytes", budget.max_bytes, "Keep the weights within N bytes: 250000, 250kB, 2MiB")
                ->transform(CLI::AsSizeValue(true))
-               ->check(CLI::NonNegativeNumber)
+               ->check(refuse_negative)
                ->option_text("N"),
            command.add_option("--data", budget.data, "The samples to judge on (default: those of --calib)")
                ->type_name("DATA")
@@ -194,7 +198,7 @@ void add_quantizing(CLI::App& command, arguments& given) {
       ->type_name("NAME[,NAME]")
       ->allow_extra_args(false);
   command.add_option("--seed", given.refine.seed, "Of whatever is drawn at random (default 0)")
-      ->check(CLI::NonNegativeNumber)
+      ->check(refuse_negative)
       ->option_text("N");
   add_reports(command, given);
 }

@@ -49,7 +49,10 @@ requant::calibrator method_of(const std::string& option, const std::string& name
 
 requant::quantize_options options_of(const arguments& given) {
   const std::string& scheme = given.quantize.scheme;
-  if (!scheme.empty()) as_usage("--scheme", [&] { return detail::parse_scheme(scheme); });
+  if (!scheme.empty()) {
+    const bool is_simulated = as_usage("--scheme", [&] { return detail::parse_scheme(scheme).simulated.has_value(); });
+    if (is_simulated && wants_report(given)) throw usage_error("--report and --dump need an integer scheme");
+  }
   requant::quantize_options options{
       .scheme = scheme,
       .arithmetic = arithmetic_called(given.quantize.arithmetic),
