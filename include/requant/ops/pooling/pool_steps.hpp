@@ -28,7 +28,7 @@ step each_pooled_row(plan_context& context, const pooling_shape& pool, PoolRow p
   };
 }
 
-/// How many of those taps there are.
+/// How many taps of an output pixel lie inside the input.
 inline std::size_t count_taps(const window& space, std::size_t pixel) noexcept {
   const auto at = row_position::of(space, pixel / space.width.output);
   return tap_range::of(space.depth, at.depth).size() * tap_range::of(space.height, at.height).size() *
