@@ -6,7 +6,7 @@
 
 #include "models.hpp"
 
-namespace requant::test {
+namespace requant::test::calibrate_tests {
 namespace {
 
 /// The sum of three branches, of which "loud" outweighs the others thirty times.
@@ -115,4 +115,4 @@ TEST_CASE_FIXTURE(budgeted, "a budget that cannot be met says how near it came")
   CHECK_THROWS_WITH(within({.max_drop = 1}), Contains("needs that score"));
 }
 
-}  // namespace requant::test
+}  // namespace requant::test::calibrate_tests

@@ -8,7 +8,7 @@
 
 #include "models.hpp"
 
-namespace requant::test {
+namespace requant::test::calibrate_tests {
 namespace {
 
 struct layered {
@@ -135,4 +135,4 @@ TEST_CASE_FIXTURE(layered, "settings that cannot be meant are refused") {
   CHECK_THROWS_WITH(with_layers({"last=w4"}, "fp8"), Contains("need an integer scheme"));
 }
 
-}  // namespace requant::test
+}  // namespace requant::test::calibrate_tests

@@ -12,7 +12,7 @@
 
 #include "support/random.hpp"
 
-namespace requant::test {
+namespace requant::test::calibrate_tests {
 namespace {
 
 using doctest::Approx;
@@ -227,4 +227,4 @@ TEST_CASE("methods are named in any letter case, with their numbers written in a
   CHECK_THROWS_WITH(calibrator_called(""), Contains("no such method"));
 }
 
-}  // namespace requant::test
+}  // namespace requant::test::calibrate_tests

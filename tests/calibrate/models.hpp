@@ -10,7 +10,7 @@
 
 #include "support/networks.hpp"
 
-namespace requant::test {
+namespace requant::test::calibrate_tests {
 
 inline const shape rows{4, 32};
 
@@ -45,4 +45,4 @@ inline std::string widths_of(const graph& model, const std::string& name) {
   return detail::text("w", weights_of(model, name).codes.bits(), "a", output_of(model, name).codes.bits());
 }
 
-}  // namespace requant::test
+}  // namespace requant::test::calibrate_tests

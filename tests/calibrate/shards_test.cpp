@@ -10,7 +10,7 @@
 #include "models.hpp"
 #include "support/temporary_folder.hpp"
 
-namespace requant::test {
+namespace requant::test::calibrate_tests {
 namespace {
 
 using file_list = std::vector<std::filesystem::path>;
@@ -204,4 +204,4 @@ TEST_CASE("a file of version 1 still opens") {
   }
 }
 
-}  // namespace requant::test
+}  // namespace requant::test::calibrate_tests

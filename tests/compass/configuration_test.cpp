@@ -10,7 +10,7 @@
 #include <requant/pipeline/compass/cfg_file.hpp>
 #include <requant/pipeline/compass/configuration.hpp>
 
-namespace requant::detail::cfg {
+namespace requant::detail::cfg::compass_tests {
 namespace {
 
 using doctest::Contains;
@@ -138,4 +138,4 @@ TEST_CASE("the manual lists the fields as requant --field does") {
 }
 
 }  // namespace
-}  // namespace requant::detail::cfg
+}  // namespace requant::detail::cfg::compass_tests

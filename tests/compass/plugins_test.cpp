@@ -13,7 +13,7 @@
 #include "support/literals.hpp"
 #include "support/temporary_folder.hpp"
 
-namespace requant::detail::cfg {
+namespace requant::detail::cfg::compass_tests {
 namespace {
 
 using doctest::Approx;
@@ -182,4 +182,4 @@ TEST_CASE("ROCMetric adds each embedding to its mirror image, and takes the firs
 }
 
 }  // namespace
-}  // namespace requant::detail::cfg
+}  // namespace requant::detail::cfg::compass_tests

@@ -5,7 +5,7 @@
 #include <requant/core/fixed_point.hpp>
 #include <requant/core/qint.hpp>
 
-namespace requant {
+namespace requant::core_tests {
 
 TEST_CASE("a multiplier keeps its mantissa normalised") {
   CHECK(multiplier::nearest(0.5) == multiplier{1 << 30, 31});
@@ -32,4 +32,4 @@ TEST_CASE("codes saturate to the bit width, not to the storage") {
   CHECK(code_range{0, 256}.bits() == 9);
 }
 
-}  // namespace requant
+}  // namespace requant::core_tests

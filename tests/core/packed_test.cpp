@@ -9,7 +9,7 @@
 
 #include "support/random.hpp"
 
-namespace requant {
+namespace requant::core_tests {
 namespace {
 
 template <class Q>
@@ -37,4 +37,4 @@ TEST_CASE_TEMPLATE("unpacking undoes packing", Q, qint<2>, quint<3>, qint<4>, qi
 }
 
 }  // namespace
-}  // namespace requant
+}  // namespace requant::core_tests

@@ -2,7 +2,7 @@
 
 #include <requant/core/shape.hpp>
 
-namespace requant::detail {
+namespace requant::detail::core_tests {
 
 TEST_CASE("shapes broadcast from their last axes") {
   CHECK(broadcast({3, 1, 5}, {4, 1}) == shape{3, 4, 5});
@@ -17,4 +17,4 @@ TEST_CASE("a shape too large to allocate is refused, even when it holds nothing"
   CHECK_THROWS_AS(element_count(shape{0, std::int64_t{1} << 40}), error);
 }
 
-}  // namespace requant::detail
+}  // namespace requant::detail::core_tests

@@ -12,7 +12,7 @@
 #include <requant/core/crc32.hpp>
 #include <requant/core/small_float.hpp>
 
-namespace requant {
+namespace requant::core_tests {
 namespace {
 
 /// The line that `record_small_floats.py` writes for a format.
@@ -62,4 +62,4 @@ TEST_CASE("a double is rounded once, not by way of float") {
 }
 
 }  // namespace
-}  // namespace requant
+}  // namespace requant::core_tests

@@ -8,7 +8,7 @@
 
 #include <requant/core/stable_sort.hpp>
 
-namespace requant::detail {
+namespace requant::detail::core_tests {
 
 TEST_CASE("sort_stably keeps the order of equal keys, at any length") {
   using item = std::pair<int, std::string>;
@@ -23,4 +23,4 @@ TEST_CASE("sort_stably keeps the order of equal keys, at any length") {
   }
 }
 
-}  // namespace requant::detail
+}  // namespace requant::detail::core_tests

@@ -1,7 +1,7 @@
 # The ordinary tests replay the fuzzers' seeds and findings. run.sh builds the fuzzers themselves.
 option(REQUANT_BUILD_FUZZERS "Add the libFuzzer programs, fuzz-TARGET" OFF)
 
-target_sources(test-fuzz PRIVATE targets/arrays.cpp targets/models.cpp targets/scoping.cpp targets/statistics.cpp)
+target_sources(test-pipeline PRIVATE targets/arrays.cpp targets/models.cpp targets/scoping.cpp targets/statistics.cpp)
 if(NOT REQUANT_BUILD_FUZZERS)
   return()
 endif()

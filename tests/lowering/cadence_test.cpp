@@ -2,10 +2,8 @@
 
 #include "lowering/rows.hpp"
 
+namespace requant::test::lowering_tests {
 namespace {
-
-using namespace requant;
-using namespace requant::test;
 
 /// A row of the pipeline, which must have the given level.
 row cadence_row(const std::string& name, int level) {
@@ -318,3 +316,4 @@ TEST_CASE("cadence: the levels decide how far a convolution is taken") {
 }
 
 }  // namespace
+}  // namespace requant::test::lowering_tests

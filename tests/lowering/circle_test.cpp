@@ -1,9 +1,7 @@
 #include "lowering/rows.hpp"
 
+namespace requant::test::lowering_tests {
 namespace {
-
-using namespace requant;
-using namespace requant::test;
 
 row circle_row(const std::string& name) { return {circle_target(), name}; }
 
@@ -105,3 +103,4 @@ TEST_CASE("circle: uint8 stays where no codes are signed") {
 }
 
 }  // namespace
+}  // namespace requant::test::lowering_tests

@@ -2,6 +2,7 @@
 
 #include <requant/io/dot.hpp>
 
+namespace requant::lowering_tests {
 namespace {
 
 TEST_CASE("a drawing has a box for each node, and names stay text") {
@@ -22,3 +23,4 @@ TEST_CASE("a drawing has a box for each node, and names stay text") {
 }
 
 }  // namespace
+}  // namespace requant::lowering_tests

@@ -1,9 +1,7 @@
 #include "lowering/rows.hpp"
 
+namespace requant::test::lowering_tests {
 namespace {
-
-using namespace requant;
-using namespace requant::test;
 
 row ethos_u_row(const std::string& name) { return {ethos_u_target(), name}; }
 
@@ -203,3 +201,4 @@ TEST_CASE("narrowing and signing keep what the codes stand for, and the model's 
 }
 
 }  // namespace
+}  // namespace requant::test::lowering_tests

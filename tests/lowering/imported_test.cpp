@@ -4,10 +4,8 @@
 #include "io/onnx/models.hpp"
 #include "lowering/rows.hpp"
 
+namespace requant::test::lowering_tests {
 namespace {
-
-using namespace requant;
-using namespace requant::test;
 
 graph loaded(const onnx_model& file) {
   const temporary_folder folder;
@@ -144,3 +142,4 @@ TEST_CASE("cadence, on import: full-like of a known shape is a constant, and oth
 }
 
 }  // namespace
+}  // namespace requant::test::lowering_tests

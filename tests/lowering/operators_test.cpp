@@ -7,9 +7,9 @@
 #include "support/literals.hpp"
 #include "support/nodes.hpp"
 
+namespace requant::lowering_tests {
 namespace {
 
-using namespace requant;
 using doctest::Contains;
 using test::codes_of;
 using test::fed;
@@ -97,3 +97,4 @@ TEST_CASE("Relu6, SwapAxes and VectorNorm") {
 }
 
 }  // namespace
+}  // namespace requant::lowering_tests

@@ -8,9 +8,9 @@
 
 #include "support/networks.hpp"
 
+namespace requant::lowering_tests {
 namespace {
 
-using namespace requant;
 using doctest::Contains;
 using test::network;
 using test::operators_of;
@@ -152,3 +152,4 @@ TEST_CASE("optimize is a pass too") {
 }
 
 }  // namespace
+}  // namespace requant::lowering_tests

@@ -4,10 +4,8 @@
 
 #include "lowering/rows.hpp"
 
+namespace requant::test::lowering_tests {
 namespace {
-
-using namespace requant;
-using namespace requant::test;
 
 /// A chain of random layers on an image, with shortcuts, that ends in a classifier. Every layer's result is also an
 /// output now and then, so that no later layer can hide a difference.
@@ -173,3 +171,4 @@ TEST_CASE("random graphs keep their results on zhouyi, however they are tiled") 
 }
 
 }  // namespace
+}  // namespace requant::test::lowering_tests

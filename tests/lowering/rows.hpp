@@ -17,7 +17,7 @@
 #include "support/networks.hpp"
 #include "support/nodes.hpp"
 
-namespace requant::test {
+namespace requant::test::lowering_tests {
 
 /// An attribute that is one integer.
 inline attribute whole(std::int64_t number) { return number; }
@@ -173,4 +173,4 @@ inline const tensor& operand_of(const graph& model, const std::string& op, std::
   return *model.values[found->inputs.at(index)].constant;
 }
 
-}  // namespace requant::test
+}  // namespace requant::test::lowering_tests

@@ -3,10 +3,9 @@
 
 #include "lowering/rows.hpp"
 
+namespace requant::test::lowering_tests {
 namespace {
 
-using namespace requant;
-using namespace requant::test;
 using doctest::Contains;
 
 row zhouyi_row(const std::string& name, const zhouyi_options& options = {}) { return {zhouyi_target(options), name}; }
@@ -274,3 +273,4 @@ TEST_CASE("parallel copies run side by side and share their constants") {
 }
 
 }  // namespace
+}  // namespace requant::test::lowering_tests

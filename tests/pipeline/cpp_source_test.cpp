@@ -14,7 +14,7 @@
 #include "support/nodes.hpp"
 #include "support/random.hpp"
 
-namespace requant::cpp_source_test {
+namespace requant::cpp_source_test::pipeline_tests {
 
 namespace cpp = detail::cpp;
 
@@ -84,4 +84,4 @@ TEST_CASE("what has no C++ form is refused by name") {
                        "input 'x1' has a symbolic axis besides its first, so its shape has to be given", error);
 }
 
-}  // namespace requant::cpp_source_test
+}  // namespace requant::cpp_source_test::pipeline_tests

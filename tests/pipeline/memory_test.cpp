@@ -27,7 +27,7 @@ void* operator new(std::size_t bytes) {
 void operator delete(void* memory) noexcept { std::free(memory); }
 void operator delete(void* memory, std::size_t) noexcept { std::free(memory); }
 
-namespace requant::test {
+namespace requant::test::pipeline_tests {
 namespace {
 
 const shape large_image{1, 3, 24, 24};
@@ -70,4 +70,4 @@ TEST_CASE("a run allocates nothing, and the arena is little more than what is li
   }
 }
 
-}  // namespace requant::test
+}  // namespace requant::test::pipeline_tests

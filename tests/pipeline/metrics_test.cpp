@@ -8,7 +8,7 @@
 
 #include <requant/pipeline/evaluate.hpp>
 
-namespace requant {
+namespace requant::pipeline_tests {
 namespace {
 
 using floats = std::vector<float>;
@@ -120,4 +120,4 @@ TEST_CASE("a metric's name and arguments are checked, and outputs that it cannot
 }
 
 }  // namespace
-}  // namespace requant
+}  // namespace requant::pipeline_tests

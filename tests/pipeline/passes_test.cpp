@@ -13,7 +13,7 @@
 
 #include "support/networks.hpp"
 
-namespace requant::test {
+namespace requant::test::pipeline_tests {
 namespace {
 
 /// The operators that `optimize` leaves, once it is known to keep the result on a sample of shape `extents`.
@@ -161,4 +161,4 @@ TEST_CASE("an input can be made a constant") {
   CHECK(session(model).run({detail::vector_tensor(shape{1, 2})})[0] == detail::vector_tensor(shape{8, 9}));
 }
 
-}  // namespace requant::test
+}  // namespace requant::test::pipeline_tests

@@ -10,7 +10,7 @@
 
 #include "support/networks.hpp"
 
-namespace requant::test {
+namespace requant::test::pipeline_tests {
 namespace {
 
 const shape image{1, 3, 12, 10};
@@ -294,4 +294,4 @@ TEST_CASE("bad samples and settings are refused by name") {
   CHECK_THROWS_WITH(quantize(quantize(model, data).model, data), "the model is already quantized");
 }
 
-}  // namespace requant::test
+}  // namespace requant::test::pipeline_tests

@@ -14,7 +14,7 @@
 #include "support/networks.hpp"
 #include "support/temporary_folder.hpp"
 
-namespace requant::test {
+namespace requant::test::pipeline_tests {
 namespace {
 
 constexpr const char* hostile_name = "</b><script>document.title='owned'</script> \"&../\xFF";
@@ -125,4 +125,4 @@ TEST_CASE("in a browser, names stay text and a click sorts the layers") {
 }
 
 }  // namespace
-}  // namespace requant::test
+}  // namespace requant::test::pipeline_tests

@@ -10,9 +10,7 @@
 
 #include "refine/models.hpp"
 
-using namespace requant;
-using namespace requant::test;
-
+namespace requant::test::refine_tests {
 namespace {
 
 const node& node_with(const graph& model, std::string_view op) {
@@ -177,3 +175,5 @@ TEST_CASE("every method copes with one sample, and with a layer that reads only 
     CHECK(barren.unseen_db(barren.refined("w4a8", chain).model) > 40);
   }
 }
+
+}  // namespace requant::test::refine_tests

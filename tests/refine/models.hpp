@@ -13,7 +13,7 @@
 
 #include "support/networks.hpp"
 
-namespace requant::test {
+namespace requant::test::refine_tests {
 
 /// A model, samples to calibrate it on, and others to score it on.
 struct refinement_case {
@@ -113,4 +113,4 @@ inline refinement_case long_tailed_weights() {
   return case_of(net, net.add("Linear", {x, weights}), rows);
 }
 
-}  // namespace requant::test
+}  // namespace requant::test::refine_tests

@@ -9,8 +9,7 @@
 
 #include "refine/models.hpp"
 
-using namespace requant;
-using namespace requant::test;
+namespace requant::test::refine_tests {
 
 TEST_CASE("a chain is read as people type it") {
   const std::vector<refinement> steps =
@@ -114,3 +113,5 @@ TEST_CASE("the seed picks the samples that are held aside, and the rest are all 
   CHECK(std::ranges::none_of(numbers_in(aside),
                              [&](std::int32_t number) { return std::ranges::count(rest, number) > 0; }));
 }
+
+}  // namespace requant::test::refine_tests

@@ -6,7 +6,7 @@
 
 #include <requant/runtime/arena.hpp>
 
-namespace requant {
+namespace requant::runtime_tests {
 
 TEST_CASE("a free list joins neighbouring gaps, and hands out the smallest that fits") {
   detail::free_list gaps;
@@ -42,4 +42,4 @@ TEST_CASE("thousands of buffers that live together get places of their own, whic
   CHECK(reused == together);
 }
 
-}  // namespace requant
+}  // namespace requant::runtime_tests

@@ -13,7 +13,7 @@
 
 #include "support/networks.hpp"
 
-namespace requant::embedding_test {
+namespace requant::embedding_test::runtime_tests {
 
 /// The last two frames of x[?, 3], doubled.
 graph doubled_history() {
@@ -29,7 +29,8 @@ TEST_CASE("try_load plans for one sample, or for the shapes that it is given") {
   CHECK(std::string(single.message()).empty());
   CHECK(single->inputs()[0].extents == shape{1, 3});
   CHECK(single->outputs()[0].extents == shape{2, 1, 3});
-  CHECK(try_load(bytes, builtin_operators(), {}, std::vector{shape{5, 3}})->outputs()[0].extents == shape{2, 5, 3});
+  CHECK(try_load(bytes, builtin_operators(), {}, std::vector<shape>{shape{5, 3}})->outputs()[0].extents ==
+        shape{2, 5, 3});
 }
 
 TEST_CASE("try_load gives every kind of failure as a value") {
@@ -78,4 +79,4 @@ TEST_CASE("a context keeps all its state in the caller's arena, whatever that he
   CHECK(arena.at(planned.arena_bytes()) == std::byte{0x55});
 }
 
-}  // namespace requant::embedding_test
+}  // namespace requant::embedding_test::runtime_tests

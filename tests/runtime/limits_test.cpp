@@ -12,7 +12,7 @@
 #include "support/lowered_limits.hpp"
 #include "support/nodes.hpp"
 
-namespace requant {
+namespace requant::runtime_tests {
 namespace {
 
 using detail::scalar_tensor;
@@ -168,4 +168,4 @@ TEST_CASE("an operator that copies elements refuses an output of narrower codes"
   CHECK_THROWS_AS(test::run_node("Transpose", {}, {reals}, test::codes_of<qint<8>>(1)), error);
 }
 
-}  // namespace requant
+}  // namespace requant::runtime_tests

@@ -12,7 +12,7 @@
 
 #include "support/nodes.hpp"
 
-namespace requant {
+namespace requant::runtime_tests {
 namespace {
 
 using detail::to_vector;
@@ -166,4 +166,4 @@ TEST_CASE("errors name the node or the input") {
                     "node 'subject' (Relu): attribute 'slope' is not supported");
 }
 
-}  // namespace requant
+}  // namespace requant::runtime_tests

@@ -9,7 +9,7 @@
 
 #include "support/random.hpp"
 
-namespace requant {
+namespace requant::runtime_tests {
 namespace {
 
 using detail::vector_tensor;
@@ -90,4 +90,4 @@ TEST_CASE("a changed payload under a good checksum either runs or is refused") {
   CHECK(refused > 1000);
 }
 
-}  // namespace requant
+}  // namespace requant::runtime_tests

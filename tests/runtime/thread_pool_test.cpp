@@ -10,7 +10,7 @@
 
 #include <requant/runtime/thread_pool.hpp>
 
-namespace requant {
+namespace requant::runtime_tests {
 namespace {
 
 /// Whether every task of many jobs ran once, and no two overlapping tasks shared a worker.
@@ -55,4 +55,4 @@ TEST_CASE("sleeping workers wake for a job, and the caller is worker 0") {
 }
 
 }  // namespace
-}  // namespace requant
+}  // namespace requant::runtime_tests

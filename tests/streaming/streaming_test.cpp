@@ -16,7 +16,7 @@
 #include "support/networks.hpp"
 #include "support/nodes.hpp"
 
-namespace requant::test {
+namespace requant::test::streaming_tests {
 namespace {
 
 using doctest::Contains;
@@ -226,4 +226,4 @@ TEST_CASE("a node that looks ahead or across the clip is refused by name") {
 }
 
 }  // namespace
-}  // namespace requant::test
+}  // namespace requant::test::streaming_tests

@@ -12,7 +12,7 @@
 
 #include "support/networks.hpp"
 
-namespace requant::test {
+namespace requant::test::train_tests {
 namespace {
 
 namespace train = detail::train;
@@ -253,4 +253,4 @@ TEST_CASE("fake quantization rounds, and has the straight-through gradients of x
   }
 }
 
-}  // namespace requant::test
+}  // namespace requant::test::train_tests

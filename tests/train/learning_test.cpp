@@ -13,7 +13,7 @@
 
 #include "support/networks.hpp"
 
-namespace requant::test {
+namespace requant::test::train_tests {
 namespace {
 
 namespace train = detail::train;
@@ -306,4 +306,4 @@ TEST_CASE("finetune names what is wrong with its labels, its samples and its set
   refuses({}, "one sample is too few");
 }
 
-}  // namespace requant::test
+}  // namespace requant::test::train_tests

@@ -15,7 +15,7 @@
 #include "support/random.hpp"
 #include "support/temporary_folder.hpp"
 
-namespace requant {
+namespace requant::io_data_tests {
 namespace {
 
 namespace fs = std::filesystem;
@@ -225,4 +225,4 @@ TEST_CASE("a folder's files join in the order of their names, and may differ in 
 }
 
 }  // namespace
-}  // namespace requant
+}  // namespace requant::io_data_tests

@@ -13,7 +13,8 @@
 #include <requant/io/onnx/rules.hpp>
 #include <requant/runtime/builtin.hpp>
 
-using namespace requant;
+namespace requant::io_onnx_tests {
+
 using detail::text;
 
 namespace {
@@ -91,3 +92,5 @@ TEST_CASE("docs/operators.md lists the registry and the import rules") {
   const bool is_current = detail::mapped_file(page).text() == fresh;
   CHECK_MESSAGE(is_current, "run this test with REQUANT_UPDATE_DOCS=1");
 }
+
+}  // namespace requant::io_onnx_tests

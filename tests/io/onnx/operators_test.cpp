@@ -14,8 +14,7 @@
 #include "support/literals.hpp"
 #include "support/nodes.hpp"
 
-using namespace requant;
-
+namespace requant::io_onnx_tests {
 namespace {
 
 /// A model that make_operator_fixtures.py wrote, taken apart.
@@ -106,3 +105,5 @@ TEST_CASE("a branch is quantized from the samples that take it, and refused if n
   sample_list one({doubling});
   CHECK_THROWS_WITH(quantize(model, one), doctest::Contains("calibration never reached 'Mul in a branch'"));
 }
+
+}  // namespace requant::io_onnx_tests

@@ -14,8 +14,8 @@
 #include "io/onnx/models.hpp"
 #include "support/random.hpp"
 
-using namespace requant;
-using namespace requant::test;
+namespace requant::test::io_onnx_tests {
+
 using detail::scalar_tensor;
 using detail::vector_tensor;
 using doctest::Contains;
@@ -235,3 +235,5 @@ TEST_CASE("an operator that ONNX lacks is refused by name, and the earlier file 
   CHECK_THROWS_WITH(write_onnx(model, folder / "out.onnx"), Contains("Frobnicate (node 'odd')"));
   CHECK(detail::mapped_file(folder / "out.onnx").text() == "earlier");
 }
+
+}  // namespace requant::test::io_onnx_tests

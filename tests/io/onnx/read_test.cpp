@@ -8,8 +8,8 @@
 #include "io/onnx/models.hpp"
 #include "support/random.hpp"
 
-using namespace requant;
-using namespace requant::test;
+namespace requant::test::io_onnx_tests {
+
 using detail::scalar_tensor;
 using detail::vector_tensor;
 using doctest::Contains;
@@ -266,3 +266,5 @@ TEST_CASE("Clip takes bounds that only a run can tell") {
   auto model = from_x_to_y().input("top", shape{}).node("Clip", {"x", "", "top"}, {"y"});
   CHECK(model.run({reals({2}, {1, 5}), scalar_tensor(3.0F)}) == reals({2}, {1, 3}));
 }
+
+}  // namespace requant::test::io_onnx_tests

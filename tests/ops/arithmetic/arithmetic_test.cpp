@@ -13,7 +13,7 @@
 #include "support/nodes.hpp"
 #include "support/random.hpp"
 
-namespace requant {
+namespace requant::ops_arithmetic_tests {
 namespace {
 
 using detail::vector_tensor;
@@ -127,4 +127,4 @@ TEST_CASE("quantized quotients and powers at their special points") {
 }
 
 }  // namespace
-}  // namespace requant
+}  // namespace requant::ops_arithmetic_tests

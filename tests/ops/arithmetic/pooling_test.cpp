@@ -12,7 +12,7 @@
 #include "support/nodes.hpp"
 #include "support/random.hpp"
 
-namespace requant {
+namespace requant::ops_arithmetic_tests {
 namespace {
 
 using test::fed;
@@ -158,4 +158,4 @@ TEST_CASE_TEMPLATE("resized codes follow resized floats", Q, quint<8>, qint<16>)
 }
 
 }  // namespace
-}  // namespace requant
+}  // namespace requant::ops_arithmetic_tests

@@ -11,9 +11,7 @@
 #include "support/literals.hpp"
 #include "support/nodes.hpp"
 
-using namespace requant;
-using namespace requant::test;
-
+namespace requant::test::ops_general_tests {
 namespace {
 
 /// x -> op(x, ..., x)
@@ -123,3 +121,5 @@ TEST_CASE("captured constants move into the bodies") {
   CHECK(model.nodes.front().inputs.size() == 1);
   CHECK(session(model).run(subject.fed_inputs())[0] == floats({2}, {-1, -2}));
 }
+
+}  // namespace requant::test::ops_general_tests

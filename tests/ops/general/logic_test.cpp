@@ -8,9 +8,7 @@
 #include "support/nodes.hpp"
 #include "support/random.hpp"
 
-using namespace requant;
-using namespace requant::test;
-
+namespace requant::test::ops_general_tests {
 namespace {
 
 constexpr float not_a_number = std::numeric_limits<float>::quiet_NaN();
@@ -111,3 +109,5 @@ TEST_CASE("logic operators refuse operands that do not fit") {
   CHECK_THROWS_WITH(run_node("And", {}, {pair, pair}), doctest::Contains("expected bool"));
   CHECK_THROWS_WITH(run_node("Where", {}, {pair, pair, pair}), doctest::Contains("not bool"));
 }
+
+}  // namespace requant::test::ops_general_tests

@@ -13,9 +13,7 @@
 #include "support/nodes.hpp"
 #include "support/random.hpp"
 
-using namespace requant;
-using namespace requant::test;
-
+namespace requant::test::ops_general_tests {
 namespace {
 
 tensor sample() { return floats({2, 3}, {3, -4, 0, 1, 2, 2}); }
@@ -127,3 +125,5 @@ TEST_CASE("Det pivots, and is 0 for a singular matrix") {
   check_close(run_node("Det", {}, {fed(floats({2, 2, 2}, {0, 2, 3, 4, 1, 2, 2, 4}))}), floats({2}, {-6, 0}));
   check_close(run_node("Det", {}, {fed(floats({3, 3}, {2, 0, 1, 1, 3, 2, 1, 1, 4}))}), floats({}, {18}));
 }
+
+}  // namespace requant::test::ops_general_tests

@@ -10,9 +10,7 @@
 #include "support/literals.hpp"
 #include "support/nodes.hpp"
 
-using namespace requant;
-using namespace requant::test;
-
+namespace requant::test::ops_general_tests {
 namespace {
 
 struct refusal {
@@ -125,3 +123,5 @@ TEST_CASE("a view of a constant is that constant, whatever else the node reads")
   const tensor given = floats({3}, {1, 2, 3});
   CHECK(run_node("Identity", {}, {stored(given), reals({1})}) == given);
 }
+
+}  // namespace requant::test::ops_general_tests

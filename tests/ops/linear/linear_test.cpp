@@ -13,7 +13,8 @@
 #include "support/nodes.hpp"
 #include "support/random.hpp"
 
-using namespace requant;
+namespace requant::ops_linear_tests {
+
 using doctest::Contains;
 using test::codes_of;
 using test::fed;
@@ -227,3 +228,5 @@ TEST_CASE("operands that do not fit are refused with the reason") {
   CHECK_THROWS_WITH(run_node("Linear", {}, {fed(tensor(dtype::int8, {1, 1}), unit), zeros({1, 1})}, unit),
                     Contains("expected weights of 2 to 16 bits"));
 }
+
+}  // namespace requant::ops_linear_tests

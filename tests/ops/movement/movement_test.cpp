@@ -9,7 +9,8 @@
 
 #include "support/nodes.hpp"
 
-using namespace requant;
+namespace requant::ops_movement_tests {
+
 using doctest::Contains;
 using test::fed;
 using test::run_node;
@@ -260,3 +261,5 @@ TEST_CASE("outputs whose size depends on the data") {
   unique.attributes["sorted"] = std::int64_t{0};
   CHECK(unique.run()[0] == vector_tensor<float>({2, -1, -3}));
 }
+
+}  // namespace requant::ops_movement_tests

@@ -9,7 +9,7 @@
 
 #include "support/nodes.hpp"
 
-namespace requant {
+namespace requant::ops_normalisation_tests {
 namespace {
 
 using floats = std::vector<float>;
@@ -134,4 +134,4 @@ TEST_CASE("normalisations refuse operands that do not fit") {
   CHECK_THROWS_WITH(run_node("GroupNormalization", {{"num_groups", 4}}, {x, six}), doctest::Contains("'num_groups'"));
 }
 
-}  // namespace requant
+}  // namespace requant::ops_normalisation_tests

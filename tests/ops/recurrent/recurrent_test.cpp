@@ -13,7 +13,7 @@
 #include "support/nodes.hpp"
 #include "support/random.hpp"
 
-namespace requant {
+namespace requant::ops_recurrent_tests {
 namespace {
 
 using floats = std::vector<float>;
@@ -238,4 +238,4 @@ TEST_CASE("recurrent layers refuse what does not fit") {
   CHECK_THROWS_WITH(layer.run(), doctest::Contains("sequence length 4"));
 }
 
-}  // namespace requant
+}  // namespace requant::ops_recurrent_tests

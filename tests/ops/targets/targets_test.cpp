@@ -19,7 +19,7 @@
 #include "support/nodes.hpp"
 #include "support/random.hpp"
 
-namespace requant {
+namespace requant::ops_targets_tests {
 namespace {
 
 using integers = std::vector<std::int64_t>;
@@ -229,4 +229,4 @@ TEST_CASE("the cases in the file named by REQUANT_CASES" * doctest::skip()) {
 }
 
 }  // namespace
-}  // namespace requant
+}  // namespace requant::ops_targets_tests
