@@ -68,18 +68,12 @@ check_installed() {
   pass "find_package, clang 19, xsimd 8"
 
   local -x PKG_CONFIG_PATH=$prefix/share/pkgconfig
-  local cflags libs
-  read -ra cflags < <(pkg-config --cflags "requant >= 0.1")
-  read -ra libs < <(pkg-config --libs requant zlib)
-  mkdir by-hand
-  (
-    cd by-hand
-    # Eigen's own warnings are not this library's.
-    quietly ccache clang++-19 "${flags[@]}" -std=c++20 "${cflags[@]}" -isystem /usr/include/eigen3 \
-      -DREQUANT_WITH_ZLIB -c "$scratch/consumer/classify.cpp"
-    quietly clang++-19 classify.o "${libs[@]}" -o classify
-  )
-  expect_classified by-hand/classify
+  quietly configure listed clang++-19 pkg-config
+  build_and_classify listed
+  local options
+  read -ra options < <(pkg-config --cflags --libs requant)
+  quietly g++ -std=c++20 "$prefix/share/doc/requant/examples/kernels_only.cpp" "${options[@]}" -o by-hand
+  quietly ./by-hand
   pass "pkg-config, clang 19, xsimd 8"
 }
 
