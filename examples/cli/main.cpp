@@ -2,6 +2,7 @@
 #include <CLI/CLI.hpp>
 
 #include <csignal>
+#include <cstdint>
 #include <exception>
 #include <iostream>
 #include <new>
@@ -9,6 +10,7 @@
 #include <vector>
 
 #include <requant/core/config.hpp>
+#include <requant/core/limits.hpp>
 
 #include "commands.hpp"
 
@@ -59,12 +61,21 @@ CLI::Option* add_list(CLI::App& command, const std::string& name, const std::str
   return command.add_option(name, target, help)->delimiter(separator)->allow_extra_args(false)->option_text(form);
 }
 
+void limit_memory(const int& gibibytes) {
+  requant::resource_limits limits = requant::current_limits();
+  limits.memory_bytes = static_cast<std::uint64_t>(gibibytes) << 30;
+  requant::set_limits(limits);
+}
+
 void add_machine(CLI::App& command, machine_arguments& machine) {
   std::vector<std::string> names = isa_names();
   names.insert(names.begin(), "best");
   command.add_option("--threads", machine.threads, "Threads to use (default 1); results do not depend on it")
       ->check(CLI::Range(1, 1024))
       ->option_text("N");
+  command.add_option_function<int>("--memory-limit", limit_memory, "The most that tensors may take (default 8 GiB)")
+      ->check(CLI::Range(1, 1 << 20))
+      ->option_text("GIB");
   command.add_option("--isa", machine.isa, "Instruction set: best (the default), or one that 'requant isas' lists")
       ->check(CLI::IsMember(names))
       ->option_text("NAME");

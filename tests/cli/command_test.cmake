@@ -62,6 +62,7 @@ function(test_usage)
   succeeds(isas)
   expect_match("${out}" "scalar\n$")
 
+  fails(2 "--memory-limit" isas --memory-limit 0)
   fails(2 "Subcommands")
   fails(2 "frobnicate" frobnicate)
   fails(2 "needs --output" run m.onnx --input x.npy)
