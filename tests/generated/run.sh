@@ -4,7 +4,7 @@
 #   tests/generated/run.sh BIN SCRATCH TARGETS [MODEL DATA]...
 #
 # BIN holds the built programs. TARGETS is a list such as native,aarch64,arm32; the last two need qemu-user and a cross
-# compiler. With no MODEL it takes the networks of networks.hpp.
+# compiler. With no MODEL it takes the networks of networks.hpp, and the fixtures.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/../.." && pwd)
 bin=$(realpath "$1")
