@@ -1,8 +1,8 @@
 // Generated from include/requant/ by tests/project/amalgamate.cmake. Do not edit.
 // SPDX-License-Identifier: Apache-2.0
 
-#ifndef REQUANT_HPP
-#define REQUANT_HPP
+#ifndef REQUANT_KERNELS_HPP
+#define REQUANT_KERNELS_HPP
 
 // ---- requant/core/qint.hpp ----
 // Quantized integer types: a bit width and a signedness, known at compile time.
@@ -316,137 +316,6 @@ constexpr decltype(auto) visit_quantized(dtype type, Action&& action) {
 }  // namespace detail
 }  // namespace requant
 
-// ---- requant/core/error.hpp ----
-// The one exception type, and the helpers that word its messages.
-
-#include <array>
-#include <charconv>
-#include <cstdint>
-#include <stdexcept>
-#include <string>
-#include <string_view>
-#include <type_traits>
-#include <vector>
-
-namespace requant {
-
-/// Bad input. The message names the file, node or field, then the cause.
-class error : public std::runtime_error {
- public:
-  using std::runtime_error::runtime_error;
-};
-
-namespace detail {
-
-inline void append(std::string& message, std::string_view words) { message += words; }
-
-template <class Number>
-  requires std::is_arithmetic_v<Number>
-void append(std::string& message, Number number) {
-  std::array<char, 32> digits{};
-  message.append(digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), number).ptr);
-}
-
-/// An enumeration or a class joins a message through its own `to_string`.
-template <class Named>
-  requires(!std::is_arithmetic_v<Named>) && requires(const Named& named) { to_string(named); }
-void append(std::string& message, const Named& named) {
-  message += to_string(named);
-}
-
-template <class Item>
-void append(std::string& message, const std::vector<Item>& items) {
-  message += '[';
-  for (std::size_t i = 0; i < items.size(); ++i) {
-    if (i > 0) message += ", ";
-    append(message, items[i]);
-  }
-  message += ']';
-}
-
-/// Joins words, numbers, lists and anything with a `to_string`.
-template <class... Parts>
-std::string text(const Parts&... parts) {
-  std::string message;
-  (append(message, parts), ...);
-  return message;
-}
-
-template <class... Parts>
-[[noreturn, gnu::cold, gnu::noinline]] void fail(const Parts&... parts) {
-  throw error(text(parts...));
-}
-
-template <class... Parts>
-void require(bool condition, const Parts&... parts) {
-  if (!condition) fail(parts...);
-}
-
-/// Calls `action`, and puts `place` (a file, a node) in front of the message of any error that it throws.
-template <class Action>
-decltype(auto) within(std::string_view place, Action&& action) {
-  try {
-    return action();
-  } catch (const error& cause) {
-    fail(place, ": ", cause.what());
-  }
-}
-
-}  // namespace detail
-}  // namespace requant
-
-// ---- requant/core/function_ref.hpp ----
-
-#include <type_traits>
-#include <utility>
-
-namespace requant {
-
-template <class Signature>
-class function_ref;
-
-/// A reference to a callable, which it neither owns nor copies: passing one never allocates.
-template <class Result, class... Arguments>
-class function_ref<Result(Arguments...)> {
- public:
-  template <class Callable>
-    requires(!std::is_same_v<Callable, function_ref>) && std::is_invocable_r_v<Result, const Callable&, Arguments...>
-  function_ref(const Callable& callable) noexcept
-      : callable_(&callable), call_([](const void* erased, Arguments... arguments) -> Result {
-          return (*static_cast<const Callable*>(erased))(std::forward<Arguments>(arguments)...);
-        }) {}
-
-  Result operator()(Arguments... arguments) const { return call_(callable_, std::forward<Arguments>(arguments)...); }
-
- private:
-  const void* callable_;
-  Result (*call_)(const void*, Arguments...);
-};
-
-}  // namespace requant
-
-// ---- requant/core/executor.hpp ----
-
-#include <cstddef>
-
-namespace requant {
-
-/// Threads that a plan may borrow. Use `thread_pool`, or implement this over the host program's own threads.
-class executor {
- public:
-  /// Does piece `task` of a job. `worker` is below `threads()`, and no two calls that overlap in time share it.
-  using task_function = function_ref<void(std::size_t task, std::size_t worker)>;
-
-  virtual ~executor() = default;
-
-  virtual std::size_t threads() const noexcept = 0;
-
-  /// Calls `work`, which never throws, once for each task in [0, tasks), and returns when all calls have.
-  virtual void parallel_for(std::size_t tasks, task_function work) = 0;
-};
-
-}  // namespace requant
-
 // ---- requant/core/config.hpp ----
 // The library's version, and the few macros that every layer uses.
 
@@ -548,652 +417,32 @@ constexpr void unpack(std::span<const std::byte> packed, std::span<storage_t<Q>>
 
 }  // namespace requant
 
-// ---- requant/core/shape.hpp ----
-// Shapes, axes and broadcasting.
+// ---- requant/core/function_ref.hpp ----
 
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
-#include <span>
-#include <vector>
-
-namespace requant {
-
-/// The extent of each axis, outermost first. Elements are always dense and row-major.
-using shape = std::vector<std::int64_t>;
-
-/// The extent of a symbolic axis: it is known only when the graph is planned.
-inline constexpr std::int64_t dynamic_extent = -1;
-
-namespace detail {
-
-inline constexpr std::size_t max_rank = 16;
-inline constexpr std::int64_t max_elements = std::int64_t{1} << 32;
-
-/// The product of `extents`. Refuses negative extents and products past the limit, so no later product can overflow.
-inline std::size_t element_count(std::span<const std::int64_t> extents) {
-  require(extents.size() <= max_rank, "a rank of ", extents.size(), " is past the limit of ", max_rank);
-  std::int64_t nonzero_product = 1;
-  for (const std::int64_t extent : extents) {
-    require(extent >= 0, "a shape has the negative extent ", extent);
-    if (extent > max_elements / nonzero_product) {
-      fail("the shape ", shape(extents.begin(), extents.end()), " is past the limit of ", max_elements, " elements");
-    }
-    nonzero_product *= std::max<std::int64_t>(extent, 1);
-  }
-  return std::ranges::count(extents, 0) > 0 ? 0 : static_cast<std::size_t>(nonzero_product);
-}
-
-inline bool is_static(const shape& extents) noexcept { return std::ranges::count(extents, dynamic_extent) == 0; }
-
-/// An axis that may count from the end, as an index.
-inline std::size_t resolve_axis(std::int64_t axis, std::size_t rank) {
-  const auto count = static_cast<std::int64_t>(rank);
-  require(-count <= axis && axis < count, "axis ", axis, " is outside a shape of rank ", rank);
-  return static_cast<std::size_t>(axis < 0 ? axis + count : axis);
-}
-
-/// A tensor seen as [outer, extent, inner] around one axis.
-struct axis_split {
-  std::size_t outer;
-  std::size_t extent;
-  std::size_t inner;
-};
-
-inline axis_split split_at(const shape& extents, std::size_t axis) {
-  const std::span all(extents);
-  return {element_count(all.first(axis)), static_cast<std::size_t>(extents[axis]),
-          element_count(all.subspan(axis + 1))};
-}
-
-/// How many elements apart the neighbours along each axis lie.
-inline shape row_major_strides(const shape& extents) {
-  shape strides(extents.size(), 1);
-  for (std::size_t axis = extents.size(); axis > 1; --axis) {
-    strides[axis - 2] = strides[axis - 1] * extents[axis - 1];
-  }
-  return strides;
-}
-
-/// `extents` with ones in front, up to `rank`.
-inline shape with_rank(shape extents, std::size_t rank) {
-  if (extents.size() < rank) extents.insert(extents.begin(), rank - extents.size(), 1);
-  return extents;
-}
-
-/// NumPy's broadcasting rule.
-inline shape broadcast(const shape& a, const shape& b) {
-  shape joined = with_rank(a, b.size());
-  const shape other = with_rank(b, a.size());
-  for (std::size_t axis = 0; axis < joined.size(); ++axis) {
-    if (joined[axis] == 1) joined[axis] = other[axis];
-    require(other[axis] == 1 || other[axis] == joined[axis], "the shapes ", a, " and ", b, " do not broadcast");
-  }
-  return joined;
-}
-
-/// The strides that read a tensor of shape `extents` as if it had been broadcast to `rank` axes.
-inline shape broadcast_strides(const shape& extents, std::size_t rank) {
-  const shape padded = with_rank(extents, rank);
-  shape strides = row_major_strides(padded);
-  for (std::size_t axis = 0; axis < padded.size(); ++axis) {
-    if (padded[axis] == 1) strides[axis] = 0;
-  }
-  return strides;
-}
-
-}  // namespace detail
-}  // namespace requant
-
-// ---- requant/graph/tensor.hpp ----
-
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
-#include <span>
+#include <type_traits>
 #include <utility>
-#include <vector>
 
 namespace requant {
 
-/// A dense, row-major array that owns its elements.
-class tensor {
+template <class Signature>
+class function_ref;
+
+/// A reference to a callable, which it neither owns nor copies: passing one never allocates.
+template <class Result, class... Arguments>
+class function_ref<Result(Arguments...)> {
  public:
-  /// No elements.
-  tensor() = default;
+  template <class Callable>
+    requires(!std::is_same_v<Callable, function_ref>) && std::is_invocable_r_v<Result, const Callable&, Arguments...>
+  function_ref(const Callable& callable) noexcept
+      : callable_(&callable), call_([](const void* erased, Arguments... arguments) -> Result {
+          return (*static_cast<const Callable*>(erased))(std::forward<Arguments>(arguments)...);
+        }) {}
 
-  /// All zeros.
-  tensor(dtype type, shape extents)
-      : type_(type), extents_(std::move(extents)), bytes_(detail::element_count(extents_) * size_of(type)) {}
-
-  template <element_type T>
-  tensor(shape extents, const std::vector<T>& elements) : tensor(dtype_of<T>, std::move(extents)) {
-    detail::require(elements.size() == size(), elements.size(), " elements do not fill the shape ", extents_);
-    std::ranges::copy(elements, values<T>().begin());
-  }
-
-  dtype type() const noexcept { return type_; }
-  const shape& extents() const noexcept { return extents_; }
-  std::size_t rank() const noexcept { return extents_.size(); }
-  std::size_t size() const noexcept { return bytes_.size() / size_of(type_); }
-
-  std::span<std::byte> bytes() noexcept { return bytes_; }
-  std::span<const std::byte> bytes() const noexcept { return bytes_; }
-
-  /// The elements, which must be of type `T`.
-  template <element_type T>
-  std::span<T> values() {
-    expect(dtype_of<T>);
-    return {reinterpret_cast<T*>(bytes_.data()), bytes_.size() / sizeof(T)};
-  }
-
-  template <element_type T>
-  std::span<const T> values() const {
-    expect(dtype_of<T>);
-    return {reinterpret_cast<const T*>(bytes_.data()), bytes_.size() / sizeof(T)};
-  }
-
-  /// Gives the same elements another shape.
-  void reshape(shape extents) {
-    detail::require(detail::element_count(extents) == size(), "the shape ", extents_, " cannot become ", extents);
-    extents_ = std::move(extents);
-  }
-
-  /// Bit for bit.
-  friend bool operator==(const tensor&, const tensor&) = default;
+  Result operator()(Arguments... arguments) const { return call_(callable_, std::forward<Arguments>(arguments)...); }
 
  private:
-  void expect(dtype wanted) const { detail::require(type_ == wanted, "expected ", wanted, " but found ", type_); }
-
-  dtype type_ = dtype::float32;
-  shape extents_{0};
-  std::vector<std::byte> bytes_;
-};
-
-}  // namespace requant
-
-// ---- requant/graph/data_source.hpp ----
-// Where the samples for calibration and evaluation come from.
-
-#include <cstddef>
-#include <string>
-#include <utility>
-#include <vector>
-
-namespace requant {
-
-/// A numbered set of samples, read one at a time so that it need not fit in memory.
-class data_source {
- public:
-  virtual ~data_source() = default;
-
-  /// How messages refer to it, such as a file's name.
-  virtual std::string name() const = 0;
-
-  virtual std::size_t size() const = 0;
-
-  /// One tensor for each input of the model, in the model's order and types. Shapes may differ between samples.
-  /// Samples are mostly asked for in rising order, over several passes.
-  virtual std::vector<tensor> sample(std::size_t index) = 0;
-};
-
-/// Samples that are already in memory.
-class sample_list final : public data_source {
- public:
-  explicit sample_list(std::vector<std::vector<tensor>> samples) : samples_(std::move(samples)) {}
-
-  std::string name() const override { return "the samples"; }
-  std::size_t size() const override { return samples_.size(); }
-  std::vector<tensor> sample(std::size_t index) override { return samples_.at(index); }
-
- private:
-  std::vector<std::vector<tensor>> samples_;
-};
-
-}  // namespace requant
-
-// ---- requant/core/arithmetic_kind.hpp ----
-
-#include <array>
-#include <cstddef>
-#include <cstdint>
-#include <string_view>
-
-namespace requant {
-
-/// Names, at run time, one of the policy types of `quant/arithmetic.hpp`. The numbers are part of the `.rq` format.
-enum class arithmetic_kind : std::uint8_t {
-  exact = 0,
-  tflite = 1,
-  onnx = 2,
-  tosa = 3,
-  tosa_double_round = 4,
-  tosa_16 = 5,
-  compass = 6,
-  ethos_u = 7,
-  ethos_u_natural = 8,
-  ethos_u_truncate = 9,
-  akida = 10,
-};
-
-namespace detail {
-
-inline constexpr auto arithmetic_names =
-    std::to_array<std::string_view>({"exact", "tflite", "onnx", "tosa", "tosa-double-round", "tosa-16", "compass",
-                                     "ethos-u", "ethos-u-natural", "ethos-u-truncate", "akida"});
-
-}  // namespace detail
-
-constexpr std::string_view to_string(arithmetic_kind kind) noexcept {
-  return detail::arithmetic_names[static_cast<std::size_t>(kind)];
-}
-
-}  // namespace requant
-
-// ---- requant/graph/attributes.hpp ----
-// The settings of a node, by name, and their conversion to and from an operator's fields.
-
-#include <cstdint>
-#include <functional>
-#include <map>
-#include <memory>
-#include <optional>
-#include <string>
-#include <string_view>
-#include <variant>
-#include <vector>
-
-namespace requant {
-
-using shared_tensor = std::shared_ptr<const tensor>;
-
-/// The order of the alternatives is part of the `.rq` format.
-using attribute = std::variant<std::int64_t, float, std::string, std::vector<std::int64_t>, std::vector<float>,
-                               std::vector<std::string>, shared_tensor>;
-
-using attribute_map = std::map<std::string, attribute, std::less<>>;
-
-namespace detail {
-
-template <class Field>
-void read_field(const attribute& stored, std::string_view name, Field& field) {
-  const auto* held = std::get_if<Field>(&stored);
-  require(held != nullptr, "attribute '", name, "' has the wrong type");
-  field = *held;
-}
-
-inline void read_field(const attribute& stored, std::string_view name, bool& field) {
-  std::int64_t number = 0;
-  read_field(stored, name, number);
-  field = number != 0;
-}
-
-template <class Field>
-void read_field(const attribute& stored, std::string_view name, std::optional<Field>& field) {
-  read_field(stored, name, field.emplace());
-}
-
-/// The attribute `name`, or `fallback` if it is absent.
-template <class Field>
-Field attribute_or(const attribute_map& attributes, std::string_view name, Field fallback) {
-  if (const auto found = attributes.find(name); found != attributes.end()) read_field(found->second, name, fallback);
-  return fallback;
-}
-
-template <class Field>
-void write_field(attribute_map& attributes, std::string_view name, const Field& field) {
-  if constexpr (requires { field.has_value(); }) {
-    if (field) write_field(attributes, name, *field);
-  } else if constexpr (std::is_same_v<Field, bool>) {
-    attributes.emplace(name, std::int64_t{field});
-  } else if constexpr (std::is_same_v<Field, shared_tensor>) {
-    if (field) attributes.emplace(name, field);
-  } else {
-    attributes.emplace(name, field);
-  }
-}
-
-/// Calls `visit(name, field)` for each field of an operator, which need not have any.
-template <class Operator, class Visitor>
-void visit_fields(Operator& op, Visitor visit) {
-  if constexpr (requires { op.fields(visit); }) op.fields(visit);
-}
-
-/// An operator with its fields set from `attributes`. Absent ones keep their defaults.
-template <class Operator>
-Operator from_attributes(const attribute_map& attributes) {
-  Operator op{};
-  visit_fields(op, [&](std::string_view name, auto& field) {
-    if (const auto found = attributes.find(name); found != attributes.end()) read_field(found->second, name, field);
-  });
-  return op;
-}
-
-template <class Operator>
-attribute_map to_attributes(Operator op) {
-  attribute_map attributes;
-  visit_fields(op, [&](std::string_view name, const auto& field) { write_field(attributes, name, field); });
-  return attributes;
-}
-
-}  // namespace detail
-}  // namespace requant
-
-// ---- requant/core/fixed_point.hpp ----
-// Real factors as an integer and a shift, and the integer helpers that kernels share.
-
-#include <bit>
-#include <concepts>
-#include <cstdint>
-
-namespace requant {
-namespace detail {
-
-/// The nearest integer, ties to even. Saturates at +-2^62; NaN gives 0.
-constexpr std::int64_t round_half_even(double value) noexcept {
-  constexpr std::int64_t limit = std::int64_t{1} << 62;
-  if (!(value < static_cast<double>(limit))) return value > 0 ? limit : 0;
-  if (value <= -static_cast<double>(limit)) return -limit;
-  const auto whole = static_cast<std::int64_t>(value);
-  const double fraction = value - static_cast<double>(whole);
-  const bool is_odd = (whole & 1) != 0;
-  if (fraction > 0.5 || (fraction == 0.5 && is_odd)) return whole + 1;
-  if (fraction < -0.5 || (fraction == -0.5 && is_odd)) return whole - 1;
-  return whole;
-}
-
-/// floor(log2 |value|) of a normal double.
-constexpr int floor_log2(double value) noexcept {
-  return static_cast<int>((std::bit_cast<std::uint64_t>(value) >> 52) & 0x7FF) - 1023;
-}
-
-/// value / 2^shift for a shift in [0, 62], ties towards +infinity.
-constexpr std::int64_t shift_right_rounded(std::int64_t value, int shift) noexcept {
-  return shift == 0 ? value : ((value >> (shift - 1)) + 1) >> 1;
-}
-
-/// numerator / denominator for a positive denominator, ties away from zero.
-constexpr std::int64_t divide_rounded(std::int64_t numerator, std::int64_t denominator) noexcept {
-  return (numerator + (numerator < 0 ? -denominator : denominator) / 2) / denominator;
-}
-
-template <std::integral T>
-constexpr T ceil_div(T count, std::type_identity_t<T> group) noexcept {
-  return (count + group - 1) / group;
-}
-
-template <std::integral T>
-constexpr T round_up(T count, std::type_identity_t<T> group) noexcept {
-  return ceil_div(count, group) * group;
-}
-
-}  // namespace detail
-
-/// The real number mantissa / 2^shift. An arithmetic decides how one is chosen and how its products round.
-struct multiplier {
-  std::int32_t mantissa = 0;
-  std::int32_t shift = 0;
-
-  /// The multiplier nearest to `ratio` whose mantissa has `bits` bits beside its sign, and whose shift is in
-  /// [-31, 94]: outside that, every product with a 64-bit sum is zero or saturates.
-  static constexpr multiplier nearest(double ratio, int bits = 31) noexcept {
-    const std::int64_t limit = std::int64_t{1} << bits;
-    int shift = bits - 1 - detail::floor_log2(ratio);
-    if (shift > 94) return {0, 62};
-    if (shift <= -31) return {static_cast<std::int32_t>(ratio < 0 ? 1 - limit : limit - 1), -31};
-    std::int64_t mantissa = detail::round_half_even(ratio * detail::power_of_two(shift));
-    if (mantissa == limit || mantissa == -limit) {
-      mantissa /= 2;
-      --shift;
-    }
-    return {static_cast<std::int32_t>(mantissa), shift};
-  }
-
-  constexpr double value() const noexcept { return mantissa * detail::power_of_two(-shift); }
-
-  friend constexpr bool operator==(const multiplier&, const multiplier&) = default;
-};
-
-}  // namespace requant
-
-// ---- requant/quant/affine.hpp ----
-// The map between real numbers and integer codes.
-
-#include <cstdint>
-
-namespace requant {
-
-/// An interval of real numbers, such as calibration finds.
-struct real_range {
-  float min = 0;
-  float max = 0;
-
-  friend constexpr bool operator==(const real_range&, const real_range&) = default;
-};
-
-/// real = scale * (code - zero_point)
-struct affine {
-  float scale = 1;
-  std::int32_t zero_point = 0;
-
-  /// clamp(round(real / scale) + zero_point), ties to even. NaN gives the zero point.
-  constexpr std::int64_t quantize(double real, code_range codes) const noexcept {
-    return codes.clamp(detail::round_half_even(real / scale) + zero_point);
-  }
-
-  constexpr double dequantize(std::int64_t code) const noexcept {
-    return static_cast<double>(code - zero_point) * scale;
-  }
-
-  friend constexpr bool operator==(const affine&, const affine&) = default;
-};
-
-}  // namespace requant
-
-// ---- requant/graph/quantization.hpp ----
-// What the integer codes of a value stand for.
-
-#include <cstddef>
-#include <cstdint>
-#include <vector>
-
-namespace requant {
-
-/// The scales, zero points and codes of a quantized value.
-struct quantization {
-  /// One for the whole tensor; or one for each index along `axis`; or, if `block_size` is set, one for each block
-  /// of that many elements along the last axis, row after row.
-  std::vector<affine> maps;
-  code_range codes;
-  std::int64_t axis = 0;
-  std::int64_t block_size = 0;
-
-  dtype storage() const noexcept { return detail::storage_for(codes); }
-  bool is_per_tensor() const noexcept { return maps.size() == 1; }
-
-  const affine& per_tensor() const {
-    detail::require(is_per_tensor(), "expected one scale for the whole tensor but found ", maps.size());
-    return maps.front();
-  }
-
-  /// The map of index `channel` along `axis`.
-  const affine& of_channel(std::size_t channel) const { return maps.at(is_per_tensor() ? 0 : channel); }
-
-  friend bool operator==(const quantization&, const quantization&) = default;
-};
-
-namespace detail {
-
-/// Refuses a quantization whose maps do not match a tensor of shape `extents`.
-inline void check_fits(const quantization& quantized, const shape& extents) {
-  if (quantized.is_per_tensor()) return;
-  const axis_split around =
-      split_at(extents, resolve_axis(quantized.block_size > 0 ? -1 : quantized.axis, extents.size()));
-  const auto block = static_cast<std::size_t>(quantized.block_size);
-  const std::size_t wanted = block > 0 ? around.outer * ceil_div(around.extent, block) : around.extent;
-  require(quantized.maps.size() == wanted, quantized.maps.size(), " scales do not fit the shape ", extents);
-}
-
-/// Calls `action(map, first, count)` for each run of neighbouring elements that share a map.
-template <class Action>
-void for_each_run(const quantization& quantized, const shape& extents, Action&& action) {
-  if (quantized.is_per_tensor()) {
-    action(quantized.maps.front(), std::size_t{0}, element_count(extents));
-  } else if (const auto block = static_cast<std::size_t>(quantized.block_size); block > 0) {
-    const auto row = static_cast<std::size_t>(extents.back());
-    const std::size_t blocks_in_row = ceil_div(row, block);
-    for (std::size_t i = 0; i < quantized.maps.size(); ++i) {
-      const std::size_t column = i % blocks_in_row * block;
-      action(quantized.maps[i], i / blocks_in_row * row + column, std::min(block, row - column));
-    }
-  } else {
-    const axis_split around = split_at(extents, resolve_axis(quantized.axis, extents.size()));
-    for (std::size_t run = 0; run < around.outer * around.extent; ++run) {
-      action(quantized.maps[run % around.extent], run * around.inner, around.inner);
-    }
-  }
-}
-
-}  // namespace detail
-}  // namespace requant
-
-// ---- requant/graph/graph.hpp ----
-// A model: values, and the nodes that compute them. It knows no concrete operator and no detail of any CPU.
-
-#include <cstdint>
-#include <deque>
-#include <limits>
-#include <optional>
-#include <string>
-#include <utility>
-#include <vector>
-
-namespace requant {
-
-/// An index into `graph::values`.
-using value_id = std::uint32_t;
-
-/// Stands for an optional operand that is left out.
-inline constexpr value_id no_value = std::numeric_limits<value_id>::max();
-
-/// An input of the graph, a constant, or an output of one node.
-///
-/// `type` and `extents` are binding for inputs and constants. Elsewhere they are notes for passes and writers, which
-/// `annotate` fills in; the planner works them out afresh.
-struct value {
-  std::string name;
-  dtype type = dtype::float32;
-  std::optional<shape> extents;           ///< absent if even the rank is unknown; may hold `dynamic_extent`
-  std::optional<quantization> quantized;  ///< set if the elements are codes that stand for real numbers
-  shared_tensor constant;
-};
-
-struct graph;
-
-struct node {
-  std::string name;
-  std::string op;
-  std::vector<value_id> inputs;
-  std::vector<value_id> outputs;
-  attribute_map attributes;
-  std::vector<graph> bodies;  ///< branches and loop bodies; they see only what is passed to their inputs
-
-  bool has_input(std::size_t index) const noexcept { return index < inputs.size() && inputs[index] != no_value; }
-  bool has_output(std::size_t index) const noexcept { return index < outputs.size() && outputs[index] != no_value; }
-};
-
-/// Copies are cheap: they share their constants.
-struct graph {
-  std::deque<value> values;  ///< deques, so that references outlive an addition
-  std::deque<node> nodes;    ///< each after those whose outputs it reads
-  std::vector<value_id> inputs;
-  std::vector<value_id> outputs;
-  arithmetic_kind arithmetic = arithmetic_kind::exact;
-
-  value_id add_value(value added) {
-    if (added.quantized) added.type = added.quantized->storage();
-    values.push_back(std::move(added));
-    return static_cast<value_id>(values.size() - 1);
-  }
-
-  value_id add_input(std::string name, dtype type, std::optional<shape> extents) {
-    return inputs.emplace_back(add_value({.name = std::move(name), .type = type, .extents = std::move(extents)}));
-  }
-
-  value_id add_constant(std::string name, tensor contents, std::optional<quantization> quantized = {}) {
-    auto shared = std::make_shared<const tensor>(std::move(contents));
-    return add_value({std::move(name), shared->type(), shared->extents(), std::move(quantized), shared});
-  }
-
-  /// Appends a node with one output, which it returns. The node and the output are both called `name`.
-  value_id add_node(std::string name, std::string op, std::vector<value_id> operands, attribute_map attributes = {}) {
-    const value_id output = add_value({.name = name});
-    nodes.push_back({std::move(name), std::move(op), std::move(operands), {output}, std::move(attributes), {}});
-    return output;
-  }
-};
-
-namespace detail {
-
-/// How a message refers to a node.
-inline std::string describe(const node& subject) { return text("node '", subject.name, "' (", subject.op, ")"); }
-
-}  // namespace detail
-}  // namespace requant
-
-// ---- requant/graph/layout_context.hpp ----
-// What an operator sees when a Transpose is moved from its inputs to its outputs.
-
-#include <cstddef>
-#include <cstdint>
-#include <map>
-#include <utility>
-#include <vector>
-
-namespace requant {
-
-/// The node reads Transpose(x, order), and is asked to read x itself; each output, which must keep the rank, is then
-/// transposed by `order`. Nothing takes effect unless the operator's `permute` returns true.
-class layout_context {
- public:
-  layout_context(const graph& model, const node& subject, shape order)
-      : model_(model), node_(subject), order_(std::move(order)) {}
-
-  const shape& order() const noexcept { return order_; }
-  std::size_t rank() const noexcept { return order_.size(); }
-
-  /// The axis of x that the node knew as `axis`.
-  std::int64_t moved(std::int64_t axis) const { return order_[detail::resolve_axis(axis, rank())]; }
-
-  shape moved(shape axes) const {
-    for (std::int64_t& axis : axes) {
-      axis = moved(axis);
-    }
-    return axes;
-  }
-
-  bool has_input(std::size_t index) const noexcept { return node_.has_input(index); }
-
-  /// Null if the input is left out or is not constant.
-  const tensor* constant(std::size_t index) const {
-    return has_input(index) ? model_.values[node_.inputs[index]].constant.get() : nullptr;
-  }
-
-  /// Replaces or adds an input, such as a list of axes.
-  void set_constant(std::size_t index, tensor contents) { new_constants_[index] = std::move(contents); }
-
-  /// Says that all inputs are data, and may be broadcast. Otherwise only input 0 is.
-  void permute_all_inputs() noexcept { permutes_all_ = true; }
-
-  bool is_data(std::size_t index) const noexcept { return has_input(index) && (permutes_all_ || index == 0); }
-  const std::map<std::size_t, tensor>& new_constants() const noexcept { return new_constants_; }
-
- private:
-  const graph& model_;
-  const node& node_;
-  shape order_;
-  std::map<std::size_t, tensor> new_constants_;
-  bool permutes_all_ = false;
+  const void* callable_;
+  Result (*call_)(const void*, Arguments...);
 };
 
 }  // namespace requant
@@ -1230,650 +479,44 @@ constexpr std::string_view to_string(isa set) noexcept { return detail::isa_name
 
 }  // namespace requant
 
-// ---- requant/graph/frame.hpp ----
-// What an operator sees while a plan runs: its operands' memory, its scratch, and the threads.
+// ---- requant/simd/no_vectors.hpp ----
+// Stands in for xsimd on a CPU for which there is no vector code, such as a Cortex-M, where xsimd does not compile.
+// The vector templates are never instantiated there, so their names need only be declared.
 
-#include <cstddef>
-#include <functional>
-#include <span>
+#include <cmath>
 
-namespace requant {
+#if !defined(__SSE2__) && !defined(__aarch64__)
 
-/// Working memory for `count` objects, reserved by `plan_context`. It holds anything when a step starts.
-template <class T>
-struct scratch {
-  std::size_t offset = 0;
-  std::size_t count = 0;
-  std::size_t worker_stride = 0;
-};
+namespace requant::xsimd {
 
-/// Memory that a context keeps from one run to the next. It is all zeros at first and after a reset.
-template <class T>
-struct state {
-  std::size_t offset = 0;
-  std::size_t count = 0;
-};
+template <class T, class Arch>
+class batch;
 
-namespace detail {
+// Scalar code calls these too.
+using std::exp;
+using std::sqrt;
+using std::tanh;
 
-/// Every buffer in an arena starts on a cache line.
-inline constexpr std::size_t arena_alignment = 64;
+void any(const auto&...);
+void fma(const auto&...);
+void isnan(const auto&...);
+void max(const auto&...);
+void min(const auto&...);
+void nearbyint(const auto&...);
+void reduce_add(const auto&...);
+void select(const auto&...);
+void sub(const auto&...);
+void to_float(const auto&...);
 
-/// Where an operand's bytes lie: at a fixed address, or else at an offset into the arena.
-struct location {
-  std::byte* fixed = nullptr;
-  std::size_t offset = 0;
-  std::size_t bytes = 0;
-
-  std::span<std::byte> in(std::byte* arena) const noexcept { return {fixed ? fixed : arena + offset, bytes}; }
-};
-
-class observer;
-
-/// What one run of a plan works with.
-struct run_environment {
-  std::byte* arena = nullptr;
-  std::byte* scratch = nullptr;
-  std::byte* state = nullptr;
-  executor* threads = nullptr;
-  observer* watcher = nullptr;
-};
-
-using block_function = function_ref<void(std::size_t first, std::size_t count)>;
-
-template <class T>
-std::span<T> as_elements(std::span<std::byte> bytes) noexcept {
-  return {reinterpret_cast<T*>(bytes.data()), bytes.size() / sizeof(T)};
-}
-
-}  // namespace detail
-
-class frame {
- public:
-  frame(const detail::run_environment& environment, std::span<const detail::location> inputs,
-        std::span<const detail::location> outputs, const detail::block_function* epilogue = nullptr) noexcept
-      : environment_(environment), inputs_(inputs), outputs_(outputs), epilogue_(epilogue) {}
-
-  /// The elements of an input; none if it is left out.
-  template <class T = std::byte>
-  std::span<const T> input(std::size_t index) const noexcept {
-    return index < inputs_.size() ? detail::as_elements<T>(inputs_[index].in(environment_.arena)) : std::span<T>{};
-  }
-
-  template <class T = std::byte>
-  std::span<T> output(std::size_t index) const noexcept {
-    return index < outputs_.size() ? detail::as_elements<T>(outputs_[index].in(environment_.arena)) : std::span<T>{};
-  }
-
-  template <class T>
-  std::span<T> get(const scratch<T>& area, std::size_t worker = 0) const noexcept {
-    return {reinterpret_cast<T*>(environment_.scratch + area.offset + worker * area.worker_stride), area.count};
-  }
-
-  template <class T>
-  std::span<T> get(const state<T>& area) const noexcept {
-    return {reinterpret_cast<T*>(environment_.state + area.offset), area.count};
-  }
-
-  /// Calls `work(task, worker)` for each task, on the plan's threads if it has any.
-  void parallel_for(std::size_t tasks, executor::task_function work) const {
-    if (environment_.threads != nullptr && tasks > 1) {
-      environment_.threads->parallel_for(tasks, work);
-      return;
-    }
-    for (std::size_t task = 0; task < tasks; ++task) {
-      work(task, 0);
-    }
-  }
-
-  /// Tells the operators fused into this one that `count` elements of output 0, from `first`, are written. A step that
-  /// called `accept_epilogue` reports each element once, from any thread, and does not touch it again.
-  void finish_block(std::size_t first, std::size_t count) const {
-    if (epilogue_ != nullptr) (*epilogue_)(first, count);
-  }
-
-  bool has_epilogue() const noexcept { return epilogue_ != nullptr; }
-
-  const detail::run_environment& environment() const noexcept { return environment_; }
-
- private:
-  const detail::run_environment& environment_;
-  std::span<const detail::location> inputs_;
-  std::span<const detail::location> outputs_;
-  const detail::block_function* epilogue_;
-};
-
-/// A node, ready to run. It owns all that it needs, allocates nothing and may run on many contexts at once. It may
-/// throw `error` for data that only a run can check, such as an index out of range, but not from a parallel task.
-using step = std::function<void(const frame&)>;
-
-/// Computes `count` elements of output 0, from `first`. The output may share its memory with an input of its shape.
-using block_step = std::function<void(const frame&, std::size_t first, std::size_t count)>;
-
-}  // namespace requant
-
-// ---- requant/core/convert.hpp ----
-// Conversion of elements between dtypes.
-
-#include <algorithm>
-#include <array>
-#include <cstddef>
-#include <cstdint>
-#include <cstring>
-#include <limits>
-#include <type_traits>
+}  // namespace requant::xsimd
 
 namespace requant::detail {
 
-/// `static_cast`, but defined everywhere: a float becomes an integer by truncating and saturating, NaN giving 0.
-/// Integers wrap.
-template <class To, class From>
-constexpr To convert_element(From value) noexcept {
-  if constexpr (small_float_type<From>) {
-    return convert_element<To>(static_cast<float>(value));
-  } else if constexpr (small_float_type<To>) {
-    return To(static_cast<double>(value));
-  } else if constexpr (std::is_same_v<To, bool>) {
-    return value != From{};
-  } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
-    using limits = std::numeric_limits<To>;
-    if (value >= static_cast<From>(limits::max())) return limits::max();
-    if (value > static_cast<From>(limits::min())) return static_cast<To>(value);
-    return value < 0 ? limits::min() : To{0};
-  } else {
-    return static_cast<To>(value);
-  }
-}
-
-/// Converts in blocks by way of `Wide`, which holds every source value, so that n types need 2n loops and not n * n.
-template <class Wide>
-void convert_through(dtype from, const std::byte* source, dtype to, std::byte* target, std::size_t count) noexcept {
-  std::array<Wide, 256> block;
-  for (std::size_t first = 0; first < count; first += block.size()) {
-    const std::size_t length = std::min(block.size(), count - first);
-    visit_dtype(from, [&]<class From>(std::type_identity<From>) {
-      std::ranges::transform(reinterpret_cast<const From*>(source) + first,
-                             reinterpret_cast<const From*>(source) + first + length, block.begin(),
-                             [](From value) { return convert_element<Wide>(value); });
-    });
-    visit_dtype(to, [&]<class To>(std::type_identity<To>) {
-      std::ranges::transform(block.begin(), block.begin() + length, reinterpret_cast<To*>(target) + first,
-                             [](Wide value) { return convert_element<To>(value); });
-    });
-  }
-}
-
-/// Applies `convert_element` to `count` elements. Between integer types it runs no floating-point instruction.
-inline void convert_elements(dtype from, const std::byte* source, dtype to, std::byte* target,
-                             std::size_t count) noexcept {
-  if (count == 0) return;
-  if (from == to) {
-    std::memcpy(target, source, count * size_of(to));
-  } else if (is_floating(from) || is_floating(to)) {
-    convert_through<double>(from, source, to, target, count);
-  } else {
-    convert_through<std::int64_t>(from, source, to, target, count);
-  }
-}
+void load_int16(const auto&...);
 
 }  // namespace requant::detail
 
-// ---- requant/graph/tensor_algorithms.hpp ----
-// Whole-tensor helpers for importers, passes and quantize rules. They allocate, so a running plan does not use them.
-
-#include <cstddef>
-#include <cstring>
-#include <memory>
-#include <utility>
-#include <vector>
-
-namespace requant::detail {
-
-inline tensor converted(const tensor& source, dtype type) {
-  tensor result(type, source.extents());
-  convert_elements(source.type(), source.bytes().data(), type, result.bytes().data(), source.size());
-  return result;
-}
-
-/// The elements of a tensor of any dtype, as `T`.
-template <element_type T>
-std::vector<T> to_vector(const tensor& source) {
-  std::vector<T> elements(source.size());
-  convert_elements(source.type(), source.bytes().data(), dtype_of<T>, reinterpret_cast<std::byte*>(elements.data()),
-                   elements.size());
-  return elements;
-}
-
-template <element_type T>
-tensor scalar_tensor(T element) {
-  return tensor(shape{}, std::vector<T>{element});  // a bare {} would be a dtype, and int64 elements a shape
-}
-
-template <element_type T>
-tensor vector_tensor(const std::vector<T>& elements) {
-  return tensor({static_cast<std::int64_t>(elements.size())}, elements);
-}
-
-inline tensor reshaped(tensor source, shape extents) {
-  source.reshape(std::move(extents));
-  return source;
-}
-
-/// result[i] = items[order[i]], where `order` must be a permutation.
-inline shape permuted(const shape& items, const shape& order) {
-  require(order.size() == items.size(), "the permutation ", order, " does not fit rank ", items.size());
-  shape result;
-  for (const std::int64_t axis : order) {
-    require(axis >= 0 && std::cmp_less(axis, items.size()) && std::ranges::count(order, axis) == 1, order,
-            " is not a permutation");
-    result.push_back(items[static_cast<std::size_t>(axis)]);
-  }
-  return result;
-}
-
-inline shape inverse_permutation(const shape& order) {
-  shape inverse(order.size());
-  for (std::size_t axis = 0; axis < order.size(); ++axis) {
-    inverse[resolve_axis(order[axis], order.size())] = static_cast<std::int64_t>(axis);
-  }
-  return inverse;
-}
-
-/// A tensor of shape `extents` whose element at index i is source[dot(i, strides)].
-inline tensor gather_strided(const tensor& source, const shape& extents, const shape& strides) {
-  tensor result(source.type(), extents);
-  const std::size_t width = size_of(source.type());
-  const std::size_t count = result.size();
-  shape index(extents.size());
-  std::int64_t offset = 0;
-  for (std::size_t i = 0; i < count; ++i) {
-    std::memcpy(&result.bytes()[i * width], &source.bytes()[static_cast<std::size_t>(offset) * width], width);
-    for (std::size_t axis = extents.size(); axis-- > 0;) {
-      offset += strides[axis];
-      if (++index[axis] < extents[axis]) break;
-      offset -= strides[axis] * extents[axis];
-      index[axis] = 0;
-    }
-  }
-  return result;
-}
-
-/// Axis i of the result is axis order[i] of the source.
-inline tensor transposed(const tensor& source, const shape& order) {
-  return gather_strided(source, permuted(source.extents(), order),
-                        permuted(row_major_strides(source.extents()), order));
-}
-
-inline tensor broadcast_to(const tensor& source, const shape& extents) {
-  require(broadcast(source.extents(), extents) == extents, "the shape ", source.extents(), " does not broadcast to ",
-          extents);
-  return gather_strided(source, extents, broadcast_strides(source.extents(), extents.size()));
-}
-
-inline std::shared_ptr<const tensor> share(tensor contents) {
-  return std::make_shared<const tensor>(std::move(contents));
-}
-
-}  // namespace requant::detail
-
-// ---- requant/graph/plan_context.hpp ----
-// What an operator sees while a graph is planned for concrete shapes.
-
-#include <cstddef>
-#include <cstdint>
-#include <memory>
-#include <optional>
-#include <span>
-#include <string>
-#include <string_view>
-#include <vector>
-
-namespace requant {
-
-/// A value whose type and shape are settled.
-struct operand {
-  dtype type = dtype::float32;
-  shape extents;
-  std::optional<quantization> quantized;
-  shared_tensor constant;  ///< set if the elements are known while planning
-
-  std::size_t rank() const noexcept { return extents.size(); }
-  std::size_t size() const { return detail::element_count(extents); }
-  std::size_t bytes() const { return size() * size_of(type); }
-
-  /// The scale and zero point of a value that is quantized per tensor.
-  const affine& map() const {
-    detail::require(quantized.has_value(), "expected a quantized operand but found ", type);
-    return quantized->per_tensor();
-  }
-};
-
-/// A planned body of a control-flow operator. It runs in memory that the operator reserves as scratch.
-class planned_body {
- public:
-  virtual ~planned_body() = default;
-
-  virtual std::span<const operand> outputs() const noexcept = 0;
-  virtual std::size_t memory_bytes() const noexcept = 0;
-
-  /// Where to copy an input before `run`; empty for one that was planned as a constant. A run leaves it intact.
-  virtual std::span<std::byte> input(std::span<std::byte> memory, std::size_t index) const noexcept = 0;
-
-  /// Where an output lies after `run`. It may be the memory of an input.
-  virtual std::span<const std::byte> output(std::span<std::byte> memory, std::size_t index) const noexcept = 0;
-
-  virtual void run(std::span<std::byte> memory, const frame& caller) const = 0;
-};
-
-/// The view of a node that its shape rule gets.
-class shape_context {
- public:
-  virtual ~shape_context() = default;
-
-  virtual std::size_t input_count() const noexcept = 0;
-  virtual bool has_input(std::size_t index) const noexcept = 0;
-  virtual const operand& input(std::size_t index) const = 0;  ///< refuses one that is left out
-
-  virtual std::size_t output_count() const noexcept = 0;
-  virtual bool has_output(std::size_t index) const noexcept = 0;
-
-  /// The elements of an input. If only a run can tell them, this does not return: the node, and all that follows from
-  /// it, is planned during the run, and again whenever they change.
-  virtual const tensor& constant(std::size_t index) = 0;
-
-  std::vector<std::int64_t> integers(std::size_t index) { return detail::to_vector<std::int64_t>(constant(index)); }
-
-  /// For a quantized value the planner replaces `type` with its storage. An output that is left out is ignored.
-  virtual void set_output(std::size_t index, dtype type, shape extents) = 0;
-
-  /// Gives an output's elements outright. A node whose outputs are all given so needs no step: this is how Shape works,
-  /// and how operators whose output size depends on their data do.
-  virtual void set_constant(std::size_t index, tensor contents) = 0;
-
-  /// Plans body `index`, once: later calls give the same. Null if some shape in it depends on data.
-  virtual std::shared_ptr<const planned_body> plan_body(std::size_t index, std::vector<operand> inputs) = 0;
-
-  /// Runs body `index` now, whatever its shapes depend on.
-  virtual std::vector<tensor> run_body(std::size_t index, std::span<const tensor> inputs) = 0;
-};
-
-/// The view of a node that its forms get, once its outputs are known.
-class plan_context : public shape_context {
- public:
-  virtual const operand& output(std::size_t index) const = 0;
-
-  virtual isa instruction_set() const noexcept = 0;  ///< for `detail::visit_isa`
-  virtual arithmetic_kind arithmetic() const noexcept = 0;
-  virtual std::size_t threads() const noexcept = 0;
-
-  /// Has a plain input converted to `type` before the step sees it; `input(index)` tells the new type.
-  virtual void read_as(std::size_t index, dtype type) = 0;
-
-  template <class T>
-  scratch<T> reserve(std::size_t count) {
-    return {reserve_scratch_bytes(count * sizeof(T)), count, 0};
-  }
-
-  /// `count` objects for each thread.
-  template <class T>
-  scratch<T> reserve_per_worker(std::size_t count) {
-    const std::size_t stride = detail::round_up(count * sizeof(T), detail::arena_alignment);
-    return {reserve_scratch_bytes(stride * threads()), count, stride};
-  }
-
-  template <class T>
-  state<T> reserve_state(std::size_t count) {
-    return {reserve_state_bytes(count * sizeof(T)), count};
-  }
-
-  /// What `make()` returns, made once for all the plans of a session: packed weights, mostly. `key` must tell apart
-  /// everything that the result depends on but the node, its stored constants and the plan's options.
-  template <class Make>
-  auto memoize(std::string_view key, const Make& make) {
-    using result = const std::invoke_result_t<Make>;
-    const auto make_shared = [&]() -> std::shared_ptr<const void> { return std::make_shared<result>(make()); };
-    return std::static_pointer_cast<result>(memoize_erased(key, make_shared));
-  }
-
-  /// The step of a node whose output 0 has the very bytes of input 0. It costs nothing.
-  virtual step view() = 0;
-
-  /// The step of a node that can compute any run of its output alone. The planner spreads it over threads, or fuses
-  /// it into the node that writes an input of the same shape and element size.
-  virtual step elementwise(block_step compute) = 0;
-
-  /// Promises that the step calls `frame::finish_block`, so that elementwise nodes may be fused into it.
-  virtual void accept_epilogue() = 0;
-
-  /// Asks for an input to be computed straight into output 0, `offset` bytes in. The step compares addresses to see
-  /// whether it was.
-  virtual void place_input(std::size_t index, std::size_t offset) = 0;
-
-  /// Names the chosen kernel in profiles.
-  virtual void name_kernel(std::string_view name) = 0;
-
- private:
-  virtual std::size_t reserve_scratch_bytes(std::size_t bytes) = 0;
-  virtual std::size_t reserve_state_bytes(std::size_t bytes) = 0;
-  virtual std::shared_ptr<const void> memoize_erased(std::string_view key,
-                                                     function_ref<std::shared_ptr<const void>()> make) = 0;
-};
-
-}  // namespace requant
-
-// ---- requant/quant/scheme.hpp ----
-// Schemes: how a range of real numbers becomes a scale and a zero point.
-
-#include <algorithm>
-#include <cstdint>
-
-namespace requant {
-
-enum class symmetry : std::uint8_t {
-  asymmetric,  ///< the range fills the codes, and the zero point falls where it must
-  restricted,  ///< zero point 0, and signed codes leave out the lowest: -127 to 127
-  full_range,  ///< zero point 0, and signed codes include the lowest: -128 to 127
-};
-
-enum class granularity : std::uint8_t {
-  per_tensor,
-  per_channel,  ///< a scale for each output channel
-  per_block,    ///< a scale for each run of `block_size` weights within an output channel
-};
-
-/// A way to quantize one kind of tensor. Weights and activations each have their own.
-struct scheme {
-  int bits = 8;
-  bool is_signed = true;
-  symmetry balance = symmetry::restricted;
-  granularity scales = granularity::per_tensor;
-  int block_size = 0;
-  bool power_of_two = false;  ///< rounds each scale up to a power of two
-
-  constexpr code_range codes() const noexcept {
-    code_range range = code_range::of_width(bits, is_signed);
-    if (is_signed && balance == symmetry::restricted) range.min = -range.max;
-    return range;
-  }
-
-  /// The finest map whose codes cover `range` and hold zero exactly. An empty range gets a scale of 1.
-  constexpr affine fit(real_range range) const noexcept {
-    constexpr double smallest_scale = 1e-30;  // keeps scales normal floats, and their ratios normal doubles
-    const code_range held = codes();
-    const double low = std::min(range.min, 0.0F);
-    const double high = std::max(range.max, 0.0F);
-    double span = high - low;
-    if (balance != symmetry::asymmetric) span = is_signed ? 2 * std::max(-low, high) : high;
-
-    double scale = span > 0 ? std::max(span / static_cast<double>(held.max - held.min), smallest_scale) : 1;
-    if (const double below = detail::power_of_two(detail::floor_log2(scale)); power_of_two && below < scale) {
-      scale = 2 * below;
-    }
-    if (balance != symmetry::asymmetric) return {static_cast<float>(scale), 0};
-    const std::int64_t zero_point = held.clamp(held.min + detail::round_half_even(-low / scale));
-    return {static_cast<float>(scale), static_cast<std::int32_t>(zero_point)};
-  }
-
-  friend constexpr bool operator==(const scheme&, const scheme&) = default;
-};
-
-}  // namespace requant
-
-// ---- requant/graph/quantize_context.hpp ----
-// What an operator sees while a float graph is turned into an integer one.
-
-#include <cstddef>
-#include <cstdint>
-#include <functional>
-#include <optional>
-#include <span>
-#include <string>
-
-namespace requant {
-
-/// The ways to quantize an operator. A node with no real-valued operand is left as it is, whatever its rule.
-enum class quantize_rule : std::uint8_t {
-  none,          ///< no integer form: the node stays in float, and is reported
-  pass_through,  ///< the outputs keep the codes of input 0; other inputs are left alone
-  table,         ///< a function of one number: it becomes part of a Table
-  rescale,       ///< every real input is quantized, and every real output gets its calibrated range
-  weighted,      ///< input 1 holds weights whose axis 0 is the output channel, and input 2 an optional bias
-  index,         ///< every real input is quantized, and the outputs are exact integers
-  custom,        ///< the operator's `quantize` member decides
-};
-
-/// Nodes are visited in order, so the inputs of this one are already quantized, but for constants and for values that
-/// follow from shapes alone. A rule calls `quantize_input` or `convert_input` for each input that its integer form
-/// reads as codes, and `set_output` for each real output.
-class quantize_context {
- public:
-  virtual ~quantize_context() = default;
-
-  virtual const node& current() const noexcept = 0;
-  virtual const value& input(std::size_t index) const = 0;
-  virtual const value& output(std::size_t index) const = 0;
-
-  /// Whether an operand is present and stands for real numbers: it is floating-point or quantized.
-  virtual bool is_real_input(std::size_t index) const = 0;
-  virtual bool is_real_output(std::size_t index) const = 0;
-
-  virtual arithmetic_kind arithmetic() const noexcept = 0;
-
-  /// The scheme that the settings ask for, for this node's outputs.
-  virtual scheme activation_scheme() const = 0;
-
-  /// What calibration saw of a value of this graph or of a body; for a constant, its own range.
-  virtual real_range range(const value& subject) const = 0;
-
-  /// The quantization that an output's calibrated range and the settings call for.
-  virtual quantization calibrated(std::size_t index) const = 0;
-
-  /// Makes sure that an input is quantized, per tensor, and tells how. A constant gets `constant_bits` bits, or if
-  /// that is 0 as many as activations do.
-  virtual quantization quantize_input(std::size_t index, int constant_bits = 0) = 0;
-
-  /// Gives an input the quantization `wanted`, rescaling it first if it has another.
-  virtual void convert_input(std::size_t index, const quantization& wanted) = 0;
-
-  /// Quantizes a constant input with the weight scheme; `channel_axis` is that of its output channels.
-  virtual quantization quantize_weights(std::size_t index, std::size_t channel_axis) = 0;
-
-  /// Replaces or adds an input with a constant.
-  virtual void set_constant(std::size_t index, tensor contents, std::optional<quantization> quantized) = 0;
-
-  virtual void set_output(std::size_t index, const quantization& quantized) = 0;
-  virtual void set_attribute(std::string name, attribute setting) = 0;
-
-  /// Turns the node into another operator, with the same operands.
-  virtual void become(std::string op, attribute_map attributes) = 0;
-
-  /// Does what a named rule does, for a custom rule to build on.
-  virtual void apply(quantize_rule rule) = 0;
-
-  /// Quantizes a body whose real inputs arrive, and whose real outputs must leave, as given. The lists have an entry
-  /// for each input and output, empty for those that are not real.
-  virtual void quantize_body(std::size_t index, std::span<const std::optional<quantization>> inputs,
-                             std::span<const std::optional<quantization>> outputs) = 0;
-
-  /// A body of pointwise operators with one input and one output, as a function in double precision.
-  virtual std::function<double(double)> body_function(std::size_t index) const = 0;
-};
-
-}  // namespace requant
-
-// ---- requant/graph/operator.hpp ----
-// All that the author of an operator needs. An operator is one struct, whose data members are its attributes:
-//
-//   name         static: how nodes refer to it
-//   signatures   static: `forms<signature<In, Out>...>`, the types that it has a form for; the first match wins
-//   rule         static: a `quantize_rule`
-//   fields       optional: `void fields(auto& visit)` calls `visit("name", member)` for each attribute
-//   infer        `void infer(shape_context&) const` checks the operands and gives each output's type and shape
-//   prepare      `step prepare(Signature, plan_context&) const`, one or more templates that cover the signatures
-//   quantize     with `quantize_rule::custom`: `void quantize(quantize_context&) const`
-//   permute      optional: `bool permute(layout_context&)` adjusts the attributes so that a Transpose can move past
-//   apply        optional: `double apply(double) const` or `double apply(double, double) const`, the function of a
-//                pointwise operator, which lets it join a Table
-//   keyed_input  optional, static: the input whose type picks the signature, if not input 0
-//
-// `prepare` is a template so that a file which includes an operator, and never registers it, compiles no kernel.
-
-#include <concepts>
-#include <cstdint>
-#include <string_view>
-
-#include <boost/hana/tuple.hpp>
-#include <boost/hana/type.hpp>
-
-namespace requant {
-
-/// Matches every operand. For operators that move data by element size.
-struct any_type {};
-
-/// Matches every quantized operand. The form looks at the storage types while planning.
-struct any_quantized {};
-
-/// Matches every quantized operand, and has the planner present them all as int32 codes less their zero points, and
-/// saturate the outputs afterwards: one plain loop then serves every width. For operators that are not hot.
-struct centered {};
-
-/// The types of an operator's input 0 and output 0: one of the three above, a `qint` or `quint` of 8 or 16 bits for
-/// codes in that storage, or an element type. `float` also serves the other floating-point types, and `std::int64_t`
-/// the other plain integers and booleans: the planner converts all such inputs and, where `Out` says so, outputs.
-template <class In, class Out = In>
-struct signature {
-  using input = In;
-  using output = Out;
-};
-
-template <class Signature>
-concept float_form = std::same_as<typename Signature::input, float>;
-
-template <class Signature>
-concept integer_form = std::integral<typename Signature::input>;
-
-template <class Signature>
-concept quantized_form =
-    quantized_type<typename Signature::input> || std::same_as<typename Signature::input, any_quantized> ||
-    std::same_as<typename Signature::input, centered>;
-
-/// A Hana list of signatures.
-template <class... Signatures>
-using forms = boost::hana::tuple<boost::hana::type<Signatures>...>;
-
-template <class Operator>
-concept graph_operator = std::default_initializable<Operator> && requires(const Operator op, shape_context& context) {
-  { Operator::name } -> std::convertible_to<std::string_view>;
-  { Operator::rule } -> std::convertible_to<quantize_rule>;
-  typename Operator::signatures;
-  op.infer(context);
-};
-
-/// A Hana list of operators, which are registered and compiled together.
-template <graph_operator... Operators>
-using family = boost::hana::tuple<boost::hana::type<Operators>...>;
-
-}  // namespace requant
+#endif
 
 // ---- requant/simd/arch.hpp ----
 // The architectures that a kernel can be instantiated for. This is the only header that includes xsimd.
@@ -1883,7 +526,9 @@ using family = boost::hana::tuple<boost::hana::type<Operators>...>;
 #include <concepts>
 #include <cstddef>
 
+#if defined(__SSE2__) || defined(__aarch64__)
 #include <xsimd/xsimd.hpp>
+#endif
 
 namespace requant {
 
@@ -1950,8 +595,8 @@ constexpr decltype(auto) visit_isa(isa wanted, Action&& action) {
 /// The same bits as another element type. xsimd 8 and later versions spell this differently.
 template <class To, class From, class Arch>
 REQUANT_ALWAYS_INLINE batch<To, Arch> reinterpret(const batch<From, Arch>& lanes) noexcept {
-#if defined(__aarch64__)
-  return std::bit_cast<batch<To, Arch>>(lanes);  // xsimd 8 would go through a table of 81 functions
+#if !defined(__SSE2__)
+  return std::bit_cast<batch<To, Arch>>(lanes);  // on NEON, xsimd 8 would go through a table of 81 functions
 #elif XSIMD_VERSION_MAJOR < 10
   return xsimd::bitwise_cast<batch<To, Arch>>(lanes);
 #else
@@ -1961,7 +606,7 @@ REQUANT_ALWAYS_INLINE batch<To, Arch> reinterpret(const batch<From, Arch>& lanes
 
 template <class T, class Arch>
 REQUANT_ALWAYS_INLINE T sum_lanes(const batch<T, Arch>& lanes) noexcept {
-#if XSIMD_VERSION_MAJOR < 9
+#if defined(XSIMD_VERSION_MAJOR) && XSIMD_VERSION_MAJOR < 9
   return xsimd::hadd(lanes);
 #else
   return xsimd::reduce_add(lanes);
@@ -2195,6 +840,88 @@ class code_writer {
 
 }  // namespace REQUANT_TARGET
 }  // namespace requant::detail
+
+// ---- requant/core/fixed_point.hpp ----
+// Real factors as an integer and a shift, and the integer helpers that kernels share.
+
+#include <bit>
+#include <concepts>
+#include <cstdint>
+
+namespace requant {
+namespace detail {
+
+/// The nearest integer, ties to even. Saturates at +-2^62; NaN gives 0.
+constexpr std::int64_t round_half_even(double value) noexcept {
+  constexpr std::int64_t limit = std::int64_t{1} << 62;
+  if (!(value < static_cast<double>(limit))) return value > 0 ? limit : 0;
+  if (value <= -static_cast<double>(limit)) return -limit;
+  const auto whole = static_cast<std::int64_t>(value);
+  const double fraction = value - static_cast<double>(whole);
+  const bool is_odd = (whole & 1) != 0;
+  if (fraction > 0.5 || (fraction == 0.5 && is_odd)) return whole + 1;
+  if (fraction < -0.5 || (fraction == -0.5 && is_odd)) return whole - 1;
+  return whole;
+}
+
+/// floor(log2 |value|) of a normal double.
+constexpr int floor_log2(double value) noexcept {
+  return static_cast<int>((std::bit_cast<std::uint64_t>(value) >> 52) & 0x7FF) - 1023;
+}
+
+/// value / 2^shift for a shift in [0, 62], ties towards +infinity.
+constexpr std::int64_t shift_right_rounded(std::int64_t value, int shift) noexcept {
+  return shift == 0 ? value : ((value >> (shift - 1)) + 1) >> 1;
+}
+
+/// a * b modulo 2^32, for products that fit unless an element lies outside its codes.
+constexpr std::int32_t wrapping_product(std::int32_t a, std::int32_t b) noexcept {
+  return static_cast<std::int32_t>(static_cast<std::uint32_t>(a) * static_cast<std::uint32_t>(b));
+}
+
+/// numerator / denominator for a positive denominator, ties away from zero.
+constexpr std::int64_t divide_rounded(std::int64_t numerator, std::int64_t denominator) noexcept {
+  return (numerator + (numerator < 0 ? -denominator : denominator) / 2) / denominator;
+}
+
+template <std::integral T>
+constexpr T ceil_div(T count, std::type_identity_t<T> group) noexcept {
+  return (count + group - 1) / group;
+}
+
+template <std::integral T>
+constexpr T round_up(T count, std::type_identity_t<T> group) noexcept {
+  return ceil_div(count, group) * group;
+}
+
+}  // namespace detail
+
+/// The real number mantissa / 2^shift. An arithmetic decides how one is chosen and how its products round.
+struct multiplier {
+  std::int32_t mantissa = 0;
+  std::int32_t shift = 0;
+
+  /// The multiplier nearest to `ratio` whose mantissa has `bits` bits beside its sign, and whose shift is in
+  /// [-31, 94]: outside that, every product with a 64-bit sum is zero or saturates.
+  static constexpr multiplier nearest(double ratio, int bits = 31) noexcept {
+    const std::int64_t limit = std::int64_t{1} << bits;
+    int shift = bits - 1 - detail::floor_log2(ratio);
+    if (shift > 94) return {0, 62};
+    if (shift <= -31) return {static_cast<std::int32_t>(ratio < 0 ? 1 - limit : limit - 1), -31};
+    std::int64_t mantissa = detail::round_half_even(ratio * detail::power_of_two(shift));
+    if (mantissa == limit || mantissa == -limit) {
+      mantissa /= 2;
+      --shift;
+    }
+    return {static_cast<std::int32_t>(mantissa), shift};
+  }
+
+  constexpr double value() const noexcept { return mantissa * detail::power_of_two(-shift); }
+
+  friend constexpr bool operator==(const multiplier&, const multiplier&) = default;
+};
+
+}  // namespace requant
 
 // ---- requant/quant/rounding.hpp ----
 // The ways in which the product of a sum and a multiplier is rounded, in scalar form.
@@ -2662,6 +1389,23 @@ struct binary_codes {
   output_codes y;
 };
 
+/// y = encode(formula(a - a_zero, b - b_zero)) in one pass, if both operands are int16, as residuals are. Returns how
+/// many elements it did.
+template <vector_architecture Arch, class Formula>
+[[gnu::flatten]] std::size_t combine_words(code_source a, code_source b, binary_codes codes, code_target y,
+                                           std::size_t count, Formula formula) noexcept {
+  if (a.type != dtype::int16 || b.type != dtype::int16) return 0;
+  const auto* left = reinterpret_cast<const std::int16_t*>(a.bytes);
+  const auto* right = reinterpret_cast<const std::int16_t*>(b.bytes);
+  const auto store_as = [&]<class T>(T* target) {
+    return code_writer<T, Arch>(codes.y).store_all(target, count, [=](std::size_t i) {
+      return formula(load_int32(left + i, Arch{}) - codes.a_zero, load_int32(right + i, Arch{}) - codes.b_zero);
+    });
+  };
+  if (y.type == dtype::int16) return store_as(reinterpret_cast<std::int16_t*>(y.bytes));
+  return y.type == dtype::uint8 ? store_as(reinterpret_cast<std::uint8_t*>(y.bytes)) : 0;
+}
+
 /// Replaces `a` with results on the output's scale, and may overwrite `b`.
 using block_combiner = function_ref<void(std::span<std::int32_t> a, std::span<std::int32_t> b)>;
 
@@ -2682,6 +1426,44 @@ void combine_blocks(code_source a, code_source b, const binary_codes& codes, cod
 
 }  // namespace REQUANT_TARGET
 }  // namespace requant::detail
+
+// ---- requant/core/arithmetic_kind.hpp ----
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace requant {
+
+/// Names, at run time, one of the policy types of `quant/arithmetic.hpp`. The numbers are part of the `.rq` format.
+enum class arithmetic_kind : std::uint8_t {
+  exact = 0,
+  tflite = 1,
+  onnx = 2,
+  tosa = 3,
+  tosa_double_round = 4,
+  tosa_16 = 5,
+  compass = 6,
+  ethos_u = 7,
+  ethos_u_natural = 8,
+  ethos_u_truncate = 9,
+  akida = 10,
+};
+
+namespace detail {
+
+inline constexpr auto arithmetic_names =
+    std::to_array<std::string_view>({"exact", "tflite", "onnx", "tosa", "tosa-double-round", "tosa-16", "compass",
+                                     "ethos-u", "ethos-u-natural", "ethos-u-truncate", "akida"});
+
+}  // namespace detail
+
+constexpr std::string_view to_string(arithmetic_kind kind) noexcept {
+  return detail::arithmetic_names[static_cast<std::size_t>(kind)];
+}
+
+}  // namespace requant
 
 // ---- requant/quant/arithmetic_multipliers.hpp ----
 // How each target turns a real ratio into a mantissa and a shift. Nothing here calls libm or can be fused, so every
@@ -2717,7 +1499,7 @@ constexpr multiplier reduced_multiplier(multiplier full) noexcept {
 constexpr multiplier tosa_multiplier(double ratio, int bits) noexcept {
   const multiplier result = normalised_multiplier(ratio, bits);
   if (result.shift <= 62) return result;
-  return {result.mantissa >> std::min(result.shift - 62, 31), 62};
+  return {result.mantissa >> std::min<std::int32_t>(result.shift - 62, 31), 62};
 }
 
 /// The float nearest to `ratio`, exactly.
@@ -2733,6 +1515,7 @@ constexpr int floor_log2_in_float(float value) noexcept {
 
 /// An unsigned mantissa of `bits` bits and a shift of at most 31, derived in float. One is 1 / 2^0.
 constexpr multiplier compass_multiplier(double ratio, int bits) noexcept {
+  if (ratio != ratio) return {};  // the reciprocals of extreme scales overflow
   const auto magnitude = static_cast<float>(std::clamp(ratio < 0 ? -ratio : ratio, 0x1p-64, 0x1p31));
   const int shift = std::min(31, floor_log2_in_float(static_cast<float>((1 << bits) - 1) / magnitude));
   // NOLINTNEXTLINE(bugprone-incorrect-roundings): this is the target's rounding
@@ -2751,6 +1534,98 @@ constexpr multiplier akida_multiplier(double ratio) noexcept {
 }
 
 }  // namespace requant::detail
+
+// ---- requant/quant/affine.hpp ----
+// The map between real numbers and integer codes.
+
+#include <cstdint>
+
+namespace requant {
+
+/// An interval of real numbers, such as calibration finds.
+struct real_range {
+  float min = 0;
+  float max = 0;
+
+  friend constexpr bool operator==(const real_range&, const real_range&) = default;
+};
+
+/// real = scale * (code - zero_point)
+struct affine {
+  float scale = 1;
+  std::int32_t zero_point = 0;
+
+  /// clamp(round(real / scale) + zero_point), ties to even. NaN gives the zero point.
+  constexpr std::int64_t quantize(double real, code_range codes) const noexcept {
+    return codes.clamp(detail::round_half_even(real / scale) + zero_point);
+  }
+
+  constexpr double dequantize(std::int64_t code) const noexcept {
+    return static_cast<double>(code - zero_point) * scale;
+  }
+
+  friend constexpr bool operator==(const affine&, const affine&) = default;
+};
+
+}  // namespace requant
+
+// ---- requant/quant/scheme.hpp ----
+// Schemes: how a range of real numbers becomes a scale and a zero point.
+
+#include <algorithm>
+#include <cstdint>
+
+namespace requant {
+
+enum class symmetry : std::uint8_t {
+  asymmetric,  ///< the range fills the codes, and the zero point falls where it must
+  restricted,  ///< zero point 0, and signed codes leave out the lowest: -127 to 127
+  full_range,  ///< zero point 0, and signed codes include the lowest: -128 to 127
+};
+
+enum class granularity : std::uint8_t {
+  per_tensor,
+  per_channel,  ///< a scale for each output channel
+  per_block,    ///< a scale for each run of `block_size` weights within an output channel
+};
+
+/// A way to quantize one kind of tensor. Weights and activations each have their own.
+struct scheme {
+  int bits = 8;
+  bool is_signed = true;
+  symmetry balance = symmetry::restricted;
+  granularity scales = granularity::per_tensor;
+  int block_size = 0;
+  bool power_of_two = false;  ///< rounds each scale up to a power of two
+
+  constexpr code_range codes() const noexcept {
+    code_range range = code_range::of_width(bits, is_signed);
+    if (is_signed && balance == symmetry::restricted) range.min = -range.max;
+    return range;
+  }
+
+  /// The finest map whose codes cover `range` and hold zero exactly. An empty range gets a scale of 1.
+  constexpr affine fit(real_range range) const noexcept {
+    constexpr double smallest_scale = 1e-30;  // keeps scales normal floats, and their ratios normal doubles
+    const code_range held = codes();
+    const double low = std::min(range.min, 0.0F);
+    const double high = std::max(range.max, 0.0F);
+    double span = high - low;
+    if (balance != symmetry::asymmetric) span = is_signed ? 2 * std::max(-low, high) : high;
+
+    double scale = span > 0 ? std::max(span / static_cast<double>(held.max - held.min), smallest_scale) : 1;
+    if (const double below = detail::power_of_two(detail::floor_log2(scale)); power_of_two && below < scale) {
+      scale = 2 * below;
+    }
+    if (balance != symmetry::asymmetric) return {static_cast<float>(scale), 0};
+    const std::int64_t zero_point = held.clamp(held.min + detail::round_half_even(-low / scale));
+    return {static_cast<float>(scale), static_cast<std::int32_t>(zero_point)};
+  }
+
+  friend constexpr bool operator==(const scheme&, const scheme&) = default;
+};
+
+}  // namespace requant
 
 // ---- requant/quant/arithmetic.hpp ----
 // Arithmetics: policy types that say how a sum is brought to an output's scale. All but `exact` give a target's bits.
@@ -2985,7 +1860,7 @@ struct sum_recipe {
 constexpr sum_recipe shifted_pair_recipe(const encoding& a, const encoding& b, const encoding& y) noexcept {
   const double ratio_a = static_cast<double>(a.map.scale) / y.map.scale;
   const double ratio_b = static_cast<double>(b.map.scale) / y.map.scale;
-  const int shift = std::min(multiplier::nearest(std::max(ratio_a, ratio_b), 15).shift, 22);
+  const int shift = std::min<std::int32_t>(multiplier::nearest(std::max(ratio_a, ratio_b), 15).shift, 22);
   const auto weight = [&](double ratio) {
     return std::int32_t{saturate<qint<16>>(round_half_even(ratio * power_of_two(shift)))};
   };
@@ -3392,6 +2267,13 @@ struct sum_parameters {
   }
 };
 
+/// Whether it is the default arithmetic's sum of operands of more than 8 bits.
+constexpr bool is_plain_wide_sum(const sum_parameters& parameters) noexcept {
+  const sum_recipe& recipe = parameters.recipe;
+  return parameters.operation == combination::sum && recipe.rounds == rounding::ties_up && recipe.a.weight == 1 &&
+         recipe.b.weight == 1 && recipe.a.scale && recipe.b.scale;
+}
+
 inline namespace REQUANT_TARGET {
 
 /// A sum or difference of 8-bit codes of one type, in one pass: a multiply-add of pairs, a bias and a shift.
@@ -3432,7 +2314,7 @@ template <architecture Arch>
 void align_block(std::span<std::int32_t> values, const alignment& operand, rounding mode) noexcept {
   if (const std::int32_t weight = operand.weight; weight != 1) {
     for (std::int32_t& value : values) {
-      value *= weight;
+      value = wrapping_product(value, weight);
     }
   }
   if (operand.scale) rescale_block<Arch>(values, *operand.scale, mode);
@@ -3442,8 +2324,10 @@ void align_block(std::span<std::int32_t> values, const alignment& operand, round
 inline void combine_aligned(combination operation, std::span<std::int32_t> a, std::span<std::int32_t> b) noexcept {
   const auto apply = [&](auto function) { std::transform(a.begin(), a.end(), b.begin(), a.begin(), function); };
   switch (operation) {
-    case combination::sum: return apply(std::plus{});
-    case combination::difference: return apply(std::minus{});
+    case combination::sum:
+      return apply([](std::uint32_t p, std::uint32_t q) { return static_cast<std::int32_t>(p + q); });
+    case combination::difference:
+      return apply([](std::uint32_t p, std::uint32_t q) { return static_cast<std::int32_t>(p - q); });
     case combination::maximum: return apply([](std::int32_t p, std::int32_t q) { return std::max(p, q); });
     case combination::minimum: return apply([](std::int32_t p, std::int32_t q) { return std::min(p, q); });
   }
@@ -3460,6 +2344,11 @@ void add_codes(code_source a, code_source b, const sum_parameters& parameters, c
       done = y.type == dtype::int8
                  ? add_shifted_pairs<std::int8_t, Arch>(a.bytes, b.bytes, parameters, y.bytes, count)
                  : add_shifted_pairs<std::uint8_t, Arch>(a.bytes, b.bytes, parameters, y.bytes, count);
+    } else if (is_plain_wide_sum(parameters)) {
+      using rescaler = vector_rescaler<rounding::ties_up, Arch>;
+      const auto sum = [align_a = rescaler(*recipe.a.scale), align_b = rescaler(*recipe.b.scale),
+                        finish = rescaler(recipe.scale)](auto p, auto q) { return finish(align_a(p) + align_b(q)); };
+      done = combine_words<Arch>(a, b, parameters.codes, y, count, sum);
     }
   }
   const auto combine = [&](std::span<std::int32_t> left, std::span<std::int32_t> right) {
@@ -3478,13 +2367,42 @@ void add_codes(code_source a, code_source b, const sum_parameters& parameters, c
 }  // namespace REQUANT_TARGET
 }  // namespace detail
 
-/// The integers that add tensors of two encodings into a third. A narrower `y.codes` makes a fused ReLU.
-struct addition {
+/// The integers that add tensors of two encodings into a third.
+class addition {
+ public:
   constexpr addition(const encoding& a, const encoding& b, const encoding& y,
                      arithmetic_kind kind = arithmetic_kind::exact) noexcept
-      : parameters(detail::sum_parameters::of(detail::combination::sum, kind, a, b, y)) {}
+      : addition(detail::combination::sum, a, b, y, kind) {}
 
-  detail::sum_parameters parameters;
+  /// These make `kernels::add` give a - b, the larger operand, or the smaller.
+  static constexpr addition difference(const encoding& a, const encoding& b, const encoding& y,
+                                       arithmetic_kind kind = arithmetic_kind::exact) noexcept {
+    return {detail::combination::difference, a, b, y, kind};
+  }
+
+  static constexpr addition maximum(const encoding& a, const encoding& b, const encoding& y,
+                                    arithmetic_kind kind = arithmetic_kind::exact) noexcept {
+    return {detail::combination::maximum, a, b, y, kind};
+  }
+
+  static constexpr addition minimum(const encoding& a, const encoding& b, const encoding& y,
+                                    arithmetic_kind kind = arithmetic_kind::exact) noexcept {
+    return {detail::combination::minimum, a, b, y, kind};
+  }
+
+  /// The same with a fused ReLU or Clip.
+  constexpr addition clamped_to(code_range kept) const noexcept {
+    addition clamped = *this;
+    clamped.parameters.codes.y.codes = kept;
+    return clamped;
+  }
+
+  detail::sum_parameters parameters;  ///< for the kernel only
+
+ private:
+  constexpr addition(detail::combination operation, const encoding& a, const encoding& b, const encoding& y,
+                     arithmetic_kind kind) noexcept
+      : parameters(detail::sum_parameters::of(operation, kind, a, b, y)) {}
 };
 
 namespace kernels::inline REQUANT_TARGET {
@@ -3591,6 +2509,44 @@ struct convolution_shape {
 };
 
 }  // namespace requant
+
+// ---- requant/kernels/convolution_parameters.hpp ----
+// What the integer convolutions are told of a layer.
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <type_traits>
+
+namespace requant::kernels {
+
+/// sum = bias + the sum over a window of (x - input_zero) * (weight - weight_zero), where padding adds nothing;
+/// y = clamp(rescale(sum, scale) + output_zero) to `output_codes`.
+template <quantized_type In, quantized_type Weight, quantized_type Out>
+struct convolution_parameters {
+  /// Biases have 32 bits beside 8-bit operands, and else up to 48.
+  using bias_type = std::conditional_t<In::bits <= 8 && Weight::bits <= 8, std::int32_t, std::int64_t>;
+
+  convolution_shape shape;                     ///< with an output that is not empty
+  std::span<const storage_t<Weight>> weights;  ///< [output channels, taps, input channels of a group]
+  std::span<const bias_type> bias;             ///< none, or one for each output channel
+  std::span<const multiplier> scales;          ///< one, or one for each output channel
+  std::int32_t input_zero = 0;
+  std::int32_t output_zero = 0;
+  std::span<const std::int32_t> weight_zeros;  ///< none, or one for each output channel
+  code_range output_codes = Out::codes;        ///< narrower for a fused ReLU
+  std::size_t threads = 1;                     ///< how many will share the tasks
+
+  /// Whether the lists fit the shape, which every kernel takes for granted.
+  constexpr bool is_consistent() const noexcept {
+    const auto has_one_each = [&](const auto& list) { return list.size() == shape.output_channels; };
+    return shape.output_size() > 0 && weights.size() == shape.weight_size() && (bias.empty() || has_one_each(bias)) &&
+           (weight_zeros.empty() || has_one_each(weight_zeros)) && (scales.size() == 1 || has_one_each(scales)) &&
+           In::codes.contains(input_zero) && threads > 0;
+  }
+};
+
+}  // namespace requant::kernels
 
 // ---- requant/kernels/dense/layer.hpp ----
 // What the dense kernels are told about a convolution, what they learn from its weights, and what they hand back.
@@ -5278,7 +4234,7 @@ class outlier_splitter {
   using loads = std::array<std::int32_t, 4>;
 
   static constexpr loads loads_of(const weight_word& word) noexcept {
-    const auto positive = [&](std::size_t i) { return std::max(word[i], 0) + std::max(word[i + 1], 0); };
+    const auto positive = [&](std::size_t i) { return std::max<std::int32_t>(word[i], 0) + std::max<std::int32_t>(word[i + 1], 0); };
     return {positive(0), positive(0) - word[0] - word[1], positive(2), positive(2) - word[2] - word[3]};
   }
 
@@ -5288,7 +4244,7 @@ class outlier_splitter {
       std::ranges::transform(total, loads_of(word), total.begin(), [](auto sum, auto load) { return sum + load; });
     }
     for (std::int32_t& load : total) {
-      load = std::max(load - limit_, 0);
+      load = std::max<std::int32_t>(load - limit_, 0);
     }
     return total;
   }
@@ -5310,7 +4266,7 @@ class outlier_splitter {
   constexpr weight_word take_from(weight_word& word) const noexcept {
     weight_word taken = word;
     for (std::size_t i = 0; i < word.size(); i += 2) {
-      taken[i + 1] = std::clamp(word[i + 1], -limit_ - std::min(word[i], 0), limit_ - std::max(word[i], 0));
+      taken[i + 1] = std::clamp(word[i + 1], -limit_ - std::min<std::int32_t>(word[i], 0), limit_ - std::max<std::int32_t>(word[i], 0));
       word[i] = 0;
       word[i + 1] -= taken[i + 1];
     }
@@ -6699,16 +5655,14 @@ class output_stage {
                          bool has_wide_sums) noexcept
       : format_(format), channels_(channels), group_columns_(group_columns), has_wide_sums_(has_wide_sums) {
     if constexpr (vector_architecture<Arch>) {
-      if (!has_wide_sums) {
-        constexpr std::size_t longest_period = 1024;
-        const std::size_t period = std::lcm(channels, strip_columns());
-        period_ = group_columns == channels && period <= longest_period ? period : group_columns;
-        group_strips_ = ceil_div(period_, strip_columns());
-        const std::size_t count = channels / group_columns * group_strips_;
-        quick_strips_ = packed_.add<std::byte>(format.element_bytes == 1 ? count * sizeof(byte_strip<Arch>) : 0);
-        rescalers_ = packed_.add<std::byte>(count * 2 * rescaler_bytes());
-        return;
-      }
+      constexpr std::size_t longest_period = 1024;
+      const std::size_t period = std::lcm(channels, strip_columns());
+      period_ = group_columns == channels && period <= longest_period && !has_wide_sums ? period : group_columns;
+      group_strips_ = ceil_div(period_, strip_columns());
+      const std::size_t count = channels / group_columns * group_strips_;
+      quick_strips_ = packed_.add<std::byte>(format.element_bytes == 1 ? count * sizeof(byte_strip<Arch>) : 0);
+      rescalers_ = packed_.add<std::byte>(count * 2 * rescaler_bytes());
+      if (!has_wide_sums) return;
     }
     scales_ = packed_.add<multiplier>(channels);
   }
@@ -6761,12 +5715,47 @@ class output_stage {
   template <class Code>
   void store_as(const sum_block& block, const std::byte* packed, Code* y) const noexcept {
     Code* corner = y + block.region.first_row * channels_ + block.region.first_column;
-    if (has_wide_sums_) return store_singly<std::int64_t>(block, scales_.in(packed), corner);
     if constexpr (vector_architecture<Arch>) {
-      store_batches(block, packed, corner);
+      has_wide_sums_ ? store_narrowed(block, packed, corner) : store_batches(block, packed, corner);
     } else {
-      store_singly<std::int32_t>(block, scales_.in(packed), corner);
+      has_wide_sums_ ? store_singly<std::int64_t>(block, scales_.in(packed), corner)
+                     : store_singly<std::int32_t>(block, scales_.in(packed), corner);
     }
+  }
+
+  /// Sums that could need 48 bits seldom need more than 32. Each tile of them that does not goes the way of int32.
+  template <class Code>
+  void store_narrowed(const sum_block& block, const std::byte* packed, Code* corner) const noexcept {
+    constexpr std::size_t side = 32;
+    std::array<std::int32_t, side * side> narrowed{};
+    const output_region& whole = block.region;
+    for (std::size_t row = 0; row < whole.rows; row += side) {
+      for (std::size_t column = 0; column < whole.columns; column += side) {
+        const output_region tile{whole.first_row + row, std::min(side, whole.rows - row), whole.first_column + column,
+                                 std::min(side, whole.columns - column)};
+        const auto* sums = static_cast<const std::int64_t*>(block.sums) + row * block.stride + column;
+        bool fits = true;
+        for (std::size_t i = 0; i < tile.rows && fits; ++i) {
+          fits = narrow_row(sums + i * block.stride, tile.columns, &narrowed[i * side]);
+        }
+        Code* codes = corner + row * channels_ + column;
+        if (fits) {
+          store_batches({tile, narrowed.data(), side}, packed, codes);
+        } else {
+          store_singly<std::int64_t>({tile, sums, block.stride}, scales_.in(packed), codes);
+        }
+      }
+    }
+  }
+
+  /// False if a sum is beyond int32.
+  static bool narrow_row(const std::int64_t* sums, std::size_t count, std::int32_t* narrowed) noexcept {
+    std::uint64_t raised = 0;
+    for (std::size_t i = 0; i < count; ++i) {
+      narrowed[i] = static_cast<std::int32_t>(sums[i]);
+      raised |= static_cast<std::uint64_t>(sums[i] - INT32_MIN);
+    }
+    return raised <= UINT32_MAX;
   }
 
   template <class Sum, class Code>
@@ -6827,23 +5816,30 @@ class output_stage {
   [[gnu::flatten]] static void store_strip(const strips<Code>& strip, const std::byte* packed, std::size_t index,
                                            const output_codes& encoding) noexcept {
     using codes = batch<Code, Arch>;
-    const auto* rescalers = reinterpret_cast<const vector_rescaler<Mode, Arch>*>(packed) + 2 * index;
+    const auto* pair = reinterpret_cast<const vector_rescaler<Mode, Arch>*>(packed) + 2 * index;
+    const vector_rescaler<Mode, Arch> rescale_left = pair[0];  // copies, which no store can seem to change
+    const vector_rescaler<Mode, Arch> rescale_right = pair[1];
     const auto zero_point = static_cast<std::int32_t>(encoding.zero_point - encoding.codes.min);
     const codes highest(static_cast<Code>(encoding.codes.max - encoding.codes.min));
     const codes lowest(static_cast<Code>(encoding.codes.min));
     const strips<Code> area = strip;
     for (std::size_t row = 0; row < area.rows; ++row) {
       const std::int32_t* sums = area.sums + row * area.sum_stride;
-      const auto left = rescalers[0](load_int32(sums, Arch{})) + zero_point;
-      const auto right = rescalers[1](load_int32(sums + strip_columns() / 2, Arch{})) + zero_point;
+      const auto left = rescale_left(load_int32(sums, Arch{})) + zero_point;
+      const auto right = rescale_right(load_int32(sums + strip_columns() / 2, Arch{})) + zero_point;
       codes narrowed;
       if constexpr (sizeof(Code) == 1) {
         narrowed = narrow<Code>(left, right, left, right);
       } else {
         narrowed = narrow<Code>(left, right);
       }
+      const codes finished = xsimd::min(narrowed, highest) + lowest;
+      if (area.columns >= codes::size && codes::size == strip_columns()) {
+        finished.store_unaligned(area.codes + row * area.code_stride);
+        continue;
+      }
       std::array<Code, codes::size> buffer;
-      (xsimd::min(narrowed, highest) + lowest).store_unaligned(buffer.data());
+      finished.store_unaligned(buffer.data());
       if (area.columns >= strip_columns()) {
         std::memcpy(area.codes + row * area.code_stride, buffer.data(), strip_columns() * sizeof(Code));
       } else {
@@ -7004,27 +6000,8 @@ class engine {
 #include <cstdint>
 #include <span>
 #include <string_view>
-#include <type_traits>
 
 namespace requant::kernels::inline REQUANT_TARGET {
-
-/// sum = bias + the sum over a window of (x - input_zero) * (weight - weight_zero), where padding adds nothing;
-/// y = clamp(rescale(sum, scale) + output_zero) to `output_codes`.
-template <quantized_type In, quantized_type Weight, quantized_type Out>
-struct convolution_parameters {
-  /// Biases have 32 bits beside 8-bit operands, and else up to 48.
-  using bias_type = std::conditional_t<In::bits <= 8 && Weight::bits <= 8, std::int32_t, std::int64_t>;
-
-  convolution_shape shape;                     ///< with an output that is not empty
-  std::span<const storage_t<Weight>> weights;  ///< [output channels, taps, input channels of a group]
-  std::span<const bias_type> bias;             ///< none, or one for each output channel
-  std::span<const multiplier> scales;          ///< one, or one for each output channel
-  std::int32_t input_zero = 0;
-  std::int32_t output_zero = 0;
-  std::span<const std::int32_t> weight_zeros;  ///< none, or one for each output channel
-  code_range output_codes = Out::codes;        ///< narrower for a fused ReLU
-  std::size_t threads = 1;                     ///< how many will share the tasks
-};
 
 /// A channel-last convolution of any `convolution_shape`, matrix products and depthwise ones among them.
 ///
@@ -7083,13 +6060,7 @@ class convolution {
   }
 
   static detail::dense::layer layer_of(const parameters& given) noexcept {
-    [[maybe_unused]] const std::size_t channels = given.shape.output_channels;
-    REQUANT_ASSERT(given.shape.output_size() > 0);
-    REQUANT_ASSERT(given.weights.size() == given.shape.weight_size() && given.threads > 0);
-    REQUANT_ASSERT(given.bias.empty() || given.bias.size() == channels);
-    REQUANT_ASSERT(given.weight_zeros.empty() || given.weight_zeros.size() == channels);
-    REQUANT_ASSERT(given.scales.size() == 1 || given.scales.size() == channels);
-    REQUANT_ASSERT(In::codes.contains(given.input_zero));
+    REQUANT_ASSERT(given.is_consistent());
     return {.shape = given.shape,
             .input = {dtype_of<storage_t<In>>, In::codes, given.input_zero},
             .weights = detail::dense::integer_view(given.weights),
@@ -8333,7 +7304,7 @@ struct direct_view {
   std::int32_t first = 0;  ///< the input code of `entries[0]`
 
   constexpr Entry operator()(std::int32_t code) const noexcept {
-    return entries[std::clamp(code - first, 0, static_cast<std::int32_t>(entries.size()) - 1)];
+    return entries[std::clamp<std::int32_t>(code - first, 0, static_cast<std::int32_t>(entries.size()) - 1)];
   }
 };
 
@@ -8712,7 +7683,8 @@ template <architecture Arch>
 void multiply_block(std::span<std::int32_t> a, std::span<const std::int32_t> b,
                     const product_parameters& parameters) noexcept {
   if (parameters.fits_int32) {
-    std::transform(a.begin(), a.end(), b.begin(), a.begin(), [](std::int32_t p, std::int32_t q) { return p * q; });
+    std::transform(a.begin(), a.end(), b.begin(), a.begin(),
+                   [](std::int32_t p, std::int32_t q) { return wrapping_product(p, q); });
     rescale_block<Arch>(a, parameters.scale, parameters.rounds);
   } else {
     std::ranges::transform(a, b, a.begin(), [&](std::int64_t p, std::int64_t q) {
@@ -8755,6 +7727,9 @@ void multiply_codes(code_source a, code_source b, const product_parameters& para
     if (parameters.rounds == rounding::ties_up && a.type == y.type && b.type == y.type && size_of(y.type) == 1) {
       done = y.type == dtype::int8 ? multiply_bytes<std::int8_t, Arch>(a.bytes, b.bytes, parameters, y.bytes, count)
                                    : multiply_bytes<std::uint8_t, Arch>(a.bytes, b.bytes, parameters, y.bytes, count);
+    } else if (parameters.rounds == rounding::ties_up && parameters.fits_int32) {
+      const vector_rescaler<rounding::ties_up, Arch> finish(parameters.scale);
+      done = combine_words<Arch>(a, b, parameters.codes, y, count, [finish](auto p, auto q) { return finish(p * q); });
     }
   }
   const auto multiply = parameters.rounds == rounding::float32 ? multiply_block_in_float : multiply_block<Arch>;
@@ -8768,9 +7743,9 @@ void prelu_codes(code_source x, code_source slopes, multiplier positive, const p
                  code_target y, std::size_t count) noexcept {
   const auto combine = [&](std::span<std::int32_t> values, std::span<std::int32_t> below) {
     std::array<std::int32_t, block_length> negatives;
-    std::transform(values.begin(), values.end(), negatives.begin(), [](std::int32_t v) { return std::min(v, 0); });
+    std::transform(values.begin(), values.end(), negatives.begin(), [](std::int32_t v) { return std::min<std::int32_t>(v, 0); });
     multiply_block<Arch>(below, std::span(negatives).first(values.size()), negative);
-    std::transform(values.begin(), values.end(), values.begin(), [](std::int32_t v) { return std::max(v, 0); });
+    std::transform(values.begin(), values.end(), values.begin(), [](std::int32_t v) { return std::max<std::int32_t>(v, 0); });
     rescale_block<Arch>(values, positive, negative.rounds);
     std::ranges::transform(values, below, values.begin(), std::plus{});  // one of the two is 0
   };
@@ -8780,13 +7755,31 @@ void prelu_codes(code_source x, code_source slopes, multiplier positive, const p
 }  // namespace REQUANT_TARGET
 }  // namespace detail
 
-/// The integers that multiply tensors of two encodings into a third. A narrower `y.codes` makes a fused ReLU.
+/// The integers that multiply tensors of two encodings into a third.
 struct multiplication {
   constexpr multiplication(const encoding& a, const encoding& b, const encoding& y,
                            arithmetic_kind kind = arithmetic_kind::exact) noexcept
       : parameters(detail::product_parameters::of(kind, a, b, y)) {}
 
-  detail::product_parameters parameters;
+  /// The same with a fused ReLU or Clip.
+  constexpr multiplication clamped_to(code_range kept) const noexcept {
+    multiplication clamped = *this;
+    clamped.parameters.codes.y.codes = kept;
+    return clamped;
+  }
+
+  detail::product_parameters parameters;  ///< for the kernel only
+};
+
+/// The integers of a PReLU, from the encodings of its input, its slopes and its output.
+struct rectification {
+  constexpr rectification(const encoding& x, const encoding& slopes, const encoding& y,
+                          arithmetic_kind kind = arithmetic_kind::exact) noexcept
+      : positive(detail::product_multiplier(kind, x, encoding{}, y)),
+        negative(detail::product_parameters::of(kind, x, slopes, y)) {}
+
+  multiplier positive;  ///< this and the next are for the kernel only
+  detail::product_parameters negative;
 };
 
 namespace kernels::inline REQUANT_TARGET {
@@ -8800,15 +7793,43 @@ void multiply(std::span<const storage_t<A>> a, std::span<const storage_t<B>> b, 
                                y.size());
 }
 
+/// y[i] = x[i] where that is not negative, and elsewhere x[i] * slopes[i].
+template <quantized_type In, quantized_type Slope = In, quantized_type Out = In, architecture Arch = best_arch>
+void prelu(std::span<const storage_t<In>> x, std::span<const storage_t<Slope>> slopes, const rectification& how,
+           std::span<storage_t<Out>> y) noexcept {
+  REQUANT_ASSERT(x.size() == y.size() && slopes.size() == y.size());
+  detail::prelu_codes<Arch>(detail::source_of(x), detail::source_of(slopes), how.positive, how.negative,
+                            detail::target_of(y), y.size());
+}
+
 }  // namespace kernels::inline REQUANT_TARGET
 }  // namespace requant
+
+// ---- requant/core/integer_root.hpp ----
+// The square root of an integer, without floating point.
+
+#include <bit>
+#include <cstdint>
+
+namespace requant::detail {
+
+/// floor(sqrt(n)). Newton's steps fall towards it from any start above it.
+constexpr std::int64_t integer_root(std::uint64_t n) noexcept {
+  if (n == 0) return 0;
+  std::uint64_t root = std::uint64_t{1} << ((std::bit_width(n) + 1) / 2);
+  for (std::uint64_t next = (root + n / root) / 2; next < root; next = (root + n / root) / 2) {
+    root = next;
+  }
+  return static_cast<std::int64_t>(root);
+}
+
+}  // namespace requant::detail
 
 // ---- requant/kernels/normalise.hpp ----
 // Layer, RMS, group and instance normalisation of codes. The mean and variance come from exact integer sums.
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -8830,18 +7851,18 @@ class group_statistics {
   /// Keeps the sum of the squares of 17-bit values within 2^58.
   static constexpr std::size_t largest_group = std::size_t{1} << 26;
 
-  group_statistics(const normalisation_shape& shape, double input_scale) noexcept
+  constexpr group_statistics(const normalisation_shape& shape, double input_scale) noexcept
       : count_(static_cast<std::int64_t>(shape.group_size())),
         subtracts_mean_(shape.subtracts_mean),
         whole_bits_((bit_length(count_) + 1) / 2),
-        root_count_(to_fixed(std::sqrt(static_cast<double>(count_)), 31 - whole_bits_)) {
+        root_count_(rounded_root(count_ << (62 - 2 * whole_bits_))) {
     const double epsilon = static_cast<double>(count_) * shape.epsilon / (input_scale * input_scale);
     epsilon_ = round_half_even(std::min(epsilon, 0x1p58));
     fine_epsilon_ = round_half_even(epsilon * 0x1p30);
   }
 
   /// Those of z, whose magnitude is at most the root of the count.
-  int fraction_bits() const noexcept { return 28 - whole_bits_; }
+  constexpr int fraction_bits() const noexcept { return 28 - whole_bits_; }
 
   standardiser operator()(const moments<std::int64_t>& group) const noexcept {
     // With the mean as q + r / n, the squared deviations add up to squares - q (sum + r) - r^2 / n.
@@ -8869,6 +7890,11 @@ class group_statistics {
   }
 
  private:
+  static constexpr std::int32_t rounded_root(std::int64_t square) noexcept {
+    const std::int64_t root = integer_root(static_cast<std::uint64_t>(square));
+    return saturate<qint<32>>(square - root * root > root ? root + 1 : root);
+  }
+
   std::int64_t count_;
   bool subtracts_mean_;
   int whole_bits_;
@@ -8917,7 +7943,7 @@ constexpr std::size_t normalisation_storage(std::size_t channels) noexcept { ret
 template <class Arch>
 class integer_normalisation {
  public:
-  integer_normalisation(const normalisation_shape& shape, double input_scale, double output_scale,
+  constexpr integer_normalisation(const normalisation_shape& shape, double input_scale, double output_scale,
                         std::span<const float> scale, std::span<const float> bias, std::span<std::int32_t> storage,
                         block_reader<Arch> read, block_writer<Arch> write) noexcept
       : shape_(shape),
@@ -8935,11 +7961,11 @@ class integer_normalisation {
     for (std::size_t i = 0; i < shape.channels; ++i) {
       const std::int32_t offset = bias.empty() ? 0 : to_fixed(bias[i] / output_scale, fraction_bits_);
       storage[i] = to_fixed(scale[i] / output_scale, 32 + fraction_bits_ - bits);
-      storage[storage.size() / 2 + i] = std::clamp(offset, -(1 << 29), 1 << 29) + (1 << (fraction_bits_ - 1));
+      storage[storage.size() / 2 + i] = std::clamp<std::int32_t>(offset, -(1 << 29), 1 << 29) + (1 << (fraction_bits_ - 1));
     }
   }
 
-  bool is_representable() const noexcept { return is_representable_; }
+  constexpr bool is_representable() const noexcept { return is_representable_; }
 
   void operator()(const void* x, void* y, std::size_t items) const noexcept {
     for (std::size_t item = 0; item < items; ++item) {
@@ -8955,10 +7981,10 @@ class integer_normalisation {
   using lanes = fixed_lanes<Arch>;
   using type = fixed_batch<Arch>;
 
-  static double greatest_magnitude(std::span<const float> numbers) noexcept {
+  static constexpr double greatest_magnitude(std::span<const float> numbers) noexcept {
     float greatest = 0;
     for (const float number : numbers) {
-      greatest = std::max(greatest, std::abs(number));
+      greatest = std::max({greatest, number, -number});
     }
     return greatest;
   }
@@ -9074,7 +8100,7 @@ class normalise {
   }
 
   /// `bias` may be empty. The kernel keeps its constants in `storage`, which must outlive it.
-  normalise(const normalisation_shape& shape, affine in, affine out, std::span<const float> scale,
+  constexpr normalise(const normalisation_shape& shape, affine in, affine out, std::span<const float> scale,
             std::span<const float> bias, std::span<std::int32_t> storage, code_range codes = Out::codes) noexcept
       : item_size_(shape.item_size()),
         kernel_(shape, in.scale, out.scale, scale, bias, storage,
@@ -9086,7 +8112,7 @@ class normalise {
   }
 
   /// False if a scale or a bias is so many output codes that it had to be saturated.
-  bool is_representable() const noexcept { return kernel_.is_representable(); }
+  constexpr bool is_representable() const noexcept { return kernel_.is_representable(); }
 
   /// `x` holds whole items. With elements of one size, y may be x.
   void operator()(std::span<const storage_t<In>> x, std::span<storage_t<Out>> y) const noexcept {
@@ -9163,6 +8189,27 @@ struct row_position {
     return {plane / space.depth.output, plane % space.depth.output, row % space.height.output};
   }
 };
+
+/// Calls `action(tap, input pixel)` for each tap of an output pixel that lies inside the input, in order. Pixels are
+/// counted through the whole batch.
+template <class Action>
+void for_each_tap(const window& space, std::size_t pixel, const Action& action) {
+  const auto at = row_position::of(space, pixel / space.width.output);
+  const std::size_t column = pixel % space.width.output;
+  const auto planes = tap_range::of(space.depth, at.depth);
+  const auto lines = tap_range::of(space.height, at.height);
+  const auto columns = tap_range::of(space.width, column);
+  for (std::size_t z = planes.first; z < planes.end; ++z) {
+    const std::size_t plane = at.image * space.depth.input + space.depth.source(at.depth, z);
+    for (std::size_t y = lines.first; y < lines.end; ++y) {
+      const std::size_t row = plane * space.height.input + space.height.source(at.height, y);
+      for (std::size_t x = columns.first; x < columns.end; ++x) {
+        action((z * space.height.kernel + y) * space.width.kernel + x,
+               row * space.width.input + space.width.source(column, x));
+      }
+    }
+  }
+}
 
 /// Calls `action(input row)` for each input row under an output row, in order.
 template <class Action>
@@ -9344,7 +8391,7 @@ class mean_recipe {
       case method::raised_ratio:
         return with(ceil_div(std::int64_t{ratio_.mantissa} << floor_log, count), ratio_.shift + floor_log);
       case method::floored_ratio: {
-        const int shift = std::clamp(62 - ratio_.shift, 0, floor_log);
+        const int shift = std::clamp<std::int32_t>(62 - ratio_.shift, 0, floor_log);
         return with((std::int64_t{ratio_.mantissa} << shift) / count, ratio_.shift + shift);
       }
       case method::reciprocal: {
@@ -9392,6 +8439,7 @@ class mean_recipe {
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 
 namespace requant {
@@ -9482,11 +8530,22 @@ void average_code_row(const pooling_shape& pool, const mean_parameters& mean, st
 }  // namespace detail
 
 /// The integers that average codes of one encoding into another.
-struct averaging {
+class averaging {
+ public:
   constexpr averaging(const encoding& x, const encoding& y, arithmetic_kind kind = arithmetic_kind::exact) noexcept
-      : parameters{{}, {kind, detail::mean_extent::window, x.map, y.map}, x.map.zero_point, y.codes} {}
+      : averaging(detail::mean_extent::window, x, y, kind) {}
 
-  detail::mean_parameters parameters;
+  /// For the mean of whole axes, which some arithmetics round otherwise than that of a window.
+  static constexpr averaging global(const encoding& x, const encoding& y,
+                                    arithmetic_kind kind = arithmetic_kind::exact) noexcept {
+    return {detail::mean_extent::whole, x, y, kind};
+  }
+
+  detail::mean_parameters parameters;  ///< for the kernel only
+
+ private:
+  constexpr averaging(detail::mean_extent extent, const encoding& x, const encoding& y, arithmetic_kind kind) noexcept
+      : parameters{{}, {kind, extent, x.map, y.map}, x.map.zero_point, y.codes} {}
 };
 
 namespace kernels::inline REQUANT_TARGET {
@@ -9501,14 +8560,16 @@ void max_pool(const pooling_shape& pool, std::span<const storage_t<Q>> x, std::s
   }
 }
 
-/// The mean of each window, padding left out. A window has at most 2^23 taps of 8-bit codes, or 2^15 of 16-bit ones.
+/// The mean of each window, which has at most 2^23 taps of 8-bit codes, or 2^15 of 16-bit ones. Padding is left out,
+/// but for what lies inside `counted`, the same window over the padded input: that counts as zeros.
 template <quantized_type In, quantized_type Out = In, architecture Arch = best_arch>
 void average_pool(const pooling_shape& pool, std::span<const storage_t<In>> x, const averaging& how,
-                  std::span<storage_t<Out>> y, std::span<std::int32_t> scratch) noexcept {
+                  std::span<storage_t<Out>> y, std::span<std::int32_t> scratch,
+ const std::optional<window>& counted = {}) noexcept {
   REQUANT_ASSERT(x.size() == pool.input_size() && y.size() == pool.output_size());
   REQUANT_ASSERT(detail::sums_fit_int32(pool, sizeof(storage_t<In>)));
   detail::mean_parameters mean = how.parameters;
-  mean.counted = pool.space;
+  mean.counted = counted.value_or(pool.space);
   for (std::size_t row = 0; row < pool.output_rows(); ++row) {
     detail::average_code_row<std::int32_t, Arch>(pool, mean, row, detail::source_of(x), detail::target_of(y), scratch);
   }
@@ -9588,7 +8649,8 @@ void dequantize(std::span<const storage_t<In>> x, affine map, std::span<float> y
     }
   }
   for (; done < y.size(); ++done) {
-    y[done] = static_cast<float>(std::int64_t{x[done]} - map.zero_point) * map.scale;
+    const std::uint64_t steps = static_cast<std::uint64_t>(x[done]) - static_cast<std::uint64_t>(map.zero_point);
+    y[done] = static_cast<float>(static_cast<std::int64_t>(steps)) * map.scale;
   }
 }
 
@@ -9976,7 +9038,7 @@ class row_exponentials {
 
 /// A probability of 1 / length, in output codes above the zero point.
 constexpr std::int32_t uniform_share(std::size_t length, double output_scale) noexcept {
-  return std::min(to_fixed(1 / (static_cast<double>(length) * output_scale), 0), 1 << 16);
+  return std::min<std::int32_t>(to_fixed(1 / (static_cast<double>(length) * output_scale), 0), 1 << 16);
 }
 
 template <class Arch>
@@ -10013,7 +9075,7 @@ class precise_softmax {
  private:
   static void scale(multiplier factor, std::size_t count, value_block& block) noexcept {
     using lanes = fixed_lanes<Arch>;
-    const int shift = std::clamp(factor.shift - 32, 1, 31);
+    const int shift = std::clamp<std::int32_t>(factor.shift - 32, 1, 31);
     for (std::size_t i = 0; i < count; i += lanes::count) {
       const fixed_batch<Arch> product = lanes::high_product(lanes::load(&block[i]), fixed_batch<Arch>(factor.mantissa));
       lanes::store(&block[i], (product + (1 << (shift - 1))) >> shift);
@@ -10064,7 +9126,7 @@ class precise_log_softmax {
   std::int32_t logarithm_of(std::int64_t sum) const noexcept {
     const std::int64_t halvings =
         fixed_log2(multiplier{static_cast<std::int32_t>(leading_bits(sum)), 61 - bit_length(sum)});
-    const int shift = std::clamp(per_halving_.shift, 0, 62);
+    const int shift = std::clamp<std::int32_t>(per_halving_.shift, 0, 62);
     return static_cast<std::int32_t>(
         std::min<std::int64_t>(shift_right_rounded(halvings * per_halving_.mantissa, shift), 1 << 28));
   }
@@ -10185,7 +9247,7 @@ struct byte_softmax_constants {
     if (sum == 0) return {0, 0, uniform};
     const multiplier factor = divided(codes_per_unit, sum);
     return {static_cast<std::int16_t>(factor.mantissa >> 16),
-            static_cast<std::int16_t>(0x8000 >> std::min(factor.shift - 31, 16)), zero};
+            static_cast<std::int16_t>(0x8000 >> std::min<std::int32_t>(factor.shift - 31, 16)), zero};
   }
 };
 
@@ -10624,9 +9686,11 @@ class strided_copy {
     REQUANT_ASSERT(extents.size() <= max_axes && from_strides.size() == extents.size() &&
                    to_strides.size() == extents.size());
     if (std::ranges::count(extents, 0) > 0) return;
-    const auto size = static_cast<std::ptrdiff_t>(element_size);
+    const auto in_bytes = [&](std::int64_t stride) {
+      return static_cast<std::ptrdiff_t>(stride) * static_cast<std::ptrdiff_t>(element_size);
+    };
     for (std::size_t axis = extents.size(); axis-- > 0;) {
-      add_outer_axis({extents[axis], from_strides[axis] * size, to_strides[axis] * size});
+      add_outer_axis({static_cast<std::ptrdiff_t>(extents[axis]), in_bytes(from_strides[axis]), in_bytes(to_strides[axis])});
     }
     rank_ = std::max<std::size_t>(rank_, 2);
     choose_plane();
@@ -10955,6 +10019,1588 @@ class lookup_table {
 
 }  // namespace requant
 
+// ---- requant/kernels/unpacked_convolution.hpp ----
+// A convolution that reads its weights where they lie, for devices that keep them in read-only memory.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <numeric>
+#include <span>
+#include <type_traits>
+
+namespace requant {
+namespace detail::inline REQUANT_TARGET {
+
+/// The dot products of `Rows` patches, which follow one another, with one row of weights.
+template <std::size_t Rows, class Sum, class Arch, class Term, class Weight>
+REQUANT_ALWAYS_INLINE std::array<Sum, Rows> dot_patches(const Term* patches, const Weight* weights,
+                                                        std::size_t terms) noexcept {
+  std::array<Sum, Rows> sums{};
+  std::size_t done = 0;
+  if constexpr (vector_architecture<Arch> && sizeof(Sum) == 4) {
+    using words = batch<std::int16_t, Arch>;
+    std::array<int32_lanes<Arch>, Rows> partial;
+    partial.fill(int32_lanes<Arch>(0));
+    for (; done + words::size <= terms; done += words::size) {
+      const words widened = load_int16(weights + done, Arch{});
+#pragma GCC unroll 4
+      for (std::size_t row = 0; row < Rows; ++row) {
+        add_in_place(partial[row], dot_pairs(words::load_unaligned(patches + row * terms + done), widened));
+      }
+    }
+#pragma GCC unroll 4
+    for (std::size_t row = 0; row < Rows; ++row) {
+      sums[row] = sum_lanes(partial[row]);
+    }
+  }
+  for (; done < terms; ++done) {
+#pragma GCC unroll 4
+    for (std::size_t row = 0; row < Rows; ++row) {
+      sums[row] += Sum{patches[row * terms + done]} * weights[done];
+    }
+  }
+  return sums;
+}
+
+}  // namespace detail::inline REQUANT_TARGET
+
+namespace kernels::inline REQUANT_TARGET {
+
+/// Gives the bits of `convolution`, more slowly, with nothing to pack and a few kilobytes of scratch. It
+/// keeps referring to the parameters' lists.
+///
+/// Sums have the width of `parameters::bias_type`. So with 8-bit operands |bias| + 2^16 * terms must be below 2^31.
+template <quantized_type In, quantized_type Weight, quantized_type Out, arithmetic_policy A = arithmetic::exact,
+          architecture Arch = best_arch>
+class unpacked_convolution {
+ public:
+  using parameters = convolution_parameters<In, Weight, Out>;
+
+  constexpr explicit unpacked_convolution(const parameters& given) noexcept : given_(given) {
+    REQUANT_ASSERT(given.is_consistent());
+  }
+
+  static constexpr std::size_t scratch_bytes(const convolution_shape& shape) noexcept {
+    const std::size_t terms =
+        shape.is_depthwise() ? shape.weight_size() : std::min(block_pixels(shape), tile) * shape.terms();
+    return block_pixels(shape) * shape.output_channels * sizeof(sum) + terms * sizeof(term);
+  }
+
+  /// `scratch` is aligned to 8 bytes.
+  void operator()(std::span<const storage_t<In>> x, std::span<storage_t<Out>> y,
+                  std::span<std::byte> scratch) const noexcept {
+    const convolution_shape& shape = given_.shape;
+    REQUANT_ASSERT(x.size() == shape.input_size() && y.size() == shape.output_size());
+    REQUANT_ASSERT(scratch.size() >= scratch_bytes(shape));
+    const std::size_t pixels = shape.batch * shape.space.output_pixels();
+    const std::size_t block = block_pixels(shape);
+    auto* sums = reinterpret_cast<sum*>(scratch.data());
+    auto* terms = reinterpret_cast<term*>(sums + block * shape.output_channels);
+    if (shape.is_depthwise()) transpose_weights(terms);
+    for (std::size_t first = 0; first < pixels; first += block) {
+      const std::size_t end = std::min(first + block, pixels);
+      for (std::size_t pixel = first; pixel < end;) {
+        pixel += sum_some(x.data(), pixel, end - pixel, terms, sums + (pixel - first) * shape.output_channels);
+      }
+      detail::rescale_columns<A::rounds, Arch, sum>({sums, (end - first) * shape.output_channels}, given_.scales,
+                                                    {given_.output_zero, given_.output_codes},
+                                                    &y[first * shape.output_channels]);
+    }
+  }
+
+ private:
+  using sum = typename parameters::bias_type;
+  using term = std::conditional_t<sizeof(sum) == 4, std::int16_t, std::int32_t>;  // a code less its zero point
+
+  static constexpr std::size_t tile = 4;           // pixels that share each load of weights
+  static constexpr std::size_t block_sums = 1000;  // sums that share the setting up of their multipliers
+
+  static constexpr std::size_t block_pixels(const convolution_shape& shape) noexcept {
+    return std::min(shape.batch * shape.space.output_pixels(),
+                    detail::round_up(block_sums / shape.output_channels + 1, tile));
+  }
+
+  sum bias_of(std::size_t channel) const noexcept { return given_.bias.empty() ? 0 : given_.bias[channel]; }
+
+  std::int32_t weight_zero_of(std::size_t channel) const noexcept {
+    return given_.weight_zeros.empty() ? 0 : given_.weight_zeros[channel];
+  }
+
+  /// Sums for up to `count` pixels from `pixel`. Returns how many it did.
+  std::size_t sum_some(const storage_t<In>* x, std::size_t pixel, std::size_t count, term* terms,
+                       sum* sums) const noexcept {
+    if (given_.shape.is_depthwise()) return sum_depthwise(x, pixel, terms, sums);
+    return count >= tile ? sum_patches<tile>(x, pixel, terms, sums) : sum_patches<1>(x, pixel, terms, sums);
+  }
+
+  template <std::size_t Rows>
+  std::size_t sum_patches(const storage_t<In>* x, std::size_t pixel, term* patches, sum* sums) const noexcept {
+    const std::size_t terms = given_.shape.terms();
+    const std::size_t channels = given_.shape.output_channels;
+    const std::size_t group_outputs = given_.shape.group_outputs();
+    for (std::size_t group = 0; group < given_.shape.groups; ++group) {
+      std::array<sum, Rows> totals{};
+      for (std::size_t row = 0; row < Rows; ++row) {
+        totals[row] = gather(x, pixel + row, group, patches + row * terms);
+      }
+      for (std::size_t channel = group * group_outputs; channel < (group + 1) * group_outputs; ++channel) {
+        const auto dots = detail::dot_patches<Rows, sum, Arch>(patches, given_.weights.data() + channel * terms, terms);
+        const sum bias = bias_of(channel);
+        const sum weight_zero = weight_zero_of(channel);
+#pragma GCC unroll 4
+        for (std::size_t row = 0; row < Rows; ++row) {
+          sums[row * channels + channel] = dots[row] - weight_zero * totals[row] + bias;
+        }
+      }
+    }
+    return Rows;
+  }
+
+  /// Fills the patch of one pixel and group. Returns the sum of its terms, if weights have zero points.
+  sum gather(const storage_t<In>* x, std::size_t pixel, std::size_t group, term* patch) const noexcept {
+    const convolution_shape& shape = given_.shape;
+    const std::size_t width = shape.group_inputs();
+    const std::size_t terms = shape.space.taps() * width;
+    std::fill_n(patch, terms, term{0});
+    detail::for_each_tap(shape.space, pixel, [&](std::size_t tap, std::size_t source) {
+      centre(x + source * shape.input_channels + group * width, given_.input_zero, width, patch + tap * width);
+    });
+    return given_.weight_zeros.empty() ? 0 : std::accumulate(patch, patch + terms, sum{0});
+  }
+
+  static void centre(const storage_t<In>* codes, std::int32_t zero_point, std::size_t count, term* terms) noexcept {
+    std::size_t i = 0;
+    if constexpr (vector_architecture<Arch> && sizeof(sum) == 4) {
+      using words = detail::batch<std::int16_t, Arch>;
+      for (; i + words::size <= count; i += words::size) {
+        (detail::load_int16(codes + i, Arch{}) - words(static_cast<term>(zero_point))).store_unaligned(terms + i);
+      }
+    }
+    for (; i < count; ++i) {
+      terms[i] = static_cast<term>(codes[i] - zero_point);
+    }
+  }
+
+  /// To [taps, channels], so that vectors can run over the channels.
+  void transpose_weights(term* weights) const noexcept {
+    const std::size_t channels = given_.shape.output_channels;
+    const std::size_t taps = given_.shape.space.taps();
+    for (std::size_t channel = 0; channel < channels; ++channel) {
+      for (std::size_t tap = 0; tap < taps; ++tap) {
+        weights[tap * channels + channel] =
+            static_cast<term>(given_.weights[channel * taps + tap] - weight_zero_of(channel));
+      }
+    }
+  }
+
+  std::size_t sum_depthwise(const storage_t<In>* x, std::size_t pixel, const term* weights, sum* sums) const noexcept {
+    const std::size_t channels = given_.shape.output_channels;
+    std::fill(std::ranges::copy(given_.bias, sums).out, sums + channels, sum{0});
+    detail::for_each_tap(given_.shape.space, pixel, [&](std::size_t tap, std::size_t source) {
+      add_products(x + source * channels, given_.input_zero, weights + tap * channels, channels, sums);
+    });
+    return 1;
+  }
+
+  static void add_products(const storage_t<In>* codes, std::int32_t zero_point, const term* weights, std::size_t count,
+                           sum* sums) noexcept {
+    std::size_t i = 0;
+    if constexpr (vector_architecture<Arch> && sizeof(sum) == 4) {
+      const auto load = [](const auto* numbers) { return detail::load_int32(numbers, Arch{}); };
+      for (constexpr std::size_t step = detail::int32_lanes<Arch>::size; i + step <= count; i += step) {
+        (load(sums + i) + (load(codes + i) - zero_point) * load(weights + i)).store_unaligned(sums + i);
+      }
+    }
+    for (; i < count; ++i) {
+      sums[i] += sum{codes[i] - zero_point} * weights[i];
+    }
+  }
+
+  parameters given_;
+};
+
+}  // namespace kernels::inline REQUANT_TARGET
+}  // namespace requant
+
+// ---- requant/requant_kernels.hpp ----
+// Kernels, schemes and tables: no graph, no heap and no exception. Needs xsimd.
+
+
+#endif  // REQUANT_KERNELS_HPP
+
+#ifndef REQUANT_HPP
+#define REQUANT_HPP
+
+// ---- requant/core/error.hpp ----
+// The one exception type, and the helpers that word its messages.
+
+#include <array>
+#include <charconv>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+namespace requant {
+
+/// Bad input. The message names the file, node or field, then the cause.
+class error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+namespace detail {
+
+inline void append(std::string& message, std::string_view words) { message += words; }
+
+template <class Number>
+  requires std::is_arithmetic_v<Number>
+void append(std::string& message, Number number) {
+  std::array<char, 32> digits{};
+  message.append(digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), number).ptr);
+}
+
+/// An enumeration or a class joins a message through its own `to_string`.
+template <class Named>
+  requires(!std::is_arithmetic_v<Named>) && requires(const Named& named) { to_string(named); }
+void append(std::string& message, const Named& named) {
+  message += to_string(named);
+}
+
+template <class Item>
+void append(std::string& message, const std::vector<Item>& items) {
+  message += '[';
+  for (std::size_t i = 0; i < items.size(); ++i) {
+    if (i > 0) message += ", ";
+    append(message, items[i]);
+  }
+  message += ']';
+}
+
+/// Joins words, numbers, lists and anything with a `to_string`.
+template <class... Parts>
+std::string text(const Parts&... parts) {
+  std::string message;
+  (append(message, parts), ...);
+  return message;
+}
+
+#ifdef __cpp_exceptions
+
+/// `reason` is for programs that are built without exceptions.
+template <class Thrown>
+[[noreturn]] void throw_or_abort(const Thrown& thrown, const char* /*reason*/) {
+  throw thrown;
+}
+
+/// What `action()` returns or, if it throws a `Thrown`, what `handle` makes of that.
+template <class Thrown, class Action, class Handler>
+auto catching(Action&& action, const Handler& handle) -> decltype(action()) {
+  try {
+    return action();
+  } catch (const Thrown& thrown) {
+    return handle(thrown);
+  }
+}
+
+#else
+
+template <class Thrown>
+[[noreturn]] void throw_or_abort(const Thrown&, const char* reason) {
+  std::fprintf(stderr, "requant: %s\n", reason);
+  std::abort();
+}
+
+template <class Thrown, class Action, class Handler>
+auto catching(Action&& action, const Handler&) -> decltype(action()) {
+  return action();
+}
+
+#endif
+
+template <class... Parts>
+[[noreturn, gnu::cold, gnu::noinline]] void fail(const Parts&... parts) {
+  const std::string message = text(parts...);
+  throw_or_abort(error(message), message.c_str());
+}
+
+template <class... Parts>
+void require(bool condition, const Parts&... parts) {
+  if (!condition) fail(parts...);
+}
+
+/// Calls `action`, and puts `place` (a file, a node) in front of the message of any error that it throws.
+template <class Action>
+decltype(auto) within(std::string_view place, Action&& action) {
+  return catching<error>(action, [&](const error& cause) -> decltype(action()) { fail(place, ": ", cause.what()); });
+}
+
+}  // namespace detail
+}  // namespace requant
+
+// ---- requant/core/executor.hpp ----
+
+#include <cstddef>
+
+namespace requant {
+
+/// Threads that a plan may borrow. Use `thread_pool`, or implement this over the host program's own threads.
+class executor {
+ public:
+  /// Does piece `task` of a job. `worker` is below `threads()`, and no two calls that overlap in time share it.
+  using task_function = function_ref<void(std::size_t task, std::size_t worker)>;
+
+  virtual ~executor() = default;
+
+  virtual std::size_t threads() const noexcept = 0;
+
+  /// Calls `work`, which never throws, once for each task in [0, tasks), and returns when all calls have.
+  virtual void parallel_for(std::size_t tasks, task_function work) = 0;
+};
+
+}  // namespace requant
+
+// ---- requant/core/limits.hpp ----
+// What a model or a data file may ask of the library. docs/limits.md states the figures.
+
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <string_view>
+
+namespace requant {
+
+/// The limits that a program may change. They hold for the whole process.
+struct resource_limits {
+  /// Of all the tensors, arenas and packed weights that exist at one time.
+  std::uint64_t memory_bytes = std::uint64_t{1} << (sizeof(std::size_t) < 8 ? 30 : 33);
+
+  /// Of a Loop together with those inside it, and of all the loops that are computed while one graph is planned.
+  std::uint64_t loop_trips = std::uint64_t{1} << 20;
+};
+
+namespace detail {
+
+inline constexpr std::size_t max_rank = 16;
+
+/// Few enough that their bytes, eight to an element, can be counted in a `size_t`.
+inline constexpr std::int64_t max_elements = std::int64_t{1} << (sizeof(std::size_t) < 8 ? 28 : 32);
+
+/// With each function or subgraph counted as often as it is used, which a small file can make exponentially often.
+inline constexpr std::size_t max_nodes = std::size_t{1} << 20;
+
+/// Of bodies, subgraphs and function calls.
+inline constexpr std::size_t max_nesting = 32;
+
+/// How many times a run may stop to plan the nodes whose shapes depend on data.
+inline constexpr std::size_t max_stages = 1024;
+
+inline std::atomic<std::size_t> memory_limit = static_cast<std::size_t>(resource_limits{}.memory_bytes);
+inline std::atomic<std::size_t> trip_limit = static_cast<std::size_t>(resource_limits{}.loop_trips);
+
+/// Refuses `count` objects of `width` bytes that would be past the limit even if nothing else were held.
+inline void require_memory(std::uint64_t count, std::size_t width, std::string_view what) {
+  const std::size_t limit = memory_limit;
+  if (count <= limit / std::max<std::size_t>(width, 1)) return;
+  fail(what, " would take more than the memory limit of ", limit, " bytes");
+}
+
+inline void require_node_count(std::size_t count) {
+  require(count <= max_nodes, "the model is past the limit of ", max_nodes, " nodes");
+}
+
+inline void require_nesting(std::size_t depth) {
+  require(depth <= max_nesting, "subgraphs or functions nest deeper than the limit of ", max_nesting);
+}
+
+}  // namespace detail
+
+inline resource_limits current_limits() noexcept { return {detail::memory_limit, detail::trip_limit}; }
+
+/// Applies from now on, to every thread. What is already allocated stays.
+inline void set_limits(const resource_limits& limits) noexcept {
+  constexpr std::uint64_t highest = std::numeric_limits<std::size_t>::max() / 3;  // so that sums of sizes do not wrap
+  detail::memory_limit = static_cast<std::size_t>(std::min(limits.memory_bytes, highest));
+  detail::trip_limit = static_cast<std::size_t>(std::min(limits.loop_trips, highest));
+}
+
+}  // namespace requant
+
+// ---- requant/core/counted_buffer.hpp ----
+// The memory of tensors and arenas, which counts towards `resource_limits::memory_bytes`.
+
+#include <atomic>
+#include <cstddef>
+#include <new>
+#include <span>
+#include <vector>
+
+namespace requant::detail {
+
+/// Signed, because a shared library may have a count of its own, and free a tensor that was made outside it.
+inline std::atomic<std::ptrdiff_t> held_bytes = 0;
+
+/// A fixed number of items, at first all zero. One that would pass the limit is refused before it is allocated.
+template <class Item>
+class counted_buffer {
+ public:
+  counted_buffer() = default;
+
+  explicit counted_buffer(std::size_t count) {
+    reserve(count);
+    items_.resize(count);
+  }
+
+  counted_buffer(const counted_buffer& other) {
+    reserve(other.items_.size());
+    items_ = other.items_;
+  }
+
+  counted_buffer(counted_buffer&& other) noexcept { items_.swap(other.items_); }
+
+  counted_buffer& operator=(counted_buffer other) noexcept {
+    items_.swap(other.items_);
+    return *this;
+  }
+
+  ~counted_buffer() {
+    if (!items_.empty()) held_bytes -= static_cast<std::ptrdiff_t>(items().size_bytes());
+  }
+
+  std::span<Item> items() noexcept { return {items_.data(), items_.size()}; }
+  std::span<const Item> items() const noexcept { return {items_.data(), items_.size()}; }
+
+  friend bool operator==(const counted_buffer&, const counted_buffer&) = default;
+
+ private:
+  void reserve(std::size_t count) {
+    if (count == 0) return;
+    require_memory(count, sizeof(Item), "a tensor");
+    const auto wanted = static_cast<std::ptrdiff_t>(count * sizeof(Item));
+    const auto limit = static_cast<std::ptrdiff_t>(memory_limit.load());
+    const std::ptrdiff_t held = held_bytes;
+    require(held <= limit - wanted, wanted, " bytes, on top of the ", held,
+            " in use, would be more than the memory limit of ", limit, " bytes");
+    catching<std::bad_alloc>([&] { items_.reserve(count); },
+                             [&](const auto&) { fail("there is not enough memory for ", wanted, " bytes"); });
+    held_bytes += wanted;
+  }
+
+  std::vector<Item> items_;
+};
+
+}  // namespace requant::detail
+
+// ---- requant/core/shape.hpp ----
+// Shapes, axes and broadcasting.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace requant {
+
+/// The extent of each axis, outermost first. Elements are always dense and row-major.
+using shape = std::vector<std::int64_t>;
+
+/// The extent of a symbolic axis: it is known only when the graph is planned.
+inline constexpr std::int64_t dynamic_extent = -1;
+
+namespace detail {
+
+/// The product of `extents`. Refuses negative extents and products past the limit, so no later product can overflow.
+inline std::size_t element_count(std::span<const std::int64_t> extents) {
+  require(extents.size() <= max_rank, "a rank of ", extents.size(), " is past the limit of ", max_rank);
+  std::int64_t nonzero_product = 1;
+  for (const std::int64_t extent : extents) {
+    require(extent >= 0, "a shape has the negative extent ", extent);
+    if (extent > max_elements / nonzero_product) {
+      fail("the shape ", shape(extents.begin(), extents.end()), " is past the limit of ", max_elements, " elements");
+    }
+    nonzero_product *= std::max<std::int64_t>(extent, 1);
+  }
+  return std::ranges::count(extents, 0) > 0 ? 0 : static_cast<std::size_t>(nonzero_product);
+}
+
+/// Refuses a declared shape that no extents of its symbolic axes would make a valid one.
+inline void check_declared_shape(shape extents) {
+  std::ranges::replace(extents, dynamic_extent, 1);
+  element_count(extents);
+}
+
+inline bool is_static(const shape& extents) noexcept { return std::ranges::count(extents, dynamic_extent) == 0; }
+
+/// An axis that may count from the end, as an index.
+inline std::size_t resolve_axis(std::int64_t axis, std::size_t rank) {
+  const auto count = static_cast<std::int64_t>(rank);
+  require(-count <= axis && axis < count, "axis ", axis, " is outside a shape of rank ", rank);
+  return static_cast<std::size_t>(axis < 0 ? axis + count : axis);
+}
+
+/// A tensor seen as [outer, extent, inner] around one axis.
+struct axis_split {
+  std::size_t outer;
+  std::size_t extent;
+  std::size_t inner;
+};
+
+inline axis_split split_at(const shape& extents, std::size_t axis) {
+  const std::span all(extents);
+  return {element_count(all.first(axis)), static_cast<std::size_t>(extents[axis]),
+          element_count(all.subspan(axis + 1))};
+}
+
+/// How many elements apart the neighbours along each axis lie.
+inline shape row_major_strides(const shape& extents) {
+  shape strides(extents.size(), 1);
+  for (std::size_t axis = extents.size(); axis > 1; --axis) {
+    strides[axis - 2] = strides[axis - 1] * extents[axis - 1];
+  }
+  return strides;
+}
+
+/// `extents` with ones in front, up to `rank`.
+inline shape with_rank(shape extents, std::size_t rank) {
+  if (extents.size() < rank) extents.insert(extents.begin(), rank - extents.size(), 1);
+  return extents;
+}
+
+/// NumPy's broadcasting rule.
+inline shape broadcast(const shape& a, const shape& b) {
+  shape joined = with_rank(a, b.size());
+  const shape other = with_rank(b, a.size());
+  for (std::size_t axis = 0; axis < joined.size(); ++axis) {
+    if (joined[axis] == 1) joined[axis] = other[axis];
+    require(other[axis] == 1 || other[axis] == joined[axis], "the shapes ", a, " and ", b, " do not broadcast");
+  }
+  return joined;
+}
+
+/// The strides that read a tensor of shape `extents` as if it had been broadcast to `rank` axes.
+inline shape broadcast_strides(const shape& extents, std::size_t rank) {
+  const shape padded = with_rank(extents, rank);
+  shape strides = row_major_strides(padded);
+  for (std::size_t axis = 0; axis < padded.size(); ++axis) {
+    if (padded[axis] == 1) strides[axis] = 0;
+  }
+  return strides;
+}
+
+}  // namespace detail
+}  // namespace requant
+
+// ---- requant/graph/tensor.hpp ----
+// Arrays of any element type.
+
+#include <algorithm>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <utility>
+#include <vector>
+
+namespace requant {
+
+/// A dense, row-major array that owns its elements.
+class tensor {
+ public:
+  /// No elements.
+  tensor() = default;
+
+  /// All zeros. A template, so that in `tensor({}, elements)` the braces cannot stand for a dtype.
+  template <std::same_as<dtype> Type>
+  tensor(Type type, shape extents)
+      : type_(type), extents_(std::move(extents)), bytes_(detail::element_count(extents_) * size_of(type)) {}
+
+  template <element_type T>
+  tensor(shape extents, const std::vector<T>& elements) : tensor(dtype_of<T>, std::move(extents)) {
+    detail::require(elements.size() == size(), elements.size(), " elements do not fill the shape ", extents_);
+    std::ranges::copy(elements, values<T>().begin());
+  }
+
+  dtype type() const noexcept { return type_; }
+  const shape& extents() const noexcept { return extents_; }
+  std::size_t rank() const noexcept { return extents_.size(); }
+  std::size_t size() const noexcept { return bytes().size() / size_of(type_); }
+
+  std::span<std::byte> bytes() noexcept { return bytes_.items(); }
+  std::span<const std::byte> bytes() const noexcept { return bytes_.items(); }
+
+  /// The elements, which must be of type `T`.
+  template <element_type T>
+  std::span<T> values() {
+    expect(dtype_of<T>);
+    return {reinterpret_cast<T*>(bytes().data()), bytes().size() / sizeof(T)};
+  }
+
+  template <element_type T>
+  std::span<const T> values() const {
+    expect(dtype_of<T>);
+    return {reinterpret_cast<const T*>(bytes().data()), bytes().size() / sizeof(T)};
+  }
+
+  /// Gives the same elements another shape.
+  void reshape(shape extents) {
+    detail::require(detail::element_count(extents) == size(), "the shape ", extents_, " cannot become ", extents);
+    extents_ = std::move(extents);
+  }
+
+  /// Bit for bit.
+  friend bool operator==(const tensor&, const tensor&) = default;
+
+ private:
+  void expect(dtype wanted) const { detail::require(type_ == wanted, "expected ", wanted, " but found ", type_); }
+
+  dtype type_ = dtype::float32;
+  shape extents_{0};
+  detail::counted_buffer<std::byte> bytes_;
+};
+
+}  // namespace requant
+
+// ---- requant/graph/data_source.hpp ----
+// Where the samples for calibration and evaluation come from.
+
+#include <cstddef>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace requant {
+
+/// A numbered set of samples, read one at a time so that it need not fit in memory.
+class data_source {
+ public:
+  virtual ~data_source() = default;
+
+  /// How messages refer to it, such as a file's name.
+  virtual std::string name() const = 0;
+
+  virtual std::size_t size() const = 0;
+
+  /// One tensor for each input of the model, in the model's order and types. Shapes may differ between samples.
+  /// Samples are mostly asked for in rising order, over several passes.
+  virtual std::vector<tensor> sample(std::size_t index) = 0;
+};
+
+/// Samples that are already in memory.
+class sample_list final : public data_source {
+ public:
+  explicit sample_list(std::vector<std::vector<tensor>> samples) : samples_(std::move(samples)) {}
+
+  std::string name() const override { return "the samples"; }
+  std::size_t size() const override { return samples_.size(); }
+  std::vector<tensor> sample(std::size_t index) override { return samples_.at(index); }
+
+ private:
+  std::vector<std::vector<tensor>> samples_;
+};
+
+}  // namespace requant
+
+// ---- requant/graph/attributes.hpp ----
+// The settings of a node, by name, and their conversion to and from an operator's fields.
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+namespace requant {
+
+using shared_tensor = std::shared_ptr<const tensor>;
+
+/// The order of the alternatives is part of the `.rq` format.
+using attribute = std::variant<std::int64_t, float, std::string, std::vector<std::int64_t>, std::vector<float>,
+                               std::vector<std::string>, shared_tensor>;
+
+using attribute_map = std::map<std::string, attribute, std::less<>>;
+
+namespace detail {
+
+template <class Field>
+void read_field(const attribute& stored, std::string_view name, Field& field) {
+  const auto* held = std::get_if<Field>(&stored);
+  require(held != nullptr, "attribute '", name, "' has the wrong type");
+  field = *held;
+}
+
+inline void read_field(const attribute& stored, std::string_view name, bool& field) {
+  std::int64_t number = 0;
+  read_field(stored, name, number);
+  field = number != 0;
+}
+
+template <class Field>
+void read_field(const attribute& stored, std::string_view name, std::optional<Field>& field) {
+  read_field(stored, name, field.emplace());
+}
+
+/// The attribute `name`, or `fallback` if it is absent.
+template <class Field>
+Field attribute_or(const attribute_map& attributes, std::string_view name, Field fallback) {
+  if (const auto found = attributes.find(name); found != attributes.end()) read_field(found->second, name, fallback);
+  return fallback;
+}
+
+template <class Field>
+void write_field(attribute_map& attributes, std::string_view name, const Field& field) {
+  if constexpr (requires { field.has_value(); }) {
+    if (field) write_field(attributes, name, *field);
+  } else if constexpr (std::is_same_v<Field, bool>) {
+    attributes.emplace(name, std::int64_t{field});
+  } else if constexpr (std::is_same_v<Field, shared_tensor>) {
+    if (field) attributes.emplace(name, field);
+  } else {
+    attributes.emplace(name, field);
+  }
+}
+
+/// Calls `visit(name, field)` for each field of an operator, which need not have any.
+template <class Operator, class Visitor>
+void visit_fields(Operator& op, Visitor visit) {
+  if constexpr (requires { op.fields(visit); }) op.fields(visit);
+}
+
+/// An operator with its fields set from `attributes`. Absent ones keep their defaults.
+template <class Operator>
+Operator from_attributes(const attribute_map& attributes) {
+  Operator op{};
+  visit_fields(op, [&](std::string_view name, auto& field) {
+    if (const auto found = attributes.find(name); found != attributes.end()) read_field(found->second, name, field);
+  });
+  return op;
+}
+
+template <class Operator>
+attribute_map to_attributes(Operator op) {
+  attribute_map attributes;
+  visit_fields(op, [&](std::string_view name, const auto& field) { write_field(attributes, name, field); });
+  return attributes;
+}
+
+}  // namespace detail
+}  // namespace requant
+
+// ---- requant/graph/quantization.hpp ----
+// What the integer codes of a value stand for.
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+namespace requant {
+
+/// The scales, zero points and codes of a quantized value.
+struct quantization {
+  /// One for the whole tensor; or one for each index along `axis`; or, if `block_size` is set, one for each block
+  /// of that many elements along the last axis, row after row.
+  std::vector<affine> maps;
+  code_range codes;
+  std::int64_t axis = 0;
+  std::int64_t block_size = 0;
+
+  dtype storage() const noexcept { return detail::storage_for(codes); }
+  bool is_per_tensor() const noexcept { return maps.size() == 1; }
+
+  const affine& per_tensor() const {
+    detail::require(is_per_tensor(), "expected one scale for the whole tensor but found ", maps.size());
+    return maps.front();
+  }
+
+  /// The map of index `channel` along `axis`.
+  const affine& of_channel(std::size_t channel) const {
+    if (is_per_tensor()) return maps.front();
+    detail::require(channel < maps.size(), "there is no scale for channel ", channel);
+    return maps[channel];
+  }
+
+  friend bool operator==(const quantization&, const quantization&) = default;
+};
+
+namespace detail {
+
+/// Refuses a quantization whose maps do not match a tensor of shape `extents`.
+inline void check_fits(const quantization& quantized, const shape& extents) {
+  if (quantized.is_per_tensor()) return;
+  require(quantized.block_size >= 0 && quantized.block_size <= max_elements, "the block size is out of range");
+  const axis_split around =
+      split_at(extents, resolve_axis(quantized.block_size > 0 ? -1 : quantized.axis, extents.size()));
+  const auto block = static_cast<std::size_t>(quantized.block_size);
+  const std::size_t wanted = block > 0 ? around.outer * ceil_div(around.extent, block) : around.extent;
+  require(quantized.maps.size() == wanted, quantized.maps.size(), " scales do not fit the shape ", extents);
+}
+
+/// Calls `action(map, first, count)` for each run of neighbouring elements that share a map.
+template <class Action>
+void for_each_run(const quantization& quantized, const shape& extents, Action&& action) {
+  if (quantized.is_per_tensor()) {
+    action(quantized.maps.front(), std::size_t{0}, element_count(extents));
+  } else if (const auto block = static_cast<std::size_t>(quantized.block_size); block > 0) {
+    const auto row = static_cast<std::size_t>(extents.back());
+    const std::size_t blocks_in_row = ceil_div(row, block);
+    for (std::size_t i = 0; i < quantized.maps.size(); ++i) {
+      const std::size_t column = i % blocks_in_row * block;
+      action(quantized.maps[i], i / blocks_in_row * row + column, std::min(block, row - column));
+    }
+  } else {
+    const axis_split around = split_at(extents, resolve_axis(quantized.axis, extents.size()));
+    for (std::size_t run = 0; run < around.outer * around.extent; ++run) {
+      action(quantized.maps[run % around.extent], run * around.inner, around.inner);
+    }
+  }
+}
+
+}  // namespace detail
+}  // namespace requant
+
+// ---- requant/graph/graph.hpp ----
+// A model: values, and the nodes that compute them. It knows no concrete operator and no detail of any CPU.
+
+#include <cstdint>
+#include <deque>
+#include <limits>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace requant {
+
+/// An index into `graph::values`.
+using value_id = std::uint32_t;
+
+/// Stands for an optional operand that is left out.
+inline constexpr value_id no_value = std::numeric_limits<value_id>::max();
+
+/// An input of the graph, a constant, or an output of one node.
+///
+/// `type` and `extents` are binding for inputs and constants. Elsewhere they are notes for passes and writers, which
+/// `annotate` fills in; the planner works them out afresh.
+struct value {
+  std::string name;
+  dtype type = dtype::float32;
+  std::optional<shape> extents;           ///< absent if even the rank is unknown; may hold `dynamic_extent`
+  std::optional<quantization> quantized;  ///< set if the elements are codes that stand for real numbers
+  shared_tensor constant;
+};
+
+struct graph;
+
+struct node {
+  std::string name;
+  std::string op;
+  std::vector<value_id> inputs;
+  std::vector<value_id> outputs;
+  attribute_map attributes;
+  std::vector<graph> bodies;  ///< branches and loop bodies; they see only what is passed to their inputs
+
+  bool has_input(std::size_t index) const noexcept { return index < inputs.size() && inputs[index] != no_value; }
+  bool has_output(std::size_t index) const noexcept { return index < outputs.size() && outputs[index] != no_value; }
+};
+
+/// Copies are cheap: they share their constants.
+struct graph {
+  std::deque<value> values;  ///< deques, so that references outlive an addition
+  std::deque<node> nodes;    ///< each after those whose outputs it reads
+  std::vector<value_id> inputs;
+  std::vector<value_id> outputs;
+  arithmetic_kind arithmetic = arithmetic_kind::exact;
+
+  value_id add_value(value added) {
+    if (added.quantized) added.type = added.quantized->storage();
+    values.push_back(std::move(added));
+    return static_cast<value_id>(values.size() - 1);
+  }
+
+  value_id add_input(std::string name, dtype type, std::optional<shape> extents) {
+    return inputs.emplace_back(add_value({.name = std::move(name), .type = type, .extents = std::move(extents)}));
+  }
+
+  value_id add_constant(std::string name, tensor contents, std::optional<quantization> quantized = {}) {
+    auto shared = std::make_shared<const tensor>(std::move(contents));
+    return add_value({std::move(name), shared->type(), shared->extents(), std::move(quantized), shared});
+  }
+
+  /// Appends a node with one output, which it returns. The node and the output are both called `name`.
+  value_id add_node(std::string name, std::string op, std::vector<value_id> operands, attribute_map attributes = {}) {
+    const value_id output = add_value({.name = name});
+    nodes.push_back({std::move(name), std::move(op), std::move(operands), {output}, std::move(attributes), {}});
+    return output;
+  }
+};
+
+namespace detail {
+
+/// How a message refers to a node.
+inline std::string describe(const node& subject) { return text("node '", subject.name, "' (", subject.op, ")"); }
+
+}  // namespace detail
+}  // namespace requant
+
+// ---- requant/graph/layout_context.hpp ----
+// What an operator sees when a Transpose is moved from its inputs to its outputs.
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <utility>
+#include <vector>
+
+namespace requant {
+
+/// The node reads Transpose(x, order), and is asked to read x itself; each output, which must keep the rank, is then
+/// transposed by `order`. Nothing takes effect unless the operator's `permute` returns true.
+class layout_context {
+ public:
+  layout_context(const graph& model, const node& subject, shape order)
+      : model_(model), node_(subject), order_(std::move(order)) {}
+
+  const shape& order() const noexcept { return order_; }
+  std::size_t rank() const noexcept { return order_.size(); }
+
+  /// The axis of x that the node knew as `axis`.
+  std::int64_t moved(std::int64_t axis) const { return order_[detail::resolve_axis(axis, rank())]; }
+
+  shape moved(shape axes) const {
+    for (std::int64_t& axis : axes) {
+      axis = moved(axis);
+    }
+    return axes;
+  }
+
+  bool has_input(std::size_t index) const noexcept { return node_.has_input(index); }
+
+  /// Null if the input is left out or is not constant.
+  const tensor* constant(std::size_t index) const {
+    return has_input(index) ? model_.values[node_.inputs[index]].constant.get() : nullptr;
+  }
+
+  /// Replaces or adds an input, such as a list of axes.
+  void set_constant(std::size_t index, tensor contents) { new_constants_[index] = std::move(contents); }
+
+  /// Says that all inputs are data, and may be broadcast. Otherwise only input 0 is.
+  void permute_all_inputs() noexcept { permutes_all_ = true; }
+
+  bool is_data(std::size_t index) const noexcept { return has_input(index) && (permutes_all_ || index == 0); }
+  const std::map<std::size_t, tensor>& new_constants() const noexcept { return new_constants_; }
+
+ private:
+  const graph& model_;
+  const node& node_;
+  shape order_;
+  std::map<std::size_t, tensor> new_constants_;
+  bool permutes_all_ = false;
+};
+
+}  // namespace requant
+
+// ---- requant/graph/frame.hpp ----
+// What an operator sees while a plan runs: its operands' memory, its scratch, and the threads.
+
+#include <cstddef>
+#include <functional>
+#include <span>
+
+namespace requant {
+
+/// Working memory for `count` objects, reserved by `plan_context`. It holds anything when a step starts.
+template <class T>
+struct scratch {
+  std::size_t offset = 0;
+  std::size_t count = 0;
+  std::size_t worker_stride = 0;
+};
+
+/// Memory that a context keeps from one run to the next. It is all zeros at first and after a reset.
+template <class T>
+struct state {
+  std::size_t offset = 0;
+  std::size_t count = 0;
+};
+
+namespace detail {
+
+/// Every buffer in an arena starts on a cache line.
+inline constexpr std::size_t arena_alignment = 64;
+
+/// Where an operand's bytes lie: at a fixed address, or else at an offset into the arena.
+struct location {
+  std::byte* fixed = nullptr;
+  std::size_t offset = 0;
+  std::size_t bytes = 0;
+
+  std::span<std::byte> in(std::byte* arena) const noexcept { return {fixed ? fixed : arena + offset, bytes}; }
+};
+
+class observer;
+
+/// What one run of a plan works with.
+struct run_environment {
+  std::byte* arena = nullptr;
+  std::byte* scratch = nullptr;
+  std::byte* state = nullptr;
+  executor* threads = nullptr;
+  observer* watcher = nullptr;
+};
+
+using block_function = function_ref<void(std::size_t first, std::size_t count)>;
+
+template <class T>
+std::span<T> as_elements(std::span<std::byte> bytes) noexcept {
+  return {reinterpret_cast<T*>(bytes.data()), bytes.size() / sizeof(T)};
+}
+
+}  // namespace detail
+
+class frame {
+ public:
+  frame(const detail::run_environment& environment, std::span<const detail::location> inputs,
+        std::span<const detail::location> outputs, const detail::block_function* epilogue = nullptr) noexcept
+      : environment_(environment), inputs_(inputs), outputs_(outputs), epilogue_(epilogue) {}
+
+  /// The elements of an input; none if it is left out.
+  template <class T = std::byte>
+  std::span<const T> input(std::size_t index) const noexcept {
+    return index < inputs_.size() ? detail::as_elements<T>(inputs_[index].in(environment_.arena)) : std::span<T>{};
+  }
+
+  template <class T = std::byte>
+  std::span<T> output(std::size_t index) const noexcept {
+    return index < outputs_.size() ? detail::as_elements<T>(outputs_[index].in(environment_.arena)) : std::span<T>{};
+  }
+
+  template <class T>
+  std::span<T> get(const scratch<T>& area, std::size_t worker = 0) const noexcept {
+    return {reinterpret_cast<T*>(environment_.scratch + area.offset + worker * area.worker_stride), area.count};
+  }
+
+  template <class T>
+  std::span<T> get(const state<T>& area) const noexcept {
+    return {reinterpret_cast<T*>(environment_.state + area.offset), area.count};
+  }
+
+  /// Calls `work(task, worker)` for each task, on the plan's threads if it has any.
+  void parallel_for(std::size_t tasks, executor::task_function work) const {
+    if (environment_.threads != nullptr && tasks > 1) {
+      environment_.threads->parallel_for(tasks, work);
+      return;
+    }
+    for (std::size_t task = 0; task < tasks; ++task) {
+      work(task, 0);
+    }
+  }
+
+  /// Tells the operators fused into this one that `count` elements of output 0, from `first`, are written. A step that
+  /// called `accept_epilogue` reports each element once, from any thread, and does not touch it again.
+  void finish_block(std::size_t first, std::size_t count) const {
+    if (epilogue_ != nullptr) (*epilogue_)(first, count);
+  }
+
+  bool has_epilogue() const noexcept { return epilogue_ != nullptr; }
+
+  const detail::run_environment& environment() const noexcept { return environment_; }
+
+ private:
+  const detail::run_environment& environment_;
+  std::span<const detail::location> inputs_;
+  std::span<const detail::location> outputs_;
+  const detail::block_function* epilogue_;
+};
+
+/// A node, ready to run. It owns all that it needs, allocates nothing and may run on many contexts at once. It may
+/// throw `error` for data that only a run can check, such as an index out of range, but not from a parallel task.
+using step = std::function<void(const frame&)>;
+
+/// Computes `count` elements of output 0, from `first`. The output may share its memory with an input of its shape.
+using block_step = std::function<void(const frame&, std::size_t first, std::size_t count)>;
+
+}  // namespace requant
+
+// ---- requant/core/convert.hpp ----
+// Conversion of elements between dtypes.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <limits>
+#include <type_traits>
+
+namespace requant::detail {
+
+/// `static_cast`, but defined everywhere: a float becomes an integer by truncating and saturating, NaN giving 0.
+/// Integers wrap.
+template <class To, class From>
+constexpr To convert_element(From value) noexcept {
+  if constexpr (small_float_type<From>) {
+    return convert_element<To>(static_cast<float>(value));
+  } else if constexpr (small_float_type<To>) {
+    return To(static_cast<double>(value));
+  } else if constexpr (std::is_same_v<To, bool>) {
+    return value != From{};
+  } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
+    using limits = std::numeric_limits<To>;
+    if (value >= static_cast<From>(limits::max())) return limits::max();
+    if (value > static_cast<From>(limits::min())) return static_cast<To>(value);
+    return value < 0 ? limits::min() : To{0};
+  } else {
+    return static_cast<To>(value);
+  }
+}
+
+/// Converts in blocks by way of `Wide`, which holds every source value, so that n types need 2n loops and not n * n.
+template <class Wide>
+void convert_through(dtype from, const std::byte* source, dtype to, std::byte* target, std::size_t count) noexcept {
+  std::array<Wide, 256> block;
+  for (std::size_t first = 0; first < count; first += block.size()) {
+    const std::size_t length = std::min(block.size(), count - first);
+    visit_dtype(from, [&]<class From>(std::type_identity<From>) {
+      std::ranges::transform(reinterpret_cast<const From*>(source) + first,
+                             reinterpret_cast<const From*>(source) + first + length, block.begin(),
+                             [](From value) { return convert_element<Wide>(value); });
+    });
+    visit_dtype(to, [&]<class To>(std::type_identity<To>) {
+      std::ranges::transform(block.begin(), block.begin() + length, reinterpret_cast<To*>(target) + first,
+                             [](Wide value) { return convert_element<To>(value); });
+    });
+  }
+}
+
+/// Applies `convert_element` to `count` elements. Between integer types it runs no floating-point instruction.
+inline void convert_elements(dtype from, const std::byte* source, dtype to, std::byte* target,
+                             std::size_t count) noexcept {
+  if (count == 0) return;
+  if (from == to) {
+    std::memcpy(target, source, count * size_of(to));
+  } else if (is_floating(from) || is_floating(to)) {
+    convert_through<double>(from, source, to, target, count);
+  } else {
+    convert_through<std::int64_t>(from, source, to, target, count);
+  }
+}
+
+}  // namespace requant::detail
+
+// ---- requant/graph/tensor_algorithms.hpp ----
+// Whole-tensor helpers for importers, passes and quantize rules. They allocate, so a running plan does not use them.
+
+#include <cstddef>
+#include <cstring>
+#include <memory>
+#include <utility>
+#include <vector>
+
+namespace requant::detail {
+
+inline tensor converted(const tensor& source, dtype type) {
+  tensor result(type, source.extents());
+  convert_elements(source.type(), source.bytes().data(), type, result.bytes().data(), source.size());
+  return result;
+}
+
+/// The elements of a tensor of any dtype, as `T`.
+template <element_type T>
+std::vector<T> to_vector(const tensor& source) {
+  std::vector<T> elements(source.size());
+  convert_elements(source.type(), source.bytes().data(), dtype_of<T>, reinterpret_cast<std::byte*>(elements.data()),
+                   elements.size());
+  return elements;
+}
+
+template <element_type T>
+tensor scalar_tensor(T element) {
+  return tensor({}, std::vector<T>{element});
+}
+
+template <element_type T>
+tensor vector_tensor(const std::vector<T>& elements) {
+  return tensor({static_cast<std::int64_t>(elements.size())}, elements);
+}
+
+inline tensor reshaped(tensor source, shape extents) {
+  source.reshape(std::move(extents));
+  return source;
+}
+
+/// result[i] = items[order[i]], where `order` must be a permutation.
+inline shape permuted(const shape& items, const shape& order) {
+  require(order.size() == items.size(), "the permutation ", order, " does not fit rank ", items.size());
+  shape result;
+  for (const std::int64_t axis : order) {
+    require(axis >= 0 && std::cmp_less(axis, items.size()) && std::ranges::count(order, axis) == 1, order,
+            " is not a permutation");
+    result.push_back(items[static_cast<std::size_t>(axis)]);
+  }
+  return result;
+}
+
+inline shape inverse_permutation(const shape& order) {
+  shape inverse(order.size());
+  for (std::size_t axis = 0; axis < order.size(); ++axis) {
+    inverse[resolve_axis(order[axis], order.size())] = static_cast<std::int64_t>(axis);
+  }
+  return inverse;
+}
+
+/// A tensor of shape `extents` whose element at index i is source[dot(i, strides)].
+inline tensor gather_strided(const tensor& source, const shape& extents, const shape& strides) {
+  tensor result(source.type(), extents);
+  const std::size_t width = size_of(source.type());
+  const std::size_t count = result.size();
+  shape index(extents.size());
+  std::int64_t offset = 0;
+  for (std::size_t i = 0; i < count; ++i) {
+    std::memcpy(&result.bytes()[i * width], &source.bytes()[static_cast<std::size_t>(offset) * width], width);
+    for (std::size_t axis = extents.size(); axis-- > 0;) {
+      offset += strides[axis];
+      if (++index[axis] < extents[axis]) break;
+      offset -= strides[axis] * extents[axis];
+      index[axis] = 0;
+    }
+  }
+  return result;
+}
+
+/// Axis i of the result is axis order[i] of the source.
+inline tensor transposed(const tensor& source, const shape& order) {
+  return gather_strided(source, permuted(source.extents(), order),
+                        permuted(row_major_strides(source.extents()), order));
+}
+
+inline tensor broadcast_to(const tensor& source, const shape& extents) {
+  require(broadcast(source.extents(), extents) == extents, "the shape ", source.extents(), " does not broadcast to ",
+          extents);
+  return gather_strided(source, extents, broadcast_strides(source.extents(), extents.size()));
+}
+
+inline std::shared_ptr<const tensor> share(tensor contents) {
+  return std::make_shared<const tensor>(std::move(contents));
+}
+
+}  // namespace requant::detail
+
+// ---- requant/graph/plan_context.hpp ----
+// What an operator sees while a graph is planned for concrete shapes.
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace requant {
+
+/// A value whose type and shape are settled.
+struct operand {
+  dtype type = dtype::float32;
+  shape extents;
+  std::optional<quantization> quantized;
+  shared_tensor constant;  ///< set if the elements are known while planning
+
+  std::size_t rank() const noexcept { return extents.size(); }
+  std::size_t size() const { return detail::element_count(extents); }
+  std::size_t bytes() const { return size() * size_of(type); }
+
+  /// The scale and zero point of a value that is quantized per tensor.
+  const affine& map() const {
+    detail::require(quantized.has_value(), "expected a quantized operand but found ", type);
+    return quantized->per_tensor();
+  }
+};
+
+/// A planned body of a control-flow operator. It runs in memory that the operator reserves as scratch.
+class planned_body {
+ public:
+  virtual ~planned_body() = default;
+
+  virtual std::span<const operand> outputs() const noexcept = 0;
+  virtual std::size_t memory_bytes() const noexcept = 0;
+
+  /// Where to copy an input before `run`; empty for one that was planned as a constant. A run leaves it intact.
+  virtual std::span<std::byte> input(std::span<std::byte> memory, std::size_t index) const noexcept = 0;
+
+  /// Where an output lies after `run`. It may be the memory of an input.
+  virtual std::span<const std::byte> output(std::span<std::byte> memory, std::size_t index) const noexcept = 0;
+
+  virtual void run(std::span<std::byte> memory, const frame& caller) const = 0;
+};
+
+/// The view of a node that its shape rule gets.
+class shape_context {
+ public:
+  virtual ~shape_context() = default;
+
+  virtual std::size_t input_count() const noexcept = 0;
+  virtual bool has_input(std::size_t index) const noexcept = 0;
+  virtual const operand& input(std::size_t index) const = 0;  ///< refuses one that is left out
+
+  virtual std::size_t output_count() const noexcept = 0;
+  virtual bool has_output(std::size_t index) const noexcept = 0;
+
+  /// The elements of an input. If only a run can tell them, this does not return: the node, and all that follows from
+  /// it, is planned during the run, and again whenever they change.
+  virtual const tensor& constant(std::size_t index) = 0;
+
+  std::vector<std::int64_t> integers(std::size_t index) { return detail::to_vector<std::int64_t>(constant(index)); }
+
+  /// For a quantized value the planner replaces `type` with its storage. An output that is left out is ignored.
+  virtual void set_output(std::size_t index, dtype type, shape extents) = 0;
+
+  /// Gives an output's elements outright. A node whose outputs are all given so needs no step: this is how Shape works,
+  /// and how operators whose output size depends on their data do.
+  virtual void set_constant(std::size_t index, tensor contents) = 0;
+
+  /// Plans body `index`, once: later calls give the same. Null if some shape in it depends on data.
+  virtual std::shared_ptr<const planned_body> plan_body(std::size_t index, std::vector<operand> inputs) = 0;
+
+  /// Runs body `index` now, whatever its shapes depend on.
+  virtual std::vector<tensor> run_body(std::size_t index, std::span<const tensor> inputs) = 0;
+};
+
+/// The view of a node that its forms get, once its outputs are known.
+class plan_context : public shape_context {
+ public:
+  virtual const operand& output(std::size_t index) const = 0;
+
+  virtual isa instruction_set() const noexcept = 0;  ///< for `detail::visit_isa`
+  virtual arithmetic_kind arithmetic() const noexcept = 0;
+  virtual std::size_t threads() const noexcept = 0;
+
+  /// Has a plain input converted to `type` before the step sees it; `input(index)` tells the new type.
+  virtual void read_as(std::size_t index, dtype type) = 0;
+
+  template <class T>
+  scratch<T> reserve(std::size_t count) {
+    detail::require_memory(count, sizeof(T), "its working memory");
+    return {reserve_scratch_bytes(count * sizeof(T)), count, 0};
+  }
+
+  /// `count` objects for each thread.
+  template <class T>
+  scratch<T> reserve_per_worker(std::size_t count) {
+    detail::require_memory(count, sizeof(T) * threads(), "its working memory");
+    const std::size_t stride = detail::round_up(count * sizeof(T), detail::arena_alignment);
+    return {reserve_scratch_bytes(stride * threads()), count, stride};
+  }
+
+  template <class T>
+  state<T> reserve_state(std::size_t count) {
+    detail::require_memory(count, sizeof(T), "its state");
+    return {reserve_state_bytes(count * sizeof(T)), count};
+  }
+
+  /// What `make()` returns, made once for all the plans of a session: packed weights, mostly. `key` must tell apart
+  /// everything that the result depends on but the node, its stored constants and the plan's options.
+  template <class Make>
+  auto memoize(std::string_view key, const Make& make) {
+    using result = const std::invoke_result_t<Make>;
+    const auto make_shared = [&]() -> std::shared_ptr<const void> { return std::make_shared<result>(make()); };
+    return std::static_pointer_cast<result>(memoize_erased(key, make_shared));
+  }
+
+  /// The step of a node whose output 0 has the very bytes of input 0. It costs nothing.
+  virtual step view() = 0;
+
+  /// The step of a node that can compute any run of its output alone. The planner spreads it over threads, or fuses
+  /// it into the node that writes an input of the same shape and element size.
+  virtual step elementwise(block_step compute) = 0;
+
+  /// Promises that the step calls `frame::finish_block`, so that elementwise nodes may be fused into it.
+  virtual void accept_epilogue() = 0;
+
+  /// Asks for an input to be computed straight into output 0, `offset` bytes in. The step compares addresses to see
+  /// whether it was.
+  virtual void place_input(std::size_t index, std::size_t offset) = 0;
+
+  /// Names the chosen kernel in profiles.
+  virtual void name_kernel(std::string_view name) = 0;
+
+ private:
+  virtual std::size_t reserve_scratch_bytes(std::size_t bytes) = 0;
+  virtual std::size_t reserve_state_bytes(std::size_t bytes) = 0;
+  virtual std::shared_ptr<const void> memoize_erased(std::string_view key,
+                                                     function_ref<std::shared_ptr<const void>()> make) = 0;
+};
+
+}  // namespace requant
+
+// ---- requant/graph/quantize_context.hpp ----
+// What an operator sees while a float graph is turned into an integer one.
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+
+namespace requant {
+
+/// The ways to quantize an operator. A node with no real-valued operand is left as it is, whatever its rule.
+enum class quantize_rule : std::uint8_t {
+  none,          ///< no integer form: the node stays in float, and is reported
+  pass_through,  ///< the outputs keep the codes of input 0; other inputs are left alone
+  table,         ///< a function of one number: it becomes part of a Table
+  rescale,       ///< every real input is quantized, and every real output gets its calibrated range
+  weighted,      ///< input 1 holds weights whose axis 0 is the output channel, and input 2 an optional bias
+  index,         ///< every real input is quantized, and the outputs are exact integers
+  custom,        ///< the operator's `quantize` member decides
+};
+
+/// Nodes are visited in order, so the inputs of this one are already quantized, but for constants and for values that
+/// follow from shapes alone. A rule calls `quantize_input` or `convert_input` for each input that its integer form
+/// reads as codes, and `set_output` for each real output.
+class quantize_context {
+ public:
+  virtual ~quantize_context() = default;
+
+  virtual const node& current() const noexcept = 0;
+  virtual const value& input(std::size_t index) const = 0;
+  virtual const value& output(std::size_t index) const = 0;
+
+  /// Whether an operand is present and stands for real numbers: it is floating-point or quantized.
+  virtual bool is_real_input(std::size_t index) const = 0;
+  virtual bool is_real_output(std::size_t index) const = 0;
+
+  virtual arithmetic_kind arithmetic() const noexcept = 0;
+
+  /// The scheme that the settings ask for, for this node's outputs.
+  virtual scheme activation_scheme() const = 0;
+
+  /// What calibration saw of a value of this graph or of a body; for a constant, its own range.
+  virtual real_range range(const value& subject) const = 0;
+
+  /// The quantization that an output's calibrated range and the settings call for.
+  virtual quantization calibrated(std::size_t index) const = 0;
+
+  /// Makes sure that an input is quantized, per tensor, and tells how. A constant gets `constant_bits` bits, or if
+  /// that is 0 as many as activations do.
+  virtual quantization quantize_input(std::size_t index, int constant_bits = 0) = 0;
+
+  /// Gives an input the quantization `wanted`, rescaling it first if it has another.
+  virtual void convert_input(std::size_t index, const quantization& wanted) = 0;
+
+  /// Quantizes a constant input with the weight scheme; `channel_axis` is that of its output channels.
+  virtual quantization quantize_weights(std::size_t index, std::size_t channel_axis) = 0;
+
+  /// Replaces or adds an input with a constant.
+  virtual void set_constant(std::size_t index, tensor contents, std::optional<quantization> quantized) = 0;
+
+  virtual void set_output(std::size_t index, const quantization& quantized) = 0;
+  virtual void set_attribute(std::string name, attribute setting) = 0;
+
+  /// Turns the node into another operator, with the same operands.
+  virtual void become(std::string op, attribute_map attributes) = 0;
+
+  /// Does what a named rule does, for a custom rule to build on.
+  virtual void apply(quantize_rule rule) = 0;
+
+  /// Quantizes a body whose real inputs arrive, and whose real outputs must leave, as given. The lists have an entry
+  /// for each input and output, empty for those that are not real.
+  virtual void quantize_body(std::size_t index, std::span<const std::optional<quantization>> inputs,
+                             std::span<const std::optional<quantization>> outputs) = 0;
+
+  /// A body of pointwise operators with one input and one output, as a function in double precision.
+  virtual std::function<double(double)> body_function(std::size_t index) const = 0;
+};
+
+}  // namespace requant
+
+// ---- requant/graph/operator.hpp ----
+// All that the author of an operator needs. An operator is one struct, whose data members are its attributes:
+//
+//   name         static: how nodes refer to it
+//   signatures   static: `forms<signature<In, Out>...>`, the types that it has a form for; the first match wins
+//   rule         static: a `quantize_rule`
+//   fields       optional: `void fields(auto& visit)` calls `visit("name", member)` for each attribute
+//   infer        `void infer(shape_context&) const` checks the operands and gives each output's type and shape
+//   prepare      `step prepare(Signature, plan_context&) const`, one or more templates that cover the signatures
+//   quantize     with `quantize_rule::custom`: `void quantize(quantize_context&) const`
+//   permute      optional: `bool permute(layout_context&)` adjusts the attributes so that a Transpose can move past
+//   apply        optional: `double apply(double) const` or `double apply(double, double) const`, the function of a
+//                pointwise operator, which lets it join a Table
+//   keyed_input  optional, static: the input whose type picks the signature, if not input 0
+//
+// `prepare` is a template so that a file which includes an operator, and never registers it, compiles no kernel.
+
+#include <concepts>
+#include <cstdint>
+#include <string_view>
+
+#include <boost/hana/tuple.hpp>
+#include <boost/hana/type.hpp>
+
+namespace requant {
+
+/// Matches every operand. For operators that move data by element size.
+struct any_type {};
+
+/// Matches every quantized operand. The form looks at the storage types while planning.
+struct any_quantized {};
+
+/// Matches every quantized operand, and has the planner present them all as int32 codes less their zero points, and
+/// saturate the outputs afterwards: one plain loop then serves every width. For operators that are not hot.
+struct centered {};
+
+/// The types of an operator's input 0 and output 0: one of the three above, a `qint` or `quint` of 8 or 16 bits for
+/// codes in that storage, or an element type. `float` also serves the other floating-point types, and `std::int64_t`
+/// the other plain integers and booleans: the planner converts all such inputs and, where `Out` says so, outputs.
+template <class In, class Out = In>
+struct signature {
+  using input = In;
+  using output = Out;
+};
+
+template <class Signature>
+concept float_form = std::same_as<typename Signature::input, float>;
+
+template <class Signature>
+concept integer_form = std::integral<typename Signature::input>;
+
+template <class Signature>
+concept quantized_form =
+    quantized_type<typename Signature::input> || std::same_as<typename Signature::input, any_quantized> ||
+    std::same_as<typename Signature::input, centered>;
+
+/// A Hana list of signatures.
+template <class... Signatures>
+using forms = boost::hana::tuple<boost::hana::type<Signatures>...>;
+
+template <class Operator>
+concept graph_operator = std::default_initializable<Operator> && requires(const Operator op, shape_context& context) {
+  { Operator::name } -> std::convertible_to<std::string_view>;
+  { Operator::rule } -> std::convertible_to<quantize_rule>;
+  typename Operator::signatures;
+  op.infer(context);
+};
+
+/// A Hana list of operators, which are registered and compiled together.
+template <graph_operator... Operators>
+using family = boost::hana::tuple<boost::hana::type<Operators>...>;
+
+}  // namespace requant
+
 // ---- requant/ops/arithmetic/broadcast.hpp ----
 // Broadcasting for elementwise operators. A smaller operand is spelt out a block at a time, so that the loops which do
 // the arithmetic only ever see operands of one length.
@@ -11071,6 +11717,96 @@ inline block_step broadcasting(const plan_context& context, binary_kernel kernel
 
 }  // namespace requant::detail::inline REQUANT_TARGET
 
+// ---- requant/graph/quantized_tensor.hpp ----
+// Quantizing and dequantizing whole constants.
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+namespace requant::detail {
+
+inline tensor quantize_tensor(const tensor& reals, const quantization& quantized) {
+  check_fits(quantized, reals.extents());
+  const std::vector<float> numbers = to_vector<float>(reals);
+  tensor codes(quantized.storage(), reals.extents());
+  visit_dtype(codes.type(), [&]<class Code>(std::type_identity<Code>) {
+    if constexpr (std::is_integral_v<Code>) {
+      const std::span<Code> out = codes.values<Code>();
+      for_each_run(quantized, reals.extents(), [&](const affine& map, std::size_t first, std::size_t count) {
+        for (std::size_t i = first; i < first + count; ++i) {
+          out[i] = static_cast<Code>(map.quantize(numbers[i], quantized.codes));
+        }
+      });
+    }
+  });
+  return codes;
+}
+
+inline tensor dequantize_tensor(const tensor& codes, const quantization& quantized) {
+  check_fits(quantized, codes.extents());
+  tensor reals = converted(codes, dtype::float32);
+  const std::span<float> out = reals.values<float>();
+  for_each_run(quantized, codes.extents(), [&](const affine& map, std::size_t first, std::size_t count) {
+    for (float& number : out.subspan(first, count)) {
+      number = (number - static_cast<float>(map.zero_point)) * map.scale;
+    }
+  });
+  return reals;
+}
+
+}  // namespace requant::detail
+
+// ---- requant/ops/real_operands.hpp ----
+// For operators that derive their own integer constants from what their operands stand for.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <optional>
+
+namespace requant::detail {
+
+/// The encoding of an activation, which must be per tensor and at most 16 bits wide.
+inline encoding narrow_encoding_of(const operand& subject) {
+  const affine& map = subject.map();
+  require(size_of(subject.type) <= 2, "expected codes of up to 16 bits but found ", subject.type);
+  return {map, subject.quantized->codes};
+}
+
+/// The same for one that must also be able to hold zero.
+inline encoding encoding_of(const operand& subject) {
+  const encoding found = narrow_encoding_of(subject);
+  require(found.codes.contains(found.map.zero_point), "the zero point ", found.map.zero_point, " is not a code");
+  return found;
+}
+
+/// The real numbers that a constant input stands for, which must be finite.
+inline tensor real_constant(shape_context& context, std::size_t index) {
+  const std::optional<quantization>& quantized = context.input(index).quantized;
+  const tensor& stored = context.constant(index);
+  tensor reals = quantized ? dequantize_tensor(stored, *quantized) : converted(stored, dtype::float32);
+  require(std::ranges::all_of(reals.values<float>(), [](float real) { return std::isfinite(real); }), "input ", index,
+          " is not finite");
+  return reals;
+}
+
+inline float magnitude_of(real_range range) noexcept { return std::max(-range.min, range.max); }
+
+inline bool is_variable(const quantize_context& context, std::size_t index) {
+  return context.is_real_input(index) && !context.input(index).constant;
+}
+
+/// Gives a small constant, if it is present, enough bits not to show in a 16-bit output.
+inline void quantize_finely(quantize_context& context, std::size_t index) {
+  if (!context.is_real_input(index) || context.input(index).quantized) return;
+  constexpr scheme fine{.bits = 24};
+  const quantization quantized{{fine.fit(context.range(context.input(index)))}, fine.codes()};
+  context.set_constant(index, quantize_tensor(*context.input(index).constant, quantized), quantized);
+}
+
+}  // namespace requant::detail
+
 // ---- requant/ops/arithmetic/binary.hpp ----
 // What all operators on two broadcast operands share.
 
@@ -11156,16 +11892,11 @@ struct binary_encodings {
   encoding y;
 
   explicit binary_encodings(const plan_context& context)
-      : a(of(context.input(0))), b(of(context.input(1))), y(of(context.output(0))) {}
+      : a(narrow_encoding_of(context.input(0))),
+        b(narrow_encoding_of(context.input(1))),
+        y(narrow_encoding_of(context.output(0))) {}
 
   binary_codes codes() const noexcept { return {a.map.zero_point, b.map.zero_point, {y.map.zero_point, y.codes}}; }
-
- private:
-  static encoding of(const operand& value) {
-    const affine& map = value.map();
-    require(size_of(value.type) <= 2, "expected codes of at most 16 bits but found ", value.type);
-    return {map, value.quantized->codes};
-  }
 };
 
 /// The quantized step that calls `kernel(a, b, y, count)` with a `code_source` for each input and a `code_target`.
@@ -11285,11 +12016,9 @@ constexpr std::int64_t integer_power(std::int64_t base, std::int64_t exponent) n
 class code_power {
  public:
   explicit code_power(const binary_encodings& x)
-      : log_base_scale_(fixed_log2(multiplier::nearest(x.a.map.scale))),
-        log_output_scale_(fixed_log2(multiplier::nearest(x.y.map.scale))),
-        exponent_scale_(multiplier::nearest(x.b.map.scale)) {
-    require(x.a.map.scale > 0x1p-60F && x.y.map.scale > 0x1p-60F, "a scale is too small");
-  }
+      : log_base_scale_(log_of_scale(x.a)),
+        log_output_scale_(log_of_scale(x.y)),
+        exponent_scale_(multiplier::nearest(x.b.map.scale)) {}
 
   std::int64_t operator()(std::int32_t base, std::int32_t exponent) const noexcept {
     if (base == 0 && exponent != 0) return exponent > 0 ? 0 : 1 << 30;
@@ -11307,6 +12036,11 @@ class code_power {
   }
 
  private:
+  static std::int64_t log_of_scale(const encoding& side) {
+    require(side.map.scale > 0x1p-60F, "a scale of ", side.map.scale, " is too small");
+    return fixed_log2(multiplier::nearest(side.map.scale));
+  }
+
   std::int64_t log_base_scale_;
   std::int64_t log_output_scale_;
   multiplier exponent_scale_;
@@ -11333,16 +12067,17 @@ struct pow : detail::binary_operator {
   }
 
   step prepare(float_form auto, plan_context& context) const {
-    context.read_as(1, dtype::float32);
+    read_exponent_as(context, dtype::float32);
     return context.elementwise(detail::each_pair<float>(
         context, [](float base, float exponent) { return exponent == 2 ? base * base : std::pow(base, exponent); }));
   }
 
   step prepare(integer_form auto, plan_context& context) const {
     if (!is_floating(context.input(1).type)) {
+      read_exponent_as(context, dtype::int64);
       return context.elementwise(detail::each_pair<std::int64_t>(context, detail::integer_power));
     }
-    context.read_as(1, dtype::float64);
+    read_exponent_as(context, dtype::float64);
     return context.elementwise(detail::each_pair<std::int64_t, double>(context, [](std::int64_t base, double exponent) {
       return detail::convert_element<std::int64_t>(std::pow(static_cast<double>(base), exponent));
     }));
@@ -11351,10 +12086,81 @@ struct pow : detail::binary_operator {
   step prepare(quantized_form auto, plan_context& context) const {
     return detail::each_code_pair(context, detail::code_power(detail::binary_encodings(context)));
   }
+
+ private:
+  static void read_exponent_as(plan_context& context, dtype type) {
+    detail::require(!context.input(1).quantized, "the exponent is quantized but the base is not");
+    context.read_as(1, type);
+  }
 };
 
 }  // namespace ops::inline REQUANT_TARGET
 }  // namespace requant
+
+// ---- requant/ops/operand_checks.hpp ----
+// Reading a node's attributes and small operands, and refusing those that make no sense.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <span>
+#include <string_view>
+#include <utility>
+
+namespace requant::detail {
+
+/// Which of `names` the attribute `field` holds.
+inline std::size_t position_among(std::string_view field, std::string_view given,
+                                  std::span<const std::string_view> names) {
+  const auto found = std::ranges::find(names, given);
+  require(found != names.end(), "attribute '", field, "' cannot be '", given, "'");
+  return static_cast<std::size_t>(found - names.begin());
+}
+
+inline void require_one_of(std::string_view field, std::string_view given,
+                           std::initializer_list<std::string_view> names) {
+  position_among(field, given, {names.begin(), names.end()});
+}
+
+inline dtype dtype_numbered(std::int64_t number) {
+  require(number >= 0 && std::cmp_less(number, dtype_names.size()), "there is no type numbered ", number);
+  return static_cast<dtype>(number);
+}
+
+inline bool holds_reals(const operand& subject) noexcept { return subject.quantized || is_floating(subject.type); }
+
+/// The type that an operand has, or had before it was quantized.
+inline dtype real_type_of(const operand& subject) noexcept { return subject.quantized ? dtype::float32 : subject.type; }
+
+inline const operand& index_input(const shape_context& context, std::size_t index) {
+  const operand& indices = context.input(index);
+  require(!holds_reals(indices), "input ", index, " must hold integers");
+  return indices;
+}
+
+/// A list of axes or extents. It cannot be of reals, which a form would see converted, and so unlike the shape rule.
+inline shape listed_integers(shape_context& context, std::size_t index) {
+  if (context.input(index).size() > 0) index_input(context, index);
+  return context.integers(index);
+}
+
+/// The one number in an input.
+template <element_type T>
+T single_number(shape_context& context, std::size_t index) {
+  const tensor& given = context.constant(index);
+  require(given.size() == 1, "input ", index, " must be one number, but has the shape ", given.extents());
+  return to_vector<T>(given).front();
+}
+
+/// Refuses a node that leaves out any of its first `count` outputs.
+inline void require_outputs(const shape_context& context, std::size_t count) {
+  for (std::size_t index = 0; index < count; ++index) {
+    require(context.has_output(index), "output ", index, " is missing");
+  }
+}
+
+}  // namespace requant::detail
 
 // ---- requant/ops/arithmetic/quotients.hpp ----
 // Quotients and remainders.
@@ -11478,7 +12284,7 @@ struct div_mod : detail::binary_operator {
   void fields(auto& visit) { visit("fmod", fmod); }
 
   void infer(shape_context& context) const {
-    detail::require(context.has_output(0) && context.has_output(1), "expected two outputs");
+    detail::require_outputs(context, 2);
     binary_operator::infer(context);
     context.set_output(1, context.input(0).type, detail::broadcast(context.input(0).extents, context.input(1).extents));
   }
@@ -11749,6 +12555,7 @@ using arithmetic_family = family<add, sub, mul, div, mod, div_mod, pow, hypot, m
 #include <cstddef>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 namespace requant::detail {
@@ -11788,6 +12595,27 @@ inline void append_contents(shape_context& context, std::size_t first, std::vect
 inline void append_quantized_inputs(quantize_context& context, std::size_t first, body_codes& codes) {
   for (std::size_t i = first; i < context.current().inputs.size(); ++i) {
     codes.push_back(context.is_real_input(i) ? std::optional(context.quantize_input(i)) : std::nullopt);
+  }
+}
+
+/// The body of a node that has one.
+inline const graph& only_body(const quantize_context& context) {
+  require(!context.current().bodies.empty(), "body 0 is missing");
+  return context.current().bodies.front();
+}
+
+inline void require_body_outputs(std::size_t found, std::size_t wanted) {
+  require(found == wanted, "a body has ", found, " outputs, not ", wanted);
+}
+
+/// Runs body `index` now, on the node's inputs from `first` on, and makes its results the node's outputs.
+inline void evaluate_body(shape_context& context, std::size_t index, std::size_t first) {
+  std::vector<tensor> inputs;
+  append_contents(context, first, inputs);
+  std::vector<tensor> results = context.run_body(index, inputs);
+  require_body_outputs(results.size(), context.output_count());
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    context.set_constant(i, std::move(results[i]));
   }
 }
 
@@ -11856,8 +12684,8 @@ struct branch {
   void infer(shape_context& context) const {
     detail::require_condition(context.input(0));
     const auto [if_true, if_false] = plan_branches(context);
-    if (!if_true) return evaluate(context);
-    require_output_count(context, if_true->outputs().size());
+    if (!if_true) return detail::evaluate_body(context, taken(context), 1);
+    detail::require_body_outputs(if_true->outputs().size(), context.output_count());
     for (std::size_t i = 0; i < context.output_count(); ++i) {
       const operand& result = if_true->outputs()[i];
       if (if_true == if_false && result.constant) {
@@ -11932,30 +12760,62 @@ struct branch {
 
   /// A branch need not suit shapes for which it is never taken. If it is taken, planning it again reports the error.
   static planned_branches try_both(shape_context& context, const std::vector<operand>& operands) {
-    try {
-      return {context.plan_body(0, operands), context.plan_body(1, operands)};
-    } catch (const error&) {
-      return {};
-    }
-  }
-
-  static void evaluate(shape_context& context) {
-    std::vector<tensor> inputs;
-    detail::append_contents(context, 1, inputs);
-    std::vector<tensor> results = context.run_body(taken(context), inputs);
-    require_output_count(context, results.size());
-    for (std::size_t i = 0; i < results.size(); ++i) {
-      context.set_constant(i, std::move(results[i]));
-    }
-  }
-
-  static void require_output_count(const shape_context& context, std::size_t count) {
-    detail::require(count == context.output_count(), "a branch has ", count, " outputs, not ", context.output_count());
+    const auto plan_both = [&] {
+      return planned_branches{context.plan_body(0, operands), context.plan_body(1, operands)};
+    };
+    return detail::catching<error>(plan_both, [](const error&) { return planned_branches{}; });
   }
 };
 
 }  // namespace ops::inline REQUANT_TARGET
 }  // namespace requant
+
+// ---- requant/core/work_meter.hpp ----
+// Counting the work that nested loops and constant folding do, which no size in a file bounds.
+
+#include <cstddef>
+
+namespace requant::detail {
+
+/// All the meters that are alive on a thread share one count, which the outermost starts from zero.
+class work_meter {
+ public:
+  work_meter() noexcept {
+    if (count_.meters++ == 0) count_ = {.meters = 1};
+  }
+  work_meter(const work_meter&) = delete;
+  work_meter& operator=(const work_meter&) = delete;
+  ~work_meter() { --count_.meters; }
+
+  void count_trip() { require(++count_.trips <= limit_, "loops are past the limit of ", limit_, " trips"); }
+
+  /// Whether a node of about so many operations may still be computed while planning. Shape arithmetic always may.
+  bool may_fold(double operations) noexcept {
+    constexpr double trifle = 0x1p12;
+    constexpr double most_operations = 0x1p34;
+    if (operations <= trifle) return true;
+    if (count_.folded_operations + operations > most_operations) return false;
+    count_.folded_operations += operations;
+    return true;
+  }
+
+ private:
+  struct counters {
+    std::size_t meters;
+    std::size_t trips;
+    double folded_operations;
+  };
+
+  static counters& of_this_thread() noexcept {
+    thread_local counters count{};
+    return count;
+  }
+
+  counters& count_ = of_this_thread();
+  std::size_t limit_ = trip_limit;
+};
+
+}  // namespace requant::detail
 
 // ---- requant/ops/control/loop.hpp ----
 // Running a body again and again.
@@ -12004,7 +12864,9 @@ struct planned_loop {
     const std::span limit = run.input<std::int64_t>(0);
     const bool has_condition = !run.input(1).empty();
     bool goes_on = !has_condition || is_true(run.input(1));
+    work_meter meter;
     for (std::int64_t trip = 0; goes_on && (limit.empty() || trip < limit.front()); ++trip) {
+      meter.count_trip();
       make_trip(run, memory, trip);
       goes_on = !has_condition || is_true(body->output(memory, 0));
     }
@@ -12065,13 +12927,15 @@ struct loop {
 
   /// A state has one quantization, wide enough for its first value and for every later one.
   void quantize(quantize_context& context) const {
-    const graph& body = context.current().bodies.at(0);
+    const graph& body = detail::only_body(context);
+    detail::require(states >= 0 && 2 + state_count() <= body.inputs.size() && state_count() < body.outputs.size(),
+                    "attribute 'states' does not fit the body");
     detail::body_codes inputs(2 + state_count());
     detail::body_codes outputs(1 + state_count());
     for (std::size_t i = 0; i < state_count(); ++i) {
       if (!context.is_real_input(2 + i)) continue;
-      const real_range before = context.range(body.values[body.inputs.at(2 + i)]);
-      const real_range after = context.range(body.values[body.outputs.at(1 + i)]);
+      const real_range before = context.range(body.values[body.inputs[2 + i]]);
+      const real_range after = context.range(body.values[body.outputs[1 + i]]);
       const scheme wanted = context.activation_scheme();
       const affine map = wanted.fit({std::min(before.min, after.min), std::max(before.max, after.max)});
       inputs[2 + i] = outputs[1 + i] = quantization{{map}, wanted.codes()};
@@ -12126,13 +12990,8 @@ struct loop {
       operands[2 + i].constant = nullptr;
     }
     auto body = context.plan_body(0, std::move(operands));
-    if (body) check_results(context, body->outputs().size());
+    if (body) detail::require_body_outputs(body->outputs().size(), 1 + context.output_count());
     return body;
-  }
-
-  static void check_results(const shape_context& context, std::size_t count) {
-    detail::require(count == 1 + context.output_count(), "the body has ", count, " outputs, not ",
-                    1 + context.output_count());
   }
 
   bool has_fixed_shapes(shape_context& context, const planned_body& body) const {
@@ -12174,7 +13033,7 @@ struct loop {
     for (std::int64_t trip = 0; trip < limit; ++trip) {
       inputs.front() = detail::scalar_tensor(trip);
       std::vector<tensor> results = context.run_body(0, inputs);
-      check_results(context, results.size());
+      detail::require_body_outputs(results.size(), 1 + context.output_count());
       for (std::size_t i = 0; i < context.output_count(); ++i) {
         (i < state_count() ? inputs[2 + i] : slices[i].emplace_back()) = std::move(results[1 + i]);
       }
@@ -12212,13 +13071,44 @@ using control_family = family<branch, loop>;
 
 }  // namespace requant::ops::inline REQUANT_TARGET
 
+// ---- requant/ops/qdq/codes.hpp ----
+// The codes that a plain integer tensor can hold, and the numbers that they span.
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+
+namespace requant::detail {
+
+/// Whether a type can be that of quantized weights or activations.
+constexpr bool holds_codes(dtype type) noexcept { return dtype::int8 <= type && type <= dtype::uint16; }
+
+/// All the codes of such a type, or those of its lowest `bits` bits.
+inline code_range codes_in(dtype type, std::optional<std::int64_t> bits = {}) {
+  const auto width = static_cast<std::int64_t>(8 * size_of(type));
+  require(!bits || (*bits >= 2 && *bits <= width && *bits > width - 8), type, " does not hold codes of ",
+          bits.value_or(0), " bits");
+  return code_range::of_width(static_cast<int>(bits.value_or(width)), type == dtype::int8 || type == dtype::int16);
+}
+
+/// The least and the greatest number that the codes of a value stand for.
+inline real_range range_of(const quantization& quantized) {
+  real_range range;
+  for (const affine& map : quantized.maps) {
+    range.min = std::min(range.min, static_cast<float>(map.dequantize(quantized.codes.min)));
+    range.max = std::max(range.max, static_cast<float>(map.dequantize(quantized.codes.max)));
+  }
+  return range;
+}
+
+}  // namespace requant::detail
+
 // ---- requant/ops/conversion/cast.hpp ----
 // Changes of element type that keep the numbers.
 
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
-#include <utility>
 
 namespace requant::ops::inline REQUANT_TARGET {
 
@@ -12248,8 +13138,7 @@ struct cast {
   bool permute(layout_context&) const { return true; }
 
   void infer(shape_context& context) const {
-    detail::require(to >= 0 && std::cmp_less(to, detail::dtype_names.size()), "attribute 'to' names no type");
-    context.set_output(0, static_cast<dtype>(to), context.input(0).extents);
+    context.set_output(0, detail::dtype_numbered(to), context.input(0).extents);
   }
 
   /// Integers of up to 16 bits become codes of scale 1 as they are, so that they stay exact.
@@ -12261,8 +13150,7 @@ struct cast {
       context.set_output(0, source);
       context.become("Identity", {});
     } else if (size_of(from) <= 2) {
-      const bool is_signed = from == dtype::int8 || from == dtype::int16;
-      context.set_output(0, {{affine{}}, code_range::of_width(8 * static_cast<int>(size_of(from)), is_signed)});
+      context.set_output(0, {{affine{}}, detail::codes_in(from)});
       context.become("Identity", {});
     } else {
       quantization result = context.calibrated(0);
@@ -12756,6 +13644,8 @@ class coordinate_writer<centered> {
 template <class T>
 auto sum_writer(const plan_context& context, std::size_t input = 0) {
   if constexpr (std::same_as<T, centered>) {
+    const int bits = context.input(input).quantized->codes.bits();
+    require(bits <= 16, "input ", input, " has codes of ", bits, " bits, past the limit of 16");
     return [encode = total_rescaler(context.input(input).map().scale, context)](fixed_real sum) {
       return encode(sum.raw, fixed_real::fraction_bits);
     };
@@ -12918,8 +13808,6 @@ class image_frame {
 template <class Real>
 using image_function = std::function<void(const image_frame<Real>&)>;
 
-inline bool holds_reals(const operand& subject) noexcept { return subject.quantized || is_floating(subject.type); }
-
 /// Converts the real inputs, calls a function for each image, and converts the real outputs.
 template <class T>
 class image_step {
@@ -12932,6 +13820,7 @@ class image_step {
     areas_.outputs.resize(context.output_count());
     for (std::size_t index = 0; index < context.input_count(); ++index) {
       if (context.has_input(index) && holds_reals(context.input(index))) {
+        sampler::require_reals(context, index);
         areas_.inputs[index] = context.reserve<real>(context.input(index).size());
         readers_.emplace_back(index, coordinate_reader<T>(context.input(index)));
       } else {
@@ -12939,7 +13828,10 @@ class image_step {
       }
     }
     for (std::size_t index = 0; index < context.output_count(); ++index) {
-      if (!holds_reals(context.output(index))) continue;
+      if (!holds_reals(context.output(index))) {
+        require(context.output(index).type == dtype::int64, "output ", index, " must be quantized, as input 0 is");
+        continue;
+      }
       areas_.outputs[index] = context.reserve<real>(context.output(index).size());
       writers_.emplace_back(index, coordinate_writer<T>(context.output(index)));
     }
@@ -13002,10 +13894,6 @@ inline shape extents_of_rank(const shape_context& context, std::size_t index, st
   return extents;
 }
 
-inline void expect_outputs(const shape_context& context, std::size_t count) {
-  require(context.output_count() == count, "expected ", count, " outputs but found ", context.output_count());
-}
-
 /// Constants get 16 bits.
 inline void quantize_real_inputs(quantize_context& context) {
   for (std::size_t index = 0; index < context.current().inputs.size(); ++index) {
@@ -13022,12 +13910,6 @@ inline quantization wide_codes(float bound) {
   return {{wide.fit({-bound, bound})}, wide.codes()};
 }
 
-/// The largest magnitude that calibration saw in a value.
-inline float seen_magnitude(const quantize_context& context, const value& subject) {
-  const real_range seen = context.range(subject);
-  return std::max(-seen.min, seen.max);
-}
-
 /// The largest magnitude that the codes of an input, which is quantized, stand for.
 inline float held_magnitude(const quantize_context& context, std::size_t index) {
   const quantization& held = *context.input(index).quantized;
@@ -13037,211 +13919,21 @@ inline float held_magnitude(const quantize_context& context, std::size_t index) 
 
 }  // namespace requant::detail
 
-// ---- requant/ops/movement/axis_order.hpp ----
-// Orders and lists of axes.
-
-#include <cstddef>
-#include <cstdint>
-#include <numeric>
-#include <vector>
+// ---- requant/ops/planned_only.hpp ----
+// The base of the operators that leave nothing to run.
 
 namespace requant::detail {
 
-/// 0, 1, ..., count - 1
-inline shape first_axes(std::size_t count) {
-  require(count <= max_rank, count, " axes are past the limit of ", max_rank);
-  shape axes(count);
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
-}
-
-/// The permutation that takes axis `from` to position `to`, and keeps the others in order.
-inline shape order_moving(std::int64_t from, std::int64_t to, std::size_t rank) {
-  shape order = first_axes(rank);
-  const auto moved = static_cast<std::int64_t>(resolve_axis(from, rank));
-  order.erase(order.begin() + moved);
-  order.insert(order.begin() + static_cast<std::ptrdiff_t>(resolve_axis(to, rank)), moved);
-  return order;
-}
-
-/// `axes` as indices. None may be named twice.
-inline std::vector<std::size_t> distinct_axes(const shape& axes, std::size_t rank) {
-  std::vector<std::size_t> indices;
-  for (const std::int64_t axis : axes) {
-    require(std::ranges::count(indices, resolve_axis(axis, rank)) == 0, "axis ", axis, " is named twice");
-    indices.push_back(resolve_axis(axis, rank));
-  }
-  return indices;
-}
-
-}  // namespace requant::detail
-
-// ---- requant/ops/movement/data_mover.hpp ----
-// What the operators that move elements, and never look at them, have in common.
-
-#include <algorithm>
-#include <array>
-#include <cstddef>
-#include <cstdint>
-#include <cstring>
-#include <span>
-#include <utility>
-#include <vector>
-
-namespace requant::detail::inline REQUANT_TARGET {
-
-/// One form serves every type, by element size, and codes keep their meaning.
-struct data_mover {
-  using signatures = forms<signature<any_type>>;
-  static constexpr quantize_rule rule = quantize_rule::pass_through;
-};
-
-/// An operator whose shape rule gives its outputs outright, so that nothing is left to run.
+/// An operator whose shape rule gives its outputs outright.
 struct planned_only {
   using signatures = forms<signature<any_type>>;
+
   step prepare(auto, plan_context&) const {
     return [](const frame&) {};
   }
 };
 
-/// A way to read a tensor: the element at index i is number `first + dot(i, strides)`.
-struct strided_view {
-  shape extents;
-  shape strides;
-  std::int64_t first = 0;
-
-  static strided_view of(const shape& extents) { return {extents, row_major_strides(extents)}; }
-
-  strided_view transposed(const shape& order) const {
-    return {permuted(extents, order), permuted(strides, order), first};
-  }
-
-  /// Keeps `count` indices of an axis, `stride` apart, from `start`.
-  void narrow(std::size_t axis, std::int64_t start, std::int64_t count, std::int64_t stride = 1) {
-    if (count > 0) first += start * strides[axis];
-    if (count > 1) strides[axis] *= stride;
-    extents[axis] = count;
-  }
-
-  /// Whether it reads the elements in the order in which they lie, from the first.
-  bool is_dense() const {
-    const shape dense = row_major_strides(extents);
-    for (std::size_t axis = 0; axis < extents.size(); ++axis) {
-      if (extents[axis] > 1 && strides[axis] != dense[axis]) return false;
-    }
-    return first == 0;
-  }
-};
-
-/// A copy between two views with the same extents.
-class view_copy {
- public:
-  view_copy(dtype type, const strided_view& from, const strided_view& to)
-      : copy_(size_of(type), from.extents, from.strides, to.strides) {
-    if (std::ranges::count(from.extents, 0) > 0) return;
-    from_offset_ = static_cast<std::size_t>(from.first) * size_of(type);
-    to_offset_ = static_cast<std::size_t>(to.first) * size_of(type);
-  }
-
-  void operator()(std::span<const std::byte> from, std::span<std::byte> to) const noexcept {
-    copy_(from.data() + from_offset_, to.data() + to_offset_);
-  }
-
- private:
-  kernels::strided_copy copy_;
-  std::size_t from_offset_ = 0;
-  std::size_t to_offset_ = 0;
-};
-
-/// The step that writes a view of input 0 to output 0. It is free if the view moves nothing.
-inline step copy_view(plan_context& context, const strided_view& source) {
-  if (source.is_dense() && context.output(0).size() == context.input(0).size()) return context.view();
-  return [copy = view_copy(context.input(0).type, source, strided_view::of(source.extents))](const frame& run) {
-    copy(run.input(0), run.output(0));
-  };
-}
-
-/// The bytes of one element.
-class element_bytes {
- public:
-  element_bytes(dtype from, const std::byte* source, dtype type) noexcept : size_(size_of(type)) {
-    convert_elements(from, source, type, bytes_.data(), 1);
-  }
-
-  /// The element of `subject` that stands for 0.
-  static element_bytes zero_of(const operand& subject) {
-    const std::int64_t code = subject.quantized ? subject.map().zero_point : 0;
-    return {dtype::int64, reinterpret_cast<const std::byte*>(&code), subject.type};
-  }
-
-  /// Doubles the filled part until it covers `target`.
-  void fill(std::span<std::byte> target) const noexcept {
-    if (target.empty()) return;
-    std::memcpy(target.data(), bytes_.data(), size_);
-    for (std::size_t filled = size_; filled < target.size(); filled *= 2) {
-      std::memcpy(&target[filled], target.data(), std::min(filled, target.size() - filled));
-    }
-  }
-
- private:
-  alignas(std::int64_t) std::array<std::byte, sizeof(std::int64_t)> bytes_{};
-  std::size_t size_;
-};
-
-/// The one number in an input.
-template <element_type T>
-T single_number(shape_context& context, std::size_t index) {
-  const tensor& given = context.constant(index);
-  require(given.size() == 1, "input ", index, " must be one number, but has the shape ", given.extents());
-  return to_vector<T>(given).front();
-}
-
-inline dtype dtype_numbered(std::int64_t number) {
-  require(number >= 0 && std::cmp_less(number, dtype_names.size()), "there is no type numbered ", number);
-  return static_cast<dtype>(number);
-}
-
-/// The type that an operand has, or had before it was quantized.
-inline dtype real_type_of(const operand& subject) noexcept { return subject.quantized ? dtype::float32 : subject.type; }
-
-/// Refuses an input whose elements cannot be copied among those of input 0.
-inline void require_same_codes(shape_context& context, std::size_t index) {
-  const operand& first = context.input(0);
-  const operand& other = context.input(index);
-  require(other.type == first.type, "input ", index, " is ", other.type, " but input 0 is ", first.type);
-  require(
-      other.quantized.has_value() == first.quantized.has_value() && (!first.quantized || other.map() == first.map()),
-      "inputs 0 and ", index, " are quantized differently");
-}
-
-/// Whether a number in `range` is at most half a step from a code.
-inline bool covers(const quantization& quantized, real_range range) {
-  const affine& map = quantized.per_tensor();
-  return map.dequantize(quantized.codes.min) - map.scale / 2 <= range.min &&
-         range.max <= map.dequantize(quantized.codes.max) + map.scale / 2;
-}
-
-/// The quantize rule of an output made of the elements of several inputs. If those already share their codes, and any
-/// constants among them fit, nothing is rescaled. Otherwise all are brought to the output's calibrated range.
-inline void quantize_joined(quantize_context& context, const std::vector<std::size_t>& parts) {
-  const auto is_quantized = [&](std::size_t index) { return context.input(index).quantized.has_value(); };
-  const auto first_quantized = std::ranges::find_if(parts, is_quantized);
-  quantization joined = context.calibrated(0);
-  if (first_quantized != parts.end()) {
-    const quantization& shared = *context.input(*first_quantized).quantized;
-    const auto fits = [&](std::size_t index) {
-      const value& part = context.input(index);
-      return part.quantized ? *part.quantized == shared : covers(shared, context.range(part));
-    };
-    if (shared.is_per_tensor() && std::ranges::all_of(parts, fits)) joined = shared;
-  }
-  for (const std::size_t index : parts) {
-    context.convert_input(index, joined);
-  }
-  context.set_output(0, joined);
-}
-
-}  // namespace requant::detail::inline REQUANT_TARGET
+}  // namespace requant::detail
 
 // ---- requant/ops/vision/suppression.hpp ----
 // Choosing the best of boxes that overlap.
@@ -13565,7 +14257,7 @@ struct list_capacity {
   void set_unlabelled_outputs(shape_context& context) const {
     const operand& x = context.input(0);
     const std::int64_t images = x.extents.front();
-    expect_outputs(context, list_part::all);
+    require_outputs(context, list_part::all);
     context.set_output(list_part::boxes, x.type, {images, max_boxes, 4});
     context.set_output(list_part::scores, x.type, {images, max_boxes});
     context.set_output(list_part::counts, dtype::int64, {images, max_classes});
@@ -13858,7 +14550,7 @@ struct decode_detections : detail::detector<decode_detections>, detail::list_cap
     detail::quantize_real_inputs(context);
     detail::check_image_size(image_size);
     const float side = std::ranges::max(image_size);
-    const float reach = clip ? side : 2 * std::max(side, detail::seen_magnitude(context, context.output(0)));
+    const float reach = clip ? side : 2 * std::max(side, detail::magnitude_of(context.range(context.output(0))));
     context.set_output(detail::list_part::boxes, detail::wide_codes(reach));
     context.set_output(detail::list_part::scores, *context.input(0).quantized);
   }
@@ -13921,7 +14613,7 @@ struct multibox_transform_loc : detail::detector<multibox_transform_loc> {
     detail::require(scores[1] >= 2, "scores of shape ", scores, " have no class but the background");
     detail::expect_reals(context, 1, "deltas", {scores[0], 4 * scores[2]});
     detail::expect_anchors(context, 2, scores[0], scores[2]);
-    detail::expect_outputs(context, 2);
+    detail::require_outputs(context, 2);
     context.set_output(0, context.input(0).type, {scores[0], scores[2], row_size});
     context.set_output(1, dtype::int64, {scores[0]});
   }
@@ -13966,6 +14658,188 @@ struct multibox_transform_loc : detail::detector<multibox_transform_loc> {
 
 }  // namespace ops::inline REQUANT_TARGET
 }  // namespace requant
+
+// ---- requant/ops/movement/axis_order.hpp ----
+// Orders and lists of axes.
+
+#include <cstddef>
+#include <cstdint>
+#include <numeric>
+#include <vector>
+
+namespace requant::detail {
+
+/// 0, 1, ..., count - 1
+inline shape first_axes(std::size_t count) {
+  require(count <= max_rank, count, " axes are past the limit of ", max_rank);
+  shape axes(count);
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
+}
+
+/// The permutation that takes axis `from` to position `to`, and keeps the others in order.
+inline shape order_moving(std::int64_t from, std::int64_t to, std::size_t rank) {
+  shape order = first_axes(rank);
+  const auto moved = static_cast<std::int64_t>(resolve_axis(from, rank));
+  order.erase(order.begin() + moved);
+  order.insert(order.begin() + static_cast<std::ptrdiff_t>(resolve_axis(to, rank)), moved);
+  return order;
+}
+
+/// `axes` as indices. None may be named twice.
+inline std::vector<std::size_t> distinct_axes(const shape& axes, std::size_t rank) {
+  std::vector<std::size_t> indices;
+  for (const std::int64_t axis : axes) {
+    require(std::ranges::count(indices, resolve_axis(axis, rank)) == 0, "axis ", axis, " is named twice");
+    indices.push_back(resolve_axis(axis, rank));
+  }
+  return indices;
+}
+
+}  // namespace requant::detail
+
+// ---- requant/ops/movement/data_mover.hpp ----
+// What the operators that move elements, and never look at them, have in common.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <span>
+#include <utility>
+#include <vector>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+/// One form serves every type, by element size, and codes keep their meaning.
+struct data_mover {
+  using signatures = forms<signature<any_type>>;
+  static constexpr quantize_rule rule = quantize_rule::pass_through;
+};
+
+/// A way to read a tensor: the element at index i is number `first + dot(i, strides)`.
+struct strided_view {
+  shape extents;
+  shape strides;
+  std::int64_t first = 0;
+
+  static strided_view of(const shape& extents) { return {extents, row_major_strides(extents)}; }
+
+  strided_view transposed(const shape& order) const {
+    return {permuted(extents, order), permuted(strides, order), first};
+  }
+
+  /// Keeps `count` indices of an axis, `stride` apart, from `start`.
+  void narrow(std::size_t axis, std::int64_t start, std::int64_t count, std::int64_t stride = 1) {
+    if (count > 0) first += start * strides[axis];
+    if (count > 1) strides[axis] *= stride;
+    extents[axis] = count;
+  }
+
+  /// Whether it reads the elements in the order in which they lie, from the first.
+  bool is_dense() const {
+    const shape dense = row_major_strides(extents);
+    for (std::size_t axis = 0; axis < extents.size(); ++axis) {
+      if (extents[axis] > 1 && strides[axis] != dense[axis]) return false;
+    }
+    return first == 0;
+  }
+};
+
+/// A copy between two views with the same extents.
+class view_copy {
+ public:
+  view_copy(dtype type, const strided_view& from, const strided_view& to)
+      : copy_(size_of(type), from.extents, from.strides, to.strides) {
+    if (std::ranges::count(from.extents, 0) > 0) return;
+    from_offset_ = static_cast<std::size_t>(from.first) * size_of(type);
+    to_offset_ = static_cast<std::size_t>(to.first) * size_of(type);
+  }
+
+  void operator()(std::span<const std::byte> from, std::span<std::byte> to) const noexcept {
+    copy_(from.data() + from_offset_, to.data() + to_offset_);
+  }
+
+ private:
+  kernels::strided_copy copy_;
+  std::size_t from_offset_ = 0;
+  std::size_t to_offset_ = 0;
+};
+
+/// The step that writes a view of input 0 to output 0. It is free if the view moves nothing.
+inline step copy_view(plan_context& context, const strided_view& source) {
+  if (source.is_dense() && context.output(0).size() == context.input(0).size()) return context.view();
+  return [copy = view_copy(context.input(0).type, source, strided_view::of(source.extents))](const frame& run) {
+    copy(run.input(0), run.output(0));
+  };
+}
+
+/// The bytes of one element.
+class element_bytes {
+ public:
+  element_bytes(dtype from, const std::byte* source, dtype type) noexcept : size_(size_of(type)) {
+    convert_elements(from, source, type, bytes_.data(), 1);
+  }
+
+  /// The element of `subject` that stands for 0.
+  static element_bytes zero_of(const operand& subject) {
+    const std::int64_t code = subject.quantized ? subject.map().zero_point : 0;
+    return {dtype::int64, reinterpret_cast<const std::byte*>(&code), subject.type};
+  }
+
+  /// Doubles the filled part until it covers `target`.
+  void fill(std::span<std::byte> target) const noexcept {
+    if (target.empty()) return;
+    std::memcpy(target.data(), bytes_.data(), size_);
+    for (std::size_t filled = size_; filled < target.size(); filled *= 2) {
+      std::memcpy(&target[filled], target.data(), std::min(filled, target.size() - filled));
+    }
+  }
+
+ private:
+  alignas(std::int64_t) std::array<std::byte, sizeof(std::int64_t)> bytes_{};
+  std::size_t size_;
+};
+
+/// Refuses an input whose elements cannot be copied among those of input 0.
+inline void require_same_codes(shape_context& context, std::size_t index) {
+  const operand& first = context.input(0);
+  const operand& other = context.input(index);
+  require(other.type == first.type, "input ", index, " is ", other.type, " but input 0 is ", first.type);
+  require(
+      other.quantized.has_value() == first.quantized.has_value() && (!first.quantized || other.map() == first.map()),
+      "inputs 0 and ", index, " are quantized differently");
+}
+
+/// Whether a number in `range` is at most half a step from a code.
+inline bool covers(const quantization& quantized, real_range range) {
+  const affine& map = quantized.per_tensor();
+  return map.dequantize(quantized.codes.min) - map.scale / 2 <= range.min &&
+         range.max <= map.dequantize(quantized.codes.max) + map.scale / 2;
+}
+
+/// The quantize rule of an output made of the elements of several inputs. If those already share their codes, and any
+/// constants among them fit, nothing is rescaled. Otherwise all are brought to the output's calibrated range.
+inline void quantize_joined(quantize_context& context, const std::vector<std::size_t>& parts) {
+  const auto is_quantized = [&](std::size_t index) { return context.input(index).quantized.has_value(); };
+  const auto first_quantized = std::ranges::find_if(parts, is_quantized);
+  quantization joined = context.calibrated(0);
+  if (first_quantized != parts.end()) {
+    const quantization& shared = *context.input(*first_quantized).quantized;
+    const auto fits = [&](std::size_t index) {
+      const value& part = context.input(index);
+      return part.quantized ? *part.quantized == shared : covers(shared, context.range(part));
+    };
+    if (shared.is_per_tensor() && std::ranges::all_of(parts, fits)) joined = shared;
+  }
+  for (const std::size_t index : parts) {
+    context.convert_input(index, joined);
+  }
+  context.set_output(0, joined);
+}
+
+}  // namespace requant::detail::inline REQUANT_TARGET
 
 // ---- requant/ops/vision/regions.hpp ----
 // Pooling regions of interest to a fixed size.
@@ -14094,16 +14968,16 @@ struct roi_align : detail::sampler {
     const shape& given = context.input(1).extents;
     detail::require(spatial_extents(x).size() == 2, "expected images but found the shape ", x.extents);
     if (context.has_input(2)) {
-      const operand& images = context.input(2);
+      const operand& images = detail::index_input(context, 2);
       detail::require(given == shape{static_cast<std::int64_t>(images.size()), 4} && images.type == dtype::int64,
                       "expected 4 coordinates and one int64 for each region");
     } else {
       detail::require(given.size() == 2 && given[1] == 5, "expected 5 numbers for each region");
     }
     require_reals(context, 1);
-    detail::require(mode == "avg" || mode == "max", "attribute 'mode' cannot be '", mode, "'");
-    detail::require(shifts_half_pixel() || coordinate_transformation_mode == "output_half_pixel",
-                    "attribute 'coordinate_transformation_mode' cannot be '", coordinate_transformation_mode, "'");
+    detail::require_one_of("mode", mode, {"avg", "max"});
+    detail::require_one_of("coordinate_transformation_mode", coordinate_transformation_mode,
+                           {"half_pixel", "output_half_pixel"});
     detail::require(std::max(output_height, output_width) <= detail::farthest_pixel, "there are too many bins");
     context.set_output(0, x.type, {given[0], output_height, output_width, x.extents.back()});
   }
@@ -14285,7 +15159,7 @@ struct crop_and_resize : detail::sampler, detail::crop_size {
     const std::int64_t boxes = detail::extents_of_rank(context, 1, "boxes", 2).front();
     detail::expect_reals(context, 1, "boxes", {boxes, 4});
     detail::expect_integers(context, 2, "numbers of images", {boxes});
-    detail::require(mode == "linear" || mode == "nearest", "attribute 'mode' cannot be '", mode, "'");
+    detail::require_one_of("mode", mode, {"linear", "nearest"});
     set_crops(context, 0, boxes);
   }
 
@@ -14309,7 +15183,7 @@ struct crop_and_resize : detail::sampler, detail::crop_size {
     context.read_as(2, dtype::int64);
     const operand& x = context.input(0);
     const operand& boxes = context.input(1);
-    const auto outside = static_cast<element>(
+    const auto outside = detail::convert_element<element>(
         x.quantized ? std::clamp(std::round(extrapolation_value / context.output(0).map().scale), -0x1p30F, 0x1p30F)
                     : extrapolation_value);
     // The code of a corner that lies on the image's edge may lie just past it.
@@ -14735,7 +15609,7 @@ struct get_valid_count : detail::detector<get_valid_count> {
     for (const std::int64_t column : {score_index, id_index.value_or(0)}) {
       detail::require(0 <= column && column < rows[2], "rows of ", rows[2], " numbers have no column ", column);
     }
-    detail::expect_outputs(context, 3);
+    detail::require_outputs(context, 3);
     context.set_output(0, context.input(0).type, rows);
     context.set_output(1, dtype::int64, {rows[0], rows[1]});
     context.set_output(2, dtype::int64, {rows[0]});
@@ -14861,7 +15735,7 @@ struct heatmap_max_keypoint : detail::detector<heatmap_max_keypoint> {
     const shape maps = detail::extents_of_rank(context, 0, "heatmaps", 4);
     detail::require(maps[1] >= 2 && maps[2] >= 2, "heatmaps of shape ", maps, " are too small");
     detail::expect_reals(context, 1, "boxes", {maps[0], 4});
-    detail::expect_outputs(context, 2);
+    detail::require_outputs(context, 2);
     context.set_output(0, context.input(0).type, {maps[0], maps[3], 1});
     context.set_output(1, context.input(0).type, {maps[0], maps[3], 2});
   }
@@ -14940,7 +15814,7 @@ struct generate_proposals : detail::detector<generate_proposals> {
     detail::require(pre_nms_topn >= 0, "attribute 'pre_nms_topn' cannot be negative");
     detail::check_image_size(image_size);
     detail::require(std::ranges::min(image_size) >= 1, "attribute 'image_size' must count pixels");
-    detail::expect_outputs(context, 3);
+    detail::require_outputs(context, 3);
     context.set_output(0, context.input(0).type, {scores[0], post_nms_topn, 4});
     context.set_output(1, context.input(0).type, {scores[0], post_nms_topn});
     context.set_output(2, dtype::int64, {scores[0], 1});
@@ -15152,12 +16026,6 @@ inline std::int64_t end_marker(std::int64_t type) {
   require(!is_floating(listed) && listed < dtype::uint64, "a list of indices cannot be of type ", listed);
   const bool is_signed = to_string(listed).starts_with("int");
   return std::numeric_limits<std::int64_t>::max() >> (63 - 8 * size_of(listed) + (is_signed ? 1 : 0));
-}
-
-inline const operand& index_input(const shape_context& context, std::size_t index) {
-  const operand& indices = context.input(index);
-  require(!is_floating(real_type_of(indices)), "input ", index, " must hold integers");
-  return indices;
 }
 
 /// Called with the number of a run of elements, and the position of the run in the indexed tensor, counted in runs.
@@ -15611,13 +16479,14 @@ struct accidental_hits {
   void infer(shape_context& context) const {
     detail::require(detail::index_input(context, 0).rank() == 2 && detail::index_input(context, 1).rank() == 1,
                     "expected a matrix of labels and a vector of candidates");
-    detail::require(context.has_output(0) && context.has_output(1) && context.has_output(2), "expected three outputs");
+    detail::require_outputs(context, 3);
     context.set_output(0, dtype::int64, {length});
     context.set_output(1, dtype::int64, {length});
     context.set_output(2, dtype::int64, {1});
   }
 
   step prepare(auto, plan_context& context) const {
+    context.read_as(1, dtype::int64);
     return [row_length = context.input(0).extents[1]](const frame& run) {
       const std::span labels = run.input<std::int64_t>(0);
       const std::span candidates = run.input<std::int64_t>(1);
@@ -15732,7 +16601,8 @@ struct repeat {
     context.set_output(0, x.type, {length});
   }
 
-  step prepare(auto, plan_context&) const {
+  step prepare(auto, plan_context& context) const {
+    context.read_as(1, dtype::int64);
     return [](const frame& run) {
       const std::span counts = run.input<std::int64_t>(1);
       std::span rest = run.output<std::int64_t>(0);
@@ -15940,9 +16810,7 @@ enum class scatter_reduction : std::uint8_t { none, add, mul, max, min, mean };
 
 inline scatter_reduction scatter_reduction_named(std::string_view name) {
   constexpr auto names = std::to_array<std::string_view>({"none", "add", "mul", "max", "min", "mean"});
-  const auto* const found = std::ranges::find(names, name);
-  require(found != names.end(), "attribute 'reduction' is '", name, "'");
-  return static_cast<scatter_reduction>(found - names.begin());
+  return static_cast<scatter_reduction>(position_among("reduction", name, names));
 }
 
 /// A scatter with a reduction, computed in `Wide`, which is double or int64, and narrowed once at the end.
@@ -15956,9 +16824,10 @@ class reducing_scatter {
         updates_(context.reserve<Wide>(context.input(2).size())),
         counts_(context.reserve<std::int64_t>(results_.count)) {
     if (const operand& y = context.output(0); y.quantized) {
-      step_ = multiplier::nearest(y.map().scale);
-      codes_ = y.quantized->codes;
-      zero_point_ = y.map().zero_point;
+      const encoding shared = narrow_encoding_of(y);
+      step_ = multiplier::nearest(shared.map.scale);
+      codes_ = shared.codes;
+      zero_point_ = shared.map.zero_point;
     }
   }
 
@@ -16121,7 +16990,7 @@ struct tensor_scatter {
   }
 
   void infer(shape_context& context) const {
-    detail::require(mode == "linear" || mode == "circular", "attribute 'mode' is '", mode, "'");
+    detail::require_one_of("mode", mode, {"linear", "circular"});
     detail::require_same_codes(context, 1);
     const shape& cache = context.input(0).extents;
     const shape& update = context.input(1).extents;
@@ -16161,6 +17030,38 @@ struct tensor_scatter {
 
 }  // namespace ops::inline REQUANT_TARGET
 }  // namespace requant
+
+// ---- requant/core/stable_sort.hpp ----
+// A stable sort, since clang 19 warns of a deprecated function inside libstdc++ 12's wherever that is used.
+
+#include <algorithm>
+#include <cstddef>
+#include <functional>
+#include <iterator>
+#include <vector>
+
+namespace requant::detail {
+
+/// As `std::ranges::stable_sort`.
+template <class Range, class Less = std::ranges::less, class Key = std::identity>
+void sort_stably(Range&& items, Less less = {}, Key key = {}) {
+  const std::ptrdiff_t count = std::ranges::ssize(items);
+  const auto first = std::ranges::begin(items);
+  const auto at = [&](std::ptrdiff_t index) { return std::make_move_iterator(first + std::min(index, count)); };
+  const auto precedes = [&](const auto& a, const auto& b) { return less(std::invoke(key, a), std::invoke(key, b)); };
+
+  std::vector<std::ranges::range_value_t<Range>> merged;
+  merged.reserve(std::ranges::size(items));
+  for (std::ptrdiff_t run = 1; run < count; run *= 2) {
+    merged.clear();
+    for (std::ptrdiff_t left = 0; left < count; left += 2 * run) {
+      std::merge(at(left), at(left + run), at(left + run), at(left + 2 * run), std::back_inserter(merged), precedes);
+    }
+    std::ranges::move(merged, first);
+  }
+}
+
+}  // namespace requant::detail
 
 // ---- requant/ops/indexing/selection.hpp ----
 // Operators whose output size depends on their data. They are planned when that data is known.
@@ -16301,9 +17202,13 @@ struct unique : detail::planned_only {
   }
 
  private:
+  static constexpr std::int64_t most_empty_slices = 1 << 16;  // they take no memory, but sorting them does
+
   /// The indices of the slices, grouped by content, the groups in ascending order.
   std::vector<shape> equal_slices(const tensor& x) const {
     const tensor rows = detail::transposed(x, detail::order_moving(axis.value_or(0), 0, x.rank()));
+    detail::require(x.size() > 0 || rows.extents()[0] <= most_empty_slices, "there are more than ", +most_empty_slices,
+                    " slices, all empty");
     const shape keys = detail::sort_keys(rows);
     const std::size_t length = detail::split_at(rows.extents(), 0).inner;
     const auto is_before = [&](std::int64_t a, std::int64_t b) {
@@ -16312,7 +17217,7 @@ struct unique : detail::planned_only {
     };
     shape order(rows.extents()[0]);
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, is_before);
+    detail::sort_stably(order, is_before);
     std::vector<shape> groups;
     for (const std::int64_t index : order) {
       if (groups.empty() || is_before(groups.back().front(), index)) groups.emplace_back();
@@ -16429,43 +17334,32 @@ using indexing_family = family<gather, gather_elements, gather_nd, scatter_eleme
 
 }  // namespace requant::ops::inline REQUANT_TARGET
 
-// ---- requant/graph/quantized_tensor.hpp ----
-// Quantizing and dequantizing whole constants.
+// ---- requant/graph/aligned_buffer.hpp ----
+// Memory for arenas and packed weights.
 
+#include <array>
 #include <cstddef>
-#include <cstdint>
-#include <vector>
+#include <span>
 
 namespace requant::detail {
 
-inline tensor quantize_tensor(const tensor& reals, const quantization& quantized) {
-  check_fits(quantized, reals.extents());
-  const std::vector<float> numbers = to_vector<float>(reals);
-  tensor codes(quantized.storage(), reals.extents());
-  visit_dtype(codes.type(), [&]<class Code>(std::type_identity<Code>) {
-    if constexpr (std::is_integral_v<Code>) {
-      const std::span<Code> out = codes.values<Code>();
-      for_each_run(quantized, reals.extents(), [&](const affine& map, std::size_t first, std::size_t count) {
-        for (std::size_t i = first; i < first + count; ++i) {
-          out[i] = static_cast<Code>(map.quantize(numbers[i], quantized.codes));
-        }
-      });
-    }
-  });
-  return codes;
-}
+/// Zeroed bytes that start on a cache line.
+class aligned_buffer {
+ public:
+  explicit aligned_buffer(std::size_t bytes) : lines_(ceil_div(bytes, arena_alignment)), bytes_(bytes) {}
 
-inline tensor dequantize_tensor(const tensor& codes, const quantization& quantized) {
-  check_fits(quantized, codes.extents());
-  tensor reals = converted(codes, dtype::float32);
-  const std::span<float> out = reals.values<float>();
-  for_each_run(quantized, codes.extents(), [&](const affine& map, std::size_t first, std::size_t count) {
-    for (float& number : out.subspan(first, count)) {
-      number = (number - static_cast<float>(map.zero_point)) * map.scale;
-    }
-  });
-  return reals;
-}
+  std::span<std::byte> bytes() noexcept { return {reinterpret_cast<std::byte*>(lines_.items().data()), bytes_}; }
+  std::byte* data() noexcept { return bytes().data(); }
+  const std::byte* data() const noexcept { return reinterpret_cast<const std::byte*>(lines_.items().data()); }
+
+ private:
+  struct alignas(arena_alignment) line {
+    std::array<std::byte, arena_alignment> contents;
+  };
+
+  counted_buffer<line> lines_;
+  std::size_t bytes_;
+};
 
 }  // namespace requant::detail
 
@@ -16693,7 +17587,6 @@ filter read_filter(Signature, plan_context& context, const stated_stage& stated 
 // Plans a weighted layer: packs its filter for a kernel, and spreads the kernel's tasks over the threads.
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -16702,22 +17595,6 @@ filter read_filter(Signature, plan_context& context, const stated_stage& stated 
 #include <vector>
 
 namespace requant::detail::inline REQUANT_TARGET {
-
-/// Bytes that start on a cache line.
-class packed_memory {
- public:
-  explicit packed_memory(std::size_t bytes) : lines_(ceil_div(bytes, sizeof(line))) {}
-
-  std::byte* data() noexcept { return reinterpret_cast<std::byte*>(lines_.data()); }
-  const std::byte* data() const noexcept { return reinterpret_cast<const std::byte*>(lines_.data()); }
-
- private:
-  struct alignas(dense::cache_line) line {
-    std::array<std::byte, dense::cache_line> bytes;
-  };
-
-  std::vector<line> lines_;
-};
 
 struct layer_request {
   convolution_shape geometry;
@@ -16761,7 +17638,7 @@ layer_step plan_float_layer(plan_context& context, const layer_request& request)
   const kernels::float_convolution<Arch> kernel(request.geometry, request.clamp.min, request.clamp.max);
   const auto packed = context.memoize(text("float ", kernel.packed_size(), " ", request.geometry.terms()), [&] {
     const filter given = request.read();
-    packed_memory memory(kernel.packed_size() * sizeof(float));
+    aligned_buffer memory(kernel.packed_size() * sizeof(float));
     kernel.pack(given.weights->values<float>(), given.bias ? given.bias->values<float>() : std::span<const float>{},
                 {reinterpret_cast<float*>(memory.data()), kernel.packed_size()});
     return memory;
@@ -16779,7 +17656,7 @@ layer_step plan_float_layer(plan_context& context, const layer_request& request)
 template <architecture Arch>
 struct packed_layer {
   dense::engine<Arch> engine;
-  packed_memory memory;
+  aligned_buffer memory;
 
   static packed_layer make(const plan_context& context, const layer_request& request) {
     const auto view = [](const shared_tensor& values) {
@@ -16795,7 +17672,7 @@ struct packed_layer {
     dense::output_format format;
     if (!keeps_sums(context)) format = result_format(context.output(0), request.clamp, layer_rules(context).rounds);
     const dense::engine<Arch> engine(source, bounds, format);
-    packed_layer packed{engine, packed_memory(engine.packed_bytes())};
+    packed_layer packed{engine, aligned_buffer(engine.packed_bytes())};
     engine.pack(source, given.scales, packed.memory.data());
     return packed;
   }
@@ -16876,6 +17753,7 @@ step plan_plain_layer(Signature form, plan_context& context, const convolution_s
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -16940,6 +17818,7 @@ struct window_attributes {
       placed.padded.*axes[3 - rank + i] = axis;
       placed.output[i + 1] = outputs;
     }
+    element_count(std::span(placed.output).subspan(1, rank));
     return placed;
   }
 
@@ -17037,8 +17916,11 @@ struct conv {
   }
 
   step prepare(auto form, plan_context& context) const {
-    return detail::plan_plain_layer(form, context, attributes.geometry_of(context, place(context).space),
-                                    attributes.clamp, stated);
+    return detail::plan_plain_layer(form, context, geometry_of(context), attributes.clamp, stated);
+  }
+
+  convolution_shape geometry_of(const shape_context& context) const {
+    return attributes.geometry_of(context, place(context).space);
   }
 
  private:
@@ -17076,11 +17958,13 @@ struct linear {
   }
 
   step prepare(auto form, plan_context& context) const {
+    return detail::plan_plain_layer(form, context, geometry_of(context), clamp, stated);
+  }
+
+  static convolution_shape geometry_of(const plan_context& context) {
     const auto columns = static_cast<std::size_t>(context.input(1).extents.front());
     const auto depth = static_cast<std::size_t>(context.input(1).extents.back());
-    return detail::plan_plain_layer(
-        form, context, convolution_shape::matrix_product(context.output(0).size() / columns, depth, columns), clamp,
-        stated);
+    return convolution_shape::matrix_product(context.output(0).size() / columns, depth, columns);
   }
 };
 
@@ -17318,20 +18202,35 @@ struct conv_transpose {
     return plan(form, context, [&] { return detail::read_filter(form, context, stated); });
   }
 
- protected:
-  step plan(auto form, plan_context& context, function_ref<detail::filter()> read_given) const {
+  detail::phased_convolution phases_of(const plan_context& context) const {
+    return {axes_of(context), attributes.group, context.output(0).extents.back() / attributes.group};
+  }
+
+  /// That of the inner convolution.
+  convolution_shape geometry_of(const plan_context& context) const {
+    const detail::phased_convolution phased = phases_of(context);
     const shape& y = context.output(0).extents;
-    const detail::phased_convolution phased{axes_of(context), attributes.group, y.back() / attributes.group};
     shape inner{y.front(), y.back()};
+    shape spread_weights{y.back(), context.input(1).extents.back()};
     for (const detail::transposed_axis& axis : phased.axes) {
       inner.insert(inner.end(), {static_cast<std::int64_t>(axis.inner().output), axis.stride});
+      spread_weights.insert(spread_weights.end(), {axis.inner_kernel(), axis.stride});
     }
-    const std::size_t element_bytes = size_of(context.output(0).type);
-    const auto area = context.reserve<std::byte>(detail::element_count(inner) * element_bytes);
-
+    // These two refuse absurd sizes.
+    detail::element_count(inner);
+    detail::element_count(spread_weights);
     convolution_shape geometry =
         attributes.geometry_of(context, {phased.axes[0].inner(), phased.axes[1].inner(), phased.axes[2].inner()});
     geometry.output_channels *= static_cast<std::size_t>(phased.phases());
+    return geometry;
+  }
+
+ protected:
+  step plan(auto form, plan_context& context, function_ref<detail::filter()> read_given) const {
+    const detail::phased_convolution phased = phases_of(context);
+    const convolution_shape geometry = geometry_of(context);
+    const std::size_t element_bytes = size_of(context.output(0).type);
+    const auto area = context.reserve<std::byte>(geometry.output_size() * element_bytes);
     const auto read = [&] { return phased.spread(read_given()); };
     return [compute = detail::plan_layer(form, context, {geometry, attributes.clamp, read, false}), phased, area,
             element_bytes](const frame& run) {
@@ -17696,7 +18595,7 @@ step plan_product_kernel(plan_context& context, const dense::product_operands& o
   const Kernel kernel(operands);
   const dense::output_stage<Arch> stage(result_format(context.output(0), {}, rounds), operands.columns,
                                         operands.columns, kernel.has_wide_sums());
-  const auto packed = std::make_shared<packed_memory>(stage.packed_bytes());
+  const auto packed = std::make_shared<aligned_buffer>(stage.packed_bytes());
   stage.pack({&scale, 1}, packed->data());
 
   const std::size_t share = ceil_div(operands.rows, pairs.size() < context.threads() ? context.threads() : 1);
@@ -17783,7 +18682,6 @@ struct matmul {
     }
   }
 
- private:
   detail::product_batch batch_of(const shape_context& context) const {
     return detail::product_batch::of(context.input(0).extents, context.input(1).extents, transpose_b);
   }
@@ -17799,6 +18697,7 @@ struct matmul {
                       : rules.from_ratio(double{a_scale} * b_scale * alpha / y_scale);
   }
 
+ private:
   /// Modulo 2^64.
   step multiply_plain_integers(const detail::product_batch& batch) const {
     detail::require(alpha == 1, "attribute 'alpha' must be 1 for plain integers");
@@ -18270,7 +19169,9 @@ struct code_comparison {
   static code_comparison between(ordering_test test, const operand& a, const operand& b) {
     const double unit = power_of_two(40 - floor_log2(std::max(a.map().scale, b.map().scale)));
     const auto factor = [&](const operand& side) {
-      require(side.quantized->codes.bits() <= widest_codes, "an input has more than ", widest_codes, " bits");
+      const bool fits =
+          side.quantized->codes.bits() <= widest_codes && qint<widest_codes>::codes.contains(side.map().zero_point);
+      require(fits, "an input has more than ", widest_codes, " bits");
       return std::max<std::int64_t>(round_half_even(side.map().scale * unit), 1);
     };
     return {test, factor(a), factor(b)};
@@ -18880,6 +19781,7 @@ struct pad {
 
   void infer(shape_context& context) const {
     const operand& x = context.input(0);
+    detail::require_one_of("mode", mode, {"constant", "edge", "reflect", "wrap"});
     if (has_value(context)) {
       detail::require(context.input(2).size() == 1, "the value to pad with is not one number");
       if (x.quantized || context.input(2).quantized) detail::require_same_codes(context, 2);
@@ -18933,9 +19835,7 @@ struct pad {
 
   detail::border_rule border_rule() const {
     if (mode == "edge") return detail::edge_index;
-    if (mode == "wrap") return detail::wrapped_index;
-    detail::require(mode == "reflect", "attribute 'mode' is '", mode, "'");
-    return detail::reflected_index;
+    return mode == "wrap" ? detail::wrapped_index : detail::reflected_index;
   }
 
   /// Innermost first, so that each axis copies blocks whose own borders are complete.
@@ -19245,7 +20145,7 @@ struct eye_like : detail::planned_only {
     detail::require(x.rank() == 2, "expected a matrix but found the shape ", x.extents);
     tensor ones(dtype::boolean, x.extents);
     const std::int64_t columns = x.extents[1];
-    for (std::int64_t row = 0; row < x.extents[0]; ++row) {
+    for (std::int64_t row = 0; columns > 0 && row < x.extents[0]; ++row) {
       if (-row <= k && k < columns - row) ones.values<bool>()[row * columns + row + k] = true;
     }
     context.set_constant(0, detail::converted(ones, type ? detail::dtype_numbered(*type) : detail::real_type_of(x)));
@@ -19427,7 +20327,7 @@ struct block_shuffle : data_mover {
   /// The extents of input 0: batch, channels, height and width.
   const shape& image(const shape_context& context) const {
     require(blocksize > 0 && blocksize <= 1 << 15, "attribute 'blocksize' is ", blocksize);
-    require(mode == "DCR" || mode == "CRD", "attribute 'mode' is '", mode, "'");
+    require_one_of("mode", mode, {"DCR", "CRD"});
     require(context.input(0).rank() == 4, "expected four axes but found the shape ", context.input(0).extents);
     return context.input(0).extents;
   }
@@ -19523,48 +20423,6 @@ using movement_family = family<reshape, flatten, squeeze, unsqueeze, bit_cast, t
                                constant_of_shape, range, eye_like, cast_like>;
 
 }  // namespace requant::ops::inline REQUANT_TARGET
-
-// ---- requant/ops/real_operands.hpp ----
-// For operators that derive their own integer constants from what their operands stand for.
-
-#include <algorithm>
-#include <cmath>
-#include <cstddef>
-#include <optional>
-
-namespace requant::detail {
-
-/// The encoding of an activation, which must be per tensor, at most 16 bits wide, and able to hold zero.
-inline encoding encoding_of(const operand& subject) {
-  const affine& map = subject.map();
-  require(size_of(subject.type) <= 2, "expected codes of up to 16 bits but found ", subject.type);
-  require(subject.quantized->codes.contains(map.zero_point), "the zero point ", map.zero_point, " is not a code");
-  return {map, subject.quantized->codes};
-}
-
-/// The real numbers that a constant input stands for, which must be finite.
-inline tensor real_constant(shape_context& context, std::size_t index) {
-  const std::optional<quantization>& quantized = context.input(index).quantized;
-  const tensor& stored = context.constant(index);
-  tensor reals = quantized ? dequantize_tensor(stored, *quantized) : converted(stored, dtype::float32);
-  require(std::ranges::all_of(reals.values<float>(), [](float real) { return std::isfinite(real); }), "input ", index,
-          " is not finite");
-  return reals;
-}
-
-inline bool is_variable(const quantize_context& context, std::size_t index) {
-  return context.is_real_input(index) && !context.input(index).constant;
-}
-
-/// Gives a small constant, if it is present, enough bits not to show in a 16-bit output.
-inline void quantize_finely(quantize_context& context, std::size_t index) {
-  if (!context.is_real_input(index) || context.input(index).quantized) return;
-  constexpr scheme fine{.bits = 24};
-  const quantization quantized{{fine.fit(context.range(context.input(index)))}, fine.codes()};
-  context.set_constant(index, quantize_tensor(*context.input(index).constant, quantized), quantized);
-}
-
-}  // namespace requant::detail
 
 // ---- requant/ops/normalisation/rows.hpp ----
 // What the operators that work row by row share.
@@ -19742,6 +20600,7 @@ struct normalising {
  protected:
   void infer_output(shape_context& context) const {
     require(epsilon >= 0 && std::isfinite(epsilon), "attribute 'epsilon' is ", epsilon);
+    require_outputs(context, 1);
     const operand& x = context.input(0);
     for (const std::size_t index : {1, 2}) {
       if (index == 2 && !context.has_input(index)) continue;
@@ -20292,6 +21151,11 @@ struct gelu : detail::pointwise<gelu> {
 
   void fields(auto& visit) { visit("approximate", approximate); }
 
+  void infer(shape_context& context) const {
+    detail::require_one_of("approximate", approximate, {"none", "tanh"});
+    pointwise::infer(context);
+  }
+
   template <class T>
   T operator()(T x) const {
     constexpr T root_2 = std::numbers::sqrt2_v<T>;
@@ -20711,17 +21575,11 @@ step each_pooled_row(plan_context& context, const pooling_shape& pool, PoolRow p
   };
 }
 
-/// Calls `action(input pixel)` for each tap of an output pixel that lies inside the input, in order. Pixels are
-/// counted through the whole batch.
-template <class Action>
-void for_each_tap(const window& space, std::size_t pixel, const Action& action) {
-  const std::size_t column = pixel % space.width.output;
-  const auto taps = tap_range::of(space.width, column);
-  for_each_input_row(space, row_position::of(space, pixel / space.width.output), [&](std::size_t row) {
-    for (std::size_t tap = taps.first; tap < taps.end; ++tap) {
-      action(row * space.width.input + space.width.source(column, tap));
-    }
-  });
+/// How many taps of an output pixel lie inside the input.
+inline std::size_t count_taps(const window& space, std::size_t pixel) noexcept {
+  const auto at = row_position::of(space, pixel / space.width.output);
+  return tap_range::of(space.depth, at.depth).size() * tap_range::of(space.height, at.height).size() *
+         tap_range::of(space.width, pixel % space.width.output).size();
 }
 
 template <class T>
@@ -20820,7 +21678,13 @@ struct sliding_pool : window_attributes {
     return {static_cast<std::size_t>(x.front()), placed(context).space, static_cast<std::size_t>(x.back())};
   }
 
-  void infer(shape_context& context) const { context.set_output(0, context.input(0).type, placed(context).output); }
+  void infer(shape_context& context) const {
+    constexpr std::size_t most_taps = std::size_t{1} << 30;
+    const placed_window laid = placed(context);
+    require(laid.space.taps() <= most_taps, "attribute 'kernel_shape' is past the limit of ", most_taps, " taps");
+    require_outputs(context, 1);
+    context.set_output(0, context.input(0).type, laid.output);
+  }
 };
 
 struct global_pool {
@@ -20886,7 +21750,7 @@ struct max_pool : detail::sliding_pool {
     for (std::size_t i = 0; i < maxima.size(); ++i) {
       const std::size_t channel = i % pool.channels;
       std::int64_t found = -1;
-      detail::for_each_tap(pool.space, i / pool.channels, [&](std::size_t pixel) {
+      detail::for_each_tap(pool.space, i / pool.channels, [&](std::size_t, std::size_t pixel) {
         if (found >= 0 || x[pixel * pool.channels + channel] != maxima[i]) return;
         found = static_cast<std::int64_t>(position_of(pool, order, pixel, channel, is_reversed));
       });
@@ -20955,10 +21819,11 @@ struct average_pool : detail::sliding_pool {
       for (std::size_t i = 0; i < pool.output_size(); ++i) {
         const std::size_t pixel = i / pool.channels;
         float sum = 0;
-        float count = 0;
-        detail::for_each_tap(pool.space, pixel,
-                             [&](std::size_t tap) { sum += reals[tap * pool.channels + i % pool.channels]; });
-        detail::for_each_tap(counted, pixel, [&](std::size_t) { ++count; });
+
+        detail::for_each_tap(pool.space, pixel, [&](std::size_t, std::size_t source) {
+          sum += reals[source * pool.channels + i % pool.channels];
+        });
+        const auto count = static_cast<float>(detail::count_taps(counted, pixel));
         const float steps = sum / std::max(count, 1.0F) / to.scale + static_cast<float>(to.zero_point);
         const std::int32_t code = saturate<qint<31>>(detail::round_half_even(steps));
         detail::encode_block<scalar>({&code, 1}, output, y + i);
@@ -21318,7 +22183,6 @@ struct interpolation_pass {
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
-#include <numeric>
 #include <span>
 #include <string>
 #include <string_view>
@@ -21364,7 +22228,7 @@ struct resize {
   }
 
   void infer(shape_context& context) const {
-    choice("mode", mode, std::array<std::string_view, 3>{"nearest", "linear", "cubic"});
+    detail::require_one_of("mode", mode, {"nearest", "linear", "cubic"});
     detail::require(std::abs(cubic_coeff_a) <= 2, "attribute 'cubic_coeff_a' must be from -2 to 2");
     shape extents;
     for (const detail::resized_axis& axis : geometry(context)) {
@@ -21418,26 +22282,14 @@ struct resize {
     const scratch<T>& spare() const { return buffers[(passes.size() - 1) % 2]; }
   };
 
-  template <std::size_t Count>
-  static std::size_t choice(std::string_view attribute, const std::string& given,
-                            const std::array<std::string_view, Count>& names) {
-    const auto index = static_cast<std::size_t>(std::ranges::find(names, given) - names.begin());
-    detail::require(index < Count, "attribute '", attribute, "' cannot be '", given, "'");
-    return index;
-  }
-
   detail::coordinate_mode coordinates() const {
-    return static_cast<detail::coordinate_mode>(
-        choice("coordinate_transformation_mode", coordinate_transformation_mode, detail::coordinate_mode_names));
+    return static_cast<detail::coordinate_mode>(detail::position_among(
+        "coordinate_transformation_mode", coordinate_transformation_mode, detail::coordinate_mode_names));
   }
 
   bool crops() const { return coordinates() == detail::coordinate_mode::tf_crop_and_resize; }
 
-  shape named_axes(std::size_t rank) const {
-    shape all(rank);
-    std::iota(all.begin(), all.end(), 0);
-    return axes.empty() ? all : axes;
-  }
+  shape named_axes(std::size_t rank) const { return axes.empty() ? detail::first_axes(rank) : axes; }
 
   static bool is_given(const shape_context& context, std::size_t index) {
     return context.has_input(index) && context.input(index).size() > 0;
@@ -21457,14 +22309,14 @@ struct resize {
       all.push_back({.input = extent, .output = extent});
     }
     std::vector<detail::resized_axis*> named;
-    for (const std::int64_t axis : named_axes(all.size())) {
-      named.push_back(&all[detail::resolve_axis(axis, all.size())]);
-      detail::require(std::ranges::count(named, named.back()) == 1, "attribute 'axes' repeats axis ", axis);
+    for (const std::size_t axis : detail::distinct_axes(named_axes(all.size()), all.size())) {
+      named.push_back(&all[axis]);
     }
     detail::require(is_given(context, 2) != is_given(context, 3), "exactly one of 'scales' and 'sizes' must be given");
     if (is_given(context, 2)) {
       apply_scales(numbers<float>(context, 2, "scales", named.size()), named);
     } else {
+      detail::index_input(context, 3);
       apply_sizes(numbers<std::int64_t>(context, 3, "sizes", named.size()), named);
     }
     if (crops() && is_given(context, 1)) {
@@ -21495,7 +22347,7 @@ struct resize {
       named[i]->original = static_cast<double>(std::max<std::int64_t>(named[i]->input, 1));
     }
     constexpr auto policies = std::to_array<std::string_view>({"stretch", "not_larger", "not_smaller"});
-    if (choice("keep_aspect_ratio_policy", keep_aspect_ratio_policy, policies) == 0) return;
+    if (detail::position_among("keep_aspect_ratio_policy", keep_aspect_ratio_policy, policies) == 0) return;
 
     const auto scale = [](const detail::resized_axis* axis) { return axis->stretched / axis->original; };
     const auto [smallest, largest] = std::ranges::minmax(named, {}, scale);
@@ -21514,8 +22366,8 @@ struct resize {
     const tensor fill = y.quantized ? detail::scalar_tensor(y.map().quantize(extrapolation_value, y.quantized->codes))
                                     : detail::scalar_tensor(extrapolation_value);
     const tensor element = detail::converted(fill, y.type);
-    const auto picking =
-        static_cast<detail::nearest_rule>(choice("nearest_mode", nearest_mode, detail::nearest_rule_names));
+    const auto picking = static_cast<detail::nearest_rule>(
+        detail::position_among("nearest_mode", nearest_mode, detail::nearest_rule_names));
     const detail::nearest_copy copy(geometry(context), coordinates(), picking,
                                     {element.bytes().begin(), element.bytes().end()});
     return [copy](const frame& run) { copy(run.input(0).data(), run.output(0).data()); };
@@ -21541,6 +22393,10 @@ struct resize {
     return chain;
   }
 
+  void require_narrow(dtype type) const {
+    detail::require(detail::holds_codes(type), "mode '", mode, "' does not take ", type);
+  }
+
   step interpolate_codes(plan_context& context) const {
     const operand& y = context.output(0);
     return interpolate_fixed(context, context.input(0).map(), y.map(), y.quantized->codes);
@@ -21549,16 +22405,16 @@ struct resize {
   /// Plain integers are codes of scale one.
   step interpolate_integers(plan_context& context) const {
     const dtype type = context.input(0).type;
-    const bool is_signed = type == dtype::int8 || type == dtype::int16;
-    return interpolate_fixed(context, {}, {}, code_range::of_width(size_of(type) == 1 ? 8 : 16, is_signed));
+    require_narrow(type);
+    return interpolate_fixed(context, {}, {}, detail::codes_in(type));
   }
 
   step interpolate_fixed(plan_context& context, affine from, affine to, code_range codes) const {
     static constexpr int fraction_bits = 11;  // leaves a 16-bit code room to overshoot sixteenfold
     const dtype x_type = context.input(0).type;
     const dtype y_type = context.output(0).type;
-    const auto is_narrow = [](dtype type) { return type >= dtype::int8 && type <= dtype::uint16; };
-    detail::require(is_narrow(x_type) && is_narrow(y_type), "mode '", mode, "' does not take ", x_type);
+    require_narrow(x_type);
+    require_narrow(y_type);
     const double unit = from.scale * detail::power_of_two(-fraction_bits);
     const multiplier scale = multiplier::nearest(unit / to.scale);
     const std::int32_t fill = saturate<qint<31>>(detail::round_half_even(extrapolation_value / unit));
@@ -21670,38 +22526,6 @@ struct conv_integer : detail::window_attributes {
 };
 
 }  // namespace requant::ops::inline REQUANT_TARGET
-
-// ---- requant/ops/qdq/codes.hpp ----
-// The codes that a plain integer tensor can hold, and the numbers that they span.
-
-#include <algorithm>
-#include <cstdint>
-#include <optional>
-
-namespace requant::detail {
-
-/// Whether a type can be that of quantized weights or activations.
-constexpr bool holds_codes(dtype type) noexcept { return dtype::int8 <= type && type <= dtype::uint16; }
-
-/// All the codes of such a type, or those of its lowest `bits` bits.
-inline code_range codes_in(dtype type, std::optional<std::int64_t> bits = {}) {
-  const auto width = static_cast<std::int64_t>(8 * size_of(type));
-  require(!bits || (*bits >= 2 && *bits <= width && *bits > width - 8), type, " does not hold codes of ",
-          bits.value_or(0), " bits");
-  return code_range::of_width(static_cast<int>(bits.value_or(width)), type == dtype::int8 || type == dtype::int16);
-}
-
-/// The least and the greatest number that the codes of a value stand for.
-inline real_range range_of(const quantization& quantized) {
-  real_range range;
-  for (const affine& map : quantized.maps) {
-    range.min = std::min(range.min, static_cast<float>(map.dequantize(quantized.codes.min)));
-    range.max = std::max(range.max, static_cast<float>(map.dequantize(quantized.codes.max)));
-  }
-  return range;
-}
-
-}  // namespace requant::detail
 
 // ---- requant/ops/qdq/linear_quantization.hpp ----
 // ONNX's own spelling of quantization, in which codes are plain integers and their scales are operands. Where the
@@ -22635,7 +23459,7 @@ class gate_product {
   bool has_wide_sums_;
   std::vector<multiplier> scales_;
   std::vector<q16> biases_;
-  packed_memory packed_;
+  aligned_buffer packed_;
 };
 
 /// `Context` is always `plan_context`; as a parameter, it keeps the kernels from compiling until a layer is registered.
@@ -22853,11 +23677,8 @@ struct recurrent_attributes {
   }
 
  private:
-  static float magnitude_of(real_range range) noexcept { return std::max(-range.min, range.max); }
-
   std::size_t direction_count() const {
-    require(direction == "forward" || direction == "reverse" || direction == "bidirectional",
-            "attribute 'direction' is '", direction, "'");
+    require_one_of("direction", direction, {"forward", "reverse", "bidirectional"});
     return direction == "bidirectional" ? 2 : 1;
   }
 
@@ -23300,7 +24121,17 @@ struct equal_bins {
   /// The same bins, over the codes of `map`.
   equal_bins in_codes(const affine& map) const {
     const auto code = [&](float real) { return real / map.scale + static_cast<float>(map.zero_point); };
-    return {code(lower), code(upper), bins, includes_upper};
+    const equal_bins moved{code(lower), code(upper), bins, includes_upper};
+    moved.check_width();
+    return moved;
+  }
+
+  /// Refuses bins so much finer than the floats around them that `bin_of` would step through thousands of edges.
+  void check_width() const {
+    const float width = (upper - lower) / static_cast<float>(bins);
+    const bool is_usable = lower == upper || (std::isnormal(width) && width >= 0x1p-34F * std::max(-lower, upper));
+    require(includes_upper || is_usable, "floats cannot tell apart the edges of ", bins, " bins from ", lower, " to ",
+            upper);
   }
 
   /// -1 below the first bin, and `bins` above the last or for NaN.
@@ -23352,7 +24183,8 @@ namespace ops::inline REQUANT_TARGET {
 /// `includes_upper`.
 struct histogram : detail::equal_bins {
   static constexpr std::string_view name = "Histogram";
-  using signatures = forms<signature<float, std::int64_t>, signature<any_type, std::int64_t>>;
+  using signatures =
+      forms<signature<float, std::int64_t>, signature<std::int64_t>, signature<any_quantized, std::int64_t>>;
   static constexpr quantize_rule rule = quantize_rule::index;
 
   void fields(auto& visit) {
@@ -23366,6 +24198,7 @@ struct histogram : detail::equal_bins {
     constexpr std::int64_t most_bins = 1 << 20;
     detail::require(bins > 0 && bins <= most_bins, "expected 1 to ", most_bins, " bins but found ", bins);
     detail::require(lower < upper && std::isfinite(upper - lower), "there are no bins from ", lower, " to ", upper);
+    check_width();
     detail::require(context.input(0).rank() > 0, "a scalar has no samples");
     context.set_output(0, dtype::int64, {context.input(0).extents[0], bins});
   }
@@ -23538,7 +24371,7 @@ struct top_k {
   }
 
   void infer(shape_context& context) const {
-    detail::require(context.has_output(0) && context.has_output(1), "expected two outputs");
+    detail::require_outputs(context, 2);
     const auto k = detail::single_number<std::int64_t>(context, 1);
     shape extents = context.input(0).extents;
     std::int64_t& extent = extents[detail::resolve_axis(axis, extents.size())];
@@ -23585,26 +24418,6 @@ struct top_k {
 
 }  // namespace ops::inline REQUANT_TARGET
 }  // namespace requant
-
-// ---- requant/core/integer_root.hpp ----
-// The square root of an integer, without floating point.
-
-#include <bit>
-#include <cstdint>
-
-namespace requant::detail {
-
-/// floor(sqrt(n)). Newton's steps fall towards it from any start above it.
-constexpr std::int64_t integer_root(std::uint64_t n) noexcept {
-  if (n == 0) return 0;
-  std::uint64_t root = std::uint64_t{1} << ((std::bit_width(n) + 1) / 2);
-  for (std::uint64_t next = (root + n / root) / 2; next < root; next = (root + n / root) / 2) {
-    root = next;
-  }
-  return static_cast<std::int64_t>(root);
-}
-
-}  // namespace requant::detail
 
 // ---- requant/ops/reduction/row_walk.hpp ----
 // Walking a tensor row by row, in step with the totals that its elements go into.
@@ -23729,7 +24542,7 @@ struct reduction {
   }
 
   shape result_extents(shape_context& context, bool keeps_rank) const {
-    const shape axes = context.has_input(1) ? context.integers(1) : shape{};
+    const shape axes = context.has_input(1) ? listed_integers(context, 1) : shape{};
     const shape& extents = context.input(0).extents;
     std::vector<bool> is_reduced(extents.size(), axes.empty() && !noop_with_empty_axes);
     for (const std::int64_t axis : axes) {
@@ -24116,8 +24929,8 @@ struct compass_layer {
 
   void infer(shape_context& context) const {
     const auto body = plan(context);
-    if (!body) return evaluate(context);
-    detail::require(body->outputs().size() == context.output_count(), "the body has other outputs");
+    if (!body) return detail::evaluate_body(context, 0, 0);
+    detail::require_body_outputs(body->outputs().size(), context.output_count());
     for (std::size_t i = 0; i < context.output_count(); ++i) {
       context.set_output(i, body->outputs()[i].type, body->outputs()[i].extents);
     }
@@ -24125,7 +24938,7 @@ struct compass_layer {
 
   /// Its arithmetic is settled, so it only needs the floats that it was made for.
   void quantize(quantize_context& context) const {
-    const graph& body = context.current().bodies.at(0);
+    const graph& body = detail::only_body(context);
     const auto is_float = [&](value_id id) { return is_floating(body.values[id].type); };
     if (std::ranges::any_of(body.inputs, is_float)) context.apply(quantize_rule::none);
   }
@@ -24154,16 +24967,6 @@ struct compass_layer {
     std::vector<operand> operands;
     detail::append_operands(context, 0, operands);
     return context.plan_body(0, std::move(operands));
-  }
-
-  static void evaluate(shape_context& context) {
-    std::vector<tensor> inputs;
-    detail::append_contents(context, 0, inputs);
-    std::vector<tensor> results = context.run_body(0, inputs);
-    detail::require(results.size() == context.output_count(), "the body has other outputs");
-    for (std::size_t i = 0; i < results.size(); ++i) {
-      context.set_constant(i, std::move(results[i]));
-    }
   }
 };
 
@@ -24327,7 +25130,7 @@ struct ethosu_upscale_pool {
       for (std::size_t i = 0; i < y.size(); ++i) {
         std::int64_t sum = 0;
         std::size_t count = 0;
-        detail::for_each_tap(space, i / channels, [&](std::size_t upscaled) {
+        detail::for_each_tap(space, i / channels, [&](std::size_t, std::size_t upscaled) {
           const std::size_t pixel = upscaled / width / 2 * (width / 2) + upscaled % width / 2;
           sum += run.input<std::int32_t>(0)[pixel * channels + i % channels];
           ++count;
@@ -24348,10 +25151,10 @@ struct ethosu_upscale_pool {
   }
 
   arithmetic_kind arithmetic_of_mode() const {
-    if (rounding_mode == "NATURAL") return arithmetic_kind::ethos_u_natural;
-    if (rounding_mode == "TRUNCATE") return arithmetic_kind::ethos_u_truncate;
-    detail::require(rounding_mode == "TFL", "attribute 'rounding' cannot be '", rounding_mode, "'");
-    return arithmetic_kind::ethos_u;
+    constexpr auto names = std::to_array<std::string_view>({"TFL", "NATURAL", "TRUNCATE"});
+    constexpr std::array kinds{arithmetic_kind::ethos_u, arithmetic_kind::ethos_u_natural,
+                               arithmetic_kind::ethos_u_truncate};
+    return kinds[detail::position_among("rounding", rounding_mode, names)];
   }
 };
 
@@ -24609,7 +25412,7 @@ struct bin_pool {
   void infer(shape_context& context) const {
     const operand& x = context.input(0);
     require(sampler::spatial_extents(x).size() == 2, "expected images but found the shape ", x.extents);
-    require(mode == "avg" || mode == "max", "attribute 'mode' cannot be '", mode, "'");
+    require_one_of("mode", mode, {"avg", "max"});
     require(std::min(output_height, output_width) > 0 && std::max(output_height, output_width) <= farthest_pixel,
             "cannot pool to a size of ", output_height, " by ", output_width);
     context.set_output(0, x.type, {x.extents[0], output_height, output_width, x.extents[3]});
@@ -24859,17 +25662,11 @@ struct grid_sample : detail::sampler {
   }
 
  private:
-  /// The enumerator at the position of `given` among `names`.
-  template <class Choice>
-  static Choice choose(std::string_view field, const std::string& given, const std::array<std::string_view, 3>& names) {
-    const auto position = std::ranges::find(names, given) - names.begin();
-    detail::require(position < std::ssize(names), "attribute '", field, "' cannot be '", given, "'");
-    return static_cast<Choice>(position);
-  }
-
   detail::grid_rules parsed() const {
-    return {choose<detail::grid_rules::interpolation>("mode", mode, {"nearest", "linear", "cubic"}),
-            choose<detail::grid_rules::padding>("padding_mode", padding_mode, {"zeros", "border", "reflection"}),
+    constexpr auto modes = std::to_array<std::string_view>({"nearest", "linear", "cubic"});
+    constexpr auto paddings = std::to_array<std::string_view>({"zeros", "border", "reflection"});
+    return {static_cast<detail::grid_rules::interpolation>(detail::position_among("mode", mode, modes)),
+            static_cast<detail::grid_rules::padding>(detail::position_among("padding_mode", padding_mode, paddings)),
             align_corners};
   }
 };
@@ -24968,7 +25765,11 @@ struct deformed_patches : detail::sampler, detail::window_attributes {
   void infer(shape_context& context) const {
     const operand& x = context.input(0);
     const std::ptrdiff_t axes = std::ssize(spatial_extents(x));
-    const detail::placed_window placed = place(x.extents, context.integers(2));
+    const detail::placed_window placed = place(x.extents, detail::listed_integers(context, 2));
+    const std::size_t widest =
+        std::max({placed.padded.depth.input, placed.padded.height.input, placed.padded.width.input});
+    detail::require(widest <= detail::farthest_pixel, "the padded image is wider than ", detail::farthest_pixel,
+                    " pixels");
     const auto taps = static_cast<std::int64_t>(placed.space.taps());
     detail::require(0 < offset_group && offset_group <= x.extents.back() && x.extents.back() % offset_group == 0,
                     "attribute 'offset_group' does not divide the channels");
@@ -25059,11 +25860,11 @@ struct col2im : detail::window_attributes {
 
  private:
   window window_of(shape_context& context) const {
-    shape image = context.integers(1);
+    shape image = detail::listed_integers(context, 1);
     detail::element_count(image);
     image.insert(image.begin(), 1);
     image.push_back(1);
-    return place(image, context.integers(2)).space;
+    return place(image, detail::listed_integers(context, 2)).space;
   }
 };
 
@@ -25206,6 +26007,7 @@ struct staging {
   void load(const std::byte* source, std::span<std::byte> staged) const noexcept {
     convert_elements(stored, source, seen, staged.data(), count);
     if (!is_centered) return;
+    if (stored == dtype::int32) return center_wide(as_elements<std::int32_t>(staged));
     for (std::int32_t& code : as_elements<std::int32_t>(staged)) {
       code -= zero_point;
     }
@@ -25218,6 +26020,14 @@ struct staging {
       }
     }
     convert_elements(seen, staged.data(), stored, target, count);
+  }
+
+ private:
+  /// Nothing keeps the elements within their codes, and with 32 bits there is no room to spare.
+  void center_wide(std::span<std::int32_t> elements) const noexcept {
+    for (std::int32_t& code : elements) {
+      code = saturate<qint<32>>(codes.clamp(code) - zero_point);
+    }
   }
 };
 
@@ -25280,11 +26090,8 @@ struct instruction {
 
   void execute(const run_environment& environment) const {
     if (run) {
-      try {
-        run_step(environment);
-      } catch (const error& cause) {
-        fail(describe(*source), ": ", cause.what());
-      }
+      catching<error>([&] { run_step(environment); },
+                      [&](const error& cause) { fail(describe(*source), ": ", cause.what()); });
     }
     if (environment.watcher != nullptr) environment.watcher->finished(*this, frame(environment, inputs, outputs));
   }
@@ -25515,7 +26322,7 @@ struct program final : planned_body {
   }
 
   std::span<const operand> outputs() const noexcept override { return output_operands; }
-  std::size_t memory_bytes() const noexcept override { return tensor_bytes + scratch_bytes; }
+  std::size_t memory_bytes() const noexcept override { return tensor_bytes + scratch_bytes + state_bytes; }
 
   std::span<std::byte> input(std::span<std::byte> memory, std::size_t index) const noexcept override {
     return input_operands[index].constant ? std::span<std::byte>{} : input_locations[index].in(memory.data());
@@ -25541,7 +26348,6 @@ inline location locate_constant(const tensor& contents) noexcept {
 // Running a program, and planning on the way whatever had to wait for data.
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <memory>
 #include <span>
@@ -25549,22 +26355,6 @@ inline location locate_constant(const tensor& contents) noexcept {
 #include <vector>
 
 namespace requant::detail {
-
-/// Zeroed bytes that start on a cache line.
-class aligned_buffer {
- public:
-  explicit aligned_buffer(std::size_t bytes) : lines_(ceil_div(bytes, arena_alignment)), bytes_(bytes) {}
-
-  std::span<std::byte> bytes() noexcept { return {reinterpret_cast<std::byte*>(lines_.data()), bytes_}; }
-
- private:
-  struct alignas(arena_alignment) line {
-    std::array<std::byte, arena_alignment> contents;
-  };
-
-  std::vector<line> lines_;
-  std::size_t bytes_;
-};
 
 inline tensor copy_out(const operand& described, std::span<const std::byte> bytes) {
   tensor result(described.type, described.extents);
@@ -25580,10 +26370,12 @@ class interpreter {
       : code_(std::move(code)),
         own_arena_(arena.empty() ? code_->memory_bytes() : 0),
         arena_(arena.empty() ? own_arena_.bytes() : arena),
-        state_(code_->state_bytes) {}
+        state_(arena_.subspan(code_->tensor_bytes + code_->scratch_bytes, code_->state_bytes)) {
+    std::ranges::fill(state_, std::byte{0});
+  }
 
   const program& code() const noexcept { return *code_; }
-  std::span<std::byte> state() noexcept { return state_.bytes(); }
+  std::span<std::byte> state() noexcept { return state_; }
   std::span<std::byte> input(std::size_t index) noexcept { return code_->input(arena_, index); }
 
   /// The interpreter that holds the outputs of the last run.
@@ -25595,13 +26387,10 @@ class interpreter {
   }
 
   void run(executor* threads, observer* watcher) {
-    code_->execute(arena_.data(), state_.bytes().data(), threads, watcher);
-    if (!code_->deferred) return;
-    if (!rest_ || needed_values_changed()) plan_rest();
-    for (std::size_t i = 0; i < code_->output_operands.size(); ++i) {
-      if (!rest_->input(i).empty()) std::ranges::copy(code_->output(arena_, i), rest_->input(i).begin());
+    std::size_t stages = 0;
+    for (interpreter* stage = this; stage != nullptr; stage = stage->run_stage(threads, watcher)) {
+      require(stages++ <= max_stages, "shapes depend on data more than the limit of ", max_stages, " times in a row");
     }
-    rest_->run(threads, watcher);
   }
 
   void set_inputs(std::span<const tensor> inputs) {
@@ -25622,6 +26411,17 @@ class interpreter {
   }
 
  private:
+  /// Runs this program alone, and gives the interpreter of the nodes that waited for it, if any did.
+  interpreter* run_stage(executor* threads, observer* watcher) {
+    code_->execute(arena_.data(), state_.data(), threads, watcher);
+    if (!code_->deferred) return nullptr;
+    if (!rest_ || needed_values_changed()) plan_rest();
+    for (std::size_t i = 0; i < code_->output_operands.size(); ++i) {
+      if (!rest_->input(i).empty()) std::ranges::copy(code_->output(arena_, i), rest_->input(i).begin());
+    }
+    return rest_.get();
+  }
+
   bool needed_values_changed() const {
     for (std::size_t i = 0; i < code_->output_operands.size(); ++i) {
       if (!code_->deferred->needed[i]) continue;
@@ -25632,6 +26432,7 @@ class interpreter {
   }
 
   void plan_rest() {
+    rest_.reset();
     std::vector<operand> inputs = code_->output_operands;
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       if (code_->deferred->needed[i]) inputs[i].constant = share(copy_out(inputs[i], code_->output(arena_, i)));
@@ -25644,7 +26445,7 @@ class interpreter {
   std::shared_ptr<const program> code_;
   aligned_buffer own_arena_;
   std::span<std::byte> arena_;
-  aligned_buffer state_;
+  std::span<std::byte> state_;
   std::unique_ptr<interpreter> rest_;
 };
 
@@ -25805,7 +26606,8 @@ inline std::vector<std::size_t> find_producers(const graph& model) {
 }
 
 /// Refuses a graph in which a value is read before it is written, or is never written.
-inline void check_structure(const graph& model) {
+inline void check_structure(const graph& model, std::size_t depth = 0) {
+  require_nesting(depth);
   const std::vector<std::size_t> producers = find_producers(model);
   std::vector<bool> is_input(model.values.size());
   for (const value_id id : model.inputs) {
@@ -25824,7 +26626,7 @@ inline void check_structure(const graph& model) {
       if (id != no_value) check_ready(id, position, [&] { return describe(current); });
     }
     for (const graph& body : current.bodies) {
-      within(describe(current), [&] { check_structure(body); });
+      within(describe(current), [&] { check_structure(body, depth + 1); });
     }
   }
   for (const value_id id : model.outputs) {
@@ -25910,6 +26712,8 @@ void for_each_graph(Graph& model, const Action& action) {
 /// Hands out each name once, adding "#2", "#3", ... to later requests for it.
 class name_pool {
  public:
+  void reserve(std::size_t names) { requests_.reserve(names); }
+
   std::string claim(const std::string& wanted) {
     std::string name = wanted;
     while (!requests_.emplace(name, 1).second) {
@@ -25927,6 +26731,8 @@ class name_pool {
 inline void make_names_unique(graph& model) {
   name_pool value_names;
   name_pool node_names;
+  value_names.reserve(model.values.size());
+  node_names.reserve(model.nodes.size());
   std::vector<bool> is_kept(model.values.size());
   for (const auto* ids : {&model.inputs, &model.outputs}) {
     for (const value_id id : *ids) {
@@ -25946,14 +26752,75 @@ inline void make_names_unique(graph& model) {
 
 }  // namespace requant::detail
 
+// ---- requant/runtime/free_list.hpp ----
+// The unused stretches of an arena that has no end.
+
+#include <cstddef>
+#include <iterator>
+#include <limits>
+#include <map>
+#include <set>
+#include <utility>
+
+namespace requant::detail {
+
+class free_list {
+ public:
+  free_list() { add(0, std::numeric_limits<std::size_t>::max()); }
+
+  /// Takes the start of the smallest stretch that is long enough, and gives its offset.
+  std::size_t take(std::size_t bytes) {
+    const auto found = by_length_.lower_bound({bytes, 0});
+    require(found != by_length_.end(), "the tensors do not fit the address space");
+    const auto [length, offset] = *found;
+    remove(offset);
+    add(offset + bytes, length - bytes);
+    return offset;
+  }
+
+  /// Joins the stretch to its free neighbours.
+  void give_back(std::size_t offset, std::size_t bytes) {
+    if (bytes == 0) return;
+    if (lengths_.contains(offset + bytes)) bytes += remove(offset + bytes);
+    if (const auto next = lengths_.lower_bound(offset); next != lengths_.begin()) {
+      const auto [earlier, length] = *std::prev(next);
+      if (earlier + length == offset) {
+        bytes += remove(earlier);
+        offset = earlier;
+      }
+    }
+    add(offset, bytes);
+  }
+
+ private:
+  void add(std::size_t offset, std::size_t length) {
+    if (length == 0) return;
+    lengths_.emplace(offset, length);
+    by_length_.emplace(length, offset);
+  }
+
+  /// Gives the length of the stretch.
+  std::size_t remove(std::size_t offset) {
+    const std::size_t length = lengths_.extract(offset).mapped();
+    by_length_.erase({length, offset});
+    return length;
+  }
+
+  std::map<std::size_t, std::size_t> lengths_;               ///< by offset
+  std::set<std::pair<std::size_t, std::size_t>> by_length_;  ///< a length, then its offset
+};
+
+}  // namespace requant::detail
+
 // ---- requant/runtime/arena.hpp ----
 // Laying buffers out in one arena, so that those which are never live together share memory.
 
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <functional>
+#include <iterator>
 #include <limits>
-#include <numeric>
 #include <utility>
 #include <vector>
 
@@ -25984,31 +26851,21 @@ class arena_layout {
     duration_ = std::max(duration_, time + 1);
   }
 
-  /// Places the buffers one at a time, each at the lowest offset that is free for all of its life. No order is always
-  /// best, so it tries several until one wastes nothing, and keeps the tightest.
+  /// Gives each buffer that was touched its offset.
   void place() {
-    using precedence = std::pair<std::size_t, std::size_t>;
-    constexpr auto orders = std::to_array<precedence (*)(const buffer&)>({
-        [](const buffer& used) { return precedence{used.bytes, 0}; },
-        [](const buffer& used) { return precedence{used.bytes, used.last}; },
-        [](const buffer& used) { return precedence{used.bytes, used.last - used.first}; },
-        [](const buffer& used) { return precedence{used.last - used.first, used.bytes}; },
-        [](const buffer& used) { return precedence{used.last, used.bytes}; },
-    });
-    std::vector<buffer> tightest;
-    std::size_t fewest_bytes = std::numeric_limits<std::size_t>::max();
-    for (const auto precedence_of : orders) {
-      std::vector<buffer_id> order(buffers_.size());
-      std::iota(order.begin(), order.end(), buffer_id{0});
-      std::erase_if(order, [&](buffer_id id) { return buffers_[id].first > buffers_[id].last; });
-      std::ranges::stable_sort(order, std::greater{}, [&](buffer_id id) { return precedence_of(buffers_[id]); });
-      place_in_order(order);
-      if (bytes_ == peak_live_bytes_) return;
-      if (bytes_ < fewest_bytes) tightest = buffers_;
-      fewest_bytes = std::min(fewest_bytes, bytes_);
+    constexpr std::size_t longest_searched = std::size_t{1} << 20;
+    std::vector<buffer_id> live;
+    std::size_t all_lifetimes = 0;
+    for (buffer_id id = 0; id < buffers_.size(); ++id) {
+      if (buffers_[id].first > buffers_[id].last) continue;
+      live.push_back(id);
+      all_lifetimes = std::min(all_lifetimes + buffers_[id].last - buffers_[id].first + 1, longest_searched);
     }
-    buffers_ = std::move(tightest);
-    bytes_ = fewest_bytes;
+    if (all_lifetimes < longest_searched) {
+      place_tightly(live);
+    } else {
+      place_in_one_sweep(live);
+    }
   }
 
   std::size_t offset(buffer_id id) {
@@ -26030,6 +26887,57 @@ class arena_layout {
 
   using extent = std::pair<std::size_t, std::size_t>;  // [begin, end)
 
+  /// Places the buffers one at a time, each at the lowest offset that is free for all of its life. No order is always
+  /// best, so it tries several until one wastes nothing, and keeps the tightest. That takes time in proportion to
+  /// the sum of their lifetimes, which is quadratic in the width of a graph.
+  void place_tightly(const std::vector<buffer_id>& live) {
+    using precedence = std::pair<std::size_t, std::size_t>;
+    constexpr auto orders = std::to_array<precedence (*)(const buffer&)>({
+        [](const buffer& used) { return precedence{used.bytes, 0}; },
+        [](const buffer& used) { return precedence{used.bytes, used.last}; },
+        [](const buffer& used) { return precedence{used.bytes, used.last - used.first}; },
+        [](const buffer& used) { return precedence{used.last - used.first, used.bytes}; },
+        [](const buffer& used) { return precedence{used.last, used.bytes}; },
+    });
+    std::vector<buffer> tightest;
+    std::size_t fewest_bytes = std::numeric_limits<std::size_t>::max();
+    for (const auto precedence_of : orders) {
+      std::vector<buffer_id> order = live;
+      sort_stably(order, std::greater{}, [&](buffer_id id) { return precedence_of(buffers_[id]); });
+      place_in_order(order);
+      if (bytes_ == peak_live_bytes_) return;
+      if (bytes_ < fewest_bytes) tightest = buffers_;
+      fewest_bytes = std::min(fewest_bytes, bytes_);
+    }
+    buffers_ = std::move(tightest);
+    bytes_ = fewest_bytes;
+  }
+
+  /// Goes through time as an allocator would: each buffer takes the smallest gap that is free when its life starts.
+  void place_in_one_sweep(const std::vector<buffer_id>& live) {
+    const auto sorted_by = [&](std::size_t buffer::* time) {
+      std::vector<buffer_id> order = live;
+      std::ranges::sort(order, {}, [&](buffer_id id) { return std::pair(buffers_[id].*time, id); });
+      return order;
+    };
+    const std::vector<buffer_id> ending = sorted_by(&buffer::last);
+    free_list gaps;
+    std::size_t live_bytes = 0;
+    auto ended = ending.begin();
+    for (const buffer_id id : sorted_by(&buffer::first)) {
+      buffer& current = buffers_[id];
+      for (; buffers_[*ended].last < current.first; ++ended) {
+        gaps.give_back(buffers_[*ended].offset, buffers_[*ended].bytes);
+        live_bytes -= buffers_[*ended].bytes;
+      }
+      current.offset = gaps.take(current.bytes);
+      require_memory(current.offset + current.bytes, 1, "the arena");
+      live_bytes += current.bytes;
+      peak_live_bytes_ = std::max(peak_live_bytes_, live_bytes);
+      bytes_ = std::max(bytes_, current.offset + current.bytes);
+    }
+  }
+
   void place_in_order(const std::vector<buffer_id>& order) {
     std::vector<std::vector<extent>> taken(duration_);
     std::vector<std::size_t> live_bytes(duration_);
@@ -26037,6 +26945,7 @@ class arena_layout {
     for (const buffer_id id : order) {
       buffer& current = buffers_[id];
       current.offset = lowest_free_offset(current, taken);
+      require_memory(current.offset + current.bytes, 1, "the arena");
       for (std::size_t time = current.first; time <= current.last; ++time) {
         occupy(taken[time], {current.offset, current.offset + current.bytes});
         peak_live_bytes_ = std::max(peak_live_bytes_, live_bytes[time] += current.bytes);
@@ -26090,6 +26999,54 @@ class arena_layout {
 
 }  // namespace requant::detail
 
+// ---- requant/runtime/folding_cost.hpp ----
+// A rough count of the operations that computing a node from constants takes.
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <span>
+
+namespace requant::detail {
+
+using given_operands = std::span<const std::optional<operand>>;
+
+/// How many elements of its inputs a node combines into each element of its output.
+inline double terms_of_output(const node& subject, given_operands inputs) {
+  const auto has_axes = [&](std::size_t index) { return subject.has_input(index) && inputs[index]->rank() > 0; };
+  if ((subject.op == "MatMul" || subject.op == "Linear" || subject.op == "Det") && has_axes(0)) {
+    return static_cast<double>(inputs[0]->extents.back());
+  }
+  if (subject.op.starts_with("Conv") && has_axes(1)) {
+    return static_cast<double>(element_count(std::span(inputs[1]->extents).subspan(1)));
+  }
+  double window = 1;
+  for (const std::int64_t extent : attribute_or(subject.attributes, "kernel_shape", shape{})) {
+    window *= static_cast<double>(extent);
+  }
+  return window;
+}
+
+/// `planned` is prepared, and its `inputs` are all constants.
+inline double folding_cost(const instruction& planned, given_operands inputs) {
+  const node& subject = *planned.source;
+  if (subject.op == "Loop" && planned.run) {
+    auto trips = static_cast<double>(trip_limit);
+    if (subject.has_input(0)) trips = std::min(trips, to_vector<double>(*inputs[0]->constant).front());
+    return trips * static_cast<double>(planned.scratch_bytes);
+  }
+  double operations = 0;
+  for (const std::optional<operand>& given : inputs) {
+    if (given) operations += static_cast<double>(given->size());
+  }
+  for (const operand& result : planned.results) {
+    operations += static_cast<double>(result.size()) * terms_of_output(subject, inputs);
+  }
+  return operations;
+}
+
+}  // namespace requant::detail
+
 // ---- requant/runtime/node_planner.hpp ----
 // Planning one node: its shape rule, the choice of its form, and its step.
 
@@ -26117,6 +27074,21 @@ struct node_requests {
   std::size_t state_bytes = 0;
 };
 
+/// Refuses an operand whose type or shape is not the one that its quantization describes.
+inline void check_codes_fit(const std::string& name, const operand& subject) {
+  if (!subject.quantized) return;
+  within(text("value '", name, "'"), [&] {
+    require(subject.quantized->storage() == subject.type, "its type is not the one that its codes need");
+    check_fits(*subject.quantized, subject.extents);
+  });
+}
+
+inline operand operand_of_constant(const value& stored) {
+  operand known{stored.constant->type(), stored.constant->extents(), stored.quantized, stored.constant};
+  check_codes_fit(stored.name, known);
+  return known;
+}
+
 class node_planner final : public plan_context {
  public:
   /// `inputs` is empty where an input is left out. The node's state, if any, starts at `state_offset`.
@@ -26128,11 +27100,13 @@ class node_planner final : public plan_context {
         entry_(settings.operators->at(subject)),
         inputs_(std::move(inputs)),
         outputs_(subject.outputs.size()),
+        inferred_types_(subject.outputs.size()),
         state_offset_(state_offset),
         planned_{.model = model_.get(), .source = &subject, .output_ids = subject.outputs} {}
 
   /// Applies the shape rule. Throws `value_needed` if the node has to wait for a run.
   void infer() {
+    const work_meter meter;
     named([&] {
       for (const auto& setting : node_.attributes) {
         require(entry_.has_attribute(setting.first), "attribute '", setting.first, "' is not supported");
@@ -26150,7 +27124,11 @@ class node_planner final : public plan_context {
     const auto needs_no_step = [](const operand& result) { return result.constant || result.size() == 0; };
     if (std::ranges::all_of(planned_.results, needs_no_step)) return;
     named([&] {
+      for (const operand& result : planned_.results) {
+        require_memory(result.size(), size_of(result.type), "an output");
+      }
       const operator_form& form = choose_form();
+      check_quantized_outputs(form.output);
       stage_operands(form);
       planned_.run = form.prepare(node_.attributes, *this);
     });
@@ -26164,19 +27142,25 @@ class node_planner final : public plan_context {
     return std::ranges::all_of(outputs_, [](const auto& result) { return !result || result->constant; });
   }
 
-  /// Runs the prepared step now, on constant inputs, and makes its results constants.
+  /// Runs the prepared step now, on constant inputs, and makes its results constants. One that would take too long is
+  /// left to the run.
   void fold() {
+    work_meter meter;
+    if (planned_.run && !meter.may_fold(folding_cost(planned_, inputs_))) return;
     std::vector<std::shared_ptr<tensor>> contents;
     for (const std::optional<operand>& given : inputs_) {
       planned_.inputs.push_back(given ? locate_constant(*given->constant) : location{});
     }
-    for (const operand& result : planned_.results) {
-      contents.push_back(result.constant ? std::make_shared<tensor>(*result.constant)
-                                         : std::make_shared<tensor>(result.type, result.extents));
-      planned_.outputs.push_back(locate_constant(*contents.back()));
-    }
+    aligned_buffer scratch_memory(0);
+    named([&] {
+      for (const operand& result : planned_.results) {
+        contents.push_back(result.constant ? std::make_shared<tensor>(*result.constant)
+                                           : std::make_shared<tensor>(result.type, result.extents));
+        planned_.outputs.push_back(locate_constant(*contents.back()));
+      }
+      scratch_memory = aligned_buffer(planned_.scratch_bytes);
+    });
     if (requests_.is_view) std::ranges::copy(input(0).constant->bytes(), contents[0]->bytes().begin());
-    aligned_buffer scratch_memory(planned_.scratch_bytes);
     planned_.locate_staged(0);
     planned_.execute({.arena = scratch_memory.bytes().data(), .scratch = scratch_memory.bytes().data()});
     for (std::size_t i = 0; i < contents.size(); ++i) {
@@ -26213,7 +27197,9 @@ class node_planner final : public plan_context {
     if (!input(index).constant && input(index).size() == 0) {
       inputs_[index]->constant = share(tensor(input(index).type, input(index).extents));
     }
-    if (!input(index).constant) throw value_needed{node_.inputs[index]};
+    if (!input(index).constant) {
+      throw_or_abort(value_needed{node_.inputs[index]}, "shapes that depend on data need exceptions");
+    }
     return *input(index).constant;
   }
 
@@ -26224,6 +27210,7 @@ class node_planner final : public plan_context {
     if (quantized) check_fits(*quantized, extents);
     const bool is_too_wide = quantized && size_of(quantized->storage()) > 2 && quantized->storage() != type;
     require(!is_too_wide, "output ", index, " has codes of more than 16 bits");
+    inferred_types_[index] = type;
     outputs_[index] = operand{quantized ? quantized->storage() : type, std::move(extents), quantized, nullptr};
   }
 
@@ -26241,6 +27228,7 @@ class node_planner final : public plan_context {
   }
 
   std::vector<tensor> run_body(std::size_t index, std::span<const tensor> inputs) override {
+    work_meter().count_trip();
     std::vector<operand> operands;
     for (const tensor& given : inputs) {
       operands.push_back({given.type(), given.extents()});
@@ -26254,6 +27242,9 @@ class node_planner final : public plan_context {
 
   step view() override {
     require(input(0).bytes() == output(0).bytes(), "the output does not have the input's size");
+    if (input(0).constant && !has_constant_inputs()) {  // it is not in the arena, and the node is not folded
+      return [](const frame& run) { std::ranges::copy(run.input(0), run.output(0).begin()); };
+    }
     requests_.is_view = true;
     return nullptr;
   }
@@ -26279,11 +27270,7 @@ class node_planner final : public plan_context {
  private:
   template <class Action>
   void named(const Action& action) const {
-    try {
-      action();
-    } catch (const error& cause) {
-      fail(describe(node_), ": ", cause.what());
-    }
+    catching<error>(action, [&](const error& cause) { fail(describe(node_), ": ", cause.what()); });
   }
 
   const operator_form& choose_form() const {
@@ -26295,9 +27282,22 @@ class node_planner final : public plan_context {
     return *form;
   }
 
+  /// A form is chosen by its first output. This refuses codes on any output into which it would write something else.
+  void check_quantized_outputs(const type_pattern& written) const {
+    for (std::size_t i = 0; i < outputs_.size(); ++i) {
+      if (!outputs_[i] || !outputs_[i]->quantized) continue;
+      const dtype inferred = inferred_types_[i];
+      const bool has_its_size = size_of(outputs_[i]->type) == size_of(inferred);
+      const bool may_differ = written.matches != type_pattern::kind::any && inferred != dtype::int64;
+      require(written.matches != type_pattern::kind::plain && (has_its_size || may_differ), "output ", i, " is ",
+              inferred, " and cannot hold codes of ", outputs_[i]->type);
+    }
+  }
+
   /// How a form whose signature has `wanted` needs to see `subject`, if not as it is stored.
   static std::optional<staging> staging_for(const type_pattern& wanted, const operand& subject, bool widens_booleans) {
-    if (wanted.matches == type_pattern::kind::centered && subject.quantized && subject.quantized->is_per_tensor()) {
+    if (wanted.matches == type_pattern::kind::centered && subject.quantized) {
+      require(size_of(subject.type) <= 4, "expected codes of up to 32 bits but found ", subject.type);
       return staging{.seen = dtype::int32,
                      .is_centered = true,
                      .zero_point = subject.map().zero_point,
@@ -26355,7 +27355,9 @@ class node_planner final : public plan_context {
     const graph& body = node_.bodies[index];
     require(inputs.size() == body.inputs.size(), "a body takes ", body.inputs.size(), " inputs, not ", inputs.size());
     for (std::size_t i = 0; i < inputs.size(); ++i) {
-      inputs[i].quantized = body.values[body.inputs[i]].quantized;
+      const value& declared = body.values[body.inputs[i]];
+      inputs[i].quantized = declared.quantized;
+      check_codes_fit(declared.name, inputs[i]);
     }
     auto planned = settings_.plan(region::whole({model_, &body}), std::move(inputs), settings_);
     require(planned->state_bytes == 0, "a body cannot hold an operator with state");
@@ -26363,11 +27365,13 @@ class node_planner final : public plan_context {
   }
 
   std::size_t reserve_scratch_bytes(std::size_t bytes) override {
+    require_memory(std::uint64_t{planned_.scratch_bytes} + bytes, 1, "its working memory");
     return std::exchange(planned_.scratch_bytes, planned_.scratch_bytes + round_up(bytes, arena_alignment));
   }
 
   std::size_t reserve_state_bytes(std::size_t bytes) override {
     const std::size_t offset = state_offset_ + requests_.state_bytes;
+    require_memory(std::uint64_t{offset} + bytes, 1, "the model's state");
     requests_.state_bytes += round_up(bytes, arena_alignment);
     return offset;
   }
@@ -26387,22 +27391,12 @@ class node_planner final : public plan_context {
   const operator_entry& entry_;
   std::vector<std::optional<operand>> inputs_;
   std::vector<std::optional<operand>> outputs_;
+  std::vector<dtype> inferred_types_;  // of the outputs, before their codes have a say
   std::size_t state_offset_;
   std::map<std::size_t, std::shared_ptr<const program>> bodies_;
   instruction planned_;
   node_requests requests_;
 };
-
-/// The operand of a constant value.
-inline operand operand_of_constant(const value& stored) {
-  if (stored.quantized) {
-    within(text("constant '", stored.name, "'"), [&] {
-      require(stored.quantized->storage() == stored.constant->type(), "its type is not the one that its codes need");
-      check_fits(*stored.quantized, stored.constant->extents());
-    });
-  }
-  return {stored.constant->type(), stored.constant->extents(), stored.quantized, stored.constant};
-}
 
 }  // namespace requant::detail
 
@@ -26422,6 +27416,7 @@ class planner {
  public:
   static std::shared_ptr<const program> plan(const region& part, std::vector<operand> inputs,
                                              const planning_settings& settings) {
+    const work_meter meter;
     planner builder(part, settings);
     builder.add_inputs(std::move(inputs));
     for (const node* current : part.nodes) {
@@ -26472,7 +27467,9 @@ class planner {
 
   void define(value_id id, const operand& known) {
     slots_[id].known = known;
-    if (!known.constant) slots_[id].buffer = arena_.add(known.bytes());
+    if (known.constant) return;
+    require_memory(known.size(), size_of(known.type), "a tensor");
+    slots_[id].buffer = arena_.add(known.bytes());
   }
 
   void add_node(const node& current) {
@@ -26485,14 +27482,17 @@ class planner {
       inputs.push_back(id == no_value ? std::nullopt : slots_[id].known);
     }
     node_planner single(part_.model, current, std::move(inputs), result_->settings, result_->state_bytes);
-    try {
+    const auto plan_now = [&] {
       single.infer();
       single.prepare();
-    } catch (const value_needed& needed) {
+      return true;
+    };
+    const auto wait = [&](const value_needed& needed) {
       slots_[needed.id].is_needed = true;
       waiting_.push_back(&current);
-      return;
-    }
+      return false;
+    };
+    if (!catching<value_needed>(plan_now, wait)) return;
     if (single.has_constant_inputs() && single.requests().state_bytes == 0) single.fold();
     add_instruction(single);
   }
@@ -26640,6 +27640,7 @@ class planner {
     }
     result_->tensor_bytes = arena_.bytes();
     result_->live_tensor_bytes = arena_.peak_live_bytes();
+    require_memory(result_->memory_bytes(), 1, "the arena");
     return result_;
   }
 
@@ -26712,6 +27713,19 @@ inline std::shared_ptr<const graph> share_checked(graph model) {
 
 }  // namespace detail
 
+/// The shapes of a model's inputs for one sample: a symbolic first axis is 1. Refuses any other symbolic axis.
+inline std::vector<shape> declared_shapes(const graph& model) {
+  std::vector<shape> shapes;
+  for (const value_id id : model.inputs) {
+    const value& input = model.values.at(id);
+    shape& extents = shapes.emplace_back(input.extents.value_or(shape{}));
+    if (!extents.empty() && extents.front() == dynamic_extent) extents.front() = 1;
+    detail::require(input.extents && detail::is_static(extents), "input '", input.name,
+                    "' has a symbolic axis besides its first, so its shape has to be given");
+  }
+  return shapes;
+}
+
 /// Shape arithmetic is folded, kernels are chosen, weights are packed and the arena is laid out. A plan is immutable,
 /// its copies are cheap, and any number of contexts may run it at once.
 class plan {
@@ -26721,7 +27735,15 @@ class plan {
       : code_(detail::plan_graph(detail::share_checked(std::move(model)), input_shapes,
                                  detail::settings_for(options, operators))) {}
 
-  /// The memory that a context needs for its tensors and its kernels' scratch.
+  static constexpr std::size_t arena_alignment = detail::arena_alignment;
+
+  /// The types and shapes that a run takes.
+  std::span<const operand> inputs() const noexcept { return code_->input_operands; }
+
+  /// Those that it gives; none if the plan is not static.
+  std::span<const operand> outputs() const noexcept { return is_static() ? code_->outputs() : std::span<operand>(); }
+
+  /// The memory that a context needs: tensors, the kernels' scratch, and what streaming operators remember.
   std::size_t arena_bytes() const noexcept { return code_->memory_bytes(); }
 
   /// Whether every shape is settled. If not, some depend on data, and a run allocates when that data changes.
@@ -26742,6 +27764,7 @@ class plan {
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string_view>
 
 namespace requant {
 
@@ -26749,12 +27772,9 @@ namespace requant {
 class context {
  public:
   /// `threads` may have as many threads as the plan's options had, or fewer. `arena`, if given, is the caller's own
-  /// memory: `arena_bytes()` of it, aligned to 64 bytes.
+  /// memory: `arena_bytes()` of it, aligned to `plan::arena_alignment`. The context then allocates nothing.
   explicit context(const plan& planned, executor* threads = nullptr, std::span<std::byte> arena = {})
-      : interpreter_(planned.code_, arena), threads_(threads) {
-    const bool is_aligned = reinterpret_cast<std::uintptr_t>(arena.data()) % detail::arena_alignment == 0;
-    detail::require(arena.empty() || (is_aligned && arena.size() >= planned.arena_bytes()), "the arena needs ",
-                    planned.arena_bytes(), " bytes, aligned to ", detail::arena_alignment);
+      : interpreter_(planned.code_, checked(arena, planned)), threads_(threads) {
     detail::require(threads == nullptr || threads->threads() <= planned.code_->settings.threads,
                     "the plan was made for ", planned.code_->settings.threads, " threads at most");
   }
@@ -26768,6 +27788,19 @@ class context {
   }
 
   void run() { interpreter_.run(threads_, nullptr); }
+
+  /// Runs on the caller's own buffers, which have exactly the operands' sizes. They are copied in and out.
+  void run(std::span<const std::span<const std::byte>> inputs, std::span<const std::span<std::byte>> outputs) {
+    check_sizes(inputs, interpreter_.code().input_operands, "input");
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      std::ranges::copy(inputs[i], interpreter_.input(i).begin());
+    }
+    run();
+    check_sizes(outputs, interpreter_.last().code().output_operands, "output");
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      std::ranges::copy(interpreter_.output(i), outputs[i].begin());
+    }
+  }
 
   /// An output of the last run, until the next.
   template <class T = std::byte>
@@ -26793,6 +27826,22 @@ class context {
   }
 
  private:
+  static std::span<std::byte> checked(std::span<std::byte> arena, const plan& planned) {
+    const bool is_aligned = reinterpret_cast<std::uintptr_t>(arena.data()) % plan::arena_alignment == 0;
+    detail::require(arena.empty() || (is_aligned && arena.size() >= planned.arena_bytes()), "the arena needs ",
+                    planned.arena_bytes(), " bytes, aligned to ", plan::arena_alignment);
+    return arena;
+  }
+
+  template <class Buffer>
+  static void check_sizes(std::span<const Buffer> given, std::span<const operand> wanted, std::string_view role) {
+    detail::require(given.size() == wanted.size(), "the model has ", wanted.size(), " ", role, "s, not ", given.size());
+    for (std::size_t i = 0; i < given.size(); ++i) {
+      detail::require(given[i].size() == wanted[i].bytes(), role, " ", i, " has ", wanted[i].bytes(), " bytes, not ",
+                      given[i].size());
+    }
+  }
+
   const operand& result(std::size_t index) const {
     detail::require(!interpreter_.last().code().deferred, "the outputs depend on data: run first");
     detail::require(index < interpreter_.last().code().output_operands.size(), "the model has no output ", index);
@@ -26870,6 +27919,7 @@ inline std::uint32_t crc32_of(std::span<const std::byte> bytes, std::uint32_t ea
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace requant::detail {
@@ -26947,15 +27997,14 @@ class byte_reader {
     fail("a number is too long");
   }
 
-  /// A number below `limit`, which `what` names in a message.
-  std::size_t take_below(std::size_t limit, std::string_view what) {
+  /// A number below `limit` that fits a `size_t`, which `what` names in a message.
+  std::size_t take_below(std::uint64_t limit, std::string_view what) {
     const std::uint64_t number = take_unsigned();
-    require(number < limit, what, " is out of range");
+    require(number < limit && std::in_range<std::size_t>(number), what, " is out of range");
     return static_cast<std::size_t>(number);
   }
 
-  /// The length of a list. Each item takes at least a byte, which bounds what a false length can make a reader
-  /// allocate.
+  /// The length of a list. Each item takes at least a byte, so a length that outruns the file is refused at once.
   std::size_t take_count() { return take_below(rest_.size(), "the length of a list"); }
 
   bool take_flag() { return take_below(2, "a flag") == 1; }
@@ -26974,9 +28023,9 @@ class byte_reader {
 
   template <class Item>
   void take(std::vector<Item>& items) {
-    items.resize(take_count());
-    for (Item& item : items) {
-      take(item);
+    items.clear();
+    for (std::size_t left = take_count(); left > 0; --left) {
+      take(items.emplace_back());
     }
   }
 
@@ -27007,21 +28056,40 @@ struct file_format {
     return std::move(file.bytes);
   }
 
-  /// A reader of the payload, once the envelope has been checked.
-  byte_reader open(std::span<const std::byte> bytes) const {
+  /// What is wrong with the envelope; empty if nothing is.
+  std::string fault_of(std::span<const std::byte> bytes) const {
     const bool has_magic =
         bytes.size() >= magic.size() && std::ranges::equal(bytes.first(magic.size()), std::as_bytes(std::span(magic)));
-    require(has_magic, "this is not ", name);
+    if (!has_magic) return text("this is not ", name);
     byte_reader file(bytes.subspan(magic.size()));
-    const auto stored_version = file.take_fixed<std::uint32_t>();
-    require(stored_version >= 1 && stored_version <= version, "the file has format version ", stored_version,
-            ", and this release reads up to version ", version);
-    const auto length = file.take_fixed<std::uint64_t>();
-    const auto checksum = file.take_fixed<std::uint32_t>();
-    const std::span<const std::byte> payload = file.take_bytes(length);
-    require(crc32_of(payload) == checksum, "the file is damaged: its checksum does not match");
-    return byte_reader(payload);
+    if (file.remaining() < sizeof(header)) return "the file is cut short";
+    const auto stated = file.take_fixed<header>();
+    if (stated.version < 1 || stated.version > version) {
+      return text("the file has format version ", stated.version, ", and this release reads up to version ", version);
+    }
+    if (stated.length() > file.remaining()) return "the file is cut short";
+    const bool is_whole = crc32_of(file.take_bytes(stated.length())) == stated.checksum;
+    return is_whole ? "" : "the file is damaged: its checksum does not match";
   }
+
+  /// A reader of the payload, once the envelope has been checked.
+  byte_reader open(std::span<const std::byte> bytes) const {
+    const std::string fault = fault_of(bytes);
+    require(fault.empty(), fault);
+    byte_reader file(bytes.subspan(magic.size()));
+    const auto stated = file.take_fixed<header>();
+    return byte_reader(file.take_bytes(stated.length()));
+  }
+
+ private:
+  struct header {
+    std::uint32_t version;
+    std::uint32_t length_low;
+    std::uint32_t length_high;
+    std::uint32_t checksum;
+
+    std::uint64_t length() const noexcept { return std::uint64_t{length_high} << 32 | length_low; }
+  };
 };
 
 }  // namespace requant::detail
@@ -27063,7 +28131,7 @@ inline quantization take_quantization(byte_reader& in) {
   const code_range codes = quantized.codes;
   require(qint<48>::codes.contains(codes.min) && qint<48>::codes.contains(codes.max) && codes.min < codes.max,
           "the range of codes is empty or too wide");
-  require(quantized.block_size >= 0, "the block size is negative");
+  require(quantized.block_size >= 0 && quantized.block_size <= max_elements, "the block size is out of range");
   const code_range zero_points =
       code_range::of_width(std::min(8 * static_cast<int>(size_of(quantized.storage())), 16), codes.is_signed());
   const bool has_zero_points = in.take_flag();
@@ -27085,10 +28153,14 @@ inline std::optional<int> packed_width(dtype type, const std::optional<quantizat
   return quantized->codes.bits();
 }
 
+inline std::uint64_t packed_bytes(std::uint64_t count, int width) noexcept {
+  return (count * static_cast<std::uint64_t>(width) + 7) / 8;
+}
+
 /// The bytes that the elements of a constant take in a file.
 inline std::size_t stored_bytes(const tensor& contents, const std::optional<quantization>& quantized) {
   const std::optional<int> width = packed_width(contents.type(), quantized);
-  return width ? ceil_div(contents.size() * static_cast<std::size_t>(*width), 8) : contents.bytes().size();
+  return width ? static_cast<std::size_t>(packed_bytes(contents.size(), *width)) : contents.bytes().size();
 }
 
 /// Packed codes are stored less the lowest code, the first in the low bits of the first byte.
@@ -27112,20 +28184,31 @@ inline void put_tensor(byte_writer& out, const tensor& contents, const std::opti
   if (pending_bits > 0) out.put_fixed(static_cast<std::uint8_t>(pending));
 }
 
-inline tensor unpack_codes(std::span<const std::byte> packed, int width, std::int64_t lowest, const shape& extents) {
-  tensor codes(dtype::int64, extents);
+template <class Code>
+void unpack_codes(std::span<const std::byte> packed, code_range range, std::span<Code> codes) {
+  const int width = range.bits();
   std::uint64_t pending = 0;
   int pending_bits = 0;
   auto next = packed.begin();
-  for (std::int64_t& code : codes.values<std::int64_t>()) {
+  for (Code& code : codes) {
     for (; pending_bits < width; pending_bits += 8) {
       pending |= std::to_integer<std::uint64_t>(*next++) << pending_bits;
     }
-    code = lowest + static_cast<std::int64_t>(pending & ((std::uint64_t{1} << width) - 1));
+    const std::int64_t number = range.min + static_cast<std::int64_t>(pending & ((std::uint64_t{1} << width) - 1));
+    require(range.contains(number), "a code is outside its range");
+    code = static_cast<Code>(number);
     pending >>= width;
     pending_bits -= width;
   }
-  return codes;
+}
+
+inline tensor take_packed_codes(byte_reader& in, const quantization& quantized, const shape& extents) {
+  const auto packed = in.take_bytes(packed_bytes(element_count(extents), quantized.codes.bits()));
+  tensor contents(quantized.storage(), extents);
+  visit_dtype(contents.type(), [&]<class Code>(std::type_identity<Code>) {
+    if constexpr (std::is_integral_v<Code>) unpack_codes(packed, quantized.codes, contents.values<Code>());
+  });
+  return contents;
 }
 
 /// Kernels bound their sums by the range of the codes, so every code is checked against it.
@@ -27141,19 +28224,15 @@ inline void check_codes(const tensor& contents, code_range codes) {
 inline tensor take_tensor(byte_reader& in, const std::optional<quantization>& quantized = {}) {
   const dtype type = take_dtype(in);
   const auto extents = in.take<shape>();
-  const std::uint64_t count = element_count(extents);
+  const std::size_t count = element_count(extents);
   require(!quantized || quantized->storage() == type, "the type is not the one that the codes need");
-  tensor contents;
-  if (const std::optional<int> width = packed_width(type, quantized)) {
-    const auto packed = in.take_bytes(ceil_div(count * static_cast<std::uint64_t>(*width), 8));
-    contents = converted(unpack_codes(packed, *width, quantized->codes.min, extents), type);
-  } else {
-    const std::span<const std::byte> elements = in.take_bytes(count * size_of(type));
-    const auto is_boolean = [](std::byte element) { return element <= std::byte{1}; };
-    require(type != dtype::boolean || std::ranges::all_of(elements, is_boolean), "a boolean is neither 0 nor 1");
-    contents = tensor(type, extents);
-    std::ranges::copy(elements, contents.bytes().begin());
-  }
+  if (packed_width(type, quantized)) return take_packed_codes(in, *quantized, extents);
+
+  const std::span<const std::byte> elements = in.take_bytes(count * size_of(type));
+  const auto is_boolean = [](std::byte element) { return element <= std::byte{1}; };
+  require(type != dtype::boolean || std::ranges::all_of(elements, is_boolean), "a boolean is neither 0 nor 1");
+  tensor contents(type, extents);
+  std::ranges::copy(elements, contents.bytes().begin());
   if (quantized) check_codes(contents, quantized->codes);
   return contents;
 }
@@ -27175,7 +28254,6 @@ namespace requant {
 namespace detail {
 
 inline constexpr file_format rq_format{"a .rq model", "\x89RQM\r\n\x1A\n", 1};
-inline constexpr std::size_t deepest_rq_body = 64;
 
 /// Ids are stored plus one, so that `no_value` is 0.
 inline void put_ids(byte_writer& out, const std::vector<value_id>& ids) {
@@ -27209,8 +28287,12 @@ inline value take_value(byte_reader& in) {
   within(text("value '", stored.name, "'"), [&] {
     stored.type = take_dtype(in);
     if (in.take_flag()) stored.extents = in.take<shape>();
+    if (stored.extents) check_declared_shape(*stored.extents);
     if (in.take_flag()) stored.quantized = take_quantization(in);
-    if (in.take_flag()) stored.constant = share(take_tensor(in, stored.quantized));
+    if (!in.take_flag()) return;
+    stored.constant = share(take_tensor(in, stored.quantized));
+    stored.type = stored.constant->type();
+    stored.extents = stored.constant->extents();
   });
   return stored;
 }
@@ -27267,14 +28349,18 @@ inline void put_graph(byte_writer& out, const graph& model) {
   put_ids(out, model.outputs);
 }
 
-inline graph take_graph(byte_reader& in, std::size_t depth) {
-  require(depth <= deepest_rq_body, "bodies are nested more than ", deepest_rq_body, " deep");
+/// `node_count` adds up the nodes of a graph and of all its bodies, each of which counts as one more.
+inline graph take_graph(byte_reader& in, std::size_t depth, std::size_t& node_count) {
+  require_nesting(depth);
   graph model;
   model.arithmetic = static_cast<arithmetic_kind>(in.take_below(arithmetic_names.size(), "the arithmetic"));
   for (std::size_t values = in.take_count(); values > 0; --values) {
     model.add_value(take_value(in));
   }
-  for (std::size_t nodes = in.take_count(); nodes > 0; --nodes) {
+  const std::size_t nodes = in.take_count();
+  node_count += nodes + (depth > 0 ? 1 : 0);
+  require_node_count(node_count);
+  while (model.nodes.size() < nodes) {
     node& current = model.nodes.emplace_back();
     in.take(current.name);
     in.take(current.op);
@@ -27285,7 +28371,7 @@ inline graph take_graph(byte_reader& in, std::size_t depth) {
       current.attributes.insert_or_assign(std::move(name), take_attribute(in));
     }
     for (std::size_t bodies = in.take_count(); bodies > 0; --bodies) {
-      current.bodies.push_back(take_graph(in, depth + 1));
+      current.bodies.push_back(take_graph(in, depth + 1, node_count));
     }
   }
   model.inputs = take_ids(in, model);
@@ -27306,7 +28392,9 @@ inline std::vector<std::byte> to_rq(const graph& model) {
 /// Reads a `.rq` file of this or any earlier release. The graph does not refer to `bytes` afterwards.
 inline graph from_rq(std::span<const std::byte> bytes) {
   detail::byte_reader payload = detail::rq_format.open(bytes);
-  graph model = detail::take_graph(payload, 0);
+  std::size_t node_count = 0;
+  graph model = detail::take_graph(payload, 0, node_count);
+  detail::require(payload.remaining() == 0, "bytes follow the graph");
   detail::check_structure(model);
   return model;
 }
@@ -27609,8 +28697,149 @@ class thread_pool final : public executor {
 
 }  // namespace requant
 
+// ---- requant/core/outcome.hpp ----
+// Errors as values, for callers that must not be thrown at.
+
+#include <array>
+#include <concepts>
+#include <exception>
+#include <optional>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <variant>
+
+namespace requant {
+
+/// A result, or the message that says why there is none.
+template <class T>
+class [[nodiscard]] outcome {
+ public:
+  explicit outcome(T result) : result_(std::move(result)) {}
+
+  /// Allocates nothing, so it can report a lack of memory. A message is cut at 511 characters.
+  static outcome failure(std::string_view message) noexcept {
+    outcome failed;
+    message.copy(failed.message_.data(), failed.message_.size() - 1);
+    return failed;
+  }
+
+  explicit operator bool() const noexcept { return result_.has_value(); }
+
+  /// There must be a result.
+  T& operator*() noexcept { return *operator->(); }
+  const T& operator*() const noexcept { return *operator->(); }
+  T* operator->() noexcept { return result_ ? &*result_ : nullptr; }
+  const T* operator->() const noexcept { return result_ ? &*result_ : nullptr; }
+
+  /// Empty if there is a result.
+  const char* message() const noexcept { return message_.data(); }
+
+ private:
+  outcome() = default;
+
+  std::optional<T> result_;
+  std::array<char, 512> message_{};
+};
+
+/// What `action()` returns, or the message of the `std::exception` that it throws. Nothing becomes `std::monostate`.
+template <std::invocable Action>
+auto attempt(Action&& action) noexcept {
+  using returned = std::remove_cvref_t<std::invoke_result_t<Action>>;
+  if constexpr (std::is_void_v<returned>) {
+    return attempt([&] {
+      action();
+      return std::monostate{};
+    });
+  } else {
+    return detail::catching<std::exception>(
+        [&] { return outcome<returned>(action()); },
+        [](const std::exception& cause) { return outcome<returned>::failure(cause.what()); });
+  }
+}
+
+}  // namespace requant
+
+// ---- requant/runtime/missing_operators.hpp ----
+// One message for all the operators that stand in a model's way.
+
+#include <map>
+#include <string>
+
+namespace requant::detail {
+
+class missing_operators {
+ public:
+  /// Those that running `model` needs. A quantized Table's body is only a record of what its entries stand for.
+  static missing_operators of(const graph& model, const registry& operators) {
+    missing_operators missing;
+    missing.survey(model, operators);
+    return missing;
+  }
+
+  void add(const std::string& op, const std::string& node_name) { first_users_.try_emplace(op, node_name); }
+
+  /// Lists them all. It is empty if there are none.
+  std::string message() const {
+    std::string list;
+    for (const auto& [op, node_name] : first_users_) {
+      list += text(list.empty() ? "" : ", ", op, " (node '", node_name, "')");
+    }
+    return list.empty() ? list : text("unsupported operator", first_users_.size() == 1 ? ": " : "s: ", list);
+  }
+
+  void report() const { require(first_users_.empty(), message()); }
+
+ private:
+  void survey(const graph& model, const registry& operators) {
+    for (const node& current : model.nodes) {
+      if (!operators.contains(current.op)) add(current.op, current.name);
+      if (current.op == "Table" && current.attributes.contains("entries")) continue;
+      for (const graph& body : current.bodies) {
+        survey(body, operators);
+      }
+    }
+  }
+
+  std::map<std::string, std::string> first_users_;
+};
+
+}  // namespace requant::detail
+
+// ---- requant/runtime/loading.hpp ----
+// From the bytes of a `.rq` file to a plan, with no exception.
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace requant {
+
+/// Reads a `.rq` model and plans it for `input_shapes` or, if there are none, for its `declared_shapes`.
+///
+/// In a program that is built without exceptions it still reports a file that is damaged, cut short, of another kind
+/// or too new, and operators that the registry lacks. Any other error then prints its message and aborts.
+inline outcome<plan> try_load(std::span<const std::byte> bytes, const registry& operators,
+                              const plan_options& options = {}, std::span<const shape> input_shapes = {}) noexcept {
+  using loaded = outcome<plan>;
+  const auto load = [&] {
+    if (const std::string fault = detail::rq_format.fault_of(bytes); !fault.empty()) return loaded::failure(fault);
+    graph model = from_rq(bytes);
+    const std::string lack = detail::missing_operators::of(model, operators).message();
+    if (!lack.empty()) return loaded::failure(lack);
+    const std::vector<shape> shapes =
+        input_shapes.empty() ? declared_shapes(model) : std::vector(input_shapes.begin(), input_shapes.end());
+    return loaded(plan(std::move(model), shapes, options, operators));
+  };
+  return detail::catching<std::exception>(load, [](const std::exception& cause) { return loaded::failure(cause.what()); });
+}
+
+}  // namespace requant
+
 // ---- requant/requant.hpp ----
-// Kernels, schemes, tables, operators and the interpreter. Needs xsimd and Boost.Hana.
+// All of requant_kernels.hpp, and graphs, operators and the interpreter. Needs xsimd and Boost.Hana.
 
 
 #endif  // REQUANT_HPP

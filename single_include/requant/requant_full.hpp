@@ -1,8 +1,8 @@
 // Generated from include/requant/ by tests/project/amalgamate.cmake. Do not edit.
 // SPDX-License-Identifier: Apache-2.0
 
-#ifndef REQUANT_HPP
-#define REQUANT_HPP
+#ifndef REQUANT_KERNELS_HPP
+#define REQUANT_KERNELS_HPP
 
 // ---- requant/core/qint.hpp ----
 // Quantized integer types: a bit width and a signedness, known at compile time.
@@ -316,137 +316,6 @@ constexpr decltype(auto) visit_quantized(dtype type, Action&& action) {
 }  // namespace detail
 }  // namespace requant
 
-// ---- requant/core/error.hpp ----
-// The one exception type, and the helpers that word its messages.
-
-#include <array>
-#include <charconv>
-#include <cstdint>
-#include <stdexcept>
-#include <string>
-#include <string_view>
-#include <type_traits>
-#include <vector>
-
-namespace requant {
-
-/// Bad input. The message names the file, node or field, then the cause.
-class error : public std::runtime_error {
- public:
-  using std::runtime_error::runtime_error;
-};
-
-namespace detail {
-
-inline void append(std::string& message, std::string_view words) { message += words; }
-
-template <class Number>
-  requires std::is_arithmetic_v<Number>
-void append(std::string& message, Number number) {
-  std::array<char, 32> digits{};
-  message.append(digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), number).ptr);
-}
-
-/// An enumeration or a class joins a message through its own `to_string`.
-template <class Named>
-  requires(!std::is_arithmetic_v<Named>) && requires(const Named& named) { to_string(named); }
-void append(std::string& message, const Named& named) {
-  message += to_string(named);
-}
-
-template <class Item>
-void append(std::string& message, const std::vector<Item>& items) {
-  message += '[';
-  for (std::size_t i = 0; i < items.size(); ++i) {
-    if (i > 0) message += ", ";
-    append(message, items[i]);
-  }
-  message += ']';
-}
-
-/// Joins words, numbers, lists and anything with a `to_string`.
-template <class... Parts>
-std::string text(const Parts&... parts) {
-  std::string message;
-  (append(message, parts), ...);
-  return message;
-}
-
-template <class... Parts>
-[[noreturn, gnu::cold, gnu::noinline]] void fail(const Parts&... parts) {
-  throw error(text(parts...));
-}
-
-template <class... Parts>
-void require(bool condition, const Parts&... parts) {
-  if (!condition) fail(parts...);
-}
-
-/// Calls `action`, and puts `place` (a file, a node) in front of the message of any error that it throws.
-template <class Action>
-decltype(auto) within(std::string_view place, Action&& action) {
-  try {
-    return action();
-  } catch (const error& cause) {
-    fail(place, ": ", cause.what());
-  }
-}
-
-}  // namespace detail
-}  // namespace requant
-
-// ---- requant/core/function_ref.hpp ----
-
-#include <type_traits>
-#include <utility>
-
-namespace requant {
-
-template <class Signature>
-class function_ref;
-
-/// A reference to a callable, which it neither owns nor copies: passing one never allocates.
-template <class Result, class... Arguments>
-class function_ref<Result(Arguments...)> {
- public:
-  template <class Callable>
-    requires(!std::is_same_v<Callable, function_ref>) && std::is_invocable_r_v<Result, const Callable&, Arguments...>
-  function_ref(const Callable& callable) noexcept
-      : callable_(&callable), call_([](const void* erased, Arguments... arguments) -> Result {
-          return (*static_cast<const Callable*>(erased))(std::forward<Arguments>(arguments)...);
-        }) {}
-
-  Result operator()(Arguments... arguments) const { return call_(callable_, std::forward<Arguments>(arguments)...); }
-
- private:
-  const void* callable_;
-  Result (*call_)(const void*, Arguments...);
-};
-
-}  // namespace requant
-
-// ---- requant/core/executor.hpp ----
-
-#include <cstddef>
-
-namespace requant {
-
-/// Threads that a plan may borrow. Use `thread_pool`, or implement this over the host program's own threads.
-class executor {
- public:
-  /// Does piece `task` of a job. `worker` is below `threads()`, and no two calls that overlap in time share it.
-  using task_function = function_ref<void(std::size_t task, std::size_t worker)>;
-
-  virtual ~executor() = default;
-
-  virtual std::size_t threads() const noexcept = 0;
-
-  /// Calls `work`, which never throws, once for each task in [0, tasks), and returns when all calls have.
-  virtual void parallel_for(std::size_t tasks, task_function work) = 0;
-};
-
-}  // namespace requant
-
 // ---- requant/core/config.hpp ----
 // The library's version, and the few macros that every layer uses.
 
@@ -548,652 +417,32 @@ constexpr void unpack(std::span<const std::byte> packed, std::span<storage_t<Q>>
 
 }  // namespace requant
 
-// ---- requant/core/shape.hpp ----
-// Shapes, axes and broadcasting.
+// ---- requant/core/function_ref.hpp ----
 
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
-#include <span>
-#include <vector>
-
-namespace requant {
-
-/// The extent of each axis, outermost first. Elements are always dense and row-major.
-using shape = std::vector<std::int64_t>;
-
-/// The extent of a symbolic axis: it is known only when the graph is planned.
-inline constexpr std::int64_t dynamic_extent = -1;
-
-namespace detail {
-
-inline constexpr std::size_t max_rank = 16;
-inline constexpr std::int64_t max_elements = std::int64_t{1} << 32;
-
-/// The product of `extents`. Refuses negative extents and products past the limit, so no later product can overflow.
-inline std::size_t element_count(std::span<const std::int64_t> extents) {
-  require(extents.size() <= max_rank, "a rank of ", extents.size(), " is past the limit of ", max_rank);
-  std::int64_t nonzero_product = 1;
-  for (const std::int64_t extent : extents) {
-    require(extent >= 0, "a shape has the negative extent ", extent);
-    if (extent > max_elements / nonzero_product) {
-      fail("the shape ", shape(extents.begin(), extents.end()), " is past the limit of ", max_elements, " elements");
-    }
-    nonzero_product *= std::max<std::int64_t>(extent, 1);
-  }
-  return std::ranges::count(extents, 0) > 0 ? 0 : static_cast<std::size_t>(nonzero_product);
-}
-
-inline bool is_static(const shape& extents) noexcept { return std::ranges::count(extents, dynamic_extent) == 0; }
-
-/// An axis that may count from the end, as an index.
-inline std::size_t resolve_axis(std::int64_t axis, std::size_t rank) {
-  const auto count = static_cast<std::int64_t>(rank);
-  require(-count <= axis && axis < count, "axis ", axis, " is outside a shape of rank ", rank);
-  return static_cast<std::size_t>(axis < 0 ? axis + count : axis);
-}
-
-/// A tensor seen as [outer, extent, inner] around one axis.
-struct axis_split {
-  std::size_t outer;
-  std::size_t extent;
-  std::size_t inner;
-};
-
-inline axis_split split_at(const shape& extents, std::size_t axis) {
-  const std::span all(extents);
-  return {element_count(all.first(axis)), static_cast<std::size_t>(extents[axis]),
-          element_count(all.subspan(axis + 1))};
-}
-
-/// How many elements apart the neighbours along each axis lie.
-inline shape row_major_strides(const shape& extents) {
-  shape strides(extents.size(), 1);
-  for (std::size_t axis = extents.size(); axis > 1; --axis) {
-    strides[axis - 2] = strides[axis - 1] * extents[axis - 1];
-  }
-  return strides;
-}
-
-/// `extents` with ones in front, up to `rank`.
-inline shape with_rank(shape extents, std::size_t rank) {
-  if (extents.size() < rank) extents.insert(extents.begin(), rank - extents.size(), 1);
-  return extents;
-}
-
-/// NumPy's broadcasting rule.
-inline shape broadcast(const shape& a, const shape& b) {
-  shape joined = with_rank(a, b.size());
-  const shape other = with_rank(b, a.size());
-  for (std::size_t axis = 0; axis < joined.size(); ++axis) {
-    if (joined[axis] == 1) joined[axis] = other[axis];
-    require(other[axis] == 1 || other[axis] == joined[axis], "the shapes ", a, " and ", b, " do not broadcast");
-  }
-  return joined;
-}
-
-/// The strides that read a tensor of shape `extents` as if it had been broadcast to `rank` axes.
-inline shape broadcast_strides(const shape& extents, std::size_t rank) {
-  const shape padded = with_rank(extents, rank);
-  shape strides = row_major_strides(padded);
-  for (std::size_t axis = 0; axis < padded.size(); ++axis) {
-    if (padded[axis] == 1) strides[axis] = 0;
-  }
-  return strides;
-}
-
-}  // namespace detail
-}  // namespace requant
-
-// ---- requant/graph/tensor.hpp ----
-
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
-#include <span>
+#include <type_traits>
 #include <utility>
-#include <vector>
 
 namespace requant {
 
-/// A dense, row-major array that owns its elements.
-class tensor {
+template <class Signature>
+class function_ref;
+
+/// A reference to a callable, which it neither owns nor copies: passing one never allocates.
+template <class Result, class... Arguments>
+class function_ref<Result(Arguments...)> {
  public:
-  /// No elements.
-  tensor() = default;
+  template <class Callable>
+    requires(!std::is_same_v<Callable, function_ref>) && std::is_invocable_r_v<Result, const Callable&, Arguments...>
+  function_ref(const Callable& callable) noexcept
+      : callable_(&callable), call_([](const void* erased, Arguments... arguments) -> Result {
+          return (*static_cast<const Callable*>(erased))(std::forward<Arguments>(arguments)...);
+        }) {}
 
-  /// All zeros.
-  tensor(dtype type, shape extents)
-      : type_(type), extents_(std::move(extents)), bytes_(detail::element_count(extents_) * size_of(type)) {}
-
-  template <element_type T>
-  tensor(shape extents, const std::vector<T>& elements) : tensor(dtype_of<T>, std::move(extents)) {
-    detail::require(elements.size() == size(), elements.size(), " elements do not fill the shape ", extents_);
-    std::ranges::copy(elements, values<T>().begin());
-  }
-
-  dtype type() const noexcept { return type_; }
-  const shape& extents() const noexcept { return extents_; }
-  std::size_t rank() const noexcept { return extents_.size(); }
-  std::size_t size() const noexcept { return bytes_.size() / size_of(type_); }
-
-  std::span<std::byte> bytes() noexcept { return bytes_; }
-  std::span<const std::byte> bytes() const noexcept { return bytes_; }
-
-  /// The elements, which must be of type `T`.
-  template <element_type T>
-  std::span<T> values() {
-    expect(dtype_of<T>);
-    return {reinterpret_cast<T*>(bytes_.data()), bytes_.size() / sizeof(T)};
-  }
-
-  template <element_type T>
-  std::span<const T> values() const {
-    expect(dtype_of<T>);
-    return {reinterpret_cast<const T*>(bytes_.data()), bytes_.size() / sizeof(T)};
-  }
-
-  /// Gives the same elements another shape.
-  void reshape(shape extents) {
-    detail::require(detail::element_count(extents) == size(), "the shape ", extents_, " cannot become ", extents);
-    extents_ = std::move(extents);
-  }
-
-  /// Bit for bit.
-  friend bool operator==(const tensor&, const tensor&) = default;
+  Result operator()(Arguments... arguments) const { return call_(callable_, std::forward<Arguments>(arguments)...); }
 
  private:
-  void expect(dtype wanted) const { detail::require(type_ == wanted, "expected ", wanted, " but found ", type_); }
-
-  dtype type_ = dtype::float32;
-  shape extents_{0};
-  std::vector<std::byte> bytes_;
-};
-
-}  // namespace requant
-
-// ---- requant/graph/data_source.hpp ----
-// Where the samples for calibration and evaluation come from.
-
-#include <cstddef>
-#include <string>
-#include <utility>
-#include <vector>
-
-namespace requant {
-
-/// A numbered set of samples, read one at a time so that it need not fit in memory.
-class data_source {
- public:
-  virtual ~data_source() = default;
-
-  /// How messages refer to it, such as a file's name.
-  virtual std::string name() const = 0;
-
-  virtual std::size_t size() const = 0;
-
-  /// One tensor for each input of the model, in the model's order and types. Shapes may differ between samples.
-  /// Samples are mostly asked for in rising order, over several passes.
-  virtual std::vector<tensor> sample(std::size_t index) = 0;
-};
-
-/// Samples that are already in memory.
-class sample_list final : public data_source {
- public:
-  explicit sample_list(std::vector<std::vector<tensor>> samples) : samples_(std::move(samples)) {}
-
-  std::string name() const override { return "the samples"; }
-  std::size_t size() const override { return samples_.size(); }
-  std::vector<tensor> sample(std::size_t index) override { return samples_.at(index); }
-
- private:
-  std::vector<std::vector<tensor>> samples_;
-};
-
-}  // namespace requant
-
-// ---- requant/core/arithmetic_kind.hpp ----
-
-#include <array>
-#include <cstddef>
-#include <cstdint>
-#include <string_view>
-
-namespace requant {
-
-/// Names, at run time, one of the policy types of `quant/arithmetic.hpp`. The numbers are part of the `.rq` format.
-enum class arithmetic_kind : std::uint8_t {
-  exact = 0,
-  tflite = 1,
-  onnx = 2,
-  tosa = 3,
-  tosa_double_round = 4,
-  tosa_16 = 5,
-  compass = 6,
-  ethos_u = 7,
-  ethos_u_natural = 8,
-  ethos_u_truncate = 9,
-  akida = 10,
-};
-
-namespace detail {
-
-inline constexpr auto arithmetic_names =
-    std::to_array<std::string_view>({"exact", "tflite", "onnx", "tosa", "tosa-double-round", "tosa-16", "compass",
-                                     "ethos-u", "ethos-u-natural", "ethos-u-truncate", "akida"});
-
-}  // namespace detail
-
-constexpr std::string_view to_string(arithmetic_kind kind) noexcept {
-  return detail::arithmetic_names[static_cast<std::size_t>(kind)];
-}
-
-}  // namespace requant
-
-// ---- requant/graph/attributes.hpp ----
-// The settings of a node, by name, and their conversion to and from an operator's fields.
-
-#include <cstdint>
-#include <functional>
-#include <map>
-#include <memory>
-#include <optional>
-#include <string>
-#include <string_view>
-#include <variant>
-#include <vector>
-
-namespace requant {
-
-using shared_tensor = std::shared_ptr<const tensor>;
-
-/// The order of the alternatives is part of the `.rq` format.
-using attribute = std::variant<std::int64_t, float, std::string, std::vector<std::int64_t>, std::vector<float>,
-                               std::vector<std::string>, shared_tensor>;
-
-using attribute_map = std::map<std::string, attribute, std::less<>>;
-
-namespace detail {
-
-template <class Field>
-void read_field(const attribute& stored, std::string_view name, Field& field) {
-  const auto* held = std::get_if<Field>(&stored);
-  require(held != nullptr, "attribute '", name, "' has the wrong type");
-  field = *held;
-}
-
-inline void read_field(const attribute& stored, std::string_view name, bool& field) {
-  std::int64_t number = 0;
-  read_field(stored, name, number);
-  field = number != 0;
-}
-
-template <class Field>
-void read_field(const attribute& stored, std::string_view name, std::optional<Field>& field) {
-  read_field(stored, name, field.emplace());
-}
-
-/// The attribute `name`, or `fallback` if it is absent.
-template <class Field>
-Field attribute_or(const attribute_map& attributes, std::string_view name, Field fallback) {
-  if (const auto found = attributes.find(name); found != attributes.end()) read_field(found->second, name, fallback);
-  return fallback;
-}
-
-template <class Field>
-void write_field(attribute_map& attributes, std::string_view name, const Field& field) {
-  if constexpr (requires { field.has_value(); }) {
-    if (field) write_field(attributes, name, *field);
-  } else if constexpr (std::is_same_v<Field, bool>) {
-    attributes.emplace(name, std::int64_t{field});
-  } else if constexpr (std::is_same_v<Field, shared_tensor>) {
-    if (field) attributes.emplace(name, field);
-  } else {
-    attributes.emplace(name, field);
-  }
-}
-
-/// Calls `visit(name, field)` for each field of an operator, which need not have any.
-template <class Operator, class Visitor>
-void visit_fields(Operator& op, Visitor visit) {
-  if constexpr (requires { op.fields(visit); }) op.fields(visit);
-}
-
-/// An operator with its fields set from `attributes`. Absent ones keep their defaults.
-template <class Operator>
-Operator from_attributes(const attribute_map& attributes) {
-  Operator op{};
-  visit_fields(op, [&](std::string_view name, auto& field) {
-    if (const auto found = attributes.find(name); found != attributes.end()) read_field(found->second, name, field);
-  });
-  return op;
-}
-
-template <class Operator>
-attribute_map to_attributes(Operator op) {
-  attribute_map attributes;
-  visit_fields(op, [&](std::string_view name, const auto& field) { write_field(attributes, name, field); });
-  return attributes;
-}
-
-}  // namespace detail
-}  // namespace requant
-
-// ---- requant/core/fixed_point.hpp ----
-// Real factors as an integer and a shift, and the integer helpers that kernels share.
-
-#include <bit>
-#include <concepts>
-#include <cstdint>
-
-namespace requant {
-namespace detail {
-
-/// The nearest integer, ties to even. Saturates at +-2^62; NaN gives 0.
-constexpr std::int64_t round_half_even(double value) noexcept {
-  constexpr std::int64_t limit = std::int64_t{1} << 62;
-  if (!(value < static_cast<double>(limit))) return value > 0 ? limit : 0;
-  if (value <= -static_cast<double>(limit)) return -limit;
-  const auto whole = static_cast<std::int64_t>(value);
-  const double fraction = value - static_cast<double>(whole);
-  const bool is_odd = (whole & 1) != 0;
-  if (fraction > 0.5 || (fraction == 0.5 && is_odd)) return whole + 1;
-  if (fraction < -0.5 || (fraction == -0.5 && is_odd)) return whole - 1;
-  return whole;
-}
-
-/// floor(log2 |value|) of a normal double.
-constexpr int floor_log2(double value) noexcept {
-  return static_cast<int>((std::bit_cast<std::uint64_t>(value) >> 52) & 0x7FF) - 1023;
-}
-
-/// value / 2^shift for a shift in [0, 62], ties towards +infinity.
-constexpr std::int64_t shift_right_rounded(std::int64_t value, int shift) noexcept {
-  return shift == 0 ? value : ((value >> (shift - 1)) + 1) >> 1;
-}
-
-/// numerator / denominator for a positive denominator, ties away from zero.
-constexpr std::int64_t divide_rounded(std::int64_t numerator, std::int64_t denominator) noexcept {
-  return (numerator + (numerator < 0 ? -denominator : denominator) / 2) / denominator;
-}
-
-template <std::integral T>
-constexpr T ceil_div(T count, std::type_identity_t<T> group) noexcept {
-  return (count + group - 1) / group;
-}
-
-template <std::integral T>
-constexpr T round_up(T count, std::type_identity_t<T> group) noexcept {
-  return ceil_div(count, group) * group;
-}
-
-}  // namespace detail
-
-/// The real number mantissa / 2^shift. An arithmetic decides how one is chosen and how its products round.
-struct multiplier {
-  std::int32_t mantissa = 0;
-  std::int32_t shift = 0;
-
-  /// The multiplier nearest to `ratio` whose mantissa has `bits` bits beside its sign, and whose shift is in
-  /// [-31, 94]: outside that, every product with a 64-bit sum is zero or saturates.
-  static constexpr multiplier nearest(double ratio, int bits = 31) noexcept {
-    const std::int64_t limit = std::int64_t{1} << bits;
-    int shift = bits - 1 - detail::floor_log2(ratio);
-    if (shift > 94) return {0, 62};
-    if (shift <= -31) return {static_cast<std::int32_t>(ratio < 0 ? 1 - limit : limit - 1), -31};
-    std::int64_t mantissa = detail::round_half_even(ratio * detail::power_of_two(shift));
-    if (mantissa == limit || mantissa == -limit) {
-      mantissa /= 2;
-      --shift;
-    }
-    return {static_cast<std::int32_t>(mantissa), shift};
-  }
-
-  constexpr double value() const noexcept { return mantissa * detail::power_of_two(-shift); }
-
-  friend constexpr bool operator==(const multiplier&, const multiplier&) = default;
-};
-
-}  // namespace requant
-
-// ---- requant/quant/affine.hpp ----
-// The map between real numbers and integer codes.
-
-#include <cstdint>
-
-namespace requant {
-
-/// An interval of real numbers, such as calibration finds.
-struct real_range {
-  float min = 0;
-  float max = 0;
-
-  friend constexpr bool operator==(const real_range&, const real_range&) = default;
-};
-
-/// real = scale * (code - zero_point)
-struct affine {
-  float scale = 1;
-  std::int32_t zero_point = 0;
-
-  /// clamp(round(real / scale) + zero_point), ties to even. NaN gives the zero point.
-  constexpr std::int64_t quantize(double real, code_range codes) const noexcept {
-    return codes.clamp(detail::round_half_even(real / scale) + zero_point);
-  }
-
-  constexpr double dequantize(std::int64_t code) const noexcept {
-    return static_cast<double>(code - zero_point) * scale;
-  }
-
-  friend constexpr bool operator==(const affine&, const affine&) = default;
-};
-
-}  // namespace requant
-
-// ---- requant/graph/quantization.hpp ----
-// What the integer codes of a value stand for.
-
-#include <cstddef>
-#include <cstdint>
-#include <vector>
-
-namespace requant {
-
-/// The scales, zero points and codes of a quantized value.
-struct quantization {
-  /// One for the whole tensor; or one for each index along `axis`; or, if `block_size` is set, one for each block
-  /// of that many elements along the last axis, row after row.
-  std::vector<affine> maps;
-  code_range codes;
-  std::int64_t axis = 0;
-  std::int64_t block_size = 0;
-
-  dtype storage() const noexcept { return detail::storage_for(codes); }
-  bool is_per_tensor() const noexcept { return maps.size() == 1; }
-
-  const affine& per_tensor() const {
-    detail::require(is_per_tensor(), "expected one scale for the whole tensor but found ", maps.size());
-    return maps.front();
-  }
-
-  /// The map of index `channel` along `axis`.
-  const affine& of_channel(std::size_t channel) const { return maps.at(is_per_tensor() ? 0 : channel); }
-
-  friend bool operator==(const quantization&, const quantization&) = default;
-};
-
-namespace detail {
-
-/// Refuses a quantization whose maps do not match a tensor of shape `extents`.
-inline void check_fits(const quantization& quantized, const shape& extents) {
-  if (quantized.is_per_tensor()) return;
-  const axis_split around =
-      split_at(extents, resolve_axis(quantized.block_size > 0 ? -1 : quantized.axis, extents.size()));
-  const auto block = static_cast<std::size_t>(quantized.block_size);
-  const std::size_t wanted = block > 0 ? around.outer * ceil_div(around.extent, block) : around.extent;
-  require(quantized.maps.size() == wanted, quantized.maps.size(), " scales do not fit the shape ", extents);
-}
-
-/// Calls `action(map, first, count)` for each run of neighbouring elements that share a map.
-template <class Action>
-void for_each_run(const quantization& quantized, const shape& extents, Action&& action) {
-  if (quantized.is_per_tensor()) {
-    action(quantized.maps.front(), std::size_t{0}, element_count(extents));
-  } else if (const auto block = static_cast<std::size_t>(quantized.block_size); block > 0) {
-    const auto row = static_cast<std::size_t>(extents.back());
-    const std::size_t blocks_in_row = ceil_div(row, block);
-    for (std::size_t i = 0; i < quantized.maps.size(); ++i) {
-      const std::size_t column = i % blocks_in_row * block;
-      action(quantized.maps[i], i / blocks_in_row * row + column, std::min(block, row - column));
-    }
-  } else {
-    const axis_split around = split_at(extents, resolve_axis(quantized.axis, extents.size()));
-    for (std::size_t run = 0; run < around.outer * around.extent; ++run) {
-      action(quantized.maps[run % around.extent], run * around.inner, around.inner);
-    }
-  }
-}
-
-}  // namespace detail
-}  // namespace requant
-
-// ---- requant/graph/graph.hpp ----
-// A model: values, and the nodes that compute them. It knows no concrete operator and no detail of any CPU.
-
-#include <cstdint>
-#include <deque>
-#include <limits>
-#include <optional>
-#include <string>
-#include <utility>
-#include <vector>
-
-namespace requant {
-
-/// An index into `graph::values`.
-using value_id = std::uint32_t;
-
-/// Stands for an optional operand that is left out.
-inline constexpr value_id no_value = std::numeric_limits<value_id>::max();
-
-/// An input of the graph, a constant, or an output of one node.
-///
-/// `type` and `extents` are binding for inputs and constants. Elsewhere they are notes for passes and writers, which
-/// `annotate` fills in; the planner works them out afresh.
-struct value {
-  std::string name;
-  dtype type = dtype::float32;
-  std::optional<shape> extents;           ///< absent if even the rank is unknown; may hold `dynamic_extent`
-  std::optional<quantization> quantized;  ///< set if the elements are codes that stand for real numbers
-  shared_tensor constant;
-};
-
-struct graph;
-
-struct node {
-  std::string name;
-  std::string op;
-  std::vector<value_id> inputs;
-  std::vector<value_id> outputs;
-  attribute_map attributes;
-  std::vector<graph> bodies;  ///< branches and loop bodies; they see only what is passed to their inputs
-
-  bool has_input(std::size_t index) const noexcept { return index < inputs.size() && inputs[index] != no_value; }
-  bool has_output(std::size_t index) const noexcept { return index < outputs.size() && outputs[index] != no_value; }
-};
-
-/// Copies are cheap: they share their constants.
-struct graph {
-  std::deque<value> values;  ///< deques, so that references outlive an addition
-  std::deque<node> nodes;    ///< each after those whose outputs it reads
-  std::vector<value_id> inputs;
-  std::vector<value_id> outputs;
-  arithmetic_kind arithmetic = arithmetic_kind::exact;
-
-  value_id add_value(value added) {
-    if (added.quantized) added.type = added.quantized->storage();
-    values.push_back(std::move(added));
-    return static_cast<value_id>(values.size() - 1);
-  }
-
-  value_id add_input(std::string name, dtype type, std::optional<shape> extents) {
-    return inputs.emplace_back(add_value({.name = std::move(name), .type = type, .extents = std::move(extents)}));
-  }
-
-  value_id add_constant(std::string name, tensor contents, std::optional<quantization> quantized = {}) {
-    auto shared = std::make_shared<const tensor>(std::move(contents));
-    return add_value({std::move(name), shared->type(), shared->extents(), std::move(quantized), shared});
-  }
-
-  /// Appends a node with one output, which it returns. The node and the output are both called `name`.
-  value_id add_node(std::string name, std::string op, std::vector<value_id> operands, attribute_map attributes = {}) {
-    const value_id output = add_value({.name = name});
-    nodes.push_back({std::move(name), std::move(op), std::move(operands), {output}, std::move(attributes), {}});
-    return output;
-  }
-};
-
-namespace detail {
-
-/// How a message refers to a node.
-inline std::string describe(const node& subject) { return text("node '", subject.name, "' (", subject.op, ")"); }
-
-}  // namespace detail
-}  // namespace requant
-
-// ---- requant/graph/layout_context.hpp ----
-// What an operator sees when a Transpose is moved from its inputs to its outputs.
-
-#include <cstddef>
-#include <cstdint>
-#include <map>
-#include <utility>
-#include <vector>
-
-namespace requant {
-
-/// The node reads Transpose(x, order), and is asked to read x itself; each output, which must keep the rank, is then
-/// transposed by `order`. Nothing takes effect unless the operator's `permute` returns true.
-class layout_context {
- public:
-  layout_context(const graph& model, const node& subject, shape order)
-      : model_(model), node_(subject), order_(std::move(order)) {}
-
-  const shape& order() const noexcept { return order_; }
-  std::size_t rank() const noexcept { return order_.size(); }
-
-  /// The axis of x that the node knew as `axis`.
-  std::int64_t moved(std::int64_t axis) const { return order_[detail::resolve_axis(axis, rank())]; }
-
-  shape moved(shape axes) const {
-    for (std::int64_t& axis : axes) {
-      axis = moved(axis);
-    }
-    return axes;
-  }
-
-  bool has_input(std::size_t index) const noexcept { return node_.has_input(index); }
-
-  /// Null if the input is left out or is not constant.
-  const tensor* constant(std::size_t index) const {
-    return has_input(index) ? model_.values[node_.inputs[index]].constant.get() : nullptr;
-  }
-
-  /// Replaces or adds an input, such as a list of axes.
-  void set_constant(std::size_t index, tensor contents) { new_constants_[index] = std::move(contents); }
-
-  /// Says that all inputs are data, and may be broadcast. Otherwise only input 0 is.
-  void permute_all_inputs() noexcept { permutes_all_ = true; }
-
-  bool is_data(std::size_t index) const noexcept { return has_input(index) && (permutes_all_ || index == 0); }
-  const std::map<std::size_t, tensor>& new_constants() const noexcept { return new_constants_; }
-
- private:
-  const graph& model_;
-  const node& node_;
-  shape order_;
-  std::map<std::size_t, tensor> new_constants_;
-  bool permutes_all_ = false;
+  const void* callable_;
+  Result (*call_)(const void*, Arguments...);
 };
 
 }  // namespace requant
@@ -1230,650 +479,44 @@ constexpr std::string_view to_string(isa set) noexcept { return detail::isa_name
 
 }  // namespace requant
 
-// ---- requant/graph/frame.hpp ----
-// What an operator sees while a plan runs: its operands' memory, its scratch, and the threads.
+// ---- requant/simd/no_vectors.hpp ----
+// Stands in for xsimd on a CPU for which there is no vector code, such as a Cortex-M, where xsimd does not compile.
+// The vector templates are never instantiated there, so their names need only be declared.
 
-#include <cstddef>
-#include <functional>
-#include <span>
+#include <cmath>
 
-namespace requant {
+#if !defined(__SSE2__) && !defined(__aarch64__)
 
-/// Working memory for `count` objects, reserved by `plan_context`. It holds anything when a step starts.
-template <class T>
-struct scratch {
-  std::size_t offset = 0;
-  std::size_t count = 0;
-  std::size_t worker_stride = 0;
-};
+namespace requant::xsimd {
 
-/// Memory that a context keeps from one run to the next. It is all zeros at first and after a reset.
-template <class T>
-struct state {
-  std::size_t offset = 0;
-  std::size_t count = 0;
-};
+template <class T, class Arch>
+class batch;
 
-namespace detail {
+// Scalar code calls these too.
+using std::exp;
+using std::sqrt;
+using std::tanh;
 
-/// Every buffer in an arena starts on a cache line.
-inline constexpr std::size_t arena_alignment = 64;
+void any(const auto&...);
+void fma(const auto&...);
+void isnan(const auto&...);
+void max(const auto&...);
+void min(const auto&...);
+void nearbyint(const auto&...);
+void reduce_add(const auto&...);
+void select(const auto&...);
+void sub(const auto&...);
+void to_float(const auto&...);
 
-/// Where an operand's bytes lie: at a fixed address, or else at an offset into the arena.
-struct location {
-  std::byte* fixed = nullptr;
-  std::size_t offset = 0;
-  std::size_t bytes = 0;
-
-  std::span<std::byte> in(std::byte* arena) const noexcept { return {fixed ? fixed : arena + offset, bytes}; }
-};
-
-class observer;
-
-/// What one run of a plan works with.
-struct run_environment {
-  std::byte* arena = nullptr;
-  std::byte* scratch = nullptr;
-  std::byte* state = nullptr;
-  executor* threads = nullptr;
-  observer* watcher = nullptr;
-};
-
-using block_function = function_ref<void(std::size_t first, std::size_t count)>;
-
-template <class T>
-std::span<T> as_elements(std::span<std::byte> bytes) noexcept {
-  return {reinterpret_cast<T*>(bytes.data()), bytes.size() / sizeof(T)};
-}
-
-}  // namespace detail
-
-class frame {
- public:
-  frame(const detail::run_environment& environment, std::span<const detail::location> inputs,
-        std::span<const detail::location> outputs, const detail::block_function* epilogue = nullptr) noexcept
-      : environment_(environment), inputs_(inputs), outputs_(outputs), epilogue_(epilogue) {}
-
-  /// The elements of an input; none if it is left out.
-  template <class T = std::byte>
-  std::span<const T> input(std::size_t index) const noexcept {
-    return index < inputs_.size() ? detail::as_elements<T>(inputs_[index].in(environment_.arena)) : std::span<T>{};
-  }
-
-  template <class T = std::byte>
-  std::span<T> output(std::size_t index) const noexcept {
-    return index < outputs_.size() ? detail::as_elements<T>(outputs_[index].in(environment_.arena)) : std::span<T>{};
-  }
-
-  template <class T>
-  std::span<T> get(const scratch<T>& area, std::size_t worker = 0) const noexcept {
-    return {reinterpret_cast<T*>(environment_.scratch + area.offset + worker * area.worker_stride), area.count};
-  }
-
-  template <class T>
-  std::span<T> get(const state<T>& area) const noexcept {
-    return {reinterpret_cast<T*>(environment_.state + area.offset), area.count};
-  }
-
-  /// Calls `work(task, worker)` for each task, on the plan's threads if it has any.
-  void parallel_for(std::size_t tasks, executor::task_function work) const {
-    if (environment_.threads != nullptr && tasks > 1) {
-      environment_.threads->parallel_for(tasks, work);
-      return;
-    }
-    for (std::size_t task = 0; task < tasks; ++task) {
-      work(task, 0);
-    }
-  }
-
-  /// Tells the operators fused into this one that `count` elements of output 0, from `first`, are written. A step that
-  /// called `accept_epilogue` reports each element once, from any thread, and does not touch it again.
-  void finish_block(std::size_t first, std::size_t count) const {
-    if (epilogue_ != nullptr) (*epilogue_)(first, count);
-  }
-
-  bool has_epilogue() const noexcept { return epilogue_ != nullptr; }
-
-  const detail::run_environment& environment() const noexcept { return environment_; }
-
- private:
-  const detail::run_environment& environment_;
-  std::span<const detail::location> inputs_;
-  std::span<const detail::location> outputs_;
-  const detail::block_function* epilogue_;
-};
-
-/// A node, ready to run. It owns all that it needs, allocates nothing and may run on many contexts at once. It may
-/// throw `error` for data that only a run can check, such as an index out of range, but not from a parallel task.
-using step = std::function<void(const frame&)>;
-
-/// Computes `count` elements of output 0, from `first`. The output may share its memory with an input of its shape.
-using block_step = std::function<void(const frame&, std::size_t first, std::size_t count)>;
-
-}  // namespace requant
-
-// ---- requant/core/convert.hpp ----
-// Conversion of elements between dtypes.
-
-#include <algorithm>
-#include <array>
-#include <cstddef>
-#include <cstdint>
-#include <cstring>
-#include <limits>
-#include <type_traits>
+}  // namespace requant::xsimd
 
 namespace requant::detail {
 
-/// `static_cast`, but defined everywhere: a float becomes an integer by truncating and saturating, NaN giving 0.
-/// Integers wrap.
-template <class To, class From>
-constexpr To convert_element(From value) noexcept {
-  if constexpr (small_float_type<From>) {
-    return convert_element<To>(static_cast<float>(value));
-  } else if constexpr (small_float_type<To>) {
-    return To(static_cast<double>(value));
-  } else if constexpr (std::is_same_v<To, bool>) {
-    return value != From{};
-  } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
-    using limits = std::numeric_limits<To>;
-    if (value >= static_cast<From>(limits::max())) return limits::max();
-    if (value > static_cast<From>(limits::min())) return static_cast<To>(value);
-    return value < 0 ? limits::min() : To{0};
-  } else {
-    return static_cast<To>(value);
-  }
-}
-
-/// Converts in blocks by way of `Wide`, which holds every source value, so that n types need 2n loops and not n * n.
-template <class Wide>
-void convert_through(dtype from, const std::byte* source, dtype to, std::byte* target, std::size_t count) noexcept {
-  std::array<Wide, 256> block;
-  for (std::size_t first = 0; first < count; first += block.size()) {
-    const std::size_t length = std::min(block.size(), count - first);
-    visit_dtype(from, [&]<class From>(std::type_identity<From>) {
-      std::ranges::transform(reinterpret_cast<const From*>(source) + first,
-                             reinterpret_cast<const From*>(source) + first + length, block.begin(),
-                             [](From value) { return convert_element<Wide>(value); });
-    });
-    visit_dtype(to, [&]<class To>(std::type_identity<To>) {
-      std::ranges::transform(block.begin(), block.begin() + length, reinterpret_cast<To*>(target) + first,
-                             [](Wide value) { return convert_element<To>(value); });
-    });
-  }
-}
-
-/// Applies `convert_element` to `count` elements. Between integer types it runs no floating-point instruction.
-inline void convert_elements(dtype from, const std::byte* source, dtype to, std::byte* target,
-                             std::size_t count) noexcept {
-  if (count == 0) return;
-  if (from == to) {
-    std::memcpy(target, source, count * size_of(to));
-  } else if (is_floating(from) || is_floating(to)) {
-    convert_through<double>(from, source, to, target, count);
-  } else {
-    convert_through<std::int64_t>(from, source, to, target, count);
-  }
-}
+void load_int16(const auto&...);
 
 }  // namespace requant::detail
 
-// ---- requant/graph/tensor_algorithms.hpp ----
-// Whole-tensor helpers for importers, passes and quantize rules. They allocate, so a running plan does not use them.
-
-#include <cstddef>
-#include <cstring>
-#include <memory>
-#include <utility>
-#include <vector>
-
-namespace requant::detail {
-
-inline tensor converted(const tensor& source, dtype type) {
-  tensor result(type, source.extents());
-  convert_elements(source.type(), source.bytes().data(), type, result.bytes().data(), source.size());
-  return result;
-}
-
-/// The elements of a tensor of any dtype, as `T`.
-template <element_type T>
-std::vector<T> to_vector(const tensor& source) {
-  std::vector<T> elements(source.size());
-  convert_elements(source.type(), source.bytes().data(), dtype_of<T>, reinterpret_cast<std::byte*>(elements.data()),
-                   elements.size());
-  return elements;
-}
-
-template <element_type T>
-tensor scalar_tensor(T element) {
-  return tensor(shape{}, std::vector<T>{element});  // a bare {} would be a dtype, and int64 elements a shape
-}
-
-template <element_type T>
-tensor vector_tensor(const std::vector<T>& elements) {
-  return tensor({static_cast<std::int64_t>(elements.size())}, elements);
-}
-
-inline tensor reshaped(tensor source, shape extents) {
-  source.reshape(std::move(extents));
-  return source;
-}
-
-/// result[i] = items[order[i]], where `order` must be a permutation.
-inline shape permuted(const shape& items, const shape& order) {
-  require(order.size() == items.size(), "the permutation ", order, " does not fit rank ", items.size());
-  shape result;
-  for (const std::int64_t axis : order) {
-    require(axis >= 0 && std::cmp_less(axis, items.size()) && std::ranges::count(order, axis) == 1, order,
-            " is not a permutation");
-    result.push_back(items[static_cast<std::size_t>(axis)]);
-  }
-  return result;
-}
-
-inline shape inverse_permutation(const shape& order) {
-  shape inverse(order.size());
-  for (std::size_t axis = 0; axis < order.size(); ++axis) {
-    inverse[resolve_axis(order[axis], order.size())] = static_cast<std::int64_t>(axis);
-  }
-  return inverse;
-}
-
-/// A tensor of shape `extents` whose element at index i is source[dot(i, strides)].
-inline tensor gather_strided(const tensor& source, const shape& extents, const shape& strides) {
-  tensor result(source.type(), extents);
-  const std::size_t width = size_of(source.type());
-  const std::size_t count = result.size();
-  shape index(extents.size());
-  std::int64_t offset = 0;
-  for (std::size_t i = 0; i < count; ++i) {
-    std::memcpy(&result.bytes()[i * width], &source.bytes()[static_cast<std::size_t>(offset) * width], width);
-    for (std::size_t axis = extents.size(); axis-- > 0;) {
-      offset += strides[axis];
-      if (++index[axis] < extents[axis]) break;
-      offset -= strides[axis] * extents[axis];
-      index[axis] = 0;
-    }
-  }
-  return result;
-}
-
-/// Axis i of the result is axis order[i] of the source.
-inline tensor transposed(const tensor& source, const shape& order) {
-  return gather_strided(source, permuted(source.extents(), order),
-                        permuted(row_major_strides(source.extents()), order));
-}
-
-inline tensor broadcast_to(const tensor& source, const shape& extents) {
-  require(broadcast(source.extents(), extents) == extents, "the shape ", source.extents(), " does not broadcast to ",
-          extents);
-  return gather_strided(source, extents, broadcast_strides(source.extents(), extents.size()));
-}
-
-inline std::shared_ptr<const tensor> share(tensor contents) {
-  return std::make_shared<const tensor>(std::move(contents));
-}
-
-}  // namespace requant::detail
-
-// ---- requant/graph/plan_context.hpp ----
-// What an operator sees while a graph is planned for concrete shapes.
-
-#include <cstddef>
-#include <cstdint>
-#include <memory>
-#include <optional>
-#include <span>
-#include <string>
-#include <string_view>
-#include <vector>
-
-namespace requant {
-
-/// A value whose type and shape are settled.
-struct operand {
-  dtype type = dtype::float32;
-  shape extents;
-  std::optional<quantization> quantized;
-  shared_tensor constant;  ///< set if the elements are known while planning
-
-  std::size_t rank() const noexcept { return extents.size(); }
-  std::size_t size() const { return detail::element_count(extents); }
-  std::size_t bytes() const { return size() * size_of(type); }
-
-  /// The scale and zero point of a value that is quantized per tensor.
-  const affine& map() const {
-    detail::require(quantized.has_value(), "expected a quantized operand but found ", type);
-    return quantized->per_tensor();
-  }
-};
-
-/// A planned body of a control-flow operator. It runs in memory that the operator reserves as scratch.
-class planned_body {
- public:
-  virtual ~planned_body() = default;
-
-  virtual std::span<const operand> outputs() const noexcept = 0;
-  virtual std::size_t memory_bytes() const noexcept = 0;
-
-  /// Where to copy an input before `run`; empty for one that was planned as a constant. A run leaves it intact.
-  virtual std::span<std::byte> input(std::span<std::byte> memory, std::size_t index) const noexcept = 0;
-
-  /// Where an output lies after `run`. It may be the memory of an input.
-  virtual std::span<const std::byte> output(std::span<std::byte> memory, std::size_t index) const noexcept = 0;
-
-  virtual void run(std::span<std::byte> memory, const frame& caller) const = 0;
-};
-
-/// The view of a node that its shape rule gets.
-class shape_context {
- public:
-  virtual ~shape_context() = default;
-
-  virtual std::size_t input_count() const noexcept = 0;
-  virtual bool has_input(std::size_t index) const noexcept = 0;
-  virtual const operand& input(std::size_t index) const = 0;  ///< refuses one that is left out
-
-  virtual std::size_t output_count() const noexcept = 0;
-  virtual bool has_output(std::size_t index) const noexcept = 0;
-
-  /// The elements of an input. If only a run can tell them, this does not return: the node, and all that follows from
-  /// it, is planned during the run, and again whenever they change.
-  virtual const tensor& constant(std::size_t index) = 0;
-
-  std::vector<std::int64_t> integers(std::size_t index) { return detail::to_vector<std::int64_t>(constant(index)); }
-
-  /// For a quantized value the planner replaces `type` with its storage. An output that is left out is ignored.
-  virtual void set_output(std::size_t index, dtype type, shape extents) = 0;
-
-  /// Gives an output's elements outright. A node whose outputs are all given so needs no step: this is how Shape works,
-  /// and how operators whose output size depends on their data do.
-  virtual void set_constant(std::size_t index, tensor contents) = 0;
-
-  /// Plans body `index`, once: later calls give the same. Null if some shape in it depends on data.
-  virtual std::shared_ptr<const planned_body> plan_body(std::size_t index, std::vector<operand> inputs) = 0;
-
-  /// Runs body `index` now, whatever its shapes depend on.
-  virtual std::vector<tensor> run_body(std::size_t index, std::span<const tensor> inputs) = 0;
-};
-
-/// The view of a node that its forms get, once its outputs are known.
-class plan_context : public shape_context {
- public:
-  virtual const operand& output(std::size_t index) const = 0;
-
-  virtual isa instruction_set() const noexcept = 0;  ///< for `detail::visit_isa`
-  virtual arithmetic_kind arithmetic() const noexcept = 0;
-  virtual std::size_t threads() const noexcept = 0;
-
-  /// Has a plain input converted to `type` before the step sees it; `input(index)` tells the new type.
-  virtual void read_as(std::size_t index, dtype type) = 0;
-
-  template <class T>
-  scratch<T> reserve(std::size_t count) {
-    return {reserve_scratch_bytes(count * sizeof(T)), count, 0};
-  }
-
-  /// `count` objects for each thread.
-  template <class T>
-  scratch<T> reserve_per_worker(std::size_t count) {
-    const std::size_t stride = detail::round_up(count * sizeof(T), detail::arena_alignment);
-    return {reserve_scratch_bytes(stride * threads()), count, stride};
-  }
-
-  template <class T>
-  state<T> reserve_state(std::size_t count) {
-    return {reserve_state_bytes(count * sizeof(T)), count};
-  }
-
-  /// What `make()` returns, made once for all the plans of a session: packed weights, mostly. `key` must tell apart
-  /// everything that the result depends on but the node, its stored constants and the plan's options.
-  template <class Make>
-  auto memoize(std::string_view key, const Make& make) {
-    using result = const std::invoke_result_t<Make>;
-    const auto make_shared = [&]() -> std::shared_ptr<const void> { return std::make_shared<result>(make()); };
-    return std::static_pointer_cast<result>(memoize_erased(key, make_shared));
-  }
-
-  /// The step of a node whose output 0 has the very bytes of input 0. It costs nothing.
-  virtual step view() = 0;
-
-  /// The step of a node that can compute any run of its output alone. The planner spreads it over threads, or fuses
-  /// it into the node that writes an input of the same shape and element size.
-  virtual step elementwise(block_step compute) = 0;
-
-  /// Promises that the step calls `frame::finish_block`, so that elementwise nodes may be fused into it.
-  virtual void accept_epilogue() = 0;
-
-  /// Asks for an input to be computed straight into output 0, `offset` bytes in. The step compares addresses to see
-  /// whether it was.
-  virtual void place_input(std::size_t index, std::size_t offset) = 0;
-
-  /// Names the chosen kernel in profiles.
-  virtual void name_kernel(std::string_view name) = 0;
-
- private:
-  virtual std::size_t reserve_scratch_bytes(std::size_t bytes) = 0;
-  virtual std::size_t reserve_state_bytes(std::size_t bytes) = 0;
-  virtual std::shared_ptr<const void> memoize_erased(std::string_view key,
-                                                     function_ref<std::shared_ptr<const void>()> make) = 0;
-};
-
-}  // namespace requant
-
-// ---- requant/quant/scheme.hpp ----
-// Schemes: how a range of real numbers becomes a scale and a zero point.
-
-#include <algorithm>
-#include <cstdint>
-
-namespace requant {
-
-enum class symmetry : std::uint8_t {
-  asymmetric,  ///< the range fills the codes, and the zero point falls where it must
-  restricted,  ///< zero point 0, and signed codes leave out the lowest: -127 to 127
-  full_range,  ///< zero point 0, and signed codes include the lowest: -128 to 127
-};
-
-enum class granularity : std::uint8_t {
-  per_tensor,
-  per_channel,  ///< a scale for each output channel
-  per_block,    ///< a scale for each run of `block_size` weights within an output channel
-};
-
-/// A way to quantize one kind of tensor. Weights and activations each have their own.
-struct scheme {
-  int bits = 8;
-  bool is_signed = true;
-  symmetry balance = symmetry::restricted;
-  granularity scales = granularity::per_tensor;
-  int block_size = 0;
-  bool power_of_two = false;  ///< rounds each scale up to a power of two
-
-  constexpr code_range codes() const noexcept {
-    code_range range = code_range::of_width(bits, is_signed);
-    if (is_signed && balance == symmetry::restricted) range.min = -range.max;
-    return range;
-  }
-
-  /// The finest map whose codes cover `range` and hold zero exactly. An empty range gets a scale of 1.
-  constexpr affine fit(real_range range) const noexcept {
-    constexpr double smallest_scale = 1e-30;  // keeps scales normal floats, and their ratios normal doubles
-    const code_range held = codes();
-    const double low = std::min(range.min, 0.0F);
-    const double high = std::max(range.max, 0.0F);
-    double span = high - low;
-    if (balance != symmetry::asymmetric) span = is_signed ? 2 * std::max(-low, high) : high;
-
-    double scale = span > 0 ? std::max(span / static_cast<double>(held.max - held.min), smallest_scale) : 1;
-    if (const double below = detail::power_of_two(detail::floor_log2(scale)); power_of_two && below < scale) {
-      scale = 2 * below;
-    }
-    if (balance != symmetry::asymmetric) return {static_cast<float>(scale), 0};
-    const std::int64_t zero_point = held.clamp(held.min + detail::round_half_even(-low / scale));
-    return {static_cast<float>(scale), static_cast<std::int32_t>(zero_point)};
-  }
-
-  friend constexpr bool operator==(const scheme&, const scheme&) = default;
-};
-
-}  // namespace requant
-
-// ---- requant/graph/quantize_context.hpp ----
-// What an operator sees while a float graph is turned into an integer one.
-
-#include <cstddef>
-#include <cstdint>
-#include <functional>
-#include <optional>
-#include <span>
-#include <string>
-
-namespace requant {
-
-/// The ways to quantize an operator. A node with no real-valued operand is left as it is, whatever its rule.
-enum class quantize_rule : std::uint8_t {
-  none,          ///< no integer form: the node stays in float, and is reported
-  pass_through,  ///< the outputs keep the codes of input 0; other inputs are left alone
-  table,         ///< a function of one number: it becomes part of a Table
-  rescale,       ///< every real input is quantized, and every real output gets its calibrated range
-  weighted,      ///< input 1 holds weights whose axis 0 is the output channel, and input 2 an optional bias
-  index,         ///< every real input is quantized, and the outputs are exact integers
-  custom,        ///< the operator's `quantize` member decides
-};
-
-/// Nodes are visited in order, so the inputs of this one are already quantized, but for constants and for values that
-/// follow from shapes alone. A rule calls `quantize_input` or `convert_input` for each input that its integer form
-/// reads as codes, and `set_output` for each real output.
-class quantize_context {
- public:
-  virtual ~quantize_context() = default;
-
-  virtual const node& current() const noexcept = 0;
-  virtual const value& input(std::size_t index) const = 0;
-  virtual const value& output(std::size_t index) const = 0;
-
-  /// Whether an operand is present and stands for real numbers: it is floating-point or quantized.
-  virtual bool is_real_input(std::size_t index) const = 0;
-  virtual bool is_real_output(std::size_t index) const = 0;
-
-  virtual arithmetic_kind arithmetic() const noexcept = 0;
-
-  /// The scheme that the settings ask for, for this node's outputs.
-  virtual scheme activation_scheme() const = 0;
-
-  /// What calibration saw of a value of this graph or of a body; for a constant, its own range.
-  virtual real_range range(const value& subject) const = 0;
-
-  /// The quantization that an output's calibrated range and the settings call for.
-  virtual quantization calibrated(std::size_t index) const = 0;
-
-  /// Makes sure that an input is quantized, per tensor, and tells how. A constant gets `constant_bits` bits, or if
-  /// that is 0 as many as activations do.
-  virtual quantization quantize_input(std::size_t index, int constant_bits = 0) = 0;
-
-  /// Gives an input the quantization `wanted`, rescaling it first if it has another.
-  virtual void convert_input(std::size_t index, const quantization& wanted) = 0;
-
-  /// Quantizes a constant input with the weight scheme; `channel_axis` is that of its output channels.
-  virtual quantization quantize_weights(std::size_t index, std::size_t channel_axis) = 0;
-
-  /// Replaces or adds an input with a constant.
-  virtual void set_constant(std::size_t index, tensor contents, std::optional<quantization> quantized) = 0;
-
-  virtual void set_output(std::size_t index, const quantization& quantized) = 0;
-  virtual void set_attribute(std::string name, attribute setting) = 0;
-
-  /// Turns the node into another operator, with the same operands.
-  virtual void become(std::string op, attribute_map attributes) = 0;
-
-  /// Does what a named rule does, for a custom rule to build on.
-  virtual void apply(quantize_rule rule) = 0;
-
-  /// Quantizes a body whose real inputs arrive, and whose real outputs must leave, as given. The lists have an entry
-  /// for each input and output, empty for those that are not real.
-  virtual void quantize_body(std::size_t index, std::span<const std::optional<quantization>> inputs,
-                             std::span<const std::optional<quantization>> outputs) = 0;
-
-  /// A body of pointwise operators with one input and one output, as a function in double precision.
-  virtual std::function<double(double)> body_function(std::size_t index) const = 0;
-};
-
-}  // namespace requant
-
-// ---- requant/graph/operator.hpp ----
-// All that the author of an operator needs. An operator is one struct, whose data members are its attributes:
-//
-//   name         static: how nodes refer to it
-//   signatures   static: `forms<signature<In, Out>...>`, the types that it has a form for; the first match wins
-//   rule         static: a `quantize_rule`
-//   fields       optional: `void fields(auto& visit)` calls `visit("name", member)` for each attribute
-//   infer        `void infer(shape_context&) const` checks the operands and gives each output's type and shape
-//   prepare      `step prepare(Signature, plan_context&) const`, one or more templates that cover the signatures
-//   quantize     with `quantize_rule::custom`: `void quantize(quantize_context&) const`
-//   permute      optional: `bool permute(layout_context&)` adjusts the attributes so that a Transpose can move past
-//   apply        optional: `double apply(double) const` or `double apply(double, double) const`, the function of a
-//                pointwise operator, which lets it join a Table
-//   keyed_input  optional, static: the input whose type picks the signature, if not input 0
-//
-// `prepare` is a template so that a file which includes an operator, and never registers it, compiles no kernel.
-
-#include <concepts>
-#include <cstdint>
-#include <string_view>
-
-#include <boost/hana/tuple.hpp>
-#include <boost/hana/type.hpp>
-
-namespace requant {
-
-/// Matches every operand. For operators that move data by element size.
-struct any_type {};
-
-/// Matches every quantized operand. The form looks at the storage types while planning.
-struct any_quantized {};
-
-/// Matches every quantized operand, and has the planner present them all as int32 codes less their zero points, and
-/// saturate the outputs afterwards: one plain loop then serves every width. For operators that are not hot.
-struct centered {};
-
-/// The types of an operator's input 0 and output 0: one of the three above, a `qint` or `quint` of 8 or 16 bits for
-/// codes in that storage, or an element type. `float` also serves the other floating-point types, and `std::int64_t`
-/// the other plain integers and booleans: the planner converts all such inputs and, where `Out` says so, outputs.
-template <class In, class Out = In>
-struct signature {
-  using input = In;
-  using output = Out;
-};
-
-template <class Signature>
-concept float_form = std::same_as<typename Signature::input, float>;
-
-template <class Signature>
-concept integer_form = std::integral<typename Signature::input>;
-
-template <class Signature>
-concept quantized_form =
-    quantized_type<typename Signature::input> || std::same_as<typename Signature::input, any_quantized> ||
-    std::same_as<typename Signature::input, centered>;
-
-/// A Hana list of signatures.
-template <class... Signatures>
-using forms = boost::hana::tuple<boost::hana::type<Signatures>...>;
-
-template <class Operator>
-concept graph_operator = std::default_initializable<Operator> && requires(const Operator op, shape_context& context) {
-  { Operator::name } -> std::convertible_to<std::string_view>;
-  { Operator::rule } -> std::convertible_to<quantize_rule>;
-  typename Operator::signatures;
-  op.infer(context);
-};
-
-/// A Hana list of operators, which are registered and compiled together.
-template <graph_operator... Operators>
-using family = boost::hana::tuple<boost::hana::type<Operators>...>;
-
-}  // namespace requant
+#endif
 
 // ---- requant/simd/arch.hpp ----
 // The architectures that a kernel can be instantiated for. This is the only header that includes xsimd.
@@ -1883,7 +526,9 @@ using family = boost::hana::tuple<boost::hana::type<Operators>...>;
 #include <concepts>
 #include <cstddef>
 
+#if defined(__SSE2__) || defined(__aarch64__)
 #include <xsimd/xsimd.hpp>
+#endif
 
 namespace requant {
 
@@ -1950,8 +595,8 @@ constexpr decltype(auto) visit_isa(isa wanted, Action&& action) {
 /// The same bits as another element type. xsimd 8 and later versions spell this differently.
 template <class To, class From, class Arch>
 REQUANT_ALWAYS_INLINE batch<To, Arch> reinterpret(const batch<From, Arch>& lanes) noexcept {
-#if defined(__aarch64__)
-  return std::bit_cast<batch<To, Arch>>(lanes);  // xsimd 8 would go through a table of 81 functions
+#if !defined(__SSE2__)
+  return std::bit_cast<batch<To, Arch>>(lanes);  // on NEON, xsimd 8 would go through a table of 81 functions
 #elif XSIMD_VERSION_MAJOR < 10
   return xsimd::bitwise_cast<batch<To, Arch>>(lanes);
 #else
@@ -1961,7 +606,7 @@ REQUANT_ALWAYS_INLINE batch<To, Arch> reinterpret(const batch<From, Arch>& lanes
 
 template <class T, class Arch>
 REQUANT_ALWAYS_INLINE T sum_lanes(const batch<T, Arch>& lanes) noexcept {
-#if XSIMD_VERSION_MAJOR < 9
+#if defined(XSIMD_VERSION_MAJOR) && XSIMD_VERSION_MAJOR < 9
   return xsimd::hadd(lanes);
 #else
   return xsimd::reduce_add(lanes);
@@ -2195,6 +840,88 @@ class code_writer {
 
 }  // namespace REQUANT_TARGET
 }  // namespace requant::detail
+
+// ---- requant/core/fixed_point.hpp ----
+// Real factors as an integer and a shift, and the integer helpers that kernels share.
+
+#include <bit>
+#include <concepts>
+#include <cstdint>
+
+namespace requant {
+namespace detail {
+
+/// The nearest integer, ties to even. Saturates at +-2^62; NaN gives 0.
+constexpr std::int64_t round_half_even(double value) noexcept {
+  constexpr std::int64_t limit = std::int64_t{1} << 62;
+  if (!(value < static_cast<double>(limit))) return value > 0 ? limit : 0;
+  if (value <= -static_cast<double>(limit)) return -limit;
+  const auto whole = static_cast<std::int64_t>(value);
+  const double fraction = value - static_cast<double>(whole);
+  const bool is_odd = (whole & 1) != 0;
+  if (fraction > 0.5 || (fraction == 0.5 && is_odd)) return whole + 1;
+  if (fraction < -0.5 || (fraction == -0.5 && is_odd)) return whole - 1;
+  return whole;
+}
+
+/// floor(log2 |value|) of a normal double.
+constexpr int floor_log2(double value) noexcept {
+  return static_cast<int>((std::bit_cast<std::uint64_t>(value) >> 52) & 0x7FF) - 1023;
+}
+
+/// value / 2^shift for a shift in [0, 62], ties towards +infinity.
+constexpr std::int64_t shift_right_rounded(std::int64_t value, int shift) noexcept {
+  return shift == 0 ? value : ((value >> (shift - 1)) + 1) >> 1;
+}
+
+/// a * b modulo 2^32, for products that fit unless an element lies outside its codes.
+constexpr std::int32_t wrapping_product(std::int32_t a, std::int32_t b) noexcept {
+  return static_cast<std::int32_t>(static_cast<std::uint32_t>(a) * static_cast<std::uint32_t>(b));
+}
+
+/// numerator / denominator for a positive denominator, ties away from zero.
+constexpr std::int64_t divide_rounded(std::int64_t numerator, std::int64_t denominator) noexcept {
+  return (numerator + (numerator < 0 ? -denominator : denominator) / 2) / denominator;
+}
+
+template <std::integral T>
+constexpr T ceil_div(T count, std::type_identity_t<T> group) noexcept {
+  return (count + group - 1) / group;
+}
+
+template <std::integral T>
+constexpr T round_up(T count, std::type_identity_t<T> group) noexcept {
+  return ceil_div(count, group) * group;
+}
+
+}  // namespace detail
+
+/// The real number mantissa / 2^shift. An arithmetic decides how one is chosen and how its products round.
+struct multiplier {
+  std::int32_t mantissa = 0;
+  std::int32_t shift = 0;
+
+  /// The multiplier nearest to `ratio` whose mantissa has `bits` bits beside its sign, and whose shift is in
+  /// [-31, 94]: outside that, every product with a 64-bit sum is zero or saturates.
+  static constexpr multiplier nearest(double ratio, int bits = 31) noexcept {
+    const std::int64_t limit = std::int64_t{1} << bits;
+    int shift = bits - 1 - detail::floor_log2(ratio);
+    if (shift > 94) return {0, 62};
+    if (shift <= -31) return {static_cast<std::int32_t>(ratio < 0 ? 1 - limit : limit - 1), -31};
+    std::int64_t mantissa = detail::round_half_even(ratio * detail::power_of_two(shift));
+    if (mantissa == limit || mantissa == -limit) {
+      mantissa /= 2;
+      --shift;
+    }
+    return {static_cast<std::int32_t>(mantissa), shift};
+  }
+
+  constexpr double value() const noexcept { return mantissa * detail::power_of_two(-shift); }
+
+  friend constexpr bool operator==(const multiplier&, const multiplier&) = default;
+};
+
+}  // namespace requant
 
 // ---- requant/quant/rounding.hpp ----
 // The ways in which the product of a sum and a multiplier is rounded, in scalar form.
@@ -2662,6 +1389,23 @@ struct binary_codes {
   output_codes y;
 };
 
+/// y = encode(formula(a - a_zero, b - b_zero)) in one pass, if both operands are int16, as residuals are. Returns how
+/// many elements it did.
+template <vector_architecture Arch, class Formula>
+[[gnu::flatten]] std::size_t combine_words(code_source a, code_source b, binary_codes codes, code_target y,
+                                           std::size_t count, Formula formula) noexcept {
+  if (a.type != dtype::int16 || b.type != dtype::int16) return 0;
+  const auto* left = reinterpret_cast<const std::int16_t*>(a.bytes);
+  const auto* right = reinterpret_cast<const std::int16_t*>(b.bytes);
+  const auto store_as = [&]<class T>(T* target) {
+    return code_writer<T, Arch>(codes.y).store_all(target, count, [=](std::size_t i) {
+      return formula(load_int32(left + i, Arch{}) - codes.a_zero, load_int32(right + i, Arch{}) - codes.b_zero);
+    });
+  };
+  if (y.type == dtype::int16) return store_as(reinterpret_cast<std::int16_t*>(y.bytes));
+  return y.type == dtype::uint8 ? store_as(reinterpret_cast<std::uint8_t*>(y.bytes)) : 0;
+}
+
 /// Replaces `a` with results on the output's scale, and may overwrite `b`.
 using block_combiner = function_ref<void(std::span<std::int32_t> a, std::span<std::int32_t> b)>;
 
@@ -2682,6 +1426,44 @@ void combine_blocks(code_source a, code_source b, const binary_codes& codes, cod
 
 }  // namespace REQUANT_TARGET
 }  // namespace requant::detail
+
+// ---- requant/core/arithmetic_kind.hpp ----
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace requant {
+
+/// Names, at run time, one of the policy types of `quant/arithmetic.hpp`. The numbers are part of the `.rq` format.
+enum class arithmetic_kind : std::uint8_t {
+  exact = 0,
+  tflite = 1,
+  onnx = 2,
+  tosa = 3,
+  tosa_double_round = 4,
+  tosa_16 = 5,
+  compass = 6,
+  ethos_u = 7,
+  ethos_u_natural = 8,
+  ethos_u_truncate = 9,
+  akida = 10,
+};
+
+namespace detail {
+
+inline constexpr auto arithmetic_names =
+    std::to_array<std::string_view>({"exact", "tflite", "onnx", "tosa", "tosa-double-round", "tosa-16", "compass",
+                                     "ethos-u", "ethos-u-natural", "ethos-u-truncate", "akida"});
+
+}  // namespace detail
+
+constexpr std::string_view to_string(arithmetic_kind kind) noexcept {
+  return detail::arithmetic_names[static_cast<std::size_t>(kind)];
+}
+
+}  // namespace requant
 
 // ---- requant/quant/arithmetic_multipliers.hpp ----
 // How each target turns a real ratio into a mantissa and a shift. Nothing here calls libm or can be fused, so every
@@ -2717,7 +1499,7 @@ constexpr multiplier reduced_multiplier(multiplier full) noexcept {
 constexpr multiplier tosa_multiplier(double ratio, int bits) noexcept {
   const multiplier result = normalised_multiplier(ratio, bits);
   if (result.shift <= 62) return result;
-  return {result.mantissa >> std::min(result.shift - 62, 31), 62};
+  return {result.mantissa >> std::min<std::int32_t>(result.shift - 62, 31), 62};
 }
 
 /// The float nearest to `ratio`, exactly.
@@ -2733,6 +1515,7 @@ constexpr int floor_log2_in_float(float value) noexcept {
 
 /// An unsigned mantissa of `bits` bits and a shift of at most 31, derived in float. One is 1 / 2^0.
 constexpr multiplier compass_multiplier(double ratio, int bits) noexcept {
+  if (ratio != ratio) return {};  // the reciprocals of extreme scales overflow
   const auto magnitude = static_cast<float>(std::clamp(ratio < 0 ? -ratio : ratio, 0x1p-64, 0x1p31));
   const int shift = std::min(31, floor_log2_in_float(static_cast<float>((1 << bits) - 1) / magnitude));
   // NOLINTNEXTLINE(bugprone-incorrect-roundings): this is the target's rounding
@@ -2751,6 +1534,98 @@ constexpr multiplier akida_multiplier(double ratio) noexcept {
 }
 
 }  // namespace requant::detail
+
+// ---- requant/quant/affine.hpp ----
+// The map between real numbers and integer codes.
+
+#include <cstdint>
+
+namespace requant {
+
+/// An interval of real numbers, such as calibration finds.
+struct real_range {
+  float min = 0;
+  float max = 0;
+
+  friend constexpr bool operator==(const real_range&, const real_range&) = default;
+};
+
+/// real = scale * (code - zero_point)
+struct affine {
+  float scale = 1;
+  std::int32_t zero_point = 0;
+
+  /// clamp(round(real / scale) + zero_point), ties to even. NaN gives the zero point.
+  constexpr std::int64_t quantize(double real, code_range codes) const noexcept {
+    return codes.clamp(detail::round_half_even(real / scale) + zero_point);
+  }
+
+  constexpr double dequantize(std::int64_t code) const noexcept {
+    return static_cast<double>(code - zero_point) * scale;
+  }
+
+  friend constexpr bool operator==(const affine&, const affine&) = default;
+};
+
+}  // namespace requant
+
+// ---- requant/quant/scheme.hpp ----
+// Schemes: how a range of real numbers becomes a scale and a zero point.
+
+#include <algorithm>
+#include <cstdint>
+
+namespace requant {
+
+enum class symmetry : std::uint8_t {
+  asymmetric,  ///< the range fills the codes, and the zero point falls where it must
+  restricted,  ///< zero point 0, and signed codes leave out the lowest: -127 to 127
+  full_range,  ///< zero point 0, and signed codes include the lowest: -128 to 127
+};
+
+enum class granularity : std::uint8_t {
+  per_tensor,
+  per_channel,  ///< a scale for each output channel
+  per_block,    ///< a scale for each run of `block_size` weights within an output channel
+};
+
+/// A way to quantize one kind of tensor. Weights and activations each have their own.
+struct scheme {
+  int bits = 8;
+  bool is_signed = true;
+  symmetry balance = symmetry::restricted;
+  granularity scales = granularity::per_tensor;
+  int block_size = 0;
+  bool power_of_two = false;  ///< rounds each scale up to a power of two
+
+  constexpr code_range codes() const noexcept {
+    code_range range = code_range::of_width(bits, is_signed);
+    if (is_signed && balance == symmetry::restricted) range.min = -range.max;
+    return range;
+  }
+
+  /// The finest map whose codes cover `range` and hold zero exactly. An empty range gets a scale of 1.
+  constexpr affine fit(real_range range) const noexcept {
+    constexpr double smallest_scale = 1e-30;  // keeps scales normal floats, and their ratios normal doubles
+    const code_range held = codes();
+    const double low = std::min(range.min, 0.0F);
+    const double high = std::max(range.max, 0.0F);
+    double span = high - low;
+    if (balance != symmetry::asymmetric) span = is_signed ? 2 * std::max(-low, high) : high;
+
+    double scale = span > 0 ? std::max(span / static_cast<double>(held.max - held.min), smallest_scale) : 1;
+    if (const double below = detail::power_of_two(detail::floor_log2(scale)); power_of_two && below < scale) {
+      scale = 2 * below;
+    }
+    if (balance != symmetry::asymmetric) return {static_cast<float>(scale), 0};
+    const std::int64_t zero_point = held.clamp(held.min + detail::round_half_even(-low / scale));
+    return {static_cast<float>(scale), static_cast<std::int32_t>(zero_point)};
+  }
+
+  friend constexpr bool operator==(const scheme&, const scheme&) = default;
+};
+
+}  // namespace requant
 
 // ---- requant/quant/arithmetic.hpp ----
 // Arithmetics: policy types that say how a sum is brought to an output's scale. All but `exact` give a target's bits.
@@ -2985,7 +1860,7 @@ struct sum_recipe {
 constexpr sum_recipe shifted_pair_recipe(const encoding& a, const encoding& b, const encoding& y) noexcept {
   const double ratio_a = static_cast<double>(a.map.scale) / y.map.scale;
   const double ratio_b = static_cast<double>(b.map.scale) / y.map.scale;
-  const int shift = std::min(multiplier::nearest(std::max(ratio_a, ratio_b), 15).shift, 22);
+  const int shift = std::min<std::int32_t>(multiplier::nearest(std::max(ratio_a, ratio_b), 15).shift, 22);
   const auto weight = [&](double ratio) {
     return std::int32_t{saturate<qint<16>>(round_half_even(ratio * power_of_two(shift)))};
   };
@@ -3392,6 +2267,13 @@ struct sum_parameters {
   }
 };
 
+/// Whether it is the default arithmetic's sum of operands of more than 8 bits.
+constexpr bool is_plain_wide_sum(const sum_parameters& parameters) noexcept {
+  const sum_recipe& recipe = parameters.recipe;
+  return parameters.operation == combination::sum && recipe.rounds == rounding::ties_up && recipe.a.weight == 1 &&
+         recipe.b.weight == 1 && recipe.a.scale && recipe.b.scale;
+}
+
 inline namespace REQUANT_TARGET {
 
 /// A sum or difference of 8-bit codes of one type, in one pass: a multiply-add of pairs, a bias and a shift.
@@ -3432,7 +2314,7 @@ template <architecture Arch>
 void align_block(std::span<std::int32_t> values, const alignment& operand, rounding mode) noexcept {
   if (const std::int32_t weight = operand.weight; weight != 1) {
     for (std::int32_t& value : values) {
-      value *= weight;
+      value = wrapping_product(value, weight);
     }
   }
   if (operand.scale) rescale_block<Arch>(values, *operand.scale, mode);
@@ -3442,8 +2324,10 @@ void align_block(std::span<std::int32_t> values, const alignment& operand, round
 inline void combine_aligned(combination operation, std::span<std::int32_t> a, std::span<std::int32_t> b) noexcept {
   const auto apply = [&](auto function) { std::transform(a.begin(), a.end(), b.begin(), a.begin(), function); };
   switch (operation) {
-    case combination::sum: return apply(std::plus{});
-    case combination::difference: return apply(std::minus{});
+    case combination::sum:
+      return apply([](std::uint32_t p, std::uint32_t q) { return static_cast<std::int32_t>(p + q); });
+    case combination::difference:
+      return apply([](std::uint32_t p, std::uint32_t q) { return static_cast<std::int32_t>(p - q); });
     case combination::maximum: return apply([](std::int32_t p, std::int32_t q) { return std::max(p, q); });
     case combination::minimum: return apply([](std::int32_t p, std::int32_t q) { return std::min(p, q); });
   }
@@ -3460,6 +2344,11 @@ void add_codes(code_source a, code_source b, const sum_parameters& parameters, c
       done = y.type == dtype::int8
                  ? add_shifted_pairs<std::int8_t, Arch>(a.bytes, b.bytes, parameters, y.bytes, count)
                  : add_shifted_pairs<std::uint8_t, Arch>(a.bytes, b.bytes, parameters, y.bytes, count);
+    } else if (is_plain_wide_sum(parameters)) {
+      using rescaler = vector_rescaler<rounding::ties_up, Arch>;
+      const auto sum = [align_a = rescaler(*recipe.a.scale), align_b = rescaler(*recipe.b.scale),
+                        finish = rescaler(recipe.scale)](auto p, auto q) { return finish(align_a(p) + align_b(q)); };
+      done = combine_words<Arch>(a, b, parameters.codes, y, count, sum);
     }
   }
   const auto combine = [&](std::span<std::int32_t> left, std::span<std::int32_t> right) {
@@ -3478,13 +2367,42 @@ void add_codes(code_source a, code_source b, const sum_parameters& parameters, c
 }  // namespace REQUANT_TARGET
 }  // namespace detail
 
-/// The integers that add tensors of two encodings into a third. A narrower `y.codes` makes a fused ReLU.
-struct addition {
+/// The integers that add tensors of two encodings into a third.
+class addition {
+ public:
   constexpr addition(const encoding& a, const encoding& b, const encoding& y,
                      arithmetic_kind kind = arithmetic_kind::exact) noexcept
-      : parameters(detail::sum_parameters::of(detail::combination::sum, kind, a, b, y)) {}
+      : addition(detail::combination::sum, a, b, y, kind) {}
 
-  detail::sum_parameters parameters;
+  /// These make `kernels::add` give a - b, the larger operand, or the smaller.
+  static constexpr addition difference(const encoding& a, const encoding& b, const encoding& y,
+                                       arithmetic_kind kind = arithmetic_kind::exact) noexcept {
+    return {detail::combination::difference, a, b, y, kind};
+  }
+
+  static constexpr addition maximum(const encoding& a, const encoding& b, const encoding& y,
+                                    arithmetic_kind kind = arithmetic_kind::exact) noexcept {
+    return {detail::combination::maximum, a, b, y, kind};
+  }
+
+  static constexpr addition minimum(const encoding& a, const encoding& b, const encoding& y,
+                                    arithmetic_kind kind = arithmetic_kind::exact) noexcept {
+    return {detail::combination::minimum, a, b, y, kind};
+  }
+
+  /// The same with a fused ReLU or Clip.
+  constexpr addition clamped_to(code_range kept) const noexcept {
+    addition clamped = *this;
+    clamped.parameters.codes.y.codes = kept;
+    return clamped;
+  }
+
+  detail::sum_parameters parameters;  ///< for the kernel only
+
+ private:
+  constexpr addition(detail::combination operation, const encoding& a, const encoding& b, const encoding& y,
+                     arithmetic_kind kind) noexcept
+      : parameters(detail::sum_parameters::of(operation, kind, a, b, y)) {}
 };
 
 namespace kernels::inline REQUANT_TARGET {
@@ -3591,6 +2509,44 @@ struct convolution_shape {
 };
 
 }  // namespace requant
+
+// ---- requant/kernels/convolution_parameters.hpp ----
+// What the integer convolutions are told of a layer.
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <type_traits>
+
+namespace requant::kernels {
+
+/// sum = bias + the sum over a window of (x - input_zero) * (weight - weight_zero), where padding adds nothing;
+/// y = clamp(rescale(sum, scale) + output_zero) to `output_codes`.
+template <quantized_type In, quantized_type Weight, quantized_type Out>
+struct convolution_parameters {
+  /// Biases have 32 bits beside 8-bit operands, and else up to 48.
+  using bias_type = std::conditional_t<In::bits <= 8 && Weight::bits <= 8, std::int32_t, std::int64_t>;
+
+  convolution_shape shape;                     ///< with an output that is not empty
+  std::span<const storage_t<Weight>> weights;  ///< [output channels, taps, input channels of a group]
+  std::span<const bias_type> bias;             ///< none, or one for each output channel
+  std::span<const multiplier> scales;          ///< one, or one for each output channel
+  std::int32_t input_zero = 0;
+  std::int32_t output_zero = 0;
+  std::span<const std::int32_t> weight_zeros;  ///< none, or one for each output channel
+  code_range output_codes = Out::codes;        ///< narrower for a fused ReLU
+  std::size_t threads = 1;                     ///< how many will share the tasks
+
+  /// Whether the lists fit the shape, which every kernel takes for granted.
+  constexpr bool is_consistent() const noexcept {
+    const auto has_one_each = [&](const auto& list) { return list.size() == shape.output_channels; };
+    return shape.output_size() > 0 && weights.size() == shape.weight_size() && (bias.empty() || has_one_each(bias)) &&
+           (weight_zeros.empty() || has_one_each(weight_zeros)) && (scales.size() == 1 || has_one_each(scales)) &&
+           In::codes.contains(input_zero) && threads > 0;
+  }
+};
+
+}  // namespace requant::kernels
 
 // ---- requant/kernels/dense/layer.hpp ----
 // What the dense kernels are told about a convolution, what they learn from its weights, and what they hand back.
@@ -5278,7 +4234,7 @@ class outlier_splitter {
   using loads = std::array<std::int32_t, 4>;
 
   static constexpr loads loads_of(const weight_word& word) noexcept {
-    const auto positive = [&](std::size_t i) { return std::max(word[i], 0) + std::max(word[i + 1], 0); };
+    const auto positive = [&](std::size_t i) { return std::max<std::int32_t>(word[i], 0) + std::max<std::int32_t>(word[i + 1], 0); };
     return {positive(0), positive(0) - word[0] - word[1], positive(2), positive(2) - word[2] - word[3]};
   }
 
@@ -5288,7 +4244,7 @@ class outlier_splitter {
       std::ranges::transform(total, loads_of(word), total.begin(), [](auto sum, auto load) { return sum + load; });
     }
     for (std::int32_t& load : total) {
-      load = std::max(load - limit_, 0);
+      load = std::max<std::int32_t>(load - limit_, 0);
     }
     return total;
   }
@@ -5310,7 +4266,7 @@ class outlier_splitter {
   constexpr weight_word take_from(weight_word& word) const noexcept {
     weight_word taken = word;
     for (std::size_t i = 0; i < word.size(); i += 2) {
-      taken[i + 1] = std::clamp(word[i + 1], -limit_ - std::min(word[i], 0), limit_ - std::max(word[i], 0));
+      taken[i + 1] = std::clamp(word[i + 1], -limit_ - std::min<std::int32_t>(word[i], 0), limit_ - std::max<std::int32_t>(word[i], 0));
       word[i] = 0;
       word[i + 1] -= taken[i + 1];
     }
@@ -6699,16 +5655,14 @@ class output_stage {
                          bool has_wide_sums) noexcept
       : format_(format), channels_(channels), group_columns_(group_columns), has_wide_sums_(has_wide_sums) {
     if constexpr (vector_architecture<Arch>) {
-      if (!has_wide_sums) {
-        constexpr std::size_t longest_period = 1024;
-        const std::size_t period = std::lcm(channels, strip_columns());
-        period_ = group_columns == channels && period <= longest_period ? period : group_columns;
-        group_strips_ = ceil_div(period_, strip_columns());
-        const std::size_t count = channels / group_columns * group_strips_;
-        quick_strips_ = packed_.add<std::byte>(format.element_bytes == 1 ? count * sizeof(byte_strip<Arch>) : 0);
-        rescalers_ = packed_.add<std::byte>(count * 2 * rescaler_bytes());
-        return;
-      }
+      constexpr std::size_t longest_period = 1024;
+      const std::size_t period = std::lcm(channels, strip_columns());
+      period_ = group_columns == channels && period <= longest_period && !has_wide_sums ? period : group_columns;
+      group_strips_ = ceil_div(period_, strip_columns());
+      const std::size_t count = channels / group_columns * group_strips_;
+      quick_strips_ = packed_.add<std::byte>(format.element_bytes == 1 ? count * sizeof(byte_strip<Arch>) : 0);
+      rescalers_ = packed_.add<std::byte>(count * 2 * rescaler_bytes());
+      if (!has_wide_sums) return;
     }
     scales_ = packed_.add<multiplier>(channels);
   }
@@ -6761,12 +5715,47 @@ class output_stage {
   template <class Code>
   void store_as(const sum_block& block, const std::byte* packed, Code* y) const noexcept {
     Code* corner = y + block.region.first_row * channels_ + block.region.first_column;
-    if (has_wide_sums_) return store_singly<std::int64_t>(block, scales_.in(packed), corner);
     if constexpr (vector_architecture<Arch>) {
-      store_batches(block, packed, corner);
+      has_wide_sums_ ? store_narrowed(block, packed, corner) : store_batches(block, packed, corner);
     } else {
-      store_singly<std::int32_t>(block, scales_.in(packed), corner);
+      has_wide_sums_ ? store_singly<std::int64_t>(block, scales_.in(packed), corner)
+                     : store_singly<std::int32_t>(block, scales_.in(packed), corner);
     }
+  }
+
+  /// Sums that could need 48 bits seldom need more than 32. Each tile of them that does not goes the way of int32.
+  template <class Code>
+  void store_narrowed(const sum_block& block, const std::byte* packed, Code* corner) const noexcept {
+    constexpr std::size_t side = 32;
+    std::array<std::int32_t, side * side> narrowed{};
+    const output_region& whole = block.region;
+    for (std::size_t row = 0; row < whole.rows; row += side) {
+      for (std::size_t column = 0; column < whole.columns; column += side) {
+        const output_region tile{whole.first_row + row, std::min(side, whole.rows - row), whole.first_column + column,
+                                 std::min(side, whole.columns - column)};
+        const auto* sums = static_cast<const std::int64_t*>(block.sums) + row * block.stride + column;
+        bool fits = true;
+        for (std::size_t i = 0; i < tile.rows && fits; ++i) {
+          fits = narrow_row(sums + i * block.stride, tile.columns, &narrowed[i * side]);
+        }
+        Code* codes = corner + row * channels_ + column;
+        if (fits) {
+          store_batches({tile, narrowed.data(), side}, packed, codes);
+        } else {
+          store_singly<std::int64_t>({tile, sums, block.stride}, scales_.in(packed), codes);
+        }
+      }
+    }
+  }
+
+  /// False if a sum is beyond int32.
+  static bool narrow_row(const std::int64_t* sums, std::size_t count, std::int32_t* narrowed) noexcept {
+    std::uint64_t raised = 0;
+    for (std::size_t i = 0; i < count; ++i) {
+      narrowed[i] = static_cast<std::int32_t>(sums[i]);
+      raised |= static_cast<std::uint64_t>(sums[i] - INT32_MIN);
+    }
+    return raised <= UINT32_MAX;
   }
 
   template <class Sum, class Code>
@@ -6827,23 +5816,30 @@ class output_stage {
   [[gnu::flatten]] static void store_strip(const strips<Code>& strip, const std::byte* packed, std::size_t index,
                                            const output_codes& encoding) noexcept {
     using codes = batch<Code, Arch>;
-    const auto* rescalers = reinterpret_cast<const vector_rescaler<Mode, Arch>*>(packed) + 2 * index;
+    const auto* pair = reinterpret_cast<const vector_rescaler<Mode, Arch>*>(packed) + 2 * index;
+    const vector_rescaler<Mode, Arch> rescale_left = pair[0];  // copies, which no store can seem to change
+    const vector_rescaler<Mode, Arch> rescale_right = pair[1];
     const auto zero_point = static_cast<std::int32_t>(encoding.zero_point - encoding.codes.min);
     const codes highest(static_cast<Code>(encoding.codes.max - encoding.codes.min));
     const codes lowest(static_cast<Code>(encoding.codes.min));
     const strips<Code> area = strip;
     for (std::size_t row = 0; row < area.rows; ++row) {
       const std::int32_t* sums = area.sums + row * area.sum_stride;
-      const auto left = rescalers[0](load_int32(sums, Arch{})) + zero_point;
-      const auto right = rescalers[1](load_int32(sums + strip_columns() / 2, Arch{})) + zero_point;
+      const auto left = rescale_left(load_int32(sums, Arch{})) + zero_point;
+      const auto right = rescale_right(load_int32(sums + strip_columns() / 2, Arch{})) + zero_point;
       codes narrowed;
       if constexpr (sizeof(Code) == 1) {
         narrowed = narrow<Code>(left, right, left, right);
       } else {
         narrowed = narrow<Code>(left, right);
       }
+      const codes finished = xsimd::min(narrowed, highest) + lowest;
+      if (area.columns >= codes::size && codes::size == strip_columns()) {
+        finished.store_unaligned(area.codes + row * area.code_stride);
+        continue;
+      }
       std::array<Code, codes::size> buffer;
-      (xsimd::min(narrowed, highest) + lowest).store_unaligned(buffer.data());
+      finished.store_unaligned(buffer.data());
       if (area.columns >= strip_columns()) {
         std::memcpy(area.codes + row * area.code_stride, buffer.data(), strip_columns() * sizeof(Code));
       } else {
@@ -7004,27 +6000,8 @@ class engine {
 #include <cstdint>
 #include <span>
 #include <string_view>
-#include <type_traits>
 
 namespace requant::kernels::inline REQUANT_TARGET {
-
-/// sum = bias + the sum over a window of (x - input_zero) * (weight - weight_zero), where padding adds nothing;
-/// y = clamp(rescale(sum, scale) + output_zero) to `output_codes`.
-template <quantized_type In, quantized_type Weight, quantized_type Out>
-struct convolution_parameters {
-  /// Biases have 32 bits beside 8-bit operands, and else up to 48.
-  using bias_type = std::conditional_t<In::bits <= 8 && Weight::bits <= 8, std::int32_t, std::int64_t>;
-
-  convolution_shape shape;                     ///< with an output that is not empty
-  std::span<const storage_t<Weight>> weights;  ///< [output channels, taps, input channels of a group]
-  std::span<const bias_type> bias;             ///< none, or one for each output channel
-  std::span<const multiplier> scales;          ///< one, or one for each output channel
-  std::int32_t input_zero = 0;
-  std::int32_t output_zero = 0;
-  std::span<const std::int32_t> weight_zeros;  ///< none, or one for each output channel
-  code_range output_codes = Out::codes;        ///< narrower for a fused ReLU
-  std::size_t threads = 1;                     ///< how many will share the tasks
-};
 
 /// A channel-last convolution of any `convolution_shape`, matrix products and depthwise ones among them.
 ///
@@ -7083,13 +6060,7 @@ class convolution {
   }
 
   static detail::dense::layer layer_of(const parameters& given) noexcept {
-    [[maybe_unused]] const std::size_t channels = given.shape.output_channels;
-    REQUANT_ASSERT(given.shape.output_size() > 0);
-    REQUANT_ASSERT(given.weights.size() == given.shape.weight_size() && given.threads > 0);
-    REQUANT_ASSERT(given.bias.empty() || given.bias.size() == channels);
-    REQUANT_ASSERT(given.weight_zeros.empty() || given.weight_zeros.size() == channels);
-    REQUANT_ASSERT(given.scales.size() == 1 || given.scales.size() == channels);
-    REQUANT_ASSERT(In::codes.contains(given.input_zero));
+    REQUANT_ASSERT(given.is_consistent());
     return {.shape = given.shape,
             .input = {dtype_of<storage_t<In>>, In::codes, given.input_zero},
             .weights = detail::dense::integer_view(given.weights),
@@ -8333,7 +7304,7 @@ struct direct_view {
   std::int32_t first = 0;  ///< the input code of `entries[0]`
 
   constexpr Entry operator()(std::int32_t code) const noexcept {
-    return entries[std::clamp(code - first, 0, static_cast<std::int32_t>(entries.size()) - 1)];
+    return entries[std::clamp<std::int32_t>(code - first, 0, static_cast<std::int32_t>(entries.size()) - 1)];
   }
 };
 
@@ -8712,7 +7683,8 @@ template <architecture Arch>
 void multiply_block(std::span<std::int32_t> a, std::span<const std::int32_t> b,
                     const product_parameters& parameters) noexcept {
   if (parameters.fits_int32) {
-    std::transform(a.begin(), a.end(), b.begin(), a.begin(), [](std::int32_t p, std::int32_t q) { return p * q; });
+    std::transform(a.begin(), a.end(), b.begin(), a.begin(),
+                   [](std::int32_t p, std::int32_t q) { return wrapping_product(p, q); });
     rescale_block<Arch>(a, parameters.scale, parameters.rounds);
   } else {
     std::ranges::transform(a, b, a.begin(), [&](std::int64_t p, std::int64_t q) {
@@ -8755,6 +7727,9 @@ void multiply_codes(code_source a, code_source b, const product_parameters& para
     if (parameters.rounds == rounding::ties_up && a.type == y.type && b.type == y.type && size_of(y.type) == 1) {
       done = y.type == dtype::int8 ? multiply_bytes<std::int8_t, Arch>(a.bytes, b.bytes, parameters, y.bytes, count)
                                    : multiply_bytes<std::uint8_t, Arch>(a.bytes, b.bytes, parameters, y.bytes, count);
+    } else if (parameters.rounds == rounding::ties_up && parameters.fits_int32) {
+      const vector_rescaler<rounding::ties_up, Arch> finish(parameters.scale);
+      done = combine_words<Arch>(a, b, parameters.codes, y, count, [finish](auto p, auto q) { return finish(p * q); });
     }
   }
   const auto multiply = parameters.rounds == rounding::float32 ? multiply_block_in_float : multiply_block<Arch>;
@@ -8768,9 +7743,9 @@ void prelu_codes(code_source x, code_source slopes, multiplier positive, const p
                  code_target y, std::size_t count) noexcept {
   const auto combine = [&](std::span<std::int32_t> values, std::span<std::int32_t> below) {
     std::array<std::int32_t, block_length> negatives;
-    std::transform(values.begin(), values.end(), negatives.begin(), [](std::int32_t v) { return std::min(v, 0); });
+    std::transform(values.begin(), values.end(), negatives.begin(), [](std::int32_t v) { return std::min<std::int32_t>(v, 0); });
     multiply_block<Arch>(below, std::span(negatives).first(values.size()), negative);
-    std::transform(values.begin(), values.end(), values.begin(), [](std::int32_t v) { return std::max(v, 0); });
+    std::transform(values.begin(), values.end(), values.begin(), [](std::int32_t v) { return std::max<std::int32_t>(v, 0); });
     rescale_block<Arch>(values, positive, negative.rounds);
     std::ranges::transform(values, below, values.begin(), std::plus{});  // one of the two is 0
   };
@@ -8780,13 +7755,31 @@ void prelu_codes(code_source x, code_source slopes, multiplier positive, const p
 }  // namespace REQUANT_TARGET
 }  // namespace detail
 
-/// The integers that multiply tensors of two encodings into a third. A narrower `y.codes` makes a fused ReLU.
+/// The integers that multiply tensors of two encodings into a third.
 struct multiplication {
   constexpr multiplication(const encoding& a, const encoding& b, const encoding& y,
                            arithmetic_kind kind = arithmetic_kind::exact) noexcept
       : parameters(detail::product_parameters::of(kind, a, b, y)) {}
 
-  detail::product_parameters parameters;
+  /// The same with a fused ReLU or Clip.
+  constexpr multiplication clamped_to(code_range kept) const noexcept {
+    multiplication clamped = *this;
+    clamped.parameters.codes.y.codes = kept;
+    return clamped;
+  }
+
+  detail::product_parameters parameters;  ///< for the kernel only
+};
+
+/// The integers of a PReLU, from the encodings of its input, its slopes and its output.
+struct rectification {
+  constexpr rectification(const encoding& x, const encoding& slopes, const encoding& y,
+                          arithmetic_kind kind = arithmetic_kind::exact) noexcept
+      : positive(detail::product_multiplier(kind, x, encoding{}, y)),
+        negative(detail::product_parameters::of(kind, x, slopes, y)) {}
+
+  multiplier positive;  ///< this and the next are for the kernel only
+  detail::product_parameters negative;
 };
 
 namespace kernels::inline REQUANT_TARGET {
@@ -8800,15 +7793,43 @@ void multiply(std::span<const storage_t<A>> a, std::span<const storage_t<B>> b, 
                                y.size());
 }
 
+/// y[i] = x[i] where that is not negative, and elsewhere x[i] * slopes[i].
+template <quantized_type In, quantized_type Slope = In, quantized_type Out = In, architecture Arch = best_arch>
+void prelu(std::span<const storage_t<In>> x, std::span<const storage_t<Slope>> slopes, const rectification& how,
+           std::span<storage_t<Out>> y) noexcept {
+  REQUANT_ASSERT(x.size() == y.size() && slopes.size() == y.size());
+  detail::prelu_codes<Arch>(detail::source_of(x), detail::source_of(slopes), how.positive, how.negative,
+                            detail::target_of(y), y.size());
+}
+
 }  // namespace kernels::inline REQUANT_TARGET
 }  // namespace requant
+
+// ---- requant/core/integer_root.hpp ----
+// The square root of an integer, without floating point.
+
+#include <bit>
+#include <cstdint>
+
+namespace requant::detail {
+
+/// floor(sqrt(n)). Newton's steps fall towards it from any start above it.
+constexpr std::int64_t integer_root(std::uint64_t n) noexcept {
+  if (n == 0) return 0;
+  std::uint64_t root = std::uint64_t{1} << ((std::bit_width(n) + 1) / 2);
+  for (std::uint64_t next = (root + n / root) / 2; next < root; next = (root + n / root) / 2) {
+    root = next;
+  }
+  return static_cast<std::int64_t>(root);
+}
+
+}  // namespace requant::detail
 
 // ---- requant/kernels/normalise.hpp ----
 // Layer, RMS, group and instance normalisation of codes. The mean and variance come from exact integer sums.
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -8830,18 +7851,18 @@ class group_statistics {
   /// Keeps the sum of the squares of 17-bit values within 2^58.
   static constexpr std::size_t largest_group = std::size_t{1} << 26;
 
-  group_statistics(const normalisation_shape& shape, double input_scale) noexcept
+  constexpr group_statistics(const normalisation_shape& shape, double input_scale) noexcept
       : count_(static_cast<std::int64_t>(shape.group_size())),
         subtracts_mean_(shape.subtracts_mean),
         whole_bits_((bit_length(count_) + 1) / 2),
-        root_count_(to_fixed(std::sqrt(static_cast<double>(count_)), 31 - whole_bits_)) {
+        root_count_(rounded_root(count_ << (62 - 2 * whole_bits_))) {
     const double epsilon = static_cast<double>(count_) * shape.epsilon / (input_scale * input_scale);
     epsilon_ = round_half_even(std::min(epsilon, 0x1p58));
     fine_epsilon_ = round_half_even(epsilon * 0x1p30);
   }
 
   /// Those of z, whose magnitude is at most the root of the count.
-  int fraction_bits() const noexcept { return 28 - whole_bits_; }
+  constexpr int fraction_bits() const noexcept { return 28 - whole_bits_; }
 
   standardiser operator()(const moments<std::int64_t>& group) const noexcept {
     // With the mean as q + r / n, the squared deviations add up to squares - q (sum + r) - r^2 / n.
@@ -8869,6 +7890,11 @@ class group_statistics {
   }
 
  private:
+  static constexpr std::int32_t rounded_root(std::int64_t square) noexcept {
+    const std::int64_t root = integer_root(static_cast<std::uint64_t>(square));
+    return saturate<qint<32>>(square - root * root > root ? root + 1 : root);
+  }
+
   std::int64_t count_;
   bool subtracts_mean_;
   int whole_bits_;
@@ -8917,7 +7943,7 @@ constexpr std::size_t normalisation_storage(std::size_t channels) noexcept { ret
 template <class Arch>
 class integer_normalisation {
  public:
-  integer_normalisation(const normalisation_shape& shape, double input_scale, double output_scale,
+  constexpr integer_normalisation(const normalisation_shape& shape, double input_scale, double output_scale,
                         std::span<const float> scale, std::span<const float> bias, std::span<std::int32_t> storage,
                         block_reader<Arch> read, block_writer<Arch> write) noexcept
       : shape_(shape),
@@ -8935,11 +7961,11 @@ class integer_normalisation {
     for (std::size_t i = 0; i < shape.channels; ++i) {
       const std::int32_t offset = bias.empty() ? 0 : to_fixed(bias[i] / output_scale, fraction_bits_);
       storage[i] = to_fixed(scale[i] / output_scale, 32 + fraction_bits_ - bits);
-      storage[storage.size() / 2 + i] = std::clamp(offset, -(1 << 29), 1 << 29) + (1 << (fraction_bits_ - 1));
+      storage[storage.size() / 2 + i] = std::clamp<std::int32_t>(offset, -(1 << 29), 1 << 29) + (1 << (fraction_bits_ - 1));
     }
   }
 
-  bool is_representable() const noexcept { return is_representable_; }
+  constexpr bool is_representable() const noexcept { return is_representable_; }
 
   void operator()(const void* x, void* y, std::size_t items) const noexcept {
     for (std::size_t item = 0; item < items; ++item) {
@@ -8955,10 +7981,10 @@ class integer_normalisation {
   using lanes = fixed_lanes<Arch>;
   using type = fixed_batch<Arch>;
 
-  static double greatest_magnitude(std::span<const float> numbers) noexcept {
+  static constexpr double greatest_magnitude(std::span<const float> numbers) noexcept {
     float greatest = 0;
     for (const float number : numbers) {
-      greatest = std::max(greatest, std::abs(number));
+      greatest = std::max({greatest, number, -number});
     }
     return greatest;
   }
@@ -9074,7 +8100,7 @@ class normalise {
   }
 
   /// `bias` may be empty. The kernel keeps its constants in `storage`, which must outlive it.
-  normalise(const normalisation_shape& shape, affine in, affine out, std::span<const float> scale,
+  constexpr normalise(const normalisation_shape& shape, affine in, affine out, std::span<const float> scale,
             std::span<const float> bias, std::span<std::int32_t> storage, code_range codes = Out::codes) noexcept
       : item_size_(shape.item_size()),
         kernel_(shape, in.scale, out.scale, scale, bias, storage,
@@ -9086,7 +8112,7 @@ class normalise {
   }
 
   /// False if a scale or a bias is so many output codes that it had to be saturated.
-  bool is_representable() const noexcept { return kernel_.is_representable(); }
+  constexpr bool is_representable() const noexcept { return kernel_.is_representable(); }
 
   /// `x` holds whole items. With elements of one size, y may be x.
   void operator()(std::span<const storage_t<In>> x, std::span<storage_t<Out>> y) const noexcept {
@@ -9163,6 +8189,27 @@ struct row_position {
     return {plane / space.depth.output, plane % space.depth.output, row % space.height.output};
   }
 };
+
+/// Calls `action(tap, input pixel)` for each tap of an output pixel that lies inside the input, in order. Pixels are
+/// counted through the whole batch.
+template <class Action>
+void for_each_tap(const window& space, std::size_t pixel, const Action& action) {
+  const auto at = row_position::of(space, pixel / space.width.output);
+  const std::size_t column = pixel % space.width.output;
+  const auto planes = tap_range::of(space.depth, at.depth);
+  const auto lines = tap_range::of(space.height, at.height);
+  const auto columns = tap_range::of(space.width, column);
+  for (std::size_t z = planes.first; z < planes.end; ++z) {
+    const std::size_t plane = at.image * space.depth.input + space.depth.source(at.depth, z);
+    for (std::size_t y = lines.first; y < lines.end; ++y) {
+      const std::size_t row = plane * space.height.input + space.height.source(at.height, y);
+      for (std::size_t x = columns.first; x < columns.end; ++x) {
+        action((z * space.height.kernel + y) * space.width.kernel + x,
+               row * space.width.input + space.width.source(column, x));
+      }
+    }
+  }
+}
 
 /// Calls `action(input row)` for each input row under an output row, in order.
 template <class Action>
@@ -9344,7 +8391,7 @@ class mean_recipe {
       case method::raised_ratio:
         return with(ceil_div(std::int64_t{ratio_.mantissa} << floor_log, count), ratio_.shift + floor_log);
       case method::floored_ratio: {
-        const int shift = std::clamp(62 - ratio_.shift, 0, floor_log);
+        const int shift = std::clamp<std::int32_t>(62 - ratio_.shift, 0, floor_log);
         return with((std::int64_t{ratio_.mantissa} << shift) / count, ratio_.shift + shift);
       }
       case method::reciprocal: {
@@ -9392,6 +8439,7 @@ class mean_recipe {
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 
 namespace requant {
@@ -9482,11 +8530,22 @@ void average_code_row(const pooling_shape& pool, const mean_parameters& mean, st
 }  // namespace detail
 
 /// The integers that average codes of one encoding into another.
-struct averaging {
+class averaging {
+ public:
   constexpr averaging(const encoding& x, const encoding& y, arithmetic_kind kind = arithmetic_kind::exact) noexcept
-      : parameters{{}, {kind, detail::mean_extent::window, x.map, y.map}, x.map.zero_point, y.codes} {}
+      : averaging(detail::mean_extent::window, x, y, kind) {}
 
-  detail::mean_parameters parameters;
+  /// For the mean of whole axes, which some arithmetics round otherwise than that of a window.
+  static constexpr averaging global(const encoding& x, const encoding& y,
+                                    arithmetic_kind kind = arithmetic_kind::exact) noexcept {
+    return {detail::mean_extent::whole, x, y, kind};
+  }
+
+  detail::mean_parameters parameters;  ///< for the kernel only
+
+ private:
+  constexpr averaging(detail::mean_extent extent, const encoding& x, const encoding& y, arithmetic_kind kind) noexcept
+      : parameters{{}, {kind, extent, x.map, y.map}, x.map.zero_point, y.codes} {}
 };
 
 namespace kernels::inline REQUANT_TARGET {
@@ -9501,14 +8560,16 @@ void max_pool(const pooling_shape& pool, std::span<const storage_t<Q>> x, std::s
   }
 }
 
-/// The mean of each window, padding left out. A window has at most 2^23 taps of 8-bit codes, or 2^15 of 16-bit ones.
+/// The mean of each window, which has at most 2^23 taps of 8-bit codes, or 2^15 of 16-bit ones. Padding is left out,
+/// but for what lies inside `counted`, the same window over the padded input: that counts as zeros.
 template <quantized_type In, quantized_type Out = In, architecture Arch = best_arch>
 void average_pool(const pooling_shape& pool, std::span<const storage_t<In>> x, const averaging& how,
-                  std::span<storage_t<Out>> y, std::span<std::int32_t> scratch) noexcept {
+                  std::span<storage_t<Out>> y, std::span<std::int32_t> scratch,
+ const std::optional<window>& counted = {}) noexcept {
   REQUANT_ASSERT(x.size() == pool.input_size() && y.size() == pool.output_size());
   REQUANT_ASSERT(detail::sums_fit_int32(pool, sizeof(storage_t<In>)));
   detail::mean_parameters mean = how.parameters;
-  mean.counted = pool.space;
+  mean.counted = counted.value_or(pool.space);
   for (std::size_t row = 0; row < pool.output_rows(); ++row) {
     detail::average_code_row<std::int32_t, Arch>(pool, mean, row, detail::source_of(x), detail::target_of(y), scratch);
   }
@@ -9588,7 +8649,8 @@ void dequantize(std::span<const storage_t<In>> x, affine map, std::span<float> y
     }
   }
   for (; done < y.size(); ++done) {
-    y[done] = static_cast<float>(std::int64_t{x[done]} - map.zero_point) * map.scale;
+    const std::uint64_t steps = static_cast<std::uint64_t>(x[done]) - static_cast<std::uint64_t>(map.zero_point);
+    y[done] = static_cast<float>(static_cast<std::int64_t>(steps)) * map.scale;
   }
 }
 
@@ -9976,7 +9038,7 @@ class row_exponentials {
 
 /// A probability of 1 / length, in output codes above the zero point.
 constexpr std::int32_t uniform_share(std::size_t length, double output_scale) noexcept {
-  return std::min(to_fixed(1 / (static_cast<double>(length) * output_scale), 0), 1 << 16);
+  return std::min<std::int32_t>(to_fixed(1 / (static_cast<double>(length) * output_scale), 0), 1 << 16);
 }
 
 template <class Arch>
@@ -10013,7 +9075,7 @@ class precise_softmax {
  private:
   static void scale(multiplier factor, std::size_t count, value_block& block) noexcept {
     using lanes = fixed_lanes<Arch>;
-    const int shift = std::clamp(factor.shift - 32, 1, 31);
+    const int shift = std::clamp<std::int32_t>(factor.shift - 32, 1, 31);
     for (std::size_t i = 0; i < count; i += lanes::count) {
       const fixed_batch<Arch> product = lanes::high_product(lanes::load(&block[i]), fixed_batch<Arch>(factor.mantissa));
       lanes::store(&block[i], (product + (1 << (shift - 1))) >> shift);
@@ -10064,7 +9126,7 @@ class precise_log_softmax {
   std::int32_t logarithm_of(std::int64_t sum) const noexcept {
     const std::int64_t halvings =
         fixed_log2(multiplier{static_cast<std::int32_t>(leading_bits(sum)), 61 - bit_length(sum)});
-    const int shift = std::clamp(per_halving_.shift, 0, 62);
+    const int shift = std::clamp<std::int32_t>(per_halving_.shift, 0, 62);
     return static_cast<std::int32_t>(
         std::min<std::int64_t>(shift_right_rounded(halvings * per_halving_.mantissa, shift), 1 << 28));
   }
@@ -10185,7 +9247,7 @@ struct byte_softmax_constants {
     if (sum == 0) return {0, 0, uniform};
     const multiplier factor = divided(codes_per_unit, sum);
     return {static_cast<std::int16_t>(factor.mantissa >> 16),
-            static_cast<std::int16_t>(0x8000 >> std::min(factor.shift - 31, 16)), zero};
+            static_cast<std::int16_t>(0x8000 >> std::min<std::int32_t>(factor.shift - 31, 16)), zero};
   }
 };
 
@@ -10624,9 +9686,11 @@ class strided_copy {
     REQUANT_ASSERT(extents.size() <= max_axes && from_strides.size() == extents.size() &&
                    to_strides.size() == extents.size());
     if (std::ranges::count(extents, 0) > 0) return;
-    const auto size = static_cast<std::ptrdiff_t>(element_size);
+    const auto in_bytes = [&](std::int64_t stride) {
+      return static_cast<std::ptrdiff_t>(stride) * static_cast<std::ptrdiff_t>(element_size);
+    };
     for (std::size_t axis = extents.size(); axis-- > 0;) {
-      add_outer_axis({extents[axis], from_strides[axis] * size, to_strides[axis] * size});
+      add_outer_axis({static_cast<std::ptrdiff_t>(extents[axis]), in_bytes(from_strides[axis]), in_bytes(to_strides[axis])});
     }
     rank_ = std::max<std::size_t>(rank_, 2);
     choose_plane();
@@ -10955,6 +10019,1588 @@ class lookup_table {
 
 }  // namespace requant
 
+// ---- requant/kernels/unpacked_convolution.hpp ----
+// A convolution that reads its weights where they lie, for devices that keep them in read-only memory.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <numeric>
+#include <span>
+#include <type_traits>
+
+namespace requant {
+namespace detail::inline REQUANT_TARGET {
+
+/// The dot products of `Rows` patches, which follow one another, with one row of weights.
+template <std::size_t Rows, class Sum, class Arch, class Term, class Weight>
+REQUANT_ALWAYS_INLINE std::array<Sum, Rows> dot_patches(const Term* patches, const Weight* weights,
+                                                        std::size_t terms) noexcept {
+  std::array<Sum, Rows> sums{};
+  std::size_t done = 0;
+  if constexpr (vector_architecture<Arch> && sizeof(Sum) == 4) {
+    using words = batch<std::int16_t, Arch>;
+    std::array<int32_lanes<Arch>, Rows> partial;
+    partial.fill(int32_lanes<Arch>(0));
+    for (; done + words::size <= terms; done += words::size) {
+      const words widened = load_int16(weights + done, Arch{});
+#pragma GCC unroll 4
+      for (std::size_t row = 0; row < Rows; ++row) {
+        add_in_place(partial[row], dot_pairs(words::load_unaligned(patches + row * terms + done), widened));
+      }
+    }
+#pragma GCC unroll 4
+    for (std::size_t row = 0; row < Rows; ++row) {
+      sums[row] = sum_lanes(partial[row]);
+    }
+  }
+  for (; done < terms; ++done) {
+#pragma GCC unroll 4
+    for (std::size_t row = 0; row < Rows; ++row) {
+      sums[row] += Sum{patches[row * terms + done]} * weights[done];
+    }
+  }
+  return sums;
+}
+
+}  // namespace detail::inline REQUANT_TARGET
+
+namespace kernels::inline REQUANT_TARGET {
+
+/// Gives the bits of `convolution`, more slowly, with nothing to pack and a few kilobytes of scratch. It
+/// keeps referring to the parameters' lists.
+///
+/// Sums have the width of `parameters::bias_type`. So with 8-bit operands |bias| + 2^16 * terms must be below 2^31.
+template <quantized_type In, quantized_type Weight, quantized_type Out, arithmetic_policy A = arithmetic::exact,
+          architecture Arch = best_arch>
+class unpacked_convolution {
+ public:
+  using parameters = convolution_parameters<In, Weight, Out>;
+
+  constexpr explicit unpacked_convolution(const parameters& given) noexcept : given_(given) {
+    REQUANT_ASSERT(given.is_consistent());
+  }
+
+  static constexpr std::size_t scratch_bytes(const convolution_shape& shape) noexcept {
+    const std::size_t terms =
+        shape.is_depthwise() ? shape.weight_size() : std::min(block_pixels(shape), tile) * shape.terms();
+    return block_pixels(shape) * shape.output_channels * sizeof(sum) + terms * sizeof(term);
+  }
+
+  /// `scratch` is aligned to 8 bytes.
+  void operator()(std::span<const storage_t<In>> x, std::span<storage_t<Out>> y,
+                  std::span<std::byte> scratch) const noexcept {
+    const convolution_shape& shape = given_.shape;
+    REQUANT_ASSERT(x.size() == shape.input_size() && y.size() == shape.output_size());
+    REQUANT_ASSERT(scratch.size() >= scratch_bytes(shape));
+    const std::size_t pixels = shape.batch * shape.space.output_pixels();
+    const std::size_t block = block_pixels(shape);
+    auto* sums = reinterpret_cast<sum*>(scratch.data());
+    auto* terms = reinterpret_cast<term*>(sums + block * shape.output_channels);
+    if (shape.is_depthwise()) transpose_weights(terms);
+    for (std::size_t first = 0; first < pixels; first += block) {
+      const std::size_t end = std::min(first + block, pixels);
+      for (std::size_t pixel = first; pixel < end;) {
+        pixel += sum_some(x.data(), pixel, end - pixel, terms, sums + (pixel - first) * shape.output_channels);
+      }
+      detail::rescale_columns<A::rounds, Arch, sum>({sums, (end - first) * shape.output_channels}, given_.scales,
+                                                    {given_.output_zero, given_.output_codes},
+                                                    &y[first * shape.output_channels]);
+    }
+  }
+
+ private:
+  using sum = typename parameters::bias_type;
+  using term = std::conditional_t<sizeof(sum) == 4, std::int16_t, std::int32_t>;  // a code less its zero point
+
+  static constexpr std::size_t tile = 4;           // pixels that share each load of weights
+  static constexpr std::size_t block_sums = 1000;  // sums that share the setting up of their multipliers
+
+  static constexpr std::size_t block_pixels(const convolution_shape& shape) noexcept {
+    return std::min(shape.batch * shape.space.output_pixels(),
+                    detail::round_up(block_sums / shape.output_channels + 1, tile));
+  }
+
+  sum bias_of(std::size_t channel) const noexcept { return given_.bias.empty() ? 0 : given_.bias[channel]; }
+
+  std::int32_t weight_zero_of(std::size_t channel) const noexcept {
+    return given_.weight_zeros.empty() ? 0 : given_.weight_zeros[channel];
+  }
+
+  /// Sums for up to `count` pixels from `pixel`. Returns how many it did.
+  std::size_t sum_some(const storage_t<In>* x, std::size_t pixel, std::size_t count, term* terms,
+                       sum* sums) const noexcept {
+    if (given_.shape.is_depthwise()) return sum_depthwise(x, pixel, terms, sums);
+    return count >= tile ? sum_patches<tile>(x, pixel, terms, sums) : sum_patches<1>(x, pixel, terms, sums);
+  }
+
+  template <std::size_t Rows>
+  std::size_t sum_patches(const storage_t<In>* x, std::size_t pixel, term* patches, sum* sums) const noexcept {
+    const std::size_t terms = given_.shape.terms();
+    const std::size_t channels = given_.shape.output_channels;
+    const std::size_t group_outputs = given_.shape.group_outputs();
+    for (std::size_t group = 0; group < given_.shape.groups; ++group) {
+      std::array<sum, Rows> totals{};
+      for (std::size_t row = 0; row < Rows; ++row) {
+        totals[row] = gather(x, pixel + row, group, patches + row * terms);
+      }
+      for (std::size_t channel = group * group_outputs; channel < (group + 1) * group_outputs; ++channel) {
+        const auto dots = detail::dot_patches<Rows, sum, Arch>(patches, given_.weights.data() + channel * terms, terms);
+        const sum bias = bias_of(channel);
+        const sum weight_zero = weight_zero_of(channel);
+#pragma GCC unroll 4
+        for (std::size_t row = 0; row < Rows; ++row) {
+          sums[row * channels + channel] = dots[row] - weight_zero * totals[row] + bias;
+        }
+      }
+    }
+    return Rows;
+  }
+
+  /// Fills the patch of one pixel and group. Returns the sum of its terms, if weights have zero points.
+  sum gather(const storage_t<In>* x, std::size_t pixel, std::size_t group, term* patch) const noexcept {
+    const convolution_shape& shape = given_.shape;
+    const std::size_t width = shape.group_inputs();
+    const std::size_t terms = shape.space.taps() * width;
+    std::fill_n(patch, terms, term{0});
+    detail::for_each_tap(shape.space, pixel, [&](std::size_t tap, std::size_t source) {
+      centre(x + source * shape.input_channels + group * width, given_.input_zero, width, patch + tap * width);
+    });
+    return given_.weight_zeros.empty() ? 0 : std::accumulate(patch, patch + terms, sum{0});
+  }
+
+  static void centre(const storage_t<In>* codes, std::int32_t zero_point, std::size_t count, term* terms) noexcept {
+    std::size_t i = 0;
+    if constexpr (vector_architecture<Arch> && sizeof(sum) == 4) {
+      using words = detail::batch<std::int16_t, Arch>;
+      for (; i + words::size <= count; i += words::size) {
+        (detail::load_int16(codes + i, Arch{}) - words(static_cast<term>(zero_point))).store_unaligned(terms + i);
+      }
+    }
+    for (; i < count; ++i) {
+      terms[i] = static_cast<term>(codes[i] - zero_point);
+    }
+  }
+
+  /// To [taps, channels], so that vectors can run over the channels.
+  void transpose_weights(term* weights) const noexcept {
+    const std::size_t channels = given_.shape.output_channels;
+    const std::size_t taps = given_.shape.space.taps();
+    for (std::size_t channel = 0; channel < channels; ++channel) {
+      for (std::size_t tap = 0; tap < taps; ++tap) {
+        weights[tap * channels + channel] =
+            static_cast<term>(given_.weights[channel * taps + tap] - weight_zero_of(channel));
+      }
+    }
+  }
+
+  std::size_t sum_depthwise(const storage_t<In>* x, std::size_t pixel, const term* weights, sum* sums) const noexcept {
+    const std::size_t channels = given_.shape.output_channels;
+    std::fill(std::ranges::copy(given_.bias, sums).out, sums + channels, sum{0});
+    detail::for_each_tap(given_.shape.space, pixel, [&](std::size_t tap, std::size_t source) {
+      add_products(x + source * channels, given_.input_zero, weights + tap * channels, channels, sums);
+    });
+    return 1;
+  }
+
+  static void add_products(const storage_t<In>* codes, std::int32_t zero_point, const term* weights, std::size_t count,
+                           sum* sums) noexcept {
+    std::size_t i = 0;
+    if constexpr (vector_architecture<Arch> && sizeof(sum) == 4) {
+      const auto load = [](const auto* numbers) { return detail::load_int32(numbers, Arch{}); };
+      for (constexpr std::size_t step = detail::int32_lanes<Arch>::size; i + step <= count; i += step) {
+        (load(sums + i) + (load(codes + i) - zero_point) * load(weights + i)).store_unaligned(sums + i);
+      }
+    }
+    for (; i < count; ++i) {
+      sums[i] += sum{codes[i] - zero_point} * weights[i];
+    }
+  }
+
+  parameters given_;
+};
+
+}  // namespace kernels::inline REQUANT_TARGET
+}  // namespace requant
+
+// ---- requant/requant_kernels.hpp ----
+// Kernels, schemes and tables: no graph, no heap and no exception. Needs xsimd.
+
+
+#endif  // REQUANT_KERNELS_HPP
+
+#ifndef REQUANT_HPP
+#define REQUANT_HPP
+
+// ---- requant/core/error.hpp ----
+// The one exception type, and the helpers that word its messages.
+
+#include <array>
+#include <charconv>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+namespace requant {
+
+/// Bad input. The message names the file, node or field, then the cause.
+class error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+namespace detail {
+
+inline void append(std::string& message, std::string_view words) { message += words; }
+
+template <class Number>
+  requires std::is_arithmetic_v<Number>
+void append(std::string& message, Number number) {
+  std::array<char, 32> digits{};
+  message.append(digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), number).ptr);
+}
+
+/// An enumeration or a class joins a message through its own `to_string`.
+template <class Named>
+  requires(!std::is_arithmetic_v<Named>) && requires(const Named& named) { to_string(named); }
+void append(std::string& message, const Named& named) {
+  message += to_string(named);
+}
+
+template <class Item>
+void append(std::string& message, const std::vector<Item>& items) {
+  message += '[';
+  for (std::size_t i = 0; i < items.size(); ++i) {
+    if (i > 0) message += ", ";
+    append(message, items[i]);
+  }
+  message += ']';
+}
+
+/// Joins words, numbers, lists and anything with a `to_string`.
+template <class... Parts>
+std::string text(const Parts&... parts) {
+  std::string message;
+  (append(message, parts), ...);
+  return message;
+}
+
+#ifdef __cpp_exceptions
+
+/// `reason` is for programs that are built without exceptions.
+template <class Thrown>
+[[noreturn]] void throw_or_abort(const Thrown& thrown, const char* /*reason*/) {
+  throw thrown;
+}
+
+/// What `action()` returns or, if it throws a `Thrown`, what `handle` makes of that.
+template <class Thrown, class Action, class Handler>
+auto catching(Action&& action, const Handler& handle) -> decltype(action()) {
+  try {
+    return action();
+  } catch (const Thrown& thrown) {
+    return handle(thrown);
+  }
+}
+
+#else
+
+template <class Thrown>
+[[noreturn]] void throw_or_abort(const Thrown&, const char* reason) {
+  std::fprintf(stderr, "requant: %s\n", reason);
+  std::abort();
+}
+
+template <class Thrown, class Action, class Handler>
+auto catching(Action&& action, const Handler&) -> decltype(action()) {
+  return action();
+}
+
+#endif
+
+template <class... Parts>
+[[noreturn, gnu::cold, gnu::noinline]] void fail(const Parts&... parts) {
+  const std::string message = text(parts...);
+  throw_or_abort(error(message), message.c_str());
+}
+
+template <class... Parts>
+void require(bool condition, const Parts&... parts) {
+  if (!condition) fail(parts...);
+}
+
+/// Calls `action`, and puts `place` (a file, a node) in front of the message of any error that it throws.
+template <class Action>
+decltype(auto) within(std::string_view place, Action&& action) {
+  return catching<error>(action, [&](const error& cause) -> decltype(action()) { fail(place, ": ", cause.what()); });
+}
+
+}  // namespace detail
+}  // namespace requant
+
+// ---- requant/core/executor.hpp ----
+
+#include <cstddef>
+
+namespace requant {
+
+/// Threads that a plan may borrow. Use `thread_pool`, or implement this over the host program's own threads.
+class executor {
+ public:
+  /// Does piece `task` of a job. `worker` is below `threads()`, and no two calls that overlap in time share it.
+  using task_function = function_ref<void(std::size_t task, std::size_t worker)>;
+
+  virtual ~executor() = default;
+
+  virtual std::size_t threads() const noexcept = 0;
+
+  /// Calls `work`, which never throws, once for each task in [0, tasks), and returns when all calls have.
+  virtual void parallel_for(std::size_t tasks, task_function work) = 0;
+};
+
+}  // namespace requant
+
+// ---- requant/core/limits.hpp ----
+// What a model or a data file may ask of the library. docs/limits.md states the figures.
+
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <string_view>
+
+namespace requant {
+
+/// The limits that a program may change. They hold for the whole process.
+struct resource_limits {
+  /// Of all the tensors, arenas and packed weights that exist at one time.
+  std::uint64_t memory_bytes = std::uint64_t{1} << (sizeof(std::size_t) < 8 ? 30 : 33);
+
+  /// Of a Loop together with those inside it, and of all the loops that are computed while one graph is planned.
+  std::uint64_t loop_trips = std::uint64_t{1} << 20;
+};
+
+namespace detail {
+
+inline constexpr std::size_t max_rank = 16;
+
+/// Few enough that their bytes, eight to an element, can be counted in a `size_t`.
+inline constexpr std::int64_t max_elements = std::int64_t{1} << (sizeof(std::size_t) < 8 ? 28 : 32);
+
+/// With each function or subgraph counted as often as it is used, which a small file can make exponentially often.
+inline constexpr std::size_t max_nodes = std::size_t{1} << 20;
+
+/// Of bodies, subgraphs and function calls.
+inline constexpr std::size_t max_nesting = 32;
+
+/// How many times a run may stop to plan the nodes whose shapes depend on data.
+inline constexpr std::size_t max_stages = 1024;
+
+inline std::atomic<std::size_t> memory_limit = static_cast<std::size_t>(resource_limits{}.memory_bytes);
+inline std::atomic<std::size_t> trip_limit = static_cast<std::size_t>(resource_limits{}.loop_trips);
+
+/// Refuses `count` objects of `width` bytes that would be past the limit even if nothing else were held.
+inline void require_memory(std::uint64_t count, std::size_t width, std::string_view what) {
+  const std::size_t limit = memory_limit;
+  if (count <= limit / std::max<std::size_t>(width, 1)) return;
+  fail(what, " would take more than the memory limit of ", limit, " bytes");
+}
+
+inline void require_node_count(std::size_t count) {
+  require(count <= max_nodes, "the model is past the limit of ", max_nodes, " nodes");
+}
+
+inline void require_nesting(std::size_t depth) {
+  require(depth <= max_nesting, "subgraphs or functions nest deeper than the limit of ", max_nesting);
+}
+
+}  // namespace detail
+
+inline resource_limits current_limits() noexcept { return {detail::memory_limit, detail::trip_limit}; }
+
+/// Applies from now on, to every thread. What is already allocated stays.
+inline void set_limits(const resource_limits& limits) noexcept {
+  constexpr std::uint64_t highest = std::numeric_limits<std::size_t>::max() / 3;  // so that sums of sizes do not wrap
+  detail::memory_limit = static_cast<std::size_t>(std::min(limits.memory_bytes, highest));
+  detail::trip_limit = static_cast<std::size_t>(std::min(limits.loop_trips, highest));
+}
+
+}  // namespace requant
+
+// ---- requant/core/counted_buffer.hpp ----
+// The memory of tensors and arenas, which counts towards `resource_limits::memory_bytes`.
+
+#include <atomic>
+#include <cstddef>
+#include <new>
+#include <span>
+#include <vector>
+
+namespace requant::detail {
+
+/// Signed, because a shared library may have a count of its own, and free a tensor that was made outside it.
+inline std::atomic<std::ptrdiff_t> held_bytes = 0;
+
+/// A fixed number of items, at first all zero. One that would pass the limit is refused before it is allocated.
+template <class Item>
+class counted_buffer {
+ public:
+  counted_buffer() = default;
+
+  explicit counted_buffer(std::size_t count) {
+    reserve(count);
+    items_.resize(count);
+  }
+
+  counted_buffer(const counted_buffer& other) {
+    reserve(other.items_.size());
+    items_ = other.items_;
+  }
+
+  counted_buffer(counted_buffer&& other) noexcept { items_.swap(other.items_); }
+
+  counted_buffer& operator=(counted_buffer other) noexcept {
+    items_.swap(other.items_);
+    return *this;
+  }
+
+  ~counted_buffer() {
+    if (!items_.empty()) held_bytes -= static_cast<std::ptrdiff_t>(items().size_bytes());
+  }
+
+  std::span<Item> items() noexcept { return {items_.data(), items_.size()}; }
+  std::span<const Item> items() const noexcept { return {items_.data(), items_.size()}; }
+
+  friend bool operator==(const counted_buffer&, const counted_buffer&) = default;
+
+ private:
+  void reserve(std::size_t count) {
+    if (count == 0) return;
+    require_memory(count, sizeof(Item), "a tensor");
+    const auto wanted = static_cast<std::ptrdiff_t>(count * sizeof(Item));
+    const auto limit = static_cast<std::ptrdiff_t>(memory_limit.load());
+    const std::ptrdiff_t held = held_bytes;
+    require(held <= limit - wanted, wanted, " bytes, on top of the ", held,
+            " in use, would be more than the memory limit of ", limit, " bytes");
+    catching<std::bad_alloc>([&] { items_.reserve(count); },
+                             [&](const auto&) { fail("there is not enough memory for ", wanted, " bytes"); });
+    held_bytes += wanted;
+  }
+
+  std::vector<Item> items_;
+};
+
+}  // namespace requant::detail
+
+// ---- requant/core/shape.hpp ----
+// Shapes, axes and broadcasting.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace requant {
+
+/// The extent of each axis, outermost first. Elements are always dense and row-major.
+using shape = std::vector<std::int64_t>;
+
+/// The extent of a symbolic axis: it is known only when the graph is planned.
+inline constexpr std::int64_t dynamic_extent = -1;
+
+namespace detail {
+
+/// The product of `extents`. Refuses negative extents and products past the limit, so no later product can overflow.
+inline std::size_t element_count(std::span<const std::int64_t> extents) {
+  require(extents.size() <= max_rank, "a rank of ", extents.size(), " is past the limit of ", max_rank);
+  std::int64_t nonzero_product = 1;
+  for (const std::int64_t extent : extents) {
+    require(extent >= 0, "a shape has the negative extent ", extent);
+    if (extent > max_elements / nonzero_product) {
+      fail("the shape ", shape(extents.begin(), extents.end()), " is past the limit of ", max_elements, " elements");
+    }
+    nonzero_product *= std::max<std::int64_t>(extent, 1);
+  }
+  return std::ranges::count(extents, 0) > 0 ? 0 : static_cast<std::size_t>(nonzero_product);
+}
+
+/// Refuses a declared shape that no extents of its symbolic axes would make a valid one.
+inline void check_declared_shape(shape extents) {
+  std::ranges::replace(extents, dynamic_extent, 1);
+  element_count(extents);
+}
+
+inline bool is_static(const shape& extents) noexcept { return std::ranges::count(extents, dynamic_extent) == 0; }
+
+/// An axis that may count from the end, as an index.
+inline std::size_t resolve_axis(std::int64_t axis, std::size_t rank) {
+  const auto count = static_cast<std::int64_t>(rank);
+  require(-count <= axis && axis < count, "axis ", axis, " is outside a shape of rank ", rank);
+  return static_cast<std::size_t>(axis < 0 ? axis + count : axis);
+}
+
+/// A tensor seen as [outer, extent, inner] around one axis.
+struct axis_split {
+  std::size_t outer;
+  std::size_t extent;
+  std::size_t inner;
+};
+
+inline axis_split split_at(const shape& extents, std::size_t axis) {
+  const std::span all(extents);
+  return {element_count(all.first(axis)), static_cast<std::size_t>(extents[axis]),
+          element_count(all.subspan(axis + 1))};
+}
+
+/// How many elements apart the neighbours along each axis lie.
+inline shape row_major_strides(const shape& extents) {
+  shape strides(extents.size(), 1);
+  for (std::size_t axis = extents.size(); axis > 1; --axis) {
+    strides[axis - 2] = strides[axis - 1] * extents[axis - 1];
+  }
+  return strides;
+}
+
+/// `extents` with ones in front, up to `rank`.
+inline shape with_rank(shape extents, std::size_t rank) {
+  if (extents.size() < rank) extents.insert(extents.begin(), rank - extents.size(), 1);
+  return extents;
+}
+
+/// NumPy's broadcasting rule.
+inline shape broadcast(const shape& a, const shape& b) {
+  shape joined = with_rank(a, b.size());
+  const shape other = with_rank(b, a.size());
+  for (std::size_t axis = 0; axis < joined.size(); ++axis) {
+    if (joined[axis] == 1) joined[axis] = other[axis];
+    require(other[axis] == 1 || other[axis] == joined[axis], "the shapes ", a, " and ", b, " do not broadcast");
+  }
+  return joined;
+}
+
+/// The strides that read a tensor of shape `extents` as if it had been broadcast to `rank` axes.
+inline shape broadcast_strides(const shape& extents, std::size_t rank) {
+  const shape padded = with_rank(extents, rank);
+  shape strides = row_major_strides(padded);
+  for (std::size_t axis = 0; axis < padded.size(); ++axis) {
+    if (padded[axis] == 1) strides[axis] = 0;
+  }
+  return strides;
+}
+
+}  // namespace detail
+}  // namespace requant
+
+// ---- requant/graph/tensor.hpp ----
+// Arrays of any element type.
+
+#include <algorithm>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <utility>
+#include <vector>
+
+namespace requant {
+
+/// A dense, row-major array that owns its elements.
+class tensor {
+ public:
+  /// No elements.
+  tensor() = default;
+
+  /// All zeros. A template, so that in `tensor({}, elements)` the braces cannot stand for a dtype.
+  template <std::same_as<dtype> Type>
+  tensor(Type type, shape extents)
+      : type_(type), extents_(std::move(extents)), bytes_(detail::element_count(extents_) * size_of(type)) {}
+
+  template <element_type T>
+  tensor(shape extents, const std::vector<T>& elements) : tensor(dtype_of<T>, std::move(extents)) {
+    detail::require(elements.size() == size(), elements.size(), " elements do not fill the shape ", extents_);
+    std::ranges::copy(elements, values<T>().begin());
+  }
+
+  dtype type() const noexcept { return type_; }
+  const shape& extents() const noexcept { return extents_; }
+  std::size_t rank() const noexcept { return extents_.size(); }
+  std::size_t size() const noexcept { return bytes().size() / size_of(type_); }
+
+  std::span<std::byte> bytes() noexcept { return bytes_.items(); }
+  std::span<const std::byte> bytes() const noexcept { return bytes_.items(); }
+
+  /// The elements, which must be of type `T`.
+  template <element_type T>
+  std::span<T> values() {
+    expect(dtype_of<T>);
+    return {reinterpret_cast<T*>(bytes().data()), bytes().size() / sizeof(T)};
+  }
+
+  template <element_type T>
+  std::span<const T> values() const {
+    expect(dtype_of<T>);
+    return {reinterpret_cast<const T*>(bytes().data()), bytes().size() / sizeof(T)};
+  }
+
+  /// Gives the same elements another shape.
+  void reshape(shape extents) {
+    detail::require(detail::element_count(extents) == size(), "the shape ", extents_, " cannot become ", extents);
+    extents_ = std::move(extents);
+  }
+
+  /// Bit for bit.
+  friend bool operator==(const tensor&, const tensor&) = default;
+
+ private:
+  void expect(dtype wanted) const { detail::require(type_ == wanted, "expected ", wanted, " but found ", type_); }
+
+  dtype type_ = dtype::float32;
+  shape extents_{0};
+  detail::counted_buffer<std::byte> bytes_;
+};
+
+}  // namespace requant
+
+// ---- requant/graph/data_source.hpp ----
+// Where the samples for calibration and evaluation come from.
+
+#include <cstddef>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace requant {
+
+/// A numbered set of samples, read one at a time so that it need not fit in memory.
+class data_source {
+ public:
+  virtual ~data_source() = default;
+
+  /// How messages refer to it, such as a file's name.
+  virtual std::string name() const = 0;
+
+  virtual std::size_t size() const = 0;
+
+  /// One tensor for each input of the model, in the model's order and types. Shapes may differ between samples.
+  /// Samples are mostly asked for in rising order, over several passes.
+  virtual std::vector<tensor> sample(std::size_t index) = 0;
+};
+
+/// Samples that are already in memory.
+class sample_list final : public data_source {
+ public:
+  explicit sample_list(std::vector<std::vector<tensor>> samples) : samples_(std::move(samples)) {}
+
+  std::string name() const override { return "the samples"; }
+  std::size_t size() const override { return samples_.size(); }
+  std::vector<tensor> sample(std::size_t index) override { return samples_.at(index); }
+
+ private:
+  std::vector<std::vector<tensor>> samples_;
+};
+
+}  // namespace requant
+
+// ---- requant/graph/attributes.hpp ----
+// The settings of a node, by name, and their conversion to and from an operator's fields.
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+namespace requant {
+
+using shared_tensor = std::shared_ptr<const tensor>;
+
+/// The order of the alternatives is part of the `.rq` format.
+using attribute = std::variant<std::int64_t, float, std::string, std::vector<std::int64_t>, std::vector<float>,
+                               std::vector<std::string>, shared_tensor>;
+
+using attribute_map = std::map<std::string, attribute, std::less<>>;
+
+namespace detail {
+
+template <class Field>
+void read_field(const attribute& stored, std::string_view name, Field& field) {
+  const auto* held = std::get_if<Field>(&stored);
+  require(held != nullptr, "attribute '", name, "' has the wrong type");
+  field = *held;
+}
+
+inline void read_field(const attribute& stored, std::string_view name, bool& field) {
+  std::int64_t number = 0;
+  read_field(stored, name, number);
+  field = number != 0;
+}
+
+template <class Field>
+void read_field(const attribute& stored, std::string_view name, std::optional<Field>& field) {
+  read_field(stored, name, field.emplace());
+}
+
+/// The attribute `name`, or `fallback` if it is absent.
+template <class Field>
+Field attribute_or(const attribute_map& attributes, std::string_view name, Field fallback) {
+  if (const auto found = attributes.find(name); found != attributes.end()) read_field(found->second, name, fallback);
+  return fallback;
+}
+
+template <class Field>
+void write_field(attribute_map& attributes, std::string_view name, const Field& field) {
+  if constexpr (requires { field.has_value(); }) {
+    if (field) write_field(attributes, name, *field);
+  } else if constexpr (std::is_same_v<Field, bool>) {
+    attributes.emplace(name, std::int64_t{field});
+  } else if constexpr (std::is_same_v<Field, shared_tensor>) {
+    if (field) attributes.emplace(name, field);
+  } else {
+    attributes.emplace(name, field);
+  }
+}
+
+/// Calls `visit(name, field)` for each field of an operator, which need not have any.
+template <class Operator, class Visitor>
+void visit_fields(Operator& op, Visitor visit) {
+  if constexpr (requires { op.fields(visit); }) op.fields(visit);
+}
+
+/// An operator with its fields set from `attributes`. Absent ones keep their defaults.
+template <class Operator>
+Operator from_attributes(const attribute_map& attributes) {
+  Operator op{};
+  visit_fields(op, [&](std::string_view name, auto& field) {
+    if (const auto found = attributes.find(name); found != attributes.end()) read_field(found->second, name, field);
+  });
+  return op;
+}
+
+template <class Operator>
+attribute_map to_attributes(Operator op) {
+  attribute_map attributes;
+  visit_fields(op, [&](std::string_view name, const auto& field) { write_field(attributes, name, field); });
+  return attributes;
+}
+
+}  // namespace detail
+}  // namespace requant
+
+// ---- requant/graph/quantization.hpp ----
+// What the integer codes of a value stand for.
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+namespace requant {
+
+/// The scales, zero points and codes of a quantized value.
+struct quantization {
+  /// One for the whole tensor; or one for each index along `axis`; or, if `block_size` is set, one for each block
+  /// of that many elements along the last axis, row after row.
+  std::vector<affine> maps;
+  code_range codes;
+  std::int64_t axis = 0;
+  std::int64_t block_size = 0;
+
+  dtype storage() const noexcept { return detail::storage_for(codes); }
+  bool is_per_tensor() const noexcept { return maps.size() == 1; }
+
+  const affine& per_tensor() const {
+    detail::require(is_per_tensor(), "expected one scale for the whole tensor but found ", maps.size());
+    return maps.front();
+  }
+
+  /// The map of index `channel` along `axis`.
+  const affine& of_channel(std::size_t channel) const {
+    if (is_per_tensor()) return maps.front();
+    detail::require(channel < maps.size(), "there is no scale for channel ", channel);
+    return maps[channel];
+  }
+
+  friend bool operator==(const quantization&, const quantization&) = default;
+};
+
+namespace detail {
+
+/// Refuses a quantization whose maps do not match a tensor of shape `extents`.
+inline void check_fits(const quantization& quantized, const shape& extents) {
+  if (quantized.is_per_tensor()) return;
+  require(quantized.block_size >= 0 && quantized.block_size <= max_elements, "the block size is out of range");
+  const axis_split around =
+      split_at(extents, resolve_axis(quantized.block_size > 0 ? -1 : quantized.axis, extents.size()));
+  const auto block = static_cast<std::size_t>(quantized.block_size);
+  const std::size_t wanted = block > 0 ? around.outer * ceil_div(around.extent, block) : around.extent;
+  require(quantized.maps.size() == wanted, quantized.maps.size(), " scales do not fit the shape ", extents);
+}
+
+/// Calls `action(map, first, count)` for each run of neighbouring elements that share a map.
+template <class Action>
+void for_each_run(const quantization& quantized, const shape& extents, Action&& action) {
+  if (quantized.is_per_tensor()) {
+    action(quantized.maps.front(), std::size_t{0}, element_count(extents));
+  } else if (const auto block = static_cast<std::size_t>(quantized.block_size); block > 0) {
+    const auto row = static_cast<std::size_t>(extents.back());
+    const std::size_t blocks_in_row = ceil_div(row, block);
+    for (std::size_t i = 0; i < quantized.maps.size(); ++i) {
+      const std::size_t column = i % blocks_in_row * block;
+      action(quantized.maps[i], i / blocks_in_row * row + column, std::min(block, row - column));
+    }
+  } else {
+    const axis_split around = split_at(extents, resolve_axis(quantized.axis, extents.size()));
+    for (std::size_t run = 0; run < around.outer * around.extent; ++run) {
+      action(quantized.maps[run % around.extent], run * around.inner, around.inner);
+    }
+  }
+}
+
+}  // namespace detail
+}  // namespace requant
+
+// ---- requant/graph/graph.hpp ----
+// A model: values, and the nodes that compute them. It knows no concrete operator and no detail of any CPU.
+
+#include <cstdint>
+#include <deque>
+#include <limits>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace requant {
+
+/// An index into `graph::values`.
+using value_id = std::uint32_t;
+
+/// Stands for an optional operand that is left out.
+inline constexpr value_id no_value = std::numeric_limits<value_id>::max();
+
+/// An input of the graph, a constant, or an output of one node.
+///
+/// `type` and `extents` are binding for inputs and constants. Elsewhere they are notes for passes and writers, which
+/// `annotate` fills in; the planner works them out afresh.
+struct value {
+  std::string name;
+  dtype type = dtype::float32;
+  std::optional<shape> extents;           ///< absent if even the rank is unknown; may hold `dynamic_extent`
+  std::optional<quantization> quantized;  ///< set if the elements are codes that stand for real numbers
+  shared_tensor constant;
+};
+
+struct graph;
+
+struct node {
+  std::string name;
+  std::string op;
+  std::vector<value_id> inputs;
+  std::vector<value_id> outputs;
+  attribute_map attributes;
+  std::vector<graph> bodies;  ///< branches and loop bodies; they see only what is passed to their inputs
+
+  bool has_input(std::size_t index) const noexcept { return index < inputs.size() && inputs[index] != no_value; }
+  bool has_output(std::size_t index) const noexcept { return index < outputs.size() && outputs[index] != no_value; }
+};
+
+/// Copies are cheap: they share their constants.
+struct graph {
+  std::deque<value> values;  ///< deques, so that references outlive an addition
+  std::deque<node> nodes;    ///< each after those whose outputs it reads
+  std::vector<value_id> inputs;
+  std::vector<value_id> outputs;
+  arithmetic_kind arithmetic = arithmetic_kind::exact;
+
+  value_id add_value(value added) {
+    if (added.quantized) added.type = added.quantized->storage();
+    values.push_back(std::move(added));
+    return static_cast<value_id>(values.size() - 1);
+  }
+
+  value_id add_input(std::string name, dtype type, std::optional<shape> extents) {
+    return inputs.emplace_back(add_value({.name = std::move(name), .type = type, .extents = std::move(extents)}));
+  }
+
+  value_id add_constant(std::string name, tensor contents, std::optional<quantization> quantized = {}) {
+    auto shared = std::make_shared<const tensor>(std::move(contents));
+    return add_value({std::move(name), shared->type(), shared->extents(), std::move(quantized), shared});
+  }
+
+  /// Appends a node with one output, which it returns. The node and the output are both called `name`.
+  value_id add_node(std::string name, std::string op, std::vector<value_id> operands, attribute_map attributes = {}) {
+    const value_id output = add_value({.name = name});
+    nodes.push_back({std::move(name), std::move(op), std::move(operands), {output}, std::move(attributes), {}});
+    return output;
+  }
+};
+
+namespace detail {
+
+/// How a message refers to a node.
+inline std::string describe(const node& subject) { return text("node '", subject.name, "' (", subject.op, ")"); }
+
+}  // namespace detail
+}  // namespace requant
+
+// ---- requant/graph/layout_context.hpp ----
+// What an operator sees when a Transpose is moved from its inputs to its outputs.
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <utility>
+#include <vector>
+
+namespace requant {
+
+/// The node reads Transpose(x, order), and is asked to read x itself; each output, which must keep the rank, is then
+/// transposed by `order`. Nothing takes effect unless the operator's `permute` returns true.
+class layout_context {
+ public:
+  layout_context(const graph& model, const node& subject, shape order)
+      : model_(model), node_(subject), order_(std::move(order)) {}
+
+  const shape& order() const noexcept { return order_; }
+  std::size_t rank() const noexcept { return order_.size(); }
+
+  /// The axis of x that the node knew as `axis`.
+  std::int64_t moved(std::int64_t axis) const { return order_[detail::resolve_axis(axis, rank())]; }
+
+  shape moved(shape axes) const {
+    for (std::int64_t& axis : axes) {
+      axis = moved(axis);
+    }
+    return axes;
+  }
+
+  bool has_input(std::size_t index) const noexcept { return node_.has_input(index); }
+
+  /// Null if the input is left out or is not constant.
+  const tensor* constant(std::size_t index) const {
+    return has_input(index) ? model_.values[node_.inputs[index]].constant.get() : nullptr;
+  }
+
+  /// Replaces or adds an input, such as a list of axes.
+  void set_constant(std::size_t index, tensor contents) { new_constants_[index] = std::move(contents); }
+
+  /// Says that all inputs are data, and may be broadcast. Otherwise only input 0 is.
+  void permute_all_inputs() noexcept { permutes_all_ = true; }
+
+  bool is_data(std::size_t index) const noexcept { return has_input(index) && (permutes_all_ || index == 0); }
+  const std::map<std::size_t, tensor>& new_constants() const noexcept { return new_constants_; }
+
+ private:
+  const graph& model_;
+  const node& node_;
+  shape order_;
+  std::map<std::size_t, tensor> new_constants_;
+  bool permutes_all_ = false;
+};
+
+}  // namespace requant
+
+// ---- requant/graph/frame.hpp ----
+// What an operator sees while a plan runs: its operands' memory, its scratch, and the threads.
+
+#include <cstddef>
+#include <functional>
+#include <span>
+
+namespace requant {
+
+/// Working memory for `count` objects, reserved by `plan_context`. It holds anything when a step starts.
+template <class T>
+struct scratch {
+  std::size_t offset = 0;
+  std::size_t count = 0;
+  std::size_t worker_stride = 0;
+};
+
+/// Memory that a context keeps from one run to the next. It is all zeros at first and after a reset.
+template <class T>
+struct state {
+  std::size_t offset = 0;
+  std::size_t count = 0;
+};
+
+namespace detail {
+
+/// Every buffer in an arena starts on a cache line.
+inline constexpr std::size_t arena_alignment = 64;
+
+/// Where an operand's bytes lie: at a fixed address, or else at an offset into the arena.
+struct location {
+  std::byte* fixed = nullptr;
+  std::size_t offset = 0;
+  std::size_t bytes = 0;
+
+  std::span<std::byte> in(std::byte* arena) const noexcept { return {fixed ? fixed : arena + offset, bytes}; }
+};
+
+class observer;
+
+/// What one run of a plan works with.
+struct run_environment {
+  std::byte* arena = nullptr;
+  std::byte* scratch = nullptr;
+  std::byte* state = nullptr;
+  executor* threads = nullptr;
+  observer* watcher = nullptr;
+};
+
+using block_function = function_ref<void(std::size_t first, std::size_t count)>;
+
+template <class T>
+std::span<T> as_elements(std::span<std::byte> bytes) noexcept {
+  return {reinterpret_cast<T*>(bytes.data()), bytes.size() / sizeof(T)};
+}
+
+}  // namespace detail
+
+class frame {
+ public:
+  frame(const detail::run_environment& environment, std::span<const detail::location> inputs,
+        std::span<const detail::location> outputs, const detail::block_function* epilogue = nullptr) noexcept
+      : environment_(environment), inputs_(inputs), outputs_(outputs), epilogue_(epilogue) {}
+
+  /// The elements of an input; none if it is left out.
+  template <class T = std::byte>
+  std::span<const T> input(std::size_t index) const noexcept {
+    return index < inputs_.size() ? detail::as_elements<T>(inputs_[index].in(environment_.arena)) : std::span<T>{};
+  }
+
+  template <class T = std::byte>
+  std::span<T> output(std::size_t index) const noexcept {
+    return index < outputs_.size() ? detail::as_elements<T>(outputs_[index].in(environment_.arena)) : std::span<T>{};
+  }
+
+  template <class T>
+  std::span<T> get(const scratch<T>& area, std::size_t worker = 0) const noexcept {
+    return {reinterpret_cast<T*>(environment_.scratch + area.offset + worker * area.worker_stride), area.count};
+  }
+
+  template <class T>
+  std::span<T> get(const state<T>& area) const noexcept {
+    return {reinterpret_cast<T*>(environment_.state + area.offset), area.count};
+  }
+
+  /// Calls `work(task, worker)` for each task, on the plan's threads if it has any.
+  void parallel_for(std::size_t tasks, executor::task_function work) const {
+    if (environment_.threads != nullptr && tasks > 1) {
+      environment_.threads->parallel_for(tasks, work);
+      return;
+    }
+    for (std::size_t task = 0; task < tasks; ++task) {
+      work(task, 0);
+    }
+  }
+
+  /// Tells the operators fused into this one that `count` elements of output 0, from `first`, are written. A step that
+  /// called `accept_epilogue` reports each element once, from any thread, and does not touch it again.
+  void finish_block(std::size_t first, std::size_t count) const {
+    if (epilogue_ != nullptr) (*epilogue_)(first, count);
+  }
+
+  bool has_epilogue() const noexcept { return epilogue_ != nullptr; }
+
+  const detail::run_environment& environment() const noexcept { return environment_; }
+
+ private:
+  const detail::run_environment& environment_;
+  std::span<const detail::location> inputs_;
+  std::span<const detail::location> outputs_;
+  const detail::block_function* epilogue_;
+};
+
+/// A node, ready to run. It owns all that it needs, allocates nothing and may run on many contexts at once. It may
+/// throw `error` for data that only a run can check, such as an index out of range, but not from a parallel task.
+using step = std::function<void(const frame&)>;
+
+/// Computes `count` elements of output 0, from `first`. The output may share its memory with an input of its shape.
+using block_step = std::function<void(const frame&, std::size_t first, std::size_t count)>;
+
+}  // namespace requant
+
+// ---- requant/core/convert.hpp ----
+// Conversion of elements between dtypes.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <limits>
+#include <type_traits>
+
+namespace requant::detail {
+
+/// `static_cast`, but defined everywhere: a float becomes an integer by truncating and saturating, NaN giving 0.
+/// Integers wrap.
+template <class To, class From>
+constexpr To convert_element(From value) noexcept {
+  if constexpr (small_float_type<From>) {
+    return convert_element<To>(static_cast<float>(value));
+  } else if constexpr (small_float_type<To>) {
+    return To(static_cast<double>(value));
+  } else if constexpr (std::is_same_v<To, bool>) {
+    return value != From{};
+  } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
+    using limits = std::numeric_limits<To>;
+    if (value >= static_cast<From>(limits::max())) return limits::max();
+    if (value > static_cast<From>(limits::min())) return static_cast<To>(value);
+    return value < 0 ? limits::min() : To{0};
+  } else {
+    return static_cast<To>(value);
+  }
+}
+
+/// Converts in blocks by way of `Wide`, which holds every source value, so that n types need 2n loops and not n * n.
+template <class Wide>
+void convert_through(dtype from, const std::byte* source, dtype to, std::byte* target, std::size_t count) noexcept {
+  std::array<Wide, 256> block;
+  for (std::size_t first = 0; first < count; first += block.size()) {
+    const std::size_t length = std::min(block.size(), count - first);
+    visit_dtype(from, [&]<class From>(std::type_identity<From>) {
+      std::ranges::transform(reinterpret_cast<const From*>(source) + first,
+                             reinterpret_cast<const From*>(source) + first + length, block.begin(),
+                             [](From value) { return convert_element<Wide>(value); });
+    });
+    visit_dtype(to, [&]<class To>(std::type_identity<To>) {
+      std::ranges::transform(block.begin(), block.begin() + length, reinterpret_cast<To*>(target) + first,
+                             [](Wide value) { return convert_element<To>(value); });
+    });
+  }
+}
+
+/// Applies `convert_element` to `count` elements. Between integer types it runs no floating-point instruction.
+inline void convert_elements(dtype from, const std::byte* source, dtype to, std::byte* target,
+                             std::size_t count) noexcept {
+  if (count == 0) return;
+  if (from == to) {
+    std::memcpy(target, source, count * size_of(to));
+  } else if (is_floating(from) || is_floating(to)) {
+    convert_through<double>(from, source, to, target, count);
+  } else {
+    convert_through<std::int64_t>(from, source, to, target, count);
+  }
+}
+
+}  // namespace requant::detail
+
+// ---- requant/graph/tensor_algorithms.hpp ----
+// Whole-tensor helpers for importers, passes and quantize rules. They allocate, so a running plan does not use them.
+
+#include <cstddef>
+#include <cstring>
+#include <memory>
+#include <utility>
+#include <vector>
+
+namespace requant::detail {
+
+inline tensor converted(const tensor& source, dtype type) {
+  tensor result(type, source.extents());
+  convert_elements(source.type(), source.bytes().data(), type, result.bytes().data(), source.size());
+  return result;
+}
+
+/// The elements of a tensor of any dtype, as `T`.
+template <element_type T>
+std::vector<T> to_vector(const tensor& source) {
+  std::vector<T> elements(source.size());
+  convert_elements(source.type(), source.bytes().data(), dtype_of<T>, reinterpret_cast<std::byte*>(elements.data()),
+                   elements.size());
+  return elements;
+}
+
+template <element_type T>
+tensor scalar_tensor(T element) {
+  return tensor({}, std::vector<T>{element});
+}
+
+template <element_type T>
+tensor vector_tensor(const std::vector<T>& elements) {
+  return tensor({static_cast<std::int64_t>(elements.size())}, elements);
+}
+
+inline tensor reshaped(tensor source, shape extents) {
+  source.reshape(std::move(extents));
+  return source;
+}
+
+/// result[i] = items[order[i]], where `order` must be a permutation.
+inline shape permuted(const shape& items, const shape& order) {
+  require(order.size() == items.size(), "the permutation ", order, " does not fit rank ", items.size());
+  shape result;
+  for (const std::int64_t axis : order) {
+    require(axis >= 0 && std::cmp_less(axis, items.size()) && std::ranges::count(order, axis) == 1, order,
+            " is not a permutation");
+    result.push_back(items[static_cast<std::size_t>(axis)]);
+  }
+  return result;
+}
+
+inline shape inverse_permutation(const shape& order) {
+  shape inverse(order.size());
+  for (std::size_t axis = 0; axis < order.size(); ++axis) {
+    inverse[resolve_axis(order[axis], order.size())] = static_cast<std::int64_t>(axis);
+  }
+  return inverse;
+}
+
+/// A tensor of shape `extents` whose element at index i is source[dot(i, strides)].
+inline tensor gather_strided(const tensor& source, const shape& extents, const shape& strides) {
+  tensor result(source.type(), extents);
+  const std::size_t width = size_of(source.type());
+  const std::size_t count = result.size();
+  shape index(extents.size());
+  std::int64_t offset = 0;
+  for (std::size_t i = 0; i < count; ++i) {
+    std::memcpy(&result.bytes()[i * width], &source.bytes()[static_cast<std::size_t>(offset) * width], width);
+    for (std::size_t axis = extents.size(); axis-- > 0;) {
+      offset += strides[axis];
+      if (++index[axis] < extents[axis]) break;
+      offset -= strides[axis] * extents[axis];
+      index[axis] = 0;
+    }
+  }
+  return result;
+}
+
+/// Axis i of the result is axis order[i] of the source.
+inline tensor transposed(const tensor& source, const shape& order) {
+  return gather_strided(source, permuted(source.extents(), order),
+                        permuted(row_major_strides(source.extents()), order));
+}
+
+inline tensor broadcast_to(const tensor& source, const shape& extents) {
+  require(broadcast(source.extents(), extents) == extents, "the shape ", source.extents(), " does not broadcast to ",
+          extents);
+  return gather_strided(source, extents, broadcast_strides(source.extents(), extents.size()));
+}
+
+inline std::shared_ptr<const tensor> share(tensor contents) {
+  return std::make_shared<const tensor>(std::move(contents));
+}
+
+}  // namespace requant::detail
+
+// ---- requant/graph/plan_context.hpp ----
+// What an operator sees while a graph is planned for concrete shapes.
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace requant {
+
+/// A value whose type and shape are settled.
+struct operand {
+  dtype type = dtype::float32;
+  shape extents;
+  std::optional<quantization> quantized;
+  shared_tensor constant;  ///< set if the elements are known while planning
+
+  std::size_t rank() const noexcept { return extents.size(); }
+  std::size_t size() const { return detail::element_count(extents); }
+  std::size_t bytes() const { return size() * size_of(type); }
+
+  /// The scale and zero point of a value that is quantized per tensor.
+  const affine& map() const {
+    detail::require(quantized.has_value(), "expected a quantized operand but found ", type);
+    return quantized->per_tensor();
+  }
+};
+
+/// A planned body of a control-flow operator. It runs in memory that the operator reserves as scratch.
+class planned_body {
+ public:
+  virtual ~planned_body() = default;
+
+  virtual std::span<const operand> outputs() const noexcept = 0;
+  virtual std::size_t memory_bytes() const noexcept = 0;
+
+  /// Where to copy an input before `run`; empty for one that was planned as a constant. A run leaves it intact.
+  virtual std::span<std::byte> input(std::span<std::byte> memory, std::size_t index) const noexcept = 0;
+
+  /// Where an output lies after `run`. It may be the memory of an input.
+  virtual std::span<const std::byte> output(std::span<std::byte> memory, std::size_t index) const noexcept = 0;
+
+  virtual void run(std::span<std::byte> memory, const frame& caller) const = 0;
+};
+
+/// The view of a node that its shape rule gets.
+class shape_context {
+ public:
+  virtual ~shape_context() = default;
+
+  virtual std::size_t input_count() const noexcept = 0;
+  virtual bool has_input(std::size_t index) const noexcept = 0;
+  virtual const operand& input(std::size_t index) const = 0;  ///< refuses one that is left out
+
+  virtual std::size_t output_count() const noexcept = 0;
+  virtual bool has_output(std::size_t index) const noexcept = 0;
+
+  /// The elements of an input. If only a run can tell them, this does not return: the node, and all that follows from
+  /// it, is planned during the run, and again whenever they change.
+  virtual const tensor& constant(std::size_t index) = 0;
+
+  std::vector<std::int64_t> integers(std::size_t index) { return detail::to_vector<std::int64_t>(constant(index)); }
+
+  /// For a quantized value the planner replaces `type` with its storage. An output that is left out is ignored.
+  virtual void set_output(std::size_t index, dtype type, shape extents) = 0;
+
+  /// Gives an output's elements outright. A node whose outputs are all given so needs no step: this is how Shape works,
+  /// and how operators whose output size depends on their data do.
+  virtual void set_constant(std::size_t index, tensor contents) = 0;
+
+  /// Plans body `index`, once: later calls give the same. Null if some shape in it depends on data.
+  virtual std::shared_ptr<const planned_body> plan_body(std::size_t index, std::vector<operand> inputs) = 0;
+
+  /// Runs body `index` now, whatever its shapes depend on.
+  virtual std::vector<tensor> run_body(std::size_t index, std::span<const tensor> inputs) = 0;
+};
+
+/// The view of a node that its forms get, once its outputs are known.
+class plan_context : public shape_context {
+ public:
+  virtual const operand& output(std::size_t index) const = 0;
+
+  virtual isa instruction_set() const noexcept = 0;  ///< for `detail::visit_isa`
+  virtual arithmetic_kind arithmetic() const noexcept = 0;
+  virtual std::size_t threads() const noexcept = 0;
+
+  /// Has a plain input converted to `type` before the step sees it; `input(index)` tells the new type.
+  virtual void read_as(std::size_t index, dtype type) = 0;
+
+  template <class T>
+  scratch<T> reserve(std::size_t count) {
+    detail::require_memory(count, sizeof(T), "its working memory");
+    return {reserve_scratch_bytes(count * sizeof(T)), count, 0};
+  }
+
+  /// `count` objects for each thread.
+  template <class T>
+  scratch<T> reserve_per_worker(std::size_t count) {
+    detail::require_memory(count, sizeof(T) * threads(), "its working memory");
+    const std::size_t stride = detail::round_up(count * sizeof(T), detail::arena_alignment);
+    return {reserve_scratch_bytes(stride * threads()), count, stride};
+  }
+
+  template <class T>
+  state<T> reserve_state(std::size_t count) {
+    detail::require_memory(count, sizeof(T), "its state");
+    return {reserve_state_bytes(count * sizeof(T)), count};
+  }
+
+  /// What `make()` returns, made once for all the plans of a session: packed weights, mostly. `key` must tell apart
+  /// everything that the result depends on but the node, its stored constants and the plan's options.
+  template <class Make>
+  auto memoize(std::string_view key, const Make& make) {
+    using result = const std::invoke_result_t<Make>;
+    const auto make_shared = [&]() -> std::shared_ptr<const void> { return std::make_shared<result>(make()); };
+    return std::static_pointer_cast<result>(memoize_erased(key, make_shared));
+  }
+
+  /// The step of a node whose output 0 has the very bytes of input 0. It costs nothing.
+  virtual step view() = 0;
+
+  /// The step of a node that can compute any run of its output alone. The planner spreads it over threads, or fuses
+  /// it into the node that writes an input of the same shape and element size.
+  virtual step elementwise(block_step compute) = 0;
+
+  /// Promises that the step calls `frame::finish_block`, so that elementwise nodes may be fused into it.
+  virtual void accept_epilogue() = 0;
+
+  /// Asks for an input to be computed straight into output 0, `offset` bytes in. The step compares addresses to see
+  /// whether it was.
+  virtual void place_input(std::size_t index, std::size_t offset) = 0;
+
+  /// Names the chosen kernel in profiles.
+  virtual void name_kernel(std::string_view name) = 0;
+
+ private:
+  virtual std::size_t reserve_scratch_bytes(std::size_t bytes) = 0;
+  virtual std::size_t reserve_state_bytes(std::size_t bytes) = 0;
+  virtual std::shared_ptr<const void> memoize_erased(std::string_view key,
+                                                     function_ref<std::shared_ptr<const void>()> make) = 0;
+};
+
+}  // namespace requant
+
+// ---- requant/graph/quantize_context.hpp ----
+// What an operator sees while a float graph is turned into an integer one.
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+
+namespace requant {
+
+/// The ways to quantize an operator. A node with no real-valued operand is left as it is, whatever its rule.
+enum class quantize_rule : std::uint8_t {
+  none,          ///< no integer form: the node stays in float, and is reported
+  pass_through,  ///< the outputs keep the codes of input 0; other inputs are left alone
+  table,         ///< a function of one number: it becomes part of a Table
+  rescale,       ///< every real input is quantized, and every real output gets its calibrated range
+  weighted,      ///< input 1 holds weights whose axis 0 is the output channel, and input 2 an optional bias
+  index,         ///< every real input is quantized, and the outputs are exact integers
+  custom,        ///< the operator's `quantize` member decides
+};
+
+/// Nodes are visited in order, so the inputs of this one are already quantized, but for constants and for values that
+/// follow from shapes alone. A rule calls `quantize_input` or `convert_input` for each input that its integer form
+/// reads as codes, and `set_output` for each real output.
+class quantize_context {
+ public:
+  virtual ~quantize_context() = default;
+
+  virtual const node& current() const noexcept = 0;
+  virtual const value& input(std::size_t index) const = 0;
+  virtual const value& output(std::size_t index) const = 0;
+
+  /// Whether an operand is present and stands for real numbers: it is floating-point or quantized.
+  virtual bool is_real_input(std::size_t index) const = 0;
+  virtual bool is_real_output(std::size_t index) const = 0;
+
+  virtual arithmetic_kind arithmetic() const noexcept = 0;
+
+  /// The scheme that the settings ask for, for this node's outputs.
+  virtual scheme activation_scheme() const = 0;
+
+  /// What calibration saw of a value of this graph or of a body; for a constant, its own range.
+  virtual real_range range(const value& subject) const = 0;
+
+  /// The quantization that an output's calibrated range and the settings call for.
+  virtual quantization calibrated(std::size_t index) const = 0;
+
+  /// Makes sure that an input is quantized, per tensor, and tells how. A constant gets `constant_bits` bits, or if
+  /// that is 0 as many as activations do.
+  virtual quantization quantize_input(std::size_t index, int constant_bits = 0) = 0;
+
+  /// Gives an input the quantization `wanted`, rescaling it first if it has another.
+  virtual void convert_input(std::size_t index, const quantization& wanted) = 0;
+
+  /// Quantizes a constant input with the weight scheme; `channel_axis` is that of its output channels.
+  virtual quantization quantize_weights(std::size_t index, std::size_t channel_axis) = 0;
+
+  /// Replaces or adds an input with a constant.
+  virtual void set_constant(std::size_t index, tensor contents, std::optional<quantization> quantized) = 0;
+
+  virtual void set_output(std::size_t index, const quantization& quantized) = 0;
+  virtual void set_attribute(std::string name, attribute setting) = 0;
+
+  /// Turns the node into another operator, with the same operands.
+  virtual void become(std::string op, attribute_map attributes) = 0;
+
+  /// Does what a named rule does, for a custom rule to build on.
+  virtual void apply(quantize_rule rule) = 0;
+
+  /// Quantizes a body whose real inputs arrive, and whose real outputs must leave, as given. The lists have an entry
+  /// for each input and output, empty for those that are not real.
+  virtual void quantize_body(std::size_t index, std::span<const std::optional<quantization>> inputs,
+                             std::span<const std::optional<quantization>> outputs) = 0;
+
+  /// A body of pointwise operators with one input and one output, as a function in double precision.
+  virtual std::function<double(double)> body_function(std::size_t index) const = 0;
+};
+
+}  // namespace requant
+
+// ---- requant/graph/operator.hpp ----
+// All that the author of an operator needs. An operator is one struct, whose data members are its attributes:
+//
+//   name         static: how nodes refer to it
+//   signatures   static: `forms<signature<In, Out>...>`, the types that it has a form for; the first match wins
+//   rule         static: a `quantize_rule`
+//   fields       optional: `void fields(auto& visit)` calls `visit("name", member)` for each attribute
+//   infer        `void infer(shape_context&) const` checks the operands and gives each output's type and shape
+//   prepare      `step prepare(Signature, plan_context&) const`, one or more templates that cover the signatures
+//   quantize     with `quantize_rule::custom`: `void quantize(quantize_context&) const`
+//   permute      optional: `bool permute(layout_context&)` adjusts the attributes so that a Transpose can move past
+//   apply        optional: `double apply(double) const` or `double apply(double, double) const`, the function of a
+//                pointwise operator, which lets it join a Table
+//   keyed_input  optional, static: the input whose type picks the signature, if not input 0
+//
+// `prepare` is a template so that a file which includes an operator, and never registers it, compiles no kernel.
+
+#include <concepts>
+#include <cstdint>
+#include <string_view>
+
+#include <boost/hana/tuple.hpp>
+#include <boost/hana/type.hpp>
+
+namespace requant {
+
+/// Matches every operand. For operators that move data by element size.
+struct any_type {};
+
+/// Matches every quantized operand. The form looks at the storage types while planning.
+struct any_quantized {};
+
+/// Matches every quantized operand, and has the planner present them all as int32 codes less their zero points, and
+/// saturate the outputs afterwards: one plain loop then serves every width. For operators that are not hot.
+struct centered {};
+
+/// The types of an operator's input 0 and output 0: one of the three above, a `qint` or `quint` of 8 or 16 bits for
+/// codes in that storage, or an element type. `float` also serves the other floating-point types, and `std::int64_t`
+/// the other plain integers and booleans: the planner converts all such inputs and, where `Out` says so, outputs.
+template <class In, class Out = In>
+struct signature {
+  using input = In;
+  using output = Out;
+};
+
+template <class Signature>
+concept float_form = std::same_as<typename Signature::input, float>;
+
+template <class Signature>
+concept integer_form = std::integral<typename Signature::input>;
+
+template <class Signature>
+concept quantized_form =
+    quantized_type<typename Signature::input> || std::same_as<typename Signature::input, any_quantized> ||
+    std::same_as<typename Signature::input, centered>;
+
+/// A Hana list of signatures.
+template <class... Signatures>
+using forms = boost::hana::tuple<boost::hana::type<Signatures>...>;
+
+template <class Operator>
+concept graph_operator = std::default_initializable<Operator> && requires(const Operator op, shape_context& context) {
+  { Operator::name } -> std::convertible_to<std::string_view>;
+  { Operator::rule } -> std::convertible_to<quantize_rule>;
+  typename Operator::signatures;
+  op.infer(context);
+};
+
+/// A Hana list of operators, which are registered and compiled together.
+template <graph_operator... Operators>
+using family = boost::hana::tuple<boost::hana::type<Operators>...>;
+
+}  // namespace requant
+
 // ---- requant/ops/arithmetic/broadcast.hpp ----
 // Broadcasting for elementwise operators. A smaller operand is spelt out a block at a time, so that the loops which do
 // the arithmetic only ever see operands of one length.
@@ -11071,6 +11717,96 @@ inline block_step broadcasting(const plan_context& context, binary_kernel kernel
 
 }  // namespace requant::detail::inline REQUANT_TARGET
 
+// ---- requant/graph/quantized_tensor.hpp ----
+// Quantizing and dequantizing whole constants.
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+namespace requant::detail {
+
+inline tensor quantize_tensor(const tensor& reals, const quantization& quantized) {
+  check_fits(quantized, reals.extents());
+  const std::vector<float> numbers = to_vector<float>(reals);
+  tensor codes(quantized.storage(), reals.extents());
+  visit_dtype(codes.type(), [&]<class Code>(std::type_identity<Code>) {
+    if constexpr (std::is_integral_v<Code>) {
+      const std::span<Code> out = codes.values<Code>();
+      for_each_run(quantized, reals.extents(), [&](const affine& map, std::size_t first, std::size_t count) {
+        for (std::size_t i = first; i < first + count; ++i) {
+          out[i] = static_cast<Code>(map.quantize(numbers[i], quantized.codes));
+        }
+      });
+    }
+  });
+  return codes;
+}
+
+inline tensor dequantize_tensor(const tensor& codes, const quantization& quantized) {
+  check_fits(quantized, codes.extents());
+  tensor reals = converted(codes, dtype::float32);
+  const std::span<float> out = reals.values<float>();
+  for_each_run(quantized, codes.extents(), [&](const affine& map, std::size_t first, std::size_t count) {
+    for (float& number : out.subspan(first, count)) {
+      number = (number - static_cast<float>(map.zero_point)) * map.scale;
+    }
+  });
+  return reals;
+}
+
+}  // namespace requant::detail
+
+// ---- requant/ops/real_operands.hpp ----
+// For operators that derive their own integer constants from what their operands stand for.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <optional>
+
+namespace requant::detail {
+
+/// The encoding of an activation, which must be per tensor and at most 16 bits wide.
+inline encoding narrow_encoding_of(const operand& subject) {
+  const affine& map = subject.map();
+  require(size_of(subject.type) <= 2, "expected codes of up to 16 bits but found ", subject.type);
+  return {map, subject.quantized->codes};
+}
+
+/// The same for one that must also be able to hold zero.
+inline encoding encoding_of(const operand& subject) {
+  const encoding found = narrow_encoding_of(subject);
+  require(found.codes.contains(found.map.zero_point), "the zero point ", found.map.zero_point, " is not a code");
+  return found;
+}
+
+/// The real numbers that a constant input stands for, which must be finite.
+inline tensor real_constant(shape_context& context, std::size_t index) {
+  const std::optional<quantization>& quantized = context.input(index).quantized;
+  const tensor& stored = context.constant(index);
+  tensor reals = quantized ? dequantize_tensor(stored, *quantized) : converted(stored, dtype::float32);
+  require(std::ranges::all_of(reals.values<float>(), [](float real) { return std::isfinite(real); }), "input ", index,
+          " is not finite");
+  return reals;
+}
+
+inline float magnitude_of(real_range range) noexcept { return std::max(-range.min, range.max); }
+
+inline bool is_variable(const quantize_context& context, std::size_t index) {
+  return context.is_real_input(index) && !context.input(index).constant;
+}
+
+/// Gives a small constant, if it is present, enough bits not to show in a 16-bit output.
+inline void quantize_finely(quantize_context& context, std::size_t index) {
+  if (!context.is_real_input(index) || context.input(index).quantized) return;
+  constexpr scheme fine{.bits = 24};
+  const quantization quantized{{fine.fit(context.range(context.input(index)))}, fine.codes()};
+  context.set_constant(index, quantize_tensor(*context.input(index).constant, quantized), quantized);
+}
+
+}  // namespace requant::detail
+
 // ---- requant/ops/arithmetic/binary.hpp ----
 // What all operators on two broadcast operands share.
 
@@ -11156,16 +11892,11 @@ struct binary_encodings {
   encoding y;
 
   explicit binary_encodings(const plan_context& context)
-      : a(of(context.input(0))), b(of(context.input(1))), y(of(context.output(0))) {}
+      : a(narrow_encoding_of(context.input(0))),
+        b(narrow_encoding_of(context.input(1))),
+        y(narrow_encoding_of(context.output(0))) {}
 
   binary_codes codes() const noexcept { return {a.map.zero_point, b.map.zero_point, {y.map.zero_point, y.codes}}; }
-
- private:
-  static encoding of(const operand& value) {
-    const affine& map = value.map();
-    require(size_of(value.type) <= 2, "expected codes of at most 16 bits but found ", value.type);
-    return {map, value.quantized->codes};
-  }
 };
 
 /// The quantized step that calls `kernel(a, b, y, count)` with a `code_source` for each input and a `code_target`.
@@ -11285,11 +12016,9 @@ constexpr std::int64_t integer_power(std::int64_t base, std::int64_t exponent) n
 class code_power {
  public:
   explicit code_power(const binary_encodings& x)
-      : log_base_scale_(fixed_log2(multiplier::nearest(x.a.map.scale))),
-        log_output_scale_(fixed_log2(multiplier::nearest(x.y.map.scale))),
-        exponent_scale_(multiplier::nearest(x.b.map.scale)) {
-    require(x.a.map.scale > 0x1p-60F && x.y.map.scale > 0x1p-60F, "a scale is too small");
-  }
+      : log_base_scale_(log_of_scale(x.a)),
+        log_output_scale_(log_of_scale(x.y)),
+        exponent_scale_(multiplier::nearest(x.b.map.scale)) {}
 
   std::int64_t operator()(std::int32_t base, std::int32_t exponent) const noexcept {
     if (base == 0 && exponent != 0) return exponent > 0 ? 0 : 1 << 30;
@@ -11307,6 +12036,11 @@ class code_power {
   }
 
  private:
+  static std::int64_t log_of_scale(const encoding& side) {
+    require(side.map.scale > 0x1p-60F, "a scale of ", side.map.scale, " is too small");
+    return fixed_log2(multiplier::nearest(side.map.scale));
+  }
+
   std::int64_t log_base_scale_;
   std::int64_t log_output_scale_;
   multiplier exponent_scale_;
@@ -11333,16 +12067,17 @@ struct pow : detail::binary_operator {
   }
 
   step prepare(float_form auto, plan_context& context) const {
-    context.read_as(1, dtype::float32);
+    read_exponent_as(context, dtype::float32);
     return context.elementwise(detail::each_pair<float>(
         context, [](float base, float exponent) { return exponent == 2 ? base * base : std::pow(base, exponent); }));
   }
 
   step prepare(integer_form auto, plan_context& context) const {
     if (!is_floating(context.input(1).type)) {
+      read_exponent_as(context, dtype::int64);
       return context.elementwise(detail::each_pair<std::int64_t>(context, detail::integer_power));
     }
-    context.read_as(1, dtype::float64);
+    read_exponent_as(context, dtype::float64);
     return context.elementwise(detail::each_pair<std::int64_t, double>(context, [](std::int64_t base, double exponent) {
       return detail::convert_element<std::int64_t>(std::pow(static_cast<double>(base), exponent));
     }));
@@ -11351,10 +12086,81 @@ struct pow : detail::binary_operator {
   step prepare(quantized_form auto, plan_context& context) const {
     return detail::each_code_pair(context, detail::code_power(detail::binary_encodings(context)));
   }
+
+ private:
+  static void read_exponent_as(plan_context& context, dtype type) {
+    detail::require(!context.input(1).quantized, "the exponent is quantized but the base is not");
+    context.read_as(1, type);
+  }
 };
 
 }  // namespace ops::inline REQUANT_TARGET
 }  // namespace requant
+
+// ---- requant/ops/operand_checks.hpp ----
+// Reading a node's attributes and small operands, and refusing those that make no sense.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <span>
+#include <string_view>
+#include <utility>
+
+namespace requant::detail {
+
+/// Which of `names` the attribute `field` holds.
+inline std::size_t position_among(std::string_view field, std::string_view given,
+                                  std::span<const std::string_view> names) {
+  const auto found = std::ranges::find(names, given);
+  require(found != names.end(), "attribute '", field, "' cannot be '", given, "'");
+  return static_cast<std::size_t>(found - names.begin());
+}
+
+inline void require_one_of(std::string_view field, std::string_view given,
+                           std::initializer_list<std::string_view> names) {
+  position_among(field, given, {names.begin(), names.end()});
+}
+
+inline dtype dtype_numbered(std::int64_t number) {
+  require(number >= 0 && std::cmp_less(number, dtype_names.size()), "there is no type numbered ", number);
+  return static_cast<dtype>(number);
+}
+
+inline bool holds_reals(const operand& subject) noexcept { return subject.quantized || is_floating(subject.type); }
+
+/// The type that an operand has, or had before it was quantized.
+inline dtype real_type_of(const operand& subject) noexcept { return subject.quantized ? dtype::float32 : subject.type; }
+
+inline const operand& index_input(const shape_context& context, std::size_t index) {
+  const operand& indices = context.input(index);
+  require(!holds_reals(indices), "input ", index, " must hold integers");
+  return indices;
+}
+
+/// A list of axes or extents. It cannot be of reals, which a form would see converted, and so unlike the shape rule.
+inline shape listed_integers(shape_context& context, std::size_t index) {
+  if (context.input(index).size() > 0) index_input(context, index);
+  return context.integers(index);
+}
+
+/// The one number in an input.
+template <element_type T>
+T single_number(shape_context& context, std::size_t index) {
+  const tensor& given = context.constant(index);
+  require(given.size() == 1, "input ", index, " must be one number, but has the shape ", given.extents());
+  return to_vector<T>(given).front();
+}
+
+/// Refuses a node that leaves out any of its first `count` outputs.
+inline void require_outputs(const shape_context& context, std::size_t count) {
+  for (std::size_t index = 0; index < count; ++index) {
+    require(context.has_output(index), "output ", index, " is missing");
+  }
+}
+
+}  // namespace requant::detail
 
 // ---- requant/ops/arithmetic/quotients.hpp ----
 // Quotients and remainders.
@@ -11478,7 +12284,7 @@ struct div_mod : detail::binary_operator {
   void fields(auto& visit) { visit("fmod", fmod); }
 
   void infer(shape_context& context) const {
-    detail::require(context.has_output(0) && context.has_output(1), "expected two outputs");
+    detail::require_outputs(context, 2);
     binary_operator::infer(context);
     context.set_output(1, context.input(0).type, detail::broadcast(context.input(0).extents, context.input(1).extents));
   }
@@ -11749,6 +12555,7 @@ using arithmetic_family = family<add, sub, mul, div, mod, div_mod, pow, hypot, m
 #include <cstddef>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 namespace requant::detail {
@@ -11788,6 +12595,27 @@ inline void append_contents(shape_context& context, std::size_t first, std::vect
 inline void append_quantized_inputs(quantize_context& context, std::size_t first, body_codes& codes) {
   for (std::size_t i = first; i < context.current().inputs.size(); ++i) {
     codes.push_back(context.is_real_input(i) ? std::optional(context.quantize_input(i)) : std::nullopt);
+  }
+}
+
+/// The body of a node that has one.
+inline const graph& only_body(const quantize_context& context) {
+  require(!context.current().bodies.empty(), "body 0 is missing");
+  return context.current().bodies.front();
+}
+
+inline void require_body_outputs(std::size_t found, std::size_t wanted) {
+  require(found == wanted, "a body has ", found, " outputs, not ", wanted);
+}
+
+/// Runs body `index` now, on the node's inputs from `first` on, and makes its results the node's outputs.
+inline void evaluate_body(shape_context& context, std::size_t index, std::size_t first) {
+  std::vector<tensor> inputs;
+  append_contents(context, first, inputs);
+  std::vector<tensor> results = context.run_body(index, inputs);
+  require_body_outputs(results.size(), context.output_count());
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    context.set_constant(i, std::move(results[i]));
   }
 }
 
@@ -11856,8 +12684,8 @@ struct branch {
   void infer(shape_context& context) const {
     detail::require_condition(context.input(0));
     const auto [if_true, if_false] = plan_branches(context);
-    if (!if_true) return evaluate(context);
-    require_output_count(context, if_true->outputs().size());
+    if (!if_true) return detail::evaluate_body(context, taken(context), 1);
+    detail::require_body_outputs(if_true->outputs().size(), context.output_count());
     for (std::size_t i = 0; i < context.output_count(); ++i) {
       const operand& result = if_true->outputs()[i];
       if (if_true == if_false && result.constant) {
@@ -11932,30 +12760,62 @@ struct branch {
 
   /// A branch need not suit shapes for which it is never taken. If it is taken, planning it again reports the error.
   static planned_branches try_both(shape_context& context, const std::vector<operand>& operands) {
-    try {
-      return {context.plan_body(0, operands), context.plan_body(1, operands)};
-    } catch (const error&) {
-      return {};
-    }
-  }
-
-  static void evaluate(shape_context& context) {
-    std::vector<tensor> inputs;
-    detail::append_contents(context, 1, inputs);
-    std::vector<tensor> results = context.run_body(taken(context), inputs);
-    require_output_count(context, results.size());
-    for (std::size_t i = 0; i < results.size(); ++i) {
-      context.set_constant(i, std::move(results[i]));
-    }
-  }
-
-  static void require_output_count(const shape_context& context, std::size_t count) {
-    detail::require(count == context.output_count(), "a branch has ", count, " outputs, not ", context.output_count());
+    const auto plan_both = [&] {
+      return planned_branches{context.plan_body(0, operands), context.plan_body(1, operands)};
+    };
+    return detail::catching<error>(plan_both, [](const error&) { return planned_branches{}; });
   }
 };
 
 }  // namespace ops::inline REQUANT_TARGET
 }  // namespace requant
+
+// ---- requant/core/work_meter.hpp ----
+// Counting the work that nested loops and constant folding do, which no size in a file bounds.
+
+#include <cstddef>
+
+namespace requant::detail {
+
+/// All the meters that are alive on a thread share one count, which the outermost starts from zero.
+class work_meter {
+ public:
+  work_meter() noexcept {
+    if (count_.meters++ == 0) count_ = {.meters = 1};
+  }
+  work_meter(const work_meter&) = delete;
+  work_meter& operator=(const work_meter&) = delete;
+  ~work_meter() { --count_.meters; }
+
+  void count_trip() { require(++count_.trips <= limit_, "loops are past the limit of ", limit_, " trips"); }
+
+  /// Whether a node of about so many operations may still be computed while planning. Shape arithmetic always may.
+  bool may_fold(double operations) noexcept {
+    constexpr double trifle = 0x1p12;
+    constexpr double most_operations = 0x1p34;
+    if (operations <= trifle) return true;
+    if (count_.folded_operations + operations > most_operations) return false;
+    count_.folded_operations += operations;
+    return true;
+  }
+
+ private:
+  struct counters {
+    std::size_t meters;
+    std::size_t trips;
+    double folded_operations;
+  };
+
+  static counters& of_this_thread() noexcept {
+    thread_local counters count{};
+    return count;
+  }
+
+  counters& count_ = of_this_thread();
+  std::size_t limit_ = trip_limit;
+};
+
+}  // namespace requant::detail
 
 // ---- requant/ops/control/loop.hpp ----
 // Running a body again and again.
@@ -12004,7 +12864,9 @@ struct planned_loop {
     const std::span limit = run.input<std::int64_t>(0);
     const bool has_condition = !run.input(1).empty();
     bool goes_on = !has_condition || is_true(run.input(1));
+    work_meter meter;
     for (std::int64_t trip = 0; goes_on && (limit.empty() || trip < limit.front()); ++trip) {
+      meter.count_trip();
       make_trip(run, memory, trip);
       goes_on = !has_condition || is_true(body->output(memory, 0));
     }
@@ -12065,13 +12927,15 @@ struct loop {
 
   /// A state has one quantization, wide enough for its first value and for every later one.
   void quantize(quantize_context& context) const {
-    const graph& body = context.current().bodies.at(0);
+    const graph& body = detail::only_body(context);
+    detail::require(states >= 0 && 2 + state_count() <= body.inputs.size() && state_count() < body.outputs.size(),
+                    "attribute 'states' does not fit the body");
     detail::body_codes inputs(2 + state_count());
     detail::body_codes outputs(1 + state_count());
     for (std::size_t i = 0; i < state_count(); ++i) {
       if (!context.is_real_input(2 + i)) continue;
-      const real_range before = context.range(body.values[body.inputs.at(2 + i)]);
-      const real_range after = context.range(body.values[body.outputs.at(1 + i)]);
+      const real_range before = context.range(body.values[body.inputs[2 + i]]);
+      const real_range after = context.range(body.values[body.outputs[1 + i]]);
       const scheme wanted = context.activation_scheme();
       const affine map = wanted.fit({std::min(before.min, after.min), std::max(before.max, after.max)});
       inputs[2 + i] = outputs[1 + i] = quantization{{map}, wanted.codes()};
@@ -12126,13 +12990,8 @@ struct loop {
       operands[2 + i].constant = nullptr;
     }
     auto body = context.plan_body(0, std::move(operands));
-    if (body) check_results(context, body->outputs().size());
+    if (body) detail::require_body_outputs(body->outputs().size(), 1 + context.output_count());
     return body;
-  }
-
-  static void check_results(const shape_context& context, std::size_t count) {
-    detail::require(count == 1 + context.output_count(), "the body has ", count, " outputs, not ",
-                    1 + context.output_count());
   }
 
   bool has_fixed_shapes(shape_context& context, const planned_body& body) const {
@@ -12174,7 +13033,7 @@ struct loop {
     for (std::int64_t trip = 0; trip < limit; ++trip) {
       inputs.front() = detail::scalar_tensor(trip);
       std::vector<tensor> results = context.run_body(0, inputs);
-      check_results(context, results.size());
+      detail::require_body_outputs(results.size(), 1 + context.output_count());
       for (std::size_t i = 0; i < context.output_count(); ++i) {
         (i < state_count() ? inputs[2 + i] : slices[i].emplace_back()) = std::move(results[1 + i]);
       }
@@ -12212,13 +13071,44 @@ using control_family = family<branch, loop>;
 
 }  // namespace requant::ops::inline REQUANT_TARGET
 
+// ---- requant/ops/qdq/codes.hpp ----
+// The codes that a plain integer tensor can hold, and the numbers that they span.
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+
+namespace requant::detail {
+
+/// Whether a type can be that of quantized weights or activations.
+constexpr bool holds_codes(dtype type) noexcept { return dtype::int8 <= type && type <= dtype::uint16; }
+
+/// All the codes of such a type, or those of its lowest `bits` bits.
+inline code_range codes_in(dtype type, std::optional<std::int64_t> bits = {}) {
+  const auto width = static_cast<std::int64_t>(8 * size_of(type));
+  require(!bits || (*bits >= 2 && *bits <= width && *bits > width - 8), type, " does not hold codes of ",
+          bits.value_or(0), " bits");
+  return code_range::of_width(static_cast<int>(bits.value_or(width)), type == dtype::int8 || type == dtype::int16);
+}
+
+/// The least and the greatest number that the codes of a value stand for.
+inline real_range range_of(const quantization& quantized) {
+  real_range range;
+  for (const affine& map : quantized.maps) {
+    range.min = std::min(range.min, static_cast<float>(map.dequantize(quantized.codes.min)));
+    range.max = std::max(range.max, static_cast<float>(map.dequantize(quantized.codes.max)));
+  }
+  return range;
+}
+
+}  // namespace requant::detail
+
 // ---- requant/ops/conversion/cast.hpp ----
 // Changes of element type that keep the numbers.
 
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
-#include <utility>
 
 namespace requant::ops::inline REQUANT_TARGET {
 
@@ -12248,8 +13138,7 @@ struct cast {
   bool permute(layout_context&) const { return true; }
 
   void infer(shape_context& context) const {
-    detail::require(to >= 0 && std::cmp_less(to, detail::dtype_names.size()), "attribute 'to' names no type");
-    context.set_output(0, static_cast<dtype>(to), context.input(0).extents);
+    context.set_output(0, detail::dtype_numbered(to), context.input(0).extents);
   }
 
   /// Integers of up to 16 bits become codes of scale 1 as they are, so that they stay exact.
@@ -12261,8 +13150,7 @@ struct cast {
       context.set_output(0, source);
       context.become("Identity", {});
     } else if (size_of(from) <= 2) {
-      const bool is_signed = from == dtype::int8 || from == dtype::int16;
-      context.set_output(0, {{affine{}}, code_range::of_width(8 * static_cast<int>(size_of(from)), is_signed)});
+      context.set_output(0, {{affine{}}, detail::codes_in(from)});
       context.become("Identity", {});
     } else {
       quantization result = context.calibrated(0);
@@ -12756,6 +13644,8 @@ class coordinate_writer<centered> {
 template <class T>
 auto sum_writer(const plan_context& context, std::size_t input = 0) {
   if constexpr (std::same_as<T, centered>) {
+    const int bits = context.input(input).quantized->codes.bits();
+    require(bits <= 16, "input ", input, " has codes of ", bits, " bits, past the limit of 16");
     return [encode = total_rescaler(context.input(input).map().scale, context)](fixed_real sum) {
       return encode(sum.raw, fixed_real::fraction_bits);
     };
@@ -12918,8 +13808,6 @@ class image_frame {
 template <class Real>
 using image_function = std::function<void(const image_frame<Real>&)>;
 
-inline bool holds_reals(const operand& subject) noexcept { return subject.quantized || is_floating(subject.type); }
-
 /// Converts the real inputs, calls a function for each image, and converts the real outputs.
 template <class T>
 class image_step {
@@ -12932,6 +13820,7 @@ class image_step {
     areas_.outputs.resize(context.output_count());
     for (std::size_t index = 0; index < context.input_count(); ++index) {
       if (context.has_input(index) && holds_reals(context.input(index))) {
+        sampler::require_reals(context, index);
         areas_.inputs[index] = context.reserve<real>(context.input(index).size());
         readers_.emplace_back(index, coordinate_reader<T>(context.input(index)));
       } else {
@@ -12939,7 +13828,10 @@ class image_step {
       }
     }
     for (std::size_t index = 0; index < context.output_count(); ++index) {
-      if (!holds_reals(context.output(index))) continue;
+      if (!holds_reals(context.output(index))) {
+        require(context.output(index).type == dtype::int64, "output ", index, " must be quantized, as input 0 is");
+        continue;
+      }
       areas_.outputs[index] = context.reserve<real>(context.output(index).size());
       writers_.emplace_back(index, coordinate_writer<T>(context.output(index)));
     }
@@ -13002,10 +13894,6 @@ inline shape extents_of_rank(const shape_context& context, std::size_t index, st
   return extents;
 }
 
-inline void expect_outputs(const shape_context& context, std::size_t count) {
-  require(context.output_count() == count, "expected ", count, " outputs but found ", context.output_count());
-}
-
 /// Constants get 16 bits.
 inline void quantize_real_inputs(quantize_context& context) {
   for (std::size_t index = 0; index < context.current().inputs.size(); ++index) {
@@ -13022,12 +13910,6 @@ inline quantization wide_codes(float bound) {
   return {{wide.fit({-bound, bound})}, wide.codes()};
 }
 
-/// The largest magnitude that calibration saw in a value.
-inline float seen_magnitude(const quantize_context& context, const value& subject) {
-  const real_range seen = context.range(subject);
-  return std::max(-seen.min, seen.max);
-}
-
 /// The largest magnitude that the codes of an input, which is quantized, stand for.
 inline float held_magnitude(const quantize_context& context, std::size_t index) {
   const quantization& held = *context.input(index).quantized;
@@ -13037,211 +13919,21 @@ inline float held_magnitude(const quantize_context& context, std::size_t index) 
 
 }  // namespace requant::detail
 
-// ---- requant/ops/movement/axis_order.hpp ----
-// Orders and lists of axes.
-
-#include <cstddef>
-#include <cstdint>
-#include <numeric>
-#include <vector>
+// ---- requant/ops/planned_only.hpp ----
+// The base of the operators that leave nothing to run.
 
 namespace requant::detail {
 
-/// 0, 1, ..., count - 1
-inline shape first_axes(std::size_t count) {
-  require(count <= max_rank, count, " axes are past the limit of ", max_rank);
-  shape axes(count);
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
-}
-
-/// The permutation that takes axis `from` to position `to`, and keeps the others in order.
-inline shape order_moving(std::int64_t from, std::int64_t to, std::size_t rank) {
-  shape order = first_axes(rank);
-  const auto moved = static_cast<std::int64_t>(resolve_axis(from, rank));
-  order.erase(order.begin() + moved);
-  order.insert(order.begin() + static_cast<std::ptrdiff_t>(resolve_axis(to, rank)), moved);
-  return order;
-}
-
-/// `axes` as indices. None may be named twice.
-inline std::vector<std::size_t> distinct_axes(const shape& axes, std::size_t rank) {
-  std::vector<std::size_t> indices;
-  for (const std::int64_t axis : axes) {
-    require(std::ranges::count(indices, resolve_axis(axis, rank)) == 0, "axis ", axis, " is named twice");
-    indices.push_back(resolve_axis(axis, rank));
-  }
-  return indices;
-}
-
-}  // namespace requant::detail
-
-// ---- requant/ops/movement/data_mover.hpp ----
-// What the operators that move elements, and never look at them, have in common.
-
-#include <algorithm>
-#include <array>
-#include <cstddef>
-#include <cstdint>
-#include <cstring>
-#include <span>
-#include <utility>
-#include <vector>
-
-namespace requant::detail::inline REQUANT_TARGET {
-
-/// One form serves every type, by element size, and codes keep their meaning.
-struct data_mover {
-  using signatures = forms<signature<any_type>>;
-  static constexpr quantize_rule rule = quantize_rule::pass_through;
-};
-
-/// An operator whose shape rule gives its outputs outright, so that nothing is left to run.
+/// An operator whose shape rule gives its outputs outright.
 struct planned_only {
   using signatures = forms<signature<any_type>>;
+
   step prepare(auto, plan_context&) const {
     return [](const frame&) {};
   }
 };
 
-/// A way to read a tensor: the element at index i is number `first + dot(i, strides)`.
-struct strided_view {
-  shape extents;
-  shape strides;
-  std::int64_t first = 0;
-
-  static strided_view of(const shape& extents) { return {extents, row_major_strides(extents)}; }
-
-  strided_view transposed(const shape& order) const {
-    return {permuted(extents, order), permuted(strides, order), first};
-  }
-
-  /// Keeps `count` indices of an axis, `stride` apart, from `start`.
-  void narrow(std::size_t axis, std::int64_t start, std::int64_t count, std::int64_t stride = 1) {
-    if (count > 0) first += start * strides[axis];
-    if (count > 1) strides[axis] *= stride;
-    extents[axis] = count;
-  }
-
-  /// Whether it reads the elements in the order in which they lie, from the first.
-  bool is_dense() const {
-    const shape dense = row_major_strides(extents);
-    for (std::size_t axis = 0; axis < extents.size(); ++axis) {
-      if (extents[axis] > 1 && strides[axis] != dense[axis]) return false;
-    }
-    return first == 0;
-  }
-};
-
-/// A copy between two views with the same extents.
-class view_copy {
- public:
-  view_copy(dtype type, const strided_view& from, const strided_view& to)
-      : copy_(size_of(type), from.extents, from.strides, to.strides) {
-    if (std::ranges::count(from.extents, 0) > 0) return;
-    from_offset_ = static_cast<std::size_t>(from.first) * size_of(type);
-    to_offset_ = static_cast<std::size_t>(to.first) * size_of(type);
-  }
-
-  void operator()(std::span<const std::byte> from, std::span<std::byte> to) const noexcept {
-    copy_(from.data() + from_offset_, to.data() + to_offset_);
-  }
-
- private:
-  kernels::strided_copy copy_;
-  std::size_t from_offset_ = 0;
-  std::size_t to_offset_ = 0;
-};
-
-/// The step that writes a view of input 0 to output 0. It is free if the view moves nothing.
-inline step copy_view(plan_context& context, const strided_view& source) {
-  if (source.is_dense() && context.output(0).size() == context.input(0).size()) return context.view();
-  return [copy = view_copy(context.input(0).type, source, strided_view::of(source.extents))](const frame& run) {
-    copy(run.input(0), run.output(0));
-  };
-}
-
-/// The bytes of one element.
-class element_bytes {
- public:
-  element_bytes(dtype from, const std::byte* source, dtype type) noexcept : size_(size_of(type)) {
-    convert_elements(from, source, type, bytes_.data(), 1);
-  }
-
-  /// The element of `subject` that stands for 0.
-  static element_bytes zero_of(const operand& subject) {
-    const std::int64_t code = subject.quantized ? subject.map().zero_point : 0;
-    return {dtype::int64, reinterpret_cast<const std::byte*>(&code), subject.type};
-  }
-
-  /// Doubles the filled part until it covers `target`.
-  void fill(std::span<std::byte> target) const noexcept {
-    if (target.empty()) return;
-    std::memcpy(target.data(), bytes_.data(), size_);
-    for (std::size_t filled = size_; filled < target.size(); filled *= 2) {
-      std::memcpy(&target[filled], target.data(), std::min(filled, target.size() - filled));
-    }
-  }
-
- private:
-  alignas(std::int64_t) std::array<std::byte, sizeof(std::int64_t)> bytes_{};
-  std::size_t size_;
-};
-
-/// The one number in an input.
-template <element_type T>
-T single_number(shape_context& context, std::size_t index) {
-  const tensor& given = context.constant(index);
-  require(given.size() == 1, "input ", index, " must be one number, but has the shape ", given.extents());
-  return to_vector<T>(given).front();
-}
-
-inline dtype dtype_numbered(std::int64_t number) {
-  require(number >= 0 && std::cmp_less(number, dtype_names.size()), "there is no type numbered ", number);
-  return static_cast<dtype>(number);
-}
-
-/// The type that an operand has, or had before it was quantized.
-inline dtype real_type_of(const operand& subject) noexcept { return subject.quantized ? dtype::float32 : subject.type; }
-
-/// Refuses an input whose elements cannot be copied among those of input 0.
-inline void require_same_codes(shape_context& context, std::size_t index) {
-  const operand& first = context.input(0);
-  const operand& other = context.input(index);
-  require(other.type == first.type, "input ", index, " is ", other.type, " but input 0 is ", first.type);
-  require(
-      other.quantized.has_value() == first.quantized.has_value() && (!first.quantized || other.map() == first.map()),
-      "inputs 0 and ", index, " are quantized differently");
-}
-
-/// Whether a number in `range` is at most half a step from a code.
-inline bool covers(const quantization& quantized, real_range range) {
-  const affine& map = quantized.per_tensor();
-  return map.dequantize(quantized.codes.min) - map.scale / 2 <= range.min &&
-         range.max <= map.dequantize(quantized.codes.max) + map.scale / 2;
-}
-
-/// The quantize rule of an output made of the elements of several inputs. If those already share their codes, and any
-/// constants among them fit, nothing is rescaled. Otherwise all are brought to the output's calibrated range.
-inline void quantize_joined(quantize_context& context, const std::vector<std::size_t>& parts) {
-  const auto is_quantized = [&](std::size_t index) { return context.input(index).quantized.has_value(); };
-  const auto first_quantized = std::ranges::find_if(parts, is_quantized);
-  quantization joined = context.calibrated(0);
-  if (first_quantized != parts.end()) {
-    const quantization& shared = *context.input(*first_quantized).quantized;
-    const auto fits = [&](std::size_t index) {
-      const value& part = context.input(index);
-      return part.quantized ? *part.quantized == shared : covers(shared, context.range(part));
-    };
-    if (shared.is_per_tensor() && std::ranges::all_of(parts, fits)) joined = shared;
-  }
-  for (const std::size_t index : parts) {
-    context.convert_input(index, joined);
-  }
-  context.set_output(0, joined);
-}
-
-}  // namespace requant::detail::inline REQUANT_TARGET
+}  // namespace requant::detail
 
 // ---- requant/ops/vision/suppression.hpp ----
 // Choosing the best of boxes that overlap.
@@ -13565,7 +14257,7 @@ struct list_capacity {
   void set_unlabelled_outputs(shape_context& context) const {
     const operand& x = context.input(0);
     const std::int64_t images = x.extents.front();
-    expect_outputs(context, list_part::all);
+    require_outputs(context, list_part::all);
     context.set_output(list_part::boxes, x.type, {images, max_boxes, 4});
     context.set_output(list_part::scores, x.type, {images, max_boxes});
     context.set_output(list_part::counts, dtype::int64, {images, max_classes});
@@ -13858,7 +14550,7 @@ struct decode_detections : detail::detector<decode_detections>, detail::list_cap
     detail::quantize_real_inputs(context);
     detail::check_image_size(image_size);
     const float side = std::ranges::max(image_size);
-    const float reach = clip ? side : 2 * std::max(side, detail::seen_magnitude(context, context.output(0)));
+    const float reach = clip ? side : 2 * std::max(side, detail::magnitude_of(context.range(context.output(0))));
     context.set_output(detail::list_part::boxes, detail::wide_codes(reach));
     context.set_output(detail::list_part::scores, *context.input(0).quantized);
   }
@@ -13921,7 +14613,7 @@ struct multibox_transform_loc : detail::detector<multibox_transform_loc> {
     detail::require(scores[1] >= 2, "scores of shape ", scores, " have no class but the background");
     detail::expect_reals(context, 1, "deltas", {scores[0], 4 * scores[2]});
     detail::expect_anchors(context, 2, scores[0], scores[2]);
-    detail::expect_outputs(context, 2);
+    detail::require_outputs(context, 2);
     context.set_output(0, context.input(0).type, {scores[0], scores[2], row_size});
     context.set_output(1, dtype::int64, {scores[0]});
   }
@@ -13966,6 +14658,188 @@ struct multibox_transform_loc : detail::detector<multibox_transform_loc> {
 
 }  // namespace ops::inline REQUANT_TARGET
 }  // namespace requant
+
+// ---- requant/ops/movement/axis_order.hpp ----
+// Orders and lists of axes.
+
+#include <cstddef>
+#include <cstdint>
+#include <numeric>
+#include <vector>
+
+namespace requant::detail {
+
+/// 0, 1, ..., count - 1
+inline shape first_axes(std::size_t count) {
+  require(count <= max_rank, count, " axes are past the limit of ", max_rank);
+  shape axes(count);
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
+}
+
+/// The permutation that takes axis `from` to position `to`, and keeps the others in order.
+inline shape order_moving(std::int64_t from, std::int64_t to, std::size_t rank) {
+  shape order = first_axes(rank);
+  const auto moved = static_cast<std::int64_t>(resolve_axis(from, rank));
+  order.erase(order.begin() + moved);
+  order.insert(order.begin() + static_cast<std::ptrdiff_t>(resolve_axis(to, rank)), moved);
+  return order;
+}
+
+/// `axes` as indices. None may be named twice.
+inline std::vector<std::size_t> distinct_axes(const shape& axes, std::size_t rank) {
+  std::vector<std::size_t> indices;
+  for (const std::int64_t axis : axes) {
+    require(std::ranges::count(indices, resolve_axis(axis, rank)) == 0, "axis ", axis, " is named twice");
+    indices.push_back(resolve_axis(axis, rank));
+  }
+  return indices;
+}
+
+}  // namespace requant::detail
+
+// ---- requant/ops/movement/data_mover.hpp ----
+// What the operators that move elements, and never look at them, have in common.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <span>
+#include <utility>
+#include <vector>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+/// One form serves every type, by element size, and codes keep their meaning.
+struct data_mover {
+  using signatures = forms<signature<any_type>>;
+  static constexpr quantize_rule rule = quantize_rule::pass_through;
+};
+
+/// A way to read a tensor: the element at index i is number `first + dot(i, strides)`.
+struct strided_view {
+  shape extents;
+  shape strides;
+  std::int64_t first = 0;
+
+  static strided_view of(const shape& extents) { return {extents, row_major_strides(extents)}; }
+
+  strided_view transposed(const shape& order) const {
+    return {permuted(extents, order), permuted(strides, order), first};
+  }
+
+  /// Keeps `count` indices of an axis, `stride` apart, from `start`.
+  void narrow(std::size_t axis, std::int64_t start, std::int64_t count, std::int64_t stride = 1) {
+    if (count > 0) first += start * strides[axis];
+    if (count > 1) strides[axis] *= stride;
+    extents[axis] = count;
+  }
+
+  /// Whether it reads the elements in the order in which they lie, from the first.
+  bool is_dense() const {
+    const shape dense = row_major_strides(extents);
+    for (std::size_t axis = 0; axis < extents.size(); ++axis) {
+      if (extents[axis] > 1 && strides[axis] != dense[axis]) return false;
+    }
+    return first == 0;
+  }
+};
+
+/// A copy between two views with the same extents.
+class view_copy {
+ public:
+  view_copy(dtype type, const strided_view& from, const strided_view& to)
+      : copy_(size_of(type), from.extents, from.strides, to.strides) {
+    if (std::ranges::count(from.extents, 0) > 0) return;
+    from_offset_ = static_cast<std::size_t>(from.first) * size_of(type);
+    to_offset_ = static_cast<std::size_t>(to.first) * size_of(type);
+  }
+
+  void operator()(std::span<const std::byte> from, std::span<std::byte> to) const noexcept {
+    copy_(from.data() + from_offset_, to.data() + to_offset_);
+  }
+
+ private:
+  kernels::strided_copy copy_;
+  std::size_t from_offset_ = 0;
+  std::size_t to_offset_ = 0;
+};
+
+/// The step that writes a view of input 0 to output 0. It is free if the view moves nothing.
+inline step copy_view(plan_context& context, const strided_view& source) {
+  if (source.is_dense() && context.output(0).size() == context.input(0).size()) return context.view();
+  return [copy = view_copy(context.input(0).type, source, strided_view::of(source.extents))](const frame& run) {
+    copy(run.input(0), run.output(0));
+  };
+}
+
+/// The bytes of one element.
+class element_bytes {
+ public:
+  element_bytes(dtype from, const std::byte* source, dtype type) noexcept : size_(size_of(type)) {
+    convert_elements(from, source, type, bytes_.data(), 1);
+  }
+
+  /// The element of `subject` that stands for 0.
+  static element_bytes zero_of(const operand& subject) {
+    const std::int64_t code = subject.quantized ? subject.map().zero_point : 0;
+    return {dtype::int64, reinterpret_cast<const std::byte*>(&code), subject.type};
+  }
+
+  /// Doubles the filled part until it covers `target`.
+  void fill(std::span<std::byte> target) const noexcept {
+    if (target.empty()) return;
+    std::memcpy(target.data(), bytes_.data(), size_);
+    for (std::size_t filled = size_; filled < target.size(); filled *= 2) {
+      std::memcpy(&target[filled], target.data(), std::min(filled, target.size() - filled));
+    }
+  }
+
+ private:
+  alignas(std::int64_t) std::array<std::byte, sizeof(std::int64_t)> bytes_{};
+  std::size_t size_;
+};
+
+/// Refuses an input whose elements cannot be copied among those of input 0.
+inline void require_same_codes(shape_context& context, std::size_t index) {
+  const operand& first = context.input(0);
+  const operand& other = context.input(index);
+  require(other.type == first.type, "input ", index, " is ", other.type, " but input 0 is ", first.type);
+  require(
+      other.quantized.has_value() == first.quantized.has_value() && (!first.quantized || other.map() == first.map()),
+      "inputs 0 and ", index, " are quantized differently");
+}
+
+/// Whether a number in `range` is at most half a step from a code.
+inline bool covers(const quantization& quantized, real_range range) {
+  const affine& map = quantized.per_tensor();
+  return map.dequantize(quantized.codes.min) - map.scale / 2 <= range.min &&
+         range.max <= map.dequantize(quantized.codes.max) + map.scale / 2;
+}
+
+/// The quantize rule of an output made of the elements of several inputs. If those already share their codes, and any
+/// constants among them fit, nothing is rescaled. Otherwise all are brought to the output's calibrated range.
+inline void quantize_joined(quantize_context& context, const std::vector<std::size_t>& parts) {
+  const auto is_quantized = [&](std::size_t index) { return context.input(index).quantized.has_value(); };
+  const auto first_quantized = std::ranges::find_if(parts, is_quantized);
+  quantization joined = context.calibrated(0);
+  if (first_quantized != parts.end()) {
+    const quantization& shared = *context.input(*first_quantized).quantized;
+    const auto fits = [&](std::size_t index) {
+      const value& part = context.input(index);
+      return part.quantized ? *part.quantized == shared : covers(shared, context.range(part));
+    };
+    if (shared.is_per_tensor() && std::ranges::all_of(parts, fits)) joined = shared;
+  }
+  for (const std::size_t index : parts) {
+    context.convert_input(index, joined);
+  }
+  context.set_output(0, joined);
+}
+
+}  // namespace requant::detail::inline REQUANT_TARGET
 
 // ---- requant/ops/vision/regions.hpp ----
 // Pooling regions of interest to a fixed size.
@@ -14094,16 +14968,16 @@ struct roi_align : detail::sampler {
     const shape& given = context.input(1).extents;
     detail::require(spatial_extents(x).size() == 2, "expected images but found the shape ", x.extents);
     if (context.has_input(2)) {
-      const operand& images = context.input(2);
+      const operand& images = detail::index_input(context, 2);
       detail::require(given == shape{static_cast<std::int64_t>(images.size()), 4} && images.type == dtype::int64,
                       "expected 4 coordinates and one int64 for each region");
     } else {
       detail::require(given.size() == 2 && given[1] == 5, "expected 5 numbers for each region");
     }
     require_reals(context, 1);
-    detail::require(mode == "avg" || mode == "max", "attribute 'mode' cannot be '", mode, "'");
-    detail::require(shifts_half_pixel() || coordinate_transformation_mode == "output_half_pixel",
-                    "attribute 'coordinate_transformation_mode' cannot be '", coordinate_transformation_mode, "'");
+    detail::require_one_of("mode", mode, {"avg", "max"});
+    detail::require_one_of("coordinate_transformation_mode", coordinate_transformation_mode,
+                           {"half_pixel", "output_half_pixel"});
     detail::require(std::max(output_height, output_width) <= detail::farthest_pixel, "there are too many bins");
     context.set_output(0, x.type, {given[0], output_height, output_width, x.extents.back()});
   }
@@ -14285,7 +15159,7 @@ struct crop_and_resize : detail::sampler, detail::crop_size {
     const std::int64_t boxes = detail::extents_of_rank(context, 1, "boxes", 2).front();
     detail::expect_reals(context, 1, "boxes", {boxes, 4});
     detail::expect_integers(context, 2, "numbers of images", {boxes});
-    detail::require(mode == "linear" || mode == "nearest", "attribute 'mode' cannot be '", mode, "'");
+    detail::require_one_of("mode", mode, {"linear", "nearest"});
     set_crops(context, 0, boxes);
   }
 
@@ -14309,7 +15183,7 @@ struct crop_and_resize : detail::sampler, detail::crop_size {
     context.read_as(2, dtype::int64);
     const operand& x = context.input(0);
     const operand& boxes = context.input(1);
-    const auto outside = static_cast<element>(
+    const auto outside = detail::convert_element<element>(
         x.quantized ? std::clamp(std::round(extrapolation_value / context.output(0).map().scale), -0x1p30F, 0x1p30F)
                     : extrapolation_value);
     // The code of a corner that lies on the image's edge may lie just past it.
@@ -14735,7 +15609,7 @@ struct get_valid_count : detail::detector<get_valid_count> {
     for (const std::int64_t column : {score_index, id_index.value_or(0)}) {
       detail::require(0 <= column && column < rows[2], "rows of ", rows[2], " numbers have no column ", column);
     }
-    detail::expect_outputs(context, 3);
+    detail::require_outputs(context, 3);
     context.set_output(0, context.input(0).type, rows);
     context.set_output(1, dtype::int64, {rows[0], rows[1]});
     context.set_output(2, dtype::int64, {rows[0]});
@@ -14861,7 +15735,7 @@ struct heatmap_max_keypoint : detail::detector<heatmap_max_keypoint> {
     const shape maps = detail::extents_of_rank(context, 0, "heatmaps", 4);
     detail::require(maps[1] >= 2 && maps[2] >= 2, "heatmaps of shape ", maps, " are too small");
     detail::expect_reals(context, 1, "boxes", {maps[0], 4});
-    detail::expect_outputs(context, 2);
+    detail::require_outputs(context, 2);
     context.set_output(0, context.input(0).type, {maps[0], maps[3], 1});
     context.set_output(1, context.input(0).type, {maps[0], maps[3], 2});
   }
@@ -14940,7 +15814,7 @@ struct generate_proposals : detail::detector<generate_proposals> {
     detail::require(pre_nms_topn >= 0, "attribute 'pre_nms_topn' cannot be negative");
     detail::check_image_size(image_size);
     detail::require(std::ranges::min(image_size) >= 1, "attribute 'image_size' must count pixels");
-    detail::expect_outputs(context, 3);
+    detail::require_outputs(context, 3);
     context.set_output(0, context.input(0).type, {scores[0], post_nms_topn, 4});
     context.set_output(1, context.input(0).type, {scores[0], post_nms_topn});
     context.set_output(2, dtype::int64, {scores[0], 1});
@@ -15152,12 +16026,6 @@ inline std::int64_t end_marker(std::int64_t type) {
   require(!is_floating(listed) && listed < dtype::uint64, "a list of indices cannot be of type ", listed);
   const bool is_signed = to_string(listed).starts_with("int");
   return std::numeric_limits<std::int64_t>::max() >> (63 - 8 * size_of(listed) + (is_signed ? 1 : 0));
-}
-
-inline const operand& index_input(const shape_context& context, std::size_t index) {
-  const operand& indices = context.input(index);
-  require(!is_floating(real_type_of(indices)), "input ", index, " must hold integers");
-  return indices;
 }
 
 /// Called with the number of a run of elements, and the position of the run in the indexed tensor, counted in runs.
@@ -15611,13 +16479,14 @@ struct accidental_hits {
   void infer(shape_context& context) const {
     detail::require(detail::index_input(context, 0).rank() == 2 && detail::index_input(context, 1).rank() == 1,
                     "expected a matrix of labels and a vector of candidates");
-    detail::require(context.has_output(0) && context.has_output(1) && context.has_output(2), "expected three outputs");
+    detail::require_outputs(context, 3);
     context.set_output(0, dtype::int64, {length});
     context.set_output(1, dtype::int64, {length});
     context.set_output(2, dtype::int64, {1});
   }
 
   step prepare(auto, plan_context& context) const {
+    context.read_as(1, dtype::int64);
     return [row_length = context.input(0).extents[1]](const frame& run) {
       const std::span labels = run.input<std::int64_t>(0);
       const std::span candidates = run.input<std::int64_t>(1);
@@ -15732,7 +16601,8 @@ struct repeat {
     context.set_output(0, x.type, {length});
   }
 
-  step prepare(auto, plan_context&) const {
+  step prepare(auto, plan_context& context) const {
+    context.read_as(1, dtype::int64);
     return [](const frame& run) {
       const std::span counts = run.input<std::int64_t>(1);
       std::span rest = run.output<std::int64_t>(0);
@@ -15940,9 +16810,7 @@ enum class scatter_reduction : std::uint8_t { none, add, mul, max, min, mean };
 
 inline scatter_reduction scatter_reduction_named(std::string_view name) {
   constexpr auto names = std::to_array<std::string_view>({"none", "add", "mul", "max", "min", "mean"});
-  const auto* const found = std::ranges::find(names, name);
-  require(found != names.end(), "attribute 'reduction' is '", name, "'");
-  return static_cast<scatter_reduction>(found - names.begin());
+  return static_cast<scatter_reduction>(position_among("reduction", name, names));
 }
 
 /// A scatter with a reduction, computed in `Wide`, which is double or int64, and narrowed once at the end.
@@ -15956,9 +16824,10 @@ class reducing_scatter {
         updates_(context.reserve<Wide>(context.input(2).size())),
         counts_(context.reserve<std::int64_t>(results_.count)) {
     if (const operand& y = context.output(0); y.quantized) {
-      step_ = multiplier::nearest(y.map().scale);
-      codes_ = y.quantized->codes;
-      zero_point_ = y.map().zero_point;
+      const encoding shared = narrow_encoding_of(y);
+      step_ = multiplier::nearest(shared.map.scale);
+      codes_ = shared.codes;
+      zero_point_ = shared.map.zero_point;
     }
   }
 
@@ -16121,7 +16990,7 @@ struct tensor_scatter {
   }
 
   void infer(shape_context& context) const {
-    detail::require(mode == "linear" || mode == "circular", "attribute 'mode' is '", mode, "'");
+    detail::require_one_of("mode", mode, {"linear", "circular"});
     detail::require_same_codes(context, 1);
     const shape& cache = context.input(0).extents;
     const shape& update = context.input(1).extents;
@@ -16161,6 +17030,38 @@ struct tensor_scatter {
 
 }  // namespace ops::inline REQUANT_TARGET
 }  // namespace requant
+
+// ---- requant/core/stable_sort.hpp ----
+// A stable sort, since clang 19 warns of a deprecated function inside libstdc++ 12's wherever that is used.
+
+#include <algorithm>
+#include <cstddef>
+#include <functional>
+#include <iterator>
+#include <vector>
+
+namespace requant::detail {
+
+/// As `std::ranges::stable_sort`.
+template <class Range, class Less = std::ranges::less, class Key = std::identity>
+void sort_stably(Range&& items, Less less = {}, Key key = {}) {
+  const std::ptrdiff_t count = std::ranges::ssize(items);
+  const auto first = std::ranges::begin(items);
+  const auto at = [&](std::ptrdiff_t index) { return std::make_move_iterator(first + std::min(index, count)); };
+  const auto precedes = [&](const auto& a, const auto& b) { return less(std::invoke(key, a), std::invoke(key, b)); };
+
+  std::vector<std::ranges::range_value_t<Range>> merged;
+  merged.reserve(std::ranges::size(items));
+  for (std::ptrdiff_t run = 1; run < count; run *= 2) {
+    merged.clear();
+    for (std::ptrdiff_t left = 0; left < count; left += 2 * run) {
+      std::merge(at(left), at(left + run), at(left + run), at(left + 2 * run), std::back_inserter(merged), precedes);
+    }
+    std::ranges::move(merged, first);
+  }
+}
+
+}  // namespace requant::detail
 
 // ---- requant/ops/indexing/selection.hpp ----
 // Operators whose output size depends on their data. They are planned when that data is known.
@@ -16301,9 +17202,13 @@ struct unique : detail::planned_only {
   }
 
  private:
+  static constexpr std::int64_t most_empty_slices = 1 << 16;  // they take no memory, but sorting them does
+
   /// The indices of the slices, grouped by content, the groups in ascending order.
   std::vector<shape> equal_slices(const tensor& x) const {
     const tensor rows = detail::transposed(x, detail::order_moving(axis.value_or(0), 0, x.rank()));
+    detail::require(x.size() > 0 || rows.extents()[0] <= most_empty_slices, "there are more than ", +most_empty_slices,
+                    " slices, all empty");
     const shape keys = detail::sort_keys(rows);
     const std::size_t length = detail::split_at(rows.extents(), 0).inner;
     const auto is_before = [&](std::int64_t a, std::int64_t b) {
@@ -16312,7 +17217,7 @@ struct unique : detail::planned_only {
     };
     shape order(rows.extents()[0]);
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, is_before);
+    detail::sort_stably(order, is_before);
     std::vector<shape> groups;
     for (const std::int64_t index : order) {
       if (groups.empty() || is_before(groups.back().front(), index)) groups.emplace_back();
@@ -16429,43 +17334,32 @@ using indexing_family = family<gather, gather_elements, gather_nd, scatter_eleme
 
 }  // namespace requant::ops::inline REQUANT_TARGET
 
-// ---- requant/graph/quantized_tensor.hpp ----
-// Quantizing and dequantizing whole constants.
+// ---- requant/graph/aligned_buffer.hpp ----
+// Memory for arenas and packed weights.
 
+#include <array>
 #include <cstddef>
-#include <cstdint>
-#include <vector>
+#include <span>
 
 namespace requant::detail {
 
-inline tensor quantize_tensor(const tensor& reals, const quantization& quantized) {
-  check_fits(quantized, reals.extents());
-  const std::vector<float> numbers = to_vector<float>(reals);
-  tensor codes(quantized.storage(), reals.extents());
-  visit_dtype(codes.type(), [&]<class Code>(std::type_identity<Code>) {
-    if constexpr (std::is_integral_v<Code>) {
-      const std::span<Code> out = codes.values<Code>();
-      for_each_run(quantized, reals.extents(), [&](const affine& map, std::size_t first, std::size_t count) {
-        for (std::size_t i = first; i < first + count; ++i) {
-          out[i] = static_cast<Code>(map.quantize(numbers[i], quantized.codes));
-        }
-      });
-    }
-  });
-  return codes;
-}
+/// Zeroed bytes that start on a cache line.
+class aligned_buffer {
+ public:
+  explicit aligned_buffer(std::size_t bytes) : lines_(ceil_div(bytes, arena_alignment)), bytes_(bytes) {}
 
-inline tensor dequantize_tensor(const tensor& codes, const quantization& quantized) {
-  check_fits(quantized, codes.extents());
-  tensor reals = converted(codes, dtype::float32);
-  const std::span<float> out = reals.values<float>();
-  for_each_run(quantized, codes.extents(), [&](const affine& map, std::size_t first, std::size_t count) {
-    for (float& number : out.subspan(first, count)) {
-      number = (number - static_cast<float>(map.zero_point)) * map.scale;
-    }
-  });
-  return reals;
-}
+  std::span<std::byte> bytes() noexcept { return {reinterpret_cast<std::byte*>(lines_.items().data()), bytes_}; }
+  std::byte* data() noexcept { return bytes().data(); }
+  const std::byte* data() const noexcept { return reinterpret_cast<const std::byte*>(lines_.items().data()); }
+
+ private:
+  struct alignas(arena_alignment) line {
+    std::array<std::byte, arena_alignment> contents;
+  };
+
+  counted_buffer<line> lines_;
+  std::size_t bytes_;
+};
 
 }  // namespace requant::detail
 
@@ -16693,7 +17587,6 @@ filter read_filter(Signature, plan_context& context, const stated_stage& stated 
 // Plans a weighted layer: packs its filter for a kernel, and spreads the kernel's tasks over the threads.
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -16702,22 +17595,6 @@ filter read_filter(Signature, plan_context& context, const stated_stage& stated 
 #include <vector>
 
 namespace requant::detail::inline REQUANT_TARGET {
-
-/// Bytes that start on a cache line.
-class packed_memory {
- public:
-  explicit packed_memory(std::size_t bytes) : lines_(ceil_div(bytes, sizeof(line))) {}
-
-  std::byte* data() noexcept { return reinterpret_cast<std::byte*>(lines_.data()); }
-  const std::byte* data() const noexcept { return reinterpret_cast<const std::byte*>(lines_.data()); }
-
- private:
-  struct alignas(dense::cache_line) line {
-    std::array<std::byte, dense::cache_line> bytes;
-  };
-
-  std::vector<line> lines_;
-};
 
 struct layer_request {
   convolution_shape geometry;
@@ -16761,7 +17638,7 @@ layer_step plan_float_layer(plan_context& context, const layer_request& request)
   const kernels::float_convolution<Arch> kernel(request.geometry, request.clamp.min, request.clamp.max);
   const auto packed = context.memoize(text("float ", kernel.packed_size(), " ", request.geometry.terms()), [&] {
     const filter given = request.read();
-    packed_memory memory(kernel.packed_size() * sizeof(float));
+    aligned_buffer memory(kernel.packed_size() * sizeof(float));
     kernel.pack(given.weights->values<float>(), given.bias ? given.bias->values<float>() : std::span<const float>{},
                 {reinterpret_cast<float*>(memory.data()), kernel.packed_size()});
     return memory;
@@ -16779,7 +17656,7 @@ layer_step plan_float_layer(plan_context& context, const layer_request& request)
 template <architecture Arch>
 struct packed_layer {
   dense::engine<Arch> engine;
-  packed_memory memory;
+  aligned_buffer memory;
 
   static packed_layer make(const plan_context& context, const layer_request& request) {
     const auto view = [](const shared_tensor& values) {
@@ -16795,7 +17672,7 @@ struct packed_layer {
     dense::output_format format;
     if (!keeps_sums(context)) format = result_format(context.output(0), request.clamp, layer_rules(context).rounds);
     const dense::engine<Arch> engine(source, bounds, format);
-    packed_layer packed{engine, packed_memory(engine.packed_bytes())};
+    packed_layer packed{engine, aligned_buffer(engine.packed_bytes())};
     engine.pack(source, given.scales, packed.memory.data());
     return packed;
   }
@@ -16876,6 +17753,7 @@ step plan_plain_layer(Signature form, plan_context& context, const convolution_s
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -16940,6 +17818,7 @@ struct window_attributes {
       placed.padded.*axes[3 - rank + i] = axis;
       placed.output[i + 1] = outputs;
     }
+    element_count(std::span(placed.output).subspan(1, rank));
     return placed;
   }
 
@@ -17037,8 +17916,11 @@ struct conv {
   }
 
   step prepare(auto form, plan_context& context) const {
-    return detail::plan_plain_layer(form, context, attributes.geometry_of(context, place(context).space),
-                                    attributes.clamp, stated);
+    return detail::plan_plain_layer(form, context, geometry_of(context), attributes.clamp, stated);
+  }
+
+  convolution_shape geometry_of(const shape_context& context) const {
+    return attributes.geometry_of(context, place(context).space);
   }
 
  private:
@@ -17076,11 +17958,13 @@ struct linear {
   }
 
   step prepare(auto form, plan_context& context) const {
+    return detail::plan_plain_layer(form, context, geometry_of(context), clamp, stated);
+  }
+
+  static convolution_shape geometry_of(const plan_context& context) {
     const auto columns = static_cast<std::size_t>(context.input(1).extents.front());
     const auto depth = static_cast<std::size_t>(context.input(1).extents.back());
-    return detail::plan_plain_layer(
-        form, context, convolution_shape::matrix_product(context.output(0).size() / columns, depth, columns), clamp,
-        stated);
+    return convolution_shape::matrix_product(context.output(0).size() / columns, depth, columns);
   }
 };
 
@@ -17318,20 +18202,35 @@ struct conv_transpose {
     return plan(form, context, [&] { return detail::read_filter(form, context, stated); });
   }
 
- protected:
-  step plan(auto form, plan_context& context, function_ref<detail::filter()> read_given) const {
+  detail::phased_convolution phases_of(const plan_context& context) const {
+    return {axes_of(context), attributes.group, context.output(0).extents.back() / attributes.group};
+  }
+
+  /// That of the inner convolution.
+  convolution_shape geometry_of(const plan_context& context) const {
+    const detail::phased_convolution phased = phases_of(context);
     const shape& y = context.output(0).extents;
-    const detail::phased_convolution phased{axes_of(context), attributes.group, y.back() / attributes.group};
     shape inner{y.front(), y.back()};
+    shape spread_weights{y.back(), context.input(1).extents.back()};
     for (const detail::transposed_axis& axis : phased.axes) {
       inner.insert(inner.end(), {static_cast<std::int64_t>(axis.inner().output), axis.stride});
+      spread_weights.insert(spread_weights.end(), {axis.inner_kernel(), axis.stride});
     }
-    const std::size_t element_bytes = size_of(context.output(0).type);
-    const auto area = context.reserve<std::byte>(detail::element_count(inner) * element_bytes);
-
+    // These two refuse absurd sizes.
+    detail::element_count(inner);
+    detail::element_count(spread_weights);
     convolution_shape geometry =
         attributes.geometry_of(context, {phased.axes[0].inner(), phased.axes[1].inner(), phased.axes[2].inner()});
     geometry.output_channels *= static_cast<std::size_t>(phased.phases());
+    return geometry;
+  }
+
+ protected:
+  step plan(auto form, plan_context& context, function_ref<detail::filter()> read_given) const {
+    const detail::phased_convolution phased = phases_of(context);
+    const convolution_shape geometry = geometry_of(context);
+    const std::size_t element_bytes = size_of(context.output(0).type);
+    const auto area = context.reserve<std::byte>(geometry.output_size() * element_bytes);
     const auto read = [&] { return phased.spread(read_given()); };
     return [compute = detail::plan_layer(form, context, {geometry, attributes.clamp, read, false}), phased, area,
             element_bytes](const frame& run) {
@@ -17696,7 +18595,7 @@ step plan_product_kernel(plan_context& context, const dense::product_operands& o
   const Kernel kernel(operands);
   const dense::output_stage<Arch> stage(result_format(context.output(0), {}, rounds), operands.columns,
                                         operands.columns, kernel.has_wide_sums());
-  const auto packed = std::make_shared<packed_memory>(stage.packed_bytes());
+  const auto packed = std::make_shared<aligned_buffer>(stage.packed_bytes());
   stage.pack({&scale, 1}, packed->data());
 
   const std::size_t share = ceil_div(operands.rows, pairs.size() < context.threads() ? context.threads() : 1);
@@ -17783,7 +18682,6 @@ struct matmul {
     }
   }
 
- private:
   detail::product_batch batch_of(const shape_context& context) const {
     return detail::product_batch::of(context.input(0).extents, context.input(1).extents, transpose_b);
   }
@@ -17799,6 +18697,7 @@ struct matmul {
                       : rules.from_ratio(double{a_scale} * b_scale * alpha / y_scale);
   }
 
+ private:
   /// Modulo 2^64.
   step multiply_plain_integers(const detail::product_batch& batch) const {
     detail::require(alpha == 1, "attribute 'alpha' must be 1 for plain integers");
@@ -18270,7 +19169,9 @@ struct code_comparison {
   static code_comparison between(ordering_test test, const operand& a, const operand& b) {
     const double unit = power_of_two(40 - floor_log2(std::max(a.map().scale, b.map().scale)));
     const auto factor = [&](const operand& side) {
-      require(side.quantized->codes.bits() <= widest_codes, "an input has more than ", widest_codes, " bits");
+      const bool fits =
+          side.quantized->codes.bits() <= widest_codes && qint<widest_codes>::codes.contains(side.map().zero_point);
+      require(fits, "an input has more than ", widest_codes, " bits");
       return std::max<std::int64_t>(round_half_even(side.map().scale * unit), 1);
     };
     return {test, factor(a), factor(b)};
@@ -18880,6 +19781,7 @@ struct pad {
 
   void infer(shape_context& context) const {
     const operand& x = context.input(0);
+    detail::require_one_of("mode", mode, {"constant", "edge", "reflect", "wrap"});
     if (has_value(context)) {
       detail::require(context.input(2).size() == 1, "the value to pad with is not one number");
       if (x.quantized || context.input(2).quantized) detail::require_same_codes(context, 2);
@@ -18933,9 +19835,7 @@ struct pad {
 
   detail::border_rule border_rule() const {
     if (mode == "edge") return detail::edge_index;
-    if (mode == "wrap") return detail::wrapped_index;
-    detail::require(mode == "reflect", "attribute 'mode' is '", mode, "'");
-    return detail::reflected_index;
+    return mode == "wrap" ? detail::wrapped_index : detail::reflected_index;
   }
 
   /// Innermost first, so that each axis copies blocks whose own borders are complete.
@@ -19245,7 +20145,7 @@ struct eye_like : detail::planned_only {
     detail::require(x.rank() == 2, "expected a matrix but found the shape ", x.extents);
     tensor ones(dtype::boolean, x.extents);
     const std::int64_t columns = x.extents[1];
-    for (std::int64_t row = 0; row < x.extents[0]; ++row) {
+    for (std::int64_t row = 0; columns > 0 && row < x.extents[0]; ++row) {
       if (-row <= k && k < columns - row) ones.values<bool>()[row * columns + row + k] = true;
     }
     context.set_constant(0, detail::converted(ones, type ? detail::dtype_numbered(*type) : detail::real_type_of(x)));
@@ -19427,7 +20327,7 @@ struct block_shuffle : data_mover {
   /// The extents of input 0: batch, channels, height and width.
   const shape& image(const shape_context& context) const {
     require(blocksize > 0 && blocksize <= 1 << 15, "attribute 'blocksize' is ", blocksize);
-    require(mode == "DCR" || mode == "CRD", "attribute 'mode' is '", mode, "'");
+    require_one_of("mode", mode, {"DCR", "CRD"});
     require(context.input(0).rank() == 4, "expected four axes but found the shape ", context.input(0).extents);
     return context.input(0).extents;
   }
@@ -19523,48 +20423,6 @@ using movement_family = family<reshape, flatten, squeeze, unsqueeze, bit_cast, t
                                constant_of_shape, range, eye_like, cast_like>;
 
 }  // namespace requant::ops::inline REQUANT_TARGET
-
-// ---- requant/ops/real_operands.hpp ----
-// For operators that derive their own integer constants from what their operands stand for.
-
-#include <algorithm>
-#include <cmath>
-#include <cstddef>
-#include <optional>
-
-namespace requant::detail {
-
-/// The encoding of an activation, which must be per tensor, at most 16 bits wide, and able to hold zero.
-inline encoding encoding_of(const operand& subject) {
-  const affine& map = subject.map();
-  require(size_of(subject.type) <= 2, "expected codes of up to 16 bits but found ", subject.type);
-  require(subject.quantized->codes.contains(map.zero_point), "the zero point ", map.zero_point, " is not a code");
-  return {map, subject.quantized->codes};
-}
-
-/// The real numbers that a constant input stands for, which must be finite.
-inline tensor real_constant(shape_context& context, std::size_t index) {
-  const std::optional<quantization>& quantized = context.input(index).quantized;
-  const tensor& stored = context.constant(index);
-  tensor reals = quantized ? dequantize_tensor(stored, *quantized) : converted(stored, dtype::float32);
-  require(std::ranges::all_of(reals.values<float>(), [](float real) { return std::isfinite(real); }), "input ", index,
-          " is not finite");
-  return reals;
-}
-
-inline bool is_variable(const quantize_context& context, std::size_t index) {
-  return context.is_real_input(index) && !context.input(index).constant;
-}
-
-/// Gives a small constant, if it is present, enough bits not to show in a 16-bit output.
-inline void quantize_finely(quantize_context& context, std::size_t index) {
-  if (!context.is_real_input(index) || context.input(index).quantized) return;
-  constexpr scheme fine{.bits = 24};
-  const quantization quantized{{fine.fit(context.range(context.input(index)))}, fine.codes()};
-  context.set_constant(index, quantize_tensor(*context.input(index).constant, quantized), quantized);
-}
-
-}  // namespace requant::detail
 
 // ---- requant/ops/normalisation/rows.hpp ----
 // What the operators that work row by row share.
@@ -19742,6 +20600,7 @@ struct normalising {
  protected:
   void infer_output(shape_context& context) const {
     require(epsilon >= 0 && std::isfinite(epsilon), "attribute 'epsilon' is ", epsilon);
+    require_outputs(context, 1);
     const operand& x = context.input(0);
     for (const std::size_t index : {1, 2}) {
       if (index == 2 && !context.has_input(index)) continue;
@@ -20292,6 +21151,11 @@ struct gelu : detail::pointwise<gelu> {
 
   void fields(auto& visit) { visit("approximate", approximate); }
 
+  void infer(shape_context& context) const {
+    detail::require_one_of("approximate", approximate, {"none", "tanh"});
+    pointwise::infer(context);
+  }
+
   template <class T>
   T operator()(T x) const {
     constexpr T root_2 = std::numbers::sqrt2_v<T>;
@@ -20711,17 +21575,11 @@ step each_pooled_row(plan_context& context, const pooling_shape& pool, PoolRow p
   };
 }
 
-/// Calls `action(input pixel)` for each tap of an output pixel that lies inside the input, in order. Pixels are
-/// counted through the whole batch.
-template <class Action>
-void for_each_tap(const window& space, std::size_t pixel, const Action& action) {
-  const std::size_t column = pixel % space.width.output;
-  const auto taps = tap_range::of(space.width, column);
-  for_each_input_row(space, row_position::of(space, pixel / space.width.output), [&](std::size_t row) {
-    for (std::size_t tap = taps.first; tap < taps.end; ++tap) {
-      action(row * space.width.input + space.width.source(column, tap));
-    }
-  });
+/// How many taps of an output pixel lie inside the input.
+inline std::size_t count_taps(const window& space, std::size_t pixel) noexcept {
+  const auto at = row_position::of(space, pixel / space.width.output);
+  return tap_range::of(space.depth, at.depth).size() * tap_range::of(space.height, at.height).size() *
+         tap_range::of(space.width, pixel % space.width.output).size();
 }
 
 template <class T>
@@ -20820,7 +21678,13 @@ struct sliding_pool : window_attributes {
     return {static_cast<std::size_t>(x.front()), placed(context).space, static_cast<std::size_t>(x.back())};
   }
 
-  void infer(shape_context& context) const { context.set_output(0, context.input(0).type, placed(context).output); }
+  void infer(shape_context& context) const {
+    constexpr std::size_t most_taps = std::size_t{1} << 30;
+    const placed_window laid = placed(context);
+    require(laid.space.taps() <= most_taps, "attribute 'kernel_shape' is past the limit of ", most_taps, " taps");
+    require_outputs(context, 1);
+    context.set_output(0, context.input(0).type, laid.output);
+  }
 };
 
 struct global_pool {
@@ -20886,7 +21750,7 @@ struct max_pool : detail::sliding_pool {
     for (std::size_t i = 0; i < maxima.size(); ++i) {
       const std::size_t channel = i % pool.channels;
       std::int64_t found = -1;
-      detail::for_each_tap(pool.space, i / pool.channels, [&](std::size_t pixel) {
+      detail::for_each_tap(pool.space, i / pool.channels, [&](std::size_t, std::size_t pixel) {
         if (found >= 0 || x[pixel * pool.channels + channel] != maxima[i]) return;
         found = static_cast<std::int64_t>(position_of(pool, order, pixel, channel, is_reversed));
       });
@@ -20955,10 +21819,11 @@ struct average_pool : detail::sliding_pool {
       for (std::size_t i = 0; i < pool.output_size(); ++i) {
         const std::size_t pixel = i / pool.channels;
         float sum = 0;
-        float count = 0;
-        detail::for_each_tap(pool.space, pixel,
-                             [&](std::size_t tap) { sum += reals[tap * pool.channels + i % pool.channels]; });
-        detail::for_each_tap(counted, pixel, [&](std::size_t) { ++count; });
+
+        detail::for_each_tap(pool.space, pixel, [&](std::size_t, std::size_t source) {
+          sum += reals[source * pool.channels + i % pool.channels];
+        });
+        const auto count = static_cast<float>(detail::count_taps(counted, pixel));
         const float steps = sum / std::max(count, 1.0F) / to.scale + static_cast<float>(to.zero_point);
         const std::int32_t code = saturate<qint<31>>(detail::round_half_even(steps));
         detail::encode_block<scalar>({&code, 1}, output, y + i);
@@ -21318,7 +22183,6 @@ struct interpolation_pass {
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
-#include <numeric>
 #include <span>
 #include <string>
 #include <string_view>
@@ -21364,7 +22228,7 @@ struct resize {
   }
 
   void infer(shape_context& context) const {
-    choice("mode", mode, std::array<std::string_view, 3>{"nearest", "linear", "cubic"});
+    detail::require_one_of("mode", mode, {"nearest", "linear", "cubic"});
     detail::require(std::abs(cubic_coeff_a) <= 2, "attribute 'cubic_coeff_a' must be from -2 to 2");
     shape extents;
     for (const detail::resized_axis& axis : geometry(context)) {
@@ -21418,26 +22282,14 @@ struct resize {
     const scratch<T>& spare() const { return buffers[(passes.size() - 1) % 2]; }
   };
 
-  template <std::size_t Count>
-  static std::size_t choice(std::string_view attribute, const std::string& given,
-                            const std::array<std::string_view, Count>& names) {
-    const auto index = static_cast<std::size_t>(std::ranges::find(names, given) - names.begin());
-    detail::require(index < Count, "attribute '", attribute, "' cannot be '", given, "'");
-    return index;
-  }
-
   detail::coordinate_mode coordinates() const {
-    return static_cast<detail::coordinate_mode>(
-        choice("coordinate_transformation_mode", coordinate_transformation_mode, detail::coordinate_mode_names));
+    return static_cast<detail::coordinate_mode>(detail::position_among(
+        "coordinate_transformation_mode", coordinate_transformation_mode, detail::coordinate_mode_names));
   }
 
   bool crops() const { return coordinates() == detail::coordinate_mode::tf_crop_and_resize; }
 
-  shape named_axes(std::size_t rank) const {
-    shape all(rank);
-    std::iota(all.begin(), all.end(), 0);
-    return axes.empty() ? all : axes;
-  }
+  shape named_axes(std::size_t rank) const { return axes.empty() ? detail::first_axes(rank) : axes; }
 
   static bool is_given(const shape_context& context, std::size_t index) {
     return context.has_input(index) && context.input(index).size() > 0;
@@ -21457,14 +22309,14 @@ struct resize {
       all.push_back({.input = extent, .output = extent});
     }
     std::vector<detail::resized_axis*> named;
-    for (const std::int64_t axis : named_axes(all.size())) {
-      named.push_back(&all[detail::resolve_axis(axis, all.size())]);
-      detail::require(std::ranges::count(named, named.back()) == 1, "attribute 'axes' repeats axis ", axis);
+    for (const std::size_t axis : detail::distinct_axes(named_axes(all.size()), all.size())) {
+      named.push_back(&all[axis]);
     }
     detail::require(is_given(context, 2) != is_given(context, 3), "exactly one of 'scales' and 'sizes' must be given");
     if (is_given(context, 2)) {
       apply_scales(numbers<float>(context, 2, "scales", named.size()), named);
     } else {
+      detail::index_input(context, 3);
       apply_sizes(numbers<std::int64_t>(context, 3, "sizes", named.size()), named);
     }
     if (crops() && is_given(context, 1)) {
@@ -21495,7 +22347,7 @@ struct resize {
       named[i]->original = static_cast<double>(std::max<std::int64_t>(named[i]->input, 1));
     }
     constexpr auto policies = std::to_array<std::string_view>({"stretch", "not_larger", "not_smaller"});
-    if (choice("keep_aspect_ratio_policy", keep_aspect_ratio_policy, policies) == 0) return;
+    if (detail::position_among("keep_aspect_ratio_policy", keep_aspect_ratio_policy, policies) == 0) return;
 
     const auto scale = [](const detail::resized_axis* axis) { return axis->stretched / axis->original; };
     const auto [smallest, largest] = std::ranges::minmax(named, {}, scale);
@@ -21514,8 +22366,8 @@ struct resize {
     const tensor fill = y.quantized ? detail::scalar_tensor(y.map().quantize(extrapolation_value, y.quantized->codes))
                                     : detail::scalar_tensor(extrapolation_value);
     const tensor element = detail::converted(fill, y.type);
-    const auto picking =
-        static_cast<detail::nearest_rule>(choice("nearest_mode", nearest_mode, detail::nearest_rule_names));
+    const auto picking = static_cast<detail::nearest_rule>(
+        detail::position_among("nearest_mode", nearest_mode, detail::nearest_rule_names));
     const detail::nearest_copy copy(geometry(context), coordinates(), picking,
                                     {element.bytes().begin(), element.bytes().end()});
     return [copy](const frame& run) { copy(run.input(0).data(), run.output(0).data()); };
@@ -21541,6 +22393,10 @@ struct resize {
     return chain;
   }
 
+  void require_narrow(dtype type) const {
+    detail::require(detail::holds_codes(type), "mode '", mode, "' does not take ", type);
+  }
+
   step interpolate_codes(plan_context& context) const {
     const operand& y = context.output(0);
     return interpolate_fixed(context, context.input(0).map(), y.map(), y.quantized->codes);
@@ -21549,16 +22405,16 @@ struct resize {
   /// Plain integers are codes of scale one.
   step interpolate_integers(plan_context& context) const {
     const dtype type = context.input(0).type;
-    const bool is_signed = type == dtype::int8 || type == dtype::int16;
-    return interpolate_fixed(context, {}, {}, code_range::of_width(size_of(type) == 1 ? 8 : 16, is_signed));
+    require_narrow(type);
+    return interpolate_fixed(context, {}, {}, detail::codes_in(type));
   }
 
   step interpolate_fixed(plan_context& context, affine from, affine to, code_range codes) const {
     static constexpr int fraction_bits = 11;  // leaves a 16-bit code room to overshoot sixteenfold
     const dtype x_type = context.input(0).type;
     const dtype y_type = context.output(0).type;
-    const auto is_narrow = [](dtype type) { return type >= dtype::int8 && type <= dtype::uint16; };
-    detail::require(is_narrow(x_type) && is_narrow(y_type), "mode '", mode, "' does not take ", x_type);
+    require_narrow(x_type);
+    require_narrow(y_type);
     const double unit = from.scale * detail::power_of_two(-fraction_bits);
     const multiplier scale = multiplier::nearest(unit / to.scale);
     const std::int32_t fill = saturate<qint<31>>(detail::round_half_even(extrapolation_value / unit));
@@ -21670,38 +22526,6 @@ struct conv_integer : detail::window_attributes {
 };
 
 }  // namespace requant::ops::inline REQUANT_TARGET
-
-// ---- requant/ops/qdq/codes.hpp ----
-// The codes that a plain integer tensor can hold, and the numbers that they span.
-
-#include <algorithm>
-#include <cstdint>
-#include <optional>
-
-namespace requant::detail {
-
-/// Whether a type can be that of quantized weights or activations.
-constexpr bool holds_codes(dtype type) noexcept { return dtype::int8 <= type && type <= dtype::uint16; }
-
-/// All the codes of such a type, or those of its lowest `bits` bits.
-inline code_range codes_in(dtype type, std::optional<std::int64_t> bits = {}) {
-  const auto width = static_cast<std::int64_t>(8 * size_of(type));
-  require(!bits || (*bits >= 2 && *bits <= width && *bits > width - 8), type, " does not hold codes of ",
-          bits.value_or(0), " bits");
-  return code_range::of_width(static_cast<int>(bits.value_or(width)), type == dtype::int8 || type == dtype::int16);
-}
-
-/// The least and the greatest number that the codes of a value stand for.
-inline real_range range_of(const quantization& quantized) {
-  real_range range;
-  for (const affine& map : quantized.maps) {
-    range.min = std::min(range.min, static_cast<float>(map.dequantize(quantized.codes.min)));
-    range.max = std::max(range.max, static_cast<float>(map.dequantize(quantized.codes.max)));
-  }
-  return range;
-}
-
-}  // namespace requant::detail
 
 // ---- requant/ops/qdq/linear_quantization.hpp ----
 // ONNX's own spelling of quantization, in which codes are plain integers and their scales are operands. Where the
@@ -22635,7 +23459,7 @@ class gate_product {
   bool has_wide_sums_;
   std::vector<multiplier> scales_;
   std::vector<q16> biases_;
-  packed_memory packed_;
+  aligned_buffer packed_;
 };
 
 /// `Context` is always `plan_context`; as a parameter, it keeps the kernels from compiling until a layer is registered.
@@ -22853,11 +23677,8 @@ struct recurrent_attributes {
   }
 
  private:
-  static float magnitude_of(real_range range) noexcept { return std::max(-range.min, range.max); }
-
   std::size_t direction_count() const {
-    require(direction == "forward" || direction == "reverse" || direction == "bidirectional",
-            "attribute 'direction' is '", direction, "'");
+    require_one_of("direction", direction, {"forward", "reverse", "bidirectional"});
     return direction == "bidirectional" ? 2 : 1;
   }
 
@@ -23300,7 +24121,17 @@ struct equal_bins {
   /// The same bins, over the codes of `map`.
   equal_bins in_codes(const affine& map) const {
     const auto code = [&](float real) { return real / map.scale + static_cast<float>(map.zero_point); };
-    return {code(lower), code(upper), bins, includes_upper};
+    const equal_bins moved{code(lower), code(upper), bins, includes_upper};
+    moved.check_width();
+    return moved;
+  }
+
+  /// Refuses bins so much finer than the floats around them that `bin_of` would step through thousands of edges.
+  void check_width() const {
+    const float width = (upper - lower) / static_cast<float>(bins);
+    const bool is_usable = lower == upper || (std::isnormal(width) && width >= 0x1p-34F * std::max(-lower, upper));
+    require(includes_upper || is_usable, "floats cannot tell apart the edges of ", bins, " bins from ", lower, " to ",
+            upper);
   }
 
   /// -1 below the first bin, and `bins` above the last or for NaN.
@@ -23352,7 +24183,8 @@ namespace ops::inline REQUANT_TARGET {
 /// `includes_upper`.
 struct histogram : detail::equal_bins {
   static constexpr std::string_view name = "Histogram";
-  using signatures = forms<signature<float, std::int64_t>, signature<any_type, std::int64_t>>;
+  using signatures =
+      forms<signature<float, std::int64_t>, signature<std::int64_t>, signature<any_quantized, std::int64_t>>;
   static constexpr quantize_rule rule = quantize_rule::index;
 
   void fields(auto& visit) {
@@ -23366,6 +24198,7 @@ struct histogram : detail::equal_bins {
     constexpr std::int64_t most_bins = 1 << 20;
     detail::require(bins > 0 && bins <= most_bins, "expected 1 to ", most_bins, " bins but found ", bins);
     detail::require(lower < upper && std::isfinite(upper - lower), "there are no bins from ", lower, " to ", upper);
+    check_width();
     detail::require(context.input(0).rank() > 0, "a scalar has no samples");
     context.set_output(0, dtype::int64, {context.input(0).extents[0], bins});
   }
@@ -23538,7 +24371,7 @@ struct top_k {
   }
 
   void infer(shape_context& context) const {
-    detail::require(context.has_output(0) && context.has_output(1), "expected two outputs");
+    detail::require_outputs(context, 2);
     const auto k = detail::single_number<std::int64_t>(context, 1);
     shape extents = context.input(0).extents;
     std::int64_t& extent = extents[detail::resolve_axis(axis, extents.size())];
@@ -23585,26 +24418,6 @@ struct top_k {
 
 }  // namespace ops::inline REQUANT_TARGET
 }  // namespace requant
-
-// ---- requant/core/integer_root.hpp ----
-// The square root of an integer, without floating point.
-
-#include <bit>
-#include <cstdint>
-
-namespace requant::detail {
-
-/// floor(sqrt(n)). Newton's steps fall towards it from any start above it.
-constexpr std::int64_t integer_root(std::uint64_t n) noexcept {
-  if (n == 0) return 0;
-  std::uint64_t root = std::uint64_t{1} << ((std::bit_width(n) + 1) / 2);
-  for (std::uint64_t next = (root + n / root) / 2; next < root; next = (root + n / root) / 2) {
-    root = next;
-  }
-  return static_cast<std::int64_t>(root);
-}
-
-}  // namespace requant::detail
 
 // ---- requant/ops/reduction/row_walk.hpp ----
 // Walking a tensor row by row, in step with the totals that its elements go into.
@@ -23729,7 +24542,7 @@ struct reduction {
   }
 
   shape result_extents(shape_context& context, bool keeps_rank) const {
-    const shape axes = context.has_input(1) ? context.integers(1) : shape{};
+    const shape axes = context.has_input(1) ? listed_integers(context, 1) : shape{};
     const shape& extents = context.input(0).extents;
     std::vector<bool> is_reduced(extents.size(), axes.empty() && !noop_with_empty_axes);
     for (const std::int64_t axis : axes) {
@@ -24116,8 +24929,8 @@ struct compass_layer {
 
   void infer(shape_context& context) const {
     const auto body = plan(context);
-    if (!body) return evaluate(context);
-    detail::require(body->outputs().size() == context.output_count(), "the body has other outputs");
+    if (!body) return detail::evaluate_body(context, 0, 0);
+    detail::require_body_outputs(body->outputs().size(), context.output_count());
     for (std::size_t i = 0; i < context.output_count(); ++i) {
       context.set_output(i, body->outputs()[i].type, body->outputs()[i].extents);
     }
@@ -24125,7 +24938,7 @@ struct compass_layer {
 
   /// Its arithmetic is settled, so it only needs the floats that it was made for.
   void quantize(quantize_context& context) const {
-    const graph& body = context.current().bodies.at(0);
+    const graph& body = detail::only_body(context);
     const auto is_float = [&](value_id id) { return is_floating(body.values[id].type); };
     if (std::ranges::any_of(body.inputs, is_float)) context.apply(quantize_rule::none);
   }
@@ -24154,16 +24967,6 @@ struct compass_layer {
     std::vector<operand> operands;
     detail::append_operands(context, 0, operands);
     return context.plan_body(0, std::move(operands));
-  }
-
-  static void evaluate(shape_context& context) {
-    std::vector<tensor> inputs;
-    detail::append_contents(context, 0, inputs);
-    std::vector<tensor> results = context.run_body(0, inputs);
-    detail::require(results.size() == context.output_count(), "the body has other outputs");
-    for (std::size_t i = 0; i < results.size(); ++i) {
-      context.set_constant(i, std::move(results[i]));
-    }
   }
 };
 
@@ -24327,7 +25130,7 @@ struct ethosu_upscale_pool {
       for (std::size_t i = 0; i < y.size(); ++i) {
         std::int64_t sum = 0;
         std::size_t count = 0;
-        detail::for_each_tap(space, i / channels, [&](std::size_t upscaled) {
+        detail::for_each_tap(space, i / channels, [&](std::size_t, std::size_t upscaled) {
           const std::size_t pixel = upscaled / width / 2 * (width / 2) + upscaled % width / 2;
           sum += run.input<std::int32_t>(0)[pixel * channels + i % channels];
           ++count;
@@ -24348,10 +25151,10 @@ struct ethosu_upscale_pool {
   }
 
   arithmetic_kind arithmetic_of_mode() const {
-    if (rounding_mode == "NATURAL") return arithmetic_kind::ethos_u_natural;
-    if (rounding_mode == "TRUNCATE") return arithmetic_kind::ethos_u_truncate;
-    detail::require(rounding_mode == "TFL", "attribute 'rounding' cannot be '", rounding_mode, "'");
-    return arithmetic_kind::ethos_u;
+    constexpr auto names = std::to_array<std::string_view>({"TFL", "NATURAL", "TRUNCATE"});
+    constexpr std::array kinds{arithmetic_kind::ethos_u, arithmetic_kind::ethos_u_natural,
+                               arithmetic_kind::ethos_u_truncate};
+    return kinds[detail::position_among("rounding", rounding_mode, names)];
   }
 };
 
@@ -24609,7 +25412,7 @@ struct bin_pool {
   void infer(shape_context& context) const {
     const operand& x = context.input(0);
     require(sampler::spatial_extents(x).size() == 2, "expected images but found the shape ", x.extents);
-    require(mode == "avg" || mode == "max", "attribute 'mode' cannot be '", mode, "'");
+    require_one_of("mode", mode, {"avg", "max"});
     require(std::min(output_height, output_width) > 0 && std::max(output_height, output_width) <= farthest_pixel,
             "cannot pool to a size of ", output_height, " by ", output_width);
     context.set_output(0, x.type, {x.extents[0], output_height, output_width, x.extents[3]});
@@ -24859,17 +25662,11 @@ struct grid_sample : detail::sampler {
   }
 
  private:
-  /// The enumerator at the position of `given` among `names`.
-  template <class Choice>
-  static Choice choose(std::string_view field, const std::string& given, const std::array<std::string_view, 3>& names) {
-    const auto position = std::ranges::find(names, given) - names.begin();
-    detail::require(position < std::ssize(names), "attribute '", field, "' cannot be '", given, "'");
-    return static_cast<Choice>(position);
-  }
-
   detail::grid_rules parsed() const {
-    return {choose<detail::grid_rules::interpolation>("mode", mode, {"nearest", "linear", "cubic"}),
-            choose<detail::grid_rules::padding>("padding_mode", padding_mode, {"zeros", "border", "reflection"}),
+    constexpr auto modes = std::to_array<std::string_view>({"nearest", "linear", "cubic"});
+    constexpr auto paddings = std::to_array<std::string_view>({"zeros", "border", "reflection"});
+    return {static_cast<detail::grid_rules::interpolation>(detail::position_among("mode", mode, modes)),
+            static_cast<detail::grid_rules::padding>(detail::position_among("padding_mode", padding_mode, paddings)),
             align_corners};
   }
 };
@@ -24968,7 +25765,11 @@ struct deformed_patches : detail::sampler, detail::window_attributes {
   void infer(shape_context& context) const {
     const operand& x = context.input(0);
     const std::ptrdiff_t axes = std::ssize(spatial_extents(x));
-    const detail::placed_window placed = place(x.extents, context.integers(2));
+    const detail::placed_window placed = place(x.extents, detail::listed_integers(context, 2));
+    const std::size_t widest =
+        std::max({placed.padded.depth.input, placed.padded.height.input, placed.padded.width.input});
+    detail::require(widest <= detail::farthest_pixel, "the padded image is wider than ", detail::farthest_pixel,
+                    " pixels");
     const auto taps = static_cast<std::int64_t>(placed.space.taps());
     detail::require(0 < offset_group && offset_group <= x.extents.back() && x.extents.back() % offset_group == 0,
                     "attribute 'offset_group' does not divide the channels");
@@ -25059,11 +25860,11 @@ struct col2im : detail::window_attributes {
 
  private:
   window window_of(shape_context& context) const {
-    shape image = context.integers(1);
+    shape image = detail::listed_integers(context, 1);
     detail::element_count(image);
     image.insert(image.begin(), 1);
     image.push_back(1);
-    return place(image, context.integers(2)).space;
+    return place(image, detail::listed_integers(context, 2)).space;
   }
 };
 
@@ -25206,6 +26007,7 @@ struct staging {
   void load(const std::byte* source, std::span<std::byte> staged) const noexcept {
     convert_elements(stored, source, seen, staged.data(), count);
     if (!is_centered) return;
+    if (stored == dtype::int32) return center_wide(as_elements<std::int32_t>(staged));
     for (std::int32_t& code : as_elements<std::int32_t>(staged)) {
       code -= zero_point;
     }
@@ -25218,6 +26020,14 @@ struct staging {
       }
     }
     convert_elements(seen, staged.data(), stored, target, count);
+  }
+
+ private:
+  /// Nothing keeps the elements within their codes, and with 32 bits there is no room to spare.
+  void center_wide(std::span<std::int32_t> elements) const noexcept {
+    for (std::int32_t& code : elements) {
+      code = saturate<qint<32>>(codes.clamp(code) - zero_point);
+    }
   }
 };
 
@@ -25280,11 +26090,8 @@ struct instruction {
 
   void execute(const run_environment& environment) const {
     if (run) {
-      try {
-        run_step(environment);
-      } catch (const error& cause) {
-        fail(describe(*source), ": ", cause.what());
-      }
+      catching<error>([&] { run_step(environment); },
+                      [&](const error& cause) { fail(describe(*source), ": ", cause.what()); });
     }
     if (environment.watcher != nullptr) environment.watcher->finished(*this, frame(environment, inputs, outputs));
   }
@@ -25515,7 +26322,7 @@ struct program final : planned_body {
   }
 
   std::span<const operand> outputs() const noexcept override { return output_operands; }
-  std::size_t memory_bytes() const noexcept override { return tensor_bytes + scratch_bytes; }
+  std::size_t memory_bytes() const noexcept override { return tensor_bytes + scratch_bytes + state_bytes; }
 
   std::span<std::byte> input(std::span<std::byte> memory, std::size_t index) const noexcept override {
     return input_operands[index].constant ? std::span<std::byte>{} : input_locations[index].in(memory.data());
@@ -25541,7 +26348,6 @@ inline location locate_constant(const tensor& contents) noexcept {
 // Running a program, and planning on the way whatever had to wait for data.
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <memory>
 #include <span>
@@ -25549,22 +26355,6 @@ inline location locate_constant(const tensor& contents) noexcept {
 #include <vector>
 
 namespace requant::detail {
-
-/// Zeroed bytes that start on a cache line.
-class aligned_buffer {
- public:
-  explicit aligned_buffer(std::size_t bytes) : lines_(ceil_div(bytes, arena_alignment)), bytes_(bytes) {}
-
-  std::span<std::byte> bytes() noexcept { return {reinterpret_cast<std::byte*>(lines_.data()), bytes_}; }
-
- private:
-  struct alignas(arena_alignment) line {
-    std::array<std::byte, arena_alignment> contents;
-  };
-
-  std::vector<line> lines_;
-  std::size_t bytes_;
-};
 
 inline tensor copy_out(const operand& described, std::span<const std::byte> bytes) {
   tensor result(described.type, described.extents);
@@ -25580,10 +26370,12 @@ class interpreter {
       : code_(std::move(code)),
         own_arena_(arena.empty() ? code_->memory_bytes() : 0),
         arena_(arena.empty() ? own_arena_.bytes() : arena),
-        state_(code_->state_bytes) {}
+        state_(arena_.subspan(code_->tensor_bytes + code_->scratch_bytes, code_->state_bytes)) {
+    std::ranges::fill(state_, std::byte{0});
+  }
 
   const program& code() const noexcept { return *code_; }
-  std::span<std::byte> state() noexcept { return state_.bytes(); }
+  std::span<std::byte> state() noexcept { return state_; }
   std::span<std::byte> input(std::size_t index) noexcept { return code_->input(arena_, index); }
 
   /// The interpreter that holds the outputs of the last run.
@@ -25595,13 +26387,10 @@ class interpreter {
   }
 
   void run(executor* threads, observer* watcher) {
-    code_->execute(arena_.data(), state_.bytes().data(), threads, watcher);
-    if (!code_->deferred) return;
-    if (!rest_ || needed_values_changed()) plan_rest();
-    for (std::size_t i = 0; i < code_->output_operands.size(); ++i) {
-      if (!rest_->input(i).empty()) std::ranges::copy(code_->output(arena_, i), rest_->input(i).begin());
+    std::size_t stages = 0;
+    for (interpreter* stage = this; stage != nullptr; stage = stage->run_stage(threads, watcher)) {
+      require(stages++ <= max_stages, "shapes depend on data more than the limit of ", max_stages, " times in a row");
     }
-    rest_->run(threads, watcher);
   }
 
   void set_inputs(std::span<const tensor> inputs) {
@@ -25622,6 +26411,17 @@ class interpreter {
   }
 
  private:
+  /// Runs this program alone, and gives the interpreter of the nodes that waited for it, if any did.
+  interpreter* run_stage(executor* threads, observer* watcher) {
+    code_->execute(arena_.data(), state_.data(), threads, watcher);
+    if (!code_->deferred) return nullptr;
+    if (!rest_ || needed_values_changed()) plan_rest();
+    for (std::size_t i = 0; i < code_->output_operands.size(); ++i) {
+      if (!rest_->input(i).empty()) std::ranges::copy(code_->output(arena_, i), rest_->input(i).begin());
+    }
+    return rest_.get();
+  }
+
   bool needed_values_changed() const {
     for (std::size_t i = 0; i < code_->output_operands.size(); ++i) {
       if (!code_->deferred->needed[i]) continue;
@@ -25632,6 +26432,7 @@ class interpreter {
   }
 
   void plan_rest() {
+    rest_.reset();
     std::vector<operand> inputs = code_->output_operands;
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       if (code_->deferred->needed[i]) inputs[i].constant = share(copy_out(inputs[i], code_->output(arena_, i)));
@@ -25644,7 +26445,7 @@ class interpreter {
   std::shared_ptr<const program> code_;
   aligned_buffer own_arena_;
   std::span<std::byte> arena_;
-  aligned_buffer state_;
+  std::span<std::byte> state_;
   std::unique_ptr<interpreter> rest_;
 };
 
@@ -25805,7 +26606,8 @@ inline std::vector<std::size_t> find_producers(const graph& model) {
 }
 
 /// Refuses a graph in which a value is read before it is written, or is never written.
-inline void check_structure(const graph& model) {
+inline void check_structure(const graph& model, std::size_t depth = 0) {
+  require_nesting(depth);
   const std::vector<std::size_t> producers = find_producers(model);
   std::vector<bool> is_input(model.values.size());
   for (const value_id id : model.inputs) {
@@ -25824,7 +26626,7 @@ inline void check_structure(const graph& model) {
       if (id != no_value) check_ready(id, position, [&] { return describe(current); });
     }
     for (const graph& body : current.bodies) {
-      within(describe(current), [&] { check_structure(body); });
+      within(describe(current), [&] { check_structure(body, depth + 1); });
     }
   }
   for (const value_id id : model.outputs) {
@@ -25910,6 +26712,8 @@ void for_each_graph(Graph& model, const Action& action) {
 /// Hands out each name once, adding "#2", "#3", ... to later requests for it.
 class name_pool {
  public:
+  void reserve(std::size_t names) { requests_.reserve(names); }
+
   std::string claim(const std::string& wanted) {
     std::string name = wanted;
     while (!requests_.emplace(name, 1).second) {
@@ -25927,6 +26731,8 @@ class name_pool {
 inline void make_names_unique(graph& model) {
   name_pool value_names;
   name_pool node_names;
+  value_names.reserve(model.values.size());
+  node_names.reserve(model.nodes.size());
   std::vector<bool> is_kept(model.values.size());
   for (const auto* ids : {&model.inputs, &model.outputs}) {
     for (const value_id id : *ids) {
@@ -25946,14 +26752,75 @@ inline void make_names_unique(graph& model) {
 
 }  // namespace requant::detail
 
+// ---- requant/runtime/free_list.hpp ----
+// The unused stretches of an arena that has no end.
+
+#include <cstddef>
+#include <iterator>
+#include <limits>
+#include <map>
+#include <set>
+#include <utility>
+
+namespace requant::detail {
+
+class free_list {
+ public:
+  free_list() { add(0, std::numeric_limits<std::size_t>::max()); }
+
+  /// Takes the start of the smallest stretch that is long enough, and gives its offset.
+  std::size_t take(std::size_t bytes) {
+    const auto found = by_length_.lower_bound({bytes, 0});
+    require(found != by_length_.end(), "the tensors do not fit the address space");
+    const auto [length, offset] = *found;
+    remove(offset);
+    add(offset + bytes, length - bytes);
+    return offset;
+  }
+
+  /// Joins the stretch to its free neighbours.
+  void give_back(std::size_t offset, std::size_t bytes) {
+    if (bytes == 0) return;
+    if (lengths_.contains(offset + bytes)) bytes += remove(offset + bytes);
+    if (const auto next = lengths_.lower_bound(offset); next != lengths_.begin()) {
+      const auto [earlier, length] = *std::prev(next);
+      if (earlier + length == offset) {
+        bytes += remove(earlier);
+        offset = earlier;
+      }
+    }
+    add(offset, bytes);
+  }
+
+ private:
+  void add(std::size_t offset, std::size_t length) {
+    if (length == 0) return;
+    lengths_.emplace(offset, length);
+    by_length_.emplace(length, offset);
+  }
+
+  /// Gives the length of the stretch.
+  std::size_t remove(std::size_t offset) {
+    const std::size_t length = lengths_.extract(offset).mapped();
+    by_length_.erase({length, offset});
+    return length;
+  }
+
+  std::map<std::size_t, std::size_t> lengths_;               ///< by offset
+  std::set<std::pair<std::size_t, std::size_t>> by_length_;  ///< a length, then its offset
+};
+
+}  // namespace requant::detail
+
 // ---- requant/runtime/arena.hpp ----
 // Laying buffers out in one arena, so that those which are never live together share memory.
 
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <functional>
+#include <iterator>
 #include <limits>
-#include <numeric>
 #include <utility>
 #include <vector>
 
@@ -25984,31 +26851,21 @@ class arena_layout {
     duration_ = std::max(duration_, time + 1);
   }
 
-  /// Places the buffers one at a time, each at the lowest offset that is free for all of its life. No order is always
-  /// best, so it tries several until one wastes nothing, and keeps the tightest.
+  /// Gives each buffer that was touched its offset.
   void place() {
-    using precedence = std::pair<std::size_t, std::size_t>;
-    constexpr auto orders = std::to_array<precedence (*)(const buffer&)>({
-        [](const buffer& used) { return precedence{used.bytes, 0}; },
-        [](const buffer& used) { return precedence{used.bytes, used.last}; },
-        [](const buffer& used) { return precedence{used.bytes, used.last - used.first}; },
-        [](const buffer& used) { return precedence{used.last - used.first, used.bytes}; },
-        [](const buffer& used) { return precedence{used.last, used.bytes}; },
-    });
-    std::vector<buffer> tightest;
-    std::size_t fewest_bytes = std::numeric_limits<std::size_t>::max();
-    for (const auto precedence_of : orders) {
-      std::vector<buffer_id> order(buffers_.size());
-      std::iota(order.begin(), order.end(), buffer_id{0});
-      std::erase_if(order, [&](buffer_id id) { return buffers_[id].first > buffers_[id].last; });
-      std::ranges::stable_sort(order, std::greater{}, [&](buffer_id id) { return precedence_of(buffers_[id]); });
-      place_in_order(order);
-      if (bytes_ == peak_live_bytes_) return;
-      if (bytes_ < fewest_bytes) tightest = buffers_;
-      fewest_bytes = std::min(fewest_bytes, bytes_);
+    constexpr std::size_t longest_searched = std::size_t{1} << 20;
+    std::vector<buffer_id> live;
+    std::size_t all_lifetimes = 0;
+    for (buffer_id id = 0; id < buffers_.size(); ++id) {
+      if (buffers_[id].first > buffers_[id].last) continue;
+      live.push_back(id);
+      all_lifetimes = std::min(all_lifetimes + buffers_[id].last - buffers_[id].first + 1, longest_searched);
     }
-    buffers_ = std::move(tightest);
-    bytes_ = fewest_bytes;
+    if (all_lifetimes < longest_searched) {
+      place_tightly(live);
+    } else {
+      place_in_one_sweep(live);
+    }
   }
 
   std::size_t offset(buffer_id id) {
@@ -26030,6 +26887,57 @@ class arena_layout {
 
   using extent = std::pair<std::size_t, std::size_t>;  // [begin, end)
 
+  /// Places the buffers one at a time, each at the lowest offset that is free for all of its life. No order is always
+  /// best, so it tries several until one wastes nothing, and keeps the tightest. That takes time in proportion to
+  /// the sum of their lifetimes, which is quadratic in the width of a graph.
+  void place_tightly(const std::vector<buffer_id>& live) {
+    using precedence = std::pair<std::size_t, std::size_t>;
+    constexpr auto orders = std::to_array<precedence (*)(const buffer&)>({
+        [](const buffer& used) { return precedence{used.bytes, 0}; },
+        [](const buffer& used) { return precedence{used.bytes, used.last}; },
+        [](const buffer& used) { return precedence{used.bytes, used.last - used.first}; },
+        [](const buffer& used) { return precedence{used.last - used.first, used.bytes}; },
+        [](const buffer& used) { return precedence{used.last, used.bytes}; },
+    });
+    std::vector<buffer> tightest;
+    std::size_t fewest_bytes = std::numeric_limits<std::size_t>::max();
+    for (const auto precedence_of : orders) {
+      std::vector<buffer_id> order = live;
+      sort_stably(order, std::greater{}, [&](buffer_id id) { return precedence_of(buffers_[id]); });
+      place_in_order(order);
+      if (bytes_ == peak_live_bytes_) return;
+      if (bytes_ < fewest_bytes) tightest = buffers_;
+      fewest_bytes = std::min(fewest_bytes, bytes_);
+    }
+    buffers_ = std::move(tightest);
+    bytes_ = fewest_bytes;
+  }
+
+  /// Goes through time as an allocator would: each buffer takes the smallest gap that is free when its life starts.
+  void place_in_one_sweep(const std::vector<buffer_id>& live) {
+    const auto sorted_by = [&](std::size_t buffer::* time) {
+      std::vector<buffer_id> order = live;
+      std::ranges::sort(order, {}, [&](buffer_id id) { return std::pair(buffers_[id].*time, id); });
+      return order;
+    };
+    const std::vector<buffer_id> ending = sorted_by(&buffer::last);
+    free_list gaps;
+    std::size_t live_bytes = 0;
+    auto ended = ending.begin();
+    for (const buffer_id id : sorted_by(&buffer::first)) {
+      buffer& current = buffers_[id];
+      for (; buffers_[*ended].last < current.first; ++ended) {
+        gaps.give_back(buffers_[*ended].offset, buffers_[*ended].bytes);
+        live_bytes -= buffers_[*ended].bytes;
+      }
+      current.offset = gaps.take(current.bytes);
+      require_memory(current.offset + current.bytes, 1, "the arena");
+      live_bytes += current.bytes;
+      peak_live_bytes_ = std::max(peak_live_bytes_, live_bytes);
+      bytes_ = std::max(bytes_, current.offset + current.bytes);
+    }
+  }
+
   void place_in_order(const std::vector<buffer_id>& order) {
     std::vector<std::vector<extent>> taken(duration_);
     std::vector<std::size_t> live_bytes(duration_);
@@ -26037,6 +26945,7 @@ class arena_layout {
     for (const buffer_id id : order) {
       buffer& current = buffers_[id];
       current.offset = lowest_free_offset(current, taken);
+      require_memory(current.offset + current.bytes, 1, "the arena");
       for (std::size_t time = current.first; time <= current.last; ++time) {
         occupy(taken[time], {current.offset, current.offset + current.bytes});
         peak_live_bytes_ = std::max(peak_live_bytes_, live_bytes[time] += current.bytes);
@@ -26090,6 +26999,54 @@ class arena_layout {
 
 }  // namespace requant::detail
 
+// ---- requant/runtime/folding_cost.hpp ----
+// A rough count of the operations that computing a node from constants takes.
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <span>
+
+namespace requant::detail {
+
+using given_operands = std::span<const std::optional<operand>>;
+
+/// How many elements of its inputs a node combines into each element of its output.
+inline double terms_of_output(const node& subject, given_operands inputs) {
+  const auto has_axes = [&](std::size_t index) { return subject.has_input(index) && inputs[index]->rank() > 0; };
+  if ((subject.op == "MatMul" || subject.op == "Linear" || subject.op == "Det") && has_axes(0)) {
+    return static_cast<double>(inputs[0]->extents.back());
+  }
+  if (subject.op.starts_with("Conv") && has_axes(1)) {
+    return static_cast<double>(element_count(std::span(inputs[1]->extents).subspan(1)));
+  }
+  double window = 1;
+  for (const std::int64_t extent : attribute_or(subject.attributes, "kernel_shape", shape{})) {
+    window *= static_cast<double>(extent);
+  }
+  return window;
+}
+
+/// `planned` is prepared, and its `inputs` are all constants.
+inline double folding_cost(const instruction& planned, given_operands inputs) {
+  const node& subject = *planned.source;
+  if (subject.op == "Loop" && planned.run) {
+    auto trips = static_cast<double>(trip_limit);
+    if (subject.has_input(0)) trips = std::min(trips, to_vector<double>(*inputs[0]->constant).front());
+    return trips * static_cast<double>(planned.scratch_bytes);
+  }
+  double operations = 0;
+  for (const std::optional<operand>& given : inputs) {
+    if (given) operations += static_cast<double>(given->size());
+  }
+  for (const operand& result : planned.results) {
+    operations += static_cast<double>(result.size()) * terms_of_output(subject, inputs);
+  }
+  return operations;
+}
+
+}  // namespace requant::detail
+
 // ---- requant/runtime/node_planner.hpp ----
 // Planning one node: its shape rule, the choice of its form, and its step.
 
@@ -26117,6 +27074,21 @@ struct node_requests {
   std::size_t state_bytes = 0;
 };
 
+/// Refuses an operand whose type or shape is not the one that its quantization describes.
+inline void check_codes_fit(const std::string& name, const operand& subject) {
+  if (!subject.quantized) return;
+  within(text("value '", name, "'"), [&] {
+    require(subject.quantized->storage() == subject.type, "its type is not the one that its codes need");
+    check_fits(*subject.quantized, subject.extents);
+  });
+}
+
+inline operand operand_of_constant(const value& stored) {
+  operand known{stored.constant->type(), stored.constant->extents(), stored.quantized, stored.constant};
+  check_codes_fit(stored.name, known);
+  return known;
+}
+
 class node_planner final : public plan_context {
  public:
   /// `inputs` is empty where an input is left out. The node's state, if any, starts at `state_offset`.
@@ -26128,11 +27100,13 @@ class node_planner final : public plan_context {
         entry_(settings.operators->at(subject)),
         inputs_(std::move(inputs)),
         outputs_(subject.outputs.size()),
+        inferred_types_(subject.outputs.size()),
         state_offset_(state_offset),
         planned_{.model = model_.get(), .source = &subject, .output_ids = subject.outputs} {}
 
   /// Applies the shape rule. Throws `value_needed` if the node has to wait for a run.
   void infer() {
+    const work_meter meter;
     named([&] {
       for (const auto& setting : node_.attributes) {
         require(entry_.has_attribute(setting.first), "attribute '", setting.first, "' is not supported");
@@ -26150,7 +27124,11 @@ class node_planner final : public plan_context {
     const auto needs_no_step = [](const operand& result) { return result.constant || result.size() == 0; };
     if (std::ranges::all_of(planned_.results, needs_no_step)) return;
     named([&] {
+      for (const operand& result : planned_.results) {
+        require_memory(result.size(), size_of(result.type), "an output");
+      }
       const operator_form& form = choose_form();
+      check_quantized_outputs(form.output);
       stage_operands(form);
       planned_.run = form.prepare(node_.attributes, *this);
     });
@@ -26164,19 +27142,25 @@ class node_planner final : public plan_context {
     return std::ranges::all_of(outputs_, [](const auto& result) { return !result || result->constant; });
   }
 
-  /// Runs the prepared step now, on constant inputs, and makes its results constants.
+  /// Runs the prepared step now, on constant inputs, and makes its results constants. One that would take too long is
+  /// left to the run.
   void fold() {
+    work_meter meter;
+    if (planned_.run && !meter.may_fold(folding_cost(planned_, inputs_))) return;
     std::vector<std::shared_ptr<tensor>> contents;
     for (const std::optional<operand>& given : inputs_) {
       planned_.inputs.push_back(given ? locate_constant(*given->constant) : location{});
     }
-    for (const operand& result : planned_.results) {
-      contents.push_back(result.constant ? std::make_shared<tensor>(*result.constant)
-                                         : std::make_shared<tensor>(result.type, result.extents));
-      planned_.outputs.push_back(locate_constant(*contents.back()));
-    }
+    aligned_buffer scratch_memory(0);
+    named([&] {
+      for (const operand& result : planned_.results) {
+        contents.push_back(result.constant ? std::make_shared<tensor>(*result.constant)
+                                           : std::make_shared<tensor>(result.type, result.extents));
+        planned_.outputs.push_back(locate_constant(*contents.back()));
+      }
+      scratch_memory = aligned_buffer(planned_.scratch_bytes);
+    });
     if (requests_.is_view) std::ranges::copy(input(0).constant->bytes(), contents[0]->bytes().begin());
-    aligned_buffer scratch_memory(planned_.scratch_bytes);
     planned_.locate_staged(0);
     planned_.execute({.arena = scratch_memory.bytes().data(), .scratch = scratch_memory.bytes().data()});
     for (std::size_t i = 0; i < contents.size(); ++i) {
@@ -26213,7 +27197,9 @@ class node_planner final : public plan_context {
     if (!input(index).constant && input(index).size() == 0) {
       inputs_[index]->constant = share(tensor(input(index).type, input(index).extents));
     }
-    if (!input(index).constant) throw value_needed{node_.inputs[index]};
+    if (!input(index).constant) {
+      throw_or_abort(value_needed{node_.inputs[index]}, "shapes that depend on data need exceptions");
+    }
     return *input(index).constant;
   }
 
@@ -26224,6 +27210,7 @@ class node_planner final : public plan_context {
     if (quantized) check_fits(*quantized, extents);
     const bool is_too_wide = quantized && size_of(quantized->storage()) > 2 && quantized->storage() != type;
     require(!is_too_wide, "output ", index, " has codes of more than 16 bits");
+    inferred_types_[index] = type;
     outputs_[index] = operand{quantized ? quantized->storage() : type, std::move(extents), quantized, nullptr};
   }
 
@@ -26241,6 +27228,7 @@ class node_planner final : public plan_context {
   }
 
   std::vector<tensor> run_body(std::size_t index, std::span<const tensor> inputs) override {
+    work_meter().count_trip();
     std::vector<operand> operands;
     for (const tensor& given : inputs) {
       operands.push_back({given.type(), given.extents()});
@@ -26254,6 +27242,9 @@ class node_planner final : public plan_context {
 
   step view() override {
     require(input(0).bytes() == output(0).bytes(), "the output does not have the input's size");
+    if (input(0).constant && !has_constant_inputs()) {  // it is not in the arena, and the node is not folded
+      return [](const frame& run) { std::ranges::copy(run.input(0), run.output(0).begin()); };
+    }
     requests_.is_view = true;
     return nullptr;
   }
@@ -26279,11 +27270,7 @@ class node_planner final : public plan_context {
  private:
   template <class Action>
   void named(const Action& action) const {
-    try {
-      action();
-    } catch (const error& cause) {
-      fail(describe(node_), ": ", cause.what());
-    }
+    catching<error>(action, [&](const error& cause) { fail(describe(node_), ": ", cause.what()); });
   }
 
   const operator_form& choose_form() const {
@@ -26295,9 +27282,22 @@ class node_planner final : public plan_context {
     return *form;
   }
 
+  /// A form is chosen by its first output. This refuses codes on any output into which it would write something else.
+  void check_quantized_outputs(const type_pattern& written) const {
+    for (std::size_t i = 0; i < outputs_.size(); ++i) {
+      if (!outputs_[i] || !outputs_[i]->quantized) continue;
+      const dtype inferred = inferred_types_[i];
+      const bool has_its_size = size_of(outputs_[i]->type) == size_of(inferred);
+      const bool may_differ = written.matches != type_pattern::kind::any && inferred != dtype::int64;
+      require(written.matches != type_pattern::kind::plain && (has_its_size || may_differ), "output ", i, " is ",
+              inferred, " and cannot hold codes of ", outputs_[i]->type);
+    }
+  }
+
   /// How a form whose signature has `wanted` needs to see `subject`, if not as it is stored.
   static std::optional<staging> staging_for(const type_pattern& wanted, const operand& subject, bool widens_booleans) {
-    if (wanted.matches == type_pattern::kind::centered && subject.quantized && subject.quantized->is_per_tensor()) {
+    if (wanted.matches == type_pattern::kind::centered && subject.quantized) {
+      require(size_of(subject.type) <= 4, "expected codes of up to 32 bits but found ", subject.type);
       return staging{.seen = dtype::int32,
                      .is_centered = true,
                      .zero_point = subject.map().zero_point,
@@ -26355,7 +27355,9 @@ class node_planner final : public plan_context {
     const graph& body = node_.bodies[index];
     require(inputs.size() == body.inputs.size(), "a body takes ", body.inputs.size(), " inputs, not ", inputs.size());
     for (std::size_t i = 0; i < inputs.size(); ++i) {
-      inputs[i].quantized = body.values[body.inputs[i]].quantized;
+      const value& declared = body.values[body.inputs[i]];
+      inputs[i].quantized = declared.quantized;
+      check_codes_fit(declared.name, inputs[i]);
     }
     auto planned = settings_.plan(region::whole({model_, &body}), std::move(inputs), settings_);
     require(planned->state_bytes == 0, "a body cannot hold an operator with state");
@@ -26363,11 +27365,13 @@ class node_planner final : public plan_context {
   }
 
   std::size_t reserve_scratch_bytes(std::size_t bytes) override {
+    require_memory(std::uint64_t{planned_.scratch_bytes} + bytes, 1, "its working memory");
     return std::exchange(planned_.scratch_bytes, planned_.scratch_bytes + round_up(bytes, arena_alignment));
   }
 
   std::size_t reserve_state_bytes(std::size_t bytes) override {
     const std::size_t offset = state_offset_ + requests_.state_bytes;
+    require_memory(std::uint64_t{offset} + bytes, 1, "the model's state");
     requests_.state_bytes += round_up(bytes, arena_alignment);
     return offset;
   }
@@ -26387,22 +27391,12 @@ class node_planner final : public plan_context {
   const operator_entry& entry_;
   std::vector<std::optional<operand>> inputs_;
   std::vector<std::optional<operand>> outputs_;
+  std::vector<dtype> inferred_types_;  // of the outputs, before their codes have a say
   std::size_t state_offset_;
   std::map<std::size_t, std::shared_ptr<const program>> bodies_;
   instruction planned_;
   node_requests requests_;
 };
-
-/// The operand of a constant value.
-inline operand operand_of_constant(const value& stored) {
-  if (stored.quantized) {
-    within(text("constant '", stored.name, "'"), [&] {
-      require(stored.quantized->storage() == stored.constant->type(), "its type is not the one that its codes need");
-      check_fits(*stored.quantized, stored.constant->extents());
-    });
-  }
-  return {stored.constant->type(), stored.constant->extents(), stored.quantized, stored.constant};
-}
 
 }  // namespace requant::detail
 
@@ -26422,6 +27416,7 @@ class planner {
  public:
   static std::shared_ptr<const program> plan(const region& part, std::vector<operand> inputs,
                                              const planning_settings& settings) {
+    const work_meter meter;
     planner builder(part, settings);
     builder.add_inputs(std::move(inputs));
     for (const node* current : part.nodes) {
@@ -26472,7 +27467,9 @@ class planner {
 
   void define(value_id id, const operand& known) {
     slots_[id].known = known;
-    if (!known.constant) slots_[id].buffer = arena_.add(known.bytes());
+    if (known.constant) return;
+    require_memory(known.size(), size_of(known.type), "a tensor");
+    slots_[id].buffer = arena_.add(known.bytes());
   }
 
   void add_node(const node& current) {
@@ -26485,14 +27482,17 @@ class planner {
       inputs.push_back(id == no_value ? std::nullopt : slots_[id].known);
     }
     node_planner single(part_.model, current, std::move(inputs), result_->settings, result_->state_bytes);
-    try {
+    const auto plan_now = [&] {
       single.infer();
       single.prepare();
-    } catch (const value_needed& needed) {
+      return true;
+    };
+    const auto wait = [&](const value_needed& needed) {
       slots_[needed.id].is_needed = true;
       waiting_.push_back(&current);
-      return;
-    }
+      return false;
+    };
+    if (!catching<value_needed>(plan_now, wait)) return;
     if (single.has_constant_inputs() && single.requests().state_bytes == 0) single.fold();
     add_instruction(single);
   }
@@ -26640,6 +27640,7 @@ class planner {
     }
     result_->tensor_bytes = arena_.bytes();
     result_->live_tensor_bytes = arena_.peak_live_bytes();
+    require_memory(result_->memory_bytes(), 1, "the arena");
     return result_;
   }
 
@@ -26712,6 +27713,19 @@ inline std::shared_ptr<const graph> share_checked(graph model) {
 
 }  // namespace detail
 
+/// The shapes of a model's inputs for one sample: a symbolic first axis is 1. Refuses any other symbolic axis.
+inline std::vector<shape> declared_shapes(const graph& model) {
+  std::vector<shape> shapes;
+  for (const value_id id : model.inputs) {
+    const value& input = model.values.at(id);
+    shape& extents = shapes.emplace_back(input.extents.value_or(shape{}));
+    if (!extents.empty() && extents.front() == dynamic_extent) extents.front() = 1;
+    detail::require(input.extents && detail::is_static(extents), "input '", input.name,
+                    "' has a symbolic axis besides its first, so its shape has to be given");
+  }
+  return shapes;
+}
+
 /// Shape arithmetic is folded, kernels are chosen, weights are packed and the arena is laid out. A plan is immutable,
 /// its copies are cheap, and any number of contexts may run it at once.
 class plan {
@@ -26721,7 +27735,15 @@ class plan {
       : code_(detail::plan_graph(detail::share_checked(std::move(model)), input_shapes,
                                  detail::settings_for(options, operators))) {}
 
-  /// The memory that a context needs for its tensors and its kernels' scratch.
+  static constexpr std::size_t arena_alignment = detail::arena_alignment;
+
+  /// The types and shapes that a run takes.
+  std::span<const operand> inputs() const noexcept { return code_->input_operands; }
+
+  /// Those that it gives; none if the plan is not static.
+  std::span<const operand> outputs() const noexcept { return is_static() ? code_->outputs() : std::span<operand>(); }
+
+  /// The memory that a context needs: tensors, the kernels' scratch, and what streaming operators remember.
   std::size_t arena_bytes() const noexcept { return code_->memory_bytes(); }
 
   /// Whether every shape is settled. If not, some depend on data, and a run allocates when that data changes.
@@ -26742,6 +27764,7 @@ class plan {
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string_view>
 
 namespace requant {
 
@@ -26749,12 +27772,9 @@ namespace requant {
 class context {
  public:
   /// `threads` may have as many threads as the plan's options had, or fewer. `arena`, if given, is the caller's own
-  /// memory: `arena_bytes()` of it, aligned to 64 bytes.
+  /// memory: `arena_bytes()` of it, aligned to `plan::arena_alignment`. The context then allocates nothing.
   explicit context(const plan& planned, executor* threads = nullptr, std::span<std::byte> arena = {})
-      : interpreter_(planned.code_, arena), threads_(threads) {
-    const bool is_aligned = reinterpret_cast<std::uintptr_t>(arena.data()) % detail::arena_alignment == 0;
-    detail::require(arena.empty() || (is_aligned && arena.size() >= planned.arena_bytes()), "the arena needs ",
-                    planned.arena_bytes(), " bytes, aligned to ", detail::arena_alignment);
+      : interpreter_(planned.code_, checked(arena, planned)), threads_(threads) {
     detail::require(threads == nullptr || threads->threads() <= planned.code_->settings.threads,
                     "the plan was made for ", planned.code_->settings.threads, " threads at most");
   }
@@ -26768,6 +27788,19 @@ class context {
   }
 
   void run() { interpreter_.run(threads_, nullptr); }
+
+  /// Runs on the caller's own buffers, which have exactly the operands' sizes. They are copied in and out.
+  void run(std::span<const std::span<const std::byte>> inputs, std::span<const std::span<std::byte>> outputs) {
+    check_sizes(inputs, interpreter_.code().input_operands, "input");
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      std::ranges::copy(inputs[i], interpreter_.input(i).begin());
+    }
+    run();
+    check_sizes(outputs, interpreter_.last().code().output_operands, "output");
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      std::ranges::copy(interpreter_.output(i), outputs[i].begin());
+    }
+  }
 
   /// An output of the last run, until the next.
   template <class T = std::byte>
@@ -26793,6 +27826,22 @@ class context {
   }
 
  private:
+  static std::span<std::byte> checked(std::span<std::byte> arena, const plan& planned) {
+    const bool is_aligned = reinterpret_cast<std::uintptr_t>(arena.data()) % plan::arena_alignment == 0;
+    detail::require(arena.empty() || (is_aligned && arena.size() >= planned.arena_bytes()), "the arena needs ",
+                    planned.arena_bytes(), " bytes, aligned to ", plan::arena_alignment);
+    return arena;
+  }
+
+  template <class Buffer>
+  static void check_sizes(std::span<const Buffer> given, std::span<const operand> wanted, std::string_view role) {
+    detail::require(given.size() == wanted.size(), "the model has ", wanted.size(), " ", role, "s, not ", given.size());
+    for (std::size_t i = 0; i < given.size(); ++i) {
+      detail::require(given[i].size() == wanted[i].bytes(), role, " ", i, " has ", wanted[i].bytes(), " bytes, not ",
+                      given[i].size());
+    }
+  }
+
   const operand& result(std::size_t index) const {
     detail::require(!interpreter_.last().code().deferred, "the outputs depend on data: run first");
     detail::require(index < interpreter_.last().code().output_operands.size(), "the model has no output ", index);
@@ -26870,6 +27919,7 @@ inline std::uint32_t crc32_of(std::span<const std::byte> bytes, std::uint32_t ea
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace requant::detail {
@@ -26947,15 +27997,14 @@ class byte_reader {
     fail("a number is too long");
   }
 
-  /// A number below `limit`, which `what` names in a message.
-  std::size_t take_below(std::size_t limit, std::string_view what) {
+  /// A number below `limit` that fits a `size_t`, which `what` names in a message.
+  std::size_t take_below(std::uint64_t limit, std::string_view what) {
     const std::uint64_t number = take_unsigned();
-    require(number < limit, what, " is out of range");
+    require(number < limit && std::in_range<std::size_t>(number), what, " is out of range");
     return static_cast<std::size_t>(number);
   }
 
-  /// The length of a list. Each item takes at least a byte, which bounds what a false length can make a reader
-  /// allocate.
+  /// The length of a list. Each item takes at least a byte, so a length that outruns the file is refused at once.
   std::size_t take_count() { return take_below(rest_.size(), "the length of a list"); }
 
   bool take_flag() { return take_below(2, "a flag") == 1; }
@@ -26974,9 +28023,9 @@ class byte_reader {
 
   template <class Item>
   void take(std::vector<Item>& items) {
-    items.resize(take_count());
-    for (Item& item : items) {
-      take(item);
+    items.clear();
+    for (std::size_t left = take_count(); left > 0; --left) {
+      take(items.emplace_back());
     }
   }
 
@@ -27007,21 +28056,40 @@ struct file_format {
     return std::move(file.bytes);
   }
 
-  /// A reader of the payload, once the envelope has been checked.
-  byte_reader open(std::span<const std::byte> bytes) const {
+  /// What is wrong with the envelope; empty if nothing is.
+  std::string fault_of(std::span<const std::byte> bytes) const {
     const bool has_magic =
         bytes.size() >= magic.size() && std::ranges::equal(bytes.first(magic.size()), std::as_bytes(std::span(magic)));
-    require(has_magic, "this is not ", name);
+    if (!has_magic) return text("this is not ", name);
     byte_reader file(bytes.subspan(magic.size()));
-    const auto stored_version = file.take_fixed<std::uint32_t>();
-    require(stored_version >= 1 && stored_version <= version, "the file has format version ", stored_version,
-            ", and this release reads up to version ", version);
-    const auto length = file.take_fixed<std::uint64_t>();
-    const auto checksum = file.take_fixed<std::uint32_t>();
-    const std::span<const std::byte> payload = file.take_bytes(length);
-    require(crc32_of(payload) == checksum, "the file is damaged: its checksum does not match");
-    return byte_reader(payload);
+    if (file.remaining() < sizeof(header)) return "the file is cut short";
+    const auto stated = file.take_fixed<header>();
+    if (stated.version < 1 || stated.version > version) {
+      return text("the file has format version ", stated.version, ", and this release reads up to version ", version);
+    }
+    if (stated.length() > file.remaining()) return "the file is cut short";
+    const bool is_whole = crc32_of(file.take_bytes(stated.length())) == stated.checksum;
+    return is_whole ? "" : "the file is damaged: its checksum does not match";
   }
+
+  /// A reader of the payload, once the envelope has been checked.
+  byte_reader open(std::span<const std::byte> bytes) const {
+    const std::string fault = fault_of(bytes);
+    require(fault.empty(), fault);
+    byte_reader file(bytes.subspan(magic.size()));
+    const auto stated = file.take_fixed<header>();
+    return byte_reader(file.take_bytes(stated.length()));
+  }
+
+ private:
+  struct header {
+    std::uint32_t version;
+    std::uint32_t length_low;
+    std::uint32_t length_high;
+    std::uint32_t checksum;
+
+    std::uint64_t length() const noexcept { return std::uint64_t{length_high} << 32 | length_low; }
+  };
 };
 
 }  // namespace requant::detail
@@ -27063,7 +28131,7 @@ inline quantization take_quantization(byte_reader& in) {
   const code_range codes = quantized.codes;
   require(qint<48>::codes.contains(codes.min) && qint<48>::codes.contains(codes.max) && codes.min < codes.max,
           "the range of codes is empty or too wide");
-  require(quantized.block_size >= 0, "the block size is negative");
+  require(quantized.block_size >= 0 && quantized.block_size <= max_elements, "the block size is out of range");
   const code_range zero_points =
       code_range::of_width(std::min(8 * static_cast<int>(size_of(quantized.storage())), 16), codes.is_signed());
   const bool has_zero_points = in.take_flag();
@@ -27085,10 +28153,14 @@ inline std::optional<int> packed_width(dtype type, const std::optional<quantizat
   return quantized->codes.bits();
 }
 
+inline std::uint64_t packed_bytes(std::uint64_t count, int width) noexcept {
+  return (count * static_cast<std::uint64_t>(width) + 7) / 8;
+}
+
 /// The bytes that the elements of a constant take in a file.
 inline std::size_t stored_bytes(const tensor& contents, const std::optional<quantization>& quantized) {
   const std::optional<int> width = packed_width(contents.type(), quantized);
-  return width ? ceil_div(contents.size() * static_cast<std::size_t>(*width), 8) : contents.bytes().size();
+  return width ? static_cast<std::size_t>(packed_bytes(contents.size(), *width)) : contents.bytes().size();
 }
 
 /// Packed codes are stored less the lowest code, the first in the low bits of the first byte.
@@ -27112,20 +28184,31 @@ inline void put_tensor(byte_writer& out, const tensor& contents, const std::opti
   if (pending_bits > 0) out.put_fixed(static_cast<std::uint8_t>(pending));
 }
 
-inline tensor unpack_codes(std::span<const std::byte> packed, int width, std::int64_t lowest, const shape& extents) {
-  tensor codes(dtype::int64, extents);
+template <class Code>
+void unpack_codes(std::span<const std::byte> packed, code_range range, std::span<Code> codes) {
+  const int width = range.bits();
   std::uint64_t pending = 0;
   int pending_bits = 0;
   auto next = packed.begin();
-  for (std::int64_t& code : codes.values<std::int64_t>()) {
+  for (Code& code : codes) {
     for (; pending_bits < width; pending_bits += 8) {
       pending |= std::to_integer<std::uint64_t>(*next++) << pending_bits;
     }
-    code = lowest + static_cast<std::int64_t>(pending & ((std::uint64_t{1} << width) - 1));
+    const std::int64_t number = range.min + static_cast<std::int64_t>(pending & ((std::uint64_t{1} << width) - 1));
+    require(range.contains(number), "a code is outside its range");
+    code = static_cast<Code>(number);
     pending >>= width;
     pending_bits -= width;
   }
-  return codes;
+}
+
+inline tensor take_packed_codes(byte_reader& in, const quantization& quantized, const shape& extents) {
+  const auto packed = in.take_bytes(packed_bytes(element_count(extents), quantized.codes.bits()));
+  tensor contents(quantized.storage(), extents);
+  visit_dtype(contents.type(), [&]<class Code>(std::type_identity<Code>) {
+    if constexpr (std::is_integral_v<Code>) unpack_codes(packed, quantized.codes, contents.values<Code>());
+  });
+  return contents;
 }
 
 /// Kernels bound their sums by the range of the codes, so every code is checked against it.
@@ -27141,19 +28224,15 @@ inline void check_codes(const tensor& contents, code_range codes) {
 inline tensor take_tensor(byte_reader& in, const std::optional<quantization>& quantized = {}) {
   const dtype type = take_dtype(in);
   const auto extents = in.take<shape>();
-  const std::uint64_t count = element_count(extents);
+  const std::size_t count = element_count(extents);
   require(!quantized || quantized->storage() == type, "the type is not the one that the codes need");
-  tensor contents;
-  if (const std::optional<int> width = packed_width(type, quantized)) {
-    const auto packed = in.take_bytes(ceil_div(count * static_cast<std::uint64_t>(*width), 8));
-    contents = converted(unpack_codes(packed, *width, quantized->codes.min, extents), type);
-  } else {
-    const std::span<const std::byte> elements = in.take_bytes(count * size_of(type));
-    const auto is_boolean = [](std::byte element) { return element <= std::byte{1}; };
-    require(type != dtype::boolean || std::ranges::all_of(elements, is_boolean), "a boolean is neither 0 nor 1");
-    contents = tensor(type, extents);
-    std::ranges::copy(elements, contents.bytes().begin());
-  }
+  if (packed_width(type, quantized)) return take_packed_codes(in, *quantized, extents);
+
+  const std::span<const std::byte> elements = in.take_bytes(count * size_of(type));
+  const auto is_boolean = [](std::byte element) { return element <= std::byte{1}; };
+  require(type != dtype::boolean || std::ranges::all_of(elements, is_boolean), "a boolean is neither 0 nor 1");
+  tensor contents(type, extents);
+  std::ranges::copy(elements, contents.bytes().begin());
   if (quantized) check_codes(contents, quantized->codes);
   return contents;
 }
@@ -27175,7 +28254,6 @@ namespace requant {
 namespace detail {
 
 inline constexpr file_format rq_format{"a .rq model", "\x89RQM\r\n\x1A\n", 1};
-inline constexpr std::size_t deepest_rq_body = 64;
 
 /// Ids are stored plus one, so that `no_value` is 0.
 inline void put_ids(byte_writer& out, const std::vector<value_id>& ids) {
@@ -27209,8 +28287,12 @@ inline value take_value(byte_reader& in) {
   within(text("value '", stored.name, "'"), [&] {
     stored.type = take_dtype(in);
     if (in.take_flag()) stored.extents = in.take<shape>();
+    if (stored.extents) check_declared_shape(*stored.extents);
     if (in.take_flag()) stored.quantized = take_quantization(in);
-    if (in.take_flag()) stored.constant = share(take_tensor(in, stored.quantized));
+    if (!in.take_flag()) return;
+    stored.constant = share(take_tensor(in, stored.quantized));
+    stored.type = stored.constant->type();
+    stored.extents = stored.constant->extents();
   });
   return stored;
 }
@@ -27267,14 +28349,18 @@ inline void put_graph(byte_writer& out, const graph& model) {
   put_ids(out, model.outputs);
 }
 
-inline graph take_graph(byte_reader& in, std::size_t depth) {
-  require(depth <= deepest_rq_body, "bodies are nested more than ", deepest_rq_body, " deep");
+/// `node_count` adds up the nodes of a graph and of all its bodies, each of which counts as one more.
+inline graph take_graph(byte_reader& in, std::size_t depth, std::size_t& node_count) {
+  require_nesting(depth);
   graph model;
   model.arithmetic = static_cast<arithmetic_kind>(in.take_below(arithmetic_names.size(), "the arithmetic"));
   for (std::size_t values = in.take_count(); values > 0; --values) {
     model.add_value(take_value(in));
   }
-  for (std::size_t nodes = in.take_count(); nodes > 0; --nodes) {
+  const std::size_t nodes = in.take_count();
+  node_count += nodes + (depth > 0 ? 1 : 0);
+  require_node_count(node_count);
+  while (model.nodes.size() < nodes) {
     node& current = model.nodes.emplace_back();
     in.take(current.name);
     in.take(current.op);
@@ -27285,7 +28371,7 @@ inline graph take_graph(byte_reader& in, std::size_t depth) {
       current.attributes.insert_or_assign(std::move(name), take_attribute(in));
     }
     for (std::size_t bodies = in.take_count(); bodies > 0; --bodies) {
-      current.bodies.push_back(take_graph(in, depth + 1));
+      current.bodies.push_back(take_graph(in, depth + 1, node_count));
     }
   }
   model.inputs = take_ids(in, model);
@@ -27306,7 +28392,9 @@ inline std::vector<std::byte> to_rq(const graph& model) {
 /// Reads a `.rq` file of this or any earlier release. The graph does not refer to `bytes` afterwards.
 inline graph from_rq(std::span<const std::byte> bytes) {
   detail::byte_reader payload = detail::rq_format.open(bytes);
-  graph model = detail::take_graph(payload, 0);
+  std::size_t node_count = 0;
+  graph model = detail::take_graph(payload, 0, node_count);
+  detail::require(payload.remaining() == 0, "bytes follow the graph");
   detail::check_structure(model);
   return model;
 }
@@ -27609,8 +28697,149 @@ class thread_pool final : public executor {
 
 }  // namespace requant
 
+// ---- requant/core/outcome.hpp ----
+// Errors as values, for callers that must not be thrown at.
+
+#include <array>
+#include <concepts>
+#include <exception>
+#include <optional>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <variant>
+
+namespace requant {
+
+/// A result, or the message that says why there is none.
+template <class T>
+class [[nodiscard]] outcome {
+ public:
+  explicit outcome(T result) : result_(std::move(result)) {}
+
+  /// Allocates nothing, so it can report a lack of memory. A message is cut at 511 characters.
+  static outcome failure(std::string_view message) noexcept {
+    outcome failed;
+    message.copy(failed.message_.data(), failed.message_.size() - 1);
+    return failed;
+  }
+
+  explicit operator bool() const noexcept { return result_.has_value(); }
+
+  /// There must be a result.
+  T& operator*() noexcept { return *operator->(); }
+  const T& operator*() const noexcept { return *operator->(); }
+  T* operator->() noexcept { return result_ ? &*result_ : nullptr; }
+  const T* operator->() const noexcept { return result_ ? &*result_ : nullptr; }
+
+  /// Empty if there is a result.
+  const char* message() const noexcept { return message_.data(); }
+
+ private:
+  outcome() = default;
+
+  std::optional<T> result_;
+  std::array<char, 512> message_{};
+};
+
+/// What `action()` returns, or the message of the `std::exception` that it throws. Nothing becomes `std::monostate`.
+template <std::invocable Action>
+auto attempt(Action&& action) noexcept {
+  using returned = std::remove_cvref_t<std::invoke_result_t<Action>>;
+  if constexpr (std::is_void_v<returned>) {
+    return attempt([&] {
+      action();
+      return std::monostate{};
+    });
+  } else {
+    return detail::catching<std::exception>(
+        [&] { return outcome<returned>(action()); },
+        [](const std::exception& cause) { return outcome<returned>::failure(cause.what()); });
+  }
+}
+
+}  // namespace requant
+
+// ---- requant/runtime/missing_operators.hpp ----
+// One message for all the operators that stand in a model's way.
+
+#include <map>
+#include <string>
+
+namespace requant::detail {
+
+class missing_operators {
+ public:
+  /// Those that running `model` needs. A quantized Table's body is only a record of what its entries stand for.
+  static missing_operators of(const graph& model, const registry& operators) {
+    missing_operators missing;
+    missing.survey(model, operators);
+    return missing;
+  }
+
+  void add(const std::string& op, const std::string& node_name) { first_users_.try_emplace(op, node_name); }
+
+  /// Lists them all. It is empty if there are none.
+  std::string message() const {
+    std::string list;
+    for (const auto& [op, node_name] : first_users_) {
+      list += text(list.empty() ? "" : ", ", op, " (node '", node_name, "')");
+    }
+    return list.empty() ? list : text("unsupported operator", first_users_.size() == 1 ? ": " : "s: ", list);
+  }
+
+  void report() const { require(first_users_.empty(), message()); }
+
+ private:
+  void survey(const graph& model, const registry& operators) {
+    for (const node& current : model.nodes) {
+      if (!operators.contains(current.op)) add(current.op, current.name);
+      if (current.op == "Table" && current.attributes.contains("entries")) continue;
+      for (const graph& body : current.bodies) {
+        survey(body, operators);
+      }
+    }
+  }
+
+  std::map<std::string, std::string> first_users_;
+};
+
+}  // namespace requant::detail
+
+// ---- requant/runtime/loading.hpp ----
+// From the bytes of a `.rq` file to a plan, with no exception.
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace requant {
+
+/// Reads a `.rq` model and plans it for `input_shapes` or, if there are none, for its `declared_shapes`.
+///
+/// In a program that is built without exceptions it still reports a file that is damaged, cut short, of another kind
+/// or too new, and operators that the registry lacks. Any other error then prints its message and aborts.
+inline outcome<plan> try_load(std::span<const std::byte> bytes, const registry& operators,
+                              const plan_options& options = {}, std::span<const shape> input_shapes = {}) noexcept {
+  using loaded = outcome<plan>;
+  const auto load = [&] {
+    if (const std::string fault = detail::rq_format.fault_of(bytes); !fault.empty()) return loaded::failure(fault);
+    graph model = from_rq(bytes);
+    const std::string lack = detail::missing_operators::of(model, operators).message();
+    if (!lack.empty()) return loaded::failure(lack);
+    const std::vector<shape> shapes =
+        input_shapes.empty() ? declared_shapes(model) : std::vector(input_shapes.begin(), input_shapes.end());
+    return loaded(plan(std::move(model), shapes, options, operators));
+  };
+  return detail::catching<std::exception>(load, [](const std::exception& cause) { return loaded::failure(cause.what()); });
+}
+
+}  // namespace requant
+
 // ---- requant/requant.hpp ----
-// Kernels, schemes, tables, operators and the interpreter. Needs xsimd and Boost.Hana.
+// All of requant_kernels.hpp, and graphs, operators and the interpreter. Needs xsimd and Boost.Hana.
 
 
 #endif  // REQUANT_HPP
@@ -27888,7 +29117,7 @@ struct distribution {
   real_range usual;                 ///< the range without a calibrator: the extrema, with headroom for an activation
   std::optional<real_range> given;  ///< the activation's entry in `quantize_options::given_ranges`
   std::span<const float> weights;   ///< empty for an activation
-  const detail::value_statistics* seen = nullptr;
+  const detail::value_statistics* seen = nullptr;  ///< for the library's own use
 
   /// In rising order, and none empty. A bin of an activation is at most 0.8 % wide; each weight has one of no width.
   std::vector<histogram_bin> bins() const {
@@ -28478,6 +29707,7 @@ inline real_range least_error_range(const distribution& numbers, const scheme& c
 #include <cmath>
 #include <cstddef>
 #include <numeric>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -28512,23 +29742,33 @@ inline std::string plain(std::string_view typed) {
 
 inline bool same(std::string_view a, std::string_view b) { return lower(a) == lower(b); }
 
+/// Without blanks at either end. A no-break space, as a paste from a web page brings, is a blank too.
 inline std::string_view trimmed(std::string_view words) {
-  constexpr std::string_view blanks = " \t\r\n";
-  const std::size_t first = words.find_first_not_of(blanks);
-  if (first == std::string_view::npos) return {};
-  return words.substr(first, words.find_last_not_of(blanks) + 1 - first);
+  for (std::size_t before = 0; before != words.size();) {
+    before = words.size();
+    for (const std::string_view blank : {" ", "\t", "\r", "\n", "\f", "\v", "\xC2\xA0"}) {
+      if (words.starts_with(blank)) words.remove_prefix(blank.size());
+      if (words.ends_with(blank)) words.remove_suffix(blank.size());
+    }
+  }
+  return words;
 }
 
-/// All of `words` must be the number.
+/// The number that all of `words` spells, if any.
 template <class Number>
   requires std::is_arithmetic_v<Number>
-Number number(std::string_view words) {
-  const std::string_view digits = words.substr(words.starts_with('+') ? 1 : 0);
+std::optional<Number> number_in(std::string_view words) {
+  if (words.starts_with('+')) words.remove_prefix(1);
   Number value{};
-  const auto [stop, problem] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
-  require(problem == std::errc{} && stop == digits.data() + digits.size() && !std::isnan(value), "'", words,
-          std::is_integral_v<Number> ? "' is not a whole number" : "' is not a number");
-  return value;
+  const auto [stop, problem] = std::from_chars(words.data(), words.data() + words.size(), value);
+  return problem == std::errc{} && stop == words.data() + words.size() ? std::optional(value) : std::nullopt;
+}
+
+template <class Number>
+Number number(std::string_view words) {
+  const std::optional<Number> value = number_in<Number>(words);
+  if (value && !std::isnan(*value)) return *value;
+  fail("'", words, std::is_integral_v<Number> ? "' is not a whole number" : "' is not a number");
 }
 
 template <class Number>
@@ -28774,6 +30014,62 @@ inline calibrator calibrator_called(std::string_view name) {
 
 }  // namespace requant
 
+// ---- requant/graph/reader_list.hpp ----
+// The nodes that read one value.
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+#include <set>
+#include <span>
+#include <utility>
+#include <vector>
+
+namespace requant::detail {
+
+/// A node may appear several times. A long list gets an index, so that removing all its entries is not quadratic.
+class reader_list {
+ public:
+  std::span<node* const> nodes() const noexcept { return nodes_; }
+
+  void add(node* reader) {
+    if (index_) index_->emplace(reader, nodes_.size());
+    nodes_.push_back(reader);
+  }
+
+  /// Removes the first entry of `reader`, which must have one. The last entry takes its place.
+  void remove(node* reader) {
+    const std::size_t position = find(reader);
+    const std::size_t last = nodes_.size() - 1;
+    if (index_) {
+      index_->erase({reader, position});
+      if (index_->erase({nodes_[last], last}) > 0) index_->emplace(nodes_[last], position);
+    }
+    nodes_[position] = nodes_[last];
+    nodes_.pop_back();
+  }
+
+ private:
+  using positions = std::set<std::pair<node*, std::size_t>>;
+
+  std::size_t find(node* reader) {
+    constexpr std::size_t longest_scanned = 64;
+    if (!index_ && nodes_.size() > longest_scanned) {
+      index_ = std::make_unique<positions>();
+      for (std::size_t position = 0; position < nodes_.size(); ++position) {
+        index_->emplace(nodes_[position], position);
+      }
+    }
+    if (index_) return index_->lower_bound({reader, 0})->second;
+    return static_cast<std::size_t>(std::ranges::find(nodes_, reader) - nodes_.begin());
+  }
+
+  std::vector<node*> nodes_;
+  std::unique_ptr<positions> index_;
+};
+
+}  // namespace requant::detail
+
 // ---- requant/graph/rewriter.hpp ----
 // Editing a graph while keeping track of who computes and who reads each value.
 
@@ -28782,6 +30078,7 @@ inline calibrator calibrator_called(std::string_view name) {
 #include <span>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -28822,7 +30119,7 @@ class rewriter {
   }
 
   /// A node appears once for each operand through which it reads the value.
-  std::span<node* const> users(value_id id) const { return links_[id].users; }
+  std::span<node* const> users(value_id id) const { return links_[id].users.nodes(); }
 
   /// The one reader of a value that is read once and is no output of the graph.
   node* sole_user(value_id id) const { return users(id).size() == 1 && !is_output(id) ? users(id).front() : nullptr; }
@@ -28852,14 +30149,14 @@ class rewriter {
   void set_inputs(node& subject, std::vector<value_id> operands) {
     std::swap(subject.inputs, operands);
     for (const value_id id : subject.inputs) {
-      if (id != no_value) links_[id].users.push_back(&subject);
+      if (id != no_value) links_[id].users.add(&subject);
     }
     release(subject, std::move(operands));
   }
 
   void set_input(node& subject, std::size_t index, value_id id) {
     if (index >= subject.inputs.size()) subject.inputs.resize(index + 1, no_value);
-    if (id != no_value) links_[id].users.push_back(&subject);
+    if (id != no_value) links_[id].users.add(&subject);
     release(subject, {std::exchange(subject.inputs[index], id)});
   }
 
@@ -28882,9 +30179,10 @@ class rewriter {
 
   /// Makes every node that reads `from` read `to`. The graph's outputs stay as they are.
   void redirect_users(value_id from, value_id to) {
-    for (node* user : std::exchange(links_[from].users, {})) {
-      *std::ranges::find(user->inputs, from) = to;
-      links_[to].users.push_back(user);
+    const reader_list readers = std::exchange(links_[from].users, {});
+    for (node* user : readers.nodes()) {
+      operand_reading(*user, from) = to;
+      links_[to].users.add(user);
     }
     if (node* source = producer(from); source != nullptr && is_unused(*source)) erase(*source);
   }
@@ -28910,18 +30208,27 @@ class rewriter {
  private:
   struct link {
     node* producer = nullptr;
-    std::vector<node*> users;
+    reader_list users;
     bool is_input = false;
     bool is_output = false;
   };
 
   void connect(node& subject) {
     for (const value_id id : subject.inputs) {
-      if (id != no_value) links_[id].users.push_back(&subject);
+      if (id != no_value) links_[id].users.add(&subject);
     }
     for (const value_id id : subject.outputs) {
       if (id != no_value) links_[id].producer = &subject;
     }
+  }
+
+  /// The search starts where the last one ended, since a sweep meets the operands of a wide Concat in order.
+  value_id& operand_reading(node& user, value_id id) {
+    std::ptrdiff_t& start = last_operands_[&user];
+    auto found = std::find(user.inputs.begin() + std::min(start, std::ssize(user.inputs)), user.inputs.end(), id);
+    if (found == user.inputs.end()) found = std::ranges::find(user.inputs, id);
+    start = found - user.inputs.begin();
+    return *found;
   }
 
   bool is_unused(const node& subject) const {
@@ -28947,9 +30254,7 @@ class rewriter {
       pending.pop_back();
       for (const value_id id : ids) {
         if (id == no_value) continue;
-        std::vector<node*>& readers = links_[id].users;
-        *std::ranges::find(readers, user) = readers.back();
-        readers.pop_back();
+        links_[id].users.remove(user);
         if (node* source = producer(id); source != nullptr && is_unused(*source)) {
           pending.emplace_back(source, detach(*source));
         }
@@ -28959,15 +30264,43 @@ class rewriter {
 
   graph& model_;
   std::vector<link> links_;
+  std::unordered_map<const node*, std::ptrdiff_t> last_operands_;
 };
 
 }  // namespace requant::detail
+
+// ---- requant/io/compass/lines.hpp ----
+// The lines of a text file, however it was saved.
+
+#include <algorithm>
+#include <cstddef>
+#include <string_view>
+#include <vector>
+
+namespace requant::detail::compass {
+
+/// Without a byte-order mark, and without their ends, which may be LF, CRLF or CR.
+inline std::vector<std::string_view> lines_of(std::string_view contents) {
+  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+  require(!contents.starts_with("\xFF\xFE") && !contents.starts_with("\xFE\xFF"),
+          "the text is in UTF-16; save it as UTF-8");
+  require(contents.find('\0') == std::string_view::npos, "this is not UTF-8 text: it holds a zero byte");
+  if (contents.starts_with(byte_order_mark)) contents.remove_prefix(byte_order_mark.size());
+
+  std::vector<std::string_view> lines;
+  while (!contents.empty()) {
+    contents.remove_prefix(lines.emplace_back(contents.substr(0, contents.find_first_of("\r\n"))).size());
+    contents.remove_prefix(contents.starts_with("\r\n") ? 2 : std::min<std::size_t>(contents.size(), 1));
+  }
+  return lines;
+}
+
+}  // namespace requant::detail::compass
 
 // ---- requant/io/compass/syntax.hpp ----
 // The text of Compass IR: sections of `key=value` lines, and the spelling of values.
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -28985,18 +30318,6 @@ namespace requant::detail::compass {
 inline bool is_word_letter(char letter) noexcept {
   return ('a' <= letter && letter <= 'z') || ('A' <= letter && letter <= 'Z') || ('0' <= letter && letter <= '9') ||
          letter == '_';
-}
-
-/// Without blanks at either end. A no-break space, as a paste from a web page brings, is a blank too.
-inline std::string_view trimmed(std::string_view words) {
-  for (std::size_t before = 0; before != words.size();) {
-    before = words.size();
-    for (const std::string_view blank : {" ", "\t", "\f", "\v", "\xC2\xA0"}) {
-      if (words.starts_with(blank)) words.remove_prefix(blank.size());
-      if (words.ends_with(blank)) words.remove_suffix(blank.size());
-    }
-  }
-  return words;
 }
 
 /// The start of `words`, for a message.
@@ -29027,23 +30348,15 @@ inline std::vector<std::string> list_items(std::string_view spelt) {
   return items;
 }
 
-template <class Number>
-std::optional<Number> parse_number(std::string_view spelt) {
-  if (spelt.starts_with('+')) spelt.remove_prefix(1);
-  Number number{};
-  const auto [stop, problem] = std::from_chars(spelt.data(), spelt.data() + spelt.size(), number);
-  return problem == std::errc{} && stop == spelt.data() + spelt.size() ? std::optional(number) : std::nullopt;
-}
-
 inline double to_real(std::string_view spelt) {
-  const std::optional<double> number = parse_number<double>(spelt);
+  const std::optional<double> number = spelling::number_in<double>(spelt);
   if (!number || std::isnan(*number)) fail(excerpt(spelt), " is not a number");
   return *number;
 }
 
 /// A whole number may be spelt as a real one.
 inline std::int64_t to_integer(std::string_view spelt) {
-  if (const auto number = parse_number<std::int64_t>(spelt)) return *number;
+  if (const auto number = spelling::number_in<std::int64_t>(spelt)) return *number;
   const double number = to_real(spelt);
   if (number != std::trunc(number) || std::abs(number) >= 0x1p63) fail(excerpt(spelt), " is not a 64-bit integer");
   return static_cast<std::int64_t>(number);
@@ -29159,28 +30472,22 @@ struct section : fields {
 inline void add_line(section& current, std::string_view line) {
   const std::size_t equals = line.find('=');
   if (std::ranges::count(line, '=') != 1) fail("expected key=value but found ", excerpt(line));
-  const std::string key = spelling::lower(trimmed(line.substr(0, equals)));
+  const std::string key = spelling::lower(spelling::trimmed(line.substr(0, equals)));
   const auto is_plain = [](char letter) { return ' ' < letter && letter <= '~' && letter != '#' && letter != ';'; };
   if (key.empty() || !std::ranges::all_of(key, is_plain)) fail(excerpt(key), " is not a key");
   const bool opens_section = key == "layer_id" || key == "layer_type" || key == "subgraph_name";
   require(!opens_section || !current.has(key), "a second '", key, "': a blank line must come between layers");
-  current.entries[key] = trimmed(line.substr(equals + 1));
+  current.entries[key] = spelling::trimmed(line.substr(equals + 1));
 }
 
-/// Lines end in LF, CRLF or CR, and blank ones separate the sections.
+/// Blank lines separate the sections.
 inline std::vector<section> split_sections(std::string_view contents) {
-  require(!contents.starts_with("\xFF\xFE") && !contents.starts_with("\xFE\xFF"),
-          "the text is in UTF-16; save it as UTF-8");
-  if (contents.starts_with("\xEF\xBB\xBF")) contents.remove_prefix(3);
-  require(contents.find('\0') == std::string_view::npos, "this is not UTF-8 text: it holds a zero byte");
-
   std::vector<section> sections;
   bool follows_blank = true;
-  for (std::size_t number = 1; !contents.empty(); ++number) {
-    const std::size_t length = std::min(contents.find_first_of("\r\n"), contents.size());
-    const std::string_view line = trimmed(contents.substr(0, length));
-    contents.remove_prefix(length);
-    contents.remove_prefix(contents.starts_with("\r\n") ? 2 : std::min<std::size_t>(contents.size(), 1));
+  std::size_t number = 0;
+  for (const std::string_view typed : lines_of(contents)) {
+    const std::string_view line = spelling::trimmed(typed);
+    ++number;
     if (!line.empty()) {
       if (follows_blank) sections.emplace_back().line = number;
       within(text("line ", number), [&] { add_line(sections.back(), line); });
@@ -29270,7 +30577,6 @@ inline element_format format_of(code_range codes) {
 // A Compass model as its two files describe it.
 
 #include <algorithm>
-#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
@@ -29334,6 +30640,7 @@ struct layer : fields {
     return tops[index];
   }
 
+  bool is_input() const { return spelling::same(type, "Input"); }
   bool has_constant(std::string_view key) const { return constants.contains(key); }
 
   const stored_constant& stored(std::string_view key) const {
@@ -29396,6 +30703,39 @@ void for_each_layer(Document& model, const Action& action) {
   for (auto& named : model.subgraphs) {
     std::ranges::for_each(named.second.layers, action);
   }
+}
+
+}  // namespace requant::detail::compass
+
+// ---- requant/io/compass/bounds.hpp ----
+// Bounds on the numbers that a layer states, so that no arithmetic on them overflows and no table is too large.
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace requant::detail::compass {
+
+inline std::int64_t integer_within(const layer& source, std::string_view key, code_range allowed) {
+  const std::int64_t number = source.integer(key);
+  require(allowed.contains(number), "'", key, "' cannot be ", number);
+  return number;
+}
+
+/// An attribute that counts something, and so is at least `least` and cannot overflow a product with an extent.
+inline std::int64_t count_of(const layer& source, std::string_view key, std::int64_t least = 1) {
+  return integer_within(source, key, {least, std::int64_t{1} << 24});
+}
+
+/// What to add to a stored number to take the zero point `key` off it.
+inline std::int64_t offset_of_zero_point(const layer& source, std::string_view key) {
+  return -integer_within(source, key, qint<33>::codes);
+}
+
+/// Comes before a rule lists something for each element of a declared shape. A tensor checks its own size.
+inline void require_table(const shape& extents) {
+  constexpr std::size_t bytes_for_each = 32;  // the list as it grows, and the constant that is made of it
+  require_memory(element_count(extents), bytes_for_each, text("a table of shape ", extents));
 }
 
 }  // namespace requant::detail::compass
@@ -29782,10 +31122,11 @@ inline std::string safe_name(std::string name) {
   };
   std::ranges::replace_if(name, is_unsafe, '_');
   const std::string word = spelling::lower(name);
-  const auto whole = parse_number<std::int64_t>(name);
-  const bool is_respelt = (parse_number<double>(name) && (!whole || text(*whole) != name)) || word == "true" ||
-                          word == "false" || word.starts_with("dtype.") || word.starts_with("float") ||
-                          std::ranges::count(element_formats, word, &element_format::name) > 0;
+  const auto whole = spelling::number_in<std::int64_t>(name);
+  const bool is_odd_number = spelling::number_in<double>(name) && (!whole || text(*whole) != name);
+  const bool is_type = word.starts_with("dtype.") || word.starts_with("float") ||
+                       std::ranges::count(element_formats, word, &element_format::name) > 0;
+  const bool is_respelt = is_odd_number || is_type || word == "true" || word == "false";
   return name.empty() || is_respelt ? "_" + name : name;
 }
 
@@ -30000,6 +31341,11 @@ class node_export {
   bool rounds_differently_ = false;
 };
 
+inline const quantization& quantization_of(const value& codes) {
+  if (!codes.quantized) fail("'", codes.name, "' has no scale");
+  return *codes.quantized;
+}
+
 /// Stores M / 2^N as the attributes `PREFIXscale_value` and `PREFIXshift_value`.
 inline void set_multiplier(layer& target, multiplier scale, std::string_view prefix = "") {
   require(0 <= scale.mantissa && scale.mantissa <= 0xFFFF, "the multiplier ", scale.mantissa, " is not of 16 bits");
@@ -30037,6 +31383,7 @@ struct layer_rule {
 // ---- requant/io/compass/operands.hpp ----
 // Common ways for a rule to read a layer's bottoms and hand over its tops.
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <numeric>
@@ -30081,16 +31428,13 @@ inline value_id in_shape(layer_import& in, value_id x, const shape& extents) {
   return in.settled(x).extents == extents ? x : in.reshape(x, {in.integers(extents)});
 }
 
-inline std::int64_t top_extent(const layer& source, std::int64_t axis) {
-  return source.top().extents[resolve_axis(axis, source.top().rank())];
+/// `x` with its axes in `order`, which adds no node if they already are.
+inline value_id in_order(const composer& make, value_id x, const shape& order) {
+  return std::ranges::is_sorted(order) ? x : make.transpose(x, order);
 }
 
-/// An attribute that counts something, and so is at least `least` and cannot overflow a product with an extent.
-inline std::int64_t count_of(const layer& source, std::string_view key, std::int64_t least = 1) {
-  constexpr std::int64_t most = std::int64_t{1} << 24;
-  const std::int64_t count = source.integer(key);
-  require(least <= count && count <= most, "'", key, "' cannot be ", count);
-  return count;
+inline std::int64_t top_extent(const layer& source, std::int64_t axis) {
+  return source.top().extents[resolve_axis(axis, source.top().rank())];
 }
 
 /// An attribute that may be absent, or spelt `None`.
@@ -30109,7 +31453,6 @@ inline std::vector<value_id> rearranged(layer_import& in, std::string op, std::v
                                         attribute_map attributes, std::size_t moved = 1) {
   const std::optional<quantization> quantized = in.settled(in.bottom(0)).quantized;
   others.insert(others.begin(), in.bottom(0));
-  in.layer.top(moved - 1);
   auto results = in.several(std::move(op), std::move(others), std::move(attributes), in.layer.tops.size());
   for (std::size_t i = 0; i < results.size(); ++i) {
     in.set_top(i, quantized && i < moved ? in.labelled(results[i], *quantized) : results[i]);
@@ -30130,7 +31473,6 @@ inline void rearranged_by_data(layer_import& in, std::string op, std::vector<val
 /// Adds a node that computes all the tops as plain numbers.
 inline void compute_tops(layer_import& in, std::string op, std::vector<value_id> operands,
                          attribute_map attributes = {}) {
-  in.layer.top();
   const auto results = in.several(std::move(op), std::move(operands), std::move(attributes), in.layer.tops.size());
   for (std::size_t i = 0; i < results.size(); ++i) {
     in.set_top(i, results[i]);
@@ -30247,7 +31589,7 @@ inline std::vector<port> tops_at(const node_export& out, const std::vector<std::
 
 /// A new tensor of int32.
 inline port temporary_integers(const node_export& out, shape extents) {
-  return out.temporary(port_of({.type = dtype::int32, .extents = std::move(extents)}));
+  return out.temporary(plain_port(dtype::int32, std::move(extents)));
 }
 
 /// The node's attributes, with their defaults.
@@ -30592,7 +31934,7 @@ inline void import_split(layer_import& in) {
     const shape& extents = in.layer.bottom(0).extents;
     const std::int64_t total = extents[resolve_axis(in.layer.integer("axis"), extents.size())];
     lengths.assign(in.layer.tops.size(), count_of(in.layer, "splits"));
-    if (!lengths.empty()) lengths.back() += total - lengths.back() * std::ssize(lengths);
+    lengths.back() += total - lengths.back() * std::ssize(lengths);
   }
   rearranged(in, "Split", {in.integers(lengths)}, {{"axis", in.layer.integer("axis")}}, in.layer.tops.size());
 }
@@ -30619,8 +31961,10 @@ inline void import_symmetric_pad(layer_import& in, const shape& before, const sh
     if (before[axis] == 0 && after[axis] == 0) continue;
     const std::int64_t length = top_extent(in.layer, static_cast<std::int64_t>(axis));
     const std::int64_t period = 2 * extents[axis];
-    require(period > 0 && before[axis] >= 0 && after[axis] >= 0 && length - extents[axis] - before[axis] == after[axis],
+    const std::int64_t added = length - extents[axis];
+    require(period > 0 && code_range{0, added}.contains(before[axis]) && added - before[axis] == after[axis],
             "'pads' does not lead to the declared shape");
+    require_table({length});
     shape sources;
     for (std::int64_t index = -before[axis]; index < extents[axis] + after[axis]; ++index) {
       const std::int64_t phase = (index % period + period) % period;
@@ -30842,8 +32186,9 @@ inline void import_space_to_depth(layer_import& in) {
   const shape block = block_extents(in.layer);
   const std::int64_t height = exact_quotient(x[1], block[0]);
   const std::int64_t width = exact_quotient(x[2], block[1]);
+  const auto depth = static_cast<std::int64_t>(element_count(shape{block[0], block[1], x[3]}));
   in.set_top(0, shuffled(in, in.raw(0), {x[0] * height, block[0], width, block[1] * x[3]}, {0, 2, 1, 3},
-                         {x[0], height, width, block[0] * block[1] * x[3]}));
+                         {x[0], height, width, depth}));
 }
 
 /// The operators are channel-first, and the layers channel-last.
@@ -30886,6 +32231,7 @@ inline void import_data_stride(layer_import& in) {
     const std::int64_t stride = count_of(in.layer, axis == 1 ? "stride_y" : "stride_x");
     const std::int64_t patches = kernel <= extents[axis] ? (extents[axis] - kernel) / stride + 1 : 0;
     require(patches * kernel == top_extent(in.layer, axis), "the window does not lead to the declared shape");
+    require_table({patches * kernel});
     shape sources;
     for (std::int64_t index = 0; index < patches * kernel; ++index) {
       sources.push_back(index / kernel * stride + index % kernel);
@@ -30921,8 +32267,7 @@ namespace requant::detail::compass {
 /// (matrix (x - input offsets) + `rounding_term`) / 2^shift + output offsets, for pixels x[..., 3].
 inline value_id converted_colours(const layer_import& in, value_id x, double rounding_term) {
   const std::vector<float> given = sized(in.layer.reals("coefficient"), "coefficient", 15);
-  const std::int64_t shift = in.layer.integer("coefficient_shift");
-  require(0 <= shift && shift < 32, "'coefficient_shift' cannot be ", shift);
+  const std::int64_t shift = integer_within(in.layer, "coefficient_shift", {0, 31});
   const double unit = power_of_two(-static_cast<int>(shift));
   std::vector<float> matrix;
   std::vector<float> offsets;
@@ -31445,7 +32790,8 @@ inline layer& add_cast(const node_export& out, bool wraps) {
 inline void write_cast(node_export& out) {
   const auto& from = out.input(0).quantized;
   if (out.source.op == "Requantize") {
-    const double ratio = double{from.value().per_tensor().scale} / out.output().quantized.value().per_tensor().scale;
+    const double ratio =
+        double{quantization_of(out.input(0)).per_tensor().scale} / quantization_of(out.output()).per_tensor().scale;
     return set_multiplier(add_cast(out, false), rules_of(arithmetic_kind::compass).from_ratio(ratio));
   }
   if (out.output().type == dtype::boolean && out.input(0).type != dtype::boolean) {
@@ -31962,6 +33308,7 @@ inline constexpr auto detection_rules = std::to_array<layer_rule>({
 // What weighted and elementwise layers do with their sums: a fused activation, then a multiplier.
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <limits>
@@ -31972,8 +33319,12 @@ inline constexpr auto detection_rules = std::to_array<layer_rule>({
 
 namespace requant::detail::compass {
 
+/// The activations that can be fused.
+inline constexpr auto rectifiers =
+    std::to_array<std::string_view>({"NONE", "RELU", "RELU6", "CLIP", "LEAKYRELU", "PRELU"});
+
 inline std::string fused_activation(const layer& source) {
-  return source.choice("with_activation", {"NONE", "RELU", "RELU6", "CLIP", "LEAKYRELU", "PRELU"}, "NONE");
+  return source.choice("with_activation", {rectifiers.begin(), rectifiers.end()}, "NONE");
 }
 
 /// The `min` and `max` of an activation that is a clamp.
@@ -32023,6 +33374,18 @@ inline value_id with_plain_stage(layer_import& in, const std::string& op, std::v
 /// Before its bounds apply, a fused CLIP rounds to this many bits below the output's last.
 inline int clip_fraction_bits(const port& top) { return top.format.bits <= 8 ? 8 : 0; }
 
+/// The part of `sums` below zero, times the slope of a LEAKYRELU or a PRELU.
+inline value_id leaked(layer_import& in, std::string_view activation, value_id sums) {
+  const layer& source = in.layer;
+  const value_id slope = activation == "PRELU"
+                             ? in.cast(in.stored("negative_slope"), dtype::int64)
+                             : in.integer(integer_within(source, "negative_slope_value", qint<33>::codes));
+  const std::int64_t shift = source.has("negative_slope_shift")
+                                 ? integer_within(source, "negative_slope_shift", qint<7>::codes)
+                                 : source.top().format.bits;
+  return in("RoundingShift", {in("Mul", {in("Min", {sums, in.integer(0)}), slope}), in.integer(shift)});
+}
+
 /// Any output stage, on int64 sums whose last axis is that of the multipliers. Returns the top's codes.
 inline value_id with_any_stage(layer_import& in, std::string_view activation, value_id sums,
                                std::vector<multiplier> scales) {
@@ -32039,13 +33402,7 @@ inline value_id with_any_stage(layer_import& in, std::string_view activation, va
     return codes(rescaled(in, clamped(in, rescaled(in, sums, scales, channels), bounds), {1, fraction_bits}));
   }
   value_id kept = in("Max", {sums, in.integer(0)});
-  if (activation == "LEAKYRELU" || activation == "PRELU") {
-    const value_id slope = activation == "PRELU" ? in.cast(in.stored("negative_slope"), dtype::int64)
-                                                 : in.integer(source.integer("negative_slope_value"));
-    const value_id leak = in("Mul", {in("Min", {sums, in.integer(0)}), slope});
-    kept = in("Add",
-              {kept, in("RoundingShift", {leak, in.integer(source.integer("negative_slope_shift", top.format.bits))})});
-  }
+  if (activation == "LEAKYRELU" || activation == "PRELU") kept = in("Add", {kept, leaked(in, activation, sums)});
   if (activation == "PRELU" && !top.format.is_signed()) kept = in("Max", {kept, in.integer(0)});
   return codes(rescaled_for_top(in, kept, scales, channels));
 }
@@ -32145,11 +33502,7 @@ inline std::string elementwise_operator(const layer& source) {
 inline void import_elementwise(layer_import& in) {
   const std::string op = elementwise_operator(in.layer);
   const dtype type = in.layer.is_float() ? dtype::float32 : dtype::int64;
-  const auto operand = [&](std::size_t index) {
-    const value_id given = in.raw(index);
-    return in.settled(given).type == type ? given : in.cast(given, type);
-  };
-  const value_id y = activated(in, op, {operand(0), operand(1)}, {});
+  const value_id y = activated(in, op, {raw_as(in, 0, type), raw_as(in, 1, type)}, {});
   const element_format& format = in.layer.top().format;
   in.set_top(0, type == dtype::int64 && format.bits < 64 ? clamped(in, y, format.codes()) : y);
 }
@@ -32187,7 +33540,7 @@ inline std::vector<multiplier> elementwise_multipliers(node_export& out) {
   if (auto stated = multipliers_stated_by(out.source, is_product ? 1 : 3); !stated.empty()) return stated;
   if (!out.output().quantized) return std::vector(is_product ? 1 : 3, multiplier{1, 0});
   const auto encoded = [](const value& codes) {
-    return encoding{codes.quantized.value().per_tensor(), codes.quantized->codes};
+    return encoding{quantization_of(codes).per_tensor(), quantization_of(codes).codes};
   };
   const encoding a = encoded(out.input(0));
   const encoding b = encoded(out.input(1));
@@ -32337,10 +33690,9 @@ inline void import_squared_difference(layer_import& in) {
 
 /// Rounds to 2^bits levels that span from `min` to `max`, moved so that zero is one of them.
 inline void import_fake_quant(layer_import& in) {
-  const std::int64_t bits = in.layer.integer("num_bits");
+  const std::int64_t bits = integer_within(in.layer, "num_bits", {1, 24});
   const float low = in.layer.real("min");
   const float span = in.layer.real("max") - low;
-  require(1 <= bits && bits <= 24, "'num_bits' cannot be ", bits);
   require(span > 0 && std::isfinite(span), "'min' must be below 'max'");
   const auto steps = static_cast<float>((1 << bits) - 1);
   const float step = span / steps;
@@ -32435,6 +33787,7 @@ inline void set_top_by_code(layer_import& in, const std::function<value_id(value
   std::iota(codes.begin(), codes.end(), x.codes.min);
   const quantization result = y.quantized();
   const shared_tensor entries = in.settled(in.cast(function(in.integers(codes)), result.storage())).constant;
+  require(entries != nullptr, "the model has too many tables to work out");
   in.set_top(0, in.labelled(in.main("Table", {in.codes(0)}, {{"entries", entries}}), result));
 }
 
@@ -32829,6 +34182,10 @@ inline constexpr auto gathering_rules = std::to_array<layer_rule>({
 
 namespace requant::detail::compass {
 
+inline bool holds_all(code_range codes, std::span<const std::int64_t> numbers) {
+  return std::ranges::all_of(numbers, [&](std::int64_t number) { return codes.contains(number); });
+}
+
 /// `KEY_scale` or `KEY_zp`: one number, or many in a constant.
 inline std::vector<double> parameters_of(const layer& source, const std::string& key, double fallback) {
   if (source.has_constant(key)) return to_vector<double>(source.constant(key));
@@ -32852,8 +34209,7 @@ inline shape zero_points_of(const layer& source, std::string_view key, std::size
 inline shape centred_constant(const layer& source, std::string_view key) {
   shape numbers = source.numbers(key);
   const shape zps = zero_points_of(source, key, numbers.size());
-  require(std::ranges::all_of(numbers, [](std::int64_t number) { return qint<48>::codes.contains(number); }),
-          "the constant '", key, "' needs more than 48 bits");
+  require(holds_all(qint<48>::codes, numbers), "the constant '", key, "' needs more than 48 bits");
   std::ranges::transform(numbers, zps, numbers.begin(), std::plus{});
   return numbers;
 }
@@ -32866,6 +34222,7 @@ inline tensor real_weights(const layer& source) {
   const std::vector<double> zps = parameters_of(source, "weights_zp", 0);
   const std::span weights = reals.values<float>();
   require(weights.size() % scales.size() == 0 && weights.size() % zps.size() == 0, "the scales do not fit the weights");
+  require(std::ranges::all_of(scales, [](double scale) { return scale > 0; }), "'weights_scale' must be positive");
   for (std::size_t i = 0; i < weights.size(); ++i) {
     weights[i] = static_cast<float>((weights[i] + zps[i / (weights.size() / zps.size())]) /
                                     scales[i / (weights.size() / scales.size())]);
@@ -32918,8 +34275,9 @@ inline quantization weight_quantization(const layer& source, const shape& zps, s
 }
 
 inline value_id bias_constant(layer_import& in, const shape& biases, const quantization& weights) {
-  const bool is_narrow = std::ranges::all_of(biases, [](std::int64_t bias) { return qint<32>::codes.contains(bias); });
-  quantization quantized{.codes = is_narrow ? qint<32>::codes : qint<48>::codes};
+  require(holds_all(qint<48>::codes, biases),
+          "the constant 'biases' and the input's zero point need more than 48 bits");
+  quantization quantized{.codes = holds_all(qint<32>::codes, biases) ? qint<32>::codes : qint<48>::codes};
   for (const affine& map : weights.maps) {
     quantized.maps.push_back({in.layer.bottom(0).quantized().per_tensor().scale * map.scale});
   }
@@ -32932,6 +34290,9 @@ inline value_id exact_weighted(layer_import& in, const weighted_node& target, va
   const stored_constant& stored = source.stored("weights");
   require(!source.has_constant("scale1") && !source.flag("with_winograd", false) && stored.format.bits <= 16,
           "only plain weights of up to 16 bits are supported");
+  const bool fills_storage = stored.format.bits % 8 == 0;
+  require(fills_storage || holds_all(stored.format.codes(), source.numbers("weights")),
+          "the constant 'weights' holds numbers that are not ", stored.format.name);
   tensor weights = arranged(target, *stored.contents);
   const auto channels = static_cast<std::size_t>(weights.extents().front());
   const shape zps =
@@ -33000,8 +34361,7 @@ inline void set_scales(layer& target, const std::string& key, const std::vector<
 }
 
 inline void set_integer_biases(layer& target, const tensor& biases) {
-  const auto is_narrow = [](std::int64_t bias) { return qint<32>::codes.contains(bias); };
-  const bool are_narrow = std::ranges::all_of(biases.values<std::int64_t>(), is_narrow);
+  const bool are_narrow = holds_all(qint<32>::codes, biases.values<std::int64_t>());
   target.set_constant("biases", biases, format_of(are_narrow ? dtype::int32 : dtype::int64));
 }
 
@@ -33267,8 +34627,9 @@ inline void import_transposed(layer_import& in) {
 inline void import_integer_convolution(layer_import& in) {
   const layer& source = in.layer;
   require(fused_activation(source) == "NONE" && !source.has_numbers("scale"), "it takes no activation or multiplier");
-  const std::int64_t x_zp = in.is_exact() ? source.bottom(0).zp : -source.integer("x_zero_point");
-  const std::int64_t w_zp = in.is_exact() ? source.integer("weights_zp", 0) : -source.integer("w_zero_point");
+  const std::int64_t x_zp = in.is_exact() ? source.bottom(0).zp : offset_of_zero_point(source, "x_zero_point");
+  const std::int64_t w_zp =
+      in.is_exact() ? source.integer("weights_zp", 0) : offset_of_zero_point(source, "w_zero_point");
   const auto less_zero = [&](value_id x, std::int64_t zp) {
     return in.cast(zp == 0 ? x : plus(in, in.cast(x, dtype::int64), zp), dtype::int32);
   };
@@ -33355,20 +34716,21 @@ inline void import_batch_norm(layer_import& in) {
   const shape order = order_moving(axis, -1, extents.size());
   const shape moved = permuted(extents, order);
   const bool is_image = extents.size() == 4 && std::ranges::is_sorted(order);
+  const shape& listed = in.layer.constant("weights").extents();
+  const bool has_row_for_each = with_rank(listed, 1).front() == moved.back();
+  require(has_row_for_each || !in.is_exact() || in.layer.bottom(0).zp == 0, "weights of shape ", listed,
+          " do not have a row for each of ", moved.back(), " channels");
   const auto one_tap = [](tensor stored, std::int64_t channels) {
     return reshaped(std::move(stored), {channels, 1, 1, 1});
   };
   const weighted_node target{"Conv", {{"group", moved.back()}}, one_tap};
   if (is_image) return in.set_top(0, weighted(in, target, first_operand(in)));
 
-  const auto transpose = [&](value_id x, const shape& perm) {
-    return std::ranges::is_sorted(perm) ? x : in.transpose(x, perm);
-  };
   const std::int64_t images = moved.size() > 1 ? moved.front() : 1;
-  value_id x = in.reshape(transpose(in.raw(0), order), {in.integers({images, 1, -1, moved.back()})});
+  value_id x = in.reshape(in_order(in, in.raw(0), order), {in.integers({images, 1, -1, moved.back()})});
   if (in.is_exact()) x = in.labelled(x, in.layer.bottom(0).quantized());
-  in.set_top(
-      0, transpose(in.reshape(in.plain(weighted(in, target, x)), {in.integers(moved)}), inverse_permutation(order)));
+  const value_id y = in.reshape(in.plain(weighted(in, target, x)), {in.integers(moved)});
+  in.set_top(0, in_order(in, y, inverse_permutation(order)));
 }
 
 inline void import_bias_add(layer_import& in) {
@@ -33429,8 +34791,8 @@ inline void exact_matmul(layer_import& in) {
 }
 
 inline void import_integer_matmul(layer_import& in) {
-  const value_id a = plus(in, wide(in, 0), -in.layer.integer("a_zero_point"));
-  const value_id b = plus(in, wide(in, 1), -in.layer.integer("b_zero_point"));
+  const value_id a = plus(in, wide(in, 0), offset_of_zero_point(in.layer, "a_zero_point"));
+  const value_id b = plus(in, wide(in, 1), offset_of_zero_point(in.layer, "b_zero_point"));
   in.set_top(0, in.main("MatMul", {a, b}));
 }
 
@@ -33445,8 +34807,8 @@ inline void import_gemm(layer_import& in) {
 inline multiplier matmul_multiplier(const node_export& out) {
   if (const auto stated = multipliers_stated_by(out.source, 1); !stated.empty()) return stated.front();
   if (!out.output().quantized) return {1, 0};
-  const quantization& a = out.input(0).quantized.value();
-  const quantization& b = out.input(1).quantized.value();
+  const quantization& a = quantization_of(out.input(0));
+  const quantization& b = quantization_of(out.input(1));
   const float y_scale = out.output().quantized->per_tensor().scale;
   const arithmetic_rules rules = rules_of(arithmetic_kind::compass, std::max(a.codes.bits(), b.codes.bits()));
   const float alpha = out.attribute("alpha", 1.0F);
@@ -33779,15 +35141,12 @@ inline void normalise_last_axes(layer_import& in, const std::string& op, axis_se
         in.layer.has_constant(key) ? reshaped(in.layer.constant(key), channels) : scalar_tensor(absent);
     return in.named_constant(key, broadcast_to(converted(given, dtype::float32), channels));
   };
-  const auto transpose = [&](value_id x, const shape& perm) {
-    return std::ranges::is_sorted(perm) ? x : in.transpose(x, perm);
-  };
   attributes["epsilon"] = in.layer.real("epsilon");
-  const value_id x = transpose(in.cast(in.raw(0), dtype::float32), order);
+  const value_id x = in_order(in, in.cast(in.raw(0), dtype::float32), order);
   const auto results =
       in.several(op, {x, parameter("weights", 1), parameter("biases", 0)}, attributes, in.layer.tops.size());
   for (std::size_t i = 0; i < results.size(); ++i) {
-    in.set_top(i, transpose(results[i], inverse_permutation(order)));
+    in.set_top(i, in_order(in, results[i], inverse_permutation(order)));
   }
 }
 
@@ -33846,7 +35205,7 @@ inline normalised_codes normalise_codes(layer_import& in, const axis_set& group)
   value_id gain = no_value;
   value_id values = no_value;
   if (source.bottom(0).format.bits <= 8) {
-    gain = inverse_root(in, shifted_down(in, squares, in.integer(source.integer("var_shift_value"))));
+    gain = inverse_root(in, shifted_down(in, squares, in.integer(integer_within(source, "var_shift_value", {0, 63}))));
     values = rescaled(in, in("Mul", {deviation, gain}), {scale.mantissa, 8 + scale.shift});
   } else {
     const value_id root = inverse_root(in, in("Div", {squares, in.integer(group.count())}));
@@ -34203,8 +35562,13 @@ namespace requant::detail::compass {
 inline layer_window pooling_window(const layer& source) {
   layer_window window = layer_window::of(source);
   const shape& x = source.bottom(0).extents;
+  if (source.type == "GlobalPool") {
+    for (std::size_t i = 0; i < window.rank(); ++i) {
+      window.kernel[i] = window.pads[i] + x[i + 1] + window.pad_after(i);
+    }
+    window_attributes::checked("kernel", window.kernel, window.rank(), 1);
+  }
   for (std::size_t i = 0; i < window.rank(); ++i) {
-    if (source.type == "GlobalPool") window.kernel[i] = window.pads[i] + x[i + 1] + window.pad_after(i);
     const std::int64_t needed = window.needed_after(i, x[i + 1], source.top().extents[i + 1]);
     window.pad_after(i) = std::clamp(needed, window.pad_after(i), window.pad_after(i) + window.strides[i] - 1);
   }
@@ -34261,6 +35625,7 @@ inline std::vector<multiplier> mean_multipliers(const layer& source, const layer
   shape areas{1};
   for (std::size_t axis = 0; axis < window.rank(); ++axis) {
     const std::int64_t outputs = source.top().extents[axis + 1];
+    require_table({std::ssize(areas), outputs});
     const shape positions = to_vector<std::int64_t>(tap_positions(window, axis, outputs));
     shape counts(static_cast<std::size_t>(outputs));
     const bool counts_padding = source.flag("count_include_pad", true);
@@ -34559,11 +35924,7 @@ namespace requant::detail::compass {
 
 // ---- Floats ----
 
-/// Whether `with_activation` may name the method too.
-inline bool is_rectifier(std::string_view method) {
-  constexpr auto methods = std::to_array<std::string_view>({"NONE", "RELU", "RELU6", "CLIP", "LEAKYRELU", "PRELU"});
-  return std::ranges::count(methods, method) > 0;
-}
+inline bool is_rectifier(std::string_view method) { return std::ranges::count(rectifiers, method) > 0; }
 
 inline void import_activation(layer_import& in) {
   const std::string method = function_name(in.layer);
@@ -34972,17 +36333,18 @@ inline value_id exact_product(layer_import& in, const axis_set& reduced) {
   require(reduced.count() <= most_factors, "a product of ", reduced.count(), " factors is past the limit of ",
           most_factors);
   const port& bottom = in.layer.bottom(0);
-  const std::int64_t kept_bits = bottom.codes.min + bottom.zp < 0 ? 15 : 16;
+  const std::int64_t kept_bits = bottom.codes.min < -bottom.zp ? 15 : 16;
   const value_id rows = in.reshape(in.transpose(centred(in, 0), reduced.last()), {in.integers({-1, reduced.count()})});
   value_id product = in.integer(1);
-  value_id shift = in.integer(in.layer.integer("shift_value"));
+  value_id shift = in.integer(integer_within(in.layer, "shift_value", qint<32>::codes));
   for (std::int64_t i = 0; i < reduced.count(); ++i) {
     product = in("Mul", {product, in("Gather", {rows, in.integer(i)}, {{"axis", 1}})});
     const value_id halvings = in("Max", {plus(in, in("BitLength", {product}), -kept_bits), in.integer(0)});
     product = shifted_down(in, product, halvings);
     shift = in("Sub", {shift, halvings});
   }
-  const value_id steps = in("RoundingShift", {times(in, product, in.layer.integer("scale_value")), shift});
+  const std::int64_t mantissa = integer_within(in.layer, "scale_value", qint<32>::codes);
+  const value_id steps = in("RoundingShift", {times(in, product, mantissa), shift});
   return in.reshape(steps, {in.integers(in.layer.top().extents)});
 }
 
@@ -35201,6 +36563,7 @@ inline value_id exact_bilinear(const layer_import& in, const resizing& asked, st
     shape sources;
     std::vector<double> shares;
   };
+  require_table({asked.axes[0].output, asked.axes[1].output});
   std::array<std::array<neighbour, 2>, 2> neighbours;  // by axis, then the lower and the upper
   for (std::size_t axis = 0; axis < 2; ++axis) {
     auto& [lower, upper] = neighbours[axis];
@@ -35265,6 +36628,7 @@ inline axis_weights stored_filter(const layer& source, std::string_view letter, 
 inline value_id exact_bicubic(const layer_import& in, const resizing& asked) {
   constexpr std::int32_t kept_bits = 18;
   const auto filter = [&](std::size_t axis) {
+    require_table({asked.axes[axis].output, 4});
     return resize_filter{.is_cubic = true}.weights_of(asked.axes[axis], asked.coordinates());
   };
   const value_id rows = filtered(in, wide(in, 0), 2, filter(1), resize_weight_bits - kept_bits);
@@ -35282,9 +36646,7 @@ inline void exact_resize(layer_import& in) {
   const auto set_codes = [&](value_id codes) { in.set_top(0, clamped(in, codes, source.top().codes)); };
   if (asked.method == "NEAREST") return set_codes(resized(in, wide(in, 0), asked, {}));
   if (asked.method == "BICUBIC") return set_codes(exact_bicubic(in, asked));
-  const std::int64_t stated_bits = source.integer("interp_shift_value");
-  require(1 <= stated_bits && stated_bits <= 30, "'interp_shift_value' cannot be ", stated_bits);
-  const auto bits = static_cast<std::int32_t>(stated_bits);
+  const auto bits = static_cast<std::int32_t>(integer_within(source, "interp_shift_value", {1, 30}));
   if (!source.flag("antialias", false)) return set_codes(exact_bilinear(in, asked, bits));
   const value_id rows =
       clamped(in, filtered(in, wide(in, 0), 2, stored_filter(source, "x", asked.axes[1]), bits), bottom.codes);
@@ -35701,6 +37063,7 @@ inline void import_sparse_lookup(layer_import& in) {
 inline void import_slot_update(layer_import& in) {
   const shape x = extents_of(in.layer.bottom(0), 4);
   require(x[1] > 0 && x[1] == std::ssize(in.bottoms()) - 1, "expected a list of slots for each of ", x[1], " cameras");
+  require_table({x[1], x[2]});
   shape used;
   std::vector<value_id> slots;
   for (std::size_t camera = 0; camera + 1 < in.bottoms().size(); ++camera) {
@@ -35759,6 +37122,7 @@ inline value_id softmax_by_table(const layer_import& in, value_id below) {
   const value_id total = softmax_total(in, terms, INT64_MAX);
   const multiplier scale = stored_multiplier(in.layer);
   const std::int64_t largest = std::ranges::max(in.layer.numbers("lut"));
+  require(largest <= unsigned_sums.max, "the table 'lut' needs more than 32 bits");
   const int room = largest == 1 ? 30 : 31;
   const axis_split rows = split_at(x.extents, resolve_axis(in.layer.integer("axis"), x.rank()));
   if (rows.extent < 8 && rows.outer * rows.inner % 128 == 0 && x.format.bits <= 8) {
@@ -35793,9 +37157,8 @@ inline value_id fine_power(const layer_import& in, value_id x, std::int64_t frac
 /// or 1 all powers are whole, and from 8 on they come from tables.
 inline value_id softmax_by_powers(const layer_import& in, value_id below) {
   const std::int64_t fraction_bits = in.layer.integer("adjust_q");
-  const std::int64_t unit_bits = in.layer.integer("pow2_out_q");
+  const std::int64_t unit_bits = integer_within(in.layer, "pow2_out_q", {0, 31});
   require(fraction_bits <= 1 || (8 <= fraction_bits && fraction_bits <= 15), "'adjust_q' cannot be ", fraction_bits);
-  require(0 <= unit_bits && unit_bits <= 31, "'pow2_out_q' cannot be ", unit_bits);
   const bool is_fine = fraction_bits >= 8;
   const multiplier scale = stored_multiplier(in.layer, "input_");
   const std::int64_t shift = scale.shift - (is_fine ? fraction_bits : 0);
@@ -35901,8 +37264,7 @@ inline void import_lp_normalization(layer_import& in) {
 }
 
 inline void import_lrn(layer_import& in) {
-  const std::int64_t size = in.layer.integer("size");
-  require(size > 0, "'size' must be positive");
+  const std::int64_t size = count_of(in.layer, "size");
   const std::int64_t shorter = (size - 1) / 2;
   const std::int64_t longer = size / 2;
   const value_id x = real_bottom(in, 0);
@@ -36050,7 +37412,6 @@ inline const layer_rule* rule_for_node(std::string_view op) {
 #include <cstddef>
 #include <cstdint>
 #include <functional>
-#include <limits>
 #include <map>
 #include <span>
 #include <string>
@@ -36154,7 +37515,7 @@ inline void describe_tops(layer& result) {
   const auto ranges = top_list(result, "layer_top_range", to_reals, true);
   for (std::size_t i = 0; i < result.tops.size(); ++i) {
     port& top = result.tops[i];
-    element_count(shapes[i]);
+    within("'layer_top_shape'", [&] { element_count(shapes[i]); });
     top.extents = shapes[i];
     top.format = formats[i];
     if (!top.is_float()) top.codes = top.format.codes();
@@ -36163,8 +37524,10 @@ inline void describe_tops(layer& result) {
     if (!zps.empty()) top.zp = zps[i];
     require(top.scale > 0 && std::isnormal(top.scale) && std::isnormal(1 / top.scale), "'layer_top_scale' cannot be ",
             top.scale);
-    constexpr std::int64_t most = std::numeric_limits<std::int32_t>::max();
+    const bool is_narrow = !top.is_float() && top.codes.bits() <= 16;
+    const std::int64_t most = is_narrow ? std::int64_t{1} << 16 : qint<32>::codes.max;
     require(-most <= top.zp && top.zp <= most, "'layer_top_zp' cannot be ", top.zp);
+    require(!top.is_scaled() || top.codes.min < top.codes.max, "'layer_top_range' holds only the code ", top.codes.min);
   }
 }
 
@@ -36186,6 +37549,7 @@ inline layer parse_layer(const section& source, constant_reader& binary) {
   within(describe(result), [&] {
     result.bottoms = ports_named(source.names("layer_bottom"));
     result.tops = ports_named(source.names("layer_top"));
+    require(!result.tops.empty(), "'layer_top' names no output");
     describe_tops(result);
     take_constants(result, binary);
     result.flag("unquantifiable", false);
@@ -36221,10 +37585,7 @@ namespace requant::detail {
 
 /// The extension with its dot, in lower case.
 inline std::string extension_of(const std::filesystem::path& path) {
-  std::string extension = path.extension().string();
-  std::ranges::transform(extension, extension.begin(),
-                         [](char letter) { return 'A' <= letter && letter <= 'Z' ? letter += 'a' - 'A' : letter; });
-  return extension;
+  return spelling::lower(path.extension().string());
 }
 
 inline bool is_folder(const std::filesystem::path& path) {
@@ -36237,9 +37598,9 @@ inline std::vector<std::filesystem::path> files_in(const std::filesystem::path& 
                                                    const std::vector<std::string>& extensions) {
   std::error_code problem;
   std::vector<std::filesystem::path> files;
-  for (const auto& entry : std::filesystem::directory_iterator(folder, problem)) {
-    const bool is_hidden = entry.path().filename().string().starts_with('.');
-    if (!is_hidden && std::ranges::count(extensions, extension_of(entry.path())) > 0) files.push_back(entry.path());
+  for (std::filesystem::directory_iterator entry(folder, problem), end; entry != end; entry.increment(problem)) {
+    const bool is_hidden = entry->path().filename().string().starts_with('.');
+    if (!is_hidden && std::ranges::count(extensions, extension_of(entry->path())) > 0) files.push_back(entry->path());
   }
   require(!problem, folder.string(), ": cannot list the folder: ", problem.message());
   std::ranges::sort(files);
@@ -36312,9 +37673,11 @@ class mapped_file {
   explicit mapped_file(const std::filesystem::path& path) {
     const input_file file(path);
     if (file.size() == 0) return;
-    void* const start = ::mmap(nullptr, file.size(), PROT_READ, MAP_PRIVATE, file.number(), 0);
+    require(std::in_range<std::ptrdiff_t>(file.size()), path.string(), ": is too large to map into memory");
+    const auto length = static_cast<std::size_t>(file.size());
+    void* const start = ::mmap(nullptr, length, PROT_READ, MAP_PRIVATE, file.number(), 0);
     if (start == MAP_FAILED) fail(path.string(), ": cannot map into memory: ", last_system_error());
-    bytes_ = {static_cast<std::byte*>(start), static_cast<std::size_t>(file.size())};
+    bytes_ = {static_cast<std::byte*>(start), length};
   }
   mapped_file(mapped_file&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
   mapped_file& operator=(mapped_file&& other) noexcept {
@@ -36341,8 +37704,8 @@ class output_file {
     target_ = std::filesystem::weakly_canonical(path, problem);  // a symbolic link stays, and its target is replaced
     require(!problem, name_, ": cannot write: ", problem.message());
     struct stat earlier{};
-    const bool replaces = ::stat(target_.c_str(), &earlier) == 0;
-    require(!replaces || S_ISREG(earlier.st_mode), name_, ": cannot write: it exists and is not a plain file");
+    replaces_ = ::stat(target_.c_str(), &earlier) == 0;
+    require(!replaces_ || S_ISREG(earlier.st_mode), name_, ": cannot write: it exists and is not a plain file");
 
     static std::atomic<unsigned> serial = 0;
     do {
@@ -36350,7 +37713,7 @@ class output_file {
       file_ = descriptor(::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
     } while (!file_.is_open() && errno == EEXIST);
     check(file_.is_open());
-    if (replaces) ::fchmod(file_.number(), earlier.st_mode & 0777);
+    if (replaces_) ::fchmod(file_.number(), earlier.st_mode & 0777);
   }
   output_file(const output_file&) = delete;
   output_file& operator=(const output_file&) = delete;
@@ -36375,8 +37738,16 @@ class output_file {
     size_ = std::max(size_, offset);
   }
 
+  /// Ends the writing. Some file systems report a full disk only now. What is to replace a file reaches the disk first.
+  void finish() {
+    if (!file_.is_open()) return;
+    check(!replaces_ || ::fsync(file_.number()) == 0 || errno == EINVAL);
+    check(file_.close());
+  }
+
   void commit() {
-    check(file_.close() && ::rename(temporary_.c_str(), target_.c_str()) == 0);
+    finish();
+    check(::rename(temporary_.c_str(), target_.c_str()) == 0);
     temporary_.clear();
   }
 
@@ -36390,6 +37761,7 @@ class output_file {
   std::filesystem::path temporary_;
   descriptor file_;
   std::uint64_t size_ = 0;
+  bool replaces_ = false;
 };
 
 /// Writes a whole file, all or nothing.
@@ -36508,6 +37880,8 @@ inline void write_document(const document& model, const std::filesystem::path& t
   output_file binary_file(binary_path);
   text_file.append(out.lines);
   binary_file.append(out.constants);
+  text_file.finish();
+  binary_file.finish();
 
   std::error_code problem;
   const std::filesystem::path earlier = std::filesystem::canonical(text_path, problem);
@@ -36607,33 +37981,6 @@ inline std::vector<value_id> translate_layer(graph& model, const layer& source, 
 }
 
 }  // namespace requant::detail::compass
-
-// ---- requant/io/missing_operators.hpp ----
-// One message for all the operators that stand in a model's way.
-
-#include <map>
-#include <string>
-
-namespace requant::detail {
-
-class missing_operators {
- public:
-  void add(const std::string& op, const std::string& node_name) { first_users_.try_emplace(op, node_name); }
-
-  /// Throws one error that lists them all.
-  void report() const {
-    std::string list;
-    for (const auto& [op, node_name] : first_users_) {
-      list += text(list.empty() ? "" : ", ", op, " (node '", node_name, "')");
-    }
-    require(list.empty(), first_users_.size() == 1 ? "unsupported operator: " : "unsupported operators: ", list);
-  }
-
- private:
-  std::map<std::string, std::string> first_users_;
-};
-
-}  // namespace requant::detail
 
 // ---- requant/io/compass/exporter.hpp ----
 // From a graph to a document.
@@ -36841,16 +38188,11 @@ class exporter {
 
 namespace requant::detail::compass {
 
-inline constexpr std::size_t max_nesting = 32;
-
-/// With each subgraph counted as often as it is used, which a small file can make exponentially often.
-inline constexpr std::size_t max_layers = std::size_t{1} << 17;
-
 /// One error lists all the layers that have no rule.
 inline void require_rules(const document& source) {
   missing_operators missing;
   for_each_layer(source, [&](const layer& current) {
-    if (spelling::lower(current.type) == "input") return;
+    if (current.is_input()) return;
     const layer_rule* rule = rule_for_layer(current.type);
     const bool is_exact = source.is_quantized && !current.is_float();
     if (rule == nullptr || (!is_exact && rule->import_float == nullptr)) {
@@ -36889,6 +38231,7 @@ class importer {
   importer(const document& source, const registry& operators) : source_(source), operators_(operators) {}
 
   graph run() {
+    const work_meter shared_by_all_layers;
     require_rules(source_);
     graph model = import_network(source_.main);
     add_conversions(model);
@@ -36900,7 +38243,7 @@ class importer {
  private:
   graph import_network(const network& part) {
     layer_count_ += part.layers.size();
-    require(layer_count_ <= max_layers, "the model is past the limit of ", max_layers, " layers");
+    require_node_count(layer_count_);
     const import_setting setting{operators_, source_.is_quantized,
                                  [this](const std::string& name) { return import_subgraph(name); }};
     graph model{.arithmetic = source_.is_quantized ? arithmetic_kind::compass : arithmetic_kind::exact};
@@ -36910,7 +38253,9 @@ class importer {
       for (const port& bottom : current.bottoms) {
         operands.push_back(tensors.at(bottom.name));
       }
+      const std::size_t first_new = model.nodes.size();
       const auto tops = within(describe(current), [&] { return import_layer(model, current, operands, setting); });
+      count_nodes(model, first_new);
       for (std::size_t i = 0; i < tops.size(); ++i) {
         tensors[current.tops[i].name] = tops[i];
       }
@@ -36925,9 +38270,18 @@ class importer {
     return model;
   }
 
+  /// A layer of a few lines may be spelt out in thousands of nodes.
+  void count_nodes(const graph& model, std::size_t first) {
+    for (std::size_t position = first; position < model.nodes.size(); ++position) {
+      const node& added = model.nodes[position];
+      node_count_ += 1 + (added.op == "CompassLayer" ? added.bodies.front().nodes.size() : 0);
+    }
+    require_node_count(node_count_);
+  }
+
   static std::vector<value_id> import_layer(graph& model, const layer& current, const std::vector<value_id>& operands,
                                             const import_setting& setting) {
-    if (spelling::lower(current.type) == "input") {
+    if (current.is_input()) {
       require(current.bottoms.empty() && current.tops.size() == 1, "it must have one output and no input");
       return {model.add_value(declared_value(current.top(), setting.is_quantized))};
     }
@@ -36941,7 +38295,7 @@ class importer {
     const auto found = source_.subgraphs.find(name);
     require(found != source_.subgraphs.end(), "there is no subgraph '", name, "'");
     require(std::ranges::count(open_subgraphs_, name) == 0, "subgraph '", name, "' contains itself");
-    require(open_subgraphs_.size() < max_nesting, "subgraphs nest deeper than the limit of ", max_nesting);
+    require_nesting(open_subgraphs_.size() + 1);
     open_subgraphs_.push_back(name);
     graph body = import_network(found->second);
     open_subgraphs_.pop_back();
@@ -36952,6 +38306,7 @@ class importer {
   const registry& operators_;
   std::vector<std::string> open_subgraphs_;
   std::size_t layer_count_ = 0;
+  std::size_t node_count_ = 0;
 };
 
 }  // namespace requant::detail::compass
@@ -37018,7 +38373,9 @@ inline std::map<std::string, real_range, std::less<>> given_ranges(const documen
 
 #include <algorithm>
 #include <cstddef>
+#include <deque>
 #include <filesystem>
+#include <iterator>
 #include <optional>
 #include <set>
 #include <span>
@@ -37067,8 +38424,7 @@ inline void complete_interface(network& part) {
   std::vector<std::string> given;
   std::set<std::string_view> read;
   for (const layer& current : part.layers) {
-    if (spelling::lower(current.type) == "input")
-      given.push_back(within(describe(current), [&] { return current.top(); }).name);
+    if (current.is_input()) given.push_back(current.top().name);
     for (const port& bottom : current.bottoms) {
       read.insert(bottom.name);
     }
@@ -37090,6 +38446,7 @@ inline network parse_network(const section& header, std::string_view name_key, s
   require(!sections.empty(), "there are no layers");
   if (header.has("input_tensors")) part.inputs = header.names("input_tensors");
   if (header.has("output_tensors")) part.outputs = header.names("output_tensors");
+  require_node_count(sections.size());
   for (const section& source : sections) {
     part.layers.push_back(parse_layer(source, binary));
   }
@@ -37189,6 +38546,1265 @@ inline void write_compass(const graph& model, const std::filesystem::path& path,
     return detail::compass::exporter(operators).run(model, path.stem().string());
   });
   detail::compass::write_document(result, path, detail::compass::binary_beside(path));
+}
+
+}  // namespace requant
+
+// ---- requant/io/cpp/copy_boxes.hpp ----
+// Describes any movement of elements as a few strided copies.
+
+#include <compare>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <utility>
+#include <vector>
+
+namespace requant::detail::cpp {
+
+/// An element of the source and one of the target, or a step in both.
+struct offset_pair {
+  std::int64_t from = 0;
+  std::int64_t to = 0;
+
+  offset_pair operator-(offset_pair other) const noexcept { return {from - other.from, to - other.to}; }
+  friend auto operator<=>(const offset_pair&, const offset_pair&) = default;
+};
+
+struct box_axis {
+  std::int64_t count = 1;
+  offset_pair stride;
+
+  friend auto operator<=>(const box_axis&, const box_axis&) = default;
+};
+
+/// Copies the elements at `corner` plus any multiple below `count` of each axis's stride.
+struct copy_box {
+  offset_pair corner;
+  std::vector<box_axis> axes;  ///< innermost first
+};
+
+/// Starts with a box for each element. Boxes of one form whose corners are evenly spaced become one with a further
+/// axis, until no two have the same form. Each round at least halves their number, so the rank stays small.
+inline std::vector<copy_box> boxes_covering(std::vector<offset_pair> moves) {
+  using boxes_by_form = std::map<std::vector<box_axis>, std::vector<offset_pair>>;
+  std::vector<copy_box> finished;
+  boxes_by_form open;
+  open[{}] = std::move(moves);
+  while (!open.empty()) {
+    for (const auto& [form, corners] : std::exchange(open, {})) {
+      std::size_t first = 0;
+      while (first + 1 < corners.size()) {
+        const offset_pair stride = corners[first + 1] - corners[first];
+        std::size_t end = first + 2;
+        while (end < corners.size() && corners[end] - corners[end - 1] == stride) {
+          ++end;
+        }
+        std::vector<box_axis> larger = form;
+        larger.push_back({static_cast<std::int64_t>(end - first), stride});
+        open[larger].push_back(corners[std::exchange(first, end)]);
+      }
+      if (first < corners.size()) finished.push_back({corners[first], form});
+    }
+  }
+  return finished;
+}
+
+}  // namespace requant::detail::cpp
+
+// ---- requant/io/cpp/literals.hpp ----
+// Numbers, names and the kernels' parameters as C++ source, in which `rq` stands for `requant`.
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace requant::detail::cpp {
+
+/// A string literal of any bytes. All but plain ASCII is escaped, so it can also end a line comment: it holds no line
+/// break, no trigraph and no control of the text's direction.
+inline std::string string_literal(std::string_view words) {
+  std::string spelt = "\"";
+  for (const char letter : words) {
+    const auto code = static_cast<unsigned char>(letter);
+    if (code >= ' ' && code <= '~' && std::string_view("\"\\?*").find(letter) == std::string_view::npos) {
+      spelt += letter;
+    } else {
+      spelt += text("\\", code / 64, code / 8 % 8, code % 8);
+    }
+  }
+  return spelt + '"';
+}
+
+/// Lower-case words joined by underscores, of which "model" is one, so that it is no keyword and no macro.
+inline std::string namespace_for(std::string_view name) {
+  std::string words = "_";
+  for (const char letter : name) {
+    const char lower = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+    const bool is_kept = (lower >= 'a' && lower <= 'z') || (lower >= '0' && lower <= '9');
+    if (is_kept || words.back() != '_') words += is_kept ? lower : '_';
+  }
+  if (words.back() != '_') words += '_';
+  if (words.size() > 1 && words[1] <= '9') words = "_model" + words;
+  if (words.find("_model_") == std::string::npos) words += "model_";
+  return words.substr(1, words.size() - 2);
+}
+
+inline std::string type_name(dtype type) {
+  if (type == dtype::float32) return "float";
+  if (type == dtype::boolean) return "bool";
+  require(!is_floating(type), "there is no C++ form for ", type);
+  return text("std::", type, "_t");
+}
+
+/// The full-width quantized type whose codes are stored as `type`.
+inline std::string code_type_name(dtype type) {
+  const bool is_unsigned = type == dtype::uint8 || type == dtype::uint16;
+  return text(is_unsigned ? "rq::quint<" : "rq::qint<", std::min<std::size_t>(8 * size_of(type), 48), ">");
+}
+
+inline std::string enumerator_of(arithmetic_kind kind) {
+  std::string name(to_string(kind));
+  std::ranges::replace(name, '-', '_');
+  return name;
+}
+
+inline std::string literal(arithmetic_kind kind) { return "rq::arithmetic_kind::" + enumerator_of(kind); }
+
+/// The policy type for a layer whose inputs have `input_bits`.
+inline std::string policy_name(arithmetic_kind kind, int input_bits = 8) {
+  return "rq::arithmetic::" + enumerator_of(kind) + (input_bits > 8 ? "::wide" : "");
+}
+
+template <std::integral Integer>
+std::string literal(Integer number) {
+  if constexpr (std::is_same_v<Integer, bool>) {
+    return number ? "true" : "false";
+  } else {
+    if (std::cmp_equal(+number, INT64_MIN)) return "INT64_MIN";
+    return text(+number, std::cmp_greater(+number, INT64_MAX) ? "U" : "");
+  }
+}
+
+/// The shortest digits that give the same float back.
+inline std::string literal(float number) {
+  if (!std::isfinite(number)) return text("std::bit_cast<float>(", std::bit_cast<std::uint32_t>(number), "U)");
+  const std::string digits = text(number);
+  return digits + (digits.find_first_of(".e") == std::string::npos ? ".0F" : "F");
+}
+
+inline std::string literal(multiplier scale) { return text("{", scale.mantissa, ", ", scale.shift, "}"); }
+inline std::string literal(code_range codes) { return text("{", codes.min, ", ", codes.max, "}"); }
+inline std::string literal(affine map) { return text("{", literal(map.scale), ", ", map.zero_point, "}"); }
+inline std::string literal(const encoding& x) { return text("{", literal(x.map), ", ", literal(x.codes), "}"); }
+
+/// Leaves out the axes that are not there.
+inline std::string literal(const window& space, std::string_view separator = ", ") {
+  std::string axes;
+  const auto add = [&](std::string_view name, const window_axis& axis) {
+    if (axis == window_axis{}) return;
+    axes += text(axes.empty() ? "" : separator, name, " = {.input = ", axis.input, ", .output = ", axis.output,
+                 ", .kernel = ", axis.kernel, ", .stride = ", axis.stride, ", .dilation = ", axis.dilation,
+                 ", .padding = ", axis.padding, "}");
+  };
+  add(".depth", space.depth);
+  add(".height", space.height);
+  add(".width", space.width);
+  return "{" + axes + "}";
+}
+
+/// A braced list. One that is too long for a line goes on lines of its own.
+inline std::string list_of(const std::vector<std::string>& items) {
+  constexpr std::size_t width = 112;
+  std::string lines;
+  std::string line;
+  for (const std::string& item : items) {
+    if (!line.empty() && line.size() + item.size() > width) lines += "\n    " + std::exchange(line, "") + ",";
+    line += (line.empty() ? "" : ", ") + item;
+  }
+  return lines.empty() && line.size() < width / 2 ? "{" + line + "}" : "{" + lines + "\n    " + line + "}";
+}
+
+template <class Items>
+std::string literals(const Items& items) {
+  std::vector<std::string> spelt;
+  spelt.reserve(items.size());
+  for (const auto& item : items) {
+    spelt.push_back(literal(item));
+  }
+  return list_of(spelt);
+}
+
+inline std::string elements_of(const tensor& contents) {
+  return visit_dtype(contents.type(), [&]<class T>(std::type_identity<T>) -> std::string {
+    if constexpr (std::is_integral_v<T> || std::is_same_v<T, float>) {
+      return literals(contents.values<T>());
+    } else {
+      fail("there is no C++ form for ", contents.type());
+    }
+  });
+}
+
+inline std::string array_type(std::string_view element, std::size_t count) {
+  return text("std::array<", element, ", ", count, ">");
+}
+
+}  // namespace requant::detail::cpp
+
+// ---- requant/io/cpp/layer_writer.hpp ----
+// One node as C++: a namespace with its constants, and a function over the spans that it needs.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace requant::detail::cpp {
+
+/// A parameter of a layer's function.
+struct layer_span {
+  enum class role : std::uint8_t {
+    input,
+    output,
+    temporary,  ///< lives for this call
+    history,    ///< lives from one run to the next, and starts as `fill`
+  };
+
+  std::string name;
+  role use = role::temporary;
+  dtype type = dtype::int8;
+  std::size_t count = 0;
+  value_id id = no_value;  ///< of an input or an output
+  std::int32_t fill = 0;
+
+  std::string element() const { return (use == role::input ? "const " : "") + type_name(type); }
+};
+
+/// What a rule writes to. The members that make something return its name in the source.
+class layer_writer {
+ public:
+  layer_writer(const node& subject, plan_context& planned, const registry& known)
+      : source(subject), context(planned), operators(known) {}
+
+  template <class Operator>
+  Operator settings() const {
+    return from_attributes<Operator>(source.attributes);
+  }
+
+  std::string input(std::size_t index) {
+    const operand& given = context.input(index);
+    const std::string name = text("x", index);
+    if (given.constant) return std::ranges::count(defined_, name) > 0 ? name : define_array(name, *given.constant);
+    return add({name, layer_span::role::input, given.type, given.size(), source.inputs[index]});
+  }
+
+  std::string output(std::size_t index = 0) {
+    const operand& result = context.output(index);
+    return add({text("y", index), layer_span::role::output, result.type, result.size(), source.outputs[index]});
+  }
+
+  std::string temporary(dtype type, std::size_t count) {
+    return add({text("t", spans_.size()), layer_span::role::temporary, type, count});
+  }
+
+  /// Room for `frames` of input 0.
+  std::string history(std::size_t frames) {
+    const operand& frame = context.input(0);
+    return add({"history", layer_span::role::history, frame.type, frames * frame.size(), no_value,
+                frame.quantized ? frame.map().zero_point : 0});
+  }
+
+  /// Working memory for a kernel, as bytes. Its size is an expression, since the kernel may change in a later release.
+  std::string scratch(const std::string& bytes) {
+    define("std::size_t", "scratch_bytes", " = " + bytes);
+    return "scratch";
+  }
+
+  std::string define(std::string_view type, const std::string& name, std::string_view initialiser) {
+    declare(text("inline constexpr ", type, " ", name, initialiser, ";"));
+    return defined_.emplace_back(name);
+  }
+
+  std::string define_array(const std::string& name, const tensor& contents) {
+    return define(array_type(type_name(contents.type()), contents.size()), name, elements_of(contents));
+  }
+
+  void declare(const std::string& declaration) { declarations_ += declaration + "\n"; }
+
+  template <class... Parts>
+  void statement(const Parts&... parts) {
+    statements_ += text("  ", parts..., "\n");
+  }
+
+  /// The encodings and the quantized types of operands that are activations.
+  encoding input_codes(std::size_t index = 0) const { return encoding_of(context.input(index)); }
+  encoding output_codes() const { return encoding_of(context.output(0)); }
+  std::string input_type(std::size_t index = 0) const { return code_type_name(context.input(index).type); }
+  std::string output_type() const { return code_type_name(context.output(0).type); }
+
+  // The rest is for the writer of the whole model.
+
+  const std::vector<layer_span>& spans() const noexcept { return spans_; }
+  bool has_scratch() const { return std::ranges::count(defined_, "scratch_bytes") > 0; }
+
+  /// The function is not inlined, so that the stack holds one layer at a time.
+  std::string in_namespace(std::string_view name) const {
+    std::string parameters;
+    for (const layer_span& span : spans_) {
+      parameters += text(parameters.empty() ? "" : ", ", "std::span<", span.element(), "> ", span.name);
+    }
+    if (has_scratch()) parameters += ", std::span<std::byte> scratch";
+    return text("// ", string_literal(source.name), ": ", source.op, " to ", context.output(first_output()).extents, "\nnamespace ",
+                name, " {\n", declarations_, "[[gnu::noinline]] inline void run(", parameters, ") noexcept {\n",
+                statements_, "}\n}  // namespace ", name, "\n\n");
+  }
+
+  const node& source;
+  plan_context& context;
+  const registry& operators;
+
+ private:
+  std::string add(const layer_span& span) {
+    if (std::ranges::count(spans_, span.name, &layer_span::name) == 0) spans_.push_back(span);
+    return span.name;
+  }
+
+  std::size_t first_output() const {
+    std::size_t index = 0;
+    while (!source.has_output(index)) {
+      ++index;
+    }
+    return index;
+  }
+
+  std::vector<layer_span> spans_;
+  std::vector<std::string> defined_;
+  std::string declarations_;
+  std::string statements_;
+};
+
+}  // namespace requant::detail::cpp
+
+// ---- requant/io/cpp/movement.hpp ----
+// Nodes that only move elements. Each is run once on the elements' own numbers, which shows where they go.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <numeric>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace requant::detail::cpp {
+
+/// The generated file's own helper, which `write_copies` calls.
+inline constexpr std::string_view copy_helper = R"(template <std::size_t Rank>
+struct box {
+  std::ptrdiff_t from;
+  std::ptrdiff_t to;
+  std::int64_t extents[Rank];
+  std::int64_t from_strides[Rank];
+  std::int64_t to_strides[Rank];
+};
+
+template <class T, std::size_t Rank, std::size_t Count>
+void copy_boxes(const T* x, T* y, const box<Rank> (&boxes)[Count]) noexcept {
+  for (const box<Rank>& part : boxes) {
+    const rq::kernels::strided_copy copy(sizeof(T), part.extents, part.from_strides, part.to_strides);
+    copy(reinterpret_cast<const std::byte*>(x + part.from), reinterpret_cast<std::byte*>(y + part.to));
+  }
+}
+
+)";
+
+inline void write_copies(layer_writer& layer, const std::string& from, const std::string& to,
+                         const std::vector<copy_box>& boxes) {
+  std::size_t rank = 1;
+  for (const copy_box& box : boxes) {
+    rank = std::max(rank, box.axes.size());
+  }
+  std::vector<std::string> rows;
+  for (const copy_box& box : boxes) {
+    shape extents(rank, 1);
+    shape from_strides(rank);
+    shape to_strides(rank);
+    for (std::size_t i = 0; i < box.axes.size(); ++i) {
+      extents[rank - 1 - i] = box.axes[i].count;
+      from_strides[rank - 1 - i] = box.axes[i].stride.from;
+      to_strides[rank - 1 - i] = box.axes[i].stride.to;
+    }
+    rows.push_back(text("{", box.corner.from, ", ", box.corner.to, ", ", literals(extents), ", ", literals(from_strides),
+                        ", ", literals(to_strides), "}"));
+  }
+  const std::string table = layer.define(text("box<", rank, ">"), from + "_to_" + to, "[]" + list_of(rows));
+  layer.statement("copy_boxes(", from, ".data(), ", to, ".data(), ", table, ");");
+}
+
+/// The copy between two views with the same extents.
+inline copy_box box_between(const strided_view& from, const strided_view& to) {
+  copy_box box{{from.first, to.first}, {}};
+  for (std::size_t axis = from.extents.size(); axis-- > 0;) {
+    if (from.extents[axis] > 1) box.axes.push_back({from.extents[axis], {from.strides[axis], to.strides[axis]}});
+  }
+  return box;
+}
+
+/// An input as a dense array of a view's shape: itself if it lies so, and otherwise a copy.
+inline std::string rearranged_input(layer_writer& layer, std::size_t index, const strided_view& wanted) {
+  std::string x = layer.input(index);
+  if (wanted.is_dense()) return x;
+  std::string copy = layer.temporary(layer.context.input(index).type, element_count(wanted.extents));
+  write_copies(layer, x, copy, {box_between(wanted, strided_view::of(wanted.extents))});
+  return copy;
+}
+
+inline strided_view broadcast_view(const shape& extents, const shape& wanted) {
+  return {wanted, broadcast_strides(extents, wanted.size())};
+}
+
+/// Each element is its position plus `first`.
+inline tensor numbered(const shape& extents, std::int64_t first) {
+  tensor numbers(dtype::int64, extents);
+  const std::span elements = numbers.values<std::int64_t>();
+  std::iota(elements.begin(), elements.end(), first);
+  return numbers;
+}
+
+/// The moves that bring the elements numbered [first, end) to where `traced` has them.
+inline std::vector<offset_pair> moves_of(const tensor& traced, std::int64_t first, std::int64_t end) {
+  std::vector<offset_pair> moves;
+  std::int64_t position = 0;
+  for (const std::int64_t number : traced.values<std::int64_t>()) {
+    if (first <= number && number < end) moves.push_back({number - first, position});
+    ++position;
+  }
+  return moves;
+}
+
+/// The node on its data's numbers, which start at 1: a 0 in its outputs is padding.
+struct movement_trace {
+  struct numbered_input {
+    std::size_t index;
+    std::int64_t first;
+    std::int64_t end;
+  };
+
+  std::vector<numbered_input> data;
+  std::vector<tensor> outputs;
+
+  explicit movement_trace(const layer_writer& layer) {
+    graph probe;
+    node traced{.name = layer.source.name, .op = layer.source.op, .attributes = layer.source.attributes};
+    for (std::size_t i = 0; i < layer.source.inputs.size(); ++i) {
+      traced.inputs.push_back(layer.source.has_input(i) ? probe.add_constant("", stand_in(layer, i)) : no_value);
+    }
+    for (std::size_t i = 0; i < layer.source.outputs.size(); ++i) {
+      traced.outputs.push_back(probe.add_value({}));
+    }
+    probe.outputs = traced.outputs;
+    probe.nodes.push_back(std::move(traced));
+    outputs = session(std::move(probe), {}, layer.operators).run({});
+  }
+
+ private:
+  tensor stand_in(const layer_writer& layer, std::size_t index) {
+    const operand& given = layer.context.input(index);
+    if (index == 0 || layer.source.op == "Concat" || (layer.source.op == "Pad" && index == 2)) {
+      const std::int64_t first = data.empty() ? 1 : data.back().end;
+      data.push_back({index, first, first + static_cast<std::int64_t>(given.size())});
+      return numbered(given.extents, first);
+    }
+    require(given.constant || given.size() == 0, "input ", index, " must be a constant");
+    return given.constant ? *given.constant : tensor(given.type, given.extents);
+  }
+};
+
+inline void write_movement(layer_writer& layer) {
+  const movement_trace trace(layer);
+  for (std::size_t index = 0; index < trace.outputs.size(); ++index) {
+    if (!layer.source.has_output(index) || trace.outputs[index].size() == 0) continue;
+    const operand& result = layer.context.output(index);
+    const std::string y = layer.output(index);
+    if (std::ranges::count(trace.outputs[index].values<std::int64_t>(), 0) > 0) {
+      layer.statement("std::ranges::fill(", y, ", static_cast<", type_name(result.type), ">(",
+                      result.quantized ? result.map().zero_point : 0, "));");
+    }
+    for (const auto& [input, first, end] : trace.data) {
+      const std::vector<copy_box> boxes = boxes_covering(moves_of(trace.outputs[index], first, end));
+      if (boxes.empty()) continue;
+      require(layer.context.input(input).type == result.type, "input ", input, " is not of the output's type");
+      write_copies(layer, layer.input(input), y, boxes);
+    }
+  }
+}
+
+inline void write_resize(layer_writer& layer) {
+  const auto setting = [&](std::string_view name) { return attribute_or<std::string>(layer.source.attributes, name, ""); };
+  require(setting("mode") != "linear" && setting("mode") != "cubic" &&
+              setting("coordinate_transformation_mode") != "tf_crop_and_resize",
+          "only the nearest neighbour without a crop has a C++ form");
+  write_movement(layer);
+}
+
+/// Moves the history on by a frame, and puts input 0 at its end.
+inline std::string advanced_history(layer_writer& layer, std::size_t frames) {
+  const std::string x = layer.input(0);
+  std::string history = layer.history(frames);
+  layer.statement("std::ranges::copy(", x, ", std::shift_left(", history, ".begin(), ", history, ".end(), ",
+                  layer.context.input(0).size(), "));");
+  return history;
+}
+
+inline void write_fifo(layer_writer& layer) {
+  const std::string history = advanced_history(layer, static_cast<std::size_t>(layer.context.output(0).extents[0]));
+  layer.statement("std::ranges::copy(", history, ", ", layer.output(), ".begin());");
+}
+
+}  // namespace requant::detail::cpp
+
+// ---- requant/io/cpp/elementwise.hpp ----
+// Conversions, tables, and operators on two broadcast operands.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <string>
+#include <string_view>
+
+namespace requant::detail::cpp {
+
+inline void require_float32(const operand& reals) {
+  require(reals.type == dtype::float32, "only conversions from and to float32 have a C++ form, not those of ",
+          reals.type);
+}
+
+inline void write_quantize(layer_writer& layer) {
+  require_float32(layer.context.input(0));
+  const encoding y = layer.output_codes();
+  const std::string x = layer.input(0);
+  layer.statement("rq::kernels::quantize<", layer.output_type(), ">(", x, ", ", literal(y.map), ", ", layer.output(),
+                  ", ", literal(y.codes), ");");
+}
+
+inline void write_dequantize(layer_writer& layer) {
+  require_float32(layer.context.output(0));
+  const std::string x = layer.input(0);
+  layer.statement("rq::kernels::dequantize<", layer.input_type(), ">(", x, ", ", literal(layer.context.input(0).map()),
+                  ", ", layer.output(), ");");
+}
+
+inline void write_requantize(layer_writer& layer) {
+  const affine from = layer.context.input(0).map();
+  const encoding to = layer.output_codes();
+  const multiplier scale = rules_of(layer.context.arithmetic()).from_ratio(double{from.scale} / to.map.scale);
+  const std::string x = layer.input(0);
+  layer.statement("rq::kernels::requantize<", layer.input_type(), ", ", layer.output_type(), ", ",
+                  policy_name(layer.context.arithmetic()), ">(", x, ", ", from.zero_point, ", ", literal(scale), ", ",
+                  to.map.zero_point, ", ", layer.output(), ", ", literal(to.codes), ");");
+}
+
+inline void write_table(layer_writer& layer) {
+  constexpr auto form_names = std::to_array<std::string_view>({"centred", "tflite", "compass"});
+  const auto op = layer.settings<ops::table>();
+  const code_range in = layer.context.input(0).quantized->codes;
+  const std::string entries = layer.define_array("entries", *op.entries);
+  if (op.form) {
+    layer.define("auto", "table",
+                 text(" = rq::interpolated_view::of(", entries, ", ", literal(in), ", ",
+                      literal(layer.context.output(0).quantized->codes),
+                      ", rq::table_form::", form_names.at(static_cast<std::size_t>(*op.form)), ")"));
+  } else {
+    layer.define(text("rq::direct_view<", type_name(op.entries->type()), ">"), "table",
+                 text("{", entries, ", ", in.min, "}"));
+  }
+  const std::string x = layer.input(0);
+  layer.statement("rq::kernels::lookup<", layer.input_type(), ", ", layer.output_type(), ">(", x, ", table, ",
+                  layer.output(), ");");
+}
+
+/// `recipe` is the public function that makes the parameters of `kernel` from three encodings.
+inline void write_binary(layer_writer& layer, std::string_view kernel, std::string_view recipe) {
+  const attribute_map& attributes = layer.source.attributes;
+  require(attribute_or(attributes, "mantissas", shape{}).empty(), "multipliers that a node states have no C++ form");
+  const encoding y = layer.output_codes();
+  constexpr float infinity = std::numeric_limits<float>::infinity();
+  const code_range kept{y.map.quantize(attribute_or(attributes, "min", -infinity), y.codes),
+                        y.map.quantize(attribute_or(attributes, "max", infinity), y.codes)};
+  layer.define("auto", "recipe",
+               text(" = rq::", recipe, "(\n    ", literal(layer.input_codes(0)), ", ", literal(layer.input_codes(1)),
+                    ", ", literal(y), ",\n    ", literal(layer.context.arithmetic()), ")",
+                    kept == y.codes ? "" : ".clamped_to(" + literal(kept) + ")"));
+
+  const shape& extents = layer.context.output(0).extents;
+  const std::string a = rearranged_input(layer, 0, broadcast_view(layer.context.input(0).extents, extents));
+  const std::string b = rearranged_input(layer, 1, broadcast_view(layer.context.input(1).extents, extents));
+  layer.statement("rq::kernels::", kernel, "<", layer.input_type(0), ", ", layer.input_type(1), ", ",
+                  layer.output_type(), ">(", a, ", ", b, ", recipe, ", layer.output(), ");");
+}
+
+}  // namespace requant::detail::cpp
+
+// ---- requant/io/cpp/products.hpp ----
+// Convolutions and matrix products, all as calls of `kernels::unpacked_convolution`.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace requant::detail::cpp {
+
+/// The kernel's precondition for 8-bit operands.
+inline bool sums_fit_32_bits(std::size_t terms, std::int64_t largest_bias) {
+  return largest_bias + (static_cast<std::int64_t>(terms) << 16) < INT32_MAX;
+}
+
+/// The kernel's parameters. The weights and the bias are the names of arrays.
+struct convolution_source {
+  convolution_shape geometry;
+  std::string weights;
+  std::string bias = "{}";
+  std::vector<multiplier> scales;
+  std::vector<std::int32_t> weight_zeros;
+  layer_clamp clamp;
+
+  /// Defines `kernel_type` and `parameters`.
+  void define(layer_writer& layer, dtype weight_type, int arithmetic_bits) const {
+    const bool has_one_scale = std::ranges::adjacent_find(scales, std::not_equal_to{}) == scales.end();
+    const std::span stored = std::span(scales).first(has_one_scale ? 1 : scales.size());
+    layer.define(array_type("rq::multiplier", stored.size()), "scales", "{" + literals(stored) + "}");
+    const bool is_symmetric = std::ranges::all_of(weight_zeros, std::logical_not{});
+    const std::string zeros = is_symmetric ? "{}" : layer.define_array("weight_zeros", vector_tensor(weight_zeros));
+    const output_codes y = result_format(layer.context.output(0), clamp, {}).encoding;
+
+    layer.declare(text("using kernel_type = rq::kernels::unpacked_convolution<", layer.input_type(), ", ",
+                       code_type_name(weight_type), ", ", layer.output_type(), ", ",
+                       policy_name(layer.context.arithmetic(), arithmetic_bits), ">;"));
+    layer.define("rq::window", "space", literal(geometry.space, ",\n                                  "));
+    layer.define("kernel_type::parameters", "parameters",
+                 text("{\n    .shape = {.batch = ", geometry.batch, ", .space = space, .input_channels = ",
+                      geometry.input_channels, ", .output_channels = ", geometry.output_channels, ", .groups = ",
+                      geometry.groups, "},\n    .weights = ", weights, ", .bias = ", bias,
+                      ", .scales = scales,\n    .input_zero = ", layer.context.input(0).map().zero_point,
+                      ", .output_zero = ", y.zero_point, ", .weight_zeros = ", zeros,
+                      ", .output_codes = ", literal(y.codes), "}"));
+    layer.scratch("kernel_type::scratch_bytes(parameters.shape)");
+  }
+};
+
+/// Weights keep their type unless the sums need 64 bits, which 16-bit weights ask the kernel for.
+inline dtype weight_type_for(const layer_writer& layer, const filter& given, std::size_t terms) {
+  const auto largest = [](const shared_tensor& numbers) {
+    std::int64_t most = 0;
+    for (const std::int64_t number : numbers ? to_vector<std::int64_t>(*numbers) : shape{}) {
+      most = std::max({most, number, -number});
+    }
+    return most;
+  };
+  const dtype stored = given.weights->type();
+  if (size_of(stored) == 1) {
+    const bool suits = size_of(layer.context.input(0).type) == 2 || sums_fit_32_bits(terms, largest(given.bias));
+    return suits ? stored : dtype::int16;
+  }
+  require(size_of(stored) == 2 || largest(given.weights) <= INT16_MAX, "the blocks' scales need more than 16 bits");
+  return size_of(stored) == 2 ? stored : dtype::int16;
+}
+
+inline void write_weighted(layer_writer& layer, const convolution_shape& geometry, const filter& given,
+                           layer_clamp clamp, const std::string& x, const std::string& y) {
+  const dtype weight_type = weight_type_for(layer, given, geometry.terms());
+  const bool has_bytes = size_of(weight_type) == 1 && size_of(layer.context.input(0).type) == 1;
+  convolution_source source{.geometry = geometry,
+                            .weights = layer.define_array("weights", converted(*given.weights, weight_type)),
+                            .scales = given.scales,
+                            .weight_zeros = given.zero_points,
+                            .clamp = clamp};
+  if (given.bias) source.bias = layer.define_array("bias", converted(*given.bias, has_bytes ? dtype::int32 : dtype::int64));
+  source.define(layer, weight_type, layer.context.input(0).quantized->codes.bits());
+  layer.statement("kernel_type{parameters}(", x, ", ", y, ", scratch);");
+}
+
+inline filter filter_of(layer_writer& layer, const stated_stage& stated = {}) {
+  require(layer.context.input(1).constant && (!layer.source.has_input(2) || layer.context.input(2).constant),
+          "the weights and the bias must be constants");
+  return read_filter(signature<any_quantized>{}, layer.context, stated);
+}
+
+inline void write_conv(layer_writer& layer) {
+  const auto op = layer.settings<ops::conv>();
+  const std::string x = layer.input(0);
+  write_weighted(layer, op.geometry_of(layer.context), filter_of(layer, op.stated), op.attributes.clamp, x,
+                 layer.output());
+}
+
+inline void write_linear(layer_writer& layer) {
+  const auto op = layer.settings<ops::linear>();
+  const std::string x = layer.input(0);
+  write_weighted(layer, ops::linear::geometry_of(layer.context), filter_of(layer, op.stated), op.clamp, x,
+                 layer.output());
+}
+
+inline void write_conv_transpose(layer_writer& layer) {
+  const auto op = layer.settings<ops::conv_transpose>();
+  const phased_convolution phased = op.phases_of(layer.context);
+  const convolution_shape geometry = op.geometry_of(layer.context);
+  const operand& result = layer.context.output(0);
+  const std::string x = layer.input(0);
+  const std::string inner = layer.temporary(result.type, geometry.output_size());
+  write_weighted(layer, geometry, phased.spread(filter_of(layer, op.stated)), op.attributes.clamp, x, inner);
+
+  const auto count = static_cast<std::int64_t>(geometry.output_size());
+  tensor traced(dtype::int64, result.extents);
+  phased.interleave(numbered({count}, 0).bytes(), traced.bytes(), sizeof(std::int64_t));
+  write_copies(layer, inner, layer.output(), boxes_covering(moves_of(traced, 0, count)));
+}
+
+/// The history is an image with a row for each frame, which one dilated window covers.
+inline void write_buffer_temp_conv(layer_writer& layer) {
+  const auto op = layer.settings<ops::buffer_temp_conv>();
+  const shape& w = layer.context.input(1).extents;
+  const auto channels = static_cast<std::size_t>(layer.context.input(0).extents.back());
+  window_axis time{.kernel = static_cast<std::size_t>(w[1]), .dilation = static_cast<std::size_t>(op.dilation)};
+  time.input = time.reach();
+  const convolution_shape geometry{
+      .space = {.height = time, .width = window_axis::sliding(layer.context.input(0).size() / channels, 1)},
+      .input_channels = channels,
+      .output_channels = static_cast<std::size_t>(w[0]),
+      .groups = static_cast<std::size_t>(op.group)};
+  const std::string history = advanced_history(layer, time.input);
+  write_weighted(layer, geometry, filter_of(layer), op.clamp, history, layer.output());
+}
+
+/// Each matrix of b, with its depth last, is the weights of one product.
+inline void write_matmul(layer_writer& layer) {
+  const auto op = layer.settings<ops::matmul>();
+  const operand& a = layer.context.input(0);
+  const operand& b = layer.context.input(1);
+  const product_batch batch = op.batch_of(layer.context);
+  require(size_of(a.type) + size_of(b.type) > 2 || sums_fit_32_bits(batch.depth, 0), "the matrices are too deep");
+  const auto geometry = convolution_shape::matrix_product(batch.rows, batch.depth, batch.columns);
+
+  strided_view columns = strided_view::of(b.extents);
+  if (b.rank() > 1 && !op.transpose_b) columns = columns.transposed(order_moving(-2, -1, b.rank()));
+  const std::string x = layer.input(0);
+  const std::string weights = rearranged_input(layer, 1, columns);
+  std::vector<std::string> pairs;
+  for (const product_batch::pair& pair : batch.pairs()) {
+    pairs.push_back(text("{", pair.a * geometry.input_size(), ", ", pair.b * geometry.weight_size(), "}"));
+  }
+  layer.define("std::size_t", "offsets", "[][2]" + list_of(pairs));
+
+  const convolution_source source{.geometry = geometry,
+                                  .weights = "{}",
+                                  .scales = {op.multiplier_of(layer.context)},
+                                  .weight_zeros = std::vector(batch.columns, b.map().zero_point)};
+  source.define(layer, b.type, std::max(layer.input_codes(0).codes.bits(), layer.input_codes(1).codes.bits()));
+  layer.statement("kernel_type::parameters product = parameters;");
+  layer.statement("for (std::size_t i = 0; i < ", pairs.size(), "; ++i) {");
+  layer.statement("  product.weights = {&", weights, "[offsets[i][1]], ", geometry.weight_size(), "};");
+  layer.statement("  kernel_type{product}({&", x, "[offsets[i][0]], ", geometry.input_size(), "}, ", layer.output(),
+                  ".subspan(i * ", geometry.output_size(), ", ", geometry.output_size(), "), scratch);");
+  layer.statement("}");
+}
+
+}  // namespace requant::detail::cpp
+
+// ---- requant/io/cpp/reductions.hpp ----
+// Pooling, means and maxima over axes, softmax and normalisation.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace requant::detail::cpp {
+
+/// Defines `pool`, and gives its scratch as elements of `type`.
+inline std::string define_pool(layer_writer& layer, const pooling_shape& pool, dtype type) {
+  layer.define("rq::pooling_shape", "pool",
+               text("{\n    .batch = ", pool.batch, ",\n    .space = ", literal(pool.space, ",\n              "),
+                    ",\n    .channels = ", pool.channels, "}"));
+  const std::string bytes = layer.scratch(text("pool.scratch_size() * sizeof(", type_name(type), ")"));
+  return text("at<", type_name(type), ">(", bytes, ".data(), pool.scratch_size())");
+}
+
+inline void write_maxima(layer_writer& layer, const pooling_shape& pool, const std::string& x) {
+  require(!layer.source.has_output(1), "the positions of the maxima have no C++ form");
+  for (const window_axis& axis : {pool.space.depth, pool.space.height, pool.space.width}) {
+    for (std::size_t index = 0; index < axis.output; ++index) {
+      require(axis.first_tap(index) < axis.end_tap(index), "a window that holds only padding has no C++ form");
+    }
+  }
+  const std::string scratch = define_pool(layer, pool, layer.context.input(0).type);
+  layer.statement("rq::kernels::max_pool<", layer.input_type(), ">(pool, ", x, ", ", layer.output(), ", ", scratch, ");");
+}
+
+inline void write_means(layer_writer& layer, const pooling_shape& pool, const std::string& x, std::string_view recipe,
+                        const window& counted) {
+  require(sums_fit_int32(pool, size_of(layer.context.input(0).type)), "the window is too large for 32-bit sums");
+  const std::string scratch = define_pool(layer, pool, dtype::int32);
+  layer.define("auto", "recipe",
+               text(" = rq::", recipe, "(\n    ", literal(layer.input_codes()), ", ", literal(layer.output_codes()), ", ",
+                    literal(layer.context.arithmetic()), ")"));
+  const std::string padded = counted == pool.space ? "" : ", " + layer.define("rq::window", "padded", literal(counted));
+  layer.statement("rq::kernels::average_pool<", layer.input_type(), ", ", layer.output_type(), ">(pool, ", x,
+                  ", recipe, ", layer.output(), ",\n      ", scratch, padded, ");");
+}
+
+inline void write_max_pool(layer_writer& layer) {
+  write_maxima(layer, layer.settings<ops::max_pool>().geometry(layer.context), layer.input(0));
+}
+
+inline void write_global_max_pool(layer_writer& layer) {
+  write_maxima(layer, global_pool::geometry(layer.context), layer.input(0));
+}
+
+inline void write_average_pool(layer_writer& layer) {
+  const auto op = layer.settings<ops::average_pool>();
+  const pooling_shape pool = op.geometry(layer.context);
+  const window padded = op.placed(layer.context).padded;
+  const bool is_whole = pool.space.taps() == pool.space.input_pixels() && pool.space.output_pixels() == 1;
+  require(layer.context.arithmetic() != arithmetic_kind::onnx || (is_whole && padded == pool.space),
+          "the onnx arithmetic averages a sliding window in float, which has no C++ form");
+  write_means(layer, pool, layer.input(0), "averaging", op.count_include_pad ? padded : pool.space);
+}
+
+inline void write_global_average_pool(layer_writer& layer) {
+  const pooling_shape pool = global_pool::geometry(layer.context);
+  write_means(layer, pool, layer.input(0), "averaging::global", pool.space);
+}
+
+/// A global pool, once the reduced axes have moved together to where the first of them is.
+inline void write_reduction(layer_writer& layer) {
+  const shape& extents = layer.context.input(0).extents;
+  const shape kept = layer.settings<reduction>().result_extents(layer.context, true);
+  const auto is_reduced = [&](std::int64_t axis) { return kept[axis] != extents[axis]; };
+  shape order = first_axes(extents.size());
+  const auto first = std::ranges::find_if(order, is_reduced);
+  sort_stably(std::span(first, order.end()), std::greater{}, is_reduced);
+
+  const std::size_t batch = element_count(std::span(extents).first(static_cast<std::size_t>(first - order.begin())));
+  const std::size_t results = layer.context.output(0).size();
+  const auto pool = pooling_shape::global(batch, layer.context.input(0).size() / results, results / batch);
+  const std::string x = rearranged_input(layer, 0, strided_view::of(extents).transposed(order));
+  layer.source.op == "ReduceMax" ? write_maxima(layer, pool, x)
+                                 : write_means(layer, pool, x, "averaging::global", pool.space);
+}
+
+inline void write_softmax(layer_writer& layer) {
+  const operand& scores = layer.context.input(0);
+  const auto axis = attribute_or<std::int64_t>(layer.source.attributes, "axis", -1);
+  const shape order = order_moving(axis, -1, scores.rank());
+  const strided_view rows = strided_view::of(scores.extents).transposed(order);
+  const encoding y = layer.output_codes();
+  layer.define(text("rq::kernels::", layer.source.op == "Softmax" ? "softmax<" : "log_softmax<", layer.input_type(), ", ",
+                    layer.output_type(), ">"),
+               "kernel",
+               text("(\n    ", rows.extents.back(), ", ", literal(layer.input_codes().map.scale), ", ", literal(y.map),
+                    ", ", literal(y.codes), ")"));
+
+  const std::string x = rearranged_input(layer, 0, rows);
+  std::string mask;
+  if (layer.source.has_input(1)) {
+    const strided_view spread = broadcast_view(layer.context.input(1).extents, scores.extents);
+    mask = ", " + rearranged_input(layer, 1, spread.transposed(order));
+  }
+  if (rows.is_dense()) return layer.statement("kernel(", x, ", ", layer.output(), mask, ");");
+  const std::string moved = layer.temporary(layer.context.output(0).type, scores.size());
+  layer.statement("kernel(", x, ", ", moved, mask, ");");
+  write_copies(layer, moved, layer.output(), {box_between(strided_view::of(rows.extents), rows)});
+}
+
+/// The kernel derives its integers from the real scale and bias while compiling.
+template <class Operator>
+void write_normalisation(layer_writer& layer) {
+  const auto op = layer.settings<Operator>();
+  const normalisation_shape geometry = op.kernel_shape(layer.context.input(0).extents);
+  const auto per_channel = [&](std::size_t index, const std::string& name) -> std::string {
+    if (!layer.source.has_input(index)) return "{}";
+    shape channels = layer.context.input(0).extents;
+    std::fill_n(channels.begin(), op.first_channel_axis(channels.size()), 1);
+    return layer.define_array(name, broadcast_to(real_constant(layer.context, index), channels));
+  };
+  const std::string scale = per_channel(1, "scale");
+  const std::string bias = per_channel(2, "bias");
+  layer.define("rq::normalisation_shape", "geometry",
+               text("{\n    .channels = ", geometry.channels, ", .positions = ", geometry.positions,
+                    ", .groups = ", geometry.groups, ", .epsilon = ", literal(geometry.epsilon),
+                    ", .subtracts_mean = ", literal(geometry.subtracts_mean), "}"));
+  const encoding y = layer.output_codes();
+  layer.declare(text("using kernel_type = rq::kernels::normalise<", layer.input_type(), ", ", layer.output_type(), ">;"));
+  layer.declare(text("struct constants {\n  std::array<std::int32_t, kernel_type::storage_size(geometry)> storage{};\n",
+                     "  kernel_type kernel{geometry, ", literal(layer.input_codes().map), ", ", literal(y.map), ", ",
+                     scale, ", ", bias, ", storage, ", literal(y.codes), "};\n};"));
+  layer.define("constants", "derived", "");
+  const std::string x = layer.input(0);
+  layer.statement("derived.kernel(", x, ", ", layer.output(), ");");
+}
+
+}  // namespace requant::detail::cpp
+
+// ---- requant/io/cpp/rules.hpp ----
+// The operators that have a C++ form. Those that are free, as Reshape is, and those on constants need none.
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+
+namespace requant::detail::cpp {
+
+struct writing_rule {
+  std::string_view op;
+  void (*write)(layer_writer&) = write_movement;
+};
+
+inline constexpr auto writing_rules = std::to_array<writing_rule>({
+    {"Add", [](layer_writer& layer) { write_binary(layer, "add", "addition"); }},
+    {"AveragePool", write_average_pool},
+    {"BufferTempConv", write_buffer_temp_conv},
+    {"CenterCropPad"},
+    {"Concat"},
+    {"Conv", write_conv},
+    {"ConvTranspose", write_conv_transpose},
+    {"DepthToSpace"},
+    {"Dequantize", write_dequantize},
+    {"Expand"},
+    {"Fifo", write_fifo},
+    {"Gather"},
+    {"GatherElements"},
+    {"GatherND"},
+    {"GlobalAveragePool", write_global_average_pool},
+    {"GlobalMaxPool", write_global_max_pool},
+    {"GroupNormalization", write_normalisation<ops::group_normalization>},
+    {"LayerNormalization", write_normalisation<ops::layer_normalization>},
+    {"Linear", write_linear},
+    {"LogSoftmax", write_softmax},
+    {"MatMul", write_matmul},
+    {"Max", [](layer_writer& layer) { write_binary(layer, "add", "addition::maximum"); }},
+    {"MaxPool", write_max_pool},
+    {"Min", [](layer_writer& layer) { write_binary(layer, "add", "addition::minimum"); }},
+    {"MoveAxis"},
+    {"Mul", [](layer_writer& layer) { write_binary(layer, "multiply", "multiplication"); }},
+    {"PRelu", [](layer_writer& layer) { write_binary(layer, "prelu", "rectification"); }},
+    {"Pad"},
+    {"Quantize", write_quantize},
+    {"RMSNormalization", write_normalisation<ops::rms_normalization>},
+    {"ReduceMax", write_reduction},
+    {"ReduceMean", write_reduction},
+    {"Requantize", write_requantize},
+    {"Resize", write_resize},
+    {"Slice"},
+    {"Softmax", write_softmax},
+    {"SpaceToDepth"},
+    {"Split"},
+    {"Sub", [](layer_writer& layer) { write_binary(layer, "add", "addition::difference"); }},
+    {"Table", write_table},
+    {"Tile"},
+    {"Transpose"},
+});
+
+/// Null if there is none.
+inline const writing_rule* rule_for(std::string_view op) {
+  const auto* found = std::ranges::find(writing_rules, op, &writing_rule::op);
+  return found == writing_rules.end() ? nullptr : found;
+}
+
+/// All but the movers and Quantize compute on codes, of which there must be some.
+inline void write_layer(const writing_rule& rule, layer_writer& layer) {
+  const bool only_moves = rule.write == write_movement || rule.write == write_resize || rule.write == write_fifo;
+  const operand& x = layer.context.input(0);
+  require(only_moves || x.quantized || rule.write == write_quantize, "it computes on ", x.type, ", not on codes");
+  require(only_moves || x.size() > 0, "its input is empty");
+  rule.write(layer);
+}
+
+}  // namespace requant::detail::cpp
+
+// ---- requant/io/cpp/model_writer.hpp ----
+// A whole model as C++: its layers, where each tensor lies, and the function that calls them in order.
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace requant::detail::cpp {
+
+class model_writer {
+ public:
+  /// The interpreter's planner checks the model, folds its constants and settles its shapes.
+  model_writer(const graph& source, const registry& operators)
+      : model_(share_checked(source)),
+        settings_(settings_for({.instruction_set = isa::scalar}, operators)),
+        slots_(source.values.size()) {
+    const auto is_quantized = [](const value& stored) { return stored.quantized.has_value(); };
+    require(std::ranges::any_of(source.values, is_quantized), "only a quantized model can be written as C++");
+    settings_.keeps_values = true;
+    const std::shared_ptr<const program> planned = plan_graph(model_, declared_shapes(source), settings_);
+    if (planned->deferred) fail(describe(*planned->deferred->rest.nodes.front()), ": a shape depends on data");
+    check_operators(*planned);
+    for (const instruction& current : planned->instructions) {
+      add_instruction(current);
+    }
+    bind_ports();
+    lay_out();
+  }
+
+  std::string source_code(std::string_view name) {
+    std::string code = text("// A quantized model, written by requant " REQUANT_VERSION ". Do not edit.\n", preamble,
+                            "namespace ", name, "::inline REQUANT_TARGET {\n\n", ports("input", model_->inputs),
+                            ports("output", model_->outputs), helpers, copy_helper);
+    std::vector<std::string> scratch_sizes{"std::size_t{1}"};
+    for (const layer& written : layers_) {
+      code += written.code;
+      if (written.has_scratch) scratch_sizes.push_back(written.name + "::scratch_bytes");
+    }
+    code +=
+        text(constant_outputs_, "inline constexpr std::size_t tensor_bytes = ", arena_.bytes(),
+             ";\ninline constexpr std::size_t scratch_bytes = std::max(", list_of(scratch_sizes), ");\n", arena_type);
+    return code + run_function() + text("\n}  // namespace ", name, "::inline REQUANT_TARGET\n");
+  }
+
+ private:
+  static constexpr std::string_view preamble = R"(
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+)"
+                                               "#include <requant/requant_kernels.hpp>\n\n";
+
+  static constexpr std::string_view helpers = R"(namespace detail {
+
+namespace rq = ::requant;
+
+template <class T, class Byte>
+std::span<T> at(Byte* first, std::size_t count) noexcept {
+  return {reinterpret_cast<T*>(first), count};
+}
+
+)";
+
+  static constexpr std::string_view arena_type = R"(
+}  // namespace detail
+
+/// All the memory of a run but its stack. Each thread, and each stream of a streaming model, needs its own.
+struct arena {
+  alignas(16) std::array<std::byte, detail::tensor_bytes + detail::scratch_bytes> bytes{};
+  bool has_history = false;
+};
+
+inline arena static_arena;
+
+/// Forgets what streaming layers remember.
+inline void reset(arena& memory = static_arena) noexcept { memory.has_history = false; }
+
+)";
+
+  /// What is known of a value. A view has the `owner` of the value that it views.
+  struct slot {
+    std::optional<operand> known;
+    value_id owner = no_value;
+    std::string port;  ///< of an owner: the bytes of the caller's span, if it lies there
+    arena_layout::buffer_id buffer = 0;
+  };
+
+  struct layer {
+    std::string name;
+    std::string code;
+    std::vector<layer_span> spans;
+    bool has_scratch = false;
+    std::vector<arena_layout::buffer_id> buffers;  ///< for each span, unless it lies in the caller's
+  };
+
+  static void check_operators(const program& planned) {
+    missing_operators missing;
+    for (const instruction& current : planned.instructions) {
+      if (current.run && rule_for(current.source->op) == nullptr) missing.add(current.source->op, current.source->name);
+    }
+    within("as C++ source", [&] { missing.report(); });
+  }
+
+  const operand& operand_of(value_id id) {
+    if (!slots_[id].known) slots_[id].known = operand_of_constant(model_->values[id]);
+    return *slots_[id].known;
+  }
+
+  void add_instruction(const instruction& current) {
+    for (std::size_t i = 0; i < current.output_ids.size(); ++i) {
+      const value_id id = current.output_ids[i];
+      if (id == no_value) continue;
+      const operand& result = current.results[i];
+      const bool is_view = current.source != nullptr && !current.run && !result.constant && result.size() > 0;
+      slots_[id] = {.known = result, .owner = is_view ? slots_[current.source->inputs[0]].owner : id};
+    }
+    if (current.run) within(describe(*current.source), [&] { add_layer(*current.source); });
+  }
+
+  void add_layer(const node& subject) {
+    std::vector<std::optional<operand>> inputs;
+    for (const value_id id : subject.inputs) {
+      inputs.push_back(id == no_value ? std::nullopt : std::optional(operand_of(id)));
+    }
+    node_planner context(model_, subject, std::move(inputs), settings_);
+    context.infer();
+    layer_writer writer(subject, context, *settings_.operators);
+    write_layer(*rule_for(subject.op), writer);
+    const std::string name = text("layer_", layers_.size());
+    layers_.push_back({name, writer.in_namespace(name), writer.spans(), writer.has_scratch()});
+  }
+
+  /// Inputs are read, and outputs computed, in the caller's spans. An output that lies elsewhere is copied at the end.
+  void bind_ports() {
+    for (std::size_t i = 0; i < model_->inputs.size(); ++i) {
+      slots_[model_->inputs[i]].port = text("std::as_bytes(x", i, ").data()");
+    }
+    for (std::size_t i = 0; i < model_->outputs.size(); ++i) {
+      const operand& result = operand_of(model_->outputs[i]);
+      std::string elsewhere;
+      if (result.constant) {
+        elsewhere = text("constant_", i);
+        constant_outputs_ += text("inline constexpr ", array_type(type_name(result.type), result.size()), " ",
+                                  elsewhere, elements_of(*result.constant), ";\n");
+      } else if (std::string& port = slots_[slots_[model_->outputs[i]].owner].port; port.empty()) {
+        port = text("std::as_writable_bytes(y", i, ").data()");
+      } else {
+        elsewhere = text("at<const ", type_name(result.type), ">(", port, ", ", result.size(), ")");
+      }
+      if (!elsewhere.empty())
+        final_copies_ += text("  std::ranges::copy(detail::", elsewhere, ", y", i, ".begin());\n");
+    }
+  }
+
+  slot* owner_of(const layer_span& span) { return span.id == no_value ? nullptr : &slots_[slots_[span.id].owner]; }
+
+  void lay_out() {
+    for (std::size_t time = 0; time < layers_.size(); ++time) {
+      for (const layer_span& span : layers_[time].spans) {
+        slot* owner = owner_of(span);
+        arena_layout::buffer_id& buffer = layers_[time].buffers.emplace_back();
+        if (owner != nullptr && !owner->port.empty()) continue;
+        buffer = span.use == layer_span::role::input ? owner->buffer : arena_.add(span.count * size_of(span.type));
+        if (owner != nullptr) owner->buffer = buffer;
+        arena_.touch(buffer, span.use == layer_span::role::history ? 0 : time);
+        if (span.use == layer_span::role::history) arena_.touch(buffer, layers_.size());
+      }
+    }
+    arena_.place();
+  }
+
+  std::string ports(std::string_view role, const std::vector<value_id>& ids) {
+    std::string code;
+    for (std::size_t i = 0; i < ids.size(); ++i) {
+      const operand& port = operand_of(ids[i]);
+      code += text("struct ", role, "_", i, " {\n  using element = ", type_name(port.type),
+                   ";\n  static constexpr std::string_view name = ", string_literal(model_->values[ids[i]].name),
+                   ";\n  static constexpr ", array_type("std::int64_t", port.rank()), " shape", literals(port.extents),
+                   ";\n  static constexpr std::size_t size = ", port.size(), ";\n");
+      if (port.quantized) code += text("  static constexpr ::requant::affine map", literal(port.map()), ";\n");
+      code += "};\n\n";
+    }
+    return code;
+  }
+
+  std::string argument(const layer& written, std::size_t index) {
+    const layer_span& span = written.spans[index];
+    const slot* owner = owner_of(span);
+    const bool is_in_arena = owner == nullptr || owner->port.empty();
+    return text("detail::at<", span.element(), ">(",
+                is_in_arena ? text("tensors + ", arena_.offset(written.buffers[index])) : owner->port, ", ", span.count,
+                ")");
+  }
+
+  std::string run_function() {
+    std::string code = "/// The spans must not overlap.\ninline void run(";
+    for (std::size_t i = 0; i < model_->inputs.size(); ++i) {
+      code += text("[[maybe_unused]] std::span<const input_", i, "::element, input_", i, "::size> x", i,
+                   ",\n                ");
+    }
+    for (std::size_t i = 0; i < model_->outputs.size(); ++i) {
+      code +=
+          text("[[maybe_unused]] std::span<output_", i, "::element, output_", i, "::size> y", i, ",\n                ");
+    }
+    code +=
+        "arena& memory = static_arena) noexcept {\n"
+        "  [[maybe_unused]] std::byte* const tensors = memory.bytes.data();\n"
+        "  [[maybe_unused]] const std::span scratch = std::span(memory.bytes).subspan(detail::tensor_bytes);\n";
+    std::string fills;
+    std::string calls;
+    for (const layer& written : layers_) {
+      calls += text("  detail::", written.name, "::run(");
+      for (std::size_t i = 0; i < written.spans.size(); ++i) {
+        calls += (i == 0 ? "" : ",\n      ") + argument(written, i);
+        if (written.spans[i].use != layer_span::role::history) continue;
+        fills += text("    std::ranges::fill(", argument(written, i), ", static_cast<", written.spans[i].element(),
+                      ">(", written.spans[i].fill, "));\n");
+      }
+      calls += written.has_scratch ? ", scratch);\n" : ");\n";
+    }
+    if (!fills.empty()) code += "  if (!memory.has_history) {\n" + fills + "    memory.has_history = true;\n  }\n";
+    return code + calls + final_copies_ + "}\n";
+  }
+
+  std::shared_ptr<const graph> model_;
+  planning_settings settings_;
+  std::vector<slot> slots_;
+  std::vector<layer> layers_;
+  arena_layout arena_;
+  std::string constant_outputs_;
+  std::string final_copies_;
+};
+
+}  // namespace requant::detail::cpp
+
+// ---- requant/io/cpp.hpp ----
+// A quantized model as a C++ header that needs no interpreter, no heap and no exception. docs/embedding.md describes it.
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace requant {
+
+/// The header's text, for the model's `declared_shapes`. Its namespace is `name` in lower case, with underscores for
+/// all but letters and digits, and with the word "model" added if it lacks it: "Wake-Word" gives `wake_word_model`.
+inline std::string to_cpp(const graph& model, std::string_view name, const registry& operators = builtin_operators()) {
+  return detail::cpp::model_writer(model, operators).source_code(detail::cpp::namespace_for(name));
+}
+
+/// The file's stem names the namespace.
+inline void write_cpp(const graph& model, const std::filesystem::path& path,
+                      const registry& operators = builtin_operators()) {
+  detail::write_file(path, detail::within(path.string(), [&] { return to_cpp(model, path.stem().string(), operators); }));
 }
 
 }  // namespace requant
@@ -37298,7 +39914,8 @@ std::string fields(Integers... numbers) {
 
 inline std::string read_record(const input_file& file, std::uint64_t offset, std::uint64_t size) {
   require(size <= file.size(), "the file is cut short");
-  std::string record(size, '\0');
+  require_memory(size, 1, "the archive's directory");
+  std::string record(static_cast<std::size_t>(size), '\0');
   file.read(offset, std::as_writable_bytes(std::span(record)));
   return record;
 }
@@ -37495,7 +40112,11 @@ class inflated_bytes final : public byte_source {
   ~inflated_bytes() override { ::inflateEnd(&stream_); }
 
  private:
-  static constexpr std::uint64_t chunk_size = 1 << 16;
+  static constexpr std::size_t chunk_size = 1 << 16;
+
+  static std::span<std::byte> at_most(std::uint64_t count, std::span<std::byte> room) noexcept {
+    return room.first(static_cast<std::size_t>(std::min<std::uint64_t>(count, room.size())));
+  }
 
   void fetch(std::uint64_t offset, std::span<std::byte> target) override {
     if (offset < produced_) {
@@ -37505,17 +40126,17 @@ class inflated_bytes final : public byte_source {
       produced_ = 0;
     }
     while (produced_ < offset) {
-      inflate_some(std::span(skipped_).first(std::min(chunk_size, offset - produced_)));
+      inflate_some(at_most(offset - produced_, skipped_));
     }
     while (!target.empty()) {
-      target = target.subspan(inflate_some(target.first(std::min<std::uint64_t>(chunk_size, target.size()))));
+      target = target.subspan(inflate_some(at_most(chunk_size, target)));
     }
   }
 
   /// Returns how many bytes it wrote.
   std::size_t inflate_some(std::span<std::byte> target) {
     if (stream_.avail_in == 0) {
-      const auto chunk = std::span(input_).first(std::min(chunk_size, compressed_->size() - consumed_));
+      const auto chunk = at_most(compressed_->size() - consumed_, input_);
       compressed_->read(consumed_, chunk);
       consumed_ += chunk.size();
       stream_.next_in = reinterpret_cast<Bytef*>(chunk.data());
@@ -37540,8 +40161,8 @@ class inflated_bytes final : public byte_source {
 
 #endif
 
-inline std::unique_ptr<byte_source> open_member(const std::shared_ptr<const input_file>& file,
-                                                const zip::member& entry) {
+inline std::unique_ptr<byte_source> unchecked_member(const std::shared_ptr<const input_file>& file,
+                                                     const zip::member& entry) {
   require(!entry.is_encrypted, "is encrypted");
   std::unique_ptr<byte_source> contents =
       std::make_unique<file_range>(file, zip::contents_offset(*file, entry), entry.compressed_size);
@@ -37553,7 +40174,12 @@ inline std::unique_ptr<byte_source> open_member(const std::shared_ptr<const inpu
     fail("is compressed: define REQUANT_WITH_ZLIB and link zlib, or save it with numpy.savez");
 #endif
   }
-  return std::make_unique<checked_bytes>(std::move(contents), entry.checksum);
+  return contents;
+}
+
+inline std::unique_ptr<byte_source> open_member(const std::shared_ptr<const input_file>& file,
+                                                const zip::member& entry) {
+  return std::make_unique<checked_bytes>(unchecked_member(file, entry), entry.checksum);
 }
 
 }  // namespace requant::detail
@@ -37715,10 +40341,10 @@ class stored_array {
     require(!extents().empty() && std::cmp_less(index, extents().front()), "has no sample ", index);
     const shape inner(extents().begin() + 1, extents().end());
     const std::size_t count = element_count(inner);
-    if (!header_.is_fortran_order || count <= 1) return read(index * count, inner);
+    if (!header_.is_fortran_order || count <= 1) return read(std::uint64_t{index} * count, inner);
 
-    if (index < block_first_ || index >= block_first_ + block_samples_) load_block(index, count);
     tensor elements(type(), inner);
+    if (index < block_first_ || index >= block_first_ + block_samples_) load_block(index, count);
     const std::size_t width = size_of(type());
     for (std::size_t i = 0; i < count; ++i) {
       std::memcpy(&elements.bytes()[i * width], &block_[(i * block_samples_ + index - block_first_) * width], width);
@@ -37728,6 +40354,7 @@ class stored_array {
 
  private:
   static constexpr std::size_t longest_header = 1 << 20;
+  static constexpr std::int64_t most_empty_samples = 1 << 20;  // which the file's size does not bound
   static constexpr std::size_t block_bytes = 32 << 20;
   static constexpr std::size_t chunk_bytes = 64 << 10;
 
@@ -37747,6 +40374,9 @@ class stored_array {
       needed *= static_cast<std::uint64_t>(extent);
     }
     require(needed <= available, "the file is cut short: it has no elements");
+    const std::int64_t most_samples = needed > 0 ? max_elements : most_empty_samples;
+    require(extents().empty() || extents().front() <= most_samples, "the shape ", extents(), " is past the limit of ",
+            most_samples, " samples");
     require(needed == available, available - needed, " bytes follow the array; was more than one saved to this file?");
   }
 
@@ -37769,7 +40399,7 @@ class stored_array {
     for (std::size_t row = 0; row < rows; row += rows_per_read) {
       const std::size_t count = std::min(rows_per_read, rows - row);
       chunk.resize(((count - 1) * samples + columns) * width);
-      bytes_->read(data_offset_ + (row * samples + first) * width, chunk);
+      bytes_->read(data_offset_ + (std::uint64_t{row} * samples + first) * width, chunk);
       for (std::size_t i = 0; i < count; ++i) {
         std::memcpy(&block_[(row + i) * columns * width], &chunk[i * samples * width], columns * width);
       }
@@ -38215,8 +40845,9 @@ class array_writer {
     shape stacked = first.extents();
     stacked.insert(stacked.begin(), static_cast<std::int64_t>(samples_));
     const std::string header = detail::format_npy_header(first.type(), stacked);
-    const detail::zip::member entry{
-        .name = name + ".npy", .header_offset = end_, .size = header.size() + samples_ * first.bytes().size()};
+    const detail::zip::member entry{.name = name + ".npy",
+                                    .header_offset = end_,
+                                    .size = header.size() + std::uint64_t{samples_} * first.bytes().size()};
     const std::uint64_t start = end_ + (is_archive_ ? detail::zip::local_header(entry).size() : 0);
     end_ = start + entry.size;
     arrays_.push_back({first.type(), first.extents(), entry, start});
@@ -38285,7 +40916,9 @@ struct data_type {
   /// Whether `held_as` is this very type, and not a wider one.
   constexpr bool is_native() const { return bits == static_cast<int>(8 * size_of(held_as)); }
 
-  constexpr std::size_t bytes_for(std::size_t count) const { return (count * static_cast<std::size_t>(bits) + 7) / 8; }
+  constexpr std::size_t bytes_for(std::uint64_t count) const {
+    return static_cast<std::size_t>((count * static_cast<std::uint64_t>(bits) + 7) / 8);
+  }
 
   /// The codes of an integer type of at most 32 bits.
   constexpr code_range codes() const { return code_range::of_width(bits, name.starts_with("int")); }
@@ -38348,6 +40981,7 @@ constexpr dtype widened(dtype type) noexcept {
 // ---- requant/io/onnx/messages.hpp ----
 // The messages of onnx.proto that inference needs, as plain structs. Their views point into the file's bytes.
 
+#include <cstddef>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -38485,6 +41119,7 @@ struct attribute_proto {
   std::shared_ptr<const tensor_proto> tensor;
   std::shared_ptr<const sparse_tensor_proto> sparse_tensor;
   std::shared_ptr<const graph_proto> graph;
+  std::size_t encoded_bytes = 0;
 };
 
 struct node_proto {
@@ -38495,6 +41130,7 @@ struct node_proto {
   std::vector<std::string_view> inputs;  ///< an empty name is an optional operand that is left out
   std::vector<std::string_view> outputs;
   std::vector<attribute_proto> attributes;
+  std::size_t encoded_bytes = 0;
 };
 
 struct graph_proto {
@@ -39528,10 +42164,11 @@ class external_files {
     return number;
   }
 
+  /// Every part must exist: `weakly_canonical` would leave the link in "absent/../link" as it is.
   static path resolved(const path& name) {
     std::error_code problem;
-    path result = std::filesystem::weakly_canonical(std::filesystem::absolute(name), problem);
-    require(!problem, name.string(), ": ", problem.message());
+    path result = std::filesystem::canonical(name, problem);
+    require(!problem, name.string(), ": cannot open: ", problem.message());
     return result;
   }
 
@@ -39542,10 +42179,13 @@ class external_files {
   /// Download caches link both the model and its data to another folder, which therefore counts as the model's too.
   std::string_view contents_of(std::string_view location) {
     if (const auto known = files_.find(location); known != files_.end()) return known->second.text();
-    const path folder = std::filesystem::absolute(model_).parent_path();
+    require(location.find('\0') == std::string_view::npos, "the location of its data holds a null character");
+    const path folder = resolved(model_.has_parent_path() ? model_.parent_path() : ".");
     const path file = resolved(folder / location);
-    require(is_inside(file, resolved(folder)) || is_inside(file, resolved(model_).parent_path()), "its data, ",
-            location, ", is outside the model's folder");
+    std::error_code no_target;
+    const path target = std::filesystem::canonical(model_, no_target);
+    require(is_inside(file, folder) || (!no_target && is_inside(file, target.parent_path())), "its data, ", location,
+            ", is outside the model's folder");
     return files_.try_emplace(location, file).first->second.text();
   }
 
@@ -39656,14 +42296,14 @@ static_assert(std::endian::native == std::endian::little, "ONNX's raw data is co
 inline std::uint8_t pattern_at(std::string_view stream, std::size_t index, int bits) {
   const std::size_t first_bit = index * static_cast<std::size_t>(bits);
   std::uint16_t window = 0;
-  std::memcpy(&window, &stream[first_bit / 8], std::min<std::size_t>(2, stream.size() - first_bit / 8));
+  stream.copy(reinterpret_cast<char*>(&window), sizeof window, first_bit / 8);
   return static_cast<std::uint8_t>((window >> (first_bit % 8)) & ((1 << bits) - 1));
 }
 
-/// `stream` gives each element `bits` bits.
+/// `stream` gives each element `bits` bits: its type's, or 8.
 inline tensor unpack(const data_type& type, const shape& extents, std::string_view stream, int bits) {
   const std::size_t count = element_count(extents);
-  const std::size_t needed = (count * static_cast<std::size_t>(bits) + 7) / 8;
+  const std::size_t needed = bits == type.bits ? type.bytes_for(count) : count;
   require(stream.size() == needed, "it has ", stream.size(), " bytes of data, but ", type.name, extents, " takes ",
           needed);
   tensor result(type.held_as, extents);
@@ -39723,18 +42363,14 @@ inline tensor decode(const tensor_proto& source, external_files& files) {
   });
 }
 
-/// A sparse tensor's shape is not backed by data in the file, so it has a limit of its own.
-inline constexpr std::size_t max_sparse_elements = std::size_t{1} << 28;
-
 /// Indices are positions in the flattened tensor, [count], or coordinates, [count, rank].
 inline tensor decode(const sparse_tensor_proto& source, external_files& files) {
   const tensor values = decode(source.values, files);
   const tensor indices = decode(source.indices, files);
   return within(text("sparse tensor '", source.values.name, "'"), [&] {
     const std::size_t count = element_count(source.dims);
-    require(count <= max_sparse_elements, "it is past the limit of ", max_sparse_elements, " elements");
     const shape axes = indices.rank() == 1 ? shape{static_cast<std::int64_t>(count)} : source.dims;
-    require(indices.size() == values.size() * axes.size(), "its indices do not match its values");
+    require(indices.size() == std::uint64_t{values.size()} * axes.size(), "its indices do not match its values");
 
     tensor result(values.type(), source.dims);
     const std::size_t width = size_of(values.type());
@@ -42139,9 +44775,6 @@ inline const import_rule* find_rule(std::string_view op) {
 
 namespace requant::detail::onnx {
 
-/// How deep subgraphs and function calls may nest.
-inline constexpr int max_nesting = 32;
-
 inline std::string_view canonical_domain(std::string_view domain) { return domain == "ai.onnx" ? "" : domain; }
 
 inline void parse_opset(std::string_view message, opset_versions& opsets) {
@@ -42230,10 +44863,10 @@ inline value_info_proto parse_value_info(std::string_view message) {
   return result;
 }
 
-inline graph_proto parse_graph(std::string_view message, int depth);
+inline graph_proto parse_graph(std::string_view message, std::size_t depth);
 
-inline attribute_proto parse_attribute(std::string_view message, int depth) {
-  attribute_proto result;
+inline attribute_proto parse_attribute(std::string_view message, std::size_t depth) {
+  attribute_proto result{.encoded_bytes = message.size()};
   for (field_reader<attribute_field> in(message); in.next();) {
     switch (in.field()) {
       case attribute_field::name: result.name = in.bytes(); break;
@@ -42257,8 +44890,8 @@ inline attribute_proto parse_attribute(std::string_view message, int depth) {
   return result;
 }
 
-inline node_proto parse_node(std::string_view message, int depth) {
-  node_proto result;
+inline node_proto parse_node(std::string_view message, std::size_t depth) {
+  node_proto result{.encoded_bytes = message.size()};
   for (field_reader<node_field> in(message); in.next();) {
     switch (in.field()) {
       case node_field::name: result.name = in.bytes(); break;
@@ -42274,8 +44907,8 @@ inline node_proto parse_node(std::string_view message, int depth) {
   return result;
 }
 
-inline graph_proto parse_graph(std::string_view message, int depth) {
-  require(depth <= max_nesting, "subgraphs nest deeper than the limit of ", max_nesting);
+inline graph_proto parse_graph(std::string_view message, std::size_t depth) {
+  require_nesting(depth);
   graph_proto result;
   for (field_reader<graph_field> in(message); in.next();) {
     switch (in.field()) {
@@ -42342,9 +44975,6 @@ inline model_proto parse_model(std::string_view file) {
 
 namespace requant::detail::onnx {
 
-/// Of a model with its functions inlined, which a small file can make exponentially large.
-inline constexpr std::size_t max_nodes = std::size_t{1} << 21;
-
 /// The name by which rules and registries know a node's operator.
 inline std::string qualified_op(const node_proto& source) {
   return source.domain.empty() ? std::string(source.op_type) : text(source.domain, ".", source.op_type);
@@ -42370,7 +45000,7 @@ class survey {
  private:
   bool is_known(const std::string& op) const { return operators_.contains(op) || find_rule(op) != nullptr; }
 
-  std::size_t inlined_size(std::span<const node_proto> nodes, int depth) {
+  std::size_t inlined_size(std::span<const node_proto> nodes, std::size_t depth) {
     require(depth <= max_nesting, "functions call themselves, or nest deeper than the limit of ", max_nesting);
     std::size_t size = nodes.size();
     for (const node_proto& source : nodes) {
@@ -42383,7 +45013,7 @@ class survey {
       for (const attribute_proto& attribute : source.attributes) {
         if (attribute.graph) size += inlined_size(attribute.graph->nodes, depth + 1);
       }
-      require(size <= max_nodes, "the model is past the limit of ", max_nodes, " nodes");
+      require_node_count(size);
     }
     return size;
   }
@@ -42417,7 +45047,7 @@ struct scope {
   graph_builder& builder;
   const opset_versions& opsets;
   std::string prefix;  ///< of the names in an inlined function
-  int depth = 0;
+  std::size_t depth = 0;
   std::map<std::string_view, const attribute_proto*> arguments;  ///< the attributes that a function was called with
   std::unordered_map<std::string_view, value_id> values;
 
@@ -42475,12 +45105,10 @@ class importer {
   static std::optional<shape> extents_of(const value_info_proto& declared) {
     if (!declared.dims) return std::nullopt;
     shape extents;
-    shape fixed;
     for (const dimension_proto& axis : *declared.dims) {
       extents.push_back(axis.extent);
-      fixed.push_back(axis.extent == dynamic_extent ? 1 : axis.extent);
     }
-    element_count(fixed);  // refuses an absurd shape
+    check_declared_shape(extents);
     return extents;
   }
 
@@ -42560,7 +45188,7 @@ class importer {
   // ---- Nodes ----
 
   void add_nodes(scope& place, std::span<const node_proto> nodes) {
-    require(place.depth <= max_nesting, "subgraphs and functions nest deeper than the limit of ", max_nesting);
+    require_nesting(place.depth);
     for (const node_proto* source : sorted_nodes(nodes)) {
       const std::string name = place.prefix + name_of(*source);
       within(text("node '", name, "' (", source->op_type, ")"), [&] { add_node(place, *source, name); });
@@ -42570,6 +45198,7 @@ class importer {
   void add_node(scope& place, const node_proto& source, const std::string& name) {
     graph& model = place.builder.model;
     const std::size_t first_new_value = model.values.size();
+    if (!place.prefix.empty()) count_bytes(sizeof(value) + name.size() + source.encoded_bytes);
     std::vector<value_id> inputs;
     for (const std::string_view input : source.inputs) {
       inputs.push_back(input.empty() ? no_value : place.find(input));
@@ -42587,6 +45216,20 @@ class importer {
     }
   }
 
+  /// Functions are copied for each call, and sequences for each change, so the file's size does not bound the graph's.
+  void count_bytes(std::uint64_t bytes) {
+    graph_bytes_ += bytes;
+    require_memory(graph_bytes_, 1, "the graph");
+  }
+
+  void count_nodes_from(std::size_t first, const graph& model) {
+    for (std::size_t position = first; position < model.nodes.size(); ++position) {
+      const node& added = model.nodes[position];
+      count_bytes(sizeof(node) + added.name.size() + added.inputs.size() * sizeof(value_id));
+      count_bytes(std::uint64_t{added.outputs.size()} * (sizeof(value) + added.name.size()));
+    }
+  }
+
   std::vector<value_id> apply_rule(scope& place, const node_proto& source, const std::string& name,
                                    std::vector<value_id> inputs) {
     const auto opset = place.opsets.find(source.domain);
@@ -42599,6 +45242,7 @@ class importer {
     for (const attribute_proto& setting : source.attributes) {
       const attribute_proto* given = place.resolve(setting);
       if (given == nullptr || setting.name == "consumed_inputs") continue;  // a hint of the first opsets
+      if (given != &setting) count_bytes(given->encoded_bytes);
       if (given->graph) {
         subgraphs[setting.name] = given->graph.get();
       } else {
@@ -42608,12 +45252,14 @@ class importer {
     }
     add_bodies(place, subgraphs, in);
 
+    const std::size_t first_new_node = place.builder.model.nodes.size();
     if (const import_rule* rule = find_rule(qualified_op(source))) {
       rule->translate(in);
     } else {
       in.op = qualified_op(source);
       in.keep();
     }
+    count_nodes_from(first_new_node, place.builder.model);
     require(in.bodies.empty(), "it takes no subgraph");
     if (constant != nullptr && in.has_output(0)) note_type(place, in.outputs[0], *constant);
     return std::move(in.outputs);
@@ -42701,6 +45347,7 @@ class importer {
   const registry& operators_;
   survey survey_;
   external_files files_;
+  std::uint64_t graph_bytes_ = 0;
 };
 
 }  // namespace requant::detail::onnx
@@ -42918,6 +45565,7 @@ class annotator {
 
   /// Tells whether every node took these shapes. One that did not is left for the planner to report.
   bool probe(std::span<const std::optional<shape>> input_shapes) {
+    const work_meter meter;
     earlier_ = std::exchange(facts_, std::vector<fact>(model_.values.size()));
     for (std::size_t i = 0; i < model_.inputs.size(); ++i) {
       const value& input = model_.values[model_.inputs[i]];
@@ -44560,10 +47208,8 @@ inline graph streaming_form(graph model, std::int64_t time_axis = 2, const regis
 // ---- requant/pipeline/compass/cfg_file.hpp ----
 // The text of a .cfg file: a [Common] section of "key = value" or "key: value" lines.
 
-#include <algorithm>
 #include <cstddef>
 #include <map>
-#include <sstream>
 #include <string>
 #include <string_view>
 
@@ -44573,16 +47219,12 @@ class cfg_reader {
  public:
   /// Values by key, the keys in lower case.
   static std::map<std::string, std::string> read(std::string_view contents) {
-    constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
     constexpr std::size_t most_bytes = 1 << 20;
     require(contents.size() <= most_bytes, "the file is past the limit of ", most_bytes, " bytes");
-    require(contents.find('\0') == std::string_view::npos, "the file is not UTF-8 text; is it UTF-16?");
-    if (contents.starts_with(byte_order_mark)) contents.remove_prefix(byte_order_mark.size());
 
     cfg_reader reader;
-    std::istringstream lines{std::string(contents)};
     std::size_t number = 0;
-    for (std::string line; std::getline(lines, line);) {
+    for (const std::string_view line : compass::lines_of(contents)) {
       within(text("line ", ++number), [&] { reader.read_line(line); });
     }
     require(reader.has_section_, "the file has no [Common] section");
@@ -44592,7 +47234,6 @@ class cfg_reader {
  private:
   void read_line(std::string_view indented) {
     const std::string_view line = spelling::trimmed(indented);
-    require(line.find('\r') == std::string_view::npos, "lines must end in LF or CRLF, not in CR alone");
     if (line.empty() || line.starts_with('#') || line.starts_with(';')) return;
     require(line.find("\xC2\xA0") == std::string_view::npos, "holds a no-break space; type a plain one");
     for (const std::string_view comment : {" #", "\t#", " ;", "\t;"}) {
@@ -44936,7 +47577,10 @@ class labelled_percentage : public metric {
 /// The percentage of trials that succeed.
 class hit_rate : public labelled_percentage {
  public:
-  double result() const final { return 100 * static_cast<double>(hits_) / static_cast<double>(trials_); }
+  double result() const final {
+    require(trials_ > 0, "the samples and labels hold nothing to score");
+    return 100 * static_cast<double>(hits_) / static_cast<double>(trials_);
+  }
 
  protected:
   void count(bool is_hit) noexcept {
@@ -45036,7 +47680,7 @@ struct find {
   std::int64_t category = 0;
 };
 
-inline void sort_by_score(std::vector<find>& finds) { std::ranges::stable_sort(finds, std::greater{}, &find::score); }
+inline void sort_by_score(std::vector<find>& finds) { sort_stably(finds, std::greater{}, &find::score); }
 
 /// Non-maximum suppression within each class, which keeps the best 300 at most.
 inline std::vector<find> suppressed(std::vector<find> candidates, double most_overlap) {
@@ -45219,7 +47863,7 @@ inline verdict judge_as_coco(const box& found, std::span<object> objects, double
 
 /// For each right find in order of score, the best precision at its recall or at any higher one.
 inline std::vector<double> precision_envelope(std::vector<std::pair<double, bool>> scores_and_hits) {
-  std::ranges::stable_sort(scores_and_hits, std::greater{}, &std::pair<double, bool>::first);
+  sort_stably(scores_and_hits, std::greater{}, &std::pair<double, bool>::first);
   std::vector<double> precisions;
   for (std::size_t i = 0; i < scores_and_hits.size(); ++i) {
     if (!scores_and_hits[i].second) continue;
@@ -46250,11 +48894,9 @@ namespace requant::detail::cfg {
 
 inline tensor with_axis_moved(const tensor& source, std::size_t from, std::size_t to) {
   require(std::max(from, to) < source.rank(), "the shape ", source.extents(), " has no axis ", std::max(from, to));
-  shape order(source.rank());
-  std::iota(order.begin(), order.end(), 0);
-  order.erase(order.begin() + static_cast<std::ptrdiff_t>(from));
-  order.insert(order.begin() + static_cast<std::ptrdiff_t>(to), static_cast<std::int64_t>(from));
-  return from == to ? source : transposed(source, order);
+  if (from == to) return source;
+  return transposed(source,
+                    order_moving(static_cast<std::int64_t>(from), static_cast<std::int64_t>(to), source.rank()));
 }
 
 /// The slices along one axis of each array in a file. Arrays called "shape", "shape_0", ... are notes, and are skipped.
@@ -47194,13 +49836,115 @@ inline std::string field_list() {
 
 }  // namespace requant::detail::cfg
 
+// ---- requant/pipeline/compass/name_pattern.hpp ----
+// A regular expression for the names of layers, whose time and depth of recursion are bounded.
+
+#include <algorithm>
+#include <cstddef>
+#include <regex>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace requant::detail::cfg {
+
+/// Of a pattern, also with its counted repeats written out, and of a name. std::regex recurses along both.
+inline constexpr std::size_t longest_pattern = 1000;
+
+/// The length of what a pattern starts with: an escape, a [class], a {count} or one character.
+inline std::size_t token_length(std::string_view pattern) {
+  if (pattern.front() == '\\') return std::min<std::size_t>(pattern.starts_with("\\c") ? 3 : 2, pattern.size());
+  if (pattern.front() != '[' && pattern.front() != '{') return 1;
+  const char closing = pattern.front() == '[' ? ']' : '}';
+  std::size_t last = 1;
+  while (last < pattern.size() && pattern[last] != closing) {
+    const std::string_view next = pattern.substr(last, 2);
+    require(next != "[:" && next != "[." && next != "[=", "a class cannot hold ", next);
+    last += next.front() == '\\' ? token_length(pattern.substr(last)) : 1;
+  }
+  return std::min(last + 1, pattern.size());
+}
+
+/// How many copies "{3}", "{2,3}" or "{2,}" makes of what it follows.
+inline std::size_t copies_made(std::string_view count) {
+  std::size_t most = 1;
+  for (const std::string& bound : spelling::items(count, "{}")) {
+    if (!bound.empty()) most = std::max(most, spelling::number_within(bound, std::size_t{0}, longest_pattern));
+  }
+  return most + (count.ends_with(",}") ? 1 : 0);
+}
+
+/// Refuses what would make a match take too long, or recurse too deep. Mistakes of syntax are left to std::regex.
+inline void require_simple(std::string_view pattern) {
+  struct open_group {
+    std::size_t start = 0;  ///< the length before it
+    bool is_in_lookahead = false;
+  };
+  std::vector<open_group> groups(1);
+  std::size_t length = 0;
+  std::size_t term_start = 0;  // of what a count would repeat
+  for (; !pattern.empty(); pattern.remove_prefix(token_length(pattern))) {
+    const std::string_view token = pattern.substr(0, token_length(pattern));
+    if (token == "(") {
+      const bool looks_ahead = pattern.starts_with("(?=") || pattern.starts_with("(?!");
+      require(!looks_ahead || !groups.back().is_in_lookahead, "a lookahead cannot hold another");
+      groups.push_back({length, looks_ahead || groups.back().is_in_lookahead});
+    } else if (token == ")" && groups.size() > 1) {
+      term_start = groups.back().start;
+      groups.pop_back();
+    } else if (token.starts_with('{')) {
+      length += (length - term_start) * (copies_made(token) - 1);
+    } else if (token != "*" && token != "+" && token != "?") {
+      const bool refers_back = token.starts_with('\\') && token.find_first_of("123456789") == 1;
+      require(!refers_back, "a back-reference is not supported");
+      term_start = length;
+    }
+    require(++length <= longest_pattern, "its repeats take it past the limit of ", longest_pattern, " characters");
+  }
+}
+
+/// ECMAScript's syntax. It matches from the start of a name, and need not reach the end.
+class name_pattern {
+ public:
+  name_pattern(const std::string& pattern, bool ignores_case) {
+    require(pattern.size() <= longest_pattern, "a regular expression is past the limit of ", longest_pattern,
+            " characters");
+    std::regex::flag_type flags = std::regex::ECMAScript | std::regex::nosubs;
+    if (ignores_case) flags |= std::regex::icase;
+#ifdef __GLIBCXX__
+    flags |= std::regex_constants::__polynomial;  // no backtracking; other libraries throw when theirs takes too long
+#endif
+    try {
+      within(text("{", pattern, "}"), [&] { require_simple(pattern); });
+      expression_.assign(pattern, flags);
+    } catch (const std::regex_error& problem) {
+      fail("{", pattern, "} is not a regular expression: ", problem.what());
+    }
+  }
+
+  bool matches(const std::string& name) const {
+    require(name.size() <= longest_pattern, "a layer's name is past the limit of ", longest_pattern,
+            " characters for regular expressions");
+    try {
+      return std::regex_search(name, expression_, std::regex_constants::match_continuous);
+    } catch (const std::regex_error& problem) {
+      fail("a regular expression cannot be matched with '", name, "': ", problem.what());
+    }
+  }
+
+ private:
+  std::regex expression_;
+};
+
+}  // namespace requant::detail::cfg
+
 // ---- requant/pipeline/compass/scopes.hpp ----
 // Picking layers as Compass does: by ranges of ids, by type or by a regular expression on the name.
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <regex>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -47224,9 +49968,10 @@ class scope {
   /// In order of priority.
   enum class kind : std::uint8_t { ids, types, names };
 
-  explicit scope(std::string words, std::regex::flag_type flags = std::regex::ECMAScript) : words_(std::move(words)) {
+  explicit scope(std::string words, bool names_ignore_case = false) : words_(std::move(words)) {
     if (words_.starts_with('{') && words_.ends_with('}')) {
-      read_pattern(flags);
+      kind_ = kind::names;
+      pattern_.emplace(words_.substr(1, words_.size() - 2), names_ignore_case);
     } else if (words_.starts_with("[(")) {
       read_ranges();
     } else {
@@ -47245,27 +49990,11 @@ class scope {
     const auto is_listed = [&](const std::string& type) {
       return std::ranges::count(types_, spelling::lower(type), spelling::lower) > 0;
     };
-    if (kind_ != kind::names) {
-      return std::ranges::any_of(ranges_, holds_id) || std::ranges::any_of(types_of(candidate), is_listed);
-    }
-    require(candidate.name.size() <= longest_text, "a layer's name is past the limit of ", longest_text,
-            " characters for regular expressions");
-    return std::regex_search(candidate.name, pattern_, std::regex_constants::match_continuous);
+    if (pattern_) return pattern_->matches(candidate.name);
+    return std::ranges::any_of(ranges_, holds_id) || std::ranges::any_of(types_of(candidate), is_listed);
   }
 
  private:
-  static constexpr std::size_t longest_text = 1000;  // std::regex recurses once for each character
-
-  void read_pattern(std::regex::flag_type flags) {
-    kind_ = kind::names;
-    require(words_.size() <= longest_text, "a regular expression is past the limit of ", longest_text, " characters");
-    try {
-      pattern_.assign(words_.substr(1, words_.size() - 2), flags);
-    } catch (const std::regex_error& problem) {
-      fail(words_, " is not a regular expression: ", problem.what());
-    }
-  }
-
   void read_ranges() {
     kind_ = kind::ids;
     for (const std::string& range : spelling::items(words_)) {
@@ -47280,20 +50009,18 @@ class scope {
   kind kind_ = kind::types;
   std::vector<std::pair<std::int64_t, std::int64_t>> ranges_;
   std::vector<std::string> types_;
-  std::regex pattern_;
+  std::optional<name_pattern> pattern_;
 };
 
 /// Where the scope of "<SCOPE:value>" has its last bracket. A pattern may have braces and colons of its own.
 inline std::size_t end_of_scope(std::string_view words) {
   if (!words.starts_with("<{")) return words.find("]:");
-  std::size_t end = words.find("}:");
-  const auto is_open = [](std::string_view part) {
-    return std::ranges::count(part, '{') > std::ranges::count(part, '}');
-  };
-  while (end != std::string_view::npos && is_open(words.substr(0, end + 1))) {
-    end = words.find("}:", end + 1);
+  std::ptrdiff_t open_braces = 0;
+  for (std::size_t end = 0; end < words.size(); ++end) {
+    if (words[end] == '{') ++open_braces;
+    if (words[end] == '}' && --open_braces <= 0 && words.substr(end).starts_with("}:")) return end;
   }
-  return end;
+  return std::string_view::npos;
 }
 
 /// "8&<[(0,3)]:16><{head.*}:6>", without blanks: a value for all layers, and others for some.
@@ -47319,7 +50046,7 @@ struct scoped_value {
                                 std::string(rest.substr(scope_end + 2, end - scope_end - 2))});
       rest.remove_prefix(end + 1);
     }
-    std::ranges::stable_sort(result.special, {}, [](const special_case& each) { return each.layers.priority(); });
+    sort_stably(result.special, {}, [](const special_case& each) { return each.layers.priority(); });
     return result;
   }
 
@@ -47339,6 +50066,7 @@ struct scoped_value {
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -47415,7 +50143,7 @@ class configuration {
   }
 
   void warn(std::string message) {
-    if (std::ranges::count(warnings_, message) == 0) warnings_.push_back(std::move(message));
+    if (warned_of_.insert(message).second) warnings_.push_back(std::move(message));
   }
 
   const std::vector<std::string>& warnings() const noexcept { return warnings_; }
@@ -47444,6 +50172,7 @@ class configuration {
   std::map<std::string_view, scoped_value> values_;
   std::map<std::pair<std::string, std::string_view>, std::string> overrides_;  ///< by layer and field
   std::vector<std::string> warnings_;
+  std::set<std::string> warned_of_;
 };
 
 }  // namespace requant::detail::cfg
@@ -47519,12 +50248,31 @@ inline bool lift_dequantize(node& root, pattern_rewriter& edit) {
 
 }  // namespace requant::detail
 
+// ---- requant/passes/data_movement.hpp ----
+// Which operators compute nothing.
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+
+namespace requant::detail {
+
+/// Whether every element of a node's results is one of its first input's.
+inline bool rearranges_first_input(const node& subject) {
+  static constexpr auto movers = std::to_array<std::string_view>(
+      {"BatchGather",    "Cast",     "Compress", "DepthToSpace", "Expand",    "Flatten",         "Gather",
+       "GatherElements", "GatherND", "Identity", "MoveAxis",     "Reshape",   "ReverseSequence", "Slice",
+       "SpaceToDepth",   "Split",    "Squeeze",  "Tile",         "Transpose", "Unsqueeze"});
+  return std::ranges::find(movers, subject.op) != movers.end();
+}
+
+}  // namespace requant::detail
+
 // ---- requant/passes/masks.hpp ----
 // Attention masks. Exporters hide a score by adding minus infinity, the lowest float or -10000 to it, and any of those
 // would swamp a calibrated range. Here they become a boolean operand of the Softmax.
 
 #include <algorithm>
-#include <array>
 #include <functional>
 #include <map>
 #include <optional>
@@ -47591,15 +50339,12 @@ class mask_splitter {
   }
 
   std::optional<parts> split_node(const node& source, int depth) {
-    static constexpr auto moves_data =
-        std::to_array<std::string_view>({"Cast", "Expand", "Flatten", "Gather", "Identity", "Reshape", "Slice",
-                                         "Squeeze", "Tile", "Transpose", "Trilu", "Unsqueeze"});
     if (source.outputs.size() != 1 || !source.has_input(0) || is_clamped(source)) return std::nullopt;
     if (source.op == "Add" && has_form(source, 2)) return split_sum(source, depth);
     if (source.op == "Mul" && has_form(source, 2)) return split_product(source);
     if (source.op == "Where" && has_form(source, 3)) return split_choice(source, depth);
     if (source.op == "ConstantOfShape") return split_fill(source);
-    if (std::ranges::find(moves_data, source.op) == moves_data.end()) return std::nullopt;
+    if (!rearranges_first_input(source) && source.op != "Trilu") return std::nullopt;
 
     const parts inner = split(source.inputs[0], depth);
     if (inner.hidden == no_value || inner.finite != no_value) return std::nullopt;
@@ -47713,11 +50458,16 @@ namespace requant::detail {
 class table_fuser {
  public:
   table_fuser(graph& model, const registry& operators)
-      : edit_(model, operators), roots_(model.values.size(), no_value) {}
+      : edit_(model, operators), roots_(model.values.size(), no_value), depths_(model.values.size()) {}
 
   void run() {
     for (const node& current : edit_.model().nodes) {
-      if (const value_id root = find_root(current); root != no_value) roots_[current.outputs[0]] = root;
+      const value_id root = find_root(current);
+      if (root == no_value) continue;
+      roots_[current.outputs[0]] = root;
+      for (const value_id id : current.inputs) {
+        if (id != root) depths_[current.outputs[0]] = std::max(depths_[current.outputs[0]], depths_[id] + 1);
+      }
     }
     // All bodies are copied before any node changes, since one chain may have several ends.
     std::vector<std::pair<node*, graph>> tables;
@@ -47734,6 +50484,12 @@ class table_fuser {
   }
 
  private:
+  /// A long chain starts afresh where it forks. Otherwise each of its ends would hold a copy of all that came before.
+  bool starts_chain(value_id id) const {
+    constexpr std::size_t deepest_fork = 64;
+    return roots_[id] == no_value || (depths_[id] > deepest_fork && edit_.sole_user(id) == nullptr);
+  }
+
   /// The one value of which a node's result is a function, element by element; `no_value` if there is none.
   value_id find_root(const node& current) const {
     const operator_entry* entry = edit_.operators().find(current.op);
@@ -47748,7 +50504,7 @@ class table_fuser {
         constant_rank = contents->rank();
         continue;
       }
-      const value_id source = roots_[id] == no_value ? id : roots_[id];
+      const value_id source = starts_chain(id) ? id : roots_[id];
       if (!edit_.is_float(id) || (root != no_value && root != source)) return no_value;
       root = source;
     }
@@ -47793,7 +50549,8 @@ class table_fuser {
   }
 
   pattern_rewriter edit_;
-  std::vector<value_id> roots_;  ///< for each value inside a chain, the value from which the chain starts
+  std::vector<value_id> roots_;      ///< for each value inside a chain, the value from which the chain starts
+  std::vector<std::size_t> depths_;  ///< and how many nodes lie between the two
 };
 
 inline void fuse_tables(graph& model, const registry& operators) {
@@ -47843,7 +50600,6 @@ inline std::function<double(double)> function_of_body(const graph& body, const r
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <charconv>
 #include <optional>
 #include <string>
@@ -47891,7 +50647,7 @@ inline int take_width(std::string_view& rest, char letter) {
 /// Reads the name of a simulated scheme, "wWaA" or "wWbBaA": weights of W bits, in blocks of B where they can be, and
 /// activations of A bits.
 inline model_scheme parse_scheme(std::string name, arithmetic_kind arithmetic = arithmetic_kind::exact) {
-  std::ranges::transform(name, name.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  name = spelling::lower(name);
   for (const simulated_scheme& simulated : simulated_schemes) {
     if (name == simulated.name) return {.simulated = simulated};
   }
@@ -48302,10 +51058,8 @@ class activation_ranges {
 // Questions about where values come from and where they go.
 
 #include <algorithm>
-#include <array>
 #include <ranges>
 #include <string>
-#include <string_view>
 #include <vector>
 
 namespace requant::detail {
@@ -48343,11 +51097,8 @@ inline bool is_recurrent(const node& subject) {
 
 /// Whether a node only rearranges the elements of its inputs.
 inline bool only_moves_data(const node& subject) {
-  static constexpr auto movers = std::to_array<std::string_view>(
-      {"BatchGather",    "Cast",     "Compress", "Concat",   "DepthToSpace", "Expand",  "Flatten",         "Gather",
-       "GatherElements", "GatherND", "Identity", "MoveAxis", "Pad",          "Reshape", "ReverseSequence", "Slice",
-       "SpaceToDepth",   "Split",    "Squeeze",  "Tile",     "Transpose",    "Unpool",  "Unsqueeze"});
-  if (subject.op != "If") return std::ranges::find(movers, subject.op) != movers.end();
+  if (subject.op == "Concat" || subject.op == "Pad" || subject.op == "Unpool") return true;
+  if (subject.op != "If") return rearranges_first_input(subject);
   return std::ranges::all_of(subject.bodies, [](const graph& body) {
     const std::vector<bool> is_planned = known_when_planned(body);
     return std::ranges::all_of(body.nodes, [&](const node& inner) {
@@ -49020,17 +51771,24 @@ inline void save_rq(const graph& model, const std::filesystem::path& path, const
   write_file(path, within(path.string(), [&] { return to_rq(model); }));
 }
 
+inline void tidy_onnx(graph& model, const registry& operators) {
+  has_op(model, "DequantizeLinear") ? fold_qdq(model, operators) : optimize(model, operators);
+}
+
 inline graph load_onnx(const std::filesystem::path& path, const registry& operators) {
   graph model = read_onnx(path, operators);
-  within(path.string(),
-         [&] { has_op(model, "DequantizeLinear") ? fold_qdq(model, operators) : optimize(model, operators); });
+  within(path.string(), [&] { tidy_onnx(model, operators); });
   return model;
 }
 
 /// A quantized model's layers stay as its file has them.
+inline void tidy_compass(graph& model, const registry& operators) {
+  if (model.arithmetic != arithmetic_kind::compass) optimize(model, operators);
+}
+
 inline graph load_compass(const std::filesystem::path& path, const registry& operators) {
   graph model = read_compass(path, operators);
-  if (model.arithmetic != arithmetic_kind::compass) within(path.string(), [&] { optimize(model, operators); });
+  within(path.string(), [&] { tidy_compass(model, operators); });
   return model;
 }
 
@@ -49038,6 +51796,7 @@ inline constexpr auto model_formats = std::to_array<model_format>({
     {".onnx", load_onnx, write_onnx},
     {".rq", load_rq, save_rq},
     {".txt", load_compass, write_compass},
+    {".hpp", nullptr, write_cpp},
 });
 
 /// The function `model_format::load` or `model_format::save` for `path`.
@@ -49060,7 +51819,8 @@ inline graph load_model(const std::filesystem::path& path, const registry& opera
   return detail::format_function(path, &detail::model_format::load, "read")(path, operators);
 }
 
-/// Writes a model in the format of the extension. On failure, a file that was at `path` stays as it was.
+/// Writes a model in the format of the extension, which may also be .hpp for C++ source. On failure, a file that was at
+/// `path` stays as it was.
 inline void save_model(const graph& model, const std::filesystem::path& path,
                        const registry& operators = builtin_operators()) {
   detail::format_function(path, &detail::model_format::save, "write")(model, path, operators);
@@ -49172,7 +51932,6 @@ class source_model {
 #include <algorithm>
 #include <array>
 #include <cstddef>
-#include <regex>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -49232,7 +51991,7 @@ inline std::vector<double> numbers_of(const calibration_step& written, configura
 /// The field is in lower case, so its regular expressions ignore letter case.
 inline layer_filter filter_of(const calibration_step& written, configuration& config, const source_model& source) {
   if (written.scope_words.empty()) return {};
-  const scope picker(written.scope_words, std::regex::ECMAScript | std::regex::icase);
+  const scope picker(written.scope_words, /*names_ignore_case=*/true);
   config.warn_if_unused("global_calibration", picker, source.layers());
   return source.filter_where([&](const layer& each) { return picker.contains(each); });
 }
@@ -49259,6 +52018,7 @@ inline std::vector<refinement> refinements_of(configuration& config, const sourc
 #include <array>
 #include <cstddef>
 #include <filesystem>
+#include <map>
 #include <set>
 #include <string>
 #include <string_view>
@@ -49339,13 +52099,15 @@ inline void read_layer_json(const std::filesystem::path& path, const source_mode
   for (const layer* each : source.layers()) {
     names.push_back(each->name);
   }
+  const std::set<std::string_view> known(names.begin(), names.end());
+  int suggestions_left = 16;  // each compares a name with all the others
   within(path.string(), [&] {
     const json layers = parse_without_repeats(file.text());
     require(layers.is_object(), "expected an object with the names of layers as its keys");
     for (const auto& entry : layers.items()) {
-      if (std::ranges::count(names, entry.key()) == 0) {
-        config.warn(
-            text(path.string(), ": there is no layer '", entry.key(), "'", spelling::suggestion(entry.key(), names)));
+      if (!known.contains(entry.key())) {
+        const std::string hint = suggestions_left-- > 0 ? spelling::suggestion(entry.key(), names) : "";
+        config.warn(text(path.string(), ": there is no layer '", entry.key(), "'", hint));
       }
       within(text("layer '", entry.key(), "'"), [&] {
         require(entry.value().is_object(), "expected an object of settings");
@@ -49357,26 +52119,43 @@ inline void read_layer_json(const std::filesystem::path& path, const source_mode
   });
 }
 
+/// It refers to `similarities`.
+inline std::map<std::string_view, const layer_similarity*> by_name(const std::vector<layer_similarity>& similarities) {
+  std::map<std::string_view, const layer_similarity*> named;
+  for (const layer_similarity& each : similarities) {
+    named.emplace(each.name, &each);
+  }
+  return named;
+}
+
+inline json settings_of_layer(const layer& subject, const configuration& config) {
+  json settings;
+  for (const json_key& known : json_keys) {
+    const std::string& words = config.of(subject, known.field_name);
+    const bool is_word = std::ranges::find(field_table::all, known.field_name, &field::name)->syntax.empty();
+    settings[std::string(known.key)] = is_word ? json(words) : json::parse(words);
+  }
+  return settings;
+}
+
 /// Each layer's settings as they were applied, and how near its output came to float.
 inline std::string layer_template(const source_model& source, const configuration& config,
                                   const std::vector<layer_similarity>& similarities) {
-  json layers = json::object();
+  const auto measured = by_name(similarities);
+  json::object_t layers;  // appended to, since its own search by key is linear
+  std::map<std::string_view, std::ptrdiff_t> positions;
   for (const layer* each : source.layers()) {
-    json& settings = layers[each->name];
-    for (const json_key& known : json_keys) {
-      const std::string& words = config.of(*each, known.field_name);
-      settings[std::string(known.key)] =
-          field_called(known.field_name).syntax.empty() ? json(words) : json::parse(words);
-    }
+    const auto [position, is_new] = positions.emplace(each->name, std::ssize(layers));
+    if (is_new) layers.emplace_back(each->name, json());
+    json& settings = layers.begin()[position->second].second = settings_of_layer(*each, config);
     json& shown = settings["just_for_display"] = {{"layer_id", each->id}, {"layer_type", each->type}};
-    if (const auto found = std::ranges::find(similarities, each->name, &layer_similarity::name);
-        found != similarities.end()) {
-      shown["range"] = {found->range.min, found->range.max};
-      shown["similarity"] = found->cosine;
-      shown["MSE"] = found->mean_squared_error;
+    if (const auto found = measured.find(each->name); found != measured.end()) {
+      shown["range"] = {found->second->range.min, found->second->range.max};
+      shown["similarity"] = found->second->cosine;
+      shown["MSE"] = found->second->mean_squared_error;
     }
   }
-  return layers.dump(4, ' ', false, json::error_handler_t::replace) + "\n";
+  return json(std::move(layers)).dump(4, ' ', false, json::error_handler_t::replace) + "\n";
 }
 
 }  // namespace requant::detail::cfg
@@ -49562,6 +52341,33 @@ inline std::vector<layer_settings> settings_by_layer(configuration& config, cons
 
 }  // namespace requant::detail::cfg
 
+// ---- requant/core/decimal.hpp ----
+// Rounded numbers in text.
+
+#include <array>
+#include <charconv>
+#include <cstddef>
+#include <string>
+#include <system_error>
+
+namespace requant::detail {
+
+/// With a point for the decimals, whatever the locale.
+inline std::string decimal(double number, int precision, std::chars_format format = std::chars_format::fixed) {
+  std::array<char, 64> digits{};
+  const auto [end, failure] = std::to_chars(digits.begin(), digits.end(), number, format, precision);
+  return failure == std::errc{} ? std::string(digits.begin(), end) : "?";
+}
+
+/// Such as "1.25 MB".
+inline std::string describe_bytes(std::size_t bytes) {
+  const bool is_large = bytes >= 1'000'000;
+  const double amount = static_cast<double>(bytes) / (is_large ? 1e6 : 1e3);
+  return decimal(amount, is_large ? 2 : 1) + (is_large ? " MB" : " kB");
+}
+
+}  // namespace requant::detail
+
 // ---- requant/pipeline/compass/scoring.hpp ----
 // The samples that a configuration names, and the scores of models on them.
 
@@ -49695,7 +52501,7 @@ class scorer {
 /// "TopKMetric(5): original 0.892000, quantized 0.898000"
 inline std::string describe(const compass_score& score) {
   const auto part = [&](const char* model, double figure) {
-    return text(model, " ", std::to_string(figure), score.unit.empty() ? "" : " ", score.unit);
+    return text(model, " ", decimal(figure, 6), score.unit.empty() ? "" : " ", score.unit);
   };
   return text(score.metric, ": ", score.original ? part("original", *score.original) : "",
               score.original && score.quantized ? ", " : "",
@@ -49935,6 +52741,10 @@ inline bool has_byte_codes(const value& subject) {
   return subject.quantized && subject.quantized->is_per_tensor() && size_of(subject.type) == 1;
 }
 
+inline bool has_no_zero_point(const quantization& given) {
+  return std::ranges::all_of(given.maps, [](const affine& map) { return map.zero_point == 0; });
+}
+
 /// The attributes of `subject` that have one of `names`.
 inline attribute_map attributes_named(const node& subject, std::initializer_list<std::string_view> names) {
   attribute_map kept = subject.attributes;
@@ -50068,6 +52878,7 @@ inline std::vector<value_id> slice_operands(pattern_rewriter& edit, const node& 
 #include <algorithm>
 #include <cstddef>
 #include <optional>
+#include <set>
 #include <vector>
 
 namespace requant::detail {
@@ -50088,10 +52899,17 @@ inline bool is_converted_input(const rewriter& edit, value_id id) {
 
 /// Whether a value is at most converted on its way out of the graph. Parts with scales of their own are joined there.
 inline bool is_converted_output(const rewriter& edit, value_id id) {
-  return std::ranges::all_of(edit.users(id), [&](const node* user) {
-    const bool joins_floats = user->op == "Concat" && is_floating(edit[id].type);
-    return (converts_type_or_layout(*user) || joins_floats) && is_converted_output(edit, user->outputs[0]);
-  });
+  std::set<value_id> seen{id};
+  for (std::vector pending{id}; !pending.empty();) {
+    const value_id read = pending.back();
+    pending.pop_back();
+    for (const node* user : edit.users(read)) {
+      const bool joins_floats = user->op == "Concat" && user->has_output(0) && is_floating(edit[read].type);
+      if (!converts_type_or_layout(*user) && !joins_floats) return false;
+      if (seen.insert(user->outputs[0]).second) pending.push_back(user->outputs[0]);
+    }
+  }
+  return true;
 }
 
 inline bool stays_with_host(const node& subject, const rewriter& edit) {
@@ -50355,6 +53173,7 @@ inline bool split_rescaling_mean(node& root, pattern_rewriter& edit) {
 #include <map>
 #include <optional>
 #include <ranges>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -50440,11 +53259,12 @@ struct tiled_run {
 
   /// The results that must exist whole: those that are read as anything but a feature operand of the run.
   std::vector<value_id> results(const rewriter& edit) const {
+    const std::set<const node*> members(nodes.begin(), nodes.end());
     std::vector<value_id> ids;
     for (const node* member : nodes) {
       const value_id id = member->outputs[0];
       const auto needs_whole = [&](node* user) {
-        if (std::ranges::find(nodes, user) == nodes.end()) return true;
+        if (!members.contains(user)) return true;
         return is_weighted_layer(*user) && std::ranges::count(std::span(user->inputs).subspan(1), id) > 0;
       };
       if (edit.is_output(id) || std::ranges::any_of(edit.users(id), needs_whole)) ids.push_back(id);
@@ -50531,6 +53351,7 @@ struct tiling_cost {
 #include <map>
 #include <optional>
 #include <ranges>
+#include <set>
 #include <span>
 #include <string>
 #include <utility>
@@ -50583,6 +53404,8 @@ class tiler {
   }
 
  private:
+  static constexpr std::int64_t most_tiles = 1 << 16;
+
   /// A tile of a value: the value that holds it, and where it lies in the whole.
   struct piece {
     value_id id = no_value;
@@ -50590,7 +53413,6 @@ class tiler {
   };
 
   static void check_grid(std::int64_t rows, std::int64_t columns) {
-    constexpr std::int64_t most_tiles = 1 << 16;
     require(rows >= 1 && columns >= 1 && rows * columns <= most_tiles, "there cannot be ", rows, " x ", columns,
             " tiles");
   }
@@ -50605,15 +53427,15 @@ class tiler {
       return found;
     };
     std::vector<tiled_run> runs;
-    std::vector<node*> taken;
+    std::set<const node*> taken;
     for (const tiled_span& span : options_.spans) {
       check_grid(span.rows, span.columns);
       require(find(span.first) <= find(span.last), "node '", span.last, "' comes before '", span.first, "'");
       tiled_run& tiled = runs.emplace_back(tiled_run{{}, span.rows, span.columns});
       for (node& member : std::ranges::subrange(find(span.first), find(span.last) + 1)) {
         require(can_tile(member, edit_), describe(member), " cannot be tiled");
-        require(std::ranges::find(taken, &member) == taken.end(), describe(member), " is in two spans");
-        tiled.nodes.push_back(taken.emplace_back(&member));
+        require(taken.insert(&member).second, describe(member), " is in two spans");
+        tiled.nodes.push_back(&member);
       }
     }
     return runs;
@@ -50655,6 +53477,7 @@ class tiler {
       if (tiled.columns == width.end && tiled.rows == height.end) return std::nullopt;
       if (tiled.rows == height.end) tiled.columns = more(tiled.columns, width.end);
       tiled.rows = more(tiled.rows, height.end);
+      if (tiled.rows * tiled.columns > most_tiles) return std::nullopt;
     }
     return tiled;
   }
@@ -50751,18 +53574,17 @@ class tiler {
   const tiling_options& options_;
 };
 
-}  // namespace detail
-
 /// Tiles feature maps [N, H, W, C] of known height and width, through convolutions, pools, elementwise operators,
 /// Linear, MatMul and joins of channels.
 inline pass tiling_pass(tiling_options options) {
   const auto apply = [given = std::move(options)](graph& model, const registry& operators) {
     const bool is_asked_for = !given.spans.empty() || given.sram_bytes > 0 || given.rows != 1 || given.columns != 1;
-    return is_asked_for && detail::tiler(model, operators, given).run();
+    return is_asked_for && tiler(model, operators, given).run();
   };
-  return detail::once({"tile-feature-maps", 0, apply});
+  return once({"tile-feature-maps", 0, apply});
 }
 
+}  // namespace detail
 }  // namespace requant
 
 // ---- requant/passes/targets/recode.hpp ----
@@ -50975,8 +53797,7 @@ inline quantization as_signed_bytes(quantization given) {
 inline quantization narrowed_to_bytes(quantization given) {
   const code_range old = given.codes;
   if (old.bits() <= 8) return given;
-  const auto is_centred = [](const affine& map) { return map.zero_point == 0; };
-  const bool is_symmetric = old.min <= -old.max && std::ranges::all_of(given.maps, is_centred);
+  const bool is_symmetric = old.min <= -old.max && has_no_zero_point(given);
   const double ratio = is_symmetric ? static_cast<double>(old.max) / 127 : static_cast<double>(old.max - old.min) / 255;
   given.codes = {old.min == -old.max && is_symmetric ? -127 : -128, 127};
   for (affine& map : given.maps) {
@@ -51015,7 +53836,6 @@ inline pass signing_pass() {
 // Giving the inputs of an operator one scale, by changing the layers that compute them.
 
 #include <algorithm>
-#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <iterator>
@@ -51093,10 +53913,9 @@ inline std::optional<float> scale_to_share(const node& subject, const rewriter& 
   return largest;
 }
 
-/// Unifies the inputs of the node at `position`.
-inline bool unify_inputs(graph& model, const registry& operators, std::size_t position, const unified_scales& rule) {
+/// `subject` is a node of `model`.
+inline bool unify_inputs(graph& model, const registry& operators, const node& subject, const unified_scales& rule) {
   const rewriter links(model);
-  const node& subject = model.nodes[position];
   const std::optional<float> scale = scale_to_share(subject, links, rule);
   if (!scale) return false;
   std::set<value_id> changed;
@@ -51114,8 +53933,6 @@ inline bool unify_inputs(graph& model, const registry& operators, std::size_t po
   return recoder(model, operators, choose).run();
 }
 
-}  // namespace detail
-
 /// Each node follows the first rule that picks it. Nodes go in order, so a later one may change an earlier one's
 /// inputs.
 inline pass unifying_pass(std::vector<unified_scales> rules) {
@@ -51129,14 +53946,15 @@ inline pass unifying_pass(std::vector<unified_scales> rules) {
     }
     bool changed = false;
     for (const auto& [name, rule] : picked) {
-      const auto position = std::ranges::find(model.nodes, name, &node::name) - model.nodes.begin();
-      changed |= detail::unify_inputs(model, operators, static_cast<std::size_t>(position), *rule);
+      const auto found = std::ranges::find(model.nodes, name, &node::name);
+      if (found != model.nodes.end()) changed |= unify_inputs(model, operators, *found, *rule);
     }
     return changed;
   };
-  return detail::once(detail::inexact({"unify-scales", 0, apply}));
+  return once(inexact({"unify-scales", 0, apply}));
 }
 
+}  // namespace detail
 }  // namespace requant
 
 // ---- requant/passes/targets/views.hpp ----
@@ -51402,16 +54220,14 @@ inline bool decompose_activation(node& root, pattern_rewriter& edit) {
 
 /// A bilinear resize by 2 to 5 with half-pixel centres becomes a depthwise ConvTranspose of the image with its edges
 /// repeated. The weights are a triangle's, and are whole multiples of 1 / (2 factor)^2.
-inline bool resize_to_convolution(node& root, pattern_rewriter& edit) {
-  const std::optional<plain_resize> resize = plain_resize::of(root, edit);
-  if (!resize || resize->mode != "linear" || !resize->coordinates.ends_with("half_pixel") || resize->x.size() != 4)
-    return false;
+inline bool resize_to_convolution(node& root, const plain_resize& resize, pattern_rewriter& edit) {
+  if (resize.mode != "linear" || !resize.coordinates.ends_with("half_pixel") || resize.x.size() != 4) return false;
   constexpr std::int64_t largest_factor = 5;  // whose weights still fit int8
   std::int64_t factor = 2;
-  while (factor <= largest_factor && !resize->grows(factor)) {
+  while (factor <= largest_factor && !resize.grows(factor)) {
     ++factor;
   }
-  const std::int64_t channels = resize->x[3];
+  const std::int64_t channels = resize.x[3];
   if (factor > largest_factor || channels < 1) return false;
 
   const std::int64_t taps = 2 * factor - factor % 2;
@@ -51463,6 +54279,7 @@ inline quantization centred_if_wide(const node&, value_id id, const rewriter& ed
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -51500,6 +54317,17 @@ inline bool use_compass_layers(graph& model, const registry& operators) {
   return compass::holds_codes(model) && !compass::restate(model, operators).empty();
 }
 
+/// Quantizing for Compass has already put its own layer in the place of a bilinear Resize, so that counts too.
+inline std::optional<plain_resize> resize_of(const node& subject, const pattern_rewriter& edit) {
+  if (subject.op != "CompassLayer") return plain_resize::of(subject, edit);
+  const value& x = edit[subject.inputs[0]];
+  const value& y = edit[subject.outputs[0]];
+  const compass::layer kept = compass::enclosed_layer(subject);
+  const bool is_bilinear = kept.type == "Resize" && kept.word("method") == "BILINEAR" && !kept.flag("antialias", false);
+  if (!is_bilinear || !has_byte_codes(x) || !has_byte_codes(y) || extents_of(y).size() != 4) return std::nullopt;
+  return plain_resize{extents_of(x), extents_of(y), "linear", spelling::lower(kept.word("mode"))};
+}
+
 /// The writer sees a graph of the one node, with a batch of one.
 inline std::string object_to_unwritable(const node& subject, const graph& model, const registry& operators) {
   graph alone{.arithmetic = model.arithmetic};
@@ -51508,9 +54336,7 @@ inline std::string object_to_unwritable(const node& subject, const graph& model,
     for (value_id& id : *ids) {
       if (id == no_value) continue;
       value operand = model.values[id];
-      if (operand.extents && !operand.extents->empty() && operand.extents->front() == dynamic_extent) {
-        operand.extents->front() = 1;
-      }
+      operand.extents = compass::for_one_sample(operand.extents);
       if (!has_static_shape(operand)) return text("the shape of '", operand.name, "' is not fixed");
       id = alone.add_value(std::move(operand));
     }
@@ -51538,7 +54364,8 @@ inline lowering_target zhouyi_target(const zhouyi_options& options = {},
     return picks && is_large(edit[root.inputs[0]]) && picks(root) && decompose_activation(root, edit);
   };
   const auto convolve = [picks = options.resizes_as_convolutions](node& root, graph_editor& edit) {
-    return picks && picks(root) && resize_to_convolution(root, edit);
+    const std::optional<plain_resize> resize = picks && picks(root) ? resize_of(root, edit) : std::nullopt;
+    return resize && resize_to_convolution(root, *resize, edit);
   };
   const auto objection = [&operators](const node& subject, const graph& model) {
     return object_to_unwritable(subject, model, operators);
@@ -51726,6 +54553,9 @@ struct noise_meter {
   }
 };
 
+/// A figure as a note shows it.
+inline double tenths(double figure) noexcept { return std::round(10 * figure) / 10; }
+
 }  // namespace requant::detail
 
 // ---- requant/pipeline/layer_comparison.hpp ----
@@ -51737,6 +54567,7 @@ struct noise_meter {
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -51754,9 +54585,9 @@ struct compared_layer {
 
 /// The layers of `quantized` that can be compared with `reference`, in order. Those within bodies are left out.
 inline std::vector<compared_layer> comparable_layers(const graph& reference, const graph& quantized) {
-  std::map<std::string_view, const value*> floats;
+  std::set<std::string_view> floats;
   for (const value& held : reference.values) {
-    if (!held.constant) floats[held.name] = &held;
+    if (!held.constant) floats.insert(held.name);
   }
   std::vector<compared_layer> layers;
   for (const node& current : quantized.nodes) {
@@ -51798,11 +54629,7 @@ struct layer_comparison {
   std::uint64_t clipped = 0;
   std::array<std::uint64_t, bins> histogram{};  ///< of the float values over `histogram_range`; the ends hold the rest
 
-  real_range range() const {
-    const affine& map = layer.codes.per_tensor();
-    return {static_cast<float>(map.dequantize(layer.codes.codes.min)),
-            static_cast<float>(map.dequantize(layer.codes.codes.max))};
-  }
+  real_range range() const { return range_of(layer.codes); }
 
   /// The range of the codes, and a quarter of it on either side.
   real_range histogram_range() const {
@@ -52251,10 +55078,13 @@ inline bool simplify_select(node& root, pattern_rewriter& edit) {
   return edit.rank(root.inputs[1]) == 1 ? edit.bypass(root, root.inputs[0]) : become_view(root, edit, root.inputs[0]);
 }
 
+inline constexpr std::int64_t most_repeats = 65536;
+
 /// Tile becomes a Concat for each axis that it repeats.
 inline bool tile_to_concats(node& root, pattern_rewriter& edit) {
   const std::optional<shape> repeats = root.op == "Tile" ? edit.integers(root, 1) : std::nullopt;
-  if (!repeats || std::ranges::any_of(*repeats, [](std::int64_t count) { return count < 1; })) return false;
+  const auto fits_concat = [](std::int64_t count) { return count >= 1 && count <= most_repeats; };
+  if (!repeats || !std::ranges::all_of(*repeats, fits_concat)) return false;
   value_id grown = root.inputs[0];
   for (std::int64_t axis = 0; axis < std::ssize(*repeats); ++axis) {
     const std::vector copies(static_cast<std::size_t>((*repeats)[axis]), grown);
@@ -52411,7 +55241,7 @@ inline lowering_target cadence_target() {
           .types = {dtype::float32, dtype::int8, dtype::uint8},
           .operators = {{{}, object_to_unlowered},
                         never({"ConvTranspose"}, "its weights cannot be flipped ahead of time"),
-                        never({"Tile"}, "its repeats are not positive constants")}};
+                        never({"Tile"}, text("its repeats are not constants from 1 to ", most_repeats))}};
 }
 
 }  // namespace requant
@@ -52690,8 +55520,7 @@ inline std::string object_to_codes(const node& subject, const graph& model) {
       const quantization& given = *model.values[id].quantized;
       const dtype type = types.emplace_back(given.storage());
       if (given.codes.bits() % 8 != 0) return text("'", model.values[id].name, "' has ", given.codes.bits(), " bits");
-      const bool is_centred = std::ranges::count(given.maps, 0, &affine::zero_point) == std::ssize(given.maps);
-      if (type == dtype::int16 && !is_centred) return "its 16-bit codes have a zero point";
+      if (type == dtype::int16 && !has_no_zero_point(given)) return "its 16-bit codes have a zero point";
     }
   }
   const bool is_uniform = std::ranges::adjacent_find(types, std::not_equal_to()) == types.end();
@@ -52705,8 +55534,7 @@ inline std::string object_to_weights(const node& subject, const graph& model) {
   if (model.values[subject.inputs[0]].type == dtype::uint8) {
     return weights.type == dtype::uint8 ? "" : "uint8 activations need uint8 weights";
   }
-  const auto is_centred = [](const affine& map) { return map.zero_point == 0; };
-  const bool fits = weights.type == dtype::int8 && std::ranges::all_of(weights.quantized->maps, is_centred);
+  const bool fits = weights.type == dtype::int8 && has_no_zero_point(*weights.quantized);
   return fits ? "" : "its weights are not symmetric int8";
 }
 
@@ -53149,6 +55977,7 @@ inline lowering_target ethos_u_target() {
 
 #include <algorithm>
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -53227,12 +56056,21 @@ inline void list_refused(graph& model, const lowering_target& target, bool has_h
   }
 }
 
+/// The passes rely on each node's operands. Symbolic axes are probed with guesses, so there a misfit proves nothing.
+inline void require_sound(graph model, const registry& operators) {
+  check_structure(model);
+  if (!std::ranges::all_of(model.inputs, [&](value_id id) { return has_static_shape(model.values[id]); })) return;
+  sort_nodes(model);
+  if (const std::optional<std::string> misfit = annotate(model, operators)) fail(*misfit);
+}
+
 }  // namespace detail
 
 /// Gives a quantized model the target's arithmetic, runs the target's passes, and lists what is left that it does not
 /// accept. Conversions of type and layout at the graph's inputs and outputs stay with the host, and are not listed.
 inline lower_result lower(graph model, const lowering_target& target, const pass_options& options = {},
                           const registry& operators = builtin_operators()) {
+  detail::require_sound(model, operators);
   std::vector<pass> passes{detail::arithmetic_pass(target.arithmetic)};
   passes.insert(passes.end(), target.passes.begin(), target.passes.end());
   lower_result result{std::move(model)};
@@ -53242,25 +56080,6 @@ inline lower_result lower(graph model, const lowering_target& target, const pass
 }
 
 }  // namespace requant
-
-// ---- requant/core/decimal.hpp ----
-// Rounded numbers in text.
-
-#include <array>
-#include <charconv>
-#include <string>
-#include <system_error>
-
-namespace requant::detail {
-
-/// With a point for the decimals, whatever the locale.
-inline std::string decimal(double number, int precision, std::chars_format format = std::chars_format::fixed) {
-  std::array<char, 64> digits{};
-  const auto [end, failure] = std::to_chars(digits.begin(), digits.end(), number, format, precision);
-  return failure == std::errc{} ? std::string(digits.begin(), end) : "?";
-}
-
-}  // namespace requant::detail
 
 // ---- requant/pipeline/summary.hpp ----
 // Facts about a model as a whole.
@@ -53334,13 +56153,6 @@ inline std::size_t parameter_bytes(const node& subject, const graph& model) {
     if (id != no_value) bytes += constant_bytes(model.values[id]);
   }
   return bytes;
-}
-
-/// Such as "1.25 MB".
-inline std::string describe_bytes(std::size_t bytes) {
-  const bool is_large = bytes >= 1'000'000;
-  const double amount = static_cast<double>(bytes) / (is_large ? 1e6 : 1e3);
-  return decimal(amount, is_large ? 2 : 1) + (is_large ? " MB" : " kB");
 }
 
 }  // namespace detail
@@ -53505,21 +56317,21 @@ inline std::uint32_t checksum_of(std::span<const tensor> tensors) noexcept {
   return checksum;
 }
 
+inline std::size_t bytes_in(std::span<const tensor> tensors) noexcept {
+  std::size_t total = 0;
+  for (const tensor& held : tensors) {
+    total += held.bytes().size();
+  }
+  return total;
+}
+
 /// A sample on which models are judged, with the float model's outputs.
 struct check_sample {
   std::vector<tensor> inputs;
   std::vector<tensor> outputs;
   std::uint32_t checksum = 0;  ///< of the inputs
 
-  std::size_t bytes() const noexcept {
-    std::size_t total = 0;
-    for (const auto* tensors : {&inputs, &outputs}) {
-      for (const tensor& held : *tensors) {
-        total += held.bytes().size();
-      }
-    }
-    return total;
-  }
+  std::size_t bytes() const noexcept { return bytes_in(inputs) + bytes_in(outputs); }
 };
 
 struct sample_record {
@@ -53592,6 +56404,7 @@ sample_record record_samples(watched_model& reference, data_source& data, std::s
 #include <cstddef>
 #include <optional>
 #include <ranges>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -53651,10 +56464,11 @@ inline void require_match(const layer_filter& filter, const graph& model) {
   if (typed == nullptr) return;
   bool has_match = false;
   std::vector<std::string> names;
+  std::set<std::string> types;
   for_each_layer(model, [&](const node& layer, const graph&) {
     has_match = has_match || filter(layer);
     names.push_back(layer.name);
-    if (std::ranges::count(names, layer.op) == 0) names.push_back(layer.op);
+    if (types.insert(layer.op).second) names.push_back(layer.op);
   });
   if (has_match || names.empty()) return;
   fail("no layer's name or type matches '", typed->wording, "'; the nearest is '",
@@ -53781,24 +56595,19 @@ inline void apply_layer_settings(const quantize_options& options, const graph& m
   pass_settings_upstream(model, operators, choices);
 }
 
-inline std::string_view without_outer_blanks(std::string_view words) {
-  words.remove_prefix(std::min(words.find_first_not_of(" \t"), words.size()));
-  return words.substr(0, words.find_last_not_of(" \t") + 1);
-}
-
 }  // namespace detail
 
 /// Picks the layers whose name fits `wording`, in which `*` and `?` are wildcards, and those whose type it is, in any
 /// letter case. `quantize` refuses such a filter if it picks nothing.
 inline layer_filter layers_matching(std::string_view wording) {
-  return detail::layer_pattern{std::string(detail::without_outer_blanks(wording))};
+  return detail::layer_pattern{std::string(detail::spelling::trimmed(wording))};
 }
 
 /// Reads "FILTER=w4a16". The filter is as for `layers_matching`; the widths may also be "w8", "w4b32", "a16" or
 /// "float".
 inline layer_settings layer_settings_called(std::string_view assignment) {
   const std::size_t sign = assignment.rfind('=');
-  detail::require(sign != std::string_view::npos && !detail::without_outer_blanks(assignment.substr(0, sign)).empty(),
+  detail::require(sign != std::string_view::npos && !detail::spelling::trimmed(assignment.substr(0, sign)).empty(),
                   "expected FILTER=WIDTHS, such as Conv=w4a8, but found '", assignment, "'");
   const std::string widths = detail::spelling::plain(assignment.substr(sign + 1));
   layer_settings settings{.layers = layers_matching(assignment.substr(0, sign)), .keep_in_float = widths == "float"};
@@ -54230,6 +57039,11 @@ class calibration {
 
   graph convert(const recipe& choices) const { return detail::convert(fused_, operators_, statistics(), choices); }
 
+  /// Runs `model` with this calibration's operators and threads.
+  runner runner_of(graph model) const {
+    return {std::move(model), settings_for(options_.running, operators_), options_.running.threads};
+  }
+
   /// Runs the float model, showing every value to `watcher`. A stream starts afresh at its first check.
   std::vector<tensor> run_watched(std::span<const tensor> inputs, observer& watcher) {
     if (record_.is_stream && inputs.data() == checks().front().inputs.data()) reference_.reset();
@@ -54238,7 +57052,7 @@ class calibration {
 
   /// How all the outputs of `model` together differ from the float model's.
   noise_meter output_noise(const graph& model, std::span<const check> samples) const {
-    runner candidate(model, settings_for(options_.running, operators_), options_.running.threads);
+    runner candidate = runner_of(model);
     noise_meter meter;
     for (const check& sample : samples) {
       compare(sample.outputs, candidate.run(sample.inputs), meter);
@@ -54341,25 +57155,28 @@ class calibration {
 // ---- requant/pipeline/range_owner.hpp ----
 // From the codes of an integer model back to the range that they were fitted to.
 
-#include <cstddef>
 #include <string>
 #include <vector>
 
 namespace requant::detail {
 
-/// The name of the float value whose range the codes `id` have, which may have come through nodes that pass codes on.
-/// It is empty where the codes are exact, as those of an integer input are.
-inline std::string range_owner(const graph& integer, value_id id) {
-  const std::vector<std::size_t> producers = find_producers(integer);
-  for (; producers[id] != no_node; id = integer.nodes[producers[id]].inputs[0]) {
-    const node& source = integer.nodes[producers[id]];
-    if (!source.has_input(0) || source.op == "Concat") return integer.values[id].name;
+/// For each value, the name of the float value whose range its codes have, which may have come through nodes that pass
+/// codes on. It is empty where the codes are exact, as those of an integer input are.
+inline std::vector<std::string> range_owners(const graph& integer) {
+  std::vector<std::string> owners(integer.values.size());
+  const auto owner_of = [&](const value& result, const node& source) -> std::string {
+    if (!source.has_input(0) || source.op == "Concat") return result.name;
     const value& operand = integer.values[source.inputs[0]];
     if (source.op == "Quantize") return operand.name;
-    if (operand.quantized != integer.values[id].quantized)
-      return source.op == "Identity" ? "" : integer.values[id].name;
+    if (operand.quantized == result.quantized) return owners[source.inputs[0]];
+    return source.op == "Identity" ? "" : result.name;
+  };
+  for (const node& source : integer.nodes) {
+    for (const value_id id : source.outputs) {
+      if (id != no_value) owners[id] = owner_of(integer.values[id], source);
+    }
   }
-  return {};
+  return owners;
 }
 
 inline real_range scaled(real_range range, float factor) { return {range.min * factor, range.max * factor}; }
@@ -54378,6 +57195,8 @@ inline real_range scaled(real_range range, float factor) { return {range.min * f
 #include <ranges>
 #include <span>
 #include <string>
+#include <string_view>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -54436,22 +57255,25 @@ class own_noise_observer final : public value_observer {
     site->own_noise = meter.ratio();
   }
 
-  std::map<std::string, std::pair<rounding_site*, noise_meter>> meters_;
+  std::unordered_map<std::string_view, std::pair<rounding_site*, noise_meter>> meters_;
   std::vector<float> rounded_;
 };
 
 /// Rounds the values of some sites, and lets the run go on from there.
 class rounding_injector final : public value_observer {
  public:
-  explicit rounding_injector(std::span<rounding_site* const> sites) : sites_(sites) {}
+  explicit rounding_injector(std::span<rounding_site* const> sites) {
+    for (const rounding_site* site : sites) {
+      grids_.emplace(site->value, &site->rounds_to);
+    }
+  }
 
  private:
   void see(const std::string& name, const operand&, std::span<float> reals) override {
-    const auto found = std::ranges::find(sites_, name, &rounding_site::value);
-    if (found != sites_.end()) round_through(reals, (*found)->rounds_to);
+    if (const auto found = grids_.find(name); found != grids_.end()) round_through(reals, *found->second);
   }
 
-  std::span<rounding_site* const> sites_;
+  std::unordered_map<std::string_view, const quantization*> grids_;
 };
 
 /// The mean size of a computed value; 0 if calibration never saw it.
@@ -54536,10 +57358,13 @@ class damage_survey {
   /// seconds or half as long as calibration did. If that is too few for a run a site, the sites that play the same role
   /// in different blocks are rounded together, and share the damage in proportion to their own noise.
   void rank() {
-    const double runs = std::max(affordable_work / total_work_, static_cast<double>(calibrated_.samples()) / 2);
+    const double run_work =
+        std::max(total_work_, least_node_work * static_cast<double>(calibrated_.reference().nodes.size()));
+    const double runs = std::max(affordable_work / run_work, static_cast<double>(calibrated_.samples()) / 2);
     std::map<std::string, std::vector<rounding_site*>> groups;
     for (rounding_site& site : sites_) {
-      groups[runs >= static_cast<double>(sites_.size()) ? site.node + site.value : site.role].push_back(&site);
+      const std::string own = site.is_weights() ? "weights of " + site.node : "value " + site.value;
+      groups[runs >= static_cast<double>(sites_.size()) ? own : site.role].push_back(&site);
     }
     std::size_t done = 0;
     for (const auto& named : groups) {
@@ -54552,13 +57377,15 @@ class damage_survey {
       }
       calibrated_.report("measuring layers", ++done, groups.size());
     }
-    std::ranges::stable_sort(sites_, std::greater{}, &rounding_site::output_noise);
+    sort_stably(sites_, std::greater{}, &rounding_site::output_noise);
   }
 
  private:
   // In multiply-adds: a small fraction of a second, and a few seconds.
   static constexpr double cheap_work = 1e9;
   static constexpr double affordable_work = 6e10;
+  // What planning and watching a node cost, however small it is.
+  static constexpr double least_node_work = 1e5;
 
   std::span<const calibration::check> first_checks(double count) const {
     const auto checks = calibrated_.checks();
@@ -54566,9 +57393,9 @@ class damage_survey {
   }
 
   void find_sites(const graph& quantized) {
-    std::map<std::string, const quantization*> codes;
-    std::map<std::string, const value*> weights;
-    std::map<std::string, const node*> recurrent;
+    std::unordered_map<std::string_view, const quantization*> codes;
+    std::unordered_map<std::string_view, const value*> weights;
+    std::unordered_map<std::string_view, const node*> recurrent;
     for (const node& current : quantized.nodes) {
       if (is_recurrent(current)) recurrent[current.name] = &current;
       if (!current.has_output(0) || !quantized.values[current.outputs[0]].quantized) continue;
@@ -54606,14 +57433,20 @@ class damage_survey {
 
   /// Ties each layer's weights to the site of what they multiply, which may lie behind a transpose or a pool.
   void limit_widths(const graph& quantized) {
+    std::unordered_map<std::string_view, rounding_site*> of_weights;
+    std::unordered_map<std::string_view, rounding_site*> of_values;
+    for (rounding_site& site : sites_) {
+      (site.is_weights() ? of_weights[site.node] : of_values[site.value]) = &site;
+    }
+    const std::vector<std::string> owners = range_owners(quantized);
     for (const node& layer : quantized.nodes) {
       if (!has_integer_weights(layer, quantized)) continue;
-      const std::string input = range_owner(quantized, layer.inputs[0]);
+      const std::string& input = owners[layer.inputs[0]];
       const int bits = bits_for_fast_sums(quantized.values[layer.inputs[1]]);
-      for (rounding_site& site : sites_) {
-        const bool is_own = site.is_weights() && site.node == layer.name;
-        if (is_own && !input.empty()) site.multiplies = input;
-        if (is_own || (!site.is_weights() && site.value == input)) site.widest_bits = std::min(site.widest_bits, bits);
+      rounding_site* const own = of_weights[layer.name];
+      if (own != nullptr && !input.empty()) own->multiplies = input;
+      for (rounding_site* site : {own, of_values[input]}) {
+        if (site != nullptr) site->widest_bits = std::min(site->widest_bits, bits);
       }
     }
   }
@@ -54668,8 +57501,12 @@ class damage_survey {
 
   graph with_rounded_weights(std::span<rounding_site* const> group) const {
     graph model = calibrated_.reference();
+    std::unordered_map<std::string_view, node*> layers;
+    for (node& layer : model.nodes) {
+      layers.emplace(layer.name, &layer);
+    }
     for (const rounding_site* site : group) {
-      value_id& weights = std::ranges::find(model.nodes, site->node, &node::name)->inputs[site->operand];
+      value_id& weights = layers.at(site->node)->inputs[site->operand];
       const tensor codes = quantize_tensor(*model.values[weights].constant, site->rounds_to);
       weights = model.add_constant(site->node, dequantize_tensor(codes, site->rounds_to));
     }
@@ -54895,6 +57732,8 @@ inline void widen_coordinates(const graph& model, recipe& choices) {
 #include <cstddef>
 #include <span>
 #include <string>
+#include <string_view>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -54905,12 +57744,20 @@ struct trial {
   recipe choices;
   graph model;
   double sqnr_db = 0;
+  double contrast_db = 0;  ///< the same without the offset that a row of scores shares
   std::vector<rounding_site> widened;
 
   static trial of(const calibration& calibrated, recipe choices, std::vector<rounding_site> widened = {}) {
     graph model = calibrated.convert(choices);
-    const double sqnr_db = calibrated.output_noise(model, calibrated.checks()).sqnr_db();
-    return {std::move(choices), std::move(model), sqnr_db, std::move(widened)};
+    trial made{.choices = std::move(choices), .model = std::move(model), .widened = std::move(widened)};
+    made.measure(calibrated);
+    return made;
+  }
+
+  void measure(const calibration& calibrated) {
+    const noise_meter noise = calibrated.output_noise(model, calibrated.checks());
+    sqnr_db = noise.sqnr_db();
+    contrast_db = noise.contrast().sqnr_db();
   }
 };
 
@@ -54965,11 +57812,32 @@ inline void set_width(recipe& choices, const rounding_site& site, int bits) {
   }
 }
 
-/// Whether widening `site` would give a layer two wide operands, whose sums take several times as long.
-inline bool meets_wide_operand(const rounding_site& site, std::span<const rounding_site> widened) {
-  return std::ranges::any_of(widened, [&](const rounding_site& other) {
-    return site.is_weights() ? other.value == site.multiplies : other.multiplies == site.value;
-  });
+/// Which operands of layers have been widened. Sums of two wide operands take several times as long.
+class wide_operands {
+ public:
+  /// `site` must outlive this.
+  void add(const rounding_site& site) {
+    if (site.is_weights()) {
+      met_by_wide_weights_.insert(site.multiplies);
+    } else {
+      wide_values_.insert(site.value);
+    }
+  }
+
+  bool would_both_be_wide(const rounding_site& site) const {
+    return site.is_weights() ? wide_values_.contains(site.multiplies) : met_by_wide_weights_.contains(site.value);
+  }
+
+ private:
+  std::unordered_set<std::string_view> wide_values_;
+  std::unordered_set<std::string_view> met_by_wide_weights_;
+};
+
+/// How many sites to widen first. Each step converts and runs the whole model, so a large one takes fewer steps: the
+/// first takes 2 of up to a thousand sites, and an eighth of 64,000 or more.
+inline std::size_t first_step_among(std::size_t sites) {
+  const std::size_t parts = std::max<std::size_t>(512'000 / (sites + 1), 8);
+  return std::max<std::size_t>(sites / parts, 2);
 }
 
 /// Widens the worst 2, 4, 8, ... sites, judging each step on the real integer model, and keeps a step that gains half a
@@ -54978,19 +57846,22 @@ inline trial widen_worst_sites(const calibration& calibrated, std::span<const ro
   constexpr double least_gain_db = 0.5;
   constexpr double affordable_share = 0.1;
   constexpr int most_failures = 2;
+  const std::size_t first_step = first_step_among(ranked.size());
 
   const auto judged_db = [&best, margin = margin_db(calibrated)] { return best.sqnr_db - margin; };
   recipe choices = best.choices;
   std::vector<rounding_site> widened;
+  wide_operands operands;
   std::vector<bool> is_taken(ranked.size());
   double spent = 0;
   for (int failures = 0; judged_db() < good_sqnr_db && (failures < most_failures || judged_db() < poor_sqnr_db);) {
     const std::size_t before = widened.size();
-    for (std::size_t i = 0; i < ranked.size() && widened.size() < std::max<std::size_t>(2 * before, 2); ++i) {
+    for (std::size_t i = 0; i < ranked.size() && widened.size() < std::max(2 * before, first_step); ++i) {
       const rounding_site& site = ranked[i];
-      const bool is_costly = spent + site.cost > affordable_share || meets_wide_operand(site, widened);
+      const bool is_costly = spent + site.cost > affordable_share || operands.would_both_be_wide(site);
       if (is_taken[i] || (is_costly && judged_db() >= poor_sqnr_db + 3)) continue;
       set_width(choices, site, site.widest_bits);
+      operands.add(site);
       is_taken[i] = true;
       spent += site.cost;
       widened.push_back(site);
@@ -55074,7 +57945,7 @@ class budget_judge {
       : calibrated_(calibrated),
         budget_(calibrated.options().budget),
         samples_(budget_.samples != nullptr ? budget_.samples : data),
-        in_float_(runner_of(calibrated.reference())),
+        in_float_(calibrated.runner_of(calibrated.reference())),
         float_score_(budget_.max_drop ? budget_.score(calibrated.reference()) : 0) {
     require(std::isfinite(float_score_), "the float model's score is ", float_score_, ", so no drop can be measured");
   }
@@ -55094,14 +57965,9 @@ class budget_judge {
   }
 
  private:
-  runner runner_of(const graph& model) const {
-    const plan_options& running = calibrated_.options().running;
-    return {model, settings_for(running, calibrated_.operators()), running.threads};
-  }
-
   double sqnr_db_of(const graph& model) {
     require(samples_->size() > 0, samples_->name(), ": there are no samples");
-    runner in_integers = runner_of(model);
+    runner in_integers = calibrated_.runner_of(model);
     in_float_.reset();
     noise_meter meter;
     for (std::size_t index = 0; index < samples_->size(); ++index) {
@@ -55129,17 +57995,15 @@ struct widening_step {
 
 using widening_steps = std::vector<widening_step>;
 
-inline widening_steps steps_up_to(int most_bits, std::span<const rounding_site> sites, const graph& model) {
+inline widening_steps steps_up_to(int most_bits, std::span<const rounding_site> sites) {
   widening_steps steps;
   for (const rounding_site& site : sites) {
-    const auto layer = std::ranges::find(model.nodes, site.node, &node::name);
-    const std::size_t weights = site.is_weights() ? model.values[layer->inputs[1]].constant->size() : 0;
     int bits = site.rounds_to.codes.bits();
     double noise = site.output_noise;
     for (const int wider : {8, site.widest_bits, wide_bits}) {
       if (wider <= bits || wider > most_bits) continue;
       const double left = noise * std::exp2(2 * (bits - wider));
-      steps.push_back({&site, wider, noise - left, static_cast<double>(weights) * (wider - bits) / 8});
+      steps.push_back({&site, wider, noise - left, static_cast<double>(site.elements) * (wider - bits) / 8});
       bits = wider;
       noise = left;
     }
@@ -55164,8 +58028,7 @@ inline recipe with_steps(recipe choices, std::span<const widening_step> steps) {
 inline widening_steps affordable(widening_steps steps, const calibration& calibrated, const trial& start) {
   const quantize_budget& budget = calibrated.options().budget;
   if (!budget.max_bytes) return steps;
-  std::ranges::stable_sort(steps, std::greater{},
-                           [](const widening_step& rise) { return rise.gain / (rise.bytes + 1); });
+  sort_stably(steps, std::greater{}, [](const widening_step& rise) { return rise.gain / (rise.bytes + 1); });
   double spare = static_cast<double>(*budget.max_bytes) - static_cast<double>(weight_bytes(start.model));
   widening_steps paid;
   std::vector<const rounding_site*> unpaid;
@@ -55223,11 +58086,11 @@ inline std::optional<widening_steps> fewest_steps(const widening_steps& steps,
 inline trial meet_budget(const calibration& calibrated, data_source* data, std::span<const rounding_site> ranked,
                          const trial& start, std::string& figures) {
   const quantize_budget& budget = calibrated.options().budget;
-  widening_steps steps = steps_up_to(limits_accuracy(budget) ? wide_bits : 8, ranked, calibrated.fused());
+  widening_steps steps = steps_up_to(limits_accuracy(budget) ? wide_bits : 8, ranked);
   if (!limits_accuracy(budget))
     std::erase_if(steps, [](const widening_step& rise) { return !rise.site->is_weights(); });
   steps = affordable(std::move(steps), calibrated, start);
-  std::ranges::stable_sort(steps, std::greater{}, &widening_step::gain);
+  sort_stably(steps, std::greater{}, &widening_step::gain);
 
   if (limits_accuracy(budget)) {
     budget_judge judge(calibrated, data);
@@ -55271,6 +58134,7 @@ struct refinement_job {
   std::vector<std::string>& notes;  ///< for the user: what was done
   layer_filter layers;
   std::uint64_t seed = 0;
+  const tensor* labels = nullptr;  ///< the class of each sample, if training is given them
 
   bool covers(const node& layer) const { return !layers || layers(layer); }
 };
@@ -55292,7 +58156,7 @@ namespace requant::detail {
 
 inline constexpr file_format statistics_format{"a file of calibration statistics", "\x89RQS\r\n\x1A\n", 1};
 inline constexpr std::size_t most_shards = std::size_t{1} << 20;
-inline constexpr std::size_t most_recorded_samples = std::size_t{1} << 40;
+inline constexpr std::uint64_t most_recorded_samples = std::uint64_t{1} << 40;
 
 /// Which samples of which data ran through which model.
 struct shard_origin {
@@ -55303,7 +58167,9 @@ struct shard_origin {
   std::size_t count = 1;
   input_facts facts;
 
-  std::size_t start_of(std::size_t shard_index) const noexcept { return data_size * shard_index / count; }
+  std::size_t start_of(std::size_t shard_index) const noexcept {
+    return static_cast<std::size_t>(std::uint64_t{data_size} * shard_index / count);
+  }
   std::size_t first() const noexcept { return start_of(index); }
   std::size_t end() const noexcept { return start_of(index + 1); }
 };
@@ -55347,6 +58213,9 @@ inline shard_origin take_origin(byte_reader& in) {
   origin.count = in.take_below(most_shards + 1, "the number of shards");
   origin.index = in.take_below(origin.count, "the number of the shard");
   in.take(origin.facts.example);
+  for (const shape& extents : origin.facts.example) {
+    element_count(extents);
+  }
   in.take(origin.facts.masks);
   return origin;
 }
@@ -55490,6 +58359,7 @@ struct calibrate_options {
 /// What calibration saw, which serves any scheme and any calibrator. It includes up to 16 of the samples themselves.
 struct calibration_statistics {
   std::string name;  ///< how messages refer to it
+  // These two are for the library's own use.
   detail::shard_origin origin;
   detail::sample_record record;
 
@@ -55533,7 +58403,7 @@ struct opened_shard {
 
 /// Puts the shards of one set of data in order, and refuses them unless they hold each sample once.
 inline void check_coverage(std::vector<opened_shard*>& shards) {
-  std::ranges::stable_sort(shards, {}, [](const opened_shard* part) { return part->origin.first(); });
+  sort_stably(shards, {}, [](const opened_shard* part) { return part->origin.first(); });
   const opened_shard* latest = shards.front();
   std::size_t covered = 0;
   for (const opened_shard* part : shards) {
@@ -55701,8 +58571,10 @@ inline graph simulate(graph model, const registry& operators, const model_statis
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <set>
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -55738,7 +58610,6 @@ inline trial with_bounded_weights(const calibration& calibrated, const trial& fr
   recipe choices = free.choices;
   choices.bounded_group = static_cast<std::size_t>(bound);
   trial bounded = trial::of(calibrated, std::move(choices));
-  const auto tenths = [](double decibels) { return std::round(10 * decibels) / 10; };
   notes.push_back(
       text("bounding the weights took the output from ", tenths(free.sqnr_db), " to ", tenths(bounded.sqnr_db), " dB"));
   return bounded;
@@ -55767,7 +58638,7 @@ inline std::vector<layer_damage> worst_layers_first(std::span<const rounding_sit
     layers.push_back({site.node, site.is_weights() ? site.op + " weights" : site.op,
                       noise_meter{1, site.own_noise}.sqnr_db(), site.rounds_to.codes.bits()});
   }
-  std::ranges::stable_sort(layers, {}, &layer_damage::sqnr_db);
+  sort_stably(layers, {}, &layer_damage::sqnr_db);
   return layers;
 }
 
@@ -55786,13 +58657,30 @@ inline void report_float_nodes(const trial& made, quantize_result& result) {
   }
   if (!asked.empty()) result.notes.push_back("kept in floating point: " + some_names(asked));
   // The conversions around a node that was asked for are float nodes too.
-  const auto is_conversion = [&](const std::string& name) {
-    const auto found = std::ranges::find(made.model.nodes, name, &node::name);
-    return found != made.model.nodes.end() && (found->op == "Quantize" || found->op == "Dequantize");
-  };
-  if (!asked.empty()) std::erase_if(left, is_conversion);
+  std::set<std::string_view> conversions;
+  for (const node& current : made.model.nodes) {
+    if (current.op == "Quantize" || current.op == "Dequantize") conversions.insert(current.name);
+  }
+  if (!asked.empty()) std::erase_if(left, [&](const std::string& name) { return conversions.contains(name); });
   if (left.empty()) return;
   result.warnings.push_back("these nodes have no integer form, and stay in floating point: " + some_names(left));
+}
+
+inline bool is_poor(const trial& made) { return std::min(made.sqnr_db, made.contrast_db) < poor_sqnr_db; }
+
+inline std::string poor_result_warning(const trial& made, std::span<const rounding_site> ranked,
+                                       const quantize_options& options) {
+  constexpr std::size_t most_named = 5;
+  std::string warning = "the result is poor, at ";
+  if (made.sqnr_db < poor_sqnr_db) {
+    warning += text(std::lround(made.sqnr_db), " dB");
+  } else {
+    warning += text(std::lround(made.contrast_db), " dB without the offset that the scores share");
+  }
+  if (!ranked.empty())
+    warning += "; the most damage is done at " + some_sites(ranked.first(std::min(ranked.size(), most_named)));
+  if (options.refine.empty()) warning += "; try --refine best";
+  return warning;
 }
 
 /// The scheme that `options` name, once they are known to go together.
@@ -55819,7 +58707,7 @@ inline void adopt_compass_layers(const calibration& calibrated, trial& best, std
   if (!std::ranges::all_of(calibrated.checks(), fits)) return;
   const std::vector<std::string> replaced = compass::restate(best.model, calibrated.operators());
   if (replaced.empty()) return;
-  best.sqnr_db = calibrated.output_noise(best.model, calibrated.checks()).sqnr_db();
+  best.measure(calibrated);
   notes.push_back("used Compass's own integer layers, for a fixed batch, at " + some_names(replaced));
 }
 
@@ -55873,11 +58761,9 @@ inline quantize_result quantize_calibrated(calibration& calibrated, data_source*
   }
   if (options.arithmetic == arithmetic_kind::compass) adopt_compass_layers(calibrated, best, result.notes);
 
-  if (best.sqnr_db < poor_sqnr_db) {
+  if (is_poor(best)) {
     if (!needs_ranks) survey.rank();
-    const auto worst = survey.sites().first(std::min<std::size_t>(survey.sites().size(), 5));
-    result.warnings.push_back(text("the result is poor, at ", std::lround(best.sqnr_db), " dB",
-                                   worst.empty() ? "" : "; the most damage is done at ", some_sites(worst)));
+    result.warnings.push_back(poor_result_warning(best, survey.sites(), options));
   }
   report_float_nodes(best, result);
   result.layers = worst_layers_first(survey.sites(), best.choices);
@@ -55929,6 +58815,7 @@ inline quantize_result quantize(graph model, const calibration_statistics& gathe
 #include <map>
 #include <memory>
 #include <optional>
+#include <ranges>
 #include <set>
 #include <string>
 #include <string_view>
@@ -55983,6 +58870,7 @@ class job {
     write_ir();
     write_file(listed(output("_opt_template.json")), layer_template(source_, config_, result_.layers));
     if (config_.flag("dump")) {
+      require(samples->size() > 0, "dump: there is no sample to run");
       dump_layers(made.reference, result_.model, samples->sample(0), listed(config_["dump_dir"]), options_.running,
                   operators_);
     }
@@ -56066,7 +58954,7 @@ class job {
     std::vector<std::string> lost;
     for (const layer* each : source_.layers()) {
       const auto picks = [&](const layer_settings& own) { return own.layers && own.layers(node{.name = each->name}); };
-      const bool is_gone = each->type != "Input" && !present.contains(each);
+      const bool is_gone = !each->is_input() && !present.contains(each);
       if (is_gone && std::ranges::any_of(settings.layers, picks)) lost.push_back(each->name);
     }
     if (!lost.empty()) config_.warn("merged into other layers, whose settings apply: " + some_names(lost));
@@ -56079,13 +58967,13 @@ class job {
     for (std::size_t index = 0; index < count; ++index) {
       comparer.add(samples.sample(index));
     }
-    for (const layer_comparison& compared : comparer.layers()) {
+    std::set<const layer*> listed_layers;  // of the nodes that a layer has become, the last speaks for it
+    for (const layer_comparison& compared : std::views::reverse(comparer.layers())) {
       const layer* origin = source_.layer_of(compared.layer.value);
-      if (origin == nullptr || compared.elements == 0) continue;
-      // Of the nodes that a layer has become, the last speaks for it.
-      std::erase_if(result_.layers, [&](const layer_similarity& earlier) { return earlier.name == origin->name; });
+      if (origin == nullptr || compared.elements == 0 || !listed_layers.insert(origin).second) continue;
       result_.layers.push_back({origin->name, compared.range(), compared.cosine(), compared.mean_squared_error()});
     }
+    std::ranges::reverse(result_.layers);
   }
 
   void write_ir() {
@@ -56098,15 +58986,16 @@ class job {
     compass::document written = within("the quantized model cannot be written as Compass IR", [&] {
       return compass::exporter(operators_).run(std::move(model), config_["model_name"]);
     });
+    const auto measured = by_name(result_.layers);
     compass::for_each_layer(written, [&](layer& each) {
       const layer* origin = source_.layer_of(each.name);
       each.set("is_perf_mode",
                origin != nullptr ? config_.of(*origin, "perf_mode_for_lib") : config_["perf_mode_for_lib"]);
       if (origin == nullptr || !config_.flag("write_similarity_to_ir")) return;
-      const auto found = std::ranges::find(result_.layers, origin->name, &layer_similarity::name);
-      if (found == result_.layers.end()) return;
-      each.set("D_cos", found->cosine);
-      each.set("D_mse", found->mean_squared_error);
+      const auto found = measured.find(origin->name);
+      if (found == measured.end()) return;
+      each.set("D_cos", found->second->cosine);
+      each.set("D_mse", found->second->mean_squared_error);
     });
     compass::write_document(written, ir_file(".txt"), ir_file(".bin"));
     result_.files.insert(result_.files.begin(), {ir_file(".txt"), ir_file(".bin")});
@@ -56130,7 +59019,8 @@ class job {
   void record_scores() {
     make_folder(config_["output_dir"]);
     const std::filesystem::path path = listed(output("_record_model_acc.txt"));
-    std::string log = std::filesystem::exists(path) ? std::string(mapped_file(path).text()) : "";
+    std::error_code is_absent;
+    std::string log = std::filesystem::exists(path, is_absent) ? std::string(mapped_file(path).text()) : "";
     for (const compass_score& score : result_.scores) {
       log += describe(score) + "\n";
     }
@@ -56223,7 +59113,123 @@ struct finetune_options {
   layer_filter layers;
 };
 
+namespace detail {
+
+inline constexpr double highest_learning_rate = 0.1;
+
+}  // namespace detail
 }  // namespace requant
+
+// ---- requant/pipeline/refine/chain_text.hpp ----
+// The grammar of a chain of refinements.
+
+#include <algorithm>
+#include <charconv>
+#include <cstddef>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+namespace requant::detail {
+
+/// NAME[NUMBERS]{LAYERS}
+struct written_step {
+  std::string_view name;
+  std::vector<double> numbers;
+  std::optional<std::string_view> layers;
+};
+
+class chain_reader {
+ public:
+  explicit chain_reader(std::string_view chain) : whole_(chain), rest_(chain) {}
+
+  std::vector<written_step> steps() {
+    std::vector<written_step> all{step()};
+    while (take(',') || take('&')) {
+      all.push_back(step());
+    }
+    expect(rest_.empty(), "a comma");
+    return all;
+  }
+
+ private:
+  static constexpr std::string_view blanks = " \t\r\n";
+
+  written_step step() {
+    skip_blanks();
+    written_step read{rest_.substr(0, rest_.find_first_of(",&[]{} \t\r\n"))};
+    expect(!read.name.empty(), "a name");
+    rest_.remove_prefix(read.name.size());
+    if (take('[') && !take(']')) read.numbers = numbers();
+    if (take('{')) read.layers = layers();
+    return read;
+  }
+
+  std::vector<double> numbers() {
+    std::vector<double> all{number()};
+    while (take(',')) {
+      all.push_back(number());
+    }
+    expect(take(']'), "']'");
+    return all;
+  }
+
+  double number() {
+    take('+');
+    double read = 0;
+    const auto [stop, problem] = std::from_chars(rest_.data(), rest_.data() + rest_.size(), read);
+    expect(problem == std::errc{}, "a number");
+    rest_.remove_prefix(static_cast<std::size_t>(stop - rest_.data()));
+    return read;
+  }
+
+  std::string_view layers() {
+    const std::string_view read = rest_.substr(0, rest_.find('}'));
+    rest_.remove_prefix(read.size());
+    expect(take('}'), "'}'");
+    return read;
+  }
+
+  void skip_blanks() { rest_.remove_prefix(std::min(rest_.find_first_not_of(blanks), rest_.size())); }
+
+  bool take(char sign) {
+    skip_blanks();
+    const bool is_next = rest_.starts_with(sign);
+    if (is_next) rest_.remove_prefix(1);
+    return is_next;
+  }
+
+  void expect(bool is_there, std::string_view wanted) const {
+    if (is_there) return;
+    fail("expected ", wanted, rest_.empty() ? text(" at the end of '") : text(" before '", rest_, "' in '"), whole_,
+         "'");
+  }
+
+  std::string_view whole_;
+  std::string_view rest_;
+};
+
+inline std::vector<written_step> read_chain(std::string_view chain) { return chain_reader(chain).steps(); }
+
+}  // namespace requant::detail
+
+// ---- requant/pipeline/refine/method.hpp ----
+// What the table of refinements says of each.
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+namespace requant::detail {
+
+struct refinement_method {
+  std::string_view name;
+  refinement_stage stage;
+  std::vector<method_parameter> parameters;
+  void (*apply)(refinement_job& job, std::span<const double> numbers);  ///< gets a number for every parameter
+};
+
+}  // namespace requant::detail
 
 // ---- requant/pipeline/refine/samples.hpp ----
 // Choosing among samples, and among numbers to try.
@@ -56306,6 +59312,2029 @@ class sample_subset final : public data_source {
   data_source* whole_;
   std::vector<std::size_t> indices_;
 };
+
+}  // namespace requant::detail
+
+// ---- requant/pipeline/refine/channel_profiles.hpp ----
+// What each channel of some values holds in the float model.
+
+#include <cstddef>
+#include <map>
+#include <random>
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace requant::detail {
+
+/// Channels lie along the last axis.
+struct channel_profile {
+  std::vector<float> peaks;  ///< the greatest magnitude of each
+  std::size_t rows_seen = 0;
+  std::vector<float> rows;  ///< some whole rows of channels, one after another
+};
+
+using channel_profiles = std::map<std::string, channel_profile, std::less<>>;
+
+/// How much of each value is kept as rows.
+struct row_quota {
+  std::size_t elements = 0;    ///< over all samples, roughly
+  bool with_extremes = false;  ///< whether the rows that hold each sample's least and greatest are kept too
+};
+
+class channel_watcher final : public value_observer {
+ public:
+  channel_watcher(channel_profiles& profiles, row_quota of_sample, std::uint64_t seed)
+      : profiles_(profiles), of_sample_(of_sample), random_(seed) {}
+
+ private:
+  void see(const std::string& name, const operand& described, std::span<float> reals) override {
+    const auto found = profiles_.find(name);
+    if (found == profiles_.end() || reals.empty() || described.extents.empty()) return;
+    channel_profile& profile = found->second;
+    const auto channels = static_cast<std::size_t>(described.extents.back());
+    if (profile.peaks.empty()) profile.peaks.resize(channels);
+    if (profile.peaks.size() != channels) return;  // a symbolic axis
+    raise_peaks(profile.peaks, reals);
+    profile.rows_seen += reals.size() / channels;
+
+    std::vector<std::size_t> rows =
+        spread_choice(ceil_div(of_sample_.elements, channels), reals.size() / channels, random_);
+    if (of_sample_.with_extremes) {
+      for (const auto extreme : {std::ranges::min_element(reals), std::ranges::max_element(reals)}) {
+        rows.push_back(static_cast<std::size_t>(extreme - reals.begin()) / channels);
+      }
+    }
+    for (const std::size_t row : rows) {
+      std::ranges::copy(reals.subspan(row * channels, channels), std::back_inserter(profile.rows));
+    }
+  }
+
+  channel_profiles& profiles_;
+  row_quota of_sample_;
+  std::mt19937_64 random_;
+};
+
+/// Fills in the values that `profiles` names. A large model sees only some of the samples.
+inline void profile_channels(const refinement_job& job, channel_profiles& profiles, row_quota quota = {}) {
+  constexpr double affordable_work = 1.5e11;
+  sample_subset samples(job.data, count_within(affordable_work / work_of(job.calibrated), 4, 1024), job.seed);
+  channel_watcher watcher(profiles, {ceil_div(quota.elements, samples.size()), quota.with_extremes}, job.seed);
+  for (std::size_t index = 0; index < samples.size(); ++index) {
+    job.calibrated.run_watched(samples.sample(index), watcher);
+    job.calibrated.report("measuring channels", index + 1, samples.size());
+  }
+}
+
+/// Ends a rewrite of the float model, and calibrates the result. What was tuned for the former model is void.
+inline void adopt_rewrite(const refinement_job& job, pattern_rewriter& edit) {
+  edit.finish();
+  make_names_unique(edit.model());
+  job.calibrated.recalibrate(edit.model(), job.data);
+  job.choices.tuned_layers.clear();
+  job.choices.tuned_ranges.clear();
+}
+
+}  // namespace requant::detail
+
+// ---- requant/pipeline/refine/equalise.hpp ----
+// Cross-layer equalisation (Nagel et al., arXiv:1906.04721).
+//
+// ReLU and pooling commute with a positive factor. So a layer may multiply an output channel by any such factor if the
+// layers that read it divide their weights by the same. The factors here even out the channels of the tensor between
+// them, which share one scale, against the weights that read them, which share one for each output.
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstddef>
+#include <span>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace requant::detail {
+
+/// A layer, and all the layers that read its channels.
+struct layer_link {
+  node* source = nullptr;
+  std::vector<node*> readers;
+};
+
+/// Whether a fused clamp, if there is one, commutes with a positive factor: a ReLU does, a ReLU6 does not.
+inline bool has_scalable_clamp(const node& subject) {
+  const float low = attribute_or(subject.attributes, "min", 0.0F);
+  return (low == 0 || std::isinf(low)) && std::isinf(attribute_or(subject.attributes, "max", INFINITY));
+}
+
+/// Adds the layers that read `id`, straight or through pools. False if anything else reads it.
+inline bool find_readers(value_id id, const pattern_rewriter& edit, std::vector<node*>& readers) {
+  static constexpr auto pools =
+      std::to_array<std::string_view>({"AveragePool", "GlobalAveragePool", "GlobalMaxPool", "MaxPool"});
+  return !edit.is_output(id) && std::ranges::all_of(edit.users(id), [&](node* user) {
+    if (std::ranges::count(pools, user->op) > 0) return find_readers(user->outputs[0], edit, readers);
+    readers.push_back(user);
+    return weighted_layer::matches(*user, edit);
+  });
+}
+
+inline std::vector<layer_link> find_links(const refinement_job& job, const pattern_rewriter& edit) {
+  std::vector<layer_link> links;
+  for (node& current : edit.model().nodes) {
+    if (!weighted_layer::matches(current, edit) || !has_scalable_clamp(current) || !job.covers(current)) continue;
+    layer_link link{&current};
+    if (find_readers(current.outputs[0], edit, link.readers) && !link.readers.empty()) links.push_back(std::move(link));
+  }
+  return links;
+}
+
+/// The greatest magnitude among the weights of each output channel.
+inline std::vector<float> output_peaks(weighted_layer& layer) {
+  std::vector<float> peaks(layer.outputs());
+  layer.for_each_weight([&](float weight, std::size_t output, std::size_t) {
+    peaks[output] = std::max(peaks[output], std::abs(weight));
+  });
+  return peaks;
+}
+
+/// Raises `shares[c]` to the greatest share of its scale's range that a weight which reads channel c takes.
+inline void raise_weight_shares(std::span<float> shares, weighted_layer layer, bool has_one_scale) {
+  std::vector<float> ranges = output_peaks(layer);
+  if (has_one_scale) std::ranges::fill(ranges, std::ranges::max(ranges));
+  layer.for_each_weight([&](float weight, std::size_t output, std::size_t input) {
+    if (ranges[output] > 0) shares[input] = std::max(shares[input], std::abs(weight) / ranges[output]);
+  });
+}
+
+inline void equalise_link(const layer_link& link, const channel_profile& profile, float strength, const recipe& choices,
+                          pattern_rewriter& edit) {
+  const auto has_one_scale = [&](const node* layer) {
+    return choices.of_weights(layer->name).scales == granularity::per_tensor;
+  };
+  weighted_layer source(*link.source, edit);
+  if (profile.peaks.size() != source.outputs()) return;
+  // Weights with one scale suffer more from unlike channels than the tensor that they compute.
+  std::vector<float> reach = has_one_scale(link.source) ? output_peaks(source) : profile.peaks;
+
+  // A channel that the samples barely woke may reach further on others, the more so the fewer they are.
+  const float margin = std::ranges::max(reach) * (1.0F / 32 + 16 / static_cast<float>(profile.rows_seen));
+  std::ranges::for_each(reach, [&](float& peak) { peak += margin; });
+
+  std::vector<float> shares(reach.size());
+  bool costs_nothing = true;  // a depthwise layer's own scales take up the factors
+  for (const node* reader : link.readers) {
+    raise_weight_shares(shares, weighted_layer(*reader, edit), has_one_scale(reader));
+    costs_nothing = costs_nothing && edit.constant(reader->inputs[1])->extents().back() == 1 && !has_one_scale(reader);
+  }
+  const std::vector<float> factors = smoothing_factors(reach, shares, costs_nothing ? std::sqrt(strength) : strength);
+
+  source.for_each_weight([&](float& weight, std::size_t output, std::size_t) { weight *= factors[output]; });
+  std::ranges::transform(source.bias, factors, source.bias.begin(), std::multiplies{});
+  std::move(source).store(*link.source, edit);
+  for (node* reader : link.readers) {
+    weighted_layer layer(*reader, edit);
+    layer.for_each_weight([&](float& weight, std::size_t, std::size_t input) { weight /= factors[input]; });
+    std::move(layer).store(*reader, edit);
+  }
+}
+
+/// A `strength` of 1 makes every channel fill the tensor's range; 0 evens out the readers' weights instead.
+inline void equalise(refinement_job& job, double strength) {
+  graph model = job.calibrated.reference();
+  pattern_rewriter edit(model, job.calibrated.operators());
+  const std::vector<layer_link> links = find_links(job, edit);
+  job.notes.push_back(text("equalised the channels of ", links.size(), " layers"));
+  if (links.empty()) return;
+
+  channel_profiles profiles;
+  for (const layer_link& link : links) {
+    profiles.try_emplace(edit[link.source->outputs[0]].name);
+  }
+  profile_channels(job, profiles);
+  for (const layer_link& link : links) {
+    const channel_profile& profile = profiles.at(edit[link.source->outputs[0]].name);
+    equalise_link(link, profile, static_cast<float>(strength), job.choices, edit);
+  }
+  adopt_rewrite(job, edit);
+}
+
+}  // namespace requant::detail
+
+// ---- requant/pipeline/refine/graph_walk.hpp ----
+// Running a model on all samples a stretch at a time, so that a layer can be changed before anything passes through it.
+// Every node runs once for each sample, however many stops there are.
+
+#include <algorithm>
+#include <cstddef>
+#include <map>
+#include <utility>
+#include <vector>
+
+namespace requant::detail {
+
+class graph_walk {
+ public:
+  /// `model` may be float or integer.
+  graph_walk(graph model, data_source& samples, const calibration& calibrated)
+      : calibrated_(calibrated),
+        model_(std::move(model)),
+        producers_(find_producers(model_)),
+        has_run_(model_.nodes.size()),
+        reads_left_(model_.values.size()),
+        held_(samples.size()) {
+    for (const node& current : model_.nodes) {
+      for (const value_id id : current.inputs) {
+        if (id != no_value) ++reads_left_[id];
+      }
+    }
+    for (std::size_t index = 0; index < held_.size(); ++index) {
+      std::vector<tensor> inputs = samples.sample(index);
+      for (std::size_t i = 0; i < inputs.size(); ++i) {
+        held_[index][model_.inputs.at(i)] = std::move(inputs[i]);
+      }
+    }
+  }
+
+  std::size_t samples() const noexcept { return held_.size(); }
+
+  /// A node that has not run yet may be given new constants.
+  graph& model() noexcept { return model_; }
+
+  /// Runs whatever `id` still depends on. The value is then held until the last node that reads it has run.
+  void reach(value_id id) {
+    const std::vector<std::size_t> positions = missing_for(id);
+    if (!positions.empty()) run(take_stretch(positions));
+  }
+
+  /// The shape of a value that has been reached.
+  const shape& extents(value_id id, std::size_t sample) const { return held_[sample].at(id).extents(); }
+
+  /// Its elements, as float32.
+  tensor reals(value_id id, std::size_t sample) const {
+    const tensor& stored = held_[sample].at(id);
+    const std::optional<quantization>& quantized = model_.values[id].quantized;
+    return quantized ? dequantize_tensor(stored, *quantized) : converted(stored, dtype::float32);
+  }
+
+ private:
+  /// The positions, rising, of the nodes that have to run before `id` is known.
+  std::vector<std::size_t> missing_for(value_id id) {
+    std::vector<std::size_t> positions;
+    for (std::vector<value_id> wanted{id}; !wanted.empty();) {
+      const std::size_t position = wanted.back() < producers_.size() ? producers_[wanted.back()] : no_node;
+      wanted.pop_back();
+      if (position == no_node || has_run_[position]) continue;
+      has_run_[position] = true;
+      positions.push_back(position);
+      std::ranges::copy(model_.nodes[position].inputs, std::back_inserter(wanted));
+    }
+    std::ranges::sort(positions);
+    return positions;
+  }
+
+  /// Those nodes as a graph of their own, which takes held values and gives all that later nodes will read.
+  graph take_stretch(const std::vector<std::size_t>& positions) {
+    graph stretch{.values = model_.values, .arithmetic = model_.arithmetic};
+    for (const std::size_t position : positions) {
+      const node& taken = stretch.nodes.emplace_back(model_.nodes[position]);
+      for (const value_id id : taken.inputs) {
+        if (id >= reads_left_.size()) continue;
+        --reads_left_[id];
+        const auto found = held_.front().find(id);
+        if (found == held_.front().end() || std::ranges::count(stretch.inputs, id) > 0) continue;
+        stretch.inputs.push_back(id);
+        stretch.values[id].type = found->second.type();
+        stretch.values[id].extents.reset();
+      }
+    }
+    for (const node& taken : stretch.nodes) {
+      std::ranges::copy_if(taken.outputs, std::back_inserter(stretch.outputs),
+                           [&](value_id id) { return id != no_value && reads_left_[id] > 0; });
+    }
+    return stretch;
+  }
+
+  void run(const graph& stretch) {
+    runner engine = calibrated_.runner_of(stretch);
+    for (std::map<value_id, tensor>& values : held_) {
+      std::vector<tensor> inputs;
+      for (const value_id id : stretch.inputs) {
+        inputs.push_back(reads_left_[id] > 0 ? values.at(id) : std::move(values.extract(id).mapped()));
+      }
+      std::vector<tensor> outputs = engine.run(inputs);
+      for (std::size_t i = 0; i < outputs.size(); ++i) {
+        values[stretch.outputs[i]] = std::move(outputs[i]);
+      }
+    }
+  }
+
+  const calibration& calibrated_;
+  graph model_;
+  std::vector<std::size_t> producers_;
+  std::vector<bool> has_run_;
+  std::vector<std::size_t> reads_left_;           ///< of each value, by nodes that have not run
+  std::vector<std::map<value_id, tensor>> held_;  ///< for each sample
+};
+
+}  // namespace requant::detail
+
+// ---- requant/pipeline/refine/matrices.hpp ----
+// The little of Eigen that refinements use. Every product goes through one function, which is compiled once.
+
+#include <Eigen/Core>
+
+#include <algorithm>
+#include <cstdint>
+#include <span>
+
+namespace requant::detail {
+
+/// Column-major: a row-major tensor [n, k] has the same memory as a matrix of k rows and n columns.
+using matrix = Eigen::MatrixXf;
+using matrix_view = Eigen::Ref<const matrix>;
+using column = Eigen::VectorXf;
+using matrix_index = Eigen::Index;
+
+inline matrix product(const matrix_view& left, const matrix_view& right) { return left * right; }
+
+inline matrix transpose(const matrix_view& source) { return source.transpose(); }
+
+/// The lower triangle of x x^T, and zeros above it.
+inline matrix lower_gram(const matrix& x) {
+  matrix gram = matrix::Zero(x.rows(), x.rows());
+  gram.selfadjointView<Eigen::Lower>().rankUpdate(x);
+  return gram;
+}
+
+/// The mean of the columns.
+inline column mean_column(const matrix_view& x) {
+  Eigen::VectorXd sum = Eigen::VectorXd::Zero(x.rows());
+  for (matrix_index j = 0; j < x.cols(); ++j) {
+    sum += x.col(j).cast<double>();
+  }
+  return (sum / static_cast<double>(x.cols())).cast<float>();
+}
+
+inline real_range range_of(const matrix& numbers) { return {numbers.minCoeff(), numbers.maxCoeff()}; }
+
+/// `numbers`, one column after another.
+inline matrix matrix_of(std::span<const float> numbers, matrix_index rows) {
+  return Eigen::Map<const matrix>(numbers.data(), rows, std::ssize(numbers) / rows);
+}
+
+/// Weights [outputs, ...] with a column for each output.
+inline matrix matrix_of(const tensor& weights) {
+  return matrix_of(weights.values<float>(), static_cast<matrix_index>(weights.size()) / weights.extents().front());
+}
+
+inline tensor tensor_of(const matrix& numbers, const shape& extents) {
+  tensor result(dtype::float32, extents);
+  std::copy_n(numbers.data(), result.size(), result.values<float>().begin());
+  return result;
+}
+
+/// Each of `numbers` moved to the nearest real that `map` and `codes` can stand for, as an Eigen expression.
+template <class Numbers>
+auto on_grid(const Numbers& numbers, affine map, code_range codes) {
+  const float step = std::max(map.scale, 1e-30F);
+  const auto steps_to = [&](std::int64_t code) { return static_cast<float>(code - map.zero_point); };
+  return (numbers.array() * (1 / step)).rint().max(steps_to(codes.min)).min(steps_to(codes.max)) * step;
+}
+
+}  // namespace requant::detail
+
+// ---- requant/pipeline/refine/patch_reader.hpp ----
+// The inputs that a convolution or a matrix product multiplies for one output position.
+
+#include <algorithm>
+#include <cstddef>
+#include <span>
+
+namespace requant::detail {
+
+class patch_reader {
+ public:
+  /// `filter` is the shape of the layer's weights, and `input` of what it reads.
+  patch_reader(const node& layer, const shape& filter, const shape& input)
+      : channels_(static_cast<std::size_t>(input.back())), group_channels_(static_cast<std::size_t>(filter.back())) {
+    if (layer.op == "Conv") {
+      const shape kernel(filter.begin() + 1, filter.end() - 1);
+      space_ = from_attributes<window_attributes>(layer.attributes).place(input, kernel).space;
+    }
+    const std::size_t image_size = std::max<std::size_t>(space_.input_pixels() * channels_, 1);
+    positions_ = element_count(input) / image_size * space_.output_pixels();
+  }
+
+  std::size_t positions() const noexcept { return positions_; }
+
+  /// Writes [group, tap, channel of the group], but for the taps that lie in the padding.
+  void read(std::span<const float> input, std::size_t position, float* patch) const {
+    const auto& [depth, height, width] = space_;
+    const std::size_t image = position / space_.output_pixels();
+    const std::size_t output_row = position / width.output;
+    for (std::size_t tap_row = 0; tap_row < depth.kernel * height.kernel; ++tap_row) {
+      const std::size_t z = depth.source(output_row / height.output % depth.output, tap_row / height.kernel);
+      const std::size_t y = height.source(output_row % height.output, tap_row % height.kernel);
+      if (z >= depth.input || y >= height.input) continue;
+      const std::size_t row_start = ((image * depth.input + z) * height.input + y) * width.input;
+      for (std::size_t tap = 0; tap < width.kernel; ++tap) {
+        const std::size_t x = width.source(position % width.output, tap);
+        if (x >= width.input) continue;
+        spread(&input[(row_start + x) * channels_], patch + (tap_row * width.kernel + tap) * group_channels_);
+      }
+    }
+  }
+
+ private:
+  /// Hands each group its channels of one pixel.
+  void spread(const float* pixel, float* first_group) const {
+    const std::size_t taps = space_.taps();
+    for (std::size_t first = 0; first < channels_; first += group_channels_) {
+      if (group_channels_ == 1) {
+        first_group[first * taps] = pixel[first];
+      } else {
+        std::copy_n(pixel + first, group_channels_, first_group + first * taps);
+      }
+    }
+  }
+
+  std::size_t channels_;
+  std::size_t group_channels_;
+  window space_;
+  std::size_t positions_ = 0;
+};
+
+}  // namespace requant::detail
+
+// ---- requant/pipeline/refine/tuned_layers.hpp ----
+// Where the tuning of a layer starts.
+
+namespace requant::detail {
+
+/// Whether a layer's scales may be any number, and may clip its weights.
+inline bool has_free_scales(const node& layer, const recipe& choices) {
+  return choices.bounded_group == 0 && !choices.of_weights(layer.name).power_of_two;
+}
+
+/// The constant weights and bias of a layer of `model`, in float32.
+inline tuned_layer own_parameters(const node& layer, const graph& model) {
+  const shared_tensor& weights = model.values[layer.inputs[1]].constant;
+  const tensor no_bias(dtype::float32, {weights->extents().front()});
+  return {weights->type() == dtype::float32 ? weights : share(converted(*weights, dtype::float32)),
+          to_vector<float>(layer.has_input(2) ? *model.values[layer.inputs[2]].constant : no_bias)};
+}
+
+/// The same for a layer of the job, with the scales that the recipe gives them.
+inline tuned_layer untuned(const node& layer, const refinement_job& job) {
+  tuned_layer own = own_parameters(layer, job.calibrated.fused());
+  own.grid = job.choices.fit_weights_of(layer.name, *own.weights);
+  return own;
+}
+
+}  // namespace requant::detail
+
+// ---- requant/pipeline/refine/layer_sweep.hpp ----
+// Visiting the convolutions and matrix products in order, each with what it reads in the float model and in the integer
+// model. The integer model takes on each layer's new parameters at once, so later layers see the error that is left.
+
+#include <algorithm>
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <random>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace requant::detail {
+
+/// What a layer multiplies: a column for each of some output positions, and in it one group's inputs after another's,
+/// each in the order of the weights.
+struct layer_patches {
+  matrix exact;    ///< in the float model
+  matrix rounded;  ///< in the integer model
+  matrix_index groups = 1;
+
+  matrix_index depth() const noexcept { return exact.rows() / groups; }
+  matrix_view exact_of(matrix_index group) const { return exact.middleRows(group * depth(), depth()); }
+  matrix_view rounded_of(matrix_index group) const { return rounded.middleRows(group * depth(), depth()); }
+
+  /// What the layer with these weights, a column for each output, makes of `patches`; without its bias.
+  matrix response(const matrix& weights, const matrix& patches) const {
+    const matrix_index outputs = weights.cols() / groups;
+    matrix result(weights.cols(), patches.cols());
+    for (matrix_index group = 0; group < groups; ++group) {
+      result.middleRows(group * outputs, outputs) = product(transpose(weights.middleCols(group * outputs, outputs)),
+                                                            patches.middleRows(group * depth(), depth()));
+    }
+    return result;
+  }
+};
+
+struct swept_layer {
+  const node* source = nullptr;  ///< in the float model
+  shared_tensor weights;         ///< the float model's
+  std::vector<float> bias;       ///< the float model's
+  const value* codes = nullptr;  ///< the integer model's weights
+  quantization input;
+  quantization output;
+  std::string input_owner;   ///< see `range_owners`
+  float bias_allowance = 0;  ///< what conversion adds to the bias, to make up for an arithmetic that truncates
+
+  /// The scales that the integer model gets if it is asked for `grid`.
+  quantization settled(quantization grid) const { return fit_layer(std::move(grid), bias, input, output).weights; }
+};
+
+/// The scales that conversion would ask for, were these the layer's weights.
+inline quantization first_grid(const swept_layer& layer, const tensor& weights, const recipe& choices) {
+  quantization grid = choices.fit_weights_of(layer.source->name, weights);
+  bound_lanes(grid, weights, layer.input.codes.bits() <= 8 ? choices.bounded_group : 0);
+  return grid;
+}
+
+/// Gets layers that read the same patches. What it puts into the recipe's `tuned_layers` takes effect at once.
+using layer_visitor = std::function<void(const layer_patches&, std::span<const swept_layer>)>;
+
+class layer_sweep {
+ public:
+  explicit layer_sweep(refinement_job& job)
+      : job_(job),
+        samples_(job.data, affordable_samples(job.calibrated), job.seed),
+        exact_(job.calibrated.reference(), samples_, job.calibrated),
+        rounded_(job.calibrated.convert(job.choices), samples_, job.calibrated),
+        random_(job.seed) {
+    for (node& current : rounded_.model().nodes) {
+      integer_nodes_[current.name] = &current;
+    }
+  }
+
+  /// Visits the layers that the job covers, and tells how many they were.
+  std::size_t run(const layer_visitor& visit) {
+    const std::vector<std::vector<swept_layer>> families = find_families();
+    std::size_t visited = 0;
+    for (std::size_t index = 0; index < families.size(); ++index) {
+      const layer_patches patches = gather(families[index].front());
+      if (patches.exact.size() > 0 && patches.exact.allFinite()) {
+        visit(patches, families[index]);
+        std::ranges::for_each(families[index], [&](const swept_layer& layer) { install(layer); });
+        visited += families[index].size();
+      }
+      job_.calibrated.report("refining layers", index + 1, families.size());
+    }
+    return visited;
+  }
+
+ private:
+  /// Two runs of each sample should take seconds, and the widest tensors of all samples should fit in a gigabyte.
+  static std::size_t affordable_samples(const calibration& calibrated) {
+    constexpr double affordable_work = 5e11;
+    constexpr double affordable_elements = 1e8;
+    double widest = 1;
+    for (const value& held : calibrated.fused().values) {
+      widest = std::max(widest, elements_of(held, calibrated.statistics()));
+    }
+    return count_within(std::min(affordable_work / work_of(calibrated), affordable_elements / widest), 2, 1024);
+  }
+
+  /// The layers in order. Matrix products that read one value, as attention's three do, form one family.
+  std::vector<std::vector<swept_layer>> find_families() {
+    const pattern_rewriter links(exact_.model(), job_.calibrated.operators());
+    const std::vector<bool> is_planned = known_when_planned(exact_.model());
+    const std::vector<std::string> owners = range_owners(rounded_.model());
+    const std::deque<value>& integers = rounded_.model().values;
+    std::vector<std::vector<swept_layer>> families;
+    std::map<value_id, std::size_t> by_input;
+    for (const node& current : exact_.model().nodes) {
+      if (!weighted_layer::matches(current, links) || current.op == "ConvTranspose") continue;
+      if (is_planned[current.inputs[0]] || !job_.covers(current)) continue;
+      const node& twin = *integer_nodes_.at(current.name);
+      if (!integers[twin.inputs[1]].quantized) continue;
+      const value_id key = current.op == "Linear" ? twin.inputs[0] : twin.inputs[1];  // no convolution has a relative
+      const auto [place, is_new] = by_input.try_emplace(key, families.size());
+      if (is_new) families.emplace_back();
+      swept_layer layer{&current,
+                        links[current.inputs[1]].constant,
+                        weighted_layer(current, links).bias,
+                        &integers[twin.inputs[1]],
+                        *integers[twin.inputs[0]].quantized,
+                        *integers[twin.outputs[0]].quantized,
+                        owners[twin.inputs[0]]};
+      layer.bias_allowance = allowance_of(layer, integers[twin.inputs[2]]);
+      families[place->second].push_back(std::move(layer));
+    }
+    return families;
+  }
+
+  float allowance_of(const swept_layer& layer, const value& bias_codes) const {
+    if (rules_of(job_.choices.arithmetic).rounds != rounding::toward_zero) return 0;
+    const auto tuned = job_.choices.tuned_layers.find(layer.source->name);
+    const std::vector<float>& asked = tuned == job_.choices.tuned_layers.end() ? layer.bias : tuned->second.bias;
+    const tensor given = dequantize_tensor(*bias_codes.constant, *bias_codes.quantized);
+    return (matrix_of(given) - matrix_of(asked, 1)).mean();
+  }
+
+  /// Several times as many patches as a group has inputs, and more where they are cheap.
+  static std::size_t patches_wanted(matrix_index depth, matrix_index groups) {
+    constexpr double cheap_work = 3e8;
+    constexpr double work_to_gather = 128;
+    const auto length = static_cast<double>(depth);
+    const double cheap = cheap_work / (static_cast<double>(groups) * length * (length + work_to_gather));
+    return count_within(std::max(cheap, std::min(16 * length, 4e7 / length)), 1024, 16384);
+  }
+
+  layer_patches gather(const swept_layer& layer) {
+    const value_id exact_input = layer.source->inputs[0];
+    const value_id rounded_input = integer_nodes_.at(layer.source->name)->inputs[0];
+    exact_.reach(exact_input);
+    rounded_.reach(rounded_input);
+
+    const shape& filter = layer.weights->extents();
+    const matrix_index depth = static_cast<matrix_index>(layer.weights->size()) / filter.front();
+    layer_patches patches{.groups = attribute_or(layer.source->attributes, "group", std::int64_t{1})};
+    const std::size_t quota = ceil_div(patches_wanted(depth, patches.groups), samples_.size());
+    std::vector<std::vector<std::size_t>> positions(samples_.size());
+    const auto reader_of = [&](std::size_t sample) {
+      return patch_reader(*layer.source, filter, exact_.extents(exact_input, sample));
+    };
+    matrix_index count = 0;
+    for (std::size_t sample = 0; sample < samples_.size(); ++sample) {
+      // Where the data decides a shape, the two models may disagree on it.
+      if (exact_.extents(exact_input, sample) != rounded_.extents(rounded_input, sample)) continue;
+      positions[sample] = spread_choice(quota, reader_of(sample).positions(), random_);
+      count += std::ssize(positions[sample]);
+    }
+    const auto read_from = [&](const graph_walk& walk, value_id input) {
+      matrix all = matrix::Zero(depth * patches.groups, count);
+      matrix_index next = 0;
+      for (std::size_t sample = 0; sample < samples_.size(); ++sample) {
+        const tensor reals = walk.reals(input, sample);
+        const patch_reader reader = reader_of(sample);
+        for (const std::size_t position : positions[sample]) {
+          reader.read(reals.values<float>(), position, all.col(next++).data());
+        }
+      }
+      return all;
+    };
+    patches.exact = read_from(exact_, exact_input);
+    patches.rounded = read_from(rounded_, rounded_input);
+    return patches;
+  }
+
+  void install(const swept_layer& layer) {
+    const auto found = job_.choices.tuned_layers.find(layer.source->name);
+    if (found == job_.choices.tuned_layers.end() || !found->second.grid) return;
+    graph& model = rounded_.model();
+    node& twin = *integer_nodes_.at(layer.source->name);
+    std::vector<float> bias = found->second.bias;
+    std::ranges::for_each(bias, [&](float& offset) { offset += layer.bias_allowance; });
+    layer_parameters fitted = fit_layer(*found->second.grid, bias, layer.input, layer.output);
+    twin.inputs[1] =
+        model.add_constant(twin.name, quantize_tensor(*found->second.weights, fitted.weights), fitted.weights);
+    twin.inputs[2] = model.add_constant(twin.name, std::move(fitted.bias_codes), fitted.bias);
+  }
+
+  refinement_job& job_;
+  sample_subset samples_;
+  graph_walk exact_;
+  graph_walk rounded_;
+  std::map<std::string, node*> integer_nodes_;
+  std::mt19937_64 random_;
+};
+
+}  // namespace requant::detail
+
+// ---- requant/pipeline/refine/bias_correction.hpp ----
+// Bias correction (Nagel et al., arXiv:1906.04721): each layer's bias makes up for the mean error of its sums, whether
+// that comes from its own weights or from the layers before it.
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+namespace requant::detail {
+
+/// The bias with which `rounded_weights` give, on average, what the float layer gives.
+inline std::vector<float> corrected_bias(const swept_layer& layer, const layer_patches& patches,
+                                         const matrix& rounded_weights) {
+  const matrix shortfall = patches.response(matrix_of(*layer.weights), mean_column(patches.exact)) -
+                           patches.response(rounded_weights, mean_column(patches.rounded));
+  std::vector<float> bias = layer.bias;
+  for (std::size_t output = 0; output < bias.size(); ++output) {
+    bias[output] += shortfall(static_cast<matrix_index>(output));
+  }
+  return bias;
+}
+
+inline void correct_biases(refinement_job& job) {
+  const std::size_t count =
+      layer_sweep(job).run([&](const layer_patches& patches, std::span<const swept_layer> layers) {
+        for (const swept_layer& layer : layers) {
+          tuned_layer& tuned = job.choices.tuned_layers[layer.source->name];
+          if (!tuned.weights) tuned.weights = layer.weights;
+          if (!tuned.grid) tuned.grid = first_grid(layer, *tuned.weights, job.choices);
+          const tensor rounded = dequantize_tensor(*layer.codes->constant, *layer.codes->quantized);
+          tuned.bias = corrected_bias(layer, patches, matrix_of(rounded));
+        }
+      });
+  job.notes.push_back(text("corrected the biases of ", count, " layers"));
+}
+
+}  // namespace requant::detail
+
+// ---- requant/pipeline/refine/weight_grid.hpp ----
+// A layer's scales seen from its weights, and clipping them where that lessens the error.
+
+#include <algorithm>
+#include <cstddef>
+#include <span>
+#include <vector>
+
+namespace requant::detail {
+
+/// Which of a grid's maps serves which weights, for a matrix with a column for each output.
+struct grid_layout {
+  matrix_index block_size = 1;
+  matrix_index blocks = 1;  ///< in a column
+  bool is_shared = false;   ///< whether all outputs have one map
+
+  grid_layout(const quantization& grid, matrix_index depth)
+      : block_size(grid.block_size > 0 ? grid.block_size : depth),
+        blocks(ceil_div(depth, block_size)),
+        is_shared(grid.is_per_tensor()) {}
+
+  std::size_t map_of(matrix_index output, matrix_index block) const noexcept {
+    return static_cast<std::size_t>(is_shared ? 0 : output * blocks + block);
+  }
+};
+
+inline quantization scaled(quantization grid, float factor) {
+  std::ranges::for_each(grid.maps, [&](affine& map) { map.scale *= factor; });
+  return grid;
+}
+
+/// `weights`, a column for each output, moved to the nearest points of `grid`.
+inline matrix rounded_to(const matrix& weights, const quantization& grid) {
+  const tensor reals = tensor_of(weights, {weights.cols(), weights.rows()});
+  return matrix_of(dequantize_tensor(quantize_tensor(reals, grid), grid));
+}
+
+/// Shrinks each scale, to `least_share` of itself at most, to where the sum of importance * error^2 over its weights is
+/// least. `importance` has a column for each group of outputs.
+inline void clip_grid(quantization& grid, const matrix& weights, const matrix& importance, float least_share) {
+  constexpr int steps = 10;
+  const grid_layout layout(grid, weights.rows());
+  const auto share = [&](matrix_index step) { return 1 - (1 - least_share) * static_cast<float>(step) / steps; };
+  matrix errors = matrix::Zero(steps + 1, std::ssize(grid.maps));
+  for (matrix_index output = 0; output < weights.cols(); ++output) {
+    const matrix_index group = output / (weights.cols() / importance.cols());
+    for (matrix_index first = 0; first < weights.rows(); first += layout.block_size) {
+      const matrix_index count = std::min(layout.block_size, weights.rows() - first);
+      const auto block = weights.col(output).segment(first, count);
+      const std::size_t index = layout.map_of(output, first / layout.block_size);
+      for (matrix_index step = 0; step <= steps; ++step) {
+        const affine map{grid.maps[index].scale * share(step), grid.maps[index].zero_point};
+        const auto squares = (on_grid(block, map, grid.codes) - block.array()).square();
+        errors(step, static_cast<matrix_index>(index)) +=
+            (squares * importance.col(group).segment(first, count).array()).sum();
+      }
+    }
+  }
+  for (std::size_t index = 0; index < grid.maps.size(); ++index) {
+    const std::span<const float> own(errors.col(static_cast<matrix_index>(index)).data(), steps + 1);
+    grid.maps[index].scale *= share(std::ranges::min_element(own) - own.begin());
+  }
+}
+
+}  // namespace requant::detail
+
+// ---- requant/pipeline/refine/input_model.hpp ----
+// Rounding weights so that their errors cancel on the inputs that a layer really meets.
+//
+// With X the float model's patches and Z the integer model's, a layer wants the weights q on its grid that minimise
+// |w'X - q'Z|^2. The bias takes the mean, which leaves the covariance H of Z. Least squares gives the best free weights
+// v, which absorb what they can of the error in Z; what remains is (v - q)' H (v - q). With H = L L' that is
+//
+//   the sum over k of L[k,k]^2 (v[k] - q[k] + the sum over j > k of (v[j] - q[j]) L[j,k] / L[k,k])^2,
+//
+// so the weights are rounded from the last to the first, each making up for those after it. This is GPTQ's rule, but
+// needs no inverse of H.
+
+#include <Eigen/Cholesky>
+
+#include <algorithm>
+#include <cstddef>
+#include <numeric>
+#include <vector>
+
+namespace requant::detail {
+
+struct gptq_settings {
+  double damping = 0.01;        ///< added to the diagonal of H, as a share of its mean
+  bool strongest_first = true;  ///< whether the inputs of most variance are rounded first, when most can make up
+};
+
+/// What one group of a layer reads, with its inputs in the reverse of the order in which their weights are rounded.
+class input_model {
+ public:
+  input_model(const matrix_view& exact, const matrix_view& rounded, const gptq_settings& settings)
+      : order_(static_cast<std::size_t>(exact.rows())), inputs_(rounded), errors_(exact - rounded) {
+    inputs_.colwise() -= mean_column(inputs_);
+    const matrix gram = lower_gram(inputs_);
+    unit_ = std::max(gram.diagonal().mean(), 1e-30F);
+
+    // H is overfitted unless there are many more patches than inputs, so the damping grows as they get fewer.
+    scarcity_ = static_cast<float>(exact.rows()) / static_cast<float>(exact.cols());
+    variance_ = gram.diagonal().array() / unit_ + (static_cast<float>(settings.damping) + scarcity_ / 2);
+    std::iota(order_.rbegin(), order_.rend(), 0);
+    if (settings.strongest_first) sort_stably(order_, {}, [&](matrix_index k) { return variance_[k]; });
+
+    matrix covariance = matrix::Zero(gram.rows(), gram.rows());
+    for (matrix_index k = 0; k < gram.rows(); ++k) {
+      covariance(k, k) = variance_[order_[k]];
+      for (matrix_index j = k + 1; j < gram.rows(); ++j) {
+        covariance(j, k) = gram(std::max(order_[j], order_[k]), std::min(order_[j], order_[k])) / unit_;
+      }
+    }
+    factor_.compute(covariance);
+    require(factor_.info() == Eigen::Success, "the covariance of the inputs is singular: raise the damping");
+  }
+
+  const column& variance() const noexcept { return variance_; }
+
+  /// Inputs for each patch. From 1 on, some directions of the input were never seen.
+  float scarcity() const noexcept { return scarcity_; }
+
+  /// v = w + H^-1 Z (X - Z)' w, with the products in the cheaper order. A fit to few patches mostly learns their
+  /// noise, so less of it is taken.
+  matrix refitted(const matrix_view& weights) const {
+    const bool is_wide = weights.cols() > 2 * weights.rows();
+    const matrix shortfall = is_wide ? transpose(errors_) : transpose(product(transpose(weights), errors_));
+    matrix change = ordered(product(inputs_, shortfall));
+    change /= unit_ * (1 + 4 * scarcity_ * scarcity_);
+    factor_.solveInPlace(change);
+    if (is_wide) change = product(change, weights);
+    matrix result = weights;
+    for (matrix_index k = 0; k < change.rows(); ++k) {
+      result.row(order_[k]) += change.row(k);
+    }
+    return result;
+  }
+
+  /// Rounds the columns of `weights` from `first` on, `count` of them, in place. Returns the error that each is left
+  /// with.
+  column round(matrix& weights, matrix_index first, matrix_index count, const quantization& grid) const {
+    const matrix& lower = factor_.matrixLLT();
+    const panel_grid steps(grid, weights.rows(), first, count);
+    matrix panel = transpose(ordered(weights.middleCols(first, count)));  // v, and v - q where that is known
+    column loss = column::Zero(count);
+    column rounded(count);
+    for (matrix_index end = panel.cols(); end > 0; end -= stride) {
+      const matrix_index begin = std::max<matrix_index>(end - stride, 0);
+      const matrix_index known = panel.cols() - end;
+      matrix pull = product(panel.rightCols(known), lower.block(end, begin, known, end - begin));
+      for (matrix_index k = end - 1; k >= begin; --k) {
+        auto target = pull.col(k - begin);
+        target = panel.col(k) + target / lower(k, k);
+        steps.round(target, order_[k], rounded);
+        loss += ((target - rounded) * lower(k, k)).cwiseAbs2();
+        panel.col(k) -= rounded;
+        weights.row(order_[k]).segment(first, count) = rounded.transpose();
+        for (matrix_index earlier = begin; earlier < k; ++earlier) {
+          pull.col(earlier - begin) += panel.col(k) * lower(k, earlier);
+        }
+      }
+    }
+    return loss;
+  }
+
+ private:
+  /// One matrix product gathers what all later weights ask of this many.
+  static constexpr matrix_index stride = 32;
+
+  /// The scales of some outputs, laid out so that one input's weights for all of them are rounded at once.
+  class panel_grid {
+   public:
+    panel_grid(const quantization& grid, matrix_index depth, matrix_index first, matrix_index count)
+        : layout_(grid, depth), codes_(grid.codes), steps_(count, layout_.blocks), zeros_(count, layout_.blocks) {
+      for (matrix_index output = 0; output < count; ++output) {
+        for (matrix_index block = 0; block < layout_.blocks; ++block) {
+          const affine& map = grid.maps[layout_.map_of(first + output, block)];
+          steps_(output, block) = map.scale;
+          zeros_(output, block) = static_cast<float>(map.zero_point);
+        }
+      }
+    }
+
+    void round(const Eigen::Ref<const column>& reals, matrix_index input, column& rounded) const {
+      const auto step = steps_.col(input / layout_.block_size).array();
+      const auto zero = zeros_.col(input / layout_.block_size).array();
+      const auto codes = (reals.array() / step).rint() + zero;
+      rounded = (codes.max(static_cast<float>(codes_.min)).min(static_cast<float>(codes_.max)) - zero) * step;
+    }
+
+   private:
+    grid_layout layout_;
+    code_range codes_;
+    matrix steps_;
+    matrix zeros_;
+  };
+
+  matrix ordered(const matrix_view& source) const {
+    matrix result(source.rows(), source.cols());
+    for (matrix_index j = 0; j < source.cols(); ++j) {
+      std::ranges::transform(order_, result.col(j).data(), [&](matrix_index k) { return source(k, j); });
+    }
+    return result;
+  }
+
+  std::vector<matrix_index> order_;
+  matrix inputs_;  ///< Z, centred
+  matrix errors_;  ///< X - Z
+  float scarcity_ = 0;
+  float unit_ = 1;   ///< H is Z Z' over this, which gives its diagonal a mean of 1
+  column variance_;  ///< that diagonal, damped, in the layer's own order
+  Eigen::LLT<matrix> factor_;
+};
+
+}  // namespace requant::detail
+
+// ---- requant/pipeline/refine/gptq.hpp ----
+// GPTQ (Frantar et al., arXiv:2210.17323), after a least-squares refit to the float model's result, and with a search
+// for the scales. input_model.hpp has the mathematics.
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstddef>
+#include <span>
+#include <utility>
+#include <vector>
+
+namespace requant::detail {
+
+/// A layer's weights on a grid, and the error that each output is left with.
+struct rounded_layer {
+  quantization grid;
+  matrix weights;
+  column loss;
+
+  rounded_layer(quantization asked, matrix free, const swept_layer& layer, std::span<const input_model> groups)
+      : grid(std::move(asked)), weights(std::move(free)), loss(weights.cols()) {
+    constexpr matrix_index panel = 256;  // outputs that are rounded together, and whose sums stay in the cache
+    const quantization settled = layer.settled(grid);
+    const matrix_index outputs = weights.cols() / std::ssize(groups);
+    for (matrix_index first = 0; first < weights.cols();) {
+      const matrix_index count = std::min(panel, outputs - first % outputs);
+      loss.segment(first, count) = groups[first / outputs].round(weights, first, count, settled);
+      first += count;
+    }
+  }
+
+  /// Clipping shrinks weights, and GPTQ makes up for that only along the inputs that it has seen. This raises each
+  /// output's scale by `part` of what gives its weights their full length along `exact`.
+  void restore_gains(const matrix& exact, float part) {
+    if (grid.is_per_tensor() || grid.block_size > 0) return;
+    for (matrix_index output = 0; output < weights.cols(); ++output) {
+      const float along = weights.col(output).dot(exact.col(output));
+      if (along <= 0) continue;
+      const float gain = std::lerp(1.0F, std::clamp(exact.col(output).squaredNorm() / along, 0.9F, 1.1F), part);
+      weights.col(output) *= gain;
+      grid.maps[static_cast<std::size_t>(output)].scale *= gain;
+    }
+  }
+
+  /// Takes from `other` the outputs that it serves better.
+  void keep_better(rounded_layer other) {
+    const grid_layout layout(grid, weights.rows());
+    if (layout.is_shared) {
+      if (other.loss.sum() < loss.sum()) *this = std::move(other);
+      return;
+    }
+    for (matrix_index output = 0; output < weights.cols(); ++output) {
+      if (other.loss[output] >= loss[output]) continue;
+      loss[output] = other.loss[output];
+      weights.col(output) = other.weights.col(output);
+      const std::size_t first = layout.map_of(output, 0);
+      std::copy_n(&other.grid.maps[first], layout.blocks, &grid.maps[first]);
+    }
+  }
+};
+
+/// Rounds on `grid`, and on as many grids near it as a small layer can afford, and gives each output its best.
+inline rounded_layer round_on_best_grid(const quantization& grid, const matrix& free, const swept_layer& layer,
+                                        std::span<const input_model> groups) {
+  constexpr double affordable_work = 1e9;
+  constexpr auto offsets = std::to_array<float>({2, -2, 4, 1, -1, -4, 3, 6, -3, 5, -6, 8});
+  const float spacing = grid.codes.bits() <= 6 ? 0.03F : 0.004F;
+  const double work = static_cast<double>(free.size()) * (static_cast<double>(free.rows()) / 2 + 100);
+  rounded_layer best(grid, free, layer, groups);
+  for (const float offset : std::span(offsets).first(count_within(affordable_work / work, 0, offsets.size()))) {
+    best.keep_better({scaled(grid, 1 + offset * spacing), free, layer, groups});
+  }
+  return best;
+}
+
+inline tuned_layer tune_by_gptq(const swept_layer& layer, const layer_patches& patches,
+                                std::span<const input_model> groups, const recipe& choices) {
+  matrix free = matrix_of(*layer.weights);
+  matrix variances(free.rows(), patches.groups);
+  const matrix_index outputs = free.cols() / patches.groups;
+  for (matrix_index group = 0; group < patches.groups; ++group) {
+    free.middleCols(group * outputs, outputs) = groups[group].refitted(free.middleCols(group * outputs, outputs));
+    variances.col(group) = groups[group].variance();
+  }
+
+  const auto earlier = choices.tuned_layers.find(layer.source->name);
+  const bool is_given = earlier != choices.tuned_layers.end() && earlier->second.grid;
+  const bool may_search = !is_given && has_free_scales(*layer.source, choices);
+  quantization grid =
+      is_given ? *earlier->second.grid : first_grid(layer, tensor_of(free, layer.weights->extents()), choices);
+  if (may_search && grid.codes.bits() <= 6) clip_grid(grid, free, variances, 0.5F);
+  rounded_layer best = may_search ? round_on_best_grid(grid, free, layer, groups)
+                                  : rounded_layer(std::move(grid), std::move(free), layer, groups);
+  const float scarcity = std::min(groups.front().scarcity(), 1.0F);
+  if (may_search) best.restore_gains(matrix_of(*layer.weights), scarcity * scarcity);
+  return {share(tensor_of(best.weights, layer.weights->extents())), corrected_bias(layer, patches, best.weights),
+          std::move(best.grid)};
+}
+
+inline void gptq(refinement_job& job, const gptq_settings& settings = {}) {
+  const std::size_t count =
+      layer_sweep(job).run([&](const layer_patches& patches, std::span<const swept_layer> layers) {
+        within(describe(*layers.front().source), [&] {
+          std::vector<input_model> groups;
+          for (matrix_index group = 0; group < patches.groups; ++group) {
+            groups.emplace_back(patches.exact_of(group), patches.rounded_of(group), settings);
+          }
+          for (const swept_layer& layer : layers) {
+            job.choices.tuned_layers[layer.source->name] = tune_by_gptq(layer, patches, groups, job.choices);
+          }
+        });
+      });
+  job.notes.push_back(text("rounded ", count, " layers by GPTQ"));
+}
+
+}  // namespace requant::detail
+
+// ---- requant/pipeline/refine/rehearsal.hpp ----
+// Trying things out on part of the samples, and judging the integer model on samples held aside.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <ranges>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace requant::detail {
+
+/// One sample in `ratio`, or as many as a few seconds allow, and the rest. A lone sample has to serve as both.
+struct sample_split {
+  sample_subset aside;
+  sample_subset rest;
+
+  sample_split(const refinement_job& job, std::size_t ratio)
+      : aside(job.data, std::min(ceil_div(job.data.size(), ratio), count_within(4e10 / work_of(job.calibrated), 4, 64)),
+              job.seed),
+        rest(job.data.size() > 1 ? aside.others() : aside) {}
+};
+
+/// What the float model of `calibrated` makes of each of `samples`.
+inline std::vector<calibration::check> float_results(const calibration& calibrated, data_source& samples) {
+  runner engine = calibrated.runner_of(calibrated.reference());
+  std::vector<calibration::check> results(samples.size());
+  for (std::size_t index = 0; index < results.size(); ++index) {
+    results[index].inputs = samples.sample(index);
+    results[index].outputs = engine.run(results[index].inputs);
+  }
+  return results;
+}
+
+/// A last Softmax hides the error on every sample that the model is sure of, which leaves too few to judge by.
+inline graph without_last_softmax(graph model) {
+  const std::vector<std::size_t> producers = find_producers(model);
+  for (value_id& output : model.outputs) {
+    if (producers[output] == no_node || model.nodes[producers[output]].op != "Softmax") continue;
+    const value_id logits = model.nodes[producers[output]].inputs[0];
+    if (producers[logits] != no_node && std::ranges::count(model.outputs, logits) == 0) output = logits;
+  }
+  sort_nodes(model);
+  compact_values(model);
+  return model;
+}
+
+/// The energy that the errors in the input of the last matrix product would have in its result, were they independent:
+/// the sum of (error[k] * weight[n, k])^2. It is 0 if there is no such layer.
+inline double noise_into_last_layer(const calibration& calibrated, graph integer,
+                                    std::span<const calibration::check> samples) {
+  graph exact = calibrated.reference();
+  const auto layers = std::views::reverse(exact.nodes);
+  const auto last =
+      std::ranges::find_if(layers, [](const node& layer) { return layer.op == "Linear" || layer.op == "Conv"; });
+  if (last == layers.end() || last->op != "Linear" || !exact.values[last->inputs[1]].constant) return 0;
+  const std::vector<float> weights = to_vector<float>(*exact.values[last->inputs[1]].constant);
+  const auto depth = static_cast<std::size_t>(exact.values[last->inputs[1]].constant->extents().back());
+  std::vector<double> gains(depth);
+  for (std::size_t i = 0; i < weights.size(); ++i) {
+    gains[i % depth] += weights[i] * weights[i];
+  }
+
+  exact.outputs = {last->inputs[0]};
+  integer.outputs = {std::ranges::find(integer.nodes, last->name, &node::name)->inputs[0]};
+  const std::optional<quantization> codes = integer.values[integer.outputs[0]].quantized;
+  if (!codes) return 0;
+  runner in_float = calibrated.runner_of(std::move(exact));
+  runner in_integers = calibrated.runner_of(std::move(integer));
+  double noise = 0;
+  for (const calibration::check& sample : samples) {
+    const std::vector<float> wanted = to_vector<float>(in_float.run(sample.inputs)[0]);
+    const std::vector<float> found = to_vector<float>(dequantize_tensor(in_integers.run(sample.inputs)[0], *codes));
+    for (std::size_t i = 0; i < std::min(wanted.size(), found.size()); ++i) {
+      noise += gains[i % depth] * std::pow(found[i] - wanted[i], 2);
+    }
+  }
+  return noise;
+}
+
+/// The SQNR of the integer model's outputs on `judges`. Where those are a handful of numbers, chance would decide
+/// between recipes, so the figure then leans on what reaches the last layer.
+inline double judged_db(const calibration& calibrated, const recipe& choices,
+                        std::span<const calibration::check> judges) {
+  constexpr double enough_numbers = 64;
+  const graph model = calibrated.convert(choices);
+  const noise_meter measured = calibrated.output_noise(model, judges).contrast();
+  double numbers = 0;
+  for (const calibration::check& judge : judges) {
+    std::ranges::for_each(judge.outputs, [&](const tensor& output) { numbers += static_cast<double>(output.size()); });
+  }
+  const double expected = numbers < enough_numbers ? noise_into_last_layer(calibrated, model, judges) : 0;
+  if (expected <= 0) return measured.sqnr_db();
+  return std::lerp(noise_meter{measured.signal, expected}.sqnr_db(), measured.sqnr_db(), numbers / enough_numbers);
+}
+
+/// A copy of a job's model, calibrated without the samples that judge it.
+class rehearsal {
+ public:
+  explicit rehearsal(const refinement_job& real)
+      : real_(real),
+        split_(real, 4),
+        fitting_(split_.rest, count_within(affordable_work / work_of(real.calibrated), 6, 512), real.seed),
+        calibrated_(real.calibrated, without_last_softmax(real.calibrated.reference()), fitting_),
+        judges_(float_results(calibrated_, split_.aside)) {}
+
+  calibration& calibrated() noexcept { return calibrated_; }
+  data_source& fitting() noexcept { return fitting_; }
+  std::size_t judges() const noexcept { return judges_.size(); }
+
+  /// A job like the real one, on this copy. Its notes are not shown.
+  refinement_job job(recipe& choices, data_source& samples) {
+    return {calibrated_, samples, choices, notes_, real_.layers, real_.seed};
+  }
+
+  double sqnr_db(const recipe& choices) const { return judged_db(calibrated_, choices, judges_); }
+
+ private:
+  static constexpr double affordable_work = 1e11;
+
+  const refinement_job& real_;
+  sample_split split_;
+  sample_subset fitting_;
+  calibration calibrated_;
+  std::vector<calibration::check> judges_;
+  std::vector<std::string> notes_;
+};
+
+}  // namespace requant::detail
+
+// ---- requant/pipeline/refine/headroom.hpp ----
+// Headroom: one factor on the calibrated ranges, chosen on samples that those ranges have not seen.
+
+#include <array>
+#include <cmath>
+#include <functional>
+#include <span>
+
+namespace requant::detail {
+
+/// Whether the greatest magnitude came up in more than one sample, as that of pixels or of a saturated function does.
+inline bool has_hard_bound(const value_statistics& seen) {
+  const real_range extrema = seen.extrema();
+  const std::span<const float> records = (extrema.max >= -extrema.min ? seen.highs : seen.negated_lows).numbers();
+  return records.size() > 1 && records[0] - records[1] <= 1e-4F * records[0];
+}
+
+/// `choices` with `factor` on the range of each narrow value that a layer of `job` computes.
+inline recipe with_range_factor(const refinement_job& job, recipe choices, float factor) {
+  const graph& model = job.calibrated.fused();
+  for (const node& current : model.nodes) {
+    if (!current.has_output(0) || !job.covers(current)) continue;
+    const std::string& name = model.values[current.outputs[0]].name;
+    const auto seen = job.calibrated.statistics().find(name);
+    if (seen == job.calibrated.statistics().end() || has_hard_bound(seen->second)) continue;
+    if (choices.of_value(name).bits <= 8) choices.range_factors[name] = factor;
+  }
+  return choices;
+}
+
+/// Climbs from 1 for as long as `is_better` finds a factor better than all before it. Clipping is rare and costly, so
+/// it takes many judges to show that narrower ranges are safe.
+inline float climb_range_factor(std::size_t judges, const std::function<bool(float)>& is_better) {
+  constexpr std::size_t enough_to_narrow = 16;
+  const auto climb = [&](std::span<const float> factors) {
+    float reached = 1;
+    for (const float factor : factors) {
+      if (!is_better(factor)) break;
+      reached = factor;
+    }
+    return reached;
+  };
+  const float wider = climb(std::array{1.15F, 1.3F, 1.5F, 2.0F});
+  return wider > 1 || judges < enough_to_narrow ? wider : climb(std::array{0.85F, 0.7F, 0.6F, 0.5F, 0.4F});
+}
+
+inline void estimate_headroom(refinement_job& job) {
+  rehearsal stage(job);
+  double best_db = stage.sqnr_db(job.choices);
+  const float factor = climb_range_factor(stage.judges(), [&](float tried) {
+    const double tried_db = stage.sqnr_db(with_range_factor(job, job.choices, tried));
+    return tried_db > std::exchange(best_db, std::max(best_db, tried_db));
+  });
+  job.choices = with_range_factor(job, job.choices, factor);
+  job.notes.push_back(text("scaled the ranges by ", factor));
+}
+
+}  // namespace requant::detail
+
+// ---- requant/pipeline/refine/smooth_quant.hpp ----
+// SmoothQuant (Xiao et al., arXiv:2211.10438) and AWQ (Lin et al., arXiv:2306.00978).
+//
+// Both divide each channel of a normalisation's result by a factor, and multiply the weights that read it by the same.
+// SmoothQuant does so to make the channels easy to round; AWQ, to round finely the weights that meet large channels.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace requant::detail {
+
+/// The matrix products after one normalisation, and what they read.
+struct smoothing_site {
+  std::span<node* const> products;
+  const channel_profile& profile;
+  const pattern_rewriter& edit;
+  const recipe& choices;
+
+  /// A column for each row of channels that was kept.
+  matrix inputs_times(const std::vector<float>& factors) const {
+    const matrix by = matrix_of(factors, std::ssize(factors));
+    return matrix_of(profile.rows, by.rows()).array().colwise() * by.col(0).array();
+  }
+
+  /// The squared error of the products once their inputs are multiplied by `factors`, and both operands are rounded.
+  double error_with(const std::vector<float>& factors) const {
+    constexpr matrix_index most_outputs = 512;
+    const matrix by = matrix_of(factors, std::ssize(factors));
+    const matrix exact = matrix_of(profile.rows, by.rows());
+    const matrix inputs = inputs_times(factors);
+    const quantization codes =
+        activation_ranges::fit(choices.of_value(edit[products.front()->inputs[0]].name), range_of(inputs));
+    const matrix rounded = on_grid(inputs, codes.per_tensor(), codes.codes);
+    double squares = 0;
+    for (const node* layer : products) {
+      const std::span<const float> all = edit.constant(layer->inputs[1])->values<float>();
+      const matrix weights =
+          matrix_of(all.first(std::min<std::size_t>(all.size(), most_outputs * by.rows())), by.rows());
+      const matrix moved = weights.array().colwise() / by.col(0).array();
+      const tensor as_tensor = tensor_of(moved, {moved.cols(), moved.rows()});
+      const matrix rounded_weights =
+          rounded_to(moved, settle_alone(choices.fit_weights_of(layer->name, as_tensor), as_tensor));
+      squares += (product(transpose(rounded_weights), rounded) - product(transpose(weights), exact)).squaredNorm();
+    }
+    return squares;
+  }
+};
+
+/// Gives the factors of a site's channels for one strength.
+using factor_rule = std::function<std::vector<float>(const smoothing_site&, float strength)>;
+
+/// How much of each channel's energy is left once it is scaled, by the name of a layer that reads it.
+using channel_energies = std::map<std::string, column, std::less<>>;
+
+/// Scales what each normalisation hands to matrix products, with that of `strengths` which leaves least error. With
+/// `everywhere`, the input of any other matrix product gets a Mul of its own.
+inline channel_energies scale_inputs(refinement_job& job, const factor_rule& rule, std::span<const float> strengths,
+                                     bool everywhere) {
+  constexpr std::size_t kept_elements = 200'000;
+  graph model = job.calibrated.reference();
+  pattern_rewriter edit(model, job.calibrated.operators());
+  std::vector<node*> sources;
+  channel_profiles profiles;
+  for (node& current : model.nodes) {
+    const auto is_covered = [&](const node* layer) { return job.covers(*layer) || job.covers(current); };
+    if (!(everywhere || is_normalisation(current)) || std::ranges::none_of(products_reading(current, edit), is_covered))
+      continue;
+    sources.push_back(&current);
+    profiles.try_emplace(edit[current.outputs[0]].name);
+  }
+  channel_energies energies;
+  if (sources.empty()) return energies;
+
+  profile_channels(job, profiles, {kept_elements});
+  for (node* source : sources) {
+    const std::vector<node*> products = products_reading(*source, edit);
+    const smoothing_site site{products, profiles.at(edit[source->outputs[0]].name), edit, job.choices};
+    if (site.profile.rows.empty()) continue;
+    const float strength = cheapest(strengths, [&](float tried) { return site.error_with(rule(site, tried)); });
+    const std::vector<float> factors = rule(site, strength);
+    const column energy = mean_column(site.inputs_times(factors).cwiseAbs2());
+    std::ranges::for_each(products, [&](const node* layer) { energies[layer->name] = energy; });
+    move_into_weights(*source, products, factors, edit);
+  }
+  adopt_rewrite(job, edit);
+  return energies;
+}
+
+/// s = peak of the channel^strength / peak of its weights^(1 - strength)
+inline void smooth_quant(refinement_job& job, std::span<const float> strengths, bool everywhere = false) {
+  const auto rule = [](const smoothing_site& site, float strength) {
+    return smoothing_factors(site.profile.peaks, weight_peaks(site.products, site.edit), strength);
+  };
+  job.notes.push_back(
+      text("smoothed the inputs of ", scale_inputs(job, rule, strengths, everywhere).size(), " layers"));
+}
+
+/// s = mean magnitude of the channel^strength, for the best of `steps` strengths from 0 to below 1. The scales of the
+/// weights may then clip up to `most_shrink` of their range.
+inline void awq(refinement_job& job, std::size_t steps, float most_shrink, bool everywhere) {
+  const auto rule = [](const smoothing_site& site, float strength) {
+    const std::vector<float> ones(site.profile.peaks.size(), 1);
+    const column means = mean_column(site.inputs_times(ones).cwiseAbs());
+    return smoothing_factors({means.data(), ones.size()}, ones, strength);
+  };
+  const channel_energies energies =
+      scale_inputs(job, rule, equal_steps(0, 1 - 1 / static_cast<double>(steps), steps), everywhere);
+  job.notes.push_back(text("scaled the weights of ", energies.size(), " layers by AWQ"));
+  if (most_shrink == 0) return;
+
+  for (const node& layer : job.calibrated.fused().nodes) {
+    const auto energy = energies.find(layer.name);
+    if (energy == energies.end() || !has_free_scales(layer, job.choices)) continue;
+    tuned_layer& tuned = job.choices.tuned_layers[layer.name] = untuned(layer, job);
+    clip_grid(*tuned.grid, matrix_of(*tuned.weights), energy->second, 1 - most_shrink);
+  }
+}
+
+}  // namespace requant::detail
+
+// ---- requant/pipeline/refine/wider_sites.hpp ----
+// Which sites repay more bits: narrow weights within a budget of bytes, and the rest within one of time.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <functional>
+#include <limits>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace requant::detail {
+
+inline bool has_narrow_weights(const recipe& choices) { return choices.weights.bits < 8; }
+inline bool has_narrow_weights(const rounding_site& site) {
+  return site.is_weights() && site.rounds_to.codes.bits() < 8;
+}
+
+/// A model with narrow weights is to stay within 0.7 of the bytes that it takes at 8 bits. Others have no limit.
+class byte_budget {
+ public:
+  explicit byte_budget(const refinement_job& job) : calibrated_(job.calibrated) {
+    if (!has_narrow_weights(job.choices)) return;
+    recipe eight_bits = job.choices;
+    eight_bits.weights.bits = 8;
+    if (eight_bits.weights.scales == granularity::per_block) eight_bits.weights.scales = granularity::per_channel;
+    const double narrow = bytes_of(job.choices);
+    const double share = 0.695 * bytes_of(eight_bits);  // a rewrite may add a few constants
+    // A model that starts out above that share may still have the longer biases and tables of a few 16-bit tensors.
+    limit_ = share > narrow ? share : 1.01 * narrow;
+  }
+
+  /// What may still be added to the model that `choices` gives; negative if it is too large.
+  double room_beside(const recipe& choices) const {
+    return limit_ ? *limit_ - bytes_of(choices) : std::numeric_limits<double>::infinity();
+  }
+
+ private:
+  double bytes_of(const recipe& choices) const {
+    return static_cast<double>(weight_bytes(calibrated_.convert(choices)));
+  }
+
+  const calibration& calibrated_;
+  std::optional<double> limit_;
+};
+
+/// The sites whose width the job may change.
+inline std::vector<rounding_site> open_sites(std::span<const rounding_site> sites, const refinement_job& job) {
+  const std::deque<node>& nodes = job.calibrated.fused().nodes;
+  std::vector<rounding_site> open;
+  std::ranges::copy_if(free_sites(sites, job.choices), std::back_inserter(open), [&](const rounding_site& site) {
+    const auto found = std::ranges::find(nodes, site.node, &node::name);
+    return job.covers(found == nodes.end() ? node{site.node, "Input"} : *found);
+  });
+  return open;
+}
+
+/// The narrow weights to leave at 8 bits: those that remove most noise for each byte, while there is `room`.
+inline std::vector<rounding_site> sites_to_spare(std::span<const rounding_site> sites, double room) {
+  const auto extra_bytes = [](const rounding_site& site) {
+    return static_cast<double>(site.elements) * (8 - site.rounds_to.codes.bits()) / 8;
+  };
+  std::vector<rounding_site> layers;  // a recurrent layer's two matrices share one width
+  for (const rounding_site& site : sites) {
+    if (!has_narrow_weights(site)) continue;
+    const auto same = std::ranges::find(layers, site.node, &rounding_site::node);
+    if (same == layers.end()) {
+      layers.push_back(site);
+    } else {
+      same->elements += site.elements;
+      same->output_noise += site.output_noise;
+    }
+  }
+  sort_stably(layers, std::greater{}, [&](const rounding_site& site) { return site.output_noise / extra_bytes(site); });
+  std::vector<rounding_site> chosen;
+  for (const rounding_site& site : layers) {
+    if (extra_bytes(site) > room) continue;
+    room -= extra_bytes(site);
+    chosen.push_back(site);
+  }
+  return chosen;
+}
+
+/// The other sites to widen: those that remove most noise for the time they cost, up to `share` of the model's work.
+inline std::vector<rounding_site> sites_to_widen(std::span<const rounding_site> sites, double share) {
+  constexpr double least_cost = 0.002;  // even a tiny node has its overhead
+  constexpr double least_noise_share = 0.005;
+  std::vector<rounding_site> ranked;
+  std::ranges::remove_copy_if(sites, std::back_inserter(ranked),
+                              [](const rounding_site& site) { return has_narrow_weights(site); });
+  const auto cost = [&](const rounding_site& site) { return site.cost + least_cost; };
+  sort_stably(ranked, std::greater{}, [&](const rounding_site& site) { return site.output_noise / cost(site); });
+  double all_noise = 0;
+  std::ranges::for_each(ranked, [&](const rounding_site& site) { all_noise += site.output_noise; });
+
+  std::vector<rounding_site> chosen;
+  wide_operands operands;
+  const bool may_be_slow = std::isinf(share);
+  for (const rounding_site& site : ranked) {
+    if (site.output_noise < least_noise_share * all_noise || cost(site) > share) continue;
+    if (!may_be_slow && operands.would_both_be_wide(site)) continue;
+    share -= cost(site);
+    operands.add(site);
+    chosen.push_back(site);
+  }
+  return chosen;
+}
+
+inline recipe with_wider(recipe choices, std::span<const rounding_site> sites) {
+  for (const rounding_site& site : sites) {
+    set_width(choices, site, has_narrow_weights(site) ? 8 : site.widest_bits);
+  }
+  return choices;
+}
+
+}  // namespace requant::detail
+
+// ---- requant/pipeline/refine/best.hpp ----
+// `best`: rehearses whatever suits the model, and applies what helped on the samples held aside.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <functional>
+#include <limits>
+#include <map>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace requant::detail {
+
+class best_search {
+ public:
+  explicit best_search(refinement_job& job)
+      : job_(job),
+        stage_(job),
+        tuning_(stage_.fitting(), count_within(cheap_work / work_of(job.calibrated), 4, 128), job.seed),
+        choices_(job.choices),
+
+        is_small_(work_of(job.calibrated) <= cheap_work && constant_count(job.calibrated.fused()) <= few_weights),
+        best_db_(rehearsed_db(choices_)) {}
+
+  void run() {
+    const double plain_db = best_db_;
+    if (is_small_) try_gptq();
+    if (may_widen() && has_named_scheme() && !job_.layers) widen_streams();
+    try_rewrites();
+    if (may_widen() || has_narrow_weights(choices_)) choose_widths();
+    try_headroom();
+    if (is_small_ && !rehearses_gptq_) try_gptq();  // noise that is now gone may have hidden its gain
+    job_.notes.push_back(text("in trials on ", stage_.judges(), " samples held aside, what follows gained ",
+                              tenths(best_db_ - plain_db), " dB"));
+
+    std::ranges::for_each(rewrites_, [&](const method& kept) { kept(job_); });
+    std::ranges::move(notes_, std::back_inserter(job_.notes));
+    job_.choices = std::move(choices_);
+    if (rehearses_gptq_) gptq(job_);
+    if (!is_small_) try_once([](refinement_job& job) { gptq(job); });
+  }
+
+ private:
+  using method = std::function<void(refinement_job&)>;
+
+  /// Below these, in multiply-adds and in weights, GPTQ takes about a second and can be part of every trial.
+  static constexpr double cheap_work = 4e9;
+  static constexpr std::size_t few_weights = 2'000'000;
+
+  static std::size_t constant_count(const graph& model) {
+    std::size_t count = 0;
+    for (const value& held : model.values) {
+      if (held.constant) count += held.constant->size();
+    }
+    return count;
+  }
+
+  bool has_named_scheme() const { return !job_.calibrated.options().scheme.empty(); }
+  bool may_widen() const { return choices_.arithmetic == arithmetic_kind::exact; }
+
+  /// A large model cannot afford GPTQ in every trial. Two more bits stand in for it, or the noise of plainly rounded
+  /// weights would hide every other.
+  double rehearsed_db(recipe tried) {
+    refinement_job trial_job = stage_.job(tried, tuning_);
+    if (rehearses_gptq_) gptq(trial_job);
+    if (!is_small_ && has_narrow_weights(tried)) tried.weights.bits = std::min(tried.weights.bits + 2, 8);
+    return stage_.sqnr_db(tried);
+  }
+
+  /// Judges `tried`, and makes it the recipe to beat if it gains enough.
+  bool adopts(const recipe& tried, double least_gain_db = 0.05) {
+    const double tried_db = rehearsed_db(tried);
+    if (tried_db < best_db_ + least_gain_db) return false;
+    best_db_ = tried_db;
+    choices_ = tried;
+    return true;
+  }
+
+  void try_gptq() {
+    rehearses_gptq_ = true;
+    rehearses_gptq_ = adopts(choices_);
+  }
+
+  /// What the default scheme does for a transformer, and a named one leaves out.
+  void widen_streams() {
+    recipe tried = choices_;
+    widen_rotary_products(job_.calibrated.fused(), tried);
+    const std::size_t count = widen_residual_streams(job_.calibrated.fused(), tried);
+    if (count == 0 || choices_.activations.bits >= wide_bits || !adopts(tried)) return;
+    notes_.push_back(text("gave 16 bits to the ", count, " tensors that lead into normalisations"));
+  }
+
+  void try_rewrites() {
+    keep_best_of({[](refinement_job& job) { smooth_quant(job, equal_steps(0.2, 0.8, 5)); }});
+    keep_best_of({[](refinement_job& job) { equalise(job, 0.5); }, [](refinement_job& job) { equalise(job, 0.25); }});
+  }
+
+  /// Tries each rewrite on the same model, and leaves the rehearsal with the best, or with none.
+  void keep_best_of(const std::vector<method>& rivals) {
+    calibration& calibrated = stage_.calibrated();
+    const graph original = calibrated.reference();
+    graph winner = original;
+    const std::size_t kept_before = rewrites_.size();
+    const auto restore = [&](const graph& model) {
+      if (!has_same_constants(calibrated.reference(), model)) calibrated.recalibrate(model, stage_.fitting());
+    };
+    for (const method& rival : rivals) {
+      restore(original);
+      refinement_job trial_job = stage_.job(choices_, stage_.fitting());
+      rival(trial_job);
+      if (has_same_constants(calibrated.reference(), original) || !adopts(choices_)) continue;
+      winner = calibrated.reference();
+      rewrites_.resize(kept_before);
+      rewrites_.push_back(rival);
+    }
+    restore(winner);
+  }
+
+  static bool has_same_constants(const graph& one, const graph& other) {
+    return std::ranges::equal(one.values, other.values, {}, &value::constant, &value::constant);
+  }
+
+  /// By the default scheme's measure.
+  bool is_poor() {
+    return trial::of(stage_.calibrated(), choices_).sqnr_db - margin_db(job_.calibrated) < poor_sqnr_db + 3;
+  }
+
+  /// Widens the sites that repay it within ever larger shares of the model's work, and spends the bytes that are left
+  /// on narrow weights. The default scheme pays any price to mend a poor result, and so does this.
+  void choose_widths() {
+    constexpr double affordable_share = 0.18;
+
+    damage_survey survey(stage_.calibrated(), stage_.calibrated().convert(choices_));
+    survey.rank();
+    const std::vector<rounding_site> sites = open_sites(survey.sites(), job_);
+    const byte_budget bytes(job_);
+    const recipe narrow = choices_;
+    std::vector<std::string> notes;
+    std::size_t last_count = 0;
+    for (const double share :
+         {0.0, affordable_share / 3, affordable_share, 0.5, std::numeric_limits<double>::infinity()}) {
+      if ((share > 0 && !may_widen()) || (share > affordable_share && (has_named_scheme() || !is_poor()))) break;
+      const std::vector<rounding_site> widened = sites_to_widen(sites, share);
+      if (share > 0 && widened.size() == std::exchange(last_count, widened.size())) continue;
+      const recipe wider = with_wider(narrow, widened);
+      const double room = bytes.room_beside(wider);
+      const std::vector<rounding_site> spared = sites_to_spare(sites, room);
+      const double least_gain_db = std::clamp(share, 0.05, 0.5);
+      if (room < 0 || (widened.empty() && spared.empty()) || !adopts(with_wider(wider, spared), least_gain_db))
+        continue;
+      notes.clear();
+      if (!spared.empty()) notes.push_back("left at 8 bits: " + some_sites(spared));
+      if (!widened.empty()) notes.push_back("widened to 16 bits: " + some_sites(widened));
+    }
+    std::ranges::move(notes, std::back_inserter(notes_));
+  }
+
+  void try_headroom() {
+    const recipe plain = choices_;
+    const float factor =
+        climb_range_factor(stage_.judges(), [&](float tried) { return adopts(with_range_factor(job_, plain, tried)); });
+    if (factor != 1) notes_.push_back(text("scaled the ranges by ", factor));
+  }
+
+  /// For a method that can be afforded only once: that run leaves the judges out, and is the one that is kept.
+  void try_once(const method& tune) {
+    sample_split split(job_, 8);
+    recipe tuned = job_.choices;
+    std::vector<std::string> notes;
+    refinement_job trial_job{job_.calibrated, split.rest, tuned, notes, job_.layers, job_.seed};
+    tune(trial_job);
+    const std::vector<calibration::check> judges = float_results(job_.calibrated, split.aside);
+    const double gain_db = judged_db(job_.calibrated, tuned, judges) - judged_db(job_.calibrated, job_.choices, judges);
+    if (gain_db <= 0) return;
+    job_.choices = std::move(tuned);
+    job_.notes.push_back(text(notes.back(), ", for ", tenths(gain_db), " dB more"));
+  }
+
+  refinement_job& job_;
+  rehearsal stage_;
+  sample_subset tuning_;  ///< the samples of a rehearsed GPTQ
+  recipe choices_;        ///< the best so far, before GPTQ
+
+  bool is_small_;
+  bool rehearses_gptq_ = false;
+  double best_db_;
+  std::vector<method> rewrites_;
+  std::vector<std::string> notes_;
+};
+
+}  // namespace requant::detail
+
+// ---- requant/pipeline/refine/easy_quant.hpp ----
+// EasyQuant (Wu et al., arXiv:2006.16669): the scales of a layer's weights, then that of its input, are searched for
+// the greatest cosine between its result and the float model's.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <numeric>
+#include <span>
+#include <vector>
+
+namespace requant::detail {
+
+/// The sums of a cosine with a fixed vector, whose own length is left out.
+struct cosine_sums {
+  double dot = 0;
+  double squares = 0;
+
+  cosine_sums operator+(cosine_sums other) const { return {dot + other.dot, squares + other.squares}; }
+  cosine_sums operator-(cosine_sums other) const { return {dot - other.dot, squares - other.squares}; }
+  double cosine() const { return squares > 0 ? dot / std::sqrt(squares) : 0; }
+};
+
+class scale_search {
+ public:
+  /// Starts from what an earlier refinement made of the layer, and then leaves its weights as they are.
+  scale_search(const swept_layer& layer, const layer_patches& patches, const recipe& choices)
+      : layer_(&layer),
+        patches_(&patches),
+        may_change_(!choices.tuned_layers.contains(layer.source->name) && has_free_scales(*layer.source, choices)),
+        first_grid_(first_grid(layer, *layer.weights, choices)),
+        grid_(first_grid_),
+        rounded_(matrix_of(dequantize_tensor(*layer.codes->constant, *layer.codes->quantized))),
+        wanted_(result_of(matrix_of(*layer.weights), patches.exact)) {}
+
+  /// Each scale in turn takes the factor that is best for the whole layer. Blocks follow their output.
+  void search_weights(const matrix& inputs, std::span<const float> factors) {
+    if (!may_change_) return;
+    const matrix weights = matrix_of(*layer_->weights);
+    const grid_layout layout(first_grid_, weights.rows());
+    const std::size_t parts = layout.is_shared ? 1 : static_cast<std::size_t>(weights.cols());
+    std::vector<std::vector<cosine_sums>> tried;
+    for (const float factor : factors) {
+      tried.push_back(sums_of(rounded_to(weights, layer_->settled(scaled(first_grid_, factor))), inputs, parts));
+    }
+    cosine_sums total = std::accumulate(tried[0].begin(), tried[0].end(), cosine_sums{});
+    for (std::size_t part = 0; part < parts; ++part) {
+      const cosine_sums others = total - tried[0][part];
+      const auto best =
+          std::ranges::max_element(tried, {}, [&](const auto& sums) { return (others + sums[part]).cosine(); });
+      total = others + (*best)[part];
+      for (matrix_index block = 0; block < layout.blocks; ++block) {
+        const std::size_t index = layout.map_of(static_cast<matrix_index>(part), block);
+        grid_.maps[index].scale = first_grid_.maps[index].scale * factors[best - tried.begin()];
+      }
+    }
+    rounded_ = rounded_to(weights, layer_->settled(grid_));
+  }
+
+  double cosine_on(const matrix& inputs) const {
+    return sums_of(rounded_, inputs, 1)[0].cosine() / std::max<double>(wanted_.norm(), 1e-30);
+  }
+
+  void store(recipe& choices) const {
+    if (may_change_) choices.tuned_layers[layer_->source->name] = {layer_->weights, layer_->bias, grid_};
+  }
+
+ private:
+  matrix result_of(const matrix& weights, const matrix& inputs) const {
+    return patches_->response(weights, inputs).colwise() + matrix_of(layer_->bias, weights.cols()).col(0);
+  }
+
+  /// For each output, or for all together if `parts` is 1.
+  std::vector<cosine_sums> sums_of(const matrix& weights, const matrix& inputs, std::size_t parts) const {
+    const matrix result = result_of(weights, inputs);
+    std::vector<cosine_sums> sums(parts);
+    for (matrix_index position = 0; position < result.cols(); ++position) {
+      for (matrix_index output = 0; output < result.rows(); ++output) {
+        cosine_sums& sum = sums[parts == 1 ? 0 : output];
+        const double found = result(output, position);
+        sum = sum + cosine_sums{found * wanted_(output, position), found * found};
+      }
+    }
+    return sums;
+  }
+
+  const swept_layer* layer_;
+  const layer_patches* patches_;
+  bool may_change_;
+  quantization first_grid_;
+  quantization grid_;
+  matrix rounded_;
+  matrix wanted_;
+};
+
+/// As many of the float model's patches, evenly spaced, as a search of `trials` can afford for `layer`.
+inline layer_patches affordable_patches(const layer_patches& all, const swept_layer& layer, std::size_t trials) {
+  constexpr double affordable_work = 1e10;
+  const double work = static_cast<double>(trials) * static_cast<double>(layer.weights->size());
+  const auto count =
+      static_cast<matrix_index>(count_within(affordable_work / work, 128, static_cast<std::size_t>(all.exact.cols())));
+  layer_patches few{.exact = matrix(all.exact.rows(), count), .groups = all.groups};
+  for (matrix_index j = 0; j < count; ++j) {
+    few.exact.col(j) = all.exact.col(j * all.exact.cols() / count);
+  }
+  return few;
+}
+
+/// `factors` starts with 1.
+inline void easy_quant(refinement_job& job, std::size_t epochs, std::span<const float> factors) {
+  const auto tune = [&](const layer_patches& all, std::span<const swept_layer> layers) {
+    const swept_layer& first = layers.front();
+    const layer_patches patches = affordable_patches(all, first, 2 * epochs * factors.size());
+    const auto inputs_with = [&](float factor) -> matrix {
+      return on_grid(patches.exact, scaled(first.input, factor).per_tensor(), first.input.codes);
+    };
+    std::vector<scale_search> searches;
+    for (const swept_layer& layer : layers) {
+      searches.emplace_back(layer, patches, job.choices);
+    }
+    const auto mismatch = [&](float factor) {
+      const matrix inputs = inputs_with(factor);
+      const auto add = [&](double sum, const scale_search& search) { return sum - search.cosine_on(inputs); };
+      return std::accumulate(searches.begin(), searches.end(), 0.0, add);
+    };
+    // The spare range of a wide input is there on purpose, and costs nothing that a cosine could show.
+    const bool has_input_scale = !first.input_owner.empty() && first.input.codes.bits() <= 8;
+    float input_factor = 1;
+    for (std::size_t epoch = 0; epoch < epochs; ++epoch) {
+      std::ranges::for_each(searches,
+                            [&](scale_search& search) { search.search_weights(inputs_with(input_factor), factors); });
+      if (has_input_scale) input_factor = cheapest(factors, mismatch);
+    }
+    std::ranges::for_each(searches, [&](const scale_search& search) { search.store(job.choices); });
+    if (input_factor != 1) job.choices.tuned_ranges[first.input_owner] = scaled(range_of(first.input), input_factor);
+  };
+  job.notes.push_back(text("searched the scales of ", layer_sweep(job).run(tune), " layers by EasyQuant"));
+}
+
+}  // namespace requant::detail
+
+// ---- requant/pipeline/refine/normalisation_correction.hpp ----
+// The normalisation correction, after the Compass Optimizer's `mvn_correction`.
+//
+// A normalisation magnifies the rounding of its input by about the ratio of the input's step to the output's. Where
+// that ratio is large, a few outliers have stretched the input's range, and clipping them gives the rest a finer step.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <string>
+#include <vector>
+
+namespace requant::detail {
+
+inline bool is_corrected(const node& layer, const refinement_job& job) {
+  return (is_normalisation(layer) || layer.op == "GroupNormalization") && job.covers(layer);
+}
+
+/// The input's step becomes min(input step, sqrt(input step * output step) / alpha). An `alpha` of 0 changes nothing.
+inline void correct_normalisations(refinement_job& job, double alpha) {
+  const graph integer = job.calibrated.convert(job.choices);
+  const std::vector<std::string> owners = range_owners(integer);
+  std::size_t count = 0;
+  for (const node& layer : job.calibrated.fused().nodes) {
+    if (!is_corrected(layer, job)) continue;
+    const node& twin = *std::ranges::find(integer.nodes, layer.name, &node::name);
+    const std::optional<quantization>& input = integer.values[twin.inputs[0]].quantized;
+    const std::optional<quantization>& output = integer.values[twin.outputs[0]].quantized;
+    if (!input || !output) continue;
+    const double magnification = std::sqrt(double{input->per_tensor().scale} / output->per_tensor().scale);
+    const std::string& owner = owners[twin.inputs[0]];
+    if (alpha * magnification <= 1 || owner.empty()) continue;
+    job.choices.tuned_ranges[owner] = scaled(range_of(*input), static_cast<float>(1 / (alpha * magnification)));
+    ++count;
+  }
+  job.notes.push_back(text("narrowed the input of ", count, " normalisations"));
+}
+
+/// The layers from the one that computes a normalisation's input to the normalisation itself, and some on either side.
+struct wide_stretch {
+  std::size_t before = 0;
+  std::size_t after = 0;
+  int activation_bits = 16;
+  int weight_bits = 16;
+};
+
+inline void widen_around_normalisations(refinement_job& job, const wide_stretch& stretch) {
+  const graph& model = job.calibrated.fused();
+  const std::vector<std::size_t> producers = find_producers(model);
+  for (std::size_t position = 0; position < model.nodes.size(); ++position) {
+    if (!is_corrected(model.nodes[position], job)) continue;
+    std::size_t first = position;
+    do {
+      const value_id input = model.nodes[first].inputs[0];
+      job.choices.value_bits[model.values[input].name] = stretch.activation_bits;
+      if (producers[input] == no_node) break;
+      first = producers[input];
+    } while (only_moves_data(model.nodes[first]));
+
+    const std::size_t end = std::min(position + stretch.after + 1, model.nodes.size());
+    for (std::size_t index = first - std::min(first, stretch.before); index < end; ++index) {
+      const node& layer = model.nodes[index];
+      if (layer.has_output(0)) job.choices.value_bits[model.values[layer.outputs[0]].name] = stretch.activation_bits;
+      job.choices.weight_bits[layer.name] = stretch.weight_bits;
+      job.choices.tuned_layers.erase(layer.name);
+    }
+  }
+}
+
+}  // namespace requant::detail
+
+// ---- requant/pipeline/refine/svd_quant.hpp ----
+// Ranges from a tensor's singular values and from its spectrum, after the Compass Optimizer's `svd_quant`.
+
+#include <Eigen/SVD>
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <numbers>
+#include <span>
+
+namespace requant::detail {
+
+enum class svd_mode : std::uint8_t { spectrum, both, singular_values, weights };
+
+/// Channels are decomposed, and numbers transformed, this many at a time, which keeps the work linear.
+inline constexpr matrix_index decomposed_together = 64;
+
+/// `rows`, a column for each, without the `dropped` share of their weakest singular directions.
+inline matrix without_weak_directions(matrix rows, double dropped) {
+  for (matrix_index first = 0; first < rows.rows(); first += decomposed_together) {
+    const matrix_index count = std::min(decomposed_together, rows.rows() - first);
+    const matrix part = rows.middleRows(first, count);
+    const Eigen::JacobiSVD<matrix, Eigen::NoQRPreconditioner> svd(product(part, transpose(part)), Eigen::ComputeFullU);
+    const matrix weak = svd.matrixU().rightCols(static_cast<matrix_index>(dropped * static_cast<double>(count)));
+    rows.middleRows(first, count) -= product(weak, product(transpose(weak), part));
+  }
+  return rows;
+}
+
+/// The magnitudes of the Fourier transform of each run of `numbers`, the last filled with zeros.
+inline matrix spectrum_of(const matrix& numbers) {
+  constexpr matrix_index length = decomposed_together;
+  constexpr matrix_index frequencies = length / 2 + 1;
+  matrix waves(2 * frequencies, length);
+  for (matrix_index frequency = 0; frequency < frequencies; ++frequency) {
+    for (matrix_index place = 0; place < length; ++place) {
+      const float angle = 2 * std::numbers::pi_v<float> * static_cast<float>(frequency * place) / length;
+      waves(frequency, place) = std::cos(angle);
+      waves(frequencies + frequency, place) = std::sin(angle);
+    }
+  }
+  matrix runs = matrix::Zero(length, ceil_div(numbers.size(), length));
+  std::copy_n(numbers.data(), numbers.size(), runs.data());
+  const matrix parts = product(waves, runs).cwiseAbs2();
+  return (parts.topRows(frequencies) + parts.bottomRows(frequencies)).cwiseSqrt();
+}
+
+/// That of `factors` with which `rounded_with` stays closest to the spectrum of `exact`.
+inline float best_for_spectrum(const matrix& exact, std::span<const float> factors,
+                               const std::function<matrix(float)>& rounded_with) {
+  const matrix wanted = spectrum_of(exact);
+  return cheapest(factors, [&](float factor) { return (spectrum_of(rounded_with(factor)) - wanted).squaredNorm(); });
+}
+
+inline std::size_t fit_ranges_by_svd(refinement_job& job, svd_mode mode, std::span<const float> factors,
+                                     double dropped) {
+  constexpr std::size_t kept_elements = 100'000;
+  const graph& model = job.calibrated.fused();
+  channel_profiles profiles;
+  for (const node& current : model.nodes) {
+    if (!current.has_output(0) || only_moves_data(current) || !job.covers(current)) continue;
+    const std::string& name = model.values[current.outputs[0]].name;
+    if (job.choices.of_value(name).bits <= 8) profiles.try_emplace(name);
+  }
+  profile_channels(job, profiles, {kept_elements, true});
+
+  std::size_t count = 0;
+  for (const auto& named : profiles) {
+    if (named.second.rows.empty()) continue;
+    const matrix rows = matrix_of(named.second.rows, std::ssize(named.second.peaks));
+    if (!rows.allFinite()) continue;
+    real_range range = range_of(rows);
+    if (mode != svd_mode::spectrum) {
+      const real_range denoised = range_of(without_weak_directions(rows, dropped));
+      range = {std::max(range.min, denoised.min), std::min(range.max, denoised.max)};
+    }
+    const auto rounded_with = [&](float factor) -> matrix {
+      const quantization codes = activation_ranges::fit(job.choices.of_value(named.first), scaled(range, factor));
+      return on_grid(rows, codes.per_tensor(), codes.codes);
+    };
+    const float factor = mode == svd_mode::singular_values ? 1 : best_for_spectrum(rows, factors, rounded_with);
+    job.choices.tuned_ranges[named.first] = scaled(range, factor);
+    ++count;
+  }
+  return count;
+}
+
+inline std::size_t fit_weights_by_spectrum(refinement_job& job, std::span<const float> factors) {
+  graph model = job.calibrated.fused();
+  const pattern_rewriter links(model, job.calibrated.operators());
+  std::size_t count = 0;
+  for (const node& layer : model.nodes) {
+    if (layer.op != "Linear" || !weighted_layer::matches(layer, links) || !job.covers(layer)) continue;
+    if (job.choices.tuned_layers.contains(layer.name) || !has_free_scales(layer, job.choices)) continue;
+    tuned_layer& tuned = job.choices.tuned_layers[layer.name] = untuned(layer, job);
+    const matrix weights = matrix_of(*tuned.weights);
+    const auto rounded_with = [&](float factor) {
+      return rounded_to(weights, settle_alone(scaled(*tuned.grid, factor), *tuned.weights));
+    };
+    tuned.grid = scaled(*tuned.grid, best_for_spectrum(weights, factors, rounded_with));
+    ++count;
+  }
+  return count;
+}
+
+inline void svd_quant(refinement_job& job, svd_mode mode, std::span<const float> factors, double dropped) {
+  job.notes.push_back(mode == svd_mode::weights
+                          ? text("fitted the weights' range of ", fit_weights_by_spectrum(job, factors), " layers")
+                          : text("fitted the ranges of ", fit_ranges_by_svd(job, mode, factors, dropped), " tensors"));
+}
 
 }  // namespace requant::detail
 
@@ -58136,8 +63165,7 @@ class learned_layer {
     });
 
     // The steps of blocks, of bounded weights and of powers of two are tied to more than the error.
-    const bool has_free_steps =
-        grid_.block_size == 0 && choices.bounded_group == 0 && !choices.of_weights(name_).power_of_two;
+    const bool has_free_steps = grid_.block_size == 0 && has_free_scales(*site.source, choices);
     if (!has_free_steps) rules_.weight_step_rate = 0;
     if (has_free_steps && !start.grid) narrow_steps(start.weights->values<float>());
 
@@ -58195,13 +63223,6 @@ class learned_layer {
  private:
   static float width_of(const quantization& quantized) {
     return quantized.per_tensor().scale * static_cast<float>(quantized.codes.max - quantized.codes.min);
-  }
-
-  static tuned_layer own_parameters(const node& layer, const graph& fused) {
-    const tensor& weights = *fused.values[layer.inputs[1]].constant;
-    const tensor no_bias(dtype::float32, {weights.extents().front()});
-    return {share(converted(weights, dtype::float32)),
-            to_vector<float>(layer.has_input(2) ? *fused.values[layer.inputs[2]].constant : no_bias)};
   }
 
   /// A weight that lies on a level already gets to choose between that and the next one towards the float weight.
@@ -58459,11 +63480,6 @@ inline void refuse_streams(const graph& model) {
   require(!is_streaming(model), "a streaming model cannot be trained, since its samples cannot be shuffled");
 }
 
-inline std::size_t bytes_in(std::span<const tensor> tensors) {
-  return std::accumulate(tensors.begin(), tensors.end(), std::size_t{0},
-                         [](std::size_t sum, const tensor& held) { return sum + held.bytes().size(); });
-}
-
 /// The sum of the squared differences between the real outputs of the last run and `targets`, where those are finite.
 /// The outputs' gradients get that of `weight` times the sum.
 inline double add_squared_error(tape& network, std::span<const tensor> targets, float weight) {
@@ -58487,7 +63503,6 @@ inline double add_squared_error(tape& network, std::span<const tensor> targets, 
 // Training a whole simulated model, and keeping the epoch whose integer model does best on samples held aside.
 
 #include <algorithm>
-#include <cmath>
 #include <cstddef>
 #include <optional>
 #include <random>
@@ -58501,7 +63516,10 @@ namespace requant::detail::inline REQUANT_TARGET::train {
 class fine_tuning {
  public:
   fine_tuning(refinement_job& job, const finetune_options& options)
-      : job_(job), options_(options), random_(job.seed), teacher_(runner_for(job.calibrated.reference())) {
+      : job_(job),
+        options_(options),
+        random_(job.seed),
+        teacher_(job.calibrated.runner_of(job.calibrated.reference())) {
     refuse_streams(job.calibrated.fused());
     const std::size_t count = job.data.size();
     require(count >= 2, job.data.name(), ": one sample is too few, since some are held aside");
@@ -58569,11 +63587,6 @@ class fine_tuning {
     return {.weight_rate = rate, .bias_rate = rate, .weight_step_rate = 2 * rate, .activation_step_rate = 30 * rate};
   }
 
-  runner runner_for(const graph& model) const {
-    const plan_options& running = job_.calibrated.options().running;
-    return {model, settings_for(running, job_.calibrated.operators()), running.threads};
-  }
-
   example example_of(std::size_t index) {
     example made{index, job_.data.sample(index)};
     made.targets = teacher_.run(made.inputs);
@@ -58609,7 +63622,7 @@ class fine_tuning {
   }
 
   score judge(const graph& integer) {
-    runner candidate = runner_for(integer);
+    runner candidate = job_.calibrated.runner_of(integer);
     noise_meter meter;
     score found;
     for (const std::size_t index : held_aside_) {
@@ -58628,7 +63641,6 @@ class fine_tuning {
   }
 
   std::string describe_change(const score& before, const score& after) const {
-    const auto tenths = [](double figure) { return std::round(10 * figure) / 10; };
     return labels_ ? text("top-1 from ", tenths(before.top1), " to ", tenths(after.top1), " %")
                    : text("the output from ", tenths(before.sqnr_db), " to ", tenths(after.sqnr_db), " dB");
   }
@@ -58645,2171 +63657,22 @@ class fine_tuning {
   std::size_t shown_ = 0;
 };
 
-/// Fine-tuning, as the last of the refinements of `quantize`.
-inline refinement finetuning(const finetune_options& options) {
-  require(options.epochs > 0 && options.batch_size > 0, "the epochs and the batch size must be at least 1");
-  require(options.learning_rate > 0 && options.learning_rate <= 0.1,
-          "the learning rate must be above 0 and at most 0.1, not ", options.learning_rate);
-  return {"finetune", [options](refinement_job& job) { fine_tuning(job, options).run(); }, options.layers};
+inline std::vector<method_parameter> finetune_parameters() {
+  const finetune_options usual;
+  return {whole_parameter("epochs", static_cast<double>(usual.epochs), 1),
+          whole_parameter("batch_size", static_cast<double>(usual.batch_size), 1),
+          {"learning_rate", usual.learning_rate, 0, highest_learning_rate}};
+}
+
+inline void finetune(refinement_job& job, std::span<const double> numbers) {
+  const finetune_options options{.labels = job.labels,
+                                 .epochs = static_cast<std::size_t>(numbers[0]),
+                                 .batch_size = static_cast<std::size_t>(numbers[1]),
+                                 .learning_rate = numbers[2]};
+  fine_tuning(job, options).run();
 }
 
 }  // namespace requant::detail::inline REQUANT_TARGET::train
-
-// ---- requant/pipeline/finetune.hpp ----
-// Quantization-aware training: a float graph and training samples in, an integer-only graph out.
-
-#include <utility>
-
-namespace requant {
-
-/// Quantizes `model` as `options` say, and then trains its weights and ranges on `data`, of which an eighth is held
-/// aside. The result is the integer model that did best on those samples, and its notes say how well.
-inline quantize_result finetune(graph model, data_source& data, quantize_options options,
-                                const finetune_options& training = {},
-                                const registry& operators = builtin_operators()) {
-  options.refine.push_back(detail::train::finetuning(training));
-  return quantize(std::move(model), data, options, operators);
-}
-
-}  // namespace requant
-
-// ---- requant/pipeline/refine/chain_text.hpp ----
-// The grammar of a chain of refinements.
-
-#include <algorithm>
-#include <charconv>
-#include <cstddef>
-#include <optional>
-#include <string_view>
-#include <vector>
-
-namespace requant::detail {
-
-/// NAME[NUMBERS]{LAYERS}
-struct written_step {
-  std::string_view name;
-  std::vector<double> numbers;
-  std::optional<std::string_view> layers;
-};
-
-class chain_reader {
- public:
-  explicit chain_reader(std::string_view chain) : whole_(chain), rest_(chain) {}
-
-  std::vector<written_step> steps() {
-    std::vector<written_step> all{step()};
-    while (take(',') || take('&')) {
-      all.push_back(step());
-    }
-    expect(rest_.empty(), "a comma");
-    return all;
-  }
-
- private:
-  static constexpr std::string_view blanks = " \t\r\n";
-
-  written_step step() {
-    skip_blanks();
-    written_step read{rest_.substr(0, rest_.find_first_of(",&[]{} \t\r\n"))};
-    expect(!read.name.empty(), "a name");
-    rest_.remove_prefix(read.name.size());
-    if (take('[') && !take(']')) read.numbers = numbers();
-    if (take('{')) read.layers = layers();
-    return read;
-  }
-
-  std::vector<double> numbers() {
-    std::vector<double> all{number()};
-    while (take(',')) {
-      all.push_back(number());
-    }
-    expect(take(']'), "']'");
-    return all;
-  }
-
-  double number() {
-    take('+');
-    double read = 0;
-    const auto [stop, problem] = std::from_chars(rest_.data(), rest_.data() + rest_.size(), read);
-    expect(problem == std::errc{}, "a number");
-    rest_.remove_prefix(static_cast<std::size_t>(stop - rest_.data()));
-    return read;
-  }
-
-  std::string_view layers() {
-    const std::string_view read = rest_.substr(0, rest_.find('}'));
-    rest_.remove_prefix(read.size());
-    expect(take('}'), "'}'");
-    return read;
-  }
-
-  void skip_blanks() { rest_.remove_prefix(std::min(rest_.find_first_not_of(blanks), rest_.size())); }
-
-  bool take(char sign) {
-    skip_blanks();
-    const bool is_next = rest_.starts_with(sign);
-    if (is_next) rest_.remove_prefix(1);
-    return is_next;
-  }
-
-  void expect(bool is_there, std::string_view wanted) const {
-    if (is_there) return;
-    fail("expected ", wanted, rest_.empty() ? text(" at the end of '") : text(" before '", rest_, "' in '"), whole_,
-         "'");
-  }
-
-  std::string_view whole_;
-  std::string_view rest_;
-};
-
-inline std::vector<written_step> read_chain(std::string_view chain) { return chain_reader(chain).steps(); }
-
-}  // namespace requant::detail
-
-// ---- requant/pipeline/refine/method.hpp ----
-// What the table of refinements says of each.
-
-#include <span>
-#include <string_view>
-#include <vector>
-
-namespace requant::detail {
-
-struct refinement_method {
-  std::string_view name;
-  refinement_stage stage;
-  std::vector<method_parameter> parameters;
-  void (*apply)(refinement_job& job, std::span<const double> numbers);  ///< gets a number for every parameter
-};
-
-}  // namespace requant::detail
-
-// ---- requant/pipeline/refine/channel_profiles.hpp ----
-// What each channel of some values holds in the float model.
-
-#include <cstddef>
-#include <map>
-#include <random>
-#include <set>
-#include <span>
-#include <string>
-#include <vector>
-
-namespace requant::detail {
-
-/// Channels lie along the last axis.
-struct channel_profile {
-  std::vector<float> peaks;  ///< the greatest magnitude of each
-  std::size_t rows_seen = 0;
-  std::vector<float> rows;  ///< some whole rows of channels, one after another
-};
-
-using channel_profiles = std::map<std::string, channel_profile, std::less<>>;
-
-/// How much of each value is kept as rows.
-struct row_quota {
-  std::size_t elements = 0;    ///< over all samples, roughly
-  bool with_extremes = false;  ///< whether the rows that hold each sample's least and greatest are kept too
-};
-
-class channel_watcher final : public value_observer {
- public:
-  channel_watcher(channel_profiles& profiles, row_quota of_sample, std::uint64_t seed)
-      : profiles_(profiles), of_sample_(of_sample), random_(seed) {}
-
- private:
-  void see(const std::string& name, const operand& described, std::span<float> reals) override {
-    const auto found = profiles_.find(name);
-    if (found == profiles_.end() || reals.empty() || described.extents.empty()) return;
-    channel_profile& profile = found->second;
-    const auto channels = static_cast<std::size_t>(described.extents.back());
-    if (profile.peaks.empty()) profile.peaks.resize(channels);
-    if (profile.peaks.size() != channels) return;  // a symbolic axis
-    raise_peaks(profile.peaks, reals);
-    profile.rows_seen += reals.size() / channels;
-
-    std::vector<std::size_t> rows =
-        spread_choice(ceil_div(of_sample_.elements, channels), reals.size() / channels, random_);
-    if (of_sample_.with_extremes) {
-      for (const auto extreme : {std::ranges::min_element(reals), std::ranges::max_element(reals)}) {
-        rows.push_back(static_cast<std::size_t>(extreme - reals.begin()) / channels);
-      }
-    }
-    for (const std::size_t row : rows) {
-      std::ranges::copy(reals.subspan(row * channels, channels), std::back_inserter(profile.rows));
-    }
-  }
-
-  channel_profiles& profiles_;
-  row_quota of_sample_;
-  std::mt19937_64 random_;
-};
-
-/// Fills in the values that `profiles` names. A large model sees only some of the samples.
-inline void profile_channels(const refinement_job& job, channel_profiles& profiles, row_quota quota = {}) {
-  constexpr double affordable_work = 1.5e11;
-  sample_subset samples(job.data, count_within(affordable_work / work_of(job.calibrated), 4, 1024), job.seed);
-  channel_watcher watcher(profiles, {ceil_div(quota.elements, samples.size()), quota.with_extremes}, job.seed);
-  for (std::size_t index = 0; index < samples.size(); ++index) {
-    job.calibrated.run_watched(samples.sample(index), watcher);
-    job.calibrated.report("measuring channels", index + 1, samples.size());
-  }
-}
-
-/// Ends a rewrite of the float model, and calibrates the result. What was tuned for the former model is void.
-inline void adopt_rewrite(const refinement_job& job, pattern_rewriter& edit) {
-  edit.finish();
-  make_names_unique(edit.model());
-  job.calibrated.recalibrate(edit.model(), job.data);
-  job.choices.tuned_layers.clear();
-  job.choices.tuned_ranges.clear();
-}
-
-}  // namespace requant::detail
-
-// ---- requant/pipeline/refine/equalise.hpp ----
-// Cross-layer equalisation (Nagel et al., arXiv:1906.04721).
-//
-// ReLU and pooling commute with a positive factor. So a layer may multiply an output channel by any such factor if the
-// layers that read it divide their weights by the same. The factors here even out the channels of the tensor between
-// them, which share one scale, against the weights that read them, which share one for each output.
-
-#include <algorithm>
-#include <array>
-#include <cmath>
-#include <cstddef>
-#include <span>
-#include <string_view>
-#include <utility>
-#include <vector>
-
-namespace requant::detail {
-
-/// A layer, and all the layers that read its channels.
-struct layer_link {
-  node* source = nullptr;
-  std::vector<node*> readers;
-};
-
-/// Whether a fused clamp, if there is one, commutes with a positive factor: a ReLU does, a ReLU6 does not.
-inline bool has_scalable_clamp(const node& subject) {
-  const float low = attribute_or(subject.attributes, "min", 0.0F);
-  return (low == 0 || std::isinf(low)) && std::isinf(attribute_or(subject.attributes, "max", INFINITY));
-}
-
-/// Adds the layers that read `id`, straight or through pools. False if anything else reads it.
-inline bool find_readers(value_id id, const pattern_rewriter& edit, std::vector<node*>& readers) {
-  static constexpr auto pools =
-      std::to_array<std::string_view>({"AveragePool", "GlobalAveragePool", "GlobalMaxPool", "MaxPool"});
-  return !edit.is_output(id) && std::ranges::all_of(edit.users(id), [&](node* user) {
-    if (std::ranges::count(pools, user->op) > 0) return find_readers(user->outputs[0], edit, readers);
-    readers.push_back(user);
-    return weighted_layer::matches(*user, edit);
-  });
-}
-
-inline std::vector<layer_link> find_links(const refinement_job& job, const pattern_rewriter& edit) {
-  std::vector<layer_link> links;
-  for (node& current : edit.model().nodes) {
-    if (!weighted_layer::matches(current, edit) || !has_scalable_clamp(current) || !job.covers(current)) continue;
-    layer_link link{&current};
-    if (find_readers(current.outputs[0], edit, link.readers) && !link.readers.empty()) links.push_back(std::move(link));
-  }
-  return links;
-}
-
-/// The greatest magnitude among the weights of each output channel.
-inline std::vector<float> output_peaks(weighted_layer& layer) {
-  std::vector<float> peaks(layer.outputs());
-  layer.for_each_weight([&](float weight, std::size_t output, std::size_t) {
-    peaks[output] = std::max(peaks[output], std::abs(weight));
-  });
-  return peaks;
-}
-
-/// Raises `shares[c]` to the greatest share of its scale's range that a weight which reads channel c takes.
-inline void raise_weight_shares(std::span<float> shares, weighted_layer layer, bool has_one_scale) {
-  std::vector<float> ranges = output_peaks(layer);
-  if (has_one_scale) std::ranges::fill(ranges, std::ranges::max(ranges));
-  layer.for_each_weight([&](float weight, std::size_t output, std::size_t input) {
-    if (ranges[output] > 0) shares[input] = std::max(shares[input], std::abs(weight) / ranges[output]);
-  });
-}
-
-inline void equalise_link(const layer_link& link, const channel_profile& profile, float strength, const recipe& choices,
-                          pattern_rewriter& edit) {
-  const auto has_one_scale = [&](const node* layer) {
-    return choices.of_weights(layer->name).scales == granularity::per_tensor;
-  };
-  weighted_layer source(*link.source, edit);
-  if (profile.peaks.size() != source.outputs()) return;
-  // Weights with one scale suffer more from unlike channels than the tensor that they compute.
-  std::vector<float> reach = has_one_scale(link.source) ? output_peaks(source) : profile.peaks;
-
-  // A channel that the samples barely woke may reach further on others, the more so the fewer they are.
-  const float margin = std::ranges::max(reach) * (1.0F / 32 + 16 / static_cast<float>(profile.rows_seen));
-  std::ranges::for_each(reach, [&](float& peak) { peak += margin; });
-
-  std::vector<float> shares(reach.size());
-  bool costs_nothing = true;  // a depthwise layer's own scales take up the factors
-  for (const node* reader : link.readers) {
-    raise_weight_shares(shares, weighted_layer(*reader, edit), has_one_scale(reader));
-    costs_nothing = costs_nothing && edit.constant(reader->inputs[1])->extents().back() == 1 && !has_one_scale(reader);
-  }
-  const std::vector<float> factors = smoothing_factors(reach, shares, costs_nothing ? std::sqrt(strength) : strength);
-
-  source.for_each_weight([&](float& weight, std::size_t output, std::size_t) { weight *= factors[output]; });
-  std::ranges::transform(source.bias, factors, source.bias.begin(), std::multiplies{});
-  std::move(source).store(*link.source, edit);
-  for (node* reader : link.readers) {
-    weighted_layer layer(*reader, edit);
-    layer.for_each_weight([&](float& weight, std::size_t, std::size_t input) { weight /= factors[input]; });
-    std::move(layer).store(*reader, edit);
-  }
-}
-
-/// A `strength` of 1 makes every channel fill the tensor's range; 0 evens out the readers' weights instead.
-inline void equalise(refinement_job& job, double strength) {
-  graph model = job.calibrated.reference();
-  pattern_rewriter edit(model, job.calibrated.operators());
-  const std::vector<layer_link> links = find_links(job, edit);
-  job.notes.push_back(text("equalised the channels of ", links.size(), " layers"));
-  if (links.empty()) return;
-
-  channel_profiles profiles;
-  for (const layer_link& link : links) {
-    profiles.try_emplace(edit[link.source->outputs[0]].name);
-  }
-  profile_channels(job, profiles);
-  for (const layer_link& link : links) {
-    const channel_profile& profile = profiles.at(edit[link.source->outputs[0]].name);
-    equalise_link(link, profile, static_cast<float>(strength), job.choices, edit);
-  }
-  adopt_rewrite(job, edit);
-}
-
-}  // namespace requant::detail
-
-// ---- requant/pipeline/refine/graph_walk.hpp ----
-// Running a model on all samples a stretch at a time, so that a layer can be changed before anything passes through it.
-// Every node runs once for each sample, however many stops there are.
-
-#include <algorithm>
-#include <cstddef>
-#include <map>
-#include <utility>
-#include <vector>
-
-namespace requant::detail {
-
-/// Runs `model` with the operators and the threads of `calibrated`.
-inline runner runner_of(graph model, const calibration& calibrated) {
-  const plan_options& running = calibrated.options().running;
-  return {std::move(model), settings_for(running, calibrated.operators()), running.threads};
-}
-
-class graph_walk {
- public:
-  /// `model` may be float or integer.
-  graph_walk(graph model, data_source& samples, const calibration& calibrated)
-      : calibrated_(calibrated),
-        model_(std::move(model)),
-        producers_(find_producers(model_)),
-        has_run_(model_.nodes.size()),
-        reads_left_(model_.values.size()),
-        held_(samples.size()) {
-    for (const node& current : model_.nodes) {
-      for (const value_id id : current.inputs) {
-        if (id != no_value) ++reads_left_[id];
-      }
-    }
-    for (std::size_t index = 0; index < held_.size(); ++index) {
-      std::vector<tensor> inputs = samples.sample(index);
-      for (std::size_t i = 0; i < inputs.size(); ++i) {
-        held_[index][model_.inputs.at(i)] = std::move(inputs[i]);
-      }
-    }
-  }
-
-  std::size_t samples() const noexcept { return held_.size(); }
-
-  /// A node that has not run yet may be given new constants.
-  graph& model() noexcept { return model_; }
-
-  /// Runs whatever `id` still depends on. The value is then held until the last node that reads it has run.
-  void reach(value_id id) {
-    const std::vector<std::size_t> positions = missing_for(id);
-    if (!positions.empty()) run(take_stretch(positions));
-  }
-
-  /// The shape of a value that has been reached.
-  const shape& extents(value_id id, std::size_t sample) const { return held_[sample].at(id).extents(); }
-
-  /// Its elements, as float32.
-  tensor reals(value_id id, std::size_t sample) const {
-    const tensor& stored = held_[sample].at(id);
-    const std::optional<quantization>& quantized = model_.values[id].quantized;
-    return quantized ? dequantize_tensor(stored, *quantized) : converted(stored, dtype::float32);
-  }
-
- private:
-  /// The positions, rising, of the nodes that have to run before `id` is known.
-  std::vector<std::size_t> missing_for(value_id id) {
-    std::vector<std::size_t> positions;
-    for (std::vector<value_id> wanted{id}; !wanted.empty();) {
-      const std::size_t position = wanted.back() < producers_.size() ? producers_[wanted.back()] : no_node;
-      wanted.pop_back();
-      if (position == no_node || has_run_[position]) continue;
-      has_run_[position] = true;
-      positions.push_back(position);
-      std::ranges::copy(model_.nodes[position].inputs, std::back_inserter(wanted));
-    }
-    std::ranges::sort(positions);
-    return positions;
-  }
-
-  /// Those nodes as a graph of their own, which takes held values and gives all that later nodes will read.
-  graph take_stretch(const std::vector<std::size_t>& positions) {
-    graph stretch{.values = model_.values, .arithmetic = model_.arithmetic};
-    for (const std::size_t position : positions) {
-      const node& taken = stretch.nodes.emplace_back(model_.nodes[position]);
-      for (const value_id id : taken.inputs) {
-        if (id >= reads_left_.size()) continue;
-        --reads_left_[id];
-        const auto found = held_.front().find(id);
-        if (found == held_.front().end() || std::ranges::count(stretch.inputs, id) > 0) continue;
-        stretch.inputs.push_back(id);
-        stretch.values[id].type = found->second.type();
-        stretch.values[id].extents.reset();
-      }
-    }
-    for (const node& taken : stretch.nodes) {
-      std::ranges::copy_if(taken.outputs, std::back_inserter(stretch.outputs),
-                           [&](value_id id) { return id != no_value && reads_left_[id] > 0; });
-    }
-    return stretch;
-  }
-
-  void run(const graph& stretch) {
-    runner engine = runner_of(stretch, calibrated_);
-    for (std::map<value_id, tensor>& values : held_) {
-      std::vector<tensor> inputs;
-      for (const value_id id : stretch.inputs) {
-        inputs.push_back(reads_left_[id] > 0 ? values.at(id) : std::move(values.extract(id).mapped()));
-      }
-      std::vector<tensor> outputs = engine.run(inputs);
-      for (std::size_t i = 0; i < outputs.size(); ++i) {
-        values[stretch.outputs[i]] = std::move(outputs[i]);
-      }
-    }
-  }
-
-  const calibration& calibrated_;
-  graph model_;
-  std::vector<std::size_t> producers_;
-  std::vector<bool> has_run_;
-  std::vector<std::size_t> reads_left_;           ///< of each value, by nodes that have not run
-  std::vector<std::map<value_id, tensor>> held_;  ///< for each sample
-};
-
-}  // namespace requant::detail
-
-// ---- requant/pipeline/refine/matrices.hpp ----
-// The little of Eigen that refinements use. Every product goes through one function, which is compiled once.
-
-#include <Eigen/Core>
-
-#include <algorithm>
-#include <cstdint>
-#include <span>
-
-namespace requant::detail {
-
-/// Column-major: a row-major tensor [n, k] has the same memory as a matrix of k rows and n columns.
-using matrix = Eigen::MatrixXf;
-using matrix_view = Eigen::Ref<const matrix>;
-using column = Eigen::VectorXf;
-using matrix_index = Eigen::Index;
-
-inline matrix product(const matrix_view& left, const matrix_view& right) { return left * right; }
-
-inline matrix transpose(const matrix_view& source) { return source.transpose(); }
-
-/// The lower triangle of x x^T, and zeros above it.
-inline matrix lower_gram(const matrix& x) {
-  matrix gram = matrix::Zero(x.rows(), x.rows());
-  gram.selfadjointView<Eigen::Lower>().rankUpdate(x);
-  return gram;
-}
-
-/// The mean of the columns.
-inline column mean_column(const matrix_view& x) {
-  Eigen::VectorXd sum = Eigen::VectorXd::Zero(x.rows());
-  for (matrix_index j = 0; j < x.cols(); ++j) {
-    sum += x.col(j).cast<double>();
-  }
-  return (sum / static_cast<double>(x.cols())).cast<float>();
-}
-
-inline real_range range_of(const matrix& numbers) { return {numbers.minCoeff(), numbers.maxCoeff()}; }
-
-/// `numbers`, one column after another.
-inline matrix matrix_of(std::span<const float> numbers, matrix_index rows) {
-  return Eigen::Map<const matrix>(numbers.data(), rows, std::ssize(numbers) / rows);
-}
-
-/// Weights [outputs, ...] with a column for each output.
-inline matrix matrix_of(const tensor& weights) {
-  return matrix_of(weights.values<float>(), static_cast<matrix_index>(weights.size()) / weights.extents().front());
-}
-
-inline tensor tensor_of(const matrix& numbers, const shape& extents) {
-  tensor result(dtype::float32, extents);
-  std::copy_n(numbers.data(), result.size(), result.values<float>().begin());
-  return result;
-}
-
-/// Each of `numbers` moved to the nearest real that `map` and `codes` can stand for, as an Eigen expression.
-template <class Numbers>
-auto on_grid(const Numbers& numbers, affine map, code_range codes) {
-  const float step = std::max(map.scale, 1e-30F);
-  const auto steps_to = [&](std::int64_t code) { return static_cast<float>(code - map.zero_point); };
-  return (numbers.array() * (1 / step)).rint().max(steps_to(codes.min)).min(steps_to(codes.max)) * step;
-}
-
-}  // namespace requant::detail
-
-// ---- requant/pipeline/refine/patch_reader.hpp ----
-// The inputs that a convolution or a matrix product multiplies for one output position.
-
-#include <algorithm>
-#include <cstddef>
-#include <span>
-
-namespace requant::detail {
-
-class patch_reader {
- public:
-  /// `filter` is the shape of the layer's weights, and `input` of what it reads.
-  patch_reader(const node& layer, const shape& filter, const shape& input)
-      : channels_(static_cast<std::size_t>(input.back())), group_channels_(static_cast<std::size_t>(filter.back())) {
-    if (layer.op == "Conv") {
-      const shape kernel(filter.begin() + 1, filter.end() - 1);
-      space_ = from_attributes<window_attributes>(layer.attributes).place(input, kernel).space;
-    }
-    const std::size_t image_size = std::max<std::size_t>(space_.input_pixels() * channels_, 1);
-    positions_ = element_count(input) / image_size * space_.output_pixels();
-  }
-
-  std::size_t positions() const noexcept { return positions_; }
-
-  /// Writes [group, tap, channel of the group], but for the taps that lie in the padding.
-  void read(std::span<const float> input, std::size_t position, float* patch) const {
-    const auto& [depth, height, width] = space_;
-    const std::size_t image = position / space_.output_pixels();
-    const std::size_t output_row = position / width.output;
-    for (std::size_t tap_row = 0; tap_row < depth.kernel * height.kernel; ++tap_row) {
-      const std::size_t z = depth.source(output_row / height.output % depth.output, tap_row / height.kernel);
-      const std::size_t y = height.source(output_row % height.output, tap_row % height.kernel);
-      if (z >= depth.input || y >= height.input) continue;
-      const std::size_t row_start = ((image * depth.input + z) * height.input + y) * width.input;
-      for (std::size_t tap = 0; tap < width.kernel; ++tap) {
-        const std::size_t x = width.source(position % width.output, tap);
-        if (x >= width.input) continue;
-        spread(&input[(row_start + x) * channels_], patch + (tap_row * width.kernel + tap) * group_channels_);
-      }
-    }
-  }
-
- private:
-  /// Hands each group its channels of one pixel.
-  void spread(const float* pixel, float* first_group) const {
-    const std::size_t taps = space_.taps();
-    for (std::size_t first = 0; first < channels_; first += group_channels_) {
-      if (group_channels_ == 1) {
-        first_group[first * taps] = pixel[first];
-      } else {
-        std::copy_n(pixel + first, group_channels_, first_group + first * taps);
-      }
-    }
-  }
-
-  std::size_t channels_;
-  std::size_t group_channels_;
-  window space_;
-  std::size_t positions_ = 0;
-};
-
-}  // namespace requant::detail
-
-// ---- requant/pipeline/refine/tuned_layers.hpp ----
-// Where the tuning of a layer starts.
-
-#include <cstddef>
-#include <vector>
-
-namespace requant::detail {
-
-/// Whether a layer's scales may be any number, and may clip its weights.
-inline bool has_free_scales(const node& layer, const recipe& choices) {
-  return choices.bounded_group == 0 && !choices.of_weights(layer.name).power_of_two;
-}
-
-/// A layer of the fused model with its own constant parameters, and the scales that the recipe gives them.
-inline tuned_layer untuned(const node& layer, const refinement_job& job) {
-  const graph& model = job.calibrated.fused();
-  const shared_tensor& weights = model.values[layer.inputs[1]].constant;
-  return {weights,
-          layer.has_input(2) ? to_vector<float>(*model.values[layer.inputs[2]].constant)
-                             : std::vector<float>(static_cast<std::size_t>(weights->extents().front())),
-          job.choices.fit_weights_of(layer.name, *weights)};
-}
-
-}  // namespace requant::detail
-
-// ---- requant/pipeline/refine/layer_sweep.hpp ----
-// Visiting the convolutions and matrix products in order, each with what it reads in the float model and in the integer
-// model. The integer model takes on each layer's new parameters at once, so later layers see the error that is left.
-
-#include <algorithm>
-#include <cstddef>
-#include <functional>
-#include <map>
-#include <random>
-#include <span>
-#include <string>
-#include <utility>
-#include <vector>
-
-namespace requant::detail {
-
-/// What a layer multiplies: a column for each of some output positions, and in it one group's inputs after another's,
-/// each in the order of the weights.
-struct layer_patches {
-  matrix exact;    ///< in the float model
-  matrix rounded;  ///< in the integer model
-  matrix_index groups = 1;
-
-  matrix_index depth() const noexcept { return exact.rows() / groups; }
-  matrix_view exact_of(matrix_index group) const { return exact.middleRows(group * depth(), depth()); }
-  matrix_view rounded_of(matrix_index group) const { return rounded.middleRows(group * depth(), depth()); }
-
-  /// What the layer with these weights, a column for each output, makes of `patches`; without its bias.
-  matrix response(const matrix& weights, const matrix& patches) const {
-    const matrix_index outputs = weights.cols() / groups;
-    matrix result(weights.cols(), patches.cols());
-    for (matrix_index group = 0; group < groups; ++group) {
-      result.middleRows(group * outputs, outputs) = product(transpose(weights.middleCols(group * outputs, outputs)),
-                                                            patches.middleRows(group * depth(), depth()));
-    }
-    return result;
-  }
-};
-
-struct swept_layer {
-  const node* source = nullptr;  ///< in the float model
-  shared_tensor weights;         ///< the float model's
-  std::vector<float> bias;       ///< the float model's
-  const value* codes = nullptr;  ///< the integer model's weights
-  quantization input;
-  quantization output;
-  std::string input_owner;   ///< see `range_owner`
-  float bias_allowance = 0;  ///< what conversion adds to the bias, to make up for an arithmetic that truncates
-
-  /// The scales that the integer model gets if it is asked for `grid`.
-  quantization settled(quantization grid) const { return fit_layer(std::move(grid), bias, input, output).weights; }
-};
-
-/// The scales that conversion would ask for, were these the layer's weights.
-inline quantization first_grid(const swept_layer& layer, const tensor& weights, const recipe& choices) {
-  quantization grid = choices.fit_weights_of(layer.source->name, weights);
-  bound_lanes(grid, weights, layer.input.codes.bits() <= 8 ? choices.bounded_group : 0);
-  return grid;
-}
-
-/// Gets layers that read the same patches. What it puts into the recipe's `tuned_layers` takes effect at once.
-using layer_visitor = std::function<void(const layer_patches&, std::span<const swept_layer>)>;
-
-class layer_sweep {
- public:
-  explicit layer_sweep(refinement_job& job)
-      : job_(job),
-        samples_(job.data, affordable_samples(job.calibrated), job.seed),
-        exact_(job.calibrated.reference(), samples_, job.calibrated),
-        rounded_(job.calibrated.convert(job.choices), samples_, job.calibrated),
-        random_(job.seed) {
-    for (node& current : rounded_.model().nodes) {
-      integer_nodes_[current.name] = &current;
-    }
-  }
-
-  /// Visits the layers that the job covers, and tells how many they were.
-  std::size_t run(const layer_visitor& visit) {
-    const std::vector<std::vector<swept_layer>> families = find_families();
-    std::size_t visited = 0;
-    for (std::size_t index = 0; index < families.size(); ++index) {
-      const layer_patches patches = gather(families[index].front());
-      if (patches.exact.size() > 0 && patches.exact.allFinite()) {
-        visit(patches, families[index]);
-        std::ranges::for_each(families[index], [&](const swept_layer& layer) { install(layer); });
-        visited += families[index].size();
-      }
-      job_.calibrated.report("refining layers", index + 1, families.size());
-    }
-    return visited;
-  }
-
- private:
-  /// Two runs of each sample should take seconds, and the widest tensors of all samples should fit in a gigabyte.
-  static std::size_t affordable_samples(const calibration& calibrated) {
-    constexpr double affordable_work = 5e11;
-    constexpr double affordable_elements = 1e8;
-    double widest = 1;
-    for (const value& held : calibrated.fused().values) {
-      widest = std::max(widest, elements_of(held, calibrated.statistics()));
-    }
-    return count_within(std::min(affordable_work / work_of(calibrated), affordable_elements / widest), 2, 1024);
-  }
-
-  /// The layers in order. Matrix products that read one value, as attention's three do, form one family.
-  std::vector<std::vector<swept_layer>> find_families() {
-    const pattern_rewriter links(exact_.model(), job_.calibrated.operators());
-    const std::vector<bool> is_planned = known_when_planned(exact_.model());
-    const std::deque<value>& integers = rounded_.model().values;
-    std::vector<std::vector<swept_layer>> families;
-    std::map<value_id, std::size_t> by_input;
-    for (const node& current : exact_.model().nodes) {
-      if (!weighted_layer::matches(current, links) || current.op == "ConvTranspose") continue;
-      if (is_planned[current.inputs[0]] || !job_.covers(current)) continue;
-      const node& twin = *integer_nodes_.at(current.name);
-      if (!integers[twin.inputs[1]].quantized) continue;
-      const value_id key = current.op == "Linear" ? twin.inputs[0] : twin.inputs[1];  // no convolution has a relative
-      const auto [place, is_new] = by_input.try_emplace(key, families.size());
-      if (is_new) families.emplace_back();
-      swept_layer layer{&current,
-                        links[current.inputs[1]].constant,
-                        weighted_layer(current, links).bias,
-                        &integers[twin.inputs[1]],
-                        *integers[twin.inputs[0]].quantized,
-                        *integers[twin.outputs[0]].quantized,
-                        range_owner(rounded_.model(), twin.inputs[0])};
-      layer.bias_allowance = allowance_of(layer, integers[twin.inputs[2]]);
-      families[place->second].push_back(std::move(layer));
-    }
-    return families;
-  }
-
-  float allowance_of(const swept_layer& layer, const value& bias_codes) const {
-    if (rules_of(job_.choices.arithmetic).rounds != rounding::toward_zero) return 0;
-    const auto tuned = job_.choices.tuned_layers.find(layer.source->name);
-    const std::vector<float>& asked = tuned == job_.choices.tuned_layers.end() ? layer.bias : tuned->second.bias;
-    const tensor given = dequantize_tensor(*bias_codes.constant, *bias_codes.quantized);
-    return (matrix_of(given) - matrix_of(asked, 1)).mean();
-  }
-
-  /// Several times as many patches as a group has inputs, and more where they are cheap.
-  static std::size_t patches_wanted(matrix_index depth, matrix_index groups) {
-    constexpr double cheap_work = 3e8;
-    constexpr double work_to_gather = 128;
-    const auto length = static_cast<double>(depth);
-    const double cheap = cheap_work / (static_cast<double>(groups) * length * (length + work_to_gather));
-    return count_within(std::max(cheap, std::min(16 * length, 4e7 / length)), 1024, 16384);
-  }
-
-  layer_patches gather(const swept_layer& layer) {
-    const value_id exact_input = layer.source->inputs[0];
-    const value_id rounded_input = integer_nodes_.at(layer.source->name)->inputs[0];
-    exact_.reach(exact_input);
-    rounded_.reach(rounded_input);
-
-    const shape& filter = layer.weights->extents();
-    const matrix_index depth = static_cast<matrix_index>(layer.weights->size()) / filter.front();
-    layer_patches patches{.groups = attribute_or(layer.source->attributes, "group", std::int64_t{1})};
-    const std::size_t quota = ceil_div(patches_wanted(depth, patches.groups), samples_.size());
-    std::vector<std::vector<std::size_t>> positions(samples_.size());
-    const auto reader_of = [&](std::size_t sample) {
-      return patch_reader(*layer.source, filter, exact_.extents(exact_input, sample));
-    };
-    matrix_index count = 0;
-    for (std::size_t sample = 0; sample < samples_.size(); ++sample) {
-      // Where the data decides a shape, the two models may disagree on it.
-      if (exact_.extents(exact_input, sample) != rounded_.extents(rounded_input, sample)) continue;
-      positions[sample] = spread_choice(quota, reader_of(sample).positions(), random_);
-      count += std::ssize(positions[sample]);
-    }
-    const auto read_from = [&](const graph_walk& walk, value_id input) {
-      matrix all = matrix::Zero(depth * patches.groups, count);
-      matrix_index next = 0;
-      for (std::size_t sample = 0; sample < samples_.size(); ++sample) {
-        const tensor reals = walk.reals(input, sample);
-        const patch_reader reader = reader_of(sample);
-        for (const std::size_t position : positions[sample]) {
-          reader.read(reals.values<float>(), position, all.col(next++).data());
-        }
-      }
-      return all;
-    };
-    patches.exact = read_from(exact_, exact_input);
-    patches.rounded = read_from(rounded_, rounded_input);
-    return patches;
-  }
-
-  void install(const swept_layer& layer) {
-    const auto found = job_.choices.tuned_layers.find(layer.source->name);
-    if (found == job_.choices.tuned_layers.end() || !found->second.grid) return;
-    graph& model = rounded_.model();
-    node& twin = *integer_nodes_.at(layer.source->name);
-    std::vector<float> bias = found->second.bias;
-    std::ranges::for_each(bias, [&](float& offset) { offset += layer.bias_allowance; });
-    layer_parameters fitted = fit_layer(*found->second.grid, bias, layer.input, layer.output);
-    twin.inputs[1] =
-        model.add_constant(twin.name, quantize_tensor(*found->second.weights, fitted.weights), fitted.weights);
-    twin.inputs[2] = model.add_constant(twin.name, std::move(fitted.bias_codes), fitted.bias);
-  }
-
-  refinement_job& job_;
-  sample_subset samples_;
-  graph_walk exact_;
-  graph_walk rounded_;
-  std::map<std::string, node*> integer_nodes_;
-  std::mt19937_64 random_;
-};
-
-}  // namespace requant::detail
-
-// ---- requant/pipeline/refine/bias_correction.hpp ----
-// Bias correction (Nagel et al., arXiv:1906.04721): each layer's bias makes up for the mean error of its sums, whether
-// that comes from its own weights or from the layers before it.
-
-#include <cstddef>
-#include <span>
-#include <vector>
-
-namespace requant::detail {
-
-/// The bias with which `rounded_weights` give, on average, what the float layer gives.
-inline std::vector<float> corrected_bias(const swept_layer& layer, const layer_patches& patches,
-                                         const matrix& rounded_weights) {
-  const matrix shortfall = patches.response(matrix_of(*layer.weights), mean_column(patches.exact)) -
-                           patches.response(rounded_weights, mean_column(patches.rounded));
-  std::vector<float> bias = layer.bias;
-  for (std::size_t output = 0; output < bias.size(); ++output) {
-    bias[output] += shortfall(static_cast<matrix_index>(output));
-  }
-  return bias;
-}
-
-inline void correct_biases(refinement_job& job) {
-  const std::size_t count =
-      layer_sweep(job).run([&](const layer_patches& patches, std::span<const swept_layer> layers) {
-        for (const swept_layer& layer : layers) {
-          tuned_layer& tuned = job.choices.tuned_layers[layer.source->name];
-          if (!tuned.weights) tuned.weights = layer.weights;
-          if (!tuned.grid) tuned.grid = first_grid(layer, *tuned.weights, job.choices);
-          const tensor rounded = dequantize_tensor(*layer.codes->constant, *layer.codes->quantized);
-          tuned.bias = corrected_bias(layer, patches, matrix_of(rounded));
-        }
-      });
-  job.notes.push_back(text("corrected the biases of ", count, " layers"));
-}
-
-}  // namespace requant::detail
-
-// ---- requant/pipeline/refine/weight_grid.hpp ----
-// A layer's scales seen from its weights, and clipping them where that lessens the error.
-
-#include <algorithm>
-#include <cstddef>
-#include <span>
-#include <vector>
-
-namespace requant::detail {
-
-/// Which of a grid's maps serves which weights, for a matrix with a column for each output.
-struct grid_layout {
-  matrix_index block_size = 1;
-  matrix_index blocks = 1;  ///< in a column
-  bool is_shared = false;   ///< whether all outputs have one map
-
-  grid_layout(const quantization& grid, matrix_index depth)
-      : block_size(grid.block_size > 0 ? grid.block_size : depth),
-        blocks(ceil_div(depth, block_size)),
-        is_shared(grid.is_per_tensor()) {}
-
-  std::size_t map_of(matrix_index output, matrix_index block) const noexcept {
-    return static_cast<std::size_t>(is_shared ? 0 : output * blocks + block);
-  }
-};
-
-inline quantization scaled(quantization grid, float factor) {
-  std::ranges::for_each(grid.maps, [&](affine& map) { map.scale *= factor; });
-  return grid;
-}
-
-/// `weights`, a column for each output, moved to the nearest points of `grid`.
-inline matrix rounded_to(const matrix& weights, const quantization& grid) {
-  const tensor reals = tensor_of(weights, {weights.cols(), weights.rows()});
-  return matrix_of(dequantize_tensor(quantize_tensor(reals, grid), grid));
-}
-
-/// Shrinks each scale, to `least_share` of itself at most, to where the sum of importance * error^2 over its weights is
-/// least. `importance` has a column for each group of outputs.
-inline void clip_grid(quantization& grid, const matrix& weights, const matrix& importance, float least_share) {
-  constexpr int steps = 10;
-  const grid_layout layout(grid, weights.rows());
-  const auto share = [&](matrix_index step) { return 1 - (1 - least_share) * static_cast<float>(step) / steps; };
-  matrix errors = matrix::Zero(steps + 1, std::ssize(grid.maps));
-  for (matrix_index output = 0; output < weights.cols(); ++output) {
-    const matrix_index group = output / (weights.cols() / importance.cols());
-    for (matrix_index first = 0; first < weights.rows(); first += layout.block_size) {
-      const matrix_index count = std::min(layout.block_size, weights.rows() - first);
-      const auto block = weights.col(output).segment(first, count);
-      const std::size_t index = layout.map_of(output, first / layout.block_size);
-      for (matrix_index step = 0; step <= steps; ++step) {
-        const affine map{grid.maps[index].scale * share(step), grid.maps[index].zero_point};
-        const auto squares = (on_grid(block, map, grid.codes) - block.array()).square();
-        errors(step, static_cast<matrix_index>(index)) +=
-            (squares * importance.col(group).segment(first, count).array()).sum();
-      }
-    }
-  }
-  for (std::size_t index = 0; index < grid.maps.size(); ++index) {
-    const std::span<const float> own(errors.col(static_cast<matrix_index>(index)).data(), steps + 1);
-    grid.maps[index].scale *= share(std::ranges::min_element(own) - own.begin());
-  }
-}
-
-}  // namespace requant::detail
-
-// ---- requant/pipeline/refine/input_model.hpp ----
-// Rounding weights so that their errors cancel on the inputs that a layer really meets.
-//
-// With X the float model's patches and Z the integer model's, a layer wants the weights q on its grid that minimise
-// |w'X - q'Z|^2. The bias takes the mean, which leaves the covariance H of Z. Least squares gives the best free weights
-// v, which absorb what they can of the error in Z; what remains is (v - q)' H (v - q). With H = L L' that is
-//
-//   the sum over k of L[k,k]^2 (v[k] - q[k] + the sum over j > k of (v[j] - q[j]) L[j,k] / L[k,k])^2,
-//
-// so the weights are rounded from the last to the first, each making up for those after it. This is GPTQ's rule, but
-// needs no inverse of H.
-
-#include <Eigen/Cholesky>
-
-#include <algorithm>
-#include <cstddef>
-#include <numeric>
-#include <vector>
-
-namespace requant::detail {
-
-struct gptq_settings {
-  double damping = 0.01;        ///< added to the diagonal of H, as a share of its mean
-  bool strongest_first = true;  ///< whether the inputs of most variance are rounded first, when most can make up
-};
-
-/// What one group of a layer reads, with its inputs in the reverse of the order in which their weights are rounded.
-class input_model {
- public:
-  input_model(const matrix_view& exact, const matrix_view& rounded, const gptq_settings& settings)
-      : order_(static_cast<std::size_t>(exact.rows())), inputs_(rounded), errors_(exact - rounded) {
-    inputs_.colwise() -= mean_column(inputs_);
-    const matrix gram = lower_gram(inputs_);
-    unit_ = std::max(gram.diagonal().mean(), 1e-30F);
-
-    // H is overfitted unless there are many more patches than inputs, so the damping grows as they get fewer.
-    scarcity_ = static_cast<float>(exact.rows()) / static_cast<float>(exact.cols());
-    variance_ = gram.diagonal().array() / unit_ + (static_cast<float>(settings.damping) + scarcity_ / 2);
-    std::iota(order_.rbegin(), order_.rend(), 0);
-    if (settings.strongest_first) std::ranges::stable_sort(order_, {}, [&](matrix_index k) { return variance_[k]; });
-
-    matrix covariance = matrix::Zero(gram.rows(), gram.rows());
-    for (matrix_index k = 0; k < gram.rows(); ++k) {
-      covariance(k, k) = variance_[order_[k]];
-      for (matrix_index j = k + 1; j < gram.rows(); ++j) {
-        covariance(j, k) = gram(std::max(order_[j], order_[k]), std::min(order_[j], order_[k])) / unit_;
-      }
-    }
-    factor_.compute(covariance);
-    require(factor_.info() == Eigen::Success, "the covariance of the inputs is singular: raise the damping");
-  }
-
-  const column& variance() const noexcept { return variance_; }
-
-  /// Inputs for each patch. From 1 on, some directions of the input were never seen.
-  float scarcity() const noexcept { return scarcity_; }
-
-  /// v = w + H^-1 Z (X - Z)' w, with the products in the cheaper order. A fit to few patches mostly learns their
-  /// noise, so less of it is taken.
-  matrix refitted(const matrix_view& weights) const {
-    const bool is_wide = weights.cols() > 2 * weights.rows();
-    const matrix shortfall = is_wide ? transpose(errors_) : transpose(product(transpose(weights), errors_));
-    matrix change = ordered(product(inputs_, shortfall));
-    change /= unit_ * (1 + 4 * scarcity_ * scarcity_);
-    factor_.solveInPlace(change);
-    if (is_wide) change = product(change, weights);
-    matrix result = weights;
-    for (matrix_index k = 0; k < change.rows(); ++k) {
-      result.row(order_[k]) += change.row(k);
-    }
-    return result;
-  }
-
-  /// Rounds the columns of `weights` from `first` on, `count` of them, in place. Returns the error that each is left
-  /// with.
-  column round(matrix& weights, matrix_index first, matrix_index count, const quantization& grid) const {
-    const matrix& lower = factor_.matrixLLT();
-    const panel_grid steps(grid, weights.rows(), first, count);
-    matrix panel = transpose(ordered(weights.middleCols(first, count)));  // v, and v - q where that is known
-    column loss = column::Zero(count);
-    column rounded(count);
-    for (matrix_index end = panel.cols(); end > 0; end -= stride) {
-      const matrix_index begin = std::max<matrix_index>(end - stride, 0);
-      const matrix_index known = panel.cols() - end;
-      matrix pull = product(panel.rightCols(known), lower.block(end, begin, known, end - begin));
-      for (matrix_index k = end - 1; k >= begin; --k) {
-        auto target = pull.col(k - begin);
-        target = panel.col(k) + target / lower(k, k);
-        steps.round(target, order_[k], rounded);
-        loss += ((target - rounded) * lower(k, k)).cwiseAbs2();
-        panel.col(k) -= rounded;
-        weights.row(order_[k]).segment(first, count) = rounded.transpose();
-        for (matrix_index earlier = begin; earlier < k; ++earlier) {
-          pull.col(earlier - begin) += panel.col(k) * lower(k, earlier);
-        }
-      }
-    }
-    return loss;
-  }
-
- private:
-  /// One matrix product gathers what all later weights ask of this many.
-  static constexpr matrix_index stride = 32;
-
-  /// The scales of some outputs, laid out so that one input's weights for all of them are rounded at once.
-  class panel_grid {
-   public:
-    panel_grid(const quantization& grid, matrix_index depth, matrix_index first, matrix_index count)
-        : layout_(grid, depth), codes_(grid.codes), steps_(count, layout_.blocks), zeros_(count, layout_.blocks) {
-      for (matrix_index output = 0; output < count; ++output) {
-        for (matrix_index block = 0; block < layout_.blocks; ++block) {
-          const affine& map = grid.maps[layout_.map_of(first + output, block)];
-          steps_(output, block) = map.scale;
-          zeros_(output, block) = static_cast<float>(map.zero_point);
-        }
-      }
-    }
-
-    void round(const Eigen::Ref<const column>& reals, matrix_index input, column& rounded) const {
-      const auto step = steps_.col(input / layout_.block_size).array();
-      const auto zero = zeros_.col(input / layout_.block_size).array();
-      const auto codes = (reals.array() / step).rint() + zero;
-      rounded = (codes.max(static_cast<float>(codes_.min)).min(static_cast<float>(codes_.max)) - zero) * step;
-    }
-
-   private:
-    grid_layout layout_;
-    code_range codes_;
-    matrix steps_;
-    matrix zeros_;
-  };
-
-  matrix ordered(const matrix_view& source) const {
-    matrix result(source.rows(), source.cols());
-    for (matrix_index j = 0; j < source.cols(); ++j) {
-      std::ranges::transform(order_, result.col(j).data(), [&](matrix_index k) { return source(k, j); });
-    }
-    return result;
-  }
-
-  std::vector<matrix_index> order_;
-  matrix inputs_;  ///< Z, centred
-  matrix errors_;  ///< X - Z
-  float scarcity_ = 0;
-  float unit_ = 1;   ///< H is Z Z' over this, which gives its diagonal a mean of 1
-  column variance_;  ///< that diagonal, damped, in the layer's own order
-  Eigen::LLT<matrix> factor_;
-};
-
-}  // namespace requant::detail
-
-// ---- requant/pipeline/refine/gptq.hpp ----
-// GPTQ (Frantar et al., arXiv:2210.17323), after a least-squares refit to the float model's result, and with a search
-// for the scales. input_model.hpp has the mathematics.
-
-#include <algorithm>
-#include <array>
-#include <cmath>
-#include <cstddef>
-#include <span>
-#include <utility>
-#include <vector>
-
-namespace requant::detail {
-
-/// A layer's weights on a grid, and the error that each output is left with.
-struct rounded_layer {
-  quantization grid;
-  matrix weights;
-  column loss;
-
-  rounded_layer(quantization asked, matrix free, const swept_layer& layer, std::span<const input_model> groups)
-      : grid(std::move(asked)), weights(std::move(free)), loss(weights.cols()) {
-    constexpr matrix_index panel = 256;  // outputs that are rounded together, and whose sums stay in the cache
-    const quantization settled = layer.settled(grid);
-    const matrix_index outputs = weights.cols() / std::ssize(groups);
-    for (matrix_index first = 0; first < weights.cols();) {
-      const matrix_index count = std::min(panel, outputs - first % outputs);
-      loss.segment(first, count) = groups[first / outputs].round(weights, first, count, settled);
-      first += count;
-    }
-  }
-
-  /// Clipping shrinks weights, and GPTQ makes up for that only along the inputs that it has seen. This raises each
-  /// output's scale by `part` of what gives its weights their full length along `exact`.
-  void restore_gains(const matrix& exact, float part) {
-    if (grid.is_per_tensor() || grid.block_size > 0) return;
-    for (matrix_index output = 0; output < weights.cols(); ++output) {
-      const float along = weights.col(output).dot(exact.col(output));
-      if (along <= 0) continue;
-      const float gain = std::lerp(1.0F, std::clamp(exact.col(output).squaredNorm() / along, 0.9F, 1.1F), part);
-      weights.col(output) *= gain;
-      grid.maps[static_cast<std::size_t>(output)].scale *= gain;
-    }
-  }
-
-  /// Takes from `other` the outputs that it serves better.
-  void keep_better(rounded_layer other) {
-    const grid_layout layout(grid, weights.rows());
-    if (layout.is_shared) {
-      if (other.loss.sum() < loss.sum()) *this = std::move(other);
-      return;
-    }
-    for (matrix_index output = 0; output < weights.cols(); ++output) {
-      if (other.loss[output] >= loss[output]) continue;
-      loss[output] = other.loss[output];
-      weights.col(output) = other.weights.col(output);
-      const std::size_t first = layout.map_of(output, 0);
-      std::copy_n(&other.grid.maps[first], layout.blocks, &grid.maps[first]);
-    }
-  }
-};
-
-/// Rounds on `grid`, and on as many grids near it as a small layer can afford, and gives each output its best.
-inline rounded_layer round_on_best_grid(const quantization& grid, const matrix& free, const swept_layer& layer,
-                                        std::span<const input_model> groups) {
-  constexpr double affordable_work = 1e9;
-  constexpr auto offsets = std::to_array<float>({2, -2, 4, 1, -1, -4, 3, 6, -3, 5, -6, 8});
-  const float spacing = grid.codes.bits() <= 6 ? 0.03F : 0.004F;
-  const double work = static_cast<double>(free.size()) * (static_cast<double>(free.rows()) / 2 + 100);
-  rounded_layer best(grid, free, layer, groups);
-  for (const float offset : std::span(offsets).first(count_within(affordable_work / work, 0, offsets.size()))) {
-    best.keep_better({scaled(grid, 1 + offset * spacing), free, layer, groups});
-  }
-  return best;
-}
-
-inline tuned_layer tune_by_gptq(const swept_layer& layer, const layer_patches& patches,
-                                std::span<const input_model> groups, const recipe& choices) {
-  matrix free = matrix_of(*layer.weights);
-  matrix variances(free.rows(), patches.groups);
-  const matrix_index outputs = free.cols() / patches.groups;
-  for (matrix_index group = 0; group < patches.groups; ++group) {
-    free.middleCols(group * outputs, outputs) = groups[group].refitted(free.middleCols(group * outputs, outputs));
-    variances.col(group) = groups[group].variance();
-  }
-
-  const auto earlier = choices.tuned_layers.find(layer.source->name);
-  const bool is_given = earlier != choices.tuned_layers.end() && earlier->second.grid;
-  const bool may_search = !is_given && has_free_scales(*layer.source, choices);
-  quantization grid =
-      is_given ? *earlier->second.grid : first_grid(layer, tensor_of(free, layer.weights->extents()), choices);
-  if (may_search && grid.codes.bits() <= 6) clip_grid(grid, free, variances, 0.5F);
-  rounded_layer best = may_search ? round_on_best_grid(grid, free, layer, groups)
-                                  : rounded_layer(std::move(grid), std::move(free), layer, groups);
-  const float scarcity = std::min(groups.front().scarcity(), 1.0F);
-  if (may_search) best.restore_gains(matrix_of(*layer.weights), scarcity * scarcity);
-  return {share(tensor_of(best.weights, layer.weights->extents())), corrected_bias(layer, patches, best.weights),
-          std::move(best.grid)};
-}
-
-inline void gptq(refinement_job& job, const gptq_settings& settings = {}) {
-  const std::size_t count =
-      layer_sweep(job).run([&](const layer_patches& patches, std::span<const swept_layer> layers) {
-        within(describe(*layers.front().source), [&] {
-          std::vector<input_model> groups;
-          for (matrix_index group = 0; group < patches.groups; ++group) {
-            groups.emplace_back(patches.exact_of(group), patches.rounded_of(group), settings);
-          }
-          for (const swept_layer& layer : layers) {
-            job.choices.tuned_layers[layer.source->name] = tune_by_gptq(layer, patches, groups, job.choices);
-          }
-        });
-      });
-  job.notes.push_back(text("rounded ", count, " layers by GPTQ"));
-}
-
-}  // namespace requant::detail
-
-// ---- requant/pipeline/refine/rehearsal.hpp ----
-// Trying things out on part of the samples, and judging the integer model on samples held aside.
-
-#include <algorithm>
-#include <cmath>
-#include <cstddef>
-#include <ranges>
-#include <span>
-#include <string>
-#include <utility>
-#include <vector>
-
-namespace requant::detail {
-
-/// One sample in `ratio`, or as many as a few seconds allow, and the rest. A lone sample has to serve as both.
-struct sample_split {
-  sample_subset aside;
-  sample_subset rest;
-
-  sample_split(const refinement_job& job, std::size_t ratio)
-      : aside(job.data, std::min(ceil_div(job.data.size(), ratio), count_within(4e10 / work_of(job.calibrated), 4, 64)),
-              job.seed),
-        rest(job.data.size() > 1 ? aside.others() : aside) {}
-};
-
-/// What the float model of `calibrated` makes of each of `samples`.
-inline std::vector<calibration::check> float_results(const calibration& calibrated, data_source& samples) {
-  runner engine = runner_of(calibrated.reference(), calibrated);
-  std::vector<calibration::check> results(samples.size());
-  for (std::size_t index = 0; index < results.size(); ++index) {
-    results[index].inputs = samples.sample(index);
-    results[index].outputs = engine.run(results[index].inputs);
-  }
-  return results;
-}
-
-/// A last Softmax hides the error on every sample that the model is sure of, which leaves too few to judge by.
-inline graph without_last_softmax(graph model) {
-  const std::vector<std::size_t> producers = find_producers(model);
-  for (value_id& output : model.outputs) {
-    if (producers[output] == no_node || model.nodes[producers[output]].op != "Softmax") continue;
-    const value_id logits = model.nodes[producers[output]].inputs[0];
-    if (producers[logits] != no_node && std::ranges::count(model.outputs, logits) == 0) output = logits;
-  }
-  sort_nodes(model);
-  compact_values(model);
-  return model;
-}
-
-/// The energy that the errors in the input of the last matrix product would have in its result, were they independent:
-/// the sum of (error[k] * weight[n, k])^2. It is 0 if there is no such layer.
-inline double noise_into_last_layer(const calibration& calibrated, graph integer,
-                                    std::span<const calibration::check> samples) {
-  graph exact = calibrated.reference();
-  const auto layers = std::views::reverse(exact.nodes);
-  const auto last =
-      std::ranges::find_if(layers, [](const node& layer) { return layer.op == "Linear" || layer.op == "Conv"; });
-  if (last == layers.end() || last->op != "Linear" || !exact.values[last->inputs[1]].constant) return 0;
-  const std::vector<float> weights = to_vector<float>(*exact.values[last->inputs[1]].constant);
-  const auto depth = static_cast<std::size_t>(exact.values[last->inputs[1]].constant->extents().back());
-  std::vector<double> gains(depth);
-  for (std::size_t i = 0; i < weights.size(); ++i) {
-    gains[i % depth] += weights[i] * weights[i];
-  }
-
-  exact.outputs = {last->inputs[0]};
-  integer.outputs = {std::ranges::find(integer.nodes, last->name, &node::name)->inputs[0]};
-  const std::optional<quantization> codes = integer.values[integer.outputs[0]].quantized;
-  if (!codes) return 0;
-  runner in_float = runner_of(std::move(exact), calibrated);
-  runner in_integers = runner_of(std::move(integer), calibrated);
-  double noise = 0;
-  for (const calibration::check& sample : samples) {
-    const std::vector<float> wanted = to_vector<float>(in_float.run(sample.inputs)[0]);
-    const std::vector<float> found = to_vector<float>(dequantize_tensor(in_integers.run(sample.inputs)[0], *codes));
-    for (std::size_t i = 0; i < std::min(wanted.size(), found.size()); ++i) {
-      noise += gains[i % depth] * std::pow(found[i] - wanted[i], 2);
-    }
-  }
-  return noise;
-}
-
-/// The SQNR of the integer model's outputs on `judges`. Where those are a handful of numbers, chance would decide
-/// between recipes, so the figure then leans on what reaches the last layer.
-inline double judged_db(const calibration& calibrated, const recipe& choices,
-                        std::span<const calibration::check> judges) {
-  constexpr double enough_numbers = 64;
-  const graph model = calibrated.convert(choices);
-  const noise_meter measured = calibrated.output_noise(model, judges).contrast();
-  double numbers = 0;
-  for (const calibration::check& judge : judges) {
-    std::ranges::for_each(judge.outputs, [&](const tensor& output) { numbers += static_cast<double>(output.size()); });
-  }
-  const double expected = numbers < enough_numbers ? noise_into_last_layer(calibrated, model, judges) : 0;
-  if (expected <= 0) return measured.sqnr_db();
-  return std::lerp(noise_meter{measured.signal, expected}.sqnr_db(), measured.sqnr_db(), numbers / enough_numbers);
-}
-
-/// A copy of a job's model, calibrated without the samples that judge it.
-class rehearsal {
- public:
-  explicit rehearsal(const refinement_job& real)
-      : real_(real),
-        split_(real, 4),
-        fitting_(split_.rest, count_within(affordable_work / work_of(real.calibrated), 6, 512), real.seed),
-        calibrated_(real.calibrated, without_last_softmax(real.calibrated.reference()), fitting_),
-        judges_(float_results(calibrated_, split_.aside)) {}
-
-  calibration& calibrated() noexcept { return calibrated_; }
-  data_source& fitting() noexcept { return fitting_; }
-  std::size_t judges() const noexcept { return judges_.size(); }
-
-  /// A job like the real one, on this copy. Its notes are not shown.
-  refinement_job job(recipe& choices, data_source& samples) {
-    return {calibrated_, samples, choices, notes_, real_.layers, real_.seed};
-  }
-
-  double sqnr_db(const recipe& choices) const { return judged_db(calibrated_, choices, judges_); }
-
- private:
-  static constexpr double affordable_work = 1e11;
-
-  const refinement_job& real_;
-  sample_split split_;
-  sample_subset fitting_;
-  calibration calibrated_;
-  std::vector<calibration::check> judges_;
-  std::vector<std::string> notes_;
-};
-
-}  // namespace requant::detail
-
-// ---- requant/pipeline/refine/headroom.hpp ----
-// Headroom: one factor on the calibrated ranges, chosen on samples that those ranges have not seen.
-
-#include <array>
-#include <cmath>
-#include <functional>
-#include <span>
-
-namespace requant::detail {
-
-/// Whether the greatest magnitude came up in more than one sample, as that of pixels or of a saturated function does.
-inline bool has_hard_bound(const value_statistics& seen) {
-  const real_range extrema = seen.extrema();
-  const std::span<const float> records = (extrema.max >= -extrema.min ? seen.highs : seen.negated_lows).numbers();
-  return records.size() > 1 && records[0] - records[1] <= 1e-4F * records[0];
-}
-
-/// `choices` with `factor` on the range of each narrow value that a layer of `job` computes.
-inline recipe with_range_factor(const refinement_job& job, recipe choices, float factor) {
-  const graph& model = job.calibrated.fused();
-  for (const node& current : model.nodes) {
-    if (!current.has_output(0) || !job.covers(current)) continue;
-    const std::string& name = model.values[current.outputs[0]].name;
-    const auto seen = job.calibrated.statistics().find(name);
-    if (seen == job.calibrated.statistics().end() || has_hard_bound(seen->second)) continue;
-    if (choices.of_value(name).bits <= 8) choices.range_factors[name] = factor;
-  }
-  return choices;
-}
-
-/// Climbs from 1 for as long as `is_better` finds a factor better than all before it. Clipping is rare and costly, so
-/// it takes many judges to show that narrower ranges are safe.
-inline float climb_range_factor(std::size_t judges, const std::function<bool(float)>& is_better) {
-  constexpr std::size_t enough_to_narrow = 16;
-  const auto climb = [&](std::span<const float> factors) {
-    float reached = 1;
-    for (const float factor : factors) {
-      if (!is_better(factor)) break;
-      reached = factor;
-    }
-    return reached;
-  };
-  const float wider = climb(std::array{1.15F, 1.3F, 1.5F, 2.0F});
-  return wider > 1 || judges < enough_to_narrow ? wider : climb(std::array{0.85F, 0.7F, 0.6F, 0.5F, 0.4F});
-}
-
-inline void estimate_headroom(refinement_job& job) {
-  rehearsal stage(job);
-  double best_db = stage.sqnr_db(job.choices);
-  const float factor = climb_range_factor(stage.judges(), [&](float tried) {
-    const double tried_db = stage.sqnr_db(with_range_factor(job, job.choices, tried));
-    return tried_db > std::exchange(best_db, std::max(best_db, tried_db));
-  });
-  job.choices = with_range_factor(job, job.choices, factor);
-  job.notes.push_back(text("scaled the ranges by ", factor));
-}
-
-}  // namespace requant::detail
-
-// ---- requant/pipeline/refine/smooth_quant.hpp ----
-// SmoothQuant (Xiao et al., arXiv:2211.10438) and AWQ (Lin et al., arXiv:2306.00978).
-//
-// Both divide each channel of a normalisation's result by a factor, and multiply the weights that read it by the same.
-// SmoothQuant does so to make the channels easy to round; AWQ, to round finely the weights that meet large channels.
-
-#include <algorithm>
-#include <cmath>
-#include <cstddef>
-#include <functional>
-#include <map>
-#include <span>
-#include <string>
-#include <utility>
-#include <vector>
-
-namespace requant::detail {
-
-/// The matrix products after one normalisation, and what they read.
-struct smoothing_site {
-  std::span<node* const> products;
-  const channel_profile& profile;
-  const pattern_rewriter& edit;
-  const recipe& choices;
-
-  /// A column for each row of channels that was kept.
-  matrix inputs_times(const std::vector<float>& factors) const {
-    const matrix by = matrix_of(factors, std::ssize(factors));
-    return matrix_of(profile.rows, by.rows()).array().colwise() * by.col(0).array();
-  }
-
-  /// The squared error of the products once their inputs are multiplied by `factors`, and both operands are rounded.
-  double error_with(const std::vector<float>& factors) const {
-    constexpr matrix_index most_outputs = 512;
-    const matrix by = matrix_of(factors, std::ssize(factors));
-    const matrix exact = matrix_of(profile.rows, by.rows());
-    const matrix inputs = inputs_times(factors);
-    const quantization codes =
-        activation_ranges::fit(choices.of_value(edit[products.front()->inputs[0]].name), range_of(inputs));
-    const matrix rounded = on_grid(inputs, codes.per_tensor(), codes.codes);
-    double squares = 0;
-    for (const node* layer : products) {
-      const std::span<const float> all = edit.constant(layer->inputs[1])->values<float>();
-      const matrix weights =
-          matrix_of(all.first(std::min<std::size_t>(all.size(), most_outputs * by.rows())), by.rows());
-      const matrix moved = weights.array().colwise() / by.col(0).array();
-      const tensor as_tensor = tensor_of(moved, {moved.cols(), moved.rows()});
-      const matrix rounded_weights =
-          rounded_to(moved, settle_alone(choices.fit_weights_of(layer->name, as_tensor), as_tensor));
-      squares += (product(transpose(rounded_weights), rounded) - product(transpose(weights), exact)).squaredNorm();
-    }
-    return squares;
-  }
-};
-
-/// Gives the factors of a site's channels for one strength.
-using factor_rule = std::function<std::vector<float>(const smoothing_site&, float strength)>;
-
-/// How much of each channel's energy is left once it is scaled, by the name of a layer that reads it.
-using channel_energies = std::map<std::string, column, std::less<>>;
-
-/// Scales what each normalisation hands to matrix products, with that of `strengths` which leaves least error. With
-/// `everywhere`, the input of any other matrix product gets a Mul of its own.
-inline channel_energies scale_inputs(refinement_job& job, const factor_rule& rule, std::span<const float> strengths,
-                                     bool everywhere) {
-  constexpr std::size_t kept_elements = 200'000;
-  graph model = job.calibrated.reference();
-  pattern_rewriter edit(model, job.calibrated.operators());
-  std::vector<node*> sources;
-  channel_profiles profiles;
-  for (node& current : model.nodes) {
-    const auto is_covered = [&](const node* layer) { return job.covers(*layer) || job.covers(current); };
-    if (!(everywhere || is_normalisation(current)) || std::ranges::none_of(products_reading(current, edit), is_covered))
-      continue;
-    sources.push_back(&current);
-    profiles.try_emplace(edit[current.outputs[0]].name);
-  }
-  channel_energies energies;
-  if (sources.empty()) return energies;
-
-  profile_channels(job, profiles, {kept_elements});
-  for (node* source : sources) {
-    const std::vector<node*> products = products_reading(*source, edit);
-    const smoothing_site site{products, profiles.at(edit[source->outputs[0]].name), edit, job.choices};
-    if (site.profile.rows.empty()) continue;
-    const float strength = cheapest(strengths, [&](float tried) { return site.error_with(rule(site, tried)); });
-    const std::vector<float> factors = rule(site, strength);
-    const column energy = mean_column(site.inputs_times(factors).cwiseAbs2());
-    std::ranges::for_each(products, [&](const node* layer) { energies[layer->name] = energy; });
-    move_into_weights(*source, products, factors, edit);
-  }
-  adopt_rewrite(job, edit);
-  return energies;
-}
-
-/// s = peak of the channel^strength / peak of its weights^(1 - strength)
-inline void smooth_quant(refinement_job& job, std::span<const float> strengths, bool everywhere = false) {
-  const auto rule = [](const smoothing_site& site, float strength) {
-    return smoothing_factors(site.profile.peaks, weight_peaks(site.products, site.edit), strength);
-  };
-  job.notes.push_back(
-      text("smoothed the inputs of ", scale_inputs(job, rule, strengths, everywhere).size(), " layers"));
-}
-
-/// s = mean magnitude of the channel^strength, for the best of `steps` strengths from 0 to below 1. The scales of the
-/// weights may then clip up to `most_shrink` of their range.
-inline void awq(refinement_job& job, std::size_t steps, float most_shrink, bool everywhere) {
-  const auto rule = [](const smoothing_site& site, float strength) {
-    const std::vector<float> ones(site.profile.peaks.size(), 1);
-    const column means = mean_column(site.inputs_times(ones).cwiseAbs());
-    return smoothing_factors({means.data(), ones.size()}, ones, strength);
-  };
-  const channel_energies energies =
-      scale_inputs(job, rule, equal_steps(0, 1 - 1 / static_cast<double>(steps), steps), everywhere);
-  job.notes.push_back(text("scaled the weights of ", energies.size(), " layers by AWQ"));
-  if (most_shrink == 0) return;
-
-  for (const node& layer : job.calibrated.fused().nodes) {
-    const auto energy = energies.find(layer.name);
-    if (energy == energies.end() || !has_free_scales(layer, job.choices)) continue;
-    tuned_layer& tuned = job.choices.tuned_layers[layer.name] = untuned(layer, job);
-    clip_grid(*tuned.grid, matrix_of(*tuned.weights), energy->second, 1 - most_shrink);
-  }
-}
-
-}  // namespace requant::detail
-
-// ---- requant/pipeline/refine/wider_sites.hpp ----
-// Which sites repay more bits: narrow weights within a budget of bytes, and the rest within one of time.
-
-#include <algorithm>
-#include <cmath>
-#include <cstddef>
-#include <functional>
-#include <limits>
-#include <optional>
-#include <span>
-#include <string>
-#include <vector>
-
-namespace requant::detail {
-
-inline bool has_narrow_weights(const recipe& choices) { return choices.weights.bits < 8; }
-inline bool has_narrow_weights(const rounding_site& site) {
-  return site.is_weights() && site.rounds_to.codes.bits() < 8;
-}
-
-/// A model with narrow weights is to stay within 0.7 of the bytes that it takes at 8 bits. Others have no limit.
-class byte_budget {
- public:
-  explicit byte_budget(const refinement_job& job) : calibrated_(job.calibrated) {
-    if (!has_narrow_weights(job.choices)) return;
-    recipe eight_bits = job.choices;
-    eight_bits.weights.bits = 8;
-    if (eight_bits.weights.scales == granularity::per_block) eight_bits.weights.scales = granularity::per_channel;
-    const double narrow = bytes_of(job.choices);
-    const double share = 0.695 * bytes_of(eight_bits);  // a rewrite may add a few constants
-    // A model that starts out above that share may still have the longer biases and tables of a few 16-bit tensors.
-    limit_ = share > narrow ? share : 1.01 * narrow;
-  }
-
-  /// What may still be added to the model that `choices` gives; negative if it is too large.
-  double room_beside(const recipe& choices) const {
-    return limit_ ? *limit_ - bytes_of(choices) : std::numeric_limits<double>::infinity();
-  }
-
- private:
-  double bytes_of(const recipe& choices) const {
-    return static_cast<double>(weight_bytes(calibrated_.convert(choices)));
-  }
-
-  const calibration& calibrated_;
-  std::optional<double> limit_;
-};
-
-/// The sites whose width the job may change.
-inline std::vector<rounding_site> open_sites(std::span<const rounding_site> sites, const refinement_job& job) {
-  const std::deque<node>& nodes = job.calibrated.fused().nodes;
-  std::vector<rounding_site> open;
-  std::ranges::copy_if(free_sites(sites, job.choices), std::back_inserter(open), [&](const rounding_site& site) {
-    const auto found = std::ranges::find(nodes, site.node, &node::name);
-    return job.covers(found == nodes.end() ? node{site.node, "Input"} : *found);
-  });
-  return open;
-}
-
-/// The narrow weights to leave at 8 bits: those that remove most noise for each byte, while there is `room`.
-inline std::vector<rounding_site> sites_to_spare(std::span<const rounding_site> sites, double room) {
-  const auto extra_bytes = [](const rounding_site& site) {
-    return static_cast<double>(site.elements) * (8 - site.rounds_to.codes.bits()) / 8;
-  };
-  std::vector<rounding_site> layers;  // a recurrent layer's two matrices share one width
-  for (const rounding_site& site : sites) {
-    if (!has_narrow_weights(site)) continue;
-    const auto same = std::ranges::find(layers, site.node, &rounding_site::node);
-    if (same == layers.end()) {
-      layers.push_back(site);
-    } else {
-      same->elements += site.elements;
-      same->output_noise += site.output_noise;
-    }
-  }
-  std::ranges::stable_sort(layers, std::greater{},
-                           [&](const rounding_site& site) { return site.output_noise / extra_bytes(site); });
-  std::vector<rounding_site> chosen;
-  for (const rounding_site& site : layers) {
-    if (extra_bytes(site) > room) continue;
-    room -= extra_bytes(site);
-    chosen.push_back(site);
-  }
-  return chosen;
-}
-
-/// The other sites to widen: those that remove most noise for the time they cost, up to `share` of the model's work.
-inline std::vector<rounding_site> sites_to_widen(std::span<const rounding_site> sites, double share) {
-  constexpr double least_cost = 0.002;  // even a tiny node has its overhead
-  constexpr double least_noise_share = 0.005;
-  std::vector<rounding_site> ranked;
-  std::ranges::remove_copy_if(sites, std::back_inserter(ranked),
-                              [](const rounding_site& site) { return has_narrow_weights(site); });
-  const auto cost = [&](const rounding_site& site) { return site.cost + least_cost; };
-  std::ranges::stable_sort(ranked, std::greater{},
-                           [&](const rounding_site& site) { return site.output_noise / cost(site); });
-  double all_noise = 0;
-  std::ranges::for_each(ranked, [&](const rounding_site& site) { all_noise += site.output_noise; });
-
-  std::vector<rounding_site> chosen;
-  const bool may_be_slow = std::isinf(share);
-  for (const rounding_site& site : ranked) {
-    if (site.output_noise < least_noise_share * all_noise || cost(site) > share) continue;
-    if (!may_be_slow && meets_wide_operand(site, chosen)) continue;
-    share -= cost(site);
-    chosen.push_back(site);
-  }
-  return chosen;
-}
-
-inline recipe with_wider(recipe choices, std::span<const rounding_site> sites) {
-  for (const rounding_site& site : sites) {
-    set_width(choices, site, has_narrow_weights(site) ? 8 : site.widest_bits);
-  }
-  return choices;
-}
-
-}  // namespace requant::detail
-
-// ---- requant/pipeline/refine/best.hpp ----
-// `best`: rehearses whatever suits the model, and applies what helped on the samples held aside.
-
-#include <algorithm>
-#include <cmath>
-#include <cstddef>
-#include <functional>
-#include <limits>
-#include <map>
-#include <span>
-#include <string>
-#include <utility>
-#include <vector>
-
-namespace requant::detail {
-
-class best_search {
- public:
-  explicit best_search(refinement_job& job)
-      : job_(job),
-        stage_(job),
-        tuning_(stage_.fitting(), count_within(cheap_work / work_of(job.calibrated), 4, 128), job.seed),
-        choices_(job.choices),
-
-        is_small_(work_of(job.calibrated) <= cheap_work && constant_count(job.calibrated.fused()) <= few_weights),
-        best_db_(rehearsed_db(choices_)) {}
-
-  void run() {
-    const double plain_db = best_db_;
-    if (is_small_) try_gptq();
-    if (may_widen() && has_named_scheme() && !job_.layers) widen_streams();
-    try_rewrites();
-    if (may_widen() || has_narrow_weights(choices_)) choose_widths();
-    try_headroom();
-    if (is_small_ && !rehearses_gptq_) try_gptq();  // noise that is now gone may have hidden its gain
-    job_.notes.push_back(text("in trials on ", stage_.judges(), " samples held aside, what follows gained ",
-                              tenths(best_db_ - plain_db), " dB"));
-
-    std::ranges::for_each(rewrites_, [&](const method& kept) { kept(job_); });
-    std::ranges::move(notes_, std::back_inserter(job_.notes));
-    job_.choices = std::move(choices_);
-    if (rehearses_gptq_) gptq(job_);
-    if (!is_small_) try_once([](refinement_job& job) { gptq(job); });
-  }
-
- private:
-  using method = std::function<void(refinement_job&)>;
-
-  /// Below these, in multiply-adds and in weights, GPTQ takes about a second and can be part of every trial.
-  static constexpr double cheap_work = 4e9;
-  static constexpr std::size_t few_weights = 2'000'000;
-
-  static double tenths(double decibels) { return std::round(10 * decibels) / 10; }
-
-  static std::size_t constant_count(const graph& model) {
-    std::size_t count = 0;
-    for (const value& held : model.values) {
-      if (held.constant) count += held.constant->size();
-    }
-    return count;
-  }
-
-  bool has_named_scheme() const { return !job_.calibrated.options().scheme.empty(); }
-  bool may_widen() const { return choices_.arithmetic == arithmetic_kind::exact; }
-
-  /// A large model cannot afford GPTQ in every trial. Two more bits stand in for it, or the noise of plainly rounded
-  /// weights would hide every other.
-  double rehearsed_db(recipe tried) {
-    refinement_job trial_job = stage_.job(tried, tuning_);
-    if (rehearses_gptq_) gptq(trial_job);
-    if (!is_small_ && has_narrow_weights(tried)) tried.weights.bits = std::min(tried.weights.bits + 2, 8);
-    return stage_.sqnr_db(tried);
-  }
-
-  /// Judges `tried`, and makes it the recipe to beat if it gains enough.
-  bool adopts(const recipe& tried, double least_gain_db = 0.05) {
-    const double tried_db = rehearsed_db(tried);
-    if (tried_db < best_db_ + least_gain_db) return false;
-    best_db_ = tried_db;
-    choices_ = tried;
-    return true;
-  }
-
-  void try_gptq() {
-    rehearses_gptq_ = true;
-    rehearses_gptq_ = adopts(choices_);
-  }
-
-  /// What the default scheme does for a transformer, and a named one leaves out.
-  void widen_streams() {
-    recipe tried = choices_;
-    widen_rotary_products(job_.calibrated.fused(), tried);
-    const std::size_t count = widen_residual_streams(job_.calibrated.fused(), tried);
-    if (count == 0 || choices_.activations.bits >= wide_bits || !adopts(tried)) return;
-    notes_.push_back(text("gave 16 bits to the ", count, " tensors that lead into normalisations"));
-  }
-
-  void try_rewrites() {
-    keep_best_of({[](refinement_job& job) { smooth_quant(job, equal_steps(0.2, 0.8, 5)); }});
-    keep_best_of({[](refinement_job& job) { equalise(job, 0.5); }, [](refinement_job& job) { equalise(job, 0.25); }});
-  }
-
-  /// Tries each rewrite on the same model, and leaves the rehearsal with the best, or with none.
-  void keep_best_of(const std::vector<method>& rivals) {
-    calibration& calibrated = stage_.calibrated();
-    const graph original = calibrated.reference();
-    graph winner = original;
-    const std::size_t kept_before = rewrites_.size();
-    const auto restore = [&](const graph& model) {
-      if (!has_same_constants(calibrated.reference(), model)) calibrated.recalibrate(model, stage_.fitting());
-    };
-    for (const method& rival : rivals) {
-      restore(original);
-      refinement_job trial_job = stage_.job(choices_, stage_.fitting());
-      rival(trial_job);
-      if (has_same_constants(calibrated.reference(), original) || !adopts(choices_)) continue;
-      winner = calibrated.reference();
-      rewrites_.resize(kept_before);
-      rewrites_.push_back(rival);
-    }
-    restore(winner);
-  }
-
-  static bool has_same_constants(const graph& one, const graph& other) {
-    return std::ranges::equal(one.values, other.values, {}, &value::constant, &value::constant);
-  }
-
-  /// By the default scheme's measure.
-  bool is_poor() {
-    return trial::of(stage_.calibrated(), choices_).sqnr_db - margin_db(job_.calibrated) < poor_sqnr_db + 3;
-  }
-
-  /// Widens the sites that repay it within ever larger shares of the model's work, and spends the bytes that are left
-  /// on narrow weights. The default scheme pays any price to mend a poor result, and so does this.
-  void choose_widths() {
-    constexpr double affordable_share = 0.18;
-
-    damage_survey survey(stage_.calibrated(), stage_.calibrated().convert(choices_));
-    survey.rank();
-    const std::vector<rounding_site> sites = open_sites(survey.sites(), job_);
-    const byte_budget bytes(job_);
-    const recipe narrow = choices_;
-    std::vector<std::string> notes;
-    std::size_t last_count = 0;
-    for (const double share :
-         {0.0, affordable_share / 3, affordable_share, 0.5, std::numeric_limits<double>::infinity()}) {
-      if ((share > 0 && !may_widen()) || (share > affordable_share && (has_named_scheme() || !is_poor()))) break;
-      const std::vector<rounding_site> widened = sites_to_widen(sites, share);
-      if (share > 0 && widened.size() == std::exchange(last_count, widened.size())) continue;
-      const recipe wider = with_wider(narrow, widened);
-      const double room = bytes.room_beside(wider);
-      const std::vector<rounding_site> spared = sites_to_spare(sites, room);
-      const double least_gain_db = std::clamp(share, 0.05, 0.5);
-      if (room < 0 || (widened.empty() && spared.empty()) || !adopts(with_wider(wider, spared), least_gain_db))
-        continue;
-      notes.clear();
-      if (!spared.empty()) notes.push_back("left at 8 bits: " + some_sites(spared));
-      if (!widened.empty()) notes.push_back("widened to 16 bits: " + some_sites(widened));
-    }
-    std::ranges::move(notes, std::back_inserter(notes_));
-  }
-
-  void try_headroom() {
-    const recipe plain = choices_;
-    const float factor =
-        climb_range_factor(stage_.judges(), [&](float tried) { return adopts(with_range_factor(job_, plain, tried)); });
-    if (factor != 1) notes_.push_back(text("scaled the ranges by ", factor));
-  }
-
-  /// For a method that can be afforded only once: that run leaves the judges out, and is the one that is kept.
-  void try_once(const method& tune) {
-    sample_split split(job_, 8);
-    recipe tuned = job_.choices;
-    std::vector<std::string> notes;
-    refinement_job trial_job{job_.calibrated, split.rest, tuned, notes, job_.layers, job_.seed};
-    tune(trial_job);
-    const std::vector<calibration::check> judges = float_results(job_.calibrated, split.aside);
-    const double gain_db = judged_db(job_.calibrated, tuned, judges) - judged_db(job_.calibrated, job_.choices, judges);
-    if (gain_db <= 0) return;
-    job_.choices = std::move(tuned);
-    job_.notes.push_back(text(notes.back(), ", for ", tenths(gain_db), " dB more"));
-  }
-
-  refinement_job& job_;
-  rehearsal stage_;
-  sample_subset tuning_;  ///< the samples of a rehearsed GPTQ
-  recipe choices_;        ///< the best so far, before GPTQ
-
-  bool is_small_;
-  bool rehearses_gptq_ = false;
-  double best_db_;
-  std::vector<method> rewrites_;
-  std::vector<std::string> notes_;
-};
-
-}  // namespace requant::detail
-
-// ---- requant/pipeline/refine/easy_quant.hpp ----
-// EasyQuant (Wu et al., arXiv:2006.16669): the scales of a layer's weights, then that of its input, are searched for
-// the greatest cosine between its result and the float model's.
-
-#include <algorithm>
-#include <cmath>
-#include <cstddef>
-#include <numeric>
-#include <span>
-#include <vector>
-
-namespace requant::detail {
-
-/// The sums of a cosine with a fixed vector, whose own length is left out.
-struct cosine_sums {
-  double dot = 0;
-  double squares = 0;
-
-  cosine_sums operator+(cosine_sums other) const { return {dot + other.dot, squares + other.squares}; }
-  cosine_sums operator-(cosine_sums other) const { return {dot - other.dot, squares - other.squares}; }
-  double cosine() const { return squares > 0 ? dot / std::sqrt(squares) : 0; }
-};
-
-class scale_search {
- public:
-  /// Starts from what an earlier refinement made of the layer, and then leaves its weights as they are.
-  scale_search(const swept_layer& layer, const layer_patches& patches, const recipe& choices)
-      : layer_(&layer),
-        patches_(&patches),
-        may_change_(!choices.tuned_layers.contains(layer.source->name) && has_free_scales(*layer.source, choices)),
-        first_grid_(first_grid(layer, *layer.weights, choices)),
-        grid_(first_grid_),
-        rounded_(matrix_of(dequantize_tensor(*layer.codes->constant, *layer.codes->quantized))),
-        wanted_(result_of(matrix_of(*layer.weights), patches.exact)) {}
-
-  /// Each scale in turn takes the factor that is best for the whole layer. Blocks follow their output.
-  void search_weights(const matrix& inputs, std::span<const float> factors) {
-    if (!may_change_) return;
-    const matrix weights = matrix_of(*layer_->weights);
-    const grid_layout layout(first_grid_, weights.rows());
-    const std::size_t parts = layout.is_shared ? 1 : static_cast<std::size_t>(weights.cols());
-    std::vector<std::vector<cosine_sums>> tried;
-    for (const float factor : factors) {
-      tried.push_back(sums_of(rounded_to(weights, layer_->settled(scaled(first_grid_, factor))), inputs, parts));
-    }
-    cosine_sums total = std::accumulate(tried[0].begin(), tried[0].end(), cosine_sums{});
-    for (std::size_t part = 0; part < parts; ++part) {
-      const cosine_sums others = total - tried[0][part];
-      const auto best =
-          std::ranges::max_element(tried, {}, [&](const auto& sums) { return (others + sums[part]).cosine(); });
-      total = others + (*best)[part];
-      for (matrix_index block = 0; block < layout.blocks; ++block) {
-        const std::size_t index = layout.map_of(static_cast<matrix_index>(part), block);
-        grid_.maps[index].scale = first_grid_.maps[index].scale * factors[best - tried.begin()];
-      }
-    }
-    rounded_ = rounded_to(weights, layer_->settled(grid_));
-  }
-
-  double cosine_on(const matrix& inputs) const {
-    return sums_of(rounded_, inputs, 1)[0].cosine() / std::max<double>(wanted_.norm(), 1e-30);
-  }
-
-  void store(recipe& choices) const {
-    if (may_change_) choices.tuned_layers[layer_->source->name] = {layer_->weights, layer_->bias, grid_};
-  }
-
- private:
-  matrix result_of(const matrix& weights, const matrix& inputs) const {
-    return patches_->response(weights, inputs).colwise() + matrix_of(layer_->bias, weights.cols()).col(0);
-  }
-
-  /// For each output, or for all together if `parts` is 1.
-  std::vector<cosine_sums> sums_of(const matrix& weights, const matrix& inputs, std::size_t parts) const {
-    const matrix result = result_of(weights, inputs);
-    std::vector<cosine_sums> sums(parts);
-    for (matrix_index position = 0; position < result.cols(); ++position) {
-      for (matrix_index output = 0; output < result.rows(); ++output) {
-        cosine_sums& sum = sums[parts == 1 ? 0 : output];
-        const double found = result(output, position);
-        sum = sum + cosine_sums{found * wanted_(output, position), found * found};
-      }
-    }
-    return sums;
-  }
-
-  const swept_layer* layer_;
-  const layer_patches* patches_;
-  bool may_change_;
-  quantization first_grid_;
-  quantization grid_;
-  matrix rounded_;
-  matrix wanted_;
-};
-
-/// As many of the float model's patches, evenly spaced, as a search of `trials` can afford for `layer`.
-inline layer_patches affordable_patches(const layer_patches& all, const swept_layer& layer, std::size_t trials) {
-  constexpr double affordable_work = 1e10;
-  const double work = static_cast<double>(trials) * static_cast<double>(layer.weights->size());
-  const auto count =
-      static_cast<matrix_index>(count_within(affordable_work / work, 128, static_cast<std::size_t>(all.exact.cols())));
-  layer_patches few{.exact = matrix(all.exact.rows(), count), .groups = all.groups};
-  for (matrix_index j = 0; j < count; ++j) {
-    few.exact.col(j) = all.exact.col(j * all.exact.cols() / count);
-  }
-  return few;
-}
-
-/// `factors` starts with 1.
-inline void easy_quant(refinement_job& job, std::size_t epochs, std::span<const float> factors) {
-  const auto tune = [&](const layer_patches& all, std::span<const swept_layer> layers) {
-    const swept_layer& first = layers.front();
-    const layer_patches patches = affordable_patches(all, first, 2 * epochs * factors.size());
-    const auto inputs_with = [&](float factor) -> matrix {
-      return on_grid(patches.exact, scaled(first.input, factor).per_tensor(), first.input.codes);
-    };
-    std::vector<scale_search> searches;
-    for (const swept_layer& layer : layers) {
-      searches.emplace_back(layer, patches, job.choices);
-    }
-    const auto mismatch = [&](float factor) {
-      const matrix inputs = inputs_with(factor);
-      const auto add = [&](double sum, const scale_search& search) { return sum - search.cosine_on(inputs); };
-      return std::accumulate(searches.begin(), searches.end(), 0.0, add);
-    };
-    // The spare range of a wide input is there on purpose, and costs nothing that a cosine could show.
-    const bool has_input_scale = !first.input_owner.empty() && first.input.codes.bits() <= 8;
-    float input_factor = 1;
-    for (std::size_t epoch = 0; epoch < epochs; ++epoch) {
-      std::ranges::for_each(searches,
-                            [&](scale_search& search) { search.search_weights(inputs_with(input_factor), factors); });
-      if (has_input_scale) input_factor = cheapest(factors, mismatch);
-    }
-    std::ranges::for_each(searches, [&](const scale_search& search) { search.store(job.choices); });
-    if (input_factor != 1) job.choices.tuned_ranges[first.input_owner] = scaled(range_of(first.input), input_factor);
-  };
-  job.notes.push_back(text("searched the scales of ", layer_sweep(job).run(tune), " layers by EasyQuant"));
-}
-
-}  // namespace requant::detail
-
-// ---- requant/pipeline/refine/normalisation_correction.hpp ----
-// The normalisation correction, after the Compass Optimizer's `mvn_correction`.
-//
-// A normalisation magnifies the rounding of its input by about the ratio of the input's step to the output's. Where
-// that ratio is large, a few outliers have stretched the input's range, and clipping them gives the rest a finer step.
-
-#include <algorithm>
-#include <cmath>
-#include <cstddef>
-#include <string>
-#include <vector>
-
-namespace requant::detail {
-
-inline bool is_corrected(const node& layer, const refinement_job& job) {
-  return (is_normalisation(layer) || layer.op == "GroupNormalization") && job.covers(layer);
-}
-
-/// The input's step becomes min(input step, sqrt(input step * output step) / alpha). An `alpha` of 0 changes nothing.
-inline void correct_normalisations(refinement_job& job, double alpha) {
-  const graph integer = job.calibrated.convert(job.choices);
-  std::size_t count = 0;
-  for (const node& layer : job.calibrated.fused().nodes) {
-    if (!is_corrected(layer, job)) continue;
-    const node& twin = *std::ranges::find(integer.nodes, layer.name, &node::name);
-    const std::optional<quantization>& input = integer.values[twin.inputs[0]].quantized;
-    const std::optional<quantization>& output = integer.values[twin.outputs[0]].quantized;
-    if (!input || !output) continue;
-    const double magnification = std::sqrt(double{input->per_tensor().scale} / output->per_tensor().scale);
-    const std::string owner = range_owner(integer, twin.inputs[0]);
-    if (alpha * magnification <= 1 || owner.empty()) continue;
-    job.choices.tuned_ranges[owner] = scaled(range_of(*input), static_cast<float>(1 / (alpha * magnification)));
-    ++count;
-  }
-  job.notes.push_back(text("narrowed the input of ", count, " normalisations"));
-}
-
-/// The layers from the one that computes a normalisation's input to the normalisation itself, and some on either side.
-struct wide_stretch {
-  std::size_t before = 0;
-  std::size_t after = 0;
-  int activation_bits = 16;
-  int weight_bits = 16;
-};
-
-inline void widen_around_normalisations(refinement_job& job, const wide_stretch& stretch) {
-  const graph& model = job.calibrated.fused();
-  const std::vector<std::size_t> producers = find_producers(model);
-  for (std::size_t position = 0; position < model.nodes.size(); ++position) {
-    if (!is_corrected(model.nodes[position], job)) continue;
-    std::size_t first = position;
-    do {
-      const value_id input = model.nodes[first].inputs[0];
-      job.choices.value_bits[model.values[input].name] = stretch.activation_bits;
-      if (producers[input] == no_node) break;
-      first = producers[input];
-    } while (only_moves_data(model.nodes[first]));
-
-    const std::size_t end = std::min(position + stretch.after + 1, model.nodes.size());
-    for (std::size_t index = first - std::min(first, stretch.before); index < end; ++index) {
-      const node& layer = model.nodes[index];
-      if (layer.has_output(0)) job.choices.value_bits[model.values[layer.outputs[0]].name] = stretch.activation_bits;
-      job.choices.weight_bits[layer.name] = stretch.weight_bits;
-      job.choices.tuned_layers.erase(layer.name);
-    }
-  }
-}
-
-}  // namespace requant::detail
-
-// ---- requant/pipeline/refine/svd_quant.hpp ----
-// Ranges from a tensor's singular values and from its spectrum, after the Compass Optimizer's `svd_quant`.
-
-#include <Eigen/SVD>
-
-#include <algorithm>
-#include <cmath>
-#include <cstddef>
-#include <cstdint>
-#include <functional>
-#include <numbers>
-#include <span>
-
-namespace requant::detail {
-
-enum class svd_mode : std::uint8_t { spectrum, both, singular_values, weights };
-
-/// Channels are decomposed, and numbers transformed, this many at a time, which keeps the work linear.
-inline constexpr matrix_index decomposed_together = 64;
-
-/// `rows`, a column for each, without the `dropped` share of their weakest singular directions.
-inline matrix without_weak_directions(matrix rows, double dropped) {
-  for (matrix_index first = 0; first < rows.rows(); first += decomposed_together) {
-    const matrix_index count = std::min(decomposed_together, rows.rows() - first);
-    const matrix part = rows.middleRows(first, count);
-    const Eigen::JacobiSVD<matrix, Eigen::NoQRPreconditioner> svd(product(part, transpose(part)), Eigen::ComputeFullU);
-    const matrix weak = svd.matrixU().rightCols(static_cast<matrix_index>(dropped * static_cast<double>(count)));
-    rows.middleRows(first, count) -= product(weak, product(transpose(weak), part));
-  }
-  return rows;
-}
-
-/// The magnitudes of the Fourier transform of each run of `numbers`, the last filled with zeros.
-inline matrix spectrum_of(const matrix& numbers) {
-  constexpr matrix_index length = decomposed_together;
-  constexpr matrix_index frequencies = length / 2 + 1;
-  matrix waves(2 * frequencies, length);
-  for (matrix_index frequency = 0; frequency < frequencies; ++frequency) {
-    for (matrix_index place = 0; place < length; ++place) {
-      const float angle = 2 * std::numbers::pi_v<float> * static_cast<float>(frequency * place) / length;
-      waves(frequency, place) = std::cos(angle);
-      waves(frequencies + frequency, place) = std::sin(angle);
-    }
-  }
-  matrix runs = matrix::Zero(length, ceil_div(numbers.size(), length));
-  std::copy_n(numbers.data(), numbers.size(), runs.data());
-  const matrix parts = product(waves, runs).cwiseAbs2();
-  return (parts.topRows(frequencies) + parts.bottomRows(frequencies)).cwiseSqrt();
-}
-
-/// That of `factors` with which `rounded_with` stays closest to the spectrum of `exact`.
-inline float best_for_spectrum(const matrix& exact, std::span<const float> factors,
-                               const std::function<matrix(float)>& rounded_with) {
-  const matrix wanted = spectrum_of(exact);
-  return cheapest(factors, [&](float factor) { return (spectrum_of(rounded_with(factor)) - wanted).squaredNorm(); });
-}
-
-inline std::size_t fit_ranges_by_svd(refinement_job& job, svd_mode mode, std::span<const float> factors,
-                                     double dropped) {
-  constexpr std::size_t kept_elements = 100'000;
-  const graph& model = job.calibrated.fused();
-  channel_profiles profiles;
-  for (const node& current : model.nodes) {
-    if (!current.has_output(0) || only_moves_data(current) || !job.covers(current)) continue;
-    const std::string& name = model.values[current.outputs[0]].name;
-    if (job.choices.of_value(name).bits <= 8) profiles.try_emplace(name);
-  }
-  profile_channels(job, profiles, {kept_elements, true});
-
-  std::size_t count = 0;
-  for (const auto& named : profiles) {
-    if (named.second.rows.empty()) continue;
-    const matrix rows = matrix_of(named.second.rows, std::ssize(named.second.peaks));
-    if (!rows.allFinite()) continue;
-    real_range range = range_of(rows);
-    if (mode != svd_mode::spectrum) {
-      const real_range denoised = range_of(without_weak_directions(rows, dropped));
-      range = {std::max(range.min, denoised.min), std::min(range.max, denoised.max)};
-    }
-    const auto rounded_with = [&](float factor) -> matrix {
-      const quantization codes = activation_ranges::fit(job.choices.of_value(named.first), scaled(range, factor));
-      return on_grid(rows, codes.per_tensor(), codes.codes);
-    };
-    const float factor = mode == svd_mode::singular_values ? 1 : best_for_spectrum(rows, factors, rounded_with);
-    job.choices.tuned_ranges[named.first] = scaled(range, factor);
-    ++count;
-  }
-  return count;
-}
-
-inline std::size_t fit_weights_by_spectrum(refinement_job& job, std::span<const float> factors) {
-  graph model = job.calibrated.fused();
-  const pattern_rewriter links(model, job.calibrated.operators());
-  std::size_t count = 0;
-  for (const node& layer : model.nodes) {
-    if (layer.op != "Linear" || !weighted_layer::matches(layer, links) || !job.covers(layer)) continue;
-    if (job.choices.tuned_layers.contains(layer.name) || !has_free_scales(layer, job.choices)) continue;
-    tuned_layer& tuned = job.choices.tuned_layers[layer.name] = untuned(layer, job);
-    const matrix weights = matrix_of(*tuned.weights);
-    const auto rounded_with = [&](float factor) {
-      return rounded_to(weights, settle_alone(scaled(*tuned.grid, factor), *tuned.weights));
-    };
-    tuned.grid = scaled(*tuned.grid, best_for_spectrum(weights, factors, rounded_with));
-    ++count;
-  }
-  return count;
-}
-
-inline void svd_quant(refinement_job& job, svd_mode mode, std::span<const float> factors, double dropped) {
-  job.notes.push_back(mode == svd_mode::weights
-                          ? text("fitted the weights' range of ", fit_weights_by_spectrum(job, factors), " layers")
-                          : text("fitted the ranges of ", fit_ranges_by_svd(job, mode, factors, dropped), " tensors"));
-}
-
-}  // namespace requant::detail
 
 // ---- requant/pipeline/train/blocks.hpp ----
 // Cutting a graph into the blocks that are reconstructed one at a time.
@@ -61042,9 +63905,7 @@ class reconstruction {
   }
 
   runner runner_up_to(const graph& model, std::vector<value_id> outputs) const {
-    const plan_options& options = job_.calibrated.options().running;
-    return {cut_out(model, {model.inputs, std::move(outputs)}), settings_for(options, job_.calibrated.operators()),
-            options.threads};
+    return job_.calibrated.runner_of(cut_out(model, {model.inputs, std::move(outputs)}));
   }
 
   std::vector<example> gather(const block& part, const graph& integer, std::span<const value_id> twins) {
@@ -61308,6 +64169,7 @@ inline const std::vector<refinement_method>& refinement_table() {
       {"adaquant_zy", tunes, train::adaquant_parameters(), train::adaquant},
       {"brecq", tunes, train::soft_rounding_parameters(), train::brecq},
       {"qdrop", tunes, train::soft_rounding_parameters(), train::qdrop},
+      {"finetune", tunes, train::finetune_parameters(), train::finetune},
   };
   return methods;
 }
@@ -61359,10 +64221,6 @@ inline const refinement_method& method_called(std::string_view name) {
 // ---- requant/pipeline/refinements.hpp ----
 // The refinements by name. Needs Eigen.
 
-#include <algorithm>
-#include <cmath>
-#include <cstddef>
-#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -61389,6 +64247,42 @@ inline std::vector<refinement> parse_refinements(std::string_view chain) {
         refinement_called(written.name, written.numbers, written.layers ? layers_matching(*written.layers) : nullptr));
   }
   return steps;
+}
+
+}  // namespace requant
+
+// ---- requant/pipeline/finetune.hpp ----
+// Quantization-aware training: a float graph and training samples in, an integer-only graph out.
+
+#include <utility>
+
+namespace requant {
+namespace detail {
+
+/// The refinement "finetune", which also gets the labels.
+inline refinement finetuning(const finetune_options& options) {
+  require(options.epochs > 0 && options.batch_size > 0, "the epochs and the batch size must be at least 1");
+  require(options.learning_rate > 0 && options.learning_rate <= highest_learning_rate,
+          "the learning rate must be above 0 and at most ", highest_learning_rate, ", not ", options.learning_rate);
+  refinement training = refinement_called(
+      "finetune", {static_cast<double>(options.epochs), static_cast<double>(options.batch_size), options.learning_rate},
+      options.layers);
+  training.apply = [run = training.apply, labels = options.labels](refinement_job& job) {
+    job.labels = labels;
+    run(job);
+  };
+  return training;
+}
+
+}  // namespace detail
+
+/// Quantizes `model` as `options` say, and then trains its weights and ranges on `data`, of which an eighth is held
+/// aside. The result is the integer model that did best on those samples, and its notes say how well.
+inline quantize_result finetune(graph model, data_source& data, quantize_options options,
+                                const finetune_options& training = {},
+                                const registry& operators = builtin_operators()) {
+  options.refine.push_back(detail::finetuning(training));
+  return quantize(std::move(model), data, options, operators);
 }
 
 }  // namespace requant
@@ -62001,7 +64895,7 @@ class layer_describer {
 };
 
 inline void sort_worst_first(std::vector<layer_report>& layers) {
-  std::ranges::stable_sort(layers, {}, [](const layer_report& layer) {
+  sort_stably(layers, {}, [](const layer_report& layer) {
     return layer.own_sqnr_db.value_or(std::numeric_limits<double>::infinity());
   });
 }

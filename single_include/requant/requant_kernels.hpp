@@ -1,0 +1,10231 @@
+// Generated from include/requant/ by tests/project/amalgamate.cmake. Do not edit.
+// SPDX-License-Identifier: Apache-2.0
+
+#ifndef REQUANT_KERNELS_HPP
+#define REQUANT_KERNELS_HPP
+
+// ---- requant/core/qint.hpp ----
+// Quantized integer types: a bit width and a signedness, known at compile time.
+
+#include <concepts>
+#include <cstdint>
+#include <type_traits>
+
+namespace requant {
+namespace detail {
+
+template <int Bits>
+using least_int = std::conditional_t<
+    Bits <= 8, std::int8_t,
+    std::conditional_t<Bits <= 16, std::int16_t, std::conditional_t<Bits <= 32, std::int32_t, std::int64_t>>>;
+
+}  // namespace detail
+
+/// The codes that a tensor may hold, both ends included.
+struct code_range {
+  std::int64_t min = 0;
+  std::int64_t max = 0;
+
+  static constexpr code_range of_width(int bits, bool is_signed) noexcept {
+    const std::int64_t count = std::int64_t{1} << bits;
+    return is_signed ? code_range{-count / 2, count / 2 - 1} : code_range{0, count - 1};
+  }
+
+  constexpr bool is_signed() const noexcept { return min < 0; }
+  constexpr bool contains(std::int64_t code) const noexcept { return min <= code && code <= max; }
+
+  constexpr std::int64_t clamp(std::int64_t code) const noexcept {
+    if (code < min) return min;
+    return code > max ? max : code;
+  }
+
+  /// The narrowest width that holds every code.
+  constexpr int bits() const noexcept {
+    int width = 1;
+    while (width < 62 && !(of_width(width, is_signed()).contains(min) && of_width(width, is_signed()).contains(max))) {
+      ++width;
+    }
+    return width;
+  }
+
+  friend constexpr bool operator==(const code_range&, const code_range&) = default;
+};
+
+/// A tag for integers of `Bits` bits, held in the narrowest standard type that fits. Weights and activations have 2 to
+/// 16 bits; biases and sums are signed and have up to 48.
+template <int Bits, bool Signed>
+struct basic_qint {
+  static_assert(Bits >= 2, "a quantized integer needs at least 2 bits");
+  static_assert(Bits <= 48, "a quantized integer has at most 48 bits");
+  static_assert(Signed || Bits <= 16, "integers of more than 16 bits are biases and sums, which are signed");
+
+  using storage = std::conditional_t<Signed, detail::least_int<Bits>, std::make_unsigned_t<detail::least_int<Bits>>>;
+  static constexpr int bits = Bits;
+  static constexpr bool is_signed = Signed;
+  static constexpr code_range codes = code_range::of_width(Bits, Signed);
+};
+
+template <int Bits>
+using qint = basic_qint<Bits, true>;
+
+template <int Bits>
+using quint = basic_qint<Bits, false>;
+
+/// Any `qint<N>` or `quint<N>`.
+template <class Q>
+concept quantized_integer = std::same_as<Q, basic_qint<Q::bits, Q::is_signed>>;
+
+/// A type for weights and activations.
+template <class Q>
+concept quantized_type = quantized_integer<Q> && Q::bits <= 16;
+
+template <quantized_integer Q>
+using storage_t = typename Q::storage;
+
+/// The code of `Q` that is nearest to `value`.
+template <quantized_integer Q>
+constexpr storage_t<Q> saturate(std::int64_t value) noexcept {
+  return static_cast<storage_t<Q>>(Q::codes.clamp(value));
+}
+
+}  // namespace requant
+
+// ---- requant/core/small_float.hpp ----
+// Floating-point formats of 16 bits and fewer, as storage: they convert, and do no arithmetic.
+
+#include <bit>
+#include <cstdint>
+#include <limits>
+#include <type_traits>
+
+namespace requant {
+namespace detail {
+
+/// What a format does with its highest exponent.
+enum class float_specials {
+  ieee,      ///< infinities and NaNs; overflow gives infinity
+  nan_only,  ///< numbers, but for one NaN of all ones; overflow saturates
+  none,      ///< numbers; overflow saturates and NaN becomes zero
+};
+
+/// 2^exponent, for the exponents of normal doubles.
+constexpr double power_of_two(int exponent) noexcept {
+  return std::bit_cast<double>(static_cast<std::uint64_t>(exponent + 1023) << 52);
+}
+
+template <int ExponentBits, int MantissaBits, float_specials Specials>
+class small_float {
+ public:
+  static constexpr int bits = 1 + ExponentBits + MantissaBits;
+  using storage = std::conditional_t<bits <= 8, std::uint8_t, std::uint16_t>;
+
+  constexpr small_float() = default;
+
+  /// Rounds once, to nearest, ties to even.
+  constexpr explicit small_float(double value) noexcept : bits_(encode(value)) {}
+
+  static constexpr small_float from_bits(storage pattern) noexcept {
+    small_float number;
+    number.bits_ = pattern;
+    return number;
+  }
+
+  /// The largest finite number.
+  static constexpr small_float max() noexcept { return from_bits(largest_finite); }
+
+  constexpr storage to_bits() const noexcept { return bits_; }
+
+  /// Exact.
+  constexpr explicit operator float() const noexcept {
+    const float magnitude = decode(bits_ & all_ones);
+    return (bits_ & sign_bit) != 0 ? -magnitude : magnitude;
+  }
+
+ private:
+  static constexpr int bias = (1 << (ExponentBits - 1)) - 1;
+  static constexpr unsigned sign_bit = 1U << (bits - 1);
+  static constexpr unsigned all_ones = sign_bit - 1;
+  static constexpr unsigned hidden_bit = 1U << MantissaBits;
+  static constexpr unsigned infinity = all_ones - (hidden_bit - 1);
+  static constexpr bool is_ieee = Specials == float_specials::ieee;
+  static constexpr bool has_nan = Specials != float_specials::none;
+  static constexpr unsigned largest_finite = is_ieee ? infinity - 1 : all_ones - unsigned{has_nan};
+
+  static constexpr float decode(unsigned magnitude) noexcept {
+    if (is_ieee && magnitude == infinity) return std::numeric_limits<float>::infinity();
+    if (magnitude > largest_finite) return std::numeric_limits<float>::quiet_NaN();
+    const int exponent = static_cast<int>(magnitude >> MantissaBits);
+    const unsigned fraction = magnitude & (hidden_bit - 1);
+    if (exponent == 0) return static_cast<float>(fraction * power_of_two(1 - bias - MantissaBits));
+    return static_cast<float>((hidden_bit + fraction) * power_of_two(exponent - bias - MantissaBits));
+  }
+
+  static constexpr storage encode(double value) noexcept {
+    const auto pattern = std::bit_cast<std::uint64_t>(value);
+    const unsigned sign = (pattern >> 63) != 0 ? sign_bit : 0;
+    const std::uint64_t magnitude = pattern & ~(std::uint64_t{1} << 63);
+    if (magnitude > std::uint64_t{0x7FF} << 52) return static_cast<storage>(has_nan ? sign | all_ones : 0);
+
+    // Below the smallest normal number the exponent stays put and more of the significand is dropped.
+    const int exponent = static_cast<int>(magnitude >> 52) - 1023 + bias;
+    const int dropped = 52 - MantissaBits + (exponent < 1 ? 1 - exponent : 0);
+    if (dropped > 54) return static_cast<storage>(sign);
+    const std::uint64_t significand = (magnitude & ((std::uint64_t{1} << 52) - 1)) | (std::uint64_t{1} << 52);
+    const std::uint64_t is_odd = (significand >> dropped) & 1;
+    const std::uint64_t kept = (significand + (std::uint64_t{1} << (dropped - 1)) - 1 + is_odd) >> dropped;
+
+    // The hidden bit of `kept`, and any carry out of it, count towards the exponent.
+    const std::uint64_t code = (static_cast<std::uint64_t>(exponent < 1 ? 0 : exponent - 1) << MantissaBits) + kept;
+    if (code > largest_finite) return static_cast<storage>(sign | (is_ieee ? infinity : largest_finite));
+    return static_cast<storage>(sign | code);
+  }
+
+  storage bits_ = 0;
+};
+
+template <class T>
+inline constexpr bool is_small_float = false;
+
+template <int ExponentBits, int MantissaBits, float_specials Specials>
+inline constexpr bool is_small_float<small_float<ExponentBits, MantissaBits, Specials>> = true;
+
+}  // namespace detail
+
+using float16 = detail::small_float<5, 10, detail::float_specials::ieee>;
+using bfloat16 = detail::small_float<8, 7, detail::float_specials::ieee>;
+using float8_e5m2 = detail::small_float<5, 2, detail::float_specials::ieee>;
+using float8_e4m3 = detail::small_float<4, 3, detail::float_specials::nan_only>;
+using float4_e2m1 = detail::small_float<2, 1, detail::float_specials::none>;
+
+template <class T>
+concept small_float_type = detail::is_small_float<T>;
+
+}  // namespace requant
+
+// ---- requant/core/dtype.hpp ----
+// Element types known at run time, and their C++ counterparts.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <type_traits>
+
+namespace requant {
+
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wshadow"  // g++ objects to scoped enumerators named after types
+
+/// How one element is stored. The numbers are part of the `.rq` format.
+enum class dtype : std::uint8_t {
+  float32 = 0,
+  float64 = 1,
+  float16 = 2,
+  bfloat16 = 3,
+  int8 = 4,
+  uint8 = 5,
+  int16 = 6,
+  uint16 = 7,
+  int32 = 8,
+  uint32 = 9,
+  int64 = 10,
+  uint64 = 11,
+  boolean = 12,
+};
+
+#pragma GCC diagnostic pop
+
+namespace detail {
+
+inline constexpr auto dtype_names =
+    std::to_array<std::string_view>({"float32", "float64", "float16", "bfloat16", "int8", "uint8", "int16", "uint16",
+                                     "int32", "uint32", "int64", "uint64", "bool"});
+
+/// Calls `action(std::type_identity<T>{})` with the C++ type of `type`.
+template <class Action>
+constexpr decltype(auto) visit_dtype(dtype type, Action&& action) {
+  switch (type) {
+    case dtype::float32: return action(std::type_identity<float>{});
+    case dtype::float64: return action(std::type_identity<double>{});
+    case dtype::float16: return action(std::type_identity<float16>{});
+    case dtype::bfloat16: return action(std::type_identity<bfloat16>{});
+    case dtype::int8: return action(std::type_identity<std::int8_t>{});
+    case dtype::uint8: return action(std::type_identity<std::uint8_t>{});
+    case dtype::int16: return action(std::type_identity<std::int16_t>{});
+    case dtype::uint16: return action(std::type_identity<std::uint16_t>{});
+    case dtype::int32: return action(std::type_identity<std::int32_t>{});
+    case dtype::uint32: return action(std::type_identity<std::uint32_t>{});
+    case dtype::int64: return action(std::type_identity<std::int64_t>{});
+    case dtype::uint64: return action(std::type_identity<std::uint64_t>{});
+    case dtype::boolean: break;
+  }
+  return action(std::type_identity<bool>{});
+}
+
+/// The position of `T` in `dtype`, or the count of dtypes if it has none.
+template <class T>
+constexpr std::size_t dtype_index() noexcept {
+  const auto is_wanted = []<class U>(std::type_identity<U>) { return std::is_same_v<T, U>; };
+  std::size_t index = 0;
+  while (index < dtype_names.size() && !visit_dtype(static_cast<dtype>(index), is_wanted)) {
+    ++index;
+  }
+  return index;
+}
+
+}  // namespace detail
+
+/// A C++ type that a tensor can hold.
+template <class T>
+concept element_type = detail::dtype_index<std::remove_const_t<T>>() < detail::dtype_names.size();
+
+template <element_type T>
+inline constexpr dtype dtype_of = static_cast<dtype>(detail::dtype_index<std::remove_const_t<T>>());
+
+constexpr std::string_view to_string(dtype type) noexcept {
+  return detail::dtype_names[static_cast<std::size_t>(type)];
+}
+
+constexpr std::size_t size_of(dtype type) noexcept {
+  return detail::visit_dtype(type, []<class T>(std::type_identity<T>) { return sizeof(T); });
+}
+
+constexpr bool is_floating(dtype type) noexcept { return type <= dtype::bfloat16; }
+
+namespace detail {
+
+/// The narrowest type that holds `codes`.
+constexpr dtype storage_for(code_range codes) noexcept {
+  const int bits = codes.bits();
+  if (bits <= 8) return codes.is_signed() ? dtype::int8 : dtype::uint8;
+  if (bits <= 16) return codes.is_signed() ? dtype::int16 : dtype::uint16;
+  return bits <= 32 && codes.is_signed() ? dtype::int32 : dtype::int64;
+}
+
+/// Calls `action(Q{})` with the full-width quantized type that `type`, an 8- or 16-bit integer, stores.
+template <class Action>
+constexpr decltype(auto) visit_quantized(dtype type, Action&& action) {
+  switch (type) {
+    case dtype::int8: return action(qint<8>{});
+    case dtype::uint8: return action(quint<8>{});
+    case dtype::int16: return action(qint<16>{});
+    default: return action(quint<16>{});
+  }
+}
+
+}  // namespace detail
+}  // namespace requant
+
+// ---- requant/core/config.hpp ----
+// The library's version, and the few macros that every layer uses.
+
+#include <cassert>
+
+#define REQUANT_VERSION "0.1.0"
+
+/// A precondition of a kernel. Kernels never throw: their callers check what comes from files and users.
+#define REQUANT_ASSERT(...) assert((__VA_ARGS__))
+
+#define REQUANT_ALWAYS_INLINE [[gnu::always_inline]] inline
+
+/// Names the inline namespace of all code whose meaning depends on the compiler's instruction-set flags, so that the
+/// linker never hands one source file's AVX2 copy of a template to another that was built for an older CPU.
+#if defined(__AVX512VNNI__) && defined(__AVX512VL__)
+#define REQUANT_TARGET for_avx512_vnni
+#elif defined(__AVX512F__)
+#define REQUANT_TARGET for_avx512
+#elif defined(__AVXVNNI__)
+#define REQUANT_TARGET for_avx_vnni
+#elif defined(__AVX2__) && defined(__FMA__)
+#define REQUANT_TARGET for_avx2_fma
+#elif defined(__AVX2__)
+#define REQUANT_TARGET for_avx2
+#elif defined(__AVX__)
+#define REQUANT_TARGET for_avx
+#elif defined(__SSE4_1__)
+#define REQUANT_TARGET for_sse4
+#elif defined(__SSSE3__)
+#define REQUANT_TARGET for_ssse3
+#elif defined(__SSE2__)
+#define REQUANT_TARGET for_sse2
+#elif defined(__aarch64__) && defined(__ARM_FEATURE_DOTPROD)
+#define REQUANT_TARGET for_neon_dot
+#elif defined(__aarch64__)
+#define REQUANT_TARGET for_neon
+#else
+#define REQUANT_TARGET for_scalar
+#endif
+
+// ---- requant/core/packed.hpp ----
+// Codes of any width as a stream of bits: two's complement, the first code in the low bits of the first byte. At 2 and
+// 4 bits that is the layout of ONNX.
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace requant {
+
+/// The bytes that `count` codes take.
+template <quantized_type Q>
+constexpr std::size_t packed_size(std::size_t count) noexcept {
+  return (count * Q::bits + 7) / 8;
+}
+
+/// Bits that are left over in the last byte are zero.
+template <quantized_type Q>
+constexpr void pack(std::span<const storage_t<Q>> codes, std::span<std::byte> packed) noexcept {
+  REQUANT_ASSERT(packed.size() == packed_size<Q>(codes.size()));
+  auto next = packed.begin();
+  std::uint32_t pending = 0;
+  int pending_bits = 0;
+  for (const storage_t<Q> code : codes) {
+    REQUANT_ASSERT(Q::codes.contains(code));
+    pending |= (static_cast<std::uint32_t>(code) & ((1U << Q::bits) - 1)) << pending_bits;
+    for (pending_bits += Q::bits; pending_bits >= 8; pending_bits -= 8) {
+      *next++ = static_cast<std::byte>(pending);
+      pending >>= 8;
+    }
+  }
+  if (pending_bits > 0) *next = static_cast<std::byte>(pending);
+}
+
+/// The code at `index`, for a caller that reads packed codes in place.
+template <quantized_type Q>
+constexpr storage_t<Q> packed_code(std::span<const std::byte> packed, std::size_t index) noexcept {
+  REQUANT_ASSERT(packed_size<Q>(index + 1) <= packed.size());
+  const std::size_t first_bit = index * Q::bits;
+  std::uint32_t word = 0;
+  for (std::size_t byte = packed_size<Q>(index + 1); byte-- > first_bit / 8;) {
+    word = word << 8 | std::to_integer<std::uint32_t>(packed[byte]);
+  }
+  // Moving the code to the top drops its neighbours, and moving it back extends its sign.
+  word = word >> first_bit % 8 << (32 - Q::bits);
+  if constexpr (Q::is_signed) {
+    return static_cast<storage_t<Q>>(static_cast<std::int32_t>(word) >> (32 - Q::bits));
+  } else {
+    return static_cast<storage_t<Q>>(word >> (32 - Q::bits));
+  }
+}
+
+template <quantized_type Q>
+constexpr void unpack(std::span<const std::byte> packed, std::span<storage_t<Q>> codes) noexcept {
+  for (std::size_t i = 0; i < codes.size(); ++i) {
+    codes[i] = packed_code<Q>(packed, i);
+  }
+}
+
+}  // namespace requant
+
+// ---- requant/core/function_ref.hpp ----
+
+#include <type_traits>
+#include <utility>
+
+namespace requant {
+
+template <class Signature>
+class function_ref;
+
+/// A reference to a callable, which it neither owns nor copies: passing one never allocates.
+template <class Result, class... Arguments>
+class function_ref<Result(Arguments...)> {
+ public:
+  template <class Callable>
+    requires(!std::is_same_v<Callable, function_ref>) && std::is_invocable_r_v<Result, const Callable&, Arguments...>
+  function_ref(const Callable& callable) noexcept
+      : callable_(&callable), call_([](const void* erased, Arguments... arguments) -> Result {
+          return (*static_cast<const Callable*>(erased))(std::forward<Arguments>(arguments)...);
+        }) {}
+
+  Result operator()(Arguments... arguments) const { return call_(callable_, std::forward<Arguments>(arguments)...); }
+
+ private:
+  const void* callable_;
+  Result (*call_)(const void*, Arguments...);
+};
+
+}  // namespace requant
+
+// ---- requant/core/isa.hpp ----
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace requant {
+
+/// Names, at run time, one of the architectures of `simd/arch.hpp`. Every one gives the same bits.
+enum class isa : std::uint8_t {
+  best,  ///< the fastest that is compiled in
+  scalar,
+  sse2,
+  avx2,
+  avx_vnni,
+  avx512_vnni,
+  neon,
+  neon_dot,
+};
+
+namespace detail {
+
+inline constexpr auto isa_names =
+    std::to_array<std::string_view>({"best", "scalar", "sse2", "avx2", "avx-vnni", "avx512-vnni", "neon", "neon-dot"});
+
+}  // namespace detail
+
+constexpr std::string_view to_string(isa set) noexcept { return detail::isa_names[static_cast<std::size_t>(set)]; }
+
+}  // namespace requant
+
+// ---- requant/simd/no_vectors.hpp ----
+// Stands in for xsimd on a CPU for which there is no vector code, such as a Cortex-M, where xsimd does not compile.
+// The vector templates are never instantiated there, so their names need only be declared.
+
+#include <cmath>
+
+#if !defined(__SSE2__) && !defined(__aarch64__)
+
+namespace requant::xsimd {
+
+template <class T, class Arch>
+class batch;
+
+// Scalar code calls these too.
+using std::exp;
+using std::sqrt;
+using std::tanh;
+
+void any(const auto&...);
+void fma(const auto&...);
+void isnan(const auto&...);
+void max(const auto&...);
+void min(const auto&...);
+void nearbyint(const auto&...);
+void reduce_add(const auto&...);
+void select(const auto&...);
+void sub(const auto&...);
+void to_float(const auto&...);
+
+}  // namespace requant::xsimd
+
+namespace requant::detail {
+
+void load_int16(const auto&...);
+
+}  // namespace requant::detail
+
+#endif
+
+// ---- requant/simd/arch.hpp ----
+// The architectures that a kernel can be instantiated for. This is the only header that includes xsimd.
+
+#include <array>
+#include <bit>
+#include <concepts>
+#include <cstddef>
+
+#if defined(__SSE2__) || defined(__aarch64__)
+#include <xsimd/xsimd.hpp>
+#endif
+
+namespace requant {
+
+/// Plain C++. A kernel's scalar form is the specification of its vector forms.
+struct scalar {};
+
+/// An xsimd architecture that the compiler's flags allow.
+template <class Arch>
+concept vector_architecture = requires { requires Arch::supported(); };
+
+template <class Arch>
+concept architecture = std::same_as<Arch, scalar> || vector_architecture<Arch>;
+
+namespace detail::inline REQUANT_TARGET {
+
+template <class T, class Arch>
+using batch = xsimd::batch<T, Arch>;
+
+template <isa Name, architecture Arch>
+struct named_arch {
+  static constexpr isa name = Name;
+  using type = Arch;
+};
+
+template <class First, class... Rest>
+struct arch_list {
+  using best = typename First::type;
+  static constexpr std::array<isa, 1 + sizeof...(Rest)> names{First::name, Rest::name...};
+
+  template <class Action>
+  static constexpr decltype(auto) visit(isa wanted, Action&& action) {
+    if constexpr (sizeof...(Rest) > 0) {
+      if (wanted != isa::best && wanted != First::name) return arch_list<Rest...>::visit(wanted, action);
+    }
+    return action(best{});
+  }
+};
+
+/// What the compiler's flags allow, fastest first. A dot-product extension changes a few primitives and no register, so
+/// it takes the place of the set that it extends, under the same tag.
+using compiled_archs = arch_list<
+#if defined(__AVX512VNNI__) && defined(__AVX512VL__)
+    named_arch<isa::avx512_vnni, xsimd::avx2>,
+#elif defined(__AVXVNNI__)
+    named_arch<isa::avx_vnni, xsimd::avx2>,
+#elif defined(__AVX2__)
+    named_arch<isa::avx2, xsimd::avx2>,
+#elif defined(__aarch64__) && defined(__ARM_FEATURE_DOTPROD)
+    named_arch<isa::neon_dot, xsimd::neon64>,
+#elif defined(__aarch64__)
+    named_arch<isa::neon, xsimd::neon64>,
+#endif
+#if defined(__SSE2__)
+    named_arch<isa::sse2, xsimd::sse2>,
+#endif
+    named_arch<isa::scalar, scalar>>;
+
+/// Calls `action(Arch{})` with the architecture named `wanted`, which is `best` or one of `compiled_isas`.
+template <class Action>
+constexpr decltype(auto) visit_isa(isa wanted, Action&& action) {
+  return compiled_archs::visit(wanted, action);
+}
+
+/// The same bits as another element type. xsimd 8 and later versions spell this differently.
+template <class To, class From, class Arch>
+REQUANT_ALWAYS_INLINE batch<To, Arch> reinterpret(const batch<From, Arch>& lanes) noexcept {
+#if !defined(__SSE2__)
+  return std::bit_cast<batch<To, Arch>>(lanes);  // on NEON, xsimd 8 would go through a table of 81 functions
+#elif XSIMD_VERSION_MAJOR < 10
+  return xsimd::bitwise_cast<batch<To, Arch>>(lanes);
+#else
+  return xsimd::bitwise_cast<To>(lanes);
+#endif
+}
+
+template <class T, class Arch>
+REQUANT_ALWAYS_INLINE T sum_lanes(const batch<T, Arch>& lanes) noexcept {
+#if defined(XSIMD_VERSION_MAJOR) && XSIMD_VERSION_MAJOR < 9
+  return xsimd::hadd(lanes);
+#else
+  return xsimd::reduce_add(lanes);
+#endif
+}
+
+}  // namespace detail::inline REQUANT_TARGET
+
+inline namespace REQUANT_TARGET {
+
+/// The fastest architecture that the compiler's flags allow: the default of every kernel.
+using best_arch = detail::compiled_archs::best;
+
+/// The instruction sets compiled in, fastest first. The last is `scalar`.
+inline constexpr auto compiled_isas = detail::compiled_archs::names;
+
+}  // namespace REQUANT_TARGET
+}  // namespace requant
+
+// ---- requant/simd/resize_lanes.hpp ----
+// Between 8- or 16-bit codes and int32 lanes, keeping their order.
+//   load_int32(p, Arch{}):  as many codes from p as there are int32 lanes, each widened.
+//   narrow<T>(a, b):        the lanes of a, then of b, each saturated to the 16-bit type T.
+//   narrow<T>(a, b, c, d):  the same for four batches and an 8-bit type.
+
+#include <concepts>
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+template <class Arch>
+using int32_lanes = batch<std::int32_t, Arch>;
+
+template <class T>
+concept code_storage = std::integral<T> && sizeof(T) <= 2;
+
+/// Lets a kernel read sums as it reads codes.
+template <class Arch>
+REQUANT_ALWAYS_INLINE int32_lanes<Arch> load_int32(const std::int32_t* sums, Arch) noexcept {
+  return int32_lanes<Arch>::load_unaligned(sums);
+}
+
+#if defined(__SSE2__)
+template <code_storage T>
+REQUANT_ALWAYS_INLINE int32_lanes<xsimd::sse2> load_int32(const T* codes, xsimd::sse2) noexcept {
+  std::int64_t bytes = 0;
+  std::memcpy(&bytes, codes, 4 * sizeof(T));
+  // Each code is repeated until it fills its lane, and then shifted down.
+  __m128i repeated = _mm_set_epi64x(0, bytes);
+  if constexpr (sizeof(T) == 1) repeated = _mm_unpacklo_epi8(repeated, repeated);
+  repeated = _mm_unpacklo_epi16(repeated, repeated);
+  constexpr int spare_bits = 32 - 8 * sizeof(T);
+  return std::is_signed_v<T> ? _mm_srai_epi32(repeated, spare_bits) : _mm_srli_epi32(repeated, spare_bits);
+}
+
+template <code_storage T>
+REQUANT_ALWAYS_INLINE batch<T, xsimd::sse2> narrow(int32_lanes<xsimd::sse2> a, int32_lanes<xsimd::sse2> b) noexcept {
+  static_assert(sizeof(T) == 2);
+  if constexpr (std::is_signed_v<T>) {
+    return _mm_packs_epi32(a, b);
+  } else {
+    // SSE2 packs 32-bit lanes only as signed, so the range moves down by 2^15 and back.
+    const auto lowered = [](int32_lanes<xsimd::sse2> lanes) { return (lanes & ~(lanes >> 31)) - 0x8000; };
+    return _mm_xor_si128(_mm_packs_epi32(lowered(a), lowered(b)), _mm_set1_epi16(-0x8000));
+  }
+}
+
+template <code_storage T>
+REQUANT_ALWAYS_INLINE batch<T, xsimd::sse2> narrow(int32_lanes<xsimd::sse2> a, int32_lanes<xsimd::sse2> b,
+                                                   int32_lanes<xsimd::sse2> c, int32_lanes<xsimd::sse2> d) noexcept {
+  static_assert(sizeof(T) == 1);
+  const __m128i low = _mm_packs_epi32(a, b);
+  const __m128i high = _mm_packs_epi32(c, d);
+  return std::is_signed_v<T> ? _mm_packs_epi16(low, high) : _mm_packus_epi16(low, high);
+}
+#endif
+
+#if defined(__AVX2__)
+template <code_storage T>
+REQUANT_ALWAYS_INLINE int32_lanes<xsimd::avx2> load_int32(const T* codes, xsimd::avx2) noexcept {
+  const auto* source = reinterpret_cast<const __m128i*>(codes);
+  if constexpr (sizeof(T) == 1) {
+    const __m128i bytes = _mm_loadl_epi64(source);
+    return std::is_signed_v<T> ? _mm256_cvtepi8_epi32(bytes) : _mm256_cvtepu8_epi32(bytes);
+  } else {
+    const __m128i words = _mm_loadu_si128(source);
+    return std::is_signed_v<T> ? _mm256_cvtepi16_epi32(words) : _mm256_cvtepu16_epi32(words);
+  }
+}
+
+// AVX2 packs each half of a register by itself, so a permutation restores the order.
+template <code_storage T>
+REQUANT_ALWAYS_INLINE batch<T, xsimd::avx2> narrow(int32_lanes<xsimd::avx2> a, int32_lanes<xsimd::avx2> b) noexcept {
+  static_assert(sizeof(T) == 2);
+  const __m256i packed = std::is_signed_v<T> ? _mm256_packs_epi32(a, b) : _mm256_packus_epi32(a, b);
+  return _mm256_permute4x64_epi64(packed, _MM_SHUFFLE(3, 1, 2, 0));
+}
+
+template <code_storage T>
+REQUANT_ALWAYS_INLINE batch<T, xsimd::avx2> narrow(int32_lanes<xsimd::avx2> a, int32_lanes<xsimd::avx2> b,
+                                                   int32_lanes<xsimd::avx2> c, int32_lanes<xsimd::avx2> d) noexcept {
+  static_assert(sizeof(T) == 1);
+  const __m256i low = _mm256_packs_epi32(a, b);
+  const __m256i high = _mm256_packs_epi32(c, d);
+  const __m256i packed = std::is_signed_v<T> ? _mm256_packs_epi16(low, high) : _mm256_packus_epi16(low, high);
+  return _mm256_permutevar8x32_epi32(packed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+}
+#endif
+
+#if defined(__aarch64__)
+template <code_storage T>
+REQUANT_ALWAYS_INLINE int32_lanes<xsimd::neon64> load_int32(const T* codes, xsimd::neon64) noexcept {
+  std::uint64_t bytes = 0;
+  std::memcpy(&bytes, codes, 4 * sizeof(T));
+  if constexpr (std::is_signed_v<T>) {
+    return vmovl_s16(sizeof(T) == 1 ? vget_low_s16(vmovl_s8(vcreate_s8(bytes))) : vcreate_s16(bytes));
+  } else {
+    const uint16x4_t words = sizeof(T) == 1 ? vget_low_u16(vmovl_u8(vcreate_u8(bytes))) : vcreate_u16(bytes);
+    return vreinterpretq_s32_u32(vmovl_u16(words));
+  }
+}
+
+template <code_storage T>
+REQUANT_ALWAYS_INLINE batch<T, xsimd::neon64> narrow(int32_lanes<xsimd::neon64> a,
+                                                     int32_lanes<xsimd::neon64> b) noexcept {
+  static_assert(sizeof(T) == 2);
+  if constexpr (std::is_signed_v<T>) {
+    return vqmovn_high_s32(vqmovn_s32(a), b);
+  } else {
+    return vqmovun_high_s32(vqmovun_s32(a), b);
+  }
+}
+
+template <code_storage T>
+REQUANT_ALWAYS_INLINE batch<T, xsimd::neon64> narrow(int32_lanes<xsimd::neon64> a, int32_lanes<xsimd::neon64> b,
+                                                     int32_lanes<xsimd::neon64> c,
+                                                     int32_lanes<xsimd::neon64> d) noexcept {
+  static_assert(sizeof(T) == 1);
+  const int16x8_t low = narrow<std::int16_t>(a, b);
+  const int16x8_t high = narrow<std::int16_t>(c, d);
+  if constexpr (std::is_signed_v<T>) {
+    return vqmovn_high_s16(vqmovn_s16(low), high);
+  } else {
+    return vqmovun_high_s16(vqmovun_s16(low), high);
+  }
+}
+#endif
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
+// ---- requant/kernels/code_writer.hpp ----
+// The last step of every integer kernel: add the zero point, clamp, narrow and store.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+namespace requant::detail {
+
+/// code = clamp(value + zero_point) to `codes`, which a fused activation may have narrowed.
+struct output_codes {
+  std::int32_t zero_point = 0;
+  code_range codes;
+
+  template <class T>
+  constexpr T encode(std::int64_t value) const noexcept {
+    return static_cast<T>(codes.clamp(value + zero_point));
+  }
+};
+
+inline namespace REQUANT_TARGET {
+
+/// `output_codes::encode` on int32 lanes of magnitude at most 2^30.
+template <code_storage T, vector_architecture Arch>
+class code_writer {
+ public:
+  using lanes = int32_lanes<Arch>;
+  using codes = batch<T, Arch>;
+
+  explicit code_writer(const output_codes& output) noexcept
+      : zero_point_(output.zero_point),
+        min_(static_cast<T>(output.codes.min)),
+        max_(static_cast<T>(output.codes.max)) {}
+
+  /// A full batch of codes, from `values(0)`, `values(lanes::size)` and so on.
+  template <class Values>
+  REQUANT_ALWAYS_INLINE codes encode(const Values& values) const noexcept {
+    constexpr std::size_t step = lanes::size;
+    if constexpr (sizeof(T) == 2) {
+      return clamp(narrow<T>(values(0) + zero_point_, values(step) + zero_point_));
+    } else {
+      return clamp(narrow<T>(values(0) + zero_point_, values(step) + zero_point_, values(2 * step) + zero_point_,
+                             values(3 * step) + zero_point_));
+    }
+  }
+
+  /// Stores the codes of the first `count` lanes of one batch.
+  REQUANT_ALWAYS_INLINE void store(T* target, lanes values, std::size_t count = lanes::size) const noexcept {
+    std::array<T, codes::size> buffer;
+    encode([&](std::size_t) { return values; }).store_unaligned(buffer.data());
+    std::memcpy(target, buffer.data(), count * sizeof(T));
+  }
+
+  /// Stores the codes of `values(i)` at `target + i`, for each whole batch of lanes within `count`.
+  /// Returns how many codes that made.
+  template <class Values>
+  [[gnu::flatten]] REQUANT_ALWAYS_INLINE std::size_t store_all(T* target, std::size_t count,
+                                                               const Values& values) const noexcept {
+    std::size_t done = 0;
+    for (; done + codes::size <= count; done += codes::size) {
+      encode([&](std::size_t offset) { return values(done + offset); }).store_unaligned(target + done);
+    }
+    for (; done + lanes::size <= count; done += lanes::size) {
+      store(target + done, values(done));
+    }
+    return done;
+  }
+
+  REQUANT_ALWAYS_INLINE codes clamp(codes saturated) const noexcept {
+    return xsimd::min(xsimd::max(saturated, min_), max_);
+  }
+
+ private:
+  lanes zero_point_;
+  codes min_;
+  codes max_;
+};
+
+}  // namespace REQUANT_TARGET
+}  // namespace requant::detail
+
+// ---- requant/core/fixed_point.hpp ----
+// Real factors as an integer and a shift, and the integer helpers that kernels share.
+
+#include <bit>
+#include <concepts>
+#include <cstdint>
+
+namespace requant {
+namespace detail {
+
+/// The nearest integer, ties to even. Saturates at +-2^62; NaN gives 0.
+constexpr std::int64_t round_half_even(double value) noexcept {
+  constexpr std::int64_t limit = std::int64_t{1} << 62;
+  if (!(value < static_cast<double>(limit))) return value > 0 ? limit : 0;
+  if (value <= -static_cast<double>(limit)) return -limit;
+  const auto whole = static_cast<std::int64_t>(value);
+  const double fraction = value - static_cast<double>(whole);
+  const bool is_odd = (whole & 1) != 0;
+  if (fraction > 0.5 || (fraction == 0.5 && is_odd)) return whole + 1;
+  if (fraction < -0.5 || (fraction == -0.5 && is_odd)) return whole - 1;
+  return whole;
+}
+
+/// floor(log2 |value|) of a normal double.
+constexpr int floor_log2(double value) noexcept {
+  return static_cast<int>((std::bit_cast<std::uint64_t>(value) >> 52) & 0x7FF) - 1023;
+}
+
+/// value / 2^shift for a shift in [0, 62], ties towards +infinity.
+constexpr std::int64_t shift_right_rounded(std::int64_t value, int shift) noexcept {
+  return shift == 0 ? value : ((value >> (shift - 1)) + 1) >> 1;
+}
+
+/// a * b modulo 2^32, for products that fit unless an element lies outside its codes.
+constexpr std::int32_t wrapping_product(std::int32_t a, std::int32_t b) noexcept {
+  return static_cast<std::int32_t>(static_cast<std::uint32_t>(a) * static_cast<std::uint32_t>(b));
+}
+
+/// numerator / denominator for a positive denominator, ties away from zero.
+constexpr std::int64_t divide_rounded(std::int64_t numerator, std::int64_t denominator) noexcept {
+  return (numerator + (numerator < 0 ? -denominator : denominator) / 2) / denominator;
+}
+
+template <std::integral T>
+constexpr T ceil_div(T count, std::type_identity_t<T> group) noexcept {
+  return (count + group - 1) / group;
+}
+
+template <std::integral T>
+constexpr T round_up(T count, std::type_identity_t<T> group) noexcept {
+  return ceil_div(count, group) * group;
+}
+
+}  // namespace detail
+
+/// The real number mantissa / 2^shift. An arithmetic decides how one is chosen and how its products round.
+struct multiplier {
+  std::int32_t mantissa = 0;
+  std::int32_t shift = 0;
+
+  /// The multiplier nearest to `ratio` whose mantissa has `bits` bits beside its sign, and whose shift is in
+  /// [-31, 94]: outside that, every product with a 64-bit sum is zero or saturates.
+  static constexpr multiplier nearest(double ratio, int bits = 31) noexcept {
+    const std::int64_t limit = std::int64_t{1} << bits;
+    int shift = bits - 1 - detail::floor_log2(ratio);
+    if (shift > 94) return {0, 62};
+    if (shift <= -31) return {static_cast<std::int32_t>(ratio < 0 ? 1 - limit : limit - 1), -31};
+    std::int64_t mantissa = detail::round_half_even(ratio * detail::power_of_two(shift));
+    if (mantissa == limit || mantissa == -limit) {
+      mantissa /= 2;
+      --shift;
+    }
+    return {static_cast<std::int32_t>(mantissa), shift};
+  }
+
+  constexpr double value() const noexcept { return mantissa * detail::power_of_two(-shift); }
+
+  friend constexpr bool operator==(const multiplier&, const multiplier&) = default;
+};
+
+}  // namespace requant
+
+// ---- requant/quant/rounding.hpp ----
+// The ways in which the product of a sum and a multiplier is rounded, in scalar form.
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+#include <type_traits>
+
+namespace requant {
+
+/// How sum * mantissa / 2^shift becomes an integer. Several arithmetics share each of these.
+enum class rounding : std::uint8_t {
+  ties_up,      ///< to nearest, ties towards +infinity
+  ties_even,    ///< to nearest, ties to even
+  toward_zero,  ///< drops the fraction
+  twice,        ///< 31 bits of the shift with ties towards +infinity, then the rest with ties away from zero
+  float32,      ///< the sum, the multiplier and their product are each rounded to float; then ties to even
+};
+
+namespace detail {
+
+template <rounding Mode>
+using rounding_constant = std::integral_constant<rounding, Mode>;
+
+/// Calls `action(rounding_constant<mode>{})`.
+template <class Action>
+constexpr decltype(auto) visit_rounding(rounding mode, Action&& action) {
+  switch (mode) {
+    case rounding::ties_even: return action(rounding_constant<rounding::ties_even>{});
+    case rounding::toward_zero: return action(rounding_constant<rounding::toward_zero>{});
+    case rounding::twice: return action(rounding_constant<rounding::twice>{});
+    case rounding::float32: return action(rounding_constant<rounding::float32>{});
+    case rounding::ties_up: break;
+  }
+  return action(rounding_constant<rounding::ties_up>{});
+}
+
+/// How many bits `value` needs beside its sign.
+constexpr int magnitude_bits(std::int64_t value) noexcept {
+  return 64 - std::countl_zero(static_cast<std::uint64_t>(value < 0 ? ~value : value));
+}
+
+/// product / 2^shift for |product| < 2^62. `first_shift` is the part of the shift that `twice` rounds first.
+constexpr std::int32_t round_product(std::int64_t product, int shift, rounding mode, int first_shift = 31) noexcept {
+  if (shift > 62) return 0;
+  if (shift <= 0) return saturate<qint<32>>(saturate<qint<32>>(product) * (std::int64_t{1} << std::min(-shift, 31)));
+
+  // Every rounding is floor((product + nudge) / 2^shift) for some nudge.
+  const std::int64_t half = std::int64_t{1} << (shift - 1);
+  std::int64_t nudge = half;
+  if (mode == rounding::ties_even) {
+    nudge = half - 1 + ((product >> shift) & 1);
+  } else if (mode == rounding::toward_zero) {
+    nudge = product < 0 ? 2 * half - 1 : 0;
+  } else if (mode == rounding::twice && shift > first_shift) {
+    const std::int64_t first_half = std::int64_t{1} << (first_shift - 1);
+    nudge = product < 0 ? half - first_half : half + first_half;
+  }
+  return saturate<qint<32>>((product + nudge) >> shift);
+}
+
+/// Rescales a sum whose product with the mantissa has more than 60 bits. The product's 24 lowest bits can matter only
+/// by being zero or not, so they are gathered into one.
+constexpr std::int32_t round_long_product(std::int64_t sum, multiplier scale, rounding mode) noexcept {
+  constexpr int dropped = 24;
+  constexpr std::int64_t dropped_mask = (std::int64_t{1} << dropped) - 1;
+  const std::int64_t low = (sum & dropped_mask) * scale.mantissa;
+  const std::int64_t kept = (sum >> dropped) * scale.mantissa + (low >> dropped);
+  const std::int64_t sticky = (low & dropped_mask) != 0 ? 1 : 0;
+  return round_product(kept | sticky, scale.shift - dropped, mode, 31 - dropped);
+}
+
+/// sum * scale, rounded as `mode` says and saturated to 32 bits. The sum has at most 54 bits.
+REQUANT_ALWAYS_INLINE constexpr std::int32_t rescale(std::int64_t sum, multiplier scale, rounding mode) noexcept {
+  if (mode == rounding::float32) {
+    const float product = static_cast<float>(sum) * static_cast<float>(scale.value());
+    return saturate<qint<32>>(round_half_even(product));
+  }
+  if (qint<32>::codes.contains(sum) || magnitude_bits(sum) + magnitude_bits(scale.mantissa) < 62) {
+    return round_product(sum * scale.mantissa, scale.shift, mode);
+  }
+  return round_long_product(sum, scale, mode);
+}
+
+}  // namespace detail
+}  // namespace requant
+
+// ---- requant/simd/high_product.hpp ----
+// multiply_high(a, b): floor(a * b / 2^32) in each int32 lane.
+
+#include <cstdint>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+#if defined(__SSE2__)
+REQUANT_ALWAYS_INLINE batch<std::int32_t, xsimd::sse2> multiply_high(batch<std::int32_t, xsimd::sse2> a,
+                                                                     batch<std::int32_t, xsimd::sse2> b) noexcept {
+  const __m128 even = _mm_castsi128_ps(_mm_mul_epu32(a, b));
+  const __m128 odd = _mm_castsi128_ps(_mm_mul_epu32(_mm_srli_epi64(a, 32), _mm_srli_epi64(b, 32)));
+  const __m128i gathered = _mm_castps_si128(_mm_shuffle_ps(even, odd, _MM_SHUFFLE(3, 1, 3, 1)));
+  const batch<std::int32_t, xsimd::sse2> high = _mm_shuffle_epi32(gathered, _MM_SHUFFLE(3, 1, 2, 0));
+  // The multiplication is unsigned: it reads a negative factor as 2^32 more than it is.
+  return high - ((a >> 31) & b) - ((b >> 31) & a);
+}
+#endif
+
+#if defined(__AVX2__)
+REQUANT_ALWAYS_INLINE batch<std::int32_t, xsimd::avx2> multiply_high(batch<std::int32_t, xsimd::avx2> a,
+                                                                     batch<std::int32_t, xsimd::avx2> b) noexcept {
+  constexpr int odd_lanes = _MM_SHUFFLE(3, 3, 1, 1);
+  const __m256i even = _mm256_mul_epi32(a, b);
+  const __m256i odd = _mm256_mul_epi32(_mm256_shuffle_epi32(a, odd_lanes), _mm256_shuffle_epi32(b, odd_lanes));
+  return _mm256_blend_epi32(_mm256_shuffle_epi32(even, odd_lanes), odd, 0b1010'1010);
+}
+#endif
+
+#if defined(__aarch64__)
+REQUANT_ALWAYS_INLINE batch<std::int32_t, xsimd::neon64> multiply_high(batch<std::int32_t, xsimd::neon64> a,
+                                                                       batch<std::int32_t, xsimd::neon64> b) noexcept {
+  // Half of sqdmulh would be as short, but that saturates where both factors are -2^31.
+  const int64x2_t low = vmull_s32(vget_low_s32(a), vget_low_s32(b));
+  return vuzp2q_s32(vreinterpretq_s32_s64(low), vreinterpretq_s32_s64(vmull_high_s32(a, b)));
+}
+#endif
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
+// ---- requant/simd/lane_shift.hpp ----
+// shift_right_lanes(a, n): floor(a / 2^n) in each int32 lane, each with its own n in [0, 31].
+
+#include <cstdint>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+template <class Arch>
+REQUANT_ALWAYS_INLINE batch<std::int32_t, Arch> shift_right_lanes(batch<std::int32_t, Arch> a,
+                                                                  batch<std::int32_t, Arch> counts) noexcept {
+  return a >> counts;
+}
+
+#if defined(__SSE2__)
+/// SSE2 has one count for all lanes, so this shifts four times and keeps a lane of each.
+REQUANT_ALWAYS_INLINE batch<std::int32_t, xsimd::sse2> shift_right_lanes(
+    batch<std::int32_t, xsimd::sse2> a, batch<std::int32_t, xsimd::sse2> counts) noexcept {
+  const __m128i first_two = _mm_unpacklo_epi32(counts, _mm_setzero_si128());
+  const __m128i last_two = _mm_unpackhi_epi32(counts, _mm_setzero_si128());
+  const __m128i low = _mm_unpacklo_epi64(_mm_sra_epi32(a, first_two), _mm_sra_epi32(a, _mm_srli_si128(first_two, 8)));
+  const __m128i high = _mm_unpackhi_epi64(_mm_sra_epi32(a, last_two), _mm_sra_epi32(a, _mm_srli_si128(last_two, 8)));
+  return _mm_castps_si128(_mm_shuffle_ps(_mm_castsi128_ps(low), _mm_castsi128_ps(high), _MM_SHUFFLE(3, 0, 3, 0)));
+}
+#endif
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
+// ---- requant/simd/round.hpp ----
+// round_to_int32(a): the integer nearest to each float lane, ties to even, for |a| < 2^31.
+
+#include <cstdint>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+#if defined(__SSE2__)
+REQUANT_ALWAYS_INLINE batch<std::int32_t, xsimd::sse2> round_to_int32(batch<float, xsimd::sse2> a) noexcept {
+  return _mm_cvtps_epi32(a);
+}
+#endif
+
+#if defined(__AVX2__)
+REQUANT_ALWAYS_INLINE batch<std::int32_t, xsimd::avx2> round_to_int32(batch<float, xsimd::avx2> a) noexcept {
+  return _mm256_cvtps_epi32(a);
+}
+#endif
+
+#if defined(__aarch64__)
+REQUANT_ALWAYS_INLINE batch<std::int32_t, xsimd::neon64> round_to_int32(batch<float, xsimd::neon64> a) noexcept {
+  return vcvtnq_s32_f32(a);
+}
+#endif
+
+/// The same for any number but NaN, saturating at +-2^29, which leaves room to add a zero point.
+template <class Arch>
+REQUANT_ALWAYS_INLINE batch<std::int32_t, Arch> round_saturated(batch<float, Arch> a) noexcept {
+  const batch<float, Arch> limit(0x1p29F);
+  return round_to_int32(xsimd::min(xsimd::max(a, -limit), limit));
+}
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
+// ---- requant/quant/vector_rescaler.hpp ----
+// The roundings of `rounding.hpp` on a batch of sums, each lane with its own multiplier.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <span>
+
+namespace requant::detail {
+
+/// A multiplier recast as (sum * gain) * mantissa / 2^(32 + right), so that the result lies in the high half of the
+/// product and the low half can only affect its rounding.
+struct high_half_multiplier {
+  std::int32_t mantissa = 0;
+  std::int32_t right = 1;
+  std::int32_t gain = 1;                                          ///< a power of two; 1 for ratios below 1/4
+  std::int32_t limit = std::numeric_limits<std::int32_t>::max();  ///< the largest sum that the gain does not overflow
+
+  // `rounding::twice` adds one of these to the low half, by the product's sign. The unit is 2^30.
+  std::int32_t positive_nudge = 0;
+  std::int32_t negative_nudge = 0;
+
+  static constexpr high_half_multiplier of(multiplier scale, rounding mode) noexcept {
+    const bool rounds_twice = mode == rounding::twice && scale.shift > 31;
+    const std::int64_t magnitude = scale.mantissa < 0 ? -std::int64_t{scale.mantissa} : scale.mantissa;
+    // A full mantissa needs the least gain. But the first of two roundings is tied to the shift as it is.
+    const int spare_bits = rounds_twice ? 0 : std::max(31 - magnitude_bits(magnitude), 0);
+    const int shift = scale.shift + spare_bits;
+    if (magnitude == 0 || shift > 63) return {};
+
+    // Rounding twice reads the low half anyway, so it needs no fraction bit in the high half.
+    const int least_shift = mode == rounding::twice ? 32 : 33;
+    const int left = std::clamp(least_shift - shift, 0, 30);
+    const int right = std::max(shift, least_shift) - 32;
+    const int half_in_low = right == 0 ? 2 : 0;
+    const int first_half = rounds_twice ? 1 : 0;
+    return {.mantissa = scale.mantissa << spare_bits,
+            .right = right,
+            .gain = 1 << left,
+            .limit = std::numeric_limits<std::int32_t>::max() >> left,
+            .positive_nudge = half_in_low + first_half,
+            .negative_nudge = half_in_low - first_half};
+  }
+};
+
+inline namespace REQUANT_TARGET {
+
+/// Equals `rescale` wherever that is within +-2^27, and with `rounding::twice` for any sum within +-2^30 and any ratio
+/// below one. Elsewhere the result has the same sign and a magnitude from 2^27 to 2^30, so that it saturates any code
+/// and a zero point can be added to it.
+template <rounding Mode, vector_architecture Arch>
+class vector_rescaler {
+ public:
+  using lanes = int32_lanes<Arch>;
+
+  vector_rescaler() noexcept : vector_rescaler(multiplier{}) {}
+
+  /// The same multiplier in every lane.
+  explicit vector_rescaler(multiplier scale) noexcept {
+    const auto prepared = high_half_multiplier::of(scale, Mode);
+    fill([&](std::int32_t high_half_multiplier::* field) { return lanes(prepared.*field); });
+  }
+
+  /// Lane i gets `scales[i]`, and lanes past their end get zero.
+  explicit vector_rescaler(std::span<const multiplier> scales) noexcept {
+    std::array<high_half_multiplier, lanes::size> prepared{};
+    for (std::size_t i = 0; i < std::min(scales.size(), lanes::size); ++i) {
+      prepared[i] = high_half_multiplier::of(scales[i], Mode);
+    }
+    fill([&](std::int32_t high_half_multiplier::* field) {
+      std::array<std::int32_t, lanes::size> column{};
+      std::ranges::transform(prepared, column.begin(), field);
+      return lanes::load_unaligned(column.data());
+    });
+  }
+
+  REQUANT_ALWAYS_INLINE lanes operator()(lanes sums) const noexcept {
+    if (amplifies_) [[unlikely]] {
+      sums = xsimd::min(xsimd::max(sums, ~limit_), limit_) * gain_;
+    }
+    return high_half(sums);
+  }
+
+  /// Whether any lane's ratio is too large for `high_half`.
+  bool amplifies() const noexcept { return amplifies_; }
+
+  /// The call operator without its branch, for a caller who has seen that nothing amplifies.
+  REQUANT_ALWAYS_INLINE lanes high_half(lanes sums) const noexcept {
+    const lanes high = multiply_high(sums, mantissa_);
+    return shift_right_lanes(high + nudge(high, sums), right_);
+  }
+
+ private:
+  template <class Column>
+  void fill(const Column& column) noexcept {
+    mantissa_ = column(&high_half_multiplier::mantissa);
+    right_ = column(&high_half_multiplier::right);
+    half_ = reinterpret<std::int32_t>(reinterpret<std::uint32_t>(lanes(1) << right_) >> 1);
+    gain_ = column(&high_half_multiplier::gain);
+    limit_ = column(&high_half_multiplier::limit);
+    positive_nudge_ = column(&high_half_multiplier::positive_nudge);
+    negative_nudge_ = column(&high_half_multiplier::negative_nudge);
+    amplifies_ = xsimd::any(gain_ != lanes(1));
+  }
+
+  /// The high half of `round_product`'s nudge, with the carry out of its low half.
+  REQUANT_ALWAYS_INLINE lanes nudge(lanes high, lanes sums) const noexcept {
+    const lanes one(1);
+    const lanes low =
+        reinterpret<std::int32_t>(reinterpret<std::uint32_t>(sums) * reinterpret<std::uint32_t>(mantissa_));
+    if constexpr (Mode == rounding::ties_up) {
+      return half_;
+    } else if constexpr (Mode == rounding::ties_even) {
+      const lanes is_odd = shift_right_lanes(high, right_) & one;
+      return half_ - xsimd::select((low | is_odd) == lanes(0), one, lanes(0));
+    } else if constexpr (Mode == rounding::toward_zero) {
+      return (high >> 31) & (half_ + half_ - xsimd::select(low == lanes(0), one, lanes(0)));
+    } else {
+      const lanes quarters = reinterpret<std::int32_t>(reinterpret<std::uint32_t>(low) >> 30);
+      return half_ + ((quarters + xsimd::select(high < lanes(0), negative_nudge_, positive_nudge_)) >> 2);
+    }
+  }
+
+  lanes mantissa_;
+  lanes half_;
+  lanes right_;
+  bool amplifies_ = false;
+  lanes gain_;
+  lanes limit_;
+  lanes positive_nudge_;
+  lanes negative_nudge_;
+};
+
+template <vector_architecture Arch>
+class vector_rescaler<rounding::float32, Arch> {
+ public:
+  using lanes = int32_lanes<Arch>;
+
+  vector_rescaler() noexcept : scale_(0.0F) {}
+
+  explicit vector_rescaler(multiplier scale) noexcept : scale_(static_cast<float>(scale.value())) {}
+
+  explicit vector_rescaler(std::span<const multiplier> scales) noexcept {
+    std::array<float, lanes::size> column{};
+    for (std::size_t i = 0; i < std::min(scales.size(), lanes::size); ++i) {
+      column[i] = static_cast<float>(scales[i].value());
+    }
+    scale_ = batch<float, Arch>::load_unaligned(column.data());
+  }
+
+  REQUANT_ALWAYS_INLINE lanes operator()(lanes sums) const noexcept { return high_half(sums); }
+
+  bool amplifies() const noexcept { return false; }
+
+  REQUANT_ALWAYS_INLINE lanes high_half(lanes sums) const noexcept {
+    return round_saturated(xsimd::to_float(sums) * scale_);
+  }
+
+ private:
+  batch<float, Arch> scale_;
+};
+
+}  // namespace REQUANT_TARGET
+}  // namespace requant::detail
+
+// ---- requant/kernels/block_stages.hpp ----
+// Codes of any width, a block at a time, by way of int32. Each stage picks its loop once a block, so a kernel that is
+// built from them serves every mix of widths and every rounding with one instantiation.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace requant::detail {
+
+/// 8- or 16-bit codes whose type is known at run time.
+template <class Byte>
+struct basic_code_pointer {
+  dtype type;
+  Byte* bytes;
+
+  basic_code_pointer operator+(std::size_t count) const noexcept { return {type, bytes + count * size_of(type)}; }
+};
+
+using code_source = basic_code_pointer<const std::byte>;
+using code_target = basic_code_pointer<std::byte>;
+
+template <class T>
+code_source source_of(std::span<const T> codes) noexcept {
+  return {dtype_of<T>, std::as_bytes(codes).data()};
+}
+
+template <class T>
+code_target target_of(std::span<T> codes) noexcept {
+  return {dtype_of<T>, std::as_writable_bytes(codes).data()};
+}
+
+/// Two blocks of int32 stay well within the first-level cache.
+inline constexpr std::size_t block_length = 512;
+
+inline namespace REQUANT_TARGET {
+
+// The loops take their pointers as arguments. Read through a closure, they would be loaded again after every store.
+
+template <class Arch, class T>
+void widen_codes(const T* codes, std::int32_t zero_point, std::int32_t* values, std::size_t count) noexcept {
+  std::size_t i = 0;
+  if constexpr (vector_architecture<Arch>) {
+    for (; i + int32_lanes<Arch>::size <= count; i += int32_lanes<Arch>::size) {
+      (load_int32(codes + i, Arch{}) - zero_point).store_unaligned(values + i);
+    }
+  }
+  for (; i < count; ++i) {
+    values[i] = codes[i] - zero_point;
+  }
+}
+
+template <class Arch, rounding Mode>
+void rescale_values(std::int32_t* values, std::size_t count, multiplier scale) noexcept {
+  std::size_t i = 0;
+  if constexpr (vector_architecture<Arch>) {
+    const vector_rescaler<Mode, Arch> rescaler(scale);
+    for (; i + int32_lanes<Arch>::size <= count; i += int32_lanes<Arch>::size) {
+      rescaler(load_int32(values + i, Arch{})).store_unaligned(values + i);
+    }
+  }
+  for (; i < count; ++i) {
+    values[i] = saturate<qint<31>>(rescale(values[i], scale, Mode));
+  }
+}
+
+template <class Arch, class T>
+void encode_values(const std::int32_t* values, output_codes output, T* codes, std::size_t count) noexcept {
+  std::size_t i = 0;
+  if constexpr (vector_architecture<Arch>) {
+    const auto load = [values](std::size_t first) { return load_int32(values + first, Arch{}); };
+    i = code_writer<T, Arch>(output).store_all(codes, count, load);
+  }
+  for (; i < count; ++i) {
+    codes[i] = output.encode<T>(values[i]);
+  }
+}
+
+/// values[i] = x[i] - zero_point
+template <architecture Arch>
+void widen_block(code_source x, std::int32_t zero_point, std::span<std::int32_t> values) noexcept {
+  visit_quantized(x.type, [&]<class Q>(Q) {
+    widen_codes<Arch>(reinterpret_cast<const storage_t<Q>*>(x.bytes), zero_point, values.data(), values.size());
+  });
+}
+
+/// Rescales in place. Results beyond `vector_rescaler`'s exact range differ between architectures, and saturate alike.
+template <architecture Arch>
+void rescale_block(std::span<std::int32_t> values, multiplier scale, rounding mode) noexcept {
+  visit_rounding(mode, [&]<rounding Mode>(rounding_constant<Mode>) {
+    rescale_values<Arch, Mode>(values.data(), values.size(), scale);
+  });
+}
+
+/// y[i] = output.encode(values[i]), for values of at most 2^30.
+template <architecture Arch>
+void encode_block(std::span<const std::int32_t> values, output_codes output, code_target y) noexcept {
+  visit_quantized(y.type, [&]<class Q>(Q) {
+    encode_values<Arch>(values.data(), output, reinterpret_cast<storage_t<Q>*>(y.bytes), values.size());
+  });
+}
+
+/// The zero points of two operands, and the codes of their result.
+struct binary_codes {
+  std::int32_t a_zero = 0;
+  std::int32_t b_zero = 0;
+  output_codes y;
+};
+
+/// y = encode(formula(a - a_zero, b - b_zero)) in one pass, if both operands are int16, as residuals are. Returns how
+/// many elements it did.
+template <vector_architecture Arch, class Formula>
+[[gnu::flatten]] std::size_t combine_words(code_source a, code_source b, binary_codes codes, code_target y,
+                                           std::size_t count, Formula formula) noexcept {
+  if (a.type != dtype::int16 || b.type != dtype::int16) return 0;
+  const auto* left = reinterpret_cast<const std::int16_t*>(a.bytes);
+  const auto* right = reinterpret_cast<const std::int16_t*>(b.bytes);
+  const auto store_as = [&]<class T>(T* target) {
+    return code_writer<T, Arch>(codes.y).store_all(target, count, [=](std::size_t i) {
+      return formula(load_int32(left + i, Arch{}) - codes.a_zero, load_int32(right + i, Arch{}) - codes.b_zero);
+    });
+  };
+  if (y.type == dtype::int16) return store_as(reinterpret_cast<std::int16_t*>(y.bytes));
+  return y.type == dtype::uint8 ? store_as(reinterpret_cast<std::uint8_t*>(y.bytes)) : 0;
+}
+
+/// Replaces `a` with results on the output's scale, and may overwrite `b`.
+using block_combiner = function_ref<void(std::span<std::int32_t> a, std::span<std::int32_t> b)>;
+
+/// y = encode(combine(a - a_zero, b - b_zero)). The output may be an input of its width.
+template <architecture Arch>
+void combine_blocks(code_source a, code_source b, const binary_codes& codes, code_target y, std::size_t count,
+                    block_combiner combine) noexcept {
+  alignas(64) std::array<std::int32_t, block_length> left;
+  alignas(64) std::array<std::int32_t, block_length> right;
+  for (std::size_t first = 0; first < count; first += block_length) {
+    const std::size_t length = std::min(block_length, count - first);
+    widen_block<Arch>(a + first, codes.a_zero, {left.data(), length});
+    widen_block<Arch>(b + first, codes.b_zero, {right.data(), length});
+    combine({left.data(), length}, {right.data(), length});
+    encode_block<Arch>({left.data(), length}, codes.y, y + first);
+  }
+}
+
+}  // namespace REQUANT_TARGET
+}  // namespace requant::detail
+
+// ---- requant/core/arithmetic_kind.hpp ----
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace requant {
+
+/// Names, at run time, one of the policy types of `quant/arithmetic.hpp`. The numbers are part of the `.rq` format.
+enum class arithmetic_kind : std::uint8_t {
+  exact = 0,
+  tflite = 1,
+  onnx = 2,
+  tosa = 3,
+  tosa_double_round = 4,
+  tosa_16 = 5,
+  compass = 6,
+  ethos_u = 7,
+  ethos_u_natural = 8,
+  ethos_u_truncate = 9,
+  akida = 10,
+};
+
+namespace detail {
+
+inline constexpr auto arithmetic_names =
+    std::to_array<std::string_view>({"exact", "tflite", "onnx", "tosa", "tosa-double-round", "tosa-16", "compass",
+                                     "ethos-u", "ethos-u-natural", "ethos-u-truncate", "akida"});
+
+}  // namespace detail
+
+constexpr std::string_view to_string(arithmetic_kind kind) noexcept {
+  return detail::arithmetic_names[static_cast<std::size_t>(kind)];
+}
+
+}  // namespace requant
+
+// ---- requant/quant/arithmetic_multipliers.hpp ----
+// How each target turns a real ratio into a mantissa and a shift. Nothing here calls libm or can be fused, so every
+// machine derives the same multipliers.
+
+#include <algorithm>
+#include <cstdint>
+
+namespace requant::detail {
+
+/// `multiplier::nearest`, but with ties away from zero, as `frexp` followed by `round` gives.
+constexpr multiplier normalised_multiplier(double ratio, int bits) noexcept {
+  multiplier result = multiplier::nearest(ratio, bits);
+  const double remainder = ratio * power_of_two(result.shift) - result.mantissa;
+  const bool has_room = result.shift > -31;  // an even mantissa is never the largest, unless it has saturated
+  if (has_room && remainder == (ratio < 0 ? -0.5 : 0.5)) result.mantissa += ratio < 0 ? -1 : 1;
+  return result;
+}
+
+/// A 31-bit mantissa, or zero if the shift would pass `max_shift`.
+constexpr multiplier flushed_multiplier(double ratio, int max_shift) noexcept {
+  const multiplier result = normalised_multiplier(ratio, 31);
+  return result.shift > max_shift ? multiplier{0, 31} : result;
+}
+
+/// The top 15 bits of a 31-bit mantissa, rounded but not renormalised: what TensorFlow Lite applies to 64-bit sums.
+constexpr multiplier reduced_multiplier(multiplier full) noexcept {
+  const std::int64_t mantissa = std::min<std::int64_t>(shift_right_rounded(full.mantissa, 16), 0x7FFF);
+  return {static_cast<std::int32_t>(mantissa), full.shift - 16};
+}
+
+/// TOSA's shifts end at 62: beyond that the mantissa gives up its low bits.
+constexpr multiplier tosa_multiplier(double ratio, int bits) noexcept {
+  const multiplier result = normalised_multiplier(ratio, bits);
+  if (result.shift <= 62) return result;
+  return {result.mantissa >> std::min<std::int32_t>(result.shift - 62, 31), 62};
+}
+
+/// The float nearest to `ratio`, exactly.
+constexpr multiplier float_multiplier(double ratio) noexcept { return multiplier::nearest(ratio, 24); }
+
+/// floor(log2(value)) as float arithmetic gives it: the logarithm of a number just below 2^k rounds to k.
+constexpr int floor_log2_in_float(float value) noexcept {
+  constexpr double ln_2 = 0.693147180559945309;
+  const int above = floor_log2(value) + 1;
+  const double shortfall = (1 - value / power_of_two(above)) / ln_2;
+  return static_cast<float>(above - shortfall) == static_cast<float>(above) ? above : above - 1;
+}
+
+/// An unsigned mantissa of `bits` bits and a shift of at most 31, derived in float. One is 1 / 2^0.
+constexpr multiplier compass_multiplier(double ratio, int bits) noexcept {
+  if (ratio != ratio) return {};  // the reciprocals of extreme scales overflow
+  const auto magnitude = static_cast<float>(std::clamp(ratio < 0 ? -ratio : ratio, 0x1p-64, 0x1p31));
+  const int shift = std::min(31, floor_log2_in_float(static_cast<float>((1 << bits) - 1) / magnitude));
+  // NOLINTNEXTLINE(bugprone-incorrect-roundings): this is the target's rounding
+  const auto mantissa = static_cast<std::int32_t>(magnitude * static_cast<float>(power_of_two(shift)) + 0.5F);
+  const std::int32_t sign = ratio < 0 ? -1 : 1;
+  if (shift >= 0 && mantissa == std::int64_t{1} << shift) return {sign, 0};
+  return {sign * mantissa, shift};
+}
+
+/// An unsigned 8-bit mantissa that saturates rather than renormalises, and a shift in [-31, 32].
+constexpr multiplier akida_multiplier(double ratio) noexcept {
+  if (ratio == 0) return {0, 8};
+  const int shift = std::clamp(7 - floor_log2(ratio), -31, 32);
+  const std::int64_t mantissa = std::clamp<std::int64_t>(round_half_even(ratio * power_of_two(shift)), -255, 255);
+  return {static_cast<std::int32_t>(mantissa), shift};
+}
+
+}  // namespace requant::detail
+
+// ---- requant/quant/affine.hpp ----
+// The map between real numbers and integer codes.
+
+#include <cstdint>
+
+namespace requant {
+
+/// An interval of real numbers, such as calibration finds.
+struct real_range {
+  float min = 0;
+  float max = 0;
+
+  friend constexpr bool operator==(const real_range&, const real_range&) = default;
+};
+
+/// real = scale * (code - zero_point)
+struct affine {
+  float scale = 1;
+  std::int32_t zero_point = 0;
+
+  /// clamp(round(real / scale) + zero_point), ties to even. NaN gives the zero point.
+  constexpr std::int64_t quantize(double real, code_range codes) const noexcept {
+    return codes.clamp(detail::round_half_even(real / scale) + zero_point);
+  }
+
+  constexpr double dequantize(std::int64_t code) const noexcept {
+    return static_cast<double>(code - zero_point) * scale;
+  }
+
+  friend constexpr bool operator==(const affine&, const affine&) = default;
+};
+
+}  // namespace requant
+
+// ---- requant/quant/scheme.hpp ----
+// Schemes: how a range of real numbers becomes a scale and a zero point.
+
+#include <algorithm>
+#include <cstdint>
+
+namespace requant {
+
+enum class symmetry : std::uint8_t {
+  asymmetric,  ///< the range fills the codes, and the zero point falls where it must
+  restricted,  ///< zero point 0, and signed codes leave out the lowest: -127 to 127
+  full_range,  ///< zero point 0, and signed codes include the lowest: -128 to 127
+};
+
+enum class granularity : std::uint8_t {
+  per_tensor,
+  per_channel,  ///< a scale for each output channel
+  per_block,    ///< a scale for each run of `block_size` weights within an output channel
+};
+
+/// A way to quantize one kind of tensor. Weights and activations each have their own.
+struct scheme {
+  int bits = 8;
+  bool is_signed = true;
+  symmetry balance = symmetry::restricted;
+  granularity scales = granularity::per_tensor;
+  int block_size = 0;
+  bool power_of_two = false;  ///< rounds each scale up to a power of two
+
+  constexpr code_range codes() const noexcept {
+    code_range range = code_range::of_width(bits, is_signed);
+    if (is_signed && balance == symmetry::restricted) range.min = -range.max;
+    return range;
+  }
+
+  /// The finest map whose codes cover `range` and hold zero exactly. An empty range gets a scale of 1.
+  constexpr affine fit(real_range range) const noexcept {
+    constexpr double smallest_scale = 1e-30;  // keeps scales normal floats, and their ratios normal doubles
+    const code_range held = codes();
+    const double low = std::min(range.min, 0.0F);
+    const double high = std::max(range.max, 0.0F);
+    double span = high - low;
+    if (balance != symmetry::asymmetric) span = is_signed ? 2 * std::max(-low, high) : high;
+
+    double scale = span > 0 ? std::max(span / static_cast<double>(held.max - held.min), smallest_scale) : 1;
+    if (const double below = detail::power_of_two(detail::floor_log2(scale)); power_of_two && below < scale) {
+      scale = 2 * below;
+    }
+    if (balance != symmetry::asymmetric) return {static_cast<float>(scale), 0};
+    const std::int64_t zero_point = held.clamp(held.min + detail::round_half_even(-low / scale));
+    return {static_cast<float>(scale), static_cast<std::int32_t>(zero_point)};
+  }
+
+  friend constexpr bool operator==(const scheme&, const scheme&) = default;
+};
+
+}  // namespace requant
+
+// ---- requant/quant/arithmetic.hpp ----
+// Arithmetics: policy types that say how a sum is brought to an output's scale. All but `exact` give a target's bits.
+
+#include <concepts>
+#include <cstdint>
+
+namespace requant {
+
+/// What every arithmetic provides:
+/// - `rounds`, which is all that a kernel needs to know of it;
+/// - `from_ratio(r)`, the multiplier that stands for r;
+/// - `from_scales(x, w, y)`, the multiplier for x * w / y, computed in the target's own order and precision;
+/// - `rescale(sum, multiplier)` for sums of up to 48 bits, saturating to 32;
+/// - `wide`, the arithmetic that the target uses for weighted sums of activations that have more than 8 bits;
+/// - `weights` and `activations`, the schemes that the target expects at 8 bits.
+template <class A>
+concept arithmetic_policy = requires(double ratio, float scale, std::int64_t sum, multiplier factor) {
+  { A::rounds } -> std::convertible_to<rounding>;
+  { A::from_ratio(ratio) } -> std::same_as<multiplier>;
+  { A::from_scales(scale, scale, scale) } -> std::same_as<multiplier>;
+  { A::rescale(sum, factor) } -> std::same_as<std::int32_t>;
+  { A::weights } -> std::convertible_to<scheme>;
+  { A::activations } -> std::convertible_to<scheme>;
+  typename A::wide;
+};
+
+namespace detail {
+
+/// The members that most arithmetics share. `Self` adds `from_ratio`, and hides whatever else differs.
+template <class Self, rounding Mode>
+struct basic_arithmetic {
+  using wide = Self;
+  static constexpr rounding rounds = Mode;
+  static constexpr scheme weights{.scales = granularity::per_channel};
+  static constexpr scheme activations{.balance = symmetry::asymmetric};
+
+  static constexpr multiplier from_scales(float input, float weight, float output) noexcept {
+    return Self::from_ratio(static_cast<double>(input) * weight / output);
+  }
+
+  static constexpr std::int32_t rescale(std::int64_t sum, multiplier scale) noexcept {
+    return detail::rescale(sum, scale, Mode);
+  }
+};
+
+/// TensorFlow Lite and Ethos-U apply only 15 bits of a mantissa to 64-bit sums, and round once.
+template <rounding Mode, int MaxShift>
+struct reduced_arithmetic : basic_arithmetic<reduced_arithmetic<Mode, MaxShift>, Mode> {
+  static constexpr multiplier from_ratio(double ratio) noexcept {
+    return reduced_multiplier(flushed_multiplier(ratio, MaxShift));
+  }
+};
+
+template <rounding Mode>
+struct basic_ethos_u : basic_arithmetic<basic_ethos_u<Mode>, Mode> {
+  using wide = reduced_arithmetic<Mode == rounding::twice ? rounding::ties_up : Mode, 63>;
+
+  static constexpr multiplier from_ratio(double ratio) noexcept { return flushed_multiplier(ratio, 63); }
+};
+
+template <int Bits, rounding Mode>
+struct basic_tosa : basic_arithmetic<basic_tosa<Bits, Mode>, Mode> {
+  using wide = basic_tosa<15, rounding::ties_up>;  // 48-bit sums take only the 16-bit multiplier
+
+  static constexpr multiplier from_ratio(double ratio) noexcept { return tosa_multiplier(ratio, Bits); }
+};
+
+template <int Bits>
+struct basic_compass : basic_arithmetic<basic_compass<Bits>, rounding::ties_even> {
+  using wide = basic_compass<15>;
+
+  static constexpr multiplier from_ratio(double ratio) noexcept { return compass_multiplier(ratio, Bits); }
+
+  /// Compass holds the reciprocals of scales.
+  static constexpr multiplier from_scales(float input, float weight, float output) noexcept {
+    return from_ratio((1 / output) / ((1 / input) * (1 / weight)));
+  }
+};
+
+}  // namespace detail
+
+namespace arithmetic {
+
+/// The default: a 31-bit mantissa and one rounding, ties towards +infinity.
+struct exact : detail::basic_arithmetic<exact, rounding::ties_up> {
+  static constexpr scheme activations{.is_signed = false, .balance = symmetry::asymmetric};
+
+  static constexpr multiplier from_ratio(double ratio) noexcept { return multiplier::nearest(ratio); }
+};
+
+/// The reference kernels of TensorFlow Lite (LiteRT), and gemmlowp: a 31-bit mantissa and two roundings.
+struct tflite : detail::basic_arithmetic<tflite, rounding::twice> {
+  using wide = detail::reduced_arithmetic<rounding::ties_up, 62>;
+
+  static constexpr multiplier from_ratio(double ratio) noexcept { return detail::flushed_multiplier(ratio, 62); }
+};
+
+/// ONNX Runtime: the rescale is a float multiplication, ties to even.
+struct onnx : detail::basic_arithmetic<onnx, rounding::float32> {
+  static constexpr scheme activations = exact::activations;
+
+  static constexpr multiplier from_ratio(double ratio) noexcept { return detail::float_multiplier(ratio); }
+
+  static constexpr multiplier from_scales(float input, float weight, float output) noexcept {
+    return from_ratio(input * weight / output);
+  }
+};
+
+/// TOSA's RESCALE: a 32-bit multiplier with SINGLE_ROUND or with DOUBLE_ROUND, or a 16-bit multiplier.
+using tosa = detail::basic_tosa<31, rounding::ties_up>;
+using tosa_double_round = detail::basic_tosa<31, rounding::twice>;
+using tosa_16 = detail::basic_tosa<15, rounding::ties_up>;
+
+/// Arm China's Compass: an 8-bit mantissa, ties to even.
+using compass = detail::basic_compass<8>;
+
+/// Arm's Ethos-U, in its rounding modes TFL, NATURAL and TRUNCATE.
+using ethos_u = detail::basic_ethos_u<rounding::twice>;
+using ethos_u_natural = detail::basic_ethos_u<rounding::ties_up>;
+using ethos_u_truncate = detail::basic_ethos_u<rounding::toward_zero>;
+
+/// BrainChip's Akida: an 8-bit mantissa, ties towards +infinity, and signed symmetric activations.
+struct akida : detail::basic_arithmetic<akida, rounding::ties_up> {
+  static constexpr scheme activations{.balance = symmetry::restricted};
+
+  static constexpr multiplier from_ratio(double ratio) noexcept { return detail::akida_multiplier(ratio); }
+};
+
+}  // namespace arithmetic
+
+namespace detail {
+
+/// Calls `action(A{})` with the arithmetic named `kind`.
+template <class Action>
+constexpr decltype(auto) visit_arithmetic(arithmetic_kind kind, Action&& action) {
+  switch (kind) {
+    case arithmetic_kind::tflite: return action(arithmetic::tflite{});
+    case arithmetic_kind::onnx: return action(arithmetic::onnx{});
+    case arithmetic_kind::tosa: return action(arithmetic::tosa{});
+    case arithmetic_kind::tosa_double_round: return action(arithmetic::tosa_double_round{});
+    case arithmetic_kind::tosa_16: return action(arithmetic::tosa_16{});
+    case arithmetic_kind::compass: return action(arithmetic::compass{});
+    case arithmetic_kind::ethos_u: return action(arithmetic::ethos_u{});
+    case arithmetic_kind::ethos_u_natural: return action(arithmetic::ethos_u_natural{});
+    case arithmetic_kind::ethos_u_truncate: return action(arithmetic::ethos_u_truncate{});
+    case arithmetic_kind::akida: return action(arithmetic::akida{});
+    case arithmetic_kind::exact: break;
+  }
+  return action(arithmetic::exact{});
+}
+
+/// An arithmetic as a value, so that operators derive their multipliers without being templates on it.
+struct arithmetic_rules {
+  rounding rounds;
+  multiplier (*from_ratio)(double ratio) noexcept;
+  multiplier (*from_scales)(float input, float weight, float output) noexcept;
+  scheme weights;
+  scheme activations;
+
+  template <arithmetic_policy A>
+  static constexpr arithmetic_rules of() noexcept {
+    return {A::rounds, &A::from_ratio, &A::from_scales, A::weights, A::activations};
+  }
+};
+
+/// The rules of `kind`. A layer with weights passes the width of its input, and gets the `wide` form above 8 bits.
+constexpr arithmetic_rules rules_of(arithmetic_kind kind, int input_bits = 8) noexcept {
+  return visit_arithmetic(kind, [&]<class A>(A) {
+    return input_bits > 8 ? arithmetic_rules::of<typename A::wide>() : arithmetic_rules::of<A>();
+  });
+}
+
+}  // namespace detail
+}  // namespace requant
+
+// ---- requant/quant/encoding.hpp ----
+// All that a kernel needs to know of a tensor with one scale.
+
+namespace requant {
+
+/// The codes that a tensor may hold, and the real numbers that they stand for.
+struct encoding {
+  affine map;
+  code_range codes;
+
+  friend constexpr bool operator==(const encoding&, const encoding&) = default;
+};
+
+}  // namespace requant
+
+// ---- requant/quant/elementwise_recipes.hpp ----
+// How each arithmetic adds and multiplies two tensors whose scales differ.
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+
+namespace requant::detail {
+
+/// The largest |code - zero point|.
+constexpr std::int64_t reach_of(const encoding& x) noexcept {
+  return std::max(x.codes.max - x.map.zero_point, x.map.zero_point - x.codes.min);
+}
+
+constexpr bool fits_int16(const encoding& x) noexcept {
+  return x.codes.min - x.map.zero_point >= -32768 && x.codes.max - x.map.zero_point <= 32767;
+}
+
+/// What is done with two operands once they share a scale.
+enum class combination : std::uint8_t { sum, difference, maximum, minimum };
+
+/// Brings an operand to the shared scale: weight * (code - zero_point), then rescaled if there is a multiplier.
+struct alignment {
+  std::int32_t weight = 1;
+  std::optional<multiplier> scale;
+};
+
+/// y = rescale(combine(align(a), align(b)), scale). Nothing before the last step leaves 32 bits.
+struct sum_recipe {
+  alignment a;
+  alignment b;
+  multiplier scale;
+  rounding rounds = rounding::ties_up;
+
+  /// Whether the last step is a plain shift of two 15-bit weighted terms, which one multiply-add of pairs can do.
+  bool is_shifted_pair = false;
+};
+
+/// 15-bit weights and one rounding. The result is within max(a, b) / (64 y) of a step of the correctly rounded one,
+/// where a, b and y are the scales, and exact if they are powers of two.
+constexpr sum_recipe shifted_pair_recipe(const encoding& a, const encoding& b, const encoding& y) noexcept {
+  const double ratio_a = static_cast<double>(a.map.scale) / y.map.scale;
+  const double ratio_b = static_cast<double>(b.map.scale) / y.map.scale;
+  const int shift = std::min<std::int32_t>(multiplier::nearest(std::max(ratio_a, ratio_b), 15).shift, 22);
+  const auto weight = [&](double ratio) {
+    return std::int32_t{saturate<qint<16>>(round_half_even(ratio * power_of_two(shift)))};
+  };
+  return {.a = {weight(ratio_a)}, .b = {weight(ratio_b)}, .scale = {1, shift}, .is_shifted_pair = shift > 0};
+}
+
+/// The shared scale is the finest at which both operands stay within 2^26.
+constexpr sum_recipe finest_scale_recipe(const encoding& a, const encoding& b, const encoding& y,
+                                         const arithmetic_rules& rules) noexcept {
+  const auto extent = [](const encoding& x) { return static_cast<double>(reach_of(x)) * x.map.scale; };
+  const double unit = y.map.scale * power_of_two(floor_log2(std::max(extent(a), extent(b)) / y.map.scale) - 25);
+  return {.a = {1, multiplier::nearest(a.map.scale / unit)},
+          .b = {1, multiplier::nearest(b.map.scale / unit)},
+          .scale = multiplier::nearest(unit / y.map.scale),
+          .rounds = rules.rounds};
+}
+
+/// TensorFlow Lite's: the shared scale is twice the larger one, with `left_shift` fraction bits.
+constexpr sum_recipe twice_larger_recipe(const encoding& a, const encoding& b, const encoding& y,
+                                         const arithmetic_rules& rules, int left_shift) noexcept {
+  const double shared = 2.0 * std::max(a.map.scale, b.map.scale);
+  return {.a = {1 << left_shift, rules.from_ratio(a.map.scale / shared)},
+          .b = {1 << left_shift, rules.from_ratio(b.map.scale / shared)},
+          .scale = rules.from_ratio(shared / (power_of_two(left_shift) * y.map.scale)),
+          .rounds = rules.rounds};
+}
+
+/// Compass's: each operand is weighted by the other's reciprocal scale, in at most 15 bits. All of it is in float.
+constexpr sum_recipe compass_sum_recipe(combination operation, const encoding& a, const encoding& b,
+                                        const encoding& y) noexcept {
+  const arithmetic_rules rules = rules_of(arithmetic_kind::compass, y.codes.bits());
+  const float steps_a = 1 / a.map.scale;
+  const float steps_b = 1 / b.map.scale;
+  if (operation == combination::sum && a.map == b.map) {
+    return {.scale = rules.from_ratio((1 / y.map.scale) / steps_a), .rounds = rules.rounds};
+  }
+  const multiplier fixed_a = compass_multiplier(steps_a, 15);
+  const multiplier fixed_b = compass_multiplier(steps_b, 15);
+  const double common = power_of_two(std::max(fixed_a.shift, fixed_b.shift));
+  auto weight_a = static_cast<float>(fixed_b.value() * common);
+  auto weight_b = static_cast<float>(fixed_a.value() * common);
+  float ratio = (1 / y.map.scale) / (steps_b * steps_a) / static_cast<float>(common);
+  if (const float excess = std::max(weight_a, weight_b) / 32767; excess > 1) {
+    weight_a /= excess;
+    weight_b /= excess;
+    ratio *= excess;
+  }
+  return {.a = {static_cast<std::int32_t>(round_half_even(weight_a))},
+          .b = {static_cast<std::int32_t>(round_half_even(weight_b))},
+          .scale = rules.from_ratio(ratio),
+          .rounds = rules.rounds};
+}
+
+/// The target's own recipe where it has one for these widths, and otherwise the most accurate that is as fast.
+/// (ONNX Runtime adds in float, which no `sum_recipe` describes: see `kernels/add.hpp`.)
+constexpr sum_recipe sum_recipe_of(combination operation, arithmetic_kind kind, const encoding& a, const encoding& b,
+                                   const encoding& y) noexcept {
+  const std::int64_t reach = std::max(reach_of(a), reach_of(b));
+  const bool is_narrow = reach < 256 && y.codes.max - y.codes.min < 256;
+  const bool is_centred = fits_int16(a) && fits_int16(b);
+  const bool has_one_width = (reach_of(a) < 256) == (reach_of(b) < 256);
+  // A 16-bit multiplier could not raise an operand by 20 bits within TOSA's shifts.
+  const arithmetic_rules rules = rules_of(kind == arithmetic_kind::tosa_16 ? arithmetic_kind::tosa : kind);
+  switch (kind) {
+    case arithmetic_kind::exact:
+    case arithmetic_kind::akida:
+    case arithmetic_kind::onnx:
+      if (is_narrow) return shifted_pair_recipe(a, b, y);
+      return finest_scale_recipe(a, b, y, rules_of(arithmetic_kind::exact));
+    case arithmetic_kind::compass:
+      return is_centred ? compass_sum_recipe(operation, a, b, y) : finest_scale_recipe(a, b, y, rules);
+    default:
+      if (reach < 256) return twice_larger_recipe(a, b, y, rules, 20);
+      if (is_centred && has_one_width && rules.rounds == rounding::twice)
+        return twice_larger_recipe(a, b, y, rules, 15);
+      return finest_scale_recipe(a, b, y, rules);
+  }
+}
+
+/// The multiplier of a product of two tensors. Compass sizes it by the output.
+constexpr multiplier product_multiplier(arithmetic_kind kind, const encoding& a, const encoding& b,
+                                        const encoding& y) noexcept {
+  const arithmetic_rules rules = rules_of(kind, kind == arithmetic_kind::compass ? y.codes.bits() : 8);
+  return rules.from_scales(a.map.scale, b.map.scale, y.map.scale);
+}
+
+}  // namespace requant::detail
+
+// ---- requant/simd/byte_pairs.hpp ----
+// From two batches of bytes to pairs of words, and from one sum a pair back to bytes.
+//   pair_bytes(a, b):    four batches that hold every pair (a[i], b[i]) as two int16 lanes, in any fixed order.
+//   unpair_bytes(sums):  four batches of int32 lanes in that order, saturated to uint8 and put back in the first one.
+
+#include <array>
+#include <cstdint>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+#if defined(__SSE2__)
+REQUANT_ALWAYS_INLINE std::array<batch<std::int16_t, xsimd::sse2>, 4> pair_bytes(
+    batch<std::uint8_t, xsimd::sse2> a, batch<std::uint8_t, xsimd::sse2> b) noexcept {
+  const __m128i zero = _mm_setzero_si128();
+  const __m128i low = _mm_unpacklo_epi8(a, b);
+  const __m128i high = _mm_unpackhi_epi8(a, b);
+  return {_mm_unpacklo_epi8(low, zero), _mm_unpackhi_epi8(low, zero), _mm_unpacklo_epi8(high, zero),
+          _mm_unpackhi_epi8(high, zero)};
+}
+
+REQUANT_ALWAYS_INLINE batch<std::uint8_t, xsimd::sse2> unpair_bytes(
+    const std::array<batch<std::int32_t, xsimd::sse2>, 4>& sums) noexcept {
+  return _mm_packus_epi16(_mm_packs_epi32(sums[0], sums[1]), _mm_packs_epi32(sums[2], sums[3]));
+}
+#endif
+
+#if defined(__AVX2__)
+REQUANT_ALWAYS_INLINE std::array<batch<std::int16_t, xsimd::avx2>, 4> pair_bytes(
+    batch<std::uint8_t, xsimd::avx2> a, batch<std::uint8_t, xsimd::avx2> b) noexcept {
+  const __m256i zero = _mm256_setzero_si256();
+  const __m256i low = _mm256_unpacklo_epi8(a, b);
+  const __m256i high = _mm256_unpackhi_epi8(a, b);
+  return {_mm256_unpacklo_epi8(low, zero), _mm256_unpackhi_epi8(low, zero), _mm256_unpacklo_epi8(high, zero),
+          _mm256_unpackhi_epi8(high, zero)};
+}
+
+REQUANT_ALWAYS_INLINE batch<std::uint8_t, xsimd::avx2> unpair_bytes(
+    const std::array<batch<std::int32_t, xsimd::avx2>, 4>& sums) noexcept {
+  return _mm256_packus_epi16(_mm256_packs_epi32(sums[0], sums[1]), _mm256_packs_epi32(sums[2], sums[3]));
+}
+#endif
+
+#if defined(__aarch64__)
+REQUANT_ALWAYS_INLINE std::array<batch<std::int16_t, xsimd::neon64>, 4> pair_bytes(
+    batch<std::uint8_t, xsimd::neon64> a, batch<std::uint8_t, xsimd::neon64> b) noexcept {
+  const uint8x16_t low = vzip1q_u8(a, b);
+  const uint8x16_t high = vzip2q_u8(a, b);
+  return {vreinterpretq_s16_u16(vmovl_u8(vget_low_u8(low))), vreinterpretq_s16_u16(vmovl_high_u8(low)),
+          vreinterpretq_s16_u16(vmovl_u8(vget_low_u8(high))), vreinterpretq_s16_u16(vmovl_high_u8(high))};
+}
+
+REQUANT_ALWAYS_INLINE batch<std::uint8_t, xsimd::neon64> unpair_bytes(
+    const std::array<batch<std::int32_t, xsimd::neon64>, 4>& sums) noexcept {
+  return narrow<std::uint8_t>(sums[0], sums[1], sums[2], sums[3]);
+}
+#endif
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
+// ---- requant/simd/fused_product.hpp ----
+// The dot products that also add: VNNI's and Arm's.
+//   add_products(sum, a, b):  sum + the products of the lanes of a and b that share its word, modulo 2^32.
+
+#include <cstdint>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+#if defined(__AVXVNNI__) || (defined(__AVX512VNNI__) && defined(__AVX512VL__))
+/// Left alone, g++ keeps two copies of each sum of a loop, and spills them.
+REQUANT_ALWAYS_INLINE __m256i in_one_register(__m256i sum) noexcept {
+  asm("" : "+v"(sum));
+  return sum;
+}
+
+// One spelling serves both extensions: the compiler's flags choose between the VEX and the EVEX encoding.
+
+REQUANT_ALWAYS_INLINE batch<std::int32_t, xsimd::avx2> add_products(batch<std::int32_t, xsimd::avx2> sum,
+                                                                    batch<std::int16_t, xsimd::avx2> a,
+                                                                    batch<std::int16_t, xsimd::avx2> b) noexcept {
+  return in_one_register(_mm256_dpwssd_epi32(__m256i(sum), __m256i(a), __m256i(b)));
+}
+
+REQUANT_ALWAYS_INLINE batch<std::int32_t, xsimd::avx2> add_products(batch<std::int32_t, xsimd::avx2> sum,
+                                                                    batch<std::uint8_t, xsimd::avx2> a,
+                                                                    batch<std::int8_t, xsimd::avx2> b) noexcept {
+  return in_one_register(_mm256_dpbusd_epi32(__m256i(sum), __m256i(a), __m256i(b)));
+}
+#endif
+
+#if defined(__aarch64__) && defined(__ARM_FEATURE_DOTPROD)
+REQUANT_ALWAYS_INLINE batch<std::int32_t, xsimd::neon64> add_products(batch<std::int32_t, xsimd::neon64> sum,
+                                                                      batch<std::int8_t, xsimd::neon64> a,
+                                                                      batch<std::int8_t, xsimd::neon64> b) noexcept {
+  return vdotq_s32(sum, a, b);
+}
+#endif
+
+/// A dot product that remembers its operands. `add_in_place` uses those, and the compiler then drops the value.
+template <class Left, class Right, class Arch>
+struct fusible_product : batch<std::int32_t, Arch> {
+  batch<Left, Arch> left;
+  batch<Right, Arch> right;
+};
+
+template <class Left, class Right, class Arch>
+REQUANT_ALWAYS_INLINE void add_in_place(batch<std::int32_t, Arch>& sum,
+                                        const fusible_product<Left, Right, Arch>& term) noexcept {
+  sum = add_products(sum, term.left, term.right);
+}
+
+template <class Left, class Right, class Arch>
+REQUANT_ALWAYS_INLINE void add_in_place(batch<std::int32_t, Arch>& first_sum, batch<std::int32_t, Arch>& second_sum,
+                                        const fusible_product<Left, Right, Arch>& first_term,
+                                        const fusible_product<Left, Right, Arch>& second_term) noexcept {
+  add_in_place(first_sum, first_term);
+  add_in_place(second_sum, second_term);
+}
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
+// ---- requant/simd/dot_product.hpp ----
+// The multiply-adds of the dense kernels. None mixes the 32-bit words of a batch.
+//   dot_pairs(a, b):           a[2i] * b[2i] + a[2i+1] * b[2i+1], from int16 to int32, modulo 2^32.
+//   dot_byte_pairs(a, b):      the same from uint8 and int8 to int16, if it fits. See `byte_products`.
+//   dot_quads(a, b):           the four `quad_byte` * int8 products of each word, summed to int32.
+//   add_in_place(sum, term):   sum += term, for one or two batches.
+//
+// Kernels pass what `dot_pairs` and `dot_quads` return straight to `add_in_place`. So an architecture whose instruction
+// also adds returns a `fusible_product` from those.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+/// How an architecture multiplies bytes.
+enum class byte_product_kind : std::uint8_t {
+  none,         ///< it has neither `dot_quads` nor `dot_byte_pairs`
+  int16_pairs,  ///< it has both, but each sum of two neighbouring products must fit int16
+  exact_quads,  ///< it has `dot_quads`, for any values
+};
+
+template <class Arch>
+inline constexpr byte_product_kind byte_products = byte_product_kind::none;
+
+/// With `exact_quads`, how many instructions adding `dot_pairs` to a sum takes for the one that `dot_quads` takes.
+template <class Arch>
+inline constexpr std::size_t pair_instructions = 1;
+
+/// The bytes that `dot_quads` multiplies by int8: unsigned on x86, and signed on Arm.
+#if defined(__aarch64__)
+using quad_byte = std::int8_t;
+#else
+using quad_byte = std::uint8_t;
+#endif
+
+template <class T, class Arch>
+REQUANT_ALWAYS_INLINE void add_in_place(batch<T, Arch>& sum, batch<T, Arch> term) noexcept {
+  sum += term;
+}
+
+template <class T, class Arch>
+REQUANT_ALWAYS_INLINE void add_in_place(batch<T, Arch>& first_sum, batch<T, Arch>& second_sum,
+                                        batch<T, Arch> first_term, batch<T, Arch> second_term) noexcept {
+  first_sum += first_term;
+  second_sum += second_term;
+}
+
+/// `offset` itself, but hidden from the compiler, which would otherwise add its parts to each of many pointers.
+REQUANT_ALWAYS_INLINE std::size_t opaque(std::size_t offset) noexcept {
+  asm("" : "+r"(offset));
+  return offset;
+}
+
+/// Starts loading a cache line. The address need not be valid.
+REQUANT_ALWAYS_INLINE void prefetch(std::uintptr_t address) noexcept {
+  __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
+}
+
+/// Stops the compiler from holding `object` in registers that a loop needs for something else.
+template <class T>
+REQUANT_ALWAYS_INLINE void keep_in_memory(T& object) noexcept {
+  asm("" : "+m"(object));
+}
+
+#if defined(__SSE2__)
+REQUANT_ALWAYS_INLINE batch<std::int32_t, xsimd::sse2> dot_pairs(batch<std::int16_t, xsimd::sse2> a,
+                                                                 batch<std::int16_t, xsimd::sse2> b) noexcept {
+  return _mm_madd_epi16(a, b);
+}
+#endif
+
+#if defined(__AVXVNNI__) || (defined(__AVX512VNNI__) && defined(__AVX512VL__))
+template <>
+inline constexpr byte_product_kind byte_products<xsimd::avx2> = byte_product_kind::exact_quads;
+
+REQUANT_ALWAYS_INLINE auto dot_pairs(batch<std::int16_t, xsimd::avx2> a, batch<std::int16_t, xsimd::avx2> b) noexcept {
+  return fusible_product<std::int16_t, std::int16_t, xsimd::avx2>{_mm256_madd_epi16(a, b), a, b};
+}
+
+REQUANT_ALWAYS_INLINE auto dot_quads(batch<quad_byte, xsimd::avx2> a, batch<std::int8_t, xsimd::avx2> b) noexcept {
+  return fusible_product<quad_byte, std::int8_t, xsimd::avx2>{add_products(0, a, b), a, b};
+}
+#elif defined(__AVX2__)
+template <>
+inline constexpr byte_product_kind byte_products<xsimd::avx2> = byte_product_kind::int16_pairs;
+
+REQUANT_ALWAYS_INLINE batch<std::int32_t, xsimd::avx2> dot_pairs(batch<std::int16_t, xsimd::avx2> a,
+                                                                 batch<std::int16_t, xsimd::avx2> b) noexcept {
+  return _mm256_madd_epi16(a, b);
+}
+
+REQUANT_ALWAYS_INLINE batch<std::int16_t, xsimd::avx2> dot_byte_pairs(batch<std::uint8_t, xsimd::avx2> a,
+                                                                      batch<std::int8_t, xsimd::avx2> b) noexcept {
+  return _mm256_maddubs_epi16(a, b);
+}
+
+REQUANT_ALWAYS_INLINE batch<std::int32_t, xsimd::avx2> dot_quads(batch<std::uint8_t, xsimd::avx2> a,
+                                                                 batch<std::int8_t, xsimd::avx2> b) noexcept {
+  return dot_pairs(dot_byte_pairs(a, b), batch<std::int16_t, xsimd::avx2>(1));
+}
+
+/// Assembly holds g++ to the order "multiply, multiply, add, add" and to one register for each sum. Left alone, it
+/// spills a tile's sums and loses 40 % of its speed.
+template <class T>
+REQUANT_ALWAYS_INLINE void add_in_place(batch<T, xsimd::avx2>& first_sum, batch<T, xsimd::avx2>& second_sum,
+                                        batch<T, xsimd::avx2> first_term, batch<T, xsimd::avx2> second_term) noexcept {
+  __m256i first = first_sum;
+  __m256i second = second_sum;
+  const __m256i a = first_term;
+  const __m256i b = second_term;
+  if constexpr (sizeof(T) == 2) {
+    asm("vpaddw {%2, %0, %0|%0, %0, %2}; vpaddw {%3, %1, %1|%1, %1, %3}" : "+&x"(first), "+x"(second) : "x"(a), "x"(b));
+  } else {
+    asm("vpaddd {%2, %0, %0|%0, %0, %2}; vpaddd {%3, %1, %1|%1, %1, %3}" : "+&x"(first), "+x"(second) : "x"(a), "x"(b));
+  }
+  first_sum = first;
+  second_sum = second;
+}
+#endif
+
+#if defined(__aarch64__)
+REQUANT_ALWAYS_INLINE batch<std::int32_t, xsimd::neon64> dot_pairs(batch<std::int16_t, xsimd::neon64> a,
+                                                                   batch<std::int16_t, xsimd::neon64> b) noexcept {
+  return vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b));
+}
+#endif
+
+#if defined(__aarch64__) && defined(__ARM_FEATURE_DOTPROD)
+template <>
+inline constexpr byte_product_kind byte_products<xsimd::neon64> = byte_product_kind::exact_quads;
+
+template <>
+inline constexpr std::size_t pair_instructions<xsimd::neon64> = 4;
+
+REQUANT_ALWAYS_INLINE auto dot_quads(batch<quad_byte, xsimd::neon64> a, batch<std::int8_t, xsimd::neon64> b) noexcept {
+  return fusible_product<quad_byte, std::int8_t, xsimd::neon64>{add_products(0, a, b), a, b};
+}
+#endif
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
+// ---- requant/kernels/add.hpp ----
+// The sum of two tensors with different scales; also their difference, maximum and minimum.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+
+namespace requant {
+namespace detail {
+
+/// a * b + c, rounded to float from a double in which the product of a float and a code is exact. That stands for a
+/// fused multiply-add, and comes out the same whether or not the compiler makes one of it.
+constexpr float code_multiply_add(std::int32_t code, float factor, float addend) noexcept {
+  return static_cast<float>(code * static_cast<double>(factor) + addend);
+}
+
+/// ONNX Runtime's sum of raw codes, round(a * ratio_a + (b * ratio_b + offset)), as it is on CPUs with AVX2.
+struct float_sum_recipe {
+  float ratio_a = 0;
+  float ratio_b = 0;
+  float offset = 0;
+
+  static constexpr float_sum_recipe of(const affine& a, const affine& b, const affine& y) noexcept {
+    const float ratio_a = a.scale / y.scale;
+    const float ratio_b = b.scale / y.scale;
+    const float zeros = code_multiply_add(a.zero_point, ratio_a, static_cast<float>(b.zero_point) * ratio_b);
+    return {ratio_a, ratio_b, static_cast<float>(y.zero_point) - zeros};
+  }
+
+  constexpr std::int32_t operator()(std::int32_t a, std::int32_t b) const noexcept {
+    return saturate<qint<31>>(round_half_even(code_multiply_add(a, ratio_a, code_multiply_add(b, ratio_b, offset))));
+  }
+};
+
+/// All that the kernel needs, derived once.
+struct sum_parameters {
+  sum_recipe recipe;
+  std::optional<float_sum_recipe> in_float;
+  binary_codes codes;
+  combination operation = combination::sum;
+
+  static constexpr sum_parameters of(combination operation, arithmetic_kind kind, const encoding& a, const encoding& b,
+                                     const encoding& y) noexcept {
+    if (kind == arithmetic_kind::onnx && operation == combination::sum && std::max(reach_of(a), reach_of(b)) < 256) {
+      return {.in_float = float_sum_recipe::of(a.map, b.map, y.map), .codes = {0, 0, {0, y.codes}}};
+    }
+    return {.recipe = sum_recipe_of(operation, kind, a, b, y),
+            .codes = {a.map.zero_point, b.map.zero_point, {y.map.zero_point, y.codes}},
+            .operation = operation};
+  }
+};
+
+/// Whether it is the default arithmetic's sum of operands of more than 8 bits.
+constexpr bool is_plain_wide_sum(const sum_parameters& parameters) noexcept {
+  const sum_recipe& recipe = parameters.recipe;
+  return parameters.operation == combination::sum && recipe.rounds == rounding::ties_up && recipe.a.weight == 1 &&
+         recipe.b.weight == 1 && recipe.a.scale && recipe.b.scale;
+}
+
+inline namespace REQUANT_TARGET {
+
+/// A sum or difference of 8-bit codes of one type, in one pass: a multiply-add of pairs, a bias and a shift.
+/// Returns how many elements it did, which is whole batches.
+template <class T, vector_architecture Arch>
+std::size_t add_shifted_pairs(const std::byte* a, const std::byte* b, const sum_parameters& parameters, std::byte* y,
+                              std::size_t count) noexcept {
+  using bytes = batch<std::uint8_t, Arch>;
+  const auto& [a_zero, b_zero, output] = parameters.codes;
+  const std::int32_t weight_a = parameters.recipe.a.weight;
+  const std::int32_t weight_b = parameters.recipe.b.weight * (parameters.operation == combination::sum ? 1 : -1);
+  const int shift = parameters.recipe.scale.shift;
+
+  // Signed codes are raised by 128 on the way in and lowered on the way out, by flipping their top bit.
+  constexpr std::int32_t raise = std::is_signed_v<T> ? 128 : 0;
+  const auto flipped = [](bytes codes) { return raise == 0 ? codes : codes ^ bytes(0x80); };
+  const auto load = [&](const std::byte* codes) {
+    return flipped(bytes::load_unaligned(reinterpret_cast<const std::uint8_t*>(codes)));
+  };
+
+  const auto weights = reinterpret<std::int16_t>(int32_lanes<Arch>(weight_b << 16 | weight_a));
+  const int32_lanes<Arch> bias(((output.zero_point + raise) << shift) + (1 << (shift - 1)) -
+                               weight_a * (a_zero + raise) - weight_b * (b_zero + raise));
+  const auto sum = [&](batch<std::int16_t, Arch> pairs) { return (dot_pairs(pairs, weights) + bias) >> shift; };
+  const bytes min(static_cast<std::uint8_t>(output.codes.min + raise));
+  const bytes max(static_cast<std::uint8_t>(output.codes.max + raise));
+
+  std::size_t done = 0;
+  for (; done + bytes::size <= count; done += bytes::size) {
+    const auto pairs = pair_bytes(load(a + done), load(b + done));
+    const bytes codes = unpair_bytes(std::array{sum(pairs[0]), sum(pairs[1]), sum(pairs[2]), sum(pairs[3])});
+    flipped(xsimd::min(xsimd::max(codes, min), max)).store_unaligned(reinterpret_cast<std::uint8_t*>(y + done));
+  }
+  return done;
+}
+
+template <architecture Arch>
+void align_block(std::span<std::int32_t> values, const alignment& operand, rounding mode) noexcept {
+  if (const std::int32_t weight = operand.weight; weight != 1) {
+    for (std::int32_t& value : values) {
+      value = wrapping_product(value, weight);
+    }
+  }
+  if (operand.scale) rescale_block<Arch>(values, *operand.scale, mode);
+}
+
+/// a = operation(a, b)
+inline void combine_aligned(combination operation, std::span<std::int32_t> a, std::span<std::int32_t> b) noexcept {
+  const auto apply = [&](auto function) { std::transform(a.begin(), a.end(), b.begin(), a.begin(), function); };
+  switch (operation) {
+    case combination::sum:
+      return apply([](std::uint32_t p, std::uint32_t q) { return static_cast<std::int32_t>(p + q); });
+    case combination::difference:
+      return apply([](std::uint32_t p, std::uint32_t q) { return static_cast<std::int32_t>(p - q); });
+    case combination::maximum: return apply([](std::int32_t p, std::int32_t q) { return std::max(p, q); });
+    case combination::minimum: return apply([](std::int32_t p, std::int32_t q) { return std::min(p, q); });
+  }
+}
+
+template <architecture Arch>
+void add_codes(code_source a, code_source b, const sum_parameters& parameters, code_target y,
+               std::size_t count) noexcept {
+  const sum_recipe& recipe = parameters.recipe;
+  std::size_t done = 0;
+  if constexpr (vector_architecture<Arch>) {
+    const bool has_one_type = a.type == y.type && b.type == y.type && size_of(y.type) == 1;
+    if (recipe.is_shifted_pair && has_one_type && parameters.operation <= combination::difference) {
+      done = y.type == dtype::int8
+                 ? add_shifted_pairs<std::int8_t, Arch>(a.bytes, b.bytes, parameters, y.bytes, count)
+                 : add_shifted_pairs<std::uint8_t, Arch>(a.bytes, b.bytes, parameters, y.bytes, count);
+    } else if (is_plain_wide_sum(parameters)) {
+      using rescaler = vector_rescaler<rounding::ties_up, Arch>;
+      const auto sum = [align_a = rescaler(*recipe.a.scale), align_b = rescaler(*recipe.b.scale),
+                        finish = rescaler(recipe.scale)](auto p, auto q) { return finish(align_a(p) + align_b(q)); };
+      done = combine_words<Arch>(a, b, parameters.codes, y, count, sum);
+    }
+  }
+  const auto combine = [&](std::span<std::int32_t> left, std::span<std::int32_t> right) {
+    if (parameters.in_float) {
+      std::ranges::transform(left, right, left.begin(), *parameters.in_float);
+      return;
+    }
+    align_block<Arch>(left, recipe.a, recipe.rounds);
+    align_block<Arch>(right, recipe.b, recipe.rounds);
+    combine_aligned(parameters.operation, left, right);
+    rescale_block<Arch>(left, recipe.scale, recipe.rounds);
+  };
+  combine_blocks<Arch>(a + done, b + done, parameters.codes, y + done, count - done, combine);
+}
+
+}  // namespace REQUANT_TARGET
+}  // namespace detail
+
+/// The integers that add tensors of two encodings into a third.
+class addition {
+ public:
+  constexpr addition(const encoding& a, const encoding& b, const encoding& y,
+                     arithmetic_kind kind = arithmetic_kind::exact) noexcept
+      : addition(detail::combination::sum, a, b, y, kind) {}
+
+  /// These make `kernels::add` give a - b, the larger operand, or the smaller.
+  static constexpr addition difference(const encoding& a, const encoding& b, const encoding& y,
+                                       arithmetic_kind kind = arithmetic_kind::exact) noexcept {
+    return {detail::combination::difference, a, b, y, kind};
+  }
+
+  static constexpr addition maximum(const encoding& a, const encoding& b, const encoding& y,
+                                    arithmetic_kind kind = arithmetic_kind::exact) noexcept {
+    return {detail::combination::maximum, a, b, y, kind};
+  }
+
+  static constexpr addition minimum(const encoding& a, const encoding& b, const encoding& y,
+                                    arithmetic_kind kind = arithmetic_kind::exact) noexcept {
+    return {detail::combination::minimum, a, b, y, kind};
+  }
+
+  /// The same with a fused ReLU or Clip.
+  constexpr addition clamped_to(code_range kept) const noexcept {
+    addition clamped = *this;
+    clamped.parameters.codes.y.codes = kept;
+    return clamped;
+  }
+
+  detail::sum_parameters parameters;  ///< for the kernel only
+
+ private:
+  constexpr addition(detail::combination operation, const encoding& a, const encoding& b, const encoding& y,
+                     arithmetic_kind kind) noexcept
+      : parameters(detail::sum_parameters::of(operation, kind, a, b, y)) {}
+};
+
+namespace kernels::inline REQUANT_TARGET {
+
+/// y[i] = a[i] + b[i]. `y` may be an input of its width.
+template <quantized_type A, quantized_type B = A, quantized_type Out = A, architecture Arch = best_arch>
+void add(std::span<const storage_t<A>> a, std::span<const storage_t<B>> b, const addition& how,
+         std::span<storage_t<Out>> y) noexcept {
+  REQUANT_ASSERT(a.size() == y.size() && b.size() == y.size());
+  detail::add_codes<Arch>(detail::source_of(a), detail::source_of(b), how.parameters, detail::target_of(y), y.size());
+}
+
+}  // namespace kernels::inline REQUANT_TARGET
+}  // namespace requant
+
+// ---- requant/kernels/window.hpp ----
+// The geometry of sliding windows over channel-last tensors, which convolutions and pooling share.
+
+#include <algorithm>
+#include <cstddef>
+
+namespace requant {
+
+/// One spatial axis. Tap `t` of output `o` reads input `o * stride + t * dilation - padding`; a position outside
+/// [0, input) is padding. The defaults describe an axis that is not there.
+struct window_axis {
+  std::size_t input = 1;
+  std::size_t output = 1;
+  std::size_t kernel = 1;
+  std::size_t stride = 1;
+  std::size_t dilation = 1;
+  std::size_t padding = 0;  ///< before the first input; `output` implies the padding after the last
+
+  /// The axis with as many outputs as fit. The padded input must hold one window.
+  static constexpr window_axis sliding(std::size_t input, std::size_t kernel, std::size_t stride = 1,
+                                       std::size_t pad_before = 0, std::size_t pad_after = 0,
+                                       std::size_t dilation = 1) noexcept {
+    window_axis axis{input, 1, kernel, stride, dilation, pad_before};
+    axis.output = (pad_before + input + pad_after - axis.reach()) / stride + 1;
+    return axis;
+  }
+
+  /// How many positions one window spans.
+  constexpr std::size_t reach() const noexcept { return (kernel - 1) * dilation + 1; }
+
+  /// The input that tap `tap` of output `index` reads. In the padding it is `input` or more.
+  constexpr std::size_t source(std::size_t index, std::size_t tap) const noexcept {
+    return index * stride + tap * dilation - padding;
+  }
+
+  /// The taps of output `index` that lie inside the input are [first_tap(index), end_tap(index)).
+  constexpr std::size_t first_tap(std::size_t index) const noexcept { return taps_before(padding, index); }
+  constexpr std::size_t end_tap(std::size_t index) const noexcept { return taps_before(padding + input, index); }
+
+  friend constexpr bool operator==(const window_axis&, const window_axis&) = default;
+
+ private:
+  constexpr std::size_t taps_before(std::size_t padded_position, std::size_t index) const noexcept {
+    const std::size_t start = index * stride;
+    return start >= padded_position ? 0 : std::min(kernel, detail::ceil_div(padded_position - start, dilation));
+  }
+};
+
+/// Up to three spatial axes. An image leaves `depth` at its default, and a sequence `height` too.
+struct window {
+  window_axis depth;
+  window_axis height;
+  window_axis width;
+
+  constexpr std::size_t taps() const noexcept { return depth.kernel * height.kernel * width.kernel; }
+  constexpr std::size_t input_pixels() const noexcept { return depth.input * height.input * width.input; }
+  constexpr std::size_t output_pixels() const noexcept { return depth.output * height.output * width.output; }
+
+  friend constexpr bool operator==(const window&, const window&) = default;
+};
+
+/// x[batch, input pixels, input_channels] * w[output_channels, taps, input_channels / groups]
+///   -> y[batch, output pixels, output_channels]
+struct convolution_shape {
+  std::size_t batch = 1;
+  window space;
+  std::size_t input_channels = 1;
+  std::size_t output_channels = 1;
+  std::size_t groups = 1;
+
+  /// x[rows, depth] * w[columns, depth] -> y[rows, columns], which is a convolution with one tap.
+  static constexpr convolution_shape matrix_product(std::size_t rows, std::size_t depth, std::size_t columns) noexcept {
+    return {.space = {.width = {.input = rows, .output = rows}}, .input_channels = depth, .output_channels = columns};
+  }
+
+  constexpr std::size_t group_inputs() const noexcept { return input_channels / groups; }
+  constexpr std::size_t group_outputs() const noexcept { return output_channels / groups; }
+
+  /// How many products one output sums.
+  constexpr std::size_t terms() const noexcept { return space.taps() * group_inputs(); }
+
+  constexpr std::size_t input_size() const noexcept { return batch * space.input_pixels() * input_channels; }
+  constexpr std::size_t weight_size() const noexcept { return output_channels * terms(); }
+  constexpr std::size_t output_size() const noexcept { return batch * space.output_pixels() * output_channels; }
+
+  constexpr bool is_depthwise() const noexcept { return groups == input_channels && groups == output_channels; }
+
+  friend constexpr bool operator==(const convolution_shape&, const convolution_shape&) = default;
+};
+
+}  // namespace requant
+
+// ---- requant/kernels/convolution_parameters.hpp ----
+// What the integer convolutions are told of a layer.
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <type_traits>
+
+namespace requant::kernels {
+
+/// sum = bias + the sum over a window of (x - input_zero) * (weight - weight_zero), where padding adds nothing;
+/// y = clamp(rescale(sum, scale) + output_zero) to `output_codes`.
+template <quantized_type In, quantized_type Weight, quantized_type Out>
+struct convolution_parameters {
+  /// Biases have 32 bits beside 8-bit operands, and else up to 48.
+  using bias_type = std::conditional_t<In::bits <= 8 && Weight::bits <= 8, std::int32_t, std::int64_t>;
+
+  convolution_shape shape;                     ///< with an output that is not empty
+  std::span<const storage_t<Weight>> weights;  ///< [output channels, taps, input channels of a group]
+  std::span<const bias_type> bias;             ///< none, or one for each output channel
+  std::span<const multiplier> scales;          ///< one, or one for each output channel
+  std::int32_t input_zero = 0;
+  std::int32_t output_zero = 0;
+  std::span<const std::int32_t> weight_zeros;  ///< none, or one for each output channel
+  code_range output_codes = Out::codes;        ///< narrower for a fused ReLU
+  std::size_t threads = 1;                     ///< how many will share the tasks
+
+  /// Whether the lists fit the shape, which every kernel takes for granted.
+  constexpr bool is_consistent() const noexcept {
+    const auto has_one_each = [&](const auto& list) { return list.size() == shape.output_channels; };
+    return shape.output_size() > 0 && weights.size() == shape.weight_size() && (bias.empty() || has_one_each(bias)) &&
+           (weight_zeros.empty() || has_one_each(weight_zeros)) && (scales.size() == 1 || has_one_each(scales)) &&
+           In::codes.contains(input_zero) && threads > 0;
+  }
+};
+
+}  // namespace requant::kernels
+
+// ---- requant/kernels/dense/layer.hpp ----
+// What the dense kernels are told about a convolution, what they learn from its weights, and what they hand back.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace requant::detail::inline REQUANT_TARGET::dense {
+
+/// Integers whose type is known at run time, so that no packing loop is a template on it. Without data it reads zeros.
+class integer_view {
+ public:
+  constexpr integer_view() = default;
+  constexpr integer_view(const void* data, dtype type) noexcept : data_(data), type_(type) {}
+
+  template <element_type T>
+  constexpr explicit integer_view(std::span<const T> values) noexcept
+      : data_(values.empty() ? nullptr : values.data()), type_(dtype_of<T>) {}
+
+  REQUANT_ALWAYS_INLINE std::int64_t operator[](std::size_t i) const noexcept {
+    if (data_ == nullptr) return 0;
+    if (type_ == dtype::int8) return static_cast<const std::int8_t*>(data_)[i];
+    if (type_ == dtype::uint8) return static_cast<const std::uint8_t*>(data_)[i];
+    if (type_ == dtype::int16) return static_cast<const std::int16_t*>(data_)[i];
+    if (type_ == dtype::uint16) return static_cast<const std::uint16_t*>(data_)[i];
+    if (type_ == dtype::int32) return static_cast<const std::int32_t*>(data_)[i];
+    return static_cast<const std::int64_t*>(data_)[i];
+  }
+
+ private:
+  const void* data_ = nullptr;
+  dtype type_ = dtype::int8;
+};
+
+/// How activations are stored: in 8 or 16 bits, within `codes`, which also holds the zero point.
+struct input_format {
+  dtype type = dtype::uint8;
+  code_range codes;
+  std::int32_t zero_point = 0;
+
+  constexpr std::size_t element_bytes() const noexcept { return type == dtype::int8 || type == dtype::uint8 ? 1 : 2; }
+
+  /// The codes less `origin`.
+  constexpr code_range relative_to(std::int64_t origin) const noexcept {
+    return {codes.min - origin, codes.max - origin};
+  }
+
+  /// A code from which all others are an int16 away: the zero point if it is one, so that padding adds nothing.
+  constexpr std::int32_t int16_origin() const noexcept {
+    const code_range centred = relative_to(zero_point);
+    if (centred.min >= INT16_MIN && centred.max <= INT16_MAX) return zero_point;
+    return static_cast<std::int32_t>(codes.min - INT16_MIN);
+  }
+};
+
+constexpr std::int64_t magnitude(code_range values) noexcept { return std::max(-values.min, values.max); }
+
+/// The two or four weights that one 32-bit word of activations meets.
+using weight_word = std::array<std::int32_t, 4>;
+
+/// The weights of one output channel, less their zero point.
+class channel_weights {
+ public:
+  constexpr channel_weights(integer_view codes, std::size_t first, std::int32_t zero_point) noexcept
+      : codes_(codes), first_(first), zero_point_(zero_point) {}
+
+  REQUANT_ALWAYS_INLINE std::int32_t operator[](std::size_t term) const noexcept {
+    return static_cast<std::int32_t>(codes_[first_ + term]) - zero_point_;
+  }
+
+ private:
+  integer_view codes_;
+  std::size_t first_;
+  std::int32_t zero_point_;
+};
+
+/// sum[pixel][channel] = bias[channel] + the sum over its terms of (x - zero point) * (w - zero point).
+/// The output is not empty.
+struct layer {
+  convolution_shape shape;
+  input_format input;
+  integer_view weights;                              ///< [output channels, terms], of at most 19 bits
+  std::span<const std::int32_t> weight_zero_points;  ///< none, or one for each output channel
+  integer_view bias;
+  std::size_t threads = 1;  ///< how many will share the tasks; it changes no result
+
+  channel_weights weights_of(std::size_t channel) const noexcept {
+    return {weights, channel * shape.terms(), weight_zero_points.empty() ? 0 : weight_zero_points[channel]};
+  }
+
+  /// What a channel's sum starts from in a kernel that multiplies x - origin, and not x - zero point.
+  std::int64_t initial_sum(std::size_t channel, std::int64_t origin) const noexcept {
+    std::int64_t total = 0;
+    const channel_weights row = weights_of(channel);
+    for (std::size_t term = 0, terms = origin == input.zero_point ? 0 : shape.terms(); term < terms; ++term) {
+      total += row[term];
+    }
+    return bias[channel] + (origin - input.zero_point) * total;
+  }
+};
+
+/// The worst that any input can do with a layer's weights. Kernels are chosen by these, so none can overflow.
+struct layer_bounds {
+  code_range weights;
+  std::int64_t products = 0;  ///< the largest magnitude of a sum without its bias
+  std::int64_t sums = 0;      ///< and with it
+
+  static layer_bounds of(const layer& source) noexcept {
+    const code_range x = source.input.relative_to(source.input.zero_point);
+    const std::size_t terms = source.shape.terms();
+    layer_bounds bounds;
+    for (std::size_t channel = 0; channel < source.shape.output_channels; ++channel) {
+      const channel_weights row = source.weights_of(channel);
+      std::int64_t positive = 0;
+      std::int64_t negative = 0;
+      for (std::size_t term = 0; term < terms; ++term) {
+        const std::int64_t weight = row[term];
+        positive += std::max<std::int64_t>(weight, 0);
+        negative += std::min<std::int64_t>(weight, 0);
+        bounds.weights = {std::min(bounds.weights.min, weight), std::max(bounds.weights.max, weight)};
+      }
+      const code_range reach{positive * x.min + negative * x.max, positive * x.max + negative * x.min};
+      const std::int64_t bias = source.bias[channel];
+      bounds.products = std::max(bounds.products, magnitude(reach));
+      bounds.sums = std::max(bounds.sums, magnitude({reach.min + bias, reach.max + bias}));
+    }
+    return bounds;
+  }
+
+  /// Partial sums may wrap: only the whole sum has to fit.
+  constexpr bool needs_int64() const noexcept { return sums > INT32_MAX; }
+
+  constexpr bool weights_fit(code_range codes) const noexcept {
+    return codes.contains(weights.min) && codes.contains(weights.max);
+  }
+};
+
+/// Part of the output, seen as a matrix with a row for each pixel of the batch and a column for each channel.
+struct output_region {
+  std::size_t first_row = 0;
+  std::size_t rows = 0;
+  std::size_t first_column = 0;
+  std::size_t columns = 0;
+};
+
+/// Finished sums, small enough to still be in the first-level cache. Up to a cache line or two past the last may be
+/// read. The columns lie within one group, and start a multiple of two batches into it.
+struct sum_block {
+  output_region region;
+  const void* sums = nullptr;  ///< int32, or int64 if the layer's bounds say so
+  std::size_t stride = 0;
+};
+
+/// Where a task's sums go. It stores each once, in blocks, and then finishes each once, in larger regions.
+struct sum_consumer {
+  function_ref<void(const sum_block&)> store;
+  function_ref<void(const output_region&)> finish;
+};
+
+/// What a task works with.
+struct task_memory {
+  const std::byte* x;
+  const std::byte* packed;
+  std::byte* scratch;
+};
+
+}  // namespace requant::detail::inline REQUANT_TARGET::dense
+
+// ---- requant/kernels/dense/memory_layout.hpp ----
+// Carves arrays out of memory that the caller owns.
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace requant::detail::inline REQUANT_TARGET::dense {
+
+inline constexpr std::size_t cache_line = 64;
+
+/// The place of an array within a block of memory.
+template <class T>
+struct section {
+  std::size_t offset = 0;
+  std::size_t count = 0;
+
+  T* in(std::byte* memory) const noexcept { return reinterpret_cast<T*>(memory + offset); }
+  const T* in(const std::byte* memory) const noexcept { return reinterpret_cast<const T*>(memory + offset); }
+  std::span<const T> all(const std::byte* memory) const noexcept { return {in(memory), count}; }
+};
+
+/// Each section starts on a cache line and is followed by two spare ones, so a loop may round its length up to whole
+/// batches.
+class memory_layout {
+ public:
+  template <class T>
+  constexpr section<T> add(std::size_t count) noexcept {
+    const section<T> added{bytes_, count};
+    if (count > 0) bytes_ += round_up(count * sizeof(T), cache_line) + 2 * cache_line;
+    return added;
+  }
+
+  constexpr std::size_t bytes() const noexcept { return bytes_; }
+
+ private:
+  std::size_t bytes_ = 0;
+};
+
+/// Splits `total` into as few pieces of at most about `most` as it can, all equal but the last, and gives their length:
+/// a multiple of `unit` unless one piece is enough.
+constexpr std::size_t even_share(std::size_t total, std::size_t most, std::size_t unit = 1) noexcept {
+  const std::size_t pieces = ceil_div(total, most > 0 ? most : 1);
+  const std::size_t share = round_up(ceil_div(total, pieces), unit);
+  return share < total ? share : total;
+}
+
+}  // namespace requant::detail::inline REQUANT_TARGET::dense
+
+// ---- requant/simd/words.hpp ----
+// Loads that arrange 8- and 16-bit operands into the 32-bit words that `dot_product.hpp` multiplies.
+//   load_bytes<T, Arch>(p):          a batch from any address.
+//   broadcast_word<T, Arch>(p):      the four bytes at p, in every word.
+//   load_int16(p, Arch{}):           as many 8-bit codes from p as there are int16 lanes, each widened.
+//   load_interleaved(p, q, Arch{}):  the int16 lanes p[0], q[0], p[1], q[1] and so on, from uint8 codes.
+//   load_columns(row, Arch{}):       four batches; word i of batch j is word j of the 16 bytes at row(i).
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+template <class T, class Arch>
+REQUANT_ALWAYS_INLINE batch<T, Arch> load_bytes(const std::byte* source) noexcept {
+  return batch<T, Arch>::load_unaligned(reinterpret_cast<const T*>(source));
+}
+
+template <class T, class Arch>
+REQUANT_ALWAYS_INLINE batch<T, Arch> broadcast_word(const std::byte* source) noexcept {
+  std::int32_t word = 0;
+  std::memcpy(&word, source, sizeof(word));
+  return reinterpret<T>(batch<std::int32_t, Arch>(word));
+}
+
+template <class Arch>
+REQUANT_ALWAYS_INLINE void store_halves(batch<std::uint8_t, Arch> bytes, std::uint8_t* first,
+                                        std::uint8_t* second) noexcept {
+  std::array<std::uint8_t, sizeof(bytes)> buffer;
+  bytes.store_unaligned(buffer.data());
+  std::memcpy(first, buffer.data(), buffer.size() / 2);
+  std::memcpy(second, buffer.data() + buffer.size() / 2, buffer.size() / 2);
+}
+
+/// Stores four batches `stride` apart, which completes a transposition by `load_columns`.
+template <class Arch>
+REQUANT_ALWAYS_INLINE void store_rows(const std::array<batch<std::int32_t, Arch>, 4>& rows, std::int32_t* target,
+                                      std::size_t stride) noexcept {
+  rows[0].store_unaligned(target);
+  rows[1].store_unaligned(target + stride);
+  rows[2].store_unaligned(target + 2 * stride);
+  rows[3].store_unaligned(target + 3 * stride);
+}
+
+#if defined(__SSE2__)
+template <class T>
+  requires(sizeof(T) == 1)
+REQUANT_ALWAYS_INLINE batch<std::int16_t, xsimd::sse2> load_int16(const T* codes, xsimd::sse2) noexcept {
+  const __m128i bytes = _mm_loadl_epi64(reinterpret_cast<const __m128i*>(codes));
+  if constexpr (std::is_signed_v<T>) return _mm_srai_epi16(_mm_unpacklo_epi8(bytes, bytes), 8);
+  return _mm_unpacklo_epi8(bytes, _mm_setzero_si128());
+}
+
+REQUANT_ALWAYS_INLINE batch<std::int16_t, xsimd::sse2> load_interleaved(const std::uint8_t* even,
+                                                                        const std::uint8_t* odd, xsimd::sse2) noexcept {
+  return _mm_unpacklo_epi8(_mm_unpacklo_epi8(_mm_loadu_si32(even), _mm_loadu_si32(odd)), _mm_setzero_si128());
+}
+
+template <class Row>
+REQUANT_ALWAYS_INLINE std::array<batch<std::int32_t, xsimd::sse2>, 4> load_columns(const Row& row,
+                                                                                   xsimd::sse2) noexcept {
+  const auto load = [&](std::size_t i) { return _mm_loadu_si128(reinterpret_cast<const __m128i*>(row(i))); };
+  const __m128i low01 = _mm_unpacklo_epi32(load(0), load(1));
+  const __m128i low23 = _mm_unpacklo_epi32(load(2), load(3));
+  const __m128i high01 = _mm_unpackhi_epi32(load(0), load(1));
+  const __m128i high23 = _mm_unpackhi_epi32(load(2), load(3));
+  return {_mm_unpacklo_epi64(low01, low23), _mm_unpackhi_epi64(low01, low23), _mm_unpacklo_epi64(high01, high23),
+          _mm_unpackhi_epi64(high01, high23)};
+}
+#endif
+
+#if defined(__AVX2__)
+template <class T>
+  requires(sizeof(T) == 1)
+REQUANT_ALWAYS_INLINE batch<std::int16_t, xsimd::avx2> load_int16(const T* codes, xsimd::avx2) noexcept {
+  const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(codes));
+  return std::is_signed_v<T> ? _mm256_cvtepi8_epi16(bytes) : _mm256_cvtepu8_epi16(bytes);
+}
+
+REQUANT_ALWAYS_INLINE batch<std::int16_t, xsimd::avx2> load_interleaved(const std::uint8_t* even,
+                                                                        const std::uint8_t* odd, xsimd::avx2) noexcept {
+  // Each half of the register gets eight bytes of both, and picks its four of each.
+  const __m256i both = _mm256_blend_epi32(_mm256_broadcastq_epi64(_mm_loadu_si64(even)),
+                                          _mm256_broadcastq_epi64(_mm_loadu_si64(odd)), 0b1100'1100);
+  constexpr char zero = -1;
+  return _mm256_shuffle_epi8(
+      both, _mm256_setr_epi8(0, zero, 8, zero, 1, zero, 9, zero, 2, zero, 10, zero, 3, zero, 11, zero,  //
+                             4, zero, 12, zero, 5, zero, 13, zero, 6, zero, 14, zero, 7, zero, 15, zero));
+}
+
+template <class Row>
+REQUANT_ALWAYS_INLINE std::array<batch<std::int32_t, xsimd::avx2>, 4> load_columns(const Row& row,
+                                                                                   xsimd::avx2) noexcept {
+  // Rows i and i + 4 share a register, so that no shuffle has to cross its halves.
+  const auto load = [&](std::size_t i) {
+    return _mm256_loadu2_m128i(reinterpret_cast<const __m128i*>(row(i + 4)), reinterpret_cast<const __m128i*>(row(i)));
+  };
+  const __m256i low01 = _mm256_unpacklo_epi32(load(0), load(1));
+  const __m256i low23 = _mm256_unpacklo_epi32(load(2), load(3));
+  const __m256i high01 = _mm256_unpackhi_epi32(load(0), load(1));
+  const __m256i high23 = _mm256_unpackhi_epi32(load(2), load(3));
+  return {_mm256_unpacklo_epi64(low01, low23), _mm256_unpackhi_epi64(low01, low23),
+          _mm256_unpacklo_epi64(high01, high23), _mm256_unpackhi_epi64(high01, high23)};
+}
+#endif
+
+#if defined(__aarch64__)
+template <class T>
+  requires(sizeof(T) == 1)
+REQUANT_ALWAYS_INLINE batch<std::int16_t, xsimd::neon64> load_int16(const T* codes, xsimd::neon64) noexcept {
+  const uint8x8_t bytes = vld1_u8(reinterpret_cast<const std::uint8_t*>(codes));
+  return std::is_signed_v<T> ? vmovl_s8(vreinterpret_s8_u8(bytes)) : vreinterpretq_s16_u16(vmovl_u8(bytes));
+}
+
+REQUANT_ALWAYS_INLINE batch<std::int16_t, xsimd::neon64> load_interleaved(const std::uint8_t* even,
+                                                                          const std::uint8_t* odd,
+                                                                          xsimd::neon64) noexcept {
+  const auto load_four = [](const std::uint8_t* codes) {
+    return vget_low_u8(broadcast_word<std::uint8_t, xsimd::neon64>(reinterpret_cast<const std::byte*>(codes)));
+  };
+  return vreinterpretq_s16_u16(vmovl_u8(vzip1_u8(load_four(even), load_four(odd))));
+}
+
+template <class Row>
+REQUANT_ALWAYS_INLINE std::array<batch<std::int32_t, xsimd::neon64>, 4> load_columns(const Row& row,
+                                                                                     xsimd::neon64) noexcept {
+  const auto load = [&](std::size_t i) {
+    return vreinterpretq_s32_u8(vld1q_u8(reinterpret_cast<const std::uint8_t*>(row(i))));
+  };
+  const int32x4x2_t even_rows = vzipq_s32(load(0), load(2));
+  const int32x4x2_t odd_rows = vzipq_s32(load(1), load(3));
+  const int32x4x2_t low = vzipq_s32(even_rows.val[0], odd_rows.val[0]);
+  const int32x4x2_t high = vzipq_s32(even_rows.val[1], odd_rows.val[1]);
+  return {low.val[0], low.val[1], high.val[0], high.val[1]};
+}
+#endif
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
+// ---- requant/kernels/dense/tile_product.hpp ----
+// The inner loop of every vector kernel: a tile of sums in registers, six rows by two batches.
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <type_traits>
+
+namespace requant::detail::inline REQUANT_TARGET::dense {
+
+inline constexpr std::size_t tile_rows = 6;
+inline constexpr std::size_t word_bytes = 4;
+
+template <class Arch>
+inline constexpr std::size_t lanes = int32_lanes<Arch>::size;
+
+template <class Arch>
+inline constexpr std::size_t panel_columns = 2 * lanes<Arch>;
+
+/// sums[r][c] = initial[c] + the sum over steps s of dot(left word at rows[r] + steps[s], word c of step s of the
+/// right operand), modulo 2^32. A word holds two or four terms.
+///
+/// Since the left operand is reached through two tables of byte offsets, one loop serves matrices, convolutions of any
+/// window, and Winograd's transformed tiles, and no patch is ever copied. The right operand is packed in panels,
+/// [panel][step][panel_columns] words.
+///
+/// Whole batches are stored. `stride` may still be as small as `columns`: a ragged batch is done first, so whatever it
+/// spills into the next row is overwritten.
+struct tile_job {
+  const std::byte* left = nullptr;
+  std::span<const std::uint32_t> rows;
+  std::span<const std::uint32_t> steps;
+  std::size_t left_panel_bytes = 0;  ///< how far `left` moves from one panel to the next, if the form `moves_left`
+  const std::byte* right = nullptr;
+  std::size_t right_panel_bytes = 0;
+  std::size_t columns = 0;
+  const std::int32_t* initial = nullptr;  ///< zeros if null
+  std::int32_t* sums = nullptr;
+  std::size_t stride = 0;
+  std::size_t run_length = 1;  ///< for `byte_runs`; it divides the count of steps
+
+  // Weights that are needed next. Forms that prefetch ask for this many bytes of them for each row, evenly paced.
+  const std::byte* upcoming = nullptr;
+  std::size_t upcoming_row_bytes = 0;
+};
+
+using tile_function = void (*)(const tile_job&) noexcept;
+
+// A form says what the words hold: how to load a batch of each operand, and how to multiply them.
+
+/// Pairs of int16 on the left; on the right, pairs of int16 or of int8 that are widened as they are loaded.
+template <class Right, class Arch>
+struct int16_pairs {
+  static constexpr bool moves_left = sizeof(Right) == 2;
+  static constexpr bool prefetches = false;
+  static constexpr std::size_t run_length = 1;
+  static constexpr std::size_t left_batch_bytes = 0;
+  static constexpr std::size_t right_batch_bytes = 2 * sizeof(Right) * lanes<Arch>;
+
+  REQUANT_ALWAYS_INLINE static auto left(const std::byte* word, std::size_t) noexcept {
+    return broadcast_word<std::int16_t, Arch>(word);
+  }
+
+  REQUANT_ALWAYS_INLINE static auto right(const std::byte* words) noexcept {
+    if constexpr (sizeof(Right) == 1) {
+      return load_int16(reinterpret_cast<const Right*>(words), Arch{});
+    } else {
+      return load_bytes<std::int16_t, Arch>(words);
+    }
+  }
+
+  REQUANT_ALWAYS_INLINE static auto product(auto left, auto right) noexcept { return dot_pairs(left, right); }
+};
+
+/// The same for weights that come from main memory. Prefetching costs a twentieth where they do not.
+template <class Arch>
+struct streamed_pairs : int16_pairs<std::int16_t, Arch> {
+  static constexpr bool prefetches = true;
+};
+
+/// The same with a left word for each column, as a depthwise convolution has.
+template <class Arch>
+struct columnwise_pairs : int16_pairs<std::int16_t, Arch> {
+  static constexpr std::size_t left_batch_bytes = word_bytes * lanes<Arch>;
+
+  REQUANT_ALWAYS_INLINE static auto left(const std::byte* words, std::size_t index) noexcept {
+    return load_bytes<std::int16_t, Arch>(words + index * left_batch_bytes);
+  }
+};
+
+/// Quads of bytes: `quad_byte` activations on one side, and int8 weights on the other.
+template <class Left, class Right, class Arch>
+struct byte_quads {
+  static constexpr bool moves_left = false;
+  static constexpr bool prefetches = true;
+  static constexpr std::size_t run_length = 1;
+  static constexpr std::size_t left_batch_bytes = 0;
+  static constexpr std::size_t right_batch_bytes = word_bytes * lanes<Arch>;
+
+  REQUANT_ALWAYS_INLINE static auto left(const std::byte* word, std::size_t) noexcept {
+    return broadcast_word<Left, Arch>(word);
+  }
+
+  REQUANT_ALWAYS_INLINE static auto right(const std::byte* words) noexcept { return load_bytes<Right, Arch>(words); }
+
+  REQUANT_ALWAYS_INLINE static auto product(auto left, auto right) noexcept {
+    if constexpr (std::is_signed_v<Left>) {
+      return dot_quads(right, left);
+    } else {
+      return dot_quads(left, right);
+    }
+  }
+};
+
+/// The same, with the products of a run of steps summed in int16 before they are widened. A `RunLength` of 0 stands for
+/// the job's.
+template <class Left, class Right, std::size_t RunLength, class Arch>
+struct byte_runs : byte_quads<Left, Right, Arch> {
+  static constexpr std::size_t run_length = RunLength;
+
+  REQUANT_ALWAYS_INLINE static auto product(auto left, auto right) noexcept {
+    if constexpr (std::is_signed_v<Left>) {
+      return dot_byte_pairs(right, left);
+    } else {
+      return dot_byte_pairs(left, right);
+    }
+  }
+};
+
+/// Asks for memory a little at each step, so that a layer's weights arrive while earlier ones are multiplied.
+struct prefetcher {
+  std::uintptr_t address;  ///< may run past any array
+  std::size_t pace;
+
+  REQUANT_ALWAYS_INLINE void advance() noexcept {
+    prefetch(address);
+    address += pace;
+  }
+};
+
+/// Where a tile's columns are, in each array of a job.
+struct tile_columns {
+  std::size_t left_offset;
+  const std::byte* right;
+  const std::int32_t* initial;
+  std::int32_t* sums;
+};
+
+/// `Rows` by `Width` batches of one panel. It has plain arrays, unrolled loops and no lambdas, since that is what g++
+/// keeps in registers.
+template <class Form, std::size_t Rows, std::size_t Width, class Arch>
+class tile {
+ public:
+  using row_pointers = const std::byte* const (&)[Rows];
+
+  REQUANT_ALWAYS_INLINE static void multiply(const tile_job& job, row_pointers left, tile_columns at,
+                                             prefetcher& ahead) noexcept {
+    const auto first = load_int32(at.initial, Arch{});
+    const auto second = load_int32(at.initial + last * lanes<Arch>, Arch{});
+    int32_lanes<Arch> sums[Rows][Width];
+#pragma GCC unroll 6
+    for (std::size_t r = 0; r < Rows; ++r) {
+      sums[r][0] = first;
+      sums[r][last] = second;
+    }
+
+    const std::uint32_t* step = job.steps.data();
+    const std::uint32_t* end = step + job.steps.size();
+    if constexpr (Form::run_length == 1) {
+      add_steps(sums, left, step, end, at, ahead);
+    } else if constexpr (Form::run_length == 2) {
+      add_double_steps(sums, left, step, end, at, ahead);
+    } else {
+      for (; step != end; step += job.run_length) {
+        add_run(sums, left, step, step + job.run_length, at, ahead);
+      }
+    }
+
+    const std::size_t stride = job.stride;
+#pragma GCC unroll 6
+    for (std::size_t r = 0; r < Rows; ++r, at.sums += stride) {
+      sums[r][0].store_unaligned(at.sums);
+      if constexpr (Width == 2) sums[r][1].store_unaligned(at.sums + lanes<Arch>);
+    }
+  }
+
+ private:
+  using int16_lanes = batch<std::int16_t, Arch>;
+
+  static constexpr std::size_t last = Width - 1;
+  static constexpr std::size_t step_bytes = 2 * Form::right_batch_bytes;
+
+  // Each of these does at least one step, and moves `at.right` past those that it does.
+
+  template <class Sum>
+  REQUANT_ALWAYS_INLINE static void add_steps(Sum (&sums)[Rows][Width], row_pointers left, const std::uint32_t* step,
+                                              const std::uint32_t* end, tile_columns& at, prefetcher& ahead) noexcept {
+    do {
+      const std::size_t offset = Form::moves_left ? opaque(at.left_offset + *step) : *step;
+      const auto first = Form::right(at.right);
+      const auto second = Form::right(at.right + last * Form::right_batch_bytes);
+      at.right += step_bytes;
+      if constexpr (Form::prefetches && Form::run_length == 1) ahead.advance();
+#pragma GCC unroll 6
+      for (std::size_t r = 0; r < Rows; ++r) {
+        const std::byte* word = left[r] + offset;
+        if constexpr (Width == 2) {
+          add_in_place(sums[r][0], sums[r][1], Form::product(Form::left(word, 0), first),
+                       Form::product(Form::left(word, 1), second));
+        } else {
+          add_in_place(sums[r][0], Form::product(Form::left(word, 0), first));
+        }
+      }
+    } while (++step != end);
+  }
+
+  /// Runs of two steps, a row at a time.
+  REQUANT_ALWAYS_INLINE static void add_double_steps(int32_lanes<Arch> (&sums)[Rows][Width], row_pointers left,
+                                                     const std::uint32_t* step, const std::uint32_t* end,
+                                                     tile_columns& at, prefetcher& ahead) noexcept {
+    const int16_lanes ones(1);
+    do {
+      const std::size_t offsets[2]{step[0], step[1]};
+      const decltype(Form::right(at.right)) right[2][2]{
+          {Form::right(at.right), Form::right(at.right + last * Form::right_batch_bytes)},
+          {Form::right(at.right + step_bytes), Form::right(at.right + step_bytes + last * Form::right_batch_bytes)}};
+      at.right += 2 * step_bytes;
+      ahead.advance();
+#pragma GCC unroll 6
+      for (std::size_t r = 0; r < Rows; ++r) {
+        const auto early = Form::left(left[r] + offsets[0], 0);
+        const auto late = Form::left(left[r] + offsets[1], 0);
+        const int16_lanes first = Form::product(early, right[0][0]) + Form::product(late, right[1][0]);
+        if constexpr (Width == 2) {
+          const int16_lanes second = Form::product(early, right[0][1]) + Form::product(late, right[1][1]);
+          add_in_place(sums[r][0], sums[r][1], dot_pairs(first, ones), dot_pairs(second, ones));
+        } else {
+          add_in_place(sums[r][0], dot_pairs(first, ones));
+        }
+      }
+    } while ((step += 2) != end);
+  }
+
+  /// One longer run. The registers hold its int16 sums, so the int32 sums live in memory.
+  REQUANT_ALWAYS_INLINE static void add_run(int32_lanes<Arch> (&sums)[Rows][Width], row_pointers left,
+                                            const std::uint32_t* step, const std::uint32_t* end, tile_columns& at,
+                                            prefetcher& ahead) noexcept {
+    const auto first = Form::right(at.right);
+    const auto second = Form::right(at.right + last * Form::right_batch_bytes);
+    at.right += step_bytes;
+    ahead.advance();
+    int16_lanes run[Rows][Width];
+#pragma GCC unroll 6
+    for (std::size_t r = 0; r < Rows; ++r) {
+      const auto word = Form::left(left[r] + *step, 0);
+      run[r][0] = Form::product(word, first);
+      run[r][last] = Form::product(word, second);
+    }
+    add_steps(run, left, step + 1, end, at, ahead);
+
+    const int16_lanes ones(1);
+#pragma GCC unroll 6
+    for (std::size_t r = 0; r < Rows; ++r) {
+      sums[r][0] += dot_pairs(run[r][0], ones);
+      if constexpr (Width == 2) sums[r][1] += dot_pairs(run[r][1], ones);
+    }
+    keep_in_memory(sums);
+  }
+};
+
+/// Every column, for `Rows` rows at a time while there are that many. Returns the first row that is left.
+template <class Form, std::size_t Rows, class Arch>
+[[gnu::noinline, gnu::flatten]] std::size_t multiply_rows(const tile_job& job, std::size_t row) noexcept {
+  constexpr std::size_t width = panel_columns<Arch>;
+  static constexpr std::int32_t zeros[width]{};
+  const std::size_t panels = job.columns / width;
+  const std::size_t ragged_batches = ceil_div(job.columns % width, lanes<Arch>);
+  const std::int32_t* initial = job.initial ? job.initial : zeros;
+  const std::size_t initial_step = job.initial ? width : 0;
+  const auto upcoming = reinterpret_cast<std::uintptr_t>(job.upcoming ? job.upcoming : job.right);
+  prefetcher ahead{upcoming, 0};
+  if (Form::prefetches && job.upcoming) {
+    ahead.pace = ceil_div(Rows * job.upcoming_row_bytes * job.run_length, job.steps.size() * (panels + ragged_batches));
+  }
+
+  for (; row + Rows <= job.rows.size(); row += Rows) {
+    const std::byte* left[Rows];
+#pragma GCC unroll 6
+    for (std::size_t r = 0; r < Rows; ++r) {
+      left[r] = job.left + job.rows[row + r];
+    }
+    ahead.address = upcoming + row * job.upcoming_row_bytes;
+    tile_columns at{0, job.right, initial, job.sums + row * job.stride};
+    for (std::size_t half = ragged_batches; half-- > 0;) {
+      tile<Form, Rows, 1, Arch>::multiply(
+          job, left,
+          {panels * job.left_panel_bytes + half * Form::left_batch_bytes,
+           at.right + panels * job.right_panel_bytes + half * Form::right_batch_bytes,
+           initial + panels * initial_step + half * lanes<Arch>, at.sums + panels * width + half * lanes<Arch>},
+          ahead);
+    }
+    for (const std::int32_t* end = at.sums + panels * width; at.sums != end; at.sums += width) {
+      tile<Form, Rows, 2, Arch>::multiply(job, left, at, ahead);
+      at.left_offset += job.left_panel_bytes;
+      at.right += job.right_panel_bytes;
+      at.initial += initial_step;
+    }
+  }
+  return row;
+}
+
+template <class Form, class Arch>
+void multiply_tiles(const tile_job& job) noexcept {
+  const std::size_t rows = job.rows.size();
+  std::size_t row = 0;
+  if (rows >= tile_rows) row = multiply_rows<Form, tile_rows, Arch>(job, row);
+  if (rows - row >= 4) row = multiply_rows<Form, 4, Arch>(job, row);
+  if (rows - row >= 2) row = multiply_rows<Form, 2, Arch>(job, row);
+  if (rows > row) multiply_rows<Form, 1, Arch>(job, row);
+}
+
+/// The tile loop for bytes whose products may be summed in int16 for `run_length` steps.
+template <class Left, class Right, class Arch>
+constexpr tile_function byte_tiles(std::size_t run_length) noexcept {
+  if constexpr (byte_products<Arch> == byte_product_kind::int16_pairs) {
+    if (run_length == 2) return &multiply_tiles<byte_runs<Left, Right, 2, Arch>, Arch>;
+    if (run_length > 2) return &multiply_tiles<byte_runs<Left, Right, 0, Arch>, Arch>;
+  }
+  return &multiply_tiles<byte_quads<Left, Right, Arch>, Arch>;
+}
+
+}  // namespace requant::detail::inline REQUANT_TARGET::dense
+
+// ---- requant/simd/merge_words.hpp ----
+// merge_words(a, b): the even int16 lanes of a, and the odd ones of b.
+
+#include <cstdint>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+template <class Arch>
+REQUANT_ALWAYS_INLINE batch<std::int16_t, Arch> merge_words(batch<std::int16_t, Arch> a,
+                                                            batch<std::int16_t, Arch> b) noexcept {
+  const auto even = reinterpret<std::int16_t>(batch<std::int32_t, Arch>(0xFFFF));
+  return (a & even) | (b & ~even);
+}
+
+#if defined(__AVX2__)
+REQUANT_ALWAYS_INLINE batch<std::int16_t, xsimd::avx2> merge_words(batch<std::int16_t, xsimd::avx2> a,
+                                                                   batch<std::int16_t, xsimd::avx2> b) noexcept {
+  return _mm256_blend_epi16(a, b, 0b1010'1010);
+}
+#endif
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
+// ---- requant/kernels/dense/sliding.hpp ----
+// A faster loop for the usual depthwise window, three taps across: weights stay in registers, and each input is loaded
+// once.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace requant::detail::inline REQUANT_TARGET::dense {
+
+/// The weights of one step for the batch of channels from `column`.
+template <class Arch>
+REQUANT_ALWAYS_INLINE batch<std::int16_t, Arch> step_weights(const tile_job& job, std::size_t column,
+                                                             std::size_t step) noexcept {
+  constexpr std::size_t width = panel_columns<Arch>;
+  const std::byte* panel = job.right + column / width * job.right_panel_bytes;
+  return load_bytes<std::int16_t, Arch>(panel + (step * width + column % width) * word_bytes);
+}
+
+/// One batch of channels of a job whose steps are three neighbouring pixels of one pair of rows.
+template <class Arch>
+class one_slot_window {
+ public:
+  REQUANT_ALWAYS_INLINE one_slot_window(const tile_job& job, std::size_t column) noexcept
+      : input_(job.left + job.steps[0] + column * word_bytes), pixel_bytes_(job.steps[1] - job.steps[0]) {
+#pragma GCC unroll 3
+    for (std::size_t tap = 0; tap < 3; ++tap) {
+      weights_[tap] = step_weights<Arch>(job, column, tap);
+    }
+  }
+
+  REQUANT_ALWAYS_INLINE void load_next_pixel() noexcept {
+    pixel_ = load_bytes<std::int16_t, Arch>(input_);
+    input_ += pixel_bytes_;
+  }
+
+  /// What the loaded pixel adds to the output whose tap `Tap` it is.
+  template <std::size_t Tap>
+  REQUANT_ALWAYS_INLINE int32_lanes<Arch> add_to(int32_lanes<Arch> sum) const noexcept {
+    add_in_place(sum, dot_pairs(pixel_, weights_[Tap]));
+    return sum;
+  }
+
+ private:
+  const std::byte* input_;
+  std::size_t pixel_bytes_;
+  batch<std::int16_t, Arch> weights_[3];
+  batch<std::int16_t, Arch> pixel_;
+};
+
+/// The same for three rows of taps, in five multiply-adds and not six. One of the two slots holds a single row: the
+/// second if the window starts on an even row, else the first. That row's first two taps are made into a pair.
+template <std::size_t Parity, class Arch>
+class three_row_window {
+ public:
+  REQUANT_ALWAYS_INLINE three_row_window(const tile_job& job, std::size_t column) noexcept
+      : input_(job.left + job.steps[paired_step] + column * word_bytes),
+        single_row_(job.steps[single_step] + Parity * half_word - static_cast<std::ptrdiff_t>(job.steps[paired_step])),
+        pixel_bytes_(job.steps[1] - job.steps[0]) {
+    const auto single_weights = [&](std::size_t tap) {
+      return reinterpret<std::uint32_t>(step_weights<Arch>(job, column, single_step + tap)) >> (16 * Parity);
+    };
+#pragma GCC unroll 3
+    for (std::size_t tap = 0; tap < 3; ++tap) {
+      weights_[tap] = step_weights<Arch>(job, column, paired_step + tap);
+    }
+    first_single_weights_ = reinterpret<std::int16_t>(single_weights(0) | single_weights(1) << 16);
+    last_single_weights_ = reinterpret<std::int16_t>(single_weights(2));
+  }
+
+  REQUANT_ALWAYS_INLINE void load_next_pixel() noexcept {
+    paired_ = load_bytes<std::int16_t, Arch>(input_);
+    earlier_single_ = single_;
+    single_ = load_bytes<std::int16_t, Arch>(input_ + single_row_);
+    input_ += pixel_bytes_;
+  }
+
+  template <std::size_t Tap>
+  REQUANT_ALWAYS_INLINE int32_lanes<Arch> add_to(int32_lanes<Arch> sum) const noexcept {
+    add_in_place(sum, dot_pairs(paired_, weights_[Tap]));
+    if constexpr (Tap == 1) {
+      // Loaded from half a word earlier, the row lies in the odd lanes.
+      const auto raised = load_bytes<std::int16_t, Arch>(input_ - pixel_bytes_ + single_row_ - half_word);
+      add_in_place(sum, dot_pairs(merge_words(earlier_single_, raised), first_single_weights_));
+    }
+    if constexpr (Tap == 2) add_in_place(sum, dot_pairs(single_, last_single_weights_));
+    return sum;
+  }
+
+ private:
+  using words = batch<std::int16_t, Arch>;
+
+  static constexpr std::size_t paired_step = Parity == 0 ? 0 : 3;
+  static constexpr std::size_t single_step = 3 - paired_step;
+  static constexpr std::size_t half_word = word_bytes / 2;
+
+  const std::byte* input_;
+  std::ptrdiff_t single_row_;  ///< from `input_` to where that row lies in the even lanes
+  std::size_t pixel_bytes_;
+  words weights_[3];
+  words first_single_weights_;
+  words last_single_weights_;
+  words paired_;
+  words single_ = words(0);
+  words earlier_single_;
+};
+
+/// Does what `multiply_tiles<columnwise_pairs>` does, for rows that are `Stride` pixels apart.
+template <class Window, std::size_t Stride, class Arch>
+[[gnu::flatten]] void slide(const tile_job& given) noexcept {
+  const tile_job job = given;
+  const auto slide_batch = [&](std::size_t column) {
+    Window window(job, column);
+    const auto initial = load_int32(job.initial + column, Arch{});
+    window.load_next_pixel();
+    auto current = window.template add_to<0>(initial);
+    auto next = initial;
+    if constexpr (Stride == 1) {
+      window.load_next_pixel();
+      current = window.template add_to<1>(current);
+      next = window.template add_to<0>(initial);
+    }
+    std::int32_t* target = job.sums + column;
+#pragma GCC unroll 2
+    for (std::size_t remaining = job.rows.size(); remaining > 0; --remaining, target += job.stride) {
+      window.load_next_pixel();
+      if constexpr (Stride == 1) {
+        window.template add_to<2>(current).store_unaligned(target);
+        current = window.template add_to<1>(next);
+        next = window.template add_to<0>(initial);
+      } else {
+        current = window.template add_to<1>(current);
+        window.load_next_pixel();
+        window.template add_to<2>(current).store_unaligned(target);
+        current = window.template add_to<0>(initial);
+      }
+    }
+  };
+  const std::size_t whole = job.columns - job.columns % lanes<Arch>;
+  if (whole < job.columns) slide_batch(whole);
+  for (std::size_t column = 0; column < whole; column += lanes<Arch>) {
+    slide_batch(column);
+  }
+}
+
+}  // namespace requant::detail::inline REQUANT_TARGET::dense
+
+// ---- requant/kernels/dense/staging.hpp ----
+// Brings activations of any storage into the form that a tile loop multiplies: x - origin, as bytes or int16.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <type_traits>
+
+namespace requant::detail::inline REQUANT_TARGET::dense {
+
+/// Calls `whole(i)` for batches of `Size` that cover [0, count), the last overlapping the one before it; or, if there
+/// is too little for one batch, `single(i)` for each element.
+template <std::size_t Size>
+REQUANT_ALWAYS_INLINE void cover(std::size_t count, const auto& whole, const auto& single) noexcept {
+  if (count < Size) {
+    for (std::size_t i = 0; i < count; ++i) {
+      single(i);
+    }
+    return;
+  }
+#pragma GCC unroll 2
+  for (std::size_t i = 0, end = count - Size; i < end; i += Size) {
+    whole(i);
+  }
+  whole(count - Size);
+}
+
+template <vector_architecture Arch>
+class stager {
+ public:
+  static constexpr stager to_int16(const input_format& input) noexcept { return {input, input.int16_origin(), 2}; }
+
+  /// The input must have 8-bit storage. Its lowest code becomes the lowest `quad_byte`.
+  static constexpr stager to_bytes(const input_format& input) noexcept {
+    return {input, static_cast<std::int32_t>(input.codes.min) - std::numeric_limits<quad_byte>::min(), 1};
+  }
+
+  constexpr std::int32_t origin() const noexcept { return origin_; }
+  constexpr std::size_t source_bytes() const noexcept { return input_.element_bytes(); }
+  constexpr std::size_t staged_bytes() const noexcept { return staged_bytes_; }
+  constexpr bool changes_nothing() const noexcept { return origin_ == 0 && source_bytes() == staged_bytes_; }
+  constexpr bool pads_with_zero() const noexcept { return origin_ == input_.zero_point; }
+
+  void convert(const std::byte* source, std::byte* target, std::size_t count) const noexcept {
+    if (staged_bytes_ == 1) return convert_as<std::uint8_t, std::uint8_t>(source, target, count);
+    if (input_.type == dtype::uint8) return convert_as<std::uint8_t, std::int16_t>(source, target, count);
+    if (input_.type == dtype::int8) return convert_as<std::int8_t, std::int16_t>(source, target, count);
+    convert_as<std::int16_t, std::int16_t>(source, target, count);
+  }
+
+  /// Writes what the zero point becomes, and may go on for most of a batch more.
+  void pad(std::byte* target, std::size_t count) const noexcept {
+    using words = batch<std::uint32_t, Arch>;
+    const auto value = static_cast<std::uint32_t>(input_.zero_point - origin_);
+    const words padding(staged_bytes_ == 1 ? (value & 0xFFU) * 0x01010101U : (value & 0xFFFFU) * 0x00010001U);
+    for (std::size_t done = 0; done < count * staged_bytes_; done += sizeof(words)) {
+      padding.store_unaligned(reinterpret_cast<std::uint32_t*>(target + done));
+    }
+  }
+
+  /// Makes each word of `target` from an element of `first` and one of `second`, as int16.
+  void interleave(const std::byte* first, const std::byte* second, std::byte* target,
+                  std::size_t count) const noexcept {
+    if (input_.type == dtype::uint8) return interleave_as<std::uint8_t>(first, second, target, count);
+    if (input_.type == dtype::int8) return interleave_as<std::int8_t>(first, second, target, count);
+    interleave_as<std::uint16_t>(first, second, target, count);
+  }
+
+ private:
+  constexpr stager(const input_format& input, std::int32_t origin, std::size_t staged_bytes) noexcept
+      : input_(input), origin_(origin), staged_bytes_(staged_bytes) {}
+
+  // The differences fit `To`, so between types of one size they can be taken modulo its range, whatever the signs.
+  template <class From, class To>
+  [[gnu::flatten]] void convert_as(const std::byte* source, std::byte* target, std::size_t count) const noexcept {
+    const auto* from = reinterpret_cast<const From*>(source);
+    auto* to = reinterpret_cast<To*>(target);
+    const auto origin = static_cast<To>(origin_);
+    const auto whole = [=](std::size_t i) {
+      if constexpr (sizeof(From) == sizeof(To)) {
+        (batch<To, Arch>::load_unaligned(from + i) - origin).store_unaligned(to + i);
+      } else {
+        (load_int16(from + i, Arch{}) - origin).store_unaligned(to + i);
+      }
+    };
+    cover<batch<To, Arch>::size>(count, whole, [=](std::size_t i) { to[i] = static_cast<To>(from[i] - origin); });
+  }
+
+  template <class From>
+  [[gnu::flatten]] void interleave_as(const std::byte* first, const std::byte* second, std::byte* target,
+                                      std::size_t count) const noexcept {
+    const auto* low = reinterpret_cast<const From*>(first);
+    const auto* high = reinterpret_cast<const From*>(second);
+    auto* to = reinterpret_cast<std::int16_t*>(target);
+    const auto origin = static_cast<std::int16_t>(origin_);
+    const auto whole = [=](std::size_t i) {
+      if constexpr (std::is_same_v<From, std::uint8_t>) {
+        (load_interleaved(low + i, high + i, Arch{}) - origin).store_unaligned(to + 2 * i);
+      } else {
+        const auto words = (load_int32(low + i, Arch{}) & int32_lanes<Arch>(0xFFFF)) | load_int32(high + i, Arch{})
+                                                                                           << 16;
+        (reinterpret<std::int16_t>(words) - origin).store_unaligned(to + 2 * i);
+      }
+    };
+    cover<int32_lanes<Arch>::size>(count, whole, [=](std::size_t i) {
+      to[2 * i] = static_cast<std::int16_t>(low[i] - origin);
+      to[2 * i + 1] = static_cast<std::int16_t>(high[i] - origin);
+    });
+  }
+
+  input_format input_;
+  std::int32_t origin_;
+  std::size_t staged_bytes_;
+};
+
+/// Of `count` positions that start at `start` and are `step` apart, those in [first, end) lie inside an input of
+/// `extent` that follows `padding` positions of padding.
+struct inside_span {
+  std::size_t first;
+  std::size_t end;
+
+  static constexpr inside_span of(std::size_t start, std::size_t step, std::size_t count, std::size_t padding,
+                                  std::size_t extent) noexcept {
+    const auto before = [&](std::size_t position) {
+      return start >= position ? 0 : std::min(count, ceil_div(position - start, step));
+    };
+    return {before(padding), before(padding + extent)};
+  }
+};
+
+}  // namespace requant::detail::inline REQUANT_TARGET::dense
+
+// ---- requant/kernels/dense/wide_sums.hpp ----
+// Sums of up to 48 bits from a tile loop that has only 32.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+namespace requant::detail::inline REQUANT_TARGET::dense {
+
+/// The tile loop runs for as many steps as int32 is sure to hold, and its sums are then added to int64 ones. If that
+/// would be only a few, or if the weights are not int16, they are cut into two planes, w = low + 256 * high, which are
+/// multiplied in turn.
+class wide_summation {
+ public:
+  /// For int32 sums, which need none of this.
+  constexpr wide_summation() = default;
+
+  constexpr wide_summation(code_range inputs, code_range weights) noexcept {
+    constexpr std::size_t fewest_useful_steps = 16;
+    steps_ = safe_steps(magnitude(inputs), magnitude(weights));
+    if (steps_ < fewest_useful_steps || weights.min < INT16_MIN || weights.max > INT16_MAX) {
+      planes_ = 2;
+      steps_ = safe_steps(magnitude(inputs), std::max<std::int64_t>(255, magnitude(weights) / 256 + 1));
+    }
+  }
+
+  /// What a layer needs if its inputs are multiplied as int16.
+  static constexpr wide_summation of(const input_format& input, const layer_bounds& bounds) noexcept {
+    if (!bounds.needs_int64() && bounds.weights_fit(qint<16>::codes)) return {};
+    return {input.relative_to(input.int16_origin()), bounds.weights};
+  }
+
+  constexpr bool is_needed() const noexcept { return steps_ > 0; }
+  constexpr std::size_t planes() const noexcept { return planes_; }
+
+  /// The part of `weight` that lies in `plane`.
+  constexpr std::int16_t part(std::int32_t weight, std::size_t plane) const noexcept {
+    if (planes_ > 1) weight = plane == 0 ? weight & 255 : weight >> 8;
+    return static_cast<std::int16_t>(weight);
+  }
+
+  /// Does `job` into `totals`, which is laid out as `job.sums` is; that serves as scratch.
+  void multiply(tile_function tiles, tile_job job, std::size_t plane_bytes, std::size_t step_bytes,
+                const std::int64_t* initial, std::int64_t* totals) const noexcept {
+    for (std::size_t row = 0; row < job.rows.size(); ++row) {
+      std::copy_n(initial, job.columns, totals + row * job.stride);
+    }
+    const tile_job whole = job;
+    const std::size_t count = (job.rows.size() - 1) * job.stride + job.columns;
+    job.initial = nullptr;
+    for (std::size_t plane = 0; plane < planes_; ++plane) {
+      for (std::size_t first = 0; first < whole.steps.size(); first += steps_) {
+        job.steps = whole.steps.subspan(first, std::min(steps_, whole.steps.size() - first));
+        job.right = whole.right + plane * plane_bytes + first * step_bytes;
+        tiles(job);
+        for (std::size_t i = 0; i < count; ++i) {
+          totals[i] += std::int64_t{job.sums[i]} << (8 * plane);
+        }
+      }
+    }
+  }
+
+ private:
+  static constexpr std::size_t safe_steps(std::int64_t input, std::int64_t weight) noexcept {
+    return static_cast<std::size_t>(INT32_MAX / std::max<std::int64_t>(2 * input * weight, 1));
+  }
+
+  std::size_t planes_ = 1;
+  std::size_t steps_ = 0;
+};
+
+}  // namespace requant::detail::inline REQUANT_TARGET::dense
+
+// ---- requant/kernels/dense/depthwise.hpp ----
+// Depthwise convolutions of any window in one or two dimensions.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <numeric>
+#include <string_view>
+
+namespace requant::detail::inline REQUANT_TARGET::dense {
+
+/// Input rows are interleaved in pairs, 0 with 1, 2 with 3 and so on, so that one multiply-add covers two rows of taps.
+/// A window that starts on an odd row meets the pairs differently, so weights are packed for each parity. A task walks
+/// down a band of the image and keeps the few pairs that it needs in a ring.
+///
+/// With few channels, neighbouring pixels are folded into one row of the tile loop, so that no lane is idle.
+template <vector_architecture Arch>
+class depthwise_kernel {
+ public:
+  static constexpr bool applies(const convolution_shape& shape) noexcept {
+    return shape.is_depthwise() && shape.space.depth == window_axis{};
+  }
+
+  depthwise_kernel(const layer& source, const layer_bounds& bounds) noexcept
+      : batch_(source.shape.batch),
+        channels_(source.shape.output_channels),
+        height_(source.shape.space.height),
+        width_(source.shape.space.width),
+        stager_(stager<Arch>::to_int16(source.input)),
+        wide_(wide_summation::of(source.input, bounds)),
+        fold_(fold_for(width_, channels_)),
+        ring_pairs_(height_.reach() / 2 + 1),
+        band_width_(even_share(width_.output, widest_band(), tile_rows * fold_)),
+        band_height_(even_share(height_.output, ceil_div(height_.output, bands_down(source.threads)), 2)),
+        block_height_(std::clamp<std::size_t>(block_sums / (band_width_ * channels_), 1, band_height_)),
+        pair_words_(round_up(staged_width(round_up(band_width_, fold_)) * channels_, width) + width),
+        panel_words_(slots() * width_.kernel * width),
+        plane_words_(ceil_div(fold_ * channels_, width) * panel_words_) {
+    if (band_width_ < width_.output) block_height_ = 1;
+    const std::size_t sums = (block_height_ * band_width_ + fold_) * channels_;
+    rows_ = packed_.add<std::uint32_t>(ceil_div(band_width_, fold_));
+    initial_ = packed_.add<std::int32_t>(fold_ * channels_);
+    wide_initial_ = packed_.add<std::int64_t>(wide_.is_needed() ? fold_ * channels_ : 0);
+    weights_ = packed_.add<weight_pair>(2 * wide_.planes() * plane_words_);
+    zero_points_ = packed_.add<std::byte>(staged_width(band_width_) * channels_ * stager_.source_bytes());
+    ring_ = scratch_.add<std::byte>(ring_pairs_ * pair_words_ * word_bytes);
+    steps_ = scratch_.add<std::uint32_t>(slots() * width_.kernel);
+    sums_ = scratch_.add<std::int32_t>(sums);
+    wide_sums_ = scratch_.add<std::int64_t>(wide_.is_needed() ? sums : 0);
+  }
+
+  std::string_view name() const noexcept { return wide_.is_needed() ? "depthwise-int64" : "depthwise"; }
+  bool has_wide_sums() const noexcept { return wide_.is_needed(); }
+  std::size_t group_columns() const noexcept { return channels_; }
+  std::size_t packed_bytes() const noexcept { return packed_.bytes(); }
+  std::size_t scratch_bytes() const noexcept { return scratch_.bytes(); }
+  std::size_t tasks() const noexcept { return batch_ * ceil_div(height_.output, band_height_) * bands_across(); }
+
+  /// `packed` starts as zeros.
+  void pack(const layer& source, std::byte* packed) const noexcept {
+    for (std::size_t row = 0; row < rows_.count; ++row) {
+      rows_.in(packed)[row] = static_cast<std::uint32_t>(row * fold_ * width_.stride * channels_ * word_bytes);
+    }
+    if (stager_.source_bytes() == 1) {
+      std::fill_n(zero_points_.in(packed), zero_points_.count, static_cast<std::byte>(source.input.zero_point));
+    } else {
+      std::fill_n(reinterpret_cast<std::int16_t*>(zero_points_.in(packed)), zero_points_.count / 2,
+                  static_cast<std::int16_t>(source.input.zero_point));
+    }
+    for (std::size_t column = 0; column < initial_.count; ++column) {
+      const std::int64_t initial = source.initial_sum(column % channels_, stager_.origin());
+      initial_.in(packed)[column] = static_cast<std::int32_t>(initial);
+      if (wide_.is_needed()) wide_initial_.in(packed)[column] = initial;
+      pack_column(source.weights_of(column % channels_),
+                  weights_.in(packed) + column / width * panel_words_ + column % width);
+    }
+  }
+
+  void run(std::size_t task, const task_memory& memory, const sum_consumer& consumer) const noexcept {
+    const std::size_t down = ceil_div(height_.output, band_height_);
+    const std::size_t image = task / bands_across() / down;
+    const std::size_t x = task % bands_across() * band_width_;
+    const std::size_t top = task / bands_across() % down * band_height_;
+    const std::size_t bottom = std::min(top + band_height_, height_.output);
+    band walk = start_band(image, x, memory);
+    for (std::size_t y = top; y < bottom; y += block_height_) {
+      const std::size_t rows = std::min(block_height_, bottom - y);
+      for (std::size_t row = 0; row < rows; ++row) {
+        sum_row(walk, y + row, row * walk.outputs * channels_, memory);
+      }
+      const output_region region{(image * height_.output + y) * width_.output + x, rows * walk.outputs, 0, channels_};
+      const void* narrow = sums_.in(memory.scratch);
+      consumer.store({region, wide_.is_needed() ? wide_sums_.in(memory.scratch) : narrow, channels_});
+      consumer.finish(region);
+    }
+  }
+
+ private:
+  using weight_pair = std::array<std::int16_t, 2>;
+
+  static constexpr std::size_t width = panel_columns<Arch>;
+  static constexpr std::size_t block_sums = 2048;
+
+  /// The state of a walk down one band.
+  struct band {
+    const std::byte* source;  ///< the first pixel that the band reads in row 0 of its image
+    std::size_t outputs;
+    std::size_t columns;
+    inside_span inside;
+    std::size_t next_pair;  ///< the first that has not been staged
+    tile_job job;
+  };
+
+  static constexpr bool is_three_across(const window_axis& axis) noexcept {
+    return axis.kernel == 3 && axis.dilation == 1 && axis.stride <= 2;
+  }
+
+  static constexpr std::size_t fold_for(const window_axis& axis, std::size_t channels) noexcept {
+    const bool slides_whole_batches = is_three_across(axis) && channels % lanes<Arch> == 0;
+    if (axis.stride > 1 || channels >= 2 * width || slides_whole_batches) return 1;
+    return width / std::gcd(channels, width);
+  }
+
+  template <class Window>
+  constexpr tile_function sliding_loop() const noexcept {
+    return width_.stride == 1 ? &slide<Window, 1, Arch> : &slide<Window, 2, Arch>;
+  }
+
+  constexpr tile_function loop_for(std::size_t slot_count, std::size_t parity) const noexcept {
+    const bool slides = fold_ == 1 && is_three_across(width_);
+    if (slides && slot_count == 1) return sliding_loop<one_slot_window<Arch>>();
+    if (!slides || height_.kernel != 3 || height_.dilation != 1) return &multiply_tiles<columnwise_pairs<Arch>, Arch>;
+    return parity == 0 ? sliding_loop<three_row_window<0, Arch>>() : sliding_loop<three_row_window<1, Arch>>();
+  }
+
+  constexpr std::size_t staged_width(std::size_t outputs) const noexcept {
+    return (outputs - 1) * width_.stride + width_.reach();
+  }
+
+  /// As many outputs as keep the ring in the first-level cache, but enough to be worth their margins.
+  constexpr std::size_t widest_band() const noexcept {
+    constexpr std::size_t ring_bytes = 16 << 10;
+    return std::max(ring_bytes / (ring_pairs_ * width_.stride * channels_ * word_bytes), 3 * tile_rows);
+  }
+
+  constexpr std::size_t bands_across() const noexcept { return ceil_div(width_.output, band_width_); }
+
+  constexpr std::size_t bands_down(std::size_t threads) const noexcept {
+    return batch_ * bands_across() % threads == 0 ? 1 : threads;
+  }
+
+  // A slot is a pair of rows that holds taps. Without dilation most hold two.
+  constexpr std::size_t slot_of(std::size_t tap, std::size_t parity) const noexcept {
+    return height_.dilation == 1 ? (parity + tap) / 2 : tap;
+  }
+
+  constexpr std::size_t pair_of(std::size_t slot, std::size_t parity) const noexcept {
+    return height_.dilation == 1 ? slot : (parity + slot * height_.dilation) / 2;
+  }
+
+  constexpr std::size_t slots() const noexcept { return slot_of(height_.kernel - 1, 1) + 1; }
+
+  /// Pairs are counted from this many rows above the image, so that they cover its padding.
+  constexpr std::size_t margin() const noexcept { return round_up(height_.padding, 2); }
+
+  /// Weights are [parity][plane][panel][slot][tap across][column] pairs.
+  void pack_column(const channel_weights& weights, weight_pair* column) const noexcept {
+    for (std::size_t variant = 0; variant < 2 * wide_.planes(); ++variant) {
+      const std::size_t parity = variant / wide_.planes();
+      for (std::size_t tap = 0; tap < height_.kernel * width_.kernel; ++tap) {
+        const std::size_t tap_y = tap / width_.kernel;
+        const std::size_t step = slot_of(tap_y, parity) * width_.kernel + tap % width_.kernel;
+        column[variant * plane_words_ + step * width][(parity + tap_y * height_.dilation) % 2] =
+            wide_.part(weights[tap], variant % wide_.planes());
+      }
+    }
+  }
+
+  band start_band(std::size_t image, std::size_t x, const task_memory& memory) const noexcept {
+    const std::size_t outputs = std::min(band_width_, width_.output - x);
+    const std::size_t columns = staged_width(outputs);
+    const auto inside = inside_span::of(x * width_.stride, 1, columns, width_.padding, width_.input);
+    const std::size_t first = inside.first < inside.end ? width_.source(x, 0) + inside.first : 0;
+    const tile_job job{.left = ring_.in(memory.scratch),
+                       .rows = rows_.all(memory.packed).first(ceil_div(outputs, fold_)),
+                       .left_panel_bytes = width * word_bytes,
+                       .right_panel_bytes = panel_words_ * word_bytes,
+                       .columns = fold_ * channels_,
+                       .initial = initial_.in(memory.packed),
+                       .stride = fold_ * channels_};
+    const std::size_t pixel = image * height_.input * width_.input + first;
+    return {memory.x + pixel * channels_ * stager_.source_bytes(), outputs, columns, inside, 0, job};
+  }
+
+  void stage_pair(const band& walk, std::size_t pair, std::byte* target, const task_memory& memory) const noexcept {
+    const auto row = [&](std::size_t y) {
+      if (y >= height_.input) return zero_points_.in(memory.packed);
+      return walk.source + y * width_.input * channels_ * stager_.source_bytes();
+    };
+    const std::size_t y = 2 * pair - margin();
+    const auto [first, end] = walk.inside;
+    stager_.pad(target, 2 * first * channels_);
+    stager_.interleave(row(y), row(y + 1), target + first * channels_ * word_bytes, (end - first) * channels_);
+    stager_.pad(target + end * channels_ * word_bytes, 2 * (walk.columns - end) * channels_);
+  }
+
+  /// Leaves the sums of output row `y` at `offset` in the block.
+  void sum_row(band& walk, std::size_t y, std::size_t offset, const task_memory& memory) const noexcept {
+    const std::size_t start = height_.source(y, 0) + margin();
+    const std::size_t parity = start % 2;
+    std::size_t first_slot = 0;
+    std::size_t last_slot = slot_of(height_.kernel - 1, parity);
+    const std::size_t first_tap = height_.first_tap(y);
+    if (const std::size_t end_tap = height_.end_tap(y); stager_.pads_with_zero() && first_tap < end_tap) {
+      first_slot = slot_of(first_tap, parity);
+      last_slot = slot_of(end_tap - 1, parity);
+    }
+
+    std::byte* ring = ring_.in(memory.scratch);
+    const auto place = [&](std::size_t pair) { return pair % ring_pairs_ * pair_words_ * word_bytes; };
+    walk.next_pair = std::max(walk.next_pair, start / 2);
+    for (; walk.next_pair <= start / 2 + pair_of(last_slot, parity); ++walk.next_pair) {
+      stage_pair(walk, walk.next_pair, ring + place(walk.next_pair), memory);
+    }
+
+    std::uint32_t* steps = steps_.in(memory.scratch);
+    std::size_t count = 0;
+    for (std::size_t slot = first_slot; slot <= last_slot; ++slot) {
+      const std::size_t pair = place(start / 2 + pair_of(slot, parity));
+      for (std::size_t tap = 0; tap < width_.kernel; ++tap) {
+        steps[count++] = static_cast<std::uint32_t>(pair + tap * width_.dilation * channels_ * word_bytes);
+      }
+    }
+
+    const std::size_t first_word = parity * wide_.planes() * plane_words_ + first_slot * width_.kernel * width;
+    walk.job.steps = {steps, count};
+    walk.job.right = reinterpret_cast<const std::byte*>(weights_.in(memory.packed) + first_word);
+    walk.job.sums = sums_.in(memory.scratch) + offset;
+    if (!wide_.is_needed()) return loop_for(last_slot + 1 - first_slot, parity)(walk.job);
+    wide_.multiply(&multiply_tiles<columnwise_pairs<Arch>, Arch>, walk.job, plane_words_ * word_bytes,
+                   width * word_bytes, wide_initial_.in(memory.packed), wide_sums_.in(memory.scratch) + offset);
+  }
+
+  std::size_t batch_;
+  std::size_t channels_;
+  window_axis height_;
+  window_axis width_;
+  stager<Arch> stager_;
+  wide_summation wide_;
+  std::size_t fold_;  ///< pixels in one row of the tile loop
+  std::size_t ring_pairs_;
+  std::size_t band_width_;
+  std::size_t band_height_;
+  std::size_t block_height_;
+  std::size_t pair_words_;
+  std::size_t panel_words_;
+  std::size_t plane_words_;
+
+  memory_layout packed_;
+  section<std::uint32_t> rows_;
+  section<std::int32_t> initial_;
+  section<std::int64_t> wide_initial_;
+  section<weight_pair> weights_;
+  section<std::byte> zero_points_;  ///< a row of padding, as the input would store it
+
+  memory_layout scratch_;
+  section<std::byte> ring_;
+  section<std::uint32_t> steps_;
+  section<std::int32_t> sums_;
+  section<std::int64_t> wide_sums_;
+};
+
+}  // namespace requant::detail::inline REQUANT_TARGET::dense
+
+// ---- requant/kernels/dense/box_grid.hpp ----
+// Cuts a convolution's output into boxes, and stages the padded input of one box at a time.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <numeric>
+
+namespace requant::detail::inline REQUANT_TARGET::dense {
+
+/// Whole rows of one output image, or part of one row; so its pixels are neighbours in memory.
+struct box {
+  std::size_t image;
+  std::size_t z;
+  std::size_t y;
+  std::size_t x;
+  std::size_t height;
+  std::size_t width;
+  std::size_t first_pixel;
+
+  constexpr std::size_t pixels() const noexcept { return height * width; }
+};
+
+/// One axis of a staged box. Only every `step`-th position of the input is ever read, so only those are staged.
+struct staged_axis {
+  std::size_t outputs;
+  std::size_t kernel;
+  std::size_t step;
+  std::size_t stride;
+  std::size_t dilation;
+
+  static constexpr staged_axis of(const window_axis& axis, std::size_t outputs) noexcept {
+    const std::size_t stride = outputs > 1 ? axis.stride : 0;
+    const std::size_t dilation = axis.kernel > 1 ? axis.dilation : 0;
+    const std::size_t step = std::max<std::size_t>(std::gcd(stride, dilation), 1);
+    return {outputs, axis.kernel, step, stride / step, dilation / step};
+  }
+
+  constexpr std::size_t extent(std::size_t count) const noexcept {
+    return (count - 1) * stride + (kernel - 1) * dilation + 1;
+  }
+
+  constexpr std::size_t extent() const noexcept { return extent(outputs); }
+};
+
+/// A staged box is [depth][height][width][channels of one group], padding included. The terms of a pixel's patch lie
+/// in it as equal segments, each of them contiguous.
+template <vector_architecture Arch>
+class box_grid {
+ public:
+  /// Boxes of about `pixels` outputs. Where a row is cut, it is cut at multiples of `unit`.
+  constexpr box_grid(const convolution_shape& shape, const stager<Arch>& staging, std::size_t pixels,
+                     std::size_t unit) noexcept
+      : shape_(flattened(shape)),
+        stager_(staging),
+        depth_(staged_axis::of(shape_.space.depth, 1)),
+        height_(staged_axis::of(shape_.space.height,
+                                even_share(shape_.space.height.output, pixels / shape_.space.width.output))),
+        width_(staged_axis::of(shape_.space.width, even_share(shape_.space.width.output, pixels, unit))),
+        down_(ceil_div(shape_.space.height.output, height_.outputs)),
+        across_(ceil_div(shape_.space.width.output, width_.outputs)) {}
+
+  constexpr const stager<Arch>& staging() const noexcept { return stager_; }
+  constexpr std::size_t boxes() const noexcept { return shape_.batch * shape_.space.depth.output * down_ * across_; }
+  constexpr std::size_t box_height() const noexcept { return height_.outputs; }
+  constexpr std::size_t box_width() const noexcept { return width_.outputs; }
+  constexpr std::size_t box_pixels() const noexcept { return height_.outputs * width_.outputs; }
+
+  /// For a matrix product: another count of rows, in boxes of the same size.
+  constexpr void set_rows(std::size_t rows) noexcept {
+    shape_.space.width = {.input = rows, .output = rows};
+    across_ = ceil_div(rows, width_.outputs);
+  }
+
+  constexpr box at(std::size_t index) const noexcept {
+    const auto& [depth, height, width] = shape_.space;
+    const std::size_t x = index % across_ * width_.outputs;
+    const std::size_t y = index / across_ % down_ * height_.outputs;
+    const std::size_t plane = index / across_ / down_;
+    return {plane / depth.output,
+            plane % depth.output,
+            y,
+            x,
+            std::min(height_.outputs, height.output - y),
+            std::min(width_.outputs, width.output - x),
+            (plane * height.output + y) * width.output + x};
+  }
+
+  constexpr std::size_t pixel_bytes() const noexcept { return shape_.group_inputs() * stager_.staged_bytes(); }
+  constexpr std::size_t row_bytes() const noexcept { return width_.extent() * pixel_bytes(); }
+  constexpr std::size_t box_bytes() const noexcept { return depth_.extent() * height_.extent() * row_bytes(); }
+
+  /// Where the patch of a box's pixel starts.
+  constexpr std::uint32_t pixel_offset(std::size_t pixel) const noexcept {
+    return static_cast<std::uint32_t>(pixel / width_.outputs * height_.stride * row_bytes() +
+                                      pixel % width_.outputs * width_.stride * pixel_bytes());
+  }
+
+  constexpr std::size_t segment_terms() const noexcept { return segment_taps() * shape_.group_inputs(); }
+  constexpr std::size_t segments() const noexcept { return shape_.space.taps() / segment_taps(); }
+
+  /// Where a segment lies within a patch.
+  constexpr std::size_t segment_offset(std::size_t segment) const noexcept {
+    const std::size_t tap = segment * segment_taps();
+    const std::size_t tap_row = tap / width_.kernel;
+    const std::size_t row = tap_row / height_.kernel * height_.extent() + tap_row % height_.kernel * height_.dilation;
+    return row * row_bytes() + tap % width_.kernel * width_.dilation * pixel_bytes();
+  }
+
+  /// The staged box: `target`, or the input itself if that is already as wanted. The caller reads each segment in
+  /// pieces of `read_bytes`.
+  const std::byte* stage(const box& part, std::size_t group, const std::byte* x, std::byte* target,
+                         std::size_t read_bytes) const noexcept {
+    const auto& [depth, height, width] = shape_.space;
+    const std::size_t source_pixel = shape_.input_channels * stager_.source_bytes();
+    if (is_pointwise(shape_) && shape_.groups == 1 && stager_.changes_nothing() && source_pixel % read_bytes == 0) {
+      return x + part.first_pixel * source_pixel;
+    }
+
+    const std::size_t columns = width_.extent(part.width);
+    const std::size_t start = part.x * width.stride;
+    const auto inside = inside_span::of(start, width_.step, columns, width.padding, width.input);
+    const std::size_t first_column = start + inside.first * width_.step - width.padding;
+    const std::size_t group_start = group * shape_.group_inputs() * stager_.source_bytes();
+    for (std::size_t plane = 0; plane < depth_.extent(); ++plane) {
+      const std::size_t z = depth.source(part.z, plane);
+      for (std::size_t row = 0; row < height_.extent(part.height); ++row) {
+        const std::size_t y = height.source(part.y, 0) + row * height_.step;
+        std::byte* staged = target + (plane * height_.extent() + row) * row_bytes();
+        if (z < depth.input && y < height.input && inside.first < inside.end) {
+          const std::size_t pixel = ((part.image * depth.input + z) * height.input + y) * width.input + first_column;
+          stage_row(x + pixel * source_pixel + group_start, inside, columns, staged);
+        } else {
+          stager_.pad(staged, columns * shape_.group_inputs());
+        }
+      }
+    }
+    return target;
+  }
+
+ private:
+  static constexpr bool is_pointwise(const convolution_shape& shape) noexcept {
+    const auto is_plain = [](const window_axis& axis) {
+      return axis.kernel == 1 && axis.stride == 1 && axis.padding == 0 && axis.output == axis.input;
+    };
+    return is_plain(shape.space.depth) && is_plain(shape.space.height) && is_plain(shape.space.width);
+  }
+
+  /// A convolution with one tap does not care where rows and images end.
+  static constexpr convolution_shape flattened(convolution_shape shape) noexcept {
+    if (!is_pointwise(shape)) return shape;
+    const std::size_t pixels = shape.batch * shape.space.output_pixels();
+    shape.batch = 1;
+    shape.space = {.width = {.input = pixels, .output = pixels}};
+    return shape;
+  }
+
+  constexpr std::size_t segment_taps() const noexcept { return width_.dilation <= 1 ? width_.kernel : 1; }
+
+  void stage_row(const std::byte* source, inside_span inside, std::size_t columns, std::byte* target) const noexcept {
+    const std::size_t channels = shape_.group_inputs();
+    const std::size_t bytes = channels * stager_.staged_bytes();
+    stager_.pad(target, inside.first * channels);
+    if (width_.step == 1 && shape_.groups == 1) {
+      stager_.convert(source, target + inside.first * bytes, (inside.end - inside.first) * channels);
+    } else {
+      const std::size_t source_step = width_.step * shape_.input_channels * stager_.source_bytes();
+      for (std::size_t column = inside.first; column < inside.end; ++column) {
+        stager_.convert(source + (column - inside.first) * source_step, target + column * bytes, channels);
+      }
+    }
+    stager_.pad(target + inside.end * bytes, (columns - inside.end) * channels);
+  }
+
+  convolution_shape shape_;
+  stager<Arch> stager_;
+  staged_axis depth_;
+  staged_axis height_;
+  staged_axis width_;
+  std::size_t down_;
+  std::size_t across_;
+};
+
+/// The order in which a tile loop meets the terms of a patch. Each segment is padded to whole reads, and the patch to
+/// whole runs of steps; the weights of the padding are zero.
+class step_order {
+ public:
+  template <class Grid>
+  constexpr step_order(const Grid& grid, std::size_t read_bytes, std::size_t run_length) noexcept
+      : word_terms_(word_bytes / grid.staging().staged_bytes()),
+        segments_(grid.segments()),
+        segment_terms_(grid.segment_terms()),
+        segment_steps_(round_up(ceil_div(segment_terms_, word_terms_), read_bytes / word_bytes)),
+        steps_(round_up(segments_ * segment_steps_, run_length)) {}
+
+  constexpr std::size_t steps() const noexcept { return steps_; }
+  constexpr std::size_t word_terms() const noexcept { return word_terms_; }
+
+  /// Where each step's word lies within a patch.
+  template <class Grid>
+  void write_offsets(const Grid& grid, std::uint32_t* offsets) const noexcept {
+    for (std::size_t step = 0; step < steps_; ++step) {
+      const std::size_t segment = step / segment_steps_;
+      const std::size_t offset = grid.segment_offset(segment) + step % segment_steps_ * word_bytes;
+      offsets[step] = segment < segments_ ? static_cast<std::uint32_t>(offset) : 0;
+    }
+  }
+
+  /// Calls `action(step, word)` for every step, with its weights in the first `word_terms()` elements of `word`.
+  template <class Action>
+  void for_each_word(const channel_weights& weights, const Action& action) const noexcept {
+    std::size_t step = 0;
+    for (std::size_t segment = 0; segment < segments_; ++segment) {
+      for (std::size_t first = 0; first < segment_steps_ * word_terms_; first += word_terms_) {
+        weight_word word{};
+        for (std::size_t i = 0; i < word_terms_ && first + i < segment_terms_; ++i) {
+          word[i] = weights[segment * segment_terms_ + first + i];
+        }
+        action(step++, word);
+      }
+    }
+    for (; step < steps_; ++step) {
+      action(step, weight_word{});
+    }
+  }
+
+ private:
+  std::size_t word_terms_;
+  std::size_t segments_;
+  std::size_t segment_terms_;
+  std::size_t segment_steps_;
+  std::size_t steps_;
+};
+
+/// Tasks are boxes times groups times ranges of output channels. Ranges repeat the staging, so there are only as many
+/// as it takes to keep every thread busy.
+class task_split {
+ public:
+  struct task {
+    std::size_t box;
+    std::size_t group;
+    std::size_t first_column;  ///< within the group
+    std::size_t end_column;
+  };
+
+  constexpr task_split(const layer& source, std::size_t boxes, std::size_t column_unit) noexcept
+      : groups_(source.shape.groups),
+        columns_(source.shape.group_outputs()),
+        column_unit_(column_unit),
+        threads_(source.threads) {
+    set_boxes(boxes);
+  }
+
+  constexpr void set_boxes(std::size_t boxes) noexcept {
+    constexpr std::size_t plenty = 6;  // with this many tasks for each thread, an odd one out costs little
+    const std::size_t units = boxes * groups_;
+    const bool is_balanced = units % threads_ == 0 || units >= plenty * threads_;
+    boxes_ = boxes;
+    share_ = is_balanced ? columns_ : round_up(ceil_div(columns_, threads_), column_unit_);
+  }
+
+  constexpr std::size_t count() const noexcept { return boxes_ * groups_ * ceil_div(columns_, share_); }
+
+  constexpr task at(std::size_t index) const noexcept {
+    const std::size_t first = index / boxes_ / groups_ * share_;
+    return {index % boxes_, index / boxes_ % groups_, first, std::min(first + share_, columns_)};
+  }
+
+ private:
+  std::size_t groups_;
+  std::size_t columns_;
+  std::size_t column_unit_;
+  std::size_t threads_;
+  std::size_t boxes_ = 0;
+  std::size_t share_ = 0;
+};
+
+}  // namespace requant::detail::inline REQUANT_TARGET::dense
+
+// ---- requant/kernels/dense/outliers.hpp ----
+// Makes any int8 weights safe for byte products that sum in int16, by moving a few of them to a list.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace requant::detail::inline REQUANT_TARGET::dense {
+
+/// Any 4-bit weights can be summed for 8 steps. Longer runs serve where, as is usual, most of them are small.
+inline constexpr std::size_t longest_split_run = 8;
+inline constexpr std::size_t longest_run = 32;
+
+/// Over a run of steps, one int16 lane sums the products of the first two weights of each word, and another those of
+/// the last two. With activations in [0, top], neither can overflow if its positive weights sum to at most
+/// 32767 / top, and its negative weights likewise.
+class outlier_splitter {
+ public:
+  constexpr outlier_splitter(const input_format& input, std::size_t run_length) noexcept
+      : limit_(static_cast<std::int32_t>(INT16_MAX / std::max<std::int64_t>(input.codes.max - input.codes.min, 1))),
+        run_length_(run_length) {}
+
+  /// Splits a channel's weights into a sum: `keep(step, word)` is called for every step, with words that meet the
+  /// bound, and `move(step, word)` for the rest, with words that each meet it as a run of one.
+  template <class Keep, class Move>
+  void split(const step_order& order, const channel_weights& weights, const Keep& keep,
+             const Move& move) const noexcept {
+    std::array<weight_word, longest_run> run{};
+    std::size_t filled = 0;
+    order.for_each_word(weights, [&](std::size_t step, const weight_word& word) {
+      run[filled++] = word;
+      if (filled < run_length_) return;
+      const std::size_t first_step = step + 1 - run_length_;
+      const std::span words(run.data(), run_length_);
+      for (loads excess = excess_of(words); excess != loads{}; excess = excess_of(words)) {
+        const std::size_t index = most_relieving(words, excess);
+        move(first_step + index, take_from(words[index]));
+      }
+      for (std::size_t index = 0; index < run_length_; ++index) {
+        keep(first_step + index, words[index]);
+      }
+      filled = 0;
+    });
+  }
+
+  /// How many words `split` moves from every `channel_step`-th channel.
+  std::size_t count(const layer& source, const step_order& order, std::size_t channel_step = 1) const noexcept {
+    std::size_t moved = 0;
+    for (std::size_t channel = 0; channel < source.shape.output_channels; channel += channel_step) {
+      split(
+          order, source.weights_of(channel), [](std::size_t, const weight_word&) {},
+          [&](std::size_t, const weight_word&) { ++moved; });
+    }
+    return moved;
+  }
+
+ private:
+  /// Sums of magnitudes: of the first lane's positive weights and its negative ones, then of the second lane's.
+  using loads = std::array<std::int32_t, 4>;
+
+  static constexpr loads loads_of(const weight_word& word) noexcept {
+    const auto positive = [&](std::size_t i) { return std::max<std::int32_t>(word[i], 0) + std::max<std::int32_t>(word[i + 1], 0); };
+    return {positive(0), positive(0) - word[0] - word[1], positive(2), positive(2) - word[2] - word[3]};
+  }
+
+  constexpr loads excess_of(std::span<const weight_word> words) const noexcept {
+    loads total{};
+    for (const weight_word& word : words) {
+      std::ranges::transform(total, loads_of(word), total.begin(), [](auto sum, auto load) { return sum + load; });
+    }
+    for (std::int32_t& load : total) {
+      load = std::max<std::int32_t>(load - limit_, 0);
+    }
+    return total;
+  }
+
+  /// The word whose removal leaves the least excess.
+  constexpr std::size_t most_relieving(std::span<const weight_word> words, const loads& excess) const noexcept {
+    const auto relief = [&](const weight_word& word) {
+      const loads own = loads_of(word);
+      std::int32_t total = 0;
+      for (std::size_t i = 0; i < own.size(); ++i) {
+        total += std::min({own[i], excess[i], limit_});
+      }
+      return total;
+    };
+    return static_cast<std::size_t>(std::ranges::max_element(words, {}, relief) - words.begin());
+  }
+
+  /// Removes as much of `word` as one step can multiply, and returns that.
+  constexpr weight_word take_from(weight_word& word) const noexcept {
+    weight_word taken = word;
+    for (std::size_t i = 0; i < word.size(); i += 2) {
+      taken[i + 1] = std::clamp(word[i + 1], -limit_ - std::min<std::int32_t>(word[i], 0), limit_ - std::max<std::int32_t>(word[i], 0));
+      word[i] = 0;
+      word[i + 1] -= taken[i + 1];
+    }
+    return taken;
+  }
+
+  std::int32_t limit_;
+  std::size_t run_length_;
+};
+
+}  // namespace requant::detail::inline REQUANT_TARGET::dense
+
+// ---- requant/kernels/dense/single_row.hpp ----
+// Matrix-vector products. Each weight is used once, so these loops decode weights as they stream past.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace requant::detail::inline REQUANT_TARGET::dense {
+
+/// The jobs here have one row, a multiple of this many steps, and room for the sums of whole panels.
+inline constexpr std::size_t single_row_steps = 4;
+
+/// Two batches of 4-bit weights share one of bytes, each weight stored as itself plus 8.
+template <class Arch>
+struct nibble_pair {
+  static constexpr std::uint8_t offset = 8;
+
+  batch<std::int8_t, Arch> low;
+  batch<std::int8_t, Arch> high;
+
+  REQUANT_ALWAYS_INLINE explicit nibble_pair(const std::byte* packed) noexcept
+      : low(decode(load_bytes<std::uint16_t, Arch>(packed))),
+        high(decode(load_bytes<std::uint16_t, Arch>(packed) >> 4)) {}
+
+ private:
+  REQUANT_ALWAYS_INLINE static batch<std::int8_t, Arch> decode(batch<std::uint16_t, Arch> bits) noexcept {
+    return reinterpret<std::int8_t>(bits & batch<std::uint16_t, Arch>(0x0F0F)) - batch<std::int8_t, Arch>(offset);
+  }
+};
+
+/// Calls `add_steps(first sums, second sums, steps, weights)` for each group of steps in each panel.
+template <std::size_t StepBytes, class Arch>
+REQUANT_ALWAYS_INLINE void for_each_step_group(const tile_job& job, const auto& add_steps) noexcept {
+  constexpr std::size_t lookahead = 2048;
+  const std::byte* panel = job.right;
+  for (std::size_t column = 0; column < job.columns; column += panel_columns<Arch>, panel += job.right_panel_bytes) {
+    auto first = load_int32(job.initial + column, Arch{});
+    auto second = load_int32(job.initial + column + lanes<Arch>, Arch{});
+    for (std::size_t step = 0, steps = job.steps.size(); step < steps; step += single_row_steps) {
+      for (std::size_t line = 0; line < single_row_steps * StepBytes; line += cache_line) {
+        prefetch(reinterpret_cast<std::uintptr_t>(panel) + step * StepBytes + lookahead + line);
+      }
+      add_steps(first, second, job.steps.data() + step, panel + step * StepBytes);
+    }
+    first.store_unaligned(job.sums + column);
+    second.store_unaligned(job.sums + column + lanes<Arch>);
+  }
+}
+
+template <class Form, class Arch>
+[[gnu::flatten]] void multiply_single_row(const tile_job& job) noexcept {
+  constexpr std::size_t step_bytes = 2 * Form::right_batch_bytes;
+  const std::byte* left = job.left + job.rows.front();
+  for_each_step_group<step_bytes, Arch>(job, [left](auto& first, auto& second, const auto* steps, const auto* right) {
+#pragma GCC unroll 4
+    for (std::size_t i = 0; i < single_row_steps; ++i, right += step_bytes) {
+      const auto word = Form::left(left + steps[i], 0);
+      add_in_place(first, second, Form::product(word, Form::right(right)),
+                   Form::product(word, Form::right(right + Form::right_batch_bytes)));
+    }
+  });
+}
+
+/// Bytes by weights of 4 bits that are still packed. A group of steps cannot overflow int16.
+template <class Arch>
+[[gnu::flatten]] void multiply_single_row_by_nibbles(const tile_job& job) noexcept {
+  constexpr std::size_t step_bytes = word_bytes * lanes<Arch>;
+  const std::byte* left = job.left + job.rows.front();
+  for_each_step_group<step_bytes, Arch>(job, [left](auto& first, auto& second, const auto* steps, const auto* right) {
+    batch<std::int16_t, Arch> first_run(0);
+    batch<std::int16_t, Arch> second_run(0);
+#pragma GCC unroll 4
+    for (std::size_t i = 0; i < single_row_steps; ++i, right += step_bytes) {
+      const auto word = broadcast_word<quad_byte, Arch>(left + steps[i]);
+      const nibble_pair<Arch> weights(right);
+      if constexpr (byte_products<Arch> == byte_product_kind::int16_pairs) {
+        first_run += dot_byte_pairs(word, weights.low);
+        second_run += dot_byte_pairs(word, weights.high);
+      } else {
+        add_in_place(first, second, dot_quads(word, weights.low), dot_quads(word, weights.high));
+      }
+    }
+    if constexpr (byte_products<Arch> == byte_product_kind::int16_pairs) {
+      const batch<std::int16_t, Arch> ones(1);
+      add_in_place(first, second, dot_pairs(first_run, ones), dot_pairs(second_run, ones));
+    }
+  });
+}
+
+}  // namespace requant::detail::inline REQUANT_TARGET::dense
+
+// ---- requant/kernels/dense/panel.hpp ----
+// The general vector convolution: pixels are the rows of the tile loop, and weights are packed in panels of channels.
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace requant::detail::inline REQUANT_TARGET::dense {
+
+/// With a `run_length` of 0 activations are widened to int16, which suits every layer. Otherwise they are multiplied as
+/// bytes, and the weights must be such that no run of that many steps overflows int16.
+///
+/// Weights take 16, 8 or 4 bits in memory. Those of 4 are unpacked to bytes once for each block of sums, unless it
+/// has only one row.
+template <vector_architecture Arch>
+class panel_kernel {
+ public:
+  panel_kernel(const layer& source, const layer_bounds& bounds, std::size_t run_length) noexcept
+      : group_outputs_(source.shape.group_outputs()),
+        run_length_(run_length),
+        wide_(wide_summation::of(source.input, bounds)),
+        weight_bits_(weight_bits_for(bounds)),
+        block_columns_(block_columns_for(group_outputs_)),
+        grid_(source.shape,
+              run_length > 0 ? stager<Arch>::to_bytes(source.input) : stager<Arch>::to_int16(source.input),
+              std::max<std::size_t>(block_sums / block_columns_ / tile_rows, 1) * tile_rows, tile_rows),
+        order_(grid_, word_bytes, std::max<std::size_t>(run_length, is_single_row() ? single_row_steps : 1)),
+        tasks_(source, grid_.boxes(), width),
+        group_panels_(ceil_div(group_outputs_, width)),
+        step_bytes_(width * order_.word_terms() * (weight_bits_ == 16 ? 2 : 1)),
+        panel_bytes_(round_up(order_.steps() * step_bytes_, 2 * sizeof(bytes))),
+        plane_bytes_(source.shape.groups * group_panels_ * panel_bytes_) {
+    const std::size_t columns = source.shape.groups * group_panels_ * width;
+    const std::size_t sums = grid_.box_pixels() * block_columns_;
+    rows_ = packed_.add<std::uint32_t>(grid_.box_pixels());
+    steps_ = packed_.add<std::uint32_t>(order_.steps());
+    initial_ = packed_.add<std::int32_t>(wide_.is_needed() ? 0 : columns);
+    wide_initial_ = packed_.add<std::int64_t>(wide_.is_needed() ? columns : 0);
+    panels_ = packed_.add<std::byte>(weight_bits_ == 4 ? plane_bytes_ / 2 : plane_bytes_ * wide_.planes());
+    staged_ = scratch_.add<std::byte>(grid_.box_bytes());
+    sums_ = scratch_.add<std::int32_t>(sums);
+    wide_sums_ = scratch_.add<std::int64_t>(wide_.is_needed() ? sums : 0);
+    unpacked_ = scratch_.add<std::byte>(unpacks() ? ceil_div(block_columns_, width) * panel_bytes_ : 0);
+  }
+
+  std::string_view name() const noexcept {
+    if (is_single_row()) return run_length_ == 0 ? "widen-vector" : "bytes-vector";
+    if (run_length_ == 0) return wide_.is_needed() ? "widen-int64" : "widen";
+    constexpr std::array names{"bytes", "bytes-run2", "bytes-run4", "bytes-run8", "bytes-run16", "bytes-run32"};
+    return names[static_cast<std::size_t>(std::countr_zero(run_length_))];
+  }
+
+  bool has_wide_sums() const noexcept { return wide_.is_needed(); }
+  std::size_t group_columns() const noexcept { return group_outputs_; }
+  std::size_t packed_bytes() const noexcept { return packed_.bytes(); }
+  std::size_t scratch_bytes() const noexcept { return scratch_.bytes(); }
+  std::size_t tasks() const noexcept { return tasks_.count(); }
+  const step_order& order() const noexcept { return order_; }
+
+  void set_rows(std::size_t rows) noexcept {
+    grid_.set_rows(rows);
+    tasks_.set_boxes(grid_.boxes());
+  }
+
+  /// `packed` starts as zeros.
+  void pack(const layer& source, std::byte* packed) const noexcept {
+    for (std::size_t pixel = 0; pixel < rows_.count; ++pixel) {
+      rows_.in(packed)[pixel] = grid_.pixel_offset(pixel);
+    }
+    order_.write_offsets(grid_, steps_.in(packed));
+    for (std::size_t channel = 0; channel < source.shape.output_channels; ++channel) {
+      const std::size_t column = channel / group_outputs_ * group_panels_ * width + channel % group_outputs_;
+      const std::int64_t initial = source.initial_sum(channel, grid_.staging().origin());
+      if (wide_.is_needed()) {
+        wide_initial_.in(packed)[column] = initial;
+      } else {
+        initial_.in(packed)[column] = static_cast<std::int32_t>(initial);
+      }
+      pack_column(source.weights_of(channel), column, panels_.in(packed));
+    }
+  }
+
+  void run(std::size_t index, const task_memory& memory, const sum_consumer& consumer) const noexcept {
+    const task_split::task task = tasks_.at(index);
+    const box part = grid_.at(task.box);
+    const std::size_t first_channel = task.group * group_outputs_;
+    tile_job job{.left = grid_.stage(part, task.group, memory.x, staged_.in(memory.scratch), word_bytes),
+                 .rows = rows_.all(memory.packed).first(part.pixels()),
+                 .steps = steps_.all(memory.packed),
+                 .right_panel_bytes = unpacks() ? panel_bytes_ : stored_panel_bytes(),
+                 .sums = sums_.in(memory.scratch),
+                 .run_length = std::max<std::size_t>(run_length_, 1)};
+    for (std::size_t column = task.first_column; column < task.end_column; column += block_columns_) {
+      const std::size_t panel = task.group * group_panels_ + column / width;
+      job.columns = std::min(block_columns_, task.end_column - column);
+      job.stride = job.columns;
+      const std::size_t panels = ceil_div(job.columns, width);
+      job.right = panels_from(panel, panels, memory);
+      if (block_columns_ < group_outputs_) {
+        job.upcoming = panels_.in(memory.packed) + (panel + panels) * stored_panel_bytes();
+        job.upcoming_row_bytes = ceil_div(panels * stored_panel_bytes(), part.pixels());
+      }
+      sum_block block{{part.first_pixel, part.pixels(), first_channel + column, job.columns}, job.sums, job.stride};
+      if (wide_.is_needed()) {
+        std::int64_t* totals = wide_sums_.in(memory.scratch);
+        wide_.multiply(tiles(), job, plane_bytes_, step_bytes_, wide_initial_.in(memory.packed) + panel * width,
+                       totals);
+        block.sums = totals;
+      } else {
+        job.initial = initial_.in(memory.packed) + panel * width;
+        tiles()(job);
+      }
+      consumer.store(block);
+    }
+    consumer.finish(
+        {part.first_pixel, part.pixels(), first_channel + task.first_column, task.end_column - task.first_column});
+  }
+
+ private:
+  using bytes = batch<std::uint8_t, Arch>;
+
+  static constexpr std::size_t width = panel_columns<Arch>;
+  static constexpr std::size_t block_sums = 4096;  // half of a 32 KiB cache
+
+  /// A ragged count of channels stays in one block if it can, where the output stage wastes no lanes on it.
+  static constexpr std::size_t block_columns_for(std::size_t channels) noexcept {
+    constexpr std::size_t usual = 64;
+    return channels < 2 * usual || (channels % width != 0 && channels < 4 * usual) ? channels : usual;
+  }
+
+  constexpr int weight_bits_for(const layer_bounds& bounds) const noexcept {
+    if (wide_.planes() > 1 || !bounds.weights_fit(qint<8>::codes)) return 16;
+    return bounds.weights_fit(qint<4>::codes) ? 4 : 8;
+  }
+
+  constexpr std::size_t stored_panel_bytes() const noexcept {
+    return weight_bits_ == 4 ? panel_bytes_ / 2 : panel_bytes_;
+  }
+  constexpr bool is_single_row() const noexcept { return grid_.box_pixels() == 1 && !wide_.is_needed(); }
+  constexpr bool unpacks() const noexcept { return weight_bits_ == 4 && !(is_single_row() && run_length_ > 0); }
+
+  tile_function tiles() const noexcept {
+    if constexpr (byte_products<Arch> != byte_product_kind::none) {
+      if (run_length_ > 0 && is_single_row()) {
+        if (weight_bits_ == 4) return &multiply_single_row_by_nibbles<Arch>;
+        return &multiply_single_row<byte_quads<quad_byte, std::int8_t, Arch>, Arch>;
+      }
+      if (run_length_ > 0) return byte_tiles<quad_byte, std::int8_t, Arch>(run_length_);
+    }
+    if (weight_bits_ == 16) return &multiply_tiles<int16_pairs<std::int16_t, Arch>, Arch>;
+    if (is_single_row()) return &multiply_single_row<int16_pairs<std::int8_t, Arch>, Arch>;
+    return &multiply_tiles<int16_pairs<std::int8_t, Arch>, Arch>;
+  }
+
+  void pack_column(const channel_weights& weights, std::size_t column, std::byte* panels) const noexcept {
+    const std::size_t terms = order_.word_terms();
+    const std::size_t element_bytes = weight_bits_ == 16 ? 2 : 1;
+    const std::size_t first = column / width * panel_bytes_ + column % width * terms * element_bytes;
+    order_.for_each_word(weights, [&](std::size_t step, const weight_word& word) {
+      for (std::size_t i = 0; i < terms; ++i) {
+        store_weight(word[i], first + step * step_bytes_ + i * element_bytes, panels);
+      }
+    });
+  }
+
+  /// `position` is where the tile loop will find the weight. Of 4 bits, two batches share one: low halves, high halves.
+  void store_weight(std::int32_t weight, std::size_t position, std::byte* panels) const noexcept {
+    if (weight_bits_ == 8) {
+      panels[position] = static_cast<std::byte>(weight);
+    } else if (weight_bits_ == 4) {
+      const std::size_t index = position / bytes::size;
+      panels[index / 2 * bytes::size + position % bytes::size] |=
+          static_cast<std::byte>((weight + nibble_pair<Arch>::offset) << (index % 2 * 4));
+    } else {
+      for (std::size_t plane = 0; plane < wide_.planes(); ++plane) {
+        *reinterpret_cast<std::int16_t*>(panels + plane * plane_bytes_ + position) = wide_.part(weight, plane);
+      }
+    }
+  }
+
+  /// `count` panels from `first`, as the tile loop reads them.
+  [[gnu::flatten]] const std::byte* panels_from(std::size_t first, std::size_t count,
+                                                const task_memory& memory) const noexcept {
+    const std::byte* source = panels_.in(memory.packed) + first * stored_panel_bytes();
+    if (!unpacks()) return source;
+    auto* target = reinterpret_cast<std::int8_t*>(unpacked_.in(memory.scratch));
+    for (std::size_t done = 0, total = count * panel_bytes_ / 2; done < total; done += bytes::size) {
+      const nibble_pair<Arch> weights(source + done);
+      weights.low.store_unaligned(target + 2 * done);
+      weights.high.store_unaligned(target + 2 * done + bytes::size);
+    }
+    return unpacked_.in(memory.scratch);
+  }
+
+  std::size_t group_outputs_;
+  std::size_t run_length_;
+  wide_summation wide_;
+  int weight_bits_;
+  std::size_t block_columns_;
+  box_grid<Arch> grid_;
+  step_order order_;
+  task_split tasks_;
+  std::size_t group_panels_;
+  std::size_t step_bytes_;
+  std::size_t panel_bytes_;
+  std::size_t plane_bytes_;
+
+  memory_layout packed_;
+  section<std::uint32_t> rows_;
+  section<std::uint32_t> steps_;
+  section<std::int32_t> initial_;
+  section<std::int64_t> wide_initial_;
+  section<std::byte> panels_;
+
+  memory_layout scratch_;
+  section<std::byte> staged_;
+  section<std::int32_t> sums_;
+  section<std::int64_t> wide_sums_;
+  section<std::byte> unpacked_;
+};
+
+}  // namespace requant::detail::inline REQUANT_TARGET::dense
+
+// ---- requant/kernels/dense/split.hpp ----
+// Exact byte products for any int8 weights: a dense part that cannot overflow int16, plus a sparse list of outliers.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace requant::detail::inline REQUANT_TARGET::dense {
+
+/// The tile loop runs transposed: channels are its rows and batches run over pixels, so that an outlier costs work only
+/// in its own channel. Activations are therefore transposed into panels on the way in, and sums on the way out.
+template <vector_architecture Arch>
+class split_kernel {
+ public:
+  /// Transposing reads four words of each pixel at a time.
+  static constexpr std::size_t read_bytes = 4 * word_bytes;
+
+  static constexpr box_grid<Arch> grid_for(const layer& source) noexcept {
+    constexpr std::size_t pixels = 64;
+    return {source.shape, stager<Arch>::to_bytes(source.input), pixels, width};
+  }
+
+  split_kernel(const layer& source, std::size_t run_length) noexcept
+      : group_outputs_(source.shape.group_outputs()),
+        run_length_(run_length),
+        grid_(grid_for(source)),
+        order_(grid_, read_bytes, run_length),
+        tasks_(source, grid_.boxes(), width),
+        panel_bytes_(order_.steps() * width * word_bytes),
+        padded_pixels_(round_up(grid_.box_pixels(), width)) {
+    const std::size_t channels = source.shape.output_channels;
+    pixel_offsets_ = packed_.add<std::uint32_t>(grid_.box_pixels());
+    patch_offsets_ = packed_.add<std::uint32_t>(order_.steps());
+    channel_offsets_ = packed_.add<std::uint32_t>(block_channels);
+    weight_offsets_ = packed_.add<std::uint32_t>(order_.steps());
+    initial_ = packed_.add<std::int32_t>(channels);
+    weights_ = packed_.add<byte_word>(channels * order_.steps());
+    first_outliers_ = packed_.add<std::uint32_t>(channels + 1);
+    outliers_ = packed_.add<outlier>(outlier_splitter(source.input, run_length).count(source, order_));
+    staged_ = scratch_.add<std::byte>(grid_.box_bytes());
+    panels_ = scratch_.add<std::byte>(padded_pixels_ / width * panel_bytes_);
+    channel_sums_ = scratch_.add<std::int32_t>(block_channels * padded_pixels_);
+    sums_ = scratch_.add<std::int32_t>(padded_pixels_ * block_channels);
+  }
+
+  std::string_view name() const noexcept {
+    if (run_length_ == 1) return "split";
+    if (run_length_ == 2) return "split-run2";
+    return run_length_ == 4 ? "split-run4" : "split-run8";
+  }
+
+  bool has_wide_sums() const noexcept { return false; }
+  std::size_t group_columns() const noexcept { return group_outputs_; }
+  std::size_t packed_bytes() const noexcept { return packed_.bytes(); }
+  std::size_t scratch_bytes() const noexcept { return scratch_.bytes(); }
+  std::size_t tasks() const noexcept { return tasks_.count(); }
+
+  void set_rows(std::size_t rows) noexcept {
+    grid_.set_rows(rows);
+    tasks_.set_boxes(grid_.boxes());
+  }
+
+  void pack(const layer& source, std::byte* packed) const noexcept {
+    const auto fill = [&](const section<std::uint32_t>& table, const auto& entry) {
+      for (std::size_t i = 0; i < table.count; ++i) {
+        table.in(packed)[i] = static_cast<std::uint32_t>(entry(i));
+      }
+    };
+    fill(pixel_offsets_, [&](std::size_t pixel) { return grid_.pixel_offset(pixel); });
+    fill(channel_offsets_, [&](std::size_t channel) { return channel * order_.steps() * word_bytes; });
+    fill(weight_offsets_, [](std::size_t step) { return step * word_bytes; });
+    order_.write_offsets(grid_, patch_offsets_.in(packed));
+
+    const outlier_splitter splitter(source.input, run_length_);
+    std::uint32_t moved = 0;
+    for (std::size_t channel = 0; channel < initial_.count; ++channel) {
+      initial_.in(packed)[channel] = static_cast<std::int32_t>(source.initial_sum(channel, grid_.staging().origin()));
+      byte_word* kept = weights_.in(packed) + channel * order_.steps();
+      splitter.split(
+          order_, source.weights_of(channel),
+          [&](std::size_t step, const weight_word& word) { kept[step] = narrow(word); },
+          [&](std::size_t step, const weight_word& word) {
+            outliers_.in(packed)[moved++] = {narrow(word), static_cast<std::uint32_t>(step * width * word_bytes),
+                                             static_cast<std::uint32_t>(channel)};
+          });
+      first_outliers_.in(packed)[channel + 1] = moved;
+      // Within a strip of channels, go by step: neighbours then add to different sums, and need not wait on each other.
+      const std::size_t column = channel % group_outputs_;
+      if ((column + 1) % width == 0 || column + 1 == group_outputs_) {
+        outlier* list = outliers_.in(packed);
+        std::ranges::sort(list + first_outliers_.in(packed)[channel - column % width], list + moved, {},
+                          &outlier::panel_offset);
+      }
+    }
+  }
+
+  void run(std::size_t index, const task_memory& memory, const sum_consumer& consumer) const noexcept {
+    const task_split::task task = tasks_.at(index);
+    const box part = grid_.at(task.box);
+    const std::size_t first = task.group * group_outputs_ + task.first_column;
+    const std::size_t end = task.group * group_outputs_ + task.end_column;
+    transpose_input(grid_.stage(part, task.group, memory.x, staged_.in(memory.scratch), read_bytes), part.pixels(),
+                    memory);
+    for (std::size_t channel = first; channel < end; channel += block_channels) {
+      const output_region region{part.first_pixel, part.pixels(), channel, std::min(block_channels, end - channel)};
+      const auto* weights = reinterpret_cast<const std::byte*>(weights_.in(memory.packed) + channel * order_.steps());
+      const std::size_t channel_bytes = order_.steps() * word_bytes;
+      byte_tiles<std::int8_t, std::uint8_t, Arch>(run_length_)(
+          {.left = weights,
+           .rows = channel_offsets_.all(memory.packed).first(region.columns),
+           .steps = weight_offsets_.all(memory.packed),
+           .right = panels_.in(memory.scratch),
+           .right_panel_bytes = panel_bytes_,
+           .columns = region.rows,
+           .sums = channel_sums_.in(memory.scratch),
+           .stride = padded_pixels_,
+           .run_length = run_length_,
+           .upcoming = weights + std::min(tile_rows, region.columns) * channel_bytes,
+           .upcoming_row_bytes = channel_bytes});
+      add_outliers(region, memory);
+      transpose_sums(region, memory);
+      consumer.store({region, sums_.in(memory.scratch), block_channels});
+    }
+    consumer.finish({part.first_pixel, part.pixels(), first, end - first});
+  }
+
+ private:
+  static constexpr std::size_t width = panel_columns<Arch>;
+  static constexpr std::size_t block_channels = 3 * width;  // whole tiles, and whole strips of the output stage
+
+  using byte_word = std::array<std::int8_t, word_bytes>;
+
+  struct outlier {
+    byte_word weights;
+    std::uint32_t panel_offset;
+    std::uint32_t channel;
+  };
+
+  static constexpr byte_word narrow(const weight_word& word) noexcept {
+    byte_word bytes{};
+    std::ranges::transform(word, bytes.begin(), [](std::int32_t weight) { return static_cast<std::int8_t>(weight); });
+    return bytes;
+  }
+
+  /// Patches to [panel][step][pixel] words. Lanes past the last pixel repeat it.
+  [[gnu::flatten]] void transpose_input(const std::byte* staged, std::size_t pixels,
+                                        const task_memory& memory) const noexcept {
+    const std::span<const std::uint32_t> steps = patch_offsets_.all(memory.packed);
+    for (std::size_t first = 0; first < pixels; first += lanes<Arch>) {
+      std::array<const std::byte*, lanes<Arch>> patches{};
+      for (std::size_t i = 0; i < patches.size(); ++i) {
+        patches[i] = staged + pixel_offsets_.in(memory.packed)[std::min(first + i, pixels - 1)];
+      }
+      auto* target =
+          reinterpret_cast<std::int32_t*>(panels_.in(memory.scratch) + first / width * panel_bytes_) + first % width;
+      for (std::size_t step = 0; step < steps.size(); step += 4, target += 4 * width) {
+        const std::size_t offset = steps[step];
+        const auto words = load_columns([&](std::size_t i) { return patches[i] + offset; }, Arch{});
+        store_rows(words, target, width);
+      }
+    }
+  }
+
+  [[gnu::flatten]] void add_outliers(const output_region& region, const task_memory& memory) const noexcept {
+    const std::uint32_t* bounds = first_outliers_.in(memory.packed) + region.first_column;
+    const std::byte* panels = panels_.in(memory.scratch);
+    std::int32_t* channel_sums = channel_sums_.in(memory.scratch);
+    const std::size_t first_channel = region.first_column;
+    const std::size_t pixels = region.rows;
+    const std::size_t stride = padded_pixels_;
+    const std::size_t panel_bytes = panel_bytes_;
+    for (const outlier& extra : outliers_.all(memory.packed).subspan(bounds[0], bounds[region.columns] - bounds[0])) {
+      const auto weights = broadcast_word<std::int8_t, Arch>(reinterpret_cast<const std::byte*>(&extra.weights));
+      const std::byte* words = panels + extra.panel_offset;
+      std::int32_t* target = channel_sums + (extra.channel - first_channel) * stride;
+      for (const std::int32_t* end = target + pixels; target < end; target += width, words += panel_bytes) {
+        auto first = load_int32(target, Arch{});
+        auto second = load_int32(target + lanes<Arch>, Arch{});
+        add_in_place(first, second, dot_quads(load_bytes<std::uint8_t, Arch>(words), weights),
+                     dot_quads(load_bytes<std::uint8_t, Arch>(words + lanes<Arch> * word_bytes), weights));
+        first.store_unaligned(target);
+        second.store_unaligned(target + lanes<Arch>);
+      }
+    }
+  }
+
+  /// [channel][pixel] to [pixel][channel], adding each channel's initial sum.
+  [[gnu::flatten]] void transpose_sums(const output_region& region, const task_memory& memory) const noexcept {
+    const std::size_t stride = padded_pixels_;
+    const std::size_t pixels = region.rows;
+    for (std::size_t channel = 0; channel < region.columns; channel += lanes<Arch>) {
+      const auto initial = load_int32(initial_.in(memory.packed) + region.first_column + channel, Arch{});
+      const std::int32_t* source = channel_sums_.in(memory.scratch) + channel * stride;
+      std::int32_t* target = sums_.in(memory.scratch) + channel;
+      for (std::size_t pixel = 0; pixel < pixels; pixel += 4, target += 4 * block_channels) {
+        const auto sums = load_columns([&](std::size_t i) { return source + i * stride + pixel; }, Arch{});
+        store_rows<Arch>({sums[0] + initial, sums[1] + initial, sums[2] + initial, sums[3] + initial}, target,
+                         block_channels);
+      }
+    }
+  }
+
+  std::size_t group_outputs_;
+  std::size_t run_length_;
+  box_grid<Arch> grid_;
+  step_order order_;
+  task_split tasks_;
+  std::size_t panel_bytes_;
+  std::size_t padded_pixels_;
+
+  memory_layout packed_;
+  section<std::uint32_t> pixel_offsets_;
+  section<std::uint32_t> patch_offsets_;
+  section<std::uint32_t> channel_offsets_;
+  section<std::uint32_t> weight_offsets_;
+  section<std::int32_t> initial_;
+  section<byte_word> weights_;
+  section<std::uint32_t> first_outliers_;
+  section<outlier> outliers_;
+
+  memory_layout scratch_;
+  section<std::byte> staged_;
+  section<std::byte> panels_;
+  section<std::int32_t> channel_sums_;
+  section<std::int32_t> sums_;
+};
+
+}  // namespace requant::detail::inline REQUANT_TARGET::dense
+
+// ---- requant/kernels/dense/winograd_transforms.hpp ----
+// Winograd's minimal filtering F(m, 3), scaled so that it is exact in integers.
+//
+// In one dimension, m outputs are output(weights(g) * input(d)) / scale, with * taken element by element. Two
+// dimensions apply each transform to rows and then to columns. Sums may wrap modulo 2^32, as long as the true result is
+// within `largest_sum`.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+namespace requant::detail::inline REQUANT_TARGET::dense {
+
+template <std::size_t Outputs>
+struct winograd_transforms;
+
+/// 16 products for 4 outputs, in place of 36. The scale is 2 in each dimension.
+template <>
+struct winograd_transforms<2> {
+  static constexpr std::int64_t input_gain = 2 * 2;
+  static constexpr std::int64_t weight_gain = 3 * 3;
+  static constexpr std::int64_t largest_sum = (1 << 29) - 1;
+
+  static constexpr std::array<std::int32_t, 4> weights(const std::array<std::int32_t, 3>& g) noexcept {
+    return {2 * g[0], g[0] + g[1] + g[2], g[0] - g[1] + g[2], 2 * g[2]};
+  }
+
+  template <class T>
+  REQUANT_ALWAYS_INLINE static std::array<T, 4> input(const std::array<T, 4>& d) noexcept {
+    return {d[0] - d[2], d[1] + d[2], d[2] - d[1], d[1] - d[3]};
+  }
+
+  template <class T>
+  REQUANT_ALWAYS_INLINE static std::array<T, 2> output(const std::array<T, 4>& m) noexcept {
+    return {m[0] + m[1] + m[2], m[1] - m[2] - m[3]};
+  }
+
+  template <class Arch>
+  REQUANT_ALWAYS_INLINE static batch<std::int32_t, Arch> unscale(batch<std::uint32_t, Arch> sums) noexcept {
+    return reinterpret<std::int32_t>(sums) >> 2;
+  }
+};
+
+/// 36 products for 16 outputs, in place of 144. The scale is 24 in each dimension. The last weight would be 24 * g[2];
+/// a factor of 4 is moved from it into the output transform, so that int8 weights stay within int16.
+template <>
+struct winograd_transforms<4> {
+  static constexpr std::int64_t input_gain = 10 * 10;
+  static constexpr std::int64_t weight_gain = 12 * 12;
+  static constexpr std::int64_t largest_sum = (1 << 25) - 1;
+
+  static constexpr std::array<std::int32_t, 6> weights(const std::array<std::int32_t, 3>& g) noexcept {
+    return {6 * g[0],
+            -4 * (g[0] + g[1] + g[2]),
+            -4 * (g[0] - g[1] + g[2]),
+            g[0] + 2 * g[1] + 4 * g[2],
+            g[0] - 2 * g[1] + 4 * g[2],
+            6 * g[2]};
+  }
+
+  template <class T>
+  REQUANT_ALWAYS_INLINE static std::array<T, 6> input(const std::array<T, 6>& d) noexcept {
+    const T even = d[4] - d[2];
+    const T odd = d[3] - d[1];
+    const T far_even = d[4] - (d[2] << 2);
+    const T far_odd = d[3] - (d[1] << 2);
+    return {((d[0] - d[2]) << 2) + even, far_even + far_odd, far_even - far_odd,
+            even + (odd + odd),          even - (odd + odd), d[5] - d[3] - (odd << 2)};
+  }
+
+  template <class T>
+  REQUANT_ALWAYS_INLINE static std::array<T, 4> output(const std::array<T, 6>& m) noexcept {
+    const T near_sum = m[1] + m[2];
+    const T near_difference = m[1] - m[2];
+    const T far_sum = m[3] + m[4];
+    const T far_difference = (m[3] - m[4]) << 1;
+    return {m[0] + near_sum + far_sum, near_difference + far_difference, near_sum + (far_sum << 2),
+            near_difference + ((far_difference + m[5]) << 2)};
+  }
+
+  /// 24 * 24 = 9 * 64, and 9 has an inverse modulo 2^32.
+  template <class Arch>
+  REQUANT_ALWAYS_INLINE static batch<std::int32_t, Arch> unscale(batch<std::uint32_t, Arch> sums) noexcept {
+    constexpr std::uint32_t ninth = 954'437'177;
+    static_assert(9 * ninth == 1);
+    return reinterpret<std::int32_t>(sums * ninth) >> 6;
+  }
+};
+
+}  // namespace requant::detail::inline REQUANT_TARGET::dense
+
+// ---- requant/kernels/dense/winograd.hpp ----
+// 3x3 convolutions of stride 1 by Winograd's minimal filtering, with exact sums.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <utility>
+
+namespace requant::detail::inline REQUANT_TARGET::dense {
+
+/// The output is cut into squares of `Side` by `Side` pixels. The input of each is transformed to `points` values for
+/// each channel; each point is then a matrix product of its own, squares by channels; and the products are transformed
+/// back.
+template <std::size_t Side, vector_architecture Arch>
+class winograd_kernel {
+  using transforms = winograd_transforms<Side>;
+
+ public:
+  static constexpr std::size_t span = Side + 2;
+  static constexpr std::size_t points = span * span;
+
+  /// Whether the shape fits, the transformed operands fit int16, and no input can take a sum past its bound.
+  static constexpr bool applies(const layer& source, const layer_bounds& bounds) noexcept {
+    const auto fits = [](const window_axis& axis) {
+      return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
+    };
+    const window& space = source.shape.space;
+    const std::int64_t inputs = magnitude(source.input.relative_to(source.input.zero_point));
+    return fits(space.height) && fits(space.width) && space.depth.kernel == 1 &&
+           inputs * transforms::input_gain <= INT16_MAX &&
+           magnitude(bounds.weights) * transforms::weight_gain <= INT16_MAX &&
+           bounds.products <= transforms::largest_sum && !bounds.needs_int64();
+  }
+
+  explicit winograd_kernel(const layer& source) noexcept
+      : space_(source.shape.space),
+        group_inputs_(source.shape.group_inputs()),
+        group_outputs_(source.shape.group_outputs()),
+        grid_(squares_of(source.shape), stager<Arch>::to_int16(source.input), squares_in_box(source.shape), tile_rows),
+        tasks_(source, grid_.boxes(), width),
+        group_panels_(ceil_div(group_outputs_, width)),
+        point_inputs_(round_up(group_inputs_, input_lanes::size)),
+        point_weights_(round_up(group_inputs_, 2) * width) {
+    const std::size_t squares = grid_.box_pixels();
+    rows_ = packed_.add<std::uint32_t>(squares);
+    steps_ = packed_.add<std::uint32_t>(ceil_div(group_inputs_, 2));
+    bias_ = packed_.add<std::int32_t>(source.shape.output_channels);
+    weights_ = packed_.add<std::int16_t>(source.shape.groups * group_panels_ * points * point_weights_);
+    staged_ = scratch_.add<std::byte>(grid_.box_bytes());
+    inputs_ = scratch_.add<std::int16_t>(squares * square_inputs());
+    products_ = scratch_.add<std::int32_t>(squares_at_once() * points * width);
+    sums_ = scratch_.add<std::int32_t>(squares * Side * Side * width);
+  }
+
+  std::string_view name() const noexcept { return Side == 2 ? "winograd-2x2" : "winograd-4x4"; }
+  bool has_wide_sums() const noexcept { return false; }
+  std::size_t group_columns() const noexcept { return group_outputs_; }
+  std::size_t packed_bytes() const noexcept { return packed_.bytes(); }
+  std::size_t scratch_bytes() const noexcept { return scratch_.bytes(); }
+  std::size_t tasks() const noexcept { return tasks_.count(); }
+
+  /// `packed` starts as zeros.
+  void pack(const layer& source, std::byte* packed) const noexcept {
+    for (std::size_t square = 0; square < rows_.count; ++square) {
+      rows_.in(packed)[square] = static_cast<std::uint32_t>(square * square_inputs() * sizeof(std::int16_t));
+    }
+    for (std::size_t step = 0; step < steps_.count; ++step) {
+      steps_.in(packed)[step] = static_cast<std::uint32_t>(step * word_bytes);
+    }
+    for (std::size_t channel = 0; channel < bias_.count; ++channel) {
+      const std::size_t column = channel % group_outputs_;
+      const std::size_t panel = channel / group_outputs_ * group_panels_ + column / width;
+      bias_.in(packed)[channel] = static_cast<std::int32_t>(source.bias[channel]);
+      pack_column(source.weights_of(channel),
+                  weights_.in(packed) + panel * points * point_weights_ + column % width * 2);
+    }
+  }
+
+  void run(std::size_t index, const task_memory& memory, const sum_consumer& consumer) const noexcept {
+    const task_split::task task = tasks_.at(index);
+    const box part = grid_.at(task.box);
+    const std::size_t first_channel = task.group * group_outputs_;
+    transform_inputs(grid_.stage(part, task.group, memory.x, staged_.in(memory.scratch), sizeof(input_lanes)), part,
+                     inputs_.in(memory.scratch));
+
+    for (std::size_t column = task.first_column; column < task.end_column; column += width) {
+      multiply_panel(part, task.group * group_panels_ + column / width, first_channel + column, memory);
+      for_each_line(part, [&](std::size_t first_pixel, std::size_t pixels, std::size_t offset) {
+        consumer.store({{first_pixel, pixels, first_channel + column, std::min(width, task.end_column - column)},
+                        sums_.in(memory.scratch) + offset * width,
+                        width});
+      });
+    }
+    for_each_line(part, [&](std::size_t first_pixel, std::size_t pixels, std::size_t) {
+      consumer.finish({first_pixel, pixels, first_channel + task.first_column, task.end_column - task.first_column});
+    });
+  }
+
+ private:
+  using input_lanes = batch<std::int16_t, Arch>;
+  using product_lanes = batch<std::uint32_t, Arch>;  // unsigned, since they wrap
+
+  static constexpr std::size_t width = panel_columns<Arch>;
+
+  /// The convolution whose outputs are squares.
+  static constexpr convolution_shape squares_of(convolution_shape shape) noexcept {
+    for (window_axis* axis : {&shape.space.height, &shape.space.width}) {
+      *axis = {axis->input, ceil_div(axis->output, Side), span, Side, 1, axis->padding};
+    }
+    return shape;
+  }
+
+  /// Few enough squares to stay in the first-level cache, unless the weights are too large for the second: then as many
+  /// as the second holds, since each box reads all the weights.
+  static constexpr std::size_t squares_in_box(const convolution_shape& shape) noexcept {
+    constexpr std::size_t second_level_share = 256 << 10;
+    const std::size_t square_bytes = points * shape.group_inputs() * sizeof(std::int16_t);
+    const std::size_t fewest = Side == 2 ? 48 : 24;
+    if (square_bytes * shape.group_outputs() <= 2 * second_level_share) return fewest;
+    return std::clamp(second_level_share / square_bytes, fewest, 4 * fewest);
+  }
+
+  /// A spare cache line keeps the squares of a tile out of each other's cache sets.
+  constexpr std::size_t square_inputs() const noexcept {
+    return points * point_inputs_ + cache_line / sizeof(std::int16_t);
+  }
+
+  /// {make(0), ..., make(Count - 1)}
+  template <std::size_t Count>
+  REQUANT_ALWAYS_INLINE static auto tabulate(const auto& make) noexcept {
+    return [&]<std::size_t... Index>(std::index_sequence<Index...>) {
+      return std::array{make(Index)...};
+    }(std::make_index_sequence<Count>{});
+  }
+
+  /// Calls `store(row, column, value)` with each value of the two-dimensional transform of `load(row, column)`.
+  template <std::size_t In, std::size_t Out>
+  REQUANT_ALWAYS_INLINE static void transform_square(const auto& transform, const auto& load,
+                                                     const auto& store) noexcept {
+    std::array<std::array<decltype(load(0, 0)), Out>, In> half;
+#pragma GCC unroll 6
+    for (std::size_t row = 0; row < In; ++row) {
+      half[row] = transform(tabulate<In>([&](std::size_t column) { return load(row, column); }));
+    }
+#pragma GCC unroll 6
+    for (std::size_t column = 0; column < Out; ++column) {
+      const auto whole = transform(tabulate<In>([&](std::size_t row) { return half[row][column]; }));
+#pragma GCC unroll 6
+      for (std::size_t row = 0; row < Out; ++row) {
+        store(row, column, whole[row]);
+      }
+    }
+  }
+
+  [[gnu::flatten]] void pack_column(const channel_weights& weights, std::int16_t* column) const noexcept {
+    for (std::size_t input = 0; input < group_inputs_; ++input) {
+      std::int16_t* target = column + input / 2 * 2 * width + input % 2;
+      transform_square<3, span>(
+          [](const auto& line) { return transforms::weights(line); },
+          [&](std::size_t y, std::size_t x) { return weights[(y * 3 + x) * group_inputs_ + input]; },
+          [&](std::size_t y, std::size_t x, std::int32_t value) {
+            target[(y * span + x) * point_weights_] = static_cast<std::int16_t>(value);
+          });
+    }
+  }
+
+  /// To [square][point][channel].
+  [[gnu::flatten]] void transform_inputs(const std::byte* staged, const box& part,
+                                         std::int16_t* inputs) const noexcept {
+    const std::size_t row_bytes = grid_.row_bytes();
+    const std::size_t pixel_bytes = grid_.pixel_bytes();
+    const std::size_t channels = point_inputs_;
+    for (std::size_t square = 0; square < part.pixels(); ++square, inputs += square_inputs()) {
+      const std::byte* corner = staged + grid_.pixel_offset(square);
+      for (std::size_t channel = 0; channel < channels; channel += input_lanes::size) {
+        const std::byte* source = corner + channel * sizeof(std::int16_t);
+        transform_square<span, span>([](const auto& line) { return transforms::input(line); },
+                                     [&](std::size_t y, std::size_t x) {
+                                       return load_bytes<std::int16_t, Arch>(source + y * row_bytes + x * pixel_bytes);
+                                     },
+                                     [&](std::size_t y, std::size_t x, input_lanes value) {
+                                       value.store_unaligned(inputs + (y * span + x) * channels + channel);
+                                     });
+      }
+    }
+  }
+
+  /// With many channels a panel's weights outgrow the caches, so each point's are used for the whole box as they pass.
+  constexpr bool streams_weights() const noexcept { return group_inputs_ >= 128; }
+  constexpr std::size_t squares_at_once() const noexcept { return streams_weights() ? grid_.box_pixels() : tile_rows; }
+
+  /// Otherwise the tile loop sees each point as a panel with its own left operand.
+  void multiply_points(tile_job job) const noexcept {
+    if (!streams_weights()) return multiply_tiles<int16_pairs<std::int16_t, Arch>, Arch>(job);
+    job.columns = width;
+    job.upcoming_row_bytes = ceil_div(job.right_panel_bytes, job.rows.size());
+    for (std::size_t point = 0; point < points; ++point) {
+      job.upcoming = job.right + job.right_panel_bytes;
+      multiply_tiles<streamed_pairs<Arch>, Arch>(job);
+      job.left += job.left_panel_bytes;
+      job.right = job.upcoming;
+      job.sums += width;
+    }
+  }
+
+  /// The sums of a box for one panel of channels.
+  void multiply_panel(const box& part, std::size_t panel, std::size_t channel,
+                      const task_memory& memory) const noexcept {
+    tile_job job{
+        .left = reinterpret_cast<const std::byte*>(inputs_.in(memory.scratch)),
+        .steps = steps_.all(memory.packed),
+        .left_panel_bytes = point_inputs_ * sizeof(std::int16_t),
+        .right = reinterpret_cast<const std::byte*>(weights_.in(memory.packed) + panel * points * point_weights_),
+        .right_panel_bytes = point_weights_ * sizeof(std::int16_t),
+        .columns = points * width,
+        .sums = products_.in(memory.scratch),
+        .stride = points * width};
+    std::size_t across = 0;
+    std::int32_t* sums = sums_.in(memory.scratch);
+    const std::size_t line = part.width * Side * width;
+    for (std::size_t first = 0; first < part.pixels(); first += squares_at_once()) {
+      job.rows = rows_.all(memory.packed).subspan(first, std::min(squares_at_once(), part.pixels() - first));
+      multiply_points(job);
+      for (std::size_t i = 0; i < job.rows.size(); ++i) {
+        transform_products(job.sums + i * job.stride, bias_.in(memory.packed) + channel, sums + across * Side * width,
+                           line);
+        if (++across == part.width) {
+          across = 0;
+          sums += Side * line;
+        }
+      }
+    }
+  }
+
+  /// One square, from [point][channel] to [row][column][channel] with rows `line` apart.
+  [[gnu::flatten]] static void transform_products(const std::int32_t* products, const std::int32_t* bias,
+                                                  std::int32_t* sums, std::size_t line) noexcept {
+    for (std::size_t channel = 0; channel < width; channel += lanes<Arch>) {
+      const auto initial = load_int32(bias + channel, Arch{});
+      transform_square<span, Side>(
+          [](const auto& values) { return transforms::output(values); },
+          [&](std::size_t y, std::size_t x) {
+            return reinterpret<std::uint32_t>(load_int32(products + (y * span + x) * width + channel, Arch{}));
+          },
+          [&](std::size_t y, std::size_t x, product_lanes value) {
+            (transforms::unscale(value) + initial).store_unaligned(sums + y * line + x * width + channel);
+          });
+    }
+  }
+
+  /// Calls `action(first pixel, pixels, offset within the box)` for each run of a box's pixels that is contiguous in
+  /// the output, leaving out those of squares that overhang it.
+  void for_each_line(const box& part, const auto& action) const noexcept {
+    const std::size_t output_width = space_.width.output;
+    const std::size_t height = std::min(part.height * Side, space_.height.output - part.y * Side);
+    const std::size_t length = std::min(part.width * Side, output_width - part.x * Side);
+    const std::size_t plane = part.image * space_.depth.output + part.z;
+    const std::size_t first = (plane * space_.height.output + part.y * Side) * output_width + part.x * Side;
+    if (part.width * Side == output_width && length == output_width) return action(first, height * length, 0);
+    for (std::size_t row = 0; row < height; ++row) {
+      action(first + row * output_width, length, row * part.width * Side);
+    }
+  }
+
+  window space_;
+  std::size_t group_inputs_;
+  std::size_t group_outputs_;
+  box_grid<Arch> grid_;
+  task_split tasks_;
+  std::size_t group_panels_;
+  std::size_t point_inputs_;   ///< elements of a transformed input, for one square and one point
+  std::size_t point_weights_;  ///< elements of the transformed weights, for one panel and one point
+
+  memory_layout packed_;
+  section<std::uint32_t> rows_;
+  section<std::uint32_t> steps_;
+  section<std::int32_t> bias_;
+  section<std::int16_t> weights_;
+
+  memory_layout scratch_;
+  section<std::byte> staged_;
+  section<std::int16_t> inputs_;
+  section<std::int32_t> products_;
+  section<std::int32_t> sums_;
+};
+
+}  // namespace requant::detail::inline REQUANT_TARGET::dense
+
+// ---- requant/kernels/dense/choice.hpp ----
+// Chooses a kernel from a layer's shape and weights. Nothing is timed, so the choice is the same on every machine.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+namespace requant::detail::inline REQUANT_TARGET::dense {
+
+enum class kernel_kind : std::uint8_t { direct, depthwise, panel, split, winograd_2, winograd_4 };
+
+struct method {
+  kernel_kind kind = kernel_kind::direct;
+  std::size_t run_length = 0;  ///< of byte products; 0 if the kernel multiplies int16
+  std::uint64_t cost = 0;      ///< an estimate, in hundredths of a cycle
+};
+
+/// Lists the exact methods for a layer. The constants are hundredths of a cycle for one batch, fitted on a Zen 3 core.
+template <vector_architecture Arch>
+class method_survey {
+ public:
+  constexpr method_survey(const layer& source, const layer_bounds& bounds) noexcept
+      : layer_(source),
+        bounds_(bounds),
+        pixels_(source.shape.batch * source.shape.space.output_pixels()),
+        channel_batches_(source.shape.groups * ceil_div(source.shape.group_outputs(), lanes<Arch>)) {}
+
+  void for_each(function_ref<void(const method&)> offer) const noexcept {
+    if (depthwise_kernel<Arch>::applies(layer_.shape)) return offer({kernel_kind::depthwise});
+    offer({kernel_kind::panel, 0, panel_cost(0)});
+    if (winograd_kernel<2, Arch>::applies(layer_, bounds_)) offer({kernel_kind::winograd_2, 0, winograd_cost<2>()});
+    if (winograd_kernel<4, Arch>::applies(layer_, bounds_)) offer({kernel_kind::winograd_4, 0, winograd_cost<4>()});
+    if (!multiplies_bytes()) return;
+    if constexpr (byte_products<Arch> == byte_product_kind::exact_quads) {
+      offer({kernel_kind::panel, 1, panel_cost(1)});
+    } else if constexpr (byte_products<Arch> == byte_product_kind::int16_pairs) {
+      bool is_safe = false;  // and if a run is safe, so are its halves
+      const std::size_t longest = bounds_.weights_fit(qint<4>::codes) ? longest_run : longest_split_run;
+      for (std::size_t run_length = longest; run_length > 0; run_length /= 2) {
+        is_safe = is_safe || has_no_outliers(run_length);
+        if (is_safe) {
+          offer({kernel_kind::panel, run_length, panel_cost(run_length)});
+        } else if (run_length <= longest_split_run) {
+          offer({kernel_kind::split, run_length, split_cost(run_length)});
+        }
+      }
+    }
+  }
+
+ private:
+  static constexpr std::uint64_t weight_byte_cost = 12;  // to stream it from beyond the second-level cache
+
+  /// One step of the tile loop.
+  static constexpr std::uint64_t step_cost(std::size_t run_length) noexcept {
+    if (run_length == 0) return 63 * pair_instructions<Arch>;
+    if (byte_products<Arch> == byte_product_kind::exact_quads) return 63;
+    return run_length == 1 ? 102 : 64 + 38 / run_length;
+  }
+
+  constexpr bool multiplies_bytes() const noexcept {
+    return layer_.input.element_bytes() == 1 && bounds_.weights_fit(qint<8>::codes) && !bounds_.needs_int64();
+  }
+
+  /// Outliers are estimated from about 16 channels.
+  constexpr std::size_t sampling() const noexcept { return ceil_div(layer_.shape.output_channels, 16); }
+
+  bool has_no_outliers(std::size_t run_length) const noexcept {
+    const step_order order = panel_kernel<Arch>(layer_, bounds_, run_length).order();
+    const outlier_splitter splitter(layer_.input, run_length);
+    return splitter.count(layer_, order, sampling()) == 0 && splitter.count(layer_, order) == 0;
+  }
+
+  std::uint64_t panel_cost(std::size_t run_length) const noexcept {
+    const std::size_t steps = panel_kernel<Arch>(layer_, bounds_, run_length).order().steps();
+    const std::uint64_t tile_cost = run_length > 2 ? 150 : 0;
+    return pixels_ * channel_batches_ * (steps * step_cost(run_length) + tile_cost) +
+           layer_.shape.weight_size() * weight_byte_cost;
+  }
+
+  std::uint64_t split_cost(std::size_t run_length) const noexcept {
+    constexpr std::uint64_t outlier_cost = 215;
+    constexpr std::uint64_t transpose_cost = 250;
+    const box_grid<Arch> grid = split_kernel<Arch>::grid_for(layer_);
+    const step_order order(grid, split_kernel<Arch>::read_bytes, run_length);
+    const std::size_t channels = layer_.shape.output_channels;
+    const std::size_t outliers = outlier_splitter(layer_.input, run_length).count(layer_, order, sampling()) *
+                                 channels / ceil_div(channels, sampling());
+    std::uint64_t pixel_batches = 0;
+    for (std::size_t index = 0; index < grid.boxes(); ++index) {
+      pixel_batches += ceil_div(grid.at(index).pixels(), lanes<Arch>);
+    }
+    const std::uint64_t transposed = layer_.shape.groups * order.steps() + channel_batches_ * lanes<Arch>;
+    const std::uint64_t tile_cost = run_length > 2 ? 150 : 0;
+    return pixel_batches * (channels * (order.steps() * step_cost(run_length) + tile_cost) + outliers * outlier_cost +
+                            transposed * transpose_cost) +
+           layer_.shape.weight_size() * weight_byte_cost;
+  }
+
+  template <std::size_t Side>
+  std::uint64_t winograd_cost() const noexcept {
+    constexpr std::uint64_t input_cost = 250;
+    constexpr std::uint64_t output_cost = 200;
+    constexpr std::size_t points = winograd_kernel<Side, Arch>::points;
+    const convolution_shape& shape = layer_.shape;
+    const std::size_t squares = shape.batch * shape.space.depth.output * ceil_div(shape.space.height.output, Side) *
+                                ceil_div(shape.space.width.output, Side);
+    const std::size_t inputs = shape.group_inputs();
+    const std::size_t batches = shape.groups * 2 * ceil_div(shape.group_outputs(), panel_columns<Arch>);
+    const std::uint64_t point_cost = batches * (ceil_div(inputs, 2) * step_cost(0) + output_cost) +
+                                     shape.groups * ceil_div(inputs, panel_columns<Arch>) * input_cost;
+    return points * (squares * point_cost + inputs * shape.output_channels * sizeof(std::int16_t) * weight_byte_cost);
+  }
+
+  const layer& layer_;
+  const layer_bounds& bounds_;
+  std::uint64_t pixels_;
+  std::uint64_t channel_batches_;
+};
+
+/// The cheapest method. Ties go to the first on offer.
+template <architecture Arch>
+method choose_method(const layer& source, const layer_bounds& bounds) noexcept {
+  method best{.cost = UINT64_MAX};
+  if constexpr (vector_architecture<Arch>) {
+    if (source.shape.weight_size() == 0 || source.shape.input_size() == 0) return best;
+    method_survey<Arch>(source, bounds).for_each([&](const method& offered) {
+      if (offered.cost < best.cost) best = offered;
+    });
+  }
+  return best;
+}
+
+}  // namespace requant::detail::inline REQUANT_TARGET::dense
+
+// ---- requant/kernels/dense/direct.hpp ----
+// The scalar convolution: the definition of the sums that every other kernel must equal.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace requant::detail::inline REQUANT_TARGET::dense {
+
+/// Gathers the patch of each output pixel and multiplies it by the weights of each channel.
+class direct_kernel {
+ public:
+  direct_kernel(const layer& source, const layer_bounds& bounds) noexcept
+      : shape_(source.shape),
+        input_(source.input),
+        is_wide_(bounds.needs_int64()),
+        weights_(packed_.add<std::int32_t>(shape_.weight_size())),
+        bias_(packed_.add<std::int64_t>(shape_.output_channels)),
+        patch_(scratch_.add<std::int32_t>(shape_.terms())),
+        sums_(scratch_.add<std::int64_t>(task_pixels * shape_.output_channels)) {}
+
+  std::string_view name() const noexcept { return "direct"; }
+  bool has_wide_sums() const noexcept { return is_wide_; }
+  std::size_t group_columns() const noexcept { return shape_.output_channels; }
+  std::size_t packed_bytes() const noexcept { return packed_.bytes(); }
+  std::size_t scratch_bytes() const noexcept { return scratch_.bytes(); }
+  std::size_t tasks() const noexcept { return ceil_div(pixels(), task_pixels); }
+
+  void set_rows(std::size_t rows) noexcept { shape_.space.width = {.input = rows, .output = rows}; }
+
+  void pack(const layer& source, std::byte* packed) const noexcept {
+    std::int32_t* weight = weights_.in(packed);
+    for (std::size_t channel = 0; channel < shape_.output_channels; ++channel) {
+      const channel_weights row = source.weights_of(channel);
+      for (std::size_t term = 0; term < patch_.count; ++term) {
+        *weight++ = row[term];
+      }
+      bias_.in(packed)[channel] = source.bias[channel];
+    }
+  }
+
+  void run(std::size_t task, const task_memory& memory, const sum_consumer& consumer) const noexcept {
+    const std::size_t first = task * task_pixels;
+    const output_region region{first, std::min(task_pixels, pixels() - first), 0, shape_.output_channels};
+    if (is_wide_) {
+      sum<std::uint64_t>(region, memory);
+    } else {
+      sum<std::uint32_t>(region, memory);
+    }
+    consumer.store({region, sums_.in(memory.scratch), shape_.output_channels});
+    consumer.finish(region);
+  }
+
+ private:
+  static constexpr std::size_t task_pixels = 16;
+
+  std::size_t pixels() const noexcept { return shape_.batch * shape_.space.output_pixels(); }
+
+  /// `Sum` is unsigned so that partial sums may wrap.
+  template <class Sum>
+  void sum(const output_region& region, const task_memory& memory) const noexcept {
+    const std::size_t terms = patch_.count;
+    const std::size_t group_outputs = shape_.group_outputs();
+    std::int32_t* patch = patch_.in(memory.scratch);
+    auto* sums = reinterpret_cast<Sum*>(sums_.in(memory.scratch));
+    for (std::size_t pixel = region.first_row; pixel < region.first_row + region.rows; ++pixel) {
+      for (std::size_t group = 0; group < shape_.groups; ++group) {
+        gather(memory.x, pixel, group, patch);
+        for (std::size_t channel = group * group_outputs; channel < (group + 1) * group_outputs; ++channel) {
+          const std::int32_t* weights = weights_.in(memory.packed) + channel * terms;
+          auto total = static_cast<Sum>(bias_.in(memory.packed)[channel]);
+          for (std::size_t term = 0; term < terms; ++term) {
+            total += static_cast<Sum>(patch[term]) * static_cast<Sum>(weights[term]);
+          }
+          *sums++ = total;
+        }
+      }
+    }
+  }
+
+  /// The terms of one output pixel, less the zero point.
+  void gather(const std::byte* x, std::size_t pixel, std::size_t group, std::int32_t* patch) const noexcept {
+    const auto& [depth, height, width] = shape_.space;
+    const integer_view codes(x, input_.type);
+    const std::size_t channels = shape_.group_inputs();
+    const std::size_t row = pixel / width.output;
+    const std::size_t plane = row / height.output;
+    const std::size_t image = plane / depth.output;
+    for (std::size_t tap_z = 0; tap_z < depth.kernel; ++tap_z) {
+      const std::size_t z = depth.source(plane % depth.output, tap_z);
+      for (std::size_t tap_y = 0; tap_y < height.kernel; ++tap_y) {
+        const std::size_t y = height.source(row % height.output, tap_y);
+        for (std::size_t tap_x = 0; tap_x < width.kernel; ++tap_x) {
+          const std::size_t column = width.source(pixel % width.output, tap_x);
+          const bool is_inside = z < depth.input && y < height.input && column < width.input;
+          const std::size_t source = ((image * depth.input + z) * height.input + y) * width.input + column;
+          const std::size_t first = source * shape_.input_channels + group * channels;
+          for (std::size_t channel = 0; channel < channels; ++channel) {
+            *patch++ = is_inside ? static_cast<std::int32_t>(codes[first + channel]) - input_.zero_point : 0;
+          }
+        }
+      }
+    }
+  }
+
+  convolution_shape shape_;
+  input_format input_;
+  bool is_wide_;
+  memory_layout packed_;
+  memory_layout scratch_;
+  section<std::int32_t> weights_;
+  section<std::int64_t> bias_;
+  section<std::int32_t> patch_;
+  section<std::int64_t> sums_;
+};
+
+}  // namespace requant::detail::inline REQUANT_TARGET::dense
+
+// ---- requant/simd/unordered_product.hpp ----
+// `multiply_high` for results that are soon narrowed to bytes, and may be out of order until then.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+template <class Arch>
+class unordered_multiplier {
+ public:
+  using lanes = int32_lanes<Arch>;
+
+  /// Which element's product a lane holds.
+  static constexpr std::size_t element_in(std::size_t lane) noexcept { return lane; }
+
+  REQUANT_ALWAYS_INLINE explicit unordered_multiplier(const std::int32_t* factors) noexcept
+      : factors_(load_int32(factors, Arch{})) {}
+
+  /// floor(numbers[i] * factors[i] / 2^32). It may read one number past the batch.
+  REQUANT_ALWAYS_INLINE lanes operator()(const std::int32_t* numbers) const noexcept {
+    return multiply_high(load_int32(numbers, Arch{}), factors_);
+  }
+
+  /// `narrow`, with the elements back in order.
+  REQUANT_ALWAYS_INLINE static batch<std::uint8_t, Arch> to_bytes(lanes a, lanes b, lanes c, lanes d) noexcept {
+    return narrow<std::uint8_t>(a, b, c, d);
+  }
+
+ private:
+  lanes factors_;
+};
+
+#if defined(__AVX2__)
+/// The multiplication takes only even lanes. A second load, one element on, brings the odd ones there with no shuffle,
+/// and one shuffle gathers the high halves of both, with the middle two of each four swapped.
+template <>
+class unordered_multiplier<xsimd::avx2> {
+ public:
+  using lanes = int32_lanes<xsimd::avx2>;
+
+  static constexpr std::size_t element_in(std::size_t lane) noexcept {
+    return lane % 4 == 1 || lane % 4 == 2 ? lane ^ 3U : lane;
+  }
+
+  REQUANT_ALWAYS_INLINE explicit unordered_multiplier(const std::int32_t* factors) noexcept
+      : even_(lanes::load_unaligned(factors)), odd_(_mm256_srli_epi64(even_, 32)) {}
+
+  REQUANT_ALWAYS_INLINE lanes operator()(const std::int32_t* numbers) const noexcept {
+    const __m256 even = _mm256_castsi256_ps(_mm256_mul_epi32(lanes::load_unaligned(numbers), even_));
+    const __m256 odd = _mm256_castsi256_ps(_mm256_mul_epi32(lanes::load_unaligned(numbers + 1), odd_));
+    return _mm256_castps_si256(_mm256_shuffle_ps(even, odd, _MM_SHUFFLE(3, 1, 3, 1)));
+  }
+
+  REQUANT_ALWAYS_INLINE static batch<std::uint8_t, xsimd::avx2> to_bytes(lanes a, lanes b, lanes c, lanes d) noexcept {
+    const __m128i swap = _mm_setr_epi8(0, 2, 1, 3, 4, 6, 5, 7, 8, 10, 9, 11, 12, 14, 13, 15);
+    return _mm256_shuffle_epi8(narrow<std::uint8_t>(a, b, c, d), _mm256_broadcastsi128_si256(swap));
+  }
+
+ private:
+  lanes even_;
+  lanes odd_;
+};
+#endif
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
+// ---- requant/kernels/dense/output_stage.hpp ----
+// Turns blocks of sums into codes: a multiplier for each channel, the zero point, and a clamp.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <memory>
+#include <numeric>
+#include <span>
+#include <type_traits>
+
+namespace requant::detail::inline REQUANT_TARGET::dense {
+
+/// code = clamp(rescale(sum, the channel's multiplier) + zero point), stored in `element_bytes`.
+struct output_format {
+  std::size_t element_bytes = 1;
+  output_codes encoding;
+  rounding rounds = rounding::ties_up;
+};
+
+/// A rectangle of sums and the codes that they become.
+template <class Code>
+struct strips {
+  const std::int32_t* sums;
+  std::size_t sum_stride;
+  Code* codes;
+  std::size_t code_stride;
+  std::size_t rows;
+  std::size_t columns;
+};
+
+/// The usual case at its fastest: two batches of columns become bytes, rounding ties up, with ratios in [2^-22, 1/4).
+/// One addition then serves the rounding and the zero point:
+///   code - lowest = (high half of sum * mantissa + offset) >> shift.
+template <class Arch>
+class byte_strip {
+ public:
+  using lanes = int32_lanes<Arch>;
+  static constexpr std::size_t columns = 2 * lanes::size;
+
+  constexpr byte_strip(std::span<const multiplier, columns> scales, const output_format& format) noexcept
+      : is_exact_(format.rounds == rounding::ties_up) {
+    constexpr std::int32_t longest_shift = 21;  // the high half is within 2^30, and the offset must be too
+    const auto zero_point = static_cast<std::int32_t>(format.encoding.zero_point - format.encoding.codes.min);
+    for (std::size_t i = 0; i < columns; ++i) {
+      const std::size_t column = i - i % lanes::size + product::element_in(i % lanes::size);
+      const auto scale = high_half_multiplier::of(scales[column], rounding::ties_up);
+      const std::int32_t shift = std::min(scale.right, longest_shift);
+      is_exact_ = is_exact_ && scale.gain == 1 && shift == scale.right;
+      mantissas_[column] = scale.mantissa;
+      offsets_[i] = (zero_point << shift) + (1 << (shift - 1));
+      shifts_[i] = shift;
+    }
+  }
+
+  /// Stores whole strips of `area` up to the first that is not such a case, and returns how many.
+  [[gnu::flatten, gnu::noinline]] static std::size_t store(const byte_strip* first, const strips<std::uint8_t>& area,
+                                                           code_range codes) noexcept {
+    const bytes highest(static_cast<std::uint8_t>(codes.max - codes.min));
+    const bytes lowest(static_cast<std::uint8_t>(codes.min));
+    if (codes == quint<8>::codes) return store_all(first, area, [](bytes saturated) { return saturated; });
+    return store_all(first, area, [=](bytes saturated) { return xsimd::min(saturated, highest) + lowest; });
+  }
+
+ private:
+  using bytes = batch<std::uint8_t, Arch>;
+  using product = unordered_multiplier<Arch>;
+
+  struct half {
+    product times_mantissa;
+    lanes offset;
+    lanes shift;
+    std::size_t column;
+
+    REQUANT_ALWAYS_INLINE half(const byte_strip& strip, std::size_t first) noexcept
+        : times_mantissa(&strip.mantissas_[first]),
+          offset(load_int32(&strip.offsets_[first], Arch{})),
+          shift(load_int32(&strip.shifts_[first], Arch{})),
+          column(first) {}
+
+    REQUANT_ALWAYS_INLINE lanes operator()(const std::int32_t* row) const noexcept {
+      return shift_right_lanes(times_mantissa(row + column) + offset, shift);
+    }
+  };
+
+  /// Two rows at a time. A last odd row is done twice.
+  REQUANT_ALWAYS_INLINE static std::size_t store_all(const byte_strip* first, const strips<std::uint8_t> area,
+                                                     const auto& finish) noexcept {
+    std::size_t index = 0;
+    for (; index < area.columns / columns && first[index].is_exact_; ++index) {
+      const half left(first[index], 0);
+      const half right(first[index], lanes::size);
+      const std::int32_t* sums = area.sums + index * columns;
+      std::uint8_t* codes = area.codes + index * columns;
+      for (const std::int32_t* end = sums + area.rows / 2 * 2 * area.sum_stride; sums != end;) {
+        const std::int32_t* next = sums + area.sum_stride;
+        store_halves(finish(product::to_bytes(left(sums), right(sums), left(next), right(next))), codes,
+                     codes + area.code_stride);
+        sums += 2 * area.sum_stride;
+        codes += 2 * area.code_stride;
+      }
+      if (area.rows % 2 != 0) {
+        store_halves(finish(product::to_bytes(left(sums), right(sums), left(sums), right(sums))), codes, codes);
+      }
+    }
+    return index;
+  }
+
+  alignas(sizeof(lanes)) std::array<std::int32_t, columns> mantissas_{};
+  std::array<std::int32_t, columns> offsets_{};  ///< this and the next are in the order of the products
+  std::array<std::int32_t, columns> shifts_{};
+  bool is_exact_;
+};
+
+/// The type of the output and its rounding are picked once for each block, so no kernel is a template on them.
+///
+/// Vectors work down strips of two batches, whose multipliers stay in registers. Where the channels are not a whole
+/// number of strips, a block of whole rows is read as fewer and longer rows that are.
+template <architecture Arch>
+class output_stage {
+ public:
+  /// `group_columns` divides `channels`; no block straddles two groups.
+  constexpr output_stage(const output_format& format, std::size_t channels, std::size_t group_columns,
+                         bool has_wide_sums) noexcept
+      : format_(format), channels_(channels), group_columns_(group_columns), has_wide_sums_(has_wide_sums) {
+    if constexpr (vector_architecture<Arch>) {
+      constexpr std::size_t longest_period = 1024;
+      const std::size_t period = std::lcm(channels, strip_columns());
+      period_ = group_columns == channels && period <= longest_period && !has_wide_sums ? period : group_columns;
+      group_strips_ = ceil_div(period_, strip_columns());
+      const std::size_t count = channels / group_columns * group_strips_;
+      quick_strips_ = packed_.add<std::byte>(format.element_bytes == 1 ? count * sizeof(byte_strip<Arch>) : 0);
+      rescalers_ = packed_.add<std::byte>(count * 2 * rescaler_bytes());
+      if (!has_wide_sums) return;
+    }
+    scales_ = packed_.add<multiplier>(channels);
+  }
+
+  std::size_t packed_bytes() const noexcept { return packed_.bytes(); }
+
+  /// `scales` holds one multiplier, or one for each channel.
+  void pack(std::span<const multiplier> scales, std::byte* packed) const noexcept {
+    const auto scale_of = [&](std::size_t channel) { return scales[scales.size() == 1 ? 0 : channel]; };
+    for (std::size_t channel = 0; channel < scales_.count; ++channel) {
+      std::construct_at(scales_.in(packed) + channel, scale_of(channel));
+    }
+    if constexpr (vector_architecture<Arch>) {
+      for (std::size_t index = 0; index < rescalers_.count / (2 * rescaler_bytes()); ++index) {
+        std::array<multiplier, strip_columns()> strip;
+        for (std::size_t i = 0; i < strip.size(); ++i) {
+          const std::size_t column = index % group_strips_ * strip.size() + i;
+          strip[i] = scale_of(index / group_strips_ * group_columns_ + column % group_columns_);
+        }
+        if (format_.element_bytes == 1) {
+          std::construct_at(reinterpret_cast<byte_strip<Arch>*>(quick_strips_.in(packed)) + index, strip, format_);
+        }
+        visit_rounding(format_.rounds, [&]<rounding Mode>(rounding_constant<Mode>) {
+          auto* pair = reinterpret_cast<vector_rescaler<Mode, Arch>*>(rescalers_.in(packed)) + 2 * index;
+          std::construct_at(pair, std::span(strip).first(strip.size() / 2));
+          std::construct_at(pair + 1, std::span(strip).last(strip.size() / 2));
+        });
+      }
+    }
+  }
+
+  /// `y` is the whole output, whose rows are `channels` apart.
+  void store(const sum_block& block, const std::byte* packed, std::byte* y) const noexcept {
+    if (format_.element_bytes == 1) {
+      store_as(block, packed, reinterpret_cast<std::uint8_t*>(y));
+    } else {
+      store_as(block, packed, reinterpret_cast<std::uint16_t*>(y));
+    }
+  }
+
+ private:
+  static constexpr std::size_t strip_columns() noexcept { return 2 * int32_lanes<Arch>::size; }
+
+  constexpr std::size_t rescaler_bytes() const noexcept {
+    return visit_rounding(format_.rounds,
+                          []<rounding Mode>(rounding_constant<Mode>) { return sizeof(vector_rescaler<Mode, Arch>); });
+  }
+
+  /// `Code` is unsigned. Vectors count codes from the lowest, saturate that, and add the lowest modulo `Code`'s range.
+  template <class Code>
+  void store_as(const sum_block& block, const std::byte* packed, Code* y) const noexcept {
+    Code* corner = y + block.region.first_row * channels_ + block.region.first_column;
+    if constexpr (vector_architecture<Arch>) {
+      has_wide_sums_ ? store_narrowed(block, packed, corner) : store_batches(block, packed, corner);
+    } else {
+      has_wide_sums_ ? store_singly<std::int64_t>(block, scales_.in(packed), corner)
+                     : store_singly<std::int32_t>(block, scales_.in(packed), corner);
+    }
+  }
+
+  /// Sums that could need 48 bits seldom need more than 32. Each tile of them that does not goes the way of int32.
+  template <class Code>
+  void store_narrowed(const sum_block& block, const std::byte* packed, Code* corner) const noexcept {
+    constexpr std::size_t side = 32;
+    std::array<std::int32_t, side * side> narrowed{};
+    const output_region& whole = block.region;
+    for (std::size_t row = 0; row < whole.rows; row += side) {
+      for (std::size_t column = 0; column < whole.columns; column += side) {
+        const output_region tile{whole.first_row + row, std::min(side, whole.rows - row), whole.first_column + column,
+                                 std::min(side, whole.columns - column)};
+        const auto* sums = static_cast<const std::int64_t*>(block.sums) + row * block.stride + column;
+        bool fits = true;
+        for (std::size_t i = 0; i < tile.rows && fits; ++i) {
+          fits = narrow_row(sums + i * block.stride, tile.columns, &narrowed[i * side]);
+        }
+        Code* codes = corner + row * channels_ + column;
+        if (fits) {
+          store_batches({tile, narrowed.data(), side}, packed, codes);
+        } else {
+          store_singly<std::int64_t>({tile, sums, block.stride}, scales_.in(packed), codes);
+        }
+      }
+    }
+  }
+
+  /// False if a sum is beyond int32.
+  static bool narrow_row(const std::int64_t* sums, std::size_t count, std::int32_t* narrowed) noexcept {
+    std::uint64_t raised = 0;
+    for (std::size_t i = 0; i < count; ++i) {
+      narrowed[i] = static_cast<std::int32_t>(sums[i]);
+      raised |= static_cast<std::uint64_t>(sums[i] - INT32_MIN);
+    }
+    return raised <= UINT32_MAX;
+  }
+
+  template <class Sum, class Code>
+  void store_singly(const sum_block& block, const multiplier* scales, Code* corner) const noexcept {
+    const output_format format = format_;
+    for (std::size_t row = 0; row < block.region.rows; ++row) {
+      const Sum* sums = static_cast<const Sum*>(block.sums) + row * block.stride;
+      for (std::size_t column = 0; column < block.region.columns; ++column) {
+        const std::int32_t value = rescale(sums[column], scales[block.region.first_column + column], format.rounds);
+        corner[row * channels_ + column] = format.encoding.encode<Code>(value);
+      }
+    }
+  }
+
+  template <class Code>
+  void store_batches(const sum_block& block, const std::byte* packed, Code* corner) const noexcept {
+    const auto* sums = static_cast<const std::int32_t*>(block.sums);
+    const output_region& region = block.region;
+    if (period_ > channels_ && region.columns == channels_ && block.stride == channels_) {
+      const std::size_t count = region.rows * channels_;
+      const std::size_t rest = count % period_;
+      store_strips<Code>({sums, period_, corner, period_, count / period_, period_}, packed, 0);
+      store_strips<Code>({sums + count - rest, 0, corner + count - rest, 0, 1, rest}, packed, 0);
+      return;
+    }
+    std::size_t strip = region.first_column / strip_columns();
+    if (group_columns_ < channels_) {
+      strip =
+          region.first_column / group_columns_ * group_strips_ + region.first_column % group_columns_ / strip_columns();
+    }
+    store_strips<Code>({sums, block.stride, corner, channels_, region.rows, region.columns}, packed, strip);
+  }
+
+  template <class Code>
+  void store_strips(strips<Code> area, const std::byte* packed, std::size_t index) const noexcept {
+    const auto skip = [&](std::size_t count) {
+      const std::size_t columns = std::min(count * strip_columns(), area.columns);
+      area.columns -= columns;
+      area.sums += columns;
+      area.codes += columns;
+      index += count;
+    };
+    while (area.rows > 0 && area.columns > 0) {
+      if constexpr (sizeof(Code) == 1) {
+        const auto* quick = reinterpret_cast<const byte_strip<Arch>*>(quick_strips_.in(packed));
+        skip(byte_strip<Arch>::store(quick + index, area, format_.encoding.codes));
+        if (area.columns == 0) return;
+      }
+      visit_rounding(format_.rounds, []<rounding Mode>(rounding_constant<Mode>) {
+        return &output_stage::store_strip<Mode, Code>;
+      })(area, rescalers_.in(packed), index, format_.encoding);
+      skip(1);
+    }
+  }
+
+  /// The general form: the first strip of `strip`, one row at a time.
+  template <rounding Mode, class Code>
+  [[gnu::flatten]] static void store_strip(const strips<Code>& strip, const std::byte* packed, std::size_t index,
+                                           const output_codes& encoding) noexcept {
+    using codes = batch<Code, Arch>;
+    const auto* pair = reinterpret_cast<const vector_rescaler<Mode, Arch>*>(packed) + 2 * index;
+    const vector_rescaler<Mode, Arch> rescale_left = pair[0];  // copies, which no store can seem to change
+    const vector_rescaler<Mode, Arch> rescale_right = pair[1];
+    const auto zero_point = static_cast<std::int32_t>(encoding.zero_point - encoding.codes.min);
+    const codes highest(static_cast<Code>(encoding.codes.max - encoding.codes.min));
+    const codes lowest(static_cast<Code>(encoding.codes.min));
+    const strips<Code> area = strip;
+    for (std::size_t row = 0; row < area.rows; ++row) {
+      const std::int32_t* sums = area.sums + row * area.sum_stride;
+      const auto left = rescale_left(load_int32(sums, Arch{})) + zero_point;
+      const auto right = rescale_right(load_int32(sums + strip_columns() / 2, Arch{})) + zero_point;
+      codes narrowed;
+      if constexpr (sizeof(Code) == 1) {
+        narrowed = narrow<Code>(left, right, left, right);
+      } else {
+        narrowed = narrow<Code>(left, right);
+      }
+      const codes finished = xsimd::min(narrowed, highest) + lowest;
+      if (area.columns >= codes::size && codes::size == strip_columns()) {
+        finished.store_unaligned(area.codes + row * area.code_stride);
+        continue;
+      }
+      std::array<Code, codes::size> buffer;
+      finished.store_unaligned(buffer.data());
+      if (area.columns >= strip_columns()) {
+        std::memcpy(area.codes + row * area.code_stride, buffer.data(), strip_columns() * sizeof(Code));
+      } else {
+        std::copy_n(buffer.data(), area.columns, area.codes + row * area.code_stride);
+      }
+    }
+  }
+
+  output_format format_;
+  std::size_t channels_;
+  std::size_t group_columns_;
+  bool has_wide_sums_;
+  std::size_t period_ = 0;  ///< how many columns of each group the rescalers cover
+  std::size_t group_strips_ = 0;
+  memory_layout packed_;
+  section<multiplier> scales_;
+  section<std::byte> quick_strips_;
+  section<std::byte> rescalers_;
+};
+
+}  // namespace requant::detail::inline REQUANT_TARGET::dense
+
+// ---- requant/kernels/dense/engine.hpp ----
+// A kernel and an output stage for one layer. Types are known only at run time, so it is compiled once for each
+// architecture.
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <span>
+#include <string_view>
+#include <type_traits>
+#include <variant>
+
+namespace requant::detail::inline REQUANT_TARGET::dense {
+
+/// The kernels of an architecture.
+template <class Arch>
+struct kernel_variant {
+  using type = std::variant<direct_kernel>;
+};
+
+template <vector_architecture Arch>
+struct kernel_variant<Arch> {
+  static constexpr bool splits = byte_products<Arch> == byte_product_kind::int16_pairs;
+
+  template <class... Extra>
+  using with = std::variant<direct_kernel, depthwise_kernel<Arch>, panel_kernel<Arch>, winograd_kernel<2, Arch>,
+                            winograd_kernel<4, Arch>, Extra...>;
+  using type = std::conditional_t<splits, with<split_kernel<Arch>>, with<>>;
+};
+
+/// It holds no pointer. Packed memory and scratch start on a cache line.
+template <architecture Arch>
+class engine {
+ public:
+  engine(const layer& source, const output_format& output) noexcept
+      : engine(source, layer_bounds::of(source), output) {}
+
+  engine(const layer& source, const layer_bounds& bounds, const output_format& output) noexcept
+      : engine(source, bounds, output, choose_method<Arch>(source, bounds)) {}
+
+  /// With a method that `method_survey` offers for this layer.
+  engine(const layer& source, const layer_bounds& bounds, const output_format& output, const method& chosen) noexcept
+      : kernel_(checked_kernel(source, bounds, chosen)),
+        stage_(output, source.shape.output_channels, ask([](const auto& kernel) { return kernel.group_columns(); }),
+               ask([](const auto& kernel) { return kernel.has_wide_sums(); })) {}
+
+  std::string_view name() const noexcept {
+    return ask([](const auto& kernel) { return kernel.name(); });
+  }
+
+  std::size_t packed_bytes() const noexcept {
+    return stage_.packed_bytes() + ask([](const auto& kernel) { return kernel.packed_bytes(); });
+  }
+
+  std::size_t scratch_bytes() const noexcept {
+    return ask([](const auto& kernel) { return kernel.scratch_bytes(); });
+  }
+
+  std::size_t tasks() const noexcept {
+    return ask([](const auto& kernel) { return kernel.tasks(); });
+  }
+
+  /// Makes a matrix product that is not depthwise take another count of rows, with the same packed memory.
+  void set_rows(std::size_t rows) noexcept {
+    std::visit(
+        [rows](auto& kernel) {
+          if constexpr (requires { kernel.set_rows(rows); }) kernel.set_rows(rows);
+        },
+        kernel_);
+  }
+
+  /// `source` is the layer that the engine was made for.
+  void pack(const layer& source, std::span<const multiplier> scales, std::byte* packed) const noexcept {
+    std::memset(packed, 0, packed_bytes());
+    stage_.pack(scales, packed);
+    ask([&](const auto& kernel) { kernel.pack(source, packed + stage_.packed_bytes()); });
+  }
+
+  /// Writes one task's part of `y`, and tells `finish` which that is.
+  void run(std::size_t task, const task_memory& memory, std::byte* y,
+           function_ref<void(const output_region&)> finish) const noexcept {
+    const auto store = [&](const sum_block& block) { stage_.store(block, memory.packed, y); };
+    const task_memory kernel_memory{memory.x, memory.packed + stage_.packed_bytes(), memory.scratch};
+    ask([&](const auto& kernel) { kernel.run(task, kernel_memory, {store, finish}); });
+  }
+
+  /// Whether sums are int64 and not int32.
+  bool has_wide_sums() const noexcept {
+    return ask([](const auto& kernel) { return kernel.has_wide_sums(); });
+  }
+
+  /// Hands one task's sums to `store` as they are, for a caller with an output stage of its own.
+  void run_sums(std::size_t task, const task_memory& memory,
+                function_ref<void(const sum_block&)> store) const noexcept {
+    const auto finish = [](const output_region&) {};
+    const task_memory kernel_memory{memory.x, memory.packed + stage_.packed_bytes(), memory.scratch};
+    ask([&](const auto& kernel) { kernel.run(task, kernel_memory, {store, finish}); });
+  }
+
+ private:
+  using any_kernel = typename kernel_variant<Arch>::type;
+
+  decltype(auto) ask(const auto& question) const noexcept { return std::visit(question, kernel_); }
+
+  static any_kernel make_kernel(const layer& source, const layer_bounds& bounds, const method& chosen) noexcept {
+    if constexpr (vector_architecture<Arch>) {
+      if (chosen.kind == kernel_kind::depthwise) return depthwise_kernel<Arch>(source, bounds);
+      if (chosen.kind == kernel_kind::panel) return panel_kernel<Arch>(source, bounds, chosen.run_length);
+      if (chosen.kind == kernel_kind::winograd_2) return winograd_kernel<2, Arch>(source);
+      if (chosen.kind == kernel_kind::winograd_4) return winograd_kernel<4, Arch>(source);
+      if constexpr (kernel_variant<Arch>::splits) {
+        if (chosen.kind == kernel_kind::split) return split_kernel<Arch>(source, chosen.run_length);
+      }
+    }
+    return direct_kernel(source, bounds);
+  }
+
+  /// A vast stride or dilation could stage more than 32-bit offsets reach; the direct kernel stages nothing.
+  static any_kernel checked_kernel(const layer& source, const layer_bounds& bounds, const method& chosen) noexcept {
+    constexpr std::size_t most_scratch = std::size_t{1} << 28;
+    const any_kernel wanted = make_kernel(source, bounds, chosen);
+    const std::size_t bytes = std::visit([](const auto& kernel) { return kernel.scratch_bytes(); }, wanted);
+    return bytes <= most_scratch ? wanted : direct_kernel(source, bounds);
+  }
+
+  any_kernel kernel_;
+  output_stage<Arch> stage_;
+};
+
+}  // namespace requant::detail::inline REQUANT_TARGET::dense
+
+// ---- requant/kernels/convolution.hpp ----
+// Convolutions and matrix products with constant weights, from codes to codes, with exact sums.
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+namespace requant::kernels::inline REQUANT_TARGET {
+
+/// A channel-last convolution of any `convolution_shape`, matrix products and depthwise ones among them.
+///
+/// The constructor picks the fastest kernel that no input can overflow, from the shape and the weights. The caller
+/// packs the weights once, into memory of its own, and then runs every task, in any order and on any thread. The bits
+/// depend on none of this, nor on `Arch`.
+template <quantized_type In, quantized_type Weight, quantized_type Out, arithmetic_policy A = arithmetic::exact,
+          architecture Arch = best_arch>
+class convolution {
+ public:
+  using parameters = convolution_parameters<In, Weight, Out>;
+
+  /// Keeps no reference to `given`.
+  explicit convolution(const parameters& given) noexcept
+      : shape_(given.shape),
+        engine_(layer_of(given), {sizeof(storage_t<Out>), {given.output_zero, given.output_codes}, A::rounds}) {}
+
+  /// The kernel that was chosen, such as "winograd-4x4".
+  std::string_view name() const noexcept { return engine_.name(); }
+
+  std::size_t packed_bytes() const noexcept { return engine_.packed_bytes() + alignment; }
+
+  /// What each thread needs.
+  std::size_t scratch_bytes() const noexcept { return engine_.scratch_bytes() + alignment; }
+
+  std::size_t tasks() const noexcept { return engine_.tasks(); }
+
+  /// `given` is what the constructor got. `packed` may start at any address, and must stay there.
+  void pack(const parameters& given, std::span<std::byte> packed) const noexcept {
+    REQUANT_ASSERT(given.shape == shape_ && packed.size() >= packed_bytes());
+    engine_.pack(layer_of(given), given.scales, aligned(packed.data()));
+  }
+
+  void run(std::size_t task, std::span<const storage_t<In>> x, std::span<const std::byte> packed,
+           std::span<storage_t<Out>> y, std::span<std::byte> scratch) const noexcept {
+    REQUANT_ASSERT(task < tasks() && x.size() == shape_.input_size() && y.size() == shape_.output_size());
+    REQUANT_ASSERT(packed.size() >= packed_bytes() && scratch.size() >= scratch_bytes());
+    engine_.run(task, {std::as_bytes(x).data(), aligned(packed.data()), aligned(scratch.data())},
+                std::as_writable_bytes(y).data(), [](const detail::dense::output_region&) {});
+  }
+
+  /// Runs every task on the calling thread.
+  void run(std::span<const storage_t<In>> x, std::span<const std::byte> packed, std::span<storage_t<Out>> y,
+           std::span<std::byte> scratch) const noexcept {
+    for (std::size_t task = 0, count = tasks(); task < count; ++task) {
+      run(task, x, packed, y, scratch);
+    }
+  }
+
+ private:
+  static constexpr std::size_t alignment = detail::dense::cache_line;
+
+  template <class Byte>
+  static Byte* aligned(Byte* memory) noexcept {
+    return memory + (-reinterpret_cast<std::uintptr_t>(memory) % alignment);
+  }
+
+  static detail::dense::layer layer_of(const parameters& given) noexcept {
+    REQUANT_ASSERT(given.is_consistent());
+    return {.shape = given.shape,
+            .input = {dtype_of<storage_t<In>>, In::codes, given.input_zero},
+            .weights = detail::dense::integer_view(given.weights),
+            .weight_zero_points = given.weight_zeros,
+            .bias = detail::dense::integer_view(given.bias),
+            .threads = given.threads};
+  }
+
+  convolution_shape shape_;
+  detail::dense::engine<Arch> engine_;
+};
+
+}  // namespace requant::kernels::inline REQUANT_TARGET
+
+// ---- requant/simd/greatest_lane.hpp ----
+// greatest_lane(a): the maximum over the lanes of a batch.
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+template <class T, class Arch>
+REQUANT_ALWAYS_INLINE T greatest_lane(batch<T, Arch> a) noexcept {
+  std::array<T, batch<T, Arch>::size> lanes;
+  a.store_unaligned(lanes.data());
+  T greatest = lanes[0];
+  for (const T lane : lanes) {
+    greatest = std::max(greatest, lane);
+  }
+  return greatest;
+}
+
+#if defined(__AVX2__)
+
+REQUANT_ALWAYS_INLINE std::uint16_t greatest_lane(batch<std::uint16_t, xsimd::avx2> a) noexcept {
+  const __m128i halves = _mm_max_epu16(_mm256_castsi256_si128(a), _mm256_extracti128_si256(a, 1));
+  // There is an instruction for the minimum only, so this takes that of the complements.
+  return static_cast<std::uint16_t>(~_mm_cvtsi128_si32(_mm_minpos_epu16(_mm_xor_si128(halves, _mm_set1_epi16(-1)))));
+}
+
+REQUANT_ALWAYS_INLINE std::uint8_t greatest_lane(batch<std::uint8_t, xsimd::avx2> a) noexcept {
+  const batch<std::uint16_t, xsimd::avx2> in_high_bytes = _mm256_max_epu8(a, _mm256_slli_epi16(a, 8));
+  return static_cast<std::uint8_t>(greatest_lane(in_high_bytes) >> 8);
+}
+
+#endif
+
+#if defined(__aarch64__)
+REQUANT_ALWAYS_INLINE std::uint8_t greatest_lane(batch<std::uint8_t, xsimd::neon64> a) noexcept { return vmaxvq_u8(a); }
+
+REQUANT_ALWAYS_INLINE std::uint16_t greatest_lane(batch<std::uint16_t, xsimd::neon64> a) noexcept {
+  return vmaxvq_u16(a);
+}
+
+REQUANT_ALWAYS_INLINE std::int32_t greatest_lane(batch<std::int32_t, xsimd::neon64> a) noexcept {
+  return vmaxvq_s32(a);
+}
+#endif
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
+// ---- requant/simd/fixed_lanes.hpp ----
+// A register of int32, with one lane on `scalar`, so that a fixed-point formula has one body for every architecture.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+template <architecture Arch>
+struct fixed_lanes {
+  using type = batch<std::int32_t, Arch>;
+  static constexpr std::size_t count = type::size;
+
+  REQUANT_ALWAYS_INLINE static type load(const std::int32_t* source) noexcept { return type::load_unaligned(source); }
+  REQUANT_ALWAYS_INLINE static void store(std::int32_t* target, type a) noexcept { a.store_unaligned(target); }
+
+  REQUANT_ALWAYS_INLINE static type min(type a, type b) noexcept { return xsimd::min(a, b); }
+  REQUANT_ALWAYS_INLINE static type max(type a, type b) noexcept { return xsimd::max(a, b); }
+  REQUANT_ALWAYS_INLINE static type high_product(type a, type b) noexcept { return multiply_high(a, b); }
+  REQUANT_ALWAYS_INLINE static type shift_right(type a, type counts) noexcept { return shift_right_lanes(a, counts); }
+
+  /// a * b modulo 2^32.
+  REQUANT_ALWAYS_INLINE static type low_product(type a, type b) noexcept {
+    return reinterpret<std::int32_t>(reinterpret<std::uint32_t>(a) * reinterpret<std::uint32_t>(b));
+  }
+
+  REQUANT_ALWAYS_INLINE static std::int32_t sum(type a) noexcept { return sum_lanes(a); }
+  REQUANT_ALWAYS_INLINE static std::int32_t greatest(type a) noexcept { return greatest_lane(a); }
+};
+
+template <>
+struct fixed_lanes<scalar> {
+  using type = std::int32_t;
+  static constexpr std::size_t count = 1;
+
+  static constexpr type load(const type* source) noexcept { return *source; }
+  static constexpr void store(type* target, type a) noexcept { *target = a; }
+
+  static constexpr type min(type a, type b) noexcept { return a < b ? a : b; }
+  static constexpr type max(type a, type b) noexcept { return a < b ? b : a; }
+  static constexpr type low_product(type a, type b) noexcept { return static_cast<type>(std::int64_t{a} * b); }
+  static constexpr type high_product(type a, type b) noexcept { return static_cast<type>((std::int64_t{a} * b) >> 32); }
+  static constexpr type shift_right(type a, type bits) noexcept { return a >> bits; }
+
+  static constexpr type sum(type a) noexcept { return a; }
+  static constexpr type greatest(type a) noexcept { return a; }
+};
+
+template <class Arch>
+using fixed_batch = typename fixed_lanes<Arch>::type;
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
+// ---- requant/kernels/code_blocks.hpp ----
+// Rows of codes as padded blocks of int32, so that a long formula is compiled once, and needs no scalar tail.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+/// Working values on the stack. The length is a multiple of every vector's, and holds the rows of most models whole.
+struct alignas(64) value_block : std::array<std::int32_t, 1024> {
+  static constexpr std::size_t length = 1024;
+};
+
+template <class Arch>
+struct block_reader {
+  dtype type;
+  std::int32_t zero_point = 0;
+
+  /// block[i] = codes[first + i] - zero_point for i < count, and `padding` in the rest of the last vector.
+  void operator()(const void* codes, std::size_t first, std::size_t count, value_block& block,
+                  std::int32_t padding = 0) const noexcept {
+    using lanes = fixed_lanes<Arch>;
+    if (count % lanes::count != 0) lanes::store(&block[count - count % lanes::count], fixed_batch<Arch>(padding));
+    widen_block<Arch>(code_source{type, static_cast<const std::byte*>(codes)} + first, zero_point,
+                      {block.data(), count});
+  }
+};
+
+template <class Arch>
+struct block_writer {
+  dtype type;
+  output_codes output;
+
+  /// codes[first + i] = clamp(block[i] + zero_point) for i < count. No value is beyond +-2^30.
+  void operator()(const value_block& block, std::size_t count, void* codes, std::size_t first) const noexcept {
+    encode_block<Arch>({block.data(), count}, output, code_target{type, static_cast<std::byte*>(codes)} + first);
+  }
+};
+
+/// Calls `action(first, count)` for each run of at most `limit` in [0, length).
+template <class Action>
+REQUANT_ALWAYS_INLINE void for_each_block(std::size_t length, const Action& action,
+                                          std::size_t limit = value_block::length) noexcept {
+  for (std::size_t first = 0; first < length; first += limit) {
+    action(first, std::min(limit, length - first));
+  }
+}
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
+// ---- requant/kernels/fixed_math.hpp ----
+// The exponential and the inverse square root in fixed point. Qn means n bits after the binary point.
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+/// `real` * 2^`fraction_bits`, rounded and saturated to int32.
+constexpr std::int32_t to_fixed(double real, int fraction_bits) noexcept {
+  const std::int64_t fixed = round_half_even(real * power_of_two(fraction_bits));
+  return static_cast<std::int32_t>(std::clamp<std::int64_t>(fixed, -INT32_MAX, INT32_MAX));
+}
+
+/// 2^-t in Q30 for t >= 0 in Q23. The error is below 2^-17 of the result, plus one unit.
+template <class Arch>
+REQUANT_ALWAYS_INLINE constexpr fixed_batch<Arch> negative_exp2(fixed_batch<Arch> t) noexcept {
+  using lanes = fixed_lanes<Arch>;
+  using type = fixed_batch<Arch>;
+  // The minimax polynomial 1 + c1 f + ... + c4 f^4 for 2^-f on [0, 1]. Its last two terms need few bits.
+  constexpr std::int32_t c1 = to_fixed(-0.69306356, 31);
+  constexpr std::int32_t c2 = to_fixed(0.23945668, 32);
+  constexpr std::int32_t c3 = to_fixed(-0.05322345, 19);
+  constexpr std::int32_t c4 = to_fixed(0.00683182, 22);
+  const type fraction = (t & type((1 << 23) - 1)) << 8;  // Q31
+  const type coarse_fraction = fraction >> 16;           // Q15
+  type sum = ((coarse_fraction * c4) >> 18) + c3;
+  sum = ((coarse_fraction * sum) >> 2) + c2;
+  sum = lanes::high_product(fraction, sum) + c1;
+  sum = lanes::high_product(fraction, sum) + (1 << 30);
+  return lanes::shift_right(sum, lanes::min(t >> 23, type(31)));
+}
+
+/// 1 / sqrt(u) in Q29 for u in [1/4, 1) in Q30, to 2^-23 of the result.
+template <class Arch>
+REQUANT_ALWAYS_INLINE constexpr fixed_batch<Arch> inverse_root(fixed_batch<Arch> u) noexcept {
+  using lanes = fixed_lanes<Arch>;
+  using type = fixed_batch<Arch>;
+  // A line within 9 %, then Newton's steps y += y (1 - u y^2) / 2, each of which squares the error.
+  constexpr std::int32_t intercept = to_fixed(2.13, 29);
+  constexpr std::int32_t slope = to_fixed(1.215, 15);
+  type y = type(intercept) - (u >> 16) * slope;
+  for (int step = 0; step < 3; ++step) {
+    const type shortfall = type(1 << 27) - lanes::high_product(lanes::high_product(u, y) << 3, y);  // Q27
+    y = y + lanes::high_product(y, shortfall << 4);
+  }
+  return y;
+}
+
+/// The leading 31 bits of a positive number, which are in [2^30, 2^31).
+constexpr std::int64_t leading_bits(std::int64_t value) noexcept {
+  return static_cast<std::int64_t>((static_cast<std::uint64_t>(value) << std::countl_zero<std::uint64_t>(value)) >> 33);
+}
+
+constexpr int bit_length(std::int64_t value) noexcept { return 64 - std::countl_zero<std::uint64_t>(value); }
+
+/// `dividend` / `divisor`, both positive. A mantissa of 31 bits leaves one of 30 or 31.
+constexpr multiplier divided(multiplier dividend, std::int64_t divisor) noexcept {
+  return {static_cast<std::int32_t>((std::int64_t{dividend.mantissa} << 30) / leading_bits(divisor)),
+          dividend.shift + bit_length(divisor) - 1};
+}
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
+// ---- requant/kernels/divide.hpp ----
+// Division, reciprocal and square root of codes, all from one inverse square root of a normalised mantissa.
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace requant {
+namespace detail::inline REQUANT_TARGET {
+
+/// A whole number below 2^16 as mantissa * 2^(16 - shift), with a mantissa in [1/4, 1) in Q30 and an even shift.
+/// Zero has a mantissa of zero.
+template <class Arch>
+struct normalised_lanes {
+  using lanes = fixed_lanes<Arch>;
+  using type = fixed_batch<Arch>;
+
+  type mantissa;
+  type shift = type(0);
+
+  REQUANT_ALWAYS_INLINE explicit normalised_lanes(type value) noexcept : mantissa(value << 14) {
+    for (const int bits : {8, 4, 2}) {
+      const type has_room = (mantissa - (1 << (30 - bits))) >> 31;
+      mantissa = (mantissa & ~has_room) | ((mantissa << bits) & has_room);
+      shift += type(bits) & has_room;
+    }
+  }
+
+  /// 1 / sqrt(mantissa) in Q29; for zero, that of 1/4.
+  REQUANT_ALWAYS_INLINE type inverse_of_root() const noexcept {
+    return inverse_root<Arch>(lanes::max(mantissa, type(1 << 28)));
+  }
+};
+
+/// A multiplier that is not negative, with its mantissa shifted up to 31 bits.
+constexpr multiplier at_full_width(multiplier scale) noexcept {
+  const int spare_bits = 31 - bit_length(scale.mantissa);
+  return {scale.mantissa << spare_bits, scale.shift + spare_bits};
+}
+
+/// value / 2^shift, rounded. A value has over 20 bits, so that a shift which is too small to honour saturates any code.
+template <class Arch>
+REQUANT_ALWAYS_INLINE fixed_batch<Arch> rounded_lanes(fixed_batch<Arch> value, fixed_batch<Arch> shift) noexcept {
+  using lanes = fixed_lanes<Arch>;
+  using type = fixed_batch<Arch>;
+  return (lanes::shift_right(value, lanes::min(lanes::max(shift - 1, type(0)), type(31))) + 1) >> 1;
+}
+
+/// a[i] = a[i] / b[i] * scale
+template <class Arch>
+void divide_block(value_block& a, const value_block& b, std::size_t count, multiplier scale) noexcept {
+  using lanes = fixed_lanes<Arch>;
+  using type = fixed_batch<Arch>;
+  const auto with_sign = [](type value, type is_negative) { return (value ^ is_negative) - is_negative; };
+  scale = at_full_width(scale);
+  for (std::size_t i = 0; i < count; i += lanes::count) {
+    const type top = lanes::load(&a[i]);
+    const type bottom = lanes::load(&b[i]);
+    const normalised_lanes<Arch> dividend(with_sign(top, top >> 31));
+    const normalised_lanes<Arch> divisor(with_sign(bottom, bottom >> 31));
+    const type root = divisor.inverse_of_root();
+    const type quotient = lanes::high_product(dividend.mantissa, lanes::high_product(root, root) << 2);  // Q26
+    const type is_finite = (type(0) - divisor.mantissa) >> 31;
+    const type shift = (dividend.shift - divisor.shift + (scale.shift + 26 - 32)) & is_finite;
+    const type magnitude = rounded_lanes<Arch>(lanes::high_product(quotient, type(scale.mantissa)), shift);
+    lanes::store(&a[i], with_sign(magnitude, (top ^ bottom) >> 31));
+  }
+}
+
+/// x[i] = sqrt(max(x[i], 0)) * scale
+template <class Arch>
+void square_root_block(value_block& x, std::size_t count, multiplier scale) noexcept {
+  using lanes = fixed_lanes<Arch>;
+  using type = fixed_batch<Arch>;
+  scale = at_full_width(scale);
+  for (std::size_t i = 0; i < count; i += lanes::count) {
+    const normalised_lanes<Arch> square(lanes::max(lanes::load(&x[i]), type(0)));
+    const type root = lanes::high_product(square.mantissa, square.inverse_of_root());  // Q27
+    const type shift = (square.shift >> 1) + (scale.shift + 27 - 32 - 8);
+    lanes::store(&x[i], rounded_lanes<Arch>(lanes::high_product(root, type(scale.mantissa)), shift));
+  }
+}
+
+}  // namespace detail::inline REQUANT_TARGET
+
+namespace kernels::inline REQUANT_TARGET {
+
+// In all three, zero points lie within their types, `scale` is positive, and y may be an input of its element size.
+
+/// y = clamp((a - a_zero) / (b - b_zero) * scale + output_zero), where `scale` is a's scale over b's and the output's.
+/// Division by zero saturates, but 0 / 0 is zero.
+template <quantized_type A, quantized_type B, quantized_type Out, architecture Arch = best_arch>
+void divide(std::span<const storage_t<A>> a, std::int32_t a_zero, std::span<const storage_t<B>> b, std::int32_t b_zero,
+            multiplier scale, std::int32_t output_zero, std::span<storage_t<Out>> y,
+            code_range codes = Out::codes) noexcept {
+  REQUANT_ASSERT(a.size() == y.size() && b.size() == y.size() && scale.mantissa >= 0);
+  detail::value_block dividends;
+  detail::value_block divisors;
+  detail::for_each_block(y.size(), [&](std::size_t first, std::size_t count) {
+    detail::block_reader<Arch>{dtype_of<storage_t<A>>, a_zero}(a.data(), first, count, dividends);
+    detail::block_reader<Arch>{dtype_of<storage_t<B>>, b_zero}(b.data(), first, count, divisors);
+    detail::divide_block<Arch>(dividends, divisors, count, scale);
+    detail::block_writer<Arch>{dtype_of<storage_t<Out>>, {output_zero, codes}}(dividends, count, y.data(), first);
+  });
+}
+
+/// y = clamp(scale / (x - input_zero) + output_zero), where `scale` is one over the input's scale and the output's.
+template <quantized_type In, quantized_type Out, architecture Arch = best_arch>
+void reciprocal(std::span<const storage_t<In>> x, std::int32_t input_zero, multiplier scale, std::int32_t output_zero,
+                std::span<storage_t<Out>> y, code_range codes = Out::codes) noexcept {
+  REQUANT_ASSERT(x.size() == y.size() && scale.mantissa >= 0);
+  detail::value_block dividends;
+  detail::value_block divisors;
+  detail::for_each_block(y.size(), [&](std::size_t first, std::size_t count) {
+    dividends.fill(1);
+    detail::block_reader<Arch>{dtype_of<storage_t<In>>, input_zero}(x.data(), first, count, divisors);
+    detail::divide_block<Arch>(dividends, divisors, count, scale);
+    detail::block_writer<Arch>{dtype_of<storage_t<Out>>, {output_zero, codes}}(dividends, count, y.data(), first);
+  });
+}
+
+/// y = clamp(sqrt(x - input_zero) * scale + output_zero), where `scale` is the root of the input's scale over the
+/// output's scale. Negative numbers give zero.
+template <quantized_type In, quantized_type Out, architecture Arch = best_arch>
+void square_root(std::span<const storage_t<In>> x, std::int32_t input_zero, multiplier scale, std::int32_t output_zero,
+                 std::span<storage_t<Out>> y, code_range codes = Out::codes) noexcept {
+  REQUANT_ASSERT(x.size() == y.size() && scale.mantissa >= 0);
+  detail::value_block block;
+  detail::for_each_block(y.size(), [&](std::size_t first, std::size_t count) {
+    detail::block_reader<Arch>{dtype_of<storage_t<In>>, input_zero}(x.data(), first, count, block);
+    detail::square_root_block<Arch>(block, count, scale);
+    detail::block_writer<Arch>{dtype_of<storage_t<Out>>, {output_zero, codes}}(block, count, y.data(), first);
+  });
+}
+
+}  // namespace kernels::inline REQUANT_TARGET
+}  // namespace requant
+
+// ---- requant/kernels/float_operands.hpp ----
+// What the two float convolution kernels share: their weights' layout, their clamp and their walk over the output.
+
+#include <algorithm>
+#include <cstddef>
+#include <limits>
+#include <span>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+struct float_clamp {
+  float min = -std::numeric_limits<float>::infinity();
+  float max = std::numeric_limits<float>::infinity();
+};
+
+/// Weights before packing: that of `output` and `term` is scale * elements[output * output_stride + term *
+/// term_stride].
+struct float_weights {
+  std::span<const float> elements;
+  std::size_t output_stride;
+  std::size_t term_stride;
+  float scale;
+  std::span<const float> bias;
+
+  /// Writes panel[1 + terms][width] for `outputs` channels from `first`: a row of biases, then a row for each term.
+  /// Columns past `outputs` are zero.
+  void pack_panel(std::size_t first, std::size_t outputs, std::size_t terms, std::size_t width,
+                  float* panel) const noexcept {
+    std::fill_n(panel, outputs < width ? (1 + terms) * width : width, 0.0F);
+    if (!bias.empty()) std::ranges::copy(bias.subspan(first, outputs), panel);
+    for (std::size_t term = 0; term < terms; ++term) {
+      const float* source = elements.data() + first * output_stride + term * term_stride;
+      float* row = panel + (1 + term) * width;
+      for (std::size_t column = 0; column < outputs; ++column) {
+        row[column] = scale * source[column * output_stride];
+      }
+    }
+  }
+};
+
+/// The coordinates of an output pixel. Stepping to the next one needs no division.
+struct output_cursor {
+  std::size_t image;
+  std::size_t plane;
+  std::size_t row;
+  std::size_t column;
+
+  static constexpr output_cursor at(const window& space, std::size_t pixel) noexcept {
+    const std::size_t rows = pixel / space.width.output;
+    const std::size_t planes = rows / space.height.output;
+    return {planes / space.depth.output, planes % space.depth.output, rows % space.height.output,
+            pixel % space.width.output};
+  }
+
+  constexpr void advance(const window& space) noexcept {
+    if (++column < space.width.output) return;
+    column = 0;
+    if (++row < space.height.output) return;
+    row = 0;
+    if (++plane < space.depth.output) return;
+    plane = 0;
+    ++image;
+  }
+
+  /// The start of the row of x that the given taps read, or null if it lies in the padding.
+  constexpr const float* input_row(const convolution_shape& geometry, const float* x, std::size_t depth_tap,
+                                   std::size_t height_tap) const noexcept {
+    const auto& [depth, height, width] = geometry.space;
+    const std::size_t source_plane = depth.source(plane, depth_tap);
+    const std::size_t source_row = height.source(row, height_tap);
+    if (source_plane >= depth.input || source_row >= height.input) return nullptr;
+    return x +
+           ((image * depth.input + source_plane) * height.input + source_row) * width.input * geometry.input_channels;
+  }
+};
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
+// ---- requant/simd/float_lanes.hpp ----
+// A register of floats, with one lane on `scalar`, so that a float kernel has one body for every architecture.
+
+#include <cstddef>
+#include <type_traits>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+template <architecture Arch>
+struct float_lanes {
+  using type = batch<float, Arch>;
+  static constexpr std::size_t count = type::size;
+
+  REQUANT_ALWAYS_INLINE static type load(const float* source) noexcept { return type::load_unaligned(source); }
+  REQUANT_ALWAYS_INLINE static void store(float* target, type lanes) noexcept { lanes.store_unaligned(target); }
+
+  /// a * b + c, with one rounding or two.
+  REQUANT_ALWAYS_INLINE static type multiply_add(type a, type b, type c) noexcept {
+#if defined(__AVX2__) && defined(__FMA__)
+    // To xsimd, AVX2 with FMA is an architecture of its own.
+    if constexpr (std::is_same_v<Arch, xsimd::avx2>) return _mm256_fmadd_ps(a, b, c);
+#endif
+    return xsimd::fma(a, b, c);
+  }
+
+  /// NaN stays NaN, which `xsimd::min` and `xsimd::max` do not promise.
+  REQUANT_ALWAYS_INLINE static type clamp(type x, type low, type high) noexcept {
+    const type raised = xsimd::select(x < low, low, x);
+    return xsimd::select(high < raised, high, raised);
+  }
+};
+
+template <>
+struct float_lanes<scalar> {
+  using type = float;
+  static constexpr std::size_t count = 1;
+
+  static float load(const float* source) noexcept { return *source; }
+  static void store(float* target, float lane) noexcept { *target = lane; }
+  static float multiply_add(float a, float b, float c) noexcept { return a * b + c; }
+
+  static float clamp(float x, float low, float high) noexcept {
+    const float raised = x < low ? low : x;
+    return high < raised ? high : raised;
+  }
+};
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
+// ---- requant/kernels/float_depthwise.hpp ----
+// Depthwise convolution in float, with vectors along the channels.
+
+#include <algorithm>
+#include <cstddef>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+/// The packed weights are one panel as wide as the channels. A task is a run of output pixels.
+template <architecture Arch>
+class float_depthwise {
+ public:
+  constexpr float_depthwise(const convolution_shape& geometry, float_clamp limits) noexcept
+      : shape_(geometry), limits_(limits) {}
+
+  constexpr std::size_t packed_size() const noexcept { return (1 + shape_.space.taps()) * channels(); }
+  constexpr std::size_t tasks() const noexcept { return ceil_div(pixels(), task_pixels()); }
+
+  void pack(const float_weights& weights, float* packed) const noexcept {
+    weights.pack_panel(0, channels(), shape_.space.taps(), channels(), packed);
+  }
+
+  void run(std::size_t task, const float* x, const float* packed, float* y) const noexcept {
+    constexpr std::size_t lanes = float_lanes<Arch>::count;
+    const std::size_t first = task * task_pixels();
+    const std::size_t end = std::min(pixels(), first + task_pixels());
+    auto cursor = output_cursor::at(shape_.space, first);
+    for (std::size_t pixel = first; pixel < end; ++pixel, cursor.advance(shape_.space)) {
+      float* const out = y + pixel * channels();
+      std::size_t channel = 0;
+      for (; channel + 8 * lanes <= channels(); channel += 8 * lanes) {
+        convolve<Arch, 8>(cursor, x + channel, packed + channel, out + channel);
+      }
+      for (; channel + 2 * lanes <= channels(); channel += 2 * lanes) {
+        convolve<Arch, 2>(cursor, x + channel, packed + channel, out + channel);
+      }
+      for (; channel + lanes <= channels(); channel += lanes) {
+        convolve<Arch, 1>(cursor, x + channel, packed + channel, out + channel);
+      }
+      for (; channel < channels(); ++channel) {
+        convolve<scalar, 1>(cursor, x + channel, packed + channel, out + channel);
+      }
+    }
+  }
+
+ private:
+  static constexpr std::size_t task_outputs = 8192;
+
+  constexpr std::size_t channels() const noexcept { return shape_.output_channels; }
+  constexpr std::size_t pixels() const noexcept { return shape_.batch * shape_.space.output_pixels(); }
+  constexpr std::size_t task_pixels() const noexcept { return ceil_div(task_outputs, channels()); }
+
+  /// `Vectors` registers of channels of one output pixel.
+  template <architecture LaneArch, std::size_t Vectors>
+  REQUANT_ALWAYS_INLINE void convolve(const output_cursor& cursor, const float* x, const float* panel,
+                                      float* out) const noexcept {
+    using lanes = float_lanes<LaneArch>;
+    using vector = typename lanes::type;
+    const auto& [depth, height, width] = shape_.space;
+
+    vector sums[Vectors];
+#pragma GCC unroll 8
+    for (std::size_t v = 0; v < Vectors; ++v) {
+      sums[v] = lanes::load(panel + v * lanes::count);
+    }
+    for (std::size_t depth_tap = 0; depth_tap < depth.kernel; ++depth_tap) {
+      for (std::size_t height_tap = 0; height_tap < height.kernel; ++height_tap) {
+        const float* row = cursor.input_row(shape_, x, depth_tap, height_tap);
+        if (row == nullptr) continue;
+        const float* row_weights = panel + (1 + (depth_tap * height.kernel + height_tap) * width.kernel) * channels();
+        for (std::size_t tap = 0; tap < width.kernel; ++tap) {
+          const std::size_t column = width.source(cursor.column, tap);
+          if (column >= width.input) continue;
+#pragma GCC unroll 8
+          for (std::size_t v = 0; v < Vectors; ++v) {
+            sums[v] = lanes::multiply_add(lanes::load(row + column * channels() + v * lanes::count),
+                                          lanes::load(row_weights + tap * channels() + v * lanes::count), sums[v]);
+          }
+        }
+      }
+    }
+#pragma GCC unroll 8
+    for (std::size_t v = 0; v < Vectors; ++v) {
+      lanes::store(out + v * lanes::count, lanes::clamp(sums[v], vector(limits_.min), vector(limits_.max)));
+    }
+  }
+
+  convolution_shape shape_;
+  float_clamp limits_;
+};
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
+// ---- requant/kernels/float_gemm.hpp ----
+// Float convolution as a blocked matrix product: a row for each output pixel, a column for each output channel.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <utility>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+/// Rows of floats, `stride` apart.
+template <class Float>
+struct strided_rows {
+  Float* first;
+  std::size_t stride;
+
+  constexpr Float* operator[](std::size_t row) const noexcept { return first + row * stride; }
+  constexpr strided_rows from(std::size_t row) const noexcept { return {(*this)[row], stride}; }
+};
+
+/// y = clamp(start + x[rows, terms] * w[terms, two registers]).
+struct float_tile {
+  strided_rows<const float> x;
+  const float* w;
+  std::size_t terms;
+  strided_rows<const float> start;
+  strided_rows<float> y;
+  float_clamp limits;
+};
+
+/// With six rows, the sums, the weights and one broadcast input take 15 of x86-64's 16 registers.
+template <architecture Arch, std::size_t Rows>
+void multiply_float_tile(const float_tile& tile) noexcept {
+  using lanes = float_lanes<Arch>;
+  using vector = typename lanes::type;
+
+  vector left[Rows];
+  vector right[Rows];
+#pragma GCC unroll 6
+  for (std::size_t row = 0; row < Rows; ++row) {
+    left[row] = lanes::load(tile.start[row]);
+    right[row] = lanes::load(tile.start[row] + lanes::count);
+  }
+  const float* w = tile.w;
+  for (std::size_t term = 0; term < tile.terms; ++term, w += 2 * lanes::count) {
+    const vector left_weights = lanes::load(w);
+    const vector right_weights = lanes::load(w + lanes::count);
+#pragma GCC unroll 6
+    for (std::size_t row = 0; row < Rows; ++row) {
+      const vector input(tile.x[row][term]);
+      left[row] = lanes::multiply_add(input, left_weights, left[row]);
+      right[row] = lanes::multiply_add(input, right_weights, right[row]);
+    }
+  }
+  const strided_rows<float> y = tile.y;
+  const vector low(tile.limits.min);
+  const vector high(tile.limits.max);
+#pragma GCC unroll 6
+  for (std::size_t row = 0; row < Rows; ++row) {
+    lanes::store(y[row], lanes::clamp(left[row], low, high));
+    lanes::store(y[row] + lanes::count, lanes::clamp(right[row], low, high));
+  }
+}
+
+/// Copies the terms [first_term, end_term) of the windows of `rows` pixels into `patches`, with zeros for the padding.
+/// The group's channels start at `first_channel`.
+inline void gather_float_patches(const convolution_shape& geometry, const float* x, std::size_t first_channel,
+                                 output_cursor first_pixel, std::size_t rows, std::size_t first_term,
+                                 std::size_t end_term, strided_rows<float> patches) noexcept {
+  const auto& [depth, height, width] = geometry.space;
+  const std::size_t channels = geometry.group_inputs();
+  const bool taps_are_adjacent = geometry.groups == 1 && width.dilation == 1;
+  const auto row_size = static_cast<std::ptrdiff_t>(width.input * geometry.input_channels);
+
+  // Each step takes the longest run of terms that is contiguous in x.
+  for (std::size_t term = first_term; term < end_term;) {
+    const std::size_t channel = term % channels;
+    const std::size_t width_tap = term / channels % width.kernel;
+    const std::size_t line = term / channels / width.kernel;
+    const std::size_t run_taps = taps_are_adjacent ? width.kernel - width_tap : 1;
+    const auto length = static_cast<std::ptrdiff_t>(std::min(end_term - term, run_taps * channels - channel));
+
+    output_cursor cursor = first_pixel;
+    for (std::size_t row = 0; row < rows; ++row, cursor.advance(geometry.space)) {
+      float* const target = patches[row] + (term - first_term);
+      const float* const source = cursor.input_row(geometry, x, line / height.kernel, line % height.kernel);
+      const auto offset = static_cast<std::ptrdiff_t>(width.source(cursor.column, width_tap) * geometry.input_channels +
+                                                      first_channel + channel);
+      const std::ptrdiff_t begin = std::max<std::ptrdiff_t>(-offset, 0);
+      const std::ptrdiff_t end = source == nullptr ? 0 : std::min(row_size - offset, length);
+      if (end - begin < length) std::fill_n(target, length, 0.0F);
+      if (begin < end) std::copy_n(source + (offset + begin), end - begin, target + begin);
+    }
+    term += static_cast<std::size_t>(length);
+  }
+}
+
+/// The packed weights are panels two registers wide, group by group. A task is a block of rows by a block of panels of
+/// one group. It takes the terms a slice at a time, so that a panel's slice stays in the first-level cache and the
+/// rows' in the second; between slices the sums wait in y.
+template <architecture Arch>
+class float_gemm {
+ public:
+  constexpr float_gemm(const convolution_shape& geometry, float_clamp limits) noexcept
+      : shape_(geometry), limits_(limits) {}
+
+  constexpr std::size_t packed_size() const noexcept { return shape_.groups * panels() * panel_size(); }
+  constexpr std::size_t tasks() const noexcept { return shape_.groups * panel_blocks() * row_blocks(); }
+
+  constexpr std::size_t scratch_size() const noexcept {
+    return block_rows * (panel_width + (is_pointwise() ? 0 : std::min(shape_.terms(), slice_terms)));
+  }
+
+  void pack(const float_weights& weights, float* packed) const noexcept {
+    for (std::size_t group = 0; group < shape_.groups; ++group) {
+      for (std::size_t panel = 0; panel < panels(); ++panel, packed += panel_size()) {
+        weights.pack_panel(first_output(group, panel), outputs_of(panel), shape_.terms(), panel_width, packed);
+      }
+    }
+  }
+
+  void run(std::size_t task, const float* x, const float* packed, float* y, float* scratch) const noexcept {
+    const auto [first_row, rows] = share(pixels(), row_blocks(), task % row_blocks());
+    const auto [first_panel, panel_count] = share(panels(), panel_blocks(), task / row_blocks() % panel_blocks());
+    const std::size_t group = task / row_blocks() / panel_blocks();
+    const std::size_t slices = std::max<std::size_t>(1, ceil_div(shape_.terms(), slice_terms));
+    const strided_rows<float> spare{scratch, panel_width};  // stands in for y under a last panel that is not full
+
+    for (std::size_t slice = 0; slice < slices; ++slice) {
+      const auto [first_term, terms] = share(shape_.terms(), slices, slice);
+      const bool is_last = slice + 1 == slices;
+      const auto inputs = patches(x, group, {first_row, rows}, {first_term, terms}, spare[block_rows]);
+
+      for (std::size_t panel = first_panel; panel < first_panel + panel_count; ++panel) {
+        const float* const biases = packed + (group * panels() + panel) * panel_size();
+        const strided_rows<float> out{y + first_row * shape_.output_channels + first_output(group, panel),
+                                      shape_.output_channels};
+        const bool is_full = outputs_of(panel) == panel_width;
+        const strided_rows<float> sums = is_full ? out : spare;
+        multiply_rows(rows, {.x = inputs,
+                             .w = biases + (1 + first_term) * panel_width,
+                             .terms = terms,
+                             .start = {slice == 0 ? biases : sums.first, slice == 0 ? 0 : sums.stride},
+                             .y = sums,
+                             .limits = is_last ? limits_ : float_clamp{}});
+        for (std::size_t row = 0; is_last && !is_full && row < rows; ++row) {
+          std::copy_n(spare[row], outputs_of(panel), out[row]);
+        }
+      }
+    }
+  }
+
+ private:
+  static constexpr std::size_t tile_rows = 6;
+  static constexpr std::size_t panel_width = 2 * float_lanes<Arch>::count;
+  static constexpr std::size_t block_rows = 16 * tile_rows;
+  static constexpr std::size_t block_panels = 256 / panel_width;
+  static constexpr std::size_t slice_terms = 288;
+
+  struct part {
+    std::size_t first;
+    std::size_t count;
+  };
+
+  /// Part `index` of `total` items, cut into `parts` as evenly as can be.
+  static constexpr part share(std::size_t total, std::size_t parts, std::size_t index) noexcept {
+    const std::size_t first = total * index / parts;
+    return {first, total * (index + 1) / parts - first};
+  }
+
+  constexpr std::size_t pixels() const noexcept { return shape_.batch * shape_.space.output_pixels(); }
+  constexpr std::size_t row_blocks() const noexcept { return ceil_div(pixels(), block_rows); }
+  constexpr std::size_t panels() const noexcept { return ceil_div(shape_.group_outputs(), panel_width); }
+  constexpr std::size_t panel_blocks() const noexcept { return ceil_div(panels(), block_panels); }
+  constexpr std::size_t panel_size() const noexcept { return (1 + shape_.terms()) * panel_width; }
+
+  constexpr std::size_t first_output(std::size_t group, std::size_t panel) const noexcept {
+    return group * shape_.group_outputs() + panel * panel_width;
+  }
+
+  constexpr std::size_t outputs_of(std::size_t panel) const noexcept {
+    return std::min(panel_width, shape_.group_outputs() - panel * panel_width);
+  }
+
+  /// Whether each output pixel reads just the input pixel of the same index, so that x is the matrix already.
+  constexpr bool is_pointwise() const noexcept {
+    const auto is_identity = [](const window_axis& axis) {
+      return axis.kernel == 1 && axis.stride == 1 && axis.padding == 0 && axis.input == axis.output;
+    };
+    return is_identity(shape_.space.depth) && is_identity(shape_.space.height) && is_identity(shape_.space.width);
+  }
+
+  strided_rows<const float> patches(const float* x, std::size_t group, part rows, part terms,
+                                    float* scratch) const noexcept {
+    const std::size_t first_channel = group * shape_.group_inputs();
+    if (is_pointwise()) {
+      return {x + rows.first * shape_.input_channels + first_channel + terms.first, shape_.input_channels};
+    }
+    gather_float_patches(shape_, x, first_channel, output_cursor::at(shape_.space, rows.first), rows.count, terms.first,
+                         terms.first + terms.count, {scratch, terms.count});
+    return {scratch, terms.count};
+  }
+
+  /// Tiles of nearly equal height: a last one of a row or two would leave the multipliers waiting on their own results.
+  static void multiply_rows(std::size_t rows, float_tile tile) noexcept {
+    static constexpr auto by_height = []<std::size_t... Index>(std::index_sequence<Index...>) {
+      return std::array{&multiply_float_tile<Arch, Index + 1>...};
+    }(std::make_index_sequence<tile_rows>{});
+
+    const std::size_t tiles = ceil_div(rows, tile_rows);
+    for (std::size_t index = 0; index < tiles; ++index) {
+      const std::size_t height = rows / tiles + (index < rows % tiles ? 1 : 0);
+      by_height[height - 1](tile);
+      if (index + 1 == tiles) break;
+      tile.x = tile.x.from(height);
+      tile.start = tile.start.from(height);
+      tile.y = tile.y.from(height);
+    }
+  }
+
+  convolution_shape shape_;
+  float_clamp limits_;
+};
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
+// ---- requant/kernels/float_convolution.hpp ----
+// Convolutions and matrix products in float, with the bias and a clamp fused.
+
+#include <cstddef>
+#include <limits>
+#include <span>
+
+namespace requant::kernels::inline REQUANT_TARGET {
+
+/// y = clamp(x * w + bias, min, max), channel-last, for any `convolution_shape`, matrix products among them.
+///
+/// The object holds only the geometry. The caller packs the weights, once or before each run, and then runs every task,
+/// in any order and on any thread: tasks write disjoint parts of y, and the result does not depend on who runs them.
+template <architecture Arch = best_arch>
+class float_convolution {
+ public:
+  explicit constexpr float_convolution(const convolution_shape& geometry,
+                                       float min = -std::numeric_limits<float>::infinity(),
+                                       float max = std::numeric_limits<float>::infinity()) noexcept
+      : shape_(geometry), gemm_(geometry, {min, max}), depthwise_(geometry, {min, max}) {}
+
+  /// How many floats `pack` writes.
+  constexpr std::size_t packed_size() const noexcept {
+    return is_depthwise() ? depthwise_.packed_size() : gemm_.packed_size();
+  }
+
+  /// How many floats of scratch each thread needs.
+  constexpr std::size_t scratch_size() const noexcept { return is_depthwise() ? 0 : gemm_.scratch_size(); }
+
+  constexpr std::size_t tasks() const noexcept { return is_depthwise() ? depthwise_.tasks() : gemm_.tasks(); }
+
+  /// Packs scale * w[output channels, terms] and the bias, which may be empty.
+  void pack(std::span<const float> w, std::span<const float> bias, std::span<float> packed,
+            float scale = 1) const noexcept {
+    pack_strided({w, shape_.terms(), 1, scale, bias}, packed);
+  }
+
+  /// The same from w[terms, output channels]: the right-hand side of a matrix product as it is usually stored.
+  void pack_transposed(std::span<const float> w, std::span<const float> bias, std::span<float> packed,
+                       float scale = 1) const noexcept {
+    pack_strided({w, 1, shape_.output_channels, scale, bias}, packed);
+  }
+
+  void run(std::size_t task, std::span<const float> x, std::span<const float> packed, std::span<float> y,
+           std::span<float> scratch) const noexcept {
+    REQUANT_ASSERT(task < tasks() && x.size() == shape_.input_size() && y.size() == shape_.output_size());
+    REQUANT_ASSERT(packed.size() >= packed_size() && scratch.size() >= scratch_size());
+    if (is_depthwise()) {
+      depthwise_.run(task, x.data(), packed.data(), y.data());
+    } else {
+      gemm_.run(task, x.data(), packed.data(), y.data(), scratch.data());
+    }
+  }
+
+  /// Runs every task on the calling thread.
+  void run(std::span<const float> x, std::span<const float> packed, std::span<float> y,
+           std::span<float> scratch) const noexcept {
+    for (std::size_t task = 0; task < tasks(); ++task) {
+      run(task, x, packed, y, scratch);
+    }
+  }
+
+ private:
+  constexpr bool is_depthwise() const noexcept { return shape_.groups > 1 && shape_.is_depthwise(); }
+
+  void pack_strided(const detail::float_weights& weights, std::span<float> packed) const noexcept {
+    REQUANT_ASSERT(weights.elements.size() == shape_.weight_size() && packed.size() >= packed_size());
+    REQUANT_ASSERT(weights.bias.empty() || weights.bias.size() == shape_.output_channels);
+    if (is_depthwise()) {
+      depthwise_.pack(weights, packed.data());
+    } else {
+      gemm_.pack(weights, packed.data());
+    }
+  }
+
+  convolution_shape shape_;
+  detail::float_gemm<Arch> gemm_;
+  detail::float_depthwise<Arch> depthwise_;
+};
+
+}  // namespace requant::kernels::inline REQUANT_TARGET
+
+// ---- requant/kernels/float_rows.hpp ----
+// Loops over a run of floats: whole vectors first, then single lanes, with one body for both.
+
+#include <cstddef>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+/// Where a loop stands. `at(x)` loads the lanes of `x` from there.
+template <class Arch>
+struct float_cursor {
+  using lanes = float_lanes<Arch>;
+
+  std::size_t index;
+
+  typename lanes::type operator()(const float* source) const noexcept { return lanes::load(source + index); }
+  void store(float* target, typename lanes::type values) const noexcept { lanes::store(target + index, values); }
+};
+
+/// y = body(at) at every position.
+template <class Arch, class Body>
+REQUANT_ALWAYS_INLINE void fill_floats(float* y, std::size_t count, const Body& body) noexcept {
+  using lanes = float_lanes<Arch>;
+  std::size_t i = 0;
+  for (; i + lanes::count <= count; i += lanes::count) {
+    lanes::store(y + i, body(float_cursor<Arch>{i}));
+  }
+  for (; i < count; ++i) {
+    y[i] = body(float_cursor<scalar>{i});
+  }
+}
+
+/// The sum of body(at). Partial sums move to a double often enough for long runs to lose nothing.
+template <class Arch, class Body>
+REQUANT_ALWAYS_INLINE double sum_floats(std::size_t count, const Body& body) noexcept {
+  double total = 0;
+  std::size_t i = 0;
+  if constexpr (vector_architecture<Arch>) {
+    using lanes = float_lanes<Arch>;
+    while (i + lanes::count <= count) {
+      typename lanes::type partial(0.0F);
+      for (int step = 0; step < 32 && i + lanes::count <= count; ++step, i += lanes::count) {
+        partial += body(float_cursor<Arch>{i});
+      }
+      total += sum_lanes(partial);
+    }
+  }
+  for (; i < count; ++i) {
+    total += body(float_cursor<scalar>{i});
+  }
+  return total;
+}
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
+// ---- requant/kernels/normalisation_shape.hpp ----
+// What layer, RMS, group and instance normalisation have in common.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <span>
+
+namespace requant {
+
+/// y = (x - mean) / sqrt(variance + epsilon) * scale[channel] + bias[channel] for items of [positions, channels], with
+/// statistics over each item's positions and each group of neighbouring channels. Layer normalisation has one position
+/// and one group; RMS normalisation also takes the mean as zero; instance normalisation has a group for each channel.
+struct normalisation_shape {
+  std::size_t channels = 0;
+  std::size_t positions = 1;
+  std::size_t groups = 1;
+  float epsilon = 1e-5F;
+  bool subtracts_mean = true;
+
+  constexpr bool is_one_row() const noexcept { return positions == 1 && groups == 1; }
+  constexpr std::size_t item_size() const noexcept { return positions * channels; }
+  constexpr std::size_t group_width() const noexcept { return channels / groups; }
+  constexpr std::size_t group_size() const noexcept { return positions * group_width(); }
+};
+
+namespace detail {
+
+/// The sum of some numbers, and of their squares.
+template <class Number>
+struct moments {
+  Number sum = 0;
+  Number squares = 0;
+
+  constexpr void operator+=(const moments& more) noexcept {
+    sum += more.sum;
+    squares += more.squares;
+  }
+};
+
+inline constexpr std::size_t strip_width = 128;
+
+/// Normalises one item a strip of channels at a time, which bounds the working memory whatever the groups are.
+/// `measure(first, span<moments>)` adds up each channel of a strip; `summarise(moments)` makes a group's statistics;
+/// `apply(first, span<statistics>)` gets those of each channel of a strip.
+template <class Number, class Measure, class Summarise, class Apply>
+void normalise_in_strips(const normalisation_shape& shape, const Measure& measure, const Summarise& summarise,
+                         const Apply& apply) noexcept {
+  const std::size_t width = shape.group_width();
+  const std::size_t band = width * std::max<std::size_t>(strip_width / width, 1);  // whole groups
+  for (std::size_t start = 0; start < shape.channels; start += band) {
+    const std::size_t end = std::min(start + band, shape.channels);
+    std::array<moments<Number>, strip_width> of_group{};
+    for (std::size_t first = start; first < end; first += strip_width) {
+      std::array<moments<Number>, strip_width> of_channel{};
+      const std::size_t count = std::min(strip_width, end - first);
+      measure(first, std::span(of_channel).first(count));
+      for (std::size_t i = 0; i < count; ++i) {
+        of_group[(first + i - start) / width] += of_channel[i];
+      }
+    }
+    for (std::size_t first = start; first < end; first += strip_width) {
+      std::array<decltype(summarise(of_group[0])), strip_width> statistics;
+      const std::size_t count = std::min(strip_width, end - first);
+      for (std::size_t i = 0; i < count; ++i) {
+        const bool starts_group = i == 0 || (first + i) % width == 0;
+        statistics[i] = starts_group ? summarise(of_group[(first + i - start) / width]) : statistics[i - 1];
+      }
+      apply(first, std::span(statistics).first(count));
+    }
+  }
+}
+
+}  // namespace detail
+}  // namespace requant
+
+// ---- requant/kernels/float_normalise.hpp ----
+// Layer, RMS, group and instance normalisation of floats.
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstddef>
+#include <span>
+
+namespace requant {
+namespace detail::inline REQUANT_TARGET {
+
+struct float_statistics {
+  float mean;
+  float inverse_deviation;
+};
+
+/// For a shape with one position and one group. `bias` may be null.
+template <class Arch>
+[[gnu::flatten]] float_statistics normalise_float_row(const normalisation_shape& shape, const float* x,
+                                                      const float* scale, const float* bias, float* y) noexcept {
+  const std::size_t length = shape.channels;
+  const auto average = [&](const auto& term) { return sum_floats<Arch>(length, term) / static_cast<double>(length); };
+  const auto value = [=](auto at) { return at(x); };
+  const float mean = shape.subtracts_mean ? static_cast<float>(average(value)) : 0;
+  const auto centred = [=](auto at) { return value(at) - mean; };
+  const double variance = average([=](auto at) { return centred(at) * centred(at); });
+  const auto inverse_deviation = static_cast<float>(1 / std::sqrt(variance + shape.epsilon));
+  fill_floats<Arch>(y, length, [=](auto at) {
+    const auto scaled = centred(at) * inverse_deviation * at(scale);
+    return bias == nullptr ? scaled : scaled + at(bias);
+  });
+  return {mean, inverse_deviation};
+}
+
+template <class Arch>
+void normalise_float_groups(const normalisation_shape& shape, const float* x, const float* scale, const float* bias,
+                            float* y) noexcept {
+  const auto measure = [&](std::size_t first, std::span<moments<double>> strip) {
+    for (std::size_t start = first; start < shape.item_size(); start += shape.channels) {
+      for (std::size_t i = 0; i < strip.size(); ++i) {
+        const double value = x[start + i];
+        strip[i] += {value, value * value};
+      }
+    }
+  };
+  const auto summarise = [&](const moments<double>& group) {
+    const auto count = static_cast<double>(shape.group_size());
+    const double mean = shape.subtracts_mean ? group.sum / count : 0;
+    const double variance = std::max(group.squares / count - mean * mean, 0.0);
+    return float_statistics{static_cast<float>(mean), static_cast<float>(1 / std::sqrt(variance + shape.epsilon))};
+  };
+  const auto apply = [&](std::size_t first, std::span<const float_statistics> strip) {
+    std::array<float, strip_width> means;
+    std::array<float, strip_width> gains;
+    std::array<float, strip_width> offsets;
+    for (std::size_t i = 0; i < strip.size(); ++i) {
+      means[i] = strip[i].mean;
+      gains[i] = strip[i].inverse_deviation * scale[first + i];
+      offsets[i] = bias == nullptr ? 0 : bias[first + i];
+    }
+    for (std::size_t start = first; start < shape.item_size(); start += shape.channels) {
+      fill_floats<Arch>(y + start, strip.size(), [&](auto at) {
+        return (at(x + start) - at(means.data())) * at(gains.data()) + at(offsets.data());
+      });
+    }
+  };
+  normalise_in_strips<double>(shape, measure, summarise, apply);
+}
+
+/// Normalises one item. Returns its statistics if it is a single row, and otherwise zeros.
+template <class Arch>
+float_statistics normalise_floats(const normalisation_shape& shape, const float* x, const float* scale,
+                                  const float* bias, float* y) noexcept {
+  if (shape.is_one_row()) return normalise_float_row<Arch>(shape, x, scale, bias, y);
+  normalise_float_groups<Arch>(shape, x, scale, bias, y);
+  return {};
+}
+
+}  // namespace detail::inline REQUANT_TARGET
+
+namespace kernels::inline REQUANT_TARGET {
+
+/// Normalises each item of `x` as `shape` says. `bias` may be empty, and y may be x.
+template <architecture Arch = best_arch>
+void float_normalise(const normalisation_shape& shape, std::span<const float> x, std::span<const float> scale,
+                     std::span<const float> bias, std::span<float> y) noexcept {
+  REQUANT_ASSERT(shape.item_size() > 0 && shape.groups > 0 && shape.channels % shape.groups == 0);
+  REQUANT_ASSERT(x.size() == y.size() && x.size() % shape.item_size() == 0);
+  REQUANT_ASSERT(scale.size() == shape.channels && (bias.empty() || bias.size() == shape.channels));
+  const float* offsets = bias.empty() ? nullptr : bias.data();
+  for (std::size_t first = 0; first < x.size(); first += shape.item_size()) {
+    detail::normalise_floats<Arch>(shape, &x[first], scale.data(), offsets, &y[first]);
+  }
+}
+
+}  // namespace kernels::inline REQUANT_TARGET
+}  // namespace requant
+
+// ---- requant/kernels/float_softmax.hpp ----
+// Softmax and log-softmax of rows of floats.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <span>
+
+namespace requant {
+namespace detail::inline REQUANT_TARGET {
+
+inline constexpr float minus_infinity = -std::numeric_limits<float>::infinity();
+
+template <class Arch>
+float greatest_float(const float* x, std::size_t count) noexcept {
+  float peak = minus_infinity;
+  std::size_t i = 0;
+  if constexpr (vector_architecture<Arch>) {
+    using lanes = float_lanes<Arch>;
+    typename lanes::type peaks(peak);
+    for (; i + lanes::count <= count; i += lanes::count) {
+      peaks = xsimd::max(peaks, lanes::load(x + i));
+    }
+    peak = greatest_lane(peaks);
+  }
+  for (; i < count; ++i) {
+    peak = std::max(peak, x[i]);
+  }
+  return peak;
+}
+
+template <class Arch>
+[[gnu::flatten]] void softmax_of_floats(const float* x, float* y, std::size_t length) noexcept {
+  const float peak = greatest_float<Arch>(x, length);
+  if (peak == minus_infinity && std::all_of(x, x + length, [](float score) { return score == minus_infinity; })) {
+    std::fill_n(y, length, 1.0F / static_cast<float>(length));
+    return;
+  }
+  const double sum = sum_floats<Arch>(length, [=](auto at) {
+    const auto exponential = xsimd::exp(at(x) - peak);
+    at.store(y, exponential);
+    return exponential;
+  });
+  const auto share = static_cast<float>(1 / sum);
+  fill_floats<Arch>(y, length, [=](auto at) { return at(y) * share; });
+}
+
+/// The softmax of x + mask.
+template <class Arch>
+void softmax_of_floats(const float* x, const float* mask, float* y, std::size_t length) noexcept {
+  fill_floats<Arch>(y, length, [=](auto at) { return at(x) + at(mask); });
+  softmax_of_floats<Arch>(y, y, length);
+}
+
+/// The softmax of the scores that `keep` marks with 1.
+template <class Arch>
+void softmax_of_floats(const float* x, const std::uint8_t* keep, float* y, std::size_t length) noexcept {
+  for (std::size_t i = 0; i < length; ++i) {
+    const float score = x[i];
+    y[i] = keep[i] != 0 ? score : minus_infinity;
+  }
+  softmax_of_floats<Arch>(y, y, length);
+}
+
+}  // namespace detail::inline REQUANT_TARGET
+
+namespace kernels::inline REQUANT_TARGET {
+
+/// y = e^x / sum of e^x over each row of `length`. A row of minus infinities comes out uniform. y may be x.
+template <architecture Arch = best_arch>
+void float_softmax(std::span<const float> x, std::size_t length, std::span<float> y) noexcept {
+  REQUANT_ASSERT(x.size() == y.size() && length > 0 && x.size() % length == 0);
+  for (std::size_t first = 0; first < x.size(); first += length) {
+    detail::softmax_of_floats<Arch>(&x[first], &y[first], length);
+  }
+}
+
+/// y = x - ln(sum of e^x) over each row of `length`. y may be x.
+template <architecture Arch = best_arch>
+void float_log_softmax(std::span<const float> x, std::size_t length, std::span<float> y) noexcept {
+  REQUANT_ASSERT(x.size() == y.size() && length > 0 && x.size() % length == 0);
+  for (std::size_t first = 0; first < x.size(); first += length) {
+    const float* row = &x[first];
+    const float peak = detail::greatest_float<Arch>(row, length);
+    const auto below_peak = [=](auto at) { return at(row) - peak; };
+    const auto logarithm = static_cast<float>(
+        std::log(detail::sum_floats<Arch>(length, [=](auto at) { return xsimd::exp(below_peak(at)); })));
+    detail::fill_floats<Arch>(&y[first], length, [=](auto at) { return below_peak(at) - logarithm; });
+  }
+}
+
+}  // namespace kernels::inline REQUANT_TARGET
+}  // namespace requant
+
+// ---- requant/quant/table_view.hpp ----
+// How the two kinds of lookup table are read. A view does not own its entries.
+
+#include <algorithm>
+#include <bit>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace requant {
+
+/// A table with an entry for each input code. Codes beyond its ends take the nearest entry.
+template <std::integral Entry>
+struct direct_view {
+  std::span<const Entry> entries;
+  std::int32_t first = 0;  ///< the input code of `entries[0]`
+
+  constexpr Entry operator()(std::int32_t code) const noexcept {
+    return entries[std::clamp<std::int32_t>(code - first, 0, static_cast<std::int32_t>(entries.size()) - 1)];
+  }
+};
+
+/// Where an interpolated table samples its function, and how it rounds between entries.
+enum class table_form : std::uint8_t {
+  centred,  ///< samples at the codes where it is read, and centres each segment's error on zero
+  tflite,   ///< TensorFlow Lite's, which is also TOSA's TABLE followed by a rounding shift of 7 bits
+  compass,  ///< Compass Optimizer's, which rounds down between entries
+};
+
+/// A table of 2^n + 1 entries at evenly spaced input codes, joined by straight lines. Codes beyond its ends are
+/// clamped.
+struct interpolated_view {
+  std::span<const std::int16_t> entries;
+  std::int32_t first = 0;   ///< the input code of `entries[0]`
+  int spacing_bits = 0;     ///< entries are 2^spacing_bits input codes apart, at most 2^14
+  int fraction_bits = 0;    ///< an entry stands for the output code `offset + entry / 2^fraction_bits`
+  std::int32_t offset = 0;  ///< lets unsigned codes fit in signed entries
+  bool rounds_down = false;
+
+  /// Whether a table over `inputs` can have `size` entries.
+  static constexpr bool allows(std::size_t size, code_range inputs) noexcept {
+    return size >= 5 && std::has_single_bit(size - 1) && inputs.bits() <= 16 &&
+           size - 1 <= std::size_t{1} << inputs.bits();
+  }
+
+  /// The view of `entries` that `fill_interpolated_table` made with the same ranges and form.
+  static constexpr interpolated_view of(std::span<const std::int16_t> entries, code_range inputs, code_range outputs,
+                                        table_form form = table_form::centred) noexcept {
+    REQUANT_ASSERT(allows(entries.size(), inputs) && outputs.bits() <= 16);
+    return {.entries = entries,
+            .first = static_cast<std::int32_t>(code_range::of_width(inputs.bits(), inputs.is_signed()).min),
+            .spacing_bits = inputs.bits() - std::countr_zero(entries.size() - 1),
+            .fraction_bits = form == table_form::centred ? 16 - outputs.bits() : 0,
+            .offset = outputs.is_signed() ? 0 : 1 << (outputs.bits() - 1),
+            .rounds_down = form == table_form::compass};
+  }
+
+  /// The highest input code that the table covers.
+  constexpr std::int32_t last() const noexcept {
+    return first + (static_cast<std::int32_t>(entries.size() - 1) << spacing_bits) - 1;
+  }
+
+  /// The shift that turns a weighted sum of two entries into a code, and what is added before it.
+  constexpr int shift() const noexcept { return spacing_bits + fraction_bits; }
+  constexpr std::int32_t rounding() const noexcept { return rounds_down ? 0 : (1 << shift()) / 2; }
+
+  constexpr std::int32_t operator()(std::int32_t code) const noexcept {
+    const std::int32_t position = std::clamp(code, first, last()) - first;
+    const std::int32_t index = position >> spacing_bits;
+    const std::int32_t past = position - (index << spacing_bits);
+    const std::int32_t sum = entries[index] * ((1 << spacing_bits) - past) + entries[index + 1] * past;
+    return ((sum + rounding()) >> shift()) + offset;
+  }
+};
+
+}  // namespace requant
+
+// ---- requant/simd/byte_planes.hpp ----
+// Between 16-bit lanes and their bytes, in whatever order of lanes is cheapest.
+//   join_bytes(low, high):  two batches of low + 256 * high, in "join order".
+//   pack_bytes(words):      the inverse of join_bytes(bytes, 0), saturating to [0, 255].
+//   swap_join_order(bytes): bytes that join into their own order; also repairs what was packed from words in order.
+
+#include <array>
+#include <cstdint>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+template <class Arch>
+using word_pair = std::array<batch<std::int16_t, Arch>, 2>;
+
+#if defined(__AVX2__)
+
+REQUANT_ALWAYS_INLINE word_pair<xsimd::avx2> join_bytes(batch<std::uint8_t, xsimd::avx2> low,
+                                                        batch<std::uint8_t, xsimd::avx2> high) noexcept {
+  return {_mm256_unpacklo_epi8(low, high), _mm256_unpackhi_epi8(low, high)};
+}
+
+REQUANT_ALWAYS_INLINE batch<std::uint8_t, xsimd::avx2> pack_bytes(const word_pair<xsimd::avx2>& words) noexcept {
+  return _mm256_packus_epi16(words[0], words[1]);
+}
+
+REQUANT_ALWAYS_INLINE batch<std::uint8_t, xsimd::avx2> swap_join_order(
+    batch<std::uint8_t, xsimd::avx2> bytes) noexcept {
+  return _mm256_permute4x64_epi64(bytes, _MM_SHUFFLE(3, 1, 2, 0));
+}
+
+#endif
+
+#if defined(__aarch64__)
+REQUANT_ALWAYS_INLINE word_pair<xsimd::neon64> join_bytes(batch<std::uint8_t, xsimd::neon64> low,
+                                                          batch<std::uint8_t, xsimd::neon64> high) noexcept {
+  return {vreinterpretq_s16_u8(vzip1q_u8(low, high)), vreinterpretq_s16_u8(vzip2q_u8(low, high))};
+}
+
+REQUANT_ALWAYS_INLINE batch<std::uint8_t, xsimd::neon64> pack_bytes(const word_pair<xsimd::neon64>& words) noexcept {
+  return vqmovun_high_s16(vqmovun_s16(words[0]), words[1]);
+}
+
+/// NEON joins bytes in their own order.
+REQUANT_ALWAYS_INLINE batch<std::uint8_t, xsimd::neon64> swap_join_order(
+    batch<std::uint8_t, xsimd::neon64> bytes) noexcept {
+  return bytes;
+}
+#endif
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
+// ---- requant/simd/lookup.hpp ----
+// Lookups in a table of bytes, in every lane at once.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+/// out[i] = entries[index[i]] for a table of `Size` bytes. It exists only where there is a byte shuffle.
+template <std::size_t Size, class Arch>
+class byte_table;
+
+template <class Arch>
+concept has_byte_table = requires { sizeof(byte_table<16, Arch>); };
+
+#if defined(__AVX2__)
+
+template <>
+class byte_table<16, xsimd::avx2> {
+ public:
+  using bytes = batch<std::uint8_t, xsimd::avx2>;
+
+  explicit byte_table(const std::uint8_t* entries) noexcept
+      : row_(_mm256_broadcastsi128_si256(_mm_loadu_si128(reinterpret_cast<const __m128i*>(entries)))) {}
+
+  /// Each index is below 16, or has its top bit set and gives zero.
+  REQUANT_ALWAYS_INLINE bytes operator()(bytes index) const noexcept { return _mm256_shuffle_epi8(row_, index); }
+
+ private:
+  __m256i row_;
+};
+
+template <>
+class byte_table<256, xsimd::avx2> {
+ public:
+  using bytes = batch<std::uint8_t, xsimd::avx2>;
+
+  /// Refers to `entries`, which it does not copy.
+  explicit byte_table(const std::uint8_t* entries) noexcept : entries_(entries) {}
+
+  REQUANT_ALWAYS_INLINE bytes operator()(bytes index) const noexcept { return among_rows<8>(0, index); }
+
+ private:
+  /// A shuffle reads bits 0 to 3 of an index and gives zero if bit 7 is set, so rows r and r + 8 join with an OR.
+  /// Bits 4 to 6 then choose among eight such pairs.
+  template <int Rows>
+  REQUANT_ALWAYS_INLINE bytes among_rows(int first, bytes index) const noexcept {
+    if constexpr (Rows == 1) {
+      using row = byte_table<16, xsimd::avx2>;
+      return row(entries_ + 16 * first)(index) | row(entries_ + 16 * (first + 8))(index ^ bytes(0x80));
+    } else {
+      const __m256i takes_upper = _mm256_slli_epi16(index, Rows == 2 ? 3 : 8 / Rows);
+      return _mm256_blendv_epi8(among_rows<Rows / 2>(first, index), among_rows<Rows / 2>(first + Rows / 2, index),
+                                takes_upper);
+    }
+  }
+
+  const std::uint8_t* entries_;
+};
+
+#endif
+
+#if defined(__aarch64__)
+template <>
+class byte_table<16, xsimd::neon64> {
+ public:
+  using bytes = batch<std::uint8_t, xsimd::neon64>;
+
+  explicit byte_table(const std::uint8_t* entries) noexcept : row_(vld1q_u8(entries)) {}
+
+  /// An index past the table gives zero.
+  REQUANT_ALWAYS_INLINE bytes operator()(bytes index) const noexcept { return vqtbl1q_u8(row_, index); }
+
+ private:
+  uint8x16_t row_;
+};
+
+template <>
+class byte_table<256, xsimd::neon64> {
+ public:
+  using bytes = batch<std::uint8_t, xsimd::neon64>;
+
+  explicit byte_table(const std::uint8_t* entries) noexcept
+      : quarters_{vld1q_u8_x4(entries), vld1q_u8_x4(entries + 64), vld1q_u8_x4(entries + 128),
+                  vld1q_u8_x4(entries + 192)} {}
+
+  /// Each lookup reaches 64 entries, and leaves the lanes alone whose index lies outside them.
+  REQUANT_ALWAYS_INLINE bytes operator()(bytes index) const noexcept {
+    uint8x16_t found = vqtbl4q_u8(quarters_[0], index);
+    found = vqtbx4q_u8(found, quarters_[1], vsubq_u8(index, vdupq_n_u8(64)));
+    found = vqtbx4q_u8(found, quarters_[2], vsubq_u8(index, vdupq_n_u8(128)));
+    return vqtbx4q_u8(found, quarters_[3], vsubq_u8(index, vdupq_n_u8(192)));
+  }
+
+ private:
+  uint8x16x4_t quarters_[4];
+};
+#endif
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
+// ---- requant/kernels/lookup.hpp ----
+// Applies a lookup table to a run of codes.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <limits>
+#include <span>
+
+namespace requant {
+namespace detail::inline REQUANT_TARGET {
+
+/// Looks up whole batches of bytes, and returns how many elements that made. `entries[byte ^ flip]` is a byte's result.
+template <class Arch>
+std::size_t lookup_bytes(std::span<const std::uint8_t> x, std::uint8_t flip, const std::uint8_t* entries,
+                         std::uint8_t* y) noexcept {
+  using bytes = batch<std::uint8_t, Arch>;
+  const byte_table<256, Arch> table(entries);
+  std::size_t done = 0;
+  for (; done + bytes::size <= x.size(); done += bytes::size) {
+    table(bytes::load_unaligned(&x[done]) ^ bytes(flip)).store_unaligned(y + done);
+  }
+  return done;
+}
+
+/// The same for 16-bit results, whose low and high bytes are looked up apart.
+template <class Arch>
+std::size_t lookup_bytes(std::span<const std::uint8_t> x, std::uint8_t flip, const std::uint16_t* entries,
+                         std::uint16_t* y) noexcept {
+  using bytes = batch<std::uint8_t, Arch>;
+  std::array<std::uint8_t, 256> low_bytes;
+  std::array<std::uint8_t, 256> high_bytes;
+  for (std::size_t i = 0; i < 256; ++i) {
+    low_bytes[i] = static_cast<std::uint8_t>(entries[i]);
+    high_bytes[i] = static_cast<std::uint8_t>(entries[i] >> 8);
+  }
+  const byte_table<256, Arch> low(low_bytes.data());
+  const byte_table<256, Arch> high(high_bytes.data());
+  std::size_t done = 0;
+  for (; done + bytes::size <= x.size(); done += bytes::size) {
+    const bytes index = swap_join_order(bytes::load_unaligned(&x[done]) ^ bytes(flip));
+    const word_pair<Arch> words = join_bytes(low(index), high(index));
+    reinterpret<std::uint16_t>(words[0]).store_unaligned(y + done);
+    reinterpret<std::uint16_t>(words[1]).store_unaligned(y + done + bytes::size / 2);
+  }
+  return done;
+}
+
+/// `interpolated_view::operator()` on whole batches of up to 256 codes; returns how many that made. Each code's two
+/// entries are one 32-bit load, and a loop of those between two vector loops is faster than gather instructions.
+template <class Arch, class In, class Out>
+[[gnu::flatten]] std::size_t interpolate_block(const In* x, const interpolated_view table, Out* y, std::size_t count,
+                                               const code_writer<Out, Arch>& writer) noexcept {
+  using lanes = int32_lanes<Arch>;
+  alignas(64) std::array<std::int32_t, 256> pairs;
+  alignas(64) std::array<std::int32_t, 256> weights;
+  count = std::min(count - count % lanes::size, pairs.size());
+
+  const std::int32_t spacing = 1 << table.spacing_bits;
+  for (std::size_t i = 0; i < count; i += lanes::size) {
+    const lanes code = xsimd::min(xsimd::max(load_int32(x + i, Arch{}), lanes(table.first)), lanes(table.last()));
+    const lanes past = (code - table.first) & lanes(spacing - 1);
+    ((code - table.first) >> table.spacing_bits).store_aligned(&pairs[i]);
+    ((lanes(spacing) - past) | (past << 16)).store_aligned(&weights[i]);
+  }
+#pragma GCC unroll 8
+  for (std::size_t i = 0; i < count; ++i) {
+    std::memcpy(&pairs[i], table.entries.data() + pairs[i], sizeof pairs[i]);
+  }
+  return writer.store_all(y, count, [&](std::size_t i) {
+    const lanes sum = dot_pairs(reinterpret<std::int16_t>(lanes::load_aligned(&pairs[i])),
+                                reinterpret<std::int16_t>(lanes::load_aligned(&weights[i])));
+    return (sum + table.rounding()) >> table.shift();
+  });
+}
+
+}  // namespace detail::inline REQUANT_TARGET
+
+namespace kernels::inline REQUANT_TARGET {
+
+/// y[i] = table(x[i]). With elements of one size, y may be x.
+template <quantized_type In, quantized_type Out, architecture Arch = best_arch>
+void lookup(std::span<const storage_t<In>> x, direct_view<storage_t<Out>> table, std::span<storage_t<Out>> y) noexcept {
+  REQUANT_ASSERT(x.size() == y.size() && !table.entries.empty());
+  std::size_t done = 0;
+  if constexpr (sizeof(storage_t<In>) == 1) {
+    // Tables with an entry for every byte need no clamp, so shorter ones are extended.
+    constexpr std::int32_t lowest = std::numeric_limits<storage_t<In>>::min();
+    std::array<storage_t<Out>, 256> extended;
+    const storage_t<Out>* entries = table.entries.data();
+    if (table.first != lowest || table.entries.size() < extended.size()) {
+      for (std::int32_t i = 0; i < 256; ++i) {
+        extended[i] = table(lowest + i);
+      }
+      entries = extended.data();
+    }
+    if constexpr (detail::has_byte_table<Arch>) {
+      using raw = std::make_unsigned_t<storage_t<Out>>;
+      done = detail::lookup_bytes<Arch>({reinterpret_cast<const std::uint8_t*>(x.data()), x.size()}, -lowest,
+                                        reinterpret_cast<const raw*>(entries), reinterpret_cast<raw*>(y.data()));
+    }
+    for (; done < x.size(); ++done) {
+      y[done] = entries[x[done] - lowest];
+    }
+  } else {
+    for (; done < x.size(); ++done) {
+      y[done] = table(x[done]);
+    }
+  }
+}
+
+/// The same for an interpolated table whose results are codes of `Out`.
+template <quantized_type In, quantized_type Out, architecture Arch = best_arch>
+void lookup(std::span<const storage_t<In>> x, interpolated_view table, std::span<storage_t<Out>> y) noexcept {
+  REQUANT_ASSERT(x.size() == y.size());
+  std::size_t done = 0;
+  if constexpr (vector_architecture<Arch>) {
+    const detail::code_writer<storage_t<Out>, Arch> writer({table.offset, Out::codes});
+    while (x.size() - done >= detail::int32_lanes<Arch>::size) {
+      done += detail::interpolate_block<Arch>(&x[done], table, &y[done], x.size() - done, writer);
+    }
+  }
+  for (; done < x.size(); ++done) {
+    y[done] = saturate<Out>(table(x[done]));
+  }
+}
+
+}  // namespace kernels::inline REQUANT_TARGET
+}  // namespace requant
+
+// ---- requant/kernels/multiply.hpp ----
+// The product of two tensors, and PReLU, which is that product on one side of zero.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+
+namespace requant {
+namespace detail {
+
+/// y = encode(rescale((a - a_zero) * (b - b_zero), scale))
+struct product_parameters {
+  multiplier scale;
+  rounding rounds = rounding::ties_up;
+  binary_codes codes;
+  bool fits_int32 = true;  ///< false only if both operands have 16 bits and lie off centre
+
+  static constexpr product_parameters of(arithmetic_kind kind, const encoding& a, const encoding& b,
+                                         const encoding& y) noexcept {
+    return {.scale = product_multiplier(kind, a, b, y),
+            .rounds = rules_of(kind).rounds,
+            .codes = {a.map.zero_point, b.map.zero_point, {y.map.zero_point, y.codes}},
+            .fits_int32 = qint<32>::codes.contains(reach_of(a) * reach_of(b))};
+  }
+};
+
+inline namespace REQUANT_TARGET {
+
+/// a = rescale(a * b)
+template <architecture Arch>
+void multiply_block(std::span<std::int32_t> a, std::span<const std::int32_t> b,
+                    const product_parameters& parameters) noexcept {
+  if (parameters.fits_int32) {
+    std::transform(a.begin(), a.end(), b.begin(), a.begin(),
+                   [](std::int32_t p, std::int32_t q) { return wrapping_product(p, q); });
+    rescale_block<Arch>(a, parameters.scale, parameters.rounds);
+  } else {
+    std::ranges::transform(a, b, a.begin(), [&](std::int64_t p, std::int64_t q) {
+      return saturate<qint<31>>(rescale(p * q, parameters.scale, parameters.rounds));
+    });
+  }
+}
+
+/// ONNX Runtime adds the zero point to the float product, and only then rounds. The clamp between the two also keeps
+/// the compiler from fusing them.
+inline void multiply_block_in_float(std::span<std::int32_t> a, std::span<const std::int32_t> b,
+                                    const product_parameters& parameters) noexcept {
+  const auto scale = static_cast<float>(parameters.scale.value());
+  const std::int32_t zero_point = parameters.codes.y.zero_point;
+  std::ranges::transform(a, b, a.begin(), [=](std::int64_t p, std::int64_t q) {
+    const float steps = std::clamp(static_cast<float>(p * q) * scale, -0x1p29F, 0x1p29F);
+    return static_cast<std::int32_t>(round_half_even(steps + static_cast<float>(zero_point)) - zero_point);
+  });
+}
+
+/// 8-bit codes of one type with one rounding, in one pass. Returns how many elements it did.
+template <class T, vector_architecture Arch>
+[[gnu::flatten]] std::size_t multiply_bytes(const std::byte* a, const std::byte* b,
+                                            const product_parameters& parameters, std::byte* y,
+                                            std::size_t count) noexcept {
+  const vector_rescaler<rounding::ties_up, Arch> rescaler(parameters.scale);
+  const int32_lanes<Arch> a_zero(parameters.codes.a_zero);
+  const int32_lanes<Arch> b_zero(parameters.codes.b_zero);
+  const auto load = [](const std::byte* codes) { return load_int32(reinterpret_cast<const T*>(codes), Arch{}); };
+  return code_writer<T, Arch>(parameters.codes.y).store_all(reinterpret_cast<T*>(y), count, [&](std::size_t i) {
+    return rescaler((load(a + i) - a_zero) * (load(b + i) - b_zero));
+  });
+}
+
+template <architecture Arch>
+void multiply_codes(code_source a, code_source b, const product_parameters& parameters, code_target y,
+                    std::size_t count) noexcept {
+  std::size_t done = 0;
+  if constexpr (vector_architecture<Arch>) {
+    if (parameters.rounds == rounding::ties_up && a.type == y.type && b.type == y.type && size_of(y.type) == 1) {
+      done = y.type == dtype::int8 ? multiply_bytes<std::int8_t, Arch>(a.bytes, b.bytes, parameters, y.bytes, count)
+                                   : multiply_bytes<std::uint8_t, Arch>(a.bytes, b.bytes, parameters, y.bytes, count);
+    } else if (parameters.rounds == rounding::ties_up && parameters.fits_int32) {
+      const vector_rescaler<rounding::ties_up, Arch> finish(parameters.scale);
+      done = combine_words<Arch>(a, b, parameters.codes, y, count, [finish](auto p, auto q) { return finish(p * q); });
+    }
+  }
+  const auto multiply = parameters.rounds == rounding::float32 ? multiply_block_in_float : multiply_block<Arch>;
+  const auto combine = [&](std::span<std::int32_t> p, std::span<std::int32_t> q) { multiply(p, q, parameters); };
+  combine_blocks<Arch>(a + done, b + done, parameters.codes, y + done, count - done, combine);
+}
+
+/// y = x where x >= 0, rescaled by `positive`, and elsewhere x * slope. Each side is rounded once.
+template <architecture Arch>
+void prelu_codes(code_source x, code_source slopes, multiplier positive, const product_parameters& negative,
+                 code_target y, std::size_t count) noexcept {
+  const auto combine = [&](std::span<std::int32_t> values, std::span<std::int32_t> below) {
+    std::array<std::int32_t, block_length> negatives;
+    std::transform(values.begin(), values.end(), negatives.begin(), [](std::int32_t v) { return std::min<std::int32_t>(v, 0); });
+    multiply_block<Arch>(below, std::span(negatives).first(values.size()), negative);
+    std::transform(values.begin(), values.end(), values.begin(), [](std::int32_t v) { return std::max<std::int32_t>(v, 0); });
+    rescale_block<Arch>(values, positive, negative.rounds);
+    std::ranges::transform(values, below, values.begin(), std::plus{});  // one of the two is 0
+  };
+  combine_blocks<Arch>(x, slopes, negative.codes, y, count, combine);
+}
+
+}  // namespace REQUANT_TARGET
+}  // namespace detail
+
+/// The integers that multiply tensors of two encodings into a third.
+struct multiplication {
+  constexpr multiplication(const encoding& a, const encoding& b, const encoding& y,
+                           arithmetic_kind kind = arithmetic_kind::exact) noexcept
+      : parameters(detail::product_parameters::of(kind, a, b, y)) {}
+
+  /// The same with a fused ReLU or Clip.
+  constexpr multiplication clamped_to(code_range kept) const noexcept {
+    multiplication clamped = *this;
+    clamped.parameters.codes.y.codes = kept;
+    return clamped;
+  }
+
+  detail::product_parameters parameters;  ///< for the kernel only
+};
+
+/// The integers of a PReLU, from the encodings of its input, its slopes and its output.
+struct rectification {
+  constexpr rectification(const encoding& x, const encoding& slopes, const encoding& y,
+                          arithmetic_kind kind = arithmetic_kind::exact) noexcept
+      : positive(detail::product_multiplier(kind, x, encoding{}, y)),
+        negative(detail::product_parameters::of(kind, x, slopes, y)) {}
+
+  multiplier positive;  ///< this and the next are for the kernel only
+  detail::product_parameters negative;
+};
+
+namespace kernels::inline REQUANT_TARGET {
+
+/// y[i] = a[i] * b[i]. `y` may be an input of its width.
+template <quantized_type A, quantized_type B = A, quantized_type Out = A, architecture Arch = best_arch>
+void multiply(std::span<const storage_t<A>> a, std::span<const storage_t<B>> b, const multiplication& how,
+              std::span<storage_t<Out>> y) noexcept {
+  REQUANT_ASSERT(a.size() == y.size() && b.size() == y.size());
+  detail::multiply_codes<Arch>(detail::source_of(a), detail::source_of(b), how.parameters, detail::target_of(y),
+                               y.size());
+}
+
+/// y[i] = x[i] where that is not negative, and elsewhere x[i] * slopes[i].
+template <quantized_type In, quantized_type Slope = In, quantized_type Out = In, architecture Arch = best_arch>
+void prelu(std::span<const storage_t<In>> x, std::span<const storage_t<Slope>> slopes, const rectification& how,
+           std::span<storage_t<Out>> y) noexcept {
+  REQUANT_ASSERT(x.size() == y.size() && slopes.size() == y.size());
+  detail::prelu_codes<Arch>(detail::source_of(x), detail::source_of(slopes), how.positive, how.negative,
+                            detail::target_of(y), y.size());
+}
+
+}  // namespace kernels::inline REQUANT_TARGET
+}  // namespace requant
+
+// ---- requant/core/integer_root.hpp ----
+// The square root of an integer, without floating point.
+
+#include <bit>
+#include <cstdint>
+
+namespace requant::detail {
+
+/// floor(sqrt(n)). Newton's steps fall towards it from any start above it.
+constexpr std::int64_t integer_root(std::uint64_t n) noexcept {
+  if (n == 0) return 0;
+  std::uint64_t root = std::uint64_t{1} << ((std::bit_width(n) + 1) / 2);
+  for (std::uint64_t next = (root + n / root) / 2; next < root; next = (root + n / root) / 2) {
+    root = next;
+  }
+  return static_cast<std::int64_t>(root);
+}
+
+}  // namespace requant::detail
+
+// ---- requant/kernels/normalise.hpp ----
+// Layer, RMS, group and instance normalisation of codes. The mean and variance come from exact integer sums.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace requant {
+namespace detail::inline REQUANT_TARGET {
+
+/// Standardises a group's values: z = high_product(((x - mean) << shift) - mean_fraction, factor).
+struct standardiser {
+  std::int32_t mean;
+  std::int32_t shift;
+  std::int32_t mean_fraction;
+  std::int32_t factor;
+};
+
+/// Turns a group's moments into its `standardiser`.
+class group_statistics {
+ public:
+  /// Keeps the sum of the squares of 17-bit values within 2^58.
+  static constexpr std::size_t largest_group = std::size_t{1} << 26;
+
+  constexpr group_statistics(const normalisation_shape& shape, double input_scale) noexcept
+      : count_(static_cast<std::int64_t>(shape.group_size())),
+        subtracts_mean_(shape.subtracts_mean),
+        whole_bits_((bit_length(count_) + 1) / 2),
+        root_count_(rounded_root(count_ << (62 - 2 * whole_bits_))) {
+    const double epsilon = static_cast<double>(count_) * shape.epsilon / (input_scale * input_scale);
+    epsilon_ = round_half_even(std::min(epsilon, 0x1p58));
+    fine_epsilon_ = round_half_even(epsilon * 0x1p30);
+  }
+
+  /// Those of z, whose magnitude is at most the root of the count.
+  constexpr int fraction_bits() const noexcept { return 28 - whole_bits_; }
+
+  standardiser operator()(const moments<std::int64_t>& group) const noexcept {
+    // With the mean as q + r / n, the squared deviations add up to squares - q (sum + r) - r^2 / n.
+    const std::int64_t sum = subtracts_mean_ ? group.sum : 0;
+    const std::int64_t mean = divide_rounded(sum, count_);
+    const std::int64_t remainder = sum - mean * count_;
+    const std::int64_t mean_fraction = (remainder << 30) / count_;  // Q30
+    const std::int64_t whole_part = group.squares - mean * (sum + remainder);
+
+    // Small sums keep 30 more bits. Only equal values give one below 1/4, and any factor suits those.
+    const bool is_small = whole_part + epsilon_ < (1 << 29);
+    const std::int64_t deviations =
+        is_small ? std::max<std::int64_t>((whole_part << 30) - remainder * mean_fraction + fine_epsilon_, 1 << 28)
+                 : whole_part - ((remainder * mean_fraction) >> 30) + epsilon_;
+
+    // No deviation exceeds the root of that sum, so the shift that brings the root below 2^30 suits them all.
+    const int spare_bits = (60 - bit_length(deviations)) / 2;
+    const std::int64_t inverse =
+        inverse_root<scalar>(static_cast<std::int32_t>((deviations << (2 * spare_bits)) >> 30));
+    const int shift = spare_bits + (is_small ? 15 : 0);
+    return {.mean = static_cast<std::int32_t>(mean),
+            .shift = shift,
+            .mean_fraction = static_cast<std::int32_t>(mean_fraction >> (30 - shift)),
+            .factor = static_cast<std::int32_t>(std::min<std::int64_t>((root_count_ * inverse) >> 30, INT32_MAX))};
+  }
+
+ private:
+  static constexpr std::int32_t rounded_root(std::int64_t square) noexcept {
+    const std::int64_t root = integer_root(static_cast<std::uint64_t>(square));
+    return saturate<qint<32>>(square - root * root > root ? root + 1 : root);
+  }
+
+  std::int64_t count_;
+  bool subtracts_mean_;
+  int whole_bits_;
+  std::int32_t root_count_;
+  std::int64_t epsilon_;       // the count times epsilon, in squared codes
+  std::int64_t fine_epsilon_;  // the same in Q30, where that fits
+};
+
+/// Moments in each lane, of at most 2^15 values of 17 bits. A square's two halves are added up apart.
+template <class Arch>
+struct lane_moments {
+  using lanes = fixed_lanes<Arch>;
+  using type = fixed_batch<Arch>;
+
+  type sum = type(0);
+  type low_squares = type(0);
+  type high_squares = type(0);
+
+  REQUANT_ALWAYS_INLINE void add(type values) noexcept {
+    const type squares = lanes::low_product(values, values);
+    sum += values;
+    low_squares += squares & type(0xFFFF);
+    high_squares += (squares >> 16) & type(0xFFFF);
+  }
+
+  /// Over all lanes, which together have had at most 2^15 values.
+  moments<std::int64_t> total() const noexcept {
+    return {lanes::sum(sum), (std::int64_t{lanes::sum(high_squares)} << 16) + lanes::sum(low_squares)};
+  }
+
+  /// Adds each lane to its own element of `totals`, as far as they go.
+  void add_to(std::span<moments<std::int64_t>> totals) const noexcept {
+    std::array<std::array<std::int32_t, lanes::count>, 3> parts;
+    lanes::store(parts[0].data(), sum);
+    lanes::store(parts[1].data(), high_squares);
+    lanes::store(parts[2].data(), low_squares);
+    for (std::size_t i = 0; i < std::min(lanes::count, totals.size()); ++i) {
+      totals[i] += {parts[0][i], (std::int64_t{parts[1][i]} << 16) + parts[2][i]};
+    }
+  }
+};
+
+/// A gain and an offset for each channel, each list followed by room for a vector that starts at its last.
+constexpr std::size_t normalisation_storage(std::size_t channels) noexcept { return 2 * (channels + 64); }
+
+template <class Arch>
+class integer_normalisation {
+ public:
+  constexpr integer_normalisation(const normalisation_shape& shape, double input_scale, double output_scale,
+                        std::span<const float> scale, std::span<const float> bias, std::span<std::int32_t> storage,
+                        block_reader<Arch> read, block_writer<Arch> write) noexcept
+      : shape_(shape),
+        statistics_(shape, input_scale),
+        read_(read),
+        write_(write),
+        gains_(storage.data()),
+        offsets_(storage.data() + storage.size() / 2) {
+    const int bits = statistics_.fraction_bits();
+    const int room = std::min(bits - 2 - floor_log2(greatest_magnitude(scale) / output_scale),
+                              28 - floor_log2(greatest_magnitude(bias) / output_scale));
+    is_representable_ = room >= 1;
+    fraction_bits_ = std::clamp(room, 1, 20);
+    std::ranges::fill(storage, 0);
+    for (std::size_t i = 0; i < shape.channels; ++i) {
+      const std::int32_t offset = bias.empty() ? 0 : to_fixed(bias[i] / output_scale, fraction_bits_);
+      storage[i] = to_fixed(scale[i] / output_scale, 32 + fraction_bits_ - bits);
+      storage[storage.size() / 2 + i] = std::clamp<std::int32_t>(offset, -(1 << 29), 1 << 29) + (1 << (fraction_bits_ - 1));
+    }
+  }
+
+  constexpr bool is_representable() const noexcept { return is_representable_; }
+
+  void operator()(const void* x, void* y, std::size_t items) const noexcept {
+    for (std::size_t item = 0; item < items; ++item) {
+      if (shape_.is_one_row()) {
+        normalise_row(x, y, item * shape_.item_size());
+      } else {
+        normalise_groups(x, y, item * shape_.item_size());
+      }
+    }
+  }
+
+ private:
+  using lanes = fixed_lanes<Arch>;
+  using type = fixed_batch<Arch>;
+
+  static constexpr double greatest_magnitude(std::span<const float> numbers) noexcept {
+    float greatest = 0;
+    for (const float number : numbers) {
+      greatest = std::max({greatest, number, -number});
+    }
+    return greatest;
+  }
+
+  /// What takes standardised values to output codes. A loop copies it, so that its stores cannot seem to change it.
+  struct output_stage {
+    const std::int32_t* gains;
+    const std::int32_t* offsets;
+    int fraction_bits;
+
+    REQUANT_ALWAYS_INLINE type operator()(type standardised, std::size_t i) const noexcept {
+      return (lanes::high_product(standardised, lanes::load(gains + i)) + lanes::load(offsets + i)) >> fraction_bits;
+    }
+  };
+
+  output_stage output_from(std::size_t channel) const noexcept {
+    return {gains_ + channel, offsets_ + channel, fraction_bits_};
+  }
+
+  void normalise_row(const void* x, void* y, std::size_t start) const noexcept {
+    value_block block;
+    moments<std::int64_t> row;
+    for_each_block(shape_.channels, [&](std::size_t first, std::size_t count) {
+      read_(x, start + first, count, block);
+      lane_moments<Arch> part;
+      for (std::size_t i = 0; i < count; i += lanes::count) {
+        part.add(lanes::load(&block[i]));
+      }
+      row += part.total();
+    });
+    const standardiser by = statistics_(row);
+    for_each_block(shape_.channels, [&](std::size_t first, std::size_t count) {
+      if (shape_.channels > value_block::length) read_(x, start + first, count, block);
+      const output_stage output = output_from(first);
+      for (std::size_t i = 0; i < count; i += lanes::count) {
+        const type deviation = ((lanes::load(&block[i]) - by.mean) << by.shift) - by.mean_fraction;
+        lanes::store(&block[i], output(lanes::high_product(deviation, type(by.factor)), i));
+      }
+      write_(block, count, y, start + first);
+    });
+  }
+
+  void normalise_groups(const void* x, void* y, std::size_t start) const noexcept {
+    normalise_in_strips<std::int64_t>(
+        shape_, [&](std::size_t first, auto strip) { measure_strip(x, start + first, strip); }, statistics_,
+        [&](std::size_t first, auto strip) { apply_to_strip(x, y, start, first, strip); });
+  }
+
+  void measure_strip(const void* x, std::size_t start, std::span<moments<std::int64_t>> strip) const noexcept {
+    value_block block;
+    const auto measure_positions = [&](std::size_t first, std::size_t count) {
+      std::array<lane_moments<Arch>, strip_width / lanes::count> parts;
+      for (std::size_t position = first; position < first + count; ++position) {
+        read_(x, start + position * shape_.channels, strip.size(), block);
+        for (std::size_t i = 0; i < strip.size(); i += lanes::count) {
+          parts[i / lanes::count].add(lanes::load(&block[i]));
+        }
+      }
+      for (std::size_t i = 0; i < strip.size(); i += lanes::count) {
+        parts[i / lanes::count].add_to(strip.subspan(i));
+      }
+    };
+    for_each_block(shape_.positions, measure_positions, 1 << 15);
+  }
+
+  void apply_to_strip(const void* x, void* y, std::size_t start, std::size_t channel,
+                      std::span<const standardiser> strip) const noexcept {
+    std::array<std::int32_t, strip_width> means{};
+    std::array<std::int32_t, strip_width> steps{};
+    std::array<std::int32_t, strip_width> fractions{};
+    std::array<std::int32_t, strip_width> factors{};
+    for (std::size_t i = 0; i < strip.size(); ++i) {
+      means[i] = strip[i].mean;
+      steps[i] = 1 << strip[i].shift;
+      fractions[i] = strip[i].mean_fraction;
+      factors[i] = strip[i].factor;
+    }
+    const output_stage output = output_from(channel);
+    value_block block;
+    for (std::size_t position = 0; position < shape_.positions; ++position) {
+      const std::size_t first = start + position * shape_.channels + channel;
+      read_(x, first, strip.size(), block);
+      for (std::size_t i = 0; i < strip.size(); i += lanes::count) {
+        const type centred = lanes::load(&block[i]) - lanes::load(&means[i]);
+        const type deviation = centred * lanes::load(&steps[i]) - lanes::load(&fractions[i]);
+        lanes::store(&block[i], output(lanes::high_product(deviation, lanes::load(&factors[i])), i));
+      }
+      write_(block, strip.size(), y, first);
+    }
+  }
+
+  normalisation_shape shape_;
+  group_statistics statistics_;
+  block_reader<Arch> read_;
+  block_writer<Arch> write_;
+  const std::int32_t* gains_;
+  const std::int32_t* offsets_;
+  int fraction_bits_;  // of an output code, before its one rounding
+  bool is_representable_;
+};
+
+}  // namespace detail::inline REQUANT_TARGET
+
+namespace kernels::inline REQUANT_TARGET {
+
+/// Normalises codes as a `normalisation_shape` says, for groups of up to 2^26 elements. Making the kernel derives its
+/// integer constants; calling it uses no float.
+template <quantized_type In, quantized_type Out, architecture Arch = best_arch>
+class normalise {
+ public:
+  static constexpr std::size_t storage_size(const normalisation_shape& shape) noexcept {
+    return detail::normalisation_storage(shape.channels);
+  }
+
+  /// `bias` may be empty. The kernel keeps its constants in `storage`, which must outlive it.
+  constexpr normalise(const normalisation_shape& shape, affine in, affine out, std::span<const float> scale,
+            std::span<const float> bias, std::span<std::int32_t> storage, code_range codes = Out::codes) noexcept
+      : item_size_(shape.item_size()),
+        kernel_(shape, in.scale, out.scale, scale, bias, storage,
+                detail::block_reader<Arch>{dtype_of<storage_t<In>>, in.zero_point},
+                detail::block_writer<Arch>{dtype_of<storage_t<Out>>, {out.zero_point, codes}}) {
+    REQUANT_ASSERT(item_size_ > 0 && shape.channels % shape.groups == 0 && In::codes.contains(in.zero_point));
+    REQUANT_ASSERT(shape.group_size() <= detail::group_statistics::largest_group && shape.epsilon >= 0);
+    REQUANT_ASSERT(scale.size() == shape.channels && storage.size() == storage_size(shape));
+  }
+
+  /// False if a scale or a bias is so many output codes that it had to be saturated.
+  constexpr bool is_representable() const noexcept { return kernel_.is_representable(); }
+
+  /// `x` holds whole items. With elements of one size, y may be x.
+  void operator()(std::span<const storage_t<In>> x, std::span<storage_t<Out>> y) const noexcept {
+    REQUANT_ASSERT(x.size() == y.size() && x.size() % item_size_ == 0);
+    kernel_(x.data(), y.data(), x.size() / item_size_);
+  }
+
+ private:
+  std::size_t item_size_;
+  detail::integer_normalisation<Arch> kernel_;
+};
+
+}  // namespace kernels::inline REQUANT_TARGET
+}  // namespace requant
+
+// ---- requant/kernels/window_fold.hpp ----
+// The maximum or the sum of every window along one output row. The input rows under it are folded into one, which is a
+// dense loop however few the channels; that row is then folded across.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <type_traits>
+
+namespace requant {
+
+/// x[batch, input pixels, channels] -> y[batch, output pixels, channels]
+struct pooling_shape {
+  std::size_t batch = 1;
+  window space;
+  std::size_t channels = 1;
+
+  /// One window over all `pixels`.
+  static constexpr pooling_shape global(std::size_t batch, std::size_t pixels, std::size_t channels) noexcept {
+    return {batch, {.height = {.input = pixels, .kernel = pixels}}, channels};
+  }
+
+  constexpr std::size_t input_size() const noexcept { return batch * space.input_pixels() * channels; }
+  constexpr std::size_t output_size() const noexcept { return batch * space.output_pixels() * channels; }
+  constexpr std::size_t output_rows() const noexcept { return batch * space.depth.output * space.height.output; }
+  constexpr std::size_t output_row_size() const noexcept { return space.width.output * channels; }
+
+  /// How many elements of working memory a kernel needs: an input row and an output row, each with room for a vector
+  /// to run past its end.
+  constexpr std::size_t scratch_size() const noexcept { return output_row_offset() + output_row_size() + 64; }
+  constexpr std::size_t output_row_offset() const noexcept { return space.width.input * channels + 64; }
+};
+
+namespace detail {
+
+/// The taps [first, end) of one output that lie inside the input.
+struct tap_range {
+  std::size_t first;
+  std::size_t end;
+
+  static constexpr tap_range of(const window_axis& axis, std::size_t index) noexcept {
+    const bool is_inside = axis.source(index, 0) < axis.input && axis.source(index, axis.kernel - 1) < axis.input;
+    return is_inside ? tap_range{0, axis.kernel} : tap_range{axis.first_tap(index), axis.end_tap(index)};
+  }
+
+  constexpr std::size_t size() const noexcept { return end - first; }
+};
+
+/// Which output row a flat index stands for.
+struct row_position {
+  std::size_t image;
+  std::size_t depth;
+  std::size_t height;
+
+  static constexpr row_position of(const window& space, std::size_t row) noexcept {
+    const std::size_t plane = row / space.height.output;
+    return {plane / space.depth.output, plane % space.depth.output, row % space.height.output};
+  }
+};
+
+/// Calls `action(tap, input pixel)` for each tap of an output pixel that lies inside the input, in order. Pixels are
+/// counted through the whole batch.
+template <class Action>
+void for_each_tap(const window& space, std::size_t pixel, const Action& action) {
+  const auto at = row_position::of(space, pixel / space.width.output);
+  const std::size_t column = pixel % space.width.output;
+  const auto planes = tap_range::of(space.depth, at.depth);
+  const auto lines = tap_range::of(space.height, at.height);
+  const auto columns = tap_range::of(space.width, column);
+  for (std::size_t z = planes.first; z < planes.end; ++z) {
+    const std::size_t plane = at.image * space.depth.input + space.depth.source(at.depth, z);
+    for (std::size_t y = lines.first; y < lines.end; ++y) {
+      const std::size_t row = plane * space.height.input + space.height.source(at.height, y);
+      for (std::size_t x = columns.first; x < columns.end; ++x) {
+        action((z * space.height.kernel + y) * space.width.kernel + x,
+               row * space.width.input + space.width.source(column, x));
+      }
+    }
+  }
+}
+
+/// Calls `action(input row)` for each input row under an output row, in order.
+template <class Action>
+constexpr void for_each_input_row(const window& space, const row_position& at, const Action& action) {
+  const auto planes = tap_range::of(space.depth, at.depth);
+  const auto lines = tap_range::of(space.height, at.height);
+  for (std::size_t plane = planes.first; plane < planes.end; ++plane) {
+    const std::size_t input_plane = at.image * space.depth.input + space.depth.source(at.depth, plane);
+    for (std::size_t line = lines.first; line < lines.end; ++line) {
+      action(input_plane * space.height.input + space.height.source(at.height, line));
+    }
+  }
+}
+
+inline namespace REQUANT_TARGET {
+
+/// A register of `T`, or one `T` on `scalar`. It loads narrower codes too.
+template <class T, class Arch>
+struct fold_lanes {
+  using type = batch<T, Arch>;
+  static constexpr std::size_t count = type::size;
+
+  template <class In>
+  REQUANT_ALWAYS_INLINE static type load(const In* source) noexcept {
+    if constexpr (std::is_same_v<In, T>) {
+      return type::load_unaligned(source);
+    } else {
+      return load_int32(source, Arch{});
+    }
+  }
+
+  REQUANT_ALWAYS_INLINE static void store(T* target, type lanes) noexcept { lanes.store_unaligned(target); }
+};
+
+template <class T>
+struct fold_lanes<T, scalar> {
+  using type = T;
+  static constexpr std::size_t count = 1;
+
+  static T load(const auto* source) noexcept { return *source; }
+  static void store(T* target, T lane) noexcept { *target = lane; }
+};
+
+/// Passes over NaN.
+struct fold_maximum {
+  template <class Lanes>
+  REQUANT_ALWAYS_INLINE Lanes operator()(Lanes best, Lanes next) const noexcept {
+    if constexpr (std::is_arithmetic_v<Lanes>) {
+      return best < next ? next : best;
+    } else if constexpr (std::is_integral_v<typename Lanes::value_type>) {
+      return xsimd::max(best, next);
+    } else {
+      return xsimd::select(best < next, next, best);
+    }
+  }
+};
+
+struct fold_sum {
+  template <class Lanes>
+  REQUANT_ALWAYS_INLINE Lanes operator()(Lanes sum, Lanes next) const noexcept {
+    return sum + next;
+  }
+};
+
+/// totals[i] = fold(totals[i], rows[0][i], rows[1][i], ...) for whole vectors from `first`. Returns where it stopped.
+template <class Fold, class Arch, class In, class Total>
+std::size_t fold_down(std::span<const In* const> rows, Total* totals, std::size_t first, std::size_t length) noexcept {
+  using lanes = fold_lanes<Total, Arch>;
+  for (; first + lanes::count <= length; first += lanes::count) {
+    auto total = lanes::load(totals + first);
+    for (const In* row : rows) {
+      total = Fold{}(total, lanes::load(row + first));
+    }
+    lanes::store(totals + first, total);
+  }
+  return first;
+}
+
+/// Folds each window of `line` into `totals`. A pixel's last vector may run into the next pixel, which overwrites it.
+template <class Fold, class Arch, class Total>
+void fold_across(const Total* line, window_axis axis, std::size_t channels, Total start, Total* totals) noexcept {
+  using lanes = fold_lanes<Total, Arch>;
+  for (std::size_t pixel = 0; pixel < axis.output; ++pixel, totals += channels) {
+    const auto taps = tap_range::of(axis, pixel);
+    for (std::size_t channel = 0; channel < channels; channel += lanes::count) {
+      typename lanes::type total(start);
+      for (std::size_t tap = taps.first; tap < taps.end; ++tap) {
+        total = Fold{}(total, lanes::load(line + axis.source(pixel, tap) * channels + channel));
+      }
+      lanes::store(totals + channel, total);
+    }
+  }
+}
+
+/// The folded windows of one output row, in `scratch`. Each starts from `start`, and padding adds nothing.
+template <class Fold, architecture Arch, class In, class Total>
+std::span<Total> fold_windows(const pooling_shape& pool, const row_position& at, const In* x, Total start,
+                              std::span<Total> scratch) noexcept {
+  REQUANT_ASSERT(scratch.size() >= pool.scratch_size());
+  const std::size_t length = pool.space.width.input * pool.channels;
+  Total* const line = scratch.data();
+  std::fill_n(line, pool.output_row_offset(), start);
+
+  std::array<const In*, 8> rows{};
+  std::size_t gathered = 0;
+  const auto flush = [&] {
+    const std::span<const In* const> group(rows.data(), gathered);
+    fold_down<Fold, scalar>(group, line, fold_down<Fold, Arch>(group, line, 0, length), length);
+    gathered = 0;
+  };
+  for_each_input_row(pool.space, at, [&](std::size_t row) {
+    if (gathered == rows.size()) flush();
+    rows[gathered++] = x + row * length;
+  });
+  flush();
+
+  const std::span<Total> totals = scratch.subspan(pool.output_row_offset(), pool.output_row_size());
+  fold_across<Fold, Arch>(line, pool.space.width, pool.channels, start, totals.data());
+  return totals;
+}
+
+}  // namespace REQUANT_TARGET
+}  // namespace detail
+}  // namespace requant
+
+// ---- requant/quant/mean_recipes.hpp ----
+// How each arithmetic turns a sum of codes into their mean.
+
+#include <algorithm>
+#include <cstdint>
+
+namespace requant::detail {
+
+/// Targets treat a sliding window and a whole axis differently.
+enum class mean_extent : std::uint8_t { window, whole };
+
+/// Whether the target's operator has no output scale of its own.
+constexpr bool mean_keeps_scale(arithmetic_kind kind, mean_extent extent) noexcept {
+  switch (kind) {
+    case arithmetic_kind::exact:
+    case arithmetic_kind::onnx:
+    case arithmetic_kind::akida: return false;
+    case arithmetic_kind::tflite:
+    case arithmetic_kind::ethos_u:
+    case arithmetic_kind::ethos_u_natural:
+    case arithmetic_kind::ethos_u_truncate: return extent == mean_extent::window;
+    default: return true;
+  }
+}
+
+/// mean = rescale(sum of (code - input_zero), for_count(n), rounds) + output_zero. The count varies along a padded
+/// border, so `for_count` runs with the kernel; it is integer code, but for ONNX Runtime's.
+class mean_recipe {
+ public:
+  constexpr mean_recipe(arithmetic_kind kind, mean_extent extent, const affine& x, const affine& y) noexcept
+      : input_zero(x.zero_point), output_zero(y.zero_point), input_scale_(x.scale), output_scale_(y.scale) {
+    const double ratio = static_cast<double>(x.scale) / y.scale;
+    const bool follows_tflite =
+        mean_keeps_scale(kind, mean_extent::window) && !mean_keeps_scale(kind, mean_extent::whole);
+    ratio_ = multiplier::nearest(ratio);
+    if (kind == arithmetic_kind::onnx) {
+      method_ = method::in_float;
+      rounds = rounding::float32;
+    } else if (mean_keeps_scale(kind, extent) && x == y) {
+      method_ = kind == arithmetic_kind::compass ? method::short_reciprocal : method::reciprocal;
+      if (kind == arithmetic_kind::compass) rounds = rounding::ties_even;
+      if (follows_tflite) input_zero = output_zero = 0;  // it divides raw codes, so ties depend on their sign
+    } else if (follows_tflite) {
+      method_ = method::floored_ratio;
+      ratio_ = rules_of(kind).from_ratio(ratio);
+      rounds = rules_of(kind).rounds;
+    }
+  }
+
+  /// `count` is from 1 to 2^32.
+  constexpr multiplier for_count(std::int64_t count) const noexcept {
+    const int floor_log = magnitude_bits(count) - 1;
+    switch (method_) {
+      case method::raised_ratio:
+        return with(ceil_div(std::int64_t{ratio_.mantissa} << floor_log, count), ratio_.shift + floor_log);
+      case method::floored_ratio: {
+        const int shift = std::clamp<std::int32_t>(62 - ratio_.shift, 0, floor_log);
+        return with((std::int64_t{ratio_.mantissa} << shift) / count, ratio_.shift + shift);
+      }
+      case method::reciprocal: {
+        const int ceiling_log = magnitude_bits(count - 1);
+        return with((std::int64_t{0x4000'0001} << ceiling_log) / count, 30 + ceiling_log);
+      }
+      case method::short_reciprocal: {
+        const int shift = std::min(magnitude_bits(255 * count) - 1, 31);
+        return with(divide_rounded(std::int64_t{1} << shift, count), shift);
+      }
+      case method::in_float: break;
+    }
+    return float_multiplier(input_scale_ / (output_scale_ * static_cast<float>(count)));
+  }
+
+  std::int32_t input_zero;
+  std::int32_t output_zero;
+  rounding rounds = rounding::ties_up;
+
+ private:
+  enum class method : std::uint8_t {
+    raised_ratio,      ///< the ratio of the scales over the count, rounded up
+    floored_ratio,     ///< the same rounded down: TensorFlow Lite's MEAN
+    reciprocal,        ///< just over 1 / count, which sends ties away from zero: TOSA's and TensorFlow Lite's pooling
+    short_reciprocal,  ///< 1 / count in 8 bits: Compass's pooling
+    in_float,          ///< ONNX Runtime's global pooling
+  };
+
+  static constexpr multiplier with(std::int64_t mantissa, int shift) noexcept {
+    return {static_cast<std::int32_t>(mantissa), shift};
+  }
+
+  method method_ = method::raised_ratio;
+  multiplier ratio_;
+  float input_scale_;
+  float output_scale_;
+};
+
+}  // namespace requant::detail
+
+// ---- requant/kernels/pooling.hpp ----
+// Max and average pooling over channel-last tensors.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+
+namespace requant {
+namespace detail {
+
+/// What a window's sum is divided by. `counted` is the pooling window, over the padded input if padding counts.
+struct mean_parameters {
+  window counted;
+  mean_recipe recipe;
+  std::int32_t zero_point;  ///< of the input: the code that padding holds
+  code_range codes;
+};
+
+/// Whether the sum of a window of codes, less their zero points, always fits 32 bits.
+constexpr bool sums_fit_int32(const pooling_shape& pool, std::size_t code_bytes) noexcept {
+  return pool.space.taps() <= std::size_t{1} << (31 - 8 * code_bytes);
+}
+
+/// Calls `action(first, count, real, counted)` for each run of an output row's elements whose windows have the same
+/// numbers of real and of counted taps.
+template <class Action>
+void for_each_divisor(const pooling_shape& pool, const window& counted, const row_position& at, const Action& action) {
+  const auto area = [&](const window& space) {
+    return tap_range::of(space.depth, at.depth).size() * tap_range::of(space.height, at.height).size();
+  };
+  const auto widths = [&](std::size_t pixel) {
+    return std::array{tap_range::of(pool.space.width, pixel).size(), tap_range::of(counted.width, pixel).size()};
+  };
+  for (std::size_t first = 0, end = 0; first < pool.space.width.output; first = end) {
+    const auto run = widths(first);
+    while (end < pool.space.width.output && widths(end) == run) {
+      ++end;
+    }
+    action(first * pool.channels, (end - first) * pool.channels, static_cast<std::int64_t>(area(pool.space) * run[0]),
+           static_cast<std::int64_t>(std::max<std::size_t>(area(counted) * run[1], 1)));
+  }
+}
+
+inline namespace REQUANT_TARGET {
+
+/// One output row. A window that lies wholly in the padding gives `lowest`.
+template <class T, architecture Arch>
+void max_pool_row(const pooling_shape& pool, std::size_t row, const T* x, T lowest, T* y,
+                  std::span<T> scratch) noexcept {
+  const auto maxima = fold_windows<fold_maximum, Arch>(pool, row_position::of(pool.space, row), x, lowest, scratch);
+  std::ranges::copy(maxima, y + row * maxima.size());
+}
+
+template <architecture Arch>
+void average_float_row(const pooling_shape& pool, const window& counted, std::size_t row, const float* x, float* y,
+                       std::span<float> scratch) noexcept {
+  const auto at = row_position::of(pool.space, row);
+  const std::span<float> sums = fold_windows<fold_sum, Arch>(pool, at, x, 0.0F, scratch);
+  for_each_divisor(pool, counted, at, [&](std::size_t first, std::size_t count, std::int64_t, std::int64_t divisor) {
+    std::ranges::transform(sums.subspan(first, count), y + row * sums.size() + first,
+                           [=](float sum) { return sum / static_cast<float>(divisor); });
+  });
+}
+
+/// `Sum` is int32 if `sums_fit_int32`; otherwise it is int64, on `scalar`.
+template <class Sum, architecture Arch>
+void average_code_row(const pooling_shape& pool, const mean_parameters& mean, std::size_t row, code_source x,
+                      code_target y, std::span<Sum> scratch) noexcept {
+  const auto at = row_position::of(pool.space, row);
+  const std::span<Sum> sums = visit_quantized(x.type, [&]<class Q>(Q) {
+    return fold_windows<fold_sum, Arch>(pool, at, reinterpret_cast<const storage_t<Q>*>(x.bytes), Sum{0}, scratch);
+  });
+  const output_codes output{mean.recipe.output_zero, mean.codes};
+  y = y + row * sums.size();
+
+  const auto divide = [&](std::size_t first, std::size_t count, std::int64_t real, std::int64_t divisor) {
+    const auto offset = static_cast<Sum>((divisor - real) * mean.zero_point - divisor * mean.recipe.input_zero);
+    const multiplier scale = mean.recipe.for_count(divisor);
+    for (std::size_t i = first; i < first + count; ++i) {
+      sums[i] += offset;
+      if constexpr (sizeof(Sum) == 8) {
+        const std::int32_t value = rescale(sums[i], scale, mean.recipe.rounds);
+        encode_block<scalar>({&value, 1}, output, y + i);
+      }
+    }
+    if constexpr (sizeof(Sum) == 4) rescale_block<Arch>(sums.subspan(first, count), scale, mean.recipe.rounds);
+  };
+  for_each_divisor(pool, mean.counted, at, divide);
+  if constexpr (sizeof(Sum) == 4) encode_block<Arch>(sums, output, y);
+}
+
+}  // namespace REQUANT_TARGET
+}  // namespace detail
+
+/// The integers that average codes of one encoding into another.
+class averaging {
+ public:
+  constexpr averaging(const encoding& x, const encoding& y, arithmetic_kind kind = arithmetic_kind::exact) noexcept
+      : averaging(detail::mean_extent::window, x, y, kind) {}
+
+  /// For the mean of whole axes, which some arithmetics round otherwise than that of a window.
+  static constexpr averaging global(const encoding& x, const encoding& y,
+                                    arithmetic_kind kind = arithmetic_kind::exact) noexcept {
+    return {detail::mean_extent::whole, x, y, kind};
+  }
+
+  detail::mean_parameters parameters;  ///< for the kernel only
+
+ private:
+  constexpr averaging(detail::mean_extent extent, const encoding& x, const encoding& y, arithmetic_kind kind) noexcept
+      : parameters{{}, {kind, extent, x.map, y.map}, x.map.zero_point, y.codes} {}
+};
+
+namespace kernels::inline REQUANT_TARGET {
+
+/// The largest code in each window. Padding never wins. `scratch` has `pool.scratch_size()` elements.
+template <quantized_type Q, architecture Arch = best_arch>
+void max_pool(const pooling_shape& pool, std::span<const storage_t<Q>> x, std::span<storage_t<Q>> y,
+              std::span<storage_t<Q>> scratch) noexcept {
+  REQUANT_ASSERT(x.size() == pool.input_size() && y.size() == pool.output_size());
+  for (std::size_t row = 0; row < pool.output_rows(); ++row) {
+    detail::max_pool_row<storage_t<Q>, Arch>(pool, row, x.data(), saturate<Q>(Q::codes.min), y.data(), scratch);
+  }
+}
+
+/// The mean of each window, which has at most 2^23 taps of 8-bit codes, or 2^15 of 16-bit ones. Padding is left out,
+/// but for what lies inside `counted`, the same window over the padded input: that counts as zeros.
+template <quantized_type In, quantized_type Out = In, architecture Arch = best_arch>
+void average_pool(const pooling_shape& pool, std::span<const storage_t<In>> x, const averaging& how,
+                  std::span<storage_t<Out>> y, std::span<std::int32_t> scratch,
+ const std::optional<window>& counted = {}) noexcept {
+  REQUANT_ASSERT(x.size() == pool.input_size() && y.size() == pool.output_size());
+  REQUANT_ASSERT(detail::sums_fit_int32(pool, sizeof(storage_t<In>)));
+  detail::mean_parameters mean = how.parameters;
+  mean.counted = counted.value_or(pool.space);
+  for (std::size_t row = 0; row < pool.output_rows(); ++row) {
+    detail::average_code_row<std::int32_t, Arch>(pool, mean, row, detail::source_of(x), detail::target_of(y), scratch);
+  }
+}
+
+}  // namespace kernels::inline REQUANT_TARGET
+}  // namespace requant
+
+// ---- requant/simd/float_division.hpp ----
+// Correctly rounded, for a float or in each float lane. On NEON, xsimd's own forms refine an estimate and are not.
+//   float_quotient(a, b):  a / b.
+//   float_root(a):         the square root of a.
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+template <class Floats>
+REQUANT_ALWAYS_INLINE Floats float_quotient(Floats a, Floats b) noexcept {
+  return a / b;
+}
+
+template <class Floats>
+REQUANT_ALWAYS_INLINE Floats float_root(Floats a) noexcept {
+  return xsimd::sqrt(a);
+}
+
+#if defined(__aarch64__)
+REQUANT_ALWAYS_INLINE batch<float, xsimd::neon64> float_quotient(batch<float, xsimd::neon64> a,
+                                                                 batch<float, xsimd::neon64> b) noexcept {
+  return vdivq_f32(a, b);
+}
+
+REQUANT_ALWAYS_INLINE batch<float, xsimd::neon64> float_root(batch<float, xsimd::neon64> a) noexcept {
+  return vsqrtq_f32(a);
+}
+#endif
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
+// ---- requant/kernels/quantize.hpp ----
+// Between floats and codes. Each element takes one float operation, so nothing can be fused and every instruction set
+// gives the same bits.
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace requant::kernels::inline REQUANT_TARGET {
+
+/// y[i] = clamp(round(x[i] / scale) + zero_point): a float division, then ties to even. NaN gives the zero point.
+template <quantized_type Out, architecture Arch = best_arch>
+[[gnu::flatten]] void quantize(std::span<const float> x, affine map, std::span<storage_t<Out>> y,
+                               code_range codes = Out::codes) noexcept {
+  REQUANT_ASSERT(x.size() == y.size());
+  const detail::output_codes output{map.zero_point, codes};
+  std::size_t done = 0;
+  if constexpr (vector_architecture<Arch>) {
+    using floats = detail::batch<float, Arch>;
+    done = detail::code_writer<storage_t<Out>, Arch>(output).store_all(y.data(), y.size(), [&](std::size_t i) {
+      const floats steps = detail::float_quotient(floats::load_unaligned(&x[i]), floats(map.scale));
+      return detail::round_saturated(xsimd::select(xsimd::isnan(steps), floats(0.0F), steps));
+    });
+  }
+  for (; done < y.size(); ++done) {
+    y[done] = output.encode<storage_t<Out>>(detail::round_half_even(x[done] / map.scale));
+  }
+}
+
+/// y[i] = float(x[i] - zero_point) * scale. `In` may be a type of sums.
+template <quantized_integer In, architecture Arch = best_arch>
+void dequantize(std::span<const storage_t<In>> x, affine map, std::span<float> y) noexcept {
+  REQUANT_ASSERT(x.size() == y.size());
+  std::size_t done = 0;
+  if constexpr (vector_architecture<Arch> && quantized_type<In>) {
+    constexpr std::size_t step = detail::int32_lanes<Arch>::size;
+    for (; done + step <= y.size(); done += step) {
+      (xsimd::to_float(detail::load_int32(&x[done], Arch{}) - map.zero_point) * map.scale).store_unaligned(&y[done]);
+    }
+  }
+  for (; done < y.size(); ++done) {
+    const std::uint64_t steps = static_cast<std::uint64_t>(x[done]) - static_cast<std::uint64_t>(map.zero_point);
+    y[done] = static_cast<float>(static_cast<std::int64_t>(steps)) * map.scale;
+  }
+}
+
+}  // namespace requant::kernels::inline REQUANT_TARGET
+
+// ---- requant/kernels/requantize.hpp ----
+// Brings sums, or codes of another scale, to an output's scale.
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace requant {
+namespace detail::inline REQUANT_TARGET {
+
+/// y[i] = encode(rescale(x[i] - input_zero)), where x holds codes or int32 sums.
+template <rounding Mode, class Arch, class In, class Out>
+[[gnu::flatten]] void rescale_all(const In* x, std::int32_t input_zero, multiplier scale, output_codes output, Out* y,
+                                  std::size_t count) noexcept {
+  std::size_t done = 0;
+  if constexpr (vector_architecture<Arch>) {
+    const vector_rescaler<Mode, Arch> rescaler(scale);
+    done = code_writer<Out, Arch>(output).store_all(y, count, [&](std::size_t i) {
+      const int32_lanes<Arch> values = load_int32(x + i, Arch{});
+      return rescaler(code_storage<In> ? values - input_zero : values);
+    });
+  }
+  for (; done < count; ++done) {
+    y[done] = output.encode<Out>(rescale(x[done] - input_zero, scale, Mode));
+  }
+}
+
+/// The same for rows of sums with a multiplier for each column.
+template <rounding Mode, class Arch, class Sum, class Out>
+void rescale_columns(std::span<const Sum> sums, std::span<const multiplier> scales, output_codes output,
+                     Out* y) noexcept {
+  const std::size_t columns = scales.size();
+  std::size_t column = 0;
+  if constexpr (vector_architecture<Arch> && sizeof(Sum) == 4) {
+    const code_writer<Out, Arch> writer(output);
+    for (; column + int32_lanes<Arch>::size <= columns; column += int32_lanes<Arch>::size) {
+      const vector_rescaler<Mode, Arch> rescaler(scales.subspan(column));
+      for (std::size_t i = column; i < sums.size(); i += columns) {
+        writer.store(y + i, rescaler(load_int32(&sums[i], Arch{})));
+      }
+    }
+  }
+  for (; column < columns; ++column) {
+    for (std::size_t i = column; i < sums.size(); i += columns) {
+      y[i] = output.encode<Out>(rescale(sums[i], scales[column], Mode));
+    }
+  }
+}
+
+}  // namespace detail::inline REQUANT_TARGET
+
+namespace kernels::inline REQUANT_TARGET {
+
+/// y[i] = clamp(A::rescale(sums[i], scale) + zero_point). `codes` narrows the range, as a fused ReLU does.
+template <quantized_type Out, arithmetic_policy A = arithmetic::exact, architecture Arch = best_arch>
+void requantize(std::span<const std::int32_t> sums, multiplier scale, std::int32_t zero_point,
+                std::span<storage_t<Out>> y, code_range codes = Out::codes) noexcept {
+  REQUANT_ASSERT(sums.size() == y.size());
+  detail::rescale_all<A::rounds, Arch>(sums.data(), 0, scale, {zero_point, codes}, y.data(), y.size());
+}
+
+/// The same with a multiplier for each channel. `sums` is [rows, scales.size()].
+template <quantized_type Out, arithmetic_policy A = arithmetic::exact, architecture Arch = best_arch>
+void requantize(std::span<const std::int32_t> sums, std::span<const multiplier> scales, std::int32_t zero_point,
+                std::span<storage_t<Out>> y, code_range codes = Out::codes) noexcept {
+  REQUANT_ASSERT(sums.size() == y.size() && !scales.empty() && sums.size() % scales.size() == 0);
+  detail::rescale_columns<A::rounds, Arch>(sums, scales, {zero_point, codes}, y.data());
+}
+
+/// The same for sums of up to 48 bits, one at a time on every architecture.
+template <quantized_type Out, arithmetic_policy A = arithmetic::exact, architecture Arch = best_arch>
+void requantize(std::span<const std::int64_t> sums, std::span<const multiplier> scales, std::int32_t zero_point,
+                std::span<storage_t<Out>> y, code_range codes = Out::codes) noexcept {
+  REQUANT_ASSERT(sums.size() == y.size() && !scales.empty() && sums.size() % scales.size() == 0);
+  detail::rescale_columns<A::rounds, Arch>(sums, scales, {zero_point, codes}, y.data());
+}
+
+/// Codes at another scale or width: y[i] = clamp(A::rescale(x[i] - input_zero, scale) + output_zero).
+template <quantized_type In, quantized_type Out, arithmetic_policy A = arithmetic::exact, architecture Arch = best_arch>
+void requantize(std::span<const storage_t<In>> x, std::int32_t input_zero, multiplier scale, std::int32_t output_zero,
+                std::span<storage_t<Out>> y, code_range codes = Out::codes) noexcept {
+  REQUANT_ASSERT(x.size() == y.size());
+  detail::rescale_all<A::rounds, Arch>(x.data(), input_zero, scale, {output_zero, codes}, y.data(), y.size());
+}
+
+}  // namespace kernels::inline REQUANT_TARGET
+}  // namespace requant
+
+// ---- requant/kernels/schemes.hpp ----
+// Quantizing a whole array with a scheme: fitting its scales, converting it, and simulating small floats.
+
+#include <algorithm>
+#include <cstddef>
+#include <limits>
+#include <span>
+
+namespace requant {
+namespace detail {
+
+template <scheme Scheme>
+struct checked_scheme {
+  static_assert(Scheme.bits >= 2 && Scheme.bits <= 16, "a scheme has 2 to 16 bits");
+  static_assert(Scheme.scales != granularity::per_block || Scheme.block_size > 0,
+                "a scheme with a scale for each block needs a block_size");
+  static_assert(Scheme.scales == granularity::per_block || Scheme.block_size == 0,
+                "a block_size needs granularity::per_block");
+
+  using type = basic_qint<Scheme.bits, Scheme.is_signed>;
+};
+
+/// Calls `action(group, first, count)` for each run of an array [channels, size / channels] that shares a scale.
+template <class Action>
+constexpr void for_each_group(const scheme& how, std::size_t channels, std::size_t size, const Action& action) {
+  REQUANT_ASSERT(channels > 0 && size % channels == 0);
+  const std::size_t row = how.scales == granularity::per_tensor ? size : size / channels;
+  const std::size_t block = how.scales == granularity::per_block ? static_cast<std::size_t>(how.block_size) : row;
+  std::size_t group = 0;
+  for (std::size_t start = 0; start < size; start += row) {
+    for (std::size_t offset = 0; offset < row; offset += block) {
+      action(group++, start + offset, std::min(block, row - offset));
+    }
+  }
+}
+
+/// The range of the finite numbers, widened to hold zero.
+constexpr real_range finite_range(std::span<const float> numbers) noexcept {
+  constexpr float largest = std::numeric_limits<float>::max();
+  real_range range;
+  for (const float number : numbers) {
+    if (number < range.min && number >= -largest) range.min = number;
+    if (number > range.max && number <= largest) range.max = number;
+  }
+  return range;
+}
+
+}  // namespace detail
+
+/// The `qint` or `quint` of a scheme's codes. A scheme that makes no sense fails to compile here.
+template <scheme Scheme>
+using code_type = typename detail::checked_scheme<Scheme>::type;
+
+/// How many scales a scheme gives an array [channels, size / channels]. A row's last block may be short.
+constexpr std::size_t scale_count(const scheme& how, std::size_t channels, std::size_t size) noexcept {
+  std::size_t count = 0;
+  detail::for_each_group(how, channels, size, [&](std::size_t, std::size_t, std::size_t) { ++count; });
+  return count;
+}
+
+namespace kernels::inline REQUANT_TARGET {
+
+/// Fits `maps` to the finite numbers of x[channels, x.size() / channels], and converts them.
+template <scheme Scheme, architecture Arch = best_arch>
+void fit_and_quantize(std::span<const float> x, std::size_t channels, std::span<affine> maps,
+                      std::span<storage_t<code_type<Scheme>>> y) noexcept {
+  REQUANT_ASSERT(x.size() == y.size() && maps.size() == scale_count(Scheme, channels, x.size()));
+  detail::for_each_group(Scheme, channels, x.size(), [&](std::size_t group, std::size_t first, std::size_t count) {
+    maps[group] = Scheme.fit(detail::finite_range(x.subspan(first, count)));
+    quantize<code_type<Scheme>, Arch>(x.subspan(first, count), maps[group], y.subspan(first, count), Scheme.codes());
+  });
+}
+
+/// The numbers that such codes stand for.
+template <scheme Scheme, architecture Arch = best_arch>
+void dequantize(std::span<const storage_t<code_type<Scheme>>> x, std::size_t channels, std::span<const affine> maps,
+                std::span<float> y) noexcept {
+  REQUANT_ASSERT(x.size() == y.size() && maps.size() == scale_count(Scheme, channels, x.size()));
+  detail::for_each_group(Scheme, channels, x.size(), [&](std::size_t group, std::size_t first, std::size_t count) {
+    dequantize<code_type<Scheme>, Arch>(x.subspan(first, count), maps[group], y.subspan(first, count));
+  });
+}
+
+/// The scale at which the largest finite magnitude in `x` is the largest number of the format; 1 if all are zero.
+template <small_float_type Format>
+constexpr float fit_scale(std::span<const float> x) noexcept {
+  const real_range range = detail::finite_range(x);
+  const float largest = std::max(-range.min, range.max);
+  if (largest == 0) return 1;
+  return std::max(largest / static_cast<float>(Format::max()), std::numeric_limits<float>::min());
+}
+
+/// y[i] = Format(x[i] / scale) * scale, saturating: the numbers as they come back from storage. `y` may be `x`.
+template <small_float_type Format>
+constexpr void fake_quantize(std::span<const float> x, float scale, std::span<float> y) noexcept {
+  REQUANT_ASSERT(x.size() == y.size());
+  constexpr auto largest = static_cast<float>(Format::max());
+  std::ranges::transform(x, y.begin(), [=](float number) {
+    return static_cast<float>(Format(std::clamp(number / scale, -largest, largest))) * scale;
+  });
+}
+
+}  // namespace kernels::inline REQUANT_TARGET
+}  // namespace requant
+
+// ---- requant/kernels/softmax_rows.hpp ----
+// The rows that a softmax works on, whatever their element types.
+
+#include <cstddef>
+
+namespace requant::detail {
+
+struct softmax_rows {
+  const void* x = nullptr;
+  void* y = nullptr;
+  std::size_t count = 0;
+  const void* mask = nullptr;   ///< null if there is none
+  std::size_t mask_stride = 0;  ///< elements from one row's mask to the next: 0, or the length of a row
+
+  /// Null if there is none.
+  template <class T>
+  const T* mask_of(std::size_t row) const noexcept {
+    return mask == nullptr ? nullptr : static_cast<const T*>(mask) + row * mask_stride;
+  }
+};
+
+}  // namespace requant::detail
+
+// ---- requant/quant/fixed_logarithm.hpp ----
+// Logarithms and powers of two in integers, a bit at a time: slow, exact to a few units, and the same everywhere.
+
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+
+namespace requant::detail {
+
+/// The fraction bits of a logarithm.
+inline constexpr int logarithm_bits = 26;
+
+/// log2(value) for a positive value. Squaring a number in [1, 2) doubles its logarithm, which brings out the next bit.
+constexpr std::int64_t fixed_log2(std::uint32_t value) noexcept {
+  const int spare_bits = std::countl_zero(value);
+  std::int64_t logarithm = 31 - spare_bits;
+  std::uint64_t rest = value << spare_bits;  // 31 fraction bits
+  for (int bit = 0; bit < logarithm_bits; ++bit) {
+    rest = (rest * rest) >> 31;
+    const auto next_bit = static_cast<int>(rest >> 32);
+    logarithm = 2 * logarithm + next_bit;
+    rest >>= next_bit;
+  }
+  return logarithm;
+}
+
+/// log2 of a positive multiplier.
+constexpr std::int64_t fixed_log2(multiplier value) noexcept {
+  return fixed_log2(static_cast<std::uint32_t>(value.mantissa)) - (std::int64_t{value.shift} << logarithm_bits);
+}
+
+/// 2^(1/2), 2^(1/4) and so on, with 30 fraction bits: each is the square root of the one before, by Newton's method.
+inline constexpr auto roots_of_two = [] {
+  std::array<std::int64_t, logarithm_bits> roots{};
+  std::int64_t square = std::int64_t{2} << 30;
+  for (std::int64_t& root : roots) {
+    root = square;
+    for (int step = 0; step < 6; ++step) {
+      root = (root + (square << 30) / root + 1) / 2;
+    }
+    square = root;
+  }
+  return roots;
+}();
+
+/// The integer nearest to 2^logarithm, saturating at 2^30.
+constexpr std::int64_t fixed_exp2(std::int64_t logarithm) noexcept {
+  const std::int64_t whole = logarithm >> logarithm_bits;
+  if (whole >= 30) return 1 << 30;
+  if (whole < -1) return 0;
+  std::int64_t power = 1 << 30;
+  for (std::size_t i = 0; i < roots_of_two.size(); ++i) {
+    if (((logarithm >> (roots_of_two.size() - 1 - i)) & 1) != 0) power = (power * roots_of_two[i]) >> 30;
+  }
+  return shift_right_rounded(power, static_cast<int>(30 - whole));
+}
+
+}  // namespace requant::detail
+
+// ---- requant/kernels/softmax_precise.hpp ----
+// Softmax and log-softmax with 30-bit exponentials: any length of row, and outputs of up to 16 bits.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <numbers>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+/// Multiplies a distance below a row's peak, in codes, by a real rate. Products beyond `limit` are only known to be
+/// beyond it, which leaves the others all the bits of a lane. `limit` is at most 2^(28 - fraction_bits).
+class distance_scale {
+ public:
+  constexpr distance_scale(double rate, double limit, int fraction_bits) noexcept
+      : farthest_(static_cast<std::int32_t>(std::clamp(limit / rate, 0.0, 65534.0)) + 1),
+        headroom_(31 - bit_length(farthest_)),
+        rate_(to_fixed(std::min(rate, limit), fraction_bits + 32 - headroom_)) {}
+
+  template <class Arch>
+  REQUANT_ALWAYS_INLINE fixed_batch<Arch> times(fixed_batch<Arch> distance) const noexcept {
+    using lanes = fixed_lanes<Arch>;
+    using type = fixed_batch<Arch>;
+    return lanes::high_product(lanes::min(distance, type(farthest_)) << headroom_, type(rate_));
+  }
+
+ private:
+  std::int32_t farthest_;
+  int headroom_;
+  std::int32_t rate_;
+};
+
+/// The sum of e^(x - max x) over a row, which both functions start from.
+template <class Arch>
+class row_exponentials {
+ public:
+  /// What stands in a block for a masked position, and beyond the row's end.
+  static constexpr std::int32_t absent = -(1 << 20);
+
+  /// One row, of which `block` holds a part.
+  struct row {
+    const void* x;
+    std::size_t first;
+    const std::uint8_t* keep;
+    std::int32_t peak = absent;
+    std::int64_t sum = 0;  ///< Q30
+  };
+
+  constexpr row_exponentials(std::size_t length, double input_scale, block_reader<Arch> read) noexcept
+      : length_(length), read_(read), to_halvings_(input_scale * std::numbers::log2e, 31, 23) {}
+
+  constexpr std::size_t length() const noexcept { return length_; }
+
+  /// Finds the row's peak and sum. A row that fits in one block leaves its exponentials there.
+  void measure(row& scores, value_block& block) const noexcept {
+    for_each_block(length_, [&](std::size_t first, std::size_t count) {
+      load(scores, first, count, block);
+      type greatest(scores.peak);
+      for (std::size_t i = 0; i < count; i += lanes::count) {
+        greatest = lanes::max(greatest, lanes::load(&block[i]));
+      }
+      scores.peak = lanes::greatest(greatest);
+    });
+    for_each_block(length_, [&](std::size_t first, std::size_t count) {
+      if (length_ > value_block::length) load(scores, first, count, block);
+      scores.sum += exponentiate(scores.peak, count, block);
+    });
+  }
+
+  void load(const row& scores, std::size_t first, std::size_t count, value_block& block) const noexcept {
+    read_(scores.x, scores.first + first, count, block, absent);
+    if (scores.keep == nullptr) return;
+    const std::uint8_t* __restrict keep = scores.keep + first;
+    for (std::size_t i = 0; i < count; ++i) {
+      block[i] = absent + ((block[i] - absent) & -keep[i]);
+    }
+  }
+
+  /// Replaces each score with e^(score - peak) in Q30, and returns their sum.
+  std::int64_t exponentiate(std::int32_t peak, std::size_t count, value_block& block) const noexcept {
+    const distance_scale to_halvings = to_halvings_;
+    type high_sum(0);
+    type low_sum(0);
+    for (std::size_t i = 0; i < count; i += lanes::count) {
+      const type score = lanes::load(&block[i]);
+      const type halvings = to_halvings.times<Arch>(type(peak) - score);
+      const type is_present = (type(absent) - score) >> 31;
+      const type exponential = negative_exp2<Arch>(halvings) & is_present;
+      lanes::store(&block[i], exponential);
+      high_sum += exponential >> 15;
+      low_sum += exponential & type(0x7FFF);
+    }
+    return (std::int64_t{lanes::sum(high_sum)} << 15) + lanes::sum(low_sum);
+  }
+
+ private:
+  using lanes = fixed_lanes<Arch>;
+  using type = fixed_batch<Arch>;
+
+  std::size_t length_;
+  block_reader<Arch> read_;
+  distance_scale to_halvings_;
+};
+
+/// A probability of 1 / length, in output codes above the zero point.
+constexpr std::int32_t uniform_share(std::size_t length, double output_scale) noexcept {
+  return std::min<std::int32_t>(to_fixed(1 / (static_cast<double>(length) * output_scale), 0), 1 << 16);
+}
+
+template <class Arch>
+class precise_softmax {
+ public:
+  constexpr precise_softmax(std::size_t length, double input_scale, double output_scale, block_reader<Arch> read,
+                            block_writer<Arch> write) noexcept
+      : exponentials_(length, input_scale, read),
+        write_(write),
+        codes_per_unit_(multiplier::nearest(1 / output_scale)),
+        uniform_(uniform_share(length, output_scale)) {}
+
+  void operator()(const softmax_rows& rows) const noexcept {
+    const std::size_t length = exponentials_.length();
+    value_block block;
+    for (std::size_t index = 0; index < rows.count; ++index) {
+      typename row_exponentials<Arch>::row scores{rows.x, index * length, rows.mask_of<std::uint8_t>(index)};
+      exponentials_.measure(scores, block);
+      for_each_block(length, [&](std::size_t first, std::size_t count) {
+        if (length > value_block::length) {
+          exponentials_.load(scores, first, count, block);
+          exponentials_.exponentiate(scores.peak, count, block);
+        }
+        if (scores.sum == 0) {
+          block.fill(uniform_);
+        } else {
+          scale(divided(codes_per_unit_, scores.sum), count, block);
+        }
+        write_(block, count, rows.y, scores.first + first);
+      });
+    }
+  }
+
+ private:
+  static void scale(multiplier factor, std::size_t count, value_block& block) noexcept {
+    using lanes = fixed_lanes<Arch>;
+    const int shift = std::clamp<std::int32_t>(factor.shift - 32, 1, 31);
+    for (std::size_t i = 0; i < count; i += lanes::count) {
+      const fixed_batch<Arch> product = lanes::high_product(lanes::load(&block[i]), fixed_batch<Arch>(factor.mantissa));
+      lanes::store(&block[i], (product + (1 << (shift - 1))) >> shift);
+    }
+  }
+
+  row_exponentials<Arch> exponentials_;
+  block_writer<Arch> write_;
+  multiplier codes_per_unit_;
+  std::int32_t uniform_;
+};
+
+/// y = -(max x - x) - ln(sum), with both terms in output codes of `fraction_bits` extra bits.
+template <class Arch>
+class precise_log_softmax {
+ public:
+  constexpr precise_log_softmax(std::size_t length, double input_scale, double output_scale, block_reader<Arch> read,
+                                block_writer<Arch> write) noexcept
+      : exponentials_(length, input_scale, read),
+        write_(write),
+        to_codes_(input_scale / output_scale, 1 << 16, fraction_bits),
+        per_halving_(
+            multiplier::nearest(std::numbers::ln2 / output_scale * power_of_two(fraction_bits - logarithm_bits))) {}
+
+  void operator()(const softmax_rows& rows) const noexcept {
+    using lanes = fixed_lanes<Arch>;
+    using type = fixed_batch<Arch>;
+    const std::size_t length = exponentials_.length();
+    value_block block;
+    for (std::size_t index = 0; index < rows.count; ++index) {
+      typename row_exponentials<Arch>::row scores{rows.x, index * length, nullptr};
+      exponentials_.measure(scores, block);
+      const type at_peak((1 << (fraction_bits - 1)) - logarithm_of(scores.sum));
+      for_each_block(length, [&](std::size_t first, std::size_t count) {
+        exponentials_.load(scores, first, count, block);
+        for (std::size_t i = 0; i < count; i += lanes::count) {
+          const type drop = to_codes_.times<Arch>(type(scores.peak) - lanes::load(&block[i]));
+          lanes::store(&block[i], (at_peak - drop) >> fraction_bits);
+        }
+        write_(block, count, rows.y, scores.first + first);
+      });
+    }
+  }
+
+ private:
+  static constexpr int fraction_bits = 12;
+
+  std::int32_t logarithm_of(std::int64_t sum) const noexcept {
+    const std::int64_t halvings =
+        fixed_log2(multiplier{static_cast<std::int32_t>(leading_bits(sum)), 61 - bit_length(sum)});
+    const int shift = std::clamp<std::int32_t>(per_halving_.shift, 0, 62);
+    return static_cast<std::int32_t>(
+        std::min<std::int64_t>(shift_right_rounded(halvings * per_halving_.mantissa, shift), 1 << 28));
+  }
+
+  row_exponentials<Arch> exponentials_;
+  block_writer<Arch> write_;
+  distance_scale to_codes_;
+  multiplier per_halving_;
+};
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
+// ---- requant/simd/word_product.hpp ----
+// multiply_q15(a, b): a * b / 2^15 in each int16 lane, ties towards +infinity, unless both are -2^15.
+
+#include <cstdint>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+constexpr std::int16_t multiply_q15(std::int16_t a, std::int16_t b) noexcept {
+  return static_cast<std::int16_t>((a * b + (1 << 14)) >> 15);
+}
+
+#if defined(__AVX2__)
+REQUANT_ALWAYS_INLINE batch<std::int16_t, xsimd::avx2> multiply_q15(batch<std::int16_t, xsimd::avx2> a,
+                                                                    batch<std::int16_t, xsimd::avx2> b) noexcept {
+  return _mm256_mulhrs_epi16(a, b);
+}
+#endif
+
+#if defined(__aarch64__)
+REQUANT_ALWAYS_INLINE batch<std::int16_t, xsimd::neon64> multiply_q15(batch<std::int16_t, xsimd::neon64> a,
+                                                                      batch<std::int16_t, xsimd::neon64> b) noexcept {
+  return vqrdmulhq_s16(a, b);
+}
+#endif
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
+// ---- requant/kernels/softmax_bytes.hpp ----
+// Softmax of short rows to 8 bits. e^-d is a product of 15-bit factors, one for each hexadecimal digit of d, and a
+// table of 16 factors fits in a byte shuffle.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <numbers>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+/// Codes are handled as unsigned: flipping the top bit of a signed one keeps its order.
+struct byte_softmax_constants {
+  /// An exponential below 2^-16 is lost, and this many of them come to 2^-7 of the sum.
+  static constexpr std::size_t longest_row = 512;
+
+  /// e^(-i * 16^digit * input_scale) in Q15, as low and high bytes.
+  struct digit_table {
+    std::array<std::uint8_t, 16> low;
+    std::array<std::uint8_t, 16> high;
+  };
+
+  /// Takes a row's exponentials to output codes with two `multiply_q15`: a mantissa, then a power of two.
+  struct row_factor {
+    std::int16_t mantissa;
+    std::int16_t step;
+    std::int16_t base;  ///< added last
+  };
+
+  std::size_t length = 0;
+  std::array<digit_table, 4> digits{};
+  multiplier codes_per_unit;
+  std::uint16_t input_flip = 0;
+  std::uint8_t output_flip = 0;
+  std::uint8_t zero = 0;
+  std::uint8_t uniform = 0;
+  std::uint8_t highest = 0;
+
+  static constexpr bool suits(std::size_t length, float output_scale) noexcept {
+    return length <= longest_row && output_scale >= 0x1p-11F;
+  }
+
+  static constexpr byte_softmax_constants of(std::size_t length, dtype in_type, double input_scale, dtype out_type,
+                                             encoding out) noexcept {
+    const int lift = sign_bit(out_type);
+    const std::int32_t zero = out.map.zero_point + lift;
+    return {.length = length,
+            .digits = tables_for(input_scale),
+            .codes_per_unit = multiplier::nearest(1.0 / out.map.scale),
+            .input_flip = sign_bit(in_type),
+            .output_flip = static_cast<std::uint8_t>(lift),
+            .zero = static_cast<std::uint8_t>(zero),
+            .uniform = static_cast<std::uint8_t>(
+                out.codes.clamp(out.map.zero_point + uniform_share(length, out.map.scale)) + lift),
+            .highest = static_cast<std::uint8_t>(out.codes.max + lift)};
+  }
+
+  static constexpr std::uint16_t sign_bit(dtype type) noexcept {
+    if (type == dtype::int8) return 0x80;
+    return type == dtype::int16 ? 0x8000 : 0;
+  }
+
+  static constexpr std::array<digit_table, 4> tables_for(double input_scale) noexcept {
+    std::array<digit_table, 4> tables{};
+    for (int digit = 0; digit < 4; ++digit) {
+      for (int i = 0; i < 16; ++i) {
+        const std::int32_t halvings = to_fixed((i << (4 * digit)) * input_scale * std::numbers::log2e, 23);
+        const auto factor = std::min<std::int64_t>(shift_right_rounded(negative_exp2<scalar>(halvings), 15), 0x7FFF);
+        tables[digit].low[i] = static_cast<std::uint8_t>(factor);
+        tables[digit].high[i] = static_cast<std::uint8_t>(factor >> 8);
+      }
+    }
+    return tables;
+  }
+
+  /// A sum of zero is that of a fully masked row.
+  constexpr row_factor factor_for(std::int32_t sum) const noexcept {
+    if (sum == 0) return {0, 0, uniform};
+    const multiplier factor = divided(codes_per_unit, sum);
+    return {static_cast<std::int16_t>(factor.mantissa >> 16),
+            static_cast<std::int16_t>(0x8000 >> std::min<std::int32_t>(factor.shift - 31, 16)), zero};
+  }
+};
+
+/// The specification of `byte_softmax_vectors`.
+template <class Code>
+void byte_softmax_scalar(const byte_softmax_constants& constants, const softmax_rows& rows) noexcept {
+  const auto of_digit = [&](int digit, int distance) {
+    const int index = (distance >> (4 * digit)) & 15;
+    return static_cast<std::int16_t>(constants.digits[digit].low[index] | constants.digits[digit].high[index] << 8);
+  };
+  const auto of_byte = [&](int byte, int distance) {
+    return multiply_q15(of_digit(2 * byte, distance), of_digit(2 * byte + 1, distance));
+  };
+  const std::size_t length = constants.length;
+  std::array<std::int16_t, byte_softmax_constants::longest_row> exponentials;
+  for (std::size_t row = 0; row < rows.count; ++row) {
+    const Code* x = static_cast<const Code*>(rows.x) + row * length;
+    std::uint8_t* y = static_cast<std::uint8_t*>(rows.y) + row * length;
+    const bool* keep = rows.mask_of<bool>(row);
+    int peak = 0;
+    for (std::size_t i = 0; i < length; ++i) {
+      if (keep == nullptr || keep[i]) peak = std::max(peak, x[i] ^ constants.input_flip);
+    }
+    std::int32_t sum = 0;
+    for (std::size_t i = 0; i < length; ++i) {
+      const int distance = peak - (x[i] ^ constants.input_flip);
+      exponentials[i] = keep == nullptr || keep[i] ? of_byte(0, distance) : std::int16_t{0};
+      if constexpr (sizeof(Code) == 2) exponentials[i] = multiply_q15(exponentials[i], of_byte(1, distance));
+      sum += exponentials[i];
+    }
+    const auto [mantissa, step, base] = constants.factor_for(sum);
+    for (std::size_t i = 0; i < length; ++i) {
+      const int code = multiply_q15(multiply_q15(exponentials[i], mantissa), step) + base;
+      y[i] = static_cast<std::uint8_t>(std::min<int>(code, constants.highest) ^ constants.output_flip);
+    }
+  }
+}
+
+/// For rows of at least one batch, whose last batch overlaps the one before it. Several rows go through each stage in
+/// turn, so that one row's reductions and division overlap another's.
+template <class Code, bool HasMask, class Arch>
+class byte_softmax_vectors {
+ public:
+  byte_softmax_vectors(const byte_softmax_constants& constants, const softmax_rows& rows) noexcept
+      : constants_(constants), rows_(rows), length_(constants.length), batches_(ceil_div(length_, width)) {
+    std::array<std::uint8_t, width> is_new{};
+    std::fill(is_new.begin() + (batches_ * width - length_), is_new.end(), 0xFF);
+    const bytes flags = reordered(bytes::load_unaligned(is_new.data()));
+    is_new_in_last_ = join_bytes(flags, flags);
+  }
+
+  void run() const noexcept {
+    std::array<word_pair<Arch>, 2 * byte_softmax_constants::longest_row / width> exponentials;
+    std::array<Code, most_rows> peaks;
+    std::array<std::int32_t, most_rows> sums;
+    std::array<byte_softmax_constants::row_factor, most_rows> factors;
+    const std::size_t group = std::min(most_rows, exponentials.size() / batches_);
+    for (std::size_t first = 0; first < rows_.count; first += group) {
+      const std::size_t count = std::min(group, rows_.count - first);
+      for (std::size_t i = 0; i < count; ++i) {
+        peaks[i] = peak_of(row_at(first + i));
+      }
+      for (std::size_t i = 0; i < count; ++i) {
+        sums[i] = exponentiate(row_at(first + i), peaks[i], &exponentials[i * batches_]);
+      }
+      for (std::size_t i = 0; i < count; ++i) {
+        factors[i] = constants_.factor_for(sums[i]);
+      }
+      for (std::size_t i = 0; i < count; ++i) {
+        store(&exponentials[i * batches_], factors[i], static_cast<std::uint8_t*>(rows_.y) + (first + i) * length_);
+      }
+    }
+  }
+
+ private:
+  using bytes = batch<std::uint8_t, Arch>;
+  using words = batch<std::int16_t, Arch>;
+  using codes = batch<Code, Arch>;
+
+  static constexpr std::size_t width = bytes::size;
+  static constexpr std::size_t most_rows = 8;
+
+  struct row {
+    const Code* x;
+    const std::uint8_t* keep;
+
+    /// All ones where the mask is false.
+    bytes is_absent(std::size_t i) const noexcept { return bytes::load_unaligned(keep + i) - bytes(1); }
+  };
+
+  row row_at(std::size_t index) const noexcept {
+    return {static_cast<const Code*>(rows_.x) + index * length_,
+            HasMask ? rows_.mask_of<std::uint8_t>(index) : nullptr};
+  }
+
+  /// Bytes packed from 16-bit scores are in join order. This takes other bytes to that order, and those back.
+  static bytes reordered(bytes lanes) noexcept { return sizeof(Code) == 2 ? swap_join_order(lanes) : lanes; }
+
+  static word_pair<Arch> product(const word_pair<Arch>& a, const word_pair<Arch>& b) noexcept {
+    return {multiply_q15(a[0], b[0]), multiply_q15(a[1], b[1])};
+  }
+
+  Code peak_of(row scores) const noexcept {
+    const auto flip = static_cast<Code>(constants_.input_flip);
+    const auto ordered = [&](std::size_t i) { return codes::load_unaligned(scores.x + i) ^ codes(flip); };
+    const auto kept = [&](std::size_t i) {
+      if constexpr (sizeof(Code) == 1) {
+        return HasMask ? ordered(i) & ~scores.is_absent(i) : ordered(i);
+      } else if constexpr (HasMask) {
+        const bytes flags = reordered(scores.is_absent(i));
+        const word_pair<Arch> is_absent = join_bytes(flags, flags);
+        return xsimd::max(ordered(i) & ~reinterpret<Code>(is_absent[0]),
+                          ordered(i + codes::size) & ~reinterpret<Code>(is_absent[1]));
+      } else {
+        return xsimd::max(ordered(i), ordered(i + codes::size));
+      }
+    };
+    codes peak = kept(length_ - width);
+    for (std::size_t i = 0; i < length_ - width; i += width) {
+      peak = xsimd::max(peak, kept(i));
+    }
+    return greatest_lane(peak) ^ flip;
+  }
+
+  /// The factors for one byte of the distance. An index with its top bit set gives zero.
+  word_pair<Arch> of_byte(int byte, bytes distance, bytes is_absent) const noexcept {
+    const auto of_digit = [&](int digit, bytes index) {
+      const auto& table = constants_.digits[digit];
+      return join_bytes(byte_table<16, Arch>(table.low.data())(index), byte_table<16, Arch>(table.high.data())(index));
+    };
+    const bytes upper_digit = reinterpret<std::uint8_t>(reinterpret<std::uint16_t>(distance) >> 4) & bytes(15);
+    return product(of_digit(2 * byte, (distance & bytes(15)) | is_absent), of_digit(2 * byte + 1, upper_digit));
+  }
+
+  word_pair<Arch> exponentials_at(row scores, codes peak, std::size_t i) const noexcept {
+    const bytes is_absent = HasMask ? reordered(scores.is_absent(i)) : bytes(0);
+    const codes distance = peak - codes::load_unaligned(scores.x + i);
+    if constexpr (sizeof(Code) == 1) {
+      return of_byte(0, distance, is_absent);
+    } else {
+      const codes rest = peak - codes::load_unaligned(scores.x + i + codes::size);
+      const auto packed = [](codes a, codes b) {
+        return pack_bytes(word_pair<Arch>{reinterpret<std::int16_t>(a), reinterpret<std::int16_t>(b)});
+      };
+      return product(of_byte(0, packed(distance & codes(0xFF), rest & codes(0xFF)), is_absent),
+                     of_byte(1, packed(distance >> 8, rest >> 8), bytes(0)));
+    }
+  }
+
+  /// Returns the sum of the row's exponentials.
+  std::int32_t exponentiate(row scores, Code peak, word_pair<Arch>* exponentials) const noexcept {
+    const auto sum_of = [](words a, words b) { return dot_pairs(a, words(1)) + dot_pairs(b, words(1)); };
+    const word_pair<Arch> last = exponentials_at(scores, codes(peak), length_ - width);
+    batch<std::int32_t, Arch> total = sum_of(last[0] & is_new_in_last_[0], last[1] & is_new_in_last_[1]);
+    for (std::size_t i = 0; i < length_ - width; i += width, ++exponentials) {
+      const auto [low, high] = exponentials_at(scores, codes(peak), i);
+      total += sum_of(low, high);
+      *exponentials = {low, high};
+    }
+    *exponentials = {last[0], last[1]};
+    return sum_lanes(total);
+  }
+
+  void store(const word_pair<Arch>* exponentials, byte_softmax_constants::row_factor factor,
+             std::uint8_t* y) const noexcept {
+    const auto scaled = [&](words values) {
+      return multiply_q15(multiply_q15(values, words(factor.mantissa)), words(factor.step));
+    };
+    const bytes headroom(static_cast<std::uint8_t>(constants_.highest - factor.base));
+    const bytes base(static_cast<std::uint8_t>(factor.base ^ constants_.output_flip));
+    const auto store_next = [&](std::size_t i) {
+      const bytes packed = pack_bytes(word_pair<Arch>{scaled((*exponentials)[0]), scaled((*exponentials)[1])});
+      (xsimd::min(reordered(packed), headroom) + base).store_unaligned(y + i);
+      ++exponentials;
+    };
+    for (std::size_t i = 0; i < length_ - width; i += width) {
+      store_next(i);
+    }
+    store_next(length_ - width);
+  }
+
+  const byte_softmax_constants& constants_;
+  softmax_rows rows_;
+  std::size_t length_;
+  std::size_t batches_;
+  word_pair<Arch> is_new_in_last_;
+};
+
+template <class Code, class Arch>
+[[gnu::flatten]] void byte_softmax(const byte_softmax_constants& constants, const softmax_rows& rows) noexcept {
+  if constexpr (has_byte_table<Arch>) {
+    if (constants.length >= batch<std::uint8_t, Arch>::size) {
+      return rows.mask == nullptr ? byte_softmax_vectors<Code, false, Arch>(constants, rows).run()
+                                  : byte_softmax_vectors<Code, true, Arch>(constants, rows).run();
+    }
+  }
+  byte_softmax_scalar<Code>(constants, rows);
+}
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
+// ---- requant/kernels/softmax.hpp ----
+// Softmax and log-softmax of rows of codes. Making a kernel derives its integer constants; calling it uses no float.
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace requant {
+namespace detail::inline REQUANT_TARGET {
+
+/// Chooses between the two softmaxes by the row's length and the output's width, never by the architecture.
+template <class Arch>
+class integer_softmax {
+ public:
+  constexpr integer_softmax(std::size_t length, dtype in_type, float input_scale, dtype out_type, encoding out) noexcept
+      : precise_(length, input_scale, out.map.scale, {in_type}, {out_type, {out.map.zero_point, out.codes}}) {
+    if (size_of(out_type) == 1 && byte_softmax_constants::suits(length, out.map.scale)) {
+      constants_ = byte_softmax_constants::of(length, in_type, input_scale, out_type, out);
+      to_bytes_ = size_of(in_type) == 1 ? byte_softmax<std::uint8_t, Arch> : byte_softmax<std::uint16_t, Arch>;
+    }
+  }
+
+  void operator()(const softmax_rows& rows) const noexcept {
+    if (to_bytes_ != nullptr) {
+      to_bytes_(constants_, rows);
+    } else {
+      precise_(rows);
+    }
+  }
+
+ private:
+  precise_softmax<Arch> precise_;
+  byte_softmax_constants constants_;
+  void (*to_bytes_)(const byte_softmax_constants&, const softmax_rows&) noexcept = nullptr;
+};
+
+}  // namespace detail::inline REQUANT_TARGET
+
+namespace kernels::inline REQUANT_TARGET {
+
+/// y = e^x / sum of e^x over each row of `length` codes. The input's zero point makes no difference.
+template <quantized_type In, quantized_type Out, architecture Arch = best_arch>
+class softmax {
+ public:
+  constexpr softmax(std::size_t length, float input_scale, affine out, code_range codes = Out::codes) noexcept
+      : length_(length), kernel_(length, dtype_of<storage_t<In>>, input_scale, dtype_of<storage_t<Out>>, {out, codes}) {
+    REQUANT_ASSERT(length > 0 && input_scale > 0 && out.scale > 0 && codes.contains(out.zero_point));
+  }
+
+  /// `keep` is empty, or one row for all, or as long as `x`. Where it is false a score is ignored and gives zero; a row
+  /// that keeps nothing comes out uniform. With elements of one size, y may be x.
+  void operator()(std::span<const storage_t<In>> x, std::span<storage_t<Out>> y,
+                  std::span<const bool> keep = {}) const noexcept {
+    REQUANT_ASSERT(x.size() == y.size() && x.size() % length_ == 0);
+    REQUANT_ASSERT(keep.empty() || keep.size() == length_ || keep.size() == x.size());
+    kernel_({x.data(), y.data(), x.size() / length_, keep.empty() ? nullptr : keep.data(),
+             keep.size() == length_ ? 0 : length_});
+  }
+
+ private:
+  std::size_t length_;
+  detail::integer_softmax<Arch> kernel_;
+};
+
+/// y = x - ln(sum of e^x) over each row of `length` codes.
+template <quantized_type In, quantized_type Out, architecture Arch = best_arch>
+class log_softmax {
+ public:
+  constexpr log_softmax(std::size_t length, float input_scale, affine out, code_range codes = Out::codes) noexcept
+      : length_(length),
+        kernel_(length, input_scale, out.scale, detail::block_reader<Arch>{dtype_of<storage_t<In>>, 0},
+                detail::block_writer<Arch>{dtype_of<storage_t<Out>>, {out.zero_point, codes}}) {
+    REQUANT_ASSERT(length > 0 && input_scale > 0 && out.scale > 0 && codes.contains(out.zero_point));
+  }
+
+  /// With elements of one size, y may be x.
+  void operator()(std::span<const storage_t<In>> x, std::span<storage_t<Out>> y) const noexcept {
+    REQUANT_ASSERT(x.size() == y.size() && x.size() % length_ == 0);
+    kernel_({x.data(), y.data(), x.size() / length_});
+  }
+
+ private:
+  std::size_t length_;
+  detail::precise_log_softmax<Arch> kernel_;
+};
+
+}  // namespace kernels::inline REQUANT_TARGET
+}  // namespace requant
+
+// ---- requant/kernels/strided_copy.hpp ----
+// Copying between strided views of memory: the one loop behind transposing, slicing, joining and broadcasting.
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <span>
+
+namespace requant {
+namespace detail {
+
+/// One loop of a copy. Steps are in bytes; the source's may be zero or negative.
+struct copy_axis {
+  std::ptrdiff_t count = 1;
+  std::ptrdiff_t from_step = 0;
+  std::ptrdiff_t to_step = 0;
+};
+
+inline namespace REQUANT_TARGET {
+
+/// Copies `across.count` x `along.count` runs of `bytes` bytes.
+using plane_copy = void (*)(const std::byte* from, std::byte* to, copy_axis across, copy_axis along,
+                            std::size_t bytes) noexcept;
+
+/// A run of `Move` to 2 * `Move` bytes is two moves of a fixed size, which may overlap. 0 stands for any size.
+template <std::size_t Move, bool IsExact>
+void copy_runs(const std::byte* from, std::byte* to, copy_axis across, copy_axis along, std::size_t bytes) noexcept {
+  for (std::ptrdiff_t row = 0; row < across.count; ++row) {
+    for (std::ptrdiff_t column = 0; column < along.count; ++column) {
+      const std::byte* source = from + row * across.from_step + column * along.from_step;
+      std::byte* target = to + row * across.to_step + column * along.to_step;
+      std::memcpy(target, source, Move == 0 ? bytes : Move);
+      if constexpr (!IsExact) std::memcpy(target + bytes - Move, source + bytes - Move, Move);
+    }
+  }
+}
+
+// The three loops below are transpositions: the source is dense `across`, the target `along`. Their inner counts are
+// constants, so that the compiler makes vector shuffles of them for whatever instruction set it targets.
+
+/// From `Planes` planes to pixels of as many channels.
+template <std::size_t Size, std::ptrdiff_t Planes>
+void interleave_planes(const std::byte* __restrict from, std::byte* __restrict to, copy_axis across, copy_axis along,
+                       std::size_t) noexcept {
+  for (std::ptrdiff_t pixel = 0; pixel < across.count; ++pixel) {
+#pragma GCC unroll 4
+    for (std::ptrdiff_t plane = 0; plane < Planes; ++plane) {
+      std::memcpy(to + (pixel * Planes + plane) * Size, from + plane * along.from_step + pixel * Size, Size);
+    }
+  }
+}
+
+/// From pixels of `Planes` channels to as many planes.
+template <std::size_t Size, std::ptrdiff_t Planes>
+void separate_planes(const std::byte* __restrict from, std::byte* __restrict to, copy_axis across, copy_axis along,
+                     std::size_t) noexcept {
+  for (std::ptrdiff_t plane = 0; plane < Planes; ++plane) {
+    for (std::ptrdiff_t pixel = 0; pixel < along.count; ++pixel) {
+      std::memcpy(to + plane * across.to_step + pixel * Size, from + (pixel * Planes + plane) * Size, Size);
+    }
+  }
+}
+
+/// The side of the square tiles of `transpose_tiles`.
+inline constexpr std::ptrdiff_t tile_side = 8;
+
+/// Interleaving the two halves of an array rotates the bits of each index by one place, so doing it three times swaps
+/// the row and column bits of an 8 x 8 tile.
+template <std::size_t Size>
+REQUANT_ALWAYS_INLINE void transpose_tile(const std::byte* from, std::ptrdiff_t from_step, std::byte* to,
+                                          std::ptrdiff_t to_step) noexcept {
+  constexpr std::ptrdiff_t row = tile_side * Size;
+  constexpr copy_axis pairs{.count = tile_side * tile_side / 2};
+  constexpr copy_axis halves{.from_step = tile_side * row / 2};
+  std::array<std::byte, tile_side * row> even;
+  std::array<std::byte, tile_side * row> odd;
+#pragma GCC unroll 8
+  for (std::ptrdiff_t i = 0; i < tile_side; ++i) {
+    std::memcpy(&even[i * row], from + i * from_step, row);
+  }
+  interleave_planes<Size, 2>(even.data(), odd.data(), pairs, halves, Size);
+  interleave_planes<Size, 2>(odd.data(), even.data(), pairs, halves, Size);
+  interleave_planes<Size, 2>(even.data(), odd.data(), pairs, halves, Size);
+#pragma GCC unroll 8
+  for (std::ptrdiff_t i = 0; i < tile_side; ++i) {
+    std::memcpy(to + i * to_step, &odd[i * row], row);
+  }
+}
+
+/// Both counts are at least `tile_side`. The last tile of each axis overlaps the one before it.
+template <std::size_t Size>
+void transpose_tiles(const std::byte* from, std::byte* to, copy_axis across, copy_axis along, std::size_t) noexcept {
+  for (std::ptrdiff_t next_row = 0; next_row < across.count; next_row += tile_side) {
+    const std::ptrdiff_t row = std::min(next_row, across.count - tile_side);
+    for (std::ptrdiff_t next_column = 0; next_column < along.count; next_column += tile_side) {
+      const std::ptrdiff_t column = std::min(next_column, along.count - tile_side);
+      transpose_tile<Size>(from + column * along.from_step + row * Size, along.from_step,
+                           to + row * across.to_step + column * Size, across.to_step);
+    }
+  }
+}
+
+/// The loop for a transposition of elements of `Size` bytes, if there is one that beats `copy_runs`.
+template <std::size_t Size>
+plane_copy transposing_copy(copy_axis across, copy_axis along) noexcept {
+  constexpr auto size = static_cast<std::ptrdiff_t>(Size);
+  if (across.from_step != size || along.to_step != size) return nullptr;
+  if (along.count >= 2 && along.count <= 4 && across.to_step == along.count * size) {
+    return std::array{interleave_planes<Size, 2>, interleave_planes<Size, 3>,
+                      interleave_planes<Size, 4>}[along.count - 2];
+  }
+  if (across.count >= 2 && across.count <= 4 && along.from_step == across.count * size) {
+    return std::array{separate_planes<Size, 2>, separate_planes<Size, 3>, separate_planes<Size, 4>}[across.count - 2];
+  }
+  return std::min(across.count, along.count) >= tile_side ? transpose_tiles<Size> : nullptr;
+}
+
+inline plane_copy run_copy(std::size_t bytes) noexcept {
+  constexpr std::array exact{copy_runs<1, true>, copy_runs<2, true>, copy_runs<4, true>, copy_runs<8, true>};
+  constexpr std::array overlapping{copy_runs<2, false>, copy_runs<4, false>, copy_runs<8, false>, copy_runs<16, false>,
+                                   copy_runs<32, false>};
+  if (bytes <= 8 && std::has_single_bit(bytes)) return exact[std::countr_zero(bytes)];
+  return bytes <= 64 ? overlapping[std::bit_width(bytes - 1) - 2] : copy_runs<0, true>;
+}
+
+}  // namespace REQUANT_TARGET
+}  // namespace detail
+
+namespace kernels::inline REQUANT_TARGET {
+
+/// to[dot(i, to_strides)] = from[dot(i, from_strides)] for every index i below `extents`. Strides count elements.
+/// Making one merges axes and chooses the inner loop, so make it once and call it often.
+class strided_copy {
+ public:
+  static constexpr std::size_t max_axes = 32;
+
+  /// Copies nothing.
+  strided_copy() = default;
+
+  strided_copy(std::size_t element_size, std::span<const std::int64_t> extents,
+               std::span<const std::int64_t> from_strides, std::span<const std::int64_t> to_strides) noexcept
+      : run_bytes_(element_size) {
+    REQUANT_ASSERT(extents.size() <= max_axes && from_strides.size() == extents.size() &&
+                   to_strides.size() == extents.size());
+    if (std::ranges::count(extents, 0) > 0) return;
+    const auto in_bytes = [&](std::int64_t stride) {
+      return static_cast<std::ptrdiff_t>(stride) * static_cast<std::ptrdiff_t>(element_size);
+    };
+    for (std::size_t axis = extents.size(); axis-- > 0;) {
+      add_outer_axis({static_cast<std::ptrdiff_t>(extents[axis]), in_bytes(from_strides[axis]), in_bytes(to_strides[axis])});
+    }
+    rank_ = std::max<std::size_t>(rank_, 2);
+    choose_plane();
+  }
+
+  /// `from` and `to` point at the elements of index 0. The two views must not overlap.
+  void operator()(const std::byte* from, std::byte* to) const noexcept {
+    if (copy_plane_ != nullptr) copy_block(from, to, rank_ - 1);
+  }
+
+ private:
+  /// An axis that carries on where the one inside it ends, in both views, is merged with it.
+  void add_outer_axis(detail::copy_axis axis) noexcept {
+    if (axis.count == 1) return;
+    const auto run = static_cast<std::ptrdiff_t>(run_bytes_);
+    if (rank_ == 0 && axis.from_step == run && axis.to_step == run) {
+      run_bytes_ *= static_cast<std::size_t>(axis.count);
+    } else if (rank_ > 0 && continues(axes_[rank_ - 1], axis)) {
+      axes_[rank_ - 1].count *= axis.count;
+    } else {
+      axes_[rank_++] = axis;
+    }
+  }
+
+  static bool continues(detail::copy_axis inner, detail::copy_axis outer) noexcept {
+    return outer.from_step == inner.from_step * inner.count && outer.to_step == inner.to_step * inner.count;
+  }
+
+  /// The two innermost loops are those along which the target and the source are dense, where both exist.
+  void choose_plane() noexcept {
+    const std::span outer = std::span(axes_).first(rank_).subspan(1);
+    const auto dense = std::ranges::find(outer, static_cast<std::ptrdiff_t>(run_bytes_), &detail::copy_axis::from_step);
+    if (dense != outer.end()) std::rotate(outer.begin(), dense, dense + 1);
+
+    if (run_bytes_ == 1) copy_plane_ = detail::transposing_copy<1>(axes_[1], axes_[0]);
+    if (run_bytes_ == 2) copy_plane_ = detail::transposing_copy<2>(axes_[1], axes_[0]);
+    if (run_bytes_ == 4) copy_plane_ = detail::transposing_copy<4>(axes_[1], axes_[0]);
+    if (copy_plane_ != nullptr) return;
+    copy_plane_ = detail::run_copy(run_bytes_);
+    if (axes_[0].count < std::min(axes_[1].count, detail::tile_side)) std::swap(axes_[0], axes_[1]);
+  }
+
+  void copy_block(const std::byte* from, std::byte* to, std::size_t axis) const noexcept {
+    if (axis == 1) {
+      copy_plane_(from, to, axes_[1], axes_[0], run_bytes_);
+      return;
+    }
+    for (std::ptrdiff_t i = 0; i < axes_[axis].count; ++i) {
+      copy_block(from + i * axes_[axis].from_step, to + i * axes_[axis].to_step, axis - 1);
+    }
+  }
+
+  std::array<detail::copy_axis, max_axes> axes_{};  // innermost first
+  std::size_t rank_ = 0;
+  std::size_t run_bytes_ = 0;  // what is dense in both views
+  detail::plane_copy copy_plane_ = nullptr;
+};
+
+}  // namespace kernels::inline REQUANT_TARGET
+}  // namespace requant
+
+// ---- requant/quant/math.hpp ----
+// Activation functions that are constant expressions, so that their tables can be compile-time constants.
+
+#include <algorithm>
+#include <limits>
+#include <numbers>
+
+namespace requant::math {
+
+/// e^x, with a relative error below 1e-15. Gives 0 below -708 and infinity above 709.
+constexpr double exp(double x) noexcept {
+  if (x < -708) return 0;
+  if (x > 709) return std::numeric_limits<double>::infinity();
+  // e^x = 2^k e^r for r = x - k ln 2. The first part of ln 2 is short enough for its product with k to be exact.
+  const auto k = static_cast<int>(detail::round_half_even(x * std::numbers::log2e));
+  const double r = (x - k * 0x1.62e42feep-1) - k * 0x1.a39ef35793c76p-33;
+  double series = 1;
+  for (int power = 13; power > 0; --power) {
+    series = 1 + series * r / power;
+  }
+  return series * detail::power_of_two(k);
+}
+
+/// The error function, with an absolute error below 1e-14.
+constexpr double erf(double x) noexcept {
+  if (x <= -6) return -1;
+  if (x >= 6) return 1;
+  // erf x = 2 / sqrt(pi) e^(-x^2) sum of 2^n x^(2n+1) / (2n+1)!!, whose terms have one sign and so never cancel.
+  double series = 1;
+  double term = 1;
+  for (int odd = 3; term > series * 0x1p-56; odd += 2) {
+    term *= 2 * x * x / odd;
+    series += term;
+  }
+  return 2 * std::numbers::inv_sqrtpi * x * series * exp(-x * x);
+}
+
+/// 1 / (1 + e^-x)
+constexpr double sigmoid(double x) noexcept { return x < -708 ? 0 : 1 / (1 + exp(-x)); }
+
+/// The hyperbolic tangent, with an absolute error below 1e-15.
+constexpr double tanh(double x) noexcept { return 2 * sigmoid(2 * x) - 1; }
+
+/// x sigmoid(x)
+constexpr double silu(double x) noexcept { return x * sigmoid(x); }
+
+/// x times the normal distribution function of x.
+constexpr double gelu(double x) noexcept { return x * (1 + erf(x / std::numbers::sqrt2)) / 2; }
+
+/// x clamp(x / 6 + 1/2, 0, 1)
+constexpr double hard_swish(double x) noexcept { return x * std::clamp(x + 3, 0.0, 6.0) / 6; }
+
+}  // namespace requant::math
+
+// ---- requant/quant/table_fill.hpp ----
+// Fills a span with the lookup table of a real function, and measures the table's error.
+
+#include <algorithm>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <type_traits>
+
+namespace requant {
+
+template <class Function>
+concept real_function = std::is_invocable_r_v<double, const Function&, double>;
+
+namespace detail {
+
+constexpr bool is_nan(double value) noexcept { return !(value <= 0) && !(value > 0); }
+
+constexpr double clamp_to(code_range codes, double code) noexcept {
+  return std::clamp(code, static_cast<double>(codes.min), static_cast<double>(codes.max));
+}
+
+/// A real function as a map between codes that need not be whole. It saturates, and NaN gives the zero point.
+template <class Function>
+struct function_of_codes {
+  const Function& function;
+  encoding in;
+  encoding out;
+
+  constexpr double real_at(double code) const { return function((code - in.map.zero_point) * in.map.scale); }
+
+  constexpr double operator()(double code) const {
+    double real = real_at(code);
+    // A table's outermost entries lie just beyond the input's range, where the function need not be defined.
+    if (is_nan(real)) real = real_at(clamp_to(in.codes, code));
+    return clamp_to(out.codes, (is_nan(real) ? 0 : real / out.map.scale) + out.map.zero_point);
+  }
+};
+
+/// The one nearer to zero if both have the same sign, otherwise zero.
+constexpr double shared_part(double a, double b) noexcept { return std::clamp(0.0, std::min(a, b), std::max(a, b)); }
+
+/// Moves each entry against half of the error that its two segments share at their midpoints. That halves the worst
+/// error of a smooth function, and leaves exact the straight pieces on either side of a kink.
+template <class Function>
+constexpr void fill_centred(const function_of_codes<Function>& exact, const interpolated_view& view,
+                            std::span<std::int16_t> entries) {
+  const double spacing = power_of_two(view.spacing_bits);
+  double here = exact(view.first);
+  double error_before = 0;
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    const double code = view.first + static_cast<double>(i) * spacing;
+    const bool is_last = i + 1 == entries.size();
+    const double next = is_last ? here : exact(code + spacing);
+    const double error_after = is_last || spacing == 1 ? 0 : (here + next) / 2 - exact(code + spacing / 2);
+    const double entry = clamp_to(exact.out.codes, here - shared_part(error_before, error_after) / 2);
+    entries[i] = static_cast<std::int16_t>(round_half_even((entry - view.offset) * power_of_two(view.fraction_bits)));
+    here = next;
+    error_before = error_after;
+  }
+}
+
+/// The nearest whole number, ties away from zero. Saturates at +-2^40; NaN gives 0.
+constexpr double round_half_away(double value) noexcept {
+  if (is_nan(value)) return 0;
+  const auto halves = static_cast<std::int64_t>(2 * std::clamp(value, -0x1p40, 0x1p40));
+  return static_cast<double>(divide_rounded(halves, 2));
+}
+
+/// TensorFlow Lite spreads its samples from the lowest code to the highest, stretches the output by 2^b / (2^b - 1),
+/// and takes from each entry half of the error at the midpoint after it, rounding at every step.
+template <class Function>
+constexpr void fill_like_tflite(const function_of_codes<Function>& exact, const interpolated_view& view,
+                                std::span<std::int16_t> entries) {
+  const double step = (view.last() - view.first) / static_cast<double>(entries.size() - 1);
+  const double code_count = power_of_two(exact.out.codes.bits());
+  const double gain = code_count / ((code_count - 1) * exact.out.map.scale);
+  const auto sample = [&](double index) { return exact.real_at(view.first + index * step) * gain; };
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    const auto index = static_cast<double>(i);
+    double entry = round_half_away(sample(index));
+    if (i + 1 < entries.size()) {
+      const double chord = round_half_away((entry + sample(index + 1)) / 2);
+      entry -= round_half_away((chord - round_half_away(sample(index + 0.5))) / 2);
+    }
+    const std::int64_t code = exact.out.codes.clamp(static_cast<std::int64_t>(entry) + exact.out.map.zero_point);
+    entries[i] = static_cast<std::int16_t>(code - view.offset);
+  }
+}
+
+/// Compass spreads one sample fewer from the lowest code to the highest, and repeats the last. A restricted range
+/// repeats the first as well.
+template <class Function>
+constexpr void fill_like_compass(const function_of_codes<Function>& exact, const interpolated_view& view,
+                                 std::span<std::int16_t> entries) {
+  const code_range inputs = exact.in.codes;
+  const double repeated = inputs.min > view.first ? 1 : 0;
+  const double steps = static_cast<double>(entries.size() - 2) - repeated;
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    const double share = std::clamp((static_cast<double>(i) - repeated) / steps, 0.0, 1.0);
+    const double code = static_cast<double>(inputs.min) + share * static_cast<double>(inputs.max - inputs.min);
+    entries[i] = static_cast<std::int16_t>(round_half_even(exact(code)) - view.offset);
+  }
+}
+
+}  // namespace detail
+
+/// entries[i] = quantize(function(dequantize(in.codes.min + i))). There is an entry for each of `in.codes`.
+template <real_function Function, std::integral Entry>
+constexpr direct_view<Entry> fill_direct_table(const Function& function, encoding in, encoding out,
+                                               std::span<Entry> entries) {
+  REQUANT_ASSERT(entries.size() == static_cast<std::size_t>(in.codes.max - in.codes.min + 1));
+  std::int64_t code = in.codes.min;
+  for (Entry& entry : entries) {
+    entry = static_cast<Entry>(out.map.quantize(function(in.map.dequantize(code++)), out.codes));
+  }
+  return {entries, static_cast<std::int32_t>(in.codes.min)};
+}
+
+/// Samples `function` into `entries`, whose size `interpolated_view::allows`.
+template <real_function Function>
+constexpr interpolated_view fill_interpolated_table(const Function& function, encoding in, encoding out,
+                                                    std::span<std::int16_t> entries,
+                                                    table_form form = table_form::centred) {
+  const auto view = interpolated_view::of(entries, in.codes, out.codes, form);
+  const detail::function_of_codes<Function> exact{function, in, out};
+  switch (form) {
+    case table_form::centred: detail::fill_centred(exact, view, entries); break;
+    case table_form::tflite: detail::fill_like_tflite(exact, view, entries); break;
+    case table_form::compass: detail::fill_like_compass(exact, view, entries); break;
+  }
+  return view;
+}
+
+/// The greatest distance, in output codes, between `table` and the unrounded `function` over all of `in.codes`.
+/// Rounding alone gives up to 0.5.
+template <std::invocable<std::int32_t> Table, real_function Function>
+constexpr double worst_error(const Table& table, const Function& function, encoding in, encoding out) {
+  const detail::function_of_codes<Function> exact{function, in, out};
+  double worst = 0;
+  for (auto code = static_cast<std::int32_t>(in.codes.min); code <= in.codes.max; ++code) {
+    const double error = table(code) - exact(code);
+    worst = std::max({worst, error, -error});
+  }
+  return worst;
+}
+
+}  // namespace requant
+
+// ---- requant/quant/table.hpp ----
+// Lookup tables that own their entries and can be compile-time constants.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <type_traits>
+
+namespace requant {
+
+/// A real function from codes of `In` to codes of `Out`. With an entry for each input code, the default up to 8 bits,
+/// it is direct and exact. With 2^n + 1 entries it is interpolated.
+///
+///     constexpr lookup_table<qint<8>, quint<8>> sigmoid(math::sigmoid, {.scale = 1.0F / 16}, {.scale = 1.0F / 256});
+template <quantized_type In, quantized_type Out, std::size_t Size = In::bits <= 8 ? 1 << In::bits : 513>
+class lookup_table {
+ public:
+  static constexpr bool is_direct = Size == std::size_t{1} << In::bits;
+  static_assert(is_direct || interpolated_view::allows(Size, In::codes),
+                "a table has an entry for each input code, or 2^n + 1 entries for an n from 2 to the input's width");
+
+  /// `form` matters only to an interpolated table.
+  template <real_function Function>
+  constexpr lookup_table(const Function& function, affine in, affine out, table_form form = table_form::centred)
+      : in_(in), out_(out), form_(form) {
+    if constexpr (is_direct) {
+      fill_direct_table(function, {in, In::codes}, {out, Out::codes}, std::span<entry>(entries_));
+    } else {
+      fill_interpolated_table(function, {in, In::codes}, {out, Out::codes}, entries_, form);
+    }
+  }
+
+  /// A `direct_view` or an `interpolated_view`, valid as long as this table.
+  constexpr auto view() const noexcept {
+    if constexpr (is_direct) {
+      return direct_view<entry>{entries_, static_cast<std::int32_t>(In::codes.min)};
+    } else {
+      return interpolated_view::of(entries_, In::codes, Out::codes, form_);
+    }
+  }
+
+  constexpr storage_t<Out> operator()(storage_t<In> code) const noexcept {
+    return static_cast<storage_t<Out>>(view()(code));
+  }
+
+  /// The greatest distance from the unrounded `function`, in output codes.
+  template <real_function Function>
+  constexpr double worst_error(const Function& function) const {
+    return requant::worst_error(view(), function, {in_, In::codes}, {out_, Out::codes});
+  }
+
+ private:
+  using entry = std::conditional_t<is_direct, storage_t<Out>, std::int16_t>;
+
+  std::array<entry, Size> entries_{};
+  affine in_;
+  affine out_;
+  table_form form_;
+};
+
+}  // namespace requant
+
+// ---- requant/kernels/unpacked_convolution.hpp ----
+// A convolution that reads its weights where they lie, for devices that keep them in read-only memory.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <numeric>
+#include <span>
+#include <type_traits>
+
+namespace requant {
+namespace detail::inline REQUANT_TARGET {
+
+/// The dot products of `Rows` patches, which follow one another, with one row of weights.
+template <std::size_t Rows, class Sum, class Arch, class Term, class Weight>
+REQUANT_ALWAYS_INLINE std::array<Sum, Rows> dot_patches(const Term* patches, const Weight* weights,
+                                                        std::size_t terms) noexcept {
+  std::array<Sum, Rows> sums{};
+  std::size_t done = 0;
+  if constexpr (vector_architecture<Arch> && sizeof(Sum) == 4) {
+    using words = batch<std::int16_t, Arch>;
+    std::array<int32_lanes<Arch>, Rows> partial;
+    partial.fill(int32_lanes<Arch>(0));
+    for (; done + words::size <= terms; done += words::size) {
+      const words widened = load_int16(weights + done, Arch{});
+#pragma GCC unroll 4
+      for (std::size_t row = 0; row < Rows; ++row) {
+        add_in_place(partial[row], dot_pairs(words::load_unaligned(patches + row * terms + done), widened));
+      }
+    }
+#pragma GCC unroll 4
+    for (std::size_t row = 0; row < Rows; ++row) {
+      sums[row] = sum_lanes(partial[row]);
+    }
+  }
+  for (; done < terms; ++done) {
+#pragma GCC unroll 4
+    for (std::size_t row = 0; row < Rows; ++row) {
+      sums[row] += Sum{patches[row * terms + done]} * weights[done];
+    }
+  }
+  return sums;
+}
+
+}  // namespace detail::inline REQUANT_TARGET
+
+namespace kernels::inline REQUANT_TARGET {
+
+/// Gives the bits of `convolution`, more slowly, with nothing to pack and a few kilobytes of scratch. It
+/// keeps referring to the parameters' lists.
+///
+/// Sums have the width of `parameters::bias_type`. So with 8-bit operands |bias| + 2^16 * terms must be below 2^31.
+template <quantized_type In, quantized_type Weight, quantized_type Out, arithmetic_policy A = arithmetic::exact,
+          architecture Arch = best_arch>
+class unpacked_convolution {
+ public:
+  using parameters = convolution_parameters<In, Weight, Out>;
+
+  constexpr explicit unpacked_convolution(const parameters& given) noexcept : given_(given) {
+    REQUANT_ASSERT(given.is_consistent());
+  }
+
+  static constexpr std::size_t scratch_bytes(const convolution_shape& shape) noexcept {
+    const std::size_t terms =
+        shape.is_depthwise() ? shape.weight_size() : std::min(block_pixels(shape), tile) * shape.terms();
+    return block_pixels(shape) * shape.output_channels * sizeof(sum) + terms * sizeof(term);
+  }
+
+  /// `scratch` is aligned to 8 bytes.
+  void operator()(std::span<const storage_t<In>> x, std::span<storage_t<Out>> y,
+                  std::span<std::byte> scratch) const noexcept {
+    const convolution_shape& shape = given_.shape;
+    REQUANT_ASSERT(x.size() == shape.input_size() && y.size() == shape.output_size());
+    REQUANT_ASSERT(scratch.size() >= scratch_bytes(shape));
+    const std::size_t pixels = shape.batch * shape.space.output_pixels();
+    const std::size_t block = block_pixels(shape);
+    auto* sums = reinterpret_cast<sum*>(scratch.data());
+    auto* terms = reinterpret_cast<term*>(sums + block * shape.output_channels);
+    if (shape.is_depthwise()) transpose_weights(terms);
+    for (std::size_t first = 0; first < pixels; first += block) {
+      const std::size_t end = std::min(first + block, pixels);
+      for (std::size_t pixel = first; pixel < end;) {
+        pixel += sum_some(x.data(), pixel, end - pixel, terms, sums + (pixel - first) * shape.output_channels);
+      }
+      detail::rescale_columns<A::rounds, Arch, sum>({sums, (end - first) * shape.output_channels}, given_.scales,
+                                                    {given_.output_zero, given_.output_codes},
+                                                    &y[first * shape.output_channels]);
+    }
+  }
+
+ private:
+  using sum = typename parameters::bias_type;
+  using term = std::conditional_t<sizeof(sum) == 4, std::int16_t, std::int32_t>;  // a code less its zero point
+
+  static constexpr std::size_t tile = 4;           // pixels that share each load of weights
+  static constexpr std::size_t block_sums = 1000;  // sums that share the setting up of their multipliers
+
+  static constexpr std::size_t block_pixels(const convolution_shape& shape) noexcept {
+    return std::min(shape.batch * shape.space.output_pixels(),
+                    detail::round_up(block_sums / shape.output_channels + 1, tile));
+  }
+
+  sum bias_of(std::size_t channel) const noexcept { return given_.bias.empty() ? 0 : given_.bias[channel]; }
+
+  std::int32_t weight_zero_of(std::size_t channel) const noexcept {
+    return given_.weight_zeros.empty() ? 0 : given_.weight_zeros[channel];
+  }
+
+  /// Sums for up to `count` pixels from `pixel`. Returns how many it did.
+  std::size_t sum_some(const storage_t<In>* x, std::size_t pixel, std::size_t count, term* terms,
+                       sum* sums) const noexcept {
+    if (given_.shape.is_depthwise()) return sum_depthwise(x, pixel, terms, sums);
+    return count >= tile ? sum_patches<tile>(x, pixel, terms, sums) : sum_patches<1>(x, pixel, terms, sums);
+  }
+
+  template <std::size_t Rows>
+  std::size_t sum_patches(const storage_t<In>* x, std::size_t pixel, term* patches, sum* sums) const noexcept {
+    const std::size_t terms = given_.shape.terms();
+    const std::size_t channels = given_.shape.output_channels;
+    const std::size_t group_outputs = given_.shape.group_outputs();
+    for (std::size_t group = 0; group < given_.shape.groups; ++group) {
+      std::array<sum, Rows> totals{};
+      for (std::size_t row = 0; row < Rows; ++row) {
+        totals[row] = gather(x, pixel + row, group, patches + row * terms);
+      }
+      for (std::size_t channel = group * group_outputs; channel < (group + 1) * group_outputs; ++channel) {
+        const auto dots = detail::dot_patches<Rows, sum, Arch>(patches, given_.weights.data() + channel * terms, terms);
+        const sum bias = bias_of(channel);
+        const sum weight_zero = weight_zero_of(channel);
+#pragma GCC unroll 4
+        for (std::size_t row = 0; row < Rows; ++row) {
+          sums[row * channels + channel] = dots[row] - weight_zero * totals[row] + bias;
+        }
+      }
+    }
+    return Rows;
+  }
+
+  /// Fills the patch of one pixel and group. Returns the sum of its terms, if weights have zero points.
+  sum gather(const storage_t<In>* x, std::size_t pixel, std::size_t group, term* patch) const noexcept {
+    const convolution_shape& shape = given_.shape;
+    const std::size_t width = shape.group_inputs();
+    const std::size_t terms = shape.space.taps() * width;
+    std::fill_n(patch, terms, term{0});
+    detail::for_each_tap(shape.space, pixel, [&](std::size_t tap, std::size_t source) {
+      centre(x + source * shape.input_channels + group * width, given_.input_zero, width, patch + tap * width);
+    });
+    return given_.weight_zeros.empty() ? 0 : std::accumulate(patch, patch + terms, sum{0});
+  }
+
+  static void centre(const storage_t<In>* codes, std::int32_t zero_point, std::size_t count, term* terms) noexcept {
+    std::size_t i = 0;
+    if constexpr (vector_architecture<Arch> && sizeof(sum) == 4) {
+      using words = detail::batch<std::int16_t, Arch>;
+      for (; i + words::size <= count; i += words::size) {
+        (detail::load_int16(codes + i, Arch{}) - words(static_cast<term>(zero_point))).store_unaligned(terms + i);
+      }
+    }
+    for (; i < count; ++i) {
+      terms[i] = static_cast<term>(codes[i] - zero_point);
+    }
+  }
+
+  /// To [taps, channels], so that vectors can run over the channels.
+  void transpose_weights(term* weights) const noexcept {
+    const std::size_t channels = given_.shape.output_channels;
+    const std::size_t taps = given_.shape.space.taps();
+    for (std::size_t channel = 0; channel < channels; ++channel) {
+      for (std::size_t tap = 0; tap < taps; ++tap) {
+        weights[tap * channels + channel] =
+            static_cast<term>(given_.weights[channel * taps + tap] - weight_zero_of(channel));
+      }
+    }
+  }
+
+  std::size_t sum_depthwise(const storage_t<In>* x, std::size_t pixel, const term* weights, sum* sums) const noexcept {
+    const std::size_t channels = given_.shape.output_channels;
+    std::fill(std::ranges::copy(given_.bias, sums).out, sums + channels, sum{0});
+    detail::for_each_tap(given_.shape.space, pixel, [&](std::size_t tap, std::size_t source) {
+      add_products(x + source * channels, given_.input_zero, weights + tap * channels, channels, sums);
+    });
+    return 1;
+  }
+
+  static void add_products(const storage_t<In>* codes, std::int32_t zero_point, const term* weights, std::size_t count,
+                           sum* sums) noexcept {
+    std::size_t i = 0;
+    if constexpr (vector_architecture<Arch> && sizeof(sum) == 4) {
+      const auto load = [](const auto* numbers) { return detail::load_int32(numbers, Arch{}); };
+      for (constexpr std::size_t step = detail::int32_lanes<Arch>::size; i + step <= count; i += step) {
+        (load(sums + i) + (load(codes + i) - zero_point) * load(weights + i)).store_unaligned(sums + i);
+      }
+    }
+    for (; i < count; ++i) {
+      sums[i] += sum{codes[i] - zero_point} * weights[i];
+    }
+  }
+
+  parameters given_;
+};
+
+}  // namespace kernels::inline REQUANT_TARGET
+}  // namespace requant
+
+// ---- requant/requant_kernels.hpp ----
+// Kernels, schemes and tables: no graph, no heap and no exception. Needs xsimd.
+
+
+#endif  // REQUANT_KERNELS_HPP
