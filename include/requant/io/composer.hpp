@@ -61,7 +61,9 @@ class composer {
     return (*this)("Shape", {x}, {{"start", start}, {"end", end}});
   }
 
-  value_id extent(value_id x, std::int64_t axis) const { return extents(x, axis, axis == -1 ? to_the_end : axis + 1); }
+  value_id extent(value_id x, std::int64_t axis) const {
+    return extents(x, axis, axis == -1 || axis == to_the_end ? to_the_end : axis + 1);
+  }
 
   /// One integer of any type and rank, as an extent.
   value_id as_extent(value_id number) const { return reshape(cast(number, dtype::int64), {integers({1})}); }

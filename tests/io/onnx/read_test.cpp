@@ -6,6 +6,7 @@
 #include <requant/passes/optimize.hpp>
 
 #include "io/onnx/models.hpp"
+#include "support/lowered_limits.hpp"
 #include "support/random.hpp"
 
 namespace requant::test::io_onnx_tests {
@@ -200,6 +201,22 @@ TEST_CASE("functions are inlined, with their attributes and defaults") {
   model.functions = {function_of("Leak", {encode_node("", "LeakyRelu", {"x"}, {"y"}).add(node_field::attribute, alpha)})
                          .add(function_field::attribute_proto, encode_attribute("slope", 0.25F))};
   CHECK(model.run({reals({2}, {-8, 3})}) == reals({2}, {-1, 3}));
+}
+
+TEST_CASE("what inlining copies counts towards the memory limit") {
+  auto model = from_x_to_y().add(call("F0", "x", "y"));
+  model.functions = {function_of("F8", {encode_node(std::string(10'000, 'n'), "Neg", {"x"}, {"y"})})};
+  for (int level = 0; level < 8; ++level) {
+    const std::string next = detail::text("F", level + 1);
+    model.functions.push_back(function_of(detail::text("F", level), {call(next, "x", "a"), call(next, "a", "y")}));
+  }
+  CHECK(model.read().nodes.size() == 256);
+  const lowered_limits limits({.memory_bytes = 1 << 20});
+  CHECK_THROWS_WITH(model.read(), Contains("the graph would take more than the memory limit"));
+}
+
+TEST_CASE("a Clip without an input is refused") {
+  CHECK_THROWS_WITH(from_x_to_y().node("Clip", {}, {"y"}).read(), Contains("input 0 is missing"));
 }
 
 TEST_CASE("runaway functions and subgraphs are refused") {

@@ -24,6 +24,9 @@ class graph_builder {
   /// The constants whose type in the file is narrower than their dtype, such as int4.
   std::unordered_map<value_id, const data_type*> narrow_types;
 
+  /// The stand-in node of each value that is a sequence.
+  std::unordered_map<value_id, const node*> sequences;
+
   /// Appends a node. An attribute that its operator does not know is refused, because it might change the result.
   void add(node added) {
     const operator_entry* entry = operators_.find(added.op);

@@ -169,9 +169,16 @@ inline void import_attention(node_import& in) {
 /// Applies the subgraph `name`, if there is one, through an If that is always taken.
 inline value_id modified(node_import& in, const composer& make, std::string_view name, value_id x) {
   if (!in.bodies.contains(name)) return x;
-  const graph body = in.take_body(name);
-  node call{.op = "If", .inputs = {make.constant(scalar_tensor(true)), x}, .bodies = {body, body}};
+  node call{.op = "If", .inputs = {make.constant(scalar_tensor(true)), x}};
   call.inputs.insert(call.inputs.end(), in.captures.begin(), in.captures.end());
+  graph unchanged;
+  const composer never(unchanged, in.name);
+  unchanged.outputs = {never("Identity", {never.input()})};
+  while (unchanged.inputs.size() <= in.captures.size()) {
+    never.input();
+  }
+  call.bodies.push_back(in.take_body(name));
+  call.bodies.push_back(std::move(unchanged));
   return make.with_bodies(std::move(call), 1).front();
 }
 

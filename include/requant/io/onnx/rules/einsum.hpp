@@ -59,8 +59,9 @@ struct einsum_equation {
   /// The '...', then the labels that appear once, in the order of their codes.
   static labels implied_output(const labels& all) {
     labels once = all;
-    std::erase_if(once, [&](char label) { return label == '.' || std::ranges::count(all, label) > 1; });
     std::ranges::sort(once);
+    once.erase(std::ranges::unique(once).begin(), once.end());
+    std::erase_if(once, [&](char label) { return label == '.' || std::ranges::count(all, label) > 1; });
     return '.' + once;
   }
 };

@@ -42,7 +42,7 @@ inline void import_clip(node_import& in) {
   if (fits_attribute(1) && fits_attribute(2)) {
     if (in.has_input(1)) in.attributes["min"] = to_vector<float>(*in.constant(1))[0];
     if (in.has_input(2)) in.attributes["max"] = to_vector<float>(*in.constant(2))[0];
-    in.inputs.resize(1);
+    in.inputs = {in.input(0)};
     in.keep();
     return;
   }

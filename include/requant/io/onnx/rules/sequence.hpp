@@ -8,7 +8,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <ranges>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -16,19 +16,24 @@
 
 namespace requant::detail::onnx {
 
+inline value_id add_sequence(node_import& in, const std::string& kind, std::vector<value_id> operands,
+                             attribute_map attributes = {}) {
+  const value_id sequence = in.add(kind, std::move(operands), std::move(attributes));
+  in.builder().sequences[sequence] = &in.builder().model.nodes.back();
+  return sequence;
+}
+
 /// The stand-in of input 0.
-inline node find_sequence(const node_import& in) {
-  const auto latest_first = in.builder().model.nodes | std::views::reverse;
-  const auto found = std::ranges::find(latest_first, std::vector{in.input(0)}, &node::outputs);
-  require(found != latest_first.end() && (found->op == "Sequence" || found->op == "SplitSequence"),
-          "a sequence is supported only within the graph that makes it");
-  return *found;
+inline const node& find_sequence(const node_import& in) {
+  const auto found = in.builder().sequences.find(in.input(0));
+  require(found != in.builder().sequences.end(), "a sequence is supported only within the graph that makes it");
+  return *found->second;
 }
 
 inline std::vector<value_id> sequence_elements(const node_import& in) {
-  node source = find_sequence(in);
+  const node& source = find_sequence(in);
   require(source.op == "Sequence", "the length of the sequence is not known");
-  return std::move(source.inputs);
+  return source.inputs;
 }
 
 /// The constant position in input `index`, which may count back from `length`, and is at most `last`.
@@ -42,23 +47,23 @@ inline std::ptrdiff_t sequence_position(const node_import& in, std::size_t index
   return position;
 }
 
-inline value_id sequence_construct(node_import& in, const composer& make) {
+inline value_id sequence_construct(node_import& in, const composer&) {
   in.attributes.erase("dtype");
-  return make("Sequence", in.inputs);
+  return add_sequence(in, "Sequence", in.inputs);
 }
 
-inline value_id sequence_insert(node_import& in, const composer& make) {
+inline value_id sequence_insert(node_import& in, const composer&) {
   std::vector<value_id> elements = sequence_elements(in);
   const std::int64_t length = std::ssize(elements);
   elements.insert(elements.begin() + sequence_position(in, 2, length, length), in.input(1));
-  return make("Sequence", elements);
+  return add_sequence(in, "Sequence", elements);
 }
 
-inline value_id sequence_erase(node_import& in, const composer& make) {
+inline value_id sequence_erase(node_import& in, const composer&) {
   std::vector<value_id> elements = sequence_elements(in);
   const std::int64_t length = std::ssize(elements);
   elements.erase(elements.begin() + sequence_position(in, 1, length, length - 1));
-  return make("Sequence", elements);
+  return add_sequence(in, "Sequence", elements);
 }
 
 /// The stand-in's inputs are the tensor and the length of each part.
@@ -72,11 +77,11 @@ inline value_id split_to_sequence(node_import& in, const composer& make) {
     const value_id whole = make.extent(in.input(0), axis);
     lengths = make("Min", {make("Sub", {whole, make("Range", {make.integer(0), whole, lengths})}), lengths});
   }
-  return make("SplitSequence", {in.input(0), lengths}, {{"axis", axis}, {"squeezes", squeezes ? 1 : 0}});
+  return add_sequence(in, "SplitSequence", {in.input(0), lengths}, {{"axis", axis}, {"squeezes", squeezes ? 1 : 0}});
 }
 
 inline value_id sequence_at(node_import& in, const composer& make) {
-  const node source = find_sequence(in);
+  const node& source = find_sequence(in);
   const value_id position = in.input(1);
   if (source.op == "Sequence") {
     const std::int64_t length = std::ssize(source.inputs);
@@ -91,7 +96,7 @@ inline value_id sequence_at(node_import& in, const composer& make) {
 }
 
 inline value_id sequence_length(node_import& in, const composer& make) {
-  const node source = find_sequence(in);
+  const node& source = find_sequence(in);
   return source.op == "Sequence" ? make.integer(std::ssize(source.inputs)) : make("Size", {source.inputs[1]});
 }
 
