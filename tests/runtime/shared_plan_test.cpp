@@ -27,20 +27,22 @@ const registry& convolutions() {
 #endif
 }
 
+graph box_filter_of(const tensor& image, const tensor& ones) {
+  if (is_floating(image.type()))
+    return test::node_case{"Conv", {}, {test::fed(image), test::stored(ones)}}.make_graph();
+  const quantization units = test::codes_of<qint<8>>(1);
+  const test::node_case subject{
+      "Conv", {}, {test::fed(image, units), test::stored(ones, units)}, {test::codes_of<qint<8>>(144)}};
+  return subject.make_graph();
+}
+
 /// Each output is the sum of 3 x 3 x 16 = 144 inputs.
 template <class Element>
 graph box_filter() {
   const shape filter{channels, 3, 3, channels};
   const tensor ones(filter, std::vector<Element>(detail::element_count(filter), 1));
   const tensor image(dtype_of<Element>, {1, side, side, channels});
-  if constexpr (std::is_integral_v<Element>) {
-    const quantization units = test::codes_of<qint<8>>(1);
-    const test::node_case subject{
-        "Conv", {}, {test::fed(image, units), test::stored(ones, units)}, {test::codes_of<qint<8>>(144)}};
-    return subject.make_graph();
-  } else {
-    return test::node_case{"Conv", {}, {test::fed(image), test::stored(ones)}}.make_graph();
-  }
+  return box_filter_of(image, ones);
 }
 
 /// Four users run one plan at once, on inputs of their own; two of them share a pool of threads.
