@@ -20,8 +20,8 @@
 #include <requant/kernels/schemes.hpp>
 #include <requant/kernels/softmax.hpp>
 #include <requant/kernels/strided_copy.hpp>
+#include <requant/kernels/unpacked_convolution.hpp>
 #include <requant/quant/arithmetic.hpp>
 #include <requant/quant/math.hpp>
 #include <requant/quant/scheme.hpp>
 #include <requant/quant/table.hpp>
-#include <requant/kernels/unpacked_convolution.hpp>

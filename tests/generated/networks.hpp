@@ -15,10 +15,12 @@ inline graph convolutions() {
     return net.add("Conv", {from, net.weights(filter), net.weights({filter[0]})}, attributes);
   };
   const value_id stem = net.add("Relu", {conv(x, {20, 3, 3, 3}, {{"pads", shape{1, 1, 1, 1}}})});
-  const value_id depthwise = conv(stem, {20, 3, 3, 1}, {{"group", 20}, {"pads", shape{2, 1, 2, 1}}, {"dilations", shape{2, 1}}});
+  const value_id depthwise =
+      conv(stem, {20, 3, 3, 1}, {{"group", 20}, {"pads", shape{2, 1, 2, 1}}, {"dilations", shape{2, 1}}});
   const value_id residual = net.add("Relu", {net.add("Add", {stem, depthwise})});
   const value_id gate = net.add("Sigmoid", {conv(net.add("GlobalAveragePool", {residual}), {20, 1, 1, 20}, {})});
-  const value_id grouped = conv(net.add("Mul", {residual, gate}), {6, 2, 2, 10}, {{"group", 2}, {"strides", shape{2, 2}}});
+  const value_id grouped =
+      conv(net.add("Mul", {residual, gate}), {6, 2, 2, 10}, {{"group", 2}, {"strides", shape{2, 2}}});
   const value_id rectified = net.add("PRelu", {grouped, net.weights({6})});
   const value_id grown = net.add("ConvTranspose", {rectified, net.weights({5, 3, 3, 6})}, {{"strides", shape{2, 2}}});
   const attribute_map window{{"kernel_shape", shape{3, 3}}, {"pads", shape{1, 1, 1, 1}}};
@@ -41,7 +43,8 @@ inline graph attention() {
   const value_id keep = net.constant({{5}, std::vector{true, true, false, true, true}});
   const value_id mixed = net.add("MatMul", {net.add("Softmax", {scores, keep}), project()});
   const value_id scaled = net.add("RMSNormalization", {net.add("Max", {mixed, x}), net.weights({18})});
-  const value_id groups = net.add("GroupNormalization", {net.add("Min", {mixed, x}), net.weights({18})}, {{"num_groups", 3}});
+  const value_id groups =
+      net.add("GroupNormalization", {net.add("Min", {mixed, x}), net.weights({18})}, {{"num_groups", 3}});
   graph model = net.ending_in({net.add("LogSoftmax", {scaled}, {{"axis", 1}}),
                                net.add("ReduceMean", {groups, net.integers({0, 2})}),
                                net.add("ReduceMax", {groups, net.integers({1})})});
@@ -59,11 +62,12 @@ inline graph movement() {
   const value_id y = net.add("Tanh", {x});
   const value_id pads = net.integers({0, 0, 1, 2, 0, 0, 2, 1});
   const value_id joined =
-      net.add("Concat", {net.add("Pad", {y, pads}, {{"mode", "reflect"}}), net.add("Pad", {x, pads, net.number(0.5F)}),
-                         net.add("Pad", {net.add("Relu", {x}), pads})},
+      net.add("Concat",
+              {net.add("Pad", {y, pads}, {{"mode", "reflect"}}), net.add("Pad", {x, pads, net.number(0.5F)}),
+               net.add("Pad", {net.add("Relu", {x}), pads})},
               {{"axis", 3}});
-  const value_id backwards =
-      net.add("Slice", {joined, net.integers({-1, 1}), net.integers({-99, 7}), net.integers({3, 2}), net.integers({-2, 3})});
+  const value_id backwards = net.add(
+      "Slice", {joined, net.integers({-1, 1}), net.integers({-99, 7}), net.integers({3, 2}), net.integers({-2, 3})});
   const value_id larger = net.add("Resize", {y, no_value, net.constant({{4}, std::vector{1.0F, 1.0F, 2.0F, 1.5F}})});
   const value_id picked = net.add("Gather", {y, net.integers({5, 0, 3, 3, 7, 1, 6, 2})}, {{"axis", 1}});
   const value_id spread = net.add("DepthToSpace", {picked}, {{"blocksize", 2}});

@@ -21,7 +21,9 @@ struct port {
   std::array<element, Span::extent> recorded{};
   std::array<element, Span::extent> computed{};
 
-  bool read(std::FILE* file) { return std::fread(recorded.data(), sizeof(element), Span::extent, file) == Span::extent; }
+  bool read(std::FILE* file) {
+    return std::fread(recorded.data(), sizeof(element), Span::extent, file) == Span::extent;
+  }
   Span argument() { return is_input ? recorded : computed; }
 
   // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): floats too must have the same bits

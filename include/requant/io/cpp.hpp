@@ -1,4 +1,5 @@
-// A quantized model as a C++ header that needs no interpreter, no heap and no exception. docs/embedding.md describes it.
+// A quantized model as a C++ header that needs no interpreter, no heap and no exception. docs/embedding.md describes
+// it.
 #pragma once
 
 #include <filesystem>
@@ -19,7 +20,8 @@ inline std::string to_cpp(const graph& model, std::string_view name, const regis
 /// The file's stem names the namespace.
 inline void write_cpp(const graph& model, const std::filesystem::path& path,
                       const registry& operators = builtin_operators()) {
-  detail::write_file(path, detail::within(path.string(), [&] { return to_cpp(model, path.stem().string(), operators); }));
+  detail::write_file(path,
+                     detail::within(path.string(), [&] { return to_cpp(model, path.stem().string(), operators); }));
 }
 
 }  // namespace requant

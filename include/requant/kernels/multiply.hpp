@@ -97,9 +97,11 @@ void prelu_codes(code_source x, code_source slopes, multiplier positive, const p
                  code_target y, std::size_t count) noexcept {
   const auto combine = [&](std::span<std::int32_t> values, std::span<std::int32_t> below) {
     std::array<std::int32_t, block_length> negatives;
-    std::transform(values.begin(), values.end(), negatives.begin(), [](std::int32_t v) { return std::min<std::int32_t>(v, 0); });
+    std::transform(values.begin(), values.end(), negatives.begin(),
+                   [](std::int32_t v) { return std::min<std::int32_t>(v, 0); });
     multiply_block<Arch>(below, std::span(negatives).first(values.size()), negative);
-    std::transform(values.begin(), values.end(), values.begin(), [](std::int32_t v) { return std::max<std::int32_t>(v, 0); });
+    std::transform(values.begin(), values.end(), values.begin(),
+                   [](std::int32_t v) { return std::max<std::int32_t>(v, 0); });
     rescale_block<Arch>(values, positive, negative.rounds);
     std::ranges::transform(values, below, values.begin(), std::plus{});  // one of the two is 0
   };

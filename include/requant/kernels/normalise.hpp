@@ -123,8 +123,9 @@ template <class Arch>
 class integer_normalisation {
  public:
   constexpr integer_normalisation(const normalisation_shape& shape, double input_scale, double output_scale,
-                        std::span<const float> scale, std::span<const float> bias, std::span<std::int32_t> storage,
-                        block_reader<Arch> read, block_writer<Arch> write) noexcept
+                                  std::span<const float> scale, std::span<const float> bias,
+                                  std::span<std::int32_t> storage, block_reader<Arch> read,
+                                  block_writer<Arch> write) noexcept
       : shape_(shape),
         statistics_(shape, input_scale),
         read_(read),
@@ -140,7 +141,8 @@ class integer_normalisation {
     for (std::size_t i = 0; i < shape.channels; ++i) {
       const std::int32_t offset = bias.empty() ? 0 : to_fixed(bias[i] / output_scale, fraction_bits_);
       storage[i] = to_fixed(scale[i] / output_scale, 32 + fraction_bits_ - bits);
-      storage[storage.size() / 2 + i] = std::clamp<std::int32_t>(offset, -(1 << 29), 1 << 29) + (1 << (fraction_bits_ - 1));
+      storage[storage.size() / 2 + i] =
+          std::clamp<std::int32_t>(offset, -(1 << 29), 1 << 29) + (1 << (fraction_bits_ - 1));
     }
   }
 
@@ -280,7 +282,8 @@ class normalise {
 
   /// `bias` may be empty. The kernel keeps its constants in `storage`, which must outlive it.
   constexpr normalise(const normalisation_shape& shape, affine in, affine out, std::span<const float> scale,
-            std::span<const float> bias, std::span<std::int32_t> storage, code_range codes = Out::codes) noexcept
+                      std::span<const float> bias, std::span<std::int32_t> storage,
+                      code_range codes = Out::codes) noexcept
       : item_size_(shape.item_size()),
         kernel_(shape, in.scale, out.scale, scale, bias, storage,
                 detail::block_reader<Arch>{dtype_of<storage_t<In>>, in.zero_point},

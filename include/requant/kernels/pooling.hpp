@@ -136,7 +136,7 @@ void max_pool(const pooling_shape& pool, std::span<const storage_t<Q>> x, std::s
 template <quantized_type In, quantized_type Out = In, architecture Arch = best_arch>
 void average_pool(const pooling_shape& pool, std::span<const storage_t<In>> x, const averaging& how,
                   std::span<storage_t<Out>> y, std::span<std::int32_t> scratch,
- const std::optional<window>& counted = {}) noexcept {
+                  const std::optional<window>& counted = {}) noexcept {
   REQUANT_ASSERT(x.size() == pool.input_size() && y.size() == pool.output_size());
   REQUANT_ASSERT(detail::sums_fit_int32(pool, sizeof(storage_t<In>)));
   detail::mean_parameters mean = how.parameters;

@@ -152,7 +152,8 @@ class strided_copy {
       return static_cast<std::ptrdiff_t>(stride) * static_cast<std::ptrdiff_t>(element_size);
     };
     for (std::size_t axis = extents.size(); axis-- > 0;) {
-      add_outer_axis({static_cast<std::ptrdiff_t>(extents[axis]), in_bytes(from_strides[axis]), in_bytes(to_strides[axis])});
+      add_outer_axis(
+          {static_cast<std::ptrdiff_t>(extents[axis]), in_bytes(from_strides[axis]), in_bytes(to_strides[axis])});
     }
     rank_ = std::max<std::size_t>(rank_, 2);
     choose_plane();

@@ -30,7 +30,8 @@ inline outcome<plan> try_load(std::span<const std::byte> bytes, const registry& 
         input_shapes.empty() ? declared_shapes(model) : std::vector(input_shapes.begin(), input_shapes.end());
     return loaded(plan(std::move(model), shapes, options, operators));
   };
-  return detail::catching<std::exception>(load, [](const std::exception& cause) { return loaded::failure(cause.what()); });
+  return detail::catching<std::exception>(load,
+                                          [](const std::exception& cause) { return loaded::failure(cause.what()); });
 }
 
 }  // namespace requant

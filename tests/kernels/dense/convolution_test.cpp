@@ -333,12 +333,12 @@ void sweep_unpacked() {
   for (int round = 0; round < 120; ++round) {
     const std::size_t groups = pick(random, {1, 1, 2, 19});
     const bool is_depthwise = groups == 19;
-    const convolution_shape shape{pick(random, {1, 2}),
-                                  {round % 8 == 0 ? random_axis(random, 2) : axis{}, random_axis(random, 5),
-                                   random_axis(random, 7)},
-                                  groups * (is_depthwise ? 1 : pick(random, {1, 3, 16, 37})),
-                                  groups * (is_depthwise ? 1 : pick(random, {1, 8, 21})),
-                                  groups};
+    const convolution_shape shape{
+        pick(random, {1, 2}),
+        {round % 8 == 0 ? random_axis(random, 2) : axis{}, random_axis(random, 5), random_axis(random, 7)},
+        groups * (is_depthwise ? 1 : pick(random, {1, 3, 16, 37})),
+        groups * (is_depthwise ? 1 : pick(random, {1, 8, 21})),
+        groups};
     const double typical_sum = std::ldexp(std::sqrt(static_cast<double>(shape.terms())), In::bits + Weight::bits - 2);
     const auto x = random.codes<In>(shape.input_size());
     const auto weights = random.codes<Weight>(shape.weight_size());

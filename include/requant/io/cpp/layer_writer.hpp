@@ -107,9 +107,9 @@ class layer_writer {
       parameters += text(parameters.empty() ? "" : ", ", "std::span<", span.element(), "> ", span.name);
     }
     if (has_scratch()) parameters += ", std::span<std::byte> scratch";
-    return text("// ", string_literal(source.name), ": ", source.op, " to ", context.output(first_output()).extents, "\nnamespace ",
-                name, " {\n", declarations_, "[[gnu::noinline]] inline void run(", parameters, ") noexcept {\n",
-                statements_, "}\n}  // namespace ", name, "\n\n");
+    return text("// ", string_literal(source.name), ": ", source.op, " to ", context.output(first_output()).extents,
+                "\nnamespace ", name, " {\n", declarations_, "[[gnu::noinline]] inline void run(", parameters,
+                ") noexcept {\n", statements_, "}\n}  // namespace ", name, "\n\n");
   }
 
   const node& source;

@@ -54,8 +54,8 @@ inline void write_copies(layer_writer& layer, const std::string& from, const std
       from_strides[rank - 1 - i] = box.axes[i].stride.from;
       to_strides[rank - 1 - i] = box.axes[i].stride.to;
     }
-    rows.push_back(text("{", box.corner.from, ", ", box.corner.to, ", ", literals(extents), ", ", literals(from_strides),
-                        ", ", literals(to_strides), "}"));
+    rows.push_back(text("{", box.corner.from, ", ", box.corner.to, ", ", literals(extents), ", ",
+                        literals(from_strides), ", ", literals(to_strides), "}"));
   }
   const std::string table = layer.define(text("box<", rank, ">"), from + "_to_" + to, "[]" + list_of(rows));
   layer.statement("copy_boxes(", from, ".data(), ", to, ".data(), ", table, ");");
@@ -160,7 +160,9 @@ inline void write_movement(layer_writer& layer) {
 }
 
 inline void write_resize(layer_writer& layer) {
-  const auto setting = [&](std::string_view name) { return attribute_or<std::string>(layer.source.attributes, name, ""); };
+  const auto setting = [&](std::string_view name) {
+    return attribute_or<std::string>(layer.source.attributes, name, "");
+  };
   require(setting("mode") != "linear" && setting("mode") != "cubic" &&
               setting("coordinate_transformation_mode") != "tf_crop_and_resize",
           "only the nearest neighbour without a crop has a C++ form");

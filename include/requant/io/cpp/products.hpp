@@ -44,8 +44,8 @@ struct convolution_source {
     layer.define("rq::window", "space", literal(geometry.space, ",\n                                  "));
     layer.define("kernel_type::parameters", "parameters",
                  text("{\n    .shape = {.batch = ", geometry.batch, ", .space = space, .input_channels = ",
-                      geometry.input_channels, ", .output_channels = ", geometry.output_channels, ", .groups = ",
-                      geometry.groups, "},\n    .weights = ", weights, ", .bias = ", bias,
+                      geometry.input_channels, ", .output_channels = ", geometry.output_channels,
+                      ", .groups = ", geometry.groups, "},\n    .weights = ", weights, ", .bias = ", bias,
                       ", .scales = scales,\n    .input_zero = ", layer.context.input(0).map().zero_point,
                       ", .output_zero = ", y.zero_point, ", .weight_zeros = ", zeros,
                       ", .output_codes = ", literal(y.codes), "}"));
@@ -80,7 +80,8 @@ inline void write_weighted(layer_writer& layer, const convolution_shape& geometr
                             .scales = given.scales,
                             .weight_zeros = given.zero_points,
                             .clamp = clamp};
-  if (given.bias) source.bias = layer.define_array("bias", converted(*given.bias, has_bytes ? dtype::int32 : dtype::int64));
+  if (given.bias)
+    source.bias = layer.define_array("bias", converted(*given.bias, has_bytes ? dtype::int32 : dtype::int64));
   source.define(layer, weight_type, layer.context.input(0).quantized->codes.bits());
   layer.statement("kernel_type{parameters}(", x, ", ", y, ", scratch);");
 }

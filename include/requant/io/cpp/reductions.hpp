@@ -34,7 +34,8 @@ inline void write_maxima(layer_writer& layer, const pooling_shape& pool, const s
     }
   }
   const std::string scratch = define_pool(layer, pool, layer.context.input(0).type);
-  layer.statement("rq::kernels::max_pool<", layer.input_type(), ">(pool, ", x, ", ", layer.output(), ", ", scratch, ");");
+  layer.statement("rq::kernels::max_pool<", layer.input_type(), ">(pool, ", x, ", ", layer.output(), ", ", scratch,
+                  ");");
 }
 
 inline void write_means(layer_writer& layer, const pooling_shape& pool, const std::string& x, std::string_view recipe,
@@ -42,8 +43,8 @@ inline void write_means(layer_writer& layer, const pooling_shape& pool, const st
   require(sums_fit_int32(pool, size_of(layer.context.input(0).type)), "the window is too large for 32-bit sums");
   const std::string scratch = define_pool(layer, pool, dtype::int32);
   layer.define("auto", "recipe",
-               text(" = rq::", recipe, "(\n    ", literal(layer.input_codes()), ", ", literal(layer.output_codes()), ", ",
-                    literal(layer.context.arithmetic()), ")"));
+               text(" = rq::", recipe, "(\n    ", literal(layer.input_codes()), ", ", literal(layer.output_codes()),
+                    ", ", literal(layer.context.arithmetic()), ")"));
   const std::string padded = counted == pool.space ? "" : ", " + layer.define("rq::window", "padded", literal(counted));
   layer.statement("rq::kernels::average_pool<", layer.input_type(), ", ", layer.output_type(), ">(pool, ", x,
                   ", recipe, ", layer.output(), ",\n      ", scratch, padded, ");");
@@ -95,8 +96,8 @@ inline void write_softmax(layer_writer& layer) {
   const shape order = order_moving(axis, -1, scores.rank());
   const strided_view rows = strided_view::of(scores.extents).transposed(order);
   const encoding y = layer.output_codes();
-  layer.define(text("rq::kernels::", layer.source.op == "Softmax" ? "softmax<" : "log_softmax<", layer.input_type(), ", ",
-                    layer.output_type(), ">"),
+  layer.define(text("rq::kernels::", layer.source.op == "Softmax" ? "softmax<" : "log_softmax<", layer.input_type(),
+                    ", ", layer.output_type(), ">"),
                "kernel",
                text("(\n    ", rows.extents.back(), ", ", literal(layer.input_codes().map.scale), ", ", literal(y.map),
                     ", ", literal(y.codes), ")"));
@@ -131,7 +132,8 @@ void write_normalisation(layer_writer& layer) {
                     ", .groups = ", geometry.groups, ", .epsilon = ", literal(geometry.epsilon),
                     ", .subtracts_mean = ", literal(geometry.subtracts_mean), "}"));
   const encoding y = layer.output_codes();
-  layer.declare(text("using kernel_type = rq::kernels::normalise<", layer.input_type(), ", ", layer.output_type(), ">;"));
+  layer.declare(
+      text("using kernel_type = rq::kernels::normalise<", layer.input_type(), ", ", layer.output_type(), ">;"));
   layer.declare(text("struct constants {\n  std::array<std::int32_t, kernel_type::storage_size(geometry)> storage{};\n",
                      "  kernel_type kernel{geometry, ", literal(layer.input_codes().map), ", ", literal(y.map), ", ",
                      scale, ", ", bias, ", storage, ", literal(y.codes), "};\n};"));

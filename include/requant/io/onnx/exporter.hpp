@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include <requant/runtime/missing_operators.hpp>
 #include <requant/io/onnx/export_rules.hpp>
+#include <requant/runtime/missing_operators.hpp>
 
 namespace requant::detail::onnx {
 

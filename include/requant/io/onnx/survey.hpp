@@ -9,10 +9,10 @@
 #include <string_view>
 #include <tuple>
 
-#include <requant/runtime/missing_operators.hpp>
 #include <requant/io/onnx/node_order.hpp>
 #include <requant/io/onnx/parse.hpp>
 #include <requant/io/onnx/rules.hpp>
+#include <requant/runtime/missing_operators.hpp>
 #include <requant/runtime/registry.hpp>
 
 namespace requant::detail::onnx {

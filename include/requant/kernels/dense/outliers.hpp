@@ -64,7 +64,9 @@ class outlier_splitter {
   using loads = std::array<std::int32_t, 4>;
 
   static constexpr loads loads_of(const weight_word& word) noexcept {
-    const auto positive = [&](std::size_t i) { return std::max<std::int32_t>(word[i], 0) + std::max<std::int32_t>(word[i + 1], 0); };
+    const auto positive = [&](std::size_t i) {
+      return std::max<std::int32_t>(word[i], 0) + std::max<std::int32_t>(word[i + 1], 0);
+    };
     return {positive(0), positive(0) - word[0] - word[1], positive(2), positive(2) - word[2] - word[3]};
   }
 
@@ -96,7 +98,8 @@ class outlier_splitter {
   constexpr weight_word take_from(weight_word& word) const noexcept {
     weight_word taken = word;
     for (std::size_t i = 0; i < word.size(); i += 2) {
-      taken[i + 1] = std::clamp(word[i + 1], -limit_ - std::min<std::int32_t>(word[i], 0), limit_ - std::max<std::int32_t>(word[i], 0));
+      taken[i + 1] = std::clamp(word[i + 1], -limit_ - std::min<std::int32_t>(word[i], 0),
+                                limit_ - std::max<std::int32_t>(word[i], 0));
       word[i] = 0;
       word[i + 1] -= taken[i + 1];
     }
