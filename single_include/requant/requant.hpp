@@ -4234,7 +4234,9 @@ class outlier_splitter {
   using loads = std::array<std::int32_t, 4>;
 
   static constexpr loads loads_of(const weight_word& word) noexcept {
-    const auto positive = [&](std::size_t i) { return std::max<std::int32_t>(word[i], 0) + std::max<std::int32_t>(word[i + 1], 0); };
+    const auto positive = [&](std::size_t i) {
+      return std::max<std::int32_t>(word[i], 0) + std::max<std::int32_t>(word[i + 1], 0);
+    };
     return {positive(0), positive(0) - word[0] - word[1], positive(2), positive(2) - word[2] - word[3]};
   }
 
@@ -4266,7 +4268,8 @@ class outlier_splitter {
   constexpr weight_word take_from(weight_word& word) const noexcept {
     weight_word taken = word;
     for (std::size_t i = 0; i < word.size(); i += 2) {
-      taken[i + 1] = std::clamp(word[i + 1], -limit_ - std::min<std::int32_t>(word[i], 0), limit_ - std::max<std::int32_t>(word[i], 0));
+      taken[i + 1] = std::clamp(word[i + 1], -limit_ - std::min<std::int32_t>(word[i], 0),
+                                limit_ - std::max<std::int32_t>(word[i], 0));
       word[i] = 0;
       word[i + 1] -= taken[i + 1];
     }
@@ -7743,9 +7746,11 @@ void prelu_codes(code_source x, code_source slopes, multiplier positive, const p
                  code_target y, std::size_t count) noexcept {
   const auto combine = [&](std::span<std::int32_t> values, std::span<std::int32_t> below) {
     std::array<std::int32_t, block_length> negatives;
-    std::transform(values.begin(), values.end(), negatives.begin(), [](std::int32_t v) { return std::min<std::int32_t>(v, 0); });
+    std::transform(values.begin(), values.end(), negatives.begin(),
+                   [](std::int32_t v) { return std::min<std::int32_t>(v, 0); });
     multiply_block<Arch>(below, std::span(negatives).first(values.size()), negative);
-    std::transform(values.begin(), values.end(), values.begin(), [](std::int32_t v) { return std::max<std::int32_t>(v, 0); });
+    std::transform(values.begin(), values.end(), values.begin(),
+                   [](std::int32_t v) { return std::max<std::int32_t>(v, 0); });
     rescale_block<Arch>(values, positive, negative.rounds);
     std::ranges::transform(values, below, values.begin(), std::plus{});  // one of the two is 0
   };
@@ -7944,8 +7949,9 @@ template <class Arch>
 class integer_normalisation {
  public:
   constexpr integer_normalisation(const normalisation_shape& shape, double input_scale, double output_scale,
-                        std::span<const float> scale, std::span<const float> bias, std::span<std::int32_t> storage,
-                        block_reader<Arch> read, block_writer<Arch> write) noexcept
+                                  std::span<const float> scale, std::span<const float> bias,
+                                  std::span<std::int32_t> storage, block_reader<Arch> read,
+                                  block_writer<Arch> write) noexcept
       : shape_(shape),
         statistics_(shape, input_scale),
         read_(read),
@@ -7961,7 +7967,8 @@ class integer_normalisation {
     for (std::size_t i = 0; i < shape.channels; ++i) {
       const std::int32_t offset = bias.empty() ? 0 : to_fixed(bias[i] / output_scale, fraction_bits_);
       storage[i] = to_fixed(scale[i] / output_scale, 32 + fraction_bits_ - bits);
-      storage[storage.size() / 2 + i] = std::clamp<std::int32_t>(offset, -(1 << 29), 1 << 29) + (1 << (fraction_bits_ - 1));
+      storage[storage.size() / 2 + i] =
+          std::clamp<std::int32_t>(offset, -(1 << 29), 1 << 29) + (1 << (fraction_bits_ - 1));
     }
   }
 
@@ -8101,7 +8108,8 @@ class normalise {
 
   /// `bias` may be empty. The kernel keeps its constants in `storage`, which must outlive it.
   constexpr normalise(const normalisation_shape& shape, affine in, affine out, std::span<const float> scale,
-            std::span<const float> bias, std::span<std::int32_t> storage, code_range codes = Out::codes) noexcept
+                      std::span<const float> bias, std::span<std::int32_t> storage,
+                      code_range codes = Out::codes) noexcept
       : item_size_(shape.item_size()),
         kernel_(shape, in.scale, out.scale, scale, bias, storage,
                 detail::block_reader<Arch>{dtype_of<storage_t<In>>, in.zero_point},
@@ -8565,7 +8573,7 @@ void max_pool(const pooling_shape& pool, std::span<const storage_t<Q>> x, std::s
 template <quantized_type In, quantized_type Out = In, architecture Arch = best_arch>
 void average_pool(const pooling_shape& pool, std::span<const storage_t<In>> x, const averaging& how,
                   std::span<storage_t<Out>> y, std::span<std::int32_t> scratch,
- const std::optional<window>& counted = {}) noexcept {
+                  const std::optional<window>& counted = {}) noexcept {
   REQUANT_ASSERT(x.size() == pool.input_size() && y.size() == pool.output_size());
   REQUANT_ASSERT(detail::sums_fit_int32(pool, sizeof(storage_t<In>)));
   detail::mean_parameters mean = how.parameters;
@@ -9690,7 +9698,8 @@ class strided_copy {
       return static_cast<std::ptrdiff_t>(stride) * static_cast<std::ptrdiff_t>(element_size);
     };
     for (std::size_t axis = extents.size(); axis-- > 0;) {
-      add_outer_axis({static_cast<std::ptrdiff_t>(extents[axis]), in_bytes(from_strides[axis]), in_bytes(to_strides[axis])});
+      add_outer_axis(
+          {static_cast<std::ptrdiff_t>(extents[axis]), in_bytes(from_strides[axis]), in_bytes(to_strides[axis])});
     }
     rank_ = std::max<std::size_t>(rank_, 2);
     choose_plane();
@@ -9747,6 +9756,211 @@ class strided_copy {
   std::size_t rank_ = 0;
   std::size_t run_bytes_ = 0;  // what is dense in both views
   detail::plane_copy copy_plane_ = nullptr;
+};
+
+}  // namespace kernels::inline REQUANT_TARGET
+}  // namespace requant
+
+// ---- requant/kernels/unpacked_convolution.hpp ----
+// A convolution that reads its weights where they lie, for devices that keep them in read-only memory.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <numeric>
+#include <span>
+#include <type_traits>
+
+namespace requant {
+namespace detail::inline REQUANT_TARGET {
+
+/// The dot products of `Rows` patches, which follow one another, with one row of weights.
+template <std::size_t Rows, class Sum, class Arch, class Term, class Weight>
+REQUANT_ALWAYS_INLINE std::array<Sum, Rows> dot_patches(const Term* patches, const Weight* weights,
+                                                        std::size_t terms) noexcept {
+  std::array<Sum, Rows> sums{};
+  std::size_t done = 0;
+  if constexpr (vector_architecture<Arch> && sizeof(Sum) == 4) {
+    using words = batch<std::int16_t, Arch>;
+    std::array<int32_lanes<Arch>, Rows> partial;
+    partial.fill(int32_lanes<Arch>(0));
+    for (; done + words::size <= terms; done += words::size) {
+      const words widened = load_int16(weights + done, Arch{});
+#pragma GCC unroll 4
+      for (std::size_t row = 0; row < Rows; ++row) {
+        add_in_place(partial[row], dot_pairs(words::load_unaligned(patches + row * terms + done), widened));
+      }
+    }
+#pragma GCC unroll 4
+    for (std::size_t row = 0; row < Rows; ++row) {
+      sums[row] = sum_lanes(partial[row]);
+    }
+  }
+  for (; done < terms; ++done) {
+#pragma GCC unroll 4
+    for (std::size_t row = 0; row < Rows; ++row) {
+      sums[row] += Sum{patches[row * terms + done]} * weights[done];
+    }
+  }
+  return sums;
+}
+
+}  // namespace detail::inline REQUANT_TARGET
+
+namespace kernels::inline REQUANT_TARGET {
+
+/// Gives the bits of `convolution`, more slowly, with nothing to pack and a few kilobytes of scratch. It
+/// keeps referring to the parameters' lists.
+///
+/// Sums have the width of `parameters::bias_type`. So with 8-bit operands |bias| + 2^16 * terms must be below 2^31.
+template <quantized_type In, quantized_type Weight, quantized_type Out, arithmetic_policy A = arithmetic::exact,
+          architecture Arch = best_arch>
+class unpacked_convolution {
+ public:
+  using parameters = convolution_parameters<In, Weight, Out>;
+
+  constexpr explicit unpacked_convolution(const parameters& given) noexcept : given_(given) {
+    REQUANT_ASSERT(given.is_consistent());
+  }
+
+  static constexpr std::size_t scratch_bytes(const convolution_shape& shape) noexcept {
+    const std::size_t terms =
+        shape.is_depthwise() ? shape.weight_size() : std::min(block_pixels(shape), tile) * shape.terms();
+    return block_pixels(shape) * shape.output_channels * sizeof(sum) + terms * sizeof(term);
+  }
+
+  /// `scratch` is aligned to 8 bytes.
+  void operator()(std::span<const storage_t<In>> x, std::span<storage_t<Out>> y,
+                  std::span<std::byte> scratch) const noexcept {
+    const convolution_shape& shape = given_.shape;
+    REQUANT_ASSERT(x.size() == shape.input_size() && y.size() == shape.output_size());
+    REQUANT_ASSERT(scratch.size() >= scratch_bytes(shape));
+    const std::size_t pixels = shape.batch * shape.space.output_pixels();
+    const std::size_t block = block_pixels(shape);
+    auto* sums = reinterpret_cast<sum*>(scratch.data());
+    auto* terms = reinterpret_cast<term*>(sums + block * shape.output_channels);
+    if (shape.is_depthwise()) transpose_weights(terms);
+    for (std::size_t first = 0; first < pixels; first += block) {
+      const std::size_t end = std::min(first + block, pixels);
+      for (std::size_t pixel = first; pixel < end;) {
+        pixel += sum_some(x.data(), pixel, end - pixel, terms, sums + (pixel - first) * shape.output_channels);
+      }
+      detail::rescale_columns<A::rounds, Arch, sum>({sums, (end - first) * shape.output_channels}, given_.scales,
+                                                    {given_.output_zero, given_.output_codes},
+                                                    &y[first * shape.output_channels]);
+    }
+  }
+
+ private:
+  using sum = typename parameters::bias_type;
+  using term = std::conditional_t<sizeof(sum) == 4, std::int16_t, std::int32_t>;  // a code less its zero point
+
+  static constexpr std::size_t tile = 4;           // pixels that share each load of weights
+  static constexpr std::size_t block_sums = 1000;  // sums that share the setting up of their multipliers
+
+  static constexpr std::size_t block_pixels(const convolution_shape& shape) noexcept {
+    return std::min(shape.batch * shape.space.output_pixels(),
+                    detail::round_up(block_sums / shape.output_channels + 1, tile));
+  }
+
+  sum bias_of(std::size_t channel) const noexcept { return given_.bias.empty() ? 0 : given_.bias[channel]; }
+
+  std::int32_t weight_zero_of(std::size_t channel) const noexcept {
+    return given_.weight_zeros.empty() ? 0 : given_.weight_zeros[channel];
+  }
+
+  /// Sums for up to `count` pixels from `pixel`. Returns how many it did.
+  std::size_t sum_some(const storage_t<In>* x, std::size_t pixel, std::size_t count, term* terms,
+                       sum* sums) const noexcept {
+    if (given_.shape.is_depthwise()) return sum_depthwise(x, pixel, terms, sums);
+    return count >= tile ? sum_patches<tile>(x, pixel, terms, sums) : sum_patches<1>(x, pixel, terms, sums);
+  }
+
+  template <std::size_t Rows>
+  std::size_t sum_patches(const storage_t<In>* x, std::size_t pixel, term* patches, sum* sums) const noexcept {
+    const std::size_t terms = given_.shape.terms();
+    const std::size_t channels = given_.shape.output_channels;
+    const std::size_t group_outputs = given_.shape.group_outputs();
+    for (std::size_t group = 0; group < given_.shape.groups; ++group) {
+      std::array<sum, Rows> totals{};
+      for (std::size_t row = 0; row < Rows; ++row) {
+        totals[row] = gather(x, pixel + row, group, patches + row * terms);
+      }
+      for (std::size_t channel = group * group_outputs; channel < (group + 1) * group_outputs; ++channel) {
+        const auto dots = detail::dot_patches<Rows, sum, Arch>(patches, given_.weights.data() + channel * terms, terms);
+        const sum bias = bias_of(channel);
+        const sum weight_zero = weight_zero_of(channel);
+#pragma GCC unroll 4
+        for (std::size_t row = 0; row < Rows; ++row) {
+          sums[row * channels + channel] = dots[row] - weight_zero * totals[row] + bias;
+        }
+      }
+    }
+    return Rows;
+  }
+
+  /// Fills the patch of one pixel and group. Returns the sum of its terms, if weights have zero points.
+  sum gather(const storage_t<In>* x, std::size_t pixel, std::size_t group, term* patch) const noexcept {
+    const convolution_shape& shape = given_.shape;
+    const std::size_t width = shape.group_inputs();
+    const std::size_t terms = shape.space.taps() * width;
+    std::fill_n(patch, terms, term{0});
+    detail::for_each_tap(shape.space, pixel, [&](std::size_t tap, std::size_t source) {
+      centre(x + source * shape.input_channels + group * width, given_.input_zero, width, patch + tap * width);
+    });
+    return given_.weight_zeros.empty() ? 0 : std::accumulate(patch, patch + terms, sum{0});
+  }
+
+  static void centre(const storage_t<In>* codes, std::int32_t zero_point, std::size_t count, term* terms) noexcept {
+    std::size_t i = 0;
+    if constexpr (vector_architecture<Arch> && sizeof(sum) == 4) {
+      using words = detail::batch<std::int16_t, Arch>;
+      for (; i + words::size <= count; i += words::size) {
+        (detail::load_int16(codes + i, Arch{}) - words(static_cast<term>(zero_point))).store_unaligned(terms + i);
+      }
+    }
+    for (; i < count; ++i) {
+      terms[i] = static_cast<term>(codes[i] - zero_point);
+    }
+  }
+
+  /// To [taps, channels], so that vectors can run over the channels.
+  void transpose_weights(term* weights) const noexcept {
+    const std::size_t channels = given_.shape.output_channels;
+    const std::size_t taps = given_.shape.space.taps();
+    for (std::size_t channel = 0; channel < channels; ++channel) {
+      for (std::size_t tap = 0; tap < taps; ++tap) {
+        weights[tap * channels + channel] =
+            static_cast<term>(given_.weights[channel * taps + tap] - weight_zero_of(channel));
+      }
+    }
+  }
+
+  std::size_t sum_depthwise(const storage_t<In>* x, std::size_t pixel, const term* weights, sum* sums) const noexcept {
+    const std::size_t channels = given_.shape.output_channels;
+    std::fill(std::ranges::copy(given_.bias, sums).out, sums + channels, sum{0});
+    detail::for_each_tap(given_.shape.space, pixel, [&](std::size_t tap, std::size_t source) {
+      add_products(x + source * channels, given_.input_zero, weights + tap * channels, channels, sums);
+    });
+    return 1;
+  }
+
+  static void add_products(const storage_t<In>* codes, std::int32_t zero_point, const term* weights, std::size_t count,
+                           sum* sums) noexcept {
+    std::size_t i = 0;
+    if constexpr (vector_architecture<Arch> && sizeof(sum) == 4) {
+      const auto load = [](const auto* numbers) { return detail::load_int32(numbers, Arch{}); };
+      for (constexpr std::size_t step = detail::int32_lanes<Arch>::size; i + step <= count; i += step) {
+        (load(sums + i) + (load(codes + i) - zero_point) * load(weights + i)).store_unaligned(sums + i);
+      }
+    }
+    for (; i < count; ++i) {
+      sums[i] += sum{codes[i] - zero_point} * weights[i];
+    }
+  }
+
+  parameters given_;
 };
 
 }  // namespace kernels::inline REQUANT_TARGET
@@ -10019,211 +10233,6 @@ class lookup_table {
 
 }  // namespace requant
 
-// ---- requant/kernels/unpacked_convolution.hpp ----
-// A convolution that reads its weights where they lie, for devices that keep them in read-only memory.
-
-#include <algorithm>
-#include <array>
-#include <cstddef>
-#include <cstdint>
-#include <numeric>
-#include <span>
-#include <type_traits>
-
-namespace requant {
-namespace detail::inline REQUANT_TARGET {
-
-/// The dot products of `Rows` patches, which follow one another, with one row of weights.
-template <std::size_t Rows, class Sum, class Arch, class Term, class Weight>
-REQUANT_ALWAYS_INLINE std::array<Sum, Rows> dot_patches(const Term* patches, const Weight* weights,
-                                                        std::size_t terms) noexcept {
-  std::array<Sum, Rows> sums{};
-  std::size_t done = 0;
-  if constexpr (vector_architecture<Arch> && sizeof(Sum) == 4) {
-    using words = batch<std::int16_t, Arch>;
-    std::array<int32_lanes<Arch>, Rows> partial;
-    partial.fill(int32_lanes<Arch>(0));
-    for (; done + words::size <= terms; done += words::size) {
-      const words widened = load_int16(weights + done, Arch{});
-#pragma GCC unroll 4
-      for (std::size_t row = 0; row < Rows; ++row) {
-        add_in_place(partial[row], dot_pairs(words::load_unaligned(patches + row * terms + done), widened));
-      }
-    }
-#pragma GCC unroll 4
-    for (std::size_t row = 0; row < Rows; ++row) {
-      sums[row] = sum_lanes(partial[row]);
-    }
-  }
-  for (; done < terms; ++done) {
-#pragma GCC unroll 4
-    for (std::size_t row = 0; row < Rows; ++row) {
-      sums[row] += Sum{patches[row * terms + done]} * weights[done];
-    }
-  }
-  return sums;
-}
-
-}  // namespace detail::inline REQUANT_TARGET
-
-namespace kernels::inline REQUANT_TARGET {
-
-/// Gives the bits of `convolution`, more slowly, with nothing to pack and a few kilobytes of scratch. It
-/// keeps referring to the parameters' lists.
-///
-/// Sums have the width of `parameters::bias_type`. So with 8-bit operands |bias| + 2^16 * terms must be below 2^31.
-template <quantized_type In, quantized_type Weight, quantized_type Out, arithmetic_policy A = arithmetic::exact,
-          architecture Arch = best_arch>
-class unpacked_convolution {
- public:
-  using parameters = convolution_parameters<In, Weight, Out>;
-
-  constexpr explicit unpacked_convolution(const parameters& given) noexcept : given_(given) {
-    REQUANT_ASSERT(given.is_consistent());
-  }
-
-  static constexpr std::size_t scratch_bytes(const convolution_shape& shape) noexcept {
-    const std::size_t terms =
-        shape.is_depthwise() ? shape.weight_size() : std::min(block_pixels(shape), tile) * shape.terms();
-    return block_pixels(shape) * shape.output_channels * sizeof(sum) + terms * sizeof(term);
-  }
-
-  /// `scratch` is aligned to 8 bytes.
-  void operator()(std::span<const storage_t<In>> x, std::span<storage_t<Out>> y,
-                  std::span<std::byte> scratch) const noexcept {
-    const convolution_shape& shape = given_.shape;
-    REQUANT_ASSERT(x.size() == shape.input_size() && y.size() == shape.output_size());
-    REQUANT_ASSERT(scratch.size() >= scratch_bytes(shape));
-    const std::size_t pixels = shape.batch * shape.space.output_pixels();
-    const std::size_t block = block_pixels(shape);
-    auto* sums = reinterpret_cast<sum*>(scratch.data());
-    auto* terms = reinterpret_cast<term*>(sums + block * shape.output_channels);
-    if (shape.is_depthwise()) transpose_weights(terms);
-    for (std::size_t first = 0; first < pixels; first += block) {
-      const std::size_t end = std::min(first + block, pixels);
-      for (std::size_t pixel = first; pixel < end;) {
-        pixel += sum_some(x.data(), pixel, end - pixel, terms, sums + (pixel - first) * shape.output_channels);
-      }
-      detail::rescale_columns<A::rounds, Arch, sum>({sums, (end - first) * shape.output_channels}, given_.scales,
-                                                    {given_.output_zero, given_.output_codes},
-                                                    &y[first * shape.output_channels]);
-    }
-  }
-
- private:
-  using sum = typename parameters::bias_type;
-  using term = std::conditional_t<sizeof(sum) == 4, std::int16_t, std::int32_t>;  // a code less its zero point
-
-  static constexpr std::size_t tile = 4;           // pixels that share each load of weights
-  static constexpr std::size_t block_sums = 1000;  // sums that share the setting up of their multipliers
-
-  static constexpr std::size_t block_pixels(const convolution_shape& shape) noexcept {
-    return std::min(shape.batch * shape.space.output_pixels(),
-                    detail::round_up(block_sums / shape.output_channels + 1, tile));
-  }
-
-  sum bias_of(std::size_t channel) const noexcept { return given_.bias.empty() ? 0 : given_.bias[channel]; }
-
-  std::int32_t weight_zero_of(std::size_t channel) const noexcept {
-    return given_.weight_zeros.empty() ? 0 : given_.weight_zeros[channel];
-  }
-
-  /// Sums for up to `count` pixels from `pixel`. Returns how many it did.
-  std::size_t sum_some(const storage_t<In>* x, std::size_t pixel, std::size_t count, term* terms,
-                       sum* sums) const noexcept {
-    if (given_.shape.is_depthwise()) return sum_depthwise(x, pixel, terms, sums);
-    return count >= tile ? sum_patches<tile>(x, pixel, terms, sums) : sum_patches<1>(x, pixel, terms, sums);
-  }
-
-  template <std::size_t Rows>
-  std::size_t sum_patches(const storage_t<In>* x, std::size_t pixel, term* patches, sum* sums) const noexcept {
-    const std::size_t terms = given_.shape.terms();
-    const std::size_t channels = given_.shape.output_channels;
-    const std::size_t group_outputs = given_.shape.group_outputs();
-    for (std::size_t group = 0; group < given_.shape.groups; ++group) {
-      std::array<sum, Rows> totals{};
-      for (std::size_t row = 0; row < Rows; ++row) {
-        totals[row] = gather(x, pixel + row, group, patches + row * terms);
-      }
-      for (std::size_t channel = group * group_outputs; channel < (group + 1) * group_outputs; ++channel) {
-        const auto dots = detail::dot_patches<Rows, sum, Arch>(patches, given_.weights.data() + channel * terms, terms);
-        const sum bias = bias_of(channel);
-        const sum weight_zero = weight_zero_of(channel);
-#pragma GCC unroll 4
-        for (std::size_t row = 0; row < Rows; ++row) {
-          sums[row * channels + channel] = dots[row] - weight_zero * totals[row] + bias;
-        }
-      }
-    }
-    return Rows;
-  }
-
-  /// Fills the patch of one pixel and group. Returns the sum of its terms, if weights have zero points.
-  sum gather(const storage_t<In>* x, std::size_t pixel, std::size_t group, term* patch) const noexcept {
-    const convolution_shape& shape = given_.shape;
-    const std::size_t width = shape.group_inputs();
-    const std::size_t terms = shape.space.taps() * width;
-    std::fill_n(patch, terms, term{0});
-    detail::for_each_tap(shape.space, pixel, [&](std::size_t tap, std::size_t source) {
-      centre(x + source * shape.input_channels + group * width, given_.input_zero, width, patch + tap * width);
-    });
-    return given_.weight_zeros.empty() ? 0 : std::accumulate(patch, patch + terms, sum{0});
-  }
-
-  static void centre(const storage_t<In>* codes, std::int32_t zero_point, std::size_t count, term* terms) noexcept {
-    std::size_t i = 0;
-    if constexpr (vector_architecture<Arch> && sizeof(sum) == 4) {
-      using words = detail::batch<std::int16_t, Arch>;
-      for (; i + words::size <= count; i += words::size) {
-        (detail::load_int16(codes + i, Arch{}) - words(static_cast<term>(zero_point))).store_unaligned(terms + i);
-      }
-    }
-    for (; i < count; ++i) {
-      terms[i] = static_cast<term>(codes[i] - zero_point);
-    }
-  }
-
-  /// To [taps, channels], so that vectors can run over the channels.
-  void transpose_weights(term* weights) const noexcept {
-    const std::size_t channels = given_.shape.output_channels;
-    const std::size_t taps = given_.shape.space.taps();
-    for (std::size_t channel = 0; channel < channels; ++channel) {
-      for (std::size_t tap = 0; tap < taps; ++tap) {
-        weights[tap * channels + channel] =
-            static_cast<term>(given_.weights[channel * taps + tap] - weight_zero_of(channel));
-      }
-    }
-  }
-
-  std::size_t sum_depthwise(const storage_t<In>* x, std::size_t pixel, const term* weights, sum* sums) const noexcept {
-    const std::size_t channels = given_.shape.output_channels;
-    std::fill(std::ranges::copy(given_.bias, sums).out, sums + channels, sum{0});
-    detail::for_each_tap(given_.shape.space, pixel, [&](std::size_t tap, std::size_t source) {
-      add_products(x + source * channels, given_.input_zero, weights + tap * channels, channels, sums);
-    });
-    return 1;
-  }
-
-  static void add_products(const storage_t<In>* codes, std::int32_t zero_point, const term* weights, std::size_t count,
-                           sum* sums) noexcept {
-    std::size_t i = 0;
-    if constexpr (vector_architecture<Arch> && sizeof(sum) == 4) {
-      const auto load = [](const auto* numbers) { return detail::load_int32(numbers, Arch{}); };
-      for (constexpr std::size_t step = detail::int32_lanes<Arch>::size; i + step <= count; i += step) {
-        (load(sums + i) + (load(codes + i) - zero_point) * load(weights + i)).store_unaligned(sums + i);
-      }
-    }
-    for (; i < count; ++i) {
-      sums[i] += sum{codes[i] - zero_point} * weights[i];
-    }
-  }
-
-  parameters given_;
-};
-
-}  // namespace kernels::inline REQUANT_TARGET
-}  // namespace requant
-
 // ---- requant/requant_kernels.hpp ----
 // Kernels, schemes and tables: no graph, no heap and no exception. Needs xsimd.
 
@@ -10430,6 +10439,69 @@ inline void set_limits(const resource_limits& limits) noexcept {
   constexpr std::uint64_t highest = std::numeric_limits<std::size_t>::max() / 3;  // so that sums of sizes do not wrap
   detail::memory_limit = static_cast<std::size_t>(std::min(limits.memory_bytes, highest));
   detail::trip_limit = static_cast<std::size_t>(std::min(limits.loop_trips, highest));
+}
+
+}  // namespace requant
+
+// ---- requant/core/outcome.hpp ----
+// Errors as values, for callers that must not be thrown at.
+
+#include <array>
+#include <concepts>
+#include <exception>
+#include <optional>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <variant>
+
+namespace requant {
+
+/// A result, or the message that says why there is none.
+template <class T>
+class [[nodiscard]] outcome {
+ public:
+  explicit outcome(T result) : result_(std::move(result)) {}
+
+  /// Allocates nothing, so it can report a lack of memory. A message is cut at 511 characters.
+  static outcome failure(std::string_view message) noexcept {
+    outcome failed;
+    message.copy(failed.message_.data(), failed.message_.size() - 1);
+    return failed;
+  }
+
+  explicit operator bool() const noexcept { return result_.has_value(); }
+
+  /// There must be a result.
+  T& operator*() noexcept { return *operator->(); }
+  const T& operator*() const noexcept { return *operator->(); }
+  T* operator->() noexcept { return result_ ? &*result_ : nullptr; }
+  const T* operator->() const noexcept { return result_ ? &*result_ : nullptr; }
+
+  /// Empty if there is a result.
+  const char* message() const noexcept { return message_.data(); }
+
+ private:
+  outcome() = default;
+
+  std::optional<T> result_;
+  std::array<char, 512> message_{};
+};
+
+/// What `action()` returns, or the message of the `std::exception` that it throws. Nothing becomes `std::monostate`.
+template <std::invocable Action>
+auto attempt(Action&& action) noexcept {
+  using returned = std::remove_cvref_t<std::invoke_result_t<Action>>;
+  if constexpr (std::is_void_v<returned>) {
+    return attempt([&] {
+      action();
+      return std::monostate{};
+    });
+  } else {
+    return detail::catching<std::exception>(
+        [&] { return outcome<returned>(action()); },
+        [](const std::exception& cause) { return outcome<returned>::failure(cause.what()); });
+  }
 }
 
 }  // namespace requant
@@ -27861,6 +27933,52 @@ class context {
 
 }  // namespace requant
 
+// ---- requant/runtime/missing_operators.hpp ----
+// One message for all the operators that stand in a model's way.
+
+#include <map>
+#include <string>
+
+namespace requant::detail {
+
+class missing_operators {
+ public:
+  /// Those that running `model` needs. A quantized Table's body is only a record of what its entries stand for.
+  static missing_operators of(const graph& model, const registry& operators) {
+    missing_operators missing;
+    missing.survey(model, operators);
+    return missing;
+  }
+
+  void add(const std::string& op, const std::string& node_name) { first_users_.try_emplace(op, node_name); }
+
+  /// Lists them all. It is empty if there are none.
+  std::string message() const {
+    std::string list;
+    for (const auto& [op, node_name] : first_users_) {
+      list += text(list.empty() ? "" : ", ", op, " (node '", node_name, "')");
+    }
+    return list.empty() ? list : text("unsupported operator", first_users_.size() == 1 ? ": " : "s: ", list);
+  }
+
+  void report() const { require(first_users_.empty(), message()); }
+
+ private:
+  void survey(const graph& model, const registry& operators) {
+    for (const node& current : model.nodes) {
+      if (!operators.contains(current.op)) add(current.op, current.name);
+      if (current.op == "Table" && current.attributes.contains("entries")) continue;
+      for (const graph& body : current.bodies) {
+        survey(body, operators);
+      }
+    }
+  }
+
+  std::map<std::string, std::string> first_users_;
+};
+
+}  // namespace requant::detail
+
 // ---- requant/core/crc32.hpp ----
 // The CRC-32 of zip, gzip and PNG.
 
@@ -28401,6 +28519,39 @@ inline graph from_rq(std::span<const std::byte> bytes) {
 
 }  // namespace requant
 
+// ---- requant/runtime/loading.hpp ----
+// From the bytes of a `.rq` file to a plan, with no exception.
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace requant {
+
+/// Reads a `.rq` model and plans it for `input_shapes` or, if there are none, for its `declared_shapes`.
+///
+/// In a program that is built without exceptions it still reports a file that is damaged, cut short, of another kind
+/// or too new, and operators that the registry lacks. Any other error then prints its message and aborts.
+inline outcome<plan> try_load(std::span<const std::byte> bytes, const registry& operators,
+                              const plan_options& options = {}, std::span<const shape> input_shapes = {}) noexcept {
+  using loaded = outcome<plan>;
+  const auto load = [&] {
+    if (const std::string fault = detail::rq_format.fault_of(bytes); !fault.empty()) return loaded::failure(fault);
+    graph model = from_rq(bytes);
+    const std::string lack = detail::missing_operators::of(model, operators).message();
+    if (!lack.empty()) return loaded::failure(lack);
+    const std::vector<shape> shapes =
+        input_shapes.empty() ? declared_shapes(model) : std::vector(input_shapes.begin(), input_shapes.end());
+    return loaded(plan(std::move(model), shapes, options, operators));
+  };
+  return detail::catching<std::exception>(load,
+                                          [](const std::exception& cause) { return loaded::failure(cause.what()); });
+}
+
+}  // namespace requant
+
 // ---- requant/runtime/runner.hpp ----
 // Running a graph on tensors of whatever shapes come.
 
@@ -28694,147 +28845,6 @@ class thread_pool final : public executor {
   alignas(64) std::atomic<std::size_t> unfinished_ = 0;
   std::vector<std::jthread> workers_;  // last, so that they stop before the rest is destroyed
 };
-
-}  // namespace requant
-
-// ---- requant/core/outcome.hpp ----
-// Errors as values, for callers that must not be thrown at.
-
-#include <array>
-#include <concepts>
-#include <exception>
-#include <optional>
-#include <string_view>
-#include <type_traits>
-#include <utility>
-#include <variant>
-
-namespace requant {
-
-/// A result, or the message that says why there is none.
-template <class T>
-class [[nodiscard]] outcome {
- public:
-  explicit outcome(T result) : result_(std::move(result)) {}
-
-  /// Allocates nothing, so it can report a lack of memory. A message is cut at 511 characters.
-  static outcome failure(std::string_view message) noexcept {
-    outcome failed;
-    message.copy(failed.message_.data(), failed.message_.size() - 1);
-    return failed;
-  }
-
-  explicit operator bool() const noexcept { return result_.has_value(); }
-
-  /// There must be a result.
-  T& operator*() noexcept { return *operator->(); }
-  const T& operator*() const noexcept { return *operator->(); }
-  T* operator->() noexcept { return result_ ? &*result_ : nullptr; }
-  const T* operator->() const noexcept { return result_ ? &*result_ : nullptr; }
-
-  /// Empty if there is a result.
-  const char* message() const noexcept { return message_.data(); }
-
- private:
-  outcome() = default;
-
-  std::optional<T> result_;
-  std::array<char, 512> message_{};
-};
-
-/// What `action()` returns, or the message of the `std::exception` that it throws. Nothing becomes `std::monostate`.
-template <std::invocable Action>
-auto attempt(Action&& action) noexcept {
-  using returned = std::remove_cvref_t<std::invoke_result_t<Action>>;
-  if constexpr (std::is_void_v<returned>) {
-    return attempt([&] {
-      action();
-      return std::monostate{};
-    });
-  } else {
-    return detail::catching<std::exception>(
-        [&] { return outcome<returned>(action()); },
-        [](const std::exception& cause) { return outcome<returned>::failure(cause.what()); });
-  }
-}
-
-}  // namespace requant
-
-// ---- requant/runtime/missing_operators.hpp ----
-// One message for all the operators that stand in a model's way.
-
-#include <map>
-#include <string>
-
-namespace requant::detail {
-
-class missing_operators {
- public:
-  /// Those that running `model` needs. A quantized Table's body is only a record of what its entries stand for.
-  static missing_operators of(const graph& model, const registry& operators) {
-    missing_operators missing;
-    missing.survey(model, operators);
-    return missing;
-  }
-
-  void add(const std::string& op, const std::string& node_name) { first_users_.try_emplace(op, node_name); }
-
-  /// Lists them all. It is empty if there are none.
-  std::string message() const {
-    std::string list;
-    for (const auto& [op, node_name] : first_users_) {
-      list += text(list.empty() ? "" : ", ", op, " (node '", node_name, "')");
-    }
-    return list.empty() ? list : text("unsupported operator", first_users_.size() == 1 ? ": " : "s: ", list);
-  }
-
-  void report() const { require(first_users_.empty(), message()); }
-
- private:
-  void survey(const graph& model, const registry& operators) {
-    for (const node& current : model.nodes) {
-      if (!operators.contains(current.op)) add(current.op, current.name);
-      if (current.op == "Table" && current.attributes.contains("entries")) continue;
-      for (const graph& body : current.bodies) {
-        survey(body, operators);
-      }
-    }
-  }
-
-  std::map<std::string, std::string> first_users_;
-};
-
-}  // namespace requant::detail
-
-// ---- requant/runtime/loading.hpp ----
-// From the bytes of a `.rq` file to a plan, with no exception.
-
-#include <cstddef>
-#include <span>
-#include <string>
-#include <utility>
-#include <vector>
-
-namespace requant {
-
-/// Reads a `.rq` model and plans it for `input_shapes` or, if there are none, for its `declared_shapes`.
-///
-/// In a program that is built without exceptions it still reports a file that is damaged, cut short, of another kind
-/// or too new, and operators that the registry lacks. Any other error then prints its message and aborts.
-inline outcome<plan> try_load(std::span<const std::byte> bytes, const registry& operators,
-                              const plan_options& options = {}, std::span<const shape> input_shapes = {}) noexcept {
-  using loaded = outcome<plan>;
-  const auto load = [&] {
-    if (const std::string fault = detail::rq_format.fault_of(bytes); !fault.empty()) return loaded::failure(fault);
-    graph model = from_rq(bytes);
-    const std::string lack = detail::missing_operators::of(model, operators).message();
-    if (!lack.empty()) return loaded::failure(lack);
-    const std::vector<shape> shapes =
-        input_shapes.empty() ? declared_shapes(model) : std::vector(input_shapes.begin(), input_shapes.end());
-    return loaded(plan(std::move(model), shapes, options, operators));
-  };
-  return detail::catching<std::exception>(load, [](const std::exception& cause) { return loaded::failure(cause.what()); });
-}
 
 }  // namespace requant
 

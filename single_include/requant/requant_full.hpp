@@ -4234,7 +4234,9 @@ class outlier_splitter {
   using loads = std::array<std::int32_t, 4>;
 
   static constexpr loads loads_of(const weight_word& word) noexcept {
-    const auto positive = [&](std::size_t i) { return std::max<std::int32_t>(word[i], 0) + std::max<std::int32_t>(word[i + 1], 0); };
+    const auto positive = [&](std::size_t i) {
+      return std::max<std::int32_t>(word[i], 0) + std::max<std::int32_t>(word[i + 1], 0);
+    };
     return {positive(0), positive(0) - word[0] - word[1], positive(2), positive(2) - word[2] - word[3]};
   }
 
@@ -4266,7 +4268,8 @@ class outlier_splitter {
   constexpr weight_word take_from(weight_word& word) const noexcept {
     weight_word taken = word;
     for (std::size_t i = 0; i < word.size(); i += 2) {
-      taken[i + 1] = std::clamp(word[i + 1], -limit_ - std::min<std::int32_t>(word[i], 0), limit_ - std::max<std::int32_t>(word[i], 0));
+      taken[i + 1] = std::clamp(word[i + 1], -limit_ - std::min<std::int32_t>(word[i], 0),
+                                limit_ - std::max<std::int32_t>(word[i], 0));
       word[i] = 0;
       word[i + 1] -= taken[i + 1];
     }
@@ -7743,9 +7746,11 @@ void prelu_codes(code_source x, code_source slopes, multiplier positive, const p
                  code_target y, std::size_t count) noexcept {
   const auto combine = [&](std::span<std::int32_t> values, std::span<std::int32_t> below) {
     std::array<std::int32_t, block_length> negatives;
-    std::transform(values.begin(), values.end(), negatives.begin(), [](std::int32_t v) { return std::min<std::int32_t>(v, 0); });
+    std::transform(values.begin(), values.end(), negatives.begin(),
+                   [](std::int32_t v) { return std::min<std::int32_t>(v, 0); });
     multiply_block<Arch>(below, std::span(negatives).first(values.size()), negative);
-    std::transform(values.begin(), values.end(), values.begin(), [](std::int32_t v) { return std::max<std::int32_t>(v, 0); });
+    std::transform(values.begin(), values.end(), values.begin(),
+                   [](std::int32_t v) { return std::max<std::int32_t>(v, 0); });
     rescale_block<Arch>(values, positive, negative.rounds);
     std::ranges::transform(values, below, values.begin(), std::plus{});  // one of the two is 0
   };
@@ -7944,8 +7949,9 @@ template <class Arch>
 class integer_normalisation {
  public:
   constexpr integer_normalisation(const normalisation_shape& shape, double input_scale, double output_scale,
-                        std::span<const float> scale, std::span<const float> bias, std::span<std::int32_t> storage,
-                        block_reader<Arch> read, block_writer<Arch> write) noexcept
+                                  std::span<const float> scale, std::span<const float> bias,
+                                  std::span<std::int32_t> storage, block_reader<Arch> read,
+                                  block_writer<Arch> write) noexcept
       : shape_(shape),
         statistics_(shape, input_scale),
         read_(read),
@@ -7961,7 +7967,8 @@ class integer_normalisation {
     for (std::size_t i = 0; i < shape.channels; ++i) {
       const std::int32_t offset = bias.empty() ? 0 : to_fixed(bias[i] / output_scale, fraction_bits_);
       storage[i] = to_fixed(scale[i] / output_scale, 32 + fraction_bits_ - bits);
-      storage[storage.size() / 2 + i] = std::clamp<std::int32_t>(offset, -(1 << 29), 1 << 29) + (1 << (fraction_bits_ - 1));
+      storage[storage.size() / 2 + i] =
+          std::clamp<std::int32_t>(offset, -(1 << 29), 1 << 29) + (1 << (fraction_bits_ - 1));
     }
   }
 
@@ -8101,7 +8108,8 @@ class normalise {
 
   /// `bias` may be empty. The kernel keeps its constants in `storage`, which must outlive it.
   constexpr normalise(const normalisation_shape& shape, affine in, affine out, std::span<const float> scale,
-            std::span<const float> bias, std::span<std::int32_t> storage, code_range codes = Out::codes) noexcept
+                      std::span<const float> bias, std::span<std::int32_t> storage,
+                      code_range codes = Out::codes) noexcept
       : item_size_(shape.item_size()),
         kernel_(shape, in.scale, out.scale, scale, bias, storage,
                 detail::block_reader<Arch>{dtype_of<storage_t<In>>, in.zero_point},
@@ -8565,7 +8573,7 @@ void max_pool(const pooling_shape& pool, std::span<const storage_t<Q>> x, std::s
 template <quantized_type In, quantized_type Out = In, architecture Arch = best_arch>
 void average_pool(const pooling_shape& pool, std::span<const storage_t<In>> x, const averaging& how,
                   std::span<storage_t<Out>> y, std::span<std::int32_t> scratch,
- const std::optional<window>& counted = {}) noexcept {
+                  const std::optional<window>& counted = {}) noexcept {
   REQUANT_ASSERT(x.size() == pool.input_size() && y.size() == pool.output_size());
   REQUANT_ASSERT(detail::sums_fit_int32(pool, sizeof(storage_t<In>)));
   detail::mean_parameters mean = how.parameters;
@@ -9690,7 +9698,8 @@ class strided_copy {
       return static_cast<std::ptrdiff_t>(stride) * static_cast<std::ptrdiff_t>(element_size);
     };
     for (std::size_t axis = extents.size(); axis-- > 0;) {
-      add_outer_axis({static_cast<std::ptrdiff_t>(extents[axis]), in_bytes(from_strides[axis]), in_bytes(to_strides[axis])});
+      add_outer_axis(
+          {static_cast<std::ptrdiff_t>(extents[axis]), in_bytes(from_strides[axis]), in_bytes(to_strides[axis])});
     }
     rank_ = std::max<std::size_t>(rank_, 2);
     choose_plane();
@@ -9747,6 +9756,211 @@ class strided_copy {
   std::size_t rank_ = 0;
   std::size_t run_bytes_ = 0;  // what is dense in both views
   detail::plane_copy copy_plane_ = nullptr;
+};
+
+}  // namespace kernels::inline REQUANT_TARGET
+}  // namespace requant
+
+// ---- requant/kernels/unpacked_convolution.hpp ----
+// A convolution that reads its weights where they lie, for devices that keep them in read-only memory.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <numeric>
+#include <span>
+#include <type_traits>
+
+namespace requant {
+namespace detail::inline REQUANT_TARGET {
+
+/// The dot products of `Rows` patches, which follow one another, with one row of weights.
+template <std::size_t Rows, class Sum, class Arch, class Term, class Weight>
+REQUANT_ALWAYS_INLINE std::array<Sum, Rows> dot_patches(const Term* patches, const Weight* weights,
+                                                        std::size_t terms) noexcept {
+  std::array<Sum, Rows> sums{};
+  std::size_t done = 0;
+  if constexpr (vector_architecture<Arch> && sizeof(Sum) == 4) {
+    using words = batch<std::int16_t, Arch>;
+    std::array<int32_lanes<Arch>, Rows> partial;
+    partial.fill(int32_lanes<Arch>(0));
+    for (; done + words::size <= terms; done += words::size) {
+      const words widened = load_int16(weights + done, Arch{});
+#pragma GCC unroll 4
+      for (std::size_t row = 0; row < Rows; ++row) {
+        add_in_place(partial[row], dot_pairs(words::load_unaligned(patches + row * terms + done), widened));
+      }
+    }
+#pragma GCC unroll 4
+    for (std::size_t row = 0; row < Rows; ++row) {
+      sums[row] = sum_lanes(partial[row]);
+    }
+  }
+  for (; done < terms; ++done) {
+#pragma GCC unroll 4
+    for (std::size_t row = 0; row < Rows; ++row) {
+      sums[row] += Sum{patches[row * terms + done]} * weights[done];
+    }
+  }
+  return sums;
+}
+
+}  // namespace detail::inline REQUANT_TARGET
+
+namespace kernels::inline REQUANT_TARGET {
+
+/// Gives the bits of `convolution`, more slowly, with nothing to pack and a few kilobytes of scratch. It
+/// keeps referring to the parameters' lists.
+///
+/// Sums have the width of `parameters::bias_type`. So with 8-bit operands |bias| + 2^16 * terms must be below 2^31.
+template <quantized_type In, quantized_type Weight, quantized_type Out, arithmetic_policy A = arithmetic::exact,
+          architecture Arch = best_arch>
+class unpacked_convolution {
+ public:
+  using parameters = convolution_parameters<In, Weight, Out>;
+
+  constexpr explicit unpacked_convolution(const parameters& given) noexcept : given_(given) {
+    REQUANT_ASSERT(given.is_consistent());
+  }
+
+  static constexpr std::size_t scratch_bytes(const convolution_shape& shape) noexcept {
+    const std::size_t terms =
+        shape.is_depthwise() ? shape.weight_size() : std::min(block_pixels(shape), tile) * shape.terms();
+    return block_pixels(shape) * shape.output_channels * sizeof(sum) + terms * sizeof(term);
+  }
+
+  /// `scratch` is aligned to 8 bytes.
+  void operator()(std::span<const storage_t<In>> x, std::span<storage_t<Out>> y,
+                  std::span<std::byte> scratch) const noexcept {
+    const convolution_shape& shape = given_.shape;
+    REQUANT_ASSERT(x.size() == shape.input_size() && y.size() == shape.output_size());
+    REQUANT_ASSERT(scratch.size() >= scratch_bytes(shape));
+    const std::size_t pixels = shape.batch * shape.space.output_pixels();
+    const std::size_t block = block_pixels(shape);
+    auto* sums = reinterpret_cast<sum*>(scratch.data());
+    auto* terms = reinterpret_cast<term*>(sums + block * shape.output_channels);
+    if (shape.is_depthwise()) transpose_weights(terms);
+    for (std::size_t first = 0; first < pixels; first += block) {
+      const std::size_t end = std::min(first + block, pixels);
+      for (std::size_t pixel = first; pixel < end;) {
+        pixel += sum_some(x.data(), pixel, end - pixel, terms, sums + (pixel - first) * shape.output_channels);
+      }
+      detail::rescale_columns<A::rounds, Arch, sum>({sums, (end - first) * shape.output_channels}, given_.scales,
+                                                    {given_.output_zero, given_.output_codes},
+                                                    &y[first * shape.output_channels]);
+    }
+  }
+
+ private:
+  using sum = typename parameters::bias_type;
+  using term = std::conditional_t<sizeof(sum) == 4, std::int16_t, std::int32_t>;  // a code less its zero point
+
+  static constexpr std::size_t tile = 4;           // pixels that share each load of weights
+  static constexpr std::size_t block_sums = 1000;  // sums that share the setting up of their multipliers
+
+  static constexpr std::size_t block_pixels(const convolution_shape& shape) noexcept {
+    return std::min(shape.batch * shape.space.output_pixels(),
+                    detail::round_up(block_sums / shape.output_channels + 1, tile));
+  }
+
+  sum bias_of(std::size_t channel) const noexcept { return given_.bias.empty() ? 0 : given_.bias[channel]; }
+
+  std::int32_t weight_zero_of(std::size_t channel) const noexcept {
+    return given_.weight_zeros.empty() ? 0 : given_.weight_zeros[channel];
+  }
+
+  /// Sums for up to `count` pixels from `pixel`. Returns how many it did.
+  std::size_t sum_some(const storage_t<In>* x, std::size_t pixel, std::size_t count, term* terms,
+                       sum* sums) const noexcept {
+    if (given_.shape.is_depthwise()) return sum_depthwise(x, pixel, terms, sums);
+    return count >= tile ? sum_patches<tile>(x, pixel, terms, sums) : sum_patches<1>(x, pixel, terms, sums);
+  }
+
+  template <std::size_t Rows>
+  std::size_t sum_patches(const storage_t<In>* x, std::size_t pixel, term* patches, sum* sums) const noexcept {
+    const std::size_t terms = given_.shape.terms();
+    const std::size_t channels = given_.shape.output_channels;
+    const std::size_t group_outputs = given_.shape.group_outputs();
+    for (std::size_t group = 0; group < given_.shape.groups; ++group) {
+      std::array<sum, Rows> totals{};
+      for (std::size_t row = 0; row < Rows; ++row) {
+        totals[row] = gather(x, pixel + row, group, patches + row * terms);
+      }
+      for (std::size_t channel = group * group_outputs; channel < (group + 1) * group_outputs; ++channel) {
+        const auto dots = detail::dot_patches<Rows, sum, Arch>(patches, given_.weights.data() + channel * terms, terms);
+        const sum bias = bias_of(channel);
+        const sum weight_zero = weight_zero_of(channel);
+#pragma GCC unroll 4
+        for (std::size_t row = 0; row < Rows; ++row) {
+          sums[row * channels + channel] = dots[row] - weight_zero * totals[row] + bias;
+        }
+      }
+    }
+    return Rows;
+  }
+
+  /// Fills the patch of one pixel and group. Returns the sum of its terms, if weights have zero points.
+  sum gather(const storage_t<In>* x, std::size_t pixel, std::size_t group, term* patch) const noexcept {
+    const convolution_shape& shape = given_.shape;
+    const std::size_t width = shape.group_inputs();
+    const std::size_t terms = shape.space.taps() * width;
+    std::fill_n(patch, terms, term{0});
+    detail::for_each_tap(shape.space, pixel, [&](std::size_t tap, std::size_t source) {
+      centre(x + source * shape.input_channels + group * width, given_.input_zero, width, patch + tap * width);
+    });
+    return given_.weight_zeros.empty() ? 0 : std::accumulate(patch, patch + terms, sum{0});
+  }
+
+  static void centre(const storage_t<In>* codes, std::int32_t zero_point, std::size_t count, term* terms) noexcept {
+    std::size_t i = 0;
+    if constexpr (vector_architecture<Arch> && sizeof(sum) == 4) {
+      using words = detail::batch<std::int16_t, Arch>;
+      for (; i + words::size <= count; i += words::size) {
+        (detail::load_int16(codes + i, Arch{}) - words(static_cast<term>(zero_point))).store_unaligned(terms + i);
+      }
+    }
+    for (; i < count; ++i) {
+      terms[i] = static_cast<term>(codes[i] - zero_point);
+    }
+  }
+
+  /// To [taps, channels], so that vectors can run over the channels.
+  void transpose_weights(term* weights) const noexcept {
+    const std::size_t channels = given_.shape.output_channels;
+    const std::size_t taps = given_.shape.space.taps();
+    for (std::size_t channel = 0; channel < channels; ++channel) {
+      for (std::size_t tap = 0; tap < taps; ++tap) {
+        weights[tap * channels + channel] =
+            static_cast<term>(given_.weights[channel * taps + tap] - weight_zero_of(channel));
+      }
+    }
+  }
+
+  std::size_t sum_depthwise(const storage_t<In>* x, std::size_t pixel, const term* weights, sum* sums) const noexcept {
+    const std::size_t channels = given_.shape.output_channels;
+    std::fill(std::ranges::copy(given_.bias, sums).out, sums + channels, sum{0});
+    detail::for_each_tap(given_.shape.space, pixel, [&](std::size_t tap, std::size_t source) {
+      add_products(x + source * channels, given_.input_zero, weights + tap * channels, channels, sums);
+    });
+    return 1;
+  }
+
+  static void add_products(const storage_t<In>* codes, std::int32_t zero_point, const term* weights, std::size_t count,
+                           sum* sums) noexcept {
+    std::size_t i = 0;
+    if constexpr (vector_architecture<Arch> && sizeof(sum) == 4) {
+      const auto load = [](const auto* numbers) { return detail::load_int32(numbers, Arch{}); };
+      for (constexpr std::size_t step = detail::int32_lanes<Arch>::size; i + step <= count; i += step) {
+        (load(sums + i) + (load(codes + i) - zero_point) * load(weights + i)).store_unaligned(sums + i);
+      }
+    }
+    for (; i < count; ++i) {
+      sums[i] += sum{codes[i] - zero_point} * weights[i];
+    }
+  }
+
+  parameters given_;
 };
 
 }  // namespace kernels::inline REQUANT_TARGET
@@ -10019,211 +10233,6 @@ class lookup_table {
 
 }  // namespace requant
 
-// ---- requant/kernels/unpacked_convolution.hpp ----
-// A convolution that reads its weights where they lie, for devices that keep them in read-only memory.
-
-#include <algorithm>
-#include <array>
-#include <cstddef>
-#include <cstdint>
-#include <numeric>
-#include <span>
-#include <type_traits>
-
-namespace requant {
-namespace detail::inline REQUANT_TARGET {
-
-/// The dot products of `Rows` patches, which follow one another, with one row of weights.
-template <std::size_t Rows, class Sum, class Arch, class Term, class Weight>
-REQUANT_ALWAYS_INLINE std::array<Sum, Rows> dot_patches(const Term* patches, const Weight* weights,
-                                                        std::size_t terms) noexcept {
-  std::array<Sum, Rows> sums{};
-  std::size_t done = 0;
-  if constexpr (vector_architecture<Arch> && sizeof(Sum) == 4) {
-    using words = batch<std::int16_t, Arch>;
-    std::array<int32_lanes<Arch>, Rows> partial;
-    partial.fill(int32_lanes<Arch>(0));
-    for (; done + words::size <= terms; done += words::size) {
-      const words widened = load_int16(weights + done, Arch{});
-#pragma GCC unroll 4
-      for (std::size_t row = 0; row < Rows; ++row) {
-        add_in_place(partial[row], dot_pairs(words::load_unaligned(patches + row * terms + done), widened));
-      }
-    }
-#pragma GCC unroll 4
-    for (std::size_t row = 0; row < Rows; ++row) {
-      sums[row] = sum_lanes(partial[row]);
-    }
-  }
-  for (; done < terms; ++done) {
-#pragma GCC unroll 4
-    for (std::size_t row = 0; row < Rows; ++row) {
-      sums[row] += Sum{patches[row * terms + done]} * weights[done];
-    }
-  }
-  return sums;
-}
-
-}  // namespace detail::inline REQUANT_TARGET
-
-namespace kernels::inline REQUANT_TARGET {
-
-/// Gives the bits of `convolution`, more slowly, with nothing to pack and a few kilobytes of scratch. It
-/// keeps referring to the parameters' lists.
-///
-/// Sums have the width of `parameters::bias_type`. So with 8-bit operands |bias| + 2^16 * terms must be below 2^31.
-template <quantized_type In, quantized_type Weight, quantized_type Out, arithmetic_policy A = arithmetic::exact,
-          architecture Arch = best_arch>
-class unpacked_convolution {
- public:
-  using parameters = convolution_parameters<In, Weight, Out>;
-
-  constexpr explicit unpacked_convolution(const parameters& given) noexcept : given_(given) {
-    REQUANT_ASSERT(given.is_consistent());
-  }
-
-  static constexpr std::size_t scratch_bytes(const convolution_shape& shape) noexcept {
-    const std::size_t terms =
-        shape.is_depthwise() ? shape.weight_size() : std::min(block_pixels(shape), tile) * shape.terms();
-    return block_pixels(shape) * shape.output_channels * sizeof(sum) + terms * sizeof(term);
-  }
-
-  /// `scratch` is aligned to 8 bytes.
-  void operator()(std::span<const storage_t<In>> x, std::span<storage_t<Out>> y,
-                  std::span<std::byte> scratch) const noexcept {
-    const convolution_shape& shape = given_.shape;
-    REQUANT_ASSERT(x.size() == shape.input_size() && y.size() == shape.output_size());
-    REQUANT_ASSERT(scratch.size() >= scratch_bytes(shape));
-    const std::size_t pixels = shape.batch * shape.space.output_pixels();
-    const std::size_t block = block_pixels(shape);
-    auto* sums = reinterpret_cast<sum*>(scratch.data());
-    auto* terms = reinterpret_cast<term*>(sums + block * shape.output_channels);
-    if (shape.is_depthwise()) transpose_weights(terms);
-    for (std::size_t first = 0; first < pixels; first += block) {
-      const std::size_t end = std::min(first + block, pixels);
-      for (std::size_t pixel = first; pixel < end;) {
-        pixel += sum_some(x.data(), pixel, end - pixel, terms, sums + (pixel - first) * shape.output_channels);
-      }
-      detail::rescale_columns<A::rounds, Arch, sum>({sums, (end - first) * shape.output_channels}, given_.scales,
-                                                    {given_.output_zero, given_.output_codes},
-                                                    &y[first * shape.output_channels]);
-    }
-  }
-
- private:
-  using sum = typename parameters::bias_type;
-  using term = std::conditional_t<sizeof(sum) == 4, std::int16_t, std::int32_t>;  // a code less its zero point
-
-  static constexpr std::size_t tile = 4;           // pixels that share each load of weights
-  static constexpr std::size_t block_sums = 1000;  // sums that share the setting up of their multipliers
-
-  static constexpr std::size_t block_pixels(const convolution_shape& shape) noexcept {
-    return std::min(shape.batch * shape.space.output_pixels(),
-                    detail::round_up(block_sums / shape.output_channels + 1, tile));
-  }
-
-  sum bias_of(std::size_t channel) const noexcept { return given_.bias.empty() ? 0 : given_.bias[channel]; }
-
-  std::int32_t weight_zero_of(std::size_t channel) const noexcept {
-    return given_.weight_zeros.empty() ? 0 : given_.weight_zeros[channel];
-  }
-
-  /// Sums for up to `count` pixels from `pixel`. Returns how many it did.
-  std::size_t sum_some(const storage_t<In>* x, std::size_t pixel, std::size_t count, term* terms,
-                       sum* sums) const noexcept {
-    if (given_.shape.is_depthwise()) return sum_depthwise(x, pixel, terms, sums);
-    return count >= tile ? sum_patches<tile>(x, pixel, terms, sums) : sum_patches<1>(x, pixel, terms, sums);
-  }
-
-  template <std::size_t Rows>
-  std::size_t sum_patches(const storage_t<In>* x, std::size_t pixel, term* patches, sum* sums) const noexcept {
-    const std::size_t terms = given_.shape.terms();
-    const std::size_t channels = given_.shape.output_channels;
-    const std::size_t group_outputs = given_.shape.group_outputs();
-    for (std::size_t group = 0; group < given_.shape.groups; ++group) {
-      std::array<sum, Rows> totals{};
-      for (std::size_t row = 0; row < Rows; ++row) {
-        totals[row] = gather(x, pixel + row, group, patches + row * terms);
-      }
-      for (std::size_t channel = group * group_outputs; channel < (group + 1) * group_outputs; ++channel) {
-        const auto dots = detail::dot_patches<Rows, sum, Arch>(patches, given_.weights.data() + channel * terms, terms);
-        const sum bias = bias_of(channel);
-        const sum weight_zero = weight_zero_of(channel);
-#pragma GCC unroll 4
-        for (std::size_t row = 0; row < Rows; ++row) {
-          sums[row * channels + channel] = dots[row] - weight_zero * totals[row] + bias;
-        }
-      }
-    }
-    return Rows;
-  }
-
-  /// Fills the patch of one pixel and group. Returns the sum of its terms, if weights have zero points.
-  sum gather(const storage_t<In>* x, std::size_t pixel, std::size_t group, term* patch) const noexcept {
-    const convolution_shape& shape = given_.shape;
-    const std::size_t width = shape.group_inputs();
-    const std::size_t terms = shape.space.taps() * width;
-    std::fill_n(patch, terms, term{0});
-    detail::for_each_tap(shape.space, pixel, [&](std::size_t tap, std::size_t source) {
-      centre(x + source * shape.input_channels + group * width, given_.input_zero, width, patch + tap * width);
-    });
-    return given_.weight_zeros.empty() ? 0 : std::accumulate(patch, patch + terms, sum{0});
-  }
-
-  static void centre(const storage_t<In>* codes, std::int32_t zero_point, std::size_t count, term* terms) noexcept {
-    std::size_t i = 0;
-    if constexpr (vector_architecture<Arch> && sizeof(sum) == 4) {
-      using words = detail::batch<std::int16_t, Arch>;
-      for (; i + words::size <= count; i += words::size) {
-        (detail::load_int16(codes + i, Arch{}) - words(static_cast<term>(zero_point))).store_unaligned(terms + i);
-      }
-    }
-    for (; i < count; ++i) {
-      terms[i] = static_cast<term>(codes[i] - zero_point);
-    }
-  }
-
-  /// To [taps, channels], so that vectors can run over the channels.
-  void transpose_weights(term* weights) const noexcept {
-    const std::size_t channels = given_.shape.output_channels;
-    const std::size_t taps = given_.shape.space.taps();
-    for (std::size_t channel = 0; channel < channels; ++channel) {
-      for (std::size_t tap = 0; tap < taps; ++tap) {
-        weights[tap * channels + channel] =
-            static_cast<term>(given_.weights[channel * taps + tap] - weight_zero_of(channel));
-      }
-    }
-  }
-
-  std::size_t sum_depthwise(const storage_t<In>* x, std::size_t pixel, const term* weights, sum* sums) const noexcept {
-    const std::size_t channels = given_.shape.output_channels;
-    std::fill(std::ranges::copy(given_.bias, sums).out, sums + channels, sum{0});
-    detail::for_each_tap(given_.shape.space, pixel, [&](std::size_t tap, std::size_t source) {
-      add_products(x + source * channels, given_.input_zero, weights + tap * channels, channels, sums);
-    });
-    return 1;
-  }
-
-  static void add_products(const storage_t<In>* codes, std::int32_t zero_point, const term* weights, std::size_t count,
-                           sum* sums) noexcept {
-    std::size_t i = 0;
-    if constexpr (vector_architecture<Arch> && sizeof(sum) == 4) {
-      const auto load = [](const auto* numbers) { return detail::load_int32(numbers, Arch{}); };
-      for (constexpr std::size_t step = detail::int32_lanes<Arch>::size; i + step <= count; i += step) {
-        (load(sums + i) + (load(codes + i) - zero_point) * load(weights + i)).store_unaligned(sums + i);
-      }
-    }
-    for (; i < count; ++i) {
-      sums[i] += sum{codes[i] - zero_point} * weights[i];
-    }
-  }
-
-  parameters given_;
-};
-
-}  // namespace kernels::inline REQUANT_TARGET
-}  // namespace requant
-
 // ---- requant/requant_kernels.hpp ----
 // Kernels, schemes and tables: no graph, no heap and no exception. Needs xsimd.
 
@@ -10430,6 +10439,69 @@ inline void set_limits(const resource_limits& limits) noexcept {
   constexpr std::uint64_t highest = std::numeric_limits<std::size_t>::max() / 3;  // so that sums of sizes do not wrap
   detail::memory_limit = static_cast<std::size_t>(std::min(limits.memory_bytes, highest));
   detail::trip_limit = static_cast<std::size_t>(std::min(limits.loop_trips, highest));
+}
+
+}  // namespace requant
+
+// ---- requant/core/outcome.hpp ----
+// Errors as values, for callers that must not be thrown at.
+
+#include <array>
+#include <concepts>
+#include <exception>
+#include <optional>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <variant>
+
+namespace requant {
+
+/// A result, or the message that says why there is none.
+template <class T>
+class [[nodiscard]] outcome {
+ public:
+  explicit outcome(T result) : result_(std::move(result)) {}
+
+  /// Allocates nothing, so it can report a lack of memory. A message is cut at 511 characters.
+  static outcome failure(std::string_view message) noexcept {
+    outcome failed;
+    message.copy(failed.message_.data(), failed.message_.size() - 1);
+    return failed;
+  }
+
+  explicit operator bool() const noexcept { return result_.has_value(); }
+
+  /// There must be a result.
+  T& operator*() noexcept { return *operator->(); }
+  const T& operator*() const noexcept { return *operator->(); }
+  T* operator->() noexcept { return result_ ? &*result_ : nullptr; }
+  const T* operator->() const noexcept { return result_ ? &*result_ : nullptr; }
+
+  /// Empty if there is a result.
+  const char* message() const noexcept { return message_.data(); }
+
+ private:
+  outcome() = default;
+
+  std::optional<T> result_;
+  std::array<char, 512> message_{};
+};
+
+/// What `action()` returns, or the message of the `std::exception` that it throws. Nothing becomes `std::monostate`.
+template <std::invocable Action>
+auto attempt(Action&& action) noexcept {
+  using returned = std::remove_cvref_t<std::invoke_result_t<Action>>;
+  if constexpr (std::is_void_v<returned>) {
+    return attempt([&] {
+      action();
+      return std::monostate{};
+    });
+  } else {
+    return detail::catching<std::exception>(
+        [&] { return outcome<returned>(action()); },
+        [](const std::exception& cause) { return outcome<returned>::failure(cause.what()); });
+  }
 }
 
 }  // namespace requant
@@ -27861,6 +27933,52 @@ class context {
 
 }  // namespace requant
 
+// ---- requant/runtime/missing_operators.hpp ----
+// One message for all the operators that stand in a model's way.
+
+#include <map>
+#include <string>
+
+namespace requant::detail {
+
+class missing_operators {
+ public:
+  /// Those that running `model` needs. A quantized Table's body is only a record of what its entries stand for.
+  static missing_operators of(const graph& model, const registry& operators) {
+    missing_operators missing;
+    missing.survey(model, operators);
+    return missing;
+  }
+
+  void add(const std::string& op, const std::string& node_name) { first_users_.try_emplace(op, node_name); }
+
+  /// Lists them all. It is empty if there are none.
+  std::string message() const {
+    std::string list;
+    for (const auto& [op, node_name] : first_users_) {
+      list += text(list.empty() ? "" : ", ", op, " (node '", node_name, "')");
+    }
+    return list.empty() ? list : text("unsupported operator", first_users_.size() == 1 ? ": " : "s: ", list);
+  }
+
+  void report() const { require(first_users_.empty(), message()); }
+
+ private:
+  void survey(const graph& model, const registry& operators) {
+    for (const node& current : model.nodes) {
+      if (!operators.contains(current.op)) add(current.op, current.name);
+      if (current.op == "Table" && current.attributes.contains("entries")) continue;
+      for (const graph& body : current.bodies) {
+        survey(body, operators);
+      }
+    }
+  }
+
+  std::map<std::string, std::string> first_users_;
+};
+
+}  // namespace requant::detail
+
 // ---- requant/core/crc32.hpp ----
 // The CRC-32 of zip, gzip and PNG.
 
@@ -28401,6 +28519,39 @@ inline graph from_rq(std::span<const std::byte> bytes) {
 
 }  // namespace requant
 
+// ---- requant/runtime/loading.hpp ----
+// From the bytes of a `.rq` file to a plan, with no exception.
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace requant {
+
+/// Reads a `.rq` model and plans it for `input_shapes` or, if there are none, for its `declared_shapes`.
+///
+/// In a program that is built without exceptions it still reports a file that is damaged, cut short, of another kind
+/// or too new, and operators that the registry lacks. Any other error then prints its message and aborts.
+inline outcome<plan> try_load(std::span<const std::byte> bytes, const registry& operators,
+                              const plan_options& options = {}, std::span<const shape> input_shapes = {}) noexcept {
+  using loaded = outcome<plan>;
+  const auto load = [&] {
+    if (const std::string fault = detail::rq_format.fault_of(bytes); !fault.empty()) return loaded::failure(fault);
+    graph model = from_rq(bytes);
+    const std::string lack = detail::missing_operators::of(model, operators).message();
+    if (!lack.empty()) return loaded::failure(lack);
+    const std::vector<shape> shapes =
+        input_shapes.empty() ? declared_shapes(model) : std::vector(input_shapes.begin(), input_shapes.end());
+    return loaded(plan(std::move(model), shapes, options, operators));
+  };
+  return detail::catching<std::exception>(load,
+                                          [](const std::exception& cause) { return loaded::failure(cause.what()); });
+}
+
+}  // namespace requant
+
 // ---- requant/runtime/runner.hpp ----
 // Running a graph on tensors of whatever shapes come.
 
@@ -28694,147 +28845,6 @@ class thread_pool final : public executor {
   alignas(64) std::atomic<std::size_t> unfinished_ = 0;
   std::vector<std::jthread> workers_;  // last, so that they stop before the rest is destroyed
 };
-
-}  // namespace requant
-
-// ---- requant/core/outcome.hpp ----
-// Errors as values, for callers that must not be thrown at.
-
-#include <array>
-#include <concepts>
-#include <exception>
-#include <optional>
-#include <string_view>
-#include <type_traits>
-#include <utility>
-#include <variant>
-
-namespace requant {
-
-/// A result, or the message that says why there is none.
-template <class T>
-class [[nodiscard]] outcome {
- public:
-  explicit outcome(T result) : result_(std::move(result)) {}
-
-  /// Allocates nothing, so it can report a lack of memory. A message is cut at 511 characters.
-  static outcome failure(std::string_view message) noexcept {
-    outcome failed;
-    message.copy(failed.message_.data(), failed.message_.size() - 1);
-    return failed;
-  }
-
-  explicit operator bool() const noexcept { return result_.has_value(); }
-
-  /// There must be a result.
-  T& operator*() noexcept { return *operator->(); }
-  const T& operator*() const noexcept { return *operator->(); }
-  T* operator->() noexcept { return result_ ? &*result_ : nullptr; }
-  const T* operator->() const noexcept { return result_ ? &*result_ : nullptr; }
-
-  /// Empty if there is a result.
-  const char* message() const noexcept { return message_.data(); }
-
- private:
-  outcome() = default;
-
-  std::optional<T> result_;
-  std::array<char, 512> message_{};
-};
-
-/// What `action()` returns, or the message of the `std::exception` that it throws. Nothing becomes `std::monostate`.
-template <std::invocable Action>
-auto attempt(Action&& action) noexcept {
-  using returned = std::remove_cvref_t<std::invoke_result_t<Action>>;
-  if constexpr (std::is_void_v<returned>) {
-    return attempt([&] {
-      action();
-      return std::monostate{};
-    });
-  } else {
-    return detail::catching<std::exception>(
-        [&] { return outcome<returned>(action()); },
-        [](const std::exception& cause) { return outcome<returned>::failure(cause.what()); });
-  }
-}
-
-}  // namespace requant
-
-// ---- requant/runtime/missing_operators.hpp ----
-// One message for all the operators that stand in a model's way.
-
-#include <map>
-#include <string>
-
-namespace requant::detail {
-
-class missing_operators {
- public:
-  /// Those that running `model` needs. A quantized Table's body is only a record of what its entries stand for.
-  static missing_operators of(const graph& model, const registry& operators) {
-    missing_operators missing;
-    missing.survey(model, operators);
-    return missing;
-  }
-
-  void add(const std::string& op, const std::string& node_name) { first_users_.try_emplace(op, node_name); }
-
-  /// Lists them all. It is empty if there are none.
-  std::string message() const {
-    std::string list;
-    for (const auto& [op, node_name] : first_users_) {
-      list += text(list.empty() ? "" : ", ", op, " (node '", node_name, "')");
-    }
-    return list.empty() ? list : text("unsupported operator", first_users_.size() == 1 ? ": " : "s: ", list);
-  }
-
-  void report() const { require(first_users_.empty(), message()); }
-
- private:
-  void survey(const graph& model, const registry& operators) {
-    for (const node& current : model.nodes) {
-      if (!operators.contains(current.op)) add(current.op, current.name);
-      if (current.op == "Table" && current.attributes.contains("entries")) continue;
-      for (const graph& body : current.bodies) {
-        survey(body, operators);
-      }
-    }
-  }
-
-  std::map<std::string, std::string> first_users_;
-};
-
-}  // namespace requant::detail
-
-// ---- requant/runtime/loading.hpp ----
-// From the bytes of a `.rq` file to a plan, with no exception.
-
-#include <cstddef>
-#include <span>
-#include <string>
-#include <utility>
-#include <vector>
-
-namespace requant {
-
-/// Reads a `.rq` model and plans it for `input_shapes` or, if there are none, for its `declared_shapes`.
-///
-/// In a program that is built without exceptions it still reports a file that is damaged, cut short, of another kind
-/// or too new, and operators that the registry lacks. Any other error then prints its message and aborts.
-inline outcome<plan> try_load(std::span<const std::byte> bytes, const registry& operators,
-                              const plan_options& options = {}, std::span<const shape> input_shapes = {}) noexcept {
-  using loaded = outcome<plan>;
-  const auto load = [&] {
-    if (const std::string fault = detail::rq_format.fault_of(bytes); !fault.empty()) return loaded::failure(fault);
-    graph model = from_rq(bytes);
-    const std::string lack = detail::missing_operators::of(model, operators).message();
-    if (!lack.empty()) return loaded::failure(lack);
-    const std::vector<shape> shapes =
-        input_shapes.empty() ? declared_shapes(model) : std::vector(input_shapes.begin(), input_shapes.end());
-    return loaded(plan(std::move(model), shapes, options, operators));
-  };
-  return detail::catching<std::exception>(load, [](const std::exception& cause) { return loaded::failure(cause.what()); });
-}
 
 }  // namespace requant
 
@@ -30856,7 +30866,9 @@ class composer {
     return (*this)("Shape", {x}, {{"start", start}, {"end", end}});
   }
 
-  value_id extent(value_id x, std::int64_t axis) const { return extents(x, axis, axis == -1 ? to_the_end : axis + 1); }
+  value_id extent(value_id x, std::int64_t axis) const {
+    return extents(x, axis, axis == -1 || axis == to_the_end ? to_the_end : axis + 1);
+  }
 
   /// One integer of any type and rank, as an extent.
   value_id as_extent(value_id number) const { return reshape(cast(number, dtype::int64), {integers({1})}); }
@@ -38864,9 +38876,9 @@ class layer_writer {
       parameters += text(parameters.empty() ? "" : ", ", "std::span<", span.element(), "> ", span.name);
     }
     if (has_scratch()) parameters += ", std::span<std::byte> scratch";
-    return text("// ", string_literal(source.name), ": ", source.op, " to ", context.output(first_output()).extents, "\nnamespace ",
-                name, " {\n", declarations_, "[[gnu::noinline]] inline void run(", parameters, ") noexcept {\n",
-                statements_, "}\n}  // namespace ", name, "\n\n");
+    return text("// ", string_literal(source.name), ": ", source.op, " to ", context.output(first_output()).extents,
+                "\nnamespace ", name, " {\n", declarations_, "[[gnu::noinline]] inline void run(", parameters,
+                ") noexcept {\n", statements_, "}\n}  // namespace ", name, "\n\n");
   }
 
   const node& source;
@@ -38946,8 +38958,8 @@ inline void write_copies(layer_writer& layer, const std::string& from, const std
       from_strides[rank - 1 - i] = box.axes[i].stride.from;
       to_strides[rank - 1 - i] = box.axes[i].stride.to;
     }
-    rows.push_back(text("{", box.corner.from, ", ", box.corner.to, ", ", literals(extents), ", ", literals(from_strides),
-                        ", ", literals(to_strides), "}"));
+    rows.push_back(text("{", box.corner.from, ", ", box.corner.to, ", ", literals(extents), ", ",
+                        literals(from_strides), ", ", literals(to_strides), "}"));
   }
   const std::string table = layer.define(text("box<", rank, ">"), from + "_to_" + to, "[]" + list_of(rows));
   layer.statement("copy_boxes(", from, ".data(), ", to, ".data(), ", table, ");");
@@ -39052,7 +39064,9 @@ inline void write_movement(layer_writer& layer) {
 }
 
 inline void write_resize(layer_writer& layer) {
-  const auto setting = [&](std::string_view name) { return attribute_or<std::string>(layer.source.attributes, name, ""); };
+  const auto setting = [&](std::string_view name) {
+    return attribute_or<std::string>(layer.source.attributes, name, "");
+  };
   require(setting("mode") != "linear" && setting("mode") != "cubic" &&
               setting("coordinate_transformation_mode") != "tf_crop_and_resize",
           "only the nearest neighbour without a crop has a C++ form");
@@ -39201,8 +39215,8 @@ struct convolution_source {
     layer.define("rq::window", "space", literal(geometry.space, ",\n                                  "));
     layer.define("kernel_type::parameters", "parameters",
                  text("{\n    .shape = {.batch = ", geometry.batch, ", .space = space, .input_channels = ",
-                      geometry.input_channels, ", .output_channels = ", geometry.output_channels, ", .groups = ",
-                      geometry.groups, "},\n    .weights = ", weights, ", .bias = ", bias,
+                      geometry.input_channels, ", .output_channels = ", geometry.output_channels,
+                      ", .groups = ", geometry.groups, "},\n    .weights = ", weights, ", .bias = ", bias,
                       ", .scales = scales,\n    .input_zero = ", layer.context.input(0).map().zero_point,
                       ", .output_zero = ", y.zero_point, ", .weight_zeros = ", zeros,
                       ", .output_codes = ", literal(y.codes), "}"));
@@ -39237,7 +39251,8 @@ inline void write_weighted(layer_writer& layer, const convolution_shape& geometr
                             .scales = given.scales,
                             .weight_zeros = given.zero_points,
                             .clamp = clamp};
-  if (given.bias) source.bias = layer.define_array("bias", converted(*given.bias, has_bytes ? dtype::int32 : dtype::int64));
+  if (given.bias)
+    source.bias = layer.define_array("bias", converted(*given.bias, has_bytes ? dtype::int32 : dtype::int64));
   source.define(layer, weight_type, layer.context.input(0).quantized->codes.bits());
   layer.statement("kernel_type{parameters}(", x, ", ", y, ", scratch);");
 }
@@ -39357,7 +39372,8 @@ inline void write_maxima(layer_writer& layer, const pooling_shape& pool, const s
     }
   }
   const std::string scratch = define_pool(layer, pool, layer.context.input(0).type);
-  layer.statement("rq::kernels::max_pool<", layer.input_type(), ">(pool, ", x, ", ", layer.output(), ", ", scratch, ");");
+  layer.statement("rq::kernels::max_pool<", layer.input_type(), ">(pool, ", x, ", ", layer.output(), ", ", scratch,
+                  ");");
 }
 
 inline void write_means(layer_writer& layer, const pooling_shape& pool, const std::string& x, std::string_view recipe,
@@ -39365,8 +39381,8 @@ inline void write_means(layer_writer& layer, const pooling_shape& pool, const st
   require(sums_fit_int32(pool, size_of(layer.context.input(0).type)), "the window is too large for 32-bit sums");
   const std::string scratch = define_pool(layer, pool, dtype::int32);
   layer.define("auto", "recipe",
-               text(" = rq::", recipe, "(\n    ", literal(layer.input_codes()), ", ", literal(layer.output_codes()), ", ",
-                    literal(layer.context.arithmetic()), ")"));
+               text(" = rq::", recipe, "(\n    ", literal(layer.input_codes()), ", ", literal(layer.output_codes()),
+                    ", ", literal(layer.context.arithmetic()), ")"));
   const std::string padded = counted == pool.space ? "" : ", " + layer.define("rq::window", "padded", literal(counted));
   layer.statement("rq::kernels::average_pool<", layer.input_type(), ", ", layer.output_type(), ">(pool, ", x,
                   ", recipe, ", layer.output(), ",\n      ", scratch, padded, ");");
@@ -39418,8 +39434,8 @@ inline void write_softmax(layer_writer& layer) {
   const shape order = order_moving(axis, -1, scores.rank());
   const strided_view rows = strided_view::of(scores.extents).transposed(order);
   const encoding y = layer.output_codes();
-  layer.define(text("rq::kernels::", layer.source.op == "Softmax" ? "softmax<" : "log_softmax<", layer.input_type(), ", ",
-                    layer.output_type(), ">"),
+  layer.define(text("rq::kernels::", layer.source.op == "Softmax" ? "softmax<" : "log_softmax<", layer.input_type(),
+                    ", ", layer.output_type(), ">"),
                "kernel",
                text("(\n    ", rows.extents.back(), ", ", literal(layer.input_codes().map.scale), ", ", literal(y.map),
                     ", ", literal(y.codes), ")"));
@@ -39454,7 +39470,8 @@ void write_normalisation(layer_writer& layer) {
                     ", .groups = ", geometry.groups, ", .epsilon = ", literal(geometry.epsilon),
                     ", .subtracts_mean = ", literal(geometry.subtracts_mean), "}"));
   const encoding y = layer.output_codes();
-  layer.declare(text("using kernel_type = rq::kernels::normalise<", layer.input_type(), ", ", layer.output_type(), ">;"));
+  layer.declare(
+      text("using kernel_type = rq::kernels::normalise<", layer.input_type(), ", ", layer.output_type(), ">;"));
   layer.declare(text("struct constants {\n  std::array<std::int32_t, kernel_type::storage_size(geometry)> storage{};\n",
                      "  kernel_type kernel{geometry, ", literal(layer.input_codes().map), ", ", literal(y.map), ", ",
                      scale, ", ", bias, ", storage, ", literal(y.codes), "};\n};"));
@@ -39787,7 +39804,8 @@ inline void reset(arena& memory = static_arena) noexcept { memory.has_history = 
 }  // namespace requant::detail::cpp
 
 // ---- requant/io/cpp.hpp ----
-// A quantized model as a C++ header that needs no interpreter, no heap and no exception. docs/embedding.md describes it.
+// A quantized model as a C++ header that needs no interpreter, no heap and no exception. docs/embedding.md describes
+// it.
 
 #include <filesystem>
 #include <string>
@@ -39804,7 +39822,8 @@ inline std::string to_cpp(const graph& model, std::string_view name, const regis
 /// The file's stem names the namespace.
 inline void write_cpp(const graph& model, const std::filesystem::path& path,
                       const registry& operators = builtin_operators()) {
-  detail::write_file(path, detail::within(path.string(), [&] { return to_cpp(model, path.stem().string(), operators); }));
+  detail::write_file(path,
+                     detail::within(path.string(), [&] { return to_cpp(model, path.stem().string(), operators); }));
 }
 
 }  // namespace requant
@@ -42412,6 +42431,9 @@ class graph_builder {
   /// The constants whose type in the file is narrower than their dtype, such as int4.
   std::unordered_map<value_id, const data_type*> narrow_types;
 
+  /// The stand-in node of each value that is a sequence.
+  std::unordered_map<value_id, const node*> sequences;
+
   /// Appends a node. An attribute that its operator does not know is refused, because it might change the result.
   void add(node added) {
     const operator_entry* entry = operators_.find(added.op);
@@ -42902,9 +42924,16 @@ inline void import_attention(node_import& in) {
 /// Applies the subgraph `name`, if there is one, through an If that is always taken.
 inline value_id modified(node_import& in, const composer& make, std::string_view name, value_id x) {
   if (!in.bodies.contains(name)) return x;
-  const graph body = in.take_body(name);
-  node call{.op = "If", .inputs = {make.constant(scalar_tensor(true)), x}, .bodies = {body, body}};
+  node call{.op = "If", .inputs = {make.constant(scalar_tensor(true)), x}};
   call.inputs.insert(call.inputs.end(), in.captures.begin(), in.captures.end());
+  graph unchanged;
+  const composer never(unchanged, in.name);
+  unchanged.outputs = {never("Identity", {never.input()})};
+  while (unchanged.inputs.size() <= in.captures.size()) {
+    never.input();
+  }
+  call.bodies.push_back(in.take_body(name));
+  call.bodies.push_back(std::move(unchanged));
   return make.with_bodies(std::move(call), 1).front();
 }
 
@@ -43151,8 +43180,9 @@ struct einsum_equation {
   /// The '...', then the labels that appear once, in the order of their codes.
   static labels implied_output(const labels& all) {
     labels once = all;
-    std::erase_if(once, [&](char label) { return label == '.' || std::ranges::count(all, label) > 1; });
     std::ranges::sort(once);
+    once.erase(std::ranges::unique(once).begin(), once.end());
+    std::erase_if(once, [&](char label) { return label == '.' || std::ranges::count(all, label) > 1; });
     return '.' + once;
   }
 };
@@ -43358,7 +43388,7 @@ inline void import_clip(node_import& in) {
   if (fits_attribute(1) && fits_attribute(2)) {
     if (in.has_input(1)) in.attributes["min"] = to_vector<float>(*in.constant(1))[0];
     if (in.has_input(2)) in.attributes["max"] = to_vector<float>(*in.constant(2))[0];
-    in.inputs.resize(1);
+    in.inputs = {in.input(0)};
     in.keep();
     return;
   }
@@ -44239,25 +44269,30 @@ inline constexpr auto reduction_rules = std::to_array<import_rule>({
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <ranges>
+#include <string>
 #include <utility>
 #include <vector>
 
 namespace requant::detail::onnx {
 
+inline value_id add_sequence(node_import& in, const std::string& kind, std::vector<value_id> operands,
+                             attribute_map attributes = {}) {
+  const value_id sequence = in.add(kind, std::move(operands), std::move(attributes));
+  in.builder().sequences[sequence] = &in.builder().model.nodes.back();
+  return sequence;
+}
+
 /// The stand-in of input 0.
-inline node find_sequence(const node_import& in) {
-  const auto latest_first = in.builder().model.nodes | std::views::reverse;
-  const auto found = std::ranges::find(latest_first, std::vector{in.input(0)}, &node::outputs);
-  require(found != latest_first.end() && (found->op == "Sequence" || found->op == "SplitSequence"),
-          "a sequence is supported only within the graph that makes it");
-  return *found;
+inline const node& find_sequence(const node_import& in) {
+  const auto found = in.builder().sequences.find(in.input(0));
+  require(found != in.builder().sequences.end(), "a sequence is supported only within the graph that makes it");
+  return *found->second;
 }
 
 inline std::vector<value_id> sequence_elements(const node_import& in) {
-  node source = find_sequence(in);
+  const node& source = find_sequence(in);
   require(source.op == "Sequence", "the length of the sequence is not known");
-  return std::move(source.inputs);
+  return source.inputs;
 }
 
 /// The constant position in input `index`, which may count back from `length`, and is at most `last`.
@@ -44271,23 +44306,23 @@ inline std::ptrdiff_t sequence_position(const node_import& in, std::size_t index
   return position;
 }
 
-inline value_id sequence_construct(node_import& in, const composer& make) {
+inline value_id sequence_construct(node_import& in, const composer&) {
   in.attributes.erase("dtype");
-  return make("Sequence", in.inputs);
+  return add_sequence(in, "Sequence", in.inputs);
 }
 
-inline value_id sequence_insert(node_import& in, const composer& make) {
+inline value_id sequence_insert(node_import& in, const composer&) {
   std::vector<value_id> elements = sequence_elements(in);
   const std::int64_t length = std::ssize(elements);
   elements.insert(elements.begin() + sequence_position(in, 2, length, length), in.input(1));
-  return make("Sequence", elements);
+  return add_sequence(in, "Sequence", elements);
 }
 
-inline value_id sequence_erase(node_import& in, const composer& make) {
+inline value_id sequence_erase(node_import& in, const composer&) {
   std::vector<value_id> elements = sequence_elements(in);
   const std::int64_t length = std::ssize(elements);
   elements.erase(elements.begin() + sequence_position(in, 1, length, length - 1));
-  return make("Sequence", elements);
+  return add_sequence(in, "Sequence", elements);
 }
 
 /// The stand-in's inputs are the tensor and the length of each part.
@@ -44301,11 +44336,11 @@ inline value_id split_to_sequence(node_import& in, const composer& make) {
     const value_id whole = make.extent(in.input(0), axis);
     lengths = make("Min", {make("Sub", {whole, make("Range", {make.integer(0), whole, lengths})}), lengths});
   }
-  return make("SplitSequence", {in.input(0), lengths}, {{"axis", axis}, {"squeezes", squeezes ? 1 : 0}});
+  return add_sequence(in, "SplitSequence", {in.input(0), lengths}, {{"axis", axis}, {"squeezes", squeezes ? 1 : 0}});
 }
 
 inline value_id sequence_at(node_import& in, const composer& make) {
-  const node source = find_sequence(in);
+  const node& source = find_sequence(in);
   const value_id position = in.input(1);
   if (source.op == "Sequence") {
     const std::int64_t length = std::ssize(source.inputs);
@@ -44320,7 +44355,7 @@ inline value_id sequence_at(node_import& in, const composer& make) {
 }
 
 inline value_id sequence_length(node_import& in, const composer& make) {
-  const node source = find_sequence(in);
+  const node& source = find_sequence(in);
   return source.op == "Sequence" ? make.integer(std::ssize(source.inputs)) : make("Size", {source.inputs[1]});
 }
 
@@ -50865,6 +50900,7 @@ struct recipe {
   scheme weights;
   scheme activations;
   std::size_t bounded_group = 0;                   ///< 2 or 4 to bound the sums of that many weights; see `bound_lanes`
+  bool balances_rounding = false;                  ///< see `balanced_codes`
   by_name<int> value_bits;                         ///< by the name of a value
   by_name<int> weight_bits;                        ///< by the name of a node
   std::set<std::string, std::less<>> float_nodes;  ///< nodes that are to work on dequantized values
@@ -51051,6 +51087,124 @@ class activation_ranges {
   const model_statistics& statistics_;
   const recipe& choices_;
 };
+
+}  // namespace requant::detail
+
+// ---- requant/pipeline/balanced_rounding.hpp ----
+// Rounding a layer's weights so that their errors cancel, with no data.
+//
+// A layer's inputs share a mean, and those under one input channel's window are alike. So the noise of an output is
+// modelled as  sum of e^2 + c * (sum over input channels of S^2 + T^2),  where e is a weight's error in steps, S the
+// sum of e over one window and T that over the whole row. From the nearest codes, weights move to their other neighbour
+// while that lowers it. The idea is that of SQuant (Guo et al., 2022).
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <numeric>
+#include <span>
+#include <utility>
+#include <vector>
+
+namespace requant::detail {
+
+/// The codes of one output channel, [taps, input channels].
+class row_balancer {
+ public:
+  row_balancer(std::span<std::int32_t> codes, std::size_t inputs, code_range allowed)
+      : codes_(codes), errors_(codes.size()), window_errors_(inputs), allowed_(allowed) {}
+
+  /// The codes start as the nearest to `reals`. What clipping loses beyond half a step is not made up for.
+  void balance(std::span<const float> reals, affine map) {
+    for (std::size_t first = 0; first < codes_.size(); first += inputs()) {
+      for (std::size_t input = 0, i = first; input < inputs(); ++input, ++i) {
+        errors_[i] = std::clamp(static_cast<float>(codes_[i] - map.zero_point) - reals[i] / map.scale, -0.5F, 0.5F);
+        window_errors_[input] += errors_[i];
+      }
+    }
+    for (std::size_t input = 0; input < inputs() && codes_.size() > inputs(); ++input) {
+      balance_window(input);
+    }
+    if (inputs() > 1) balance_row();
+  }
+
+ private:
+  static constexpr float likeness = 1.0F / 3;  // c. From 1/3 to 3, six CNNs gain about the same
+
+  /// Taking `direction` from one code, and what that adds to the noise, T^2 apart.
+  struct move {
+    float cost = INFINITY;
+    std::size_t index = 0;
+  };
+
+  std::size_t inputs() const noexcept { return window_errors_.size(); }
+
+  /// (x - direction)^2 - x^2
+  static float growth(float x, int direction) noexcept { return 1 - 2 * x * static_cast<float>(direction); }
+
+  move cheapest_move(std::size_t input, int direction) const {
+    move best;
+    for (std::size_t i = input; i < codes_.size(); i += inputs()) {
+      const float cost = growth(errors_[i], direction) + likeness * growth(window_errors_[input], direction);
+      const bool is_neighbour = errors_[i] * static_cast<float>(direction) > 0;
+      if (is_neighbour && cost < best.cost && allowed_.contains(codes_[i] - direction)) best = {cost, i};
+    }
+    return best;
+  }
+
+  void make(const move& chosen, int direction) {
+    codes_[chosen.index] -= direction;
+    errors_[chosen.index] -= static_cast<float>(direction);
+    window_errors_[chosen.index % inputs()] -= static_cast<float>(direction);
+  }
+
+  void balance_window(std::size_t input) {
+    const int direction = window_errors_[input] > 0 ? 1 : -1;
+    for (move next = cheapest_move(input, direction); next.cost < 0; next = cheapest_move(input, direction)) {
+      make(next, direction);
+    }
+  }
+
+  /// At most one more move in each window, the cheapest first.
+  void balance_row() {
+    float total = std::reduce(window_errors_.begin(), window_errors_.end());
+    const int direction = total > 0 ? 1 : -1;
+    std::vector<move> moves(inputs());
+    for (std::size_t input = 0; input < inputs(); ++input) {
+      moves[input] = cheapest_move(input, direction);
+    }
+    const auto most = static_cast<std::ptrdiff_t>(std::min(std::abs(total) + 1, static_cast<float>(inputs())));
+    std::ranges::partial_sort(moves, moves.begin() + most, {},
+                              [](const move& one) { return std::pair(one.cost, one.index); });
+    for (const move& next : std::span(moves.begin(), moves.begin() + most)) {
+      if (next.cost + likeness * growth(total, direction) >= 0) break;
+      make(next, direction);
+      total -= static_cast<float>(direction);
+    }
+  }
+
+  std::span<std::int32_t> codes_;
+  std::vector<float> errors_;
+  std::vector<float> window_errors_;
+  code_range allowed_;
+};
+
+/// The codes of float32 weights [output channels, taps..., input channels]. Each is one of the two nearest. Those with
+/// more than 8 bits, or with a scale for each block, are simply the nearest.
+inline tensor balanced_codes(const tensor& weights, const quantization& grid) {
+  tensor nearest = quantize_tensor(weights, grid);
+  if (weights.rank() < 2 || weights.size() == 0 || grid.codes.bits() > 8 || grid.block_size > 0) return nearest;
+  tensor codes = converted(nearest, dtype::int32);
+  const auto channels = static_cast<std::size_t>(weights.extents().front());
+  const std::size_t length = weights.size() / channels;
+  for (std::size_t channel = 0; channel < channels; ++channel) {
+    row_balancer row(codes.values<std::int32_t>().subspan(channel * length, length),
+                     static_cast<std::size_t>(weights.extents().back()), grid.codes);
+    row.balance(weights.values<float>().subspan(channel * length, length), grid.of_channel(channel));
+  }
+  return converted(codes, nearest.type());
+}
 
 }  // namespace requant::detail
 
@@ -51470,7 +51624,8 @@ class converter final : public quantize_context {
       bound_lanes(*grid, weights, x.codes.bits() <= 8 ? choices_.bounded_group : 0);
     }
     layer_parameters layer = stated ? stated_layer(*stated, bias, x) : fit_layer(std::move(*grid), bias, x, y);
-    set_constant(1, quantize_tensor(weights, layer.weights), layer.weights);
+    const auto round = choices_.balances_rounding && !stated ? balanced_codes : quantize_tensor;
+    set_constant(1, round(weights, layer.weights), layer.weights);
     set_constant(2, std::move(layer.bias_codes), layer.bias);
     set_output(0, y);
   }
@@ -57216,6 +57371,7 @@ struct rounding_site {
   std::string multiplies;    ///< for weights, the value that they multiply
   std::size_t operand = 1;   ///< for weights, which of the node's inputs they are
   std::size_t elements = 0;  ///< for weights, how many they are
+  shared_tensor codes;       ///< for weights
 
   bool is_weights() const noexcept { return value.empty(); }
 };
@@ -57472,6 +57628,7 @@ class damage_survey {
     sites_.back().multiplies = model.values[layer.inputs[0]].name;
     sites_.back().operand = operand;
     sites_.back().elements = codes.constant->size();
+    sites_.back().codes = codes.constant;
   }
 
   /// For each value, what widening it adds to the nodes that read it, or read it rearranged.
@@ -57507,8 +57664,7 @@ class damage_survey {
     }
     for (const rounding_site* site : group) {
       value_id& weights = layers.at(site->node)->inputs[site->operand];
-      const tensor codes = quantize_tensor(*model.values[weights].constant, site->rounds_to);
-      weights = model.add_constant(site->node, dequantize_tensor(codes, site->rounds_to));
+      weights = model.add_constant(site->node, dequantize_tensor(*site->codes, site->rounds_to));
     }
     return model;
   }
@@ -58581,11 +58737,20 @@ inline graph simulate(graph model, const registry& operators, const model_statis
 namespace requant {
 namespace detail {
 
+inline bool has_stage(const quantize_options& options, refinement_stage stage) {
+  return std::ranges::count(options.refine, stage, &refinement::stage) > 0;
+}
+
 /// The widths that need no measuring. What it does beyond the scheme goes into `notes`.
 inline recipe first_recipe(const calibration& calibrated, const model_scheme& named, const quantize_options& options,
                            std::vector<std::string>& notes) {
   recipe choices{options.arithmetic, named.weights, named.activations};
   choices.activations.power_of_two = options.power_of_two;
+  // Bounds, and the refinements that tune layers or choose widths, reckon with the nearest codes.
+  const bool is_tuned =
+      has_stage(options, refinement_stage::tunes) || has_stage(options, refinement_stage::chooses_widths);
+  choices.balances_rounding = options.scheme.empty() && options.arithmetic == arithmetic_kind::exact && !is_tuned &&
+                              options.bound == weight_bound::none;
   apply_layer_settings(options, calibrated.fused(), calibrated.operators(), choices);
   if (options.arithmetic == arithmetic_kind::exact) {
     widen_outputs(calibrated.fused(), choices);
@@ -58613,10 +58778,6 @@ inline trial with_bounded_weights(const calibration& calibrated, const trial& fr
   notes.push_back(
       text("bounding the weights took the output from ", tenths(free.sqnr_db), " to ", tenths(bounded.sqnr_db), " dB"));
   return bounded;
-}
-
-inline bool has_stage(const quantize_options& options, refinement_stage stage) {
-  return std::ranges::count(options.refine, stage, &refinement::stage) > 0;
 }
 
 /// `choices` after the refinements of one stage.
