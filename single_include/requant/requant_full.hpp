@@ -50900,7 +50900,6 @@ struct recipe {
   scheme weights;
   scheme activations;
   std::size_t bounded_group = 0;                   ///< 2 or 4 to bound the sums of that many weights; see `bound_lanes`
-  bool balances_rounding = false;                  ///< see `balanced_codes`
   by_name<int> value_bits;                         ///< by the name of a value
   by_name<int> weight_bits;                        ///< by the name of a node
   std::set<std::string, std::less<>> float_nodes;  ///< nodes that are to work on dequantized values
@@ -51087,124 +51086,6 @@ class activation_ranges {
   const model_statistics& statistics_;
   const recipe& choices_;
 };
-
-}  // namespace requant::detail
-
-// ---- requant/pipeline/balanced_rounding.hpp ----
-// Rounding a layer's weights so that their errors cancel, with no data.
-//
-// A layer's inputs share a mean, and those under one input channel's window are alike. So the noise of an output is
-// modelled as  sum of e^2 + c * (sum over input channels of S^2 + T^2),  where e is a weight's error in steps, S the
-// sum of e over one window and T that over the whole row. From the nearest codes, weights move to their other neighbour
-// while that lowers it. The idea is that of SQuant (Guo et al., 2022).
-
-#include <algorithm>
-#include <cmath>
-#include <cstddef>
-#include <cstdint>
-#include <numeric>
-#include <span>
-#include <utility>
-#include <vector>
-
-namespace requant::detail {
-
-/// The codes of one output channel, [taps, input channels].
-class row_balancer {
- public:
-  row_balancer(std::span<std::int32_t> codes, std::size_t inputs, code_range allowed)
-      : codes_(codes), errors_(codes.size()), window_errors_(inputs), allowed_(allowed) {}
-
-  /// The codes start as the nearest to `reals`. What clipping loses beyond half a step is not made up for.
-  void balance(std::span<const float> reals, affine map) {
-    for (std::size_t first = 0; first < codes_.size(); first += inputs()) {
-      for (std::size_t input = 0, i = first; input < inputs(); ++input, ++i) {
-        errors_[i] = std::clamp(static_cast<float>(codes_[i] - map.zero_point) - reals[i] / map.scale, -0.5F, 0.5F);
-        window_errors_[input] += errors_[i];
-      }
-    }
-    for (std::size_t input = 0; input < inputs() && codes_.size() > inputs(); ++input) {
-      balance_window(input);
-    }
-    if (inputs() > 1) balance_row();
-  }
-
- private:
-  static constexpr float likeness = 1.0F / 3;  // c. From 1/3 to 3, six CNNs gain about the same
-
-  /// Taking `direction` from one code, and what that adds to the noise, T^2 apart.
-  struct move {
-    float cost = INFINITY;
-    std::size_t index = 0;
-  };
-
-  std::size_t inputs() const noexcept { return window_errors_.size(); }
-
-  /// (x - direction)^2 - x^2
-  static float growth(float x, int direction) noexcept { return 1 - 2 * x * static_cast<float>(direction); }
-
-  move cheapest_move(std::size_t input, int direction) const {
-    move best;
-    for (std::size_t i = input; i < codes_.size(); i += inputs()) {
-      const float cost = growth(errors_[i], direction) + likeness * growth(window_errors_[input], direction);
-      const bool is_neighbour = errors_[i] * static_cast<float>(direction) > 0;
-      if (is_neighbour && cost < best.cost && allowed_.contains(codes_[i] - direction)) best = {cost, i};
-    }
-    return best;
-  }
-
-  void make(const move& chosen, int direction) {
-    codes_[chosen.index] -= direction;
-    errors_[chosen.index] -= static_cast<float>(direction);
-    window_errors_[chosen.index % inputs()] -= static_cast<float>(direction);
-  }
-
-  void balance_window(std::size_t input) {
-    const int direction = window_errors_[input] > 0 ? 1 : -1;
-    for (move next = cheapest_move(input, direction); next.cost < 0; next = cheapest_move(input, direction)) {
-      make(next, direction);
-    }
-  }
-
-  /// At most one more move in each window, the cheapest first.
-  void balance_row() {
-    float total = std::reduce(window_errors_.begin(), window_errors_.end());
-    const int direction = total > 0 ? 1 : -1;
-    std::vector<move> moves(inputs());
-    for (std::size_t input = 0; input < inputs(); ++input) {
-      moves[input] = cheapest_move(input, direction);
-    }
-    const auto most = static_cast<std::ptrdiff_t>(std::min(std::abs(total) + 1, static_cast<float>(inputs())));
-    std::ranges::partial_sort(moves, moves.begin() + most, {},
-                              [](const move& one) { return std::pair(one.cost, one.index); });
-    for (const move& next : std::span(moves.begin(), moves.begin() + most)) {
-      if (next.cost + likeness * growth(total, direction) >= 0) break;
-      make(next, direction);
-      total -= static_cast<float>(direction);
-    }
-  }
-
-  std::span<std::int32_t> codes_;
-  std::vector<float> errors_;
-  std::vector<float> window_errors_;
-  code_range allowed_;
-};
-
-/// The codes of float32 weights [output channels, taps..., input channels]. Each is one of the two nearest. Those with
-/// more than 8 bits, or with a scale for each block, are simply the nearest.
-inline tensor balanced_codes(const tensor& weights, const quantization& grid) {
-  tensor nearest = quantize_tensor(weights, grid);
-  if (weights.rank() < 2 || weights.size() == 0 || grid.codes.bits() > 8 || grid.block_size > 0) return nearest;
-  tensor codes = converted(nearest, dtype::int32);
-  const auto channels = static_cast<std::size_t>(weights.extents().front());
-  const std::size_t length = weights.size() / channels;
-  for (std::size_t channel = 0; channel < channels; ++channel) {
-    row_balancer row(codes.values<std::int32_t>().subspan(channel * length, length),
-                     static_cast<std::size_t>(weights.extents().back()), grid.codes);
-    row.balance(weights.values<float>().subspan(channel * length, length), grid.of_channel(channel));
-  }
-  return converted(codes, nearest.type());
-}
 
 }  // namespace requant::detail
 
@@ -51624,8 +51505,7 @@ class converter final : public quantize_context {
       bound_lanes(*grid, weights, x.codes.bits() <= 8 ? choices_.bounded_group : 0);
     }
     layer_parameters layer = stated ? stated_layer(*stated, bias, x) : fit_layer(std::move(*grid), bias, x, y);
-    const auto round = choices_.balances_rounding && !stated ? balanced_codes : quantize_tensor;
-    set_constant(1, round(weights, layer.weights), layer.weights);
+    set_constant(1, quantize_tensor(weights, layer.weights), layer.weights);
     set_constant(2, std::move(layer.bias_codes), layer.bias);
     set_output(0, y);
   }
@@ -57371,7 +57251,6 @@ struct rounding_site {
   std::string multiplies;    ///< for weights, the value that they multiply
   std::size_t operand = 1;   ///< for weights, which of the node's inputs they are
   std::size_t elements = 0;  ///< for weights, how many they are
-  shared_tensor codes;       ///< for weights
 
   bool is_weights() const noexcept { return value.empty(); }
 };
@@ -57628,7 +57507,6 @@ class damage_survey {
     sites_.back().multiplies = model.values[layer.inputs[0]].name;
     sites_.back().operand = operand;
     sites_.back().elements = codes.constant->size();
-    sites_.back().codes = codes.constant;
   }
 
   /// For each value, what widening it adds to the nodes that read it, or read it rearranged.
@@ -57664,7 +57542,8 @@ class damage_survey {
     }
     for (const rounding_site* site : group) {
       value_id& weights = layers.at(site->node)->inputs[site->operand];
-      weights = model.add_constant(site->node, dequantize_tensor(*site->codes, site->rounds_to));
+      const tensor codes = quantize_tensor(*model.values[weights].constant, site->rounds_to);
+      weights = model.add_constant(site->node, dequantize_tensor(codes, site->rounds_to));
     }
     return model;
   }
@@ -58737,20 +58616,11 @@ inline graph simulate(graph model, const registry& operators, const model_statis
 namespace requant {
 namespace detail {
 
-inline bool has_stage(const quantize_options& options, refinement_stage stage) {
-  return std::ranges::count(options.refine, stage, &refinement::stage) > 0;
-}
-
 /// The widths that need no measuring. What it does beyond the scheme goes into `notes`.
 inline recipe first_recipe(const calibration& calibrated, const model_scheme& named, const quantize_options& options,
                            std::vector<std::string>& notes) {
   recipe choices{options.arithmetic, named.weights, named.activations};
   choices.activations.power_of_two = options.power_of_two;
-  // Bounds, and the refinements that tune layers or choose widths, reckon with the nearest codes.
-  const bool is_tuned =
-      has_stage(options, refinement_stage::tunes) || has_stage(options, refinement_stage::chooses_widths);
-  choices.balances_rounding = options.scheme.empty() && options.arithmetic == arithmetic_kind::exact && !is_tuned &&
-                              options.bound == weight_bound::none;
   apply_layer_settings(options, calibrated.fused(), calibrated.operators(), choices);
   if (options.arithmetic == arithmetic_kind::exact) {
     widen_outputs(calibrated.fused(), choices);
@@ -58778,6 +58648,10 @@ inline trial with_bounded_weights(const calibration& calibrated, const trial& fr
   notes.push_back(
       text("bounding the weights took the output from ", tenths(free.sqnr_db), " to ", tenths(bounded.sqnr_db), " dB"));
   return bounded;
+}
+
+inline bool has_stage(const quantize_options& options, refinement_stage stage) {
+  return std::ranges::count(options.refine, stage, &refinement::stage) > 0;
 }
 
 /// `choices` after the refinements of one stage.

@@ -13,7 +13,6 @@
 
 #include <requant/ops/pointwise/table.hpp>
 #include <requant/pipeline/activation_ranges.hpp>
-#include <requant/pipeline/balanced_rounding.hpp>
 #include <requant/pipeline/dataflow.hpp>
 #include <requant/pipeline/stated_constants.hpp>
 #include <requant/pipeline/weights.hpp>
@@ -257,8 +256,7 @@ class converter final : public quantize_context {
       bound_lanes(*grid, weights, x.codes.bits() <= 8 ? choices_.bounded_group : 0);
     }
     layer_parameters layer = stated ? stated_layer(*stated, bias, x) : fit_layer(std::move(*grid), bias, x, y);
-    const auto round = choices_.balances_rounding && !stated ? balanced_codes : quantize_tensor;
-    set_constant(1, round(weights, layer.weights), layer.weights);
+    set_constant(1, quantize_tensor(weights, layer.weights), layer.weights);
     set_constant(2, std::move(layer.bias_codes), layer.bias);
     set_output(0, y);
   }

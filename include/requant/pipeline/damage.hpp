@@ -36,7 +36,6 @@ struct rounding_site {
   std::string multiplies;    ///< for weights, the value that they multiply
   std::size_t operand = 1;   ///< for weights, which of the node's inputs they are
   std::size_t elements = 0;  ///< for weights, how many they are
-  shared_tensor codes;       ///< for weights
 
   bool is_weights() const noexcept { return value.empty(); }
 };
@@ -293,7 +292,6 @@ class damage_survey {
     sites_.back().multiplies = model.values[layer.inputs[0]].name;
     sites_.back().operand = operand;
     sites_.back().elements = codes.constant->size();
-    sites_.back().codes = codes.constant;
   }
 
   /// For each value, what widening it adds to the nodes that read it, or read it rearranged.
@@ -329,7 +327,8 @@ class damage_survey {
     }
     for (const rounding_site* site : group) {
       value_id& weights = layers.at(site->node)->inputs[site->operand];
-      weights = model.add_constant(site->node, dequantize_tensor(*site->codes, site->rounds_to));
+      const tensor codes = quantize_tensor(*model.values[weights].constant, site->rounds_to);
+      weights = model.add_constant(site->node, dequantize_tensor(codes, site->rounds_to));
     }
     return model;
   }

@@ -27,20 +27,11 @@
 namespace requant {
 namespace detail {
 
-inline bool has_stage(const quantize_options& options, refinement_stage stage) {
-  return std::ranges::count(options.refine, stage, &refinement::stage) > 0;
-}
-
 /// The widths that need no measuring. What it does beyond the scheme goes into `notes`.
 inline recipe first_recipe(const calibration& calibrated, const model_scheme& named, const quantize_options& options,
                            std::vector<std::string>& notes) {
   recipe choices{options.arithmetic, named.weights, named.activations};
   choices.activations.power_of_two = options.power_of_two;
-  // Bounds, and the refinements that tune layers or choose widths, reckon with the nearest codes.
-  const bool is_tuned =
-      has_stage(options, refinement_stage::tunes) || has_stage(options, refinement_stage::chooses_widths);
-  choices.balances_rounding = options.scheme.empty() && options.arithmetic == arithmetic_kind::exact && !is_tuned &&
-                              options.bound == weight_bound::none;
   apply_layer_settings(options, calibrated.fused(), calibrated.operators(), choices);
   if (options.arithmetic == arithmetic_kind::exact) {
     widen_outputs(calibrated.fused(), choices);
@@ -68,6 +59,10 @@ inline trial with_bounded_weights(const calibration& calibrated, const trial& fr
   notes.push_back(
       text("bounding the weights took the output from ", tenths(free.sqnr_db), " to ", tenths(bounded.sqnr_db), " dB"));
   return bounded;
+}
+
+inline bool has_stage(const quantize_options& options, refinement_stage stage) {
+  return std::ranges::count(options.refine, stage, &refinement::stage) > 0;
 }
 
 /// `choices` after the refinements of one stage.

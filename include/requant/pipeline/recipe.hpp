@@ -38,7 +38,6 @@ struct recipe {
   scheme weights;
   scheme activations;
   std::size_t bounded_group = 0;                   ///< 2 or 4 to bound the sums of that many weights; see `bound_lanes`
-  bool balances_rounding = false;                  ///< see `balanced_codes`
   by_name<int> value_bits;                         ///< by the name of a value
   by_name<int> weight_bits;                        ///< by the name of a node
   std::set<std::string, std::less<>> float_nodes;  ///< nodes that are to work on dequantized values
