@@ -1,4 +1,4 @@
-# The ordinary tests replay the fuzzers' seeds and findings. run.sh builds the fuzzers themselves.
+# The ordinary tests replay the fuzzers' seeds. run.sh builds the fuzzers themselves.
 option(REQUANT_BUILD_FUZZERS "Add the libFuzzer programs, fuzz-TARGET" OFF)
 
 target_sources(test-pipeline PRIVATE targets/arrays.cpp targets/models.cpp targets/scoping.cpp targets/statistics.cpp)

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # tests/fuzz/run.sh [SECONDS] [TARGET...] builds the fuzzers and runs each, by default all seven for ten minutes.
-# It stops at the first finding, which it leaves in build-asan/findings/TARGET/. Once the cause is mended, that file
-# belongs in tests/fuzz/findings/TARGET/, where the ordinary tests replay it.
+# It stops at the first finding, which it leaves in build-asan/findings/TARGET/. build-asan/bin/fuzz-TARGET FILE
+# replays one.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 source tests/sanitized_build.sh
