@@ -7,7 +7,14 @@
 #include <cstddef>
 
 #if defined(__SSE2__) || defined(__aarch64__)
+// g++ 12 warns of its own AVX-512 intrinsics wherever they are inlined, as they are in Eigen (GCC bug 105593).
+#pragma GCC diagnostic push
+#if defined(__AVX512F__) && !defined(__clang__)
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
 #include <xsimd/xsimd.hpp>
+#pragma GCC diagnostic pop
 #endif
 
 #include <requant/core/config.hpp>
