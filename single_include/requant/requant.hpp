@@ -1813,14 +1813,27 @@ constexpr arithmetic_rules rules_of(arithmetic_kind kind, int input_bits = 8) no
 // All that a kernel needs to know of a tensor with one scale.
 
 namespace requant {
+namespace detail {
 
-/// The codes that a tensor may hold, and the real numbers that they stand for.
-struct encoding {
+/// A template, so that the default of `codes` is compiled only where somebody leaves them out.
+template <class Codes>
+struct basic_encoding {
   affine map;
-  code_range codes;
+  Codes codes = left_out();
 
-  friend constexpr bool operator==(const encoding&, const encoding&) = default;
+  friend constexpr bool operator==(const basic_encoding&, const basic_encoding&) = default;
+
+ private:
+  static constexpr auto left_out() noexcept {
+    static_assert(sizeof(Codes) == 0, "an encoding needs its codes, as in encoding{map, qint<8>::codes}");
+    return Codes{};
+  }
 };
+
+}  // namespace detail
+
+/// The codes that a tensor may hold, and the real numbers that they stand for: `{map, codes}`.
+using encoding = detail::basic_encoding<code_range>;
 
 }  // namespace requant
 
@@ -2424,6 +2437,54 @@ void add(std::span<const storage_t<A>> a, std::span<const storage_t<B>> b, const
 
 }  // namespace kernels::inline REQUANT_TARGET
 }  // namespace requant
+
+// ---- requant/core/crc32.hpp ----
+// The CRC-32 of zip, gzip and PNG.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace requant::detail {
+
+/// tables[k][b] is the remainder of the byte b followed by k zero bytes, so that eight bytes take one step.
+inline const auto& crc32_tables() noexcept {
+  static const auto tables = [] {
+    std::array<std::array<std::uint32_t, 256>, 8> remainders{};
+    for (std::uint32_t byte = 0; byte < 256; ++byte) {
+      std::uint32_t remainder = byte;
+      for (auto& table : remainders) {
+        for (int bit = 0; bit < 8; ++bit) {
+          remainder = (remainder >> 1) ^ ((remainder & 1) * 0xEDB88320);
+        }
+        table[byte] = remainder;
+      }
+    }
+    return remainders;
+  }();
+  return tables;
+}
+
+/// The checksum of `bytes`, continuing from `earlier`, that of the bytes before them.
+inline std::uint32_t crc32_of(std::span<const std::byte> bytes, std::uint32_t earlier = 0) noexcept {
+  const auto& tables = crc32_tables();
+  std::uint32_t state = ~earlier;
+  for (; bytes.size() >= 8; bytes = bytes.subspan(8)) {
+    std::uint64_t carried = state;
+    state = 0;
+#pragma GCC unroll 8
+    for (std::size_t i = 0; i < 8; ++i, carried >>= 8) {
+      state ^= tables[7 - i][(carried ^ std::to_integer<std::uint64_t>(bytes[i])) & 0xFF];
+    }
+  }
+  for (const std::byte byte : bytes) {
+    state = (state >> 8) ^ tables[0][(state ^ std::to_integer<std::uint32_t>(byte)) & 0xFF];
+  }
+  return ~state;
+}
+
+}  // namespace requant::detail
 
 // ---- requant/kernels/window.hpp ----
 // The geometry of sliding windows over channel-last tensors, which convolutions and pooling share.
@@ -5542,6 +5603,7 @@ class unordered_multiplier<xsimd::avx2> {
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -5647,7 +5709,7 @@ class byte_strip {
     return index;
   }
 
-  alignas(sizeof(lanes)) std::array<std::int32_t, columns> mantissas_{};
+  std::array<std::int32_t, columns> mantissas_{};
   std::array<std::int32_t, columns> offsets_{};  ///< this and the next are in the order of the products
   std::array<std::int32_t, columns> shifts_{};
   bool is_exact_;
@@ -5659,6 +5721,9 @@ class byte_strip {
 /// number of strips, a block of whole rows is read as fewer and longer rows that are.
 template <architecture Arch>
 class output_stage {
+  template <rounding Mode>
+  using rescaler_pair = std::array<vector_rescaler<Mode, Arch>, 2>;
+
  public:
   /// `group_columns` divides `channels`; no block straddles two groups.
   constexpr output_stage(const output_format& format, std::size_t channels, std::size_t group_columns,
@@ -5696,9 +5761,9 @@ class output_stage {
           std::construct_at(reinterpret_cast<byte_strip<Arch>*>(quick_strips_.in(packed)) + index, strip, format_);
         }
         visit_rounding(format_.rounds, [&]<rounding Mode>(rounding_constant<Mode>) {
-          auto* pair = reinterpret_cast<vector_rescaler<Mode, Arch>*>(rescalers_.in(packed)) + 2 * index;
-          std::construct_at(pair, std::span(strip).first(strip.size() / 2));
-          std::construct_at(pair + 1, std::span(strip).last(strip.size() / 2));
+          const rescaler_pair<Mode> pair{vector_rescaler<Mode, Arch>(std::span(strip).first(strip.size() / 2)),
+                                         vector_rescaler<Mode, Arch>(std::span(strip).last(strip.size() / 2))};
+          std::memcpy(rescalers_.in(packed) + index * sizeof(pair), &pair, sizeof(pair));
         });
       }
     }
@@ -5826,9 +5891,10 @@ class output_stage {
   [[gnu::flatten]] static void store_strip(const strips<Code>& strip, const std::byte* packed, std::size_t index,
                                            const output_codes& encoding) noexcept {
     using codes = batch<Code, Arch>;
-    const auto* pair = reinterpret_cast<const vector_rescaler<Mode, Arch>*>(packed) + 2 * index;
-    const vector_rescaler<Mode, Arch> rescale_left = pair[0];  // copies, which no store can seem to change
-    const vector_rescaler<Mode, Arch> rescale_right = pair[1];
+    // Copies, since packed memory need not be aligned for vectors, and so that no store can seem to change them.
+    std::array<std::byte, sizeof(rescaler_pair<Mode>)> stored;
+    std::memcpy(stored.data(), packed + index * stored.size(), stored.size());
+    const auto [rescale_left, rescale_right] = std::bit_cast<rescaler_pair<Mode>>(stored);
     const auto zero_point = static_cast<std::int32_t>(encoding.zero_point - encoding.codes.min);
     const codes highest(static_cast<Code>(encoding.codes.max - encoding.codes.min));
     const codes lowest(static_cast<Code>(encoding.codes.min));
@@ -5902,7 +5968,8 @@ struct kernel_variant<Arch> {
   using type = std::conditional_t<splits, with<split_kernel<Arch>>, with<>>;
 };
 
-/// It holds no pointer. Packed memory and scratch start on a cache line.
+/// It holds no pointer, and nor does packed memory. Scratch starts on a cache line; packed memory is fastest if it
+/// does.
 template <architecture Arch>
 class engine {
  public:
@@ -6006,8 +6073,10 @@ class engine {
 // ---- requant/kernels/convolution.hpp ----
 // Convolutions and matrix products with constant weights, from codes to codes, with exact sums.
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <span>
 #include <string_view>
 
@@ -6027,29 +6096,38 @@ class convolution {
   /// Keeps no reference to `given`.
   explicit convolution(const parameters& given) noexcept
       : shape_(given.shape),
-        engine_(layer_of(given), {sizeof(storage_t<Out>), {given.output_zero, given.output_codes}, A::rounds}) {}
+        engine_(layer_of(given), {sizeof(storage_t<Out>), {given.output_zero, given.output_codes}, A::rounds}),
+        stamp_(stamp_of(given)) {}
 
   /// The kernel that was chosen, such as "winograd-4x4".
   std::string_view name() const noexcept { return engine_.name(); }
 
-  std::size_t packed_bytes() const noexcept { return engine_.packed_bytes() + alignment; }
+  std::size_t packed_bytes() const noexcept { return stamp_bytes + engine_.packed_bytes(); }
 
   /// What each thread needs.
   std::size_t scratch_bytes() const noexcept { return engine_.scratch_bytes() + alignment; }
 
   std::size_t tasks() const noexcept { return engine_.tasks(); }
 
-  /// `given` is what the constructor got. `packed` may start at any address, and must stay there.
+  /// `given` is what the constructor got. The bytes do not depend on their address, so they may be copied, moved and
+  /// stored. `packed` is aligned to 8 bytes, as any allocation is; aligned to 64 it runs fastest.
   void pack(const parameters& given, std::span<std::byte> packed) const noexcept {
-    REQUANT_ASSERT(given.shape == shape_ && packed.size() >= packed_bytes());
-    engine_.pack(layer_of(given), given.scales, aligned(packed.data()));
+    REQUANT_ASSERT(stamp_of(given) == stamp_ && packed.size() >= packed_bytes());
+    std::memset(packed.data(), 0, stamp_bytes);
+    std::memcpy(packed.data(), &stamp_, sizeof(stamp_));
+    engine_.pack(layer_of(given), given.scales, packed.data() + stamp_bytes);
+  }
+
+  /// Whether `packed` was made for these parameters, this architecture and this version of the library.
+  bool is_packed(std::span<const std::byte> packed) const noexcept {
+    return packed.size() >= packed_bytes() && std::memcmp(packed.data(), &stamp_, sizeof(stamp_)) == 0;
   }
 
   void run(std::size_t task, std::span<const storage_t<In>> x, std::span<const std::byte> packed,
            std::span<storage_t<Out>> y, std::span<std::byte> scratch) const noexcept {
     REQUANT_ASSERT(task < tasks() && x.size() == shape_.input_size() && y.size() == shape_.output_size());
-    REQUANT_ASSERT(packed.size() >= packed_bytes() && scratch.size() >= scratch_bytes());
-    engine_.run(task, {std::as_bytes(x).data(), aligned(packed.data()), aligned(scratch.data())},
+    REQUANT_ASSERT(is_packed(packed) && scratch.size() >= scratch_bytes());
+    engine_.run(task, {std::as_bytes(x).data(), packed.data() + stamp_bytes, aligned(scratch.data())},
                 std::as_writable_bytes(y).data(), [](const detail::dense::output_region&) {});
   }
 
@@ -6063,10 +6141,26 @@ class convolution {
 
  private:
   static constexpr std::size_t alignment = detail::dense::cache_line;
+  static constexpr std::size_t stamp_bytes = alignment;
 
-  template <class Byte>
-  static Byte* aligned(Byte* memory) noexcept {
+  static std::byte* aligned(std::byte* memory) noexcept {
     return memory + (-reinterpret_cast<std::uintptr_t>(memory) % alignment);
+  }
+
+  /// A checksum of all that packed memory depends on. It is never 0, which is what fresh memory holds.
+  std::uint64_t stamp_of(const parameters& given) const noexcept {
+    std::uint32_t checksum = 0;
+    const auto add = [&](const auto&... lists) {
+      ((checksum = detail::crc32_of(std::as_bytes(std::span(lists)), checksum)), ...);
+    };
+    const auto settings = std::to_array<std::int64_t>(
+        {In::codes.min, In::codes.max, given.input_zero, Out::bits, given.output_zero, given.output_codes.min,
+         given.output_codes.max, static_cast<std::int64_t>(A::rounds), static_cast<std::int64_t>(given.threads)});
+    add(REQUANT_VERSION, name(), settings, std::span(&given.shape, 1));
+    if constexpr (vector_architecture<Arch>)
+      add(std::string_view(Arch::name()), std::array{detail::byte_products<Arch>});
+    add(given.weights, given.weight_zeros, given.bias, given.scales);
+    return std::uint64_t{packed_bytes()} << 32 | checksum;
   }
 
   static detail::dense::layer layer_of(const parameters& given) noexcept {
@@ -6081,6 +6175,7 @@ class convolution {
 
   convolution_shape shape_;
   detail::dense::engine<Arch> engine_;
+  std::uint64_t stamp_;
 };
 
 }  // namespace requant::kernels::inline REQUANT_TARGET
@@ -7787,7 +7882,7 @@ struct multiplication {
 struct rectification {
   constexpr rectification(const encoding& x, const encoding& slopes, const encoding& y,
                           arithmetic_kind kind = arithmetic_kind::exact) noexcept
-      : positive(detail::product_multiplier(kind, x, encoding{}, y)),
+      : positive(detail::product_multiplier(kind, x, encoding{affine{}, x.codes}, y)),
         negative(detail::product_parameters::of(kind, x, slopes, y)) {}
 
   multiplier positive;  ///< this and the next are for the kernel only
@@ -12605,7 +12700,8 @@ struct prelu : detail::binary_operator {
 
   step prepare(quantized_form auto, plan_context& context) const {
     const detail::binary_encodings x(context);
-    const multiplier positive = detail::product_multiplier(context.arithmetic(), x.a, encoding{}, x.y);
+    const multiplier positive =
+        detail::product_multiplier(context.arithmetic(), x.a, encoding{affine{}, x.a.codes}, x.y);
     const auto negative = detail::product_parameters::of(context.arithmetic(), x.a, x.b, x.y);
     const auto kernel =
         detail::visit_isa(context.instruction_set(), []<class Arch>(Arch) { return &detail::prelu_codes<Arch>; });
@@ -27983,54 +28079,6 @@ class missing_operators {
 
   std::map<std::string, std::string> first_users_;
 };
-
-}  // namespace requant::detail
-
-// ---- requant/core/crc32.hpp ----
-// The CRC-32 of zip, gzip and PNG.
-
-#include <array>
-#include <cstddef>
-#include <cstdint>
-#include <span>
-
-namespace requant::detail {
-
-/// tables[k][b] is the remainder of the byte b followed by k zero bytes, so that eight bytes take one step.
-inline const auto& crc32_tables() noexcept {
-  static const auto tables = [] {
-    std::array<std::array<std::uint32_t, 256>, 8> remainders{};
-    for (std::uint32_t byte = 0; byte < 256; ++byte) {
-      std::uint32_t remainder = byte;
-      for (auto& table : remainders) {
-        for (int bit = 0; bit < 8; ++bit) {
-          remainder = (remainder >> 1) ^ ((remainder & 1) * 0xEDB88320);
-        }
-        table[byte] = remainder;
-      }
-    }
-    return remainders;
-  }();
-  return tables;
-}
-
-/// The checksum of `bytes`, continuing from `earlier`, that of the bytes before them.
-inline std::uint32_t crc32_of(std::span<const std::byte> bytes, std::uint32_t earlier = 0) noexcept {
-  const auto& tables = crc32_tables();
-  std::uint32_t state = ~earlier;
-  for (; bytes.size() >= 8; bytes = bytes.subspan(8)) {
-    std::uint64_t carried = state;
-    state = 0;
-#pragma GCC unroll 8
-    for (std::size_t i = 0; i < 8; ++i, carried >>= 8) {
-      state ^= tables[7 - i][(carried ^ std::to_integer<std::uint64_t>(bytes[i])) & 0xFF];
-    }
-  }
-  for (const std::byte byte : bytes) {
-    state = (state >> 8) ^ tables[0][(state ^ std::to_integer<std::uint32_t>(byte)) & 0xFF];
-  }
-  return ~state;
-}
 
 }  // namespace requant::detail
 

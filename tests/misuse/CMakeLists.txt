@@ -14,4 +14,5 @@ expect_compile_error(types.cpp UNSIGNED_SUM "are biases and sums, which are sign
 expect_compile_error(types.cpp PACKED_SUMS "quantized_type")
 expect_compile_error(kernels.cpp BLOCKS_WITHOUT_SIZE "a scheme with a scale for each block needs a block_size")
 expect_compile_error(kernels.cpp SIZE_WITHOUT_BLOCKS "a block_size needs granularity::per_block")
+expect_compile_error(kernels.cpp ENCODING_WITHOUT_CODES "an encoding needs its codes")
 expect_compile_error(kernels.cpp NOT_AN_ARITHMETIC "arithmetic_policy")

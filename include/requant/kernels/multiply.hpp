@@ -131,7 +131,7 @@ struct multiplication {
 struct rectification {
   constexpr rectification(const encoding& x, const encoding& slopes, const encoding& y,
                           arithmetic_kind kind = arithmetic_kind::exact) noexcept
-      : positive(detail::product_multiplier(kind, x, encoding{}, y)),
+      : positive(detail::product_multiplier(kind, x, encoding{affine{}, x.codes}, y)),
         negative(detail::product_parameters::of(kind, x, slopes, y)) {}
 
   multiplier positive;  ///< this and the next are for the kernel only

@@ -32,7 +32,8 @@ struct kernel_variant<Arch> {
   using type = std::conditional_t<splits, with<split_kernel<Arch>>, with<>>;
 };
 
-/// It holds no pointer. Packed memory and scratch start on a cache line.
+/// It holds no pointer, and nor does packed memory. Scratch starts on a cache line; packed memory is fastest if it
+/// does.
 template <architecture Arch>
 class engine {
  public:

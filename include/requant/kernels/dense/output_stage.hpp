@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -116,7 +117,7 @@ class byte_strip {
     return index;
   }
 
-  alignas(sizeof(lanes)) std::array<std::int32_t, columns> mantissas_{};
+  std::array<std::int32_t, columns> mantissas_{};
   std::array<std::int32_t, columns> offsets_{};  ///< this and the next are in the order of the products
   std::array<std::int32_t, columns> shifts_{};
   bool is_exact_;
@@ -128,6 +129,9 @@ class byte_strip {
 /// number of strips, a block of whole rows is read as fewer and longer rows that are.
 template <architecture Arch>
 class output_stage {
+  template <rounding Mode>
+  using rescaler_pair = std::array<vector_rescaler<Mode, Arch>, 2>;
+
  public:
   /// `group_columns` divides `channels`; no block straddles two groups.
   constexpr output_stage(const output_format& format, std::size_t channels, std::size_t group_columns,
@@ -165,9 +169,9 @@ class output_stage {
           std::construct_at(reinterpret_cast<byte_strip<Arch>*>(quick_strips_.in(packed)) + index, strip, format_);
         }
         visit_rounding(format_.rounds, [&]<rounding Mode>(rounding_constant<Mode>) {
-          auto* pair = reinterpret_cast<vector_rescaler<Mode, Arch>*>(rescalers_.in(packed)) + 2 * index;
-          std::construct_at(pair, std::span(strip).first(strip.size() / 2));
-          std::construct_at(pair + 1, std::span(strip).last(strip.size() / 2));
+          const rescaler_pair<Mode> pair{vector_rescaler<Mode, Arch>(std::span(strip).first(strip.size() / 2)),
+                                         vector_rescaler<Mode, Arch>(std::span(strip).last(strip.size() / 2))};
+          std::memcpy(rescalers_.in(packed) + index * sizeof(pair), &pair, sizeof(pair));
         });
       }
     }
@@ -295,9 +299,10 @@ class output_stage {
   [[gnu::flatten]] static void store_strip(const strips<Code>& strip, const std::byte* packed, std::size_t index,
                                            const output_codes& encoding) noexcept {
     using codes = batch<Code, Arch>;
-    const auto* pair = reinterpret_cast<const vector_rescaler<Mode, Arch>*>(packed) + 2 * index;
-    const vector_rescaler<Mode, Arch> rescale_left = pair[0];  // copies, which no store can seem to change
-    const vector_rescaler<Mode, Arch> rescale_right = pair[1];
+    // Copies, since packed memory need not be aligned for vectors, and so that no store can seem to change them.
+    std::array<std::byte, sizeof(rescaler_pair<Mode>)> stored;
+    std::memcpy(stored.data(), packed + index * stored.size(), stored.size());
+    const auto [rescale_left, rescale_right] = std::bit_cast<rescaler_pair<Mode>>(stored);
     const auto zero_point = static_cast<std::int32_t>(encoding.zero_point - encoding.codes.min);
     const codes highest(static_cast<Code>(encoding.codes.max - encoding.codes.min));
     const codes lowest(static_cast<Code>(encoding.codes.min));

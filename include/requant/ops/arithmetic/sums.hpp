@@ -173,7 +173,8 @@ struct prelu : detail::binary_operator {
 
   step prepare(quantized_form auto, plan_context& context) const {
     const detail::binary_encodings x(context);
-    const multiplier positive = detail::product_multiplier(context.arithmetic(), x.a, encoding{}, x.y);
+    const multiplier positive =
+        detail::product_multiplier(context.arithmetic(), x.a, encoding{affine{}, x.a.codes}, x.y);
     const auto negative = detail::product_parameters::of(context.arithmetic(), x.a, x.b, x.y);
     const auto kernel =
         detail::visit_isa(context.instruction_set(), []<class Arch>(Arch) { return &detail::prelu_codes<Arch>; });
