@@ -45631,6 +45631,871 @@ inline std::string difference_of(const graph& before, const graph& after) {
 
 }  // namespace requant::detail
 
+// ---- requant/ops/symbolic/extent.hpp ----
+// Extents as products of a number and of symbols, which stand for what is known only when a graph is planned.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <optional>
+#include <span>
+#include <vector>
+
+namespace requant::detail::symbolic {
+
+/// factor * the product of the symbols.
+struct extent {
+  std::int64_t factor = 1;
+  std::vector<std::size_t> symbols;  ///< sorted; a square lists its symbol twice
+
+  bool is_fixed() const noexcept { return symbols.empty(); }
+
+  friend bool operator==(const extent&, const extent&) = default;
+};
+
+using extents = std::vector<extent>;
+
+/// An element of a tensor that holds extents. Absent if nothing is known of it.
+using element = std::optional<extent>;
+
+inline bool are_fixed(const extents& all) { return std::ranges::all_of(all, &extent::is_fixed); }
+inline bool is_number(const element& subject) noexcept { return subject && subject->is_fixed(); }
+
+inline element product(const element& a, const element& b) {
+  extent result;
+  if (!a || !b || __builtin_mul_overflow(a->factor, b->factor, &result.factor)) return std::nullopt;
+  if (a->symbols.size() + b->symbols.size() > max_rank) return std::nullopt;
+  std::ranges::merge(a->symbols, b->symbols, std::back_inserter(result.symbols));
+  return result;
+}
+
+inline element product(std::span<const extent> factors) {
+  element result = extent{};
+  for (const extent& next : factors) {
+    result = product(result, next);
+  }
+  return result;
+}
+
+/// a / b, if that leaves no remainder whatever the symbols stand for.
+inline element quotient(const element& a, const element& b) {
+  if (!a || !b || b->factor <= 0 || a->factor % b->factor != 0) return std::nullopt;
+  if (!std::ranges::includes(a->symbols, b->symbols)) return std::nullopt;
+  extent result{a->factor / b->factor};
+  std::ranges::set_difference(a->symbols, b->symbols, std::back_inserter(result.symbols));
+  return result;
+}
+
+/// The symbols of one graph.
+class symbol_table {
+ public:
+  /// A new symbol. `whole` is the extent of which it is a part, if it is one.
+  extent add(const extent& whole = {}) {
+    entries_.push_back({whole.symbols});
+    return {1, {entries_.size() - 1}};
+  }
+
+  /// Notes that something is appended to an axis of this extent, or to a part of it.
+  void note_joined(const extent& along) {
+    for (std::vector<std::size_t> pending = along.symbols; !pending.empty();) {
+      entry& next = entries_[pending.back()];
+      pending.pop_back();
+      if (!next.is_joined) pending.insert(pending.end(), next.wholes.begin(), next.wholes.end());
+      next.is_joined = true;
+    }
+  }
+
+  bool is_joined(const extent& along) const {
+    return std::ranges::any_of(along.symbols, [&](std::size_t symbol) { return entries_[symbol].is_joined; });
+  }
+
+ private:
+  struct entry {
+    std::vector<std::size_t> wholes;
+    bool is_joined = false;
+  };
+
+  std::vector<entry> entries_;
+};
+
+/// What holds of a value for inputs of every size.
+struct fact {
+  std::optional<extents> axes;                   ///< absent if even the rank is unknown
+  std::optional<std::vector<element>> elements;  ///< of a short list of integers
+  bool follows_symbols = false;                  ///< its elements may change with the extents of the inputs
+};
+
+}  // namespace requant::detail::symbolic
+
+// ---- requant/ops/symbolic/node_facts.hpp ----
+// What a symbolic shape rule sees of a node.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace requant::detail::symbolic {
+
+/// An extent that is the same for inputs of every size. Its number is left to the operator's concrete shape rule.
+inline extent as_noted() { return {dynamic_extent}; }
+
+/// A question that has no answer throws, and then nothing is known of the node's outputs.
+class node_facts {
+ public:
+  node_facts(const node& source, std::span<const fact> facts, symbol_table& table)
+      : subject(source), symbols(table), facts_(facts) {}
+
+  const node& subject;
+  symbol_table& symbols;
+
+  const fact& input(std::size_t index) const {
+    require(subject.has_input(index), "an input is missing");
+    return facts_[subject.inputs[index]];
+  }
+
+  const extents& axes(std::size_t index) const {
+    require(input(index).axes.has_value(), "a rank is unknown");
+    return *input(index).axes;
+  }
+
+  /// `position` may count from the end.
+  const extent& axis(std::size_t index, std::int64_t position) const {
+    return axes(index)[resolve_axis(position, axes(index).size())];
+  }
+
+  /// One for each element of a list, known or not.
+  std::vector<element> elements(std::size_t index) const {
+    if (input(index).elements) return *input(index).elements;
+    const element count = product(axes(index));
+    require(is_number(count) && count->factor <= longest_list, "a list is long, or its length is unknown");
+    return std::vector<element>(static_cast<std::size_t>(count->factor));
+  }
+
+  shape integers(std::size_t index) const {
+    shape numbers;
+    for (const element& next : elements(index)) {
+      require(is_number(next), "an integer is unknown");
+      numbers.push_back(next->factor);
+    }
+    return numbers;
+  }
+
+  /// The axes of input 0 that input `index` lists; without it, the first `count`.
+  std::vector<std::size_t> listed_axes(std::size_t index, std::size_t count) const {
+    return distinct_axes(subject.has_input(index) ? integers(index) : first_axes(count), axes(0).size());
+  }
+
+  template <class Field>
+  Field attribute(const std::string& name, Field fallback) const {
+    return attribute_or(subject.attributes, name, std::move(fallback));
+  }
+
+  std::size_t named_axis(const std::string& name, std::int64_t fallback) const {
+    return resolve_axis(attribute(name, fallback), axes(0).size());
+  }
+
+  extent unknown() const { return symbols.add(); }
+
+  /// An extent that is worked out from others, which `is_fixed` says are all fixed.
+  extent fixed_if(bool is_fixed) const { return is_fixed ? as_noted() : unknown(); }
+
+  /// An element as an extent.
+  extent extent_in(const element& wanted) const { return wanted && wanted->factor >= 0 ? *wanted : unknown(); }
+
+  static constexpr std::int64_t longest_list = 2 * max_rank;
+
+ private:
+  std::span<const fact> facts_;
+};
+
+}  // namespace requant::detail::symbolic
+
+// ---- requant/ops/symbolic/element_rules.hpp ----
+// Following the arithmetic that a graph does on its own shapes, element by element.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+namespace requant::detail::symbolic {
+
+using element_list = std::vector<element>;
+
+/// The elements from `start` up to `end`, which count from the end if negative, and are clamped.
+inline element_list part_of(const element_list& all, std::int64_t start, std::int64_t end) {
+  const auto position = [&](std::int64_t bound) {
+    return all.begin() + std::clamp<std::int64_t>(bound < 0 ? bound + std::ssize(all) : bound, 0, std::ssize(all));
+  };
+  return {position(start), std::max(position(start), position(end))};
+}
+
+inline element_list measured_elements(const node_facts& in) {
+  const element_list all(in.axes(0).begin(), in.axes(0).end());
+  return part_of(all, in.attribute("start", std::int64_t{0}), in.attribute("end", std::int64_t{std::ssize(all)}));
+}
+
+inline element_list sliced_elements(const node_facts& in) {
+  const shape starts = in.integers(1);
+  const shape ends = in.integers(2);
+  const bool is_dense = !in.subject.has_input(4) || in.integers(4) == shape{1};
+  require(starts.size() == 1 && ends.size() == 1 && is_dense, "it is no plain part");
+  return part_of(in.elements(0), starts.front(), ends.front());
+}
+
+inline element_list gathered_elements(const node_facts& in) {
+  const element_list all = in.elements(0);
+  element_list picked;
+  for (const std::int64_t index : in.integers(1)) {
+    picked.push_back(all[resolve_axis(index, all.size())]);
+  }
+  return picked;
+}
+
+inline element_list joined_elements(const node_facts& in) {
+  element_list all;
+  for (std::size_t index = 0; index < in.subject.inputs.size(); ++index) {
+    const element_list part = in.elements(index);
+    all.insert(all.end(), part.begin(), part.end());
+  }
+  return all;
+}
+
+inline element combined(std::string_view op, const element& a, const element& b) {
+  if (op == "Mul") return product(a, b);
+  if (op == "Div") return quotient(a, b);
+  // Exporters compare a shape with -1, which no extent is.
+  if (op == "Equal" && a && !a->is_fixed() && a->factor >= 0 && is_number(b) && b->factor < 0) return extent{0};
+  if (!is_number(a) || !is_number(b)) return std::nullopt;
+  if (op == "Equal") return extent{a == b ? 1 : 0};
+  extent result;
+  const bool overflows = op == "Add" ? __builtin_add_overflow(a->factor, b->factor, &result.factor)
+                                     : __builtin_sub_overflow(a->factor, b->factor, &result.factor);
+  return overflows ? std::nullopt : element(result);
+}
+
+/// Of Add, Sub, Mul, Div, Equal and Where, whose operands are lists of one length or single numbers.
+inline element_list combined_elements(const node_facts& in) {
+  const bool chooses = in.subject.op == "Where";
+  std::vector<element_list> operands{in.elements(0), in.elements(1), chooses ? in.elements(2) : element_list(1)};
+  element_list result(std::ranges::max(operands, {}, &element_list::size).size());
+  for (element_list& operand : operands) {
+    if (operand.size() == 1) operand.assign(result.size(), element(operand.front()));
+    require(operand.size() == result.size(), "the lengths differ");
+  }
+  for (std::size_t i = 0; i < result.size(); ++i) {
+    if (!chooses) {
+      result[i] = combined(in.subject.op, operands[0][i], operands[1][i]);
+    } else if (is_number(operands[0][i])) {
+      result[i] = operands[operands[0][i]->factor != 0 ? 1 : 2][i];
+    }
+  }
+  return result;
+}
+
+inline element_list filled_elements(const node_facts& in) {
+  const shared_tensor fill = in.attribute("value", shared_tensor{});
+  const shape length = in.integers(0);
+  const bool is_short = length.size() == 1 && length[0] >= 0 && length[0] <= node_facts::longest_list;
+  require(is_short && fill && fill->size() == 1 && fill->type() == dtype::int64, "it is no short list of integers");
+  const element each = extent{fill->values<std::int64_t>().front()};
+  element_list all(static_cast<std::size_t>(length[0]), each);
+  return all;
+}
+
+/// The elements of a node's first output, if they follow from shapes and from lists whose elements are known.
+inline std::optional<element_list> elements_of(const node_facts& in) {
+  const std::string_view op = in.subject.op;
+  if (op == "Shape") return measured_elements(in);
+  if (op == "Size") return element_list{product(in.axes(0))};
+  const auto is_known = [&](std::size_t index) { return in.subject.has_input(index) && in.input(index).elements; };
+  if (op == "Concat" && in.axes(0).size() == 1 && (is_known(0) || is_known(1))) return joined_elements(in);
+  if (!is_known(0) || in.axes(0).size() > 1) return std::nullopt;
+
+  const auto to = static_cast<dtype>(in.attribute("to", std::int64_t{0}));
+  const bool keeps_integers = op == "Cast" && (to == dtype::int64 || to == dtype::int32);
+  if (keeps_integers || op == "Identity" || op == "Reshape" || op == "Squeeze" || op == "Unsqueeze")
+    return in.elements(0);
+  if (op == "Slice") return sliced_elements(in);
+  if (op == "Gather") return gathered_elements(in);
+  if (op == "ConstantOfShape") return filled_elements(in);
+  const bool combines = op == "Add" || op == "Sub" || op == "Mul" || op == "Div" || op == "Equal" || op == "Where";
+  return combines && is_known(1) && in.axes(1).size() <= 1 ? std::optional(combined_elements(in)) : std::nullopt;
+}
+
+}  // namespace requant::detail::symbolic
+
+// ---- requant/ops/symbolic/movement_rules.hpp ----
+// The symbolic shapes of the operators that move data.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace requant::detail::symbolic {
+
+/// An extent above 1 decides, since the other must then be the same or 1.
+inline extents broadcast_axes(const node_facts& in, extents a, extents b) {
+  if (a.size() < b.size()) std::swap(a, b);
+  b.insert(b.begin(), a.size() - b.size(), extent{});
+  for (std::size_t axis = 0; axis < a.size(); ++axis) {
+    if (a[axis] == b[axis] || b[axis] == extent{}) continue;
+    if (a[axis] == extent{} || b[axis].is_fixed()) {
+      a[axis] = b[axis];
+    } else if (!a[axis].is_fixed()) {
+      a[axis] = in.unknown();
+    }
+  }
+  return a;
+}
+
+inline extents reordered(const extents& axes, const shape& order) {
+  extents result;
+  for (const std::size_t axis : distinct_axes(order, axes.size())) {
+    result.push_back(axes[axis]);
+  }
+  return result;
+}
+
+inline extents transpose_rule(const node_facts& in) {
+  shape reversed = first_axes(in.axes(0).size());
+  std::ranges::reverse(reversed);
+  return reordered(in.axes(0), in.attribute("perm", reversed));
+}
+
+inline extents move_axis_rule(const node_facts& in) {
+  const auto axis = [&](const char* name) { return in.attribute(name, std::int64_t{0}); };
+  return reordered(in.axes(0), order_moving(axis("from"), axis("to"), in.axes(0).size()));
+}
+
+inline extents swap_axes_rule(const node_facts& in) {
+  extents result = in.axes(0);
+  std::swap(result[in.named_axis("axis1", 0)], result[in.named_axis("axis2", 1)]);
+  return result;
+}
+
+/// The shape that input `Index` lists.
+template <std::size_t Index>
+extents listed_shape_rule(const node_facts& in) {
+  extents result;
+  for (const element& wanted : in.elements(Index)) {
+    result.push_back(in.extent_in(wanted));
+  }
+  return result;
+}
+
+inline extents reshape_rule(const node_facts& in) {
+  const std::vector<element> wanted = in.elements(1);
+  extents result = listed_shape_rule<1>(in);
+  const bool copies_zeros = !in.attribute("allowzero", false);
+  for (std::size_t axis = 0; axis < wanted.size(); ++axis) {
+    if (copies_zeros && wanted[axis] == extent{0}) result[axis] = in.axis(0, static_cast<std::int64_t>(axis));
+  }
+  if (const auto rest = std::ranges::find(wanted, element(extent{-1})); rest != wanted.end()) {
+    extent& left_over = result[static_cast<std::size_t>(rest - wanted.begin())];
+    left_over = extent{};
+    left_over = in.extent_in(in.input(0).axes ? quotient(product(in.axes(0)), product(result)) : std::nullopt);
+  }
+  return result;
+}
+
+inline extents flatten_rule(const node_facts& in) {
+  const std::span x(in.axes(0));
+  const bool keeps_all = std::cmp_equal(in.attribute("axis", std::int64_t{1}), x.size());
+  const std::size_t cut = keeps_all ? x.size() : in.named_axis("axis", 1);
+  return {in.extent_in(product(x.first(cut))), in.extent_in(product(x.subspan(cut)))};
+}
+
+inline extents without_axes(const extents& axes, const std::vector<std::size_t>& dropped) {
+  extents result;
+  for (std::size_t axis = 0; axis < axes.size(); ++axis) {
+    if (std::ranges::count(dropped, axis) == 0) result.push_back(axes[axis]);
+  }
+  return result;
+}
+
+inline extents squeeze_rule(const node_facts& in) {
+  return without_axes(in.axes(0), distinct_axes(in.integers(1), in.axes(0).size()));
+}
+
+inline extents unsqueeze_rule(const node_facts& in) {
+  extents result = in.axes(0);
+  const shape listed = in.integers(1);
+  std::vector<std::size_t> added = distinct_axes(listed, result.size() + listed.size());
+  std::ranges::sort(added);
+  for (const std::size_t axis : added) {
+    result.insert(result.begin() + static_cast<std::ptrdiff_t>(axis), extent{});
+  }
+  return result;
+}
+
+inline extents expand_rule(const node_facts& in) { return broadcast_axes(in, in.axes(0), listed_shape_rule<1>(in)); }
+
+inline extents tile_rule(const node_facts& in) {
+  extents result = listed_shape_rule<1>(in);
+  for (std::size_t axis = 0; axis < result.size(); ++axis) {
+    result[axis] = in.extent_in(product(result[axis], in.axis(0, static_cast<std::int64_t>(axis))));
+  }
+  return result;
+}
+
+/// The parts agree on every other axis, so there one fixed extent is enough.
+inline extents concat_rule(const node_facts& in) {
+  extents result = in.axes(0);
+  const std::size_t along = in.named_axis("axis", 0);
+  bool is_fixed = true;
+  for (std::size_t index = 0; index < in.subject.inputs.size(); ++index) {
+    const extents& part = in.axes(index);
+    require(part.size() == result.size(), "the ranks differ");
+    in.symbols.note_joined(part[along]);
+    is_fixed = is_fixed && part[along].is_fixed();
+    for (std::size_t axis = 0; axis < part.size(); ++axis) {
+      if (part[axis].is_fixed()) result[axis] = part[axis];
+    }
+  }
+  result[along] = in.fixed_if(is_fixed);
+  return result;
+}
+
+inline extents split_rule(const node_facts& in) {
+  extents result = in.axes(0);
+  extent& along = result[in.named_axis("axis", 0)];
+  along = in.fixed_if(in.subject.has_input(1) ? !in.input(1).follows_symbols : along.is_fixed());
+  return result;
+}
+
+/// Whether entry `position` of a list of operands is the same for inputs of every size. So is a list that is left out.
+inline bool is_settled(const node_facts& in, std::size_t index, std::size_t position) {
+  if (!in.subject.has_input(index) || !in.input(index).follows_symbols) return true;
+  const std::vector<element> listed = in.elements(index);
+  return position < listed.size() && is_number(listed[position]);
+}
+
+/// Bounds are clamped to the axis, so even constant ones cut a symbolic axis to a symbolic length.
+inline extents slice_rule(const node_facts& in) {
+  extents result = in.axes(0);
+  const std::vector<std::size_t> cut = in.listed_axes(3, in.elements(1).size());
+  for (std::size_t i = 0; i < cut.size(); ++i) {
+    const bool has_fixed_bounds = is_settled(in, 1, i) && is_settled(in, 2, i) && is_settled(in, 4, i);
+    extent& along = result[cut[i]];
+    along = has_fixed_bounds && along.is_fixed() ? as_noted() : in.symbols.add(along);
+  }
+  return result;
+}
+
+inline extents pad_rule(const node_facts& in) {
+  extents result = in.axes(0);
+  const std::vector<std::size_t> padded = in.listed_axes(3, result.size());
+  const std::vector<element> pads = in.elements(1);
+  require(pads.size() == 2 * padded.size(), "the pads do not fit");
+  for (std::size_t i = 0; i < padded.size(); ++i) {
+    if (pads[i] == extent{0} && pads[padded.size() + i] == extent{0}) continue;
+    const bool has_fixed_pads = is_settled(in, 1, i) && is_settled(in, 1, padded.size() + i);
+    result[padded[i]] = in.fixed_if(has_fixed_pads && result[padded[i]].is_fixed());
+  }
+  return result;
+}
+
+inline extents centre_crop_rule(const node_facts& in) {
+  extents result = in.axes(0);
+  const extents wanted = listed_shape_rule<1>(in);
+  const auto cropped = distinct_axes(in.attribute("axes", first_axes(result.size())), result.size());
+  require(cropped.size() == wanted.size(), "the shape does not fit");
+  for (std::size_t i = 0; i < cropped.size(); ++i) {
+    result[cropped[i]] = wanted[i];
+  }
+  return result;
+}
+
+inline extents gather_rule(const node_facts& in) {
+  extents result = in.axes(0);
+  const auto along = result.erase(result.begin() + static_cast<std::ptrdiff_t>(in.named_axis("axis", 0)));
+  result.insert(along, in.axes(1).begin(), in.axes(1).end());
+  return result;
+}
+
+inline extents gather_elements_rule(const node_facts& in) { return in.axes(1); }
+
+inline extents gather_nd_rule(const node_facts& in) {
+  const extents& x = in.axes(0);
+  const extent& depth = in.axis(1, -1);
+  const std::int64_t batch = in.attribute("batch_dims", std::int64_t{0});
+  require(depth.is_fixed() && batch >= 0 && depth.factor <= std::ssize(x) - batch, "the indices do not fit");
+  extents result(in.axes(1).begin(), in.axes(1).end() - 1);
+  result.insert(result.end(), x.begin() + batch + depth.factor, x.end());
+  return result;
+}
+
+inline extents one_hot_rule(const node_facts& in) {
+  extents result = in.axes(0);
+  const std::size_t axis = resolve_axis(in.attribute("axis", std::int64_t{-1}), result.size() + 1);
+  result.insert(result.begin() + static_cast<std::ptrdiff_t>(axis), in.fixed_if(!in.input(1).follows_symbols));
+  return result;
+}
+
+}  // namespace requant::detail::symbolic
+
+// ---- requant/ops/symbolic/layer_rules.hpp ----
+// The symbolic shapes of the operators that compute.
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace requant::detail::symbolic {
+
+inline extents same_shape_rule(const node_facts& in) { return in.axes(0); }
+
+inline extents broadcast_rule(const node_facts& in) {
+  extents result;
+  for (std::size_t index = 0; index < in.subject.inputs.size(); ++index) {
+    if (in.subject.has_input(index)) result = broadcast_axes(in, result, in.axes(index));
+  }
+  return result;
+}
+
+/// The first axis is kept, and each other follows from the input's same axis.
+inline extents axis_by_axis_rule(const node_facts& in) {
+  extents result = in.axes(0);
+  for (std::size_t axis = 1; axis < result.size(); ++axis) {
+    result[axis] = in.fixed_if(result[axis].is_fixed());
+  }
+  return result;
+}
+
+inline extents convolution_rule(const node_facts& in) {
+  require(are_fixed(in.axes(1)) && in.axes(0).size() > 1, "the weights are not fixed");
+  extents result = axis_by_axis_rule(in);
+  result.back() = as_noted();
+  return result;
+}
+
+inline extents global_pool_rule(const node_facts& in) {
+  extents result(in.axes(0).size(), extent{});
+  require(result.size() > 1, "there are no channels");
+  result.front() = in.axis(0, 0);
+  result.back() = in.axis(0, -1);
+  return result;
+}
+
+inline extents linear_rule(const node_facts& in) {
+  extents result = in.axes(0);
+  result[resolve_axis(-1, result.size())] = in.axis(1, 0);
+  return result;
+}
+
+/// An operand of one axis adds none to the result.
+inline extents matmul_rule(const node_facts& in) {
+  const extents& a = in.axes(0);
+  const extents& b = in.axes(1);
+  const auto stack_of = [](const extents& axes) {
+    return axes.size() > 2 ? extents(axes.begin(), axes.end() - 2) : extents{};
+  };
+  extents result = broadcast_axes(in, stack_of(a), stack_of(b));
+  if (a.size() > 1) result.push_back(in.axis(0, -2));
+  if (b.size() > 1) result.push_back(in.axis(1, in.attribute("transpose_b", false) ? -2 : -1));
+  return result;
+}
+
+inline extents reduced(const node_facts& in, const std::vector<std::size_t>& gone) {
+  if (!in.attribute("keepdims", true)) return without_axes(in.axes(0), gone);
+  extents result = in.axes(0);
+  for (const std::size_t axis : gone) {
+    result[axis] = extent{};
+  }
+  return result;
+}
+
+inline extents reduction_rule(const node_facts& in) {
+  const bool takes_all = !in.subject.has_input(1) || in.elements(1).empty();
+  if (takes_all && in.attribute("noop_with_empty_axes", false)) return in.axes(0);
+  const std::size_t rank = in.axes(0).size();
+  return reduced(in, distinct_axes(takes_all ? first_axes(rank) : in.integers(1), rank));
+}
+
+inline extents best_position_rule(const node_facts& in) { return reduced(in, {in.named_axis("axis", 0)}); }
+
+inline extents top_k_rule(const node_facts& in) {
+  extents result = in.axes(0);
+  result[in.named_axis("axis", -1)] = in.fixed_if(!in.input(1).follows_symbols);
+  return result;
+}
+
+inline extents resize_rule(const node_facts& in) {
+  extents result = in.axes(0);
+  const auto named = distinct_axes(in.attribute("axes", first_axes(result.size())), result.size());
+  if (!in.subject.has_input(3) || in.elements(3).empty()) {
+    for (const std::size_t axis : named) {
+      result[axis] = in.fixed_if(result[axis].is_fixed() && !in.input(2).follows_symbols);
+    }
+    return result;
+  }
+  const extents sizes = listed_shape_rule<3>(in);
+  require(sizes.size() == named.size(), "the sizes do not fit");
+  const bool stretches = in.attribute<std::string>("keep_aspect_ratio_policy", "stretch") == "stretch";
+  const bool is_all_fixed =
+      are_fixed(sizes) && std::ranges::all_of(named, [&](std::size_t axis) { return result[axis].is_fixed(); });
+  for (std::size_t i = 0; i < named.size(); ++i) {
+    result[named[i]] = stretches ? sizes[i] : in.fixed_if(is_all_fixed);
+  }
+  return result;
+}
+
+/// [batch, the grid's own axes, channels]
+inline extents grid_sample_rule(const node_facts& in) {
+  extents result = in.axes(1);
+  result[resolve_axis(-1, result.size())] = in.axis(0, -1);
+  return result;
+}
+
+/// [regions, height, width, channels]
+inline extents region_pool_rule(const node_facts& in) {
+  return {in.axis(1, 0), as_noted(), as_noted(), in.axis(0, -1)};
+}
+
+/// The first output is the sequence, and the others are the final states.
+inline extents recurrent_shape(const node_facts& in, std::size_t output) {
+  const extent& directions = in.axis(2, 0);
+  const extent& hidden = in.axis(2, -1);
+  if (in.attribute("layout", false)) {
+    if (output > 0) return {in.axis(0, 0), directions, hidden};
+    return {in.axis(0, 0), in.axis(0, 1), directions, hidden};
+  }
+  if (output > 0) return {directions, in.axis(0, 1), hidden};
+  return {in.axis(0, 0), directions, in.axis(0, 1), hidden};
+}
+
+}  // namespace requant::detail::symbolic
+
+// ---- requant/ops/symbolic/analysis.hpp ----
+// Which extents of a graph are the same for inputs of every size. Trying some sizes cannot tell: a stride of 512 or a
+// slice of 64 gives one extent for many of them. So the shapes are followed as symbols.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace requant::detail::symbolic {
+
+struct shape_rule {
+  std::string_view ops;  ///< names, each between spaces
+  extents (*apply)(const node_facts&);
+};
+
+/// Of an operator that is in no row, nothing is proved unless its operands are all fixed.
+inline constexpr auto shape_rules = std::to_array<shape_rule>({
+    {" Abs Acos Acosh Asin Asinh Atan Atanh BitCast BitLength BitwiseNot Cast CastLike Ceil Celu Clip Cos Cosh CumProd"
+     " CumSum Dequantize DequantizeLinear Elu Erf EthosuIdentity Exp Expm1 EyeLike Floor Gelu GroupNormalization"
+     " HardSigmoid HardSwish Hardmax Identity IsInf IsNaN LayerNormalization LeakyRelu Log Log1p LogCumSumExp"
+     " LogSoftmax Mish Neg Not Quantize QuantizeLinear RMSNormalization Reciprocal Relu Relu6 Requantize"
+     " ReverseSequence Round RoundToFormat ScatterElements ScatterND Selu Shrink Sigmoid Sign Sin Sinh Softmax Softplus"
+     " Softsign Sqrt Swish Table Tan Tanh TensorScatter ThresholdedRelu Trilu DynamicQuantizeLinear ",
+     same_shape_rule},
+    {" Add And BitShift BitwiseAnd BitwiseOr BitwiseXor Div DivMod Equal Greater GreaterOrEqual Hypot Less LessOrEqual"
+     " Max Min Mod Mul Or PRelu Pow RoundingShift Sub Where Xor ",
+     broadcast_rule},
+    {" AveragePool DepthToSpace EthosuUpscalePool Im2Row MaxPool SpaceToDepth TransposedIm2Row ", axis_by_axis_rule},
+    {" Conv ConvInteger ConvTranspose FlippedConvTranspose ", convolution_rule},
+    {" GlobalAveragePool GlobalMaxPool ", global_pool_rule},
+    {" FullyConnected Linear ", linear_rule},
+    {" AddMm MatMul ", matmul_rule},
+    {" ReduceL1 ReduceL2 ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare ", reduction_rule},
+    {" ArgMax ArgMin ", best_position_rule},
+    {" TopK ", top_k_rule},
+    {" Resize ", resize_rule},
+    {" GridSample ", grid_sample_rule},
+    {" MaxRoiPool RoiAlign ", region_pool_rule},
+    {" Transpose ", transpose_rule},
+    {" MoveAxis ", move_axis_rule},
+    {" SwapAxes ", swap_axes_rule},
+    {" Reshape ", reshape_rule},
+    {" Flatten ", flatten_rule},
+    {" Squeeze ", squeeze_rule},
+    {" Unsqueeze ", unsqueeze_rule},
+    {" Expand ", expand_rule},
+    {" Tile ", tile_rule},
+    {" Concat ", concat_rule},
+    {" Split ", split_rule},
+    {" Slice ", slice_rule},
+    {" Pad ", pad_rule},
+    {" CenterCropPad ", centre_crop_rule},
+    {" Gather ", gather_rule},
+    {" GatherElements ", gather_elements_rule},
+    {" GatherND ", gather_nd_rule},
+    {" OneHot ", one_hot_rule},
+    {" ConstantOfShape ", listed_shape_rule<0>},
+    {" Shape ", [](const node_facts& in) { return extents{{std::ssize(measured_elements(in))}}; }},
+});
+
+/// Tells whether a node works element by element, for operators that the table does not know.
+using pointwise_test = std::function<bool(const node&)>;
+
+/// Proves extents fixed. Their numbers come from the values' notes, which must hold for inputs of some one size.
+class analysis {
+ public:
+  explicit analysis(const graph& model, pointwise_test is_pointwise = {})
+      : model_(model), is_pointwise_(std::move(is_pointwise)), facts_(model.values.size()) {
+    for (const value_id id : model.inputs) {
+      facts_[id].axes = noted_axes(id, true);
+    }
+    for (value_id id = 0; id < facts_.size(); ++id) {
+      if (model.values[id].constant) facts_[id] = fact_of_constant(model.values[id]);
+    }
+    for (const node& current : model.nodes) {
+      visit(current);
+    }
+  }
+
+  bool is_fixed(value_id id, std::size_t axis) const { return facts_[id].axes->at(axis).is_fixed(); }
+
+  /// Whether the graph appends something along a symbolic axis of an input, as it does to a cache.
+  bool is_joined(value_id input, std::size_t axis) const {
+    const std::optional<extents>& axes = facts_[input].axes;
+    return axes && axis < axes->size() && symbols_.is_joined((*axes)[axis]);
+  }
+
+ private:
+  static fact fact_of_constant(const value& held) {
+    const tensor& contents = *held.constant;
+    fact found{extents{}};
+    for (const std::int64_t length : contents.extents()) {
+      found.axes->push_back({length});
+    }
+    if (held.quantized || is_floating(contents.type()) || contents.size() > node_facts::longest_list) return found;
+    found.elements.emplace();
+    for (const std::int64_t number : to_vector<std::int64_t>(contents)) {
+      found.elements->emplace_back(extent{number});
+    }
+    return found;
+  }
+
+  std::optional<extents> noted_axes(value_id id, bool is_trusted) {
+    const std::optional<shape>& noted = model_.values[id].extents;
+    if (!noted) return std::nullopt;
+    extents axes;
+    for (const std::int64_t length : *noted) {
+      axes.push_back(is_trusted && length != dynamic_extent ? extent{length} : symbols_.add());
+    }
+    return axes;
+  }
+
+  void visit(const node& current) {
+    bool follows_symbols = false;
+    bool has_fixed_shapes = true;
+    for (const value_id id : current.inputs) {
+      if (id == no_value) continue;
+      follows_symbols = follows_symbols || facts_[id].follows_symbols;
+      has_fixed_shapes = has_fixed_shapes && facts_[id].axes && are_fixed(*facts_[id].axes);
+    }
+    const node_facts in(current, facts_, symbols_);
+    for (std::size_t index = 0; index < current.outputs.size(); ++index) {
+      if (!current.has_output(index)) continue;
+      const value_id id = current.outputs[index];
+      const bool is_plain = has_fixed_shapes && !follows_symbols && model_.values[id].extents;
+      facts_[id].axes = is_plain ? noted_axes(id, true) : numbered(id, attempt([&] { return axes_of(in, index); }));
+      const bool may_measure =
+          current.op == "Shape" || current.op == "Size" || current.op == "If" || current.op == "Loop";
+      facts_[id].follows_symbols = follows_symbols || (may_measure && !has_fixed_shapes);
+    }
+    if (current.has_output(0)) note_elements(facts_[current.outputs[0]], attempt([&] { return elements_of(in); }));
+    for (const graph& body : current.bodies) {
+      if (current.op == "If") note_joins_in(body, current);
+    }
+  }
+
+  template <class Question>
+  static auto attempt(const Question& ask) -> decltype(ask()) {
+    return catching<error>(ask, [](const error&) { return decltype(ask()){}; });
+  }
+
+  std::optional<extents> axes_of(const node_facts& in, std::size_t output) const {
+    const std::string_view op = in.subject.op;
+    if (op == "GRU" || op == "LSTM" || op == "RNN") return recurrent_shape(in, output);
+    if (output > 0 && op != "Split" && op != "TopK" && op != "MaxPool" && op != "DivMod") return std::nullopt;
+    const std::string word = text(" ", op, " ");
+    for (const shape_rule& rule : shape_rules) {
+      if (rule.ops.find(word) != std::string_view::npos) return rule.apply(in);
+    }
+    return is_pointwise_ && is_pointwise_(in.subject) ? std::optional(broadcast_rule(in)) : std::nullopt;
+  }
+
+  /// A rule's result, with the noted number for each extent that it only knows to be fixed.
+  std::optional<extents> numbered(value_id id, std::optional<extents> axes) {
+    const std::optional<shape>& noted = model_.values[id].extents;
+    if (!axes || (noted && noted->size() != axes->size())) return noted_axes(id, false);
+    for (std::size_t axis = 0; axis < axes->size(); ++axis) {
+      if ((*axes)[axis] != as_noted()) continue;
+      (*axes)[axis] = noted && (*noted)[axis] != dynamic_extent ? extent{(*noted)[axis]} : symbols_.add();
+    }
+    return axes;
+  }
+
+  static void note_elements(fact& subject, std::optional<element_list> elements) {
+    if (!elements || elements->size() > node_facts::longest_list) return;
+    subject.follows_symbols = !std::ranges::all_of(*elements, is_number);
+    subject.elements = std::move(elements);
+  }
+
+  /// A branch's inputs are the last of its node's.
+  void note_joins_in(const graph& branch, const node& owner) {
+    if (branch.inputs.size() > owner.inputs.size()) return;
+    const analysis inner(branch, is_pointwise_);
+    for (std::size_t i = 0; i < branch.inputs.size(); ++i) {
+      const value_id outer = owner.inputs[owner.inputs.size() - branch.inputs.size() + i];
+      if (outer == no_value || !facts_[outer].axes) continue;
+      for (std::size_t axis = 0; axis < facts_[outer].axes->size(); ++axis) {
+        if (inner.is_joined(branch.inputs[i], axis)) symbols_.note_joined((*facts_[outer].axes)[axis]);
+      }
+    }
+  }
+
+  const graph& model_;
+  pointwise_test is_pointwise_;
+  std::vector<fact> facts_;
+  symbol_table symbols_;
+};
+
+inline bool has_symbolic_inputs(const graph& model) {
+  return std::ranges::any_of(
+      model.inputs, [&](value_id id) { return !model.values[id].extents || !is_static(*model.values[id].extents); });
+}
+
+/// Notes as dynamic each computed extent that cannot be proved to be the same for inputs of every size.
+inline void forget_unproved_extents(graph& model, const pointwise_test& is_pointwise = {}) {
+  if (!has_symbolic_inputs(model)) return;
+  const analysis proof(model, is_pointwise);
+  for (const node& current : model.nodes) {
+    for (const value_id id : current.outputs) {
+      if (id == no_value || !model.values[id].extents || model.values[id].constant) continue;
+      shape& noted = *model.values[id].extents;
+      for (std::size_t axis = 0; axis < noted.size(); ++axis) {
+        if (!proof.is_fixed(id, axis)) noted[axis] = dynamic_extent;
+      }
+    }
+  }
+}
+
+}  // namespace requant::detail::symbolic
+
 // ---- requant/passes/annotate.hpp ----
 // Working out the type and shape of every value, and folding whatever is the same for every input.
 
@@ -45646,8 +46511,8 @@ inline std::string difference_of(const graph& before, const graph& after) {
 
 namespace requant::detail {
 
-/// Shape rules know only concrete shapes, so a graph with symbolic axes is probed with example extents, twice: an
-/// extent that differs is noted as dynamic. Nothing that follows from a probed extent is folded; the planner does that.
+/// Shape rules know only concrete shapes, so a graph with symbolic axes is probed with example extents, and notes
+/// what those give. Nothing that follows from a probed extent is folded; the planner does that.
 class annotator {
  public:
   annotator(graph& model, const registry& operators)
@@ -45656,7 +46521,7 @@ class annotator {
   /// Tells whether every node took these shapes. One that did not is left for the planner to report.
   bool probe(std::span<const std::optional<shape>> input_shapes) {
     const work_meter meter;
-    earlier_ = std::exchange(facts_, std::vector<fact>(model_.values.size()));
+    facts_.assign(model_.values.size(), {});
     for (std::size_t i = 0; i < model_.inputs.size(); ++i) {
       const value& input = model_.values[model_.inputs[i]];
       if (!input_shapes[i]) continue;
@@ -45678,19 +46543,6 @@ class annotator {
 
   /// Why the first node that did not take the last probe's shapes refused them.
   const std::optional<std::string>& misfit() const noexcept { return misfit_; }
-
-  /// After a second probe that differs from the one before in every symbolic axis, notes the extents that both gave.
-  void note_common_extents() {
-    for (const node& current : model_.nodes) {
-      for (const value_id id : current.outputs) {
-        if (id == no_value || !facts_[id].known || !earlier_[id].known || facts_[id].rank_varies) continue;
-        const shape& first = earlier_[id].known->extents;
-        if (first.size() != facts_[id].known->rank()) continue;
-        std::ranges::transform(first, facts_[id].known->extents, model_.values[id].extents->begin(),
-                               [](std::int64_t a, std::int64_t b) { return a == b ? a : dynamic_extent; });
-      }
-    }
-  }
 
   /// Drops the nodes whose outputs have all become constants.
   void finish() {
@@ -45743,33 +46595,36 @@ class annotator {
     value& noted = model_.values[id];
     noted.type = result.type;
     if (folds) noted.constant = result.constant ? result.constant : share(tensor(result.type, result.extents));
-    if (!found.is_probed) {
-      noted.extents = result.extents;
-    } else if (!found.rank_varies && (!noted.extents || noted.extents->size() != result.rank())) {
-      noted.extents = shape(result.rank(), dynamic_extent);
-    }
+    if (!found.is_probed || !found.rank_varies) noted.extents = result.extents;
     facts_[id] = std::move(found);
   }
 
   graph& model_;
   planning_settings settings_;
   std::vector<fact> facts_;
-  std::vector<fact> earlier_;
   std::optional<std::string> misfit_;
 };
 
 using probe_shapes = std::vector<std::optional<shape>>;
 
-/// `shapes` with `choose(axis, extent)` in place of each extent that its input declares as symbolic.
-template <class Choose>
-probe_shapes vary_symbolic_axes(const graph& model, probe_shapes shapes, const Choose& choose) {
-  for (std::size_t i = 0; i < shapes.size(); ++i) {
-    const std::optional<shape>& declared = model.values[model.inputs[i]].extents;
-    for (std::size_t axis = 0; declared && axis < std::min(declared->size(), shapes[i]->size()); ++axis) {
-      if ((*declared)[axis] == dynamic_extent) (*shapes[i])[axis] = choose(axis, (*shapes[i])[axis]);
-    }
+/// The declared shapes, with 1 for a symbolic first axis and `guess` for any other.
+inline probe_shapes guessed_shapes(const graph& model, std::int64_t guess) {
+  probe_shapes shapes;
+  for (const value_id id : model.inputs) {
+    std::optional<shape>& extents = shapes.emplace_back(model.values[id].extents);
+    if (!extents || extents->empty()) continue;
+    if (extents->front() == dynamic_extent) extents->front() = 1;
+    std::ranges::replace(*extents, dynamic_extent, guess);
   }
   return shapes;
+}
+
+/// Keeps, of the noted extents, those that hold for inputs of every size.
+inline void keep_proved_extents(graph& model, const registry& operators) {
+  symbolic::forget_unproved_extents(model, [&](const node& subject) {
+    const operator_entry* entry = operators.find(subject.op);
+    return entry != nullptr && entry->pointwise != nullptr;
+  });
 }
 
 /// Notes types and shapes on the values, and folds constants and static shapes. `example`, if given, holds shapes that
@@ -45777,29 +46632,16 @@ probe_shapes vary_symbolic_axes(const graph& model, probe_shapes shapes, const C
 inline std::optional<std::string> annotate(graph& model, const registry& operators,
                                            std::span<const shape> example = {}) {
   annotator notes(model, operators);
-  probe_shapes declared;
-  for (const value_id id : model.inputs) {
-    declared.push_back(model.values[id].extents);
-  }
-  probe_shapes shapes(example.begin(), example.end());
   if (example.empty()) {
     for (const std::int64_t guess : {224, 512, 64}) {
-      shapes =
-          vary_symbolic_axes(model, declared, [&](std::size_t axis, std::int64_t) { return axis == 0 ? 1 : guess; });
-      if (notes.probe(shapes) || shapes == declared) break;
+      if (notes.probe(guessed_shapes(model, guess)) || !symbolic::has_symbolic_inputs(model)) break;
     }
   } else {
-    notes.probe(shapes);
-  }
-  std::optional<std::string> misfit = notes.misfit();
-  const probe_shapes doubled =
-      vary_symbolic_axes(model, shapes, [](std::size_t, std::int64_t extent) { return 2 * extent; });
-  if (doubled != shapes) {
-    notes.probe(doubled);
-    notes.note_common_extents();
+    notes.probe(probe_shapes(example.begin(), example.end()));
   }
   notes.finish();
-  return misfit;
+  keep_proved_extents(model, operators);
+  return notes.misfit();
 }
 
 }  // namespace requant::detail

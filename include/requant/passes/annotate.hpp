@@ -12,13 +12,14 @@
 #include <vector>
 
 #include <requant/graph/structure.hpp>
+#include <requant/ops/symbolic/analysis.hpp>
 #include <requant/runtime/node_planner.hpp>
 #include <requant/runtime/planner.hpp>
 
 namespace requant::detail {
 
-/// Shape rules know only concrete shapes, so a graph with symbolic axes is probed with example extents, twice: an
-/// extent that differs is noted as dynamic. Nothing that follows from a probed extent is folded; the planner does that.
+/// Shape rules know only concrete shapes, so a graph with symbolic axes is probed with example extents, and notes
+/// what those give. Nothing that follows from a probed extent is folded; the planner does that.
 class annotator {
  public:
   annotator(graph& model, const registry& operators)
@@ -27,7 +28,7 @@ class annotator {
   /// Tells whether every node took these shapes. One that did not is left for the planner to report.
   bool probe(std::span<const std::optional<shape>> input_shapes) {
     const work_meter meter;
-    earlier_ = std::exchange(facts_, std::vector<fact>(model_.values.size()));
+    facts_.assign(model_.values.size(), {});
     for (std::size_t i = 0; i < model_.inputs.size(); ++i) {
       const value& input = model_.values[model_.inputs[i]];
       if (!input_shapes[i]) continue;
@@ -49,19 +50,6 @@ class annotator {
 
   /// Why the first node that did not take the last probe's shapes refused them.
   const std::optional<std::string>& misfit() const noexcept { return misfit_; }
-
-  /// After a second probe that differs from the one before in every symbolic axis, notes the extents that both gave.
-  void note_common_extents() {
-    for (const node& current : model_.nodes) {
-      for (const value_id id : current.outputs) {
-        if (id == no_value || !facts_[id].known || !earlier_[id].known || facts_[id].rank_varies) continue;
-        const shape& first = earlier_[id].known->extents;
-        if (first.size() != facts_[id].known->rank()) continue;
-        std::ranges::transform(first, facts_[id].known->extents, model_.values[id].extents->begin(),
-                               [](std::int64_t a, std::int64_t b) { return a == b ? a : dynamic_extent; });
-      }
-    }
-  }
 
   /// Drops the nodes whose outputs have all become constants.
   void finish() {
@@ -114,33 +102,36 @@ class annotator {
     value& noted = model_.values[id];
     noted.type = result.type;
     if (folds) noted.constant = result.constant ? result.constant : share(tensor(result.type, result.extents));
-    if (!found.is_probed) {
-      noted.extents = result.extents;
-    } else if (!found.rank_varies && (!noted.extents || noted.extents->size() != result.rank())) {
-      noted.extents = shape(result.rank(), dynamic_extent);
-    }
+    if (!found.is_probed || !found.rank_varies) noted.extents = result.extents;
     facts_[id] = std::move(found);
   }
 
   graph& model_;
   planning_settings settings_;
   std::vector<fact> facts_;
-  std::vector<fact> earlier_;
   std::optional<std::string> misfit_;
 };
 
 using probe_shapes = std::vector<std::optional<shape>>;
 
-/// `shapes` with `choose(axis, extent)` in place of each extent that its input declares as symbolic.
-template <class Choose>
-probe_shapes vary_symbolic_axes(const graph& model, probe_shapes shapes, const Choose& choose) {
-  for (std::size_t i = 0; i < shapes.size(); ++i) {
-    const std::optional<shape>& declared = model.values[model.inputs[i]].extents;
-    for (std::size_t axis = 0; declared && axis < std::min(declared->size(), shapes[i]->size()); ++axis) {
-      if ((*declared)[axis] == dynamic_extent) (*shapes[i])[axis] = choose(axis, (*shapes[i])[axis]);
-    }
+/// The declared shapes, with 1 for a symbolic first axis and `guess` for any other.
+inline probe_shapes guessed_shapes(const graph& model, std::int64_t guess) {
+  probe_shapes shapes;
+  for (const value_id id : model.inputs) {
+    std::optional<shape>& extents = shapes.emplace_back(model.values[id].extents);
+    if (!extents || extents->empty()) continue;
+    if (extents->front() == dynamic_extent) extents->front() = 1;
+    std::ranges::replace(*extents, dynamic_extent, guess);
   }
   return shapes;
+}
+
+/// Keeps, of the noted extents, those that hold for inputs of every size.
+inline void keep_proved_extents(graph& model, const registry& operators) {
+  symbolic::forget_unproved_extents(model, [&](const node& subject) {
+    const operator_entry* entry = operators.find(subject.op);
+    return entry != nullptr && entry->pointwise != nullptr;
+  });
 }
 
 /// Notes types and shapes on the values, and folds constants and static shapes. `example`, if given, holds shapes that
@@ -148,29 +139,16 @@ probe_shapes vary_symbolic_axes(const graph& model, probe_shapes shapes, const C
 inline std::optional<std::string> annotate(graph& model, const registry& operators,
                                            std::span<const shape> example = {}) {
   annotator notes(model, operators);
-  probe_shapes declared;
-  for (const value_id id : model.inputs) {
-    declared.push_back(model.values[id].extents);
-  }
-  probe_shapes shapes(example.begin(), example.end());
   if (example.empty()) {
     for (const std::int64_t guess : {224, 512, 64}) {
-      shapes =
-          vary_symbolic_axes(model, declared, [&](std::size_t axis, std::int64_t) { return axis == 0 ? 1 : guess; });
-      if (notes.probe(shapes) || shapes == declared) break;
+      if (notes.probe(guessed_shapes(model, guess)) || !symbolic::has_symbolic_inputs(model)) break;
     }
   } else {
-    notes.probe(shapes);
-  }
-  std::optional<std::string> misfit = notes.misfit();
-  const probe_shapes doubled =
-      vary_symbolic_axes(model, shapes, [](std::size_t, std::int64_t extent) { return 2 * extent; });
-  if (doubled != shapes) {
-    notes.probe(doubled);
-    notes.note_common_extents();
+    notes.probe(probe_shapes(example.begin(), example.end()));
   }
   notes.finish();
-  return misfit;
+  keep_proved_extents(model, operators);
+  return notes.misfit();
 }
 
 }  // namespace requant::detail
