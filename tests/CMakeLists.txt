@@ -1,4 +1,5 @@
-requant_dependency(doctest doctest::doctest https://github.com/doctest/doctest/archive/refs/tags/v2.4.11.tar.gz .)
+requant_dependency(doctest doctest::doctest .
+  d/doctest/doctest_2.4.11.orig.tar.gz 632ed2c05a7f53fa961381497bf8069093f0d6628c5f26286161fbd32a560186)
 
 add_library(test-main STATIC support/main.cpp)
 target_link_libraries(test-main PUBLIC doctest::doctest requant-program)
@@ -41,7 +42,7 @@ foreach(source IN LISTS test_sources)
 endforeach()
 
 if(TARGET requant-cli)
-  foreach(group IN ITEMS usage bad_input state pictures fashion compass lower finetune calibration)
+  foreach(group IN ITEMS usage bad_input state pictures labels sounds inputs fashion compass lower finetune calibration)
     add_test(NAME command-${group} COMMAND ${CMAKE_COMMAND} -DREQUANT=$<TARGET_FILE:requant-cli> -DGROUP=${group}
       -DSCRATCH=${CMAKE_CURRENT_BINARY_DIR}/command/${group} -P ${CMAKE_CURRENT_SOURCE_DIR}/cli/command_test.cmake)
   endforeach()

@@ -50,7 +50,7 @@ std::vector<double> repeat(double seconds, const Action& action) {
 }
 
 std::vector<tensor> first_sample(const arguments& given, const requant::graph& model) {
-  if (!given.data.paths.empty()) return open_data(given.data, model, "")->sample(0);
+  if (!given.data.paths.empty()) return sample_set(given.data, model).sample(0);
   return requant::detail::within(given.model.path.string() + ", without --input",
                                  [&] { return requant::load_inputs(model); });
 }

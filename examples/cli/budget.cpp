@@ -1,11 +1,11 @@
 #include "budget.hpp"
+#include "labels.hpp"
 
 #include <array>
 #include <cmath>
 #include <memory>
 #include <string>
 
-#include <requant/io/numpy.hpp>
 #include <requant/pipeline/evaluate.hpp>
 
 #include "machine.hpp"
@@ -13,18 +13,18 @@
 namespace cli {
 namespace {
 
-std::unique_ptr<requant::metric> metric_of(const arguments& given) {
-  const std::string fallback = given.budget.labels.empty() ? "agreement" : "top1";
+std::unique_ptr<requant::metric> metric_of(const arguments& given, bool has_labels) {
+  const std::string fallback = has_labels ? "top1" : "agreement";
   return as_usage("--metric",
                   [&] { return requant::make_metric(given.budget.metric.empty() ? fallback : given.budget.metric); });
 }
 
 }  // namespace
 
-void check_budget(const arguments& given) {
+void check_budget(const arguments& given, bool trains) {
   const auto& budget = given.budget;
   const bool limits_accuracy = budget.max_drop || budget.min_sqnr;
-  if (!budget.max_drop && !(budget.metric.empty() && budget.labels.empty())) {
+  if (!budget.max_drop && !(budget.metric.empty() && (given.data.labels.empty() || trains))) {
     throw usage_error("--metric and --labels serve --max-drop, which is not given");
   }
   if (!limits_accuracy && !budget.data.empty()) throw usage_error("--data serves --max-drop or --min-sqnr");
@@ -34,26 +34,31 @@ void check_budget(const arguments& given) {
   if (!std::isfinite(budget.min_sqnr.value_or(0))) throw usage_error("--min-sqnr: expected a number of decibels");
   if (!budget.max_drop) return;
   if (!std::isfinite(*budget.max_drop) || *budget.max_drop < 0) throw usage_error("--max-drop: expected 0 or more");
-  if (metric_of(given)->needs_labels() && budget.labels.empty()) {
-    throw usage_error("--metric " + budget.metric + " needs --labels");
-  }
+  metric_of(given, false);
 }
 
-requant::quantize_budget budget_of(const arguments& given, const requant::graph& model, requant::data_source* samples,
+requant::quantize_budget budget_of(const arguments& given, const requant::graph& model, calibration_samples* judged_on,
                                    const requant::plan_options& running) {
+  requant::data_source* samples = judged_on != nullptr ? &judged_on->source() : nullptr;
   requant::quantize_budget budget{.max_drop = given.budget.max_drop,
                                   .min_sqnr_db = given.budget.min_sqnr,
                                   .samples = samples,
                                   .max_bytes = given.budget.max_bytes};
-  if (!budget.max_drop) return budget;
-  const bool has_labels = !given.budget.labels.empty();
-  const requant::tensor labels = has_labels ? requant::load_array(given.budget.labels, "labels") : requant::tensor{};
-  budget.score = [&given, &model, samples, running, has_labels, labels](const requant::graph& candidate) {
+  if (!budget.max_drop || judged_on == nullptr) return budget;
+  const bool wants_labels = !given.data.labels.empty() || metric_of(given, true)->needs_labels();
+  const sample_labels labels = wants_labels ? open_labels(given.data, judged_on->stored(), model) : sample_labels{};
+  if (!labels.are_given() && metric_of(given, false)->needs_labels()) {
+    throw usage_error("--metric " + given.budget.metric + " needs --labels, or class folders");
+  }
+  budget.score = [&given, &model, samples, running, labels](const requant::graph& candidate) {
     requant::session judged(candidate, running);
     requant::session in_float(model, running);
-    const std::array metrics{metric_of(given)};
+    const std::array metrics{metric_of(given, labels.are_given())};
     requant::evaluate(judged, *samples, metrics,
-                      {has_labels ? &labels : nullptr, has_labels ? nullptr : &in_float, carried(given.data)});
+                      {.labels = labels.array(),
+                       .reference = labels.are_given() ? nullptr : &in_float,
+                       .carried = carried(given.data),
+                       .label_source = labels.from_files.get()});
     return metrics[0]->lower_is_better() ? -metrics[0]->result() : metrics[0]->result();
   };
   return budget;

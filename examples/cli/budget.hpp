@@ -3,15 +3,17 @@
 
 #include <requant/pipeline/quantize_options.hpp>
 
+#include "calibration_samples.hpp"
 #include "commands.hpp"
 
 namespace cli {
 
-/// Refuses options of the budget that do not go together.
-void check_budget(const arguments& given);
+/// Refuses options of the budget that do not go together. Where the subcommand `trains`, --labels serves that.
+void check_budget(const arguments& given, bool trains);
 
-/// The budget for `model`, judged on `samples`, which may be null if only bytes are limited. It refers to all three.
-requant::quantize_budget budget_of(const arguments& given, const requant::graph& model, requant::data_source* samples,
+/// The budget for `model`, on the samples `judged_on`, which may be null if only bytes are limited. It refers to all
+/// three.
+requant::quantize_budget budget_of(const arguments& given, const requant::graph& model, calibration_samples* judged_on,
                                    const requant::plan_options& running);
 
 }  // namespace cli

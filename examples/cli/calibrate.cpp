@@ -33,6 +33,7 @@ requant::calibrate_options shard_called(std::string_view typed) {
 requant::calibration_statistics gather(const arguments& given, requant::calibrate_options options) {
   const requant::graph model = load(given.model);
   calibration_samples samples(given, given.data, model, options.running);
+  detail::check_writable(given.output);
   progress_bar bar;
   options.progress = [&](std::string_view stage, std::size_t done, std::size_t total) { bar.show(stage, done, total); };
   return detail::within(given.model.path.string(),
@@ -43,7 +44,8 @@ requant::calibration_statistics gather(const arguments& given, requant::calibrat
 
 void calibrate(const arguments& given) {
   requant::calibrate_options options = as_usage("--shard", [&] { return shard_called(given.calibration.shard); });
-  const detail::output_file never_committed(given.output);  // refuses a bad path before any work is wasted
+  options.kept_samples = given.calibration.kept_samples;
+  options.keeps_extremes = given.calibration.keeps_extremes;
 
   const machine cpu(given.machine);
   options.running = cpu.options();
@@ -51,7 +53,8 @@ void calibrate(const arguments& given) {
   requant::save_statistics(gathered, given.output);
   std::cout << "wrote    " << given.output.string() << '\n'
             << "size     " << detail::describe_bytes(std::filesystem::file_size(given.output)) << '\n'
-            << "samples  " << gathered.samples() << " of " << gathered.origin.data_size << '\n';
+            << "samples  " << gathered.samples() << " of " << gathered.origin.data_size << '\n'
+            << "kept     " << gathered.record.checks.size() << " of them\n";
 }
 
 }  // namespace cli

@@ -16,6 +16,7 @@
 #include "machine.hpp"
 #include "progress.hpp"
 #include "refinements.hpp"
+#include "warning.hpp"
 
 namespace cli {
 namespace {
@@ -70,9 +71,7 @@ void follow_cfg(const arguments& given) {
   for (const requant::compass_score& score : result.scores) {
     std::cout << detail::cfg::describe(score) << '\n';
   }
-  for (const std::string& warning : result.warnings) {
-    std::cerr << "requant: warning: " << warning << '\n';
-  }
+  std::ranges::for_each(result.warnings, warn);
 }
 
 void list_fields() { std::cout << detail::cfg::field_list(); }

@@ -56,6 +56,8 @@ struct data_arguments {
   std::vector<std::filesystem::path> paths;
   std::vector<assignment> carried;  ///< an output and an input
   image_arguments images;
+  std::string order;             ///< "name", "number", or empty if the user has not chosen
+  std::filesystem::path labels;  ///< of these samples, or of the budget's
 };
 
 /// Only one subcommand runs, so they share what they have in common.
@@ -70,11 +72,11 @@ struct arguments {
   struct {
     std::string scheme;
     std::string arithmetic = "exact";
+    std::string target;
     std::string bound;
   } quantize;
 
   struct {
-    std::filesystem::path labels;
     std::filesystem::path reference;
     std::vector<std::string> metrics;
   } eval;
@@ -95,6 +97,8 @@ struct arguments {
     std::vector<std::string> layers;
     std::vector<std::filesystem::path> statistics;
     std::string shard = "1/1";
+    std::size_t kept_samples = 0;
+    bool keeps_extremes = false;
     bool power_of_two = false;
   } calibration;
 
@@ -103,7 +107,6 @@ struct arguments {
     std::optional<double> min_sqnr;
     std::optional<std::size_t> max_bytes;
     std::string metric;
-    std::filesystem::path labels;
     std::vector<std::filesystem::path> data;
   } budget;
 
@@ -121,7 +124,6 @@ struct arguments {
   } run;
 
   struct {
-    std::filesystem::path labels;
     std::optional<std::size_t> epochs;
     std::optional<std::size_t> batch_size;
     std::optional<double> learning_rate;
@@ -151,6 +153,9 @@ void isas(const arguments& given);
 void follow_cfg(const arguments& given);
 void list_fields();
 void list_plugins();
+
+/// Has SIGINT, SIGTERM and SIGHUP remove unfinished files first. Call it before any other thread starts.
+void stop_cleanly_on_signals();
 
 /// The instruction sets that this build can use, fastest first.
 std::vector<std::string> isa_names();

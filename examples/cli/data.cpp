@@ -1,54 +1,108 @@
 #include "data.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 #include <vector>
 
 #include <requant/io/data_files.hpp>
 
-#include "image_folder.hpp"
-#include "progress.hpp"
+#include "file_reader.hpp"
+#include "machine.hpp"
 
 namespace cli {
 namespace {
 
-class watched_data final : public requant::data_source {
- public:
-  watched_data(std::unique_ptr<data_source> samples, std::string activity)
-      : samples_(std::move(samples)), activity_(std::move(activity)) {}
+namespace detail = requant::detail;
 
-  std::string name() const override { return samples_->name(); }
-  std::size_t size() const override { return samples_->size(); }
+/// A sample for each picture or sound. It feeds the one input that is not carried.
+class decoded_files final : public requant::data_source {
+ public:
+  decoded_files(const detail::sample_listing& listed, const image_arguments& images,
+                std::vector<detail::fed_input> inputs)
+      : listed_(listed), inputs_(std::move(inputs)) {
+    const auto count = std::ranges::count(inputs_, false, &detail::fed_input::is_optional);
+    detail::require(count == 1, "pictures and sounds feed a model with one input, besides those that --set and --carry",
+                    " name, and this one has ", count);
+    const requant::value& input = std::ranges::find(inputs_, false, &detail::fed_input::is_optional)->declared;
+    read_ = listed.kind == detail::sample_kind::picture ? picture_reader(images, input) : sound_reader(input);
+  }
+
+  std::string name() const override { return listed_.name; }
+  std::size_t size() const override { return listed_.files.size(); }
 
   std::vector<requant::tensor> sample(std::size_t index) override {
-    bar_.show(activity_, index, size());
-    return samples_->sample(index);
+    std::vector<requant::tensor> tensors;
+    tensors.reserve(inputs_.size());
+    for (const detail::fed_input& input : inputs_) {
+      tensors.push_back(input.is_optional ? input.zeros() : read_for(input.declared, listed_.files.at(index).path));
+    }
+    return tensors;
   }
 
  private:
-  std::unique_ptr<data_source> samples_;
-  std::string activity_;
-  progress_bar bar_;
+  requant::tensor read_for(const requant::value& input, const std::filesystem::path& file) const {
+    requant::tensor numbers = read_(file);
+    return detail::within(file.string(), [&] {
+      detail::require(detail::accepts_shape(input, numbers.extents()), "the shape ", numbers.extents(),
+                      " does not fit input '", input.name, "' of shape ",
+                      detail::describe_extents(input.extents.value_or(requant::shape{})));
+      return detail::converted_exactly(std::move(numbers), input.type);
+    });
+  }
+
+  const detail::sample_listing& listed_;
+  std::vector<detail::fed_input> inputs_;
+  file_reader read_;
 };
 
-std::unique_ptr<requant::data_source> open_samples(const data_arguments& given, const requant::graph& model) {
-  if (std::ranges::any_of(given.paths, holds_pictures)) return open_pictures(given.paths, given.images, model);
-  if (given.images != image_arguments{}) {
-    throw usage_error("--resize, --crop, --mean, --deviation and --channel-order apply to JPEG and PNG files, and " +
-                      given.paths.front().string() + " has none");
+std::vector<std::string> carried_inputs(const data_arguments& given, const requant::graph& model) {
+  std::vector<std::string> names;
+  for (const requant::carry& link : detail::matched_carries(model, carried(given))) {
+    names.push_back(link.input);
   }
-  std::vector<std::string> carried_inputs(given.carried.size());
-  std::ranges::transform(given.carried, carried_inputs.begin(), &assignment::second);
-  return std::make_unique<requant::data_files>(model, given.paths, carried_inputs);
+  return names;
+}
+
+std::string describe_conflict(const detail::order_conflict& conflict) {
+  return detail::text("the order of the files is ambiguous: ", conflict.first_by_name.string(), " comes before ",
+                      conflict.first_by_number.filename().string(),
+                      " by name, and after it by number; choose with --order name or --order number");
 }
 
 }  // namespace
 
-std::unique_ptr<requant::data_source> open_data(const data_arguments& given, const requant::graph& model,
-                                                const std::string& activity) {
-  auto samples = open_samples(given, model);
-  if (activity.empty()) return samples;
-  return std::make_unique<watched_data>(std::move(samples), activity);
+sample_set::sample_set(const data_arguments& given, const requant::graph& model, std::string activity)
+    : listing_(given.paths, given.order == "number" ? requant::file_order::number : requant::file_order::name,
+               given.labels),
+      activity_(std::move(activity)) {
+  if (given.images != image_arguments{} && listing_.kind != detail::sample_kind::picture) {
+    throw usage_error("--resize, --crop, --mean, --deviation and --channel-order apply to pictures, and " +
+                      given.paths.front().string() + " has none");
+  }
+  if (const auto& conflict = listing_.file_conflict; conflict && given.order.empty())
+    doubt_ = describe_conflict(*conflict);
+  detail::require(given.carried.empty() || doubt_.empty(), doubt_);
+
+  const std::vector<std::string> optional_inputs = carried_inputs(given, model);
+  if (listing_.kind == detail::sample_kind::arrays) {
+    auto arrays = std::make_unique<requant::data_files>(model, listing_, optional_inputs);
+    for (std::size_t index = 0; index < arrays->size(); ++index) {
+      files_.push_back(arrays->file_of(index));
+    }
+    samples_ = std::move(arrays);
+    return;
+  }
+  samples_ = detail::within(listing_.name, [&] {
+    return std::make_unique<decoded_files>(listing_, given.images, detail::fed_inputs(model, optional_inputs));
+  });
+  files_.resize(listing_.files.size());
+  std::iota(files_.begin(), files_.end(), std::size_t{0});
+}
+
+std::vector<requant::tensor> sample_set::sample(std::size_t index) {
+  if (!activity_.empty()) bar_.show(activity_, index, size());
+  return samples_->sample(index);
 }
 
 }  // namespace cli

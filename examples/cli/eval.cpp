@@ -1,4 +1,5 @@
 // requant eval
+#include <algorithm>
 #include <cstddef>
 #include <iomanip>
 #include <iostream>
@@ -7,11 +8,12 @@
 #include <string>
 #include <vector>
 
-#include <requant/io/numpy.hpp>
 #include <requant/pipeline/evaluate.hpp>
 
+#include "clipping.hpp"
 #include "commands.hpp"
 #include "data.hpp"
+#include "labels.hpp"
 #include "machine.hpp"
 #include "models.hpp"
 
@@ -27,12 +29,19 @@ std::vector<std::string> metric_names(const arguments& given) {
   return as_usage("--metric", [&] { return requant::detail::spelling::split(list); });
 }
 
+[[noreturn]] void refuse_without_labels(const std::string& metric) {
+  throw usage_error("--metric " + metric + " needs --labels, or class folders");
+}
+
 std::vector<std::unique_ptr<requant::metric>> make_metrics(const arguments& given) {
   std::vector<std::unique_ptr<requant::metric>> metrics;
   for (const std::string& name : metric_names(given)) {
     metrics.push_back(as_usage("--metric", [&] { return requant::make_metric(name); }));
-    if (!given.eval.labels.empty()) continue;
-    if (metrics.back()->needs_labels()) throw usage_error("--metric " + name + " needs --labels");
+    if (!given.data.labels.empty()) continue;
+    if (metrics.back()->needs_labels()) {
+      if (std::ranges::none_of(given.data.paths, requant::detail::is_folder)) refuse_without_labels(name);
+      continue;
+    }
     if (given.eval.reference.empty()) throw usage_error("--metric " + name + " needs --reference or --labels");
   }
   if (metrics.empty()) throw usage_error("--metric: expected the name of a metric");
@@ -60,13 +69,20 @@ void eval(const arguments& given) {
   }
   requant::session model(load(given.model, {.skips_absent_constants = reference.has_value()}), cpu.options());
 
-  requant::tensor labels;
-  if (!given.eval.labels.empty()) {
-    labels = requant::load_array(given.eval.labels, "labels");
-    options.labels = &labels;
-  }
-  requant::evaluate(model, *open_data(given.data, model.model(), "scoring"), metrics, options);
   const std::vector<std::string> names = metric_names(given);
+  sample_set samples(given.data, model.model(), "scoring");
+  sample_labels labels;
+  const auto labelled = std::ranges::find_if(metrics, &requant::metric::needs_labels);
+  if (!given.data.labels.empty() || labelled != metrics.end()) {
+    labels = open_labels(given.data, samples, model.model());
+    if (!labels.are_given()) refuse_without_labels(names[static_cast<std::size_t>(labelled - metrics.begin())]);
+  }
+  requant::clipping_meter clipping(model.model());
+  options.labels = labels.array();
+  options.label_source = labels.from_files.get();
+  options.clipping = &clipping;
+  requant::evaluate(model, samples, metrics, options);
+  warn_of_clipping(clipping);
   for (std::size_t i = 0; i < metrics.size(); ++i) {
     print(names[i], *metrics[i]);
   }

@@ -1,8 +1,9 @@
 #include "image_file.hpp"
 
 #include <stb_image.h>
-#include <stb_image_resize.h>
+#include <stb_image_resize2.h>
 
+#include <cstdlib>
 #include <memory>
 #include <string_view>
 #include <utility>
@@ -81,8 +82,19 @@ image upright(image stored, std::size_t orientation) {
   return turned;
 }
 
+/// stb takes the missing end of a BMP file for black.
+bool holds_all_rows(std::string_view bitmap, image_size size) {
+  constexpr std::size_t oldest_header_size = 12;
+  const bool is_oldest = integer_at(bitmap, 14, 4, false) == oldest_header_size;
+  const std::size_t pixel_bits = integer_at(bitmap, is_oldest ? 24 : 28, 2, false);
+  const std::size_t row_bytes = (static_cast<std::size_t>(size.width) * pixel_bits + 31) / 32 * 4;
+  return bitmap.size() >= integer_at(bitmap, 10, 4, false) + row_bytes * static_cast<std::size_t>(size.height);
+}
+
 image decode(std::string_view file, int channels) {
-  require(file.starts_with("\xFF\xD8") || file.starts_with("\x89PNG"), "is neither a JPEG nor a PNG picture");
+  const bool is_bitmap = file.starts_with("BM");
+  require(file.starts_with("\xFF\xD8") || file.starts_with("\x89PNG") || is_bitmap,
+          "is not a JPEG, PNG or BMP picture");
   require(std::in_range<int>(file.size()), "is past the limit of 2 GB");
   const auto* bytes = reinterpret_cast<const stbi_uc*>(file.data());
   const auto length = static_cast<int>(file.size());
@@ -92,7 +104,9 @@ image decode(std::string_view file, int channels) {
   int stored_channels = 0;
   const bool has_header = stbi_info_from_memory(bytes, length, &size.width, &size.height, &stored_channels) != 0;
   require(has_header, "the picture's header is damaged, or of a kind that cannot be read");
+  size.height = std::abs(size.height);  // a bitmap that is stored from the top down says so by its sign
   const std::size_t count = checked_bytes(size, channels);
+  require(!is_bitmap || holds_all_rows(file, size), "the picture is cut short");
   const std::unique_ptr<stbi_uc, void (*)(void*)> pixels(
       stbi_load_from_memory(bytes, length, &size.width, &size.height, &stored_channels, channels), stbi_image_free);
   if (!pixels) fail("the picture is damaged or cut short (", stbi_failure_reason(), ")");
@@ -110,11 +124,10 @@ image read_image(const std::filesystem::path& path, int channels) {
 image resized(image source, image_size size) {
   if (size == source.size) return source;
   image result{size, source.channels, std::vector<std::uint8_t>(checked_bytes(size, source.channels))};
-  const int succeeded =
-      stbir_resize_uint8_generic(source.pixels.data(), source.size.width, source.size.height, 0, result.pixels.data(),
-                                 size.width, size.height, 0, source.channels, STBIR_ALPHA_CHANNEL_NONE, 0,
-                                 STBIR_EDGE_CLAMP, STBIR_FILTER_TRIANGLE, STBIR_COLORSPACE_LINEAR, nullptr);
-  require(succeeded != 0, "there is not enough memory to resize the picture");
+  const void* written = stbir_resize(
+      source.pixels.data(), source.size.width, source.size.height, 0, result.pixels.data(), size.width, size.height, 0,
+      source.channels == 1 ? STBIR_1CHANNEL : STBIR_RGB, STBIR_TYPE_UINT8, STBIR_EDGE_CLAMP, STBIR_FILTER_TRIANGLE);
+  require(written != nullptr, "there is not enough memory to resize the picture");
   return result;
 }
 

@@ -25,7 +25,8 @@ struct image {
   }
 };
 
-/// A JPEG or PNG file as 8-bit grey (1 channel) or RGB (3), turned upright as its Exif data asks. Alpha is dropped.
+/// A JPEG, PNG or BMP file as 8-bit grey (1 channel) or RGB (3), turned upright as its Exif data asks. Alpha is
+/// dropped.
 image read_image(const std::filesystem::path& path, int channels);
 
 /// Bilinear, and antialiased when shrinking, as Pillow's and torchvision's are.

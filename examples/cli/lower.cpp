@@ -1,4 +1,4 @@
-// requant lower
+// requant lower, and quantize --target
 #include <iomanip>
 #include <iostream>
 #include <memory>
@@ -6,13 +6,13 @@
 #include <string>
 #include <vector>
 
-#include <requant/pipeline/lower.hpp>
-#include <requant/pipeline/zhouyi.hpp>
+#include <requant/pipeline/targets.hpp>
 
 #include "commands.hpp"
 #include "data.hpp"
 #include "machine.hpp"
 #include "models.hpp"
+#include "target.hpp"
 
 namespace cli {
 namespace {
@@ -21,9 +21,8 @@ namespace detail = requant::detail;
 
 requant::lowering_target target_called(const std::string& name) {
   std::vector<std::string> names;
-  for (const requant::lowering_target& target :
-       {requant::ethos_u_target(), requant::circle_target(), requant::cadence_target(), requant::zhouyi_target()}) {
-    if (target.name == name) return target;
+  for (const requant::lowering_target& target : detail::device_targets(requant::builtin_operators())) {
+    if (detail::spelling::same(target.name, name)) return target;
     names.push_back(target.name);
   }
   throw usage_error(detail::text("--target: '", name, "' is not one of ", names));
@@ -54,21 +53,23 @@ void print_passes(const std::vector<requant::applied_pass>& passes) {
   }
 }
 
-void refuse(const std::string& target, const std::vector<requant::refused_node>& nodes) {
-  std::string lines;
-  for (const requant::refused_node& refused : nodes) {
-    lines += detail::text("\n  node '", refused.name, "' (", refused.op, "): ", refused.reason);
-  }
-  detail::fail(target, " does not accept ", nodes.size(), nodes.size() == 1 ? " node:" : " nodes:", lines);
+}  // namespace
+
+requant::quantize_options aimed_at_target(const arguments& given, requant::quantize_options options) {
+  if (given.quantize.target.empty()) return options;
+  return as_usage("--target",
+                  [&] { return requant::for_target(given.quantize.target, options, !given.data.paths.empty()); });
 }
 
-}  // namespace
+requant::onnx_consumer consumer_of(const requant::quantize_options& options) {
+  return detail::consumer_called(options.target.name).value_or(requant::onnx_consumer::onnxruntime);
+}
 
 void lower(const arguments& given) {
   const requant::lowering_target target = target_called(given.lower.target);
   check_output(given.output);
   const requant::graph model = load(given.model);
-  const auto samples = given.data.paths.empty() ? nullptr : open_data(given.data, model, "");
+  const auto samples = given.data.paths.empty() ? nullptr : std::make_unique<sample_set>(given.data, model);
   const machine hardware(given.machine);
   const requant::pass_options options{.opt_level = given.lower.opt_level,
                                       .changes = given.lower.prints_changes ? &std::cout : nullptr,
@@ -78,7 +79,7 @@ void lower(const arguments& given) {
   const requant::lower_result result = detail::within(given.model.path.string(), [&] {
     requant::lower_result lowered = requant::lower(model, target, options);
     print_passes(lowered.passes);
-    if (!lowered.refused.empty()) refuse(target.name, lowered.refused);
+    detail::require_accepted(target, lowered.refused);
     return lowered;
   });
   save(result.model, given.output);

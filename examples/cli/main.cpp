@@ -11,6 +11,7 @@
 
 #include <requant/core/config.hpp>
 #include <requant/core/limits.hpp>
+#include <requant/io/protected_inputs.hpp>
 
 #include "commands.hpp"
 
@@ -31,9 +32,14 @@ Run 'requant SUBCOMMAND --help' for its options.
 The exit status is 0 on success, 1 for bad input and 2 for bad usage.)";
 
 constexpr const char* about_data =
-    R"(DATA is a .npy file (one input), a .npz file (an array for each input, by name), a folder of
-them, or a folder of JPEG and PNG pictures. An array's leading axis counts samples. Repeat
-the option to join several files; they may differ along the model's symbolic axes.)";
+    R"(DATA is a .npy file (one input), a .npz file (an array for each input, by name), a picture
+(JPEG, PNG, BMP), a sound (WAV, FLAC), a folder of those, or a folder with a folder for each
+class. An array's leading axis counts samples. Repeat the option to join several files; they
+may differ along the model's symbolic axes.)";
+
+constexpr const char* about_labels =
+    "Each sample's label: a .npy file, of classes or one-hot; a text file with one a line; a CSV\n"
+    "or TSV file of names and labels; or a folder with an array for each (default: the class folders)";
 
 std::string refuse_negative(const std::string& word) {
   return word.starts_with('-') ? "expected 0 or more but found '" + word + "'" : "";
@@ -111,7 +117,11 @@ CLI::Option* add_data(CLI::App& command, const std::string& name, data_arguments
   command.footer(about_data);
   add_images(command, data.images);
   add_assignments(command, "--carry", "OUT=IN", data.carried,
-                  "Feed an output back as the next sample's input, which the data may then lack");
+                  "Feed an output back as the next sample's input, which the data may then lack;\n"
+                  "present.*=past.* pairs all that match");
+  command.add_option("--order", data.order, "Whether img10 comes before img2 (name) or after it (number)")
+      ->transform(CLI::IsMember({"name", "number"}, CLI::ignore_case))
+      ->option_text("name|number");
   return command.add_option(name, data.paths, help)->type_name("DATA")->allow_extra_args(false);
 }
 
@@ -162,7 +172,8 @@ void add_budget(CLI::App& command, arguments& given) {
            command.add_option("--data", budget.data, "The samples to judge on (default: those of --calib)")
                ->type_name("DATA")
                ->allow_extra_args(false),
-           command.add_option("--labels", budget.labels, "The labels of those samples")->type_name("FILE"),
+           command.add_option("--labels", given.data.labels, "The labels of those samples, as for eval")
+               ->type_name("FILE"),
            command.add_option("--metric", budget.metric, "As for eval (default: top1 with labels, else agreement)")
                ->type_name("NAME"),
        }) {
@@ -176,6 +187,13 @@ void calibrate_options(CLI::App& command, arguments& given) {
   add_output(command, given, "The statistics, for 'requant quantize --stats'");
   command.add_option("--shard", given.calibration.shard, "Take only part I of N; I runs from 1 to N, or 0 to N-1")
       ->type_name("I/N");
+  command
+      .add_option("--keep-samples", given.calibration.kept_samples,
+                  "Store this many samples too, for quantize to check its result on; 16 are enough (default 0)")
+      ->check(refuse_negative)
+      ->option_text("N");
+  command.add_flag("--keep-extremes", given.calibration.keeps_extremes,
+                   "Store each tensor's extremes in each sample, which --calibration mean needs");
 }
 
 void add_reports(CLI::App& command, arguments& given) {
@@ -198,6 +216,11 @@ void add_quantizing(CLI::App& command, arguments& given) {
   command
       .add_option("--arithmetic", given.quantize.arithmetic,
                   "Whose rounding to reproduce: exact (the default), tflite, ...")
+      ->type_name("NAME");
+  command
+      .add_option("--target", given.quantize.target,
+                  "Quantize, lower and write for onnxruntime (the default for .onnx), openvino, tensorrt,\n"
+                  "ethos-u, circle, cadence or zhouyi")
       ->type_name("NAME");
   command.add_option("--bound-weights", given.quantize.bound, "Give up a few decibels for faster kernels on AVX2")
       ->transform(CLI::IsMember({"pairs", "quads"}, CLI::ignore_case));
@@ -225,8 +248,8 @@ void finetune_options(CLI::App& command, arguments& given) {
   add_model(command, given.model);
   add_data(command, "--data", given.data, "The samples to train on; an eighth is held aside")->required();
   command
-      .add_option("--labels", given.finetune.labels,
-                  "A .npy file with the index of each sample's class (default: imitate the float model)")
+      .add_option("--labels", given.data.labels,
+                  "Each sample's class, as for eval (default: the class folders, or else imitate the float model)")
       ->type_name("FILE");
   const CLI::Range count(1, 1000000);
   command.add_option("--epochs", given.finetune.epochs, "Passes over the samples (default 10)")
@@ -251,7 +274,8 @@ void run_options(CLI::App& command, arguments& given) {
       ->type_name("[[1,3],[1]]");
   command
       .add_option("-o,--output", given.output,
-                  ".npz for every output by name, .npy for the first; each is [samples, ...]")
+                  ".npz for every output by name, .npy for the first; each is [samples, ...].\n"
+                  "Or FOLDER/, for a .npz file for each sample")
       ->type_name("FILE");
   command.add_option("--dump-outputs", given.run.dump_outputs, "Save the first sample's outputs as raw .bin files")
       ->type_name("FOLDER");
@@ -262,8 +286,7 @@ void run_options(CLI::App& command, arguments& given) {
 void eval_options(CLI::App& command, arguments& given) {
   add_model(command, given.model);
   add_data(command, "--data", given.data, "The samples to score")->required();
-  command.add_option("--labels", given.eval.labels, "A .npy file with each sample's label, such as its class")
-      ->type_name("FILE");
+  command.add_option("--labels", given.data.labels, about_labels)->type_name("FILE");
   command.add_option("--reference", given.eval.reference, "A model to compare with, usually the float one")
       ->type_name("MODEL");
   add_list(command, "--metric", "NAME[,NAME] REQUIRED", given.eval.metrics, ',',
@@ -392,7 +415,9 @@ int main(int count, char** words) {
   // A closed pipe and a file past its quota become failed writes, which are reported.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
+  cli::stop_cleanly_on_signals();
   try {
+    const requant::protected_inputs inputs;
     return cli::parse_and_perform(count, words);
   } catch (const cli::usage_error& mistake) {
     return cli::report(mistake.what(), cli::bad_usage);

@@ -7,6 +7,7 @@
 #include <optional>
 #include <sstream>
 #include <string_view>
+#include <system_error>
 #include <vector>
 
 #include <requant/io/numpy.hpp>
@@ -69,10 +70,17 @@ std::map<std::string, requant::real_range, std::less<>> ranges_given_in(const st
 
 void check_output(const std::filesystem::path& path) {
   detail::format_function(path, &detail::model_format::save, "write");
-  const detail::output_file never_committed(path);
+  detail::check_writable(path);
+  if (is_compass_ir(path)) const detail::file_pair never_committed(path, detail::compass::binary_beside(path));
 }
 
-void save(const requant::graph& model, const std::filesystem::path& path) { requant::save_model(model, path); }
+void save(const requant::graph& model, const std::filesystem::path& path, requant::onnx_consumer consumer) {
+  if (detail::extension_of(path) == ".onnx") {
+    requant::write_onnx(model, path, {.consumer = consumer});
+  } else {
+    requant::save_model(model, path);
+  }
+}
 
 bool needs_fixed_shapes(const std::filesystem::path& path) {
   return is_compass_ir(path) || detail::extension_of(path) == ".hpp";
@@ -85,9 +93,11 @@ void fix_input_shapes(requant::graph& model, const std::vector<requant::tensor>&
 }
 
 std::size_t stored_size(const std::filesystem::path& path) {
-  const std::filesystem::path constants = detail::compass::binary_beside(path);
-  const bool has_constants = is_compass_ir(path) && std::filesystem::exists(constants);
-  return std::filesystem::file_size(path) + (has_constants ? std::filesystem::file_size(constants) : 0);
+  std::error_code is_absent;
+  const std::filesystem::path constants =
+      is_compass_ir(path) ? detail::compass::binary_beside(path) : std::filesystem::path(path.string() + ".data");
+  const std::uintmax_t constant_bytes = std::filesystem::file_size(constants, is_absent);
+  return std::filesystem::file_size(path) + (is_absent ? 0 : constant_bytes);
 }
 
 }  // namespace cli

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <requant/graph/graph.hpp>
+#include <requant/io/onnx/options.hpp>
 
 #include "commands.hpp"
 
@@ -24,10 +25,11 @@ requant::graph load(const model_arguments& given, const load_options& options = 
 /// The ranges that the file of a float model gives its values; only Compass IR has any.
 std::map<std::string, requant::real_range, std::less<>> ranges_given_in(const std::filesystem::path& path);
 
-/// Refuses a path that `save` could not write, so that no work is wasted.
+/// Refuses a path that `save` could not write, so that no work is wasted. It knows the inputs that were opened so far.
 void check_output(const std::filesystem::path& path);
 
-void save(const requant::graph& model, const std::filesystem::path& path);
+void save(const requant::graph& model, const std::filesystem::path& path,
+          requant::onnx_consumer consumer = requant::onnx_consumer::onnxruntime);
 
 /// Compass IR and C++ source have no symbolic axes.
 bool needs_fixed_shapes(const std::filesystem::path& path);
@@ -35,7 +37,7 @@ bool needs_fixed_shapes(const std::filesystem::path& path);
 /// Gives each input the shape that it has in `sample`.
 void fix_input_shapes(requant::graph& model, const std::vector<requant::tensor>& sample);
 
-/// The bytes of a model's file, and of the constants beside Compass IR.
+/// The bytes of a model's file, and of the constants beside it.
 std::size_t stored_size(const std::filesystem::path& path);
 
 }  // namespace cli

@@ -1,5 +1,6 @@
 // requant quantize
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <filesystem>
 #include <iomanip>
@@ -8,8 +9,10 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include <requant/core/decimal.hpp>
+#include <requant/pipeline/finetune.hpp>
 #include <requant/pipeline/quantize.hpp>
 #include <requant/pipeline/summary.hpp>
 
@@ -17,11 +20,14 @@
 #include "calibration_samples.hpp"
 #include "commands.hpp"
 #include "data.hpp"
+#include "labels.hpp"
 #include "machine.hpp"
 #include "models.hpp"
 #include "progress.hpp"
 #include "refinements.hpp"
 #include "report.hpp"
+#include "target.hpp"
+#include "warning.hpp"
 
 namespace cli {
 namespace {
@@ -47,7 +53,7 @@ requant::calibrator method_of(const std::string& option, const std::string& name
   return name.empty() ? requant::calibrator{} : as_usage(option, [&] { return requant::calibrator_called(name); });
 }
 
-requant::quantize_options options_of(const arguments& given) {
+requant::quantize_options options_of(const arguments& given, bool trains) {
   const std::string& scheme = given.quantize.scheme;
   if (!scheme.empty()) {
     const bool is_simulated = as_usage("--scheme", [&] { return detail::parse_scheme(scheme).simulated.has_value(); });
@@ -71,12 +77,14 @@ requant::quantize_options options_of(const arguments& given) {
   if (given.data.paths.empty() && (!options.refine.empty() || wants_report(given))) {
     throw usage_error("--refine, --report and --dump need --calib, besides --stats");
   }
-  check_budget(given);
-  return options;
+  check_budget(given, trains);
+  options.budget = {.max_drop = given.budget.max_drop, .min_sqnr_db = given.budget.min_sqnr};
+  return aimed_at_target(given, std::move(options));
 }
 
 requant::quantize_result quantize_as_asked(const arguments& given, const requant::graph& model,
-                                           requant::quantize_options options) {
+                                           requant::quantize_options options,
+                                           std::optional<requant::finetune_options> training) {
   const std::string place = given.model.path.string();
   if (options.calibration.needs == requant::calibrator_needs::given_ranges) {
     options.given_ranges = ranges_given_in(given.model.path);
@@ -87,19 +95,28 @@ requant::quantize_result quantize_as_asked(const arguments& given, const requant
   if (!given.data.paths.empty()) samples.emplace(given, given.data, model, options.running);
   std::optional<calibration_samples> held_out;
   if (!given.budget.data.empty()) {
-    held_out.emplace(given, data_arguments{given.budget.data, given.data.carried, given.data.images}, model,
-                     options.running);
+    data_arguments others = given.data;
+    others.paths = given.budget.data;
+    held_out.emplace(given, others, model, options.running);
   }
   std::optional<calibration_samples>& judged_on = held_out ? held_out : samples;
-  options.budget = budget_of(given, model, judged_on ? &judged_on->source() : nullptr, options.running);
-
-  if (given.calibration.statistics.empty()) {
-    return detail::within(place, [&] { return requant::quantize(model, samples->source(), options); });
+  options.budget = budget_of(given, model, judged_on ? &*judged_on : nullptr, options.running);
+  sample_labels labels;
+  if (training && samples) {
+    labels = open_labels(given.data, samples->stored(), model);
+    if (labels.from_files) throw usage_error("--labels: training takes classes in one file, not a folder");
+    training->labels = labels.array();
+    options.refine.push_back(detail::finetuning(*training));
   }
-  const requant::calibration_statistics gathered = requant::load_statistics(given.calibration.statistics);
+  std::optional<requant::calibration_statistics> gathered;
+  if (!given.calibration.statistics.empty()) gathered = requant::load_statistics(given.calibration.statistics);
+  check_output(given.output);  // now that all the inputs are known
+  check_reports(given);
+
   return detail::within(place, [&] {
-    return samples ? requant::quantize(model, gathered, samples->source(), options)
-                   : requant::quantize(model, gathered, options);
+    if (!samples) return requant::quantize(model, gathered.value(), options);
+    return gathered ? requant::quantize(model, *gathered, samples->source(), options)
+                    : requant::quantize(model, samples->source(), options);
   });
 }
 
@@ -112,25 +129,19 @@ void print_worst_layers(std::span<const requant::layer_damage> layers) {
   }
 }
 
-}  // namespace
-
-void quantize(const arguments& given) { quantize_ending_with(given, {}); }
-
-void quantize_ending_with(const arguments& given, const std::vector<requant::refinement>& last) {
-  requant::quantize_options options = options_of(given);
-  options.refine.insert(options.refine.end(), last.begin(), last.end());
-  check_output(given.output);
+void quantize_and_save(const arguments& given, const std::optional<requant::finetune_options>& training) {
+  requant::quantize_options options = options_of(given, training.has_value());
   check_reports(given);
 
   const machine cpu(given.machine);
   options.running = cpu.options();
   requant::graph model = load(given.model);
   if (needs_fixed_shapes(given.output) && !given.data.paths.empty()) {
-    fix_input_shapes(model, open_data(given.data, model, "")->sample(0));
+    fix_input_shapes(model, sample_set(given.data, model).sample(0));
   }
-  const requant::quantize_result result = quantize_as_asked(given, model, options);
+  const requant::quantize_result result = quantize_as_asked(given, model, options, training);
   const std::size_t size_before = stored_size(given.model.path);
-  save(result.model, given.output);
+  save(result.model, given.output, consumer_of(options));
 
   for (const std::string& note : result.notes) {
     std::cout << note << '\n';
@@ -138,15 +149,21 @@ void quantize_ending_with(const arguments& given, const std::vector<requant::ref
   std::cout << std::fixed << std::setprecision(1) << "wrote        " << given.output.string() << '\n'
             << "size         " << detail::describe_bytes(stored_size(given.output)) << ", from "
             << detail::describe_bytes(size_before) << '\n'
-            << "float nodes  " << requant::float_nodes(result.model).size() << '\n'
-            << "output SQNR  " << result.sqnr_db << " dB on the calibration samples\n";
+            << "float nodes  " << requant::float_nodes(result.model).size() << '\n';
+  if (!std::isnan(result.sqnr_db)) std::cout << "output SQNR  " << result.sqnr_db << " dB on the calibration samples\n";
   print_worst_layers(result.layers);
-  for (const std::string& warning : result.warnings) {
-    std::cerr << "requant: warning: " << warning << '\n';
-  }
+  std::ranges::for_each(result.warnings, warn);
   if (wants_report(given)) {
     write_reports(given, result, calibration_samples(given, given.data, model, cpu.options()).source(), cpu.options());
   }
+}
+
+}  // namespace
+
+void quantize(const arguments& given) { quantize_and_save(given, std::nullopt); }
+
+void quantize_and_train(const arguments& given, requant::finetune_options training) {
+  quantize_and_save(given, std::move(training));
 }
 
 }  // namespace cli

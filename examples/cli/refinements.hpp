@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include <requant/pipeline/finetune_options.hpp>
 #include <requant/pipeline/quantize_options.hpp>
 
 #include "commands.hpp"
@@ -12,8 +13,8 @@ namespace cli {
 
 std::vector<requant::refinement> refinements_of(const arguments& given);
 
-/// The subcommand `quantize`, with some refinements after those of --refine.
-void quantize_ending_with(const arguments& given, const std::vector<requant::refinement>& last);
+/// The subcommand `quantize`, with training after the refinements of --refine, on the samples' labels if they have any.
+void quantize_and_train(const arguments& given, requant::finetune_options training);
 
 requant::refinement make_refinement(std::string_view name, std::vector<double> numbers, requant::layer_filter layers);
 

@@ -10,7 +10,7 @@ namespace cli {
 void check_reports(const arguments& given) {
   for (const std::filesystem::path& file : given.report.files) {
     as_usage("--report", [&] { return requant::detail::is_page(file); });
-    const requant::detail::output_file never_committed(file);
+    requant::detail::check_writable(file);
   }
 }
 

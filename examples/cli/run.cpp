@@ -17,10 +17,12 @@
 #include <requant/pipeline/layer_dump.hpp>
 #include <requant/runtime/session.hpp>
 
+#include "clipping.hpp"
 #include "commands.hpp"
 #include "data.hpp"
 #include "machine.hpp"
 #include "models.hpp"
+#include "saved_outputs.hpp"
 
 namespace cli {
 namespace {
@@ -51,9 +53,9 @@ bool names_one_sample(const arguments& given) {
 std::unique_ptr<requant::data_source> open_inputs(const arguments& given, const requant::graph& model) {
   if (!names_one_sample(given)) {
     if (!given.run.input_shapes.empty()) throw usage_error("--input-shape goes with one --input, or with none");
-    return open_data(given.data, model, "running");
+    return std::make_unique<sample_set>(given.data, model, "running");
   }
-  if (given.data.images != image_arguments{}) throw usage_error("the options for pictures need JPEG or PNG files");
+  if (given.data.images != image_arguments{}) throw usage_error("the options for pictures need pictures");
   const auto shapes = as_usage("--input-shape", [&] { return shapes_from(given.run.input_shapes); });
   std::vector<std::filesystem::path> files;
   for (const std::string& file : spelling::split(given.data.paths.empty() ? "" : given.data.paths[0].string())) {
@@ -61,6 +63,15 @@ std::unique_ptr<requant::data_source> open_inputs(const arguments& given, const 
     files.emplace_back(file);
   }
   return std::make_unique<requant::sample_list>(std::vector(1, requant::load_inputs(model, files, shapes)));
+}
+
+/// The names of the samples' files, without extensions, if each has its own.
+std::vector<std::string> stems_of(const sample_set* samples) {
+  std::vector<std::string> stems;
+  for (std::size_t index = 0; samples != nullptr && samples->has_names() && index < samples->size(); ++index) {
+    stems.push_back(samples->file_of(index).path.stem().string());
+  }
+  return stems;
 }
 
 /// The files hold bare elements, so their types and shapes are printed.
@@ -97,11 +108,21 @@ void run(const arguments& given) {
   const auto data = open_inputs(given, model.model());
   const std::vector<std::string> names = detail::names_of(model.model(), model.model().outputs);
 
-  std::optional<requant::array_writer> writer;
-  if (!given.output.empty()) writer.emplace(given.output, names, data->size());
+  const auto* files = dynamic_cast<const sample_set*>(data.get());
+  std::optional<saved_outputs> writer;
+  if (!given.output.empty()) {
+    writer.emplace(given.output, names, detail::matched_carries(model.model(), carried(given.data)), data->size(),
+                   stems_of(files));
+    if (writer->are_stacked() && files != nullptr && !files->doubt_of_order().empty()) {
+      warn("the outputs are stacked by name, but " + files->doubt_of_order());
+    }
+  }
+  requant::clipping_meter clipping(model.model());
   for (std::size_t index = 0; index < (writer ? data->size() : 1); ++index) {
     std::vector<requant::tensor> inputs = data->sample(index);
-    const auto outputs = detail::within(detail::text(model_name, ", sample ", index), [&] { return loop.run(inputs); });
+    const std::string place = detail::text(model_name, ", sample ", index, " of ", data->name());
+    const auto outputs = detail::within(place, [&] { return loop.run(inputs); });
+    clipping.add(inputs);
     if (writer) writer->append(outputs);
     if (index > 0) continue;
     for (std::size_t i = 0; i < outputs.size() && !given.run.dump_outputs.empty(); ++i) {
@@ -110,6 +131,7 @@ void run(const arguments& given) {
     if (!given.run.dump_layers.empty()) dump_layers(model.model(), inputs, given.run.dump_layers, cpu.options());
   }
   if (writer) writer->commit();
+  warn_of_clipping(clipping);
 }
 
 }  // namespace cli

@@ -10,12 +10,15 @@
 #include <requant/io/dot.hpp>
 #include <requant/io/numpy.hpp>
 #include <requant/io/onnx.hpp>
+#include <requant/io/protected_inputs.hpp>
+#include <requant/io/sample_writer.hpp>
 #include <requant/io/tensor_files.hpp>
 #include <requant/passes/batch.hpp>
 #include <requant/passes/boundary.hpp>
 #include <requant/passes/optimize.hpp>
 #include <requant/passes/pass_manager.hpp>
 #include <requant/passes/streaming.hpp>
+#include <requant/pipeline/clipping.hpp>
 #include <requant/pipeline/compass_job.hpp>
 #include <requant/pipeline/evaluate.hpp>
 #include <requant/pipeline/feedback.hpp>
@@ -28,5 +31,6 @@
 #include <requant/pipeline/report.hpp>
 #include <requant/pipeline/shards.hpp>
 #include <requant/pipeline/summary.hpp>
+#include <requant/pipeline/targets.hpp>
 #include <requant/pipeline/zhouyi.hpp>
 #include <requant/requant.hpp>

@@ -7330,8 +7330,8 @@ float greatest_float(const float* x, std::size_t count) noexcept {
 template <class Arch>
 [[gnu::flatten]] void softmax_of_floats(const float* x, float* y, std::size_t length) noexcept {
   const float peak = greatest_float<Arch>(x, length);
-  if (peak == minus_infinity && std::all_of(x, x + length, [](float score) { return score == minus_infinity; })) {
-    std::fill_n(y, length, 1.0F / static_cast<float>(length));
+  if (peak == minus_infinity) {
+    std::fill_n(y, length, std::numeric_limits<float>::quiet_NaN());
     return;
   }
   const double sum = sum_floats<Arch>(length, [=](auto at) {
@@ -7350,9 +7350,13 @@ void softmax_of_floats(const float* x, const float* mask, float* y, std::size_t 
   softmax_of_floats<Arch>(y, y, length);
 }
 
-/// The softmax of the scores that `keep` marks with 1.
+/// The softmax of the scores that `keep` marks with 1. A row that keeps none is uniform, as it is in integers.
 template <class Arch>
 void softmax_of_floats(const float* x, const std::uint8_t* keep, float* y, std::size_t length) noexcept {
+  if (std::all_of(keep, keep + length, [](std::uint8_t mark) { return mark == 0; })) {
+    std::fill_n(y, length, 1.0F / static_cast<float>(length));
+    return;
+  }
   for (std::size_t i = 0; i < length; ++i) {
     const float score = x[i];
     y[i] = keep[i] != 0 ? score : minus_infinity;
@@ -7364,7 +7368,7 @@ void softmax_of_floats(const float* x, const std::uint8_t* keep, float* y, std::
 
 namespace kernels::inline REQUANT_TARGET {
 
-/// y = e^x / sum of e^x over each row of `length`. A row of minus infinities comes out uniform. y may be x.
+/// y = e^x / sum of e^x over each row of `length`. A row of minus infinities is NaN, as in ONNX. y may be x.
 template <architecture Arch = best_arch>
 void float_softmax(std::span<const float> x, std::size_t length, std::span<float> y) noexcept {
   REQUANT_ASSERT(x.size() == y.size() && length > 0 && x.size() % length == 0);
@@ -13251,6 +13255,7 @@ using control_family = family<branch, loop>;
 
 #include <algorithm>
 #include <cstdint>
+#include <limits>
 #include <optional>
 
 namespace requant::detail {
@@ -13274,6 +13279,11 @@ inline real_range range_of(const quantization& quantized) {
     range.max = std::max(range.max, static_cast<float>(map.dequantize(quantized.codes.max)));
   }
   return range;
+}
+
+/// A positive number whose sum with what any code but zero's stands for, in float32, is that number again.
+inline float divisor_guard(float scale) noexcept {
+  return std::max(scale * 0x1p-30F, std::numeric_limits<float>::min());
 }
 
 }  // namespace requant::detail
@@ -13379,6 +13389,7 @@ struct cast {
 #include <cstdint>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 namespace requant {
 namespace detail::inline REQUANT_TARGET {
@@ -13429,6 +13440,11 @@ struct quantize {
   using signatures = forms<signature<float, qint<8>>, signature<float, quint<8>>, signature<float, qint<16>>,
                            signature<float, quint<16>>, signature<std::int64_t, centered>>;
   static constexpr quantize_rule rule = quantize_rule::none;
+
+  /// The least and the greatest number that calibration saw, if the codes do not reach them. It changes no result.
+  std::vector<float> calibrated_range;
+
+  void fields(auto& visit) { visit("calibrated_range", calibrated_range); }
 
   bool permute(layout_context&) const { return true; }
 
@@ -21012,7 +21028,8 @@ struct along_one_axis {
 namespace ops::inline REQUANT_TARGET {
 
 /// y = e^x / sum of e^x along `axis`. The optional input `mask` is broadcast to x. It holds either booleans, of which
-/// true keeps a score, or in the float form numbers that are added to the scores. A row with nothing left is uniform.
+/// true keeps a score, or in the float form numbers that are added to the scores. A row whose booleans keep nothing is
+/// uniform; a row of minus infinities is NaN.
 struct softmax : detail::along_one_axis {
   static constexpr std::string_view name = "Softmax";
   static constexpr quantize_rule rule = quantize_rule::custom;
@@ -26626,6 +26643,63 @@ class interpreter {
 
 }  // namespace requant::detail
 
+// ---- requant/runtime/nan_inputs.hpp ----
+// Codes have no NaN. A quantized model would take one for zero and give a plausible result, so it is refused.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <limits>
+#include <span>
+
+namespace requant::detail {
+
+/// Whether a model rounds to codes, and does not look for NaN itself beforehand.
+inline bool loses_nan(const graph& model) {
+  const auto is_codes = [](const value& held) { return held.quantized && !held.constant; };
+  const auto tests_floats = [&](const node& current) {
+    return current.op == "IsNaN" && current.has_input(0) && !model.values[current.inputs[0]].quantized;
+  };
+  return std::ranges::any_of(model.values, is_codes) && std::ranges::none_of(model.nodes, tests_floats);
+}
+
+/// Whether any element's magnitude, as bits, lies above that of infinity. Whole blocks are vectorised even at -O2.
+template <class Bits>
+bool exceeds_infinity(std::span<const std::byte> elements, Bits infinity) noexcept {
+  constexpr Bits magnitude = std::numeric_limits<Bits>::max();
+  constexpr std::size_t block = 64 * sizeof(Bits);
+  Bits margins = 0;
+  const auto add = [&](std::size_t first, std::size_t bytes) {
+    for (std::size_t offset = 0; offset < bytes; offset += sizeof(Bits)) {
+      Bits bits = 0;
+      std::memcpy(&bits, &elements[first + offset], sizeof(Bits));
+      margins |= static_cast<Bits>(infinity - (bits & magnitude));
+    }
+  };
+  std::size_t done = 0;
+  for (; done + block <= elements.size(); done += block) {
+    add(done, block);
+  }
+  add(done, elements.size() - done);
+  return margins < 0;
+}
+
+inline bool holds_nan(dtype type, std::span<const std::byte> elements) noexcept {
+  if (type == dtype::float32) return exceeds_infinity<std::int32_t>(elements, 0x7F80'0000);
+  if (type == dtype::float64) return exceeds_infinity<std::int64_t>(elements, 0x7FF0'0000'0000'0000);
+  if (type == dtype::float16) return exceeds_infinity<std::int16_t>(elements, 0x7C00);
+  return type == dtype::bfloat16 && exceeds_infinity<std::int16_t>(elements, 0x7F80);
+}
+
+inline void refuse_nan(const graph& model, std::size_t input, std::span<const std::byte> elements) {
+  const value& declared = model.values[model.inputs[input]];
+  require(!holds_nan(declared.type, elements), "input '", declared.name,
+          "' holds NaN, which a quantized model cannot take");
+}
+
+}  // namespace requant::detail
+
 // ---- requant/runtime/register.hpp ----
 // Turning an operator's struct into rows of a registry. This is where its forms are instantiated.
 
@@ -27949,7 +28023,9 @@ class context {
   /// `threads` may have as many threads as the plan's options had, or fewer. `arena`, if given, is the caller's own
   /// memory: `arena_bytes()` of it, aligned to `plan::arena_alignment`. The context then allocates nothing.
   explicit context(const plan& planned, executor* threads = nullptr, std::span<std::byte> arena = {})
-      : interpreter_(planned.code_, checked(arena, planned)), threads_(threads) {
+      : interpreter_(planned.code_, checked(arena, planned)),
+        threads_(threads),
+        refuses_nan_(detail::loses_nan(*planned.code_->model)) {
     detail::require(threads == nullptr || threads->threads() <= planned.code_->settings.threads,
                     "the plan was made for ", planned.code_->settings.threads, " threads at most");
   }
@@ -27962,7 +28038,14 @@ class context {
     return detail::as_elements<T>(interpreter_.input(index));
   }
 
-  void run() { interpreter_.run(threads_, nullptr); }
+  /// A quantized model refuses NaN.
+  void run() {
+    const detail::program& code = interpreter_.code();
+    for (std::size_t i = 0; refuses_nan_ && i < code.input_operands.size(); ++i) {
+      detail::refuse_nan(*code.model, i, interpreter_.input(i));
+    }
+    interpreter_.run(threads_, nullptr);
+  }
 
   /// Runs on the caller's own buffers, which have exactly the operands' sizes. They are copied in and out.
   void run(std::span<const std::span<const std::byte>> inputs, std::span<const std::span<std::byte>> outputs) {
@@ -28032,6 +28115,7 @@ class context {
 
   detail::interpreter interpreter_;
   executor* threads_;
+  bool refuses_nan_;
 };
 
 }  // namespace requant
@@ -28252,6 +28336,11 @@ struct file_format {
     byte_reader file(bytes.subspan(magic.size()));
     const auto stated = file.take_fixed<header>();
     return byte_reader(file.take_bytes(stated.length()));
+  }
+
+  /// Of a file that `open` takes.
+  std::uint32_t version_of(std::span<const std::byte> bytes) const {
+    return byte_reader(bytes.subspan(magic.size())).take_fixed<header>().version;
   }
 
  private:
@@ -28737,12 +28826,21 @@ class session {
  public:
   explicit session(graph model, const plan_options& options = {}, const registry& operators = builtin_operators())
       : runner_(std::move(model), detail::settings_for(options, operators), options.threads),
-        threads_(options.threads) {}
+        threads_(options.threads),
+        refuses_nan_(detail::loses_nan(runner_.model())) {}
 
   const graph& model() const noexcept { return runner_.model(); }
 
-  /// Takes one tensor for each of the model's inputs, in its order and types, and gives one for each output.
-  std::vector<tensor> run(std::span<const tensor> inputs) { return runner_.run(inputs); }
+  /// Takes one tensor for each of the model's inputs, in its order and types, and gives one for each output. A
+  /// quantized model refuses NaN.
+  std::vector<tensor> run(std::span<const tensor> inputs) {
+    detail::interpreter& prepared = runner_.prepare(inputs);
+    for (std::size_t i = 0; refuses_nan_ && i < inputs.size(); ++i) {
+      detail::refuse_nan(model(), i, inputs[i].bytes());
+    }
+    return prepared.run(inputs, threads_, nullptr);
+  }
+
   std::vector<tensor> run(std::initializer_list<tensor> inputs) { return run(std::span(inputs)); }
 
   /// Runs once, and tells how long each layer took.
@@ -28761,6 +28859,7 @@ class session {
  private:
   detail::runner runner_;
   executor* threads_;
+  bool refuses_nan_;
 };
 
 }  // namespace requant

@@ -7330,8 +7330,8 @@ float greatest_float(const float* x, std::size_t count) noexcept {
 template <class Arch>
 [[gnu::flatten]] void softmax_of_floats(const float* x, float* y, std::size_t length) noexcept {
   const float peak = greatest_float<Arch>(x, length);
-  if (peak == minus_infinity && std::all_of(x, x + length, [](float score) { return score == minus_infinity; })) {
-    std::fill_n(y, length, 1.0F / static_cast<float>(length));
+  if (peak == minus_infinity) {
+    std::fill_n(y, length, std::numeric_limits<float>::quiet_NaN());
     return;
   }
   const double sum = sum_floats<Arch>(length, [=](auto at) {
@@ -7350,9 +7350,13 @@ void softmax_of_floats(const float* x, const float* mask, float* y, std::size_t 
   softmax_of_floats<Arch>(y, y, length);
 }
 
-/// The softmax of the scores that `keep` marks with 1.
+/// The softmax of the scores that `keep` marks with 1. A row that keeps none is uniform, as it is in integers.
 template <class Arch>
 void softmax_of_floats(const float* x, const std::uint8_t* keep, float* y, std::size_t length) noexcept {
+  if (std::all_of(keep, keep + length, [](std::uint8_t mark) { return mark == 0; })) {
+    std::fill_n(y, length, 1.0F / static_cast<float>(length));
+    return;
+  }
   for (std::size_t i = 0; i < length; ++i) {
     const float score = x[i];
     y[i] = keep[i] != 0 ? score : minus_infinity;
@@ -7364,7 +7368,7 @@ void softmax_of_floats(const float* x, const std::uint8_t* keep, float* y, std::
 
 namespace kernels::inline REQUANT_TARGET {
 
-/// y = e^x / sum of e^x over each row of `length`. A row of minus infinities comes out uniform. y may be x.
+/// y = e^x / sum of e^x over each row of `length`. A row of minus infinities is NaN, as in ONNX. y may be x.
 template <architecture Arch = best_arch>
 void float_softmax(std::span<const float> x, std::size_t length, std::span<float> y) noexcept {
   REQUANT_ASSERT(x.size() == y.size() && length > 0 && x.size() % length == 0);
@@ -13251,6 +13255,7 @@ using control_family = family<branch, loop>;
 
 #include <algorithm>
 #include <cstdint>
+#include <limits>
 #include <optional>
 
 namespace requant::detail {
@@ -13274,6 +13279,11 @@ inline real_range range_of(const quantization& quantized) {
     range.max = std::max(range.max, static_cast<float>(map.dequantize(quantized.codes.max)));
   }
   return range;
+}
+
+/// A positive number whose sum with what any code but zero's stands for, in float32, is that number again.
+inline float divisor_guard(float scale) noexcept {
+  return std::max(scale * 0x1p-30F, std::numeric_limits<float>::min());
 }
 
 }  // namespace requant::detail
@@ -13379,6 +13389,7 @@ struct cast {
 #include <cstdint>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 namespace requant {
 namespace detail::inline REQUANT_TARGET {
@@ -13429,6 +13440,11 @@ struct quantize {
   using signatures = forms<signature<float, qint<8>>, signature<float, quint<8>>, signature<float, qint<16>>,
                            signature<float, quint<16>>, signature<std::int64_t, centered>>;
   static constexpr quantize_rule rule = quantize_rule::none;
+
+  /// The least and the greatest number that calibration saw, if the codes do not reach them. It changes no result.
+  std::vector<float> calibrated_range;
+
+  void fields(auto& visit) { visit("calibrated_range", calibrated_range); }
 
   bool permute(layout_context&) const { return true; }
 
@@ -21012,7 +21028,8 @@ struct along_one_axis {
 namespace ops::inline REQUANT_TARGET {
 
 /// y = e^x / sum of e^x along `axis`. The optional input `mask` is broadcast to x. It holds either booleans, of which
-/// true keeps a score, or in the float form numbers that are added to the scores. A row with nothing left is uniform.
+/// true keeps a score, or in the float form numbers that are added to the scores. A row whose booleans keep nothing is
+/// uniform; a row of minus infinities is NaN.
 struct softmax : detail::along_one_axis {
   static constexpr std::string_view name = "Softmax";
   static constexpr quantize_rule rule = quantize_rule::custom;
@@ -26626,6 +26643,63 @@ class interpreter {
 
 }  // namespace requant::detail
 
+// ---- requant/runtime/nan_inputs.hpp ----
+// Codes have no NaN. A quantized model would take one for zero and give a plausible result, so it is refused.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <limits>
+#include <span>
+
+namespace requant::detail {
+
+/// Whether a model rounds to codes, and does not look for NaN itself beforehand.
+inline bool loses_nan(const graph& model) {
+  const auto is_codes = [](const value& held) { return held.quantized && !held.constant; };
+  const auto tests_floats = [&](const node& current) {
+    return current.op == "IsNaN" && current.has_input(0) && !model.values[current.inputs[0]].quantized;
+  };
+  return std::ranges::any_of(model.values, is_codes) && std::ranges::none_of(model.nodes, tests_floats);
+}
+
+/// Whether any element's magnitude, as bits, lies above that of infinity. Whole blocks are vectorised even at -O2.
+template <class Bits>
+bool exceeds_infinity(std::span<const std::byte> elements, Bits infinity) noexcept {
+  constexpr Bits magnitude = std::numeric_limits<Bits>::max();
+  constexpr std::size_t block = 64 * sizeof(Bits);
+  Bits margins = 0;
+  const auto add = [&](std::size_t first, std::size_t bytes) {
+    for (std::size_t offset = 0; offset < bytes; offset += sizeof(Bits)) {
+      Bits bits = 0;
+      std::memcpy(&bits, &elements[first + offset], sizeof(Bits));
+      margins |= static_cast<Bits>(infinity - (bits & magnitude));
+    }
+  };
+  std::size_t done = 0;
+  for (; done + block <= elements.size(); done += block) {
+    add(done, block);
+  }
+  add(done, elements.size() - done);
+  return margins < 0;
+}
+
+inline bool holds_nan(dtype type, std::span<const std::byte> elements) noexcept {
+  if (type == dtype::float32) return exceeds_infinity<std::int32_t>(elements, 0x7F80'0000);
+  if (type == dtype::float64) return exceeds_infinity<std::int64_t>(elements, 0x7FF0'0000'0000'0000);
+  if (type == dtype::float16) return exceeds_infinity<std::int16_t>(elements, 0x7C00);
+  return type == dtype::bfloat16 && exceeds_infinity<std::int16_t>(elements, 0x7F80);
+}
+
+inline void refuse_nan(const graph& model, std::size_t input, std::span<const std::byte> elements) {
+  const value& declared = model.values[model.inputs[input]];
+  require(!holds_nan(declared.type, elements), "input '", declared.name,
+          "' holds NaN, which a quantized model cannot take");
+}
+
+}  // namespace requant::detail
+
 // ---- requant/runtime/register.hpp ----
 // Turning an operator's struct into rows of a registry. This is where its forms are instantiated.
 
@@ -27949,7 +28023,9 @@ class context {
   /// `threads` may have as many threads as the plan's options had, or fewer. `arena`, if given, is the caller's own
   /// memory: `arena_bytes()` of it, aligned to `plan::arena_alignment`. The context then allocates nothing.
   explicit context(const plan& planned, executor* threads = nullptr, std::span<std::byte> arena = {})
-      : interpreter_(planned.code_, checked(arena, planned)), threads_(threads) {
+      : interpreter_(planned.code_, checked(arena, planned)),
+        threads_(threads),
+        refuses_nan_(detail::loses_nan(*planned.code_->model)) {
     detail::require(threads == nullptr || threads->threads() <= planned.code_->settings.threads,
                     "the plan was made for ", planned.code_->settings.threads, " threads at most");
   }
@@ -27962,7 +28038,14 @@ class context {
     return detail::as_elements<T>(interpreter_.input(index));
   }
 
-  void run() { interpreter_.run(threads_, nullptr); }
+  /// A quantized model refuses NaN.
+  void run() {
+    const detail::program& code = interpreter_.code();
+    for (std::size_t i = 0; refuses_nan_ && i < code.input_operands.size(); ++i) {
+      detail::refuse_nan(*code.model, i, interpreter_.input(i));
+    }
+    interpreter_.run(threads_, nullptr);
+  }
 
   /// Runs on the caller's own buffers, which have exactly the operands' sizes. They are copied in and out.
   void run(std::span<const std::span<const std::byte>> inputs, std::span<const std::span<std::byte>> outputs) {
@@ -28032,6 +28115,7 @@ class context {
 
   detail::interpreter interpreter_;
   executor* threads_;
+  bool refuses_nan_;
 };
 
 }  // namespace requant
@@ -28252,6 +28336,11 @@ struct file_format {
     byte_reader file(bytes.subspan(magic.size()));
     const auto stated = file.take_fixed<header>();
     return byte_reader(file.take_bytes(stated.length()));
+  }
+
+  /// Of a file that `open` takes.
+  std::uint32_t version_of(std::span<const std::byte> bytes) const {
+    return byte_reader(bytes.subspan(magic.size())).take_fixed<header>().version;
   }
 
  private:
@@ -28737,12 +28826,21 @@ class session {
  public:
   explicit session(graph model, const plan_options& options = {}, const registry& operators = builtin_operators())
       : runner_(std::move(model), detail::settings_for(options, operators), options.threads),
-        threads_(options.threads) {}
+        threads_(options.threads),
+        refuses_nan_(detail::loses_nan(runner_.model())) {}
 
   const graph& model() const noexcept { return runner_.model(); }
 
-  /// Takes one tensor for each of the model's inputs, in its order and types, and gives one for each output.
-  std::vector<tensor> run(std::span<const tensor> inputs) { return runner_.run(inputs); }
+  /// Takes one tensor for each of the model's inputs, in its order and types, and gives one for each output. A
+  /// quantized model refuses NaN.
+  std::vector<tensor> run(std::span<const tensor> inputs) {
+    detail::interpreter& prepared = runner_.prepare(inputs);
+    for (std::size_t i = 0; refuses_nan_ && i < inputs.size(); ++i) {
+      detail::refuse_nan(model(), i, inputs[i].bytes());
+    }
+    return prepared.run(inputs, threads_, nullptr);
+  }
+
   std::vector<tensor> run(std::initializer_list<tensor> inputs) { return run(std::span(inputs)); }
 
   /// Runs once, and tells how long each layer took.
@@ -28761,6 +28859,7 @@ class session {
  private:
   detail::runner runner_;
   executor* threads_;
+  bool refuses_nan_;
 };
 
 }  // namespace requant
@@ -37627,16 +37726,68 @@ inline layer parse_layer(const section& source, constant_reader& binary) {
 
 }  // namespace requant::detail::compass
 
+// ---- requant/io/protected_inputs.hpp ----
+// Keeping a job from writing over the files that it reads. Needs POSIX.
+
+#include <sys/stat.h>
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <utility>
+
+namespace requant {
+
+/// While one lives, the library refuses to replace any file that it has read on this thread since, by whatever path or
+/// link: models with their external data, samples, labels and statistics. They may nest.
+class protected_inputs {
+ public:
+  protected_inputs() : outer_(std::exchange(innermost(), this)) {}
+  protected_inputs(const protected_inputs&) = delete;
+  protected_inputs& operator=(const protected_inputs&) = delete;
+  ~protected_inputs() { innermost() = outer_; }
+
+  /// Counts a file as read. The library does so for each that it opens or lists.
+  static void add(const std::filesystem::path& path) {
+    struct stat status{};
+    if (innermost() == nullptr || ::stat(path.c_str(), &status) != 0) return;
+    for (protected_inputs* scope = innermost(); scope != nullptr; scope = scope->outer_) {
+      scope->names_.try_emplace({status.st_dev, status.st_ino}, path.string());
+    }
+  }
+
+  /// Refuses a path to one of those files.
+  static void check(const std::filesystem::path& output) {
+    struct stat status{};
+    if (::stat(output.c_str(), &status) != 0) return;
+    for (const protected_inputs* scope = innermost(); scope != nullptr; scope = scope->outer_) {
+      const auto found = scope->names_.find({status.st_dev, status.st_ino});
+      if (found == scope->names_.end()) continue;
+      detail::fail(output.string(), ": cannot write: it would replace ", found->second,
+                   ", which is an input; choose another name for the output");
+    }
+  }
+
+ private:
+  static protected_inputs*& innermost() noexcept {
+    thread_local protected_inputs* scope = nullptr;
+    return scope;
+  }
+
+  protected_inputs* outer_;
+  std::map<std::pair<dev_t, ino_t>, std::string> names_;
+};
+
+}  // namespace requant
+
 // ---- requant/io/file.hpp ----
-// Files: read at any offset, mapped whole, or written all or nothing. Needs POSIX.
+// Reading files: at any offset, or mapped whole. Needs POSIX.
 
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <algorithm>
-#include <atomic>
 #include <cerrno>
 #include <cstddef>
 #include <cstdint>
@@ -37646,7 +37797,6 @@ inline layer parse_layer(const section& source, constant_reader& binary) {
 #include <string_view>
 #include <system_error>
 #include <utility>
-#include <vector>
 
 namespace requant::detail {
 
@@ -37658,20 +37808,6 @@ inline std::string extension_of(const std::filesystem::path& path) {
 inline bool is_folder(const std::filesystem::path& path) {
   std::error_code reported_when_opened;
   return std::filesystem::is_directory(path, reported_when_opened);
-}
-
-/// The entries of `folder` that have one of the extensions and are not hidden, in the order of their names.
-inline std::vector<std::filesystem::path> files_in(const std::filesystem::path& folder,
-                                                   const std::vector<std::string>& extensions) {
-  std::error_code problem;
-  std::vector<std::filesystem::path> files;
-  for (std::filesystem::directory_iterator entry(folder, problem), end; entry != end; entry.increment(problem)) {
-    const bool is_hidden = entry->path().filename().string().starts_with('.');
-    if (!is_hidden && std::ranges::count(extensions, extension_of(entry->path())) > 0) files.push_back(entry->path());
-  }
-  require(!problem, folder.string(), ": cannot list the folder: ", problem.message());
-  std::ranges::sort(files);
-  return files;
 }
 
 inline std::string last_system_error() { return std::generic_category().message(errno); }
@@ -37711,6 +37847,7 @@ class input_file {
     require(S_ISREG(status.st_mode), path.string(),
             S_ISDIR(status.st_mode) ? ": is a folder" : ": is not a plain file");
     size_ = static_cast<std::uint64_t>(status.st_size);
+    protected_inputs::add(path);
   }
 
   std::uint64_t size() const noexcept { return size_; }
@@ -37762,31 +37899,74 @@ class mapped_file {
   std::span<std::byte> bytes_;
 };
 
-/// A file written under a temporary name, which `commit` renames. Until then whatever was at the path stays whole, be
-/// there an error, a full disk or a kill. Errors name the file.
+}  // namespace requant::detail
+
+// ---- requant/io/output_file.hpp ----
+// Writing a file all or nothing. Needs POSIX.
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cerrno>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <mutex>
+#include <set>
+#include <span>
+#include <string>
+#include <string_view>
+#include <system_error>
+
+namespace requant {
+namespace detail {
+
+/// The temporary files that have a name. Whoever names, renames or removes one holds the mutex.
+struct unfinished_files {
+  std::recursive_mutex mutex;
+  std::set<std::filesystem::path> paths;
+
+  /// It is never destroyed, since another thread may abandon the files while the program ends.
+  static unfinished_files& all() {
+    static auto* const files = new unfinished_files;
+    return *files;
+  }
+};
+
+/// A temporary file, which `commit` puts at its path. Until then whatever was there stays whole, be there an error, a
+/// full disk or a kill. Where the system allows, it has no name while it is written, so that not even a kill leaves it
+/// behind. Errors name the file.
 class output_file {
  public:
   explicit output_file(const std::filesystem::path& path) : name_(path.string()) {
     std::error_code problem;
     target_ = std::filesystem::weakly_canonical(path, problem);  // a symbolic link stays, and its target is replaced
     require(!problem, name_, ": cannot write: ", problem.message());
+    protected_inputs::check(path);
     struct stat earlier{};
     replaces_ = ::stat(target_.c_str(), &earlier) == 0;
     require(!replaces_ || S_ISREG(earlier.st_mode), name_, ": cannot write: it exists and is not a plain file");
 
-    static std::atomic<unsigned> serial = 0;
-    do {
-      temporary_ = target_.parent_path() / text(".requant-", ::getpid(), "-", serial++, ".part");
-      file_ = descriptor(::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-    } while (!file_.is_open() && errno == EEXIST);
-    check(file_.is_open());
+    if (!open_unnamed()) {
+      take_name([&](const char* name) {
+        file_ = descriptor(::open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+        return file_.is_open();
+      });
+    }
     if (replaces_) ::fchmod(file_.number(), earlier.st_mode & 0777);
   }
   output_file(const output_file&) = delete;
   output_file& operator=(const output_file&) = delete;
   ~output_file() {
-    if (!temporary_.empty()) ::unlink(temporary_.c_str());
+    const std::scoped_lock lock(unfinished_files::all().mutex);
+    if (unfinished_files::all().paths.erase(temporary_) > 0) ::unlink(temporary_.c_str());
   }
+
+  /// The path, with its links resolved.
+  const std::filesystem::path& target() const noexcept { return target_; }
 
   /// The offset after the last byte written.
   std::uint64_t size() const noexcept { return size_; }
@@ -37808,17 +37988,50 @@ class output_file {
   /// Ends the writing. Some file systems report a full disk only now. What is to replace a file reaches the disk first.
   void finish() {
     if (!file_.is_open()) return;
+    protected_inputs::check(name_);  // it may have been read since
     check(!replaces_ || ::fsync(file_.number()) == 0 || errno == EINVAL);
+    if (temporary_.empty()) {
+      const std::string own = path_of_descriptor();
+      take_name(
+          [&](const char* name) { return ::linkat(AT_FDCWD, own.c_str(), AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0; });
+    }
     check(file_.close());
   }
 
   void commit() {
     finish();
+    const std::scoped_lock lock(unfinished_files::all().mutex);
     check(::rename(temporary_.c_str(), target_.c_str()) == 0);
-    temporary_.clear();
+    unfinished_files::all().paths.erase(temporary_);
   }
 
  private:
+  std::filesystem::path folder() const { return target_.has_parent_path() ? target_.parent_path() : "."; }
+  std::string path_of_descriptor() const { return text("/proc/self/fd/", file_.number()); }
+
+  bool open_unnamed() {
+#ifdef O_TMPFILE
+    file_ = descriptor(::open(folder().c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666));
+#endif
+    return file_.is_open() && ::access(path_of_descriptor().c_str(), F_OK) == 0;
+  }
+
+  /// Calls `create` with one temporary name after another, until one is free.
+  template <class Create>
+  void take_name(const Create& create) {
+    static std::atomic<unsigned> serial = 0;
+    const std::scoped_lock lock(unfinished_files::all().mutex);
+    std::filesystem::path name;
+    bool is_created = false;
+    do {
+      name = folder() / text(".requant-", ::getpid(), "-", serial++, ".part");
+      is_created = create(name.c_str());
+    } while (!is_created && errno == EEXIST);
+    check(is_created);
+    temporary_ = name;
+    unfinished_files::all().paths.insert(name);
+  }
+
   void check(bool succeeded) const {
     if (!succeeded) fail(name_, ": cannot write: ", last_system_error());
   }
@@ -37842,6 +38055,110 @@ inline void write_file(const std::filesystem::path& path, std::string_view chara
   write_file(path, std::as_bytes(std::span(characters)));
 }
 
+inline void make_folder(const std::filesystem::path& path) {
+  std::error_code failure;
+  std::filesystem::create_directories(path, failure);
+  require(!failure, path.string(), ": cannot make the folder: ", failure.message());
+}
+
+/// Refuses a path that could not be written, so that no work is wasted on it.
+inline void check_writable(const std::filesystem::path& path) { const output_file never_committed(path); }
+
+}  // namespace detail
+
+/// For a program that is told to stop: waits for a file that is being put in place, removes the library's temporary
+/// files, and lets no thread finish another. Call it from a thread, not from a signal handler, and then exit.
+inline void abandon_unfinished_files() {
+  detail::unfinished_files& files = detail::unfinished_files::all();
+  files.mutex.lock();
+  for (const std::filesystem::path& path : files.paths) {
+    ::unlink(path.c_str());
+  }
+}
+
+}  // namespace requant
+
+// ---- requant/io/file_pair.hpp ----
+// Writing a model that lies in two files: one that the user names, and its constants beside it.
+
+#include <filesystem>
+#include <mutex>
+#include <system_error>
+
+namespace requant::detail {
+
+/// Both files are complete before either replaces an earlier one. The earlier pair is set aside meanwhile, as
+/// ".NAME.earlier.EXTENSION": a kill cannot leave a model beside the constants of another, and loses neither.
+class file_pair {
+ public:
+  /// The user did not name the constants' file, so one that belongs to no earlier model is not replaced.
+  file_pair(const std::filesystem::path& model_path, const std::filesystem::path& constants_path)
+      : model(model_path), constants(constants_path) {
+    const bool has_owner = is_there(model.target()) || is_there(aside(model));
+    require(has_owner || !is_there(constants.target()), constants_path.string(), ": cannot write: it exists, and ",
+            model_path.string(), " does not, so it belongs to something else; remove it, or choose another name");
+  }
+
+  output_file model;
+  output_file constants;
+
+  void commit() {
+    model.finish();
+    constants.finish();
+    const std::scoped_lock lock(unfinished_files::all().mutex);
+    try {
+      set_aside();
+      constants.commit();
+      model.commit();
+    } catch (const error&) {
+      put_back(constants);
+      put_back(model);
+      throw;
+    }
+    discard(aside(model));
+    discard(aside(constants));
+  }
+
+ private:
+  using path = std::filesystem::path;
+
+  static bool is_there(const path& file) {
+    std::error_code is_absent;
+    return std::filesystem::exists(file, is_absent);
+  }
+
+  static void discard(const path& file) {
+    std::error_code is_absent;
+    std::filesystem::remove(file, is_absent);
+  }
+
+  static path aside(const output_file& file) {
+    const path& target = file.target();
+    return target.parent_path() / text(".", target.stem().string(), ".earlier", target.extension().string());
+  }
+
+  static void move_aside(const output_file& file) {
+    std::error_code problem;
+    std::filesystem::rename(file.target(), aside(file), problem);
+    require(!problem, file.target().string(), ": cannot write: ", problem.message());
+  }
+
+  static void put_back(const output_file& file) {
+    std::error_code stays_aside;
+    std::filesystem::rename(aside(file), file.target(), stays_aside);
+  }
+
+  /// Without the model's file, what lies aside is from a write that was killed, and is the pair to keep.
+  void set_aside() const {
+    if (is_there(model.target())) {
+      discard(aside(model));
+      discard(aside(constants));
+      move_aside(model);
+    }
+    if (is_there(constants.target()) && !is_there(aside(constants))) move_aside(constants);
+  }
+};
+
 }  // namespace requant::detail
 
 // ---- requant/io/compass/print.hpp ----
@@ -37853,7 +38170,6 @@ inline void write_file(const std::filesystem::path& path, std::string_view chara
 #include <filesystem>
 #include <string>
 #include <string_view>
-#include <system_error>
 #include <vector>
 
 namespace requant::detail::compass {
@@ -37934,8 +38250,6 @@ class printer {
   bool is_quantized_;
 };
 
-/// Both files are complete under temporary names before either replaces an earlier one. An earlier text is set aside
-/// meanwhile, so that not even a kill can leave it beside the new constants.
 inline void write_document(const document& model, const std::filesystem::path& text_path,
                            const std::filesystem::path& binary_path) {
   printer out(model.is_quantized);
@@ -37943,27 +38257,10 @@ inline void write_document(const document& model, const std::filesystem::path& t
   for (const auto& named : model.subgraphs) {
     out.print(named.second, "subgraph_name");
   }
-  output_file text_file(text_path);
-  output_file binary_file(binary_path);
-  text_file.append(out.lines);
-  binary_file.append(out.constants);
-  text_file.finish();
-  binary_file.finish();
-
-  std::error_code problem;
-  const std::filesystem::path earlier = std::filesystem::canonical(text_path, problem);
-  const std::filesystem::path aside = earlier.parent_path() / text(".", earlier.filename().string(), ".earlier");
-  const bool replaces = !problem;
-  if (replaces) std::filesystem::rename(earlier, aside, problem);
-  require(!replaces || !problem, text_path.string(), ": cannot write: ", problem.message());
-  try {
-    binary_file.commit();
-  } catch (const error&) {
-    if (replaces) std::filesystem::rename(aside, earlier, problem);
-    throw;
-  }
-  text_file.commit();
-  if (replaces) std::filesystem::remove(aside, problem);
+  file_pair files(text_path, binary_path);
+  files.model.append(out.lines);
+  files.constants.append(out.constants);
+  files.commit();
 }
 
 }  // namespace requant::detail::compass
@@ -39883,13 +40180,880 @@ inline void write_cpp(const graph& model, const std::filesystem::path& path,
 
 }  // namespace requant
 
+// ---- requant/ops/symbolic/extent.hpp ----
+// Extents as products of a number and of symbols, which stand for what is known only when a graph is planned.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <optional>
+#include <span>
+#include <vector>
+
+namespace requant::detail::symbolic {
+
+/// factor * the product of the symbols.
+struct extent {
+  std::int64_t factor = 1;
+  std::vector<std::size_t> symbols;  ///< sorted; a square lists its symbol twice
+
+  bool is_fixed() const noexcept { return symbols.empty(); }
+
+  friend bool operator==(const extent&, const extent&) = default;
+};
+
+using extents = std::vector<extent>;
+
+/// An element of a tensor that holds extents. Absent if nothing is known of it.
+using element = std::optional<extent>;
+
+inline bool are_fixed(const extents& all) { return std::ranges::all_of(all, &extent::is_fixed); }
+inline bool is_number(const element& subject) noexcept { return subject && subject->is_fixed(); }
+
+inline element product(const element& a, const element& b) {
+  extent result;
+  if (!a || !b || __builtin_mul_overflow(a->factor, b->factor, &result.factor)) return std::nullopt;
+  if (a->symbols.size() + b->symbols.size() > max_rank) return std::nullopt;
+  std::ranges::merge(a->symbols, b->symbols, std::back_inserter(result.symbols));
+  return result;
+}
+
+inline element product(std::span<const extent> factors) {
+  element result = extent{};
+  for (const extent& next : factors) {
+    result = product(result, next);
+  }
+  return result;
+}
+
+/// a / b, if that leaves no remainder whatever the symbols stand for.
+inline element quotient(const element& a, const element& b) {
+  if (!a || !b || b->factor <= 0 || a->factor % b->factor != 0) return std::nullopt;
+  if (!std::ranges::includes(a->symbols, b->symbols)) return std::nullopt;
+  extent result{a->factor / b->factor};
+  std::ranges::set_difference(a->symbols, b->symbols, std::back_inserter(result.symbols));
+  return result;
+}
+
+/// The symbols of one graph.
+class symbol_table {
+ public:
+  /// A new symbol. `whole` is the extent of which it is a part, if it is one.
+  extent add(const extent& whole = {}) {
+    entries_.push_back({whole.symbols});
+    return {1, {entries_.size() - 1}};
+  }
+
+  /// Notes that something is appended to an axis of this extent, or to a part of it.
+  void note_joined(const extent& along) {
+    for (std::vector<std::size_t> pending = along.symbols; !pending.empty();) {
+      entry& next = entries_[pending.back()];
+      pending.pop_back();
+      if (!next.is_joined) pending.insert(pending.end(), next.wholes.begin(), next.wholes.end());
+      next.is_joined = true;
+    }
+  }
+
+  bool is_joined(const extent& along) const {
+    return std::ranges::any_of(along.symbols, [&](std::size_t symbol) { return entries_[symbol].is_joined; });
+  }
+
+ private:
+  struct entry {
+    std::vector<std::size_t> wholes;
+    bool is_joined = false;
+  };
+
+  std::vector<entry> entries_;
+};
+
+/// What holds of a value for inputs of every size.
+struct fact {
+  std::optional<extents> axes;                   ///< absent if even the rank is unknown
+  std::optional<std::vector<element>> elements;  ///< of a short list of integers
+  bool follows_symbols = false;                  ///< its elements may change with the extents of the inputs
+};
+
+}  // namespace requant::detail::symbolic
+
+// ---- requant/ops/symbolic/node_facts.hpp ----
+// What a symbolic shape rule sees of a node.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace requant::detail::symbolic {
+
+/// An extent that is the same for inputs of every size. Its number is left to the operator's concrete shape rule.
+inline extent as_noted() { return {dynamic_extent}; }
+
+/// A question that has no answer throws, and then nothing is known of the node's outputs.
+class node_facts {
+ public:
+  node_facts(const node& source, std::span<const fact> facts, symbol_table& table)
+      : subject(source), symbols(table), facts_(facts) {}
+
+  const node& subject;
+  symbol_table& symbols;
+
+  const fact& input(std::size_t index) const {
+    require(subject.has_input(index), "an input is missing");
+    return facts_[subject.inputs[index]];
+  }
+
+  const extents& axes(std::size_t index) const {
+    require(input(index).axes.has_value(), "a rank is unknown");
+    return *input(index).axes;
+  }
+
+  /// `position` may count from the end.
+  const extent& axis(std::size_t index, std::int64_t position) const {
+    return axes(index)[resolve_axis(position, axes(index).size())];
+  }
+
+  /// One for each element of a list, known or not.
+  std::vector<element> elements(std::size_t index) const {
+    if (input(index).elements) return *input(index).elements;
+    const element count = product(axes(index));
+    require(is_number(count) && count->factor <= longest_list, "a list is long, or its length is unknown");
+    return std::vector<element>(static_cast<std::size_t>(count->factor));
+  }
+
+  shape integers(std::size_t index) const {
+    shape numbers;
+    for (const element& next : elements(index)) {
+      require(is_number(next), "an integer is unknown");
+      numbers.push_back(next->factor);
+    }
+    return numbers;
+  }
+
+  /// The axes of input 0 that input `index` lists; without it, the first `count`.
+  std::vector<std::size_t> listed_axes(std::size_t index, std::size_t count) const {
+    return distinct_axes(subject.has_input(index) ? integers(index) : first_axes(count), axes(0).size());
+  }
+
+  template <class Field>
+  Field attribute(const std::string& name, Field fallback) const {
+    return attribute_or(subject.attributes, name, std::move(fallback));
+  }
+
+  std::size_t named_axis(const std::string& name, std::int64_t fallback) const {
+    return resolve_axis(attribute(name, fallback), axes(0).size());
+  }
+
+  extent unknown() const { return symbols.add(); }
+
+  /// An extent that is worked out from others, which `is_fixed` says are all fixed.
+  extent fixed_if(bool is_fixed) const { return is_fixed ? as_noted() : unknown(); }
+
+  /// An element as an extent.
+  extent extent_in(const element& wanted) const { return wanted && wanted->factor >= 0 ? *wanted : unknown(); }
+
+  static constexpr std::int64_t longest_list = 2 * max_rank;
+
+ private:
+  std::span<const fact> facts_;
+};
+
+}  // namespace requant::detail::symbolic
+
+// ---- requant/ops/symbolic/element_rules.hpp ----
+// Following the arithmetic that a graph does on its own shapes, element by element.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+namespace requant::detail::symbolic {
+
+using element_list = std::vector<element>;
+
+/// The elements from `start` up to `end`, which count from the end if negative, and are clamped.
+inline element_list part_of(const element_list& all, std::int64_t start, std::int64_t end) {
+  const auto position = [&](std::int64_t bound) {
+    return all.begin() + std::clamp<std::int64_t>(bound < 0 ? bound + std::ssize(all) : bound, 0, std::ssize(all));
+  };
+  return {position(start), std::max(position(start), position(end))};
+}
+
+inline element_list measured_elements(const node_facts& in) {
+  const element_list all(in.axes(0).begin(), in.axes(0).end());
+  return part_of(all, in.attribute("start", std::int64_t{0}), in.attribute("end", std::int64_t{std::ssize(all)}));
+}
+
+inline element_list sliced_elements(const node_facts& in) {
+  const shape starts = in.integers(1);
+  const shape ends = in.integers(2);
+  const bool is_dense = !in.subject.has_input(4) || in.integers(4) == shape{1};
+  require(starts.size() == 1 && ends.size() == 1 && is_dense, "it is no plain part");
+  return part_of(in.elements(0), starts.front(), ends.front());
+}
+
+inline element_list gathered_elements(const node_facts& in) {
+  const element_list all = in.elements(0);
+  element_list picked;
+  for (const std::int64_t index : in.integers(1)) {
+    picked.push_back(all[resolve_axis(index, all.size())]);
+  }
+  return picked;
+}
+
+inline element_list joined_elements(const node_facts& in) {
+  element_list all;
+  for (std::size_t index = 0; index < in.subject.inputs.size(); ++index) {
+    const element_list part = in.elements(index);
+    all.insert(all.end(), part.begin(), part.end());
+  }
+  return all;
+}
+
+inline element combined(std::string_view op, const element& a, const element& b) {
+  if (op == "Mul") return product(a, b);
+  if (op == "Div") return quotient(a, b);
+  // Exporters compare a shape with -1, which no extent is.
+  if (op == "Equal" && a && !a->is_fixed() && a->factor >= 0 && is_number(b) && b->factor < 0) return extent{0};
+  if (!is_number(a) || !is_number(b)) return std::nullopt;
+  if (op == "Equal") return extent{a == b ? 1 : 0};
+  extent result;
+  const bool overflows = op == "Add" ? __builtin_add_overflow(a->factor, b->factor, &result.factor)
+                                     : __builtin_sub_overflow(a->factor, b->factor, &result.factor);
+  return overflows ? std::nullopt : element(result);
+}
+
+/// Of Add, Sub, Mul, Div, Equal and Where, whose operands are lists of one length or single numbers.
+inline element_list combined_elements(const node_facts& in) {
+  const bool chooses = in.subject.op == "Where";
+  std::vector<element_list> operands{in.elements(0), in.elements(1), chooses ? in.elements(2) : element_list(1)};
+  element_list result(std::ranges::max(operands, {}, &element_list::size).size());
+  for (element_list& operand : operands) {
+    if (operand.size() == 1) operand.assign(result.size(), element(operand.front()));
+    require(operand.size() == result.size(), "the lengths differ");
+  }
+  for (std::size_t i = 0; i < result.size(); ++i) {
+    if (!chooses) {
+      result[i] = combined(in.subject.op, operands[0][i], operands[1][i]);
+    } else if (is_number(operands[0][i])) {
+      result[i] = operands[operands[0][i]->factor != 0 ? 1 : 2][i];
+    }
+  }
+  return result;
+}
+
+inline element_list filled_elements(const node_facts& in) {
+  const shared_tensor fill = in.attribute("value", shared_tensor{});
+  const shape length = in.integers(0);
+  const bool is_short = length.size() == 1 && length[0] >= 0 && length[0] <= node_facts::longest_list;
+  require(is_short && fill && fill->size() == 1 && fill->type() == dtype::int64, "it is no short list of integers");
+  const element each = extent{fill->values<std::int64_t>().front()};
+  element_list all(static_cast<std::size_t>(length[0]), each);
+  return all;
+}
+
+/// The elements of a node's first output, if they follow from shapes and from lists whose elements are known.
+inline std::optional<element_list> elements_of(const node_facts& in) {
+  const std::string_view op = in.subject.op;
+  if (op == "Shape") return measured_elements(in);
+  if (op == "Size") return element_list{product(in.axes(0))};
+  const auto is_known = [&](std::size_t index) { return in.subject.has_input(index) && in.input(index).elements; };
+  if (op == "Concat" && in.axes(0).size() == 1 && (is_known(0) || is_known(1))) return joined_elements(in);
+  if (!is_known(0) || in.axes(0).size() > 1) return std::nullopt;
+
+  const auto to = static_cast<dtype>(in.attribute("to", std::int64_t{0}));
+  const bool keeps_integers = op == "Cast" && (to == dtype::int64 || to == dtype::int32);
+  if (keeps_integers || op == "Identity" || op == "Reshape" || op == "Squeeze" || op == "Unsqueeze")
+    return in.elements(0);
+  if (op == "Slice") return sliced_elements(in);
+  if (op == "Gather") return gathered_elements(in);
+  if (op == "ConstantOfShape") return filled_elements(in);
+  const bool combines = op == "Add" || op == "Sub" || op == "Mul" || op == "Div" || op == "Equal" || op == "Where";
+  return combines && is_known(1) && in.axes(1).size() <= 1 ? std::optional(combined_elements(in)) : std::nullopt;
+}
+
+}  // namespace requant::detail::symbolic
+
+// ---- requant/ops/symbolic/movement_rules.hpp ----
+// The symbolic shapes of the operators that move data.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace requant::detail::symbolic {
+
+/// An extent above 1 decides, since the other must then be the same or 1.
+inline extents broadcast_axes(const node_facts& in, extents a, extents b) {
+  if (a.size() < b.size()) std::swap(a, b);
+  b.insert(b.begin(), a.size() - b.size(), extent{});
+  for (std::size_t axis = 0; axis < a.size(); ++axis) {
+    if (a[axis] == b[axis] || b[axis] == extent{}) continue;
+    if (a[axis] == extent{} || b[axis].is_fixed()) {
+      a[axis] = b[axis];
+    } else if (!a[axis].is_fixed()) {
+      a[axis] = in.unknown();
+    }
+  }
+  return a;
+}
+
+inline extents reordered(const extents& axes, const shape& order) {
+  extents result;
+  for (const std::size_t axis : distinct_axes(order, axes.size())) {
+    result.push_back(axes[axis]);
+  }
+  return result;
+}
+
+inline extents transpose_rule(const node_facts& in) {
+  shape reversed = first_axes(in.axes(0).size());
+  std::ranges::reverse(reversed);
+  return reordered(in.axes(0), in.attribute("perm", reversed));
+}
+
+inline extents move_axis_rule(const node_facts& in) {
+  const auto axis = [&](const char* name) { return in.attribute(name, std::int64_t{0}); };
+  return reordered(in.axes(0), order_moving(axis("from"), axis("to"), in.axes(0).size()));
+}
+
+inline extents swap_axes_rule(const node_facts& in) {
+  extents result = in.axes(0);
+  std::swap(result[in.named_axis("axis1", 0)], result[in.named_axis("axis2", 1)]);
+  return result;
+}
+
+/// The shape that input `Index` lists.
+template <std::size_t Index>
+extents listed_shape_rule(const node_facts& in) {
+  extents result;
+  for (const element& wanted : in.elements(Index)) {
+    result.push_back(in.extent_in(wanted));
+  }
+  return result;
+}
+
+inline extents reshape_rule(const node_facts& in) {
+  const std::vector<element> wanted = in.elements(1);
+  extents result = listed_shape_rule<1>(in);
+  const bool copies_zeros = !in.attribute("allowzero", false);
+  for (std::size_t axis = 0; axis < wanted.size(); ++axis) {
+    if (copies_zeros && wanted[axis] == extent{0}) result[axis] = in.axis(0, static_cast<std::int64_t>(axis));
+  }
+  if (const auto rest = std::ranges::find(wanted, element(extent{-1})); rest != wanted.end()) {
+    extent& left_over = result[static_cast<std::size_t>(rest - wanted.begin())];
+    left_over = extent{};
+    left_over = in.extent_in(in.input(0).axes ? quotient(product(in.axes(0)), product(result)) : std::nullopt);
+  }
+  return result;
+}
+
+inline extents flatten_rule(const node_facts& in) {
+  const std::span x(in.axes(0));
+  const bool keeps_all = std::cmp_equal(in.attribute("axis", std::int64_t{1}), x.size());
+  const std::size_t cut = keeps_all ? x.size() : in.named_axis("axis", 1);
+  return {in.extent_in(product(x.first(cut))), in.extent_in(product(x.subspan(cut)))};
+}
+
+inline extents without_axes(const extents& axes, const std::vector<std::size_t>& dropped) {
+  extents result;
+  for (std::size_t axis = 0; axis < axes.size(); ++axis) {
+    if (std::ranges::count(dropped, axis) == 0) result.push_back(axes[axis]);
+  }
+  return result;
+}
+
+inline extents squeeze_rule(const node_facts& in) {
+  return without_axes(in.axes(0), distinct_axes(in.integers(1), in.axes(0).size()));
+}
+
+inline extents unsqueeze_rule(const node_facts& in) {
+  extents result = in.axes(0);
+  const shape listed = in.integers(1);
+  std::vector<std::size_t> added = distinct_axes(listed, result.size() + listed.size());
+  std::ranges::sort(added);
+  for (const std::size_t axis : added) {
+    result.insert(result.begin() + static_cast<std::ptrdiff_t>(axis), extent{});
+  }
+  return result;
+}
+
+inline extents expand_rule(const node_facts& in) { return broadcast_axes(in, in.axes(0), listed_shape_rule<1>(in)); }
+
+inline extents tile_rule(const node_facts& in) {
+  extents result = listed_shape_rule<1>(in);
+  for (std::size_t axis = 0; axis < result.size(); ++axis) {
+    result[axis] = in.extent_in(product(result[axis], in.axis(0, static_cast<std::int64_t>(axis))));
+  }
+  return result;
+}
+
+/// The parts agree on every other axis, so there one fixed extent is enough.
+inline extents concat_rule(const node_facts& in) {
+  extents result = in.axes(0);
+  const std::size_t along = in.named_axis("axis", 0);
+  bool is_fixed = true;
+  for (std::size_t index = 0; index < in.subject.inputs.size(); ++index) {
+    const extents& part = in.axes(index);
+    require(part.size() == result.size(), "the ranks differ");
+    in.symbols.note_joined(part[along]);
+    is_fixed = is_fixed && part[along].is_fixed();
+    for (std::size_t axis = 0; axis < part.size(); ++axis) {
+      if (part[axis].is_fixed()) result[axis] = part[axis];
+    }
+  }
+  result[along] = in.fixed_if(is_fixed);
+  return result;
+}
+
+inline extents split_rule(const node_facts& in) {
+  extents result = in.axes(0);
+  extent& along = result[in.named_axis("axis", 0)];
+  along = in.fixed_if(in.subject.has_input(1) ? !in.input(1).follows_symbols : along.is_fixed());
+  return result;
+}
+
+/// Whether entry `position` of a list of operands is the same for inputs of every size. So is a list that is left out.
+inline bool is_settled(const node_facts& in, std::size_t index, std::size_t position) {
+  if (!in.subject.has_input(index) || !in.input(index).follows_symbols) return true;
+  const std::vector<element> listed = in.elements(index);
+  return position < listed.size() && is_number(listed[position]);
+}
+
+/// Bounds are clamped to the axis, so even constant ones cut a symbolic axis to a symbolic length.
+inline extents slice_rule(const node_facts& in) {
+  extents result = in.axes(0);
+  const std::vector<std::size_t> cut = in.listed_axes(3, in.elements(1).size());
+  for (std::size_t i = 0; i < cut.size(); ++i) {
+    const bool has_fixed_bounds = is_settled(in, 1, i) && is_settled(in, 2, i) && is_settled(in, 4, i);
+    extent& along = result[cut[i]];
+    along = has_fixed_bounds && along.is_fixed() ? as_noted() : in.symbols.add(along);
+  }
+  return result;
+}
+
+inline extents pad_rule(const node_facts& in) {
+  extents result = in.axes(0);
+  const std::vector<std::size_t> padded = in.listed_axes(3, result.size());
+  const std::vector<element> pads = in.elements(1);
+  require(pads.size() == 2 * padded.size(), "the pads do not fit");
+  for (std::size_t i = 0; i < padded.size(); ++i) {
+    if (pads[i] == extent{0} && pads[padded.size() + i] == extent{0}) continue;
+    const bool has_fixed_pads = is_settled(in, 1, i) && is_settled(in, 1, padded.size() + i);
+    result[padded[i]] = in.fixed_if(has_fixed_pads && result[padded[i]].is_fixed());
+  }
+  return result;
+}
+
+inline extents centre_crop_rule(const node_facts& in) {
+  extents result = in.axes(0);
+  const extents wanted = listed_shape_rule<1>(in);
+  const auto cropped = distinct_axes(in.attribute("axes", first_axes(result.size())), result.size());
+  require(cropped.size() == wanted.size(), "the shape does not fit");
+  for (std::size_t i = 0; i < cropped.size(); ++i) {
+    result[cropped[i]] = wanted[i];
+  }
+  return result;
+}
+
+inline extents gather_rule(const node_facts& in) {
+  extents result = in.axes(0);
+  const auto along = result.erase(result.begin() + static_cast<std::ptrdiff_t>(in.named_axis("axis", 0)));
+  result.insert(along, in.axes(1).begin(), in.axes(1).end());
+  return result;
+}
+
+inline extents gather_elements_rule(const node_facts& in) { return in.axes(1); }
+
+inline extents gather_nd_rule(const node_facts& in) {
+  const extents& x = in.axes(0);
+  const extent& depth = in.axis(1, -1);
+  const std::int64_t batch = in.attribute("batch_dims", std::int64_t{0});
+  require(depth.is_fixed() && batch >= 0 && depth.factor <= std::ssize(x) - batch, "the indices do not fit");
+  extents result(in.axes(1).begin(), in.axes(1).end() - 1);
+  result.insert(result.end(), x.begin() + batch + depth.factor, x.end());
+  return result;
+}
+
+inline extents one_hot_rule(const node_facts& in) {
+  extents result = in.axes(0);
+  const std::size_t axis = resolve_axis(in.attribute("axis", std::int64_t{-1}), result.size() + 1);
+  result.insert(result.begin() + static_cast<std::ptrdiff_t>(axis), in.fixed_if(!in.input(1).follows_symbols));
+  return result;
+}
+
+}  // namespace requant::detail::symbolic
+
+// ---- requant/ops/symbolic/layer_rules.hpp ----
+// The symbolic shapes of the operators that compute.
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace requant::detail::symbolic {
+
+inline extents same_shape_rule(const node_facts& in) { return in.axes(0); }
+
+inline extents broadcast_rule(const node_facts& in) {
+  extents result;
+  for (std::size_t index = 0; index < in.subject.inputs.size(); ++index) {
+    if (in.subject.has_input(index)) result = broadcast_axes(in, result, in.axes(index));
+  }
+  return result;
+}
+
+/// The first axis is kept, and each other follows from the input's same axis.
+inline extents axis_by_axis_rule(const node_facts& in) {
+  extents result = in.axes(0);
+  for (std::size_t axis = 1; axis < result.size(); ++axis) {
+    result[axis] = in.fixed_if(result[axis].is_fixed());
+  }
+  return result;
+}
+
+inline extents convolution_rule(const node_facts& in) {
+  require(are_fixed(in.axes(1)) && in.axes(0).size() > 1, "the weights are not fixed");
+  extents result = axis_by_axis_rule(in);
+  result.back() = as_noted();
+  return result;
+}
+
+inline extents global_pool_rule(const node_facts& in) {
+  extents result(in.axes(0).size(), extent{});
+  require(result.size() > 1, "there are no channels");
+  result.front() = in.axis(0, 0);
+  result.back() = in.axis(0, -1);
+  return result;
+}
+
+inline extents linear_rule(const node_facts& in) {
+  extents result = in.axes(0);
+  result[resolve_axis(-1, result.size())] = in.axis(1, 0);
+  return result;
+}
+
+/// An operand of one axis adds none to the result.
+inline extents matmul_rule(const node_facts& in) {
+  const extents& a = in.axes(0);
+  const extents& b = in.axes(1);
+  const auto stack_of = [](const extents& axes) {
+    return axes.size() > 2 ? extents(axes.begin(), axes.end() - 2) : extents{};
+  };
+  extents result = broadcast_axes(in, stack_of(a), stack_of(b));
+  if (a.size() > 1) result.push_back(in.axis(0, -2));
+  if (b.size() > 1) result.push_back(in.axis(1, in.attribute("transpose_b", false) ? -2 : -1));
+  return result;
+}
+
+inline extents reduced(const node_facts& in, const std::vector<std::size_t>& gone) {
+  if (!in.attribute("keepdims", true)) return without_axes(in.axes(0), gone);
+  extents result = in.axes(0);
+  for (const std::size_t axis : gone) {
+    result[axis] = extent{};
+  }
+  return result;
+}
+
+inline extents reduction_rule(const node_facts& in) {
+  const bool takes_all = !in.subject.has_input(1) || in.elements(1).empty();
+  if (takes_all && in.attribute("noop_with_empty_axes", false)) return in.axes(0);
+  const std::size_t rank = in.axes(0).size();
+  return reduced(in, distinct_axes(takes_all ? first_axes(rank) : in.integers(1), rank));
+}
+
+inline extents best_position_rule(const node_facts& in) { return reduced(in, {in.named_axis("axis", 0)}); }
+
+inline extents top_k_rule(const node_facts& in) {
+  extents result = in.axes(0);
+  result[in.named_axis("axis", -1)] = in.fixed_if(!in.input(1).follows_symbols);
+  return result;
+}
+
+inline extents resize_rule(const node_facts& in) {
+  extents result = in.axes(0);
+  const auto named = distinct_axes(in.attribute("axes", first_axes(result.size())), result.size());
+  if (!in.subject.has_input(3) || in.elements(3).empty()) {
+    for (const std::size_t axis : named) {
+      result[axis] = in.fixed_if(result[axis].is_fixed() && !in.input(2).follows_symbols);
+    }
+    return result;
+  }
+  const extents sizes = listed_shape_rule<3>(in);
+  require(sizes.size() == named.size(), "the sizes do not fit");
+  const bool stretches = in.attribute<std::string>("keep_aspect_ratio_policy", "stretch") == "stretch";
+  const bool is_all_fixed =
+      are_fixed(sizes) && std::ranges::all_of(named, [&](std::size_t axis) { return result[axis].is_fixed(); });
+  for (std::size_t i = 0; i < named.size(); ++i) {
+    result[named[i]] = stretches ? sizes[i] : in.fixed_if(is_all_fixed);
+  }
+  return result;
+}
+
+/// [batch, the grid's own axes, channels]
+inline extents grid_sample_rule(const node_facts& in) {
+  extents result = in.axes(1);
+  result[resolve_axis(-1, result.size())] = in.axis(0, -1);
+  return result;
+}
+
+/// [regions, height, width, channels]
+inline extents region_pool_rule(const node_facts& in) {
+  return {in.axis(1, 0), as_noted(), as_noted(), in.axis(0, -1)};
+}
+
+/// The first output is the sequence, and the others are the final states.
+inline extents recurrent_shape(const node_facts& in, std::size_t output) {
+  const extent& directions = in.axis(2, 0);
+  const extent& hidden = in.axis(2, -1);
+  if (in.attribute("layout", false)) {
+    if (output > 0) return {in.axis(0, 0), directions, hidden};
+    return {in.axis(0, 0), in.axis(0, 1), directions, hidden};
+  }
+  if (output > 0) return {directions, in.axis(0, 1), hidden};
+  return {in.axis(0, 0), directions, in.axis(0, 1), hidden};
+}
+
+}  // namespace requant::detail::symbolic
+
+// ---- requant/ops/symbolic/analysis.hpp ----
+// Which extents of a graph are the same for inputs of every size. Trying some sizes cannot tell: a stride of 512 or a
+// slice of 64 gives one extent for many of them. So the shapes are followed as symbols.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace requant::detail::symbolic {
+
+struct shape_rule {
+  std::string_view ops;  ///< names, each between spaces
+  extents (*apply)(const node_facts&);
+};
+
+/// Of an operator that is in no row, nothing is proved unless its operands are all fixed.
+inline constexpr auto shape_rules = std::to_array<shape_rule>({
+    {" Abs Acos Acosh Asin Asinh Atan Atanh BitCast BitLength BitwiseNot Cast CastLike Ceil Celu Clip Cos Cosh CumProd"
+     " CumSum Dequantize DequantizeLinear Elu Erf EthosuIdentity Exp Expm1 EyeLike Floor Gelu GroupNormalization"
+     " HardSigmoid HardSwish Hardmax Identity IsInf IsNaN LayerNormalization LeakyRelu Log Log1p LogCumSumExp"
+     " LogSoftmax Mish Neg Not Quantize QuantizeLinear RMSNormalization Reciprocal Relu Relu6 Requantize"
+     " ReverseSequence Round RoundToFormat ScatterElements ScatterND Selu Shrink Sigmoid Sign Sin Sinh Softmax Softplus"
+     " Softsign Sqrt Swish Table Tan Tanh TensorScatter ThresholdedRelu Trilu DynamicQuantizeLinear ",
+     same_shape_rule},
+    {" Add And BitShift BitwiseAnd BitwiseOr BitwiseXor Div DivMod Equal Greater GreaterOrEqual Hypot Less LessOrEqual"
+     " Max Min Mod Mul Or PRelu Pow RoundingShift Sub Where Xor ",
+     broadcast_rule},
+    {" AveragePool DepthToSpace EthosuUpscalePool Im2Row MaxPool SpaceToDepth TransposedIm2Row ", axis_by_axis_rule},
+    {" Conv ConvInteger ConvTranspose FlippedConvTranspose ", convolution_rule},
+    {" GlobalAveragePool GlobalMaxPool ", global_pool_rule},
+    {" FullyConnected Linear ", linear_rule},
+    {" AddMm MatMul ", matmul_rule},
+    {" ReduceL1 ReduceL2 ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare ", reduction_rule},
+    {" ArgMax ArgMin ", best_position_rule},
+    {" TopK ", top_k_rule},
+    {" Resize ", resize_rule},
+    {" GridSample ", grid_sample_rule},
+    {" MaxRoiPool RoiAlign ", region_pool_rule},
+    {" Transpose ", transpose_rule},
+    {" MoveAxis ", move_axis_rule},
+    {" SwapAxes ", swap_axes_rule},
+    {" Reshape ", reshape_rule},
+    {" Flatten ", flatten_rule},
+    {" Squeeze ", squeeze_rule},
+    {" Unsqueeze ", unsqueeze_rule},
+    {" Expand ", expand_rule},
+    {" Tile ", tile_rule},
+    {" Concat ", concat_rule},
+    {" Split ", split_rule},
+    {" Slice ", slice_rule},
+    {" Pad ", pad_rule},
+    {" CenterCropPad ", centre_crop_rule},
+    {" Gather ", gather_rule},
+    {" GatherElements ", gather_elements_rule},
+    {" GatherND ", gather_nd_rule},
+    {" OneHot ", one_hot_rule},
+    {" ConstantOfShape ", listed_shape_rule<0>},
+    {" Shape ", [](const node_facts& in) { return extents{{std::ssize(measured_elements(in))}}; }},
+});
+
+/// Tells whether a node works element by element, for operators that the table does not know.
+using pointwise_test = std::function<bool(const node&)>;
+
+/// Proves extents fixed. Their numbers come from the values' notes, which must hold for inputs of some one size.
+class analysis {
+ public:
+  explicit analysis(const graph& model, pointwise_test is_pointwise = {})
+      : model_(model), is_pointwise_(std::move(is_pointwise)), facts_(model.values.size()) {
+    for (const value_id id : model.inputs) {
+      facts_[id].axes = noted_axes(id, true);
+    }
+    for (value_id id = 0; id < facts_.size(); ++id) {
+      if (model.values[id].constant) facts_[id] = fact_of_constant(model.values[id]);
+    }
+    for (const node& current : model.nodes) {
+      visit(current);
+    }
+  }
+
+  bool is_fixed(value_id id, std::size_t axis) const { return facts_[id].axes->at(axis).is_fixed(); }
+
+  /// Whether the graph appends something along a symbolic axis of an input, as it does to a cache.
+  bool is_joined(value_id input, std::size_t axis) const {
+    const std::optional<extents>& axes = facts_[input].axes;
+    return axes && axis < axes->size() && symbols_.is_joined((*axes)[axis]);
+  }
+
+ private:
+  static fact fact_of_constant(const value& held) {
+    const tensor& contents = *held.constant;
+    fact found{extents{}};
+    for (const std::int64_t length : contents.extents()) {
+      found.axes->push_back({length});
+    }
+    if (held.quantized || is_floating(contents.type()) || contents.size() > node_facts::longest_list) return found;
+    found.elements.emplace();
+    for (const std::int64_t number : to_vector<std::int64_t>(contents)) {
+      found.elements->emplace_back(extent{number});
+    }
+    return found;
+  }
+
+  std::optional<extents> noted_axes(value_id id, bool is_trusted) {
+    const std::optional<shape>& noted = model_.values[id].extents;
+    if (!noted) return std::nullopt;
+    extents axes;
+    for (const std::int64_t length : *noted) {
+      axes.push_back(is_trusted && length != dynamic_extent ? extent{length} : symbols_.add());
+    }
+    return axes;
+  }
+
+  void visit(const node& current) {
+    bool follows_symbols = false;
+    bool has_fixed_shapes = true;
+    for (const value_id id : current.inputs) {
+      if (id == no_value) continue;
+      follows_symbols = follows_symbols || facts_[id].follows_symbols;
+      has_fixed_shapes = has_fixed_shapes && facts_[id].axes && are_fixed(*facts_[id].axes);
+    }
+    const node_facts in(current, facts_, symbols_);
+    for (std::size_t index = 0; index < current.outputs.size(); ++index) {
+      if (!current.has_output(index)) continue;
+      const value_id id = current.outputs[index];
+      const bool is_plain = has_fixed_shapes && !follows_symbols && model_.values[id].extents;
+      facts_[id].axes = is_plain ? noted_axes(id, true) : numbered(id, attempt([&] { return axes_of(in, index); }));
+      const bool may_measure =
+          current.op == "Shape" || current.op == "Size" || current.op == "If" || current.op == "Loop";
+      facts_[id].follows_symbols = follows_symbols || (may_measure && !has_fixed_shapes);
+    }
+    if (current.has_output(0)) note_elements(facts_[current.outputs[0]], attempt([&] { return elements_of(in); }));
+    for (const graph& body : current.bodies) {
+      if (current.op == "If") note_joins_in(body, current);
+    }
+  }
+
+  template <class Question>
+  static auto attempt(const Question& ask) -> decltype(ask()) {
+    return catching<error>(ask, [](const error&) { return decltype(ask()){}; });
+  }
+
+  std::optional<extents> axes_of(const node_facts& in, std::size_t output) const {
+    const std::string_view op = in.subject.op;
+    if (op == "GRU" || op == "LSTM" || op == "RNN") return recurrent_shape(in, output);
+    if (output > 0 && op != "Split" && op != "TopK" && op != "MaxPool" && op != "DivMod") return std::nullopt;
+    const std::string word = text(" ", op, " ");
+    for (const shape_rule& rule : shape_rules) {
+      if (rule.ops.find(word) != std::string_view::npos) return rule.apply(in);
+    }
+    return is_pointwise_ && is_pointwise_(in.subject) ? std::optional(broadcast_rule(in)) : std::nullopt;
+  }
+
+  /// A rule's result, with the noted number for each extent that it only knows to be fixed.
+  std::optional<extents> numbered(value_id id, std::optional<extents> axes) {
+    const std::optional<shape>& noted = model_.values[id].extents;
+    if (!axes || (noted && noted->size() != axes->size())) return noted_axes(id, false);
+    for (std::size_t axis = 0; axis < axes->size(); ++axis) {
+      if ((*axes)[axis] != as_noted()) continue;
+      (*axes)[axis] = noted && (*noted)[axis] != dynamic_extent ? extent{(*noted)[axis]} : symbols_.add();
+    }
+    return axes;
+  }
+
+  static void note_elements(fact& subject, std::optional<element_list> elements) {
+    if (!elements || elements->size() > node_facts::longest_list) return;
+    subject.follows_symbols = !std::ranges::all_of(*elements, is_number);
+    subject.elements = std::move(elements);
+  }
+
+  /// A branch's inputs are the last of its node's.
+  void note_joins_in(const graph& branch, const node& owner) {
+    if (branch.inputs.size() > owner.inputs.size()) return;
+    const analysis inner(branch, is_pointwise_);
+    for (std::size_t i = 0; i < branch.inputs.size(); ++i) {
+      const value_id outer = owner.inputs[owner.inputs.size() - branch.inputs.size() + i];
+      if (outer == no_value || !facts_[outer].axes) continue;
+      for (std::size_t axis = 0; axis < facts_[outer].axes->size(); ++axis) {
+        if (inner.is_joined(branch.inputs[i], axis)) symbols_.note_joined((*facts_[outer].axes)[axis]);
+      }
+    }
+  }
+
+  const graph& model_;
+  pointwise_test is_pointwise_;
+  std::vector<fact> facts_;
+  symbol_table symbols_;
+};
+
+inline bool has_symbolic_inputs(const graph& model) {
+  return std::ranges::any_of(
+      model.inputs, [&](value_id id) { return !model.values[id].extents || !is_static(*model.values[id].extents); });
+}
+
+/// Notes as dynamic each computed extent that cannot be proved to be the same for inputs of every size.
+inline void forget_unproved_extents(graph& model, const pointwise_test& is_pointwise = {}) {
+  if (!has_symbolic_inputs(model)) return;
+  const analysis proof(model, is_pointwise);
+  for (const node& current : model.nodes) {
+    for (const value_id id : current.outputs) {
+      if (id == no_value || !model.values[id].extents || model.values[id].constant) continue;
+      shape& noted = *model.values[id].extents;
+      for (std::size_t axis = 0; axis < noted.size(); ++axis) {
+        if (!proof.is_fixed(id, axis)) noted[axis] = dynamic_extent;
+      }
+    }
+  }
+}
+
+}  // namespace requant::detail::symbolic
+
 // ---- requant/io/model_inputs.hpp ----
 // Making numbers from outside fit the inputs of a model.
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace requant::detail {
@@ -39915,6 +41079,38 @@ inline shape smallest_extents(const value& input) {
   shape extents = *input.extents;
   std::ranges::replace(extents, dynamic_extent, 1);
   return extents;
+}
+
+/// The shape of input `position` before the first sample, if an output feeds it later. A symbolic axis along which the
+/// model appends to it is empty, as a cache's is. Any other, such as a batch, is 1.
+inline shape starting_extents(const graph& model, const symbolic::analysis& proof, std::size_t position) {
+  const value_id id = model.inputs[position];
+  shape extents = smallest_extents(model.values[id]);
+  for (std::size_t axis = 0; axis < extents.size(); ++axis) {
+    if (proof.is_joined(id, axis)) extents[axis] = 0;
+  }
+  return extents;
+}
+
+/// An input of a model, and what it is where the data lacks it: zeros of the shape `start`, if it has one.
+struct fed_input {
+  value declared;
+  bool is_optional = false;
+  std::optional<shape> start;
+
+  tensor zeros() const { return {declared.type, start ? *start : smallest_extents(declared)}; }
+};
+
+inline std::vector<fed_input> fed_inputs(const graph& model, const std::vector<std::string>& optional_inputs) {
+  std::optional<symbolic::analysis> proof;
+  if (!optional_inputs.empty()) proof.emplace(model);
+  std::vector<fed_input> inputs;
+  for (const value_id id : model.inputs) {
+    fed_input input{model.values[id], std::ranges::count(optional_inputs, model.values[id].name) > 0};
+    if (input.is_optional && input.declared.extents) input.start = starting_extents(model, *proof, inputs.size());
+    inputs.push_back(std::move(input));
+  }
+  return inputs;
 }
 
 /// `numbers` as `type`. Floats may round, but an integer type must hold every value exactly.
@@ -40573,6 +41769,192 @@ class array_file {
 
 }  // namespace requant::detail
 
+// ---- requant/io/sample_files.hpp ----
+// The files that hold samples, as people keep them: side by side in a folder, or in a folder for each class.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+namespace requant {
+
+/// By name, "img10" comes before "img2"; by number, after it.
+enum class file_order : std::uint8_t { name, number };
+
+namespace detail {
+
+enum class sample_kind : std::uint8_t { arrays, picture, sound, unreadable };
+
+/// What a file's extension says that it holds; nothing for notes, labels, models and the like.
+inline std::optional<sample_kind> sample_kind_of(const std::filesystem::path& file) {
+  static constexpr auto extensions = std::to_array<std::string_view>(
+      {" .npy .npz ", " .bmp .jfif .jpe .jpeg .jpg .png ", " .flac .wav .wave ",
+       " .aac .aif .aiff .amr .au .avi .avif .dcm .dib .dng .exr .gif .h5 .hdf5 .hdr .heic .heif .j2k .jp2 .jxl .m4a "
+       ".mat"
+       " .mkv .mov .mp3 .mp4 .nii .oga .ogg .opus .pb .pbm .pcm .pgm .pickle .pkl .pnm .ppm .pt .raw .sph .tga .tif"
+       " .tiff .webm .webp .wma .yuv "});
+  const std::string word = text(" ", extension_of(file), " ");
+  const auto* found = std::ranges::find_if(
+      extensions, [&](std::string_view list) { return list.find(word) != std::string_view::npos; });
+  if (found == extensions.end()) return std::nullopt;
+  return static_cast<sample_kind>(found - extensions.begin());
+}
+
+/// A name whose runs of digits compare as numbers: each loses its leading zeros, and follows its length.
+inline std::string number_order_key(std::string_view name) {
+  std::string key;
+  while (!name.empty()) {
+    const std::size_t digits = std::min(name.find_first_not_of("0123456789"), name.size());
+    const std::size_t zeros = std::min(name.find_first_not_of('0'), digits);
+    const std::size_t taken = std::max<std::size_t>(digits, 1);
+    if (digits > 0) key += {'0', static_cast<char>(digits - zeros)};
+    key += name.substr(zeros, taken - zeros);
+    name.remove_prefix(taken);
+  }
+  return key;
+}
+
+/// Two neighbours by name that come the other way round by number.
+struct order_conflict {
+  std::filesystem::path first_by_name;
+  std::filesystem::path first_by_number;
+};
+
+struct sample_file_entry {
+  std::filesystem::path path;
+  std::optional<std::size_t> class_index;  ///< if it lies in a class folder
+};
+
+/// Lists the samples of files and folders. A file that looks like a sample is never passed over in silence.
+class sample_listing {
+ public:
+  /// `labels` is a file to leave out. So is one called "labels", whatever its extension.
+  explicit sample_listing(const std::vector<std::filesystem::path>& paths, file_order order = file_order::name,
+                          std::filesystem::path labels = {})
+      : order_(order), labels_(std::move(labels)) {
+    require(!paths.empty(), "no data file is given");
+    name = paths.front().string() + (paths.size() > 1 ? text(" and ", paths.size() - 1, " more") : "");
+    for (const std::filesystem::path& each : paths) {
+      is_folder(each) ? add_folder(each) : add_file(each, {});
+    }
+  }
+
+  std::string name;
+  sample_kind kind = sample_kind::arrays;
+  std::vector<sample_file_entry> files;
+  std::vector<std::string> classes;  ///< the names of the class folders, if there are any
+  std::optional<order_conflict> file_conflict;
+  std::optional<order_conflict> class_conflict;
+
+ private:
+  using path = std::filesystem::path;
+
+  struct contents {
+    std::vector<path> files;
+    std::vector<path> folders;
+  };
+
+  void add_folder(const path& folder) {
+    contents found = contents_of(folder);
+    const std::size_t before = files.size();
+    const std::optional<order_conflict> conflict = put_in_order(found.folders);
+    std::vector<std::string> names;
+    for (const path& inner : found.folders) {
+      add_tree(inner, names.size(), 0);
+      names.push_back(inner.filename().string());
+    }
+    if (files.size() == before) {
+      require(!found.files.empty(), folder.string(),
+              ": the folder has no sample: no .npy or .npz file, picture or sound");
+      add_files(std::move(found.files), {});
+      return;
+    }
+    require(found.files.empty(), folder.string(), ": has samples both of its own and in folders, such as ",
+            files[before].path.string(), "; name those that are meant");
+    require(classes.empty() || classes == names, folder.string(), ": has other class folders than the data before it");
+    classes = std::move(names);
+    class_conflict = conflict;
+  }
+
+  void add_tree(const path& folder, std::size_t class_index, int depth) {
+    constexpr int deepest = 8;
+    require(depth < deepest, folder.string(), ": folders lie more than ", deepest, " deep; do links form a loop?");
+    contents found = contents_of(folder);
+    add_files(std::move(found.files), class_index);
+    put_in_order(found.folders);
+    for (const path& inner : found.folders) {
+      add_tree(inner, class_index, depth + 1);
+    }
+  }
+
+  void add_files(std::vector<path> found, std::optional<std::size_t> class_index) {
+    const std::optional<order_conflict> conflict = put_in_order(found);
+    if (!file_conflict) file_conflict = conflict;
+    for (const path& file : found) {
+      add_file(file, class_index);
+    }
+  }
+
+  /// A file that was named outright holds arrays, unless its extension says otherwise.
+  void add_file(const path& file, std::optional<std::size_t> class_index) {
+    const sample_kind own = sample_kind_of(file).value_or(sample_kind::arrays);
+    require(own != sample_kind::unreadable, file.string(), ": looks like a sample, but ", extension_of(file),
+            " files cannot be read; convert it to .npy, .png, .jpg, .bmp, .wav or .flac, or move it away");
+    if (files.empty()) kind = own;
+    require(own == kind, file.string(), ": arrays, pictures and sounds cannot be mixed, and ",
+            files.empty() ? "" : files.front().path.string(), " is of another kind");
+    protected_inputs::add(file);
+    files.push_back({file, class_index});
+  }
+
+  /// Without what is hidden, or is left by an archiver.
+  contents contents_of(const path& folder) const {
+    std::error_code problem;
+    contents found;
+    for (std::filesystem::directory_iterator entry(folder, problem), end; entry != end; entry.increment(problem)) {
+      const path& next = entry->path();
+      if (next.filename().string().starts_with('.') || next.filename() == "__MACOSX" || is_labels(next)) continue;
+      if (is_folder(next)) {
+        found.folders.push_back(next);
+      } else if (sample_kind_of(next)) {
+        found.files.push_back(next);
+      }
+    }
+    require(!problem, folder.string(), ": cannot list the folder: ", problem.message());
+    return found;
+  }
+
+  bool is_labels(const path& entry) const {
+    std::error_code is_absent;
+    if (!labels_.empty() && std::filesystem::equivalent(entry, labels_, is_absent)) return true;
+    return spelling::same(entry.stem().string(), "labels") && sample_kind_of(entry) == sample_kind::arrays;
+  }
+
+  std::optional<order_conflict> put_in_order(std::vector<path>& entries) const {
+    const auto key = [](const path& entry) { return number_order_key(entry.filename().string()); };
+    std::ranges::sort(entries);
+    const auto pair = std::ranges::is_sorted_until(entries, {}, key);
+    if (pair == entries.end()) return std::nullopt;
+    const order_conflict conflict{*(pair - 1), *pair};
+    if (order_ == file_order::number) sort_stably(entries, {}, key);
+    return conflict;
+  }
+
+  file_order order_;
+  path labels_;
+};
+
+}  // namespace detail
+}  // namespace requant
+
 // ---- requant/io/data_files.hpp ----
 // Samples for a model, from .npy and .npz files.
 
@@ -40605,25 +41987,27 @@ inline shape sample_extents(const value& input, const shape& stored) {
 /// One file's arrays, matched with a model's inputs.
 class sample_file {
  public:
-  sample_file(const std::filesystem::path& path, const std::vector<value>& inputs,
-              const std::vector<std::string>& optional_inputs) {
+  sample_file(const std::filesystem::path& path, const std::vector<fed_input>& inputs) {
     const array_file file(path);
     const std::vector<std::string>& names = file.names();
-    const auto is_needed = [&](const value& input) { return std::ranges::count(optional_inputs, input.name) == 0; };
-    const bool name_is_free = names.size() == 1 && std::ranges::count_if(inputs, is_needed) == 1 &&
-                              std::ranges::count(optional_inputs, names.front()) == 0;
-    for (const value& input : inputs) {
+    const auto is_named_optional = [&](const fed_input& fed) {
+      return fed.is_optional && fed.declared.name == names.front();
+    };
+    const bool name_is_free = names.size() == 1 && std::ranges::count(inputs, false, &fed_input::is_optional) == 1 &&
+                              std::ranges::none_of(inputs, is_named_optional);
+    for (const fed_input& fed : inputs) {
+      const value& input = fed.declared;
       auto found = std::ranges::find(names, input.name);
-      if (name_is_free && is_needed(input)) found = names.begin();
+      if (name_is_free && !fed.is_optional) found = names.begin();
       if (found != names.end()) {
         add_array(input, file, static_cast<std::size_t>(found - names.begin()));
-      } else if (is_needed(input)) {
+      } else if (!fed.is_optional) {
         require(!names.front().empty(), path.string(),
                 ": the model has several inputs, so its data must be a .npz file with an array for each, such as '",
                 input.name, "'");
         fail(path.string(), ": has no array for input '", input.name, "', only ", names);
       } else {
-        feeds_.push_back({input.name, input.type, smallest_extents(input)});
+        feeds_.push_back({input.name, input.type, fed.zeros().extents()});
       }
     }
     if (size_ == 0) size_ = count_samples_of_any(file);
@@ -40687,18 +42071,17 @@ class sample_file {
 /// input can hold the values exactly. Files may differ along symbolic axes.
 class data_files final : public data_source {
  public:
-  /// A folder stands for its .npy and .npz files, in the order of their names. An input in `optional_inputs` is zeros
-  /// where a file lacks it.
+  /// A folder stands for its .npy and .npz files, or for those of its class folders. An input in `optional_inputs` is
+  /// zeros where a file lacks it, and empty along a symbolic axis that the model appends to.
   data_files(const graph& model, const std::vector<std::filesystem::path>& paths,
-             std::vector<std::string> optional_inputs = {})
-      : optional_inputs_(std::move(optional_inputs)) {
-    detail::require(!paths.empty(), "no data file is given");
-    name_ = paths.front().string() + (paths.size() > 1 ? detail::text(" and ", paths.size() - 1, " more") : "");
-    for (const value_id id : model.inputs) {
-      inputs_.push_back(model.values[id]);
-    }
-    for (const std::filesystem::path& path : paths) {
-      add_path(path);
+             const std::vector<std::string>& optional_inputs = {}, file_order order = file_order::name)
+      : data_files(model, detail::sample_listing(paths, order), optional_inputs) {}
+
+  data_files(const graph& model, const detail::sample_listing& listed, const std::vector<std::string>& optional_inputs)
+      : name_(listed.name), inputs_(detail::fed_inputs(model, optional_inputs)) {
+    detail::require(listed.kind == detail::sample_kind::arrays, name_, ": has no .npy or .npz file");
+    for (const detail::sample_file_entry& file : listed.files) {
+      add_file(file.path);
     }
   }
 
@@ -40709,21 +42092,17 @@ class data_files final : public data_source {
 
   std::vector<tensor> sample(std::size_t index) override {
     detail::require(index < size(), name_, ": has no sample ", index);
-    const auto file = static_cast<std::size_t>(std::ranges::upper_bound(starts_, index) - starts_.begin()) - 1;
+    const std::size_t file = file_of(index);
     if (file != open_index_) open(file);
     return open_file_->sample(index - starts_[file]);
   }
 
- private:
-  void add_path(const std::filesystem::path& path) {
-    if (!detail::is_folder(path)) return add_file(path);
-    const auto files = detail::files_in(path, {".npy", ".npz"});
-    detail::require(!files.empty(), path.string(), ": the folder has no .npy or .npz file");
-    for (const std::filesystem::path& file : files) {
-      add_file(file);
-    }
+  /// The position, among the files, of the one that holds a sample.
+  std::size_t file_of(std::size_t index) const {
+    return static_cast<std::size_t>(std::ranges::upper_bound(starts_, index) - starts_.begin()) - 1;
   }
 
+ private:
   /// Every file is checked now, so that a bad one is refused before any work is done.
   void add_file(const std::filesystem::path& path) {
     files_.push_back(path);
@@ -40733,13 +42112,12 @@ class data_files final : public data_source {
 
   /// One file is open at a time, however many there are.
   void open(std::size_t index) {
-    open_file_ = detail::sample_file(files_[index], inputs_, optional_inputs_);
+    open_file_ = detail::sample_file(files_[index], inputs_);
     open_index_ = index;
   }
 
   std::string name_;
-  std::vector<value> inputs_;
-  std::vector<std::string> optional_inputs_;
+  std::vector<detail::fed_input> inputs_;
   std::vector<std::filesystem::path> files_;
   std::vector<std::size_t> starts_{0};  ///< the number of each file's first sample, then the total
   std::optional<detail::sample_file> open_file_;
@@ -40881,7 +42259,8 @@ class array_writer {
       growing_array& array = arrays_[index];
       detail::require(part.type() == array.type && part.extents() == array.extents, path_, ": cannot stack '",
                       names_[index], "': sample 0 is ", array.type, " of shape ", array.extents, ", but sample ",
-                      written_, " is ", part.type(), " of shape ", part.extents());
+                      written_, " is ", part.type(), " of shape ", part.extents(),
+                      "; write a file for each sample instead, with -o FOLDER/");
       extend(array, part.bytes());
     }
     ++written_;
@@ -40949,6 +42328,230 @@ class array_writer {
 };
 
 }  // namespace requant
+
+// ---- requant/io/onnx/options.hpp ----
+// How a model is written as ONNX.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace requant {
+
+/// The runtime that is to load the file. Every form is standard ONNX, but each runtime is right or fast only on some.
+enum class onnx_consumer : std::uint8_t { onnxruntime, openvino, tensorrt };
+
+struct onnx_options {
+  onnx_consumer consumer = onnx_consumer::onnxruntime;
+
+  /// A larger model keeps its weights in a second file, whose name is the model's with ".data" added. No protobuf
+  /// reader takes 2 GiB.
+  std::size_t most_bytes_in_one_file = 2'000'000'000;
+};
+
+namespace detail {
+
+inline constexpr auto onnx_consumer_names = std::to_array<std::string_view>({"onnxruntime", "openvino", "tensorrt"});
+
+}  // namespace detail
+}  // namespace requant
+
+// ---- requant/io/onnx/consumers.hpp ----
+// Restating a quantized graph in the form that a runtime computes rightly. The result is only fit to be written.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace requant::detail::onnx {
+
+/// Whether a node sums the products of its first two inputs.
+inline bool multiplies_codes(const node& subject) {
+  const std::string& op = subject.op;
+  const bool multiplies =
+      op == "Conv" || op == "ConvTranspose" || op == "FullyConnected" || op == "Linear" || op == "MatMul";
+  return multiplies && subject.has_input(0) && subject.has_input(1);
+}
+
+/// Without VNNI, x86 adds two products of a uint8 and an int8 in 16 bits, with saturation. 2 * 255 * 64 just fits.
+inline bool may_saturate(const value& factor) {
+  constexpr std::int64_t largest_safe = 64;
+  if (!factor.quantized || factor.type != dtype::int8) return false;
+  return std::max(-factor.quantized->codes.min, factor.quantized->codes.max) > largest_safe;
+}
+
+inline bool has_zero_points(const quantization& quantized) {
+  return std::ranges::any_of(quantized.maps, [](const affine& map) { return map.zero_point != 0; });
+}
+
+// ---- ONNX Runtime ----
+
+/// The same numbers in uint8.
+inline value as_unsigned_bytes(value held) {
+  constexpr std::int32_t half = 128;
+  held.type = dtype::uint8;
+  held.quantized->codes = {held.quantized->codes.min + half, held.quantized->codes.max + half};
+  std::ranges::for_each(held.quantized->maps, [](affine& map) { map.zero_point += half; });
+  if (!held.constant) return held;
+  tensor codes(dtype::uint8, held.constant->extents());
+  std::ranges::transform(held.constant->values<std::int8_t>(), codes.values<std::uint8_t>().begin(),
+                         [](std::int8_t code) { return static_cast<std::uint8_t>(code + half); });
+  held.constant = share(std::move(codes));
+  return held;
+}
+
+/// For each value, whether it is int8 and can be uint8. Narrow weights need not. Codes that enter or leave a graph as
+/// they are cannot, and the two sides of a node that is written without conversions must move together.
+inline std::vector<bool> can_be_unsigned(const graph& model) {
+  std::vector<bool> can(model.values.size());
+  for (std::size_t id = 0; id < can.size(); ++id) {
+    const value& held = model.values[id];
+    can[id] = held.constant ? may_saturate(held) : held.quantized && held.type == dtype::int8;
+  }
+  const auto keep_signed = [&](const std::vector<value_id>& ids) {
+    bool has_changed = false;
+    for (const value_id id : ids) {
+      if (id == no_value || !can[id]) continue;
+      can[id] = false;
+      has_changed = true;
+    }
+    return has_changed;
+  };
+  keep_signed(model.inputs);
+  keep_signed(model.outputs);
+  for (bool has_changed = true; std::exchange(has_changed, false);) {
+    for (const node& current : model.nodes) {
+      const bool keeps_codes = current.op == "Identity" || current.op == "MoveAxis" || current.op == "Transpose";
+      const bool is_torn = keeps_codes && current.has_input(0) && current.has_output(0) &&
+                           can[current.inputs[0]] != can[current.outputs[0]];
+      if (!is_torn && current.op != "If" && current.op != "Loop") continue;
+      has_changed |= keep_signed(current.inputs);
+      has_changed |= keep_signed(current.outputs);
+    }
+  }
+  return can;
+}
+
+/// ONNX has no codes wider than int32, and ONNX Runtime turns a float bias into int32 on the scale of the sums, where
+/// it overflows. So each channel's scale is doubled until its code fits; 30 bits are more than a float has.
+inline value_id as_int32_bias(value_id id, rewriter& edit) {
+  const value& given = edit[id];
+  std::vector<std::int64_t> codes = to_vector<std::int64_t>(*given.constant);
+  quantization fitted{.codes = qint<32>::codes};
+  for (std::size_t channel = 0; channel < codes.size(); ++channel) {
+    const affine map = given.quantized->of_channel(channel);
+    const auto centred = static_cast<double>(codes[channel] - map.zero_point);
+    const int shift = std::abs(centred) < 0x1p31 ? 0 : std::ilogb(centred) - 29;
+    codes[channel] = round_half_even(std::ldexp(centred, -shift));
+    fitted.maps.push_back({std::ldexp(map.scale, shift)});
+  }
+  return edit.add_constant(given.name, converted(vector_tensor(codes), dtype::int32), std::move(fitted));
+}
+
+inline bool is_wide_bias(const value& bias) {
+  if (!bias.constant || !bias.quantized || bias.constant->rank() != 1 || bias.constant->size() == 0) return false;
+  return bias.type == dtype::int64 || (bias.type == dtype::int32 && has_zero_points(*bias.quantized));
+}
+
+/// ONNX Runtime sums products of uint8 exactly, whatever the CPU. It would turn int8 activations into uint8 itself, but
+/// fails to where it has moved a QuantizeLinear.
+inline void restate_for_onnxruntime(graph& model) {
+  const std::vector<bool> is_moved = can_be_unsigned(model);
+  for (std::size_t id = 0; id < is_moved.size(); ++id) {
+    if (is_moved[id]) model.values[id] = as_unsigned_bytes(model.values[id]);
+  }
+  rewriter edit(model);
+  for (std::size_t position = 0, count = model.nodes.size(); position < count; ++position) {
+    node& layer = model.nodes[position];
+    if (!multiplies_codes(layer)) continue;
+    if (const value& factor = edit[layer.inputs[1]]; may_saturate(factor) && !factor.constant) {
+      edit.set_input(layer, 1, edit.add_node("Requantize", {layer.inputs[1]}, {}, as_unsigned_bytes(factor)));
+    }
+    if (layer.has_input(2) && is_wide_bias(edit[layer.inputs[2]])) {
+      edit.set_input(layer, 2, as_int32_bias(layer.inputs[2], edit));
+    }
+  }
+  edit.finish();
+}
+
+// ---- OpenVINO and TensorRT ----
+
+/// Whether a consumer has a value's codes. OpenVINO's results with 16-bit codes are wrong. TensorRT has int8 without a
+/// zero point, and int4 only for blocks of weights. Both quantize a float bias themselves.
+inline bool takes_codes(onnx_consumer consumer, const value& held) {
+  const quantization& quantized = *held.quantized;
+  if (size_of(held.type) > 1) return false;
+  if (consumer == onnx_consumer::openvino) return true;
+  return held.type == dtype::int8 && !has_zero_points(quantized) &&
+         (quantized.block_size == 0 || quantized.codes.bits() <= 4);
+}
+
+/// An Identity between codes gives them another meaning. Between floats that is a product and a sum.
+inline void spell_out_relabelling(node& identity, rewriter& edit) {
+  const value_id x = identity.inputs[0];
+  const affine from = edit[x].quantized ? edit[x].quantized->per_tensor() : affine{};
+  const affine to = edit[identity.outputs[0]].quantized.value().per_tensor();
+  value_id reals = x;
+  const auto apply = [&](const char* op, std::vector<value_id> operands) {
+    reals = edit.add_node(op, std::move(operands), {}, {text(identity.name, ":", op), dtype::float32, edit[x].extents});
+  };
+  const auto number = [&](float real) { return edit.add_constant(identity.name + ":operand", scalar_tensor(real)); };
+  if (!edit[x].quantized) apply("Dequantize", {x});
+  if (from.scale != to.scale) apply("Mul", {reals, number(to.scale / from.scale)});
+  if (from.zero_point != to.zero_point)
+    apply("Add", {reals, number(static_cast<float>(from.zero_point - to.zero_point) * to.scale)});
+  edit.replace(identity, "Requantize", {reals});
+}
+
+inline void make_float(value& held) {
+  if (held.constant) held.constant = share(dequantize_tensor(*held.constant, *held.quantized));
+  held.quantized.reset();
+  held.type = dtype::float32;
+}
+
+/// What has codes that the consumer lacks stays in float, which is its form of mixed precision.
+inline void restate_with_floats(graph& model, onnx_consumer consumer) {
+  rewriter edit(model);
+  const auto loses_codes = [&](value_id id) { return edit[id].quantized && !takes_codes(consumer, edit[id]); };
+  for (std::size_t position = 0, count = model.nodes.size(); position < count; ++position) {
+    node& current = model.nodes[position];
+    if (current.op == "Identity" && current.has_input(0) &&
+        (loses_codes(current.inputs[0]) || loses_codes(current.outputs[0]))) {
+      require(edit[current.outputs[0]].quantized.has_value(), describe(current), ": gives codes as plain integers");
+      spell_out_relabelling(current, edit);
+    }
+    if (consumer == onnx_consumer::openvino && multiplies_codes(current)) {
+      value& weights = edit[current.inputs[1]];
+      if (weights.constant && may_saturate(weights)) make_float(weights);
+    }
+  }
+  edit.finish();
+  for (value& held : model.values) {
+    if (held.quantized && !takes_codes(consumer, held)) make_float(held);
+    const bool has_narrow_channels = held.constant && held.quantized && held.quantized->block_size == 0;
+    if (consumer == onnx_consumer::tensorrt && has_narrow_channels) held.quantized->codes = qint<8>::codes;
+  }
+}
+
+inline graph restated_for(onnx_consumer consumer, graph model) {
+  for_each_graph(model, [&](graph& part) {
+    if (std::ranges::none_of(part.values, [](const value& held) { return held.quantized.has_value(); })) return;
+    if (consumer == onnx_consumer::onnxruntime) {
+      restate_for_onnxruntime(part);
+    } else {
+      restate_with_floats(part, consumer);
+    }
+  });
+  return model;
+}
+
+}  // namespace requant::detail::onnx
 
 // ---- requant/io/onnx/data_types.hpp ----
 // ONNX's element types, and the dtype that holds each of them here.
@@ -41307,19 +42910,37 @@ inline std::string packed_nibbles(std::span<const std::byte> codes) {
   return packed;
 }
 
-/// `type` is the tensor's own, or a 4-bit integer type that holds its elements.
-inline message<tensor_field> encode_tensor(std::string_view name, const tensor& contents, const data_type& type) {
+/// All of a tensor but its elements.
+inline message<tensor_field> start_tensor(std::string_view name, const shape& extents, const data_type& type) {
   message<tensor_field> result;
-  result.add(tensor_field::dims, contents.extents())
-      .add(tensor_field::data_type, type.number)
-      .add(tensor_field::name, name);
-  const std::span<const std::byte> bytes = contents.bytes();
-  if (type.is_native()) {
-    result.add(tensor_field::raw_data, std::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size()));
-  } else {
-    result.add(tensor_field::raw_data, packed_nibbles(bytes));
-  }
+  result.add(tensor_field::dims, extents).add(tensor_field::data_type, type.number).add(tensor_field::name, name);
   return result;
+}
+
+/// `type` is the tensor's own, or a 4-bit integer type that holds its elements.
+inline std::string raw_data_of(const tensor& contents, const data_type& type) {
+  const std::span<const std::byte> bytes = contents.bytes();
+  return type.is_native() ? std::string(reinterpret_cast<const char*>(bytes.data()), bytes.size())
+                          : packed_nibbles(bytes);
+}
+
+inline message<tensor_field> encode_tensor(std::string_view name, const tensor& contents, const data_type& type) {
+  message<tensor_field> result = start_tensor(name, contents.extents(), type);
+  result.add(tensor_field::raw_data, raw_data_of(contents, type));
+  return result;
+}
+
+/// Completes a tensor whose elements lie in the file `location`.
+inline void refer_to_external_data(message<tensor_field>& started, std::string_view location, std::uint64_t offset,
+                                   std::size_t length) {
+  const auto add_entry = [&](std::string_view key, std::string_view words) {
+    started.add(tensor_field::external_data,
+                message<entry_field>().add(entry_field::key, key).add(entry_field::value, words));
+  };
+  add_entry("location", location);
+  add_entry("offset", text(offset));
+  add_entry("length", text(length));
+  started.add(tensor_field::data_location, std::int64_t{1});
 }
 
 inline message<tensor_field> encode_tensor(std::string_view name, const tensor& contents) {
@@ -41416,8 +43037,17 @@ inline message<model_field> encode_model(const message<graph_field>& contents, s
 
 namespace requant::detail::onnx {
 
+/// A constant that is large enough to go into external data, if the model has any.
+struct large_constant {
+  static constexpr std::size_t least_bytes = std::size_t{1} << 16;
+
+  message<tensor_field> started;
+  std::string raw_data;
+};
+
 /// What all the graphs of one file share.
 struct file_state {
+  std::vector<large_constant> large_constants;  ///< they all join the main graph, where bodies can read them too
   name_pool value_names;
   name_pool node_names;
   std::int64_t opset = 21;  ///< the first with 4- and 16-bit codes
@@ -41443,7 +43073,11 @@ inline shape composed(const shape& first, const shape& second) {
 class graph_writer {
  public:
   graph_writer(const graph& source, file_state& shared, message<graph_field>& target)
-      : model(source), file(shared), contents(target), written_(source.values.size()) {}
+      : model(source),
+        file(shared),
+        contents(target),
+        written_(source.values.size()),
+        has_codes_(std::ranges::any_of(source.values, [](const value& held) { return held.quantized.has_value(); })) {}
 
   const graph& model;
   file_state& file;
@@ -41494,6 +43128,11 @@ class graph_writer {
     return name = convert("DequantizeLinear", held, order, stored(id, order), data_type_of(held.quantized->storage()));
   }
 
+  /// `x`, behind a Sum of one operand. ONNX Runtime then does not take the node that reads it for a quantized one.
+  std::string kept_from_fusion(const std::string& x) { return add(x, "Sum", {x}); }
+
+  bool has_codes() const noexcept { return has_codes_; }
+
   void set_stored(value_id id, written_value place) { written_[id] = std::move(place); }
 
   /// `is_on_grid` says that the numbers are those of codes of this very value, and so need no clamping.
@@ -41523,7 +43162,11 @@ class graph_writer {
  private:
   std::string add_constant(const std::string& name, const tensor& elements, const data_type& type) {
     std::string unique = file.value_names.claim(name);
-    contents.add(graph_field::initializer, encode_tensor(unique, elements, type));
+    if (elements.bytes().size() < large_constant::least_bytes) {
+      contents.add(graph_field::initializer, encode_tensor(unique, elements, type));
+    } else {
+      file.large_constants.push_back({start_tensor(unique, elements.extents(), type), raw_data_of(elements, type)});
+    }
     return unique;
   }
 
@@ -41581,6 +43224,7 @@ class graph_writer {
   }
 
   std::vector<written_value> written_;
+  bool has_codes_;
   std::map<std::pair<value_id, shape>, std::string> stored_;
   std::map<std::pair<value_id, shape>, std::string> real_;
   std::map<std::pair<const value*, shape>, std::vector<std::string>> parameters_;
@@ -41679,7 +43323,8 @@ class node_export {
   std::vector<std::string> add_main(std::string_view op, std::vector<std::string> inputs,
                                     const std::map<std::string_view, message<graph_field>>& bodies = {}) {
     std::erase_if(attributes, [](const auto& named) { return std::visit(is_empty_list, named.second); });
-    while (!inputs.empty() && inputs.back().empty()) {
+    const std::size_t fewest_inputs = op == "Loop" ? 2 : 0;  // its trip count and condition are listed even if absent
+    while (inputs.size() > fewest_inputs && inputs.back().empty()) {
       inputs.pop_back();
     }
     std::vector<std::string> outputs;
@@ -41751,6 +43396,105 @@ class node_export {
 
 }  // namespace requant::detail::onnx
 
+// ---- requant/io/onnx/export_resize.hpp ----
+// Writing Resize in a form that ONNX Runtime takes: it interpolates only along the last two or three axes.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace requant::detail::onnx {
+
+/// What a Resize with constant scales or sizes does along every axis.
+struct resize_targets {
+  std::size_t operand;          ///< 2 for scales, 3 for sizes
+  std::vector<double> numbers;  ///< one for each axis; `dynamic_extent` for a symbolic one that is not resized
+  std::vector<bool> stays;
+
+  static std::optional<resize_targets> of(const node_export& out, const std::vector<std::size_t>& listed) {
+    const auto is_given = [&](std::size_t index) {
+      return out.source.has_input(index) && out.input(index).constant &&
+             out.input(index).constant->size() == listed.size();
+    };
+    const bool stretches =
+        attribute_or<std::string>(out.attributes, "keep_aspect_ratio_policy", "stretch") == "stretch";
+    if (!is_given(2) && !(is_given(3) && stretches)) return std::nullopt;
+    const std::size_t rank = out.rank(0);
+    const shape extents = out.input(0).extents.value_or(shape(rank, dynamic_extent));
+    require(extents.size() == rank, "the rank of '", out.input(0).name, "' is not known");
+
+    resize_targets targets{is_given(2) ? 2U : 3U, std::vector<double>(rank, 1), std::vector<bool>(rank, true)};
+    if (targets.operand == 3) targets.numbers.assign(extents.begin(), extents.end());
+    const std::vector<double> given = to_vector<double>(*out.input(targets.operand).constant);
+    for (std::size_t i = 0; i < listed.size(); ++i) {
+      targets.stays[listed[i]] = given[i] == targets.numbers[listed[i]];
+      targets.numbers[listed[i]] = given[i];
+    }
+    return targets;
+  }
+};
+
+/// The value's axis for each axis of the tensor to write: first those that stay, then the others as they are listed.
+inline shape resized_axes_last(const std::vector<std::size_t>& listed, const std::vector<bool>& stays) {
+  shape layout;
+  for (std::size_t axis = 0; axis < stays.size(); ++axis) {
+    if (std::ranges::count(listed, axis) == 0) layout.push_back(static_cast<std::int64_t>(axis));
+  }
+  for (const bool wanted : {true, false}) {
+    for (const std::size_t axis : listed) {
+      if (stays[axis] == wanted) layout.push_back(static_cast<std::int64_t>(axis));
+    }
+  }
+  return layout;
+}
+
+/// The attribute `axes` is left out where it can be, since ONNX Runtime overlooks it when it moves Transposes.
+inline std::vector<std::string> interpolation_operands(node_export& out) {
+  const std::size_t rank = out.rank(0);
+  const shape named = out.take("axes", shape{});
+  const std::vector<std::size_t> listed = distinct_axes(named.empty() ? first_axes(rank) : named, rank);
+  const std::optional<resize_targets> targets = resize_targets::of(out, listed);
+  const shape layout = resized_axes_last(listed, targets ? targets->stays : std::vector<bool>(rank));
+  const shape order = inverse_permutation(layout);
+  out.order = composed({}, order);
+
+  std::vector<std::string> inputs{out.real(0, out.order), "", "", ""};
+  const bool crops =
+      attribute_or<std::string>(out.attributes, "coordinate_transformation_mode", "") == "tf_crop_and_resize";
+  if (targets && !crops && std::ranges::count(targets->numbers, dynamic_extent) == 0) {
+    std::vector<double> numbers;
+    std::ranges::transform(layout, std::back_inserter(numbers),
+                           [&](std::int64_t axis) { return targets->numbers[axis]; });
+    const dtype type = targets->operand == 2 ? dtype::float32 : dtype::int64;
+    inputs[targets->operand] = out.add_constant("targets", converted(vector_tensor(numbers), type));
+    return inputs;
+  }
+  shape moved;
+  std::ranges::transform(listed, std::back_inserter(moved), [&](std::size_t axis) { return order[axis]; });
+  if (moved != first_axes(rank)) out.attributes["axes"] = moved;
+  return {inputs[0], out.real(1), out.real(2), out.real(3)};
+}
+
+inline void export_resize(node_export& out) {
+  const bool interpolates = attribute_or<std::string>(out.attributes, "mode", "nearest") != "nearest";
+  const std::vector<std::string> inputs =
+      interpolates && out.writer.rank_of(out.input_id(0)) ? interpolation_operands(out) : out.operands();
+  if (attribute_or(out.attributes, "axes", shape{}) == first_axes(out.order.size())) out.attributes.erase("axes");
+  if (attribute_or<std::string>(out.attributes, "nearest_mode", "") == "simple") {
+    const shared_tensor scales = out.source.has_input(2) ? out.input(2).constant : nullptr;
+    const bool shrinks =
+        scales && std::ranges::any_of(to_vector<float>(*scales), [](float scale) { return scale < 1; });
+    out.attributes["nearest_mode"] = shrinks ? "ceil" : "floor";
+  }
+  out.finish(out.add_main("Resize", inputs));
+}
+
+}  // namespace requant::detail::onnx
+
 // ---- requant/io/onnx/export_rules.hpp ----
 // How each operator is written in standard ONNX.
 
@@ -41758,6 +43502,7 @@ class node_export {
 #include <array>
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -41829,7 +43574,22 @@ inline void export_channel_last(node_export& out) {
   if (attribute_or(out.attributes, "ceil_mode", false)) out.need_opset(22);  // which drops a window of mere padding
   out.order = channel_last_order(out.rank(0));
   drop_default_padding(out);
-  out.finish(out.add_main(out.source.op, {out.real(0, out.order), out.real(1), out.real(2)}));
+  std::string x = out.real(0, out.order);
+  // ONNX Runtime's quantized AveragePool does not know the attribute, even as ones.
+  const shape dilations = attribute_or(out.attributes, "dilations", shape{});
+  if (std::ranges::count(dilations, 1) == std::ssize(dilations)) {
+    out.attributes.erase("dilations");
+  } else if (out.source.op == "AveragePool" && out.writer.has_codes()) {
+    x = out.writer.kept_from_fusion(x);
+  }
+  out.finish(out.add_main(out.source.op, {x, out.real(1), out.real(2)}));
+}
+
+/// Input 0 of a product. Between quantized tensors, ONNX Runtime would round weights that were kept in float to int8.
+inline std::string layer_input(node_export& out, const shape& order = {}) {
+  const std::string x = out.real(0, order);
+  const bool has_float_weights = out.input(1).constant && !out.input(1).quantized;
+  return has_float_weights && out.writer.has_codes() ? out.writer.kept_from_fusion(x) : x;
 }
 
 inline void export_region_pool(node_export& out) {
@@ -41866,17 +43626,17 @@ inline void export_conv(node_export& out) {
   const std::string weights = out.source.op == "Conv"
                                   ? out.real(1, out.order)
                                   : transposed_weights(out, attribute_or<std::int64_t>(out.attributes, "group", 1));
-  out.finish_clamped(out.add_main(out.source.op, {out.real(0, out.order), weights, out.real(2)}).at(0), bounds);
+  out.finish_clamped(out.add_main(out.source.op, {layer_input(out, out.order), weights, out.real(2)}).at(0), bounds);
 }
 
 inline void export_linear(node_export& out) {
   const real_range bounds = out.take_clamp();
   if (out.writer.rank_of(out.input_id(0)) == 2) {
     out.attributes["transB"] = std::int64_t{1};
-    out.finish_clamped(out.add_main("Gemm", {out.real(0), out.real(1), out.real(2)}).at(0), bounds);
+    out.finish_clamped(out.add_main("Gemm", {layer_input(out), out.real(1), out.real(2)}).at(0), bounds);
     return;
   }
-  const std::string product = out.add_main("MatMul", {out.real(0), out.real(1, {1, 0})}).at(0);
+  const std::string product = out.add_main("MatMul", {layer_input(out), out.real(1, {1, 0})}).at(0);
   out.finish_clamped(out.source.has_input(2) ? out.add("Add", {product, out.real(2)}) : product, bounds);
 }
 
@@ -41897,7 +43657,17 @@ inline void export_recurrent(node_export& out) {
   }
   if (const auto& r = out.input(2).extents; r && !r->empty() && r->back() > 0)
     out.attributes["hidden_size"] = r->back();
-  out.finish(out.add_main(out.source.op, out.operands(standard_inputs)));
+  if (!out.take("layout", false)) return out.finish(out.add_main(out.source.op, out.operands(standard_inputs)));
+
+  // ONNX Runtime takes only sequences whose first axis is time.
+  const shape batch_first{1, 0, 2};
+  const std::vector<std::string> results =
+      out.add_main(out.source.op, {out.real(0, batch_first), out.real(1), out.real(2), out.real(3), out.real(4),
+                                   out.real(5, batch_first), out.real(6, batch_first), out.real(7)});
+  for (std::size_t index = 0; index < results.size(); ++index) {
+    if (!out.source.has_output(index)) continue;
+    out.writer.set_real(out.source.outputs[index], {results[index], index == 0 ? shape{2, 0, 1, 3} : batch_first});
+  }
 }
 
 // ---- Operators with an operand or an attribute that ONNX spells otherwise ----
@@ -41934,6 +43704,45 @@ inline void export_softmax(node_export& out) {
   out.finish(out.add_main(out.source.op, {inputs.at(0)}));
 }
 
+/// ONNX Runtime has no Where on booleans, nor on integers of 16 bits or on uint64.
+inline void export_where(node_export& out) {
+  const std::vector<std::string> inputs = out.operands();
+  const dtype type = out.input(1).quantized ? dtype::float32 : out.input(1).type;
+  if (type == dtype::boolean) {
+    const std::string chosen = out.add("And", {inputs.at(0), inputs.at(1)});
+    out.finish(out.add_main("Or", {chosen, out.add("And", {out.add("Not", {inputs[0]}), inputs.at(2)})}));
+  } else if (type == dtype::int16 || type == dtype::uint16 || type == dtype::uint64) {
+    const auto widened = [&](std::size_t index) { return out.writer.cast(inputs.at(index), dtype::int64); };
+    out.finish({out.writer.cast(out.add_main("Where", {inputs.at(0), widened(1), widened(2)}).at(0), type)});
+  } else {
+    out.finish(out.add_main("Where", inputs));
+  }
+}
+
+/// A small divisor rounds to the code of 0. In integers 0 / 0 is then 0, and in ONNX it would be NaN. So a number is
+/// added that is too small to change any other code's.
+inline void export_div(node_export& out) {
+  std::vector<std::string> inputs = out.operands();
+  if (const value& divisor = out.input(1);
+      divisor.quantized && !divisor.constant && divisor.quantized->is_per_tensor()) {
+    const float guard = divisor_guard(divisor.quantized->per_tensor().scale);
+    inputs[1] = out.add("Add", {inputs[1], out.add_constant("guard", scalar_tensor(guard))});
+  }
+  out.finish(out.add_main("Div", inputs));
+}
+
+/// ONNX Runtime takes a group's variance from the mean of its squares, which loses digits; an instance's it does not.
+inline void export_group_normalisation(node_export& out) {
+  const std::optional<shape> channels(shape{attribute_or(out.attributes, "num_groups", std::int64_t{1})});
+  const shape x = out.input(0).extents.value_or(shape{});
+  const bool has_instances = x.size() > 2 && x.back() == channels->front() && out.source.has_input(2) &&
+                             out.input(1).extents == channels && out.input(2).extents == channels;
+  if (!has_instances) return export_channel_last(out);
+  out.attributes.erase("num_groups");
+  out.order = channel_last_order(x.size());
+  out.finish(out.add_main("InstanceNormalization", {out.real(0, out.order), out.real(1), out.real(2)}));
+}
+
 inline void export_rms_normalisation(node_export& out) {
   const std::string scaled = out.add_main(out.source.op, out.operands(2)).at(0);
   out.finish({out.source.has_input(2) ? out.add("Add", {scaled, out.real(2)}) : scaled});
@@ -41943,19 +43752,6 @@ inline void export_split(node_export& out) {
   const std::vector<std::string> inputs = out.operands();
   if (!out.source.has_input(1)) out.attributes["num_outputs"] = std::ssize(out.source.outputs);
   out.finish(out.add_main("Split", inputs));
-}
-
-inline void export_resize(node_export& out) {
-  const std::vector<std::string> inputs = out.operands();
-  if (!out.order.empty() && out.attributes["axes"] == attribute(first_axes(out.order.size())))
-    out.attributes.erase("axes");
-  if (attribute_or<std::string>(out.attributes, "nearest_mode", "") == "simple") {
-    const shared_tensor scales = out.source.has_input(2) ? out.input(2).constant : nullptr;
-    const bool shrinks =
-        scales && std::ranges::any_of(to_vector<float>(*scales), [](float scale) { return scale < 1; });
-    out.attributes["nearest_mode"] = shrinks ? "ceil" : "floor";
-  }
-  out.finish(out.add_main("Resize", inputs));
 }
 
 inline void export_log_cum_sum_exp(node_export& out) {
@@ -41981,6 +43777,24 @@ inline void export_by_index(node_export& out) {
   std::vector<std::string> inputs = out.operands();
   if (out.input(1).type != dtype::int64) inputs[1] = out.writer.cast(inputs[1], dtype::int64);
   out.finish(out.add_main(out.source.op, inputs));
+}
+
+/// An operator whose later inputs are extents, axes or bounds. Here those may be any integers; ONNX wants int64.
+inline void export_with_extents(node_export& out) {
+  std::vector<std::string> inputs = out.operands();
+  const bool has_own_value = out.source.op == "Pad";
+  for (std::size_t index = out.source.op == "ConstantOfShape" ? 0 : 1; index < inputs.size(); ++index) {
+    if (!out.source.has_input(index) || out.input(index).type == dtype::int64 || (has_own_value && index == 2))
+      continue;
+    inputs[index] = out.writer.cast(inputs[index], dtype::int64);
+  }
+  out.finish(out.add_main(out.source.op, inputs));
+}
+
+inline void export_compress(node_export& out) {
+  std::vector<std::string> inputs = out.operands();
+  if (out.input(1).type != dtype::boolean) inputs.at(1) = out.writer.cast(inputs.at(1), dtype::boolean);
+  out.finish(out.add_main("Compress", inputs));
 }
 
 inline void export_batch_gather(node_export& out) {
@@ -42087,13 +43901,15 @@ struct export_rule {
 inline constexpr auto export_rules = std::to_array<export_rule>({
     {" Abs Acos Acosh Asin Asinh Atan Atanh Ceil Celu Cos Cosh Elu Erf Exp Floor Gelu HardSigmoid HardSwish LeakyRelu"
      " Log Mish Neg Reciprocal Relu Round Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Tan Tanh"
-     " ThresholdedRelu Div Max Min Pow PRelu And BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Equal Greater"
-     " GreaterOrEqual IsInf IsNaN Less LessOrEqual Not Or Where Xor ArgMax ArgMin CumSum Hardmax ReduceL1 ReduceL2"
+     " ThresholdedRelu Max Min Pow PRelu And BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Equal Greater"
+     " GreaterOrEqual IsInf IsNaN Less LessOrEqual Not Or Xor ArgMax ArgMin CumSum Hardmax ReduceL1 ReduceL2"
      " ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare CastLike CenterCropPad Concat"
-     " ConstantOfShape DepthToSpace Expand Flatten Pad Range Reshape Shape Size Slice Squeeze Tile Unsqueeze Compress"
-     " Gather NonZero OneHot ReverseSequence Trilu Unique DynamicQuantizeLinear"
-     " LayerNormalization NonMaxSuppression Col2Im Det MelWeightMatrix ",
+     " DepthToSpace Flatten Range Shape Size Gather NonZero OneHot Unique DynamicQuantizeLinear LayerNormalization"
+     " NonMaxSuppression Det MelWeightMatrix ",
      export_unchanged},
+    {" Col2Im ConstantOfShape Expand Pad Reshape ReverseSequence Slice Squeeze Tile Trilu Unsqueeze ",
+     export_with_extents},
+    {" Compress ", export_compress},
     {" TensorScatter ", export_unchanged, 24},
     {" CumProd ", export_unchanged, 26},
     {" Expm1 Log1p ", export_unchanged, 29},
@@ -42103,7 +43919,10 @@ inline constexpr auto export_rules = std::to_array<export_rule>({
     {" Cast EyeLike ", export_with_type},
     {" BitCast ", export_with_type, 26},
     {" QuantizeLinear DequantizeLinear ", export_linear_quantization},
-    {" AveragePool GlobalAveragePool GlobalMaxPool GridSample GroupNormalization ", export_channel_last},
+    {" AveragePool GlobalAveragePool GlobalMaxPool GridSample ", export_channel_last},
+    {" GroupNormalization ", export_group_normalisation},
+    {" Where ", export_where},
+    {" Div ", export_div},
     {" MaxRoiPool RoiAlign ", export_region_pool},
     {" Conv ConvTranspose ", export_conv},
     {" Linear FullyConnected ", export_linear},
@@ -42142,7 +43961,11 @@ inline const export_rule* find_export_rule(std::string_view op) {
 // ---- requant/io/onnx/exporter.hpp ----
 // From a graph to an ONNX file's bytes.
 
+#include <cstdint>
+#include <span>
 #include <string>
+#include <string_view>
+#include <utility>
 
 namespace requant::detail::onnx {
 
@@ -42155,11 +43978,51 @@ inline void write_nodes(graph_writer& out, const registry& operators) {
   }
 }
 
+/// A model that is encoded, but for its large constants.
+class exported_model {
+ public:
+  exported_model(message<graph_field> contents, file_state file)
+      : contents_(std::move(contents)), file_(std::move(file)) {}
+
+  /// About what it takes in one file.
+  std::uint64_t bytes() const noexcept {
+    std::uint64_t total = contents_.bytes().size();
+    for (const large_constant& constant : file_.large_constants) {
+      total += constant.started.bytes().size() + constant.raw_data.size();
+    }
+    return total;
+  }
+
+  message<model_field> in_one_file() && {
+    for (large_constant& constant : file_.large_constants) {
+      large_constant taken = std::move(constant);
+      contents_.add(graph_field::initializer, taken.started.add(tensor_field::raw_data, taken.raw_data));
+    }
+    return encode_model(contents_, file_.opset);
+  }
+
+  /// Writes the large constants to `data`, which the model calls `location`. Each starts a page, so it can be mapped.
+  message<model_field> with_external_data(output_file& data, std::string_view location) && {
+    constexpr std::uint64_t page = 4096;
+    for (large_constant& constant : file_.large_constants) {
+      const std::uint64_t offset = (data.size() + page - 1) / page * page;
+      data.write(offset, std::as_bytes(std::span(constant.raw_data)));
+      refer_to_external_data(constant.started, location, offset, constant.raw_data.size());
+      contents_.add(graph_field::initializer, constant.started);
+    }
+    return encode_model(contents_, file_.opset);
+  }
+
+ private:
+  message<graph_field> contents_;
+  file_state file_;
+};
+
 /// An input or output that is quantized is declared as its codes.
-inline message<model_field> export_model(const graph& model, const registry& operators) {
-  check_structure(model);
+inline exported_model export_model(const graph& source, onnx_consumer consumer, const registry& operators) {
+  check_structure(source);
   missing_operators missing;
-  for_each_graph(model, [&](const graph& part) {
+  for_each_graph(source, [&](const graph& part) {
     for (const node& current : part.nodes) {
       require(!current.outputs.empty(), describe(current), " has no output");
       if (find_export_rule(current.op) == nullptr) missing.add(current.op, current.name);
@@ -42167,6 +44030,7 @@ inline message<model_field> export_model(const graph& model, const registry& ope
   });
   within("cannot be written as ONNX", [&] { missing.report(); });
 
+  const graph model = restated_for(consumer, source);
   file_state file;
   message<graph_field> contents;
   contents.add(graph_field::name, "requant");
@@ -42189,7 +44053,7 @@ inline message<model_field> export_model(const graph& model, const registry& ope
     if (result != name)
       contents.add(graph_field::node, encode_node(file.node_names.claim(name), "Identity", {result}, {name}));
   }
-  return encode_model(contents, file.opset);
+  return {std::move(contents), std::move(file)};
 }
 
 }  // namespace requant::detail::onnx
@@ -42205,10 +44069,12 @@ inline message<model_field> export_model(const graph& model, const registry& ope
 #include <string_view>
 #include <system_error>
 #include <utility>
+#include <vector>
 
 namespace requant::detail::onnx {
 
 /// Maps each file once. A model may name only files in its own folder, so that it cannot read a user's other files.
+/// Nor may a link there lead elsewhere, since an archive can hold links.
 class external_files {
  public:
   explicit external_files(std::filesystem::path model) : model_(std::move(model)) {}
@@ -42250,17 +44116,31 @@ class external_files {
     return std::ranges::mismatch(folder, file).in1 == folder.end();
   }
 
-  /// Download caches link both the model and its data to another folder, which therefore counts as the model's too.
+  /// Where a download cache keeps the files of a model that is a link. The Hugging Face cache links each to the model's
+  /// "blobs" folder, and may link that on to a subfolder of a "blobs" folder which all its models share.
+  std::vector<path> stores() const {
+    std::error_code is_no_link;
+    const path linked = std::filesystem::read_symlink(model_, is_no_link);
+    if (is_no_link) return {};
+    const path own = resolved((folder() / linked).parent_path());
+    const path last = resolved(model_).parent_path();
+    std::vector<path> folders{own, last.parent_path().filename() == "blobs" ? last.parent_path() : last};
+    if (own.filename() == "blobs") folders.push_back(own.parent_path().parent_path() / "blobs");
+    return folders;
+  }
+
+  path folder() const { return resolved(model_.has_parent_path() ? model_.parent_path() : "."); }
+
   std::string_view contents_of(std::string_view location) {
     if (const auto known = files_.find(location); known != files_.end()) return known->second.text();
     require(location.find('\0') == std::string_view::npos, "the location of its data holds a null character");
-    const path folder = resolved(model_.has_parent_path() ? model_.parent_path() : ".");
-    const path file = resolved(folder / location);
-    std::error_code no_target;
-    const path target = std::filesystem::canonical(model_, no_target);
-    require(is_inside(file, folder) || (!no_target && is_inside(file, target.parent_path())), "its data, ", location,
-            ", is outside the model's folder");
-    return files_.try_emplace(location, file).first->second.text();
+    const path named = folder() / location;
+    const path file = resolved(named);
+    const auto holds_file = [&](const path& store) { return is_inside(file, store); };
+    const bool is_stored =
+        is_inside(resolved(named.parent_path()), folder()) && std::ranges::any_of(stores(), holds_file);
+    require(holds_file(folder()) || is_stored, "its data, ", location, ", is outside the model's folder");
+    return files_.try_emplace(location, named).first->second.text();
   }
 
   path model_;
@@ -43738,9 +45618,11 @@ inline constexpr auto logic_rules = std::to_array<import_rule>({
 // ---- requant/io/onnx/rules/normalisation.hpp ----
 // Import rules for softmax and the normalisations.
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <utility>
+#include <vector>
 
 namespace requant::detail::onnx {
 
@@ -43794,9 +45676,17 @@ inline void import_group_normalisation(node_import& in) {
   in.keep_channels_last();
 }
 
-/// Each channel is a group.
+/// Each channel is a group. In a quantized model the scales come from a DequantizeLinear.
 inline void import_instance_normalisation(node_import& in) {
-  const std::optional<shape>& scales = in.builder().model.values[in.input(1)].extents;
+  const graph& model = in.builder().model;
+  value_id stored = in.input(1);
+  if (!model.values[stored].extents) {
+    const auto computes_scales = [&](const node& source) { return source.outputs == std::vector{stored}; };
+    const auto source = std::find_if(model.nodes.rbegin(), model.nodes.rend(), computes_scales);
+    if (source != model.nodes.rend() && source->op == "DequantizeLinear" && source->has_input(0))
+      stored = source->inputs[0];
+  }
+  const std::optional<shape>& scales = model.values[stored].extents;
   require(scales && is_static(*scales), "the number of scales must be known");
   in.op = "GroupNormalization";
   in.attributes["num_groups"] = static_cast<std::int64_t>(element_count(*scales));
@@ -45446,6 +47336,7 @@ class importer {
 // ONNX files. docs/onnx.md says what is supported.
 
 #include <filesystem>
+#include <utility>
 
 namespace requant {
 
@@ -45460,11 +47351,76 @@ inline graph read_onnx(const std::filesystem::path& path, const registry& operat
 
 /// Writes standard ONNX, all or nothing: a quantized model as QuantizeLinear and DequantizeLinear around float
 /// operators.
+inline void write_onnx(const graph& model, const std::filesystem::path& path, const onnx_options& options,
+                       const registry& operators = builtin_operators()) {
+  auto exported =
+      detail::within(path.string(), [&] { return detail::onnx::export_model(model, options.consumer, operators); });
+  if (exported.bytes() <= options.most_bytes_in_one_file) {
+    detail::write_file(path, detail::within(path.string(), [&] { return std::move(exported).in_one_file(); }).bytes());
+    return;
+  }
+  const std::filesystem::path data = path.string() + ".data";
+  detail::file_pair files(path, data);
+  files.model.append(std::move(exported).with_external_data(files.constants, data.filename().string()).bytes());
+  files.commit();
+}
+
+/// The same for ONNX Runtime.
 inline void write_onnx(const graph& model, const std::filesystem::path& path,
                        const registry& operators = builtin_operators()) {
-  const auto encoded = detail::within(path.string(), [&] { return detail::onnx::export_model(model, operators); });
-  detail::write_file(path, encoded.bytes());
+  write_onnx(model, path, onnx_options{}, operators);
 }
+
+}  // namespace requant
+
+// ---- requant/io/sample_writer.hpp ----
+// Saving the outputs of samples whose shapes differ.
+
+#include <algorithm>
+#include <cstddef>
+#include <filesystem>
+#include <iterator>
+#include <set>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace requant {
+
+/// Writes a .npz file for each sample into a folder, with an array [1, ...] for each name.
+class sample_writer {
+ public:
+  /// The files are called `stems`, if there is one for each sample and no two are alike, and else are numbered from 0.
+  sample_writer(const std::filesystem::path& folder, std::vector<std::string> names, std::size_t samples,
+                const std::vector<std::string>& stems = {})
+      : names_(std::move(names)) {
+    std::set<std::string> distinct;
+    std::ranges::transform(stems, std::inserter(distinct, distinct.end()), detail::spelling::lower);
+    const bool has_stems = stems.size() == samples && distinct.size() == samples;
+    const std::size_t digits = std::to_string(std::max<std::size_t>(samples, 1) - 1).size();
+    for (std::size_t index = 0; index < samples; ++index) {
+      const std::string number = std::to_string(index);
+      files_.push_back(folder /
+                       ((has_stems ? stems[index] : std::string(digits - number.size(), '0') + number) + ".npz"));
+      protected_inputs::check(files_.back());
+    }
+    detail::make_folder(folder);
+  }
+
+  /// Takes one tensor for each name.
+  void append(std::span<const tensor> sample) {
+    detail::require(written_ < files_.size(), "expected ", files_.size(), " samples of the arrays ", names_);
+    array_writer file(files_[written_++], names_, 1);
+    file.append(sample);
+    file.commit();
+  }
+
+ private:
+  std::vector<std::string> names_;
+  std::vector<std::filesystem::path> files_;
+  std::size_t written_ = 0;
+};
 
 }  // namespace requant
 
@@ -45630,871 +47586,6 @@ inline std::string difference_of(const graph& before, const graph& after) {
 }
 
 }  // namespace requant::detail
-
-// ---- requant/ops/symbolic/extent.hpp ----
-// Extents as products of a number and of symbols, which stand for what is known only when a graph is planned.
-
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
-#include <iterator>
-#include <optional>
-#include <span>
-#include <vector>
-
-namespace requant::detail::symbolic {
-
-/// factor * the product of the symbols.
-struct extent {
-  std::int64_t factor = 1;
-  std::vector<std::size_t> symbols;  ///< sorted; a square lists its symbol twice
-
-  bool is_fixed() const noexcept { return symbols.empty(); }
-
-  friend bool operator==(const extent&, const extent&) = default;
-};
-
-using extents = std::vector<extent>;
-
-/// An element of a tensor that holds extents. Absent if nothing is known of it.
-using element = std::optional<extent>;
-
-inline bool are_fixed(const extents& all) { return std::ranges::all_of(all, &extent::is_fixed); }
-inline bool is_number(const element& subject) noexcept { return subject && subject->is_fixed(); }
-
-inline element product(const element& a, const element& b) {
-  extent result;
-  if (!a || !b || __builtin_mul_overflow(a->factor, b->factor, &result.factor)) return std::nullopt;
-  if (a->symbols.size() + b->symbols.size() > max_rank) return std::nullopt;
-  std::ranges::merge(a->symbols, b->symbols, std::back_inserter(result.symbols));
-  return result;
-}
-
-inline element product(std::span<const extent> factors) {
-  element result = extent{};
-  for (const extent& next : factors) {
-    result = product(result, next);
-  }
-  return result;
-}
-
-/// a / b, if that leaves no remainder whatever the symbols stand for.
-inline element quotient(const element& a, const element& b) {
-  if (!a || !b || b->factor <= 0 || a->factor % b->factor != 0) return std::nullopt;
-  if (!std::ranges::includes(a->symbols, b->symbols)) return std::nullopt;
-  extent result{a->factor / b->factor};
-  std::ranges::set_difference(a->symbols, b->symbols, std::back_inserter(result.symbols));
-  return result;
-}
-
-/// The symbols of one graph.
-class symbol_table {
- public:
-  /// A new symbol. `whole` is the extent of which it is a part, if it is one.
-  extent add(const extent& whole = {}) {
-    entries_.push_back({whole.symbols});
-    return {1, {entries_.size() - 1}};
-  }
-
-  /// Notes that something is appended to an axis of this extent, or to a part of it.
-  void note_joined(const extent& along) {
-    for (std::vector<std::size_t> pending = along.symbols; !pending.empty();) {
-      entry& next = entries_[pending.back()];
-      pending.pop_back();
-      if (!next.is_joined) pending.insert(pending.end(), next.wholes.begin(), next.wholes.end());
-      next.is_joined = true;
-    }
-  }
-
-  bool is_joined(const extent& along) const {
-    return std::ranges::any_of(along.symbols, [&](std::size_t symbol) { return entries_[symbol].is_joined; });
-  }
-
- private:
-  struct entry {
-    std::vector<std::size_t> wholes;
-    bool is_joined = false;
-  };
-
-  std::vector<entry> entries_;
-};
-
-/// What holds of a value for inputs of every size.
-struct fact {
-  std::optional<extents> axes;                   ///< absent if even the rank is unknown
-  std::optional<std::vector<element>> elements;  ///< of a short list of integers
-  bool follows_symbols = false;                  ///< its elements may change with the extents of the inputs
-};
-
-}  // namespace requant::detail::symbolic
-
-// ---- requant/ops/symbolic/node_facts.hpp ----
-// What a symbolic shape rule sees of a node.
-
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
-#include <optional>
-#include <span>
-#include <string>
-#include <vector>
-
-namespace requant::detail::symbolic {
-
-/// An extent that is the same for inputs of every size. Its number is left to the operator's concrete shape rule.
-inline extent as_noted() { return {dynamic_extent}; }
-
-/// A question that has no answer throws, and then nothing is known of the node's outputs.
-class node_facts {
- public:
-  node_facts(const node& source, std::span<const fact> facts, symbol_table& table)
-      : subject(source), symbols(table), facts_(facts) {}
-
-  const node& subject;
-  symbol_table& symbols;
-
-  const fact& input(std::size_t index) const {
-    require(subject.has_input(index), "an input is missing");
-    return facts_[subject.inputs[index]];
-  }
-
-  const extents& axes(std::size_t index) const {
-    require(input(index).axes.has_value(), "a rank is unknown");
-    return *input(index).axes;
-  }
-
-  /// `position` may count from the end.
-  const extent& axis(std::size_t index, std::int64_t position) const {
-    return axes(index)[resolve_axis(position, axes(index).size())];
-  }
-
-  /// One for each element of a list, known or not.
-  std::vector<element> elements(std::size_t index) const {
-    if (input(index).elements) return *input(index).elements;
-    const element count = product(axes(index));
-    require(is_number(count) && count->factor <= longest_list, "a list is long, or its length is unknown");
-    return std::vector<element>(static_cast<std::size_t>(count->factor));
-  }
-
-  shape integers(std::size_t index) const {
-    shape numbers;
-    for (const element& next : elements(index)) {
-      require(is_number(next), "an integer is unknown");
-      numbers.push_back(next->factor);
-    }
-    return numbers;
-  }
-
-  /// The axes of input 0 that input `index` lists; without it, the first `count`.
-  std::vector<std::size_t> listed_axes(std::size_t index, std::size_t count) const {
-    return distinct_axes(subject.has_input(index) ? integers(index) : first_axes(count), axes(0).size());
-  }
-
-  template <class Field>
-  Field attribute(const std::string& name, Field fallback) const {
-    return attribute_or(subject.attributes, name, std::move(fallback));
-  }
-
-  std::size_t named_axis(const std::string& name, std::int64_t fallback) const {
-    return resolve_axis(attribute(name, fallback), axes(0).size());
-  }
-
-  extent unknown() const { return symbols.add(); }
-
-  /// An extent that is worked out from others, which `is_fixed` says are all fixed.
-  extent fixed_if(bool is_fixed) const { return is_fixed ? as_noted() : unknown(); }
-
-  /// An element as an extent.
-  extent extent_in(const element& wanted) const { return wanted && wanted->factor >= 0 ? *wanted : unknown(); }
-
-  static constexpr std::int64_t longest_list = 2 * max_rank;
-
- private:
-  std::span<const fact> facts_;
-};
-
-}  // namespace requant::detail::symbolic
-
-// ---- requant/ops/symbolic/element_rules.hpp ----
-// Following the arithmetic that a graph does on its own shapes, element by element.
-
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
-#include <optional>
-#include <string_view>
-#include <vector>
-
-namespace requant::detail::symbolic {
-
-using element_list = std::vector<element>;
-
-/// The elements from `start` up to `end`, which count from the end if negative, and are clamped.
-inline element_list part_of(const element_list& all, std::int64_t start, std::int64_t end) {
-  const auto position = [&](std::int64_t bound) {
-    return all.begin() + std::clamp<std::int64_t>(bound < 0 ? bound + std::ssize(all) : bound, 0, std::ssize(all));
-  };
-  return {position(start), std::max(position(start), position(end))};
-}
-
-inline element_list measured_elements(const node_facts& in) {
-  const element_list all(in.axes(0).begin(), in.axes(0).end());
-  return part_of(all, in.attribute("start", std::int64_t{0}), in.attribute("end", std::int64_t{std::ssize(all)}));
-}
-
-inline element_list sliced_elements(const node_facts& in) {
-  const shape starts = in.integers(1);
-  const shape ends = in.integers(2);
-  const bool is_dense = !in.subject.has_input(4) || in.integers(4) == shape{1};
-  require(starts.size() == 1 && ends.size() == 1 && is_dense, "it is no plain part");
-  return part_of(in.elements(0), starts.front(), ends.front());
-}
-
-inline element_list gathered_elements(const node_facts& in) {
-  const element_list all = in.elements(0);
-  element_list picked;
-  for (const std::int64_t index : in.integers(1)) {
-    picked.push_back(all[resolve_axis(index, all.size())]);
-  }
-  return picked;
-}
-
-inline element_list joined_elements(const node_facts& in) {
-  element_list all;
-  for (std::size_t index = 0; index < in.subject.inputs.size(); ++index) {
-    const element_list part = in.elements(index);
-    all.insert(all.end(), part.begin(), part.end());
-  }
-  return all;
-}
-
-inline element combined(std::string_view op, const element& a, const element& b) {
-  if (op == "Mul") return product(a, b);
-  if (op == "Div") return quotient(a, b);
-  // Exporters compare a shape with -1, which no extent is.
-  if (op == "Equal" && a && !a->is_fixed() && a->factor >= 0 && is_number(b) && b->factor < 0) return extent{0};
-  if (!is_number(a) || !is_number(b)) return std::nullopt;
-  if (op == "Equal") return extent{a == b ? 1 : 0};
-  extent result;
-  const bool overflows = op == "Add" ? __builtin_add_overflow(a->factor, b->factor, &result.factor)
-                                     : __builtin_sub_overflow(a->factor, b->factor, &result.factor);
-  return overflows ? std::nullopt : element(result);
-}
-
-/// Of Add, Sub, Mul, Div, Equal and Where, whose operands are lists of one length or single numbers.
-inline element_list combined_elements(const node_facts& in) {
-  const bool chooses = in.subject.op == "Where";
-  std::vector<element_list> operands{in.elements(0), in.elements(1), chooses ? in.elements(2) : element_list(1)};
-  element_list result(std::ranges::max(operands, {}, &element_list::size).size());
-  for (element_list& operand : operands) {
-    if (operand.size() == 1) operand.assign(result.size(), element(operand.front()));
-    require(operand.size() == result.size(), "the lengths differ");
-  }
-  for (std::size_t i = 0; i < result.size(); ++i) {
-    if (!chooses) {
-      result[i] = combined(in.subject.op, operands[0][i], operands[1][i]);
-    } else if (is_number(operands[0][i])) {
-      result[i] = operands[operands[0][i]->factor != 0 ? 1 : 2][i];
-    }
-  }
-  return result;
-}
-
-inline element_list filled_elements(const node_facts& in) {
-  const shared_tensor fill = in.attribute("value", shared_tensor{});
-  const shape length = in.integers(0);
-  const bool is_short = length.size() == 1 && length[0] >= 0 && length[0] <= node_facts::longest_list;
-  require(is_short && fill && fill->size() == 1 && fill->type() == dtype::int64, "it is no short list of integers");
-  const element each = extent{fill->values<std::int64_t>().front()};
-  element_list all(static_cast<std::size_t>(length[0]), each);
-  return all;
-}
-
-/// The elements of a node's first output, if they follow from shapes and from lists whose elements are known.
-inline std::optional<element_list> elements_of(const node_facts& in) {
-  const std::string_view op = in.subject.op;
-  if (op == "Shape") return measured_elements(in);
-  if (op == "Size") return element_list{product(in.axes(0))};
-  const auto is_known = [&](std::size_t index) { return in.subject.has_input(index) && in.input(index).elements; };
-  if (op == "Concat" && in.axes(0).size() == 1 && (is_known(0) || is_known(1))) return joined_elements(in);
-  if (!is_known(0) || in.axes(0).size() > 1) return std::nullopt;
-
-  const auto to = static_cast<dtype>(in.attribute("to", std::int64_t{0}));
-  const bool keeps_integers = op == "Cast" && (to == dtype::int64 || to == dtype::int32);
-  if (keeps_integers || op == "Identity" || op == "Reshape" || op == "Squeeze" || op == "Unsqueeze")
-    return in.elements(0);
-  if (op == "Slice") return sliced_elements(in);
-  if (op == "Gather") return gathered_elements(in);
-  if (op == "ConstantOfShape") return filled_elements(in);
-  const bool combines = op == "Add" || op == "Sub" || op == "Mul" || op == "Div" || op == "Equal" || op == "Where";
-  return combines && is_known(1) && in.axes(1).size() <= 1 ? std::optional(combined_elements(in)) : std::nullopt;
-}
-
-}  // namespace requant::detail::symbolic
-
-// ---- requant/ops/symbolic/movement_rules.hpp ----
-// The symbolic shapes of the operators that move data.
-
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
-#include <span>
-#include <string>
-#include <utility>
-#include <vector>
-
-namespace requant::detail::symbolic {
-
-/// An extent above 1 decides, since the other must then be the same or 1.
-inline extents broadcast_axes(const node_facts& in, extents a, extents b) {
-  if (a.size() < b.size()) std::swap(a, b);
-  b.insert(b.begin(), a.size() - b.size(), extent{});
-  for (std::size_t axis = 0; axis < a.size(); ++axis) {
-    if (a[axis] == b[axis] || b[axis] == extent{}) continue;
-    if (a[axis] == extent{} || b[axis].is_fixed()) {
-      a[axis] = b[axis];
-    } else if (!a[axis].is_fixed()) {
-      a[axis] = in.unknown();
-    }
-  }
-  return a;
-}
-
-inline extents reordered(const extents& axes, const shape& order) {
-  extents result;
-  for (const std::size_t axis : distinct_axes(order, axes.size())) {
-    result.push_back(axes[axis]);
-  }
-  return result;
-}
-
-inline extents transpose_rule(const node_facts& in) {
-  shape reversed = first_axes(in.axes(0).size());
-  std::ranges::reverse(reversed);
-  return reordered(in.axes(0), in.attribute("perm", reversed));
-}
-
-inline extents move_axis_rule(const node_facts& in) {
-  const auto axis = [&](const char* name) { return in.attribute(name, std::int64_t{0}); };
-  return reordered(in.axes(0), order_moving(axis("from"), axis("to"), in.axes(0).size()));
-}
-
-inline extents swap_axes_rule(const node_facts& in) {
-  extents result = in.axes(0);
-  std::swap(result[in.named_axis("axis1", 0)], result[in.named_axis("axis2", 1)]);
-  return result;
-}
-
-/// The shape that input `Index` lists.
-template <std::size_t Index>
-extents listed_shape_rule(const node_facts& in) {
-  extents result;
-  for (const element& wanted : in.elements(Index)) {
-    result.push_back(in.extent_in(wanted));
-  }
-  return result;
-}
-
-inline extents reshape_rule(const node_facts& in) {
-  const std::vector<element> wanted = in.elements(1);
-  extents result = listed_shape_rule<1>(in);
-  const bool copies_zeros = !in.attribute("allowzero", false);
-  for (std::size_t axis = 0; axis < wanted.size(); ++axis) {
-    if (copies_zeros && wanted[axis] == extent{0}) result[axis] = in.axis(0, static_cast<std::int64_t>(axis));
-  }
-  if (const auto rest = std::ranges::find(wanted, element(extent{-1})); rest != wanted.end()) {
-    extent& left_over = result[static_cast<std::size_t>(rest - wanted.begin())];
-    left_over = extent{};
-    left_over = in.extent_in(in.input(0).axes ? quotient(product(in.axes(0)), product(result)) : std::nullopt);
-  }
-  return result;
-}
-
-inline extents flatten_rule(const node_facts& in) {
-  const std::span x(in.axes(0));
-  const bool keeps_all = std::cmp_equal(in.attribute("axis", std::int64_t{1}), x.size());
-  const std::size_t cut = keeps_all ? x.size() : in.named_axis("axis", 1);
-  return {in.extent_in(product(x.first(cut))), in.extent_in(product(x.subspan(cut)))};
-}
-
-inline extents without_axes(const extents& axes, const std::vector<std::size_t>& dropped) {
-  extents result;
-  for (std::size_t axis = 0; axis < axes.size(); ++axis) {
-    if (std::ranges::count(dropped, axis) == 0) result.push_back(axes[axis]);
-  }
-  return result;
-}
-
-inline extents squeeze_rule(const node_facts& in) {
-  return without_axes(in.axes(0), distinct_axes(in.integers(1), in.axes(0).size()));
-}
-
-inline extents unsqueeze_rule(const node_facts& in) {
-  extents result = in.axes(0);
-  const shape listed = in.integers(1);
-  std::vector<std::size_t> added = distinct_axes(listed, result.size() + listed.size());
-  std::ranges::sort(added);
-  for (const std::size_t axis : added) {
-    result.insert(result.begin() + static_cast<std::ptrdiff_t>(axis), extent{});
-  }
-  return result;
-}
-
-inline extents expand_rule(const node_facts& in) { return broadcast_axes(in, in.axes(0), listed_shape_rule<1>(in)); }
-
-inline extents tile_rule(const node_facts& in) {
-  extents result = listed_shape_rule<1>(in);
-  for (std::size_t axis = 0; axis < result.size(); ++axis) {
-    result[axis] = in.extent_in(product(result[axis], in.axis(0, static_cast<std::int64_t>(axis))));
-  }
-  return result;
-}
-
-/// The parts agree on every other axis, so there one fixed extent is enough.
-inline extents concat_rule(const node_facts& in) {
-  extents result = in.axes(0);
-  const std::size_t along = in.named_axis("axis", 0);
-  bool is_fixed = true;
-  for (std::size_t index = 0; index < in.subject.inputs.size(); ++index) {
-    const extents& part = in.axes(index);
-    require(part.size() == result.size(), "the ranks differ");
-    in.symbols.note_joined(part[along]);
-    is_fixed = is_fixed && part[along].is_fixed();
-    for (std::size_t axis = 0; axis < part.size(); ++axis) {
-      if (part[axis].is_fixed()) result[axis] = part[axis];
-    }
-  }
-  result[along] = in.fixed_if(is_fixed);
-  return result;
-}
-
-inline extents split_rule(const node_facts& in) {
-  extents result = in.axes(0);
-  extent& along = result[in.named_axis("axis", 0)];
-  along = in.fixed_if(in.subject.has_input(1) ? !in.input(1).follows_symbols : along.is_fixed());
-  return result;
-}
-
-/// Whether entry `position` of a list of operands is the same for inputs of every size. So is a list that is left out.
-inline bool is_settled(const node_facts& in, std::size_t index, std::size_t position) {
-  if (!in.subject.has_input(index) || !in.input(index).follows_symbols) return true;
-  const std::vector<element> listed = in.elements(index);
-  return position < listed.size() && is_number(listed[position]);
-}
-
-/// Bounds are clamped to the axis, so even constant ones cut a symbolic axis to a symbolic length.
-inline extents slice_rule(const node_facts& in) {
-  extents result = in.axes(0);
-  const std::vector<std::size_t> cut = in.listed_axes(3, in.elements(1).size());
-  for (std::size_t i = 0; i < cut.size(); ++i) {
-    const bool has_fixed_bounds = is_settled(in, 1, i) && is_settled(in, 2, i) && is_settled(in, 4, i);
-    extent& along = result[cut[i]];
-    along = has_fixed_bounds && along.is_fixed() ? as_noted() : in.symbols.add(along);
-  }
-  return result;
-}
-
-inline extents pad_rule(const node_facts& in) {
-  extents result = in.axes(0);
-  const std::vector<std::size_t> padded = in.listed_axes(3, result.size());
-  const std::vector<element> pads = in.elements(1);
-  require(pads.size() == 2 * padded.size(), "the pads do not fit");
-  for (std::size_t i = 0; i < padded.size(); ++i) {
-    if (pads[i] == extent{0} && pads[padded.size() + i] == extent{0}) continue;
-    const bool has_fixed_pads = is_settled(in, 1, i) && is_settled(in, 1, padded.size() + i);
-    result[padded[i]] = in.fixed_if(has_fixed_pads && result[padded[i]].is_fixed());
-  }
-  return result;
-}
-
-inline extents centre_crop_rule(const node_facts& in) {
-  extents result = in.axes(0);
-  const extents wanted = listed_shape_rule<1>(in);
-  const auto cropped = distinct_axes(in.attribute("axes", first_axes(result.size())), result.size());
-  require(cropped.size() == wanted.size(), "the shape does not fit");
-  for (std::size_t i = 0; i < cropped.size(); ++i) {
-    result[cropped[i]] = wanted[i];
-  }
-  return result;
-}
-
-inline extents gather_rule(const node_facts& in) {
-  extents result = in.axes(0);
-  const auto along = result.erase(result.begin() + static_cast<std::ptrdiff_t>(in.named_axis("axis", 0)));
-  result.insert(along, in.axes(1).begin(), in.axes(1).end());
-  return result;
-}
-
-inline extents gather_elements_rule(const node_facts& in) { return in.axes(1); }
-
-inline extents gather_nd_rule(const node_facts& in) {
-  const extents& x = in.axes(0);
-  const extent& depth = in.axis(1, -1);
-  const std::int64_t batch = in.attribute("batch_dims", std::int64_t{0});
-  require(depth.is_fixed() && batch >= 0 && depth.factor <= std::ssize(x) - batch, "the indices do not fit");
-  extents result(in.axes(1).begin(), in.axes(1).end() - 1);
-  result.insert(result.end(), x.begin() + batch + depth.factor, x.end());
-  return result;
-}
-
-inline extents one_hot_rule(const node_facts& in) {
-  extents result = in.axes(0);
-  const std::size_t axis = resolve_axis(in.attribute("axis", std::int64_t{-1}), result.size() + 1);
-  result.insert(result.begin() + static_cast<std::ptrdiff_t>(axis), in.fixed_if(!in.input(1).follows_symbols));
-  return result;
-}
-
-}  // namespace requant::detail::symbolic
-
-// ---- requant/ops/symbolic/layer_rules.hpp ----
-// The symbolic shapes of the operators that compute.
-
-#include <cstddef>
-#include <cstdint>
-#include <string>
-#include <vector>
-
-namespace requant::detail::symbolic {
-
-inline extents same_shape_rule(const node_facts& in) { return in.axes(0); }
-
-inline extents broadcast_rule(const node_facts& in) {
-  extents result;
-  for (std::size_t index = 0; index < in.subject.inputs.size(); ++index) {
-    if (in.subject.has_input(index)) result = broadcast_axes(in, result, in.axes(index));
-  }
-  return result;
-}
-
-/// The first axis is kept, and each other follows from the input's same axis.
-inline extents axis_by_axis_rule(const node_facts& in) {
-  extents result = in.axes(0);
-  for (std::size_t axis = 1; axis < result.size(); ++axis) {
-    result[axis] = in.fixed_if(result[axis].is_fixed());
-  }
-  return result;
-}
-
-inline extents convolution_rule(const node_facts& in) {
-  require(are_fixed(in.axes(1)) && in.axes(0).size() > 1, "the weights are not fixed");
-  extents result = axis_by_axis_rule(in);
-  result.back() = as_noted();
-  return result;
-}
-
-inline extents global_pool_rule(const node_facts& in) {
-  extents result(in.axes(0).size(), extent{});
-  require(result.size() > 1, "there are no channels");
-  result.front() = in.axis(0, 0);
-  result.back() = in.axis(0, -1);
-  return result;
-}
-
-inline extents linear_rule(const node_facts& in) {
-  extents result = in.axes(0);
-  result[resolve_axis(-1, result.size())] = in.axis(1, 0);
-  return result;
-}
-
-/// An operand of one axis adds none to the result.
-inline extents matmul_rule(const node_facts& in) {
-  const extents& a = in.axes(0);
-  const extents& b = in.axes(1);
-  const auto stack_of = [](const extents& axes) {
-    return axes.size() > 2 ? extents(axes.begin(), axes.end() - 2) : extents{};
-  };
-  extents result = broadcast_axes(in, stack_of(a), stack_of(b));
-  if (a.size() > 1) result.push_back(in.axis(0, -2));
-  if (b.size() > 1) result.push_back(in.axis(1, in.attribute("transpose_b", false) ? -2 : -1));
-  return result;
-}
-
-inline extents reduced(const node_facts& in, const std::vector<std::size_t>& gone) {
-  if (!in.attribute("keepdims", true)) return without_axes(in.axes(0), gone);
-  extents result = in.axes(0);
-  for (const std::size_t axis : gone) {
-    result[axis] = extent{};
-  }
-  return result;
-}
-
-inline extents reduction_rule(const node_facts& in) {
-  const bool takes_all = !in.subject.has_input(1) || in.elements(1).empty();
-  if (takes_all && in.attribute("noop_with_empty_axes", false)) return in.axes(0);
-  const std::size_t rank = in.axes(0).size();
-  return reduced(in, distinct_axes(takes_all ? first_axes(rank) : in.integers(1), rank));
-}
-
-inline extents best_position_rule(const node_facts& in) { return reduced(in, {in.named_axis("axis", 0)}); }
-
-inline extents top_k_rule(const node_facts& in) {
-  extents result = in.axes(0);
-  result[in.named_axis("axis", -1)] = in.fixed_if(!in.input(1).follows_symbols);
-  return result;
-}
-
-inline extents resize_rule(const node_facts& in) {
-  extents result = in.axes(0);
-  const auto named = distinct_axes(in.attribute("axes", first_axes(result.size())), result.size());
-  if (!in.subject.has_input(3) || in.elements(3).empty()) {
-    for (const std::size_t axis : named) {
-      result[axis] = in.fixed_if(result[axis].is_fixed() && !in.input(2).follows_symbols);
-    }
-    return result;
-  }
-  const extents sizes = listed_shape_rule<3>(in);
-  require(sizes.size() == named.size(), "the sizes do not fit");
-  const bool stretches = in.attribute<std::string>("keep_aspect_ratio_policy", "stretch") == "stretch";
-  const bool is_all_fixed =
-      are_fixed(sizes) && std::ranges::all_of(named, [&](std::size_t axis) { return result[axis].is_fixed(); });
-  for (std::size_t i = 0; i < named.size(); ++i) {
-    result[named[i]] = stretches ? sizes[i] : in.fixed_if(is_all_fixed);
-  }
-  return result;
-}
-
-/// [batch, the grid's own axes, channels]
-inline extents grid_sample_rule(const node_facts& in) {
-  extents result = in.axes(1);
-  result[resolve_axis(-1, result.size())] = in.axis(0, -1);
-  return result;
-}
-
-/// [regions, height, width, channels]
-inline extents region_pool_rule(const node_facts& in) {
-  return {in.axis(1, 0), as_noted(), as_noted(), in.axis(0, -1)};
-}
-
-/// The first output is the sequence, and the others are the final states.
-inline extents recurrent_shape(const node_facts& in, std::size_t output) {
-  const extent& directions = in.axis(2, 0);
-  const extent& hidden = in.axis(2, -1);
-  if (in.attribute("layout", false)) {
-    if (output > 0) return {in.axis(0, 0), directions, hidden};
-    return {in.axis(0, 0), in.axis(0, 1), directions, hidden};
-  }
-  if (output > 0) return {directions, in.axis(0, 1), hidden};
-  return {in.axis(0, 0), directions, in.axis(0, 1), hidden};
-}
-
-}  // namespace requant::detail::symbolic
-
-// ---- requant/ops/symbolic/analysis.hpp ----
-// Which extents of a graph are the same for inputs of every size. Trying some sizes cannot tell: a stride of 512 or a
-// slice of 64 gives one extent for many of them. So the shapes are followed as symbols.
-
-#include <algorithm>
-#include <array>
-#include <cstddef>
-#include <cstdint>
-#include <functional>
-#include <optional>
-#include <string>
-#include <string_view>
-#include <utility>
-#include <vector>
-
-namespace requant::detail::symbolic {
-
-struct shape_rule {
-  std::string_view ops;  ///< names, each between spaces
-  extents (*apply)(const node_facts&);
-};
-
-/// Of an operator that is in no row, nothing is proved unless its operands are all fixed.
-inline constexpr auto shape_rules = std::to_array<shape_rule>({
-    {" Abs Acos Acosh Asin Asinh Atan Atanh BitCast BitLength BitwiseNot Cast CastLike Ceil Celu Clip Cos Cosh CumProd"
-     " CumSum Dequantize DequantizeLinear Elu Erf EthosuIdentity Exp Expm1 EyeLike Floor Gelu GroupNormalization"
-     " HardSigmoid HardSwish Hardmax Identity IsInf IsNaN LayerNormalization LeakyRelu Log Log1p LogCumSumExp"
-     " LogSoftmax Mish Neg Not Quantize QuantizeLinear RMSNormalization Reciprocal Relu Relu6 Requantize"
-     " ReverseSequence Round RoundToFormat ScatterElements ScatterND Selu Shrink Sigmoid Sign Sin Sinh Softmax Softplus"
-     " Softsign Sqrt Swish Table Tan Tanh TensorScatter ThresholdedRelu Trilu DynamicQuantizeLinear ",
-     same_shape_rule},
-    {" Add And BitShift BitwiseAnd BitwiseOr BitwiseXor Div DivMod Equal Greater GreaterOrEqual Hypot Less LessOrEqual"
-     " Max Min Mod Mul Or PRelu Pow RoundingShift Sub Where Xor ",
-     broadcast_rule},
-    {" AveragePool DepthToSpace EthosuUpscalePool Im2Row MaxPool SpaceToDepth TransposedIm2Row ", axis_by_axis_rule},
-    {" Conv ConvInteger ConvTranspose FlippedConvTranspose ", convolution_rule},
-    {" GlobalAveragePool GlobalMaxPool ", global_pool_rule},
-    {" FullyConnected Linear ", linear_rule},
-    {" AddMm MatMul ", matmul_rule},
-    {" ReduceL1 ReduceL2 ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare ", reduction_rule},
-    {" ArgMax ArgMin ", best_position_rule},
-    {" TopK ", top_k_rule},
-    {" Resize ", resize_rule},
-    {" GridSample ", grid_sample_rule},
-    {" MaxRoiPool RoiAlign ", region_pool_rule},
-    {" Transpose ", transpose_rule},
-    {" MoveAxis ", move_axis_rule},
-    {" SwapAxes ", swap_axes_rule},
-    {" Reshape ", reshape_rule},
-    {" Flatten ", flatten_rule},
-    {" Squeeze ", squeeze_rule},
-    {" Unsqueeze ", unsqueeze_rule},
-    {" Expand ", expand_rule},
-    {" Tile ", tile_rule},
-    {" Concat ", concat_rule},
-    {" Split ", split_rule},
-    {" Slice ", slice_rule},
-    {" Pad ", pad_rule},
-    {" CenterCropPad ", centre_crop_rule},
-    {" Gather ", gather_rule},
-    {" GatherElements ", gather_elements_rule},
-    {" GatherND ", gather_nd_rule},
-    {" OneHot ", one_hot_rule},
-    {" ConstantOfShape ", listed_shape_rule<0>},
-    {" Shape ", [](const node_facts& in) { return extents{{std::ssize(measured_elements(in))}}; }},
-});
-
-/// Tells whether a node works element by element, for operators that the table does not know.
-using pointwise_test = std::function<bool(const node&)>;
-
-/// Proves extents fixed. Their numbers come from the values' notes, which must hold for inputs of some one size.
-class analysis {
- public:
-  explicit analysis(const graph& model, pointwise_test is_pointwise = {})
-      : model_(model), is_pointwise_(std::move(is_pointwise)), facts_(model.values.size()) {
-    for (const value_id id : model.inputs) {
-      facts_[id].axes = noted_axes(id, true);
-    }
-    for (value_id id = 0; id < facts_.size(); ++id) {
-      if (model.values[id].constant) facts_[id] = fact_of_constant(model.values[id]);
-    }
-    for (const node& current : model.nodes) {
-      visit(current);
-    }
-  }
-
-  bool is_fixed(value_id id, std::size_t axis) const { return facts_[id].axes->at(axis).is_fixed(); }
-
-  /// Whether the graph appends something along a symbolic axis of an input, as it does to a cache.
-  bool is_joined(value_id input, std::size_t axis) const {
-    const std::optional<extents>& axes = facts_[input].axes;
-    return axes && axis < axes->size() && symbols_.is_joined((*axes)[axis]);
-  }
-
- private:
-  static fact fact_of_constant(const value& held) {
-    const tensor& contents = *held.constant;
-    fact found{extents{}};
-    for (const std::int64_t length : contents.extents()) {
-      found.axes->push_back({length});
-    }
-    if (held.quantized || is_floating(contents.type()) || contents.size() > node_facts::longest_list) return found;
-    found.elements.emplace();
-    for (const std::int64_t number : to_vector<std::int64_t>(contents)) {
-      found.elements->emplace_back(extent{number});
-    }
-    return found;
-  }
-
-  std::optional<extents> noted_axes(value_id id, bool is_trusted) {
-    const std::optional<shape>& noted = model_.values[id].extents;
-    if (!noted) return std::nullopt;
-    extents axes;
-    for (const std::int64_t length : *noted) {
-      axes.push_back(is_trusted && length != dynamic_extent ? extent{length} : symbols_.add());
-    }
-    return axes;
-  }
-
-  void visit(const node& current) {
-    bool follows_symbols = false;
-    bool has_fixed_shapes = true;
-    for (const value_id id : current.inputs) {
-      if (id == no_value) continue;
-      follows_symbols = follows_symbols || facts_[id].follows_symbols;
-      has_fixed_shapes = has_fixed_shapes && facts_[id].axes && are_fixed(*facts_[id].axes);
-    }
-    const node_facts in(current, facts_, symbols_);
-    for (std::size_t index = 0; index < current.outputs.size(); ++index) {
-      if (!current.has_output(index)) continue;
-      const value_id id = current.outputs[index];
-      const bool is_plain = has_fixed_shapes && !follows_symbols && model_.values[id].extents;
-      facts_[id].axes = is_plain ? noted_axes(id, true) : numbered(id, attempt([&] { return axes_of(in, index); }));
-      const bool may_measure =
-          current.op == "Shape" || current.op == "Size" || current.op == "If" || current.op == "Loop";
-      facts_[id].follows_symbols = follows_symbols || (may_measure && !has_fixed_shapes);
-    }
-    if (current.has_output(0)) note_elements(facts_[current.outputs[0]], attempt([&] { return elements_of(in); }));
-    for (const graph& body : current.bodies) {
-      if (current.op == "If") note_joins_in(body, current);
-    }
-  }
-
-  template <class Question>
-  static auto attempt(const Question& ask) -> decltype(ask()) {
-    return catching<error>(ask, [](const error&) { return decltype(ask()){}; });
-  }
-
-  std::optional<extents> axes_of(const node_facts& in, std::size_t output) const {
-    const std::string_view op = in.subject.op;
-    if (op == "GRU" || op == "LSTM" || op == "RNN") return recurrent_shape(in, output);
-    if (output > 0 && op != "Split" && op != "TopK" && op != "MaxPool" && op != "DivMod") return std::nullopt;
-    const std::string word = text(" ", op, " ");
-    for (const shape_rule& rule : shape_rules) {
-      if (rule.ops.find(word) != std::string_view::npos) return rule.apply(in);
-    }
-    return is_pointwise_ && is_pointwise_(in.subject) ? std::optional(broadcast_rule(in)) : std::nullopt;
-  }
-
-  /// A rule's result, with the noted number for each extent that it only knows to be fixed.
-  std::optional<extents> numbered(value_id id, std::optional<extents> axes) {
-    const std::optional<shape>& noted = model_.values[id].extents;
-    if (!axes || (noted && noted->size() != axes->size())) return noted_axes(id, false);
-    for (std::size_t axis = 0; axis < axes->size(); ++axis) {
-      if ((*axes)[axis] != as_noted()) continue;
-      (*axes)[axis] = noted && (*noted)[axis] != dynamic_extent ? extent{(*noted)[axis]} : symbols_.add();
-    }
-    return axes;
-  }
-
-  static void note_elements(fact& subject, std::optional<element_list> elements) {
-    if (!elements || elements->size() > node_facts::longest_list) return;
-    subject.follows_symbols = !std::ranges::all_of(*elements, is_number);
-    subject.elements = std::move(elements);
-  }
-
-  /// A branch's inputs are the last of its node's.
-  void note_joins_in(const graph& branch, const node& owner) {
-    if (branch.inputs.size() > owner.inputs.size()) return;
-    const analysis inner(branch, is_pointwise_);
-    for (std::size_t i = 0; i < branch.inputs.size(); ++i) {
-      const value_id outer = owner.inputs[owner.inputs.size() - branch.inputs.size() + i];
-      if (outer == no_value || !facts_[outer].axes) continue;
-      for (std::size_t axis = 0; axis < facts_[outer].axes->size(); ++axis) {
-        if (inner.is_joined(branch.inputs[i], axis)) symbols_.note_joined((*facts_[outer].axes)[axis]);
-      }
-    }
-  }
-
-  const graph& model_;
-  pointwise_test is_pointwise_;
-  std::vector<fact> facts_;
-  symbol_table symbols_;
-};
-
-inline bool has_symbolic_inputs(const graph& model) {
-  return std::ranges::any_of(
-      model.inputs, [&](value_id id) { return !model.values[id].extents || !is_static(*model.values[id].extents); });
-}
-
-/// Notes as dynamic each computed extent that cannot be proved to be the same for inputs of every size.
-inline void forget_unproved_extents(graph& model, const pointwise_test& is_pointwise = {}) {
-  if (!has_symbolic_inputs(model)) return;
-  const analysis proof(model, is_pointwise);
-  for (const node& current : model.nodes) {
-    for (const value_id id : current.outputs) {
-      if (id == no_value || !model.values[id].extents || model.values[id].constant) continue;
-      shape& noted = *model.values[id].extents;
-      for (std::size_t axis = 0; axis < noted.size(); ++axis) {
-        if (!proof.is_fixed(id, axis)) noted[axis] = dynamic_extent;
-      }
-    }
-  }
-}
-
-}  // namespace requant::detail::symbolic
 
 // ---- requant/passes/annotate.hpp ----
 // Working out the type and shape of every value, and folding whatever is the same for every input.
@@ -48137,6 +49228,135 @@ inline graph streaming_form(graph model, std::int64_t time_axis = 2, const regis
 
 }  // namespace requant
 
+// ---- requant/pipeline/clipping.hpp ----
+// Counting the numbers that a quantized model's inputs cannot hold, such as pixels of 0 to 255 where it was calibrated
+// on 0 to 1.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace requant {
+
+/// What became of one input, over all the samples that were counted.
+struct input_clipping {
+  std::string name;
+  real_range held;      ///< what its codes stand for
+  real_range foreseen;  ///< the same or, where calibration chose to clip, all that it saw
+  real_range seen{std::numeric_limits<float>::infinity(), -std::numeric_limits<float>::infinity()};
+  std::uint64_t elements = 0;
+  std::uint64_t clipped = 0;     ///< those more than a step outside `held`
+  std::uint64_t unforeseen = 0;  ///< those more than a step outside `foreseen`
+  double energy = 0;             ///< the sum of the squares of all
+  double unforeseen_energy = 0;  ///< the same of how far they lie outside `foreseen`
+
+  /// Whether far more is clipped than calibration foresaw: over 1 % of the numbers, and over 1 % of their energy.
+  bool is_excessive() const noexcept {
+    constexpr double share = 0.01;
+    return static_cast<double>(unforeseen) > share * static_cast<double>(elements) &&
+           unforeseen_energy > share * energy;
+  }
+
+  std::string warning() const {
+    const double percent =
+        100 * static_cast<double>(unforeseen) / static_cast<double>(std::max<std::uint64_t>(elements, 1));
+    return detail::text("input '", name, "' is clipped: ", std::lround(percent), " % of its numbers lie outside ",
+                        foreseen.min, " to ", foreseen.max, ", for which the model was calibrated; they run from ",
+                        seen.min, " to ", seen.max, ". Prepare the samples as those for calibration were");
+  }
+};
+
+/// Give it the inputs of each run. It counts nothing for a float model.
+class clipping_meter {
+ public:
+  explicit clipping_meter(graph model) {
+    const detail::rewriter links(model);
+    for (std::size_t position = 0; position < model.inputs.size(); ++position) {
+      const node* conversion = conversion_of(model.inputs[position], links);
+      if (conversion == nullptr) continue;
+      const quantization& codes = *links[conversion->outputs[0]].quantized;
+      const real_range held = detail::range_of(codes);
+      const auto calibrated = detail::attribute_or(conversion->attributes, "calibrated_range", std::vector<float>{});
+      const real_range foreseen =
+          calibrated.size() != 2 ? held
+                                 : real_range{std::min(held.min, calibrated[0]), std::max(held.max, calibrated[1])};
+      counts_.push_back({links[model.inputs[position]].name, held, foreseen});
+      sources_.push_back({position, codes.maps.front().scale});
+    }
+  }
+
+  /// Takes one tensor for each of the model's inputs.
+  void add(std::span<const tensor> inputs) {
+    for (std::size_t i = 0; i < counts_.size(); ++i) {
+      detail::require(sources_[i].position < inputs.size(), "input '", counts_[i].name, "' is missing");
+      for (const float number : detail::to_vector<float>(inputs[sources_[i].position])) {
+        count(number, sources_[i].scale, counts_[i]);
+      }
+    }
+  }
+
+  /// One for each input that the model rounds to codes.
+  std::span<const input_clipping> counts() const noexcept { return counts_; }
+
+ private:
+  struct source {
+    std::size_t position;
+    float scale;
+  };
+
+  /// The Quantize that an input meets, perhaps after changes of layout. Of a mask, only whether it is zero matters.
+  static const node* conversion_of(value_id input, const detail::rewriter& links) {
+    for (std::vector pending{input}; !pending.empty();) {
+      const value_id id = pending.back();
+      pending.pop_back();
+      for (const node* user : links.users(id)) {
+        if (!user->has_output(0) || user->inputs[0] != id) continue;
+        const value_id result = user->outputs[0];
+        if (user->op == "Quantize" && links[result].quantized && !is_mask(result, links)) return user;
+        if (keeps_numbers(*user) && !links[result].quantized) pending.push_back(result);
+      }
+    }
+    return nullptr;
+  }
+
+  static bool keeps_numbers(const node& subject) {
+    const std::string& op = subject.op;
+    return op == "Cast" || op == "Identity" || op == "Reshape" || op == "Squeeze" || op == "Transpose" ||
+           op == "Unsqueeze";
+  }
+
+  static bool is_mask(value_id codes, const detail::rewriter& links) {
+    return std::ranges::all_of(links.users(codes), [&](const node* user) {
+      return user->op == "Cast" && user->has_output(0) && links[user->outputs[0]].type == dtype::boolean;
+    });
+  }
+
+  static void count(float number, float scale, input_clipping& tally) noexcept {
+    constexpr double largest = std::numeric_limits<float>::max();
+    const double finite = std::isnan(number) ? 0 : std::clamp<double>(number, -largest, largest);
+    const auto excess = [&](real_range range) { return std::max({range.min - finite, finite - range.max, 0.0}); };
+    tally.seen = {std::min(tally.seen.min, number), std::max(tally.seen.max, number)};
+    tally.elements += 1;
+    tally.energy += finite * finite;
+    if (excess(tally.held) <= scale) return;
+    tally.clipped += 1;
+    const double beyond = excess(tally.foreseen);
+    tally.unforeseen += beyond > scale ? 1 : 0;
+    tally.unforeseen_energy += beyond * beyond;
+  }
+
+  std::vector<input_clipping> counts_;
+  std::vector<source> sources_;
+};
+
+}  // namespace requant
+
 // ---- requant/pipeline/compass/cfg_file.hpp ----
 // The text of a .cfg file: a [Common] section of "key = value" or "key: value" lines.
 
@@ -48287,13 +49507,15 @@ using dataset_catalogue = catalogue<std::function<dataset(const dataset_request&
 
 #include <algorithm>
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 namespace requant {
 
-/// The model's output `output` becomes its input `input` for the next sample.
+/// The model's output `output` becomes its input `input` for the next sample. If both names hold a *, as "present.*"
+/// and "past.*" do, each output that matches feeds the input with the same letters in the place of its *.
 struct carry {
   std::string output;
   std::string input;
@@ -48314,6 +49536,35 @@ inline std::size_t position_of(const std::string& name, const std::vector<std::s
   return static_cast<std::size_t>(found - names.begin());
 }
 
+/// The letters that the * in `wildcard` stands for in `name`; none if that does not match.
+inline std::optional<std::string> matched_by_star(const std::string& wildcard, const std::string& name) {
+  const std::size_t star = wildcard.find('*');
+  const bool matches = name.size() + 1 >= wildcard.size() && name.starts_with(wildcard.substr(0, star)) &&
+                       name.ends_with(wildcard.substr(star + 1));
+  return matches ? std::optional(name.substr(star, name.size() + 1 - wildcard.size())) : std::nullopt;
+}
+
+/// `carried`, with a pair of names for each match of a pattern.
+inline std::vector<carry> matched_carries(const graph& model, const std::vector<carry>& carried) {
+  const std::vector<std::string> outputs = names_of(model, model.outputs);
+  std::vector<carry> pairs;
+  for (const auto& [output, input] : carried) {
+    if (output.find('*') == std::string::npos || std::ranges::count(outputs, output) > 0) {
+      pairs.push_back({output, input});
+      continue;
+    }
+    require(std::ranges::count(output, '*') == 1 && std::ranges::count(input, '*') == 1, "'", output, "' and '", input,
+            "' need one * each");
+    const std::size_t before = pairs.size();
+    for (const std::string& name : outputs) {
+      const std::optional<std::string> letters = matched_by_star(output, name);
+      if (letters) pairs.push_back({name, std::string(input).replace(input.find('*'), 1, *letters)});
+    }
+    require(pairs.size() > before, "no output of the model matches '", output, "'; it has ", outputs);
+  }
+  return pairs;
+}
+
 }  // namespace detail
 
 /// Runs samples in order. The first keeps its own carried inputs; each later one gets the outputs of the one before.
@@ -48321,7 +49572,7 @@ class feedback {
  public:
   feedback(session& model, const std::vector<carry>& carried) : session_(&model) {
     const graph& network = model.model();
-    for (const auto& [output, input] : carried) {
+    for (const auto& [output, input] : detail::matched_carries(network, carried)) {
       const link added{detail::position_of(output, detail::names_of(network, network.outputs), "output"),
                        detail::position_of(input, detail::names_of(network, network.inputs), "input")};
       detail::require(network.values[network.outputs[added.output]].quantized ==
@@ -48920,6 +50171,30 @@ class mean_average_precision final : public labelled_percentage {
 
 }  // namespace requant::detail::detection
 
+// ---- requant/pipeline/metrics/one_hot.hpp ----
+// Labels that mark their class with a 1 among zeros.
+
+#include <algorithm>
+#include <cstddef>
+#include <span>
+#include <vector>
+
+namespace requant::detail {
+
+/// The index of the 1 in each run of `classes` numbers.
+inline std::vector<double> classes_of_one_hot(std::span<const double> marks, std::size_t classes) {
+  std::vector<double> indices;
+  for (; !marks.empty(); marks = marks.subspan(classes)) {
+    const std::span<const double> row = marks.first(classes);
+    const bool is_one_hot = std::ranges::count(row, 1.0) == 1 && std::ranges::count(row, 0.0) + 1 == std::ssize(row);
+    require(is_one_hot, "a label of ", classes, " numbers must be one-hot: a 1 for its class, and 0 for the others");
+    indices.push_back(static_cast<double>(std::ranges::find(row, 1.0) - row.begin()));
+  }
+  return indices;
+}
+
+}  // namespace requant::detail
+
 // ---- requant/pipeline/metrics/classification.hpp ----
 // Metrics of classifiers.
 
@@ -48965,7 +50240,8 @@ class top_k final : public hit_rate {
   void add(const scored_sample& sample) override {
     require(sample.label != nullptr, "top", k_, " needs labels");
     const class_scores output(sample.outputs.front());
-    const std::vector<double> labels = to_vector<double>(*sample.label);
+    std::vector<double> labels = to_vector<double>(*sample.label);
+    if (labels.size() == output.scores.size()) labels = classes_of_one_hot(labels, output.classes);
     require(labels.size() == output.rows(), "the first output has ", output.rows(), " rows of ", output.classes,
             " scores, but there are ", labels.size(), " labels for it; a label is the index of a class");
     for (std::size_t row = 0; row < labels.size(); ++row) {
@@ -48999,7 +50275,10 @@ class exact_match final : public hit_rate {
  public:
   void add(const scored_sample& sample) override {
     const std::vector<std::int64_t> chosen = indices_in(sample.outputs.front(), "the first output");
-    const std::vector<std::int64_t> labels = indices_in(label_of(sample), "the label");
+    std::vector<std::int64_t> labels = indices_in(label_of(sample), "the label");
+    if (chosen.size() == 1 && labels.size() > 1) {
+      labels = {std::llround(classes_of_one_hot(to_vector<double>(label_of(sample)), labels.size()).front())};
+    }
     require(chosen.size() == labels.size(), "the first output holds ", chosen.size(), " classes, but the label ",
             labels.size());
     for (std::size_t i = 0; i < labels.size(); ++i) {
@@ -49698,6 +50977,7 @@ struct evaluate_options {
   session* reference = nullptr;         ///< a model with the same inputs and outputs, usually the float one
   std::vector<carry> carried;           ///< each model runs on its own state, and carried outputs are not scored
   data_source* label_source = nullptr;  ///< in place of `labels`, for labels that are large or made of several arrays
+  clipping_meter* clipping = nullptr;   ///< is given the model's inputs
 };
 
 namespace detail {
@@ -49732,12 +51012,14 @@ class contender {
     loop_.reset();
   }
 
-  std::vector<tensor> run(const std::vector<tensor>& sample) {
+  std::vector<tensor> run(const std::vector<tensor>& sample, clipping_meter* clipping = nullptr) {
     std::vector<tensor> inputs;
     for (std::size_t i = 0; i < inputs_.size(); ++i) {
       inputs.push_back(converted(sample.at(inputs_[i]), network_->values[network_->inputs[i]].type));
     }
-    return picked(loop_.run(inputs), outputs_);
+    const std::vector<tensor> outputs = loop_.run(inputs);
+    if (clipping != nullptr) clipping->add(inputs);
+    return picked(outputs, outputs_);
   }
 
  private:
@@ -49776,7 +51058,7 @@ inline void evaluate(session& model, data_source& data, std::span<const std::uni
   }
   const std::vector<std::string> inputs = detail::names_of(model.model(), model.model().inputs);
   std::vector<std::string> scored = detail::names_of(model.model(), model.model().outputs);
-  for (const carry& state : options.carried) {
+  for (const carry& state : detail::matched_carries(model.model(), options.carried)) {
     std::erase(scored, state.output);
   }
   detail::require(!scored.empty(), "the model has no output to score");
@@ -49790,7 +51072,7 @@ inline void evaluate(session& model, data_source& data, std::span<const std::uni
   for (std::size_t index = 0; index < data.size(); ++index) {
     const std::vector<tensor> sample = data.sample(index);
     detail::within(detail::text(data.name(), ": sample ", index), [&] {
-      const std::vector<tensor> outputs = subject.run(sample);
+      const std::vector<tensor> outputs = subject.run(sample, options.clipping);
       const std::vector<tensor> expected = reference ? reference->run(sample) : std::vector<tensor>{};
       for (std::size_t i = 0; i < expected.size(); ++i) {
         detail::require(outputs[i].size() == expected[i].size(), "output '", scored[i], "' has the shape ",
@@ -50374,6 +51656,7 @@ inline metric_catalogue builtin_compass_metrics() {
 #include <functional>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -50432,6 +51715,16 @@ struct quantize_budget {
   std::optional<std::size_t> max_bytes;
 };
 
+/// What the consumer of the model asks beyond an arithmetic. `for_target`, in pipeline/targets.hpp, fills it in.
+struct target_rules {
+  std::string name;
+  int weight_bits = 8;                ///< of the default scheme
+  std::optional<scheme> activations;  ///< in place of the arithmetic's own, at 8 bits or fewer
+
+  /// Makes the model one that the target accepts, or throws. `example` holds the shapes of the first sample.
+  std::function<graph(graph model, std::span<const shape> example, std::vector<std::string>& notes)> lower;
+};
+
 struct quantize_options {
   /// "w8a8", "w4a16", "w4b32a8", ..., which is taken literally. If empty: w8a8, but for the few tensors that would
   /// wreck the result, which get 16 bits.
@@ -50466,6 +51759,11 @@ struct quantize_options {
   std::map<std::string, real_range, std::less<>> given_ranges;
 
   quantize_budget budget;
+
+  target_rules target;
+
+  /// For a model whose accuracy does not matter, as when only its speed is to be measured.
+  bool allows_constant_data = false;
 };
 
 /// What rounding one layer's output does to that output, were all before it exact.
@@ -50478,7 +51776,11 @@ struct layer_damage {
 
 struct quantize_result {
   graph model;
-  double sqnr_db = 0;                 ///< of all outputs together against the float model's, on calibration samples
+
+  /// Of all outputs together against the float model's, on calibration samples; NaN if there were none. For an output
+  /// of indices or booleans, the scores that feed it count.
+  double sqnr_db = 0;
+
   std::vector<layer_damage> layers;   ///< the worst first
   std::vector<std::string> notes;     ///< what was done beyond the scheme
   std::vector<std::string> warnings;  ///< why the result may not serve
@@ -51178,6 +52480,17 @@ inline bool lift_dequantize(node& root, pattern_rewriter& edit) {
   return true;
 }
 
+/// A divisor of codes needs no guard against zero, such as the ONNX writer adds.
+inline bool drop_divisor_guard(node& root, pattern_rewriter& edit) {
+  const node* sum = root.op == "Div" && has_form(root, 2) ? edit.producer(root.inputs[1], "Add") : nullptr;
+  const node* source = sum != nullptr && has_form(*sum, 2) ? edit.producer(sum->inputs[0], "Dequantize") : nullptr;
+  const std::optional<quantization> codes = source != nullptr ? edit[source->inputs[0]].quantized : std::nullopt;
+  if (!codes || !codes->is_per_tensor() || edit.scalar(sum->inputs[1]) != divisor_guard(codes->per_tensor().scale))
+    return false;
+  edit.set_input(root, 1, sum->inputs[0]);
+  return true;
+}
+
 }  // namespace requant::detail
 
 // ---- requant/passes/data_movement.hpp ----
@@ -51200,12 +52513,12 @@ inline bool rearranges_first_input(const node& subject) {
 
 }  // namespace requant::detail
 
-// ---- requant/passes/masks.hpp ----
-// Attention masks. Exporters hide a score by adding minus infinity, the lowest float or -10000 to it, and any of those
-// would swamp a calibrated range. Here they become a boolean operand of the Softmax.
+// ---- requant/passes/mask_splitter.hpp ----
+// Taking masked scores apart, into the scores and the booleans that say which of them are hidden.
 
 #include <algorithm>
 #include <functional>
+#include <limits>
 #include <map>
 #include <optional>
 #include <string>
@@ -51218,8 +52531,13 @@ namespace requant::detail {
 /// exp(-10000) is zero in any precision.
 inline bool hides(float number) noexcept { return number <= -1e4F; }
 
-/// Tells whether the graph's input of that name is itself a mask: zeros, and numbers that hide.
-using mask_input_test = std::function<bool(const std::string& name)>;
+inline bool is_minus_infinity(float number) noexcept { return number == -std::numeric_limits<float>::infinity(); }
+
+/// Which numbers count as hiding a score: `hides` or `is_minus_infinity`.
+using hiding_test = bool (*)(float) noexcept;
+
+/// Tells whether the graph's input of that name is itself a mask: zeros, and numbers that pass the test.
+using mask_input_test = std::function<bool(const std::string& name, hiding_test)>;
 
 /// Takes a float value apart: it is `finite` except where `hidden` is true.
 class mask_splitter {
@@ -51229,7 +52547,8 @@ class mask_splitter {
     value_id hidden = no_value;  ///< none: nowhere
   };
 
-  mask_splitter(pattern_rewriter& edit, mask_input_test is_mask) : edit_(edit), is_mask_(std::move(is_mask)) {}
+  mask_splitter(pattern_rewriter& edit, hiding_test hiding, mask_input_test is_mask)
+      : edit_(edit), hides_(hiding), is_mask_(std::move(is_mask)) {}
 
   /// Adds the nodes that compute the parts, and changes none that exist.
   parts split(value_id id, int depth = 0) {
@@ -51238,7 +52557,7 @@ class mask_splitter {
     parts result{id};
     if (edit_.is_float(id) && edit_.constant(id) != nullptr) {
       result = split_constant(id);
-    } else if (edit_.is_float(id) && edit_.is_input(id) && is_mask_ && is_mask_(edit_[id].name)) {
+    } else if (edit_.is_float(id) && edit_.is_input(id) && is_mask_ && is_mask_(edit_[id].name, hides_)) {
       result = {.hidden = as_boolean(id)};
     } else if (const node* source = edit_.producer(id); source != nullptr && edit_.is_float(id) && depth < deepest) {
       result = split_node(*source, depth + 1).value_or(result);
@@ -51253,14 +52572,14 @@ class mask_splitter {
   }
 
  private:
-  bool always_hides(value_id id) const { return edit_.scalar(id) && hides(*edit_.scalar(id)); }
+  bool always_hides(value_id id) const { return edit_.scalar(id) && hides_(*edit_.scalar(id)); }
 
   parts split_constant(value_id id) {
     tensor finite = converted(*edit_.constant(id), dtype::float32);
-    if (std::ranges::none_of(finite.values<float>(), hides)) return {is_zero(finite) ? no_value : id};
+    if (std::ranges::none_of(finite.values<float>(), hides_)) return {is_zero(finite) ? no_value : id};
     tensor hidden(dtype::boolean, finite.extents());
-    std::ranges::transform(finite.values<float>(), hidden.values<bool>().begin(), hides);
-    std::ranges::replace_if(finite.values<float>(), hides, 0.0F);
+    std::ranges::transform(finite.values<float>(), hidden.values<bool>().begin(), hides_);
+    std::ranges::replace_if(finite.values<float>(), hides_, 0.0F);
     const std::string& name = edit_[id].name;
     return {is_zero(finite) ? no_value : edit_.add_constant(name + ":finite", std::move(finite)),
             edit_.add_constant(name + ":hidden", std::move(hidden))};
@@ -51306,7 +52625,7 @@ class mask_splitter {
 
   std::optional<parts> split_fill(const node& source) {
     const shared_tensor fill = attribute_or(source.attributes, "value", shared_tensor{});
-    if (!fill || fill->size() != 1 || !hides(to_vector<float>(*fill).front())) return std::nullopt;
+    if (!fill || fill->size() != 1 || !hides_(to_vector<float>(*fill).front())) return std::nullopt;
     return parts{.hidden = add(source.op, source.inputs, source.outputs[0], dtype::boolean,
                                {{"value", share(converted(*fill, dtype::boolean))}})};
   }
@@ -51342,21 +52661,82 @@ class mask_splitter {
   }
 
   pattern_rewriter& edit_;
+  hiding_test hides_;
   mask_input_test is_mask_;
   std::map<value_id, parts> known_;
 };
 
-/// Gives each Softmax whose scores are masked a boolean operand, true where a score is kept.
+}  // namespace requant::detail
+
+// ---- requant/passes/masks.hpp ----
+// Attention masks. Exporters hide a score by adding minus infinity, the lowest float or -10000 to it, and any of those
+// would swamp a calibrated range. Here they become a boolean operand of the Softmax.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <utility>
+#include <vector>
+
+namespace requant::detail {
+
+/// The IsNaN nodes that test a value, perhaps after a Cast.
+inline std::vector<node*> nan_tests_of(value_id id, const rewriter& edit) {
+  std::vector<node*> tests;
+  for (std::vector pending{id}; !pending.empty();) {
+    const value_id tested = pending.back();
+    pending.pop_back();
+    for (node* user : edit.users(tested)) {
+      if (user->op == "IsNaN" && has_form(*user, 1)) tests.push_back(user);
+      if (user->op == "Cast" && has_form(*user, 1)) pending.push_back(user->outputs[0]);
+    }
+  }
+  return tests;
+}
+
+/// For each row of a Softmax, whether all its scores are minus infinity. None if that cannot happen.
+inline value_id empty_rows(const node& softmax, mask_splitter& infinities, pattern_rewriter& edit) {
+  const value_id infinite = infinities.split(softmax.inputs[0]).hidden;
+  auto axis = attribute_or(softmax.attributes, "axis", std::int64_t{-1});
+  if (axis >= 0) axis -= static_cast<std::int64_t>(edit.rank(softmax.inputs[0]).value_or(0));
+  if (infinite == no_value || axis >= 0 || axis < -static_cast<std::int64_t>(max_rank)) return no_value;
+  // The mask may have fewer axes than the scores.
+  const tensor nowhere(dtype::boolean, shape(static_cast<std::size_t>(-axis), 1));
+  const value_id ranked =
+      infinities.add("Or", {infinite, edit.add_constant(softmax.name + ":nowhere", nowhere)}, infinite, dtype::boolean);
+  const value_id axes = edit.add_constant(softmax.name + ":axis", vector_tensor(shape{axis}));
+  return infinities.add("ReduceMin", {ranked, axes}, infinite, dtype::boolean);
+}
+
+/// Makes `test`, an IsNaN of a Softmax, true in the rows that are `empty`, where a masked Softmax gives no NaN.
+inline void test_rows(node& test, value_id empty, pattern_rewriter& edit) {
+  const value_id tested = test.inputs[0];
+  const value_id found = test.outputs[0];
+  const auto broadcasts = [&](const node* user) {
+    return user->op == "Where" && has_form(*user, 3) && user->inputs[2] == tested;
+  };
+  if (!edit.is_output(found) && std::ranges::all_of(edit.users(found), broadcasts)) {
+    edit.redirect_users(found, empty);
+  } else {
+    edit.replace(test, "Or", {edit.add_node("IsNaN", {tested}, {}, edit.like(found, ":computed")), empty});
+  }
+}
+
+/// Gives each Softmax whose scores are masked a boolean operand, true where a score is kept. In ONNX a row of minus
+/// infinities gives NaN, and graphs look for that with IsNaN; such a test goes by the mask instead.
 inline void extract_masks(graph& model, const registry& operators, const mask_input_test& is_mask = {}) {
   for_each_graph(model, [&](graph& part) {
     pattern_rewriter edit(part, operators);
-    mask_splitter splitter(edit, &part == &model ? is_mask : nullptr);
+    mask_splitter splitter(edit, hides, &part == &model ? is_mask : nullptr);
+    mask_splitter infinities(edit, is_minus_infinity, &part == &model ? is_mask : nullptr);
     struct masked_softmax {
       node* softmax;
       value_id scores;
       value_id kept;
     };
     std::vector<masked_softmax> found;
+    std::vector<std::pair<node*, value_id>> guards;
     std::map<value_id, value_id> negations;
     for (node& current : edit.present_nodes()) {
       if (current.op != "Softmax" || !has_form(current, 1)) continue;
@@ -51364,6 +52744,12 @@ inline void extract_masks(graph& model, const registry& operators, const mask_in
       if (finite == no_value || hidden == no_value) continue;
       if (!negations.contains(hidden)) negations[hidden] = splitter.add("Not", {hidden}, hidden, dtype::boolean);
       found.push_back({&current, finite, negations[hidden]});
+      for (node* test : nan_tests_of(current.outputs[0], edit)) {
+        guards.emplace_back(test, empty_rows(current, infinities, edit));
+      }
+    }
+    for (const auto& [test, empty] : guards) {
+      if (empty != no_value) test_rows(*test, empty, edit);
     }
     for (const masked_softmax& masked : found) {
       edit.set_inputs(*masked.softmax, {masked.scores, masked.kept});
@@ -51914,7 +53300,10 @@ class activation_ranges {
     }
     if (const node* source = edit.producer(id)) range = within_bounds(range, *source);
     // Only whether it is zero matters, however large it is: a mask, mostly.
-    if (user != nullptr && user->op == "Cast" && edit.is_input(id) && edit[user->outputs[0]].type == dtype::boolean) {
+    const auto tests_for_zero = [&](const node* reader) {
+      return reader->op == "Cast" && edit[reader->outputs[0]].type == dtype::boolean;
+    };
+    if (edit.is_input(id) && !edit.is_output(id) && std::ranges::all_of(edit.users(id), tests_for_zero)) {
       range = {-0x1p-12F, 0x1p-12F};
     }
     return user != nullptr && user->op == "Table" ? as_table_needs(wanted, range, *user, edit.operators())
@@ -52334,7 +53723,19 @@ class converter final : public quantize_context {
     }
     // It keeps the name for now, so that its statistics can still be found.
     value result{.name = given.name, .extents = given.extents, .quantized = wanted};
-    return edit_.add_node(given.quantized ? "Requantize" : "Quantize", {id}, {}, std::move(result));
+    if (given.quantized) return edit_.add_node("Requantize", {id}, {}, std::move(result));
+    return edit_.add_node("Quantize", {id}, foreseen_clipping(id, wanted), std::move(result));
+  }
+
+  /// Where an input's codes leave out numbers that calibration saw, its Quantize says how far those went.
+  attribute_map foreseen_clipping(value_id id, const quantization& wanted) const {
+    const value_statistics* seen = edit_.is_input(id) ? ranges_.find(edit_[id]) : nullptr;
+    if (seen == nullptr || !wanted.is_per_tensor()) return {};
+    const real_range held = range_of(wanted);
+    const real_range numbers = seen->extrema();
+    const float step = wanted.per_tensor().scale;
+    if (numbers.min >= held.min - step && numbers.max <= held.max + step) return {};
+    return {{"calibrated_range", std::vector{numbers.min, numbers.max}}};
   }
 
   tensor float_constant(std::size_t index) const {
@@ -52658,7 +54059,7 @@ inline void fold_qdq(graph& model, const registry& operators) {
                  .activations = activations_at(16, arithmetic_kind::exact)};
   note_constant_scales(model, choices);
   annotate(model, operators);
-  apply_patterns(model, operators, std::to_array<pattern>({lift_quantize, lift_dequantize}));
+  apply_patterns(model, operators, std::to_array<pattern>({lift_quantize, lift_dequantize, drop_divisor_guard}));
   optimize(model, operators);
   if (!has_op(model, "Dequantize")) return;
 
@@ -52694,9 +54095,15 @@ struct model_format {
   void (*save)(const graph&, const std::filesystem::path&, const registry&);
 };
 
-inline graph load_rq(const std::filesystem::path& path, const registry&) {
+/// A file may note as fixed an extent that was only seen to be the same at two sizes, so its notes are proved again.
+inline graph load_rq(const std::filesystem::path& path, const registry& operators) {
   const mapped_file file(path);
-  return within(path.string(), [&] { return from_rq(file.bytes()); });
+  graph model = within(path.string(), [&] { return from_rq(file.bytes()); });
+  for_each_graph(model, [&](graph& part) {
+    keep_proved_extents(part, operators);
+    std::ranges::for_each(part.nodes, [&](node& current) { describe_body_inputs(part, current); });
+  });
+  return model;
 }
 
 inline void save_rq(const graph& model, const std::filesystem::path& path, const registry&) {
@@ -53457,10 +54864,10 @@ inline std::string describe(const compass_score& score) {
 
 namespace requant::detail::compass {
 
-/// Whether `sample` has the shapes that `fix_shapes` gives the inputs.
-inline bool takes_fixed_shapes(const graph& model, std::span<const tensor> sample) {
-  return std::ranges::equal(model.inputs, sample, [&](value_id id, const tensor& given) {
-    return for_one_sample(model.values[id].extents) == given.extents();
+/// Whether `shapes` are those that `fix_shapes` gives the inputs.
+inline bool takes_fixed_shapes(const graph& model, std::span<const shape> shapes) {
+  return std::ranges::equal(model.inputs, shapes, [&](value_id id, const shape& given) {
+    return for_one_sample(model.values[id].extents) == given;
   });
 }
 
@@ -53608,6 +55015,10 @@ struct lowering_target {
 
   /// A node is accepted if some entry has its operator, and none of those objects.
   std::vector<accepted_operators> operators;
+
+  /// What the passes narrow wider codes to. `lower` refuses a model that has wider ones inside.
+  int activation_bits = 16;
+  int weight_bits = 16;
 };
 
 namespace detail {
@@ -55668,7 +57079,6 @@ class layer_comparer {
 #include <span>
 #include <string>
 #include <string_view>
-#include <system_error>
 
 namespace requant::detail {
 
@@ -55679,12 +57089,6 @@ inline std::string layer_file_stem(std::size_t position, std::string_view name) 
   std::ranges::replace_if(stem, [](unsigned char letter) { return std::isalnum(letter) == 0 && letter != '-'; }, '_');
   const std::string number = std::to_string(position);
   return text(std::string(4 - std::min<std::size_t>(number.size(), 4), '0'), number, "_", stem);
-}
-
-inline void make_folder(const std::filesystem::path& path) {
-  std::error_code failure;
-  std::filesystem::create_directories(path, failure);
-  require(!failure, path.string(), ": cannot make the folder: ", failure.message());
 }
 
 inline void save_npy(const std::filesystem::path& path, const tensor& contents) {
@@ -56173,7 +57577,9 @@ inline lowering_target cadence_target() {
           .types = {dtype::float32, dtype::int8, dtype::uint8},
           .operators = {{{}, object_to_unlowered},
                         never({"ConvTranspose"}, "its weights cannot be flipped ahead of time"),
-                        never({"Tile"}, text("its repeats are not constants from 1 to ", most_repeats))}};
+                        never({"Tile"}, text("its repeats are not constants from 1 to ", most_repeats))},
+          .activation_bits = 8,
+          .weight_bits = 8};
 }
 
 }  // namespace requant
@@ -56529,7 +57935,8 @@ inline lowering_target circle_target() {
                     {all, object_to_attributes},
                     {{"QuantizeLinear"}, object_to_range},
                     {{"Conv", "ConvTranspose", "FullyConnected", "Linear"}, object_to_weights},
-                    {{"AveragePool", "Conv", "ConvTranspose", "MaxPool"}, object_to_window}}};
+                    {{"AveragePool", "Conv", "ConvTranspose", "MaxPool"}, object_to_window}},
+      .weight_bits = 8};
 }
 
 }  // namespace requant
@@ -56899,10 +58306,90 @@ inline lowering_target ethos_u_target() {
                         {{"Add", "Max", "Min", "Mul", "Sub"}, object_to_broadcast},
                         {{"Slice"}, object_to_slice},
                         {{"Pad"}, object_to_pad},
-                        never({"Resize"}, "it is not a resize of an image by 2 that a pool can do")}};
+                        never({"Resize"}, "it is not a resize of an image by 2 that a pool can do")},
+          .activation_bits = 8,
+          .weight_bits = 8};
 }
 
 }  // namespace requant
+
+// ---- requant/pipeline/given_precision.hpp ----
+// The precision that a model was given inside. Its scales were chosen for those widths, and only samples could tell
+// what narrower ones would lose.
+
+#include <algorithm>
+#include <ranges>
+#include <string>
+#include <vector>
+
+namespace requant::detail {
+
+/// For each value, whether it is a result on its way out: nothing follows but conversions and moves, or the activation
+/// of the layer that computes it. The quantizer gives those 16 bits because it costs nothing.
+inline std::vector<bool> leaving_values(const graph& model) {
+  std::vector<bool> is_leaving(model.values.size(), true);
+  std::vector<bool> meets_activation(model.values.size());
+  for (const node& current : std::views::reverse(model.nodes)) {
+    const auto leaves = [&](value_id id) { return id == no_value || (is_leaving[id] && !meets_activation[id]); };
+    const bool passes_on = std::ranges::all_of(current.outputs, leaves);
+    const bool converts = only_moves_data(current) || is_one_of(current, {"Dequantize", "Requantize"});
+    for (const value_id id : current.inputs) {
+      if (id == no_value || current.op == "Shape" || (passes_on && converts)) continue;
+      meets_activation[id] = true;
+      is_leaving[id] = is_leaving[id] && passes_on && current.op == "Table";
+    }
+    if (!current.has_output(0) || !meets_activation[current.outputs[0]]) continue;
+    const bool is_layer = is_weighted_layer(current) || is_one_of(current, {"Add", "Identity", "Mul", "Sub"});
+    if (!is_layer) is_leaving[current.outputs[0]] = false;
+  }
+  return is_leaving;
+}
+
+/// The activations and weights inside `model` that have more bits than `target` keeps.
+inline std::vector<std::string> too_wide_for(const lowering_target& target, const graph& model) {
+  std::vector<std::string> names;
+  for_each_graph(model, [&](const graph& part) {
+    const std::vector<bool> is_leaving = leaving_values(part);
+    const auto exceeds = [&](value_id id, int bits) {
+      const value& held = part.values[id];
+      return held.quantized && size_of(held.type) <= 2 && held.quantized->codes.bits() > bits;
+    };
+    for (const node& current : part.nodes) {
+      if (is_weighted_layer(current) && current.has_input(1) && exceeds(current.inputs[1], target.weight_bits)) {
+        names.push_back(current.name + " (weights)");
+      }
+      const auto is_too_wide = [&](value_id id) {
+        return id != no_value && (&part != &model || !is_leaving[id]) && exceeds(id, target.activation_bits);
+      };
+      if (std::ranges::any_of(current.outputs, is_too_wide)) names.push_back(current.name);
+    }
+  });
+  return names;
+}
+
+}  // namespace requant::detail
+
+// ---- requant/pipeline/some_names.hpp ----
+// Naming a few of many things in a message.
+
+#include <algorithm>
+#include <cstddef>
+#include <string>
+#include <vector>
+
+namespace requant::detail {
+
+/// "'a', 'b', 'c' and 4 more"
+inline std::string some_names(const std::vector<std::string>& names) {
+  constexpr std::size_t most_shown = 8;
+  std::string list;
+  for (std::size_t i = 0; i < std::min(names.size(), most_shown); ++i) {
+    list += text(i > 0 ? ", '" : "'", names[i], "'");
+  }
+  return names.size() > most_shown ? text(list, " and ", names.size() - most_shown, " more") : list;
+}
+
+}  // namespace requant::detail
 
 // ---- requant/pipeline/lower.hpp ----
 // Rewriting a graph until a target accepts it, and naming the nodes that it still would not.
@@ -56996,19 +58483,40 @@ inline void require_sound(graph model, const registry& operators) {
   if (const std::optional<std::string> misfit = annotate(model, operators)) fail(*misfit);
 }
 
+/// `lower`, whatever that takes away.
+inline lower_result lower_and_narrow(graph model, const lowering_target& target, const pass_options& options,
+                                     const registry& operators) {
+  std::vector<pass> passes{arithmetic_pass(target.arithmetic)};
+  passes.insert(passes.end(), target.passes.begin(), target.passes.end());
+  lower_result result{std::move(model)};
+  result.passes = run_passes(result.model, passes, options, operators);
+  list_refused(result.model, target, true, result.refused);
+  return result;
+}
+
+inline void require_accepted(const lowering_target& target, const std::vector<refused_node>& refused) {
+  std::string lines;
+  for (const refused_node& each : refused) {
+    lines += text("\n  node '", each.name, "' (", each.op, "): ", each.reason);
+  }
+  require(refused.empty(), target.name, " does not accept ", refused.size(),
+          refused.size() == 1 ? " node:" : " nodes:", lines);
+}
+
 }  // namespace detail
 
 /// Gives a quantized model the target's arithmetic, runs the target's passes, and lists what is left that it does not
 /// accept. Conversions of type and layout at the graph's inputs and outputs stay with the host, and are not listed.
+///
+/// It is an error if the model has more bits inside than the target keeps; `for_target` quantizes within them.
 inline lower_result lower(graph model, const lowering_target& target, const pass_options& options = {},
                           const registry& operators = builtin_operators()) {
   detail::require_sound(model, operators);
-  std::vector<pass> passes{detail::arithmetic_pass(target.arithmetic)};
-  passes.insert(passes.end(), target.passes.begin(), target.passes.end());
-  lower_result result{std::move(model)};
-  result.passes = run_passes(result.model, passes, options, operators);
-  detail::list_refused(result.model, target, true, result.refused);
-  return result;
+  const std::vector<std::string> too_wide = detail::too_wide_for(target, model);
+  detail::require(too_wide.empty(), "lowering for ", target.name, " would take away the precision that was given to ",
+                  detail::some_names(too_wide), "; start from the float model, with 'requant quantize --target ",
+                  target.name, "'");
+  return detail::lower_and_narrow(std::move(model), target, options, operators);
 }
 
 }  // namespace requant
@@ -57234,6 +58742,8 @@ inline std::vector<tensor> checked_sample(data_source& data, std::size_t index, 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -57266,27 +58776,38 @@ struct check_sample {
   std::size_t bytes() const noexcept { return bytes_in(inputs) + bytes_in(outputs); }
 };
 
-struct sample_record {
-  static constexpr std::size_t most_checks = 16;
-  static constexpr std::size_t most_stream_checks = 256;
-  static constexpr std::size_t most_check_bytes = std::size_t{64} << 20;
+/// How many samples a record keeps. It takes no more once they have `bytes`.
+struct check_limit {
+  std::size_t samples = std::numeric_limits<std::size_t>::max();
+  std::size_t bytes = std::numeric_limits<std::size_t>::max();
 
+  /// As many as models are judged on.
+  static constexpr check_limit for_judging(bool is_stream) noexcept {
+    return {is_stream ? 256U : 16U, std::size_t{64} << 20};
+  }
+};
+
+struct sample_record {
   std::uint64_t samples = 0;
-  bool is_stream = false;  ///< the model remembers earlier samples
+  bool is_stream = false;    ///< the model remembers earlier samples
+  bool has_extremes = true;  ///< each value's `recent` is filled in
   model_statistics values;
 
   /// The samples with the least checksums: a fair draw that does not depend on their order or on how they were split.
   /// Of a stream, the first ones.
   std::vector<check_sample> checks;
 
-  void offer(check_sample candidate) {
+  void offer(check_sample candidate, check_limit limit = {}) {
     auto place = checks.end();
     if (!is_stream) place = std::ranges::lower_bound(checks, candidate.checksum, {}, &check_sample::checksum);
     if (place != checks.end() && place->checksum == candidate.checksum) return;
     checks.insert(place, std::move(candidate));
-    const std::size_t most = std::min(checks.size(), is_stream ? most_stream_checks : most_checks);
+    trim(limit);
+  }
+
+  void trim(check_limit limit) {
     std::size_t kept = 0;
-    for (std::size_t bytes = 0; kept < most && bytes < most_check_bytes; ++kept) {
+    for (std::size_t bytes = 0; kept < std::min(checks.size(), limit.samples) && bytes < limit.bytes; ++kept) {
       bytes += checks[kept].bytes();
     }
     checks.resize(kept);
@@ -57295,6 +58816,7 @@ struct sample_record {
   void append(sample_record later) {
     require(samples == 0 || !later.is_stream, "the statistics of a streaming model cannot be merged");
     is_stream = later.is_stream;
+    has_extremes = has_extremes && later.has_extremes;
     for (auto& [name, seen] : later.values) {
       values[name].append(std::move(seen), samples);
     }
@@ -57305,11 +58827,13 @@ struct sample_record {
   }
 };
 
-/// Runs the samples from `first` up to `end`, and calls `progress(done, total)` after each.
+/// Runs the samples from `first` up to `end`, and calls `progress(done, total)` after each. Without a `limit`, it keeps
+/// as many as models are judged on.
 template <class Progress>
 sample_record record_samples(watched_model& reference, data_source& data, std::size_t first, std::size_t end,
-                             const wanted_statistics& wanted, const Progress& progress) {
-  sample_record record;
+                             const wanted_statistics& wanted, std::optional<check_limit> limit,
+                             const Progress& progress) {
+  sample_record record{.has_extremes = wanted.recent};
   statistics_collector collector(wanted);
   for (std::size_t index = first; index < end; ++index) {
     check_sample ran{checked_sample(data, index, reference.model())};
@@ -57319,12 +58843,65 @@ sample_record record_samples(watched_model& reference, data_source& data, std::s
     collector.sample = record.samples++;
     ran.outputs = reference.run(ran.inputs, collector);
     ran.checksum = checksum_of(ran.inputs);
-    record.offer(std::move(ran));
+    record.offer(std::move(ran), limit.value_or(check_limit::for_judging(record.is_stream)));
     progress(index + 1 - first, end - first);
   }
   record.values = std::move(collector.statistics);
   reference.reset();
   return record;
+}
+
+/// Replaces the checks of `record` with those that a run over `data` would have kept, as yet without their outputs.
+inline void draw_checks(sample_record& record, data_source& data, const graph& model) {
+  const check_limit limit = check_limit::for_judging(record.is_stream);
+  record.checks.clear();
+  for (std::size_t index = 0; index < (record.is_stream ? std::min(data.size(), limit.samples) : data.size());
+       ++index) {
+    check_sample drawn{checked_sample(data, index, model)};
+    drawn.checksum = checksum_of(drawn.inputs);
+    record.offer(std::move(drawn), limit);
+  }
+}
+
+}  // namespace requant::detail
+
+// ---- requant/calibrate/variation.hpp ----
+// Calibration data in which nothing varies: a placeholder, or a loader that went wrong. Its ranges would fit no input.
+
+#include <algorithm>
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace requant::detail {
+
+/// Refuses data in which each input is one number throughout. Masks and booleans do not count.
+inline void require_variation(data_source& data, const graph& model, std::span<const std::string> masks = {}) {
+  std::vector<std::size_t> watched;
+  for (std::size_t i = 0; i < model.inputs.size(); ++i) {
+    const value& input = model.values[model.inputs[i]];
+    if (input.type != dtype::boolean && std::ranges::count(masks, input.name) == 0) watched.push_back(i);
+  }
+  std::vector<std::optional<double>> only_numbers(model.inputs.size());
+  for (std::size_t index = 0; index < data.size() && !watched.empty(); ++index) {
+    const std::vector<tensor> sample = checked_sample(data, index, model);
+    for (const std::size_t i : watched) {
+      for (const double number : to_vector<double>(sample[i])) {
+        if (only_numbers[i].value_or(number) != number) return;
+        only_numbers[i] = number;
+      }
+    }
+  }
+  std::string causes;
+  for (const std::size_t i : watched) {
+    if (!only_numbers[i]) continue;
+    causes += text(causes.empty() ? "" : ", and ", "input '", model.values[model.inputs[i]].name, "' is always ",
+                   static_cast<float>(*only_numbers[i]));
+  }
+  require(causes.empty(), data.name(), ": nothing varies: ", causes,
+          "; calibrate on samples like those that the model will meet");
 }
 
 }  // namespace requant::detail
@@ -57856,17 +59433,18 @@ namespace requant::detail {
 
 /// What the passes ask of the samples. With it they can be repeated where the samples are not at hand.
 struct input_facts {
-  std::vector<shape> example;      ///< the shapes of the first sample
-  std::vector<std::string> masks;  ///< the names of the inputs that are masks
+  std::vector<shape> example;               ///< the shapes of the first sample
+  std::vector<std::string> masks;           ///< the names of the inputs that are masks
+  std::vector<std::string> infinite_masks;  ///< those among them that hide only with minus infinity
 };
 
 /// Whether an input is zero in every sample, but for some numbers that hide.
-inline bool holds_masks(data_source& data, std::size_t input) {
+inline bool holds_masks(data_source& data, std::size_t input, hiding_test hiding) {
   bool hides_any = false;
   for (std::size_t index = 0; index < data.size(); ++index) {
     for (const float number : to_vector<float>(data.sample(index).at(input))) {
-      if (number != 0 && !hides(number)) return false;
-      hides_any = hides_any || hides(number);
+      if (number != 0 && !hiding(number)) return false;
+      hides_any = hides_any || hiding(number);
     }
   }
   return hides_any;
@@ -57888,11 +59466,13 @@ inline graph prepared(graph model, data_source* data, input_facts& facts, const 
     check_input_shape(model.values[model.inputs[i]], facts.example[i]);
   }
   optimize_graph(model, operators, facts.example);
-  extract_masks(model, operators, [&](const std::string& name) {
-    if (std::ranges::count(facts.masks, name) > 0) return true;
+  extract_masks(model, operators, [&](const std::string& name, hiding_test hiding) {
+    std::vector<std::string>& known = hiding == hides ? facts.masks : facts.infinite_masks;
+    if (std::ranges::count(known, name) > 0) return true;
     const auto input = std::ranges::find(model.inputs, name, [&](value_id id) { return model.values[id].name; });
-    if (data == nullptr || !holds_masks(*data, static_cast<std::size_t>(input - model.inputs.begin()))) return false;
-    facts.masks.push_back(name);
+    if (data == nullptr || !holds_masks(*data, static_cast<std::size_t>(input - model.inputs.begin()), hiding))
+      return false;
+    known.push_back(name);
     return true;
   });
   optimize_graph(model, operators, facts.example);
@@ -57906,12 +59486,77 @@ inline graph prepared(graph model, data_source* data, input_facts& facts, const 
 
 }  // namespace requant::detail
 
+// ---- requant/pipeline/scores.hpp ----
+// An output of indices or booleans has no SQNR. So while such a model is quantized, the scores from which it decides
+// are outputs too, and it is judged by them.
+
+#include <algorithm>
+#include <cstddef>
+#include <utility>
+#include <vector>
+
+namespace requant::detail {
+
+/// The real values that feed the decisions (ArgMax, TopK, comparisons, ...) behind a float model's outputs.
+inline std::vector<value_id> scores_behind_outputs(const graph& model) {
+  const std::vector<std::size_t> producers = find_producers(model);
+  const std::vector<bool> is_planned = known_when_planned(model);
+  const auto is_computed = [&](value_id id) { return id != no_value && producers[id] != no_node && !is_planned[id]; };
+  const auto is_real = [&](value_id id) { return is_floating(model.values[id].type); };
+
+  std::vector<value_id> pending;
+  for (value_id id : model.outputs) {
+    while (is_computed(id) && is_real(id) && rearranges_first_input(model.nodes[producers[id]])) {
+      id = model.nodes[producers[id]].inputs.at(0);
+    }
+    if (is_computed(id) && !is_real(id)) pending.push_back(id);
+  }
+  std::vector<value_id> scores;
+  std::vector<bool> is_seen(model.values.size());
+  while (!pending.empty()) {
+    const node& source = model.nodes[producers[pending.back()]];
+    pending.pop_back();
+    for (const value_id id : source.inputs) {
+      if (!is_computed(id) || is_seen[id]) continue;
+      is_seen[id] = true;
+      (is_real(id) ? scores : pending).push_back(id);
+    }
+  }
+  std::erase_if(scores, [&](value_id id) { return std::ranges::count(model.outputs, id) > 0; });
+  return scores;
+}
+
+/// Appends those values to the outputs.
+inline graph with_scores(graph model) {
+  const std::vector<value_id> scores = scores_behind_outputs(model);
+  model.outputs.insert(model.outputs.end(), scores.begin(), scores.end());
+  return model;
+}
+
+/// A float or quantized model with only its first `count` outputs. Codes get back the names that they gave up.
+inline graph without_scores(graph model, std::size_t count) {
+  if (model.outputs.size() == count) return model;
+  const std::vector<std::size_t> producers = find_producers(model);
+  for (std::size_t i = count; i < model.outputs.size(); ++i) {
+    const std::size_t position = producers[model.outputs[i]];
+    if (position == no_node || model.nodes[position].op != "Dequantize") continue;
+    std::swap(model.values[model.nodes[position].inputs[0]].name, model.values[model.outputs[i]].name);
+  }
+  model.outputs.resize(count);
+  sort_nodes(model);
+  compact_values(model);
+  return model;
+}
+
+}  // namespace requant::detail
+
 // ---- requant/pipeline/calibration.hpp ----
 // A float model that has seen its samples, from which integer models can be made and judged.
 
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -57925,24 +59570,37 @@ class calibration {
   using check = check_sample;
 
   calibration(graph model, data_source& data, const quantize_options& options, const registry& operators)
-      : options_(options), operators_(operators), reference_(prepare(std::move(model), &data, {})) {
+      : options_(options),
+        operators_(operators),
+        own_outputs_(model.outputs.size()),
+        reference_(prepare(std::move(model), &data)) {
+    if (!options.allows_constant_data && !needs(calibrator_needs::given_ranges)) {
+      require_variation(data, reference(), facts_.masks);
+    }
     observe(data, options.scheme.empty());
     finish(options.scheme.empty());
   }
 
-  /// From the record of a run that kept everything. The result is the same as from that run's samples.
-  calibration(graph model, input_facts facts, sample_record record, const quantize_options& options,
+  /// From the record of a run. With the same samples to check on, from the record or from `data`, which may be null,
+  /// the result is that run's.
+  calibration(graph model, input_facts facts, sample_record record, data_source* data, const quantize_options& options,
               const registry& operators)
       : options_(options),
         operators_(operators),
-        reference_(prepare(std::move(model), nullptr, std::move(facts))),
+        own_outputs_(model.outputs.size()),
+        facts_(std::move(facts)),
+        reference_(prepare(std::move(model), nullptr)),
         record_(std::move(record)) {
+    complete_checks(data);
     finish(options.scheme.empty());
   }
 
   /// Another model or other samples under the settings of `like`. The model is taken as it is, with no passes.
   calibration(const calibration& like, graph prepared_model, data_source& data)
-      : options_(like.options_), operators_(like.operators_), reference_(watched(std::move(prepared_model))) {
+      : options_(like.options_),
+        operators_(like.operators_),
+        own_outputs_(prepared_model.outputs.size()),
+        reference_(watched(std::move(prepared_model))) {
     observe(data, false);
     finish(false);
   }
@@ -57963,8 +59621,14 @@ class calibration {
   std::size_t samples() const noexcept { return record_.samples; }
   std::span<const check> checks() const noexcept { return record_.checks; }
 
-  /// The float graph that is run, optimised.
+  /// The shapes of the first sample.
+  std::span<const shape> example() const noexcept { return facts_.example; }
+
+  /// The float graph that is run: optimised, and `with_scores`, as is every graph that is made from it.
   const graph& reference() const noexcept { return reference_.model(); }
+
+  /// One of those graphs with only the outputs that the user's model has.
+  graph with_own_outputs(graph model) const { return without_scores(std::move(model), own_outputs_); }
 
   /// The float graph that recipes refer to: the same, with its pointwise chains as tables.
   const graph& fused() const noexcept { return fused_; }
@@ -58022,8 +59686,8 @@ class calibration {
   watched_model watched(graph model) const { return {std::move(model), options_.running, operators_}; }
 
   /// A misspelt layer is reported here, before the samples run.
-  watched_model prepare(graph model, data_source* data, input_facts facts) const {
-    model = prepared(std::move(model), data, facts, operators_);
+  watched_model prepare(graph model, data_source* data) {
+    model = with_scores(prepared(std::move(model), data, facts_, operators_));
     if (!options_.layers.empty() || !options_.refine.empty()) {
       graph layers = model;
       fuse_tables(layers, operators_);
@@ -58037,8 +59701,20 @@ class calibration {
   void observe(data_source& data, bool will_smooth) {
     wanted_statistics wanted{needs(calibrator_needs::histogram), needs(calibrator_needs::sample_order)};
     if (will_smooth) wanted.channels = smoothable_channels(reference(), operators_);
-    record_ = record_samples(reference_, data, 0, data.size(), wanted,
+    record_ = record_samples(reference_, data, 0, data.size(), wanted, std::nullopt,
                              [&](std::size_t done, std::size_t total) { report("calibrating", done, total); });
+  }
+
+  /// A record may hold too few samples, or none, and never holds the scores.
+  void complete_checks(data_source* data) {
+    const check_limit limit = check_limit::for_judging(record_.is_stream);
+    if (data != nullptr && record_.checks.size() < limit.samples) draw_checks(record_, *data, reference());
+    record_.trim(limit);
+    runner in_float = runner_of(reference());
+    for (check& sample : record_.checks) {
+      if (sample.outputs.size() != reference().outputs.size()) sample.outputs = in_float.run(sample.inputs);
+    }
+    record_.trim(limit);
   }
 
   void finish(bool smooths) {
@@ -58077,6 +59753,8 @@ class calibration {
 
   const quantize_options& options_;
   const registry& operators_;
+  std::size_t own_outputs_;
+  input_facts facts_;
   watched_model reference_;
   sample_record record_;
   graph fused_;
@@ -58321,7 +59999,7 @@ class damage_survey {
 
   std::span<const calibration::check> first_checks(double count) const {
     const auto checks = calibrated_.checks();
-    return checks.first(static_cast<std::size_t>(std::clamp(count, 1.0, static_cast<double>(checks.size()))));
+    return checks.first(static_cast<std::size_t>(std::min(std::max(count, 1.0), static_cast<double>(checks.size()))));
   }
 
   void find_sites(const graph& quantized) {
@@ -58705,16 +60383,6 @@ inline double margin_db(const calibration& calibrated) {
   return carries_state(calibrated.fused()) ? streaming_margin_db : 0;
 }
 
-/// "'a', 'b', 'c' and 4 more"
-inline std::string some_names(const std::vector<std::string>& names) {
-  constexpr std::size_t most_shown = 8;
-  std::string list;
-  for (std::size_t i = 0; i < std::min(names.size(), most_shown); ++i) {
-    list += text(i > 0 ? ", '" : "'", names[i], "'");
-  }
-  return names.size() > most_shown ? text(list, " and ", names.size() - most_shown, " more") : list;
-}
-
 inline std::string some_sites(std::span<const rounding_site> sites) {
   std::vector<std::string> names;
   for (const rounding_site& site : sites) {
@@ -58878,7 +60546,7 @@ class budget_judge {
         budget_(calibrated.options().budget),
         samples_(budget_.samples != nullptr ? budget_.samples : data),
         in_float_(calibrated.runner_of(calibrated.reference())),
-        float_score_(budget_.max_drop ? budget_.score(calibrated.reference()) : 0) {
+        float_score_(budget_.max_drop ? budget_.score(calibrated.with_own_outputs(calibrated.reference())) : 0) {
     require(std::isfinite(float_score_), "the float model's score is ", float_score_, ", so no drop can be measured");
   }
 
@@ -58886,7 +60554,7 @@ class budget_judge {
     constexpr double slack = 1e-9;  // percentages that are equal on paper may differ in their last bits
     verdict found;
     if (budget_.max_drop) {
-      found.drop = float_score_ - budget_.score(model);
+      found.drop = float_score_ - budget_.score(calibrated_.with_own_outputs(model));
       found.is_met = *found.drop <= *budget_.max_drop + slack;
     }
     if (budget_.min_sqnr_db) {
@@ -59086,7 +60754,7 @@ struct refinement_job {
 
 namespace requant::detail {
 
-inline constexpr file_format statistics_format{"a file of calibration statistics", "\x89RQS\r\n\x1A\n", 1};
+inline constexpr file_format statistics_format{"a file of calibration statistics", "\x89RQS\r\n\x1A\n", 2};
 inline constexpr std::size_t most_shards = std::size_t{1} << 20;
 inline constexpr std::uint64_t most_recorded_samples = std::uint64_t{1} << 40;
 
@@ -59135,9 +60803,10 @@ inline void put_origin(byte_writer& out, const shard_origin& origin) {
   out.put_unsigned(origin.index);
   out.put(origin.facts.example);
   out.put(origin.facts.masks);
+  out.put(origin.facts.infinite_masks);
 }
 
-inline shard_origin take_origin(byte_reader& in) {
+inline shard_origin take_origin(byte_reader& in, std::uint32_t version) {
   shard_origin origin;
   origin.model_checksum = in.take_fixed<std::uint32_t>();
   origin.data_checksum = in.take_fixed<std::uint32_t>();
@@ -59149,6 +60818,7 @@ inline shard_origin take_origin(byte_reader& in) {
     element_count(extents);
   }
   in.take(origin.facts.masks);
+  if (version >= 2) in.take(origin.facts.infinite_masks);
   return origin;
 }
 
@@ -59229,6 +60899,7 @@ inline value_statistics take_statistics(byte_reader& in) {
 
 inline void put_record(byte_writer& out, const sample_record& record) {
   out.put_unsigned(record.is_stream ? 1 : 0);
+  out.put_unsigned(record.has_extremes ? 1 : 0);
   out.put_unsigned(record.checks.size());
   for (const check_sample& check : record.checks) {
     for (const auto* tensors : {&check.inputs, &check.outputs}) {
@@ -59243,8 +60914,10 @@ inline void put_record(byte_writer& out, const sample_record& record) {
   }
 }
 
-inline sample_record take_record(byte_reader& in, const shard_origin& origin) {
-  sample_record record{.samples = origin.end() - origin.first(), .is_stream = in.take_flag()};
+inline sample_record take_record(byte_reader& in, const shard_origin& origin, std::uint32_t version) {
+  sample_record record{.samples = origin.end() - origin.first(),
+                       .is_stream = in.take_flag(),
+                       .has_extremes = version < 2 || in.take_flag()};
   for (std::size_t checks = in.take_count(); checks > 0; --checks) {
     check_sample check;
     for (auto* tensors : {&check.inputs, &check.outputs}) {
@@ -59269,6 +60942,7 @@ inline sample_record take_record(byte_reader& in, const shard_origin& origin) {
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <string>
@@ -59286,9 +60960,17 @@ struct calibrate_options {
 
   plan_options running;
   std::function<void(std::string_view stage, std::size_t done, std::size_t total)> progress;
+
+  /// How many of the samples themselves to keep, so that `quantize` can check its result without the data. It uses up
+  /// to 16, and 256 of a stream.
+  std::size_t kept_samples = 0;
+
+  /// Whether to keep each tensor's least and greatest number in each sample, which the calibrator "mean" needs. For a
+  /// small tensor that is much of the sample. They are also kept if samples are.
+  bool keeps_extremes = false;
 };
 
-/// What calibration saw, which serves any scheme and any calibrator. It includes up to 16 of the samples themselves.
+/// What calibration saw, which serves any scheme. It holds no sample, unless it was asked to.
 struct calibration_statistics {
   std::string name;  ///< how messages refer to it
   // These two are for the library's own use.
@@ -59316,11 +60998,13 @@ struct opened_shard {
       : name(path.string()),
         file(path),
         rest(within(name, [&] { return statistics_format.open(file.bytes()); })),
-        origin(within(name, [&] { return take_origin(rest); })) {}
+        version(statistics_format.version_of(file.bytes())),
+        origin(within(name, [&] { return take_origin(rest, version); })) {}
 
   std::string name;
   mapped_file file;
   byte_reader rest;
+  std::uint32_t version;
   shard_origin origin;
 };
 
@@ -59382,8 +61066,8 @@ inline void check_statistics(const calibration_statistics& gathered, const graph
   const auto fits = [&](const check_sample& check) {
     return check.inputs.size() == model.inputs.size() && check.outputs.size() == model.outputs.size();
   };
-  require(!gathered.record.checks.empty() && std::ranges::all_of(gathered.record.checks, fits), gathered.name,
-          ": the statistics hold no samples that fit the model");
+  require(std::ranges::all_of(gathered.record.checks, fits), gathered.name,
+          ": the statistics hold samples that do not fit the model");
 }
 
 }  // namespace detail
@@ -59399,11 +61083,15 @@ inline calibration_statistics calibrate(graph model, data_source& data, const ca
   detail::watched_model reference(detail::prepared(std::move(model), &data, origin.facts, operators), options.running,
                                   operators);
   origin.data_checksum = detail::checksum_of(data.sample(0));
-  const detail::wanted_statistics all{true, true, detail::smoothable_channels(reference.model(), operators)};
+  detail::require_variation(data, reference.model(), origin.facts.masks);
+  const detail::wanted_statistics all{true, options.keeps_extremes || options.kept_samples > 0,
+                                      detail::smoothable_channels(reference.model(), operators)};
   const auto report = [&](std::size_t done, std::size_t total) {
     if (options.progress) options.progress("calibrating", done, total);
   };
-  return {data.name(), origin, detail::record_samples(reference, data, origin.first(), origin.end(), all, report)};
+  const detail::check_limit kept{.samples = options.kept_samples};
+  return {data.name(), origin,
+          detail::record_samples(reference, data, origin.first(), origin.end(), all, kept, report)};
 }
 
 /// On failure, a file that was at `path` stays as it was.
@@ -59421,7 +61109,8 @@ inline calibration_statistics load_statistics(const std::vector<std::filesystem:
   std::vector<detail::opened_shard> shards(paths.begin(), paths.end());
   calibration_statistics merged{shards.front().name, shards.front().origin};
   for (detail::opened_shard* part : detail::in_sample_order(shards)) {
-    detail::within(part->name, [&] { merged.record.append(detail::take_record(part->rest, part->origin)); });
+    detail::within(part->name,
+                   [&] { merged.record.append(detail::take_record(part->rest, part->origin, part->version)); });
   }
   merged.origin.data_size = merged.samples();
   merged.origin.index = 0;
@@ -59503,6 +61192,7 @@ inline graph simulate(graph model, const registry& operators, const model_statis
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <limits>
 #include <set>
 #include <span>
 #include <string>
@@ -59542,6 +61232,7 @@ inline trial with_bounded_weights(const calibration& calibrated, const trial& fr
   recipe choices = free.choices;
   choices.bounded_group = static_cast<std::size_t>(bound);
   trial bounded = trial::of(calibrated, std::move(choices));
+  if (calibrated.checks().empty()) return bounded;
   notes.push_back(
       text("bounding the weights took the output from ", tenths(free.sqnr_db), " to ", tenths(bounded.sqnr_db), " dB"));
   return bounded;
@@ -59617,7 +61308,12 @@ inline std::string poor_result_warning(const trial& made, std::span<const roundi
 
 /// The scheme that `options` name, once they are known to go together.
 inline model_scheme scheme_asked_for(const quantize_options& options, bool has_samples) {
-  const model_scheme named = parse_scheme(options.scheme.empty() ? "w8a8" : options.scheme, options.arithmetic);
+  const std::string usual = text("w", options.target.weight_bits, "a8");
+  model_scheme named = parse_scheme(options.scheme.empty() ? usual : options.scheme, options.arithmetic);
+  if (const int bits = named.activations.bits; options.target.activations && bits <= 8) {
+    named.activations = *options.target.activations;
+    named.activations.bits = bits;
+  }
   if (named.simulated) {
     require(options.refine.empty(), "refinements need an integer scheme, not ", options.scheme);
     require(!limits_accuracy(options.budget) && !options.budget.max_bytes, "a budget needs an integer scheme, not ",
@@ -59633,9 +61329,18 @@ inline model_scheme scheme_asked_for(const quantize_options& options, bool has_s
   return named;
 }
 
+inline std::vector<shape> shapes_of(std::span<const tensor> tensors) {
+  std::vector<shape> shapes(tensors.size());
+  std::ranges::transform(tensors, shapes.begin(), &tensor::extents);
+  return shapes;
+}
+
 /// Where Compass's layer rounds in another way than a node, the model gets the layer, and is measured with it.
 inline void adopt_compass_layers(const calibration& calibrated, trial& best, std::vector<std::string>& notes) {
-  const auto fits = [&](const auto& sample) { return compass::takes_fixed_shapes(best.model, sample.inputs); };
+  const auto fits = [&](const auto& sample) {
+    return compass::takes_fixed_shapes(best.model, shapes_of(sample.inputs));
+  };
+  if (!compass::takes_fixed_shapes(best.model, calibrated.example())) return;
   if (!std::ranges::all_of(calibrated.checks(), fits)) return;
   const std::vector<std::string> replaced = compass::restate(best.model, calibrated.operators());
   if (replaced.empty()) return;
@@ -59643,18 +61348,18 @@ inline void adopt_compass_layers(const calibration& calibrated, trial& best, std
   notes.push_back("used Compass's own integer layers, for a fixed batch, at " + some_names(replaced));
 }
 
+inline quantize_result in_simulated_format(const calibration& calibrated, const simulated_scheme& format) {
+  quantize_result result{simulate(calibrated.reference(), calibrated.operators(), calibrated.statistics(), format)};
+  result.sqnr_db = calibrated.output_noise(result.model, calibrated.checks()).sqnr_db();
+  result.warnings.push_back(calibrated.options().scheme +
+                            " is simulated: the model rounds as that format would, but is stored and run in float32");
+  return result;
+}
+
 /// `data` is null where only statistics are at hand.
-inline quantize_result quantize_calibrated(calibration& calibrated, data_source* data, const model_scheme& named) {
+inline quantize_result in_integers(calibration& calibrated, data_source* data, const model_scheme& named) {
   const quantize_options& options = calibrated.options();
-  const registry& operators = calibrated.operators();
   quantize_result result;
-  if (named.simulated) {
-    result.model = simulate(calibrated.reference(), operators, calibrated.statistics(), *named.simulated);
-    result.sqnr_db = calibrated.output_noise(result.model, calibrated.checks()).sqnr_db();
-    result.warnings.push_back(options.scheme +
-                              " is simulated: the model rounds as that format would, but is stored and run in float32");
-    return result;
-  }
   using enum refinement_stage;
   const auto refine = [&](recipe choices, refinement_stage stage) {
     return refined(calibrated, data, std::move(choices), stage, result.notes);
@@ -59692,6 +61397,10 @@ inline quantize_result quantize_calibrated(calibration& calibrated, data_source*
     }
   }
   if (options.arithmetic == arithmetic_kind::compass) adopt_compass_layers(calibrated, best, result.notes);
+  if (options.target.lower) {
+    best.model = options.target.lower(std::move(best.model), calibrated.example(), result.notes);
+    best.measure(calibrated);
+  }
 
   if (is_poor(best)) {
     if (!needs_ranks) survey.rank();
@@ -59701,15 +61410,39 @@ inline quantize_result quantize_calibrated(calibration& calibrated, data_source*
   result.layers = worst_layers_first(survey.sites(), best.choices);
   result.sqnr_db = best.sqnr_db;
   result.model = std::move(best.model);
-  result.reference = calibrated.reference();
+  result.reference = calibrated.with_own_outputs(calibrated.reference());
   return result;
+}
+
+inline quantize_result quantize_calibrated(calibration& calibrated, data_source* data, const model_scheme& named) {
+  quantize_result result =
+      named.simulated ? in_simulated_format(calibrated, *named.simulated) : in_integers(calibrated, data, named);
+  result.model = calibrated.with_own_outputs(std::move(result.model));
+  if (calibrated.checks().empty()) {
+    result.sqnr_db = std::numeric_limits<double>::quiet_NaN();
+    result.layers.clear();
+    result.warnings.emplace_back("the result was not checked, since the statistics hold no samples");
+  }
+  return result;
+}
+
+/// Refuses what the statistics cannot serve.
+inline void check_needs(const calibration_statistics& gathered, bool has_data, const quantize_options& options) {
+  const bool judges = options.scheme.empty() || limits_accuracy(options.budget) || options.budget.max_bytes;
+  require(!judges || has_data || !gathered.record.checks.empty(), gathered.name,
+          ": the statistics hold no samples, and ", options.scheme.empty() ? "the default scheme" : "a budget",
+          " needs some to check its result: add a few with --calib, or calibrate with --keep-samples 16",
+          options.scheme.empty() ? ", or name a scheme, such as --scheme w8a8" : "");
+  require(gathered.record.has_extremes || !asks_for(options, calibrator_needs::sample_order), gathered.name,
+          ": the calibration method 'mean' needs the extremes of each sample: calibrate with --keep-extremes");
 }
 
 inline quantize_result quantize_from(graph model, const calibration_statistics& gathered, data_source* data,
                                      const quantize_options& options, const registry& operators) {
   const model_scheme named = scheme_asked_for(options, data != nullptr);
   check_statistics(gathered, model);
-  calibration calibrated(std::move(model), gathered.origin.facts, gathered.record, options, operators);
+  check_needs(gathered, data != nullptr && data->size() > 0, options);
+  calibration calibrated(std::move(model), gathered.origin.facts, gathered.record, data, options, operators);
   return quantize_calibrated(calibrated, data, named);
 }
 
@@ -59723,13 +61456,14 @@ inline quantize_result quantize(graph model, data_source& data, const quantize_o
   return detail::quantize_calibrated(calibrated, &data, named);
 }
 
-/// The same model, bit for bit, from the statistics of those samples.
+/// The same model, bit for bit, from the statistics of those samples. The default scheme and budgets check their
+/// results, and so need statistics that have kept samples.
 inline quantize_result quantize(graph model, const calibration_statistics& gathered,
                                 const quantize_options& options = {}, const registry& operators = builtin_operators()) {
   return detail::quantize_from(std::move(model), gathered, nullptr, options, operators);
 }
 
-/// With `data` for the refinements, which statistics cannot serve.
+/// With `data` to check the result on, and for the refinements, which statistics cannot serve.
 inline quantize_result quantize(graph model, const calibration_statistics& gathered, data_source& data,
                                 const quantize_options& options = {}, const registry& operators = builtin_operators()) {
   return detail::quantize_from(std::move(model), gathered, &data, options, operators);
@@ -59744,6 +61478,7 @@ inline quantize_result quantize(graph model, const calibration_statistics& gathe
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <fstream>
 #include <map>
 #include <memory>
 #include <optional>
@@ -59819,6 +61554,7 @@ class job {
     settings.arithmetic = arithmetic_kind::compass;
     settings.running = options_.running;
     settings.progress = options_.progress;
+    settings.allows_constant_data = !has_calibration_data();
     settings.layers = settings_by_layer(config_, source_);
     settings.given_ranges = compass::given_ranges(source_.document());
     settings.refine = within("global_calibration", [&] { return refinements_of(config_, source_, options_); });
@@ -59838,7 +61574,7 @@ class job {
     return !config_["calibration_data"].empty() || spelling::same(dataset_call(config_).name, "RandomDataset");
   }
 
-  /// Failing those that the configuration names: the few that come with stored statistics, or else zeros.
+  /// Failing those that the configuration names: any that come with stored statistics, or else zeros.
   shared_source calibration_samples() {
     if (has_calibration_data()) {
       const shared_source samples =
@@ -59858,9 +61594,14 @@ class job {
 
   quantize_result quantized(graph model, data_source& samples, const quantize_options& settings) {
     if (config_.flag("save_statistic_info")) {
-      const calibrate_options whole{.running = settings.running, .progress = settings.progress};
+      const calibrate_options whole{.running = settings.running,
+                                    .progress = settings.progress,
+                                    .keeps_extremes = asks_for(settings, calibrator_needs::sample_order)};
+      const std::filesystem::path file = output("_statistic_info.stats");
+      std::error_code is_absent;
       if (!statistics_) statistics_ = calibrate(model, samples, whole, operators_);
-      save_statistics(*statistics_, listed(output("_statistic_info.stats")));
+      if (!std::filesystem::equivalent(file, config_["statistic_file"], is_absent))
+        save_statistics(*statistics_, listed(file));
     }
     if (!statistics_) return quantize(std::move(model), samples, settings, operators_);
     if (has_calibration_data()) return quantize(std::move(model), *statistics_, samples, settings, operators_);
@@ -59951,12 +61692,12 @@ class job {
   void record_scores() {
     make_folder(config_["output_dir"]);
     const std::filesystem::path path = listed(output("_record_model_acc.txt"));
-    std::error_code is_absent;
-    std::string log = std::filesystem::exists(path, is_absent) ? std::string(mapped_file(path).text()) : "";
+    protected_inputs::check(path);
+    std::ofstream log(path, std::ios::app);
     for (const compass_score& score : result_.scores) {
-      log += describe(score) + "\n";
+      log << describe(score) << '\n';
     }
-    write_file(path, log);
+    require(!log.flush().fail(), path.string(), ": cannot write");
   }
 
   /// Refuses paths that cannot be written, or that would replace the float model, so that no work is wasted.
@@ -59968,8 +61709,9 @@ class job {
       const bool is_source = std::filesystem::equivalent(path, config_["graph"], is_absent) ||
                              std::filesystem::equivalent(path, source_.binary(), is_absent);
       require(!is_source, path.string(), " would replace the float model; change output_dir or out_ir_name");
-      const output_file never_committed(path);
+      check_writable(path);
     }
+    const file_pair never_committed(ir_file(".txt"), ir_file(".bin"));
   }
 
   std::filesystem::path output(std::string_view suffix) const {
@@ -60015,9 +61757,10 @@ inline compass_fields read_compass_fields(const std::filesystem::path& path) {
 }
 
 /// Quantizes the model, writes it as Compass IR with whatever else the fields ask for, and scores it. Paths are
-/// relative to the working directory.
+/// relative to the working directory. No output replaces a file that the job reads.
 inline compass_result run_compass_job(const compass_fields& fields, const compass_options& options = {},
                                       const registry& operators = builtin_operators()) {
+  const protected_inputs inputs;
   return detail::cfg::job(fields, options, operators).run();
 }
 
@@ -62400,13 +64143,17 @@ class class_labels {
             "the labels have the shape ", labels.extents(), ", but ", data.name(), " holds ", data.size(), " samples");
   }
 
-  /// Refuses labels that do not suit a first output like `scores`.
-  void check(const tensor& scores) const {
+  /// Refuses labels that do not suit a first output like `scores`, and turns one-hot ones into indices.
+  void fit_to(const tensor& scores) {
     const auto last = std::ranges::find_if(scores.extents().rbegin(), scores.extents().rend(),
                                            [](std::int64_t extent) { return extent > 1; });
     require(is_floating(scores.type()) && last != scores.extents().rend(), "the first output, of shape ",
             scores.extents(), ", is not scores of classes");
     const auto classes = static_cast<std::size_t>(*last);
+    if (scores.size() == rows_) {
+      labels_ = classes_of_one_hot(labels_, classes);
+      rows_ /= classes;
+    }
     require(scores.size() == rows_ * classes, "the first output has ", scores.size() / classes, " rows of ", classes,
             " scores, but there are ", rows_, " labels for it; a label is the index of a class");
     for (const double label : labels_) {
@@ -64464,7 +66211,7 @@ class fine_tuning {
             "the model has no floating-point output to learn from");
     shards_ = std::min(ceil_div(trained_on_.size() * first.bytes(), most_bytes), trained_on_.size());
     if (options.labels != nullptr) {
-      labels_.emplace(*options.labels, job.data, job.calibrated.fused()).check(first.targets.at(0));
+      labels_.emplace(*options.labels, job.data, job.calibrated.fused()).fit_to(first.targets.at(0));
     }
   }
 
@@ -65913,6 +67660,125 @@ inline void dump_layers(const quantize_result& result, std::span<const tensor> i
                         const registry& operators = builtin_operators()) {
   detail::require_integer_result(result);
   detail::dump_layers(result.reference, result.model, inputs, folder, options, operators);
+}
+
+}  // namespace requant
+
+// ---- requant/pipeline/targets.hpp ----
+// Quantizing for a consumer: a runtime that loads ONNX, or a device that has a lowering target.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace requant {
+namespace detail {
+
+/// `operators` must outlive them.
+inline std::vector<lowering_target> device_targets(const registry& operators) {
+  return {ethos_u_target(), circle_target(), cadence_target(), zhouyi_target({}, operators)};
+}
+
+inline std::optional<onnx_consumer> consumer_called(std::string_view name) {
+  const auto* found = std::ranges::find(onnx_consumer_names, name);
+  if (found == onnx_consumer_names.end()) return std::nullopt;
+  return static_cast<onnx_consumer>(found - onnx_consumer_names.begin());
+}
+
+/// Symbolic axes stay so where the target can take them.
+inline graph lowered_for(const lowering_target& target, graph model, std::span<const shape> example,
+                         std::vector<std::string>& notes, const registry& operators) {
+  if (symbolic::has_symbolic_inputs(model)) {
+    const auto attempt = [&] { return std::optional(lower_and_narrow(model, target, {}, operators)); };
+    auto kept = catching<error>(attempt, [](const error&) { return std::nullopt; });
+    if (kept && kept->refused.empty()) return std::move(kept->model);
+    for (std::size_t i = 0; i < model.inputs.size(); ++i) {
+      model.values[model.inputs[i]].extents = example[i];
+    }
+    notes.push_back(text("fixed the inputs' shapes for ", target.name,
+                         " to those of the first sample: ", std::vector(example.begin(), example.end())));
+  }
+  lower_result result = lower_and_narrow(std::move(model), target, {}, operators);
+  require_accepted(target, result.refused);
+  return std::move(result.model);
+}
+
+/// Refuses widths above `most_weight_bits` and `most_activation_bits`, in the scheme and in the settings for layers.
+inline void require_widths(const quantize_options& options, int most_weight_bits, int most_activation_bits) {
+  std::vector<layer_settings> asked = options.layers;
+  if (!options.scheme.empty()) {
+    const model_scheme named = parse_scheme(options.scheme);
+    require(!named.simulated, options.target.name, " needs an integer scheme, not ", options.scheme);
+    asked.push_back({.weight_bits = named.weights.bits, .activation_bits = named.activations.bits});
+  }
+  for (const layer_settings& each : asked) {
+    require(each.weight_bits.value_or(0) <= most_weight_bits, options.target.name, " takes weights of at most ",
+            most_weight_bits, " bits");
+    require(each.activation_bits.value_or(0) <= most_activation_bits, options.target.name,
+            " takes activations of at most ", most_activation_bits, " bits");
+  }
+}
+
+inline void aim_at_device(quantize_options& options, const lowering_target& target, const registry& operators) {
+  require(options.arithmetic == arithmetic_kind::exact || options.arithmetic == target.arithmetic, target.name,
+          " has the arithmetic ", target.arithmetic, ", not ", options.arithmetic);
+  require_widths(options, target.weight_bits, target.activation_bits);
+  const bool may_widen = options.budget.max_drop || options.budget.min_sqnr_db;
+  require(!may_widen || std::min(target.weight_bits, target.activation_bits) > 8,
+          "a budget of accuracy widens layers to", " 16 bits, which ", target.name, " would narrow again");
+  options.arithmetic = target.arithmetic;
+  if (options.scheme.empty() && target.activation_bits <= 8) options.scheme = "w8a8";
+  options.target.lower = [target, &operators](graph model, std::span<const shape> example,
+                                              std::vector<std::string>& notes) {
+    return lowered_for(target, std::move(model), example, notes, operators);
+  };
+}
+
+/// On a CPU without VNNI, OpenVINO adds two products of bytes in 16 bits, which only weights of 7 bits are sure to fit.
+/// TensorRT has no zero points, so the result of a ReLU uses half the codes. Two refinements win back the lost bit.
+inline void aim_at_runtime(quantize_options& options, onnx_consumer consumer, bool has_samples) {
+  if (consumer == onnx_consumer::onnxruntime) return;
+  if (consumer == onnx_consumer::openvino) {
+    options.target.weight_bits = 7;
+  } else {
+    options.target.activations = scheme{.is_signed = true, .balance = symmetry::restricted};
+  }
+  require_widths(options, options.target.weight_bits, 8);
+  if (has_samples && options.scheme.empty() && options.refine.empty())
+    options.refine = parse_refinements("equalise,gptq");
+}
+
+}  // namespace detail
+
+/// What `for_target` takes.
+inline std::vector<std::string> target_names() {
+  std::vector<std::string> names(detail::onnx_consumer_names.begin(), detail::onnx_consumer_names.end());
+  for (const lowering_target& target : detail::device_targets(builtin_operators())) {
+    names.push_back(target.name);
+  }
+  return names;
+}
+
+/// `options`, within the rules of the target called `name`. For a device, `quantize` then also lowers the model, and
+/// measures what it has lowered. For a runtime, name the same consumer to `write_onnx`. `has_samples` is false if
+/// `quantize` is to get only statistics. `operators` must outlive the options.
+inline quantize_options for_target(std::string_view name, quantize_options options = {}, bool has_samples = true,
+                                   const registry& operators = builtin_operators()) {
+  const std::vector<std::string> names = target_names();
+  options.target = {.name = names[detail::spelling::choice(name, names)]};
+  if (const std::optional<onnx_consumer> consumer = detail::consumer_called(options.target.name)) {
+    detail::aim_at_runtime(options, *consumer, has_samples);
+  }
+  for (const lowering_target& target : detail::device_targets(operators)) {
+    if (target.name == options.target.name) detail::aim_at_device(options, target, operators);
+  }
+  return options;
 }
 
 }  // namespace requant

@@ -1,10 +1,12 @@
 #include <doctest/doctest.h>
 
 #include <algorithm>
+#include <cmath>
 #include <filesystem>
 #include <string>
 #include <vector>
 
+#include <requant/io/output_file.hpp>
 #include <requant/runtime/rq.hpp>
 
 #include "models.hpp"
@@ -54,7 +56,8 @@ struct sharded {
   }
 
   std::filesystem::path shard(std::size_t index, std::size_t count) {
-    return saved(detail::text(index, "of", count), calibrate(model, data, {index, count}));
+    return saved(detail::text(index, "of", count),
+                 calibrate(model, data, {.shard = index, .shards = count, .kept_samples = 16}));
   }
 
   sample_list picked(std::size_t first, std::size_t end, bool backwards = false) {
@@ -93,9 +96,10 @@ TEST_CASE_FIXTURE(sharded, "the model does not depend on the order of the sample
 
   sample_list early = picked(0, 2);
   sample_list late = picked(2, 41);
-  file_list files{saved("late", calibrate(model, late))};
+  file_list files{saved("late", calibrate(model, late, {.kept_samples = 16}))};
   for (std::size_t index = 0; index < 3; ++index) {  // one of them is empty
-    files.push_back(saved(detail::text("early", index), calibrate(model, early, {index, 3})));
+    files.push_back(saved(detail::text("early", index),
+                          calibrate(model, early, {.shard = index, .shards = 3, .kept_samples = 16})));
   }
   CHECK(to_rq(quantize(model, load_statistics(files), options).model) == expected);
 }
@@ -120,7 +124,7 @@ TEST_CASE("a streaming model is checked on its first frames in order, and cannot
   const graph model = net.ending_in({net.add("Linear", {frames, net.weights({2, 4})})});
   sample_list data = net.samples(20, {1, 4});
   const temporary_folder folder;
-  save_statistics(calibrate(model, data), folder / "all");
+  save_statistics(calibrate(model, data, {.kept_samples = 256}), folder / "all");
   const calibration_statistics stored = load_statistics({folder / "all"});
   REQUIRE(stored.record.checks.size() == 20);
   CHECK(stored.record.checks[7].inputs == data.sample(7));
@@ -168,7 +172,7 @@ TEST_CASE_FIXTURE(sharded, "files that do not belong together are refused by nam
 TEST_CASE("a damaged file is refused by name, even where its checksum was made to fit") {
   const temporary_folder folder;
   const std::filesystem::path path = folder / "damaged";
-  const detail::mapped_file whole("tests/calibrate/fixtures/version1.rqs");
+  const detail::mapped_file whole("tests/calibrate/fixtures/version2.rqs");
   std::vector<std::byte> bytes(whole.bytes().begin(), whole.bytes().end());
   detail::write_file(path, std::span(bytes).first(bytes.size() / 2));
   CHECK_THROWS_WITH(load_statistics({path}), doctest::Contains("damaged: the file is cut short"));
@@ -193,15 +197,48 @@ TEST_CASE("a damaged file is refused by name, even where its checksum was made t
   CHECK(refused > 40);
 }
 
-TEST_CASE("a file of version 1 still opens") {
-  const calibration_statistics stored = load_statistics({"tests/calibrate/fixtures/version1.rqs"});
-  CHECK(stored.samples() == 3);
-  CHECK(stored.record.values.at("y").extrema() == real_range{-4.5F, 9});
-  sample_list data = three_pairs();
-  for (const char* method : {"headroom", "mean", "percentile:80"}) {
-    const quantize_options options{.calibration = calibrator_called(method)};
-    CHECK(to_rq(quantize(difference(), stored, options).model) == to_rq(quantize(difference(), data, options).model));
+TEST_CASE("a file of each version opens") {
+  for (const char* file : {"tests/calibrate/fixtures/version1.rqs", "tests/calibrate/fixtures/version2.rqs"}) {
+    const calibration_statistics stored = load_statistics({file});
+    CHECK(stored.samples() == 3);
+    CHECK(stored.record.values.at("y").extrema() == real_range{-4.5F, 9});
+    sample_list data = three_pairs();
+    for (const char* method : {"headroom", "mean", "percentile:80"}) {
+      const quantize_options options{.calibration = calibrator_called(method)};
+      CHECK(to_rq(quantize(difference(), stored, options).model) == to_rq(quantize(difference(), data, options).model));
+    }
   }
+}
+
+TEST_CASE_FIXTURE(sharded, "statistics hold nothing of single samples unless asked to") {
+  const detail::mapped_file file(saved("plain", calibrate(model, data)));
+  for (std::size_t index = 0; index < data.size(); ++index) {
+    const tensor sample = data.sample(index)[0];
+    CHECK(std::ranges::search(file.bytes(), sample.bytes().first(16)).empty());
+  }
+  const calibration_statistics stored = load_statistics({folder / "plain"});
+  CHECK(stored.record.checks.empty());
+  CHECK(std::ranges::all_of(stored.record.values, [](const auto& named) { return named.second.recent.empty(); }));
+  CHECK(load_statistics({saved("some", calibrate(model, data, {.kept_samples = 20}))}).record.checks.size() == 20);
+}
+
+TEST_CASE_FIXTURE(sharded, "without samples, what has to check its result is refused, and the rest is the same") {
+  using doctest::Contains;
+  const calibration_statistics bare = calibrate(model, data);
+  CHECK_THROWS_WITH(quantize(model, bare), Contains("add a few with --calib, or calibrate with --keep-samples"));
+  CHECK_THROWS_WITH(quantize(model, bare, {.scheme = "w4a8", .budget = {.max_bytes = 9999}}),
+                    Contains("a budget needs"));
+  CHECK(to_rq(quantize(model, bare, data).model) == to_rq(quantize(model, data).model));
+
+  const quantize_result unchecked = quantize(model, bare, {.scheme = "w8a8"});
+  CHECK(to_rq(unchecked.model) == to_rq(quantize(model, data, {.scheme = "w8a8"}).model));
+  CHECK(std::isnan(unchecked.sqnr_db));
+  CHECK(unchecked.warnings.at(0).starts_with("the result was not checked"));
+
+  const quantize_options running_mean{.scheme = "w8a8", .calibration = calibrator_called("mean")};
+  CHECK_THROWS_WITH(quantize(model, bare, running_mean), Contains("--keep-extremes"));
+  CHECK(to_rq(quantize(model, calibrate(model, data, {.keeps_extremes = true}), running_mean).model) ==
+        to_rq(quantize(model, data, running_mean).model));
 }
 
 }  // namespace requant::test::calibrate_tests

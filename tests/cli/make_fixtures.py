@@ -1,5 +1,6 @@
-"""Writes the tiny models, samples, pictures and expected results in fixtures/, with ONNX, NumPy and Pillow."""
+"""Writes the tiny models, samples, pictures, sounds and expected results in fixtures/, with ONNX, NumPy and Pillow."""
 
+import wave
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,12 @@ MODELS = {
     }""",
     "copy": "(float[1, 3, height, width] image) => (float[1, 3, height, width] y) { y = Identity(image) }",
     "copy-2x2-channels-last": "(uint8[1, 2, 2, 3] image) => (uint8[1, 2, 2, 3] y) { y = Identity(image) }",
+    "negate": "(float[1, length] x) => (float[1, length] y) { y = Neg(x) }",
+    "colour": """(float[1, 3, 1, 1] image) => (float[1, 3] scores) { scores = Flatten(image) }""",
+    "cache": """(float[batch, 1] x, float[batch, steps] past_a) => (float[batch, 1] y, float[batch, more] present_a) {
+        present_a = Concat <axis = 1> (past_a, x)
+        y = ReduceMean <axes = [1]> (present_a)
+    }""",
 }
 
 
@@ -41,6 +48,13 @@ def write_pictures() -> None:
     np.save(FOLDER / "ramp-normalised.npy", np.ascontiguousarray(normalised.transpose(2, 0, 1)[None, None]))
     np.save(FOLDER / "ramp-centre.npy", centre[None, None])
 
+    # With margins of 3 and 5, torchvision starts at round(1.5) = 2 and at round(2.5) = 2.
+    Image.fromarray(pixels).save(FOLDER / "ramp.bmp")
+    np.save(FOLDER / "ramp-pixel.npy", pixels[2, 2].astype(np.float32).reshape(1, 1, 3, 1, 1))
+    for name, primary in (("red.png", (9, 0, 0)), ("green.bmp", (0, 9, 0)), ("blue.png", (0, 0, 9))):
+        Image.new("RGB", (1, 1), primary).save(FOLDER / name)
+    (FOLDER / "cut.bmp").write_bytes((FOLDER / "ramp.bmp").read_bytes()[:-8])
+
     # Flat grey blocks of 8 x 8 survive JPEG exactly, whichever decoder reads them.
     blocks = Image.fromarray(np.kron(np.array([[0, 80], [160, 240]], np.uint8), np.ones((8, 8), np.uint8)))
     (FOLDER / "turned").mkdir(exist_ok=True)
@@ -59,8 +73,27 @@ def write_pictures() -> None:
     np.save(FOLDER / "flat-resized.npy", np.full((1, 1, 3, 3, 5), colour))
 
 
+def write_sounds() -> None:
+    pulses = np.array([[-32768, -32768], [16384, 0], [8192, 24576]], "<i2")
+    for name, frames, rate in (("stereo.wav", pulses, 16000), ("short.wav", pulses[:2, :1], 16000), ("slow.wav", pulses, 8000)):
+        with wave.open(str(FOLDER / name), "wb") as file:
+            file.setparams((frames.shape[1], 2, rate, 0, "NONE", ""))
+            file.writeframes(frames.tobytes())
+    np.save(FOLDER / "stereo-negated.npy", np.array([[[1, -0.25, -0.5]]], np.float32))
+
+
+def write_arrays() -> None:
+    np.save(FOLDER / "numbers.npy", np.array([[3], [5], [10]], np.float32))
+    np.save(FOLDER / "numbers-means.npy", np.array([[[3]], [[4]], [[6]]], np.float32))
+    np.save(FOLDER / "steps-loud.npy", 255 * np.load(FOLDER / "steps.npy"))
+    np.save(FOLDER / "steps-nan.npy", np.array([[1, 2], [3, np.nan]], np.float32))
+    np.save(FOLDER / "one-hot.npy", np.eye(3, dtype=np.float32)[[0, 2, 2]])
+
+
 if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
     write_models()
     write_stream()
     write_pictures()
+    write_sounds()
+    write_arrays()

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include <requant/io/output_file.hpp>
 #include <requant/io/tensor_files.hpp>
 #include <requant/pipeline/compass/metrics.hpp>
 

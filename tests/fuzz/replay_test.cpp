@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "fuzz/seeds.hpp"
+#include "support/files_in.hpp"
 #include "support/lowered_limits.hpp"
 
 namespace requant::fuzz {
@@ -28,7 +29,7 @@ TEST_CASE("every seed is read, planned and run") {
 
   const test::lowered_limits limits(small_limits);
   for (const auto& [name, target] : targets) {
-    for (const std::filesystem::path& seed : detail::files_in(folder / name, {""})) {
+    for (const std::filesystem::path& seed : requant::test::files_in(folder / name, "")) {
       INFO(seed);
       for (const std::string& refusal : refusals_of_file(target, seed)) {
         CHECK_MESSAGE(refusal.find("a region is in image") != std::string::npos, refusal);  // the sample's fault

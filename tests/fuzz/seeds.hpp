@@ -11,6 +11,7 @@
 #include <vector>
 
 #include <requant/io/numpy.hpp>
+#include <requant/io/output_file.hpp>
 #include <requant/pipeline/model_files.hpp>
 #include <requant/pipeline/quantize.hpp>
 
@@ -18,6 +19,7 @@
 #include "fuzz/samples.hpp"
 #include "fuzz/seed_models.hpp"
 #include "fuzz/targets.hpp"
+#include "support/files_in.hpp"
 #include "support/temporary_folder.hpp"
 
 namespace requant::fuzz {
@@ -30,7 +32,7 @@ class seed_writer {
     for (const graph& model : seed_models()) {
       add_model_and_quantized(model);
     }
-    for (const auto& path : detail::files_in("tests/io/onnx/fixtures/operators", {".onnx"})) {
+    for (const auto& path : requant::test::files_in("tests/io/onnx/fixtures/operators", ".onnx")) {
       add("onnx", detail::mapped_file(path).text());
       add("rq", as_text(to_rq(load_model(path))));
     }
@@ -100,7 +102,7 @@ class seed_writer {
   void add_statistics() {
     for (const std::size_t count : {1, 3}) {
       sample_list samples = test::network().samples(count, {2, 4});
-      save_statistics(calibrate(calibrated_model(), samples), scratch_ / "statistics");
+      save_statistics(calibrate(calibrated_model(), samples, {.kept_samples = count}), scratch_ / "statistics");
       add("statistics", detail::mapped_file(scratch_ / "statistics").text());
     }
   }

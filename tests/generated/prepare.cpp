@@ -11,6 +11,7 @@
 
 #include <requant/io/data_files.hpp>
 #include <requant/io/numpy.hpp>
+#include <requant/io/output_file.hpp>
 #include <requant/runtime/rq.hpp>
 
 #include "generated/networks.hpp"

@@ -26,6 +26,8 @@ using file_writer = std::function<void(const std::filesystem::path&)>;
 
 constexpr int cannot_write = 3;
 
+std::string text_in(const std::filesystem::path& path) { return std::string(detail::mapped_file(path).text()); }
+
 /// The status of a child that writes with room for 1000 bytes a file.
 int status_of_writing(const file_writer& write, const std::filesystem::path& path, bool is_killed) {
   const pid_t child = ::fork();
@@ -61,7 +63,7 @@ void check_earlier_files_stay(const std::vector<std::string>& names, const file_
   const int when_killed = status_of_writing(write, folder / names.front(), true);
   CHECK((WIFSIGNALED(when_killed) && WTERMSIG(when_killed) == SIGXFSZ));
   for (const std::string& name : names) {
-    CHECK(std::string(detail::mapped_file(folder / name).text()) == "earlier");
+    CHECK(text_in(folder / name) == "earlier");
   }
 }
 
@@ -85,6 +87,70 @@ TEST_CASE("a full disk or a kill in mid-write leaves every kind of earlier outpu
       arrays.commit();
     });
   }
+}
+
+TEST_CASE("a program that is told to stop leaves no temporary file") {
+  const temporary_folder folder;
+  const auto stop_before_commit = [](const std::filesystem::path& path) {
+    detail::output_file file(path);
+    file.append("half");
+    file.finish();
+    abandon_unfinished_files();
+    std::_Exit(0);
+  };
+  CHECK(status_of_writing(stop_before_commit, folder / "out.rq", false) == 0);
+  CHECK(std::filesystem::is_empty(folder.path()));
+}
+
+TEST_CASE("an earlier pair of files is put back after a failure, and outlives a kill and the write after it") {
+  const temporary_folder folder;
+  const auto write_pair = [&](bool fails) {
+    detail::file_pair files(folder / "m.txt", folder / "m.bin");
+    files.model.append("new text");
+    files.constants.append("new constants");
+    files.model.finish();
+    for (const auto& entry : std::filesystem::directory_iterator(folder.path())) {
+      if (fails && entry.path().extension() == ".part" && entry.file_size() == 8) std::filesystem::remove(entry);
+    }
+    files.commit();
+  };
+  // What a kill between the last two renames leaves.
+  detail::write_file(folder / ".m.earlier.txt", "earlier text");
+  detail::write_file(folder / ".m.earlier.bin", "earlier constants");
+  detail::write_file(folder / "m.bin", "constants without a text");
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    CHECK_THROWS_WITH(write_pair(true), doctest::Contains("m.txt: cannot write"));
+    CHECK(text_in(folder / "m.txt") == "earlier text");
+    CHECK(text_in(folder / "m.bin") == "earlier constants");
+  }
+  write_pair(false);
+  CHECK(text_in(folder / "m.bin") == "new constants");
+  CHECK(std::distance(std::filesystem::directory_iterator(folder.path()), {}) == 2);
+}
+
+TEST_CASE("no output replaces an input, by any path or link") {
+  network net;
+  const temporary_folder folder;
+  save_model(net.ending_in({net.add("Linear", {net.input({1, 4}), net.weights({4, 4})})}), folder / "m.txt");
+  std::filesystem::create_symlink(folder / "m.bin", folder / "soft.rq");
+  std::filesystem::create_hard_link(folder / "m.bin", folder / "hard.rq");
+  const std::string constants = text_in(folder / "m.bin");
+  {
+    const protected_inputs inputs;
+    detail::output_file opened_first(folder / "m.txt");
+    const graph model = load_model(folder / "m.txt");
+    for (const char* name : {"m.txt", "./m.txt", "soft.rq", "hard.rq"}) {
+      CHECK_THROWS_WITH(save_model(model, folder / name), doctest::Contains("which is an input"));
+    }
+    CHECK_THROWS_WITH(opened_first.commit(), doctest::Contains("m.txt, which is an input"));
+    save_model(model, folder / "other.rq");
+    save_model(model, folder / "other.rq");
+  }
+  CHECK(text_in(folder / "m.bin") == constants);
+
+  std::filesystem::rename(folder / "m.bin", folder / "weights.bin");
+  CHECK_THROWS_WITH(save_model(load_model(folder / "other.rq"), folder / "weights.txt"),
+                    doctest::Contains("weights.bin: cannot write: it exists"));
 }
 
 }  // namespace requant::test::pipeline_tests

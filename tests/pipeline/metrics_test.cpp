@@ -35,7 +35,10 @@ TEST_CASE("top-k finds the classes before trailing axes of 1, and refuses labels
   const tensor scores({1, 3, 1, 1}, floats{0, 9, 1});
   CHECK(score("top1", {scores}, {}, {1}) == 100);
   CHECK_THROWS_WITH(score("top1", {scores}, {}, {3}), Contains("the label 3 is not one of the classes 0 to 2"));
-  CHECK_THROWS_WITH(score("top1", {scores}, {}, {0, 1, 0}), Contains("a label is the index of a class"));
+  CHECK(score("top1", {scores}, {}, {0, 1, 0}) == 100);
+  CHECK(score("top1", {scores}, {}, {0, 0, 1}) == 0);
+  CHECK_THROWS_WITH(score("top1", {scores}, {}, {0, 1, 1}), Contains("must be one-hot"));
+  CHECK_THROWS_WITH(score("top1", {scores}, {}, {0, 1}), Contains("a label is the index of a class"));
   CHECK_THROWS_WITH(score("top1", {scores}, {}), Contains("needs labels"));
 }
 

@@ -288,16 +288,38 @@ TEST_CASE("finetune learns classes that the float model does not know, from logi
   }
 }
 
+TEST_CASE("one-hot labels train as the indices of their classes do") {
+  small_task task;
+  tensor indices(dtype::int64, {48, 6});
+  tensor one_hot(dtype::float32, {48, 6, 8});
+  for (std::size_t row = 0; row < indices.size(); ++row) {
+    indices.values<std::int64_t>()[row] = static_cast<std::int64_t>(row % 8);
+    one_hot.values<float>()[8 * row + row % 8] = 1;
+  }
+  const auto trained_on = [&](const tensor& labels) {
+    finetune_options training;
+    training.labels = &labels;
+    training.epochs = 1;
+    return finetune(task.model, task.data, {.scheme = "w4a8"}, training);
+  };
+  const quantize_result expected = trained_on(indices);
+  const quantize_result found = trained_on(one_hot);
+  CHECK(found.notes == expected.notes);
+  CHECK(found.sqnr_db == expected.sqnr_db);
+}
+
 TEST_CASE("finetune names what is wrong with its labels, its samples and its settings") {
   small_task task;
   const auto refuses = [&](const finetune_options& training, const char* cause) {
     CHECK_THROWS_WITH(finetune(task.model, task.data, {.scheme = "w8a8"}, training), doctest::Contains(cause));
   };
   const tensor too_few(dtype::int64, {47, 6});
-  const tensor one_hot(dtype::float32, {48, 6, 8});
+  const tensor no_class(dtype::float32, {48, 6, 8});
+  const tensor other_rows(dtype::int64, {48, 5});
   const tensor too_high({48, 6}, std::vector<std::int32_t>(48 * 6, 8));
   refuses({.labels = &too_few}, "the labels have the shape [47, 6], but the samples holds 48 samples");
-  refuses({.labels = &one_hot}, "a label is the index of a class");
+  refuses({.labels = &no_class}, "must be one-hot");
+  refuses({.labels = &other_rows}, "a label is the index of a class");
   refuses({.labels = &too_high}, "the label 8 is not one of the classes 0 to 7");
   refuses({.batch_size = 0}, "must be at least 1");
   refuses({.learning_rate = NAN}, "the learning rate must be");

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include <requant/io/cpp/model_writer.hpp>
-#include <requant/io/file.hpp>
+#include <requant/io/output_file.hpp>
 
 namespace requant {
 

@@ -11,9 +11,9 @@
 
 #include <requant/graph/data_source.hpp>
 #include <requant/graph/graph.hpp>
-#include <requant/io/file.hpp>
 #include <requant/io/model_inputs.hpp>
 #include <requant/io/numpy/array_file.hpp>
+#include <requant/io/sample_files.hpp>
 
 namespace requant {
 namespace detail {
@@ -36,25 +36,27 @@ inline shape sample_extents(const value& input, const shape& stored) {
 /// One file's arrays, matched with a model's inputs.
 class sample_file {
  public:
-  sample_file(const std::filesystem::path& path, const std::vector<value>& inputs,
-              const std::vector<std::string>& optional_inputs) {
+  sample_file(const std::filesystem::path& path, const std::vector<fed_input>& inputs) {
     const array_file file(path);
     const std::vector<std::string>& names = file.names();
-    const auto is_needed = [&](const value& input) { return std::ranges::count(optional_inputs, input.name) == 0; };
-    const bool name_is_free = names.size() == 1 && std::ranges::count_if(inputs, is_needed) == 1 &&
-                              std::ranges::count(optional_inputs, names.front()) == 0;
-    for (const value& input : inputs) {
+    const auto is_named_optional = [&](const fed_input& fed) {
+      return fed.is_optional && fed.declared.name == names.front();
+    };
+    const bool name_is_free = names.size() == 1 && std::ranges::count(inputs, false, &fed_input::is_optional) == 1 &&
+                              std::ranges::none_of(inputs, is_named_optional);
+    for (const fed_input& fed : inputs) {
+      const value& input = fed.declared;
       auto found = std::ranges::find(names, input.name);
-      if (name_is_free && is_needed(input)) found = names.begin();
+      if (name_is_free && !fed.is_optional) found = names.begin();
       if (found != names.end()) {
         add_array(input, file, static_cast<std::size_t>(found - names.begin()));
-      } else if (is_needed(input)) {
+      } else if (!fed.is_optional) {
         require(!names.front().empty(), path.string(),
                 ": the model has several inputs, so its data must be a .npz file with an array for each, such as '",
                 input.name, "'");
         fail(path.string(), ": has no array for input '", input.name, "', only ", names);
       } else {
-        feeds_.push_back({input.name, input.type, smallest_extents(input)});
+        feeds_.push_back({input.name, input.type, fed.zeros().extents()});
       }
     }
     if (size_ == 0) size_ = count_samples_of_any(file);
@@ -118,18 +120,17 @@ class sample_file {
 /// input can hold the values exactly. Files may differ along symbolic axes.
 class data_files final : public data_source {
  public:
-  /// A folder stands for its .npy and .npz files, in the order of their names. An input in `optional_inputs` is zeros
-  /// where a file lacks it.
+  /// A folder stands for its .npy and .npz files, or for those of its class folders. An input in `optional_inputs` is
+  /// zeros where a file lacks it, and empty along a symbolic axis that the model appends to.
   data_files(const graph& model, const std::vector<std::filesystem::path>& paths,
-             std::vector<std::string> optional_inputs = {})
-      : optional_inputs_(std::move(optional_inputs)) {
-    detail::require(!paths.empty(), "no data file is given");
-    name_ = paths.front().string() + (paths.size() > 1 ? detail::text(" and ", paths.size() - 1, " more") : "");
-    for (const value_id id : model.inputs) {
-      inputs_.push_back(model.values[id]);
-    }
-    for (const std::filesystem::path& path : paths) {
-      add_path(path);
+             const std::vector<std::string>& optional_inputs = {}, file_order order = file_order::name)
+      : data_files(model, detail::sample_listing(paths, order), optional_inputs) {}
+
+  data_files(const graph& model, const detail::sample_listing& listed, const std::vector<std::string>& optional_inputs)
+      : name_(listed.name), inputs_(detail::fed_inputs(model, optional_inputs)) {
+    detail::require(listed.kind == detail::sample_kind::arrays, name_, ": has no .npy or .npz file");
+    for (const detail::sample_file_entry& file : listed.files) {
+      add_file(file.path);
     }
   }
 
@@ -140,21 +141,17 @@ class data_files final : public data_source {
 
   std::vector<tensor> sample(std::size_t index) override {
     detail::require(index < size(), name_, ": has no sample ", index);
-    const auto file = static_cast<std::size_t>(std::ranges::upper_bound(starts_, index) - starts_.begin()) - 1;
+    const std::size_t file = file_of(index);
     if (file != open_index_) open(file);
     return open_file_->sample(index - starts_[file]);
   }
 
- private:
-  void add_path(const std::filesystem::path& path) {
-    if (!detail::is_folder(path)) return add_file(path);
-    const auto files = detail::files_in(path, {".npy", ".npz"});
-    detail::require(!files.empty(), path.string(), ": the folder has no .npy or .npz file");
-    for (const std::filesystem::path& file : files) {
-      add_file(file);
-    }
+  /// The position, among the files, of the one that holds a sample.
+  std::size_t file_of(std::size_t index) const {
+    return static_cast<std::size_t>(std::ranges::upper_bound(starts_, index) - starts_.begin()) - 1;
   }
 
+ private:
   /// Every file is checked now, so that a bad one is refused before any work is done.
   void add_file(const std::filesystem::path& path) {
     files_.push_back(path);
@@ -164,13 +161,12 @@ class data_files final : public data_source {
 
   /// One file is open at a time, however many there are.
   void open(std::size_t index) {
-    open_file_ = detail::sample_file(files_[index], inputs_, optional_inputs_);
+    open_file_ = detail::sample_file(files_[index], inputs_);
     open_index_ = index;
   }
 
   std::string name_;
-  std::vector<value> inputs_;
-  std::vector<std::string> optional_inputs_;
+  std::vector<detail::fed_input> inputs_;
   std::vector<std::filesystem::path> files_;
   std::vector<std::size_t> starts_{0};  ///< the number of each file's first sample, then the total
   std::optional<detail::sample_file> open_file_;

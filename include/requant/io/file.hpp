@@ -1,4 +1,4 @@
-// Files: read at any offset, mapped whole, or written all or nothing. Needs POSIX.
+// Reading files: at any offset, or mapped whole. Needs POSIX.
 #pragma once
 
 #include <fcntl.h>
@@ -6,8 +6,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <algorithm>
-#include <atomic>
 #include <cerrno>
 #include <cstddef>
 #include <cstdint>
@@ -17,10 +15,10 @@
 #include <string_view>
 #include <system_error>
 #include <utility>
-#include <vector>
 
 #include <requant/core/error.hpp>
 #include <requant/core/spelling.hpp>
+#include <requant/io/protected_inputs.hpp>
 
 namespace requant::detail {
 
@@ -32,20 +30,6 @@ inline std::string extension_of(const std::filesystem::path& path) {
 inline bool is_folder(const std::filesystem::path& path) {
   std::error_code reported_when_opened;
   return std::filesystem::is_directory(path, reported_when_opened);
-}
-
-/// The entries of `folder` that have one of the extensions and are not hidden, in the order of their names.
-inline std::vector<std::filesystem::path> files_in(const std::filesystem::path& folder,
-                                                   const std::vector<std::string>& extensions) {
-  std::error_code problem;
-  std::vector<std::filesystem::path> files;
-  for (std::filesystem::directory_iterator entry(folder, problem), end; entry != end; entry.increment(problem)) {
-    const bool is_hidden = entry->path().filename().string().starts_with('.');
-    if (!is_hidden && std::ranges::count(extensions, extension_of(entry->path())) > 0) files.push_back(entry->path());
-  }
-  require(!problem, folder.string(), ": cannot list the folder: ", problem.message());
-  std::ranges::sort(files);
-  return files;
 }
 
 inline std::string last_system_error() { return std::generic_category().message(errno); }
@@ -85,6 +69,7 @@ class input_file {
     require(S_ISREG(status.st_mode), path.string(),
             S_ISDIR(status.st_mode) ? ": is a folder" : ": is not a plain file");
     size_ = static_cast<std::uint64_t>(status.st_size);
+    protected_inputs::add(path);
   }
 
   std::uint64_t size() const noexcept { return size_; }
@@ -135,85 +120,5 @@ class mapped_file {
  private:
   std::span<std::byte> bytes_;
 };
-
-/// A file written under a temporary name, which `commit` renames. Until then whatever was at the path stays whole, be
-/// there an error, a full disk or a kill. Errors name the file.
-class output_file {
- public:
-  explicit output_file(const std::filesystem::path& path) : name_(path.string()) {
-    std::error_code problem;
-    target_ = std::filesystem::weakly_canonical(path, problem);  // a symbolic link stays, and its target is replaced
-    require(!problem, name_, ": cannot write: ", problem.message());
-    struct stat earlier{};
-    replaces_ = ::stat(target_.c_str(), &earlier) == 0;
-    require(!replaces_ || S_ISREG(earlier.st_mode), name_, ": cannot write: it exists and is not a plain file");
-
-    static std::atomic<unsigned> serial = 0;
-    do {
-      temporary_ = target_.parent_path() / text(".requant-", ::getpid(), "-", serial++, ".part");
-      file_ = descriptor(::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-    } while (!file_.is_open() && errno == EEXIST);
-    check(file_.is_open());
-    if (replaces_) ::fchmod(file_.number(), earlier.st_mode & 0777);
-  }
-  output_file(const output_file&) = delete;
-  output_file& operator=(const output_file&) = delete;
-  ~output_file() {
-    if (!temporary_.empty()) ::unlink(temporary_.c_str());
-  }
-
-  /// The offset after the last byte written.
-  std::uint64_t size() const noexcept { return size_; }
-
-  void append(std::span<const std::byte> bytes) { write(size_, bytes); }
-  void append(std::string_view characters) { append(std::as_bytes(std::span(characters))); }
-
-  void write(std::uint64_t offset, std::span<const std::byte> bytes) {
-    while (!bytes.empty()) {
-      const auto count = ::pwrite(file_.number(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
-      if (count < 0 && errno == EINTR) continue;
-      check(count > 0);
-      offset += static_cast<std::uint64_t>(count);
-      bytes = bytes.subspan(static_cast<std::size_t>(count));
-    }
-    size_ = std::max(size_, offset);
-  }
-
-  /// Ends the writing. Some file systems report a full disk only now. What is to replace a file reaches the disk first.
-  void finish() {
-    if (!file_.is_open()) return;
-    check(!replaces_ || ::fsync(file_.number()) == 0 || errno == EINVAL);
-    check(file_.close());
-  }
-
-  void commit() {
-    finish();
-    check(::rename(temporary_.c_str(), target_.c_str()) == 0);
-    temporary_.clear();
-  }
-
- private:
-  void check(bool succeeded) const {
-    if (!succeeded) fail(name_, ": cannot write: ", last_system_error());
-  }
-
-  std::string name_;
-  std::filesystem::path target_;
-  std::filesystem::path temporary_;
-  descriptor file_;
-  std::uint64_t size_ = 0;
-  bool replaces_ = false;
-};
-
-/// Writes a whole file, all or nothing.
-inline void write_file(const std::filesystem::path& path, std::span<const std::byte> bytes) {
-  output_file file(path);
-  file.append(bytes);
-  file.commit();
-}
-
-inline void write_file(const std::filesystem::path& path, std::string_view characters) {
-  write_file(path, std::as_bytes(std::span(characters)));
-}
 
 }  // namespace requant::detail

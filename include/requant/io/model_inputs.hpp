@@ -4,11 +4,14 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <requant/graph/graph.hpp>
 #include <requant/graph/tensor_algorithms.hpp>
+#include <requant/ops/symbolic/analysis.hpp>
 
 namespace requant::detail {
 
@@ -33,6 +36,38 @@ inline shape smallest_extents(const value& input) {
   shape extents = *input.extents;
   std::ranges::replace(extents, dynamic_extent, 1);
   return extents;
+}
+
+/// The shape of input `position` before the first sample, if an output feeds it later. A symbolic axis along which the
+/// model appends to it is empty, as a cache's is. Any other, such as a batch, is 1.
+inline shape starting_extents(const graph& model, const symbolic::analysis& proof, std::size_t position) {
+  const value_id id = model.inputs[position];
+  shape extents = smallest_extents(model.values[id]);
+  for (std::size_t axis = 0; axis < extents.size(); ++axis) {
+    if (proof.is_joined(id, axis)) extents[axis] = 0;
+  }
+  return extents;
+}
+
+/// An input of a model, and what it is where the data lacks it: zeros of the shape `start`, if it has one.
+struct fed_input {
+  value declared;
+  bool is_optional = false;
+  std::optional<shape> start;
+
+  tensor zeros() const { return {declared.type, start ? *start : smallest_extents(declared)}; }
+};
+
+inline std::vector<fed_input> fed_inputs(const graph& model, const std::vector<std::string>& optional_inputs) {
+  std::optional<symbolic::analysis> proof;
+  if (!optional_inputs.empty()) proof.emplace(model);
+  std::vector<fed_input> inputs;
+  for (const value_id id : model.inputs) {
+    fed_input input{model.values[id], std::ranges::count(optional_inputs, model.values[id].name) > 0};
+    if (input.is_optional && input.declared.extents) input.start = starting_extents(model, *proof, inputs.size());
+    inputs.push_back(std::move(input));
+  }
+  return inputs;
 }
 
 /// `numbers` as `type`. Floats may round, but an integer type must hold every value exactly.

@@ -12,8 +12,8 @@
 
 #include <requant/core/crc32.hpp>
 #include <requant/graph/tensor_algorithms.hpp>
-#include <requant/io/file.hpp>
 #include <requant/io/numpy/array_file.hpp>
+#include <requant/io/output_file.hpp>
 
 namespace requant {
 
@@ -53,7 +53,8 @@ class array_writer {
       growing_array& array = arrays_[index];
       detail::require(part.type() == array.type && part.extents() == array.extents, path_, ": cannot stack '",
                       names_[index], "': sample 0 is ", array.type, " of shape ", array.extents, ", but sample ",
-                      written_, " is ", part.type(), " of shape ", part.extents());
+                      written_, " is ", part.type(), " of shape ", part.extents(),
+                      "; write a file for each sample instead, with -o FOLDER/");
       extend(array, part.bytes());
     }
     ++written_;

@@ -2,9 +2,10 @@
 #pragma once
 
 #include <filesystem>
+#include <utility>
 
 #include <requant/graph/graph.hpp>
-#include <requant/io/file.hpp>
+#include <requant/io/file_pair.hpp>
 #include <requant/io/onnx/exporter.hpp>
 #include <requant/io/onnx/importer.hpp>
 #include <requant/io/onnx/parse.hpp>
@@ -23,10 +24,24 @@ inline graph read_onnx(const std::filesystem::path& path, const registry& operat
 
 /// Writes standard ONNX, all or nothing: a quantized model as QuantizeLinear and DequantizeLinear around float
 /// operators.
+inline void write_onnx(const graph& model, const std::filesystem::path& path, const onnx_options& options,
+                       const registry& operators = builtin_operators()) {
+  auto exported =
+      detail::within(path.string(), [&] { return detail::onnx::export_model(model, options.consumer, operators); });
+  if (exported.bytes() <= options.most_bytes_in_one_file) {
+    detail::write_file(path, detail::within(path.string(), [&] { return std::move(exported).in_one_file(); }).bytes());
+    return;
+  }
+  const std::filesystem::path data = path.string() + ".data";
+  detail::file_pair files(path, data);
+  files.model.append(std::move(exported).with_external_data(files.constants, data.filename().string()).bytes());
+  files.commit();
+}
+
+/// The same for ONNX Runtime.
 inline void write_onnx(const graph& model, const std::filesystem::path& path,
                        const registry& operators = builtin_operators()) {
-  const auto encoded = detail::within(path.string(), [&] { return detail::onnx::export_model(model, operators); });
-  detail::write_file(path, encoded.bytes());
+  write_onnx(model, path, onnx_options{}, operators);
 }
 
 }  // namespace requant

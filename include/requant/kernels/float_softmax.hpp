@@ -37,8 +37,8 @@ float greatest_float(const float* x, std::size_t count) noexcept {
 template <class Arch>
 [[gnu::flatten]] void softmax_of_floats(const float* x, float* y, std::size_t length) noexcept {
   const float peak = greatest_float<Arch>(x, length);
-  if (peak == minus_infinity && std::all_of(x, x + length, [](float score) { return score == minus_infinity; })) {
-    std::fill_n(y, length, 1.0F / static_cast<float>(length));
+  if (peak == minus_infinity) {
+    std::fill_n(y, length, std::numeric_limits<float>::quiet_NaN());
     return;
   }
   const double sum = sum_floats<Arch>(length, [=](auto at) {
@@ -57,9 +57,13 @@ void softmax_of_floats(const float* x, const float* mask, float* y, std::size_t 
   softmax_of_floats<Arch>(y, y, length);
 }
 
-/// The softmax of the scores that `keep` marks with 1.
+/// The softmax of the scores that `keep` marks with 1. A row that keeps none is uniform, as it is in integers.
 template <class Arch>
 void softmax_of_floats(const float* x, const std::uint8_t* keep, float* y, std::size_t length) noexcept {
+  if (std::all_of(keep, keep + length, [](std::uint8_t mark) { return mark == 0; })) {
+    std::fill_n(y, length, 1.0F / static_cast<float>(length));
+    return;
+  }
   for (std::size_t i = 0; i < length; ++i) {
     const float score = x[i];
     y[i] = keep[i] != 0 ? score : minus_infinity;
@@ -71,7 +75,7 @@ void softmax_of_floats(const float* x, const std::uint8_t* keep, float* y, std::
 
 namespace kernels::inline REQUANT_TARGET {
 
-/// y = e^x / sum of e^x over each row of `length`. A row of minus infinities comes out uniform. y may be x.
+/// y = e^x / sum of e^x over each row of `length`. A row of minus infinities is NaN, as in ONNX. y may be x.
 template <architecture Arch = best_arch>
 void float_softmax(std::span<const float> x, std::size_t length, std::span<float> y) noexcept {
   REQUANT_ASSERT(x.size() == y.size() && length > 0 && x.size() % length == 0);

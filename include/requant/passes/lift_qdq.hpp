@@ -70,4 +70,15 @@ inline bool lift_dequantize(node& root, pattern_rewriter& edit) {
   return true;
 }
 
+/// A divisor of codes needs no guard against zero, such as the ONNX writer adds.
+inline bool drop_divisor_guard(node& root, pattern_rewriter& edit) {
+  const node* sum = root.op == "Div" && has_form(root, 2) ? edit.producer(root.inputs[1], "Add") : nullptr;
+  const node* source = sum != nullptr && has_form(*sum, 2) ? edit.producer(sum->inputs[0], "Dequantize") : nullptr;
+  const std::optional<quantization> codes = source != nullptr ? edit[source->inputs[0]].quantized : std::nullopt;
+  if (!codes || !codes->is_per_tensor() || edit.scalar(sum->inputs[1]) != divisor_guard(codes->per_tensor().scale))
+    return false;
+  edit.set_input(root, 1, sum->inputs[0]);
+  return true;
+}
+
 }  // namespace requant::detail

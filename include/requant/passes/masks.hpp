@@ -3,161 +3,72 @@
 #pragma once
 
 #include <algorithm>
-#include <functional>
+#include <cstddef>
+#include <cstdint>
 #include <map>
-#include <optional>
-#include <string>
-#include <string_view>
 #include <utility>
 #include <vector>
 
-#include <requant/passes/data_movement.hpp>
-#include <requant/passes/pattern.hpp>
+#include <requant/passes/mask_splitter.hpp>
 
 namespace requant::detail {
 
-/// exp(-10000) is zero in any precision.
-inline bool hides(float number) noexcept { return number <= -1e4F; }
+/// The IsNaN nodes that test a value, perhaps after a Cast.
+inline std::vector<node*> nan_tests_of(value_id id, const rewriter& edit) {
+  std::vector<node*> tests;
+  for (std::vector pending{id}; !pending.empty();) {
+    const value_id tested = pending.back();
+    pending.pop_back();
+    for (node* user : edit.users(tested)) {
+      if (user->op == "IsNaN" && has_form(*user, 1)) tests.push_back(user);
+      if (user->op == "Cast" && has_form(*user, 1)) pending.push_back(user->outputs[0]);
+    }
+  }
+  return tests;
+}
 
-/// Tells whether the graph's input of that name is itself a mask: zeros, and numbers that hide.
-using mask_input_test = std::function<bool(const std::string& name)>;
+/// For each row of a Softmax, whether all its scores are minus infinity. None if that cannot happen.
+inline value_id empty_rows(const node& softmax, mask_splitter& infinities, pattern_rewriter& edit) {
+  const value_id infinite = infinities.split(softmax.inputs[0]).hidden;
+  auto axis = attribute_or(softmax.attributes, "axis", std::int64_t{-1});
+  if (axis >= 0) axis -= static_cast<std::int64_t>(edit.rank(softmax.inputs[0]).value_or(0));
+  if (infinite == no_value || axis >= 0 || axis < -static_cast<std::int64_t>(max_rank)) return no_value;
+  // The mask may have fewer axes than the scores.
+  const tensor nowhere(dtype::boolean, shape(static_cast<std::size_t>(-axis), 1));
+  const value_id ranked =
+      infinities.add("Or", {infinite, edit.add_constant(softmax.name + ":nowhere", nowhere)}, infinite, dtype::boolean);
+  const value_id axes = edit.add_constant(softmax.name + ":axis", vector_tensor(shape{axis}));
+  return infinities.add("ReduceMin", {ranked, axes}, infinite, dtype::boolean);
+}
 
-/// Takes a float value apart: it is `finite` except where `hidden` is true.
-class mask_splitter {
- public:
-  struct parts {
-    value_id finite = no_value;  ///< none: zero
-    value_id hidden = no_value;  ///< none: nowhere
+/// Makes `test`, an IsNaN of a Softmax, true in the rows that are `empty`, where a masked Softmax gives no NaN.
+inline void test_rows(node& test, value_id empty, pattern_rewriter& edit) {
+  const value_id tested = test.inputs[0];
+  const value_id found = test.outputs[0];
+  const auto broadcasts = [&](const node* user) {
+    return user->op == "Where" && has_form(*user, 3) && user->inputs[2] == tested;
   };
-
-  mask_splitter(pattern_rewriter& edit, mask_input_test is_mask) : edit_(edit), is_mask_(std::move(is_mask)) {}
-
-  /// Adds the nodes that compute the parts, and changes none that exist.
-  parts split(value_id id, int depth = 0) {
-    constexpr int deepest = 32;
-    if (const auto found = known_.find(id); found != known_.end()) return found->second;
-    parts result{id};
-    if (edit_.is_float(id) && edit_.constant(id) != nullptr) {
-      result = split_constant(id);
-    } else if (edit_.is_float(id) && edit_.is_input(id) && is_mask_ && is_mask_(edit_[id].name)) {
-      result = {.hidden = as_boolean(id)};
-    } else if (const node* source = edit_.producer(id); source != nullptr && edit_.is_float(id) && depth < deepest) {
-      result = split_node(*source, depth + 1).value_or(result);
-    }
-    return known_[id] = result;
+  if (!edit.is_output(found) && std::ranges::all_of(edit.users(found), broadcasts)) {
+    edit.redirect_users(found, empty);
+  } else {
+    edit.replace(test, "Or", {edit.add_node("IsNaN", {tested}, {}, edit.like(found, ":computed")), empty});
   }
+}
 
-  value_id add(std::string op, std::vector<value_id> operands, value_id named_after, dtype type,
-               attribute_map attributes = {}) {
-    value result{.name = text(edit_[named_after].name, ":", op), .type = type};
-    return edit_.add_node(std::move(op), std::move(operands), std::move(attributes), std::move(result));
-  }
-
- private:
-  bool always_hides(value_id id) const { return edit_.scalar(id) && hides(*edit_.scalar(id)); }
-
-  parts split_constant(value_id id) {
-    tensor finite = converted(*edit_.constant(id), dtype::float32);
-    if (std::ranges::none_of(finite.values<float>(), hides)) return {is_zero(finite) ? no_value : id};
-    tensor hidden(dtype::boolean, finite.extents());
-    std::ranges::transform(finite.values<float>(), hidden.values<bool>().begin(), hides);
-    std::ranges::replace_if(finite.values<float>(), hides, 0.0F);
-    const std::string& name = edit_[id].name;
-    return {is_zero(finite) ? no_value : edit_.add_constant(name + ":finite", std::move(finite)),
-            edit_.add_constant(name + ":hidden", std::move(hidden))};
-  }
-
-  static bool is_zero(const tensor& reals) {
-    return std::ranges::all_of(reals.values<float>(), [](float number) { return number == 0; });
-  }
-
-  std::optional<parts> split_node(const node& source, int depth) {
-    if (source.outputs.size() != 1 || !source.has_input(0) || is_clamped(source)) return std::nullopt;
-    if (source.op == "Add" && has_form(source, 2)) return split_sum(source, depth);
-    if (source.op == "Mul" && has_form(source, 2)) return split_product(source);
-    if (source.op == "Where" && has_form(source, 3)) return split_choice(source, depth);
-    if (source.op == "ConstantOfShape") return split_fill(source);
-    if (!rearranges_first_input(source) && source.op != "Trilu") return std::nullopt;
-
-    const parts inner = split(source.inputs[0], depth);
-    if (inner.hidden == no_value || inner.finite != no_value) return std::nullopt;
-    if (source.op == "Cast") return inner;
-    std::vector<value_id> operands = source.inputs;
-    operands[0] = inner.hidden;
-    return parts{.hidden = add(source.op, operands, source.outputs[0], dtype::boolean, source.attributes)};
-  }
-
-  std::optional<parts> split_sum(const node& source, int depth) {
-    const parts a = split(source.inputs[0], depth);
-    const parts b = split(source.inputs[1], depth);
-    if (a.hidden == no_value && b.hidden == no_value) return std::nullopt;
-    const auto join = [&](std::string op, value_id x, value_id y, dtype type) {
-      return x == no_value || y == no_value ? std::min(x, y) : add(std::move(op), {x, y}, source.outputs[0], type);
-    };
-    return parts{join("Add", a.finite, b.finite, dtype::float32), join("Or", a.hidden, b.hidden, dtype::boolean)};
-  }
-
-  /// (1 - keep) * lowest
-  std::optional<parts> split_product(const node& source) {
-    for (std::size_t side = 0; side < 2; ++side) {
-      if (always_hides(source.inputs[side])) return parts{.hidden = as_boolean(source.inputs[1 - side])};
-    }
-    return std::nullopt;
-  }
-
-  std::optional<parts> split_fill(const node& source) {
-    const shared_tensor fill = attribute_or(source.attributes, "value", shared_tensor{});
-    if (!fill || fill->size() != 1 || !hides(to_vector<float>(*fill).front())) return std::nullopt;
-    return parts{.hidden = add(source.op, source.inputs, source.outputs[0], dtype::boolean,
-                               {{"value", share(converted(*fill, dtype::boolean))}})};
-  }
-
-  std::optional<parts> split_choice(const node& source, int depth) {
-    const value_id condition = source.inputs[0];
-    const value_id result = source.outputs[0];
-    parts chosen = split(source.inputs[1], depth);
-    parts other = split(source.inputs[2], depth);
-    if (chosen.hidden == no_value && other.hidden == no_value) return std::nullopt;
-    // x.masked_fill(x.bool(), lowest) leaves only the zeros of x.
-    const node* test = edit_.producer(condition, "Cast");
-    if (test != nullptr && test->inputs[0] == other.finite) other.finite = no_value;
-
-    const auto choose = [&](value_id a, value_id b, dtype type) {
-      const auto or_zero = [&](value_id id) {
-        return id == no_value ? edit_.add_constant(edit_[result].name + ":zero", tensor(type, {})) : id;
-      };
-      return a == no_value && b == no_value ? no_value
-                                            : add("Where", {condition, or_zero(a), or_zero(b)}, result, type);
-    };
-    parts joined{.hidden = choose(chosen.hidden, other.hidden, dtype::boolean)};
-    if (always_hides(source.inputs[1]) || always_hides(source.inputs[2])) {
-      joined.finite = std::min(chosen.finite, other.finite);
-    } else {
-      joined.finite = choose(chosen.finite, other.finite, dtype::float32);
-    }
-    return joined;
-  }
-
-  value_id as_boolean(value_id id) {
-    return add("Cast", {id}, id, dtype::boolean, {{"to", static_cast<std::int64_t>(dtype::boolean)}});
-  }
-
-  pattern_rewriter& edit_;
-  mask_input_test is_mask_;
-  std::map<value_id, parts> known_;
-};
-
-/// Gives each Softmax whose scores are masked a boolean operand, true where a score is kept.
+/// Gives each Softmax whose scores are masked a boolean operand, true where a score is kept. In ONNX a row of minus
+/// infinities gives NaN, and graphs look for that with IsNaN; such a test goes by the mask instead.
 inline void extract_masks(graph& model, const registry& operators, const mask_input_test& is_mask = {}) {
   for_each_graph(model, [&](graph& part) {
     pattern_rewriter edit(part, operators);
-    mask_splitter splitter(edit, &part == &model ? is_mask : nullptr);
+    mask_splitter splitter(edit, hides, &part == &model ? is_mask : nullptr);
+    mask_splitter infinities(edit, is_minus_infinity, &part == &model ? is_mask : nullptr);
     struct masked_softmax {
       node* softmax;
       value_id scores;
       value_id kept;
     };
     std::vector<masked_softmax> found;
+    std::vector<std::pair<node*, value_id>> guards;
     std::map<value_id, value_id> negations;
     for (node& current : edit.present_nodes()) {
       if (current.op != "Softmax" || !has_form(current, 1)) continue;
@@ -165,6 +76,12 @@ inline void extract_masks(graph& model, const registry& operators, const mask_in
       if (finite == no_value || hidden == no_value) continue;
       if (!negations.contains(hidden)) negations[hidden] = splitter.add("Not", {hidden}, hidden, dtype::boolean);
       found.push_back({&current, finite, negations[hidden]});
+      for (node* test : nan_tests_of(current.outputs[0], edit)) {
+        guards.emplace_back(test, empty_rows(current, infinities, edit));
+      }
+    }
+    for (const auto& [test, empty] : guards) {
+      if (empty != no_value) test_rows(*test, empty, edit);
     }
     for (const masked_softmax& masked : found) {
       edit.set_inputs(*masked.softmax, {masked.scores, masked.kept});

@@ -53,7 +53,10 @@ class activation_ranges {
     }
     if (const node* source = edit.producer(id)) range = within_bounds(range, *source);
     // Only whether it is zero matters, however large it is: a mask, mostly.
-    if (user != nullptr && user->op == "Cast" && edit.is_input(id) && edit[user->outputs[0]].type == dtype::boolean) {
+    const auto tests_for_zero = [&](const node* reader) {
+      return reader->op == "Cast" && edit[reader->outputs[0]].type == dtype::boolean;
+    };
+    if (edit.is_input(id) && !edit.is_output(id) && std::ranges::all_of(edit.users(id), tests_for_zero)) {
       range = {-0x1p-12F, 0x1p-12F};
     }
     return user != nullptr && user->op == "Table" ? as_table_needs(wanted, range, *user, edit.operators())

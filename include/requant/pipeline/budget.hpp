@@ -72,7 +72,7 @@ class budget_judge {
         budget_(calibrated.options().budget),
         samples_(budget_.samples != nullptr ? budget_.samples : data),
         in_float_(calibrated.runner_of(calibrated.reference())),
-        float_score_(budget_.max_drop ? budget_.score(calibrated.reference()) : 0) {
+        float_score_(budget_.max_drop ? budget_.score(calibrated.with_own_outputs(calibrated.reference())) : 0) {
     require(std::isfinite(float_score_), "the float model's score is ", float_score_, ", so no drop can be measured");
   }
 
@@ -80,7 +80,7 @@ class budget_judge {
     constexpr double slack = 1e-9;  // percentages that are equal on paper may differ in their last bits
     verdict found;
     if (budget_.max_drop) {
-      found.drop = float_score_ - budget_.score(model);
+      found.drop = float_score_ - budget_.score(calibrated_.with_own_outputs(model));
       found.is_met = *found.drop <= *budget_.max_drop + slack;
     }
     if (budget_.min_sqnr_db) {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -11,12 +12,14 @@
 #include <vector>
 
 #include <requant/calibrate/sample_record.hpp>
+#include <requant/calibrate/variation.hpp>
 #include <requant/passes/tables.hpp>
 #include <requant/pipeline/converter.hpp>
 #include <requant/pipeline/layer_settings.hpp>
 #include <requant/pipeline/noise_meter.hpp>
 #include <requant/pipeline/preparation.hpp>
 #include <requant/pipeline/quantize_options.hpp>
+#include <requant/pipeline/scores.hpp>
 #include <requant/pipeline/smoothing.hpp>
 #include <requant/runtime/runner.hpp>
 
@@ -27,24 +30,37 @@ class calibration {
   using check = check_sample;
 
   calibration(graph model, data_source& data, const quantize_options& options, const registry& operators)
-      : options_(options), operators_(operators), reference_(prepare(std::move(model), &data, {})) {
+      : options_(options),
+        operators_(operators),
+        own_outputs_(model.outputs.size()),
+        reference_(prepare(std::move(model), &data)) {
+    if (!options.allows_constant_data && !needs(calibrator_needs::given_ranges)) {
+      require_variation(data, reference(), facts_.masks);
+    }
     observe(data, options.scheme.empty());
     finish(options.scheme.empty());
   }
 
-  /// From the record of a run that kept everything. The result is the same as from that run's samples.
-  calibration(graph model, input_facts facts, sample_record record, const quantize_options& options,
+  /// From the record of a run. With the same samples to check on, from the record or from `data`, which may be null,
+  /// the result is that run's.
+  calibration(graph model, input_facts facts, sample_record record, data_source* data, const quantize_options& options,
               const registry& operators)
       : options_(options),
         operators_(operators),
-        reference_(prepare(std::move(model), nullptr, std::move(facts))),
+        own_outputs_(model.outputs.size()),
+        facts_(std::move(facts)),
+        reference_(prepare(std::move(model), nullptr)),
         record_(std::move(record)) {
+    complete_checks(data);
     finish(options.scheme.empty());
   }
 
   /// Another model or other samples under the settings of `like`. The model is taken as it is, with no passes.
   calibration(const calibration& like, graph prepared_model, data_source& data)
-      : options_(like.options_), operators_(like.operators_), reference_(watched(std::move(prepared_model))) {
+      : options_(like.options_),
+        operators_(like.operators_),
+        own_outputs_(prepared_model.outputs.size()),
+        reference_(watched(std::move(prepared_model))) {
     observe(data, false);
     finish(false);
   }
@@ -65,8 +81,14 @@ class calibration {
   std::size_t samples() const noexcept { return record_.samples; }
   std::span<const check> checks() const noexcept { return record_.checks; }
 
-  /// The float graph that is run, optimised.
+  /// The shapes of the first sample.
+  std::span<const shape> example() const noexcept { return facts_.example; }
+
+  /// The float graph that is run: optimised, and `with_scores`, as is every graph that is made from it.
   const graph& reference() const noexcept { return reference_.model(); }
+
+  /// One of those graphs with only the outputs that the user's model has.
+  graph with_own_outputs(graph model) const { return without_scores(std::move(model), own_outputs_); }
 
   /// The float graph that recipes refer to: the same, with its pointwise chains as tables.
   const graph& fused() const noexcept { return fused_; }
@@ -124,8 +146,8 @@ class calibration {
   watched_model watched(graph model) const { return {std::move(model), options_.running, operators_}; }
 
   /// A misspelt layer is reported here, before the samples run.
-  watched_model prepare(graph model, data_source* data, input_facts facts) const {
-    model = prepared(std::move(model), data, facts, operators_);
+  watched_model prepare(graph model, data_source* data) {
+    model = with_scores(prepared(std::move(model), data, facts_, operators_));
     if (!options_.layers.empty() || !options_.refine.empty()) {
       graph layers = model;
       fuse_tables(layers, operators_);
@@ -139,8 +161,20 @@ class calibration {
   void observe(data_source& data, bool will_smooth) {
     wanted_statistics wanted{needs(calibrator_needs::histogram), needs(calibrator_needs::sample_order)};
     if (will_smooth) wanted.channels = smoothable_channels(reference(), operators_);
-    record_ = record_samples(reference_, data, 0, data.size(), wanted,
+    record_ = record_samples(reference_, data, 0, data.size(), wanted, std::nullopt,
                              [&](std::size_t done, std::size_t total) { report("calibrating", done, total); });
+  }
+
+  /// A record may hold too few samples, or none, and never holds the scores.
+  void complete_checks(data_source* data) {
+    const check_limit limit = check_limit::for_judging(record_.is_stream);
+    if (data != nullptr && record_.checks.size() < limit.samples) draw_checks(record_, *data, reference());
+    record_.trim(limit);
+    runner in_float = runner_of(reference());
+    for (check& sample : record_.checks) {
+      if (sample.outputs.size() != reference().outputs.size()) sample.outputs = in_float.run(sample.inputs);
+    }
+    record_.trim(limit);
   }
 
   void finish(bool smooths) {
@@ -179,6 +213,8 @@ class calibration {
 
   const quantize_options& options_;
   const registry& operators_;
+  std::size_t own_outputs_;
+  input_facts facts_;
   watched_model reference_;
   sample_record record_;
   graph fused_;

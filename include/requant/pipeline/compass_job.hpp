@@ -19,9 +19,10 @@ inline compass_fields read_compass_fields(const std::filesystem::path& path) {
 }
 
 /// Quantizes the model, writes it as Compass IR with whatever else the fields ask for, and scores it. Paths are
-/// relative to the working directory.
+/// relative to the working directory. No output replaces a file that the job reads.
 inline compass_result run_compass_job(const compass_fields& fields, const compass_options& options = {},
                                       const registry& operators = builtin_operators()) {
+  const protected_inputs inputs;
   return detail::cfg::job(fields, options, operators).run();
 }
 

@@ -188,7 +188,19 @@ class converter final : public quantize_context {
     }
     // It keeps the name for now, so that its statistics can still be found.
     value result{.name = given.name, .extents = given.extents, .quantized = wanted};
-    return edit_.add_node(given.quantized ? "Requantize" : "Quantize", {id}, {}, std::move(result));
+    if (given.quantized) return edit_.add_node("Requantize", {id}, {}, std::move(result));
+    return edit_.add_node("Quantize", {id}, foreseen_clipping(id, wanted), std::move(result));
+  }
+
+  /// Where an input's codes leave out numbers that calibration saw, its Quantize says how far those went.
+  attribute_map foreseen_clipping(value_id id, const quantization& wanted) const {
+    const value_statistics* seen = edit_.is_input(id) ? ranges_.find(edit_[id]) : nullptr;
+    if (seen == nullptr || !wanted.is_per_tensor()) return {};
+    const real_range held = range_of(wanted);
+    const real_range numbers = seen->extrema();
+    const float step = wanted.per_tensor().scale;
+    if (numbers.min >= held.min - step && numbers.max <= held.max + step) return {};
+    return {{"calibrated_range", std::vector{numbers.min, numbers.max}}};
   }
 
   tensor float_constant(std::size_t index) const {

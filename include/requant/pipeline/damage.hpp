@@ -209,7 +209,7 @@ class damage_survey {
 
   std::span<const calibration::check> first_checks(double count) const {
     const auto checks = calibrated_.checks();
-    return checks.first(static_cast<std::size_t>(std::clamp(count, 1.0, static_cast<double>(checks.size()))));
+    return checks.first(static_cast<std::size_t>(std::min(std::max(count, 1.0), static_cast<double>(checks.size()))));
   }
 
   void find_sites(const graph& quantized) {

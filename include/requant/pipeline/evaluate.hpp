@@ -11,6 +11,7 @@
 #include <vector>
 
 #include <requant/graph/data_source.hpp>
+#include <requant/pipeline/clipping.hpp>
 #include <requant/pipeline/feedback.hpp>
 #include <requant/pipeline/metrics.hpp>
 #include <requant/runtime/session.hpp>
@@ -22,6 +23,7 @@ struct evaluate_options {
   session* reference = nullptr;         ///< a model with the same inputs and outputs, usually the float one
   std::vector<carry> carried;           ///< each model runs on its own state, and carried outputs are not scored
   data_source* label_source = nullptr;  ///< in place of `labels`, for labels that are large or made of several arrays
+  clipping_meter* clipping = nullptr;   ///< is given the model's inputs
 };
 
 namespace detail {
@@ -56,12 +58,14 @@ class contender {
     loop_.reset();
   }
 
-  std::vector<tensor> run(const std::vector<tensor>& sample) {
+  std::vector<tensor> run(const std::vector<tensor>& sample, clipping_meter* clipping = nullptr) {
     std::vector<tensor> inputs;
     for (std::size_t i = 0; i < inputs_.size(); ++i) {
       inputs.push_back(converted(sample.at(inputs_[i]), network_->values[network_->inputs[i]].type));
     }
-    return picked(loop_.run(inputs), outputs_);
+    const std::vector<tensor> outputs = loop_.run(inputs);
+    if (clipping != nullptr) clipping->add(inputs);
+    return picked(outputs, outputs_);
   }
 
  private:
@@ -100,7 +104,7 @@ inline void evaluate(session& model, data_source& data, std::span<const std::uni
   }
   const std::vector<std::string> inputs = detail::names_of(model.model(), model.model().inputs);
   std::vector<std::string> scored = detail::names_of(model.model(), model.model().outputs);
-  for (const carry& state : options.carried) {
+  for (const carry& state : detail::matched_carries(model.model(), options.carried)) {
     std::erase(scored, state.output);
   }
   detail::require(!scored.empty(), "the model has no output to score");
@@ -114,7 +118,7 @@ inline void evaluate(session& model, data_source& data, std::span<const std::uni
   for (std::size_t index = 0; index < data.size(); ++index) {
     const std::vector<tensor> sample = data.sample(index);
     detail::within(detail::text(data.name(), ": sample ", index), [&] {
-      const std::vector<tensor> outputs = subject.run(sample);
+      const std::vector<tensor> outputs = subject.run(sample, options.clipping);
       const std::vector<tensor> expected = reference ? reference->run(sample) : std::vector<tensor>{};
       for (std::size_t i = 0; i < expected.size(); ++i) {
         detail::require(outputs[i].size() == expected[i].size(), "output '", scored[i], "' has the shape ",

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -12,7 +13,8 @@
 
 namespace requant {
 
-/// The model's output `output` becomes its input `input` for the next sample.
+/// The model's output `output` becomes its input `input` for the next sample. If both names hold a *, as "present.*"
+/// and "past.*" do, each output that matches feeds the input with the same letters in the place of its *.
 struct carry {
   std::string output;
   std::string input;
@@ -33,6 +35,35 @@ inline std::size_t position_of(const std::string& name, const std::vector<std::s
   return static_cast<std::size_t>(found - names.begin());
 }
 
+/// The letters that the * in `wildcard` stands for in `name`; none if that does not match.
+inline std::optional<std::string> matched_by_star(const std::string& wildcard, const std::string& name) {
+  const std::size_t star = wildcard.find('*');
+  const bool matches = name.size() + 1 >= wildcard.size() && name.starts_with(wildcard.substr(0, star)) &&
+                       name.ends_with(wildcard.substr(star + 1));
+  return matches ? std::optional(name.substr(star, name.size() + 1 - wildcard.size())) : std::nullopt;
+}
+
+/// `carried`, with a pair of names for each match of a pattern.
+inline std::vector<carry> matched_carries(const graph& model, const std::vector<carry>& carried) {
+  const std::vector<std::string> outputs = names_of(model, model.outputs);
+  std::vector<carry> pairs;
+  for (const auto& [output, input] : carried) {
+    if (output.find('*') == std::string::npos || std::ranges::count(outputs, output) > 0) {
+      pairs.push_back({output, input});
+      continue;
+    }
+    require(std::ranges::count(output, '*') == 1 && std::ranges::count(input, '*') == 1, "'", output, "' and '", input,
+            "' need one * each");
+    const std::size_t before = pairs.size();
+    for (const std::string& name : outputs) {
+      const std::optional<std::string> letters = matched_by_star(output, name);
+      if (letters) pairs.push_back({name, std::string(input).replace(input.find('*'), 1, *letters)});
+    }
+    require(pairs.size() > before, "no output of the model matches '", output, "'; it has ", outputs);
+  }
+  return pairs;
+}
+
 }  // namespace detail
 
 /// Runs samples in order. The first keeps its own carried inputs; each later one gets the outputs of the one before.
@@ -40,7 +71,7 @@ class feedback {
  public:
   feedback(session& model, const std::vector<carry>& carried) : session_(&model) {
     const graph& network = model.model();
-    for (const auto& [output, input] : carried) {
+    for (const auto& [output, input] : detail::matched_carries(network, carried)) {
       const link added{detail::position_of(output, detail::names_of(network, network.outputs), "output"),
                        detail::position_of(input, detail::names_of(network, network.inputs), "input")};
       detail::require(network.values[network.outputs[added.output]].quantized ==

@@ -48,7 +48,7 @@ inline void fold_qdq(graph& model, const registry& operators) {
                  .activations = activations_at(16, arithmetic_kind::exact)};
   note_constant_scales(model, choices);
   annotate(model, operators);
-  apply_patterns(model, operators, std::to_array<pattern>({lift_quantize, lift_dequantize}));
+  apply_patterns(model, operators, std::to_array<pattern>({lift_quantize, lift_dequantize, drop_divisor_guard}));
   optimize(model, operators);
   if (!has_op(model, "Dequantize")) return;
 

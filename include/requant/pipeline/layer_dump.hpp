@@ -8,10 +8,9 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <system_error>
 
-#include <requant/io/file.hpp>
 #include <requant/io/numpy/header.hpp>
+#include <requant/io/output_file.hpp>
 #include <requant/pipeline/layer_comparison.hpp>
 
 namespace requant::detail {
@@ -23,12 +22,6 @@ inline std::string layer_file_stem(std::size_t position, std::string_view name) 
   std::ranges::replace_if(stem, [](unsigned char letter) { return std::isalnum(letter) == 0 && letter != '-'; }, '_');
   const std::string number = std::to_string(position);
   return text(std::string(4 - std::min<std::size_t>(number.size(), 4), '0'), number, "_", stem);
-}
-
-inline void make_folder(const std::filesystem::path& path) {
-  std::error_code failure;
-  std::filesystem::create_directories(path, failure);
-  require(!failure, path.string(), ": cannot make the folder: ", failure.message());
 }
 
 inline void save_npy(const std::filesystem::path& path, const tensor& contents) {

@@ -12,6 +12,8 @@
 #include <requant/passes/targets/circle.hpp>
 #include <requant/passes/targets/ethos_u.hpp>
 #include <requant/pipeline/dataflow.hpp>
+#include <requant/pipeline/given_precision.hpp>
+#include <requant/pipeline/some_names.hpp>
 
 namespace requant {
 
@@ -95,19 +97,40 @@ inline void require_sound(graph model, const registry& operators) {
   if (const std::optional<std::string> misfit = annotate(model, operators)) fail(*misfit);
 }
 
+/// `lower`, whatever that takes away.
+inline lower_result lower_and_narrow(graph model, const lowering_target& target, const pass_options& options,
+                                     const registry& operators) {
+  std::vector<pass> passes{arithmetic_pass(target.arithmetic)};
+  passes.insert(passes.end(), target.passes.begin(), target.passes.end());
+  lower_result result{std::move(model)};
+  result.passes = run_passes(result.model, passes, options, operators);
+  list_refused(result.model, target, true, result.refused);
+  return result;
+}
+
+inline void require_accepted(const lowering_target& target, const std::vector<refused_node>& refused) {
+  std::string lines;
+  for (const refused_node& each : refused) {
+    lines += text("\n  node '", each.name, "' (", each.op, "): ", each.reason);
+  }
+  require(refused.empty(), target.name, " does not accept ", refused.size(),
+          refused.size() == 1 ? " node:" : " nodes:", lines);
+}
+
 }  // namespace detail
 
 /// Gives a quantized model the target's arithmetic, runs the target's passes, and lists what is left that it does not
 /// accept. Conversions of type and layout at the graph's inputs and outputs stay with the host, and are not listed.
+///
+/// It is an error if the model has more bits inside than the target keeps; `for_target` quantizes within them.
 inline lower_result lower(graph model, const lowering_target& target, const pass_options& options = {},
                           const registry& operators = builtin_operators()) {
   detail::require_sound(model, operators);
-  std::vector<pass> passes{detail::arithmetic_pass(target.arithmetic)};
-  passes.insert(passes.end(), target.passes.begin(), target.passes.end());
-  lower_result result{std::move(model)};
-  result.passes = run_passes(result.model, passes, options, operators);
-  detail::list_refused(result.model, target, true, result.refused);
-  return result;
+  const std::vector<std::string> too_wide = detail::too_wide_for(target, model);
+  detail::require(too_wide.empty(), "lowering for ", target.name, " would take away the precision that was given to ",
+                  detail::some_names(too_wide), "; start from the float model, with 'requant quantize --target ",
+                  target.name, "'");
+  return detail::lower_and_narrow(std::move(model), target, options, operators);
 }
 
 }  // namespace requant

@@ -9,8 +9,8 @@
 
 #include <requant/io/compass.hpp>
 #include <requant/io/cpp.hpp>
-#include <requant/io/file.hpp>
 #include <requant/io/onnx.hpp>
+#include <requant/io/output_file.hpp>
 #include <requant/passes/optimize.hpp>
 #include <requant/pipeline/fold_qdq.hpp>
 #include <requant/runtime/rq.hpp>
@@ -25,9 +25,15 @@ struct model_format {
   void (*save)(const graph&, const std::filesystem::path&, const registry&);
 };
 
-inline graph load_rq(const std::filesystem::path& path, const registry&) {
+/// A file may note as fixed an extent that was only seen to be the same at two sizes, so its notes are proved again.
+inline graph load_rq(const std::filesystem::path& path, const registry& operators) {
   const mapped_file file(path);
-  return within(path.string(), [&] { return from_rq(file.bytes()); });
+  graph model = within(path.string(), [&] { return from_rq(file.bytes()); });
+  for_each_graph(model, [&](graph& part) {
+    keep_proved_extents(part, operators);
+    std::ranges::for_each(part.nodes, [&](node& current) { describe_body_inputs(part, current); });
+  });
+  return model;
 }
 
 inline void save_rq(const graph& model, const std::filesystem::path& path, const registry&) {

@@ -19,17 +19,18 @@ namespace requant::detail {
 
 /// What the passes ask of the samples. With it they can be repeated where the samples are not at hand.
 struct input_facts {
-  std::vector<shape> example;      ///< the shapes of the first sample
-  std::vector<std::string> masks;  ///< the names of the inputs that are masks
+  std::vector<shape> example;               ///< the shapes of the first sample
+  std::vector<std::string> masks;           ///< the names of the inputs that are masks
+  std::vector<std::string> infinite_masks;  ///< those among them that hide only with minus infinity
 };
 
 /// Whether an input is zero in every sample, but for some numbers that hide.
-inline bool holds_masks(data_source& data, std::size_t input) {
+inline bool holds_masks(data_source& data, std::size_t input, hiding_test hiding) {
   bool hides_any = false;
   for (std::size_t index = 0; index < data.size(); ++index) {
     for (const float number : to_vector<float>(data.sample(index).at(input))) {
-      if (number != 0 && !hides(number)) return false;
-      hides_any = hides_any || hides(number);
+      if (number != 0 && !hiding(number)) return false;
+      hides_any = hides_any || hiding(number);
     }
   }
   return hides_any;
@@ -51,11 +52,13 @@ inline graph prepared(graph model, data_source* data, input_facts& facts, const 
     check_input_shape(model.values[model.inputs[i]], facts.example[i]);
   }
   optimize_graph(model, operators, facts.example);
-  extract_masks(model, operators, [&](const std::string& name) {
-    if (std::ranges::count(facts.masks, name) > 0) return true;
+  extract_masks(model, operators, [&](const std::string& name, hiding_test hiding) {
+    std::vector<std::string>& known = hiding == hides ? facts.masks : facts.infinite_masks;
+    if (std::ranges::count(known, name) > 0) return true;
     const auto input = std::ranges::find(model.inputs, name, [&](value_id id) { return model.values[id].name; });
-    if (data == nullptr || !holds_masks(*data, static_cast<std::size_t>(input - model.inputs.begin()))) return false;
-    facts.masks.push_back(name);
+    if (data == nullptr || !holds_masks(*data, static_cast<std::size_t>(input - model.inputs.begin()), hiding))
+      return false;
+    known.push_back(name);
     return true;
   });
   optimize_graph(model, operators, facts.example);

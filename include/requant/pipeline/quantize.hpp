@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <limits>
 #include <set>
 #include <span>
 #include <string>
@@ -56,6 +57,7 @@ inline trial with_bounded_weights(const calibration& calibrated, const trial& fr
   recipe choices = free.choices;
   choices.bounded_group = static_cast<std::size_t>(bound);
   trial bounded = trial::of(calibrated, std::move(choices));
+  if (calibrated.checks().empty()) return bounded;
   notes.push_back(
       text("bounding the weights took the output from ", tenths(free.sqnr_db), " to ", tenths(bounded.sqnr_db), " dB"));
   return bounded;
@@ -131,7 +133,12 @@ inline std::string poor_result_warning(const trial& made, std::span<const roundi
 
 /// The scheme that `options` name, once they are known to go together.
 inline model_scheme scheme_asked_for(const quantize_options& options, bool has_samples) {
-  const model_scheme named = parse_scheme(options.scheme.empty() ? "w8a8" : options.scheme, options.arithmetic);
+  const std::string usual = text("w", options.target.weight_bits, "a8");
+  model_scheme named = parse_scheme(options.scheme.empty() ? usual : options.scheme, options.arithmetic);
+  if (const int bits = named.activations.bits; options.target.activations && bits <= 8) {
+    named.activations = *options.target.activations;
+    named.activations.bits = bits;
+  }
   if (named.simulated) {
     require(options.refine.empty(), "refinements need an integer scheme, not ", options.scheme);
     require(!limits_accuracy(options.budget) && !options.budget.max_bytes, "a budget needs an integer scheme, not ",
@@ -147,9 +154,18 @@ inline model_scheme scheme_asked_for(const quantize_options& options, bool has_s
   return named;
 }
 
+inline std::vector<shape> shapes_of(std::span<const tensor> tensors) {
+  std::vector<shape> shapes(tensors.size());
+  std::ranges::transform(tensors, shapes.begin(), &tensor::extents);
+  return shapes;
+}
+
 /// Where Compass's layer rounds in another way than a node, the model gets the layer, and is measured with it.
 inline void adopt_compass_layers(const calibration& calibrated, trial& best, std::vector<std::string>& notes) {
-  const auto fits = [&](const auto& sample) { return compass::takes_fixed_shapes(best.model, sample.inputs); };
+  const auto fits = [&](const auto& sample) {
+    return compass::takes_fixed_shapes(best.model, shapes_of(sample.inputs));
+  };
+  if (!compass::takes_fixed_shapes(best.model, calibrated.example())) return;
   if (!std::ranges::all_of(calibrated.checks(), fits)) return;
   const std::vector<std::string> replaced = compass::restate(best.model, calibrated.operators());
   if (replaced.empty()) return;
@@ -157,18 +173,18 @@ inline void adopt_compass_layers(const calibration& calibrated, trial& best, std
   notes.push_back("used Compass's own integer layers, for a fixed batch, at " + some_names(replaced));
 }
 
+inline quantize_result in_simulated_format(const calibration& calibrated, const simulated_scheme& format) {
+  quantize_result result{simulate(calibrated.reference(), calibrated.operators(), calibrated.statistics(), format)};
+  result.sqnr_db = calibrated.output_noise(result.model, calibrated.checks()).sqnr_db();
+  result.warnings.push_back(calibrated.options().scheme +
+                            " is simulated: the model rounds as that format would, but is stored and run in float32");
+  return result;
+}
+
 /// `data` is null where only statistics are at hand.
-inline quantize_result quantize_calibrated(calibration& calibrated, data_source* data, const model_scheme& named) {
+inline quantize_result in_integers(calibration& calibrated, data_source* data, const model_scheme& named) {
   const quantize_options& options = calibrated.options();
-  const registry& operators = calibrated.operators();
   quantize_result result;
-  if (named.simulated) {
-    result.model = simulate(calibrated.reference(), operators, calibrated.statistics(), *named.simulated);
-    result.sqnr_db = calibrated.output_noise(result.model, calibrated.checks()).sqnr_db();
-    result.warnings.push_back(options.scheme +
-                              " is simulated: the model rounds as that format would, but is stored and run in float32");
-    return result;
-  }
   using enum refinement_stage;
   const auto refine = [&](recipe choices, refinement_stage stage) {
     return refined(calibrated, data, std::move(choices), stage, result.notes);
@@ -206,6 +222,10 @@ inline quantize_result quantize_calibrated(calibration& calibrated, data_source*
     }
   }
   if (options.arithmetic == arithmetic_kind::compass) adopt_compass_layers(calibrated, best, result.notes);
+  if (options.target.lower) {
+    best.model = options.target.lower(std::move(best.model), calibrated.example(), result.notes);
+    best.measure(calibrated);
+  }
 
   if (is_poor(best)) {
     if (!needs_ranks) survey.rank();
@@ -215,15 +235,39 @@ inline quantize_result quantize_calibrated(calibration& calibrated, data_source*
   result.layers = worst_layers_first(survey.sites(), best.choices);
   result.sqnr_db = best.sqnr_db;
   result.model = std::move(best.model);
-  result.reference = calibrated.reference();
+  result.reference = calibrated.with_own_outputs(calibrated.reference());
   return result;
+}
+
+inline quantize_result quantize_calibrated(calibration& calibrated, data_source* data, const model_scheme& named) {
+  quantize_result result =
+      named.simulated ? in_simulated_format(calibrated, *named.simulated) : in_integers(calibrated, data, named);
+  result.model = calibrated.with_own_outputs(std::move(result.model));
+  if (calibrated.checks().empty()) {
+    result.sqnr_db = std::numeric_limits<double>::quiet_NaN();
+    result.layers.clear();
+    result.warnings.emplace_back("the result was not checked, since the statistics hold no samples");
+  }
+  return result;
+}
+
+/// Refuses what the statistics cannot serve.
+inline void check_needs(const calibration_statistics& gathered, bool has_data, const quantize_options& options) {
+  const bool judges = options.scheme.empty() || limits_accuracy(options.budget) || options.budget.max_bytes;
+  require(!judges || has_data || !gathered.record.checks.empty(), gathered.name,
+          ": the statistics hold no samples, and ", options.scheme.empty() ? "the default scheme" : "a budget",
+          " needs some to check its result: add a few with --calib, or calibrate with --keep-samples 16",
+          options.scheme.empty() ? ", or name a scheme, such as --scheme w8a8" : "");
+  require(gathered.record.has_extremes || !asks_for(options, calibrator_needs::sample_order), gathered.name,
+          ": the calibration method 'mean' needs the extremes of each sample: calibrate with --keep-extremes");
 }
 
 inline quantize_result quantize_from(graph model, const calibration_statistics& gathered, data_source* data,
                                      const quantize_options& options, const registry& operators) {
   const model_scheme named = scheme_asked_for(options, data != nullptr);
   check_statistics(gathered, model);
-  calibration calibrated(std::move(model), gathered.origin.facts, gathered.record, options, operators);
+  check_needs(gathered, data != nullptr && data->size() > 0, options);
+  calibration calibrated(std::move(model), gathered.origin.facts, gathered.record, data, options, operators);
   return quantize_calibrated(calibrated, data, named);
 }
 
@@ -237,13 +281,14 @@ inline quantize_result quantize(graph model, data_source& data, const quantize_o
   return detail::quantize_calibrated(calibrated, &data, named);
 }
 
-/// The same model, bit for bit, from the statistics of those samples.
+/// The same model, bit for bit, from the statistics of those samples. The default scheme and budgets check their
+/// results, and so need statistics that have kept samples.
 inline quantize_result quantize(graph model, const calibration_statistics& gathered,
                                 const quantize_options& options = {}, const registry& operators = builtin_operators()) {
   return detail::quantize_from(std::move(model), gathered, nullptr, options, operators);
 }
 
-/// With `data` for the refinements, which statistics cannot serve.
+/// With `data` to check the result on, and for the refinements, which statistics cannot serve.
 inline quantize_result quantize(graph model, const calibration_statistics& gathered, data_source& data,
                                 const quantize_options& options = {}, const registry& operators = builtin_operators()) {
   return detail::quantize_from(std::move(model), gathered, &data, options, operators);

@@ -6,6 +6,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -69,6 +70,16 @@ struct quantize_budget {
   std::optional<std::size_t> max_bytes;
 };
 
+/// What the consumer of the model asks beyond an arithmetic. `for_target`, in pipeline/targets.hpp, fills it in.
+struct target_rules {
+  std::string name;
+  int weight_bits = 8;                ///< of the default scheme
+  std::optional<scheme> activations;  ///< in place of the arithmetic's own, at 8 bits or fewer
+
+  /// Makes the model one that the target accepts, or throws. `example` holds the shapes of the first sample.
+  std::function<graph(graph model, std::span<const shape> example, std::vector<std::string>& notes)> lower;
+};
+
 struct quantize_options {
   /// "w8a8", "w4a16", "w4b32a8", ..., which is taken literally. If empty: w8a8, but for the few tensors that would
   /// wreck the result, which get 16 bits.
@@ -103,6 +114,11 @@ struct quantize_options {
   std::map<std::string, real_range, std::less<>> given_ranges;
 
   quantize_budget budget;
+
+  target_rules target;
+
+  /// For a model whose accuracy does not matter, as when only its speed is to be measured.
+  bool allows_constant_data = false;
 };
 
 /// What rounding one layer's output does to that output, were all before it exact.
@@ -115,7 +131,11 @@ struct layer_damage {
 
 struct quantize_result {
   graph model;
-  double sqnr_db = 0;                 ///< of all outputs together against the float model's, on calibration samples
+
+  /// Of all outputs together against the float model's, on calibration samples; NaN if there were none. For an output
+  /// of indices or booleans, the scores that feed it count.
+  double sqnr_db = 0;
+
   std::vector<layer_damage> layers;   ///< the worst first
   std::vector<std::string> notes;     ///< what was done beyond the scheme
   std::vector<std::string> warnings;  ///< why the result may not serve

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include <requant/graph/data_source.hpp>
-#include <requant/io/file.hpp>
+#include <requant/io/output_file.hpp>
 #include <requant/pipeline/layer_dump.hpp>
 #include <requant/pipeline/quantize_options.hpp>
 #include <requant/pipeline/report/contents.hpp>

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <string>
@@ -10,8 +11,9 @@
 #include <utility>
 #include <vector>
 
+#include <requant/calibrate/variation.hpp>
 #include <requant/core/stable_sort.hpp>
-#include <requant/io/file.hpp>
+#include <requant/io/output_file.hpp>
 #include <requant/pipeline/smoothing.hpp>
 #include <requant/pipeline/statistics_format.hpp>
 #include <requant/runtime/plan.hpp>
@@ -26,9 +28,17 @@ struct calibrate_options {
 
   plan_options running;
   std::function<void(std::string_view stage, std::size_t done, std::size_t total)> progress;
+
+  /// How many of the samples themselves to keep, so that `quantize` can check its result without the data. It uses up
+  /// to 16, and 256 of a stream.
+  std::size_t kept_samples = 0;
+
+  /// Whether to keep each tensor's least and greatest number in each sample, which the calibrator "mean" needs. For a
+  /// small tensor that is much of the sample. They are also kept if samples are.
+  bool keeps_extremes = false;
 };
 
-/// What calibration saw, which serves any scheme and any calibrator. It includes up to 16 of the samples themselves.
+/// What calibration saw, which serves any scheme. It holds no sample, unless it was asked to.
 struct calibration_statistics {
   std::string name;  ///< how messages refer to it
   // These two are for the library's own use.
@@ -56,11 +66,13 @@ struct opened_shard {
       : name(path.string()),
         file(path),
         rest(within(name, [&] { return statistics_format.open(file.bytes()); })),
-        origin(within(name, [&] { return take_origin(rest); })) {}
+        version(statistics_format.version_of(file.bytes())),
+        origin(within(name, [&] { return take_origin(rest, version); })) {}
 
   std::string name;
   mapped_file file;
   byte_reader rest;
+  std::uint32_t version;
   shard_origin origin;
 };
 
@@ -122,8 +134,8 @@ inline void check_statistics(const calibration_statistics& gathered, const graph
   const auto fits = [&](const check_sample& check) {
     return check.inputs.size() == model.inputs.size() && check.outputs.size() == model.outputs.size();
   };
-  require(!gathered.record.checks.empty() && std::ranges::all_of(gathered.record.checks, fits), gathered.name,
-          ": the statistics hold no samples that fit the model");
+  require(std::ranges::all_of(gathered.record.checks, fits), gathered.name,
+          ": the statistics hold samples that do not fit the model");
 }
 
 }  // namespace detail
@@ -139,11 +151,15 @@ inline calibration_statistics calibrate(graph model, data_source& data, const ca
   detail::watched_model reference(detail::prepared(std::move(model), &data, origin.facts, operators), options.running,
                                   operators);
   origin.data_checksum = detail::checksum_of(data.sample(0));
-  const detail::wanted_statistics all{true, true, detail::smoothable_channels(reference.model(), operators)};
+  detail::require_variation(data, reference.model(), origin.facts.masks);
+  const detail::wanted_statistics all{true, options.keeps_extremes || options.kept_samples > 0,
+                                      detail::smoothable_channels(reference.model(), operators)};
   const auto report = [&](std::size_t done, std::size_t total) {
     if (options.progress) options.progress("calibrating", done, total);
   };
-  return {data.name(), origin, detail::record_samples(reference, data, origin.first(), origin.end(), all, report)};
+  const detail::check_limit kept{.samples = options.kept_samples};
+  return {data.name(), origin,
+          detail::record_samples(reference, data, origin.first(), origin.end(), all, kept, report)};
 }
 
 /// On failure, a file that was at `path` stays as it was.
@@ -161,7 +177,8 @@ inline calibration_statistics load_statistics(const std::vector<std::filesystem:
   std::vector<detail::opened_shard> shards(paths.begin(), paths.end());
   calibration_statistics merged{shards.front().name, shards.front().origin};
   for (detail::opened_shard* part : detail::in_sample_order(shards)) {
-    detail::within(part->name, [&] { merged.record.append(detail::take_record(part->rest, part->origin)); });
+    detail::within(part->name,
+                   [&] { merged.record.append(detail::take_record(part->rest, part->origin, part->version)); });
   }
   merged.origin.data_size = merged.samples();
   merged.origin.index = 0;

@@ -15,7 +15,7 @@
 
 namespace requant::detail {
 
-inline constexpr file_format statistics_format{"a file of calibration statistics", "\x89RQS\r\n\x1A\n", 1};
+inline constexpr file_format statistics_format{"a file of calibration statistics", "\x89RQS\r\n\x1A\n", 2};
 inline constexpr std::size_t most_shards = std::size_t{1} << 20;
 inline constexpr std::uint64_t most_recorded_samples = std::uint64_t{1} << 40;
 
@@ -64,9 +64,10 @@ inline void put_origin(byte_writer& out, const shard_origin& origin) {
   out.put_unsigned(origin.index);
   out.put(origin.facts.example);
   out.put(origin.facts.masks);
+  out.put(origin.facts.infinite_masks);
 }
 
-inline shard_origin take_origin(byte_reader& in) {
+inline shard_origin take_origin(byte_reader& in, std::uint32_t version) {
   shard_origin origin;
   origin.model_checksum = in.take_fixed<std::uint32_t>();
   origin.data_checksum = in.take_fixed<std::uint32_t>();
@@ -78,6 +79,7 @@ inline shard_origin take_origin(byte_reader& in) {
     element_count(extents);
   }
   in.take(origin.facts.masks);
+  if (version >= 2) in.take(origin.facts.infinite_masks);
   return origin;
 }
 
@@ -158,6 +160,7 @@ inline value_statistics take_statistics(byte_reader& in) {
 
 inline void put_record(byte_writer& out, const sample_record& record) {
   out.put_unsigned(record.is_stream ? 1 : 0);
+  out.put_unsigned(record.has_extremes ? 1 : 0);
   out.put_unsigned(record.checks.size());
   for (const check_sample& check : record.checks) {
     for (const auto* tensors : {&check.inputs, &check.outputs}) {
@@ -172,8 +175,10 @@ inline void put_record(byte_writer& out, const sample_record& record) {
   }
 }
 
-inline sample_record take_record(byte_reader& in, const shard_origin& origin) {
-  sample_record record{.samples = origin.end() - origin.first(), .is_stream = in.take_flag()};
+inline sample_record take_record(byte_reader& in, const shard_origin& origin, std::uint32_t version) {
+  sample_record record{.samples = origin.end() - origin.first(),
+                       .is_stream = in.take_flag(),
+                       .has_extremes = version < 2 || in.take_flag()};
   for (std::size_t checks = in.take_count(); checks > 0; --checks) {
     check_sample check;
     for (auto* tensors : {&check.inputs, &check.outputs}) {

@@ -12,6 +12,7 @@
 
 #include <requant/pipeline/damage.hpp>
 #include <requant/pipeline/default_widths.hpp>
+#include <requant/pipeline/some_names.hpp>
 
 namespace requant::detail {
 
@@ -47,16 +48,6 @@ inline constexpr double streaming_margin_db = 15;
 
 inline double margin_db(const calibration& calibrated) {
   return carries_state(calibrated.fused()) ? streaming_margin_db : 0;
-}
-
-/// "'a', 'b', 'c' and 4 more"
-inline std::string some_names(const std::vector<std::string>& names) {
-  constexpr std::size_t most_shown = 8;
-  std::string list;
-  for (std::size_t i = 0; i < std::min(names.size(), most_shown); ++i) {
-    list += text(i > 0 ? ", '" : "'", names[i], "'");
-  }
-  return names.size() > most_shown ? text(list, " and ", names.size() - most_shown, " more") : list;
 }
 
 inline std::string some_sites(std::span<const rounding_site> sites) {

@@ -173,6 +173,11 @@ struct file_format {
     return byte_reader(file.take_bytes(stated.length()));
   }
 
+  /// Of a file that `open` takes.
+  std::uint32_t version_of(std::span<const std::byte> bytes) const {
+    return byte_reader(bytes.subspan(magic.size())).take_fixed<header>().version;
+  }
+
  private:
   struct header {
     std::uint32_t version;

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include <requant/runtime/interpreter.hpp>
+#include <requant/runtime/nan_inputs.hpp>
 #include <requant/runtime/plan.hpp>
 
 namespace requant {
@@ -18,7 +19,9 @@ class context {
   /// `threads` may have as many threads as the plan's options had, or fewer. `arena`, if given, is the caller's own
   /// memory: `arena_bytes()` of it, aligned to `plan::arena_alignment`. The context then allocates nothing.
   explicit context(const plan& planned, executor* threads = nullptr, std::span<std::byte> arena = {})
-      : interpreter_(planned.code_, checked(arena, planned)), threads_(threads) {
+      : interpreter_(planned.code_, checked(arena, planned)),
+        threads_(threads),
+        refuses_nan_(detail::loses_nan(*planned.code_->model)) {
     detail::require(threads == nullptr || threads->threads() <= planned.code_->settings.threads,
                     "the plan was made for ", planned.code_->settings.threads, " threads at most");
   }
@@ -31,7 +34,14 @@ class context {
     return detail::as_elements<T>(interpreter_.input(index));
   }
 
-  void run() { interpreter_.run(threads_, nullptr); }
+  /// A quantized model refuses NaN.
+  void run() {
+    const detail::program& code = interpreter_.code();
+    for (std::size_t i = 0; refuses_nan_ && i < code.input_operands.size(); ++i) {
+      detail::refuse_nan(*code.model, i, interpreter_.input(i));
+    }
+    interpreter_.run(threads_, nullptr);
+  }
 
   /// Runs on the caller's own buffers, which have exactly the operands' sizes. They are copied in and out.
   void run(std::span<const std::span<const std::byte>> inputs, std::span<const std::span<std::byte>> outputs) {
@@ -101,6 +111,7 @@ class context {
 
   detail::interpreter interpreter_;
   executor* threads_;
+  bool refuses_nan_;
 };
 
 }  // namespace requant

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include <requant/runtime/nan_inputs.hpp>
 #include <requant/runtime/runner.hpp>
 
 namespace requant {
@@ -51,12 +52,21 @@ class session {
  public:
   explicit session(graph model, const plan_options& options = {}, const registry& operators = builtin_operators())
       : runner_(std::move(model), detail::settings_for(options, operators), options.threads),
-        threads_(options.threads) {}
+        threads_(options.threads),
+        refuses_nan_(detail::loses_nan(runner_.model())) {}
 
   const graph& model() const noexcept { return runner_.model(); }
 
-  /// Takes one tensor for each of the model's inputs, in its order and types, and gives one for each output.
-  std::vector<tensor> run(std::span<const tensor> inputs) { return runner_.run(inputs); }
+  /// Takes one tensor for each of the model's inputs, in its order and types, and gives one for each output. A
+  /// quantized model refuses NaN.
+  std::vector<tensor> run(std::span<const tensor> inputs) {
+    detail::interpreter& prepared = runner_.prepare(inputs);
+    for (std::size_t i = 0; refuses_nan_ && i < inputs.size(); ++i) {
+      detail::refuse_nan(model(), i, inputs[i].bytes());
+    }
+    return prepared.run(inputs, threads_, nullptr);
+  }
+
   std::vector<tensor> run(std::initializer_list<tensor> inputs) { return run(std::span(inputs)); }
 
   /// Runs once, and tells how long each layer took.
@@ -75,6 +85,7 @@ class session {
  private:
   detail::runner runner_;
   executor* threads_;
+  bool refuses_nan_;
 };
 
 }  // namespace requant

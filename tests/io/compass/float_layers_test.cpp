@@ -442,7 +442,7 @@ TEST_CASE("a detector that found nothing in the samples can still give boxes in 
                       {},
                       {floats({1, 4}, {0.5, 0.5, 0.5, 0.5})}};
   sample_list samples({detector.bottoms});
-  const graph integers = quantize(detector.model(), samples, {.scheme = "w8a8"}).model;
+  const graph integers = quantize(detector.model(), samples, {.scheme = "w8a8", .allows_constant_data = true}).model;
   detector.bottoms[0] = floats({1, 1, 1}, {0.6});
   detector.check_results(integers, 1e-4);
 }

@@ -95,7 +95,8 @@ struct layer_case {
     check_results(read_compass(folder / "again.txt"), 1e-5);
 
     sample_list samples({bottoms});
-    const graph integers = from_rq(to_rq(quantize(read, samples, {.scheme = "w8a16"}).model));
+    const graph integers =
+        from_rq(to_rq(quantize(read, samples, {.scheme = "w8a16", .allows_constant_data = true}).model));
     CHECK(detail::text(float_nodes(integers)) == "[]");
     check_results(integers, 5e-3);
   }

@@ -11,6 +11,7 @@
 
 #include <requant/io/data_files.hpp>
 #include <requant/io/numpy.hpp>
+#include <requant/io/output_file.hpp>
 
 #include "support/random.hpp"
 #include "support/temporary_folder.hpp"

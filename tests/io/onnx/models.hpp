@@ -8,6 +8,7 @@
 
 #include <requant/io/onnx.hpp>
 #include <requant/io/onnx/encode.hpp>
+#include <requant/io/output_file.hpp>
 #include <requant/runtime/session.hpp>
 
 #include "support/temporary_folder.hpp"

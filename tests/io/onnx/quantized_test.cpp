@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <requant/io/numpy.hpp>
+#include <requant/io/output_file.hpp>
 #include <requant/pipeline/model_files.hpp>
 #include <requant/pipeline/quantize.hpp>
 
@@ -175,7 +176,7 @@ TEST_CASE("a quantized model is written as QDQ, and read back as the integer mod
   const temporary_folder folder;
   sample_list samples({image(1), image(2), image(3)});
   for (const auto& [scheme, weight_type] :
-       {std::pair{"w8a8", 3}, {"w4a8", 22}, {"w8a16", 3}, {"w16a16", 5}, {"w8a6", 3}}) {
+       {std::pair{"w8a8", 2}, {"w7a8", 3}, {"w4a8", 22}, {"w8a16", 2}, {"w16a16", 5}, {"w8a6", 2}}) {
     INFO(std::string(scheme));
     const graph model = quantize(network().read(), samples, {.scheme = scheme}).model;
     write_onnx(model, folder / "out.onnx");

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <filesystem>
 
+#include <requant/io/output_file.hpp>
 #include <requant/passes/optimize.hpp>
 
 #include "io/onnx/models.hpp"
@@ -123,6 +124,37 @@ TEST_CASE("external data is read from the model's folder and from nowhere else")
   CHECK_THROWS_WITH(decoded(external("door/private"), folder), Contains("outside the model's folder"));
   CHECK_THROWS_WITH(decoded(external("absent/../link"), folder), Contains("cannot open"));
   CHECK_THROWS_WITH(decoded(external(std::string("link\0", 5)), folder), Contains("null character"));
+}
+
+TEST_CASE("a model and its data may be links into the blobs of a cache, which the model still cannot name") {
+  namespace fs = std::filesystem;
+  const temporary_folder cache;
+  for (const char* folder : {"blobs/ab", "blobs/cd", "net/blobs", "net/snapshots/main"}) {
+    fs::create_directories(cache / folder);
+  }
+  const fs::path snapshot = cache / "net/snapshots/main";
+  for (const char* file : {"blobs/cd/cd02", "net/blobs/own-data", "token"}) {
+    detail::write_file(cache / file, "skipAB");
+  }
+  fs::create_symlink("../../blobs/ab/ab01", cache / "net/blobs/shared-model");
+  fs::create_symlink("../../blobs/cd/cd02", cache / "net/blobs/shared-data");
+  fs::create_symlink("../../token", cache / "net/blobs/astray");
+  for (const char* name : {"own-model", "shared-model", "own-data", "shared-data", "astray"}) {
+    fs::create_symlink(fs::path("../../blobs") / name, snapshot / name);
+  }
+  const auto read_from = [&](const char* model, const std::string& location) {
+    const std::string bytes = onnx_model().add(external(location)).output("w", dtype::uint8).bytes();
+    detail::write_file(cache / "blobs/ab/ab01", bytes);
+    detail::write_file(cache / "net/blobs/own-model", bytes);
+    return session(read_onnx(snapshot / model)).run({}).front();
+  };
+  for (const char* model : {"own-model", "shared-model"}) {
+    CHECK(read_from(model, "own-data") == vector_tensor<std::uint8_t>({'A', 'B'}));
+    CHECK(read_from(model, "shared-data") == vector_tensor<std::uint8_t>({'A', 'B'}));
+    for (const char* location : {"../../blobs/own-data", "../../../blobs/cd/cd02", "../../../token", "astray"}) {
+      CHECK_THROWS_WITH(read_from(model, location), Contains("outside the model's folder"));
+    }
+  }
 }
 
 TEST_CASE("a cut file is refused, and a damaged one is read or refused") {

@@ -44,7 +44,7 @@ TEST_CASE("Softmax and LogSoftmax work along any axis") {
         tensor({2, 3}, bytes{39, 131, 131, 178, 131, 131}));
 }
 
-TEST_CASE("a Softmax mask is broadcast, and a row that it empties is uniform") {
+TEST_CASE("a Softmax mask is broadcast, and a row that it empties is uniform, or NaN if it adds minus infinity") {
   const tensor codes({2, 2, 2}, bytes{0, 2, 255, 0, 0, 2, 2, 0});
   const auto masked = [&](std::int64_t axis, shape extents, const std::vector<bool>& keep) {
     const std::vector inputs{fed(codes, codes_of<quint<8>>(ln2)), fed(tensor(std::move(extents), keep))};
@@ -59,7 +59,9 @@ TEST_CASE("a Softmax mask is broadcast, and a row that it empties is uniform") {
   const tensor reals({3, 2}, floats{0, ln2, 900, 0, 1, 2});
   const tensor added({3, 2}, floats{0, ln2, never, 0, never, never});
   const tensor kept({3, 2}, std::vector{true, true, false, true, false, false});
-  CHECK(is_near(run_node("Softmax", {}, {fed(reals), fed(added)}), {0.2F, 0.8F, 0, 1, 0.5F, 0.5F}));
+  const floats shares = detail::to_vector<float>(run_node("Softmax", {}, {fed(reals), fed(added)}));
+  CHECK(is_near(tensor({4}, floats(shares.begin(), shares.begin() + 4)), {0.2F, 0.8F, 0, 1}));
+  CHECK((std::isnan(shares[4]) && std::isnan(shares[5])));
   CHECK(is_near(run_node("Softmax", {}, {fed(reals), fed(kept)}), {1 / 3.0F, 2 / 3.0F, 0, 1, 0.5F, 0.5F}));
 }
 

@@ -7,11 +7,10 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
-#include <system_error>
 #include <vector>
 
 #include <requant/io/compass/document.hpp>
-#include <requant/io/file.hpp>
+#include <requant/io/file_pair.hpp>
 
 namespace requant::detail::compass {
 
@@ -91,8 +90,6 @@ class printer {
   bool is_quantized_;
 };
 
-/// Both files are complete under temporary names before either replaces an earlier one. An earlier text is set aside
-/// meanwhile, so that not even a kill can leave it beside the new constants.
 inline void write_document(const document& model, const std::filesystem::path& text_path,
                            const std::filesystem::path& binary_path) {
   printer out(model.is_quantized);
@@ -100,27 +97,10 @@ inline void write_document(const document& model, const std::filesystem::path& t
   for (const auto& named : model.subgraphs) {
     out.print(named.second, "subgraph_name");
   }
-  output_file text_file(text_path);
-  output_file binary_file(binary_path);
-  text_file.append(out.lines);
-  binary_file.append(out.constants);
-  text_file.finish();
-  binary_file.finish();
-
-  std::error_code problem;
-  const std::filesystem::path earlier = std::filesystem::canonical(text_path, problem);
-  const std::filesystem::path aside = earlier.parent_path() / text(".", earlier.filename().string(), ".earlier");
-  const bool replaces = !problem;
-  if (replaces) std::filesystem::rename(earlier, aside, problem);
-  require(!replaces || !problem, text_path.string(), ": cannot write: ", problem.message());
-  try {
-    binary_file.commit();
-  } catch (const error&) {
-    if (replaces) std::filesystem::rename(aside, earlier, problem);
-    throw;
-  }
-  text_file.commit();
-  if (replaces) std::filesystem::remove(aside, problem);
+  file_pair files(text_path, binary_path);
+  files.model.append(out.lines);
+  files.constants.append(out.constants);
+  files.commit();
 }
 
 }  // namespace requant::detail::compass

@@ -15,10 +15,10 @@
 
 namespace requant::detail::compass {
 
-/// Whether `sample` has the shapes that `fix_shapes` gives the inputs.
-inline bool takes_fixed_shapes(const graph& model, std::span<const tensor> sample) {
-  return std::ranges::equal(model.inputs, sample, [&](value_id id, const tensor& given) {
-    return for_one_sample(model.values[id].extents) == given.extents();
+/// Whether `shapes` are those that `fix_shapes` gives the inputs.
+inline bool takes_fixed_shapes(const graph& model, std::span<const shape> shapes) {
+  return std::ranges::equal(model.inputs, shapes, [&](value_id id, const shape& given) {
+    return for_one_sample(model.values[id].extents) == given;
   });
 }
 

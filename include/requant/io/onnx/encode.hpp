@@ -72,19 +72,37 @@ inline std::string packed_nibbles(std::span<const std::byte> codes) {
   return packed;
 }
 
-/// `type` is the tensor's own, or a 4-bit integer type that holds its elements.
-inline message<tensor_field> encode_tensor(std::string_view name, const tensor& contents, const data_type& type) {
+/// All of a tensor but its elements.
+inline message<tensor_field> start_tensor(std::string_view name, const shape& extents, const data_type& type) {
   message<tensor_field> result;
-  result.add(tensor_field::dims, contents.extents())
-      .add(tensor_field::data_type, type.number)
-      .add(tensor_field::name, name);
-  const std::span<const std::byte> bytes = contents.bytes();
-  if (type.is_native()) {
-    result.add(tensor_field::raw_data, std::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size()));
-  } else {
-    result.add(tensor_field::raw_data, packed_nibbles(bytes));
-  }
+  result.add(tensor_field::dims, extents).add(tensor_field::data_type, type.number).add(tensor_field::name, name);
   return result;
+}
+
+/// `type` is the tensor's own, or a 4-bit integer type that holds its elements.
+inline std::string raw_data_of(const tensor& contents, const data_type& type) {
+  const std::span<const std::byte> bytes = contents.bytes();
+  return type.is_native() ? std::string(reinterpret_cast<const char*>(bytes.data()), bytes.size())
+                          : packed_nibbles(bytes);
+}
+
+inline message<tensor_field> encode_tensor(std::string_view name, const tensor& contents, const data_type& type) {
+  message<tensor_field> result = start_tensor(name, contents.extents(), type);
+  result.add(tensor_field::raw_data, raw_data_of(contents, type));
+  return result;
+}
+
+/// Completes a tensor whose elements lie in the file `location`.
+inline void refer_to_external_data(message<tensor_field>& started, std::string_view location, std::uint64_t offset,
+                                   std::size_t length) {
+  const auto add_entry = [&](std::string_view key, std::string_view words) {
+    started.add(tensor_field::external_data,
+                message<entry_field>().add(entry_field::key, key).add(entry_field::value, words));
+  };
+  add_entry("location", location);
+  add_entry("offset", text(offset));
+  add_entry("length", text(length));
+  started.add(tensor_field::data_location, std::int64_t{1});
 }
 
 inline message<tensor_field> encode_tensor(std::string_view name, const tensor& contents) {

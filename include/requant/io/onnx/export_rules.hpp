@@ -5,10 +5,12 @@
 #include <array>
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include <requant/io/onnx/export_resize.hpp>
 #include <requant/io/onnx/node_export.hpp>
 #include <requant/ops/movement/data_mover.hpp>
 
@@ -79,7 +81,22 @@ inline void export_channel_last(node_export& out) {
   if (attribute_or(out.attributes, "ceil_mode", false)) out.need_opset(22);  // which drops a window of mere padding
   out.order = channel_last_order(out.rank(0));
   drop_default_padding(out);
-  out.finish(out.add_main(out.source.op, {out.real(0, out.order), out.real(1), out.real(2)}));
+  std::string x = out.real(0, out.order);
+  // ONNX Runtime's quantized AveragePool does not know the attribute, even as ones.
+  const shape dilations = attribute_or(out.attributes, "dilations", shape{});
+  if (std::ranges::count(dilations, 1) == std::ssize(dilations)) {
+    out.attributes.erase("dilations");
+  } else if (out.source.op == "AveragePool" && out.writer.has_codes()) {
+    x = out.writer.kept_from_fusion(x);
+  }
+  out.finish(out.add_main(out.source.op, {x, out.real(1), out.real(2)}));
+}
+
+/// Input 0 of a product. Between quantized tensors, ONNX Runtime would round weights that were kept in float to int8.
+inline std::string layer_input(node_export& out, const shape& order = {}) {
+  const std::string x = out.real(0, order);
+  const bool has_float_weights = out.input(1).constant && !out.input(1).quantized;
+  return has_float_weights && out.writer.has_codes() ? out.writer.kept_from_fusion(x) : x;
 }
 
 inline void export_region_pool(node_export& out) {
@@ -116,17 +133,17 @@ inline void export_conv(node_export& out) {
   const std::string weights = out.source.op == "Conv"
                                   ? out.real(1, out.order)
                                   : transposed_weights(out, attribute_or<std::int64_t>(out.attributes, "group", 1));
-  out.finish_clamped(out.add_main(out.source.op, {out.real(0, out.order), weights, out.real(2)}).at(0), bounds);
+  out.finish_clamped(out.add_main(out.source.op, {layer_input(out, out.order), weights, out.real(2)}).at(0), bounds);
 }
 
 inline void export_linear(node_export& out) {
   const real_range bounds = out.take_clamp();
   if (out.writer.rank_of(out.input_id(0)) == 2) {
     out.attributes["transB"] = std::int64_t{1};
-    out.finish_clamped(out.add_main("Gemm", {out.real(0), out.real(1), out.real(2)}).at(0), bounds);
+    out.finish_clamped(out.add_main("Gemm", {layer_input(out), out.real(1), out.real(2)}).at(0), bounds);
     return;
   }
-  const std::string product = out.add_main("MatMul", {out.real(0), out.real(1, {1, 0})}).at(0);
+  const std::string product = out.add_main("MatMul", {layer_input(out), out.real(1, {1, 0})}).at(0);
   out.finish_clamped(out.source.has_input(2) ? out.add("Add", {product, out.real(2)}) : product, bounds);
 }
 
@@ -147,7 +164,17 @@ inline void export_recurrent(node_export& out) {
   }
   if (const auto& r = out.input(2).extents; r && !r->empty() && r->back() > 0)
     out.attributes["hidden_size"] = r->back();
-  out.finish(out.add_main(out.source.op, out.operands(standard_inputs)));
+  if (!out.take("layout", false)) return out.finish(out.add_main(out.source.op, out.operands(standard_inputs)));
+
+  // ONNX Runtime takes only sequences whose first axis is time.
+  const shape batch_first{1, 0, 2};
+  const std::vector<std::string> results =
+      out.add_main(out.source.op, {out.real(0, batch_first), out.real(1), out.real(2), out.real(3), out.real(4),
+                                   out.real(5, batch_first), out.real(6, batch_first), out.real(7)});
+  for (std::size_t index = 0; index < results.size(); ++index) {
+    if (!out.source.has_output(index)) continue;
+    out.writer.set_real(out.source.outputs[index], {results[index], index == 0 ? shape{2, 0, 1, 3} : batch_first});
+  }
 }
 
 // ---- Operators with an operand or an attribute that ONNX spells otherwise ----
@@ -184,6 +211,45 @@ inline void export_softmax(node_export& out) {
   out.finish(out.add_main(out.source.op, {inputs.at(0)}));
 }
 
+/// ONNX Runtime has no Where on booleans, nor on integers of 16 bits or on uint64.
+inline void export_where(node_export& out) {
+  const std::vector<std::string> inputs = out.operands();
+  const dtype type = out.input(1).quantized ? dtype::float32 : out.input(1).type;
+  if (type == dtype::boolean) {
+    const std::string chosen = out.add("And", {inputs.at(0), inputs.at(1)});
+    out.finish(out.add_main("Or", {chosen, out.add("And", {out.add("Not", {inputs[0]}), inputs.at(2)})}));
+  } else if (type == dtype::int16 || type == dtype::uint16 || type == dtype::uint64) {
+    const auto widened = [&](std::size_t index) { return out.writer.cast(inputs.at(index), dtype::int64); };
+    out.finish({out.writer.cast(out.add_main("Where", {inputs.at(0), widened(1), widened(2)}).at(0), type)});
+  } else {
+    out.finish(out.add_main("Where", inputs));
+  }
+}
+
+/// A small divisor rounds to the code of 0. In integers 0 / 0 is then 0, and in ONNX it would be NaN. So a number is
+/// added that is too small to change any other code's.
+inline void export_div(node_export& out) {
+  std::vector<std::string> inputs = out.operands();
+  if (const value& divisor = out.input(1);
+      divisor.quantized && !divisor.constant && divisor.quantized->is_per_tensor()) {
+    const float guard = divisor_guard(divisor.quantized->per_tensor().scale);
+    inputs[1] = out.add("Add", {inputs[1], out.add_constant("guard", scalar_tensor(guard))});
+  }
+  out.finish(out.add_main("Div", inputs));
+}
+
+/// ONNX Runtime takes a group's variance from the mean of its squares, which loses digits; an instance's it does not.
+inline void export_group_normalisation(node_export& out) {
+  const std::optional<shape> channels(shape{attribute_or(out.attributes, "num_groups", std::int64_t{1})});
+  const shape x = out.input(0).extents.value_or(shape{});
+  const bool has_instances = x.size() > 2 && x.back() == channels->front() && out.source.has_input(2) &&
+                             out.input(1).extents == channels && out.input(2).extents == channels;
+  if (!has_instances) return export_channel_last(out);
+  out.attributes.erase("num_groups");
+  out.order = channel_last_order(x.size());
+  out.finish(out.add_main("InstanceNormalization", {out.real(0, out.order), out.real(1), out.real(2)}));
+}
+
 inline void export_rms_normalisation(node_export& out) {
   const std::string scaled = out.add_main(out.source.op, out.operands(2)).at(0);
   out.finish({out.source.has_input(2) ? out.add("Add", {scaled, out.real(2)}) : scaled});
@@ -193,19 +259,6 @@ inline void export_split(node_export& out) {
   const std::vector<std::string> inputs = out.operands();
   if (!out.source.has_input(1)) out.attributes["num_outputs"] = std::ssize(out.source.outputs);
   out.finish(out.add_main("Split", inputs));
-}
-
-inline void export_resize(node_export& out) {
-  const std::vector<std::string> inputs = out.operands();
-  if (!out.order.empty() && out.attributes["axes"] == attribute(first_axes(out.order.size())))
-    out.attributes.erase("axes");
-  if (attribute_or<std::string>(out.attributes, "nearest_mode", "") == "simple") {
-    const shared_tensor scales = out.source.has_input(2) ? out.input(2).constant : nullptr;
-    const bool shrinks =
-        scales && std::ranges::any_of(to_vector<float>(*scales), [](float scale) { return scale < 1; });
-    out.attributes["nearest_mode"] = shrinks ? "ceil" : "floor";
-  }
-  out.finish(out.add_main("Resize", inputs));
 }
 
 inline void export_log_cum_sum_exp(node_export& out) {
@@ -231,6 +284,24 @@ inline void export_by_index(node_export& out) {
   std::vector<std::string> inputs = out.operands();
   if (out.input(1).type != dtype::int64) inputs[1] = out.writer.cast(inputs[1], dtype::int64);
   out.finish(out.add_main(out.source.op, inputs));
+}
+
+/// An operator whose later inputs are extents, axes or bounds. Here those may be any integers; ONNX wants int64.
+inline void export_with_extents(node_export& out) {
+  std::vector<std::string> inputs = out.operands();
+  const bool has_own_value = out.source.op == "Pad";
+  for (std::size_t index = out.source.op == "ConstantOfShape" ? 0 : 1; index < inputs.size(); ++index) {
+    if (!out.source.has_input(index) || out.input(index).type == dtype::int64 || (has_own_value && index == 2))
+      continue;
+    inputs[index] = out.writer.cast(inputs[index], dtype::int64);
+  }
+  out.finish(out.add_main(out.source.op, inputs));
+}
+
+inline void export_compress(node_export& out) {
+  std::vector<std::string> inputs = out.operands();
+  if (out.input(1).type != dtype::boolean) inputs.at(1) = out.writer.cast(inputs.at(1), dtype::boolean);
+  out.finish(out.add_main("Compress", inputs));
 }
 
 inline void export_batch_gather(node_export& out) {
@@ -337,13 +408,15 @@ struct export_rule {
 inline constexpr auto export_rules = std::to_array<export_rule>({
     {" Abs Acos Acosh Asin Asinh Atan Atanh Ceil Celu Cos Cosh Elu Erf Exp Floor Gelu HardSigmoid HardSwish LeakyRelu"
      " Log Mish Neg Reciprocal Relu Round Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Tan Tanh"
-     " ThresholdedRelu Div Max Min Pow PRelu And BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Equal Greater"
-     " GreaterOrEqual IsInf IsNaN Less LessOrEqual Not Or Where Xor ArgMax ArgMin CumSum Hardmax ReduceL1 ReduceL2"
+     " ThresholdedRelu Max Min Pow PRelu And BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Equal Greater"
+     " GreaterOrEqual IsInf IsNaN Less LessOrEqual Not Or Xor ArgMax ArgMin CumSum Hardmax ReduceL1 ReduceL2"
      " ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare CastLike CenterCropPad Concat"
-     " ConstantOfShape DepthToSpace Expand Flatten Pad Range Reshape Shape Size Slice Squeeze Tile Unsqueeze Compress"
-     " Gather NonZero OneHot ReverseSequence Trilu Unique DynamicQuantizeLinear"
-     " LayerNormalization NonMaxSuppression Col2Im Det MelWeightMatrix ",
+     " DepthToSpace Flatten Range Shape Size Gather NonZero OneHot Unique DynamicQuantizeLinear LayerNormalization"
+     " NonMaxSuppression Det MelWeightMatrix ",
      export_unchanged},
+    {" Col2Im ConstantOfShape Expand Pad Reshape ReverseSequence Slice Squeeze Tile Trilu Unsqueeze ",
+     export_with_extents},
+    {" Compress ", export_compress},
     {" TensorScatter ", export_unchanged, 24},
     {" CumProd ", export_unchanged, 26},
     {" Expm1 Log1p ", export_unchanged, 29},
@@ -353,7 +426,10 @@ inline constexpr auto export_rules = std::to_array<export_rule>({
     {" Cast EyeLike ", export_with_type},
     {" BitCast ", export_with_type, 26},
     {" QuantizeLinear DequantizeLinear ", export_linear_quantization},
-    {" AveragePool GlobalAveragePool GlobalMaxPool GridSample GroupNormalization ", export_channel_last},
+    {" AveragePool GlobalAveragePool GlobalMaxPool GridSample ", export_channel_last},
+    {" GroupNormalization ", export_group_normalisation},
+    {" Where ", export_where},
+    {" Div ", export_div},
     {" MaxRoiPool RoiAlign ", export_region_pool},
     {" Conv ConvTranspose ", export_conv},
     {" Linear FullyConnected ", export_linear},

@@ -1,9 +1,15 @@
 // From a graph to an ONNX file's bytes.
 #pragma once
 
+#include <cstdint>
+#include <span>
 #include <string>
+#include <string_view>
+#include <utility>
 
+#include <requant/io/onnx/consumers.hpp>
 #include <requant/io/onnx/export_rules.hpp>
+#include <requant/io/output_file.hpp>
 #include <requant/runtime/missing_operators.hpp>
 
 namespace requant::detail::onnx {
@@ -17,11 +23,51 @@ inline void write_nodes(graph_writer& out, const registry& operators) {
   }
 }
 
+/// A model that is encoded, but for its large constants.
+class exported_model {
+ public:
+  exported_model(message<graph_field> contents, file_state file)
+      : contents_(std::move(contents)), file_(std::move(file)) {}
+
+  /// About what it takes in one file.
+  std::uint64_t bytes() const noexcept {
+    std::uint64_t total = contents_.bytes().size();
+    for (const large_constant& constant : file_.large_constants) {
+      total += constant.started.bytes().size() + constant.raw_data.size();
+    }
+    return total;
+  }
+
+  message<model_field> in_one_file() && {
+    for (large_constant& constant : file_.large_constants) {
+      large_constant taken = std::move(constant);
+      contents_.add(graph_field::initializer, taken.started.add(tensor_field::raw_data, taken.raw_data));
+    }
+    return encode_model(contents_, file_.opset);
+  }
+
+  /// Writes the large constants to `data`, which the model calls `location`. Each starts a page, so it can be mapped.
+  message<model_field> with_external_data(output_file& data, std::string_view location) && {
+    constexpr std::uint64_t page = 4096;
+    for (large_constant& constant : file_.large_constants) {
+      const std::uint64_t offset = (data.size() + page - 1) / page * page;
+      data.write(offset, std::as_bytes(std::span(constant.raw_data)));
+      refer_to_external_data(constant.started, location, offset, constant.raw_data.size());
+      contents_.add(graph_field::initializer, constant.started);
+    }
+    return encode_model(contents_, file_.opset);
+  }
+
+ private:
+  message<graph_field> contents_;
+  file_state file_;
+};
+
 /// An input or output that is quantized is declared as its codes.
-inline message<model_field> export_model(const graph& model, const registry& operators) {
-  check_structure(model);
+inline exported_model export_model(const graph& source, onnx_consumer consumer, const registry& operators) {
+  check_structure(source);
   missing_operators missing;
-  for_each_graph(model, [&](const graph& part) {
+  for_each_graph(source, [&](const graph& part) {
     for (const node& current : part.nodes) {
       require(!current.outputs.empty(), describe(current), " has no output");
       if (find_export_rule(current.op) == nullptr) missing.add(current.op, current.name);
@@ -29,6 +75,7 @@ inline message<model_field> export_model(const graph& model, const registry& ope
   });
   within("cannot be written as ONNX", [&] { missing.report(); });
 
+  const graph model = restated_for(consumer, source);
   file_state file;
   message<graph_field> contents;
   contents.add(graph_field::name, "requant");
@@ -51,7 +98,7 @@ inline message<model_field> export_model(const graph& model, const registry& ope
     if (result != name)
       contents.add(graph_field::node, encode_node(file.node_names.claim(name), "Identity", {result}, {name}));
   }
-  return encode_model(contents, file.opset);
+  return {std::move(contents), std::move(file)};
 }
 
 }  // namespace requant::detail::onnx

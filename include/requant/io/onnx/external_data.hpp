@@ -9,6 +9,7 @@
 #include <string_view>
 #include <system_error>
 #include <utility>
+#include <vector>
 
 #include <requant/io/file.hpp>
 #include <requant/io/onnx/data_types.hpp>
@@ -17,6 +18,7 @@
 namespace requant::detail::onnx {
 
 /// Maps each file once. A model may name only files in its own folder, so that it cannot read a user's other files.
+/// Nor may a link there lead elsewhere, since an archive can hold links.
 class external_files {
  public:
   explicit external_files(std::filesystem::path model) : model_(std::move(model)) {}
@@ -58,17 +60,31 @@ class external_files {
     return std::ranges::mismatch(folder, file).in1 == folder.end();
   }
 
-  /// Download caches link both the model and its data to another folder, which therefore counts as the model's too.
+  /// Where a download cache keeps the files of a model that is a link. The Hugging Face cache links each to the model's
+  /// "blobs" folder, and may link that on to a subfolder of a "blobs" folder which all its models share.
+  std::vector<path> stores() const {
+    std::error_code is_no_link;
+    const path linked = std::filesystem::read_symlink(model_, is_no_link);
+    if (is_no_link) return {};
+    const path own = resolved((folder() / linked).parent_path());
+    const path last = resolved(model_).parent_path();
+    std::vector<path> folders{own, last.parent_path().filename() == "blobs" ? last.parent_path() : last};
+    if (own.filename() == "blobs") folders.push_back(own.parent_path().parent_path() / "blobs");
+    return folders;
+  }
+
+  path folder() const { return resolved(model_.has_parent_path() ? model_.parent_path() : "."); }
+
   std::string_view contents_of(std::string_view location) {
     if (const auto known = files_.find(location); known != files_.end()) return known->second.text();
     require(location.find('\0') == std::string_view::npos, "the location of its data holds a null character");
-    const path folder = resolved(model_.has_parent_path() ? model_.parent_path() : ".");
-    const path file = resolved(folder / location);
-    std::error_code no_target;
-    const path target = std::filesystem::canonical(model_, no_target);
-    require(is_inside(file, folder) || (!no_target && is_inside(file, target.parent_path())), "its data, ", location,
-            ", is outside the model's folder");
-    return files_.try_emplace(location, file).first->second.text();
+    const path named = folder() / location;
+    const path file = resolved(named);
+    const auto holds_file = [&](const path& store) { return is_inside(file, store); };
+    const bool is_stored =
+        is_inside(resolved(named.parent_path()), folder()) && std::ranges::any_of(stores(), holds_file);
+    require(holds_file(folder()) || is_stored, "its data, ", location, ", is outside the model's folder");
+    return files_.try_emplace(location, named).first->second.text();
   }
 
   path model_;

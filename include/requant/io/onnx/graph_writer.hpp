@@ -17,8 +17,17 @@
 
 namespace requant::detail::onnx {
 
+/// A constant that is large enough to go into external data, if the model has any.
+struct large_constant {
+  static constexpr std::size_t least_bytes = std::size_t{1} << 16;
+
+  message<tensor_field> started;
+  std::string raw_data;
+};
+
 /// What all the graphs of one file share.
 struct file_state {
+  std::vector<large_constant> large_constants;  ///< they all join the main graph, where bodies can read them too
   name_pool value_names;
   name_pool node_names;
   std::int64_t opset = 21;  ///< the first with 4- and 16-bit codes
@@ -44,7 +53,11 @@ inline shape composed(const shape& first, const shape& second) {
 class graph_writer {
  public:
   graph_writer(const graph& source, file_state& shared, message<graph_field>& target)
-      : model(source), file(shared), contents(target), written_(source.values.size()) {}
+      : model(source),
+        file(shared),
+        contents(target),
+        written_(source.values.size()),
+        has_codes_(std::ranges::any_of(source.values, [](const value& held) { return held.quantized.has_value(); })) {}
 
   const graph& model;
   file_state& file;
@@ -95,6 +108,11 @@ class graph_writer {
     return name = convert("DequantizeLinear", held, order, stored(id, order), data_type_of(held.quantized->storage()));
   }
 
+  /// `x`, behind a Sum of one operand. ONNX Runtime then does not take the node that reads it for a quantized one.
+  std::string kept_from_fusion(const std::string& x) { return add(x, "Sum", {x}); }
+
+  bool has_codes() const noexcept { return has_codes_; }
+
   void set_stored(value_id id, written_value place) { written_[id] = std::move(place); }
 
   /// `is_on_grid` says that the numbers are those of codes of this very value, and so need no clamping.
@@ -124,7 +142,11 @@ class graph_writer {
  private:
   std::string add_constant(const std::string& name, const tensor& elements, const data_type& type) {
     std::string unique = file.value_names.claim(name);
-    contents.add(graph_field::initializer, encode_tensor(unique, elements, type));
+    if (elements.bytes().size() < large_constant::least_bytes) {
+      contents.add(graph_field::initializer, encode_tensor(unique, elements, type));
+    } else {
+      file.large_constants.push_back({start_tensor(unique, elements.extents(), type), raw_data_of(elements, type)});
+    }
     return unique;
   }
 
@@ -182,6 +204,7 @@ class graph_writer {
   }
 
   std::vector<written_value> written_;
+  bool has_codes_;
   std::map<std::pair<value_id, shape>, std::string> stored_;
   std::map<std::pair<value_id, shape>, std::string> real_;
   std::map<std::pair<const value*, shape>, std::vector<std::string>> parameters_;

@@ -92,7 +92,8 @@ class node_export {
   std::vector<std::string> add_main(std::string_view op, std::vector<std::string> inputs,
                                     const std::map<std::string_view, message<graph_field>>& bodies = {}) {
     std::erase_if(attributes, [](const auto& named) { return std::visit(is_empty_list, named.second); });
-    while (!inputs.empty() && inputs.back().empty()) {
+    const std::size_t fewest_inputs = op == "Loop" ? 2 : 0;  // its trip count and condition are listed even if absent
+    while (inputs.size() > fewest_inputs && inputs.back().empty()) {
       inputs.pop_back();
     }
     std::vector<std::string> outputs;

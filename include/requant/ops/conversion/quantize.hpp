@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include <requant/graph/operator.hpp>
 #include <requant/kernels/quantize.hpp>
@@ -59,6 +60,11 @@ struct quantize {
   using signatures = forms<signature<float, qint<8>>, signature<float, quint<8>>, signature<float, qint<16>>,
                            signature<float, quint<16>>, signature<std::int64_t, centered>>;
   static constexpr quantize_rule rule = quantize_rule::none;
+
+  /// The least and the greatest number that calibration saw, if the codes do not reach them. It changes no result.
+  std::vector<float> calibrated_range;
+
+  void fields(auto& visit) { visit("calibrated_range", calibrated_range); }
 
   bool permute(layout_context&) const { return true; }
 

@@ -134,7 +134,8 @@ struct along_one_axis {
 namespace ops::inline REQUANT_TARGET {
 
 /// y = e^x / sum of e^x along `axis`. The optional input `mask` is broadcast to x. It holds either booleans, of which
-/// true keeps a score, or in the float form numbers that are added to the scores. A row with nothing left is uniform.
+/// true keeps a score, or in the float form numbers that are added to the scores. A row whose booleans keep nothing is
+/// uniform; a row of minus infinities is NaN.
 struct softmax : detail::along_one_axis {
   static constexpr std::string_view name = "Softmax";
   static constexpr quantize_rule rule = quantize_rule::custom;

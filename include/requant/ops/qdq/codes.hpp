@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <limits>
 #include <optional>
 
 #include <requant/core/dtype.hpp>
@@ -30,6 +31,11 @@ inline real_range range_of(const quantization& quantized) {
     range.max = std::max(range.max, static_cast<float>(map.dequantize(quantized.codes.max)));
   }
   return range;
+}
+
+/// A positive number whose sum with what any code but zero's stands for, in float32, is that number again.
+inline float divisor_guard(float scale) noexcept {
+  return std::max(scale * 0x1p-30F, std::numeric_limits<float>::min());
 }
 
 }  // namespace requant::detail

@@ -76,7 +76,9 @@ inline lowering_target cadence_target() {
           .types = {dtype::float32, dtype::int8, dtype::uint8},
           .operators = {{{}, object_to_unlowered},
                         never({"ConvTranspose"}, "its weights cannot be flipped ahead of time"),
-                        never({"Tile"}, text("its repeats are not constants from 1 to ", most_repeats))}};
+                        never({"Tile"}, text("its repeats are not constants from 1 to ", most_repeats))},
+          .activation_bits = 8,
+          .weight_bits = 8};
 }
 
 }  // namespace requant

@@ -179,7 +179,8 @@ inline lowering_target circle_target() {
                     {all, object_to_attributes},
                     {{"QuantizeLinear"}, object_to_range},
                     {{"Conv", "ConvTranspose", "FullyConnected", "Linear"}, object_to_weights},
-                    {{"AveragePool", "Conv", "ConvTranspose", "MaxPool"}, object_to_window}}};
+                    {{"AveragePool", "Conv", "ConvTranspose", "MaxPool"}, object_to_window}},
+      .weight_bits = 8};
 }
 
 }  // namespace requant

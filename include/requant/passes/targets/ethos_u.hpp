@@ -158,7 +158,9 @@ inline lowering_target ethos_u_target() {
                         {{"Add", "Max", "Min", "Mul", "Sub"}, object_to_broadcast},
                         {{"Slice"}, object_to_slice},
                         {{"Pad"}, object_to_pad},
-                        never({"Resize"}, "it is not a resize of an image by 2 that a pool can do")}};
+                        never({"Resize"}, "it is not a resize of an image by 2 that a pool can do")},
+          .activation_bits = 8,
+          .weight_bits = 8};
 }
 
 }  // namespace requant

@@ -31,6 +31,10 @@ struct lowering_target {
 
   /// A node is accepted if some entry has its operator, and none of those objects.
   std::vector<accepted_operators> operators;
+
+  /// What the passes narrow wider codes to. `lower` refuses a model that has wider ones inside.
+  int activation_bits = 16;
+  int weight_bits = 16;
 };
 
 namespace detail {

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <fstream>
 #include <map>
 #include <memory>
 #include <optional>
@@ -16,6 +17,7 @@
 #include <utility>
 #include <vector>
 
+#include <requant/io/output_file.hpp>
 #include <requant/passes/batch.hpp>
 #include <requant/pipeline/compass/global_calibration.hpp>
 #include <requant/pipeline/compass/layer_json.hpp>
@@ -92,6 +94,7 @@ class job {
     settings.arithmetic = arithmetic_kind::compass;
     settings.running = options_.running;
     settings.progress = options_.progress;
+    settings.allows_constant_data = !has_calibration_data();
     settings.layers = settings_by_layer(config_, source_);
     settings.given_ranges = compass::given_ranges(source_.document());
     settings.refine = within("global_calibration", [&] { return refinements_of(config_, source_, options_); });
@@ -111,7 +114,7 @@ class job {
     return !config_["calibration_data"].empty() || spelling::same(dataset_call(config_).name, "RandomDataset");
   }
 
-  /// Failing those that the configuration names: the few that come with stored statistics, or else zeros.
+  /// Failing those that the configuration names: any that come with stored statistics, or else zeros.
   shared_source calibration_samples() {
     if (has_calibration_data()) {
       const shared_source samples =
@@ -131,9 +134,14 @@ class job {
 
   quantize_result quantized(graph model, data_source& samples, const quantize_options& settings) {
     if (config_.flag("save_statistic_info")) {
-      const calibrate_options whole{.running = settings.running, .progress = settings.progress};
+      const calibrate_options whole{.running = settings.running,
+                                    .progress = settings.progress,
+                                    .keeps_extremes = asks_for(settings, calibrator_needs::sample_order)};
+      const std::filesystem::path file = output("_statistic_info.stats");
+      std::error_code is_absent;
       if (!statistics_) statistics_ = calibrate(model, samples, whole, operators_);
-      save_statistics(*statistics_, listed(output("_statistic_info.stats")));
+      if (!std::filesystem::equivalent(file, config_["statistic_file"], is_absent))
+        save_statistics(*statistics_, listed(file));
     }
     if (!statistics_) return quantize(std::move(model), samples, settings, operators_);
     if (has_calibration_data()) return quantize(std::move(model), *statistics_, samples, settings, operators_);
@@ -224,12 +232,12 @@ class job {
   void record_scores() {
     make_folder(config_["output_dir"]);
     const std::filesystem::path path = listed(output("_record_model_acc.txt"));
-    std::error_code is_absent;
-    std::string log = std::filesystem::exists(path, is_absent) ? std::string(mapped_file(path).text()) : "";
+    protected_inputs::check(path);
+    std::ofstream log(path, std::ios::app);
     for (const compass_score& score : result_.scores) {
-      log += describe(score) + "\n";
+      log << describe(score) << '\n';
     }
-    write_file(path, log);
+    require(!log.flush().fail(), path.string(), ": cannot write");
   }
 
   /// Refuses paths that cannot be written, or that would replace the float model, so that no work is wasted.
@@ -241,8 +249,9 @@ class job {
       const bool is_source = std::filesystem::equivalent(path, config_["graph"], is_absent) ||
                              std::filesystem::equivalent(path, source_.binary(), is_absent);
       require(!is_source, path.string(), " would replace the float model; change output_dir or out_ir_name");
-      const output_file never_committed(path);
+      check_writable(path);
     }
+    const file_pair never_committed(ir_file(".txt"), ir_file(".bin"));
   }
 
   std::filesystem::path output(std::string_view suffix) const {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include <requant/pipeline/metrics/metric.hpp>
+#include <requant/pipeline/metrics/one_hot.hpp>
 
 namespace requant::detail {
 
@@ -45,7 +46,8 @@ class top_k final : public hit_rate {
   void add(const scored_sample& sample) override {
     require(sample.label != nullptr, "top", k_, " needs labels");
     const class_scores output(sample.outputs.front());
-    const std::vector<double> labels = to_vector<double>(*sample.label);
+    std::vector<double> labels = to_vector<double>(*sample.label);
+    if (labels.size() == output.scores.size()) labels = classes_of_one_hot(labels, output.classes);
     require(labels.size() == output.rows(), "the first output has ", output.rows(), " rows of ", output.classes,
             " scores, but there are ", labels.size(), " labels for it; a label is the index of a class");
     for (std::size_t row = 0; row < labels.size(); ++row) {
@@ -79,7 +81,10 @@ class exact_match final : public hit_rate {
  public:
   void add(const scored_sample& sample) override {
     const std::vector<std::int64_t> chosen = indices_in(sample.outputs.front(), "the first output");
-    const std::vector<std::int64_t> labels = indices_in(label_of(sample), "the label");
+    std::vector<std::int64_t> labels = indices_in(label_of(sample), "the label");
+    if (chosen.size() == 1 && labels.size() > 1) {
+      labels = {std::llround(classes_of_one_hot(to_vector<double>(label_of(sample)), labels.size()).front())};
+    }
     require(chosen.size() == labels.size(), "the first output holds ", chosen.size(), " classes, but the label ",
             labels.size());
     for (std::size_t i = 0; i < labels.size(); ++i) {

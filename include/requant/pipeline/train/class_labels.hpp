@@ -11,6 +11,7 @@
 #include <requant/graph/data_source.hpp>
 #include <requant/graph/structure.hpp>
 #include <requant/pipeline/dataflow.hpp>
+#include <requant/pipeline/metrics/one_hot.hpp>
 #include <requant/pipeline/train/vectors.hpp>
 
 namespace requant::detail::inline REQUANT_TARGET::train {
@@ -31,13 +32,17 @@ class class_labels {
             "the labels have the shape ", labels.extents(), ", but ", data.name(), " holds ", data.size(), " samples");
   }
 
-  /// Refuses labels that do not suit a first output like `scores`.
-  void check(const tensor& scores) const {
+  /// Refuses labels that do not suit a first output like `scores`, and turns one-hot ones into indices.
+  void fit_to(const tensor& scores) {
     const auto last = std::ranges::find_if(scores.extents().rbegin(), scores.extents().rend(),
                                            [](std::int64_t extent) { return extent > 1; });
     require(is_floating(scores.type()) && last != scores.extents().rend(), "the first output, of shape ",
             scores.extents(), ", is not scores of classes");
     const auto classes = static_cast<std::size_t>(*last);
+    if (scores.size() == rows_) {
+      labels_ = classes_of_one_hot(labels_, classes);
+      rows_ /= classes;
+    }
     require(scores.size() == rows_ * classes, "the first output has ", scores.size() / classes, " rows of ", classes,
             " scores, but there are ", rows_, " labels for it; a label is the index of a class");
     for (const double label : labels_) {

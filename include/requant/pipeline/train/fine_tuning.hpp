@@ -37,7 +37,7 @@ class fine_tuning {
             "the model has no floating-point output to learn from");
     shards_ = std::min(ceil_div(trained_on_.size() * first.bytes(), most_bytes), trained_on_.size());
     if (options.labels != nullptr) {
-      labels_.emplace(*options.labels, job.data, job.calibrated.fused()).check(first.targets.at(0));
+      labels_.emplace(*options.labels, job.data, job.calibrated.fused()).fit_to(first.targets.at(0));
     }
   }
 

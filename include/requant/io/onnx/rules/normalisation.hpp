@@ -1,9 +1,11 @@
 // Import rules for softmax and the normalisations.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <utility>
+#include <vector>
 
 #include <requant/io/onnx/node_import.hpp>
 
@@ -59,9 +61,17 @@ inline void import_group_normalisation(node_import& in) {
   in.keep_channels_last();
 }
 
-/// Each channel is a group.
+/// Each channel is a group. In a quantized model the scales come from a DequantizeLinear.
 inline void import_instance_normalisation(node_import& in) {
-  const std::optional<shape>& scales = in.builder().model.values[in.input(1)].extents;
+  const graph& model = in.builder().model;
+  value_id stored = in.input(1);
+  if (!model.values[stored].extents) {
+    const auto computes_scales = [&](const node& source) { return source.outputs == std::vector{stored}; };
+    const auto source = std::find_if(model.nodes.rbegin(), model.nodes.rend(), computes_scales);
+    if (source != model.nodes.rend() && source->op == "DequantizeLinear" && source->has_input(0))
+      stored = source->inputs[0];
+  }
+  const std::optional<shape>& scales = model.values[stored].extents;
   require(scales && is_static(*scales), "the number of scales must be known");
   in.op = "GroupNormalization";
   in.attributes["num_groups"] = static_cast<std::int64_t>(element_count(*scales));

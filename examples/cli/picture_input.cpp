@@ -1,14 +1,14 @@
-#include "image_folder.hpp"
-
+// Resizing, cropping and normalising pictures for a model's input.
 #include <algorithm>
 #include <cmath>
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
-#include <requant/io/file.hpp>
 #include <requant/io/model_inputs.hpp>
 
+#include "file_reader.hpp"
 #include "image_file.hpp"
 
 namespace cli {
@@ -17,13 +17,6 @@ namespace {
 namespace fs = std::filesystem;
 namespace detail = requant::detail;
 using detail::require;
-
-std::vector<fs::path> pictures_at(const fs::path& path) {
-  const std::vector<std::string> extensions{".jpg", ".jpeg", ".png"};
-  if (detail::is_folder(path)) return detail::files_in(path, extensions);
-  if (std::ranges::count(extensions, detail::extension_of(path)) > 0) return {path};
-  return {};
-}
 
 /// What the shape of the model's input says about pictures: [1?, channels, height, width], or the channels last.
 struct image_layout {
@@ -67,12 +60,13 @@ image_size covering(image_size size, image_size target) {
                                : image_size{scaled(size.height, target.width, size.width), target.width};
 }
 
-class picture_data final : public requant::data_source {
+/// Where a centred crop starts. Half a pixel goes to the even side, as in torchvision.
+int crop_start(int side, int crop) { return static_cast<int>(detail::round_half_even((side - crop) / 2.0)); }
+
+class picture_input {
  public:
-  picture_data(std::string title, std::vector<fs::path> files, const image_arguments& given, requant::value input)
-      : name_(std::move(title)),
-        files_(std::move(files)),
-        input_(std::move(input)),
+  picture_input(const image_arguments& given, requant::value input)
+      : input_(std::move(input)),
         layout_(input_),
         resize_(given.resize),
         crop_(given.crop.empty() ? layout_.size : image_size{given.crop.front(), given.crop.back()}),
@@ -85,17 +79,11 @@ class picture_data final : public requant::data_source {
     }
   }
 
-  std::string name() const override { return name_; }
-  std::size_t size() const override { return files_.size(); }
-
-  std::vector<requant::tensor> sample(std::size_t index) override {
-    image picture = read_image(files_.at(index), layout_.channels);
-    return detail::within(files_[index].string(), [&] {
+  requant::tensor operator()(const fs::path& file) const {
+    image picture = read_image(file, layout_.channels);
+    return detail::within(file.string(), [&] {
       const image_size scaled = scaled_size(picture.size);
-      requant::tensor numbers = normalised_centre(resized(std::move(picture), scaled), crop_.value_or(scaled));
-      require(detail::accepts_shape(input_, numbers.extents()), "the shape ", numbers.extents(),
-              " does not fit input '", input_.name, "' of shape ", detail::describe_extents(*input_.extents));
-      return std::vector{detail::converted_exactly(std::move(numbers), input_.type)};
+      return normalised_centre(resized(std::move(picture), scaled), crop_.value_or(scaled));
     });
   }
 
@@ -110,8 +98,8 @@ class picture_data final : public requant::data_source {
     require(crop.height <= picture.size.height && crop.width <= picture.size.width, "resized to ", picture.size.height,
             "x", picture.size.width, ", the picture is smaller than the crop of ", crop.height, "x", crop.width);
     const int channels = layout_.channels;
-    const int top = (picture.size.height - crop.height) / 2;
-    const int left = (picture.size.width - crop.width) / 2;
+    const int top = crop_start(picture.size.height, crop.height);
+    const int left = crop_start(picture.size.width, crop.width);
 
     requant::tensor numbers(requant::dtype::float32, {crop.height, crop.width, channels});
     float* next = numbers.values<float>().data();
@@ -129,8 +117,6 @@ class picture_data final : public requant::data_source {
     return numbers;
   }
 
-  std::string name_;
-  std::vector<fs::path> files_;
   requant::value input_;
   image_layout layout_;
   std::vector<int> resize_;
@@ -142,21 +128,8 @@ class picture_data final : public requant::data_source {
 
 }  // namespace
 
-bool holds_pictures(const fs::path& path) { return !pictures_at(path).empty(); }
-
-std::unique_ptr<requant::data_source> open_pictures(const std::vector<fs::path>& paths, const image_arguments& given,
-                                                    const requant::graph& model) {
-  std::vector<fs::path> files;
-  for (const fs::path& path : paths) {
-    const std::vector<fs::path> found = pictures_at(path);
-    require(!found.empty(), path.string(), ": has no JPEG or PNG file, and pictures cannot be mixed with other data");
-    files.insert(files.end(), found.begin(), found.end());
-  }
-  const std::string name = paths.front().string();
-  return detail::within(name, [&] {
-    require(model.inputs.size() == 1, "pictures feed a model with one input, and this one has ", model.inputs.size());
-    return std::make_unique<picture_data>(name, std::move(files), given, model.values[model.inputs.front()]);
-  });
+file_reader picture_reader(const image_arguments& given, const requant::value& input) {
+  return picture_input(given, input);
 }
 
 }  // namespace cli

@@ -1,0 +1,17 @@
+// --target. The targets' passes are compiled in lower.cpp, and not with the quantizer.
+#pragma once
+
+#include <requant/io/onnx/options.hpp>
+#include <requant/pipeline/quantize_options.hpp>
+
+#include "commands.hpp"
+
+namespace cli {
+
+/// `options`, within the rules of --target if that is given.
+requant::quantize_options aimed_at_target(const arguments& given, requant::quantize_options options);
+
+/// The runtime for which an ONNX file is written.
+requant::onnx_consumer consumer_of(const requant::quantize_options& options);
+
+}  // namespace cli

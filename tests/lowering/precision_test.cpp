@@ -1,0 +1,61 @@
+// Lowering keeps the precision that a model was given, and quantizing for a target stays within the target's.
+#include <doctest/doctest.h>
+
+#include <string>
+
+#include <requant/pipeline/quantize.hpp>
+#include <requant/pipeline/targets.hpp>
+
+#include "support/networks.hpp"
+
+namespace requant::test::lowering_tests {
+namespace {
+
+struct small_classifier {
+  network net;
+  value_id hidden = net.model.add_node("hidden", "Linear", {net.input({dynamic_extent, 8}), net.weights({8, 8})});
+  value_id last = net.model.add_node("last", "Linear", {hidden, net.weights({4, 8})});
+  graph model = net.ending_in({net.add("Sigmoid", {last})});
+  sample_list data = net.samples(32, {1, 8});
+
+  graph with(const std::string& setting) {
+    return quantize(model, data, {.layers = {layer_settings_called(setting)}}).model;
+  }
+};
+
+}  // namespace
+
+TEST_CASE_FIXTURE(small_classifier, "lowering refuses to narrow what is wide inside, and says what to do") {
+  using doctest::Contains;
+  CHECK_THROWS_WITH(lower(with("hidden=a16"), cadence_target()), Contains("given to 'hidden'; start from the float"));
+  CHECK_THROWS_WITH(lower(with("hidden=a16"), ethos_u_target()), Contains("quantize --target ethos-u"));
+  CHECK(lower(with("hidden=a16"), circle_target()).refused.empty());
+  CHECK_THROWS_WITH(lower(with("last=w16"), circle_target()), Contains("'last (weights)'"));
+  CHECK(lower(quantize(model, data).model, ethos_u_target()).refused.empty());
+}
+
+TEST_CASE_FIXTURE(small_classifier, "a model that is quantized for a device is lowered, and measured as it then is") {
+  for (const lowering_target& target : detail::device_targets(builtin_operators())) {
+    INFO(target.name);
+    sample_list few = net.samples(8, {1, 8});
+    const quantize_result result = quantize(model, few, for_target(target.name));
+    CHECK(result.model.arithmetic == target.arithmetic);
+    CHECK(lower(result.model, target).refused.empty());
+    detail::noise_meter meter;
+    for (std::size_t index = 0; index < few.size(); ++index) {
+      detail::calibration::compare(session(model).run(few.sample(index)), session(result.model).run(few.sample(index)),
+                                   meter);
+    }
+    CHECK(result.sqnr_db == doctest::Approx(meter.sqnr_db()));
+    CHECK(result.sqnr_db > 30);
+  }
+}
+
+TEST_CASE("options that a target cannot follow are refused") {
+  CHECK_THROWS_WITH(for_target("ethos-u", {.scheme = "w8a16"}), "ethos-u takes activations of at most 8 bits");
+  CHECK_THROWS_WITH(for_target("Circle", {.arithmetic = arithmetic_kind::onnx}),
+                    "circle has the arithmetic tflite, not onnx");
+  CHECK_THROWS_WITH(for_target("tpu"), doctest::Contains("'tpu' is not one of"));
+}
+
+}  // namespace requant::test::lowering_tests
