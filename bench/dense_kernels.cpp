@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include <requant/graph/aligned_buffer.hpp>
 #include <requant/kernels/convolution.hpp>
 
 #include "harness.hpp"
@@ -20,14 +21,13 @@ contender prepare_layer(const convolution_shape& shape, spread kind) {
   const kernels::convolution_parameters<Code, Weight, Code> parameters{
       .shape = shape, .weights = weights, .scales = scales};
   const kernels::convolution<Code, Weight, Code, arithmetic::exact, Arch> kernel(parameters);
-  // Packed weights must stay where they are, however often the contender is copied.
-  const auto packed = std::make_shared<std::vector<std::byte>>(kernel.packed_bytes());
-  kernel.pack(parameters, *packed);
+  const auto packed = std::make_shared<detail::aligned_buffer>(kernel.packed_bytes());
+  kernel.pack(parameters, packed->bytes());
 
   const auto x = random_elements<storage_t<Code>>(shape.input_size());
   std::vector<storage_t<Code>> y(shape.output_size());
   std::vector<std::byte> scratch(kernel.scratch_bytes());
-  return {[=]() mutable { kernel.run(x, *packed, y, scratch); }, std::string(kernel.name())};
+  return {[=]() mutable { kernel.run(x, packed->bytes(), y, scratch); }, std::string(kernel.name())};
 }
 
 template <class Weight, class Code>

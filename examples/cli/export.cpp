@@ -1,5 +1,7 @@
 // requant export
+#include <requant/passes/annotate.hpp>
 #include <requant/passes/boundary.hpp>
+#include <requant/runtime/builtin.hpp>
 
 #include "commands.hpp"
 #include "data.hpp"
@@ -8,7 +10,10 @@
 void cli::export_model(const arguments& given) {
   check_output(given.output);
   requant::graph model = load(given.model);
-  if (!given.data.paths.empty()) fix_input_shapes(model, sample_set(given.data, model).sample(0));
+  if (!given.data.paths.empty()) {
+    fix_input_shapes(model, sample_set(given.data, model).sample(0));
+    requant::detail::annotate(model, requant::builtin_operators());  // so that the outputs' shapes are fixed too
+  }
   if (given.raw) requant::strip_conversions(model);
   save(model, given.output);
 }

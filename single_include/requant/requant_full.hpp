@@ -30239,6 +30239,7 @@ class reader_list {
 
 #include <algorithm>
 #include <cstddef>
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -30266,6 +30267,11 @@ class rewriter {
 
   graph& model() const noexcept { return model_; }
   value& operator[](value_id id) const { return model_.values[id]; }
+
+  /// The nodes that there are now, for a loop that adds more.
+  std::vector<std::reference_wrapper<node>> present_nodes() const {
+    return {model().nodes.begin(), model().nodes.end()};
+  }
 
   static bool is_erased(const node& subject) noexcept { return subject.op.empty(); }
   bool is_input(value_id id) const { return links_[id].is_input; }
@@ -41943,7 +41949,7 @@ class sample_listing {
     std::ranges::sort(entries);
     const auto pair = std::ranges::is_sorted_until(entries, {}, key);
     if (pair == entries.end()) return std::nullopt;
-    const order_conflict conflict{*(pair - 1), *pair};
+    order_conflict conflict{*(pair - 1), *pair};
     if (order_ == file_order::number) sort_stably(entries, {}, key);
     return conflict;
   }
@@ -42329,6 +42335,42 @@ class array_writer {
 
 }  // namespace requant
 
+// ---- requant/io/onnx/consumers/questions.hpp ----
+// What the forms for the runtimes ask of a graph's nodes and codes.
+
+#include <algorithm>
+#include <cstdint>
+#include <string>
+
+namespace requant::detail::onnx {
+
+/// Whether a node sums the products of its first two inputs.
+inline bool multiplies_codes(const node& subject) {
+  const std::string& op = subject.op;
+  const bool multiplies =
+      op == "Conv" || op == "ConvTranspose" || op == "FullyConnected" || op == "Linear" || op == "MatMul";
+  return multiplies && subject.has_input(0) && subject.has_input(1);
+}
+
+/// Whether a node is written on its codes as they are, without DequantizeLinear and QuantizeLinear around it.
+inline bool passes_codes_on(const node& subject) {
+  const std::string& op = subject.op;
+  return op == "Identity" || op == "If" || op == "Loop" || op == "MoveAxis" || op == "Transpose";
+}
+
+/// Without VNNI, x86 adds two products of a uint8 and an int8 in 16 bits, with saturation. 2 * 255 * 64 just fits.
+inline bool may_saturate(const value& factor) {
+  constexpr std::int64_t largest_safe = 64;
+  if (!factor.quantized || factor.type != dtype::int8) return false;
+  return std::max(-factor.quantized->codes.min, factor.quantized->codes.max) > largest_safe;
+}
+
+inline bool has_zero_points(const quantization& quantized) {
+  return std::ranges::any_of(quantized.maps, [](const affine& map) { return map.zero_point != 0; });
+}
+
+}  // namespace requant::detail::onnx
+
 // ---- requant/io/onnx/options.hpp ----
 // How a model is written as ONNX.
 
@@ -42357,130 +42399,13 @@ inline constexpr auto onnx_consumer_names = std::to_array<std::string_view>({"on
 }  // namespace detail
 }  // namespace requant
 
-// ---- requant/io/onnx/consumers.hpp ----
-// Restating a quantized graph in the form that a runtime computes rightly. The result is only fit to be written.
+// ---- requant/io/onnx/consumers/floats.hpp ----
+// Leaving in float what OpenVINO or TensorRT has no codes for.
 
-#include <algorithm>
-#include <cmath>
-#include <cstddef>
-#include <cstdint>
-#include <optional>
-#include <string>
 #include <utility>
 #include <vector>
 
 namespace requant::detail::onnx {
-
-/// Whether a node sums the products of its first two inputs.
-inline bool multiplies_codes(const node& subject) {
-  const std::string& op = subject.op;
-  const bool multiplies =
-      op == "Conv" || op == "ConvTranspose" || op == "FullyConnected" || op == "Linear" || op == "MatMul";
-  return multiplies && subject.has_input(0) && subject.has_input(1);
-}
-
-/// Without VNNI, x86 adds two products of a uint8 and an int8 in 16 bits, with saturation. 2 * 255 * 64 just fits.
-inline bool may_saturate(const value& factor) {
-  constexpr std::int64_t largest_safe = 64;
-  if (!factor.quantized || factor.type != dtype::int8) return false;
-  return std::max(-factor.quantized->codes.min, factor.quantized->codes.max) > largest_safe;
-}
-
-inline bool has_zero_points(const quantization& quantized) {
-  return std::ranges::any_of(quantized.maps, [](const affine& map) { return map.zero_point != 0; });
-}
-
-// ---- ONNX Runtime ----
-
-/// The same numbers in uint8.
-inline value as_unsigned_bytes(value held) {
-  constexpr std::int32_t half = 128;
-  held.type = dtype::uint8;
-  held.quantized->codes = {held.quantized->codes.min + half, held.quantized->codes.max + half};
-  std::ranges::for_each(held.quantized->maps, [](affine& map) { map.zero_point += half; });
-  if (!held.constant) return held;
-  tensor codes(dtype::uint8, held.constant->extents());
-  std::ranges::transform(held.constant->values<std::int8_t>(), codes.values<std::uint8_t>().begin(),
-                         [](std::int8_t code) { return static_cast<std::uint8_t>(code + half); });
-  held.constant = share(std::move(codes));
-  return held;
-}
-
-/// For each value, whether it is int8 and can be uint8. Narrow weights need not. Codes that enter or leave a graph as
-/// they are cannot, and the two sides of a node that is written without conversions must move together.
-inline std::vector<bool> can_be_unsigned(const graph& model) {
-  std::vector<bool> can(model.values.size());
-  for (std::size_t id = 0; id < can.size(); ++id) {
-    const value& held = model.values[id];
-    can[id] = held.constant ? may_saturate(held) : held.quantized && held.type == dtype::int8;
-  }
-  const auto keep_signed = [&](const std::vector<value_id>& ids) {
-    bool has_changed = false;
-    for (const value_id id : ids) {
-      if (id == no_value || !can[id]) continue;
-      can[id] = false;
-      has_changed = true;
-    }
-    return has_changed;
-  };
-  keep_signed(model.inputs);
-  keep_signed(model.outputs);
-  for (bool has_changed = true; std::exchange(has_changed, false);) {
-    for (const node& current : model.nodes) {
-      const bool keeps_codes = current.op == "Identity" || current.op == "MoveAxis" || current.op == "Transpose";
-      const bool is_torn = keeps_codes && current.has_input(0) && current.has_output(0) &&
-                           can[current.inputs[0]] != can[current.outputs[0]];
-      if (!is_torn && current.op != "If" && current.op != "Loop") continue;
-      has_changed |= keep_signed(current.inputs);
-      has_changed |= keep_signed(current.outputs);
-    }
-  }
-  return can;
-}
-
-/// ONNX has no codes wider than int32, and ONNX Runtime turns a float bias into int32 on the scale of the sums, where
-/// it overflows. So each channel's scale is doubled until its code fits; 30 bits are more than a float has.
-inline value_id as_int32_bias(value_id id, rewriter& edit) {
-  const value& given = edit[id];
-  std::vector<std::int64_t> codes = to_vector<std::int64_t>(*given.constant);
-  quantization fitted{.codes = qint<32>::codes};
-  for (std::size_t channel = 0; channel < codes.size(); ++channel) {
-    const affine map = given.quantized->of_channel(channel);
-    const auto centred = static_cast<double>(codes[channel] - map.zero_point);
-    const int shift = std::abs(centred) < 0x1p31 ? 0 : std::ilogb(centred) - 29;
-    codes[channel] = round_half_even(std::ldexp(centred, -shift));
-    fitted.maps.push_back({std::ldexp(map.scale, shift)});
-  }
-  return edit.add_constant(given.name, converted(vector_tensor(codes), dtype::int32), std::move(fitted));
-}
-
-inline bool is_wide_bias(const value& bias) {
-  if (!bias.constant || !bias.quantized || bias.constant->rank() != 1 || bias.constant->size() == 0) return false;
-  return bias.type == dtype::int64 || (bias.type == dtype::int32 && has_zero_points(*bias.quantized));
-}
-
-/// ONNX Runtime sums products of uint8 exactly, whatever the CPU. It would turn int8 activations into uint8 itself, but
-/// fails to where it has moved a QuantizeLinear.
-inline void restate_for_onnxruntime(graph& model) {
-  const std::vector<bool> is_moved = can_be_unsigned(model);
-  for (std::size_t id = 0; id < is_moved.size(); ++id) {
-    if (is_moved[id]) model.values[id] = as_unsigned_bytes(model.values[id]);
-  }
-  rewriter edit(model);
-  for (std::size_t position = 0, count = model.nodes.size(); position < count; ++position) {
-    node& layer = model.nodes[position];
-    if (!multiplies_codes(layer)) continue;
-    if (const value& factor = edit[layer.inputs[1]]; may_saturate(factor) && !factor.constant) {
-      edit.set_input(layer, 1, edit.add_node("Requantize", {layer.inputs[1]}, {}, as_unsigned_bytes(factor)));
-    }
-    if (layer.has_input(2) && is_wide_bias(edit[layer.inputs[2]])) {
-      edit.set_input(layer, 2, as_int32_bias(layer.inputs[2], edit));
-    }
-  }
-  edit.finish();
-}
-
-// ---- OpenVINO and TensorRT ----
 
 /// Whether a consumer has a value's codes. OpenVINO's results with 16-bit codes are wrong. TensorRT has int8 without a
 /// zero point, and int4 only for blocks of weights. Both quantize a float bias themselves.
@@ -42519,8 +42444,7 @@ inline void make_float(value& held) {
 inline void restate_with_floats(graph& model, onnx_consumer consumer) {
   rewriter edit(model);
   const auto loses_codes = [&](value_id id) { return edit[id].quantized && !takes_codes(consumer, edit[id]); };
-  for (std::size_t position = 0, count = model.nodes.size(); position < count; ++position) {
-    node& current = model.nodes[position];
+  for (node& current : edit.present_nodes()) {
     if (current.op == "Identity" && current.has_input(0) &&
         (loses_codes(current.inputs[0]) || loses_codes(current.outputs[0]))) {
       require(edit[current.outputs[0]].quantized.has_value(), describe(current), ": gives codes as plain integers");
@@ -42539,6 +42463,172 @@ inline void restate_with_floats(graph& model, onnx_consumer consumer) {
   }
 }
 
+}  // namespace requant::detail::onnx
+
+// ---- requant/io/onnx/consumers/onnxruntime.hpp ----
+// The codes and biases that ONNX Runtime computes rightly with its default options.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+namespace requant::detail::onnx {
+
+/// The same numbers in uint8.
+inline value as_unsigned_bytes(value held) {
+  constexpr std::int32_t half = 128;
+  held.type = dtype::uint8;
+  held.quantized->codes = {held.quantized->codes.min + half, held.quantized->codes.max + half};
+  std::ranges::for_each(held.quantized->maps, [](affine& map) { map.zero_point += half; });
+  if (!held.constant) return held;
+  tensor codes(dtype::uint8, held.constant->extents());
+  std::ranges::transform(held.constant->values<std::int8_t>(), codes.values<std::uint8_t>().begin(),
+                         [](std::int8_t code) { return static_cast<std::uint8_t>(code + half); });
+  held.constant = share(std::move(codes));
+  return held;
+}
+
+/// For each value, whether it is int8 and can be uint8. Narrow weights need not. Codes that enter or leave a graph as
+/// they are cannot, and the two sides of a node that is written without conversions must move together.
+inline std::vector<bool> can_be_unsigned(const graph& model) {
+  std::vector<bool> can(model.values.size());
+  for (std::size_t id = 0; id < can.size(); ++id) {
+    const value& held = model.values[id];
+    can[id] = held.constant ? may_saturate(held) : held.quantized && held.type == dtype::int8;
+  }
+  const auto keep_signed = [&](const std::vector<value_id>& ids) {
+    bool has_changed = false;
+    for (const value_id id : ids) {
+      if (id == no_value || !can[id]) continue;
+      can[id] = false;
+      has_changed = true;
+    }
+    return has_changed;
+  };
+  keep_signed(model.inputs);
+  keep_signed(model.outputs);
+  for (bool has_changed = true; std::exchange(has_changed, false);) {
+    for (const node& current : model.nodes) {
+      const bool agrees = current.bodies.empty() && current.has_input(0) && current.has_output(0) &&
+                          can[current.inputs[0]] == can[current.outputs[0]];
+      if (agrees || !passes_codes_on(current)) continue;
+      has_changed |= keep_signed(current.inputs);
+      has_changed |= keep_signed(current.outputs);
+    }
+  }
+  return can;
+}
+
+/// ONNX has no codes wider than int32, and ONNX Runtime turns a float bias into int32 on the scale of the sums, where
+/// it overflows. So each channel's scale is doubled until its code fits; 30 bits are more than a float has.
+inline value_id as_int32_bias(value_id id, rewriter& edit) {
+  const value& given = edit[id];
+  std::vector<std::int64_t> codes = to_vector<std::int64_t>(*given.constant);
+  quantization fitted{.codes = qint<32>::codes};
+  for (std::size_t channel = 0; channel < codes.size(); ++channel) {
+    const affine map = given.quantized->of_channel(channel);
+    const auto centred = static_cast<double>(codes[channel] - map.zero_point);
+    const int shift = std::abs(centred) < 0x1p31 ? 0 : std::ilogb(centred) - 29;
+    codes[channel] = round_half_even(std::ldexp(centred, -shift));
+    fitted.maps.push_back({std::ldexp(map.scale, shift)});
+  }
+  return edit.add_constant(given.name, converted(vector_tensor(codes), dtype::int32), std::move(fitted));
+}
+
+inline bool is_wide_bias(const value& bias) {
+  if (!bias.constant || !bias.quantized || bias.constant->rank() != 1 || bias.constant->size() == 0) return false;
+  return bias.type == dtype::int64 || (bias.type == dtype::int32 && has_zero_points(*bias.quantized));
+}
+
+/// ONNX Runtime sums products of uint8 exactly, whatever the CPU. It would turn int8 activations into uint8 itself, but
+/// fails to where it has moved a QuantizeLinear.
+inline void restate_for_onnxruntime(graph& model) {
+  const std::vector<bool> is_moved = can_be_unsigned(model);
+  for (std::size_t id = 0; id < is_moved.size(); ++id) {
+    if (is_moved[id]) model.values[id] = as_unsigned_bytes(model.values[id]);
+  }
+  rewriter edit(model);
+  for (node& layer : edit.present_nodes()) {
+    if (!multiplies_codes(layer)) continue;
+    if (const value& factor = edit[layer.inputs[1]]; may_saturate(factor) && !factor.constant) {
+      edit.set_input(layer, 1, edit.add_node("Requantize", {layer.inputs[1]}, {}, as_unsigned_bytes(factor)));
+    }
+    if (layer.has_input(2) && is_wide_bias(edit[layer.inputs[2]])) {
+      edit.set_input(layer, 2, as_int32_bias(layer.inputs[2], edit));
+    }
+  }
+  edit.finish();
+}
+
+}  // namespace requant::detail::onnx
+
+// ---- requant/io/onnx/consumers/openvino.hpp ----
+// Steering clear of faults of OpenVINO 2026.5.
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <utility>
+#include <vector>
+
+namespace requant::detail::onnx {
+
+/// Whether OpenVINO can be wrong where it runs a node on codes. It is so in average pools, in means and in
+/// grouped convolutions of volumes, and loses accuracy in normalisations.
+inline bool needs_real_input(const node& subject, const rewriter& edit) {
+  if (subject.op == "Conv") {
+    const bool is_volume = subject.has_input(1) && edit[subject.inputs[1]].extents.value_or(shape{}).size() == 5;
+    return is_volume && attribute_or(subject.attributes, "group", std::int64_t{1}) > 1;
+  }
+  return subject.op == "AveragePool" || subject.op == "GroupNormalization" || subject.op == "ReduceMean";
+}
+
+/// OpenVINO carries no codes past a Max.
+inline void read_through_max(node& subject, rewriter& edit) {
+  const value& x = edit[subject.inputs[0]];
+  if (!x.quantized && x.type != dtype::float32) return;
+  const value_id lowest =
+      edit.add_constant(subject.name + ":lowest", scalar_tensor(std::numeric_limits<float>::lowest()));
+  value guarded{subject.name + ":guarded", dtype::float32, x.extents};
+  edit.set_input(subject, 0, edit.add_node("Max", {subject.inputs[0], lowest}, {}, std::move(guarded)));
+}
+
+/// OpenVINO can crash on a QuantizeLinear behind a Concat. The parts are rounded already, so its readers need none.
+inline void join_without_rounding(node& concat, rewriter& edit) {
+  const value_id codes = concat.outputs[0];
+  if (!edit[codes].quantized) return;
+  const value_id reals = edit.add_value({edit[codes].name + ":real", dtype::float32, edit[codes].extents});
+  edit.set_output(concat, 0, reals);
+  edit.add_node({concat.name + ":Quantize", "Quantize", {reals}, {codes}, {}, {}});
+  for (node* reader : std::vector(edit.users(codes).begin(), edit.users(codes).end())) {
+    for (std::size_t index = 0; index < reader->inputs.size() && !passes_codes_on(*reader); ++index) {
+      if (reader->inputs[index] == codes) edit.set_input(*reader, index, reals);
+    }
+  }
+}
+
+inline void avoid_faults_of_openvino(graph& model) {
+  rewriter edit(model);
+  for (node& current : edit.present_nodes()) {
+    if (!current.has_input(0) || !current.has_output(0)) continue;
+    if (needs_real_input(current, edit)) read_through_max(current, edit);
+    if (current.op == "Concat") join_without_rounding(current, edit);
+  }
+  edit.finish();
+}
+
+}  // namespace requant::detail::onnx
+
+// ---- requant/io/onnx/consumers.hpp ----
+// Restating a quantized graph in the form that a runtime computes rightly. The result is only fit to be written.
+
+#include <algorithm>
+
+namespace requant::detail::onnx {
+
 inline graph restated_for(onnx_consumer consumer, graph model) {
   for_each_graph(model, [&](graph& part) {
     if (std::ranges::none_of(part.values, [](const value& held) { return held.quantized.has_value(); })) return;
@@ -42547,6 +42637,7 @@ inline graph restated_for(onnx_consumer consumer, graph model) {
     } else {
       restate_with_floats(part, consumer);
     }
+    if (consumer == onnx_consumer::openvino) avoid_faults_of_openvino(part);
   });
   return model;
 }
@@ -45621,6 +45712,7 @@ inline constexpr auto logic_rules = std::to_array<import_rule>({
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <ranges>
 #include <utility>
 #include <vector>
 
@@ -45682,8 +45774,9 @@ inline void import_instance_normalisation(node_import& in) {
   value_id stored = in.input(1);
   if (!model.values[stored].extents) {
     const auto computes_scales = [&](const node& source) { return source.outputs == std::vector{stored}; };
-    const auto source = std::find_if(model.nodes.rbegin(), model.nodes.rend(), computes_scales);
-    if (source != model.nodes.rend() && source->op == "DequantizeLinear" && source->has_input(0))
+    const auto latest_first = std::views::reverse(model.nodes);
+    const auto source = std::ranges::find_if(latest_first, computes_scales);
+    if (source != latest_first.end() && source->op == "DequantizeLinear" && source->has_input(0))
       stored = source->inputs[0];
   }
   const std::optional<shape>& scales = model.values[stored].extents;
@@ -47876,11 +47969,6 @@ class pattern_rewriter : public rewriter {
   pattern_rewriter(graph& model, const registry& operators) : rewriter(model), operators_(operators) {}
 
   const registry& operators() const noexcept { return operators_; }
-
-  /// The nodes that there are now, for a loop that adds more.
-  std::vector<std::reference_wrapper<node>> present_nodes() const {
-    return {model().nodes.begin(), model().nodes.end()};
-  }
 
   /// Whether a value is a plain float, so that moving arithmetic across it changes nothing but rounding.
   bool is_float(value_id id) const { return !(*this)[id].quantized && is_floating((*this)[id].type); }
@@ -61535,7 +61623,9 @@ class job {
     warn_of_merged_layers(settings);
     compare_layers(made.reference, *samples);
     write_ir();
-    write_file(listed(output("_opt_template.json")), layer_template(source_, config_, result_.layers));
+    if (const std::filesystem::path file = output("_opt_template.json"); !is_given_as("opt_config", file)) {
+      write_file(listed(file), layer_template(source_, config_, result_.layers));
+    }
     if (config_.flag("dump")) {
       require(samples->size() > 0, "dump: there is no sample to run");
       dump_layers(made.reference, result_.model, samples->sample(0), listed(config_["dump_dir"]), options_.running,
@@ -61598,10 +61688,8 @@ class job {
                                     .progress = settings.progress,
                                     .keeps_extremes = asks_for(settings, calibrator_needs::sample_order)};
       const std::filesystem::path file = output("_statistic_info.stats");
-      std::error_code is_absent;
       if (!statistics_) statistics_ = calibrate(model, samples, whole, operators_);
-      if (!std::filesystem::equivalent(file, config_["statistic_file"], is_absent))
-        save_statistics(*statistics_, listed(file));
+      if (!is_given_as("statistic_file", file)) save_statistics(*statistics_, listed(file));
     }
     if (!statistics_) return quantize(std::move(model), samples, settings, operators_);
     if (has_calibration_data()) return quantize(std::move(model), *statistics_, samples, settings, operators_);
@@ -61700,18 +61788,21 @@ class job {
     require(!log.flush().fail(), path.string(), ": cannot write");
   }
 
-  /// Refuses paths that cannot be written, or that would replace the float model, so that no work is wasted.
+  /// An earlier job's output may be this one's input. It then stays as the user left it.
+  bool is_given_as(const char* field, const std::filesystem::path& file) const {
+    std::error_code is_absent;
+    return std::filesystem::equivalent(file, config_[field], is_absent);
+  }
+
+  /// Refuses paths that cannot be written, or that would replace an input, so that no work is wasted.
   void check_outputs() const {
     make_folder(config_["output_dir"]);
     if (config_.flag("dump")) make_folder(config_["dump_dir"]);
-    for (const std::filesystem::path& path : {ir_file(".txt"), ir_file(".bin"), output("_opt_template.json")}) {
-      std::error_code is_absent;
-      const bool is_source = std::filesystem::equivalent(path, config_["graph"], is_absent) ||
-                             std::filesystem::equivalent(path, source_.binary(), is_absent);
-      require(!is_source, path.string(), " would replace the float model; change output_dir or out_ir_name");
-      check_writable(path);
-    }
-    const file_pair never_committed(ir_file(".txt"), ir_file(".bin"));
+    protected_inputs::add(source_.binary());
+    protected_inputs::add(config_["data"]);
+    protected_inputs::add(config_["label"]);
+    within("output_dir or out_ir_name", [&] { const file_pair never_committed(ir_file(".txt"), ir_file(".bin")); });
+    if (!is_given_as("opt_config", output("_opt_template.json"))) check_writable(output("_opt_template.json"));
   }
 
   std::filesystem::path output(std::string_view suffix) const {

@@ -103,6 +103,10 @@ function(test_inputs)
   warns("input 'x' is clipped" eval q.rq --data ${fixtures}/steps-loud.npy --reference model.onnx --metric sqnr)
   fails(1 "sample 1 of .*input 'x' holds NaN" run q.rq --input ${fixtures}/steps-nan.npy -o out.npy)
 
+  succeeds(export q.rq --input steps.npy -o fixed.rq)
+  succeeds(inspect fixed.rq)
+  expect_match("${out}" "output +float32 .1, 2. ")
+
   file(CREATE_LINK steps.npy ${SCRATCH}/link.npy SYMBOLIC)
   fails(1 "would replace steps.npy" run q.rq --input steps.npy -o link.npy)
   fails(1 "would replace model.onnx" quantize model.onnx --calib steps.npy -o ./model.onnx)

@@ -75,7 +75,11 @@ def write_pictures() -> None:
 
 def write_sounds() -> None:
     pulses = np.array([[-32768, -32768], [16384, 0], [8192, 24576]], "<i2")
-    for name, frames, rate in (("stereo.wav", pulses, 16000), ("short.wav", pulses[:2, :1], 16000), ("slow.wav", pulses, 8000)):
+    for name, frames, rate in (
+        ("stereo.wav", pulses, 16000),
+        ("short.wav", pulses[:2, :1], 16000),
+        ("slow.wav", pulses, 8000),
+    ):
         with wave.open(str(FOLDER / name), "wb") as file:
             file.setparams((frames.shape[1], 2, rate, 0, "NONE", ""))
             file.writeframes(frames.tobytes())

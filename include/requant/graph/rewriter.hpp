@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -34,6 +35,11 @@ class rewriter {
 
   graph& model() const noexcept { return model_; }
   value& operator[](value_id id) const { return model_.values[id]; }
+
+  /// The nodes that there are now, for a loop that adds more.
+  std::vector<std::reference_wrapper<node>> present_nodes() const {
+    return {model().nodes.begin(), model().nodes.end()};
+  }
 
   static bool is_erased(const node& subject) noexcept { return subject.op.empty(); }
   bool is_input(value_id id) const { return links_[id].is_input; }

@@ -175,7 +175,7 @@ class sample_listing {
     std::ranges::sort(entries);
     const auto pair = std::ranges::is_sorted_until(entries, {}, key);
     if (pair == entries.end()) return std::nullopt;
-    const order_conflict conflict{*(pair - 1), *pair};
+    order_conflict conflict{*(pair - 1), *pair};
     if (order_ == file_order::number) sort_stably(entries, {}, key);
     return conflict;
   }

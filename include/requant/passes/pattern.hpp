@@ -25,11 +25,6 @@ class pattern_rewriter : public rewriter {
 
   const registry& operators() const noexcept { return operators_; }
 
-  /// The nodes that there are now, for a loop that adds more.
-  std::vector<std::reference_wrapper<node>> present_nodes() const {
-    return {model().nodes.begin(), model().nodes.end()};
-  }
-
   /// Whether a value is a plain float, so that moving arithmetic across it changes nothing but rounding.
   bool is_float(value_id id) const { return !(*this)[id].quantized && is_floating((*this)[id].type); }
 

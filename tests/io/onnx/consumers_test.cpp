@@ -199,6 +199,18 @@ TEST_CASE_FIXTURE(two_layers, "for OpenVINO, weights have 7 bits and no codes ha
   CHECK_THROWS_WITH(for_target("openvino", {.scheme = "w8a8"}), "openvino takes weights of at most 7 bits");
 }
 
+TEST_CASE("for OpenVINO, a Concat is not rounded again, and an average pool reads real numbers") {
+  test::network net;
+  const value_id x = net.input({1, 6, 2});
+  const value_id joined = net.add("Concat", {x, x}, {{"axis", std::int64_t{2}}});
+  const attribute_map window{{"kernel_shape", shape{3}}, {"pads", shape{1, 1}}, {"count_include_pad", std::int64_t{1}}};
+  const graph model = net.ending_in({net.add("AveragePool", {joined}, window)});
+  sample_list data = net.samples(8, {1, 6, 2});
+  const graph written = as_written(quantize(model, data, for_target("openvino")).model, onnx_consumer::openvino);
+  CHECK(operators_of(written).find("Concat Max ") != std::string::npos);
+  CHECK(agreement_db(model, written, data.sample(0)) > 35);
+}
+
 TEST_CASE("a model past the limit of one file keeps its weights beside it") {
   test::network net;
   const value_id hidden = net.add("Linear", {net.input({1, 130}), net.weights({131, 130})});

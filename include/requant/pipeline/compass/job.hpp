@@ -75,7 +75,9 @@ class job {
     warn_of_merged_layers(settings);
     compare_layers(made.reference, *samples);
     write_ir();
-    write_file(listed(output("_opt_template.json")), layer_template(source_, config_, result_.layers));
+    if (const std::filesystem::path file = output("_opt_template.json"); !is_given_as("opt_config", file)) {
+      write_file(listed(file), layer_template(source_, config_, result_.layers));
+    }
     if (config_.flag("dump")) {
       require(samples->size() > 0, "dump: there is no sample to run");
       dump_layers(made.reference, result_.model, samples->sample(0), listed(config_["dump_dir"]), options_.running,
@@ -138,10 +140,8 @@ class job {
                                     .progress = settings.progress,
                                     .keeps_extremes = asks_for(settings, calibrator_needs::sample_order)};
       const std::filesystem::path file = output("_statistic_info.stats");
-      std::error_code is_absent;
       if (!statistics_) statistics_ = calibrate(model, samples, whole, operators_);
-      if (!std::filesystem::equivalent(file, config_["statistic_file"], is_absent))
-        save_statistics(*statistics_, listed(file));
+      if (!is_given_as("statistic_file", file)) save_statistics(*statistics_, listed(file));
     }
     if (!statistics_) return quantize(std::move(model), samples, settings, operators_);
     if (has_calibration_data()) return quantize(std::move(model), *statistics_, samples, settings, operators_);
@@ -240,18 +240,21 @@ class job {
     require(!log.flush().fail(), path.string(), ": cannot write");
   }
 
-  /// Refuses paths that cannot be written, or that would replace the float model, so that no work is wasted.
+  /// An earlier job's output may be this one's input. It then stays as the user left it.
+  bool is_given_as(const char* field, const std::filesystem::path& file) const {
+    std::error_code is_absent;
+    return std::filesystem::equivalent(file, config_[field], is_absent);
+  }
+
+  /// Refuses paths that cannot be written, or that would replace an input, so that no work is wasted.
   void check_outputs() const {
     make_folder(config_["output_dir"]);
     if (config_.flag("dump")) make_folder(config_["dump_dir"]);
-    for (const std::filesystem::path& path : {ir_file(".txt"), ir_file(".bin"), output("_opt_template.json")}) {
-      std::error_code is_absent;
-      const bool is_source = std::filesystem::equivalent(path, config_["graph"], is_absent) ||
-                             std::filesystem::equivalent(path, source_.binary(), is_absent);
-      require(!is_source, path.string(), " would replace the float model; change output_dir or out_ir_name");
-      check_writable(path);
-    }
-    const file_pair never_committed(ir_file(".txt"), ir_file(".bin"));
+    protected_inputs::add(source_.binary());
+    protected_inputs::add(config_["data"]);
+    protected_inputs::add(config_["label"]);
+    within("output_dir or out_ir_name", [&] { const file_pair never_committed(ir_file(".txt"), ir_file(".bin")); });
+    if (!is_given_as("opt_config", output("_opt_template.json"))) check_writable(output("_opt_template.json"));
   }
 
   std::filesystem::path output(std::string_view suffix) const {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <ranges>
 #include <utility>
 #include <vector>
 
@@ -67,8 +68,9 @@ inline void import_instance_normalisation(node_import& in) {
   value_id stored = in.input(1);
   if (!model.values[stored].extents) {
     const auto computes_scales = [&](const node& source) { return source.outputs == std::vector{stored}; };
-    const auto source = std::find_if(model.nodes.rbegin(), model.nodes.rend(), computes_scales);
-    if (source != model.nodes.rend() && source->op == "DequantizeLinear" && source->has_input(0))
+    const auto latest_first = std::views::reverse(model.nodes);
+    const auto source = std::ranges::find_if(latest_first, computes_scales);
+    if (source != latest_first.end() && source->op == "DequantizeLinear" && source->has_input(0))
       stored = source->inputs[0];
   }
   const std::optional<shape>& scales = model.values[stored].extents;
