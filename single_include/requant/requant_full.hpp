@@ -40922,6 +40922,10 @@ class analysis {
 
   bool is_fixed(value_id id, std::size_t axis) const { return facts_[id].axes->at(axis).is_fixed(); }
 
+  std::optional<std::size_t> rank(value_id id) const {
+    return facts_[id].axes ? std::optional(facts_[id].axes->size()) : std::nullopt;
+  }
+
   /// Whether the graph appends something along a symbolic axis of an input, as it does to a cache.
   bool is_joined(value_id input, std::size_t axis) const {
     const std::optional<extents>& axes = facts_[input].axes;
@@ -43195,8 +43199,9 @@ class graph_writer {
 
   std::optional<std::size_t> rank_of(value_id id) const {
     if (!order_of(id).empty()) return order_of(id).size();
-    const std::optional<shape>& extents = model.values[id].extents;
-    return extents ? std::optional(extents->size()) : std::nullopt;
+    if (const std::optional<shape>& extents = model.values[id].extents) return extents->size();
+    if (!shapes_) shapes_.emplace(model);
+    return shapes_->rank(id);
   }
 
   /// The tensor t, of codes if the value is quantized, for which the value is Transpose(t, order).
@@ -43316,6 +43321,7 @@ class graph_writer {
 
   std::vector<written_value> written_;
   bool has_codes_;
+  mutable std::optional<symbolic::analysis> shapes_;  ///< for a graph that no guessed input size fits
   std::map<std::pair<value_id, shape>, std::string> stored_;
   std::map<std::pair<value_id, shape>, std::string> real_;
   std::map<std::pair<const value*, shape>, std::vector<std::string>> parameters_;
@@ -54014,9 +54020,15 @@ class stated_scales {
     return id != no_value && !edit_[id].constant && (edit_.is_float(id) || codes_[id]);
   }
 
+  /// Where no guessed input size fits, types are not noted, and a second output may be positions, as TopK's is.
+  bool may_give_positions(const node& current) const {
+    return current.has_output(1) && !edit_[current.outputs[1]].extents && !only_moves_data(current);
+  }
+
   bool note_results(const node& current) {
     if (current.op == "Quantize" || current.op == "Dequantize") return true;
     if (!current.bodies.empty() && current.op != "Table") return false;
+    if (may_give_positions(current)) return false;
     // Rounding may come before a clamp, so that one on a float input need not stay in float.
     if (is_clamp(current) && !codes_[current.inputs[0]])
       codes_[current.inputs[0]] = wanted_by_readers(current.inputs[0]);
@@ -54131,9 +54143,9 @@ inline void drop_unread_outputs(graph& model) {
   for (node& current : model.nodes) {
     for (std::size_t index = 0; index < current.outputs.size(); ++index) {
       const value_id id = current.outputs[index];
-      if (id != no_value && edit.users(id).empty() && !edit.is_output(id) && edit[id].type == dtype::float32) {
-        edit.set_output(current, index, no_value);
-      }
+      if (id == no_value || !edit.users(id).empty() || edit.is_output(id)) continue;
+      const bool has_known_type = edit[id].extents.has_value();
+      if (has_known_type && edit[id].type == dtype::float32) edit.set_output(current, index, no_value);
     }
   }
   edit.finish();

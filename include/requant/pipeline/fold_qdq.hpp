@@ -32,9 +32,9 @@ inline void drop_unread_outputs(graph& model) {
   for (node& current : model.nodes) {
     for (std::size_t index = 0; index < current.outputs.size(); ++index) {
       const value_id id = current.outputs[index];
-      if (id != no_value && edit.users(id).empty() && !edit.is_output(id) && edit[id].type == dtype::float32) {
-        edit.set_output(current, index, no_value);
-      }
+      if (id == no_value || !edit.users(id).empty() || edit.is_output(id)) continue;
+      const bool has_known_type = edit[id].extents.has_value();
+      if (has_known_type && edit[id].type == dtype::float32) edit.set_output(current, index, no_value);
     }
   }
   edit.finish();

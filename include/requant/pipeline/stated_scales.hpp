@@ -79,9 +79,15 @@ class stated_scales {
     return id != no_value && !edit_[id].constant && (edit_.is_float(id) || codes_[id]);
   }
 
+  /// Where no guessed input size fits, types are not noted, and a second output may be positions, as TopK's is.
+  bool may_give_positions(const node& current) const {
+    return current.has_output(1) && !edit_[current.outputs[1]].extents && !only_moves_data(current);
+  }
+
   bool note_results(const node& current) {
     if (current.op == "Quantize" || current.op == "Dequantize") return true;
     if (!current.bodies.empty() && current.op != "Table") return false;
+    if (may_give_positions(current)) return false;
     // Rounding may come before a clamp, so that one on a float input need not stay in float.
     if (is_clamp(current) && !codes_[current.inputs[0]])
       codes_[current.inputs[0]] = wanted_by_readers(current.inputs[0]);

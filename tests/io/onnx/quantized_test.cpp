@@ -228,6 +228,30 @@ TEST_CASE("an embedding table, a padding value beyond its range and a scatter ar
   CHECK(largest_difference(session(quantized).run(ids)[0], reals({3}, {0, -1, 4})) < 0.05F);
 }
 
+TEST_CASE("a model that fits no guessed size keeps the positions that TopK gives, when its scales are folded") {
+  onnx_model model;
+  model.input("x", shape{dynamic_extent}).output("y").constant("k", vector_tensor(shape{1000}));
+  model.constant("scale", scalar_tensor(0.5F)).node("QuantizeLinear", {"x", "scale"}, {"x_codes"});
+  model.node("DequantizeLinear", {"x_codes", "scale"}, {"rounded"}).node("TopK", {"rounded", "k"}, {"best", "unread"});
+  model.node("QuantizeLinear", {"best", "scale"}, {"y_codes"}).node("DequantizeLinear", {"y_codes", "scale"}, {"y"});
+  tensor x(dtype::float32, {1001});
+  x.values<float>()[7] = 3.1F;
+  tensor expected(dtype::float32, {1000});
+  expected.values<float>()[0] = 3;
+  CHECK(session(load(model)).run({x})[0] == expected);
+}
+
+TEST_CASE("a model that fits no guessed size is written, with ranks that follow from its inputs") {
+  const temporary_folder folder;
+  onnx_model model;
+  model.input("x", shape{1, 1, dynamic_extent}).output("y").constant("k", vector_tensor(shape{1000}));
+  model.node("TopK", {"x", "k"}, {"best", "unread"}).node("GlobalAveragePool", {"best"}, {"y"});
+  write_onnx(load(model), folder / "out.onnx");
+  tensor x(dtype::float32, {1, 1, 1001});
+  x.values<float>()[7] = 500;
+  CHECK(largest_difference(session(read_onnx(folder / "out.onnx")).run({x})[0], reals({1, 1, 1}, {0.5F})) < 1e-6F);
+}
+
 TEST_CASE("an operator that ONNX lacks is refused by name, and the earlier file stays") {
   const temporary_folder folder;
   detail::write_file(folder / "out.onnx", "earlier");

@@ -14,6 +14,7 @@
 #include <requant/io/onnx/encode.hpp>
 #include <requant/ops/movement/axis_order.hpp>
 #include <requant/ops/qdq/codes.hpp>
+#include <requant/ops/symbolic/analysis.hpp>
 
 namespace requant::detail::onnx {
 
@@ -84,8 +85,9 @@ class graph_writer {
 
   std::optional<std::size_t> rank_of(value_id id) const {
     if (!order_of(id).empty()) return order_of(id).size();
-    const std::optional<shape>& extents = model.values[id].extents;
-    return extents ? std::optional(extents->size()) : std::nullopt;
+    if (const std::optional<shape>& extents = model.values[id].extents) return extents->size();
+    if (!shapes_) shapes_.emplace(model);
+    return shapes_->rank(id);
   }
 
   /// The tensor t, of codes if the value is quantized, for which the value is Transpose(t, order).
@@ -205,6 +207,7 @@ class graph_writer {
 
   std::vector<written_value> written_;
   bool has_codes_;
+  mutable std::optional<symbolic::analysis> shapes_;  ///< for a graph that no guessed input size fits
   std::map<std::pair<value_id, shape>, std::string> stored_;
   std::map<std::pair<value_id, shape>, std::string> real_;
   std::map<std::pair<const value*, shape>, std::vector<std::string>> parameters_;

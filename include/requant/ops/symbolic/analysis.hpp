@@ -90,6 +90,10 @@ class analysis {
 
   bool is_fixed(value_id id, std::size_t axis) const { return facts_[id].axes->at(axis).is_fixed(); }
 
+  std::optional<std::size_t> rank(value_id id) const {
+    return facts_[id].axes ? std::optional(facts_[id].axes->size()) : std::nullopt;
+  }
+
   /// Whether the graph appends something along a symbolic axis of an input, as it does to a cache.
   bool is_joined(value_id input, std::size_t axis) const {
     const std::optional<extents>& axes = facts_[input].axes;
