@@ -41,6 +41,13 @@ foreach(source IN LISTS test_sources)
   endif()
 endforeach()
 
+set_tests_properties(conformance PROPERTIES SKIP_REGULAR_EXPRESSION "Skipped: ")
+
+add_executable(test-pinned-record pinned/record.cpp)
+target_include_directories(test-pinned-record PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_options(test-pinned-record PRIVATE -O0)
+target_link_libraries(test-pinned-record PRIVATE requant-operators)
+
 if(TARGET requant-cli)
   foreach(group IN ITEMS usage bad_input state pictures labels sounds inputs fashion compass lower finetune calibration)
     add_test(NAME command-${group} COMMAND ${CMAKE_COMMAND} -DREQUANT=$<TARGET_FILE:requant-cli> -DGROUP=${group}

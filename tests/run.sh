@@ -4,6 +4,6 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 source tests/packages.sh
 
-install_packages "${build_packages[@]}" doctest-dev
+install_packages "${build_packages[@]}" libonnx-testdata
 build_targets all
 ctest --test-dir build --output-on-failure --no-tests=error --parallel "$(getconf _NPROCESSORS_ONLN)" "$@"

@@ -13,34 +13,18 @@
 
 #include "support/literals.hpp"
 #include "support/nodes.hpp"
+#include "support/recorded_run.hpp"
 
 namespace requant::io_onnx_tests {
 namespace {
 
-/// A model that make_operator_fixtures.py wrote, taken apart.
-struct fixture {
-  graph model;
-  std::vector<tensor> inputs;
-  std::vector<tensor> expected;
-
-  explicit fixture(const std::filesystem::path& path) : model(read_onnx(path)) {
-    const std::size_t outputs = (model.outputs.size() - model.inputs.size()) / 2;
-    for (const value& held : model.values) {
-      if (!held.constant || !held.name.starts_with("test")) continue;
-      (expected.size() < outputs ? expected : inputs).push_back(*held.constant);
-    }
-    model.outputs.resize(outputs);
-    detail::sort_nodes(model);
+void check_results(const graph& candidate, const test::recorded_run& reference, double tolerance) {
+  const std::vector<tensor> results = session(candidate).run(reference.inputs);
+  REQUIRE(results.size() == reference.expected.size());
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    test::check_close(results[i], reference.expected[i], tolerance);
   }
-
-  void check(const graph& candidate, double tolerance) const {
-    const std::vector<tensor> results = session(candidate).run(inputs);
-    REQUIRE(results.size() == expected.size());
-    for (std::size_t i = 0; i < results.size(); ++i) {
-      test::check_close(results[i], expected[i], tolerance);
-    }
-  }
-};
+}
 
 }  // namespace
 
@@ -50,12 +34,12 @@ TEST_CASE("imported operators give the reference results, in float and in intege
     const std::string name = entry.path().stem().string();
     ++count;
     SUBCASE(name.c_str()) {
-      const fixture subject(entry.path());
-      subject.check(subject.model, 2e-5);
+      const test::recorded_run subject(read_onnx(entry.path()));  // as make_operator_fixtures.py wrote it
+      check_results(subject.model, subject, 2e-5);
 
       sample_list samples({subject.inputs});
       const graph quantized = quantize(subject.model, samples, {.scheme = "w16a16"}).model;
-      subject.check(quantized, 1e-2);
+      check_results(quantized, subject, 1e-2);
       CHECK(float_nodes(quantized).empty() != name.ends_with("_float"));
     }
   }
