@@ -12048,17 +12048,18 @@ std::size_t map_float_lanes(const float* a, const float* b, float* y, std::size_
   return done;
 }
 
-/// The float step y = clamp(function(a, b)), for a function that takes batches too. One operation has the same result
-/// on every instruction set, so only the best is compiled.
+/// The float step y = clamp(function(a, b)), for a function that takes batches too.
 template <class Function>
 block_step each_float_pair(const plan_context& context, Function function,
                            float min = -std::numeric_limits<float>::infinity(),
                            float max = std::numeric_limits<float>::infinity()) {
+  const auto map_lanes =
+      visit_isa(context.instruction_set(), []<class Arch>(Arch) { return &map_float_lanes<Arch, Function>; });
   return broadcasting(context, [=](const std::byte* left, const std::byte* right, std::byte* out, std::size_t count) {
     const auto* a = reinterpret_cast<const float*>(left);
     const auto* b = reinterpret_cast<const float*>(right);
     auto* y = reinterpret_cast<float*>(out);
-    const std::size_t done = map_float_lanes<best_arch>(a, b, y, count, function, min, max);
+    const std::size_t done = map_lanes(a, b, y, count, function, min, max);
     map_float_lanes<scalar>(a + done, b + done, y + done, count - done, function, min, max);
   });
 }
@@ -12093,12 +12094,14 @@ step each_code_block(plan_context& context, Kernel kernel) {
 template <class Function>
 step each_code_pair(plan_context& context, Function function) {
   const binary_codes codes = binary_encodings(context).codes();
+  const auto combine = [function](std::span<std::int32_t> left, std::span<std::int32_t> right) {
+    for (std::size_t i = 0; i < left.size(); ++i) {
+      left[i] = saturate<qint<31>>(function(left[i], right[i]));
+    }
+  };
+  const isa set = context.instruction_set();
   return each_code_block(context, [=](code_source a, code_source b, code_target y, std::size_t count) {
-    combine_blocks<best_arch>(a, b, codes, y, count, [&](std::span<std::int32_t> left, std::span<std::int32_t> right) {
-      for (std::size_t i = 0; i < left.size(); ++i) {
-        left[i] = saturate<qint<31>>(function(left[i], right[i]));
-      }
-    });
+    visit_isa(set, [&]<class Arch>(Arch) { combine_blocks<Arch>(a, b, codes, y, count, combine); });
   });
 }
 
@@ -22611,14 +22614,17 @@ struct resize {
     const multiplier scale = multiplier::nearest(unit / to.scale);
     const std::int32_t fill = saturate<qint<31>>(detail::round_half_even(extrapolation_value / unit));
 
-    return [=, chain = plan_passes<std::int32_t>(context)](const frame& run) {
+    return [=, set = context.instruction_set(), chain = plan_passes<std::int32_t>(context)](const frame& run) {
       const auto x = run.get(chain.buffers[1]).first(run.input(0).size() / size_of(x_type));
       const auto y = run.get(chain.spare()).first(chain.passes.back().output_size());
-      detail::widen_block<best_arch>({x_type, run.input(0).data()}, from.zero_point, x);
+      detail::visit_isa(
+          set, [&]<class Arch>(Arch) { detail::widen_block<Arch>({x_type, run.input(0).data()}, from.zero_point, x); });
       std::ranges::transform(x, x.begin(), [](std::int32_t code) { return code << fraction_bits; });
       chain.run(run, x.data(), fill, y.data());
-      detail::rescale_block<best_arch>(y, scale, rounding::ties_up);
-      detail::encode_block<best_arch>(y, {to.zero_point, codes}, {y_type, run.output(0).data()});
+      detail::visit_isa(set, [&]<class Arch>(Arch) {
+        detail::rescale_block<Arch>(y, scale, rounding::ties_up);
+        detail::encode_block<Arch>(y, {to.zero_point, codes}, {y_type, run.output(0).data()});
+      });
     };
   }
 };

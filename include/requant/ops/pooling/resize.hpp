@@ -249,14 +249,17 @@ struct resize {
     const multiplier scale = multiplier::nearest(unit / to.scale);
     const std::int32_t fill = saturate<qint<31>>(detail::round_half_even(extrapolation_value / unit));
 
-    return [=, chain = plan_passes<std::int32_t>(context)](const frame& run) {
+    return [=, set = context.instruction_set(), chain = plan_passes<std::int32_t>(context)](const frame& run) {
       const auto x = run.get(chain.buffers[1]).first(run.input(0).size() / size_of(x_type));
       const auto y = run.get(chain.spare()).first(chain.passes.back().output_size());
-      detail::widen_block<best_arch>({x_type, run.input(0).data()}, from.zero_point, x);
+      detail::visit_isa(
+          set, [&]<class Arch>(Arch) { detail::widen_block<Arch>({x_type, run.input(0).data()}, from.zero_point, x); });
       std::ranges::transform(x, x.begin(), [](std::int32_t code) { return code << fraction_bits; });
       chain.run(run, x.data(), fill, y.data());
-      detail::rescale_block<best_arch>(y, scale, rounding::ties_up);
-      detail::encode_block<best_arch>(y, {to.zero_point, codes}, {y_type, run.output(0).data()});
+      detail::visit_isa(set, [&]<class Arch>(Arch) {
+        detail::rescale_block<Arch>(y, scale, rounding::ties_up);
+        detail::encode_block<Arch>(y, {to.zero_point, codes}, {y_type, run.output(0).data()});
+      });
     };
   }
 };
