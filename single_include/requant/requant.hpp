@@ -4,6 +4,11 @@
 #ifndef REQUANT_KERNELS_HPP
 #define REQUANT_KERNELS_HPP
 
+#ifdef __GNUC__
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
+#endif
+
 // ---- requant/core/qint.hpp ----
 // Quantized integer types: a bit width and a signedness, known at compile time.
 
@@ -10343,10 +10348,19 @@ class lookup_table {
 // Kernels, schemes and tables: no graph, no heap and no exception. Needs xsimd.
 
 
+#ifdef __GNUC__
+#pragma GCC diagnostic pop
+#endif
+
 #endif  // REQUANT_KERNELS_HPP
 
 #ifndef REQUANT_HPP
 #define REQUANT_HPP
+
+#ifdef __GNUC__
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
+#endif
 
 // ---- requant/core/error.hpp ----
 // The one exception type, and the helpers that word its messages.
@@ -13374,7 +13388,7 @@ struct cast {
     return [scale, target, held = bits < 64 ? code_range::of_width(bits, is_signed) : widest](const frame& run) {
       std::byte* out = run.output(0).data();
       for (const std::int64_t code : run.input<std::int32_t>(0)) {
-        const std::int64_t whole = code * scale.mantissa / (std::int64_t{1} << std::min(scale.shift, 62));
+        const std::int64_t whole = code * scale.mantissa / (std::int64_t{1} << std::min<int>(scale.shift, 62));
         const std::int64_t result = target == dtype::boolean ? code : held.clamp(whole);
         detail::convert_elements(dtype::int64, reinterpret_cast<const std::byte*>(&result), target, out, 1);
         out += size_of(target);
@@ -13715,7 +13729,8 @@ class total_rescaler {
   /// The code, less its zero point, of total / 2^shift.
   std::int32_t operator()(std::int64_t total, int shift = 0) const noexcept {
     const int dropped = std::max(magnitude_bits(total) - 48, 0);
-    return rescale(total >> dropped, {scale_.mantissa, std::clamp(scale_.shift + shift - dropped, -31, 94)}, rounds_);
+    return rescale(total >> dropped, {scale_.mantissa, std::clamp<int>(scale_.shift + shift - dropped, -31, 94)},
+                   rounds_);
   }
 
  private:
@@ -13805,7 +13820,8 @@ class coordinate_reader<centered> {
   }
 
   fixed_real operator()(std::int64_t code) const noexcept {
-    const auto exact = fixed_real::from_raw(shift_right_rounded(code * scale_.mantissa, std::min(scale_.shift, 62)));
+    const auto exact =
+        fixed_real::from_raw(shift_right_rounded(code * scale_.mantissa, std::min<int>(scale_.shift, 62)));
     return std::clamp<fixed_real>(exact, -farthest_pixel, farthest_pixel);
   }
 
@@ -17572,7 +17588,7 @@ namespace requant::detail {
 constexpr void harmonise_channels(arithmetic_kind kind, std::span<multiplier> scales) noexcept {
   if (kind != arithmetic_kind::compass || scales.empty()) return;
   const double largest = std::ranges::max(scales, {}, &multiplier::value).value();
-  int shift = std::max(std::ranges::max(scales, {}, &multiplier::shift).shift, 0);
+  int shift = std::max<int>(std::ranges::max(scales, {}, &multiplier::shift).shift, 0);
   while (largest * power_of_two(shift) > 32767) {
     --shift;
   }
@@ -24061,7 +24077,7 @@ struct multiplying<multiplier> {
     const std::int64_t product = std::int64_t{a.mantissa} * b.mantissa;
     const int dropped = std::max(magnitude_bits(product) - 30, 0);
     return {static_cast<std::int32_t>(shift_right_rounded(product, dropped)),
-            std::clamp(a.shift + b.shift - dropped, -largest_shift, largest_shift)};
+            std::clamp<int>(a.shift + b.shift - dropped, -largest_shift, largest_shift)};
   }
 };
 
@@ -26463,14 +26479,18 @@ class memo_table {
  public:
   std::shared_ptr<const void> get(const node& owner, std::string_view key,
                                   function_ref<std::shared_ptr<const void>()> make) {
+#ifdef __STDCPP_THREADS__
     const std::scoped_lock lock(mutex_);
+#endif
     std::shared_ptr<const void>& entry = entries_[{&owner, std::string(key)}];
     if (!entry) entry = make();
     return entry;
   }
 
  private:
+#ifdef __STDCPP_THREADS__
   std::recursive_mutex mutex_;
+#endif
   std::map<std::pair<const node*, std::string>, std::shared_ptr<const void>> entries_;
 };
 
@@ -28871,7 +28891,7 @@ class session {
 }  // namespace requant
 
 // ---- requant/runtime/thread_pool.hpp ----
-// The default executor.
+// The default executor. It does not exist where the compiler has no threads, as on bare metal.
 
 #include <algorithm>
 #include <atomic>
@@ -28882,9 +28902,10 @@ class session {
 #include <limits>
 #include <mutex>
 #include <optional>
-#include <stop_token>
 #include <thread>
 #include <vector>
+
+#ifdef __STDCPP_THREADS__
 
 namespace requant {
 namespace detail {
@@ -28917,9 +28938,19 @@ class alignas(64) task_range {
 class thread_pool final : public executor {
  public:
   /// `count` includes the caller.
-  explicit thread_pool(std::size_t count) : ranges_(std::max<std::size_t>(count, 1)) {
+  explicit thread_pool(std::size_t count) : thread_pool() {
+    // The pool is whole by now, so its destructor stops the workers if one of them cannot be started.
+    ranges_ = std::vector<detail::task_range>(std::max<std::size_t>(count, 1));
     for (std::size_t worker = 1; worker < count; ++worker) {
-      workers_.emplace_back([this, worker](const std::stop_token& stop) { serve(worker, stop); });
+      workers_.emplace_back([this, worker] { serve(worker); });
+    }
+  }
+
+  ~thread_pool() override {
+    is_stopping_ = true;
+    wake_sleepers();
+    for (std::thread& worker : workers_) {
+      worker.join();
     }
   }
 
@@ -28941,10 +28972,7 @@ class thread_pool final : public executor {
       ranges_[worker].assign(tasks * worker / threads(), tasks * (worker + 1) / threads());
     }
     ++jobs_;
-    if (sleepers_ > 0) {
-      const std::scoped_lock lock(sleep_);
-      wake_.notify_all();
-    }
+    if (sleepers_ > 0) wake_sleepers();
     take_tasks(0);
     while (!spin_until([&] { return unfinished_ == 0; })) {
       std::this_thread::yield();
@@ -28955,6 +28983,13 @@ class thread_pool final : public executor {
   /// Longer than the single-threaded steps between two jobs of one run, and shorter than anyone would notice.
   static constexpr std::chrono::microseconds patience{500};
 
+  thread_pool() = default;
+
+  void wake_sleepers() {
+    const std::scoped_lock lock(sleep_);
+    wake_.notify_all();
+  }
+
   /// Polls for a microsecond or two.
   template <class Condition>
   static bool spin_until(const Condition& holds) noexcept {
@@ -28964,18 +28999,18 @@ class thread_pool final : public executor {
     return false;
   }
 
-  void serve(std::size_t worker, const std::stop_token& stop) {
-    for (std::uint64_t seen = 0; !stop.stop_requested();) {
-      const auto has_job = [&] { return jobs_ != seen; };
+  void serve(std::size_t worker) {
+    for (std::uint64_t seen = 0; !is_stopping_;) {
+      const auto has_news = [&] { return jobs_ != seen || is_stopping_; };
       const auto bedtime = std::chrono::steady_clock::now() + patience;
-      while (!spin_until(has_job) && !stop.stop_requested()) {
+      while (!spin_until(has_news)) {
         if (std::chrono::steady_clock::now() < bedtime) {
           std::this_thread::yield();
           continue;
         }
         std::unique_lock lock(sleep_);
         ++sleepers_;
-        wake_.wait(lock, stop, has_job);
+        wake_.wait(lock, has_news);
         --sleepers_;
       }
       seen = jobs_;
@@ -28998,18 +29033,25 @@ class thread_pool final : public executor {
   std::vector<detail::task_range> ranges_;
   std::mutex callers_;
   std::mutex sleep_;
-  std::condition_variable_any wake_;
+  std::condition_variable wake_;
+  std::atomic<bool> is_stopping_ = false;
   std::atomic<std::size_t> sleepers_ = 0;
   alignas(64) std::atomic<std::uint64_t> jobs_ = 0;
   const task_function* work_ = nullptr;
   alignas(64) std::atomic<std::size_t> unfinished_ = 0;
-  std::vector<std::jthread> workers_;  // last, so that they stop before the rest is destroyed
+  std::vector<std::thread> workers_;
 };
 
 }  // namespace requant
 
+#endif
+
 // ---- requant/requant.hpp ----
 // All of requant_kernels.hpp, and graphs, operators and the interpreter. Needs xsimd and Boost.Hana.
 
+
+#ifdef __GNUC__
+#pragma GCC diagnostic pop
+#endif
 
 #endif  // REQUANT_HPP

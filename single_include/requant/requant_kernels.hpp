@@ -4,6 +4,11 @@
 #ifndef REQUANT_KERNELS_HPP
 #define REQUANT_KERNELS_HPP
 
+#ifdef __GNUC__
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
+#endif
+
 // ---- requant/core/qint.hpp ----
 // Quantized integer types: a bit width and a signedness, known at compile time.
 
@@ -10342,5 +10347,9 @@ class lookup_table {
 // ---- requant/requant_kernels.hpp ----
 // Kernels, schemes and tables: no graph, no heap and no exception. Needs xsimd.
 
+
+#ifdef __GNUC__
+#pragma GCC diagnostic pop
+#endif
 
 #endif  // REQUANT_KERNELS_HPP

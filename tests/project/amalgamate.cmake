@@ -23,6 +23,11 @@ function(paste header)
   set_property(GLOBAL APPEND_STRING PROPERTY text "\n// ---- ${header} ----\n${contents}")
 endfunction()
 
+# The library leaves members to their defaults in braces, which -Wextra reports.
+set(quiet "\n#ifdef __GNUC__\n#pragma GCC diagnostic push\n")
+string(APPEND quiet "#pragma GCC diagnostic ignored \"-Wmissing-field-initializers\"\n#endif\n")
+set(loud "\n#ifdef __GNUC__\n#pragma GCC diagnostic pop\n#endif\n")
+
 # Each header repeats the smaller ones under the same guards, so a file may include any of them together.
 set(generated "// Generated from include/requant/ by tests/project/amalgamate.cmake. Do not edit.\n")
 string(APPEND generated "// SPDX-License-Identifier: Apache-2.0\n")
@@ -31,7 +36,7 @@ foreach(name requant_kernels requant requant_full)
   paste(requant/${name}.hpp)
   get_property(text GLOBAL PROPERTY text)
   string(TOUPPER "${name}_HPP" guard)
-  string(APPEND generated "\n#ifndef ${guard}\n#define ${guard}\n${text}\n#endif  // ${guard}\n")
+  string(APPEND generated "\n#ifndef ${guard}\n#define ${guard}\n${quiet}${text}${loud}\n#endif  // ${guard}\n")
 
   set(path ${root}/single_include/requant/${name}.hpp)
   if(CHECK)

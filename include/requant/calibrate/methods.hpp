@@ -2,9 +2,9 @@
 #pragma once
 
 #include <algorithm>
-#include <charconv>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -122,9 +122,9 @@ struct method_call {
 
  private:
   void take_number(std::string_view& rest) {
-    const auto [end, problem] = std::from_chars(rest.data(), rest.data() + rest.size(), numbers.emplace_back());
-    require(problem == std::errc{}, "expected a number but found '", rest, "'");
-    rest.remove_prefix(static_cast<std::size_t>(end - rest.data()));
+    const std::optional<double> number = spelling::take_number<double>(rest);
+    require(number.has_value(), "expected a number but found '", rest, "'");
+    numbers.push_back(*number);
   }
 };
 

@@ -4,9 +4,13 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <concepts>
 #include <cstddef>
+#include <limits>
+#include <locale>
 #include <numeric>
 #include <optional>
+#include <sstream>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -55,14 +59,43 @@ inline std::string_view trimmed(std::string_view words) {
   return words;
 }
 
+/// Takes the number that `rest` starts with, if any.
+template <std::integral Number>
+std::optional<Number> take_number(std::string_view& rest) {
+  Number value{};
+  const auto [stop, problem] = std::from_chars(rest.data(), rest.data() + rest.size(), value);
+  if (problem != std::errc{}) return std::nullopt;
+  rest.remove_prefix(static_cast<std::size_t>(stop - rest.data()));
+  return value;
+}
+
+/// By a stream, since libc++ has no `from_chars` for these types. Streams do not read "inf" and "nan".
+template <std::floating_point Number>
+std::optional<Number> take_number(std::string_view& rest) {
+  const std::size_t sign = rest.starts_with('-') ? 1 : 0;
+  for (const std::string_view word : {"infinity", "inf", "nan"}) {
+    if (lower(rest.substr(sign, word.size())) != word) continue;
+    rest.remove_prefix(sign + word.size());
+    if (word == "nan") return std::numeric_limits<Number>::quiet_NaN();
+    return sign == 1 ? -std::numeric_limits<Number>::infinity() : std::numeric_limits<Number>::infinity();
+  }
+
+  const std::string_view digits = rest.substr(0, rest.find_first_not_of("+-.0123456789eE"));
+  std::istringstream stream{std::string(digits)};
+  stream.imbue(std::locale::classic());
+  Number value{};
+  if (digits.starts_with('+') || !(stream >> value)) return std::nullopt;
+  rest.remove_prefix(stream.eof() ? digits.size() : static_cast<std::size_t>(stream.tellg()));
+  return value;
+}
+
 /// The number that all of `words` spells, if any.
 template <class Number>
   requires std::is_arithmetic_v<Number>
 std::optional<Number> number_in(std::string_view words) {
   if (words.starts_with('+')) words.remove_prefix(1);
-  Number value{};
-  const auto [stop, problem] = std::from_chars(words.data(), words.data() + words.size(), value);
-  return problem == std::errc{} && stop == words.data() + words.size() ? std::optional(value) : std::nullopt;
+  const std::optional<Number> value = take_number<Number>(words);
+  return words.empty() ? value : std::nullopt;
 }
 
 template <class Number>

@@ -22,7 +22,8 @@ class total_rescaler {
   /// The code, less its zero point, of total / 2^shift.
   std::int32_t operator()(std::int64_t total, int shift = 0) const noexcept {
     const int dropped = std::max(magnitude_bits(total) - 48, 0);
-    return rescale(total >> dropped, {scale_.mantissa, std::clamp(scale_.shift + shift - dropped, -31, 94)}, rounds_);
+    return rescale(total >> dropped, {scale_.mantissa, std::clamp<int>(scale_.shift + shift - dropped, -31, 94)},
+                   rounds_);
   }
 
  private:

@@ -16,7 +16,7 @@ namespace requant::detail {
 constexpr void harmonise_channels(arithmetic_kind kind, std::span<multiplier> scales) noexcept {
   if (kind != arithmetic_kind::compass || scales.empty()) return;
   const double largest = std::ranges::max(scales, {}, &multiplier::value).value();
-  int shift = std::max(std::ranges::max(scales, {}, &multiplier::shift).shift, 0);
+  int shift = std::max<int>(std::ranges::max(scales, {}, &multiplier::shift).shift, 0);
   while (largest * power_of_two(shift) > 32767) {
     --shift;
   }

@@ -1,4 +1,4 @@
-// The default executor.
+// The default executor. It does not exist where the compiler has no threads, as on bare metal.
 #pragma once
 
 #include <algorithm>
@@ -10,12 +10,13 @@
 #include <limits>
 #include <mutex>
 #include <optional>
-#include <stop_token>
 #include <thread>
 #include <vector>
 
 #include <requant/core/config.hpp>
 #include <requant/core/executor.hpp>
+
+#ifdef __STDCPP_THREADS__
 
 namespace requant {
 namespace detail {
@@ -48,9 +49,19 @@ class alignas(64) task_range {
 class thread_pool final : public executor {
  public:
   /// `count` includes the caller.
-  explicit thread_pool(std::size_t count) : ranges_(std::max<std::size_t>(count, 1)) {
+  explicit thread_pool(std::size_t count) : thread_pool() {
+    // The pool is whole by now, so its destructor stops the workers if one of them cannot be started.
+    ranges_ = std::vector<detail::task_range>(std::max<std::size_t>(count, 1));
     for (std::size_t worker = 1; worker < count; ++worker) {
-      workers_.emplace_back([this, worker](const std::stop_token& stop) { serve(worker, stop); });
+      workers_.emplace_back([this, worker] { serve(worker); });
+    }
+  }
+
+  ~thread_pool() override {
+    is_stopping_ = true;
+    wake_sleepers();
+    for (std::thread& worker : workers_) {
+      worker.join();
     }
   }
 
@@ -72,10 +83,7 @@ class thread_pool final : public executor {
       ranges_[worker].assign(tasks * worker / threads(), tasks * (worker + 1) / threads());
     }
     ++jobs_;
-    if (sleepers_ > 0) {
-      const std::scoped_lock lock(sleep_);
-      wake_.notify_all();
-    }
+    if (sleepers_ > 0) wake_sleepers();
     take_tasks(0);
     while (!spin_until([&] { return unfinished_ == 0; })) {
       std::this_thread::yield();
@@ -86,6 +94,13 @@ class thread_pool final : public executor {
   /// Longer than the single-threaded steps between two jobs of one run, and shorter than anyone would notice.
   static constexpr std::chrono::microseconds patience{500};
 
+  thread_pool() = default;
+
+  void wake_sleepers() {
+    const std::scoped_lock lock(sleep_);
+    wake_.notify_all();
+  }
+
   /// Polls for a microsecond or two.
   template <class Condition>
   static bool spin_until(const Condition& holds) noexcept {
@@ -95,18 +110,18 @@ class thread_pool final : public executor {
     return false;
   }
 
-  void serve(std::size_t worker, const std::stop_token& stop) {
-    for (std::uint64_t seen = 0; !stop.stop_requested();) {
-      const auto has_job = [&] { return jobs_ != seen; };
+  void serve(std::size_t worker) {
+    for (std::uint64_t seen = 0; !is_stopping_;) {
+      const auto has_news = [&] { return jobs_ != seen || is_stopping_; };
       const auto bedtime = std::chrono::steady_clock::now() + patience;
-      while (!spin_until(has_job) && !stop.stop_requested()) {
+      while (!spin_until(has_news)) {
         if (std::chrono::steady_clock::now() < bedtime) {
           std::this_thread::yield();
           continue;
         }
         std::unique_lock lock(sleep_);
         ++sleepers_;
-        wake_.wait(lock, stop, has_job);
+        wake_.wait(lock, has_news);
         --sleepers_;
       }
       seen = jobs_;
@@ -129,12 +144,15 @@ class thread_pool final : public executor {
   std::vector<detail::task_range> ranges_;
   std::mutex callers_;
   std::mutex sleep_;
-  std::condition_variable_any wake_;
+  std::condition_variable wake_;
+  std::atomic<bool> is_stopping_ = false;
   std::atomic<std::size_t> sleepers_ = 0;
   alignas(64) std::atomic<std::uint64_t> jobs_ = 0;
   const task_function* work_ = nullptr;
   alignas(64) std::atomic<std::size_t> unfinished_ = 0;
-  std::vector<std::jthread> workers_;  // last, so that they stop before the rest is destroyed
+  std::vector<std::thread> workers_;
 };
 
 }  // namespace requant
+
+#endif

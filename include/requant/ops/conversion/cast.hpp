@@ -86,7 +86,7 @@ struct cast {
     return [scale, target, held = bits < 64 ? code_range::of_width(bits, is_signed) : widest](const frame& run) {
       std::byte* out = run.output(0).data();
       for (const std::int64_t code : run.input<std::int32_t>(0)) {
-        const std::int64_t whole = code * scale.mantissa / (std::int64_t{1} << std::min(scale.shift, 62));
+        const std::int64_t whole = code * scale.mantissa / (std::int64_t{1} << std::min<int>(scale.shift, 62));
         const std::int64_t result = target == dtype::boolean ? code : held.clamp(whole);
         detail::convert_elements(dtype::int64, reinterpret_cast<const std::byte*>(&result), target, out, 1);
         out += size_of(target);

@@ -43,7 +43,7 @@ struct multiplying<multiplier> {
     const std::int64_t product = std::int64_t{a.mantissa} * b.mantissa;
     const int dropped = std::max(magnitude_bits(product) - 30, 0);
     return {static_cast<std::int32_t>(shift_right_rounded(product, dropped)),
-            std::clamp(a.shift + b.shift - dropped, -largest_shift, largest_shift)};
+            std::clamp<int>(a.shift + b.shift - dropped, -largest_shift, largest_shift)};
   }
 };
 

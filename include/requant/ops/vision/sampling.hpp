@@ -84,7 +84,8 @@ class coordinate_reader<centered> {
   }
 
   fixed_real operator()(std::int64_t code) const noexcept {
-    const auto exact = fixed_real::from_raw(shift_right_rounded(code * scale_.mantissa, std::min(scale_.shift, 62)));
+    const auto exact =
+        fixed_real::from_raw(shift_right_rounded(code * scale_.mantissa, std::min<int>(scale_.shift, 62)));
     return std::clamp<fixed_real>(exact, -farthest_pixel, farthest_pixel);
   }
 

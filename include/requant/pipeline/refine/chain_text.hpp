@@ -2,13 +2,13 @@
 #pragma once
 
 #include <algorithm>
-#include <charconv>
 #include <cstddef>
 #include <optional>
 #include <string_view>
 #include <vector>
 
 #include <requant/core/error.hpp>
+#include <requant/core/spelling.hpp>
 
 namespace requant::detail {
 
@@ -56,11 +56,9 @@ class chain_reader {
 
   double number() {
     take('+');
-    double read = 0;
-    const auto [stop, problem] = std::from_chars(rest_.data(), rest_.data() + rest_.size(), read);
-    expect(problem == std::errc{}, "a number");
-    rest_.remove_prefix(static_cast<std::size_t>(stop - rest_.data()));
-    return read;
+    const std::optional<double> read = spelling::take_number<double>(rest_);
+    expect(read.has_value(), "a number");
+    return *read;
   }
 
   std::string_view layers() {
