@@ -333,8 +333,8 @@ constexpr decltype(auto) visit_quantized(dtype type, Action&& action) {
 
 #define REQUANT_ALWAYS_INLINE [[gnu::always_inline]] inline
 
-/// Names the inline namespace of all code whose meaning depends on the compiler's instruction-set flags, so that the
-/// linker never hands one source file's AVX2 copy of a template to another that was built for an older CPU.
+/// Names the inline namespace of all code whose meaning depends on the compiler's instruction-set flags, so that
+/// each name has one definition. Other inline functions are still shared, so a program must not mix those flags.
 #if defined(__AVX512VNNI__) && defined(__AVX512VL__)
 #define REQUANT_TARGET for_avx512_vnni
 #elif defined(__AVX512F__)
