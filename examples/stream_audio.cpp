@@ -9,7 +9,7 @@
 #include <vector>
 
 #include <requant/passes/streaming.hpp>
-#include <requant/pipeline/quantize.hpp>
+#include <requant/quantize/quantize.hpp>
 #include <requant/runtime/context.hpp>
 
 namespace {

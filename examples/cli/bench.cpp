@@ -8,7 +8,7 @@
 #include <vector>
 
 #include <requant/core/decimal.hpp>
-#include <requant/io/tensor_files.hpp>
+#include <requant/data/tensor_files.hpp>
 #include <requant/runtime/context.hpp>
 #include <requant/runtime/session.hpp>
 

@@ -6,7 +6,7 @@
 #include <memory>
 #include <string>
 
-#include <requant/pipeline/evaluate.hpp>
+#include <requant/evaluate/evaluate.hpp>
 
 #include "machine.hpp"
 

@@ -1,7 +1,7 @@
 // --max-drop, --min-sqnr and --max-bytes. The metrics are compiled in budget.cpp, and not with the quantizer.
 #pragma once
 
-#include <requant/pipeline/quantize_options.hpp>
+#include <requant/quantize/quantize_options.hpp>
 
 #include "calibration_samples.hpp"
 #include "commands.hpp"

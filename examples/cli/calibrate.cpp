@@ -8,7 +8,7 @@
 
 #include <requant/core/decimal.hpp>
 #include <requant/core/spelling.hpp>
-#include <requant/pipeline/shards.hpp>
+#include <requant/quantize/calibrate/shards.hpp>
 
 #include "calibration_samples.hpp"
 #include "commands.hpp"

@@ -3,8 +3,8 @@
 
 #include <optional>
 
-#include <requant/calibrate/variation.hpp>
-#include <requant/pipeline/feedback.hpp>
+#include <requant/evaluate/feedback.hpp>
+#include <requant/quantize/calibrate/variation.hpp>
 
 #include "commands.hpp"
 #include "data.hpp"

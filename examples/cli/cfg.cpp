@@ -9,8 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include <requant/compass/job.hpp>
 #include <requant/core/stable_sort.hpp>
-#include <requant/pipeline/compass_job.hpp>
 
 #include "commands.hpp"
 #include "machine.hpp"

@@ -1,7 +1,7 @@
 // The warning that run and eval share.
 #pragma once
 
-#include <requant/pipeline/clipping.hpp>
+#include <requant/evaluate/clipping.hpp>
 
 #include "warning.hpp"
 

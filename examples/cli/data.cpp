@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include <requant/io/data_files.hpp>
+#include <requant/data/data_files.hpp>
 
 #include "file_reader.hpp"
 #include "machine.hpp"

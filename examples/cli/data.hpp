@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
+#include <requant/data/sample_files.hpp>
 #include <requant/graph/data_source.hpp>
 #include <requant/graph/graph.hpp>
-#include <requant/io/sample_files.hpp>
 
 #include "commands.hpp"
 #include "progress.hpp"

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include <requant/pipeline/evaluate.hpp>
+#include <requant/evaluate/evaluate.hpp>
 
 #include "clipping.hpp"
 #include "commands.hpp"

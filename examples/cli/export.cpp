@@ -1,5 +1,5 @@
 // requant export
-#include <requant/passes/annotate.hpp>
+#include <requant/analysis/annotate.hpp>
 #include <requant/passes/boundary.hpp>
 #include <requant/runtime/builtin.hpp>
 

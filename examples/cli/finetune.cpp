@@ -1,5 +1,5 @@
 // requant finetune
-#include <requant/pipeline/finetune.hpp>
+#include <requant/quantize/finetune.hpp>
 
 #include "commands.hpp"
 #include "refinements.hpp"

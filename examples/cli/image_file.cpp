@@ -8,7 +8,7 @@
 #include <string_view>
 #include <utility>
 
-#include <requant/io/file.hpp>
+#include <requant/files/file.hpp>
 
 namespace cli {
 namespace {

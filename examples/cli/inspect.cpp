@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
+#include <requant/analysis/summary.hpp>
 #include <requant/core/decimal.hpp>
+#include <requant/formats/dot.hpp>
 #include <requant/graph/structure.hpp>
-#include <requant/io/dot.hpp>
-#include <requant/pipeline/summary.hpp>
 
 #include "commands.hpp"
 #include "json.hpp"

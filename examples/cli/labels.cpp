@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include <requant/io/numpy.hpp>
+#include <requant/data/numpy.hpp>
 
 #include "label_table.hpp"
 #include "warning.hpp"

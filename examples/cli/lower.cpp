@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include <requant/pipeline/targets.hpp>
+#include <requant/for_target.hpp>
 
 #include "commands.hpp"
 #include "data.hpp"

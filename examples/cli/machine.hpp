@@ -6,7 +6,7 @@
 #include <system_error>
 #include <vector>
 
-#include <requant/pipeline/feedback.hpp>
+#include <requant/evaluate/feedback.hpp>
 #include <requant/runtime/plan.hpp>
 #include <requant/runtime/thread_pool.hpp>
 

@@ -11,7 +11,7 @@
 
 #include <requant/core/config.hpp>
 #include <requant/core/limits.hpp>
-#include <requant/io/protected_inputs.hpp>
+#include <requant/files/protected_inputs.hpp>
 
 #include "commands.hpp"
 

@@ -10,9 +10,9 @@
 #include <system_error>
 #include <vector>
 
-#include <requant/io/numpy.hpp>
+#include <requant/data/numpy.hpp>
+#include <requant/model_files.hpp>
 #include <requant/passes/boundary.hpp>
-#include <requant/pipeline/model_files.hpp>
 
 namespace cli {
 namespace {

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
+#include <requant/formats/onnx/options.hpp>
 #include <requant/graph/graph.hpp>
-#include <requant/io/onnx/options.hpp>
 
 #include "commands.hpp"
 

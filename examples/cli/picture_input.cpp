@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include <requant/io/model_inputs.hpp>
+#include <requant/data/model_inputs.hpp>
 
 #include "file_reader.hpp"
 #include "image_file.hpp"

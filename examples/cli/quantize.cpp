@@ -11,10 +11,10 @@
 #include <string_view>
 #include <utility>
 
+#include <requant/analysis/summary.hpp>
 #include <requant/core/decimal.hpp>
-#include <requant/pipeline/finetune.hpp>
-#include <requant/pipeline/quantize.hpp>
-#include <requant/pipeline/summary.hpp>
+#include <requant/quantize/finetune.hpp>
+#include <requant/quantize/quantize.hpp>
 
 #include "budget.hpp"
 #include "calibration_samples.hpp"

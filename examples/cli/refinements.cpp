@@ -3,7 +3,7 @@
 #include <string>
 #include <utility>
 
-#include <requant/pipeline/refinements.hpp>
+#include <requant/quantize/refinements.hpp>
 
 namespace cli {
 

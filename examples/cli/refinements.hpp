@@ -4,8 +4,8 @@
 #include <string_view>
 #include <vector>
 
-#include <requant/pipeline/finetune_options.hpp>
-#include <requant/pipeline/quantize_options.hpp>
+#include <requant/quantize/finetune_options.hpp>
+#include <requant/quantize/quantize_options.hpp>
 
 #include "commands.hpp"
 

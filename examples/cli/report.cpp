@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <iostream>
 
-#include <requant/pipeline/report.hpp>
+#include <requant/evaluate/report.hpp>
 
 namespace cli {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <requant/graph/data_source.hpp>
-#include <requant/pipeline/quantize_options.hpp>
+#include <requant/quantize/quantize_options.hpp>
 
 #include "commands.hpp"
 

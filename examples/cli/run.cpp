@@ -11,10 +11,10 @@
 #include <vector>
 
 #include <requant/core/spelling.hpp>
-#include <requant/io/numpy.hpp>
-#include <requant/io/tensor_files.hpp>
-#include <requant/pipeline/feedback.hpp>
-#include <requant/pipeline/layer_dump.hpp>
+#include <requant/data/numpy.hpp>
+#include <requant/data/tensor_files.hpp>
+#include <requant/evaluate/feedback.hpp>
+#include <requant/evaluate/layer_dump.hpp>
 #include <requant/runtime/session.hpp>
 
 #include "clipping.hpp"

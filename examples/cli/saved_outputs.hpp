@@ -10,8 +10,8 @@
 #include <utility>
 #include <vector>
 
-#include <requant/io/sample_writer.hpp>
-#include <requant/pipeline/feedback.hpp>
+#include <requant/data/sample_writer.hpp>
+#include <requant/evaluate/feedback.hpp>
 
 namespace cli {
 

@@ -5,7 +5,7 @@
 #include <system_error>
 #include <thread>
 
-#include <requant/io/output_file.hpp>
+#include <requant/files/output_file.hpp>
 
 #include "commands.hpp"
 

@@ -11,8 +11,8 @@
 #include <utility>
 #include <vector>
 
-#include <requant/io/file.hpp>
-#include <requant/io/model_inputs.hpp>
+#include <requant/data/model_inputs.hpp>
+#include <requant/files/file.hpp>
 
 #include "file_reader.hpp"
 

@@ -1,8 +1,8 @@
 // --target. The targets' passes are compiled in lower.cpp, and not with the quantizer.
 #pragma once
 
-#include <requant/io/onnx/options.hpp>
-#include <requant/pipeline/quantize_options.hpp>
+#include <requant/formats/onnx/options.hpp>
+#include <requant/quantize/quantize_options.hpp>
 
 #include "commands.hpp"
 

@@ -8,8 +8,8 @@
 #include <requant/graph/data_source.hpp>
 #include <requant/graph/graph.hpp>
 #include <requant/graph/operator.hpp>
+#include <requant/ops/builtin.hpp>
 #include <requant/requant_kernels.hpp>
-#include <requant/runtime/builtin_families.hpp>
 #include <requant/runtime/context.hpp>
 #include <requant/runtime/loading.hpp>
 #include <requant/runtime/register.hpp>

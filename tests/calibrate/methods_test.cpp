@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include <requant/calibrate/methods.hpp>
+#include <requant/quantize/calibrate/methods.hpp>
 
 #include "support/random.hpp"
 

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <string>
 
-#include <requant/pipeline/quantize.hpp>
+#include <requant/quantize/quantize.hpp>
 
 #include "support/networks.hpp"
 

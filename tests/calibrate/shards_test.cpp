@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include <requant/io/output_file.hpp>
+#include <requant/files/output_file.hpp>
 #include <requant/runtime/rq.hpp>
 
 #include "models.hpp"

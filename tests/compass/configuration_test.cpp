@@ -6,9 +6,9 @@
 #include <string_view>
 #include <vector>
 
-#include <requant/io/file.hpp>
-#include <requant/pipeline/compass/cfg_file.hpp>
-#include <requant/pipeline/compass/configuration.hpp>
+#include <requant/compass/job/cfg_file.hpp>
+#include <requant/compass/job/configuration.hpp>
+#include <requant/files/file.hpp>
 
 namespace requant::detail::cfg::compass_tests {
 namespace {

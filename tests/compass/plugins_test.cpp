@@ -7,9 +7,9 @@
 #include <utility>
 #include <vector>
 
-#include <requant/io/output_file.hpp>
-#include <requant/io/tensor_files.hpp>
-#include <requant/pipeline/compass/metrics.hpp>
+#include <requant/compass/job/metrics.hpp>
+#include <requant/data/tensor_files.hpp>
+#include <requant/files/output_file.hpp>
 
 #include "support/literals.hpp"
 #include "support/temporary_folder.hpp"

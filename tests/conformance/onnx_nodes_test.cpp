@@ -12,7 +12,7 @@
 
 #include <doctest/doctest.h>
 
-#include <requant/io/onnx.hpp>
+#include <requant/formats/onnx.hpp>
 #include <requant/runtime/session.hpp>
 
 namespace requant::test::conformance_tests {

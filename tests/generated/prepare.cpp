@@ -9,9 +9,9 @@
 #include <string>
 #include <vector>
 
-#include <requant/io/data_files.hpp>
-#include <requant/io/numpy.hpp>
-#include <requant/io/output_file.hpp>
+#include <requant/data/data_files.hpp>
+#include <requant/data/numpy.hpp>
+#include <requant/files/output_file.hpp>
 #include <requant/runtime/rq.hpp>
 
 #include "generated/networks.hpp"

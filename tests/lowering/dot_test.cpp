@@ -1,6 +1,6 @@
 #include <doctest/doctest.h>
 
-#include <requant/io/dot.hpp>
+#include <requant/formats/dot.hpp>
 
 namespace requant::lowering_tests {
 namespace {

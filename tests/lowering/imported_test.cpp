@@ -1,6 +1,6 @@
 // The rewrites whose input form cannot exist in a graph, because reading a model does them.
-#include <requant/io/output_file.hpp>
-#include <requant/pipeline/model_files.hpp>
+#include <requant/files/output_file.hpp>
+#include <requant/model_files.hpp>
 
 #include "io/onnx/models.hpp"
 #include "lowering/rows.hpp"

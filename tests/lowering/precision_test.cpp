@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include <requant/pipeline/quantize.hpp>
-#include <requant/pipeline/targets.hpp>
+#include <requant/for_target.hpp>
+#include <requant/quantize/quantize.hpp>
 
 #include "support/networks.hpp"
 

@@ -1,6 +1,6 @@
 #include <set>
 
-#include <requant/pipeline/zhouyi.hpp>
+#include <requant/compass/zhouyi/target.hpp>
 
 #include "lowering/rows.hpp"
 

@@ -10,8 +10,8 @@
 
 #include <doctest/doctest.h>
 
-#include <requant/pipeline/lower.hpp>
 #include <requant/runtime/rq.hpp>
+#include <requant/targets/lower.hpp>
 
 #include "support/literals.hpp"
 #include "support/networks.hpp"

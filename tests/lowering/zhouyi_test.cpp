@@ -1,5 +1,5 @@
+#include <requant/compass/zhouyi/target.hpp>
 #include <requant/passes/batch.hpp>
-#include <requant/pipeline/zhouyi.hpp>
 
 #include "lowering/rows.hpp"
 

@@ -11,9 +11,9 @@
 #include <utility>
 #include <vector>
 
-#include <requant/io/numpy.hpp>
-#include <requant/io/onnx.hpp>
-#include <requant/pipeline/quantize.hpp>
+#include <requant/data/numpy.hpp>
+#include <requant/formats/onnx.hpp>
+#include <requant/quantize/quantize.hpp>
 #include <requant/runtime/rq.hpp>
 
 #include "generated/networks.hpp"

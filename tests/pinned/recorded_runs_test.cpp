@@ -7,8 +7,8 @@
 
 #include <doctest/doctest.h>
 
-#include <requant/io/numpy.hpp>
-#include <requant/pipeline/summary.hpp>
+#include <requant/analysis/summary.hpp>
+#include <requant/data/numpy.hpp>
 #include <requant/runtime/rq.hpp>
 #include <requant/runtime/session.hpp>
 #include <requant/simd/arch.hpp>

@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include <requant/io/cpp.hpp>
+#include <requant/formats/cpp.hpp>
 
 #include "support/nodes.hpp"
 #include "support/random.hpp"

@@ -6,7 +6,7 @@
 #include <limits>
 #include <vector>
 
-#include <requant/pipeline/quantize.hpp>
+#include <requant/quantize/quantize.hpp>
 
 #include "support/networks.hpp"
 

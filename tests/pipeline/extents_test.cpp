@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include <requant/pipeline/model_files.hpp>
+#include <requant/model_files.hpp>
 
 #include "support/networks.hpp"
 

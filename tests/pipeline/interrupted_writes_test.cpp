@@ -12,9 +12,9 @@
 #include <string>
 #include <vector>
 
-#include <requant/io/numpy.hpp>
-#include <requant/pipeline/model_files.hpp>
-#include <requant/pipeline/quantize.hpp>
+#include <requant/data/numpy.hpp>
+#include <requant/model_files.hpp>
+#include <requant/quantize/quantize.hpp>
 
 #include "support/networks.hpp"
 #include "support/temporary_folder.hpp"

@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <new>
 
-#include <requant/pipeline/quantize.hpp>
+#include <requant/quantize/quantize.hpp>
 #include <requant/runtime/context.hpp>
 #include <requant/runtime/thread_pool.hpp>
 

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include <requant/pipeline/evaluate.hpp>
+#include <requant/evaluate/evaluate.hpp>
 
 namespace requant::pipeline_tests {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 
 #include <requant/passes/boundary.hpp>
-#include <requant/pipeline/quantize.hpp>
+#include <requant/quantize/quantize.hpp>
 #include <requant/runtime/rq.hpp>
 #include <requant/runtime/thread_pool.hpp>
 

@@ -7,9 +7,9 @@
 #include <sstream>
 #include <string>
 
-#include <requant/io/numpy.hpp>
-#include <requant/pipeline/quantize.hpp>
-#include <requant/pipeline/report.hpp>
+#include <requant/data/numpy.hpp>
+#include <requant/evaluate/report.hpp>
+#include <requant/quantize/quantize.hpp>
 
 #include "support/networks.hpp"
 #include "support/temporary_folder.hpp"

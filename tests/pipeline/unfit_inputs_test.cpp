@@ -7,8 +7,8 @@
 #include <limits>
 #include <vector>
 
-#include <requant/pipeline/clipping.hpp>
-#include <requant/pipeline/quantize.hpp>
+#include <requant/evaluate/clipping.hpp>
+#include <requant/quantize/quantize.hpp>
 #include <requant/runtime/context.hpp>
 
 #include "support/networks.hpp"

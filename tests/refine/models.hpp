@@ -8,8 +8,8 @@
 #include <string_view>
 #include <vector>
 
-#include <requant/pipeline/quantize.hpp>
-#include <requant/pipeline/refinements.hpp>
+#include <requant/quantize/quantize.hpp>
+#include <requant/quantize/refinements.hpp>
 
 #include "support/networks.hpp"
 

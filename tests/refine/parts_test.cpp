@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <vector>
 
-#include <requant/pipeline/refine/input_model.hpp>
-#include <requant/pipeline/refine/layer_sweep.hpp>
+#include <requant/quantize/refine/input_model.hpp>
+#include <requant/quantize/refine/layer_sweep.hpp>
 
 #include "refine/models.hpp"
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include <requant/io/file.hpp>
+#include <requant/files/file.hpp>
 #include <requant/runtime/rq.hpp>
 #include <requant/runtime/session.hpp>
 

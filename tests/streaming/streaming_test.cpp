@@ -5,11 +5,11 @@
 #include <string>
 #include <vector>
 
-#include <requant/io/numpy.hpp>
+#include <requant/data/numpy.hpp>
+#include <requant/model_files.hpp>
 #include <requant/passes/boundary.hpp>
 #include <requant/passes/streaming.hpp>
-#include <requant/pipeline/model_files.hpp>
-#include <requant/pipeline/quantize.hpp>
+#include <requant/quantize/quantize.hpp>
 #include <requant/runtime/context.hpp>
 #include <requant/runtime/thread_pool.hpp>
 

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include <requant/pipeline/train/tape.hpp>
+#include <requant/train/tape.hpp>
 
 #include "support/networks.hpp"
 

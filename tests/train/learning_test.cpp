@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include <requant/pipeline/finetune.hpp>
-#include <requant/pipeline/train/methods.hpp>
+#include <requant/quantize/finetune.hpp>
+#include <requant/quantize/refine/learned/methods.hpp>
 #include <requant/runtime/rq.hpp>
 
 #include "support/networks.hpp"

@@ -10,6 +10,29 @@
 
 #define REQUANT_ALWAYS_INLINE [[gnu::always_inline]] inline
 
+// A header `name.hpp` declares, and `name.ipp` defines. The definitions are left out of a file that is compiled with
+// REQUANT_SEPARATE_COMPILATION, but for the one file of the program that also defines REQUANT_IMPLEMENTATION.
+#if defined(REQUANT_IMPLEMENTATION) && !defined(REQUANT_SEPARATE_COMPILATION)
+#define REQUANT_SEPARATE_COMPILATION
+#endif
+#if defined(REQUANT_IMPLEMENTATION) || !defined(REQUANT_SEPARATE_COMPILATION)
+#define REQUANT_WITH_DEFINITIONS
+#endif
+
+/// Stands for `inline`. A compiler instantiates all that an inline function uses, even if nothing calls it. With this
+/// the function is a template of no arguments, and costs little until it is called.
+#define REQUANT_LAZY template <class...>
+
+// REQUANT_API marks the declaration and the definition of a function that is defined in an .ipp file. A virtual or
+// special member cannot be a template, so its definition has REQUANT_API_MEMBER, and its declaration no mark.
+#ifdef REQUANT_SEPARATE_COMPILATION
+#define REQUANT_API
+#define REQUANT_API_MEMBER
+#else
+#define REQUANT_API REQUANT_LAZY
+#define REQUANT_API_MEMBER inline
+#endif
+
 /// Names the inline namespace of all code whose meaning depends on the compiler's instruction-set flags, so that
 /// each name has one definition. Other inline functions are still shared, so a program must not mix those flags.
 #if defined(__AVX512VNNI__) && defined(__AVX512VL__)

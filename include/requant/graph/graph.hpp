@@ -6,10 +6,12 @@
 #include <limits>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 #include <requant/core/arithmetic_kind.hpp>
+#include <requant/core/config.hpp>
 #include <requant/graph/attributes.hpp>
 #include <requant/graph/quantization.hpp>
 #include <requant/graph/tensor.hpp>
@@ -46,6 +48,18 @@ struct node {
 
   bool has_input(std::size_t index) const noexcept { return index < inputs.size() && inputs[index] != no_value; }
   bool has_output(std::size_t index) const noexcept { return index < outputs.size() && outputs[index] != no_value; }
+
+  /// Whether its operator is one of these.
+  template <class... Operators>
+  bool is() const noexcept {
+    return ((op == Operators::name) || ...);
+  }
+
+  /// Its attributes as the members of an operator, or of a part that operators share. Absent ones have their defaults.
+  template <class Operator>
+  Operator as() const {
+    return detail::from_attributes<Operator>(attributes);
+  }
 };
 
 /// Copies are cheap: they share their constants.
@@ -72,12 +86,19 @@ struct graph {
   }
 
   /// Appends a node with one output, which it returns. The node and the output are both called `name`.
-  value_id add_node(std::string name, std::string op, std::vector<value_id> operands, attribute_map attributes = {}) {
+  value_id add_node(std::string name, std::string_view op, std::vector<value_id> operands,
+                    attribute_map attributes = {}) {
     const value_id output = add_value({.name = name});
-    nodes.push_back({std::move(name), std::move(op), std::move(operands), {output}, std::move(attributes), {}});
+    nodes.push_back({std::move(name), std::string(op), std::move(operands), {output}, std::move(attributes), {}});
     return output;
   }
 };
+
+/// The names of operators, as nodes and files have them.
+template <class... Operators>
+std::vector<std::string> operator_names() {
+  return {std::string(Operators::name)...};
+}
 
 namespace detail {
 

@@ -10,6 +10,11 @@
 //   permute      optional: `bool permute(layout_context&)` adjusts the attributes so that a Transpose can move past
 //   apply        optional: `double apply(double) const` or `double apply(double, double) const`, the function of a
 //                pointwise operator, which lets it join a Table
+//   traits       optional, static: its `trait`s, through which it takes part in passes
+//   terms        optional: `double terms(operand_shapes) const`, its cost: how many elements it combines into each
+//                element of its output, if not 1
+//   uses_floats  optional: `bool uses_floats(const node&, const graph&) const` tells whether it computes in floating
+//                point though its operands are integers
 //   keyed_input  optional, static: the input whose type picks the signature, if not input 0
 //
 // `prepare` is a template so that a file which includes an operator, and never registers it, compiles no kernel.
@@ -26,6 +31,7 @@
 #include <requant/graph/layout_context.hpp>
 #include <requant/graph/plan_context.hpp>
 #include <requant/graph/quantize_context.hpp>
+#include <requant/graph/traits.hpp>
 
 namespace requant {
 

@@ -67,7 +67,7 @@ class quantize_context {
   virtual void set_attribute(std::string name, attribute setting) = 0;
 
   /// Turns the node into another operator, with the same operands.
-  virtual void become(std::string op, attribute_map attributes) = 0;
+  virtual void become(std::string_view op, attribute_map attributes) = 0;
 
   /// Does what a named rule does, for a custom rule to build on.
   virtual void apply(quantize_rule rule) = 0;

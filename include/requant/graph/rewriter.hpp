@@ -50,10 +50,17 @@ class rewriter {
 
   node* producer(value_id id) const { return id == no_value ? nullptr : links_[id].producer; }
 
-  /// The producer of `id`, if it is an `op`.
-  node* producer(value_id id, std::string_view op) const {
+  /// The producer of `id`, if it is one of these operators.
+  template <class First, class... Others>
+  node* producer(value_id id) const {
     node* found = producer(id);
-    return found != nullptr && found->op == op ? found : nullptr;
+    return found != nullptr && found->is<First, Others...>() ? found : nullptr;
+  }
+
+  /// The same for an operator that is known only by its name.
+  node* producer(value_id id, std::string_view name) const {
+    node* found = producer(id);
+    return found != nullptr && found->op == name ? found : nullptr;
   }
 
   /// A node appears once for each operand through which it reads the value.
@@ -78,9 +85,9 @@ class rewriter {
   }
 
   /// Adds a node with the one output `result`, after which it is named.
-  value_id add_node(std::string op, std::vector<value_id> operands, attribute_map attributes, value result) {
+  value_id add_node(std::string_view op, std::vector<value_id> operands, attribute_map attributes, value result) {
     const value_id output = add_value(std::move(result));
-    add_node({model_.values[output].name, std::move(op), std::move(operands), {output}, std::move(attributes), {}});
+    add_node({model_.values[output].name, std::string(op), std::move(operands), {output}, std::move(attributes), {}});
     return output;
   }
 
@@ -108,8 +115,8 @@ class rewriter {
   }
 
   /// Turns `subject` into another operator with the same outputs.
-  void replace(node& subject, std::string op, std::vector<value_id> operands, attribute_map attributes = {}) {
-    subject.op = std::move(op);
+  void replace(node& subject, std::string_view op, std::vector<value_id> operands, attribute_map attributes = {}) {
+    subject.op = op;
     subject.attributes = std::move(attributes);
     subject.bodies.clear();
     set_inputs(subject, std::move(operands));

@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include <requant/ops/builtin.hpp>
 #include <requant/passes/pass_manager.hpp>
 
 namespace requant {
@@ -26,9 +27,8 @@ inline void set_batch(graph& model, std::int64_t batch, const registry& operator
     if (extents && !extents->empty()) old_batch = std::exchange(extents->front(), batch);
   }
   detail::sweep_nodes(changed, operators, [&](node& root, graph_editor& edit) {
-    const std::size_t index = root.op == "Resize" ? 3 : 1;
-    std::optional<shape> wanted =
-        root.op == "Reshape" || root.op == "Resize" ? edit.integers(root, index) : std::nullopt;
+    const std::size_t index = root.is<ops::resize>() ? 3 : 1;
+    std::optional<shape> wanted = root.is<ops::reshape, ops::resize>() ? edit.integers(root, index) : std::nullopt;
     const shape axes = detail::attribute_or(root.attributes, "axes", shape{});
     const shape x = edit[root.inputs[0]].extents.value_or(shape{});
     if (!wanted || wanted->empty() || x.empty() || old_batch == dynamic_extent || (!axes.empty() && axes[0] != 0))

@@ -6,13 +6,14 @@
 #include <cstdint>
 
 #include <requant/graph/graph.hpp>
+#include <requant/ops/builtin.hpp>
 
 namespace requant::detail {
 
 /// The first input of a node that its bodies merely capture. From there on, a node's inputs are its bodies' last.
 inline std::size_t first_capture(const node& subject) {
-  if (subject.op == "If") return 1;
-  if (subject.op != "Loop") return subject.inputs.size();
+  if (subject.is<ops::branch>()) return 1;
+  if (!subject.is<ops::loop>()) return subject.inputs.size();
   return 2 + static_cast<std::size_t>(
                  std::max<std::int64_t>(attribute_or(subject.attributes, "states", std::int64_t{0}), 0));
 }
@@ -41,8 +42,8 @@ inline bool sink_constants(graph& model) {
 
 /// Copies the noted types and shapes of a node's inputs to those of its bodies. A loop's state may change its extents.
 inline void describe_body_inputs(const graph& model, node& subject) {
-  const bool is_loop = subject.op == "Loop";
-  if (!is_loop && subject.op != "If") return;
+  const bool is_loop = subject.is<ops::loop>();
+  if (!is_loop && !subject.is<ops::branch>()) return;
   const std::size_t skipped = is_loop ? 0 : 1;
   for (graph& body : subject.bodies) {
     if (body.inputs.size() + skipped != subject.inputs.size()) continue;  // the planner reports it

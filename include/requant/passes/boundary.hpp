@@ -8,13 +8,14 @@
 
 #include <requant/graph/quantized_tensor.hpp>
 #include <requant/graph/rewriter.hpp>
+#include <requant/ops/builtin.hpp>
 
 namespace requant {
 namespace detail {
 
 // ONNX's own operators remain where a model's input or output has a scale for each channel.
-inline bool quantizes(const node& subject) { return subject.op == "Quantize" || subject.op == "QuantizeLinear"; }
-inline bool dequantizes(const node& subject) { return subject.op == "Dequantize" || subject.op == "DequantizeLinear"; }
+inline bool quantizes(const node& subject) { return subject.is<ops::quantize, ops::quantize_linear>(); }
+inline bool dequantizes(const node& subject) { return subject.is<ops::dequantize, ops::dequantize_linear>(); }
 
 }  // namespace detail
 
@@ -60,7 +61,7 @@ inline void strip_conversions(graph& model) {
       value codes = edit[output];
       codes.type = edit[conversion->inputs[0]].type;
       codes.quantized = edit[conversion->inputs[0]].quantized;
-      output = edit.add_node("Identity", {conversion->inputs[0]}, {}, std::move(codes));
+      output = edit.add_node(ops::identity::name, {conversion->inputs[0]}, {}, std::move(codes));
     }
   }
   edit.finish();

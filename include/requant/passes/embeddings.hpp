@@ -7,6 +7,7 @@
 #include <span>
 #include <utility>
 
+#include <requant/ops/builtin.hpp>
 #include <requant/passes/pattern.hpp>
 
 namespace requant::detail {
@@ -15,7 +16,7 @@ namespace requant::detail {
 /// its own. The peaks are multiples of 1/255 of the highest, so 8 bits hold them exactly.
 inline bool scale_embedding_rows(node& root, pattern_rewriter& edit) {
   constexpr std::int64_t shortest_row = 8;
-  const tensor* table = root.op == "Gather" && has_form(root, 2) ? edit.constant(root.inputs[0]) : nullptr;
+  const tensor* table = root.is<ops::gather>() && has_form(root, 2) ? edit.constant(root.inputs[0]) : nullptr;
   if (table == nullptr || table->type() != dtype::float32 || table->rank() != 2 || table->size() == 0) return false;
   if (attribute_or(root.attributes, "axis", std::int64_t{0}) != 0 || table->extents()[1] < shortest_row) return false;
   const auto magnitude = [](float x) { return std::abs(x); };
@@ -35,9 +36,10 @@ inline bool scale_embedding_rows(node& root, pattern_rewriter& edit) {
   }
   const auto gather = [&](std::string_view part, tensor contents) {
     const value_id source = edit.add_constant(text(edit[root.inputs[0]].name, part), std::move(contents));
-    return edit.add_node("Gather", {source, root.inputs[1]}, {}, {.name = text(edit[root.outputs[0]].name, part)});
+    return edit.add_node(ops::gather::name, {source, root.inputs[1]}, {},
+                         {.name = text(edit[root.outputs[0]].name, part)});
   };
-  edit.replace(root, "Mul", {gather(":rows", std::move(rows)), gather(":peaks", std::move(peaks))});
+  edit.replace(root, ops::mul::name, {gather(":rows", std::move(rows)), gather(":peaks", std::move(peaks))});
   return true;
 }
 

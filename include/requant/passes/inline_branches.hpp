@@ -6,6 +6,7 @@
 #include <vector>
 
 #include <requant/graph/rewriter.hpp>
+#include <requant/ops/builtin.hpp>
 
 namespace requant::detail {
 
@@ -32,7 +33,10 @@ inline void inline_branch(rewriter& edit, node& subject, graph body) {
   for (std::size_t i = 0; i < subject.outputs.size(); ++i) {
     if (!subject.has_output(i)) continue;
     const value_id result = subject.outputs[i];
-    edit.add_node({.name = edit[result].name, .op = "Identity", .inputs = {body.outputs[i]}, .outputs = {result}});
+    edit.add_node({.name = edit[result].name,
+                   .op = std::string(ops::identity::name),
+                   .inputs = {body.outputs[i]},
+                   .outputs = {result}});
   }
   edit.erase(subject);
 }
@@ -44,7 +48,7 @@ inline bool inline_branches(graph& model) {
   bool has_changed = false;
   for (std::size_t position = 0; position < model.nodes.size(); ++position) {  // NOLINT: nodes are added on the way
     node& current = model.nodes[position];
-    if (current.op != "If" || current.bodies.size() != 2 || !current.has_input(0)) continue;
+    if (!current.is<ops::branch>() || current.bodies.size() != 2 || !current.has_input(0)) continue;
     const tensor* condition = edit.constant(current.inputs[0]);
     if (condition == nullptr || condition->type() != dtype::boolean || condition->size() != 1) continue;
     inline_branch(edit, current, std::move(current.bodies[condition->values<bool>().front() ? 0 : 1]));

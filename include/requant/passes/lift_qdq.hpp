@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include <requant/ops/builtin.hpp>
 #include <requant/ops/qdq/codes.hpp>
 #include <requant/passes/pattern.hpp>
 
@@ -43,37 +44,37 @@ inline dtype written_type(const node& subject, const rewriter& edit) {
 
 /// QuantizeLinear becomes Quantize, followed by an Identity that gives the codes as the plain integers that they were.
 inline bool lift_quantize(node& root, pattern_rewriter& edit) {
-  if (root.op != "QuantizeLinear" || !edit.is_float(root.inputs[0])) return false;
+  if (!root.is<ops::quantize_linear>() || !edit.is_float(root.inputs[0])) return false;
   const std::optional<quantization> stated = stated_quantization(root, written_type(root, edit), edit);
   if (!stated || !stated->is_per_tensor()) return false;
   value codes = edit.like(root.outputs[0], ":codes");
   codes.quantized = stated;
   edit[root.outputs[0]].type = stated->storage();
-  edit.replace(root, "Identity", {edit.add_node("Quantize", {root.inputs[0]}, {}, std::move(codes))});
+  edit.replace(root, ops::identity::name, {edit.add_node(ops::quantize::name, {root.inputs[0]}, {}, std::move(codes))});
   return true;
 }
 
 /// DequantizeLinear becomes Dequantize, of the codes behind such an Identity or else of its input labelled as codes.
 inline bool lift_dequantize(node& root, pattern_rewriter& edit) {
-  if (root.op != "DequantizeLinear") return false;
+  if (!root.is<ops::dequantize_linear>()) return false;
   const value_id plain = root.inputs[0];
   const std::optional<quantization> stated = stated_quantization(root, edit[plain].type, edit);
   if (!stated || !stated->is_per_tensor()) return false;
-  const node* source = edit.producer(plain, "Identity");
+  const node* source = edit.producer<ops::identity>(plain);
   value_id codes = source != nullptr ? source->inputs[0] : plain;
   if (!edit[codes].quantized || edit[codes].quantized->maps != stated->maps) {
     value labelled = edit.like(plain, ":codes");
     labelled.quantized = stated;
-    codes = edit.add_node("Identity", {plain}, {}, std::move(labelled));
+    codes = edit.add_node(ops::identity::name, {plain}, {}, std::move(labelled));
   }
-  edit.replace(root, "Dequantize", {codes});
+  edit.replace(root, ops::dequantize::name, {codes});
   return true;
 }
 
 /// A divisor of codes needs no guard against zero, such as the ONNX writer adds.
 inline bool drop_divisor_guard(node& root, pattern_rewriter& edit) {
-  const node* sum = root.op == "Div" && has_form(root, 2) ? edit.producer(root.inputs[1], "Add") : nullptr;
-  const node* source = sum != nullptr && has_form(*sum, 2) ? edit.producer(sum->inputs[0], "Dequantize") : nullptr;
+  const node* sum = root.is<ops::div>() && has_form(root, 2) ? edit.producer<ops::add>(root.inputs[1]) : nullptr;
+  const node* source = sum != nullptr && has_form(*sum, 2) ? edit.producer<ops::dequantize>(sum->inputs[0]) : nullptr;
   const std::optional<quantization> codes = source != nullptr ? edit[source->inputs[0]].quantized : std::nullopt;
   if (!codes || !codes->is_per_tensor() || edit.scalar(sum->inputs[1]) != divisor_guard(codes->per_tensor().scale))
     return false;

@@ -11,7 +11,8 @@
 #include <utility>
 #include <vector>
 
-#include <requant/passes/data_movement.hpp>
+#include <requant/analysis/data_movement.hpp>
+#include <requant/ops/builtin.hpp>
 #include <requant/passes/pattern.hpp>
 
 namespace requant::detail {
@@ -53,10 +54,10 @@ class mask_splitter {
     return known_[id] = result;
   }
 
-  value_id add(std::string op, std::vector<value_id> operands, value_id named_after, dtype type,
+  value_id add(std::string_view op, std::vector<value_id> operands, value_id named_after, dtype type,
                attribute_map attributes = {}) {
     value result{.name = text(edit_[named_after].name, ":", op), .type = type};
-    return edit_.add_node(std::move(op), std::move(operands), std::move(attributes), std::move(result));
+    return edit_.add_node(op, std::move(operands), std::move(attributes), std::move(result));
   }
 
  private:
@@ -79,15 +80,15 @@ class mask_splitter {
 
   std::optional<parts> split_node(const node& source, int depth) {
     if (source.outputs.size() != 1 || !source.has_input(0) || is_clamped(source)) return std::nullopt;
-    if (source.op == "Add" && has_form(source, 2)) return split_sum(source, depth);
-    if (source.op == "Mul" && has_form(source, 2)) return split_product(source);
-    if (source.op == "Where" && has_form(source, 3)) return split_choice(source, depth);
-    if (source.op == "ConstantOfShape") return split_fill(source);
-    if (!rearranges_first_input(source) && source.op != "Trilu") return std::nullopt;
+    if (source.is<ops::add>() && has_form(source, 2)) return split_sum(source, depth);
+    if (source.is<ops::mul>() && has_form(source, 2)) return split_product(source);
+    if (source.is<ops::where>() && has_form(source, 3)) return split_choice(source, depth);
+    if (source.is<ops::constant_of_shape>()) return split_fill(source);
+    if (!rearranges_first_input(source) && !source.is<ops::trilu>()) return std::nullopt;
 
     const parts inner = split(source.inputs[0], depth);
     if (inner.hidden == no_value || inner.finite != no_value) return std::nullopt;
-    if (source.op == "Cast") return inner;
+    if (source.is<ops::cast>()) return inner;
     std::vector<value_id> operands = source.inputs;
     operands[0] = inner.hidden;
     return parts{.hidden = add(source.op, operands, source.outputs[0], dtype::boolean, source.attributes)};
@@ -97,10 +98,11 @@ class mask_splitter {
     const parts a = split(source.inputs[0], depth);
     const parts b = split(source.inputs[1], depth);
     if (a.hidden == no_value && b.hidden == no_value) return std::nullopt;
-    const auto join = [&](std::string op, value_id x, value_id y, dtype type) {
-      return x == no_value || y == no_value ? std::min(x, y) : add(std::move(op), {x, y}, source.outputs[0], type);
+    const auto join = [&](std::string_view op, value_id x, value_id y, dtype type) {
+      return x == no_value || y == no_value ? std::min(x, y) : add(op, {x, y}, source.outputs[0], type);
     };
-    return parts{join("Add", a.finite, b.finite, dtype::float32), join("Or", a.hidden, b.hidden, dtype::boolean)};
+    return parts{join(ops::add::name, a.finite, b.finite, dtype::float32),
+                 join(ops::logical_or::name, a.hidden, b.hidden, dtype::boolean)};
   }
 
   /// (1 - keep) * lowest
@@ -125,7 +127,7 @@ class mask_splitter {
     parts other = split(source.inputs[2], depth);
     if (chosen.hidden == no_value && other.hidden == no_value) return std::nullopt;
     // x.masked_fill(x.bool(), lowest) leaves only the zeros of x.
-    const node* test = edit_.producer(condition, "Cast");
+    const node* test = edit_.producer<ops::cast>(condition);
     if (test != nullptr && test->inputs[0] == other.finite) other.finite = no_value;
 
     const auto choose = [&](value_id a, value_id b, dtype type) {
@@ -133,7 +135,7 @@ class mask_splitter {
         return id == no_value ? edit_.add_constant(edit_[result].name + ":zero", tensor(type, {})) : id;
       };
       return a == no_value && b == no_value ? no_value
-                                            : add("Where", {condition, or_zero(a), or_zero(b)}, result, type);
+                                            : add(ops::where::name, {condition, or_zero(a), or_zero(b)}, result, type);
     };
     parts joined{.hidden = choose(chosen.hidden, other.hidden, dtype::boolean)};
     if (always_hides(source.inputs[1]) || always_hides(source.inputs[2])) {
@@ -145,7 +147,7 @@ class mask_splitter {
   }
 
   value_id as_boolean(value_id id) {
-    return add("Cast", {id}, id, dtype::boolean, {{"to", static_cast<std::int64_t>(dtype::boolean)}});
+    return add(ops::cast::name, {id}, id, dtype::boolean, {{"to", static_cast<std::int64_t>(dtype::boolean)}});
   }
 
   pattern_rewriter& edit_;

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include <requant/ops/builtin.hpp>
 #include <requant/passes/mask_splitter.hpp>
 
 namespace requant::detail {
@@ -20,8 +21,8 @@ inline std::vector<node*> nan_tests_of(value_id id, const rewriter& edit) {
     const value_id tested = pending.back();
     pending.pop_back();
     for (node* user : edit.users(tested)) {
-      if (user->op == "IsNaN" && has_form(*user, 1)) tests.push_back(user);
-      if (user->op == "Cast" && has_form(*user, 1)) pending.push_back(user->outputs[0]);
+      if (user->is<ops::is_nan>() && has_form(*user, 1)) tests.push_back(user);
+      if (user->is<ops::cast>() && has_form(*user, 1)) pending.push_back(user->outputs[0]);
     }
   }
   return tests;
@@ -36,9 +37,10 @@ inline value_id empty_rows(const node& softmax, mask_splitter& infinities, patte
   // The mask may have fewer axes than the scores.
   const tensor nowhere(dtype::boolean, shape(static_cast<std::size_t>(-axis), 1));
   const value_id ranked =
-      infinities.add("Or", {infinite, edit.add_constant(softmax.name + ":nowhere", nowhere)}, infinite, dtype::boolean);
+      infinities.add(ops::logical_or::name, {infinite, edit.add_constant(softmax.name + ":nowhere", nowhere)}, infinite,
+                     dtype::boolean);
   const value_id axes = edit.add_constant(softmax.name + ":axis", vector_tensor(shape{axis}));
-  return infinities.add("ReduceMin", {ranked, axes}, infinite, dtype::boolean);
+  return infinities.add(ops::reduce_min::name, {ranked, axes}, infinite, dtype::boolean);
 }
 
 /// Makes `test`, an IsNaN of a Softmax, true in the rows that are `empty`, where a masked Softmax gives no NaN.
@@ -46,12 +48,13 @@ inline void test_rows(node& test, value_id empty, pattern_rewriter& edit) {
   const value_id tested = test.inputs[0];
   const value_id found = test.outputs[0];
   const auto broadcasts = [&](const node* user) {
-    return user->op == "Where" && has_form(*user, 3) && user->inputs[2] == tested;
+    return user->is<ops::where>() && has_form(*user, 3) && user->inputs[2] == tested;
   };
   if (!edit.is_output(found) && std::ranges::all_of(edit.users(found), broadcasts)) {
     edit.redirect_users(found, empty);
   } else {
-    edit.replace(test, "Or", {edit.add_node("IsNaN", {tested}, {}, edit.like(found, ":computed")), empty});
+    edit.replace(test, ops::logical_or::name,
+                 {edit.add_node(ops::is_nan::name, {tested}, {}, edit.like(found, ":computed")), empty});
   }
 }
 
@@ -71,10 +74,11 @@ inline void extract_masks(graph& model, const registry& operators, const mask_in
     std::vector<std::pair<node*, value_id>> guards;
     std::map<value_id, value_id> negations;
     for (node& current : edit.present_nodes()) {
-      if (current.op != "Softmax" || !has_form(current, 1)) continue;
+      if (!current.is<ops::softmax>() || !has_form(current, 1)) continue;
       const auto [finite, hidden] = splitter.split(current.inputs[0]);
       if (finite == no_value || hidden == no_value) continue;
-      if (!negations.contains(hidden)) negations[hidden] = splitter.add("Not", {hidden}, hidden, dtype::boolean);
+      if (!negations.contains(hidden))
+        negations[hidden] = splitter.add(ops::logical_not::name, {hidden}, hidden, dtype::boolean);
       found.push_back({&current, finite, negations[hidden]});
       for (node* test : nan_tests_of(current.outputs[0], edit)) {
         guards.emplace_back(test, empty_rows(current, infinities, edit));

@@ -7,13 +7,14 @@
 #include <optional>
 #include <vector>
 
+#include <requant/ops/builtin.hpp>
 #include <requant/passes/pattern.hpp>
 
 namespace requant::detail {
 
 /// The x of ReduceMean(x) over the last axis, which is kept.
 inline std::optional<value_id> mean_of(const pattern_rewriter& edit, value_id id) {
-  const node* mean = edit.producer(id, "ReduceMean");
+  const node* mean = edit.producer<ops::reduce_mean>(id);
   if (mean == nullptr || !attribute_or(mean->attributes, "keepdims", true)) return std::nullopt;
   const std::optional<shape> axes = edit.integers(*mean, 1);
   if (!axes || axes->size() != 1) return std::nullopt;
@@ -27,14 +28,14 @@ inline std::optional<value_id> square_of(const pattern_rewriter& edit, value_id 
   if (square == nullptr || !has_form(*square, 2)) return std::nullopt;
   const tensor* exponent = edit.constant(square->inputs[1]);
   const bool is_power =
-      square->op == "Pow" && exponent != nullptr && exponent->size() == 1 && to_vector<float>(*exponent)[0] == 2;
-  const bool is_product = square->op == "Mul" && square->inputs[0] == square->inputs[1] && !is_clamped(*square);
+      square->is<ops::pow>() && exponent != nullptr && exponent->size() == 1 && to_vector<float>(*exponent)[0] == 2;
+  const bool is_product = square->is<ops::mul>() && square->inputs[0] == square->inputs[1] && !is_clamped(*square);
   return is_power || is_product ? std::optional(square->inputs[0]) : std::nullopt;
 }
 
 /// The x of x - mean(x).
 inline std::optional<value_id> deviation_of(const pattern_rewriter& edit, value_id id) {
-  const node* difference = edit.producer(id, "Sub");
+  const node* difference = edit.producer<ops::sub>(id);
   if (difference == nullptr || !has_form(*difference, 2) || is_clamped(*difference)) return std::nullopt;
   return mean_of(edit, difference->inputs[1]) == difference->inputs[0] ? std::optional(difference->inputs[0])
                                                                        : std::nullopt;
@@ -47,8 +48,8 @@ struct root_mean_square {
 };
 
 inline std::optional<root_mean_square> as_root_mean_square(const pattern_rewriter& edit, value_id id) {
-  const node* root = edit.producer(id, "Sqrt");
-  const node* sum = root != nullptr && has_form(*root, 1) ? edit.producer(root->inputs[0], "Add") : nullptr;
+  const node* root = edit.producer<ops::sqrt>(id);
+  const node* sum = root != nullptr && has_form(*root, 1) ? edit.producer<ops::add>(root->inputs[0]) : nullptr;
   if (sum == nullptr || !has_form(*sum, 2) || is_clamped(*sum)) return std::nullopt;
   for (std::size_t side = 0; side < 2; ++side) {
     const std::optional<float> epsilon = edit.scalar(sum->inputs[side]);
@@ -61,9 +62,9 @@ inline std::optional<root_mean_square> as_root_mean_square(const pattern_rewrite
 
 /// The x of 1 / x.
 inline std::optional<value_id> reciprocal_of(const pattern_rewriter& edit, value_id id) {
-  if (const node* inverse = edit.producer(id, "Reciprocal"); inverse != nullptr && has_form(*inverse, 1))
+  if (const node* inverse = edit.producer<ops::reciprocal>(id); inverse != nullptr && has_form(*inverse, 1))
     return inverse->inputs[0];
-  const node* quotient = edit.producer(id, "Div");
+  const node* quotient = edit.producer<ops::div>(id);
   if (quotient != nullptr && has_form(*quotient, 2) && edit.scalar(quotient->inputs[0]) == 1.0F)
     return quotient->inputs[1];
   return std::nullopt;
@@ -72,17 +73,17 @@ inline std::optional<value_id> reciprocal_of(const pattern_rewriter& edit, value
 /// x / rms(x) becomes RMSNormalization, or LayerNormalization if x is a deviation from the mean. Both start with a
 /// scale of 1, which `fold_normalisation_affine` then replaces.
 inline bool recognise_normalisation(node& root, pattern_rewriter& edit) {
-  if ((root.op != "Div" && root.op != "Mul") || !has_form(root, 2) || is_clamped(root)) return false;
-  for (std::size_t side = 0; side < (root.op == "Mul" ? 2 : 1); ++side) {
+  if ((!root.is<ops::div, ops::mul>()) || !has_form(root, 2) || is_clamped(root)) return false;
+  for (std::size_t side = 0; side < (root.is<ops::mul>() ? 2 : 1); ++side) {
     const value_id numerator = root.inputs[side];
-    const auto denominator = root.op == "Div" ? root.inputs[1] : reciprocal_of(edit, root.inputs[1 - side]);
+    const auto denominator = root.is<ops::div>() ? root.inputs[1] : reciprocal_of(edit, root.inputs[1 - side]);
     const auto rms = denominator ? as_root_mean_square(edit, *denominator) : std::nullopt;
     if (!rms || !edit.is_float(numerator)) continue;
     const std::optional<value_id> centred = deviation_of(edit, numerator);
     if (rms->x != numerator && (!centred || centred != deviation_of(edit, rms->x))) continue;
     const value_id ones = edit.add_constant(root.name + ":scale", vector_tensor<float>({1}));
-    edit.replace(root, centred ? "LayerNormalization" : "RMSNormalization", {centred.value_or(numerator), ones},
-                 {{"axis", std::int64_t{-1}}, {"epsilon", rms->epsilon}});
+    edit.replace(root, centred ? ops::layer_normalization::name : ops::rms_normalization::name,
+                 {centred.value_or(numerator), ones}, {{"axis", std::int64_t{-1}}, {"epsilon", rms->epsilon}});
     return true;
   }
   return false;
@@ -90,20 +91,20 @@ inline bool recognise_normalisation(node& root, pattern_rewriter& edit) {
 
 /// sqrt(a * a + b * b) becomes Hypot.
 inline bool recognise_hypot(node& root, pattern_rewriter& edit) {
-  const node* sum = root.op == "Sqrt" && has_form(root, 1) ? edit.producer(root.inputs[0], "Add") : nullptr;
+  const node* sum = root.is<ops::sqrt>() && has_form(root, 1) ? edit.producer<ops::add>(root.inputs[0]) : nullptr;
   if (sum == nullptr || !has_form(*sum, 2) || is_clamped(*sum)) return false;
   const std::optional<value_id> a = square_of(edit, sum->inputs[0]);
   const std::optional<value_id> b = square_of(edit, sum->inputs[1]);
   if (!a || !b || !edit.is_float(*a) || !edit.is_float(*b)) return false;
   // An exponent of higher rank would add axes.
   if (edit.rank(*a) != edit.rank(sum->inputs[0]) || edit.rank(*b) != edit.rank(sum->inputs[1])) return false;
-  edit.replace(root, "Hypot", {*a, *b});
+  edit.replace(root, ops::hypot::name, {*a, *b});
   return true;
 }
 
 /// A scale, or for LayerNormalization an offset, along the last axis joins the normalisation's own.
 inline bool fold_normalisation_affine(node& root, pattern_rewriter& edit) {
-  if ((root.op != "Mul" && root.op != "Add") || !has_form(root, 2) || is_clamped(root)) return false;
+  if ((!root.is<ops::mul, ops::add>()) || !has_form(root, 2) || is_clamped(root)) return false;
   const std::size_t side = edit.constant(root.inputs[1]) != nullptr ? 1 : 0;
   const tensor* contents = edit.constant(root.inputs[side]);
   const value_id normalised = root.inputs[1 - side];
@@ -111,10 +112,11 @@ inline bool fold_normalisation_affine(node& root, pattern_rewriter& edit) {
   if (contents == nullptr || contents->rank() != 1 || contents->type() != dtype::float32 || source == nullptr)
     return false;
   if (edit.sole_user(normalised) == nullptr || !edit.is_float(normalised) || source->outputs.size() != 1) return false;
-  const bool is_layer = source->op == "LayerNormalization";
-  if ((!is_layer && source->op != "RMSNormalization") || !source->has_input(1) || source->has_input(2)) return false;
-  if (root.op == "Mul" ? edit.scalar(source->inputs[1]) != 1.0F : !is_layer) return false;
-  edit.set_input(*source, root.op == "Mul" ? 1 : 2, root.inputs[side]);
+  const bool is_layer = source->is<ops::layer_normalization>();
+  if ((!is_layer && !source->is<ops::rms_normalization>()) || !source->has_input(1) || source->has_input(2))
+    return false;
+  if (root.is<ops::mul>() ? edit.scalar(source->inputs[1]) != 1.0F : !is_layer) return false;
+  edit.set_input(*source, root.is<ops::mul>() ? 1 : 2, root.inputs[side]);
   edit.absorb(*source, root);
   return true;
 }

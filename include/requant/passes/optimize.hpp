@@ -4,7 +4,7 @@
 #include <array>
 #include <span>
 
-#include <requant/passes/annotate.hpp>
+#include <requant/analysis/annotate.hpp>
 #include <requant/passes/body_inputs.hpp>
 #include <requant/passes/inline_branches.hpp>
 #include <requant/passes/normalisations.hpp>

@@ -14,6 +14,7 @@
 #include <requant/core/function_ref.hpp>
 #include <requant/graph/rewriter.hpp>
 #include <requant/graph/tensor_algorithms.hpp>
+#include <requant/ops/builtin.hpp>
 #include <requant/runtime/registry.hpp>
 
 namespace requant::detail {
@@ -24,6 +25,8 @@ class pattern_rewriter : public rewriter {
   pattern_rewriter(graph& model, const registry& operators) : rewriter(model), operators_(operators) {}
 
   const registry& operators() const noexcept { return operators_; }
+
+  bool has(const node& subject, trait wanted) const { return operators_.has(subject, wanted); }
 
   /// Whether a value is a plain float, so that moving arithmetic across it changes nothing but rounding.
   bool is_float(value_id id) const { return !(*this)[id].quantized && is_floating((*this)[id].type); }
@@ -58,8 +61,8 @@ class pattern_rewriter : public rewriter {
       redirect_users(subject.outputs[0], source);
       return true;
     }
-    if (subject.op != "Identity") {
-      replace(subject, "Identity", {source});
+    if (!subject.is<ops::identity>()) {
+      replace(subject, ops::identity::name, {source});
       return true;
     }
     node* writer = producer(source);

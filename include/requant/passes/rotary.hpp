@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <vector>
 
+#include <requant/ops/builtin.hpp>
 #include <requant/passes/pattern.hpp>
 
 namespace requant::detail {
@@ -13,16 +14,16 @@ namespace requant::detail {
 /// Whether `id` is a Slice or a Split of `whole`.
 inline bool is_part_of(const rewriter& edit, value_id id, value_id whole) {
   const node* cut = edit.producer(id);
-  return cut != nullptr && (cut->op == "Slice" || cut->op == "Split") && cut->inputs[0] == whole;
+  return cut != nullptr && (cut->is<ops::slice, ops::split>()) && cut->inputs[0] == whole;
 }
 
 /// Moves the sign from x2 to the sines, which follow from positions alone. The two halves then keep the codes of x,
 /// where negating one would have given it a range of its own, and joining them would have rounded both again.
 inline bool move_rotary_sign(node& root, pattern_rewriter& edit) {
-  if (root.op != "Mul" || !has_form(root, 2)) return false;
-  node* join = edit.producer(root.inputs[0], "Concat");
+  if (!root.is<ops::mul>() || !has_form(root, 2)) return false;
+  node* join = edit.producer<ops::concat>(root.inputs[0]);
   if (join == nullptr || !has_form(*join, 2) || edit.sole_user(root.inputs[0]) == nullptr) return false;
-  const node* negation = edit.producer(join->inputs[0], "Neg");
+  const node* negation = edit.producer<ops::neg>(join->inputs[0]);
   const node* cut = edit.producer(join->inputs[1]);
   if (negation == nullptr || cut == nullptr || !cut->has_input(0) || !edit.is_float(root.inputs[0])) return false;
   const value_id second_half = negation->inputs[0];
@@ -36,17 +37,19 @@ inline bool move_rotary_sign(node& root, pattern_rewriter& edit) {
   std::vector<float> signs(2 * static_cast<std::size_t>(half->back()), 1);
   std::fill_n(signs.begin(), half->back(), -1.0F);
   const value_id constant = edit.add_constant(root.name + ":signs", vector_tensor(signs));
-  edit.set_input(root, 1, edit.add_node("Mul", {root.inputs[1], constant}, {}, {.name = root.name + ":sines"}));
+  edit.set_input(root, 1,
+                 edit.add_node(ops::mul::name, {root.inputs[1], constant}, {}, {.name = root.name + ":sines"}));
   edit.set_input(*join, 0, second_half);
   return true;
 }
 
 /// Whether an Add ends a rotary embedding whose sign has been moved.
 inline bool is_rotary_sum(const node& sum, const rewriter& edit) {
-  if (sum.op != "Add" || !has_form(sum, 2)) return false;
-  const node* straight = edit.producer(sum.inputs[0], "Mul");
-  const node* crossed = edit.producer(sum.inputs[1], "Mul");
-  const node* join = straight != nullptr && crossed != nullptr ? edit.producer(crossed->inputs[0], "Concat") : nullptr;
+  if (!sum.is<ops::add>() || !has_form(sum, 2)) return false;
+  const node* straight = edit.producer<ops::mul>(sum.inputs[0]);
+  const node* crossed = edit.producer<ops::mul>(sum.inputs[1]);
+  const node* join =
+      straight != nullptr && crossed != nullptr ? edit.producer<ops::concat>(crossed->inputs[0]) : nullptr;
   return join != nullptr &&
          std::ranges::all_of(join->inputs, [&](value_id id) { return is_part_of(edit, id, straight->inputs[0]); });
 }

@@ -13,8 +13,9 @@
 #include <utility>
 #include <vector>
 
+#include <requant/analysis/annotate.hpp>
+#include <requant/ops/builtin.hpp>
 #include <requant/ops/window_attributes.hpp>
-#include <requant/passes/annotate.hpp>
 #include <requant/passes/pattern.hpp>
 #include <requant/runtime/builtin.hpp>
 
@@ -85,19 +86,20 @@ class stream_converter {
     const timeline line = timelines_[x];
     const std::string& op = current.op;
     if (is_elementwise(current)) return follow_elementwise(current, x);
-    if (op == "Concat") return follow_concat(current, x);
+    if (op == ops::concat::name) return follow_concat(current, x);
 
     const auto timed = std::ranges::count_if(current.inputs, [&](value_id id) { return timelines_.contains(id); });
     require(x == current.inputs[0] && timed == 1, "its parameters change with time");
-    if (op == "Conv") return follow_convolution(current, line);
-    if (op == "Slice") return follow_slice(current, line);
-    if (op == "Transpose") {
+    if (op == ops::conv::name) return follow_convolution(current, line);
+    if (op == ops::slice::name) return follow_slice(current, line);
+    if (op == ops::transpose::name) {
       const shape order = attribute_or(current.attributes, "perm", shape{});
       require(order.size() == rank_of(x), "attribute 'perm' is missing");
       return {static_cast<std::size_t>(inverse_permutation(order)[line.axis]), line.surplus};
     }
-    if (op.starts_with("Reduce") || op == "Squeeze" || op == "Unsqueeze") return follow_axes(current, line);
-    if (op == "MaxPool" || op == "AveragePool") {
+    if (op.starts_with("Reduce") || op == ops::squeeze::name || op == ops::unsqueeze::name)
+      return follow_axes(current, line);
+    if (op == ops::max_pool::name || op == ops::average_pool::name) {
       const time_window window = window_along(current, attribute_or(current.attributes, "kernel_shape", shape{}), line);
       require(window.taps == 1 && window.pad_before == 0 && window.pad_after == 0, mixes_frames);
       return line;
@@ -105,12 +107,13 @@ class stream_converter {
     const auto axis = [&](std::int64_t fallback) {
       return resolve_axis(attribute_or(current.attributes, "axis", fallback), rank_of(x));
     };
-    if (op == "Linear") {
+    if (op == ops::linear::name) {
       require(line.axis + 1 != rank_of(x), mixes_frames);
-    } else if (is_among(op, {"Softmax", "LogSoftmax", "Split"})) {
-      require(line.axis != axis(op == "Split" ? 0 : -1), mixes_frames);
+    } else if (is_among(op, {ops::softmax::name, ops::log_softmax::name, ops::split::name})) {
+      require(line.axis != axis(op == ops::split::name ? 0 : -1), mixes_frames);
     } else {
-      require(is_among(op, {"LayerNormalization", "RMSNormalization"}), "it has no form that takes a frame at a time");
+      require(is_among(op, {ops::layer_normalization::name, ops::rms_normalization::name}),
+              "it has no form that takes a frame at a time");
       require(line.axis < axis(-1), mixes_frames);
     }
     return line;
@@ -118,8 +121,8 @@ class stream_converter {
 
   bool is_elementwise(const node& current) const {
     return edit_.operators().at(current).pointwise != nullptr ||
-           is_among(current.op,
-                    {"Cast", "Dequantize", "Identity", "PRelu", "Quantize", "Requantize", "Table", "Where"});
+           is_among(current.op, {ops::cast::name, ops::dequantize::name, ops::identity::name, ops::prelu::name,
+                                 ops::quantize::name, ops::requantize::name, ops::table::name, ops::where::name});
   }
 
   /// Axes are matched from the last, as broadcasting does.
@@ -145,14 +148,14 @@ class stream_converter {
 
   /// For the operators that list axes in input 1, and drop, keep or insert them.
   timeline follow_axes(const node& current, timeline line) const {
-    const bool inserts = current.op == "Unsqueeze";
+    const bool inserts = current.is<ops::unsqueeze>();
     shape axes = edit_.integers(current, 1).value_or(shape{});
     require(!axes.empty(), mixes_frames);
     for (std::int64_t& axis : axes) {
       axis = static_cast<std::int64_t>(resolve_axis(axis, rank_of(inserts ? current.outputs[0] : current.inputs[0])));
     }
     std::ranges::sort(axes);
-    const bool drops = current.op == "Squeeze" || (!inserts && !attribute_or(current.attributes, "keepdims", true));
+    const bool drops = current.is<ops::squeeze>() || (!inserts && !attribute_or(current.attributes, "keepdims", true));
     const std::size_t original = line.axis;
     for (const std::int64_t axis : axes) {
       require(inserts || std::cmp_not_equal(axis, original), mixes_frames);
@@ -179,7 +182,7 @@ class stream_converter {
         end < 0 ? end == -line.surplus : length != dynamic_extent && end == length - line.surplus;
     const bool has_unit_step = !current.has_input(4) || edit_.integers(current, 4) == shape{1};
     require(axes->size() == 1 && starts->front() == 0 && has_unit_step && drops_surplus, "it picks among the frames");
-    edit_.replace(current, "Identity", {current.inputs[0]});
+    edit_.replace(current, ops::identity::name, {current.inputs[0]});
     return {line.axis};
   }
 
@@ -224,7 +227,7 @@ class stream_converter {
     std::vector<value_id> operands = current.inputs;
     operands[1] = edit_.add_constant(filter.name, reshaped(*filter.constant, {w.front(), window.taps, w.back()}),
                                      filter.quantized);
-    edit_.replace(current, "BufferTempConv", std::move(operands), std::move(attributes));
+    edit_.replace(current, ops::buffer_temp_conv::name, std::move(operands), std::move(attributes));
     return {line.axis, line.surplus + window.pad_after};
   }
 

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include <requant/ops/builtin.hpp>
 #include <requant/passes/pattern.hpp>
 
 namespace requant::detail {
@@ -35,7 +36,7 @@ class table_fuser {
     }
     for (auto& [end, body] : tables) {
       if (rewriter::is_erased(*end)) continue;
-      edit_.replace(*end, "Table", {roots_[end->outputs[0]]});
+      edit_.replace(*end, ops::table::name, {roots_[end->outputs[0]]});
       end->bodies.push_back(std::move(body));
     }
     edit_.finish();
@@ -113,7 +114,7 @@ class table_fuser {
 
 inline void fuse_tables(graph& model, const registry& operators) {
   for (node& current : model.nodes) {
-    if (current.op == "Table") continue;
+    if (current.is<ops::table>()) continue;
     for (graph& body : current.bodies) {
       fuse_tables(body, operators);
     }

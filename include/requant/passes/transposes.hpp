@@ -8,13 +8,14 @@
 #include <utility>
 #include <vector>
 
+#include <requant/ops/builtin.hpp>
 #include <requant/passes/pattern.hpp>
 
 namespace requant::detail {
 
 /// The permutation of a Transpose, if that is what computes `id` and it is well formed.
 inline std::optional<shape> transposed_by(const pattern_rewriter& edit, value_id id) {
-  const node* source = edit.producer(id, "Transpose");
+  const node* source = edit.producer<ops::transpose>(id);
   if (source == nullptr || !has_form(*source, 1)) return std::nullopt;
   const std::optional<quantization>& quantized = edit[source->inputs[0]].quantized;
   if (quantized != edit[id].quantized || (quantized && !quantized->is_per_tensor())) return std::nullopt;
@@ -37,18 +38,19 @@ inline bool merge_transposes(node& root, pattern_rewriter& edit) {
   }
   if (std::ranges::is_sorted(*order)) return edit.bypass(root, source);
   if (source == root.inputs[0]) return false;
-  edit.replace(root, "Transpose", {source}, {{"perm", *order}});
+  edit.replace(root, ops::transpose::name, {source}, {{"perm", *order}});
   return true;
 }
 
 /// Shape(Transpose(x)) reads the shape of x, so that it does not keep the Transpose alive.
 inline bool shape_of_transpose(node& root, pattern_rewriter& edit) {
-  if (root.op != "Shape" || !root.attributes.empty() || !edit.operators().contains("Gather")) return false;
+  if (!root.is<ops::shape_of>() || !root.attributes.empty() || !edit.operators().contains(ops::gather::name))
+    return false;
   const std::optional<shape> order = transposed_by(edit, root.inputs[0]);
   if (!order) return false;
   const value_id source = before_transpose(edit, root.inputs[0]);
-  const value_id extents = edit.add_node("Shape", {source}, {}, edit.like(root.outputs[0], ":source"));
-  edit.replace(root, "Gather", {extents, edit.add_constant(root.name + ":order", vector_tensor(*order))});
+  const value_id extents = edit.add_node(ops::shape_of::name, {source}, {}, edit.like(root.outputs[0], ":source"));
+  edit.replace(root, ops::gather::name, {extents, edit.add_constant(root.name + ":order", vector_tensor(*order))});
   return true;
 }
 
@@ -105,7 +107,12 @@ inline bool sink_transpose(node& root, pattern_rewriter& edit) {
                         ? permuted(*moved.extents, inverse_permutation(order))
                         : shape(order.size(), dynamic_extent);
     edit.set_output(root, i, edit.add_value(std::move(moved)));
-    edit.add_node({edit[result].name + ":transpose", "Transpose", {root.outputs[i]}, {result}, {{"perm", order}}, {}});
+    edit.add_node({edit[result].name + ":transpose",
+                   std::string(ops::transpose::name),
+                   {root.outputs[i]},
+                   {result},
+                   {{"perm", order}},
+                   {}});
   }
   return true;
 }

@@ -13,6 +13,7 @@
 #include <utility>
 #include <vector>
 
+#include <requant/ops/builtin.hpp>
 #include <requant/passes/pattern.hpp>
 #include <requant/passes/transposes.hpp>
 
@@ -20,7 +21,7 @@ namespace requant::detail {
 
 /// MatMul with a constant matrix on the right becomes Linear, whose weights have the output channel first.
 inline bool matmul_to_linear(node& root, pattern_rewriter& edit) {
-  if (root.op != "MatMul" || !has_form(root, 2)) return false;
+  if (!root.is<ops::matmul>() || !has_form(root, 2)) return false;
   const tensor* matrix = edit.constant(root.inputs[1]);
   if (matrix == nullptr || matrix->rank() != 2 || matrix->type() != dtype::float32) return false;
   tensor weights = attribute_or(root.attributes, "transpose_b", false) ? *matrix : transposed(*matrix, {1, 0});
@@ -28,7 +29,8 @@ inline bool matmul_to_linear(node& root, pattern_rewriter& edit) {
   for (float& weight : weights.values<float>()) {
     weight *= alpha;
   }
-  edit.replace(root, "Linear", {root.inputs[0], edit.add_constant(edit[root.inputs[1]].name, std::move(weights))});
+  edit.replace(root, ops::linear::name,
+               {root.inputs[0], edit.add_constant(edit[root.inputs[1]].name, std::move(weights))});
   return true;
 }
 
@@ -39,7 +41,8 @@ struct weighted_layer {
   std::size_t groups = 1;
 
   static bool matches(const node& subject, const pattern_rewriter& edit) {
-    constexpr auto ops = std::to_array<std::string_view>({"Conv", "ConvTranspose", "Linear", "BufferTempConv"});
+    constexpr auto ops = std::to_array<std::string_view>(
+        {ops::conv::name, ops::conv_transpose::name, ops::linear::name, ops::buffer_temp_conv::name});
     if (std::ranges::find(ops, subject.op) == ops.end()) return false;
     const tensor* weights = subject.has_input(1) ? edit.constant(subject.inputs[1]) : nullptr;
     if (weights == nullptr || weights->type() != dtype::float32 || weights->rank() < 2 || weights->size() == 0)
@@ -93,21 +96,21 @@ struct channel_affine {
 inline std::optional<channel_affine> as_channel_affine(const node& subject, const pattern_rewriter& edit,
                                                        std::size_t channels, std::size_t rank,
                                                        std::size_t from_last = 0) {
-  const bool adds = subject.op == "Add" || subject.op == "Sub";
-  if ((!adds && subject.op != "Mul" && subject.op != "Div") || !has_form(subject, 2)) return std::nullopt;
+  const bool adds = subject.is<ops::add, ops::sub>();
+  if ((!adds && !subject.is<ops::mul, ops::div>()) || !has_form(subject, 2)) return std::nullopt;
   const std::size_t side = edit.constant(subject.inputs[1]) != nullptr ? 1 : 0;
   const tensor* contents = edit.constant(subject.inputs[side]);
   if (contents == nullptr || contents->type() != dtype::float32 || contents->rank() > rank) return std::nullopt;
   const bool is_per_channel = contents->size() == channels && contents->rank() > from_last &&
                               std::cmp_equal(contents->extents()[contents->rank() - 1 - from_last], channels);
-  if ((contents->size() != 1 && !is_per_channel) || (subject.op == "Div" && side == 0)) return std::nullopt;
+  if ((contents->size() != 1 && !is_per_channel) || (subject.is<ops::div>() && side == 0)) return std::nullopt;
 
   channel_affine map{subject.inputs[1 - side], std::vector<float>(channels, 1), std::vector<float>(channels)};
   for (std::size_t c = 0; c < channels; ++c) {
     const float number = contents->values<float>()[c % contents->size()];
-    if (adds) map.offset[c] = subject.op == "Sub" && side == 1 ? -number : number;
-    if (subject.op == "Sub" && side == 0) map.factor[c] = -1;
-    if (!adds) map.factor[c] = subject.op == "Div" ? 1 / number : number;
+    if (adds) map.offset[c] = subject.is<ops::sub>() && side == 1 ? -number : number;
+    if (subject.is<ops::sub>() && side == 0) map.factor[c] = -1;
+    if (!adds) map.factor[c] = subject.is<ops::div>() ? 1 / number : number;
     if (!std::isfinite(map.factor[c]) || !std::isfinite(map.offset[c])) return std::nullopt;
   }
   return map;
@@ -115,7 +118,7 @@ inline std::optional<channel_affine> as_channel_affine(const node& subject, cons
 
 /// The rank of a weighted layer's input and output, or the least that it can be.
 inline std::size_t layer_rank(const node& layer, const pattern_rewriter& edit) {
-  const bool takes_any_rank = layer.op == "Linear" || layer.op == "BufferTempConv";
+  const bool takes_any_rank = layer.is<ops::linear, ops::buffer_temp_conv>();
   return takes_any_rank ? edit.rank(layer.inputs[0]).value_or(1) : edit.constant(layer.inputs[1])->rank();
 }
 
@@ -169,7 +172,7 @@ inline std::optional<layer_feed> find_feed(node& layer, const pattern_rewriter& 
 
 inline bool is_padded(const node& layer) {
   const shape pads = attribute_or(layer.attributes, "pads", shape{});
-  return layer.op == "ConvTranspose" || layer.op == "BufferTempConv" ||
+  return layer.is<ops::conv_transpose, ops::buffer_temp_conv>() ||
          attribute_or<std::string>(layer.attributes, "auto_pad", "").starts_with("SAME") ||
          std::ranges::any_of(pads, [](std::int64_t pad) { return pad != 0; });
 }
@@ -200,7 +203,7 @@ inline bool fold_input_affine(node& root, pattern_rewriter& edit) {
 
 /// The amounts by which a Pad adds zeros along each of `rank` axes: all the begins, then all the ends.
 inline std::optional<shape> zero_padding(const node& subject, const pattern_rewriter& edit, std::size_t rank) {
-  if (subject.op != "Pad" || attribute_or<std::string>(subject.attributes, "mode", "constant") != "constant")
+  if (!subject.is<ops::pad>() || attribute_or<std::string>(subject.attributes, "mode", "constant") != "constant")
     return std::nullopt;
   const std::optional<shape> amounts = edit.integers(subject, 1);
   if (!amounts || (subject.has_input(2) && edit.scalar(subject.inputs[2]) != 0.0F)) return std::nullopt;
@@ -217,7 +220,7 @@ inline std::optional<shape> zero_padding(const node& subject, const pattern_rewr
 
 /// Zeros added around the spatial axes become the convolution's own padding.
 inline bool fuse_padding(node& root, pattern_rewriter& edit) {
-  if (root.op != "Conv" || !weighted_layer::matches(root, edit)) return false;
+  if (!root.is<ops::conv>() || !weighted_layer::matches(root, edit)) return false;
   const auto feed = find_feed(root, edit);
   const auto amounts = feed ? zero_padding(*feed->source, edit, feed->order.size()) : std::nullopt;
   if (!amounts || attribute_or<std::string>(root.attributes, "auto_pad", "").starts_with("SAME")) return false;

@@ -14,7 +14,7 @@ const registry& builtin_operators();
 
 #else
 
-#include <requant/runtime/builtin_families.hpp>
+#include <requant/ops/builtin.hpp>
 #include <requant/runtime/register.hpp>
 
 namespace requant::inline REQUANT_TARGET {

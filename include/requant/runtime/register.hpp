@@ -73,6 +73,18 @@ operator_entry entry_of() {
       return [op = from_attributes<Operator>(attributes)](double x, double) { return op.apply(x); };
     };
   }
+  if constexpr (requires { Operator::traits; }) entry.traits = Operator::traits;
+  if (entry.pointwise != nullptr) entry.traits = entry.traits | trait::elementwise;
+  if constexpr (requires { defaults.terms(operand_shapes{}); }) {
+    entry.terms = [](const attribute_map& attributes, operand_shapes inputs) {
+      return from_attributes<Operator>(attributes).terms(inputs);
+    };
+  }
+  if constexpr (requires(const node& subject, const graph& model) { defaults.uses_floats(subject, model); }) {
+    entry.uses_floats = [](const node& subject, const graph& model) {
+      return subject.as<Operator>().uses_floats(subject, model);
+    };
+  }
   return entry;
 }
 

@@ -15,6 +15,7 @@
 #include <requant/graph/layout_context.hpp>
 #include <requant/graph/plan_context.hpp>
 #include <requant/graph/quantize_context.hpp>
+#include <requant/graph/traits.hpp>
 
 namespace requant {
 namespace detail {
@@ -53,6 +54,7 @@ using pointwise_function = std::function<double(double, double)>;
 struct operator_entry {
   std::string_view name;
   quantize_rule rule = quantize_rule::none;
+  trait traits = trait::none;
   std::size_t keyed_input = 0;
   std::vector<std::string_view> attribute_names;
   std::span<const operator_form> forms;
@@ -60,6 +62,8 @@ struct operator_entry {
   void (*quantize)(const attribute_map&, quantize_context&) = nullptr;
   bool (*permute)(attribute_map&, layout_context&) = nullptr;
   pointwise_function (*pointwise)(const attribute_map&) = nullptr;
+  double (*terms)(const attribute_map&, operand_shapes) = nullptr;
+  bool (*uses_floats)(const node&, const graph&) = nullptr;
 
   bool has_attribute(std::string_view wanted) const {
     return std::ranges::find(attribute_names, wanted) != attribute_names.end();
@@ -92,6 +96,18 @@ class registry {
       all.push_back(named.first);
     }
     return all;
+  }
+
+  /// Whether a node's operator has all of these traits. One that is not in the registry has none.
+  bool has(const node& subject, trait wanted) const {
+    const detail::operator_entry* entry = find(subject.op);
+    return entry != nullptr && (entry->traits | wanted) == entry->traits;
+  }
+
+  /// How many elements of its inputs a node combines into each element of its output.
+  double terms(const node& subject, operand_shapes inputs) const {
+    const detail::operator_entry* entry = find(subject.op);
+    return entry != nullptr && entry->terms != nullptr ? entry->terms(subject.attributes, inputs) : 1;
   }
 
   // The rest is for the library's own use.

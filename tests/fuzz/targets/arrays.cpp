@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include <requant/io/data_files.hpp>
-#include <requant/io/numpy.hpp>
+#include <requant/data/data_files.hpp>
+#include <requant/data/numpy.hpp>
 
 #include "fuzz/inputs.hpp"
 

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <utility>
 
-#include <requant/pipeline/model_files.hpp>
+#include <requant/model_files.hpp>
 #include <requant/runtime/session.hpp>
 
 #include "fuzz/inputs.hpp"

@@ -2,13 +2,13 @@
 #include <string>
 #include <string_view>
 
-#include <requant/calibrate/methods.hpp>
-#include <requant/pipeline/compass/cfg_file.hpp>
-#include <requant/pipeline/compass/configuration.hpp>
-#include <requant/pipeline/layer_settings.hpp>
-#include <requant/pipeline/metrics.hpp>
-#include <requant/pipeline/refine/chain_text.hpp>
-#include <requant/pipeline/scheme_name.hpp>
+#include <requant/compass/job/cfg_file.hpp>
+#include <requant/compass/job/configuration.hpp>
+#include <requant/evaluate/metrics.hpp>
+#include <requant/quantize/calibrate/methods.hpp>
+#include <requant/quantize/layer_settings.hpp>
+#include <requant/quantize/refine/chain_text.hpp>
+#include <requant/quantize/scheme_name.hpp>
 
 #include "fuzz/inputs.hpp"
 

@@ -2,8 +2,8 @@
 #include <array>
 #include <cstddef>
 
-#include <requant/calibrate/methods.hpp>
-#include <requant/pipeline/quantize.hpp>
+#include <requant/quantize/calibrate/methods.hpp>
+#include <requant/quantize/quantize.hpp>
 
 #include "fuzz/inputs.hpp"
 #include "fuzz/seed_models.hpp"

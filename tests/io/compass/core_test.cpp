@@ -11,10 +11,10 @@
 
 #include <doctest/doctest.h>
 
-#include <requant/io/compass.hpp>
+#include <requant/analysis/summary.hpp>
+#include <requant/compass/ir.hpp>
 #include <requant/passes/boundary.hpp>
-#include <requant/pipeline/quantize.hpp>
-#include <requant/pipeline/summary.hpp>
+#include <requant/quantize/quantize.hpp>
 #include <requant/runtime/rq.hpp>
 
 #include "support/literals.hpp"

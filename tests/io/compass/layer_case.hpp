@@ -11,8 +11,8 @@
 
 #include <doctest/doctest.h>
 
-#include <requant/io/compass.hpp>
-#include <requant/pipeline/quantize.hpp>
+#include <requant/compass/ir.hpp>
+#include <requant/quantize/quantize.hpp>
 #include <requant/runtime/rq.hpp>
 
 #include "support/literals.hpp"

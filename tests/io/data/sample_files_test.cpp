@@ -5,8 +5,8 @@
 #include <initializer_list>
 #include <string>
 
-#include <requant/io/output_file.hpp>
-#include <requant/io/sample_files.hpp>
+#include <requant/data/sample_files.hpp>
+#include <requant/files/output_file.hpp>
 
 #include "support/temporary_folder.hpp"
 

@@ -9,9 +9,9 @@
 #include <string_view>
 #include <vector>
 
-#include <requant/pipeline/model_files.hpp>
-#include <requant/pipeline/quantize.hpp>
-#include <requant/pipeline/targets.hpp>
+#include <requant/for_target.hpp>
+#include <requant/model_files.hpp>
+#include <requant/quantize/quantize.hpp>
 
 #include "support/networks.hpp"
 #include "support/temporary_folder.hpp"

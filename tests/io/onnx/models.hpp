@@ -6,9 +6,9 @@
 #include <string_view>
 #include <vector>
 
-#include <requant/io/onnx.hpp>
-#include <requant/io/onnx/encode.hpp>
-#include <requant/io/output_file.hpp>
+#include <requant/files/output_file.hpp>
+#include <requant/formats/onnx.hpp>
+#include <requant/formats/onnx/encode.hpp>
 #include <requant/runtime/session.hpp>
 
 #include "support/temporary_folder.hpp"

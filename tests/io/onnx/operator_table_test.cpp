@@ -9,8 +9,8 @@
 
 #include <doctest/doctest.h>
 
-#include <requant/io/onnx/rules.hpp>
-#include <requant/io/output_file.hpp>
+#include <requant/files/output_file.hpp>
+#include <requant/formats/onnx/rules.hpp>
 #include <requant/runtime/builtin.hpp>
 
 namespace requant::io_onnx_tests {

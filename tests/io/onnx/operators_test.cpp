@@ -6,9 +6,9 @@
 
 #include <doctest/doctest.h>
 
-#include <requant/io/onnx.hpp>
-#include <requant/io/onnx/rules/einsum.hpp>
-#include <requant/pipeline/quantize.hpp>
+#include <requant/formats/onnx.hpp>
+#include <requant/formats/onnx/rules/einsum.hpp>
+#include <requant/quantize/quantize.hpp>
 #include <requant/runtime/session.hpp>
 
 #include "support/literals.hpp"

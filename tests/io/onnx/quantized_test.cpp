@@ -7,10 +7,10 @@
 #include <string>
 #include <vector>
 
-#include <requant/io/numpy.hpp>
-#include <requant/io/output_file.hpp>
-#include <requant/pipeline/model_files.hpp>
-#include <requant/pipeline/quantize.hpp>
+#include <requant/data/numpy.hpp>
+#include <requant/files/output_file.hpp>
+#include <requant/model_files.hpp>
+#include <requant/quantize/quantize.hpp>
 
 #include "io/onnx/models.hpp"
 #include "support/random.hpp"

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <filesystem>
 
-#include <requant/io/output_file.hpp>
+#include <requant/files/output_file.hpp>
 #include <requant/passes/optimize.hpp>
 
 #include "io/onnx/models.hpp"

@@ -6,11 +6,11 @@
 #include <filesystem>
 #include <iostream>
 
-#include <requant/io/data_files.hpp>
-#include <requant/io/numpy.hpp>
-#include <requant/io/onnx.hpp>
-#include <requant/pipeline/quantize.hpp>
-#include <requant/pipeline/summary.hpp>
+#include <requant/analysis/summary.hpp>
+#include <requant/data/data_files.hpp>
+#include <requant/data/numpy.hpp>
+#include <requant/formats/onnx.hpp>
+#include <requant/quantize/quantize.hpp>
 #include <requant/runtime/register.hpp>
 #include <requant/runtime/session.hpp>
 

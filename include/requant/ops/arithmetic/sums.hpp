@@ -152,6 +152,7 @@ struct min : detail::choosing_operator<detail::combination::minimum> {
 /// y = x where x >= 0, and elsewhere x * slope.
 struct prelu : detail::binary_operator {
   static constexpr std::string_view name = "PRelu";
+  static constexpr trait traits = trait::elementwise;
 
   double apply(double x, double slope) const { return x < 0 ? x * slope : x; }
 

@@ -15,6 +15,7 @@ namespace requant::ops::inline REQUANT_TARGET {
 /// The same bytes. Between quantized values it may give them another scale, which multiplies them for free.
 struct identity {
   static constexpr std::string_view name = "Identity";
+  static constexpr trait traits = trait::elementwise | trait::reshapes | trait::keeps_rank;
   using signatures = forms<signature<any_type>>;
   static constexpr quantize_rule rule = quantize_rule::pass_through;
 
@@ -28,6 +29,7 @@ struct identity {
 /// To the dtype numbered `to`. Reals are truncated and saturated; integers wrap.
 struct cast {
   static constexpr std::string_view name = "Cast";
+  static constexpr trait traits = trait::elementwise | trait::rearranges | trait::keeps_rank;
   using signatures = forms<signature<centered, any_type>, signature<any_type>>;
   static constexpr quantize_rule rule = quantize_rule::custom;
 

@@ -57,6 +57,7 @@ namespace ops::inline REQUANT_TARGET {
 /// Floats to codes: clamp(round(x / scale) + zero_point), ties to even. Plain integers go by way of a multiplier.
 struct quantize {
   static constexpr std::string_view name = "Quantize";
+  static constexpr trait traits = trait::elementwise | trait::quantizes;
   using signatures = forms<signature<float, qint<8>>, signature<float, quint<8>>, signature<float, qint<16>>,
                            signature<float, quint<16>>, signature<std::int64_t, centered>>;
   static constexpr quantize_rule rule = quantize_rule::none;
@@ -95,6 +96,7 @@ struct quantize {
 /// Codes to floats, of the dtype numbered `to`: (code - zero_point) * scale.
 struct dequantize {
   static constexpr std::string_view name = "Dequantize";
+  static constexpr trait traits = trait::elementwise | trait::dequantizes;
   using signatures = forms<signature<qint<8>, float>, signature<quint<8>, float>, signature<qint<16>, float>,
                            signature<quint<16>, float>, signature<qint<32>, float>, signature<qint<48>, float>>;
   static constexpr quantize_rule rule = quantize_rule::none;
@@ -124,6 +126,7 @@ struct dequantize {
 /// Codes to codes of another scale, zero point or width.
 struct requantize {
   static constexpr std::string_view name = "Requantize";
+  static constexpr trait traits = trait::elementwise;
   using signatures = forms<signature<qint<8>, any_quantized>, signature<quint<8>, any_quantized>,
                            signature<qint<16>, any_quantized>, signature<quint<16>, any_quantized>>;
   static constexpr quantize_rule rule = quantize_rule::rescale;

@@ -34,6 +34,7 @@ namespace ops::inline REQUANT_TARGET {
 /// y[i, j..., k] = x[i, indices[j...], k]. Quantizing one whose input is constant quantizes that embedding table.
 struct gather : detail::gatherer<gather> {
   static constexpr std::string_view name = "Gather";
+  static constexpr trait traits = trait::rearranges;
 
   std::int64_t axis = 0;
 
@@ -50,6 +51,7 @@ struct gather : detail::gatherer<gather> {
 /// y[i, j, k] = x[i, indices[i, j, k], k]
 struct gather_elements : detail::gatherer<gather_elements> {
   static constexpr std::string_view name = "GatherElements";
+  static constexpr trait traits = trait::rearranges;
 
   std::int64_t axis = 0;
   bool outside_is_last = false;
@@ -65,6 +67,7 @@ struct gather_elements : detail::gatherer<gather_elements> {
 /// y[b..., i..., k...] = x[b..., indices[b..., i..., :], k...]
 struct gather_nd : detail::gatherer<gather_nd> {
   static constexpr std::string_view name = "GatherND";
+  static constexpr trait traits = trait::rearranges;
 
   std::int64_t batch_dims = 0;
   bool outside_is_last = false;

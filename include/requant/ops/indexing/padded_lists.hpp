@@ -20,6 +20,7 @@ namespace requant::ops::inline REQUANT_TARGET {
 /// sample move up, and zeros fill the end. Under the `compass` arithmetic those are codes of 0, as on that target.
 struct batch_gather : detail::data_mover {
   static constexpr std::string_view name = "BatchGather";
+  static constexpr trait traits = trait::rearranges;
 
   std::int64_t axis = 0;
   std::int64_t batch_dims = 0;

@@ -92,6 +92,7 @@ struct trilu : detail::data_mover {
 /// Reverses the first lengths[b] steps of each sample b. Time and batch are the first two axes, in either order.
 struct reverse_sequence : detail::data_mover {
   static constexpr std::string_view name = "ReverseSequence";
+  static constexpr trait traits = trait::rearranges;
 
   std::int64_t batch_axis = 1;
   std::int64_t time_axis = 0;

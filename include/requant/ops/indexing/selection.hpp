@@ -79,6 +79,7 @@ struct non_zero : detail::planned_only {
 /// The slices along `axis`, or without it the elements, for which input 1 is true.
 struct compress : detail::data_mover {
   static constexpr std::string_view name = "Compress";
+  static constexpr trait traits = trait::rearranges;
 
   std::optional<std::int64_t> axis;
 

@@ -17,6 +17,7 @@ namespace requant::ops::inline REQUANT_TARGET {
 /// Positions count through the axes in `flatten`, as MaxPool's do; along the others an element stays where it is.
 struct unpool : detail::data_mover {
   static constexpr std::string_view name = "Unpool";
+  static constexpr trait traits = trait::moves_data;
 
   shape sizes;
   std::string flatten = "NCHW";

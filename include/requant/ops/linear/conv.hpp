@@ -52,6 +52,7 @@ namespace ops::inline REQUANT_TARGET {
 /// y = clamp(x * w + bias, min, max), channel-last.
 struct conv {
   static constexpr std::string_view name = "Conv";
+  static constexpr trait traits = trait::weighted | trait::keeps_rank;
   using signatures = forms<signature<any_quantized>, signature<float>>;
   static constexpr quantize_rule rule = quantize_rule::weighted;
 
@@ -90,6 +91,7 @@ struct conv {
 /// y[..., n] = clamp(the sum over k of x[..., k] * w[n, k] + bias[n], min, max)
 struct linear {
   static constexpr std::string_view name = "Linear";
+  static constexpr trait traits = trait::weighted;
   using signatures = forms<signature<any_quantized>, signature<float>>;
   static constexpr quantize_rule rule = quantize_rule::weighted;
 

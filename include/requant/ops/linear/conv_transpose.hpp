@@ -109,6 +109,7 @@ namespace ops::inline REQUANT_TARGET {
 /// Each input pixel adds a copy of the kernel, scaled by its channels, to the output. Operands are as for Conv.
 struct conv_transpose {
   static constexpr std::string_view name = "ConvTranspose";
+  static constexpr trait traits = trait::weighted | trait::keeps_rank;
   using signatures = forms<signature<any_quantized>, signature<float>>;
   static constexpr quantize_rule rule = quantize_rule::weighted;
 

@@ -70,6 +70,7 @@ namespace ops::inline REQUANT_TARGET {
 /// y[size, ...] holds the last `size` frames x[...], the oldest first.
 struct fifo {
   static constexpr std::string_view name = "Fifo";
+  static constexpr trait traits = trait::stateful;
   using signatures = forms<signature<any_type>>;
   static constexpr quantize_rule rule = quantize_rule::pass_through;
 
@@ -96,6 +97,7 @@ struct fifo {
 ///   max)
 struct buffer_temp_conv {
   static constexpr std::string_view name = "BufferTempConv";
+  static constexpr trait traits = trait::weighted | trait::stateful;
   using signatures = forms<signature<any_quantized>, signature<float>>;
   static constexpr quantize_rule rule = quantize_rule::weighted;
 

@@ -13,6 +13,7 @@ namespace requant::ops::inline REQUANT_TARGET {
 /// Linear, for one vector and weights with one scale.
 struct fully_connected : linear {
   static constexpr std::string_view name = "FullyConnected";
+  static constexpr trait traits = trait::weighted;
 
   void infer(shape_context& context) const {
     linear::infer(context);
@@ -26,6 +27,7 @@ struct fully_connected : linear {
 /// ConvTranspose with its kernel stored in reverse, as a convolution over the spread-out input reads it.
 struct flipped_conv_transpose : conv_transpose {
   static constexpr std::string_view name = "FlippedConvTranspose";
+  static constexpr trait traits = trait::weighted;
 
   step prepare(auto form, plan_context& context) const {
     return plan(form, context, [&] {

@@ -12,6 +12,7 @@ namespace requant::ops::inline REQUANT_TARGET {
 /// y = condition ? a : b. Quantized, all three share their codes, so that choosing is copying.
 struct where : detail::broadcast_operator {
   static constexpr std::string_view name = "Where";
+  static constexpr trait traits = trait::elementwise;
   using signatures = forms<signature<any_type>>;
   static constexpr quantize_rule rule = quantize_rule::custom;
 

@@ -15,6 +15,7 @@ namespace requant::ops::inline REQUANT_TARGET {
 
 struct concat {
   static constexpr std::string_view name = "Concat";
+  static constexpr trait traits = trait::moves_data | trait::keeps_rank;
   using signatures = forms<signature<any_type>>;
   static constexpr quantize_rule rule = quantize_rule::custom;
 
@@ -80,6 +81,7 @@ struct concat {
 /// Into parts of the lengths in input 1. Without it the parts are equal, but for a shorter last one.
 struct split : detail::data_mover {
   static constexpr std::string_view name = "Split";
+  static constexpr trait traits = trait::rearranges;
 
   std::int64_t axis = 0;
 

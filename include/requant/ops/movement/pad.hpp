@@ -99,6 +99,7 @@ namespace ops::inline REQUANT_TARGET {
 /// Inputs: x, pads (all begins, then all ends), value?, axes?. Modes: constant, edge, reflect, wrap.
 struct pad {
   static constexpr std::string_view name = "Pad";
+  static constexpr trait traits = trait::moves_data | trait::keeps_rank;
   using signatures = forms<signature<any_type>>;
   static constexpr quantize_rule rule = quantize_rule::custom;
 

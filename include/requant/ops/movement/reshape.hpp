@@ -23,6 +23,7 @@ namespace ops::inline REQUANT_TARGET {
 /// In the new shape, -1 stands for what is left over, and 0 for the input's extent unless `allowzero` is set.
 struct reshape : detail::view_operator {
   static constexpr std::string_view name = "Reshape";
+  static constexpr trait traits = trait::reshapes;
 
   bool allowzero = false;
 
@@ -47,6 +48,7 @@ struct reshape : detail::view_operator {
 /// To a matrix whose rows are indexed by the axes before `axis`.
 struct flatten : detail::view_operator {
   static constexpr std::string_view name = "Flatten";
+  static constexpr trait traits = trait::reshapes;
 
   std::int64_t axis = 1;
 
@@ -65,6 +67,7 @@ struct flatten : detail::view_operator {
 /// Drops the axes in input 1, or without it all those of extent 1.
 struct squeeze : detail::view_operator {
   static constexpr std::string_view name = "Squeeze";
+  static constexpr trait traits = trait::reshapes;
 
   void infer(shape_context& context) const {
     constexpr std::int64_t dropped = -1;
@@ -84,6 +87,7 @@ struct squeeze : detail::view_operator {
 /// Input 1 lists the axes of the output that are new.
 struct unsqueeze : detail::view_operator {
   static constexpr std::string_view name = "Unsqueeze";
+  static constexpr trait traits = trait::reshapes;
 
   void infer(shape_context& context) const {
     const operand& x = context.input(0);

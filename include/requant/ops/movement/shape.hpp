@@ -18,6 +18,7 @@ namespace requant::ops::inline REQUANT_TARGET {
 /// The extents of the axes from `start` to `end`.
 struct shape_of : detail::planned_only {
   static constexpr std::string_view name = "Shape";
+  static constexpr trait traits = trait::reads_shape;
   static constexpr quantize_rule rule = quantize_rule::index;
 
   std::int64_t start = 0;
@@ -42,6 +43,7 @@ struct shape_of : detail::planned_only {
 /// The number of elements.
 struct size : detail::planned_only {
   static constexpr std::string_view name = "Size";
+  static constexpr trait traits = trait::reads_shape;
   static constexpr quantize_rule rule = quantize_rule::index;
 
   void infer(shape_context& context) const {

@@ -13,6 +13,7 @@ namespace requant::ops::inline REQUANT_TARGET {
 /// Inputs: x, starts, ends, axes?, steps?. Bounds count from the end if negative, and are clamped to the axis.
 struct slice : detail::data_mover {
   static constexpr std::string_view name = "Slice";
+  static constexpr trait traits = trait::rearranges | trait::keeps_rank;
 
   bool permute(layout_context& context) const {
     const tensor* listed = context.constant(context.has_input(3) ? 3 : 1);
@@ -63,6 +64,7 @@ struct slice : detail::data_mover {
 /// Broadcasts input 0 with the shape in input 1.
 struct expand : detail::data_mover {
   static constexpr std::string_view name = "Expand";
+  static constexpr trait traits = trait::rearranges;
 
   void infer(shape_context& context) const {
     context.set_output(0, context.input(0).type, detail::broadcast(context.input(0).extents, context.integers(1)));
@@ -77,6 +79,7 @@ struct expand : detail::data_mover {
 /// Repeats input 0 along each axis as often as input 1 says.
 struct tile : detail::data_mover {
   static constexpr std::string_view name = "Tile";
+  static constexpr trait traits = trait::rearranges;
 
   bool permute(layout_context& context) const {
     if (context.constant(1) == nullptr) return false;

@@ -52,6 +52,7 @@ namespace ops::inline REQUANT_TARGET {
 /// Axis i of the output is axis perm[i] of the input. Without `perm` the axes are reversed.
 struct transpose : detail::axis_permuter<transpose> {
   static constexpr std::string_view name = "Transpose";
+  static constexpr trait traits = trait::rearranges;
 
   std::optional<shape> perm;
 
@@ -68,6 +69,7 @@ struct transpose : detail::axis_permuter<transpose> {
 /// A Transpose for a rank that is not yet known: axis `from` goes to position `to`.
 struct move_axis : detail::axis_permuter<move_axis> {
   static constexpr std::string_view name = "MoveAxis";
+  static constexpr trait traits = trait::rearranges;
 
   std::int64_t from = 0;
   std::int64_t to = 0;
@@ -83,6 +85,7 @@ struct move_axis : detail::axis_permuter<move_axis> {
 /// [N, C * b * b, H, W] to [N, C, H * b, W * b]
 struct depth_to_space : detail::block_shuffle {
   static constexpr std::string_view name = "DepthToSpace";
+  static constexpr trait traits = trait::rearranges;
 
   void infer(shape_context& context) const {
     const shape& x = image(context);
@@ -105,6 +108,7 @@ struct depth_to_space : detail::block_shuffle {
 /// [N, C, H * b, W * b] to [N, C * b * b, H, W]
 struct space_to_depth : detail::block_shuffle {
   static constexpr std::string_view name = "SpaceToDepth";
+  static constexpr trait traits = trait::rearranges;
 
   void infer(shape_context& context) const {
     const shape& x = image(context);

@@ -175,6 +175,7 @@ namespace ops::inline REQUANT_TARGET {
 /// the mean and the inverse of the root.
 struct layer_normalization : detail::normalising_rows<layer_normalization, true> {
   static constexpr std::string_view name = "LayerNormalization";
+  static constexpr trait traits = trait::normalises;
 
   void infer(shape_context& context) const {
     infer_output(context);
@@ -189,6 +190,7 @@ struct layer_normalization : detail::normalising_rows<layer_normalization, true>
 /// y = x / sqrt(mean of x^2 + epsilon) * scale + bias over the axes from `axis` on.
 struct rms_normalization : detail::normalising_rows<rms_normalization, false> {
   static constexpr std::string_view name = "RMSNormalization";
+  static constexpr trait traits = trait::normalises;
 
   void infer(shape_context& context) const {
     first_channel_axis(context.input(0).rank());
@@ -199,6 +201,7 @@ struct rms_normalization : detail::normalising_rows<rms_normalization, false> {
 /// Normalises x = [N, spatial..., C] over the spatial axes and each of `num_groups` runs of channels.
 struct group_normalization : detail::normalising<group_normalization> {
   static constexpr std::string_view name = "GroupNormalization";
+  static constexpr trait traits = trait::keeps_rank;
 
   std::int64_t num_groups = 1;
 

@@ -59,6 +59,7 @@ namespace ops::inline REQUANT_TARGET {
 /// what they stand for.
 struct table {
   static constexpr std::string_view name = "Table";
+  static constexpr trait traits = trait::elementwise;
   using signatures = forms<signature<float>, signature<qint<8>, any_quantized>, signature<quint<8>, any_quantized>,
                            signature<qint<16>, any_quantized>, signature<quint<16>, any_quantized>>;
   static constexpr quantize_rule rule = quantize_rule::custom;

@@ -70,6 +70,7 @@ namespace ops::inline REQUANT_TARGET {
 /// [N, C, spatial...], whose spatial axes `storage_order` reverses. `flatten` may name other axes: HW, HWC or NHWC.
 struct max_pool : detail::sliding_pool {
   static constexpr std::string_view name = "MaxPool";
+  static constexpr trait traits = trait::keeps_rank;
   using signatures = forms<signature<any_quantized>, signature<float>, signature<std::int64_t>>;
   static constexpr quantize_rule rule = quantize_rule::pass_through;
 
@@ -133,6 +134,7 @@ struct max_pool : detail::sliding_pool {
 /// With `count_include_pad` the padding counts as zeros; what `ceil_mode` adds beyond the padding never counts.
 struct average_pool : detail::sliding_pool {
   static constexpr std::string_view name = "AveragePool";
+  static constexpr trait traits = trait::keeps_rank;
   using signatures = forms<signature<any_quantized>, signature<float>>;
   static constexpr quantize_rule rule = quantize_rule::custom;
 
@@ -194,6 +196,7 @@ struct average_pool : detail::sliding_pool {
 /// The output is [N, 1..., C].
 struct global_max_pool : detail::global_pool {
   static constexpr std::string_view name = "GlobalMaxPool";
+  static constexpr trait traits = trait::keeps_rank;
   using signatures = max_pool::signatures;
   static constexpr quantize_rule rule = quantize_rule::pass_through;
 
@@ -207,6 +210,7 @@ struct global_max_pool : detail::global_pool {
 /// The output is [N, 1..., C].
 struct global_average_pool : detail::global_pool {
   static constexpr std::string_view name = "GlobalAveragePool";
+  static constexpr trait traits = trait::keeps_rank;
   using signatures = average_pool::signatures;
   static constexpr quantize_rule rule = quantize_rule::custom;
 

@@ -25,6 +25,7 @@ namespace requant::ops::inline REQUANT_TARGET {
 /// and cubic modes go one axis at a time; on codes they use 24-bit weights, and keep 11 fraction bits between axes.
 struct resize {
   static constexpr std::string_view name = "Resize";
+  static constexpr trait traits = trait::keeps_rank;
   using signatures = forms<signature<any_quantized>, signature<float>, signature<std::int8_t>, signature<std::uint8_t>,
                            signature<std::int64_t>>;
   static constexpr quantize_rule rule = quantize_rule::custom;

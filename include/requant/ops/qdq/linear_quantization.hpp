@@ -88,6 +88,7 @@ namespace ops::inline REQUANT_TARGET {
 /// The codes have the zero point's type, or else the dtype numbered `to`.
 struct quantize_linear : detail::linear_quantization {
   static constexpr std::string_view name = "QuantizeLinear";
+  static constexpr trait traits = trait::quantizes | trait::keeps_rank;
 
   std::int64_t to = static_cast<std::int64_t>(dtype::uint8);
 
@@ -123,6 +124,7 @@ struct quantize_linear : detail::linear_quantization {
 /// (x - zero_point) * scale
 struct dequantize_linear : detail::linear_quantization {
   static constexpr std::string_view name = "DequantizeLinear";
+  static constexpr trait traits = trait::dequantizes | trait::keeps_rank;
 
   void infer(shape_context& context) const {
     layout(context);

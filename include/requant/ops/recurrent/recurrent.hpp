@@ -210,6 +210,7 @@ namespace ops::inline REQUANT_TARGET {
 /// (X, W, R, B?, sequence_lens?, initial_h?) -> (Y?, Y_h?)
 struct rnn : detail::recurrent<rnn> {
   static constexpr std::string_view name = "RNN";
+  static constexpr trait traits = trait::recurrent;
 
   static detail::cell_kind kind() { return {{1}, {"Tanh"}}; }
   detail::plain_cell cell() const { return {}; }
@@ -218,6 +219,7 @@ struct rnn : detail::recurrent<rnn> {
 /// The same operands. The rows of W and R are those of the update gate, the reset gate and the candidate.
 struct gru : detail::recurrent<gru> {
   static constexpr std::string_view name = "GRU";
+  static constexpr trait traits = trait::recurrent;
 
   bool linear_before_reset = false;
 
@@ -234,6 +236,7 @@ struct gru : detail::recurrent<gru> {
 /// input, output and forget gates and the candidate.
 struct lstm : detail::recurrent<lstm> {
   static constexpr std::string_view name = "LSTM";
+  static constexpr trait traits = trait::recurrent;
 
   bool input_forget = false;
 

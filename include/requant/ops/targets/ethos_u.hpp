@@ -25,6 +25,7 @@ namespace requant::ops::inline REQUANT_TARGET {
 /// The rescale ends at `scale` and `zero_point`, which are the output's own unless they are given.
 struct ethosu_identity {
   static constexpr std::string_view name = "EthosuIdentity";
+  static constexpr trait traits = trait::elementwise;
   using signatures = forms<signature<any_quantized>>;
   static constexpr quantize_rule rule = quantize_rule::none;
 

@@ -1,0 +1,75 @@
+// For the layers that are read and written only in floating point.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <requant/compass/ir/layer_rule.hpp>
+#include <requant/compass/ir/operands.hpp>
+
+namespace requant::detail::compass {
+
+/// An attribute that must be a list of `count`.
+template <class Item>
+std::vector<Item> sized(std::vector<Item> items, std::string_view key, std::size_t count) {
+  require(items.size() == count, "'", key, "' needs ", count, " values but has ", items.size());
+  return items;
+}
+
+inline shape integer_pair(const layer& source, std::string_view key) { return sized(source.integers(key), key, 2); }
+
+/// Makes output `order[i]` of a node the layer's top i.
+inline void set_tops(layer_import& in, const std::vector<value_id>& outputs, const std::vector<std::size_t>& order) {
+  for (std::size_t i = 0; i < order.size() && i < in.layer.tops.size(); ++i) {
+    in.set_top(i, outputs[order[i]]);
+  }
+}
+
+/// Makes a top all zeros, if the layer has it.
+inline void set_zero_top(layer_import& in, std::size_t index) {
+  if (index < in.layer.tops.size()) in.set_top(index, in.constant(tensor(dtype::float32, in.layer.top(index).extents)));
+}
+
+inline void require_float_layer(const node_export& out, std::string_view type) {
+  require(!out.is_exact(), "a quantized ", type, " is not supported");
+}
+
+/// Adds a layer whose integers in Compass are not known here, so that a quantized node is refused.
+inline layer& add_float_layer(const node_export& out, std::string type, std::vector<port> bottoms,
+                              std::vector<port> tops) {
+  require_float_layer(out, type);
+  return out.add(std::move(type), std::move(bottoms), std::move(tops));
+}
+
+inline std::vector<port> bottoms_at(const node_export& out, const std::vector<std::size_t>& indices) {
+  std::vector<port> ports;
+  for (const std::size_t index : indices) {
+    ports.push_back(out.bottom(index));
+  }
+  return ports;
+}
+
+inline std::vector<port> tops_at(const node_export& out, const std::vector<std::size_t>& indices) {
+  std::vector<port> ports;
+  for (const std::size_t index : indices) {
+    ports.push_back(out.top(index));
+  }
+  return ports;
+}
+
+/// A new tensor of int32.
+inline port temporary_integers(const node_export& out, shape extents) {
+  return out.temporary(plain_port(dtype::int32, std::move(extents)));
+}
+
+/// The node's attributes, with their defaults.
+template <class Operator>
+Operator settings_of(const node_export& out) {
+  return from_attributes<Operator>(out.source.attributes);
+}
+
+}  // namespace requant::detail::compass

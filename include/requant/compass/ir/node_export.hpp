@@ -1,0 +1,143 @@
+// What a rule sees of the node that it writes.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <requant/compass/ir/network_writer.hpp>
+#include <requant/core/fixed_point.hpp>
+
+namespace requant::detail::compass {
+
+/// A rule adds layers that lead from the node's `bottom`s to its `top`s, or refuses the node with `require`.
+class node_export {
+ public:
+  using body_writer = std::function<std::string(const graph& body, const std::vector<port>& inputs)>;
+
+  node_export(network_writer& target, const node& subject, body_writer write_body = {})
+      : source(subject), writer_(target), write_body_(std::move(write_body)) {}
+
+  const node& source;
+
+  // The node.
+
+  const value& input(std::size_t index) const { return writer_.model.values[input_id(index)]; }
+  const value& output(std::size_t index = 0) const { return writer_.model.values[output_id(index)]; }
+
+  template <class Field>
+  Field attribute(std::string_view name, Field fallback) const {
+    return attribute_or(source.attributes, name, std::move(fallback));
+  }
+
+  /// The elements of an input that must be constant.
+  const tensor& constant(std::size_t index) const {
+    require(input(index).constant != nullptr, "input '", input(index).name, "' is not constant");
+    return *input(index).constant;
+  }
+
+  shape integers(std::size_t index) const { return to_vector<std::int64_t>(constant(index)); }
+
+  /// Whether Compass will run the node's layers in integers: the model is quantized, and no operand is a float.
+  bool is_exact() const {
+    const auto is_float = [&](value_id id) {
+      return id != no_value && is_floating(writer_.model.values[id].type) && !writer_.model.values[id].constant;
+    };
+    return writer_.setting.file.is_quantized && std::ranges::none_of(source.inputs, is_float) &&
+           std::ranges::none_of(source.outputs, is_float);
+  }
+
+  // Tensors.
+
+  port bottom(std::size_t index) const { return writer_.port_for(input_id(index)); }
+  port top(std::size_t index = 0) const { return writer_.port_for(output_id(index)); }
+
+  /// A new tensor like `model`, for one of this node's layers to write.
+  port temporary(port model) const {
+    model.name = source.name + "/step";
+    return writer_.claim(std::move(model));
+  }
+
+  /// The top of a new Constant layer, with the type and scale of `model`.
+  port add_constant(const tensor& contents, const port& model) const {
+    port result = temporary(model.with_extents(contents.extents()));
+    writer_.add_constant(contents, result);
+    return result;
+  }
+
+  // Layers. References to them stay valid.
+
+  layer& add(std::string type, std::vector<port> bottoms, std::vector<port> tops) const {
+    return writer_.add(source.name, std::move(type), std::move(bottoms), std::move(tops));
+  }
+
+  /// From input 0 to output 0.
+  layer& add(std::string type) const { return add(std::move(type), {bottom(0)}, {top()}); }
+
+  void add_reshape(const port& from, const port& to) const { writer_.add_reshape(source.name + "/Reshape", from, to); }
+
+  /// `from` in another shape, by way of a Reshape layer if it needs one.
+  port reshaped(const port& from, const shape& extents) const {
+    if (from.extents == extents) return from;
+    port result = temporary(from.with_extents(extents));
+    add_reshape(from, result);
+    return result;
+  }
+
+  /// Adds a layer that gives output 0 in the shape `extents`.
+  layer& add_in_shape(std::string type, std::vector<port> bottoms, const shape& extents) const {
+    if (top().extents == extents) return add(std::move(type), std::move(bottoms), {top()});
+    layer& added = add(std::move(type), std::move(bottoms), {temporary(top().with_extents(extents))});
+    add_reshape(added.top(), top());
+    return added;
+  }
+
+  /// The same for a layer that takes input 0 in the shape `taken`.
+  layer& add_in_shapes(std::string type, const shape& taken, const shape& given) const {
+    return add_in_shape(std::move(type), {reshaped(bottom(0), taken)}, given);
+  }
+
+  /// Writes a body as a subgraph whose inputs are like `inputs`, and returns its name.
+  std::string subgraph(const graph& body, const std::vector<port>& inputs) const { return write_body_(body, inputs); }
+
+  /// Says that Compass's layers round in another way than the node's own integer form. Quantizing for Compass replaces
+  /// such a node with the exact import of its layers; one that was not replaced is refused.
+  void rounds_differently() noexcept { rounds_differently_ = true; }
+  bool keeps_bits() const noexcept { return !rounds_differently_; }
+
+ private:
+  value_id input_id(std::size_t index) const {
+    require(source.has_input(index), "input ", index, " is missing");
+    return source.inputs[index];
+  }
+
+  value_id output_id(std::size_t index) const {
+    require(source.has_output(index), "output ", index, " is missing");
+    return source.outputs[index];
+  }
+
+  network_writer& writer_;
+  body_writer write_body_;
+  bool rounds_differently_ = false;
+};
+
+inline const quantization& quantization_of(const value& codes) {
+  if (!codes.quantized) fail("'", codes.name, "' has no scale");
+  return *codes.quantized;
+}
+
+/// Stores M / 2^N as the attributes `PREFIXscale_value` and `PREFIXshift_value`.
+inline void set_multiplier(layer& target, multiplier scale, std::string_view prefix = "") {
+  require(0 <= scale.mantissa && scale.mantissa <= 0xFFFF, "the multiplier ", scale.mantissa, " is not of 16 bits");
+  target.set(text(prefix, "scale_value"), scale.mantissa);
+  target.set(text(prefix, "scale_type"), scale.mantissa <= 0xFF ? "uint8" : "uint16");
+  target.set(text(prefix, "shift_value"), scale.shift);
+  target.set(text(prefix, "shift_type"), "int8");
+}
+
+}  // namespace requant::detail::compass

@@ -1,0 +1,312 @@
+// The layers that turn a detector's predictions into boxes.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <requant/compass/ir/float_layers.hpp>
+#include <requant/ops/detection/proposals.hpp>
+#include <requant/ops/detection/yolo.hpp>
+
+namespace requant::detail::compass {
+
+/// Compass divides the deltas where the operators multiply them.
+inline std::vector<float> reciprocals(std::vector<float> numbers) {
+  require(std::ranges::count(numbers, 0.0F) == 0, "the deltas cannot be scaled by ", numbers);
+  std::ranges::transform(numbers, numbers.begin(), [](float number) { return 1 / number; });
+  return numbers;
+}
+
+inline std::vector<float> usual_variances() { return reciprocals({10, 10, 5, 5}); }
+
+inline std::vector<float> variances_of(const layer& source, std::string_view key) {
+  return source.has(key) ? reciprocals(sized(source.reals(key), key, 4)) : usual_variances();
+}
+
+inline std::vector<float> image_size_of(const layer& source) {
+  return {source.real("image_height"), source.real("image_width")};
+}
+
+inline void set_image_size(layer& target, const std::vector<float>& image_size) {
+  target.set("image_height", image_size.at(0));
+  target.set("image_width", image_size.at(1));
+}
+
+/// The capacity of a list, from the tops that hold its boxes and its counts.
+inline list_capacity declared_capacity(const layer& source, std::size_t boxes, std::size_t counts) {
+  return {extents_of(source.top(boxes), 3)[1], extents_of(source.top(counts), 2)[1]};
+}
+
+/// Adds a node whose outputs are a list of detections.
+template <class Operator>
+std::vector<value_id> add_list(layer_import& in, Operator op, list_capacity capacity, std::vector<value_id> operands) {
+  static_cast<list_capacity&>(op) = capacity;
+  return in.several(std::string(Operator::name), std::move(operands), to_attributes(op), list_part::all);
+}
+
+/// Where most layers have the parts of a list.
+inline std::vector<std::size_t> scores_first() {
+  return {list_part::scores, list_part::boxes, list_part::counts, list_part::labels, list_part::groups};
+}
+
+// ---- BoundingBox and MultiboxTransformLoc ----
+
+inline void import_bounding_box(layer_import& in) {
+  in.finish("DecodeBoxes", {real_bottom(in, 1), real_bottom(in, 0)},
+            {{"variances", variances_of(in.layer, "std_div")}});
+}
+
+inline void write_bounding_box(node_export& out) {
+  const port anchors = out.reshaped(out.bottom(1), with_rank(out.bottom(1).extents, 3));
+  add_float_layer(out, "BoundingBox", {anchors, out.bottom(0)}, {out.top()})
+      .set("std_div", reciprocals(settings_of<ops::decode_boxes>(out).variances));
+}
+
+inline void import_multibox(layer_import& in) {
+  const value_id deltas = in_shape(in, real_bottom(in, 1), {extents_of(in.layer.bottom(0), 3)[0], -1});
+  in.finish("MultiboxTransformLoc", {real_bottom(in, 0), deltas, real_bottom(in, 2)},
+            {{"score_threshold", in.layer.real("score_threshold")}, {"variances", in.layer.reals("variance")}});
+}
+
+inline void write_multibox(node_export& out) {
+  const auto op = settings_of<ops::multibox_transform_loc>(out);
+  const port anchors = out.reshaped(out.bottom(2), with_rank(out.bottom(2).extents, 3));
+  require(anchors.extents.front() == 1, "Compass has one set of anchors for all the images");
+  layer& added = add_float_layer(out, "MultiboxTransformLoc", {out.bottom(0), out.bottom(1), anchors}, all_tops(out));
+  added.set("score_threshold", op.score_threshold);
+  added.set("variance", op.variances);
+}
+
+// ---- DecodeBox, DetectionOutput and Proposal ----
+
+/// [N, 4], as (y, x, height, width).
+inline value_id stored_anchors(layer_import& in) {
+  std::vector<value_id> columns;
+  for (const char* const key : {"ycenter", "xcenter", "ha", "wa"}) {
+    columns.push_back(in_shape(in, in.cast(in.stored(key), dtype::float32), {-1, 1}));
+  }
+  return in.concat(columns, 1);
+}
+
+inline std::vector<std::size_t> decode_box_order() {
+  return {list_part::boxes, list_part::counts, list_part::groups, list_part::scores, list_part::labels};
+}
+
+/// Of too many detections Compass keeps the worst; this keeps the best.
+inline void import_decode_box(layer_import& in) {
+  ops::decode_detections op;
+  op.classes = in.layer.integer("class_num");
+  op.score_threshold = in.layer.real("score_threshold");
+  op.variances = variances_of(in.layer, "variance");
+  if (!in.layer.flag("proposal_normalized", true)) op.image_size = image_size_of(in.layer);
+  op.clip = in.layer.flag("clip", true);
+  op.center_point_box = true;
+  op.cap_size = true;
+  op.keep_best = true;
+  const value_id anchors = in.bottoms().size() > 2 ? real_bottom(in, 2) : stored_anchors(in);
+  set_tops(in, add_list(in, op, declared_capacity(in.layer, 0, 1), {real_bottom(in, 0), real_bottom(in, 1), anchors}),
+           decode_box_order());
+}
+
+/// A lone column of scores is no background.
+inline std::int64_t classes_past_background(const port& scores) {
+  return std::max<std::int64_t>(extents_of(scores, 3)[2] - 1, 1);
+}
+
+inline void import_detection_output(layer_import& in) {
+  ops::decode_detections op;
+  op.classes = classes_past_background(in.layer.bottom(0));
+  op.score_threshold = in.layer.real("score_threshold");
+  op.variances = reciprocals(in.layer.reals("variance"));
+  if (in.layer.has("bbox_xform_clip")) op.max_log_scale = in.layer.real("bbox_xform_clip");
+  op.image_size = image_size_of(in.layer);
+  op.x_first = in.layer.word("anchor_mode", "") == "CAFFE_DETECTION";
+  const std::vector operands{real_bottom(in, 0), real_bottom(in, 1), real_bottom(in, 2)};
+  set_tops(in, add_list(in, op, declared_capacity(in.layer, 1, 2), operands), scores_first());
+}
+
+inline void import_proposal(layer_import& in) {
+  ops::decode_detections op;
+  require(extents_of(in.layer.bottom(0), 3)[2] == 2, "each anchor must have 2 scores");
+  op.score_threshold = in.layer.real("score_threshold");
+  op.variances = usual_variances();
+  op.image_size = {in.layer.real("height"), in.layer.real("width")};
+  op.center_point_box = true;
+  const list_capacity capacity{extents_of(in.layer.top(1), 3)[1], 1};
+  set_tops(in, add_list(in, op, capacity, {real_bottom(in, 0), real_bottom(in, 1), stored_anchors(in)}),
+           {list_part::scores, list_part::boxes, list_part::counts});
+  in.set_top(3, in("Expand", {in.integer(1), in.integers(in.layer.top(3).extents)}));
+}
+
+inline layer& add_decode_box(const node_export& out, const ops::decode_detections& op) {
+  const shape deltas = out.bottom(1).extents;
+  require(op.center_point_box && op.keep_best && !op.x_first && !op.max_log_scale && deltas.size() == 3 &&
+              elements_in(out.bottom(2)) == 4 * deltas[1],
+          "Compass has no layer with these attributes");
+  const port anchors = out.reshaped(out.bottom(2), {deltas[1], 4});
+  layer& added =
+      add_float_layer(out, "DecodeBox", {out.bottom(0), out.bottom(1), anchors}, tops_at(out, decode_box_order()));
+  added.set("proposal_normalized", op.image_size == std::vector<float>{1, 1});
+  added.set("clip", op.clip);
+  added.set("max_box_num", op.max_boxes);
+  return added;
+}
+
+/// [B or 1, N, 4]
+inline port anchors_as_corners(const node_export& out, bool have_centres) {
+  const shape extents = with_rank(*out.input(2).extents, 3);
+  if (!have_centres) return out.reshaped(out.bottom(2), extents);
+  std::vector<float> numbers = to_vector<float>(out.constant(2));
+  for (std::size_t box = 0; box < numbers.size() / 4; ++box) {
+    const std::span anchor = box_at(std::span(numbers), box);
+    std::ranges::copy(corners_of(centred_box<float>::from(anchor, true).bounds()), anchor.begin());
+  }
+  return out.add_constant(tensor(extents, numbers), out.bottom(0));
+}
+
+inline layer& add_detection_output(const node_export& out, const ops::decode_detections& op) {
+  shape deltas = out.bottom(1).extents;
+  if (deltas.size() == 3) deltas.insert(deltas.begin() + 2, 1);
+  require(op.clip && !op.keep_best && op.classes == classes_past_background(out.bottom(0)) && deltas[2] >= op.classes,
+          "Compass has no layer with these attributes");
+  const std::vector bottoms{out.bottom(0), out.reshaped(out.bottom(1), deltas),
+                            anchors_as_corners(out, op.center_point_box)};
+  layer& added = add_float_layer(out, "DetectionOutput", bottoms, tops_at(out, scores_first()));
+  if (op.x_first) added.set("anchor_mode", "caffe_detection");
+  if (op.max_log_scale) added.set("bbox_xform_clip", *op.max_log_scale);
+  return added;
+}
+
+inline void write_decode_detections(node_export& out) {
+  const auto op = settings_of<ops::decode_detections>(out);
+  layer& added = op.cap_size ? add_decode_box(out, op) : add_detection_output(out, op);
+  added.set("class_num", op.classes);
+  added.set("score_threshold", op.score_threshold);
+  added.set("variance", reciprocals(op.variances));
+  set_image_size(added, op.image_size);
+}
+
+// ---- GenerateProposals ----
+
+/// Compass has the size of an anchor first, and the operator its centre.
+inline tensor with_halves_swapped(const tensor& anchors) {
+  tensor swapped = converted(anchors, dtype::float32);
+  for (std::size_t box = 0; box < swapped.size() / 4; ++box) {
+    const std::span numbers = box_at(swapped.values<float>(), box);
+    std::ranges::swap_ranges(numbers.first(2), numbers.last(2));
+  }
+  return swapped;
+}
+
+/// The anchors of one cell, as corners that count both end pixels, moved to each cell of scores[B, H, W, A].
+inline tensor anchors_of_cells(const tensor& corners, const shape& scores) {
+  constexpr float stride = 16;
+  const std::vector<float> given = to_vector<float>(corners);
+  tensor anchors(dtype::float32, {scores[1] * scores[2] * scores[3], 4});
+  for (std::int64_t index = 0; index < anchors.extents().front(); ++index) {
+    const std::int64_t cell = index / scores[3];
+    const std::array place{cell % scores[2], cell / scores[2]};
+    const std::span from = box_at(std::span(given), static_cast<std::size_t>(index % scores[3]));
+    const std::span to = box_at(anchors.values<float>(), static_cast<std::size_t>(index));
+    for (std::size_t axis = 0; axis < 2; ++axis) {
+      to[2 + axis] = from[2 + axis] - from[axis] + 1;
+      to[axis] = stride * static_cast<float>(place[axis]) + from[axis] + to[2 + axis] / 2;
+    }
+  }
+  return anchors;
+}
+
+inline void import_generate_proposals(layer_import& in) {
+  const shape scores = extents_of(in.layer.bottom(0), 4);
+  const tensor& given = in.layer.constant("weights");
+  const bool has_all = given.extents() == shape{scores[1] * scores[2] * scores[3], 4};
+  require(has_all || given.extents() == shape{scores[3], 4}, "anchors of shape ", given.extents(),
+          " do not fit scores of shape ", scores);
+  const value_id anchors = in.constant(has_all ? with_halves_swapped(given) : anchors_of_cells(given, scores));
+  const attribute_map attributes{{"pre_nms_topn", in.layer.integer("pre_nms_topn")},
+                                 {"post_nms_topn", in.layer.integer("post_nms_topn")},
+                                 {"iou_threshold", in.layer.real("iou_threshold")},
+                                 {"min_size", in.layer.real("min_size")},
+                                 {"image_size", image_size_of(in.layer)}};
+  const auto outputs =
+      in.several("GenerateProposals", {real_bottom(in, 0), real_bottom(in, 1), anchors}, attributes, 3);
+  set_tops(in, outputs, {1, 0});
+  set_zero_top(in, 2);
+  in.set_top(3, outputs[2]);
+}
+
+inline void write_generate_proposals(node_export& out) {
+  const auto op = settings_of<ops::generate_proposals>(out);
+  const port image_info = out.add_constant(tensor(shape{1, 2}, op.image_size), out.bottom(0));
+  const port images = temporary_integers(out, {out.bottom(0).extents.front(), op.post_nms_topn, 1});
+  layer& added = add_float_layer(out, "GenerateProposals", {out.bottom(0), out.bottom(1), image_info},
+                                 {out.top(1), out.top(0), images, out.top(2)});
+  added.set_constant("weights", with_halves_swapped(out.constant(2)));
+  added.set("pre_nms_topn", op.pre_nms_topn);
+  added.set("post_nms_topn", op.post_nms_topn);
+  added.set("iou_threshold", op.iou_threshold);
+  added.set("min_size", op.min_size);
+  set_image_size(added, op.image_size);
+}
+
+// ---- Region ----
+
+/// `grid_compensate` has an effect only if both sides of the grid are even.
+inline float compensating_offset(const shape& predictions) {
+  return predictions[1] % 2 == 0 && predictions[2] % 2 == 0 ? -0.5F : 0;
+}
+
+inline void import_region(layer_import& in) {
+  const shape x = extents_of(in.layer.bottom(0), 5);
+  require(in.layer.integer("grid_height", x[1]) == x[1] && in.layer.integer("grid_width", x[2]) == x[2],
+          "'grid_height' and 'grid_width' do not fit the shape ", x);
+  ops::yolo_region op;
+  op.anchors = in.layer.reals("anchors");
+  op.score_threshold = in.layer.real("obj_thresh");
+  if (in.layer.flag("grid_compensate", true)) op.centre_offset = compensating_offset(x);
+  set_tops(in, add_list(in, op, declared_capacity(in.layer, 1, 2), {real_bottom(in, 0)}), scores_first());
+}
+
+inline void write_region(node_export& out) {
+  const auto op = settings_of<ops::yolo_region>(out);
+  require(op.centre_offset == 0 || op.centre_offset == compensating_offset(out.bottom(0).extents),
+          "Compass cannot move the centres by ", op.centre_offset);
+  layer& added = add_float_layer(out, "Region", {out.bottom(0)}, tops_at(out, scores_first()));
+  added.set("anchors", op.anchors);
+  added.set("obj_thresh", op.score_threshold);
+  added.set("grid_compensate", op.centre_offset != 0);
+}
+
+// ---- HeatmapMaxKeypoint ----
+
+inline void import_heatmap(layer_import& in) {
+  require(!in.layer.flag("issoftmax", false), "'isSoftmax' must be 0");
+  set_tops(in, in.several("HeatmapMaxKeypoint", {real_bottom(in, 0), real_bottom(in, 1)}, {}, 2), {0, 1});
+  set_zero_top(in, 2);
+}
+
+inline void write_heatmap(node_export& out) {
+  require(out.bottom(0).extents[1] == out.bottom(0).extents[2], "Compass's heatmaps are square");
+  add_float_layer(out, "HeatmapMaxKeypoint", all_bottoms(out), {out.top(0), out.top(1), out.temporary(out.top(0))})
+      .set("isSoftmax", 0);
+}
+
+inline constexpr auto decoder_rules = std::to_array<layer_rule>({
+    {"BoundingBox", import_bounding_box, nullptr, "DecodeBoxes", write_bounding_box},
+    {"DecodeBox", import_decode_box, nullptr, "DecodeDetections", write_decode_detections},
+    {"DetectionOutput", import_detection_output, nullptr, "DecodeDetections", write_decode_detections},
+    {"GenerateProposals", import_generate_proposals, nullptr, "GenerateProposals", write_generate_proposals},
+    {"HeatmapMaxKeypoint", import_heatmap, nullptr, "HeatmapMaxKeypoint", write_heatmap},
+    {"MultiboxTransformLoc", import_multibox, nullptr, "MultiboxTransformLoc", write_multibox},
+    {"Proposal", import_proposal},
+    {"Region", import_region, nullptr, "YoloRegion", write_region},
+});
+
+}  // namespace requant::detail::compass

@@ -1,0 +1,183 @@
+// The layers that choose among detections.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <vector>
+
+#include <requant/compass/ir/rules/decoders.hpp>
+#include <requant/ops/detection/filters.hpp>
+
+namespace requant::detail::compass {
+
+/// The operands of a list, from the bottoms that hold its boxes, scores, counts, groups and perhaps labels.
+inline std::vector<value_id> list_from_bottoms(layer_import& in, const std::vector<std::size_t>& bottoms) {
+  const shape boxes = extents_of(in.layer.bottom(bottoms[list_part::boxes]), 3);
+  std::vector<value_id> parts;
+  for (const std::size_t index : bottoms) {
+    parts.push_back(parts.size() <= list_part::scores ? real_bottom(in, index) : whole_bottom(in, index));
+  }
+  parts[list_part::scores] = in_shape(in, parts[list_part::scores], {boxes[0], boxes[1]});
+  parts[list_part::groups] = in_shape(in, parts[list_part::groups], {boxes[0], 1});
+  return parts;
+}
+
+// ---- FilterBoxes and RegionFuse ----
+
+/// FilterBoxes has the labels before the groups.
+inline std::vector<std::size_t> boxes_first() {
+  return {list_part::boxes, list_part::scores, list_part::counts, list_part::labels, list_part::groups};
+}
+
+inline void import_filter_boxes(layer_import& in) {
+  ops::filter_detections op;
+  op.score_threshold = in.layer.real("score_threshold");
+  op.min_size = in.layer.reals("min_size");
+  const list_capacity capacity{in.layer.integer("maxnum"), extents_of(in.layer.top(2), 2)[1]};
+  set_tops(in, add_list(in, op, capacity, list_from_bottoms(in, boxes_first())), boxes_first());
+}
+
+inline void write_filter_boxes(node_export& out) {
+  const auto op = settings_of<ops::filter_detections>(out);
+  layer& added = add_float_layer(out, "FilterBoxes", bottoms_at(out, boxes_first()), tops_at(out, boxes_first()));
+  added.set("score_threshold", op.score_threshold);
+  added.set("min_size", op.min_size);
+  added.set("maxnum", op.max_boxes);
+}
+
+/// The parts of the two lists alternate.
+inline void import_region_fuse(layer_import& in) {
+  std::vector<value_id> operands = list_from_bottoms(in, {2, 0, 4, 8, 6});
+  const std::vector<value_id> second = list_from_bottoms(in, {3, 1, 5, 9, 7});
+  operands.insert(operands.end(), second.begin(), second.end());
+  set_tops(in, add_list(in, ops::merge_detections{}, declared_capacity(in.layer, 1, 2), operands), scores_first());
+}
+
+inline void write_region_fuse(node_export& out) {
+  require(out.top().extents.front() == 1, "Compass merges the lists of only one image");
+  std::vector<std::size_t> alternating;
+  for (const std::size_t part : scores_first()) {
+    alternating.insert(alternating.end(), {part, list_part::all + part});
+  }
+  add_float_layer(out, "RegionFuse", bottoms_at(out, alternating), tops_at(out, scores_first()));
+}
+
+// ---- NMS and what follows it ----
+
+inline std::vector<std::size_t> nms_order() {
+  return {list_part::boxes, list_part::counts, list_part::scores, list_part::labels};
+}
+
+inline void import_nms(layer_import& in) {
+  ops::suppress_detections op;
+  if (in.layer.choice("method", {"HARD", "GAUSSIAN"}, "HARD") == "HARD") {
+    op.iou_threshold = in.layer.real("iou_threshold");
+  } else {
+    op.soft_nms_sigma = in.layer.real("soft_nms_sigma");
+    require(op.soft_nms_sigma > 0, "'soft_nms_sigma' must be positive");
+  }
+  if (in.layer.has("score_threshold")) op.score_threshold = in.layer.real("score_threshold");
+  if (in.layer.has("max_output_size")) op.max_boxes_per_class = in.layer.integer("max_output_size");
+  set_tops(in, add_list(in, op, declared_capacity(in.layer, 0, 1), list_from_bottoms(in, {0, 3, 1, 2})), nms_order());
+}
+
+inline void write_nms(node_export& out) {
+  const auto op = settings_of<ops::suppress_detections>(out);
+  const auto bottoms = bottoms_at(out, {list_part::boxes, list_part::counts, list_part::groups, list_part::scores});
+  layer& added = add_float_layer(out, "NMS", bottoms, tops_at(out, nms_order()));
+  added.set("method", op.soft_nms_sigma > 0 ? "GAUSSIAN" : "HARD");
+  added.set("iou_threshold", op.iou_threshold);
+  added.set("soft_nms_sigma", op.soft_nms_sigma);
+  added.set("score_threshold", op.score_threshold.value_or(-std::numeric_limits<float>::infinity()));
+  added.set("max_output_size", op.max_boxes_per_class.value_or(op.max_boxes));
+  added.set("center_point_box", 0);
+  out.add_reshape(out.bottom(list_part::groups), out.top(list_part::groups));
+}
+
+/// It is not told how many boxes each class had, so a class starts where the kept ones of those before it end.
+inline void import_post_nms1(layer_import& in) {
+  const value_id kept = whole_bottom(in, 2);
+  const value_id boxes = in.main("GatherDetections", {real_bottom(in, 0), whole_bottom(in, 1), kept, kept},
+                                 {{"max_boxes", in.layer.integer("proposal_cnt")}});
+  const std::vector<float> image_size = image_size_of(in.layer);
+  check_image_size(image_size);
+  in.set_top(0, boxes);
+  in.set_top(1, in("Mul", {boxes, in.real(1.0 / std::ranges::max(image_size))}));
+}
+
+/// Compass repeats a class's boxes; this takes as many as were kept.
+inline void import_post_nms2(layer_import& in) {
+  const value_id counts = whole_bottom(in, 1);
+  const std::vector operands{real_bottom(in, 0), whole_bottom(in, 5), whole_bottom(in, 2), counts, whole_bottom(in, 3)};
+  in.set_top(0, in.main("GatherDetections", operands, {{"max_boxes", in.layer.integer("proposal_cnt")}}));
+  set_zero_top(in, 1);
+  const value_id totals = in("ReduceSum", {counts, in.integers({1})});
+  const std::int64_t images = elements_in(in.layer.top(2));
+  const bool has_all = images == extents_of(in.layer.bottom(1), 2)[0];
+  in.set_top(2, has_all ? totals : in.slice(totals, 0, in.integers({0}), in.integers({images})));
+}
+
+inline void write_post_nms(node_export& out) {
+  const port boxes = out.top();
+  const bool has_counts = out.source.has_input(4);
+  require(has_counts || out.source.inputs[2] == out.source.inputs[3], "Compass needs the number of groups");
+  const port scores = out.temporary(boxes.with_extents({boxes.extents[0], boxes.extents[1]}));
+  layer& added = has_counts
+                     ? add_float_layer(out, "PostNMS2", bottoms_at(out, {0, 3, 2, 4, 3, 1}),
+                                       {boxes, scores, temporary_integers(out, {1})})
+                     : add_float_layer(out, "PostNMS1", bottoms_at(out, {0, 1, 2}), {boxes, out.temporary(boxes)});
+  added.set("proposal_cnt", boxes.extents[1]);
+  set_image_size(added, {1, 1});
+}
+
+// ---- GetValidCount and Filter ----
+
+inline void import_get_valid_count(layer_import& in) {
+  attribute_map attributes{{"score_threshold", in.layer.real("score_threshold")},
+                           {"score_index", in.layer.integer("score_index")}};
+  if (const std::int64_t column = in.layer.integer("id_index", -1); column >= 0) attributes["id_index"] = column;
+  set_tops(in, in.several("GetValidCount", {real_bottom(in, 0)}, attributes, 3), {2, 0, 1});
+}
+
+inline void write_get_valid_count(node_export& out) {
+  const auto op = settings_of<ops::get_valid_count>(out);
+  layer& added = add_float_layer(out, "GetValidCount", {out.bottom(0)}, tops_at(out, {2, 0, 1}));
+  added.set("score_threshold", op.score_threshold);
+  added.set("score_index", op.score_index);
+  added.set("id_index", op.id_index.value_or(-1));
+}
+
+inline void import_filter(layer_import& in) {
+  const std::int64_t count = in.layer.integer("num");
+  require(count > 0 && count == std::ssize(in.bottoms()) - 1, "'num' must count the inputs before the selector");
+  const auto last = static_cast<std::size_t>(count);
+  value_id selector = in.raw(last);
+  if (in.layer.bottom(last).is_float()) selector = in("Not", {in("Equal", {selector, in.real(0)})});
+  for (std::size_t index = 0; index < last; ++index) {
+    const auto outputs = in.several("Compact", {in.bottom(index), selector}, {{"axis", in.layer.integer("axis")}}, 2);
+    in.set_top(index, outputs[0]);
+    in.set_top(last, outputs[1]);
+  }
+}
+
+inline void write_filter(node_export& out) {
+  const port count = out.source.has_output(1) ? out.top(1) : temporary_integers(out, {1});
+  layer& added = add_float_layer(out, "Filter", bottoms_at(out, {0, 1}), {out.top(), count});
+  added.set("num", 1);
+  added.set("axis", out.attribute("axis", std::int64_t{0}));
+}
+
+inline constexpr auto detection_rules = std::to_array<layer_rule>({
+    {"Filter", import_filter, nullptr, "Compact", write_filter},
+    {"FilterBoxes", import_filter_boxes, nullptr, "FilterDetections", write_filter_boxes},
+    {"GetValidCount", import_get_valid_count, nullptr, "GetValidCount", write_get_valid_count},
+    {"NMS", import_nms, nullptr, "SuppressDetections", write_nms},
+    {"PostNMS1", import_post_nms1, nullptr, "GatherDetections", write_post_nms},
+    {"PostNMS2", import_post_nms2},
+    {"RegionFuse", import_region_fuse, nullptr, "MergeDetections", write_region_fuse},
+});
+
+}  // namespace requant::detail::compass

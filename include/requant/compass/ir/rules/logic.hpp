@@ -1,0 +1,202 @@
+// Comparisons, truth values, bits and integer division.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <requant/compass/ir/integer_steps.hpp>
+#include <requant/compass/ir/operands.hpp>
+#include <requant/ops/builtin.hpp>
+
+namespace requant::detail::compass {
+
+/// A layer's `method`, and the operator that does it.
+struct method_row {
+  std::string_view method;
+  std::string_view op;
+};
+
+inline constexpr auto comparison_methods = std::to_array<method_row>({{"EQUAL", "Equal"},
+                                                                      {"NOT_EQUAL", "Equal"},
+                                                                      {"GREATER", "Greater"},
+                                                                      {"GREATER_EQUAL", "GreaterOrEqual"},
+                                                                      {"LESS", "Less"},
+                                                                      {"LESS_EQUAL", "LessOrEqual"}});
+inline constexpr auto connective_methods =
+    std::to_array<method_row>({{"AND", "And"}, {"OR", "Or"}, {"XOR", "Xor"}, {"NOT", "Not"}});
+
+/// The connective that `method` names, applied to the bottoms as `type`. `prefix` makes it bitwise.
+inline value_id connected(layer_import& in, std::string_view prefix, dtype type) {
+  const std::string method = in.layer.choice("method", {"AND", "OR", "XOR", "NOT"});
+  std::vector operands{raw_as(in, 0, type)};
+  if (method != "NOT") operands.push_back(raw_as(in, 1, type));
+  return in.main(text(prefix, std::ranges::find(connective_methods, method, &method_row::method)->op), operands);
+}
+
+/// A type that holds the numbers of bottoms 0 and 1.
+inline dtype common_type(const layer& source) {
+  const port& a = source.bottom(0);
+  const port& b = source.bottom(1);
+  if (a.format.storage == b.format.storage) return a.format.storage;
+  return a.is_float() || b.is_float() ? dtype::float32 : dtype::int64;
+}
+
+inline std::vector<value_id> alike_operands(layer_import& in) {
+  return {raw_as(in, 0, common_type(in.layer)), raw_as(in, 1, common_type(in.layer))};
+}
+
+/// (q + zp) * factor for both sides, which brings them to one scale.
+inline std::vector<value_id> weighted_operands(const layer_import& in) {
+  const shape factors = in.layer.numbers("scale");
+  require(factors.size() == 2, "'scale_value' must hold two numbers");
+  return {times(in, centred(in, 0), factors[0]), times(in, centred(in, 1), factors[1])};
+}
+
+inline void import_logical(layer_import& in) {
+  const std::string method = in.layer.choice(
+      "method", {"EQUAL", "NOT_EQUAL", "GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL", "AND", "OR", "XOR", "NOT"});
+  const auto* const row = std::ranges::find(comparison_methods, method, &method_row::method);
+  if (row == comparison_methods.end()) return in.set_top(0, connected(in, "", dtype::boolean));
+  const value_id holds = in.main(std::string(row->op), in.is_exact() ? weighted_operands(in) : alike_operands(in));
+  in.set_top(0, method == "NOT_EQUAL" ? in("Not", {holds}) : holds);
+}
+
+/// Compass holds each side's step in 15 bits, which is exact only if they are equal.
+inline void write_comparison(node_export& out) {
+  const std::vector<port> sides = all_bottoms(out);
+  require(sides.size() == 2, "expected two inputs");
+  shape factors(sides[0].is_float() ? 0 : 2, 1);
+  if (out.is_exact() && sides[0].scale != sides[1].scale) {
+    const double coarser = std::min(sides[0].scale, sides[1].scale);
+    for (const std::size_t i : {0U, 1U}) {
+      factors[i] = std::max<std::int64_t>(round_half_even(0x7FFF * coarser / sides[i].scale), 1);
+    }
+    out.rounds_differently();
+  }
+  add_logical(out, std::ranges::find(comparison_methods, out.source.op, &method_row::op)->method, sides, out.top(),
+              factors);
+}
+
+inline void write_connective(node_export& out) {
+  constexpr std::string_view prefix = "Bitwise";
+  const bool is_bitwise = out.source.op.starts_with(prefix);
+  const std::string op = out.source.op.substr(is_bitwise ? prefix.size() : 0);
+  add_whole(out, is_bitwise ? "Bitwise" : "Logical")
+      .set("method", std::ranges::find(connective_methods, op, &method_row::op)->method);
+}
+
+inline void import_bitwise(layer_import& in) {
+  const dtype type = in.layer.bottoms.size() > 1 ? common_type(in.layer) : in.layer.bottom(0).format.storage;
+  in.set_top(0, connected(in, "Bitwise", type));
+}
+
+/// A distance of another type is first bounded, so that it cannot wrap.
+inline void import_bit_shift(layer_import& in) {
+  const value_id x = whole_bottom(in, 0);
+  const dtype type = in.settled(x).type;
+  value_id distance = whole_bottom(in, 1);
+  if (in.settled(distance).type != type)
+    distance = in.cast(in("Clip", {distance}, {{"min", -1.0F}, {"max", 64.0F}}), type);
+  in.set_top(0, in.main("BitShift", {x, distance}, {{"direction", in.layer.choice("direction", {"LEFT", "RIGHT"})}}));
+}
+
+inline void write_bit_shift(node_export& out) {
+  const auto direction = out.attribute<std::string>("direction", "");
+  require(out.top().format.bits < 64 || direction == "RIGHT", "Compass cannot shift ", out.top().format.name,
+          " to the left");
+  add_whole(out, "BitShift").set("direction", direction);
+}
+
+inline void import_div_mod(layer_import& in) {
+  const dtype type = is_floating(common_type(in.layer)) ? dtype::int64 : common_type(in.layer);
+  const bool truncates = in.layer.choice("mode", {"FLOOR", "TRUNC"}, "FLOOR") == "TRUNC";
+  compute_tops(in, "DivMod", {raw_as(in, 0, type), raw_as(in, 1, type)}, {{"fmod", std::int64_t{truncates}}});
+}
+
+inline void write_div_mod(node_export& out) {
+  add_whole(out, "DivMod").set("mode", out.attribute("fmod", false) ? "TRUNC" : "FLOOR");
+}
+
+// ---- IsInf and IsNaN ----
+
+inline void import_finiteness_test(layer_import& in) {
+  const port& x = in.layer.bottom(0);
+  if (!x.is_float()) return in.set_top(0, in.constant(tensor(dtype::boolean, x.extents)));  // integers are finite
+  attribute_map signs;
+  if (in.layer.type == "IsInf") {
+    for (const char* key : {"detect_negative", "detect_positive"}) {
+      signs[key] = std::int64_t{in.layer.flag(key, true)};
+    }
+  }
+  in.set_top(0, in.main(in.layer.type, {in.bottom(0)}, signs));
+}
+
+inline void write_finiteness_test(node_export& out) {
+  layer& added = out.add(out.source.op);
+  if (out.source.is<ops::is_nan>()) return;
+  for (const char* key : {"detect_negative", "detect_positive"}) {
+    added.set(key, out.attribute(key, true));
+  }
+}
+
+// ---- Where ----
+
+/// Whether a bottom stands for a number other than zero.
+inline value_id truth_of(layer_import& in, std::size_t index) {
+  const bool is_offset = in.is_exact() && in.layer.bottom(index).zp != 0;
+  return in.cast(is_offset ? centred(in, index) : in.raw(index), dtype::boolean);
+}
+
+inline void import_select(layer_import& in) {
+  const value_id condition = truth_of(in, 0);
+  if (!in.is_exact()) {
+    const dtype type = in.layer.top().format.storage;
+    return in.set_top(0, in.main("Where", {condition, raw_as(in, 1, type), raw_as(in, 2, type)}));
+  }
+  const std::vector<multiplier> scales = stored_multipliers(in.layer);
+  require(scales.size() == 2, "expected a multiplier for each choice but found ", scales.size());
+  set_top_steps(
+      in, 0,
+      in.main("Where", {condition, rescaled(in, centred(in, 1), scales[0]), rescaled(in, centred(in, 2), scales[1])}));
+}
+
+/// With one input, it lists coordinates.
+inline void import_where(layer_import& in) {
+  if (in.layer.bottoms.size() != 1) return import_select(in);
+  const value_id x = in.is_exact() ? centred(in, 0) : in.bottom(0);
+  compute_tops(in, "NonZeroRows", {x}, {{"to", static_cast<std::int64_t>(in.layer.top().format.storage)}});
+}
+
+/// A Where layer whose choices already have the codes of its top.
+inline void add_select(const node_export& out, const std::vector<port>& bottoms) {
+  layer& added = out.add("Where", bottoms, {out.top()});
+  if (!out.is_exact()) return;
+  added.set("scale_value", shape{1, 1});
+  added.set("scale_type", "[uint8,uint8]");
+  added.set("shift_value", shape{0, 0});
+  added.set("shift_type", "[int8,int8]");
+}
+
+inline void write_where(node_export& out) {
+  if (out.source.is<ops::where>()) return add_select(out, all_bottoms(out));
+  out.add("Where");
+}
+
+inline constexpr auto logic_rules = std::to_array<layer_rule>({
+    {"BitShift", import_bit_shift, import_bit_shift, "BitShift", write_bit_shift},
+    {"Bitwise", import_bitwise, import_bitwise, "BitwiseAnd BitwiseNot BitwiseOr BitwiseXor", write_connective},
+    {"DivMod", import_div_mod, import_div_mod, "DivMod", write_div_mod},
+    {"IsInf", import_finiteness_test, import_finiteness_test, "IsInf", write_finiteness_test},
+    {"IsNaN", import_finiteness_test, import_finiteness_test, "IsNaN", write_finiteness_test},
+    {"Logical", import_logical, import_logical, "Equal Greater GreaterOrEqual Less LessOrEqual", write_comparison},
+    {"", nullptr, nullptr, "And Not Or Xor", write_connective},
+    {"Select", import_select, import_select},
+    {"Where", import_where, import_where, "Where NonZeroRows", write_where},
+});
+
+}  // namespace requant::detail::compass

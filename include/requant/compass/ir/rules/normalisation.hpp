@@ -1,0 +1,277 @@
+// LayerNorm, GroupNorm and InstanceNorm. In integers, epsilon and the input's zero point play no part.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <requant/compass/ir/axis_set.hpp>
+#include <requant/compass/ir/operands.hpp>
+#include <requant/compass/ir/weighted_layer.hpp>
+
+namespace requant::detail::compass {
+
+/// The axes of a LayerNorm.
+inline axis_set normalised_axes(const layer& source) {
+  return {source.bottom(0).extents, source.has("axis") ? source.integers("axis") : shape{-1}};
+}
+
+/// The channels of a GroupNorm or an InstanceNorm.
+struct channel_groups {
+  axis_set channels;
+  std::int64_t count;
+
+  explicit channel_groups(const layer& source)
+      : channels(source.bottom(0).extents, {source.type == "GroupNorm" ? source.integer("axis") : -1}),
+        count(source.type == "GroupNorm" ? source.integer("group") : channels.count()) {
+    require(channels.axes.front() > 0, "the channels cannot be the first axis");
+    require(count > 0 && channels.count() % count == 0, count, " groups do not divide ", channels.count(), " channels");
+  }
+
+  /// The input with its channels split into [groups, channels of a group], and the axes that one group spans.
+  axis_set split() const {
+    const std::int64_t axis = channels.axes.front();
+    shape extents = channels.extents;
+    extents[axis] /= count;
+    extents.insert(extents.begin() + axis, count);
+    shape spanned = first_axes(extents.size());
+    std::erase_if(spanned, [&](std::int64_t other) { return other == 0 || other == axis; });
+    return {extents, spanned};
+  }
+};
+
+/// Runs `op` with the axes `weighted` moved to the end. Weights and biases are optional.
+inline void normalise_last_axes(layer_import& in, const std::string& op, axis_set weighted, attribute_map attributes) {
+  std::ranges::sort(weighted.axes);
+  const shape order = weighted.last();
+  const shape moved = permuted(weighted.extents, order);
+  const shape channels(moved.end() - std::ssize(weighted.axes), moved.end());
+  const auto parameter = [&](std::string_view key, float absent) {
+    const tensor given =
+        in.layer.has_constant(key) ? reshaped(in.layer.constant(key), channels) : scalar_tensor(absent);
+    return in.named_constant(key, broadcast_to(converted(given, dtype::float32), channels));
+  };
+  attributes["epsilon"] = in.layer.real("epsilon");
+  const value_id x = in_order(in, in.cast(in.raw(0), dtype::float32), order);
+  const auto results =
+      in.several(op, {x, parameter("weights", 1), parameter("biases", 0)}, attributes, in.layer.tops.size());
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    in.set_top(i, in_order(in, results[i], inverse_permutation(order)));
+  }
+}
+
+inline void import_layer_norm(layer_import& in) {
+  const axis_set axes = normalised_axes(in.layer);
+  normalise_last_axes(in, "LayerNormalization", axes, {{"axis", -std::ssize(axes.axes)}});
+}
+
+inline void import_group_norm(layer_import& in) {
+  const channel_groups groups(in.layer);
+  normalise_last_axes(in, "GroupNormalization", groups.channels, {{"num_groups", groups.count}});
+}
+
+// ---- In integers ----
+
+/// 2^15 / sqrt(1 + j / 64) for j from 0 to 192.
+inline shape inverse_root_table() {
+  shape table(193);
+  for (std::size_t j = 0; j < table.size(); ++j) {
+    table[j] = std::min<std::int64_t>(round_half_even(32768 / std::sqrt(1 + static_cast<double>(j) / 64)), 32767);
+  }
+  return table;
+}
+
+/// About 2^15 / sqrt(v). v is brought into [2^29, 2^31) by an odd or even shift, and the table is interpolated there.
+inline value_id inverse_root(const layer_import& in, value_id v) {
+  v = in("Min", {v, in.integer(INT32_MAX)});
+  const value_id length = in("Max", {in("BitLength", {v}), in.integer(1)});
+  const value_id raised = shifted_up(in, v, in("Sub", {in.integer(31), length}));
+  const value_id fraction = shifted_down(in, raised, in("BitwiseAnd", {length, in.integer(1)}));
+  const value_id index = in("Max", {plus(in, shifted_down(in, fraction, in.integer(23)), -64), in.integer(0)});
+  const value_id past = in("BitwiseAnd", {shifted_down(in, fraction, in.integer(8)), in.integer(32767)});
+  const value_id entry = entries_at(in, inverse_root_table(), index);
+  const value_id fall = in("Sub", {entry, entries_at(in, inverse_root_table(), plus(in, index, 1))});
+  const value_id root = in("Sub", {times(in, entry, 1 << 16), times(in, in("Mul", {fall, past}), 2)});
+  const value_id halved = shifted_down(in, root, shifted_down(in, plus(in, length, -1), in.integer(1)));
+  return shifted_down(in, plus(in, halved, 1 << 15), in.integer(16));
+}
+
+struct normalised_codes {
+  value_id values;  ///< in the shape of the bottom
+  value_id mean;
+  value_id gain;
+};
+
+/// `group` gives a shape for the bottom, and the axes over which it is normalised.
+inline normalised_codes normalise_codes(layer_import& in, const axis_set& group) {
+  const layer& source = in.layer;
+  require(group.count() > 0, "there is nothing to normalise");
+  const value_id x = in.reshape(wide(in, 0), {in.integers(group.extents)});
+  const value_id axes = in.integers(group.axes);
+  const value_id mean = divided(in, in("ReduceSum", {x, axes}), group.count());
+  const value_id deviation = in("Sub", {x, mean});
+  const value_id squares = in("ReduceSumSquare", {deviation, axes});
+  const multiplier scale = stored_multiplier(source, "norm_");
+  value_id gain = no_value;
+  value_id values = no_value;
+  if (source.bottom(0).format.bits <= 8) {
+    gain = inverse_root(in, shifted_down(in, squares, in.integer(integer_within(source, "var_shift_value", {0, 63}))));
+    values = rescaled(in, in("Mul", {deviation, gain}), {scale.mantissa, 8 + scale.shift});
+  } else {
+    const value_id root = inverse_root(in, in("Div", {squares, in.integer(group.count())}));
+    gain = clamped(in, rescaled(in, root, scale), quint<16>::codes);
+    values = rescaled(in, in("Mul", {shifted_down(in, deviation, in.integer(1)), gain}), {1, 7});
+  }
+  values = clamped(in, values, source.top().format.codes());
+  return {in.reshape(values, {in.integers(source.bottom(0).extents)}), mean, gain};
+}
+
+/// Weights and biases span the axes `weighted`, and the multipliers the last of those.
+inline void weigh_normalised(layer_import& in, value_id values, const axis_set& weighted) {
+  for (const auto& [key, op] : {std::pair{"weights", "Mul"}, std::pair{"biases", "Add"}}) {
+    if (!in.layer.has_constant(key)) continue;
+    values = in(op, {values, in.constant(tensor(weighted.own_extents(), centred_constant(in.layer, key)))});
+  }
+  const shape channels = axis_set(weighted.extents, {weighted.axes.back()}).own_extents();
+  set_top_steps(in, 0, rescaled(in, values, stored_multipliers(in.layer), channels));
+}
+
+inline void exact_layer_norm(layer_import& in) {
+  const axis_set axes = normalised_axes(in.layer);
+  const normalised_codes result = normalise_codes(in, axes);
+  weigh_normalised(in, result.values, axes);
+  if (in.layer.tops.size() < 3) return;
+  set_top_steps(in, 1, result.mean);
+  set_top_steps(in, 2, result.gain);
+}
+
+inline void exact_group_norm(layer_import& in) {
+  const channel_groups groups(in.layer);
+  weigh_normalised(in, normalise_codes(in, groups.split()).values, groups.channels);
+}
+
+// ---- Writing ----
+
+/// The deviations beyond which every channel's output saturates anyway, or which `count` elements cannot exceed.
+inline double widest_deviation(const port& y, std::span<const float> weights, std::span<const float> biases,
+                               std::int64_t count) {
+  const real_range held{static_cast<float>(y.codes.min + y.zp) / y.scale,
+                        static_cast<float>(y.codes.max + y.zp) / y.scale};
+  double widest = 1;
+  for (std::size_t i = 0; i < weights.size(); ++i) {
+    if (weights[i] != 0)
+      widest = std::max<double>(widest, std::max(held.max - biases[i], biases[i] - held.min) / std::abs(weights[i]));
+  }
+  return std::min(widest, std::sqrt(static_cast<double>(count)));
+}
+
+/// Sets the keys that lead to the normalised codes, and returns how many of those make one deviation.
+inline double set_normalising_keys(layer& target, std::int64_t count, double wanted_steps) {
+  const auto set_key = [&](const std::string& key, std::int64_t number, const char* type) {
+    target.set(key + "_value", number);
+    target.set(key + "_type", type);
+  };
+  target.set_constant("lut", vector_tensor(inverse_root_table()), format_of(dtype::int16));
+  if (target.bottom(0).format.bits > 8) {
+    constexpr double most_steps = 1024;  // so that the gain of a quiet row still fits 16 bits
+    const multiplier scale = compass_multiplier(std::min(wanted_steps, most_steps) / 128, 15);
+    set_key("var_shift", 0, "uint8");
+    set_multiplier(target, scale, "norm_");
+    return 128 * scale.value();
+  }
+  const int variance_shift = round_up(std::max(ceiling_log2(count) - 4, 0), 2);
+  const double unshifted = power_of_two(7 + variance_shift / 2) / std::sqrt(static_cast<double>(count));
+  const int shift = std::max(static_cast<int>(std::ceil(std::log2(unshifted / wanted_steps))), 0);
+  set_key("var_shift", variance_shift, "uint8");
+  set_multiplier(target, {1, shift}, "norm_");
+  return unshifted / power_of_two(shift);
+}
+
+/// 16-bit weights with one scale.
+inline void set_integer_affine(layer& target, const tensor& weights, const tensor& biases, std::int64_t count) {
+  const port& y = target.top();
+  require(y.format.is_signed(), "Compass would clamp the normalised values of an unsigned output at zero");
+  const double deviations = widest_deviation(y, weights.values<float>(), biases.values<float>(), count);
+  const double steps = set_normalising_keys(target, count, static_cast<double>(y.format.codes().max) / deviations);
+  const float largest =
+      std::abs(std::ranges::max(weights.values<float>(), {}, [](float weight) { return std::abs(weight); }));
+  const quantization weight_codes{{affine{largest > 0 ? largest / 32767 : 1}}, qint<16>::codes};
+  const quantization sum_codes{{affine{static_cast<float>(weight_codes.per_tensor().scale / steps)}}, qint<48>::codes};
+  target.set_constant("weights", quantize_tensor(weights, weight_codes));
+  set_integer_biases(target, quantize_tensor(biases, sum_codes));
+  set_scales(target, "weights", weight_codes.maps);
+  set_scales(target, "biases", sum_codes.maps);
+  set_multiplier(target, multiplier::nearest(double{sum_codes.per_tensor().scale} * y.scale, 15));
+}
+
+/// The inverse root has 15 fraction bits, which leaves it few for a deviation of thousands of codes. So a Cast takes
+/// 16-bit codes down to 12 bits first.
+inline port narrowed_for_normalising(const node_export& out) {
+  port x = out.bottom(0);
+  if (!out.is_exact() || x.codes.bits() <= 12) return x;
+  const multiplier scale{1, x.codes.bits() - 12};
+  const port narrow = out.temporary({.format = format_of(dtype::int16),
+                                     .extents = x.extents,
+                                     .scale = x.scale * static_cast<float>(scale.value()),
+                                     .codes = qint<16>::codes});
+  layer& added = out.add("Cast", {x}, {narrow});
+  added.set("to_dtype", narrow.format.name);
+  set_multiplier(added, scale);
+  return narrow;
+}
+
+/// The weights and biases have the shape `channels`, and `count` elements are normalised together.
+inline layer& add_normalisation(node_export& out, const char* type, const shape& channels, std::int64_t count) {
+  require(!out.source.has_output(1) && !out.source.has_output(2), "its statistics are not supported");
+  const auto parameter = [&](std::size_t index) {
+    if (!out.source.has_input(index)) return tensor(dtype::float32, channels);
+    return reshaped(broadcast_to(real_constant(out, index), with_rank(channels, out.top().rank())), channels);
+  };
+  layer& added = out.add(type, {narrowed_for_normalising(out)}, {out.top()});
+  added.set("epsilon", out.attribute("epsilon", 1e-5F));
+  if (out.is_exact()) {
+    set_integer_affine(added, parameter(1), parameter(2), count);
+    out.rounds_differently();
+  } else {
+    added.set_constant("weights", parameter(1));
+    added.set_constant("biases", parameter(2));
+  }
+  return added;
+}
+
+/// A layer that normalises over the axes from the node's `axis` on.
+inline void write_last_axes_norm(node_export& out, const char* type) {
+  const shape x = out.bottom(0).extents;
+  const auto first = static_cast<std::ptrdiff_t>(resolve_axis(out.attribute("axis", std::int64_t{-1}), x.size()));
+  const shape channels(x.begin() + first, x.end());
+  const shape axes = first_axes(x.size());
+  layer& added = add_normalisation(out, type, channels, static_cast<std::int64_t>(element_count(channels)));
+  added.set("axis", shape(axes.begin() + first, axes.end()));
+}
+
+inline void write_layer_norm(node_export& out) { write_last_axes_norm(out, "LayerNorm"); }
+
+inline void write_group_norm(node_export& out) {
+  const shape x = out.bottom(0).extents;
+  const auto groups = out.attribute("num_groups", std::int64_t{1});
+  const auto count = static_cast<std::int64_t>(element_count(std::span(x).subspan(1))) / groups;
+  const bool is_instance = groups == x.back() && x.size() > 2;
+  layer& added = add_normalisation(out, is_instance ? "InstanceNorm" : "GroupNorm", {x.back()}, count);
+  if (is_instance) return;
+  added.set("axis", x.size() - 1);
+  added.set("group", groups);
+}
+
+inline constexpr auto normalisation_rules = std::to_array<layer_rule>({
+    {"GroupNorm", import_group_norm, exact_group_norm, "GroupNormalization", write_group_norm},
+    {"InstanceNorm", import_group_norm, exact_group_norm},
+    {"LayerNorm", import_layer_norm, exact_layer_norm, "LayerNormalization", write_layer_norm},
+});
+
+}  // namespace requant::detail::compass

@@ -1,0 +1,102 @@
+// The model that a configuration names, with its layers as the user counts them.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <requant/compass/job/configuration.hpp>
+#include <requant/core/function_ref.hpp>
+#include <requant/model_files.hpp>
+#include <requant/quantize/quantize_options.hpp>
+
+namespace requant::detail::cfg {
+
+class source_model {
+ public:
+  source_model(const configuration& config, const registry& operators) {
+    const std::filesystem::path path = config["graph"];
+    require(!path.empty(), "the field graph must name the model");
+    if (extension_of(path) == ".onnx" || extension_of(path) == ".rq") {
+      require(config["bin"].empty(), "bin: ", path.string(), " holds its own constants");
+      network_ = load_model(path, operators);
+      list_nodes_as_layers();
+    } else {
+      binary_ = config["bin"].empty() ? compass::binary_beside(path) : std::filesystem::path(config["bin"]);
+      read_ir(path, operators);
+    }
+    compass::for_each_layer(document_, [&](const layer& each) { layers_.push_back(&each); });
+    index_.emplace(document_);
+  }
+
+  source_model(const source_model&) = delete;
+  source_model& operator=(const source_model&) = delete;
+
+  const graph& network() const noexcept { return network_; }
+  const compass::document& document() const noexcept { return document_; }
+  const std::filesystem::path& binary() const noexcept { return binary_; }
+  const std::vector<const layer*>& layers() const noexcept { return layers_; }
+
+  bool is_quantized() const {
+    return document_.is_quantized ||
+           std::ranges::any_of(network_.values, [](const value& held) { return held.quantized.has_value(); });
+  }
+
+  /// The layer that a node stands for, or null.
+  const layer* layer_of(std::string_view node_name) const { return index_->find(node_name); }
+
+  /// It refers to this model.
+  layer_filter filter_for(std::set<const layer*> chosen) const {
+    return [this, members = std::move(chosen)](const node& each) { return members.contains(layer_of(each.name)); };
+  }
+
+  layer_filter filter_where(function_ref<bool(const layer&)> is_chosen) const {
+    std::set<const layer*> chosen;
+    for (const layer* each : layers_) {
+      if (is_chosen(*each)) chosen.insert(each);
+    }
+    return filter_for(std::move(chosen));
+  }
+
+ private:
+  void read_ir(const std::filesystem::path& path, const registry& operators) {
+    document_ = compass::read_document(path, binary_);
+    within(path.string(), [&] {
+      network_ = compass::importer(document_, operators).run();
+      if (!document_.is_quantized) optimize(network_, operators);
+    });
+  }
+
+  /// Ids count the inputs, then the nodes.
+  void list_nodes_as_layers() {
+    const auto add = [&](const std::string& name, const std::string& type, const std::vector<value_id>& outputs) {
+      layer& added = document_.main.layers.emplace_back();
+      added.id = static_cast<std::int64_t>(document_.main.layers.size()) - 1;
+      added.name = name;
+      added.type = type;
+      for (const value_id id : outputs) {
+        if (id != no_value) added.tops.emplace_back().name = network_.values[id].name;
+      }
+    };
+    for (const value_id id : network_.inputs) {
+      add(network_.values[id].name, "Input", {id});
+    }
+    for (const node& each : network_.nodes) {
+      add(each.name, each.op, each.outputs);
+    }
+  }
+
+  graph network_;
+  std::filesystem::path binary_;
+  compass::document document_;
+  std::vector<const layer*> layers_;
+  std::optional<compass::layer_index> index_;
+};
+
+}  // namespace requant::detail::cfg

@@ -1,0 +1,86 @@
+// Conversions, tables, and operators on two broadcast operands.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <string>
+#include <string_view>
+
+#include <requant/formats/cpp/movement.hpp>
+#include <requant/ops/pointwise/table.hpp>
+#include <requant/quant/arithmetic.hpp>
+
+namespace requant::detail::cpp {
+
+inline void require_float32(const operand& reals) {
+  require(reals.type == dtype::float32, "only conversions from and to float32 have a C++ form, not those of ",
+          reals.type);
+}
+
+inline void write_quantize(layer_writer& layer) {
+  require_float32(layer.context.input(0));
+  const encoding y = layer.output_codes();
+  const std::string x = layer.input(0);
+  layer.statement("rq::kernels::quantize<", layer.output_type(), ">(", x, ", ", literal(y.map), ", ", layer.output(),
+                  ", ", literal(y.codes), ");");
+}
+
+inline void write_dequantize(layer_writer& layer) {
+  require_float32(layer.context.output(0));
+  const std::string x = layer.input(0);
+  layer.statement("rq::kernels::dequantize<", layer.input_type(), ">(", x, ", ", literal(layer.context.input(0).map()),
+                  ", ", layer.output(), ");");
+}
+
+inline void write_requantize(layer_writer& layer) {
+  const affine from = layer.context.input(0).map();
+  const encoding to = layer.output_codes();
+  const multiplier scale = rules_of(layer.context.arithmetic()).from_ratio(double{from.scale} / to.map.scale);
+  const std::string x = layer.input(0);
+  layer.statement("rq::kernels::requantize<", layer.input_type(), ", ", layer.output_type(), ", ",
+                  policy_name(layer.context.arithmetic()), ">(", x, ", ", from.zero_point, ", ", literal(scale), ", ",
+                  to.map.zero_point, ", ", layer.output(), ", ", literal(to.codes), ");");
+}
+
+inline void write_table(layer_writer& layer) {
+  constexpr auto form_names = std::to_array<std::string_view>({"centred", "tflite", "compass"});
+  const auto op = layer.settings<ops::table>();
+  const code_range in = layer.context.input(0).quantized->codes;
+  const std::string entries = layer.define_array("entries", *op.entries);
+  if (op.form) {
+    layer.define("auto", "table",
+                 text(" = rq::interpolated_view::of(", entries, ", ", literal(in), ", ",
+                      literal(layer.context.output(0).quantized->codes),
+                      ", rq::table_form::", form_names.at(static_cast<std::size_t>(*op.form)), ")"));
+  } else {
+    layer.define(text("rq::direct_view<", type_name(op.entries->type()), ">"), "table",
+                 text("{", entries, ", ", in.min, "}"));
+  }
+  const std::string x = layer.input(0);
+  layer.statement("rq::kernels::lookup<", layer.input_type(), ", ", layer.output_type(), ">(", x, ", table, ",
+                  layer.output(), ");");
+}
+
+/// `recipe` is the public function that makes the parameters of `kernel` from three encodings.
+inline void write_binary(layer_writer& layer, std::string_view kernel, std::string_view recipe) {
+  const attribute_map& attributes = layer.source.attributes;
+  require(attribute_or(attributes, "mantissas", shape{}).empty(), "multipliers that a node states have no C++ form");
+  const encoding y = layer.output_codes();
+  constexpr float infinity = std::numeric_limits<float>::infinity();
+  const code_range kept{y.map.quantize(attribute_or(attributes, "min", -infinity), y.codes),
+                        y.map.quantize(attribute_or(attributes, "max", infinity), y.codes)};
+  layer.define("auto", "recipe",
+               text(" = rq::", recipe, "(\n    ", literal(layer.input_codes(0)), ", ", literal(layer.input_codes(1)),
+                    ", ", literal(y), ",\n    ", literal(layer.context.arithmetic()), ")",
+                    kept == y.codes ? "" : ".clamped_to(" + literal(kept) + ")"));
+
+  const shape& extents = layer.context.output(0).extents;
+  const std::string a = rearranged_input(layer, 0, broadcast_view(layer.context.input(0).extents, extents));
+  const std::string b = rearranged_input(layer, 1, broadcast_view(layer.context.input(1).extents, extents));
+  layer.statement("rq::kernels::", kernel, "<", layer.input_type(0), ", ", layer.input_type(1), ", ",
+                  layer.output_type(), ">(", a, ", ", b, ", recipe, ", layer.output(), ");");
+}
+
+}  // namespace requant::detail::cpp

@@ -1,0 +1,250 @@
+// A whole model as C++: its layers, where each tensor lies, and the function that calls them in order.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <requant/formats/cpp/rules.hpp>
+#include <requant/runtime/arena.hpp>
+#include <requant/runtime/missing_operators.hpp>
+#include <requant/runtime/plan.hpp>
+
+namespace requant::detail::cpp {
+
+class model_writer {
+ public:
+  /// The interpreter's planner checks the model, folds its constants and settles its shapes.
+  model_writer(const graph& source, const registry& operators)
+      : model_(share_checked(source)),
+        settings_(settings_for({.instruction_set = isa::scalar}, operators)),
+        slots_(source.values.size()) {
+    const auto is_quantized = [](const value& stored) { return stored.quantized.has_value(); };
+    require(std::ranges::any_of(source.values, is_quantized), "only a quantized model can be written as C++");
+    settings_.keeps_values = true;
+    const std::shared_ptr<const program> planned = plan_graph(model_, declared_shapes(source), settings_);
+    if (planned->deferred) fail(describe(*planned->deferred->rest.nodes.front()), ": a shape depends on data");
+    check_operators(*planned);
+    for (const instruction& current : planned->instructions) {
+      add_instruction(current);
+    }
+    bind_ports();
+    lay_out();
+  }
+
+  std::string source_code(std::string_view name) {
+    std::string code = text("// A quantized model, written by requant " REQUANT_VERSION ". Do not edit.\n", preamble,
+                            "namespace ", name, "::inline REQUANT_TARGET {\n\n", ports("input", model_->inputs),
+                            ports("output", model_->outputs), helpers, copy_helper);
+    std::vector<std::string> scratch_sizes{"std::size_t{1}"};
+    for (const layer& written : layers_) {
+      code += written.code;
+      if (written.has_scratch) scratch_sizes.push_back(written.name + "::scratch_bytes");
+    }
+    code +=
+        text(constant_outputs_, "inline constexpr std::size_t tensor_bytes = ", arena_.bytes(),
+             ";\ninline constexpr std::size_t scratch_bytes = std::max(", list_of(scratch_sizes), ");\n", arena_type);
+    return code + run_function() + text("\n}  // namespace ", name, "::inline REQUANT_TARGET\n");
+  }
+
+ private:
+  static constexpr std::string_view preamble = R"(#pragma once
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+)"
+                                               "#include <requant/requant_kernels.hpp>\n\n";
+
+  static constexpr std::string_view helpers = R"(namespace detail {
+
+namespace rq = ::requant;
+
+template <class T, class Byte>
+std::span<T> at(Byte* first, std::size_t count) noexcept {
+  return {reinterpret_cast<T*>(first), count};
+}
+
+)";
+
+  static constexpr std::string_view arena_type = R"(
+}  // namespace detail
+
+/// All the memory of a run but its stack. Each thread, and each stream of a streaming model, needs its own.
+struct arena {
+  alignas(16) std::array<std::byte, detail::tensor_bytes + detail::scratch_bytes> bytes{};
+  bool has_history = false;
+};
+
+inline arena static_arena;
+
+/// Forgets what streaming layers remember.
+inline void reset(arena& memory = static_arena) noexcept { memory.has_history = false; }
+
+)";
+
+  /// What is known of a value. A view has the `owner` of the value that it views.
+  struct slot {
+    std::optional<operand> known;
+    value_id owner = no_value;
+    std::string port;  ///< of an owner: the bytes of the caller's span, if it lies there
+    arena_layout::buffer_id buffer = 0;
+  };
+
+  struct layer {
+    std::string name;
+    std::string code;
+    std::vector<layer_span> spans;
+    bool has_scratch = false;
+    std::vector<arena_layout::buffer_id> buffers;  ///< for each span, unless it lies in the caller's
+  };
+
+  static void check_operators(const program& planned) {
+    missing_operators missing;
+    for (const instruction& current : planned.instructions) {
+      if (current.run && rule_for(current.source->op) == nullptr) missing.add(current.source->op, current.source->name);
+    }
+    within("as C++ source", [&] { missing.report(); });
+  }
+
+  const operand& operand_of(value_id id) {
+    if (!slots_[id].known) slots_[id].known = operand_of_constant(model_->values[id]);
+    return *slots_[id].known;
+  }
+
+  void add_instruction(const instruction& current) {
+    for (std::size_t i = 0; i < current.output_ids.size(); ++i) {
+      const value_id id = current.output_ids[i];
+      if (id == no_value) continue;
+      const operand& result = current.results[i];
+      const bool is_view = current.source != nullptr && !current.run && !result.constant && result.size() > 0;
+      slots_[id] = {.known = result, .owner = is_view ? slots_[current.source->inputs[0]].owner : id};
+    }
+    if (current.run) within(describe(*current.source), [&] { add_layer(*current.source); });
+  }
+
+  void add_layer(const node& subject) {
+    std::vector<std::optional<operand>> inputs;
+    for (const value_id id : subject.inputs) {
+      inputs.push_back(id == no_value ? std::nullopt : std::optional(operand_of(id)));
+    }
+    node_planner context(model_, subject, std::move(inputs), settings_);
+    context.infer();
+    layer_writer writer(subject, context, *settings_.operators);
+    write_layer(*rule_for(subject.op), writer);
+    const std::string name = text("layer_", layers_.size());
+    layers_.push_back({name, writer.in_namespace(name), writer.spans(), writer.has_scratch()});
+  }
+
+  /// Inputs are read, and outputs computed, in the caller's spans. An output that lies elsewhere is copied at the end.
+  void bind_ports() {
+    for (std::size_t i = 0; i < model_->inputs.size(); ++i) {
+      slots_[model_->inputs[i]].port = text("std::as_bytes(x", i, ").data()");
+    }
+    for (std::size_t i = 0; i < model_->outputs.size(); ++i) {
+      const operand& result = operand_of(model_->outputs[i]);
+      std::string elsewhere;
+      if (result.constant) {
+        elsewhere = text("constant_", i);
+        constant_outputs_ += text("inline constexpr ", array_type(type_name(result.type), result.size()), " ",
+                                  elsewhere, elements_of(*result.constant), ";\n");
+      } else if (std::string& port = slots_[slots_[model_->outputs[i]].owner].port; port.empty()) {
+        port = text("std::as_writable_bytes(y", i, ").data()");
+      } else {
+        elsewhere = text("at<const ", type_name(result.type), ">(", port, ", ", result.size(), ")");
+      }
+      if (!elsewhere.empty())
+        final_copies_ += text("  std::ranges::copy(detail::", elsewhere, ", y", i, ".begin());\n");
+    }
+  }
+
+  slot* owner_of(const layer_span& span) { return span.id == no_value ? nullptr : &slots_[slots_[span.id].owner]; }
+
+  void lay_out() {
+    for (std::size_t time = 0; time < layers_.size(); ++time) {
+      for (const layer_span& span : layers_[time].spans) {
+        slot* owner = owner_of(span);
+        arena_layout::buffer_id& buffer = layers_[time].buffers.emplace_back();
+        if (owner != nullptr && !owner->port.empty()) continue;
+        buffer = span.use == layer_span::role::input ? owner->buffer : arena_.add(span.count * size_of(span.type));
+        if (owner != nullptr) owner->buffer = buffer;
+        arena_.touch(buffer, span.use == layer_span::role::history ? 0 : time);
+        if (span.use == layer_span::role::history) arena_.touch(buffer, layers_.size());
+      }
+    }
+    arena_.place();
+  }
+
+  std::string ports(std::string_view role, const std::vector<value_id>& ids) {
+    std::string code;
+    for (std::size_t i = 0; i < ids.size(); ++i) {
+      const operand& port = operand_of(ids[i]);
+      code += text("struct ", role, "_", i, " {\n  using element = ", type_name(port.type),
+                   ";\n  static constexpr std::string_view name = ", string_literal(model_->values[ids[i]].name),
+                   ";\n  static constexpr ", array_type("std::int64_t", port.rank()), " shape", literals(port.extents),
+                   ";\n  static constexpr std::size_t size = ", port.size(), ";\n");
+      if (port.quantized) code += text("  static constexpr ::requant::affine map", literal(port.map()), ";\n");
+      code += "};\n\n";
+    }
+    return code;
+  }
+
+  std::string argument(const layer& written, std::size_t index) {
+    const layer_span& span = written.spans[index];
+    const slot* owner = owner_of(span);
+    const bool is_in_arena = owner == nullptr || owner->port.empty();
+    return text("detail::at<", span.element(), ">(",
+                is_in_arena ? text("tensors + ", arena_.offset(written.buffers[index])) : owner->port, ", ", span.count,
+                ")");
+  }
+
+  std::string run_function() {
+    std::string code = "/// The spans must not overlap.\ninline void run(";
+    for (std::size_t i = 0; i < model_->inputs.size(); ++i) {
+      code += text("[[maybe_unused]] std::span<const input_", i, "::element, input_", i, "::size> x", i,
+                   ",\n                ");
+    }
+    for (std::size_t i = 0; i < model_->outputs.size(); ++i) {
+      code +=
+          text("[[maybe_unused]] std::span<output_", i, "::element, output_", i, "::size> y", i, ",\n                ");
+    }
+    code +=
+        "arena& memory = static_arena) noexcept {\n"
+        "  [[maybe_unused]] std::byte* const tensors = memory.bytes.data();\n"
+        "  [[maybe_unused]] const std::span scratch = std::span(memory.bytes).subspan(detail::tensor_bytes);\n";
+    std::string fills;
+    std::string calls;
+    for (const layer& written : layers_) {
+      calls += text("  detail::", written.name, "::run(");
+      for (std::size_t i = 0; i < written.spans.size(); ++i) {
+        calls += (i == 0 ? "" : ",\n      ") + argument(written, i);
+        if (written.spans[i].use != layer_span::role::history) continue;
+        fills += text("    std::ranges::fill(", argument(written, i), ", static_cast<", written.spans[i].element(),
+                      ">(", written.spans[i].fill, "));\n");
+      }
+      calls += written.has_scratch ? ", scratch);\n" : ");\n";
+    }
+    if (!fills.empty()) code += "  if (!memory.has_history) {\n" + fills + "    memory.has_history = true;\n  }\n";
+    return code + calls + final_copies_ + "}\n";
+  }
+
+  std::shared_ptr<const graph> model_;
+  planning_settings settings_;
+  std::vector<slot> slots_;
+  std::vector<layer> layers_;
+  arena_layout arena_;
+  std::string constant_outputs_;
+  std::string final_copies_;
+};
+
+}  // namespace requant::detail::cpp

@@ -1,0 +1,146 @@
+// Pooling, means and maxima over axes, softmax and normalisation.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include <requant/core/stable_sort.hpp>
+#include <requant/formats/cpp/movement.hpp>
+#include <requant/ops/builtin.hpp>
+#include <requant/ops/normalisation/family.hpp>
+#include <requant/ops/pooling/pools.hpp>
+#include <requant/ops/reduction/reduction.hpp>
+
+namespace requant::detail::cpp {
+
+/// Defines `pool`, and gives its scratch as elements of `type`.
+inline std::string define_pool(layer_writer& layer, const pooling_shape& pool, dtype type) {
+  layer.define("rq::pooling_shape", "pool",
+               text("{\n    .batch = ", pool.batch, ",\n    .space = ", literal(pool.space, ",\n              "),
+                    ",\n    .channels = ", pool.channels, "}"));
+  const std::string bytes = layer.scratch(text("pool.scratch_size() * sizeof(", type_name(type), ")"));
+  return text("at<", type_name(type), ">(", bytes, ".data(), pool.scratch_size())");
+}
+
+inline void write_maxima(layer_writer& layer, const pooling_shape& pool, const std::string& x) {
+  require(!layer.source.has_output(1), "the positions of the maxima have no C++ form");
+  for (const window_axis& axis : {pool.space.depth, pool.space.height, pool.space.width}) {
+    for (std::size_t index = 0; index < axis.output; ++index) {
+      require(axis.first_tap(index) < axis.end_tap(index), "a window that holds only padding has no C++ form");
+    }
+  }
+  const std::string scratch = define_pool(layer, pool, layer.context.input(0).type);
+  layer.statement("rq::kernels::max_pool<", layer.input_type(), ">(pool, ", x, ", ", layer.output(), ", ", scratch,
+                  ");");
+}
+
+inline void write_means(layer_writer& layer, const pooling_shape& pool, const std::string& x, std::string_view recipe,
+                        const window& counted) {
+  require(sums_fit_int32(pool, size_of(layer.context.input(0).type)), "the window is too large for 32-bit sums");
+  const std::string scratch = define_pool(layer, pool, dtype::int32);
+  layer.define("auto", "recipe",
+               text(" = rq::", recipe, "(\n    ", literal(layer.input_codes()), ", ", literal(layer.output_codes()),
+                    ", ", literal(layer.context.arithmetic()), ")"));
+  const std::string padded = counted == pool.space ? "" : ", " + layer.define("rq::window", "padded", literal(counted));
+  layer.statement("rq::kernels::average_pool<", layer.input_type(), ", ", layer.output_type(), ">(pool, ", x,
+                  ", recipe, ", layer.output(), ",\n      ", scratch, padded, ");");
+}
+
+inline void write_max_pool(layer_writer& layer) {
+  write_maxima(layer, layer.settings<ops::max_pool>().geometry(layer.context), layer.input(0));
+}
+
+inline void write_global_max_pool(layer_writer& layer) {
+  write_maxima(layer, global_pool::geometry(layer.context), layer.input(0));
+}
+
+inline void write_average_pool(layer_writer& layer) {
+  const auto op = layer.settings<ops::average_pool>();
+  const pooling_shape pool = op.geometry(layer.context);
+  const window padded = op.placed(layer.context).padded;
+  const bool is_whole = pool.space.taps() == pool.space.input_pixels() && pool.space.output_pixels() == 1;
+  require(layer.context.arithmetic() != arithmetic_kind::onnx || (is_whole && padded == pool.space),
+          "the onnx arithmetic averages a sliding window in float, which has no C++ form");
+  write_means(layer, pool, layer.input(0), "averaging", op.count_include_pad ? padded : pool.space);
+}
+
+inline void write_global_average_pool(layer_writer& layer) {
+  const pooling_shape pool = global_pool::geometry(layer.context);
+  write_means(layer, pool, layer.input(0), "averaging::global", pool.space);
+}
+
+/// A global pool, once the reduced axes have moved together to where the first of them is.
+inline void write_reduction(layer_writer& layer) {
+  const shape& extents = layer.context.input(0).extents;
+  const shape kept = layer.settings<reduction>().result_extents(layer.context, true);
+  const auto is_reduced = [&](std::int64_t axis) { return kept[axis] != extents[axis]; };
+  shape order = first_axes(extents.size());
+  const auto first = std::ranges::find_if(order, is_reduced);
+  sort_stably(std::span(first, order.end()), std::greater{}, is_reduced);
+
+  const std::size_t batch = element_count(std::span(extents).first(static_cast<std::size_t>(first - order.begin())));
+  const std::size_t results = layer.context.output(0).size();
+  const auto pool = pooling_shape::global(batch, layer.context.input(0).size() / results, results / batch);
+  const std::string x = rearranged_input(layer, 0, strided_view::of(extents).transposed(order));
+  layer.source.is<ops::reduce_max>() ? write_maxima(layer, pool, x)
+                                     : write_means(layer, pool, x, "averaging::global", pool.space);
+}
+
+inline void write_softmax(layer_writer& layer) {
+  const operand& scores = layer.context.input(0);
+  const auto axis = attribute_or<std::int64_t>(layer.source.attributes, "axis", -1);
+  const shape order = order_moving(axis, -1, scores.rank());
+  const strided_view rows = strided_view::of(scores.extents).transposed(order);
+  const encoding y = layer.output_codes();
+  layer.define(text("rq::kernels::", layer.source.is<ops::softmax>() ? "softmax<" : "log_softmax<", layer.input_type(),
+                    ", ", layer.output_type(), ">"),
+               "kernel",
+               text("(\n    ", rows.extents.back(), ", ", literal(layer.input_codes().map.scale), ", ", literal(y.map),
+                    ", ", literal(y.codes), ")"));
+
+  const std::string x = rearranged_input(layer, 0, rows);
+  std::string mask;
+  if (layer.source.has_input(1)) {
+    const strided_view spread = broadcast_view(layer.context.input(1).extents, scores.extents);
+    mask = ", " + rearranged_input(layer, 1, spread.transposed(order));
+  }
+  if (rows.is_dense()) return layer.statement("kernel(", x, ", ", layer.output(), mask, ");");
+  const std::string moved = layer.temporary(layer.context.output(0).type, scores.size());
+  layer.statement("kernel(", x, ", ", moved, mask, ");");
+  write_copies(layer, moved, layer.output(), {box_between(strided_view::of(rows.extents), rows)});
+}
+
+/// The kernel derives its integers from the real scale and bias while compiling.
+template <class Operator>
+void write_normalisation(layer_writer& layer) {
+  const auto op = layer.settings<Operator>();
+  const normalisation_shape geometry = op.kernel_shape(layer.context.input(0).extents);
+  const auto per_channel = [&](std::size_t index, const std::string& name) -> std::string {
+    if (!layer.source.has_input(index)) return "{}";
+    shape channels = layer.context.input(0).extents;
+    std::fill_n(channels.begin(), op.first_channel_axis(channels.size()), 1);
+    return layer.define_array(name, broadcast_to(real_constant(layer.context, index), channels));
+  };
+  const std::string scale = per_channel(1, "scale");
+  const std::string bias = per_channel(2, "bias");
+  layer.define("rq::normalisation_shape", "geometry",
+               text("{\n    .channels = ", geometry.channels, ", .positions = ", geometry.positions,
+                    ", .groups = ", geometry.groups, ", .epsilon = ", literal(geometry.epsilon),
+                    ", .subtracts_mean = ", literal(geometry.subtracts_mean), "}"));
+  const encoding y = layer.output_codes();
+  layer.declare(
+      text("using kernel_type = rq::kernels::normalise<", layer.input_type(), ", ", layer.output_type(), ">;"));
+  layer.declare(text("struct constants {\n  std::array<std::int32_t, kernel_type::storage_size(geometry)> storage{};\n",
+                     "  kernel_type kernel{geometry, ", literal(layer.input_codes().map), ", ", literal(y.map), ", ",
+                     scale, ", ", bias, ", storage, ", literal(y.codes), "};\n};"));
+  layer.define("constants", "derived", "");
+  const std::string x = layer.input(0);
+  layer.statement("derived.kernel(", x, ", ", layer.output(), ");");
+}
+
+}  // namespace requant::detail::cpp

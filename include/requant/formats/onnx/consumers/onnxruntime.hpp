@@ -1,0 +1,103 @@
+// The codes and biases that ONNX Runtime computes rightly with its default options.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include <requant/formats/onnx/consumers/questions.hpp>
+#include <requant/graph/quantized_tensor.hpp>
+#include <requant/graph/rewriter.hpp>
+
+namespace requant::detail::onnx {
+
+/// The same numbers in uint8.
+inline value as_unsigned_bytes(value held) {
+  constexpr std::int32_t half = 128;
+  held.type = dtype::uint8;
+  held.quantized->codes = {held.quantized->codes.min + half, held.quantized->codes.max + half};
+  std::ranges::for_each(held.quantized->maps, [](affine& map) { map.zero_point += half; });
+  if (!held.constant) return held;
+  tensor codes(dtype::uint8, held.constant->extents());
+  std::ranges::transform(held.constant->values<std::int8_t>(), codes.values<std::uint8_t>().begin(),
+                         [](std::int8_t code) { return static_cast<std::uint8_t>(code + half); });
+  held.constant = share(std::move(codes));
+  return held;
+}
+
+/// For each value, whether it is int8 and can be uint8. Narrow weights need not. Codes that enter or leave a graph as
+/// they are cannot, and the two sides of a node that is written without conversions must move together.
+inline std::vector<bool> can_be_unsigned(const graph& model) {
+  std::vector<bool> can(model.values.size());
+  for (std::size_t id = 0; id < can.size(); ++id) {
+    const value& held = model.values[id];
+    can[id] = held.constant ? may_saturate(held) : held.quantized && held.type == dtype::int8;
+  }
+  const auto keep_signed = [&](const std::vector<value_id>& ids) {
+    bool has_changed = false;
+    for (const value_id id : ids) {
+      if (id == no_value || !can[id]) continue;
+      can[id] = false;
+      has_changed = true;
+    }
+    return has_changed;
+  };
+  keep_signed(model.inputs);
+  keep_signed(model.outputs);
+  for (bool has_changed = true; std::exchange(has_changed, false);) {
+    for (const node& current : model.nodes) {
+      const bool agrees = current.bodies.empty() && current.has_input(0) && current.has_output(0) &&
+                          can[current.inputs[0]] == can[current.outputs[0]];
+      if (agrees || !passes_codes_on(current)) continue;
+      has_changed |= keep_signed(current.inputs);
+      has_changed |= keep_signed(current.outputs);
+    }
+  }
+  return can;
+}
+
+/// ONNX has no codes wider than int32, and ONNX Runtime turns a float bias into int32 on the scale of the sums, where
+/// it overflows. So each channel's scale is doubled until its code fits; 30 bits are more than a float has.
+inline value_id as_int32_bias(value_id id, rewriter& edit) {
+  const value& given = edit[id];
+  std::vector<std::int64_t> codes = to_vector<std::int64_t>(*given.constant);
+  quantization fitted{.codes = qint<32>::codes};
+  for (std::size_t channel = 0; channel < codes.size(); ++channel) {
+    const affine map = given.quantized->of_channel(channel);
+    const auto centred = static_cast<double>(codes[channel] - map.zero_point);
+    const int shift = std::abs(centred) < 0x1p31 ? 0 : std::ilogb(centred) - 29;
+    codes[channel] = round_half_even(std::ldexp(centred, -shift));
+    fitted.maps.push_back({std::ldexp(map.scale, shift)});
+  }
+  return edit.add_constant(given.name, converted(vector_tensor(codes), dtype::int32), std::move(fitted));
+}
+
+inline bool is_wide_bias(const value& bias) {
+  if (!bias.constant || !bias.quantized || bias.constant->rank() != 1 || bias.constant->size() == 0) return false;
+  return bias.type == dtype::int64 || (bias.type == dtype::int32 && has_zero_points(*bias.quantized));
+}
+
+/// ONNX Runtime sums products of uint8 exactly, whatever the CPU. It would turn int8 activations into uint8 itself, but
+/// fails to where it has moved a QuantizeLinear.
+inline void restate_for_onnxruntime(graph& model) {
+  const std::vector<bool> is_moved = can_be_unsigned(model);
+  for (std::size_t id = 0; id < is_moved.size(); ++id) {
+    if (is_moved[id]) model.values[id] = as_unsigned_bytes(model.values[id]);
+  }
+  rewriter edit(model);
+  for (node& layer : edit.present_nodes()) {
+    if (!multiplies_codes(layer)) continue;
+    if (const value& factor = edit[layer.inputs[1]]; may_saturate(factor) && !factor.constant) {
+      edit.set_input(layer, 1, edit.add_node("Requantize", {layer.inputs[1]}, {}, as_unsigned_bytes(factor)));
+    }
+    if (layer.has_input(2) && is_wide_bias(edit[layer.inputs[2]])) {
+      edit.set_input(layer, 2, as_int32_bias(layer.inputs[2], edit));
+    }
+  }
+  edit.finish();
+}
+
+}  // namespace requant::detail::onnx

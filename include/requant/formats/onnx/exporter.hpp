@@ -1,0 +1,104 @@
+// From a graph to an ONNX file's bytes.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include <requant/files/output_file.hpp>
+#include <requant/formats/onnx/consumers.hpp>
+#include <requant/formats/onnx/export_rules.hpp>
+#include <requant/runtime/missing_operators.hpp>
+
+namespace requant::detail::onnx {
+
+inline void write_nodes(graph_writer& out, const registry& operators) {
+  for (const node& current : out.model.nodes) {
+    const export_rule& rule = *find_export_rule(current.op);
+    node_export subject(out, current, operators);
+    subject.need_opset(rule.opset);
+    within(describe(current), [&] { rule.write(subject); });
+  }
+}
+
+/// A model that is encoded, but for its large constants.
+class exported_model {
+ public:
+  exported_model(message<graph_field> contents, file_state file)
+      : contents_(std::move(contents)), file_(std::move(file)) {}
+
+  /// About what it takes in one file.
+  std::uint64_t bytes() const noexcept {
+    std::uint64_t total = contents_.bytes().size();
+    for (const large_constant& constant : file_.large_constants) {
+      total += constant.started.bytes().size() + constant.raw_data.size();
+    }
+    return total;
+  }
+
+  message<model_field> in_one_file() && {
+    for (large_constant& constant : file_.large_constants) {
+      large_constant taken = std::move(constant);
+      contents_.add(graph_field::initializer, taken.started.add(tensor_field::raw_data, taken.raw_data));
+    }
+    return encode_model(contents_, file_.opset);
+  }
+
+  /// Writes the large constants to `data`, which the model calls `location`. Each starts a page, so it can be mapped.
+  message<model_field> with_external_data(output_file& data, std::string_view location) && {
+    constexpr std::uint64_t page = 4096;
+    for (large_constant& constant : file_.large_constants) {
+      const std::uint64_t offset = (data.size() + page - 1) / page * page;
+      data.write(offset, std::as_bytes(std::span(constant.raw_data)));
+      refer_to_external_data(constant.started, location, offset, constant.raw_data.size());
+      contents_.add(graph_field::initializer, constant.started);
+    }
+    return encode_model(contents_, file_.opset);
+  }
+
+ private:
+  message<graph_field> contents_;
+  file_state file_;
+};
+
+/// An input or output that is quantized is declared as its codes.
+inline exported_model export_model(const graph& source, onnx_consumer consumer, const registry& operators) {
+  check_structure(source);
+  missing_operators missing;
+  for_each_graph(source, [&](const graph& part) {
+    for (const node& current : part.nodes) {
+      require(!current.outputs.empty(), describe(current), " has no output");
+      if (find_export_rule(current.op) == nullptr) missing.add(current.op, current.name);
+    }
+  });
+  within("cannot be written as ONNX", [&] { missing.report(); });
+
+  const graph model = restated_for(consumer, source);
+  file_state file;
+  message<graph_field> contents;
+  contents.add(graph_field::name, "requant");
+  graph_writer out(model, file, contents);
+  const auto declare = [&](graph_field role, const value& declared) {
+    contents.add(role, encode_value_info(declared.name, declared.type, declared.extents));
+    file.value_names.claim(declared.name);
+  };
+  for (const value_id id : model.inputs) {
+    declare(graph_field::input, model.values[id]);
+    out.set_stored(id, {model.values[id].name});
+  }
+  for (const value_id id : model.outputs) {
+    declare(graph_field::output, model.values[id]);
+  }
+  write_nodes(out, operators);
+  for (const value_id id : model.outputs) {
+    const std::string& name = model.values[id].name;
+    const std::string result = out.stored(id);
+    if (result != name)
+      contents.add(graph_field::node, encode_node(file.node_names.claim(name), "Identity", {result}, {name}));
+  }
+  return {std::move(contents), std::move(file)};
+}
+
+}  // namespace requant::detail::onnx

@@ -1,0 +1,151 @@
+// What a rule sees of the ONNX node that it translates.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <requant/formats/onnx/graph_builder.hpp>
+#include <requant/formats/onnx/messages.hpp>
+#include <requant/graph/tensor_algorithms.hpp>
+#include <requant/ops/movement/axis_order.hpp>
+
+namespace requant::detail::onnx {
+
+/// A rule edits `op`, `inputs` and `attributes` and calls `keep`, or adds other nodes and calls `set_output`.
+class node_import {
+ public:
+  node_import(graph_builder& builder, const node_proto& source, std::string node_name, std::int64_t version)
+      : name(std::move(node_name)),
+        op(source.op_type),
+        opset(version),
+        outputs(source.outputs.size(), no_value),
+        builder_(builder),
+        source_(source) {}
+
+  std::string name;
+  std::string op;
+  std::int64_t opset;  ///< of the node's own domain
+  std::vector<value_id> inputs;
+  std::vector<value_id> outputs;  ///< `no_value` until the rule sets them
+  attribute_map attributes;       ///< all but the subgraphs
+
+  /// The subgraphs, by attribute. Each takes the inputs that it declares, then all of `captures`.
+  std::map<std::string_view, graph> bodies;
+  std::vector<value_id> captures;  ///< what any subgraph reads from enclosing graphs, but for constants
+
+  bool has_input(std::size_t index) const noexcept { return index < inputs.size() && inputs[index] != no_value; }
+  bool has_output(std::size_t index) const noexcept {
+    return index < outputs.size() && !source_.outputs[index].empty();
+  }
+
+  value_id input(std::size_t index) const {
+    require(has_input(index), "input ", index, " is missing");
+    return inputs[index];
+  }
+
+  value_id optional_input(std::size_t index) const noexcept { return has_input(index) ? inputs[index] : no_value; }
+
+  /// Null if the input is left out, or is neither an initializer nor the output of a Constant node.
+  const tensor* constant(std::size_t index) const {
+    return has_input(index) ? builder_.model.values[inputs[index]].constant.get() : nullptr;
+  }
+
+  graph_builder& builder() const noexcept { return builder_; }
+
+  /// Removes an attribute, and returns it or `fallback`.
+  template <class Field>
+  Field take(const std::string& attribute_name, Field fallback) {
+    Field found = attribute_or(attributes, attribute_name, std::move(fallback));
+    attributes.erase(attribute_name);
+    return found;
+  }
+
+  graph take_body(std::string_view attribute_name) {
+    require(bodies.contains(attribute_name), "attribute '", attribute_name, "' is missing");
+    return std::move(bodies.extract(attribute_name).mapped());
+  }
+
+  void set_input(std::size_t index, value_id id) {
+    if (index >= inputs.size()) inputs.resize(index + 1, no_value);
+    inputs[index] = id;
+  }
+
+  /// Moves a list, which later opsets pass as input `index`, there.
+  template <class Element = std::int64_t>
+  void attribute_to_input(const std::string& attribute_name, std::size_t index) {
+    if (!attributes.contains(attribute_name)) return;
+    set_input(index, add_constant(attribute_name, vector_tensor(take(attribute_name, std::vector<Element>{}))));
+  }
+
+  value_id add_constant(std::string_view role, tensor contents) {
+    return builder_.model.add_constant(text(name, "/", role), std::move(contents));
+  }
+
+  value_id add_integers(std::string_view role, const shape& numbers) {
+    return add_constant(role, vector_tensor(numbers));
+  }
+
+  /// Adds a node that helps to compute the result.
+  value_id add(const std::string& helper, std::vector<value_id> operands, attribute_map settings = {}) {
+    return add_named(text(name, "/", helper), helper, std::move(operands), std::move(settings));
+  }
+
+  /// Adds the node that does the work, and so bears the name by which users know it.
+  value_id add_main(const std::string& main, std::vector<value_id> operands, attribute_map settings = {}) {
+    return add_named(name, main, std::move(operands), std::move(settings));
+  }
+
+  /// Adds a node of `op`, `inputs` and `attributes` as they now are, which computes all the outputs.
+  void keep(std::vector<graph> node_bodies = {}) {
+    for (std::size_t index = 0; index < outputs.size(); ++index) {
+      if (has_output(index)) outputs[index] = builder_.model.add_value({.name = text(name, "/", op)});
+    }
+    builder_.add({name, op, inputs, outputs, attributes, std::move(node_bodies)});
+  }
+
+  void set_output(std::size_t index, value_id id) {
+    if (has_output(index)) outputs[index] = id;
+  }
+
+  /// A Transpose if the rank is known by now.
+  value_id move_axis(value_id x, std::int64_t from, std::int64_t to) {
+    const std::optional<std::size_t> rank = builder_.rank(x);
+    if (!rank) return add("MoveAxis", {x}, {{"from", from}, {"to", to}});
+    shape order = order_moving(from, to, *rank);
+    return std::ranges::is_sorted(order) ? x : add("Transpose", {x}, {{"perm", std::move(order)}});
+  }
+
+  value_id channels_last(value_id x) { return move_axis(x, 1, -1); }
+  value_id channels_first(value_id x) { return move_axis(x, -1, 1); }
+
+  /// `keep`, for an operator whose input 0 and one output are channel-first in ONNX and channel-last here.
+  void keep_channels_last() {
+    set_input(0, channels_last(input(0)));
+    set_output(0, channels_first(add_main(op, inputs, attributes)));
+  }
+
+ private:
+  value_id add_named(std::string node_name, const std::string& added, std::vector<value_id> operands,
+                     attribute_map settings) {
+    const value_id output = builder_.model.add_value({.name = text(name, "/", added)});
+    builder_.add({std::move(node_name), added, std::move(operands), {output}, std::move(settings), {}});
+    return output;
+  }
+
+  graph_builder& builder_;
+  const node_proto& source_;
+};
+
+/// How to import one operator. Outside the default domain its name is qualified: "com.microsoft.QGemm".
+struct import_rule {
+  std::string_view op;
+  void (*translate)(node_import&);
+};
+
+}  // namespace requant::detail::onnx

@@ -1,0 +1,26 @@
+// Import rules for the recurrent layers.
+#pragma once
+
+#include <array>
+#include <cstddef>
+
+#include <requant/formats/onnx/node_import.hpp>
+
+namespace requant::detail::onnx {
+
+/// Before opset 7 an attribute said whether Y was wanted, which the list of outputs tells as well.
+inline void import_recurrent(node_import& in) {
+  in.attributes.erase("output_sequence");
+  in.keep();
+  for (std::size_t index = 0; index < in.outputs.size(); ++index) {
+    if (in.has_output(index)) in.builder().note_rank(in.outputs[index], index == 0 ? 4 : 3);
+  }
+}
+
+inline constexpr auto recurrent_rules = std::to_array<import_rule>({
+    {"GRU", import_recurrent},
+    {"LSTM", import_recurrent},
+    {"RNN", import_recurrent},
+});
+
+}  // namespace requant::detail::onnx

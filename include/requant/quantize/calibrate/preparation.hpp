@@ -1,0 +1,73 @@
+// Bringing a float model into the form that is calibrated.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <requant/passes/embeddings.hpp>
+#include <requant/passes/masks.hpp>
+#include <requant/passes/optimize.hpp>
+#include <requant/passes/rotary.hpp>
+#include <requant/quantize/calibrate/observers.hpp>
+#include <requant/quantize/calibrate/smoothing.hpp>
+
+namespace requant::detail {
+
+/// What the passes ask of the samples. With it they can be repeated where the samples are not at hand.
+struct input_facts {
+  std::vector<shape> example;               ///< the shapes of the first sample
+  std::vector<std::string> masks;           ///< the names of the inputs that are masks
+  std::vector<std::string> infinite_masks;  ///< those among them that hide only with minus infinity
+};
+
+/// Whether an input is zero in every sample, but for some numbers that hide.
+inline bool holds_masks(data_source& data, std::size_t input, hiding_test hiding) {
+  bool hides_any = false;
+  for (std::size_t index = 0; index < data.size(); ++index) {
+    for (const float number : to_vector<float>(data.sample(index).at(input))) {
+      if (number != 0 && !hiding(number)) return false;
+      hides_any = hides_any || hiding(number);
+    }
+  }
+  return hides_any;
+}
+
+/// With `data`, this fills in `facts`; without, it goes by them.
+inline graph prepared(graph model, data_source* data, input_facts& facts, const registry& operators) {
+  check_structure(model);
+  require(std::ranges::none_of(model.values, [](const value& held) { return held.quantized.has_value(); }),
+          "the model is already quantized");
+  if (data != nullptr) {
+    require(data->size() > 0, data->name(), ": there are no samples");
+    for (const tensor& input : checked_sample(*data, 0, model)) {
+      facts.example.push_back(input.extents());
+    }
+  }
+  require(facts.example.size() == model.inputs.size(), "the samples do not have the model's inputs");
+  for (std::size_t i = 0; i < model.inputs.size(); ++i) {
+    check_input_shape(model.values[model.inputs[i]], facts.example[i]);
+  }
+  optimize_graph(model, operators, facts.example);
+  extract_masks(model, operators, [&](const std::string& name, hiding_test hiding) {
+    std::vector<std::string>& known = hiding == hides ? facts.masks : facts.infinite_masks;
+    if (std::ranges::count(known, name) > 0) return true;
+    const auto input = std::ranges::find(model.inputs, name, [&](value_id id) { return model.values[id].name; });
+    if (data == nullptr || !holds_masks(*data, static_cast<std::size_t>(input - model.inputs.begin()), hiding))
+      return false;
+    known.push_back(name);
+    return true;
+  });
+  optimize_graph(model, operators, facts.example);
+  if (apply_patterns(model, operators,
+                     std::to_array<pattern>({scale_embedding_rows, move_rotary_sign, reshape_after_product}))) {
+    annotate(model, operators, facts.example);
+  }
+  make_names_unique(model);
+  return model;
+}
+
+}  // namespace requant::detail

@@ -1,0 +1,86 @@
+// From statistics to the range that a value's codes should cover.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <functional>
+#include <limits>
+#include <numeric>
+#include <optional>
+#include <span>
+
+#include <requant/quantize/calibrate/statistics.hpp>
+
+namespace requant::detail {
+
+/// How far above its record a new sample's maximum is likely to land, if it does. The maxima of samples have a roughly
+/// exponential tail, whose scale is the mean excess of the leaders over the last of them. Values with a hard bound,
+/// such as pixels, show no excess.
+inline double tail_scale(std::span<const float> maxima) {
+  if (maxima.size() < 2) return maxima.empty() ? 0 : std::abs(maxima.front()) / 8;
+  const std::span<const float> above = maxima.first(std::max<std::size_t>(maxima.size() / 2, 1));
+  return std::accumulate(above.begin(), above.end(), 0.0) / static_cast<double>(above.size()) - maxima[above.size()];
+}
+
+/// The extrema, with room for samples that calibration has not seen. A new sample passes the record of n by more than h
+/// with probability exp(-h / tail) / (n + 1), so the room at which clipping costs as much as a coarser step grows as
+/// tail * log(1 / n). Above 8 bits there are steps to spare, and 16 bits cover twice the range.
+inline real_range with_headroom(const value_statistics& seen, int bits) {
+  constexpr double enough_samples = 100;
+  const double shortage = std::log(enough_samples / std::clamp(static_cast<double>(seen.samples), 1.0, enough_samples));
+  const double tails = shortage / 2 * std::exp2(std::min(bits - 8, 0));
+  const auto extend = [&](const leaders& maxima) {
+    const double record = maxima.first();
+    const double room = std::min(tails * tail_scale(maxima.numbers()), std::abs(record) / 2);
+    const double spare = std::clamp(bits - 8, 0, 8) / 8.0 * std::max(record, 0.0);
+    return static_cast<float>(std::min<double>(record + std::max(room, spare), std::numeric_limits<float>::max()));
+  };
+  return {-extend(seen.negated_lows), extend(seen.highs)};
+}
+
+/// The part of `range` outside which `function` stays within `tolerance` of its value at the nearer end. Codes spent
+/// beyond that, as on the flat side of a hard-swish, would tell the function nothing.
+inline real_range without_flat_ends(real_range range, const std::function<double(double)>& function, double tolerance) {
+  constexpr int steps = 1024;
+  const auto last_flat_point = [&](double from, double to) {
+    const double level = function(from);
+    const auto point = [&](int step) { return from + (to - from) * step / steps; };
+    int step = 0;
+    while (step < steps && std::abs(function(point(step + 1)) - level) <= tolerance) {
+      ++step;
+    }
+    return static_cast<float>(point(step));
+  };
+  const real_range trimmed{last_flat_point(range.min, range.max), last_flat_point(range.max, range.min)};
+  return trimmed.min < trimmed.max ? trimmed : range;
+}
+
+/// Where `function` jumps between `low` and `high`, if most of its rise there is one jump.
+inline std::optional<double> jump_between(const std::function<double(double)>& function, double low, double high) {
+  const auto rise = [&](double from, double to) { return std::abs(function(to) - function(from)); };
+  const double whole = rise(low, high);
+  if (!std::isnormal(whole)) return std::nullopt;
+  for (int halving = 0; halving < 20; ++halving) {
+    const double middle = (low + high) / 2;
+    (rise(low, middle) > rise(middle, high) ? high : low) = middle;
+    if (!(rise(low, high) > whole / 2)) return std::nullopt;
+  }
+  return (low + high) / 2;
+}
+
+/// `map` with a step up to an eighth coarser, if that puts the jump of `function` nearest to zero half-way between two
+/// codes. Rounding then takes no number across it.
+inline affine with_jump_between_codes(affine map, code_range codes, const std::function<double(double)>& function) {
+  double nearest = std::numeric_limits<double>::infinity();
+  for (std::int64_t code = codes.min; code < codes.max; ++code) {
+    const double distance =
+        std::abs(jump_between(function, map.dequantize(code), map.dequantize(code + 1)).value_or(0));
+    if (distance > map.scale) nearest = std::min(nearest, distance);
+  }
+  const double steps = std::floor(nearest / map.scale - 0.5) + 0.5;
+  if (std::isfinite(nearest) && nearest / steps <= map.scale * 1.125) map.scale = static_cast<float>(nearest / steps);
+  return map;
+}
+
+}  // namespace requant::detail

@@ -1,0 +1,130 @@
+// The quantization of each computed value: its calibrated range, narrowed by what the nodes around it allow.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include <requant/ops/builtin.hpp>
+#include <requant/ops/qdq/codes.hpp>
+#include <requant/passes/tables.hpp>
+#include <requant/quantize/calibrate/ranges.hpp>
+#include <requant/quantize/recipe.hpp>
+
+namespace requant::detail {
+
+class activation_ranges {
+ public:
+  activation_ranges(const model_statistics& statistics, const recipe& choices)
+      : statistics_(statistics), choices_(choices) {}
+
+  const value_statistics* find(const value& subject) const {
+    const auto found = statistics_.find(subject.name);
+    return found == statistics_.end() ? nullptr : &found->second;
+  }
+
+  real_range observed(const value& subject) const {
+    if (const quantization* given = stated(subject)) return range_of(*given);
+    if (!subject.constant) return seen(subject).extrema();
+    const float_summary summary = summarise(to_vector<float>(*subject.constant));
+    return summary.is_empty() ? real_range{} : real_range{summary.min, summary.max};
+  }
+
+  /// The value whose range serves for `id`. A part of a Concat takes that of the whole, which saves rounding it twice.
+  value_id range_owner(value_id id, const pattern_rewriter& edit) const {
+    const node* user = edit.sole_user(id);
+    while (user != nullptr && shares_codes_of(*user, edit[id], edit)) {
+      id = user->outputs[0];
+      user = edit.sole_user(id);
+    }
+    return id;
+  }
+
+  quantization of(value_id id, const pattern_rewriter& edit) const {
+    if (const quantization* given = stated(edit[id])) return *given;
+    id = range_owner(id, edit);
+    const node* user = edit.sole_user(id);
+    const scheme wanted = choices_.of_value(edit[id].name);
+    if (const auto tuned = choices_.tuned_ranges.find(edit[id].name); tuned != choices_.tuned_ranges.end()) {
+      return fit(wanted, tuned->second);
+    }
+    real_range range = calibrated_range(edit[id], wanted);
+    if (const auto factor = choices_.range_factors.find(edit[id].name); factor != choices_.range_factors.end()) {
+      range = {range.min * factor->second, range.max * factor->second};
+    }
+    if (const node* source = edit.producer(id)) range = within_bounds(range, *source);
+    // Only whether it is zero matters, however large it is: a mask, mostly.
+    const auto tests_for_zero = [&](const node* reader) {
+      return reader->is<ops::cast>() && edit[reader->outputs[0]].type == dtype::boolean;
+    };
+    if (edit.is_input(id) && !edit.is_output(id) && std::ranges::all_of(edit.users(id), tests_for_zero)) {
+      range = {-0x1p-12F, 0x1p-12F};
+    }
+    return user != nullptr && user->is<ops::table>() ? as_table_needs(wanted, range, *user, edit.operators())
+                                                     : fit(wanted, range);
+  }
+
+  /// Symmetric codes are unsigned only where there is no negative number.
+  static scheme holding(scheme wanted, real_range range) {
+    wanted.is_signed = wanted.is_signed || (wanted.balance != symmetry::asymmetric && range.min < 0);
+    return wanted;
+  }
+
+  /// An empty range gets a fine step and not a step of 1, since the next layer's bias is measured in it.
+  static quantization fit(scheme wanted, real_range range) {
+    wanted = holding(wanted, range);
+    if (range == real_range{}) range.max = 0x1p-12F;
+    return {{wanted.fit(range)}, wanted.codes()};
+  }
+
+ private:
+  const quantization* stated(const value& subject) const {
+    const auto found = choices_.value_scales.find(subject.name);
+    return subject.constant || found == choices_.value_scales.end() ? nullptr : &found->second;
+  }
+
+  const value_statistics& seen(const value& subject) const {
+    const value_statistics* found = find(subject);
+    require(found != nullptr, "calibration never reached '", subject.name, "': add samples that take its branch");
+    return *found;
+  }
+
+  bool shares_codes_of(const node& user, const value& part, const pattern_rewriter& edit) const {
+    if (!user.is<ops::concat>() || choices_.float_nodes.contains(user.name)) return false;
+    const int bits_of_whole = choices_.of_value(edit[user.outputs[0]].name).bits;
+    return setting_or(choices_.fixed_value_bits, part.name, bits_of_whole) == bits_of_whole;
+  }
+
+  real_range calibrated_range(const value& subject, const scheme& wanted) const {
+    const value_statistics& record = seen(subject);
+    distribution numbers{subject.name, record.extrema(), with_headroom(record, wanted.bits), {}, {}, &record};
+    // Headroom must not be what makes a tensor negative, and so signed.
+    if (numbers.extrema.min >= 0) numbers.usual.min = std::max(numbers.usual.min, 0.0F);
+    if (const auto given = choices_.given_ranges.find(subject.name); given != choices_.given_ranges.end()) {
+      numbers.given = given->second;
+    }
+    return chosen_range(choices_.calibrator_of_value(subject.name), numbers, holding(wanted, numbers.extrema));
+  }
+
+  static real_range within_bounds(real_range range, const node& source) {
+    constexpr float infinity = std::numeric_limits<float>::infinity();
+    const float low = attribute_or(source.attributes, "min", -infinity);
+    const float high = source.is<ops::softmax>() ? 1 : attribute_or(source.attributes, "max", infinity);
+    return {std::max(range.min, low), std::min(range.max, high)};
+  }
+
+  static quantization as_table_needs(const scheme& wanted, real_range range, const node& table,
+                                     const registry& operators) {
+    const auto function = function_of_body(table.bodies.at(0), operators);
+    const double rise = std::abs(function(range.max) - function(range.min));
+    quantization fitted = fit(wanted, std::isfinite(rise) ? without_flat_ends(range, function, rise * 0x1p-18) : range);
+    if (wanted.bits <= 8 && !wanted.power_of_two)
+      fitted.maps.front() = with_jump_between_codes(fitted.per_tensor(), fitted.codes, function);
+    return fitted;
+  }
+
+  const model_statistics& statistics_;
+  const recipe& choices_;
+};
+
+}  // namespace requant::detail

@@ -1,0 +1,144 @@
+// Giving 16 bits to the few values and weights that do most of the damage.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <span>
+#include <string>
+#include <string_view>
+#include <unordered_set>
+#include <utility>
+#include <vector>
+
+#include <requant/core/some_names.hpp>
+#include <requant/quantize/precision/default_widths.hpp>
+#include <requant/quantize/precision/sensitivity.hpp>
+
+namespace requant::detail {
+
+/// A recipe, the model that it gives, and how well that model does.
+struct trial {
+  recipe choices;
+  graph model;
+  double sqnr_db = 0;
+  double contrast_db = 0;  ///< the same without the offset that a row of scores shares
+  std::vector<rounding_site> widened;
+
+  static trial of(const calibration& calibrated, recipe choices, std::vector<rounding_site> widened = {}) {
+    graph model = calibrated.convert(choices);
+    trial made{.choices = std::move(choices), .model = std::move(model), .widened = std::move(widened)};
+    made.measure(calibrated);
+    return made;
+  }
+
+  void measure(const calibration& calibrated) {
+    const noise_meter noise = calibrated.output_noise(model, calibrated.checks());
+    sqnr_db = noise.sqnr_db();
+    contrast_db = noise.contrast().sqnr_db();
+  }
+};
+
+/// At this output SQNR nothing is widened; below the next, speed no longer matters and the result is called poor.
+inline constexpr double good_sqnr_db = 27;
+inline constexpr double poor_sqnr_db = 15;
+
+/// Each check of a streaming model starts from the float model's state, and so misses the error that builds up in its
+/// own. It has to do this much better.
+inline constexpr double streaming_margin_db = 15;
+
+inline double margin_db(const calibration& calibrated) {
+  return carries_state(calibrated.fused()) ? streaming_margin_db : 0;
+}
+
+inline std::string some_sites(std::span<const rounding_site> sites) {
+  std::vector<std::string> names;
+  for (const rounding_site& site : sites) {
+    names.push_back(site.is_weights() ? site.node + " (weights)" : site.node);
+  }
+  return some_names(names);
+}
+
+/// The sites whose widths the user has not fixed.
+inline std::vector<rounding_site> free_sites(std::span<const rounding_site> sites, const recipe& choices) {
+  std::vector<rounding_site> free;
+  std::ranges::copy_if(sites, std::back_inserter(free), [&](const rounding_site& site) {
+    return site.is_weights() ? !choices.fixed_weight_bits.contains(site.node)
+                             : !choices.fixed_value_bits.contains(site.value);
+  });
+  return free;
+}
+
+/// Also forgets what was tuned for the former width.
+inline void set_width(recipe& choices, const rounding_site& site, int bits) {
+  if (site.is_weights()) {
+    choices.weight_bits[site.node] = bits;
+    choices.tuned_layers.erase(site.node);
+  } else {
+    choices.value_bits[site.value] = bits;
+    choices.tuned_ranges.erase(site.value);
+  }
+}
+
+/// Which operands of layers have been widened. Sums of two wide operands take several times as long.
+class wide_operands {
+ public:
+  /// `site` must outlive this.
+  void add(const rounding_site& site) {
+    if (site.is_weights()) {
+      met_by_wide_weights_.insert(site.multiplies);
+    } else {
+      wide_values_.insert(site.value);
+    }
+  }
+
+  bool would_both_be_wide(const rounding_site& site) const {
+    return site.is_weights() ? wide_values_.contains(site.multiplies) : met_by_wide_weights_.contains(site.value);
+  }
+
+ private:
+  std::unordered_set<std::string_view> wide_values_;
+  std::unordered_set<std::string_view> met_by_wide_weights_;
+};
+
+/// How many sites to widen first. Each step converts and runs the whole model, so a large one takes fewer steps: the
+/// first takes 2 of up to a thousand sites, and an eighth of 64,000 or more.
+inline std::size_t first_step_among(std::size_t sites) {
+  const std::size_t parts = std::max<std::size_t>(512'000 / (sites + 1), 8);
+  return std::max<std::size_t>(sites / parts, 2);
+}
+
+/// Widens the worst 2, 4, 8, ... sites, judging each step on the real integer model, and keeps a step that gains half a
+/// decibel. While the result is better than poor, the widened sites may add only a small share to the work.
+inline trial widen_worst_sites(const calibration& calibrated, std::span<const rounding_site> ranked, trial best) {
+  constexpr double least_gain_db = 0.5;
+  constexpr double affordable_share = 0.1;
+  constexpr int most_failures = 2;
+  const std::size_t first_step = first_step_among(ranked.size());
+
+  const auto judged_db = [&best, margin = margin_db(calibrated)] { return best.sqnr_db - margin; };
+  recipe choices = best.choices;
+  std::vector<rounding_site> widened;
+  wide_operands operands;
+  std::vector<bool> is_taken(ranked.size());
+  double spent = 0;
+  for (int failures = 0; judged_db() < good_sqnr_db && (failures < most_failures || judged_db() < poor_sqnr_db);) {
+    const std::size_t before = widened.size();
+    for (std::size_t i = 0; i < ranked.size() && widened.size() < std::max(2 * before, first_step); ++i) {
+      const rounding_site& site = ranked[i];
+      const bool is_costly = spent + site.cost > affordable_share || operands.would_both_be_wide(site);
+      if (is_taken[i] || (is_costly && judged_db() >= poor_sqnr_db + 3)) continue;
+      set_width(choices, site, site.widest_bits);
+      operands.add(site);
+      is_taken[i] = true;
+      spent += site.cost;
+      widened.push_back(site);
+    }
+    if (widened.size() == before) break;
+    trial next = trial::of(calibrated, choices, widened);
+    failures = next.sqnr_db >= best.sqnr_db + least_gain_db ? 0 : failures + 1;
+    if (failures == 0) best = std::move(next);
+  }
+  return best;
+}
+
+}  // namespace requant::detail

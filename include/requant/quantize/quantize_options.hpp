@@ -1,0 +1,148 @@
+// What `quantize` takes and gives.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <requant/graph/data_source.hpp>
+#include <requant/graph/graph.hpp>
+#include <requant/quantize/calibrate/calibrator.hpp>
+#include <requant/runtime/plan.hpp>
+
+namespace requant {
+namespace detail {
+struct refinement_job;
+
+/// When a refinement runs. One that chooses widths takes the place of the default widening.
+enum class refinement_stage : std::uint8_t { rewrites_model, chooses_widths, tunes };
+}  // namespace detail
+
+/// Picks layers from the float model, as it is after its normalisations and activations have been fused into them.
+/// An empty filter picks every layer.
+using layer_filter = std::function<bool(const node&)>;
+
+/// One step that improves on plain rounding. `refinement_called`, in quantize/refinements.hpp, makes them.
+struct refinement {
+  std::string name;
+  std::function<void(detail::refinement_job&)> apply;
+  layer_filter layers;
+  detail::refinement_stage stage = detail::refinement_stage::tunes;
+};
+
+/// What some layers get in place of the model's own settings. A layer's activations are its outputs, and an input of
+/// the model counts as a layer of the type "Input". Widths that a filter sets are never widened.
+struct layer_settings {
+  layer_filter layers;
+  std::optional<int> weight_bits;
+  std::optional<int> activation_bits;
+  std::optional<scheme> weights;
+
+  /// One that is symmetric and unsigned becomes signed for a tensor that has negative numbers.
+  std::optional<scheme> activations;
+
+  calibrator calibration;
+  calibrator weight_calibration;
+  std::optional<int> table_bits;  ///< a table over more bits than these has 2^table_bits + 1 entries, and interpolates
+  std::optional<bool> keep_in_float;
+};
+
+/// Coarser weights, whose products the AVX2 kernels can sum two or four at a time in 16 bits. Sums stay exact.
+enum class weight_bound : std::uint8_t { none = 0, pairs = 2, quads = 4 };
+
+/// Limits that `quantize` meets with as few wide layers as it can, or else it throws. They go beyond a named scheme.
+struct quantize_budget {
+  /// The most by which the integer model's `score` may lie below the float model's.
+  std::optional<double> max_drop;
+  std::function<double(const graph& model)> score;
+
+  /// Of all outputs together, on `samples`; by default on the calibration samples.
+  std::optional<double> min_sqnr_db;
+  data_source* samples = nullptr;
+
+  /// As `weight_bytes` counts them.
+  std::optional<std::size_t> max_bytes;
+};
+
+/// What the consumer of the model asks beyond an arithmetic. `for_target`, in for_target.hpp, fills it in.
+struct target_rules {
+  std::string name;
+  int weight_bits = 8;                ///< of the default scheme
+  std::optional<scheme> activations;  ///< in place of the arithmetic's own, at 8 bits or fewer
+
+  /// Makes the model one that the target accepts, or throws. `example` holds the shapes of the first sample.
+  std::function<graph(graph model, std::span<const shape> example, std::vector<std::string>& notes)> lower;
+};
+
+struct quantize_options {
+  /// "w8a8", "w4a16", "w4b32a8", ..., which is taken literally. If empty: w8a8, but for the few tensors that would
+  /// wreck the result, which get 16 bits.
+  std::string scheme;
+
+  arithmetic_kind arithmetic = arithmetic_kind::exact;
+
+  weight_bound bound = weight_bound::none;
+
+  /// How the model is run while it is calibrated and checked.
+  plan_options running;
+
+  std::function<void(std::string_view stage, std::size_t done, std::size_t total)> progress;
+
+  /// Applied in order, except that those which rewrite the float model come first, and "best" next.
+  std::vector<refinement> refine;
+
+  /// Of whatever a refinement draws at random.
+  std::uint64_t seed = 0;
+
+  /// How ranges are chosen; see `calibrator_called`. Tensors that `quantize` widens keep the default.
+  calibrator calibration;
+  calibrator weight_calibration;
+
+  /// Later entries win, field by field. `layer_settings_called` makes one from text.
+  std::vector<layer_settings> layers;
+
+  /// Rounds the scales of activations up to powers of two.
+  bool power_of_two = false;
+
+  /// By the name of a value, for the calibrator "given".
+  std::map<std::string, real_range, std::less<>> given_ranges;
+
+  quantize_budget budget;
+
+  target_rules target;
+
+  /// For a model whose accuracy does not matter, as when only its speed is to be measured.
+  bool allows_constant_data = false;
+};
+
+/// What rounding one layer's output does to that output, were all before it exact.
+struct layer_damage {
+  std::string name;
+  std::string op;
+  double sqnr_db = 0;
+  int bits = 0;
+};
+
+struct quantize_result {
+  graph model;
+
+  /// Of all outputs together against the float model's, on calibration samples; NaN if there were none. For an output
+  /// of indices or booleans, the scores that feed it count.
+  double sqnr_db = 0;
+
+  std::vector<layer_damage> layers;   ///< the worst first
+  std::vector<std::string> notes;     ///< what was done beyond the scheme
+  std::vector<std::string> warnings;  ///< why the result may not serve
+
+  /// The float model as it was when it was rounded: optimised, and with its channels rescaled if that was done. Its
+  /// values have the names of the integer model's.
+  graph reference;
+};
+
+}  // namespace requant

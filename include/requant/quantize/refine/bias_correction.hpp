@@ -1,0 +1,39 @@
+// Bias correction (Nagel et al., arXiv:1906.04721): each layer's bias makes up for the mean error of its sums, whether
+// that comes from its own weights or from the layers before it.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include <requant/quantize/refine/layer_sweep.hpp>
+
+namespace requant::detail {
+
+/// The bias with which `rounded_weights` give, on average, what the float layer gives.
+inline std::vector<float> corrected_bias(const swept_layer& layer, const layer_patches& patches,
+                                         const matrix& rounded_weights) {
+  const matrix shortfall = patches.response(matrix_of(*layer.weights), mean_column(patches.exact)) -
+                           patches.response(rounded_weights, mean_column(patches.rounded));
+  std::vector<float> bias = layer.bias;
+  for (std::size_t output = 0; output < bias.size(); ++output) {
+    bias[output] += shortfall(static_cast<matrix_index>(output));
+  }
+  return bias;
+}
+
+inline void correct_biases(refinement_job& job) {
+  const std::size_t count =
+      layer_sweep(job).run([&](const layer_patches& patches, std::span<const swept_layer> layers) {
+        for (const swept_layer& layer : layers) {
+          tuned_layer& tuned = job.choices.tuned_layers[layer.source->name];
+          if (!tuned.weights) tuned.weights = layer.weights;
+          if (!tuned.grid) tuned.grid = first_grid(layer, *tuned.weights, job.choices);
+          const tensor rounded = dequantize_tensor(*layer.codes->constant, *layer.codes->quantized);
+          tuned.bias = corrected_bias(layer, patches, matrix_of(rounded));
+        }
+      });
+  job.notes.push_back(text("corrected the biases of ", count, " layers"));
+}
+
+}  // namespace requant::detail

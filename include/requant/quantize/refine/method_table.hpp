@@ -1,0 +1,98 @@
+// The table of refinements.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include <requant/quantize/refine/best.hpp>
+#include <requant/quantize/refine/easy_quant.hpp>
+#include <requant/quantize/refine/learned/fine_tuning.hpp>
+#include <requant/quantize/refine/learned/methods.hpp>
+#include <requant/quantize/refine/method.hpp>
+#include <requant/quantize/refine/normalisation_correction.hpp>
+#include <requant/quantize/refine/svd_quant.hpp>
+
+namespace requant::detail {
+
+inline const std::vector<refinement_method>& refinement_table() {
+  using enum refinement_stage;
+  using numbers = std::span<const double>;
+  static constexpr auto count = [](double number) { return static_cast<std::size_t>(number); };
+  const auto flag = [](std::string_view name, bool is_set) { return whole_parameter(name, is_set ? 1 : 0, 0, 1); };
+  const auto factor = [](std::string_view name, double fallback) {
+    return method_parameter{name, fallback, 0.01, 100};
+  };
+  const auto steps = [](double fallback) { return whole_parameter("steps", fallback, 1, 1000); };
+  const auto ignored = [](std::string_view name) { return method_parameter{name}; };  // it keeps Compass's order
+  static const std::vector<refinement_method> methods{
+      {"best", chooses_widths, {}, [](refinement_job& job, numbers) { best_search(job).run(); }},
+      {"equalise",
+       rewrites_model,
+       {{"strength", 0.5, 0, 1}},
+       [](refinement_job& job, numbers n) { equalise(job, n[0]); }},
+      {"smoothquant",
+       rewrites_model,
+       {{"strength", 0.5, 0, 1},
+        flag("search", false),
+        {"least", 0, 0, 1},
+        {"most", 1, 0, 1},
+        steps(10),
+        flag("everywhere", false)},
+       [](refinement_job& job, numbers n) {
+         smooth_quant(job, n[1] != 0 ? equal_steps(n[2], n[3], count(n[4])) : equal_steps(n[0], n[0], 1), n[5] != 0);
+       }},
+      {"awq",
+       rewrites_model,
+       {steps(20), {"shrink", 0, 0, 0.95}, flag("everywhere", false)},
+       [](refinement_job& job, numbers n) { awq(job, count(n[0]), static_cast<float>(n[1]), n[2] != 0); }},
+      {"gptq", tunes, {{"damping", 0.01, 0, 100}}, [](refinement_job& job, numbers n) { gptq(job, {n[0]}); }},
+      {"gptq_zy",
+       tunes,
+       {ignored("batches"), flag("act_order", true), {"damping", 0.01, 0, 100}, ignored("block")},
+       [](refinement_job& job, numbers n) { gptq(job, {n[2], n[1] != 0}); }},
+      {"bias-correction", tunes, {}, [](refinement_job& job, numbers) { correct_biases(job); }},
+      {"headroom", tunes, {}, [](refinement_job& job, numbers) { estimate_headroom(job); }},
+      {"easyquant",
+       tunes,
+       {ignored("batches"), whole_parameter("epochs", 1, 1, 100), factor("least", 0.5), factor("most", 2), steps(10),
+        ignored("groups")},
+       [](refinement_job& job, numbers n) { easy_quant(job, count(n[1]), factors_to_try(n[2], n[3], count(n[4]))); }},
+      {"svd-quant",
+       tunes,
+       {whole_parameter("mode", 0, 0, 3),
+        factor("least", 0.5),
+        factor("most", 2),
+        steps(10),
+        {"dropped", 0.09, 0, 0.99}},
+       [](refinement_job& job, numbers n) {
+         svd_quant(job, static_cast<svd_mode>(count(n[0])), factors_to_try(n[1], n[2], count(n[3])), n[4]);
+       }},
+      {"mvn-correction",
+       tunes,
+       {flag("widen", false),
+        {"alpha", 0.5, 0, 100},
+        whole_parameter("before", 0, 0, 1e6),
+        whole_parameter("after", 0, 0, 1e6),
+        whole_parameter("activation bits", 16, 2, 16),
+        whole_parameter("weight bits", 16, 2, 16),
+        ignored("bias bits"),
+        ignored("table bits"),
+        ignored("multiplier bits")},
+       [](refinement_job& job, numbers n) {
+         if (n[0] != 0)
+           widen_around_normalisations(job, {count(n[2]), count(n[3]), static_cast<int>(n[4]), static_cast<int>(n[5])});
+         correct_normalisations(job, n[1]);
+       }},
+      {"adaround", tunes, train::soft_rounding_parameters(), train::adaround},
+      {"adaquant", tunes, train::adaquant_parameters(), train::adaquant},
+      {"adaquant_zy", tunes, train::adaquant_parameters(), train::adaquant},
+      {"brecq", tunes, train::soft_rounding_parameters(), train::brecq},
+      {"qdrop", tunes, train::soft_rounding_parameters(), train::qdrop},
+      {"finetune", tunes, train::finetune_parameters(), train::finetune},
+  };
+  return methods;
+}
+
+}  // namespace requant::detail

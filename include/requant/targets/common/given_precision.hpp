@@ -1,0 +1,60 @@
+// The precision that a model was given inside. Its scales were chosen for those widths, and only samples could tell
+// what narrower ones would lose.
+#pragma once
+
+#include <algorithm>
+#include <ranges>
+#include <string>
+#include <vector>
+
+#include <requant/analysis/dataflow.hpp>
+#include <requant/ops/builtin.hpp>
+#include <requant/targets/common/editing.hpp>
+#include <requant/targets/target.hpp>
+
+namespace requant::detail {
+
+/// For each value, whether it is a result on its way out: nothing follows but conversions and moves, or the activation
+/// of the layer that computes it. The quantizer gives those 16 bits because it costs nothing.
+inline std::vector<bool> leaving_values(const graph& model) {
+  std::vector<bool> is_leaving(model.values.size(), true);
+  std::vector<bool> meets_activation(model.values.size());
+  for (const node& current : std::views::reverse(model.nodes)) {
+    const auto leaves = [&](value_id id) { return id == no_value || (is_leaving[id] && !meets_activation[id]); };
+    const bool passes_on = std::ranges::all_of(current.outputs, leaves);
+    const bool converts = only_moves_data(current) || current.is<ops::dequantize, ops::requantize>();
+    for (const value_id id : current.inputs) {
+      if (id == no_value || current.is<ops::shape_of>() || (passes_on && converts)) continue;
+      meets_activation[id] = true;
+      is_leaving[id] = is_leaving[id] && passes_on && current.is<ops::table>();
+    }
+    if (!current.has_output(0) || !meets_activation[current.outputs[0]]) continue;
+    const bool is_layer = is_weighted_layer(current) || current.is<ops::add, ops::identity, ops::mul, ops::sub>();
+    if (!is_layer) is_leaving[current.outputs[0]] = false;
+  }
+  return is_leaving;
+}
+
+/// The activations and weights inside `model` that have more bits than `target` keeps.
+inline std::vector<std::string> too_wide_for(const lowering_target& target, const graph& model) {
+  std::vector<std::string> names;
+  for_each_graph(model, [&](const graph& part) {
+    const std::vector<bool> is_leaving = leaving_values(part);
+    const auto exceeds = [&](value_id id, int bits) {
+      const value& held = part.values[id];
+      return held.quantized && size_of(held.type) <= 2 && held.quantized->codes.bits() > bits;
+    };
+    for (const node& current : part.nodes) {
+      if (is_weighted_layer(current) && current.has_input(1) && exceeds(current.inputs[1], target.weight_bits)) {
+        names.push_back(current.name + " (weights)");
+      }
+      const auto is_too_wide = [&](value_id id) {
+        return id != no_value && (&part != &model || !is_leaving[id]) && exceeds(id, target.activation_bits);
+      };
+      if (std::ranges::any_of(current.outputs, is_too_wide)) names.push_back(current.name);
+    }
+  });
+  return names;
+}
+
+}  // namespace requant::detail

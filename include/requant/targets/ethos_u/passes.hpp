@@ -1,0 +1,223 @@
+// The rewrites for Arm's Ethos-U.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <ranges>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <requant/ops/builtin.hpp>
+#include <requant/ops/pooling/resize_sampling.hpp>
+#include <requant/passes/tables.hpp>
+#include <requant/targets/common/host.hpp>
+#include <requant/targets/common/plain_resize.hpp>
+#include <requant/targets/common/recode.hpp>
+
+namespace requant::detail::ethos_u {
+
+inline constexpr std::int64_t longest_stride = 3;
+
+// ---- The identity operator ----
+
+/// The table does the rescale, so the identity's own goes from the scale of `x` to that same scale.
+inline void become_lookup(node& subject, pattern_rewriter& edit, value_id x, tensor entries) {
+  const affine map = edit[x].quantized->per_tensor();
+  edit.replace(
+      subject, ops::ethosu_identity::name, {x},
+      {{"table", share(std::move(entries))}, {"scale", map.scale}, {"zero_point", std::int64_t{map.zero_point}}});
+}
+
+/// The 256 codes of the type that holds `x`, from the lowest up.
+inline std::vector<std::int64_t> table_indices(const value& x) {
+  return to_vector<std::int64_t>(all_codes(code_range::of_width(8, x.quantized->codes.is_signed())));
+}
+
+/// A Table of codes keeps its entries.
+inline bool table_to_identity(node& root, pattern_rewriter& edit) {
+  const value& x = edit[root.inputs[0]];
+  const value& y = edit[root.outputs[0]];
+  if (!root.is<ops::table>() || !has_byte_codes(x) || !has_byte_codes(y)) return false;
+  std::vector<std::int64_t> codes = table_indices(x);
+  for (std::int64_t& code : codes) {
+    code = x.quantized->codes.clamp(code);
+  }
+  become_lookup(root, edit, root.inputs[0],
+                results_for(root, x, y, converted(vector_tensor(codes), x.type), edit.operators()));
+  return true;
+}
+
+/// Quantize(f(Dequantize(x))), where f is a Table of floats. The entry for the code q is
+/// clamp(round(zero_y + f(scale_x (q - zero_x)) / scale_y)), with ties away from zero.
+inline bool float_table_to_identity(node& root, pattern_rewriter& edit) {
+  const node* function = root.is<ops::quantize>() ? edit.producer<ops::table>(root.inputs[0]) : nullptr;
+  const node* source = function != nullptr ? edit.producer<ops::dequantize>(function->inputs[0]) : nullptr;
+  if (source == nullptr || !has_byte_codes(edit[source->inputs[0]]) || !has_byte_codes(edit[root.outputs[0]]))
+    return false;
+  const value& x = edit[source->inputs[0]];
+  const quantization& y = *edit[root.outputs[0]].quantized;
+  const auto apply = function_of_body(function->bodies.at(0), edit.operators());
+  std::vector<std::int64_t> entries = table_indices(x);
+  for (std::int64_t& entry : entries) {
+    const double real = apply(x.quantized->per_tensor().dequantize(entry));
+    const double steps = y.per_tensor().zero_point + (std::isnan(real) ? 0 : real / y.per_tensor().scale);
+    entry = std::llround(std::clamp(steps, static_cast<double>(y.codes.min), static_cast<double>(y.codes.max)));
+  }
+  become_lookup(root, edit, source->inputs[0], converted(vector_tensor(entries), y.storage()));
+  return true;
+}
+
+/// The same for any chain of pointwise operators.
+inline bool functions_to_identities(graph& model, const registry& operators) {
+  graph fused = model;
+  fuse_tables(fused, operators);
+  if (!sweep_nodes(fused, operators, [](node& root, auto& edit) { return float_table_to_identity(root, edit); }))
+    return false;
+  model = std::move(fused);
+  return true;
+}
+
+inline bool requantize_to_identity(node& root, pattern_rewriter& edit) {
+  if (!root.is<ops::requantize>() || !has_byte_codes(edit[root.inputs[0]]) || !has_byte_codes(edit[root.outputs[0]]))
+    return false;
+  root.op = ops::ethosu_identity::name;
+  return true;
+}
+
+/// The device does not move data by itself: it reads through a Reshape or a Slice while it computes something.
+inline bool add_identity_after_move(node& root, pattern_rewriter& edit) {
+  const value_id y = root.outputs[0];
+  if (!root.is<ops::reshape, ops::slice>() || !has_byte_codes(edit[y]) || stays_with_host(root, edit)) return false;
+  const auto is_identity = [](const node* user) { return user->is<ops::ethosu_identity>(); };
+  if (!edit.is_output(y) && std::ranges::all_of(edit.users(y), is_identity)) return false;
+  follow_with(edit, root, ops::ethosu_identity::name);
+  return true;
+}
+
+// ---- Resize ----
+
+inline bool idle_resize_to_identity(node& root, pattern_rewriter& edit) {
+  const std::optional<plain_resize> resize = plain_resize::of(root, edit);
+  if (!resize || !resize->keeps_size()) return false;
+  edit.replace(root, ops::ethosu_identity::name, {root.inputs[0]});
+  return true;
+}
+
+/// Whether output i of a nearest resize from `extent` to twice that is input i / 2. Some roundings are one off.
+inline bool repeats_each_pixel(const node& subject, const plain_resize& resize, std::int64_t extent) {
+  if (extent == dynamic_extent) extent = 4;  // all extents above 1 fare alike
+  const auto position_in = [](const auto& names, const std::string& name) {
+    return static_cast<std::uint8_t>(std::ranges::find(names, name) - names.begin());
+  };
+  const auto rule = attribute_or<std::string>(subject.attributes, "nearest_mode", "round_prefer_floor");
+  const shape sources = resized_axis{.input = extent, .output = 2 * extent, .stretched = 2}.nearest_sources(
+      coordinate_mode{position_in(coordinate_mode_names, resize.coordinates)},
+      nearest_rule{position_in(nearest_rule_names, rule)});
+  return std::ranges::equal(sources, std::views::iota(std::int64_t{0}, 2 * extent),
+                            [](std::int64_t source, std::int64_t index) { return source == index / 2; });
+}
+
+inline bool nearest_resize_to_pool(node& root, pattern_rewriter& edit) {
+  const std::optional<plain_resize> resize = plain_resize::of(root, edit);
+  if (!resize || resize->mode != "nearest" || !resize->grows(2)) return false;
+  if (!repeats_each_pixel(root, *resize, resize->x[1]) || !repeats_each_pixel(root, *resize, resize->x[2]))
+    return false;
+  edit.replace(root, ops::ethosu_upscale_pool::name, {root.inputs[0]},
+               {{"kernel_shape", shape{1, 1}}, {"rounding", "TFL"}});
+  return true;
+}
+
+/// Of the upscaled pixels i and i + 1, both are input i / 2 if i is even, and otherwise they are its two neighbours.
+inline bool bilinear_resize_to_pool(node& root, pattern_rewriter& edit) {
+  const std::optional<plain_resize> resize = plain_resize::of(root, edit);
+  if (!resize || resize->mode != "linear") return false;
+  const bool is_asymmetric = resize->coordinates == "asymmetric" && resize->grows(2);
+  if (!is_asymmetric && !(resize->coordinates == "align_corners" && resize->grows(2, 1))) return false;
+  const std::int64_t last = is_asymmetric ? 1 : 0;
+  edit.replace(root, ops::ethosu_upscale_pool::name, {root.inputs[0]},
+               {{"kernel_shape", shape{2, 2}}, {"pads", shape{0, 0, last, last}}, {"rounding", "NATURAL"}});
+  return true;
+}
+
+// ---- Layers and data movement ----
+
+/// Linear(Flatten(Transpose(x))), with which a channel-first classifier ends, reads x as it lies: its weights are
+/// reordered instead.
+inline bool fold_transpose_into_linear(node& root, pattern_rewriter& edit) {
+  const node* view = root.is<ops::linear>() ? edit.producer(root.inputs[0]) : nullptr;
+  if (view == nullptr || !view->is<ops::flatten, ops::reshape>() || !has_plain_weights(root, edit)) return false;
+  const std::optional<shape> order = transposed_by(edit, view->inputs[0]);
+  shape rows = extents_of(edit[view->inputs[0]]);
+  if (!order || order->front() != 0 || rows.size() != order->size() || edit.rank(root.inputs[0]) != 2) return false;
+  const tensor& weights = *edit.constant(root.inputs[1]);
+  rows.front() = weights.extents().front();
+  if (!is_static(rows) || element_count(rows) != weights.size()) return false;
+
+  const tensor reordered = transposed(reshaped(weights, rows), inverse_permutation(*order));
+  const value_id flat = add_integers(edit, root, {dynamic_extent, weights.extents().back()});
+  set_weights(root, edit, reshaped(reordered, weights.extents()));
+  edit.set_input(root, 0,
+                 add_mover(edit, ops::reshape::name, {before_transpose(edit, view->inputs[0]), flat}, {}, ":flat"));
+  return true;
+}
+
+/// Linear becomes a 1 x 1 convolution. Unless its input is an image, the rows become one column of pixels.
+inline bool linear_to_conv(node& root, pattern_rewriter& edit) {
+  const value& y = edit[root.outputs[0]];
+  const bool is_image = edit.rank(root.inputs[0]) == 4;
+  if (!root.is<ops::fully_connected, ops::linear>() || !y.quantized || !has_plain_weights(root, edit)) return false;
+  if (!is_image && !can_be_view(y)) return false;
+  const tensor& weights = *edit.constant(root.inputs[1]);
+  const std::int64_t depth = weights.extents().back();
+  set_weights(root, edit, reshaped(weights, {weights.extents().front(), 1, 1, depth}));
+  root.op = ops::conv::name;
+  if (is_image) return true;
+  const value_id column = add_integers(edit, root, {1, dynamic_extent, 1, depth});
+  edit.set_input(root, 0, add_mover(edit, ops::reshape::name, {root.inputs[0], column}, {}, ":pixels"));
+  follow_with(edit, root, ops::reshape::name, {add_integers(edit, root, *y.extents)});
+  return true;
+}
+
+/// The steps of a Slice along an image's height and width become the strides of a 1 x 1 pool.
+inline bool slice_steps_to_pool(node& root, pattern_rewriter& edit) {
+  auto axes = sliced_axes(root, edit.model());
+  if (!axes || edit.rank(root.inputs[0]) != 4 || !has_byte_codes(edit[root.inputs[0]])) return false;
+  shape strides{1, 1};
+  for (sliced_axis& sliced : *axes) {
+    const bool fits = (sliced.axis == 1 || sliced.axis == 2) && sliced.step > 1 && sliced.step <= longest_stride;
+    if (fits) strides[sliced.axis - 1] = std::exchange(sliced.step, 1);
+  }
+  if (strides == shape{1, 1}) return false;
+  const value_id kept =
+      add_mover(edit, ops::slice::name, slice_operands(edit, root, root.inputs[0], *axes), {}, ":kept");
+  edit.replace(root, ops::max_pool::name, {kept}, {{"kernel_shape", shape{1, 1}}, {"strides", strides}});
+  return true;
+}
+
+inline bool split_to_slices(node& root, pattern_rewriter& edit) {
+  const auto is_known = [&](value_id id) { return id != no_value && edit[id].extents; };
+  if (!root.is<ops::split>() || !std::ranges::all_of(root.outputs, is_known)) return false;
+  const std::size_t axis =
+      resolve_axis(attribute_or(root.attributes, "axis", std::int64_t{0}), *edit.rank(root.outputs[0]));
+  const auto length_of = [&](value_id id) { return (*edit[id].extents)[axis]; };
+  if (std::ranges::count(root.outputs, dynamic_extent, length_of) > 0) return false;
+  std::int64_t start = 0;
+  for (const value_id part : root.outputs) {
+    const sliced_axis sliced{axis, start, start + length_of(part)};
+    edit.add_node({edit[part].name,
+                   std::string(ops::slice::name),
+                   slice_operands(edit, root, root.inputs[0], {sliced}),
+                   {part},
+                   {},
+                   {}});
+    start = sliced.end;
+  }
+  edit.erase(root);
+  return true;
+}
+
+}  // namespace requant::detail::ethos_u
