@@ -13,7 +13,7 @@
 
 #include <requant/compass/ir/bounds.hpp>
 #include <requant/compass/ir/settle.hpp>
-#include <requant/formats/common/composer.hpp>
+#include <requant/formats/common/node_builder.hpp>
 
 namespace requant::detail::compass {
 
@@ -37,12 +37,12 @@ struct import_setting {
 
 /// Builds a graph from a layer's bottoms to its tops. A rule calls `finish`, or adds nodes with `in("Op", {operands})`
 /// and calls `set_top`.
-class layer_import : public composer {
+class layer_import : public node_builder {
  public:
   /// `given` has a value for each bottom.
   layer_import(graph& part, const compass::layer& source, const std::vector<value>& given,
                const import_setting& setting)
-      : composer(part, source.name),
+      : node_builder(part, source.name),
         layer(source),
         part_(part),
         setting_(setting),

@@ -49,7 +49,7 @@ inline value_id in_shape(layer_import& in, value_id x, const shape& extents) {
 }
 
 /// `x` with its axes in `order`, which adds no node if they already are.
-inline value_id in_order(const composer& make, value_id x, const shape& order) {
+inline value_id in_order(const node_builder& make, value_id x, const shape& order) {
   return std::ranges::is_sorted(order) ? x : make.transpose(x, order);
 }
 
@@ -61,7 +61,7 @@ inline std::int64_t top_extent(const layer& source, std::int64_t axis) {
 inline bool is_given(const layer& source, std::string_view key) { return source.word(key, "NONE") != "NONE"; }
 
 /// first, first + 1, ... as a constant of `count` elements.
-inline value_id counting(const composer& make, std::int64_t first, std::int64_t count) {
+inline value_id counting(const node_builder& make, std::int64_t first, std::int64_t count) {
   tensor numbers(dtype::int64, {count});
   std::iota(numbers.values<std::int64_t>().begin(), numbers.values<std::int64_t>().end(), first);
   return make.constant(std::move(numbers));

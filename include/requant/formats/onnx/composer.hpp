@@ -1,14 +1,14 @@
 // Spelling an ONNX operator out in others.
 #pragma once
 
-#include <requant/formats/common/composer.hpp>
+#include <requant/formats/common/node_builder.hpp>
 #include <requant/formats/onnx/node_import.hpp>
 
 namespace requant::detail::onnx {
 
-struct composer : detail::composer {
-  using detail::composer::composer;
-  explicit composer(node_import& in) : detail::composer(in.builder().model, in.name) {}
+struct composer : node_builder {
+  using node_builder::node_builder;
+  explicit composer(node_import& in) : node_builder(in.builder().model, in.name) {}
 };
 
 /// Refuses the attributes that a rule has not taken, since they might change the result.

@@ -18,7 +18,7 @@ namespace requant::detail::compass {
 inline void convert_output(graph& body, std::size_t index, const value& wanted) {
   const value found = body.values[body.outputs[index]];
   if (found.type == wanted.type && found.quantized == wanted.quantized) return;
-  const composer make(body, found.name);
+  const node_builder make(body, found.name);
   const value_id stored = found.quantized ? make("Identity", {body.outputs[index]}) : body.outputs[index];
   body.values[stored].type = found.type;
   body.outputs[index] = make.cast(stored, wanted.type);
@@ -100,7 +100,7 @@ inline void write_if(node_export& out) {
 inline void take_scalar(graph& body, std::size_t index, dtype type) {
   const value_id declared = body.inputs[index];
   const value wanted = body.values[declared];
-  const composer make(body, wanted.name);
+  const node_builder make(body, wanted.name);
   body.inputs[index] = body.add_value({wanted.name + "/scalar", type, shape{}});
   const value_id number = make.cast(body.inputs[index], wanted.type);
   body.nodes.push_back({wanted.name, "Reshape", {number, make.integers(*wanted.extents)}, {declared}});
@@ -173,7 +173,7 @@ inline void write_loop(node_export& out) {
   // Compass joins the slices along their first axis, so each gets a new one. Rows of scalars become [trips, 1].
   std::vector<port> tops = all_tops(out);
   for (std::size_t i = states; i < tops.size(); ++i) {
-    body.outputs[1 + i] = composer(body, tops[i].name).unsqueeze(body.outputs[1 + i], {0});
+    body.outputs[1 + i] = node_builder(body, tops[i].name).unsqueeze(body.outputs[1 + i], {0});
     value& slice = body.values[body.outputs[1 + i]];
     slice.quantized = out.output(i).quantized;
     if (tops[i].rank() == 1) tops[i] = out.temporary(tops[i].with_extents({tops[i].extents[0], 1}));
@@ -201,7 +201,7 @@ inline void import_switch(layer_import& in) {
     node choice{.op = "If", .inputs = {in.cast(in("Size", {earlier}), dtype::boolean), earlier, chosen}};
     for (const std::size_t branch : {0U, 1U}) {
       graph& body = choice.bodies.emplace_back();
-      const composer make(body, in.name());
+      const node_builder make(body, in.name());
       const std::array operands{make.input(type), make.input(type)};
       body.outputs = {make("Identity", {operands[branch]})};
     }

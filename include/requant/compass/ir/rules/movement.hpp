@@ -112,7 +112,7 @@ inline void import_slice(layer_import& in) {
   const value x = in.settled(in.bottom(0));
   const value_id part = in.main("Slice", operands);
   if (x.quantized) in.labelled(part, *x.quantized);
-  if (source.tops.size() > 1) in.set_top(1, measured(in, part, 0, composer::to_the_end, 1));
+  if (source.tops.size() > 1) in.set_top(1, measured(in, part, 0, node_builder::to_the_end, 1));
   in.set_top(0, in.noted(part, x.type, source.top().extents));
 }
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <limits>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -16,11 +17,11 @@ namespace requant::detail {
 
 /// Appends nodes to a graph, all named after the node that they stand for. Extents are lists of one int64, so that they
 /// can be joined into shapes; the planner folds all arithmetic on them.
-class composer {
+class node_builder {
  public:
   static constexpr std::int64_t to_the_end = std::numeric_limits<std::int64_t>::max();
 
-  composer(graph& model, std::string name) : model_(model), name_(std::move(name)) {}
+  node_builder(graph& model, std::string name) : model_(model), name_(std::move(name)) {}
 
   const std::string& name() const noexcept { return name_; }
 
