@@ -69,12 +69,12 @@ void follow_cfg(const arguments& given) {
   }
   print_least_similar(result.layers);
   for (const requant::compass_score& score : result.scores) {
-    std::cout << detail::cfg::describe(score) << '\n';
+    std::cout << requant::to_string(score) << '\n';
   }
   std::ranges::for_each(result.warnings, warn);
 }
 
-void list_fields() { std::cout << detail::cfg::field_list(); }
+void list_fields() { std::cout << requant::compass_field_table(); }
 
 void list_plugins() {
   const requant::compass_options builtin;

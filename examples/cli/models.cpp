@@ -10,6 +10,7 @@
 #include <system_error>
 #include <vector>
 
+#include <requant/compass/ir.hpp>
 #include <requant/data/numpy.hpp>
 #include <requant/model_files.hpp>
 #include <requant/passes/boundary.hpp>
@@ -71,7 +72,7 @@ std::map<std::string, requant::real_range, std::less<>> ranges_given_in(const st
 void check_output(const std::filesystem::path& path) {
   detail::format_function(path, &detail::model_format::save, "write");
   detail::check_writable(path);
-  if (is_compass_ir(path)) const detail::file_pair never_committed(path, detail::compass::binary_beside(path));
+  if (is_compass_ir(path)) const detail::file_pair never_committed(path, requant::compass_binary_path(path));
 }
 
 void save(const requant::graph& model, const std::filesystem::path& path, requant::onnx_consumer consumer) {
@@ -95,7 +96,7 @@ void fix_input_shapes(requant::graph& model, const std::vector<requant::tensor>&
 std::size_t stored_size(const std::filesystem::path& path) {
   std::error_code is_absent;
   const std::filesystem::path constants =
-      is_compass_ir(path) ? detail::compass::binary_beside(path) : std::filesystem::path(path.string() + ".data");
+      is_compass_ir(path) ? requant::compass_binary_path(path) : std::filesystem::path(path.string() + ".data");
   const std::uintmax_t constant_bytes = std::filesystem::file_size(constants, is_absent);
   return std::filesystem::file_size(path) + (is_absent ? 0 : constant_bytes);
 }

@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include <requant/compass/layers.hpp>
 #include <requant/compass/zhouyi/target.hpp>
 #include <requant/core/spelling.hpp>
 #include <requant/formats/onnx/options.hpp>
@@ -120,7 +121,7 @@ inline quantize_options for_target(std::string_view name, quantize_options optio
   for (const lowering_target& target : detail::device_targets(operators)) {
     if (target.name == options.target.name) detail::aim_at_device(options, target, operators);
   }
-  return options;
+  return with_compass_layers(std::move(options));
 }
 
 }  // namespace requant

@@ -5,6 +5,7 @@
 #include <requant/analysis/summary.hpp>
 #include <requant/compass/ir.hpp>
 #include <requant/compass/job.hpp>
+#include <requant/compass/layers.hpp>
 #include <requant/compass/zhouyi/target.hpp>
 #include <requant/data/data_files.hpp>
 #include <requant/data/numpy.hpp>

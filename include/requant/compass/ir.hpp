@@ -7,36 +7,31 @@
 #include <map>
 #include <string>
 
-#include <requant/compass/ir/exporter.hpp>
-#include <requant/compass/ir/importer.hpp>
-#include <requant/compass/ir/origins.hpp>
-#include <requant/compass/ir/parse.hpp>
+#include <requant/core/config.hpp>
 #include <requant/graph/graph.hpp>
 #include <requant/runtime/builtin.hpp>
 
 namespace requant {
 
+/// Where the constants of the model in `path` are.
+inline std::filesystem::path compass_binary_path(std::filesystem::path path) {
+  return path.replace_extension(path.extension() == ".TXT" ? ".BIN" : ".bin");
+}
+
 /// Reads a float or a quantized model. A quantized one computes Compass's integers, and takes and gives floats. One
 /// error lists all the layers that are not supported.
-inline graph read_compass(const std::filesystem::path& path, const registry& operators = builtin_operators()) {
-  const auto source = detail::compass::read_document(path, detail::compass::binary_beside(path));
-  return detail::within(path.string(), [&] { return detail::compass::importer(source, operators).run(); });
-}
+REQUANT_API graph read_compass(const std::filesystem::path& path, const registry& operators = builtin_operators());
 
 /// The ranges that a float model states for its values, by name.
-inline std::map<std::string, real_range, std::less<>> compass_ranges(const std::filesystem::path& path) {
-  const auto source = detail::compass::read_document(path, detail::compass::binary_beside(path));
-  return detail::within(path.string(), [&] { return detail::compass::given_ranges(source); });
-}
+REQUANT_API std::map<std::string, real_range, std::less<>> compass_ranges(const std::filesystem::path& path);
 
 /// Writes a float model, or one that was quantized for the arithmetic `compass`. A node on which Compass would compute
-/// other integers is refused, and then neither file is touched.
-inline void write_compass(const graph& model, const std::filesystem::path& path,
-                          const registry& operators = builtin_operators()) {
-  const auto result = detail::within(path.string() + ": cannot be written as Compass IR", [&] {
-    return detail::compass::exporter(operators).run(model, path.stem().string());
-  });
-  detail::compass::write_document(result, path, detail::compass::binary_beside(path));
-}
+/// other integers is refused, and then neither file is touched. `with_compass_layers` leaves no such node.
+REQUANT_API void write_compass(const graph& model, const std::filesystem::path& path,
+                               const registry& operators = builtin_operators());
 
 }  // namespace requant
+
+#ifdef REQUANT_WITH_DEFINITIONS
+#include <requant/compass/ir.ipp>
+#endif

@@ -134,11 +134,6 @@ inline document parse_document(std::string_view contents, constant_reader& binar
   return model;
 }
 
-/// Where the constants of the model in `text_path` are.
-inline std::filesystem::path binary_beside(std::filesystem::path text_path) {
-  return text_path.replace_extension(text_path.extension() == ".TXT" ? ".BIN" : ".bin");
-}
-
 inline document read_document(const std::filesystem::path& text_path, const std::filesystem::path& binary_path) {
   const mapped_file contents(text_path);
   std::optional<mapped_file> constants;

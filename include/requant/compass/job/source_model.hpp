@@ -11,6 +11,10 @@
 #include <utility>
 #include <vector>
 
+#include <requant/compass/ir.hpp>
+#include <requant/compass/ir/importer.hpp>
+#include <requant/compass/ir/origins.hpp>
+#include <requant/compass/ir/parse.hpp>
 #include <requant/compass/job/configuration.hpp>
 #include <requant/core/function_ref.hpp>
 #include <requant/model_files.hpp>
@@ -28,7 +32,7 @@ class source_model {
       network_ = load_model(path, operators);
       list_nodes_as_layers();
     } else {
-      binary_ = config["bin"].empty() ? compass::binary_beside(path) : std::filesystem::path(config["bin"]);
+      binary_ = config["bin"].empty() ? compass_binary_path(path) : std::filesystem::path(config["bin"]);
       read_ir(path, operators);
     }
     compass::for_each_layer(document_, [&](const layer& each) { layers_.push_back(&each); });

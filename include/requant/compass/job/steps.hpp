@@ -23,6 +23,7 @@
 #include <requant/compass/job/quantize_settings.hpp>
 #include <requant/compass/job/scoring.hpp>
 #include <requant/compass/job/zhouyi_settings.hpp>
+#include <requant/compass/layers.hpp>
 #include <requant/evaluate/layer_dump.hpp>
 #include <requant/files/output_file.hpp>
 #include <requant/passes/batch.hpp>
@@ -101,7 +102,7 @@ class job {
     settings.given_ranges = compass::given_ranges(source_.document());
     settings.refine = within("global_calibration", [&] { return refinements_of(config_, source_, options_); });
     settings.budget = within("mixed_precision_auto_search", [&] { return scorer_.budget(config_, source_.network()); });
-    return settings;
+    return with_compass_layers(std::move(settings));
   }
 
   std::optional<calibration_statistics> stored_statistics() const {
