@@ -12,7 +12,7 @@ void cli::export_model(const arguments& given) {
   requant::graph model = load(given.model);
   if (!given.data.paths.empty()) {
     fix_input_shapes(model, sample_set(given.data, model).sample(0));
-    requant::detail::annotate(model, requant::builtin_operators());  // so that the outputs' shapes are fixed too
+    requant::annotate(model);  // so that the outputs' shapes are fixed too
   }
   if (given.raw) requant::strip_conversions(model);
   save(model, given.output);

@@ -21,7 +21,7 @@ namespace detail = requant::detail;
 
 requant::lowering_target target_called(const std::string& name) {
   std::vector<std::string> names;
-  for (const requant::lowering_target& target : detail::device_targets(requant::builtin_operators())) {
+  for (const requant::lowering_target& target : requant::device_targets(requant::builtin_operators())) {
     if (detail::spelling::same(target.name, name)) return target;
     names.push_back(target.name);
   }
@@ -62,7 +62,7 @@ requant::quantize_options aimed_at_target(const arguments& given, requant::quant
 }
 
 requant::onnx_consumer consumer_of(const requant::quantize_options& options) {
-  return detail::consumer_called(options.target.name).value_or(requant::onnx_consumer::onnxruntime);
+  return requant::consumer_called(options.target.name).value_or(requant::onnx_consumer::onnxruntime);
 }
 
 void lower(const arguments& given) {
@@ -79,7 +79,7 @@ void lower(const arguments& given) {
   const requant::lower_result result = detail::within(given.model.path.string(), [&] {
     requant::lower_result lowered = requant::lower(model, target, options);
     print_passes(lowered.passes);
-    detail::require_accepted(target, lowered.refused);
+    requant::require_accepted(target, lowered.refused);
     return lowered;
   });
   save(result.model, given.output);

@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include <requant/analysis/symbolic.hpp>
 #include <requant/compass/layers.hpp>
 #include <requant/compass/zhouyi/target.hpp>
 #include <requant/core/spelling.hpp>
@@ -21,23 +22,24 @@
 #include <requant/targets/lower.hpp>
 
 namespace requant {
-namespace detail {
-
-/// `operators` must outlive them.
-inline std::vector<lowering_target> device_targets(const registry& operators) {
+/// The targets that `lower` takes, with their default options. `operators` must outlive them.
+inline std::vector<lowering_target> device_targets(const registry& operators = builtin_operators()) {
   return {ethos_u_target(), circle_target(), cadence_target(), zhouyi_target({}, operators)};
 }
 
+/// The runtime that one of `target_names` stands for; none for a device.
 inline std::optional<onnx_consumer> consumer_called(std::string_view name) {
-  const auto* found = std::ranges::find(onnx_consumer_names, name);
-  if (found == onnx_consumer_names.end()) return std::nullopt;
-  return static_cast<onnx_consumer>(found - onnx_consumer_names.begin());
+  const auto* found = std::ranges::find(detail::onnx_consumer_names, name);
+  if (found == detail::onnx_consumer_names.end()) return std::nullopt;
+  return static_cast<onnx_consumer>(found - detail::onnx_consumer_names.begin());
 }
+
+namespace detail {
 
 /// Symbolic axes stay so where the target can take them.
 inline graph lowered_for(const lowering_target& target, graph model, std::span<const shape> example,
                          std::vector<std::string>& notes, const registry& operators) {
-  if (symbolic::has_symbolic_inputs(model)) {
+  if (has_symbolic_inputs(model)) {
     const auto attempt = [&] { return std::optional(lower_and_narrow(model, target, {}, operators)); };
     auto kept = catching<error>(attempt, [](const error&) { return std::nullopt; });
     if (kept && kept->refused.empty()) return std::move(kept->model);
@@ -102,7 +104,7 @@ inline void aim_at_runtime(quantize_options& options, onnx_consumer consumer, bo
 /// What `for_target` takes.
 inline std::vector<std::string> target_names() {
   std::vector<std::string> names(detail::onnx_consumer_names.begin(), detail::onnx_consumer_names.end());
-  for (const lowering_target& target : detail::device_targets(builtin_operators())) {
+  for (const lowering_target& target : device_targets(builtin_operators())) {
     names.push_back(target.name);
   }
   return names;
@@ -115,10 +117,10 @@ inline quantize_options for_target(std::string_view name, quantize_options optio
                                    const registry& operators = builtin_operators()) {
   const std::vector<std::string> names = target_names();
   options.target = {.name = names[detail::spelling::choice(name, names)]};
-  if (const std::optional<onnx_consumer> consumer = detail::consumer_called(options.target.name)) {
+  if (const std::optional<onnx_consumer> consumer = consumer_called(options.target.name)) {
     detail::aim_at_runtime(options, *consumer, has_samples);
   }
-  for (const lowering_target& target : detail::device_targets(operators)) {
+  for (const lowering_target& target : device_targets(operators)) {
     if (target.name == options.target.name) detail::aim_at_device(options, target, operators);
   }
   return with_compass_layers(std::move(options));

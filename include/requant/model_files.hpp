@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include <requant/analysis/symbolic.hpp>
 #include <requant/compass/ir.hpp>
 #include <requant/files/output_file.hpp>
 #include <requant/formats/cpp.hpp>

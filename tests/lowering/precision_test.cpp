@@ -35,7 +35,7 @@ TEST_CASE_FIXTURE(small_classifier, "lowering refuses to narrow what is wide ins
 }
 
 TEST_CASE_FIXTURE(small_classifier, "a model that is quantized for a device is lowered, and measured as it then is") {
-  for (const lowering_target& target : detail::device_targets(builtin_operators())) {
+  for (const lowering_target& target : device_targets(builtin_operators())) {
     INFO(target.name);
     sample_list few = net.samples(8, {1, 8});
     const quantize_result result = quantize(model, few, for_target(target.name));

@@ -17,7 +17,7 @@ namespace {
 constexpr std::int64_t symbolic = dynamic_extent;
 
 shape noted_output(graph model) {
-  detail::annotate(model, builtin_operators());
+  annotate(model, builtin_operators());
   return model.values[model.outputs[0]].extents.value();
 }
 
@@ -94,7 +94,7 @@ TEST_CASE("every extent that is noted as fixed is what runs of several sizes giv
       values.push_back(random_layer(net, random, values.back()));
     }
     graph model = net.ending_in(values);
-    detail::annotate(model, builtin_operators());
+    annotate(model, builtin_operators());
     session runs(model);
     for (const shape& size : {shape{1, 1, 3}, shape{2, 7, 3}, shape{3, 1300, 3}}) {
       const std::vector<tensor> outputs = runs.run({tensor(dtype::float32, size)});

@@ -189,7 +189,7 @@ TEST_CASE("a block ends after a residual sum, and before an operator with no gra
   const value_id single = dense(net, next, 8, 8);
   const value_id totals = net.add("CumSum", {single, net.constant(detail::scalar_tensor<std::int64_t>(0))});
   graph model = net.ending_in({dense(net, totals, 8, 8)});
-  detail::annotate(model, builtin_operators(), std::vector<shape>{features});
+  annotate(model, builtin_operators(), std::vector<shape>{features});
 
   std::vector<std::string> found;
   for (const train::block& part : train::block_finder(model, builtin_operators()).blocks()) {

@@ -9,9 +9,10 @@
 #include <utility>
 #include <vector>
 
-#include <requant/analysis/symbolic/analysis.hpp>
+#include <requant/analysis/symbolic.hpp>
 #include <requant/graph/graph.hpp>
 #include <requant/graph/tensor_algorithms.hpp>
+#include <requant/runtime/builtin.hpp>
 
 namespace requant::detail {
 
@@ -38,13 +39,12 @@ inline shape smallest_extents(const value& input) {
   return extents;
 }
 
-/// The shape of input `position` before the first sample, if an output feeds it later. A symbolic axis along which the
-/// model appends to it is empty, as a cache's is. Any other, such as a batch, is 1.
-inline shape starting_extents(const graph& model, const symbolic::analysis& proof, std::size_t position) {
-  const value_id id = model.inputs[position];
-  shape extents = smallest_extents(model.values[id]);
-  for (std::size_t axis = 0; axis < extents.size(); ++axis) {
-    if (proof.is_joined(id, axis)) extents[axis] = 0;
+/// The shape of an input before the first sample, if an output feeds it later. A symbolic axis along which the model
+/// appends to it is empty, as a cache's is. Any other, such as a batch, is 1.
+inline shape starting_extents(const value& input, const std::vector<std::size_t>& joined) {
+  shape extents = smallest_extents(input);
+  for (const std::size_t axis : joined) {
+    extents[axis] = 0;
   }
   return extents;
 }
@@ -59,12 +59,13 @@ struct fed_input {
 };
 
 inline std::vector<fed_input> fed_inputs(const graph& model, const std::vector<std::string>& optional_inputs) {
-  std::optional<symbolic::analysis> proof;
-  if (!optional_inputs.empty()) proof.emplace(model);
+  std::vector<std::vector<std::size_t>> joined;
+  if (!optional_inputs.empty()) joined = joined_axes(model, builtin_operators());
   std::vector<fed_input> inputs;
   for (const value_id id : model.inputs) {
     fed_input input{model.values[id], std::ranges::count(optional_inputs, model.values[id].name) > 0};
-    if (input.is_optional && input.declared.extents) input.start = starting_extents(model, *proof, inputs.size());
+    if (input.is_optional && input.declared.extents)
+      input.start = starting_extents(input.declared, joined[inputs.size()]);
     inputs.push_back(std::move(input));
   }
   return inputs;

@@ -11,7 +11,6 @@
 #include <utility>
 #include <vector>
 
-#include <requant/analysis/data_movement.hpp>
 #include <requant/ops/builtin.hpp>
 #include <requant/passes/pattern.hpp>
 
@@ -84,7 +83,7 @@ class mask_splitter {
     if (source.is<ops::mul>() && has_form(source, 2)) return split_product(source);
     if (source.is<ops::where>() && has_form(source, 3)) return split_choice(source, depth);
     if (source.is<ops::constant_of_shape>()) return split_fill(source);
-    if (!rearranges_first_input(source) && !source.is<ops::trilu>()) return std::nullopt;
+    if (!edit_.has(source, trait::rearranges) && !source.is<ops::trilu>()) return std::nullopt;
 
     const parts inner = split(source.inputs[0], depth);
     if (inner.hidden == no_value || inner.finite != no_value) return std::nullopt;

@@ -247,7 +247,7 @@ class stream_converter {
 /// A node that mixes frames in another way is refused by name.
 inline graph streaming_form(graph model, std::int64_t time_axis = 2, const registry& operators = builtin_operators()) {
   detail::check_structure(model);
-  detail::annotate(model, operators);
+  annotate(model, operators);
   detail::stream_converter(model, operators).convert(time_axis);
   detail::make_names_unique(model);
   return model;

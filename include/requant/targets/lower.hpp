@@ -74,9 +74,9 @@ inline std::string objection_of(const lowering_target& target, const node& subje
 }
 
 /// Arithmetic on shapes is folded before anything runs, and only control flow leaves its bodies to the target.
-inline void list_refused(graph& model, const lowering_target& target, bool has_host,
+inline void list_refused(graph& model, const lowering_target& target, bool has_host, const registry& operators,
                          std::vector<refused_node>& refused) {
-  const std::vector<bool> is_planned = known_when_planned(model);
+  const std::vector<bool> is_planned = known_when_planned(model, operators);
   const rewriter links(model);
   for (node& current : model.nodes) {
     if ((current.has_output(0) && is_planned[current.outputs[0]]) || (has_host && stays_with_host(current, links)))
@@ -85,7 +85,7 @@ inline void list_refused(graph& model, const lowering_target& target, bool has_h
     if (!reason.empty()) refused.push_back({current.name, current.op, std::move(reason)});
     if (!current.is<ops::branch, ops::loop>()) continue;
     for (graph& body : current.bodies) {
-      list_refused(body, target, false, refused);
+      list_refused(body, target, false, operators, refused);
     }
   }
 }
@@ -105,17 +105,8 @@ inline lower_result lower_and_narrow(graph model, const lowering_target& target,
   passes.insert(passes.end(), target.passes.begin(), target.passes.end());
   lower_result result{std::move(model)};
   result.passes = run_passes(result.model, passes, options, operators);
-  list_refused(result.model, target, true, result.refused);
+  list_refused(result.model, target, true, operators, result.refused);
   return result;
-}
-
-inline void require_accepted(const lowering_target& target, const std::vector<refused_node>& refused) {
-  std::string lines;
-  for (const refused_node& each : refused) {
-    lines += text("\n  node '", each.name, "' (", each.op, "): ", each.reason);
-  }
-  require(refused.empty(), target.name, " does not accept ", refused.size(),
-          refused.size() == 1 ? " node:" : " nodes:", lines);
 }
 
 }  // namespace detail
@@ -127,11 +118,21 @@ inline void require_accepted(const lowering_target& target, const std::vector<re
 inline lower_result lower(graph model, const lowering_target& target, const pass_options& options = {},
                           const registry& operators = builtin_operators()) {
   detail::require_sound(model, operators);
-  const std::vector<std::string> too_wide = detail::too_wide_for(target, model);
+  const std::vector<std::string> too_wide = detail::too_wide_for(target, model, operators);
   detail::require(too_wide.empty(), "lowering for ", target.name, " would take away the precision that was given to ",
                   detail::some_names(too_wide), "; start from the float model, with 'requant quantize --target ",
                   target.name, "'");
   return detail::lower_and_narrow(std::move(model), target, options, operators);
+}
+
+/// Throws an error that lists the refused nodes, if there are any.
+inline void require_accepted(const lowering_target& target, const std::vector<refused_node>& refused) {
+  std::string lines;
+  for (const refused_node& each : refused) {
+    lines += detail::text("\n  node '", each.name, "' (", each.op, "): ", each.reason);
+  }
+  detail::require(refused.empty(), target.name, " does not accept ", refused.size(),
+                  refused.size() == 1 ? " node:" : " nodes:", lines);
 }
 
 }  // namespace requant

@@ -6,7 +6,6 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -17,6 +16,7 @@
 #include <requant/analysis/symbolic/layer_rules.hpp>
 #include <requant/graph/tensor_algorithms.hpp>
 #include <requant/ops/builtin.hpp>
+#include <requant/runtime/registry.hpp>
 
 namespace requant::detail::symbolic {
 
@@ -70,14 +70,11 @@ inline constexpr auto shape_rules = std::to_array<shape_rule>({
     {" Shape ", [](const node_facts& in) { return extents{{std::ssize(measured_elements(in))}}; }},
 });
 
-/// Tells whether a node works element by element, for operators that the table does not know.
-using pointwise_test = std::function<bool(const node&)>;
-
 /// Proves extents fixed. Their numbers come from the values' notes, which must hold for inputs of some one size.
 class analysis {
  public:
-  explicit analysis(const graph& model, pointwise_test is_pointwise = {})
-      : model_(model), is_pointwise_(std::move(is_pointwise)), facts_(model.values.size()) {
+  analysis(const graph& model, const registry& operators)
+      : model_(model), operators_(operators), facts_(model.values.size()) {
     for (const value_id id : model.inputs) {
       facts_[id].axes = noted_axes(id, true);
     }
@@ -162,7 +159,7 @@ class analysis {
     for (const shape_rule& rule : shape_rules) {
       if (rule.ops.find(word) != std::string_view::npos) return rule.apply(in);
     }
-    return is_pointwise_ && is_pointwise_(in.subject) ? std::optional(broadcast_rule(in)) : std::nullopt;
+    return operators_.has(in.subject, trait::elementwise) ? std::optional(broadcast_rule(in)) : std::nullopt;
   }
 
   /// A rule's result, with the noted number for each extent that it only knows to be fixed.
@@ -185,7 +182,7 @@ class analysis {
   /// A branch's inputs are the last of its node's.
   void note_joins_in(const graph& branch, const node& owner) {
     if (branch.inputs.size() > owner.inputs.size()) return;
-    const analysis inner(branch, is_pointwise_);
+    const analysis inner(branch, operators_);
     for (std::size_t i = 0; i < branch.inputs.size(); ++i) {
       const value_id outer = owner.inputs[owner.inputs.size() - branch.inputs.size() + i];
       if (outer == no_value || !facts_[outer].axes) continue;
@@ -196,29 +193,9 @@ class analysis {
   }
 
   const graph& model_;
-  pointwise_test is_pointwise_;
+  const registry& operators_;
   std::vector<fact> facts_;
   symbol_table symbols_;
 };
-
-inline bool has_symbolic_inputs(const graph& model) {
-  return std::ranges::any_of(
-      model.inputs, [&](value_id id) { return !model.values[id].extents || !is_static(*model.values[id].extents); });
-}
-
-/// Notes as dynamic each computed extent that cannot be proved to be the same for inputs of every size.
-inline void forget_unproved_extents(graph& model, const pointwise_test& is_pointwise = {}) {
-  if (!has_symbolic_inputs(model)) return;
-  const analysis proof(model, is_pointwise);
-  for (const node& current : model.nodes) {
-    for (const value_id id : current.outputs) {
-      if (id == no_value || !model.values[id].extents || model.values[id].constant) continue;
-      shape& noted = *model.values[id].extents;
-      for (std::size_t axis = 0; axis < noted.size(); ++axis) {
-        if (!proof.is_fixed(id, axis)) noted[axis] = dynamic_extent;
-      }
-    }
-  }
-}
 
 }  // namespace requant::detail::symbolic

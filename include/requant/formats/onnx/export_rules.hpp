@@ -339,7 +339,7 @@ inline void export_table(node_export& out) {
   require(out.source.bodies.size() == 1, "a table that does not record its function cannot be written");
   const graph& body = out.source.bodies[0];
   require(body.inputs.size() == 1 && body.outputs.size() == 1, "the body is not a function of one number");
-  graph_writer inner(body, out.writer.file, out.writer.contents);
+  graph_writer inner(body, out.writer.file, out.writer.contents, out.operators);
   inner.set_stored(body.inputs[0], {out.operands().at(0)});
   write_nodes(inner, out.operators);
   out.finish({inner.stored(body.outputs[0])});
@@ -351,7 +351,7 @@ inline message<graph_field> encode_body(node_export& out, const graph& body, std
           "a body has other inputs");
   message<graph_field> contents;
   contents.add(graph_field::name, out.writer.file.node_names.claim(out.source.name + "/body"));
-  graph_writer inner(body, out.writer.file, contents);
+  graph_writer inner(body, out.writer.file, contents, out.operators);
   for (std::size_t index = 0; index < body.inputs.size(); ++index) {
     const value& input = body.values[body.inputs[index]];
     const std::string name =

@@ -79,7 +79,7 @@ inline exported_model export_model(const graph& source, onnx_consumer consumer, 
   file_state file;
   message<graph_field> contents;
   contents.add(graph_field::name, "requant");
-  graph_writer out(model, file, contents);
+  graph_writer out(model, file, contents, operators);
   const auto declare = [&](graph_field role, const value& declared) {
     contents.add(role, encode_value_info(declared.name, declared.type, declared.extents));
     file.value_names.claim(declared.name);

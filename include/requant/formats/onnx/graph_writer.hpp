@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include <requant/analysis/symbolic/analysis.hpp>
+#include <requant/analysis/symbolic.hpp>
 #include <requant/formats/onnx/encode.hpp>
 #include <requant/graph/quantized_tensor.hpp>
 #include <requant/graph/structure.hpp>
@@ -53,10 +53,11 @@ inline shape composed(const shape& first, const shape& second) {
 /// QuantizeLinear.
 class graph_writer {
  public:
-  graph_writer(const graph& source, file_state& shared, message<graph_field>& target)
+  graph_writer(const graph& source, file_state& shared, message<graph_field>& target, const registry& operators)
       : model(source),
         file(shared),
         contents(target),
+        operators_(operators),
         written_(source.values.size()),
         has_codes_(std::ranges::any_of(source.values, [](const value& held) { return held.quantized.has_value(); })) {}
 
@@ -86,8 +87,8 @@ class graph_writer {
   std::optional<std::size_t> rank_of(value_id id) const {
     if (!order_of(id).empty()) return order_of(id).size();
     if (const std::optional<shape>& extents = model.values[id].extents) return extents->size();
-    if (!shapes_) shapes_.emplace(model);
-    return shapes_->rank(id);
+    if (ranks_.empty()) ranks_ = proved_ranks(model, operators_);
+    return ranks_[id];
   }
 
   /// The tensor t, of codes if the value is quantized, for which the value is Transpose(t, order).
@@ -205,9 +206,10 @@ class graph_writer {
     return add(held.name, op, {x, parameters[0], parameters[1]}, attributes);
   }
 
+  const registry& operators_;
   std::vector<written_value> written_;
   bool has_codes_;
-  mutable std::optional<symbolic::analysis> shapes_;  ///< for a graph that no guessed input size fits
+  mutable std::vector<std::optional<std::size_t>> ranks_;  ///< for a graph that no guessed input size fits
   std::map<std::pair<value_id, shape>, std::string> stored_;
   std::map<std::pair<value_id, shape>, std::string> real_;
   std::map<std::pair<const value*, shape>, std::vector<std::string>> parameters_;

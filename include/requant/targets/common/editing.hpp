@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include <requant/analysis/infer.hpp>
 #include <requant/ops/builtin.hpp>
 #include <requant/passes/pattern.hpp>
 #include <requant/passes/transposes.hpp>
@@ -33,8 +34,6 @@ inline std::int64_t groups_of(const node& layer) { return attribute_or(layer.att
 
 /// The noted shape of a value; empty if even its rank is unknown.
 inline shape extents_of(const value& subject) { return subject.extents.value_or(shape{}); }
-
-inline bool has_static_shape(const value& subject) { return subject.extents && is_static(*subject.extents); }
 
 inline bool has_byte_codes(const value& subject) {
   return subject.quantized && subject.quantized->is_per_tensor() && size_of(subject.type) == 1;

@@ -16,13 +16,13 @@ namespace requant::detail {
 
 /// For each value, whether it is a result on its way out: nothing follows but conversions and moves, or the activation
 /// of the layer that computes it. The quantizer gives those 16 bits because it costs nothing.
-inline std::vector<bool> leaving_values(const graph& model) {
+inline std::vector<bool> leaving_values(const graph& model, const registry& operators) {
   std::vector<bool> is_leaving(model.values.size(), true);
   std::vector<bool> meets_activation(model.values.size());
   for (const node& current : std::views::reverse(model.nodes)) {
     const auto leaves = [&](value_id id) { return id == no_value || (is_leaving[id] && !meets_activation[id]); };
     const bool passes_on = std::ranges::all_of(current.outputs, leaves);
-    const bool converts = only_moves_data(current) || current.is<ops::dequantize, ops::requantize>();
+    const bool converts = only_moves_data(current, operators) || current.is<ops::dequantize, ops::requantize>();
     for (const value_id id : current.inputs) {
       if (id == no_value || current.is<ops::shape_of>() || (passes_on && converts)) continue;
       meets_activation[id] = true;
@@ -36,10 +36,11 @@ inline std::vector<bool> leaving_values(const graph& model) {
 }
 
 /// The activations and weights inside `model` that have more bits than `target` keeps.
-inline std::vector<std::string> too_wide_for(const lowering_target& target, const graph& model) {
+inline std::vector<std::string> too_wide_for(const lowering_target& target, const graph& model,
+                                             const registry& operators) {
   std::vector<std::string> names;
   for_each_graph(model, [&](const graph& part) {
-    const std::vector<bool> is_leaving = leaving_values(part);
+    const std::vector<bool> is_leaving = leaving_values(part, operators);
     const auto exceeds = [&](value_id id, int bits) {
       const value& held = part.values[id];
       return held.quantized && size_of(held.type) <= 2 && held.quantized->codes.bits() > bits;

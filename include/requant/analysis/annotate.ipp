@@ -1,0 +1,130 @@
+// Inference over a whole graph, on example shapes.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <utility>
+#include <vector>
+
+#include <requant/analysis/annotate.hpp>
+#include <requant/analysis/infer.hpp>
+#include <requant/analysis/symbolic.hpp>
+#include <requant/core/work_meter.hpp>
+#include <requant/graph/structure.hpp>
+#include <requant/ops/builtin.hpp>
+
+namespace requant {
+namespace detail {
+
+/// Shape rules know only concrete shapes, so a graph with symbolic axes is probed with example extents, and notes
+/// what those give. Nothing that follows from a probed extent is folded; the planner does that.
+class annotator {
+ public:
+  annotator(graph& model, const registry& operators) : model_(model), operators_(operators) {}
+
+  /// Tells whether every node took these shapes. One that did not is left for the planner to report.
+  bool probe(std::span<const std::optional<shape>> input_shapes) {
+    const work_meter meter;
+    facts_.assign(model_.values.size(), {});
+    for (std::size_t i = 0; i < model_.inputs.size(); ++i) {
+      const value& input = model_.values[model_.inputs[i]];
+      if (!input_shapes[i]) continue;
+      facts_[model_.inputs[i]] = {operand{input.type, *input_shapes[i], input.quantized},
+                                  input.extents != input_shapes[i], !input.extents};
+    }
+    misfit_.reset();
+    for (const node& current : model_.nodes) {
+      try {
+        visit(current);
+      } catch (const error& cause) {
+        if (!misfit_) misfit_ = cause.what();
+      }
+    }
+    return !misfit_;
+  }
+
+  /// Why the first node that did not take the last probe's shapes refused them.
+  const std::optional<std::string>& misfit() const noexcept { return misfit_; }
+
+ private:
+  struct fact {
+    std::optional<operand> known;
+    bool is_probed = false;  ///< its extents, or its elements, follow from a probed extent
+    bool rank_varies = false;
+  };
+
+  void visit(const node& current) {
+    fact joined;
+    std::vector<std::optional<operand>> inputs;
+    for (const value_id id : current.inputs) {
+      inputs.emplace_back();
+      if (id == no_value) continue;
+      if (model_.values[id].constant) facts_[id] = {operand_of(model_.values[id])};
+      if (!facts_[id].known) return;
+      inputs.back() = facts_[id].known;
+      joined.is_probed |= facts_[id].is_probed;
+      joined.rank_varies |= facts_[id].rank_varies;
+    }
+    const bool has_open_rank = current.is<ops::branch>() || (current.is<ops::squeeze>() && !current.has_input(1));
+    joined.rank_varies |= joined.is_probed && has_open_rank;
+
+    // Stored codes stay codes: unfolding them would lose the quantization of an imported model.
+    const folding wanted = current.is<ops::dequantize>() ? folding::off : folding::on;
+    const auto inferred = infer_node(model_, current, std::move(inputs), operators_, wanted);
+    if (!inferred) return;
+    const std::vector<operand>& results = *inferred;
+    const auto is_folded = [](const operand& result) { return result.constant || result.size() == 0; };
+    const bool folds = !joined.is_probed && std::ranges::all_of(results, is_folded);
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      if (current.has_output(i)) record(current.outputs[i], {results[i], joined.is_probed, joined.rank_varies}, folds);
+    }
+  }
+
+  void record(value_id id, fact found, bool folds) {
+    const operand& result = *found.known;
+    value& noted = model_.values[id];
+    noted.type = result.type;
+    if (folds) noted.constant = result.constant ? result.constant : share(tensor(result.type, result.extents));
+    if (!found.is_probed || !found.rank_varies) noted.extents = result.extents;
+    facts_[id] = std::move(found);
+  }
+
+  graph& model_;
+  const registry& operators_;
+  std::vector<fact> facts_;
+  std::optional<std::string> misfit_;
+};
+
+using probe_shapes = std::vector<std::optional<shape>>;
+
+/// The declared shapes, with 1 for a symbolic first axis and `guess` for any other.
+inline probe_shapes guessed_shapes(const graph& model, std::int64_t guess) {
+  probe_shapes shapes;
+  for (const value_id id : model.inputs) {
+    std::optional<shape>& extents = shapes.emplace_back(model.values[id].extents);
+    if (!extents || extents->empty()) continue;
+    if (extents->front() == dynamic_extent) extents->front() = 1;
+    std::ranges::replace(*extents, dynamic_extent, guess);
+  }
+  return shapes;
+}
+
+}  // namespace detail
+
+REQUANT_API std::optional<std::string> annotate(graph& model, const registry& operators,
+                                                std::span<const shape> example) {
+  detail::annotator notes(model, operators);
+  if (example.empty()) {
+    for (const std::int64_t guess : {224, 512, 64}) {
+      if (notes.probe(detail::guessed_shapes(model, guess)) || !detail::has_symbolic_inputs(model)) break;
+    }
+  } else {
+    notes.probe(detail::probe_shapes(example.begin(), example.end()));
+  }
+  detail::drop_idle_nodes(model);
+  detail::compact_values(model);
+  detail::keep_proved_extents(model, operators);
+  return notes.misfit();
+}
+
+}  // namespace requant
