@@ -26,7 +26,7 @@ requant::calibrate_options shard_called(std::string_view typed) {
   detail::require(parts.size() == 2, "expected I/N, such as 2/8, but found '", typed, "'");
   requant::calibrate_options options{.shard = detail::spelling::number<std::size_t>(parts[0]),
                                      .shards = detail::spelling::number<std::size_t>(parts[1])};
-  detail::check_shard(options.shard, options.shards);
+  requant::check_shard(options);
   return options;
 }
 
@@ -53,8 +53,8 @@ void calibrate(const arguments& given) {
   requant::save_statistics(gathered, given.output);
   std::cout << "wrote    " << given.output.string() << '\n'
             << "size     " << detail::describe_bytes(std::filesystem::file_size(given.output)) << '\n'
-            << "samples  " << gathered.samples() << " of " << gathered.origin.data_size << '\n'
-            << "kept     " << gathered.record.checks.size() << " of them\n";
+            << "samples  " << gathered.samples() << " of " << gathered.data_size() << '\n'
+            << "kept     " << gathered.kept_samples() << " of them\n";
 }
 
 }  // namespace cli

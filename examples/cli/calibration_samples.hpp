@@ -4,7 +4,7 @@
 #include <optional>
 
 #include <requant/evaluate/feedback.hpp>
-#include <requant/quantize/calibrate/variation.hpp>
+#include <requant/quantize/calibrate/shards.hpp>
 
 #include "commands.hpp"
 #include "data.hpp"
@@ -19,7 +19,7 @@ class calibration_samples {
       : stored_(data, model) {
     if (data.carried.empty()) return;
     requant::detail::within(given.model.path.string(), [&] {
-      requant::detail::require_variation(stored_, model);  // a state may vary although the samples do not
+      requant::check_variation(stored_, model);  // a state may vary although the samples do not
       with_states_.emplace(stored_, in_float_.emplace(model, running), carried(data));
     });
   }

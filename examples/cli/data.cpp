@@ -58,7 +58,7 @@ class decoded_files final : public requant::data_source {
 
 std::vector<std::string> carried_inputs(const data_arguments& given, const requant::graph& model) {
   std::vector<std::string> names;
-  for (const requant::carry& link : detail::matched_carries(model, carried(given))) {
+  for (const requant::carry& link : requant::matched_carries(model, carried(given))) {
     names.push_back(link.input);
   }
   return names;

@@ -56,7 +56,7 @@ requant::calibrator method_of(const std::string& option, const std::string& name
 requant::quantize_options options_of(const arguments& given, bool trains) {
   const std::string& scheme = given.quantize.scheme;
   if (!scheme.empty()) {
-    const bool is_simulated = as_usage("--scheme", [&] { return detail::parse_scheme(scheme).simulated.has_value(); });
+    const bool is_simulated = as_usage("--scheme", [&] { return requant::is_simulated_scheme(scheme); });
     if (is_simulated && wants_report(given)) throw usage_error("--report and --dump need an integer scheme");
   }
   requant::quantize_options options{
@@ -106,7 +106,7 @@ requant::quantize_result quantize_as_asked(const arguments& given, const requant
     labels = open_labels(given.data, samples->stored(), model);
     if (labels.from_files) throw usage_error("--labels: training takes classes in one file, not a folder");
     training->labels = labels.array();
-    options.refine.push_back(detail::finetuning(*training));
+    options.refine.push_back(requant::finetuning(*training));
   }
   std::optional<requant::calibration_statistics> gathered;
   if (!given.calibration.statistics.empty()) gathered = requant::load_statistics(given.calibration.statistics);

@@ -20,6 +20,12 @@ requant::refinement make_refinement(std::string_view name, std::vector<double> n
   return requant::refinement_called(name, std::move(numbers), std::move(layers));
 }
 
-std::string refinement_names() { return requant::detail::refinement_names(); }
+std::string refinement_names() {
+  std::string list;
+  for (const std::string& name : requant::refinement_names()) {
+    list += (list.empty() ? "" : ", ") + name;
+  }
+  return list;
+}
 
 }  // namespace cli

@@ -9,7 +9,7 @@ namespace cli {
 
 void check_reports(const arguments& given) {
   for (const std::filesystem::path& file : given.report.files) {
-    as_usage("--report", [&] { return requant::detail::is_page(file); });
+    as_usage("--report", [&] { requant::check_report_name(file); });
     requant::detail::check_writable(file);
   }
 }

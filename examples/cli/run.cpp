@@ -77,7 +77,7 @@ std::vector<std::string> stems_of(const sample_set* samples) {
 /// The files hold bare elements, so their types and shapes are printed.
 void dump(const std::filesystem::path& folder, std::size_t position, const std::string& name,
           const requant::tensor& contents) {
-  const std::filesystem::path file = folder / (detail::layer_file_stem(position, name) + ".bin");
+  const std::filesystem::path file = folder / (requant::layer_file_stem(position, name) + ".bin");
   detail::make_folder(folder);
   detail::write_file(file, contents.bytes());
   std::cout << detail::text(file.string(), "  ", contents.type(), " ", contents.extents(), "\n");
@@ -111,7 +111,7 @@ void run(const arguments& given) {
   const auto* files = dynamic_cast<const sample_set*>(data.get());
   std::optional<saved_outputs> writer;
   if (!given.output.empty()) {
-    writer.emplace(given.output, names, detail::matched_carries(model.model(), carried(given.data)), data->size(),
+    writer.emplace(given.output, names, requant::matched_carries(model.model(), carried(given.data)), data->size(),
                    stems_of(files));
     if (writer->are_stacked() && files != nullptr && !files->doubt_of_order().empty()) {
       warn("the outputs are stacked by name, but " + files->doubt_of_order());

@@ -1,179 +1,22 @@
 // Figures of merit, gathered a sample at a time, and made from their names.
 #pragma once
 
-#include <array>
-#include <cstddef>
-#include <cstdint>
-#include <functional>
 #include <memory>
-#include <optional>
-#include <string>
 #include <string_view>
-#include <utility>
-#include <vector>
 
-#include <requant/data/numpy.hpp>
-#include <requant/evaluate/catalogue.hpp>
-#include <requant/evaluate/metrics/average_precision.hpp>
-#include <requant/evaluate/metrics/classification.hpp>
-#include <requant/evaluate/metrics/keypoints.hpp>
-#include <requant/evaluate/metrics/likeness.hpp>
-#include <requant/evaluate/metrics/segmentation.hpp>
-#include <requant/evaluate/metrics/sequences.hpp>
-#include <requant/evaluate/metrics/verification.hpp>
+#include <requant/evaluate/metric.hpp>
 
 namespace requant {
 
-/// A maker takes the words between the parentheses of "name(a, b)".
-using metric_catalogue = catalogue<std::function<std::unique_ptr<metric>(const std::vector<std::string>& arguments)>>;
-
-namespace detail {
-
-using word_list = std::vector<std::string>;
-
-/// Adds a metric whose maker gets exactly as many arguments as there are `defaults`.
-inline void add_metric(metric_catalogue& known, std::string name, std::string summary, word_list defaults,
-                       std::function<std::unique_ptr<metric>(const word_list&)> make) {
-  known.add(std::move(name), std::move(summary),
-            [fallback = std::move(defaults), make_filled = std::move(make)](const word_list& given) {
-              return make_filled(spelling::with_defaults(given, fallback));
-            });
-}
-
-inline std::size_t count_from(std::string_view words, int least) {
-  return static_cast<std::size_t>(spelling::number_within(words, least, 1 << 20));
-}
-
-inline channel_axis channel_axis_called(std::string_view words) {
-  return static_cast<channel_axis>(spelling::choice(words, {"NHWC", "NCHW"}));
-}
-
-/// "NHWC", "NCHW", or the number of classes of an output that holds indices.
-inline class_layout class_layout_called(std::string_view words) {
-  if (words.find_first_of("0123456789") == 0) return {.classes = count_from(words, 2)};
-  return {.scores = channel_axis_called(words)};
-}
-
-inline std::optional<std::int64_t> optional_token(std::string_view words) {
-  return words.empty() ? std::nullopt : std::optional(spelling::number<std::int64_t>(words));
-}
-
-/// From the arguments (decoder, least score, most overlap).
-inline detection::decoding decoding_from(const word_list& arguments) {
-  const spelling::call named(arguments[0]);
-  const auto least_score = spelling::number<double>(arguments[1]);
-  const double most_overlap = spelling::number_within(arguments[2], 0.0, 1.0);
-  const std::size_t kind = spelling::choice(named.name, {"yolov5", "yolov8", "yolox", "boxes", "ssd"});
-  if (spelling::same(named.name, "ssd")) {
-    require(named.arguments.size() == 1, "ssd needs its anchors, as in ssd(anchors.npy)");
-    return {detection::ssd_decoder(load_array(named.arguments[0], "anchors")), least_score, most_overlap};
-  }
-  require(named.arguments.empty(), named.name, " takes no arguments");
-  if (spelling::same(named.name, "boxes")) return {detection::decode_boxes, least_score};
-  constexpr std::array yolo_decoders{detection::decode_yolov5, detection::decode_yolov8, detection::decode_yolox};
-  return {yolo_decoders.at(kind), least_score, most_overlap};
-}
-
-inline void add_class_metrics(metric_catalogue& known) {
-  add_metric(known, "top", "(K): labels among the K highest scores; also top1, top5, ...", {"1"},
-             [](const word_list& given) { return std::make_unique<top_k>(count_from(given[0], 1)); });
-  add_metric(known, "accuracy", "chosen classes that are the label's", {},
-             [](const word_list&) { return std::make_unique<exact_match>(); });
-  add_metric(known, "agreement", "highest scores that are also the expected output's", {},
-             [](const word_list&) { return std::make_unique<agreement>(); });
-  add_metric(known, "roc-auc", "the area under the ROC curve", {},
-             [](const word_list&) { return std::make_unique<roc_area>(); });
-  add_metric(known, "pair-accuracy", "(FOLDS): pairs of embeddings told apart", {"10"}, [](const word_list& given) {
-    return std::make_unique<pair_accuracy>(count_from(given[0], 2), pair_accuracy::order::plain);
-  });
-  add_metric(known, "miou", "(LAYOUT): mean intersection over union", {"NHWC"},
-             [](const word_list& given) { return std::make_unique<class_overlap>(class_layout_called(given[0])); });
-  add_metric(known, "f1", "(LAYOUT, CLASS): one class's F1 score", {"NHWC", "1"}, [](const word_list& given) {
-    return std::make_unique<class_overlap>(class_layout_called(given[0]), count_from(given[1], 0));
-  });
-}
-
-inline void add_likeness_metrics(metric_catalogue& known) {
-  using measure = likeness::measure;
-  using over = mean_metric::over;
-  const auto joined = [](measure kind) {
-    return [kind](const word_list&) { return std::make_unique<likeness>(kind); };
-  };
-  add_metric(known, "sqnr", "signal to noise, all samples joined", {}, joined(measure::sqnr));
-  add_metric(known, "cosine", "the cosine, all samples joined", {}, joined(measure::cosine));
-  add_metric(known, "rmse", "the root of the mean squared error", {}, joined(measure::rmse));
-  add_metric(known, "max-error", "the largest absolute error", {}, joined(measure::max_error));
-  add_metric(known, "sample-cosine", "the mean of each sample's cosine", {},
-             [](const word_list&) { return mean_of<likeness>(over::samples, measure::cosine); });
-  add_metric(known, "output-cosine", "the mean of the cosine of each output of each sample", {},
-             [](const word_list&) { return mean_of<likeness>(over::outputs, measure::cosine); });
-  add_metric(known, "psnr", "(PEAK): the mean of each sample's peak signal to noise", {"1"},
-             [](const word_list& given) {
-               return mean_of<likeness>(over::samples, measure::psnr, spelling::number_within(given[0], 1e-30, 1e30));
-             });
-  add_metric(known, "delta1", "depths within a factor of 1.25, averaged over samples", {},
-             [](const word_list&) { return mean_of<depth_accuracy>(over::samples); });
-}
-
-inline void add_place_metrics(metric_catalogue& known) {
-  const auto precision = [](const detection::rules& rules) {
-    return [rules](const word_list& given) {
-      return std::make_unique<detection::mean_average_precision>(rules, decoding_from(given));
-    };
-  };
-  add_metric(known, "voc-map", "(DECODER, SCORE, OVERLAP): mean average precision at an overlap of 0.5",
-             {"boxes", "0.001", "0.45"}, precision(detection::voc_rules));
-  add_metric(known, "coco-map", "(DECODER, SCORE, OVERLAP): mean average precision at overlaps of 0.5 to 0.95",
-             {"boxes", "0.001", "0.45"}, precision(detection::coco_rules));
-  add_metric(known, "pckh", "(SHARE, LAYOUT): keypoints within a share of the head's size", {"0.5", "NHWC"},
-             [](const word_list& given) {
-               return std::make_unique<correct_keypoints>(spelling::number_within(given[0], 0.0, 100.0),
-                                                          channel_axis_called(given[1]));
-             });
-}
-
-inline void add_sequence_metrics(metric_catalogue& known) {
-  add_metric(known, "perplexity", "of the label's tokens under the logits", {},
-             [](const word_list&) { return std::make_unique<perplexity>(); });
-  add_metric(known, "wer", "(END): the word error rate over tokens", {""},
-             [](const word_list& given) { return std::make_unique<word_error_rate>(optional_token(given[0])); });
-  add_metric(known, "bleu", "(ORDER, END): corpus BLEU over tokens", {"4", ""}, [](const word_list& given) {
-    return std::make_unique<bleu>(static_cast<std::size_t>(spelling::number_within(given[0], 1, 16)),
-                                  optional_token(given[1]));
-  });
-}
-
-/// "top5" and "top-5" stand for "top(5)".
-inline spelling::call metric_call(std::string_view words) {
-  spelling::call named(words);
-  const std::string name = spelling::lower(named.name);
-  const std::size_t digits = name.starts_with("top-") ? 4 : 3;
-  const bool has_count = name.starts_with("top") && name.find_first_of("123456789") == digits &&
-                         name.find_first_not_of("0123456789", digits) == std::string::npos;
-  if (has_count) {
-    named.arguments.insert(named.arguments.begin(), name.substr(digits));
-    named.name.resize(3);
-  }
-  return named;
-}
-
-}  // namespace detail
-
 /// The metrics that docs/metrics.md describes. Add your own to the copy.
-inline metric_catalogue builtin_metrics() {
-  metric_catalogue known;
-  detail::add_class_metrics(known);
-  detail::add_likeness_metrics(known);
-  detail::add_place_metrics(known);
-  detail::add_sequence_metrics(known);
-  return known;
-}
+REQUANT_API metric_catalogue builtin_metrics();
 
 /// Makes a metric from its name and arguments, such as "top5", "psnr(255)" or "coco-map(yolov8, 0.001, 0.7)".
-inline std::unique_ptr<metric> make_metric(std::string_view words, const metric_catalogue& known = builtin_metrics()) {
-  const detail::spelling::call named = detail::metric_call(words);
-  const auto& make = known.at(named.name, "metric");
-  return detail::within(words, [&] { return make(named.arguments); });
-}
+REQUANT_API std::unique_ptr<metric> make_metric(std::string_view words,
+                                                const metric_catalogue& known = builtin_metrics());
 
 }  // namespace requant
+
+#ifdef REQUANT_WITH_DEFINITIONS
+#include <requant/evaluate/metrics.ipp>
+#endif

@@ -1,38 +1,18 @@
 // Why a quantized model does as well as it does: figures for each layer, as a page or as JSON, and the tensors.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <filesystem>
 #include <span>
 #include <string>
-#include <vector>
 
 #include <requant/evaluate/layer_dump.hpp>
+#include <requant/evaluate/quantize_result.hpp>
 #include <requant/evaluate/report/contents.hpp>
-#include <requant/evaluate/report/html.hpp>
-#include <requant/evaluate/report/json.hpp>
-#include <requant/evaluate/report/measure.hpp>
-#include <requant/files/output_file.hpp>
 #include <requant/graph/data_source.hpp>
-#include <requant/quantize/quantize_options.hpp>
+#include <requant/runtime/plan.hpp>
 
 namespace requant {
-namespace detail {
-
-inline void require_integer_result(const quantize_result& result) {
-  require(!result.reference.outputs.empty(), "a simulated scheme has no integer layers to compare");
-}
-
-/// Whether `path` names a page and not JSON.
-inline bool is_page(const std::filesystem::path& path) {
-  const std::string extension = extension_of(path);
-  const bool is_html = extension == ".html" || extension == ".htm";
-  require(is_html || extension == ".json", path.string(), ": the name of a report must end in .html or .json");
-  return is_html;
-}
-
-}  // namespace detail
 
 struct report_options {
   std::string title = "Quantization report";
@@ -41,51 +21,24 @@ struct report_options {
 };
 
 /// Runs the float and the integer model side by side on samples of `data`, and times them on the first.
-inline model_report make_report(const quantize_result& result, data_source& data, const report_options& options = {},
-                                const registry& operators = builtin_operators()) {
-  detail::require_integer_result(result);
-  model_report report{.title = options.title,
-                      .samples = std::min(options.samples, data.size()),
-                      .sqnr_db = result.sqnr_db,
-                      .float_bytes = weight_bytes(result.reference),
-                      .integer_bytes = weight_bytes(result.model),
-                      .float_nodes = float_nodes(result.model),
-                      .notes = result.notes,
-                      .warnings = result.warnings};
-  detail::require(report.samples > 0, data.name(), ": there are no samples");
+REQUANT_API model_report make_report(const quantize_result& result, data_source& data,
+                                     const report_options& options = {},
+                                     const registry& operators = builtin_operators());
 
-  const detail::layer_timings in_float(result.reference, data.sample(0), options.running, operators);
-  const detail::layer_timings in_integers(result.model, data.sample(0), options.running, operators);
-  report.float_ms = in_float.total();
-  report.integer_ms = in_integers.total();
-
-  detail::layer_comparer comparer(result.reference, result.model, options.running, operators);
-  for (std::size_t index = 0; index < report.samples; ++index) {
-    comparer.add(data.sample(index));
-  }
-  detail::layer_describer describe(result.reference, result.model, operators);
-  for (const detail::layer_comparison& compared : comparer.layers()) {
-    if (compared.elements == 0) continue;
-    layer_report& row = report.layers.emplace_back(describe(compared));
-    row.float_ms = in_float.of(compared.layer.source->name);
-    row.integer_ms = in_integers.of(compared.layer.source->name);
-  }
-  detail::sort_worst_first(report.layers);
-  return report;
-}
+/// Throws if `save_report` would refuse the name `path`.
+REQUANT_API void check_report_name(const std::filesystem::path& path);
 
 /// Writes a page that needs no other file (.html), or the same as .json.
-inline void save_report(const model_report& report, const std::filesystem::path& path) {
-  detail::write_file(path, detail::is_page(path) ? detail::report_html(report) : detail::report_json(report));
-}
+REQUANT_API void save_report(const model_report& report, const std::filesystem::path& path);
 
 /// For one sample, writes each layer's float output to `folder`/float32 and its codes to `folder`/quant, as .npy files
 /// named after the layer's position and name.
-inline void dump_layers(const quantize_result& result, std::span<const tensor> inputs,
-                        const std::filesystem::path& folder, const plan_options& options = {},
-                        const registry& operators = builtin_operators()) {
-  detail::require_integer_result(result);
-  detail::dump_layers(result.reference, result.model, inputs, folder, options, operators);
-}
+REQUANT_API void dump_layers(const quantize_result& result, std::span<const tensor> inputs,
+                             const std::filesystem::path& folder, const plan_options& options = {},
+                             const registry& operators = builtin_operators());
 
 }  // namespace requant
+
+#ifdef REQUANT_WITH_DEFINITIONS
+#include <requant/evaluate/report.ipp>
+#endif

@@ -1,298 +1,35 @@
 // The main job: a float graph and a few samples in, an integer-only graph out.
 #pragma once
 
-#include <algorithm>
-#include <cmath>
-#include <cstddef>
-#include <limits>
-#include <set>
-#include <span>
 #include <string>
-#include <string_view>
-#include <utility>
-#include <vector>
 
-#include <requant/analysis/summary.hpp>
-#include <requant/compass/ir/restate.hpp>
-#include <requant/core/stable_sort.hpp>
-#include <requant/ops/builtin.hpp>
-#include <requant/quantize/calibrate/calibration.hpp>
 #include <requant/quantize/calibrate/methods.hpp>
 #include <requant/quantize/calibrate/shards.hpp>
-#include <requant/quantize/convert/simulation.hpp>
-#include <requant/quantize/precision/budget.hpp>
-#include <requant/quantize/precision/default_widths.hpp>
-#include <requant/quantize/precision/widening.hpp>
+#include <requant/quantize/layer_settings.hpp>
 #include <requant/quantize/quantize_options.hpp>
-#include <requant/quantize/refine/refinement_job.hpp>
 
 namespace requant {
-namespace detail {
 
-/// The widths that need no measuring. What it does beyond the scheme goes into `notes`.
-inline recipe first_recipe(const calibration& calibrated, const model_scheme& named, const quantize_options& options,
-                           std::vector<std::string>& notes) {
-  recipe choices{options.arithmetic, named.weights, named.activations};
-  choices.activations.power_of_two = options.power_of_two;
-  apply_layer_settings(options, calibrated.fused(), calibrated.operators(), choices);
-  if (options.arithmetic == arithmetic_kind::exact) {
-    widen_outputs(calibrated.fused(), choices);
-    widen_coordinates(calibrated.fused(), choices);
-    widen_inner_terms(calibrated.fused(), choices);
-  }
-  if (options.scheme.empty()) widen_rotary_products(calibrated.fused(), choices);
-  widen_recurrent_states(calibrated.fused(), choices);
-  if (const auto joins = keep_output_parts_apart(calibrated.fused(), calibrated.statistics(), choices);
-      !joins.empty()) {
-    notes.push_back(text("kept a scale for each part of ", some_names(joins)));
-  }
-  if (const std::size_t count = options.scheme.empty() ? widen_residual_streams(calibrated.fused(), choices) : 0) {
-    notes.push_back(text("gave 16 bits to the ", count, " tensors that lead into normalisations"));
-  }
-  return choices;
-}
-
-/// `free` with its weights bounded. What that costs goes into `notes`.
-inline trial with_bounded_weights(const calibration& calibrated, const trial& free, weight_bound bound,
-                                  std::vector<std::string>& notes) {
-  recipe choices = free.choices;
-  choices.bounded_group = static_cast<std::size_t>(bound);
-  trial bounded = trial::of(calibrated, std::move(choices));
-  if (calibrated.checks().empty()) return bounded;
-  notes.push_back(
-      text("bounding the weights took the output from ", tenths(free.sqnr_db), " to ", tenths(bounded.sqnr_db), " dB"));
-  return bounded;
-}
-
-inline bool has_stage(const quantize_options& options, refinement_stage stage) {
-  return std::ranges::count(options.refine, stage, &refinement::stage) > 0;
-}
-
-/// `choices` after the refinements of one stage.
-inline recipe refined(calibration& calibrated, data_source* data, recipe choices, refinement_stage stage,
-                      std::vector<std::string>& notes) {
-  for (const refinement& step : calibrated.options().refine) {
-    if (step.stage != stage) continue;
-    refinement_job job{calibrated, *data, choices, notes, step.layers, calibrated.options().seed};
-    within(step.name, [&] { step.apply(job); });
-  }
-  return choices;
-}
-
-inline std::vector<layer_damage> worst_layers_first(std::span<const rounding_site> sites, const recipe& choices) {
-  std::vector<layer_damage> layers;
-  for (const rounding_site& site : sites) {
-    const int bits = site.is_weights() ? choices.of_weights(site.node).bits : choices.of_value(site.value).bits;
-    if (bits > site.rounds_to.codes.bits()) continue;
-    layers.push_back({site.node, site.is_weights() ? site.op + " weights" : site.op,
-                      noise_meter{1, site.own_noise}.sqnr_db(), site.rounds_to.codes.bits()});
-  }
-  sort_stably(layers, {}, &layer_damage::sqnr_db);
-  return layers;
-}
-
-inline std::string budget_note(const trial& made, const std::string& figures) {
-  const std::string note = text("met the budget at ", figures, ", from w", made.choices.weights.bits, "a",
-                                made.choices.activations.bits, " with ");
-  if (made.widened.empty()) return note + "nothing widened";
-  return text(note, made.widened.size(), " widened: ", some_sites(made.widened));
-}
-
-inline void report_float_nodes(const trial& made, quantize_result& result) {
-  std::vector<std::string> asked;
-  std::vector<std::string> left;
-  for (const std::string& name : float_nodes(made.model)) {
-    (made.choices.float_nodes.contains(name) ? asked : left).push_back(name);
-  }
-  if (!asked.empty()) result.notes.push_back("kept in floating point: " + some_names(asked));
-  // The conversions around a node that was asked for are float nodes too.
-  std::set<std::string_view> conversions;
-  for (const node& current : made.model.nodes) {
-    if (current.is<ops::quantize, ops::dequantize>()) conversions.insert(current.name);
-  }
-  if (!asked.empty()) std::erase_if(left, [&](const std::string& name) { return conversions.contains(name); });
-  if (left.empty()) return;
-  result.warnings.push_back("these nodes have no integer form, and stay in floating point: " + some_names(left));
-}
-
-inline bool is_poor(const trial& made) { return std::min(made.sqnr_db, made.contrast_db) < poor_sqnr_db; }
-
-inline std::string poor_result_warning(const trial& made, std::span<const rounding_site> ranked,
-                                       const quantize_options& options) {
-  constexpr std::size_t most_named = 5;
-  std::string warning = "the result is poor, at ";
-  if (made.sqnr_db < poor_sqnr_db) {
-    warning += text(std::lround(made.sqnr_db), " dB");
-  } else {
-    warning += text(std::lround(made.contrast_db), " dB without the offset that the scores share");
-  }
-  if (!ranked.empty())
-    warning += "; the most damage is done at " + some_sites(ranked.first(std::min(ranked.size(), most_named)));
-  if (options.refine.empty()) warning += "; try --refine best";
-  return warning;
-}
-
-/// The scheme that `options` name, once they are known to go together.
-inline model_scheme scheme_asked_for(const quantize_options& options, bool has_samples) {
-  const std::string usual = text("w", options.target.weight_bits, "a8");
-  model_scheme named = parse_scheme(options.scheme.empty() ? usual : options.scheme, options.arithmetic);
-  if (const int bits = named.activations.bits; options.target.activations && bits <= 8) {
-    named.activations = *options.target.activations;
-    named.activations.bits = bits;
-  }
-  if (named.simulated) {
-    require(options.refine.empty(), "refinements need an integer scheme, not ", options.scheme);
-    require(!limits_accuracy(options.budget) && !options.budget.max_bytes, "a budget needs an integer scheme, not ",
-            options.scheme);
-    const bool has_methods = options.calibration.choose || options.weight_calibration.choose;
-    require(options.layers.empty() && !has_methods && !options.power_of_two,
-            "calibration methods, settings for layers and powers of two need an integer scheme, not ", options.scheme);
-  }
-  check_budget(options.budget, has_samples);
-  require(has_samples || options.refine.empty(), "refinements need the samples, and not only their statistics");
-  require(!asks_for(options, calibrator_needs::given_ranges) || !options.given_ranges.empty(),
-          "the calibration method 'given' needs a model that gives ranges, and this one gives none");
-  return named;
-}
-
-inline std::vector<shape> shapes_of(std::span<const tensor> tensors) {
-  std::vector<shape> shapes(tensors.size());
-  std::ranges::transform(tensors, shapes.begin(), &tensor::extents);
-  return shapes;
-}
-
-/// Where Compass's layer rounds in another way than a node, the model gets the layer, and is measured with it.
-inline void adopt_compass_layers(const calibration& calibrated, trial& best, std::vector<std::string>& notes) {
-  const auto fits = [&](const auto& sample) {
-    return compass::takes_fixed_shapes(best.model, shapes_of(sample.inputs));
-  };
-  if (!compass::takes_fixed_shapes(best.model, calibrated.example())) return;
-  if (!std::ranges::all_of(calibrated.checks(), fits)) return;
-  const std::vector<std::string> replaced = compass::restate(best.model, calibrated.operators());
-  if (replaced.empty()) return;
-  best.measure(calibrated);
-  notes.push_back("used Compass's own integer layers, for a fixed batch, at " + some_names(replaced));
-}
-
-inline quantize_result in_simulated_format(const calibration& calibrated, const simulated_scheme& format) {
-  quantize_result result{simulate(calibrated.reference(), calibrated.operators(), calibrated.statistics(), format)};
-  result.sqnr_db = calibrated.output_noise(result.model, calibrated.checks()).sqnr_db();
-  result.warnings.push_back(calibrated.options().scheme +
-                            " is simulated: the model rounds as that format would, but is stored and run in float32");
-  return result;
-}
-
-/// `data` is null where only statistics are at hand.
-inline quantize_result in_integers(calibration& calibrated, data_source* data, const model_scheme& named) {
-  const quantize_options& options = calibrated.options();
-  quantize_result result;
-  using enum refinement_stage;
-  const auto refine = [&](recipe choices, refinement_stage stage) {
-    return refined(calibrated, data, std::move(choices), stage, result.notes);
-  };
-  auto best = trial::of(calibrated, refine(first_recipe(calibrated, named, options, result.notes), rewrites_model));
-
-  if (options.bound != weight_bound::none) best = with_bounded_weights(calibrated, best, options.bound, result.notes);
-
-  const bool has_widths = has_stage(options, chooses_widths);
-  best = narrowed_to_fit(calibrated, std::move(best));
-  if (has_widths) best = narrowed_to_fit(calibrated, trial::of(calibrated, refine(best.choices, chooses_widths)));
-
-  damage_survey survey(calibrated, best.model);
-  const bool searches = limits_accuracy(options.budget) || (options.budget.max_bytes && best.choices.weights.bits < 8);
-  const bool may_widen =
-      options.scheme.empty() && options.arithmetic == arithmetic_kind::exact && !has_widths && !searches;
-  const bool needs_ranks = searches || (may_widen && best.sqnr_db < good_sqnr_db + margin_db(calibrated));
-  if (needs_ranks) survey.rank();
-  const std::vector<rounding_site> widenable = free_sites(survey.sites(), best.choices);
-  if (may_widen) {
-    trial wider = widen_worst_sites(calibrated, widenable, best);
-    if (fits_bytes(options.budget, wider.model)) best = std::move(wider);
-  }
-  if (!best.widened.empty()) result.notes.push_back("widened to 16 bits: " + some_sites(best.widened));
-  if (has_stage(options, tunes)) best = trial::of(calibrated, refine(best.choices, tunes));
-  if (searches) {
-    std::string figures;
-    best = meet_budget(calibrated, data, widenable, best, figures);
-    result.notes.push_back(budget_note(best, figures));
-    const bool has_own_samples = options.budget.samples != nullptr && options.budget.samples != data;
-    if (options.budget.min_sqnr_db && !has_own_samples && !options.refine.empty()) {
-      result.warnings.emplace_back(
-          "the SQNR was judged on the samples that the refinements were fitted to, and may be "
-          "several decibels lower on others");
-    }
-  }
-  if (options.arithmetic == arithmetic_kind::compass) adopt_compass_layers(calibrated, best, result.notes);
-  if (options.target.lower) {
-    best.model = options.target.lower(std::move(best.model), calibrated.example(), result.notes);
-    best.measure(calibrated);
-  }
-
-  if (is_poor(best)) {
-    if (!needs_ranks) survey.rank();
-    result.warnings.push_back(poor_result_warning(best, survey.sites(), options));
-  }
-  report_float_nodes(best, result);
-  result.layers = worst_layers_first(survey.sites(), best.choices);
-  result.sqnr_db = best.sqnr_db;
-  result.model = std::move(best.model);
-  result.reference = calibrated.with_own_outputs(calibrated.reference());
-  return result;
-}
-
-inline quantize_result quantize_calibrated(calibration& calibrated, data_source* data, const model_scheme& named) {
-  quantize_result result =
-      named.simulated ? in_simulated_format(calibrated, *named.simulated) : in_integers(calibrated, data, named);
-  result.model = calibrated.with_own_outputs(std::move(result.model));
-  if (calibrated.checks().empty()) {
-    result.sqnr_db = std::numeric_limits<double>::quiet_NaN();
-    result.layers.clear();
-    result.warnings.emplace_back("the result was not checked, since the statistics hold no samples");
-  }
-  return result;
-}
-
-/// Refuses what the statistics cannot serve.
-inline void check_needs(const calibration_statistics& gathered, bool has_data, const quantize_options& options) {
-  const bool judges = options.scheme.empty() || limits_accuracy(options.budget) || options.budget.max_bytes;
-  require(!judges || has_data || !gathered.record.checks.empty(), gathered.name,
-          ": the statistics hold no samples, and ", options.scheme.empty() ? "the default scheme" : "a budget",
-          " needs some to check its result: add a few with --calib, or calibrate with --keep-samples 16",
-          options.scheme.empty() ? ", or name a scheme, such as --scheme w8a8" : "");
-  require(gathered.record.has_extremes || !asks_for(options, calibrator_needs::sample_order), gathered.name,
-          ": the calibration method 'mean' needs the extremes of each sample: calibrate with --keep-extremes");
-}
-
-inline quantize_result quantize_from(graph model, const calibration_statistics& gathered, data_source* data,
-                                     const quantize_options& options, const registry& operators) {
-  const model_scheme named = scheme_asked_for(options, data != nullptr);
-  check_statistics(gathered, model);
-  check_needs(gathered, data != nullptr && data->size() > 0, options);
-  calibration calibrated(std::move(model), gathered.origin.facts, gathered.record, data, options, operators);
-  return quantize_calibrated(calibrated, data, named);
-}
-
-}  // namespace detail
+/// Whether `scheme` is a floating-point format such as "fp8", which is only simulated. Throws if it is no scheme.
+REQUANT_API bool is_simulated_scheme(const std::string& scheme);
 
 /// Calibrates `model` on `data`, converts it to integers, and measures the result on some of the same samples.
-inline quantize_result quantize(graph model, data_source& data, const quantize_options& options = {},
-                                const registry& operators = builtin_operators()) {
-  const detail::model_scheme named = detail::scheme_asked_for(options, true);
-  detail::calibration calibrated(std::move(model), data, options, operators);
-  return detail::quantize_calibrated(calibrated, &data, named);
-}
+REQUANT_API quantize_result quantize(graph model, data_source& data, const quantize_options& options = {},
+                                     const registry& operators = builtin_operators());
 
 /// The same model, bit for bit, from the statistics of those samples. The default scheme and budgets check their
 /// results, and so need statistics that have kept samples.
-inline quantize_result quantize(graph model, const calibration_statistics& gathered,
-                                const quantize_options& options = {}, const registry& operators = builtin_operators()) {
-  return detail::quantize_from(std::move(model), gathered, nullptr, options, operators);
-}
+REQUANT_API quantize_result quantize(graph model, const calibration_statistics& gathered,
+                                     const quantize_options& options = {},
+                                     const registry& operators = builtin_operators());
 
 /// With `data` to check the result on, and for the refinements, which statistics cannot serve.
-inline quantize_result quantize(graph model, const calibration_statistics& gathered, data_source& data,
-                                const quantize_options& options = {}, const registry& operators = builtin_operators()) {
-  return detail::quantize_from(std::move(model), gathered, &data, options, operators);
-}
+REQUANT_API quantize_result quantize(graph model, const calibration_statistics& gathered, data_source& data,
+                                     const quantize_options& options = {},
+                                     const registry& operators = builtin_operators());
 
 }  // namespace requant
+
+#ifdef REQUANT_WITH_DEFINITIONS
+#include <requant/quantize/quantize.ipp>
+#endif

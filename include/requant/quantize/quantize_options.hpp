@@ -1,4 +1,4 @@
-// What `quantize` takes and gives.
+// What `quantize` takes.
 #pragma once
 
 #include <cstddef>
@@ -11,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include <requant/evaluate/quantize_result.hpp>
 #include <requant/graph/data_source.hpp>
 #include <requant/graph/graph.hpp>
 #include <requant/quantize/calibrate/calibrator.hpp>
@@ -28,7 +29,8 @@ enum class refinement_stage : std::uint8_t { rewrites_model, chooses_widths, tun
 /// An empty filter picks every layer.
 using layer_filter = std::function<bool(const node&)>;
 
-/// One step that improves on plain rounding. `refinement_called`, in quantize/refinements.hpp, makes them.
+/// One step that improves on plain rounding. `refinement_called`, in quantize/refinements.hpp, makes them; a program
+/// cannot add a kind of its own, and `apply` and `stage` are for the library's own use.
 struct refinement {
   std::string name;
   std::function<void(detail::refinement_job&)> apply;
@@ -76,6 +78,13 @@ struct target_rules {
   int weight_bits = 8;                ///< of the default scheme
   std::optional<scheme> activations;  ///< in place of the arithmetic's own, at 8 bits or fewer
 
+  /// Gives the model the target's own layers where they round in another way, and returns whether it changed any. The
+  /// first of `sample_shapes` is the first sample's, and the rest are those of the samples that the result is checked
+  /// on.
+  std::function<bool(graph& model, std::span<const std::vector<shape>> sample_shapes, const registry& operators,
+                     std::vector<std::string>& notes)>
+      restate;
+
   /// Makes the model one that the target accepts, or throws. `example` holds the shapes of the first sample.
   std::function<graph(graph model, std::span<const shape> example, std::vector<std::string>& notes)> lower;
 };
@@ -119,30 +128,6 @@ struct quantize_options {
 
   /// For a model whose accuracy does not matter, as when only its speed is to be measured.
   bool allows_constant_data = false;
-};
-
-/// What rounding one layer's output does to that output, were all before it exact.
-struct layer_damage {
-  std::string name;
-  std::string op;
-  double sqnr_db = 0;
-  int bits = 0;
-};
-
-struct quantize_result {
-  graph model;
-
-  /// Of all outputs together against the float model's, on calibration samples; NaN if there were none. For an output
-  /// of indices or booleans, the scores that feed it count.
-  double sqnr_db = 0;
-
-  std::vector<layer_damage> layers;   ///< the worst first
-  std::vector<std::string> notes;     ///< what was done beyond the scheme
-  std::vector<std::string> warnings;  ///< why the result may not serve
-
-  /// The float model as it was when it was rounded: optimised, and with its channels rescaled if that was done. Its
-  /// values have the names of the integer model's.
-  graph reference;
 };
 
 }  // namespace requant

@@ -13,7 +13,7 @@
 #include <requant/core/config.hpp>
 #include <requant/core/qint.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET::train {
+namespace requant::detail::train {
 
 /// Adam moves each parameter by about the rate at most, whatever the scale of its gradient.
 class adam {
@@ -65,4 +65,4 @@ inline std::vector<std::size_t> random_order(std::size_t count, std::mt19937_64&
   return order;
 }
 
-}  // namespace requant::detail::inline REQUANT_TARGET::train
+}  // namespace requant::detail::train

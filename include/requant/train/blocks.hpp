@@ -13,7 +13,7 @@
 #include <requant/ops/builtin.hpp>
 #include <requant/train/gradients.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET::train {
+namespace requant::detail::train {
 
 /// The nodes that lie between some values and others.
 struct block {
@@ -153,4 +153,4 @@ class block_finder {
   std::vector<bool> is_feature_;  ///< whether a layer reads it, or it follows from one that does; a mask is none
 };
 
-}  // namespace requant::detail::inline REQUANT_TARGET::train
+}  // namespace requant::detail::train

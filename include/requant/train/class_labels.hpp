@@ -15,7 +15,7 @@
 #include <requant/ops/builtin.hpp>
 #include <requant/train/vectors.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET::train {
+namespace requant::detail::train {
 
 /// The classes of the samples, against a model whose first output holds rows of scores.
 class class_labels {
@@ -103,4 +103,4 @@ class class_labels {
   bool are_probabilities_;
 };
 
-}  // namespace requant::detail::inline REQUANT_TARGET::train
+}  // namespace requant::detail::train

@@ -16,7 +16,7 @@
 #include <requant/passes/tables.hpp>
 #include <requant/train/variable.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET::train {
+namespace requant::detail::train {
 
 /// An input of a node, seen in the shape of its output.
 class broadcast_input {
@@ -144,4 +144,4 @@ inline action pointwise_gradient(const bound_node& bound) {
   };
 }
 
-}  // namespace requant::detail::inline REQUANT_TARGET::train
+}  // namespace requant::detail::train

@@ -9,7 +9,7 @@
 
 #include <requant/train/variable.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET::train {
+namespace requant::detail::train {
 
 struct grid_gradient {
   float step = 0;
@@ -76,4 +76,4 @@ class fake_quantize {
   std::vector<float> is_rounded_;
 };
 
-}  // namespace requant::detail::inline REQUANT_TARGET::train
+}  // namespace requant::detail::train

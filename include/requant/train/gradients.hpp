@@ -16,7 +16,7 @@
 #include <requant/train/pooling_gradients.hpp>
 #include <requant/train/product_gradients.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET::train {
+namespace requant::detail::train {
 
 /// Null for an operator that has none.
 inline gradient_rule gradient_of(const node& subject, const registry& operators) {
@@ -63,4 +63,4 @@ inline bool stops_gradient(const node& subject, const graph& model, const regist
          subject.op != fake_quantize::name && gradient_of(subject, operators) == nullptr;
 }
 
-}  // namespace requant::detail::inline REQUANT_TARGET::train
+}  // namespace requant::detail::train

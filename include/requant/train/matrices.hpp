@@ -7,7 +7,7 @@
 
 #include <requant/kernels/float_gemm.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET::train {
+namespace requant::detail::train {
 
 struct matrix_view {
   const float* first;
@@ -67,4 +67,4 @@ class right_factor {
   std::vector<float> scratch_;
 };
 
-}  // namespace requant::detail::inline REQUANT_TARGET::train
+}  // namespace requant::detail::train

@@ -11,7 +11,7 @@
 
 #include <requant/train/variable.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET::train {
+namespace requant::detail::train {
 
 /// An element's gradient goes back to where it was copied from. Rather than restate each operator's indexing, this
 /// finds out by running the node on inputs whose elements are their own serial numbers.
@@ -88,4 +88,4 @@ class movement_backward {
 
 inline action movement_gradient(const bound_node& bound) { return movement_backward(bound); }
 
-}  // namespace requant::detail::inline REQUANT_TARGET::train
+}  // namespace requant::detail::train

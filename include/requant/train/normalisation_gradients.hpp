@@ -11,7 +11,7 @@
 #include <requant/ops/builtin.hpp>
 #include <requant/train/elementwise_gradients.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET::train {
+namespace requant::detail::train {
 
 /// The elements that are normalised together: `runs` runs of `length` neighbours, `stride` apart.
 struct element_group {
@@ -140,4 +140,4 @@ class normalisation_backward {
 
 inline action normalisation_gradient(const bound_node& bound) { return normalisation_backward(bound); }
 
-}  // namespace requant::detail::inline REQUANT_TARGET::train
+}  // namespace requant::detail::train

@@ -12,7 +12,7 @@
 #include <requant/train/variable.hpp>
 #include <requant/train/window_taps.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET::train {
+namespace requant::detail::train {
 
 inline placed_window pooling_window(const bound_node& pool) {
   const shape& x = pool.input(0).extents();
@@ -90,4 +90,4 @@ inline action extreme_gradient(const bound_node& bound) {
   };
 }
 
-}  // namespace requant::detail::inline REQUANT_TARGET::train
+}  // namespace requant::detail::train

@@ -17,7 +17,7 @@
 #include <requant/train/variable.hpp>
 #include <requant/train/window_taps.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET::train {
+namespace requant::detail::train {
 
 inline bool is_layer(const node& subject) { return subject.is<ops::conv, ops::linear>(); }
 
@@ -190,4 +190,4 @@ inline action matmul_gradient(const bound_node& bound) {
   };
 }
 
-}  // namespace requant::detail::inline REQUANT_TARGET::train
+}  // namespace requant::detail::train

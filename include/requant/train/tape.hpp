@@ -15,7 +15,7 @@
 #include <requant/runtime/plan.hpp>
 #include <requant/train/gradients.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET::train {
+namespace requant::detail::train {
 
 /// Runs a graph forwards on the operators' float forms, keeping every value, and then backwards on their gradient
 /// rules. It is planned again whenever the shapes of its inputs change.
@@ -212,4 +212,4 @@ class tape {
   aligned_buffer scratch_{0};
 };
 
-}  // namespace requant::detail::inline REQUANT_TARGET::train
+}  // namespace requant::detail::train

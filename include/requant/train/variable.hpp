@@ -16,7 +16,7 @@
 #include <requant/runtime/registry.hpp>
 #include <requant/train/vectors.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET::train {
+namespace requant::detail::train {
 
 struct variable {
   std::shared_ptr<tensor> contents;  ///< real numbers are always float32
@@ -94,4 +94,4 @@ inline action behind_clamp(const bound_node& bound, action backward) {
   };
 }
 
-}  // namespace requant::detail::inline REQUANT_TARGET::train
+}  // namespace requant::detail::train

@@ -10,7 +10,7 @@
 #include <requant/quant/affine.hpp>
 #include <requant/simd/float_lanes.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET::train {
+namespace requant::detail::train {
 
 /// Calls `visit(lanes, first)` for each whole register of `count` floats, and then for each float that is left.
 template <class Visit>
@@ -101,4 +101,4 @@ inline void round_onto(levels grid, const float* x, std::span<float> y) noexcept
   });
 }
 
-}  // namespace requant::detail::inline REQUANT_TARGET::train
+}  // namespace requant::detail::train

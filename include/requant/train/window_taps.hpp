@@ -6,7 +6,7 @@
 #include <requant/kernels/float_operands.hpp>
 #include <requant/kernels/window.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET::train {
+namespace requant::detail::train {
 
 /// Calls `visit(output pixel, tap, input pixel)` for each tap, outside the padding, of the output pixels [first, end).
 template <class Visit>
@@ -27,4 +27,4 @@ void for_each_window_tap(const window& space, std::size_t first, std::size_t end
   }
 }
 
-}  // namespace requant::detail::inline REQUANT_TARGET::train
+}  // namespace requant::detail::train

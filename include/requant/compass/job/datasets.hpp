@@ -15,6 +15,7 @@
 #include <requant/compass/job/dataset.hpp>
 #include <requant/compass/job/sources.hpp>
 #include <requant/data/data_files.hpp>
+#include <requant/evaluate/metrics/arguments.hpp>
 
 namespace requant::detail::cfg {
 

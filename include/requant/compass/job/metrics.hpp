@@ -15,6 +15,14 @@
 
 #include <requant/compass/job/datasets.hpp>
 #include <requant/evaluate/metrics.hpp>
+#include <requant/evaluate/metrics/arguments.hpp>
+#include <requant/evaluate/metrics/average_precision.hpp>
+#include <requant/evaluate/metrics/classification.hpp>
+#include <requant/evaluate/metrics/keypoints.hpp>
+#include <requant/evaluate/metrics/likeness.hpp>
+#include <requant/evaluate/metrics/segmentation.hpp>
+#include <requant/evaluate/metrics/sequences.hpp>
+#include <requant/evaluate/metrics/verification.hpp>
 
 namespace requant::detail::cfg {
 

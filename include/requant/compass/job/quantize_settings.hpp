@@ -14,6 +14,7 @@
 
 #include <requant/compass/job/source_model.hpp>
 #include <requant/evaluate/metrics.hpp>
+#include <requant/evaluate/metrics/arguments.hpp>
 #include <requant/quantize/calibrate/methods.hpp>
 
 namespace requant::detail::cfg {

@@ -14,6 +14,7 @@
 #include <requant/compass/job/job_options.hpp>
 #include <requant/core/decimal.hpp>
 #include <requant/evaluate/evaluate.hpp>
+#include <requant/evaluate/metrics/arguments.hpp>
 
 namespace requant::detail::cfg {
 

@@ -24,6 +24,7 @@
 #include <requant/compass/job/scoring.hpp>
 #include <requant/compass/job/zhouyi_settings.hpp>
 #include <requant/compass/layers.hpp>
+#include <requant/evaluate/layer_comparison.hpp>
 #include <requant/evaluate/layer_dump.hpp>
 #include <requant/files/output_file.hpp>
 #include <requant/passes/batch.hpp>

@@ -9,8 +9,8 @@
 #include <span>
 #include <vector>
 
-#include <requant/evaluate/metrics/metric.hpp>
 #include <requant/evaluate/metrics/one_hot.hpp>
+#include <requant/evaluate/metrics/parts.hpp>
 
 namespace requant::detail {
 

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include <requant/core/stable_sort.hpp>
-#include <requant/evaluate/metrics/metric.hpp>
+#include <requant/evaluate/metrics/parts.hpp>
 
 namespace requant::detail::detection {
 

@@ -10,7 +10,7 @@
 #include <string_view>
 #include <vector>
 
-#include <requant/evaluate/metrics/metric.hpp>
+#include <requant/evaluate/metrics/parts.hpp>
 
 namespace requant::detail {
 

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include <requant/evaluate/metrics/metric.hpp>
+#include <requant/evaluate/metrics/parts.hpp>
 
 namespace requant::detail {
 

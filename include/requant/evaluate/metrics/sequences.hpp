@@ -12,7 +12,7 @@
 #include <vector>
 
 #include <requant/core/spelling.hpp>
-#include <requant/evaluate/metrics/metric.hpp>
+#include <requant/evaluate/metrics/parts.hpp>
 
 namespace requant::detail {
 

@@ -9,7 +9,7 @@
 #include <numeric>
 #include <vector>
 
-#include <requant/evaluate/metrics/metric.hpp>
+#include <requant/evaluate/metrics/parts.hpp>
 
 namespace requant::detail {
 

@@ -14,7 +14,7 @@
 #include <requant/evaluate/noise_meter.hpp>
 #include <requant/passes/tables.hpp>
 #include <requant/quantize/calibrate/preparation.hpp>
-#include <requant/quantize/calibrate/sample_record.hpp>
+#include <requant/quantize/calibrate/recording.hpp>
 #include <requant/quantize/calibrate/scores.hpp>
 #include <requant/quantize/calibrate/smoothing.hpp>
 #include <requant/quantize/calibrate/variation.hpp>

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cmath>
 #include <cstdint>
 #include <functional>
 #include <limits>
@@ -12,11 +11,13 @@
 #include <string_view>
 #include <vector>
 
-#include <requant/core/error.hpp>
 #include <requant/quant/scheme.hpp>
-#include <requant/quantize/calibrate/statistics.hpp>
+#include <requant/quantize/calibrate/histogram.hpp>
 
 namespace requant {
+namespace detail {
+struct value_statistics;
+}
 
 /// The numbers that are to share one scale: an activation over all samples, or a channel or block of weights.
 struct distribution {
@@ -28,19 +29,7 @@ struct distribution {
   const detail::value_statistics* seen = nullptr;  ///< for the library's own use
 
   /// In rising order, and none empty. A bin of an activation is at most 0.8 % wide; each weight has one of no width.
-  std::vector<histogram_bin> bins() const {
-    std::vector<histogram_bin> rising;
-    if (seen != nullptr) rising = seen->spread.bins();
-    for (histogram_bin& bin : rising) {
-      bin.low = std::clamp(bin.low, extrema.min, extrema.max);
-      bin.high = std::clamp(bin.high, extrema.min, extrema.max);
-    }
-    for (const float weight : weights) {
-      rising.push_back({weight, weight, 1});
-    }
-    if (!weights.empty()) std::ranges::sort(rising, {}, &histogram_bin::low);
-    return rising;
-  }
+  REQUANT_API std::vector<histogram_bin> bins() const;
 };
 
 /// What calibration has to keep for a calibrator, beyond the extrema.
@@ -56,16 +45,7 @@ struct calibrator {
 namespace detail {
 
 /// Where nearly all numbers are zero a calibrator may leave no range at all, and then the usual one stands.
-inline real_range chosen_range(const calibrator& method, const distribution& numbers, const scheme& codes) {
-  if (!method.choose || (numbers.extrema == real_range{} && !numbers.given)) return numbers.usual;
-  const bool lacks_histogram = numbers.seen != nullptr && numbers.seen->spread.counts.empty();
-  require(method.needs != calibrator_needs::histogram || !lacks_histogram, "the calibrator '", method.name,
-          "' needs a histogram of '", numbers.name, "', and none was kept");
-  const real_range range = method.choose(numbers, codes);
-  require(std::isfinite(range.min) && std::isfinite(range.max) && range.min <= range.max, "the calibrator '",
-          method.name, "' gave '", numbers.name, "' the range ", range.min, " to ", range.max);
-  return range == real_range{} ? numbers.usual : range;
-}
+REQUANT_API real_range chosen_range(const calibrator& method, const distribution& numbers, const scheme& codes);
 
 /// The part of `range` that lies within `bounds`.
 inline real_range clamped(real_range range, real_range bounds) noexcept {
@@ -83,3 +63,7 @@ inline double centre_of(const histogram_bin& bin) noexcept { return (static_cast
 
 }  // namespace detail
 }  // namespace requant
+
+#ifdef REQUANT_WITH_DEFINITIONS
+#include <requant/quantize/calibrate/calibrator.ipp>
+#endif

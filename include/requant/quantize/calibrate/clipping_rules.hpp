@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <requant/quantize/calibrate/calibrator.hpp>
+#include <requant/quantize/calibrate/statistics.hpp>
 
 namespace requant::detail {
 

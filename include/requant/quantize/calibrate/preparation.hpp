@@ -13,16 +13,10 @@
 #include <requant/passes/optimize.hpp>
 #include <requant/passes/rotary.hpp>
 #include <requant/quantize/calibrate/observers.hpp>
+#include <requant/quantize/calibrate/shard_origin.hpp>
 #include <requant/quantize/calibrate/smoothing.hpp>
 
 namespace requant::detail {
-
-/// What the passes ask of the samples. With it they can be repeated where the samples are not at hand.
-struct input_facts {
-  std::vector<shape> example;               ///< the shapes of the first sample
-  std::vector<std::string> masks;           ///< the names of the inputs that are masks
-  std::vector<std::string> infinite_masks;  ///< those among them that hide only with minus infinity
-};
 
 /// Whether an input is zero in every sample, but for some numbers that hide.
 inline bool holds_masks(data_source& data, std::size_t input, hiding_test hiding) {

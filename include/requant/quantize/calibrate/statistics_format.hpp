@@ -9,8 +9,10 @@
 #include <utility>
 #include <vector>
 
-#include <requant/quantize/calibrate/preparation.hpp>
+#include <requant/core/crc32.hpp>
+#include <requant/graph/structure.hpp>
 #include <requant/quantize/calibrate/sample_record.hpp>
+#include <requant/quantize/calibrate/shard_origin.hpp>
 #include <requant/runtime/rq.hpp>
 
 namespace requant::detail {
@@ -18,22 +20,6 @@ namespace requant::detail {
 inline constexpr file_format statistics_format{"a file of calibration statistics", "\x89RQS\r\n\x1A\n", 2};
 inline constexpr std::size_t most_shards = std::size_t{1} << 20;
 inline constexpr std::uint64_t most_recorded_samples = std::uint64_t{1} << 40;
-
-/// Which samples of which data ran through which model.
-struct shard_origin {
-  std::uint32_t model_checksum = 0;
-  std::uint32_t data_checksum = 0;  ///< of the first sample of the whole data
-  std::size_t data_size = 0;
-  std::size_t index = 0;
-  std::size_t count = 1;
-  input_facts facts;
-
-  std::size_t start_of(std::size_t shard_index) const noexcept {
-    return static_cast<std::size_t>(std::uint64_t{data_size} * shard_index / count);
-  }
-  std::size_t first() const noexcept { return start_of(index); }
-  std::size_t end() const noexcept { return start_of(index + 1); }
-};
 
 /// Of a model's names, operators, attributes and constants.
 inline std::uint32_t checksum_of(const graph& model) {

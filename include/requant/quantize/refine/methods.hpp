@@ -2,32 +2,14 @@
 #pragma once
 
 #include <algorithm>
-#include <span>
 #include <string>
 #include <string_view>
 
 #include <requant/core/spelling.hpp>
 #include <requant/quantize/refine/method.hpp>
-
-#ifndef REQUANT_PRECOMPILED_TABLES
 #include <requant/quantize/refine/method_table.hpp>
-#endif
 
 namespace requant::detail {
-
-#ifdef REQUANT_PRECOMPILED_TABLES
-std::span<const refinement_method> refinement_methods();
-#else
-inline std::span<const refinement_method> refinement_methods() { return refinement_table(); }
-#endif
-
-inline std::string refinement_names() {
-  std::string list;
-  for (const refinement_method& method : refinement_methods()) {
-    list += text(list.empty() ? "" : ", ", method.name);
-  }
-  return list;
-}
 
 inline const refinement_method& method_called(std::string_view name) {
   const auto plain = [](std::string_view typed) {
@@ -36,10 +18,14 @@ inline const refinement_method& method_called(std::string_view name) {
     if (letters == "smoothquantzy" || letters == "awqzy") letters.resize(letters.size() - 2);
     return letters == "equalize" ? "equalise" : letters;
   };
-  const auto methods = refinement_methods();
+  const auto& methods = refinement_table();
   const auto found = std::ranges::find(methods, plain(name), [&](const auto& method) { return plain(method.name); });
-  require(found != methods.end(), "'", name, "' is not one of ", refinement_names());
-  return *found;
+  if (found != methods.end()) return *found;
+  std::string names;
+  for (const refinement_method& method : methods) {
+    names += text(names.empty() ? "" : ", ", method.name);
+  }
+  fail("'", name, "' is not one of ", names);
 }
 
 }  // namespace requant::detail

@@ -16,7 +16,7 @@
 #include <requant/quantize/refine/samples.hpp>
 #include <requant/train/class_labels.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET::train {
+namespace requant::detail::train {
 
 class fine_tuning {
  public:
@@ -177,4 +177,4 @@ inline void finetune(refinement_job& job, std::span<const double> numbers) {
   fine_tuning(job, options).run();
 }
 
-}  // namespace requant::detail::inline REQUANT_TARGET::train
+}  // namespace requant::detail::train

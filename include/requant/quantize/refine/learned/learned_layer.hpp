@@ -17,7 +17,7 @@
 #include <requant/quantize/refine/tuned_layers.hpp>
 #include <requant/train/tape.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET::train {
+namespace requant::detail::train {
 
 /// How far Adam may move each kind of parameter in a step. What has a rate of 0 stays as it is.
 struct learning_rules {
@@ -167,4 +167,4 @@ class learned_layer {
   adam bias_optimiser_;
 };
 
-}  // namespace requant::detail::inline REQUANT_TARGET::train
+}  // namespace requant::detail::train

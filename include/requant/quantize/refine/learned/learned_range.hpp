@@ -10,7 +10,7 @@
 #include <requant/quantize/refine/learned/simulated_model.hpp>
 #include <requant/train/adam.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET::train {
+namespace requant::detail::train {
 
 /// The step is learned as a logarithm and the zero point as a share of the codes, so one rate serves every tensor.
 class learned_range {
@@ -64,4 +64,4 @@ class learned_range {
   adam optimiser_;
 };
 
-}  // namespace requant::detail::inline REQUANT_TARGET::train
+}  // namespace requant::detail::train

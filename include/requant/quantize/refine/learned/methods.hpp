@@ -9,7 +9,7 @@
 #include <requant/quantize/refine/learned/reconstruction.hpp>
 #include <requant/quantize/refine/method.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET::train {
+namespace requant::detail::train {
 
 /// Every method starts with these three, as Compass's do.
 inline std::vector<method_parameter> schedule_and(const std::vector<method_parameter>& rest) {
@@ -79,4 +79,4 @@ inline void qdrop(refinement_job& job, std::span<const double> numbers) {
   reconstruction(job, method).run();
 }
 
-}  // namespace requant::detail::inline REQUANT_TARGET::train
+}  // namespace requant::detail::train

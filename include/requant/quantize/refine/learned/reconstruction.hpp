@@ -14,7 +14,7 @@
 #include <requant/quantize/refine/samples.hpp>
 #include <requant/train/blocks.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET::train {
+namespace requant::detail::train {
 
 struct reconstruction_method {
   std::string_view name;
@@ -179,4 +179,4 @@ class reconstruction {
   std::mt19937_64 random_;
 };
 
-}  // namespace requant::detail::inline REQUANT_TARGET::train
+}  // namespace requant::detail::train

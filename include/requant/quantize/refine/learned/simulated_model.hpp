@@ -16,7 +16,7 @@
 #include <requant/quantize/refine/refinement_job.hpp>
 #include <requant/train/gradients.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET::train {
+namespace requant::detail::train {
 
 /// The codes of one computed value, or of several that must share them.
 struct activation_grid {
@@ -191,4 +191,4 @@ class simulator {
   simulated_model result_;
 };
 
-}  // namespace requant::detail::inline REQUANT_TARGET::train
+}  // namespace requant::detail::train

@@ -15,7 +15,7 @@
 #include <requant/quantize/refine/learned/learned_range.hpp>
 #include <requant/quantize/refine/refinement_job.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET::train {
+namespace requant::detail::train {
 
 /// Until `start`, the network computes what the integer model does.
 class student {
@@ -152,4 +152,4 @@ inline double add_squared_error(tape& network, std::span<const tensor> targets, 
   return total;
 }
 
-}  // namespace requant::detail::inline REQUANT_TARGET::train
+}  // namespace requant::detail::train

@@ -11,7 +11,7 @@
 #include <requant/train/adam.hpp>
 #include <requant/train/fake_quantization.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET::train {
+namespace requant::detail::train {
 
 /// Neighbouring weights that share a step.
 struct weight_run {
@@ -136,4 +136,4 @@ class soft_rounding final : public weight_rounding {
   adam optimiser_;
 };
 
-}  // namespace requant::detail::inline REQUANT_TARGET::train
+}  // namespace requant::detail::train

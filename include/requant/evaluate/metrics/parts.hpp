@@ -1,4 +1,4 @@
-// What a metric is, and what the built-in ones share.
+// What the built-in metrics share.
 #pragma once
 
 #include <algorithm>
@@ -13,38 +13,10 @@
 #include <utility>
 #include <vector>
 
+#include <requant/evaluate/metric.hpp>
 #include <requant/graph/tensor_algorithms.hpp>
 
-namespace requant {
-
-/// What a metric sees of one sample.
-struct scored_sample {
-  std::span<const tensor> outputs;
-  std::span<const tensor> reference;  ///< the reference model's outputs, in the same order and sizes; or none
-  const tensor* label = nullptr;
-  std::span<const tensor> labels;  ///< where a label is made of arrays, all of them; `label` is the first
-};
-
-/// Implement this to score a model in a way of your own.
-class metric {
- public:
-  virtual ~metric() = default;
-
-  virtual void add(const scored_sample& sample) = 0;
-
-  /// The figure over all samples added.
-  virtual double result() const = 0;
-
-  /// "%", "dB" or nothing.
-  virtual std::string_view unit() const { return {}; }
-
-  /// Whether a reference model cannot stand in for labels.
-  virtual bool needs_labels() const { return false; }
-
-  virtual bool lower_is_better() const { return false; }
-};
-
-namespace detail {
+namespace requant::detail {
 
 inline const tensor& label_of(const scored_sample& sample) {
   require(sample.label != nullptr, "the metric needs labels");
@@ -177,5 +149,4 @@ std::unique_ptr<metric> mean_of(mean_metric::over parts, Settings... settings) {
   return std::make_unique<mean_metric>(parts, [settings...] { return std::make_unique<Metric>(settings...); });
 }
 
-}  // namespace detail
-}  // namespace requant
+}  // namespace requant::detail

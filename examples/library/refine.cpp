@@ -1,0 +1,3 @@
+// The refinements.
+#include <requant/quantize/finetune.ipp>
+#include <requant/quantize/refinements.ipp>
