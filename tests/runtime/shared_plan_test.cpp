@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <requant/runtime/context.hpp>
+#include <requant/runtime/register.hpp>
 #include <requant/runtime/thread_pool.hpp>
 
 #include "support/nodes.hpp"
@@ -20,11 +21,12 @@ constexpr std::int64_t side = 24;
 constexpr std::int64_t channels = 16;
 
 const registry& convolutions() {
-#ifdef REQUANT_PRECOMPILED_OPERATORS
-  return builtin_operators();
-#else
-  return builtin_operators<boost::hana::tuple<family<ops::conv>>>();
-#endif
+  static const registry operators = [] {
+    registry made;
+    register_operator<ops::conv>(made);
+    return made;
+  }();
+  return operators;
 }
 
 graph box_filter_of(const tensor& image, const tensor& ones) {

@@ -17,7 +17,8 @@
 //                point though its operands are integers
 //   keyed_input  optional, static: the input whose type picks the signature, if not input 0
 //
-// `prepare` is a template so that a file which includes an operator, and never registers it, compiles no kernel.
+// A built-in operator has the same members, in two parts. `ops::conv`, in its folder's family.hpp, has `name`, the
+// attributes and `fields`, which is all that passes and formats need. `ops::definition<ops::conv>` adds the rest.
 #pragma once
 
 #include <concepts>
@@ -28,6 +29,7 @@
 #include <boost/hana/type.hpp>
 
 #include <requant/core/config.hpp>
+#include <requant/graph/family.hpp>
 #include <requant/graph/layout_context.hpp>
 #include <requant/graph/plan_context.hpp>
 #include <requant/graph/quantize_context.hpp>
@@ -77,8 +79,12 @@ concept graph_operator = std::default_initializable<Operator> && requires(const 
   op.infer(context);
 };
 
-/// A Hana list of operators, which are registered and compiled together.
-template <graph_operator... Operators>
-using family = boost::hana::tuple<boost::hana::type<Operators>...>;
+namespace ops {
 
+/// A built-in operator with all its members. `Operator` itself has only its name and attributes. Each specialization
+/// leaves `Lazy` open, and so is a template: no member is compiled until the operator is registered.
+template <class Operator, class Lazy = void>
+struct definition;
+
+}  // namespace ops
 }  // namespace requant

@@ -1,7 +1,7 @@
-// Every family of operators under ops/. A test checks that none is missing.
+// The names and attributes of all the built-in operators. A test checks that no family is missing.
 #pragma once
 
-#include <boost/hana/tuple.hpp>
+#include <boost/hana/fwd/tuple.hpp>
 
 #include <requant/ops/arithmetic/family.hpp>
 #include <requant/ops/control/family.hpp>
@@ -22,7 +22,7 @@
 #include <requant/ops/targets/family.hpp>
 #include <requant/ops/vision/family.hpp>
 
-namespace requant::ops::inline REQUANT_TARGET {
+namespace requant::ops {
 
 using builtin_families =
     boost::hana::tuple<arithmetic_family, control_family, conversion_family, detection_family, indexing_family,
@@ -30,4 +30,4 @@ using builtin_families =
                        pooling_family, qdq_family, recurrent_family, reduction_family, signal_family, stated_family,
                        targets_family, vision_family>;
 
-}  // namespace requant::ops::inline REQUANT_TARGET
+}  // namespace requant::ops

@@ -1,35 +1,29 @@
 // The registry of all the library's operators.
 #pragma once
 
+#include <requant/core/config.hpp>
 #include <requant/runtime/registry.hpp>
-
-#ifdef REQUANT_PRECOMPILED_OPERATORS
 
 namespace requant {
 
-/// The program defines this in a source file of its own, and so compiles the operators once.
-const registry& builtin_operators();
+#ifdef REQUANT_HAND_PICKED_OPERATORS
 
-}  // namespace requant
+/// Refused where it is called. It is not deleted, since declarations name it as a default argument.
+template <bool IsAvailable = false>
+const registry& builtin_operators() {
+  static_assert(IsAvailable, "with REQUANT_HAND_PICKED_OPERATORS, pass a registry of your own");
+  detail::fail("there are no built-in operators");
+}
 
 #else
 
-#include <requant/ops/builtin.hpp>
-#include <requant/runtime/register.hpp>
+/// In a header-only build, only a source file that calls it compiles the operators.
+REQUANT_API const registry& builtin_operators();
 
-namespace requant::inline REQUANT_TARGET {
+#endif
 
-/// A template, so that only a source file that calls it compiles the operators.
-template <class Families = ops::builtin_families>
-const registry& builtin_operators() {
-  static const registry operators = [] {
-    registry all;
-    boost::hana::for_each(Families{}, [&](const auto& members) { register_family(all, members); });
-    return all;
-  }();
-  return operators;
-}
+}  // namespace requant
 
-}  // namespace requant::inline REQUANT_TARGET
-
+#ifdef REQUANT_WITH_DEFINITIONS
+#include <requant/runtime/builtin.ipp>
 #endif

@@ -1,92 +1,28 @@
-// Turning an operator's struct into rows of a registry. This is where its forms are instantiated.
+// Adding operators to a registry.
 #pragma once
 
-#include <array>
 #include <concepts>
 
 #include <boost/hana/for_each.hpp>
-#include <boost/hana/unpack.hpp>
+#include <boost/hana/tuple.hpp>
 
 #include <requant/graph/operator.hpp>
+#include <requant/ops/builtin.hpp>
+#include <requant/runtime/builtin.hpp>
+#include <requant/runtime/entry_of.hpp>
 #include <requant/runtime/registry.hpp>
 
 namespace requant {
 namespace detail {
 
-template <class Type>
-constexpr type_pattern pattern_of() noexcept {
-  using kind = type_pattern::kind;
-  if constexpr (std::same_as<Type, any_type>) {
-    return {kind::any};
-  } else if constexpr (std::same_as<Type, any_quantized>) {
-    return {kind::any_quantized};
-  } else if constexpr (std::same_as<Type, centered>) {
-    return {kind::centered};
-  } else if constexpr (quantized_integer<Type>) {
-    return {kind::quantized, dtype_of<storage_t<Type>>};
-  } else {
-    return {kind::plain, dtype_of<Type>};
-  }
-}
+template <class Operator, class List>
+inline constexpr bool is_listed = std::same_as<List, boost::hana::basic_type<Operator>>;
 
-template <class Operator, class Signature>
-step prepare_form(const attribute_map& attributes, plan_context& context) {
-  return from_attributes<Operator>(attributes).prepare(Signature{}, context);
-}
-
-/// A row for each signature. One constant array compiles several times faster than a `hana::map` would.
-template <class Operator>
-inline constexpr auto forms_of = boost::hana::unpack(typename Operator::signatures{}, []<class... Tags>(Tags...) {
-  return std::array<operator_form, sizeof...(Tags)>{operator_form{pattern_of<typename Tags::type::input>(),
-                                                                  pattern_of<typename Tags::type::output>(),
-                                                                  &prepare_form<Operator, typename Tags::type>}...};
-});
+template <class Operator, class... Parts>
+inline constexpr bool is_listed<Operator, boost::hana::tuple<Parts...>> = (is_listed<Operator, Parts> || ...);
 
 template <class Operator>
-operator_entry entry_of() {
-  operator_entry entry{.name = Operator::name, .rule = Operator::rule, .forms = forms_of<Operator>};
-  Operator defaults{};
-  visit_fields(defaults, [&](std::string_view name, const auto&) { entry.attribute_names.push_back(name); });
-  entry.infer = [](const attribute_map& attributes, shape_context& context) {
-    from_attributes<Operator>(attributes).infer(context);
-  };
-  if constexpr (requires { Operator::keyed_input; }) entry.keyed_input = Operator::keyed_input;
-  if constexpr (Operator::rule == quantize_rule::custom) {
-    entry.quantize = [](const attribute_map& attributes, quantize_context& context) {
-      from_attributes<Operator>(attributes).quantize(context);
-    };
-  }
-  if constexpr (requires(layout_context& context) { defaults.permute(context); }) {
-    entry.permute = [](attribute_map& attributes, layout_context& context) {
-      auto op = from_attributes<Operator>(attributes);
-      if (!op.permute(context)) return false;
-      attributes = to_attributes(op);
-      return true;
-    };
-  }
-  if constexpr (requires { defaults.apply(0.0, 0.0); }) {
-    entry.pointwise = [](const attribute_map& attributes) -> pointwise_function {
-      return [op = from_attributes<Operator>(attributes)](double a, double b) { return op.apply(a, b); };
-    };
-  } else if constexpr (requires { defaults.apply(0.0); }) {
-    entry.pointwise = [](const attribute_map& attributes) -> pointwise_function {
-      return [op = from_attributes<Operator>(attributes)](double x, double) { return op.apply(x); };
-    };
-  }
-  if constexpr (requires { Operator::traits; }) entry.traits = Operator::traits;
-  if (entry.pointwise != nullptr) entry.traits = entry.traits | trait::elementwise;
-  if constexpr (requires { defaults.terms(operand_shapes{}); }) {
-    entry.terms = [](const attribute_map& attributes, operand_shapes inputs) {
-      return from_attributes<Operator>(attributes).terms(inputs);
-    };
-  }
-  if constexpr (requires(const node& subject, const graph& model) { defaults.uses_floats(subject, model); }) {
-    entry.uses_floats = [](const node& subject, const graph& model) {
-      return subject.as<Operator>().uses_floats(subject, model);
-    };
-  }
-  return entry;
-}
+concept builtin_operator = is_listed<Operator, ops::builtin_families>;
 
 }  // namespace detail
 
@@ -95,6 +31,25 @@ template <graph_operator Operator>
 void register_operator(registry& operators) {
   operators.add(detail::entry_of<Operator>());
 }
+
+#if defined(REQUANT_SEPARATE_COMPILATION) && !defined(REQUANT_HAND_PICKED_OPERATORS)
+
+/// Adds one of the library's operators, as it was compiled for `builtin_operators()`. The empty pack makes this another
+/// function than the one below, so that a program may hold both.
+template <detail::builtin_operator Operator, class...>
+void register_operator(registry& operators) {
+  operators.add(*builtin_operators().find(Operator::name));
+}
+
+#else
+
+/// Adds one of the library's operators, and compiles that one alone.
+template <detail::builtin_operator Operator>
+void register_operator(registry& operators) {
+  detail::add_families<family<Operator>>(operators);
+}
+
+#endif
 
 /// Adds every operator of a `family`.
 template <class... Tags>

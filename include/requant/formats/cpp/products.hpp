@@ -11,7 +11,7 @@
 #include <vector>
 
 #include <requant/formats/cpp/movement.hpp>
-#include <requant/ops/linear/family.hpp>
+#include <requant/ops/linear/definitions.hpp>
 
 namespace requant::detail::cpp {
 
@@ -93,7 +93,7 @@ inline filter filter_of(layer_writer& layer, const stated_stage& stated = {}) {
 }
 
 inline void write_conv(layer_writer& layer) {
-  const auto op = layer.settings<ops::conv>();
+  const auto op = layer.settings<ops::definition<ops::conv>>();
   const std::string x = layer.input(0);
   write_weighted(layer, op.geometry_of(layer.context), filter_of(layer, op.stated), op.attributes.clamp, x,
                  layer.output());
@@ -102,12 +102,12 @@ inline void write_conv(layer_writer& layer) {
 inline void write_linear(layer_writer& layer) {
   const auto op = layer.settings<ops::linear>();
   const std::string x = layer.input(0);
-  write_weighted(layer, ops::linear::geometry_of(layer.context), filter_of(layer, op.stated), op.clamp, x,
-                 layer.output());
+  write_weighted(layer, ops::definition<ops::linear>::geometry_of(layer.context), filter_of(layer, op.stated), op.clamp,
+                 x, layer.output());
 }
 
 inline void write_conv_transpose(layer_writer& layer) {
-  const auto op = layer.settings<ops::conv_transpose>();
+  const auto op = layer.settings<ops::definition<ops::conv_transpose>>();
   const phased_convolution phased = op.phases_of(layer.context);
   const convolution_shape geometry = op.geometry_of(layer.context);
   const operand& result = layer.context.output(0);
@@ -139,7 +139,7 @@ inline void write_buffer_temp_conv(layer_writer& layer) {
 
 /// Each matrix of b, with its depth last, is the weights of one product.
 inline void write_matmul(layer_writer& layer) {
-  const auto op = layer.settings<ops::matmul>();
+  const auto op = layer.settings<ops::definition<ops::matmul>>();
   const operand& a = layer.context.input(0);
   const operand& b = layer.context.input(1);
   const product_batch batch = op.batch_of(layer.context);

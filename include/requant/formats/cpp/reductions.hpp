@@ -12,7 +12,7 @@
 #include <requant/core/stable_sort.hpp>
 #include <requant/formats/cpp/movement.hpp>
 #include <requant/ops/builtin.hpp>
-#include <requant/ops/normalisation/family.hpp>
+#include <requant/ops/normalisation/normalisation.hpp>
 #include <requant/ops/pooling/pools.hpp>
 #include <requant/ops/reduction/reduction.hpp>
 
@@ -52,7 +52,7 @@ inline void write_means(layer_writer& layer, const pooling_shape& pool, const st
 }
 
 inline void write_max_pool(layer_writer& layer) {
-  write_maxima(layer, layer.settings<ops::max_pool>().geometry(layer.context), layer.input(0));
+  write_maxima(layer, layer.settings<ops::definition<ops::max_pool>>().geometry(layer.context), layer.input(0));
 }
 
 inline void write_global_max_pool(layer_writer& layer) {
@@ -60,7 +60,7 @@ inline void write_global_max_pool(layer_writer& layer) {
 }
 
 inline void write_average_pool(layer_writer& layer) {
-  const auto op = layer.settings<ops::average_pool>();
+  const auto op = layer.settings<ops::definition<ops::average_pool>>();
   const pooling_shape pool = op.geometry(layer.context);
   const window padded = op.placed(layer.context).padded;
   const bool is_whole = pool.space.taps() == pool.space.input_pixels() && pool.space.output_pixels() == 1;
@@ -77,7 +77,7 @@ inline void write_global_average_pool(layer_writer& layer) {
 /// A global pool, once the reduced axes have moved together to where the first of them is.
 inline void write_reduction(layer_writer& layer) {
   const shape& extents = layer.context.input(0).extents;
-  const shape kept = layer.settings<reduction>().result_extents(layer.context, true);
+  const shape kept = result_extents(layer.settings<reduction>(), layer.context, true);
   const auto is_reduced = [&](std::int64_t axis) { return kept[axis] != extents[axis]; };
   shape order = first_axes(extents.size());
   const auto first = std::ranges::find_if(order, is_reduced);
@@ -118,7 +118,7 @@ inline void write_softmax(layer_writer& layer) {
 /// The kernel derives its integers from the real scale and bias while compiling.
 template <class Operator>
 void write_normalisation(layer_writer& layer) {
-  const auto op = layer.settings<Operator>();
+  const auto op = layer.settings<ops::definition<Operator>>();
   const normalisation_shape geometry = op.kernel_shape(layer.context.input(0).extents);
   const auto per_channel = [&](std::size_t index, const std::string& name) -> std::string {
     if (!layer.source.has_input(index)) return "{}";

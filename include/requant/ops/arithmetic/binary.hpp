@@ -12,7 +12,7 @@
 #include <requant/ops/real_operands.hpp>
 #include <requant/simd/float_lanes.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET {
+namespace requant::detail {
 
 struct binary_operator {
   using signatures = forms<signature<any_quantized>, signature<float>, signature<std::int64_t>>;
@@ -124,4 +124,4 @@ step each_code_pair(plan_context& context, Function function) {
   });
 }
 
-}  // namespace requant::detail::inline REQUANT_TARGET
+}  // namespace requant::detail

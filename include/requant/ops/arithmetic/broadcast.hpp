@@ -14,7 +14,7 @@
 
 #include <requant/graph/operator.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET {
+namespace requant::detail {
 
 /// Reads any run of an operand as if it had the output's shape.
 class broadcast_reader {
@@ -114,4 +114,4 @@ inline block_step broadcasting(const plan_context& context, binary_kernel kernel
   };
 }
 
-}  // namespace requant::detail::inline REQUANT_TARGET
+}  // namespace requant::detail

@@ -3,14 +3,14 @@
 
 #include <cmath>
 #include <cstdint>
-#include <string_view>
 
 #include <requant/kernels/fixed_math.hpp>
 #include <requant/ops/arithmetic/binary.hpp>
+#include <requant/ops/arithmetic/family.hpp>
 #include <requant/simd/float_division.hpp>
 
 namespace requant {
-namespace detail::inline REQUANT_TARGET {
+namespace detail {
 
 /// Takes both sides to output codes with a few more bits, where their squares are exact.
 class code_hypotenuse {
@@ -40,14 +40,12 @@ class code_hypotenuse {
   multiplier b_scale_;
 };
 
-}  // namespace detail::inline REQUANT_TARGET
+}  // namespace detail
 
-namespace ops::inline REQUANT_TARGET {
+namespace ops {
 
-/// sqrt(a^2 + b^2), such as the magnitude of a spectrum. As one operator it never rounds the squares, whose range is
-/// twice as many bits wide as the result's.
-struct hypot : detail::binary_operator {
-  static constexpr std::string_view name = "Hypot";
+template <class Lazy>
+struct definition<hypot, Lazy> : hypot, detail::binary_operator {
   using signatures = forms<signature<any_quantized>, signature<float>>;
 
   double apply(double a, double b) const { return std::hypot(a, b); }
@@ -62,5 +60,5 @@ struct hypot : detail::binary_operator {
   }
 };
 
-}  // namespace ops::inline REQUANT_TARGET
+}  // namespace ops
 }  // namespace requant

@@ -4,14 +4,14 @@
 #include <cmath>
 #include <cstdint>
 #include <cstdlib>
-#include <string_view>
 
 #include <requant/core/convert.hpp>
 #include <requant/ops/arithmetic/binary.hpp>
+#include <requant/ops/arithmetic/family.hpp>
 #include <requant/quant/fixed_logarithm.hpp>
 
 namespace requant {
-namespace detail::inline REQUANT_TARGET {
+namespace detail {
 
 /// By squaring; it wraps. A negative exponent truncates the reciprocal.
 constexpr std::int64_t integer_power(std::int64_t base, std::int64_t exponent) noexcept {
@@ -59,14 +59,12 @@ class code_power {
   multiplier exponent_scale_;
 };
 
-}  // namespace detail::inline REQUANT_TARGET
+}  // namespace detail
 
-namespace ops::inline REQUANT_TARGET {
+namespace ops {
 
-/// The result has the type of the base; the exponent may have another.
-struct pow : detail::binary_operator {
-  static constexpr std::string_view name = "Pow";
-
+template <class Lazy>
+struct definition<pow, Lazy> : pow, detail::binary_operator {
   double apply(double base, double exponent) const { return std::pow(base, exponent); }
 
   /// A computed operand of plain integers has no calibrated range.
@@ -107,5 +105,5 @@ struct pow : detail::binary_operator {
   }
 };
 
-}  // namespace ops::inline REQUANT_TARGET
+}  // namespace ops
 }  // namespace requant

@@ -5,15 +5,15 @@
 #include <cmath>
 #include <concepts>
 #include <cstdint>
-#include <string_view>
 #include <utility>
 
 #include <requant/ops/arithmetic/binary.hpp>
+#include <requant/ops/arithmetic/family.hpp>
 #include <requant/ops/operand_checks.hpp>
 #include <requant/simd/float_division.hpp>
 
 namespace requant {
-namespace detail::inline REQUANT_TARGET {
+namespace detail {
 
 /// An integer step that first refuses a divisor of zero.
 template <std::integral T>
@@ -31,13 +31,12 @@ constexpr bool is_minus_one(T divisor) noexcept {
   return std::cmp_equal(divisor, -1);
 }
 
-}  // namespace detail::inline REQUANT_TARGET
+}  // namespace detail
 
-namespace ops::inline REQUANT_TARGET {
+namespace ops {
 
-/// Integers are truncated. Codes are rounded to nearest; a divisor of zero saturates them, and 0 / 0 is 0.
-struct div : detail::binary_operator {
-  static constexpr std::string_view name = "Div";
+template <class Lazy>
+struct definition<div, Lazy> : div, detail::binary_operator {
   using signatures = detail::ordered_forms;
 
   double apply(double a, double b) const { return a / b; }
@@ -66,14 +65,9 @@ struct div : detail::binary_operator {
   }
 };
 
-/// The remainder has the sign of the divisor, or with `fmod` that of the dividend.
-struct mod : detail::binary_operator {
-  static constexpr std::string_view name = "Mod";
+template <class Lazy>
+struct definition<mod, Lazy> : mod, detail::binary_operator {
   using signatures = detail::ordered_forms;
-
-  bool fmod = false;
-
-  void fields(auto& visit) { visit("fmod", fmod); }
 
   template <std::floating_point T>
   T remainder(T a, T b) const {
@@ -112,16 +106,10 @@ struct mod : detail::binary_operator {
   }
 };
 
-/// The quotient and the remainder of integers, which are both 0 where the divisor is. The quotient is rounded down, or
-/// with `fmod` towards zero.
-struct div_mod : detail::binary_operator {
-  static constexpr std::string_view name = "DivMod";
+template <class Lazy>
+struct definition<div_mod, Lazy> : div_mod, detail::binary_operator {
   using signatures = forms<signature<std::int64_t>>;
   static constexpr quantize_rule rule = quantize_rule::none;
-
-  bool fmod = false;
-
-  void fields(auto& visit) { visit("fmod", fmod); }
 
   void infer(shape_context& context) const {
     detail::require_outputs(context, 2);
@@ -130,7 +118,7 @@ struct div_mod : detail::binary_operator {
   }
 
   step prepare(auto, plan_context& context) const {
-    const mod modulo{.fmod = fmod};
+    const definition<mod> modulo{{.fmod = fmod}, {}};
     const block_step remainders = detail::each_pair<std::int64_t>(
         context, [modulo](std::int64_t a, std::int64_t b) { return modulo.remainder(a, b); });
     const block_step quotients = detail::each_pair<std::int64_t>(context, [modulo](std::int64_t a, std::int64_t b) {
@@ -146,5 +134,5 @@ struct div_mod : detail::binary_operator {
   }
 };
 
-}  // namespace ops::inline REQUANT_TARGET
+}  // namespace ops
 }  // namespace requant

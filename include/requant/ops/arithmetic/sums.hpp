@@ -6,18 +6,17 @@
 #include <concepts>
 #include <cstdint>
 #include <functional>
-#include <limits>
-#include <string_view>
 #include <vector>
 
 #include <requant/core/convert.hpp>
 #include <requant/kernels/add.hpp>
 #include <requant/kernels/multiply.hpp>
 #include <requant/ops/arithmetic/binary.hpp>
+#include <requant/ops/arithmetic/family.hpp>
 #include <requant/ops/stated_multipliers.hpp>
 
 namespace requant {
-namespace detail::inline REQUANT_TARGET {
+namespace detail {
 
 /// Three multipliers: that of the result, then a whole weight for each operand.
 inline sum_recipe stated_sum(const stated_multipliers& stated, const binary_encodings& x, arithmetic_kind kind) {
@@ -43,31 +42,21 @@ step prepare_sum(Form, plan_context& context, combination operation, code_range 
 }
 
 /// y = clamp(Function(a, b), min, max). Integers wrap.
-template <class Function>
-struct clamped_operator : binary_operator {
-  float min = -std::numeric_limits<float>::infinity();
-  float max = std::numeric_limits<float>::infinity();
-  stated_multipliers stated;
-
-  void fields(auto& visit) {
-    visit("min", min);
-    visit("max", max);
-    stated.fields(visit);
-  }
-
+template <class Operator, class Function>
+struct clamped_operator : Operator, binary_operator {
   void infer(shape_context& context) const {
-    require(min <= max, "attribute 'min' is above 'max'");
+    require(this->min <= this->max, "attribute 'min' is above 'max'");
     binary_operator::infer(context);
   }
 
-  double apply(double a, double b) const { return std::clamp<double>(Function{}(a, b), min, max); }
+  double apply(double a, double b) const { return std::clamp<double>(Function{}(a, b), this->min, this->max); }
 
   step prepare(float_form auto, plan_context& context) const {
-    return context.elementwise(each_float_pair(context, Function{}, min, max));
+    return context.elementwise(each_float_pair(context, Function{}, this->min, this->max));
   }
 
   step prepare(integer_form auto, plan_context& context) const {
-    const code_range kept{convert_element<std::int64_t>(min), convert_element<std::int64_t>(max)};
+    const code_range kept{convert_element<std::int64_t>(this->min), convert_element<std::int64_t>(this->max)};
     return context.elementwise(each_pair<std::int64_t>(context, [kept](std::uint64_t a, std::uint64_t b) {
       return kept.clamp(static_cast<std::int64_t>(Function{}(a, b)));
     }));
@@ -75,7 +64,7 @@ struct clamped_operator : binary_operator {
 
   code_range kept_codes(const plan_context& context) const {
     const encoding y = binary_encodings(context).y;
-    return {y.map.quantize(min, y.codes), y.map.quantize(max, y.codes)};
+    return {y.map.quantize(this->min, y.codes), y.map.quantize(this->max, y.codes)};
   }
 };
 
@@ -102,31 +91,28 @@ struct choosing_operator : binary_operator {
   }
 };
 
-}  // namespace detail::inline REQUANT_TARGET
+}  // namespace detail
 
-namespace ops::inline REQUANT_TARGET {
+namespace ops {
 
-struct add : detail::clamped_operator<std::plus<>> {
-  static constexpr std::string_view name = "Add";
-
+template <class Lazy>
+struct definition<add, Lazy> : detail::clamped_operator<add, std::plus<>> {
   using clamped_operator::prepare;
   step prepare(quantized_form auto form, plan_context& context) const {
     return detail::prepare_sum(form, context, detail::combination::sum, kept_codes(context), stated);
   }
 };
 
-struct sub : detail::clamped_operator<std::minus<>> {
-  static constexpr std::string_view name = "Sub";
-
+template <class Lazy>
+struct definition<sub, Lazy> : detail::clamped_operator<sub, std::minus<>> {
   using clamped_operator::prepare;
   step prepare(quantized_form auto form, plan_context& context) const {
     return detail::prepare_sum(form, context, detail::combination::difference, kept_codes(context), stated);
   }
 };
 
-struct mul : detail::clamped_operator<std::multiplies<>> {
-  static constexpr std::string_view name = "Mul";
-
+template <class Lazy>
+struct definition<mul, Lazy> : detail::clamped_operator<mul, std::multiplies<>> {
   using clamped_operator::prepare;
   step prepare(quantized_form auto, plan_context& context) const {
     const detail::binary_encodings x(context);
@@ -141,17 +127,14 @@ struct mul : detail::clamped_operator<std::multiplies<>> {
   }
 };
 
-struct max : detail::choosing_operator<detail::combination::maximum> {
-  static constexpr std::string_view name = "Max";
-};
+template <class Lazy>
+struct definition<max, Lazy> : max, detail::choosing_operator<detail::combination::maximum> {};
 
-struct min : detail::choosing_operator<detail::combination::minimum> {
-  static constexpr std::string_view name = "Min";
-};
+template <class Lazy>
+struct definition<min, Lazy> : min, detail::choosing_operator<detail::combination::minimum> {};
 
-/// y = x where x >= 0, and elsewhere x * slope.
-struct prelu : detail::binary_operator {
-  static constexpr std::string_view name = "PRelu";
+template <class Lazy>
+struct definition<prelu, Lazy> : prelu, detail::binary_operator {
   static constexpr trait traits = trait::elementwise;
 
   double apply(double x, double slope) const { return x < 0 ? x * slope : x; }
@@ -185,5 +168,5 @@ struct prelu : detail::binary_operator {
   }
 };
 
-}  // namespace ops::inline REQUANT_TARGET
+}  // namespace ops
 }  // namespace requant

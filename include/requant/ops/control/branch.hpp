@@ -13,6 +13,7 @@
 #include <vector>
 
 #include <requant/ops/control/body_operands.hpp>
+#include <requant/ops/control/family.hpp>
 
 namespace requant {
 namespace detail {
@@ -43,14 +44,10 @@ inline value_id input_passed_through(const node& choice, std::size_t index) {
 
 }  // namespace detail
 
-namespace ops::inline REQUANT_TARGET {
+namespace ops {
 
-/// Runs body 0 if input 0 is true, and else body 1. Both take the remaining inputs.
-///
-/// A condition that is known when planning picks its branch then, and the other is never planned. Otherwise branches
-/// whose results have like shapes are both planned; failing that, the node waits for the condition.
-struct branch {
-  static constexpr std::string_view name = "If";
+template <class Lazy>
+struct definition<branch, Lazy> : branch {
   using signatures = forms<signature<any_type>>;
   static constexpr quantize_rule rule = quantize_rule::custom;
 
@@ -140,5 +137,5 @@ struct branch {
   }
 };
 
-}  // namespace ops::inline REQUANT_TARGET
+}  // namespace ops
 }  // namespace requant

@@ -9,12 +9,12 @@
 #include <memory>
 #include <optional>
 #include <span>
-#include <string_view>
 #include <utility>
 #include <vector>
 
 #include <requant/core/work_meter.hpp>
 #include <requant/ops/control/body_operands.hpp>
+#include <requant/ops/control/family.hpp>
 
 namespace requant {
 namespace detail {
@@ -77,26 +77,12 @@ struct planned_loop {
 
 }  // namespace detail
 
-namespace ops::inline REQUANT_TARGET {
+namespace ops {
 
-/// The node:  (most trips?, condition?, states..., captures...) -> (last states..., stacks...)
-/// Its body:  (trip, true, states..., captures...) -> (condition, next states..., slices...)
-///
-/// Each stack gathers a slice from every trip, along a new axis: its entry in `scan_output_axes`, or 0. The loop runs
-/// without allocating if its states keep their shapes and, where it has stacks, its trips can be counted beforehand.
-/// Any other is planned trip by trip.
-struct loop {
-  static constexpr std::string_view name = "Loop";
+template <class Lazy>
+struct definition<loop, Lazy> : loop {
   using signatures = forms<signature<any_type>>;
   static constexpr quantize_rule rule = quantize_rule::custom;
-
-  std::int64_t states = 0;
-  shape scan_output_axes;
-
-  void fields(auto& visit) {
-    visit("states", states);
-    visit("scan_output_axes", scan_output_axes);
-  }
 
   void infer(shape_context& context) const {
     check_operands(context);
@@ -243,5 +229,5 @@ struct loop {
   }
 };
 
-}  // namespace ops::inline REQUANT_TARGET
+}  // namespace ops
 }  // namespace requant

@@ -3,18 +3,17 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <string_view>
 
 #include <requant/core/convert.hpp>
 #include <requant/graph/operator.hpp>
+#include <requant/ops/conversion/family.hpp>
 #include <requant/ops/operand_checks.hpp>
 #include <requant/ops/qdq/codes.hpp>
 
-namespace requant::ops::inline REQUANT_TARGET {
+namespace requant::ops {
 
-/// The same bytes. Between quantized values it may give them another scale, which multiplies them for free.
-struct identity {
-  static constexpr std::string_view name = "Identity";
+template <class Lazy>
+struct definition<identity, Lazy> : identity {
   static constexpr trait traits = trait::elementwise | trait::reshapes | trait::keeps_rank;
   using signatures = forms<signature<any_type>>;
   static constexpr quantize_rule rule = quantize_rule::pass_through;
@@ -26,16 +25,11 @@ struct identity {
   step prepare(auto, plan_context& context) const { return context.view(); }
 };
 
-/// To the dtype numbered `to`. Reals are truncated and saturated; integers wrap.
-struct cast {
-  static constexpr std::string_view name = "Cast";
+template <class Lazy>
+struct definition<cast, Lazy> : cast {
   static constexpr trait traits = trait::elementwise | trait::rearranges | trait::keeps_rank;
   using signatures = forms<signature<centered, any_type>, signature<any_type>>;
   static constexpr quantize_rule rule = quantize_rule::custom;
-
-  std::int64_t to = 0;
-
-  void fields(auto& visit) { visit("to", to); }
 
   bool permute(layout_context&) const { return true; }
 
@@ -97,4 +91,4 @@ struct cast {
   }
 };
 
-}  // namespace requant::ops::inline REQUANT_TARGET
+}  // namespace requant::ops

@@ -3,16 +3,15 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <string_view>
 #include <utility>
-#include <vector>
 
 #include <requant/graph/operator.hpp>
 #include <requant/kernels/quantize.hpp>
 #include <requant/kernels/requantize.hpp>
+#include <requant/ops/conversion/family.hpp>
 
 namespace requant {
-namespace detail::inline REQUANT_TARGET {
+namespace detail {
 
 /// The step that rescales `In` to `Out`, in the plan's arithmetic.
 template <class In, class Out>
@@ -50,22 +49,16 @@ step conversion_step(plan_context& context, const operand& codes, Convert conver
   };
 }
 
-}  // namespace detail::inline REQUANT_TARGET
+}  // namespace detail
 
-namespace ops::inline REQUANT_TARGET {
+namespace ops {
 
-/// Floats to codes: clamp(round(x / scale) + zero_point), ties to even. Plain integers go by way of a multiplier.
-struct quantize {
-  static constexpr std::string_view name = "Quantize";
+template <class Lazy>
+struct definition<quantize, Lazy> : quantize {
   static constexpr trait traits = trait::elementwise | trait::quantizes;
   using signatures = forms<signature<float, qint<8>>, signature<float, quint<8>>, signature<float, qint<16>>,
                            signature<float, quint<16>>, signature<std::int64_t, centered>>;
   static constexpr quantize_rule rule = quantize_rule::none;
-
-  /// The least and the greatest number that calibration saw, if the codes do not reach them. It changes no result.
-  std::vector<float> calibrated_range;
-
-  void fields(auto& visit) { visit("calibrated_range", calibrated_range); }
 
   bool permute(layout_context&) const { return true; }
 
@@ -93,17 +86,12 @@ struct quantize {
   }
 };
 
-/// Codes to floats, of the dtype numbered `to`: (code - zero_point) * scale.
-struct dequantize {
-  static constexpr std::string_view name = "Dequantize";
+template <class Lazy>
+struct definition<dequantize, Lazy> : dequantize {
   static constexpr trait traits = trait::elementwise | trait::dequantizes;
   using signatures = forms<signature<qint<8>, float>, signature<quint<8>, float>, signature<qint<16>, float>,
                            signature<quint<16>, float>, signature<qint<32>, float>, signature<qint<48>, float>>;
   static constexpr quantize_rule rule = quantize_rule::none;
-
-  std::int64_t to = 0;
-
-  void fields(auto& visit) { visit("to", to); }
 
   bool permute(layout_context&) const { return true; }
 
@@ -123,9 +111,8 @@ struct dequantize {
   }
 };
 
-/// Codes to codes of another scale, zero point or width.
-struct requantize {
-  static constexpr std::string_view name = "Requantize";
+template <class Lazy>
+struct definition<requantize, Lazy> : requantize {
   static constexpr trait traits = trait::elementwise;
   using signatures = forms<signature<qint<8>, any_quantized>, signature<quint<8>, any_quantized>,
                            signature<qint<16>, any_quantized>, signature<quint<16>, any_quantized>>;
@@ -144,5 +131,5 @@ struct requantize {
   }
 };
 
-}  // namespace ops::inline REQUANT_TARGET
+}  // namespace ops
 }  // namespace requant

@@ -6,12 +6,10 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <span>
-#include <string_view>
 #include <utility>
-#include <vector>
 
+#include <requant/ops/detection/family.hpp>
 #include <requant/ops/detection/lists.hpp>
 #include <requant/ops/detection/selection.hpp>
 
@@ -27,16 +25,10 @@ inline void expect_anchors(const shape_context& context, std::size_t index, std:
 
 }  // namespace detail
 
-namespace ops::inline REQUANT_TARGET {
+namespace ops {
 
-/// deltas[B, N, 4], anchors as corners -> boxes[B, N, 4], as corners within [0, 1]
-struct decode_boxes : detail::detector<decode_boxes> {
-  static constexpr std::string_view name = "DecodeBoxes";
-
-  std::vector<float> variances{1, 1, 1, 1};
-
-  void fields(auto& visit) { visit("variances", variances); }
-
+template <class Lazy>
+struct definition<decode_boxes, Lazy> : detail::detector<decode_boxes> {
   void infer(shape_context& context) const {
     const shape deltas = detail::extents_of_rank(context, 0, "deltas", 3);
     detail::expect_reals(context, 0, "deltas", {deltas[0], deltas[1], 4});
@@ -63,38 +55,8 @@ struct decode_boxes : detail::detector<decode_boxes> {
   }
 };
 
-/// scores[B, N, K], deltas[B, N, 4] or, with some for each class, [B, N, K', 4], anchors -> a list of detections
-///
-/// Each pair of a box and a class whose score is above the threshold is a detection. The classes are the last columns
-/// of the scores and of the deltas; any before them are background.
-struct decode_detections : detail::detector<decode_detections>, detail::list_capacity {
-  static constexpr std::string_view name = "DecodeDetections";
-
-  std::int64_t classes = 1;
-  float score_threshold = 0;
-  std::vector<float> variances{1, 1, 1, 1};
-  std::optional<float> max_log_scale;
-  std::vector<float> image_size{1, 1};  ///< height and width
-  bool center_point_box = false;        ///< whether an anchor is a centre and a size, and not two corners
-  bool x_first = false;                 ///< in the deltas and the anchors
-  bool cap_size = false;                ///< whether a box's size is first held to the image's
-  bool clip = true;
-  bool keep_best = false;  ///< whether a list that overflows keeps the best detections, and not the first
-
-  void fields(auto& visit) {
-    list_capacity::fields(visit);
-    visit("classes", classes);
-    visit("score_threshold", score_threshold);
-    visit("variances", variances);
-    visit("max_log_scale", max_log_scale);
-    visit("image_size", image_size);
-    visit("center_point_box", center_point_box);
-    visit("x_first", x_first);
-    visit("cap_size", cap_size);
-    visit("clip", clip);
-    visit("keep_best", keep_best);
-  }
-
+template <class Lazy>
+struct definition<decode_detections, Lazy> : detail::detector<decode_detections> {
   void infer(shape_context& context) const {
     const shape scores = detail::extents_of_rank(context, 0, "scores", 3);
     const shape& deltas = context.input(1).extents;
@@ -105,7 +67,7 @@ struct decode_detections : detail::detector<decode_detections>, detail::list_cap
     detail::expect_reals(context, 1, "deltas", wanted);
     detail::expect_anchors(context, 2, scores[0], scores[1]);
     detail::check_image_size(image_size);
-    set_outputs(context);
+    detail::set_list(*this, context);
   }
 
   void quantize(quantize_context& context) const {
@@ -155,21 +117,8 @@ struct decode_detections : detail::detector<decode_detections>, detail::list_cap
   }
 };
 
-/// scores[B, K, N], deltas[B, 4 N], anchors as corners -> rows[B, N, 6], counts[B]
-///
-/// Each anchor whose best class but the first is above the threshold gives a row (class - 1, score, corners within
-/// [0, 1]). The other rows hold -1.
-struct multibox_transform_loc : detail::detector<multibox_transform_loc> {
-  static constexpr std::string_view name = "MultiboxTransformLoc";
-
-  float score_threshold = 0;
-  std::vector<float> variances{1, 1, 1, 1};
-
-  void fields(auto& visit) {
-    visit("score_threshold", score_threshold);
-    visit("variances", variances);
-  }
-
+template <class Lazy>
+struct definition<multibox_transform_loc, Lazy> : detail::detector<multibox_transform_loc> {
   void infer(shape_context& context) const {
     const shape scores = detail::extents_of_rank(context, 0, "scores", 3);
     detail::require(scores[1] >= 2, "scores of shape ", scores, " have no class but the background");
@@ -218,5 +167,5 @@ struct multibox_transform_loc : detail::detector<multibox_transform_loc> {
   static constexpr std::int64_t row_size = 6;
 };
 
-}  // namespace ops::inline REQUANT_TARGET
+}  // namespace ops
 }  // namespace requant

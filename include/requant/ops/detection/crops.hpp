@@ -7,36 +7,24 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
-#include <string>
-#include <string_view>
 #include <utility>
 #include <vector>
 
 #include <requant/ops/detection/detector.hpp>
+#include <requant/ops/detection/family.hpp>
 #include <requant/ops/movement/data_mover.hpp>
 #include <requant/ops/vision/regions.hpp>
 
 namespace requant {
 namespace detail {
 
-/// The size to which each box is brought.
-struct crop_size {
-  std::int64_t output_height = 1;
-  std::int64_t output_width = 1;
-
-  void fields(auto& visit) {
-    visit("output_height", output_height);
-    visit("output_width", output_width);
-  }
-
-  /// Checks that input `index` holds images, and makes the output `count` crops of them.
-  void set_crops(shape_context& context, std::size_t index, std::int64_t count) const {
-    const operand& x = context.input(index);
-    require(sampler::spatial_extents(x).size() == 2, "expected images but found the shape ", x.extents);
-    require(std::max(output_height, output_width) <= farthest_pixel, "the crops are too large");
-    context.set_output(0, x.type, {count, output_height, output_width, x.extents.back()});
-  }
-};
+/// Checks that input `index` holds images, and makes the output `count` crops of them.
+inline void set_crops(const crop_size& size, shape_context& context, std::size_t index, std::int64_t count) {
+  const operand& x = context.input(index);
+  require(sampler::spatial_extents(x).size() == 2, "expected images but found the shape ", x.extents);
+  require(std::max(size.output_height, size.output_width) <= farthest_pixel, "the crops are too large");
+  context.set_output(0, x.type, {count, size.output_height, size.output_width, x.extents.back()});
+}
 
 /// Point `index` of `count`, from `start` to `end` inclusive, where 0 and 1 are the first and last of `extent` pixels.
 template <class Real>
@@ -55,29 +43,16 @@ axis_taps<Real> taps_within(Real x, std::int64_t extent) noexcept {
 
 }  // namespace detail
 
-namespace ops::inline REQUANT_TARGET {
+namespace ops {
 
-/// x[N, H, W, C], boxes[R, 4] as shares of the image, images[R] -> [R, output_height, output_width, C]
-///
-/// The corners of a crop lie on those of its box. A point outside the image gives `extrapolation_value`.
-struct crop_and_resize : detail::sampler, detail::crop_size {
-  static constexpr std::string_view name = "CropAndResize";
-
-  std::string mode = "linear";  ///< or "nearest", in which ties go up
-  float extrapolation_value = 0;
-
-  void fields(auto& visit) {
-    crop_size::fields(visit);
-    visit("mode", mode);
-    visit("extrapolation_value", extrapolation_value);
-  }
-
+template <class Lazy>
+struct definition<crop_and_resize, Lazy> : crop_and_resize, detail::sampler {
   void infer(shape_context& context) const {
     const std::int64_t boxes = detail::extents_of_rank(context, 1, "boxes", 2).front();
     detail::expect_reals(context, 1, "boxes", {boxes, 4});
     detail::expect_integers(context, 2, "numbers of images", {boxes});
     detail::require_one_of("mode", mode, {"linear", "nearest"});
-    set_crops(context, 0, boxes);
+    detail::set_crops(*this, context, 0, boxes);
   }
 
   /// No crop goes beyond the range of the image and the value outside it.
@@ -142,18 +117,13 @@ struct crop_and_resize : detail::sampler, detail::crop_size {
   }
 };
 
-/// x[B, H, W, C], boxes[B, R, 4] as shares of the image -> [B R, output_height, output_width, C]
-///
-/// Column j of a crop is column trunc(x1 W + j ((x2 - x1) W / output_width + 1)) of the image, or the nearest one that
-/// there is; rows likewise.
-struct sample_regions : detail::sampler, detail::crop_size {
-  static constexpr std::string_view name = "SampleRegions";
-
+template <class Lazy>
+struct definition<sample_regions, Lazy> : sample_regions, detail::sampler {
   void infer(shape_context& context) const {
     const std::int64_t images = detail::extents_of_rank(context, 0, "images", 4).front();
     const std::int64_t boxes = detail::extents_of_rank(context, 1, "boxes", 3)[1];
     detail::expect_reals(context, 1, "boxes", {images, boxes, 4});
-    set_crops(context, 0, images * boxes);
+    detail::set_crops(*this, context, 0, images * boxes);
   }
 
   void quantize(quantize_context& context) const { quantize_picking(context); }
@@ -184,28 +154,8 @@ struct sample_regions : detail::sampler, detail::crop_size {
   }
 };
 
-/// boxes[B, R, 4], four maps [B, H, W, C] from fine to coarse -> [B R, output_height, output_width, C]
-///
-/// The area of a box picks a map: the second from 112^2 pixels on, and the next for each factor of 4. That map is
-/// pooled as RoiAlign does, but for a box without a height or a width, which gives zeros. With `normalized`, the boxes
-/// are shares of the image, the second map starts at an area of 0.006, and it is sampled as CropAndResize does, but up
-/// to its border.
-struct pyramid_roi_align : detail::sampler, detail::crop_size {
-  static constexpr std::string_view name = "PyramidRoiAlign";
-
-  bool normalized = false;
-  bool half_pixel = true;
-  shape sampling_ratios{0, 0};  ///< along the height and the width of a bin; 0 is one for each pixel
-  std::vector<float> spatial_scales{1, 1, 1, 1};
-
-  void fields(auto& visit) {
-    crop_size::fields(visit);
-    visit("normalized", normalized);
-    visit("half_pixel", half_pixel);
-    visit("sampling_ratios", sampling_ratios);
-    visit("spatial_scales", spatial_scales);
-  }
-
+template <class Lazy>
+struct definition<pyramid_roi_align, Lazy> : pyramid_roi_align, detail::sampler {
   void infer(shape_context& context) const {
     const shape boxes = detail::extents_of_rank(context, 0, "boxes", 3);
     detail::expect_reals(context, 0, "boxes", {boxes[0], boxes[1], 4});
@@ -215,7 +165,7 @@ struct pyramid_roi_align : detail::sampler, detail::crop_size {
     for (std::size_t index = 1; index <= levels; ++index) {
       const shape map = detail::extents_of_rank(context, index, "maps", 4);
       detail::expect_reals(context, index, "maps", {boxes[0], map[1], map[2], channels});
-      set_crops(context, index, boxes[0] * boxes[1]);
+      detail::set_crops(*this, context, index, boxes[0] * boxes[1]);
     }
   }
 
@@ -283,5 +233,5 @@ struct pyramid_roi_align : detail::sampler, detail::crop_size {
   }
 };
 
-}  // namespace ops::inline REQUANT_TARGET
+}  // namespace ops
 }  // namespace requant

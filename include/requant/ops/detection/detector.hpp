@@ -120,16 +120,17 @@ class image_step {
   std::vector<std::pair<std::size_t, coordinate_writer<T>>> writers_;
 };
 
-/// `Operator` gives `template <class Real> image_function<Real> plan(plan_context&) const`. The first axis of input 0
-/// counts the images, and output 0 is real. Both forms hold real inputs to within +-`farthest_pixel`.
+/// The definition gives `template <class Real> image_function<Real> plan(plan_context&) const`. The first axis of input
+/// 0 counts the images, and output 0 is real. Both forms hold real inputs to within +-`farthest_pixel`.
 template <class Operator>
-struct detector {
+struct detector : Operator {
   using signatures = forms<signature<float>, signature<centered>>;
   static constexpr quantize_rule rule = quantize_rule::custom;
 
   template <class T>
   step prepare(signature<T>, plan_context& context) const {
-    return image_step<T>(context, static_cast<const Operator&>(*this).template plan<real_of<T>>(context));
+    return image_step<T>(context,
+                         static_cast<const ops::definition<Operator>&>(*this).template plan<real_of<T>>(context));
   }
 };
 

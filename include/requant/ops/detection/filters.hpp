@@ -6,12 +6,10 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <span>
-#include <string_view>
 #include <utility>
-#include <vector>
 
+#include <requant/ops/detection/family.hpp>
 #include <requant/ops/detection/lists.hpp>
 #include <requant/ops/detection/selection.hpp>
 
@@ -27,25 +25,14 @@ inline void pass_list_through(quantize_context& context) {
 
 }  // namespace detail
 
-namespace ops::inline REQUANT_TARGET {
+namespace ops {
 
-/// A list -> the detections in it whose score is above the threshold, and that are at least `min_size`.
-struct filter_detections : detail::detector<filter_detections>, detail::list_capacity {
-  static constexpr std::string_view name = "FilterDetections";
-
-  float score_threshold = 0;
-  std::vector<float> min_size{0, 0};  ///< height and width
-
-  void fields(auto& visit) {
-    list_capacity::fields(visit);
-    visit("score_threshold", score_threshold);
-    visit("min_size", min_size);
-  }
-
+template <class Lazy>
+struct definition<filter_detections, Lazy> : detail::detector<filter_detections> {
   void infer(shape_context& context) const {
     detail::check_list(context, 0);
     detail::require(min_size.size() == 2, "attribute 'min_size' needs 2 numbers");
-    set_outputs(context);
+    detail::set_list(*this, context);
   }
 
   void quantize(quantize_context& context) const { detail::pass_list_through(context); }
@@ -69,14 +56,12 @@ struct filter_detections : detail::detector<filter_detections>, detail::list_cap
   }
 };
 
-/// Two lists, one after the other -> one, by rising label. Within a label the first list comes first.
-struct merge_detections : detail::detector<merge_detections>, detail::list_capacity {
-  static constexpr std::string_view name = "MergeDetections";
-
+template <class Lazy>
+struct definition<merge_detections, Lazy> : detail::detector<merge_detections> {
   void infer(shape_context& context) const {
     detail::check_list(context, 0);
     detail::check_list(context, detail::list_part::all);
-    set_outputs(context);
+    detail::set_list(*this, context);
   }
 
   void quantize(quantize_context& context) const {
@@ -113,31 +98,12 @@ struct merge_detections : detail::detector<merge_detections>, detail::list_capac
   }
 };
 
-/// A list without its labels -> the same, with the indices[B, max_boxes] of the boxes within their groups in place of
-/// the labels
-///
-/// Each group is suppressed by itself, and stays a group even if it is left empty. Unlike those of NonMaxSuppression,
-/// the results have a fixed shape.
-struct suppress_detections : detail::detector<suppress_detections>, detail::list_capacity {
-  static constexpr std::string_view name = "SuppressDetections";
-
-  float iou_threshold = 1;
-  float soft_nms_sigma = 0;  ///< if positive, scores decay with the overlap and `iou_threshold` is not used
-  std::optional<float> score_threshold;
-  std::optional<std::int64_t> max_boxes_per_class;
-
-  void fields(auto& visit) {
-    list_capacity::fields(visit);
-    visit("iou_threshold", iou_threshold);
-    visit("soft_nms_sigma", soft_nms_sigma);
-    visit("score_threshold", score_threshold);
-    visit("max_boxes_per_class", max_boxes_per_class);
-  }
-
+template <class Lazy>
+struct definition<suppress_detections, Lazy> : detail::detector<suppress_detections> {
   void infer(shape_context& context) const {
     detail::check_unlabelled_list(context, 0);
     detail::require(max_boxes_per_class.value_or(0) >= 0, "attribute 'max_boxes_per_class' cannot be negative");
-    set_unlabelled_outputs(context);
+    detail::set_unlabelled_list(*this, context);
     context.set_output(indices, dtype::int64, {context.input(0).extents.front(), max_boxes});
   }
 
@@ -177,16 +143,8 @@ struct suppress_detections : detail::detector<suppress_detections>, detail::list
   static constexpr std::size_t indices = detail::list_part::labels;
 };
 
-/// boxes[B, N, 4], indices[B, M], kept[B, C], counts[B, C], groups[B, 1]? -> [B, max_boxes, 4], padded with zeros
-///
-/// The boxes that SuppressDetections kept: `kept` tells how many indices each group has, and `counts` how many boxes.
-struct gather_detections : detail::detector<gather_detections> {
-  static constexpr std::string_view name = "GatherDetections";
-
-  std::int64_t max_boxes = 0;
-
-  void fields(auto& visit) { visit("max_boxes", max_boxes); }
-
+template <class Lazy>
+struct definition<gather_detections, Lazy> : detail::detector<gather_detections> {
   void infer(shape_context& context) const {
     const shape boxes = detail::extents_of_rank(context, 0, "boxes", 3);
     detail::expect_reals(context, 0, "boxes", {boxes[0], boxes[1], 4});
@@ -220,22 +178,8 @@ struct gather_detections : detail::detector<gather_detections> {
   }
 };
 
-/// rows[B, N, F] -> rows[B, N, F], their indices[B, N], counts[B]
-///
-/// Moves the rows whose score is above the threshold, and whose id is not negative, to the front. The rest hold -1.
-struct get_valid_count : detail::detector<get_valid_count> {
-  static constexpr std::string_view name = "GetValidCount";
-
-  float score_threshold = 0;
-  std::int64_t score_index = 0;
-  std::optional<std::int64_t> id_index;
-
-  void fields(auto& visit) {
-    visit("score_threshold", score_threshold);
-    visit("score_index", score_index);
-    visit("id_index", id_index);
-  }
-
+template <class Lazy>
+struct definition<get_valid_count, Lazy> : detail::detector<get_valid_count> {
   void infer(shape_context& context) const {
     const shape rows = detail::extents_of_rank(context, 0, "rows", 3);
     for (const std::int64_t column : {score_index, id_index.value_or(0)}) {
@@ -272,5 +216,5 @@ struct get_valid_count : detail::detector<get_valid_count> {
   }
 };
 
-}  // namespace ops::inline REQUANT_TARGET
+}  // namespace ops
 }  // namespace requant

@@ -7,9 +7,9 @@
 #include <cstdint>
 #include <cstdlib>
 #include <span>
-#include <string_view>
 
 #include <requant/ops/detection/detector.hpp>
+#include <requant/ops/detection/family.hpp>
 
 namespace requant {
 namespace detail {
@@ -80,14 +80,10 @@ struct whole_heatmap {
 
 }  // namespace detail
 
-namespace ops::inline REQUANT_TARGET {
+namespace ops {
 
-/// heatmaps[n, H, W, K], boxes[n, 4] as (x1, y1, x2, y2) -> scores[n, K, 1], points[n, K, 2] as (x, y)
-///
-/// The peak of each map, refined by a quadratic fit and placed in the box. Only the whole part of a heatmap counts.
-struct heatmap_max_keypoint : detail::detector<heatmap_max_keypoint> {
-  static constexpr std::string_view name = "HeatmapMaxKeypoint";
-
+template <class Lazy>
+struct definition<heatmap_max_keypoint, Lazy> : detail::detector<heatmap_max_keypoint> {
   void infer(shape_context& context) const {
     const shape maps = detail::extents_of_rank(context, 0, "heatmaps", 4);
     detail::require(maps[1] >= 2 && maps[2] >= 2, "heatmaps of shape ", maps, " are too small");
@@ -125,5 +121,5 @@ struct heatmap_max_keypoint : detail::detector<heatmap_max_keypoint> {
   }
 };
 
-}  // namespace ops::inline REQUANT_TARGET
+}  // namespace ops
 }  // namespace requant

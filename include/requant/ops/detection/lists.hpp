@@ -14,6 +14,7 @@
 #include <utility>
 
 #include <requant/ops/detection/boxes.hpp>
+#include <requant/ops/detection/family.hpp>
 
 namespace requant::detail {
 
@@ -39,32 +40,21 @@ inline std::int64_t check_list(const shape_context& context, std::size_t first) 
   return groups;
 }
 
-/// The N and C of the list that an operator gives.
-struct list_capacity {
-  std::int64_t max_boxes = 0;
-  std::int64_t max_classes = 0;
+/// All the outputs but the labels.
+inline void set_unlabelled_list(const list_capacity& capacity, shape_context& context) {
+  const operand& x = context.input(0);
+  const std::int64_t images = x.extents.front();
+  require_outputs(context, list_part::all);
+  context.set_output(list_part::boxes, x.type, {images, capacity.max_boxes, 4});
+  context.set_output(list_part::scores, x.type, {images, capacity.max_boxes});
+  context.set_output(list_part::counts, dtype::int64, {images, capacity.max_classes});
+  context.set_output(list_part::groups, dtype::int64, {images, 1});
+}
 
-  void fields(auto& visit) {
-    visit("max_boxes", max_boxes);
-    visit("max_classes", max_classes);
-  }
-
-  /// All the outputs but the labels.
-  void set_unlabelled_outputs(shape_context& context) const {
-    const operand& x = context.input(0);
-    const std::int64_t images = x.extents.front();
-    require_outputs(context, list_part::all);
-    context.set_output(list_part::boxes, x.type, {images, max_boxes, 4});
-    context.set_output(list_part::scores, x.type, {images, max_boxes});
-    context.set_output(list_part::counts, dtype::int64, {images, max_classes});
-    context.set_output(list_part::groups, dtype::int64, {images, 1});
-  }
-
-  void set_outputs(shape_context& context) const {
-    set_unlabelled_outputs(context);
-    context.set_output(list_part::labels, dtype::int64, {context.input(0).extents.front(), max_classes});
-  }
-};
+inline void set_list(const list_capacity& capacity, shape_context& context) {
+  set_unlabelled_list(capacity, context);
+  context.set_output(list_part::labels, dtype::int64, {context.input(0).extents.front(), capacity.max_classes});
+}
 
 /// The first `groups` of `counts`, once it is sure that they fit a list of `boxes`.
 inline std::span<const std::int64_t> checked_counts(std::span<const std::int64_t> counts, std::int64_t groups,

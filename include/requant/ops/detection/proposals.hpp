@@ -5,37 +5,15 @@
 #include <array>
 #include <cmath>
 #include <cstddef>
-#include <cstdint>
 #include <span>
-#include <string_view>
-#include <vector>
 
 #include <requant/ops/detection/anchors.hpp>
+#include <requant/ops/detection/family.hpp>
 
-namespace requant::ops::inline REQUANT_TARGET {
+namespace requant::ops {
 
-/// scores[B, H, W, A], deltas[B, H, W, 4 A], anchors[H W A, 4] as (x, y, width, height)
-/// -> boxes[B, post_nms_topn, 4] as (x1, y1, x2, y2), scores[B, post_nms_topn], counts[B, 1]
-///
-/// Decodes the best `pre_nms_topn`, clips them to the image, drops the small ones and suppresses those that overlap.
-/// The size of a box counts the pixels at both of its ends.
-struct generate_proposals : detail::detector<generate_proposals> {
-  static constexpr std::string_view name = "GenerateProposals";
-
-  std::int64_t pre_nms_topn = 0;
-  std::int64_t post_nms_topn = 0;
-  float iou_threshold = 1;
-  float min_size = 0;                   ///< which both sides must exceed
-  std::vector<float> image_size{1, 1};  ///< height and width
-
-  void fields(auto& visit) {
-    visit("pre_nms_topn", pre_nms_topn);
-    visit("post_nms_topn", post_nms_topn);
-    visit("iou_threshold", iou_threshold);
-    visit("min_size", min_size);
-    visit("image_size", image_size);
-  }
-
+template <class Lazy>
+struct definition<generate_proposals, Lazy> : detail::detector<generate_proposals> {
   void infer(shape_context& context) const {
     const shape scores = detail::extents_of_rank(context, 0, "scores", 4);
     detail::expect_reals(context, 1, "deltas", {scores[0], scores[1], scores[2], 4 * scores[3]});
@@ -93,4 +71,4 @@ struct generate_proposals : detail::detector<generate_proposals> {
   }
 };
 
-}  // namespace requant::ops::inline REQUANT_TARGET
+}  // namespace requant::ops

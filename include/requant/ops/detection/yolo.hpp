@@ -6,9 +6,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
-#include <string_view>
 #include <vector>
 
+#include <requant/ops/detection/family.hpp>
 #include <requant/ops/detection/lists.hpp>
 #include <requant/ops/detection/selection.hpp>
 
@@ -51,30 +51,15 @@ struct anchor_grid {
 
 }  // namespace detail
 
-namespace ops::inline REQUANT_TARGET {
+namespace ops {
 
-/// x[B, H, W, A, 5 + K], as (x, y, w, h, objectness, classes...) -> a list of detections within [0, 1]
-///
-/// A list that overflows keeps the best.
-struct yolo_region : detail::detector<yolo_region>, detail::list_capacity {
-  static constexpr std::string_view name = "YoloRegion";
-
-  std::vector<float> anchors;  ///< a width and a height for each, in cells
-  float score_threshold = 0;
-  float centre_offset = 0;  ///< in cells
-
-  void fields(auto& visit) {
-    list_capacity::fields(visit);
-    visit("anchors", anchors);
-    visit("score_threshold", score_threshold);
-    visit("centre_offset", centre_offset);
-  }
-
+template <class Lazy>
+struct definition<yolo_region, Lazy> : detail::detector<yolo_region> {
   void infer(shape_context& context) const {
     const shape x = detail::extents_of_rank(context, 0, "predictions", 5);
     detail::require(std::cmp_greater(x[4], first_class), "predictions of shape ", x, " have no classes");
     detail::require(std::ssize(anchors) == 2 * x[3], "attribute 'anchors' needs ", 2 * x[3], " numbers");
-    set_outputs(context);
+    detail::set_list(*this, context);
   }
 
   void quantize(quantize_context& context) const {
@@ -117,5 +102,5 @@ struct yolo_region : detail::detector<yolo_region>, detail::list_capacity {
   static constexpr std::size_t first_class = 5;
 };
 
-}  // namespace ops::inline REQUANT_TARGET
+}  // namespace ops
 }  // namespace requant

@@ -5,21 +5,15 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
-#include <string_view>
 
+#include <requant/ops/indexing/family.hpp>
 #include <requant/ops/indexing/indices.hpp>
 #include <requant/ops/lines.hpp>
 
-namespace requant::ops::inline REQUANT_TARGET {
+namespace requant::ops {
 
-/// x, selector[n] -> y, count[1]. Like Compress along `axis`, but with zeros after the slices that it keeps.
-struct compact : detail::data_mover {
-  static constexpr std::string_view name = "Compact";
-
-  std::int64_t axis = 0;
-
-  void fields(auto& visit) { visit("axis", axis); }
-
+template <class Lazy>
+struct definition<compact, Lazy> : compact, detail::data_mover {
   void infer(shape_context& context) const {
     const operand& x = context.input(0);
     const operand& selector = detail::index_input(context, 1);
@@ -47,4 +41,4 @@ struct compact : detail::data_mover {
   }
 };
 
-}  // namespace requant::ops::inline REQUANT_TARGET
+}  // namespace requant::ops

@@ -2,16 +2,16 @@
 #pragma once
 
 #include <cstdint>
-#include <string_view>
 
+#include <requant/ops/indexing/family.hpp>
 #include <requant/ops/indexing/indices.hpp>
 
 namespace requant {
-namespace detail::inline REQUANT_TARGET {
+namespace detail {
 
 /// The base of an operator whose member `indexing(context)` says how to read input 1.
 template <class Operator>
-struct gatherer : data_mover {
+struct gatherer : Operator, data_mover {
   void infer(shape_context& context) const {
     context.set_output(0, context.input(0).type, self().indexing(context).selected_extents());
   }
@@ -24,21 +24,16 @@ struct gatherer : data_mover {
   }
 
  private:
-  const Operator& self() const { return static_cast<const Operator&>(*this); }
+  const ops::definition<Operator>& self() const { return static_cast<const ops::definition<Operator>&>(*this); }
 };
 
-}  // namespace detail::inline REQUANT_TARGET
+}  // namespace detail
 
-namespace ops::inline REQUANT_TARGET {
+namespace ops {
 
-/// y[i, j..., k] = x[i, indices[j...], k]. Quantizing one whose input is constant quantizes that embedding table.
-struct gather : detail::gatherer<gather> {
-  static constexpr std::string_view name = "Gather";
+template <class Lazy>
+struct definition<gather, Lazy> : detail::gatherer<gather> {
   static constexpr trait traits = trait::rearranges;
-
-  std::int64_t axis = 0;
-
-  void fields(auto& visit) { visit("axis", axis); }
 
   bool permute(layout_context& context) {
     axis = context.moved(axis);
@@ -48,37 +43,19 @@ struct gather : detail::gatherer<gather> {
   detail::axis_indexing indexing(const shape_context& context) const { return {context, axis}; }
 };
 
-/// y[i, j, k] = x[i, indices[i, j, k], k]
-struct gather_elements : detail::gatherer<gather_elements> {
-  static constexpr std::string_view name = "GatherElements";
+template <class Lazy>
+struct definition<gather_elements, Lazy> : detail::gatherer<gather_elements> {
   static constexpr trait traits = trait::rearranges;
-
-  std::int64_t axis = 0;
-  bool outside_is_last = false;
-
-  void fields(auto& visit) {
-    visit("axis", axis);
-    visit("outside_is_last", outside_is_last);
-  }
 
   detail::element_indexing indexing(const shape_context& context) const { return {context, axis, outside_is_last}; }
 };
 
-/// y[b..., i..., k...] = x[b..., indices[b..., i..., :], k...]
-struct gather_nd : detail::gatherer<gather_nd> {
-  static constexpr std::string_view name = "GatherND";
+template <class Lazy>
+struct definition<gather_nd, Lazy> : detail::gatherer<gather_nd> {
   static constexpr trait traits = trait::rearranges;
-
-  std::int64_t batch_dims = 0;
-  bool outside_is_last = false;
-
-  void fields(auto& visit) {
-    visit("batch_dims", batch_dims);
-    visit("outside_is_last", outside_is_last);
-  }
 
   detail::tuple_indexing indexing(const shape_context& context) const { return {context, batch_dims, outside_is_last}; }
 };
 
-}  // namespace ops::inline REQUANT_TARGET
+}  // namespace ops
 }  // namespace requant

@@ -9,7 +9,7 @@
 
 #include <requant/ops/movement/data_mover.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET {
+namespace requant::detail {
 
 /// An index that may count from the end, as a position.
 inline std::size_t checked_index(std::int64_t index, std::int64_t extent) {
@@ -157,4 +157,4 @@ void gather_runs(const Indexing& indexing, std::span<const std::int64_t> indices
   });
 }
 
-}  // namespace requant::detail::inline REQUANT_TARGET
+}  // namespace requant::detail

@@ -5,14 +5,14 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
-#include <string_view>
 
 #include <requant/ops/element_of.hpp>
+#include <requant/ops/indexing/family.hpp>
 #include <requant/ops/indexing/indices.hpp>
 #include <requant/ops/reduction/best_position.hpp>
 
 namespace requant {
-namespace detail::inline REQUANT_TARGET {
+namespace detail {
 
 /// Refuses an input 1 that is not one length for each row of input 0, and returns how many rows there are.
 inline std::int64_t rows_with_lengths(const shape_context& context, std::size_t rank) {
@@ -22,27 +22,14 @@ inline std::int64_t rows_with_lengths(const shape_context& context, std::size_t 
   return x.extents[0];
 }
 
-}  // namespace detail::inline REQUANT_TARGET
+}  // namespace detail
 
-namespace ops::inline REQUANT_TARGET {
+namespace ops {
 
-/// scores[B, T, K] and lengths[B] to labels[B, length]: the best class of each step, without repeats if
-/// `merge_repeated`, and then without the blank, K - 1. A length that is not positive means T. The labels are of the
-/// dtype numbered `to`, and are padded with its largest number.
-struct ctc_greedy_decoder {
-  static constexpr std::string_view name = "CtcGreedyDecoder";
+template <class Lazy>
+struct definition<ctc_greedy_decoder, Lazy> : ctc_greedy_decoder {
   using signatures = forms<signature<float, std::int64_t>, signature<std::int64_t>, signature<centered, std::int64_t>>;
   static constexpr quantize_rule rule = quantize_rule::index;
-
-  bool merge_repeated = true;
-  std::int64_t length = 0;
-  std::int64_t to = static_cast<std::int64_t>(dtype::int32);
-
-  void fields(auto& visit) {
-    visit("merge_repeated", merge_repeated);
-    visit("length", length);
-    visit("to", to);
-  }
 
   void infer(shape_context& context) const {
     const std::int64_t rows = detail::rows_with_lengths(context, 3);
@@ -85,15 +72,8 @@ struct ctc_greedy_decoder {
   }
 };
 
-/// labels[B, T] and lengths[B] to labels[B, length], in which each run of equal labels is one, and their lengths.
-/// Rows are padded with zeros, or cut.
-struct collapse_repeated : detail::data_mover {
-  static constexpr std::string_view name = "CollapseRepeated";
-
-  std::int64_t length = 0;
-
-  void fields(auto& visit) { visit("length", length); }
-
+template <class Lazy>
+struct definition<collapse_repeated, Lazy> : collapse_repeated, detail::data_mover {
   void infer(shape_context& context) const {
     const std::int64_t rows = detail::rows_with_lengths(context, 2);
     context.set_output(0, context.input(0).type, {rows, length});
@@ -123,16 +103,10 @@ struct collapse_repeated : detail::data_mover {
   }
 };
 
-/// labels[B, T] and candidates[S] to rows[length], positions[length] and count[1]: each row, and position among the
-/// candidates, at which a label is a candidate. The lists are padded with zeros, or cut.
-struct accidental_hits {
-  static constexpr std::string_view name = "AccidentalHits";
+template <class Lazy>
+struct definition<accidental_hits, Lazy> : accidental_hits {
   using signatures = forms<signature<std::int64_t>>;
   static constexpr quantize_rule rule = quantize_rule::index;
-
-  std::int64_t length = 0;
-
-  void fields(auto& visit) { visit("length", length); }
 
   void infer(shape_context& context) const {
     detail::require(detail::index_input(context, 0).rank() == 2 && detail::index_input(context, 1).rank() == 1,
@@ -165,5 +139,5 @@ struct accidental_hits {
   }
 };
 
-}  // namespace ops::inline REQUANT_TARGET
+}  // namespace ops
 }  // namespace requant

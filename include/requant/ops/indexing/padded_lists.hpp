@@ -5,30 +5,18 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
-#include <string_view>
 #include <utility>
 
 #include <requant/ops/element_of.hpp>
+#include <requant/ops/indexing/family.hpp>
 #include <requant/ops/indexing/indices.hpp>
 #include <requant/ops/lines.hpp>
 
-namespace requant::ops::inline REQUANT_TARGET {
+namespace requant::ops {
 
-/// y[b..., i..., j..., k...] = x[b..., i..., indices[b..., j...], k...], for `batch_dims` shared axes b.
-///
-/// An index equal to the extent of the axis marks a gap in a padded list. It picks nothing: the later results of its
-/// sample move up, and zeros fill the end. Under the `compass` arithmetic those are codes of 0, as on that target.
-struct batch_gather : detail::data_mover {
-  static constexpr std::string_view name = "BatchGather";
+template <class Lazy>
+struct definition<batch_gather, Lazy> : batch_gather, detail::data_mover {
   static constexpr trait traits = trait::rearranges;
-
-  std::int64_t axis = 0;
-  std::int64_t batch_dims = 0;
-
-  void fields(auto& visit) {
-    visit("axis", axis);
-    visit("batch_dims", batch_dims);
-  }
 
   void infer(shape_context& context) const {
     const shape& data = context.input(0).extents;
@@ -76,16 +64,10 @@ struct batch_gather : detail::data_mover {
   }
 };
 
-/// Element i of a vector of integers, as many times as element i of input 1 says, and then zeros up to `length`.
-/// Repeated positions, given to Gather, repeat the slices of any tensor.
-struct repeat {
-  static constexpr std::string_view name = "Repeat";
+template <class Lazy>
+struct definition<repeat, Lazy> : repeat {
   using signatures = forms<signature<std::int64_t>>;
   static constexpr quantize_rule rule = quantize_rule::index;
-
-  std::int64_t length = 0;
-
-  void fields(auto& visit) { visit("length", length); }
 
   void infer(shape_context& context) const {
     const operand& x = detail::index_input(context, 0);
@@ -110,16 +92,10 @@ struct repeat {
   }
 };
 
-/// The coordinates of the elements that are not zero, as rows of a matrix [elements, rank] of the dtype numbered `to`.
-/// If there is room, a row of that type's largest number ends them, and zeros follow.
-struct non_zero_rows {
-  static constexpr std::string_view name = "NonZeroRows";
+template <class Lazy>
+struct definition<non_zero_rows, Lazy> : non_zero_rows {
   using signatures = forms<signature<float, std::int64_t>, signature<std::int64_t>, signature<centered, std::int64_t>>;
   static constexpr quantize_rule rule = quantize_rule::index;
-
-  std::int64_t to = static_cast<std::int64_t>(dtype::int32);
-
-  void fields(auto& visit) { visit("to", to); }
 
   void infer(shape_context& context) const {
     const operand& x = context.input(0);
@@ -147,4 +123,4 @@ struct non_zero_rows {
   }
 };
 
-}  // namespace requant::ops::inline REQUANT_TARGET
+}  // namespace requant::ops

@@ -4,22 +4,17 @@
 #include <algorithm>
 #include <cstdint>
 #include <span>
-#include <string_view>
 #include <utility>
 
+#include <requant/ops/indexing/family.hpp>
 #include <requant/ops/indexing/indices.hpp>
 
-namespace requant::ops::inline REQUANT_TARGET {
+namespace requant::ops {
 
-/// Inputs: indices, depth, and the two values [off, on]. An index outside [-depth, depth) leaves its row off.
-struct one_hot {
-  static constexpr std::string_view name = "OneHot";
+template <class Lazy>
+struct definition<one_hot, Lazy> : one_hot {
   using signatures = forms<signature<any_type>>;
   static constexpr quantize_rule rule = quantize_rule::custom;
-
-  std::int64_t axis = -1;
-
-  void fields(auto& visit) { visit("axis", axis); }
 
   void infer(shape_context& context) const {
     detail::require(!context.input(0).quantized, "the indices are quantized");
@@ -56,14 +51,8 @@ struct one_hot {
   }
 };
 
-/// Zeroes what lies below diagonal k of each matrix, or without `upper` what lies above it. Input 1 is k.
-struct trilu : detail::data_mover {
-  static constexpr std::string_view name = "Trilu";
-
-  bool upper = true;
-
-  void fields(auto& visit) { visit("upper", upper); }
-
+template <class Lazy>
+struct definition<trilu, Lazy> : trilu, detail::data_mover {
   void infer(shape_context& context) const {
     const operand& x = context.input(0);
     detail::require(x.rank() >= 2, "expected matrices but found the shape ", x.extents);
@@ -89,18 +78,9 @@ struct trilu : detail::data_mover {
   }
 };
 
-/// Reverses the first lengths[b] steps of each sample b. Time and batch are the first two axes, in either order.
-struct reverse_sequence : detail::data_mover {
-  static constexpr std::string_view name = "ReverseSequence";
+template <class Lazy>
+struct definition<reverse_sequence, Lazy> : reverse_sequence, detail::data_mover {
   static constexpr trait traits = trait::rearranges;
-
-  std::int64_t batch_axis = 1;
-  std::int64_t time_axis = 0;
-
-  void fields(auto& visit) {
-    visit("batch_axis", batch_axis);
-    visit("time_axis", time_axis);
-  }
 
   void infer(shape_context& context) const {
     const operand& x = context.input(0);
@@ -133,4 +113,4 @@ struct reverse_sequence : detail::data_mover {
   }
 };
 
-}  // namespace requant::ops::inline REQUANT_TARGET
+}  // namespace requant::ops

@@ -6,16 +6,16 @@
 #include <cstdint>
 #include <optional>
 #include <span>
-#include <string>
 #include <string_view>
 #include <type_traits>
 
+#include <requant/ops/indexing/family.hpp>
 #include <requant/ops/indexing/indices.hpp>
 #include <requant/ops/real_operands.hpp>
 #include <requant/quant/rounding.hpp>
 
 namespace requant {
-namespace detail::inline REQUANT_TARGET {
+namespace detail {
 
 /// How an update joins the element that it lands on.
 enum class scatter_reduction : std::uint8_t { none, add, mul, max, min, mean };
@@ -106,11 +106,9 @@ class reducing_scatter {
 
 /// The base of an operator with inputs data, indices and updates, whose member `indexing(context)` reads the indices.
 template <class Operator>
-struct scatterer {
+struct scatterer : Operator {
   using signatures = forms<signature<any_type>>;
   static constexpr quantize_rule rule = quantize_rule::custom;
-
-  std::string reduction = "none";
 
   void infer(shape_context& context) const {
     require_same_codes(context, 2);
@@ -122,7 +120,7 @@ struct scatterer {
 
   /// With a reduction, one scale spans both the operands and the results.
   void quantize(quantize_context& context) const {
-    if (reduction == "none") {
+    if (this->reduction == "none") {
       quantize_joined(context, {0, 2});
     } else {
       real_range all = context.range(context.output(0));
@@ -141,7 +139,7 @@ struct scatterer {
     context.read_as(1, dtype::int64);
     const auto indexing = self().indexing(context);
     const dtype type = context.output(0).type;
-    if (const scatter_reduction how = scatter_reduction_named(reduction); how != scatter_reduction::none) {
+    if (const scatter_reduction how = scatter_reduction_named(this->reduction); how != scatter_reduction::none) {
       const auto with = [&](const auto& reduce) -> step {
         return [indexing, reduce](const frame& run) { reduce(run, indexing); };
       };
@@ -157,49 +155,27 @@ struct scatterer {
   }
 
  private:
-  const Operator& self() const { return static_cast<const Operator&>(*this); }
+  const ops::definition<Operator>& self() const { return static_cast<const ops::definition<Operator>&>(*this); }
 };
 
-}  // namespace detail::inline REQUANT_TARGET
+}  // namespace detail
 
-namespace ops::inline REQUANT_TARGET {
+namespace ops {
 
-/// y = x, but y[i, indices[i, j, k], k] = updates[i, j, k]
-struct scatter_elements : detail::scatterer<scatter_elements> {
-  static constexpr std::string_view name = "ScatterElements";
-
-  std::int64_t axis = 0;
-
-  void fields(auto& visit) {
-    visit("axis", axis);
-    visit("reduction", reduction);
-  }
-
+template <class Lazy>
+struct definition<scatter_elements, Lazy> : detail::scatterer<scatter_elements> {
   detail::element_indexing indexing(const shape_context& context) const { return {context, axis}; }
 };
 
-/// y = x, but y[indices[i..., :], k...] = updates[i..., k...]
-struct scatter_nd : detail::scatterer<scatter_nd> {
-  static constexpr std::string_view name = "ScatterND";
-
-  void fields(auto& visit) { visit("reduction", reduction); }
-
+template <class Lazy>
+struct definition<scatter_nd, Lazy> : detail::scatterer<scatter_nd> {
   detail::tuple_indexing indexing(const shape_context& context) const { return {context, 0}; }
 };
 
-/// Updates a cache: along `axis`, sample b of input 1 is written from position starts[b], which input 2 holds.
-struct tensor_scatter {
-  static constexpr std::string_view name = "TensorScatter";
+template <class Lazy>
+struct definition<tensor_scatter, Lazy> : tensor_scatter {
   using signatures = forms<signature<any_type>>;
   static constexpr quantize_rule rule = quantize_rule::custom;
-
-  std::int64_t axis = -2;
-  std::string mode = "linear";  ///< or "circular", in which positions wrap round
-
-  void fields(auto& visit) {
-    visit("axis", axis);
-    visit("mode", mode);
-  }
 
   void infer(shape_context& context) const {
     detail::require_one_of("mode", mode, {"linear", "circular"});
@@ -240,5 +216,5 @@ struct tensor_scatter {
   }
 };
 
-}  // namespace ops::inline REQUANT_TARGET
+}  // namespace ops
 }  // namespace requant

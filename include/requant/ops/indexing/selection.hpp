@@ -9,16 +9,16 @@
 #include <numeric>
 #include <optional>
 #include <span>
-#include <string_view>
 #include <utility>
 #include <vector>
 
 #include <requant/core/stable_sort.hpp>
+#include <requant/ops/indexing/family.hpp>
 #include <requant/ops/indexing/indices.hpp>
 #include <requant/ops/planned_only.hpp>
 
 namespace requant {
-namespace detail::inline REQUANT_TARGET {
+namespace detail {
 
 /// The positions of the elements of an input that do not stand for zero.
 inline shape nonzero_positions(shape_context& context, std::size_t index) {
@@ -53,13 +53,12 @@ inline shape sort_keys(const tensor& x) {
   return keys;
 }
 
-}  // namespace detail::inline REQUANT_TARGET
+}  // namespace detail
 
-namespace ops::inline REQUANT_TARGET {
+namespace ops {
 
-/// The coordinates of the elements that are not zero, as [rank, count].
-struct non_zero : detail::planned_only {
-  static constexpr std::string_view name = "NonZero";
+template <class Lazy>
+struct definition<non_zero, Lazy> : non_zero, detail::planned_only {
   static constexpr quantize_rule rule = quantize_rule::index;
 
   void infer(shape_context& context) const {
@@ -76,14 +75,9 @@ struct non_zero : detail::planned_only {
   }
 };
 
-/// The slices along `axis`, or without it the elements, for which input 1 is true.
-struct compress : detail::data_mover {
-  static constexpr std::string_view name = "Compress";
+template <class Lazy>
+struct definition<compress, Lazy> : compress, detail::data_mover {
   static constexpr trait traits = trait::rearranges;
-
-  std::optional<std::int64_t> axis;
-
-  void fields(auto& visit) { visit("axis", axis); }
 
   void infer(shape_context& context) const {
     context.set_output(0, context.input(0).type,
@@ -103,19 +97,9 @@ struct compress : detail::data_mover {
   }
 };
 
-/// The distinct slices along `axis`, or elements; where each first occurs; which of them each slice of the input is;
-/// and how often each occurs. They come in ascending order if `sorted`, else in order of first occurrence.
-struct unique : detail::planned_only {
-  static constexpr std::string_view name = "Unique";
+template <class Lazy>
+struct definition<unique, Lazy> : unique, detail::planned_only {
   static constexpr quantize_rule rule = quantize_rule::pass_through;
-
-  std::optional<std::int64_t> axis;
-  bool sorted = true;
-
-  void fields(auto& visit) {
-    visit("axis", axis);
-    visit("sorted", sorted);
-  }
 
   void infer(shape_context& context) const {
     const tensor x = detail::reshaped(context.constant(0), detail::extents_or_flat(context.input(0), axis));
@@ -167,5 +151,5 @@ struct unique : detail::planned_only {
   }
 };
 
-}  // namespace ops::inline REQUANT_TARGET
+}  // namespace ops
 }  // namespace requant

@@ -5,27 +5,16 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
-#include <string>
-#include <string_view>
 
+#include <requant/ops/indexing/family.hpp>
 #include <requant/ops/indexing/indices.hpp>
 #include <requant/ops/position_order.hpp>
 
-namespace requant::ops::inline REQUANT_TARGET {
+namespace requant::ops {
 
-/// Writes each element of x[N, spatial..., C] into zeros of shape [N, sizes..., C], at the position in input 1.
-/// Positions count through the axes in `flatten`, as MaxPool's do; along the others an element stays where it is.
-struct unpool : detail::data_mover {
-  static constexpr std::string_view name = "Unpool";
+template <class Lazy>
+struct definition<unpool, Lazy> : unpool, detail::data_mover {
   static constexpr trait traits = trait::moves_data;
-
-  shape sizes;
-  std::string flatten = "NCHW";
-
-  void fields(auto& visit) {
-    visit("sizes", sizes);
-    visit("flatten", flatten);
-  }
 
   void infer(shape_context& context) const {
     const operand& x = context.input(0);
@@ -67,4 +56,4 @@ struct unpool : detail::data_mover {
   }
 };
 
-}  // namespace requant::ops::inline REQUANT_TARGET
+}  // namespace requant::ops

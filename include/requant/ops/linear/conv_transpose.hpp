@@ -7,14 +7,15 @@
 #include <cstdint>
 #include <cstring>
 #include <span>
-#include <string_view>
 #include <utility>
 
 #include <requant/ops/linear/conv.hpp>
+#include <requant/ops/linear/family.hpp>
+#include <requant/ops/terms.hpp>
 #include <requant/ops/transposed_window.hpp>
 
 namespace requant {
-namespace detail::inline REQUANT_TARGET {
+namespace detail {
 
 /// The inner convolution's channels are [group][phase][channel of the group].
 struct phased_convolution {
@@ -102,31 +103,20 @@ struct phased_convolution {
   }
 };
 
-}  // namespace detail::inline REQUANT_TARGET
+}  // namespace detail
 
-namespace ops::inline REQUANT_TARGET {
+namespace ops {
 
-/// Each input pixel adds a copy of the kernel, scaled by its channels, to the output. Operands are as for Conv.
-struct conv_transpose {
-  static constexpr std::string_view name = "ConvTranspose";
+template <class Lazy>
+struct definition<conv_transpose, Lazy> : conv_transpose {
   static constexpr trait traits = trait::weighted | trait::keeps_rank;
   using signatures = forms<signature<any_quantized>, signature<float>>;
   static constexpr quantize_rule rule = quantize_rule::weighted;
 
-  detail::convolution_attributes attributes;
-  detail::transposed_attributes growth;
-  detail::stated_stage stated;
-
-  void fields(auto& visit) {
-    attributes.fields(visit);
-    growth.fields(visit);
-    stated.fields(visit);
-  }
-
   void infer(shape_context& context) const {
     shape extents = detail::grown_extents(context.input(0).extents, axes_of(context));
     extents.back() = context.input(1).extents.front();
-    context.set_output(0, stated.output_type(context.input(0)), extents);
+    context.set_output(0, detail::output_type(stated, context.input(0)), extents);
   }
 
   step prepare(auto form, plan_context& context) const {
@@ -150,11 +140,13 @@ struct conv_transpose {
     // These two refuse absurd sizes.
     detail::element_count(inner);
     detail::element_count(spread_weights);
-    convolution_shape geometry =
-        attributes.geometry_of(context, {phased.axes[0].inner(), phased.axes[1].inner(), phased.axes[2].inner()});
+    convolution_shape geometry = detail::geometry_of(
+        attributes, context, {phased.axes[0].inner(), phased.axes[1].inner(), phased.axes[2].inner()});
     geometry.output_channels *= static_cast<std::size_t>(phased.phases());
     return geometry;
   }
+
+  double terms(operand_shapes inputs) const { return detail::filter_terms(inputs); }
 
  protected:
   step plan(auto form, plan_context& context, function_ref<detail::filter()> read_given) const {
@@ -172,9 +164,9 @@ struct conv_transpose {
 
  private:
   std::array<detail::transposed_axis, 3> axes_of(const shape_context& context) const {
-    return growth.axes(attributes.window, context.input(0).extents, attributes.kernel_of(context));
+    return growth.axes(attributes.window, context.input(0).extents, detail::kernel_of(attributes, context));
   }
 };
 
-}  // namespace ops::inline REQUANT_TARGET
+}  // namespace ops
 }  // namespace requant

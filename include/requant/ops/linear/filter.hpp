@@ -5,7 +5,6 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
-#include <limits>
 #include <optional>
 #include <span>
 #include <vector>
@@ -13,38 +12,17 @@
 #include <requant/graph/operator.hpp>
 #include <requant/graph/quantized_tensor.hpp>
 #include <requant/kernels/dense/output_stage.hpp>
+#include <requant/ops/linear/family.hpp>
 #include <requant/ops/stated_multipliers.hpp>
 #include <requant/quant/arithmetic.hpp>
 #include <requant/quant/channel_multipliers.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET {
+namespace requant::detail {
 
-/// The attributes of a fused Clip or ReLU.
-struct layer_clamp {
-  float min = -std::numeric_limits<float>::infinity();
-  float max = std::numeric_limits<float>::infinity();
-
-  void fields(auto& visit) {
-    visit("min", min);
-    visit("max", max);
-  }
-};
-
-/// The attributes of an integer layer whose output stage is not the one that its scales imply.
-struct stated_stage {
-  stated_multipliers multipliers;  ///< for each output channel
-  bool keep_sums = false;          ///< the output is the sums as they are, in 48-bit codes
-
-  void fields(auto& visit) {
-    multipliers.fields(visit);
-    visit("keep_sums", keep_sums);
-  }
-
-  dtype output_type(const operand& x) const {
-    require(x.quantized || !keep_sums, "attribute 'keep_sums' needs a quantized input");
-    return keep_sums ? dtype::int64 : x.type;
-  }
-};
+inline dtype output_type(const stated_stage& stated, const operand& x) {
+  require(x.quantized || !stated.keep_sums, "attribute 'keep_sums' needs a quantized input");
+  return stated.keep_sums ? dtype::int64 : x.type;
+}
 
 /// Weights [output channels, ...] and a bias that may be null. In an integer layer the lists have an entry for each
 /// output channel; in a float one they are empty.
@@ -194,4 +172,4 @@ filter read_filter(Signature, plan_context& context, const stated_stage& stated 
   return result;
 }
 
-}  // namespace requant::detail::inline REQUANT_TARGET
+}  // namespace requant::detail

@@ -15,7 +15,7 @@
 #include <requant/kernels/float_convolution.hpp>
 #include <requant/ops/linear/filter.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET {
+namespace requant::detail {
 
 struct layer_request {
   convolution_shape geometry;
@@ -165,4 +165,4 @@ step plan_plain_layer(Signature form, plan_context& context, const convolution_s
   };
 }
 
-}  // namespace requant::detail::inline REQUANT_TARGET
+}  // namespace requant::detail

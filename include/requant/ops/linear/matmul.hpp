@@ -6,16 +6,17 @@
 #include <cstdint>
 #include <memory>
 #include <span>
-#include <string_view>
 #include <utility>
 #include <vector>
 
 #include <requant/graph/operator.hpp>
 #include <requant/kernels/dense/activation_product.hpp>
+#include <requant/ops/linear/family.hpp>
 #include <requant/ops/linear/layer_step.hpp>
+#include <requant/ops/terms.hpp>
 
 namespace requant {
-namespace detail::inline REQUANT_TARGET {
+namespace detail {
 
 /// A MatMul as a list of products [rows, depth] x [depth, columns], whose results follow one another.
 struct product_batch {
@@ -158,26 +159,14 @@ step plan_integer_products(plan_context& context, const product_batch& batch, bo
   return plan_product_kernel<scalar, dense::direct_product>(context, operands, batch.pairs(), scale);
 }
 
-}  // namespace detail::inline REQUANT_TARGET
+}  // namespace detail
 
-namespace ops::inline REQUANT_TARGET {
+namespace ops {
 
-/// y = alpha * a b. With `transpose_b` the last two axes of b are swapped first. An operand of rank 1 is a vector, and
-/// the leading axes broadcast.
-struct matmul {
-  static constexpr std::string_view name = "MatMul";
+template <class Lazy>
+struct definition<matmul, Lazy> : matmul {
   using signatures = forms<signature<any_quantized>, signature<float>, signature<std::int64_t>>;
   static constexpr quantize_rule rule = quantize_rule::rescale;
-
-  bool transpose_b = false;
-  float alpha = 1;
-  detail::stated_multipliers stated;  ///< the one of the integer form, with alpha in it
-
-  void fields(auto& visit) {
-    visit("transpose_b", transpose_b);
-    visit("alpha", alpha);
-    stated.fields(visit);
-  }
 
   void infer(shape_context& context) const { context.set_output(0, context.input(0).type, batch_of(context).output); }
 
@@ -216,6 +205,8 @@ struct matmul {
                       : rules.from_ratio(double{a_scale} * b_scale * alpha / y_scale);
   }
 
+  double terms(operand_shapes inputs) const { return detail::row_terms(inputs); }
+
  private:
   /// Modulo 2^64.
   step multiply_plain_integers(const detail::product_batch& batch) const {
@@ -238,5 +229,5 @@ struct matmul {
   }
 };
 
-}  // namespace ops::inline REQUANT_TARGET
+}  // namespace ops
 }  // namespace requant

@@ -5,13 +5,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
-#include <string_view>
 
 #include <requant/graph/operator.hpp>
+#include <requant/ops/linear/family.hpp>
 #include <requant/ops/linear/layer_step.hpp>
 
 namespace requant {
-namespace detail::inline REQUANT_TARGET {
+namespace detail {
 
 /// The last `taps` frames of input 0 that lie `dilation` apart, in a context's state. No frame is ever moved.
 ///
@@ -63,20 +63,15 @@ class frame_history {
   state<std::byte> slots_;
 };
 
-}  // namespace detail::inline REQUANT_TARGET
+}  // namespace detail
 
-namespace ops::inline REQUANT_TARGET {
+namespace ops {
 
-/// y[size, ...] holds the last `size` frames x[...], the oldest first.
-struct fifo {
-  static constexpr std::string_view name = "Fifo";
+template <class Lazy>
+struct definition<fifo, Lazy> : fifo {
   static constexpr trait traits = trait::stateful;
   using signatures = forms<signature<any_type>>;
   static constexpr quantize_rule rule = quantize_rule::pass_through;
-
-  std::int64_t size = 1;
-
-  void fields(auto& visit) { visit("size", size); }
 
   void infer(shape_context& context) const {
     detail::frame_history::check(context, size, 1);
@@ -92,24 +87,11 @@ struct fifo {
   }
 };
 
-/// A causal convolution over time, of frames x[..., C] with w[O, T, C / group]:
-///   y[..., o] = clamp(the sum over t and c of x_{now - (T - 1 - t) * dilation}[..., c] * w[o, t, c] + bias[o], min,
-///   max)
-struct buffer_temp_conv {
-  static constexpr std::string_view name = "BufferTempConv";
+template <class Lazy>
+struct definition<buffer_temp_conv, Lazy> : buffer_temp_conv {
   static constexpr trait traits = trait::weighted | trait::stateful;
   using signatures = forms<signature<any_quantized>, signature<float>>;
   static constexpr quantize_rule rule = quantize_rule::weighted;
-
-  std::int64_t group = 1;
-  std::int64_t dilation = 1;
-  detail::layer_clamp clamp;
-
-  void fields(auto& visit) {
-    visit("group", group);
-    visit("dilation", dilation);
-    clamp.fields(visit);
-  }
 
   void infer(shape_context& context) const {
     shape extents = context.input(0).extents;
@@ -147,5 +129,5 @@ struct buffer_temp_conv {
   }
 };
 
-}  // namespace ops::inline REQUANT_TARGET
+}  // namespace ops
 }  // namespace requant

@@ -6,17 +6,18 @@
 
 #include <requant/ops/linear/conv.hpp>
 #include <requant/ops/linear/conv_transpose.hpp>
+#include <requant/ops/linear/family.hpp>
 #include <requant/ops/linear/matmul.hpp>
 
-namespace requant::ops::inline REQUANT_TARGET {
+namespace requant::ops {
 
-/// Linear, for one vector and weights with one scale.
-struct fully_connected : linear {
-  static constexpr std::string_view name = "FullyConnected";
+template <class Lazy>
+struct definition<fully_connected, Lazy> : definition<linear> {
+  static constexpr std::string_view name = fully_connected::name;
   static constexpr trait traits = trait::weighted;
 
   void infer(shape_context& context) const {
-    linear::infer(context);
+    definition<linear>::infer(context);
     const operand& x = context.input(0);
     const operand& w = context.input(1);
     detail::require(std::cmp_equal(x.size(), x.extents.back()), "the shape ", x.extents, " is not that of one vector");
@@ -24,9 +25,9 @@ struct fully_connected : linear {
   }
 };
 
-/// ConvTranspose with its kernel stored in reverse, as a convolution over the spread-out input reads it.
-struct flipped_conv_transpose : conv_transpose {
-  static constexpr std::string_view name = "FlippedConvTranspose";
+template <class Lazy>
+struct definition<flipped_conv_transpose, Lazy> : definition<conv_transpose> {
+  static constexpr std::string_view name = flipped_conv_transpose::name;
   static constexpr trait traits = trait::weighted;
 
   step prepare(auto form, plan_context& context) const {
@@ -38,19 +39,10 @@ struct flipped_conv_transpose : conv_transpose {
   }
 };
 
-/// y = alpha * a b + beta * c, for matrices a and b. The inputs come in that order, and c is broadcast.
-struct add_mm {
-  static constexpr std::string_view name = "AddMm";
+template <class Lazy>
+struct definition<add_mm, Lazy> : add_mm {
   using signatures = forms<signature<float>>;
   static constexpr quantize_rule rule = quantize_rule::none;
-
-  float alpha = 1;
-  float beta = 1;
-
-  void fields(auto& visit) {
-    visit("alpha", alpha);
-    visit("beta", beta);
-  }
 
   void infer(shape_context& context) const {
     const operand& a = context.input(0);
@@ -65,7 +57,7 @@ struct add_mm {
   }
 
   step prepare(auto form, plan_context& context) const {
-    step product = matmul{.alpha = alpha}.prepare(form, context);
+    step product = definition<matmul>{{.alpha = alpha}}.prepare(form, context);
     if (beta == 0) return product;
     const auto columns = static_cast<std::size_t>(context.output(0).extents[1]);
     return [product, columns, factor = beta,
@@ -79,4 +71,4 @@ struct add_mm {
   }
 };
 
-}  // namespace requant::ops::inline REQUANT_TARGET
+}  // namespace requant::ops

@@ -5,14 +5,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
-#include <string>
-#include <string_view>
 #include <type_traits>
 
 #include <requant/ops/logic/broadcasting.hpp>
+#include <requant/ops/logic/family.hpp>
 
 namespace requant {
-namespace detail::inline REQUANT_TARGET {
+namespace detail {
 
 inline void require_plain_integer(const operand& subject) {
   require(!is_floating(subject.type) && !subject.quantized && subject.type != dtype::boolean,
@@ -46,51 +45,38 @@ struct bit_function : broadcast_operator {
   }
 };
 
-}  // namespace detail::inline REQUANT_TARGET
+}  // namespace detail
 
-namespace ops::inline REQUANT_TARGET {
+namespace ops {
 
-struct logical_and : detail::bit_function<std::bit_and<>, bool, 2> {
-  static constexpr std::string_view name = "And";
-};
+template <class Lazy>
+struct definition<logical_and, Lazy> : logical_and, detail::bit_function<std::bit_and<>, bool, 2> {};
 
-struct logical_or : detail::bit_function<std::bit_or<>, bool, 2> {
-  static constexpr std::string_view name = "Or";
-};
+template <class Lazy>
+struct definition<logical_or, Lazy> : logical_or, detail::bit_function<std::bit_or<>, bool, 2> {};
 
-struct logical_xor : detail::bit_function<std::bit_xor<>, bool, 2> {
-  static constexpr std::string_view name = "Xor";
-};
+template <class Lazy>
+struct definition<logical_xor, Lazy> : logical_xor, detail::bit_function<std::bit_xor<>, bool, 2> {};
 
-struct logical_not : detail::bit_function<std::logical_not<>, bool, 1> {
-  static constexpr std::string_view name = "Not";
-};
+template <class Lazy>
+struct definition<logical_not, Lazy> : logical_not, detail::bit_function<std::logical_not<>, bool, 1> {};
 
-struct bitwise_and : detail::bit_function<std::bit_and<>, std::int64_t, 2> {
-  static constexpr std::string_view name = "BitwiseAnd";
-};
+template <class Lazy>
+struct definition<bitwise_and, Lazy> : bitwise_and, detail::bit_function<std::bit_and<>, std::int64_t, 2> {};
 
-struct bitwise_or : detail::bit_function<std::bit_or<>, std::int64_t, 2> {
-  static constexpr std::string_view name = "BitwiseOr";
-};
+template <class Lazy>
+struct definition<bitwise_or, Lazy> : bitwise_or, detail::bit_function<std::bit_or<>, std::int64_t, 2> {};
 
-struct bitwise_xor : detail::bit_function<std::bit_xor<>, std::int64_t, 2> {
-  static constexpr std::string_view name = "BitwiseXor";
-};
+template <class Lazy>
+struct definition<bitwise_xor, Lazy> : bitwise_xor, detail::bit_function<std::bit_xor<>, std::int64_t, 2> {};
 
-struct bitwise_not : detail::bit_function<std::bit_not<>, std::int64_t, 1> {
-  static constexpr std::string_view name = "BitwiseNot";
-};
+template <class Lazy>
+struct definition<bitwise_not, Lazy> : bitwise_not, detail::bit_function<std::bit_not<>, std::int64_t, 1> {};
 
-/// A shift to the right keeps the sign. A distance that is negative, or at least the width, shifts every bit out.
-struct bit_shift : detail::broadcast_operator {
-  static constexpr std::string_view name = "BitShift";
+template <class Lazy>
+struct definition<bit_shift, Lazy> : bit_shift, detail::broadcast_operator {
   using signatures = forms<signature<std::int64_t>, signature<std::uint64_t>>;
   static constexpr quantize_rule rule = quantize_rule::index;
-
-  std::string direction;
-
-  void fields(auto& visit) { visit("direction", direction); }
 
   void infer(shape_context& context) const {
     detail::require(direction == "LEFT" || direction == "RIGHT", "attribute 'direction' must be LEFT or RIGHT");
@@ -109,5 +95,5 @@ struct bit_shift : detail::broadcast_operator {
   }
 };
 
-}  // namespace ops::inline REQUANT_TARGET
+}  // namespace ops
 }  // namespace requant

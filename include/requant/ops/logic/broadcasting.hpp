@@ -10,7 +10,7 @@
 #include <requant/graph/operator.hpp>
 #include <requant/ops/arithmetic/broadcast.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET {
+namespace requant::detail {
 
 /// The base of an operator whose inputs all broadcast to its output.
 struct broadcast_operator {
@@ -62,4 +62,4 @@ step map_broadcast(const plan_context& context, Function function) {
   return map_inputs<Out, In...>(context, function, std::index_sequence_for<In...>{});
 }
 
-}  // namespace requant::detail::inline REQUANT_TARGET
+}  // namespace requant::detail

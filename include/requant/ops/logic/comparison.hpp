@@ -6,13 +6,13 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
-#include <string_view>
 
 #include <requant/graph/quantized_tensor.hpp>
 #include <requant/ops/logic/broadcasting.hpp>
+#include <requant/ops/logic/family.hpp>
 
 namespace requant {
-namespace detail::inline REQUANT_TARGET {
+namespace detail {
 
 /// The outcomes that make a comparison true. As data, it lets five operators share each loop.
 struct ordering_test {
@@ -110,8 +110,8 @@ struct comparison : broadcast_operator {
 };
 
 /// The base of an operator whose member `bool operator()(double) const` is false for every finite number.
-template <class Test>
-struct finiteness_test : broadcast_operator {
+template <class Operator>
+struct finiteness_test : Operator, broadcast_operator {
   using signatures = forms<signature<float, bool>, signature<double, bool>>;
   static constexpr quantize_rule rule = quantize_rule::index;
 
@@ -126,52 +126,40 @@ struct finiteness_test : broadcast_operator {
 
   template <class T>
   step prepare(signature<T, bool>, plan_context& context) const {
-    return map_broadcast<bool, T>(context, static_cast<const Test&>(*this));
+    return map_broadcast<bool, T>(context, static_cast<const ops::definition<Operator>&>(*this));
   }
 };
 
-}  // namespace detail::inline REQUANT_TARGET
+}  // namespace detail
 
-namespace ops::inline REQUANT_TARGET {
+namespace ops {
 
-struct equal : detail::comparison<detail::ordering_test{.if_equal = true}> {
-  static constexpr std::string_view name = "Equal";
-};
+template <class Lazy>
+struct definition<equal, Lazy> : equal, detail::comparison<detail::ordering_test{.if_equal = true}> {};
 
-struct less : detail::comparison<detail::ordering_test{.if_less = true}> {
-  static constexpr std::string_view name = "Less";
-};
+template <class Lazy>
+struct definition<less, Lazy> : less, detail::comparison<detail::ordering_test{.if_less = true}> {};
 
-struct less_or_equal : detail::comparison<detail::ordering_test{.if_less = true, .if_equal = true}> {
-  static constexpr std::string_view name = "LessOrEqual";
-};
+template <class Lazy>
+struct definition<less_or_equal, Lazy>
+    : less_or_equal, detail::comparison<detail::ordering_test{.if_less = true, .if_equal = true}> {};
 
-struct greater : detail::comparison<detail::ordering_test{.if_greater = true}> {
-  static constexpr std::string_view name = "Greater";
-};
+template <class Lazy>
+struct definition<greater, Lazy> : greater, detail::comparison<detail::ordering_test{.if_greater = true}> {};
 
-struct greater_or_equal : detail::comparison<detail::ordering_test{.if_equal = true, .if_greater = true}> {
-  static constexpr std::string_view name = "GreaterOrEqual";
-};
+template <class Lazy>
+struct definition<greater_or_equal, Lazy>
+    : greater_or_equal, detail::comparison<detail::ordering_test{.if_equal = true, .if_greater = true}> {};
 
-struct is_nan : detail::finiteness_test<is_nan> {
-  static constexpr std::string_view name = "IsNaN";
+template <class Lazy>
+struct definition<is_nan, Lazy> : detail::finiteness_test<is_nan> {
   bool operator()(double x) const { return std::isnan(x); }
 };
 
-struct is_inf : detail::finiteness_test<is_inf> {
-  static constexpr std::string_view name = "IsInf";
-
-  bool detect_negative = true;
-  bool detect_positive = true;
-
-  void fields(auto& visit) {
-    visit("detect_negative", detect_negative);
-    visit("detect_positive", detect_positive);
-  }
-
+template <class Lazy>
+struct definition<is_inf, Lazy> : detail::finiteness_test<is_inf> {
   bool operator()(double x) const { return std::isinf(x) && (x < 0 ? detect_negative : detect_positive); }
 };
 
-}  // namespace ops::inline REQUANT_TARGET
+}  // namespace ops
 }  // namespace requant

@@ -6,14 +6,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
-#include <optional>
-#include <string_view>
 
 #include <requant/ops/lines.hpp>
+#include <requant/ops/logic/family.hpp>
 #include <requant/ops/operand_checks.hpp>
 
 namespace requant {
-namespace detail::inline REQUANT_TARGET {
+namespace detail {
 
 /// Each group of `digits` codes is one number in base `radix`, of `width` bits. The lowest digits and bits come first.
 struct digit_layout {
@@ -53,29 +52,18 @@ struct digit_layout {
   }
 };
 
-/// The base of Pack and Unpack. Either `bits` is set, or `radix` and `group_size` are.
-struct packing {
+template <class Operator>
+struct packer : Operator {
   using signatures = forms<signature<std::int64_t>>;
   static constexpr quantize_rule rule = quantize_rule::index;
 
-  std::int64_t axis = -1;
-  std::optional<std::int64_t> bits;
-  std::optional<std::int64_t> radix;
-  std::optional<std::int64_t> group_size;
-
-  void fields(auto& visit) {
-    visit("axis", axis);
-    visit("bits", bits);
-    visit("radix", radix);
-    visit("group_size", group_size);
-  }
-
   digit_layout layout(dtype word) const {
     require(word == dtype::uint8 || word == dtype::uint32, "words must be uint8 or uint32, not ", word);
-    require(bits ? !radix && !group_size : radix && group_size, "expected either 'bits', or 'radix' and 'group_size'");
-    require(!bits || (1 <= *bits && *bits <= 8), "attribute 'bits' must be from 1 to 8");
-    const std::int64_t base = bits ? std::int64_t{1} << *bits : *radix;
-    const std::int64_t digits = group_size.value_or(1);
+    require(this->bits ? !this->radix && !this->group_size : this->radix && this->group_size,
+            "expected either 'bits', or 'radix' and 'group_size'");
+    require(!this->bits || (1 <= *this->bits && *this->bits <= 8), "attribute 'bits' must be from 1 to 8");
+    const std::int64_t base = this->bits ? std::int64_t{1} << *this->bits : *this->radix;
+    const std::int64_t digits = this->group_size.value_or(1);
     require(2 <= base && base <= 256 && digits > 0, "attribute 'radix' or 'group_size' is out of range");
     std::int64_t groups = 1;
     for (std::int64_t i = 0; i < digits; ++i, groups *= base) {
@@ -86,13 +74,13 @@ struct packing {
   }
 
   shape with_length(shape extents, std::size_t length) const {
-    extents[resolve_axis(axis, extents.size())] = static_cast<std::int64_t>(length);
+    extents[resolve_axis(this->axis, extents.size())] = static_cast<std::int64_t>(length);
     return extents;
   }
 
   step convert_lines(const plan_context& context, digit_layout digits, bool packs) const {
-    const axis_split from = split_operand(context.input(0), axis);
-    const axis_split to = split_operand(context.output(0), axis);
+    const axis_split from = split_operand(context.input(0), this->axis);
+    const axis_split to = split_operand(context.output(0), this->axis);
     return [=](const frame& run) {
       std::ranges::fill(run.output<std::int64_t>(0), 0);
       for (std::size_t index = 0; index < from.outer * from.inner; ++index) {
@@ -104,21 +92,12 @@ struct packing {
   }
 };
 
-}  // namespace detail::inline REQUANT_TARGET
+}  // namespace detail
 
-namespace ops::inline REQUANT_TARGET {
+namespace ops {
 
-/// uint8 codes to words of the dtype numbered `output_type`.
-struct pack : detail::packing {
-  static constexpr std::string_view name = "Pack";
-
-  std::int64_t output_type = static_cast<std::int64_t>(dtype::uint8);
-
-  void fields(auto& visit) {
-    packing::fields(visit);
-    visit("output_type", output_type);
-  }
-
+template <class Lazy>
+struct definition<pack, Lazy> : detail::packer<pack> {
   void infer(shape_context& context) const {
     const operand& x = context.input(0);
     detail::require(x.type == dtype::uint8, "codes must be uint8, not ", x.type);
@@ -131,9 +110,8 @@ struct pack : detail::packing {
   }
 };
 
-/// Words to as many uint8 codes as input 1 says.
-struct unpack : detail::packing {
-  static constexpr std::string_view name = "Unpack";
+template <class Lazy>
+struct definition<unpack, Lazy> : detail::packer<unpack> {
   using signatures = forms<signature<any_type, std::int64_t>>;
 
   void infer(shape_context& context) const {
@@ -151,5 +129,5 @@ struct unpack : detail::packing {
   }
 };
 
-}  // namespace ops::inline REQUANT_TARGET
+}  // namespace ops
 }  // namespace requant

@@ -2,16 +2,15 @@
 #pragma once
 
 #include <cstdint>
-#include <string_view>
 
 #include <requant/ops/logic/broadcasting.hpp>
+#include <requant/ops/logic/family.hpp>
 #include <requant/ops/movement/data_mover.hpp>
 
-namespace requant::ops::inline REQUANT_TARGET {
+namespace requant::ops {
 
-/// y = condition ? a : b. Quantized, all three share their codes, so that choosing is copying.
-struct where : detail::broadcast_operator {
-  static constexpr std::string_view name = "Where";
+template <class Lazy>
+struct definition<where, Lazy> : where, detail::broadcast_operator {
   static constexpr trait traits = trait::elementwise;
   using signatures = forms<signature<any_type>>;
   static constexpr quantize_rule rule = quantize_rule::custom;
@@ -44,4 +43,4 @@ struct where : detail::broadcast_operator {
   }
 };
 
-}  // namespace requant::ops::inline REQUANT_TARGET
+}  // namespace requant::ops

@@ -4,24 +4,20 @@
 #include <algorithm>
 #include <cstdint>
 #include <numeric>
-#include <string_view>
 #include <utility>
 #include <vector>
 
 #include <requant/core/fixed_point.hpp>
 #include <requant/ops/movement/data_mover.hpp>
+#include <requant/ops/movement/family.hpp>
 
-namespace requant::ops::inline REQUANT_TARGET {
+namespace requant::ops {
 
-struct concat {
-  static constexpr std::string_view name = "Concat";
+template <class Lazy>
+struct definition<concat, Lazy> : concat {
   static constexpr trait traits = trait::moves_data | trait::keeps_rank;
   using signatures = forms<signature<any_type>>;
   static constexpr quantize_rule rule = quantize_rule::custom;
-
-  std::int64_t axis = 0;
-
-  void fields(auto& visit) { visit("axis", axis); }
 
   bool permute(layout_context& context) {
     context.permute_all_inputs();
@@ -78,14 +74,9 @@ struct concat {
   }
 };
 
-/// Into parts of the lengths in input 1. Without it the parts are equal, but for a shorter last one.
-struct split : detail::data_mover {
-  static constexpr std::string_view name = "Split";
+template <class Lazy>
+struct definition<split, Lazy> : split, detail::data_mover {
   static constexpr trait traits = trait::rearranges;
-
-  std::int64_t axis = 0;
-
-  void fields(auto& visit) { visit("axis", axis); }
 
   bool permute(layout_context& context) {
     axis = context.moved(axis);
@@ -145,4 +136,4 @@ struct split : detail::data_mover {
   }
 };
 
-}  // namespace requant::ops::inline REQUANT_TARGET
+}  // namespace requant::ops

@@ -16,7 +16,7 @@
 #include <requant/ops/movement/axis_order.hpp>
 #include <requant/ops/operand_checks.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET {
+namespace requant::detail {
 
 /// One form serves every type, by element size, and codes keep their meaning.
 struct data_mover {
@@ -145,4 +145,4 @@ inline void quantize_joined(quantize_context& context, const std::vector<std::si
   context.set_output(0, joined);
 }
 
-}  // namespace requant::detail::inline REQUANT_TARGET
+}  // namespace requant::detail

@@ -4,17 +4,15 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstring>
-#include <optional>
 #include <span>
-#include <string>
-#include <string_view>
 #include <utility>
 #include <vector>
 
 #include <requant/ops/movement/data_mover.hpp>
+#include <requant/ops/movement/family.hpp>
 
 namespace requant {
-namespace detail::inline REQUANT_TARGET {
+namespace detail {
 
 /// What is added before and after each axis. A negative amount crops.
 struct margins {
@@ -92,20 +90,15 @@ struct border_fill {
   }
 };
 
-}  // namespace detail::inline REQUANT_TARGET
+}  // namespace detail
 
-namespace ops::inline REQUANT_TARGET {
+namespace ops {
 
-/// Inputs: x, pads (all begins, then all ends), value?, axes?. Modes: constant, edge, reflect, wrap.
-struct pad {
-  static constexpr std::string_view name = "Pad";
+template <class Lazy>
+struct definition<pad, Lazy> : pad {
   static constexpr trait traits = trait::moves_data | trait::keeps_rank;
   using signatures = forms<signature<any_type>>;
   static constexpr quantize_rule rule = quantize_rule::custom;
-
-  std::string mode = "constant";
-
-  void fields(auto& visit) { visit("mode", mode); }
 
   /// Without `axes` the pads are reordered, so that they stay in the form that other passes and old opsets know.
   bool permute(layout_context& context) const {
@@ -197,14 +190,8 @@ struct pad {
   }
 };
 
-/// Crops or pads with zeros, evenly on both sides, to the extents in input 1.
-struct center_crop_pad : detail::data_mover {
-  static constexpr std::string_view name = "CenterCropPad";
-
-  std::optional<shape> axes;
-
-  void fields(auto& visit) { visit("axes", axes); }
-
+template <class Lazy>
+struct definition<center_crop_pad, Lazy> : center_crop_pad, detail::data_mover {
   bool permute(layout_context& context) {
     axes = context.moved(axes.value_or(detail::first_axes(context.rank())));
     return true;
@@ -239,5 +226,5 @@ struct center_crop_pad : detail::data_mover {
   }
 };
 
-}  // namespace ops::inline REQUANT_TARGET
+}  // namespace ops
 }  // namespace requant

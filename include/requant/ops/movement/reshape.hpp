@@ -4,30 +4,25 @@
 #include <algorithm>
 #include <cstdint>
 #include <span>
-#include <string_view>
 #include <utility>
 
 #include <requant/ops/movement/data_mover.hpp>
+#include <requant/ops/movement/family.hpp>
 
 namespace requant {
-namespace detail::inline REQUANT_TARGET {
+namespace detail {
 
 struct view_operator : data_mover {
   step prepare(auto, plan_context& context) const { return context.view(); }
 };
 
-}  // namespace detail::inline REQUANT_TARGET
+}  // namespace detail
 
-namespace ops::inline REQUANT_TARGET {
+namespace ops {
 
-/// In the new shape, -1 stands for what is left over, and 0 for the input's extent unless `allowzero` is set.
-struct reshape : detail::view_operator {
-  static constexpr std::string_view name = "Reshape";
+template <class Lazy>
+struct definition<reshape, Lazy> : reshape, detail::view_operator {
   static constexpr trait traits = trait::reshapes;
-
-  bool allowzero = false;
-
-  void fields(auto& visit) { visit("allowzero", allowzero); }
 
   void infer(shape_context& context) const {
     const operand& x = context.input(0);
@@ -45,14 +40,9 @@ struct reshape : detail::view_operator {
   }
 };
 
-/// To a matrix whose rows are indexed by the axes before `axis`.
-struct flatten : detail::view_operator {
-  static constexpr std::string_view name = "Flatten";
+template <class Lazy>
+struct definition<flatten, Lazy> : flatten, detail::view_operator {
   static constexpr trait traits = trait::reshapes;
-
-  std::int64_t axis = 1;
-
-  void fields(auto& visit) { visit("axis", axis); }
 
   void infer(shape_context& context) const {
     const operand& x = context.input(0);
@@ -64,9 +54,8 @@ struct flatten : detail::view_operator {
   }
 };
 
-/// Drops the axes in input 1, or without it all those of extent 1.
-struct squeeze : detail::view_operator {
-  static constexpr std::string_view name = "Squeeze";
+template <class Lazy>
+struct definition<squeeze, Lazy> : squeeze, detail::view_operator {
   static constexpr trait traits = trait::reshapes;
 
   void infer(shape_context& context) const {
@@ -84,9 +73,8 @@ struct squeeze : detail::view_operator {
   }
 };
 
-/// Input 1 lists the axes of the output that are new.
-struct unsqueeze : detail::view_operator {
-  static constexpr std::string_view name = "Unsqueeze";
+template <class Lazy>
+struct definition<unsqueeze, Lazy> : unsqueeze, detail::view_operator {
   static constexpr trait traits = trait::reshapes;
 
   void infer(shape_context& context) const {
@@ -103,14 +91,9 @@ struct unsqueeze : detail::view_operator {
   }
 };
 
-/// The same bits as the dtype numbered `to`.
-struct bit_cast : detail::view_operator {
-  static constexpr std::string_view name = "BitCast";
+template <class Lazy>
+struct definition<bit_cast, Lazy> : bit_cast, detail::view_operator {
   static constexpr quantize_rule rule = quantize_rule::none;
-
-  std::int64_t to = 0;
-
-  void fields(auto& visit) { visit("to", to); }
 
   void infer(shape_context& context) const {
     const operand& x = context.input(0);
@@ -121,5 +104,5 @@ struct bit_cast : detail::view_operator {
   }
 };
 
-}  // namespace ops::inline REQUANT_TARGET
+}  // namespace ops
 }  // namespace requant

@@ -4,30 +4,18 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
-#include <limits>
-#include <optional>
-#include <string_view>
 #include <utility>
-#include <vector>
 
 #include <requant/ops/movement/data_mover.hpp>
+#include <requant/ops/movement/family.hpp>
 #include <requant/ops/planned_only.hpp>
 
-namespace requant::ops::inline REQUANT_TARGET {
+namespace requant::ops {
 
-/// The extents of the axes from `start` to `end`.
-struct shape_of : detail::planned_only {
-  static constexpr std::string_view name = "Shape";
+template <class Lazy>
+struct definition<shape_of, Lazy> : shape_of, detail::planned_only {
   static constexpr trait traits = trait::reads_shape;
   static constexpr quantize_rule rule = quantize_rule::index;
-
-  std::int64_t start = 0;
-  std::optional<std::int64_t> end;
-
-  void fields(auto& visit) {
-    visit("start", start);
-    visit("end", end);
-  }
 
   void infer(shape_context& context) const {
     const shape& extents = context.input(0).extents;
@@ -40,9 +28,8 @@ struct shape_of : detail::planned_only {
   }
 };
 
-/// The number of elements.
-struct size : detail::planned_only {
-  static constexpr std::string_view name = "Size";
+template <class Lazy>
+struct definition<size, Lazy> : size, detail::planned_only {
   static constexpr trait traits = trait::reads_shape;
   static constexpr quantize_rule rule = quantize_rule::index;
 
@@ -51,14 +38,9 @@ struct size : detail::planned_only {
   }
 };
 
-/// `value`, or a float zero, repeated to the shape in input 0.
-struct constant_of_shape : detail::planned_only {
-  static constexpr std::string_view name = "ConstantOfShape";
+template <class Lazy>
+struct definition<constant_of_shape, Lazy> : constant_of_shape, detail::planned_only {
   static constexpr quantize_rule rule = quantize_rule::none;
-
-  shared_tensor value;
-
-  void fields(auto& visit) { visit("value", value); }
 
   void infer(shape_context& context) const {
     detail::require(!value || value->size() == 1, "attribute 'value' is not one number");
@@ -68,9 +50,8 @@ struct constant_of_shape : detail::planned_only {
   }
 };
 
-/// start, start + delta, ... up to and excluding limit.
-struct range : detail::planned_only {
-  static constexpr std::string_view name = "Range";
+template <class Lazy>
+struct definition<range, Lazy> : range, detail::planned_only {
   static constexpr quantize_rule rule = quantize_rule::none;
 
   void infer(shape_context& context) const {
@@ -111,18 +92,9 @@ struct range : detail::planned_only {
   }
 };
 
-/// A matrix of the input's shape with ones on diagonal `k`, of the dtype numbered `type` or else the input's.
-struct eye_like : detail::planned_only {
-  static constexpr std::string_view name = "EyeLike";
+template <class Lazy>
+struct definition<eye_like, Lazy> : eye_like, detail::planned_only {
   static constexpr quantize_rule rule = quantize_rule::none;
-
-  std::optional<std::int64_t> type;
-  std::int64_t k = 0;
-
-  void fields(auto& visit) {
-    visit("dtype", type);
-    visit("k", k);
-  }
 
   void infer(shape_context& context) const {
     const operand& x = context.input(0);
@@ -136,9 +108,8 @@ struct eye_like : detail::planned_only {
   }
 };
 
-/// A Cast to the type of input 1, for as long as that is not known.
-struct cast_like {
-  static constexpr std::string_view name = "CastLike";
+template <class Lazy>
+struct definition<cast_like, Lazy> : cast_like {
   using signatures = forms<signature<any_type>>;
   static constexpr quantize_rule rule = quantize_rule::none;
 
@@ -159,4 +130,4 @@ struct cast_like {
   }
 };
 
-}  // namespace requant::ops::inline REQUANT_TARGET
+}  // namespace requant::ops

@@ -3,16 +3,15 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <string_view>
 #include <utility>
 
 #include <requant/ops/movement/data_mover.hpp>
+#include <requant/ops/movement/family.hpp>
 
-namespace requant::ops::inline REQUANT_TARGET {
+namespace requant::ops {
 
-/// Inputs: x, starts, ends, axes?, steps?. Bounds count from the end if negative, and are clamped to the axis.
-struct slice : detail::data_mover {
-  static constexpr std::string_view name = "Slice";
+template <class Lazy>
+struct definition<slice, Lazy> : slice, detail::data_mover {
   static constexpr trait traits = trait::rearranges | trait::keeps_rank;
 
   bool permute(layout_context& context) const {
@@ -61,9 +60,8 @@ struct slice : detail::data_mover {
   }
 };
 
-/// Broadcasts input 0 with the shape in input 1.
-struct expand : detail::data_mover {
-  static constexpr std::string_view name = "Expand";
+template <class Lazy>
+struct definition<expand, Lazy> : expand, detail::data_mover {
   static constexpr trait traits = trait::rearranges;
 
   void infer(shape_context& context) const {
@@ -76,9 +74,8 @@ struct expand : detail::data_mover {
   }
 };
 
-/// Repeats input 0 along each axis as often as input 1 says.
-struct tile : detail::data_mover {
-  static constexpr std::string_view name = "Tile";
+template <class Lazy>
+struct definition<tile, Lazy> : tile, detail::data_mover {
   static constexpr trait traits = trait::rearranges;
 
   bool permute(layout_context& context) const {
@@ -112,4 +109,4 @@ struct tile : detail::data_mover {
   }
 };
 
-}  // namespace requant::ops::inline REQUANT_TARGET
+}  // namespace requant::ops

@@ -3,18 +3,16 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <optional>
-#include <string>
-#include <string_view>
 
 #include <requant/ops/movement/data_mover.hpp>
+#include <requant/ops/movement/family.hpp>
 
 namespace requant {
-namespace detail::inline REQUANT_TARGET {
+namespace detail {
 
 /// The base of an operator with a member `shape order(std::size_t rank) const`.
 template <class Operator>
-struct axis_permuter : data_mover {
+struct axis_permuter : Operator, data_mover {
   void infer(shape_context& context) const { context.set_output(0, context.input(0).type, source(context).extents); }
 
   step prepare(auto, plan_context& context) const { return copy_view(context, source(context)); }
@@ -22,69 +20,37 @@ struct axis_permuter : data_mover {
  private:
   strided_view source(const shape_context& context) const {
     const operand& x = context.input(0);
-    return strided_view::of(x.extents).transposed(static_cast<const Operator&>(*this).order(x.rank()));
+    return strided_view::of(x.extents).transposed(this->order(x.rank()));
   }
 };
 
-/// What DepthToSpace and SpaceToDepth share. Both are channel-first, and transpose six axes.
-struct block_shuffle : data_mover {
-  std::int64_t blocksize = 0;
-  std::string mode = "DCR";  ///< a channel's index is (row, column, depth), or with "CRD" (depth, row, column)
-
-  void fields(auto& visit) {
-    visit("blocksize", blocksize);
-    visit("mode", mode);
-  }
-
+template <class Operator>
+struct block_shuffler : Operator, data_mover {
   /// The extents of input 0: batch, channels, height and width.
   const shape& image(const shape_context& context) const {
-    require(blocksize > 0 && blocksize <= 1 << 15, "attribute 'blocksize' is ", blocksize);
-    require_one_of("mode", mode, {"DCR", "CRD"});
+    require(this->blocksize > 0 && this->blocksize <= 1 << 15, "attribute 'blocksize' is ", this->blocksize);
+    require_one_of("mode", this->mode, {"DCR", "CRD"});
     require(context.input(0).rank() == 4, "expected four axes but found the shape ", context.input(0).extents);
     return context.input(0).extents;
   }
 };
 
-}  // namespace detail::inline REQUANT_TARGET
+}  // namespace detail
 
-namespace ops::inline REQUANT_TARGET {
+namespace ops {
 
-/// Axis i of the output is axis perm[i] of the input. Without `perm` the axes are reversed.
-struct transpose : detail::axis_permuter<transpose> {
-  static constexpr std::string_view name = "Transpose";
+template <class Lazy>
+struct definition<transpose, Lazy> : detail::axis_permuter<transpose> {
   static constexpr trait traits = trait::rearranges;
-
-  std::optional<shape> perm;
-
-  void fields(auto& visit) { visit("perm", perm); }
-
-  shape order(std::size_t rank) const {
-    if (perm) return *perm;
-    shape reversed = detail::first_axes(rank);
-    std::ranges::reverse(reversed);
-    return reversed;
-  }
 };
 
-/// A Transpose for a rank that is not yet known: axis `from` goes to position `to`.
-struct move_axis : detail::axis_permuter<move_axis> {
-  static constexpr std::string_view name = "MoveAxis";
+template <class Lazy>
+struct definition<move_axis, Lazy> : detail::axis_permuter<move_axis> {
   static constexpr trait traits = trait::rearranges;
-
-  std::int64_t from = 0;
-  std::int64_t to = 0;
-
-  void fields(auto& visit) {
-    visit("from", from);
-    visit("to", to);
-  }
-
-  shape order(std::size_t rank) const { return detail::order_moving(from, to, rank); }
 };
 
-/// [N, C * b * b, H, W] to [N, C, H * b, W * b]
-struct depth_to_space : detail::block_shuffle {
-  static constexpr std::string_view name = "DepthToSpace";
+template <class Lazy>
+struct definition<depth_to_space, Lazy> : detail::block_shuffler<depth_to_space> {
   static constexpr trait traits = trait::rearranges;
 
   void infer(shape_context& context) const {
@@ -105,9 +71,8 @@ struct depth_to_space : detail::block_shuffle {
   }
 };
 
-/// [N, C, H * b, W * b] to [N, C * b * b, H, W]
-struct space_to_depth : detail::block_shuffle {
-  static constexpr std::string_view name = "SpaceToDepth";
+template <class Lazy>
+struct definition<space_to_depth, Lazy> : detail::block_shuffler<space_to_depth> {
   static constexpr trait traits = trait::rearranges;
 
   void infer(shape_context& context) const {
@@ -126,5 +91,5 @@ struct space_to_depth : detail::block_shuffle {
   }
 };
 
-}  // namespace ops::inline REQUANT_TARGET
+}  // namespace ops
 }  // namespace requant

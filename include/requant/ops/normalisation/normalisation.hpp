@@ -14,10 +14,11 @@
 #include <requant/graph/operator.hpp>
 #include <requant/kernels/float_normalise.hpp>
 #include <requant/kernels/normalise.hpp>
+#include <requant/ops/normalisation/family.hpp>
 #include <requant/ops/normalisation/rows.hpp>
 
 namespace requant {
-namespace detail::inline REQUANT_TARGET {
+namespace detail {
 
 /// Calls `work(first, count)` for runs of the items of input 0, on the plan's threads.
 inline void for_each_run_of_items(const frame& run, std::size_t items, std::size_t item_size, block_function work) {
@@ -55,13 +56,11 @@ class float_channel_weights {
   std::size_t item_stride_ = 0;
 };
 
-/// The base of the three. `Operator` gives `first_channel_axis(rank)` and `kernel_shape(extents)`.
+/// The base of the three. The definition gives `first_channel_axis(rank)` and `kernel_shape(extents)`.
 template <class Operator>
-struct normalising {
+struct normalising : Operator {
   using signatures = forms<signature<float>, signature<any_quantized>>;
   static constexpr quantize_rule rule = quantize_rule::custom;
-
-  float epsilon = 1e-5F;
 
   void quantize(quantize_context& context) const {
     if (is_variable(context, 1) || is_variable(context, 2) || context.is_real_output(1) || context.is_real_output(2)) {
@@ -76,10 +75,10 @@ struct normalising {
 
   step prepare(float_form auto, plan_context& context) const {
     const normalisation_shape geometry = self().kernel_shape(context.input(0).extents);
-    const std::size_t axis = self().first_channel_axis(context.input(0).rank());
+    const std::size_t first_axis = self().first_channel_axis(context.input(0).rank());
     const std::size_t items = context.input(0).size() / geometry.item_size();
-    const float_channel_weights scale(context, 1, axis);
-    const float_channel_weights bias(context, 2, axis);
+    const float_channel_weights scale(context, 1, first_axis);
+    const float_channel_weights bias(context, 2, first_axis);
     const auto kernel = visit_isa(context.instruction_set(), []<class Arch>(Arch) { return &normalise_floats<Arch>; });
     return [=](const frame& run) {
       const float* scales = scale.fetch(run);
@@ -123,7 +122,7 @@ struct normalising {
 
  protected:
   void infer_output(shape_context& context) const {
-    require(epsilon >= 0 && std::isfinite(epsilon), "attribute 'epsilon' is ", epsilon);
+    require(this->epsilon >= 0 && std::isfinite(this->epsilon), "attribute 'epsilon' is ", this->epsilon);
     require_outputs(context, 1);
     const operand& x = context.input(0);
     for (const std::size_t index : {1, 2}) {
@@ -137,7 +136,7 @@ struct normalising {
   }
 
  private:
-  const Operator& self() const { return static_cast<const Operator&>(*this); }
+  const ops::definition<Operator>& self() const { return static_cast<const ops::definition<Operator>&>(*this); }
 
   /// The real value of an input for each channel; none if it is left out.
   std::vector<float> channel_constants(plan_context& context, std::size_t index) const {
@@ -151,14 +150,7 @@ struct normalising {
 /// The base of those that normalise over all the axes from `axis` on.
 template <class Operator, bool SubtractsMean>
 struct normalising_rows : normalising<Operator> {
-  std::int64_t axis = -1;
-
-  void fields(auto& visit) {
-    visit("axis", axis);
-    visit("epsilon", this->epsilon);
-  }
-
-  std::size_t first_channel_axis(std::size_t rank) const { return resolve_axis(axis, rank); }
+  std::size_t first_channel_axis(std::size_t rank) const { return resolve_axis(this->axis, rank); }
 
   normalisation_shape kernel_shape(const shape& extents) const {
     return {.channels = element_count(std::span(extents).subspan(first_channel_axis(extents.size()))),
@@ -167,14 +159,12 @@ struct normalising_rows : normalising<Operator> {
   }
 };
 
-}  // namespace detail::inline REQUANT_TARGET
+}  // namespace detail
 
-namespace ops::inline REQUANT_TARGET {
+namespace ops {
 
-/// y = (x - mean) / sqrt(variance + epsilon) * scale + bias over the axes from `axis` on. The float form can also give
-/// the mean and the inverse of the root.
-struct layer_normalization : detail::normalising_rows<layer_normalization, true> {
-  static constexpr std::string_view name = "LayerNormalization";
+template <class Lazy>
+struct definition<layer_normalization, Lazy> : detail::normalising_rows<layer_normalization, true> {
   static constexpr trait traits = trait::normalises;
 
   void infer(shape_context& context) const {
@@ -187,9 +177,8 @@ struct layer_normalization : detail::normalising_rows<layer_normalization, true>
   }
 };
 
-/// y = x / sqrt(mean of x^2 + epsilon) * scale + bias over the axes from `axis` on.
-struct rms_normalization : detail::normalising_rows<rms_normalization, false> {
-  static constexpr std::string_view name = "RMSNormalization";
+template <class Lazy>
+struct definition<rms_normalization, Lazy> : detail::normalising_rows<rms_normalization, false> {
   static constexpr trait traits = trait::normalises;
 
   void infer(shape_context& context) const {
@@ -198,17 +187,9 @@ struct rms_normalization : detail::normalising_rows<rms_normalization, false> {
   }
 };
 
-/// Normalises x = [N, spatial..., C] over the spatial axes and each of `num_groups` runs of channels.
-struct group_normalization : detail::normalising<group_normalization> {
-  static constexpr std::string_view name = "GroupNormalization";
+template <class Lazy>
+struct definition<group_normalization, Lazy> : detail::normalising<group_normalization> {
   static constexpr trait traits = trait::keeps_rank;
-
-  std::int64_t num_groups = 1;
-
-  void fields(auto& visit) {
-    visit("num_groups", num_groups);
-    visit("epsilon", epsilon);
-  }
 
   void infer(shape_context& context) const {
     const shape& extents = context.input(0).extents;
@@ -230,5 +211,5 @@ struct group_normalization : detail::normalising<group_normalization> {
   }
 };
 
-}  // namespace ops::inline REQUANT_TARGET
+}  // namespace ops
 }  // namespace requant

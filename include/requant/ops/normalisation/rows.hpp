@@ -10,7 +10,7 @@
 #include <requant/ops/movement/data_mover.hpp>
 #include <requant/ops/real_operands.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET {
+namespace requant::detail {
 
 /// How many rows make a task that is worth handing to a thread.
 inline std::size_t rows_per_task(std::size_t length) noexcept { return ceil_div<std::size_t>(1 << 14, length); }
@@ -56,4 +56,4 @@ inline void require_broadcasts(const shape_context& context, std::size_t index, 
           " does not broadcast to ", wanted);
 }
 
-}  // namespace requant::detail::inline REQUANT_TARGET
+}  // namespace requant::detail

@@ -5,16 +5,16 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
-#include <string_view>
 #include <utility>
 
 #include <requant/graph/operator.hpp>
 #include <requant/kernels/float_softmax.hpp>
 #include <requant/kernels/softmax.hpp>
+#include <requant/ops/normalisation/family.hpp>
 #include <requant/ops/normalisation/rows.hpp>
 
 namespace requant {
-namespace detail::inline REQUANT_TARGET {
+namespace detail {
 
 /// Feeds a kernel the rows along an axis, transposing to make it the last if need be, and finds each row's mask.
 class softmax_step {
@@ -99,45 +99,38 @@ class softmax_step {
   scratch<std::byte> transposed_y_;
 };
 
-/// What Softmax and LogSoftmax share.
-struct along_one_axis {
+template <class Operator>
+struct axis_operator : Operator {
   using signatures = forms<signature<float>, signature<any_quantized>>;
-
-  std::int64_t axis = -1;
-
-  void fields(auto& visit) { visit("axis", axis); }
 
   bool permute(layout_context& context) {
     // A kernel needs its axis last, so moving it away from there would only bring the transposition inside.
-    axis = context.moved(axis);
-    return !context.has_input(1) && std::cmp_equal(axis + 1, context.rank());
+    this->axis = context.moved(this->axis);
+    return !context.has_input(1) && std::cmp_equal(this->axis + 1, context.rank());
   }
 
  protected:
   /// `make(Arch{}, length)` gives the kernel.
   template <class Make>
   step make_step(plan_context& context, const Make& make) const {
-    const std::size_t index = resolve_axis(axis, context.input(0).rank());
+    const std::size_t index = resolve_axis(this->axis, context.input(0).rank());
     const auto length = static_cast<std::size_t>(context.input(0).extents[index]);
     const auto for_arch = [&](auto arch) -> softmax_step::kernel { return make(arch, length); };
     return softmax_step(context, index, visit_isa(context.instruction_set(), for_arch));
   }
 
   void infer_output(shape_context& context) const {
-    resolve_axis(axis, context.input(0).rank());
+    resolve_axis(this->axis, context.input(0).rank());
     context.set_output(0, context.input(0).type, context.input(0).extents);
   }
 };
 
-}  // namespace detail::inline REQUANT_TARGET
+}  // namespace detail
 
-namespace ops::inline REQUANT_TARGET {
+namespace ops {
 
-/// y = e^x / sum of e^x along `axis`. The optional input `mask` is broadcast to x. It holds either booleans, of which
-/// true keeps a score, or in the float form numbers that are added to the scores. A row whose booleans keep nothing is
-/// uniform; a row of minus infinities is NaN.
-struct softmax : detail::along_one_axis {
-  static constexpr std::string_view name = "Softmax";
+template <class Lazy>
+struct definition<softmax, Lazy> : detail::axis_operator<softmax> {
   static constexpr quantize_rule rule = quantize_rule::custom;
 
   void infer(shape_context& context) const {
@@ -181,9 +174,8 @@ struct softmax : detail::along_one_axis {
   }
 };
 
-/// y = x - ln(sum of e^x) along `axis`.
-struct log_softmax : detail::along_one_axis {
-  static constexpr std::string_view name = "LogSoftmax";
+template <class Lazy>
+struct definition<log_softmax, Lazy> : detail::axis_operator<log_softmax> {
   static constexpr quantize_rule rule = quantize_rule::rescale;
 
   void infer(shape_context& context) const {
@@ -211,5 +203,5 @@ struct log_softmax : detail::along_one_axis {
   }
 };
 
-}  // namespace ops::inline REQUANT_TARGET
+}  // namespace ops
 }  // namespace requant

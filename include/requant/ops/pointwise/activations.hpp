@@ -3,18 +3,19 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstddef>
+#include <cstdint>
 #include <limits>
 #include <numbers>
-#include <string>
-#include <string_view>
 
 #include <requant/ops/operand_checks.hpp>
+#include <requant/ops/pointwise/family.hpp>
 #include <requant/ops/pointwise/function.hpp>
 
-namespace requant::ops::inline REQUANT_TARGET {
+namespace requant::ops {
 
-struct relu : detail::pointwise<relu> {
-  static constexpr std::string_view name = "Relu";
+template <class Lazy>
+struct definition<relu, Lazy> : detail::pointwise<relu> {
   using signatures = detail::float_and_integer_forms;
   template <class T>
   T operator()(T x) const {
@@ -22,158 +23,104 @@ struct relu : detail::pointwise<relu> {
   }
 };
 
-struct leaky_relu : detail::pointwise<leaky_relu> {
-  static constexpr std::string_view name = "LeakyRelu";
-
-  float alpha = 0.01F;
-
-  void fields(auto& visit) { visit("alpha", alpha); }
-
+template <class Lazy>
+struct definition<leaky_relu, Lazy> : detail::pointwise<leaky_relu> {
   template <class T>
   T operator()(T x) const {
     return x < 0 ? alpha * x : x;
   }
 };
 
-struct thresholded_relu : detail::pointwise<thresholded_relu> {
-  static constexpr std::string_view name = "ThresholdedRelu";
-
-  float alpha = 1;
-
-  void fields(auto& visit) { visit("alpha", alpha); }
-
+template <class Lazy>
+struct definition<thresholded_relu, Lazy> : detail::pointwise<thresholded_relu> {
   template <class T>
   T operator()(T x) const {
     return x > alpha ? x : 0;
   }
 };
 
-struct elu : detail::pointwise<elu> {
-  static constexpr std::string_view name = "Elu";
-
-  float alpha = 1;
-
-  void fields(auto& visit) { visit("alpha", alpha); }
-
+template <class Lazy>
+struct definition<elu, Lazy> : detail::pointwise<elu> {
   template <class T>
   T operator()(T x) const {
     return x < 0 ? alpha * std::expm1(x) : x;
   }
 };
 
-struct celu : detail::pointwise<celu> {
-  static constexpr std::string_view name = "Celu";
-
-  float alpha = 1;
-
-  void fields(auto& visit) { visit("alpha", alpha); }
-
+template <class Lazy>
+struct definition<celu, Lazy> : detail::pointwise<celu> {
   template <class T>
   T operator()(T x) const {
     return x < 0 ? alpha * std::expm1(x / alpha) : x;
   }
 };
 
-struct selu : detail::pointwise<selu> {
-  static constexpr std::string_view name = "Selu";
-
-  float alpha = 1.67326319F;
-  float gamma = 1.05070102F;
-
-  void fields(auto& visit) {
-    visit("alpha", alpha);
-    visit("gamma", gamma);
-  }
-
+template <class Lazy>
+struct definition<selu, Lazy> : detail::pointwise<selu> {
   template <class T>
   T operator()(T x) const {
     return gamma * (x < 0 ? alpha * std::expm1(x) : x);
   }
 };
 
-struct sigmoid : detail::pointwise<sigmoid> {
-  static constexpr std::string_view name = "Sigmoid";
+template <class Lazy>
+struct definition<sigmoid, Lazy> : detail::pointwise<sigmoid> {
   template <class T>
   T operator()(T x) const {
     return 1 / (1 + std::exp(-x));
   }
 };
 
-/// x * sigmoid(alpha * x), also known as SiLU.
-struct swish : detail::pointwise<swish> {
-  static constexpr std::string_view name = "Swish";
-
-  float alpha = 1;
-
-  void fields(auto& visit) { visit("alpha", alpha); }
-
+template <class Lazy>
+struct definition<swish, Lazy> : detail::pointwise<swish> {
   template <class T>
   T operator()(T x) const {
-    return x * sigmoid{}(alpha * x);
+    return x * definition<sigmoid>{}(alpha * x);
   }
 };
 
-struct hard_sigmoid : detail::pointwise<hard_sigmoid> {
-  static constexpr std::string_view name = "HardSigmoid";
-
-  float alpha = 0.2F;
-  float beta = 0.5F;
-
-  void fields(auto& visit) {
-    visit("alpha", alpha);
-    visit("beta", beta);
-  }
-
+template <class Lazy>
+struct definition<hard_sigmoid, Lazy> : detail::pointwise<hard_sigmoid> {
   template <class T>
   T operator()(T x) const {
     return std::clamp<T>(alpha * x + beta, 0, 1);
   }
 };
 
-struct hard_swish : detail::pointwise<hard_swish> {
-  static constexpr std::string_view name = "HardSwish";
+template <class Lazy>
+struct definition<hard_swish, Lazy> : detail::pointwise<hard_swish> {
   template <class T>
   T operator()(T x) const {
     return x * std::clamp<T>(x / 6 + T{0.5}, 0, 1);
   }
 };
 
-/// log(1 + exp(x)), arranged so that the exponential cannot overflow.
-struct softplus : detail::pointwise<softplus> {
-  static constexpr std::string_view name = "Softplus";
+template <class Lazy>
+struct definition<softplus, Lazy> : detail::pointwise<softplus> {
   template <class T>
   T operator()(T x) const {
     return std::max<T>(x, 0) + std::log1p(std::exp(-std::abs(x)));
   }
 };
 
-struct softsign : detail::pointwise<softsign> {
-  static constexpr std::string_view name = "Softsign";
+template <class Lazy>
+struct definition<softsign, Lazy> : detail::pointwise<softsign> {
   template <class T>
   T operator()(T x) const {
     return x / (1 + std::abs(x));
   }
 };
 
-struct mish : detail::pointwise<mish> {
-  static constexpr std::string_view name = "Mish";
+template <class Lazy>
+struct definition<mish, Lazy> : detail::pointwise<mish> {
   template <class T>
   T operator()(T x) const {
-    return x * std::tanh(softplus{}(x));
+    return x * std::tanh(definition<softplus>{}(x));
   }
 };
 
-struct shrink : detail::pointwise<shrink> {
-  static constexpr std::string_view name = "Shrink";
-
-  float lambd = 0.5F;
-  float bias = 0;
-
-  void fields(auto& visit) {
-    visit("lambd", lambd);
-    visit("bias", bias);
-  }
-
+template <class Lazy>
+struct definition<shrink, Lazy> : detail::pointwise<shrink> {
   template <class T>
   T operator()(T x) const {
     if (x < -lambd) return x + bias;
@@ -181,14 +128,8 @@ struct shrink : detail::pointwise<shrink> {
   }
 };
 
-/// x * P(X <= x) for a standard normal X, or its approximation through tanh.
-struct gelu : detail::pointwise<gelu> {
-  static constexpr std::string_view name = "Gelu";
-
-  std::string approximate = "none";
-
-  void fields(auto& visit) { visit("approximate", approximate); }
-
+template <class Lazy>
+struct definition<gelu, Lazy> : detail::pointwise<gelu> {
   void infer(shape_context& context) const {
     detail::require_one_of("approximate", approximate, {"none", "tanh"});
     pointwise::infer(context);
@@ -203,24 +144,34 @@ struct gelu : detail::pointwise<gelu> {
   }
 };
 
-/// min(max(x, min), max): where the bounds cross, the upper one wins.
-struct clip : detail::pointwise<clip> {
-  static constexpr std::string_view name = "Clip";
+template <class Lazy>
+struct definition<clip, Lazy> : detail::pointwise<clip> {
   using signatures = detail::float_and_integer_forms;
-
-  float min = -std::numeric_limits<float>::infinity();
-  float max = std::numeric_limits<float>::infinity();
-
-  void fields(auto& visit) {
-    visit("min", min);
-    visit("max", max);
-  }
 
   template <class T>
   T operator()(T x) const {
-    if (static_cast<double>(x) < min) x = detail::convert_element<T>(min);
-    return static_cast<double>(x) > max ? detail::convert_element<T>(max) : x;
+    return between<T>(x, min, max);
+  }
+
+  using pointwise::prepare;
+
+  /// The bounds are truncated. One that is NaN bounds nothing, as in floating point.
+  step prepare(signature<std::int64_t>, plan_context& context) const {
+    using limits = std::numeric_limits<std::int64_t>;
+    const std::int64_t low = std::isnan(min) ? limits::min() : detail::convert_element<std::int64_t>(min);
+    const std::int64_t high = std::isnan(max) ? limits::max() : detail::convert_element<std::int64_t>(max);
+    return context.elementwise([low, high](const frame& run, std::size_t first, std::size_t count) {
+      std::ranges::transform(run.input<std::int64_t>(0).subspan(first, count),
+                             run.output<std::int64_t>(0).subspan(first).begin(),
+                             [&](std::int64_t x) { return between(x, low, high); });
+    });
+  }
+
+ private:
+  template <class T>
+  static T between(T x, T low, T high) {
+    return std::min(std::max(x, low), high);
   }
 };
 
-}  // namespace requant::ops::inline REQUANT_TARGET
+}  // namespace requant::ops

@@ -7,12 +7,12 @@
 
 #include <requant/graph/operator.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET {
+namespace requant::detail {
 
 /// The base of an operator that has a member `template <class T> T operator()(T) const`. Its float form applies that in
 /// float32. It has no quantized form of its own: the quantizer tabulates it, in double precision, into a Table.
-template <class Function>
-struct pointwise {
+template <class Operator>
+struct pointwise : Operator {
   using signatures = forms<signature<float>>;
   static constexpr quantize_rule rule = quantize_rule::table;
 
@@ -30,10 +30,10 @@ struct pointwise {
   }
 
  private:
-  const Function& function() const { return static_cast<const Function&>(*this); }
+  const ops::definition<Operator>& function() const { return static_cast<const ops::definition<Operator>&>(*this); }
 };
 
 /// For the functions that are also defined on plain integers.
 using float_and_integer_forms = forms<signature<float>, signature<std::int64_t>>;
 
-}  // namespace requant::detail::inline REQUANT_TARGET
+}  // namespace requant::detail

@@ -4,15 +4,14 @@
 #include <cmath>
 #include <concepts>
 #include <cstdint>
-#include <string_view>
 
+#include <requant/ops/pointwise/family.hpp>
 #include <requant/ops/pointwise/function.hpp>
 
-namespace requant::ops::inline REQUANT_TARGET {
+namespace requant::ops {
 
-/// The lowest integer wraps to itself.
-struct neg : detail::pointwise<neg> {
-  static constexpr std::string_view name = "Neg";
+template <class Lazy>
+struct definition<neg, Lazy> : detail::pointwise<neg> {
   using signatures = detail::float_and_integer_forms;
   template <class T>
   T operator()(T x) const {
@@ -21,17 +20,17 @@ struct neg : detail::pointwise<neg> {
   }
 };
 
-struct abs : detail::pointwise<abs> {
-  static constexpr std::string_view name = "Abs";
+template <class Lazy>
+struct definition<abs, Lazy> : detail::pointwise<abs> {
   using signatures = detail::float_and_integer_forms;
   template <class T>
   T operator()(T x) const {
-    return x < 0 ? neg{}(x) : x;
+    return x < 0 ? definition<neg>{}(x) : x;
   }
 };
 
-struct sign : detail::pointwise<sign> {
-  static constexpr std::string_view name = "Sign";
+template <class Lazy>
+struct definition<sign, Lazy> : detail::pointwise<sign> {
   using signatures = detail::float_and_integer_forms;
   template <class T>
   T operator()(T x) const {
@@ -40,122 +39,121 @@ struct sign : detail::pointwise<sign> {
   }
 };
 
-/// Ties go to the even neighbour.
-struct round : detail::pointwise<round> {
-  static constexpr std::string_view name = "Round";
+template <class Lazy>
+struct definition<round, Lazy> : detail::pointwise<round> {
   template <class T>
   T operator()(T x) const {
     return std::nearbyint(x);
   }
 };
 
-struct reciprocal : detail::pointwise<reciprocal> {
-  static constexpr std::string_view name = "Reciprocal";
+template <class Lazy>
+struct definition<reciprocal, Lazy> : detail::pointwise<reciprocal> {
   template <class T>
   T operator()(T x) const {
     return 1 / x;
   }
 };
 
-struct ceil : detail::pointwise<ceil> {
-  static constexpr std::string_view name = "Ceil";
+template <class Lazy>
+struct definition<ceil, Lazy> : detail::pointwise<ceil> {
   auto operator()(auto x) const { return std::ceil(x); }
 };
 
-struct floor : detail::pointwise<floor> {
-  static constexpr std::string_view name = "Floor";
+template <class Lazy>
+struct definition<floor, Lazy> : detail::pointwise<floor> {
   auto operator()(auto x) const { return std::floor(x); }
 };
 
-struct sqrt : detail::pointwise<sqrt> {
-  static constexpr std::string_view name = "Sqrt";
+template <class Lazy>
+struct definition<sqrt, Lazy> : detail::pointwise<sqrt> {
   auto operator()(auto x) const { return std::sqrt(x); }
 };
 
-struct exp : detail::pointwise<exp> {
-  static constexpr std::string_view name = "Exp";
+template <class Lazy>
+struct definition<exp, Lazy> : detail::pointwise<exp> {
   auto operator()(auto x) const { return std::exp(x); }
 };
 
-struct log : detail::pointwise<log> {
-  static constexpr std::string_view name = "Log";
+template <class Lazy>
+struct definition<log, Lazy> : detail::pointwise<log> {
   auto operator()(auto x) const { return std::log(x); }
 };
 
-struct expm1 : detail::pointwise<expm1> {
-  static constexpr std::string_view name = "Expm1";
+template <class Lazy>
+struct definition<expm1, Lazy> : detail::pointwise<expm1> {
   auto operator()(auto x) const { return std::expm1(x); }
 };
 
-struct log1p : detail::pointwise<log1p> {
-  static constexpr std::string_view name = "Log1p";
+template <class Lazy>
+struct definition<log1p, Lazy> : detail::pointwise<log1p> {
   using signatures = forms<signature<float>, signature<double>>;  // it exists for its precision
   auto operator()(auto x) const { return std::log1p(x); }
 };
 
-struct erf : detail::pointwise<erf> {
-  static constexpr std::string_view name = "Erf";
+template <class Lazy>
+struct definition<erf, Lazy> : detail::pointwise<erf> {
   auto operator()(auto x) const { return std::erf(x); }
 };
 
-struct sin : detail::pointwise<sin> {
-  static constexpr std::string_view name = "Sin";
+template <class Lazy>
+struct definition<sin, Lazy> : detail::pointwise<sin> {
   auto operator()(auto x) const { return std::sin(x); }
 };
 
-struct cos : detail::pointwise<cos> {
-  static constexpr std::string_view name = "Cos";
+template <class Lazy>
+struct definition<cos, Lazy> : detail::pointwise<cos> {
   auto operator()(auto x) const { return std::cos(x); }
 };
 
-struct tan : detail::pointwise<tan> {
-  static constexpr std::string_view name = "Tan";
+template <class Lazy>
+struct definition<tan, Lazy> : detail::pointwise<tan> {
   auto operator()(auto x) const { return std::tan(x); }
 };
 
-struct asin : detail::pointwise<asin> {
-  static constexpr std::string_view name = "Asin";
+template <class Lazy>
+struct definition<asin, Lazy> : detail::pointwise<asin> {
   auto operator()(auto x) const { return std::asin(x); }
 };
 
-struct acos : detail::pointwise<acos> {
-  static constexpr std::string_view name = "Acos";
+template <class Lazy>
+struct definition<acos, Lazy> : detail::pointwise<acos> {
   auto operator()(auto x) const { return std::acos(x); }
 };
 
-struct atan : detail::pointwise<atan> {
-  static constexpr std::string_view name = "Atan";
+template <class Lazy>
+struct definition<atan, Lazy> : detail::pointwise<atan> {
   auto operator()(auto x) const { return std::atan(x); }
 };
 
-struct sinh : detail::pointwise<sinh> {
-  static constexpr std::string_view name = "Sinh";
+template <class Lazy>
+struct definition<sinh, Lazy> : detail::pointwise<sinh> {
   auto operator()(auto x) const { return std::sinh(x); }
 };
 
-struct cosh : detail::pointwise<cosh> {
-  static constexpr std::string_view name = "Cosh";
+template <class Lazy>
+struct definition<cosh, Lazy> : detail::pointwise<cosh> {
   auto operator()(auto x) const { return std::cosh(x); }
 };
 
-struct tanh : detail::pointwise<tanh> {
-  static constexpr std::string_view name = "Tanh";
+template <class Lazy>
+struct definition<tanh, Lazy> : detail::pointwise<tanh> {
   auto operator()(auto x) const { return std::tanh(x); }
 };
 
-struct asinh : detail::pointwise<asinh> {
-  static constexpr std::string_view name = "Asinh";
+template <class Lazy>
+struct definition<asinh, Lazy> : detail::pointwise<asinh> {
   auto operator()(auto x) const { return std::asinh(x); }
 };
 
-struct acosh : detail::pointwise<acosh> {
-  static constexpr std::string_view name = "Acosh";
+template <class Lazy>
+struct definition<acosh, Lazy> : detail::pointwise<acosh> {
   auto operator()(auto x) const { return std::acosh(x); }
 };
 
-struct atanh : detail::pointwise<atanh> {
-  static constexpr std::string_view name = "Atanh";
+template <class Lazy>
+struct definition<atanh, Lazy> : detail::pointwise<atanh> {
   auto operator()(auto x) const { return std::atanh(x); }
 };
 
-}  // namespace requant::ops::inline REQUANT_TARGET
+}  // namespace requant::ops

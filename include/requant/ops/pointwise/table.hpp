@@ -7,15 +7,15 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
-#include <string_view>
 #include <utility>
 
 #include <requant/graph/operator.hpp>
 #include <requant/kernels/lookup.hpp>
+#include <requant/ops/pointwise/family.hpp>
 #include <requant/quant/table_fill.hpp>
 
 namespace requant {
-namespace detail::inline REQUANT_TARGET {
+namespace detail {
 
 using real_map = std::function<double(double)>;
 
@@ -51,26 +51,16 @@ inline std::optional<tensor> interpolated_entries(const real_map& function, cons
   return std::nullopt;
 }
 
-}  // namespace detail::inline REQUANT_TARGET
+}  // namespace detail
 
-namespace ops::inline REQUANT_TARGET {
+namespace ops {
 
-/// y = f(x), where f is the node's one body. The quantized form reads only `entries`, and keeps the body as a record of
-/// what they stand for.
-struct table {
-  static constexpr std::string_view name = "Table";
+template <class Lazy>
+struct definition<table, Lazy> : table {
   static constexpr trait traits = trait::elementwise;
   using signatures = forms<signature<float>, signature<qint<8>, any_quantized>, signature<quint<8>, any_quantized>,
                            signature<qint<16>, any_quantized>, signature<quint<16>, any_quantized>>;
   static constexpr quantize_rule rule = quantize_rule::custom;
-
-  shared_tensor entries;
-  std::optional<std::int64_t> form;  ///< a `table_form` if the entries are interpolated; else there is one a code
-
-  void fields(auto& visit) {
-    visit("entries", entries);
-    visit("form", form);
-  }
 
   bool permute(layout_context&) const { return true; }
 
@@ -140,5 +130,5 @@ struct table {
   }
 };
 
-}  // namespace ops::inline REQUANT_TARGET
+}  // namespace ops
 }  // namespace requant

@@ -10,7 +10,7 @@
 #include <requant/graph/operator.hpp>
 #include <requant/kernels/pooling.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET {
+namespace requant::detail {
 
 /// A step that calls `pool_row(run, row, scratch)` for each output row, with a scratch of `Total`.
 template <class Total, class PoolRow>
@@ -95,4 +95,4 @@ inline void quantize_average(quantize_context& context, mean_extent extent) {
   context.apply(mean_keeps_scale(context.arithmetic(), extent) ? quantize_rule::pass_through : quantize_rule::rescale);
 }
 
-}  // namespace requant::detail::inline REQUANT_TARGET
+}  // namespace requant::detail

@@ -5,31 +5,25 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
-#include <string>
-#include <string_view>
 #include <type_traits>
 
+#include <requant/graph/graph.hpp>
 #include <requant/ops/operand_checks.hpp>
+#include <requant/ops/pooling/family.hpp>
 #include <requant/ops/pooling/pool_steps.hpp>
 #include <requant/ops/position_order.hpp>
+#include <requant/ops/terms.hpp>
 #include <requant/ops/window_attributes.hpp>
 
 namespace requant {
-namespace detail::inline REQUANT_TARGET {
+namespace detail {
 
-struct sliding_pool : window_attributes {
-  shape kernel_shape;
-  bool ceil_mode = false;
-
-  void fields(auto& visit) {
-    window_attributes::fields(visit);
-    visit("kernel_shape", kernel_shape);
-    visit("ceil_mode", ceil_mode);
-  }
-
+template <class Operator>
+struct window_pool : Operator {
   placed_window placed(const shape_context& context) const {
-    return place(context.input(0).extents, kernel_shape, ceil_mode);
+    return this->place(context.input(0).extents, this->kernel_shape, this->ceil_mode);
   }
 
   pooling_shape geometry(const shape_context& context) const {
@@ -44,6 +38,8 @@ struct sliding_pool : window_attributes {
     require_outputs(context, 1);
     context.set_output(0, context.input(0).type, laid.output);
   }
+
+  double terms(operand_shapes) const { return window_terms(this->kernel_shape); }
 };
 
 struct global_pool {
@@ -62,29 +58,18 @@ struct global_pool {
   }
 };
 
-}  // namespace detail::inline REQUANT_TARGET
+}  // namespace detail
 
-namespace ops::inline REQUANT_TARGET {
+namespace ops {
 
-/// Padding never wins. An optional output 1 tells where each maximum first occurs, as ONNX does: as a flat index into
-/// [N, C, spatial...], whose spatial axes `storage_order` reverses. `flatten` may name other axes: HW, HWC or NHWC.
-struct max_pool : detail::sliding_pool {
-  static constexpr std::string_view name = "MaxPool";
+template <class Lazy>
+struct definition<max_pool, Lazy> : detail::window_pool<max_pool> {
   static constexpr trait traits = trait::keeps_rank;
   using signatures = forms<signature<any_quantized>, signature<float>, signature<std::int64_t>>;
   static constexpr quantize_rule rule = quantize_rule::pass_through;
 
-  bool storage_order = false;
-  std::string flatten = "NCHW";
-
-  void fields(auto& visit) {
-    sliding_pool::fields(visit);
-    visit("storage_order", storage_order);
-    visit("flatten", flatten);
-  }
-
   void infer(shape_context& context) const {
-    sliding_pool::infer(context);
+    window_pool::infer(context);
     if (context.has_output(1)) context.set_output(1, dtype::int64, placed(context).output);
   }
 
@@ -131,19 +116,11 @@ struct max_pool : detail::sliding_pool {
   }
 };
 
-/// With `count_include_pad` the padding counts as zeros; what `ceil_mode` adds beyond the padding never counts.
-struct average_pool : detail::sliding_pool {
-  static constexpr std::string_view name = "AveragePool";
+template <class Lazy>
+struct definition<average_pool, Lazy> : detail::window_pool<average_pool> {
   static constexpr trait traits = trait::keeps_rank;
   using signatures = forms<signature<any_quantized>, signature<float>>;
   static constexpr quantize_rule rule = quantize_rule::custom;
-
-  bool count_include_pad = false;
-
-  void fields(auto& visit) {
-    sliding_pool::fields(visit);
-    visit("count_include_pad", count_include_pad);
-  }
 
   void quantize(quantize_context& context) const { detail::quantize_average(context, detail::mean_extent::window); }
 
@@ -151,16 +128,27 @@ struct average_pool : detail::sliding_pool {
   step prepare(Signature form, plan_context& context) const {
     const pooling_shape pool = geometry(context);
     const window counted = count_include_pad ? placed(context).padded : pool.space;
-    // ONNX Runtime hands a window that is the whole input to its global pooling.
-    const bool is_whole = pool.space.output_pixels() == 1 && pool.space.taps() == pool.space.input_pixels() &&
-                          placed(context).padded == pool.space;
-    if (quantized_form<Signature> && context.arithmetic() == arithmetic_kind::onnx && !is_whole) {
+    if (quantized_form<Signature> && context.arithmetic() == arithmetic_kind::onnx && !is_whole(placed(context))) {
       return average_in_float(context, pool, counted);
     }
     return detail::average_step(form, context, pool, counted, detail::mean_extent::window);
   }
 
+  /// Where the input's size is not known, the window is taken not to cover it.
+  bool uses_floats(const node& subject, const graph& model) const {
+    if (model.arithmetic != arithmetic_kind::onnx || !subject.has_input(0)) return false;
+    const std::optional<shape>& x = model.values[subject.inputs[0]].extents;
+    if (!x || x->size() < 3 || std::find(x->begin() + 1, x->end() - 1, dynamic_extent) != x->end() - 1) return true;
+    return !is_whole(place(*x, kernel_shape, ceil_mode));
+  }
+
  private:
+  /// ONNX Runtime hands a window that is the whole input to its global pooling.
+  static bool is_whole(const detail::placed_window& laid) {
+    return laid.space.output_pixels() == 1 && laid.space.taps() == laid.space.input_pixels() &&
+           laid.padded == laid.space;
+  }
+
   /// ONNX Runtime dequantizes, and sums in float tap by tap, so the errors of that sum decide its ties.
   static step average_in_float(plan_context& context, const pooling_shape& pool, const window& counted) {
     const scratch<std::int32_t> codes_area = context.reserve<std::int32_t>(pool.input_size());
@@ -193,11 +181,10 @@ struct average_pool : detail::sliding_pool {
   }
 };
 
-/// The output is [N, 1..., C].
-struct global_max_pool : detail::global_pool {
-  static constexpr std::string_view name = "GlobalMaxPool";
+template <class Lazy>
+struct definition<global_max_pool, Lazy> : global_max_pool, detail::global_pool {
   static constexpr trait traits = trait::keeps_rank;
-  using signatures = max_pool::signatures;
+  using signatures = definition<max_pool>::signatures;
   static constexpr quantize_rule rule = quantize_rule::pass_through;
 
   step prepare(auto form, plan_context& context) const {
@@ -207,11 +194,10 @@ struct global_max_pool : detail::global_pool {
   }
 };
 
-/// The output is [N, 1..., C].
-struct global_average_pool : detail::global_pool {
-  static constexpr std::string_view name = "GlobalAveragePool";
+template <class Lazy>
+struct definition<global_average_pool, Lazy> : global_average_pool, detail::global_pool {
   static constexpr trait traits = trait::keeps_rank;
-  using signatures = average_pool::signatures;
+  using signatures = definition<average_pool>::signatures;
   static constexpr quantize_rule rule = quantize_rule::custom;
 
   void quantize(quantize_context& context) const { detail::quantize_average(context, detail::mean_extent::whole); }
@@ -222,5 +208,5 @@ struct global_average_pool : detail::global_pool {
   }
 };
 
-}  // namespace ops::inline REQUANT_TARGET
+}  // namespace ops
 }  // namespace requant

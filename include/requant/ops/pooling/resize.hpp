@@ -7,7 +7,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
-#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -16,41 +15,18 @@
 #include <requant/kernels/block_stages.hpp>
 #include <requant/ops/movement/axis_order.hpp>
 #include <requant/ops/operand_checks.hpp>
+#include <requant/ops/pooling/family.hpp>
 #include <requant/ops/pooling/resize_passes.hpp>
 #include <requant/ops/qdq/codes.hpp>
 
-namespace requant::ops::inline REQUANT_TARGET {
+namespace requant::ops {
 
-/// Inputs: x, roi, scales and sizes, of which one of the last two is given. Nearest neighbours keep their codes. Linear
-/// and cubic modes go one axis at a time; on codes they use 24-bit weights, and keep 11 fraction bits between axes.
-struct resize {
-  static constexpr std::string_view name = "Resize";
+template <class Lazy>
+struct definition<resize, Lazy> : resize {
   static constexpr trait traits = trait::keeps_rank;
   using signatures = forms<signature<any_quantized>, signature<float>, signature<std::int8_t>, signature<std::uint8_t>,
                            signature<std::int64_t>>;
   static constexpr quantize_rule rule = quantize_rule::custom;
-
-  std::string mode = "nearest";
-  std::string coordinate_transformation_mode = "half_pixel";
-  std::string nearest_mode = "round_prefer_floor";
-  std::string keep_aspect_ratio_policy = "stretch";
-  shape axes;
-  bool antialias = false;
-  bool exclude_outside = false;
-  float cubic_coeff_a = -0.75F;
-  float extrapolation_value = 0;
-
-  void fields(auto& visit) {
-    visit("mode", mode);
-    visit("coordinate_transformation_mode", coordinate_transformation_mode);
-    visit("nearest_mode", nearest_mode);
-    visit("keep_aspect_ratio_policy", keep_aspect_ratio_policy);
-    visit("axes", axes);
-    visit("antialias", antialias);
-    visit("exclude_outside", exclude_outside);
-    visit("cubic_coeff_a", cubic_coeff_a);
-    visit("extrapolation_value", extrapolation_value);
-  }
 
   /// The other inputs follow the order of `axes`, so they stay as they are.
   bool permute(layout_context& context) {
@@ -265,4 +241,4 @@ struct resize {
   }
 };
 
-}  // namespace requant::ops::inline REQUANT_TARGET
+}  // namespace requant::ops

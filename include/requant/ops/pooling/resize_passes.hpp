@@ -14,7 +14,7 @@
 #include <requant/core/config.hpp>
 #include <requant/ops/pooling/resize_sampling.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET {
+namespace requant::detail {
 
 /// Copies by element size. Unchanged inner axes move as one run, and an output slice that repeats its neighbour is
 /// copied from there, so doubling an image gathers only every other row.
@@ -140,4 +140,4 @@ struct interpolation_pass {
   }
 };
 
-}  // namespace requant::detail::inline REQUANT_TARGET
+}  // namespace requant::detail

@@ -5,25 +5,18 @@
 #include <cstdint>
 #include <numeric>
 #include <span>
-#include <string_view>
 
 #include <requant/graph/operator.hpp>
+#include <requant/ops/qdq/family.hpp>
+#include <requant/ops/terms.hpp>
 #include <requant/ops/window_attributes.hpp>
 
-namespace requant::ops::inline REQUANT_TARGET {
+namespace requant::ops {
 
-/// x[N, spatial..., C] * w[O, k..., C / group], both int32 with their zero points taken off. Sums wrap.
-struct conv_integer : detail::window_attributes {
-  static constexpr std::string_view name = "ConvInteger";
+template <class Lazy>
+struct definition<conv_integer, Lazy> : conv_integer {
   using signatures = forms<signature<std::int32_t>>;
   static constexpr quantize_rule rule = quantize_rule::none;
-
-  std::int64_t group = 1;
-
-  void fields(auto& visit) {
-    window_attributes::fields(visit);
-    visit("group", group);
-  }
 
   void infer(shape_context& context) const {
     const shape& x = context.input(0).extents;
@@ -50,6 +43,8 @@ struct conv_integer : detail::window_attributes {
       }
     };
   }
+
+  double terms(operand_shapes inputs) const { return detail::filter_terms(inputs); }
 
  private:
   detail::placed_window placed(const shape_context& context) const {
@@ -84,4 +79,4 @@ struct conv_integer : detail::window_attributes {
   }
 };
 
-}  // namespace requant::ops::inline REQUANT_TARGET
+}  // namespace requant::ops

@@ -6,15 +6,14 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <span>
-#include <string_view>
 
 #include <requant/ops/operand_checks.hpp>
 #include <requant/ops/qdq/codes.hpp>
+#include <requant/ops/qdq/family.hpp>
 
 namespace requant {
-namespace detail::inline REQUANT_TARGET {
+namespace detail {
 
 /// Which scale and zero point each element of a tensor has.
 struct scale_layout {
@@ -35,20 +34,10 @@ struct scale_layout {
   }
 };
 
-/// The base of the operators whose inputs are x, scale and zero point?.
-struct linear_quantization {
+template <class Operator>
+struct linear_quantizer : Operator {
   using signatures = forms<signature<any_type>>;
   static constexpr quantize_rule rule = quantize_rule::none;
-
-  std::int64_t axis = 1;
-  std::int64_t block_size = 0;
-  std::optional<std::int64_t> bits;  ///< of the codes, if fewer than their storage has
-
-  void fields(auto& visit) {
-    visit("axis", axis);
-    visit("block_size", block_size);
-    visit("bits", bits);
-  }
 
   scale_layout layout(const shape_context& context) const {
     const operand& x = context.input(0);
@@ -56,15 +45,15 @@ struct linear_quantization {
     require(!context.has_input(2) || context.input(2).size() == scale.size(),
             "scales and zero points differ in number");
     if (scale.size() == 1) return {.x = {1, 1, x.size()}};
-    require(block_size >= 0, "attribute 'block_size' is negative");
-    const std::size_t along = resolve_axis(axis, x.rank());
+    require(this->block_size >= 0, "attribute 'block_size' is negative");
+    const std::size_t along = resolve_axis(this->axis, x.rank());
     shape expected{x.extents[along]};
-    if (block_size > 0) {
+    if (this->block_size > 0) {
       expected = x.extents;
-      expected[along] = x.extents[along] / block_size + (x.extents[along] % block_size > 0 ? 1 : 0);
+      expected[along] = x.extents[along] / this->block_size + (x.extents[along] % this->block_size > 0 ? 1 : 0);
     }
     require(scale.extents == expected, "the scales have the shape ", scale.extents, ", not ", expected);
-    return {split_at(x.extents, along), static_cast<std::size_t>(block_size)};
+    return {split_at(x.extents, along), static_cast<std::size_t>(this->block_size)};
   }
 
   static void read_as_floats(plan_context& context) {
@@ -81,21 +70,13 @@ Code linear_code(float x, float scale, float zero_point, code_range codes) noexc
   return static_cast<Code>(std::min(std::max(static_cast<float>(codes.min), code), static_cast<float>(codes.max)));
 }
 
-}  // namespace detail::inline REQUANT_TARGET
+}  // namespace detail
 
-namespace ops::inline REQUANT_TARGET {
+namespace ops {
 
-/// The codes have the zero point's type, or else the dtype numbered `to`.
-struct quantize_linear : detail::linear_quantization {
-  static constexpr std::string_view name = "QuantizeLinear";
+template <class Lazy>
+struct definition<quantize_linear, Lazy> : detail::linear_quantizer<quantize_linear> {
   static constexpr trait traits = trait::quantizes | trait::keeps_rank;
-
-  std::int64_t to = static_cast<std::int64_t>(dtype::uint8);
-
-  void fields(auto& visit) {
-    linear_quantization::fields(visit);
-    visit("to", to);
-  }
 
   void infer(shape_context& context) const {
     layout(context);
@@ -121,9 +102,8 @@ struct quantize_linear : detail::linear_quantization {
   }
 };
 
-/// (x - zero_point) * scale
-struct dequantize_linear : detail::linear_quantization {
-  static constexpr std::string_view name = "DequantizeLinear";
+template <class Lazy>
+struct definition<dequantize_linear, Lazy> : detail::linear_quantizer<dequantize_linear> {
   static constexpr trait traits = trait::dequantizes | trait::keeps_rank;
 
   void infer(shape_context& context) const {
@@ -143,9 +123,8 @@ struct dequantize_linear : detail::linear_quantization {
   }
 };
 
-/// Gives uint8 codes that span the input's own range and zero, then their scale and their zero point.
-struct dynamic_quantize_linear {
-  static constexpr std::string_view name = "DynamicQuantizeLinear";
+template <class Lazy>
+struct definition<dynamic_quantize_linear, Lazy> : dynamic_quantize_linear {
   using signatures = forms<signature<float, any_type>>;
   static constexpr quantize_rule rule = quantize_rule::none;
 
@@ -175,5 +154,5 @@ struct dynamic_quantize_linear {
   }
 };
 
-}  // namespace ops::inline REQUANT_TARGET
+}  // namespace ops
 }  // namespace requant

@@ -12,7 +12,7 @@
 #include <requant/kernels/float_rows.hpp>
 #include <requant/ops/recurrent/sequence.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET {
+namespace requant::detail {
 
 /// `Context` is always `plan_context`; as a parameter, it keeps the kernels from compiling until a layer is registered.
 template <class Context>
@@ -96,4 +96,4 @@ struct float_recurrence {
   }
 };
 
-}  // namespace requant::detail::inline REQUANT_TARGET
+}  // namespace requant::detail

@@ -15,7 +15,7 @@
 #include <requant/ops/recurrent/gate_table.hpp>
 #include <requant/ops/recurrent/sequence.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET {
+namespace requant::detail {
 
 /// y[vector][row] = weights[row] . x[vector] + bias[row], from codes to `q16`.
 template <class Arch>
@@ -164,4 +164,4 @@ struct integer_recurrence {
   }
 };
 
-}  // namespace requant::detail::inline REQUANT_TARGET
+}  // namespace requant::detail

@@ -15,7 +15,7 @@
 #include <requant/ops/recurrent/cells.hpp>
 #include <requant/ops/recurrent/layer.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET {
+namespace requant::detail {
 
 /// What depends on the number type but not on the cell.
 template <class Number>
@@ -146,4 +146,4 @@ inline std::string packing_key(const weight_rows& rows, std::size_t vectors) {
   return text(rows.input, " ", rows.direction, " ", rows.first, " ", vectors);
 }
 
-}  // namespace requant::detail::inline REQUANT_TARGET
+}  // namespace requant::detail

@@ -7,7 +7,7 @@
 #include <requant/core/config.hpp>
 #include <requant/ops/lines.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET {
+namespace requant::detail {
 
 /// Whether `a` comes strictly before `b`. NaN counts as the largest number, which makes the order total.
 template <class T>
@@ -29,4 +29,4 @@ std::size_t position_of_best(line<const T> x, std::size_t length, bool largest, 
   return position;
 }
 
-}  // namespace requant::detail::inline REQUANT_TARGET
+}  // namespace requant::detail

@@ -7,27 +7,19 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
-#include <string_view>
 
 #include <requant/ops/lines.hpp>
 #include <requant/ops/operand_checks.hpp>
+#include <requant/ops/reduction/family.hpp>
 #include <requant/ops/reduction/folds.hpp>
 
 namespace requant {
-namespace detail::inline REQUANT_TARGET {
+namespace detail {
 
-/// The base of the running totals. Input 1 is the axis.
-struct accumulation {
+template <class Operator>
+struct accumulator : Operator {
   using signatures = forms<signature<float>, signature<std::int64_t>, signature<centered>>;
   static constexpr quantize_rule rule = quantize_rule::rescale;
-
-  bool exclusive = false;
-  bool reverse = false;
-
-  void fields(auto& visit) {
-    visit("exclusive", exclusive);
-    visit("reverse", reverse);
-  }
 
   bool permute(layout_context& context) const {
     const tensor* axis = context.constant(1);
@@ -50,9 +42,9 @@ struct accumulation {
         const line y(run.output<T>(0), around, index);
         auto before = rules.join.identity;
         for (std::size_t done = 0; done < around.extent; ++done) {
-          const std::size_t position = reverse ? around.extent - 1 - done : done;
+          const std::size_t position = this->reverse ? around.extent - 1 - done : done;
           const auto after = rules.join(before, rules.term(x[position]));
-          y[position] = rules.finish(exclusive ? before : after);
+          y[position] = rules.finish(this->exclusive ? before : after);
           before = after;
         }
       }
@@ -70,13 +62,12 @@ struct adding_exponentials {
   }
 };
 
-}  // namespace detail::inline REQUANT_TARGET
+}  // namespace detail
 
-namespace ops::inline REQUANT_TARGET {
+namespace ops {
 
-struct cum_sum : detail::accumulation {
-  static constexpr std::string_view name = "CumSum";
-
+template <class Lazy>
+struct definition<cum_sum, Lazy> : detail::accumulator<cum_sum> {
   template <class T>
   step prepare(signature<T>, plan_context& context) const {
     constexpr detail::adding<detail::total_of<T>> join;
@@ -90,18 +81,16 @@ struct cum_sum : detail::accumulation {
   }
 };
 
-struct cum_prod : detail::accumulation {
-  static constexpr std::string_view name = "CumProd";
-
+template <class Lazy>
+struct definition<cum_prod, Lazy> : detail::accumulator<cum_prod> {
   template <class T>
   step prepare(signature<T>, plan_context& context) const {
     return accumulate<detail::element_of<T>>(context, detail::product_fold<T>(context));
   }
 };
 
-/// log(CumSum(exp(x)))
-struct log_cum_sum_exp : detail::accumulation {
-  static constexpr std::string_view name = "LogCumSumExp";
+template <class Lazy>
+struct definition<log_cum_sum_exp, Lazy> : detail::accumulator<log_cum_sum_exp> {
   using signatures = forms<signature<float>>;
   static constexpr quantize_rule rule = quantize_rule::none;
 
@@ -112,5 +101,5 @@ struct log_cum_sum_exp : detail::accumulation {
   }
 };
 
-}  // namespace ops::inline REQUANT_TARGET
+}  // namespace ops
 }  // namespace requant

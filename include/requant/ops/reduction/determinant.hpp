@@ -5,9 +5,10 @@
 #include <cmath>
 #include <cstddef>
 #include <span>
-#include <string_view>
 
 #include <requant/graph/operator.hpp>
+#include <requant/ops/reduction/family.hpp>
+#include <requant/ops/terms.hpp>
 
 namespace requant {
 namespace detail {
@@ -39,11 +40,10 @@ inline double determinant(std::span<double> matrix, std::size_t side) noexcept {
 
 }  // namespace detail
 
-namespace ops::inline REQUANT_TARGET {
+namespace ops {
 
-/// [..., n, n] -> [...]
-struct det {
-  static constexpr std::string_view name = "Det";
+template <class Lazy>
+struct definition<det, Lazy> : det {
   using signatures = forms<signature<float>>;
   static constexpr quantize_rule rule = quantize_rule::none;
 
@@ -64,7 +64,9 @@ struct det {
       }
     };
   }
+
+  double terms(operand_shapes inputs) const { return detail::row_terms(inputs); }
 };
 
-}  // namespace ops::inline REQUANT_TARGET
+}  // namespace ops
 }  // namespace requant

@@ -6,9 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <numeric>
-#include <optional>
 #include <span>
-#include <string_view>
 #include <utility>
 
 #include <requant/graph/operator.hpp>
@@ -16,9 +14,10 @@
 #include <requant/ops/lines.hpp>
 #include <requant/ops/operand_checks.hpp>
 #include <requant/ops/reduction/best_position.hpp>
+#include <requant/ops/reduction/family.hpp>
 
 namespace requant {
-namespace detail::inline REQUANT_TARGET {
+namespace detail {
 
 template <class T>
 step prepare_positions(axis_split around, bool largest, bool prefers_last) {
@@ -31,63 +30,47 @@ step prepare_positions(axis_split around, bool largest, bool prefers_last) {
   };
 }
 
-template <bool Largest>
-struct arg_extremum {
+template <class Operator, bool Largest>
+struct arg_extremum : Operator {
   using signatures = forms<signature<float, std::int64_t>, signature<std::int64_t>,
                            signature<std::uint64_t, std::int64_t>, signature<centered, std::int64_t>>;
   static constexpr quantize_rule rule = quantize_rule::index;
 
-  std::int64_t axis = 0;
-  bool keepdims = true;
-  bool select_last_index = false;
-
-  void fields(auto& visit) {
-    visit("axis", axis);
-    visit("keepdims", keepdims);
-    visit("select_last_index", select_last_index);
-  }
-
   bool permute(layout_context& context) {
-    axis = context.moved(axis);
-    return keepdims;
+    this->axis = context.moved(this->axis);
+    return this->keepdims;
   }
 
   void infer(shape_context& context) const {
     shape extents = context.input(0).extents;
-    const auto reduced = extents.begin() + static_cast<std::ptrdiff_t>(resolve_axis(axis, extents.size()));
-    require(*reduced > 0, "axis ", axis, " is empty");
+    const auto reduced = extents.begin() + static_cast<std::ptrdiff_t>(resolve_axis(this->axis, extents.size()));
+    require(*reduced > 0, "axis ", this->axis, " is empty");
     *reduced = 1;
-    if (!keepdims) extents.erase(reduced);
+    if (!this->keepdims) extents.erase(reduced);
     context.set_output(0, dtype::int64, extents);
   }
 
   template <class T>
   step prepare(signature<T, std::int64_t>, plan_context& context) const {
-    return prepare_positions<element_of<T>>(split_operand(context.input(0), axis), Largest, select_last_index);
+    return prepare_positions<element_of<T>>(split_operand(context.input(0), this->axis), Largest,
+                                            this->select_last_index);
   }
 };
 
-}  // namespace detail::inline REQUANT_TARGET
+}  // namespace detail
 
-namespace ops::inline REQUANT_TARGET {
+namespace ops {
 
-struct arg_max : detail::arg_extremum<true> {
-  static constexpr std::string_view name = "ArgMax";
-};
+template <class Lazy>
+struct definition<arg_max, Lazy> : detail::arg_extremum<arg_max, true> {};
 
-struct arg_min : detail::arg_extremum<false> {
-  static constexpr std::string_view name = "ArgMin";
-};
+template <class Lazy>
+struct definition<arg_min, Lazy> : detail::arg_extremum<arg_min, false> {};
 
-/// 1 at the first largest element along `axis`, and 0 elsewhere.
-struct hardmax {
-  static constexpr std::string_view name = "Hardmax";
+template <class Lazy>
+struct definition<hardmax, Lazy> : hardmax {
   using signatures = forms<signature<float>, signature<centered>>;
   static constexpr quantize_rule rule = quantize_rule::rescale;
-
-  std::int64_t axis = -1;
-
-  void fields(auto& visit) { visit("axis", axis); }
 
   bool permute(layout_context& context) {
     axis = context.moved(axis);
@@ -117,24 +100,11 @@ struct hardmax {
   }
 };
 
-/// The k best elements along `axis`, and their positions; input 1 is k. They are always sorted, equals by position.
-struct top_k {
-  static constexpr std::string_view name = "TopK";
+template <class Lazy>
+struct definition<top_k, Lazy> : top_k {
   using signatures = forms<signature<float>, signature<double>, signature<std::int64_t>, signature<std::uint64_t>,
                            signature<centered>>;
   static constexpr quantize_rule rule = quantize_rule::pass_through;
-
-  std::int64_t axis = -1;
-  bool largest = true;
-  bool sorted = true;
-  std::optional<bool> select_last_index;  ///< if true, the later of two equals comes first
-
-  void fields(auto& visit) {
-    visit("axis", axis);
-    visit("largest", largest);
-    visit("sorted", sorted);
-    visit("select_last_index", select_last_index);
-  }
 
   bool permute(layout_context& context) {
     axis = context.moved(axis);
@@ -187,5 +157,5 @@ struct top_k {
   }
 };
 
-}  // namespace ops::inline REQUANT_TARGET
+}  // namespace ops
 }  // namespace requant

@@ -5,18 +5,18 @@
 #include <cmath>
 #include <concepts>
 #include <cstdint>
-#include <string_view>
 
 #include <requant/core/integer_root.hpp>
+#include <requant/ops/reduction/family.hpp>
 #include <requant/ops/reduction/reduction.hpp>
 #include <requant/quant/mean_recipes.hpp>
 
 namespace requant {
-namespace detail::inline REQUANT_TARGET {
+namespace detail {
 
 /// The sum of the elements, or their mean.
-template <bool IsMean>
-struct summation : reduction {
+template <class Operator, bool IsMean>
+struct summation : reducer<Operator> {
   using signatures = forms<signature<float>, signature<std::int64_t>, signature<quint<8>, centered>,
                            signature<qint<8>, centered>, signature<centered>>;
   static constexpr quantize_rule rule = quantize_rule::rescale;
@@ -29,7 +29,7 @@ struct summation : reduction {
       using total = total_of<T>;
       const auto count = static_cast<total>(divisor(context));
       const auto divide = [count](total sum) { return static_cast<T>(sum / count); };
-      return reduce<T, T>(context, fold{adding<total>{}, convert_to<total>{}, divide});
+      return reduce_step<T, T>(*this, context, fold{adding<total>{}, convert_to<total>{}, divide});
     }
   }
 
@@ -37,14 +37,14 @@ struct summation : reduction {
   template <quantized_type Q>
   step prepare(signature<Q, centered>, plan_context& context) const {
     const std::int32_t zero_point = context.input(0).map().zero_point;
-    if (group_size(context) < (1 << 23)) return sum_codes<storage_t<Q>, std::int32_t>(context, zero_point);
+    if (reduced_count(context) < (1 << 23)) return sum_codes<storage_t<Q>, std::int32_t>(context, zero_point);
     context.read_as(0, dtype::int32);
     return sum_codes<std::int32_t, std::int64_t>(context, zero_point);
   }
 
  private:
   static std::int64_t divisor(const plan_context& context) {
-    return IsMean ? std::max<std::int64_t>(group_size(context), 1) : 1;
+    return IsMean ? std::max<std::int64_t>(reduced_count(context), 1) : 1;
   }
 
   /// `stored_zero` is the zero point, if the codes still include it.
@@ -54,15 +54,15 @@ struct summation : reduction {
     const mean_recipe mean(context.arithmetic(), mean_extent::whole, x, context.output(0).map());
     const total_rescaler encode =
         IsMean ? total_rescaler(mean.for_count(divisor(context)), mean.rounds) : total_rescaler(x.scale, context);
-    const std::int64_t offset = group_size(context) * stored_zero;
+    const std::int64_t offset = reduced_count(context) * stored_zero;
     const auto finish = [encode, offset](std::int64_t sum) { return encode(sum - offset); };
-    return reduce<Code, std::int32_t>(context, fold{adding<Total>{}, convert_to<Total>{}, finish});
+    return reduce_step<Code, std::int32_t>(*this, context, fold{adding<Total>{}, convert_to<Total>{}, finish});
   }
 };
 
 /// The sum of |x|^Power, or its root.
-template <int Power, bool TakesRoot>
-struct power_sum : reduction {
+template <class Operator, int Power, bool TakesRoot>
+struct power_sum : reducer<Operator> {
   using signatures = forms<signature<float>, signature<std::int64_t>, signature<centered>>;
   static constexpr quantize_rule rule = quantize_rule::rescale;
 
@@ -73,7 +73,7 @@ struct power_sum : reduction {
       const auto sign = static_cast<total>(x < 0 ? -1 : 1);
       return multiplying<total>{}(x, Power == 2 ? x : sign);
     };
-    return reduce<element_of<T>, element_of<T>>(context, fold{adding<total>{}, power, finish<T>(context)});
+    return reduce_step<element_of<T>, element_of<T>>(*this, context, fold{adding<total>{}, power, finish<T>(context)});
   }
 
  private:
@@ -97,74 +97,67 @@ struct power_sum : reduction {
   }
 };
 
-template <bool Largest>
-struct extremum : reduction {
+template <class Operator, bool Largest>
+struct extremum : reducer<Operator> {
   using signatures = forms<signature<float>, signature<std::int64_t>, signature<std::uint64_t>, signature<quint<8>>,
                            signature<qint<8>>, signature<centered>>;
   static constexpr quantize_rule rule = quantize_rule::pass_through;
 
   /// The largest of nothing is the lowest value of the stored type, which a form no longer knows.
   void infer(shape_context& context) const {
-    reduction::infer(context);
+    reducer<Operator>::infer(context);
     if (context.input(0).size() > 0) return;
     const dtype type = context.input(0).type;
     const tensor bound = type == dtype::boolean ? scalar_tensor(!Largest)
                                                 : converted(scalar_tensor(choosing<double, Largest>::identity), type);
-    context.set_constant(0, broadcast_to(bound, result_extents(context, keepdims)));
+    context.set_constant(0, broadcast_to(bound, result_extents(*this, context, this->keepdims)));
   }
 
   template <class T>
   step prepare(signature<T>, plan_context& context) const {
     require(context.input(0).quantized == context.output(0).quantized, "the output must keep the input's codes");
     using element = element_of<T>;
-    return reduce<element, element>(context,
-                                    fold{choosing<element, Largest>{}, convert_to<element>{}, convert_to<element>{}});
+    return reduce_step<element, element>(
+        *this, context, fold{choosing<element, Largest>{}, convert_to<element>{}, convert_to<element>{}});
   }
 };
 
-}  // namespace detail::inline REQUANT_TARGET
+}  // namespace detail
 
-namespace ops::inline REQUANT_TARGET {
+namespace ops {
 
-struct reduce_sum : detail::summation<false> {
-  static constexpr std::string_view name = "ReduceSum";
-};
+template <class Lazy>
+struct definition<reduce_sum, Lazy> : detail::summation<reduce_sum, false> {};
 
-/// The mean of nothing is 0. That of plain integers is truncated.
-struct reduce_mean : detail::summation<true> {
-  static constexpr std::string_view name = "ReduceMean";
-};
+template <class Lazy>
+struct definition<reduce_mean, Lazy> : detail::summation<reduce_mean, true> {};
 
-struct reduce_l1 : detail::power_sum<1, false> {
-  static constexpr std::string_view name = "ReduceL1";
-};
+template <class Lazy>
+struct definition<reduce_l1, Lazy> : detail::power_sum<reduce_l1, 1, false> {};
 
-struct reduce_l2 : detail::power_sum<2, true> {
-  static constexpr std::string_view name = "ReduceL2";
-};
+template <class Lazy>
+struct definition<reduce_l2, Lazy> : detail::power_sum<reduce_l2, 2, true> {};
 
-struct reduce_sum_square : detail::power_sum<2, false> {
-  static constexpr std::string_view name = "ReduceSumSquare";
-};
+template <class Lazy>
+struct definition<reduce_sum_square, Lazy> : detail::power_sum<reduce_sum_square, 2, false> {};
 
-struct reduce_max : detail::extremum<true> {
-  static constexpr std::string_view name = "ReduceMax";
-};
+template <class Lazy>
+struct definition<reduce_max, Lazy> : detail::extremum<reduce_max, true> {};
 
-struct reduce_min : detail::extremum<false> {
-  static constexpr std::string_view name = "ReduceMin";
-};
+template <class Lazy>
+struct definition<reduce_min, Lazy> : detail::extremum<reduce_min, false> {};
 
-struct reduce_prod : detail::reduction {
-  static constexpr std::string_view name = "ReduceProd";
+template <class Lazy>
+struct definition<reduce_prod, Lazy> : detail::reducer<reduce_prod> {
   using signatures = forms<signature<float>, signature<std::int64_t>, signature<centered>>;
   static constexpr quantize_rule rule = quantize_rule::rescale;
 
   template <class T>
   step prepare(signature<T>, plan_context& context) const {
-    return reduce<detail::element_of<T>, detail::element_of<T>>(context, detail::product_fold<T>(context));
+    return detail::reduce_step<detail::element_of<T>, detail::element_of<T>>(*this, context,
+                                                                             detail::product_fold<T>(context));
   }
 };
 
-}  // namespace ops::inline REQUANT_TARGET
+}  // namespace ops
 }  // namespace requant

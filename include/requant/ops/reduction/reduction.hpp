@@ -12,10 +12,11 @@
 
 #include <requant/graph/operator.hpp>
 #include <requant/ops/operand_checks.hpp>
+#include <requant/ops/reduction/family.hpp>
 #include <requant/ops/reduction/folds.hpp>
 #include <requant/ops/reduction/row_walk.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET {
+namespace requant::detail {
 
 /// Folds a row into one total. Floating-point totals are kept in lanes, since a compiler may not reorder them itself.
 template <class In, class Fold>
@@ -46,65 +47,58 @@ void fold_columns(const Fold& rules, std::span<const In> row, typename Fold::tot
   }
 }
 
-/// The base of the Reduce operators. Input 1 lists the axes; none means all, unless `noop_with_empty_axes` is set.
-struct reduction {
-  bool keepdims = true;
-  bool noop_with_empty_axes = false;
-
-  void fields(auto& visit) {
-    visit("keepdims", keepdims);
-    visit("noop_with_empty_axes", noop_with_empty_axes);
+inline shape result_extents(const reduction& given, shape_context& context, bool keeps_rank) {
+  const shape axes = context.has_input(1) ? listed_integers(context, 1) : shape{};
+  const shape& extents = context.input(0).extents;
+  std::vector<bool> is_reduced(extents.size(), axes.empty() && !given.noop_with_empty_axes);
+  for (const std::int64_t axis : axes) {
+    is_reduced[resolve_axis(axis, extents.size())] = true;
   }
+  shape result;
+  for (std::size_t axis = 0; axis < extents.size(); ++axis) {
+    if (!is_reduced[axis] || keeps_rank) result.push_back(is_reduced[axis] ? 1 : extents[axis]);
+  }
+  return result;
+}
 
+/// How many elements go into each result.
+inline std::int64_t reduced_count(const plan_context& context) {
+  return static_cast<std::int64_t>(context.input(0).size() / context.output(0).size());
+}
+
+/// Reads the input once, in order, whichever axes are reduced.
+template <class In, class Out, class Fold>
+step reduce_step(const reduction& given, plan_context& context, Fold rules) {
+  const row_walk walk(context.input(0).extents, result_extents(given, context, true));
+  const auto area = context.reserve<typename Fold::total>(context.output(0).size());
+  return [walk, area, rules](const frame& run) {
+    const std::span totals = run.get(area);
+    std::ranges::fill(totals, rules.join.identity);
+    walk.for_each_row([&](std::size_t first, std::size_t total) {
+      const std::span row = run.input<In>(0).subspan(first, walk.row_length());
+      if (walk.reduces_rows()) {
+        totals[total] = rules.join(totals[total], fold_row(rules, row));
+      } else {
+        fold_columns(rules, row, &totals[total]);
+      }
+    });
+    std::ranges::transform(totals, run.output<Out>(0).begin(), rules.finish);
+  };
+}
+
+/// The base of the Reduce operators.
+template <class Operator>
+struct reducer : Operator {
   bool permute(layout_context& context) const {
-    if (!keepdims || !context.has_input(1)) return keepdims;
+    if (!this->keepdims || !context.has_input(1)) return this->keepdims;
     const tensor* axes = context.constant(1);
     if (axes != nullptr) context.set_constant(1, vector_tensor(context.moved(to_vector<std::int64_t>(*axes))));
     return axes != nullptr;
   }
 
   void infer(shape_context& context) const {
-    context.set_output(0, context.input(0).type, result_extents(context, keepdims));
-  }
-
-  shape result_extents(shape_context& context, bool keeps_rank) const {
-    const shape axes = context.has_input(1) ? listed_integers(context, 1) : shape{};
-    const shape& extents = context.input(0).extents;
-    std::vector<bool> is_reduced(extents.size(), axes.empty() && !noop_with_empty_axes);
-    for (const std::int64_t axis : axes) {
-      is_reduced[resolve_axis(axis, extents.size())] = true;
-    }
-    shape result;
-    for (std::size_t axis = 0; axis < extents.size(); ++axis) {
-      if (!is_reduced[axis] || keeps_rank) result.push_back(is_reduced[axis] ? 1 : extents[axis]);
-    }
-    return result;
-  }
-
-  /// How many elements go into each result.
-  static std::int64_t group_size(const plan_context& context) {
-    return static_cast<std::int64_t>(context.input(0).size() / context.output(0).size());
-  }
-
-  /// Reads the input once, in order, whichever axes are reduced.
-  template <class In, class Out, class Fold>
-  step reduce(plan_context& context, Fold rules) const {
-    const row_walk walk(context.input(0).extents, result_extents(context, true));
-    const auto area = context.reserve<typename Fold::total>(context.output(0).size());
-    return [walk, area, rules](const frame& run) {
-      const std::span totals = run.get(area);
-      std::ranges::fill(totals, rules.join.identity);
-      walk.for_each_row([&](std::size_t first, std::size_t total) {
-        const std::span row = run.input<In>(0).subspan(first, walk.row_length());
-        if (walk.reduces_rows()) {
-          totals[total] = rules.join(totals[total], fold_row(rules, row));
-        } else {
-          fold_columns(rules, row, &totals[total]);
-        }
-      });
-      std::ranges::transform(totals, run.output<Out>(0).begin(), rules.finish);
-    };
+    context.set_output(0, context.input(0).type, result_extents(*this, context, this->keepdims));
   }
 };
 
-}  // namespace requant::detail::inline REQUANT_TARGET
+}  // namespace requant::detail

@@ -5,30 +5,17 @@
 #include <cmath>
 #include <cstdint>
 #include <numbers>
-#include <string_view>
 #include <utility>
 
 #include <requant/ops/operand_checks.hpp>
 #include <requant/ops/planned_only.hpp>
+#include <requant/ops/signal/family.hpp>
 
-namespace requant::ops::inline REQUANT_TARGET {
+namespace requant::ops {
 
-/// The discrete Fourier transform as a matrix [samples * parts, results * parts], whose complex numbers are pairs.
-///
-/// Input 0 is [samples, parts], with one part for a real signal and two for a complex one. Input 1, if given, is the
-/// length to which the signal is cut or padded. A one-sided transform gives only the first half of the spectrum, and
-/// its inverse takes that half and gives a real signal.
-struct dft_matrix : detail::planned_only {
-  static constexpr std::string_view name = "DftMatrix";
+template <class Lazy>
+struct definition<dft_matrix, Lazy> : dft_matrix, detail::planned_only {
   static constexpr quantize_rule rule = quantize_rule::none;
-
-  bool inverse = false;
-  bool onesided = false;
-
-  void fields(auto& visit) {
-    visit("inverse", inverse);
-    visit("onesided", onesided);
-  }
 
   void infer(shape_context& context) const {
     const shape signal = context.integers(0);
@@ -66,11 +53,8 @@ struct dft_matrix : detail::planned_only {
   }
 };
 
-/// (bands, length of the transform, sample rate, lowest frequency, highest frequency) -> [length / 2 + 1, bands]
-///
-/// Each column is a triangle. Their corners are evenly spaced in mels, and rounded down to whole bins.
-struct mel_weight_matrix : detail::planned_only {
-  static constexpr std::string_view name = "MelWeightMatrix";
+template <class Lazy>
+struct definition<mel_weight_matrix, Lazy> : mel_weight_matrix, detail::planned_only {
   static constexpr quantize_rule rule = quantize_rule::none;
 
   void infer(shape_context& context) const {
@@ -104,4 +88,4 @@ struct mel_weight_matrix : detail::planned_only {
   static constexpr double corner_hertz = 700;  ///< mels are proportional to log(1 + hertz / this)
 };
 
-}  // namespace requant::ops::inline REQUANT_TARGET
+}  // namespace requant::ops

@@ -2,16 +2,15 @@
 #pragma once
 
 #include <cstdint>
-#include <string_view>
 
 #include <requant/ops/logic/broadcasting.hpp>
+#include <requant/ops/stated/family.hpp>
 #include <requant/quant/rounding.hpp>
 
-namespace requant::ops::inline REQUANT_TARGET {
+namespace requant::ops {
 
-/// How many bits a plain integer needs beside its sign: 0 for 0 and -1, and 8 for 255 and -256.
-struct bit_length : detail::broadcast_operator {
-  static constexpr std::string_view name = "BitLength";
+template <class Lazy>
+struct definition<bit_length, Lazy> : bit_length, detail::broadcast_operator {
   using signatures = forms<signature<std::int64_t>>;
   static constexpr quantize_rule rule = quantize_rule::index;
 
@@ -23,4 +22,4 @@ struct bit_length : detail::broadcast_operator {
   }
 };
 
-}  // namespace requant::ops::inline REQUANT_TARGET
+}  // namespace requant::ops

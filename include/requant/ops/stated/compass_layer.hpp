@@ -4,29 +4,18 @@
 #include <algorithm>
 #include <cstddef>
 #include <memory>
-#include <string>
-#include <string_view>
 #include <utility>
 #include <vector>
 
 #include <requant/ops/control/body_operands.hpp>
+#include <requant/ops/stated/family.hpp>
 
-namespace requant::ops::inline REQUANT_TARGET {
+namespace requant::ops {
 
-/// Runs its one body, which spells the layer's arithmetic out. The attributes hold the layer as Compass IR, so that it
-/// can be written as it was read; they play no part in a run.
-struct compass_layer {
-  static constexpr std::string_view name = "CompassLayer";
+template <class Lazy>
+struct definition<compass_layer, Lazy> : compass_layer {
   using signatures = forms<signature<any_type>>;
   static constexpr quantize_rule rule = quantize_rule::custom;
-
-  std::string text;
-  shared_tensor constants;
-
-  void fields(auto& visit) {
-    visit("text", text);
-    visit("constants", constants);
-  }
 
   void infer(shape_context& context) const {
     const auto body = plan(context);
@@ -71,4 +60,4 @@ struct compass_layer {
   }
 };
 
-}  // namespace requant::ops::inline REQUANT_TARGET
+}  // namespace requant::ops

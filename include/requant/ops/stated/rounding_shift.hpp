@@ -3,9 +3,9 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <string_view>
 
 #include <requant/ops/logic/broadcasting.hpp>
+#include <requant/ops/stated/family.hpp>
 
 namespace requant {
 namespace detail {
@@ -26,11 +26,10 @@ constexpr std::int64_t shift_to_nearest_even(std::int64_t x, std::int64_t shift)
 
 }  // namespace detail
 
-namespace ops::inline REQUANT_TARGET {
+namespace ops {
 
-/// y = x / 2^shift for plain integers that broadcast, ties to even.
-struct rounding_shift : detail::broadcast_operator {
-  static constexpr std::string_view name = "RoundingShift";
+template <class Lazy>
+struct definition<rounding_shift, Lazy> : rounding_shift, detail::broadcast_operator {
   using signatures = forms<signature<std::int64_t>>;
   static constexpr quantize_rule rule = quantize_rule::index;
 
@@ -46,5 +45,5 @@ struct rounding_shift : detail::broadcast_operator {
   }
 };
 
-}  // namespace ops::inline REQUANT_TARGET
+}  // namespace ops
 }  // namespace requant

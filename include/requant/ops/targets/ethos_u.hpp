@@ -6,38 +6,24 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
-#include <optional>
-#include <string>
 #include <string_view>
 #include <vector>
 
 #include <requant/graph/operator.hpp>
 #include <requant/ops/operand_checks.hpp>
 #include <requant/ops/pooling/pool_steps.hpp>
+#include <requant/ops/targets/family.hpp>
+#include <requant/ops/terms.hpp>
 #include <requant/ops/window_attributes.hpp>
 #include <requant/quant/arithmetic.hpp>
 
-namespace requant::ops::inline REQUANT_TARGET {
+namespace requant::ops {
 
-/// Rescales 8-bit codes in the graph's arithmetic, then looks them up in `table`, if there is one. It has an entry for
-/// each code of the input's type, from the lowest up.
-///
-/// The rescale ends at `scale` and `zero_point`, which are the output's own unless they are given.
-struct ethosu_identity {
-  static constexpr std::string_view name = "EthosuIdentity";
+template <class Lazy>
+struct definition<ethosu_identity, Lazy> : ethosu_identity {
   static constexpr trait traits = trait::elementwise;
   using signatures = forms<signature<any_quantized>>;
   static constexpr quantize_rule rule = quantize_rule::none;
-
-  shared_tensor table;
-  std::optional<float> scale;
-  std::optional<std::int64_t> zero_point;
-
-  void fields(auto& visit) {
-    visit("table", table);
-    visit("scale", scale);
-    visit("zero_point", zero_point);
-  }
 
   bool permute(layout_context&) const { return true; }
 
@@ -72,22 +58,10 @@ struct ethosu_identity {
   }
 };
 
-/// An average pool of stride 1 over x[N, H, W, C] with each pixel repeated 2 x 2. Padding does not count, and the
-/// output keeps the input's scale. `rounding` is TFL, NATURAL or TRUNCATE.
-struct ethosu_upscale_pool {
-  static constexpr std::string_view name = "EthosuUpscalePool";
+template <class Lazy>
+struct definition<ethosu_upscale_pool, Lazy> : ethosu_upscale_pool {
   using signatures = forms<signature<centered>>;
   static constexpr quantize_rule rule = quantize_rule::pass_through;
-
-  shape kernel_shape;
-  shape pads;
-  std::string rounding_mode = "TFL";
-
-  void fields(auto& visit) {
-    visit("kernel_shape", kernel_shape);
-    visit("pads", pads);
-    visit("rounding", rounding_mode);
-  }
 
   void infer(shape_context& context) const { context.set_output(0, context.input(0).type, place(context).output); }
 
@@ -115,6 +89,8 @@ struct ethosu_upscale_pool {
     };
   }
 
+  double terms(operand_shapes) const { return detail::window_terms(kernel_shape); }
+
  private:
   detail::placed_window place(const shape_context& context) const {
     constexpr std::int64_t longest_side = 8;
@@ -133,4 +109,4 @@ struct ethosu_upscale_pool {
   }
 };
 
-}  // namespace requant::ops::inline REQUANT_TARGET
+}  // namespace requant::ops

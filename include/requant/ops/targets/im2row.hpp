@@ -6,15 +6,16 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
-#include <string_view>
 #include <utility>
 #include <vector>
 
 #include <requant/ops/movement/data_mover.hpp>
+#include <requant/ops/targets/family.hpp>
+#include <requant/ops/terms.hpp>
 #include <requant/ops/transposed_window.hpp>
 
 namespace requant {
-namespace detail::inline REQUANT_TARGET {
+namespace detail {
 
 /// Which input each tap of each output reads, along one axis.
 struct patch_axis {
@@ -88,33 +89,25 @@ class patch_copy {
   element_bytes zero_;
 };
 
-/// What Im2Row and TransposedIm2Row share.
-struct patch_operator : data_mover {
-  window_attributes window;
-  shape kernel_shape;
-
-  void fields(auto& visit) {
-    window.fields(visit);
-    visit("kernel_shape", kernel_shape);
-  }
-
+template <class Operator>
+struct patch_operator : Operator, data_mover {
   /// `extents` is the output's shape with the input's channels.
   void set_patches(shape_context& context, shape extents) const {
-    shape patch = kernel_shape;
+    shape patch = this->kernel_shape;
     patch.push_back(extents.back());
     extents.back() = static_cast<std::int64_t>(element_count(patch));
     context.set_output(0, context.input(0).type, std::move(extents));
   }
+
+  double terms(operand_shapes) const { return window_terms(this->kernel_shape); }
 };
 
-}  // namespace detail::inline REQUANT_TARGET
+}  // namespace detail
 
-namespace ops::inline REQUANT_TARGET {
+namespace ops {
 
-/// Conv(x, w) is Linear(Im2Row(x), w), with each output channel's weights as one row.
-struct im2row : detail::patch_operator {
-  static constexpr std::string_view name = "Im2Row";
-
+template <class Lazy>
+struct definition<im2row, Lazy> : detail::patch_operator<im2row> {
   void infer(shape_context& context) const {
     set_patches(context, window.place(context.input(0).extents, kernel_shape).output);
   }
@@ -126,17 +119,8 @@ struct im2row : detail::patch_operator {
   }
 };
 
-/// FlippedConvTranspose(x, w) is Linear(TransposedIm2Row(x), w), likewise.
-struct transposed_im2row : detail::patch_operator {
-  static constexpr std::string_view name = "TransposedIm2Row";
-
-  detail::transposed_attributes growth;
-
-  void fields(auto& visit) {
-    patch_operator::fields(visit);
-    growth.fields(visit);
-  }
-
+template <class Lazy>
+struct definition<transposed_im2row, Lazy> : detail::patch_operator<transposed_im2row> {
   void infer(shape_context& context) const {
     const shape& x = context.input(0).extents;
     set_patches(context, detail::grown_extents(x, growth.axes(window, x, kernel_shape)));
@@ -149,5 +133,5 @@ struct transposed_im2row : detail::patch_operator {
   }
 };
 
-}  // namespace ops::inline REQUANT_TARGET
+}  // namespace ops
 }  // namespace requant

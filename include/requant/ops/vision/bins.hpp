@@ -7,52 +7,42 @@
 #include <cstdint>
 #include <random>
 #include <span>
-#include <string>
-#include <string_view>
 #include <utility>
 #include <vector>
 
+#include <requant/ops/vision/family.hpp>
 #include <requant/ops/vision/sampling.hpp>
 
 namespace requant {
 namespace detail {
 
-/// The base of the two. `Operator` gives `bins(extent, count)`, the intervals into which it cuts an axis.
+/// The base of the two. The definition gives `bins(extent, count)`, the intervals into which it cuts an axis.
 template <class Operator>
-struct bin_pool {
+struct bin_pool : Operator {
   using signatures = forms<signature<float>, signature<centered>>;
   static constexpr quantize_rule rule = quantize_rule::custom;
-
-  std::string mode = "max";  ///< or "avg"
-  std::int64_t output_height = 1;
-  std::int64_t output_width = 1;
-
-  void fields(auto& visit) {
-    visit("mode", mode);
-    visit("output_height", output_height);
-    visit("output_width", output_width);
-  }
 
   void infer(shape_context& context) const {
     const operand& x = context.input(0);
     require(sampler::spatial_extents(x).size() == 2, "expected images but found the shape ", x.extents);
-    require_one_of("mode", mode, {"avg", "max"});
-    require(std::min(output_height, output_width) > 0 && std::max(output_height, output_width) <= farthest_pixel,
-            "cannot pool to a size of ", output_height, " by ", output_width);
-    context.set_output(0, x.type, {x.extents[0], output_height, output_width, x.extents[3]});
+    require_one_of("mode", this->mode, {"avg", "max"});
+    require(std::min(this->output_height, this->output_width) > 0 &&
+                std::max(this->output_height, this->output_width) <= farthest_pixel,
+            "cannot pool to a size of ", this->output_height, " by ", this->output_width);
+    context.set_output(0, x.type, {x.extents[0], this->output_height, this->output_width, x.extents[3]});
   }
 
   void quantize(quantize_context& context) const {
-    context.apply(mode == "max" ? quantize_rule::pass_through : quantize_rule::rescale);
+    context.apply(this->mode == "max" ? quantize_rule::pass_through : quantize_rule::rescale);
   }
 
   template <class T>
   step prepare(signature<T>, plan_context& context) const {
     using real = real_of<T>;
-    const auto& self = static_cast<const Operator&>(*this);
+    const auto& self = static_cast<const ops::definition<Operator>&>(*this);
     const shape& x = context.input(0).extents;
-    return [x, rows = self.bins(x[1], output_height), columns = self.bins(x[2], output_width),
-            takes_mean = mode == "avg", write = sum_writer<T>(context),
+    return [x, rows = self.bins(x[1], this->output_height), columns = self.bins(x[2], this->output_width),
+            takes_mean = this->mode == "avg", write = sum_writer<T>(context),
             area = context.reserve<real>(static_cast<std::size_t>(x[3]))](const frame& run) {
       element_of<T>* y = run.output<element_of<T>>(0).data();
       for (std::int64_t index = 0; index < x[0]; ++index) {
@@ -105,13 +95,10 @@ class portable_draws {
 
 }  // namespace detail
 
-namespace ops::inline REQUANT_TARGET {
+namespace ops {
 
-/// x[N, H, W, C] -> [N, output_height, output_width, C]. Bin i of n has the pixels from floor(i H / n) up to
-/// ceil((i + 1) H / n).
-struct adaptive_pool : detail::bin_pool<adaptive_pool> {
-  static constexpr std::string_view name = "AdaptivePool";
-
+template <class Lazy>
+struct definition<adaptive_pool, Lazy> : detail::bin_pool<adaptive_pool> {
   static std::vector<detail::pixel_interval> bins(std::int64_t extent, std::int64_t count) {
     std::vector<detail::pixel_interval> all;
     for (std::int64_t bin = 0; bin < count; ++bin) {
@@ -121,22 +108,8 @@ struct adaptive_pool : detail::bin_pool<adaptive_pool> {
   }
 };
 
-/// Graham's fractional pooling: x[N, H, W, C] -> [N, output_height, output_width, C], in bins of two sizes whose order
-/// follows from the seed. The generator starts afresh for each axis.
-struct fractional_pool : detail::bin_pool<fractional_pool> {
-  static constexpr std::string_view name = "FractionalPool";
-
-  bool pseudo_random = false;  ///< whether the larger bins are evenly spread, and not shuffled
-  bool overlapping = false;    ///< whether a bin also has the first pixel of the next
-  std::int64_t seed = 0;
-
-  void fields(auto& visit) {
-    bin_pool::fields(visit);
-    visit("pseudo_random", pseudo_random);
-    visit("overlapping", overlapping);
-    visit("seed", seed);
-  }
-
+template <class Lazy>
+struct definition<fractional_pool, Lazy> : detail::bin_pool<fractional_pool> {
   /// Where each of `count` bins starts, and then `extent`.
   shape bounds(std::int64_t extent, std::int64_t count) const {
     detail::require(0 < count && count <= extent && count < (1 << 16), "cannot cut ", extent, " pixels into ", count,
@@ -182,5 +155,5 @@ struct fractional_pool : detail::bin_pool<fractional_pool> {
   }
 };
 
-}  // namespace ops::inline REQUANT_TARGET
+}  // namespace ops
 }  // namespace requant

@@ -6,12 +6,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
-#include <string>
 #include <string_view>
 #include <utility>
 
 #include <requant/ops/operand_checks.hpp>
 #include <requant/ops/planned_only.hpp>
+#include <requant/ops/vision/family.hpp>
 #include <requant/ops/vision/sampling.hpp>
 
 namespace requant {
@@ -49,22 +49,10 @@ struct grid_rules {
 
 }  // namespace detail
 
-namespace ops::inline REQUANT_TARGET {
+namespace ops {
 
-/// x[N, spatial..., C], grid[N, points..., k] -> [N, points..., C]. A point has its last axis's coordinate first.
-struct grid_sample : detail::sampler {
-  static constexpr std::string_view name = "GridSample";
-
-  std::string mode = "linear";
-  std::string padding_mode = "zeros";
-  bool align_corners = false;
-
-  void fields(auto& visit) {
-    visit("mode", mode);
-    visit("padding_mode", padding_mode);
-    visit("align_corners", align_corners);
-  }
-
+template <class Lazy>
+struct definition<grid_sample, Lazy> : grid_sample, detail::sampler {
   void infer(shape_context& context) const {
     const operand& x = context.input(0);
     shape extents = context.input(1).extents;
@@ -112,15 +100,9 @@ struct grid_sample : detail::sampler {
   }
 };
 
-/// For the k spatial extents in input 0, a row (x, y, ..., 1) for each pixel: its place in the coordinates of
-/// GridSample. Multiplying these by a matrix makes an affine grid.
-struct pixel_centres : detail::planned_only {
-  static constexpr std::string_view name = "PixelCentres";
+template <class Lazy>
+struct definition<pixel_centres, Lazy> : pixel_centres, detail::planned_only {
   static constexpr quantize_rule rule = quantize_rule::none;
-
-  bool align_corners = false;
-
-  void fields(auto& visit) { visit("align_corners", align_corners); }
 
   void infer(shape_context& context) const {
     const shape extents = context.integers(0);
@@ -145,5 +127,5 @@ struct pixel_centres : detail::planned_only {
   }
 };
 
-}  // namespace ops::inline REQUANT_TARGET
+}  // namespace ops
 }  // namespace requant

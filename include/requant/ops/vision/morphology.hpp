@@ -5,8 +5,8 @@
 #include <cstddef>
 #include <optional>
 #include <span>
-#include <string_view>
 
+#include <requant/ops/vision/family.hpp>
 #include <requant/ops/vision/patches.hpp>
 
 namespace requant {
@@ -16,8 +16,8 @@ namespace detail {
 /// nothing else gives an infinity, or the last code.
 ///
 /// Erosion is the dilation of -x by the reversed weights, negated.
-template <bool Erodes>
-struct morphology : sampler, window_attributes {
+template <class Operator, bool Erodes>
+struct morphology : Operator, sampler {
   void infer(shape_context& context) const {
     require_reals(context, 1);
     context.set_output(0, context.input(0).type, placed(context).output);
@@ -60,25 +60,22 @@ struct morphology : sampler, window_attributes {
   placed_window placed(const shape_context& context) const {
     const shape& x = context.input(0).extents;
     const shape& weights = context.input(1).extents;
-    require(weights.size() == spatial_rank(x) + 2 && weights.front() == x.back() && weights.back() == 1,
-            "weights of shape ", weights, " do not fit an input of shape ", x);
-    return place(x, {weights.begin() + 1, weights.end() - 1});
+    require(
+        weights.size() == window_attributes::spatial_rank(x) + 2 && weights.front() == x.back() && weights.back() == 1,
+        "weights of shape ", weights, " do not fit an input of shape ", x);
+    return this->place(x, {weights.begin() + 1, weights.end() - 1});
   }
 };
 
 }  // namespace detail
 
-namespace ops::inline REQUANT_TARGET {
+namespace ops {
 
-/// The largest of x + weights over each window.
-struct dilation : detail::morphology<false> {
-  static constexpr std::string_view name = "Dilation";
-};
+template <class Lazy>
+struct definition<dilation, Lazy> : detail::morphology<dilation, false> {};
 
-/// The least of x - weights over each window, with the weights reversed along each spatial axis.
-struct erosion : detail::morphology<true> {
-  static constexpr std::string_view name = "Erosion";
-};
+template <class Lazy>
+struct definition<erosion, Lazy> : detail::morphology<erosion, true> {};
 
-}  // namespace ops::inline REQUANT_TARGET
+}  // namespace ops
 }  // namespace requant

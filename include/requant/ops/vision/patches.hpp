@@ -7,10 +7,10 @@
 #include <cstdint>
 #include <optional>
 #include <span>
-#include <string_view>
 #include <utility>
 
 #include <requant/ops/operand_checks.hpp>
+#include <requant/ops/vision/family.hpp>
 #include <requant/ops/vision/sampling.hpp>
 #include <requant/ops/window_attributes.hpp>
 
@@ -41,22 +41,10 @@ inline std::optional<std::size_t> pixel_of_tap(const window& space, std::size_t 
 
 }  // namespace detail
 
-namespace ops::inline REQUANT_TARGET {
+namespace ops {
 
-/// The patches of a deformable convolution, to which a plain one is then applied:
-///   x[N, spatial..., C], offsets[N, output..., G * T * k], the kernel's extents, mask[N, output..., G * T]?
-///   -> [N, output pixels, T, C]
-/// Each of G groups of channels moves each of the T taps by its own offsets, samples there, and multiplies by the mask.
-struct deformed_patches : detail::sampler, detail::window_attributes {
-  static constexpr std::string_view name = "DeformedPatches";
-
-  std::int64_t offset_group = 1;
-
-  void fields(auto& visit) {
-    window_attributes::fields(visit);
-    visit("offset_group", offset_group);
-  }
-
+template <class Lazy>
+struct definition<deformed_patches, Lazy> : deformed_patches, detail::sampler {
   void infer(shape_context& context) const {
     const operand& x = context.input(0);
     const std::ptrdiff_t axes = std::ssize(spatial_extents(x));
@@ -115,10 +103,8 @@ struct deformed_patches : detail::sampler, detail::window_attributes {
   }
 };
 
-/// Adds patches up into an image, channels first:
-///   x[N, C * T, windows], the image's spatial extents, the kernel's extents -> [N, C, spatial...]
-struct col2im : detail::window_attributes {
-  static constexpr std::string_view name = "Col2Im";
+template <class Lazy>
+struct definition<col2im, Lazy> : col2im {
   using signatures = forms<signature<float>, signature<centered>>;
   static constexpr quantize_rule rule = quantize_rule::rescale;
 
@@ -163,5 +149,5 @@ struct col2im : detail::window_attributes {
   }
 };
 
-}  // namespace ops::inline REQUANT_TARGET
+}  // namespace ops
 }  // namespace requant

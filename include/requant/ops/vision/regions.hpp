@@ -7,9 +7,8 @@
 #include <cstdint>
 #include <optional>
 #include <span>
-#include <string>
-#include <string_view>
 
+#include <requant/ops/vision/family.hpp>
 #include <requant/ops/vision/sampling.hpp>
 
 namespace requant {
@@ -95,33 +94,10 @@ auto image_number_reader(const operand& regions) {
 
 }  // namespace detail
 
-namespace ops::inline REQUANT_TARGET {
+namespace ops {
 
-/// x[N, H, W, C], regions[R, 4] as (left, top, right, bottom), images[R]? -> [R, output_height, output_width, C]
-///
-/// Each bin is the mean of bilinear samples or, in mode "max", the largest of their weighted pixels. Without
-/// `images`, the regions are [R, 5] and start with the image's number.
-struct roi_align : detail::sampler {
-  static constexpr std::string_view name = "RoiAlign";
-
-  std::string coordinate_transformation_mode = "half_pixel";
-  std::string mode = "avg";
-  std::int64_t output_height = 1;
-  std::int64_t output_width = 1;
-  std::int64_t sampling_ratio = 0;                   ///< samples along each side of a bin; 0 is one for each pixel
-  std::optional<std::int64_t> width_sampling_ratio;  ///< if it is not that of the height
-  float spatial_scale = 1;
-
-  void fields(auto& visit) {
-    visit("coordinate_transformation_mode", coordinate_transformation_mode);
-    visit("mode", mode);
-    visit("output_height", output_height);
-    visit("output_width", output_width);
-    visit("sampling_ratio", sampling_ratio);
-    visit("width_sampling_ratio", width_sampling_ratio);
-    visit("spatial_scale", spatial_scale);
-  }
-
+template <class Lazy>
+struct definition<roi_align, Lazy> : roi_align, detail::sampler {
   void infer(shape_context& context) const {
     const operand& x = context.input(0);
     const shape& given = context.input(1).extents;
@@ -174,22 +150,8 @@ struct roi_align : detail::sampler {
   bool shifts_half_pixel() const { return coordinate_transformation_mode == "half_pixel"; }
 };
 
-/// x[N, H, W, C], regions[R, 5] as (image, left, top, right, bottom) -> [R, pooled_shape..., C]
-///
-/// Each bin is the largest of its pixels, or 0 if it has none.
-struct max_roi_pool : detail::sampler {
-  static constexpr std::string_view name = "MaxRoiPool";
-
-  shape pooled_shape;
-  float spatial_scale = 1;
-  bool round_half_up = false;  ///< whether a negative corner between two pixels goes up, and not away from zero
-
-  void fields(auto& visit) {
-    visit("pooled_shape", pooled_shape);
-    visit("spatial_scale", spatial_scale);
-    visit("round_half_up", round_half_up);
-  }
-
+template <class Lazy>
+struct definition<max_roi_pool, Lazy> : max_roi_pool, detail::sampler {
   void infer(shape_context& context) const {
     const operand& x = context.input(0);
     const shape& regions = context.input(1).extents;
@@ -241,5 +203,5 @@ struct max_roi_pool : detail::sampler {
   }
 };
 
-}  // namespace ops::inline REQUANT_TARGET
+}  // namespace ops
 }  // namespace requant

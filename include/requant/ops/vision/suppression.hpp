@@ -8,12 +8,12 @@
 #include <cstdint>
 #include <optional>
 #include <span>
-#include <string_view>
 #include <utility>
 #include <vector>
 
 #include <requant/ops/operand_checks.hpp>
 #include <requant/ops/planned_only.hpp>
+#include <requant/ops/vision/family.hpp>
 
 namespace requant {
 namespace detail {
@@ -98,19 +98,11 @@ struct suppression {
 
 }  // namespace detail
 
-namespace ops::inline REQUANT_TARGET {
+namespace ops {
 
-/// boxes[N, B, 4], scores[N, classes, B], most boxes for each class?, most overlap?, score to beat? -> [kept, 3]
-///
-/// Takes the boxes of each class in order of score, and skips any whose intersection over union with one that it has
-/// taken is past the limit. How many remain depends on the data, so the work is done when the node is planned.
-struct non_max_suppression : detail::planned_only {
-  static constexpr std::string_view name = "NonMaxSuppression";
+template <class Lazy>
+struct definition<non_max_suppression, Lazy> : non_max_suppression, detail::planned_only {
   static constexpr quantize_rule rule = quantize_rule::custom;
-
-  bool center_point_box = false;
-
-  void fields(auto& visit) { visit("center_point_box", center_point_box); }
 
   void infer(shape_context& context) const {
     const shape& scores = context.input(1).extents;
@@ -169,5 +161,5 @@ struct non_max_suppression : detail::planned_only {
   }
 };
 
-}  // namespace ops::inline REQUANT_TARGET
+}  // namespace ops
 }  // namespace requant

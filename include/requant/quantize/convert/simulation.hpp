@@ -18,8 +18,9 @@
 
 namespace requant::detail {
 
-inline ops::round_to_format fit_format(std::string_view format, real_range range) {
-  ops::round_to_format rounding{.format = std::string(format)};
+inline ops::definition<ops::round_to_format> fit_format(std::string_view format, real_range range) {
+  ops::definition<ops::round_to_format> rounding;
+  rounding.format = format;
   const float peak = std::max(-range.min, range.max);
   if (peak > 0) rounding.scale = std::max(peak / rounding.largest(), 1e-30F);
   return rounding;

@@ -36,7 +36,7 @@ inline void write_adaptive_pool(node_export& out) {
 inline void import_fractional_pool(layer_import& in) {
   const shape x = extents_of(in.layer.bottom(0), 4);
   const shape y = extents_of(in.layer.top(), 4);
-  ops::fractional_pool op;
+  ops::definition<ops::fractional_pool> op;
   op.mode = pooling_mode(in.layer);
   op.output_height = y[1];
   op.output_width = y[2];

@@ -1,0 +1,5 @@
+// The definitions of the operators that family.hpp declares.
+#pragma once
+
+#include <requant/ops/control/branch.hpp>
+#include <requant/ops/control/loop.hpp>

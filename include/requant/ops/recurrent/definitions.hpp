@@ -1,0 +1,4 @@
+// The definitions of the operators that family.hpp declares.
+#pragma once
+
+#include <requant/ops/recurrent/recurrent.hpp>
