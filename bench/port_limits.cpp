@@ -6,8 +6,9 @@
 #include <cstddef>
 #include <cstdint>
 
-#include <requant/simd/dot_product.hpp>
 #include <requant/simd/float_lanes.hpp>
+#include <requant/simd/hints.hpp>
+#include <requant/simd/primitives.hpp>
 
 #include "harness.hpp"
 
@@ -18,7 +19,7 @@ using namespace detail;
 
 /// Products a second, at best, of `multiply_add(first sum, second sum, left, first right, second right)`.
 template <class Sum, class Left, class Right>
-[[gnu::flatten]] double fastest_rate(const auto& multiply_add) {
+REQUANT_FLATTEN double fastest_rate(const auto& multiply_add) {
   constexpr std::size_t rows = 6;
   constexpr std::size_t steps = 50'000;
   Left left[rows]{};
@@ -26,7 +27,7 @@ template <class Sum, class Left, class Right>
   auto shortest = std::chrono::duration<double>::max();
   for (int trial = 0; trial < 200; ++trial) {
     Sum sums[rows][2];
-#pragma GCC unroll 6
+    REQUANT_UNROLL(6)
     for (auto& row : sums) {
       row[0] = row[1] = Sum(0);
     }
@@ -34,13 +35,13 @@ template <class Sum, class Left, class Right>
     for (std::size_t step = 0; step < steps; ++step) {
       keep_in_memory(left);
       keep_in_memory(right);
-#pragma GCC unroll 6
+      REQUANT_UNROLL(6)
       for (std::size_t r = 0; r < rows; ++r) {
         multiply_add(sums[r][0], sums[r][1], left[r], right[0], right[1]);
       }
     }
     Sum total(0);
-#pragma GCC unroll 6
+    REQUANT_UNROLL(6)
     for (const auto& row : sums) {
       total += row[0] + row[1];
     }
@@ -54,15 +55,15 @@ template <class Sum, class Left, class Right>
 template <class Arch>
 double integer_limit() {
   using sums = batch<std::int32_t, Arch>;
-  if constexpr (byte_products<Arch> == byte_product_kind::exact_quads) {
-    return fastest_rate<sums, batch<quad_byte, Arch>, batch<std::int8_t, Arch>>(
+  if constexpr (Arch::byte_products == byte_product_kind::exact_quads) {
+    return fastest_rate<sums, batch<typename Arch::quad_byte, Arch>, batch<std::int8_t, Arch>>(
         [](sums& first, sums& second, auto a, auto b, auto c) {
-          add_in_place(first, second, dot_quads(a, b), dot_quads(a, c));
+          add_in_place(first, second, Arch::dot_quads(a, b), Arch::dot_quads(a, c));
         });
   } else {
     using words = batch<std::int16_t, Arch>;
     return fastest_rate<sums, words, words>([](sums& first, sums& second, auto a, auto b, auto c) {
-      add_in_place(first, second, dot_pairs(a, b), dot_pairs(a, c));
+      add_in_place(first, second, Arch::dot_pairs(a, b), Arch::dot_pairs(a, c));
     });
   }
 }

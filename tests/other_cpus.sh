@@ -39,7 +39,7 @@ run_on_arm() {
 check_neon() {
   install_packages ccache g++-aarch64-linux-gnu qemu-user libxsimd-dev doctest-dev
   cross_compile tests/support/main.cpp -o $out/main-aarch64.o
-  # Only the dense kernels use sdot, and their sweep runs every method, those of plain NEON among them.
+  # Only the dense kernels use sdot. These flags allow plain NEON too, so their sweep covers both sets.
   run_on_arm neon_dot armv8.2-a+dotprod cortex-a76 "${primitive_tests[@]}" "${dense_tests[@]}"
   run_on_arm neon armv8-a cortex-a53 "${primitive_tests[@]}" "${other_tests[@]}"
 }

@@ -14,8 +14,8 @@
 namespace requant::bench {
 namespace {
 
-[[gnu::flatten]] void requantize(std::span<const std::int32_t> sums,
-                                 const gemmlowp::OutputStageQuantizeDownInt32ByFixedPoint& rescale, std::uint8_t* y) {
+REQUANT_FLATTEN void requantize(std::span<const std::int32_t> sums,
+                                const gemmlowp::OutputStageQuantizeDownInt32ByFixedPoint& rescale, std::uint8_t* y) {
   using block = gemmlowp::RegBlockInt32<8, 4>;
   constexpr std::size_t block_size = block::kScalarCount;
   const auto stages = std::make_tuple(rescale, gemmlowp::OutputStageSaturatingCastToUint8{});

@@ -6,7 +6,7 @@
 #include <type_traits>
 #include <vector>
 
-#include <requant/simd/dot_product.hpp>
+#include <requant/simd/primitives.hpp>
 
 #include "support/archs.hpp"
 #include "support/random.hpp"
@@ -15,6 +15,9 @@ namespace requant {
 namespace {
 
 using detail::batch;
+
+template <class Arch>
+concept multiplies_bytes = Arch::byte_products != detail::byte_product_kind::none;
 
 /// Checks `dot(a, b)` as a value and as a term of both forms of `add_in_place`, against sums modulo 2^32.
 template <class Left, class Right, class Arch>
@@ -66,19 +69,19 @@ TEST_CASE("dot products of int16 pairs wrap and never saturate" * doctest::skip(
   test::for_each_arch([]<class Arch>(Arch) {
     if constexpr (vector_architecture<Arch>) {
       using namespace detail;
-      sweep_dot<qint<16>, qint<16>, Arch>([](auto a, auto b) { return dot_pairs(a, b); });
+      sweep_dot<qint<16>, qint<16>, Arch>([](auto a, auto b) { return Arch::dot_pairs(a, b); });
     }
   });
 }
 
 TEST_CASE("dot products of byte quads are exact over the range that an architecture promises" *
-          doctest::skip(detail::byte_products<best_arch> == detail::byte_product_kind::none)) {
+          doctest::skip(!multiplies_bytes<best_arch>)) {
   test::for_each_arch([]<class Arch>(Arch) {
     using namespace detail;
-    if constexpr (byte_products<Arch> != byte_product_kind::none) {
-      using activation = std::conditional_t<std::is_signed_v<quad_byte>, qint<8>, quint<8>>;
-      using weight = qint<byte_products<Arch> == byte_product_kind::exact_quads ? 8 : 7>;
-      sweep_dot<activation, weight, Arch>([](auto a, auto b) { return dot_quads(a, b); });
+    if constexpr (multiplies_bytes<Arch>) {
+      using activation = std::conditional_t<std::is_signed_v<typename Arch::quad_byte>, qint<8>, quint<8>>;
+      using weight = qint<Arch::byte_products == byte_product_kind::exact_quads ? 8 : 7>;
+      sweep_dot<activation, weight, Arch>([](auto a, auto b) { return Arch::dot_quads(a, b); });
     }
   });
 }

@@ -8,7 +8,24 @@
 /// A precondition of a kernel. Kernels never throw: their callers check what comes from files and users.
 #define REQUANT_ASSERT(...) assert((__VA_ARGS__))
 
+#ifdef __GNUC__
+#define REQUANT_PRAGMA(text) _Pragma(#text)
 #define REQUANT_ALWAYS_INLINE [[gnu::always_inline]] inline
+#define REQUANT_NOINLINE [[gnu::noinline]]
+#define REQUANT_FLATTEN [[gnu::flatten]]
+#define REQUANT_COLD [[gnu::cold]]
+#define REQUANT_UNROLL(count) REQUANT_PRAGMA(GCC unroll count)
+#else
+#ifdef _MSC_VER
+#define REQUANT_ALWAYS_INLINE __forceinline
+#else
+#define REQUANT_ALWAYS_INLINE inline
+#endif
+#define REQUANT_NOINLINE
+#define REQUANT_FLATTEN
+#define REQUANT_COLD
+#define REQUANT_UNROLL(count)
+#endif
 
 // A header `name.hpp` declares, and `name.ipp` defines. The definitions are left out of a file that is compiled with
 // REQUANT_SEPARATE_COMPILATION, but for the one file of the program that also defines REQUANT_IMPLEMENTATION.
@@ -33,13 +50,30 @@
 #define REQUANT_API_MEMBER inline
 #endif
 
+// The vector code that the compiler's flags allow, where no one macro says so on every compiler.
+#if defined(__SSE2__) || (defined(_M_X64) && !defined(_M_ARM64EC))
+#define REQUANT_X86
+#endif
+#if defined(__AVXVNNI__) && defined(__AVX2__)
+#define REQUANT_AVX_VNNI
+#endif
+#if defined(__AVX512VNNI__) && defined(__AVX512VL__)
+#define REQUANT_AVX512_VNNI
+#endif
+#if defined(__aarch64__) && defined(__ARM_NEON)
+#define REQUANT_NEON
+#endif
+#if defined(REQUANT_NEON) && defined(__ARM_FEATURE_DOTPROD)
+#define REQUANT_NEON_DOT
+#endif
+
 /// Names the inline namespace of all code whose meaning depends on the compiler's instruction-set flags, so that
 /// each name has one definition. Other inline functions are still shared, so a program must not mix those flags.
-#if defined(__AVX512VNNI__) && defined(__AVX512VL__)
+#if defined(REQUANT_AVX512_VNNI)
 #define REQUANT_TARGET for_avx512_vnni
 #elif defined(__AVX512F__)
 #define REQUANT_TARGET for_avx512
-#elif defined(__AVXVNNI__)
+#elif defined(REQUANT_AVX_VNNI)
 #define REQUANT_TARGET for_avx_vnni
 #elif defined(__AVX2__) && defined(__FMA__)
 #define REQUANT_TARGET for_avx2_fma
@@ -51,11 +85,11 @@
 #define REQUANT_TARGET for_sse4
 #elif defined(__SSSE3__)
 #define REQUANT_TARGET for_ssse3
-#elif defined(__SSE2__)
+#elif defined(REQUANT_X86)
 #define REQUANT_TARGET for_sse2
-#elif defined(__aarch64__) && defined(__ARM_FEATURE_DOTPROD)
+#elif defined(REQUANT_NEON_DOT)
 #define REQUANT_TARGET for_neon_dot
-#elif defined(__aarch64__)
+#elif defined(REQUANT_NEON)
 #define REQUANT_TARGET for_neon
 #else
 #define REQUANT_TARGET for_scalar

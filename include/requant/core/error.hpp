@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
+#include <requant/core/config.hpp>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -90,7 +91,7 @@ auto catching(Action&& action, const Handler&) -> decltype(action()) {
 #endif
 
 template <class... Parts>
-[[noreturn, gnu::cold, gnu::noinline]] void fail(const Parts&... parts) {
+[[noreturn]] REQUANT_COLD REQUANT_NOINLINE void fail(const Parts&... parts) {
   const std::string message = text(parts...);
   throw_or_abort(error(message), message.c_str());
 }

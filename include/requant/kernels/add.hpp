@@ -11,8 +11,7 @@
 
 #include <requant/kernels/block_stages.hpp>
 #include <requant/quant/elementwise_recipes.hpp>
-#include <requant/simd/byte_pairs.hpp>
-#include <requant/simd/dot_product.hpp>
+#include <requant/simd/primitives.hpp>
 
 namespace requant {
 namespace detail {
@@ -89,7 +88,7 @@ std::size_t add_shifted_pairs(const std::byte* a, const std::byte* b, const sum_
   const auto weights = reinterpret<std::int16_t>(int32_lanes<Arch>(weight_b << 16 | weight_a));
   const int32_lanes<Arch> bias(((output.zero_point + raise) << shift) + (1 << (shift - 1)) -
                                weight_a * (a_zero + raise) - weight_b * (b_zero + raise));
-  const auto sum = [&](batch<std::int16_t, Arch> pairs) { return (dot_pairs(pairs, weights) + bias) >> shift; };
+  const auto sum = [&](batch<std::int16_t, Arch> pairs) { return (Arch::dot_pairs(pairs, weights) + bias) >> shift; };
   const bytes min(static_cast<std::uint8_t>(output.codes.min + raise));
   const bytes max(static_cast<std::uint8_t>(output.codes.max + raise));
 

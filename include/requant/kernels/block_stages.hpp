@@ -117,8 +117,8 @@ struct binary_codes {
 /// y = encode(formula(a - a_zero, b - b_zero)) in one pass, if both operands are int16, as residuals are. Returns how
 /// many elements it did.
 template <vector_architecture Arch, class Formula>
-[[gnu::flatten]] std::size_t combine_words(code_source a, code_source b, binary_codes codes, code_target y,
-                                           std::size_t count, Formula formula) noexcept {
+REQUANT_FLATTEN std::size_t combine_words(code_source a, code_source b, binary_codes codes, code_target y,
+                                          std::size_t count, Formula formula) noexcept {
   if (a.type != dtype::int16 || b.type != dtype::int16) return 0;
   const auto* left = reinterpret_cast<const std::int16_t*>(a.bytes);
   const auto* right = reinterpret_cast<const std::int16_t*>(b.bytes);

@@ -7,8 +7,7 @@
 #include <cstring>
 
 #include <requant/core/qint.hpp>
-#include <requant/simd/arch.hpp>
-#include <requant/simd/resize_lanes.hpp>
+#include <requant/simd/primitives.hpp>
 
 namespace requant::detail {
 
@@ -59,8 +58,8 @@ class code_writer {
   /// Stores the codes of `values(i)` at `target + i`, for each whole batch of lanes within `count`.
   /// Returns how many codes that made.
   template <class Values>
-  [[gnu::flatten]] REQUANT_ALWAYS_INLINE std::size_t store_all(T* target, std::size_t count,
-                                                               const Values& values) const noexcept {
+  REQUANT_FLATTEN REQUANT_ALWAYS_INLINE std::size_t store_all(T* target, std::size_t count,
+                                                              const Values& values) const noexcept {
     std::size_t done = 0;
     for (; done + codes::size <= count; done += codes::size) {
       encode([&](std::size_t offset) { return values(done + offset); }).store_unaligned(target + done);

@@ -91,9 +91,7 @@ class convolution {
     const auto settings = std::to_array<std::int64_t>(
         {In::codes.min, In::codes.max, given.input_zero, Out::bits, given.output_zero, given.output_codes.min,
          given.output_codes.max, static_cast<std::int64_t>(A::rounds), static_cast<std::int64_t>(given.threads)});
-    add(REQUANT_VERSION, name(), settings, std::span(&given.shape, 1));
-    if constexpr (vector_architecture<Arch>)
-      add(std::string_view(Arch::name()), std::array{detail::byte_products<Arch>});
+    add(REQUANT_VERSION, to_string(Arch::name), name(), settings, std::span(&given.shape, 1));
     add(given.weights, given.weight_zeros, given.bias, given.scales);
     return std::uint64_t{packed_bytes()} << 32 | checksum;
   }

@@ -64,7 +64,7 @@ class float_depthwise {
     const auto& [depth, height, width] = shape_.space;
 
     vector sums[Vectors];
-#pragma GCC unroll 8
+    REQUANT_UNROLL(8)
     for (std::size_t v = 0; v < Vectors; ++v) {
       sums[v] = lanes::load(panel + v * lanes::count);
     }
@@ -76,7 +76,7 @@ class float_depthwise {
         for (std::size_t tap = 0; tap < width.kernel; ++tap) {
           const std::size_t column = width.source(cursor.column, tap);
           if (column >= width.input) continue;
-#pragma GCC unroll 8
+          REQUANT_UNROLL(8)
           for (std::size_t v = 0; v < Vectors; ++v) {
             sums[v] = lanes::multiply_add(lanes::load(row + column * channels() + v * lanes::count),
                                           lanes::load(row_weights + tap * channels() + v * lanes::count), sums[v]);
@@ -84,7 +84,7 @@ class float_depthwise {
         }
       }
     }
-#pragma GCC unroll 8
+    REQUANT_UNROLL(8)
     for (std::size_t v = 0; v < Vectors; ++v) {
       lanes::store(out + v * lanes::count, lanes::clamp(sums[v], vector(limits_.min), vector(limits_.max)));
     }

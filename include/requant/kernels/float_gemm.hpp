@@ -41,7 +41,7 @@ void multiply_float_tile(const float_tile& tile) noexcept {
 
   vector left[Rows];
   vector right[Rows];
-#pragma GCC unroll 6
+  REQUANT_UNROLL(6)
   for (std::size_t row = 0; row < Rows; ++row) {
     left[row] = lanes::load(tile.start[row]);
     right[row] = lanes::load(tile.start[row] + lanes::count);
@@ -50,7 +50,7 @@ void multiply_float_tile(const float_tile& tile) noexcept {
   for (std::size_t term = 0; term < tile.terms; ++term, w += 2 * lanes::count) {
     const vector left_weights = lanes::load(w);
     const vector right_weights = lanes::load(w + lanes::count);
-#pragma GCC unroll 6
+    REQUANT_UNROLL(6)
     for (std::size_t row = 0; row < Rows; ++row) {
       const vector input(tile.x[row][term]);
       left[row] = lanes::multiply_add(input, left_weights, left[row]);
@@ -60,7 +60,7 @@ void multiply_float_tile(const float_tile& tile) noexcept {
   const strided_rows<float> y = tile.y;
   const vector low(tile.limits.min);
   const vector high(tile.limits.max);
-#pragma GCC unroll 6
+  REQUANT_UNROLL(6)
   for (std::size_t row = 0; row < Rows; ++row) {
     lanes::store(y[row], lanes::clamp(left[row], low, high));
     lanes::store(y[row] + lanes::count, lanes::clamp(right[row], low, high));

@@ -20,8 +20,8 @@ struct float_statistics {
 
 /// For a shape with one position and one group. `bias` may be null.
 template <class Arch>
-[[gnu::flatten]] float_statistics normalise_float_row(const normalisation_shape& shape, const float* x,
-                                                      const float* scale, const float* bias, float* y) noexcept {
+REQUANT_FLATTEN float_statistics normalise_float_row(const normalisation_shape& shape, const float* x,
+                                                     const float* scale, const float* bias, float* y) noexcept {
   const std::size_t length = shape.channels;
   const auto average = [&](const auto& term) { return sum_floats<Arch>(length, term) / static_cast<double>(length); };
   const auto value = [=](auto at) { return at(x); };

@@ -9,7 +9,7 @@
 #include <span>
 
 #include <requant/kernels/float_rows.hpp>
-#include <requant/simd/greatest_lane.hpp>
+#include <requant/simd/primitives.hpp>
 
 namespace requant {
 namespace detail::inline REQUANT_TARGET {
@@ -35,7 +35,7 @@ float greatest_float(const float* x, std::size_t count) noexcept {
 }
 
 template <class Arch>
-[[gnu::flatten]] void softmax_of_floats(const float* x, float* y, std::size_t length) noexcept {
+REQUANT_FLATTEN void softmax_of_floats(const float* x, float* y, std::size_t length) noexcept {
   const float peak = greatest_float<Arch>(x, length);
   if (peak == minus_infinity) {
     std::fill_n(y, length, std::numeric_limits<float>::quiet_NaN());

@@ -11,9 +11,7 @@
 
 #include <requant/kernels/code_writer.hpp>
 #include <requant/quant/table_view.hpp>
-#include <requant/simd/byte_planes.hpp>
-#include <requant/simd/dot_product.hpp>
-#include <requant/simd/lookup.hpp>
+#include <requant/simd/primitives.hpp>
 
 namespace requant {
 namespace detail::inline REQUANT_TARGET {
@@ -57,8 +55,8 @@ std::size_t lookup_bytes(std::span<const std::uint8_t> x, std::uint8_t flip, con
 /// `interpolated_view::operator()` on whole batches of up to 256 codes; returns how many that made. Each code's two
 /// entries are one 32-bit load, and a loop of those between two vector loops is faster than gather instructions.
 template <class Arch, class In, class Out>
-[[gnu::flatten]] std::size_t interpolate_block(const In* x, const interpolated_view table, Out* y, std::size_t count,
-                                               const code_writer<Out, Arch>& writer) noexcept {
+REQUANT_FLATTEN std::size_t interpolate_block(const In* x, const interpolated_view table, Out* y, std::size_t count,
+                                              const code_writer<Out, Arch>& writer) noexcept {
   using lanes = int32_lanes<Arch>;
   alignas(64) std::array<std::int32_t, 256> pairs;
   alignas(64) std::array<std::int32_t, 256> weights;
@@ -71,13 +69,13 @@ template <class Arch, class In, class Out>
     ((code - table.first) >> table.spacing_bits).store_aligned(&pairs[i]);
     ((lanes(spacing) - past) | (past << 16)).store_aligned(&weights[i]);
   }
-#pragma GCC unroll 8
+  REQUANT_UNROLL(8)
   for (std::size_t i = 0; i < count; ++i) {
     std::memcpy(&pairs[i], table.entries.data() + pairs[i], sizeof pairs[i]);
   }
   return writer.store_all(y, count, [&](std::size_t i) {
-    const lanes sum = dot_pairs(reinterpret<std::int16_t>(lanes::load_aligned(&pairs[i])),
-                                reinterpret<std::int16_t>(lanes::load_aligned(&weights[i])));
+    const lanes sum = Arch::dot_pairs(reinterpret<std::int16_t>(lanes::load_aligned(&pairs[i])),
+                                      reinterpret<std::int16_t>(lanes::load_aligned(&weights[i])));
     return (sum + table.rounding()) >> table.shift();
   });
 }

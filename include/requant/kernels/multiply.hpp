@@ -61,9 +61,8 @@ inline void multiply_block_in_float(std::span<std::int32_t> a, std::span<const s
 
 /// 8-bit codes of one type with one rounding, in one pass. Returns how many elements it did.
 template <class T, vector_architecture Arch>
-[[gnu::flatten]] std::size_t multiply_bytes(const std::byte* a, const std::byte* b,
-                                            const product_parameters& parameters, std::byte* y,
-                                            std::size_t count) noexcept {
+REQUANT_FLATTEN std::size_t multiply_bytes(const std::byte* a, const std::byte* b, const product_parameters& parameters,
+                                           std::byte* y, std::size_t count) noexcept {
   const vector_rescaler<rounding::ties_up, Arch> rescaler(parameters.scale);
   const int32_lanes<Arch> a_zero(parameters.codes.a_zero);
   const int32_lanes<Arch> b_zero(parameters.codes.b_zero);

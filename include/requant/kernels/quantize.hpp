@@ -9,14 +9,14 @@
 #include <requant/kernels/code_writer.hpp>
 #include <requant/quant/affine.hpp>
 #include <requant/simd/float_division.hpp>
-#include <requant/simd/round.hpp>
+#include <requant/simd/primitives.hpp>
 
 namespace requant::kernels::inline REQUANT_TARGET {
 
 /// y[i] = clamp(round(x[i] / scale) + zero_point): a float division, then ties to even. NaN gives the zero point.
 template <quantized_type Out, architecture Arch = best_arch>
-[[gnu::flatten]] void quantize(std::span<const float> x, affine map, std::span<storage_t<Out>> y,
-                               code_range codes = Out::codes) noexcept {
+REQUANT_FLATTEN void quantize(std::span<const float> x, affine map, std::span<storage_t<Out>> y,
+                              code_range codes = Out::codes) noexcept {
   REQUANT_ASSERT(x.size() == y.size());
   const detail::output_codes output{map.zero_point, codes};
   std::size_t done = 0;

@@ -14,8 +14,8 @@ namespace detail::inline REQUANT_TARGET {
 
 /// y[i] = encode(rescale(x[i] - input_zero)), where x holds codes or int32 sums.
 template <rounding Mode, class Arch, class In, class Out>
-[[gnu::flatten]] void rescale_all(const In* x, std::int32_t input_zero, multiplier scale, output_codes output, Out* y,
-                                  std::size_t count) noexcept {
+REQUANT_FLATTEN void rescale_all(const In* x, std::int32_t input_zero, multiplier scale, output_codes output, Out* y,
+                                 std::size_t count) noexcept {
   std::size_t done = 0;
   if constexpr (vector_architecture<Arch>) {
     const vector_rescaler<Mode, Arch> rescaler(scale);

@@ -12,11 +12,7 @@
 #include <requant/kernels/softmax_precise.hpp>
 #include <requant/kernels/softmax_rows.hpp>
 #include <requant/quant/encoding.hpp>
-#include <requant/simd/byte_planes.hpp>
-#include <requant/simd/dot_product.hpp>
-#include <requant/simd/greatest_lane.hpp>
-#include <requant/simd/lookup.hpp>
-#include <requant/simd/word_product.hpp>
+#include <requant/simd/primitives.hpp>
 
 namespace requant::detail::inline REQUANT_TARGET {
 
@@ -241,7 +237,7 @@ class byte_softmax_vectors {
 
   /// Returns the sum of the row's exponentials.
   std::int32_t exponentiate(row scores, Code peak, word_pair<Arch>* exponentials) const noexcept {
-    const auto sum_of = [](words a, words b) { return dot_pairs(a, words(1)) + dot_pairs(b, words(1)); };
+    const auto sum_of = [](words a, words b) { return Arch::dot_pairs(a, words(1)) + Arch::dot_pairs(b, words(1)); };
     const word_pair<Arch> last = exponentials_at(scores, codes(peak), length_ - width);
     batch<std::int32_t, Arch> total = sum_of(last[0] & is_new_in_last_[0], last[1] & is_new_in_last_[1]);
     for (std::size_t i = 0; i < length_ - width; i += width, ++exponentials) {
@@ -279,7 +275,7 @@ class byte_softmax_vectors {
 };
 
 template <class Code, class Arch>
-[[gnu::flatten]] void byte_softmax(const byte_softmax_constants& constants, const softmax_rows& rows) noexcept {
+REQUANT_FLATTEN void byte_softmax(const byte_softmax_constants& constants, const softmax_rows& rows) noexcept {
   if constexpr (has_byte_table<Arch>) {
     if (constants.length >= batch<std::uint8_t, Arch>::size) {
       return rows.mask == nullptr ? byte_softmax_vectors<Code, false, Arch>(constants, rows).run()

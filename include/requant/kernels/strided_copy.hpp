@@ -48,7 +48,7 @@ template <std::size_t Size, std::ptrdiff_t Planes>
 void interleave_planes(const std::byte* __restrict from, std::byte* __restrict to, copy_axis across, copy_axis along,
                        std::size_t) noexcept {
   for (std::ptrdiff_t pixel = 0; pixel < across.count; ++pixel) {
-#pragma GCC unroll 4
+    REQUANT_UNROLL(4)
     for (std::ptrdiff_t plane = 0; plane < Planes; ++plane) {
       std::memcpy(to + (pixel * Planes + plane) * Size, from + plane * along.from_step + pixel * Size, Size);
     }
@@ -79,14 +79,14 @@ REQUANT_ALWAYS_INLINE void transpose_tile(const std::byte* from, std::ptrdiff_t 
   constexpr copy_axis halves{.from_step = tile_side * row / 2};
   std::array<std::byte, tile_side * row> even;
   std::array<std::byte, tile_side * row> odd;
-#pragma GCC unroll 8
+  REQUANT_UNROLL(8)
   for (std::ptrdiff_t i = 0; i < tile_side; ++i) {
     std::memcpy(&even[i * row], from + i * from_step, row);
   }
   interleave_planes<Size, 2>(even.data(), odd.data(), pairs, halves, Size);
   interleave_planes<Size, 2>(odd.data(), even.data(), pairs, halves, Size);
   interleave_planes<Size, 2>(even.data(), odd.data(), pairs, halves, Size);
-#pragma GCC unroll 8
+  REQUANT_UNROLL(8)
   for (std::ptrdiff_t i = 0; i < tile_side; ++i) {
     std::memcpy(to + i * to_step, &odd[i * row], row);
   }

@@ -12,8 +12,7 @@
 #include <requant/kernels/convolution_parameters.hpp>
 #include <requant/kernels/requantize.hpp>
 #include <requant/kernels/window_fold.hpp>
-#include <requant/simd/dot_product.hpp>
-#include <requant/simd/words.hpp>
+#include <requant/simd/primitives.hpp>
 
 namespace requant {
 namespace detail::inline REQUANT_TARGET {
@@ -30,18 +29,18 @@ REQUANT_ALWAYS_INLINE std::array<Sum, Rows> dot_patches(const Term* patches, con
     partial.fill(int32_lanes<Arch>(0));
     for (; done + words::size <= terms; done += words::size) {
       const words widened = load_int16(weights + done, Arch{});
-#pragma GCC unroll 4
+      REQUANT_UNROLL(4)
       for (std::size_t row = 0; row < Rows; ++row) {
-        add_in_place(partial[row], dot_pairs(words::load_unaligned(patches + row * terms + done), widened));
+        add_in_place(partial[row], Arch::dot_pairs(words::load_unaligned(patches + row * terms + done), widened));
       }
     }
-#pragma GCC unroll 4
+    REQUANT_UNROLL(4)
     for (std::size_t row = 0; row < Rows; ++row) {
       sums[row] = sum_lanes(partial[row]);
     }
   }
   for (; done < terms; ++done) {
-#pragma GCC unroll 4
+    REQUANT_UNROLL(4)
     for (std::size_t row = 0; row < Rows; ++row) {
       sums[row] += Sum{patches[row * terms + done]} * weights[done];
     }
@@ -134,7 +133,7 @@ class unpacked_convolution {
         const auto dots = detail::dot_patches<Rows, sum, Arch>(patches, given_.weights.data() + channel * terms, terms);
         const sum bias = bias_of(channel);
         const sum weight_zero = weight_zero_of(channel);
-#pragma GCC unroll 4
+        REQUANT_UNROLL(4)
         for (std::size_t row = 0; row < Rows; ++row) {
           sums[row * channels + channel] = dots[row] - weight_zero * totals[row] + bias;
         }

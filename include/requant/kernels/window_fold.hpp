@@ -10,8 +10,7 @@
 #include <type_traits>
 
 #include <requant/kernels/window.hpp>
-#include <requant/simd/arch.hpp>
-#include <requant/simd/resize_lanes.hpp>
+#include <requant/simd/primitives.hpp>
 
 namespace requant {
 

@@ -9,11 +9,7 @@
 #include <span>
 
 #include <requant/quant/rounding.hpp>
-#include <requant/simd/arch.hpp>
-#include <requant/simd/high_product.hpp>
-#include <requant/simd/lane_shift.hpp>
-#include <requant/simd/resize_lanes.hpp>
-#include <requant/simd/round.hpp>
+#include <requant/simd/primitives.hpp>
 
 namespace requant::detail {
 

@@ -5,10 +5,7 @@
 #include <cstdint>
 
 #include <requant/core/config.hpp>
-#include <requant/simd/arch.hpp>
-#include <requant/simd/greatest_lane.hpp>
-#include <requant/simd/high_product.hpp>
-#include <requant/simd/lane_shift.hpp>
+#include <requant/simd/primitives.hpp>
 
 namespace requant::detail::inline REQUANT_TARGET {
 

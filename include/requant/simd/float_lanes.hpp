@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstddef>
-#include <type_traits>
 
 #include <requant/simd/arch.hpp>
 
@@ -18,11 +17,7 @@ struct float_lanes {
 
   /// a * b + c, with one rounding or two.
   REQUANT_ALWAYS_INLINE static type multiply_add(type a, type b, type c) noexcept {
-#if defined(__AVX2__) && defined(__FMA__)
-    // To xsimd, AVX2 with FMA is an architecture of its own.
-    if constexpr (std::is_same_v<Arch, xsimd::avx2>) return _mm256_fmadd_ps(a, b, c);
-#endif
-    return xsimd::fma(a, b, c);
+    return Arch::multiply_add(a, b, c);
   }
 
   /// NaN stays NaN, which `xsimd::min` and `xsimd::max` do not promise.

@@ -4,7 +4,9 @@
 
 #include <cmath>
 
-#if !defined(__SSE2__) && !defined(__aarch64__)
+#include <requant/core/config.hpp>
+
+#if !defined(REQUANT_X86) && !defined(REQUANT_NEON)
 
 namespace requant::xsimd {
 

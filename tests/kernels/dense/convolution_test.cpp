@@ -21,6 +21,14 @@ namespace dense = detail::dense;
 
 namespace {
 
+// The set with the most kernels to choose from.
+#ifdef __AVX2__
+using richest_arch = avx2;
+#else
+using richest_arch = best_arch;
+#endif
+constexpr bool sums_bytes_in_int16 = richest_arch::name == isa::avx2;
+
 using axis = window_axis;
 
 template <class In, class Weight, class Out, class Arch>
@@ -87,7 +95,8 @@ struct problem {
     return y;
   }
 
-  /// Compares every method of every vector architecture with the scalar kernel, and returns the names of the best's.
+  /// Compares every method of every vector architecture with the scalar kernel, and returns the names of
+  /// `richest_arch`'s.
   std::set<std::string> check_every_method() const {
     const std::vector<std::byte> expected = run(dense::engine<scalar>(layer(), output));
     const dense::layer source = layer();
@@ -100,7 +109,7 @@ struct problem {
           const std::string name(engine.name());
           INFO("kernel: ", name);
           CHECK(run(engine) == expected);
-          if (std::same_as<Arch, best_arch>) names.insert(name);
+          if (std::same_as<Arch, richest_arch>) names.insert(name);
         });
       }
     });
@@ -176,7 +185,6 @@ std::set<std::string> sweep(std::uint64_t seed, int rounds, const auto& make_sha
 }
 
 constexpr bool has_vectors = vector_architecture<best_arch>;
-constexpr bool sums_bytes_in_int16 = detail::byte_products<best_arch> == detail::byte_product_kind::int16_pairs;
 
 }  // namespace
 

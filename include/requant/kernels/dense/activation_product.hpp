@@ -105,7 +105,7 @@ class panel_product {
       rows_.in(scratch)[row] = static_cast<std::uint32_t>(row * pitch_ * sizeof(std::int16_t));
     }
     for (std::size_t step = 0; step < steps_.count; ++step) {
-      steps_.in(scratch)[step] = static_cast<std::uint32_t>(step * word_bytes);
+      steps_.in(scratch)[step] = static_cast<std::uint32_t>(step * Arch::word_bytes);
     }
     if (operands_.is_b_transposed) {
       pack_by_transposing(task.b, scratch);
@@ -126,7 +126,7 @@ class panel_product {
 
  private:
   static constexpr std::size_t width = panel_columns<Arch>;
-  static constexpr std::size_t block_rows = 8 * tile_rows;
+  static constexpr std::size_t block_rows = 8 * Arch::tile_rows;
   static constexpr std::size_t block_columns = 64;
   static_assert(block_rows >= width, "a panel of b is staged where a block of a is");
 
@@ -206,7 +206,7 @@ class panel_product {
     }
 
     std::int64_t* totals = wide_sums_.in(scratch);
-    wide_.multiply(tiles, job, plane_elements_ * sizeof(std::int16_t), width * word_bytes,
+    wide_.multiply(tiles, job, plane_elements_ * sizeof(std::int16_t), width * Arch::word_bytes,
                    column_terms_.in(scratch) + region.first_column, totals);
     const std::int64_t b_offset = b_stager_.origin() - operands_.b.zero_point;
     for (std::size_t row = 0; b_offset != 0 && row < region.rows; ++row) {

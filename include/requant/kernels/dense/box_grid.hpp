@@ -67,8 +67,6 @@ class box_grid {
 
   constexpr const stager<Arch>& staging() const noexcept { return stager_; }
   constexpr std::size_t boxes() const noexcept { return shape_.batch * shape_.space.depth.output * down_ * across_; }
-  constexpr std::size_t box_height() const noexcept { return height_.outputs; }
-  constexpr std::size_t box_width() const noexcept { return width_.outputs; }
   constexpr std::size_t box_pixels() const noexcept { return height_.outputs * width_.outputs; }
 
   /// For a matrix product: another count of rows, in boxes of the same size.
@@ -190,23 +188,23 @@ class box_grid {
 /// whole runs of steps; the weights of the padding are zero.
 class step_order {
  public:
-  template <class Grid>
-  constexpr step_order(const Grid& grid, std::size_t read_bytes, std::size_t run_length) noexcept
-      : word_terms_(word_bytes / grid.staging().staged_bytes()),
+  template <class Arch>
+  constexpr step_order(const box_grid<Arch>& grid, std::size_t read_bytes, std::size_t run_length) noexcept
+      : word_terms_(Arch::word_bytes / grid.staging().staged_bytes()),
         segments_(grid.segments()),
         segment_terms_(grid.segment_terms()),
-        segment_steps_(round_up(ceil_div(segment_terms_, word_terms_), read_bytes / word_bytes)),
+        segment_steps_(round_up(ceil_div(segment_terms_, word_terms_), read_bytes / Arch::word_bytes)),
         steps_(round_up(segments_ * segment_steps_, run_length)) {}
 
   constexpr std::size_t steps() const noexcept { return steps_; }
   constexpr std::size_t word_terms() const noexcept { return word_terms_; }
 
   /// Where each step's word lies within a patch.
-  template <class Grid>
-  void write_offsets(const Grid& grid, std::uint32_t* offsets) const noexcept {
+  template <class Arch>
+  void write_offsets(const box_grid<Arch>& grid, std::uint32_t* offsets) const noexcept {
     for (std::size_t step = 0; step < steps_; ++step) {
       const std::size_t segment = step / segment_steps_;
-      const std::size_t offset = grid.segment_offset(segment) + step % segment_steps_ * word_bytes;
+      const std::size_t offset = grid.segment_offset(segment) + step % segment_steps_ * Arch::word_bytes;
       offsets[step] = segment < segments_ ? static_cast<std::uint32_t>(offset) : 0;
     }
   }

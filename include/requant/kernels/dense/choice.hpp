@@ -22,7 +22,7 @@ struct method {
   std::uint64_t cost = 0;      ///< an estimate, in hundredths of a cycle
 };
 
-/// Lists the exact methods for a layer. The constants are hundredths of a cycle for one batch, fitted on a Zen 3 core.
+/// Lists the exact methods for a layer.
 template <vector_architecture Arch>
 class method_survey {
  public:
@@ -38,9 +38,9 @@ class method_survey {
     if (winograd_kernel<2, Arch>::applies(layer_, bounds_)) offer({kernel_kind::winograd_2, 0, winograd_cost<2>()});
     if (winograd_kernel<4, Arch>::applies(layer_, bounds_)) offer({kernel_kind::winograd_4, 0, winograd_cost<4>()});
     if (!multiplies_bytes()) return;
-    if constexpr (byte_products<Arch> == byte_product_kind::exact_quads) {
+    if constexpr (Arch::byte_products == byte_product_kind::exact_quads) {
       offer({kernel_kind::panel, 1, panel_cost(1)});
-    } else if constexpr (byte_products<Arch> == byte_product_kind::int16_pairs) {
+    } else if constexpr (Arch::byte_products == byte_product_kind::int16_pairs) {
       bool is_safe = false;  // and if a run is safe, so are its halves
       const std::size_t longest = bounds_.weights_fit(qint<4>::codes) ? longest_run : longest_split_run;
       for (std::size_t run_length = longest; run_length > 0; run_length /= 2) {
@@ -55,13 +55,11 @@ class method_survey {
   }
 
  private:
-  static constexpr std::uint64_t weight_byte_cost = 12;  // to stream it from beyond the second-level cache
+  static constexpr dense_costs costs = Arch::costs;
 
   /// One step of the tile loop.
   static constexpr std::uint64_t step_cost(std::size_t run_length) noexcept {
-    if (run_length == 0) return 63 * pair_instructions<Arch>;
-    if (byte_products<Arch> == byte_product_kind::exact_quads) return 63;
-    return run_length == 1 ? 102 : 64 + 38 / run_length;
+    return run_length == 0 ? costs.pair_step : costs.quad_step + costs.run_widening / run_length;
   }
 
   constexpr bool multiplies_bytes() const noexcept {
@@ -79,14 +77,12 @@ class method_survey {
 
   std::uint64_t panel_cost(std::size_t run_length) const noexcept {
     const std::size_t steps = panel_kernel<Arch>(layer_, bounds_, run_length).order().steps();
-    const std::uint64_t tile_cost = run_length > 2 ? 150 : 0;
+    const std::uint64_t tile_cost = run_length > 2 ? costs.long_run_tile : 0;
     return pixels_ * channel_batches_ * (steps * step_cost(run_length) + tile_cost) +
-           layer_.shape.weight_size() * weight_byte_cost;
+           layer_.shape.weight_size() * costs.weight_byte;
   }
 
   std::uint64_t split_cost(std::size_t run_length) const noexcept {
-    constexpr std::uint64_t outlier_cost = 215;
-    constexpr std::uint64_t transpose_cost = 250;
     const box_grid<Arch> grid = split_kernel<Arch>::grid_for(layer_);
     const step_order order(grid, split_kernel<Arch>::read_bytes, run_length);
     const std::size_t channels = layer_.shape.output_channels;
@@ -97,25 +93,23 @@ class method_survey {
       pixel_batches += ceil_div(grid.at(index).pixels(), lanes<Arch>);
     }
     const std::uint64_t transposed = layer_.shape.groups * order.steps() + channel_batches_ * lanes<Arch>;
-    const std::uint64_t tile_cost = run_length > 2 ? 150 : 0;
-    return pixel_batches * (channels * (order.steps() * step_cost(run_length) + tile_cost) + outliers * outlier_cost +
-                            transposed * transpose_cost) +
-           layer_.shape.weight_size() * weight_byte_cost;
+    const std::uint64_t tile_cost = run_length > 2 ? costs.long_run_tile : 0;
+    return pixel_batches * (channels * (order.steps() * step_cost(run_length) + tile_cost) + outliers * costs.outlier +
+                            transposed * costs.transposition) +
+           layer_.shape.weight_size() * costs.weight_byte;
   }
 
   template <std::size_t Side>
   std::uint64_t winograd_cost() const noexcept {
-    constexpr std::uint64_t input_cost = 250;
-    constexpr std::uint64_t output_cost = 200;
     constexpr std::size_t points = winograd_kernel<Side, Arch>::points;
     const convolution_shape& shape = layer_.shape;
     const std::size_t squares = shape.batch * shape.space.depth.output * ceil_div(shape.space.height.output, Side) *
                                 ceil_div(shape.space.width.output, Side);
     const std::size_t inputs = shape.group_inputs();
     const std::size_t batches = shape.groups * 2 * ceil_div(shape.group_outputs(), panel_columns<Arch>);
-    const std::uint64_t point_cost = batches * (ceil_div(inputs, 2) * step_cost(0) + output_cost) +
-                                     shape.groups * ceil_div(inputs, panel_columns<Arch>) * input_cost;
-    return points * (squares * point_cost + inputs * shape.output_channels * sizeof(std::int16_t) * weight_byte_cost);
+    const std::uint64_t point_cost = batches * (ceil_div(inputs, 2) * step_cost(0) + costs.winograd_output) +
+                                     shape.groups * ceil_div(inputs, panel_columns<Arch>) * costs.winograd_input;
+    return points * (squares * point_cost + inputs * shape.output_channels * sizeof(std::int16_t) * costs.weight_byte);
   }
 
   const layer& layer_;

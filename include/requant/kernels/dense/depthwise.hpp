@@ -38,7 +38,7 @@ class depthwise_kernel {
         wide_(wide_summation::of(source.input, bounds)),
         fold_(fold_for(width_, channels_)),
         ring_pairs_(height_.reach() / 2 + 1),
-        band_width_(even_share(width_.output, widest_band(), tile_rows * fold_)),
+        band_width_(even_share(width_.output, widest_band(), Arch::tile_rows * fold_)),
         band_height_(even_share(height_.output, ceil_div(height_.output, bands_down(source.threads)), 2)),
         block_height_(std::clamp<std::size_t>(block_sums / (band_width_ * channels_), 1, band_height_)),
         pair_words_(round_up(staged_width(round_up(band_width_, fold_)) * channels_, width) + width),
@@ -51,7 +51,7 @@ class depthwise_kernel {
     wide_initial_ = packed_.add<std::int64_t>(wide_.is_needed() ? fold_ * channels_ : 0);
     weights_ = packed_.add<weight_pair>(2 * wide_.planes() * plane_words_);
     zero_points_ = packed_.add<std::byte>(staged_width(band_width_) * channels_ * stager_.source_bytes());
-    ring_ = scratch_.add<std::byte>(ring_pairs_ * pair_words_ * word_bytes);
+    ring_ = scratch_.add<std::byte>(ring_pairs_ * pair_words_ * Arch::word_bytes);
     steps_ = scratch_.add<std::uint32_t>(slots() * width_.kernel);
     sums_ = scratch_.add<std::int32_t>(sums);
     wide_sums_ = scratch_.add<std::int64_t>(wide_.is_needed() ? sums : 0);
@@ -67,7 +67,7 @@ class depthwise_kernel {
   /// `packed` starts as zeros.
   void pack(const layer& source, std::byte* packed) const noexcept {
     for (std::size_t row = 0; row < rows_.count; ++row) {
-      rows_.in(packed)[row] = static_cast<std::uint32_t>(row * fold_ * width_.stride * channels_ * word_bytes);
+      rows_.in(packed)[row] = static_cast<std::uint32_t>(row * fold_ * width_.stride * channels_ * Arch::word_bytes);
     }
     if (stager_.source_bytes() == 1) {
       std::fill_n(zero_points_.in(packed), zero_points_.count, static_cast<std::byte>(source.input.zero_point));
@@ -148,7 +148,7 @@ class depthwise_kernel {
   /// As many outputs as keep the ring in the first-level cache, but enough to be worth their margins.
   constexpr std::size_t widest_band() const noexcept {
     constexpr std::size_t ring_bytes = 16 << 10;
-    return std::max(ring_bytes / (ring_pairs_ * width_.stride * channels_ * word_bytes), 3 * tile_rows);
+    return std::max(ring_bytes / (ring_pairs_ * width_.stride * channels_ * Arch::word_bytes), 3 * Arch::tile_rows);
   }
 
   constexpr std::size_t bands_across() const noexcept { return ceil_div(width_.output, band_width_); }
@@ -191,8 +191,8 @@ class depthwise_kernel {
     const std::size_t first = inside.first < inside.end ? width_.source(x, 0) + inside.first : 0;
     const tile_job job{.left = ring_.in(memory.scratch),
                        .rows = rows_.all(memory.packed).first(ceil_div(outputs, fold_)),
-                       .left_panel_bytes = width * word_bytes,
-                       .right_panel_bytes = panel_words_ * word_bytes,
+                       .left_panel_bytes = width * Arch::word_bytes,
+                       .right_panel_bytes = panel_words_ * Arch::word_bytes,
                        .columns = fold_ * channels_,
                        .initial = initial_.in(memory.packed),
                        .stride = fold_ * channels_};
@@ -208,8 +208,8 @@ class depthwise_kernel {
     const std::size_t y = 2 * pair - margin();
     const auto [first, end] = walk.inside;
     stager_.pad(target, 2 * first * channels_);
-    stager_.interleave(row(y), row(y + 1), target + first * channels_ * word_bytes, (end - first) * channels_);
-    stager_.pad(target + end * channels_ * word_bytes, 2 * (walk.columns - end) * channels_);
+    stager_.interleave(row(y), row(y + 1), target + first * channels_ * Arch::word_bytes, (end - first) * channels_);
+    stager_.pad(target + end * channels_ * Arch::word_bytes, 2 * (walk.columns - end) * channels_);
   }
 
   /// Leaves the sums of output row `y` at `offset` in the block.
@@ -225,7 +225,7 @@ class depthwise_kernel {
     }
 
     std::byte* ring = ring_.in(memory.scratch);
-    const auto place = [&](std::size_t pair) { return pair % ring_pairs_ * pair_words_ * word_bytes; };
+    const auto place = [&](std::size_t pair) { return pair % ring_pairs_ * pair_words_ * Arch::word_bytes; };
     walk.next_pair = std::max(walk.next_pair, start / 2);
     for (; walk.next_pair <= start / 2 + pair_of(last_slot, parity); ++walk.next_pair) {
       stage_pair(walk, walk.next_pair, ring + place(walk.next_pair), memory);
@@ -236,7 +236,7 @@ class depthwise_kernel {
     for (std::size_t slot = first_slot; slot <= last_slot; ++slot) {
       const std::size_t pair = place(start / 2 + pair_of(slot, parity));
       for (std::size_t tap = 0; tap < width_.kernel; ++tap) {
-        steps[count++] = static_cast<std::uint32_t>(pair + tap * width_.dilation * channels_ * word_bytes);
+        steps[count++] = static_cast<std::uint32_t>(pair + tap * width_.dilation * channels_ * Arch::word_bytes);
       }
     }
 
@@ -245,8 +245,8 @@ class depthwise_kernel {
     walk.job.right = reinterpret_cast<const std::byte*>(weights_.in(memory.packed) + first_word);
     walk.job.sums = sums_.in(memory.scratch) + offset;
     if (!wide_.is_needed()) return loop_for(last_slot + 1 - first_slot, parity)(walk.job);
-    wide_.multiply(&multiply_tiles<columnwise_pairs<Arch>, Arch>, walk.job, plane_words_ * word_bytes,
-                   width * word_bytes, wide_initial_.in(memory.packed), wide_sums_.in(memory.scratch) + offset);
+    wide_.multiply(&multiply_tiles<columnwise_pairs<Arch>, Arch>, walk.job, plane_words_ * Arch::word_bytes,
+                   width * Arch::word_bytes, wide_initial_.in(memory.packed), wide_sums_.in(memory.scratch) + offset);
   }
 
   std::size_t batch_;

@@ -24,7 +24,7 @@ struct kernel_variant {
 
 template <vector_architecture Arch>
 struct kernel_variant<Arch> {
-  static constexpr bool splits = byte_products<Arch> == byte_product_kind::int16_pairs;
+  static constexpr bool splits = Arch::byte_products == byte_product_kind::int16_pairs;
 
   template <class... Extra>
   using with = std::variant<direct_kernel, depthwise_kernel<Arch>, panel_kernel<Arch>, winograd_kernel<2, Arch>,

@@ -17,8 +17,7 @@
 #include <requant/kernels/dense/memory_layout.hpp>
 #include <requant/quant/rounding.hpp>
 #include <requant/quant/vector_rescaler.hpp>
-#include <requant/simd/unordered_product.hpp>
-#include <requant/simd/words.hpp>
+#include <requant/simd/primitives.hpp>
 
 namespace requant::detail::inline REQUANT_TARGET::dense {
 
@@ -65,8 +64,8 @@ class byte_strip {
   }
 
   /// Stores whole strips of `area` up to the first that is not such a case, and returns how many.
-  [[gnu::flatten, gnu::noinline]] static std::size_t store(const byte_strip* first, const strips<std::uint8_t>& area,
-                                                           code_range codes) noexcept {
+  REQUANT_NOINLINE REQUANT_FLATTEN static std::size_t store(const byte_strip* first, const strips<std::uint8_t>& area,
+                                                            code_range codes) noexcept {
     const bytes highest(static_cast<std::uint8_t>(codes.max - codes.min));
     const bytes lowest(static_cast<std::uint8_t>(codes.min));
     if (codes == quint<8>::codes) return store_all(first, area, [](bytes saturated) { return saturated; });
@@ -75,7 +74,7 @@ class byte_strip {
 
  private:
   using bytes = batch<std::uint8_t, Arch>;
-  using product = unordered_multiplier<Arch>;
+  using product = unordered_multiplier<typename Arch::registers>;
 
   struct half {
     product times_mantissa;
@@ -296,8 +295,8 @@ class output_stage {
 
   /// The general form: the first strip of `strip`, one row at a time.
   template <rounding Mode, class Code>
-  [[gnu::flatten]] static void store_strip(const strips<Code>& strip, const std::byte* packed, std::size_t index,
-                                           const output_codes& encoding) noexcept {
+  REQUANT_FLATTEN static void store_strip(const strips<Code>& strip, const std::byte* packed, std::size_t index,
+                                          const output_codes& encoding) noexcept {
     using codes = batch<Code, Arch>;
     // Copies, since packed memory need not be aligned for vectors, and so that no store can seem to change them.
     std::array<std::byte, sizeof(rescaler_pair<Mode>)> stored;

@@ -31,10 +31,10 @@ class panel_kernel {
         wide_(wide_summation::of(source.input, bounds)),
         weight_bits_(weight_bits_for(bounds)),
         block_columns_(block_columns_for(group_outputs_)),
-        grid_(source.shape,
-              run_length > 0 ? stager<Arch>::to_bytes(source.input) : stager<Arch>::to_int16(source.input),
-              std::max<std::size_t>(block_sums / block_columns_ / tile_rows, 1) * tile_rows, tile_rows),
-        order_(grid_, word_bytes, std::max<std::size_t>(run_length, is_single_row() ? single_row_steps : 1)),
+        grid_(
+            source.shape, run_length > 0 ? stager<Arch>::to_bytes(source.input) : stager<Arch>::to_int16(source.input),
+            std::max<std::size_t>(block_sums / block_columns_ / Arch::tile_rows, 1) * Arch::tile_rows, Arch::tile_rows),
+        order_(grid_, Arch::word_bytes, std::max<std::size_t>(run_length, is_single_row() ? single_row_steps : 1)),
         tasks_(source, grid_.boxes(), width),
         group_panels_(ceil_div(group_outputs_, width)),
         step_bytes_(width * order_.word_terms() * (weight_bits_ == 16 ? 2 : 1)),
@@ -94,7 +94,7 @@ class panel_kernel {
     const task_split::task task = tasks_.at(index);
     const box part = grid_.at(task.box);
     const std::size_t first_channel = task.group * group_outputs_;
-    tile_job job{.left = grid_.stage(part, task.group, memory.x, staged_.in(memory.scratch), word_bytes),
+    tile_job job{.left = grid_.stage(part, task.group, memory.x, staged_.in(memory.scratch), Arch::word_bytes),
                  .rows = rows_.all(memory.packed).first(part.pixels()),
                  .steps = steps_.all(memory.packed),
                  .right_panel_bytes = unpacks() ? panel_bytes_ : stored_panel_bytes(),
@@ -150,12 +150,12 @@ class panel_kernel {
   constexpr bool unpacks() const noexcept { return weight_bits_ == 4 && !(is_single_row() && run_length_ > 0); }
 
   tile_function tiles() const noexcept {
-    if constexpr (byte_products<Arch> != byte_product_kind::none) {
+    if constexpr (Arch::byte_products != byte_product_kind::none) {
       if (run_length_ > 0 && is_single_row()) {
         if (weight_bits_ == 4) return &multiply_single_row_by_nibbles<Arch>;
-        return &multiply_single_row<byte_quads<quad_byte, std::int8_t, Arch>, Arch>;
+        return &multiply_single_row<byte_quads<typename Arch::quad_byte, std::int8_t, Arch>, Arch>;
       }
-      if (run_length_ > 0) return byte_tiles<quad_byte, std::int8_t, Arch>(run_length_);
+      if (run_length_ > 0) return byte_tiles<typename Arch::quad_byte, std::int8_t, Arch>(run_length_);
     }
     if (weight_bits_ == 16) return &multiply_tiles<int16_pairs<std::int16_t, Arch>, Arch>;
     if (is_single_row()) return &multiply_single_row<int16_pairs<std::int8_t, Arch>, Arch>;
@@ -189,8 +189,8 @@ class panel_kernel {
   }
 
   /// `count` panels from `first`, as the tile loop reads them.
-  [[gnu::flatten]] const std::byte* panels_from(std::size_t first, std::size_t count,
-                                                const task_memory& memory) const noexcept {
+  REQUANT_FLATTEN const std::byte* panels_from(std::size_t first, std::size_t count,
+                                               const task_memory& memory) const noexcept {
     const std::byte* source = panels_.in(memory.packed) + first * stored_panel_bytes();
     if (!unpacks()) return source;
     auto* target = reinterpret_cast<std::int8_t*>(unpacked_.in(memory.scratch));

@@ -6,6 +6,7 @@
 
 #include <requant/kernels/dense/memory_layout.hpp>
 #include <requant/kernels/dense/tile_product.hpp>
+#include <requant/simd/hints.hpp>
 
 namespace requant::detail::inline REQUANT_TARGET::dense {
 
@@ -50,11 +51,11 @@ REQUANT_ALWAYS_INLINE void for_each_step_group(const tile_job& job, const auto& 
 }
 
 template <class Form, class Arch>
-[[gnu::flatten]] void multiply_single_row(const tile_job& job) noexcept {
+REQUANT_FLATTEN void multiply_single_row(const tile_job& job) noexcept {
   constexpr std::size_t step_bytes = 2 * Form::right_batch_bytes;
   const std::byte* left = job.left + job.rows.front();
   for_each_step_group<step_bytes, Arch>(job, [left](auto& first, auto& second, const auto* steps, const auto* right) {
-#pragma GCC unroll 4
+    REQUANT_UNROLL(4)
     for (std::size_t i = 0; i < single_row_steps; ++i, right += step_bytes) {
       const auto word = Form::left(left + steps[i], 0);
       add_in_place(first, second, Form::product(word, Form::right(right)),
@@ -65,26 +66,26 @@ template <class Form, class Arch>
 
 /// Bytes by weights of 4 bits that are still packed. A group of steps cannot overflow int16.
 template <class Arch>
-[[gnu::flatten]] void multiply_single_row_by_nibbles(const tile_job& job) noexcept {
-  constexpr std::size_t step_bytes = word_bytes * lanes<Arch>;
+REQUANT_FLATTEN void multiply_single_row_by_nibbles(const tile_job& job) noexcept {
+  constexpr std::size_t step_bytes = Arch::word_bytes * lanes<Arch>;
   const std::byte* left = job.left + job.rows.front();
   for_each_step_group<step_bytes, Arch>(job, [left](auto& first, auto& second, const auto* steps, const auto* right) {
     batch<std::int16_t, Arch> first_run(0);
     batch<std::int16_t, Arch> second_run(0);
-#pragma GCC unroll 4
+    REQUANT_UNROLL(4)
     for (std::size_t i = 0; i < single_row_steps; ++i, right += step_bytes) {
-      const auto word = broadcast_word<quad_byte, Arch>(left + steps[i]);
+      const auto word = broadcast_word<typename Arch::quad_byte, Arch>(left + steps[i]);
       const nibble_pair<Arch> weights(right);
-      if constexpr (byte_products<Arch> == byte_product_kind::int16_pairs) {
-        first_run += dot_byte_pairs(word, weights.low);
-        second_run += dot_byte_pairs(word, weights.high);
+      if constexpr (Arch::byte_products == byte_product_kind::int16_pairs) {
+        first_run += Arch::dot_byte_pairs(word, weights.low);
+        second_run += Arch::dot_byte_pairs(word, weights.high);
       } else {
-        add_in_place(first, second, dot_quads(word, weights.low), dot_quads(word, weights.high));
+        add_in_place(first, second, Arch::dot_quads(word, weights.low), Arch::dot_quads(word, weights.high));
       }
     }
-    if constexpr (byte_products<Arch> == byte_product_kind::int16_pairs) {
+    if constexpr (Arch::byte_products == byte_product_kind::int16_pairs) {
       const batch<std::int16_t, Arch> ones(1);
-      add_in_place(first, second, dot_pairs(first_run, ones), dot_pairs(second_run, ones));
+      add_in_place(first, second, Arch::dot_pairs(first_run, ones), Arch::dot_pairs(second_run, ones));
     }
   });
 }

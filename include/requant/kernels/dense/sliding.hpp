@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #include <requant/kernels/dense/tile_product.hpp>
-#include <requant/simd/merge_words.hpp>
+#include <requant/simd/primitives.hpp>
 
 namespace requant::detail::inline REQUANT_TARGET::dense {
 
@@ -16,7 +16,7 @@ REQUANT_ALWAYS_INLINE batch<std::int16_t, Arch> step_weights(const tile_job& job
                                                              std::size_t step) noexcept {
   constexpr std::size_t width = panel_columns<Arch>;
   const std::byte* panel = job.right + column / width * job.right_panel_bytes;
-  return load_bytes<std::int16_t, Arch>(panel + (step * width + column % width) * word_bytes);
+  return load_bytes<std::int16_t, Arch>(panel + (step * width + column % width) * Arch::word_bytes);
 }
 
 /// One batch of channels of a job whose steps are three neighbouring pixels of one pair of rows.
@@ -24,8 +24,8 @@ template <class Arch>
 class one_slot_window {
  public:
   REQUANT_ALWAYS_INLINE one_slot_window(const tile_job& job, std::size_t column) noexcept
-      : input_(job.left + job.steps[0] + column * word_bytes), pixel_bytes_(job.steps[1] - job.steps[0]) {
-#pragma GCC unroll 3
+      : input_(job.left + job.steps[0] + column * Arch::word_bytes), pixel_bytes_(job.steps[1] - job.steps[0]) {
+    REQUANT_UNROLL(3)
     for (std::size_t tap = 0; tap < 3; ++tap) {
       weights_[tap] = step_weights<Arch>(job, column, tap);
     }
@@ -39,7 +39,7 @@ class one_slot_window {
   /// What the loaded pixel adds to the output whose tap `Tap` it is.
   template <std::size_t Tap>
   REQUANT_ALWAYS_INLINE int32_lanes<Arch> add_to(int32_lanes<Arch> sum) const noexcept {
-    add_in_place(sum, dot_pairs(pixel_, weights_[Tap]));
+    add_in_place(sum, Arch::dot_pairs(pixel_, weights_[Tap]));
     return sum;
   }
 
@@ -56,13 +56,13 @@ template <std::size_t Parity, class Arch>
 class three_row_window {
  public:
   REQUANT_ALWAYS_INLINE three_row_window(const tile_job& job, std::size_t column) noexcept
-      : input_(job.left + job.steps[paired_step] + column * word_bytes),
+      : input_(job.left + job.steps[paired_step] + column * Arch::word_bytes),
         single_row_(job.steps[single_step] + Parity * half_word - static_cast<std::ptrdiff_t>(job.steps[paired_step])),
         pixel_bytes_(job.steps[1] - job.steps[0]) {
     const auto single_weights = [&](std::size_t tap) {
       return reinterpret<std::uint32_t>(step_weights<Arch>(job, column, single_step + tap)) >> (16 * Parity);
     };
-#pragma GCC unroll 3
+    REQUANT_UNROLL(3)
     for (std::size_t tap = 0; tap < 3; ++tap) {
       weights_[tap] = step_weights<Arch>(job, column, paired_step + tap);
     }
@@ -79,13 +79,13 @@ class three_row_window {
 
   template <std::size_t Tap>
   REQUANT_ALWAYS_INLINE int32_lanes<Arch> add_to(int32_lanes<Arch> sum) const noexcept {
-    add_in_place(sum, dot_pairs(paired_, weights_[Tap]));
+    add_in_place(sum, Arch::dot_pairs(paired_, weights_[Tap]));
     if constexpr (Tap == 1) {
       // Loaded from half a word earlier, the row lies in the odd lanes.
       const auto raised = load_bytes<std::int16_t, Arch>(input_ - pixel_bytes_ + single_row_ - half_word);
-      add_in_place(sum, dot_pairs(merge_words(earlier_single_, raised), first_single_weights_));
+      add_in_place(sum, Arch::dot_pairs(merge_words(earlier_single_, raised), first_single_weights_));
     }
-    if constexpr (Tap == 2) add_in_place(sum, dot_pairs(single_, last_single_weights_));
+    if constexpr (Tap == 2) add_in_place(sum, Arch::dot_pairs(single_, last_single_weights_));
     return sum;
   }
 
@@ -94,7 +94,7 @@ class three_row_window {
 
   static constexpr std::size_t paired_step = Parity == 0 ? 0 : 3;
   static constexpr std::size_t single_step = 3 - paired_step;
-  static constexpr std::size_t half_word = word_bytes / 2;
+  static constexpr std::size_t half_word = Arch::word_bytes / 2;
 
   const std::byte* input_;
   std::ptrdiff_t single_row_;  ///< from `input_` to where that row lies in the even lanes
@@ -109,7 +109,7 @@ class three_row_window {
 
 /// Does what `multiply_tiles<columnwise_pairs>` does, for rows that are `Stride` pixels apart.
 template <class Window, std::size_t Stride, class Arch>
-[[gnu::flatten]] void slide(const tile_job& given) noexcept {
+REQUANT_FLATTEN void slide(const tile_job& given) noexcept {
   const tile_job job = given;
   const auto slide_batch = [&](std::size_t column) {
     Window window(job, column);
@@ -123,7 +123,7 @@ template <class Window, std::size_t Stride, class Arch>
       next = window.template add_to<0>(initial);
     }
     std::int32_t* target = job.sums + column;
-#pragma GCC unroll 2
+    REQUANT_UNROLL(2)
     for (std::size_t remaining = job.rows.size(); remaining > 0; --remaining, target += job.stride) {
       window.load_next_pixel();
       if constexpr (Stride == 1) {

@@ -21,7 +21,7 @@ template <vector_architecture Arch>
 class split_kernel {
  public:
   /// Transposing reads four words of each pixel at a time.
-  static constexpr std::size_t read_bytes = 4 * word_bytes;
+  static constexpr std::size_t read_bytes = 4 * Arch::word_bytes;
 
   static constexpr box_grid<Arch> grid_for(const layer& source) noexcept {
     constexpr std::size_t pixels = 64;
@@ -34,7 +34,7 @@ class split_kernel {
         grid_(grid_for(source)),
         order_(grid_, read_bytes, run_length),
         tasks_(source, grid_.boxes(), width),
-        panel_bytes_(order_.steps() * width * word_bytes),
+        panel_bytes_(order_.steps() * width * Arch::word_bytes),
         padded_pixels_(round_up(grid_.box_pixels(), width)) {
     const std::size_t channels = source.shape.output_channels;
     pixel_offsets_ = packed_.add<std::uint32_t>(grid_.box_pixels());
@@ -75,8 +75,8 @@ class split_kernel {
       }
     };
     fill(pixel_offsets_, [&](std::size_t pixel) { return grid_.pixel_offset(pixel); });
-    fill(channel_offsets_, [&](std::size_t channel) { return channel * order_.steps() * word_bytes; });
-    fill(weight_offsets_, [](std::size_t step) { return step * word_bytes; });
+    fill(channel_offsets_, [&](std::size_t channel) { return channel * order_.steps() * Arch::word_bytes; });
+    fill(weight_offsets_, [](std::size_t step) { return step * Arch::word_bytes; });
     order_.write_offsets(grid_, patch_offsets_.in(packed));
 
     const outlier_splitter splitter(source.input, run_length_);
@@ -88,7 +88,7 @@ class split_kernel {
           order_, source.weights_of(channel),
           [&](std::size_t step, const weight_word& word) { kept[step] = narrow(word); },
           [&](std::size_t step, const weight_word& word) {
-            outliers_.in(packed)[moved++] = {narrow(word), static_cast<std::uint32_t>(step * width * word_bytes),
+            outliers_.in(packed)[moved++] = {narrow(word), static_cast<std::uint32_t>(step * width * Arch::word_bytes),
                                              static_cast<std::uint32_t>(channel)};
           });
       first_outliers_.in(packed)[channel + 1] = moved;
@@ -112,7 +112,7 @@ class split_kernel {
     for (std::size_t channel = first; channel < end; channel += block_channels) {
       const output_region region{part.first_pixel, part.pixels(), channel, std::min(block_channels, end - channel)};
       const auto* weights = reinterpret_cast<const std::byte*>(weights_.in(memory.packed) + channel * order_.steps());
-      const std::size_t channel_bytes = order_.steps() * word_bytes;
+      const std::size_t channel_bytes = order_.steps() * Arch::word_bytes;
       byte_tiles<std::int8_t, std::uint8_t, Arch>(run_length_)(
           {.left = weights,
            .rows = channel_offsets_.all(memory.packed).first(region.columns),
@@ -123,7 +123,7 @@ class split_kernel {
            .sums = channel_sums_.in(memory.scratch),
            .stride = padded_pixels_,
            .run_length = run_length_,
-           .upcoming = weights + std::min(tile_rows, region.columns) * channel_bytes,
+           .upcoming = weights + std::min(Arch::tile_rows, region.columns) * channel_bytes,
            .upcoming_row_bytes = channel_bytes});
       add_outliers(region, memory);
       transpose_sums(region, memory);
@@ -136,7 +136,7 @@ class split_kernel {
   static constexpr std::size_t width = panel_columns<Arch>;
   static constexpr std::size_t block_channels = 3 * width;  // whole tiles, and whole strips of the output stage
 
-  using byte_word = std::array<std::int8_t, word_bytes>;
+  using byte_word = std::array<std::int8_t, Arch::word_bytes>;
 
   struct outlier {
     byte_word weights;
@@ -151,8 +151,8 @@ class split_kernel {
   }
 
   /// Patches to [panel][step][pixel] words. Lanes past the last pixel repeat it.
-  [[gnu::flatten]] void transpose_input(const std::byte* staged, std::size_t pixels,
-                                        const task_memory& memory) const noexcept {
+  REQUANT_FLATTEN void transpose_input(const std::byte* staged, std::size_t pixels,
+                                       const task_memory& memory) const noexcept {
     const std::span<const std::uint32_t> steps = patch_offsets_.all(memory.packed);
     for (std::size_t first = 0; first < pixels; first += lanes<Arch>) {
       std::array<const std::byte*, lanes<Arch>> patches{};
@@ -169,7 +169,7 @@ class split_kernel {
     }
   }
 
-  [[gnu::flatten]] void add_outliers(const output_region& region, const task_memory& memory) const noexcept {
+  REQUANT_FLATTEN void add_outliers(const output_region& region, const task_memory& memory) const noexcept {
     const std::uint32_t* bounds = first_outliers_.in(memory.packed) + region.first_column;
     const std::byte* panels = panels_.in(memory.scratch);
     std::int32_t* channel_sums = channel_sums_.in(memory.scratch);
@@ -184,8 +184,8 @@ class split_kernel {
       for (const std::int32_t* end = target + pixels; target < end; target += width, words += panel_bytes) {
         auto first = load_int32(target, Arch{});
         auto second = load_int32(target + lanes<Arch>, Arch{});
-        add_in_place(first, second, dot_quads(load_bytes<std::uint8_t, Arch>(words), weights),
-                     dot_quads(load_bytes<std::uint8_t, Arch>(words + lanes<Arch> * word_bytes), weights));
+        add_in_place(first, second, Arch::dot_quads(load_bytes<std::uint8_t, Arch>(words), weights),
+                     Arch::dot_quads(load_bytes<std::uint8_t, Arch>(words + lanes<Arch> * Arch::word_bytes), weights));
         first.store_unaligned(target);
         second.store_unaligned(target + lanes<Arch>);
       }
@@ -193,7 +193,7 @@ class split_kernel {
   }
 
   /// [channel][pixel] to [pixel][channel], adding each channel's initial sum.
-  [[gnu::flatten]] void transpose_sums(const output_region& region, const task_memory& memory) const noexcept {
+  REQUANT_FLATTEN void transpose_sums(const output_region& region, const task_memory& memory) const noexcept {
     const std::size_t stride = padded_pixels_;
     const std::size_t pixels = region.rows;
     for (std::size_t channel = 0; channel < region.columns; channel += lanes<Arch>) {
@@ -202,8 +202,8 @@ class split_kernel {
       std::int32_t* target = sums_.in(memory.scratch) + channel;
       for (std::size_t pixel = 0; pixel < pixels; pixel += 4, target += 4 * block_channels) {
         const auto sums = load_columns([&](std::size_t i) { return source + i * stride + pixel; }, Arch{});
-        store_rows<Arch>({sums[0] + initial, sums[1] + initial, sums[2] + initial, sums[3] + initial}, target,
-                         block_channels);
+        store_rows<typename Arch::registers>(
+            {sums[0] + initial, sums[1] + initial, sums[2] + initial, sums[3] + initial}, target, block_channels);
       }
     }
   }

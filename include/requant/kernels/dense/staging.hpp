@@ -8,10 +8,7 @@
 #include <type_traits>
 
 #include <requant/kernels/dense/layer.hpp>
-#include <requant/simd/arch.hpp>
-#include <requant/simd/dot_product.hpp>
-#include <requant/simd/resize_lanes.hpp>
-#include <requant/simd/words.hpp>
+#include <requant/simd/primitives.hpp>
 
 namespace requant::detail::inline REQUANT_TARGET::dense {
 
@@ -25,7 +22,7 @@ REQUANT_ALWAYS_INLINE void cover(std::size_t count, const auto& whole, const aut
     }
     return;
   }
-#pragma GCC unroll 2
+  REQUANT_UNROLL(2)
   for (std::size_t i = 0, end = count - Size; i < end; i += Size) {
     whole(i);
   }
@@ -39,7 +36,8 @@ class stager {
 
   /// The input must have 8-bit storage. Its lowest code becomes the lowest `quad_byte`.
   static constexpr stager to_bytes(const input_format& input) noexcept {
-    return {input, static_cast<std::int32_t>(input.codes.min) - std::numeric_limits<quad_byte>::min(), 1};
+    return {input, static_cast<std::int32_t>(input.codes.min) - std::numeric_limits<typename Arch::quad_byte>::min(),
+            1};
   }
 
   constexpr std::int32_t origin() const noexcept { return origin_; }
@@ -79,7 +77,7 @@ class stager {
 
   // The differences fit `To`, so between types of one size they can be taken modulo its range, whatever the signs.
   template <class From, class To>
-  [[gnu::flatten]] void convert_as(const std::byte* source, std::byte* target, std::size_t count) const noexcept {
+  REQUANT_FLATTEN void convert_as(const std::byte* source, std::byte* target, std::size_t count) const noexcept {
     const auto* from = reinterpret_cast<const From*>(source);
     auto* to = reinterpret_cast<To*>(target);
     const auto origin = static_cast<To>(origin_);
@@ -94,8 +92,8 @@ class stager {
   }
 
   template <class From>
-  [[gnu::flatten]] void interleave_as(const std::byte* first, const std::byte* second, std::byte* target,
-                                      std::size_t count) const noexcept {
+  REQUANT_FLATTEN void interleave_as(const std::byte* first, const std::byte* second, std::byte* target,
+                                     std::size_t count) const noexcept {
     const auto* low = reinterpret_cast<const From*>(first);
     const auto* high = reinterpret_cast<const From*>(second);
     auto* to = reinterpret_cast<std::int16_t*>(target);

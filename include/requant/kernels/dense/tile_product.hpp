@@ -1,4 +1,4 @@
-// The inner loop of every vector kernel: a tile of sums in registers, six rows by two batches.
+// The inner loop of every vector kernel: a tile of sums in registers, the set's `tile_rows` by two batches.
 #pragma once
 
 #include <cstddef>
@@ -7,15 +7,10 @@
 #include <type_traits>
 
 #include <requant/core/fixed_point.hpp>
-#include <requant/simd/arch.hpp>
-#include <requant/simd/dot_product.hpp>
-#include <requant/simd/resize_lanes.hpp>
-#include <requant/simd/words.hpp>
+#include <requant/simd/hints.hpp>
+#include <requant/simd/primitives.hpp>
 
 namespace requant::detail::inline REQUANT_TARGET::dense {
-
-inline constexpr std::size_t tile_rows = 6;
-inline constexpr std::size_t word_bytes = 4;
 
 template <class Arch>
 inline constexpr std::size_t lanes = int32_lanes<Arch>::size;
@@ -75,7 +70,7 @@ struct int16_pairs {
     }
   }
 
-  REQUANT_ALWAYS_INLINE static auto product(auto left, auto right) noexcept { return dot_pairs(left, right); }
+  REQUANT_ALWAYS_INLINE static auto product(auto left, auto right) noexcept { return Arch::dot_pairs(left, right); }
 };
 
 /// The same for weights that come from main memory. Prefetching costs a twentieth where they do not.
@@ -87,7 +82,7 @@ struct streamed_pairs : int16_pairs<std::int16_t, Arch> {
 /// The same with a left word for each column, as a depthwise convolution has.
 template <class Arch>
 struct columnwise_pairs : int16_pairs<std::int16_t, Arch> {
-  static constexpr std::size_t left_batch_bytes = word_bytes * lanes<Arch>;
+  static constexpr std::size_t left_batch_bytes = Arch::word_bytes * lanes<Arch>;
 
   REQUANT_ALWAYS_INLINE static auto left(const std::byte* words, std::size_t index) noexcept {
     return load_bytes<std::int16_t, Arch>(words + index * left_batch_bytes);
@@ -101,7 +96,7 @@ struct byte_quads {
   static constexpr bool prefetches = true;
   static constexpr std::size_t run_length = 1;
   static constexpr std::size_t left_batch_bytes = 0;
-  static constexpr std::size_t right_batch_bytes = word_bytes * lanes<Arch>;
+  static constexpr std::size_t right_batch_bytes = Arch::word_bytes * lanes<Arch>;
 
   REQUANT_ALWAYS_INLINE static auto left(const std::byte* word, std::size_t) noexcept {
     return broadcast_word<Left, Arch>(word);
@@ -111,9 +106,9 @@ struct byte_quads {
 
   REQUANT_ALWAYS_INLINE static auto product(auto left, auto right) noexcept {
     if constexpr (std::is_signed_v<Left>) {
-      return dot_quads(right, left);
+      return Arch::dot_quads(right, left);
     } else {
-      return dot_quads(left, right);
+      return Arch::dot_quads(left, right);
     }
   }
 };
@@ -126,9 +121,9 @@ struct byte_runs : byte_quads<Left, Right, Arch> {
 
   REQUANT_ALWAYS_INLINE static auto product(auto left, auto right) noexcept {
     if constexpr (std::is_signed_v<Left>) {
-      return dot_byte_pairs(right, left);
+      return Arch::dot_byte_pairs(right, left);
     } else {
-      return dot_byte_pairs(left, right);
+      return Arch::dot_byte_pairs(left, right);
     }
   }
 };
@@ -164,7 +159,7 @@ class tile {
     const auto first = load_int32(at.initial, Arch{});
     const auto second = load_int32(at.initial + last * lanes<Arch>, Arch{});
     int32_lanes<Arch> sums[Rows][Width];
-#pragma GCC unroll 6
+    REQUANT_UNROLL(6)
     for (std::size_t r = 0; r < Rows; ++r) {
       sums[r][0] = first;
       sums[r][last] = second;
@@ -183,7 +178,7 @@ class tile {
     }
 
     const std::size_t stride = job.stride;
-#pragma GCC unroll 6
+    REQUANT_UNROLL(6)
     for (std::size_t r = 0; r < Rows; ++r, at.sums += stride) {
       sums[r][0].store_unaligned(at.sums);
       if constexpr (Width == 2) sums[r][1].store_unaligned(at.sums + lanes<Arch>);
@@ -207,7 +202,7 @@ class tile {
       const auto second = Form::right(at.right + last * Form::right_batch_bytes);
       at.right += step_bytes;
       if constexpr (Form::prefetches && Form::run_length == 1) ahead.advance();
-#pragma GCC unroll 6
+      REQUANT_UNROLL(6)
       for (std::size_t r = 0; r < Rows; ++r) {
         const std::byte* word = left[r] + offset;
         if constexpr (Width == 2) {
@@ -232,16 +227,16 @@ class tile {
           {Form::right(at.right + step_bytes), Form::right(at.right + step_bytes + last * Form::right_batch_bytes)}};
       at.right += 2 * step_bytes;
       ahead.advance();
-#pragma GCC unroll 6
+      REQUANT_UNROLL(6)
       for (std::size_t r = 0; r < Rows; ++r) {
         const auto early = Form::left(left[r] + offsets[0], 0);
         const auto late = Form::left(left[r] + offsets[1], 0);
         const int16_lanes first = Form::product(early, right[0][0]) + Form::product(late, right[1][0]);
         if constexpr (Width == 2) {
           const int16_lanes second = Form::product(early, right[0][1]) + Form::product(late, right[1][1]);
-          add_in_place(sums[r][0], sums[r][1], dot_pairs(first, ones), dot_pairs(second, ones));
+          add_in_place(sums[r][0], sums[r][1], Arch::dot_pairs(first, ones), Arch::dot_pairs(second, ones));
         } else {
-          add_in_place(sums[r][0], dot_pairs(first, ones));
+          add_in_place(sums[r][0], Arch::dot_pairs(first, ones));
         }
       }
     } while ((step += 2) != end);
@@ -256,7 +251,7 @@ class tile {
     at.right += step_bytes;
     ahead.advance();
     int16_lanes run[Rows][Width];
-#pragma GCC unroll 6
+    REQUANT_UNROLL(6)
     for (std::size_t r = 0; r < Rows; ++r) {
       const auto word = Form::left(left[r] + *step, 0);
       run[r][0] = Form::product(word, first);
@@ -265,10 +260,10 @@ class tile {
     add_steps(run, left, step + 1, end, at, ahead);
 
     const int16_lanes ones(1);
-#pragma GCC unroll 6
+    REQUANT_UNROLL(6)
     for (std::size_t r = 0; r < Rows; ++r) {
-      sums[r][0] += dot_pairs(run[r][0], ones);
-      if constexpr (Width == 2) sums[r][1] += dot_pairs(run[r][1], ones);
+      sums[r][0] += Arch::dot_pairs(run[r][0], ones);
+      if constexpr (Width == 2) sums[r][1] += Arch::dot_pairs(run[r][1], ones);
     }
     keep_in_memory(sums);
   }
@@ -276,7 +271,7 @@ class tile {
 
 /// Every column, for `Rows` rows at a time while there are that many. Returns the first row that is left.
 template <class Form, std::size_t Rows, class Arch>
-[[gnu::noinline, gnu::flatten]] std::size_t multiply_rows(const tile_job& job, std::size_t row) noexcept {
+REQUANT_NOINLINE REQUANT_FLATTEN std::size_t multiply_rows(const tile_job& job, std::size_t row) noexcept {
   constexpr std::size_t width = panel_columns<Arch>;
   static constexpr std::int32_t zeros[width]{};
   const std::size_t panels = job.columns / width;
@@ -291,7 +286,7 @@ template <class Form, std::size_t Rows, class Arch>
 
   for (; row + Rows <= job.rows.size(); row += Rows) {
     const std::byte* left[Rows];
-#pragma GCC unroll 6
+    REQUANT_UNROLL(6)
     for (std::size_t r = 0; r < Rows; ++r) {
       left[r] = job.left + job.rows[row + r];
     }
@@ -319,7 +314,7 @@ template <class Form, class Arch>
 void multiply_tiles(const tile_job& job) noexcept {
   const std::size_t rows = job.rows.size();
   std::size_t row = 0;
-  if (rows >= tile_rows) row = multiply_rows<Form, tile_rows, Arch>(job, row);
+  if (rows >= Arch::tile_rows) row = multiply_rows<Form, Arch::tile_rows, Arch>(job, row);
   if (rows - row >= 4) row = multiply_rows<Form, 4, Arch>(job, row);
   if (rows - row >= 2) row = multiply_rows<Form, 2, Arch>(job, row);
   if (rows > row) multiply_rows<Form, 1, Arch>(job, row);
@@ -328,7 +323,7 @@ void multiply_tiles(const tile_job& job) noexcept {
 /// The tile loop for bytes whose products may be summed in int16 for `run_length` steps.
 template <class Left, class Right, class Arch>
 constexpr tile_function byte_tiles(std::size_t run_length) noexcept {
-  if constexpr (byte_products<Arch> == byte_product_kind::int16_pairs) {
+  if constexpr (Arch::byte_products == byte_product_kind::int16_pairs) {
     if (run_length == 2) return &multiply_tiles<byte_runs<Left, Right, 2, Arch>, Arch>;
     if (run_length > 2) return &multiply_tiles<byte_runs<Left, Right, 0, Arch>, Arch>;
   }

@@ -44,7 +44,8 @@ class winograd_kernel {
       : space_(source.shape.space),
         group_inputs_(source.shape.group_inputs()),
         group_outputs_(source.shape.group_outputs()),
-        grid_(squares_of(source.shape), stager<Arch>::to_int16(source.input), squares_in_box(source.shape), tile_rows),
+        grid_(squares_of(source.shape), stager<Arch>::to_int16(source.input), squares_in_box(source.shape),
+              Arch::tile_rows),
         tasks_(source, grid_.boxes(), width),
         group_panels_(ceil_div(group_outputs_, width)),
         point_inputs_(round_up(group_inputs_, input_lanes::size)),
@@ -73,7 +74,7 @@ class winograd_kernel {
       rows_.in(packed)[square] = static_cast<std::uint32_t>(square * square_inputs() * sizeof(std::int16_t));
     }
     for (std::size_t step = 0; step < steps_.count; ++step) {
-      steps_.in(packed)[step] = static_cast<std::uint32_t>(step * word_bytes);
+      steps_.in(packed)[step] = static_cast<std::uint32_t>(step * Arch::word_bytes);
     }
     for (std::size_t channel = 0; channel < bias_.count; ++channel) {
       const std::size_t column = channel % group_outputs_;
@@ -146,21 +147,21 @@ class winograd_kernel {
   REQUANT_ALWAYS_INLINE static void transform_square(const auto& transform, const auto& load,
                                                      const auto& store) noexcept {
     std::array<std::array<decltype(load(0, 0)), Out>, In> half;
-#pragma GCC unroll 6
+    REQUANT_UNROLL(6)
     for (std::size_t row = 0; row < In; ++row) {
       half[row] = transform(tabulate<In>([&](std::size_t column) { return load(row, column); }));
     }
-#pragma GCC unroll 6
+    REQUANT_UNROLL(6)
     for (std::size_t column = 0; column < Out; ++column) {
       const auto whole = transform(tabulate<In>([&](std::size_t row) { return half[row][column]; }));
-#pragma GCC unroll 6
+      REQUANT_UNROLL(6)
       for (std::size_t row = 0; row < Out; ++row) {
         store(row, column, whole[row]);
       }
     }
   }
 
-  [[gnu::flatten]] void pack_column(const channel_weights& weights, std::int16_t* column) const noexcept {
+  REQUANT_FLATTEN void pack_column(const channel_weights& weights, std::int16_t* column) const noexcept {
     for (std::size_t input = 0; input < group_inputs_; ++input) {
       std::int16_t* target = column + input / 2 * 2 * width + input % 2;
       transform_square<3, span>(
@@ -173,8 +174,7 @@ class winograd_kernel {
   }
 
   /// To [square][point][channel].
-  [[gnu::flatten]] void transform_inputs(const std::byte* staged, const box& part,
-                                         std::int16_t* inputs) const noexcept {
+  REQUANT_FLATTEN void transform_inputs(const std::byte* staged, const box& part, std::int16_t* inputs) const noexcept {
     const std::size_t row_bytes = grid_.row_bytes();
     const std::size_t pixel_bytes = grid_.pixel_bytes();
     const std::size_t channels = point_inputs_;
@@ -195,7 +195,9 @@ class winograd_kernel {
 
   /// With many channels a panel's weights outgrow the caches, so each point's are used for the whole box as they pass.
   constexpr bool streams_weights() const noexcept { return group_inputs_ >= 128; }
-  constexpr std::size_t squares_at_once() const noexcept { return streams_weights() ? grid_.box_pixels() : tile_rows; }
+  constexpr std::size_t squares_at_once() const noexcept {
+    return streams_weights() ? grid_.box_pixels() : Arch::tile_rows;
+  }
 
   /// Otherwise the tile loop sees each point as a panel with its own left operand.
   void multiply_points(tile_job job) const noexcept {
@@ -241,8 +243,8 @@ class winograd_kernel {
   }
 
   /// One square, from [point][channel] to [row][column][channel] with rows `line` apart.
-  [[gnu::flatten]] static void transform_products(const std::int32_t* products, const std::int32_t* bias,
-                                                  std::int32_t* sums, std::size_t line) noexcept {
+  REQUANT_FLATTEN static void transform_products(const std::int32_t* products, const std::int32_t* bias,
+                                                 std::int32_t* sums, std::size_t line) noexcept {
     for (std::size_t channel = 0; channel < width; channel += lanes<Arch>) {
       const auto initial = load_int32(bias + channel, Arch{});
       transform_square<span, Side>(

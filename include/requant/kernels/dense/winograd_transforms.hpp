@@ -38,8 +38,9 @@ struct winograd_transforms<2> {
     return {m[0] + m[1] + m[2], m[1] - m[2] - m[3]};
   }
 
-  template <class Arch>
-  REQUANT_ALWAYS_INLINE static batch<std::int32_t, Arch> unscale(batch<std::uint32_t, Arch> sums) noexcept {
+  template <class Registers>
+  REQUANT_ALWAYS_INLINE static xsimd::batch<std::int32_t, Registers> unscale(
+      xsimd::batch<std::uint32_t, Registers> sums) noexcept {
     return reinterpret<std::int32_t>(sums) >> 2;
   }
 };
@@ -82,8 +83,9 @@ struct winograd_transforms<4> {
   }
 
   /// 24 * 24 = 9 * 64, and 9 has an inverse modulo 2^32.
-  template <class Arch>
-  REQUANT_ALWAYS_INLINE static batch<std::int32_t, Arch> unscale(batch<std::uint32_t, Arch> sums) noexcept {
+  template <class Registers>
+  REQUANT_ALWAYS_INLINE static xsimd::batch<std::int32_t, Registers> unscale(
+      xsimd::batch<std::uint32_t, Registers> sums) noexcept {
     constexpr std::uint32_t ninth = 954'437'177;
     static_assert(9 * ninth == 1);
     return reinterpret<std::int32_t>(sums * ninth) >> 6;
