@@ -64,9 +64,43 @@ TEST_CASE("the limits can be set and read back") {
   CHECK(current_limits().loop_trips == 1000);
 }
 
+TEST_CASE("a scope's limits are its own, and end with it") {
+  const tensor outside(dtype::uint8, {5000});
+  {
+    const scoped_limits limits({.memory_bytes = 1000, .loop_trips = 7});
+    CHECK(current_limits().loop_trips == 7);
+    CHECK(tensor(dtype::uint8, {1000}).size() == 1000);
+    CHECK_THROWS_WITH(tensor{outside}, Contains("memory limit of 1000 bytes"));
+  }
+  CHECK(tensor{outside}.size() == 5000);
+}
+
+TEST_CASE("one model does not use up the memory of another") {
+  graph model;
+  model.outputs = {model.add_node("same", "Identity", {model.add_input("x", dtype::uint8, shape{6000})})};
+  const lowered_limits limits({.memory_bytes = 10'000});
+  const plan first(model, declared_shapes(model));
+  const plan second(model, declared_shapes(model));
+  const context of_first(first);
+  CHECK_NOTHROW(context{second});
+  CHECK_THROWS_WITH(context{first}, Contains("memory limit of 10000 bytes"));
+}
+
+TEST_CASE("a session keeps the limits that it was made with") {
+  graph model;
+  model.outputs = {add_loop(model, 100, model.add_input("x", dtype::float32, shape{}), idle_body())};
+  session strict(model, {.limits = resource_limits{.loop_trips = 10}});
+  session scoped = [&] {
+    const scoped_limits limits({.loop_trips = 20});
+    return session(model);
+  }();
+  CHECK_THROWS_WITH(strict.run({scalar_tensor(1.0F)}), Contains("limit of 10 trips"));
+  CHECK_THROWS_WITH(scoped.run({scalar_tensor(1.0F)}), Contains("limit of 20 trips"));
+  CHECK(session(model).run({scalar_tensor(1.0F)}).front().values<float>()[0] == 1);
+}
+
 TEST_CASE("tensors count towards the memory limit for as long as they exist") {
-  const auto held = static_cast<std::uint64_t>(detail::held_bytes.load());
-  const lowered_limits limits({.memory_bytes = held + 1000});
+  const scoped_limits limits({.memory_bytes = 1000});
   tensor first(dtype::uint8, {600});
   CHECK_THROWS_WITH(tensor{first}, Contains("memory limit"));
   tensor second = std::move(first);

@@ -8,6 +8,7 @@
 #include <requant/analysis/infer.hpp>
 #include <requant/graph/structure.hpp>
 #include <requant/ops/builtin.hpp>
+#include <requant/runtime/node_planner.hpp>
 #include <requant/runtime/planner.hpp>
 
 namespace requant::detail {
@@ -19,7 +20,7 @@ REQUANT_API operand operand_of(const value& subject) {
 REQUANT_API std::optional<std::vector<operand>> infer_node(const graph& model, const node& subject,
                                                            std::vector<std::optional<operand>> inputs,
                                                            const registry& operators, folding folds) {
-  const planning_settings settings{.operators = &operators, .plan = &planner::plan};
+  const planning_settings settings{.operators = &operators, .plan = plan_region};
   node_planner single({std::shared_ptr<void>(), &model}, subject, std::move(inputs), settings);
   const auto infer = [&] {
     single.infer();

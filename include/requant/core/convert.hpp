@@ -1,14 +1,12 @@
 // Conversion of elements between dtypes.
 #pragma once
 
-#include <algorithm>
-#include <array>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <limits>
 #include <type_traits>
 
+#include <requant/core/config.hpp>
 #include <requant/core/dtype.hpp>
 
 namespace requant::detail {
@@ -33,35 +31,12 @@ constexpr To convert_element(From value) noexcept {
   }
 }
 
-/// Converts in blocks by way of `Wide`, which holds every source value, so that n types need 2n loops and not n * n.
-template <class Wide>
-void convert_through(dtype from, const std::byte* source, dtype to, std::byte* target, std::size_t count) noexcept {
-  std::array<Wide, 256> block;
-  for (std::size_t first = 0; first < count; first += block.size()) {
-    const std::size_t length = std::min(block.size(), count - first);
-    visit_dtype(from, [&]<class From>(std::type_identity<From>) {
-      std::ranges::transform(reinterpret_cast<const From*>(source) + first,
-                             reinterpret_cast<const From*>(source) + first + length, block.begin(),
-                             [](From value) { return convert_element<Wide>(value); });
-    });
-    visit_dtype(to, [&]<class To>(std::type_identity<To>) {
-      std::ranges::transform(block.begin(), block.begin() + length, reinterpret_cast<To*>(target) + first,
-                             [](Wide value) { return convert_element<To>(value); });
-    });
-  }
-}
-
 /// Applies `convert_element` to `count` elements. Between integer types it runs no floating-point instruction.
-inline void convert_elements(dtype from, const std::byte* source, dtype to, std::byte* target,
-                             std::size_t count) noexcept {
-  if (count == 0) return;
-  if (from == to) {
-    std::memcpy(target, source, count * size_of(to));
-  } else if (is_floating(from) || is_floating(to)) {
-    convert_through<double>(from, source, to, target, count);
-  } else {
-    convert_through<std::int64_t>(from, source, to, target, count);
-  }
-}
+REQUANT_API void convert_elements(dtype from, const std::byte* source, dtype to, std::byte* target,
+                                  std::size_t count) noexcept;
 
 }  // namespace requant::detail
+
+#ifdef REQUANT_WITH_DEFINITIONS
+#include <requant/core/convert.ipp>
+#endif

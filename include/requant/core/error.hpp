@@ -6,12 +6,14 @@
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
-#include <requant/core/config.hpp>
+#include <initializer_list>
 #include <stdexcept>
 #include <string>
 #include <string_view>
 #include <type_traits>
 #include <vector>
+
+#include <requant/core/config.hpp>
 
 namespace requant {
 
@@ -49,13 +51,27 @@ void append(std::string& message, const std::vector<Item>& items) {
   message += ']';
 }
 
-/// Joins words, numbers, lists and anything with a `to_string`.
-template <class... Parts>
-std::string text(const Parts&... parts) {
-  std::string message;
-  (append(message, parts), ...);
-  return message;
-}
+/// Refers to one part of a message. With its type erased, each of the library's thousands of checks compiles to a call.
+class message_part {
+ public:
+  explicit message_part(const char* words) noexcept : subject_(words), append_(&append_words) {}
+
+  template <class Subject>
+  explicit message_part(const Subject& subject) noexcept : subject_(&subject), append_(&append_as<Subject>) {}
+
+  void append_to(std::string& message) const { append_(message, subject_); }
+
+ private:
+  static void append_words(std::string& message, const void* words) { message += static_cast<const char*>(words); }
+
+  template <class Subject>
+  static void append_as(std::string& message, const void* subject) {
+    append(message, *static_cast<const Subject*>(subject));
+  }
+
+  const void* subject_;
+  void (*append_)(std::string&, const void*);
+};
 
 #ifdef __cpp_exceptions
 
@@ -90,22 +106,56 @@ auto catching(Action&& action, const Handler&) -> decltype(action()) {
 
 #endif
 
-template <class... Parts>
-[[noreturn]] REQUANT_COLD REQUANT_NOINLINE void fail(const Parts&... parts) {
-  const std::string message = text(parts...);
+inline std::string joined(std::initializer_list<message_part> parts) {
+  std::string message;
+  for (const message_part& part : parts) {
+    part.append_to(message);
+  }
+  return message;
+}
+
+[[noreturn]] REQUANT_COLD REQUANT_NOINLINE inline void fail_with(std::initializer_list<message_part> parts) {
+  const std::string message = joined(parts);
   throw_or_abort(error(message), message.c_str());
+}
+
+}  // namespace detail
+
+/// For operators, passes and tools that word their errors as the library does.
+namespace messages {
+
+/// Joins words, numbers, lists and anything with a `to_string`.
+template <class... Parts>
+std::string text(const Parts&... parts) {
+  return detail::joined({detail::message_part(parts)...});
+}
+
+/// Throws an `error` with that text.
+template <class... Parts>
+[[noreturn]] void fail(const Parts&... parts) {
+  detail::fail_with({detail::message_part(parts)...});
 }
 
 template <class... Parts>
 void require(bool condition, const Parts&... parts) {
-  if (!condition) fail(parts...);
+  if (!condition) detail::fail_with({detail::message_part(parts)...});
 }
 
 /// Calls `action`, and puts `place` (a file, a node) in front of the message of any error that it throws.
 template <class Action>
 decltype(auto) within(std::string_view place, Action&& action) {
-  return catching<error>(action, [&](const error& cause) -> decltype(action()) { fail(place, ": ", cause.what()); });
+  return detail::catching<error>(action,
+                                 [&](const error& cause) -> decltype(action()) { fail(place, ": ", cause.what()); });
 }
+
+}  // namespace messages
+
+namespace detail {
+
+using messages::fail;
+using messages::require;
+using messages::text;
+using messages::within;
 
 }  // namespace detail
 }  // namespace requant

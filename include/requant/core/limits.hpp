@@ -1,20 +1,21 @@
 // What a model or a data file may ask of the library. docs/limits.md states the figures.
 #pragma once
 
-#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <limits>
+#include <memory>
+#include <optional>
 #include <string_view>
+#include <utility>
 
 #include <requant/core/error.hpp>
 
 namespace requant {
 
-/// The limits that a program may change. They hold for the whole process.
+/// The limits that a program may change. Each caller has its own: see `scoped_limits`.
 struct resource_limits {
-  /// Of all the tensors, arenas and packed weights that exist at one time.
+  /// Of all the tensors, arenas and packed weights that the caller holds at one time.
   std::uint64_t memory_bytes = std::uint64_t{1} << (sizeof(std::size_t) < 8 ? 30 : 33);
 
   /// Of a Loop together with those inside it, and of all the loops that are computed while one graph is planned.
@@ -37,15 +38,37 @@ inline constexpr std::size_t max_nesting = 32;
 /// How many times a run may stop to plan the nodes whose shapes depend on data.
 inline constexpr std::size_t max_stages = 1024;
 
-inline std::atomic<std::size_t> memory_limit = static_cast<std::size_t>(resource_limits{}.memory_bytes);
-inline std::atomic<std::size_t> trip_limit = static_cast<std::size_t>(resource_limits{}.loop_trips);
+/// The limits of one caller, and the memory that it holds.
+struct allowance {
+  std::optional<resource_limits> own_limits;  ///< none: the default ones, whatever they are at the time
+  std::atomic<std::size_t> held_bytes = 0;
+};
+
+using shared_allowance = std::shared_ptr<allowance>;
+
+/// That of the caller for whom this thread works. Null outside any.
+REQUANT_API const shared_allowance*& active_allowance() noexcept;
+
+/// The active allowance, or else the one that all tensors without a caller share.
+REQUANT_API const shared_allowance& charged_allowance();
+
+/// A new allowance if there are `limits`, or if none is active. Otherwise the active one.
+REQUANT_API shared_allowance allowance_for(const std::optional<resource_limits>& limits = {});
+
+/// Makes an allowance, which must outlive it, the active one.
+class allowance_use {
+ public:
+  explicit allowance_use(const shared_allowance& used) noexcept : outer_(std::exchange(active_allowance(), &used)) {}
+  allowance_use(const allowance_use&) = delete;
+  allowance_use& operator=(const allowance_use&) = delete;
+  ~allowance_use() { active_allowance() = outer_; }
+
+ private:
+  const shared_allowance* outer_;
+};
 
 /// Refuses `count` objects of `width` bytes that would be past the limit even if nothing else were held.
-inline void require_memory(std::uint64_t count, std::size_t width, std::string_view what) {
-  const std::size_t limit = memory_limit;
-  if (count <= limit / std::max<std::size_t>(width, 1)) return;
-  fail(what, " would take more than the memory limit of ", limit, " bytes");
-}
+REQUANT_API void require_memory(std::uint64_t count, std::size_t width, std::string_view what);
 
 inline void require_node_count(std::size_t count) {
   require(count <= max_nodes, "the model is past the limit of ", max_nodes, " nodes");
@@ -57,13 +80,28 @@ inline void require_nesting(std::size_t depth) {
 
 }  // namespace detail
 
-inline resource_limits current_limits() noexcept { return {detail::memory_limit, detail::trip_limit}; }
+/// Those of the innermost `scoped_limits` on this thread, or else the default ones.
+REQUANT_API resource_limits current_limits() noexcept;
 
-/// Applies from now on, to every thread. What is already allocated stays.
-inline void set_limits(const resource_limits& limits) noexcept {
-  constexpr std::uint64_t highest = std::numeric_limits<std::size_t>::max() / 3;  // so that sums of sizes do not wrap
-  detail::memory_limit = static_cast<std::size_t>(std::min(limits.memory_bytes, highest));
-  detail::trip_limit = static_cast<std::size_t>(std::min(limits.loop_trips, highest));
-}
+/// Sets the default limits, from now on and for every thread. What is already allocated stays.
+REQUANT_API void set_limits(const resource_limits& limits) noexcept;
+
+/// While it lives, all that this thread asks of the library counts towards these limits, and towards no others. A plan
+/// or a session that is made meanwhile keeps them.
+class scoped_limits {
+ public:
+  explicit scoped_limits(const resource_limits& limits) : own_(detail::allowance_for(limits)) {}
+
+  /// Joins a scope around it or, if there is none, has the default limits to itself.
+  scoped_limits() : own_(detail::allowance_for()) {}
+
+ private:
+  detail::shared_allowance own_;
+  detail::allowance_use use_{own_};
+};
 
 }  // namespace requant
+
+#ifdef REQUANT_WITH_DEFINITIONS
+#include <requant/core/limits.ipp>
+#endif

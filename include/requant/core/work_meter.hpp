@@ -42,7 +42,7 @@ class work_meter {
   }
 
   counters& count_ = of_this_thread();
-  std::size_t limit_ = trip_limit;
+  std::uint64_t limit_ = current_limits().loop_trips;
 };
 
 }  // namespace requant::detail

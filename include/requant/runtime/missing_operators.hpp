@@ -5,6 +5,7 @@
 #include <string>
 
 #include <requant/core/error.hpp>
+#include <requant/ops/pointwise/family.hpp>
 #include <requant/runtime/registry.hpp>
 
 namespace requant::detail {
@@ -35,7 +36,7 @@ class missing_operators {
   void survey(const graph& model, const registry& operators) {
     for (const node& current : model.nodes) {
       if (!operators.contains(current.op)) add(current.op, current.name);
-      if (current.op == "Table" && current.attributes.contains("entries")) continue;
+      if (current.is<ops::table>() && current.attributes.contains("entries")) continue;
       for (const graph& body : current.bodies) {
         survey(body, operators);
       }

@@ -9,6 +9,7 @@
 #include <span>
 
 #include <requant/graph/graph.hpp>
+#include <requant/ops/logic/family.hpp>
 
 namespace requant::detail {
 
@@ -16,7 +17,7 @@ namespace requant::detail {
 inline bool loses_nan(const graph& model) {
   const auto is_codes = [](const value& held) { return held.quantized && !held.constant; };
   const auto tests_floats = [&](const node& current) {
-    return current.op == "IsNaN" && current.has_input(0) && !model.values[current.inputs[0]].quantized;
+    return current.is<ops::is_nan>() && current.has_input(0) && !model.values[current.inputs[0]].quantized;
   };
   return std::ranges::any_of(model.values, is_codes) && std::ranges::none_of(model.nodes, tests_floats);
 }

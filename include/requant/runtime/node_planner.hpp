@@ -102,7 +102,7 @@ class node_planner final : public plan_context {
   /// left to the run.
   void fold() {
     work_meter meter;
-    if (planned_.run && !meter.may_fold(folding_cost(planned_, inputs_))) return;
+    if (planned_.run && !meter.may_fold(folding_cost(planned_, inputs_, *settings_.operators))) return;
     std::vector<std::shared_ptr<tensor>> contents;
     for (const std::optional<operand>& given : inputs_) {
       planned_.inputs.push_back(given ? locate_constant(*given->constant) : location{});

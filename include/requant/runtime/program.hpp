@@ -62,6 +62,7 @@ struct planning_settings {
   bool keeps_values = false;         ///< fuses nothing, so that an observer sees every value
   observer* body_watcher = nullptr;  ///< sees the bodies that operators run while they are planned
   std::shared_ptr<memo_table> memo;
+  shared_allowance allowed = allowance_for();
 
   /// The planner. Bodies and remainders reach it through here, because it also calls them.
   std::shared_ptr<const program> (*plan)(const region&, std::vector<operand>, const planning_settings&) = nullptr;

@@ -11,6 +11,7 @@
 
 #include <requant/runtime/interpreter.hpp>
 #include <requant/runtime/plan.hpp>
+#include <requant/runtime/planner.hpp>
 
 namespace requant::detail {
 

@@ -26,7 +26,7 @@ inline bool settle(graph& model, const node& subject, const registry& operators)
     if (!has_fixed_shape(given)) return false;
     inputs.back() = given.constant ? operand_of_constant(given) : operand{given.type, *given.extents, given.quantized};
   }
-  const planning_settings settings{.operators = &operators, .plan = &planner::plan};
+  const planning_settings settings{.operators = &operators, .plan = plan_region};
   node_planner single({std::shared_ptr<void>(), &model}, subject, std::move(inputs), settings);
   try {
     single.infer();
