@@ -25,11 +25,19 @@ function(requant_dependency package target include_dir archive sha256)
   endif()
 endfunction()
 
+include(${CMAKE_CURRENT_LIST_DIR}/uses-xsimd.cmake)
+if(REQUANT_USES_XSIMD)
+  requant_dependency(xsimd xsimd include
+    x/xsimd/xsimd_13.2.0.orig.tar.gz edd8cd3d548c185adc70321c53c36df41abe64c1fe2c67bc6d93c3ecda82447a)
+  include(${CMAKE_CURRENT_LIST_DIR}/mend-xsimd.cmake)
+endif()
+
+if(REQUANT_KERNELS_ONLY)
+  return()
+endif()
+
 find_package(Threads QUIET) # a bare-metal target has none, and only thread_pool needs them
 
-requant_dependency(xsimd xsimd include
-  x/xsimd/xsimd_13.2.0.orig.tar.gz edd8cd3d548c185adc70321c53c36df41abe64c1fe2c67bc6d93c3ecda82447a)
-include(${CMAKE_CURRENT_LIST_DIR}/mend-xsimd.cmake)
 requant_dependency(Boost Boost::headers libs/hana/include
   b/boost1.83/boost1.83_1.83.0.orig.tar.xz 404df4b4072fc7f2d4483d4fc2d61ff6f554dd80c9a812652684d5952e881c91 CONFIG)
 

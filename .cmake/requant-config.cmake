@@ -1,13 +1,21 @@
 # What find_package(requant) reads. Each component is the target requant::COMPONENT, and only the dependencies of those
 # that are asked for need be installed.
 #
-#   runtime   requant.hpp
-#   requant   requant_full.hpp; the default
-#   zlib      adds compressed .npz files to it
+#   kernels    requant_kernels.hpp
+#   runtime    requant.hpp
+#   requant    requant_full.hpp; the default
+#   zlib       adds compressed .npz files to it
+#   compiled   all of it as a static library, and requant::compiled_shared; if they were built
 cmake_policy(VERSION 3.16...3.25)
 
 find_package(Threads QUIET)
-set(_requant_needs_runtime xsimd Boost)
+include("${CMAKE_CURRENT_LIST_DIR}/uses-xsimd.cmake")
+set(_requant_needs_kernels "")
+if(REQUANT_USES_XSIMD)
+  set(_requant_needs_kernels xsimd)
+endif()
+set(_requant_needs_runtime ${_requant_needs_kernels} Boost)
+set(_requant_needs_compiled ${_requant_needs_runtime} ZLIB librequant-compiled)
 set(_requant_needs_requant ${_requant_needs_runtime} Eigen3 nlohmann_json protozero)
 set(_requant_needs_zlib ZLIB)
 
@@ -18,6 +26,8 @@ macro(_requant_find_component component)
     if(_requant_need STREQUAL "protozero")
       include("${CMAKE_CURRENT_LIST_DIR}/find-protozero.cmake")
       set(protozero_FOUND "${PROTOZERO_INCLUDE_DIR}")
+    elseif(_requant_need STREQUAL "librequant-compiled")
+      file(GLOB librequant-compiled_FOUND "${CMAKE_CURRENT_LIST_DIR}/requant-compiled-targets.cmake")
     elseif(_requant_need STREQUAL "ZLIB")
       find_package(ZLIB QUIET)
     else()
@@ -35,7 +45,7 @@ macro(_requant_find_component component)
 endmacro()
 
 set(_requant_components ${requant_FIND_COMPONENTS})
-if(NOT "runtime" IN_LIST _requant_components AND NOT "requant" IN_LIST _requant_components)
+if(NOT _requant_components MATCHES "kernels|runtime|requant|compiled")
   list(APPEND _requant_components requant)
 endif()
 
@@ -50,15 +60,24 @@ foreach(_requant_component IN LISTS _requant_components)
     list(JOIN _requant_missing ", " _requant_missing)
     set(requant_NOT_FOUND_MESSAGE "requant::${_requant_component} needs what is not installed: ${_requant_missing}")
   else()
-    set(requant_NOT_FOUND_MESSAGE "${_requant_component} is no component; there are runtime, requant and zlib")
+    set(requant_NOT_FOUND_MESSAGE
+      "${_requant_component} is no component; there are kernels, runtime, requant, zlib and compiled")
   endif()
   return()
 endforeach()
 
-include("${CMAKE_CURRENT_LIST_DIR}/mend-xsimd.cmake")
 if(NOT TARGET requant::runtime)
   include("${CMAKE_CURRENT_LIST_DIR}/requant-targets.cmake")
+  if(REQUANT_USES_XSIMD)
+    include("${CMAKE_CURRENT_LIST_DIR}/mend-xsimd.cmake")
+    target_link_libraries(requant::kernels INTERFACE xsimd)
+  endif()
   if(Threads_FOUND)
     target_link_libraries(requant::runtime INTERFACE Threads::Threads)
   endif()
+endif()
+
+_requant_find_component(compiled)
+if(requant_compiled_FOUND AND NOT TARGET requant::compiled)
+  include("${CMAKE_CURRENT_LIST_DIR}/requant-compiled-targets.cmake")
 endif()

@@ -37,4 +37,4 @@ else()
 endif()
 
 add_executable(bench-streaming streaming.cpp)
-target_link_libraries(bench-streaming PRIVATE requant-operators benchmark::benchmark_main)
+target_link_libraries(bench-streaming PRIVATE requant-linked-program benchmark::benchmark_main)

@@ -7,13 +7,13 @@ add_test(NAME example-kernels-only COMMAND example-kernels-only)
 
 add_executable(example-stream-audio stream_audio.cpp)
 target_compile_options(example-stream-audio PRIVATE -O0)
-target_link_libraries(example-stream-audio PRIVATE requant-operators)
+target_link_libraries(example-stream-audio PRIVATE requant-linked-program)
 add_test(NAME example-stream-audio COMMAND example-stream-audio)
 set_tests_properties(example-stream-audio PROPERTIES PASS_REGULAR_EXPRESSION "^sound at 230 ms\nsilence at 440 ms\n$")
 
 add_executable(example-plugins plugins.cpp)
 target_compile_options(example-plugins PRIVATE -O0)
-target_link_libraries(example-plugins PRIVATE requant-operators)
+target_link_libraries(example-plugins PRIVATE requant-linked-program)
 add_test(NAME example-plugins COMMAND example-plugins ${CMAKE_CURRENT_BINARY_DIR})
 set_tests_properties(example-plugins PROPERTIES PASS_REGULAR_EXPRESSION "^3 0 1 above 0.5: 3\n")
 

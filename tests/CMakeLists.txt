@@ -2,12 +2,12 @@ requant_dependency(doctest doctest::doctest .
   d/doctest/doctest_2.4.11.orig.tar.gz 632ed2c05a7f53fa961381497bf8069093f0d6628c5f26286161fbd32a560186)
 
 add_library(test-main STATIC support/main.cpp)
-target_link_libraries(test-main PUBLIC doctest::doctest requant-program)
+target_link_libraries(test-main PUBLIC doctest::doctest requant-strict)
+target_compile_features(test-main PUBLIC cxx_std_20)
 target_include_directories(test-main PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(test-main PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
-# Tests keep the kernels' assertions. They find their fixtures from the project's root, where they run.
-target_compile_options(test-main PUBLIC -UNDEBUG)
 
+# Tests find their fixtures from the project's root, where they run.
 # Each folder with files named *_test.cpp is one test. A program's files are compiled as one, since each would spend most
 # of its time in the same headers; so folders that share a program keep their names in a namespace, FOLDER_tests.
 function(add_test_program program optimisation)
@@ -17,8 +17,8 @@ function(add_test_program program optimisation)
   target_link_libraries(${program} PRIVATE test-main ${ARGN})
 endfunction()
 
-add_test_program(test-pipeline -O0 requant-operators)
-add_test_program(test-runtime -O0 requant-operators)
+add_test_program(test-pipeline -O0 requant-linked-program)
+add_test_program(test-runtime -O0 requant-linked-program)
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp)
 foreach(source IN LISTS test_sources)
@@ -26,13 +26,13 @@ foreach(source IN LISTS test_sources)
   string(REPLACE "/" "-" name ${folder})
   if(folder MATCHES "^(simd|quant|kernels)")
     set(program test-${name})
-  elseif(folder MATCHES "^(core|graph|ops|runtime|io/data)")
+  elseif(folder MATCHES "^(core|graph|ops|runtime|data)")
     set(program test-runtime)
   else()
     set(program test-pipeline)
   endif()
   if(NOT TARGET ${program})
-    add_test_program(${program} -O1)
+    add_test_program(${program} "-O1;-UNDEBUG" requant-program) # with the kernels' assertions
   endif()
   target_sources(${program} PRIVATE ${source})
   if(NOT TEST ${name})
@@ -46,7 +46,7 @@ set_tests_properties(conformance PROPERTIES SKIP_REGULAR_EXPRESSION "Skipped: ")
 add_executable(test-pinned-record pinned/record.cpp)
 target_include_directories(test-pinned-record PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_options(test-pinned-record PRIVATE -O0)
-target_link_libraries(test-pinned-record PRIVATE requant-operators)
+target_link_libraries(test-pinned-record PRIVATE requant-linked-program)
 
 if(TARGET requant-cli)
   foreach(group IN ITEMS usage bad_input state pictures labels sounds inputs fashion compass lower finetune calibration)
@@ -54,17 +54,20 @@ if(TARGET requant-cli)
       -DSCRATCH=${CMAKE_CURRENT_BINARY_DIR}/command/${group} -P ${CMAKE_CURRENT_SOURCE_DIR}/cli/command_test.cmake)
   endforeach()
 
+  add_test(NAME library-sealed COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/library/sealed.sh ${PROJECT_BINARY_DIR})
+  set_tests_properties(library-sealed PROPERTIES SKIP_REGULAR_EXPRESSION "Skipped: ")
+
   add_executable(test-generated-prepare generated/prepare.cpp)
   target_include_directories(test-generated-prepare PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_compile_options(test-generated-prepare PRIVATE -O0)
-  target_link_libraries(test-generated-prepare PRIVATE requant-operators)
+  target_link_libraries(test-generated-prepare PRIVATE requant-linked-program)
   add_test(NAME generated COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/generated/run.sh $<TARGET_FILE_DIR:requant-cli>
     ${CMAKE_CURRENT_BINARY_DIR}/generated native)
   set_tests_properties(generated PROPERTIES ENVIRONMENT
     "CXX=${CMAKE_CXX_COMPILER};CXXFLAGS=-idirafter $<JOIN:$<TARGET_PROPERTY:xsimd,INTERFACE_INCLUDE_DIRECTORIES>, -idirafter >")
 endif()
 
-foreach(check IN ITEMS layers documented_code amalgamate)
+foreach(check IN ITEMS layers operator_names documented_code amalgamate)
   add_test(NAME project-${check}
     COMMAND ${CMAKE_COMMAND} -DCHECK=ON -P ${CMAKE_CURRENT_SOURCE_DIR}/project/${check}.cmake)
 endforeach()

@@ -26,40 +26,14 @@ endfunction()
 find_c_library(csv csv.h libcsv-dev)
 find_c_library(sndfile sndfile.h libsndfile1-dev)
 
-add_executable(requant-cli)
-set_target_properties(requant-cli PROPERTIES OUTPUT_NAME requant)
-target_link_libraries(requant-cli PRIVATE requant-operators requant::csv requant::sndfile)
-
-# Sources that include the same headers are compiled as one, since that is where their time goes.
-function(add_command_part name options)
-  add_library(cli-${name} OBJECT ${ARGN})
-  set_target_properties(cli-${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0 OPTIMIZE_DEPENDENCIES ON)
-  target_compile_options(cli-${name} PRIVATE ${options})
-  target_link_libraries(cli-${name} PRIVATE requant-operators CLI11::CLI11 requant::stb requant::csv requant::sndfile)
-  target_sources(requant-cli PRIVATE $<TARGET_OBJECTS:cli-${name}>)
-endfunction()
-
-# The linker keeps the first copy of an inline function, so the most optimised parts come first. The later ones run
-# once, and optimising them fully would only multiply their time to compile.
-add_command_part(quantizing "" quantize.cpp calibrate.cpp budget.cpp refinements.cpp finetune.cpp data.cpp run.cpp)
-add_command_part(pictures "" image_file.cpp picture_input.cpp sound_input.cpp)
-add_command_part(labels -O1 labels.cpp label_table.cpp text_table.cpp)
-add_command_part(stb -w stb.cpp)
-add_command_part(models -O1 models.cpp eval.cpp report.cpp)
-add_command_part(tools -O0 bench.cpp cfg.cpp export.cpp inspect.cpp isas.cpp lower.cpp signals.cpp stream.cpp)
-add_command_part(grammar -O0 main.cpp)
-
-# Whatever the flags' names, they imply x86-64-v3 if they define these macros.
-if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
-  try_compile(needs_x86_64_v3
-    SOURCE_FROM_CONTENT level.cpp "int main() { return __x86_64__ + __AVX2__ + __FMA__ + __BMI2__; }"
-    COMPILE_DEFINITIONS ${arch_flags} NO_CACHE)
-endif()
-if(needs_x86_64_v3)
-  add_library(cli-cpu-check OBJECT cpu_check.cpp)
-  target_compile_options(cli-cpu-check PRIVATE -march=x86-64 -mno-avx)
-  target_link_libraries(requant-cli PRIVATE cli-cpu-check)
-endif()
+# The files are compiled as one, since their time goes into the same headers. Those that hold CLI11 and stb stay apart.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(requant-cli ${sources})
+set_target_properties(requant-cli PROPERTIES OUTPUT_NAME requant UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+set_source_files_properties(main.cpp stb.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(stb.cpp PROPERTIES COMPILE_OPTIONS -w)
+target_link_libraries(requant-cli PRIVATE requant-linked-program CLI11::CLI11 requant::stb requant::csv requant::sndfile)
+add_dependencies(requant-cli requant-compiled_shared) # so that all that is installed has been built
 
 if(REQUANT_INSTALL)
   install(TARGETS requant-cli COMPONENT command)

@@ -4,20 +4,10 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_PACKAGE_VENDOR requant)
 set(CPACK_PACKAGE_CONTACT "requant maintainers" CACHE STRING "The Maintainer field of the .deb")
 set(CPACK_RESOURCE_FILE_LICENSE ${PROJECT_SOURCE_DIR}/LICENSE)
-set(CPACK_PROJECT_CONFIG_FILE ${CMAKE_CURRENT_LIST_DIR}/package_guard.cmake)
-
-# The flags that choose the CPU, wherever they were given. The guard reads them, and the files are named after them.
-set(CPACK_REQUANT_FLAGS "${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_RELEASE} ${REQUANT_ARCH_FLAGS}")
-set(cpu ${CMAKE_SYSTEM_PROCESSOR})
-if(CPACK_REQUANT_FLAGS MATCHES "-m(arch|cpu)=native")
-  set(cpu native)
-elseif(CPACK_REQUANT_FLAGS MATCHES ".*-march=([^ ]+)")
-  set(cpu ${CMAKE_MATCH_1})
-endif()
-string(TOLOWER "requant-${PROJECT_VERSION}-${CMAKE_SYSTEM_NAME}-${cpu}" CPACK_PACKAGE_FILE_NAME)
+string(TOLOWER "requant-${PROJECT_VERSION}-${CMAKE_SYSTEM_NAME}-${CMAKE_SYSTEM_PROCESSOR}" CPACK_PACKAGE_FILE_NAME)
 
 set(CPACK_DEBIAN_PACKAGE_DESCRIPTION "requant turns a float neural network into an integer-only one and runs it.
-This package has the command, built for ${cpu} CPUs, and the header-only C++20 library.")
+This package has the command, and the C++20 library as headers and compiled.")
 set(CPACK_DEBIAN_PACKAGE_SECTION devel)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # The headers need these, and the command does not.

@@ -8,7 +8,7 @@ cd "$(dirname "$0")/../.."
 source tests/packages.sh
 source tests/package/common.sh
 
-install_packages dpkg-dev file qemu-user
+install_packages dpkg-dev file pkg-config qemu-user
 checkout=$PWD
 cd "$scratch"
 
@@ -27,11 +27,7 @@ expect_working() {
     --metric top1
 }
 
-quietly cmake -S "$checkout" -B default -G Ninja -DREQUANT_BUILD_TESTS=OFF
-refuses "This build is for this machine's CPU" cpack --config default/CPackConfig.cmake -B refused
-pass "a build with -march=native is not packed unasked"
-
-quietly cpack --config "$build/CPackConfig.cmake" -B packages -D REQUANT_ALLOW_NATIVE=ON
+quietly cpack --config "$build/CPackConfig.cmake" -B packages
 
 mkdir archive
 tar --extract --file packages/requant-*.tar.gz --directory archive --strip-components 1
@@ -43,18 +39,24 @@ expect_working debian/usr
 prints "libc6 .*libstdc\+\+6 .*zlib1g " dpkg-deb --field packages/requant-*.deb Depends
 pass "$(basename packages/*.deb)"
 
-if [[ $(uname -m) == x86_64 && $(archive/bin/requant isas) == *avx2* ]]; then
-  refuses "needs an x86-64-v3 CPU" qemu-x86_64 -cpu Nehalem archive/bin/requant --version
-  refuses "needs an x86-64-v3 CPU" qemu-x86_64 -cpu IvyBridge archive/bin/requant --version
-  pass "an older CPU is told so"
+if [[ $(uname -m) == x86_64 ]]; then
+  prints "^sse2 scalar $" qemu-x86_64 -cpu Nehalem archive/bin/requant isas
+  pass "the packed command starts on a CPU without AVX"
 else
-  skip "older CPUs, since this build is not for AVX2"
+  skip "older x86 CPUs, since this machine is not one"
 fi
 
-if [[ $(echo packages/*.deb) == *x86-64-v3.deb ]]; then
-  prints "requant [0-9]" qemu-x86_64 -cpu Haswell archive/bin/requant --version
-  pass "the oldest x86-64-v3 CPU is accepted"
-else
-  skip "the oldest x86-64-v3 CPU, since this build is for another"
-fi
+# A user's programs, on the packed libraries, with no flags for the CPU.
+cp -r "$checkout/tests/package/consumer" .
+quietly cmake -S consumer -B linked -G Ninja -DWAY=find_package -DCOMPONENTS=compiled -DCMAKE_PREFIX_PATH="$PWD/archive"
+quietly cmake --build linked --target classify-static classify-shared
+for kind in static shared; do
+  prints "^4[3-9] of 50 right, 0 float nodes" linked/classify-$kind archive/share/doc/requant/examples/fashion
+  pass "requant::compiled, $kind"
+done
+
+read -ra options < <(PKG_CONFIG_PATH=archive/share/pkgconfig pkg-config --cflags --libs requant-compiled)
+quietly g++ -std=c++20 archive/share/doc/requant/examples/stream_audio.cpp "${options[@]}" -o by-hand
+prints "^sound at 230 ms" ./by-hand
+pass "requant-compiled by pkg-config"
 summarise

@@ -2,16 +2,17 @@
 # Builds and runs a user's programs outside the checkout, in each of the ways that docs/installing.md gives, with strict
 # warnings as errors. Both compilers meet both Debian's xsimd 8 and conda-forge's xsimd 14.
 #
-#   tests/package/library.sh [installed] [from_source] [runtime_only] [refusals] [downloads]    all by default
+#   tests/package/library.sh [installed] [from_source] [runtime_only] [kernels_only] [refusals] [downloads]
+#
+# The default is all of them.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 source tests/packages.sh
 source tests/package/common.sh
 
-install_packages "${build_packages[@]}" ccache clang-19 git pkg-config
+install_packages "${build_packages[@]}" ccache clang-19 git pkg-config gcc-arm-none-eabi libstdc++-arm-none-eabi-newlib
 
-flags=(-O0 -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion -Wold-style-cast
-  -Wno-missing-field-initializers -Werror)
+flags=(-O0 -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion -Wold-style-cast -Werror)
 if grep -qw avx2 /proc/cpuinfo; then flags+=(-mavx2 -mfma); fi
 library_alone=(-G Ninja -DREQUANT_BUILD_EXAMPLES=OFF -DREQUANT_BUILD_TESTS=OFF)
 without_full_dependencies=("-DCMAKE_DISABLE_FIND_PACKAGE_"{Eigen3,nlohmann_json,ZLIB}"=ON" "-DPROTOZERO_INCLUDE_DIR=")
@@ -106,12 +107,26 @@ check_runtime_only() {
   PKG_CONFIG_PATH=$prefix/share/pkgconfig prints "^xsimd $" pkg-config --print-requires requant-runtime
 }
 
+# A Cortex-M has no vector kernels, so nothing but the compiler is needed.
+check_kernels_only() {
+  local bare=(-S "$repository/tests/package/kernels" -G Ninja -DCMAKE_SYSTEM_NAME=Generic
+    -DCMAKE_CXX_COMPILER=arm-none-eabi-g++ -DCMAKE_CXX_FLAGS=-mcpu=cortex-m4 -DCMAKE_TRY_COMPILE_TARGET_TYPE=STATIC_LIBRARY
+    "-DCMAKE_DISABLE_FIND_PACKAGE_"{xsimd,Boost}"=ON" "${without_full_dependencies[@]}")
+  quietly cmake "${bare[@]}" -B bare-found -DCMAKE_PREFIX_PATH="$prefix"
+  quietly cmake --build bare-found
+  quietly cmake "${bare[@]}" -B bare-vendored -DSOURCE="$repository"
+  if grep fetching "$scratch/log"; then fail "requant::kernels fetched what it does not need"; fi
+  quietly cmake --build bare-vendored
+  pass "requant::kernels for a Cortex-M4, with no dependency"
+}
+
 check_refusals() {
   local find=(g++ find_package -DCMAKE_PREFIX_PATH="$prefix")
   refuses 'compatible with requested version "99"' configure future "${find[@]}" -DWANTED_VERSION=99
   quietly configure past "${find[@]}" -DWANTED_VERSION=0.0 -DCOMPONENTS=zlib
   refuses "not installed: Eigen3, nlohmann_json, protozero" configure bare "${find[@]}" "${without_full_dependencies[@]}"
-  refuses "kernels is no component" configure misspelt "${find[@]}" -DCOMPONENTS=kernels
+  refuses "kernel is no component" configure misspelt "${find[@]}" -DCOMPONENTS=kernel
+  refuses "not installed: librequant-compiled" configure unbuilt "${find[@]}" -DCOMPONENTS=compiled
   pass "find_package says why it finds nothing"
 }
 
@@ -129,7 +144,7 @@ check_downloads() {
   pass "a downloaded dependency reaches the user's compiler, and an install says that it lacks it"
 }
 
-(($# > 0)) || set -- installed from_source runtime_only refusals downloads
+(($# > 0)) || set -- installed from_source runtime_only kernels_only refusals downloads
 for part in "$@"; do
   "check_$part"
 done
