@@ -13,6 +13,8 @@
 #include <doctest/doctest.h>
 
 #include <requant/formats/onnx.hpp>
+#include <requant/formats/onnx/decode_tensor.hpp>
+#include <requant/formats/onnx/parse.hpp>
 #include <requant/runtime/session.hpp>
 
 namespace requant::test::conformance_tests {

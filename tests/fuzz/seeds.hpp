@@ -32,12 +32,12 @@ class seed_writer {
     for (const graph& model : seed_models()) {
       add_model_and_quantized(model);
     }
-    for (const auto& path : requant::test::files_in("tests/io/onnx/fixtures/operators", ".onnx")) {
+    for (const auto& path : requant::test::files_in("tests/formats/onnx/fixtures/operators", ".onnx")) {
       add("onnx", detail::mapped_file(path).text());
       add("rq", as_text(to_rq(load_model(path))));
     }
     for (const char* name : {"qdq.onnx", "qoperator.onnx"}) {
-      add("onnx", detail::mapped_file(std::filesystem::path("tests/io/onnx/fixtures") / name).text());
+      add("onnx", detail::mapped_file(std::filesystem::path("tests/formats/onnx/fixtures") / name).text());
     }
     for (const char* name : {"float.onnx", "quantized.onnx"}) {
       add("onnx", detail::mapped_file(std::filesystem::path("tests/streaming/fixtures") / name).text());

@@ -2,7 +2,7 @@
 #include <requant/files/output_file.hpp>
 #include <requant/model_files.hpp>
 
-#include "io/onnx/models.hpp"
+#include "formats/onnx/models.hpp"
 #include "lowering/rows.hpp"
 
 namespace requant::test::lowering_tests {

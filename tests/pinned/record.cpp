@@ -79,7 +79,7 @@ void add_arithmetics(recorder& runs) {
 }
 
 void add_imported_operators(recorder& runs) {
-  const std::filesystem::directory_iterator listing("tests/io/onnx/fixtures/operators");
+  const std::filesystem::directory_iterator listing("tests/formats/onnx/fixtures/operators");
   for (const std::filesystem::path& path : std::set<std::filesystem::path>(begin(listing), end(listing))) {
     const test::recorded_run imported(read_onnx(path));
     for (const char* scheme : {"w8a8", "w16a12"}) {

@@ -2,6 +2,8 @@
 #include <algorithm>
 #include <utility>
 
+#include <requant/formats/onnx/importer.hpp>
+#include <requant/formats/onnx/parse.hpp>
 #include <requant/model_files.hpp>
 #include <requant/runtime/session.hpp>
 

@@ -4,7 +4,6 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <limits>
 #include <string>
 #include <string_view>
 
@@ -22,31 +21,31 @@ inline void require_float32(const operand& reals) {
 inline void write_quantize(layer_writer& layer) {
   require_float32(layer.context.input(0));
   const encoding y = layer.output_codes();
-  const std::string x = layer.input(0);
-  layer.statement("rq::kernels::quantize<", layer.output_type(), ">(", x, ", ", literal(y.map), ", ", layer.output(),
-                  ", ", literal(y.codes), ");");
+  const std::string x = layer.input_span(0);
+  layer.statement("rq::kernels::quantize<", layer.output_type(), ">(", x, ", ", literal(y.map), ", ",
+                  layer.output_span(), ", ", literal(y.codes), ");");
 }
 
 inline void write_dequantize(layer_writer& layer) {
   require_float32(layer.context.output(0));
-  const std::string x = layer.input(0);
+  const std::string x = layer.input_span(0);
   layer.statement("rq::kernels::dequantize<", layer.input_type(), ">(", x, ", ", literal(layer.context.input(0).map()),
-                  ", ", layer.output(), ");");
+                  ", ", layer.output_span(), ");");
 }
 
 inline void write_requantize(layer_writer& layer) {
   const affine from = layer.context.input(0).map();
   const encoding to = layer.output_codes();
   const multiplier scale = rules_of(layer.context.arithmetic()).from_ratio(double{from.scale} / to.map.scale);
-  const std::string x = layer.input(0);
+  const std::string x = layer.input_span(0);
   layer.statement("rq::kernels::requantize<", layer.input_type(), ", ", layer.output_type(), ", ",
                   policy_name(layer.context.arithmetic()), ">(", x, ", ", from.zero_point, ", ", literal(scale), ", ",
-                  to.map.zero_point, ", ", layer.output(), ", ", literal(to.codes), ");");
+                  to.map.zero_point, ", ", layer.output_span(), ", ", literal(to.codes), ");");
 }
 
 inline void write_table(layer_writer& layer) {
   constexpr auto form_names = std::to_array<std::string_view>({"centred", "tflite", "compass"});
-  const auto op = layer.settings<ops::table>();
+  const auto op = layer.as<ops::table>();
   const code_range in = layer.context.input(0).quantized->codes;
   const std::string entries = layer.define_array("entries", *op.entries);
   if (op.form) {
@@ -58,19 +57,17 @@ inline void write_table(layer_writer& layer) {
     layer.define(text("rq::direct_view<", type_name(op.entries->type()), ">"), "table",
                  text("{", entries, ", ", in.min, "}"));
   }
-  const std::string x = layer.input(0);
+  const std::string x = layer.input_span(0);
   layer.statement("rq::kernels::lookup<", layer.input_type(), ", ", layer.output_type(), ">(", x, ", table, ",
-                  layer.output(), ");");
+                  layer.output_span(), ");");
 }
 
 /// `recipe` is the public function that makes the parameters of `kernel` from three encodings.
 inline void write_binary(layer_writer& layer, std::string_view kernel, std::string_view recipe) {
-  const attribute_map& attributes = layer.source.attributes;
-  require(attribute_or(attributes, "mantissas", shape{}).empty(), "multipliers that a node states have no C++ form");
+  const auto op = layer.as<ops::add>();  // the others have its attributes, or none
+  require(op.stated.mantissas.empty(), "multipliers that a node states have no C++ form");
   const encoding y = layer.output_codes();
-  constexpr float infinity = std::numeric_limits<float>::infinity();
-  const code_range kept{y.map.quantize(attribute_or(attributes, "min", -infinity), y.codes),
-                        y.map.quantize(attribute_or(attributes, "max", infinity), y.codes)};
+  const code_range kept{y.map.quantize(op.min, y.codes), y.map.quantize(op.max, y.codes)};
   layer.define("auto", "recipe",
                text(" = rq::", recipe, "(\n    ", literal(layer.input_codes(0)), ", ", literal(layer.input_codes(1)),
                     ", ", literal(y), ",\n    ", literal(layer.context.arithmetic()), ")",
@@ -80,7 +77,7 @@ inline void write_binary(layer_writer& layer, std::string_view kernel, std::stri
   const std::string a = rearranged_input(layer, 0, broadcast_view(layer.context.input(0).extents, extents));
   const std::string b = rearranged_input(layer, 1, broadcast_view(layer.context.input(1).extents, extents));
   layer.statement("rq::kernels::", kernel, "<", layer.input_type(0), ", ", layer.input_type(1), ", ",
-                  layer.output_type(), ">(", a, ", ", b, ", recipe, ", layer.output(), ");");
+                  layer.output_type(), ">(", a, ", ", b, ", recipe, ", layer.output_span(), ");");
 }
 
 }  // namespace requant::detail::cpp

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include <requant/formats/common/export_context.hpp>
 #include <requant/formats/cpp/literals.hpp>
 #include <requant/ops/real_operands.hpp>
 #include <requant/runtime/registry.hpp>
@@ -34,24 +35,19 @@ struct layer_span {
 };
 
 /// What a rule writes to. The members that make something return its name in the source.
-class layer_writer {
+class layer_writer : public export_context {
  public:
-  layer_writer(const node& subject, plan_context& planned, const registry& known)
-      : source(subject), context(planned), operators(known) {}
+  layer_writer(const graph& whole, const node& subject, plan_context& planned, const registry& known)
+      : export_context(whole, subject), context(planned), operators(known) {}
 
-  template <class Operator>
-  Operator settings() const {
-    return from_attributes<Operator>(source.attributes);
-  }
-
-  std::string input(std::size_t index) {
+  std::string input_span(std::size_t index) {
     const operand& given = context.input(index);
     const std::string name = text("x", index);
     if (given.constant) return std::ranges::count(defined_, name) > 0 ? name : define_array(name, *given.constant);
     return add({name, layer_span::role::input, given.type, given.size(), source.inputs[index]});
   }
 
-  std::string output(std::size_t index = 0) {
+  std::string output_span(std::size_t index = 0) {
     const operand& result = context.output(index);
     return add({text("y", index), layer_span::role::output, result.type, result.size(), source.outputs[index]});
   }
@@ -112,7 +108,6 @@ class layer_writer {
                 ") noexcept {\n", statements_, "}\n}  // namespace ", name, "\n\n");
   }
 
-  const node& source;
   plan_context& context;
   const registry& operators;
 

@@ -109,10 +109,11 @@ inline void reset(arena& memory = static_arena) noexcept { memory.has_history = 
     std::vector<arena_layout::buffer_id> buffers;  ///< for each span, unless it lies in the caller's
   };
 
-  static void check_operators(const program& planned) {
+  void check_operators(const program& planned) const {
     missing_operators missing;
     for (const instruction& current : planned.instructions) {
-      if (current.run && rule_for(current.source->op) == nullptr) missing.add(current.source->op, current.source->name);
+      if (!current.run || rule_for(*current.source, *settings_.operators) != nullptr) continue;
+      missing.add(current.source->op, current.source->name);
     }
     within("as C++ source", [&] { missing.report(); });
   }
@@ -140,8 +141,8 @@ inline void reset(arena& memory = static_arena) noexcept { memory.has_history = 
     }
     node_planner context(model_, subject, std::move(inputs), settings_);
     context.infer();
-    layer_writer writer(subject, context, *settings_.operators);
-    write_layer(*rule_for(subject.op), writer);
+    layer_writer writer(*model_, subject, context, *settings_.operators);
+    rule_for(subject, *settings_.operators)(writer);
     const std::string name = text("layer_", layers_.size());
     layers_.push_back({name, writer.in_namespace(name), writer.spans(), writer.has_scratch()});
   }

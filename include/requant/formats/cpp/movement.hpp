@@ -73,7 +73,7 @@ inline copy_box box_between(const strided_view& from, const strided_view& to) {
 
 /// An input as a dense array of a view's shape: itself if it lies so, and otherwise a copy.
 inline std::string rearranged_input(layer_writer& layer, std::size_t index, const strided_view& wanted) {
-  std::string x = layer.input(index);
+  std::string x = layer.input_span(index);
   if (wanted.is_dense()) return x;
   std::string copy = layer.temporary(layer.context.input(index).type, element_count(wanted.extents));
   write_copies(layer, x, copy, {box_between(wanted, strided_view::of(wanted.extents))});
@@ -145,8 +145,9 @@ inline void write_movement(layer_writer& layer) {
   const movement_trace trace(layer);
   for (std::size_t index = 0; index < trace.outputs.size(); ++index) {
     if (!layer.source.has_output(index) || trace.outputs[index].size() == 0) continue;
+    require(trace.outputs[index].type() == dtype::int64, "it does not keep the type of the elements that it moves");
     const operand& result = layer.context.output(index);
-    const std::string y = layer.output(index);
+    const std::string y = layer.output_span(index);
     if (std::ranges::count(trace.outputs[index].values<std::int64_t>(), 0) > 0) {
       layer.statement("std::ranges::fill(", y, ", static_cast<", type_name(result.type), ">(",
                       result.quantized ? result.map().zero_point : 0, "));");
@@ -155,24 +156,21 @@ inline void write_movement(layer_writer& layer) {
       const std::vector<copy_box> boxes = boxes_covering(moves_of(trace.outputs[index], first, end));
       if (boxes.empty()) continue;
       require(layer.context.input(input).type == result.type, "input ", input, " is not of the output's type");
-      write_copies(layer, layer.input(input), y, boxes);
+      write_copies(layer, layer.input_span(input), y, boxes);
     }
   }
 }
 
 inline void write_resize(layer_writer& layer) {
-  const auto setting = [&](std::string_view name) {
-    return attribute_or<std::string>(layer.source.attributes, name, "");
-  };
-  require(setting("mode") != "linear" && setting("mode") != "cubic" &&
-              setting("coordinate_transformation_mode") != "tf_crop_and_resize",
+  const auto op = layer.as<ops::resize>();
+  require(op.mode == "nearest" && op.coordinate_transformation_mode != "tf_crop_and_resize",
           "only the nearest neighbour without a crop has a C++ form");
   write_movement(layer);
 }
 
 /// Moves the history on by a frame, and puts input 0 at its end.
 inline std::string advanced_history(layer_writer& layer, std::size_t frames) {
-  const std::string x = layer.input(0);
+  const std::string x = layer.input_span(0);
   std::string history = layer.history(frames);
   layer.statement("std::ranges::copy(", x, ", std::shift_left(", history, ".begin(), ", history, ".end(), ",
                   layer.context.input(0).size(), "));");
@@ -181,7 +179,7 @@ inline std::string advanced_history(layer_writer& layer, std::size_t frames) {
 
 inline void write_fifo(layer_writer& layer) {
   const std::string history = advanced_history(layer, static_cast<std::size_t>(layer.context.output(0).extents[0]));
-  layer.statement("std::ranges::copy(", history, ", ", layer.output(), ".begin());");
+  layer.statement("std::ranges::copy(", history, ", ", layer.output_span(), ".begin());");
 }
 
 }  // namespace requant::detail::cpp

@@ -93,37 +93,37 @@ inline filter filter_of(layer_writer& layer, const stated_stage& stated = {}) {
 }
 
 inline void write_conv(layer_writer& layer) {
-  const auto op = layer.settings<ops::definition<ops::conv>>();
-  const std::string x = layer.input(0);
+  const auto op = layer.as<ops::definition<ops::conv>>();
+  const std::string x = layer.input_span(0);
   write_weighted(layer, op.geometry_of(layer.context), filter_of(layer, op.stated), op.attributes.clamp, x,
-                 layer.output());
+                 layer.output_span());
 }
 
 inline void write_linear(layer_writer& layer) {
-  const auto op = layer.settings<ops::linear>();
-  const std::string x = layer.input(0);
+  const auto op = layer.as<ops::linear>();
+  const std::string x = layer.input_span(0);
   write_weighted(layer, ops::definition<ops::linear>::geometry_of(layer.context), filter_of(layer, op.stated), op.clamp,
-                 x, layer.output());
+                 x, layer.output_span());
 }
 
 inline void write_conv_transpose(layer_writer& layer) {
-  const auto op = layer.settings<ops::definition<ops::conv_transpose>>();
+  const auto op = layer.as<ops::definition<ops::conv_transpose>>();
   const phased_convolution phased = op.phases_of(layer.context);
   const convolution_shape geometry = op.geometry_of(layer.context);
   const operand& result = layer.context.output(0);
-  const std::string x = layer.input(0);
+  const std::string x = layer.input_span(0);
   const std::string inner = layer.temporary(result.type, geometry.output_size());
   write_weighted(layer, geometry, phased.spread(filter_of(layer, op.stated)), op.attributes.clamp, x, inner);
 
   const auto count = static_cast<std::int64_t>(geometry.output_size());
   tensor traced(dtype::int64, result.extents);
   phased.interleave(numbered({count}, 0).bytes(), traced.bytes(), sizeof(std::int64_t));
-  write_copies(layer, inner, layer.output(), boxes_covering(moves_of(traced, 0, count)));
+  write_copies(layer, inner, layer.output_span(), boxes_covering(moves_of(traced, 0, count)));
 }
 
 /// The history is an image with a row for each frame, which one dilated window covers.
 inline void write_buffer_temp_conv(layer_writer& layer) {
-  const auto op = layer.settings<ops::buffer_temp_conv>();
+  const auto op = layer.as<ops::buffer_temp_conv>();
   const shape& w = layer.context.input(1).extents;
   const auto channels = static_cast<std::size_t>(layer.context.input(0).extents.back());
   window_axis time{.kernel = static_cast<std::size_t>(w[1]), .dilation = static_cast<std::size_t>(op.dilation)};
@@ -134,12 +134,12 @@ inline void write_buffer_temp_conv(layer_writer& layer) {
       .output_channels = static_cast<std::size_t>(w[0]),
       .groups = static_cast<std::size_t>(op.group)};
   const std::string history = advanced_history(layer, time.input);
-  write_weighted(layer, geometry, filter_of(layer), op.clamp, history, layer.output());
+  write_weighted(layer, geometry, filter_of(layer), op.clamp, history, layer.output_span());
 }
 
 /// Each matrix of b, with its depth last, is the weights of one product.
 inline void write_matmul(layer_writer& layer) {
-  const auto op = layer.settings<ops::definition<ops::matmul>>();
+  const auto op = layer.as<ops::definition<ops::matmul>>();
   const operand& a = layer.context.input(0);
   const operand& b = layer.context.input(1);
   const product_batch batch = op.batch_of(layer.context);
@@ -148,7 +148,7 @@ inline void write_matmul(layer_writer& layer) {
 
   strided_view columns = strided_view::of(b.extents);
   if (b.rank() > 1 && !op.transpose_b) columns = columns.transposed(order_moving(-2, -1, b.rank()));
-  const std::string x = layer.input(0);
+  const std::string x = layer.input_span(0);
   const std::string weights = rearranged_input(layer, 1, columns);
   std::vector<std::string> pairs;
   for (const product_batch::pair& pair : batch.pairs()) {
@@ -164,8 +164,9 @@ inline void write_matmul(layer_writer& layer) {
   layer.statement("kernel_type::parameters product = parameters;");
   layer.statement("for (std::size_t i = 0; i < ", pairs.size(), "; ++i) {");
   layer.statement("  product.weights = {&", weights, "[offsets[i][1]], ", geometry.weight_size(), "};");
-  layer.statement("  kernel_type{product}({&", x, "[offsets[i][0]], ", geometry.input_size(), "}, ", layer.output(),
-                  ".subspan(i * ", geometry.output_size(), ", ", geometry.output_size(), "), scratch);");
+  layer.statement("  kernel_type{product}({&", x, "[offsets[i][0]], ", geometry.input_size(), "}, ",
+                  layer.output_span(), ".subspan(i * ", geometry.output_size(), ", ", geometry.output_size(),
+                  "), scratch);");
   layer.statement("}");
 }
 

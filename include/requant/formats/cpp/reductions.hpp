@@ -35,7 +35,7 @@ inline void write_maxima(layer_writer& layer, const pooling_shape& pool, const s
     }
   }
   const std::string scratch = define_pool(layer, pool, layer.context.input(0).type);
-  layer.statement("rq::kernels::max_pool<", layer.input_type(), ">(pool, ", x, ", ", layer.output(), ", ", scratch,
+  layer.statement("rq::kernels::max_pool<", layer.input_type(), ">(pool, ", x, ", ", layer.output_span(), ", ", scratch,
                   ");");
 }
 
@@ -48,36 +48,36 @@ inline void write_means(layer_writer& layer, const pooling_shape& pool, const st
                     ", ", literal(layer.context.arithmetic()), ")"));
   const std::string padded = counted == pool.space ? "" : ", " + layer.define("rq::window", "padded", literal(counted));
   layer.statement("rq::kernels::average_pool<", layer.input_type(), ", ", layer.output_type(), ">(pool, ", x,
-                  ", recipe, ", layer.output(), ",\n      ", scratch, padded, ");");
+                  ", recipe, ", layer.output_span(), ",\n      ", scratch, padded, ");");
 }
 
 inline void write_max_pool(layer_writer& layer) {
-  write_maxima(layer, layer.settings<ops::definition<ops::max_pool>>().geometry(layer.context), layer.input(0));
+  write_maxima(layer, layer.as<ops::definition<ops::max_pool>>().geometry(layer.context), layer.input_span(0));
 }
 
 inline void write_global_max_pool(layer_writer& layer) {
-  write_maxima(layer, global_pool::geometry(layer.context), layer.input(0));
+  write_maxima(layer, global_pool::geometry(layer.context), layer.input_span(0));
 }
 
 inline void write_average_pool(layer_writer& layer) {
-  const auto op = layer.settings<ops::definition<ops::average_pool>>();
+  const auto op = layer.as<ops::definition<ops::average_pool>>();
   const pooling_shape pool = op.geometry(layer.context);
   const window padded = op.placed(layer.context).padded;
   const bool is_whole = pool.space.taps() == pool.space.input_pixels() && pool.space.output_pixels() == 1;
   require(layer.context.arithmetic() != arithmetic_kind::onnx || (is_whole && padded == pool.space),
           "the onnx arithmetic averages a sliding window in float, which has no C++ form");
-  write_means(layer, pool, layer.input(0), "averaging", op.count_include_pad ? padded : pool.space);
+  write_means(layer, pool, layer.input_span(0), "averaging", op.count_include_pad ? padded : pool.space);
 }
 
 inline void write_global_average_pool(layer_writer& layer) {
   const pooling_shape pool = global_pool::geometry(layer.context);
-  write_means(layer, pool, layer.input(0), "averaging::global", pool.space);
+  write_means(layer, pool, layer.input_span(0), "averaging::global", pool.space);
 }
 
 /// A global pool, once the reduced axes have moved together to where the first of them is.
 inline void write_reduction(layer_writer& layer) {
   const shape& extents = layer.context.input(0).extents;
-  const shape kept = result_extents(layer.settings<reduction>(), layer.context, true);
+  const shape kept = result_extents(layer.as<reduction>(), layer.context, true);
   const auto is_reduced = [&](std::int64_t axis) { return kept[axis] != extents[axis]; };
   shape order = first_axes(extents.size());
   const auto first = std::ranges::find_if(order, is_reduced);
@@ -93,8 +93,7 @@ inline void write_reduction(layer_writer& layer) {
 
 inline void write_softmax(layer_writer& layer) {
   const operand& scores = layer.context.input(0);
-  const auto axis = attribute_or<std::int64_t>(layer.source.attributes, "axis", -1);
-  const shape order = order_moving(axis, -1, scores.rank());
+  const shape order = order_moving(layer.as<ops::softmax>().axis, -1, scores.rank());
   const strided_view rows = strided_view::of(scores.extents).transposed(order);
   const encoding y = layer.output_codes();
   layer.define(text("rq::kernels::", layer.source.is<ops::softmax>() ? "softmax<" : "log_softmax<", layer.input_type(),
@@ -109,16 +108,16 @@ inline void write_softmax(layer_writer& layer) {
     const strided_view spread = broadcast_view(layer.context.input(1).extents, scores.extents);
     mask = ", " + rearranged_input(layer, 1, spread.transposed(order));
   }
-  if (rows.is_dense()) return layer.statement("kernel(", x, ", ", layer.output(), mask, ");");
+  if (rows.is_dense()) return layer.statement("kernel(", x, ", ", layer.output_span(), mask, ");");
   const std::string moved = layer.temporary(layer.context.output(0).type, scores.size());
   layer.statement("kernel(", x, ", ", moved, mask, ");");
-  write_copies(layer, moved, layer.output(), {box_between(strided_view::of(rows.extents), rows)});
+  write_copies(layer, moved, layer.output_span(), {box_between(strided_view::of(rows.extents), rows)});
 }
 
 /// The kernel derives its integers from the real scale and bias while compiling.
 template <class Operator>
 void write_normalisation(layer_writer& layer) {
-  const auto op = layer.settings<ops::definition<Operator>>();
+  const auto op = layer.as<ops::definition<Operator>>();
   const normalisation_shape geometry = op.kernel_shape(layer.context.input(0).extents);
   const auto per_channel = [&](std::size_t index, const std::string& name) -> std::string {
     if (!layer.source.has_input(index)) return "{}";
@@ -139,8 +138,8 @@ void write_normalisation(layer_writer& layer) {
                      "  kernel_type kernel{geometry, ", literal(layer.input_codes().map), ", ", literal(y.map), ", ",
                      scale, ", ", bias, ", storage, ", literal(y.codes), "};\n};"));
   layer.define("constants", "derived", "");
-  const std::string x = layer.input(0);
-  layer.statement("derived.kernel(", x, ", ", layer.output(), ");");
+  const std::string x = layer.input_span(0);
+  layer.statement("derived.kernel(", x, ", ", layer.output_span(), ");");
 }
 
 }  // namespace requant::detail::cpp

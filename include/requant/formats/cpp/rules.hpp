@@ -1,10 +1,7 @@
 // The operators that have a C++ form. Those that are free, as Reshape is, and those on constants need none.
 #pragma once
 
-#include <algorithm>
-#include <array>
-#include <string_view>
-
+#include <requant/formats/common/rule_table.hpp>
 #include <requant/formats/cpp/elementwise.hpp>
 #include <requant/formats/cpp/movement.hpp>
 #include <requant/formats/cpp/products.hpp>
@@ -12,69 +9,62 @@
 
 namespace requant::detail::cpp {
 
-struct writing_rule {
-  std::string_view op;
-  void (*write)(layer_writer&) = write_movement;
-};
+using layer_rule = void (*)(layer_writer&);
 
-inline constexpr auto writing_rules = std::to_array<writing_rule>({
-    {"Add", [](layer_writer& layer) { write_binary(layer, "add", "addition"); }},
-    {"AveragePool", write_average_pool},
-    {"BufferTempConv", write_buffer_temp_conv},
-    {"CenterCropPad"},
-    {"Concat"},
-    {"Conv", write_conv},
-    {"ConvTranspose", write_conv_transpose},
-    {"DepthToSpace"},
-    {"Dequantize", write_dequantize},
-    {"Expand"},
-    {"Fifo", write_fifo},
-    {"Gather"},
-    {"GatherElements"},
-    {"GatherND"},
-    {"GlobalAveragePool", write_global_average_pool},
-    {"GlobalMaxPool", write_global_max_pool},
-    {"GroupNormalization", write_normalisation<ops::group_normalization>},
-    {"LayerNormalization", write_normalisation<ops::layer_normalization>},
-    {"Linear", write_linear},
-    {"LogSoftmax", write_softmax},
-    {"MatMul", write_matmul},
-    {"Max", [](layer_writer& layer) { write_binary(layer, "add", "addition::maximum"); }},
-    {"MaxPool", write_max_pool},
-    {"Min", [](layer_writer& layer) { write_binary(layer, "add", "addition::minimum"); }},
-    {"MoveAxis"},
-    {"Mul", [](layer_writer& layer) { write_binary(layer, "multiply", "multiplication"); }},
-    {"PRelu", [](layer_writer& layer) { write_binary(layer, "prelu", "rectification"); }},
-    {"Pad"},
-    {"Quantize", write_quantize},
-    {"RMSNormalization", write_normalisation<ops::rms_normalization>},
-    {"ReduceMax", write_reduction},
-    {"ReduceMean", write_reduction},
-    {"Requantize", write_requantize},
-    {"Resize", write_resize},
-    {"Slice"},
-    {"Softmax", write_softmax},
-    {"SpaceToDepth"},
-    {"Split"},
-    {"Sub", [](layer_writer& layer) { write_binary(layer, "add", "addition::difference"); }},
-    {"Table", write_table},
-    {"Tile"},
-    {"Transpose"},
-});
-
-/// Null if there is none.
-inline const writing_rule* rule_for(std::string_view op) {
-  const auto* found = std::ranges::find(writing_rules, op, &writing_rule::op);
-  return found == writing_rules.end() ? nullptr : found;
+/// The operators that compute on codes, or make them.
+inline rule_table<layer_rule> computing_writers() {
+  static constexpr format_rule<layer_rule> rules[] = {
+      {ops::add::name, [](layer_writer& layer) { write_binary(layer, "add", "addition"); }},
+      {ops::average_pool::name, write_average_pool},
+      {ops::buffer_temp_conv::name, write_buffer_temp_conv},
+      {ops::conv::name, write_conv},
+      {ops::conv_transpose::name, write_conv_transpose},
+      {ops::dequantize::name, write_dequantize},
+      {ops::global_average_pool::name, write_global_average_pool},
+      {ops::global_max_pool::name, write_global_max_pool},
+      {ops::group_normalization::name, write_normalisation<ops::group_normalization>},
+      {ops::layer_normalization::name, write_normalisation<ops::layer_normalization>},
+      {ops::linear::name, write_linear},
+      {ops::matmul::name, write_matmul},
+      {ops::max::name, [](layer_writer& layer) { write_binary(layer, "add", "addition::maximum"); }},
+      {ops::max_pool::name, write_max_pool},
+      {ops::min::name, [](layer_writer& layer) { write_binary(layer, "add", "addition::minimum"); }},
+      {ops::mul::name, [](layer_writer& layer) { write_binary(layer, "multiply", "multiplication"); }},
+      {ops::prelu::name, [](layer_writer& layer) { write_binary(layer, "prelu", "rectification"); }},
+      {ops::quantize::name, write_quantize},
+      {each_of<ops::reduce_max, ops::reduce_mean>, write_reduction},
+      {ops::requantize::name, write_requantize},
+      {ops::rms_normalization::name, write_normalisation<ops::rms_normalization>},
+      {each_of<ops::softmax, ops::log_softmax>, write_softmax},
+      {ops::sub::name, [](layer_writer& layer) { write_binary(layer, "add", "addition::difference"); }},
+      {ops::table::name, write_table},
+  };
+  return rules;
 }
 
-/// All but the movers and Quantize compute on codes, of which there must be some.
-inline void write_layer(const writing_rule& rule, layer_writer& layer) {
-  const bool only_moves = rule.write == write_movement || rule.write == write_resize || rule.write == write_fifo;
+/// The movers that do more than rearrange input 0.
+inline rule_table<layer_rule> moving_writers() {
+  static constexpr format_rule<layer_rule> rules[] = {
+      {each_of<ops::center_crop_pad, ops::concat, ops::pad>, write_movement},
+      {ops::fifo::name, write_fifo},
+      {ops::resize::name, write_resize},
+  };
+  return rules;
+}
+
+inline void write_computation(layer_writer& layer) {
   const operand& x = layer.context.input(0);
-  require(only_moves || x.quantized || rule.write == write_quantize, "it computes on ", x.type, ", not on codes");
-  require(only_moves || x.size() > 0, "its input is empty");
-  rule.write(layer);
+  require(x.quantized || layer.source.is<ops::quantize>(), "it computes on ", x.type, ", not on codes");
+  require(x.size() > 0, "its input is empty");
+  find_rule({computing_writers()}, layer.source.op)->action(layer);
+}
+
+/// Null if there is none. An operator that rearranges needs no row, unless it is elementwise and so converts.
+inline layer_rule rule_for(const node& subject, const registry& operators) {
+  if (find_rule({computing_writers()}, subject.op) != nullptr) return write_computation;
+  if (const auto* rule = find_rule({moving_writers()}, subject.op)) return rule->action;
+  if (operators.has(subject, trait::rearranges) && !operators.has(subject, trait::elementwise)) return write_movement;
+  return nullptr;
 }
 
 }  // namespace requant::detail::cpp

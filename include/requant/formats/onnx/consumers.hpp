@@ -9,13 +9,13 @@
 
 namespace requant::detail::onnx {
 
-inline graph restated_for(onnx_consumer consumer, graph model) {
+inline graph restated_for(onnx_consumer consumer, graph model, const registry& operators) {
   for_each_graph(model, [&](graph& part) {
     if (std::ranges::none_of(part.values, [](const value& held) { return held.quantized.has_value(); })) return;
     if (consumer == onnx_consumer::onnxruntime) {
-      restate_for_onnxruntime(part);
+      restate_for_onnxruntime(part, operators);
     } else {
-      restate_with_floats(part, consumer);
+      restate_with_floats(part, consumer, operators);
     }
     if (consumer == onnx_consumer::openvino) avoid_faults_of_openvino(part);
   });

@@ -10,16 +10,13 @@
 #include <requant/files/output_file.hpp>
 #include <requant/formats/onnx/consumers.hpp>
 #include <requant/formats/onnx/export_rules.hpp>
-#include <requant/runtime/missing_operators.hpp>
 
 namespace requant::detail::onnx {
 
 inline void write_nodes(graph_writer& out, const registry& operators) {
   for (const node& current : out.model.nodes) {
-    const export_rule& rule = *find_export_rule(current.op);
     node_export subject(out, current, operators);
-    subject.need_opset(rule.opset);
-    within(describe(current), [&] { rule.write(subject); });
+    within(describe(current), [&] { find_export_rule(current.op)->action(subject); });
   }
 }
 
@@ -66,16 +63,15 @@ class exported_model {
 /// An input or output that is quantized is declared as its codes.
 inline exported_model export_model(const graph& source, onnx_consumer consumer, const registry& operators) {
   check_structure(source);
+  const auto has_rule = [](const node& current) {
+    require(!current.outputs.empty(), describe(current), " has no output");
+    return find_export_rule(current.op) != nullptr;
+  };
   missing_operators missing;
-  for_each_graph(source, [&](const graph& part) {
-    for (const node& current : part.nodes) {
-      require(!current.outputs.empty(), describe(current), " has no output");
-      if (find_export_rule(current.op) == nullptr) missing.add(current.op, current.name);
-    }
-  });
+  note_missing_rules(source, has_rule, missing);
   within("cannot be written as ONNX", [&] { missing.report(); });
 
-  const graph model = restated_for(consumer, source);
+  const graph model = restated_for(consumer, source, operators);
   file_state file;
   message<graph_field> contents;
   contents.add(graph_field::name, "requant");

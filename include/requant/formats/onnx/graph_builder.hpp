@@ -28,6 +28,10 @@ class graph_builder {
   /// The stand-in node of each value that is a sequence.
   std::unordered_map<value_id, const node*> sequences;
 
+  void note_type(value_id constant, const data_type& in_file) {
+    if (!in_file.is_native()) narrow_types[constant] = &in_file;
+  }
+
   /// Appends a node. An attribute that its operator does not know is refused, because it might change the result.
   void add(node added) {
     const operator_entry* entry = operators_.find(added.op);

@@ -13,9 +13,9 @@
 #include <vector>
 
 #include <requant/formats/onnx/decode_tensor.hpp>
+#include <requant/formats/onnx/import_rules.hpp>
 #include <requant/formats/onnx/node_import.hpp>
 #include <requant/formats/onnx/node_order.hpp>
-#include <requant/formats/onnx/rules.hpp>
 #include <requant/formats/onnx/survey.hpp>
 #include <requant/graph/structure.hpp>
 
@@ -66,14 +66,12 @@ class importer {
 
  private:
   graph finished(graph result) const {
-    missing_operators missing;  // those that rules need, which a registry of the user's own may lack
-    for_each_graph(result, [&](graph& part) {
+    for_each_graph(result, [](graph& part) {
       sort_nodes(part);
       compact_values(part);
-      for (const node& current : part.nodes) {
-        if (!operators_.contains(current.op)) missing.add(current.op, current.name);
-      }
     });
+    missing_operators missing;  // those that rules need, which a registry of the user's own may lack
+    note_missing_rules(result, [&](const node& added) { return operators_.contains(added.op); }, missing);
     missing.report();
     make_names_unique(result);
     return result;
@@ -94,7 +92,8 @@ class importer {
   static value_id add_cast(scope& place, value_id source, dtype type, std::string name) {
     graph& model = place.builder.model;
     const value_id result = model.add_value({.name = name, .type = type, .extents = model.values[source].extents});
-    place.builder.add({std::move(name), "Cast", {source}, {result}, {{"to", static_cast<std::int64_t>(type)}}, {}});
+    const attribute_map attributes{{"to", static_cast<std::int64_t>(type)}};
+    place.builder.add({std::move(name), std::string(ops::cast::name), {source}, {result}, attributes, {}});
     return result;
   }
 
@@ -115,7 +114,7 @@ class importer {
       if (model.values[result].name == name) model.values[result].name += "/float32";
       result = add_cast(top, result, type, name);
     } else if (model.values[result].name != name || model.values[result].constant) {
-      result = model.add_node(name, "Identity", {result});
+      result = model.add_node(name, ops::identity::name, {result});
     }
     if (!model.values[result].extents) model.values[result].extents = extents_of(declared);
     model.values[result].type = type;
@@ -131,16 +130,11 @@ class importer {
     return contents;
   }
 
-  static void note_type(scope& place, value_id id, const tensor_proto& source) {
-    const data_type& type = data_type_numbered(source.data_type);
-    if (!type.is_native()) place.builder.narrow_types[id] = &type;
-  }
-
   void add_initializers(scope& place, const graph_proto& source) {
     const auto add = [&](const tensor_proto& elements, tensor contents) {
       const value_id id = place.builder.model.add_constant(text(place.prefix, elements.name), std::move(contents));
       place.values[elements.name] = id;
-      note_type(place, id, elements);
+      place.builder.note_type(id, data_type_numbered(elements.data_type));
     };
     for (const tensor_proto& initializer : source.initializers) {
       add(initializer, load(initializer));
@@ -217,7 +211,6 @@ class importer {
     in.inputs = std::move(inputs);
 
     std::map<std::string_view, const graph_proto*> subgraphs;
-    const tensor_proto* constant = nullptr;
     for (const attribute_proto& setting : source.attributes) {
       const attribute_proto* given = place.resolve(setting);
       if (given == nullptr || setting.name == "consumed_inputs") continue;  // a hint of the first opsets
@@ -227,20 +220,19 @@ class importer {
       } else {
         in.attributes[std::string(setting.name)] = to_attribute(*given);
       }
-      if (given->tensor && source.op_type == "Constant") constant = given->tensor.get();
+      if (given->tensor) in.tensor_type = &data_type_numbered(given->tensor->data_type);
     }
     add_bodies(place, subgraphs, in);
 
     const std::size_t first_new_node = place.builder.model.nodes.size();
-    if (const import_rule* rule = find_rule(qualified_op(source))) {
-      rule->translate(in);
+    if (const node_reader rule = find_import_rule(qualified_op(source))) {
+      rule(in);
     } else {
       in.op = qualified_op(source);
-      in.keep();
+      import_unchanged(in);
     }
     count_nodes_from(first_new_node, place.builder.model);
     require(in.bodies.empty(), "it takes no subgraph");
-    if (constant != nullptr && in.has_output(0)) note_type(place, in.outputs[0], *constant);
     return std::move(in.outputs);
   }
 
@@ -317,7 +309,7 @@ class importer {
       const value_id id = inner.find(output.name);
       require(id != no_value, "output '", output.name, "' is left out");
       const bool is_own = !body.values[id].constant && taken.insert(id).second;
-      body.outputs.push_back(is_own ? id : body.add_node(text(inner.prefix, output.name), "Identity", {id}));
+      body.outputs.push_back(is_own ? id : body.add_node(text(inner.prefix, output.name), ops::identity::name, {id}));
     }
     return std::move(body);
   }

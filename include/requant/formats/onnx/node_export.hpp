@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <initializer_list>
 #include <limits>
 #include <map>
 #include <string>
@@ -11,34 +12,27 @@
 #include <variant>
 #include <vector>
 
+#include <requant/formats/common/export_context.hpp>
+#include <requant/formats/common/rule_table.hpp>
 #include <requant/formats/onnx/graph_writer.hpp>
+#include <requant/ops/builtin.hpp>
 #include <requant/runtime/registry.hpp>
 
 namespace requant::detail::onnx {
 
 inline void write_nodes(graph_writer& out, const registry& operators);
 
-class node_export {
+class node_export : public export_context {
  public:
   node_export(graph_writer& target, const node& subject, const registry& known)
-      : writer(target), source(subject), operators(known), attributes(subject.attributes) {
-    attributes.erase("mantissas");  // in ONNX, multipliers follow from the scales
-    attributes.erase("shifts");
+      : export_context(target.model, subject), writer(target), operators(known), attributes(subject.attributes) {
+    drop({"mantissas", "shifts"});  // in ONNX, multipliers follow from the scales
   }
 
   graph_writer& writer;
-  const node& source;
   const registry& operators;
-  attribute_map attributes;
-  shape order;  ///< the layout in which the node works: of its data inputs and its outputs
-
-  value_id input_id(std::size_t index) const {
-    require(source.has_input(index), "input ", index, " is missing");
-    return source.inputs[index];
-  }
-
-  const value& input(std::size_t index) const { return writer.model.values[input_id(index)]; }
-  const value& output() const { return writer.model.values[source.outputs.at(0)]; }
+  attribute_map attributes;  ///< those that `add_main` writes
+  shape order;               ///< the layout in which the node works: of its data inputs and its outputs
 
   std::size_t rank(std::size_t index) const {
     const std::optional<std::size_t> known = writer.rank_of(input_id(index));
@@ -53,11 +47,11 @@ class node_export {
     return source.has_input(index) ? writer.real(source.inputs[index], layout) : "";
   }
 
-  template <class Field>
-  Field take(const std::string& name, Field fallback) {
-    Field found = attribute_or(attributes, name, std::move(fallback));
-    attributes.erase(name);
-    return found;
+  /// Leaves attributes out of the file.
+  void drop(std::initializer_list<const char*> names) {
+    for (const char* name : names) {
+      attributes.erase(name);
+    }
   }
 
   std::string add(std::string_view op, const std::vector<std::string>& inputs,
@@ -92,13 +86,13 @@ class node_export {
   std::vector<std::string> add_main(std::string_view op, std::vector<std::string> inputs,
                                     const std::map<std::string_view, message<graph_field>>& bodies = {}) {
     std::erase_if(attributes, [](const auto& named) { return std::visit(is_empty_list, named.second); });
-    const std::size_t fewest_inputs = op == "Loop" ? 2 : 0;  // its trip count and condition are listed even if absent
+    const std::size_t fewest_inputs = source.is<ops::loop>() ? 2 : 0;  // it lists an absent trip count and condition
     while (inputs.size() > fewest_inputs && inputs.back().empty()) {
       inputs.pop_back();
     }
     std::vector<std::string> outputs;
     for (const value_id id : source.outputs) {
-      outputs.push_back(writer.file.value_names.claim(id == no_value ? source.name : writer.model.values[id].name));
+      outputs.push_back(writer.file.value_names.claim(id == no_value ? source.name : model.values[id].name));
     }
     message<node_field> encoded =
         encode_node(writer.file.node_names.claim(source.name), op, inputs, outputs, attributes);
@@ -119,8 +113,9 @@ class node_export {
 
   /// Takes a fused clamp out of the attributes.
   real_range take_clamp() {
-    constexpr float infinity = std::numeric_limits<float>::infinity();
-    return {take("min", -infinity), take("max", infinity)};
+    drop({"min", "max"});
+    const auto clamp = as<ops::clip>();
+    return {clamp.min, clamp.max};
   }
 
   /// `finish`, with a clamp, unless quantizing the result saturates it at least as much.
@@ -148,7 +143,7 @@ class node_export {
     const operator_entry& entry = operators.at(source);
     if (leader == source.inputs.end() || entry.permute == nullptr) return std::nullopt;
 
-    layout_context layout(writer.model, source, writer.order_of(*leader));
+    layout_context layout(model, source, writer.order_of(*leader));
     attribute_map moved = attributes;
     if (!entry.permute(moved, layout) || !layout.is_data(static_cast<std::size_t>(leader - source.inputs.begin())))
       return std::nullopt;
@@ -162,5 +157,16 @@ class node_export {
     return layout;
   }
 };
+
+using node_writer = void (*)(node_export&);
+
+inline void export_unchanged(node_export& out) { out.finish(out.add_main(out.source.op, out.operands())); }
+
+/// The rule `Write`, for an operator that ONNX has from `Opset` on.
+template <std::int64_t Opset, node_writer Write = export_unchanged>
+void since(node_export& out) {
+  out.need_opset(Opset);
+  Write(out);
+}
 
 }  // namespace requant::detail::onnx

@@ -1,15 +1,18 @@
 // What a rule sees of the ONNX node that it translates.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include <requant/formats/common/node_builder.hpp>
+#include <requant/formats/common/rule_table.hpp>
 #include <requant/formats/onnx/graph_builder.hpp>
 #include <requant/formats/onnx/messages.hpp>
 #include <requant/graph/tensor_algorithms.hpp>
@@ -35,6 +38,8 @@ class node_import {
   std::vector<value_id> outputs;  ///< `no_value` until the rule sets them
   attribute_map attributes;       ///< all but the subgraphs
 
+  const data_type* tensor_type = nullptr;  ///< in the file, of an attribute that is a tensor
+
   /// The subgraphs, by attribute. Each takes the inputs that it declares, then all of `captures`.
   std::map<std::string_view, graph> bodies;
   std::vector<value_id> captures;  ///< what any subgraph reads from enclosing graphs, but for constants
@@ -57,6 +62,9 @@ class node_import {
   }
 
   graph_builder& builder() const noexcept { return builder_; }
+
+  /// For rules that spell the node out in many others, whose ranks it does not follow.
+  node_builder make() const { return {builder_.model, name}; }
 
   /// Removes an attribute, and returns it or `fallback`.
   template <class Field>
@@ -92,12 +100,12 @@ class node_import {
   }
 
   /// Adds a node that helps to compute the result.
-  value_id add(const std::string& helper, std::vector<value_id> operands, attribute_map settings = {}) {
+  value_id add(std::string_view helper, std::vector<value_id> operands, attribute_map settings = {}) {
     return add_named(text(name, "/", helper), helper, std::move(operands), std::move(settings));
   }
 
   /// Adds the node that does the work, and so bears the name by which users know it.
-  value_id add_main(const std::string& main, std::vector<value_id> operands, attribute_map settings = {}) {
+  value_id add_main(std::string_view main, std::vector<value_id> operands, attribute_map settings = {}) {
     return add_named(name, main, std::move(operands), std::move(settings));
   }
 
@@ -116,9 +124,9 @@ class node_import {
   /// A Transpose if the rank is known by now.
   value_id move_axis(value_id x, std::int64_t from, std::int64_t to) {
     const std::optional<std::size_t> rank = builder_.rank(x);
-    if (!rank) return add("MoveAxis", {x}, {{"from", from}, {"to", to}});
+    if (!rank) return add(ops::move_axis::name, {x}, {{"from", from}, {"to", to}});
     shape order = order_moving(from, to, *rank);
-    return std::ranges::is_sorted(order) ? x : add("Transpose", {x}, {{"perm", std::move(order)}});
+    return std::ranges::is_sorted(order) ? x : add(ops::transpose::name, {x}, {{"perm", std::move(order)}});
   }
 
   value_id channels_last(value_id x) { return move_axis(x, 1, -1); }
@@ -131,10 +139,10 @@ class node_import {
   }
 
  private:
-  value_id add_named(std::string node_name, const std::string& added, std::vector<value_id> operands,
+  value_id add_named(std::string node_name, std::string_view added, std::vector<value_id> operands,
                      attribute_map settings) {
     const value_id output = builder_.model.add_value({.name = text(name, "/", added)});
-    builder_.add({std::move(node_name), added, std::move(operands), {output}, std::move(settings), {}});
+    builder_.add({std::move(node_name), std::string(added), std::move(operands), {output}, std::move(settings), {}});
     return output;
   }
 
@@ -142,10 +150,21 @@ class node_import {
   const node_proto& source_;
 };
 
-/// How to import one operator. Outside the default domain its name is qualified: "com.microsoft.QGemm".
-struct import_rule {
-  std::string_view op;
-  void (*translate)(node_import&);
-};
+using node_reader = void (*)(node_import&);
+
+/// The rule of every operator that has no row: ONNX spells it alike.
+inline void import_unchanged(node_import& in) { in.keep(); }
+
+/// Refuses the attributes that a rule has not taken, since they might change the result.
+inline void require_no_attributes(const node_import& in) {
+  if (!in.attributes.empty()) fail("attribute '", in.attributes.begin()->first, "' is not supported");
+}
+
+/// The rule `Spell`, which computes the one output with other operators and takes each attribute that it knows.
+template <value_id (*Spell)(node_import&, const node_builder&)>
+void spelt_out(node_import& in) {
+  in.set_output(0, Spell(in, in.make()));
+  require_no_attributes(in);
+}
 
 }  // namespace requant::detail::onnx

@@ -9,9 +9,9 @@
 #include <string_view>
 #include <tuple>
 
+#include <requant/formats/onnx/import_rules.hpp>
 #include <requant/formats/onnx/node_order.hpp>
 #include <requant/formats/onnx/parse.hpp>
-#include <requant/formats/onnx/rules.hpp>
 #include <requant/runtime/missing_operators.hpp>
 #include <requant/runtime/registry.hpp>
 
@@ -40,7 +40,7 @@ class survey {
   }
 
  private:
-  bool is_known(const std::string& op) const { return operators_.contains(op) || find_rule(op) != nullptr; }
+  bool is_known(const std::string& op) const { return operators_.contains(op) || find_import_rule(op) != nullptr; }
 
   std::size_t inlined_size(std::span<const node_proto> nodes, std::size_t depth) {
     require(depth <= max_nesting, "functions call themselves, or nest deeper than the limit of ", max_nesting);

@@ -1,6 +1,7 @@
 // Leaving in float what OpenVINO or TensorRT has no codes for.
 #pragma once
 
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -28,15 +29,15 @@ inline void spell_out_relabelling(node& identity, rewriter& edit) {
   const affine from = edit[x].quantized ? edit[x].quantized->per_tensor() : affine{};
   const affine to = edit[identity.outputs[0]].quantized.value().per_tensor();
   value_id reals = x;
-  const auto apply = [&](const char* op, std::vector<value_id> operands) {
+  const auto apply = [&](std::string_view op, std::vector<value_id> operands) {
     reals = edit.add_node(op, std::move(operands), {}, {text(identity.name, ":", op), dtype::float32, edit[x].extents});
   };
   const auto number = [&](float real) { return edit.add_constant(identity.name + ":operand", scalar_tensor(real)); };
-  if (!edit[x].quantized) apply("Dequantize", {x});
-  if (from.scale != to.scale) apply("Mul", {reals, number(to.scale / from.scale)});
+  if (!edit[x].quantized) apply(ops::dequantize::name, {x});
+  if (from.scale != to.scale) apply(ops::mul::name, {reals, number(to.scale / from.scale)});
   if (from.zero_point != to.zero_point)
-    apply("Add", {reals, number(static_cast<float>(from.zero_point - to.zero_point) * to.scale)});
-  edit.replace(identity, "Requantize", {reals});
+    apply(ops::add::name, {reals, number(static_cast<float>(from.zero_point - to.zero_point) * to.scale)});
+  edit.replace(identity, ops::requantize::name, {reals});
 }
 
 inline void make_float(value& held) {
@@ -46,7 +47,7 @@ inline void make_float(value& held) {
 }
 
 /// What has codes that the consumer lacks stays in float, which is its form of mixed precision.
-inline void restate_with_floats(graph& model, onnx_consumer consumer) {
+inline void restate_with_floats(graph& model, onnx_consumer consumer, const registry& operators) {
   rewriter edit(model);
   const auto loses_codes = [&](value_id id) { return edit[id].quantized && !takes_codes(consumer, edit[id]); };
   for (node& current : edit.present_nodes()) {
@@ -55,7 +56,7 @@ inline void restate_with_floats(graph& model, onnx_consumer consumer) {
       require(edit[current.outputs[0]].quantized.has_value(), describe(current), ": gives codes as plain integers");
       spell_out_relabelling(current, edit);
     }
-    if (consumer == onnx_consumer::openvino && multiplies_codes(current)) {
+    if (consumer == onnx_consumer::openvino && multiplies_codes(current, operators)) {
       value& weights = edit[current.inputs[1]];
       if (weights.constant && may_saturate(weights)) make_float(weights);
     }

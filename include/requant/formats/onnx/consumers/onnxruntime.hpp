@@ -82,16 +82,16 @@ inline bool is_wide_bias(const value& bias) {
 
 /// ONNX Runtime sums products of uint8 exactly, whatever the CPU. It would turn int8 activations into uint8 itself, but
 /// fails to where it has moved a QuantizeLinear.
-inline void restate_for_onnxruntime(graph& model) {
+inline void restate_for_onnxruntime(graph& model, const registry& operators) {
   const std::vector<bool> is_moved = can_be_unsigned(model);
   for (std::size_t id = 0; id < is_moved.size(); ++id) {
     if (is_moved[id]) model.values[id] = as_unsigned_bytes(model.values[id]);
   }
   rewriter edit(model);
   for (node& layer : edit.present_nodes()) {
-    if (!multiplies_codes(layer)) continue;
+    if (!multiplies_codes(layer, operators)) continue;
     if (const value& factor = edit[layer.inputs[1]]; may_saturate(factor) && !factor.constant) {
-      edit.set_input(layer, 1, edit.add_node("Requantize", {layer.inputs[1]}, {}, as_unsigned_bytes(factor)));
+      edit.set_input(layer, 1, edit.add_node(ops::requantize::name, {layer.inputs[1]}, {}, as_unsigned_bytes(factor)));
     }
     if (layer.has_input(2) && is_wide_bias(edit[layer.inputs[2]])) {
       edit.set_input(layer, 2, as_int32_bias(layer.inputs[2], edit));

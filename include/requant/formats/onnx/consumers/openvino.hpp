@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <limits>
 #include <utility>
 #include <vector>
@@ -19,7 +18,7 @@ namespace requant::detail::onnx {
 inline bool needs_real_input(const node& subject, const rewriter& edit) {
   if (subject.is<ops::conv>()) {
     const bool is_volume = subject.has_input(1) && edit[subject.inputs[1]].extents.value_or(shape{}).size() == 5;
-    return is_volume && attribute_or(subject.attributes, "group", std::int64_t{1}) > 1;
+    return is_volume && subject.as<convolution_attributes>().group > 1;
   }
   return subject.is<ops::average_pool, ops::group_normalization, ops::reduce_mean>();
 }
@@ -31,7 +30,7 @@ inline void read_through_max(node& subject, rewriter& edit) {
   const value_id lowest =
       edit.add_constant(subject.name + ":lowest", scalar_tensor(std::numeric_limits<float>::lowest()));
   value guarded{subject.name + ":guarded", dtype::float32, x.extents};
-  edit.set_input(subject, 0, edit.add_node("Max", {subject.inputs[0], lowest}, {}, std::move(guarded)));
+  edit.set_input(subject, 0, edit.add_node(ops::max::name, {subject.inputs[0], lowest}, {}, std::move(guarded)));
 }
 
 /// OpenVINO can crash on a QuantizeLinear behind a Concat. The parts are rounded already, so its readers need none.
@@ -40,7 +39,7 @@ inline void join_without_rounding(node& concat, rewriter& edit) {
   if (!edit[codes].quantized) return;
   const value_id reals = edit.add_value({edit[codes].name + ":real", dtype::float32, edit[codes].extents});
   edit.set_output(concat, 0, reals);
-  edit.add_node({concat.name + ":Quantize", "Quantize", {reals}, {codes}, {}, {}});
+  edit.add_node({concat.name + ":Quantize", std::string(ops::quantize::name), {reals}, {codes}, {}, {}});
   for (node* reader : std::vector(edit.users(codes).begin(), edit.users(codes).end())) {
     for (std::size_t index = 0; index < reader->inputs.size() && !passes_codes_on(*reader); ++index) {
       if (reader->inputs[index] == codes) edit.set_input(*reader, index, reals);

@@ -3,24 +3,22 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <string>
 
 #include <requant/graph/graph.hpp>
+#include <requant/ops/builtin.hpp>
+#include <requant/runtime/registry.hpp>
 
 namespace requant::detail::onnx {
 
 /// Whether a node sums the products of its first two inputs.
-inline bool multiplies_codes(const node& subject) {
-  const std::string& op = subject.op;
-  const bool multiplies =
-      op == "Conv" || op == "ConvTranspose" || op == "FullyConnected" || op == "Linear" || op == "MatMul";
+inline bool multiplies_codes(const node& subject, const registry& operators) {
+  const bool multiplies = operators.has(subject, trait::weighted) || subject.is<ops::matmul>();
   return multiplies && subject.has_input(0) && subject.has_input(1);
 }
 
 /// Whether a node is written on its codes as they are, without DequantizeLinear and QuantizeLinear around it.
 inline bool passes_codes_on(const node& subject) {
-  const std::string& op = subject.op;
-  return op == "Identity" || op == "If" || op == "Loop" || op == "MoveAxis" || op == "Transpose";
+  return subject.is<ops::identity, ops::branch, ops::loop, ops::move_axis, ops::transpose>();
 }
 
 /// Without VNNI, x86 adds two products of a uint8 and an int8 in 16 bits, with saturation. 2 * 255 * 64 just fits.

@@ -1,0 +1,2 @@
+// Reading ONNX files.
+#include <requant/formats/onnx/read.ipp>

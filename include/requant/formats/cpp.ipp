@@ -1,0 +1,19 @@
+// Writing a model as a C++ header.
+#pragma once
+
+#include <requant/files/output_file.hpp>
+#include <requant/formats/cpp.hpp>
+#include <requant/formats/cpp/model_writer.hpp>
+
+namespace requant {
+
+REQUANT_API std::string to_cpp(const graph& model, std::string_view name, const registry& operators) {
+  return detail::cpp::model_writer(model, operators).source_code(detail::cpp::namespace_for(name));
+}
+
+REQUANT_API void write_cpp(const graph& model, const std::filesystem::path& path, const registry& operators) {
+  detail::write_file(path,
+                     detail::within(path.string(), [&] { return to_cpp(model, path.stem().string(), operators); }));
+}
+
+}  // namespace requant

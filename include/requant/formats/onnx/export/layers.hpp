@@ -1,0 +1,169 @@
+// Export rules for the weighted layers, pooling, normalisation and other channel-last operators.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <requant/formats/onnx/export/resize.hpp>
+#include <requant/formats/onnx/node_export.hpp>
+
+namespace requant::detail::onnx {
+
+inline shape channel_last_order(std::size_t rank) { return composed({}, order_moving(1, -1, rank)); }
+
+inline void drop_default_padding(node_export& out) {
+  out.drop({out.as<window_attributes>().auto_pad == "NOTSET" ? "auto_pad" : "pads"});
+}
+
+inline void export_channel_last(node_export& out) {
+  out.order = channel_last_order(out.rank(0));
+  out.finish(out.add_main(out.source.op, {out.real(0, out.order), out.real(1), out.real(2)}));
+}
+
+inline void export_sliding_pool(node_export& out) {
+  const auto pool = out.as<sliding_pool>();
+  if (pool.ceil_mode) out.need_opset(22);  // which drops a window of mere padding
+  out.order = channel_last_order(out.rank(0));
+  drop_default_padding(out);
+  std::string x = out.real(0, out.order);
+  // ONNX Runtime's quantized AveragePool does not know the attribute, even as ones.
+  if (std::ranges::count(pool.dilations, 1) == std::ssize(pool.dilations)) {
+    out.drop({"dilations"});
+  } else if (out.source.is<ops::average_pool>() && out.writer.has_codes()) {
+    x = out.writer.kept_from_fusion(x);
+  }
+  out.finish(out.add_main(out.source.op, {x}));
+}
+
+inline void export_max_pool(node_export& out) {
+  require(out.as<ops::max_pool>().flatten == "NCHW", "ONNX's MaxPool counts positions through NCHW");
+  out.drop({"flatten"});
+  export_sliding_pool(out);
+}
+
+inline void export_region_pool(node_export& out) {
+  require(!out.source.is<ops::roi_align>() || out.source.has_input(2),
+          "ONNX needs the images' numbers apart from the regions");
+  for (const char* const extension : {"width_sampling_ratio", "round_half_up"}) {
+    require(!out.attributes.contains(extension), "ONNX has no attribute '", extension, "'");
+  }
+  export_channel_last(out);
+}
+
+/// ONNX Runtime takes a group's variance from the mean of its squares, which loses digits; an instance's it does not.
+inline void export_group_normalisation(node_export& out) {
+  const std::optional<shape> channels(shape{out.as<ops::group_normalization>().num_groups});
+  const shape x = out.input(0).extents.value_or(shape{});
+  const bool has_instances = x.size() > 2 && x.back() == channels->front() && out.source.has_input(2) &&
+                             out.input(1).extents == channels && out.input(2).extents == channels;
+  if (!has_instances) return export_channel_last(out);
+  out.drop({"num_groups"});
+  out.order = channel_last_order(x.size());
+  out.finish(out.add_main("InstanceNormalization", {out.real(0, out.order), out.real(1), out.real(2)}));
+}
+
+inline void export_rms_normalisation(node_export& out) {
+  const std::string scaled = out.add_main(out.source.op, out.operands(2)).at(0);
+  out.finish({out.source.has_input(2) ? out.add("Add", {scaled, out.real(2)}) : scaled});
+}
+
+/// Input 0 of a product. Between quantized tensors, ONNX Runtime would round weights that were kept in float to int8.
+inline std::string layer_input(node_export& out, const shape& order = {}) {
+  const std::string x = out.real(0, order);
+  const bool has_float_weights = out.input(1).constant && !out.input(1).quantized;
+  return has_float_weights && out.writer.has_codes() ? out.writer.kept_from_fusion(x) : x;
+}
+
+/// [O, k..., C / groups] to ONNX's [C, O / groups, k...].
+inline std::string transposed_weights(node_export& out, std::int64_t groups) {
+  const std::size_t rank = out.rank(1);
+  if (groups == 1) return out.real(1, order_moving(0, -1, rank));
+  const shape w = out.input(1).extents.value_or(shape{dynamic_extent});
+  require(is_static(w) && groups > 0, "the shape of grouped weights must be known");
+  const auto reshaped_to = [&](const std::string& x, shape leading) {
+    leading.insert(leading.end(), w.begin() + 1, w.end() - 1);
+    return out.add("Reshape", {x, out.add_constant("shape", vector_tensor(leading))});
+  };
+  const std::string grouped =
+      reshaped_to(out.real(1, channel_last_order(rank)), {groups, w.front() / groups, w.back()});
+  const std::string swapped = out.add("Transpose", {grouped}, {{"perm", order_moving(1, 2, rank + 1)}});
+  return reshaped_to(swapped, {groups * w.back(), w.front() / groups});
+}
+
+inline void export_conv(node_export& out) {
+  const real_range bounds = out.take_clamp();
+  out.order = channel_last_order(out.rank(1));
+  drop_default_padding(out);
+  if (const auto& w = out.input(1).extents; w && is_static(*w))
+    out.attributes["kernel_shape"] = shape(w->begin() + 1, w->end() - 1);
+  const std::string weights = out.source.is<ops::conv>()
+                                  ? out.real(1, out.order)
+                                  : transposed_weights(out, out.as<convolution_attributes>().group);
+  out.finish_clamped(out.add_main(out.source.op, {layer_input(out, out.order), weights, out.real(2)}).at(0), bounds);
+}
+
+inline void export_linear(node_export& out) {
+  const real_range bounds = out.take_clamp();
+  if (out.writer.rank_of(out.input_id(0)) == 2) {
+    out.attributes["transB"] = std::int64_t{1};
+    out.finish_clamped(out.add_main("Gemm", {layer_input(out), out.real(1), out.real(2)}).at(0), bounds);
+    return;
+  }
+  const std::string product = out.add_main("MatMul", {layer_input(out), out.real(1, {1, 0})}).at(0);
+  out.finish_clamped(out.source.has_input(2) ? out.add("Add", {product, out.real(2)}) : product, bounds);
+}
+
+inline void export_matmul(node_export& out) {
+  const auto op = out.as<ops::matmul>();
+  out.drop({"transpose_b", "alpha"});
+  const shape layout = op.transpose_b ? order_moving(-1, -2, out.rank(1)) : shape{};
+  const std::string product = out.add_main("MatMul", {out.real(0), out.real(1, layout)}).at(0);
+  out.finish({op.alpha == 1 ? product : out.add("Mul", {product, out.add_constant("alpha", scalar_tensor(op.alpha))})});
+}
+
+/// The integer form has one more operand and one more attribute than ONNX's.
+inline void export_recurrent(node_export& out) {
+  constexpr std::size_t standard_inputs = 8;
+  const auto op = out.as<recurrent_attributes>();
+  out.drop({"state_bound", "layout"});
+  require(!out.attributes.contains("cell_clip"), "ONNX has no attribute 'cell_clip'");
+  for (const std::string& function : op.activations) {
+    require(function != "Clip" && function != "SignBit", "ONNX has no activation '", function, "'");
+  }
+  if (const auto& r = out.input(2).extents; r && !r->empty() && r->back() > 0)
+    out.attributes["hidden_size"] = r->back();
+  if (!op.layout) return out.finish(out.add_main(out.source.op, out.operands(standard_inputs)));
+
+  // ONNX Runtime takes only sequences whose first axis is time.
+  const shape batch_first{1, 0, 2};
+  const std::vector<std::string> results =
+      out.add_main(out.source.op, {out.real(0, batch_first), out.real(1), out.real(2), out.real(3), out.real(4),
+                                   out.real(5, batch_first), out.real(6, batch_first), out.real(7)});
+  for (std::size_t index = 0; index < results.size(); ++index) {
+    if (!out.source.has_output(index)) continue;
+    out.writer.set_real(out.source.outputs[index], {results[index], index == 0 ? shape{2, 0, 1, 3} : batch_first});
+  }
+}
+
+inline rule_table<node_writer> layer_writers() {
+  static constexpr format_rule<node_writer> rules[] = {
+      {ops::average_pool::name, export_sliding_pool},
+      {each_of<ops::conv, ops::conv_transpose>, export_conv},
+      {each_of<ops::global_average_pool, ops::global_max_pool, ops::grid_sample>, export_channel_last},
+      {ops::group_normalization::name, export_group_normalisation},
+      {each_of<ops::gru, ops::lstm, ops::rnn>, export_recurrent},
+      {each_of<ops::linear, ops::fully_connected>, export_linear},
+      {ops::matmul::name, export_matmul},
+      {ops::max_pool::name, export_max_pool},
+      {each_of<ops::max_roi_pool, ops::roi_align>, export_region_pool},
+      {ops::resize::name, export_resize},
+      {ops::rms_normalization::name, since<23, export_rms_normalisation>},
+  };
+  return rules;
+}
+
+}  // namespace requant::detail::onnx

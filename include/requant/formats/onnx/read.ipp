@@ -1,0 +1,19 @@
+// Reading an ONNX file: it is parsed, then imported.
+#pragma once
+
+#include <requant/files/file.hpp>
+#include <requant/formats/onnx/importer.hpp>
+#include <requant/formats/onnx/parse.hpp>
+#include <requant/formats/onnx/read.hpp>
+
+namespace requant {
+
+REQUANT_API graph read_onnx(const std::filesystem::path& path, const registry& operators) {
+  const detail::mapped_file file(path);
+  return detail::within(path.string(), [&] {
+    const detail::onnx::model_proto model = detail::onnx::parse_model(file.text());
+    return detail::onnx::importer(model, path, operators).run();
+  });
+}
+
+}  // namespace requant

@@ -1,0 +1,88 @@
+// The parts of the C++ writer. tests/generated/run.sh compiles and runs what it writes.
+#include <doctest/doctest.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <requant/formats/cpp.hpp>
+#include <requant/formats/cpp/movement.hpp>
+
+#include "support/nodes.hpp"
+#include "support/random.hpp"
+
+namespace requant::formats_tests {
+
+namespace cpp = detail::cpp;
+
+TEST_CASE("any file name gives a namespace that is no keyword") {
+  CHECK(cpp::namespace_for("model") == "model");
+  CHECK(cpp::namespace_for("Wake-Word") == "wake_word_model");
+  CHECK(cpp::namespace_for("my_model.v2") == "my_model_v2");
+  CHECK(cpp::namespace_for("int") == "int_model");
+  CHECK(cpp::namespace_for("8 bit") == "model_8_bit");
+  CHECK(cpp::namespace_for("__x{};\n\xC3\xA9") == "x_model");
+  CHECK(cpp::namespace_for("") == "model");
+}
+
+TEST_CASE("names and numbers become literals") {
+  CHECK(cpp::string_literal("a\"\\\n*/\xFF") == R"("a\042\134\012\052/\377")");
+  CHECK(cpp::literal(3.0F) == "3.0F");
+  CHECK(cpp::literal(1e-5F) == "1e-05F");
+  CHECK(cpp::literal(std::numeric_limits<float>::infinity()) == "std::bit_cast<float>(2139095040U)");
+  CHECK(cpp::literal(std::numeric_limits<std::int64_t>::min()) == "INT64_MIN");
+}
+
+std::multiset<cpp::offset_pair> moves_in(const std::vector<cpp::copy_box>& boxes) {
+  std::multiset<cpp::offset_pair> all;
+  for (const cpp::copy_box& box : boxes) {
+    std::vector<cpp::offset_pair> moves{box.corner};
+    for (const cpp::box_axis& axis : box.axes) {
+      const std::vector<cpp::offset_pair> inner = std::exchange(moves, {});
+      for (std::int64_t i = 0; i < axis.count; ++i) {
+        for (const cpp::offset_pair move : inner) {
+          moves.push_back({move.from + i * axis.stride.from, move.to + i * axis.stride.to});
+        }
+      }
+    }
+    all.insert(moves.begin(), moves.end());
+  }
+  return all;
+}
+
+TEST_CASE("boxes cover each move once, and a transposition is one box") {
+  test::random_source random(9);
+  for (std::int64_t count = 0; count < 300; count += 7) {
+    std::vector<cpp::offset_pair> moves;
+    for (std::int64_t to = 0; to < count; ++to) {
+      moves.push_back({random.next() % 4 == 0 ? random.integer(0, 5) : to % 9, to});
+    }
+    CHECK(moves_in(cpp::boxes_covering(moves)) == std::multiset(moves.begin(), moves.end()));
+  }
+  const tensor turned = detail::transposed(cpp::numbered({4, 5, 6}, 0), {1, 0, 2});
+  CHECK(cpp::boxes_covering(cpp::moves_of(turned, 0, 120)).size() == 1);
+}
+
+TEST_CASE("what has no C++ form is refused by name") {
+  const auto codes = test::codes_of<qint<8>>(0.5F);
+  const test::argument x = test::fed(tensor(dtype::int8, {2, 3}), codes);
+  const auto source_of = [](const test::node_case& single) { return to_cpp(single.make_graph(), "model"); };
+
+  CHECK_THROWS_WITH_AS(source_of({"Relu", {}, {test::fed(tensor(dtype::float32, {2}))}}),
+                       "only a quantized model can be written as C++", error);
+  CHECK_THROWS_WITH_AS(source_of({"Div", {}, {x, x}, {codes}}),
+                       "as C++ source: unsupported operator: Div (node 'subject')", error);
+  CHECK_THROWS_WITH_AS(source_of({"Gather", {}, {x, test::fed(tensor(dtype::int64, {1}))}, {codes}}),
+                       "node 'subject' (Gather): input 1 must be a constant", error);
+
+  graph symbolic = test::node_case{"Add", {}, {x, x}, {codes}}.make_graph();
+  symbolic.values[symbolic.inputs[1]].extents = {2, dynamic_extent};
+  CHECK_THROWS_WITH_AS(to_cpp(symbolic, "model"),
+                       "input 'x1' has a symbolic axis besides its first, so its shape has to be given", error);
+}
+
+}  // namespace requant::formats_tests
