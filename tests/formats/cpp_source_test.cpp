@@ -1,5 +1,7 @@
 // The parts of the C++ writer. tests/generated/run.sh compiles and runs what it writes.
 #include <doctest/doctest.h>
+#include <algorithm>
+#include <string_view>
 
 #include <cstddef>
 #include <cstdint>
@@ -11,6 +13,7 @@
 
 #include <requant/formats/cpp.hpp>
 #include <requant/formats/cpp/movement.hpp>
+#include <requant/runtime/register.hpp>
 
 #include "support/nodes.hpp"
 #include "support/random.hpp"
@@ -65,6 +68,45 @@ TEST_CASE("boxes cover each move once, and a transposition is one box") {
   }
   const tensor turned = detail::transposed(cpp::numbered({4, 5, 6}, 0), {1, 0, 2});
   CHECK(cpp::boxes_covering(cpp::moves_of(turned, 0, 120)).size() == 1);
+}
+
+namespace {
+
+/// Reverses the order of all the elements.
+template <trait Traits>
+struct backwards {
+  static constexpr std::string_view name = "Backwards";
+  static constexpr trait traits = Traits;
+  static constexpr quantize_rule rule = quantize_rule::pass_through;
+  using signatures = forms<signature<any_type>>;
+
+  void infer(shape_context& context) const { context.set_output(0, context.input(0).type, context.input(0).extents); }
+
+  step prepare(auto, plan_context& context) const {
+    return [count = context.input(0).size(), bytes = size_of(context.input(0).type)](const frame& run) {
+      for (std::size_t i = 0; i < count; ++i) {
+        std::copy_n(&run.input(0)[i * bytes], bytes, &run.output(0)[(count - 1 - i) * bytes]);
+      }
+    };
+  }
+};
+
+}  // namespace
+
+TEST_CASE("a user's operator that rearranges is written as copies") {
+  const auto codes = test::codes_of<qint<8>>(0.5F);
+  const graph model =
+      test::node_case{"Backwards", {}, {test::fed(tensor(dtype::int8, {3}), codes)}, {codes}}.make_graph();
+
+  registry declared;
+  register_operator<backwards<trait::rearranges>>(declared);
+  // Three elements go from index 2 downwards to index 0 upwards.
+  CHECK(to_cpp(model, "model", declared).find("{2, 0, {3}, {-1}, {1}}") != std::string::npos);
+
+  registry silent;
+  register_operator<backwards<trait::none>>(silent);
+  CHECK_THROWS_WITH_AS(to_cpp(model, "model", silent),
+                       "as C++ source: unsupported operator: Backwards (node 'subject')", error);
 }
 
 TEST_CASE("what has no C++ form is refused by name") {

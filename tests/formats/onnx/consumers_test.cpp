@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include <requant/analysis/summary.hpp>
 #include <requant/for_target.hpp>
 #include <requant/formats/onnx.hpp>
 #include <requant/formats/onnx/parse.hpp>

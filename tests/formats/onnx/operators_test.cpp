@@ -6,6 +6,7 @@
 
 #include <doctest/doctest.h>
 
+#include <requant/analysis/summary.hpp>
 #include <requant/formats/onnx.hpp>
 #include <requant/formats/onnx/import/einsum.hpp>
 #include <requant/quantize/quantize.hpp>

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include <requant/analysis/summary.hpp>
 #include <requant/data/numpy.hpp>
 #include <requant/files/output_file.hpp>
 #include <requant/model_files.hpp>

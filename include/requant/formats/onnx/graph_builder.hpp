@@ -2,16 +2,13 @@
 // inferred.
 #pragma once
 
-#include <algorithm>
-#include <array>
 #include <cstddef>
 #include <optional>
-#include <string_view>
 #include <unordered_map>
 #include <utility>
 
+#include <requant/analysis/infer.hpp>
 #include <requant/formats/onnx/data_types.hpp>
-#include <requant/ops/builtin.hpp>
 #include <requant/runtime/registry.hpp>
 
 namespace requant::detail::onnx {
@@ -38,7 +35,8 @@ class graph_builder {
     for (const auto& named : added.attributes) {
       require(entry == nullptr || entry->has_attribute(named.first), "attribute '", named.first, "' is not supported");
     }
-    if (const auto known = rank_of_outputs(added, entry); known && added.has_output(0)) {
+    const auto rank_of = [this](value_id id) { return rank(id); };
+    if (const auto known = result_rank(added, rank_of, operators_); known && added.has_output(0)) {
       note_rank(added.outputs[0], *known);
     }
     model.nodes.push_back(std::move(added));
@@ -54,26 +52,6 @@ class graph_builder {
   void note_rank(value_id id, std::size_t known) { ranks_[id] = known; }
 
  private:
-  std::optional<std::size_t> rank_of_outputs(const node& added, const operator_entry* entry) const {
-    static constexpr auto rank_keepers = std::to_array<std::string_view>(
-        {"AveragePool", "Cast", "Concat", "Conv", "ConvTranspose", "DequantizeLinear", "GlobalAveragePool",
-         "GlobalMaxPool", "GroupNormalization", "Identity", "MaxPool", "Pad", "QuantizeLinear", "Resize", "Slice"});
-    if (added.is<ops::flatten>()) return 2;
-    if (added.is<ops::transpose>() && added.attributes.contains("perm")) {
-      return attribute_or(added.attributes, "perm", shape{}).size();
-    }
-    if (!added.has_input(0)) return std::nullopt;
-    if (std::ranges::count(rank_keepers, added.op) > 0) return rank(added.inputs[0]);
-    if (entry == nullptr || entry->pointwise == nullptr) return std::nullopt;
-
-    std::size_t highest = 0;
-    for (const value_id id : added.inputs) {
-      if (id == no_value || !rank(id)) return std::nullopt;
-      highest = std::max(highest, *rank(id));
-    }
-    return highest;
-  }
-
   const registry& operators_;
   std::unordered_map<value_id, std::size_t> ranks_;
 };

@@ -51,7 +51,7 @@ inline void import_causal_convolution(node_import& in) {
   // One more position than is needed, so that the window fits even if there are no new samples.
   const shape swapped{0, 2, 1};
   value_id y = in.add_main(
-      "Conv", {make.transpose(samples, swapped), make.transpose(in.input(1), swapped), in.optional_input(2)},
+      ops::conv::name, {make.transpose(samples, swapped), make.transpose(in.input(1), swapped), in.optional_input(2)},
       {{"group", weights[0]}, {"dilations", dilation}, {"pads", shape{0, 1}}});
   y = make.slice(y, 1, make.integers({0}), make.integers({-1}));
   in.set_output(0, make.transpose(activation == "none" ? y : make(ops::swish::name, {y}), swapped));
