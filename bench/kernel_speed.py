@@ -26,24 +26,23 @@ class Comparison(NamedTuple):
 
     case: Case
     peers: tuple[str, ...]
-    aim: float
 
     def __str__(self) -> str:
         return f"4-bit {self.case}" if self.case.types == "w4a8" else str(self.case)
 
 
 COMPARISONS = (
-    Comparison(Case("convolution", "3x3-56x56x64-64", "w8a8"), ("onednn",), 2),
-    Comparison(Case("gemm", "256x256x256", "w8a8"), ("xnnpack",), 1.6),
-    Comparison(Case("gemm", "1024x1024x1024", "w8a8"), ("xnnpack",), 1.6),
-    Comparison(Case("gemm", "256x256x256", "w4a8"), ("onednn",), 1.4),
-    Comparison(Case("gemm", "1024x1024x1024", "w4a8"), ("onednn",), 1.4),
-    Comparison(Case("depthwise", "3x3-112x112x32", "w8a8"), ("onednn", "xnnpack"), 1.6),
-    Comparison(Case("depthwise", "3x3-14x14x576", "w8a8"), ("onednn", "xnnpack"), 1.6),
-    Comparison(Case("requantize", "flat", "a8"), ("gemmlowp",), 4),
-    Comparison(Case("table", "flat", "a8"), ("xnnpack",), 1.3),
-    Comparison(Case("add", "flat", "a8"), ("xnnpack",), 1.7),
-    Comparison(Case("softmax", "128", "a8"), ("xnnpack",), 8),
+    Comparison(Case("convolution", "3x3-56x56x64-64", "w8a8"), ("onednn",)),
+    Comparison(Case("gemm", "256x256x256", "w8a8"), ("xnnpack",)),
+    Comparison(Case("gemm", "1024x1024x1024", "w8a8"), ("xnnpack",)),
+    Comparison(Case("gemm", "256x256x256", "w4a8"), ("onednn",)),
+    Comparison(Case("gemm", "1024x1024x1024", "w4a8"), ("onednn",)),
+    Comparison(Case("depthwise", "3x3-112x112x32", "w8a8"), ("onednn", "xnnpack")),
+    Comparison(Case("depthwise", "3x3-14x14x576", "w8a8"), ("onednn", "xnnpack")),
+    Comparison(Case("requantize", "flat", "a8"), ("gemmlowp",)),
+    Comparison(Case("table", "flat", "a8"), ("xnnpack",)),
+    Comparison(Case("add", "flat", "a8"), ("xnnpack",)),
+    Comparison(Case("softmax", "128", "a8"), ("xnnpack",)),
 )
 
 
@@ -110,13 +109,13 @@ def measure(program: Path, rounds: int) -> Part:
         ours = results.rate(comparison.case, results.isa)
         peer, theirs = results.fastest_peer(comparison)
         gain = ratio(ours, theirs)
-        aim = f"{comparison.aim}x" + (", missed" if gain is not None and gain < comparison.aim else "")
-        rows.append([str(comparison), figure(ours), peer, figure(theirs), figure(gain, "x"), aim])
+        if comparison.case.types == "a8":  # the layers have a table of their own
+            rows.append([str(comparison), figure(ours), peer, figure(theirs), figure(gain, "x")])
         bars[f"{comparison}, {peer}"] = [gain]
 
     paragraphs = [
         f"`{results.isa}`, median of {rounds} rounds. Layers are in GMAC/s, the rest in elements a nanosecond.",
-        table(["Kernel", "requant", "Peer", "Its speed", "Ratio", "Aim"], rows),
+        table(["Kernel", "requant", "Peer", "Its speed", "Ratio"], rows),
         layer_table(results),
     ]
     return Part("\n\n".join(paragraphs), ratio_chart(["Speed of requant over the peer's"], bars))
