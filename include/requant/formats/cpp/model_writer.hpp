@@ -13,7 +13,10 @@
 #include <requant/formats/cpp/rules.hpp>
 #include <requant/runtime/arena.hpp>
 #include <requant/runtime/missing_operators.hpp>
+#include <requant/runtime/node_planner.hpp>
 #include <requant/runtime/plan.hpp>
+#include <requant/runtime/planner.hpp>
+#include <requant/runtime/program.hpp>
 
 namespace requant::detail::cpp {
 

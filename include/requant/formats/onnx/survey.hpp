@@ -1,7 +1,6 @@
 // A look over a whole model before any of it is imported: which operators it lacks, and how large it will be.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <map>
 #include <span>

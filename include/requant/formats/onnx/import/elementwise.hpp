@@ -1,4 +1,4 @@
-// Import rules for arithmetic, activations and changes of type.
+// Import rules for arithmetic, logic, activations and changes of type.
 #pragma once
 
 #include <cstdint>
@@ -90,13 +90,24 @@ inline void import_dropout(node_import& in) {
                                {{"value", share(kept)}}));
 }
 
+inline void import_pack(node_import& in) {
+  translate_type(in, "output_type");
+  in.keep();
+}
+
 inline rule_table<node_reader> elementwise_readers() {
   static constexpr format_rule<node_reader> rules[] = {
-      {"Add", import_broadcasting}, {"Cast", import_cast},        {"CastLike", import_cast_like},
-      {"Clip", import_clip},        {"Div", import_broadcasting}, {"Dropout", import_dropout},
-      {"Max", import_extremum},     {"Mean", import_mean},        {"Min", import_extremum},
-      {"Mul", import_broadcasting}, {"PRelu", import_prelu},      {"Pow", import_broadcasting},
-      {"Sub", import_broadcasting}, {"Sum", import_sum},
+      {"Add", import_broadcasting},   {"Cast", import_cast},
+      {"CastLike", import_cast_like}, {"And", import_broadcasting},
+      {"Equal", import_broadcasting}, {"Greater", import_broadcasting},
+      {"Clip", import_clip},          {"Div", import_broadcasting},
+      {"Dropout", import_dropout},    {"Less", import_broadcasting},
+      {"Or", import_broadcasting},    {"Pack", import_pack},
+      {"Max", import_extremum},       {"Mean", import_mean},
+      {"Min", import_extremum},       {"Mul", import_broadcasting},
+      {"PRelu", import_prelu},        {"Pow", import_broadcasting},
+      {"Sub", import_broadcasting},   {"Sum", import_sum},
+      {"Xor", import_broadcasting},
   };
   return rules;
 }

@@ -11,7 +11,6 @@
 
 #include <requant/formats/onnx/import/attention.hpp>
 #include <requant/formats/onnx/import/control.hpp>
-#include <requant/ops/window_attributes.hpp>
 
 namespace requant::detail::onnx {
 

@@ -1,6 +1,7 @@
-// Import rules for convolutions and matrix products.
+// Import rules for convolutions, matrix products and the recurrent layers.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 #include <requant/formats/onnx/node_import.hpp>
@@ -66,11 +67,20 @@ inline void import_gemm(node_import& in) {
   in.set_output(0, result);
 }
 
+/// Before opset 7 an attribute said whether Y was wanted, which the list of outputs tells as well.
+inline void import_recurrent(node_import& in) {
+  in.attributes.erase("output_sequence");
+  in.keep();
+  for (std::size_t index = 0; index < in.outputs.size(); ++index) {
+    if (in.has_output(index)) in.builder().note_rank(in.outputs[index], index == 0 ? 4 : 3);
+  }
+}
+
 inline rule_table<node_reader> linear_readers() {
   static constexpr format_rule<node_reader> rules[] = {
-      {"Conv", import_conv},
-      {"ConvTranspose", import_conv_transpose},
-      {"Gemm", import_gemm},
+      {"Conv", import_conv},      {"ConvTranspose", import_conv_transpose},
+      {"GRU", import_recurrent},  {"Gemm", import_gemm},
+      {"LSTM", import_recurrent}, {"RNN", import_recurrent},
   };
   return rules;
 }

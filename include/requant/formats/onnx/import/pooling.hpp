@@ -1,9 +1,7 @@
 // Import rules for pooling and resizing.
 #pragma once
 
-#include <algorithm>
 #include <string>
-#include <vector>
 
 #include <requant/formats/onnx/node_import.hpp>
 

@@ -7,7 +7,6 @@
 
 #include <requant/formats/common/compositions.hpp>
 #include <requant/formats/onnx/node_import.hpp>
-#include <requant/ops/window_attributes.hpp>
 
 namespace requant::detail::onnx {
 
