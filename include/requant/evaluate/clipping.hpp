@@ -10,6 +10,7 @@
 #include <vector>
 
 #include <requant/graph/graph.hpp>
+#include <requant/runtime/builtin.hpp>
 
 namespace requant {
 
@@ -38,7 +39,7 @@ struct input_clipping {
 /// Give it the inputs of each run. It counts nothing for a float model.
 class clipping_meter {
  public:
-  REQUANT_API explicit clipping_meter(graph model);
+  REQUANT_API explicit clipping_meter(graph model, const registry& operators = builtin_operators());
 
   /// Takes one tensor for each of the model's inputs.
   REQUANT_API void add(std::span<const tensor> inputs);

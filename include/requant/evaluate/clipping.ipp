@@ -29,7 +29,7 @@ inline bool serves_as_mask(value_id codes, const rewriter& links) {
 }
 
 /// The Quantize that an input meets, perhaps after changes of layout. Of a mask, only whether it is zero matters.
-inline const node* conversion_of(value_id input, const rewriter& links) {
+inline const node* conversion_of(value_id input, const rewriter& links, const registry& operators) {
   for (std::vector pending{input}; !pending.empty();) {
     const value_id id = pending.back();
     pending.pop_back();
@@ -37,8 +37,7 @@ inline const node* conversion_of(value_id input, const rewriter& links) {
       if (!user->has_output(0) || user->inputs[0] != id) continue;
       const value_id result = user->outputs[0];
       if (user->is<ops::quantize>() && links[result].quantized && !serves_as_mask(result, links)) return user;
-      const bool keeps_numbers =
-          user->is<ops::cast, ops::identity, ops::reshape, ops::squeeze, ops::transpose, ops::unsqueeze>();
+      const bool keeps_numbers = user->is<ops::cast, ops::transpose>() || operators.has(*user, trait::reshapes);
       if (keeps_numbers && !links[result].quantized) pending.push_back(result);
     }
   }
@@ -61,14 +60,14 @@ inline void count_clipping(float number, float scale, input_clipping& tally) noe
 
 }  // namespace detail
 
-REQUANT_API clipping_meter::clipping_meter(graph model) {
+REQUANT_API clipping_meter::clipping_meter(graph model, const registry& operators) {
   const detail::rewriter links(model);
   for (std::size_t position = 0; position < model.inputs.size(); ++position) {
-    const node* conversion = detail::conversion_of(model.inputs[position], links);
+    const node* conversion = detail::conversion_of(model.inputs[position], links, operators);
     if (conversion == nullptr) continue;
     const quantization& codes = *links[conversion->outputs[0]].quantized;
     const real_range held = detail::range_of(codes);
-    const auto calibrated = detail::attribute_or(conversion->attributes, "calibrated_range", std::vector<float>{});
+    const std::vector<float> calibrated = conversion->as<ops::quantize>().calibrated_range;
     const real_range foreseen = calibrated.size() != 2
                                     ? held
                                     : real_range{std::min(held.min, calibrated[0]), std::max(held.max, calibrated[1])};

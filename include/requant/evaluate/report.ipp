@@ -34,7 +34,7 @@ REQUANT_API model_report make_report(const quantize_result& result, data_source&
                       .sqnr_db = result.sqnr_db,
                       .float_bytes = weight_bytes(result.reference),
                       .integer_bytes = weight_bytes(result.model),
-                      .float_nodes = float_nodes(result.model),
+                      .float_nodes = float_nodes(result.model, operators),
                       .notes = result.notes,
                       .warnings = result.warnings};
   detail::require(report.samples > 0, data.name(), ": there are no samples");

@@ -10,6 +10,11 @@ namespace detail {
 
 struct recipe;
 
+/// To a filter, an input of the model is a layer of this type.
+struct input_as_layer {
+  static constexpr std::string_view name = "Input";
+};
+
 /// `*` stands for any run of characters, and `?` for any one.
 REQUANT_API bool fits_wildcards(std::string_view wildcards, std::string_view name);
 

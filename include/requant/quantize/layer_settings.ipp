@@ -51,7 +51,7 @@ struct layer_pattern {
 template <class Action>
 void for_each_layer(const graph& model, const Action& action, bool is_body = false) {
   for (const value_id id : is_body ? std::vector<value_id>{} : model.inputs) {
-    action(node{.name = model.values[id].name, .op = "Input", .outputs = {id}}, model);
+    action(node{.name = model.values[id].name, .op = std::string(input_as_layer::name), .outputs = {id}}, model);
   }
   for (const node& layer : model.nodes) {
     action(layer, model);
@@ -155,7 +155,7 @@ inline void fix_widths(const layer_settings& settings, const node& layer, const 
 inline void set_methods(const layer_settings& settings, const node& layer, const graph& part, recipe& choices) {
   if (settings.weight_calibration.choose) choices.weight_calibrators[layer.name] = settings.weight_calibration;
   if (settings.table_bits) choices.table_bits[layer.name] = *settings.table_bits;
-  if (settings.keep_in_float == true && layer.op != "Input") choices.float_nodes.insert(layer.name);
+  if (settings.keep_in_float == true && !layer.is<input_as_layer>()) choices.float_nodes.insert(layer.name);
   if (settings.keep_in_float == false) choices.float_nodes.erase(layer.name);
   for (const value_id id : layer.outputs) {
     if (id != no_value && settings.calibration.choose)

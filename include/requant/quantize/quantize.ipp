@@ -31,19 +31,19 @@ inline recipe first_recipe(const calibration& calibrated, const model_scheme& na
                            std::vector<std::string>& notes) {
   recipe choices{options.arithmetic, named.weights, named.activations};
   choices.activations.power_of_two = options.power_of_two;
-  apply_layer_settings(options, calibrated.fused(), calibrated.operators(), choices);
+  const graph& model = calibrated.fused();
+  const registry& operators = calibrated.operators();
+  apply_layer_settings(options, model, operators, choices);
   if (options.arithmetic == arithmetic_kind::exact) {
-    widen_outputs(calibrated.fused(), choices);
-    widen_coordinates(calibrated.fused(), choices);
-    widen_inner_terms(calibrated.fused(), choices);
+    widen_outputs(model, operators, choices);
+    widen_coordinates(model, operators, choices);
+    widen_inner_terms(model, choices);
   }
-  if (options.scheme.empty()) widen_rotary_products(calibrated.fused(), choices);
-  widen_recurrent_states(calibrated.fused(), choices);
-  if (const auto joins = keep_output_parts_apart(calibrated.fused(), calibrated.statistics(), choices);
-      !joins.empty()) {
-    notes.push_back(text("kept a scale for each part of ", some_names(joins)));
-  }
-  if (const std::size_t count = options.scheme.empty() ? widen_residual_streams(calibrated.fused(), choices) : 0) {
+  if (options.scheme.empty()) widen_rotary_products(model, choices);
+  widen_recurrent_states(model, operators, choices);
+  const std::vector<std::string> joins = keep_output_parts_apart(model, operators, calibrated.statistics(), choices);
+  if (!joins.empty()) notes.push_back(text("kept a scale for each part of ", some_names(joins)));
+  if (const std::size_t count = options.scheme.empty() ? widen_residual_streams(model, operators, choices) : 0) {
     notes.push_back(text("gave 16 bits to the ", count, " tensors that lead into normalisations"));
   }
   return choices;
@@ -95,10 +95,10 @@ inline std::string budget_note(const trial& made, const std::string& figures) {
   return text(note, made.widened.size(), " widened: ", some_sites(made.widened));
 }
 
-inline void report_float_nodes(const trial& made, quantize_result& result) {
+inline void report_float_nodes(const trial& made, const registry& operators, quantize_result& result) {
   std::vector<std::string> asked;
   std::vector<std::string> left;
-  for (const std::string& name : float_nodes(made.model)) {
+  for (const std::string& name : float_nodes(made.model, operators)) {
     (made.choices.float_nodes.contains(name) ? asked : left).push_back(name);
   }
   if (!asked.empty()) result.notes.push_back("kept in floating point: " + some_names(asked));
@@ -223,7 +223,7 @@ inline quantize_result in_integers(calibration& calibrated, data_source* data, c
     if (!needs_ranks) survey.rank();
     result.warnings.push_back(poor_result_warning(best, survey.sites(), options));
   }
-  report_float_nodes(best, result);
+  report_float_nodes(best, calibrated.operators(), result);
   result.layers = worst_layers_first(survey.sites(), best.choices);
   result.sqnr_db = best.sqnr_db;
   result.model = std::move(best.model);

@@ -37,7 +37,7 @@ class block_finder {
       : model_(model),
         operators_(operators),
         producers_(find_producers(model)),
-        is_planned_(known_when_planned(model)),
+        is_planned_(known_when_planned(model, operators)),
         last_readers_(model.values.size()),
         is_feature_(model.values.size()) {
     for (std::size_t position = 0; position < model.nodes.size(); ++position) {
@@ -102,7 +102,8 @@ class block_finder {
   bool computes(const node& subject) const { return subject.has_output(0) && !is_planned_[subject.outputs[0]]; }
 
   bool has_weights(const node& subject) const {
-    return is_layer(subject) && computes(subject) && model_.values[subject.inputs[1]].constant != nullptr;
+    return is_layer(subject, model_, operators_) && computes(subject) &&
+           model_.values[subject.inputs[1]].constant != nullptr;
   }
 
   /// Only a run can tell some shapes, and the passes have noted none for those.

@@ -25,10 +25,10 @@ class class_labels {
     double hits = 0;  ///< the share of rows whose highest score is the label's
   };
 
-  class_labels(const tensor& labels, const data_source& data, const graph& model)
+  class_labels(const tensor& labels, const data_source& data, const graph& model, const registry& operators)
       : labels_(to_vector<double>(labels)),
         rows_(labels.size() / data.size()),
-        are_probabilities_(ends_in_softmax(model)) {
+        are_probabilities_(ends_in_softmax(model, operators)) {
     require(labels.rank() > 0 && rows_ > 0 && std::cmp_equal(labels.extents().front(), data.size()),
             "the labels have the shape ", labels.extents(), ", but ", data.name(), " holds ", data.size(), " samples");
   }
@@ -72,10 +72,10 @@ class class_labels {
   }
 
  private:
-  static bool ends_in_softmax(const graph& model) {
+  static bool ends_in_softmax(const graph& model, const registry& operators) {
     const std::vector<std::size_t> producers = find_producers(model);
     std::size_t position = producers[model.outputs.at(0)];
-    while (position != no_node && only_moves_data(model.nodes[position])) {
+    while (position != no_node && only_moves_data(model.nodes[position], operators)) {
       position = producers[model.nodes[position].inputs[0]];
     }
     return position != no_node && model.nodes[position].is<ops::softmax>();

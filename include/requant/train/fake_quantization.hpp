@@ -38,8 +38,8 @@ class fake_quantize {
         map_(bound.input(1)),
         y_(bound.output()),
         drops_(bound.drops),
-        lowest_(bound.attribute("lowest", 0.0F)),
-        highest_(bound.attribute("highest", 0.0F)) {}
+        lowest_(attribute_or(bound.source.attributes, "lowest", 0.0F)),
+        highest_(attribute_or(bound.source.attributes, "highest", 0.0F)) {}
 
   void forward() {
     const std::span<float> y = y_.numbers();

@@ -62,7 +62,7 @@ inline std::optional<broadcast_input> learning_input(const bound_node& bound, st
 /// Softmax: dx = y (dy - sum of y dy). LogSoftmax: dx = dy - e^y (sum of dy).
 inline action softmax_gradient(const bound_node& bound) {
   variable& y = bound.output();
-  const std::size_t axis = resolve_axis(bound.attribute<std::int64_t>("axis", -1), y.extents().size());
+  const std::size_t axis = resolve_axis(bound.source.as<ops::softmax>().axis, y.extents().size());
   return [&y, x = broadcast_input(bound.input(0), y.extents()), mask = learning_input(bound, 1),
           rows = groups_of(split_at(y.extents(), axis), 1), is_logarithm = bound.source.is<ops::log_softmax>()] {
     const std::span<const float> results = y.numbers();
@@ -91,7 +91,7 @@ class normalisation_backward {
         scale_(bound.input(1), y_.extents()),
         bias_(learning_input(bound, 2)),
         groups_(groups_for(bound)),
-        epsilon_(bound.attribute("epsilon", 1e-5F)),
+        epsilon_(bound.source.as<ops::layer_normalization>().epsilon),
         subtracts_mean_(!bound.source.is<ops::rms_normalization>()) {
     require(!bound.source.has_output(1) && !bound.source.has_output(2), "its statistics have no gradient");
   }
@@ -122,9 +122,10 @@ class normalisation_backward {
     if (bound.source.is<ops::group_normalization>()) {
       const axis_split around{element_count(extents.first(1)), element_count(extents.subspan(1, extents.size() - 2)),
                               element_count(extents.last(1))};
-      return groups_of(around, around.inner / static_cast<std::size_t>(bound.attribute<std::int64_t>("num_groups", 1)));
+      const auto groups = static_cast<std::size_t>(bound.source.as<ops::group_normalization>().num_groups);
+      return groups_of(around, around.inner / groups);
     }
-    const std::size_t axis = resolve_axis(bound.attribute<std::int64_t>("axis", -1), extents.size());
+    const std::size_t axis = resolve_axis(bound.source.as<ops::layer_normalization>().axis, extents.size());
     const std::size_t row = element_count(extents.subspan(axis));
     return groups_of({element_count(extents.first(axis)), 1, row}, row);
   }

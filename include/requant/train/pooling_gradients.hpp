@@ -7,34 +7,38 @@
 #include <utility>
 #include <vector>
 
+#include <requant/kernels/window_fold.hpp>
 #include <requant/ops/builtin.hpp>
 #include <requant/ops/window_attributes.hpp>
 #include <requant/train/variable.hpp>
-#include <requant/train/window_taps.hpp>
 
 namespace requant::detail::train {
 
 inline placed_window pooling_window(const bound_node& pool) {
   const shape& x = pool.input(0).extents();
-  if (pool.source.op.starts_with("Global")) {
+  if (pool.source.is<ops::global_average_pool, ops::global_max_pool>()) {
     const std::size_t pixels = element_count(std::span(x).subspan(1, x.size() - 2));
     const window whole{.width = {.input = pixels, .kernel = pixels}};
     return {whole, whole};
   }
-  return from_attributes<window_attributes>(pool.source.attributes)
-      .place(x, pool.attribute("kernel_shape", shape{}), pool.attribute("ceil_mode", false));
+  const auto sliding = pool.source.as<sliding_pool>();
+  return sliding.place(x, sliding.kernel_shape, sliding.ceil_mode);
 }
 
 inline action average_pool_gradient(const bound_node& pool) {
   const placed_window placed = pooling_window(pool);
   const auto channels = static_cast<std::size_t>(pool.input(0).extents().back());
   std::vector<float> counts(pool.output().gradient.size() / channels);
-  for_each_window_tap(pool.attribute("count_include_pad", false) ? placed.padded : placed.space, 0, counts.size(),
-                      [&](std::size_t pixel, std::size_t, std::size_t) { ++counts[pixel]; });
+  const window& counted = pool.source.as<ops::average_pool>().count_include_pad ? placed.padded : placed.space;
+  for (std::size_t pixel = 0; pixel < counts.size(); ++pixel) {
+    for_each_tap(counted, pixel, [&](std::size_t, std::size_t) { ++counts[pixel]; });
+  }
   return [&x = pool.input(0), &y = pool.output(), space = placed.space, channels, counts] {
-    for_each_window_tap(space, 0, counts.size(), [&](std::size_t pixel, std::size_t, std::size_t read) {
-      add_scaled({&x.gradient[read * channels], channels}, &y.gradient[pixel * channels], 1 / counts[pixel]);
-    });
+    for (std::size_t pixel = 0; pixel < counts.size(); ++pixel) {
+      for_each_tap(space, pixel, [&](std::size_t, std::size_t read) {
+        add_scaled({&x.gradient[read * channels], channels}, &y.gradient[pixel * channels], 1 / counts[pixel]);
+      });
+    }
   };
 }
 
@@ -44,13 +48,15 @@ inline action max_pool_gradient(const bound_node& pool) {
     const auto channels = static_cast<std::size_t>(x.extents().back());
     const std::span<const float> candidates = x.numbers();
     const std::span<const float> maxima = y.numbers();
-    for_each_window_tap(space, 0, maxima.size() / channels, [&](std::size_t pixel, std::size_t, std::size_t read) {
-      for (std::size_t from = pixel * channels, to = read * channels; from < (pixel + 1) * channels; ++from, ++to) {
-        const float taken = static_cast<float>(candidates[to] == maxima[from]) * y.gradient[from];
-        x.gradient[to] += taken;
-        y.gradient[from] -= taken;
-      }
-    });
+    for (std::size_t pixel = 0; pixel < maxima.size() / channels; ++pixel) {
+      for_each_tap(space, pixel, [&](std::size_t, std::size_t read) {
+        for (std::size_t from = pixel * channels, to = read * channels; from < (pixel + 1) * channels; ++from, ++to) {
+          const float taken = static_cast<float>(candidates[to] == maxima[from]) * y.gradient[from];
+          x.gradient[to] += taken;
+          y.gradient[from] -= taken;
+        }
+      });
+    }
   };
 }
 
@@ -58,7 +64,7 @@ inline action max_pool_gradient(const bound_node& pool) {
 inline std::vector<std::int32_t> reduction_targets(const bound_node& bound) {
   const shape& extents = bound.input(0).extents();
   const shape axes = bound.source.has_input(1) ? to_vector<std::int64_t>(*bound.input(1).contents) : shape{};
-  const bool reduces_all = axes.empty() && !bound.attribute("noop_with_empty_axes", false);
+  const bool reduces_all = axes.empty() && !bound.source.as<ops::reduce_sum>().noop_with_empty_axes;
   shape kept = reduces_all ? shape(extents.size(), 1) : extents;
   for (const std::int64_t axis : axes) {
     kept[resolve_axis(axis, kept.size())] = 1;

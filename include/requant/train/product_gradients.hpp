@@ -4,35 +4,43 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <limits>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
 
 #include <requant/kernels/float_convolution.hpp>
+#include <requant/kernels/float_operands.hpp>
+#include <requant/kernels/window_fold.hpp>
 #include <requant/ops/builtin.hpp>
 #include <requant/ops/linear/matmul.hpp>
 #include <requant/ops/window_attributes.hpp>
 #include <requant/train/matrices.hpp>
 #include <requant/train/variable.hpp>
-#include <requant/train/window_taps.hpp>
 
 namespace requant::detail::train {
 
-inline bool is_layer(const node& subject) { return subject.is<ops::conv, ops::linear>(); }
+/// A Conv, or a weighted layer whose weights are a matrix, as Linear's are.
+inline bool is_layer(const node& subject, const graph& model, const registry& operators) {
+  if (subject.is<ops::conv, ops::linear>()) return true;
+  if (!operators.has(subject, trait::weighted) || !subject.has_input(1)) return false;
+  const std::optional<shape>& weights = model.values[subject.inputs[1]].extents;
+  return weights && weights->size() == 2;
+}
 
 inline convolution_shape layer_geometry(const bound_node& layer) {
   const shape& x = layer.input(0).extents();
   const shape& w = layer.input(1).extents();
   const auto inputs = static_cast<std::size_t>(x.back());
   const auto outputs = static_cast<std::size_t>(w.front());
-  if (layer.source.is<ops::linear>()) {
-    return convolution_shape::matrix_product(element_count(std::span(x).first(x.size() - 1)), inputs, outputs);
+  if (layer.source.is<ops::conv>()) {
+    const auto given = layer.source.as<convolution_attributes>();
+    const window space = given.window.place(x, {w.begin() + 1, w.end() - 1}).space;
+    return {static_cast<std::size_t>(x.front()), space, inputs, outputs, static_cast<std::size_t>(given.group)};
   }
-  const auto placed =
-      from_attributes<window_attributes>(layer.source.attributes).place(x, {w.begin() + 1, w.end() - 1});
-  return {static_cast<std::size_t>(x.front()), placed.space, inputs, outputs,
-          static_cast<std::size_t>(layer.attribute<std::int64_t>("group", 1))};
+  const std::size_t rows = element_count(std::span(x).first(x.size() - 1));
+  require(x.back() == w.back() && layer.output().contents->size() == rows * outputs, "it is no matrix product");
+  return convolution_shape::matrix_product(rows, inputs, outputs);
 }
 
 /// The interpreter packs a layer's weights once. This packs them whenever they, or the bias, have changed.
@@ -43,7 +51,7 @@ class layer_forward {
         w_(layer.input(1)),
         bias_(layer.optional_input(2)),
         y_(layer.output()),
-        kernel_(layer_geometry(layer), layer.attribute("min", -infinity), layer.attribute("max", infinity)),
+        kernel_(layer_geometry(layer), layer.source.as<layer_clamp>().min, layer.source.as<layer_clamp>().max),
         packed_(kernel_.packed_size()),
         scratch_(kernel_.scratch_size()) {}
 
@@ -56,8 +64,6 @@ class layer_forward {
   }
 
  private:
-  static constexpr float infinity = std::numeric_limits<float>::infinity();
-
   const variable& x_;
   const variable& w_;
   const variable* bias_;
@@ -122,10 +128,11 @@ class layer_backward {
     const std::size_t channels = shape_.group_inputs();
     const std::size_t terms = shape_.terms();
     float* dx = &x_.gradient[group * channels];
-    for_each_window_tap(
-        shape_.space, first, first + dy.rows, [&](std::size_t pixel, std::size_t tap, std::size_t read) {
-          add_scaled({dx + read * shape_.input_channels, channels}, windows + (pixel - first) * terms + tap * channels);
-        });
+    for (std::size_t row = 0; row < dy.rows; ++row) {
+      for_each_tap(shape_.space, first + row, [&](std::size_t tap, std::size_t read) {
+        add_scaled({dx + read * shape_.input_channels, channels}, windows + row * terms + tap * channels);
+      });
+    }
   }
 
   /// Works along the channels, so on the weights as [tap, channel].
@@ -140,11 +147,13 @@ class layer_backward {
       weights[by_tap(i)] = w[i];
     }
     const float* x = x_.numbers().data();
-    for_each_window_tap(shape_.space, 0, pixels_, [&](std::size_t pixel, std::size_t tap, std::size_t read) {
+    for (std::size_t pixel = 0; pixel < pixels_; ++pixel) {
       const float* dy = &y_.gradient[pixel * channels];
-      add_products({&dw[tap * channels], channels}, dy, x + read * channels);
-      if (x_.has_gradient()) add_products({&x_.gradient[read * channels], channels}, dy, &weights[tap * channels]);
-    });
+      for_each_tap(shape_.space, pixel, [&](std::size_t tap, std::size_t read) {
+        add_products({&dw[tap * channels], channels}, dy, x + read * channels);
+        if (x_.has_gradient()) add_products({&x_.gradient[read * channels], channels}, dy, &weights[tap * channels]);
+      });
+    }
     for (std::size_t i = 0; i < w_.gradient.size(); ++i) {
       w_.gradient[i] += dw[by_tap(i)];
     }
@@ -166,10 +175,11 @@ inline action layer_gradient(const bound_node& layer) { return behind_clamp(laye
 
 /// y = alpha a b, so da = alpha dy b' and db = alpha a' dy.
 inline action matmul_gradient(const bound_node& bound) {
-  const bool is_transposed = bound.attribute("transpose_b", false);
+  const auto product = bound.source.as<ops::matmul>();
+  const bool is_transposed = product.transpose_b;
   const auto batch = product_batch::of(bound.input(0).extents(), bound.input(1).extents(), is_transposed);
   return [&a = bound.input(0), &b = bound.input(1), &y = bound.output(), batch, pairs = batch.pairs(), is_transposed,
-          alpha = bound.attribute("alpha", 1.0F), factor = right_factor()]() mutable {
+          alpha = product.alpha, factor = right_factor()]() mutable {
     const std::size_t a_size = batch.rows * batch.depth;
     const std::size_t b_size = batch.depth * batch.columns;
     for (std::size_t item = 0; item < pairs.size(); ++item) {
@@ -183,8 +193,8 @@ inline action matmul_gradient(const bound_node& bound) {
       }
       if (b.has_gradient()) {
         factor.assign(is_transposed ? left : dy);
-        const float* product = factor.after((is_transposed ? dy : left).transposed());
-        add_scaled({&b.gradient[pairs[item].b * b_size], b_size}, product, alpha);
+        const float* db = factor.after((is_transposed ? dy : left).transposed());
+        add_scaled({&b.gradient[pairs[item].b * b_size], b_size}, db, alpha);
       }
     }
   };

@@ -98,7 +98,7 @@ class tape {
     }
     for (const node& current : model_->nodes) {
       try {
-        current.op == fake_quantize::name ? add_rounding(current) : add_node(current);
+        current.is<fake_quantize>() ? add_rounding(current) : add_node(current);
       } catch (const value_needed&) {
         fail(describe(current), ": a node whose shapes or weights depend on data cannot be trained through");
       }
@@ -135,8 +135,8 @@ class tape {
     node_planner single(model_, current, operands_of(bound), settings_);
     single.infer();
     const auto changes = [](const variable* input) { return input != nullptr && !input->is_constant; };
-    const bool has_changing_weights =
-        is_layer(current) && (changes(bound.optional_input(1)) || changes(bound.optional_input(2)));
+    const bool has_changing_weights = is_layer(current, *model_, bound.operators) &&
+                                      (changes(bound.optional_input(1)) || changes(bound.optional_input(2)));
     if (!has_changing_weights) single.prepare();
     require(single.requests().state_bytes == 0, describe(current),
             ": an operator with state cannot be trained through");
@@ -147,7 +147,7 @@ class tape {
     bound.forward = has_changing_weights ? action(layer_forward(bound)) : interpreted(single, bound);
     forward_.push_back(bound.forward);
     if (!any_has_gradient(current.outputs)) return;
-    const gradient_rule rule = gradient_of(current, bound.operators);
+    const gradient_rule rule = gradient_of(current, *model_, bound.operators);
     require(rule != nullptr, describe(current), ": the operator has no gradient");
     backward_.push_back(within(describe(current), [&] { return rule(bound); }));
   }

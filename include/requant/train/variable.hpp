@@ -13,6 +13,7 @@
 #include <vector>
 
 #include <requant/graph/tensor_algorithms.hpp>
+#include <requant/ops/builtin.hpp>
 #include <requant/runtime/registry.hpp>
 #include <requant/train/vectors.hpp>
 
@@ -64,11 +65,6 @@ struct bound_node {
   variable* optional_input(std::size_t index) const noexcept {
     return source.has_input(index) ? inputs[index] : nullptr;
   }
-
-  template <class Field>
-  Field attribute(std::string_view name, Field fallback) const {
-    return attribute_or(source.attributes, name, std::move(fallback));
-  }
 };
 
 /// Makes the step that adds a node's part to the gradients of its inputs. The step may spoil those of its outputs.
@@ -85,11 +81,10 @@ inline std::vector<std::int32_t> broadcast_sources(const shape& from, const shap
 /// `backward`, after the backward pass of the node's fused clamp.
 inline action behind_clamp(const bound_node& bound, action backward) {
   constexpr float infinity = std::numeric_limits<float>::infinity();
-  const float low = bound.attribute("min", -infinity);
-  const float high = bound.attribute("max", infinity);
-  if (low == -infinity && high == infinity) return backward;
-  return [&y = bound.output(), low, high, rest = std::move(backward)] {
-    keep_between(y.gradient, y.numbers().data(), low, high);
+  const auto bounds = bound.source.as<layer_clamp>();
+  if (bounds.min == -infinity && bounds.max == infinity) return backward;
+  return [&y = bound.output(), bounds, rest = std::move(backward)] {
+    keep_between(y.gradient, y.numbers().data(), bounds.min, bounds.max);
     rest();
   };
 }

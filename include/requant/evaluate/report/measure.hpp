@@ -80,7 +80,7 @@ class layer_describer {
                      .histogram = {compared.histogram.begin(), compared.histogram.end()}};
 
     const bool passes_codes_on = model_.values[layer.inputs[0]].quantized == compared.layer.codes &&
-                                 (only_moves_data(layer) || rule_of(layer) == quantize_rule::pass_through);
+                                 (only_moves_data(layer, operators_) || rule_of(layer) == quantize_rule::pass_through);
     if (passes_codes_on) {
       roundings_[layer.outputs[0]] = coarsest_input(layer);
       return row;

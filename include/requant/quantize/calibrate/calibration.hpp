@@ -147,7 +147,7 @@ class calibration {
 
   /// A misspelt layer is reported here, before the samples run.
   watched_model prepare(graph model, data_source* data) {
-    model = with_scores(prepared(std::move(model), data, facts_, operators_));
+    model = with_scores(prepared(std::move(model), data, facts_, operators_), operators_);
     if (!options_.layers.empty() || !options_.refine.empty()) {
       graph layers = model;
       fuse_tables(layers, operators_);

@@ -14,15 +14,15 @@
 namespace requant::detail {
 
 /// The real values that feed the decisions (ArgMax, TopK, comparisons, ...) behind a float model's outputs.
-inline std::vector<value_id> scores_behind_outputs(const graph& model) {
+inline std::vector<value_id> scores_behind_outputs(const graph& model, const registry& operators) {
   const std::vector<std::size_t> producers = find_producers(model);
-  const std::vector<bool> is_planned = known_when_planned(model);
+  const std::vector<bool> is_planned = known_when_planned(model, operators);
   const auto is_computed = [&](value_id id) { return id != no_value && producers[id] != no_node && !is_planned[id]; };
   const auto is_real = [&](value_id id) { return is_floating(model.values[id].type); };
 
   std::vector<value_id> pending;
   for (value_id id : model.outputs) {
-    while (is_computed(id) && is_real(id) && rearranges_first_input(model.nodes[producers[id]])) {
+    while (is_computed(id) && is_real(id) && operators.has(model.nodes[producers[id]], trait::rearranges)) {
       id = model.nodes[producers[id]].inputs.at(0);
     }
     if (is_computed(id) && !is_real(id)) pending.push_back(id);
@@ -43,8 +43,8 @@ inline std::vector<value_id> scores_behind_outputs(const graph& model) {
 }
 
 /// Appends those values to the outputs.
-inline graph with_scores(graph model) {
-  const std::vector<value_id> scores = scores_behind_outputs(model);
+inline graph with_scores(graph model, const registry& operators) {
+  const std::vector<value_id> scores = scores_behind_outputs(model, operators);
   model.outputs.insert(model.outputs.end(), scores.begin(), scores.end());
   return model;
 }

@@ -17,7 +17,6 @@
 #include <utility>
 #include <vector>
 
-#include <requant/analysis/dataflow.hpp>
 #include <requant/ops/builtin.hpp>
 #include <requant/passes/weighted_layers.hpp>
 #include <requant/quantize/calibrate/observers.hpp>
@@ -45,7 +44,7 @@ inline std::vector<node*> products_reading(const node& source, const pattern_rew
 
 /// The same, if `source` is a normalisation.
 inline std::vector<node*> products_after(const node& source, const pattern_rewriter& edit) {
-  return is_normalisation(source) ? products_reading(source, edit) : std::vector<node*>{};
+  return edit.has(source, trait::normalises) ? products_reading(source, edit) : std::vector<node*>{};
 }
 
 /// Linear(Reshape(normalised)) becomes Reshape(Linear(normalised)), if the rows stay whole. Exporters flatten the
@@ -56,7 +55,7 @@ inline bool reshape_after_product(node& root, pattern_rewriter& edit) {
   const value_id normalised = flatten->inputs[0];
   const node* source = edit.producer(normalised);
   std::optional<shape> target = edit.integers(*flatten, 1);
-  if (source == nullptr || !is_normalisation(*source) || !target || target->empty()) return false;
+  if (source == nullptr || !edit.has(*source, trait::normalises) || !target || target->empty()) return false;
   const shape& weights = edit.constant(root.inputs[1])->extents();
   shape extents = edit[normalised].extents.value_or(shape{});
   if (extents.empty() || extents.back() != weights.back() || target->back() != weights.back()) return false;
@@ -103,7 +102,7 @@ inline value_id scale_normalised(node& normalisation, const tensor& factors, std
     return edit.constant(id) != nullptr && edit.constant(id)->extents() == factors.extents();
   };
   const std::span parameters = std::span(normalisation.inputs).subspan(1);
-  const bool folds = is_normalisation(normalisation) && edit.users(result).size() == products &&
+  const bool folds = edit.has(normalisation, trait::normalises) && edit.users(result).size() == products &&
                      !edit.is_output(result) && !parameters.empty() && std::ranges::all_of(parameters, is_row);
   if (!folds) {
     const value_id constant = edit.add_constant(normalisation.name + ":smoothing", factors);

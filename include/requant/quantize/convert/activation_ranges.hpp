@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include <requant/ops/builtin.hpp>
 #include <requant/ops/qdq/codes.hpp>
@@ -107,10 +106,9 @@ class activation_ranges {
   }
 
   static real_range within_bounds(real_range range, const node& source) {
-    constexpr float infinity = std::numeric_limits<float>::infinity();
-    const float low = attribute_or(source.attributes, "min", -infinity);
-    const float high = source.is<ops::softmax>() ? 1 : attribute_or(source.attributes, "max", infinity);
-    return {std::max(range.min, low), std::min(range.max, high)};
+    const auto bounds = source.as<layer_clamp>();
+    const float high = source.is<ops::softmax>() ? 1 : bounds.max;
+    return {std::max(range.min, bounds.min), std::min(range.max, high)};
   }
 
   static quantization as_table_needs(const scheme& wanted, real_range range, const node& table,

@@ -152,7 +152,7 @@ class converter final : public quantize_context {
   }
 
   void convert_nodes() {
-    const std::vector<bool> is_planned = known_when_planned(edit_.model());
+    const std::vector<bool> is_planned = known_when_planned(edit_.model(), edit_.operators());
     for (node& next : edit_.present_nodes()) {
       node_ = &next;
       // A model that another tool quantized comes with conversions of its own.
@@ -235,7 +235,7 @@ class converter final : public quantize_context {
     const node* sum = edit_.sole_user(output_id(0));
     const bool feeds_sum = sum != nullptr && sum->is<ops::add>() && sum->inputs[0] == output_id(0);
     const node& rectifier = feeds_sum ? *sum : *node_;
-    if (attribute_or(rectifier.attributes, "min", -1.0F) < 0) return 0;
+    if (rectifier.as<layer_clamp>().min < 0) return 0;
     return ranges_.of(rectifier.outputs[0], edit_).per_tensor().scale / 2;
   }
 
@@ -283,7 +283,7 @@ class converter final : public quantize_context {
       set_attribute("entries", share(direct_entries(body_function(0), in, out)));
       return;
     }
-    const std::int64_t form = attribute_or(node_->attributes, "form", static_cast<std::int64_t>(table_form::centred));
+    const std::int64_t form = node_->as<ops::table>().form.value_or(static_cast<std::int64_t>(table_form::centred));
     tensor entries(dtype::int16, {(std::int64_t{1} << bits) + 1});
     fill_interpolated_table(body_function(0), in, out, entries.values<std::int16_t>(), static_cast<table_form>(form));
     set_attribute("entries", share(std::move(entries)));

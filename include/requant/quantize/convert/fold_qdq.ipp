@@ -43,7 +43,7 @@ REQUANT_API void fold_qdq(graph& model, const registry& operators) {
   // The schemes serve only where the model states no scale.
   recipe choices{.weights = {.bits = 16, .scales = granularity::per_channel},
                  .activations = activations_at(16, arithmetic_kind::exact)};
-  note_constant_scales(model, choices);
+  note_constant_scales(model, operators, choices);
   annotate(model, operators);
   apply_patterns(model, operators, std::to_array<pattern>({lift_quantize, lift_dequantize, drop_divisor_guard}));
   optimize(model, operators);

@@ -32,9 +32,9 @@ inline quantization as_signed(quantization stated) {
 
 /// Offers the scales of each dequantized constant to the nodes that read it, however it is rearranged on the way.
 /// The constant itself can then be folded and fused as floats are, and be put back on its grid afterwards.
-inline void note_constant_scales(graph& model, recipe& choices) {
+inline void note_constant_scales(graph& model, const registry& operators, recipe& choices) {
   const rewriter edit(model);
-  const std::vector<bool> is_constant = known_when_planned(model);
+  const std::vector<bool> is_constant = known_when_planned(model, operators);
   std::vector<std::optional<quantization>> stated(model.values.size());
   for (const node& current : model.nodes) {
     if (!current.has_input(0) || !current.has_output(0)) continue;
@@ -43,7 +43,7 @@ inline void note_constant_scales(graph& model, recipe& choices) {
       const node* writer = edit.producer<ops::quantize_linear>(x);
       stated[current.outputs[0]] =
           stated_quantization(current, writer ? written_type(*writer, edit) : edit[x].type, edit);
-    } else if (only_moves_data(current) && is_constant[current.outputs[0]]) {
+    } else if (only_moves_data(current, operators) && is_constant[current.outputs[0]]) {
       stated[current.outputs[0]] = stated[x];
     } else {
       for (const value_id id : current.inputs) {

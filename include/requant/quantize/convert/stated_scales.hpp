@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <cstddef>
 #include <optional>
@@ -51,14 +50,15 @@ class stated_scales {
   static bool is_clamp(const node& subject) {
     if (!subject.is<ops::table>() || subject.bodies.at(0).nodes.size() != 1) return false;
     const node& function = subject.bodies[0].nodes[0];
-    const bool keeps_zero =
-        attribute_or(function.attributes, "min", 0.0F) <= 0 && attribute_or(function.attributes, "max", 0.0F) >= 0;
-    return (function.is<ops::relu, ops::clip>()) && keeps_zero;
+    if (!function.is<ops::relu, ops::clip>()) return false;
+    const auto bounds = function.as<ops::clip>();
+    return bounds.min <= 0 && bounds.max >= 0;
   }
 
   /// Whether a node's results are some of the elements of its inputs, so that it may come before or after rounding.
   bool selects(const node& subject) const {
-    return only_moves_data(subject) || edit_.operators().at(subject).rule == quantize_rule::pass_through;
+    return only_moves_data(subject, edit_.operators()) ||
+           edit_.operators().at(subject).rule == quantize_rule::pass_through;
   }
 
   /// The quantization that all the readers of a value are going to give it.
@@ -82,7 +82,7 @@ class stated_scales {
 
   /// Where no guessed input size fits, types are not noted, and a second output may be positions, as TopK's is.
   bool may_give_positions(const node& current) const {
-    return current.has_output(1) && !edit_[current.outputs[1]].extents && !only_moves_data(current);
+    return current.has_output(1) && !edit_[current.outputs[1]].extents && !only_moves_data(current, edit_.operators());
   }
 
   bool note_results(const node& current) {
@@ -111,7 +111,7 @@ class stated_scales {
   bool keeps_codes(const node& current) const {
     const auto agrees = [&](value_id id) { return !is_computed_real(id) || codes_[id] == codes_[current.inputs[0]]; };
     const bool joins_constants =
-        (current.is<ops::concat, ops::pad>()) &&
+        current.is<ops::concat, ops::pad>() &&
         std::ranges::any_of(current.inputs, [&](value_id id) { return edit_.constant(id) && edit_.is_float(id); });
     return selects(current) && current.has_input(0) && codes_[current.inputs[0]] && !joins_constants &&
            std::ranges::all_of(current.inputs, agrees);
@@ -148,7 +148,7 @@ class stated_scales {
     if (current.is<ops::table>()) {
       results = possible_values(current.inputs[0], false);
       std::ranges::transform(results, results.begin(), function_of_body(current.bodies.at(0), edit_.operators()));
-    } else if (has_form(current, 2) && std::ranges::count(monotonic_ops, current.op) > 0) {
+    } else if (has_form(current, 2) && current.is<ops::add, ops::sub, ops::mul, ops::div, ops::max, ops::min>()) {
       const pointwise_function function = edit_.operators().at(current).pointwise(current.attributes);
       const std::vector<double> right = possible_values(current.inputs[1], true);
       if (right.empty() || (current.is<ops::div>() && right.front() * right.back() <= 0)) return std::nullopt;
@@ -161,9 +161,6 @@ class stated_scales {
     const auto [least, greatest] = std::ranges::minmax(results);
     return real_range{static_cast<float>(least), static_cast<float>(greatest)};
   }
-
-  static constexpr auto monotonic_ops = std::to_array<std::string_view>(
-      {ops::add::name, ops::sub::name, ops::mul::name, ops::div::name, ops::max::name, ops::min::name});
 
   /// A wider bound is that of a mask or a pole, and 16 bits spread over it would lose the numbers that matter.
   static constexpr double largest_implied = 4096;

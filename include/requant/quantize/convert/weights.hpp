@@ -14,6 +14,7 @@
 #include <requant/graph/quantized_tensor.hpp>
 #include <requant/quant/scheme.hpp>
 #include <requant/quantize/calibrate/calibrator.hpp>
+#include <requant/quantize/calibrate/statistics.hpp>
 #include <requant/quantize/convert/weight_bounds.hpp>
 
 namespace requant::detail {

@@ -2,12 +2,9 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
-#include <cmath>
 #include <limits>
 #include <ranges>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include <requant/analysis/dataflow.hpp>
@@ -23,18 +20,17 @@ inline constexpr int wide_bits = 16;
 
 /// Nothing reads a result that is only handed over, so it costs nothing to keep 16 bits of it. A layer whose last
 /// activation is a Table keeps 16 bits for that too, and so rounds about as little as with a fused clamp.
-inline void widen_outputs(const graph& model, recipe& choices) {
-  const std::vector<bool> is_final = only_handed_over(model);
+inline void widen_outputs(const graph& model, const registry& operators, recipe& choices) {
+  const std::vector<bool> is_final = only_handed_over(model, operators);
   for (std::size_t id = 0; id < is_final.size(); ++id) {
     if (is_final[id] && !model.values[id].constant) choices.value_bits[model.values[id].name] = wide_bits;
   }
-  static constexpr auto layers = std::to_array<std::string_view>(
-      {ops::add::name, ops::conv::name, ops::conv_transpose::name, ops::linear::name, ops::mul::name, ops::sub::name});
   std::vector<bool> has_other_reader(model.values.size());
   for (const node& current : std::views::reverse(model.nodes)) {
     if (!current.has_output(0)) continue;
     const value_id result = current.outputs[0];
-    if (std::ranges::count(layers, current.op) > 0 && !has_other_reader[result]) {
+    const bool is_layer = operators.has(current, trait::weighted) && !operators.has(current, trait::stateful);
+    if ((is_layer || current.is<ops::add, ops::mul, ops::sub>()) && !has_other_reader[result]) {
       choices.value_bits[model.values[result].name] = wide_bits;
     }
     for (const value_id id : current.inputs) {
@@ -45,10 +41,10 @@ inline void widen_outputs(const graph& model, recipe& choices) {
 
 /// Where an output joins parts of unlike ranges, such as boxes and scores, each part is dequantized on its own scale
 /// and only then joined. Returns the names of those joins.
-inline std::vector<std::string> keep_output_parts_apart(const graph& model, const model_statistics& statistics,
-                                                        recipe& choices) {
+inline std::vector<std::string> keep_output_parts_apart(const graph& model, const registry& operators,
+                                                        const model_statistics& statistics, recipe& choices) {
   constexpr float unlike = 4;
-  const std::vector<bool> is_final = only_handed_over(model);
+  const std::vector<bool> is_final = only_handed_over(model, operators);
   std::vector<bool> is_dequantized(model.values.size());
   const auto are_unlike = [&](const std::vector<value_id>& parts) {
     float least = std::numeric_limits<float>::infinity();
@@ -64,7 +60,7 @@ inline std::vector<std::string> keep_output_parts_apart(const graph& model, cons
   };
   std::vector<std::string> joins;
   for (const node& current : model.nodes) {
-    if (!only_moves_data(current) || !current.has_output(0) || !is_final[current.outputs[0]]) continue;
+    if (!only_moves_data(current, operators) || !current.has_output(0) || !is_final[current.outputs[0]]) continue;
     const bool follows =
         std::ranges::any_of(current.inputs, [&](value_id id) { return id != no_value && is_dequantized[id]; });
     const bool starts = current.is<ops::concat>() && are_unlike(current.inputs);
@@ -81,17 +77,17 @@ inline std::vector<std::string> keep_output_parts_apart(const graph& model, cons
 /// The residual stream of a transformer carries a few channels that are many times larger than the rest, and a
 /// normalisation then magnifies what rounding did to the rest. So its input, and the sums that lead to it, get 16 bits.
 /// Returns how many values that makes.
-inline std::size_t widen_residual_streams(const graph& model, recipe& choices) {
+inline std::size_t widen_residual_streams(const graph& model, const registry& operators, recipe& choices) {
   std::size_t count = 0;
   for_each_graph(model, [&](const graph& part) {
     std::vector<bool> is_stream(part.values.size());
     for (const node& current : std::views::reverse(part.nodes)) {
       if (!current.has_input(0) || !current.has_output(0)) continue;
-      if (is_normalisation(current)) is_stream[current.inputs[0]] = true;
+      if (operators.has(current, trait::normalises)) is_stream[current.inputs[0]] = true;
       const value& result = part.values[current.outputs[0]];
       if (!is_stream[current.outputs[0]] || !is_floating(result.type)) continue;
       if (choices.value_bits.emplace(result.name, wide_bits).second) ++count;
-      if (!current.is<ops::add>() && !only_moves_data(current)) continue;
+      if (!current.is<ops::add>() && !only_moves_data(current, operators)) continue;
       for (const value_id id : current.inputs) {
         if (id != no_value) is_stream[id] = true;
       }
@@ -120,7 +116,7 @@ inline bool is_square(const node& subject) {
 
 /// Whether a node is a c + b d or a c - b d, where a and b are slices of one tensor.
 inline bool is_turn_of_pairs(const node& sum, const rewriter& links) {
-  if ((!sum.is<ops::add, ops::sub>()) || sum.inputs.size() != 2) return false;
+  if (!sum.is<ops::add, ops::sub>() || sum.inputs.size() != 2) return false;
   const auto whole_of = [&](value_id term) {
     const node* product = links.producer<ops::mul>(term);
     const node* part = product == nullptr ? nullptr : links.producer<ops::slice>(product->inputs.front());
@@ -130,7 +126,7 @@ inline bool is_turn_of_pairs(const node& sum, const rewriter& links) {
 }
 
 inline bool is_scattered_sum(const node& subject) {
-  return subject.op.starts_with("Scatter") && attribute_or<std::string>(subject.attributes, "reduction", "") == "add";
+  return subject.is<ops::scatter_elements, ops::scatter_nd>() && subject.as<ops::scatter_nd>().reduction == "add";
 }
 
 /// A layer that an importer spells out should be rounded once, as any other is: a squared difference, a rotation of
@@ -147,40 +143,42 @@ inline void widen_inner_terms(graph model, recipe& choices) {
   }
 }
 
-using input_test = bool (*)(const node& reader, std::size_t index);
+using input_test = bool (*)(const node& reader, std::size_t index, const registry& operators);
 
 /// For each value, whether it is only rearranged, or scaled by a constant, on its way to an input that passes the test.
-inline std::vector<bool> leads_to(const graph& model, input_test is_goal) {
+inline std::vector<bool> leads_to(const graph& model, const registry& operators, input_test is_goal) {
   std::vector<bool> leads(model.values.size());
   for (const node& current : std::views::reverse(model.nodes)) {
     const auto is_marked = [&](value_id id) { return id != no_value && leads[id]; };
     const bool scales = current.is<ops::mul>() && current.has_input(1) && model.values[current.inputs[1]].constant;
-    const bool passes_on = (scales || only_moves_data(current)) && std::ranges::any_of(current.outputs, is_marked);
+    const bool passes_on =
+        (scales || only_moves_data(current, operators)) && std::ranges::any_of(current.outputs, is_marked);
     for (std::size_t index = 0; index < current.inputs.size(); ++index) {
-      if (current.has_input(index) && (passes_on || is_goal(current, index))) leads[current.inputs[index]] = true;
+      if (current.has_input(index) && (passes_on || is_goal(current, index, operators)))
+        leads[current.inputs[index]] = true;
     }
   }
   return leads;
 }
 
-inline void widen_what_leads_to(const graph& model, input_test is_goal, recipe& choices) {
+inline void widen_what_leads_to(const graph& model, const registry& operators, input_test is_goal, recipe& choices) {
   for_each_graph(model, [&](const graph& part) {
-    const std::vector<bool> leads = leads_to(part, is_goal);
+    const std::vector<bool> leads = leads_to(part, operators, is_goal);
     for (std::size_t id = 0; id < leads.size(); ++id) {
       if (leads[id]) choices.value_bits[part.values[id].name] = wide_bits;
     }
   });
 }
 
-inline bool is_initial_state(const node& reader, std::size_t index) {
-  return is_recurrent(reader) && (index == 5 || index == 6);
+inline bool is_initial_state(const node& reader, std::size_t index, const registry& operators) {
+  return operators.has(reader, trait::recurrent) && (index == 5 || index == 6);
 }
 
 /// Whether a recurrent layer, at any depth, starts from a state that its graph is handed.
-inline bool carries_state(const graph& model) {
+inline bool carries_state(const graph& model, const registry& operators) {
   bool found = false;
   for_each_graph(model, [&](const graph& part) {
-    const std::vector<bool> is_state = leads_to(part, is_initial_state);
+    const std::vector<bool> is_state = leads_to(part, operators, is_initial_state);
     found = found || std::ranges::any_of(part.inputs, [&](value_id id) { return is_state[id]; });
   });
   return found;
@@ -188,27 +186,24 @@ inline bool carries_state(const graph& model) {
 
 /// A recurrent layer's state is rounded again at every step, and its cell state dwarfs the rest. So what leads to the
 /// initial state gets 16 bits, as the final state has.
-inline void widen_recurrent_states(const graph& model, recipe& choices) {
-  widen_what_leads_to(model, is_initial_state, choices);
+inline void widen_recurrent_states(const graph& model, const registry& operators, recipe& choices) {
+  widen_what_leads_to(model, operators, is_initial_state, choices);
 }
 
 /// Whether an input says where to sample an image, or holds boxes or the scores by which they are chosen.
-inline bool is_coordinate(const node& reader, std::size_t index) {
-  static constexpr auto samplers =
-      std::to_array<std::string_view>({ops::crop_and_resize::name, ops::grid_sample::name, ops::max_roi_pool::name,
-                                       ops::roi_align::name, ops::sample_regions::name});
-  static constexpr auto detectors = std::to_array<std::string_view>(
-      {ops::decode_boxes::name, ops::decode_detections::name, ops::filter_detections::name,
-       ops::gather_detections::name, ops::generate_proposals::name, ops::get_valid_count::name,
-       ops::heatmap_max_keypoint::name, ops::merge_detections::name, ops::multibox_transform_loc::name,
-       ops::suppress_detections::name, ops::yolo_region::name});
-  return std::ranges::count(detectors, reader.op) > 0 || (index == 1 && std::ranges::count(samplers, reader.op) > 0) ||
-         (index == 0 && reader.is<ops::pyramid_roi_align>());
+inline bool is_coordinate(const node& reader, std::size_t index, const registry&) {
+  if (reader.is<ops::pyramid_roi_align>()) return index == 0;
+  if (reader.is<ops::crop_and_resize, ops::grid_sample, ops::max_roi_pool, ops::roi_align, ops::sample_regions>()) {
+    return index == 1;
+  }
+  return reader.is<ops::decode_boxes, ops::decode_detections, ops::filter_detections, ops::gather_detections,
+                   ops::generate_proposals, ops::get_valid_count, ops::heatmap_max_keypoint, ops::merge_detections,
+                   ops::multibox_transform_loc, ops::suppress_detections, ops::yolo_region>();
 }
 
 /// 8 bits cannot name the pixels of an image, and a score that rounds across a threshold changes a whole list.
-inline void widen_coordinates(const graph& model, recipe& choices) {
-  widen_what_leads_to(model, is_coordinate, choices);
+inline void widen_coordinates(const graph& model, const registry& operators, recipe& choices) {
+  widen_what_leads_to(model, operators, is_coordinate, choices);
 }
 
 }  // namespace requant::detail

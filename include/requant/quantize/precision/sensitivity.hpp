@@ -15,6 +15,7 @@
 #include <utility>
 #include <vector>
 
+#include <requant/analysis/dataflow.hpp>
 #include <requant/core/stable_sort.hpp>
 #include <requant/kernels/quantize.hpp>
 #include <requant/ops/builtin.hpp>
@@ -106,39 +107,41 @@ inline double elements_of(const value& subject, const model_statistics& statisti
 }
 
 /// Roughly how many multiply-adds, or their equivalent in time, one run of a node takes.
-inline double work_of(const node& subject, const graph& model, const model_statistics& statistics) {
+inline double work_of(const node& subject, const calibration& calibrated) {
   constexpr double per_element = 16;
+  const graph& model = calibrated.fused();
   if (!subject.has_output(0)) return 0;
   const tensor* weights = subject.has_input(1) ? model.values[subject.inputs[1]].constant.get() : nullptr;
-  const bool is_weighted =
-      weights != nullptr && weights->rank() >= 2 && weights->size() > 0 && !only_moves_data(subject);
+  const bool is_weighted = weights != nullptr && weights->rank() >= 2 && weights->size() > 0 &&
+                           !only_moves_data(subject, calibrated.operators());
   const double taps =
       is_weighted ? static_cast<double>(weights->size()) / static_cast<double>(weights->extents()[0]) : 0;
-  return elements_of(model.values[subject.outputs[0]], statistics) * (per_element + taps);
+  return elements_of(model.values[subject.outputs[0]], calibrated.statistics()) * (per_element + taps);
 }
 
 /// The same for one run of a whole model; at least 1.
 inline double work_of(const calibration& calibrated) {
   double work = 1;
   for (const node& current : calibrated.fused().nodes) {
-    work += work_of(current, calibrated.fused(), calibrated.statistics());
+    work += work_of(current, calibrated);
   }
   return work;
 }
 
 /// What 16-bit operands add to a node's work. A matrix product only gives up its byte multiplies, and a dense 3x3
 /// convolution also Winograd. A sum can no longer be part of the layer before it. Other nodes move twice the bytes.
-inline double widening_work(const node& subject, const graph& model, const model_statistics& statistics) {
+inline double widening_work(const node& subject, const calibration& calibrated) {
   constexpr std::int64_t fewest_winograd_channels = 8;
-  const double work = work_of(subject, model, statistics);
+  const double work = work_of(subject, calibrated);
   if (subject.is<ops::linear>()) return 0.3 * work;
   if (subject.is<ops::add>()) return 5 * work;
-  const tensor* filter = subject.is<ops::conv>() ? model.values[subject.inputs[1]].constant.get() : nullptr;
+  const tensor* filter =
+      subject.is<ops::conv>() ? calibrated.fused().values[subject.inputs[1]].constant.get() : nullptr;
   if (filter == nullptr || filter->size() == 0) return work;
   const std::int64_t channels = filter->extents().back();
   const std::int64_t taps = static_cast<std::int64_t>(filter->size()) / filter->extents().front() / channels;
   if (taps == 1) return 0.3 * work;
-  const shape strides = attribute_or(subject.attributes, "strides", shape{});
+  const shape strides = subject.as<window_attributes>().strides;
   const bool is_unstrided = std::ranges::all_of(strides, [](std::int64_t stride) { return stride == 1; });
   return taps == 9 && is_unstrided && channels >= fewest_winograd_channels ? 2 * work : work;
 }
@@ -218,7 +221,7 @@ class damage_survey {
     std::unordered_map<std::string_view, const value*> weights;
     std::unordered_map<std::string_view, const node*> recurrent;
     for (const node& current : quantized.nodes) {
-      if (is_recurrent(current)) recurrent[current.name] = &current;
+      if (calibrated_.operators().has(current, trait::recurrent)) recurrent[current.name] = &current;
       if (!current.has_output(0) || !quantized.values[current.outputs[0]].quantized) continue;
       const std::string& name = current.is<ops::quantize>() ? quantized.values[current.inputs[0]].name : current.name;
       const bool keeps_codes = current.has_input(0) && quantized.values[current.inputs[0]].quantized ==
@@ -229,7 +232,7 @@ class damage_survey {
 
     const graph& model = calibrated_.fused();
     const std::vector<double> work = work_around_values(model);
-    const std::vector<std::string> readers = reading_operators(model);
+    const std::vector<std::string> readers = reading_operators(model, calibrated_.operators());
     const auto add_value_site = [&](const std::string& name, const std::string& op, value_id id) {
       const auto found = codes.find(name);
       if (found == codes.end() || found->second->codes.bits() >= 16 || !found->second->is_per_tensor()) return;
@@ -288,7 +291,7 @@ class damage_survey {
                       {},
                       text(layer.op, " weights ", layer.is<ops::linear>() ? codes.constant->extents() : shape{}),
                       *codes.quantized,
-                      widening_work(layer, model, calibrated_.statistics()) / total_work_,
+                      widening_work(layer, calibrated_) / total_work_,
                       meter.ratio()});
     sites_.back().multiplies = model.values[layer.inputs[0]].name;
     sites_.back().operand = operand;
@@ -299,7 +302,7 @@ class damage_survey {
   std::vector<double> work_around_values(const graph& model) {
     std::vector<double> work(model.values.size());
     for (const node& current : std::views::reverse(model.nodes)) {
-      const double own = widening_work(current, model, calibrated_.statistics());
+      const double own = widening_work(current, calibrated_);
       const bool passes_on =
           current.has_output(0) && calibrated_.operators().at(current).rule == quantize_rule::pass_through;
       for (const value_id id : current.inputs) {

@@ -47,7 +47,7 @@ inline constexpr double poor_sqnr_db = 15;
 inline constexpr double streaming_margin_db = 15;
 
 inline double margin_db(const calibration& calibrated) {
-  return carries_state(calibrated.fused()) ? streaming_margin_db : 0;
+  return carries_state(calibrated.fused(), calibrated.operators()) ? streaming_margin_db : 0;
 }
 
 inline std::string some_sites(std::span<const rounding_site> sites) {
@@ -107,34 +107,51 @@ inline std::size_t first_step_among(std::size_t sites) {
   return std::max<std::size_t>(sites / parts, 2);
 }
 
-/// Widens the worst 2, 4, 8, ... sites, judging each step on the real integer model, and keeps a step that gains half a
-/// decibel. While the result is better than poor, the widened sites may add only a small share to the work.
-inline trial widen_worst_sites(const calibration& calibrated, std::span<const rounding_site> ranked, trial best) {
-  constexpr double least_gain_db = 0.5;
-  constexpr double affordable_share = 0.1;
-  constexpr int most_failures = 2;
-  const std::size_t first_step = first_step_among(ranked.size());
-
-  const auto judged_db = [&best, margin = margin_db(calibrated)] { return best.sqnr_db - margin; };
-  recipe choices = best.choices;
+/// A recipe in which ever more of the `ranked` sites are wide.
+struct widening {
+  std::span<const rounding_site> ranked;
+  recipe choices;
   std::vector<rounding_site> widened;
+  std::vector<bool> is_taken = std::vector<bool>(ranked.size());
   wide_operands operands;
-  std::vector<bool> is_taken(ranked.size());
   double spent = 0;
-  for (int failures = 0; judged_db() < good_sqnr_db && (failures < most_failures || judged_db() < poor_sqnr_db);) {
+
+  /// Widens the next worst sites until there are `count`, and tells whether it found any. Unless `at_any_cost`, they
+  /// may add only a small share to the work.
+  bool extend_to(std::size_t count, bool at_any_cost) {
+    constexpr double affordable_share = 0.1;
     const std::size_t before = widened.size();
-    for (std::size_t i = 0; i < ranked.size() && widened.size() < std::max(2 * before, first_step); ++i) {
+    for (std::size_t i = 0; i < ranked.size() && widened.size() < count; ++i) {
       const rounding_site& site = ranked[i];
       const bool is_costly = spent + site.cost > affordable_share || operands.would_both_be_wide(site);
-      if (is_taken[i] || (is_costly && judged_db() >= poor_sqnr_db + 3)) continue;
+      if (is_taken[i] || (is_costly && !at_any_cost)) continue;
       set_width(choices, site, site.widest_bits);
       operands.add(site);
       is_taken[i] = true;
       spent += site.cost;
       widened.push_back(site);
     }
-    if (widened.size() == before) break;
-    trial next = trial::of(calibrated, choices, widened);
+    return widened.size() > before;
+  }
+};
+
+/// Widens the worst 2, 4, 8, ... sites, judging each step on the real integer model, and keeps a step that gains half a
+/// decibel. A poor result is worth any cost, and any number of steps that fail.
+inline trial widen_worst_sites(const calibration& calibrated, std::span<const rounding_site> ranked, trial best) {
+  constexpr double least_gain_db = 0.5;
+  constexpr int most_failures = 2;
+  const double margin = margin_db(calibrated);
+
+  widening wider{ranked, best.choices};
+  int failures = 0;
+  while (best.sqnr_db - margin < good_sqnr_db) {
+    const double judged_db = best.sqnr_db - margin;
+    if (failures >= most_failures && judged_db >= poor_sqnr_db) break;
+    const std::size_t count = std::max(2 * wider.widened.size(), first_step_among(ranked.size()));
+    const bool at_any_cost = judged_db < poor_sqnr_db + 3;
+    if (!wider.extend_to(count, at_any_cost)) break;
+
+    trial next = trial::of(calibrated, wider.choices, wider.widened);
     failures = next.sqnr_db >= best.sqnr_db + least_gain_db ? 0 : failures + 1;
     if (failures == 0) best = std::move(next);
   }

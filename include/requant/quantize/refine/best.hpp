@@ -2,11 +2,9 @@
 #pragma once
 
 #include <algorithm>
-#include <cmath>
 #include <cstddef>
 #include <functional>
 #include <limits>
-#include <map>
 #include <span>
 #include <string>
 #include <utility>
@@ -27,7 +25,6 @@ class best_search {
         stage_(job),
         tuning_(stage_.fitting(), count_within(cheap_work / work_of(job.calibrated), 4, 128), job.seed),
         choices_(job.choices),
-
         is_small_(work_of(job.calibrated) <= cheap_work && constant_count(job.calibrated.fused()) <= few_weights),
         best_db_(rehearsed_db(choices_)) {}
 
@@ -55,6 +52,9 @@ class best_search {
   /// Below these, in multiply-adds and in weights, GPTQ takes about a second and can be part of every trial.
   static constexpr double cheap_work = 4e9;
   static constexpr std::size_t few_weights = 2'000'000;
+
+  /// What wider sites may add to the model's work.
+  static constexpr double affordable_share = 0.18;
 
   static std::size_t constant_count(const graph& model) {
     std::size_t count = 0;
@@ -94,7 +94,7 @@ class best_search {
   void widen_streams() {
     recipe tried = choices_;
     widen_rotary_products(job_.calibrated.fused(), tried);
-    const std::size_t count = widen_residual_streams(job_.calibrated.fused(), tried);
+    const std::size_t count = widen_residual_streams(job_.calibrated.fused(), job_.calibrated.operators(), tried);
     if (count == 0 || choices_.activations.bits >= wide_bits || !adopts(tried)) return;
     notes_.push_back(text("gave 16 bits to the ", count, " tensors that lead into normalisations"));
   }
@@ -134,11 +134,17 @@ class best_search {
     return trial::of(stage_.calibrated(), choices_).sqnr_db - margin_db(job_.calibrated) < poor_sqnr_db + 3;
   }
 
-  /// Widens the sites that repay it within ever larger shares of the model's work, and spends the bytes that are left
-  /// on narrow weights. The default scheme pays any price to mend a poor result, and so does this.
-  void choose_widths() {
-    constexpr double affordable_share = 0.18;
+  /// The default scheme pays any price to mend a poor result, and so does this.
+  bool may_spend(double share) {
+    if (share == 0) return true;
+    if (!may_widen()) return false;
+    return share <= affordable_share || (!has_named_scheme() && is_poor());
+  }
 
+  /// Widens the sites that repay it within ever larger shares of the model's work, and spends the bytes that are left
+  /// on narrow weights.
+  void choose_widths() {
+    constexpr double any_share = std::numeric_limits<double>::infinity();
     damage_survey survey(stage_.calibrated(), stage_.calibrated().convert(choices_));
     survey.rank();
     const std::vector<rounding_site> sites = open_sites(survey.sites(), job_);
@@ -146,17 +152,21 @@ class best_search {
     const recipe narrow = choices_;
     std::vector<std::string> notes;
     std::size_t last_count = 0;
-    for (const double share :
-         {0.0, affordable_share / 3, affordable_share, 0.5, std::numeric_limits<double>::infinity()}) {
-      if ((share > 0 && !may_widen()) || (share > affordable_share && (has_named_scheme() || !is_poor()))) break;
+    for (const double share : {0.0, affordable_share / 3, affordable_share, 0.5, any_share}) {
+      if (!may_spend(share)) break;
       const std::vector<rounding_site> widened = sites_to_widen(sites, share);
-      if (share > 0 && widened.size() == std::exchange(last_count, widened.size())) continue;
+      if (share > 0) {
+        if (widened.size() == last_count) continue;
+        last_count = widened.size();
+      }
       const recipe wider = with_wider(narrow, widened);
       const double room = bytes.room_beside(wider);
+      if (room < 0) continue;
       const std::vector<rounding_site> spared = sites_to_spare(sites, room);
+      if (widened.empty() && spared.empty()) continue;
+
       const double least_gain_db = std::clamp(share, 0.05, 0.5);
-      if (room < 0 || (widened.empty() && spared.empty()) || !adopts(with_wider(wider, spared), least_gain_db))
-        continue;
+      if (!adopts(with_wider(wider, spared), least_gain_db)) continue;
       notes.clear();
       if (!spared.empty()) notes.push_back("left at 8 bits: " + some_sites(spared));
       if (!widened.empty()) notes.push_back("widened to 16 bits: " + some_sites(widened));

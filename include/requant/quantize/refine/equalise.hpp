@@ -6,11 +6,9 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <cstddef>
 #include <span>
-#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -27,16 +25,16 @@ struct layer_link {
 
 /// Whether a fused clamp, if there is one, commutes with a positive factor: a ReLU does, a ReLU6 does not.
 inline bool has_scalable_clamp(const node& subject) {
-  const float low = attribute_or(subject.attributes, "min", 0.0F);
-  return (low == 0 || std::isinf(low)) && std::isinf(attribute_or(subject.attributes, "max", INFINITY));
+  const auto bounds = subject.as<layer_clamp>();
+  return (bounds.min == 0 || std::isinf(bounds.min)) && std::isinf(bounds.max);
 }
 
 /// Adds the layers that read `id`, straight or through pools. False if anything else reads it.
 inline bool find_readers(value_id id, const pattern_rewriter& edit, std::vector<node*>& readers) {
-  static constexpr auto pools = std::to_array<std::string_view>(
-      {ops::average_pool::name, ops::global_average_pool::name, ops::global_max_pool::name, ops::max_pool::name});
   return !edit.is_output(id) && std::ranges::all_of(edit.users(id), [&](node* user) {
-    if (std::ranges::count(pools, user->op) > 0) return find_readers(user->outputs[0], edit, readers);
+    if (user->is<ops::average_pool, ops::global_average_pool, ops::global_max_pool, ops::max_pool>()) {
+      return find_readers(user->outputs[0], edit, readers);
+    }
     readers.push_back(user);
     return weighted_layer::matches(*user, edit);
   });

@@ -114,16 +114,18 @@ class layer_sweep {
   /// The layers in order. Matrix products that read one value, as attention's three do, form one family.
   std::vector<std::vector<swept_layer>> find_families() {
     const pattern_rewriter links(exact_.model(), job_.calibrated.operators());
-    const std::vector<bool> is_planned = known_when_planned(exact_.model());
+    const std::vector<bool> is_planned = known_when_planned(exact_.model(), links.operators());
     const std::vector<std::string> owners = range_owners(rounded_.model());
     const std::deque<value>& integers = rounded_.model().values;
     std::vector<std::vector<swept_layer>> families;
     std::map<value_id, std::size_t> by_input;
     for (const node& current : exact_.model().nodes) {
-      if (!weighted_layer::matches(current, links) || current.is<ops::conv_transpose>()) continue;
+      if (!weighted_layer::matches(current, links)) continue;
+      const bool is_matrix_product = links.constant(current.inputs[1])->rank() == 2;
+      if (!is_matrix_product && !current.is<ops::conv, ops::buffer_temp_conv>()) continue;
       if (is_planned[current.inputs[0]] || !job_.covers(current)) continue;
       const node& twin = *integer_nodes_.at(current.name);
-      if (!integers[twin.inputs[1]].quantized) continue;
+      if (!integers[twin.inputs[1]].quantized || !twin.has_input(2)) continue;
       const value_id key =
           current.is<ops::linear>() ? twin.inputs[0] : twin.inputs[1];  // no convolution has a relative
       const auto [place, is_new] = by_input.try_emplace(key, families.size());
@@ -166,7 +168,7 @@ class layer_sweep {
 
     const shape& filter = layer.weights->extents();
     const matrix_index depth = static_cast<matrix_index>(layer.weights->size()) / filter.front();
-    layer_patches patches{.groups = attribute_or(layer.source->attributes, "group", std::int64_t{1})};
+    layer_patches patches{.groups = layer.source->as<convolution_attributes>().group};
     const std::size_t quota = ceil_div(patches_wanted(depth, patches.groups), samples_.size());
     std::vector<std::vector<std::size_t>> positions(samples_.size());
     const auto reader_of = [&](std::size_t sample) {
@@ -176,6 +178,8 @@ class layer_sweep {
     for (std::size_t sample = 0; sample < samples_.size(); ++sample) {
       // Where the data decides a shape, the two models may disagree on it.
       if (exact_.extents(exact_input, sample) != rounded_.extents(rounded_input, sample)) continue;
+      require(exact_.extents(exact_input, sample).back() == filter.back() * patches.groups, describe(*layer.source),
+              ": the weights do not fit the channels of the input");
       positions[sample] = spread_choice(quota, reader_of(sample).positions(), random_);
       count += std::ssize(positions[sample]);
     }

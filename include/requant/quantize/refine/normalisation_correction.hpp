@@ -17,7 +17,8 @@
 namespace requant::detail {
 
 inline bool is_corrected(const node& layer, const refinement_job& job) {
-  return (is_normalisation(layer) || layer.is<ops::group_normalization>()) && job.covers(layer);
+  const bool normalises_rows = job.calibrated.operators().has(layer, trait::normalises);
+  return (normalises_rows || layer.is<ops::group_normalization>()) && job.covers(layer);
 }
 
 /// The input's step becomes min(input step, sqrt(input step * output step) / alpha). An `alpha` of 0 changes nothing.
@@ -59,7 +60,7 @@ inline void widen_around_normalisations(refinement_job& job, const wide_stretch&
       job.choices.value_bits[model.values[input].name] = stretch.activation_bits;
       if (producers[input] == no_node) break;
       first = producers[input];
-    } while (only_moves_data(model.nodes[first]));
+    } while (only_moves_data(model.nodes[first], job.calibrated.operators()));
 
     const std::size_t end = std::min(position + stretch.after + 1, model.nodes.size());
     for (std::size_t index = first - std::min(first, stretch.before); index < end; ++index) {

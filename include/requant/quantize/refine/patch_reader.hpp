@@ -6,6 +6,7 @@
 #include <span>
 
 #include <requant/graph/graph.hpp>
+#include <requant/kernels/window_fold.hpp>
 #include <requant/ops/builtin.hpp>
 #include <requant/ops/window_attributes.hpp>
 
@@ -18,7 +19,7 @@ class patch_reader {
       : channels_(static_cast<std::size_t>(input.back())), group_channels_(static_cast<std::size_t>(filter.back())) {
     if (layer.is<ops::conv>()) {
       const shape kernel(filter.begin() + 1, filter.end() - 1);
-      space_ = from_attributes<window_attributes>(layer.attributes).place(input, kernel).space;
+      space_ = layer.as<window_attributes>().place(input, kernel).space;
     }
     const std::size_t image_size = std::max<std::size_t>(space_.input_pixels() * channels_, 1);
     positions_ = element_count(input) / image_size * space_.output_pixels();
@@ -28,20 +29,9 @@ class patch_reader {
 
   /// Writes [group, tap, channel of the group], but for the taps that lie in the padding.
   void read(std::span<const float> input, std::size_t position, float* patch) const {
-    const auto& [depth, height, width] = space_;
-    const std::size_t image = position / space_.output_pixels();
-    const std::size_t output_row = position / width.output;
-    for (std::size_t tap_row = 0; tap_row < depth.kernel * height.kernel; ++tap_row) {
-      const std::size_t z = depth.source(output_row / height.output % depth.output, tap_row / height.kernel);
-      const std::size_t y = height.source(output_row % height.output, tap_row % height.kernel);
-      if (z >= depth.input || y >= height.input) continue;
-      const std::size_t row_start = ((image * depth.input + z) * height.input + y) * width.input;
-      for (std::size_t tap = 0; tap < width.kernel; ++tap) {
-        const std::size_t x = width.source(position % width.output, tap);
-        if (x >= width.input) continue;
-        spread(&input[(row_start + x) * channels_], patch + (tap_row * width.kernel + tap) * group_channels_);
-      }
-    }
+    for_each_tap(space_, position, [&](std::size_t tap, std::size_t pixel) {
+      spread(&input[pixel * channels_], patch + tap * group_channels_);
+    });
   }
 
  private:

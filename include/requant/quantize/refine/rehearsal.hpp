@@ -12,7 +12,6 @@
 
 #include <requant/ops/builtin.hpp>
 #include <requant/quantize/precision/sensitivity.hpp>
-#include <requant/quantize/refine/graph_walk.hpp>
 #include <requant/quantize/refine/refinement_job.hpp>
 #include <requant/quantize/refine/samples.hpp>
 
@@ -44,7 +43,7 @@ inline std::vector<calibration::check> float_results(const calibration& calibrat
 inline graph without_last_softmax(graph model) {
   const std::vector<std::size_t> producers = find_producers(model);
   for (value_id& output : model.outputs) {
-    if (producers[output] == no_node || model.nodes[producers[output]].op != ops::softmax::name) continue;
+    if (producers[output] == no_node || !model.nodes[producers[output]].is<ops::softmax>()) continue;
     const value_id logits = model.nodes[producers[output]].inputs[0];
     if (producers[logits] != no_node && std::ranges::count(model.outputs, logits) == 0) output = logits;
   }

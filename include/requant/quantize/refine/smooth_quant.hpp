@@ -75,8 +75,8 @@ inline channel_energies scale_inputs(refinement_job& job, const factor_rule& rul
   channel_profiles profiles;
   for (node& current : model.nodes) {
     const auto is_covered = [&](const node* layer) { return job.covers(*layer) || job.covers(current); };
-    if (!(everywhere || is_normalisation(current)) || std::ranges::none_of(products_reading(current, edit), is_covered))
-      continue;
+    if (!everywhere && !edit.has(current, trait::normalises)) continue;
+    if (std::ranges::none_of(products_reading(current, edit), is_covered)) continue;
     sources.push_back(&current);
     profiles.try_emplace(edit[current.outputs[0]].name);
   }

@@ -67,7 +67,8 @@ inline std::size_t fit_ranges_by_svd(refinement_job& job, svd_mode mode, std::sp
   const graph& model = job.calibrated.fused();
   channel_profiles profiles;
   for (const node& current : model.nodes) {
-    if (!current.has_output(0) || only_moves_data(current) || !job.covers(current)) continue;
+    if (!current.has_output(0) || only_moves_data(current, job.calibrated.operators()) || !job.covers(current))
+      continue;
     const std::string& name = model.values[current.outputs[0]].name;
     if (job.choices.of_value(name).bits <= 8) profiles.try_emplace(name);
   }

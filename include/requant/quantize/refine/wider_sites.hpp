@@ -13,6 +13,7 @@
 
 #include <requant/analysis/summary.hpp>
 #include <requant/core/stable_sort.hpp>
+#include <requant/quantize/layer_settings.hpp>
 #include <requant/quantize/precision/widening.hpp>
 #include <requant/quantize/refine/refinement_job.hpp>
 
@@ -57,7 +58,7 @@ inline std::vector<rounding_site> open_sites(std::span<const rounding_site> site
   std::vector<rounding_site> open;
   std::ranges::copy_if(free_sites(sites, job.choices), std::back_inserter(open), [&](const rounding_site& site) {
     const auto found = std::ranges::find(nodes, site.node, &node::name);
-    return job.covers(found == nodes.end() ? node{site.node, "Input"} : *found);
+    return job.covers(found == nodes.end() ? node{site.node, std::string(input_as_layer::name)} : *found);
   });
   return open;
 }

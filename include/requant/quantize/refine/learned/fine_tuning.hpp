@@ -25,7 +25,7 @@ class fine_tuning {
         options_(options),
         random_(job.seed),
         teacher_(job.calibrated.runner_of(job.calibrated.reference())) {
-    refuse_streams(job.calibrated.fused());
+    refuse_streams(job.calibrated);
     const std::size_t count = job.data.size();
     require(count >= 2, job.data.name(), ": one sample is too few, since some are held aside");
     held_aside_ = spread_choice(std::clamp<std::size_t>(count / 8, 1, most_held_aside), count, random_);
@@ -37,7 +37,8 @@ class fine_tuning {
             "the model has no floating-point output to learn from");
     shards_ = std::min(ceil_div(trained_on_.size() * first.bytes(), most_bytes), trained_on_.size());
     if (options.labels != nullptr) {
-      labels_.emplace(*options.labels, job.data, job.calibrated.fused()).fit_to(first.targets.at(0));
+      labels_.emplace(*options.labels, job.data, job.calibrated.fused(), job.calibrated.operators());
+      labels_->fit_to(first.targets.at(0));
     }
   }
 

@@ -34,11 +34,13 @@ class reconstruction {
       : job_(job), method_(method), fused_(job.calibrated.fused()), random_(job.seed) {}
 
   void run() {
-    refuse_streams(fused_);
+    refuse_streams(job_.calibrated);
     const block_finder finder(fused_, job_.calibrated.operators());
     std::vector<block> blocks = method_.spans_blocks ? finder.blocks() : finder.layers();
     std::erase_if(blocks, [&](const block& part) {
-      const auto is_covered = [&](const node& current) { return is_layer(current) && job_.covers(current); };
+      const auto is_covered = [&](const node& current) {
+        return is_layer(current, fused_, job_.calibrated.operators()) && job_.covers(current);
+      };
       return std::ranges::none_of(cut_out(fused_, part).nodes, is_covered);
     });
     std::size_t improved = 0;

@@ -26,7 +26,7 @@ struct activation_grid {
   const node* origin = nullptr;    ///< the first node to need it
 };
 
-/// A Conv or Linear with integer weights.
+/// A convolution or a matrix product with integer weights.
 struct layer_site {
   const node* source;
   value_id weights;
@@ -94,7 +94,8 @@ class simulator {
       return;
     }
     const node& twin = *found->second;
-    const bool has_codes_for_weights = is_layer(source) && is_layer(twin) && integer_.values[twin.inputs[1]].quantized;
+    const bool has_codes_for_weights = is_layer(source, fused_, operators_) && is_layer(twin, integer_, operators_) &&
+                                       integer_.values[twin.inputs[1]].quantized;
     const bool keeps_operands = twin.op == source.op || twin.is<ops::identity>();
     if (has_codes_for_weights) copy.inputs.resize(3, no_value);  // an integer layer always has a bias
     for (std::size_t i = 0; keeps_operands && i < copy.inputs.size(); ++i) {
@@ -116,14 +117,15 @@ class simulator {
     if (!read.quantized) return id;
     if (read.constant) {
       const tensor* own = id == no_value ? nullptr : fused_.values[id].constant.get();
-      const bool is_same_operand = is_layer(source) || (own != nullptr && own->extents() == read.constant->extents());
+      const bool is_same_operand =
+          is_layer(source, fused_, operators_) || (own != nullptr && own->extents() == read.constant->extents());
       return is_same_operand ? result_.model.add_value(read) : id;
     }
     if (id == no_value || codes == result_.twins[id] || !read.quantized->is_per_tensor()) return id;
 
     // The converter has put a Quantize or a Requantize here. A join brings its parts to the range of its output.
     const bool is_joined =
-        source.is<ops::concat, ops::where>() || integer_.nodes[integer_producers_[codes]].op == ops::requantize::name;
+        source.is<ops::concat, ops::where>() || integer_.nodes[integer_producers_[codes]].is<ops::requantize>();
     grids_[codes] = grid_for(*read.quantized, range_names_[is_joined ? source.outputs[0] : id], source);
     const value_id rounded = result_.model.add_value({.name = fused_.values[id].name + ":rounded"});
     add_rounding(id, grids_[codes], rounded);
@@ -147,7 +149,7 @@ class simulator {
       grids_[codes] = grids_[*kept];
       std::vector<std::string>& names = result_.grids[grids_[codes]].names;
       if (!names.empty()) names.push_back(fused_.values[id].name);
-      if (rule == quantize_rule::pass_through || gradient_of(source, operators_) == movement_gradient) return id;
+      if (rule == quantize_rule::pass_through || copies_elements(source, operators_)) return id;
     } else if (twin.is<ops::identity>()) {  // the same codes, read in another way
       grids_[codes] = grid_for(*written, {}, source);
       return id;

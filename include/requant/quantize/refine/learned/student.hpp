@@ -131,8 +131,9 @@ class student {
   std::vector<learned_range> ranges_;
 };
 
-inline void refuse_streams(const graph& model) {
-  require(!is_streaming(model), "a streaming model cannot be trained, since its samples cannot be shuffled");
+inline void refuse_streams(const calibration& calibrated) {
+  require(!is_streaming(calibrated.fused(), calibrated.operators()),
+          "a streaming model cannot be trained, since its samples cannot be shuffled");
 }
 
 /// The sum of the squared differences between the real outputs of the last run and `targets`, where those are finite.
