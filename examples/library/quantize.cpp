@@ -1,7 +1,6 @@
-// The quantizer.
-#include <requant/quantize/calibrate/calibrator.ipp>
-#include <requant/quantize/calibrate/methods.ipp>
-#include <requant/quantize/calibrate/shards.ipp>
+// The quantizer: conversion, and the choice of widths.
+#include <requant/quantize/convert/converter.ipp>
 #include <requant/quantize/convert/fold_qdq.ipp>
-#include <requant/quantize/layer_settings.ipp>
+#include <requant/quantize/precision/survey.ipp>
+#include <requant/quantize/precision/widening.ipp>
 #include <requant/quantize/quantize.ipp>

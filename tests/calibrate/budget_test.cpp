@@ -1,4 +1,6 @@
 #include <doctest/doctest.h>
+#include <requant/quantize/precision/budget.hpp>
+#include <requant/quantize/refine/refinement_job.hpp>
 
 #include <algorithm>
 #include <string>

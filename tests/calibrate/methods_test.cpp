@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include <requant/quantize/calibrate/method_table.hpp>
 #include <requant/quantize/calibrate/methods.hpp>
 
 #include "support/random.hpp"

@@ -7,6 +7,8 @@
 #include <vector>
 
 #include <requant/files/output_file.hpp>
+#include <requant/quantize/calibrate/statistics_format.hpp>
+#include <requant/quantize/refine/refinement_job.hpp>
 #include <requant/runtime/rq.hpp>
 
 #include "models.hpp"

@@ -4,6 +4,7 @@
 #include <string>
 
 #include <requant/for_target.hpp>
+#include <requant/quantize/calibrate/calibration.hpp>
 #include <requant/quantize/quantize.hpp>
 
 #include "support/networks.hpp"

@@ -6,8 +6,10 @@
 #include <cstdlib>
 #include <new>
 
+#include <requant/passes/optimize.hpp>
 #include <requant/quantize/quantize.hpp>
 #include <requant/runtime/context.hpp>
+#include <requant/runtime/planner.hpp>
 #include <requant/runtime/thread_pool.hpp>
 
 #include "support/networks.hpp"

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include <requant/data/numpy.hpp>
 #include <requant/evaluate/evaluate.hpp>
 
 namespace requant::pipeline_tests {

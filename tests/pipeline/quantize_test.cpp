@@ -3,6 +3,7 @@
 #include <cmath>
 #include <string>
 
+#include <requant/evaluate/noise_meter.hpp>
 #include <requant/passes/boundary.hpp>
 #include <requant/quantize/quantize.hpp>
 #include <requant/runtime/rq.hpp>

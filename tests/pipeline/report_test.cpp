@@ -9,6 +9,7 @@
 
 #include <requant/data/numpy.hpp>
 #include <requant/evaluate/report.hpp>
+#include <requant/graph/quantized_tensor.hpp>
 #include <requant/quantize/quantize.hpp>
 
 #include "support/networks.hpp"

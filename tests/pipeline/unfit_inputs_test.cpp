@@ -10,6 +10,7 @@
 #include <requant/evaluate/clipping.hpp>
 #include <requant/quantize/quantize.hpp>
 #include <requant/runtime/context.hpp>
+#include <requant/runtime/nan_inputs.hpp>
 
 #include "support/networks.hpp"
 

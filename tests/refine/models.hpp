@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include <requant/evaluate/noise_meter.hpp>
 #include <requant/quantize/quantize.hpp>
 #include <requant/quantize/refinements.hpp>
 

@@ -38,21 +38,46 @@ TEST_CASE("a mistake in a chain is named") {
   refuses("best[1]", "best: it takes no numbers");
 }
 
+/// A matrix of two rows, in which these columns come 200 times.
+detail::matrix repeated_pairs(const std::vector<float>& columns) {
+  std::vector<float> all;
+  for (int time = 0; time < 200; ++time) {
+    all.insert(all.end(), columns.begin(), columns.end());
+  }
+  return detail::matrix_of(all, 2);
+}
+
+TEST_CASE("parts of matrices are multiplied, and a system is solved") {
+  using numbers = std::vector<float>;
+  const detail::matrix x{3, 2, {9, 1, 2, 9, 3, 4}};
+  const detail::matrix_view part = x.view().row_range(1, 2);  // [1 3; 2 4]
+  CHECK(detail::product(part, part).numbers == numbers{7, 10, 15, 22});
+  CHECK(detail::lower_gram(part).numbers == numbers{10, 14, 0, 20});
+  CHECK(detail::product(part.col_range(0, 0), part.row_range(0, 0)).numbers == numbers{0, 0, 0, 0});
+
+  detail::matrix system{2, 2, {4, 2, 0, 17}};  // L L' for L = [2 0; 1 4]
+  REQUIRE(detail::factorise(system));
+  detail::matrix sums{2, 1, {8, 36}};
+  detail::solve_in_place(system, sums);
+  CHECK(sums.numbers == numbers{1, 2});
+  detail::matrix singular{2, 2, {1, 1, 0, 1}};
+  CHECK_FALSE(detail::factorise(singular));
+}
+
 TEST_CASE("weights on twin inputs are rounded so that their errors cancel") {
   // Rounding each 0.4 to the nearest whole number gives a sum of 0, where 0.8 is wanted and 1 can be had.
-  const detail::matrix inputs = detail::matrix_of(std::vector<float>{1, 1, -1, -1}, 2).replicate(1, 200);
-  detail::matrix weights = detail::matrix::Constant(2, 1, 0.4F);
+  const detail::matrix inputs = repeated_pairs({1, 1, -1, -1});
+  detail::matrix weights{2, 1, {0.4F, 0.4F}};
   detail::input_model(inputs, inputs, {}).round(weights, 0, 1, {{affine{}}, qint<4>::codes});
-  CHECK(weights.minCoeff() == 0);
-  CHECK(weights.maxCoeff() == 1);
+  CHECK(detail::range_of(weights) == real_range{0, 1});
 }
 
 TEST_CASE("weights are refitted to inputs that have shrunk") {
-  const detail::matrix inputs = detail::matrix_of(std::vector<float>{1, 2, -1, 2, 1, -2, -1, -2}, 2).replicate(1, 200);
-  const detail::matrix halved = inputs / 2;
-  const detail::matrix refitted = detail::input_model(inputs, halved, {0}).refitted(detail::matrix::Ones(2, 1));
-  CHECK(refitted(0) == doctest::Approx(2).epsilon(0.01));
-  CHECK(refitted(1) == doctest::Approx(2).epsilon(0.01));
+  const detail::matrix inputs = repeated_pairs({1, 2, -1, 2, 1, -2, -1, -2});
+  const detail::matrix halved = repeated_pairs({0.5F, 1, -0.5F, 1, 0.5F, -1, -0.5F, -1});
+  const detail::matrix refitted = detail::input_model(inputs, halved, {0}).refitted(detail::matrix{2, 1, {1, 1}});
+  CHECK(refitted(0, 0) == doctest::Approx(2).epsilon(0.01));
+  CHECK(refitted(1, 0) == doctest::Approx(2).epsilon(0.01));
 }
 
 TEST_CASE("patches times weights are the convolution") {
@@ -69,13 +94,12 @@ TEST_CASE("patches times weights are the convolution") {
   const tensor expected = session(model).run({input})[0];
 
   const detail::patch_reader reader(model.nodes[0], filter, volume);
-  detail::layer_patches patches{
-      .exact = detail::matrix::Zero(48, static_cast<detail::matrix_index>(reader.positions())), .groups = 2};
-  for (detail::matrix_index position = 0; position < patches.exact.cols(); ++position) {
+  detail::layer_patches patches{.exact = {48, static_cast<detail::matrix_index>(reader.positions())}, .groups = 2};
+  for (detail::matrix_index position = 0; position < patches.exact.cols; ++position) {
     reader.read(input.values<float>(), static_cast<std::size_t>(position), patches.exact.col(position).data());
   }
   const detail::matrix found = patches.response(detail::matrix_of(*model.values[weights].constant), patches.exact);
-  REQUIRE(std::cmp_equal(found.size(), expected.size()));
+  REQUIRE(std::cmp_equal(found.numbers.size(), expected.size()));
   CHECK(sqnr_db(expected, detail::tensor_of(found, expected.extents())) > 100);
 }
 

@@ -7,9 +7,11 @@
 #include <string>
 #include <vector>
 
+#include <requant/analysis/annotate.hpp>
 #include <requant/quantize/finetune.hpp>
-#include <requant/quantize/refine/learned/methods.hpp>
+#include <requant/quantize/refine/learned/student.hpp>
 #include <requant/runtime/rq.hpp>
+#include <requant/train/blocks.hpp>
 
 #include "support/networks.hpp"
 
@@ -67,13 +69,9 @@ struct small_task {
   }
 };
 
-using method_function = void (*)(detail::refinement_job&, std::span<const double>);
-
 /// Four epochs in batches of two, unless `numbers` says otherwise.
-refinement briefly(method_function method, layer_filter layers = {}, std::vector<double> numbers = {48, 4, 2}) {
-  const auto parameters = method == train::adaquant ? train::adaquant_parameters() : train::soft_rounding_parameters();
-  numbers = detail::completed_numbers(parameters, std::move(numbers));
-  return {"method", [=](detail::refinement_job& job) { method(job, numbers); }, std::move(layers)};
+refinement briefly(const char* method, layer_filter layers = {}, std::vector<double> numbers = {48, 4, 2}) {
+  return refinement_called(method, std::move(numbers), std::move(layers));
 }
 
 std::vector<value> weights_of(const graph& integer) {
@@ -139,8 +137,8 @@ TEST_CASE("the simulated model gives the integer model's outputs, before and aft
 TEST_CASE("each reconstruction gains on unseen samples, beyond what its first choice of steps does") {
   small_task task;
   const double plain_db = task.unseen_db(task.refined("w3a8", {}));
-  const double idle_db = task.unseen_db(task.refined("w3a8", {briefly(train::adaround, {}, {48, 1, 48, 0})}));
-  for (const method_function method : {train::adaround, train::adaquant, train::brecq, train::qdrop}) {
+  const double idle_db = task.unseen_db(task.refined("w3a8", {briefly("adaround", {}, {48, 1, 48, 0})}));
+  for (const char* method : {"adaround", "adaquant", "brecq", "qdrop"}) {
     const double learned_db = task.unseen_db(task.refined("w3a8", {briefly(method, {}, {48, 10, 2})}));
     CHECK(learned_db > std::max(plain_db, idle_db) + 1);
   }
@@ -149,14 +147,14 @@ TEST_CASE("each reconstruction gains on unseen samples, beyond what its first ch
 TEST_CASE("learned activation steps gain where the weights have nothing to learn") {
   small_task task;
   const double plain_db = task.unseen_db(task.refined("w8a3", {}));
-  const double learned_db = task.unseen_db(task.refined("w8a3", {briefly(train::adaquant, {}, {48, 4, 2, 0, 0, 0})}));
+  const double learned_db = task.unseen_db(task.refined("w8a3", {briefly("adaquant", {}, {48, 4, 2, 0, 0, 0})}));
   CHECK(learned_db > plain_db + 0.3);
 }
 
 TEST_CASE("adaround only rounds up or down, only in the layers that it is given, and alike for a seed") {
   small_task task;
   const node& last = task.model.nodes.back();
-  const refinement scoped = briefly(train::adaround, [&](const node& layer) { return layer.name == last.name; });
+  const refinement scoped = briefly("adaround", [&](const node& layer) { return layer.name == last.name; });
   const graph learned = task.refined("w3a8", {scoped});
   const std::vector<value> before = weights_of(task.refined("w3a8", {}));
   const std::vector<value> after = weights_of(learned);
@@ -174,11 +172,11 @@ TEST_CASE("adaround only rounds up or down, only in the layers that it is given,
 
 TEST_CASE("a reconstruction starts from the one before it, and qdrop is not brecq") {
   small_task task;
-  const graph first = task.refined("w3a4", {briefly(train::brecq)});
-  const graph second = task.refined("w3a4", {briefly(train::brecq), briefly(train::adaround, {}, {48, 1, 48, 0})});
+  const graph first = task.refined("w3a4", {briefly("brecq")});
+  const graph second = task.refined("w3a4", {briefly("brecq"), briefly("adaround", {}, {48, 1, 48, 0})});
   CHECK(std::ranges::equal(weights_of(first), weights_of(second),
                            [](const value& a, const value& b) { return *a.constant == *b.constant; }));
-  CHECK(to_rq(task.refined("w3a4", {briefly(train::qdrop)})) != to_rq(first));
+  CHECK(to_rq(task.refined("w3a4", {briefly("qdrop")})) != to_rq(first));
 }
 
 TEST_CASE("a block ends after a residual sum, and before an operator with no gradient") {
@@ -198,8 +196,7 @@ TEST_CASE("a block ends after a residual sum, and before an operator with no gra
   CHECK(found == std::vector<std::string>{"Linear Linear Linear Add", "Linear Linear Linear Add", "Linear", "Linear"});
 
   sample_list data = net.samples(4, features);
-  CHECK(
-      quantize(model, data, {.scheme = "w4a8", .refine = {briefly(train::brecq)}}).notes.back().ends_with("4 blocks"));
+  CHECK(quantize(model, data, {.scheme = "w4a8", .refine = {briefly("brecq")}}).notes.back().ends_with("4 blocks"));
   CHECK_THROWS_WITH(finetune(model, data, {.scheme = "w4a8"}),
                     doctest::Contains("(CumSum): the operator has no gradient"));
 }
@@ -252,7 +249,7 @@ TEST_CASE("attention over sequences of several lengths is trained whole, and by 
   task.data = sample_list(sequences);
 
   const double plain_db = task.unseen_db(task.refined("w3a8", {}));
-  CHECK(task.unseen_db(task.refined("w3a8", {briefly(train::brecq)})) > plain_db + 3);
+  CHECK(task.unseen_db(task.refined("w3a8", {briefly("brecq")})) > plain_db + 3);
   CHECK(task.unseen_db(finetune(task.model, task.data, {.scheme = "w3a8"}, {.epochs = 3, .batch_size = 2}).model) >
         plain_db + 3);
 }

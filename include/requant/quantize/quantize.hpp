@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include <requant/analysis/summary.hpp>
 #include <requant/quantize/calibrate/methods.hpp>
 #include <requant/quantize/calibrate/shards.hpp>
 #include <requant/quantize/layer_settings.hpp>

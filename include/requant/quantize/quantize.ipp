@@ -12,7 +12,7 @@
 #include <utility>
 #include <vector>
 
-#include <requant/analysis/summary.hpp>
+#include <requant/core/some_names.hpp>
 #include <requant/core/stable_sort.hpp>
 #include <requant/ops/builtin.hpp>
 #include <requant/quantize/calibrate/calibration.hpp>

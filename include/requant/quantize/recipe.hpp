@@ -10,6 +10,7 @@
 #include <vector>
 
 #include <requant/core/arithmetic_kind.hpp>
+#include <requant/graph/attributes.hpp>
 #include <requant/graph/quantization.hpp>
 #include <requant/graph/tensor.hpp>
 #include <requant/quantize/convert/weights.hpp>

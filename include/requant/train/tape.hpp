@@ -12,6 +12,7 @@
 #include <vector>
 
 #include <requant/graph/quantized_tensor.hpp>
+#include <requant/runtime/node_planner.hpp>
 #include <requant/runtime/plan.hpp>
 #include <requant/train/gradients.hpp>
 

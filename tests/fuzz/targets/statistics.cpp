@@ -3,6 +3,7 @@
 #include <cstddef>
 
 #include <requant/quantize/calibrate/methods.hpp>
+#include <requant/quantize/calibrate/statistics_format.hpp>
 #include <requant/quantize/quantize.hpp>
 
 #include "fuzz/inputs.hpp"

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include <requant/analysis/dataflow.hpp>
 #include <requant/analysis/summary.hpp>
 #include <requant/core/stable_sort.hpp>
 #include <requant/evaluate/layer_comparison.hpp>

@@ -13,7 +13,9 @@
 #include <requant/graph/structure.hpp>
 #include <requant/quantize/calibrate/sample_record.hpp>
 #include <requant/quantize/calibrate/shard_origin.hpp>
+#include <requant/runtime/byte_stream.hpp>
 #include <requant/runtime/rq.hpp>
+#include <requant/runtime/rq_tensor.hpp>
 
 namespace requant::detail {
 

@@ -11,6 +11,7 @@
 #include <requant/passes/optimize.hpp>
 #include <requant/quantize/convert/converter.hpp>
 #include <requant/quantize/convert/fold_qdq.hpp>
+#include <requant/quantize/convert/stated_constants.hpp>
 #include <requant/quantize/convert/stated_scales.hpp>
 
 namespace requant::detail {

@@ -13,6 +13,7 @@
 
 #include <requant/analysis/summary.hpp>
 #include <requant/core/stable_sort.hpp>
+#include <requant/quantize/precision/default_widths.hpp>
 #include <requant/quantize/precision/widening.hpp>
 
 namespace requant::detail {

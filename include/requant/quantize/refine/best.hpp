@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include <requant/quantize/precision/default_widths.hpp>
 #include <requant/quantize/refine/equalise.hpp>
 #include <requant/quantize/refine/gptq.hpp>
 #include <requant/quantize/refine/headroom.hpp>

@@ -13,12 +13,10 @@ namespace requant::detail {
 /// The bias with which `rounded_weights` give, on average, what the float layer gives.
 inline std::vector<float> corrected_bias(const swept_layer& layer, const layer_patches& patches,
                                          const matrix& rounded_weights) {
-  const matrix shortfall = patches.response(matrix_of(*layer.weights), mean_column(patches.exact)) -
-                           patches.response(rounded_weights, mean_column(patches.rounded));
+  const matrix wanted = patches.response(matrix_of(*layer.weights), mean_column(patches.exact));
+  const matrix found = patches.response(rounded_weights, mean_column(patches.rounded));
   std::vector<float> bias = layer.bias;
-  for (std::size_t output = 0; output < bias.size(); ++output) {
-    bias[output] += shortfall(static_cast<matrix_index>(output));
-  }
+  add_multiple(bias, subtracted(wanted, found).numbers, 1);
   return bias;
 }
 

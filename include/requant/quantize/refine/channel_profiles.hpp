@@ -9,6 +9,8 @@
 #include <string>
 #include <vector>
 
+#include <requant/graph/structure.hpp>
+#include <requant/quantize/calibrate/smoothing.hpp>
 #include <requant/quantize/precision/sensitivity.hpp>
 #include <requant/quantize/refine/refinement_job.hpp>
 #include <requant/quantize/refine/samples.hpp>

@@ -40,8 +40,8 @@ class scale_search {
   void search_weights(const matrix& inputs, std::span<const float> factors) {
     if (!may_change_) return;
     const matrix weights = matrix_of(*layer_->weights);
-    const grid_layout layout(first_grid_, weights.rows());
-    const std::size_t parts = layout.is_shared ? 1 : static_cast<std::size_t>(weights.cols());
+    const grid_layout layout(first_grid_, weights.rows);
+    const std::size_t parts = layout.is_shared ? 1 : static_cast<std::size_t>(weights.cols);
     std::vector<std::vector<cosine_sums>> tried;
     for (const float factor : factors) {
       tried.push_back(sums_of(rounded_to(weights, layer_->settled(scaled(first_grid_, factor))), inputs, parts));
@@ -61,7 +61,7 @@ class scale_search {
   }
 
   double cosine_on(const matrix& inputs) const {
-    return sums_of(rounded_, inputs, 1)[0].cosine() / std::max<double>(wanted_.norm(), 1e-30);
+    return sums_of(rounded_, inputs, 1)[0].cosine() / std::max<double>(std::sqrt(squared_norm(wanted_.numbers)), 1e-30);
   }
 
   void store(recipe& choices) const {
@@ -70,15 +70,19 @@ class scale_search {
 
  private:
   matrix result_of(const matrix& weights, const matrix& inputs) const {
-    return patches_->response(weights, inputs).colwise() + matrix_of(layer_->bias, weights.cols()).col(0);
+    matrix result = patches_->response(weights, inputs);
+    for (matrix_index position = 0; position < result.cols; ++position) {
+      add_multiple(result.col(position), layer_->bias, 1);
+    }
+    return result;
   }
 
   /// For each output, or for all together if `parts` is 1.
   std::vector<cosine_sums> sums_of(const matrix& weights, const matrix& inputs, std::size_t parts) const {
     const matrix result = result_of(weights, inputs);
     std::vector<cosine_sums> sums(parts);
-    for (matrix_index position = 0; position < result.cols(); ++position) {
-      for (matrix_index output = 0; output < result.rows(); ++output) {
+    for (matrix_index position = 0; position < result.cols; ++position) {
+      for (matrix_index output = 0; output < result.rows; ++output) {
         cosine_sums& sum = sums[parts == 1 ? 0 : output];
         const double found = result(output, position);
         sum = sum + cosine_sums{found * wanted_(output, position), found * found};
@@ -101,10 +105,10 @@ inline layer_patches affordable_patches(const layer_patches& all, const swept_la
   constexpr double affordable_work = 1e10;
   const double work = static_cast<double>(trials) * static_cast<double>(layer.weights->size());
   const auto count =
-      static_cast<matrix_index>(count_within(affordable_work / work, 128, static_cast<std::size_t>(all.exact.cols())));
-  layer_patches few{.exact = matrix(all.exact.rows(), count), .groups = all.groups};
+      static_cast<matrix_index>(count_within(affordable_work / work, 128, static_cast<std::size_t>(all.exact.cols)));
+  layer_patches few{.exact = {all.exact.rows, count}, .groups = all.groups};
   for (matrix_index j = 0; j < count; ++j) {
-    few.exact.col(j) = all.exact.col(j * all.exact.cols() / count);
+    few.exact.place(0, j, all.exact.view().col_range(j * all.exact.cols / count, 1));
   }
   return few;
 }
@@ -114,7 +118,7 @@ inline void easy_quant(refinement_job& job, std::size_t epochs, std::span<const 
   const auto tune = [&](const layer_patches& all, std::span<const swept_layer> layers) {
     const swept_layer& first = layers.front();
     const layer_patches patches = affordable_patches(all, first, 2 * epochs * factors.size());
-    const auto inputs_with = [&](float factor) -> matrix {
+    const auto inputs_with = [&](float factor) {
       return on_grid(patches.exact, scaled(first.input, factor).per_tensor(), first.input.codes);
     };
     std::vector<scale_search> searches;

@@ -21,16 +21,16 @@ namespace requant::detail {
 struct rounded_layer {
   quantization grid;
   matrix weights;
-  column loss;
+  std::vector<float> loss;
 
   rounded_layer(quantization asked, matrix free, const swept_layer& layer, std::span<const input_model> groups)
-      : grid(std::move(asked)), weights(std::move(free)), loss(weights.cols()) {
+      : grid(std::move(asked)), weights(std::move(free)), loss(static_cast<std::size_t>(weights.cols)) {
     constexpr matrix_index panel = 256;  // outputs that are rounded together, and whose sums stay in the cache
     const quantization settled = layer.settled(grid);
-    const matrix_index outputs = weights.cols() / std::ssize(groups);
-    for (matrix_index first = 0; first < weights.cols();) {
+    const matrix_index outputs = weights.cols / std::ssize(groups);
+    for (matrix_index first = 0; first < weights.cols;) {
       const matrix_index count = std::min(panel, outputs - first % outputs);
-      loss.segment(first, count) = groups[first / outputs].round(weights, first, count, settled);
+      std::ranges::copy(groups[first / outputs].round(weights, first, count, settled), loss.begin() + first);
       first += count;
     }
   }
@@ -39,26 +39,26 @@ struct rounded_layer {
   /// output's scale by `part` of what gives its weights their full length along `exact`.
   void restore_gains(const matrix& exact, float part) {
     if (grid.is_per_tensor() || grid.block_size > 0) return;
-    for (matrix_index output = 0; output < weights.cols(); ++output) {
-      const float along = weights.col(output).dot(exact.col(output));
+    for (matrix_index output = 0; output < weights.cols; ++output) {
+      const float along = scalar_product(weights.col(output), exact.col(output));
       if (along <= 0) continue;
-      const float gain = std::lerp(1.0F, std::clamp(exact.col(output).squaredNorm() / along, 0.9F, 1.1F), part);
-      weights.col(output) *= gain;
+      const float gain = std::lerp(1.0F, std::clamp(squared_norm(exact.col(output)) / along, 0.9F, 1.1F), part);
+      std::ranges::for_each(weights.col(output), [&](float& weight) { weight *= gain; });
       grid.maps[static_cast<std::size_t>(output)].scale *= gain;
     }
   }
 
   /// Takes from `other` the outputs that it serves better.
   void keep_better(rounded_layer other) {
-    const grid_layout layout(grid, weights.rows());
+    const grid_layout layout(grid, weights.rows);
     if (layout.is_shared) {
-      if (other.loss.sum() < loss.sum()) *this = std::move(other);
+      if (total_of(other.loss) < total_of(loss)) *this = std::move(other);
       return;
     }
-    for (matrix_index output = 0; output < weights.cols(); ++output) {
+    for (matrix_index output = 0; output < weights.cols; ++output) {
       if (other.loss[output] >= loss[output]) continue;
       loss[output] = other.loss[output];
-      weights.col(output) = other.weights.col(output);
+      weights.place(0, output, other.weights.view().col_range(output, 1));
       const std::size_t first = layout.map_of(output, 0);
       std::copy_n(&other.grid.maps[first], layout.blocks, &grid.maps[first]);
     }
@@ -71,7 +71,7 @@ inline rounded_layer round_on_best_grid(const quantization& grid, const matrix& 
   constexpr double affordable_work = 1e9;
   constexpr auto offsets = std::to_array<float>({2, -2, 4, 1, -1, -4, 3, 6, -3, 5, -6, 8});
   const float spacing = grid.codes.bits() <= 6 ? 0.03F : 0.004F;
-  const double work = static_cast<double>(free.size()) * (static_cast<double>(free.rows()) / 2 + 100);
+  const double work = static_cast<double>(free.numbers.size()) * (static_cast<double>(free.rows) / 2 + 100);
   rounded_layer best(grid, free, layer, groups);
   for (const float offset : std::span(offsets).first(count_within(affordable_work / work, 0, offsets.size()))) {
     best.keep_better({scaled(grid, 1 + offset * spacing), free, layer, groups});
@@ -82,11 +82,11 @@ inline rounded_layer round_on_best_grid(const quantization& grid, const matrix& 
 inline tuned_layer tune_by_gptq(const swept_layer& layer, const layer_patches& patches,
                                 std::span<const input_model> groups, const recipe& choices) {
   matrix free = matrix_of(*layer.weights);
-  matrix variances(free.rows(), patches.groups);
-  const matrix_index outputs = free.cols() / patches.groups;
+  matrix variances{free.rows, patches.groups};
+  const matrix_index outputs = free.cols / patches.groups;
   for (matrix_index group = 0; group < patches.groups; ++group) {
-    free.middleCols(group * outputs, outputs) = groups[group].refitted(free.middleCols(group * outputs, outputs));
-    variances.col(group) = groups[group].variance();
+    free.place(0, group * outputs, groups[group].refitted(free.view().col_range(group * outputs, outputs)));
+    std::ranges::copy(groups[group].variances(), variances.col(group).begin());
   }
 
   const auto earlier = choices.tuned_layers.find(layer.source->name);

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include <requant/graph/structure.hpp>
 #include <requant/quantize/calibrate/calibration.hpp>
 
 namespace requant::detail {

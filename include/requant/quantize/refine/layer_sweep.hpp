@@ -13,6 +13,7 @@
 #include <vector>
 
 #include <requant/ops/builtin.hpp>
+#include <requant/passes/weighted_layers.hpp>
 #include <requant/quantize/convert/range_owner.hpp>
 #include <requant/quantize/precision/sensitivity.hpp>
 #include <requant/quantize/refine/graph_walk.hpp>
@@ -30,17 +31,17 @@ struct layer_patches {
   matrix rounded;  ///< in the integer model
   matrix_index groups = 1;
 
-  matrix_index depth() const noexcept { return exact.rows() / groups; }
-  matrix_view exact_of(matrix_index group) const { return exact.middleRows(group * depth(), depth()); }
-  matrix_view rounded_of(matrix_index group) const { return rounded.middleRows(group * depth(), depth()); }
+  matrix_index depth() const noexcept { return exact.rows / groups; }
+  matrix_view exact_of(matrix_index group) const { return exact.view().row_range(group * depth(), depth()); }
+  matrix_view rounded_of(matrix_index group) const { return rounded.view().row_range(group * depth(), depth()); }
 
   /// What the layer with these weights, a column for each output, makes of `patches`; without its bias.
-  matrix response(const matrix& weights, const matrix& patches) const {
-    const matrix_index outputs = weights.cols() / groups;
-    matrix result(weights.cols(), patches.cols());
+  matrix response(matrix_view weights, matrix_view patches) const {
+    const matrix_index outputs = weights.cols / groups;
+    matrix result{weights.cols, patches.cols};
     for (matrix_index group = 0; group < groups; ++group) {
-      result.middleRows(group * outputs, outputs) = product(transpose(weights.middleCols(group * outputs, outputs)),
-                                                            patches.middleRows(group * depth(), depth()));
+      const matrix own = transpose(weights.col_range(group * outputs, outputs));
+      result.place(group * outputs, 0, product(own, patches.row_range(group * depth(), depth())));
     }
     return result;
   }
@@ -89,7 +90,7 @@ class layer_sweep {
     std::size_t visited = 0;
     for (std::size_t index = 0; index < families.size(); ++index) {
       const layer_patches patches = gather(families[index].front());
-      if (patches.exact.size() > 0 && patches.exact.allFinite()) {
+      if (!patches.exact.numbers.empty() && is_all_finite(patches.exact)) {
         visit(patches, families[index]);
         std::ranges::for_each(families[index], [&](const swept_layer& layer) { install(layer); });
         visited += families[index].size();
@@ -148,7 +149,7 @@ class layer_sweep {
     const auto tuned = job_.choices.tuned_layers.find(layer.source->name);
     const std::vector<float>& asked = tuned == job_.choices.tuned_layers.end() ? layer.bias : tuned->second.bias;
     const tensor given = dequantize_tensor(*bias_codes.constant, *bias_codes.quantized);
-    return (matrix_of(given) - matrix_of(asked, 1)).mean();
+    return total_of(subtracted(matrix_of(given), matrix_of(asked, 1)).numbers) / static_cast<float>(asked.size());
   }
 
   /// Several times as many patches as a group has inputs, and more where they are cheap.
@@ -184,7 +185,7 @@ class layer_sweep {
       count += std::ssize(positions[sample]);
     }
     const auto read_from = [&](const graph_walk& walk, value_id input) {
-      matrix all = matrix::Zero(depth * patches.groups, count);
+      matrix all{depth * patches.groups, count};
       matrix_index next = 0;
       for (std::size_t sample = 0; sample < samples_.size(); ++sample) {
         const tensor reals = walk.reals(input, sample);

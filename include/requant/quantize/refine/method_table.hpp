@@ -8,7 +8,6 @@
 
 #include <requant/quantize/refine/best.hpp>
 #include <requant/quantize/refine/easy_quant.hpp>
-#include <requant/quantize/refine/learned/fine_tuning.hpp>
 #include <requant/quantize/refine/learned/methods.hpp>
 #include <requant/quantize/refine/method.hpp>
 #include <requant/quantize/refine/normalisation_correction.hpp>

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include <requant/analysis/dataflow.hpp>
 #include <requant/ops/builtin.hpp>
 #include <requant/quantize/convert/range_owner.hpp>
 #include <requant/quantize/refine/refinement_job.hpp>

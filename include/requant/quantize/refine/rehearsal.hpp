@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include <requant/graph/structure.hpp>
 #include <requant/ops/builtin.hpp>
 #include <requant/quantize/precision/sensitivity.hpp>
 #include <requant/quantize/refine/refinement_job.hpp>

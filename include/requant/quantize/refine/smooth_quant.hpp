@@ -14,12 +14,23 @@
 #include <utility>
 #include <vector>
 
+#include <requant/quantize/convert/activation_ranges.hpp>
 #include <requant/quantize/refine/channel_profiles.hpp>
 #include <requant/quantize/refine/matrices.hpp>
 #include <requant/quantize/refine/tuned_layers.hpp>
 #include <requant/quantize/refine/weight_grid.hpp>
 
 namespace requant::detail {
+
+/// `operation(number, factor of its channel)` for whole rows of channels, with a column for each row.
+template <class Operation>
+matrix by_channel(std::span<const float> rows, std::span<const float> factors, Operation operation) {
+  matrix result = matrix_of(rows, std::ssize(factors));
+  for (matrix_index j = 0; j < result.cols; ++j) {
+    std::ranges::transform(result.col(j), factors, result.col(j).begin(), operation);
+  }
+  return result;
+}
 
 /// The matrix products after one normalisation, and what they read.
 struct smoothing_site {
@@ -30,15 +41,14 @@ struct smoothing_site {
 
   /// A column for each row of channels that was kept.
   matrix inputs_times(const std::vector<float>& factors) const {
-    const matrix by = matrix_of(factors, std::ssize(factors));
-    return matrix_of(profile.rows, by.rows()).array().colwise() * by.col(0).array();
+    return by_channel(profile.rows, factors, std::multiplies{});
   }
 
   /// The squared error of the products once their inputs are multiplied by `factors`, and both operands are rounded.
   double error_with(const std::vector<float>& factors) const {
     constexpr matrix_index most_outputs = 512;
-    const matrix by = matrix_of(factors, std::ssize(factors));
-    const matrix exact = matrix_of(profile.rows, by.rows());
+    const matrix_index channels = std::ssize(factors);
+    const matrix exact = matrix_of(profile.rows, channels);
     const matrix inputs = inputs_times(factors);
     const quantization codes =
         activation_ranges::fit(choices.of_value(edit[products.front()->inputs[0]].name), range_of(inputs));
@@ -46,13 +56,14 @@ struct smoothing_site {
     double squares = 0;
     for (const node* layer : products) {
       const std::span<const float> all = edit.constant(layer->inputs[1])->values<float>();
-      const matrix weights =
-          matrix_of(all.first(std::min<std::size_t>(all.size(), most_outputs * by.rows())), by.rows());
-      const matrix moved = weights.array().colwise() / by.col(0).array();
-      const tensor as_tensor = tensor_of(moved, {moved.cols(), moved.rows()});
+      const matrix weights = matrix_of(all.first(std::min<std::size_t>(all.size(), most_outputs * channels)), channels);
+      const matrix moved = by_channel(weights.numbers, factors, std::divides{});
+      const tensor as_tensor = tensor_of(moved, {moved.cols, moved.rows});
       const matrix rounded_weights =
           rounded_to(moved, settle_alone(choices.fit_weights_of(layer->name, as_tensor), as_tensor));
-      squares += (product(transpose(rounded_weights), rounded) - product(transpose(weights), exact)).squaredNorm();
+      const matrix errors =
+          subtracted(product(transpose(rounded_weights), rounded), product(transpose(weights), exact));
+      squares += squared_norm(errors.numbers);
     }
     return squares;
   }
@@ -62,7 +73,7 @@ struct smoothing_site {
 using factor_rule = std::function<std::vector<float>(const smoothing_site&, float strength)>;
 
 /// How much of each channel's energy is left once it is scaled, by the name of a layer that reads it.
-using channel_energies = std::map<std::string, column, std::less<>>;
+using channel_energies = std::map<std::string, matrix, std::less<>>;
 
 /// Scales what each normalisation hands to matrix products, with that of `strengths` which leaves least error. With
 /// `everywhere`, the input of any other matrix product gets a Mul of its own.
@@ -90,7 +101,9 @@ inline channel_energies scale_inputs(refinement_job& job, const factor_rule& rul
     if (site.profile.rows.empty()) continue;
     const float strength = cheapest(strengths, [&](float tried) { return site.error_with(rule(site, tried)); });
     const std::vector<float> factors = rule(site, strength);
-    const column energy = mean_column(site.inputs_times(factors).cwiseAbs2());
+    matrix squares = site.inputs_times(factors);
+    std::ranges::for_each(squares.numbers, [](float& number) { number *= number; });
+    const matrix energy = mean_column(squares);
     std::ranges::for_each(products, [&](const node* layer) { energies[layer->name] = energy; });
     move_into_weights(*source, products, factors, edit);
   }
@@ -112,8 +125,9 @@ inline void smooth_quant(refinement_job& job, std::span<const float> strengths, 
 inline void awq(refinement_job& job, std::size_t steps, float most_shrink, bool everywhere) {
   const auto rule = [](const smoothing_site& site, float strength) {
     const std::vector<float> ones(site.profile.peaks.size(), 1);
-    const column means = mean_column(site.inputs_times(ones).cwiseAbs());
-    return smoothing_factors({means.data(), ones.size()}, ones, strength);
+    matrix magnitudes = site.inputs_times(ones);
+    std::ranges::for_each(magnitudes.numbers, [](float& number) { number = std::abs(number); });
+    return smoothing_factors(mean_column(magnitudes).numbers, ones, strength);
   };
   const channel_energies energies =
       scale_inputs(job, rule, equal_steps(0, 1 - 1 / static_cast<double>(steps), steps), everywhere);

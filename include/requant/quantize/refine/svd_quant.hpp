@@ -1,8 +1,6 @@
 // Ranges from a tensor's singular values and from its spectrum, after the Compass Optimizer's `svd_quant`.
 #pragma once
 
-#include <Eigen/SVD>
-
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
@@ -12,6 +10,7 @@
 #include <span>
 
 #include <requant/ops/builtin.hpp>
+#include <requant/quantize/convert/activation_ranges.hpp>
 #include <requant/quantize/convert/range_owner.hpp>
 #include <requant/quantize/refine/channel_profiles.hpp>
 #include <requant/quantize/refine/tuned_layers.hpp>
@@ -26,21 +25,22 @@ inline constexpr matrix_index decomposed_together = 64;
 
 /// `rows`, a column for each, without the `dropped` share of their weakest singular directions.
 inline matrix without_weak_directions(matrix rows, double dropped) {
-  for (matrix_index first = 0; first < rows.rows(); first += decomposed_together) {
-    const matrix_index count = std::min(decomposed_together, rows.rows() - first);
-    const matrix part = rows.middleRows(first, count);
-    const Eigen::JacobiSVD<matrix, Eigen::NoQRPreconditioner> svd(product(part, transpose(part)), Eigen::ComputeFullU);
-    const matrix weak = svd.matrixU().rightCols(static_cast<matrix_index>(dropped * static_cast<double>(count)));
-    rows.middleRows(first, count) -= product(weak, product(transpose(weak), part));
+  for (matrix_index first = 0; first < rows.rows; first += decomposed_together) {
+    const matrix_index count = std::min(decomposed_together, rows.rows - first);
+    const matrix_view part = rows.view().row_range(first, count);
+    const matrix directions = left_singular_vectors(product(part, transpose(part)));
+    const auto weak_count = static_cast<matrix_index>(dropped * static_cast<double>(count));
+    const matrix_view weak = directions.view().col_range(count - weak_count, weak_count);
+    rows.place(first, 0, subtracted(part, product(weak, product(transpose(weak), part))));
   }
   return rows;
 }
 
-/// The magnitudes of the Fourier transform of each run of `numbers`, the last filled with zeros.
-inline matrix spectrum_of(const matrix& numbers) {
+/// The magnitudes of the Fourier transform of each run of `source`, the last filled with zeros.
+inline matrix spectrum_of(const matrix& source) {
   constexpr matrix_index length = decomposed_together;
   constexpr matrix_index frequencies = length / 2 + 1;
-  matrix waves(2 * frequencies, length);
+  matrix waves{2 * frequencies, length};
   for (matrix_index frequency = 0; frequency < frequencies; ++frequency) {
     for (matrix_index place = 0; place < length; ++place) {
       const float angle = 2 * std::numbers::pi_v<float> * static_cast<float>(frequency * place) / length;
@@ -48,17 +48,27 @@ inline matrix spectrum_of(const matrix& numbers) {
       waves(frequencies + frequency, place) = std::sin(angle);
     }
   }
-  matrix runs = matrix::Zero(length, ceil_div(numbers.size(), length));
-  std::copy_n(numbers.data(), numbers.size(), runs.data());
-  const matrix parts = product(waves, runs).cwiseAbs2();
-  return (parts.topRows(frequencies) + parts.bottomRows(frequencies)).cwiseSqrt();
+  matrix runs{length, ceil_div(std::ssize(source.numbers), length)};
+  std::ranges::copy(source.numbers, runs.numbers.begin());
+  const matrix parts = product(waves, runs);
+  matrix magnitudes{frequencies, runs.cols};
+  for (matrix_index run = 0; run < runs.cols; ++run) {
+    for (matrix_index frequency = 0; frequency < frequencies; ++frequency) {
+      const float real = parts(frequency, run);
+      const float imaginary = parts(frequencies + frequency, run);
+      magnitudes(frequency, run) = std::sqrt(real * real + imaginary * imaginary);
+    }
+  }
+  return magnitudes;
 }
 
 /// That of `factors` with which `rounded_with` stays closest to the spectrum of `exact`.
 inline float best_for_spectrum(const matrix& exact, std::span<const float> factors,
                                const std::function<matrix(float)>& rounded_with) {
   const matrix wanted = spectrum_of(exact);
-  return cheapest(factors, [&](float factor) { return (spectrum_of(rounded_with(factor)) - wanted).squaredNorm(); });
+  return cheapest(factors, [&](float factor) {
+    return squared_norm(subtracted(spectrum_of(rounded_with(factor)), wanted).numbers);
+  });
 }
 
 inline std::size_t fit_ranges_by_svd(refinement_job& job, svd_mode mode, std::span<const float> factors,
@@ -78,13 +88,13 @@ inline std::size_t fit_ranges_by_svd(refinement_job& job, svd_mode mode, std::sp
   for (const auto& named : profiles) {
     if (named.second.rows.empty()) continue;
     const matrix rows = matrix_of(named.second.rows, std::ssize(named.second.peaks));
-    if (!rows.allFinite()) continue;
+    if (!is_all_finite(rows)) continue;
     real_range range = range_of(rows);
     if (mode != svd_mode::spectrum) {
       const real_range denoised = range_of(without_weak_directions(rows, dropped));
       range = {std::max(range.min, denoised.min), std::min(range.max, denoised.max)};
     }
-    const auto rounded_with = [&](float factor) -> matrix {
+    const auto rounded_with = [&](float factor) {
       const quantization codes = activation_ranges::fit(job.choices.of_value(named.first), scaled(range, factor));
       return on_grid(rows, codes.per_tensor(), codes.codes);
     };

@@ -34,7 +34,7 @@ inline quantization scaled(quantization grid, float factor) {
 
 /// `weights`, a column for each output, moved to the nearest points of `grid`.
 inline matrix rounded_to(const matrix& weights, const quantization& grid) {
-  const tensor reals = tensor_of(weights, {weights.cols(), weights.rows()});
+  const tensor reals = tensor_of(weights, {weights.cols, weights.rows});
   return matrix_of(dequantize_tensor(quantize_tensor(reals, grid), grid));
 }
 
@@ -42,25 +42,24 @@ inline matrix rounded_to(const matrix& weights, const quantization& grid) {
 /// least. `importance` has a column for each group of outputs.
 inline void clip_grid(quantization& grid, const matrix& weights, const matrix& importance, float least_share) {
   constexpr int steps = 10;
-  const grid_layout layout(grid, weights.rows());
+  const grid_layout layout(grid, weights.rows);
   const auto share = [&](matrix_index step) { return 1 - (1 - least_share) * static_cast<float>(step) / steps; };
-  matrix errors = matrix::Zero(steps + 1, std::ssize(grid.maps));
-  for (matrix_index output = 0; output < weights.cols(); ++output) {
-    const matrix_index group = output / (weights.cols() / importance.cols());
-    for (matrix_index first = 0; first < weights.rows(); first += layout.block_size) {
-      const matrix_index count = std::min(layout.block_size, weights.rows() - first);
-      const auto block = weights.col(output).segment(first, count);
+  matrix errors{steps + 1, std::ssize(grid.maps)};
+  for (matrix_index output = 0; output < weights.cols; ++output) {
+    const matrix_index group = output / (weights.cols / importance.cols);
+    for (matrix_index first = 0; first < weights.rows; first += layout.block_size) {
+      const matrix_index count = std::min(layout.block_size, weights.rows - first);
+      const std::span<const float> block = weights.col(output).subspan(first, count);
       const std::size_t index = layout.map_of(output, first / layout.block_size);
       for (matrix_index step = 0; step <= steps; ++step) {
         const affine map{grid.maps[index].scale * share(step), grid.maps[index].zero_point};
-        const auto squares = (on_grid(block, map, grid.codes) - block.array()).square();
         errors(step, static_cast<matrix_index>(index)) +=
-            (squares * importance.col(group).segment(first, count).array()).sum();
+            rounding_error(block, importance.col(group).subspan(first, count), map, grid.codes);
       }
     }
   }
   for (std::size_t index = 0; index < grid.maps.size(); ++index) {
-    const std::span<const float> own(errors.col(static_cast<matrix_index>(index)).data(), steps + 1);
+    const std::span<const float> own = errors.col(static_cast<matrix_index>(index));
     grid.maps[index].scale *= share(std::ranges::min_element(own) - own.begin());
   }
 }

@@ -10,7 +10,6 @@
 #include <utility>
 #include <vector>
 
-#include <requant/quantize/calibrate/method_parameters.hpp>
 #include <requant/quantize/finetune_options.hpp>
 #include <requant/quantize/refine/learned/student.hpp>
 #include <requant/quantize/refine/samples.hpp>
@@ -162,20 +161,5 @@ class fine_tuning {
   std::vector<example> examples_;
   std::size_t shown_ = 0;
 };
-
-inline std::vector<method_parameter> finetune_parameters() {
-  const finetune_options usual;
-  return {whole_parameter("epochs", static_cast<double>(usual.epochs), 1),
-          whole_parameter("batch_size", static_cast<double>(usual.batch_size), 1),
-          {"learning_rate", usual.learning_rate, 0, highest_learning_rate}};
-}
-
-inline void finetune(refinement_job& job, std::span<const double> numbers) {
-  const finetune_options options{.labels = job.labels,
-                                 .epochs = static_cast<std::size_t>(numbers[0]),
-                                 .batch_size = static_cast<std::size_t>(numbers[1]),
-                                 .learning_rate = numbers[2]};
-  fine_tuning(job, options).run();
-}
 
 }  // namespace requant::detail::train

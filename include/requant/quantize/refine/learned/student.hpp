@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include <requant/analysis/dataflow.hpp>
 #include <requant/quantize/refine/learned/learned_layer.hpp>
 #include <requant/quantize/refine/learned/learned_range.hpp>
 #include <requant/quantize/refine/refinement_job.hpp>

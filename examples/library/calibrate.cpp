@@ -1,0 +1,6 @@
+// Calibration.
+#include <requant/quantize/calibrate/calibration.ipp>
+#include <requant/quantize/calibrate/calibrator.ipp>
+#include <requant/quantize/calibrate/methods.ipp>
+#include <requant/quantize/calibrate/shards.ipp>
+#include <requant/quantize/layer_settings.ipp>

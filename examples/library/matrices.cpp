@@ -1,0 +1,2 @@
+// The linear algebra of the refinements.
+#include <requant/quantize/refine/matrices.ipp>

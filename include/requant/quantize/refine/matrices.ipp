@@ -1,0 +1,77 @@
+// All of the library's use of Eigen.
+#pragma once
+
+#include <Eigen/Cholesky>
+#include <Eigen/Core>
+#include <Eigen/SVD>
+
+#include <cstdint>
+
+#include <requant/quantize/refine/matrices.hpp>
+
+namespace requant::detail {
+
+inline Eigen::Map<const Eigen::MatrixXf, 0, Eigen::OuterStride<>> in_eigen(matrix_view x) {
+  return {x.first, x.rows, x.cols, Eigen::OuterStride<>(x.stride)};
+}
+
+inline Eigen::Map<const Eigen::ArrayXf> in_eigen(std::span<const float> x) { return {x.data(), std::ssize(x)}; }
+inline Eigen::Map<Eigen::MatrixXf> written_by_eigen(matrix& x) { return {x.numbers.data(), x.rows, x.cols}; }
+inline Eigen::Map<Eigen::ArrayXf> written_by_eigen(std::span<float> x) { return {x.data(), std::ssize(x)}; }
+
+template <class Array>
+auto rounded_in_eigen(const Array& reals, affine map, code_range codes) {
+  const float step = std::max(map.scale, 1e-30F);
+  const auto steps_to = [&](std::int64_t code) { return static_cast<float>(code - map.zero_point); };
+  return (reals * (1 / step)).rint().max(steps_to(codes.min)).min(steps_to(codes.max)) * step;
+}
+
+REQUANT_API matrix product(matrix_view left, matrix_view right) {
+  matrix result{left.rows, right.cols};
+  written_by_eigen(result).noalias() = in_eigen(left) * in_eigen(right);
+  return result;
+}
+
+REQUANT_API matrix lower_gram(matrix_view x) {
+  matrix gram{x.rows, x.rows};
+  written_by_eigen(gram).selfadjointView<Eigen::Lower>().rankUpdate(in_eigen(x));
+  return gram;
+}
+
+REQUANT_API bool factorise(matrix& symmetric) {
+  Eigen::Map<Eigen::MatrixXf> numbers = written_by_eigen(symmetric);
+  return Eigen::LLT<Eigen::Ref<Eigen::MatrixXf>>(numbers).info() == Eigen::Success;
+}
+
+REQUANT_API void solve_in_place(matrix_view lower, matrix& b) {
+  const auto factor = in_eigen(lower);
+  factor.triangularView<Eigen::Lower>().solveInPlace(written_by_eigen(b));
+  factor.transpose().triangularView<Eigen::Upper>().solveInPlace(written_by_eigen(b));
+}
+
+REQUANT_API matrix left_singular_vectors(const matrix& square) {
+  const Eigen::JacobiSVD<Eigen::MatrixXf, Eigen::NoQRPreconditioner> svd(in_eigen(square.view()), Eigen::ComputeFullU);
+  return copy_of({svd.matrixU().data(), square.rows, square.cols});
+}
+
+REQUANT_API float scalar_product(std::span<const float> a, std::span<const float> b) {
+  return (in_eigen(a) * in_eigen(b)).sum();
+}
+
+REQUANT_API void add_multiple(std::span<float> sum, std::span<const float> terms, float factor) {
+  written_by_eigen(sum) += in_eigen(terms) * factor;
+}
+
+REQUANT_API matrix on_grid(const matrix& reals, affine map, code_range codes) {
+  matrix result{reals.rows, reals.cols};
+  written_by_eigen(result.numbers) = rounded_in_eigen(in_eigen(reals.numbers), map, codes);
+  return result;
+}
+
+REQUANT_API float rounding_error(std::span<const float> reals, std::span<const float> importance, affine map,
+                                 code_range codes) {
+  const auto exact = in_eigen(reals);
+  return ((rounded_in_eigen(exact, map, codes) - exact).square() * in_eigen(importance)).sum();
+}
+
+}  // namespace requant::detail
