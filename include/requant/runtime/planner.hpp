@@ -12,6 +12,9 @@ namespace requant::detail {
 REQUANT_API std::shared_ptr<const program> plan_region(const region& part, std::vector<operand> inputs,
                                                        const planning_settings& settings);
 
+/// Refuses a shape that the input's declaration rules out.
+REQUANT_API void check_input_shape(const value& input, const shape& given);
+
 /// Plans a whole graph, whose inputs must allow these shapes.
 REQUANT_API std::shared_ptr<const program> plan_graph(const std::shared_ptr<const graph>& model,
                                                       std::span<const shape> input_shapes,

@@ -261,8 +261,7 @@ REQUANT_API std::shared_ptr<const program> plan_region(const region& part, std::
   return planner::plan(part, std::move(inputs), settings);
 }
 
-/// Refuses a shape that the input's declaration rules out.
-inline void check_input_shape(const value& input, const shape& given) {
+REQUANT_API void check_input_shape(const value& input, const shape& given) {
   element_count(given);
   const auto fits = [](std::int64_t declared, std::int64_t actual) {
     return declared == dynamic_extent || declared == actual;

@@ -19,14 +19,6 @@ namespace detail {
 
 inline constexpr file_format rq_format{"a .rq model", "\x89RQM\r\n\x1A\n", 1};
 
-/// Ids are stored plus one, so that `no_value` is 0.
-inline void put_ids(byte_writer& out, const std::vector<value_id>& ids) {
-  out.put_unsigned(ids.size());
-  for (const value_id id : ids) {
-    out.put_unsigned(id == no_value ? 0 : id + 1);
-  }
-}
-
 inline std::vector<value_id> take_ids(byte_reader& in, const graph& model) {
   std::vector<value_id> ids(in.take_count());
   for (value_id& id : ids) {
@@ -59,20 +51,6 @@ inline value take_value(byte_reader& in) {
     stored.extents = stored.constant->extents();
   });
   return stored;
-}
-
-inline void put_attribute(byte_writer& out, const attribute& setting) {
-  out.put_unsigned(setting.index());
-  if (const auto* contents = std::get_if<shared_tensor>(&setting)) {
-    require(*contents != nullptr, "a tensor attribute is null");
-    put_tensor(out, **contents);
-    return;
-  }
-  std::visit(
-      [&](const auto& held) {
-        if constexpr (requires { out.put(held); }) out.put(held);
-      },
-      setting);
 }
 
 inline attribute take_attribute(byte_reader& in) {

@@ -1,4 +1,4 @@
-// Tensors and quantizations in the .rq format.
+// The parts of the .rq format that files of statistics share: tensors, quantizations, ids and attributes.
 #pragma once
 
 #include <algorithm>
@@ -6,8 +6,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <variant>
 #include <vector>
 
+#include <requant/graph/graph.hpp>
 #include <requant/graph/quantization.hpp>
 #include <requant/graph/tensor_algorithms.hpp>
 #include <requant/runtime/byte_stream.hpp>
@@ -143,6 +145,28 @@ inline tensor take_tensor(byte_reader& in, const std::optional<quantization>& qu
   std::ranges::copy(elements, contents.bytes().begin());
   if (quantized) check_codes(contents, quantized->codes);
   return contents;
+}
+
+/// Ids are stored plus one, so that `no_value` is 0.
+inline void put_ids(byte_writer& out, const std::vector<value_id>& ids) {
+  out.put_unsigned(ids.size());
+  for (const value_id id : ids) {
+    out.put_unsigned(id == no_value ? 0 : id + 1);
+  }
+}
+
+inline void put_attribute(byte_writer& out, const attribute& setting) {
+  out.put_unsigned(setting.index());
+  if (const auto* contents = std::get_if<shared_tensor>(&setting)) {
+    require(*contents != nullptr, "a tensor attribute is null");
+    put_tensor(out, **contents);
+    return;
+  }
+  std::visit(
+      [&](const auto& held) {
+        if constexpr (requires { out.put(held); }) out.put(held);
+      },
+      setting);
 }
 
 }  // namespace requant::detail

@@ -15,6 +15,7 @@
 #include <requant/quantize/calibrate/observers.hpp>
 #include <requant/quantize/calibrate/shard_origin.hpp>
 #include <requant/quantize/calibrate/smoothing.hpp>
+#include <requant/runtime/planner.hpp>
 
 namespace requant::detail {
 

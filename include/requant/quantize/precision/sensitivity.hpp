@@ -1,6 +1,7 @@
 // The places where an integer model rounds, and the work that its nodes take.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <span>
 #include <string>
@@ -53,17 +54,25 @@ inline double elements_of(const value& subject, const model_statistics& statisti
              : static_cast<double>(found->second.elements) / static_cast<double>(found->second.samples);
 }
 
+/// How many weights go into each element of a node's output.
+inline double taps_of(const node& subject, const graph& model, const registry& operators) {
+  const tensor* weights = subject.has_input(1) ? model.values[subject.inputs[1]].constant.get() : nullptr;
+  if (weights == nullptr || weights->rank() < 2 || weights->size() == 0) return 0;
+  if (only_moves_data(subject, operators)) return 0;
+  if (operators.has(subject, trait::weighted) && operators.at(subject).terms != nullptr) {
+    const shape input = model.values[subject.inputs[0]].extents.value_or(shape{});
+    if (!input.empty() && input.back() > 0) return operators.terms(subject, std::array{input, weights->extents()});
+  }
+  return static_cast<double>(weights->size()) / static_cast<double>(weights->extents()[0]);
+}
+
 /// Roughly how many multiply-adds, or their equivalent in time, one run of a node takes.
 inline double work_of(const node& subject, const calibration& calibrated) {
   constexpr double per_element = 16;
-  const graph& model = calibrated.fused();
   if (!subject.has_output(0)) return 0;
-  const tensor* weights = subject.has_input(1) ? model.values[subject.inputs[1]].constant.get() : nullptr;
-  const bool is_weighted = weights != nullptr && weights->rank() >= 2 && weights->size() > 0 &&
-                           !only_moves_data(subject, calibrated.operators());
-  const double taps =
-      is_weighted ? static_cast<double>(weights->size()) / static_cast<double>(weights->extents()[0]) : 0;
-  return elements_of(model.values[subject.outputs[0]], calibrated.statistics()) * (per_element + taps);
+  const graph& model = calibrated.fused();
+  const double elements = elements_of(model.values[subject.outputs[0]], calibrated.statistics());
+  return elements * (per_element + taps_of(subject, model, calibrated.operators()));
 }
 
 /// The same for one run of a whole model; at least 1.
