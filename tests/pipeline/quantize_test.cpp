@@ -50,6 +50,23 @@ TEST_CASE("channels are smoothed through the Reshape that an exporter puts befor
   CHECK(test::agreement_db(model, smoothed, data.sample(0)) > test::agreement_db(model, plain, data.sample(0)) + 10);
 }
 
+TEST_CASE("a model that its target restates is measured again") {
+  network net;
+  const graph model = net.ending_in({net.add("Linear", {net.input({1, 8}), net.weights({8, 8})})});
+  sample_list data = net.samples(4, {1, 8});
+  quantize_options options;
+  options.target.restate = [&](graph& integer, std::span<const std::vector<shape>> sample_shapes, const registry&,
+                               std::vector<std::string>& notes) {
+    CHECK(std::ranges::count(sample_shapes, std::vector<shape>{shape{1, 8}}) == 1 + 4);
+    integer = model;
+    notes.emplace_back("went back to float");
+    return true;
+  };
+  const quantize_result result = quantize(model, data, options);
+  CHECK(result.sqnr_db > 100);
+  CHECK(mentions(result.notes, "went back to float"));
+}
+
 TEST_CASE("scores that share a large offset are judged by their differences") {
   detail::noise_meter meter;
   meter.add_scores(std::vector{-81.0F, -79.0F}, std::vector{-78.5F, -77.5F});
