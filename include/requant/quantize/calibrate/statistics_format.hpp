@@ -11,7 +11,7 @@
 
 #include <requant/core/crc32.hpp>
 #include <requant/graph/structure.hpp>
-#include <requant/quantize/calibrate/sample_record.hpp>
+#include <requant/quantize/calibrate/recording.hpp>
 #include <requant/quantize/calibrate/shard_origin.hpp>
 #include <requant/runtime/byte_stream.hpp>
 #include <requant/runtime/rq.hpp>
