@@ -6,6 +6,7 @@
 #include <requant/compass/ir.hpp>
 #include <requant/compass/job.hpp>
 #include <requant/compass/layers.hpp>
+#include <requant/compass/refinements.hpp>
 #include <requant/compass/zhouyi/target.hpp>
 #include <requant/data/data_files.hpp>
 #include <requant/data/numpy.hpp>

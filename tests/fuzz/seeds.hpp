@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include <requant/compass/layers.hpp>
 #include <requant/data/numpy.hpp>
 #include <requant/files/output_file.hpp>
 #include <requant/model_files.hpp>
@@ -73,7 +74,7 @@ class seed_writer {
         {arithmetic_kind::tflite, arithmetic_kind::onnx, arithmetic_kind::tosa, arithmetic_kind::ethos_u});
     sample_list samples({sample_for(model)});
     const auto add_quantized = [&](const char* scheme, arithmetic_kind arithmetic) {
-      add_model(quantize(model, samples, {.scheme = scheme, .arithmetic = arithmetic}).model);
+      add_model(quantize(model, samples, with_compass_layers({.scheme = scheme, .arithmetic = arithmetic})).model);
     };
     const std::size_t turn = turns_++;
     add_model(model);

@@ -1,3 +1,4 @@
+#include <requant/compass/zhouyi/passes.hpp>
 #include <requant/compass/zhouyi/target.hpp>
 #include <requant/passes/batch.hpp>
 

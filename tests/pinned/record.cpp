@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include <requant/compass/layers.hpp>
 #include <requant/data/numpy.hpp>
 #include <requant/formats/onnx.hpp>
 #include <requant/quantize/quantize.hpp>
@@ -74,7 +75,8 @@ void add_arithmetics(recorder& runs) {
   const graph model = test::convolutions();
   for (const arithmetic_kind arithmetic :
        {tflite, onnx, tosa, tosa_double_round, tosa_16, compass, ethos_u, ethos_u_natural, ethos_u_truncate, akida}) {
-    runs.add("convolutions", model, sample_for(model), {.scheme = "w8a8", .arithmetic = arithmetic});
+    runs.add("convolutions", model, sample_for(model),
+             with_compass_layers({.scheme = "w8a8", .arithmetic = arithmetic}));
   }
 }
 

@@ -40,7 +40,7 @@ TEST_CASE("GPTQ gains on products and on every kind of convolution, whatever the
   refinement_case products = perceptron();
   CHECK(products.gain_db("w4a8", "gptq") > 6);
   CHECK(products.gain_db("w4b16a16", "gptq") > 6);
-  CHECK(products.gain_db("w4a8", "gptq_zy[1, 0, 0.01, 128]") > 6);
+  CHECK(products.gain_db("w4a8", "gptq[0.01, 0]") > 6);
   CHECK(products.gain_db("w4a8", "gptq", {.arithmetic = arithmetic_kind::tflite}) > 6);
   CHECK(convolutions().gain_db("w3a8", "gptq") > 2);
 }
@@ -67,7 +67,7 @@ TEST_CASE("equalisation leaves a layer with an upper clamp alone") {
 TEST_CASE("SmoothQuant moves an outlier channel into the weights, and keeps the function") {
   refinement_case outlier = outlier_channel(0.025);
   CHECK(outlier.gain_db("w8a8", "smoothquant") > 6);
-  CHECK(outlier.gain_db("w8a8", "smooth_quant_zy[0, 1, 0, 1, 5]") > 6);
+  CHECK(outlier.gain_db("w8a8", "smooth_quant[0, 1, 0, 1, 5]") > 6);
   CHECK(outlier.unseen_db(outlier.refined("w8a8", "smoothquant").reference) > 100);
 
   refinement_case unnormalised = perceptron();

@@ -12,8 +12,7 @@
 namespace requant::test::refine_tests {
 
 TEST_CASE("a chain is read as people type it") {
-  const std::vector<refinement> steps =
-      parse_refinements(" Equalize , GPTQ [ +1e-2 ] {conv*}&bias_correction[],awq_zy ");
+  const std::vector<refinement> steps = parse_refinements(" Equalize , GPTQ [ +1e-2 ] {conv*}&bias_correction[],awq ");
   REQUIRE(steps.size() == 4);
   CHECK(steps[0].name == "equalise");
   CHECK(steps[1].name == "gptq");

@@ -17,7 +17,7 @@ REQUANT_API std::string compass_field_table() { return detail::cfg::field_list()
 REQUANT_API compass_result run_compass_job(const compass_fields& fields, const compass_options& options,
                                            const registry& operators) {
   const protected_inputs inputs;
-  return detail::cfg::job(fields, options, operators).run();
+  return detail::cfg::job<>(fields, options, operators).run();
 }
 
 REQUANT_API std::string to_string(const compass_score& score) { return detail::cfg::describe(score); }

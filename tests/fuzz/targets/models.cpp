@@ -2,6 +2,9 @@
 #include <algorithm>
 #include <utility>
 
+#include <requant/compass/ir/importer.hpp>
+#include <requant/compass/ir/origins.hpp>
+#include <requant/compass/ir/parse.hpp>
 #include <requant/formats/onnx/importer.hpp>
 #include <requant/formats/onnx/parse.hpp>
 #include <requant/model_files.hpp>
@@ -34,7 +37,7 @@ void compass(input bytes) {
   const std::size_t end = std::min(as_text(bytes).find('\0'), bytes.size());
   detail::compass::constant_reader constants([&] { return bytes.subspan(std::min(end + 1, bytes.size())); });
   const detail::compass::document parsed = detail::compass::parse_document(as_text(bytes.first(end)), constants);
-  graph model = detail::compass::importer(parsed, builtin_operators()).run();
+  graph model = detail::compass::import_document(parsed, builtin_operators());
   detail::tidy_compass(model, builtin_operators());
   plan_and_run(std::move(model));
   detail::compass::given_ranges(parsed);

@@ -2,13 +2,11 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
-#include <requant/compass/ir/layer_rule.hpp>
 #include <requant/compass/ir/operands.hpp>
 
 namespace requant::detail::compass {
@@ -64,12 +62,6 @@ inline std::vector<port> tops_at(const node_export& out, const std::vector<std::
 /// A new tensor of int32.
 inline port temporary_integers(const node_export& out, shape extents) {
   return out.temporary(plain_port(dtype::int32, std::move(extents)));
-}
-
-/// The node's attributes, with their defaults.
-template <class Operator>
-Operator settings_of(const node_export& out) {
-  return from_attributes<Operator>(out.source.attributes);
 }
 
 }  // namespace requant::detail::compass

@@ -6,7 +6,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include <requant/compass/ir/layer_import.hpp>
@@ -43,11 +42,11 @@ inline multiplier stored_multiplier(const layer& source, std::string_view prefix
 inline value_id wide(const layer_import& in, std::size_t index) { return in.cast(in.raw(index), dtype::int64); }
 
 inline value_id plus(const layer_import& in, value_id x, std::int64_t term) {
-  return term == 0 ? x : in("Add", {x, in.integer(term)});
+  return term == 0 ? x : in(ops::add::name, {x, in.integer(term)});
 }
 
 inline value_id times(const layer_import& in, value_id x, std::int64_t factor) {
-  return factor == 1 ? x : in("Mul", {x, in.integer(factor)});
+  return factor == 1 ? x : in(ops::mul::name, {x, in.integer(factor)});
 }
 
 /// q + zp
@@ -56,21 +55,21 @@ inline value_id centred(const layer_import& in, std::size_t index) {
 }
 
 inline value_id clamped(const layer_import& in, value_id x, code_range bounds) {
-  return in("Min", {in("Max", {x, in.integer(bounds.min)}), in.integer(bounds.max)});
+  return in(ops::min::name, {in(ops::max::name, {x, in.integer(bounds.min)}), in.integer(bounds.max)});
 }
 
 /// floor(x / 2^shift)
 inline value_id shifted_down(const layer_import& in, value_id x, value_id shift) {
-  return in("BitShift", {x, shift}, {{"direction", "RIGHT"}});
+  return in(ops::bit_shift::name, {x, shift}, {{"direction", "RIGHT"}});
 }
 
 inline value_id shifted_up(const layer_import& in, value_id x, value_id shift) {
-  return in("BitShift", {x, shift}, {{"direction", "LEFT"}});
+  return in(ops::bit_shift::name, {x, shift}, {{"direction", "LEFT"}});
 }
 
 /// x * M / 2^N, ties to even.
 inline value_id rescaled(const layer_import& in, value_id x, multiplier scale) {
-  return in("RoundingShift", {times(in, x, scale.mantissa), in.integer(scale.shift)});
+  return in(ops::rounding_shift::name, {times(in, x, scale.mantissa), in.integer(scale.shift)});
 }
 
 /// The same with several multipliers, laid out in `extents` to broadcast against x.
@@ -83,20 +82,21 @@ inline value_id rescaled(const layer_import& in, value_id x, const std::vector<m
     mantissas.push_back(scale.mantissa);
     shifts.push_back(scale.shift);
   }
-  return in("RoundingShift",
-            {in("Mul", {x, in.constant(tensor(extents, mantissas))}), in.constant(tensor(extents, shifts))});
+  return in(ops::rounding_shift::name,
+            {in(ops::mul::name, {x, in.constant(tensor(extents, mantissas))}), in.constant(tensor(extents, shifts))});
 }
 
 /// x / divisor for a positive divisor, ties to even: the floor in halves, and one more bit for any remainder.
 inline value_id divided(const layer_import& in, value_id x, std::int64_t divisor) {
   const value_id twice = times(in, x, 2);
-  const value_id rest = in("Mod", {twice, in.integer(divisor)});
-  const value_id halves = in("Div", {in("Sub", {twice, rest}), in.integer(divisor)});
-  return in("RoundingShift", {in("Add", {times(in, halves, 2), in("Min", {rest, in.integer(1)})}), in.integer(2)});
+  const value_id rest = in(ops::mod::name, {twice, in.integer(divisor)});
+  const value_id halves = in(ops::div::name, {in(ops::sub::name, {twice, rest}), in.integer(divisor)});
+  return in(ops::rounding_shift::name,
+            {in(ops::add::name, {times(in, halves, 2), in(ops::min::name, {rest, in.integer(1)})}), in.integer(2)});
 }
 
 inline value_id entries_at(const layer_import& in, const shape& table, value_id index) {
-  return in("Gather", {in.integers(table), index});
+  return in(ops::gather::name, {in.integers(table), index});
 }
 
 /// The layer's table `key` at `position`, an unsigned number of `bits` bits. A shorter table is interpolated, rounding
@@ -108,9 +108,11 @@ inline value_id looked_up(const layer_import& in, std::string_view key, value_id
   if (spacing <= 0) return entries_at(in, table, position);
   const value_id index = shifted_down(in, position, in.integer(spacing));
   const value_id entry = entries_at(in, table, index);
-  const value_id next = entries_at(in, table, in("Min", {plus(in, index, 1), in.integer(std::ssize(table) - 1)}));
-  const value_id past = in("BitwiseAnd", {position, in.integer((std::int64_t{1} << spacing) - 1)});
-  return in("Add", {entry, shifted_down(in, in("Mul", {in("Sub", {next, entry}), past}), in.integer(spacing))});
+  const value_id next =
+      entries_at(in, table, in(ops::min::name, {plus(in, index, 1), in.integer(std::ssize(table) - 1)}));
+  const value_id past = in(ops::bitwise_and::name, {position, in.integer((std::int64_t{1} << spacing) - 1)});
+  return in(ops::add::name, {entry, shifted_down(in, in(ops::mul::name, {in(ops::sub::name, {next, entry}), past}),
+                                                 in.integer(spacing))});
 }
 
 /// The top's codes for the square root of `scaled`, a sum of squares that its multiplier has brought near 16 bits.
@@ -137,8 +139,8 @@ inline value_id rescaled_for_top(const layer_import& in, value_id x, const std::
     denominators.push_back(std::int64_t{1} << std::clamp(scale.shift, 0, 62));
   }
   const shape layout = scales.size() == 1 ? shape{} : extents;
-  return in("Div",
-            {in("Mul", {x, in.constant(tensor(layout, numerators))}), in.constant(tensor(layout, denominators))});
+  return in(ops::div::name, {in(ops::mul::name, {x, in.constant(tensor(layout, numerators))}),
+                             in.constant(tensor(layout, denominators))});
 }
 
 /// Sets a top to clamp(steps - zp), where `steps` counts steps of its scale from real zero.

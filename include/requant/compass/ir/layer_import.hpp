@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
@@ -11,8 +10,8 @@
 #include <utility>
 #include <vector>
 
+#include <requant/analysis/infer.hpp>
 #include <requant/compass/ir/bounds.hpp>
-#include <requant/compass/ir/settle.hpp>
 #include <requant/formats/common/node_builder.hpp>
 
 namespace requant::detail::compass {
@@ -35,7 +34,7 @@ struct import_setting {
   std::function<graph(const std::string& name)> subgraph;
 };
 
-/// Builds a graph from a layer's bottoms to its tops. A rule calls `finish`, or adds nodes with `in("Op", {operands})`
+/// Builds a graph from a layer's bottoms to its tops. A rule calls `finish`, or adds nodes with `in(op, {operands})`
 /// and calls `set_top`.
 class layer_import : public node_builder {
  public:
@@ -129,7 +128,7 @@ class layer_import : public node_builder {
   }
 
   /// The stored numbers of a value, without their scale.
-  value_id plain(value_id id) const { return part_.values[id].quantized ? (*this)("Identity", {id}) : id; }
+  value_id plain(value_id id) const { return part_.values[id].quantized ? (*this)(ops::identity::name, {id}) : id; }
   value_id raw(std::size_t index) const { return plain(bottom(index)); }
 
   // Results.
@@ -138,15 +137,15 @@ class layer_import : public node_builder {
   value declared(std::size_t index) const { return declared_value(layer.top(index), setting_.is_quantized); }
 
   /// Adds a node with `count` outputs.
-  std::vector<value_id> several(std::string op, std::vector<value_id> operands, attribute_map attributes,
+  std::vector<value_id> several(std::string_view op, std::vector<value_id> operands, attribute_map attributes,
                                 std::size_t count) const {
-    return with_bodies({.op = std::move(op), .inputs = std::move(operands), .attributes = std::move(attributes)},
+    return with_bodies({.op = std::string(op), .inputs = std::move(operands), .attributes = std::move(attributes)},
                        count);
   }
 
   /// Adds the one node that computes all the tops. Where those are codes, so are its outputs.
-  void finish(std::string op, std::vector<value_id> operands, attribute_map attributes = {}) {
-    tops_ = several(std::move(op), std::move(operands), std::move(attributes), tops_.size());
+  void finish(std::string_view op, std::vector<value_id> operands, attribute_map attributes = {}) {
+    tops_ = several(op, std::move(operands), std::move(attributes), tops_.size());
     for (std::size_t i = 0; i < tops_.size(); ++i) {
       if (const value wanted = declared(i); wanted.quantized) labelled(tops_[i], *wanted.quantized);
     }
@@ -197,7 +196,7 @@ class layer_import : public node_builder {
     const bool is_taken = std::ranges::count(part_.inputs, result) + std::ranges::count(part_.outputs, result) > 0;
     const bool keeps_type = found.extents && found.type == wanted.type;
     if (keeps_type && !is_taken && part_.values[result].quantized == wanted.quantized) return result;
-    result = keeps_type ? (*this)("Identity", {result}) : cast(plain(result), wanted.type);
+    result = keeps_type ? (*this)(ops::identity::name, {result}) : cast(plain(result), wanted.type);
     return wanted.quantized ? labelled(result, *wanted.quantized) : result;
   }
 

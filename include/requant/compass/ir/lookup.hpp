@@ -5,11 +5,12 @@
 #include <cstdint>
 #include <functional>
 #include <numeric>
-#include <utility>
 #include <vector>
 
 #include <requant/compass/ir/integer_steps.hpp>
-#include <requant/compass/ir/layer_rule.hpp>
+#include <requant/compass/ir/layer_import.hpp>
+#include <requant/compass/ir/node_export.hpp>
+#include <requant/core/function_ref.hpp>
 #include <requant/quant/table_view.hpp>
 
 namespace requant::detail::compass {
@@ -36,12 +37,12 @@ inline value_id read_from_lut(const layer_import& in, value_id codes, lut_readin
   }
   const value_id phase = rescaled(in, plus(in, codes, x.zp), stored_multiplier(in.layer));
   const value_id last = in.integer(std::ssize(in.layer.numbers("lut")) - 1);
-  return looked_up(in, "lut", in("BitwiseAnd", {phase, last}), 0);
+  return looked_up(in, "lut", in(ops::bitwise_and::name, {phase, last}), 0);
 }
 
 /// Makes top 0 `function` of bottom 0, where that spells out the layer's arithmetic on int64 codes. Between narrow
 /// types it is worked out now for every code, so that a run costs one lookup.
-inline void set_top_by_code(layer_import& in, const std::function<value_id(value_id)>& function) {
+inline void set_top_by_code(layer_import& in, function_ref<value_id(value_id)> function) {
   const port& x = in.layer.bottom(0);
   const port& y = in.layer.top();
   if (x.format.bits > 16 || y.format.bits > 16) return in.set_top(0, function(wide(in, 0)));
@@ -50,22 +51,24 @@ inline void set_top_by_code(layer_import& in, const std::function<value_id(value
   const quantization result = y.quantized();
   const shared_tensor entries = in.settled(in.cast(function(in.integers(codes)), result.storage())).constant;
   require(entries != nullptr, "the model has too many tables to work out");
-  in.set_top(0, in.labelled(in.main("Table", {in.codes(0)}, {{"entries", entries}}), result));
+  in.set_top(0, in.labelled(in.main(ops::table::name, {in.codes(0)}, {{"entries", entries}}), result));
 }
 
 /// The `lut` under which Compass follows a quantized Table. It is the same function if the Table has an entry for each
 /// code; otherwise it has the same samples, between which Compass rounds down.
 inline tensor lut_of_table(node_export& out, lut_reading reading) {
   const port x = out.bottom(0);
-  const shared_tensor entries = out.attribute("entries", share(tensor()));
-  require(entries->size() > 0 && out.input(0).quantized && out.output().quantized, "the table has no entries");
+  const auto op = out.as<ops::table>();
+  const shared_tensor& entries = op.entries;
+  require(entries && entries->size() > 0 && out.input(0).quantized && out.output().quantized,
+          "the table has no entries");
   const std::vector<std::int32_t> listed = to_vector<std::int32_t>(*entries);
   std::function<std::int32_t(std::int32_t)> table =
       direct_view<std::int32_t>{listed, static_cast<std::int32_t>(x.codes.min)};
   int spacing_bits = 0;
-  if (out.source.attributes.contains("form")) {
+  if (op.form) {
     require(interpolated_view::allows(entries->size(), x.codes), "the table's length does not suit its input");
-    const auto form = static_cast<table_form>(out.attribute("form", std::int64_t{0}));
+    const auto form = static_cast<table_form>(*op.form);
     const auto view = interpolated_view::of(entries->values<std::int16_t>(), x.codes, out.top().codes, form);
     table = view;
     spacing_bits = view.spacing_bits;

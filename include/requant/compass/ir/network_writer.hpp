@@ -3,15 +3,15 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstddef>
 #include <map>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include <requant/analysis/infer.hpp>
 #include <requant/compass/ir/document.hpp>
-#include <requant/compass/ir/settle.hpp>
 #include <requant/graph/structure.hpp>
 
 namespace requant::detail::compass {
@@ -42,7 +42,7 @@ inline float reciprocal_scale(float step) {
 }
 
 inline port port_of(const value& source) {
-  require(has_fixed_shape(source), "the shape of '", source.name, "' depends on data");
+  require(has_static_shape(source), "the shape of '", source.name, "' depends on data");
   port result{.name = source.name, .format = format_of(source.type), .extents = *source.extents};
   if (!result.is_float()) result.codes = result.format.codes();
   if (source.quantized) {
@@ -84,7 +84,7 @@ class network_writer {
   const port& port_for(value_id id) {
     const value& source = model.values[id];
     if (!has_port(id)) set_port(id, claim(port_of(source)));
-    if (source.constant && !std::exchange(is_written_[id], true)) add_constant(*source.constant, ports_[id]);
+    if (source.constant && written_constants_.insert(id).second) add_constant(*source.constant, ports_[id]);
     return ports_[id];
   }
 
@@ -113,7 +113,7 @@ class network_writer {
 
  private:
   std::map<value_id, port> ports_;
-  std::map<value_id, bool> is_written_;
+  std::set<value_id> written_constants_;
 };
 
 }  // namespace requant::detail::compass

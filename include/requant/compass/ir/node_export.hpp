@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <cstdint>
 #include <functional>
 #include <string>
 #include <string_view>
@@ -12,41 +11,22 @@
 
 #include <requant/compass/ir/network_writer.hpp>
 #include <requant/core/fixed_point.hpp>
+#include <requant/formats/common/export_context.hpp>
 
 namespace requant::detail::compass {
 
 /// A rule adds layers that lead from the node's `bottom`s to its `top`s, or refuses the node with `require`.
-class node_export {
+class node_export : public export_context {
  public:
   using body_writer = std::function<std::string(const graph& body, const std::vector<port>& inputs)>;
 
   node_export(network_writer& target, const node& subject, body_writer write_body = {})
-      : source(subject), writer_(target), write_body_(std::move(write_body)) {}
-
-  const node& source;
-
-  // The node.
-
-  const value& input(std::size_t index) const { return writer_.model.values[input_id(index)]; }
-  const value& output(std::size_t index = 0) const { return writer_.model.values[output_id(index)]; }
-
-  template <class Field>
-  Field attribute(std::string_view name, Field fallback) const {
-    return attribute_or(source.attributes, name, std::move(fallback));
-  }
-
-  /// The elements of an input that must be constant.
-  const tensor& constant(std::size_t index) const {
-    require(input(index).constant != nullptr, "input '", input(index).name, "' is not constant");
-    return *input(index).constant;
-  }
-
-  shape integers(std::size_t index) const { return to_vector<std::int64_t>(constant(index)); }
+      : export_context(target.model, subject), writer_(target), write_body_(std::move(write_body)) {}
 
   /// Whether Compass will run the node's layers in integers: the model is quantized, and no operand is a float.
   bool is_exact() const {
     const auto is_float = [&](value_id id) {
-      return id != no_value && is_floating(writer_.model.values[id].type) && !writer_.model.values[id].constant;
+      return id != no_value && is_floating(model.values[id].type) && !model.values[id].constant;
     };
     return writer_.setting.file.is_quantized && std::ranges::none_of(source.inputs, is_float) &&
            std::ranges::none_of(source.outputs, is_float);
@@ -57,15 +37,15 @@ class node_export {
   port bottom(std::size_t index) const { return writer_.port_for(input_id(index)); }
   port top(std::size_t index = 0) const { return writer_.port_for(output_id(index)); }
 
-  /// A new tensor like `model`, for one of this node's layers to write.
-  port temporary(port model) const {
-    model.name = source.name + "/step";
-    return writer_.claim(std::move(model));
+  /// A new tensor of the same kind as `like`, for one of this node's layers to write.
+  port temporary(port like) const {
+    like.name = source.name + "/step";
+    return writer_.claim(std::move(like));
   }
 
-  /// The top of a new Constant layer, with the type and scale of `model`.
-  port add_constant(const tensor& contents, const port& model) const {
-    port result = temporary(model.with_extents(contents.extents()));
+  /// The top of a new Constant layer, with the type and scale of `like`.
+  port add_constant(const tensor& contents, const port& like) const {
+    port result = temporary(like.with_extents(contents.extents()));
     writer_.add_constant(contents, result);
     return result;
   }
@@ -111,25 +91,10 @@ class node_export {
   bool keeps_bits() const noexcept { return !rounds_differently_; }
 
  private:
-  value_id input_id(std::size_t index) const {
-    require(source.has_input(index), "input ", index, " is missing");
-    return source.inputs[index];
-  }
-
-  value_id output_id(std::size_t index) const {
-    require(source.has_output(index), "output ", index, " is missing");
-    return source.outputs[index];
-  }
-
   network_writer& writer_;
   body_writer write_body_;
   bool rounds_differently_ = false;
 };
-
-inline const quantization& quantization_of(const value& codes) {
-  if (!codes.quantized) fail("'", codes.name, "' has no scale");
-  return *codes.quantized;
-}
 
 /// Stores M / 2^N as the attributes `PREFIXscale_value` and `PREFIXshift_value`.
 inline void set_multiplier(layer& target, multiplier scale, std::string_view prefix = "") {

@@ -6,14 +6,34 @@
 #include <cstdint>
 #include <numeric>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
-#include <requant/compass/ir/layer_rule.hpp>
+#include <requant/compass/ir/layer_import.hpp>
+#include <requant/compass/ir/node_export.hpp>
 
 namespace requant::detail::compass {
+
+/// Compass's word for an operator, as a layer's type or its `method`.
+struct method_row {
+  std::string_view method;
+  std::string_view op;
+};
+
+/// The operator for `method`. It is empty if there is no row.
+inline std::string_view operator_for(std::span<const method_row> rows, std::string_view method) {
+  const auto found = std::ranges::find(rows, method, &method_row::method);
+  return found == rows.end() ? std::string_view() : found->op;
+}
+
+/// The first word for the node's operator. It is empty if there is no row.
+inline std::string_view method_for(std::span<const method_row> rows, const node& subject) {
+  const auto found = std::ranges::find(rows, subject.op, &method_row::op);
+  return found == rows.end() ? std::string_view() : found->method;
+}
 
 // ---- Reading ----
 
@@ -69,11 +89,11 @@ inline value_id counting(const node_builder& make, std::int64_t first, std::int6
 
 /// Adds a node that rearranges bottom 0 into its first `moved` outputs, which so keep its codes. `others` are its
 /// further operands.
-inline std::vector<value_id> rearranged(layer_import& in, std::string op, std::vector<value_id> others,
+inline std::vector<value_id> rearranged(layer_import& in, std::string_view op, std::vector<value_id> others,
                                         attribute_map attributes, std::size_t moved = 1) {
   const std::optional<quantization> quantized = in.settled(in.bottom(0)).quantized;
   others.insert(others.begin(), in.bottom(0));
-  auto results = in.several(std::move(op), std::move(others), std::move(attributes), in.layer.tops.size());
+  auto results = in.several(op, std::move(others), std::move(attributes), in.layer.tops.size());
   for (std::size_t i = 0; i < results.size(); ++i) {
     in.set_top(i, quantized && i < moved ? in.labelled(results[i], *quantized) : results[i]);
   }
@@ -81,19 +101,19 @@ inline std::vector<value_id> rearranged(layer_import& in, std::string op, std::v
 }
 
 /// The same where the shapes of the outputs may depend on data. Those after the first hold positions or counts.
-inline void rearranged_by_data(layer_import& in, std::string op, std::vector<value_id> others,
+inline void rearranged_by_data(layer_import& in, std::string_view op, std::vector<value_id> others,
                                attribute_map attributes) {
   const dtype type = in.settled(in.bottom(0)).type;
-  const std::vector<value_id> results = rearranged(in, std::move(op), std::move(others), std::move(attributes));
+  const std::vector<value_id> results = rearranged(in, op, std::move(others), std::move(attributes));
   for (std::size_t i = 0; i < results.size(); ++i) {
     in.noted(results[i], i == 0 ? type : dtype::int64, in.layer.tops[i].extents);
   }
 }
 
 /// Adds a node that computes all the tops as plain numbers.
-inline void compute_tops(layer_import& in, std::string op, std::vector<value_id> operands,
+inline void compute_tops(layer_import& in, std::string_view op, std::vector<value_id> operands,
                          attribute_map attributes = {}) {
-  const auto results = in.several(std::move(op), std::move(operands), std::move(attributes), in.layer.tops.size());
+  const auto results = in.several(op, std::move(operands), std::move(attributes), in.layer.tops.size());
   for (std::size_t i = 0; i < results.size(); ++i) {
     in.set_top(i, results[i]);
   }

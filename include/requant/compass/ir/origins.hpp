@@ -1,7 +1,6 @@
 // What a document tells about the graph that is imported from it.
 #pragma once
 
-#include <cstddef>
 #include <functional>
 #include <map>
 #include <string>

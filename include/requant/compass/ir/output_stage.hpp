@@ -36,17 +36,21 @@ inline attribute_map clamp_of(const layer& source, std::string_view activation) 
 /// y under one of the activations that can be fused.
 inline value_id rectified(layer_import& in, std::string_view activation, value_id y) {
   if (activation == "NONE") return y;
-  if (activation == "RELU") return in("Relu", {y});
-  if (activation == "LEAKYRELU") return in("LeakyRelu", {y}, {{"alpha", in.layer.real("negative_slope_value")}});
-  if (activation == "PRELU") return in("PRelu", {y, in.cast(in.stored("negative_slope"), in.settled(y).type)});
-  return in("Clip", {y}, clamp_of(in.layer, activation));
+  if (activation == "RELU") return in(ops::relu::name, {y});
+  if (activation == "LEAKYRELU")
+    return in(ops::leaky_relu::name, {y}, {{"alpha", in.layer.real("negative_slope_value")}});
+  if (activation == "PRELU") return in(ops::prelu::name, {y, in.cast(in.stored("negative_slope"), in.settled(y).type)});
+  return in(ops::clip::name, {y}, clamp_of(in.layer, activation));
 }
 
+/// Max and Min have no output stage of their own.
+inline bool is_extremum(std::string_view op) { return op == ops::max::name || op == ops::min::name; }
+
 /// Adds the main node of a float layer, and its activation.
-inline value_id activated(layer_import& in, const std::string& op, std::vector<value_id> operands,
+inline value_id activated(layer_import& in, std::string_view op, std::vector<value_id> operands,
                           attribute_map attributes) {
   const std::string activation = fused_activation(in.layer);
-  const attribute_map bounds = op == "Max" || op == "Min" ? attribute_map{} : clamp_of(in.layer, activation);
+  const attribute_map bounds = is_extremum(op) ? attribute_map{} : clamp_of(in.layer, activation);
   attributes.insert(bounds.begin(), bounds.end());
   const value_id y = in.main(op, std::move(operands), std::move(attributes));
   return bounds.empty() ? rectified(in, activation, y) : y;
@@ -62,7 +66,7 @@ inline bool has_plain_stage(const layer& source) {
 }
 
 /// Adds the main node of a layer that `has_plain_stage`. RELU6 stores no 6: the output's range enforces it.
-inline value_id with_plain_stage(layer_import& in, const std::string& op, std::vector<value_id> operands,
+inline value_id with_plain_stage(layer_import& in, std::string_view op, std::vector<value_id> operands,
                                  attribute_map attributes, const std::vector<multiplier>& scales) {
   attributes.merge(to_attributes(stated_multipliers::of(scales)));
   if (fused_activation(in.layer) != "NONE") attributes["min"] = 0.0F;
@@ -81,7 +85,8 @@ inline value_id leaked(layer_import& in, std::string_view activation, value_id s
   const std::int64_t shift = source.has("negative_slope_shift")
                                  ? integer_within(source, "negative_slope_shift", qint<7>::codes)
                                  : source.top().format.bits;
-  return in("RoundingShift", {in("Mul", {in("Min", {sums, in.integer(0)}), slope}), in.integer(shift)});
+  return in(ops::rounding_shift::name,
+            {in(ops::mul::name, {in(ops::min::name, {sums, in.integer(0)}), slope}), in.integer(shift)});
 }
 
 /// Any output stage, on int64 sums whose last axis is that of the multipliers. Returns the top's codes.
@@ -99,9 +104,10 @@ inline value_id with_any_stage(layer_import& in, std::string_view activation, va
                             round_half_even(source.parsed("clip_max", to_real))};
     return codes(rescaled(in, clamped(in, rescaled(in, sums, scales, channels), bounds), {1, fraction_bits}));
   }
-  value_id kept = in("Max", {sums, in.integer(0)});
-  if (activation == "LEAKYRELU" || activation == "PRELU") kept = in("Add", {kept, leaked(in, activation, sums)});
-  if (activation == "PRELU" && !top.format.is_signed()) kept = in("Max", {kept, in.integer(0)});
+  value_id kept = in(ops::max::name, {sums, in.integer(0)});
+  if (activation == "LEAKYRELU" || activation == "PRELU")
+    kept = in(ops::add::name, {kept, leaked(in, activation, sums)});
+  if (activation == "PRELU" && !top.format.is_signed()) kept = in(ops::max::name, {kept, in.integer(0)});
   return codes(rescaled_for_top(in, kept, scales, channels));
 }
 
@@ -120,7 +126,7 @@ inline std::int64_t take_early_shift(const layer& source, std::vector<multiplier
 }
 
 inline value_id shifted_early(const layer_import& in, value_id sums, std::int64_t shift) {
-  return clamped(in, in("RoundingShift", {sums, in.integer(shift)}), qint<32>::codes);
+  return clamped(in, in(ops::rounding_shift::name, {sums, in.integer(shift)}), qint<32>::codes);
 }
 
 // ---- Writing ----
@@ -134,8 +140,9 @@ inline void set_clip(layer& target, auto min, auto max) {
 /// Writes a node's `min` and `max` as the layer's activation.
 inline void write_clamp(node_export& out, layer& target) {
   using limits = std::numeric_limits<float>;
-  const float min = std::max(out.attribute("min", limits::lowest()), limits::lowest());
-  const float max = std::min(out.attribute("max", limits::max()), limits::max());
+  const auto clamp = out.as<layer_clamp>();
+  const float min = std::max(clamp.min, limits::lowest());
+  const float max = std::min(clamp.max, limits::max());
   target.set("with_activation", "NONE");
   if (!out.is_exact()) {
     if (min == 0 && (max == 6 || max == limits::max()))
@@ -158,7 +165,7 @@ inline void write_clamp(node_export& out, layer& target) {
 
 /// The multipliers that the node states, if any.
 inline std::vector<multiplier> multipliers_stated_by(const node& subject, std::size_t count) {
-  const auto stated = from_attributes<stated_multipliers>(subject.attributes);
+  const auto stated = subject.as<stated_multipliers>();
   return stated.empty() ? std::vector<multiplier>{} : stated.spread(count);
 }
 

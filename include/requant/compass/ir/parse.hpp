@@ -4,9 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <deque>
-#include <filesystem>
 #include <iterator>
-#include <optional>
 #include <set>
 #include <span>
 #include <string>
@@ -16,7 +14,6 @@
 #include <vector>
 
 #include <requant/compass/ir/parse_layer.hpp>
-#include <requant/files/file.hpp>
 #include <requant/graph/structure.hpp>
 
 namespace requant::detail::compass {
@@ -132,13 +129,6 @@ inline document parse_document(std::string_view contents, constant_reader& binar
     model.is_quantized |= shows_quantization(current);
   });
   return model;
-}
-
-inline document read_document(const std::filesystem::path& text_path, const std::filesystem::path& binary_path) {
-  const mapped_file contents(text_path);
-  std::optional<mapped_file> constants;
-  constant_reader binary([&] { return (constants ? *constants : constants.emplace(binary_path)).bytes(); });
-  return within(text_path.string(), [&] { return parse_document(contents.text(), binary); });
 }
 
 }  // namespace requant::detail::compass

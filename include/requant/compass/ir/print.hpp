@@ -4,13 +4,11 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <filesystem>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include <requant/compass/ir/document.hpp>
-#include <requant/files/file_pair.hpp>
 
 namespace requant::detail::compass {
 
@@ -89,18 +87,5 @@ class printer {
 
   bool is_quantized_;
 };
-
-inline void write_document(const document& model, const std::filesystem::path& text_path,
-                           const std::filesystem::path& binary_path) {
-  printer out(model.is_quantized);
-  out.print(model.main, "model_name");
-  for (const auto& named : model.subgraphs) {
-    out.print(named.second, "subgraph_name");
-  }
-  file_pair files(text_path, binary_path);
-  files.model.append(out.lines);
-  files.constants.append(out.constants);
-  files.commit();
-}
 
 }  // namespace requant::detail::compass

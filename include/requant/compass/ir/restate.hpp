@@ -11,7 +11,8 @@
 #include <utility>
 #include <vector>
 
-#include <requant/compass/ir/exporter.hpp>
+#include <requant/compass/ir/preparation.hpp>
+#include <requant/compass/ir/writers.hpp>
 #include <requant/ops/builtin.hpp>
 
 namespace requant::detail::compass {
@@ -23,21 +24,21 @@ inline bool takes_fixed_shapes(const graph& model, std::span<const shape> shapes
   });
 }
 
-class restater {
+REQUANT_LAZY class restater {
  public:
   restater(graph& model, const registry& operators) : model_(model), operators_(operators) {}
 
   /// Replaces the node at `position` if its layers round differently, and all have an exact import.
   bool replace(std::size_t position) {
     const node subject = model_.nodes[position];
-    const layer_rule* rule = rule_for_node(subject.op);
-    if (rule == nullptr) return false;
+    const node_writer write = writer_for(subject);
+    if (write == nullptr) return false;
     document file{.is_quantized = true};
     export_setting names{operators_, file};
     network_writer writer(model_, names);
     node_export out(writer, subject, [](const graph&, const auto&) { return "body"; });
     try {
-      rule->write(out);
+      write(out);
     } catch (const error&) {
       return false;  // writing the model reports it
     }
@@ -59,8 +60,8 @@ class restater {
 
  private:
   static bool can_import(const layer& subject) {
-    const layer_rule* rule = rule_for_layer(subject.type);
-    return rule != nullptr && (subject.is_float() ? rule->import_float : rule->import_exact) != nullptr;
+    const std::optional<reader_rule> rule = reader_for(subject.type);
+    return rule && (subject.is_float() || rule->action.import_exact != nullptr);
   }
 
   void append(const layer& current, std::map<std::string, value_id, std::less<>>& tensors) {
@@ -68,7 +69,7 @@ class restater {
     for (const port& bottom : current.bottoms) {
       operands.push_back(tensors.at(bottom.name));
     }
-    const auto tops = translate_layer(model_, current, *rule_for_layer(current.type), operands, {operators_, true});
+    const auto tops = translate_layer(model_, current, reader_for(current.type)->action, operands, {operators_, true});
     for (std::size_t i = 0; i < tops.size(); ++i) {
       tensors[current.tops[i].name] = tops[i];
     }
@@ -82,10 +83,13 @@ class restater {
     if (keeps_type && model_.values[computed].quantized == wanted.quantized && last == std::vector{computed}) {
       last.front() = original;
     } else if (keeps_type) {
-      model_.nodes.push_back({name + "/Identity", "Identity", {computed}, {original}});
+      model_.nodes.push_back({name + "/Identity", std::string(ops::identity::name), {computed}, {original}});
     } else {
-      model_.nodes.push_back(
-          {name + "/Cast", "Cast", {computed}, {original}, {{"to", static_cast<std::int64_t>(wanted.type)}}});
+      model_.nodes.push_back({name + "/Cast",
+                              std::string(ops::cast::name),
+                              {computed},
+                              {original},
+                              {{"to", static_cast<std::int64_t>(wanted.type)}}});
     }
   }
 
@@ -112,10 +116,10 @@ inline void restate_graph(graph& part, bool is_whole, const registry& operators,
           body.values[body.inputs[i]].extents =
               part.values[current.inputs[i]].extents;  // in IR a state keeps its shape
         }
-        const auto is_fixed = [&](value_id id) { return has_fixed_shape(body.values[id]); };
+        const auto is_fixed = [&](value_id id) { return has_static_shape(body.values[id]); };
         if (std::ranges::all_of(body.inputs, is_fixed)) restate_graph(body, false, operators, replaced);
       }
-    } else if (!is_hosts[position] && restater(part, operators).replace(position)) {
+    } else if (!is_hosts[position] && restater<>(part, operators).replace(position)) {
       replaced.push_back(current.name);
     }
   }

@@ -3,14 +3,12 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <cstdint>
-#include <span>
 #include <utility>
 #include <vector>
 
-#include <requant/compass/ir/layer_rule.hpp>
 #include <requant/compass/ir/parse_layer.hpp>
 #include <requant/compass/ir/print.hpp>
+#include <requant/compass/ir/readers.hpp>
 
 namespace requant::detail::compass {
 
@@ -41,7 +39,7 @@ inline std::vector<value_id> enclose(graph& model, graph part, const std::vector
   record.print(source, 0);
   tensor constants(dtype::uint8, {std::ssize(record.constants)});
   std::ranges::copy(record.constants, constants.bytes().begin());
-  node added{.name = source.name, .op = "CompassLayer", .inputs = operands};
+  node added{.name = source.name, .op = std::string(ops::compass_layer::name), .inputs = operands};
   added.attributes = {{"text", std::move(record.lines)}, {"constants", share(std::move(constants))}};
   for (const value_id id : part.outputs) {
     value result = part.values[id];
@@ -55,8 +53,9 @@ inline std::vector<value_id> enclose(graph& model, graph part, const std::vector
 
 /// The layer that a CompassLayer node keeps. Its bottoms have only their names.
 inline layer enclosed_layer(const node& subject) {
-  const std::vector<section> sections = split_sections(attribute_or<std::string>(subject.attributes, "text", ""));
-  const shared_tensor constants = attribute_or(subject.attributes, "constants", share(tensor()));
+  const auto op = subject.as<ops::compass_layer>();
+  const std::vector<section> sections = split_sections(op.text);
+  const shared_tensor constants = op.constants ? op.constants : share(tensor());
   require(sections.size() == 1, "attribute 'text' does not hold one layer");
   constant_reader binary([&] { return constants->bytes(); });
   return parse_layer(sections.front(), binary);
@@ -64,7 +63,7 @@ inline layer enclosed_layer(const node& subject) {
 
 /// Translates `source`, whose bottoms are `operands`, and returns its tops. In a quantized model a layer stays one
 /// node: its rule's own operator if that is all it takes, and otherwise a CompassLayer.
-inline std::vector<value_id> translate_layer(graph& model, const layer& source, const layer_rule& rule,
+inline std::vector<value_id> translate_layer(graph& model, const layer& source, const layer_reader& rule,
                                              const std::vector<value_id>& operands, const import_setting& setting) {
   std::vector<value> given;
   for (std::size_t i = 0; i < operands.size(); ++i) {
@@ -76,7 +75,8 @@ inline std::vector<value_id> translate_layer(graph& model, const layer& source, 
   (in.is_exact() ? rule.import_exact : rule.import_float)(in);
   in.close();
 
-  const bool is_native = part.nodes.empty() || (part.nodes.size() == 1 && rule.writes(part.nodes.front().op));
+  const bool is_native =
+      part.nodes.empty() || (part.nodes.size() == 1 && std::ranges::count(rule.native, part.nodes.front().op) > 0);
   if (!setting.is_quantized || is_native || in.has_subgraphs()) return splice(model, std::move(part), operands);
   return enclose(model, std::move(part), operands, source);
 }

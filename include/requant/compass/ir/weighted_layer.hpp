@@ -82,13 +82,13 @@ inline shape row_sums(const tensor& weights, const shape& zps) {
 
 /// A weighted layer as one node.
 struct weighted_node {
-  std::string op;
+  std::string_view op;
   attribute_map attributes;
   tensor (*arrange)(tensor stored, std::int64_t groups);  ///< the weights in the operator's layout
 };
 
 inline tensor arranged(const weighted_node& target, tensor stored) {
-  return target.arrange(std::move(stored), attribute_or(target.attributes, "group", std::int64_t{1}));
+  return target.arrange(std::move(stored), from_attributes<convolution_attributes>(target.attributes).group);
 }
 
 inline value_id float_weighted(layer_import& in, const weighted_node& target, value_id x) {
@@ -169,7 +169,7 @@ inline value_id exact_weighted(layer_import& in, const weighted_node& target, va
     for (std::int64_t& bias : outer) {
       bias = shift > 0 ? qint<32>::codes.clamp(bias >> shift) : bias;
     }
-    total = in("Add", {shifted_early(in, total, shift), in.integers(outer)});
+    total = in(ops::add::name, {shifted_early(in, total, shift), in.integers(outer)});
   }
   return with_any_stage(in, total, scales);
 }

@@ -82,8 +82,8 @@ struct layer_window {
   }
 
   /// The window of a node, with its defaults and `auto_pad` spelt out for an input of shape `x`.
-  static layer_window of(const attribute_map& attributes, const shape& x, const shape& taps) {
-    const auto given = from_attributes<window_attributes>(attributes);
+  static layer_window of(const node& subject, const shape& x, const shape& taps) {
+    const auto given = subject.as<window_attributes>();
     const std::size_t axes = taps.size();
     layer_window result{taps, window_attributes::checked("strides", given.strides, axes, 1),
                         window_attributes::checked("dilations", given.dilations, axes, 1),

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <map>
 #include <set>
 #include <string>
@@ -51,7 +50,7 @@ inline std::string canonical(const field& subject, const std::string& typed) {
 
 class configuration {
  public:
-  explicit configuration(const std::map<std::string, std::string>& typed) {
+  REQUANT_LAZY explicit configuration(const std::map<std::string, std::string>& typed) {
     for (const auto& entry : typed) {
       const field& subject = field_called(entry.first);
       require(!values_.contains(subject.name), subject.name, " is given twice");
@@ -92,7 +91,7 @@ class configuration {
   const std::vector<std::string>& warnings() const noexcept { return warnings_; }
 
  private:
-  scoped_value read(const field& subject, const std::string& typed) {
+  REQUANT_LAZY scoped_value read(const field& subject, const std::string& typed) {
     if (subject.applies_to == reach::model) return {accepted(subject, typed)};
     scoped_value result = scoped_value::read(typed.find('&') == std::string::npos ? typed : without_blanks(typed));
     result.usual = accepted(subject, result.usual);

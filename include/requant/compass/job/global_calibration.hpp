@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <requant/compass/job/job_options.hpp>
+#include <requant/compass/job/refinement_aliases.hpp>
 #include <requant/compass/job/source_model.hpp>
 
 namespace requant::detail::cfg {
@@ -78,8 +79,9 @@ inline std::vector<refinement> refinements_of(configuration& config, const sourc
   std::vector<refinement> steps;
   for (const std::string& words : spelling::split(config["global_calibration"], '&')) {
     const calibration_step written(words);
-    steps.push_back(
-        options.make_refinement(written.name, numbers_of(written, config), filter_of(written, config, source)));
+    const layer_filter layers = filter_of(written, config, source);
+    const refinement_call own = in_own_terms({written.name, numbers_of(written, config)});
+    steps.push_back(options.make_refinement(own.name, own.numbers, layers));
   }
   return steps;
 }

@@ -9,19 +9,35 @@
 #include <string_view>
 #include <vector>
 
-#include <requant/compass/job/datasets.hpp>
-#include <requant/compass/job/metrics.hpp>
+#include <requant/compass/job/dataset.hpp>
+#include <requant/evaluate/metric.hpp>
 #include <requant/quantize/quantize_options.hpp>
 
 namespace requant {
+namespace detail::cfg {
+
+REQUANT_API dataset_catalogue builtin_datasets();
+REQUANT_API metric_catalogue builtin_compass_metrics();
+
+/// A std::function that also takes `refinement_called`, which is a template in a header-only build.
+template <class Signature>
+struct any_function : std::function<Signature> {
+  using std::function<Signature>::function;
+  any_function() = default;
+  any_function(Signature* plain) : std::function<Signature>(plain) {}
+};
+
+}  // namespace detail::cfg
 
 struct compass_options {
   /// What the fields `dataset` and `metric` may name. Add your own.
   dataset_catalogue datasets = detail::cfg::builtin_datasets();
   metric_catalogue metrics = detail::cfg::builtin_compass_metrics();
 
-  /// Makes the steps of `global_calibration`. Set it to `refinement_called`, which needs Eigen.
-  std::function<refinement(std::string_view name, std::vector<double> numbers, layer_filter layers)> make_refinement;
+  /// Makes the steps of `global_calibration`. Set it to `refinement_called`, which needs Eigen. It is given the
+  /// library's names and numbers in the place of Compass's.
+  detail::cfg::any_function<refinement(std::string_view name, std::vector<double> numbers, layer_filter layers)>
+      make_refinement;
 
   plan_options running;
   std::function<void(std::string_view stage, std::size_t done, std::size_t total)> progress;
@@ -52,3 +68,7 @@ struct compass_result {
 };
 
 }  // namespace requant
+
+#ifdef REQUANT_WITH_DEFINITIONS
+#include <requant/compass/job/job_options.ipp>
+#endif

@@ -13,7 +13,6 @@
 #include <utility>
 #include <vector>
 
-#include <requant/compass/job/datasets.hpp>
 #include <requant/evaluate/metrics.hpp>
 #include <requant/evaluate/metrics/arguments.hpp>
 #include <requant/evaluate/metrics/average_precision.hpp>
@@ -233,32 +232,6 @@ inline void add_sequence_plugins(metric_catalogue& known) {
     outputs = {flat_part(outputs[0], outputs[0].size() - vocabulary, vocabulary)};
     labels = {flat_part(labels[0], 0, 1)};
   });
-}
-
-inline metric_catalogue builtin_compass_metrics() {
-  metric_catalogue known = builtin_metrics();
-  add_classification_plugins(known);
-  add_likeness_plugins(known);
-  add_detection_plugins(known);
-  add_sequence_plugins(known);
-  refuse(known, {"mIoUDilation8Metric", "mIoUpointnetMetric", "mIoUwithresizeMetric"},
-         "it resamples one model's output; use miou, with labels of the output's size");
-  refuse(known, {"MobileDetSSDmAPMetric",   "FcosmAPMetric",
-                 "CenterNetMetric",         "FasterRcnnCaffemAPMetric",
-                 "FasterRcnnTFmAPMetric",   "FasterRcnnTorchmAPMetric",
-                 "MaskRcnnCOCOmAPMetric",   "MaskRcnnTorchmAPMetric",
-                 "RetinenateOnnxmAPMetric", "retinanetmAP",
-                 "efficientdetmAP",         "BEVFormerMetric",
-                 "DetrmAPMetric",           "YOLOV1tinyVOCmAPMetric",
-                 "YOLOV3TfmAPMetric",       "YOLOV4OnnxmAPMetric",
-                 "YOLOV4torchmAPMetric",    "YOLOV4tflitemAPMetric",
-                 "YOLOV5tflitemAPMetric",   "faceboxMetric",
-                 "CenterFaceMetric",        "lightfaceMetric",
-                 "RetinafaceboxMetric",     "WiderFaceMetric"},
-         "it decodes one model's output in Python; use voc-map or coco-map with one of their decoders");
-  refuse(known, {"SphereFaceMetric", "cocokpMetric", "LanenetMetric", "OcrMetric"},
-         "it needs one data set's Python code; use pair-accuracy, pckh or wer, or add a metric in C++");
-  return known;
 }
 
 }  // namespace requant::detail::cfg

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include <requant/analysis/annotate.hpp>
-#include <requant/compass/ir/exporter.hpp>
+#include <requant/compass/ir/preparation.hpp>
 #include <requant/passes/batch.hpp>
 
 namespace requant::detail::cfg {
@@ -34,13 +34,15 @@ inline graph with_parallel_batch(graph model, int count, std::int64_t axis, cons
   const std::vector<value_id> inputs = std::exchange(all.inputs, {});
   for (std::size_t i = 0; i < model.inputs.size(); ++i) {
     const auto [whole, parts] = join(inputs, i, model.inputs.size());
-    all.nodes.push_front({all.values[whole].name + "/Split", "Split", {whole}, parts, {{"axis", axis}}});
+    all.nodes.push_front(
+        {all.values[whole].name + "/Split", std::string(ops::split::name), {whole}, parts, {{"axis", axis}}});
     all.inputs.push_back(whole);
   }
   const std::vector<value_id> outputs = std::exchange(all.outputs, {});
   for (std::size_t i = 0; i < model.outputs.size(); ++i) {
     const auto [whole, parts] = join(outputs, i, model.outputs.size());
-    all.nodes.push_back({all.values[whole].name + "/Concat", "Concat", parts, {whole}, {{"axis", axis}}});
+    all.nodes.push_back(
+        {all.values[whole].name + "/Concat", std::string(ops::concat::name), parts, {whole}, {{"axis", axis}}});
     all.outputs.push_back(whole);
   }
   annotate(all, operators);

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -14,6 +13,7 @@
 #include <requant/compass/job/name_pattern.hpp>
 #include <requant/core/spelling.hpp>
 #include <requant/core/stable_sort.hpp>
+#include <requant/ops/builtin.hpp>
 
 namespace requant::detail::cfg {
 
@@ -22,8 +22,8 @@ using compass::layer;
 /// A layer goes by its type, an Activation also by its method, and a node of an ONNX model also by Compass's name.
 inline std::vector<std::string> types_of(const layer& subject) {
   if (subject.type == "Activation") return {subject.type, subject.word("method", "")};
-  if (subject.type == "Conv") return {subject.type, "Convolution"};
-  if (subject.type == "Linear") return {subject.type, "FullyConnected"};
+  if (subject.type == ops::conv::name) return {subject.type, "Convolution"};
+  if (subject.type == ops::linear::name) return {subject.type, "FullyConnected"};
   return {subject.type};
 }
 
@@ -33,10 +33,10 @@ class scope {
   /// In order of priority.
   enum class kind : std::uint8_t { ids, types, names };
 
-  explicit scope(std::string words, bool names_ignore_case = false) : words_(std::move(words)) {
+  REQUANT_LAZY explicit scope(std::string words, bool names_ignore_case = false) : words_(std::move(words)) {
     if (words_.starts_with('{') && words_.ends_with('}')) {
       kind_ = kind::names;
-      pattern_.emplace(words_.substr(1, words_.size() - 2), names_ignore_case);
+      pattern_ = compiled_pattern(words_.substr(1, words_.size() - 2), names_ignore_case);
     } else if (words_.starts_with("[(")) {
       read_ranges();
     } else {
@@ -55,7 +55,7 @@ class scope {
     const auto is_listed = [&](const std::string& type) {
       return std::ranges::count(types_, spelling::lower(type), spelling::lower) > 0;
     };
-    if (pattern_) return pattern_->matches(candidate.name);
+    if (pattern_) return pattern_(candidate.name);
     return std::ranges::any_of(ranges_, holds_id) || std::ranges::any_of(types_of(candidate), is_listed);
   }
 
@@ -74,7 +74,7 @@ class scope {
   kind kind_ = kind::types;
   std::vector<std::pair<std::int64_t, std::int64_t>> ranges_;
   std::vector<std::string> types_;
-  std::optional<name_pattern> pattern_;
+  name_pattern pattern_;
 };
 
 /// Where the scope of "<SCOPE:value>" has its last bracket. A pattern may have braces and colons of its own.
@@ -98,7 +98,7 @@ struct scoped_value {
   std::string usual;
   std::vector<special_case> special;  ///< the first that contains a layer applies to it
 
-  static scoped_value read(std::string_view words) {
+  REQUANT_LAZY static scoped_value read(std::string_view words) {
     const std::size_t sign = std::min(words.find('&'), words.size());
     scoped_value result{std::string(words.substr(0, sign))};
     for (std::string_view rest = words.substr(sign); !rest.empty();) {

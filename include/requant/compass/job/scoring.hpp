@@ -7,13 +7,14 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include <requant/compass/job/configuration.hpp>
 #include <requant/compass/job/job_options.hpp>
+#include <requant/compass/job/sources.hpp>
 #include <requant/core/decimal.hpp>
 #include <requant/evaluate/evaluate.hpp>
+#include <requant/evaluate/metrics.hpp>
 #include <requant/evaluate/metrics/arguments.hpp>
 
 namespace requant::detail::cfg {
@@ -36,7 +37,7 @@ inline dataset open_dataset(const configuration& config, const compass_options& 
 }
 
 /// The metrics of a configuration, with their samples and labels. It is idle if there are no metrics.
-class scorer {
+REQUANT_LAZY class scorer {
  public:
   /// Everything is opened now, so that a mistake is found before any work is done.
   scorer(configuration& config, const compass_options& options, const graph& model, const registry& operators)

@@ -14,7 +14,6 @@
 #include <requant/compass/ir.hpp>
 #include <requant/compass/ir/importer.hpp>
 #include <requant/compass/ir/origins.hpp>
-#include <requant/compass/ir/parse.hpp>
 #include <requant/compass/job/configuration.hpp>
 #include <requant/core/function_ref.hpp>
 #include <requant/model_files.hpp>
@@ -24,7 +23,7 @@ namespace requant::detail::cfg {
 
 class source_model {
  public:
-  source_model(const configuration& config, const registry& operators) {
+  REQUANT_LAZY source_model(const configuration& config, const registry& operators) {
     const std::filesystem::path path = config["graph"];
     require(!path.empty(), "the field graph must name the model");
     if (extension_of(path) == ".onnx" || extension_of(path) == ".rq") {
@@ -69,10 +68,10 @@ class source_model {
   }
 
  private:
-  void read_ir(const std::filesystem::path& path, const registry& operators) {
+  REQUANT_LAZY void read_ir(const std::filesystem::path& path, const registry& operators) {
     document_ = compass::read_document(path, binary_);
     within(path.string(), [&] {
-      network_ = compass::importer(document_, operators).run();
+      network_ = compass::import_document(document_, operators);
       if (!document_.is_quantized) optimize(network_, operators);
     });
   }

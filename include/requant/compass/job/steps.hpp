@@ -9,7 +9,6 @@
 #include <map>
 #include <memory>
 #include <optional>
-#include <ranges>
 #include <set>
 #include <string>
 #include <string_view>
@@ -17,6 +16,7 @@
 #include <utility>
 #include <vector>
 
+#include <requant/compass/ir/exporter.hpp>
 #include <requant/compass/job/global_calibration.hpp>
 #include <requant/compass/job/layer_json.hpp>
 #include <requant/compass/job/parallel_batch.hpp>
@@ -26,6 +26,7 @@
 #include <requant/compass/layers.hpp>
 #include <requant/evaluate/layer_comparison.hpp>
 #include <requant/evaluate/layer_dump.hpp>
+#include <requant/files/file_pair.hpp>
 #include <requant/files/output_file.hpp>
 #include <requant/passes/batch.hpp>
 #include <requant/quantize/calibrate/shards.hpp>
@@ -34,7 +35,7 @@
 
 namespace requant::detail::cfg {
 
-class job {
+REQUANT_LAZY class job {
  public:
   job(const std::map<std::string, std::string>& fields, const compass_options& options, const registry& operators)
       : options_(options),
@@ -183,7 +184,9 @@ class job {
       comparer.add(samples.sample(index));
     }
     std::set<const layer*> listed_layers;  // of the nodes that a layer has become, the last speaks for it
-    for (const layer_comparison& compared : std::views::reverse(comparer.layers())) {
+    const auto& all = comparer.layers();
+    for (std::size_t position = all.size(); position-- > 0;) {
+      const layer_comparison& compared = all[position];
       const layer* origin = source_.layer_of(compared.layer.value);
       if (origin == nullptr || compared.elements == 0 || !listed_layers.insert(origin).second) continue;
       result_.layers.push_back({origin->name, compared.range(), compared.cosine(), compared.mean_squared_error()});
@@ -199,7 +202,7 @@ class job {
       model = within("export_parallel_batch", [&] { return with_parallel_batch(model, *copies_, axis, operators_); });
     }
     compass::document written = within("the quantized model cannot be written as Compass IR", [&] {
-      return compass::exporter(operators_).run(std::move(model), config_["model_name"]);
+      return compass::export_document(std::move(model), config_["model_name"], operators_);
     });
     const auto measured = by_name(result_.layers);
     compass::for_each_layer(written, [&](layer& each) {
@@ -277,7 +280,7 @@ class job {
   std::optional<int> batch_ = optional_count(config_, "modify_batch_dim");
   std::optional<int> copies_ = optional_count(config_, "export_parallel_batch");
   source_model source_;
-  scorer scorer_;
+  scorer<> scorer_;
   std::optional<calibration_statistics> statistics_;
   compass_result result_;
 };

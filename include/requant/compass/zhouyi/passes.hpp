@@ -59,7 +59,7 @@ struct scaled_value {
 /// A uniform factor before or after a MatMul joins its alpha.
 inline bool merge_matmul_factor(node& root, pattern_rewriter& edit) {
   const auto multiply = [](node& product, float factor) {
-    product.attributes["alpha"] = attribute_or(product.attributes, "alpha", 1.0F) * factor;
+    product.attributes["alpha"] = product.as<ops::matmul>().alpha * factor;
   };
   if (const auto scaled = scaled_value::of(&root, edit)) {
     node* product = edit.producer<ops::matmul>(scaled->x);
@@ -99,7 +99,7 @@ inline bool split_linear(node& root, pattern_rewriter& edit) {
   };
   if (!std::ranges::all_of(root.outputs, is_known) || edit[layer->inputs[1]].quantized) return false;
   const std::size_t rank = *edit.rank(root.outputs[0]);
-  if (resolve_axis(attribute_or(root.attributes, "axis", std::int64_t{0}), rank) != rank - 1) return false;
+  if (resolve_axis(root.as<ops::split>().axis, rank) != rank - 1) return false;
 
   std::int64_t first = 0;
   for (const value_id part : root.outputs) {

@@ -1,7 +1,10 @@
 // The numbers that a method takes after its name.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cmath>
+#include <cstddef>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -38,6 +41,14 @@ inline std::vector<double> completed_numbers(std::span<const method_parameter> p
   require(numbers.size() == names.size(), "it takes ", names.empty() ? "no numbers" : text("only ", names),
           ", but is given ", numbers);
   return numbers;
+}
+
+/// The first `Count` of a method's completed numbers, so that a structured binding can name them.
+template <std::size_t Count>
+std::array<double, Count> unpacked(std::span<const double> numbers) {
+  std::array<double, Count> first{};
+  std::ranges::copy(numbers.first<Count>(), first.begin());
+  return first;
 }
 
 }  // namespace requant::detail

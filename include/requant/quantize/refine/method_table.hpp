@@ -24,13 +24,13 @@ inline const std::vector<refinement_method>& refinement_table() {
     return method_parameter{name, fallback, 0.01, 100};
   };
   const auto steps = [](double fallback) { return whole_parameter("steps", fallback, 1, 1000); };
-  const auto ignored = [](std::string_view name) { return method_parameter{name}; };  // it keeps Compass's order
+  const auto ignored = [](std::string_view name) { return method_parameter{name}; };  // it only holds its place
   static const std::vector<refinement_method> methods{
       {"best", chooses_widths, {}, [](refinement_job& job, numbers) { best_search(job).run(); }},
       {"equalise",
        rewrites_model,
        {{"strength", 0.5, 0, 1}},
-       [](refinement_job& job, numbers n) { equalise(job, n[0]); }},
+       [](refinement_job& job, numbers given) { equalise(job, given.front()); }},
       {"smoothquant",
        rewrites_model,
        {{"strength", 0.5, 0, 1},
@@ -39,25 +39,36 @@ inline const std::vector<refinement_method>& refinement_table() {
         {"most", 1, 0, 1},
         steps(10),
         flag("everywhere", false)},
-       [](refinement_job& job, numbers n) {
-         smooth_quant(job, n[1] != 0 ? equal_steps(n[2], n[3], count(n[4])) : equal_steps(n[0], n[0], 1), n[5] != 0);
+       [](refinement_job& job, numbers given) {
+         const auto [strength, search, least, most, tries, everywhere] = unpacked<6>(given);
+         const auto strengths =
+             search != 0 ? equal_steps(least, most, count(tries)) : equal_steps(strength, strength, 1);
+         smooth_quant(job, strengths, everywhere != 0);
        }},
       {"awq",
        rewrites_model,
        {steps(20), {"shrink", 0, 0, 0.95}, flag("everywhere", false)},
-       [](refinement_job& job, numbers n) { awq(job, count(n[0]), static_cast<float>(n[1]), n[2] != 0); }},
-      {"gptq", tunes, {{"damping", 0.01, 0, 100}}, [](refinement_job& job, numbers n) { gptq(job, {n[0]}); }},
-      {"gptq_zy",
+       [](refinement_job& job, numbers given) {
+         const auto [tries, shrink, everywhere] = unpacked<3>(given);
+         awq(job, count(tries), static_cast<float>(shrink), everywhere != 0);
+       }},
+      {"gptq",
        tunes,
-       {ignored("batches"), flag("act_order", true), {"damping", 0.01, 0, 100}, ignored("block")},
-       [](refinement_job& job, numbers n) { gptq(job, {n[2], n[1] != 0}); }},
+       {{"damping", 0.01, 0, 100}, flag("act_order", true)},
+       [](refinement_job& job, numbers given) {
+         const auto [damping, act_order] = unpacked<2>(given);
+         gptq(job, {damping, act_order != 0});
+       }},
       {"bias-correction", tunes, {}, [](refinement_job& job, numbers) { correct_biases(job); }},
       {"headroom", tunes, {}, [](refinement_job& job, numbers) { estimate_headroom(job); }},
       {"easyquant",
        tunes,
        {ignored("batches"), whole_parameter("epochs", 1, 1, 100), factor("least", 0.5), factor("most", 2), steps(10),
         ignored("groups")},
-       [](refinement_job& job, numbers n) { easy_quant(job, count(n[1]), factors_to_try(n[2], n[3], count(n[4]))); }},
+       [](refinement_job& job, numbers given) {
+         const auto [batches, epochs, least, most, tries] = unpacked<5>(given);
+         easy_quant(job, count(epochs), factors_to_try(least, most, count(tries)));
+       }},
       {"svd-quant",
        tunes,
        {whole_parameter("mode", 0, 0, 3),
@@ -65,8 +76,9 @@ inline const std::vector<refinement_method>& refinement_table() {
         factor("most", 2),
         steps(10),
         {"dropped", 0.09, 0, 0.99}},
-       [](refinement_job& job, numbers n) {
-         svd_quant(job, static_cast<svd_mode>(count(n[0])), factors_to_try(n[1], n[2], count(n[3])), n[4]);
+       [](refinement_job& job, numbers given) {
+         const auto [mode, least, most, tries, dropped] = unpacked<5>(given);
+         svd_quant(job, static_cast<svd_mode>(count(mode)), factors_to_try(least, most, count(tries)), dropped);
        }},
       {"mvn-correction",
        tunes,
@@ -79,14 +91,16 @@ inline const std::vector<refinement_method>& refinement_table() {
         ignored("bias bits"),
         ignored("table bits"),
         ignored("multiplier bits")},
-       [](refinement_job& job, numbers n) {
-         if (n[0] != 0)
-           widen_around_normalisations(job, {count(n[2]), count(n[3]), static_cast<int>(n[4]), static_cast<int>(n[5])});
-         correct_normalisations(job, n[1]);
+       [](refinement_job& job, numbers given) {
+         const auto [widen, alpha, before, after, activation_bits, weight_bits] = unpacked<6>(given);
+         if (widen != 0) {
+           widen_around_normalisations(
+               job, {count(before), count(after), static_cast<int>(activation_bits), static_cast<int>(weight_bits)});
+         }
+         correct_normalisations(job, alpha);
        }},
       {"adaround", tunes, train::soft_rounding_parameters(), train::adaround},
       {"adaquant", tunes, train::adaquant_parameters(), train::adaquant},
-      {"adaquant_zy", tunes, train::adaquant_parameters(), train::adaquant},
       {"brecq", tunes, train::soft_rounding_parameters(), train::brecq},
       {"qdrop", tunes, train::soft_rounding_parameters(), train::qdrop},
       {"finetune", tunes, train::finetune_parameters(), train::finetune},

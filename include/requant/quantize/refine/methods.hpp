@@ -15,7 +15,6 @@ inline const refinement_method& method_called(std::string_view name) {
   const auto plain = [](std::string_view typed) {
     std::string letters = spelling::plain(typed);
     std::erase(letters, '-');
-    if (letters == "smoothquantzy" || letters == "awqzy") letters.resize(letters.size() - 2);
     return letters == "equalize" ? "equalise" : letters;
   };
   const auto& methods = refinement_table();

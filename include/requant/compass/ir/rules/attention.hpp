@@ -1,7 +1,6 @@
 // Attention, and the layers around it.
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -24,13 +23,13 @@ inline void import_attention(layer_import& in) {
   const auto product = [&](value_id a, std::size_t b, const char* flag, float alpha) {
     const attribute_map attributes{{"transpose_b", std::int64_t{in.layer.flag(flag)}}, {"alpha", alpha}};
     return is_grouped ? grouped_product(in, a, real_bottom(in, b), attributes)
-                      : in("MatMul", {a, real_bottom(in, b)}, attributes);
+                      : in(ops::matmul::name, {a, real_bottom(in, b)}, attributes);
   };
   value_id queries = real_bottom(in, 0);
   if (in.layer.flag("trans_q")) queries = in.transpose(queries, order_moving(-1, -2, in.layer.bottom(0).rank()));
   value_id scores = product(queries, 1, "trans_k", in.layer.real("scale_factor"));
-  if (in.layer.flag("with_mask", in.bottoms().size() > 3)) scores = in("Add", {scores, real_bottom(in, 3)});
-  in.set_top(0, product(in("Softmax", {scores}, {{"axis", -1}}), 2, "trans_v", 1));
+  if (in.layer.flag("with_mask", in.bottoms().size() > 3)) scores = in(ops::add::name, {scores, real_bottom(in, 3)});
+  in.set_top(0, product(in(ops::softmax::name, {scores}, {{"axis", -1}}), 2, "trans_v", 1));
 }
 
 inline void import_rotary_embedding(layer_import& in) {
@@ -47,7 +46,7 @@ inline void import_rotary_embedding(layer_import& in) {
     const value_id table = real_bottom(in, index);
     require(in.layer.bottom(index).rank() >= 2 && in.layer.bottom(index).extents.back() == pairs, "input ", index,
             " must have rows of ", pairs);
-    const value_id rows = in.bottoms().size() > 3 ? in("Gather", {table, whole_bottom(in, 3)})
+    const value_id rows = in.bottoms().size() > 3 ? in(ops::gather::name, {table, whole_bottom(in, 3)})
                                                   : in.slice(table, -2, in.integers({0}), in.integers({steps}));
     return in_shape(in, rows, is_joined ? shape{-1, steps, 1, pairs} : shape{-1, 1, steps, pairs});
   };
@@ -67,23 +66,17 @@ inline void import_cache_update(layer_import& in) {
   require(0 <= block && block < cache[0], "'block_index' is ", block, " but there are ", cache[0], " blocks");
   const shape heads_first{0, 2, 1, 3};
   const value_id positions = in_shape(in, raw_as(in, 1, dtype::int64), {x[2], 1});
-  const value_id blocks = in("Expand", {in.integers({block, 0}), in.integers({x[2], 2})});
+  const value_id blocks = in(ops::expand::name, {in.integers({block, 0}), in.integers({x[2], 2})});
   const value_id rows = in_shape(in, in.transpose(in.bottom(2), heads_first), {x[2], x[1] * x[3]});
-  const value_id updated = in.main("ScatterND", {in.bottom(0), in.concat({blocks, positions}, 1), rows});
+  const value_id updated = in.main(ops::scatter_nd::name, {in.bottom(0), in.concat({blocks, positions}, 1), rows});
   in.set_top(1, updated);
   if (x[2] != 1) return in.set_top(0, in.bottom(2));
 
   const value_id of_block = in.slice(updated, 0, in.integers({block}), in.integers({block + 1}));
   const value_id by_head = in.transpose(in_shape(in, of_block, {1, cache[2], x[1], x[3]}), heads_first);
-  const value_id end = in("Add", {in_shape(in, positions, {1}), in.integers({1})});
+  const value_id end = in(ops::add::name, {in_shape(in, positions, {1}), in.integers({1})});
   const port& view = in.layer.top(0);
   in.set_top(0, in.noted(in.slice(by_head, 2, in.integers({0}), end), view.format.storage, view.extents));
 }
-
-inline constexpr auto attention_rules = std::to_array<layer_rule>({
-    {"CacheUpdate", import_cache_update},
-    {"RotaryEmbedding", import_rotary_embedding},
-    {"SDPAttention", import_attention},
-});
 
 }  // namespace requant::detail::compass

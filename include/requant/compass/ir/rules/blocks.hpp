@@ -1,11 +1,7 @@
 // Layers that move blocks of elements between the batch, the spatial axes and the channels.
 #pragma once
 
-#include <array>
-#include <cstddef>
 #include <cstdint>
-#include <string>
-#include <vector>
 
 #include <requant/compass/ir/operands.hpp>
 #include <requant/compass/ir/rules/movement.hpp>
@@ -15,7 +11,7 @@ namespace requant::detail::compass {
 
 /// x seen with the axes `split`, put in `order`, and seen again as `joined`.
 inline value_id shuffled(layer_import& in, value_id x, const shape& split, const shape& order, const shape& joined) {
-  return in_shape(in, in.main("Transpose", {in_shape(in, x, split)}, {{"perm", order}}), joined);
+  return in_shape(in, in.main(ops::transpose::name, {in_shape(in, x, split)}, {{"perm", order}}), joined);
 }
 
 inline std::int64_t exact_quotient(std::int64_t extent, std::int64_t block) {
@@ -57,7 +53,8 @@ inline void batch_to_space(layer_import& in, const shape& block, const shape& be
     ends.push_back(std::max<std::int64_t>(joined[1 + axis] - after[axis], 0));
   }
   order.push_back(2 * axes + 1);
-  in.set_top(0, in("Slice", {shuffled(in, in.raw(0), split, order, joined), in.integers(starts), in.integers(ends)}));
+  in.set_top(
+      0, in(ops::slice::name, {shuffled(in, in.raw(0), split, order, joined), in.integers(starts), in.integers(ends)}));
 }
 
 inline void import_batch_to_space(layer_import& in) {
@@ -79,9 +76,9 @@ inline void import_space_to_batch(layer_import& in) {
   const std::int64_t height = exact_quotient(pads[1] + x[1] + pads[5], block[0]);
   const std::int64_t width = exact_quotient(pads[2] + x[2] + pads[6], block[1]);
   const auto batch = static_cast<std::int64_t>(element_count(shape{block[0], block[1], x[0]}));
-  in.set_top(0,
-             shuffled(in, in("Pad", {in.bottom(0), in.integers(pads)}), {x[0], height, block[0], width, block[1], x[3]},
-                      {2, 4, 0, 1, 3, 5}, {batch, height, width, x[3]}));
+  in.set_top(
+      0, shuffled(in, in(ops::pad::name, {in.bottom(0), in.integers(pads)}),
+                  {x[0], height, block[0], width, block[1], x[3]}, {2, 4, 0, 1, 3, 5}, {batch, height, width, x[3]}));
 }
 
 inline void import_depth_to_space(layer_import& in) {
@@ -106,8 +103,8 @@ inline void import_space_to_depth(layer_import& in) {
 
 /// The operators are channel-first, and the layers channel-last.
 inline void write_block_shuffle(node_export& out) {
-  const auto mode = out.attribute<std::string>("mode", "DCR");
-  require(mode == "DCR" || out.source.is<ops::depth_to_space>(), "Compass has no mode '", mode, "'");
+  const auto op = out.as<block_shuffle>();
+  require(op.mode == "DCR" || out.source.is<ops::depth_to_space>(), "Compass has no mode '", op.mode, "'");
   const shape to_last{0, 2, 3, 1};
   const auto channel_last = [&](const port& like) {
     return out.temporary(like.with_extents(permuted(like.extents, to_last)));
@@ -116,9 +113,9 @@ inline void write_block_shuffle(node_export& out) {
   const port y = channel_last(out.top());
   out.add("Transpose", {out.bottom(0)}, {x}).set("perm", to_last);
   layer& added = out.add(out.source.op, {x}, {y});
-  added.set("block_size_x", out.attribute("blocksize", std::int64_t{0}));
-  added.set("block_size_y", out.attribute("blocksize", std::int64_t{0}));
-  if (out.source.is<ops::depth_to_space>()) added.set("mode", mode);
+  added.set("block_size_x", op.blocksize);
+  added.set("block_size_y", op.blocksize);
+  if (out.source.is<ops::depth_to_space>()) added.set("mode", op.mode);
   out.add("Transpose", {y}, {out.top()}).set("perm", inverse_permutation(to_last));
 }
 
@@ -131,7 +128,7 @@ inline void import_channel_shuffle(layer_import& in) {
   const shape split{static_cast<std::int64_t>(around.outer), groups, exact_quotient(x.back(), groups)};
   const value_id mixed = shuffled(in, in.raw(0), split, {0, 2, 1}, x);
   if (parts == 1) return in.set_top(0, mixed);
-  compute_tops(in, "Split", {mixed, in.integers(shape(in.layer.tops.size(), exact_quotient(x.back(), parts)))},
+  compute_tops(in, ops::split::name, {mixed, in.integers(shape(in.layer.tops.size(), exact_quotient(x.back(), parts)))},
                {{"axis", -1}});
 }
 
@@ -149,20 +146,9 @@ inline void import_data_stride(layer_import& in) {
     for (std::int64_t index = 0; index < patches * kernel; ++index) {
       sources.push_back(index / kernel * stride + index % kernel);
     }
-    x = in("Gather", {x, in.integers(sources)}, {{"axis", axis}});
+    x = in(ops::gather::name, {x, in.integers(sources)}, {{"axis", axis}});
   }
   in.set_top(0, x);
 }
-
-inline constexpr auto block_rules = std::to_array<layer_rule>({
-    {"BatchToDepth", import_batch_to_depth, import_batch_to_depth},
-    {"BatchToSpace", import_batch_to_space, import_batch_to_space},
-    {"BatchToSpaceND", import_batch_to_space_nd, import_batch_to_space_nd},
-    {"ChannelShuffle", import_channel_shuffle, import_channel_shuffle},
-    {"DataStride", import_data_stride, import_data_stride},
-    {"DepthToSpace", import_depth_to_space, import_depth_to_space, "DepthToSpace", write_block_shuffle},
-    {"SpaceToBatch", import_space_to_batch, import_space_to_batch},
-    {"SpaceToDepth", import_space_to_depth, import_space_to_depth, "SpaceToDepth", write_block_shuffle},
-});
 
 }  // namespace requant::detail::compass

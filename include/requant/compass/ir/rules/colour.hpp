@@ -1,7 +1,6 @@
 // The conversions between RGB and I420, which has a plane of luma and then two of chroma at half the size.
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
@@ -26,8 +25,8 @@ inline value_id converted_colours(const layer_import& in, value_id x, double rou
     offsets.push_back(static_cast<float>(offset));
   }
   const value_id mixed =
-      in.main("Linear", {x, in.constant(tensor(shape{3, 3}, matrix)), in.constant(vector_tensor(offsets))});
-  return in("Clip", {mixed}, {{"min", 0.0F}, {"max", 255.0F}});
+      in.main(ops::linear::name, {x, in.constant(tensor(shape{3, 3}, matrix)), in.constant(vector_tensor(offsets))});
+  return in(ops::clip::name, {mixed}, {{"min", 0.0F}, {"max", 255.0F}});
 }
 
 /// The chroma of each 2 by 2 block is that of its top left pixel.
@@ -35,8 +34,8 @@ inline void import_rgb_to_yuv(layer_import& in) {
   const shape x = extents_of(in.layer.bottom(0), 4);
   const value_id planes = in.transpose(converted_colours(in, real_bottom(in, 0), 512), {0, 3, 1, 2});
   const value_id luma = in.slice(planes, 1, in.integers({0}), in.integers({1}));
-  const value_id chroma = in("Slice", {planes, in.integers({1, 0, 0}), in.integers({3, x[1], x[2]}),
-                                       in.integers({1, 2, 3}), in.integers({1, 2, 2})});
+  const value_id chroma = in(ops::slice::name, {planes, in.integers({1, 0, 0}), in.integers({3, x[1], x[2]}),
+                                                in.integers({1, 2, 3}), in.integers({1, 2, 2})});
   in.set_top(0, in.concat({in_shape(in, luma, {x[0], -1}), in_shape(in, chroma, {x[0], -1})}, 1));
 }
 
@@ -51,18 +50,14 @@ inline void import_yuv_to_rgb(layer_import& in) {
     return in_shape(in, in.slice(x, 1, in.integers({first}), in.integers({end})), extents);
   };
   const auto stretched = [&](value_id chroma, std::int64_t width, const char* alignment) {
-    return in("Round", {in("Resize", {chroma, no_value, no_value, in.integers({y[0], y[1], width, 2})},
-                           {{"mode", "linear"}, {"coordinate_transformation_mode", alignment}})});
+    return in(ops::round::name,
+              {in(ops::resize::name, {chroma, no_value, no_value, in.integers({y[0], y[1], width, 2})},
+                  {{"mode", "linear"}, {"coordinate_transformation_mode", alignment}})});
   };
   const value_id luma = planes(0, pixels, {y[0], y[1], y[2], 1});
   value_id chroma = in.transpose(planes(pixels, pixels * 3 / 2, {y[0], 2, y[1] / 2, y[2] / 2}), {0, 2, 3, 1});
   chroma = stretched(stretched(chroma, y[2] / 2, "asymmetric"), y[2], "half_pixel");
-  in.set_top(0, in("Round", {converted_colours(in, in.concat({luma, chroma}, 3), 128)}));
+  in.set_top(0, in(ops::round::name, {converted_colours(in, in.concat({luma, chroma}, 3), 128)}));
 }
-
-inline constexpr auto colour_rules = std::to_array<layer_rule>({
-    {"RgbToYuv", import_rgb_to_yuv},
-    {"YuvToRgb", import_yuv_to_rgb},
-});
 
 }  // namespace requant::detail::compass

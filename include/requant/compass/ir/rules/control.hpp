@@ -19,7 +19,7 @@ inline void convert_output(graph& body, std::size_t index, const value& wanted) 
   const value found = body.values[body.outputs[index]];
   if (found.type == wanted.type && found.quantized == wanted.quantized) return;
   const node_builder make(body, found.name);
-  const value_id stored = found.quantized ? make("Identity", {body.outputs[index]}) : body.outputs[index];
+  const value_id stored = found.quantized ? make(ops::identity::name, {body.outputs[index]}) : body.outputs[index];
   body.values[stored].type = found.type;
   body.outputs[index] = make.cast(stored, wanted.type);
   value& result = body.values[body.outputs[index]];
@@ -39,7 +39,7 @@ inline value_id passed_in(layer_import& in, std::size_t index, const value& want
 /// Each branch has inputs of its own, but the operator's bodies both take them all.
 inline void import_if(layer_import& in) {
   const layer& source = in.layer;
-  node choice{.op = "If", .inputs = {in.cast(in.raw(0), dtype::boolean)}};
+  node choice{.op = std::string(ops::branch::name), .inputs = {in.cast(in.raw(0), dtype::boolean)}};
   std::vector<value> taken;
   for (const char* key : {"then_branch", "else_branch"}) {
     const graph& body = choice.bodies.emplace_back(in.subgraph(key));
@@ -103,7 +103,8 @@ inline void take_scalar(graph& body, std::size_t index, dtype type) {
   const node_builder make(body, wanted.name);
   body.inputs[index] = body.add_value({wanted.name + "/scalar", type, shape{}});
   const value_id number = make.cast(body.inputs[index], wanted.type);
-  body.nodes.push_back({wanted.name, "Reshape", {number, make.integers(*wanted.extents)}, {declared}});
+  body.nodes.push_back(
+      {wanted.name, std::string(ops::reshape::name), {number, make.integers(*wanted.extents)}, {declared}});
 }
 
 /// The operator stacks the slices along a new axis, which is then joined with their first.
@@ -113,7 +114,7 @@ inline value_id joined_slices(layer_import& in, value_id stack, const value& sli
   stacked.insert(stacked.begin(), static_cast<std::int64_t>(trips));
   shape joined = with_rank(top.extents, 1);
   joined.front() = -1;
-  return in("Reshape", {in.noted(stack, slice.type, stacked), in.integers(joined)});
+  return in(ops::reshape::name, {in.noted(stack, slice.type, stacked), in.integers(joined)});
 }
 
 inline void import_loop(layer_import& in) {
@@ -126,7 +127,7 @@ inline void import_loop(layer_import& in) {
   require(body.inputs.size() == source.bottoms.size() && body.outputs.size() == 1 + results, "'body' has ",
           body.inputs.size(), " inputs and ", body.outputs.size(), " outputs, which do not fit");
 
-  node loop{.op = "Loop", .inputs = {raw_as(in, 0, dtype::int64), raw_as(in, 1, dtype::boolean)}};
+  node loop{.op = std::string(ops::loop::name), .inputs = {raw_as(in, 0, dtype::int64), raw_as(in, 1, dtype::boolean)}};
   loop.attributes["states"] = static_cast<std::int64_t>(states);
   for (std::size_t i = 2; i < body.inputs.size(); ++i) {
     loop.inputs.push_back(passed_in(in, i, body.values[body.inputs[i]]));
@@ -151,8 +152,9 @@ inline void import_loop(layer_import& in) {
 }
 
 inline void write_loop(node_export& out) {
-  const auto states = static_cast<std::size_t>(out.attribute("states", std::int64_t{0}));
-  const shape axes = out.attribute("scan_output_axes", shape{});
+  const auto op = out.as<ops::loop>();
+  const auto states = static_cast<std::size_t>(op.states);
+  const shape& axes = op.scan_output_axes;
   require(out.source.bodies.size() == 1, "expected one body");
   require(std::ranges::count(axes, 0) == std::ssize(axes), "Compass stacks only along axis 0");
   graph body = out.source.bodies[0];
@@ -198,22 +200,17 @@ inline void import_switch(layer_import& in) {
   value_id chosen = candidate(in.layer.bottoms.size() - 1);
   for (std::size_t index = in.layer.bottoms.size() - 1; index-- > 0;) {
     const value_id earlier = candidate(index);
-    node choice{.op = "If", .inputs = {in.cast(in("Size", {earlier}), dtype::boolean), earlier, chosen}};
+    node choice{.op = std::string(ops::branch::name),
+                .inputs = {in.cast(in(ops::size::name, {earlier}), dtype::boolean), earlier, chosen}};
     for (const std::size_t branch : {0U, 1U}) {
       graph& body = choice.bodies.emplace_back();
       const node_builder make(body, in.name());
       const std::array operands{make.input(type), make.input(type)};
-      body.outputs = {make("Identity", {operands[branch]})};
+      body.outputs = {make(ops::identity::name, {operands[branch]})};
     }
     chosen = in.with_bodies(std::move(choice), 1).front();
   }
   in.set_top(0, chosen);
 }
-
-inline constexpr auto control_rules = std::to_array<layer_rule>({
-    {"If", import_if, import_if, "If", write_if},
-    {"Loop", import_loop, import_loop, "Loop", write_loop},
-    {"Switch", import_switch, import_switch},
-});
 
 }  // namespace requant::detail::compass

@@ -1,12 +1,9 @@
 // Constants, and the layers that change a tensor's type or scale.
 #pragma once
 
-#include <array>
 #include <cstdint>
-#include <string>
 
 #include <requant/compass/ir/integer_steps.hpp>
-#include <requant/compass/ir/layer_rule.hpp>
 #include <requant/compass/ir/operands.hpp>
 #include <requant/ops/builtin.hpp>
 #include <requant/quant/arithmetic.hpp>
@@ -26,10 +23,10 @@ inline void import_constant(layer_import& in) {
 inline void import_quantize(layer_import& in) {
   const port& top = in.layer.top();
   if (top.is_float()) return in.set_top(0, in.bottom(0));
-  const value_id steps = in("Mul", {in.cast(in.raw(0), dtype::float32), in.real(top.scale)});
-  const value_id rounded = in("Round", {in("Sub", {steps, in.real(static_cast<double>(top.zp))})});
+  const value_id steps = in(ops::mul::name, {in.cast(in.raw(0), dtype::float32), in.real(top.scale)});
+  const value_id rounded = in(ops::round::name, {in(ops::sub::name, {steps, in.real(static_cast<double>(top.zp))})});
   const attribute_map bounds{{"min", static_cast<float>(top.codes.min)}, {"max", static_cast<float>(top.codes.max)}};
-  in.set_top(0, in("Clip", {rounded}, bounds));
+  in.set_top(0, in(ops::clip::name, {rounded}, bounds));
 }
 
 inline void write_quantize(node_export& out) {
@@ -49,7 +46,8 @@ inline void import_dequantize(layer_import& in) {
   const port& bottom = in.layer.bottom(0);
   const value_id codes = in.cast(in.raw(0), dtype::float32);
   if (!bottom.is_scaled()) return in.set_top(0, codes);
-  in.set_top(0, in("Div", {in("Add", {codes, in.real(static_cast<double>(bottom.zp))}), in.real(bottom.scale)}));
+  in.set_top(0, in(ops::div::name,
+                   {in(ops::add::name, {codes, in.real(static_cast<double>(bottom.zp))}), in.real(bottom.scale)}));
 }
 
 /// Between integer layers, Compass leaves a DeQuantize of whole numbers as it is.
@@ -121,12 +119,5 @@ inline void write_cast(node_export& out) {
   if (out.bottom(0).format == out.top().format) return out.add_reshape(out.bottom(0), out.top());
   add_cast(out, !out.bottom(0).is_float() && out.source.is<ops::cast>()).set("ignore_scale_zp", true);
 }
-
-inline constexpr auto conversion_rules = std::to_array<layer_rule>({
-    {"Cast", import_cast, exact_cast, "Cast Identity Requantize", write_cast},
-    {"Constant", import_constant, import_constant},
-    {"DeQuantize", import_dequantize, exact_dequantize, "Dequantize", write_dequantize},
-    {"Quantize", import_quantize, import_quantize, "Quantize", write_quantize},
-});
 
 }  // namespace requant::detail::compass

@@ -6,7 +6,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
-#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -48,7 +47,7 @@ inline list_capacity declared_capacity(const layer& source, std::size_t boxes, s
 template <class Operator>
 std::vector<value_id> add_list(layer_import& in, Operator op, list_capacity capacity, std::vector<value_id> operands) {
   static_cast<list_capacity&>(op) = capacity;
-  return in.several(std::string(Operator::name), std::move(operands), to_attributes(op), list_part::all);
+  return in.several(Operator::name, std::move(operands), to_attributes(op), list_part::all);
 }
 
 /// Where most layers have the parts of a list.
@@ -59,24 +58,24 @@ inline std::vector<std::size_t> scores_first() {
 // ---- BoundingBox and MultiboxTransformLoc ----
 
 inline void import_bounding_box(layer_import& in) {
-  in.finish("DecodeBoxes", {real_bottom(in, 1), real_bottom(in, 0)},
+  in.finish(ops::decode_boxes::name, {real_bottom(in, 1), real_bottom(in, 0)},
             {{"variances", variances_of(in.layer, "std_div")}});
 }
 
 inline void write_bounding_box(node_export& out) {
   const port anchors = out.reshaped(out.bottom(1), with_rank(out.bottom(1).extents, 3));
   add_float_layer(out, "BoundingBox", {anchors, out.bottom(0)}, {out.top()})
-      .set("std_div", reciprocals(settings_of<ops::decode_boxes>(out).variances));
+      .set("std_div", reciprocals(out.as<ops::decode_boxes>().variances));
 }
 
 inline void import_multibox(layer_import& in) {
   const value_id deltas = in_shape(in, real_bottom(in, 1), {extents_of(in.layer.bottom(0), 3)[0], -1});
-  in.finish("MultiboxTransformLoc", {real_bottom(in, 0), deltas, real_bottom(in, 2)},
+  in.finish(ops::multibox_transform_loc::name, {real_bottom(in, 0), deltas, real_bottom(in, 2)},
             {{"score_threshold", in.layer.real("score_threshold")}, {"variances", in.layer.reals("variance")}});
 }
 
 inline void write_multibox(node_export& out) {
-  const auto op = settings_of<ops::multibox_transform_loc>(out);
+  const auto op = out.as<ops::multibox_transform_loc>();
   const port anchors = out.reshaped(out.bottom(2), with_rank(out.bottom(2).extents, 3));
   require(anchors.extents.front() == 1, "Compass has one set of anchors for all the images");
   layer& added = add_float_layer(out, "MultiboxTransformLoc", {out.bottom(0), out.bottom(1), anchors}, all_tops(out));
@@ -142,7 +141,7 @@ inline void import_proposal(layer_import& in) {
   const list_capacity capacity{extents_of(in.layer.top(1), 3)[1], 1};
   set_tops(in, add_list(in, op, capacity, {real_bottom(in, 0), real_bottom(in, 1), stored_anchors(in)}),
            {list_part::scores, list_part::boxes, list_part::counts});
-  in.set_top(3, in("Expand", {in.integer(1), in.integers(in.layer.top(3).extents)}));
+  in.set_top(3, in(ops::expand::name, {in.integer(1), in.integers(in.layer.top(3).extents)}));
 }
 
 inline layer& add_decode_box(const node_export& out, const ops::decode_detections& op) {
@@ -185,7 +184,7 @@ inline layer& add_detection_output(const node_export& out, const ops::decode_det
 }
 
 inline void write_decode_detections(node_export& out) {
-  const auto op = settings_of<ops::decode_detections>(out);
+  const auto op = out.as<ops::decode_detections>();
   layer& added = op.cap_size ? add_decode_box(out, op) : add_detection_output(out, op);
   added.set("class_num", op.classes);
   added.set("score_threshold", op.score_threshold);
@@ -236,14 +235,14 @@ inline void import_generate_proposals(layer_import& in) {
                                  {"min_size", in.layer.real("min_size")},
                                  {"image_size", image_size_of(in.layer)}};
   const auto outputs =
-      in.several("GenerateProposals", {real_bottom(in, 0), real_bottom(in, 1), anchors}, attributes, 3);
+      in.several(ops::generate_proposals::name, {real_bottom(in, 0), real_bottom(in, 1), anchors}, attributes, 3);
   set_tops(in, outputs, {1, 0});
   set_zero_top(in, 2);
   in.set_top(3, outputs[2]);
 }
 
 inline void write_generate_proposals(node_export& out) {
-  const auto op = settings_of<ops::generate_proposals>(out);
+  const auto op = out.as<ops::generate_proposals>();
   const port image_info = out.add_constant(tensor(shape{1, 2}, op.image_size), out.bottom(0));
   const port images = temporary_integers(out, {out.bottom(0).extents.front(), op.post_nms_topn, 1});
   layer& added = add_float_layer(out, "GenerateProposals", {out.bottom(0), out.bottom(1), image_info},
@@ -275,7 +274,7 @@ inline void import_region(layer_import& in) {
 }
 
 inline void write_region(node_export& out) {
-  const auto op = settings_of<ops::yolo_region>(out);
+  const auto op = out.as<ops::yolo_region>();
   require(op.centre_offset == 0 || op.centre_offset == compensating_offset(out.bottom(0).extents),
           "Compass cannot move the centres by ", op.centre_offset);
   layer& added = add_float_layer(out, "Region", {out.bottom(0)}, tops_at(out, scores_first()));
@@ -288,7 +287,7 @@ inline void write_region(node_export& out) {
 
 inline void import_heatmap(layer_import& in) {
   require(!in.layer.flag("issoftmax", false), "'isSoftmax' must be 0");
-  set_tops(in, in.several("HeatmapMaxKeypoint", {real_bottom(in, 0), real_bottom(in, 1)}, {}, 2), {0, 1});
+  set_tops(in, in.several(ops::heatmap_max_keypoint::name, {real_bottom(in, 0), real_bottom(in, 1)}, {}, 2), {0, 1});
   set_zero_top(in, 2);
 }
 
@@ -297,16 +296,5 @@ inline void write_heatmap(node_export& out) {
   add_float_layer(out, "HeatmapMaxKeypoint", all_bottoms(out), {out.top(0), out.top(1), out.temporary(out.top(0))})
       .set("isSoftmax", 0);
 }
-
-inline constexpr auto decoder_rules = std::to_array<layer_rule>({
-    {"BoundingBox", import_bounding_box, nullptr, "DecodeBoxes", write_bounding_box},
-    {"DecodeBox", import_decode_box, nullptr, "DecodeDetections", write_decode_detections},
-    {"DetectionOutput", import_detection_output, nullptr, "DecodeDetections", write_decode_detections},
-    {"GenerateProposals", import_generate_proposals, nullptr, "GenerateProposals", write_generate_proposals},
-    {"HeatmapMaxKeypoint", import_heatmap, nullptr, "HeatmapMaxKeypoint", write_heatmap},
-    {"MultiboxTransformLoc", import_multibox, nullptr, "MultiboxTransformLoc", write_multibox},
-    {"Proposal", import_proposal},
-    {"Region", import_region, nullptr, "YoloRegion", write_region},
-});
 
 }  // namespace requant::detail::compass

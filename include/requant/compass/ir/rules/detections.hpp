@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
@@ -41,7 +40,7 @@ inline void import_filter_boxes(layer_import& in) {
 }
 
 inline void write_filter_boxes(node_export& out) {
-  const auto op = settings_of<ops::filter_detections>(out);
+  const auto op = out.as<ops::filter_detections>();
   layer& added = add_float_layer(out, "FilterBoxes", bottoms_at(out, boxes_first()), tops_at(out, boxes_first()));
   added.set("score_threshold", op.score_threshold);
   added.set("min_size", op.min_size);
@@ -85,7 +84,7 @@ inline void import_nms(layer_import& in) {
 }
 
 inline void write_nms(node_export& out) {
-  const auto op = settings_of<ops::suppress_detections>(out);
+  const auto op = out.as<ops::suppress_detections>();
   const auto bottoms = bottoms_at(out, {list_part::boxes, list_part::counts, list_part::groups, list_part::scores});
   layer& added = add_float_layer(out, "NMS", bottoms, tops_at(out, nms_order()));
   added.set("method", op.soft_nms_sigma > 0 ? "GAUSSIAN" : "HARD");
@@ -100,21 +99,21 @@ inline void write_nms(node_export& out) {
 /// It is not told how many boxes each class had, so a class starts where the kept ones of those before it end.
 inline void import_post_nms1(layer_import& in) {
   const value_id kept = whole_bottom(in, 2);
-  const value_id boxes = in.main("GatherDetections", {real_bottom(in, 0), whole_bottom(in, 1), kept, kept},
+  const value_id boxes = in.main(ops::gather_detections::name, {real_bottom(in, 0), whole_bottom(in, 1), kept, kept},
                                  {{"max_boxes", in.layer.integer("proposal_cnt")}});
   const std::vector<float> image_size = image_size_of(in.layer);
   check_image_size(image_size);
   in.set_top(0, boxes);
-  in.set_top(1, in("Mul", {boxes, in.real(1.0 / std::ranges::max(image_size))}));
+  in.set_top(1, in(ops::mul::name, {boxes, in.real(1.0 / std::ranges::max(image_size))}));
 }
 
 /// Compass repeats a class's boxes; this takes as many as were kept.
 inline void import_post_nms2(layer_import& in) {
   const value_id counts = whole_bottom(in, 1);
   const std::vector operands{real_bottom(in, 0), whole_bottom(in, 5), whole_bottom(in, 2), counts, whole_bottom(in, 3)};
-  in.set_top(0, in.main("GatherDetections", operands, {{"max_boxes", in.layer.integer("proposal_cnt")}}));
+  in.set_top(0, in.main(ops::gather_detections::name, operands, {{"max_boxes", in.layer.integer("proposal_cnt")}}));
   set_zero_top(in, 1);
-  const value_id totals = in("ReduceSum", {counts, in.integers({1})});
+  const value_id totals = in(ops::reduce_sum::name, {counts, in.integers({1})});
   const std::int64_t images = elements_in(in.layer.top(2));
   const bool has_all = images == extents_of(in.layer.bottom(1), 2)[0];
   in.set_top(2, has_all ? totals : in.slice(totals, 0, in.integers({0}), in.integers({images})));
@@ -139,11 +138,11 @@ inline void import_get_valid_count(layer_import& in) {
   attribute_map attributes{{"score_threshold", in.layer.real("score_threshold")},
                            {"score_index", in.layer.integer("score_index")}};
   if (const std::int64_t column = in.layer.integer("id_index", -1); column >= 0) attributes["id_index"] = column;
-  set_tops(in, in.several("GetValidCount", {real_bottom(in, 0)}, attributes, 3), {2, 0, 1});
+  set_tops(in, in.several(ops::get_valid_count::name, {real_bottom(in, 0)}, attributes, 3), {2, 0, 1});
 }
 
 inline void write_get_valid_count(node_export& out) {
-  const auto op = settings_of<ops::get_valid_count>(out);
+  const auto op = out.as<ops::get_valid_count>();
   layer& added = add_float_layer(out, "GetValidCount", {out.bottom(0)}, tops_at(out, {2, 0, 1}));
   added.set("score_threshold", op.score_threshold);
   added.set("score_index", op.score_index);
@@ -155,9 +154,11 @@ inline void import_filter(layer_import& in) {
   require(count > 0 && count == std::ssize(in.bottoms()) - 1, "'num' must count the inputs before the selector");
   const auto last = static_cast<std::size_t>(count);
   value_id selector = in.raw(last);
-  if (in.layer.bottom(last).is_float()) selector = in("Not", {in("Equal", {selector, in.real(0)})});
+  if (in.layer.bottom(last).is_float())
+    selector = in(ops::logical_not::name, {in(ops::equal::name, {selector, in.real(0)})});
   for (std::size_t index = 0; index < last; ++index) {
-    const auto outputs = in.several("Compact", {in.bottom(index), selector}, {{"axis", in.layer.integer("axis")}}, 2);
+    const auto outputs =
+        in.several(ops::compact::name, {in.bottom(index), selector}, {{"axis", in.layer.integer("axis")}}, 2);
     in.set_top(index, outputs[0]);
     in.set_top(last, outputs[1]);
   }
@@ -167,17 +168,7 @@ inline void write_filter(node_export& out) {
   const port count = out.source.has_output(1) ? out.top(1) : temporary_integers(out, {1});
   layer& added = add_float_layer(out, "Filter", bottoms_at(out, {0, 1}), {out.top(), count});
   added.set("num", 1);
-  added.set("axis", out.attribute("axis", std::int64_t{0}));
+  added.set("axis", out.as<ops::compact>().axis);
 }
-
-inline constexpr auto detection_rules = std::to_array<layer_rule>({
-    {"Filter", import_filter, nullptr, "Compact", write_filter},
-    {"FilterBoxes", import_filter_boxes, nullptr, "FilterDetections", write_filter_boxes},
-    {"GetValidCount", import_get_valid_count, nullptr, "GetValidCount", write_get_valid_count},
-    {"NMS", import_nms, nullptr, "SuppressDetections", write_nms},
-    {"PostNMS1", import_post_nms1, nullptr, "GatherDetections", write_post_nms},
-    {"PostNMS2", import_post_nms2},
-    {"RegionFuse", import_region_fuse, nullptr, "MergeDetections", write_region_fuse},
-});
 
 }  // namespace requant::detail::compass

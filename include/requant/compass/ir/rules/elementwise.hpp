@@ -1,12 +1,10 @@
 // The layers that bring several inputs to one scale: sums, products, extremes and concatenation.
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include <requant/compass/ir/operands.hpp>
@@ -18,17 +16,21 @@ namespace requant::detail::compass {
 
 // ---- Eltwise, Add, Sub and Mul ----
 
-/// The operator: Add, Sub, Mul, Max or Min.
-inline std::string elementwise_operator(const layer& source) {
+inline constexpr method_row elementwise_methods[] = {{"ADD", ops::add::name},
+                                                     {"SUB", ops::sub::name},
+                                                     {"MUL", ops::mul::name},
+                                                     {"MAX", ops::max::name},
+                                                     {"MIN", ops::min::name}};
+
+inline std::string_view elementwise_operator(const layer& source) {
   require(source.bottoms.size() == 2, "expected 2 inputs but found ", source.bottoms.size());
-  if (source.type != "Eltwise") return source.type;
-  const std::string method = source.choice("method", {"ADD", "SUB", "MUL", "MAX", "MIN"});
-  return method.front() + spelling::lower(method.substr(1));
+  if (source.type != "Eltwise") return operator_for(elementwise_methods, spelling::upper(source.type));
+  return operator_for(elementwise_methods, source.choice("method", {"ADD", "SUB", "MUL", "MAX", "MIN"}));
 }
 
 /// Integers saturate.
 inline void import_elementwise(layer_import& in) {
-  const std::string op = elementwise_operator(in.layer);
+  const std::string_view op = elementwise_operator(in.layer);
   const dtype type = in.layer.is_float() ? dtype::float32 : dtype::int64;
   const value_id y = activated(in, op, {raw_as(in, 0, type), raw_as(in, 1, type)}, {});
   const element_format& format = in.layer.top().format;
@@ -40,22 +42,23 @@ inline encoding port_encoding(const port& source) { return {source.quantized().p
 /// A product stores one multiplier. The others store [M, k0, k1], and work on k0 (q0 + z0) and k1 (q1 + z1).
 inline void exact_elementwise(layer_import& in) {
   const layer& source = in.layer;
-  const std::string op = elementwise_operator(source);
+  const std::string_view op = elementwise_operator(source);
+  const bool is_product = op == ops::mul::name;
   std::vector<multiplier> scales = stored_multipliers(source);
-  require(scales.size() == (op == "Mul" ? 1 : 3), "it cannot have ", scales.size(), " multipliers");
-  bool has_kernel = has_plain_stage(source) && op != "Max" && op != "Min";
+  require(scales.size() == (is_product ? 1 : 3), "it cannot have ", scales.size(), " multipliers");
+  bool has_kernel = has_plain_stage(source) && !is_extremum(op);
   std::int64_t reach = 0;
   for (std::size_t i = 0; i < 2; ++i) {
     const port& operand = source.bottom(i);
     has_kernel = has_kernel && operand.format.bits <= 16 && operand.codes.contains(-operand.zp);
-    if (op != "Mul") scales[i + 1].shift = 0;
-    if (op != "Mul" && has_kernel) reach += scales[i + 1].mantissa * reach_of(port_encoding(operand));
+    if (!is_product) scales[i + 1].shift = 0;
+    if (!is_product && has_kernel) reach += scales[i + 1].mantissa * reach_of(port_encoding(operand));
   }
   if (has_kernel && qint<32>::codes.contains(reach)) {
     return in.set_top(0, with_plain_stage(in, op, {in.codes(0), in.codes(1)}, {}, scales));
   }
   const auto operand = [&](std::size_t index) {
-    if (op == "Mul") return centred(in, index);
+    if (is_product) return centred(in, index);
     return clamped(in, times(in, centred(in, index), scales[index + 1].mantissa),
                    {INT32_MIN, -std::int64_t{INT32_MIN}});
   };
@@ -84,14 +87,14 @@ inline std::vector<multiplier> elementwise_multipliers(node_export& out) {
 /// Compass keeps Eltwise for operands of one shape, where it has a choice.
 inline void write_elementwise(node_export& out) {
   const std::string& op = out.source.op;
-  const bool is_eltwise = out.bottom(0).extents == out.bottom(1).extents || op == "Max" || op == "Min";
+  const bool is_eltwise = out.bottom(0).extents == out.bottom(1).extents || is_extremum(op);
   layer& added = out.add(is_eltwise ? "Eltwise" : op, {out.bottom(0), out.bottom(1)}, {out.top()});
-  if (is_eltwise) added.set("method", spelling::upper(op));
+  if (is_eltwise) added.set("method", method_for(elementwise_methods, out.source));
   write_clamp(out, added);
   if (added.is_float()) return;
   const std::vector<multiplier> scales = elementwise_multipliers(out);
   set_multiplier(added, scales.front());
-  if (op == "Mul") return;
+  if (out.source.is<ops::mul>()) return;
   added.set("scale_value", stated_multipliers::of(scales).mantissas);
   added.set("scale_type", std::array{"uint16", "uint16", "uint16"});
 }
@@ -103,7 +106,7 @@ inline void import_concat(layer_import& in) {
   for (std::size_t i = 0; i < in.bottoms().size(); ++i) {
     parts.push_back(in.cast(in.raw(i), in.layer.top().format.storage));
   }
-  in.finish("Concat", parts, {{"axis", in.layer.integer("axis")}});
+  in.finish(ops::concat::name, parts, {{"axis", in.layer.integer("axis")}});
 }
 
 /// Without multipliers the codes are copied, even if their scales differ a little.
@@ -123,7 +126,7 @@ inline void exact_concat(layer_import& in) {
     are_alike =
         are_alike && is_unchanged(i) && source.bottoms[i].scale == top.scale && source.bottoms[i].format == top.format;
   }
-  if (are_alike) return in.finish("Concat", in.bottoms(), axis);
+  if (are_alike) return in.finish(ops::concat::name, in.bottoms(), axis);
 
   std::vector<value_id> parts;
   for (std::size_t i = 0; i < scales.size(); ++i) {
@@ -132,7 +135,7 @@ inline void exact_concat(layer_import& in) {
     };
     parts.push_back(in.cast(is_unchanged(i) ? in.raw(i) : codes(), top.format.storage));
   }
-  in.set_top(0, in.main("Concat", parts, axis));
+  in.set_top(0, in.main(ops::concat::name, parts, axis));
 }
 
 inline void write_concat(node_export& out) {
@@ -140,16 +143,8 @@ inline void write_concat(node_export& out) {
   for (std::size_t i = 0; i < out.source.inputs.size(); ++i) {
     if (element_count(out.input(i).extents.value_or(shape{})) > 0) parts.push_back(out.bottom(i));
   }
-  const std::size_t axis = resolve_axis(out.attribute("axis", std::int64_t{0}), out.top().rank());
+  const std::size_t axis = resolve_axis(out.as<ops::concat>().axis, out.top().rank());
   out.add("Concat", parts, {out.top()}).set("axis", axis);
 }
-
-inline constexpr auto elementwise_rules = std::to_array<layer_rule>({
-    {"Add", import_elementwise, exact_elementwise, "Add", write_elementwise},
-    {"Concat", import_concat, exact_concat, "Concat", write_concat},
-    {"Eltwise", import_elementwise, exact_elementwise, "Add Max Min Mul Sub", write_elementwise},
-    {"Mul", import_elementwise, exact_elementwise, "Mul", write_elementwise},
-    {"Sub", import_elementwise, exact_elementwise, "Sub", write_elementwise},
-});
 
 }  // namespace requant::detail::compass

@@ -2,11 +2,8 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cmath>
-#include <cstddef>
 #include <cstdint>
-#include <string>
 #include <vector>
 
 #include <requant/compass/ir/float_layers.hpp>
@@ -17,7 +14,7 @@ namespace requant::detail::compass {
 // ---- Div, Mod and Pow ----
 
 /// Even the quotient of integers is a real number.
-inline void import_div(layer_import& in) { in.finish("Div", {real_bottom(in, 0), real_bottom(in, 1)}); }
+inline void import_div(layer_import& in) { in.finish(ops::div::name, {real_bottom(in, 0), real_bottom(in, 1)}); }
 
 inline bool gives_plain_integers(const node_export& out) { return !out.output().quantized && !out.top().is_float(); }
 
@@ -31,11 +28,12 @@ inline void write_div(node_export& out) {
 
 inline void import_mod(layer_import& in) {
   const dtype type = in.layer.bottom(0).is_float() || in.layer.bottom(1).is_float() ? dtype::float32 : dtype::int64;
-  in.finish("Mod", {raw_as(in, 0, type), raw_as(in, 1, type)}, {{"fmod", std::int64_t{in.layer.flag("fmod")}}});
+  in.finish(ops::mod::name, {raw_as(in, 0, type), raw_as(in, 1, type)},
+            {{"fmod", std::int64_t{in.layer.flag("fmod")}}});
 }
 
 inline void write_mod(node_export& out) {
-  const bool truncates = out.attribute("fmod", false);
+  const bool truncates = out.as<ops::mod>().fmod;
   if (gives_plain_integers(out)) {
     out.add("DivMod", all_bottoms(out), {out.temporary(out.top()), out.top()})
         .set("mode", truncates ? "TRUNC" : "FLOOR");
@@ -51,14 +49,14 @@ inline void import_pow(layer_import& in) {
   const bool is_one_number = !exponents.empty() &&
                              std::ranges::count(exponents, exponents.front()) == std::ssize(exponents) &&
                              in.layer.bottom(0).extents == in.layer.top().extents;
-  in.finish("Pow", {real_bottom(in, 0), is_one_number ? in.real(exponents.front()) : real_bottom(in, 1)});
+  in.finish(ops::pow::name, {real_bottom(in, 0), is_one_number ? in.real(exponents.front()) : real_bottom(in, 1)});
 }
 
 inline void write_pow(node_export& out) { add_float_layer(out, "Pow", all_bottoms(out), {out.top()}); }
 
 inline void import_squared_difference(layer_import& in) {
-  const value_id difference = in("Sub", {real_bottom(in, 0), real_bottom(in, 1)});
-  in.finish("Mul", {difference, difference});
+  const value_id difference = in(ops::sub::name, {real_bottom(in, 0), real_bottom(in, 1)});
+  in.finish(ops::mul::name, {difference, difference});
 }
 
 // ---- FakeQuantWithMinMaxVars ----
@@ -73,8 +71,10 @@ inline void import_fake_quant(layer_import& in) {
   const float step = span / steps;
   const float first = std::clamp(std::nearbyint(low / step), -steps, 0.0F);
   const attribute_map bounds{{"min", in.layer.flag("narrow_range") ? first + 1 : first}, {"max", first + steps}};
-  const value_id levels = in("Clip", {in("Round", {in("Mul", {real_bottom(in, 0), in.real(steps / span)})})}, bounds);
-  in.finish("Mul", {levels, in.real(step)});
+  const value_id levels =
+      in(ops::clip::name, {in(ops::round::name, {in(ops::mul::name, {real_bottom(in, 0), in.real(steps / span)})})},
+         bounds);
+  in.finish(ops::mul::name, {levels, in.real(step)});
 }
 
 // ---- Along one axis ----
@@ -82,35 +82,26 @@ inline void import_fake_quant(layer_import& in) {
 inline void import_cumulate(layer_import& in) {
   const bool adds = in.layer.choice("method", {"SUM", "PROD"}) == "SUM";
   in.finish(
-      adds ? "CumSum" : "CumProd", {in.bottom(0), in.integer(in.layer.integer("axis"))},
+      adds ? ops::cum_sum::name : ops::cum_prod::name, {in.bottom(0), in.integer(in.layer.integer("axis"))},
       {{"exclusive", std::int64_t{in.layer.flag("exclusive")}}, {"reverse", std::int64_t{in.layer.flag("reverse")}}});
 }
 
 inline void write_cumulate(node_export& out) {
+  const auto op = out.as<accumulation>();
   layer& added = add_float_layer(out, "Cumulate", {out.bottom(0)}, {out.top()});
   added.set("method", out.source.is<ops::cum_sum>() ? "SUM" : "PROD");
   added.set("axis", resolve_axis(out.integers(1).at(0), out.top().rank()));
-  added.set("exclusive", out.attribute("exclusive", false));
-  added.set("reverse", out.attribute("reverse", false));
+  added.set("exclusive", op.exclusive);
+  added.set("reverse", op.reverse);
 }
 
 inline void import_log_softmax(layer_import& in) {
-  in.finish("LogSoftmax", {real_bottom(in, 0)}, {{"axis", in.layer.integer("axis")}});
+  in.finish(ops::log_softmax::name, {real_bottom(in, 0)}, {{"axis", in.layer.integer("axis")}});
 }
 
 inline void write_log_softmax(node_export& out) {
   add_float_layer(out, "LogSoftmax", {out.bottom(0)}, {out.top()})
-      .set("axis", resolve_axis(out.attribute("axis", std::int64_t{-1}), out.top().rank()));
+      .set("axis", resolve_axis(out.as<ops::log_softmax>().axis, out.top().rank()));
 }
-
-inline constexpr auto formula_rules = std::to_array<layer_rule>({
-    {"Cumulate", import_cumulate, nullptr, "CumSum CumProd", write_cumulate},
-    {"Div", import_div, nullptr, "Div", write_div},
-    {"FakeQuantWithMinMaxVars", import_fake_quant},
-    {"LogSoftmax", import_log_softmax, nullptr, "LogSoftmax", write_log_softmax},
-    {"Mod", import_mod, nullptr, "Mod", write_mod},
-    {"Pow", import_pow, nullptr, "Pow", write_pow},
-    {"SquaredDifference", import_squared_difference},
-});
 
 }  // namespace requant::detail::compass

@@ -1,10 +1,7 @@
 // Layers that apply a function to each element, alone or as a method of Activation.
 #pragma once
 
-#include <algorithm>
-#include <array>
-#include <cstddef>
-#include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -28,7 +25,7 @@ struct function_row {
 };
 
 inline value_id compose_gelu(layer_import& in, value_id x) {
-  return in("Gelu", {x}, {{"approximate", spelling::lower(in.layer.choice("approximate", {"NONE", "TANH"}))}});
+  return in(ops::gelu::name, {x}, {{"approximate", spelling::lower(in.layer.choice("approximate", {"NONE", "TANH"}))}});
 }
 
 inline value_id compose_hard_sigmoid(layer_import& in, value_id x) {
@@ -36,58 +33,72 @@ inline value_id compose_hard_sigmoid(layer_import& in, value_id x) {
   const float beta = in.layer.real("beta");
   const float low = in.layer.real("clip_min", 0);
   const float high = in.layer.real("clip_max", 1);
-  if (low == 0 && high == 1) return in("HardSigmoid", {x}, {{"alpha", alpha}, {"beta", beta}});
-  return in("Clip", {in("Add", {in("Mul", {x, in.real(alpha)}), in.real(beta)})}, {{"min", low}, {"max", high}});
+  if (low == 0 && high == 1) return in(ops::hard_sigmoid::name, {x}, {{"alpha", alpha}, {"beta", beta}});
+  return in(ops::clip::name, {in(ops::add::name, {in(ops::mul::name, {x, in.real(alpha)}), in.real(beta)})},
+            {{"min", low}, {"max", high}});
 }
 
-inline value_id compose_rsqrt(layer_import& in, value_id x) { return in("Reciprocal", {in("Sqrt", {x})}); }
-inline value_id compose_square(layer_import& in, value_id x) { return in("Mul", {x, x}); }
+inline value_id compose_rsqrt(layer_import& in, value_id x) {
+  return in(ops::reciprocal::name, {in(ops::sqrt::name, {x})});
+}
+inline value_id compose_square(layer_import& in, value_id x) { return in(ops::mul::name, {x, x}); }
 
 inline value_id compose_trunc(layer_import& in, value_id x) {
-  return in("Mul", {in("Sign", {x}), in("Floor", {in("Abs", {x})})});
+  return in(ops::mul::name, {in(ops::sign::name, {x}), in(ops::floor::name, {in(ops::abs::name, {x})})});
 }
 
 /// An operator is written as its first row.
-inline constexpr auto function_rows = std::to_array<function_row>({
-    {"Acos", "Acos"},
-    {"Acosh", "Acosh"},
-    {"Asin", "Asin"},
-    {"Asinh", "Asinh"},
-    {"Atan", "Atan"},
-    {"Atanh", "Atanh"},
-    {"Ceil", "Ceil"},
-    {"Cosh", "Cosh"},
-    {"Erf", "Erf"},
-    {"Exp", "Exp"},
-    {"Floor", "Floor"},
-    {"Log", "Log"},
-    {"Round", "Round"},
-    {"Sinh", "Sinh"},
-    {"Tan", "Tan"},
-    {"CELU", "Celu", lut_reading::usual, true, "[alpha]"},
-    {"ELU", "Elu", lut_reading::usual, true, "[alpha]"},
-    {"GELU", "Gelu", lut_reading::usual, true, "", compose_gelu},
-    {"HardSigmoid", "HardSigmoid", lut_reading::usual, true, "[alpha,beta]", compose_hard_sigmoid},
-    {"Hardswish", "HardSwish", lut_reading::usual, true},
-    {"MISH", "Mish", lut_reading::usual, true},
-    {"SELU", "Selu", lut_reading::usual, true, "[alpha,gamma]"},
-    {"SHRINK", "Shrink", lut_reading::usual, true, "[lambd,bias]"},
-    {"Sigmoid", "Sigmoid", lut_reading::usual, true},
-    {"Softplus", "Softplus", lut_reading::usual, true},
-    {"Softsign", "Softsign", lut_reading::usual, true},
-    {"Swish", "Swish", lut_reading::usual, true, "[alpha]"},
-    {"Silu", "Swish", lut_reading::usual, true},
-    {"Tanh", "Tanh", lut_reading::usual, true},
-    {"THRESHOLDEDRELU", "ThresholdedRelu", lut_reading::usual, true, "[alpha]"},
-    {"BNLL", "Softplus", lut_reading::unpadded},
-    {"Reciprocal", "Reciprocal", lut_reading::unpadded},
-    {"Sqrt", "Sqrt", lut_reading::unpadded},
-    {"Cosine", "Cos", lut_reading::periodic},
-    {"Sine", "Sin", lut_reading::periodic},
-    {"Rsqrt", "", lut_reading::unpadded, false, "", compose_rsqrt},
-    {"Square", "", lut_reading::usual, false, "", compose_square},
-    {"Trunc", "", lut_reading::usual, false, "", compose_trunc},
-});
+inline std::span<const function_row> function_rows() {
+  static constexpr function_row rows[] = {
+      {"Acos", ops::acos::name},
+      {"Acosh", ops::acosh::name},
+      {"Asin", ops::asin::name},
+      {"Asinh", ops::asinh::name},
+      {"Atan", ops::atan::name},
+      {"Atanh", ops::atanh::name},
+      {"Ceil", ops::ceil::name},
+      {"Cosh", ops::cosh::name},
+      {"Erf", ops::erf::name},
+      {"Exp", ops::exp::name},
+      {"Floor", ops::floor::name},
+      {"Log", ops::log::name},
+      {"Round", ops::round::name},
+      {"Sinh", ops::sinh::name},
+      {"Tan", ops::tan::name},
+      {"CELU", ops::celu::name, lut_reading::usual, true, "[alpha]"},
+      {"ELU", ops::elu::name, lut_reading::usual, true, "[alpha]"},
+      {"GELU", ops::gelu::name, lut_reading::usual, true, "", compose_gelu},
+      {"HardSigmoid", ops::hard_sigmoid::name, lut_reading::usual, true, "[alpha,beta]", compose_hard_sigmoid},
+      {"Hardswish", ops::hard_swish::name, lut_reading::usual, true},
+      {"MISH", ops::mish::name, lut_reading::usual, true},
+      {"SELU", ops::selu::name, lut_reading::usual, true, "[alpha,gamma]"},
+      {"SHRINK", ops::shrink::name, lut_reading::usual, true, "[lambd,bias]"},
+      {"Sigmoid", ops::sigmoid::name, lut_reading::usual, true},
+      {"Softplus", ops::softplus::name, lut_reading::usual, true},
+      {"Softsign", ops::softsign::name, lut_reading::usual, true},
+      {"Swish", ops::swish::name, lut_reading::usual, true, "[alpha]"},
+      {"Silu", ops::swish::name, lut_reading::usual, true},
+      {"Tanh", ops::tanh::name, lut_reading::usual, true},
+      {"THRESHOLDEDRELU", ops::thresholded_relu::name, lut_reading::usual, true, "[alpha]"},
+      {"BNLL", ops::softplus::name, lut_reading::unpadded},
+      {"Reciprocal", ops::reciprocal::name, lut_reading::unpadded},
+      {"Sqrt", ops::sqrt::name, lut_reading::unpadded},
+      {"Cosine", ops::cos::name, lut_reading::periodic},
+      {"Sine", ops::sin::name, lut_reading::periodic},
+      {"Rsqrt", "", lut_reading::unpadded, false, "", compose_rsqrt},
+      {"Square", "", lut_reading::usual, false, "", compose_square},
+      {"Trunc", "", lut_reading::usual, false, "", compose_trunc},
+  };
+  return rows;
+}
+
+/// Null if the node's operator has no row.
+inline const function_row* function_row_of(const node& subject) {
+  for (const function_row& row : function_rows()) {
+    if (!row.op.empty() && row.op == subject.op) return &row;
+  }
+  return nullptr;
+}
 
 /// The function that a layer applies, in upper case.
 inline std::string function_name(const layer& source) {
@@ -96,11 +107,10 @@ inline std::string function_name(const layer& source) {
 
 inline const function_row& function_of(const layer& source) {
   const std::string name = function_name(source);
-  const auto* const found = std::ranges::find_if(function_rows, [&](const function_row& row) {
-    return spelling::upper(row.type) == name && (row.is_method || source.type != "Activation");
-  });
-  require(found != function_rows.end(), "'method' is ", excerpt(name), ", which is no activation function");
-  return *found;
+  for (const function_row& row : function_rows()) {
+    if (spelling::upper(row.type) == name && (row.is_method || source.type != "Activation")) return row;
+  }
+  fail("'method' is ", excerpt(name), ", which is no activation function");
 }
 
 inline void import_function(layer_import& in) {
@@ -111,7 +121,7 @@ inline void import_function(layer_import& in) {
   for (const std::string& key : list_items(row.parameters)) {
     attributes[key] = in.layer.real(key);
   }
-  in.set_top(0, in(std::string(row.op), {x}, std::move(attributes)));
+  in.set_top(0, in(row.op, {x}, std::move(attributes)));
 }
 
 inline void exact_table(layer_import& in, lut_reading reading) {
@@ -124,7 +134,7 @@ inline void exact_function(layer_import& in) { exact_table(in, function_of(in.la
 inline attribute_map with_defaults(const node& function) {
   attribute_map settings = function.attributes;
   const auto complete = [&]<class... Operators>(Operators... defaults) {
-    ((function.op == Operators::name ? settings.merge(to_attributes(defaults)) : void()), ...);
+    ((function.is<Operators>() ? settings.merge(to_attributes(defaults)) : void()), ...);
   };
   complete(ops::celu{}, ops::elu{}, ops::hard_sigmoid{}, ops::selu{}, ops::shrink{}, ops::swish{},
            ops::thresholded_relu{});
@@ -139,37 +149,25 @@ inline layer& add_function(const node_export& out, const function_row& row, cons
   for (const std::string& key : list_items(row.parameters)) {
     added.set(key, attribute_or(settings, key, 0.0F));
   }
-  if (row.op == ops::gelu::name)
-    added.set("approximate", spelling::upper(attribute_or<std::string>(settings, "approximate", "none")));
+  if (function.is<ops::gelu>()) added.set("approximate", spelling::upper(function.as<ops::gelu>().approximate));
   return added;
 }
 
 inline void write_function(node_export& out) {
   require(!out.is_exact(), "it has no integer form");
-  add_function(out, *std::ranges::find(function_rows, out.source.op, &function_row::op), out.source);
+  add_function(out, *function_row_of(out.source), out.source);
 }
 
 /// A Table keeps its function's name if Compass has a layer that reads it as any other table.
 inline void write_table(node_export& out) {
   const std::vector<graph>& bodies = out.source.bodies;
   const node* sole = bodies.size() == 1 && bodies[0].nodes.size() == 1 ? &bodies[0].nodes[0] : nullptr;
-  const auto* const row = std::ranges::find(function_rows, sole != nullptr ? sole->op : "Table", &function_row::op);
-  const bool is_named =
-      row != function_rows.end() && (row->reading != lut_reading::periodic || out.bottom(0).format.bits <= 8);
+  const function_row* row = sole != nullptr ? function_row_of(*sole) : nullptr;
+  const bool is_named = row != nullptr && (row->reading != lut_reading::periodic || out.bottom(0).format.bits <= 8);
   const tensor lut = lut_of_table(out, is_named ? row->reading : lut_reading::usual);
   layer& added = is_named ? add_function(out, *row, *sole) : out.add("Activation");
   if (!is_named) added.set("method", "UNKNOWN");
   added.set_constant("lut", lut, out.top().format);
 }
-
-/// A rule for each row.
-inline constexpr auto function_rules = [] {
-  std::array<layer_rule, function_rows.size() + 1> rules{};
-  std::ranges::transform(function_rows, rules.begin(), [](const function_row& row) {
-    return layer_rule{row.type, import_function, exact_function, row.op, write_function};
-  });
-  rules.back() = {.operators = "Table", .write = write_table};
-  return rules;
-}();
 
 }  // namespace requant::detail::compass

@@ -2,10 +2,8 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <cstdint>
-#include <string>
 #include <vector>
 
 #include <requant/compass/ir/operands.hpp>
@@ -23,20 +21,20 @@ inline void import_gather(layer_import& in) {
   const bool skips_none =
       known != nullptr && std::ranges::count(to_vector<std::int64_t>(*known), x[resolve_axis(axis, x.size())]) == 0;
   if (skips_none && batch_dims == 0) {
-    rearranged(in, "Gather", {whole_bottom(in, 1)}, {{"axis", axis}});
+    rearranged(in, ops::gather::name, {whole_bottom(in, 1)}, {{"axis", axis}});
   } else {
-    rearranged(in, "BatchGather", {whole_bottom(in, 1)}, {{"axis", axis}, {"batch_dims", batch_dims}});
+    rearranged(in, ops::batch_gather::name, {whole_bottom(in, 1)}, {{"axis", axis}, {"batch_dims", batch_dims}});
   }
 }
 
 /// Compass needs the indices to have an axis of their own.
 inline void write_gather(node_export& out) {
+  const auto op = out.as<ops::batch_gather>();
   const port x = out.bottom(0);
-  const auto axis = static_cast<std::int64_t>(resolve_axis(out.attribute("axis", std::int64_t{0}), x.rank()));
-  const auto batch_dims = out.attribute("batch_dims", std::int64_t{0});
+  const auto axis = static_cast<std::int64_t>(resolve_axis(op.axis, x.rank()));
   port indices = out.bottom(1);
   shape extents = out.top().extents;
-  if (std::cmp_equal(indices.rank(), batch_dims)) {
+  if (std::cmp_equal(indices.rank(), op.batch_dims)) {
     shape listed = indices.extents;
     listed.push_back(1);
     indices = out.reshaped(indices, listed);
@@ -44,19 +42,20 @@ inline void write_gather(node_export& out) {
   }
   layer& added = out.add_in_shape("Gather", {x, indices}, extents);
   added.set("axis", axis);
-  added.set("batch_dims", batch_dims);
+  added.set("batch_dims", op.batch_dims);
 }
 
 inline void import_gather_elements(layer_import& in) {
-  rearranged(in, "GatherElements", {whole_bottom(in, 1)}, {{"axis", in.layer.integer("axis")}, {"outside_is_last", 1}});
+  rearranged(in, ops::gather_elements::name, {whole_bottom(in, 1)},
+             {{"axis", in.layer.integer("axis")}, {"outside_is_last", 1}});
 }
 
 inline void write_gather_elements(node_export& out) {
-  add_whole(out, "GatherElements").set("axis", out.attribute("axis", std::int64_t{0}));
+  add_whole(out, "GatherElements").set("axis", out.as<ops::gather_elements>().axis);
 }
 
 inline void import_gather_nd(layer_import& in) {
-  rearranged(in, "GatherND", {whole_bottom(in, 1)},
+  rearranged(in, ops::gather_nd::name, {whole_bottom(in, 1)},
              {{"batch_dims", in.layer.integer("batch_dims", 0)}, {"outside_is_last", 1}});
 }
 
@@ -64,7 +63,7 @@ inline void write_gather_nd(node_export& out) {
   constexpr std::int64_t most_components = 5;
   require(out.bottom(1).extents.back() <= most_components, "Compass takes indices of at most ", most_components,
           " components");
-  add_whole(out, "GatherND").set("batch_dims", out.attribute("batch_dims", std::int64_t{0}));
+  add_whole(out, "GatherND").set("batch_dims", out.as<ops::gather_nd>().batch_dims);
 }
 
 // ---- Lists padded with stored zeros, which in a quantized file need not stand for zero ----
@@ -75,9 +74,9 @@ inline void import_query_rebatch(layer_import& in) {
   std::vector<value_id> cameras;
   for (std::size_t i = 1; i < in.layer.bottoms.size(); ++i) {
     require(extents_of(in.layer.bottom(i), 1).front() <= longest, "input ", i, " is longer than the declared output");
-    const value_id picked = in("Gather", {in.raw(0), whole_bottom(in, i)}, {{"axis", 1}});
+    const value_id picked = in(ops::gather::name, {in.raw(0), whole_bottom(in, i)}, {{"axis", 1}});
     const value_id padded =
-        in("Pad", {picked, in.integers({0, 0, 0, 0, longest, 0})});  // a list may be shorter in a run
+        in(ops::pad::name, {picked, in.integers({0, 0, 0, 0, longest, 0})});  // a list may be shorter in a run
     cameras.push_back(in.unsqueeze(in.slice(padded, 1, in.integers({0}), in.integers({longest})), {1}));
   }
   require(!cameras.empty(), "it has no indices");
@@ -92,10 +91,10 @@ inline void import_repeat(layer_import& in) {
   const auto axis = static_cast<std::int64_t>(resolve_axis(has_axis ? in.layer.integer("axis") : 0, extents.size()));
   const value_id counts = in_shape(in, whole_bottom(in, 1), {extents[axis]});
   const value_id positions =
-      in.main("Repeat", {counting(in, 1, extents[axis]), counts}, {{"length", top_extent(in.layer, axis)}});
+      in.main(ops::repeat::name, {counting(in, 1, extents[axis]), counts}, {{"length", top_extent(in.layer, axis)}});
   const value_id x = has_axis ? in.raw(0) : in_shape(in, in.raw(0), extents);
-  const value_id padded = in("Pad", {x, in.integers({1, 0}), no_value, in.integers({axis})});
-  in.set_top(0, in("Gather", {padded, positions}, {{"axis", axis}}));
+  const value_id padded = in(ops::pad::name, {x, in.integers({1, 0}), no_value, in.integers({axis})});
+  in.set_top(0, in(ops::gather::name, {padded, positions}, {{"axis", axis}}));
 }
 
 inline void write_repeat(node_export& out) { add_whole(out, "Repeat").set("axis", 0); }
@@ -110,15 +109,15 @@ inline void import_compress(layer_import& in) {
   value_id condition = in.raw(1);
   if (extents_of(in.layer.bottom(1), 1).front() > extent)
     condition = in.slice(condition, 0, in.integers({0}), in.integers({extent}));
-  rearranged_by_data(in, "Compress", {in.layer.bottom(1).is_float() ? in.cast(condition, dtype::int64) : condition},
-                     {{"axis", axis}});
+  rearranged_by_data(in, ops::compress::name,
+                     {in.layer.bottom(1).is_float() ? in.cast(condition, dtype::int64) : condition}, {{"axis", axis}});
 }
 
 inline void write_compress(node_export& out) {
   const port x = out.bottom(0);
-  const bool has_axis = out.source.attributes.contains("axis");
-  const port flat = has_axis ? x : out.reshaped(x, {elements_in(x)});
-  out.add("Compress", {flat, out.bottom(1)}, {out.top()}).set("axis", out.attribute("axis", std::int64_t{0}));
+  const auto axis = out.as<ops::compress>().axis;
+  const port flat = axis ? x : out.reshaped(x, {elements_in(x)});
+  out.add("Compress", {flat, out.bottom(1)}, {out.top()}).set("axis", axis.value_or(0));
 }
 
 /// The operator wants time and batch to be the first two axes.
@@ -129,20 +128,21 @@ inline void import_reverse_sequence(layer_import& in) {
   const auto batch = static_cast<std::int64_t>(resolve_axis(in.layer.integer("batch_axis"), rank));
   require(batch != time, "'batch_axis' and 'time_axis' are the same");
   if (batch + time == 1) {
-    rearranged(in, "ReverseSequence", {whole_bottom(in, 1)}, {{"batch_axis", batch}, {"time_axis", time}});
+    rearranged(in, ops::reverse_sequence::name, {whole_bottom(in, 1)}, {{"batch_axis", batch}, {"time_axis", time}});
     return;
   }
   shape order = first_axes(rank);
   std::erase_if(order, [&](std::int64_t axis) { return axis == time || axis == batch; });
   order.insert(order.begin(), {time, batch});
-  const value_id reversed = in.main("ReverseSequence", {in.transpose(in.raw(0), order), whole_bottom(in, 1)});
+  const value_id reversed = in.main(ops::reverse_sequence::name, {in.transpose(in.raw(0), order), whole_bottom(in, 1)});
   in.set_top(0, in.transpose(reversed, inverse_permutation(order)));
 }
 
 inline void write_reverse_sequence(node_export& out) {
+  const auto op = out.as<ops::reverse_sequence>();
   layer& added = add_whole(out, "ReverseSequence");
-  added.set("batch_axis", out.attribute("batch_axis", std::int64_t{1}));
-  added.set("time_axis", out.attribute("time_axis", std::int64_t{0}));
+  added.set("batch_axis", op.batch_axis);
+  added.set("time_axis", op.time_axis);
 }
 
 /// Unlike in ONNX, a negative index is out of range, so this compares each index with every position.
@@ -160,19 +160,8 @@ inline void import_one_hot(layer_import& in) {
   shape along(rank, 1);
   along[axis] = count_of(in.layer, "depth");
   const value_id indices = in.unsqueeze(raw_as(in, 0, dtype::int64), {static_cast<std::int64_t>(axis)});
-  const value_id is_hot = in("Equal", {indices, in_shape(in, counting(in, 0, along[axis]), along)});
-  in.set_top(0, in.main("Where", {is_hot, choice(values[1]), choice(values[0])}));
+  const value_id is_hot = in(ops::equal::name, {indices, in_shape(in, counting(in, 0, along[axis]), along)});
+  in.set_top(0, in.main(ops::where::name, {is_hot, choice(values[1]), choice(values[0])}));
 }
-
-inline constexpr auto gathering_rules = std::to_array<layer_rule>({
-    {"Compress", import_compress, import_compress, "Compress", write_compress},
-    {"Gather", import_gather, import_gather, "Gather BatchGather", write_gather},
-    {"GatherElements", import_gather_elements, import_gather_elements, "GatherElements", write_gather_elements},
-    {"GatherND", import_gather_nd, import_gather_nd, "GatherND", write_gather_nd},
-    {"OneHot", import_one_hot, import_one_hot},
-    {"QueryRebatch", import_query_rebatch, import_query_rebatch},
-    {"Repeat", import_repeat, import_repeat, "Repeat", write_repeat},
-    {"ReverseSequence", import_reverse_sequence, import_reverse_sequence, "ReverseSequence", write_reverse_sequence},
-});
 
 }  // namespace requant::detail::compass

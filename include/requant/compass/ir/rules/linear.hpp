@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -39,23 +38,23 @@ inline tensor transposed_weights(tensor stored, std::int64_t groups) {
   return reshaped(transposed(weights, {1, 0, 2}), extents);
 }
 
-inline attribute_map convolution_attributes(const layer& source) {
+inline attribute_map window_and_group(const layer& source) {
   attribute_map attributes = layer_window::of(source).attributes();
   attributes["group"] = source.integer("group");
   return attributes;
 }
 
 inline void import_convolution(layer_import& in) {
-  in.set_top(0, weighted(in, {"Conv", convolution_attributes(in.layer), convolution_weights}, first_operand(in)));
+  in.set_top(0, weighted(in, {ops::conv::name, window_and_group(in.layer), convolution_weights}, first_operand(in)));
 }
 
 inline void import_transposed(layer_import& in) {
-  attribute_map attributes = convolution_attributes(in.layer);
+  attribute_map attributes = window_and_group(in.layer);
   if (in.layer.bottom(0).rank() == 4) {
     attributes["output_padding"] =
         shape{in.layer.integer("output_padding_y", 0), in.layer.integer("output_padding_x", 0)};
   }
-  in.set_top(0, weighted(in, {"ConvTranspose", attributes, transposed_weights}, first_operand(in)));
+  in.set_top(0, weighted(in, {ops::conv_transpose::name, attributes, transposed_weights}, first_operand(in)));
 }
 
 /// A quantized model has the zero points with the tensors, and the input's in the biases too.
@@ -69,13 +68,14 @@ inline void import_integer_convolution(layer_import& in) {
     return in.cast(zp == 0 ? x : plus(in, in.cast(x, dtype::int64), zp), dtype::int32);
   };
   const value_id weights = less_zero(in.stored("weights"), w_zp);
-  const value_id sums = in.main("ConvInteger", {less_zero(in.raw(0), x_zp), weights}, convolution_attributes(source));
+  const value_id sums =
+      in.main(ops::conv_integer::name, {less_zero(in.raw(0), x_zp), weights}, window_and_group(source));
   value_id biases = in.cast(in.stored("biases"), dtype::int32);
   if (in.is_exact()) {
-    const value_id totals = in("ReduceSum", {weights, in.integers({1, 2, 3})}, {{"keepdims", 0}});
-    biases = in("Sub", {biases, in("Mul", {totals, in.cast(in.integer(x_zp), dtype::int32)})});
+    const value_id totals = in(ops::reduce_sum::name, {weights, in.integers({1, 2, 3})}, {{"keepdims", 0}});
+    biases = in(ops::sub::name, {biases, in(ops::mul::name, {totals, in.cast(in.integer(x_zp), dtype::int32)})});
   }
-  in.set_top(0, in("Add", {sums, biases}));
+  in.set_top(0, in(ops::add::name, {sums, biases}));
 }
 
 inline shape kernel_of(const node_export& out) {
@@ -89,8 +89,8 @@ inline tensor stored_layout(const tensor& weights) {
 
 inline void write_convolution(node_export& out) {
   const shape x = out.bottom(0).extents;
-  const auto window = layer_window::of(out.source.attributes, x, kernel_of(out));
-  const auto groups = out.attribute("group", std::int64_t{1});
+  const auto window = layer_window::of(out.source, x, kernel_of(out));
+  const auto groups = out.as<convolution_attributes>().group;
   const bool is_depthwise = groups > 1 && groups == x.back() && window.rank() < 3;
   layer& added = add_sliding(out, is_depthwise ? "DepthwiseConv" : "Convolution", window);
   added.set("group", groups);
@@ -101,11 +101,11 @@ inline void write_convolution(node_export& out) {
 inline void write_transposed(node_export& out) {
   const shape x = out.bottom(0).extents;
   const shape y = out.top().extents;
-  auto window = layer_window::of(out.source.attributes, x, kernel_of(out));
-  const auto auto_pad = out.attribute<std::string>("auto_pad", "NOTSET");
-  const bool pads_to_fit = auto_pad.starts_with("SAME") || !out.attribute("output_shape", shape{}).empty();
-  const shape asked =
-      window_attributes::checked("output_padding", out.attribute("output_padding", shape{}), window.rank(), 0);
+  auto window = layer_window::of(out.source, x, kernel_of(out));
+  const std::string auto_pad = out.as<window_attributes>().auto_pad;
+  const auto growth = out.as<transposed_attributes>();
+  const bool pads_to_fit = auto_pad.starts_with("SAME") || !growth.output_shape.empty();
+  const shape asked = window_attributes::checked("output_padding", growth.output_padding, window.rank(), 0);
   shape extra(std::max<std::size_t>(window.rank(), 2));
   for (std::size_t i = 0; i < window.rank(); ++i) {
     const std::int64_t full = (x[i + 1] - 1) * window.strides[i] + window.reach(i);
@@ -117,7 +117,7 @@ inline void write_transposed(node_export& out) {
     require(-cropped <= most_extra, "Compass cannot pad its output by ", -cropped);
   }
   layer& added = add_sliding(out, "ConvTranspose", window);
-  const auto groups = out.attribute("group", std::int64_t{1});
+  const auto groups = out.as<convolution_attributes>().group;
   added.set("group", groups);
   if (window.rank() < 3) set_along_axes(added, "output_padding", extra);
   write_parameters(out, added, [&](const tensor& weights) {
@@ -131,10 +131,10 @@ inline void write_transposed(node_export& out) {
 }
 
 inline void write_integer_convolution(node_export& out) {
-  const auto window = layer_window::of(out.source.attributes, out.bottom(0).extents, kernel_of(out));
+  const auto window = layer_window::of(out.source, out.bottom(0).extents, kernel_of(out));
   require(window.rank() < 3, "Compass has no integer convolution in three dimensions");
   layer& added = add_sliding(out, "ConvInteger", window);
-  added.set("group", out.attribute("group", std::int64_t{1}));
+  added.set("group", out.as<ops::conv_integer>().group);
   added.set("num_output", out.top().extents.back());
   added.set("x_zero_point", 0);
   added.set("w_zero_point", 0);
@@ -158,7 +158,7 @@ inline void import_batch_norm(layer_import& in) {
   const auto one_tap = [](tensor stored, std::int64_t channels) {
     return reshaped(std::move(stored), {channels, 1, 1, 1});
   };
-  const weighted_node target{"Conv", {{"group", moved.back()}}, one_tap};
+  const weighted_node target{ops::conv::name, {{"group", moved.back()}}, one_tap};
   if (is_image) return in.set_top(0, weighted(in, target, first_operand(in)));
 
   const std::int64_t images = moved.size() > 1 ? moved.front() : 1;
@@ -173,7 +173,7 @@ inline void import_bias_add(layer_import& in) {
   shape extents(rank - resolve_axis(in.layer.integer("axis", -1), rank), 1);
   extents.front() = -1;
   const value_id biases = in.reshape(in.cast(in.stored("biases"), dtype::float32), {in.integers(extents)});
-  in.set_top(0, activated(in, "Add", {in.cast(in.bottom(0), dtype::float32), biases}, {}));
+  in.set_top(0, activated(in, ops::add::name, {in.cast(in.bottom(0), dtype::float32), biases}, {}));
 }
 
 // ---- Matrix products ----
@@ -183,7 +183,7 @@ inline void import_fully_connected(layer_import& in) {
     require(stored.rank() == 2, "weights of shape ", stored.extents(), " are not a matrix");
     return stored;
   };
-  in.set_top(0, weighted(in, {"Linear", {}, as_stored}, first_operand(in)));
+  in.set_top(0, weighted(in, {ops::linear::name, {}, as_stored}, first_operand(in)));
 }
 
 inline void write_fully_connected(node_export& out) {
@@ -198,7 +198,7 @@ inline value_id left_matrix(const layer_import& in, value_id a) {
 }
 
 inline value_id matrix_product(const layer_import& in, value_id a, value_id b, float factor = 1) {
-  return in.main("MatMul", {left_matrix(in, a), b},
+  return in.main(ops::matmul::name, {left_matrix(in, a), b},
                  {{"transpose_b", std::int64_t{in.layer.flag("trans_b")}}, {"alpha", factor}});
 }
 
@@ -218,7 +218,7 @@ inline void exact_matmul(layer_import& in) {
     value_id a = in.codes(0);
     if (source.flag("trans_a")) a = in.labelled(left_matrix(in, a), source.bottom(0).quantized());
     const attribute_map attributes{{"transpose_b", std::int64_t{source.flag("trans_b")}}};
-    return in.set_top(0, with_plain_stage(in, "MatMul", {a, in.codes(1)}, attributes, scales));
+    return in.set_top(0, with_plain_stage(in, ops::matmul::name, {a, in.codes(1)}, attributes, scales));
   }
   value_id sums = matrix_product(in, centred(in, 0), centred(in, 1));
   if (shifts_early) sums = shifted_early(in, sums, take_early_shift(source, scales));
@@ -228,7 +228,7 @@ inline void exact_matmul(layer_import& in) {
 inline void import_integer_matmul(layer_import& in) {
   const value_id a = plus(in, wide(in, 0), offset_of_zero_point(in.layer, "a_zero_point"));
   const value_id b = plus(in, wide(in, 1), offset_of_zero_point(in.layer, "b_zero_point"));
-  in.set_top(0, in.main("MatMul", {a, b}));
+  in.set_top(0, in.main(ops::matmul::name, {a, b}));
 }
 
 inline void import_gemm(layer_import& in) {
@@ -236,7 +236,7 @@ inline void import_gemm(layer_import& in) {
   const value_id product = matrix_product(in, real(0), real(1), in.layer.real("alpha"));
   if (in.bottoms().size() < 3) return in.set_top(0, product);
   const float beta = in.layer.real("beta");
-  in.set_top(0, in("Add", {product, beta == 1 ? real(2) : in("Mul", {real(2), in.real(beta)})}));
+  in.set_top(0, in(ops::add::name, {product, beta == 1 ? real(2) : in(ops::mul::name, {real(2), in.real(beta)})}));
 }
 
 inline multiplier matmul_multiplier(const node_export& out) {
@@ -246,32 +246,18 @@ inline multiplier matmul_multiplier(const node_export& out) {
   const quantization& b = quantization_of(out.input(1));
   const float y_scale = out.output().quantized->per_tensor().scale;
   const arithmetic_rules rules = rules_of(arithmetic_kind::compass, std::max(a.codes.bits(), b.codes.bits()));
-  const float alpha = out.attribute("alpha", 1.0F);
+  const float alpha = out.as<ops::matmul>().alpha;
   return alpha == 1 ? rules.from_scales(a.per_tensor().scale, b.per_tensor().scale, y_scale)
                     : rules.from_ratio(double{a.per_tensor().scale} * b.per_tensor().scale * alpha / y_scale);
 }
 
 inline void write_matmul(node_export& out) {
+  const auto op = out.as<ops::matmul>();
   layer& added = out.add("MatMul", {out.bottom(0), out.bottom(1)}, {out.top()});
   added.set("trans_a", false);
-  added.set("trans_b", out.attribute("transpose_b", false) && out.bottom(1).rank() > 1);
+  added.set("trans_b", op.transpose_b && out.bottom(1).rank() > 1);
   if (out.is_exact()) return set_multiplier(added, matmul_multiplier(out));
-  if (const float alpha = out.attribute("alpha", 1.0F); alpha != 1) added.set("fused_multiplier", alpha);
+  if (op.alpha != 1) added.set("fused_multiplier", op.alpha);
 }
-
-inline constexpr auto linear_rules = std::to_array<layer_rule>({
-    {"BatchNorm", import_batch_norm, import_batch_norm},
-    {"BiasAdd", import_bias_add},
-    {"ConvInteger", import_integer_convolution, import_integer_convolution, "ConvInteger", write_integer_convolution},
-    {"ConvTranspose", import_transposed, import_transposed, "ConvTranspose", write_transposed},
-    {"ConvTranspose3D", import_transposed, import_transposed, "ConvTranspose", write_transposed},
-    {"Convolution", import_convolution, import_convolution, "Conv", write_convolution},
-    {"Convolution3D", import_convolution, import_convolution, "Conv", write_convolution},
-    {"DepthwiseConv", import_convolution, import_convolution, "Conv", write_convolution},
-    {"FullyConnected", import_fully_connected, import_fully_connected, "Linear", write_fully_connected},
-    {"Gemm", import_gemm},
-    {"MatMul", import_matmul, exact_matmul, "MatMul", write_matmul},
-    {"MatMulInteger", import_integer_matmul, import_integer_matmul},
-});
 
 }  // namespace requant::detail::compass

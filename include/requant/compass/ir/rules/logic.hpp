@@ -2,9 +2,9 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,27 +15,27 @@
 
 namespace requant::detail::compass {
 
-/// A layer's `method`, and the operator that does it.
-struct method_row {
-  std::string_view method;
-  std::string_view op;
-};
+inline constexpr method_row comparison_methods[] = {
+    {"EQUAL", ops::equal::name},     {"NOT_EQUAL", ops::equal::name},
+    {"GREATER", ops::greater::name}, {"GREATER_EQUAL", ops::greater_or_equal::name},
+    {"LESS", ops::less::name},       {"LESS_EQUAL", ops::less_or_equal::name}};
 
-inline constexpr auto comparison_methods = std::to_array<method_row>({{"EQUAL", "Equal"},
-                                                                      {"NOT_EQUAL", "Equal"},
-                                                                      {"GREATER", "Greater"},
-                                                                      {"GREATER_EQUAL", "GreaterOrEqual"},
-                                                                      {"LESS", "Less"},
-                                                                      {"LESS_EQUAL", "LessOrEqual"}});
-inline constexpr auto connective_methods =
-    std::to_array<method_row>({{"AND", "And"}, {"OR", "Or"}, {"XOR", "Xor"}, {"NOT", "Not"}});
+inline constexpr method_row logical_methods[] = {{"AND", ops::logical_and::name},
+                                                 {"OR", ops::logical_or::name},
+                                                 {"XOR", ops::logical_xor::name},
+                                                 {"NOT", ops::logical_not::name}};
 
-/// The connective that `method` names, applied to the bottoms as `type`. `prefix` makes it bitwise.
-inline value_id connected(layer_import& in, std::string_view prefix, dtype type) {
+inline constexpr method_row bitwise_methods[] = {{"AND", ops::bitwise_and::name},
+                                                 {"OR", ops::bitwise_or::name},
+                                                 {"XOR", ops::bitwise_xor::name},
+                                                 {"NOT", ops::bitwise_not::name}};
+
+/// The connective that `method` names, applied to the bottoms as `type`.
+inline value_id connected(layer_import& in, std::span<const method_row> connectives, dtype type) {
   const std::string method = in.layer.choice("method", {"AND", "OR", "XOR", "NOT"});
   std::vector operands{raw_as(in, 0, type)};
   if (method != "NOT") operands.push_back(raw_as(in, 1, type));
-  return in.main(text(prefix, std::ranges::find(connective_methods, method, &method_row::method)->op), operands);
+  return in.main(operator_for(connectives, method), operands);
 }
 
 /// A type that holds the numbers of bottoms 0 and 1.
@@ -60,10 +60,10 @@ inline std::vector<value_id> weighted_operands(const layer_import& in) {
 inline void import_logical(layer_import& in) {
   const std::string method = in.layer.choice(
       "method", {"EQUAL", "NOT_EQUAL", "GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL", "AND", "OR", "XOR", "NOT"});
-  const auto* const row = std::ranges::find(comparison_methods, method, &method_row::method);
-  if (row == comparison_methods.end()) return in.set_top(0, connected(in, "", dtype::boolean));
-  const value_id holds = in.main(std::string(row->op), in.is_exact() ? weighted_operands(in) : alike_operands(in));
-  in.set_top(0, method == "NOT_EQUAL" ? in("Not", {holds}) : holds);
+  const std::string_view op = operator_for(comparison_methods, method);
+  if (op.empty()) return in.set_top(0, connected(in, logical_methods, dtype::boolean));
+  const value_id holds = in.main(op, in.is_exact() ? weighted_operands(in) : alike_operands(in));
+  in.set_top(0, method == "NOT_EQUAL" ? in(ops::logical_not::name, {holds}) : holds);
 }
 
 /// Compass holds each side's step in 15 bits, which is exact only if they are equal.
@@ -78,21 +78,18 @@ inline void write_comparison(node_export& out) {
     }
     out.rounds_differently();
   }
-  add_logical(out, std::ranges::find(comparison_methods, out.source.op, &method_row::op)->method, sides, out.top(),
-              factors);
+  add_logical(out, method_for(comparison_methods, out.source), sides, out.top(), factors);
 }
 
 inline void write_connective(node_export& out) {
-  constexpr std::string_view prefix = "Bitwise";
-  const bool is_bitwise = out.source.op.starts_with(prefix);
-  const std::string op = out.source.op.substr(is_bitwise ? prefix.size() : 0);
-  add_whole(out, is_bitwise ? "Bitwise" : "Logical")
-      .set("method", std::ranges::find(connective_methods, op, &method_row::op)->method);
+  const std::string_view bitwise = method_for(bitwise_methods, out.source);
+  if (!bitwise.empty()) return add_whole(out, "Bitwise").set("method", bitwise);
+  add_whole(out, "Logical").set("method", method_for(logical_methods, out.source));
 }
 
 inline void import_bitwise(layer_import& in) {
   const dtype type = in.layer.bottoms.size() > 1 ? common_type(in.layer) : in.layer.bottom(0).format.storage;
-  in.set_top(0, connected(in, "Bitwise", type));
+  in.set_top(0, connected(in, bitwise_methods, type));
 }
 
 /// A distance of another type is first bounded, so that it cannot wrap.
@@ -101,12 +98,13 @@ inline void import_bit_shift(layer_import& in) {
   const dtype type = in.settled(x).type;
   value_id distance = whole_bottom(in, 1);
   if (in.settled(distance).type != type)
-    distance = in.cast(in("Clip", {distance}, {{"min", -1.0F}, {"max", 64.0F}}), type);
-  in.set_top(0, in.main("BitShift", {x, distance}, {{"direction", in.layer.choice("direction", {"LEFT", "RIGHT"})}}));
+    distance = in.cast(in(ops::clip::name, {distance}, {{"min", -1.0F}, {"max", 64.0F}}), type);
+  in.set_top(0, in.main(ops::bit_shift::name, {x, distance},
+                        {{"direction", in.layer.choice("direction", {"LEFT", "RIGHT"})}}));
 }
 
 inline void write_bit_shift(node_export& out) {
-  const auto direction = out.attribute<std::string>("direction", "");
+  const auto direction = out.as<ops::bit_shift>().direction;
   require(out.top().format.bits < 64 || direction == "RIGHT", "Compass cannot shift ", out.top().format.name,
           " to the left");
   add_whole(out, "BitShift").set("direction", direction);
@@ -115,11 +113,11 @@ inline void write_bit_shift(node_export& out) {
 inline void import_div_mod(layer_import& in) {
   const dtype type = is_floating(common_type(in.layer)) ? dtype::int64 : common_type(in.layer);
   const bool truncates = in.layer.choice("mode", {"FLOOR", "TRUNC"}, "FLOOR") == "TRUNC";
-  compute_tops(in, "DivMod", {raw_as(in, 0, type), raw_as(in, 1, type)}, {{"fmod", std::int64_t{truncates}}});
+  compute_tops(in, ops::div_mod::name, {raw_as(in, 0, type), raw_as(in, 1, type)}, {{"fmod", std::int64_t{truncates}}});
 }
 
 inline void write_div_mod(node_export& out) {
-  add_whole(out, "DivMod").set("mode", out.attribute("fmod", false) ? "TRUNC" : "FLOOR");
+  add_whole(out, "DivMod").set("mode", out.as<ops::div_mod>().fmod ? "TRUNC" : "FLOOR");
 }
 
 // ---- IsInf and IsNaN ----
@@ -127,21 +125,21 @@ inline void write_div_mod(node_export& out) {
 inline void import_finiteness_test(layer_import& in) {
   const port& x = in.layer.bottom(0);
   if (!x.is_float()) return in.set_top(0, in.constant(tensor(dtype::boolean, x.extents)));  // integers are finite
+  const bool tests_infinity = in.layer.type == "IsInf";
   attribute_map signs;
-  if (in.layer.type == "IsInf") {
+  if (tests_infinity) {
     for (const char* key : {"detect_negative", "detect_positive"}) {
       signs[key] = std::int64_t{in.layer.flag(key, true)};
     }
   }
-  in.set_top(0, in.main(in.layer.type, {in.bottom(0)}, signs));
+  in.set_top(0, in.main(tests_infinity ? ops::is_inf::name : ops::is_nan::name, {in.bottom(0)}, signs));
 }
 
 inline void write_finiteness_test(node_export& out) {
   layer& added = out.add(out.source.op);
   if (out.source.is<ops::is_nan>()) return;
-  for (const char* key : {"detect_negative", "detect_positive"}) {
-    added.set(key, out.attribute(key, true));
-  }
+  added.set("detect_negative", out.as<ops::is_inf>().detect_negative);
+  added.set("detect_positive", out.as<ops::is_inf>().detect_positive);
 }
 
 // ---- Where ----
@@ -156,20 +154,20 @@ inline void import_select(layer_import& in) {
   const value_id condition = truth_of(in, 0);
   if (!in.is_exact()) {
     const dtype type = in.layer.top().format.storage;
-    return in.set_top(0, in.main("Where", {condition, raw_as(in, 1, type), raw_as(in, 2, type)}));
+    return in.set_top(0, in.main(ops::where::name, {condition, raw_as(in, 1, type), raw_as(in, 2, type)}));
   }
   const std::vector<multiplier> scales = stored_multipliers(in.layer);
   require(scales.size() == 2, "expected a multiplier for each choice but found ", scales.size());
-  set_top_steps(
-      in, 0,
-      in.main("Where", {condition, rescaled(in, centred(in, 1), scales[0]), rescaled(in, centred(in, 2), scales[1])}));
+  set_top_steps(in, 0,
+                in.main(ops::where::name,
+                        {condition, rescaled(in, centred(in, 1), scales[0]), rescaled(in, centred(in, 2), scales[1])}));
 }
 
 /// With one input, it lists coordinates.
 inline void import_where(layer_import& in) {
   if (in.layer.bottoms.size() != 1) return import_select(in);
   const value_id x = in.is_exact() ? centred(in, 0) : in.bottom(0);
-  compute_tops(in, "NonZeroRows", {x}, {{"to", static_cast<std::int64_t>(in.layer.top().format.storage)}});
+  compute_tops(in, ops::non_zero_rows::name, {x}, {{"to", static_cast<std::int64_t>(in.layer.top().format.storage)}});
 }
 
 /// A Where layer whose choices already have the codes of its top.
@@ -186,17 +184,5 @@ inline void write_where(node_export& out) {
   if (out.source.is<ops::where>()) return add_select(out, all_bottoms(out));
   out.add("Where");
 }
-
-inline constexpr auto logic_rules = std::to_array<layer_rule>({
-    {"BitShift", import_bit_shift, import_bit_shift, "BitShift", write_bit_shift},
-    {"Bitwise", import_bitwise, import_bitwise, "BitwiseAnd BitwiseNot BitwiseOr BitwiseXor", write_connective},
-    {"DivMod", import_div_mod, import_div_mod, "DivMod", write_div_mod},
-    {"IsInf", import_finiteness_test, import_finiteness_test, "IsInf", write_finiteness_test},
-    {"IsNaN", import_finiteness_test, import_finiteness_test, "IsNaN", write_finiteness_test},
-    {"Logical", import_logical, import_logical, "Equal Greater GreaterOrEqual Less LessOrEqual", write_comparison},
-    {"", nullptr, nullptr, "And Not Or Xor", write_connective},
-    {"Select", import_select, import_select},
-    {"Where", import_where, import_where, "Where NonZeroRows", write_where},
-});
 
 }  // namespace requant::detail::compass

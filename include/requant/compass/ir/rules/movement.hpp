@@ -2,11 +2,9 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
-#include <numeric>
 #include <string>
 #include <utility>
 #include <vector>
@@ -26,7 +24,7 @@ inline void import_dummy(layer_import& in) {
 }
 
 inline void import_reshape(layer_import& in) {
-  rearranged(in, "Reshape", {in.integers(in.layer.top().extents)}, {{"allowzero", 1}});
+  rearranged(in, ops::reshape::name, {in.integers(in.layer.top().extents)}, {{"allowzero", 1}});
 }
 
 /// An axis that is not of extent 1 stays.
@@ -34,7 +32,7 @@ inline void import_squeeze(layer_import& in) {
   const shape& extents = in.layer.bottom(0).extents;
   shape axes = in.layer.integers("axis");
   std::erase_if(axes, [&](std::int64_t axis) { return extents[resolve_axis(axis, extents.size())] != 1; });
-  rearranged(in, "Squeeze", {in.integers(axes)}, {});
+  rearranged(in, ops::squeeze::name, {in.integers(axes)}, {});
 }
 
 inline void write_reshape(node_export& out) { out.add_reshape(out.bottom(0), out.top()); }
@@ -50,10 +48,11 @@ inline void import_shape(layer_import& in) {
 }
 
 inline void write_shape(node_export& out) {
+  const auto op = out.as<ops::shape_of>();
   layer& added = out.add("Shape");
   const std::int64_t rank = std::ssize(out.bottom(0).extents);
-  added.set("start", out.attribute("start", std::int64_t{0}));
-  added.set("end", std::min(out.attribute("end", rank), rank));
+  added.set("start", op.start);
+  added.set("end", std::min(op.end.value_or(rank), rank));
 }
 
 // ---- Transpose ----
@@ -68,7 +67,7 @@ inline void import_transpose(layer_import& in) {
     }
     attributes["perm"] = order;
   }
-  rearranged(in, "Transpose", {}, attributes);
+  rearranged(in, ops::transpose::name, {}, attributes);
 }
 
 inline void write_transpose(node_export& out) {
@@ -76,9 +75,10 @@ inline void write_transpose(node_export& out) {
   shape order = first_axes(rank);
   std::ranges::reverse(order);
   if (out.source.is<ops::move_axis>()) {
-    order = order_moving(out.attribute("from", std::int64_t{0}), out.attribute("to", std::int64_t{0}), rank);
+    const auto op = out.as<ops::move_axis>();
+    order = order_moving(op.from, op.to, rank);
   }
-  out.add("Transpose").set("perm", out.attribute("perm", order));
+  out.add("Transpose").set("perm", out.as<ops::transpose>().perm.value_or(order));
 }
 
 // ---- Slices ----
@@ -94,7 +94,7 @@ inline shape pair_column(const layer& source, std::string_view key, std::size_t 
 }
 
 inline void import_crop(layer_import& in) {
-  rearranged(in, "Slice",
+  rearranged(in, ops::slice::name,
              {in.integers(pair_column(in.layer, "crops", 0)), in.integers(pair_column(in.layer, "crops", 1))}, {});
 }
 
@@ -110,7 +110,7 @@ inline void import_slice(layer_import& in) {
                                      no_value, in.integers(source.integers("strides"))});
   }
   const value x = in.settled(in.bottom(0));
-  const value_id part = in.main("Slice", operands);
+  const value_id part = in.main(ops::slice::name, operands);
   if (x.quantized) in.labelled(part, *x.quantized);
   if (source.tops.size() > 1) in.set_top(1, measured(in, part, 0, node_builder::to_the_end, 1));
   in.set_top(0, in.noted(part, x.type, source.top().extents));
@@ -158,11 +158,11 @@ inline void import_split(layer_import& in) {
     lengths.assign(in.layer.tops.size(), count_of(in.layer, "splits"));
     lengths.back() += total - lengths.back() * std::ssize(lengths);
   }
-  rearranged(in, "Split", {in.integers(lengths)}, {{"axis", in.layer.integer("axis")}}, in.layer.tops.size());
+  rearranged(in, ops::split::name, {in.integers(lengths)}, {{"axis", in.layer.integer("axis")}}, in.layer.tops.size());
 }
 
 inline void write_split(node_export& out) {
-  const std::size_t axis = resolve_axis(out.attribute("axis", std::int64_t{0}), out.bottom(0).rank());
+  const std::size_t axis = resolve_axis(out.as<ops::split>().axis, out.bottom(0).rank());
   const std::vector<port> tops = all_tops(out);
   shape lengths;
   for (const port& top : tops) {
@@ -192,7 +192,7 @@ inline void import_symmetric_pad(layer_import& in, const shape& before, const sh
       const std::int64_t phase = (index % period + period) % period;
       sources.push_back(std::min(phase, period - 1 - phase));
     }
-    x = in("Gather", {x, in.integers(sources)}, {{"axis", static_cast<std::int64_t>(axis)}});
+    x = in(ops::gather::name, {x, in.integers(sources)}, {{"axis", static_cast<std::int64_t>(axis)}});
   }
   in.set_top(0, x);
 }
@@ -217,12 +217,12 @@ inline void import_pad(layer_import& in) {
     const double stored = std::clamp(in.layer.parsed("constant_value", to_real), -largest, largest);
     if (stored != 0 || in.is_exact()) operands.push_back(number_like_bottom(in, stored));
   }
-  rearranged(in, "Pad", operands, {{"mode", spelling::lower(mode)}});
+  rearranged(in, ops::pad::name, operands, {{"mode", spelling::lower(mode)}});
 }
 
 inline void write_pad(node_export& out) {
   const port x = out.bottom(0);
-  const auto mode = out.attribute<std::string>("mode", "constant");
+  const auto mode = out.as<ops::pad>().mode;
   const shape amounts = out.integers(1);
   const shape axes = out.source.has_input(3) ? out.integers(3) : first_axes(x.rank());
   std::vector pads(x.rank(), shape{0, 0});
@@ -245,10 +245,10 @@ inline void import_tile(layer_import& in) {
   const shape repeats = in.layer.integers("repeats");
   const shape& extents = in.layer.bottom(0).extents;
   if (repeats.size() > extents.size()) {
-    return in.set_top(
-        0, in.main("Tile", {in_shape(in, in.raw(0), with_rank(extents, repeats.size())), in.integers(repeats)}));
+    return in.set_top(0, in.main(ops::tile::name,
+                                 {in_shape(in, in.raw(0), with_rank(extents, repeats.size())), in.integers(repeats)}));
   }
-  rearranged(in, "Tile", {in.integers(repeats)}, {});
+  rearranged(in, ops::tile::name, {in.integers(repeats)}, {});
 }
 
 inline void write_tile(node_export& out) { out.add("Tile").set("repeats", out.integers(1)); }
@@ -256,7 +256,7 @@ inline void write_tile(node_export& out) { out.add("Tile").set("repeats", out.in
 inline void import_constant_of_shape(layer_import& in) {
   const port& top = in.layer.top();
   const value_id number = in.constant(converted(scalar_tensor(in.layer.parsed("value", to_real)), top.format.storage));
-  in.set_top(0, in.noted(in.main("Expand", {number, whole_bottom(in, 0)}), top.format.storage, top.extents));
+  in.set_top(0, in.noted(in.main(ops::expand::name, {number, whole_bottom(in, 0)}), top.format.storage, top.extents));
 }
 
 inline void write_expand(node_export& out) {
@@ -287,26 +287,8 @@ inline void import_meshgrid(layer_import& in) {
     shape extents{1, 1};
     extents[first_axis ^ i] = grid[first_axis ^ i];
     const value_id line = in_shape(in, in.raw(i), extents);
-    in.set_top(i, in.layer.flag("sparse", false) ? line : in("Expand", {line, in.integers(grid)}));
+    in.set_top(i, in.layer.flag("sparse", false) ? line : in(ops::expand::name, {line, in.integers(grid)}));
   }
 }
-
-inline constexpr auto movement_rules = std::to_array<layer_rule>({
-    {"ConstantOfShape", import_constant_of_shape, import_constant_of_shape, "Expand", write_expand},
-    {"Crop", import_crop, import_crop, "Slice", write_slice},
-    {"Dummy", import_dummy, import_dummy},
-    {"Meshgrid", import_meshgrid, import_meshgrid},
-    {"NoOp", import_dummy, import_dummy},
-    {"Pad", import_pad, import_pad, "Pad", write_pad},
-    {"Permute", import_transpose, import_transpose, "Transpose", write_transpose},
-    {"Reshape", import_reshape, import_reshape, "Reshape Flatten Unsqueeze", write_reshape},
-    {"Shape", import_shape, import_shape, "Shape", write_shape},
-    {"Slice", import_slice, import_slice, "Slice", write_slice},
-    {"Split", import_split, import_split, "Split", write_split},
-    {"Squeeze", import_squeeze, import_squeeze, "Squeeze", write_reshape},
-    {"StridedSlice", import_slice, import_slice, "Slice", write_slice},
-    {"Tile", import_tile, import_tile, "Tile", write_tile},
-    {"Transpose", import_transpose, import_transpose, "Transpose MoveAxis", write_transpose},
-});
 
 }  // namespace requant::detail::compass

@@ -2,14 +2,12 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 #include <requant/compass/ir/axis_set.hpp>
 #include <requant/compass/ir/operands.hpp>
@@ -47,7 +45,7 @@ struct channel_groups {
 };
 
 /// Runs `op` with the axes `weighted` moved to the end. Weights and biases are optional.
-inline void normalise_last_axes(layer_import& in, const std::string& op, axis_set weighted, attribute_map attributes) {
+inline void normalise_last_axes(layer_import& in, std::string_view op, axis_set weighted, attribute_map attributes) {
   std::ranges::sort(weighted.axes);
   const shape order = weighted.last();
   const shape moved = permuted(weighted.extents, order);
@@ -68,12 +66,12 @@ inline void normalise_last_axes(layer_import& in, const std::string& op, axis_se
 
 inline void import_layer_norm(layer_import& in) {
   const axis_set axes = normalised_axes(in.layer);
-  normalise_last_axes(in, "LayerNormalization", axes, {{"axis", -std::ssize(axes.axes)}});
+  normalise_last_axes(in, ops::layer_normalization::name, axes, {{"axis", -std::ssize(axes.axes)}});
 }
 
 inline void import_group_norm(layer_import& in) {
   const channel_groups groups(in.layer);
-  normalise_last_axes(in, "GroupNormalization", groups.channels, {{"num_groups", groups.count}});
+  normalise_last_axes(in, ops::group_normalization::name, groups.channels, {{"num_groups", groups.count}});
 }
 
 // ---- In integers ----
@@ -89,15 +87,15 @@ inline shape inverse_root_table() {
 
 /// About 2^15 / sqrt(v). v is brought into [2^29, 2^31) by an odd or even shift, and the table is interpolated there.
 inline value_id inverse_root(const layer_import& in, value_id v) {
-  v = in("Min", {v, in.integer(INT32_MAX)});
-  const value_id length = in("Max", {in("BitLength", {v}), in.integer(1)});
-  const value_id raised = shifted_up(in, v, in("Sub", {in.integer(31), length}));
-  const value_id fraction = shifted_down(in, raised, in("BitwiseAnd", {length, in.integer(1)}));
-  const value_id index = in("Max", {plus(in, shifted_down(in, fraction, in.integer(23)), -64), in.integer(0)});
-  const value_id past = in("BitwiseAnd", {shifted_down(in, fraction, in.integer(8)), in.integer(32767)});
+  v = in(ops::min::name, {v, in.integer(INT32_MAX)});
+  const value_id length = in(ops::max::name, {in(ops::bit_length::name, {v}), in.integer(1)});
+  const value_id raised = shifted_up(in, v, in(ops::sub::name, {in.integer(31), length}));
+  const value_id fraction = shifted_down(in, raised, in(ops::bitwise_and::name, {length, in.integer(1)}));
+  const value_id index = in(ops::max::name, {plus(in, shifted_down(in, fraction, in.integer(23)), -64), in.integer(0)});
+  const value_id past = in(ops::bitwise_and::name, {shifted_down(in, fraction, in.integer(8)), in.integer(32767)});
   const value_id entry = entries_at(in, inverse_root_table(), index);
-  const value_id fall = in("Sub", {entry, entries_at(in, inverse_root_table(), plus(in, index, 1))});
-  const value_id root = in("Sub", {times(in, entry, 1 << 16), times(in, in("Mul", {fall, past}), 2)});
+  const value_id fall = in(ops::sub::name, {entry, entries_at(in, inverse_root_table(), plus(in, index, 1))});
+  const value_id root = in(ops::sub::name, {times(in, entry, 1 << 16), times(in, in(ops::mul::name, {fall, past}), 2)});
   const value_id halved = shifted_down(in, root, shifted_down(in, plus(in, length, -1), in.integer(1)));
   return shifted_down(in, plus(in, halved, 1 << 15), in.integer(16));
 }
@@ -114,19 +112,19 @@ inline normalised_codes normalise_codes(layer_import& in, const axis_set& group)
   require(group.count() > 0, "there is nothing to normalise");
   const value_id x = in.reshape(wide(in, 0), {in.integers(group.extents)});
   const value_id axes = in.integers(group.axes);
-  const value_id mean = divided(in, in("ReduceSum", {x, axes}), group.count());
-  const value_id deviation = in("Sub", {x, mean});
-  const value_id squares = in("ReduceSumSquare", {deviation, axes});
+  const value_id mean = divided(in, in(ops::reduce_sum::name, {x, axes}), group.count());
+  const value_id deviation = in(ops::sub::name, {x, mean});
+  const value_id squares = in(ops::reduce_sum_square::name, {deviation, axes});
   const multiplier scale = stored_multiplier(source, "norm_");
   value_id gain = no_value;
   value_id values = no_value;
   if (source.bottom(0).format.bits <= 8) {
     gain = inverse_root(in, shifted_down(in, squares, in.integer(integer_within(source, "var_shift_value", {0, 63}))));
-    values = rescaled(in, in("Mul", {deviation, gain}), {scale.mantissa, 8 + scale.shift});
+    values = rescaled(in, in(ops::mul::name, {deviation, gain}), {scale.mantissa, 8 + scale.shift});
   } else {
-    const value_id root = inverse_root(in, in("Div", {squares, in.integer(group.count())}));
+    const value_id root = inverse_root(in, in(ops::div::name, {squares, in.integer(group.count())}));
     gain = clamped(in, rescaled(in, root, scale), quint<16>::codes);
-    values = rescaled(in, in("Mul", {shifted_down(in, deviation, in.integer(1)), gain}), {1, 7});
+    values = rescaled(in, in(ops::mul::name, {shifted_down(in, deviation, in.integer(1)), gain}), {1, 7});
   }
   values = clamped(in, values, source.top().format.codes());
   return {in.reshape(values, {in.integers(source.bottom(0).extents)}), mean, gain};
@@ -134,7 +132,7 @@ inline normalised_codes normalise_codes(layer_import& in, const axis_set& group)
 
 /// Weights and biases span the axes `weighted`, and the multipliers the last of those.
 inline void weigh_normalised(layer_import& in, value_id values, const axis_set& weighted) {
-  for (const auto& [key, op] : {std::pair{"weights", "Mul"}, std::pair{"biases", "Add"}}) {
+  for (const auto& [key, op] : {std::pair{"weights", ops::mul::name}, std::pair{"biases", ops::add::name}}) {
     if (!in.layer.has_constant(key)) continue;
     values = in(op, {values, in.constant(tensor(weighted.own_extents(), centred_constant(in.layer, key)))});
   }
@@ -234,7 +232,7 @@ inline layer& add_normalisation(node_export& out, const char* type, const shape&
     return reshaped(broadcast_to(real_constant(out, index), with_rank(channels, out.top().rank())), channels);
   };
   layer& added = out.add(type, {narrowed_for_normalising(out)}, {out.top()});
-  added.set("epsilon", out.attribute("epsilon", 1e-5F));
+  added.set("epsilon", out.as<ops::layer_normalization>().epsilon);
   if (out.is_exact()) {
     set_integer_affine(added, parameter(1), parameter(2), count);
     out.rounds_differently();
@@ -248,7 +246,7 @@ inline layer& add_normalisation(node_export& out, const char* type, const shape&
 /// A layer that normalises over the axes from the node's `axis` on.
 inline void write_last_axes_norm(node_export& out, const char* type) {
   const shape x = out.bottom(0).extents;
-  const auto first = static_cast<std::ptrdiff_t>(resolve_axis(out.attribute("axis", std::int64_t{-1}), x.size()));
+  const auto first = static_cast<std::ptrdiff_t>(resolve_axis(out.as<ops::layer_normalization>().axis, x.size()));
   const shape channels(x.begin() + first, x.end());
   const shape axes = first_axes(x.size());
   layer& added = add_normalisation(out, type, channels, static_cast<std::int64_t>(element_count(channels)));
@@ -259,7 +257,7 @@ inline void write_layer_norm(node_export& out) { write_last_axes_norm(out, "Laye
 
 inline void write_group_norm(node_export& out) {
   const shape x = out.bottom(0).extents;
-  const auto groups = out.attribute("num_groups", std::int64_t{1});
+  const auto groups = out.as<ops::group_normalization>().num_groups;
   const auto count = static_cast<std::int64_t>(element_count(std::span(x).subspan(1))) / groups;
   const bool is_instance = groups == x.back() && x.size() > 2;
   layer& added = add_normalisation(out, is_instance ? "InstanceNorm" : "GroupNorm", {x.back()}, count);
@@ -267,11 +265,5 @@ inline void write_group_norm(node_export& out) {
   added.set("axis", x.size() - 1);
   added.set("group", groups);
 }
-
-inline constexpr auto normalisation_rules = std::to_array<layer_rule>({
-    {"GroupNorm", import_group_norm, exact_group_norm, "GroupNormalization", write_group_norm},
-    {"InstanceNorm", import_group_norm, exact_group_norm},
-    {"LayerNorm", import_layer_norm, exact_layer_norm, "LayerNormalization", write_layer_norm},
-});
 
 }  // namespace requant::detail::compass

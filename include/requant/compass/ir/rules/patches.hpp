@@ -1,7 +1,6 @@
 // Pooling to a given size, morphology, and the layers that add patches up.
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -21,12 +20,12 @@ inline std::string pooling_mode(const layer& source) {
 inline void import_adaptive_pool(layer_import& in) {
   const shape size = integer_pair(in.layer, "output_size");
   const value_id images = in_shape(in, real_bottom(in, 0), with_rank(in.layer.bottom(0).extents, 4));
-  in.finish("AdaptivePool", {images},
+  in.finish(ops::adaptive_pool::name, {images},
             {{"mode", pooling_mode(in.layer)}, {"output_height", size[0]}, {"output_width", size[1]}});
 }
 
 inline void write_adaptive_pool(node_export& out) {
-  const auto op = settings_of<ops::adaptive_pool>(out);
+  const auto op = out.as<ops::adaptive_pool>();
   layer& added = add_float_layer(out, "AdaptivePool", {out.bottom(0)}, {out.top()});
   added.set("method", spelling::upper(op.mode));
   added.set("output_size", shape{op.output_height, op.output_width});
@@ -43,12 +42,12 @@ inline void import_fractional_pool(layer_import& in) {
   op.pseudo_random = in.layer.flag("pseudo");
   op.overlapping = in.layer.flag("overlap");
   op.seed = in.layer.integer("seed");
-  const value_id pooled = in.main("FractionalPool", {real_bottom(in, 0)}, to_attributes(op));
+  const value_id pooled = in.main(ops::fractional_pool::name, {real_bottom(in, 0)}, to_attributes(op));
   set_tops(in, {pooled, in.integers(op.bounds(x[1], y[1])), in.integers(op.bounds(x[2], y[2]))}, {0, 1, 2});
 }
 
 inline void write_fractional_pool(node_export& out) {
-  const auto op = settings_of<ops::fractional_pool>(out);
+  const auto op = out.as<ops::fractional_pool>();
   layer& added = add_float_layer(
       out, "FractionalPool", {out.bottom(0)},
       {out.top(), temporary_integers(out, {op.output_height + 1}), temporary_integers(out, {op.output_width + 1})});
@@ -61,7 +60,8 @@ inline void write_fractional_pool(node_export& out) {
 // ---- Dilation and Erosion ----
 
 inline void import_morphology(layer_import& in) {
-  in.finish(in.layer.type, {real_bottom(in, 0), in.stored("weights")}, layer_window::of(in.layer).attributes());
+  const std::string_view op = in.layer.type == "Dilation" ? ops::dilation::name : ops::erosion::name;
+  in.finish(op, {real_bottom(in, 0), in.stored("weights")}, layer_window::of(in.layer).attributes());
 }
 
 inline void write_morphology(node_export& out) {
@@ -69,8 +69,7 @@ inline void write_morphology(node_export& out) {
   require(weights.rank() == 4, "Compass has it only for two axes");
   layer& added = add_float_layer(out, out.source.op, {out.bottom(0)}, {out.top()});
   added.set_constant("weights", weights);
-  layer_window::of(out.source.attributes, out.bottom(0).extents, {weights.extents()[1], weights.extents()[2]})
-      .write(added);
+  layer_window::of(out.source, out.bottom(0).extents, {weights.extents()[1], weights.extents()[2]}).write(added);
 }
 
 // ---- Col2Im and OverlapAdd ----
@@ -79,7 +78,7 @@ inline void import_col2im(layer_import& in) {
   const std::size_t rank = in.layer.top().rank();
   require(rank == 4 || rank == 5, "its output must have 2 or 3 spatial axes");
   const shape& y = in.layer.top().extents;
-  in.finish("Col2Im", {real_bottom(in, 0), in.integers({y.begin() + 2, y.end()}), whole_bottom(in, 2)},
+  in.finish(ops::col2im::name, {real_bottom(in, 0), in.integers({y.begin() + 2, y.end()}), whole_bottom(in, 2)},
             layer_window::without_kernel(in.layer, rank - 2).attributes());
 }
 
@@ -88,7 +87,7 @@ inline void write_col2im(node_export& out) {
   shape image = out.integers(1);
   image.insert(image.begin(), 1);
   layer& added = add_float_layer(out, "Col2Im", all_bottoms(out), {out.top()});
-  layer_window::of(out.source.attributes, image, out.integers(2)).write(added);
+  layer_window::of(out.source, image, out.integers(2)).write(added);
 }
 
 /// Frames are the patches of an image of one row.
@@ -100,18 +99,9 @@ inline void import_overlap_add(layer_import& in) {
   shape y(x.begin(), x.end() - 2);
   y.push_back((frames - 1) * strides[1] + x.back());
   const value_id columns = in.transpose(in_shape(in, real_bottom(in, 0), {-1, frames, x.back()}), {0, 2, 1});
-  const value_id sums =
-      in.main("Col2Im", {columns, in.integers({1, y.back()}), in.integers({1, x.back()})}, {{"strides", strides}});
+  const value_id sums = in.main(ops::col2im::name, {columns, in.integers({1, y.back()}), in.integers({1, x.back()})},
+                                {{"strides", strides}});
   in.set_top(0, in_shape(in, sums, y));
 }
-
-inline constexpr auto patch_rules = std::to_array<layer_rule>({
-    {"AdaptivePool", import_adaptive_pool, nullptr, "AdaptivePool", write_adaptive_pool},
-    {"Col2Im", import_col2im, nullptr, "Col2Im", write_col2im},
-    {"Dilation", import_morphology, nullptr, "Dilation", write_morphology},
-    {"Erosion", import_morphology, nullptr, "Erosion", write_morphology},
-    {"FractionalPool", import_fractional_pool, nullptr, "FractionalPool", write_fractional_pool},
-    {"OverlapAdd", import_overlap_add},
-});
 
 }  // namespace requant::detail::compass

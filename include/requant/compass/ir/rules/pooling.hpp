@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <numeric>
@@ -11,7 +10,6 @@
 #include <vector>
 
 #include <requant/compass/ir/integer_steps.hpp>
-#include <requant/compass/ir/layer_rule.hpp>
 #include <requant/compass/ir/rules/positions.hpp>
 #include <requant/compass/ir/window.hpp>
 #include <requant/ops/builtin.hpp>
@@ -48,12 +46,13 @@ inline tensor tap_positions(const layer_window& window, std::size_t axis, std::i
 }
 
 /// Folds each window of x, padded with zeros, with a Reduce operator.
-inline value_id reduce_windows(const layer_import& in, const std::string& op, value_id x, const layer_window& window) {
+inline value_id reduce_windows(const layer_import& in, std::string_view op, value_id x, const layer_window& window) {
   shape axes(window.rank());
   std::iota(axes.begin(), axes.end(), 1);
-  x = in("Pad", {x, in.integers(window.pads), no_value, in.integers(axes)});
+  x = in(ops::pad::name, {x, in.integers(window.pads), no_value, in.integers(axes)});
   for (std::size_t i = window.rank(); i-- > 0;) {
-    x = in("Gather", {x, in.constant(tap_positions(window, i, in.layer.top().extents[i + 1]))}, {{"axis", axes[i]}});
+    x = in(ops::gather::name, {x, in.constant(tap_positions(window, i, in.layer.top().extents[i + 1]))},
+           {{"axis", axes[i]}});
     axes[i] *= 2;
   }
   return in.main(op, {x, in.integers(axes)}, {{"keepdims", 0}});
@@ -67,18 +66,19 @@ inline value_id pooled(const layer_import& in, value_id x, const layer_window& w
   const shape& extents = in.layer.bottom(0).extents;
   const bool is_whole = window.kernel == shape(extents.begin() + 1, extents.end() - 1) &&
                         window.pads == shape(2 * window.rank()) && window.dilations == shape(window.rank(), 1);
-  if (is_whole) return in.main(is_max ? "GlobalMaxPool" : "GlobalAveragePool", {x});
+  if (is_whole) return in.main(is_max ? ops::global_max_pool::name : ops::global_average_pool::name, {x});
   attribute_map attributes = window.attributes();
   attributes["kernel_shape"] = window.kernel;
   if (!is_max) attributes["count_include_pad"] = std::int64_t{in.layer.flag("count_include_pad", true)};
-  return in.main(is_max ? "MaxPool" : "AveragePool", {x}, std::move(attributes));
+  return in.main(is_max ? ops::max_pool::name : ops::average_pool::name, {x}, std::move(attributes));
 }
 
 inline void import_pooling(layer_import& in) {
   const std::string method = pooling_method(in.layer);
   const layer_window window = pooling_window(in.layer);
   const value_id x = method == "MAX" ? in.raw(0) : in.cast(in.raw(0), dtype::float32);
-  in.set_top(0, method.starts_with('L') ? reduce_windows(in, "Reduce" + method, x, window) : pooled(in, x, window));
+  if (!method.starts_with('L')) return in.set_top(0, pooled(in, x, window));
+  in.set_top(0, reduce_windows(in, method == "L1" ? ops::reduce_l1::name : ops::reduce_l2::name, x, window));
 }
 
 /// For each window of an image, the multiplier that turns its sum into a mean. Compass derives it when it runs.
@@ -124,10 +124,11 @@ inline void exact_pooling(layer_import& in) {
   if (method == "AVG") {
     shape image(source.top().extents.begin() + 1, source.top().extents.end());
     image.back() = 1;
-    const value_id sums = reduce_windows(in, "ReduceSum", centred(in, 0), window);
+    const value_id sums = reduce_windows(in, ops::reduce_sum::name, centred(in, 0), window);
     return set_top_steps(in, 0, rescaled(in, sums, mean_multipliers(source, window), image));
   }
-  const value_id sums = reduce_windows(in, method == "L1" ? "ReduceL1" : "ReduceSumSquare", centred(in, 0), window);
+  const value_id sums =
+      reduce_windows(in, method == "L1" ? ops::reduce_l1::name : ops::reduce_sum_square::name, centred(in, 0), window);
   const value_id scaled = rescaled(in, clamped(in, sums, unsigned_sums), stored_multiplier(source));
   if (method == "L1") return set_top_steps(in, 0, scaled);
   in.set_top(0, root_of(in, scaled));
@@ -135,7 +136,7 @@ inline void exact_pooling(layer_import& in) {
 
 /// Compass rounds a mean like the node only if that keeps its input's scale.
 inline void set_pooling_method(node_export& out, layer& target, bool counts_padding) {
-  const bool is_max = out.source.op.ends_with("MaxPool");
+  const bool is_max = out.source.is<ops::max_pool, ops::global_max_pool>();
   target.set("method", is_max ? "MAX" : "AVG");
   target.set("ceil_mode", false);
   target.set("count_include_pad", counts_padding);
@@ -146,10 +147,10 @@ inline void set_pooling_method(node_export& out, layer& target, bool counts_padd
 inline void write_pooling(node_export& out) {
   if (out.source.has_output(1)) return write_max_pool_with_positions(out);
   const shape x = out.bottom(0).extents;
-  auto window = layer_window::of(out.source.attributes, x, out.attribute("kernel_shape", shape{}));
+  auto window = layer_window::of(out.source, x, out.as<sliding_pool>().kernel_shape);
   require(out.source.is<ops::max_pool>() || window.rank() < 3 || !out.is_exact(),
           "Compass averages codes in three dimensions with two roundings");
-  const bool counts_padding = out.attribute("count_include_pad", false) && window.pads != shape(2 * window.rank());
+  const bool counts_padding = out.as<ops::average_pool>().count_include_pad && window.pads != shape(2 * window.rank());
   for (std::size_t i = 0; i < window.rank(); ++i) {
     const std::int64_t needed = window.needed_after(i, x[i + 1], out.top().extents[i + 1]);
     require(needed <= window.pad_after(i) || !counts_padding, "Compass would count what 'ceil_mode' adds as padding");
@@ -166,11 +167,5 @@ inline void write_global_pooling(node_export& out) {
   layer_window{{x[1], x[2]}, {1, 1}, {1, 1}, shape(4)}.write(added);
   set_pooling_method(out, added, false);
 }
-
-inline constexpr auto pooling_rules = std::to_array<layer_rule>({
-    {"GlobalPool", import_pooling, exact_pooling, "GlobalAveragePool GlobalMaxPool", write_global_pooling},
-    {"Pooling", import_pooling, exact_pooling, "AveragePool MaxPool", write_pooling},
-    {"Pooling3D", import_pooling, exact_pooling, "AveragePool MaxPool", write_pooling},
-});
 
 }  // namespace requant::detail::compass

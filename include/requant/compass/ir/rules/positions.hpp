@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -35,38 +34,33 @@ inline void import_max_pool_with_positions(layer_import& in) {
   attributes.insert({{"kernel_shape", window.kernel},
                      {"flatten", flattened_axes(source)},
                      {"storage_order", std::int64_t{source.flag("storage_order", false)}}});
-  rearranged(in, "MaxPool", {}, attributes);
+  rearranged(in, ops::max_pool::name, {}, attributes);
 }
 
 /// For a MaxPool that has its second output.
 inline void write_max_pool_with_positions(node_export& out) {
+  const auto op = out.as<ops::max_pool>();
   const shape x = out.bottom(0).extents;
-  layer_window window = layer_window::of(out.source.attributes, x, out.attribute("kernel_shape", shape{}));
+  layer_window window = layer_window::of(out.source, x, op.kernel_shape);
   fit_padding(window, x, out.top().extents);
   layer& added = add_whole(out, "MaxPoolingWithArgMax");
   window.write(added);
   added.set("ceil_mode", false);
-  added.set("flatten_dim", out.attribute<std::string>("flatten", "NCHW"));
-  added.set("storage_order", out.attribute("storage_order", std::int64_t{0}));
+  added.set("flatten_dim", op.flatten);
+  added.set("storage_order", std::int64_t{op.storage_order});
 }
 
 inline void import_unpool(layer_import& in) {
   rearranged(
-      in, "Unpool", {whole_bottom(in, 1)},
+      in, ops::unpool::name, {whole_bottom(in, 1)},
       {{"sizes", shape{top_extent(in.layer, 1), top_extent(in.layer, 2)}}, {"flatten", flattened_axes(in.layer)}});
 }
 
 inline void write_unpool(node_export& out) {
   require(out.top().rank() == 4, "Compass has it only for two spatial axes");
   layer& added = add_whole(out, "UpsampleByIndex");
-  added.set("flatten_dim", out.attribute<std::string>("flatten", "NCHW"));
+  added.set("flatten_dim", out.as<ops::unpool>().flatten);
   added.set("storage_order", 0);
 }
-
-inline constexpr auto position_rules = std::to_array<layer_rule>({
-    {"MaxPoolingWithArgMax", import_max_pool_with_positions, import_max_pool_with_positions},
-    {"MaxUnpool", import_unpool, import_unpool},
-    {"UpsampleByIndex", import_unpool, import_unpool, "Unpool", write_unpool},
-});
 
 }  // namespace requant::detail::compass

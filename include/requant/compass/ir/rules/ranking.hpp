@@ -2,10 +2,8 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <cstdint>
-#include <string>
 #include <vector>
 
 #include <requant/compass/ir/operands.hpp>
@@ -20,36 +18,37 @@ namespace requant::detail::compass {
 
 inline void import_arg_min_max(layer_import& in) {
   compute_tops(
-      in, in.layer.choice("method", {"MAX", "MIN"}) == "MAX" ? "ArgMax" : "ArgMin", {in.bottom(0)},
+      in, in.layer.choice("method", {"MAX", "MIN"}) == "MAX" ? ops::arg_max::name : ops::arg_min::name, {in.bottom(0)},
       {{"axis", in.layer.integer("axis")}, {"select_last_index", std::int64_t{in.layer.flag("select_last_index")}}});
 }
 
 inline void write_arg_min_max(node_export& out) {
+  const auto op = out.as<ops::arg_max>();
   shape extents = out.bottom(0).extents;
-  const std::size_t axis = resolve_axis(out.attribute("axis", std::int64_t{0}), extents.size());
+  const std::size_t axis = resolve_axis(op.axis, extents.size());
   extents[axis] = 1;
   layer& added = out.add_in_shape("ArgMinMax", {out.bottom(0)}, extents);
   added.set("method", out.source.is<ops::arg_max>() ? "MAX" : "MIN");
   added.set("axis", axis);
-  added.set("select_last_index", out.attribute("select_last_index", false));
+  added.set("select_last_index", op.select_last_index);
 }
 
 /// In integers it stores 0 and 1, whatever the top's scale.
 inline void import_hardmax(layer_import& in) {
   const attribute_map along{{"axis", in.layer.integer("axis")}};
-  if (in.layer.bottom(0).is_float()) return compute_tops(in, "Hardmax", {in.bottom(0)}, along);
+  if (in.layer.bottom(0).is_float()) return compute_tops(in, ops::hardmax::name, {in.bottom(0)}, along);
   const shape& extents = in.layer.bottom(0).extents;
   const std::size_t axis = resolve_axis(in.layer.integer("axis"), extents.size());
   shape line(extents.size(), 1);
   line[axis] = extents[axis];
-  in.set_top(0,
-             in("Equal", {in.main("ArgMax", {in.bottom(0)}, along), in_shape(in, counting(in, 0, line[axis]), line)}));
+  in.set_top(0, in(ops::equal::name, {in.main(ops::arg_max::name, {in.bottom(0)}, along),
+                                      in_shape(in, counting(in, 0, line[axis]), line)}));
 }
 
 inline void write_hardmax(node_export& out) {
   const port top = out.top();
   const port flags = top.is_scaled() ? out.temporary(plain_port(dtype::uint8, top.extents)) : top;
-  out.add("Hardmax", {out.bottom(0)}, {flags}).set("axis", out.attribute("axis", std::int64_t{-1}));
+  out.add("Hardmax", {out.bottom(0)}, {flags}).set("axis", out.as<ops::hardmax>().axis);
   if (!top.is_scaled()) return;
   const auto code_of = [&](double real) {
     return add_number(out, out.output().quantized->per_tensor().quantize(real, top.codes), top);
@@ -62,7 +61,7 @@ inline void write_hardmax(node_export& out) {
 inline void import_sort(layer_import& in) {
   const shape& extents = in.layer.bottom(0).extents;
   const std::int64_t axis = in.layer.integer("axis", -1);
-  rearranged(in, "TopK", {in.integers({extents[resolve_axis(axis, extents.size())]})},
+  rearranged(in, ops::top_k::name, {in.integers({extents[resolve_axis(axis, extents.size())]})},
              {{"axis", axis}, {"largest", std::int64_t{in.layer.flag("descending", true)}}});
 }
 
@@ -72,22 +71,23 @@ inline void import_top_k(layer_import& in) {
   const std::int64_t axis = source.integer("axis");
   const std::int64_t extent = source.bottom(0).extents[resolve_axis(axis, source.bottom(0).rank())];
   value_id k = source.bottoms.size() > 1 ? raw_as(in, 1, dtype::int64) : in.integer(source.integer("k"));
-  if (in.settled(k).constant) k = in("Min", {k, in.integer(extent)});
+  if (in.settled(k).constant) k = in(ops::min::name, {k, in.integer(extent)});
   const bool prefers_last = source.choice("select_index", {"LAST", "FIRST", "RANDOM"}, "LAST") == "LAST";
-  rearranged_by_data(in, "TopK", {k},
+  rearranged_by_data(in, ops::top_k::name, {k},
                      {{"axis", axis},
                       {"largest", std::int64_t{source.flag("largest", true)}},
                       {"select_last_index", std::int64_t{prefers_last}}});
 }
 
 inline void write_top_k(node_export& out) {
-  const std::size_t axis = resolve_axis(out.attribute("axis", std::int64_t{-1}), out.top().rank());
+  const auto op = out.as<ops::top_k>();
+  const std::size_t axis = resolve_axis(op.axis, out.top().rank());
   layer& added = out.add("TopK", out.input(1).constant ? std::vector{out.bottom(0)} : all_bottoms(out), all_tops(out));
   added.set("k", out.top().extents[axis]);
   added.set("axis", axis);
-  added.set("largest", out.attribute("largest", true));
+  added.set("largest", op.largest);
   added.set("sorted", true);
-  added.set("select_index", out.attribute("select_last_index", false) ? "last" : "first");
+  added.set("select_index", op.select_last_index.value_or(false) ? "last" : "first");
 }
 
 /// Whether the target's score is at least as good as the k-th best, so that ties count.
@@ -96,18 +96,19 @@ inline void import_in_top_k(layer_import& in) {
   const std::int64_t k = std::min(count_of(in.layer, "k"), extents[1]);
   const bool largest = in.layer.flag("largest", true);
   const value_id scores = in.raw(0);
-  const value_id best = in.several("TopK", {scores, in.integers({k})}, {{"largest", std::int64_t{largest}}}, 2).front();
+  const value_id best =
+      in.several(ops::top_k::name, {scores, in.integers({k})}, {{"largest", std::int64_t{largest}}}, 2).front();
   const value_id bar = in.slice(best, 1, in.integers({k - 1}), in.integers({k}));
   const value_id targets = in_shape(in, whole_bottom(in, 1), {extents[0], 1});
-  in.set_top(
-      0, in(largest ? "GreaterOrEqual" : "LessOrEqual", {in("GatherElements", {scores, targets}, {{"axis", 1}}), bar}));
+  in.set_top(0, in(largest ? ops::greater_or_equal::name : ops::less_or_equal::name,
+                   {in(ops::gather_elements::name, {scores, targets}, {{"axis", 1}}), bar}));
 }
 
 // ---- Lists whose length depends on data ----
 
 /// In a quantized file it tests the codes themselves.
 inline void import_non_zero(layer_import& in) {
-  const value_id coordinates = in.main("NonZero", {in.raw(0)});
+  const value_id coordinates = in.main(ops::non_zero::name, {in.raw(0)});
   if (in.layer.tops.size() > 1) in.set_top(1, measured(in, coordinates, 1, 2, 1));
   in.set_top(0, in.noted(coordinates, dtype::int64, in.layer.top().extents));
 }
@@ -124,14 +125,15 @@ inline void write_non_zero(node_export& out) {
 inline void import_unique(layer_import& in) {
   attribute_map attributes{{"sorted", std::int64_t{in.layer.flag("sorted", true)}}};
   if (is_given(in.layer, "axis")) attributes["axis"] = in.layer.integer("axis");
-  rearranged_by_data(in, "Unique", {}, attributes);
+  rearranged_by_data(in, ops::unique::name, {}, attributes);
 }
 
 inline void write_unique(node_export& out) {
+  const auto op = out.as<ops::unique>();
   require(out.source.outputs.size() == 4, "Compass needs all four outputs");
   layer& added = add_whole(out, "Unique");
-  added.set("sorted", out.attribute("sorted", true));
-  if (out.source.attributes.contains("axis")) added.set("axis", out.attribute("axis", std::int64_t{0}));
+  added.set("sorted", op.sorted);
+  if (op.axis) added.set("axis", *op.axis);
 }
 
 // ---- Counts and labels ----
@@ -139,7 +141,7 @@ inline void write_unique(node_export& out) {
 /// In a quantized file the bounds are codes.
 inline void import_count(layer_import& in) {
   const layer& source = in.layer;
-  compute_tops(in, "Histogram", {in.raw(0)},
+  compute_tops(in, ops::histogram::name, {in.raw(0)},
                {{"lower", source.real("min")},
                 {"upper", source.real("max")},
                 {"bins", source.integer("nbins")},
@@ -148,8 +150,7 @@ inline void import_count(layer_import& in) {
 
 inline void write_count(node_export& out) {
   const auto& quantized = out.input(0).quantized;
-  const equal_bins counted =
-      from_attributes<ops::histogram>(out.source.attributes).in_codes(quantized ? quantized->per_tensor() : affine{});
+  const equal_bins counted = out.as<ops::histogram>().in_codes(quantized ? quantized->per_tensor() : affine{});
   layer& added = out.add("Count");
   added.set("min", counted.lower);
   added.set("max", counted.upper);
@@ -158,18 +159,19 @@ inline void write_count(node_export& out) {
 }
 
 inline void import_accidental_hits(layer_import& in) {
-  compute_tops(in, "AccidentalHits", {whole_bottom(in, 0), whole_bottom(in, 1)}, {{"length", top_extent(in.layer, 0)}});
+  compute_tops(in, ops::accidental_hits::name, {whole_bottom(in, 0), whole_bottom(in, 1)},
+               {{"length", top_extent(in.layer, 0)}});
 }
 
 inline void import_collapse_repeated(layer_import& in) {
-  rearranged(in, "CollapseRepeated", {whole_bottom(in, 1)}, {{"length", top_extent(in.layer, 1)}});
+  rearranged(in, ops::collapse_repeated::name, {whole_bottom(in, 1)}, {{"length", top_extent(in.layer, 1)}});
 }
 
 /// For an operator that has its layer's name and operands, and whose attributes follow from its shapes.
 inline void write_namesake(node_export& out) { add_whole(out, out.source.op); }
 
 inline void import_ctc_greedy_decoder(layer_import& in) {
-  compute_tops(in, "CtcGreedyDecoder", {in.bottom(0), whole_bottom(in, 1)},
+  compute_tops(in, ops::ctc_greedy_decoder::name, {in.bottom(0), whole_bottom(in, 1)},
                {{"merge_repeated", std::int64_t{in.layer.flag("merge_repeated")}},
                 {"length", top_extent(in.layer, 1)},
                 {"to", static_cast<std::int64_t>(in.layer.top().format.storage)}});
@@ -178,22 +180,7 @@ inline void import_ctc_greedy_decoder(layer_import& in) {
 inline void write_ctc_greedy_decoder(node_export& out) {
   const shape labels = out.top().extents;
   out.add_in_shape("CTCGreedyDecoder", all_bottoms(out), {labels[0], labels[1], 1, 1})
-      .set("merge_repeated", out.attribute("merge_repeated", true));
+      .set("merge_repeated", out.as<ops::ctc_greedy_decoder>().merge_repeated);
 }
-
-inline constexpr auto ranking_rules = std::to_array<layer_rule>({
-    {"AccidentalHits", import_accidental_hits, import_accidental_hits, "AccidentalHits", write_namesake},
-    {"ArgMinMax", import_arg_min_max, import_arg_min_max, "ArgMax ArgMin", write_arg_min_max},
-    {"CollapseRepeated", import_collapse_repeated, import_collapse_repeated, "CollapseRepeated", write_namesake},
-    {"Count", import_count, import_count, "Histogram", write_count},
-    {"CTCGreedyDecoder", import_ctc_greedy_decoder, import_ctc_greedy_decoder, "CtcGreedyDecoder",
-     write_ctc_greedy_decoder},
-    {"Hardmax", import_hardmax, import_hardmax, "Hardmax", write_hardmax},
-    {"InTopK", import_in_top_k, import_in_top_k},
-    {"NonZero", import_non_zero, import_non_zero, "NonZero", write_non_zero},
-    {"Sort", import_sort, import_sort},
-    {"TopK", import_top_k, import_top_k, "TopK", write_top_k},
-    {"Unique", import_unique, import_unique, "Unique", write_unique},
-});
 
 }  // namespace requant::detail::compass

@@ -2,9 +2,7 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cmath>
-#include <cstddef>
 #include <cstdint>
 #include <limits>
 #include <string>
@@ -28,11 +26,15 @@ inline void import_activation(layer_import& in) {
   require(method != "UNKNOWN", "the method UNKNOWN has no meaning in floating point");
   if (method != "CRELU") return import_function(in);
   const value_id x = in.raw(0);
-  in.set_top(0, in.concat({in("Relu", {x}), in("Relu", {in("Neg", {x})})}, in.layer.integer("axis", 0)));
+  in.set_top(0, in.concat({in(ops::relu::name, {x}), in(ops::relu::name, {in(ops::neg::name, {x})})},
+                          in.layer.integer("axis", 0)));
 }
 
+inline constexpr method_row sign_functions[] = {
+    {"Abs", ops::abs::name}, {"Negative", ops::neg::name}, {"Sign", ops::sign::name}};
+
 inline void import_sign_function(layer_import& in) {
-  in.set_top(0, in(in.layer.type == "Negative" ? "Neg" : in.layer.type, {in.raw(0)}));
+  in.set_top(0, in(operator_for(sign_functions, in.layer.type), {in.raw(0)}));
 }
 
 // ---- Codes ----
@@ -53,7 +55,7 @@ inline void exact_activation(layer_import& in) {
   }
   if (method != "CRELU") return exact_function(in);
   const value_id x = centred(in, 0);
-  in.set_top(0, rectified_codes(in, "RELU", in.concat({x, in("Neg", {x})}, in.layer.integer("axis", 0))));
+  in.set_top(0, rectified_codes(in, "RELU", in.concat({x, in(ops::neg::name, {x})}, in.layer.integer("axis", 0))));
 }
 
 /// Sign stores -1, 0 or 1, and an Abs without a multiplier works on the stored numbers.
@@ -61,9 +63,10 @@ inline void exact_sign_function(layer_import& in) {
   const layer& source = in.layer;
   set_top_by_code(in, [&](value_id codes) {
     const value_id x = plus(in, codes, source.bottom(0).zp);
-    if (source.type == "Sign") return in("Sign", {x});
-    if (source.type == "Negative") return rectified_codes(in, "NONE", in("Neg", {x}));
-    return source.has_numbers("scale") ? rectified_codes(in, "NONE", in("Abs", {x})) : in("Abs", {codes});
+    if (source.type == "Sign") return in(ops::sign::name, {x});
+    if (source.type == "Negative") return rectified_codes(in, "NONE", in(ops::neg::name, {x}));
+    return source.has_numbers("scale") ? rectified_codes(in, "NONE", in(ops::abs::name, {x}))
+                                       : in(ops::abs::name, {codes});
   });
 }
 
@@ -84,8 +87,8 @@ inline void write_clip(node_export& out) {
     added.set(key,
               top.codes.clamp(convert_element<std::int64_t>(bound)) * (std::int64_t{1} << clip_fraction_bits(top)));
   };
-  set_bound("clip_min", out.attribute("min", -largest));
-  set_bound("clip_max", out.attribute("max", largest));
+  set_bound("clip_min", out.as<ops::clip>().min);
+  set_bound("clip_max", out.as<ops::clip>().max);
 }
 
 inline void write_relu(node_export& out) {
@@ -95,7 +98,7 @@ inline void write_relu(node_export& out) {
   }
   layer& added = add_activation(out, "LEAKYRELU");
   added.set("negative_slope_type", "float32");
-  added.set("negative_slope_value", out.attribute("alpha", ops::leaky_relu{}.alpha));
+  added.set("negative_slope_value", out.as<ops::leaky_relu>().alpha);
 }
 
 /// In integers the slopes are int16 with 12 fraction bits, or fewer if they are steep.
@@ -122,21 +125,8 @@ inline void write_prelu(node_export& out) {
 }
 
 inline void write_sign_function(node_export& out) {
-  out.add(out.source.is<ops::neg>() ? "Negative" : out.source.op);
+  out.add(std::string(method_for(sign_functions, out.source)));
   if (out.source.is<ops::neg>() && out.is_exact()) out.rounds_differently();  // it saturates, where Neg wraps
 }
-
-inline constexpr auto rectifier_rules = std::to_array<layer_rule>({
-    {"Abs", import_sign_function, exact_sign_function, "Abs", write_sign_function},
-    {"Activation", import_activation, exact_activation},
-    {"Clip", import_activation, exact_activation, "Clip", write_clip},
-    {"CRELU", import_activation, exact_activation},
-    {"LeakyRELU", import_activation, exact_activation, "LeakyRelu", write_relu},
-    {"Negative", import_sign_function, exact_sign_function, "Neg", write_sign_function},
-    {"PRELU", import_activation, exact_activation, "PRelu", write_prelu},
-    {"RELU", import_activation, exact_activation, "Relu", write_relu},
-    {"RELU6", import_activation, exact_activation},
-    {"Sign", import_sign_function, exact_sign_function, "Sign", write_sign_function},
-});
 
 }  // namespace requant::detail::compass

@@ -11,7 +11,6 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include <requant/compass/ir/float_layers.hpp>
@@ -21,15 +20,15 @@
 namespace requant::detail::compass {
 
 struct recurrent_spelling {
-  std::string op;
+  std::string_view op;
   std::vector<std::size_t> gates;        ///< where each gate is in the other's order; the same list serves both ways
   std::vector<std::string> outputs;      ///< what `out_sequence` calls them
   std::vector<std::string> activations;  ///< by default
 
   static recurrent_spelling of(std::string_view op) {
-    if (op == "LSTM") return {"LSTM", {0, 3, 2, 1}, {"Y", "H", "C"}, {"SIGMOID", "TANH", "TANH"}};
-    if (op == "GRU") return {"GRU", {1, 0, 2}, {"H", "Hn"}, {"SIGMOID", "TANH"}};
-    return {"RNN", {0}, {"Y", "H"}, {"TANH"}};
+    if (op == ops::lstm::name) return {ops::lstm::name, {0, 3, 2, 1}, {"Y", "H", "C"}, {"SIGMOID", "TANH", "TANH"}};
+    if (op == ops::gru::name) return {ops::gru::name, {1, 0, 2}, {"H", "Hn"}, {"SIGMOID", "TANH"}};
+    return {ops::rnn::name, {0}, {"Y", "H"}, {"TANH"}};
   }
 
   std::size_t states() const noexcept { return outputs.size() - 1; }
@@ -113,7 +112,7 @@ inline void import_recurrent(layer_import& in, const recurrent_spelling& kind, a
   for (std::size_t index = 1; index <= kind.states(); ++index) {
     const value_id state = in.unsqueeze(real_bottom(in, index), {1});
     const bool is_shared = in.layer.bottom(index).extents == shape{1, cells} && x[0] > 1;
-    operands.push_back(is_shared ? in("Expand", {state, in.integers({x[0], 1, cells})}) : state);
+    operands.push_back(is_shared ? in(ops::expand::name, {state, in.integers({x[0], 1, cells})}) : state);
   }
   attributes.merge(recurrent_settings(in.layer, kind));
   const std::vector<value_id> outputs = in.several(kind.op, operands, attributes, kind.outputs.size());
@@ -129,23 +128,23 @@ inline void import_recurrent(layer_import& in, const recurrent_spelling& kind, a
 inline void import_lstm(layer_import& in) {
   attribute_map attributes;
   if (const float limit = in.layer.real("cell_clip", HUGE_VALF); limit != HUGE_VALF) attributes["cell_clip"] = limit;
-  import_recurrent(in, recurrent_spelling::of("LSTM"), attributes);
+  import_recurrent(in, recurrent_spelling::of(ops::lstm::name), attributes);
 }
 
 inline void import_gru(layer_import& in) {
-  import_recurrent(in, recurrent_spelling::of("GRU"), {{"linear_before_reset", in.layer.type == "GRUv1" ? 1 : 0}});
+  import_recurrent(in, recurrent_spelling::of(ops::gru::name),
+                   {{"linear_before_reset", in.layer.type == "GRUv1" ? 1 : 0}});
 }
 
-inline void import_rnn(layer_import& in) { import_recurrent(in, recurrent_spelling::of("RNN"), {}); }
+inline void import_rnn(layer_import& in) { import_recurrent(in, recurrent_spelling::of(ops::rnn::name), {}); }
 
 // ---- Writing ----
 
 inline void set_gate_functions(layer& target, const node_export& out, const recurrent_spelling& kind) {
-  std::vector<std::string> names = out.attribute("activations", kind.activations);
-  if (names.empty()) names = kind.activations;
+  const auto op = out.as<recurrent_attributes>();
+  std::vector<std::string> names = op.activations.empty() ? kind.activations : op.activations;
   names.resize(kind.activations.size());
-  const auto functions = parse_activations(names, out.attribute("activation_alpha", std::vector<float>{}),
-                                           out.attribute("activation_beta", std::vector<float>{}));
+  const auto functions = parse_activations(names, op.activation_alpha, op.activation_beta);
   for (std::size_t i = 0; i < names.size(); ++i) {
     const auto* const found =
         std::ranges::find(gate_function_names, spelling::upper(names[i]),
@@ -197,18 +196,18 @@ inline port with_time_and_batch_swapped(const node_export& out, const port& from
 
 inline std::string recurrent_type(const node_export& out) {
   if (!out.source.is<ops::gru>()) return out.source.is<ops::lstm>() ? "BasicLSTM" : "RNN";
-  return out.attribute("linear_before_reset", false) ? "GRUv1" : "GRUv3";
+  return out.as<ops::gru>().linear_before_reset ? "GRUv1" : "GRUv3";
 }
 
 inline void write_recurrent(node_export& out) {
   const recurrent_spelling kind = recurrent_spelling::of(out.source.op);
-  const auto direction = out.attribute<std::string>("direction", "forward");
+  const auto op = out.as<ops::lstm>();  // it has the attributes that the others share, and two more
   require_float_layer(out, recurrent_type(out));
-  require(direction != "bidirectional", "Compass's recurrent layers have one direction");
+  require(op.direction != "bidirectional", "Compass's recurrent layers have one direction");
   require(!out.source.has_input(recurrent_input::lengths) && !out.source.has_input(recurrent_input::peepholes) &&
-              !out.attribute("input_forget", false),
+              !op.input_forget,
           "Compass's recurrent layers have no lengths, peepholes or coupled gates");
-  const bool is_batch_first = out.attribute("layout", false);
+  const bool is_batch_first = op.layout;
   const port x = is_batch_first ? out.bottom(0) : with_time_and_batch_swapped(out, out.bottom(0));
   const shape state{x.extents[0], out.constant(recurrent_input::r).extents()[2]};
 
@@ -220,13 +219,13 @@ inline void write_recurrent(node_export& out) {
     tops.push_back(out.temporary(x.with_extents(state)));
   }
   layer& added = out.add(recurrent_type(out), bottoms, tops);
-  added.set("direction", direction);
+  added.set("direction", op.direction);
   added.set("time_steps", x.extents[1]);
   added.set("input_size", x.extents[2]);
   added.set("cell_size", state[1]);
   if (kind.op != ops::rnn::name) added.set("out_sequence", kind.outputs);
-  if (out.source.attributes.contains("clip")) added.set("threshold", out.attribute("clip", 0.0F));
-  if (out.source.attributes.contains("cell_clip")) added.set("cell_clip", out.attribute("cell_clip", 0.0F));
+  if (op.clip) added.set("threshold", *op.clip);
+  if (op.cell_clip) added.set("cell_clip", *op.cell_clip);
   set_gate_functions(added, out, kind);
   set_recurrent_constants(added, out, kind);
 
@@ -235,12 +234,5 @@ inline void write_recurrent(node_export& out) {
     if (out.source.has_output(index)) out.add_reshape(tops[index], out.top(index));
   }
 }
-
-inline constexpr auto recurrent_rules = std::to_array<layer_rule>({
-    {"BasicLSTM", import_lstm, nullptr, "LSTM GRU RNN", write_recurrent},
-    {"GRUv1", import_gru},
-    {"GRUv3", import_gru},
-    {"RNN", import_rnn},
-});
 
 }  // namespace requant::detail::compass

@@ -2,19 +2,20 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cmath>
-#include <cstddef>
 #include <cstdint>
 #include <string>
-#include <vector>
 
 #include <requant/compass/ir/axis_set.hpp>
 #include <requant/compass/ir/integer_steps.hpp>
-#include <requant/compass/ir/layer_rule.hpp>
 #include <requant/quant/arithmetic_multipliers.hpp>
 
 namespace requant::detail::compass {
+
+inline constexpr method_row reduction_methods[] = {{"MIN", ops::reduce_min::name},   {"MAX", ops::reduce_max::name},
+                                                   {"SUM", ops::reduce_sum::name},   {"MEAN", ops::reduce_mean::name},
+                                                   {"PROD", ops::reduce_prod::name}, {"L1", ops::reduce_l1::name},
+                                                   {"L2", ops::reduce_l2::name}};
 
 inline std::string reduction_method(const layer& source) {
   return source.choice(
@@ -24,7 +25,7 @@ inline std::string reduction_method(const layer& source) {
 /// Whether any or all of the numbers are other than zero.
 inline value_id reduce_truth(const layer_import& in, const std::string& method, value_id x, value_id axes) {
   const value_id flags = in.cast(in.cast(x, dtype::boolean), dtype::uint8);
-  return in.main(method == "ANY" ? "ReduceMax" : "ReduceMin", {flags, axes});
+  return in.main(method == "ANY" ? ops::reduce_max::name : ops::reduce_min::name, {flags, axes});
 }
 
 inline void import_reduce(layer_import& in) {
@@ -34,12 +35,13 @@ inline void import_reduce(layer_import& in) {
   if (method == "ANY" || method == "ALL") return in.set_top(0, reduce_truth(in, method, in.raw(0), axes));
   const value_id x = in.cast(in.raw(0), in.layer.is_float() ? dtype::float32 : dtype::int64);
   if (!method.ends_with("VARIANCE")) {
-    return in.set_top(0, in.main("Reduce" + (method.front() + spelling::lower(method.substr(1))), {x, axes}));
+    return in.set_top(0, in.main(operator_for(reduction_methods, method), {x, axes}));
   }
   const value_id reals = in.cast(x, dtype::float32);
-  const value_id squares = in.main("ReduceSumSquare", {in("Sub", {reals, in("ReduceMean", {reals, axes})}), axes});
+  const value_id squares = in.main(ops::reduce_sum_square::name,
+                                   {in(ops::sub::name, {reals, in(ops::reduce_mean::name, {reals, axes})}), axes});
   const std::int64_t freedom = reduced.count() - (method == "VARIANCE" ? 0 : 1);
-  in.set_top(0, in("Mul", {squares, in.real(1 / static_cast<double>(freedom))}));
+  in.set_top(0, in(ops::mul::name, {squares, in.real(1 / static_cast<double>(freedom))}));
 }
 
 /// The running product is halved whenever it leaves 16 bits, and the halvings come off the shift.
@@ -53,13 +55,14 @@ inline value_id exact_product(layer_import& in, const axis_set& reduced) {
   value_id product = in.integer(1);
   value_id shift = in.integer(integer_within(in.layer, "shift_value", qint<32>::codes));
   for (std::int64_t i = 0; i < reduced.count(); ++i) {
-    product = in("Mul", {product, in("Gather", {rows, in.integer(i)}, {{"axis", 1}})});
-    const value_id halvings = in("Max", {plus(in, in("BitLength", {product}), -kept_bits), in.integer(0)});
+    product = in(ops::mul::name, {product, in(ops::gather::name, {rows, in.integer(i)}, {{"axis", 1}})});
+    const value_id halvings =
+        in(ops::max::name, {plus(in, in(ops::bit_length::name, {product}), -kept_bits), in.integer(0)});
     product = shifted_down(in, product, halvings);
-    shift = in("Sub", {shift, halvings});
+    shift = in(ops::sub::name, {shift, halvings});
   }
   const std::int64_t mantissa = integer_within(in.layer, "scale_value", qint<32>::codes);
-  const value_id steps = in("RoundingShift", {times(in, product, mantissa), shift});
+  const value_id steps = in(ops::rounding_shift::name, {times(in, product, mantissa), shift});
   return in.reshape(steps, {in.integers(in.layer.top().extents)});
 }
 
@@ -67,10 +70,11 @@ inline value_id exact_product(layer_import& in, const axis_set& reduced) {
 inline value_id rescaled_from_16_bits(const layer_import& in, value_id sums) {
   const multiplier scale = stored_multiplier(in.layer);
   sums = clamped(in, sums, unsigned_sums);
-  const value_id bits = in("BitLength", {plus(in, in("ReduceMax", {sums}), -1)});
-  const value_id dropped = in("Max", {plus(in, bits, -16), in.integer(0)});
+  const value_id bits = in(ops::bit_length::name, {plus(in, in(ops::reduce_max::name, {sums}), -1)});
+  const value_id dropped = in(ops::max::name, {plus(in, bits, -16), in.integer(0)});
   const value_id kept = clamped(in, shifted_down(in, sums, dropped), quint<16>::codes);
-  return in("RoundingShift", {times(in, kept, scale.mantissa), in("Sub", {in.integer(scale.shift), dropped})});
+  return in(ops::rounding_shift::name,
+            {times(in, kept, scale.mantissa), in(ops::sub::name, {in.integer(scale.shift), dropped})});
 }
 
 inline void exact_reduce(layer_import& in) {
@@ -78,22 +82,22 @@ inline void exact_reduce(layer_import& in) {
   const axis_set reduced(in.layer.bottom(0).extents, in.layer.integers("axis"));
   const value_id axes = in.integers(reduced.axes);
   if (method == "MAX" || method == "MIN") {
-    return in.set_top(0, in.main(method == "MAX" ? "ReduceMax" : "ReduceMin", {in.raw(0), axes}));
+    return in.set_top(0, in.main(operator_for(reduction_methods, method), {in.raw(0), axes}));
   }
   if (method == "PROD") return set_top_steps(in, 0, exact_product(in, reduced));
   if (method.ends_with("VARIANCE")) {
     require(reduced.count() > 0, "there is nothing to reduce");
     const value_id codes = wide(in, 0);
-    const value_id mean = divided(in, in("ReduceSum", {codes, axes}), reduced.count());
-    const value_id squares = in.main("ReduceSumSquare", {in("Sub", {codes, mean}), axes});
+    const value_id mean = divided(in, in(ops::reduce_sum::name, {codes, axes}), reduced.count());
+    const value_id squares = in.main(ops::reduce_sum_square::name, {in(ops::sub::name, {codes, mean}), axes});
     return set_top_steps(in, 0, rescaled(in, squares, stored_multiplier(in.layer)));
   }
   const value_id x = centred(in, 0);
   if (method == "ANY" || method == "ALL") return in.set_top(0, reduce_truth(in, method, x, axes));
-  if (method == "L1") return set_top_steps(in, 0, rescaled_from_16_bits(in, in.main("ReduceL1", {x, axes})));
+  if (method == "L1") return set_top_steps(in, 0, rescaled_from_16_bits(in, in.main(ops::reduce_l1::name, {x, axes})));
   if (method == "L2")
-    return in.set_top(0, root_of(in, rescaled_from_16_bits(in, in.main("ReduceSumSquare", {x, axes}))));
-  set_top_steps(in, 0, rescaled(in, in.main("ReduceSum", {x, axes}), stored_multiplier(in.layer)));
+    return in.set_top(0, root_of(in, rescaled_from_16_bits(in, in.main(ops::reduce_sum_square::name, {x, axes}))));
+  set_top_steps(in, 0, rescaled(in, in.main(ops::reduce_sum::name, {x, axes}), stored_multiplier(in.layer)));
 }
 
 // ---- Writing ----
@@ -141,13 +145,11 @@ inline port add_squares(const node_export& out, const port& x) {
 inline void write_reduce(node_export& out) {
   shape listed = out.source.has_input(1) ? out.integers(1) : shape{};
   port x = out.bottom(0);
-  if (listed.empty() && !out.attribute("noop_with_empty_axes", false)) listed = first_axes(x.rank());
+  if (listed.empty() && !out.as<reduction>().noop_with_empty_axes) listed = first_axes(x.rank());
   const axis_set reduced(x.extents, listed);
-  std::string method = spelling::upper(out.source.op.substr(std::string_view("Reduce").size()));
-  if (method == "SUMSQUARE") {
-    x = add_squares(out, x);
-    method = "SUM";
-  }
+  const bool sums_squares = out.source.is<ops::reduce_sum_square>();
+  const std::string_view method = sums_squares ? "SUM" : method_for(reduction_methods, out.source);
+  if (sums_squares) x = add_squares(out, x);
   shape kept = x.extents;
   std::ranges::for_each(reduced.axes, [&](std::int64_t axis) { kept[axis] = 1; });
   layer& added = out.add_in_shape("Reduce", {x}, kept);
@@ -162,10 +164,5 @@ inline void write_reduce(node_export& out) {
   const double terms = method == "MEAN" ? static_cast<double>(reduced.count()) : 1;
   set_multiplier(added, compass_multiplier(double{y.scale} / x.scale / terms, 15));
 }
-
-inline constexpr auto reduction_rules = std::to_array<layer_rule>({
-    {"Reduce", import_reduce, exact_reduce,
-     "ReduceL1 ReduceL2 ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare", write_reduce},
-});
 
 }  // namespace requant::detail::compass

@@ -15,7 +15,6 @@
 #include <vector>
 
 #include <requant/compass/ir/integer_steps.hpp>
-#include <requant/compass/ir/layer_rule.hpp>
 #include <requant/ops/movement/axis_order.hpp>
 #include <requant/ops/pooling/resize_sampling.hpp>
 
@@ -88,8 +87,8 @@ inline value_id resized(const layer_import& in, value_id x, const resizing& aske
     attributes["antialias"] = std::int64_t{antialiases};
     attributes["exclude_outside"] = std::int64_t{antialiases && in.layer.flag("exclude_outside", false)};
   }
-  if (!ratios.empty()) return in.main("Resize", {x, no_value, in.constant(vector_tensor(ratios))}, attributes);
-  return in.main("Resize", {x, no_value, no_value, in.integers({asked.axes[0].output, asked.axes[1].output})},
+  if (!ratios.empty()) return in.main(ops::resize::name, {x, no_value, in.constant(vector_tensor(ratios))}, attributes);
+  return in.main(ops::resize::name, {x, no_value, no_value, in.integers({asked.axes[0].output, asked.axes[1].output})},
                  attributes);
 }
 
@@ -102,7 +101,7 @@ inline void import_resize(layer_import& in) {
 // ---- In integers ----
 
 inline value_id gathered(const layer_import& in, value_id x, std::int64_t axis, tensor sources) {
-  return in("Gather", {x, in.constant(std::move(sources))}, {{"axis", axis}});
+  return in(ops::gather::name, {x, in.constant(std::move(sources))}, {{"axis", axis}});
 }
 
 /// Each of the four neighbours has one weight of `bits` fraction bits, and their sum need not be one.
@@ -135,8 +134,8 @@ inline value_id exact_bilinear(const layer_import& in, const resizing& asked, st
         ++i;
       }
       const value_id term =
-          in("Mul", {gathered(in, rows, 2, vector_tensor(column.sources)), in.constant(std::move(weights))});
-      sum = sum == no_value ? term : in("Add", {sum, term});
+          in(ops::mul::name, {gathered(in, rows, 2, vector_tensor(column.sources)), in.constant(std::move(weights))});
+      sum = sum == no_value ? term : in(ops::add::name, {sum, term});
     }
   }
   return rescaled(in, sum, {1, bits});
@@ -148,8 +147,9 @@ inline value_id filtered(const layer_import& in, value_id x, std::int64_t axis, 
   shape extents{static_cast<std::int64_t>(filter.sources.size() / filter.taps), static_cast<std::int64_t>(filter.taps)};
   const value_id taps = gathered(in, x, axis, tensor(extents, filter.sources));
   extents.resize(static_cast<std::size_t>(5 - axis), 1);
-  const value_id terms = in("Mul", {taps, in.constant(converted(tensor(extents, filter.weights), dtype::int64))});
-  return rescaled(in, in("ReduceSum", {terms, in.integers({axis + 1})}, {{"keepdims", 0}}), {1, dropped});
+  const value_id terms =
+      in(ops::mul::name, {taps, in.constant(converted(tensor(extents, filter.weights), dtype::int64))});
+  return rescaled(in, in(ops::reduce_sum::name, {terms, in.integers({axis + 1})}, {{"keepdims", 0}}), {1, dropped});
 }
 
 /// The antialiasing filter that the layer stores for the axis "x" or "y".
@@ -205,8 +205,8 @@ inline void exact_resize(layer_import& in) {
 
 /// The scale of each axis of a Resize node's input.
 inline std::vector<resized_axis> resized_axes(const node_export& out) {
-  require(out.attribute<std::string>("keep_aspect_ratio_policy", "stretch") == "stretch",
-          "Compass keeps no aspect ratio");
+  const auto op = out.as<ops::resize>();
+  require(op.keep_aspect_ratio_policy == "stretch", "Compass keeps no aspect ratio");
   const shape x = out.bottom(0).extents;
   const shape y = out.top().extents;
   std::vector<resized_axis> all;
@@ -214,9 +214,8 @@ inline std::vector<resized_axis> resized_axes(const node_export& out) {
     all.push_back({x[i], y[i], static_cast<double>(y[i]), static_cast<double>(x[i])});
   }
   const auto scales = out.source.has_input(2) ? to_vector<float>(out.constant(2)) : std::vector<float>{};
-  const shape listed = out.attribute("axes", shape{});
   for (std::size_t i = 0; i < scales.size(); ++i) {
-    resized_axis& axis = all[listed.empty() ? i : resolve_axis(listed[i], x.size())];
+    resized_axis& axis = all[op.axes.empty() ? i : resolve_axis(op.axes[i], x.size())];
     if (std::abs(static_cast<double>(axis.input) * scales[i] - axis.stretched) < 1e-3) continue;
     axis.stretched = scales[i];
     axis.original = 1;
@@ -259,22 +258,19 @@ inline void set_integer_interpolation(node_export& out, layer& target) {
 }
 
 inline void set_resize_modes(const node_export& out, layer& target) {
-  const auto filter = out.attribute<std::string>("mode", "nearest");
-  const auto mode = out.attribute<std::string>("coordinate_transformation_mode", "half_pixel");
-  const bool antialiases = out.attribute("antialias", false);
-  const bool excludes_outside = out.attribute("exclude_outside", false);
-  require(mode != "tf_crop_and_resize", "Compass's Resize does not crop");
-  target.set("mode", spelling::upper(mode));
-  target.set("method", filter == "nearest" ? "NEAREST" : spelling::upper("bi" + filter));
-  if (filter == "nearest")
-    target.set("nearest_mode", spelling::upper(out.attribute<std::string>("nearest_mode", "round_prefer_floor")));
-  if (filter == "linear" && antialiases) {
+  const auto op = out.as<ops::resize>();
+  const std::string& coordinates = op.coordinate_transformation_mode;
+  require(coordinates != "tf_crop_and_resize", "Compass's Resize does not crop");
+  target.set("mode", spelling::upper(coordinates));
+  target.set("method", op.mode == "nearest" ? "NEAREST" : spelling::upper("bi" + op.mode));
+  if (op.mode == "nearest") target.set("nearest_mode", spelling::upper(op.nearest_mode));
+  if (op.mode == "linear" && op.antialias) {
     target.set("antialias", true);
-    target.set("exclude_outside", excludes_outside);
+    target.set("exclude_outside", op.exclude_outside);
   }
-  const bool is_plain_cubic = !antialiases && !excludes_outside && out.attribute("cubic_coeff_a", -0.75F) == -0.75F &&
-                              (mode == "half_pixel" || mode == "align_corners");
-  require(filter != "cubic" || is_plain_cubic, "Compass has only PyTorch's cubic");
+  const bool is_plain_cubic = !op.antialias && !op.exclude_outside && op.cubic_coeff_a == -0.75F &&
+                              (coordinates == "half_pixel" || coordinates == "align_corners");
+  require(op.mode != "cubic" || is_plain_cubic, "Compass has only PyTorch's cubic");
 }
 
 /// Any two neighbouring axes are the height and width of [outer, H, W, inner].
@@ -307,10 +303,5 @@ inline void write_resize(node_export& out) {
   if (!needs_ratios) std::erase_if(added.entries, [](const auto& entry) { return entry.first.starts_with("ratio_"); });
   if (out.is_exact()) set_integer_interpolation(out, added);
 }
-
-inline constexpr auto resize_rules = std::to_array<layer_rule>({
-    {"Interp", import_resize, exact_resize},
-    {"Resize", import_resize, exact_resize, "Resize", write_resize},
-});
 
 }  // namespace requant::detail::compass

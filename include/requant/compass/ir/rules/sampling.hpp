@@ -1,7 +1,6 @@
 // The layers that read an image within regions, or along a grid.
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -21,10 +20,11 @@ inline shape swapped_region_columns() { return {0, 2, 1, 4, 3}; }
 /// The regions in bottom 1, x first. One scale for both axes goes into `attributes`; two are applied here.
 inline value_id scaled_regions(layer_import& in, const char* scale_key, attribute_map& attributes) {
   const value_id given = in_shape(in, real_bottom(in, 1), {elements_in(in.layer.bottom(1)) / 5, 5});
-  const value_id regions = in("Gather", {given, in.integers(swapped_region_columns())}, {{"axis", 1}});
+  const value_id regions = in(ops::gather::name, {given, in.integers(swapped_region_columns())}, {{"axis", 1}});
   const std::vector<float> scales = sized(in.layer.reals(scale_key), scale_key, 2);
   if (scales[0] != scales[1]) {
-    return in("Mul", {regions, in.constant(vector_tensor<float>({1, scales[1], scales[0], scales[1], scales[0]}))});
+    return in(ops::mul::name,
+              {regions, in.constant(vector_tensor<float>({1, scales[1], scales[0], scales[1], scales[0]}))});
   }
   attributes["spatial_scale"] = scales[0];
   return regions;
@@ -45,14 +45,14 @@ inline void import_roi_align(layer_import& in) {
       {"sampling_ratio", samples[0]}};
   if (samples[1] != samples[0]) attributes["width_sampling_ratio"] = samples[1];
   const value_id regions = scaled_regions(in, "spatial_scale_value", attributes);
-  in.finish("RoiAlign", {real_bottom(in, 0), regions}, attributes);
+  in.finish(ops::roi_align::name, {real_bottom(in, 0), regions}, attributes);
 }
 
 inline void import_max_roi_pool(layer_import& in) {
   const shape y = extents_of(in.layer.top(), 4);
   attribute_map attributes{{"pooled_shape", shape{y[1], y[2]}}, {"round_half_up", 1}};
   const value_id regions = scaled_regions(in, "spatial", attributes);
-  in.finish("MaxRoiPool", {real_bottom(in, 0), regions}, attributes);
+  in.finish(ops::max_roi_pool::name, {real_bottom(in, 0), regions}, attributes);
 }
 
 /// [R, 5], as Compass has them.
@@ -76,7 +76,7 @@ inline port regions_y_first(const node_export& out) {
 }
 
 inline void write_roi_align(node_export& out) {
-  const auto op = settings_of<ops::roi_align>(out);
+  const auto op = out.as<ops::roi_align>();
   layer& added = out.add("RoiAlign", {out.bottom(0), regions_y_first(out)}, {out.top()});
   added.set("method", spelling::upper(op.mode));
   added.set("coordinate_transformation_mode", spelling::upper(op.coordinate_transformation_mode));
@@ -86,7 +86,7 @@ inline void write_roi_align(node_export& out) {
 }
 
 inline void write_max_roi_pool(node_export& out) {
-  const auto op = settings_of<ops::max_roi_pool>(out);
+  const auto op = out.as<ops::max_roi_pool>();
   require(op.round_half_up, "Compass rounds a negative corner between two pixels the other way");
   layer& added = out.add("MaxRoiPool", {out.bottom(0), regions_y_first(out)}, {out.top()});
   added.set("pooled_shape", op.pooled_shape);
@@ -105,8 +105,7 @@ inline std::string sampling_mode(const layer& source) {
   return source.choice("method", {"BILINEAR", "NEAREST"}) == "NEAREST" ? "nearest" : "linear";
 }
 
-inline const char* sampling_method(const node_export& out) {
-  const auto mode = out.attribute<std::string>("mode", "linear");
+inline const char* sampling_method(const std::string& mode) {
   require(mode == "linear" || mode == "nearest", "Compass has no mode '", mode, "'");
   return mode == "linear" ? "BILINEAR" : "NEAREST";
 }
@@ -114,7 +113,7 @@ inline const char* sampling_method(const node_export& out) {
 inline void import_crop_and_resize(layer_import& in) {
   const shape size = integer_pair(in.layer, "crop_size");
   const value_id images = in_shape(in, whole_bottom(in, 2), {elements_in(in.layer.bottom(2))});
-  in.finish("CropAndResize", {real_bottom(in, 0), real_bottom(in, 1), images},
+  in.finish(ops::crop_and_resize::name, {real_bottom(in, 0), real_bottom(in, 1), images},
             {{"output_height", size[0]},
              {"output_width", size[1]},
              {"mode", sampling_mode(in.layer)},
@@ -122,15 +121,15 @@ inline void import_crop_and_resize(layer_import& in) {
 }
 
 inline void write_crop_and_resize(node_export& out) {
-  const auto op = settings_of<ops::crop_and_resize>(out);
+  const auto op = out.as<ops::crop_and_resize>();
   layer& added = add_float_layer(out, "CropAndResize", all_bottoms(out), {out.top()});
-  added.set("method", sampling_method(out));
+  added.set("method", sampling_method(op.mode));
   added.set("crop_size", shape{op.output_height, op.output_width});
   added.set("extrapolation_value", op.extrapolation_value);
 }
 
 inline void import_roi_pooling(layer_import& in) {
-  in.finish("SampleRegions", {real_bottom(in, 0), real_bottom(in, 1)}, declared_image_size(in.layer));
+  in.finish(ops::sample_regions::name, {real_bottom(in, 0), real_bottom(in, 1)}, declared_image_size(in.layer));
 }
 
 inline void write_roi_pooling(node_export& out) {
@@ -152,11 +151,11 @@ inline void import_pyramid(layer_import& in) {
   for (std::size_t index = 0; index < in.bottoms().size(); ++index) {
     operands.push_back(real_bottom(in, index));
   }
-  in.finish("PyramidRoiAlign", operands, attributes);
+  in.finish(ops::pyramid_roi_align::name, operands, attributes);
 }
 
 inline void write_pyramid(node_export& out) {
-  const auto op = settings_of<ops::pyramid_roi_align>(out);
+  const auto op = out.as<ops::pyramid_roi_align>();
   require(out.bottom(0).extents.front() == 1, "Compass samples only one image");
   layer& added = add_float_layer(out, "PyramidROIAlign", all_bottoms(out), {out.top()});
   added.set("proposal_normalized", op.normalized);
@@ -176,30 +175,20 @@ inline void import_affine_grid(layer_import& in) {
 }
 
 inline void import_grid_sample(layer_import& in) {
-  in.finish("GridSample", {real_bottom(in, 0), real_bottom(in, 1)},
+  in.finish(ops::grid_sample::name, {real_bottom(in, 0), real_bottom(in, 1)},
             {{"mode", sampling_mode(in.layer)},
              {"padding_mode", spelling::lower(in.layer.choice("padding_mode", {"ZEROS", "BORDER"}))},
              {"align_corners", std::int64_t{in.layer.flag("align_corners")}}});
 }
 
 inline void write_grid_sample(node_export& out) {
-  const auto padding = out.attribute<std::string>("padding_mode", "zeros");
-  require(padding != "reflection", "Compass has no padding by reflection");
+  const auto op = out.as<ops::grid_sample>();
+  require(op.padding_mode != "reflection", "Compass has no padding by reflection");
   require(out.top().rank() > 3, "Compass does not sample along one axis");
   layer& added = add_float_layer(out, "GridSample", all_bottoms(out), {out.top()});
-  added.set("method", sampling_method(out));
-  added.set("padding_mode", spelling::upper(padding));
-  added.set("align_corners", out.attribute("align_corners", false));
+  added.set("method", sampling_method(op.mode));
+  added.set("padding_mode", spelling::upper(op.padding_mode));
+  added.set("align_corners", op.align_corners);
 }
-
-inline constexpr auto sampling_rules = std::to_array<layer_rule>({
-    {"AffineGrid", import_affine_grid},
-    {"CropAndResize", import_crop_and_resize, nullptr, "CropAndResize", write_crop_and_resize},
-    {"GridSample", import_grid_sample, nullptr, "GridSample", write_grid_sample},
-    {"MaxRoiPool", import_max_roi_pool, nullptr, "MaxRoiPool", write_max_roi_pool},
-    {"PyramidROIAlign", import_pyramid, nullptr, "PyramidRoiAlign", write_pyramid},
-    {"ROIPooling", import_roi_pooling, nullptr, "SampleRegions", write_roi_pooling},
-    {"RoiAlign", import_roi_align, nullptr, "RoiAlign", write_roi_align},
-});
 
 }  // namespace requant::detail::compass

@@ -2,10 +2,10 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -17,23 +17,23 @@ namespace requant::detail::compass {
 // ---- ScatterElements and ScatterND ----
 
 /// Adds the node, with indices held to [-extent, extent) for each of `extents`.
-inline void add_clamped_scatter(layer_import& in, const shape& extents, attribute_map attributes) {
+inline void add_clamped_scatter(layer_import& in, std::string_view op, const shape& extents, attribute_map attributes) {
   shape lowest = extents;
   shape highest = extents;
   std::ranges::transform(extents, lowest.begin(), [](std::int64_t extent) { return -extent; });
   std::ranges::transform(extents, highest.begin(), [](std::int64_t extent) { return extent - 1; });
-  const value_id indices =
-      in("Max", {in("Min", {raw_as(in, 1, dtype::int64), in.integers(highest)}), in.integers(lowest)});
+  const value_id indices = in(
+      ops::max::name, {in(ops::min::name, {raw_as(in, 1, dtype::int64), in.integers(highest)}), in.integers(lowest)});
   const bool is_real = in.layer.bottom(0).is_float() || in.layer.bottom(2).is_float();
   const auto operand = [&](std::size_t index) { return raw_as(in, index, is_real ? dtype::float32 : dtype::int64); };
   attributes["reduction"] = spelling::lower(in.layer.choice("reduction", {"NONE", "ADD", "MUL", "MIN", "MAX"}, "NONE"));
-  in.finish(in.layer.type, {operand(0), indices, operand(2)}, std::move(attributes));
+  in.finish(op, {operand(0), indices, operand(2)}, std::move(attributes));
 }
 
 inline void import_scatter_elements(layer_import& in) {
   const shape& data = in.layer.bottom(0).extents;
   const std::int64_t axis = in.layer.integer("axis", 0);
-  add_clamped_scatter(in, {data[resolve_axis(axis, data.size())]}, {{"axis", axis}});
+  add_clamped_scatter(in, ops::scatter_elements::name, {data[resolve_axis(axis, data.size())]}, {{"axis", axis}});
 }
 
 inline void import_scatter_nd(layer_import& in) {
@@ -41,15 +41,15 @@ inline void import_scatter_nd(layer_import& in) {
   const shape& indices = in.layer.bottom(1).extents;
   require(!indices.empty() && indices.back() <= std::ssize(data), "indices of shape ", indices,
           " do not fit data of shape ", data);
-  add_clamped_scatter(in, {data.begin(), data.begin() + indices.back()}, {});
+  add_clamped_scatter(in, ops::scatter_nd::name, {data.begin(), data.begin() + indices.back()}, {});
 }
 
 inline void write_scatter(node_export& out) {
-  const auto reduction = out.attribute<std::string>("reduction", "none");
-  require(reduction != "mean", "Compass has no reduction 'mean'");
+  const auto op = out.as<ops::scatter_elements>();
+  require(op.reduction != "mean", "Compass has no reduction 'mean'");
   layer& added = add_float_layer(out, out.source.op, all_bottoms(out), {out.top()});
-  added.set("reduction", spelling::upper(reduction));
-  if (out.source.is<ops::scatter_elements>()) added.set("axis", out.attribute("axis", std::int64_t{0}));
+  added.set("reduction", spelling::upper(op.reduction));
+  if (out.source.is<ops::scatter_elements>()) added.set("axis", op.axis);
 }
 
 // ---- Sums of segments ----
@@ -57,7 +57,7 @@ inline void write_scatter(node_export& out) {
 /// Adds row i of `rows` to row `segments[i]` of zeros of shape `extents`.
 inline value_id summed_by_segment(layer_import& in, value_id rows, value_id segments, shape extents) {
   const value_id zeros = in.constant(tensor(in.settled(rows).type, std::move(extents)));
-  return in("ScatterND", {zeros, in_shape(in, segments, {-1, 1}), rows}, {{"reduction", "add"}});
+  return in(ops::scatter_nd::name, {zeros, in_shape(in, segments, {-1, 1}), rows}, {{"reduction", "add"}});
 }
 
 inline void import_segment_reduce(layer_import& in) {
@@ -67,10 +67,11 @@ inline void import_segment_reduce(layer_import& in) {
 
 /// Each weight over the sum, or the L2 norm, of those of its segment; 0 where that is 0.
 inline value_id over_segment_totals(layer_import& in, value_id weights, value_id segments, bool is_euclidean) {
-  const value_id terms = is_euclidean ? in("Mul", {weights, weights}) : weights;
+  const value_id terms = is_euclidean ? in(ops::mul::name, {weights, weights}) : weights;
   const value_id sums = summed_by_segment(in, terms, segments, {in.layer.top().extents.front()});
-  const value_id totals = in("Gather", {is_euclidean ? in("Sqrt", {sums}) : sums, segments});
-  return in("Where", {in("Equal", {totals, in.real(0)}), in.real(0), in("Div", {weights, totals})});
+  const value_id totals = in(ops::gather::name, {is_euclidean ? in(ops::sqrt::name, {sums}) : sums, segments});
+  return in(ops::where::name,
+            {in(ops::equal::name, {totals, in.real(0)}), in.real(0), in(ops::div::name, {weights, totals})});
 }
 
 /// (table, positions[n, 2], ids[n], weights[n]). A position starts with the row of the result that it goes to.
@@ -86,8 +87,8 @@ inline void import_sparse_lookup(layer_import& in) {
 
   shape column(in.layer.top().rank(), 1);
   column.front() = count;
-  const value_id rows = in("Gather", {real_bottom(in, 0), in_shape(in, whole_bottom(in, 2), {count})});
-  const value_id weighted = in("Mul", {rows, in_shape(in, weights, column)});
+  const value_id rows = in(ops::gather::name, {real_bottom(in, 0), in_shape(in, whole_bottom(in, 2), {count})});
+  const value_id weighted = in(ops::mul::name, {rows, in_shape(in, weights, column)});
   in.set_top(0, summed_by_segment(in, weighted, segments, in.layer.top().extents));
 }
 
@@ -108,17 +109,9 @@ inline void import_slot_update(layer_import& in) {
   }
   const shape rows_first{1, 0, 2};
   const value_id all = in.transpose(in_shape(in, in.bottom(0), {x[0], x[1] * x[2], x[3]}), rows_first);
-  const value_id sums = summed_by_segment(in, in("Gather", {all, in.integers(used)}), in.concat(slots),
+  const value_id sums = summed_by_segment(in, in(ops::gather::name, {all, in.integers(used)}), in.concat(slots),
                                           permuted(extents_of(in.layer.top(), 3), rows_first));
   in.set_top(0, in.transpose(sums, rows_first));
 }
-
-inline constexpr auto scatter_rules = std::to_array<layer_rule>({
-    {"EmbeddingLookupSparse", import_sparse_lookup},
-    {"ScatterElements", import_scatter_elements, nullptr, "ScatterElements", write_scatter},
-    {"ScatterND", import_scatter_nd, nullptr, "ScatterND", write_scatter},
-    {"SegmentReduce", import_segment_reduce},
-    {"SlotUpdate", import_slot_update},
-});
 
 }  // namespace requant::detail::compass

@@ -2,26 +2,25 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
 
 #include <requant/compass/ir/integer_steps.hpp>
-#include <requant/compass/ir/layer_rule.hpp>
 #include <requant/quant/arithmetic_multipliers.hpp>
 
 namespace requant::detail::compass {
 
 inline void import_softmax(layer_import& in) {
   require(!in.layer.has_constant("lut"), "an approximation by a table of floats is not supported");
-  in.set_top(0, in.main("Softmax", {in.cast(in.raw(0), dtype::float32)}, {{"axis", in.layer.integer("axis")}}));
+  in.set_top(0,
+             in.main(ops::softmax::name, {in.cast(in.raw(0), dtype::float32)}, {{"axis", in.layer.integer("axis")}}));
 }
 
 /// The sum along the layer's axis, kept within [1, most].
 inline value_id softmax_total(const layer_import& in, value_id terms, std::int64_t most) {
-  return clamped(in, in("ReduceSum", {terms, in.integers({in.layer.integer("axis")})}), {1, most});
+  return clamped(in, in(ops::reduce_sum::name, {terms, in.integers({in.layer.integer("axis")})}), {1, most});
 }
 
 /// `below` is each code less the largest of its row. Compass divides each term of many short rows, and otherwise
@@ -39,12 +38,12 @@ inline value_id softmax_by_table(const layer_import& in, value_id below) {
   if (rows.extent < 8 && rows.outer * rows.inner % 128 == 0 && x.format.bits <= 8) {
     const int raised = room - ceiling_log2(largest);
     const value_id numerator =
-        in("Add", {shifted_up(in, terms, in.integer(raised)), shifted_down(in, total, in.integer(1))});
-    return rescaled(in, in("Div", {numerator, total}), {scale.mantissa, scale.shift + raised});
+        in(ops::add::name, {shifted_up(in, terms, in.integer(raised)), shifted_down(in, total, in.integer(1))});
+    return rescaled(in, in(ops::div::name, {numerator, total}), {scale.mantissa, scale.shift + raised});
   }
   const int raised = std::max(room - ceiling_log2(scale.mantissa), 0);
-  const value_id reciprocal = in("Div", {in.integer(scale.mantissa * (std::int64_t{1} << raised)), total});
-  return rescaled(in, in("Mul", {terms, reciprocal}), {1, scale.shift + raised});
+  const value_id reciprocal = in(ops::div::name, {in.integer(scale.mantissa * (std::int64_t{1} << raised)), total});
+  return rescaled(in, in(ops::mul::name, {terms, reciprocal}), {1, scale.shift + raised});
 }
 
 /// round(2^15 function(j / 256)) for j from 0 to 255.
@@ -58,9 +57,11 @@ inline shape fraction_table(double (*function)(double)) {
 
 /// 2^(x / 2^fraction_bits + exponent), from the top 8 bits of the fraction.
 inline value_id fine_power(const layer_import& in, value_id x, std::int64_t fraction_bits, std::int64_t exponent) {
-  const value_id index = in("BitwiseAnd", {shifted_down(in, x, in.integer(fraction_bits - 8)), in.integer(255)});
+  const value_id index =
+      in(ops::bitwise_and::name, {shifted_down(in, x, in.integer(fraction_bits - 8)), in.integer(255)});
   const value_id mantissa = entries_at(in, fraction_table([](double f) { return std::exp2(f); }), index);
-  const value_id shift = in("Sub", {in.integer(30 - exponent), shifted_down(in, x, in.integer(fraction_bits))});
+  const value_id shift =
+      in(ops::sub::name, {in.integer(30 - exponent), shifted_down(in, x, in.integer(fraction_bits))});
   return shifted_down(in, times(in, mantissa, 1 << 15), shift);
 }
 
@@ -80,26 +81,28 @@ inline value_id softmax_by_powers(const layer_import& in, value_id below) {
 
   const value_id terms = is_fine ? fine_power(in, t, fraction_bits, unit_bits) : whole_power(plus(in, t, unit_bits));
   const value_id total = softmax_total(in, terms, INT32_MAX);
-  const value_id length = in("BitLength", {total});
-  const value_id normalised = shifted_up(in, total, in("Sub", {in.integer(31), length}));
+  const value_id length = in(ops::bit_length::name, {total});
+  const value_id normalised = shifted_up(in, total, in(ops::sub::name, {in.integer(31), length}));
   value_id logarithm = times(in, plus(in, length, -1 - unit_bits), 1 << fraction_bits);
   const int output_bits = in.layer.top().format.bits;
   if (is_fine) {
     const value_id index = plus(in, shifted_down(in, normalised, in.integer(22)), -256);
     const value_id fraction = entries_at(in, fraction_table([](double f) { return std::log2(1 + f); }), index);
-    logarithm = in("Add", {logarithm, shifted_down(in, fraction, in.integer(15 - fraction_bits))});
-    return fine_power(in, in("Sub", {t, logarithm}), fraction_bits, output_bits);
+    logarithm = in(ops::add::name, {logarithm, shifted_down(in, fraction, in.integer(15 - fraction_bits))});
+    return fine_power(in, in(ops::sub::name, {t, logarithm}), fraction_bits, output_bits);
   }
   constexpr std::int64_t root_two = 1'518'500'250;  // times 2^30
-  if (fraction_bits == 1) logarithm = in("Add", {logarithm, clamped(in, plus(in, normalised, -root_two), {0, 1})});
-  const value_id exponent = in("Sub", {times(in, plus(in, t, output_bits), 1 << fraction_bits), logarithm});
+  if (fraction_bits == 1)
+    logarithm = in(ops::add::name, {logarithm, clamped(in, plus(in, normalised, -root_two), {0, 1})});
+  const value_id exponent = in(ops::sub::name, {times(in, plus(in, t, output_bits), 1 << fraction_bits), logarithm});
   return whole_power(shifted_down(in, exponent, in.integer(fraction_bits)));
 }
 
 inline void exact_softmax(layer_import& in) {
   require(!in.layer.has_constant("float_lut"), "the form with 24-bit floats ('float_lut') is not supported");
   const value_id x = wide(in, 0);
-  const value_id below = in("Sub", {x, in("ReduceMax", {x, in.integers({in.layer.integer("axis")})})});
+  const value_id below =
+      in(ops::sub::name, {x, in(ops::reduce_max::name, {x, in.integers({in.layer.integer("axis")})})});
   const std::int64_t fraction_bits = in.layer.integer("adjust_q", -1);
   if (fraction_bits < 0) return set_top_steps(in, 0, softmax_by_table(in, below));
   const port& top = in.layer.top();
@@ -121,16 +124,12 @@ inline void write_softmax(node_export& out) {
   require(!out.source.has_input(1), "Compass's Softmax takes no mask");
   const port x = out.bottom(0);
   layer& added = out.add("Softmax");
-  added.set("axis", resolve_axis(out.attribute("axis", std::int64_t{-1}), x.rank()));
+  added.set("axis", resolve_axis(out.as<ops::softmax>().axis, x.rank()));
   if (!out.is_exact()) return;
   added.set("quantize_method", "LUT");
   added.set_constant("lut", exponential_table(x), format_of(dtype::uint32));
   set_multiplier(added, compass_multiplier(out.top().scale, 15));
   out.rounds_differently();
 }
-
-inline constexpr auto softmax_rules = std::to_array<layer_rule>({
-    {"Softmax", import_softmax, exact_softmax, "Softmax", write_softmax},
-});
 
 }  // namespace requant::detail::compass

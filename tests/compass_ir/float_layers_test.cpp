@@ -461,12 +461,12 @@ TEST_CASE("their quantized forms are refused by name, both ways") {
   const tensor codes(shape{1, 1, 1, 1}, std::vector<std::int8_t>{1});
   compass::document file = layer_case{"AdaptivePool", "method=MAX output_size=[1,1]", {codes}, {codes}}.document();
   file.is_quantized = true;
-  CHECK_THROWS_WITH(compass::importer(file, builtin_operators()).run(), Contains("quantized AdaptivePool"));
+  CHECK_THROWS_WITH(compass::import_document(file, builtin_operators()), Contains("quantized AdaptivePool"));
 
   const quantization halves = test::codes_of<qint<8>>(0.5F);
   const graph pool =
       test::node_case{"AdaptivePool", {}, {test::fed(codes, halves)}, {halves}, arithmetic_kind::compass}.make_graph();
-  CHECK_THROWS_WITH(compass::exporter(builtin_operators()).run(pool, "pool"), Contains("quantized AdaptivePool"));
+  CHECK_THROWS_WITH(compass::export_document(pool, "pool", builtin_operators()), Contains("quantized AdaptivePool"));
 }
 
 }  // namespace float_layers

@@ -32,7 +32,7 @@ tensor ramp(const shape& extents) {
 /// Runs a model that was quantized for Compass, and the IR that it is written as.
 void check_written_integers(const graph& model, const std::vector<std::vector<tensor>>& inputs) {
   sample_list samples(inputs);
-  const graph integers = quantize(model, samples, {.arithmetic = arithmetic_kind::compass}).model;
+  const graph integers = quantize(model, samples, with_compass_layers({.arithmetic = arithmetic_kind::compass})).model;
   const test::temporary_folder folder;
   write_compass(integers, folder / "integers.txt");
   const graph again = read_compass(folder / "integers.txt");
@@ -72,7 +72,7 @@ void check_exact(const layer_case& subject, const std::vector<coding>& codings) 
     coded.codes = codings[i].codes.value_or(coded.codes);
     if (i < last.bottoms.size()) file.main.layers[i].tops = {coded};
   }
-  graph model = compass::importer(file, builtin_operators()).run();
+  graph model = compass::import_document(file, builtin_operators());
   compass::leave_conversions_to_host(model);
   subject.check_results(model, 0);
 }
@@ -306,7 +306,7 @@ std::string header(const std::string& title, int layers, const std::string& inpu
 
 graph model_of(const std::string& lines) {
   compass::constant_reader none([] { return std::span<const std::byte>(); });
-  return compass::importer(compass::parse_document(lines, none), builtin_operators()).run();
+  return compass::import_document(compass::parse_document(lines, none), builtin_operators());
 }
 
 /// Checks the model as it is read, as it is written back, and in integers.

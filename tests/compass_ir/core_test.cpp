@@ -13,9 +13,15 @@
 
 #include <requant/analysis/summary.hpp>
 #include <requant/compass/ir.hpp>
+#include <requant/compass/ir/importer.hpp>
+#include <requant/compass/ir/origins.hpp>
+#include <requant/compass/ir/parse.hpp>
+#include <requant/compass/layers.hpp>
+#include <requant/graph/quantized_tensor.hpp>
 #include <requant/passes/boundary.hpp>
 #include <requant/quantize/quantize.hpp>
 #include <requant/runtime/rq.hpp>
+#include <requant/runtime/session.hpp>
 
 #include "support/literals.hpp"
 #include "support/nodes.hpp"
@@ -65,7 +71,7 @@ struct files {
     return compass::parse_document(lines, binary);
   }
 
-  graph read() const { return compass::importer(parse(), builtin_operators()).run(); }
+  graph read() const { return compass::import_document(parse(), builtin_operators()); }
 
   files with(std::string_view from, std::string_view to) const { return {replaced(lines, from, to), constants}; }
 };
@@ -444,8 +450,8 @@ TEST_CASE("a float model is written with safe names, and computes the same") {
 TEST_CASE("a model that is quantized for Compass is written with the same integers") {
   noise_samples samples;
   for (const char* scheme : {"w8a8", "w4a8", "w8a16"}) {
-    const quantize_result result =
-        quantize(assorted_network(), samples, {.scheme = scheme, .arithmetic = arithmetic_kind::compass});
+    const quantize_result result = quantize(
+        assorted_network(), samples, with_compass_layers({.scheme = scheme, .arithmetic = arithmetic_kind::compass}));
     CHECK(float_nodes(result.model).empty());
     CHECK(result.sqnr_db > (scheme[1] == '4' ? 12 : 25));
     graph raw = result.model;

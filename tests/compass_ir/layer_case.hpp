@@ -12,8 +12,15 @@
 #include <doctest/doctest.h>
 
 #include <requant/compass/ir.hpp>
+#include <requant/compass/ir/exporter.hpp>
+#include <requant/compass/ir/importer.hpp>
+#include <requant/compass/ir/network_writer.hpp>
+#include <requant/compass/ir/parse.hpp>
+#include <requant/compass/ir/preparation.hpp>
+#include <requant/compass/layers.hpp>
 #include <requant/quantize/quantize.hpp>
 #include <requant/runtime/rq.hpp>
+#include <requant/runtime/session.hpp>
 
 #include "support/literals.hpp"
 #include "support/temporary_folder.hpp"
@@ -69,7 +76,7 @@ struct layer_case {
     return file;
   }
 
-  graph model() const { return compass::importer(document(), builtin_operators()).run(); }
+  graph model() const { return compass::import_document(document(), builtin_operators()); }
   std::vector<tensor> run() const { return session(model()).run(bottoms); }
 
   /// Reals may be off by `share` of the largest.
