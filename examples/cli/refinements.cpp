@@ -3,14 +3,14 @@
 #include <string>
 #include <utility>
 
-#include <requant/quantize/refinements.hpp>
+#include <requant/compass/refinements.hpp>
 
 namespace cli {
 
 std::vector<requant::refinement> refinements_of(const arguments& given) {
   std::vector<requant::refinement> all;
   for (const std::string& chain : given.refine.chains) {
-    const auto steps = as_usage("--refine", [&] { return requant::parse_refinements(chain); });
+    const auto steps = as_usage("--refine", [&] { return requant::parse_compass_refinements(chain); });
     all.insert(all.end(), steps.begin(), steps.end());
   }
   return all;

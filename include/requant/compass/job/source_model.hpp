@@ -16,7 +16,9 @@
 #include <requant/compass/ir/origins.hpp>
 #include <requant/compass/job/configuration.hpp>
 #include <requant/core/function_ref.hpp>
-#include <requant/model_files.hpp>
+#include <requant/files/file.hpp>
+#include <requant/passes/optimize.hpp>
+#include <requant/quantize/convert/ready_models.hpp>
 #include <requant/quantize/quantize_options.hpp>
 
 namespace requant::detail::cfg {
@@ -28,7 +30,7 @@ class source_model {
     require(!path.empty(), "the field graph must name the model");
     if (extension_of(path) == ".onnx" || extension_of(path) == ".rq") {
       require(config["bin"].empty(), "bin: ", path.string(), " holds its own constants");
-      network_ = load_model(path, operators);
+      network_ = extension_of(path) == ".rq" ? ready_rq_model(path, operators) : ready_onnx_model(path, operators);
       list_nodes_as_layers();
     } else {
       binary_ = config["bin"].empty() ? compass_binary_path(path) : std::filesystem::path(config["bin"]);

@@ -11,8 +11,8 @@
 #include <vector>
 
 #include <requant/compass/ir/float_layers.hpp>
-#include <requant/ops/detection/proposals.hpp>
-#include <requant/ops/detection/yolo.hpp>
+#include <requant/ops/detection/boxes.hpp>
+#include <requant/ops/detection/lists.hpp>
 
 namespace requant::detail::compass {
 

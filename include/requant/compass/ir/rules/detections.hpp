@@ -8,7 +8,7 @@
 #include <vector>
 
 #include <requant/compass/ir/rules/decoders.hpp>
-#include <requant/ops/detection/filters.hpp>
+#include <requant/ops/builtin.hpp>
 
 namespace requant::detail::compass {
 

@@ -9,7 +9,6 @@
 #include <requant/compass/ir/lookup.hpp>
 #include <requant/compass/ir/operands.hpp>
 #include <requant/ops/builtin.hpp>
-#include <requant/ops/pointwise/activations.hpp>
 
 namespace requant::detail::compass {
 

@@ -8,7 +8,7 @@
 
 #include <requant/compass/ir/float_layers.hpp>
 #include <requant/formats/common/compositions.hpp>
-#include <requant/ops/detection/crops.hpp>
+#include <requant/ops/builtin.hpp>
 
 namespace requant::detail::compass {
 
