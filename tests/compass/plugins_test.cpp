@@ -124,7 +124,7 @@ TEST_CASE_FIXTURE(data_fixture, "one sample comes from raw files, or is zeros") 
 
 TEST_CASE_FIXTURE(data_fixture, "what needs Python is refused, with what to do instead") {
   expect_inputs({{1}});
-  CHECK_THROWS_WITH(load_array("tests/io/data/fixtures/oddities.npz", "objects"), Contains("numpy.savez("));
+  CHECK_THROWS_WITH(load_array("tests/data/fixtures/oddities.npz", "objects"), Contains("numpy.savez("));
   CHECK_THROWS_WITH(open("MpiiDataset", "a.npy"), Contains("for NumpyDataset"));
   CHECK_THROWS_WITH(make_metric("FcosmAPMetric", builtin_compass_metrics()), Contains("FcosmAPMetric: not supported"));
 }

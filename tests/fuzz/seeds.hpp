@@ -12,6 +12,7 @@
 
 #include <requant/compass/layers.hpp>
 #include <requant/data/numpy.hpp>
+#include <requant/data/numpy/array_file.hpp>
 #include <requant/files/output_file.hpp>
 #include <requant/model_files.hpp>
 #include <requant/quantize/quantize.hpp>
@@ -84,7 +85,7 @@ class seed_writer {
   }
 
   void add_arrays() {
-    const std::filesystem::path fixtures = "tests/io/data/fixtures";
+    const std::filesystem::path fixtures = "tests/data/fixtures";
     for (const char* name : {"layouts.npz", "compressed.npz"}) {
       add("npz", detail::mapped_file(fixtures / name).text());
     }

@@ -9,6 +9,7 @@
 
 #include <requant/analysis/summary.hpp>
 #include <requant/data/numpy.hpp>
+#include <requant/data/numpy/array_file.hpp>
 #include <requant/runtime/rq.hpp>
 #include <requant/runtime/session.hpp>
 #include <requant/simd/arch.hpp>

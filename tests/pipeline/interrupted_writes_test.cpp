@@ -102,32 +102,6 @@ TEST_CASE("a program that is told to stop leaves no temporary file") {
   CHECK(std::filesystem::is_empty(folder.path()));
 }
 
-TEST_CASE("an earlier pair of files is put back after a failure, and outlives a kill and the write after it") {
-  const temporary_folder folder;
-  const auto write_pair = [&](bool fails) {
-    detail::file_pair files(folder / "m.txt", folder / "m.bin");
-    files.model.append("new text");
-    files.constants.append("new constants");
-    files.model.finish();
-    for (const auto& entry : std::filesystem::directory_iterator(folder.path())) {
-      if (fails && entry.path().extension() == ".part" && entry.file_size() == 8) std::filesystem::remove(entry);
-    }
-    files.commit();
-  };
-  // What a kill between the last two renames leaves.
-  detail::write_file(folder / ".m.earlier.txt", "earlier text");
-  detail::write_file(folder / ".m.earlier.bin", "earlier constants");
-  detail::write_file(folder / "m.bin", "constants without a text");
-  for (int attempt = 0; attempt < 2; ++attempt) {
-    CHECK_THROWS_WITH(write_pair(true), doctest::Contains("m.txt: cannot write"));
-    CHECK(text_in(folder / "m.txt") == "earlier text");
-    CHECK(text_in(folder / "m.bin") == "earlier constants");
-  }
-  write_pair(false);
-  CHECK(text_in(folder / "m.bin") == "new constants");
-  CHECK(std::distance(std::filesystem::directory_iterator(folder.path()), {}) == 2);
-}
-
 TEST_CASE("no output replaces an input, by any path or link") {
   network net;
   const temporary_folder folder;

@@ -1,86 +1,50 @@
 // Making numbers from outside fit the inputs of a model.
 #pragma once
 
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
 #include <optional>
 #include <string>
-#include <utility>
 #include <vector>
 
-#include <requant/analysis/symbolic.hpp>
 #include <requant/graph/graph.hpp>
-#include <requant/graph/tensor_algorithms.hpp>
 #include <requant/runtime/builtin.hpp>
 
-namespace requant::detail {
+namespace requant {
 
-/// A shape for a message, with "?" for a symbolic axis.
-inline std::string describe_extents(const shape& extents) {
-  std::vector<std::string> axes;
-  for (const std::int64_t extent : extents) {
-    axes.push_back(extent == dynamic_extent ? "?" : text(extent));
-  }
-  return text(axes);
-}
+/// `numbers` in the type of `input`, whose shape they must have. Floats may round, but an integer type must hold every
+/// value exactly.
+REQUANT_API tensor fitted_to_input(const value& input, tensor numbers);
 
-inline bool accepts_shape(const value& input, const shape& extents) {
-  return !input.extents || std::ranges::equal(*input.extents, extents, [](std::int64_t wanted, std::int64_t given) {
-    return wanted == dynamic_extent || wanted == given;
-  });
-}
-
-/// The input's shape with every symbolic axis 1.
-inline shape smallest_extents(const value& input) {
-  require(input.extents.has_value(), "the model does not give the shape of input '", input.name, "'");
-  shape extents = *input.extents;
-  std::ranges::replace(extents, dynamic_extent, 1);
-  return extents;
-}
-
-/// The shape of an input before the first sample, if an output feeds it later. A symbolic axis along which the model
-/// appends to it is empty, as a cache's is. Any other, such as a batch, is 1.
-inline shape starting_extents(const value& input, const std::vector<std::size_t>& joined) {
-  shape extents = smallest_extents(input);
-  for (const std::size_t axis : joined) {
-    extents[axis] = 0;
-  }
-  return extents;
-}
-
-/// An input of a model, and what it is where the data lacks it: zeros of the shape `start`, if it has one.
+/// An input of a model, and what it is where the data lacks it.
 struct fed_input {
   value declared;
   bool is_optional = false;
-  std::optional<shape> start;
+  std::optional<shape> start;  ///< of an optional input whose rank is known
 
-  tensor zeros() const { return {declared.type, start ? *start : smallest_extents(declared)}; }
+  /// A symbolic axis along which the model appends to the input is empty, as a cache's is. Any other is 1.
+  REQUANT_API tensor zeros() const;
 };
 
-inline std::vector<fed_input> fed_inputs(const graph& model, const std::vector<std::string>& optional_inputs) {
-  std::vector<std::vector<std::size_t>> joined;
-  if (!optional_inputs.empty()) joined = joined_axes(model, builtin_operators());
-  std::vector<fed_input> inputs;
-  for (const value_id id : model.inputs) {
-    fed_input input{model.values[id], std::ranges::count(optional_inputs, model.values[id].name) > 0};
-    if (input.is_optional && input.declared.extents)
-      input.start = starting_extents(input.declared, joined[inputs.size()]);
-    inputs.push_back(std::move(input));
-  }
-  return inputs;
-}
+/// The inputs in the model's order, for a `data_source` whose samples may lack those in `optional_inputs`.
+REQUANT_API std::vector<fed_input> fed_inputs(const graph& model, const std::vector<std::string>& optional_inputs,
+                                              const registry& operators = builtin_operators());
+
+namespace detail {
+
+/// A shape for a message, with "?" for a symbolic axis.
+REQUANT_API std::string describe_extents(const shape& extents);
+
+REQUANT_API bool accepts_shape(const value& input, const shape& extents);
+REQUANT_API void require_shape(const value& input, const shape& extents);
+
+/// The input's shape with every symbolic axis 1.
+REQUANT_API shape smallest_extents(const value& input);
 
 /// `numbers` as `type`. Floats may round, but an integer type must hold every value exactly.
-inline tensor converted_exactly(tensor numbers, dtype type) {
-  if (numbers.type() == type) return numbers;
-  tensor result = converted(numbers, type);
-  if (is_floating(type)) return result;
-  const std::vector<double> before = to_vector<double>(numbers);
-  const std::vector<double> after = to_vector<double>(result);
-  const auto changed = std::ranges::mismatch(before, after).in1;
-  if (changed != before.end()) fail("the value ", *changed, " is fractional or out of range for ", type);
-  return result;
-}
+REQUANT_API tensor converted_exactly(tensor numbers, dtype type);
 
-}  // namespace requant::detail
+}  // namespace detail
+}  // namespace requant
+
+#ifdef REQUANT_WITH_DEFINITIONS
+#include <requant/data/model_inputs.ipp>
+#endif

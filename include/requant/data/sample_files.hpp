@@ -1,188 +1,53 @@
 // The files that hold samples, as people keep them: side by side in a folder, or in a folder for each class.
 #pragma once
 
-#include <algorithm>
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <string>
-#include <string_view>
-#include <system_error>
-#include <utility>
 #include <vector>
 
-#include <requant/core/stable_sort.hpp>
-#include <requant/files/file.hpp>
+#include <requant/core/config.hpp>
 
 namespace requant {
 
 /// By name, "img10" comes before "img2"; by number, after it.
 enum class file_order : std::uint8_t { name, number };
 
-namespace detail {
-
+/// A file is `unreadable` if it looks like a sample, but has a format that requant does not read, such as TIFF.
 enum class sample_kind : std::uint8_t { arrays, picture, sound, unreadable };
 
 /// What a file's extension says that it holds; nothing for notes, labels, models and the like.
-inline std::optional<sample_kind> sample_kind_of(const std::filesystem::path& file) {
-  static constexpr auto extensions = std::to_array<std::string_view>(
-      {" .npy .npz ", " .bmp .jfif .jpe .jpeg .jpg .png ", " .flac .wav .wave ",
-       " .aac .aif .aiff .amr .au .avi .avif .dcm .dib .dng .exr .gif .h5 .hdf5 .hdr .heic .heif .j2k .jp2 .jxl .m4a "
-       ".mat"
-       " .mkv .mov .mp3 .mp4 .nii .oga .ogg .opus .pb .pbm .pcm .pgm .pickle .pkl .pnm .ppm .pt .raw .sph .tga .tif"
-       " .tiff .webm .webp .wma .yuv "});
-  const std::string word = text(" ", extension_of(file), " ");
-  const auto* found = std::ranges::find_if(
-      extensions, [&](std::string_view list) { return list.find(word) != std::string_view::npos; });
-  if (found == extensions.end()) return std::nullopt;
-  return static_cast<sample_kind>(found - extensions.begin());
-}
+REQUANT_API std::optional<sample_kind> sample_kind_of(const std::filesystem::path& file);
 
-/// A name whose runs of digits compare as numbers: each loses its leading zeros, and follows its length.
-inline std::string number_order_key(std::string_view name) {
-  std::string key;
-  while (!name.empty()) {
-    const std::size_t digits = std::min(name.find_first_not_of("0123456789"), name.size());
-    const std::size_t zeros = std::min(name.find_first_not_of('0'), digits);
-    const std::size_t taken = std::max<std::size_t>(digits, 1);
-    if (digits > 0) key += {'0', static_cast<char>(digits - zeros)};
-    key += name.substr(zeros, taken - zeros);
-    name.remove_prefix(taken);
-  }
-  return key;
-}
+struct sample_listing {
+  struct file {
+    std::filesystem::path path;
+    std::optional<std::size_t> class_index;  ///< if it lies in a class folder
+  };
 
-/// Two neighbours by name that come the other way round by number.
-struct order_conflict {
-  std::filesystem::path first_by_name;
-  std::filesystem::path first_by_number;
-};
+  /// Two neighbours by name that come the other way round by number.
+  struct order_conflict {
+    std::filesystem::path first_by_name;
+    std::filesystem::path first_by_number;
+  };
 
-struct sample_file_entry {
-  std::filesystem::path path;
-  std::optional<std::size_t> class_index;  ///< if it lies in a class folder
-};
-
-/// Lists the samples of files and folders. A file that looks like a sample is never passed over in silence.
-class sample_listing {
- public:
-  /// `labels` is a file to leave out. So is one called "labels", whatever its extension.
-  explicit sample_listing(const std::vector<std::filesystem::path>& paths, file_order order = file_order::name,
-                          std::filesystem::path labels = {})
-      : order_(order), labels_(std::move(labels)) {
-    require(!paths.empty(), "no data file is given");
-    name = paths.front().string() + (paths.size() > 1 ? text(" and ", paths.size() - 1, " more") : "");
-    for (const std::filesystem::path& each : paths) {
-      is_folder(each) ? add_folder(each) : add_file(each, {});
-    }
-  }
-
-  std::string name;
+  std::string name;  ///< for messages
   sample_kind kind = sample_kind::arrays;
-  std::vector<sample_file_entry> files;
+  std::vector<file> files;
   std::vector<std::string> classes;  ///< the names of the class folders, if there are any
   std::optional<order_conflict> file_conflict;
   std::optional<order_conflict> class_conflict;
-
- private:
-  using path = std::filesystem::path;
-
-  struct contents {
-    std::vector<path> files;
-    std::vector<path> folders;
-  };
-
-  void add_folder(const path& folder) {
-    contents found = contents_of(folder);
-    const std::size_t before = files.size();
-    const std::optional<order_conflict> conflict = put_in_order(found.folders);
-    std::vector<std::string> names;
-    for (const path& inner : found.folders) {
-      add_tree(inner, names.size(), 0);
-      names.push_back(inner.filename().string());
-    }
-    if (files.size() == before) {
-      require(!found.files.empty(), folder.string(),
-              ": the folder has no sample: no .npy or .npz file, picture or sound");
-      add_files(std::move(found.files), {});
-      return;
-    }
-    require(found.files.empty(), folder.string(), ": has samples both of its own and in folders, such as ",
-            files[before].path.string(), "; name those that are meant");
-    require(classes.empty() || classes == names, folder.string(), ": has other class folders than the data before it");
-    classes = std::move(names);
-    class_conflict = conflict;
-  }
-
-  void add_tree(const path& folder, std::size_t class_index, int depth) {
-    constexpr int deepest = 8;
-    require(depth < deepest, folder.string(), ": folders lie more than ", deepest, " deep; do links form a loop?");
-    contents found = contents_of(folder);
-    add_files(std::move(found.files), class_index);
-    put_in_order(found.folders);
-    for (const path& inner : found.folders) {
-      add_tree(inner, class_index, depth + 1);
-    }
-  }
-
-  void add_files(std::vector<path> found, std::optional<std::size_t> class_index) {
-    const std::optional<order_conflict> conflict = put_in_order(found);
-    if (!file_conflict) file_conflict = conflict;
-    for (const path& file : found) {
-      add_file(file, class_index);
-    }
-  }
-
-  /// A file that was named outright holds arrays, unless its extension says otherwise.
-  void add_file(const path& file, std::optional<std::size_t> class_index) {
-    const sample_kind own = sample_kind_of(file).value_or(sample_kind::arrays);
-    require(own != sample_kind::unreadable, file.string(), ": looks like a sample, but ", extension_of(file),
-            " files cannot be read; convert it to .npy, .png, .jpg, .bmp, .wav or .flac, or move it away");
-    if (files.empty()) kind = own;
-    require(own == kind, file.string(), ": arrays, pictures and sounds cannot be mixed, and ",
-            files.empty() ? "" : files.front().path.string(), " is of another kind");
-    protected_inputs::add(file);
-    files.push_back({file, class_index});
-  }
-
-  /// Without what is hidden, or is left by an archiver.
-  contents contents_of(const path& folder) const {
-    std::error_code problem;
-    contents found;
-    for (std::filesystem::directory_iterator entry(folder, problem), end; entry != end; entry.increment(problem)) {
-      const path& next = entry->path();
-      if (next.filename().string().starts_with('.') || next.filename() == "__MACOSX" || is_labels(next)) continue;
-      if (is_folder(next)) {
-        found.folders.push_back(next);
-      } else if (sample_kind_of(next)) {
-        found.files.push_back(next);
-      }
-    }
-    require(!problem, folder.string(), ": cannot list the folder: ", problem.message());
-    return found;
-  }
-
-  bool is_labels(const path& entry) const {
-    std::error_code is_absent;
-    if (!labels_.empty() && std::filesystem::equivalent(entry, labels_, is_absent)) return true;
-    return spelling::same(entry.stem().string(), "labels") && sample_kind_of(entry) == sample_kind::arrays;
-  }
-
-  std::optional<order_conflict> put_in_order(std::vector<path>& entries) const {
-    const auto key = [](const path& entry) { return number_order_key(entry.filename().string()); };
-    std::ranges::sort(entries);
-    const auto pair = std::ranges::is_sorted_until(entries, {}, key);
-    if (pair == entries.end()) return std::nullopt;
-    order_conflict conflict{*(pair - 1), *pair};
-    if (order_ == file_order::number) sort_stably(entries, {}, key);
-    return conflict;
-  }
-
-  file_order order_;
-  path labels_;
 };
 
-}  // namespace detail
+/// Lists the samples of files and folders. A file that looks like a sample is never passed over in silence. `labels` is
+/// a file to leave out, and so are arrays that are called "labels".
+REQUANT_API sample_listing list_samples(const std::vector<std::filesystem::path>& paths,
+                                        file_order order = file_order::name, const std::filesystem::path& labels = {});
+
 }  // namespace requant
+
+#ifdef REQUANT_WITH_DEFINITIONS
+#include <requant/data/sample_files.ipp>
+#endif

@@ -1,68 +1,20 @@
 // One sample for a model, from a file for each input.
 #pragma once
 
-#include <cstddef>
 #include <filesystem>
-#include <optional>
-#include <utility>
 #include <vector>
 
-#include <requant/data/model_inputs.hpp>
-#include <requant/data/numpy.hpp>
+#include <requant/graph/graph.hpp>
 
 namespace requant {
-namespace detail {
-
-inline tensor read_raw(const std::filesystem::path& path, dtype type, const shape& extents) {
-  const input_file file(path);
-  return within(path.string(), [&] {
-    const std::size_t bytes = element_count(extents) * size_of(type);
-    require(file.size() == bytes, "has ", file.size(), " bytes, but ", type, " of shape ", extents, " takes ", bytes);
-    tensor elements(type == dtype::boolean ? dtype::uint8 : type, extents);
-    file.read(0, elements.bytes());
-    return converted_exactly(std::move(elements), type);
-  });
-}
-
-/// An empty `path` stands for zeros.
-inline tensor read_input(const value& input, const std::filesystem::path& path, const std::optional<shape>& extents) {
-  if (path.empty()) return {input.type, extents ? *extents : smallest_extents(input)};
-  if (extension_of(path) == ".bin") {
-    require(extents || (input.extents && is_static(*input.extents)), path.string(),
-            ": a .bin file needs a shape, since the model does not fix that of input '", input.name, "'");
-    return read_raw(path, input.type, extents ? *extents : *input.extents);
-  }
-  tensor stored = load_array(path, input.name);
-  return within(path.string(), [&] {
-    require(!extents || *extents == stored.extents(), "has the shape ", stored.extents(), ", not the one given");
-    return converted_exactly(std::move(stored), input.type);
-  });
-}
-
-}  // namespace detail
 
 /// A whole tensor for each input, in the model's order: from a .npy file, or from a .bin file of bare little-endian
 /// elements of the input's type. Without files the inputs are zeros. Without shapes, the model's own are used.
-inline std::vector<tensor> load_inputs(const graph& model, const std::vector<std::filesystem::path>& files = {},
-                                       const std::vector<shape>& shapes = {}) {
-  const std::size_t count = model.inputs.size();
-  detail::require(files.empty() || files.size() == count, "the model has ", count, " inputs, but the files number ",
-                  files.size());
-  detail::require(shapes.empty() || shapes.size() == count, "the model has ", count, " inputs, but the shapes number ",
-                  shapes.size());
-  std::vector<tensor> inputs;
-  for (std::size_t i = 0; i < count; ++i) {
-    const value& input = model.values[model.inputs[i]];
-    const auto extents = shapes.empty() ? std::nullopt : std::optional(shapes[i]);
-    const auto check = [&](const shape& given) {
-      detail::require(detail::accepts_shape(input, given), "the shape ", given, " does not fit input '", input.name,
-                      "' of shape ", detail::describe_extents(input.extents.value_or(shape{})));
-    };
-    if (extents) check(*extents);
-    inputs.push_back(detail::read_input(input, files.empty() ? std::filesystem::path{} : files[i], extents));
-    check(inputs.back().extents());
-  }
-  return inputs;
-}
+REQUANT_API std::vector<tensor> load_inputs(const graph& model, const std::vector<std::filesystem::path>& files = {},
+                                            const std::vector<shape>& shapes = {});
 
 }  // namespace requant
+
+#ifdef REQUANT_WITH_DEFINITIONS
+#include <requant/data/tensor_files.ipp>
+#endif

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <filesystem>
-#include <mutex>
 #include <system_error>
 
 #include <requant/files/output_file.hpp>
@@ -27,7 +26,7 @@ class file_pair {
   void commit() {
     model.finish();
     constants.finish();
-    const std::scoped_lock lock(unfinished_files::all().mutex);
+    const naming_lock lock;
     try {
       set_aside();
       constants.commit();

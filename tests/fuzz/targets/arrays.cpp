@@ -8,6 +8,7 @@
 
 #include <requant/data/data_files.hpp>
 #include <requant/data/numpy.hpp>
+#include <requant/data/numpy/array_file.hpp>
 
 #include "fuzz/inputs.hpp"
 

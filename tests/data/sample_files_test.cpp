@@ -10,7 +10,7 @@
 
 #include "support/temporary_folder.hpp"
 
-namespace requant::io_data_tests {
+namespace requant::data_tests {
 namespace {
 
 struct folder_of_files {
@@ -19,18 +19,16 @@ struct folder_of_files {
   void add(std::initializer_list<const char*> names) const {
     for (const char* name : names) {
       detail::make_folder((folder / name).parent_path());
-      detail::write_file(folder / name, "");
+      write_file(folder / name, "");
     }
   }
 
-  detail::sample_listing listing(file_order order = file_order::name) const {
-    return detail::sample_listing({folder.path()}, order);
-  }
+  sample_listing listing(file_order order = file_order::name) const { return list_samples({folder.path()}, order); }
 
   /// As in "0:a.png 1:b.png", with each file's class if it has one.
   std::string listed(file_order order = file_order::name) const {
     std::string words;
-    for (const detail::sample_file_entry& file : listing(order).files) {
+    for (const sample_listing::file& file : listing(order).files) {
       words += detail::text(words.empty() ? "" : " ", file.class_index ? detail::text(*file.class_index, ":") : "",
                             file.path.filename().string());
     }
@@ -51,7 +49,7 @@ TEST_CASE_FIXTURE(folder_of_files, "files come in the order of their names, or o
 TEST_CASE_FIXTURE(folder_of_files, "numbers of one width are in no doubt") {
   add({"a09.wav", "a10.wav", "b00.wav"});
   CHECK(!listing().file_conflict);
-  CHECK(listing().kind == detail::sample_kind::sound);
+  CHECK(listing().kind == sample_kind::sound);
 }
 
 TEST_CASE_FIXTURE(folder_of_files, "class folders are numbered in order, empty ones too") {
@@ -70,4 +68,4 @@ TEST_CASE_FIXTURE(folder_of_files, "no file that looks like a sample is passed o
   CHECK_THROWS_WITH(listing(), doctest::Contains("b.npy: arrays, pictures and sounds cannot be mixed"));
 }
 
-}  // namespace requant::io_data_tests
+}  // namespace requant::data_tests

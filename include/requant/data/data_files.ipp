@@ -1,0 +1,145 @@
+// Matching the arrays of files with a model's inputs.
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include <requant/data/data_files.hpp>
+#include <requant/data/numpy/array_file.hpp>
+
+namespace requant {
+namespace detail {
+
+/// The shape that one sample of a stored array has as a value of `input`.
+inline shape sample_extents(const value& input, const shape& stored) {
+  require(!stored.empty(), "a lone number cannot feed input '", input.name, "': the leading axis must count samples");
+  require(stored.front() > 0, "holds no samples: its shape is ", stored);
+  shape extents(stored.begin() + 1, stored.end());
+  if (input.extents && input.extents->size() == stored.size()) extents.insert(extents.begin(), 1);
+  if (accepts_shape(input, extents)) return extents;
+
+  shape channels_first = extents;
+  if (extents.size() > 2) std::rotate(channels_first.begin() + 1, channels_first.end() - 1, channels_first.end());
+  fail("the shape ", stored, ", whose leading axis counts samples, does not fit input '", input.name, "' of shape ",
+       describe_extents(*input.extents),
+       accepts_shape(input, channels_first) ? "; the model wants channels first" : "");
+}
+
+/// One file's arrays, matched with a model's inputs.
+class sample_file {
+ public:
+  sample_file(const std::filesystem::path& path, const std::vector<fed_input>& inputs) {
+    const array_file file(path);
+    const std::vector<std::string>& names = file.names();
+    const auto is_named_optional = [&](const fed_input& fed) {
+      return fed.is_optional && fed.declared.name == names.front();
+    };
+    const bool name_is_free = names.size() == 1 && std::ranges::count(inputs, false, &fed_input::is_optional) == 1 &&
+                              std::ranges::none_of(inputs, is_named_optional);
+    for (const fed_input& fed : inputs) {
+      const value& input = fed.declared;
+      auto found = std::ranges::find(names, input.name);
+      if (name_is_free && !fed.is_optional) found = names.begin();
+      if (found != names.end()) {
+        add_array(input, file, static_cast<std::size_t>(found - names.begin()));
+      } else if (!fed.is_optional) {
+        require(!names.front().empty(), path.string(),
+                ": the model has several inputs, so its data must be a .npz file with an array for each, such as '",
+                input.name, "'");
+        fail(path.string(), ": has no array for input '", input.name, "', only ", names);
+      } else {
+        feeds_.push_back({input.name, input.type, fed.zeros().extents()});
+      }
+    }
+    if (size_ == 0) size_ = count_samples_of_any(file);
+  }
+
+  std::size_t size() const noexcept { return size_; }
+
+  std::vector<tensor> sample(std::size_t index) {
+    std::vector<tensor> tensors;
+    for (feed& source : feeds_) {
+      if (!source.array) {
+        tensors.emplace_back(source.type, source.extents);
+        continue;
+      }
+      tensor stored = within(source.place, [&] { return source.array->sample(index); });
+      stored.reshape(source.extents);
+      tensors.push_back(within(text(source.place, ": sample ", index, " for input '", source.input, "'"),
+                               [&] { return converted_exactly(std::move(stored), source.type); }));
+    }
+    return tensors;
+  }
+
+ private:
+  struct feed {
+    std::string input;
+    dtype type;
+    shape extents;
+    std::optional<stored_array> array;  ///< absent: zeros
+    std::string place;
+  };
+
+  void add_array(const value& input, const array_file& file, std::size_t index) {
+    stored_array array = file.open(index);
+    within(file.place(index), [&] {
+      const shape extents = sample_extents(input, array.extents());
+      const auto samples = static_cast<std::size_t>(array.extents().front());
+      require(size_ == 0 || samples == size_, "holds ", samples, " samples, but the arrays before it hold ", size_);
+      size_ = samples;
+      feeds_.push_back({input.name, input.type, extents, std::move(array), file.place(index)});
+    });
+  }
+
+  /// A model that needs no array still runs once for each sample in the file.
+  static std::size_t count_samples_of_any(const array_file& file) {
+    const shape extents = file.open(0).extents();
+    require(!extents.empty() && extents.front() > 0, file.place(0), ": holds no samples");
+    return static_cast<std::size_t>(extents.front());
+  }
+
+  std::vector<feed> feeds_;
+  std::size_t size_ = 0;
+};
+
+}  // namespace detail
+
+REQUANT_API data_files::data_files(const sample_listing& listed, std::vector<fed_input> inputs)
+    : name_(listed.name), inputs_(std::move(inputs)) {
+  detail::require(listed.kind == sample_kind::arrays, name_, ": has no .npy or .npz file");
+  for (const sample_listing::file& file : listed.files) {
+    files_.push_back(file.path);
+    open(files_.size() - 1);
+    starts_.push_back(starts_.back() + open_file_->size());
+  }
+}
+
+REQUANT_API data_files::data_files(const graph& model, const std::vector<std::filesystem::path>& paths,
+                                   const std::vector<std::string>& optional_inputs, file_order order)
+    : data_files{list_samples(paths, order), fed_inputs(model, optional_inputs)} {}
+
+REQUANT_API data_files::data_files(const graph& model, const std::filesystem::path& path)
+    : data_files(model, std::vector{path}, {}) {}
+
+REQUANT_API_MEMBER data_files::data_files(data_files&&) noexcept = default;
+REQUANT_API_MEMBER data_files& data_files::operator=(data_files&&) noexcept = default;
+REQUANT_API_MEMBER data_files::~data_files() = default;
+
+REQUANT_API_MEMBER std::vector<tensor> data_files::sample(std::size_t index) {
+  detail::require(index < size(), name_, ": has no sample ", index);
+  const std::size_t file = file_of(index);
+  if (file != open_index_) open(file);
+  return open_file_->sample(index - starts_[file]);
+}
+
+REQUANT_API std::size_t data_files::file_of(std::size_t index) const {
+  return static_cast<std::size_t>(std::ranges::upper_bound(starts_, index) - starts_.begin()) - 1;
+}
+
+REQUANT_API void data_files::open(std::size_t index) {
+  open_file_ = std::make_unique<detail::sample_file>(files_[index], inputs_);
+  open_index_ = index;
+}
+
+}  // namespace requant

@@ -1,0 +1,112 @@
+// The formats of models: one table to read, and one to write, so that a program compiles only the one that it uses.
+#pragma once
+
+#include <algorithm>
+#include <string>
+#include <string_view>
+
+#include <requant/analysis/symbolic.hpp>
+#include <requant/compass/ir.hpp>
+#include <requant/files/file_pair.hpp>
+#include <requant/formats/cpp.hpp>
+#include <requant/formats/onnx.hpp>
+#include <requant/model_files.hpp>
+#include <requant/passes/optimize.hpp>
+#include <requant/quantize/convert/fold_qdq.hpp>
+#include <requant/runtime/rq.hpp>
+
+namespace requant {
+namespace detail {
+
+/// A file may note as fixed an extent that was only seen to be the same at two sizes, so its notes are proved again.
+REQUANT_LAZY graph load_rq(const std::filesystem::path& path, const registry& operators) {
+  const mapped_file file(path);
+  graph model = within(path.string(), [&] { return from_rq(file.bytes()); });
+  for_each_graph(model, [&](graph& part) {
+    keep_proved_extents(part, operators);
+    std::ranges::for_each(part.nodes, [&](node& current) { describe_body_inputs(part, current); });
+  });
+  return model;
+}
+
+REQUANT_LAZY void save_rq(const graph& model, const std::filesystem::path& path, const registry&) {
+  write_file(path, within(path.string(), [&] { return to_rq(model); }));
+}
+
+REQUANT_API void tidy_onnx(graph& model, const registry& operators) {
+  has_op(model, "DequantizeLinear") ? fold_qdq(model, operators) : optimize(model, operators);
+}
+
+REQUANT_LAZY graph load_onnx(const std::filesystem::path& path, const registry& operators) {
+  graph model = read_onnx(path, operators);
+  within(path.string(), [&] { tidy_onnx(model, operators); });
+  return model;
+}
+
+/// A quantized model's layers stay as its file has them.
+REQUANT_API void tidy_compass(graph& model, const registry& operators) {
+  if (model.arithmetic != arithmetic_kind::compass) optimize(model, operators);
+}
+
+REQUANT_LAZY graph load_compass(const std::filesystem::path& path, const registry& operators) {
+  graph model = read_compass(path, operators);
+  within(path.string(), [&] { tidy_compass(model, operators); });
+  return model;
+}
+
+template <class Function>
+struct model_format {
+  std::string_view extension;
+  Function* function;
+};
+
+using model_reader = graph(const std::filesystem::path&, const registry&);
+using model_saver = void(const graph&, const std::filesystem::path&, const registry&);
+
+template <class Formats>
+auto* function_for(const std::filesystem::path& path, const Formats& formats, std::string_view verb) {
+  std::string known;
+  for (const auto& format : formats) {
+    if (format.extension == extension_of(path)) return format.function;
+    known += text(known.empty() ? "" : " or ", format.extension);
+  }
+  fail(path.string(), ": the name of a model to ", verb, " must end in ", known);
+}
+
+REQUANT_LAZY model_reader* reader_for(const std::filesystem::path& path) {
+  static constexpr model_format<model_reader> formats[] = {
+      {".onnx", load_onnx},
+      {".rq", load_rq},
+      {".txt", load_compass},
+  };
+  return function_for(path, formats, "read");
+}
+
+REQUANT_LAZY model_saver* saver_for(const std::filesystem::path& path) {
+  static constexpr model_format<model_saver> formats[] = {
+      {".onnx", write_onnx},
+      {".rq", save_rq},
+      {".txt", write_compass},
+      {".hpp", write_cpp},
+  };
+  return function_for(path, formats, "write");
+}
+
+}  // namespace detail
+
+REQUANT_API graph load_model(const std::filesystem::path& path, const registry& operators) {
+  return detail::reader_for(path)(path, operators);
+}
+
+REQUANT_API void save_model(const graph& model, const std::filesystem::path& path, const registry& operators) {
+  detail::saver_for(path)(model, path, operators);
+}
+
+REQUANT_API void check_model_writable(const std::filesystem::path& path) {
+  detail::saver_for(path);
+  check_writable(path);
+  if (detail::extension_of(path) != ".txt") return;
+  const detail::file_pair never_committed(path, compass_binary_path(path));
+}
+
+}  // namespace requant
