@@ -7,7 +7,6 @@
 #include <string>
 #include <vector>
 
-#include <requant/core/decimal.hpp>
 #include <requant/data/tensor_files.hpp>
 #include <requant/runtime/context.hpp>
 #include <requant/runtime/session.hpp>
@@ -17,6 +16,7 @@
 #include "json.hpp"
 #include "machine.hpp"
 #include "models.hpp"
+#include "words.hpp"
 
 namespace cli {
 namespace {
@@ -51,8 +51,7 @@ std::vector<double> repeat(double seconds, const Action& action) {
 
 std::vector<tensor> first_sample(const arguments& given, const requant::graph& model) {
   if (!given.data.paths.empty()) return sample_set(given.data, model).sample(0);
-  return requant::detail::within(given.model.path.string() + ", without --input",
-                                 [&] { return requant::load_inputs(model); });
+  return within(given.model.path.string() + ", without --input", [&] { return requant::load_inputs(model); });
 }
 
 json time_model(const requant::graph& model, const std::vector<tensor>& inputs, const requant::plan_options& options,
@@ -84,7 +83,7 @@ json time_layers(const requant::graph& model, const std::vector<tensor>& inputs,
   std::vector<std::vector<double>> times(layers.size());
   repeat(seconds, [&] {
     const std::vector<requant::layer_time> again = profiled.profile(inputs);
-    requant::detail::require(again.size() == layers.size(), "the layers that run differ from one run to the next");
+    require(again.size() == layers.size(), "the layers that run differ from one run to the next");
     for (std::size_t i = 0; i < layers.size(); ++i) {
       times[i].push_back(again[i].seconds);
     }
@@ -123,7 +122,7 @@ void print_text(const json& result) {
             << result["runs"] << " runs)\n"
             << "inputs   " << result["input_shapes"] << '\n'
             << "machine  " << text_of(result["isa"]) << ", threads: " << result["threads"] << '\n'
-            << "arena    " << requant::detail::describe_bytes(result["arena_bytes"].get<std::size_t>()) << '\n';
+            << "arena    " << describe_bytes(result["arena_bytes"].get<std::size_t>()) << '\n';
 }
 
 }  // namespace
@@ -132,7 +131,7 @@ void bench(const arguments& given) {
   const machine cpu(given.machine);
   const requant::graph model = load(given.model);
   const std::vector<tensor> inputs = first_sample(given, model);
-  const json result = requant::detail::within(given.model.path.string(), [&] {
+  const json result = within(given.model.path.string(), [&] {
     json figures = time_model(model, inputs, cpu.options(), given.bench.seconds);
     if (given.bench.layers) figures["layers"] = time_layers(model, inputs, cpu.options(), given.bench.seconds);
     return figures;

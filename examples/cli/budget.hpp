@@ -1,4 +1,4 @@
-// --max-drop, --min-sqnr and --max-bytes. The metrics are compiled in budget.cpp, and not with the quantizer.
+// --max-drop, --min-sqnr and --max-bytes.
 #pragma once
 
 #include <requant/quantize/quantize_options.hpp>

@@ -6,8 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include <requant/core/decimal.hpp>
-#include <requant/core/spelling.hpp>
+#include <requant/files/output_file.hpp>
 #include <requant/quantize/calibrate/shards.hpp>
 
 #include "calibration_samples.hpp"
@@ -15,17 +14,21 @@
 #include "machine.hpp"
 #include "models.hpp"
 #include "progress.hpp"
+#include "words.hpp"
 
 namespace cli {
 namespace {
 
-namespace detail = requant::detail;
+std::size_t count_in(std::string_view words) {
+  const std::int64_t number = integer_in(words).value_or(-1);
+  require(number >= 0, "'", words, "' is not a whole number");
+  return static_cast<std::size_t>(number);
+}
 
 requant::calibrate_options shard_called(std::string_view typed) {
-  const std::vector<std::string> parts = detail::spelling::split(typed, '/');
-  detail::require(parts.size() == 2, "expected I/N, such as 2/8, but found '", typed, "'");
-  requant::calibrate_options options{.shard = detail::spelling::number<std::size_t>(parts[0]),
-                                     .shards = detail::spelling::number<std::size_t>(parts[1])};
+  const std::vector<std::string> parts = split(typed, '/');
+  require(parts.size() == 2, "expected I/N, such as 2/8, but found '", typed, "'");
+  requant::calibrate_options options{.shard = count_in(parts[0]), .shards = count_in(parts[1])};
   requant::check_shard(options);
   return options;
 }
@@ -33,11 +36,10 @@ requant::calibrate_options shard_called(std::string_view typed) {
 requant::calibration_statistics gather(const arguments& given, requant::calibrate_options options) {
   const requant::graph model = load(given.model);
   calibration_samples samples(given, given.data, model, options.running);
-  detail::check_writable(given.output);
+  requant::check_writable(given.output);
   progress_bar bar;
   options.progress = [&](std::string_view stage, std::size_t done, std::size_t total) { bar.show(stage, done, total); };
-  return detail::within(given.model.path.string(),
-                        [&] { return requant::calibrate(model, samples.source(), options); });
+  return within(given.model.path.string(), [&] { return requant::calibrate(model, samples.source(), options); });
 }
 
 }  // namespace
@@ -52,7 +54,7 @@ void calibrate(const arguments& given) {
   const requant::calibration_statistics gathered = gather(given, options);
   requant::save_statistics(gathered, given.output);
   std::cout << "wrote    " << given.output.string() << '\n'
-            << "size     " << detail::describe_bytes(std::filesystem::file_size(given.output)) << '\n'
+            << "size     " << describe_bytes(std::filesystem::file_size(given.output)) << '\n'
             << "samples  " << gathered.samples() << " of " << gathered.data_size() << '\n'
             << "kept     " << gathered.kept_samples() << " of them\n";
 }

@@ -4,24 +4,21 @@
 #include <filesystem>
 #include <iomanip>
 #include <iostream>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include <requant/compass/job.hpp>
-#include <requant/core/stable_sort.hpp>
 
 #include "commands.hpp"
 #include "machine.hpp"
 #include "progress.hpp"
 #include "refinements.hpp"
 #include "warning.hpp"
+#include "words.hpp"
 
 namespace cli {
 namespace {
-
-namespace detail = requant::detail;
 
 requant::compass_result run_job(const arguments& given) {
   const requant::compass_fields fields = requant::read_compass_fields(given.cfg);
@@ -31,16 +28,17 @@ requant::compass_result run_job(const arguments& given) {
   options.make_refinement = make_refinement;
   options.running = cpu.options();
   options.progress = [&](std::string_view stage, std::size_t done, std::size_t total) { bar.show(stage, done, total); };
-  return detail::within(given.cfg.string(), [&] { return requant::run_compass_job(fields, options); });
+  return within(given.cfg.string(), [&] { return requant::run_compass_job(fields, options); });
 }
 
 void print_least_similar(std::vector<requant::layer_similarity> layers) {
   constexpr std::size_t most_shown = 5;
-  requant::detail::sort_stably(layers, {}, &requant::layer_similarity::cosine);
   if (!layers.empty()) std::cout << "least similar layers (cosine, mean squared error)\n";
-  for (const auto& layer : std::span(layers).first(std::min(layers.size(), most_shown))) {
-    std::cout << "  " << std::fixed << std::setprecision(6) << layer.cosine << "  " << std::scientific
-              << std::setprecision(2) << layer.mean_squared_error << "  " << layer.name << '\n';
+  for (std::size_t shown = 0; shown < most_shown && !layers.empty(); ++shown) {
+    const auto least = std::ranges::min_element(layers, {}, &requant::layer_similarity::cosine);
+    std::cout << "  " << std::fixed << std::setprecision(6) << least->cosine << "  " << std::scientific
+              << std::setprecision(2) << least->mean_squared_error << "  " << least->name << '\n';
+    layers.erase(least);
   }
 }
 

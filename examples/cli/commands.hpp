@@ -157,7 +157,7 @@ void list_plugins();
 /// Has SIGINT, SIGTERM and SIGHUP remove unfinished files first. Call it before any other thread starts.
 void stop_cleanly_on_signals();
 
-/// The instruction sets that this build can use, fastest first.
+/// The instruction sets that this build can use on this CPU, fastest first.
 std::vector<std::string> isa_names();
 
 /// The methods that --refine knows, with commas between.

@@ -9,23 +9,22 @@
 
 #include "file_reader.hpp"
 #include "machine.hpp"
+#include "words.hpp"
 
 namespace cli {
 namespace {
 
-namespace detail = requant::detail;
-
 /// A sample for each picture or sound. It feeds the one input that is not carried.
 class decoded_files final : public requant::data_source {
  public:
-  decoded_files(const detail::sample_listing& listed, const image_arguments& images,
-                std::vector<detail::fed_input> inputs)
+  decoded_files(const requant::sample_listing& listed, const image_arguments& images,
+                std::vector<requant::fed_input> inputs)
       : listed_(listed), inputs_(std::move(inputs)) {
-    const auto count = std::ranges::count(inputs_, false, &detail::fed_input::is_optional);
-    detail::require(count == 1, "pictures and sounds feed a model with one input, besides those that --set and --carry",
-                    " name, and this one has ", count);
-    const requant::value& input = std::ranges::find(inputs_, false, &detail::fed_input::is_optional)->declared;
-    read_ = listed.kind == detail::sample_kind::picture ? picture_reader(images, input) : sound_reader(input);
+    const auto count = std::ranges::count(inputs_, false, &requant::fed_input::is_optional);
+    require(count == 1, "pictures and sounds feed a model with one input, besides those that --set and --carry",
+            " name, and this one has ", count);
+    const requant::value& input = std::ranges::find(inputs_, false, &requant::fed_input::is_optional)->declared;
+    read_ = listed.kind == requant::sample_kind::picture ? picture_reader(images, input) : sound_reader(input);
   }
 
   std::string name() const override { return listed_.name; }
@@ -34,7 +33,7 @@ class decoded_files final : public requant::data_source {
   std::vector<requant::tensor> sample(std::size_t index) override {
     std::vector<requant::tensor> tensors;
     tensors.reserve(inputs_.size());
-    for (const detail::fed_input& input : inputs_) {
+    for (const requant::fed_input& input : inputs_) {
       tensors.push_back(input.is_optional ? input.zeros() : read_for(input.declared, listed_.files.at(index).path));
     }
     return tensors;
@@ -43,16 +42,11 @@ class decoded_files final : public requant::data_source {
  private:
   requant::tensor read_for(const requant::value& input, const std::filesystem::path& file) const {
     requant::tensor numbers = read_(file);
-    return detail::within(file.string(), [&] {
-      detail::require(detail::accepts_shape(input, numbers.extents()), "the shape ", numbers.extents(),
-                      " does not fit input '", input.name, "' of shape ",
-                      detail::describe_extents(input.extents.value_or(requant::shape{})));
-      return detail::converted_exactly(std::move(numbers), input.type);
-    });
+    return within(file.string(), [&] { return requant::fitted_to_input(input, std::move(numbers)); });
   }
 
-  const detail::sample_listing& listed_;
-  std::vector<detail::fed_input> inputs_;
+  const requant::sample_listing& listed_;
+  std::vector<requant::fed_input> inputs_;
   file_reader read_;
 };
 
@@ -64,37 +58,39 @@ std::vector<std::string> carried_inputs(const data_arguments& given, const requa
   return names;
 }
 
-std::string describe_conflict(const detail::order_conflict& conflict) {
-  return detail::text("the order of the files is ambiguous: ", conflict.first_by_name.string(), " comes before ",
-                      conflict.first_by_number.filename().string(),
-                      " by name, and after it by number; choose with --order name or --order number");
+std::string describe_conflict(const requant::sample_listing::order_conflict& conflict) {
+  return text("the order of the files is ambiguous: ", conflict.first_by_name.string(), " comes before ",
+              conflict.first_by_number.filename().string(),
+              " by name, and after it by number; choose with --order name or --order number");
 }
 
 }  // namespace
 
+requant::file_order order_of(const data_arguments& given) {
+  return given.order == "number" ? requant::file_order::number : requant::file_order::name;
+}
+
 sample_set::sample_set(const data_arguments& given, const requant::graph& model, std::string activity)
-    : listing_(given.paths, given.order == "number" ? requant::file_order::number : requant::file_order::name,
-               given.labels),
-      activity_(std::move(activity)) {
-  if (given.images != image_arguments{} && listing_.kind != detail::sample_kind::picture) {
+    : listing_(requant::list_samples(given.paths, order_of(given), given.labels)), activity_(std::move(activity)) {
+  if (given.images != image_arguments{} && listing_.kind != requant::sample_kind::picture) {
     throw usage_error("--resize, --crop, --mean, --deviation and --channel-order apply to pictures, and " +
                       given.paths.front().string() + " has none");
   }
   if (const auto& conflict = listing_.file_conflict; conflict && given.order.empty())
     doubt_ = describe_conflict(*conflict);
-  detail::require(given.carried.empty() || doubt_.empty(), doubt_);
+  require(given.carried.empty() || doubt_.empty(), doubt_);
 
   const std::vector<std::string> optional_inputs = carried_inputs(given, model);
-  if (listing_.kind == detail::sample_kind::arrays) {
-    auto arrays = std::make_unique<requant::data_files>(model, listing_, optional_inputs);
+  if (listing_.kind == requant::sample_kind::arrays) {
+    auto arrays = std::make_unique<requant::data_files>(listing_, requant::fed_inputs(model, optional_inputs));
     for (std::size_t index = 0; index < arrays->size(); ++index) {
       files_.push_back(arrays->file_of(index));
     }
     samples_ = std::move(arrays);
     return;
   }
-  samples_ = detail::within(listing_.name, [&] {
-    return std::make_unique<decoded_files>(listing_, given.images, detail::fed_inputs(model, optional_inputs));
+  samples_ = within(listing_.name, [&] {
+    return std::make_unique<decoded_files>(listing_, given.images, requant::fed_inputs(model, optional_inputs));
   });
   files_.resize(listing_.files.size());
   std::iota(files_.begin(), files_.end(), std::size_t{0});

@@ -16,6 +16,8 @@
 
 namespace cli {
 
+requant::file_order order_of(const data_arguments& given);
+
 /// Arrays, pictures or sounds, and the files that they come from.
 class sample_set final : public requant::data_source {
  public:
@@ -28,8 +30,8 @@ class sample_set final : public requant::data_source {
   std::size_t size() const override { return samples_->size(); }
   std::vector<requant::tensor> sample(std::size_t index) override;
 
-  const requant::detail::sample_listing& listing() const noexcept { return listing_; }
-  const requant::detail::sample_file_entry& file_of(std::size_t index) const { return listing_.files[files_[index]]; }
+  const requant::sample_listing& listing() const noexcept { return listing_; }
+  const requant::sample_listing::file& file_of(std::size_t index) const { return listing_.files[files_[index]]; }
 
   /// Whether each sample has a file of its own, and so a name.
   bool has_names() const noexcept { return size() == listing_.files.size(); }
@@ -38,7 +40,7 @@ class sample_set final : public requant::data_source {
   const std::string& doubt_of_order() const noexcept { return doubt_; }
 
  private:
-  requant::detail::sample_listing listing_;
+  requant::sample_listing listing_;
   std::unique_ptr<requant::data_source> samples_;
   std::vector<std::size_t> files_;  ///< for each sample, the position of its file
   std::string doubt_;

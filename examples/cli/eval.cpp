@@ -13,9 +13,11 @@
 #include "clipping.hpp"
 #include "commands.hpp"
 #include "data.hpp"
+#include "folders.hpp"
 #include "labels.hpp"
 #include "machine.hpp"
 #include "models.hpp"
+#include "words.hpp"
 
 namespace cli {
 namespace {
@@ -26,7 +28,7 @@ std::vector<std::string> metric_names(const arguments& given) {
   for (const std::string& piece : given.eval.metrics) {
     list += (list.empty() ? "" : ",") + piece;
   }
-  return as_usage("--metric", [&] { return requant::detail::spelling::split(list); });
+  return as_usage("--metric", [&] { return split(list); });
 }
 
 [[noreturn]] void refuse_without_labels(const std::string& metric) {
@@ -39,7 +41,7 @@ std::vector<std::unique_ptr<requant::metric>> make_metrics(const arguments& give
     metrics.push_back(as_usage("--metric", [&] { return requant::make_metric(name); }));
     if (!given.data.labels.empty()) continue;
     if (metrics.back()->needs_labels()) {
-      if (std::ranges::none_of(given.data.paths, requant::detail::is_folder)) refuse_without_labels(name);
+      if (std::ranges::none_of(given.data.paths, is_folder)) refuse_without_labels(name);
       continue;
     }
     if (given.eval.reference.empty()) throw usage_error("--metric " + name + " needs --reference or --labels");
@@ -49,7 +51,7 @@ std::vector<std::unique_ptr<requant::metric>> make_metrics(const arguments& give
 }
 
 void print(const std::string& name, const requant::metric& scored) {
-  const double figure = requant::detail::within(name, [&] { return scored.result(); });
+  const double figure = within(name, [&] { return scored.result(); });
   const bool has_unit = !scored.unit().empty();
   std::cout << std::left << std::setw(10) << name << ' ' << std::fixed << std::setprecision(has_unit ? 2 : 6) << figure
             << (has_unit ? " " : "") << scored.unit() << '\n';

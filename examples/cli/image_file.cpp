@@ -10,11 +10,10 @@
 
 #include <requant/files/file.hpp>
 
+#include "words.hpp"
+
 namespace cli {
 namespace {
-
-using requant::detail::fail;
-using requant::detail::require;
 
 constexpr std::int64_t most_pixels = std::int64_t{1} << 28;
 
@@ -116,9 +115,8 @@ image decode(std::string_view file, int channels) {
 }  // namespace
 
 image read_image(const std::filesystem::path& path, int channels) {
-  const requant::detail::mapped_file file(path);
-  return requant::detail::within(path.string(),
-                                 [&] { return upright(decode(file.text(), channels), orientation_of(file.text())); });
+  const requant::mapped_file file(path);
+  return within(path.string(), [&] { return upright(decode(file.text(), channels), orientation_of(file.text())); });
 }
 
 image resized(image source, image_size size) {

@@ -7,13 +7,12 @@
 #include <vector>
 
 #include <requant/analysis/summary.hpp>
-#include <requant/core/decimal.hpp>
 #include <requant/formats/dot.hpp>
-#include <requant/graph/structure.hpp>
 
 #include "commands.hpp"
 #include "json.hpp"
 #include "models.hpp"
+#include "words.hpp"
 
 namespace cli {
 namespace {
@@ -42,17 +41,25 @@ json describe_values(const requant::graph& model, const std::vector<requant::val
   return entries;
 }
 
+/// The nodes of branches and loop bodies come after those of the graph that holds them.
+void describe_nodes(const requant::graph& part, json& nodes) {
+  for (const requant::node& current : part.nodes) {
+    nodes.push_back({{"name", current.name},
+                     {"op", current.op},
+                     {"inputs", describe_values(part, current.inputs)},
+                     {"outputs", describe_values(part, current.outputs)}});
+  }
+  for (const requant::node& current : part.nodes) {
+    for (const requant::graph& body : current.bodies) {
+      describe_nodes(body, nodes);
+    }
+  }
+}
+
 json describe_model(const requant::graph& model) {
   const auto in_float = requant::float_nodes(model);
   json nodes = json::array();
-  requant::detail::for_each_graph(model, [&](const requant::graph& part) {
-    for (const requant::node& current : part.nodes) {
-      nodes.push_back({{"name", current.name},
-                       {"op", current.op},
-                       {"inputs", describe_values(part, current.inputs)},
-                       {"outputs", describe_values(part, current.outputs)}});
-    }
-  });
+  describe_nodes(model, nodes);
   return {{"inputs", describe_values(model, model.inputs)}, {"outputs", describe_values(model, model.outputs)},
           {"arithmetic", to_string(model.arithmetic)},      {"float_nodes", in_float.size()},
           {"weight_bytes", requant::weight_bytes(model)},   {"nodes", nodes}};
@@ -66,7 +73,7 @@ std::string type_and_shape(const json& entry) {
   for (const json& extent : entry["shape"]) {
     axes.push_back(extent.is_null() ? "?" : extent.dump());
   }
-  return requant::detail::text(text_of(entry["type"]), " ", axes);
+  return text(text_of(entry["type"]), " ", axes);
 }
 
 void print_line(const std::string& kind, const json& entry, const json& name) {
@@ -86,7 +93,7 @@ void print_summary(const json& model) {
   }
   std::cout << "\nnodes       " << model["nodes"].size() << ", of which " << model["float_nodes"]
             << " in floating point\n"
-            << "weights     " << requant::detail::describe_bytes(model["weight_bytes"].get<std::size_t>()) << '\n'
+            << "weights     " << describe_bytes(model["weight_bytes"].get<std::size_t>()) << '\n'
             << "arithmetic  " << text_of(model["arithmetic"]) << '\n';
 }
 
@@ -98,7 +105,7 @@ void inspect(const arguments& given) {
     std::cout << requant::to_dot(model);
     return;
   }
-  const json description = requant::detail::within(given.model.path.string(), [&] { return describe_model(model); });
+  const json description = within(given.model.path.string(), [&] { return describe_model(model); });
   (given.json ? print_json : print_summary)(description);
 }
 

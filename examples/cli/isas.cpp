@@ -3,14 +3,13 @@
 #include <string>
 #include <vector>
 
-#include <requant/simd/arch.hpp>
+#include <requant/runtime/isas.hpp>
 
 #include "commands.hpp"
 
 std::vector<std::string> cli::isa_names() {
   std::vector<std::string> names;
-  names.reserve(requant::compiled_isas.size());
-  for (const requant::isa set : requant::compiled_isas) {
+  for (const requant::isa set : requant::available_isas()) {
     names.emplace_back(to_string(set));
   }
   return names;

@@ -10,11 +10,10 @@
 #include <utility>
 #include <vector>
 
+#include "words.hpp"
+
 namespace cli {
 namespace {
-
-namespace detail = requant::detail;
-using detail::require;
 
 constexpr std::string_view separators = "\t;,| ";
 
@@ -24,7 +23,7 @@ std::optional<double> number_in_cell(std::string cell) {
     if (cell.size() - comma == 4 && !cell.starts_with("0,")) return std::nullopt;
     cell[comma] = '.';
   }
-  const std::optional<double> number = detail::spelling::number_in<double>(cell);
+  const std::optional<double> number = real_in(cell);
   return number && std::isfinite(*number) ? number : std::nullopt;
 }
 
@@ -42,8 +41,8 @@ std::optional<std::size_t> titled_as_label(const table_row& header, const std::v
                                        "category", "categoryid", "target", "y"});
   std::vector<std::size_t> found;
   for (const std::size_t column : columns) {
-    std::string title = detail::spelling::plain(cell_at(header, column));
-    std::erase(title, '-');
+    std::string title = lower_case(cell_at(header, column));
+    std::erase_if(title, [](char letter) { return letter == ' ' || letter == '\t' || letter == '-' || letter == '_'; });
     if (std::ranges::count(titles, title) > 0) found.push_back(column);
   }
   return found.size() == 1 ? std::optional(found.front()) : std::nullopt;
@@ -67,8 +66,7 @@ requant::tensor numbers_in(const text_table& rows, const std::vector<std::size_t
       const std::string& cell = cell_at(row, column);
       require(!cell.empty(), "line ", row.line, ": the label is missing");
       const std::optional<double> number = number_in_cell(cell);
-      if (!number)
-        detail::fail("line ", row.line, ": '", cell, "' is not a number; a class is given by its index, from 0");
+      if (!number) fail("line ", row.line, ": '", cell, "' is not a number; a class is given by its index, from 0");
       numbers.push_back(*number);
     }
   }
@@ -235,7 +233,7 @@ requant::tensor labels_by_position(std::string_view contents, std::size_t sample
 
   if (rows.size() == 1 && samples > 1) rows = as_column(rows.front());
   requant::tensor labels = numbers_in(rows, label_columns(rows, header));
-  const std::string title = header.cells.empty() ? "" : detail::text(", after the title '", header.cells.front(), "'");
+  const std::string title = header.cells.empty() ? "" : text(", after the title '", header.cells.front(), "'");
   require(rows.size() == samples, "holds ", rows.size(), " labels, on lines ", rows.front().line, " to ",
           rows.back().line, title, ", but there are ", samples, " samples");
   return labels;

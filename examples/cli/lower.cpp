@@ -4,28 +4,30 @@
 #include <memory>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include <requant/compass/layers.hpp>
 #include <requant/for_target.hpp>
+#include <requant/model_files.hpp>
 
 #include "commands.hpp"
 #include "data.hpp"
 #include "machine.hpp"
 #include "models.hpp"
 #include "target.hpp"
+#include "words.hpp"
 
 namespace cli {
 namespace {
 
-namespace detail = requant::detail;
-
 requant::lowering_target target_called(const std::string& name) {
   std::vector<std::string> names;
   for (const requant::lowering_target& target : requant::device_targets(requant::builtin_operators())) {
-    if (detail::spelling::same(target.name, name)) return target;
+    if (same_but_for_case(target.name, name)) return target;
     names.push_back(target.name);
   }
-  throw usage_error(detail::text("--target: '", name, "' is not one of ", names));
+  throw usage_error(text("--target: '", name, "' is not one of ", names));
 }
 
 /// Such as "exact on uint8 int16": the arithmetic, and the types of the codes that are computed.
@@ -34,9 +36,9 @@ std::string describe_codes(const requant::graph& model) {
   for (const requant::value& held : model.values) {
     if (held.quantized && !held.constant) types.insert(held.type);
   }
-  std::string words = types.empty() ? "floating point" : detail::text(model.arithmetic, " on");
+  std::string words = types.empty() ? "floating point" : text(model.arithmetic, " on");
   for (const requant::dtype type : types) {
-    words += detail::text(" ", type);
+    words += text(" ", type);
   }
   return words;
 }
@@ -56,7 +58,7 @@ void print_passes(const std::vector<requant::applied_pass>& passes) {
 }  // namespace
 
 requant::quantize_options aimed_at_target(const arguments& given, requant::quantize_options options) {
-  if (given.quantize.target.empty()) return options;
+  if (given.quantize.target.empty()) return requant::with_compass_layers(std::move(options));
   return as_usage("--target",
                   [&] { return requant::for_target(given.quantize.target, options, !given.data.paths.empty()); });
 }
@@ -67,7 +69,7 @@ requant::onnx_consumer consumer_of(const requant::quantize_options& options) {
 
 void lower(const arguments& given) {
   const requant::lowering_target target = target_called(given.lower.target);
-  check_output(given.output);
+  requant::check_model_writable(given.output);
   const requant::graph model = load(given.model);
   const auto samples = given.data.paths.empty() ? nullptr : std::make_unique<sample_set>(given.data, model);
   const machine hardware(given.machine);
@@ -76,7 +78,7 @@ void lower(const arguments& given) {
                                       .verify = samples.get(),
                                       .running = hardware.options()};
 
-  const requant::lower_result result = detail::within(given.model.path.string(), [&] {
+  const requant::lower_result result = within(given.model.path.string(), [&] {
     requant::lower_result lowered = requant::lower(model, target, options);
     print_passes(lowered.passes);
     requant::require_accepted(target, lowered.refused);

@@ -6,11 +6,14 @@
 #include <system_error>
 #include <vector>
 
+#include <requant/core/named_choices.hpp>
 #include <requant/evaluate/feedback.hpp>
+#include <requant/runtime/isas.hpp>
 #include <requant/runtime/plan.hpp>
 #include <requant/runtime/thread_pool.hpp>
 
 #include "commands.hpp"
+#include "words.hpp"
 
 namespace cli {
 
@@ -18,13 +21,11 @@ namespace cli {
 class machine {
  public:
   explicit machine(const machine_arguments& given) {
-    const auto& names = requant::detail::isa_names;
-    const auto* name = std::ranges::find(names, given.isa == "best" ? isa_names().front() : given.isa);
-    options_.instruction_set = static_cast<requant::isa>(name - names.begin());
+    options_.instruction_set = given.isa == "best" ? requant::available_isas().front() : requant::isa_called(given.isa);
     try {
       if (given.threads > 1) options_.threads = &pool_.emplace(given.threads);
     } catch (const std::system_error& failure) {
-      requant::detail::fail("cannot start ", given.threads, " threads: ", failure.what());
+      fail("cannot start ", given.threads, " threads: ", failure.what());
     }
   }
 

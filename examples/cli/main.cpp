@@ -1,5 +1,7 @@
 // The requant command: its grammar, its help and its exit statuses.
 #include <CLI/CLI.hpp>
+#include <cmath>
+#include <cstdlib>
 
 #include <csignal>
 #include <cstdint>
@@ -43,6 +45,11 @@ constexpr const char* about_labels =
 
 std::string refuse_negative(const std::string& word) {
   return word.starts_with('-') ? "expected 0 or more but found '" + word + "'" : "";
+}
+
+/// CLI::Range lets it through.
+std::string refuse_nan(const std::string& word) {
+  return std::isnan(std::strtod(word.c_str(), nullptr)) ? "expected a number but found '" + word + "'" : "";
 }
 
 /// An option that may be repeated, and takes one word of the form LEFT=RIGHT each time.
@@ -300,6 +307,7 @@ void bench_options(CLI::App& command, arguments& given) {
   add_data(command, "--input", given.data, "Time the first of these samples (default: zeros, symbolic axes of 1)");
   command.add_option("--seconds", given.bench.seconds, "How long to measure for (default 0.5)")
       ->check(CLI::Range(0.0, 600.0))
+      ->check(refuse_nan)
       ->option_text("S");
   command.add_flag("--layers", given.bench.layers, "Also time each layer");
   add_json(command, given);
@@ -355,7 +363,7 @@ constexpr subcommand subcommands[] = {
     {"export", "Convert a model to another format", export_options, export_model},
     {"stream", "Make a causal model take a frame at a time", stream_options, stream},
     {"lower", "Rewrite a model until a target accepts it", lower_options, lower},
-    {"isas", "List the instruction sets that this build can use", [](CLI::App&, arguments&) {}, isas},
+    {"isas", "List the instruction sets that this build can use on this CPU", [](CLI::App&, arguments&) {}, isas},
 };
 
 /// The Compass Optimizer's command line, which has no subcommand.

@@ -1,43 +1,43 @@
 #include "models.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <cstdint>
-#include <iomanip>
 #include <optional>
-#include <sstream>
 #include <string_view>
 #include <system_error>
 #include <vector>
 
 #include <requant/compass/ir.hpp>
 #include <requant/data/numpy.hpp>
+#include <requant/formats/onnx.hpp>
 #include <requant/model_files.hpp>
 #include <requant/passes/boundary.hpp>
+#include <requant/passes/optimize.hpp>
+
+#include "words.hpp"
 
 namespace cli {
 namespace {
 
-namespace detail = requant::detail;
-
-/// Nothing, unless all of `words` is numbers of this type with commas between.
+/// Nothing, unless all of `words` is numbers that `read` takes, with commas between.
 template <class Number>
-std::optional<requant::tensor> parse_numbers(std::string_view words) {
+std::optional<requant::tensor> parse_numbers(std::string_view words, std::optional<Number> (*read)(std::string_view)) {
   std::vector<Number> numbers;
-  const char* const end = words.data() + words.size();
-  for (const char* next = words.data();; ++next) {
-    const auto [stop, problem] = std::from_chars(next, end, numbers.emplace_back());
-    if (problem != std::errc{} || (stop != end && *stop != ',')) return std::nullopt;
-    if (stop == end) return numbers.size() == 1 ? detail::scalar_tensor(numbers[0]) : detail::vector_tensor(numbers);
-    next = stop;
+  for (std::size_t start = 0; start <= words.size();) {
+    const std::size_t stop = std::min(words.find(',', start), words.size());
+    const std::optional<Number> number = read(words.substr(start, stop - start));
+    if (!number) return std::nullopt;
+    numbers.push_back(*number);
+    start = stop + 1;
   }
+  return requant::tensor(numbers.size() == 1 ? requant::shape{} : requant::shape{std::ssize(numbers)}, numbers);
 }
 
 requant::tensor parse_constant(const std::string& name, const std::string& words) {
-  if (words == "true" || words == "false") return detail::scalar_tensor(words == "true");
-  if (auto integers = parse_numbers<std::int64_t>(words)) return *integers;  // a double would round large ones
-  if (auto reals = parse_numbers<double>(words)) return *reals;
-  const std::string extension = detail::extension_of(words);
+  if (words == "true" || words == "false") return {requant::shape{}, std::vector<bool>{words == "true"}};
+  if (auto integers = parse_numbers(words, integer_in)) return *integers;  // a double would round large ones
+  if (auto reals = parse_numbers(words, real_in)) return *reals;
+  const std::string extension = extension_of(words);
   if (extension == ".npy" || extension == ".npz") return requant::load_array(words, name);
   throw usage_error("--set " + name + ": '" + words + "' is not a number, a list of numbers or a .npy file");
 }
@@ -46,7 +46,7 @@ bool has_input(const requant::graph& model, const std::string& name) {
   return std::ranges::any_of(model.inputs, [&](requant::value_id id) { return model.values[id].name == name; });
 }
 
-bool is_compass_ir(const std::filesystem::path& path) { return detail::extension_of(path) == ".txt"; }
+bool is_compass_ir(const std::filesystem::path& path) { return extension_of(path) == ".txt"; }
 
 }  // namespace
 
@@ -55,9 +55,9 @@ requant::graph load(const model_arguments& given, const load_options& options) {
   for (const assignment& constant : given.constants) {
     if (options.skips_absent_constants && !has_input(model, constant.first)) continue;
     const requant::tensor contents = parse_constant(constant.first, constant.second);
-    detail::within(given.path.string(), [&] { requant::set_input(model, constant.first, contents); });
+    within(given.path.string(), [&] { requant::set_input(model, constant.first, contents); });
   }
-  detail::within(given.path.string(), [&] {
+  within(given.path.string(), [&] {
     if (!given.constants.empty()) requant::optimize(model);
     if (options.raw) requant::strip_conversions(model);
   });
@@ -65,18 +65,12 @@ requant::graph load(const model_arguments& given, const load_options& options) {
 }
 
 std::map<std::string, requant::real_range, std::less<>> ranges_given_in(const std::filesystem::path& path) {
-  if (detail::extension_of(path) != ".txt") return {};
+  if (extension_of(path) != ".txt") return {};
   return requant::compass_ranges(path);
 }
 
-void check_output(const std::filesystem::path& path) {
-  detail::format_function(path, &detail::model_format::save, "write");
-  detail::check_writable(path);
-  if (is_compass_ir(path)) const detail::file_pair never_committed(path, requant::compass_binary_path(path));
-}
-
 void save(const requant::graph& model, const std::filesystem::path& path, requant::onnx_consumer consumer) {
-  if (detail::extension_of(path) == ".onnx") {
+  if (extension_of(path) == ".onnx") {
     requant::write_onnx(model, path, {.consumer = consumer});
   } else {
     requant::save_model(model, path);
@@ -84,7 +78,7 @@ void save(const requant::graph& model, const std::filesystem::path& path, requan
 }
 
 bool needs_fixed_shapes(const std::filesystem::path& path) {
-  return is_compass_ir(path) || detail::extension_of(path) == ".hpp";
+  return is_compass_ir(path) || extension_of(path) == ".hpp";
 }
 
 void fix_input_shapes(requant::graph& model, const std::vector<requant::tensor>& sample) {

@@ -1,4 +1,4 @@
-// Models from and to files. The formats and the passes are compiled once, in models.cpp.
+// Models from and to files.
 #pragma once
 
 #include <filesystem>
@@ -24,9 +24,6 @@ requant::graph load(const model_arguments& given, const load_options& options = 
 
 /// The ranges that the file of a float model gives its values; only Compass IR has any.
 std::map<std::string, requant::real_range, std::less<>> ranges_given_in(const std::filesystem::path& path);
-
-/// Refuses a path that `save` could not write, so that no work is wasted. It knows the inputs that were opened so far.
-void check_output(const std::filesystem::path& path);
 
 void save(const requant::graph& model, const std::filesystem::path& path,
           requant::onnx_consumer consumer = requant::onnx_consumer::onnxruntime);

@@ -2,21 +2,19 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include <requant/data/model_inputs.hpp>
-
 #include "file_reader.hpp"
 #include "image_file.hpp"
+#include "words.hpp"
 
 namespace cli {
 namespace {
 
 namespace fs = std::filesystem;
-namespace detail = requant::detail;
-using detail::require;
 
 /// What the shape of the model's input says about pictures: [1?, channels, height, width], or the channels last.
 struct image_layout {
@@ -27,7 +25,7 @@ struct image_layout {
     const auto axes = std::span(extents).last(3);
     const auto counts_channels = [](std::int64_t extent) { return extent == 1 || extent == 3; };
     require(counts_channels(axes[0]) || counts_channels(axes[2]), "input '", input.name, "' of shape ",
-            detail::describe_extents(extents), " has no axis of 1 or 3 channels");
+            describe_shape(extents), " has no axis of 1 or 3 channels");
     is_channel_first = counts_channels(axes[0]);
     channels = static_cast<int>(is_channel_first ? axes[0] : axes[2]);
     const auto sides = is_channel_first ? axes.last(2) : axes.first(2);
@@ -45,7 +43,7 @@ std::vector<float> per_channel(std::vector<float> numbers, float otherwise, int 
   if (numbers.size() <= 1) numbers.assign(channels, numbers.empty() ? otherwise : float{numbers.front()});
   if (std::cmp_not_equal(numbers.size(), channels) ||
       !std::ranges::all_of(numbers, [](float number) { return std::isfinite(number); })) {
-    throw usage_error(detail::text(option, " takes one finite number, or one for each of the ", channels, " channels"));
+    throw usage_error(text(option, " takes one finite number, or one for each of the ", channels, " channels"));
   }
   return numbers;
 }
@@ -61,7 +59,7 @@ image_size covering(image_size size, image_size target) {
 }
 
 /// Where a centred crop starts. Half a pixel goes to the even side, as in torchvision.
-int crop_start(int side, int crop) { return static_cast<int>(detail::round_half_even((side - crop) / 2.0)); }
+int crop_start(int side, int crop) { return static_cast<int>(std::nearbyint((side - crop) / 2.0)); }
 
 class picture_input {
  public:
@@ -81,7 +79,7 @@ class picture_input {
 
   requant::tensor operator()(const fs::path& file) const {
     image picture = read_image(file, layout_.channels);
-    return detail::within(file.string(), [&] {
+    return within(file.string(), [&] {
       const image_size scaled = scaled_size(picture.size);
       return normalised_centre(resized(std::move(picture), scaled), crop_.value_or(scaled));
     });
@@ -101,19 +99,23 @@ class picture_input {
     const int top = crop_start(picture.size.height, crop.height);
     const int left = crop_start(picture.size.width, crop.width);
 
-    requant::tensor numbers(requant::dtype::float32, {crop.height, crop.width, channels});
-    float* next = numbers.values<float>().data();
+    requant::shape extents{crop.height, crop.width};
+    extents.insert(layout_.is_channel_first ? extents.begin() : extents.end(), channels);
+    if (input_.extents->size() == 4) extents.insert(extents.begin(), 1);
+    requant::tensor numbers(requant::dtype::float32, extents);
+    const std::size_t pixel_stride = layout_.is_channel_first ? 1 : channels;
+    const std::size_t channel_stride = layout_.is_channel_first ? numbers.size() / channels : 1;
+    const std::span<float> levels = numbers.values<float>();
+    std::size_t start = 0;
     for (int row = 0; row < crop.height; ++row) {
-      for (int column = 0; column < crop.width; ++column) {
+      for (int column = 0; column < crop.width; ++column, start += pixel_stride) {
         const std::uint8_t* pixel = picture.at(top + row, left + column);
         for (int channel = 0; channel < channels; ++channel) {
           const float level = pixel[reverses_channels_ ? channels - 1 - channel : channel];
-          *next++ = (level - mean_[channel]) / deviation_[channel];
+          levels[start + channel * channel_stride] = (level - mean_[channel]) / deviation_[channel];
         }
       }
     }
-    if (layout_.is_channel_first) numbers = detail::transposed(numbers, {2, 0, 1});
-    numbers.reshape(detail::with_rank(numbers.extents(), input_.extents->size()));
     return numbers;
   }
 

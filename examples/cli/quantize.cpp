@@ -12,7 +12,10 @@
 #include <utility>
 
 #include <requant/analysis/summary.hpp>
-#include <requant/core/decimal.hpp>
+#include <requant/core/named_choices.hpp>
+#include <requant/model_files.hpp>
+#include <requant/quantize/calibrate/methods.hpp>
+#include <requant/quantize/calibrate/shards.hpp>
 #include <requant/quantize/finetune.hpp>
 #include <requant/quantize/quantize.hpp>
 
@@ -28,21 +31,10 @@
 #include "report.hpp"
 #include "target.hpp"
 #include "warning.hpp"
+#include "words.hpp"
 
 namespace cli {
 namespace {
-
-namespace detail = requant::detail;
-
-requant::arithmetic_kind arithmetic_called(const std::string& name) {
-  const auto& names = detail::arithmetic_names;
-  const auto* found = std::ranges::find(names, name);
-  if (found == names.end()) {
-    throw usage_error(
-        detail::text("--arithmetic: '", name, "' is not one of ", std::vector(names.begin(), names.end())));
-  }
-  return static_cast<requant::arithmetic_kind>(found - names.begin());
-}
 
 requant::weight_bound bound_called(const std::string& name) {
   if (name.empty()) return requant::weight_bound::none;
@@ -61,7 +53,7 @@ requant::quantize_options options_of(const arguments& given, bool trains) {
   }
   requant::quantize_options options{
       .scheme = scheme,
-      .arithmetic = arithmetic_called(given.quantize.arithmetic),
+      .arithmetic = as_usage("--arithmetic", [&] { return requant::arithmetic_called(given.quantize.arithmetic); }),
       .bound = bound_called(given.quantize.bound),
       .refine = refinements_of(given),
       .seed = given.refine.seed,
@@ -110,10 +102,10 @@ requant::quantize_result quantize_as_asked(const arguments& given, const requant
   }
   std::optional<requant::calibration_statistics> gathered;
   if (!given.calibration.statistics.empty()) gathered = requant::load_statistics(given.calibration.statistics);
-  check_output(given.output);  // now that all the inputs are known
+  requant::check_model_writable(given.output);  // now that all the inputs are known
   check_reports(given);
 
-  return detail::within(place, [&] {
+  return within(place, [&] {
     if (!samples) return requant::quantize(model, gathered.value(), options);
     return gathered ? requant::quantize(model, *gathered, samples->source(), options)
                     : requant::quantize(model, samples->source(), options);
@@ -147,8 +139,8 @@ void quantize_and_save(const arguments& given, const std::optional<requant::fine
     std::cout << note << '\n';
   }
   std::cout << std::fixed << std::setprecision(1) << "wrote        " << given.output.string() << '\n'
-            << "size         " << detail::describe_bytes(stored_size(given.output)) << ", from "
-            << detail::describe_bytes(size_before) << '\n'
+            << "size         " << describe_bytes(stored_size(given.output)) << ", from " << describe_bytes(size_before)
+            << '\n'
             << "float nodes  " << requant::float_nodes(result.model).size() << '\n';
   if (!std::isnan(result.sqnr_db)) std::cout << "output SQNR  " << result.sqnr_db << " dB on the calibration samples\n";
   print_worst_layers(result.layers);

@@ -4,13 +4,14 @@
 #include <iostream>
 
 #include <requant/evaluate/report.hpp>
+#include <requant/files/output_file.hpp>
 
 namespace cli {
 
 void check_reports(const arguments& given) {
   for (const std::filesystem::path& file : given.report.files) {
     as_usage("--report", [&] { requant::check_report_name(file); });
-    requant::detail::check_writable(file);
+    requant::check_writable(file);
   }
 }
 

@@ -10,33 +10,39 @@
 #include <string>
 #include <vector>
 
-#include <requant/core/spelling.hpp>
-#include <requant/data/numpy.hpp>
 #include <requant/data/tensor_files.hpp>
 #include <requant/evaluate/feedback.hpp>
 #include <requant/evaluate/layer_dump.hpp>
+#include <requant/files/output_file.hpp>
 #include <requant/runtime/session.hpp>
 
 #include "clipping.hpp"
 #include "commands.hpp"
 #include "data.hpp"
+#include "folders.hpp"
 #include "machine.hpp"
 #include "models.hpp"
 #include "saved_outputs.hpp"
+#include "words.hpp"
 
 namespace cli {
 namespace {
 
-namespace detail = requant::detail;
-namespace spelling = detail::spelling;
+/// The parts of "[a, b]".
+std::vector<std::string> items_of(std::string_view list) {
+  require(list.starts_with('[') && list.ends_with(']'), "expected [...] but found '", list, "'");
+  return split(list.substr(1, list.size() - 2));
+}
 
 /// From "[[1,32,32,3],[1,4]]".
 std::vector<requant::shape> shapes_from(const std::string& words) {
   std::vector<requant::shape> shapes;
-  for (const std::string& list : words.empty() ? std::vector<std::string>{} : spelling::items(words)) {
+  for (const std::string& list : words.empty() ? std::vector<std::string>{} : items_of(words)) {
     requant::shape& extents = shapes.emplace_back();
-    for (const std::string& extent : spelling::items(list)) {
-      extents.push_back(spelling::number<std::int64_t>(extent));
+    for (const std::string& item : items_of(list)) {
+      const std::optional<std::int64_t> extent = integer_in(item);
+      if (!extent) fail("'", item, "' is not a whole number");
+      extents.push_back(*extent);
     }
   }
   return shapes;
@@ -47,7 +53,7 @@ bool names_one_sample(const arguments& given) {
   if (given.data.paths.size() != 1) return given.data.paths.empty();
   const std::filesystem::path& path = given.data.paths.front();
   const bool is_list = path.string().find(',') != std::string::npos && !std::filesystem::exists(path);
-  return is_list || detail::extension_of(path) == ".bin" || !given.run.input_shapes.empty();
+  return is_list || extension_of(path) == ".bin" || !given.run.input_shapes.empty();
 }
 
 std::unique_ptr<requant::data_source> open_inputs(const arguments& given, const requant::graph& model) {
@@ -58,7 +64,7 @@ std::unique_ptr<requant::data_source> open_inputs(const arguments& given, const 
   if (given.data.images != image_arguments{}) throw usage_error("the options for pictures need pictures");
   const auto shapes = as_usage("--input-shape", [&] { return shapes_from(given.run.input_shapes); });
   std::vector<std::filesystem::path> files;
-  for (const std::string& file : spelling::split(given.data.paths.empty() ? "" : given.data.paths[0].string())) {
+  for (const std::string& file : split(given.data.paths.empty() ? "" : given.data.paths[0].string())) {
     if (file.empty()) throw usage_error("--input: a name between commas is empty");
     files.emplace_back(file);
   }
@@ -78,9 +84,9 @@ std::vector<std::string> stems_of(const sample_set* samples) {
 void dump(const std::filesystem::path& folder, std::size_t position, const std::string& name,
           const requant::tensor& contents) {
   const std::filesystem::path file = folder / (requant::layer_file_stem(position, name) + ".bin");
-  detail::make_folder(folder);
-  detail::write_file(file, contents.bytes());
-  std::cout << detail::text(file.string(), "  ", contents.type(), " ", contents.extents(), "\n");
+  make_folder(folder);
+  requant::write_file(file, contents.bytes());
+  std::cout << text(file.string(), "  ", contents.type(), " ", contents.extents(), "\n");
 }
 
 void dump_layers(requant::graph model, const std::vector<requant::tensor>& inputs, const std::filesystem::path& folder,
@@ -104,9 +110,12 @@ void run(const arguments& given) {
   const std::string model_name = given.model.path.string();
   const machine cpu(given.machine);
   requant::session model(load(given.model, {.raw = given.raw}), cpu.options());
-  requant::feedback loop = detail::within(model_name, [&] { return requant::feedback(model, carried(given.data)); });
+  requant::feedback loop = within(model_name, [&] { return requant::feedback(model, carried(given.data)); });
   const auto data = open_inputs(given, model.model());
-  const std::vector<std::string> names = detail::names_of(model.model(), model.model().outputs);
+  std::vector<std::string> names;
+  for (const requant::value_id output : model.model().outputs) {
+    names.push_back(model.model().values[output].name);
+  }
 
   const auto* files = dynamic_cast<const sample_set*>(data.get());
   std::optional<saved_outputs> writer;
@@ -120,8 +129,8 @@ void run(const arguments& given) {
   requant::clipping_meter clipping(model.model());
   for (std::size_t index = 0; index < (writer ? data->size() : 1); ++index) {
     std::vector<requant::tensor> inputs = data->sample(index);
-    const std::string place = detail::text(model_name, ", sample ", index, " of ", data->name());
-    const auto outputs = detail::within(place, [&] { return loop.run(inputs); });
+    const std::string place = text(model_name, ", sample ", index, " of ", data->name());
+    const auto outputs = within(place, [&] { return loop.run(inputs); });
     clipping.add(inputs);
     if (writer) writer->append(outputs);
     if (index > 0) continue;

@@ -11,7 +11,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include <requant/core/spelling.hpp>
+#include "words.hpp"
 
 namespace cli {
 
@@ -23,7 +23,7 @@ class sample_names {
       const std::filesystem::path whole = std::filesystem::absolute(files_[index]).lexically_normal();
       for (const std::filesystem::path& spelt : {whole, std::filesystem::path(whole).replace_extension()}) {
         const std::vector<std::string> parts = parts_of(spelt.string());
-        by_last_part_[requant::detail::spelling::lower(parts.back())].push_back({index, parts});
+        by_last_part_[lower_case(parts.back())].push_back({index, parts});
       }
     }
   }
@@ -34,7 +34,7 @@ class sample_names {
   /// The sample whose path ends most like `name`; none if no file is called so, or if two fit equally well.
   std::optional<std::size_t> find(std::string_view name) const {
     const std::vector<std::string> parts = parts_of(name);
-    const auto alike = by_last_part_.find(requant::detail::spelling::lower(parts.back()));
+    const auto alike = by_last_part_.find(lower_case(parts.back()));
     if (alike == by_last_part_.end()) return std::nullopt;
     std::optional<std::size_t> best;
     std::ptrdiff_t best_fit = 0;
@@ -49,7 +49,7 @@ class sample_names {
   /// How well `name` fits the sample that `find` gave for it; the higher, the better.
   std::ptrdiff_t fit(std::string_view name, std::size_t index) const {
     const std::vector<std::string> parts = parts_of(name);
-    const std::vector<entry>& alike = by_last_part_.at(requant::detail::spelling::lower(parts.back()));
+    const std::vector<entry>& alike = by_last_part_.at(lower_case(parts.back()));
     return fit_of(parts, std::ranges::find(alike, index, &entry::index)->parts);
   }
 
@@ -73,8 +73,7 @@ class sample_names {
 
   /// Two for each last part that is the same but for its case, and one more if the file's name is the very same.
   static std::ptrdiff_t fit_of(const std::vector<std::string>& a, const std::vector<std::string>& b) {
-    const auto differs =
-        std::mismatch(a.rbegin(), a.rend(), b.rbegin(), b.rend(), requant::detail::spelling::same).first;
+    const auto differs = std::mismatch(a.rbegin(), a.rend(), b.rbegin(), b.rend(), same_but_for_case).first;
     return 2 * (differs - a.rbegin()) + (a.back() == b.back() ? 1 : 0);
   }
 

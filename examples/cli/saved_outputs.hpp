@@ -10,8 +10,12 @@
 #include <utility>
 #include <vector>
 
+#include <requant/data/numpy.hpp>
 #include <requant/data/sample_writer.hpp>
 #include <requant/evaluate/feedback.hpp>
+
+#include "folders.hpp"
+#include "words.hpp"
 
 namespace cli {
 
@@ -21,7 +25,7 @@ class saved_outputs {
   saved_outputs(std::filesystem::path path, std::vector<std::string> names, std::vector<requant::carry> carried,
                 std::size_t samples, const std::vector<std::string>& stems)
       : path_(std::move(path)), names_(std::move(names)), carried_(std::move(carried)), samples_(samples) {
-    if (!path_.has_filename() || requant::detail::is_folder(path_)) {
+    if (!path_.has_filename() || is_folder(path_)) {
       folder_.emplace(path_, names_, samples, stems);
     } else {
       stacked_.emplace(path_, names_, samples);
@@ -60,8 +64,8 @@ class saved_outputs {
       }
     }
     if (left_out_.empty()) return;
-    requant::detail::require(!kept.empty(), path_.string(), ": cannot stack outputs whose shapes change; write a file",
-                             " for each sample instead, with -o FOLDER/");
+    require(!kept.empty(), path_.string(), ": cannot stack outputs whose shapes change; write a file",
+            " for each sample instead, with -o FOLDER/");
     std::cout << "left out the carried outputs whose shapes change; -o FOLDER/ saves them too\n";
     stacked_.emplace(path_, std::move(kept), samples_);
   }

@@ -1,5 +1,7 @@
 // Decoding sounds for a model's input.
 #include <sndfile.h>
+#include <cstdio>
+#include <string_view>
 
 #include <algorithm>
 #include <cstddef>
@@ -11,27 +13,48 @@
 #include <utility>
 #include <vector>
 
-#include <requant/data/model_inputs.hpp>
 #include <requant/files/file.hpp>
 
 #include "file_reader.hpp"
+#include "words.hpp"
 
 namespace cli {
 namespace {
-
-namespace detail = requant::detail;
-using detail::require;
 
 struct sound {
   requant::tensor samples;  ///< [frames, channels]
   int rate = 0;
 };
 
-sound decode_sound(const detail::input_file& file) {
+/// The bytes of a file, as libsndfile's callbacks read them.
+struct sound_bytes {
+  std::string_view contents;
+  sf_count_t position = 0;
+
+  static sf_count_t length(void* self) { return std::ssize(static_cast<sound_bytes*>(self)->contents); }
+  static sf_count_t tell(void* self) { return static_cast<sound_bytes*>(self)->position; }
+
+  static sf_count_t seek(sf_count_t offset, int whence, void* self) {
+    const sf_count_t origin = whence == SEEK_SET ? 0 : whence == SEEK_CUR ? tell(self) : length(self);
+    if (offset < -origin || offset > SF_COUNT_MAX - origin) return -1;
+    return static_cast<sound_bytes*>(self)->position = origin + offset;
+  }
+
+  static sf_count_t read(void* target, sf_count_t count, void* self) {
+    auto& bytes = *static_cast<sound_bytes*>(self);
+    if (count <= 0 || bytes.position >= length(self)) return 0;
+    const auto copied = static_cast<sf_count_t>(bytes.contents.copy(static_cast<char*>(target), count, bytes.position));
+    bytes.position += copied;
+    return copied;
+  }
+};
+
+sound decode_sound(sound_bytes bytes) {
+  SF_VIRTUAL_IO callbacks{sound_bytes::length, sound_bytes::seek, sound_bytes::read, nullptr, sound_bytes::tell};
   SF_INFO format{};
-  const std::unique_ptr<SNDFILE, int (*)(SNDFILE*)> decoder(sf_open_fd(file.number(), SFM_READ, &format, SF_FALSE),
+  const std::unique_ptr<SNDFILE, int (*)(SNDFILE*)> decoder(sf_open_virtual(&callbacks, SFM_READ, &format, &bytes),
                                                             sf_close);
-  if (!decoder) detail::fail("is not a sound that can be read (", sf_strerror(nullptr), ")");
+  if (!decoder) fail("is not a sound that can be read (", sf_strerror(nullptr), ")");
   require(format.frames > 0, "the sound is empty");
   sound decoded{{requant::dtype::float32, {format.frames, format.channels}}, format.samplerate};
   const sf_count_t frames = sf_readf_float(decoder.get(), decoded.samples.values<float>().data(), format.frames);
@@ -50,6 +73,21 @@ requant::tensor mean_of_channels(const requant::tensor& samples) {
   return mixed;
 }
 
+/// From [frames, channels] to [channels, frames].
+requant::tensor channel_by_channel(const requant::tensor& samples) {
+  const auto frames = static_cast<std::size_t>(samples.extents()[0]);
+  const auto channels = static_cast<std::size_t>(samples.extents()[1]);
+  requant::tensor planes(requant::dtype::float32, {samples.extents()[1], samples.extents()[0]});
+  const std::span<const float> from = samples.values<float>();
+  const std::span<float> to = planes.values<float>();
+  for (std::size_t frame = 0; frame < frames; ++frame) {
+    for (std::size_t channel = 0; channel < channels; ++channel) {
+      to[channel * frames + frame] = from[frame * channels + channel];
+    }
+  }
+  return planes;
+}
+
 /// What the shape of the model's input says about sounds. Time is its last symbolic axis, unless that is a batch before
 /// a longer axis; else its longest. One other axis may count channels.
 class sound_input {
@@ -64,16 +102,15 @@ class sound_input {
     for (std::size_t axis = 0; axis < extents_.size(); ++axis) {
       if (axis == time_axis_ || extents_[axis] <= 1) continue;
       require(!channel_axis_ && extents_[axis] <= most_channels, "input '", input.name, "' of shape ",
-              detail::describe_extents(extents_),
-              " does not take a waveform; compute its features, and save them as .npy");
+              describe_shape(extents_), " does not take a waveform; compute its features, and save them as .npy");
       channel_axis_ = axis;
     }
   }
 
   requant::tensor operator()(const std::filesystem::path& path) {
-    const detail::input_file file(path);
-    return detail::within(path.string(), [&] {
-      sound decoded = decode_sound(file);
+    const requant::mapped_file file(path);
+    return within(path.string(), [&] {
+      sound decoded = decode_sound({file.text()});
       require(rate_.value_or(decoded.rate) == decoded.rate, "has ", decoded.rate,
               " samples a second, and the sounds before it ", rate_.value_or(0));
       rate_ = decoded.rate;
@@ -88,7 +125,7 @@ class sound_input {
     requant::shape extents(extents_.size(), 1);
     extents[time_axis_] = samples.extents()[0];
     if (channel_axis_) extents[*channel_axis_] = samples.extents()[1];
-    if (channel_axis_ && *channel_axis_ < time_axis_) samples = detail::transposed(samples, {1, 0});
+    if (channel_axis_ && *channel_axis_ < time_axis_) samples = channel_by_channel(samples);
     samples.reshape(extents);
     return samples;
   }

@@ -1,12 +1,14 @@
 // requant stream
+#include <requant/model_files.hpp>
 #include <requant/passes/streaming.hpp>
 
 #include "commands.hpp"
 #include "models.hpp"
+#include "words.hpp"
 
 void cli::stream(const arguments& given) {
-  check_output(given.output);
+  requant::check_model_writable(given.output);
   const requant::graph clips = load(given.model);
   const auto convert = [&] { return requant::streaming_form(clips, given.time_axis); };
-  save(requant::detail::within(given.model.path.string(), convert), given.output);
+  save(within(given.model.path.string(), convert), given.output);
 }

@@ -1,4 +1,4 @@
-// --target. The targets' passes are compiled in lower.cpp, and not with the quantizer.
+// --target.
 #pragma once
 
 #include <requant/formats/onnx/options.hpp>
@@ -8,7 +8,7 @@
 
 namespace cli {
 
-/// `options`, within the rules of --target if that is given.
+/// `options`, within the rules of --target if that is given, and with Compass's layers if it is for Compass.
 requant::quantize_options aimed_at_target(const arguments& given, requant::quantize_options options);
 
 /// The runtime for which an ONNX file is written.

@@ -7,7 +7,7 @@
 #include <string>
 #include <utility>
 
-#include <requant/core/spelling.hpp>
+#include "words.hpp"
 
 namespace cli {
 namespace {
@@ -20,7 +20,7 @@ struct table_builder {
 
   static void add_cell(void* letters, std::size_t length, void* self) {
     auto& builder = *static_cast<table_builder*>(self);
-    const std::string_view cell = requant::detail::spelling::trimmed({static_cast<const char*>(letters), length});
+    const std::string_view cell = trimmed({static_cast<const char*>(letters), length});
     if (builder.separator != ' ' || !cell.empty()) builder.current.cells.emplace_back(cell);
   }
 
@@ -38,8 +38,7 @@ struct table_builder {
 
 text_table parse_table(std::string_view contents, char separator) {
   constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
-  requant::detail::require(contents.find('\0') == std::string_view::npos,
-                           "is not UTF-8 text; if it is UTF-16, save it as UTF-8");
+  require(contents.find('\0') == std::string_view::npos, "is not UTF-8 text; if it is UTF-16, save it as UTF-8");
   if (contents.starts_with(byte_order_mark)) contents.remove_prefix(byte_order_mark.size());
 
   csv_parser parser{};
@@ -52,7 +51,7 @@ text_table parse_table(std::string_view contents, char separator) {
     const std::size_t length = std::min(contents.find('\n'), contents.size() - 1) + 1;
     const std::size_t taken =
         csv_parse(&parser, contents.data(), length, table_builder::add_cell, table_builder::end_row, &builder);
-    requant::detail::require(taken == length, "line ", builder.current.line, ": ", csv_strerror(csv_error(&parser)));
+    require(taken == length, "line ", builder.current.line, ": ", csv_strerror(csv_error(&parser)));
     contents.remove_prefix(length);
     if (contents.empty()) csv_fini(&parser, table_builder::add_cell, table_builder::end_row, &builder);
   }
