@@ -23,8 +23,7 @@ REQUANT_API void check_model_writable(const std::filesystem::path& path);
 
 namespace detail {
 
-/// What `load_model` does to a model after it is read.
-REQUANT_API void tidy_onnx(graph& model, const registry& operators);
+/// What `load_model` does to Compass IR after it is read.
 REQUANT_API void tidy_compass(graph& model, const registry& operators);
 
 }  // namespace detail

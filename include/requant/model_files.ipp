@@ -1,46 +1,23 @@
 // The formats of models: one table to read, and one to write, so that a program compiles only the one that it uses.
 #pragma once
 
-#include <algorithm>
 #include <string>
 #include <string_view>
 
-#include <requant/analysis/symbolic.hpp>
 #include <requant/compass/ir.hpp>
 #include <requant/files/file_pair.hpp>
 #include <requant/formats/cpp.hpp>
 #include <requant/formats/onnx.hpp>
 #include <requant/model_files.hpp>
 #include <requant/passes/optimize.hpp>
-#include <requant/quantize/convert/fold_qdq.hpp>
+#include <requant/quantize/convert/ready_models.hpp>
 #include <requant/runtime/rq.hpp>
 
 namespace requant {
 namespace detail {
 
-/// A file may note as fixed an extent that was only seen to be the same at two sizes, so its notes are proved again.
-REQUANT_LAZY graph load_rq(const std::filesystem::path& path, const registry& operators) {
-  const mapped_file file(path);
-  graph model = within(path.string(), [&] { return from_rq(file.bytes()); });
-  for_each_graph(model, [&](graph& part) {
-    keep_proved_extents(part, operators);
-    std::ranges::for_each(part.nodes, [&](node& current) { describe_body_inputs(part, current); });
-  });
-  return model;
-}
-
 REQUANT_LAZY void save_rq(const graph& model, const std::filesystem::path& path, const registry&) {
   write_file(path, within(path.string(), [&] { return to_rq(model); }));
-}
-
-REQUANT_API void tidy_onnx(graph& model, const registry& operators) {
-  has_op(model, "DequantizeLinear") ? fold_qdq(model, operators) : optimize(model, operators);
-}
-
-REQUANT_LAZY graph load_onnx(const std::filesystem::path& path, const registry& operators) {
-  graph model = read_onnx(path, operators);
-  within(path.string(), [&] { tidy_onnx(model, operators); });
-  return model;
 }
 
 /// A quantized model's layers stay as its file has them.

@@ -8,6 +8,7 @@
 #include <requant/formats/onnx/importer.hpp>
 #include <requant/formats/onnx/parse.hpp>
 #include <requant/model_files.hpp>
+#include <requant/quantize/convert/ready_models.hpp>
 #include <requant/runtime/session.hpp>
 
 #include "fuzz/inputs.hpp"

@@ -30,7 +30,7 @@ class source_model {
     require(!path.empty(), "the field graph must name the model");
     if (extension_of(path) == ".onnx" || extension_of(path) == ".rq") {
       require(config["bin"].empty(), "bin: ", path.string(), " holds its own constants");
-      network_ = extension_of(path) == ".rq" ? ready_rq_model(path, operators) : ready_onnx_model(path, operators);
+      network_ = extension_of(path) == ".rq" ? load_rq(path, operators) : load_onnx(path, operators);
       list_nodes_as_layers();
     } else {
       binary_ = config["bin"].empty() ? compass_binary_path(path) : std::filesystem::path(config["bin"]);

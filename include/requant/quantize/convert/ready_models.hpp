@@ -9,12 +9,12 @@
 namespace requant::detail {
 
 /// Optimizes a model that was read from ONNX, and folds its quantization if it has any.
-REQUANT_API void make_onnx_ready(graph& model, const registry& operators);
+REQUANT_API void tidy_onnx(graph& model, const registry& operators);
 
-REQUANT_API graph ready_onnx_model(const std::filesystem::path& path, const registry& operators);
+REQUANT_API graph load_onnx(const std::filesystem::path& path, const registry& operators);
 
 /// A file may note as fixed an extent that was only seen to be the same at two sizes, so its notes are proved again.
-REQUANT_API graph ready_rq_model(const std::filesystem::path& path, const registry& operators);
+REQUANT_API graph load_rq(const std::filesystem::path& path, const registry& operators);
 
 }  // namespace requant::detail
 

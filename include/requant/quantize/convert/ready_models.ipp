@@ -15,18 +15,17 @@
 
 namespace requant::detail {
 
-REQUANT_API void make_onnx_ready(graph& model, const registry& operators) {
-  const bool is_quantized = std::ranges::any_of(model.nodes, &node::is<ops::dequantize_linear>);
-  is_quantized ? fold_qdq(model, operators) : optimize(model, operators);
+REQUANT_API void tidy_onnx(graph& model, const registry& operators) {
+  has_op(model, ops::dequantize_linear::name) ? fold_qdq(model, operators) : optimize(model, operators);
 }
 
-REQUANT_API graph ready_onnx_model(const std::filesystem::path& path, const registry& operators) {
+REQUANT_API graph load_onnx(const std::filesystem::path& path, const registry& operators) {
   graph model = read_onnx(path, operators);
-  within(path.string(), [&] { make_onnx_ready(model, operators); });
+  within(path.string(), [&] { tidy_onnx(model, operators); });
   return model;
 }
 
-REQUANT_API graph ready_rq_model(const std::filesystem::path& path, const registry& operators) {
+REQUANT_API graph load_rq(const std::filesystem::path& path, const registry& operators) {
   const mapped_file file(path);
   graph model = within(path.string(), [&] { return from_rq(file.bytes()); });
   for_each_graph(model, [&](graph& part) {
