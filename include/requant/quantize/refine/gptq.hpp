@@ -52,7 +52,7 @@ struct rounded_layer {
   void keep_better(rounded_layer other) {
     const grid_layout layout(grid, weights.rows);
     if (layout.is_shared) {
-      if (total_of(other.loss) < total_of(loss)) *this = std::move(other);
+      if (sum_of_all(other.loss) < sum_of_all(loss)) *this = std::move(other);
       return;
     }
     for (matrix_index output = 0; output < weights.cols; ++output) {

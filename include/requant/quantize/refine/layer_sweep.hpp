@@ -149,7 +149,7 @@ class layer_sweep {
     const auto tuned = job_.choices.tuned_layers.find(layer.source->name);
     const std::vector<float>& asked = tuned == job_.choices.tuned_layers.end() ? layer.bias : tuned->second.bias;
     const tensor given = dequantize_tensor(*bias_codes.constant, *bias_codes.quantized);
-    return total_of(subtracted(matrix_of(given), matrix_of(asked, 1)).numbers) / static_cast<float>(asked.size());
+    return sum_of_all(subtracted(matrix_of(given), matrix_of(asked, 1)).numbers) / static_cast<float>(asked.size());
   }
 
   /// Several times as many patches as a group has inputs, and more where they are cheap.

@@ -79,7 +79,7 @@ REQUANT_API float rounding_error(std::span<const float> reals, std::span<const f
                                  code_range codes);
 
 inline float squared_norm(std::span<const float> x) { return scalar_product(x, x); }
-inline float total_of(std::span<const float> x) { return scalar_product(x, std::vector<float>(x.size(), 1)); }
+inline float sum_of_all(std::span<const float> x) { return scalar_product(x, std::vector<float>(x.size(), 1)); }
 
 inline matrix copy_of(matrix_view source) {
   matrix copy{source.rows, source.cols};
