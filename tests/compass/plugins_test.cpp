@@ -10,6 +10,7 @@
 #include <requant/compass/job/datasets.hpp>
 #include <requant/compass/job/job_options.hpp>
 #include <requant/compass/job/metrics.hpp>
+#include <requant/data/numpy.hpp>
 #include <requant/data/tensor_files.hpp>
 #include <requant/files/output_file.hpp>
 
