@@ -1,8 +1,6 @@
 // A report as one page that needs no other file.
 #pragma once
 
-#include <array>
-#include <charconv>
 #include <cstddef>
 #include <string>
 #include <string_view>

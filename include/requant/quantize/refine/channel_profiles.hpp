@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <map>
 #include <random>
-#include <set>
 #include <span>
 #include <string>
 #include <vector>

@@ -2,9 +2,9 @@
 #pragma once
 
 #include <array>
-#include <cmath>
 #include <functional>
 #include <span>
+#include <utility>
 
 #include <requant/quantize/refine/rehearsal.hpp>
 

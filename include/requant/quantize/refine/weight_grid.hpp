@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <span>
-#include <vector>
 
 #include <requant/graph/quantized_tensor.hpp>
 #include <requant/quantize/refine/matrices.hpp>
