@@ -3,4 +3,3 @@
 #include <requant/analysis/infer.ipp>
 #include <requant/analysis/summary.ipp>
 #include <requant/analysis/symbolic.ipp>
-#include <requant/passes/boundary.ipp>

@@ -1,129 +1,34 @@
 // Quantizing for a consumer: a runtime that loads ONNX, or a device that has a lowering target.
 #pragma once
 
-#include <algorithm>
-#include <array>
-#include <cstddef>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
-#include <requant/analysis/symbolic.hpp>
-#include <requant/compass/layers.hpp>
-#include <requant/compass/zhouyi/target.hpp>
-#include <requant/core/spelling.hpp>
 #include <requant/formats/onnx/options.hpp>
 #include <requant/quantize/quantize_options.hpp>
-#include <requant/quantize/refinements.hpp>
-#include <requant/quantize/scheme_name.hpp>
 #include <requant/targets/lower.hpp>
 
 namespace requant {
+
 /// The targets that `lower` takes, with their default options. `operators` must outlive them.
-inline std::vector<lowering_target> device_targets(const registry& operators = builtin_operators()) {
-  return {ethos_u_target(), circle_target(), cadence_target(), zhouyi_target({}, operators)};
-}
+REQUANT_API std::vector<lowering_target> device_targets(const registry& operators = builtin_operators());
 
 /// The runtime that one of `target_names` stands for; none for a device.
-inline std::optional<onnx_consumer> consumer_called(std::string_view name) {
-  const auto* found = std::ranges::find(detail::onnx_consumer_names, name);
-  if (found == detail::onnx_consumer_names.end()) return std::nullopt;
-  return static_cast<onnx_consumer>(found - detail::onnx_consumer_names.begin());
-}
-
-namespace detail {
-
-/// Symbolic axes stay so where the target can take them.
-inline graph lowered_for(const lowering_target& target, graph model, std::span<const shape> example,
-                         std::vector<std::string>& notes, const registry& operators) {
-  if (has_symbolic_inputs(model)) {
-    const auto attempt = [&] { return std::optional(lower_and_narrow(model, target, {}, operators)); };
-    auto kept = catching<error>(attempt, [](const error&) { return std::nullopt; });
-    if (kept && kept->refused.empty()) return std::move(kept->model);
-    for (std::size_t i = 0; i < model.inputs.size(); ++i) {
-      model.values[model.inputs[i]].extents = example[i];
-    }
-    notes.push_back(text("fixed the inputs' shapes for ", target.name,
-                         " to those of the first sample: ", std::vector(example.begin(), example.end())));
-  }
-  lower_result result = lower_and_narrow(std::move(model), target, {}, operators);
-  require_accepted(target, result.refused);
-  return std::move(result.model);
-}
-
-/// Refuses widths above `most_weight_bits` and `most_activation_bits`, in the scheme and in the settings for layers.
-inline void require_widths(const quantize_options& options, int most_weight_bits, int most_activation_bits) {
-  std::vector<layer_settings> asked = options.layers;
-  if (!options.scheme.empty()) {
-    const model_scheme named = parse_scheme(options.scheme);
-    require(!named.simulated, options.target.name, " needs an integer scheme, not ", options.scheme);
-    asked.push_back({.weight_bits = named.weights.bits, .activation_bits = named.activations.bits});
-  }
-  for (const layer_settings& each : asked) {
-    require(each.weight_bits.value_or(0) <= most_weight_bits, options.target.name, " takes weights of at most ",
-            most_weight_bits, " bits");
-    require(each.activation_bits.value_or(0) <= most_activation_bits, options.target.name,
-            " takes activations of at most ", most_activation_bits, " bits");
-  }
-}
-
-inline void aim_at_device(quantize_options& options, const lowering_target& target, const registry& operators) {
-  require(options.arithmetic == arithmetic_kind::exact || options.arithmetic == target.arithmetic, target.name,
-          " has the arithmetic ", target.arithmetic, ", not ", options.arithmetic);
-  require_widths(options, target.weight_bits, target.activation_bits);
-  const bool may_widen = options.budget.max_drop || options.budget.min_sqnr_db;
-  require(!may_widen || std::min(target.weight_bits, target.activation_bits) > 8,
-          "a budget of accuracy widens layers to", " 16 bits, which ", target.name, " would narrow again");
-  options.arithmetic = target.arithmetic;
-  if (options.scheme.empty() && target.activation_bits <= 8) options.scheme = "w8a8";
-  options.target.lower = [target, &operators](graph model, std::span<const shape> example,
-                                              std::vector<std::string>& notes) {
-    return lowered_for(target, std::move(model), example, notes, operators);
-  };
-}
-
-/// On a CPU without VNNI, OpenVINO adds two products of bytes in 16 bits, which only weights of 7 bits are sure to fit.
-/// TensorRT has no zero points, so the result of a ReLU uses half the codes. Two refinements win back the lost bit.
-inline void aim_at_runtime(quantize_options& options, onnx_consumer consumer, bool has_samples) {
-  if (consumer == onnx_consumer::onnxruntime) return;
-  if (consumer == onnx_consumer::openvino) {
-    options.target.weight_bits = 7;
-  } else {
-    options.target.activations = scheme{.is_signed = true, .balance = symmetry::restricted};
-  }
-  require_widths(options, options.target.weight_bits, 8);
-  if (has_samples && options.scheme.empty() && options.refine.empty())
-    options.refine = parse_refinements("equalise,gptq");
-}
-
-}  // namespace detail
+REQUANT_API std::optional<onnx_consumer> consumer_called(std::string_view name);
 
 /// What `for_target` takes.
-inline std::vector<std::string> target_names() {
-  std::vector<std::string> names(detail::onnx_consumer_names.begin(), detail::onnx_consumer_names.end());
-  for (const lowering_target& target : device_targets(builtin_operators())) {
-    names.push_back(target.name);
-  }
-  return names;
-}
+REQUANT_API std::vector<std::string> target_names();
 
 /// `options`, within the rules of the target called `name`. For a device, `quantize` then also lowers the model, and
 /// measures what it has lowered. For a runtime, name the same consumer to `write_onnx`. `has_samples` is false if
 /// `quantize` is to get only statistics. `operators` must outlive the options.
-inline quantize_options for_target(std::string_view name, quantize_options options = {}, bool has_samples = true,
-                                   const registry& operators = builtin_operators()) {
-  const std::vector<std::string> names = target_names();
-  options.target = {.name = names[detail::spelling::choice(name, names)]};
-  if (const std::optional<onnx_consumer> consumer = consumer_called(options.target.name)) {
-    detail::aim_at_runtime(options, *consumer, has_samples);
-  }
-  for (const lowering_target& target : device_targets(operators)) {
-    if (target.name == options.target.name) detail::aim_at_device(options, target, operators);
-  }
-  return with_compass_layers(std::move(options));
-}
+REQUANT_API quantize_options for_target(std::string_view name, quantize_options options = {}, bool has_samples = true,
+                                        const registry& operators = builtin_operators());
 
 }  // namespace requant
+
+#ifdef REQUANT_WITH_DEFINITIONS
+#include <requant/for_target.ipp>
+#endif

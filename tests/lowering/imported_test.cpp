@@ -66,7 +66,7 @@ TEST_CASE("circle, on import: a fake-quantize is a quantize and a dequantize, of
     file.node("QuantizeLinear", {"soft", "scale", "zero"}, {"codes"});
     file.node("DequantizeLinear", {"codes", "scale", "zero"}, {"rounded"}).node("Sin", {"rounded"}, {"y"});
     graph model = file.read();
-    run_passes(model, {pattern_pass("lift", 0, detail::cadence::lift_per_tensor_conversion), optimizing_pass()});
+    run_passes(model, {pass_called(cadence_target(), "lift-per-tensor-conversion"), optimizing_pass()});
     return model;
   };
   for (const dtype type : {dtype::uint8, dtype::int16}) {

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include <requant/ops/builtin.hpp>
 #include <requant/passes/pass_manager.hpp>
 
 #include "support/networks.hpp"
@@ -17,8 +18,8 @@ using test::operators_of;
 
 /// Neg(Neg(x)) is x.
 bool cancel_negations(node& outer, graph_editor& edit) {
-  if (outer.op != "Neg") return false;
-  const node* inner = edit.producer(outer.inputs[0], "Neg");
+  if (!outer.is<ops::neg>()) return false;
+  const node* inner = edit.producer<ops::neg>(outer.inputs[0]);
   if (inner == nullptr) return false;
   return edit.bypass(outer, inner->inputs[0]);
 }

@@ -10,7 +10,11 @@
 
 #include <doctest/doctest.h>
 
+#include <requant/graph/quantized_tensor.hpp>
+#include <requant/passes/result_change.hpp>
 #include <requant/runtime/rq.hpp>
+#include <requant/targets/common/editing.hpp>
+#include <requant/targets/common/recode.hpp>
 #include <requant/targets/lower.hpp>
 
 #include "support/literals.hpp"
@@ -137,13 +141,17 @@ inline double largest_change(const graph& before, const graph& after) {
   return detail::compare_results(before, after, samples, {}, builtin_operators()).largest;
 }
 
-/// `model` after one pass, in the target's arithmetic. The pass is verified, and its result goes through `.rq`.
-inline graph after_pass(const lowering_target& target, const std::string& name, graph model) {
+inline pass pass_called(const lowering_target& target, const std::string& name) {
   const auto found = std::ranges::find(target.passes, name, &pass::name);
   REQUIRE(found != target.passes.end());
+  return *found;
+}
+
+/// `model` after one pass, in the target's arithmetic. The pass is verified, and its result goes through `.rq`.
+inline graph after_pass(const lowering_target& target, const std::string& name, graph model) {
   model.arithmetic = target.arithmetic;
   sample_list samples = samples_for(model);
-  run_passes(model, {*found}, {.verify = &samples});
+  run_passes(model, {pass_called(target, name)}, {.verify = &samples});
   const graph reloaded = from_rq(to_rq(model));
   CHECK(largest_change(model, reloaded) == 0);
   return reloaded;

@@ -16,14 +16,30 @@
 namespace requant {
 namespace detail {
 
+using probe_shapes = std::vector<std::optional<shape>>;
+
+/// The declared shapes, with 1 for a symbolic first axis and `guess` for any other.
+inline probe_shapes guessed_shapes(const graph& model, std::int64_t guess) {
+  probe_shapes shapes;
+  for (const value_id id : model.inputs) {
+    std::optional<shape>& extents = shapes.emplace_back(model.values[id].extents);
+    if (!extents || extents->empty()) continue;
+    if (extents->front() == dynamic_extent) extents->front() = 1;
+    std::ranges::replace(*extents, dynamic_extent, guess);
+  }
+  return shapes;
+}
+
 /// Shape rules know only concrete shapes, so a graph with symbolic axes is probed with example extents, and notes
 /// what those give. Nothing that follows from a probed extent is folded; the planner does that.
 class annotator {
  public:
-  annotator(graph& model, const registry& operators) : model_(model), operators_(operators) {}
+  /// `of_codes` tells whether a Dequantize of a constant is folded.
+  annotator(graph& model, const registry& operators, folding of_codes)
+      : model_(model), operators_(operators), of_codes_(of_codes) {}
 
   /// Tells whether every node took these shapes. One that did not is left for the planner to report.
-  bool probe(std::span<const std::optional<shape>> input_shapes) {
+  bool probe(const probe_shapes& input_shapes) {
     const work_meter meter;
     facts_.assign(model_.values.size(), {});
     for (std::size_t i = 0; i < model_.inputs.size(); ++i) {
@@ -33,9 +49,10 @@ class annotator {
                                   input.extents != input_shapes[i], !input.extents};
     }
     misfit_.reset();
-    for (const node& current : model_.nodes) {
+    waiting_.clear();
+    for (std::size_t position = 0; position < model_.nodes.size(); ++position) {
       try {
-        visit(current);
+        visit(position);
       } catch (const error& cause) {
         if (!misfit_) misfit_ = cause.what();
       }
@@ -43,8 +60,18 @@ class annotator {
     return !misfit_;
   }
 
+  /// Probes with the declared shapes, and with guesses for symbolic axes until some fit.
+  void probe_declared() {
+    for (const std::int64_t guess : {224, 512, 64}) {
+      if (probe(guessed_shapes(model_, guess)) || !has_symbolic_inputs(model_)) break;
+    }
+  }
+
   /// Why the first node that did not take the last probe's shapes refused them.
   const std::optional<std::string>& misfit() const noexcept { return misfit_; }
+
+  /// The positions of the nodes that asked, in the last probe, for elements that only a run can tell.
+  const std::vector<std::size_t>& waiting() const noexcept { return waiting_; }
 
  private:
   struct fact {
@@ -53,7 +80,8 @@ class annotator {
     bool rank_varies = false;
   };
 
-  void visit(const node& current) {
+  void visit(std::size_t position) {
+    const node& current = model_.nodes[position];
     fact joined;
     std::vector<std::optional<operand>> inputs;
     for (const value_id id : current.inputs) {
@@ -68,10 +96,9 @@ class annotator {
     const bool has_open_rank = current.is<ops::branch>() || (current.is<ops::squeeze>() && !current.has_input(1));
     joined.rank_varies |= joined.is_probed && has_open_rank;
 
-    // Stored codes stay codes: unfolding them would lose the quantization of an imported model.
-    const folding wanted = current.is<ops::dequantize>() ? folding::off : folding::on;
+    const folding wanted = current.is<ops::dequantize>() ? of_codes_ : folding::on;
     const auto inferred = infer_node(model_, current, std::move(inputs), operators_, wanted);
-    if (!inferred) return;
+    if (!inferred) return waiting_.push_back(position);
     const std::vector<operand>& results = *inferred;
     const auto is_folded = [](const operand& result) { return result.constant || result.size() == 0; };
     const bool folds = !joined.is_probed && std::ranges::all_of(results, is_folded);
@@ -91,33 +118,26 @@ class annotator {
 
   graph& model_;
   const registry& operators_;
+  folding of_codes_;
   std::vector<fact> facts_;
+  std::vector<std::size_t> waiting_;
   std::optional<std::string> misfit_;
 };
 
-using probe_shapes = std::vector<std::optional<shape>>;
-
-/// The declared shapes, with 1 for a symbolic first axis and `guess` for any other.
-inline probe_shapes guessed_shapes(const graph& model, std::int64_t guess) {
-  probe_shapes shapes;
-  for (const value_id id : model.inputs) {
-    std::optional<shape>& extents = shapes.emplace_back(model.values[id].extents);
-    if (!extents || extents->empty()) continue;
-    if (extents->front() == dynamic_extent) extents->front() = 1;
-    std::ranges::replace(*extents, dynamic_extent, guess);
-  }
-  return shapes;
+REQUANT_API std::vector<std::size_t> data_dependent_nodes(graph model, const registry& operators) {
+  annotator notes(model, operators, folding::on);
+  notes.probe_declared();
+  return notes.waiting();
 }
 
 }  // namespace detail
 
 REQUANT_API std::optional<std::string> annotate(graph& model, const registry& operators,
                                                 std::span<const shape> example) {
-  detail::annotator notes(model, operators);
+  // Stored codes stay codes: unfolding them would lose the quantization of an imported model.
+  detail::annotator notes(model, operators, detail::folding::off);
   if (example.empty()) {
-    for (const std::int64_t guess : {224, 512, 64}) {
-      if (notes.probe(detail::guessed_shapes(model, guess)) || !detail::has_symbolic_inputs(model)) break;
-    }
+    notes.probe_declared();
   } else {
     notes.probe(detail::probe_shapes(example.begin(), example.end()));
   }

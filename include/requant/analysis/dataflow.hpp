@@ -33,6 +33,12 @@ inline bool is_streaming(const graph& model, const registry& operators) {
   return std::ranges::any_of(model.nodes, [&](const node& layer) { return operators.has(layer, trait::stateful); });
 }
 
+/// Whether a node combines the elements along the axes that its input 1 lists.
+inline bool is_reduction(const node& subject) {
+  return subject.is<ops::reduce_l1, ops::reduce_l2, ops::reduce_max, ops::reduce_mean, ops::reduce_min,
+                    ops::reduce_prod, ops::reduce_sum, ops::reduce_sum_square>();
+}
+
 /// Whether a node only rearranges the elements of its inputs.
 inline bool only_moves_data(const node& subject, const registry& operators) {
   if (!subject.is<ops::branch>()) return operators.has(subject, trait::moves_data);

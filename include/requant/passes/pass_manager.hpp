@@ -1,26 +1,17 @@
 // Named passes, and the driver that repeats a list of them until the graph stops changing.
 #pragma once
 
-#include <algorithm>
-#include <cstddef>
 #include <functional>
+#include <iosfwd>
 #include <optional>
-#include <ostream>
-#include <span>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include <requant/graph/data_source.hpp>
-#include <requant/passes/listing.hpp>
-#include <requant/passes/optimize.hpp>
-#include <requant/passes/result_change.hpp>
+#include <requant/passes/pattern.hpp>
+#include <requant/runtime/plan.hpp>
 
 namespace requant {
-
-/// What a pattern changes a graph through. It knows who computes and who reads each value, and erases a node as soon as
-/// nothing reads it. docs/targets.md lists its members.
-using graph_editor = detail::pattern_rewriter;
 
 struct pass {
   std::string name;
@@ -40,27 +31,13 @@ struct pass {
 
 /// The pass that offers each node to `rewrite`, in order, in the graph and in its bodies. `rewrite` finishes matching
 /// before it changes anything, and tells whether it did.
-inline pass pattern_pass(std::string name, int level, std::function<bool(node& root, graph_editor& edit)> rewrite) {
-  auto apply = [rule = std::move(rewrite)](graph& model, const registry& operators) {
-    const auto visit = [&](node& root, graph_editor& edit) {
-      return detail::within(detail::describe(root), [&] { return rule(root, edit); });
-    };
-    bool changed = false;
-    detail::for_each_graph(model, [&](graph& part) { changed |= detail::sweep_nodes(part, operators, visit); });
-    return changed;
-  };
-  return {std::move(name), level, std::move(apply)};
-}
+REQUANT_API pass pattern_pass(std::string name, int level, std::function<bool(node& root, graph_editor& edit)> rewrite);
+
+/// The same for a function, which may be overloaded or a template.
+REQUANT_API pass pattern_pass(std::string name, int level, bool (&rewrite)(node& root, graph_editor& edit));
 
 /// `optimize`, as a pass that runs once.
-inline pass optimizing_pass() {
-  const auto apply = [](graph& model, const registry& operators) {
-    const std::vector<std::string> before = detail::listing_of(model);
-    optimize(model, operators);
-    return detail::listing_of(model) != before;
-  };
-  return {.name = "optimize", .apply = apply, .repeats = false};
-}
+REQUANT_API pass optimizing_pass();
 
 struct pass_options {
   /// Passes of a higher level are left out.
@@ -89,85 +66,19 @@ struct applied_pass {
 namespace detail {
 
 /// Removes dead code, and notes types and shapes. Gives the complaint of the first node that refuses its operands.
-inline std::optional<std::string> tidy(graph& model, const registry& operators) {
-  sort_nodes(model);
-  check_structure(model);
-  std::optional<std::string> misfit = annotate(model, operators);
-  for (node& current : model.nodes) {
-    describe_body_inputs(model, current);
-    for (graph& body : current.bodies) {
-      tidy(body, operators);
-    }
-  }
-  return misfit;
-}
-
-class pass_runner {
- public:
-  pass_runner(graph model, const pass_options& options, const registry& operators)
-      : model_(std::move(model)), options_(options), operators_(operators) {
-    check_structure(model_);
-    takes_probes_ = !tidy(model_, operators_);
-    make_names_unique(model_);
-  }
-
-  /// Tells whether the pass changed the graph.
-  bool run(const pass& next) {
-    graph changed = model_;
-    if (!next.apply(changed, operators_)) return false;
-    // Symbolic axes are probed with guesses, which a sound graph may refuse. Then a refusal proves nothing.
-    if (const auto misfit = tidy(changed, operators_); misfit && takes_probes_) fail("it breaks ", *misfit);
-    make_names_unique(changed);
-    if (options_.changes != nullptr) *options_.changes << next.name << '\n' << difference_of(model_, changed);
-
-    applied_pass& record = record_of(next);
-    if (options_.verify != nullptr) {
-      const result_change change = compare_results(model_, changed, *options_.verify, options_.running, operators_);
-      require(change.breach.empty() || !next.keeps_result, "it changes the result: ", change.breach);
-      record.largest_change = std::max(record.largest_change.value_or(0), change.largest);
-    }
-    model_ = std::move(changed);
-    return true;
-  }
-
-  std::vector<applied_pass> finish(graph& model) && {
-    model = std::move(model_);
-    return std::move(applied_);
-  }
-
- private:
-  applied_pass& record_of(const pass& applied) {
-    const auto found = std::ranges::find(applied_, applied.name, &applied_pass::name);
-    return found != applied_.end() ? *found : applied_.emplace_back(applied_pass{applied.name, applied.keeps_result});
-  }
-
-  graph model_;
-  const pass_options& options_;
-  const registry& operators_;
-  bool takes_probes_ = false;
-  std::vector<applied_pass> applied_;
-};
+REQUANT_API std::optional<std::string> tidy(graph& model, const registry& operators);
 
 }  // namespace detail
 
 /// Runs `passes` in order, round after round, until none changes the graph, and lists those that did. After each, dead
 /// code is removed, constants are folded, shapes are inferred and the graph is checked. An error names the pass, and
 /// leaves `model` as it was.
-inline std::vector<applied_pass> run_passes(graph& model, const std::vector<pass>& passes,
-                                            const pass_options& options = {},
-                                            const registry& operators = builtin_operators()) {
-  detail::require(options.opt_level >= 0 && options.opt_level <= 3, "the optimisation level must be from 0 to 3, not ",
-                  options.opt_level);
-  detail::pass_runner runner(model, options, operators);
-  for (int round = 1;; ++round) {
-    std::vector<std::string> busy;
-    for (const pass& next : passes) {
-      if (next.level > options.opt_level || (round > 1 && !next.repeats)) continue;
-      if (detail::within("pass '" + next.name + "'", [&] { return runner.run(next); })) busy.push_back(next.name);
-    }
-    if (busy.empty()) return std::move(runner).finish(model);
-    detail::require(round < options.most_rounds, "the passes ", busy, " still change the graph in round ", round);
-  }
-}
+REQUANT_API std::vector<applied_pass> run_passes(graph& model, const std::vector<pass>& passes,
+                                                 const pass_options& options = {},
+                                                 const registry& operators = builtin_operators());
 
 }  // namespace requant
+
+#ifdef REQUANT_WITH_DEFINITIONS
+#include <requant/passes/pass_manager.ipp>
+#endif

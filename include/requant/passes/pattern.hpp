@@ -1,28 +1,22 @@
 // Local rewrites, and the driver that applies them until none fits.
 #pragma once
 
-#include <algorithm>
-#include <cmath>
 #include <cstddef>
-#include <functional>
 #include <optional>
 #include <span>
-#include <string>
-#include <utility>
-#include <vector>
+#include <string_view>
 
 #include <requant/core/function_ref.hpp>
 #include <requant/graph/rewriter.hpp>
-#include <requant/graph/tensor_algorithms.hpp>
-#include <requant/ops/builtin.hpp>
 #include <requant/runtime/registry.hpp>
 
-namespace requant::detail {
+namespace requant {
 
-/// A rewriter that knows the operators.
-class pattern_rewriter : public rewriter {
+/// What a pattern changes a graph through. It knows the operators, and who computes and who reads each value, and
+/// erases a node as soon as nothing reads it. docs/targets.md lists its members.
+class graph_editor : public detail::rewriter {
  public:
-  pattern_rewriter(graph& model, const registry& operators) : rewriter(model), operators_(operators) {}
+  graph_editor(graph& model, const registry& operators) : rewriter(model), operators_(operators) {}
 
   const registry& operators() const noexcept { return operators_; }
 
@@ -37,75 +31,45 @@ class pattern_rewriter : public rewriter {
   }
 
   /// The number in a float constant of one element.
-  std::optional<float> scalar(value_id id) const {
-    if (constant(id) == nullptr || constant(id)->size() != 1 || !is_float(id)) return std::nullopt;
-    return to_vector<float>(*constant(id)).front();
-  }
+  REQUANT_API std::optional<float> scalar(value_id id) const;
 
   /// The elements of a node's constant input; none if it is left out or is computed.
-  std::optional<shape> integers(const node& subject, std::size_t index) const {
-    if (!subject.has_input(index) || constant(subject.inputs[index]) == nullptr) return std::nullopt;
-    return to_vector<std::int64_t>(*constant(subject.inputs[index]));
-  }
+  REQUANT_API std::optional<shape> integers(const node& subject, std::size_t index) const;
 
   /// A description of a new value that is like `model` in all but its name.
-  value like(value_id model, std::string_view suffix) const {
-    const value& original = (*this)[model];
-    return {text(original.name, suffix), original.type, original.extents, original.quantized, nullptr};
-  }
+  REQUANT_API value like(value_id model, std::string_view suffix) const;
 
   /// Makes the readers of a node's one output read `source`, which holds the same. An output of the graph keeps its
   /// name, so there the producer of `source` takes it over, if it can.
-  bool bypass(node& subject, value_id source) {
-    if (!is_output(subject.outputs[0])) {
-      redirect_users(subject.outputs[0], source);
-      return true;
-    }
-    if (!subject.is<ops::identity>()) {
-      replace(subject, ops::identity::name, {source});
-      return true;
-    }
-    node* writer = producer(source);
-    if (writer == nullptr || writer->outputs.size() != 1 || sole_user(source) != &subject) return false;
-    absorb(*writer, subject);
-    return true;
-  }
+  REQUANT_API bool bypass(node& subject, value_id source);
 
  private:
   const registry& operators_;
 };
 
+namespace detail {
+
 /// Tries to rewrite the graph around `root`, and tells whether it did. It finishes matching before it changes anything.
-using pattern = bool (*)(node& root, pattern_rewriter& edit);
+using pattern = bool (*)(node& root, graph_editor& edit);
 
 /// Whether a node has exactly `inputs` inputs and one output, none of them left out.
-inline bool has_form(const node& subject, std::size_t inputs) {
-  return subject.inputs.size() == inputs && std::ranges::count(subject.inputs, no_value) == 0 &&
-         subject.outputs.size() == 1 && subject.has_output(0);
-}
+REQUANT_API bool has_form(const node& subject, std::size_t inputs);
 
 /// Whether a node has a fused clamp.
-inline bool is_clamped(const node& subject) {
-  return std::isfinite(attribute_or(subject.attributes, "min", NAN)) ||
-         std::isfinite(attribute_or(subject.attributes, "max", NAN));
-}
+REQUANT_API bool is_clamped(const node& subject);
+
+/// Whether a node's operator has the attributes of a fused clamp.
+REQUANT_API bool takes_clamp(const node& subject, const registry& operators);
 
 /// One sweep over the nodes in order, of those that have a first input and output. Tells whether anything changed.
-inline bool sweep_nodes(graph& model, const registry& operators, function_ref<bool(node&, pattern_rewriter&)> rule) {
-  pattern_rewriter edit(model, operators);
-  bool changed = false;
-  for (node& root : edit.present_nodes()) {
-    if (root.has_input(0) && root.has_output(0)) changed |= rule(root, edit);
-  }
-  edit.finish();
-  return changed;
-}
+REQUANT_API bool sweep_nodes(graph& model, const registry& operators, function_ref<bool(node&, graph_editor&)> rule);
 
 /// One sweep, in which each node gets the first pattern that fits it.
-inline bool apply_patterns(graph& model, const registry& operators, std::span<const pattern> patterns) {
-  return sweep_nodes(model, operators, [&](node& root, pattern_rewriter& edit) {
-    return std::ranges::any_of(patterns, [&](pattern rule) { return !rewriter::is_erased(root) && rule(root, edit); });
-  });
-}
+REQUANT_API bool apply_patterns(graph& model, const registry& operators, std::span<const pattern> patterns);
 
-}  // namespace requant::detail
+}  // namespace detail
+}  // namespace requant
+
+#ifdef REQUANT_WITH_DEFINITIONS
+#include <requant/passes/pattern.ipp>
+#endif

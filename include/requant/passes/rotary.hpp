@@ -1,57 +1,19 @@
 // Rotary position embedding as exporters spell it: x * cos + concat(-x2, x1) * sin, where x1 and x2 are halves of x.
 #pragma once
 
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
-#include <vector>
-
-#include <requant/ops/builtin.hpp>
 #include <requant/passes/pattern.hpp>
 
 namespace requant::detail {
 
-/// Whether `id` is a Slice or a Split of `whole`.
-inline bool is_part_of(const rewriter& edit, value_id id, value_id whole) {
-  const node* cut = edit.producer(id);
-  return cut != nullptr && (cut->is<ops::slice, ops::split>()) && cut->inputs[0] == whole;
-}
-
 /// Moves the sign from x2 to the sines, which follow from positions alone. The two halves then keep the codes of x,
 /// where negating one would have given it a range of its own, and joining them would have rounded both again.
-inline bool move_rotary_sign(node& root, pattern_rewriter& edit) {
-  if (!root.is<ops::mul>() || !has_form(root, 2)) return false;
-  node* join = edit.producer<ops::concat>(root.inputs[0]);
-  if (join == nullptr || !has_form(*join, 2) || edit.sole_user(root.inputs[0]) == nullptr) return false;
-  const node* negation = edit.producer<ops::neg>(join->inputs[0]);
-  const node* cut = edit.producer(join->inputs[1]);
-  if (negation == nullptr || cut == nullptr || !cut->has_input(0) || !edit.is_float(root.inputs[0])) return false;
-  const value_id second_half = negation->inputs[0];
-  if (!is_part_of(edit, second_half, cut->inputs[0]) || !is_part_of(edit, join->inputs[1], cut->inputs[0]))
-    return false;
-  const std::optional<shape>& half = edit[second_half].extents;
-  if (!half || half->empty() || half != edit[join->inputs[1]].extents || half->back() == dynamic_extent) return false;
-  if (resolve_axis(attribute_or(join->attributes, "axis", std::int64_t{0}), half->size()) + 1 != half->size())
-    return false;
-
-  std::vector<float> signs(2 * static_cast<std::size_t>(half->back()), 1);
-  std::fill_n(signs.begin(), half->back(), -1.0F);
-  const value_id constant = edit.add_constant(root.name + ":signs", vector_tensor(signs));
-  edit.set_input(root, 1,
-                 edit.add_node(ops::mul::name, {root.inputs[1], constant}, {}, {.name = root.name + ":sines"}));
-  edit.set_input(*join, 0, second_half);
-  return true;
-}
+REQUANT_API bool move_rotary_sign(node& root, graph_editor& edit);
 
 /// Whether an Add ends a rotary embedding whose sign has been moved.
-inline bool is_rotary_sum(const node& sum, const rewriter& edit) {
-  if (!sum.is<ops::add>() || !has_form(sum, 2)) return false;
-  const node* straight = edit.producer<ops::mul>(sum.inputs[0]);
-  const node* crossed = edit.producer<ops::mul>(sum.inputs[1]);
-  const node* join =
-      straight != nullptr && crossed != nullptr ? edit.producer<ops::concat>(crossed->inputs[0]) : nullptr;
-  return join != nullptr &&
-         std::ranges::all_of(join->inputs, [&](value_id id) { return is_part_of(edit, id, straight->inputs[0]); });
-}
+REQUANT_API bool is_rotary_sum(const node& sum, const rewriter& edit);
 
 }  // namespace requant::detail
+
+#ifdef REQUANT_WITH_DEFINITIONS
+#include <requant/passes/rotary.ipp>
+#endif

@@ -1,120 +1,35 @@
 // Cancelling transposes: each moves down the graph until it meets its inverse, or a node that it cannot pass.
 #pragma once
 
-#include <algorithm>
-#include <cstddef>
-#include <numeric>
 #include <optional>
-#include <utility>
-#include <vector>
 
-#include <requant/ops/builtin.hpp>
 #include <requant/passes/pattern.hpp>
 
 namespace requant::detail {
 
 /// The permutation of a Transpose, if that is what computes `id` and it is well formed.
-inline std::optional<shape> transposed_by(const pattern_rewriter& edit, value_id id) {
-  const node* source = edit.producer<ops::transpose>(id);
-  if (source == nullptr || !has_form(*source, 1)) return std::nullopt;
-  const std::optional<quantization>& quantized = edit[source->inputs[0]].quantized;
-  if (quantized != edit[id].quantized || (quantized && !quantized->is_per_tensor())) return std::nullopt;
-  const shape order = attribute_or(source->attributes, "perm", shape{});
-  shape axes(order.size());
-  std::iota(axes.begin(), axes.end(), 0);
-  return !order.empty() && std::ranges::is_permutation(order, axes) ? std::optional(order) : std::nullopt;
-}
+REQUANT_API std::optional<shape> transposed_by(const graph_editor& edit, value_id id);
 
-inline value_id before_transpose(const pattern_rewriter& edit, value_id id) { return edit.producer(id)->inputs[0]; }
+inline value_id before_transpose(const graph_editor& edit, value_id id) { return edit.producer(id)->inputs[0]; }
 
 /// Transpose(Transpose(x)) becomes one Transpose, and one that moves no axis disappears.
-inline bool merge_transposes(node& root, pattern_rewriter& edit) {
-  std::optional<shape> order = transposed_by(edit, root.outputs[0]);
-  if (!order) return false;
-  value_id source = root.inputs[0];
-  if (const auto inner = transposed_by(edit, source); inner && inner->size() == order->size()) {
-    order = permuted(*inner, *order);
-    source = before_transpose(edit, source);
-  }
-  if (std::ranges::is_sorted(*order)) return edit.bypass(root, source);
-  if (source == root.inputs[0]) return false;
-  edit.replace(root, ops::transpose::name, {source}, {{"perm", *order}});
-  return true;
-}
+REQUANT_API bool merge_transposes(node& root, graph_editor& edit);
 
 /// Shape(Transpose(x)) reads the shape of x, so that it does not keep the Transpose alive.
-inline bool shape_of_transpose(node& root, pattern_rewriter& edit) {
-  if (!root.is<ops::shape_of>() || !root.attributes.empty() || !edit.operators().contains(ops::gather::name))
-    return false;
-  const std::optional<shape> order = transposed_by(edit, root.inputs[0]);
-  if (!order) return false;
-  const value_id source = before_transpose(edit, root.inputs[0]);
-  const value_id extents = edit.add_node(ops::shape_of::name, {source}, {}, edit.like(root.outputs[0], ":source"));
-  edit.replace(root, ops::gather::name, {extents, edit.add_constant(root.name + ":order", vector_tensor(*order))});
-  return true;
-}
+REQUANT_API bool shape_of_transpose(node& root, graph_editor& edit);
 
 inline bool has_one_scale(const value& subject) { return !subject.quantized || subject.quantized->is_per_tensor(); }
 
 /// Whether an operand can be had in the layout from before a Transpose by `order`, at no cost.
-inline bool can_untranspose(const pattern_rewriter& edit, value_id id, const shape& order) {
-  const bool is_constant = edit.constant(id) != nullptr && edit.constant(id)->rank() <= order.size();
-  return (is_constant && has_one_scale(edit[id])) || edit.rank(id) == 0 || transposed_by(edit, id) == order;
-}
+REQUANT_API bool can_untranspose(const graph_editor& edit, value_id id, const shape& order);
 
-inline value_id untransposed(pattern_rewriter& edit, value_id id, const shape& order) {
-  if (edit.rank(id) == 0) return id;
-  const tensor* contents = edit.constant(id);
-  if (contents == nullptr) return before_transpose(edit, id);
-  const tensor full_rank = reshaped(*contents, with_rank(contents->extents(), order.size()));
-  return edit.add_constant(edit[id].name, transposed(full_rank, inverse_permutation(order)), edit[id].quantized);
-}
+REQUANT_API value_id untransposed(graph_editor& edit, value_id id, const shape& order);
 
 /// op(Transpose(x)) becomes Transpose(op(x)), for an operator that knows how to follow its axes.
-inline bool sink_transpose(node& root, pattern_rewriter& edit) {
-  const operator_entry* entry = edit.operators().find(root.op);
-  const auto leader =
-      std::ranges::find_if(root.inputs, [&](value_id id) { return transposed_by(edit, id).has_value(); });
-  if (entry == nullptr || entry->permute == nullptr || leader == root.inputs.end()) return false;
-  const auto is_known = [&](const auto& setting) { return entry->has_attribute(setting.first); };
-  const auto can_move = [&](value_id id) { return id == no_value || has_one_scale(edit[id]); };
-  if (!std::ranges::all_of(root.attributes, is_known) || !std::ranges::all_of(root.outputs, can_move)) return false;
-
-  const shape order = *transposed_by(edit, *leader);
-  layout_context layout(edit.model(), root, order);
-  attribute_map attributes = root.attributes;
-  if (!within(describe(root), [&] { return entry->permute(attributes, layout); })) return false;
-  if (!layout.is_data(static_cast<std::size_t>(leader - root.inputs.begin()))) return false;
-  for (std::size_t i = 0; i < root.inputs.size(); ++i) {
-    if (layout.is_data(i) && !can_untranspose(edit, root.inputs[i], order)) return false;
-  }
-
-  std::vector<value_id> inputs = root.inputs;
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    if (layout.is_data(i)) inputs[i] = untransposed(edit, inputs[i], order);
-  }
-  for (const auto& [index, contents] : layout.new_constants()) {
-    inputs.resize(std::max(inputs.size(), index + 1), no_value);
-    inputs[index] = edit.add_constant(text(root.name, ":operand", index), contents);
-  }
-  root.attributes = std::move(attributes);
-  edit.set_inputs(root, std::move(inputs));
-  for (std::size_t i = 0; i < root.outputs.size(); ++i) {
-    const value_id result = root.outputs[i];
-    if (result == no_value) continue;
-    value moved = edit.like(result, ":t");
-    moved.extents = moved.extents && moved.extents->size() == order.size()
-                        ? permuted(*moved.extents, inverse_permutation(order))
-                        : shape(order.size(), dynamic_extent);
-    edit.set_output(root, i, edit.add_value(std::move(moved)));
-    edit.add_node({edit[result].name + ":transpose",
-                   std::string(ops::transpose::name),
-                   {root.outputs[i]},
-                   {result},
-                   {{"perm", order}},
-                   {}});
-  }
-  return true;
-}
+REQUANT_API bool sink_transpose(node& root, graph_editor& edit);
 
 }  // namespace requant::detail
+
+#ifdef REQUANT_WITH_DEFINITIONS
+#include <requant/passes/transposes.ipp>
+#endif

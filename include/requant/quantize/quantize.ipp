@@ -98,7 +98,7 @@ inline std::string budget_note(const trial& made, const std::string& figures) {
 inline void report_float_nodes(const trial& made, const registry& operators, quantize_result& result) {
   std::vector<std::string> asked;
   std::vector<std::string> left;
-  for (const std::string& name : float_nodes(made.model, operators)) {
+  for (const std::string& name : float_nodes(made.model, float_use::operands, operators)) {
     (made.choices.float_nodes.contains(name) ? asked : left).push_back(name);
   }
   if (!asked.empty()) result.notes.push_back("kept in floating point: " + some_names(asked));
@@ -108,8 +108,15 @@ inline void report_float_nodes(const trial& made, const registry& operators, qua
     if (current.is<ops::quantize, ops::dequantize>()) conversions.insert(current.name);
   }
   if (!asked.empty()) std::erase_if(left, [&](const std::string& name) { return conversions.contains(name); });
-  if (left.empty()) return;
-  result.warnings.push_back("these nodes have no integer form, and stay in floating point: " + some_names(left));
+  if (!left.empty()) {
+    result.warnings.push_back("these nodes have no integer form, and stay in floating point: " + some_names(left));
+  }
+  const auto note = [&](float_use reason, const std::string& words) {
+    const std::vector<std::string> names = float_nodes(made.model, reason, operators);
+    if (!names.empty()) result.notes.push_back(words + some_names(names));
+  };
+  note(float_use::inside, "these nodes take and give integers, but compute in floating point: ");
+  note(float_use::replanning, "a run plans again in floating point, since these nodes' shapes depend on data: ");
 }
 
 inline bool is_poor(const trial& made) { return std::min(made.sqnr_db, made.contrast_db) < poor_sqnr_db; }

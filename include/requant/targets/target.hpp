@@ -1,10 +1,8 @@
 // A target as data: what to do to a graph, and what may be left of it.
 #pragma once
 
-#include <algorithm>
 #include <functional>
 #include <string>
-#include <string_view>
 #include <utility>
 #include <vector>
 

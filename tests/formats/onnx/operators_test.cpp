@@ -41,7 +41,9 @@ TEST_CASE("imported operators give the reference results, in float and in intege
       sample_list samples({subject.inputs});
       const graph quantized = quantize(subject.model, samples, {.scheme = "w16a16"}).model;
       check_results(quantized, subject, 1e-2);
-      CHECK(float_nodes(quantized).empty() != name.ends_with("_float"));
+      CHECK(float_nodes(quantized, float_use::operands).empty() != name.ends_with("_float"));
+      CHECK(float_nodes(quantized, float_use::inside).empty());
+      CHECK(float_nodes(quantized, float_use::replanning).size() == (name == "suppression" ? 1 : 0));
     }
   }
   CHECK(count > 0);

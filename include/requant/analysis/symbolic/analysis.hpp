@@ -7,68 +7,73 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <string>
-#include <string_view>
 #include <utility>
 #include <vector>
 
+#include <requant/analysis/dataflow.hpp>
 #include <requant/analysis/symbolic/element_rules.hpp>
 #include <requant/analysis/symbolic/layer_rules.hpp>
 #include <requant/graph/tensor_algorithms.hpp>
 #include <requant/ops/builtin.hpp>
-#include <requant/runtime/registry.hpp>
 
 namespace requant::detail::symbolic {
 
 struct shape_rule {
-  std::string_view ops;  ///< names, each between spaces
+  bool (node::*fits)() const;
   extents (*apply)(const node_facts&);
 };
 
-/// Of an operator that is in no row, nothing is proved unless its operands are all fixed.
-inline constexpr auto shape_rules = std::to_array<shape_rule>({
-    {" Abs Acos Acosh Asin Asinh Atan Atanh BitCast BitLength BitwiseNot Cast CastLike Ceil Celu Clip Cos Cosh CumProd"
-     " CumSum Dequantize DequantizeLinear Elu Erf EthosuIdentity Exp Expm1 EyeLike Floor Gelu GroupNormalization"
-     " HardSigmoid HardSwish Hardmax Identity IsInf IsNaN LayerNormalization LeakyRelu Log Log1p LogCumSumExp"
-     " LogSoftmax Mish Neg Not Quantize QuantizeLinear RMSNormalization Reciprocal Relu Relu6 Requantize"
-     " ReverseSequence Round RoundToFormat ScatterElements ScatterND Selu Shrink Sigmoid Sign Sin Sinh Softmax Softplus"
-     " Softsign Sqrt Swish Table Tan Tanh TensorScatter ThresholdedRelu Trilu DynamicQuantizeLinear ",
-     same_shape_rule},
-    {" Add And BitShift BitwiseAnd BitwiseOr BitwiseXor Div DivMod Equal Greater GreaterOrEqual Hypot Less LessOrEqual"
-     " Max Min Mod Mul Or PRelu Pow RoundingShift Sub Where Xor ",
-     broadcast_rule},
-    {" AveragePool DepthToSpace EthosuUpscalePool Im2Row MaxPool SpaceToDepth TransposedIm2Row ", axis_by_axis_rule},
-    {" Conv ConvInteger ConvTranspose FlippedConvTranspose ", convolution_rule},
-    {" GlobalAveragePool GlobalMaxPool ", global_pool_rule},
-    {" FullyConnected Linear ", linear_rule},
-    {" AddMm MatMul ", matmul_rule},
-    {" ReduceL1 ReduceL2 ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare ", reduction_rule},
-    {" ArgMax ArgMin ", best_position_rule},
-    {" TopK ", top_k_rule},
-    {" Resize ", resize_rule},
-    {" GridSample ", grid_sample_rule},
-    {" MaxRoiPool RoiAlign ", region_pool_rule},
-    {" Transpose ", transpose_rule},
-    {" MoveAxis ", move_axis_rule},
-    {" SwapAxes ", swap_axes_rule},
-    {" Reshape ", reshape_rule},
-    {" Flatten ", flatten_rule},
-    {" Squeeze ", squeeze_rule},
-    {" Unsqueeze ", unsqueeze_rule},
-    {" Expand ", expand_rule},
-    {" Tile ", tile_rule},
-    {" Concat ", concat_rule},
-    {" Split ", split_rule},
-    {" Slice ", slice_rule},
-    {" Pad ", pad_rule},
-    {" CenterCropPad ", centre_crop_rule},
-    {" Gather ", gather_rule},
-    {" GatherElements ", gather_elements_rule},
-    {" GatherND ", gather_nd_rule},
-    {" OneHot ", one_hot_rule},
-    {" ConstantOfShape ", listed_shape_rule<0>},
-    {" Shape ", [](const node_facts& in) { return extents{{std::ssize(measured_elements(in))}}; }},
-});
+/// The rule of an operator that needs one beyond its traits; null for any other.
+inline const shape_rule* find_shape_rule(const node& subject) {
+  static constexpr auto rules = std::to_array<shape_rule>({
+      {&node::is<ops::bit_cast, ops::bit_length, ops::bitwise_not, ops::cast_like, ops::cum_prod, ops::cum_sum,
+                 ops::dequantize_linear, ops::dynamic_quantize_linear, ops::eye_like, ops::group_normalization,
+                 ops::hardmax, ops::is_inf, ops::is_nan, ops::log_cum_sum_exp, ops::log_softmax, ops::logical_not,
+                 ops::quantize_linear, ops::reverse_sequence, ops::scatter_elements, ops::scatter_nd, ops::softmax,
+                 ops::tensor_scatter, ops::trilu>,
+       same_shape_rule},
+      {&node::is<ops::bit_shift, ops::bitwise_and, ops::bitwise_or, ops::bitwise_xor, ops::div_mod, ops::equal,
+                 ops::greater, ops::greater_or_equal, ops::less, ops::less_or_equal, ops::logical_and, ops::logical_or,
+                 ops::logical_xor, ops::rounding_shift>,
+       broadcast_rule},
+      {&node::is<ops::average_pool, ops::depth_to_space, ops::ethosu_upscale_pool, ops::im2row, ops::max_pool,
+                 ops::space_to_depth, ops::transposed_im2row>,
+       axis_by_axis_rule},
+      {&node::is<ops::conv, ops::conv_integer, ops::conv_transpose, ops::flipped_conv_transpose>, convolution_rule},
+      {&node::is<ops::global_average_pool, ops::global_max_pool>, global_pool_rule},
+      {&node::is<ops::fully_connected, ops::linear>, linear_rule},
+      {&node::is<ops::add_mm, ops::matmul>, matmul_rule},
+      {&node::is<ops::arg_max, ops::arg_min>, best_position_rule},
+      {&node::is<ops::top_k>, top_k_rule},
+      {&node::is<ops::resize>, resize_rule},
+      {&node::is<ops::grid_sample>, grid_sample_rule},
+      {&node::is<ops::max_roi_pool, ops::roi_align>, region_pool_rule},
+      {&node::is<ops::transpose>, transpose_rule},
+      {&node::is<ops::move_axis>, move_axis_rule},
+      {&node::is<ops::swap_axes>, swap_axes_rule},
+      {&node::is<ops::reshape>, reshape_rule},
+      {&node::is<ops::flatten>, flatten_rule},
+      {&node::is<ops::squeeze>, squeeze_rule},
+      {&node::is<ops::unsqueeze>, unsqueeze_rule},
+      {&node::is<ops::expand>, expand_rule},
+      {&node::is<ops::tile>, tile_rule},
+      {&node::is<ops::concat>, concat_rule},
+      {&node::is<ops::split>, split_rule},
+      {&node::is<ops::slice>, slice_rule},
+      {&node::is<ops::pad>, pad_rule},
+      {&node::is<ops::center_crop_pad>, centre_crop_rule},
+      {&node::is<ops::gather>, gather_rule},
+      {&node::is<ops::gather_elements>, gather_elements_rule},
+      {&node::is<ops::gather_nd>, gather_nd_rule},
+      {&node::is<ops::one_hot>, one_hot_rule},
+      {&node::is<ops::constant_of_shape>, listed_shape_rule<0>},
+      {&node::is<ops::shape_of>, [](const node_facts& in) { return extents{{std::ssize(measured_elements(in))}}; }},
+  });
+  for (const shape_rule& rule : rules) {
+    if ((subject.*rule.fits)()) return &rule;
+  }
+  return nullptr;
+}
 
 /// Proves extents fixed. Their numbers come from the values' notes, which must hold for inputs of some one size.
 class analysis {
@@ -137,7 +142,7 @@ class analysis {
       const value_id id = current.outputs[index];
       const bool is_plain = has_fixed_shapes && !follows_symbols && model_.values[id].extents;
       facts_[id].axes = is_plain ? noted_axes(id, true) : numbered(id, attempt([&] { return axes_of(in, index); }));
-      const bool may_measure = current.is<ops::shape_of, ops::size, ops::branch, ops::loop>();
+      const bool may_measure = operators_.has(current, trait::reads_shape) || current.is<ops::branch, ops::loop>();
       facts_[id].follows_symbols = follows_symbols || (may_measure && !has_fixed_shapes);
     }
     if (current.has_output(0)) note_elements(facts_[current.outputs[0]], attempt([&] { return elements_of(in); }));
@@ -151,15 +156,16 @@ class analysis {
     return catching<error>(ask, [](const error&) { return decltype(ask()){}; });
   }
 
+  /// Of an operator with neither a rule nor a telling trait, nothing is proved unless its operands are all fixed.
   std::optional<extents> axes_of(const node_facts& in, std::size_t output) const {
-    const std::string_view op = in.subject.op;
-    if (op == "GRU" || op == "LSTM" || op == "RNN") return recurrent_shape(in, output);
-    if (output > 0 && op != "Split" && op != "TopK" && op != "MaxPool" && op != "DivMod") return std::nullopt;
-    const std::string word = text(" ", op, " ");
-    for (const shape_rule& rule : shape_rules) {
-      if (rule.ops.find(word) != std::string_view::npos) return rule.apply(in);
-    }
-    return operators_.has(in.subject, trait::elementwise) ? std::optional(broadcast_rule(in)) : std::nullopt;
+    const node& subject = in.subject;
+    if (subject.is<ops::gru, ops::lstm, ops::rnn>()) return recurrent_shape(in, output);
+    if (output > 0 && !subject.is<ops::split, ops::top_k, ops::max_pool, ops::div_mod>()) return std::nullopt;
+    if (const shape_rule* rule = find_shape_rule(subject)) return rule->apply(in);
+    if (is_reduction(subject)) return reduction_rule(in);
+    if (operators_.has(subject, trait::normalises)) return same_shape_rule(in);
+    if (operators_.has(subject, trait::elementwise)) return broadcast_rule(in);
+    return std::nullopt;
   }
 
   /// A rule's result, with the noted number for each extent that it only knows to be fixed.

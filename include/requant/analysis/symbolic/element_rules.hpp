@@ -5,12 +5,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <string_view>
 #include <vector>
 
 #include <requant/analysis/symbolic/node_facts.hpp>
 #include <requant/core/dtype.hpp>
-#include <requant/ops/builtin.hpp>
 
 namespace requant::detail::symbolic {
 
@@ -26,7 +24,8 @@ inline element_list part_of(const element_list& all, std::int64_t start, std::in
 
 inline element_list measured_elements(const node_facts& in) {
   const element_list all(in.axes(0).begin(), in.axes(0).end());
-  return part_of(all, in.attribute("start", std::int64_t{0}), in.attribute("end", std::int64_t{std::ssize(all)}));
+  const auto op = in.subject.as<ops::shape_of>();
+  return part_of(all, op.start, op.end.value_or(std::ssize(all)));
 }
 
 inline element_list sliced_elements(const node_facts& in) {
@@ -55,16 +54,17 @@ inline element_list joined_elements(const node_facts& in) {
   return all;
 }
 
-inline element combined(std::string_view op, const element& a, const element& b) {
-  if (op == "Mul") return product(a, b);
-  if (op == "Div") return quotient(a, b);
+inline element combined(const node& subject, const element& a, const element& b) {
+  if (subject.is<ops::mul>()) return product(a, b);
+  if (subject.is<ops::div>()) return quotient(a, b);
   // Exporters compare a shape with -1, which no extent is.
-  if (op == "Equal" && a && !a->is_fixed() && a->factor >= 0 && is_number(b) && b->factor < 0) return extent{0};
+  if (subject.is<ops::equal>() && a && !a->is_fixed() && a->factor >= 0 && is_number(b) && b->factor < 0)
+    return extent{0};
   if (!is_number(a) || !is_number(b)) return std::nullopt;
-  if (op == "Equal") return extent{a == b ? 1 : 0};
+  if (subject.is<ops::equal>()) return extent{a == b ? 1 : 0};
   extent result;
-  const bool overflows = op == "Add" ? __builtin_add_overflow(a->factor, b->factor, &result.factor)
-                                     : __builtin_sub_overflow(a->factor, b->factor, &result.factor);
+  const bool overflows = subject.is<ops::add>() ? __builtin_add_overflow(a->factor, b->factor, &result.factor)
+                                                : __builtin_sub_overflow(a->factor, b->factor, &result.factor);
   return overflows ? std::nullopt : element(result);
 }
 
@@ -79,7 +79,7 @@ inline element_list combined_elements(const node_facts& in) {
   }
   for (std::size_t i = 0; i < result.size(); ++i) {
     if (!chooses) {
-      result[i] = combined(in.subject.op, operands[0][i], operands[1][i]);
+      result[i] = combined(in.subject, operands[0][i], operands[1][i]);
     } else if (is_number(operands[0][i])) {
       result[i] = operands[operands[0][i]->factor != 0 ? 1 : 2][i];
     }
@@ -88,7 +88,7 @@ inline element_list combined_elements(const node_facts& in) {
 }
 
 inline element_list filled_elements(const node_facts& in) {
-  const shared_tensor fill = in.attribute("value", shared_tensor{});
+  const shared_tensor fill = in.subject.as<ops::constant_of_shape>().value;
   const shape length = in.integers(0);
   const bool is_short = length.size() == 1 && length[0] >= 0 && length[0] <= node_facts::longest_list;
   require(is_short && fill && fill->size() == 1 && fill->type() == dtype::int64, "it is no short list of integers");
@@ -99,21 +99,22 @@ inline element_list filled_elements(const node_facts& in) {
 
 /// The elements of a node's first output, if they follow from shapes and from lists whose elements are known.
 inline std::optional<element_list> elements_of(const node_facts& in) {
-  const std::string_view op = in.subject.op;
-  if (op == "Shape") return measured_elements(in);
-  if (op == "Size") return element_list{product(in.axes(0))};
-  const auto is_known = [&](std::size_t index) { return in.subject.has_input(index) && in.input(index).elements; };
-  if (op == "Concat" && in.axes(0).size() == 1 && (is_known(0) || is_known(1))) return joined_elements(in);
+  const node& subject = in.subject;
+  if (subject.is<ops::shape_of>()) return measured_elements(in);
+  if (subject.is<ops::size>()) return element_list{product(in.axes(0))};
+  const auto is_known = [&](std::size_t index) { return subject.has_input(index) && in.input(index).elements; };
+  if (subject.is<ops::concat>() && in.axes(0).size() == 1 && (is_known(0) || is_known(1))) return joined_elements(in);
   if (!is_known(0) || in.axes(0).size() > 1) return std::nullopt;
 
-  const auto to = static_cast<dtype>(in.attribute("to", std::int64_t{0}));
-  const bool keeps_integers = op == "Cast" && (to == dtype::int64 || to == dtype::int32);
-  if (keeps_integers || op == "Identity" || op == "Reshape" || op == "Squeeze" || op == "Unsqueeze")
-    return in.elements(0);
-  if (op == "Slice") return sliced_elements(in);
-  if (op == "Gather") return gathered_elements(in);
-  if (op == "ConstantOfShape") return filled_elements(in);
-  const bool combines = op == "Add" || op == "Sub" || op == "Mul" || op == "Div" || op == "Equal" || op == "Where";
+  if (subject.is<ops::cast>()) {
+    const auto to = static_cast<dtype>(subject.as<ops::cast>().to);
+    if (to == dtype::int64 || to == dtype::int32) return in.elements(0);
+  }
+  if (subject.is<ops::identity, ops::reshape, ops::squeeze, ops::unsqueeze>()) return in.elements(0);
+  if (subject.is<ops::slice>()) return sliced_elements(in);
+  if (subject.is<ops::gather>()) return gathered_elements(in);
+  if (subject.is<ops::constant_of_shape>()) return filled_elements(in);
+  const bool combines = subject.is<ops::add, ops::sub, ops::mul, ops::div, ops::equal, ops::where>();
   return combines && is_known(1) && in.axes(1).size() <= 1 ? std::optional(combined_elements(in)) : std::nullopt;
 }
 

@@ -2,8 +2,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
-#include <string>
 #include <vector>
 
 #include <requant/analysis/symbolic/movement_rules.hpp>
@@ -59,12 +57,12 @@ inline extents matmul_rule(const node_facts& in) {
   };
   extents result = broadcast_axes(in, stack_of(a), stack_of(b));
   if (a.size() > 1) result.push_back(in.axis(0, -2));
-  if (b.size() > 1) result.push_back(in.axis(1, in.attribute("transpose_b", false) ? -2 : -1));
+  if (b.size() > 1) result.push_back(in.axis(1, in.subject.as<ops::matmul>().transpose_b ? -2 : -1));
   return result;
 }
 
-inline extents reduced(const node_facts& in, const std::vector<std::size_t>& gone) {
-  if (!in.attribute("keepdims", true)) return without_axes(in.axes(0), gone);
+inline extents reduced(const node_facts& in, const std::vector<std::size_t>& gone, bool keeps_axes) {
+  if (!keeps_axes) return without_axes(in.axes(0), gone);
   extents result = in.axes(0);
   for (const std::size_t axis : gone) {
     result[axis] = extent{};
@@ -73,23 +71,28 @@ inline extents reduced(const node_facts& in, const std::vector<std::size_t>& gon
 }
 
 inline extents reduction_rule(const node_facts& in) {
+  const auto op = in.subject.as<ops::reduce_sum>();
   const bool takes_all = !in.subject.has_input(1) || in.elements(1).empty();
-  if (takes_all && in.attribute("noop_with_empty_axes", false)) return in.axes(0);
+  if (takes_all && op.noop_with_empty_axes) return in.axes(0);
   const std::size_t rank = in.axes(0).size();
-  return reduced(in, distinct_axes(takes_all ? first_axes(rank) : in.integers(1), rank));
+  return reduced(in, distinct_axes(takes_all ? first_axes(rank) : in.integers(1), rank), op.keepdims);
 }
 
-inline extents best_position_rule(const node_facts& in) { return reduced(in, {in.named_axis("axis", 0)}); }
+inline extents best_position_rule(const node_facts& in) {
+  const auto op = in.subject.as<ops::arg_max>();
+  return reduced(in, {in.resolved(op.axis)}, op.keepdims);
+}
 
 inline extents top_k_rule(const node_facts& in) {
   extents result = in.axes(0);
-  result[in.named_axis("axis", -1)] = in.fixed_if(!in.input(1).follows_symbols);
+  result[in.resolved(in.subject.as<ops::top_k>().axis)] = in.fixed_if(!in.input(1).follows_symbols);
   return result;
 }
 
 inline extents resize_rule(const node_facts& in) {
   extents result = in.axes(0);
-  const auto named = distinct_axes(in.attribute("axes", first_axes(result.size())), result.size());
+  const auto op = in.subject.as<ops::resize>();
+  const auto named = distinct_axes(op.axes.empty() ? first_axes(result.size()) : op.axes, result.size());
   if (!in.subject.has_input(3) || in.elements(3).empty()) {
     for (const std::size_t axis : named) {
       result[axis] = in.fixed_if(result[axis].is_fixed() && !in.input(2).follows_symbols);
@@ -98,7 +101,7 @@ inline extents resize_rule(const node_facts& in) {
   }
   const extents sizes = listed_shape_rule<3>(in);
   require(sizes.size() == named.size(), "the sizes do not fit");
-  const bool stretches = in.attribute<std::string>("keep_aspect_ratio_policy", "stretch") == "stretch";
+  const bool stretches = op.keep_aspect_ratio_policy == "stretch";
   const bool is_all_fixed =
       are_fixed(sizes) && std::ranges::all_of(named, [&](std::size_t axis) { return result[axis].is_fixed(); });
   for (std::size_t i = 0; i < named.size(); ++i) {
@@ -123,7 +126,7 @@ inline extents region_pool_rule(const node_facts& in) {
 inline extents recurrent_shape(const node_facts& in, std::size_t output) {
   const extent& directions = in.axis(2, 0);
   const extent& hidden = in.axis(2, -1);
-  if (in.attribute("layout", false)) {
+  if (in.subject.as<ops::rnn>().layout) {
     if (output > 0) return {in.axis(0, 0), directions, hidden};
     return {in.axis(0, 0), in.axis(0, 1), directions, hidden};
   }

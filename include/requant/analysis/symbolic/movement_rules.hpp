@@ -5,7 +5,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
-#include <string>
 #include <utility>
 #include <vector>
 
@@ -39,17 +38,18 @@ inline extents reordered(const extents& axes, const shape& order) {
 inline extents transpose_rule(const node_facts& in) {
   shape reversed = first_axes(in.axes(0).size());
   std::ranges::reverse(reversed);
-  return reordered(in.axes(0), in.attribute("perm", reversed));
+  return reordered(in.axes(0), in.subject.as<ops::transpose>().perm.value_or(reversed));
 }
 
 inline extents move_axis_rule(const node_facts& in) {
-  const auto axis = [&](const char* name) { return in.attribute(name, std::int64_t{0}); };
-  return reordered(in.axes(0), order_moving(axis("from"), axis("to"), in.axes(0).size()));
+  const auto op = in.subject.as<ops::move_axis>();
+  return reordered(in.axes(0), order_moving(op.from, op.to, in.axes(0).size()));
 }
 
 inline extents swap_axes_rule(const node_facts& in) {
   extents result = in.axes(0);
-  std::swap(result[in.named_axis("axis1", 0)], result[in.named_axis("axis2", 1)]);
+  const auto op = in.subject.as<ops::swap_axes>();
+  std::swap(result[in.resolved(op.axis1)], result[in.resolved(op.axis2)]);
   return result;
 }
 
@@ -66,7 +66,7 @@ extents listed_shape_rule(const node_facts& in) {
 inline extents reshape_rule(const node_facts& in) {
   const std::vector<element> wanted = in.elements(1);
   extents result = listed_shape_rule<1>(in);
-  const bool copies_zeros = !in.attribute("allowzero", false);
+  const bool copies_zeros = !in.subject.as<ops::reshape>().allowzero;
   for (std::size_t axis = 0; axis < wanted.size(); ++axis) {
     if (copies_zeros && wanted[axis] == extent{0}) result[axis] = in.axis(0, static_cast<std::int64_t>(axis));
   }
@@ -80,8 +80,8 @@ inline extents reshape_rule(const node_facts& in) {
 
 inline extents flatten_rule(const node_facts& in) {
   const std::span x(in.axes(0));
-  const bool keeps_all = std::cmp_equal(in.attribute("axis", std::int64_t{1}), x.size());
-  const std::size_t cut = keeps_all ? x.size() : in.named_axis("axis", 1);
+  const std::int64_t axis = in.subject.as<ops::flatten>().axis;
+  const std::size_t cut = std::cmp_equal(axis, x.size()) ? x.size() : in.resolved(axis);
   return {in.extent_in(product(x.first(cut))), in.extent_in(product(x.subspan(cut)))};
 }
 
@@ -121,7 +121,7 @@ inline extents tile_rule(const node_facts& in) {
 /// The parts agree on every other axis, so there one fixed extent is enough.
 inline extents concat_rule(const node_facts& in) {
   extents result = in.axes(0);
-  const std::size_t along = in.named_axis("axis", 0);
+  const std::size_t along = in.resolved(in.subject.as<ops::concat>().axis);
   bool is_fixed = true;
   for (std::size_t index = 0; index < in.subject.inputs.size(); ++index) {
     const extents& part = in.axes(index);
@@ -138,7 +138,7 @@ inline extents concat_rule(const node_facts& in) {
 
 inline extents split_rule(const node_facts& in) {
   extents result = in.axes(0);
-  extent& along = result[in.named_axis("axis", 0)];
+  extent& along = result[in.resolved(in.subject.as<ops::split>().axis)];
   along = in.fixed_if(in.subject.has_input(1) ? !in.input(1).follows_symbols : along.is_fixed());
   return result;
 }
@@ -178,7 +178,8 @@ inline extents pad_rule(const node_facts& in) {
 inline extents centre_crop_rule(const node_facts& in) {
   extents result = in.axes(0);
   const extents wanted = listed_shape_rule<1>(in);
-  const auto cropped = distinct_axes(in.attribute("axes", first_axes(result.size())), result.size());
+  const shape listed = in.subject.as<ops::center_crop_pad>().axes.value_or(first_axes(result.size()));
+  const auto cropped = distinct_axes(listed, result.size());
   require(cropped.size() == wanted.size(), "the shape does not fit");
   for (std::size_t i = 0; i < cropped.size(); ++i) {
     result[cropped[i]] = wanted[i];
@@ -188,7 +189,8 @@ inline extents centre_crop_rule(const node_facts& in) {
 
 inline extents gather_rule(const node_facts& in) {
   extents result = in.axes(0);
-  const auto along = result.erase(result.begin() + static_cast<std::ptrdiff_t>(in.named_axis("axis", 0)));
+  const std::size_t axis = in.resolved(in.subject.as<ops::gather>().axis);
+  const auto along = result.erase(result.begin() + static_cast<std::ptrdiff_t>(axis));
   result.insert(along, in.axes(1).begin(), in.axes(1).end());
   return result;
 }
@@ -198,7 +200,7 @@ inline extents gather_elements_rule(const node_facts& in) { return in.axes(1); }
 inline extents gather_nd_rule(const node_facts& in) {
   const extents& x = in.axes(0);
   const extent& depth = in.axis(1, -1);
-  const std::int64_t batch = in.attribute("batch_dims", std::int64_t{0});
+  const std::int64_t batch = in.subject.as<ops::gather_nd>().batch_dims;
   require(depth.is_fixed() && batch >= 0 && depth.factor <= std::ssize(x) - batch, "the indices do not fit");
   extents result(in.axes(1).begin(), in.axes(1).end() - 1);
   result.insert(result.end(), x.begin() + batch + depth.factor, x.end());
@@ -207,7 +209,7 @@ inline extents gather_nd_rule(const node_facts& in) {
 
 inline extents one_hot_rule(const node_facts& in) {
   extents result = in.axes(0);
-  const std::size_t axis = resolve_axis(in.attribute("axis", std::int64_t{-1}), result.size() + 1);
+  const std::size_t axis = resolve_axis(in.subject.as<ops::one_hot>().axis, result.size() + 1);
   result.insert(result.begin() + static_cast<std::ptrdiff_t>(axis), in.fixed_if(!in.input(1).follows_symbols));
   return result;
 }

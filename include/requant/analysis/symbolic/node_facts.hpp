@@ -1,16 +1,13 @@
 // What a symbolic shape rule sees of a node.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <span>
-#include <string>
 #include <vector>
 
 #include <requant/analysis/symbolic/extent.hpp>
-#include <requant/graph/graph.hpp>
+#include <requant/ops/builtin.hpp>
 #include <requant/ops/movement/axis_order.hpp>
 
 namespace requant::detail::symbolic {
@@ -64,14 +61,8 @@ class node_facts {
     return distinct_axes(subject.has_input(index) ? integers(index) : first_axes(count), axes(0).size());
   }
 
-  template <class Field>
-  Field attribute(const std::string& name, Field fallback) const {
-    return attribute_or(subject.attributes, name, std::move(fallback));
-  }
-
-  std::size_t named_axis(const std::string& name, std::int64_t fallback) const {
-    return resolve_axis(attribute(name, fallback), axes(0).size());
-  }
+  /// An axis of input 0, which may count from the end.
+  std::size_t resolved(std::int64_t position) const { return resolve_axis(position, axes(0).size()); }
 
   extent unknown() const { return symbols.add(); }
 

@@ -33,7 +33,7 @@ inline void raise_peaks(std::span<float> peaks, std::span<const float> rows) noe
 }
 
 /// The matrix products with constant weights that read the result of `source`.
-inline std::vector<node*> products_reading(const node& source, const pattern_rewriter& edit) {
+inline std::vector<node*> products_reading(const node& source, const graph_editor& edit) {
   std::vector<node*> products;
   if (!source.has_output(0)) return products;
   std::ranges::copy_if(edit.users(source.outputs[0]), std::back_inserter(products), [&](const node* user) {
@@ -43,13 +43,13 @@ inline std::vector<node*> products_reading(const node& source, const pattern_rew
 }
 
 /// The same, if `source` is a normalisation.
-inline std::vector<node*> products_after(const node& source, const pattern_rewriter& edit) {
+inline std::vector<node*> products_after(const node& source, const graph_editor& edit) {
   return edit.has(source, trait::normalises) ? products_reading(source, edit) : std::vector<node*>{};
 }
 
 /// Linear(Reshape(normalised)) becomes Reshape(Linear(normalised)), if the rows stay whole. Exporters flatten the
 /// tokens for a Gemm, which would hide the product from its normalisation.
-inline bool reshape_after_product(node& root, pattern_rewriter& edit) {
+inline bool reshape_after_product(node& root, graph_editor& edit) {
   const node* flatten = edit.producer<ops::reshape>(root.inputs[0]);
   if (!root.is<ops::linear>() || flatten == nullptr || !weighted_layer::matches(root, edit)) return false;
   const value_id normalised = flatten->inputs[0];
@@ -95,8 +95,7 @@ inline std::vector<float> smoothing_factors(std::span<const float> peaks, std::s
 
 /// The factors join the normalisation's own scale and bias if only the products read it. Otherwise the products get a
 /// scaled copy, which also leaves a residual sum free to read the original at 16 bits.
-inline value_id scale_normalised(node& normalisation, const tensor& factors, std::size_t products,
-                                 pattern_rewriter& edit) {
+inline value_id scale_normalised(node& normalisation, const tensor& factors, std::size_t products, graph_editor& edit) {
   const value_id result = normalisation.outputs[0];
   const auto is_row = [&](value_id id) {
     return edit.constant(id) != nullptr && edit.constant(id)->extents() == factors.extents();
@@ -119,7 +118,7 @@ inline value_id scale_normalised(node& normalisation, const tensor& factors, std
 
 /// Multiplies each channel that `normalisation` hands to `products` by its factor, and divides their weights by it.
 inline void move_into_weights(node& normalisation, std::span<node* const> products, const std::vector<float>& factors,
-                              pattern_rewriter& edit) {
+                              graph_editor& edit) {
   const value_id smoothed = scale_normalised(normalisation, vector_tensor(factors), products.size(), edit);
   for (node* product : products) {
     weighted_layer layer(*product, edit);
@@ -131,7 +130,7 @@ inline void move_into_weights(node& normalisation, std::span<node* const> produc
 
 /// How many channels each value has that `smooth_channels` would even out.
 inline std::map<std::string, std::size_t, std::less<>> smoothable_channels(graph model, const registry& operators) {
-  const pattern_rewriter edit(model, operators);
+  const graph_editor edit(model, operators);
   std::map<std::string, std::size_t, std::less<>> channels;
   for (const node& current : model.nodes) {
     const std::vector<node*> products = products_after(current, edit);
@@ -165,7 +164,7 @@ inline value_statistics scaled_by_channel(const value_statistics& seen, std::spa
 /// values that are new or changed.
 inline std::vector<std::string> smooth_channels(graph& model, const registry& operators, model_statistics& statistics) {
   std::vector<std::string> changed;
-  pattern_rewriter edit(model, operators);
+  graph_editor edit(model, operators);
   for (node& current : edit.present_nodes()) {
     const std::vector<node*> products = products_after(current, edit);
     if (products.empty()) continue;

@@ -30,7 +30,7 @@ class activation_ranges {
   }
 
   /// The value whose range serves for `id`. A part of a Concat takes that of the whole, which saves rounding it twice.
-  value_id range_owner(value_id id, const pattern_rewriter& edit) const {
+  value_id range_owner(value_id id, const graph_editor& edit) const {
     const node* user = edit.sole_user(id);
     while (user != nullptr && shares_codes_of(*user, edit[id], edit)) {
       id = user->outputs[0];
@@ -39,7 +39,7 @@ class activation_ranges {
     return id;
   }
 
-  quantization of(value_id id, const pattern_rewriter& edit) const {
+  quantization of(value_id id, const graph_editor& edit) const {
     if (const quantization* given = stated(edit[id])) return *given;
     id = range_owner(id, edit);
     const node* user = edit.sole_user(id);
@@ -88,7 +88,7 @@ class activation_ranges {
     return *found;
   }
 
-  bool shares_codes_of(const node& user, const value& part, const pattern_rewriter& edit) const {
+  bool shares_codes_of(const node& user, const value& part, const graph_editor& edit) const {
     if (!user.is<ops::concat>() || choices_.float_nodes.contains(user.name)) return false;
     const int bits_of_whole = choices_.of_value(edit[user.outputs[0]].name).bits;
     return setting_or(choices_.fixed_value_bits, part.name, bits_of_whole) == bits_of_whole;

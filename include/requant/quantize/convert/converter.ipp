@@ -302,7 +302,7 @@ class converter final : public quantize_context {
     }
   }
 
-  pattern_rewriter edit_;
+  graph_editor edit_;
   const model_statistics& statistics_;
   const recipe& choices_;
   activation_ranges ranges_;

@@ -41,7 +41,7 @@ inline tensor simulate_weights(tensor weights, const simulated_scheme& wanted) {
 /// Rounds the operands of every convolution and matrix product, as hardware for these formats would.
 inline graph simulate(graph model, const registry& operators, const model_statistics& statistics,
                       const simulated_scheme& wanted) {
-  pattern_rewriter edit(model, operators);
+  graph_editor edit(model, operators);
   std::map<value_id, value_id> rounded;
   const auto round_input = [&](node& product, std::size_t index) {
     const value_id id = product.inputs[index];

@@ -165,7 +165,7 @@ class stated_scales {
   /// A wider bound is that of a mask or a pole, and 16 bits spread over it would lose the numbers that matter.
   static constexpr double largest_implied = 4096;
 
-  pattern_rewriter edit_;
+  graph_editor edit_;
   recipe& choices_;
   std::vector<known> wanted_;
   std::vector<known> codes_;  ///< set for the values that are, or are going to be, codes

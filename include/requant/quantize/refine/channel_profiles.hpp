@@ -76,7 +76,7 @@ inline void profile_channels(const refinement_job& job, channel_profiles& profil
 }
 
 /// Ends a rewrite of the float model, and calibrates the result. What was tuned for the former model is void.
-inline void adopt_rewrite(const refinement_job& job, pattern_rewriter& edit) {
+inline void adopt_rewrite(const refinement_job& job, graph_editor& edit) {
   edit.finish();
   make_names_unique(edit.model());
   job.calibrated.recalibrate(edit.model(), job.data);

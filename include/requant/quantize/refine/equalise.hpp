@@ -30,17 +30,17 @@ inline bool has_scalable_clamp(const node& subject) {
 }
 
 /// Adds the layers that read `id`, straight or through pools. False if anything else reads it.
-inline bool find_readers(value_id id, const pattern_rewriter& edit, std::vector<node*>& readers) {
+inline bool find_readers(value_id id, const graph_editor& edit, std::vector<node*>& readers) {
   return !edit.is_output(id) && std::ranges::all_of(edit.users(id), [&](node* user) {
     if (user->is<ops::average_pool, ops::global_average_pool, ops::global_max_pool, ops::max_pool>()) {
       return find_readers(user->outputs[0], edit, readers);
     }
     readers.push_back(user);
-    return weighted_layer::matches(*user, edit);
+    return sums_input_channels(*user) && weighted_layer::matches(*user, edit);
   });
 }
 
-inline std::vector<layer_link> find_links(const refinement_job& job, const pattern_rewriter& edit) {
+inline std::vector<layer_link> find_links(const refinement_job& job, const graph_editor& edit) {
   std::vector<layer_link> links;
   for (node& current : edit.model().nodes) {
     if (!weighted_layer::matches(current, edit) || !has_scalable_clamp(current) || !job.covers(current)) continue;
@@ -69,7 +69,7 @@ inline void raise_weight_shares(std::span<float> shares, weighted_layer layer, b
 }
 
 inline void equalise_link(const layer_link& link, const channel_profile& profile, float strength, const recipe& choices,
-                          pattern_rewriter& edit) {
+                          graph_editor& edit) {
   const auto has_one_scale = [&](const node* layer) {
     return choices.of_weights(layer->name).scales == granularity::per_tensor;
   };
@@ -103,7 +103,7 @@ inline void equalise_link(const layer_link& link, const channel_profile& profile
 /// A `strength` of 1 makes every channel fill the tensor's range; 0 evens out the readers' weights instead.
 inline void equalise(refinement_job& job, double strength) {
   graph model = job.calibrated.reference();
-  pattern_rewriter edit(model, job.calibrated.operators());
+  graph_editor edit(model, job.calibrated.operators());
   const std::vector<layer_link> links = find_links(job, edit);
   job.notes.push_back(text("equalised the channels of ", links.size(), " layers"));
   if (links.empty()) return;

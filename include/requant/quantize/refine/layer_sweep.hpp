@@ -114,7 +114,7 @@ class layer_sweep {
 
   /// The layers in order. Matrix products that read one value, as attention's three do, form one family.
   std::vector<std::vector<swept_layer>> find_families() {
-    const pattern_rewriter links(exact_.model(), job_.calibrated.operators());
+    const graph_editor links(exact_.model(), job_.calibrated.operators());
     const std::vector<bool> is_planned = known_when_planned(exact_.model(), links.operators());
     const std::vector<std::string> owners = range_owners(rounded_.model());
     const std::deque<value>& integers = rounded_.model().values;

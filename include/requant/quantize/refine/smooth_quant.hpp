@@ -35,7 +35,7 @@ matrix by_channel(std::span<const float> rows, std::span<const float> factors, O
 struct smoothing_site {
   std::span<node* const> products;
   const channel_profile& profile;
-  const pattern_rewriter& edit;
+  const graph_editor& edit;
   const recipe& choices;
 
   /// A column for each row of channels that was kept.
@@ -80,7 +80,7 @@ inline channel_energies scale_inputs(refinement_job& job, const factor_rule& rul
                                      bool everywhere) {
   constexpr std::size_t kept_elements = 200'000;
   graph model = job.calibrated.reference();
-  pattern_rewriter edit(model, job.calibrated.operators());
+  graph_editor edit(model, job.calibrated.operators());
   std::vector<node*> sources;
   channel_profiles profiles;
   for (node& current : model.nodes) {

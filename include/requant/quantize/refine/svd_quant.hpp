@@ -107,7 +107,7 @@ inline std::size_t fit_ranges_by_svd(refinement_job& job, svd_mode mode, std::sp
 
 inline std::size_t fit_weights_by_spectrum(refinement_job& job, std::span<const float> factors) {
   graph model = job.calibrated.fused();
-  const pattern_rewriter links(model, job.calibrated.operators());
+  const graph_editor links(model, job.calibrated.operators());
   std::size_t count = 0;
   for (const node& layer : model.nodes) {
     if (!layer.is<ops::linear>() || !weighted_layer::matches(layer, links) || !job.covers(layer)) continue;

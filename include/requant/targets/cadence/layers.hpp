@@ -8,13 +8,13 @@
 #include <cstdint>
 #include <limits>
 #include <optional>
-#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include <requant/ops/builtin.hpp>
 #include <requant/ops/transposed_window.hpp>
+#include <requant/targets/common/editing.hpp>
 #include <requant/targets/common/views.hpp>
 #include <requant/targets/common/windows.hpp>
 
@@ -29,11 +29,10 @@ inline bool multiplies_float_matrices(const node& subject, const graph& model) {
   return subject.is<ops::matmul>() && has_form(subject, 2) && std::ranges::all_of(subject.inputs, is_matrix);
 }
 
-inline bool matmul_to_addmm(node& root, pattern_rewriter& edit) {
+inline bool matmul_to_addmm(node& root, graph_editor& edit) {
   if (!multiplies_float_matrices(root, edit.model())) return false;
   value_id b = root.inputs[1];
-  if (attribute_or(root.attributes, "transpose_b", false))
-    b = add_mover(edit, ops::swap_axes::name, {b}, {}, ":transposed");
+  if (root.as<ops::matmul>().transpose_b) b = add_mover(edit, ops::swap_axes::name, {b}, {}, ":transposed");
   const value_id zero = edit.add_constant(root.name + ":bias", tensor(edit[b].type, {1}));
   edit.replace(root, ops::add_mm::name, {root.inputs[0], b, zero}, attributes_named(root, {"alpha"}));
   return true;
@@ -49,12 +48,12 @@ inline tensor scaled_by(const tensor& reals, float factor) {
 
 /// beta goes into a constant bias, and alpha into constant weights. A bias that is computed needs a beta of 1. Weights
 /// that are computed need an alpha of 1, and must be the transpose of what Linear takes.
-inline bool addmm_to_linear(node& root, pattern_rewriter& edit) {
+inline bool addmm_to_linear(node& root, graph_editor& edit) {
   if (!root.is<ops::add_mm>() || !has_form(root, 3) || edit.rank(root.inputs[1]) != 2) return false;
   const value& b = edit[root.inputs[1]];
   const value& c = edit[root.inputs[2]];
-  const float alpha = attribute_or(root.attributes, "alpha", 1.0F);
-  const float beta = attribute_or(root.attributes, "beta", 1.0F);
+  const float alpha = root.as<ops::add_mm>().alpha;
+  const float beta = root.as<ops::add_mm>().beta;
   const shape row{b.extents->back()};
   const node* source = edit.producer(root.inputs[1]);
   const bool is_transpose = source != nullptr && permutation_of(*source, edit.model()) == shape{1, 0};
@@ -71,7 +70,7 @@ inline bool addmm_to_linear(node& root, pattern_rewriter& edit) {
   return true;
 }
 
-inline bool linear_to_fully_connected(node& root, pattern_rewriter& edit) {
+inline bool linear_to_fully_connected(node& root, graph_editor& edit) {
   const shape x = extents_of(edit[root.inputs[0]]);
   if (!root.is<ops::linear>() || x.empty() || !root.has_input(1) || !has_one_scale(edit[root.inputs[1]])) return false;
   if (!std::all_of(x.begin(), x.end() - 1, [](std::int64_t extent) { return extent == 1; })) return false;
@@ -85,7 +84,7 @@ inline bool lacks_bias(const node& subject) {
   return subject.is<ops::conv, ops::conv_transpose, ops::flipped_conv_transpose>() && !subject.has_input(2);
 }
 
-inline bool add_zero_bias(node& root, pattern_rewriter& edit) {
+inline bool add_zero_bias(node& root, graph_editor& edit) {
   if (!lacks_bias(root) || !root.has_input(1)) return false;
   const value& x = edit[root.inputs[0]];
   const value& weights = edit[root.inputs[1]];
@@ -101,7 +100,7 @@ inline bool add_zero_bias(node& root, pattern_rewriter& edit) {
 }
 
 /// A transposed convolution gets its kernel flipped, and a plain one drops its idle strides.
-inline bool conv_to_target_form(node& root, pattern_rewriter& edit) {
+inline bool conv_to_target_form(node& root, graph_editor& edit) {
   if (root.is<ops::conv>()) return drop_idle_strides(root, edit);
   if (!root.is<ops::conv_transpose>() || !has_plain_weights(root, edit)) return false;
   set_weights(root, edit, flipped_kernel(*edit.constant(root.inputs[1])));
@@ -110,7 +109,7 @@ inline bool conv_to_target_form(node& root, pattern_rewriter& edit) {
 }
 
 /// Turns a convolution of one group into Linear, whose input `rows` holds a patch for each output pixel.
-inline void become_linear(node& layer, pattern_rewriter& edit, value_id rows) {
+inline void become_linear(node& layer, graph_editor& edit, value_id rows) {
   const tensor& weights = *edit.constant(layer.inputs[1]);
   const std::int64_t outputs = weights.extents().front();
   set_weights(layer, edit, reshaped(weights, {outputs, static_cast<std::int64_t>(weights.size()) / outputs}));
@@ -119,12 +118,13 @@ inline void become_linear(node& layer, pattern_rewriter& edit, value_id rows) {
   layer.attributes = attributes_named(layer, {"min", "max", "mantissas", "shifts", "keep_sums"});
 }
 
-inline bool is_ungrouped(const node& layer, const pattern_rewriter& edit, std::string_view op) {
-  return layer.op == op && groups_of(layer) == 1 && has_plain_weights(layer, edit);
+template <class Operator>
+bool is_ungrouped(const node& layer, const graph_editor& edit) {
+  return layer.is<Operator>() && groups_of(layer) == 1 && has_plain_weights(layer, edit);
 }
 
-inline bool whole_conv_to_linear(node& root, pattern_rewriter& edit) {
-  const auto axes = is_ungrouped(root, edit, ops::conv::name) ? sliding_axes_of(root, edit.model()) : std::nullopt;
+inline bool whole_conv_to_linear(node& root, graph_editor& edit) {
+  const auto axes = is_ungrouped<ops::conv>(root, edit) ? sliding_axes_of(root, edit.model()) : std::nullopt;
   const auto is_whole = [](const sliding_axis& axis) {
     return axis.covers_input() && axis.stride == 1 && axis.dilation == 1;
   };
@@ -138,7 +138,7 @@ inline bool whole_conv_to_linear(node& root, pattern_rewriter& edit) {
   return true;
 }
 
-inline void become_patches_and_linear(node& layer, pattern_rewriter& edit, std::string_view patch_op) {
+inline void become_patches_and_linear(node& layer, graph_editor& edit, std::string_view patch_op) {
   const shape& w = edit.constant(layer.inputs[1])->extents();
   attribute_map geometry =
       attributes_named(layer, {"strides", "dilations", "pads", "auto_pad", "output_padding", "output_shape"});
@@ -146,38 +146,38 @@ inline void become_patches_and_linear(node& layer, pattern_rewriter& edit, std::
   become_linear(layer, edit, add_mover(edit, patch_op, {layer.inputs[0]}, std::move(geometry), ":rows"));
 }
 
-inline bool conv_to_im2row(node& root, pattern_rewriter& edit) {
-  if (!is_ungrouped(root, edit, ops::conv::name)) return false;
+inline bool conv_to_im2row(node& root, graph_editor& edit) {
+  if (!is_ungrouped<ops::conv>(root, edit)) return false;
   const shape& w = edit.constant(root.inputs[1])->extents();
   if (std::all_of(w.begin() + 1, w.end() - 1, [](std::int64_t taps) { return taps == 1; })) return false;
   become_patches_and_linear(root, edit, ops::im2row::name);
   return true;
 }
 
-inline bool transposed_conv_to_im2row(node& root, pattern_rewriter& edit) {
-  if (!is_ungrouped(root, edit, ops::flipped_conv_transpose::name)) return false;
+inline bool transposed_conv_to_im2row(node& root, graph_editor& edit) {
+  if (!is_ungrouped<ops::flipped_conv_transpose>(root, edit)) return false;
   become_patches_and_linear(root, edit, ops::transposed_im2row::name);
   return true;
 }
 
-inline bool im2row_to_view(node& root, pattern_rewriter& edit) {
+inline bool im2row_to_view(node& root, graph_editor& edit) {
   const auto axes = root.is<ops::im2row>() ? sliding_axes_of(root, edit.model()) : std::nullopt;
   return axes && std::ranges::all_of(*axes, &sliding_axis::covers_input) && become_view(root, edit, root.inputs[0]);
 }
 
 // ---- The rest ----
 
-inline bool average_pool_to_image(node& root, pattern_rewriter& edit) {
+inline bool average_pool_to_image(node& root, graph_editor& edit) {
   return root.is<ops::average_pool>() && window_to_image(root, edit);
 }
 
 /// Whether a node is the Euclidean norm of all its input, as a scalar.
 inline bool is_default_norm(const node& subject, const graph& model) {
   return subject.is<ops::reduce_l2>() && model.values[subject.outputs[0]].extents == shape{} &&
-         !attribute_or(subject.attributes, "noop_with_empty_axes", false);
+         !subject.as<ops::reduce_l2>().noop_with_empty_axes;
 }
 
-inline bool norm_to_vector_norm(node& root, pattern_rewriter& edit) {
+inline bool norm_to_vector_norm(node& root, graph_editor& edit) {
   if (!is_default_norm(root, edit.model())) return false;
   edit.replace(root, ops::vector_norm::name, {root.inputs[0]});
   return true;
@@ -185,7 +185,7 @@ inline bool norm_to_vector_norm(node& root, pattern_rewriter& edit) {
 
 /// Where(IsNaN(s), 0, s), which is how a safe softmax s is exported, becomes s. A row that is all hidden then gives
 /// NaN.
-inline bool safe_softmax_to_softmax(node& root, pattern_rewriter& edit) {
+inline bool safe_softmax_to_softmax(node& root, graph_editor& edit) {
   if (!root.is<ops::where>() || !has_form(root, 3) || edit.scalar(root.inputs[1]) != 0.0F) return false;
   const value_id softmax = root.inputs[2];
   const node* test = edit.producer<ops::is_nan>(root.inputs[0]);
@@ -194,7 +194,7 @@ inline bool safe_softmax_to_softmax(node& root, pattern_rewriter& edit) {
 }
 
 /// Where(Not(c), a, b) is Where(c, b, a).
-inline bool swap_negated_where(node& root, pattern_rewriter& edit) {
+inline bool swap_negated_where(node& root, graph_editor& edit) {
   const node* negation =
       root.is<ops::where>() && has_form(root, 3) ? edit.producer<ops::logical_not>(root.inputs[0]) : nullptr;
   if (negation == nullptr || edit[negation->inputs[0]].type != dtype::boolean) return false;
@@ -203,7 +203,7 @@ inline bool swap_negated_where(node& root, pattern_rewriter& edit) {
 }
 
 /// One number, expanded to a shape that is computed, is a ConstantOfShape.
-inline bool expand_to_full(node& root, pattern_rewriter& edit) {
+inline bool expand_to_full(node& root, graph_editor& edit) {
   const value& number = edit[root.inputs[0]];
   if (!root.is<ops::expand>() || !has_form(root, 2) || !number.constant || number.constant->size() != 1) return false;
   const shape length = extents_of(edit[root.inputs[1]]);
@@ -226,10 +226,9 @@ inline std::optional<tensor> finite_fill(const tensor& contents) {
 }
 
 /// A fill of known shape has been folded into a constant, so those are looked at too.
-inline bool make_fill_finite(node& root, pattern_rewriter& edit) {
+inline bool make_fill_finite(node& root, graph_editor& edit) {
   bool changed = false;
-  if (const auto fill =
-          root.is<ops::constant_of_shape>() ? attribute_or(root.attributes, "value", shared_tensor{}) : nullptr) {
+  if (const auto fill = root.is<ops::constant_of_shape>() ? root.as<ops::constant_of_shape>().value : nullptr) {
     if (std::optional<tensor> finite = finite_fill(*fill)) {
       root.attributes["value"] = share(std::move(*finite));
       changed = true;

@@ -7,10 +7,9 @@
 #include <limits>
 #include <optional>
 #include <string>
-#include <string_view>
-#include <utility>
 
 #include <requant/ops/builtin.hpp>
+#include <requant/targets/common/editing.hpp>
 #include <requant/targets/common/recode.hpp>
 #include <requant/targets/common/windows.hpp>
 
@@ -20,22 +19,22 @@ inline constexpr float unbounded = std::numeric_limits<float>::infinity();
 inline constexpr real_range relu6_bounds{0, 6};
 
 /// The functions of one number that are builtin operators.
-inline constexpr auto builtin_functions = std::to_array<std::string_view>(
-    {ops::abs::name,     ops::ceil::name,  ops::clip::name, ops::cos::name,        ops::elu::name,
-     ops::exp::name,     ops::floor::name, ops::gelu::name, ops::hard_swish::name, ops::leaky_relu::name,
-     ops::log::name,     ops::neg::name,   ops::relu::name, ops::relu6::name,      ops::round::name,
-     ops::sigmoid::name, ops::sign::name,  ops::sin::name,  ops::sqrt::name,       ops::tanh::name});
+inline std::vector<std::string> builtin_functions() {
+  return operator_names<ops::abs, ops::ceil, ops::clip, ops::cos, ops::elu, ops::exp, ops::floor, ops::gelu,
+                        ops::hard_swish, ops::leaky_relu, ops::log, ops::neg, ops::relu, ops::relu6, ops::round,
+                        ops::sigmoid, ops::sign, ops::sin, ops::sqrt, ops::tanh>();
+}
 
 // ---- Clamps ----
 
 /// The attributes `min` and `max`, of a Clip or of a fused clamp.
 inline real_range bounds_of(const node& subject) {
-  return {attribute_or(subject.attributes, "min", subject.is<ops::relu>() ? 0 : -unbounded),
-          attribute_or(subject.attributes, "max", unbounded)};
+  const auto given = subject.as<layer_clamp>();
+  return {subject.is<ops::relu>() ? 0 : given.min, given.max};
 }
 
 /// Clip(0, 6), or two clamps in a row whose larger minimum is 0 and whose smaller maximum is 6.
-inline bool clamp_to_relu6(node& root, pattern_rewriter& edit) {
+inline bool clamp_to_relu6(node& root, graph_editor& edit) {
   if (!root.is<ops::clip, ops::relu>() || !edit.is_float(root.inputs[0])) return false;
   value_id x = root.inputs[0];
   real_range bounds = bounds_of(root);
@@ -65,7 +64,7 @@ inline bool has_builtin_activation(const node& subject, const graph& model) {
 }
 
 /// Any other fused clamp of floats becomes a Clip.
-inline bool split_fused_clamp(node& root, pattern_rewriter& edit) {
+inline bool split_fused_clamp(node& root, graph_editor& edit) {
   if (root.is<ops::clip>() || !is_clamped(root) || !edit.is_float(root.outputs[0])) return false;
   if (has_builtin_activation(root, edit.model())) return false;
   follow_with(edit, root, ops::clip::name, {}, attributes_named(root, {"min", "max"}));
@@ -78,11 +77,11 @@ inline bool split_fused_clamp(node& root, pattern_rewriter& edit) {
 
 /// beta c + alpha (a b) becomes MatMul, Mul and Add; so does a MatMul with a factor. A factor of 1 adds no node, and a
 /// term whose factor is 0 is a constant of zeros.
-inline bool split_addmm(node& root, pattern_rewriter& edit) {
-  const float alpha = attribute_or(root.attributes, "alpha", 1.0F);
+inline bool split_addmm(node& root, graph_editor& edit) {
+  if (!root.is<ops::add_mm, ops::matmul>()) return false;
+  const float alpha = root.as<ops::add_mm>().alpha;
   const value& y = edit[root.outputs[0]];
-  if ((!root.is<ops::add_mm>() && (!root.is<ops::matmul>() || alpha == 1)) || !edit.is_float(root.outputs[0]))
-    return false;
+  if ((root.is<ops::matmul>() && alpha == 1) || !edit.is_float(root.outputs[0])) return false;
   const auto scaled = [&](value_id term, float factor) {
     if (factor == 1) return term;
     if (factor == 0 && has_static_shape(edit[term])) {
@@ -96,7 +95,7 @@ inline bool split_addmm(node& root, pattern_rewriter& edit) {
                     edit.like(root.outputs[0], ":product"));
   const value_id first = scaled(product, alpha);
   if (root.is<ops::matmul>()) return edit.bypass(root, first);
-  edit.replace(root, ops::add::name, {first, scaled(root.inputs[2], attribute_or(root.attributes, "beta", 1.0F))});
+  edit.replace(root, ops::add::name, {first, scaled(root.inputs[2], root.as<ops::add_mm>().beta)});
   return true;
 }
 
@@ -105,7 +104,7 @@ inline bool split_addmm(node& root, pattern_rewriter& edit) {
 /// Whether a window's padding is VALID or SAME, which puts the odd row last.
 inline bool has_builtin_padding(const node& subject, const graph& model) {
   const std::optional<sliding_axes> axes = sliding_axes_of(subject, model);
-  if (!axes) return attribute_or<std::string>(subject.attributes, "auto_pad", "") == "SAME_UPPER";
+  if (!axes) return subject.as<window_attributes>().auto_pad == "SAME_UPPER";
   const auto is_valid = [&](const sliding_axis& axis) {
     return !axis.is_padded() && (!rounds_outputs_up(subject) || (axis.is_known() && axis.slack() >= 0));
   };
@@ -118,14 +117,14 @@ inline bool has_builtin_padding(const node& subject, const graph& model) {
   return std::ranges::all_of(*axes, is_valid) || (std::ranges::all_of(*axes, is_same) && !counts_padding(subject));
 }
 
-inline bool split_odd_padding(node& root, pattern_rewriter& edit) {
+inline bool split_odd_padding(node& root, graph_editor& edit) {
   return root.is<ops::average_pool, ops::conv, ops::max_pool>() && !has_builtin_padding(root, edit.model()) &&
          split_padding(root, edit);
 }
 
 inline bool is_builtin_function(const node& subject) {
-  return std::ranges::find(builtin_functions, subject.op) != builtin_functions.end() &&
-         (!subject.is<ops::elu>() || attribute_or(subject.attributes, "alpha", 1.0F) == 1);
+  return std::ranges::count(builtin_functions(), subject.op) > 0 &&
+         (!subject.is<ops::elu>() || subject.as<ops::elu>().alpha == 1);
 }
 
 inline bool stands_for_builtin(const node& table) {
@@ -133,7 +132,7 @@ inline bool stands_for_builtin(const node& table) {
 }
 
 /// Any other Table of codes becomes a Gather from its entries.
-inline bool table_to_gather(node& root, pattern_rewriter& edit) {
+inline bool table_to_gather(node& root, graph_editor& edit) {
   const value& x = edit[root.inputs[0]];
   const value& y = edit[root.outputs[0]];
   if (!root.is<ops::table>() || !x.quantized || !y.quantized || stands_for_builtin(root)) return false;
@@ -153,12 +152,12 @@ inline bool table_to_gather(node& root, pattern_rewriter& edit) {
 
 /// A builtin operator has activations of one width. So one that touches 16 bits computes in them, with a zero point of
 /// 0, and its weights have 8.
-inline quantization one_width(const node& subject, value_id id, const rewriter& edit) {
+inline quantization one_width(const node& subject, value_id id, const graph_editor& edit) {
   const auto is_wide = [&](value_id other) {
     return other != no_value && edit[other].quantized && !edit[other].constant &&
            edit[other].quantized->codes.bits() > 8;
   };
-  const bool is_weights = is_weighted_layer(subject) && id == subject.inputs[1];
+  const bool is_weights = edit.has(subject, trait::weighted) && id == subject.inputs[1];
   const bool computes_wide =
       subject.is<ops::dequantize, ops::quantize, ops::requantize>()
           ? is_wide(id)

@@ -13,24 +13,12 @@
 #include <vector>
 
 #include <requant/analysis/infer.hpp>
+#include <requant/graph/tensor_algorithms.hpp>
 #include <requant/ops/builtin.hpp>
-#include <requant/passes/pattern.hpp>
 #include <requant/passes/transposes.hpp>
+#include <requant/passes/weighted_layers.hpp>
 
 namespace requant::detail {
-
-inline bool is_weighted_layer(const node& subject) {
-  return subject.is<ops::conv, ops::conv_transpose, ops::flipped_conv_transpose, ops::fully_connected, ops::linear>();
-}
-
-/// Whether each element of the result is a function of the operands' elements in its place.
-inline bool is_elementwise(const node& subject, const registry& operators) {
-  return operators.at(subject).pointwise != nullptr ||
-         subject.is<ops::cast, ops::dequantize, ops::ethosu_identity, ops::identity, ops::quantize, ops::requantize,
-                    ops::table>();
-}
-
-inline std::int64_t groups_of(const node& layer) { return attribute_or(layer.attributes, "group", std::int64_t{1}); }
 
 /// The noted shape of a value; empty if even its rank is unknown.
 inline shape extents_of(const value& subject) { return subject.extents.value_or(shape{}); }
@@ -56,13 +44,13 @@ inline void drop_stated_multipliers(node& subject) {
   subject.attributes.erase("shifts");
 }
 
-inline value_id add_integers(pattern_rewriter& edit, const node& reader, const shape& numbers) {
+inline value_id add_integers(graph_editor& edit, const node& reader, const shape& numbers) {
   return edit.add_constant(reader.name + ":operand", vector_tensor(numbers));
 }
 
 /// Adds a node that only moves the elements of its first operand, and whose name ends in `suffix`. The next inference
 /// finds the extents of its result.
-inline value_id add_mover(pattern_rewriter& edit, std::string_view op, std::vector<value_id> operands,
+inline value_id add_mover(graph_editor& edit, std::string_view op, std::vector<value_id> operands,
                           attribute_map attributes, std::string_view suffix) {
   value result = edit.like(operands[0], suffix);
   result.extents.reset();
@@ -71,7 +59,7 @@ inline value_id add_mover(pattern_rewriter& edit, std::string_view op, std::vect
 
 /// Makes `subject` write a new value in place of its output 0, which a new node `op` then computes from that value and
 /// `more`. Returns the new value, whose extents are left open.
-inline value_id follow_with(pattern_rewriter& edit, node& subject, std::string_view op, std::vector<value_id> more = {},
+inline value_id follow_with(graph_editor& edit, node& subject, std::string_view op, std::vector<value_id> more = {},
                             attribute_map attributes = {}) {
   const value_id result = subject.outputs[0];
   value earlier = edit.like(result, ":" + subject.op);
@@ -90,7 +78,7 @@ inline bool can_be_view(const value& result) {
 }
 
 /// Turns `subject` into a Reshape of `source`, if `can_be_view` allows.
-inline bool become_view(node& subject, pattern_rewriter& edit, value_id source) {
+inline bool become_view(node& subject, graph_editor& edit, value_id source) {
   const value& result = edit[subject.outputs[0]];
   if (!can_be_view(result)) return false;
   edit.replace(subject, ops::reshape::name, {source, add_integers(edit, subject, *result.extents)});
@@ -98,7 +86,7 @@ inline bool become_view(node& subject, pattern_rewriter& edit, value_id source) 
 }
 
 /// Whether a layer's weights are constant, and keep their scales under any shape that keeps axis 0.
-inline bool has_plain_weights(const node& layer, const pattern_rewriter& edit) {
+inline bool has_plain_weights(const node& layer, const graph_editor& edit) {
   if (!layer.has_input(1) || edit.constant(layer.inputs[1]) == nullptr) return false;
   const value& weights = edit[layer.inputs[1]];
   return weights.constant->rank() >= 2 && weights.constant->size() > 0 &&
@@ -106,7 +94,7 @@ inline bool has_plain_weights(const node& layer, const pattern_rewriter& edit) {
 }
 
 /// Gives such a layer `contents` as its weights, with the old ones' scale for each output channel.
-inline void set_weights(node& layer, pattern_rewriter& edit, tensor contents) {
+inline void set_weights(node& layer, graph_editor& edit, tensor contents) {
   const value& weights = edit[layer.inputs[1]];
   std::optional<quantization> quantized = weights.quantized;
   if (quantized) quantized->axis = 0;
@@ -156,7 +144,7 @@ inline std::optional<std::vector<sliced_axis>> sliced_axes(const node& subject, 
 }
 
 /// The operands of a Slice of `x`, for `reader` or for a node in front of it.
-inline std::vector<value_id> slice_operands(pattern_rewriter& edit, const node& reader, value_id x,
+inline std::vector<value_id> slice_operands(graph_editor& edit, const node& reader, value_id x,
                                             const std::vector<sliced_axis>& axes) {
   const auto list_of = [&](auto member) {
     shape numbers;

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include <requant/analysis/dataflow.hpp>
+#include <requant/graph/structure.hpp>
 #include <requant/ops/builtin.hpp>
-#include <requant/targets/common/editing.hpp>
 #include <requant/targets/target.hpp>
 
 namespace requant::detail {
@@ -24,12 +24,13 @@ inline std::vector<bool> leaving_values(const graph& model, const registry& oper
     const bool passes_on = std::ranges::all_of(current.outputs, leaves);
     const bool converts = only_moves_data(current, operators) || current.is<ops::dequantize, ops::requantize>();
     for (const value_id id : current.inputs) {
-      if (id == no_value || current.is<ops::shape_of>() || (passes_on && converts)) continue;
+      if (id == no_value || operators.has(current, trait::reads_shape) || (passes_on && converts)) continue;
       meets_activation[id] = true;
       is_leaving[id] = is_leaving[id] && passes_on && current.is<ops::table>();
     }
     if (!current.has_output(0) || !meets_activation[current.outputs[0]]) continue;
-    const bool is_layer = is_weighted_layer(current) || current.is<ops::add, ops::identity, ops::mul, ops::sub>();
+    const bool is_layer =
+        operators.has(current, trait::weighted) || current.is<ops::add, ops::identity, ops::mul, ops::sub>();
     if (!is_layer) is_leaving[current.outputs[0]] = false;
   }
   return is_leaving;
@@ -46,7 +47,8 @@ inline std::vector<std::string> too_wide_for(const lowering_target& target, cons
       return held.quantized && size_of(held.type) <= 2 && held.quantized->codes.bits() > bits;
     };
     for (const node& current : part.nodes) {
-      if (is_weighted_layer(current) && current.has_input(1) && exceeds(current.inputs[1], target.weight_bits)) {
+      if (operators.has(current, trait::weighted) && current.has_input(1) &&
+          exceeds(current.inputs[1], target.weight_bits)) {
         names.push_back(current.name + " (weights)");
       }
       const auto is_too_wide = [&](value_id id) {

@@ -1,7 +1,6 @@
 // The conversions of type and layout at a graph's inputs and outputs, which stay with the host.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <optional>
 #include <set>
@@ -50,10 +49,9 @@ inline bool stays_with_host(const node& subject, const rewriter& edit) {
 }
 
 /// The one operand of an elementwise node that is not constant, if the others can follow it into another layout.
-inline std::optional<std::size_t> sole_live_operand(const node& subject, const pattern_rewriter& edit,
-                                                    const shape& order) {
+inline std::optional<std::size_t> sole_live_operand(const node& subject, const graph_editor& edit, const shape& order) {
   std::optional<std::size_t> live;
-  if (!is_elementwise(subject, edit.operators()) || !has_one_scale(edit[subject.outputs[0]])) return std::nullopt;
+  if (!edit.has(subject, trait::elementwise) || !has_one_scale(edit[subject.outputs[0]])) return std::nullopt;
   for (std::size_t i = 0; i < subject.inputs.size(); ++i) {
     const value_id id = subject.inputs[i];
     if (edit.constant(id) != nullptr && can_untranspose(edit, id, order)) continue;
@@ -64,7 +62,7 @@ inline std::optional<std::size_t> sole_live_operand(const node& subject, const p
 }
 
 /// A Transpose behind elementwise work on an input, such as subtracting a mean, moves in front of it, to the host.
-inline bool raise_transpose(node& root, pattern_rewriter& edit) {
+inline bool raise_transpose(node& root, graph_editor& edit) {
   const std::optional<shape> order = transposed_by(edit, root.outputs[0]);
   if (!order) return false;
   std::vector<std::pair<node*, std::size_t>> chain;  // from the Transpose up: a node and its live operand

@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include <requant/ops/builtin.hpp>
@@ -23,24 +22,20 @@ struct plain_resize {
   std::string coordinates;
   std::vector<float> factors;  ///< one for each axis; none if it is given sizes
 
-  static std::optional<plain_resize> of(const node& subject, const pattern_rewriter& edit) {
+  static std::optional<plain_resize> of(const node& subject, const graph_editor& edit) {
     const value& input = edit[subject.inputs[0]];
     const value& output = edit[subject.outputs[0]];
     if (!subject.is<ops::resize>() || !has_byte_codes(input) || input.quantized != output.quantized)
       return std::nullopt;
-    const auto word = [&](const char* name, std::string fallback) {
-      return attribute_or(subject.attributes, name, std::move(fallback));
-    };
-    plain_resize resize{extents_of(input), extents_of(output), word("mode", "nearest"),
-                        word("coordinate_transformation_mode", "half_pixel")};
+    const auto op = subject.as<ops::resize>();
+    plain_resize resize{extents_of(input), extents_of(output), op.mode, op.coordinate_transformation_mode};
     const std::size_t rank = resize.x.size();
     if (rank == 0 || resize.y.size() != rank || resize.coordinates.starts_with("tf_")) return std::nullopt;
-    if (word("keep_aspect_ratio_policy", "stretch") != "stretch") return std::nullopt;
+    if (op.keep_aspect_ratio_policy != "stretch") return std::nullopt;
 
     const tensor* scales = subject.has_input(2) ? edit.constant(subject.inputs[2]) : nullptr;
     if (scales == nullptr || scales->size() == 0) return subject.has_input(3) ? std::optional(resize) : std::nullopt;
-    shape axes = attribute_or(subject.attributes, "axes", shape{});
-    if (axes.empty()) axes = first_axes(rank);
+    const shape axes = op.axes.empty() ? first_axes(rank) : op.axes;
     if (axes.size() != scales->size()) return std::nullopt;
     resize.factors.assign(rank, 1);
     for (std::size_t i = 0; i < axes.size(); ++i) {

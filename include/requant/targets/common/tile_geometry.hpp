@@ -45,13 +45,13 @@ inline index_span covered_by(const sliding_axis& axis, index_span outputs) noexc
   return {outputs.first * axis.stride - axis.before, (outputs.end - 1) * axis.stride - axis.before + axis.reach()};
 }
 
-/// Whether an operand is a feature map, and not a layer's parameters.
+/// Whether an operand of a node that can be tiled is a feature map, and not a layer's parameters.
 inline bool is_feature_operand(const node& subject, std::size_t index) {
-  return subject.has_input(index) && (index == 0 || !is_weighted_layer(subject));
+  return subject.has_input(index) && (index == 0 || !subject.is<ops::conv, ops::linear>());
 }
 
 /// Whether a box of a node's result can be computed from boxes of its operands, to the same bits.
-inline bool can_tile(const node& subject, const pattern_rewriter& edit) {
+inline bool can_tile(const node& subject, const graph_editor& edit) {
   if (subject.outputs.size() != 1 || !subject.has_input(0) || edit.rank(subject.outputs[0]) != 4) return false;
   const auto is_known = [&](value_id id) {
     const shape extents = feature_extents(edit[id]);
@@ -61,9 +61,9 @@ inline bool can_tile(const node& subject, const pattern_rewriter& edit) {
     if (is_feature_operand(subject, i) && !is_known(subject.inputs[i])) return false;
   }
   if (!is_known(subject.outputs[0])) return false;
-  if (subject.is<ops::concat>()) return resolve_axis(attribute_or(subject.attributes, "axis", std::int64_t{0}), 4) == 3;
+  if (subject.is<ops::concat>()) return resolve_axis(subject.as<ops::concat>().axis, 4) == 3;
   if (subject.is<ops::matmul>()) return edit.rank(subject.inputs[0]) > 1 && edit.rank(subject.inputs[1]) > 1;
-  if (subject.is<ops::linear>() || is_elementwise(subject, edit.operators())) return true;
+  if (subject.is<ops::linear>() || edit.has(subject, trait::elementwise)) return true;
 
   // ONNX Runtime rounds a pool otherwise if its one window is the whole input, as a tile's may be.
   if (subject.is<ops::average_pool>() && edit.model().arithmetic == arithmetic_kind::onnx) return false;
@@ -104,7 +104,7 @@ struct tiled_run {
       const value_id id = member->outputs[0];
       const auto needs_whole = [&](node* user) {
         if (!members.contains(user)) return true;
-        return is_weighted_layer(*user) && std::ranges::count(std::span(user->inputs).subspan(1), id) > 0;
+        return !is_feature_operand(*user, 1) && std::ranges::count(std::span(user->inputs).subspan(1), id) > 0;
       };
       if (edit.is_output(id) || std::ranges::any_of(edit.users(id), needs_whole)) ids.push_back(id);
     }

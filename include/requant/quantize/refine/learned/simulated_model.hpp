@@ -75,7 +75,7 @@ class simulator {
   }
 
   static std::vector<std::string> range_names_of(const refinement_job& job, graph model) {
-    const pattern_rewriter links(model, job.calibrated.operators());
+    const graph_editor links(model, job.calibrated.operators());
     const activation_ranges ranges(job.calibrated.statistics(), job.choices);
     std::vector<std::string> names;
     for (value_id id = 0; id < model.values.size(); ++id) {

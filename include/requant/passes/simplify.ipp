@@ -1,0 +1,51 @@
+// The patterns that remove or absorb one node.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <utility>
+
+#include <requant/ops/builtin.hpp>
+#include <requant/passes/simplify.hpp>
+
+namespace requant::detail {
+
+REQUANT_API bool remove_identity(node& root, graph_editor& edit) {
+  if (!has_form(root, 1) || edit[root.inputs[0]].quantized != edit[root.outputs[0]].quantized) return false;
+  const value& x = edit[root.inputs[0]];
+  const bool keeps_type =
+      root.is<ops::cast>() && x.extents && root.as<ops::cast>().to == static_cast<std::int64_t>(x.type);
+  return (root.is<ops::identity>() || keeps_type) && edit.bypass(root, root.inputs[0]);
+}
+
+REQUANT_API bool fuse_clamp(node& root, graph_editor& edit) {
+  if ((!root.is<ops::relu, ops::clip>()) || !has_form(root, 1) || !edit.is_float(root.inputs[0])) return false;
+  node* source = edit.producer(root.inputs[0]);
+  if (source == nullptr || edit.sole_user(root.inputs[0]) == nullptr) return false;
+  if (!takes_clamp(*source, edit.operators())) return false;
+
+  const auto later = root.as<layer_clamp>();
+  const auto earlier = source->as<layer_clamp>();
+  const float low = root.is<ops::relu>() ? 0 : later.min;
+  if (!(low <= later.max && earlier.min <= earlier.max)) return false;
+  source->attributes["min"] = std::clamp(earlier.min, low, later.max);
+  source->attributes["max"] = std::clamp(earlier.max, low, later.max);
+  edit.absorb(*source, root);
+  return true;
+}
+
+REQUANT_API bool fold_declared_extent(node& root, graph_editor& edit) {
+  if (!root.is<ops::gather>() || !has_form(root, 2)) return false;
+  const node* measure = edit.producer<ops::shape_of>(root.inputs[0]);
+  const std::optional<shape> axes = edit.integers(root, 1);
+  if (measure == nullptr || !has_form(*measure, 1) || !measure->attributes.empty()) return false;
+  if (!edit.is_input(measure->inputs[0]) || !axes || axes->size() != 1) return false;
+  const shape declared = edit[measure->inputs[0]].extents.value_or(shape{});
+  const std::int64_t axis = axes->front() < 0 ? axes->front() + std::ssize(declared) : axes->front();
+  if (axis < 0 || axis >= std::ssize(declared) || declared[axis] == dynamic_extent) return false;
+  tensor extent(edit.constant(root.inputs[1])->extents(), shape{declared[axis]});
+  return edit.bypass(root, edit.add_constant(edit[root.outputs[0]].name + ":declared", std::move(extent)));
+}
+
+}  // namespace requant::detail

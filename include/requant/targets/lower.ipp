@@ -1,0 +1,117 @@
+// Running a target's passes, and checking each node against its limits.
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include <requant/analysis/annotate.hpp>
+#include <requant/analysis/dataflow.hpp>
+#include <requant/core/some_names.hpp>
+#include <requant/graph/structure.hpp>
+#include <requant/ops/builtin.hpp>
+#include <requant/targets/common/given_precision.hpp>
+#include <requant/targets/common/host.hpp>
+#include <requant/targets/lower.hpp>
+
+namespace requant {
+namespace detail {
+
+/// A graph holds scales, from which the planner derives the multipliers of whichever arithmetic it names.
+inline pass arithmetic_pass(arithmetic_kind wanted) {
+  const auto apply = [wanted](graph& model, const registry&) {
+    const auto has_codes = [](const value& held) { return held.quantized.has_value(); };
+    if (model.arithmetic == wanted || std::ranges::none_of(model.values, has_codes)) return false;
+    for_each_graph(model, [&](graph& part) {
+      part.arithmetic = wanted;
+      std::ranges::for_each(part.nodes, drop_stated_multipliers);
+    });
+    return true;
+  };
+  return inexact({"switch-arithmetic", 0, apply});
+}
+
+inline std::string object_to_types(const node& subject, const graph& model, const std::vector<dtype>& types) {
+  for (const auto* ids : {&subject.inputs, &subject.outputs}) {
+    for (const value_id id : *ids) {
+      if (id == no_value) continue;
+      const value& operand = model.values[id];
+      const bool is_held = operand.constant ? operand.quantized && size_of(operand.type) <= 2
+                                            : operand.quantized || is_floating(operand.type);
+      if (is_held && std::ranges::count(types, operand.type) == 0)
+        return text("'", operand.name, "' is ", operand.type);
+    }
+  }
+  return "";
+}
+
+/// Why the target does not accept a node; empty if it does.
+inline std::string objection_of(const lowering_target& target, const node& subject, const graph& model) {
+  const auto applies = [&](const accepted_operators& entry) {
+    return entry.names.empty() || std::ranges::count(entry.names, subject.op) > 0;
+  };
+  if (std::ranges::none_of(target.operators, applies)) return "the target has no such operator";
+  std::string reason = object_to_types(subject, model, target.types);
+  for (const accepted_operators& entry : target.operators) {
+    if (reason.empty() && entry.objection && applies(entry)) reason = entry.objection(subject, model);
+  }
+  return reason;
+}
+
+/// Arithmetic on shapes is folded before anything runs, and only control flow leaves its bodies to the target.
+inline void list_refused(graph& model, const lowering_target& target, bool has_host, const registry& operators,
+                         std::vector<refused_node>& refused) {
+  const std::vector<bool> is_planned = known_when_planned(model, operators);
+  const rewriter links(model);
+  for (node& current : model.nodes) {
+    if ((current.has_output(0) && is_planned[current.outputs[0]]) || (has_host && stays_with_host(current, links)))
+      continue;
+    std::string reason = within(describe(current), [&] { return objection_of(target, current, model); });
+    if (!reason.empty()) refused.push_back({current.name, current.op, std::move(reason)});
+    if (!current.is<ops::branch, ops::loop>()) continue;
+    for (graph& body : current.bodies) {
+      list_refused(body, target, false, operators, refused);
+    }
+  }
+}
+
+/// The passes rely on each node's operands. Symbolic axes are probed with guesses, so there a misfit proves nothing.
+inline void require_sound(graph model, const registry& operators) {
+  check_structure(model);
+  if (!std::ranges::all_of(model.inputs, [&](value_id id) { return has_static_shape(model.values[id]); })) return;
+  sort_nodes(model);
+  if (const std::optional<std::string> misfit = annotate(model, operators)) fail(*misfit);
+}
+
+REQUANT_API lower_result lower_and_narrow(graph model, const lowering_target& target, const pass_options& options,
+                                          const registry& operators) {
+  std::vector<pass> passes{arithmetic_pass(target.arithmetic)};
+  passes.insert(passes.end(), target.passes.begin(), target.passes.end());
+  lower_result result{std::move(model)};
+  result.passes = run_passes(result.model, passes, options, operators);
+  list_refused(result.model, target, true, operators, result.refused);
+  return result;
+}
+
+}  // namespace detail
+
+REQUANT_API lower_result lower(graph model, const lowering_target& target, const pass_options& options,
+                               const registry& operators) {
+  detail::require_sound(model, operators);
+  const std::vector<std::string> too_wide = detail::too_wide_for(target, model, operators);
+  detail::require(too_wide.empty(), "lowering for ", target.name, " would take away the precision that was given to ",
+                  detail::some_names(too_wide), "; start from the float model, with 'requant quantize --target ",
+                  target.name, "'");
+  return detail::lower_and_narrow(std::move(model), target, options, operators);
+}
+
+REQUANT_API void require_accepted(const lowering_target& target, const std::vector<refused_node>& refused) {
+  std::string lines;
+  for (const refused_node& each : refused) {
+    lines += detail::text("\n  node '", each.name, "' (", each.op, "): ", each.reason);
+  }
+  detail::require(refused.empty(), target.name, " does not accept ", refused.size(),
+                  refused.size() == 1 ? " node:" : " nodes:", lines);
+}
+
+}  // namespace requant
