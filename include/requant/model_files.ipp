@@ -9,6 +9,7 @@
 #include <requant/formats/cpp.hpp>
 #include <requant/formats/onnx.hpp>
 #include <requant/model_files.hpp>
+#include <requant/passes/body_inputs.hpp>
 #include <requant/passes/optimize.hpp>
 #include <requant/quantize/convert/ready_models.hpp>
 #include <requant/runtime/rq.hpp>

@@ -40,6 +40,12 @@ inline std::vector<bool> boundary_nodes(const graph& model, const std::vector<bo
 
 /// Whether planning a node works with the scales of its operands. One that only moves, picks or counts codes does not.
 inline bool plans_with_scales(const node& subject, const graph& model, const registry& operators) {
+  if (!subject.bodies.empty()) {
+    return std::ranges::any_of(subject.bodies, [&](const graph& body) {
+      return std::ranges::any_of(body.nodes,
+                                 [&](const node& inner) { return plans_with_scales(inner, body, operators); });
+    });
+  }
   const auto is_codes = [&](value_id id) { return id != no_value && model.values[id].quantized; };
   if (std::ranges::none_of(subject.inputs, is_codes) && std::ranges::none_of(subject.outputs, is_codes)) return false;
   if (only_moves_data(subject, operators) || operators.has(subject, trait::reads_shape)) return false;

@@ -9,7 +9,10 @@
 
 namespace requant::detail {
 
-/// Which numbers count as hiding a score: all from -10000 down, or minus infinity alone.
+/// exp(-10000) is zero in any precision.
+inline bool hides(float number) noexcept { return number <= -1e4F; }
+
+/// Which numbers count as hiding a score: those of `hides`, or minus infinity alone.
 using hiding_test = bool (*)(float) noexcept;
 
 /// Tells whether the graph's input of that name is itself a mask: zeros, and numbers that pass the test.

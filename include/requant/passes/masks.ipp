@@ -19,9 +19,6 @@
 
 namespace requant::detail {
 
-/// exp(-10000) is zero in any precision.
-inline bool hides(float number) noexcept { return number <= -1e4F; }
-
 inline bool is_minus_infinity(float number) noexcept { return number == -std::numeric_limits<float>::infinity(); }
 
 /// Takes a float value apart: it is `finite` except where `hidden` is true.

@@ -24,6 +24,7 @@
 #include <requant/compass/job/scoring.hpp>
 #include <requant/compass/job/zhouyi_settings.hpp>
 #include <requant/compass/layers.hpp>
+#include <requant/core/some_names.hpp>
 #include <requant/evaluate/layer_comparison.hpp>
 #include <requant/evaluate/layer_dump.hpp>
 #include <requant/files/file_pair.hpp>

@@ -29,7 +29,7 @@ inline bool use_compass_layers(graph& model, const registry& operators) {
 }
 
 /// Quantizing for Compass has already put its own layer in the place of a bilinear Resize, so that counts too.
-inline std::optional<plain_resize> resize_of(const node& subject, const pattern_rewriter& edit) {
+inline std::optional<plain_resize> resize_of(const node& subject, const graph_editor& edit) {
   if (!subject.is<ops::compass_layer>()) return plain_resize::of(subject, edit);
   const value& x = edit[subject.inputs[0]];
   const value& y = edit[subject.outputs[0]];

@@ -8,6 +8,8 @@
 #include <utility>
 #include <vector>
 
+#include <requant/analysis/annotate.hpp>
+#include <requant/graph/structure.hpp>
 #include <requant/passes/embeddings.hpp>
 #include <requant/passes/masks.hpp>
 #include <requant/passes/optimize.hpp>

@@ -17,6 +17,7 @@
 #include <utility>
 #include <vector>
 
+#include <requant/graph/structure.hpp>
 #include <requant/ops/builtin.hpp>
 #include <requant/passes/weighted_layers.hpp>
 #include <requant/quantize/calibrate/observers.hpp>

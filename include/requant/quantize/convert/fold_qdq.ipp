@@ -6,10 +6,12 @@
 #include <cstddef>
 #include <utility>
 
+#include <requant/analysis/annotate.hpp>
 #include <requant/ops/builtin.hpp>
 #include <requant/passes/lift_qdq.hpp>
 #include <requant/passes/masks.hpp>
 #include <requant/passes/optimize.hpp>
+#include <requant/passes/simplify.hpp>
 #include <requant/quantize/convert/converter.hpp>
 #include <requant/quantize/convert/fold_qdq.hpp>
 #include <requant/quantize/convert/stated_constants.hpp>
