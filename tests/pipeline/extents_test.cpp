@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include <requant/analysis/annotate.hpp>
 #include <requant/model_files.hpp>
 
 #include "support/networks.hpp"

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include <requant/passes/tables.hpp>
 #include <requant/train/tape.hpp>
 
 #include "support/networks.hpp"

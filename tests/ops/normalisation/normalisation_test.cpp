@@ -6,6 +6,7 @@
 #include <vector>
 
 #include <requant/passes/normalisations.hpp>
+#include <requant/passes/pattern.hpp>
 
 #include "support/nodes.hpp"
 
