@@ -1,7 +1,6 @@
 // The steps of folding Quantize and Dequantize nodes.
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <utility>
@@ -51,7 +50,7 @@ REQUANT_API void fold_qdq(graph& model, const registry& operators) {
   annotate(model, operators);
   apply_patterns(model, operators, std::to_array<pattern>({lift_quantize, lift_dequantize, drop_divisor_guard}));
   optimize(model, operators);
-  if (std::ranges::none_of(model.nodes, [](const node& layer) { return layer.is<ops::dequantize>(); })) return;
+  if (!has_node<ops::dequantize>(model)) return;
 
   extract_masks(model, operators);
   annotate(model, operators);

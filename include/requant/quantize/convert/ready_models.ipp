@@ -16,7 +16,7 @@
 namespace requant::detail {
 
 REQUANT_API void tidy_onnx(graph& model, const registry& operators) {
-  has_op(model, ops::dequantize_linear::name) ? fold_qdq(model, operators) : optimize(model, operators);
+  has_node<ops::dequantize_linear>(model) ? fold_qdq(model, operators) : optimize(model, operators);
 }
 
 REQUANT_API graph load_onnx(const std::filesystem::path& path, const registry& operators) {
