@@ -12,7 +12,7 @@ install_packages "${build_packages[@]}" ccache g++-mingw-w64-x86-64-{win32,posix
 
 out=build/windows
 mkdir -p $out/include
-for library in boost doctest xsimd; do
+for library in boost doctest nlohmann protozero xsimd; do
   ln -sfn /usr/include/$library $out/include/$library
 done
 flags=(-std=c++20 -O0 -Wall -Wextra -Werror -Wno-missing-field-initializers "-Wa,-mbig-obj" -Iinclude -Itests
@@ -42,6 +42,9 @@ for order in "requant/data/numpy.hpp windows.h" "windows.h requant/data/numpy.hp
 done
 "${win32[@]}" "${flags[@]}" -E -dM -x c++ - <<<'#include <requant/data/numpy.hpp>' >$out/macros.txt
 if grep -E '^#define (_WINDOWS_|min|max|ERROR|near|far|small)\b' $out/macros.txt; then exit 1; fi
+
+echo "== The whole library, with no <thread> or <mutex>: compiled, not run"
+"${win32[@]}" "${flags[@]}" -isystem /usr/include/eigen3 -fsyntax-only -x c++ - <<<'#include <requant/requant_full.hpp>'
 
 echo "== Numbers, rounding, files and data"
 echo "Skipped: symbolic links, permissions and a full disk, whose tests need POSIX."

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include <requant/runtime/instruction.hpp>
+#include <requant/runtime/recursive_mutex.hpp>
 #include <requant/runtime/registry.hpp>
 
 namespace requant::detail {
@@ -38,18 +39,14 @@ class memo_table {
  public:
   std::shared_ptr<const void> get(const node& owner, std::string_view key,
                                   function_ref<std::shared_ptr<const void>()> make) {
-#ifdef __STDCPP_THREADS__
-    const std::scoped_lock lock(mutex_);
-#endif
+    const std::lock_guard lock(mutex_);
     std::shared_ptr<const void>& entry = entries_[{&owner, std::string(key)}];
     if (!entry) entry = make();
     return entry;
   }
 
  private:
-#ifdef __STDCPP_THREADS__
-  std::recursive_mutex mutex_;
-#endif
+  recursive_mutex mutex_;
   std::map<std::pair<const node*, std::string>, std::shared_ptr<const void>> entries_;
 };
 

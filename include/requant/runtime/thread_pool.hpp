@@ -1,4 +1,4 @@
-// The default executor. It does not exist where the compiler has no threads, as on bare metal.
+// The default executor. It does not exist where the standard library has no threads, as on bare metal.
 #pragma once
 
 #include <cstddef>
@@ -6,8 +6,9 @@
 
 #include <requant/core/config.hpp>
 #include <requant/core/executor.hpp>
+#include <requant/core/threads.hpp>
 
-#ifdef __STDCPP_THREADS__
+#ifdef REQUANT_HAS_STD_THREADS
 
 namespace requant {
 namespace detail {

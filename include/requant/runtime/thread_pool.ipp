@@ -15,7 +15,7 @@
 
 #include <requant/runtime/thread_pool.hpp>
 
-#ifdef __STDCPP_THREADS__
+#ifdef REQUANT_HAS_STD_THREADS
 
 namespace requant {
 namespace detail {
