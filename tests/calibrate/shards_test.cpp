@@ -174,14 +174,14 @@ TEST_CASE_FIXTURE(sharded, "files that do not belong together are refused by nam
 TEST_CASE("a damaged file is refused by name, even where its checksum was made to fit") {
   const temporary_folder folder;
   const std::filesystem::path path = folder / "damaged";
-  const detail::mapped_file whole("tests/calibrate/fixtures/version2.rqs");
+  const mapped_file whole("tests/calibrate/fixtures/version2.rqs");
   std::vector<std::byte> bytes(whole.bytes().begin(), whole.bytes().end());
-  detail::write_file(path, std::span(bytes).first(bytes.size() / 2));
+  write_file(path, std::span(bytes).first(bytes.size() / 2));
   CHECK_THROWS_WITH(load_statistics({path}), doctest::Contains("damaged: the file is cut short"));
-  detail::write_file(path, to_rq(difference()));
+  write_file(path, to_rq(difference()));
   CHECK_THROWS_WITH(load_statistics({path}), doctest::Contains("damaged: this is not a file of calibration"));
   bytes.back() ^= std::byte{1};
-  detail::write_file(path, bytes);
+  write_file(path, bytes);
   CHECK_THROWS_WITH(load_statistics({path}), doctest::Contains("damaged: the file is damaged"));
 
   constexpr std::size_t envelope = 24;
@@ -189,7 +189,7 @@ TEST_CASE("a damaged file is refused by name, even where its checksum was made t
   for (std::size_t position = 0; position < 140; ++position) {
     std::vector<std::byte> payload(whole.bytes().begin() + envelope, whole.bytes().end());
     payload[position] ^= std::byte{0x7E};
-    detail::write_file(path, detail::statistics_format.seal(payload));
+    write_file(path, detail::statistics_format.seal(payload));
     try {
       quantize(difference(), load_statistics({path}), {.calibration = calibrator_called("mse")});
     } catch (const error&) {
@@ -213,7 +213,7 @@ TEST_CASE("a file of each version opens") {
 }
 
 TEST_CASE_FIXTURE(sharded, "statistics hold nothing of single samples unless asked to") {
-  const detail::mapped_file file(saved("plain", calibrate(model, data)));
+  const mapped_file file(saved("plain", calibrate(model, data)));
   for (std::size_t index = 0; index < data.size(); ++index) {
     const tensor sample = data.sample(index)[0];
     CHECK(std::ranges::search(file.bytes(), sample.bytes().first(16)).empty());

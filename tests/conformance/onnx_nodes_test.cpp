@@ -41,7 +41,7 @@ std::vector<tensor> tensors_of(const fs::path& folder, std::string_view side, st
   std::vector<tensor> tensors;
   for (std::size_t index = 0; index < count; ++index) {
     const fs::path path = folder / "test_data_set_0" / detail::text(side, "_", index, ".pb");
-    const detail::mapped_file file(path);
+    const mapped_file file(path);
     detail::onnx::external_files beside(path);
     tensors.push_back(detail::onnx::decode(detail::onnx::parse_tensor(file.text()), beside));
   }

@@ -17,7 +17,7 @@ const std::map<std::string, void (*)(input)> targets{
     {"npz", npz},   {"scoping", scoping}, {"statistics", statistics}};
 
 std::vector<std::string> refusals_of_file(void (*target)(input), const std::filesystem::path& path) {
-  const detail::mapped_file file(path);
+  const mapped_file file(path);
   return refusals_of({[&] { target(file.bytes()); }});
 }
 

@@ -35,14 +35,14 @@ class seed_writer {
       add_model_and_quantized(model);
     }
     for (const auto& path : requant::test::files_in("tests/formats/onnx/fixtures/operators", ".onnx")) {
-      add("onnx", detail::mapped_file(path).text());
+      add("onnx", mapped_file(path).text());
       add("rq", as_text(to_rq(load_model(path))));
     }
     for (const char* name : {"qdq.onnx", "qoperator.onnx"}) {
-      add("onnx", detail::mapped_file(std::filesystem::path("tests/formats/onnx/fixtures") / name).text());
+      add("onnx", mapped_file(std::filesystem::path("tests/formats/onnx/fixtures") / name).text());
     }
     for (const char* name : {"float.onnx", "quantized.onnx"}) {
-      add("onnx", detail::mapped_file(std::filesystem::path("tests/streaming/fixtures") / name).text());
+      add("onnx", mapped_file(std::filesystem::path("tests/streaming/fixtures") / name).text());
     }
     add_arrays();
     add_statistics();
@@ -52,7 +52,7 @@ class seed_writer {
  private:
   void add(const std::string& target, std::string_view contents) {
     std::filesystem::create_directories(folder_ / target);
-    detail::write_file(folder_ / target / detail::text("seed-", count_++), contents);
+    write_file(folder_ / target / detail::text("seed-", count_++), contents);
   }
 
   /// In each format that can hold it.
@@ -60,11 +60,11 @@ class seed_writer {
     add("rq", as_text(to_rq(model)));
     const auto saved = [&](const std::string& name) {
       save_model(model, scratch_ / name);
-      return std::string(detail::mapped_file(scratch_ / name).text());
+      return std::string(mapped_file(scratch_ / name).text());
     };
     const auto add_compass = [&] {
       const std::string layers = saved("model.txt");
-      add("compass", layers + '\0' + std::string(detail::mapped_file(scratch_ / "model.bin").text()));
+      add("compass", layers + '\0' + std::string(mapped_file(scratch_ / "model.bin").text()));
     };
     refusals_of({[&] { add("onnx", saved("model.onnx")); }, add_compass});
   }
@@ -87,7 +87,7 @@ class seed_writer {
   void add_arrays() {
     const std::filesystem::path fixtures = "tests/data/fixtures";
     for (const char* name : {"layouts.npz", "compressed.npz"}) {
-      add("npz", detail::mapped_file(fixtures / name).text());
+      add("npz", mapped_file(fixtures / name).text());
     }
     const auto layouts = std::make_shared<const detail::input_file>(fixtures / "layouts.npz");
     for (const detail::zip::member& entry : detail::zip::read_members(*layouts)) {
@@ -98,14 +98,14 @@ class seed_writer {
     array_writer wide_fields(scratch_ / "arrays.npz", {"x"}, 1);
     wide_fields.append(std::vector{weights({2, 3})});
     wide_fields.commit();
-    add("npz", detail::mapped_file(scratch_ / "arrays.npz").text());
+    add("npz", mapped_file(scratch_ / "arrays.npz").text());
   }
 
   void add_statistics() {
     for (const std::size_t count : {1, 3}) {
       sample_list samples = test::network().samples(count, {2, 4});
       save_statistics(calibrate(calibrated_model(), samples, {.kept_samples = count}), scratch_ / "statistics");
-      add("statistics", detail::mapped_file(scratch_ / "statistics").text());
+      add("statistics", mapped_file(scratch_ / "statistics").text());
     }
   }
 

@@ -28,7 +28,7 @@ void write_networks(const std::filesystem::path& folder) {
                                               {"movement", test::movement()},
                                               {"stream", test::stream()}};
   for (const auto& [name, model] : networks) {
-    detail::write_file(folder / (name + ".rq"), to_rq(model));
+    write_file(folder / (name + ".rq"), to_rq(model));
     array_writer samples(folder / (name + ".npy"), {"x"}, most_samples);
     test::network source;
     for (std::size_t index = 0; index < most_samples; ++index) {
@@ -39,7 +39,7 @@ void write_networks(const std::filesystem::path& folder) {
 }
 
 void record(const std::string& model_file, const std::string& data_file, const std::string& record_file) {
-  session interpreter(from_rq(detail::mapped_file(model_file).bytes()));
+  session interpreter(from_rq(mapped_file(model_file).bytes()));
   data_files samples(interpreter.model(), data_file);
   detail::output_file out(record_file);
   for (std::size_t index = 0; index < std::min(samples.size(), most_samples); ++index) {

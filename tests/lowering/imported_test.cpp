@@ -10,7 +10,7 @@ namespace {
 
 graph loaded(const onnx_model& file) {
   const temporary_folder folder;
-  detail::write_file(folder / "model.onnx", file.bytes());
+  write_file(folder / "model.onnx", file.bytes());
   return load_model(folder / "model.onnx");
 }
 

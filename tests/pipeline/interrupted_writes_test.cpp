@@ -26,7 +26,7 @@ using file_writer = std::function<void(const std::filesystem::path&)>;
 
 constexpr int cannot_write = 3;
 
-std::string text_in(const std::filesystem::path& path) { return std::string(detail::mapped_file(path).text()); }
+std::string text_in(const std::filesystem::path& path) { return std::string(mapped_file(path).text()); }
 
 /// The status of a child that writes with room for 1000 bytes a file.
 int status_of_writing(const file_writer& write, const std::filesystem::path& path, bool is_killed) {
@@ -54,7 +54,7 @@ void check_earlier_files_stay(const std::vector<std::string>& names, const file_
   INFO(names.front());
   const temporary_folder folder;
   for (const std::string& name : names) {
-    detail::write_file(folder / name, "earlier");
+    write_file(folder / name, "earlier");
   }
   const int on_a_full_disk = status_of_writing(write, folder / names.front(), false);
   CHECK((WIFEXITED(on_a_full_disk) && WEXITSTATUS(on_a_full_disk) == cannot_write));

@@ -58,7 +58,7 @@ TEST_CASE("a model survives saving, with every kind of attribute and with bodies
 }
 
 TEST_CASE("a file of format version 1 opens and gives its result") {
-  const detail::mapped_file fixture("tests/runtime/fixtures/version_1.rq");
+  const mapped_file fixture("tests/runtime/fixtures/version_1.rq");
   CHECK(session(from_rq(fixture.bytes())).run(sample_input)[0] == sample_output);
 }
 

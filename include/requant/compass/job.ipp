@@ -8,7 +8,7 @@
 namespace requant {
 
 REQUANT_API compass_fields read_compass_fields(const std::filesystem::path& path) {
-  const detail::mapped_file file(path);
+  const mapped_file file(path);
   return detail::within(path.string(), [&] { return detail::cfg::cfg_reader::read(file.text()); });
 }
 

@@ -62,7 +62,7 @@ REQUANT_API model_report make_report(const quantize_result& result, data_source&
 REQUANT_API void check_report_name(const std::filesystem::path& path) { detail::is_page(path); }
 
 REQUANT_API void save_report(const model_report& report, const std::filesystem::path& path) {
-  detail::write_file(path, detail::is_page(path) ? detail::report_html(report) : detail::report_json(report));
+  write_file(path, detail::is_page(path) ? detail::report_html(report) : detail::report_json(report));
 }
 
 REQUANT_API void dump_layers(const quantize_result& result, std::span<const tensor> inputs,

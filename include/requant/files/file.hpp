@@ -37,8 +37,6 @@ class mapped_file {
 
 namespace detail {
 
-using requant::mapped_file;
-
 /// The extension with its dot, in lower case.
 REQUANT_API std::string extension_of(const std::filesystem::path& path);
 

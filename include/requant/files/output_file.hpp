@@ -24,9 +24,6 @@ REQUANT_API void abandon_unfinished_files();
 
 namespace detail {
 
-using requant::check_writable;
-using requant::write_file;
-
 /// Held by whoever names, renames or removes a temporary file. A thread may hold several.
 class naming_lock {
  public:

@@ -12,8 +12,7 @@ REQUANT_API std::string to_cpp(const graph& model, std::string_view name, const 
 }
 
 REQUANT_API void write_cpp(const graph& model, const std::filesystem::path& path, const registry& operators) {
-  detail::write_file(path,
-                     detail::within(path.string(), [&] { return to_cpp(model, path.stem().string(), operators); }));
+  write_file(path, detail::within(path.string(), [&] { return to_cpp(model, path.stem().string(), operators); }));
 }
 
 }  // namespace requant

@@ -86,7 +86,7 @@ TEST_CASE("what ONNX Runtime would wrongly quantize is kept from its fusions") {
   const temporary_folder folder;
   write_onnx(quantize(model, data, {.layers = {layer_settings_called("kept=float")}}).model, folder / "m.onnx");
 
-  const detail::mapped_file file(folder / "m.onnx");
+  const mapped_file file(folder / "m.onnx");
   std::string written;
   for (const auto& current : detail::onnx::parse_model(file.text()).graph.nodes) {
     if (current.op_type == "Sum" || current.op_type == "Conv" || current.op_type == "AveragePool") {
@@ -104,7 +104,7 @@ TEST_CASE("a quantized instance normalisation is written as one, and read back i
   sample_list data = net.samples(8, {1, 12, 3});
   const temporary_folder folder;
   save_model(quantize(model, data).model, folder / "m.onnx");
-  CHECK(detail::mapped_file(folder / "m.onnx").text().find("InstanceNormalization") != std::string_view::npos);
+  CHECK(mapped_file(folder / "m.onnx").text().find("InstanceNormalization") != std::string_view::npos);
   const graph loaded = load_model(folder / "m.onnx");
   CHECK(float_nodes(loaded).empty());
   CHECK(agreement_db(model, loaded, data.sample(0)) > 35);

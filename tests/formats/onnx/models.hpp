@@ -57,7 +57,7 @@ struct onnx_model {
   }
 
   graph read(const temporary_folder& folder = {}) const {
-    detail::write_file(folder / "model.onnx", bytes());
+    write_file(folder / "model.onnx", bytes());
     return read_onnx(folder / "model.onnx");
   }
 

@@ -83,14 +83,14 @@ std::string spelt_out_operators(const registry& operators) {
 }  // namespace
 
 TEST_CASE("docs/operators.md lists the registry and the import rules") {
-  const std::string current(detail::mapped_file(page).text());
+  const std::string current(mapped_file(page).text());
   REQUIRE(current.find(marker) != std::string::npos);
   const std::string written = current.substr(0, current.find(marker));
   const std::string fresh =
       text(written, marker, "\n## Operators\n\n", operator_table(builtin_operators(), written),
            "\n## ONNX operators that become others\n\n", spelt_out_operators(builtin_operators()));
-  if (std::getenv("REQUANT_UPDATE_DOCS") != nullptr) detail::write_file(page, fresh);
-  const bool is_current = detail::mapped_file(page).text() == fresh;
+  if (std::getenv("REQUANT_UPDATE_DOCS") != nullptr) write_file(page, fresh);
+  const bool is_current = mapped_file(page).text() == fresh;
   CHECK_MESSAGE(is_current, "run this test with REQUANT_UPDATE_DOCS=1");
 }
 

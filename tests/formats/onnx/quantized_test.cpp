@@ -28,7 +28,7 @@ using u8 = std::uint8_t;
 
 graph load(const onnx_model& model) {
   const temporary_folder folder;
-  detail::write_file(folder / "model.onnx", model.bytes());
+  write_file(folder / "model.onnx", model.bytes());
   return load_model(folder / "model.onnx");
 }
 
@@ -165,7 +165,7 @@ TEST_CASE("a float model is written channel-first, with its results unchanged") 
   const temporary_folder folder;
   const graph model = load(network());
   save_model(model, folder / "out.onnx");
-  const detail::mapped_file file(folder / "out.onnx");
+  const mapped_file file(folder / "out.onnx");
   const model_proto written = parse_model(file.text());
   CHECK(std::ranges::count(written.graph.nodes, "Transpose", &node_proto::op_type) == 1);  // of the grouped weights
   CHECK(written.graph.inputs.at(0).dims->at(0).extent == dynamic_extent);
@@ -181,7 +181,7 @@ TEST_CASE("a quantized model is written as QDQ, and read back as the integer mod
     INFO(std::string(scheme));
     const graph model = quantize(network().read(), samples, {.scheme = scheme}).model;
     write_onnx(model, folder / "out.onnx");
-    const detail::mapped_file file(folder / "out.onnx");
+    const mapped_file file(folder / "out.onnx");
     const std::vector<tensor_proto> constants = parse_model(file.text()).graph.initializers;
     const auto weights = std::ranges::find(constants, shape{4, 3, 3, 3}, &tensor_proto::dims);
     REQUIRE(weights != constants.end());
@@ -255,11 +255,11 @@ TEST_CASE("a model that fits no guessed size is written, with ranks that follow 
 
 TEST_CASE("an operator that ONNX lacks is refused by name, and the earlier file stays") {
   const temporary_folder folder;
-  detail::write_file(folder / "out.onnx", "earlier");
+  write_file(folder / "out.onnx", "earlier");
   graph model;
   model.outputs = {model.add_node("odd", "Frobnicate", {model.add_input("x", dtype::float32, shape{1})})};
   CHECK_THROWS_WITH(write_onnx(model, folder / "out.onnx"), Contains("Frobnicate (node 'odd')"));
-  CHECK(detail::mapped_file(folder / "out.onnx").text() == "earlier");
+  CHECK(mapped_file(folder / "out.onnx").text() == "earlier");
 }
 
 }  // namespace requant::test::formats_onnx_tests

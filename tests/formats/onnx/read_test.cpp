@@ -107,8 +107,8 @@ TEST_CASE("a tensor that its data does not back is refused by name") {
 TEST_CASE("external data is read from the model's folder and from nowhere else") {
   const temporary_folder folder;
   const temporary_folder elsewhere;
-  detail::write_file(folder / "weights", "skipAB");
-  detail::write_file(elsewhere / "private", "skipAB");
+  write_file(folder / "weights", "skipAB");
+  write_file(elsewhere / "private", "skipAB");
   std::filesystem::create_symlink(elsewhere / "private", folder / "link");
 
   CHECK(decoded(external("weights"), folder) == vector_tensor<std::uint8_t>({'A', 'B'}));
@@ -134,7 +134,7 @@ TEST_CASE("a model and its data may be links into the blobs of a cache, which th
   }
   const fs::path snapshot = cache / "net/snapshots/main";
   for (const char* file : {"blobs/cd/cd02", "net/blobs/own-data", "token"}) {
-    detail::write_file(cache / file, "skipAB");
+    write_file(cache / file, "skipAB");
   }
   fs::create_symlink("../../blobs/ab/ab01", cache / "net/blobs/shared-model");
   fs::create_symlink("../../blobs/cd/cd02", cache / "net/blobs/shared-data");
@@ -144,8 +144,8 @@ TEST_CASE("a model and its data may be links into the blobs of a cache, which th
   }
   const auto read_from = [&](const char* model, const std::string& location) {
     const std::string bytes = onnx_model().add(external(location)).output("w", dtype::uint8).bytes();
-    detail::write_file(cache / "blobs/ab/ab01", bytes);
-    detail::write_file(cache / "net/blobs/own-model", bytes);
+    write_file(cache / "blobs/ab/ab01", bytes);
+    write_file(cache / "net/blobs/own-model", bytes);
     return session(read_onnx(snapshot / model)).run({}).front();
   };
   for (const char* model : {"own-model", "shared-model"}) {
@@ -166,7 +166,7 @@ TEST_CASE("a cut file is refused, and a damaged one is read or refused") {
                                 .node("Split", {"u"}, {"y", "z"}, {{"split", shape{1, 1}}})
                                 .bytes();
   const auto read = [&](std::string_view bytes) {
-    detail::write_file(folder / "bad.onnx", bytes);
+    write_file(folder / "bad.onnx", bytes);
     read_onnx(folder / "bad.onnx");
   };
   for (std::size_t length = 0; length < whole.size(); ++length) {

@@ -9,7 +9,7 @@
 namespace requant {
 
 REQUANT_API graph read_onnx(const std::filesystem::path& path, const registry& operators) {
-  const detail::mapped_file file(path);
+  const mapped_file file(path);
   return detail::within(path.string(), [&] {
     const detail::onnx::model_proto model = detail::onnx::parse_model(file.text());
     return detail::onnx::importer(model, path, operators).run();

@@ -14,7 +14,7 @@ REQUANT_API void write_onnx(const graph& model, const std::filesystem::path& pat
   auto exported =
       detail::within(path.string(), [&] { return detail::onnx::export_model(model, options.consumer, operators); });
   if (exported.bytes() <= options.most_bytes_in_one_file) {
-    detail::write_file(path, detail::within(path.string(), [&] { return std::move(exported).in_one_file(); }).bytes());
+    write_file(path, detail::within(path.string(), [&] { return std::move(exported).in_one_file(); }).bytes());
     return;
   }
   const std::filesystem::path data = path.string() + ".data";

@@ -134,7 +134,7 @@ REQUANT_API void save_statistics(const calibration_statistics& gathered, const s
   detail::byte_writer payload;
   detail::put_origin(payload, gathered.origin);
   detail::put_record(payload, gathered.record);
-  detail::write_file(path, detail::statistics_format.seal(payload.bytes));
+  write_file(path, detail::statistics_format.seal(payload.bytes));
 }
 
 REQUANT_API calibration_statistics load_statistics(const std::vector<std::filesystem::path>& paths) {
