@@ -1,24 +1,31 @@
-// All that the author of an operator needs. An operator is one struct, whose data members are its attributes:
+// All that the author of an operator needs. An operator is one struct, whose data members are its attributes.
 //
+// What it is called, and what a node can set:
 //   name         static: how nodes refer to it
-//   signatures   static: `forms<signature<In, Out>...>`, the types that it has a form for; the first match wins
-//   rule         static: a `quantize_rule`
 //   fields       optional: `void fields(auto& visit)` calls `visit("name", member)` for each attribute
+//
+// How it runs:
+//   signatures   static: `forms<signature<In, Out>...>`, the types that it has a form for; the first match wins
+//   keyed_input  optional, static: the input whose type picks the signature, if not input 0
 //   infer        `void infer(shape_context&) const` checks the operands and gives each output's type and shape
-//   prepare      `step prepare(Signature, plan_context&) const`, one or more templates that cover the signatures
+//   prepare      `step prepare(Signature, plan_context&) const`, one or more overloads that cover the signatures
+//
+// How it is quantized:
+//   rule         static: a `quantize_rule`
 //   quantize     with `quantize_rule::custom`: `void quantize(quantize_context&) const`
-//   permute      optional: `bool permute(layout_context&)` adjusts the attributes so that a Transpose can move past
 //   apply        optional: `double apply(double) const` or `double apply(double, double) const`, the function of a
 //                pointwise operator, which lets it join a Table
-//   traits       optional, static: its `trait`s, through which it takes part in passes
-//   terms        optional: `double terms(operand_shapes) const`, its cost: how many elements it combines into each
-//                element of its output, if not 1
-//   uses_floats  optional: `bool uses_floats(const node&, const graph&) const` tells whether it computes in floating
-//                point though its operands are integers
-//   keyed_input  optional, static: the input whose type picks the signature, if not input 0
 //
-// A built-in operator has the same members, in two parts. `ops::conv`, in its folder's family.hpp, has `name`, the
-// attributes and `fields`, which is all that passes and formats need. `ops::definition<ops::conv>` adds the rest.
+// What it tells passes, all optional:
+//   traits       static: its `trait`s
+//   permute      `bool permute(layout_context&)` adjusts the attributes so that a Transpose can move past
+//   terms        `double terms(operand_shapes) const`, its cost: how many elements it combines into each element of its
+//                output, if not 1
+//   uses_floats  `bool uses_floats(const node&, const graph&) const` tells whether it computes in floating point though
+//                its operands are integers
+//
+// A built-in operator comes in two parts. `ops::conv`, in its folder's family.hpp, has the first group of members,
+// which is all that passes and formats need. `ops::definition<ops::conv>` derives from it and adds the rest.
 #pragma once
 
 #include <concepts>

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <vector>
 
+#include <requant/core/config.hpp>
 #include <requant/core/fixed_point.hpp>
 #include <requant/core/qint.hpp>
 #include <requant/core/shape.hpp>
@@ -22,7 +23,7 @@ struct stated_multipliers {
     visit("shifts", shifts);
   }
 
-  static stated_multipliers of(const std::vector<multiplier>& scales) {
+  REQUANT_LAZY static stated_multipliers of(const std::vector<multiplier>& scales) {
     stated_multipliers stated;
     for (const multiplier& scale : scales) {
       stated.mantissas.push_back(scale.mantissa);
@@ -34,7 +35,7 @@ struct stated_multipliers {
   bool empty() const noexcept { return mantissas.empty() && shifts.empty(); }
 
   /// `count` multipliers. One that stands alone serves for all.
-  std::vector<multiplier> spread(std::size_t count) const {
+  REQUANT_LAZY std::vector<multiplier> spread(std::size_t count) const {
     require(mantissas.size() == shifts.size() && (mantissas.size() == 1 || mantissas.size() == count), "expected ",
             count, " multipliers but found ", mantissas.size(), " mantissas and ", shifts.size(), " shifts");
     std::vector<multiplier> scales;

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include <requant/core/config.hpp>
 #include <requant/graph/tensor_algorithms.hpp>
 #include <requant/ops/window_attributes.hpp>
 
@@ -48,7 +49,8 @@ struct transposed_attributes {
   }
 
   /// Depth, height and width, for an input of shape `x` and a kernel with an extent for each of its spatial axes.
-  std::array<transposed_axis, 3> axes(const window_attributes& given, const shape& x, const shape& taps) const {
+  REQUANT_LAZY std::array<transposed_axis, 3> axes(const window_attributes& given, const shape& x,
+                                                   const shape& taps) const {
     const std::size_t rank = window_attributes::spatial_rank(x);
     require(taps.size() == rank, "the kernel ", taps, " does not fit an input of shape ", x);
     const shape kernel = window_attributes::checked("kernel_shape", taps, rank, 1);

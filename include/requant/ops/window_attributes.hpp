@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 
+#include <requant/core/config.hpp>
 #include <requant/core/shape.hpp>
 #include <requant/kernels/window.hpp>
 
@@ -36,7 +37,7 @@ struct window_attributes {
 
   /// `input` is [N, spatial..., C], and `kernel` has an extent for each spatial axis. With `ceil_mode` a last window
   /// may reach past the padding, as long as it does not start after the input.
-  placed_window place(const shape& input, const shape& kernel, bool ceil_mode = false) const {
+  REQUANT_LAZY placed_window place(const shape& input, const shape& kernel, bool ceil_mode = false) const {
     const std::size_t rank = spatial_rank(input);
     const shape taps = checked("kernel_shape", kernel, rank, 1);
     const shape steps = checked("strides", strides, rank, 1);
@@ -78,19 +79,19 @@ struct window_attributes {
   }
 
   /// Whether `auto_pad` decides the padding.
-  bool pads_to_same() const {
+  REQUANT_LAZY bool pads_to_same() const {
     const bool is_same = auto_pad == "SAME_UPPER" || auto_pad == "SAME_LOWER";
     require(is_same || auto_pad == "NOTSET" || auto_pad == "VALID", "attribute 'auto_pad' cannot be '", auto_pad, "'");
     return is_same;
   }
 
-  static std::size_t spatial_rank(const shape& input) {
+  REQUANT_LAZY static std::size_t spatial_rank(const shape& input) {
     require(input.size() >= 3 && input.size() <= 5, "expected 1 to 3 spatial axes but the input's shape is ", input);
     return input.size() - 2;
   }
 
   /// `count` numbers of at least `least`, which is also their default.
-  static shape checked(std::string_view name, const shape& given, std::size_t count, std::int64_t least) {
+  REQUANT_LAZY static shape checked(std::string_view name, const shape& given, std::size_t count, std::int64_t least) {
     constexpr std::int64_t most = std::int64_t{1} << 30;
     if (given.empty()) return shape(count, least);
     require(given.size() == count, "attribute '", name, "' needs ", count, " numbers but is ", given);

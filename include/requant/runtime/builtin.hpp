@@ -6,7 +6,15 @@
 
 namespace requant {
 
-#ifdef REQUANT_HAND_PICKED_OPERATORS
+#if defined(REQUANT_HAND_PICKED_OPERATORS) && defined(REQUANT_SEPARATE_COMPILATION)
+
+/// Refused where a call is compiled. GCC would instantiate a template in the default argument of a plain function.
+#if __has_cpp_attribute(gnu::error)
+[[gnu::error("with REQUANT_HAND_PICKED_OPERATORS, pass a registry of your own")]]
+#endif
+const registry& builtin_operators();
+
+#elif defined(REQUANT_HAND_PICKED_OPERATORS)
 
 /// Refused where it is called. It is not deleted, since declarations name it as a default argument.
 template <bool IsAvailable = false>
@@ -17,7 +25,8 @@ const registry& builtin_operators() {
 
 #else
 
-/// In a header-only build, only a source file that calls it compiles the operators.
+/// In a header-only build, only a source file that calls it compiles the operators. For that, a function that has it as
+/// a default argument must be a template: REQUANT_API or REQUANT_LAZY.
 REQUANT_API const registry& builtin_operators();
 
 #endif

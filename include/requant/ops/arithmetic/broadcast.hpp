@@ -8,7 +8,6 @@
 #include <cstdint>
 #include <cstring>
 #include <functional>
-#include <span>
 #include <utility>
 #include <vector>
 

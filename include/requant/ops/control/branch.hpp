@@ -8,29 +8,31 @@
 #include <optional>
 #include <ranges>
 #include <span>
-#include <string_view>
 #include <utility>
 #include <vector>
 
 #include <requant/ops/control/body_operands.hpp>
 #include <requant/ops/control/family.hpp>
+#include <requant/ops/conversion/family.hpp>
+#include <requant/ops/indexing/family.hpp>
+#include <requant/ops/movement/family.hpp>
 
 namespace requant {
 namespace detail {
 
 /// The input of an If whose elements output `index` holds, whichever branch is taken. `no_value` if there is none.
 inline value_id input_passed_through(const node& choice, std::size_t index) {
-  static constexpr auto selectors = std::to_array<std::string_view>(
-      {"Expand", "Flatten", "Gather", "Identity", "Reshape", "Slice", "Squeeze", "Tile", "Transpose", "Unsqueeze"});
   const auto through = [&](const graph& body) {
     value_id id = index < body.outputs.size() ? body.outputs[index] : no_value;
     for (const node& inner : body.nodes | std::views::reverse) {
       const auto output = std::ranges::find(inner.outputs, id);
       if (output == inner.outputs.end()) continue;
-      if (inner.op == "If") {
+      if (inner.is<ops::branch>()) {
         id = input_passed_through(inner, static_cast<std::size_t>(output - inner.outputs.begin()));
       } else {
-        id = inner.has_input(0) && std::ranges::count(selectors, inner.op) > 0 ? inner.inputs[0] : no_value;
+        const bool selects = inner.is<ops::expand, ops::flatten, ops::gather, ops::identity, ops::reshape, ops::slice,
+                                      ops::squeeze, ops::tile, ops::transpose, ops::unsqueeze>();
+        id = inner.has_input(0) && selects ? inner.inputs[0] : no_value;
       }
       if (id == no_value) return no_value;
     }

@@ -44,15 +44,15 @@ struct definition<cast, Lazy> : cast {
       const quantization source = context.quantize_input(0);
       if (!context.is_real_output(0)) return;
       context.set_output(0, source);
-      context.become("Identity", {});
+      context.become(identity::name, {});
     } else if (size_of(from) <= 2) {
       context.set_output(0, {{affine{}}, detail::codes_in(from)});
-      context.become("Identity", {});
+      context.become(identity::name, {});
     } else {
       quantization result = context.calibrated(0);
       if (result.per_tensor().scale < 1) result.maps.front().scale = 1;
       context.set_output(0, result);
-      context.become("Quantize", {});
+      context.become(ops::quantize::name, {});
     }
   }
 

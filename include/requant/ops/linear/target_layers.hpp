@@ -14,7 +14,6 @@ namespace requant::ops {
 template <class Lazy>
 struct definition<fully_connected, Lazy> : definition<linear> {
   static constexpr std::string_view name = fully_connected::name;
-  static constexpr trait traits = trait::weighted;
 
   void infer(shape_context& context) const {
     definition<linear>::infer(context);
@@ -28,7 +27,6 @@ struct definition<fully_connected, Lazy> : definition<linear> {
 template <class Lazy>
 struct definition<flipped_conv_transpose, Lazy> : definition<conv_transpose> {
   static constexpr std::string_view name = flipped_conv_transpose::name;
-  static constexpr trait traits = trait::weighted;
 
   step prepare(auto form, plan_context& context) const {
     return plan(form, context, [&] {

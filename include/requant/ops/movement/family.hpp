@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 
+#include <requant/core/config.hpp>
 #include <requant/core/shape.hpp>
 #include <requant/graph/attributes.hpp>
 #include <requant/graph/family.hpp>
@@ -76,7 +77,7 @@ struct transpose {
 
   void fields(auto& visit) { visit("perm", perm); }
 
-  shape order(std::size_t rank) const {
+  REQUANT_LAZY shape order(std::size_t rank) const {
     if (perm) return *perm;
     shape reversed = detail::first_axes(rank);
     std::ranges::reverse(reversed);

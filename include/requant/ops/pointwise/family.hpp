@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include <requant/core/config.hpp>
 #include <requant/core/small_float.hpp>
 #include <requant/graph/attributes.hpp>
 #include <requant/graph/family.hpp>
@@ -40,7 +41,7 @@ struct round_to_format {
   }
 
   /// The largest finite number of the format.
-  float largest() const {
+  REQUANT_LAZY float largest() const {
     if (format == "e4m3") return static_cast<float>(float8_e4m3::max());
     if (format == "e5m2") return static_cast<float>(float8_e5m2::max());
     detail::require(format == "e2m1", "the format '", format, "' is none of e4m3, e5m2 and e2m1");

@@ -7,6 +7,7 @@
 #include <span>
 
 #include <requant/graph/operator.hpp>
+#include <requant/kernels/window_fold.hpp>
 #include <requant/ops/qdq/family.hpp>
 #include <requant/ops/terms.hpp>
 #include <requant/ops/window_attributes.hpp>
@@ -54,27 +55,15 @@ struct definition<conv_integer, Lazy> : conv_integer {
 
   static std::uint32_t sum_for(const convolution_shape& layer, std::size_t output, const std::uint32_t* x,
                                const std::uint32_t* w) {
-    const auto& [depth, height, width] = layer.space;
     const std::size_t channel = output % layer.output_channels;
-    const std::size_t pixel = output / layer.output_channels;
-    const std::size_t column = pixel % width.output;
-    const std::size_t row = pixel / width.output % height.output;
-    const std::size_t slice = pixel / width.output / height.output % depth.output;
-    x += pixel / layer.space.output_pixels() * layer.space.input_pixels() * layer.input_channels;
     x += channel / layer.group_outputs() * layer.group_inputs();
     w += channel * layer.terms();
 
     std::uint32_t sum = 0;
-    for (std::size_t i = depth.first_tap(slice); i < depth.end_tap(slice); ++i) {
-      for (std::size_t j = height.first_tap(row); j < height.end_tap(row); ++j) {
-        for (std::size_t k = width.first_tap(column); k < width.end_tap(column); ++k) {
-          const std::size_t line = depth.source(slice, i) * height.input + height.source(row, j);
-          const std::uint32_t* inputs = x + (line * width.input + width.source(column, k)) * layer.input_channels;
-          const std::uint32_t* weights = w + ((i * height.kernel + j) * width.kernel + k) * layer.group_inputs();
-          sum = std::inner_product(inputs, inputs + layer.group_inputs(), weights, sum);
-        }
-      }
-    }
+    detail::for_each_tap(layer.space, output / layer.output_channels, [&](std::size_t tap, std::size_t source) {
+      const std::uint32_t* inputs = x + source * layer.input_channels;
+      sum = std::inner_product(inputs, inputs + layer.group_inputs(), w + tap * layer.group_inputs(), sum);
+    });
     return sum;
   }
 };

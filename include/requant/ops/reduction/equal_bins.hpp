@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <vector>
 
+#include <requant/core/config.hpp>
 #include <requant/core/convert.hpp>
 #include <requant/core/error.hpp>
 #include <requant/quant/affine.hpp>
@@ -28,7 +29,7 @@ struct equal_bins {
   }
 
   /// Refuses bins so much finer than the floats around them that `bin_of` would step through thousands of edges.
-  void check_width() const {
+  REQUANT_LAZY void check_width() const {
     const float width = (upper - lower) / static_cast<float>(bins);
     const bool is_usable = lower == upper || (std::isnormal(width) && width >= 0x1p-34F * std::max(-lower, upper));
     require(includes_upper || is_usable, "floats cannot tell apart the edges of ", bins, " bins from ", lower, " to ",
@@ -52,7 +53,7 @@ struct equal_bins {
   }
 
   /// The least integer of each bin, and then the least above them all.
-  std::vector<std::int64_t> integer_edges() const {
+  REQUANT_LAZY std::vector<std::int64_t> integer_edges() const {
     constexpr std::int64_t limit = std::int64_t{1} << 61;
     std::vector<std::int64_t> edges;
     for (std::int64_t bin = 0; bin <= bins; ++bin) {

@@ -20,7 +20,9 @@ struct definition<relu6, Lazy> : detail::pointwise<relu6> {
 };
 
 template <class Lazy>
-struct definition<swap_axes, Lazy> : detail::axis_permuter<swap_axes> {};
+struct definition<swap_axes, Lazy> : detail::axis_permuter<swap_axes> {
+  static constexpr trait traits = trait::rearranges;
+};
 
 template <class Lazy>
 struct definition<vector_norm, Lazy> : detail::power_sum<vector_norm, 2, true> {

@@ -3,11 +3,11 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <optional>
 #include <span>
 
+#include <requant/kernels/window_fold.hpp>
 #include <requant/ops/vision/family.hpp>
-#include <requant/ops/vision/patches.hpp>
+#include <requant/ops/vision/sampling.hpp>
 
 namespace requant {
 namespace detail {
@@ -35,17 +35,14 @@ struct morphology : Operator, sampler {
       const std::span y = run.output<element_of<T>>(0);
       const std::span best = run.get(area);
       for (std::size_t pixel = 0; pixel < y.size() / channels; ++pixel) {
-        const std::size_t image = pixel / space.output_pixels() * space.input_pixels();
         std::ranges::fill(best, lowest_real<real>());
-        for (std::size_t tap = 0; tap < space.taps(); ++tap) {
-          const std::optional<std::size_t> source = pixel_of_tap(space, pixel, tap);
-          if (!source) continue;
-          const std::span values = run.input<element_of<T>>(0).subspan((image + *source) * channels, channels);
+        for_each_tap(space, pixel, [&](std::size_t tap, std::size_t source) {
+          const std::span values = run.input<element_of<T>>(0).subspan(source * channels, channels);
           for (std::size_t channel = 0; channel < channels; ++channel) {
             const real weight = read_weight(weights[channel * space.taps() + (Erodes ? space.taps() - 1 - tap : tap)]);
             best[channel] = std::max(best[channel], weight + oriented(static_cast<real>(values[channel])));
           }
-        }
+        });
         std::ranges::transform(best, &y[pixel * channels], [&](real sum) { return write(oriented(sum)); });
       }
     };

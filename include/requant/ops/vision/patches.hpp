@@ -5,10 +5,10 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <span>
 #include <utility>
 
+#include <requant/kernels/window_fold.hpp>
 #include <requant/ops/operand_checks.hpp>
 #include <requant/ops/vision/family.hpp>
 #include <requant/ops/vision/sampling.hpp>
@@ -25,18 +25,6 @@ inline std::array<std::int64_t, 3> place_of_tap(const window& space, std::size_t
     place[i] = static_cast<std::int64_t>(axes[i].source(pixel % axes[i].output, tap % axes[i].kernel));
   }
   return place;
-}
-
-/// The number of that pixel in its image, unless it is in the padding.
-inline std::optional<std::size_t> pixel_of_tap(const window& space, std::size_t pixel, std::size_t tap) noexcept {
-  const std::array place = place_of_tap(space, pixel, tap);
-  const std::array extents{space.depth.input, space.height.input, space.width.input};
-  std::size_t number = 0;
-  for (std::size_t axis = 0; axis < place.size(); ++axis) {
-    if (place[axis] < 0 || std::cmp_greater_equal(place[axis], extents[axis])) return std::nullopt;
-    number = number * extents[axis] + static_cast<std::size_t>(place[axis]);
-  }
-  return number;
 }
 
 }  // namespace detail
@@ -130,10 +118,13 @@ struct definition<col2im, Lazy> : col2im {
       const element* x = run.input<element>(0).data();
       for (std::span y = run.output<element>(0); !y.empty(); y = y.subspan(sums.size())) {
         std::ranges::fill(sums, real{});
-        for (std::size_t i = 0; i < space.taps() * space.output_pixels(); ++i, ++x) {
-          const std::optional<std::size_t> pixel = detail::pixel_of_tap(space, i, i / space.output_pixels());
-          if (pixel) sums[*pixel] = sums[*pixel] + static_cast<real>(*x);
+        // From the last patch to the first, so that each pixel sums its terms in the order of their taps.
+        for (std::size_t patch = space.output_pixels(); patch-- > 0;) {
+          detail::for_each_tap(space, patch, [&](std::size_t tap, std::size_t pixel) {
+            sums[pixel] = sums[pixel] + static_cast<real>(x[tap * space.output_pixels() + patch]);
+          });
         }
+        x += space.taps() * space.output_pixels();
         std::ranges::transform(sums, y.begin(), write);
       }
     };
