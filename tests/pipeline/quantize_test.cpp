@@ -6,6 +6,7 @@
 #include <requant/evaluate/noise_meter.hpp>
 #include <requant/passes/boundary.hpp>
 #include <requant/quantize/quantize.hpp>
+#include <requant/runtime/isas.hpp>
 #include <requant/runtime/rq.hpp>
 #include <requant/runtime/thread_pool.hpp>
 
@@ -102,7 +103,7 @@ TEST_CASE("every scheme and arithmetic gives the same bits on every instruction 
     CHECK(float_nodes(quantized).empty());
     CHECK(agreement_db(model, quantized, inputs) > least_db);
     const std::vector<tensor> expected = session(quantized, {isa::scalar}).run(inputs);
-    for (const isa set : compiled_isas) {
+    for (const isa set : available_isas()) {
       CHECK(session(from_rq(to_rq(quantized)), {set, &threads}).run(inputs) == expected);
     }
   };

@@ -8,8 +8,10 @@
 #include <vector>
 
 #include <requant/evaluate/clipping.hpp>
+#include <requant/kernels/table/bytes.hpp>
 #include <requant/quantize/quantize.hpp>
 #include <requant/runtime/context.hpp>
+#include <requant/runtime/isas.hpp>
 #include <requant/runtime/nan_inputs.hpp>
 
 #include "support/networks.hpp"
@@ -60,13 +62,16 @@ TEST_CASE("a quantized model refuses NaN by the input's name, and a float one pa
 }
 
 TEST_CASE("NaN is found at any position, in every floating-point type") {
-  for (const dtype type : {dtype::float16, dtype::bfloat16, dtype::float32, dtype::float64}) {
-    std::vector<float> numbers(150, -std::numeric_limits<float>::infinity());
-    CHECK(!detail::holds_nan(type, detail::converted(detail::vector_tensor(numbers), type).bytes()));
-    for (float& number : numbers) {
-      number = NAN;
-      CHECK(detail::holds_nan(type, detail::converted(detail::vector_tensor(numbers), type).bytes()));
-      number = 1;
+  for (const isa set : available_isas()) {
+    const auto holds_nan = detail::kernels_for<detail::nan_kernels>(set).holds_nan;
+    for (const dtype type : {dtype::float16, dtype::bfloat16, dtype::float32, dtype::float64}) {
+      std::vector<float> numbers(150, -std::numeric_limits<float>::infinity());
+      CHECK(!holds_nan(type, detail::converted(detail::vector_tensor(numbers), type).bytes()));
+      for (float& number : numbers) {
+        number = NAN;
+        CHECK(holds_nan(type, detail::converted(detail::vector_tensor(numbers), type).bytes()));
+        number = 1;
+      }
     }
   }
 }

@@ -11,6 +11,7 @@
 #include <requant/passes/streaming.hpp>
 #include <requant/quantize/quantize.hpp>
 #include <requant/runtime/context.hpp>
+#include <requant/runtime/isas.hpp>
 #include <requant/runtime/thread_pool.hpp>
 
 #include "support/networks.hpp"
@@ -117,7 +118,7 @@ TEST_CASE("a model that quantizeml quantized gives its results exactly, and agai
   const std::vector<tensor> frames = frames_of(load_array(fixtures + "frames.npy"), 0);
   const floats expected = detail::to_vector<float>(load_array(fixtures + "quantized_y.npy"));
   REQUIRE(frames.size() == 100);
-  for (const isa set : compiled_isas) {
+  for (const isa set : available_isas()) {
     session integers(model, {.instruction_set = set});
     CHECK(stream(integers, frames) == expected);
     integers.reset();
@@ -186,7 +187,7 @@ TEST_CASE("the frame-by-frame form equals the whole-clip form bit for bit") {
     sample_list data = net.samples(4, clip.extents());
     for (const char* scheme : {"w8a8", "w4a16"}) {
       const graph integers = quantize(model, data, {.scheme = scheme}).model;
-      for (const isa set : compiled_isas) {
+      for (const isa set : available_isas()) {
         CHECK(streams_alike(integers, clip, 1, {set, &pool}));
       }
     }

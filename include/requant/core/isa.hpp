@@ -9,7 +9,7 @@ namespace requant {
 
 /// Names, at run time, one of the architectures of `simd/arch.hpp`. Every one gives the same bits.
 enum class isa : std::uint8_t {
-  best,  ///< the fastest that is compiled in
+  best,  ///< the first of `available_isas()`
   scalar,
   sse2,
   avx2,

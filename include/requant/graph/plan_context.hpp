@@ -91,7 +91,7 @@ class plan_context : public shape_context {
  public:
   virtual const operand& output(std::size_t index) const = 0;
 
-  virtual isa instruction_set() const noexcept = 0;  ///< for `detail::visit_isa`
+  virtual isa instruction_set() const noexcept = 0;  ///< for `detail::kernels_for`
   virtual arithmetic_kind arithmetic() const noexcept = 0;
   virtual std::size_t threads() const noexcept = 0;
 

@@ -9,63 +9,12 @@
 #include <optional>
 #include <span>
 
+#include <requant/kernels/binary_parameters.hpp>
 #include <requant/kernels/block_stages.hpp>
-#include <requant/quant/elementwise_recipes.hpp>
 #include <requant/simd/primitives.hpp>
 
 namespace requant {
-namespace detail {
-
-/// a * b + c, rounded to float from a double in which the product of a float and a code is exact. That stands for a
-/// fused multiply-add, and comes out the same whether or not the compiler makes one of it.
-constexpr float code_multiply_add(std::int32_t code, float factor, float addend) noexcept {
-  return static_cast<float>(code * static_cast<double>(factor) + addend);
-}
-
-/// ONNX Runtime's sum of raw codes, round(a * ratio_a + (b * ratio_b + offset)), as it is on CPUs with AVX2.
-struct float_sum_recipe {
-  float ratio_a = 0;
-  float ratio_b = 0;
-  float offset = 0;
-
-  static constexpr float_sum_recipe of(const affine& a, const affine& b, const affine& y) noexcept {
-    const float ratio_a = a.scale / y.scale;
-    const float ratio_b = b.scale / y.scale;
-    const float zeros = code_multiply_add(a.zero_point, ratio_a, static_cast<float>(b.zero_point) * ratio_b);
-    return {ratio_a, ratio_b, static_cast<float>(y.zero_point) - zeros};
-  }
-
-  constexpr std::int32_t operator()(std::int32_t a, std::int32_t b) const noexcept {
-    return saturate<qint<31>>(round_half_even(code_multiply_add(a, ratio_a, code_multiply_add(b, ratio_b, offset))));
-  }
-};
-
-/// All that the kernel needs, derived once.
-struct sum_parameters {
-  sum_recipe recipe;
-  std::optional<float_sum_recipe> in_float;
-  binary_codes codes;
-  combination operation = combination::sum;
-
-  static constexpr sum_parameters of(combination operation, arithmetic_kind kind, const encoding& a, const encoding& b,
-                                     const encoding& y) noexcept {
-    if (kind == arithmetic_kind::onnx && operation == combination::sum && std::max(reach_of(a), reach_of(b)) < 256) {
-      return {.in_float = float_sum_recipe::of(a.map, b.map, y.map), .codes = {0, 0, {0, y.codes}}};
-    }
-    return {.recipe = sum_recipe_of(operation, kind, a, b, y),
-            .codes = {a.map.zero_point, b.map.zero_point, {y.map.zero_point, y.codes}},
-            .operation = operation};
-  }
-};
-
-/// Whether it is the default arithmetic's sum of operands of more than 8 bits.
-constexpr bool is_plain_wide_sum(const sum_parameters& parameters) noexcept {
-  const sum_recipe& recipe = parameters.recipe;
-  return parameters.operation == combination::sum && recipe.rounds == rounding::ties_up && recipe.a.weight == 1 &&
-         recipe.b.weight == 1 && recipe.a.scale && recipe.b.scale;
-}
-
-inline namespace REQUANT_TARGET {
+namespace detail::inline REQUANT_TARGET {
 
 /// A sum or difference of 8-bit codes of one type, in one pass: a multiply-add of pairs, a bias and a shift.
 /// Returns how many elements it did, which is whole batches.
@@ -155,8 +104,7 @@ void add_codes(code_source a, code_source b, const sum_parameters& parameters, c
   combine_blocks<Arch>(a + done, b + done, parameters.codes, y + done, count - done, combine);
 }
 
-}  // namespace REQUANT_TARGET
-}  // namespace detail
+}  // namespace detail::inline REQUANT_TARGET
 
 /// The integers that add tensors of two encodings into a third.
 class addition {

@@ -9,33 +9,10 @@
 #include <span>
 
 #include <requant/core/dtype.hpp>
-#include <requant/core/function_ref.hpp>
 #include <requant/kernels/code_writer.hpp>
 #include <requant/quant/vector_rescaler.hpp>
 
 namespace requant::detail {
-
-/// 8- or 16-bit codes whose type is known at run time.
-template <class Byte>
-struct basic_code_pointer {
-  dtype type;
-  Byte* bytes;
-
-  basic_code_pointer operator+(std::size_t count) const noexcept { return {type, bytes + count * size_of(type)}; }
-};
-
-using code_source = basic_code_pointer<const std::byte>;
-using code_target = basic_code_pointer<std::byte>;
-
-template <class T>
-code_source source_of(std::span<const T> codes) noexcept {
-  return {dtype_of<T>, std::as_bytes(codes).data()};
-}
-
-template <class T>
-code_target target_of(std::span<T> codes) noexcept {
-  return {dtype_of<T>, std::as_writable_bytes(codes).data()};
-}
 
 /// Two blocks of int32 stay well within the first-level cache.
 inline constexpr std::size_t block_length = 512;
@@ -107,13 +84,6 @@ void encode_block(std::span<const std::int32_t> values, output_codes output, cod
   });
 }
 
-/// The zero points of two operands, and the codes of their result.
-struct binary_codes {
-  std::int32_t a_zero = 0;
-  std::int32_t b_zero = 0;
-  output_codes y;
-};
-
 /// y = encode(formula(a - a_zero, b - b_zero)) in one pass, if both operands are int16, as residuals are. Returns how
 /// many elements it did.
 template <vector_architecture Arch, class Formula>
@@ -130,9 +100,6 @@ REQUANT_FLATTEN std::size_t combine_words(code_source a, code_source b, binary_c
   if (y.type == dtype::int16) return store_as(reinterpret_cast<std::int16_t*>(y.bytes));
   return y.type == dtype::uint8 ? store_as(reinterpret_cast<std::uint8_t*>(y.bytes)) : 0;
 }
-
-/// Replaces `a` with results on the output's scale, and may overwrite `b`.
-using block_combiner = function_ref<void(std::span<std::int32_t> a, std::span<std::int32_t> b)>;
 
 /// y = encode(combine(a - a_zero, b - b_zero)). The output may be an input of its width.
 template <architecture Arch>

@@ -7,22 +7,10 @@
 #include <cstring>
 
 #include <requant/core/qint.hpp>
+#include <requant/kernels/code_operands.hpp>
 #include <requant/simd/primitives.hpp>
 
-namespace requant::detail {
-
-/// code = clamp(value + zero_point) to `codes`, which a fused activation may have narrowed.
-struct output_codes {
-  std::int32_t zero_point = 0;
-  code_range codes;
-
-  template <class T>
-  constexpr T encode(std::int64_t value) const noexcept {
-    return static_cast<T>(codes.clamp(value + zero_point));
-  }
-};
-
-inline namespace REQUANT_TARGET {
+namespace requant::detail::inline REQUANT_TARGET {
 
 /// `output_codes::encode` on int32 lanes of magnitude at most 2^30.
 template <code_storage T, vector_architecture Arch>
@@ -80,5 +68,4 @@ class code_writer {
   codes max_;
 };
 
-}  // namespace REQUANT_TARGET
-}  // namespace requant::detail
+}  // namespace requant::detail::inline REQUANT_TARGET

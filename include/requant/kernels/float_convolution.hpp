@@ -37,13 +37,26 @@ class float_convolution {
   /// Packs scale * w[output channels, terms] and the bias, which may be empty.
   void pack(std::span<const float> w, std::span<const float> bias, std::span<float> packed,
             float scale = 1) const noexcept {
-    pack_strided({w, shape_.terms(), 1, scale, bias}, packed);
+    REQUANT_ASSERT(w.size() == shape_.weight_size());
+    pack({w, shape_.terms(), 1, scale, bias}, packed);
   }
 
   /// The same from w[terms, output channels]: the right-hand side of a matrix product as it is usually stored.
   void pack_transposed(std::span<const float> w, std::span<const float> bias, std::span<float> packed,
                        float scale = 1) const noexcept {
-    pack_strided({w, 1, shape_.output_channels, scale, bias}, packed);
+    REQUANT_ASSERT(w.size() == shape_.weight_size());
+    pack({w, 1, shape_.output_channels, scale, bias}, packed);
+  }
+
+  /// The same from weights of any strides.
+  void pack(const detail::float_weights& weights, std::span<float> packed) const noexcept {
+    REQUANT_ASSERT(packed.size() >= packed_size());
+    REQUANT_ASSERT(weights.bias.empty() || weights.bias.size() == shape_.output_channels);
+    if (is_depthwise()) {
+      depthwise_.pack(weights, packed.data());
+    } else {
+      gemm_.pack(weights, packed.data());
+    }
   }
 
   void run(std::size_t task, std::span<const float> x, std::span<const float> packed, std::span<float> y,
@@ -67,16 +80,6 @@ class float_convolution {
 
  private:
   constexpr bool is_depthwise() const noexcept { return shape_.groups > 1 && shape_.is_depthwise(); }
-
-  void pack_strided(const detail::float_weights& weights, std::span<float> packed) const noexcept {
-    REQUANT_ASSERT(weights.elements.size() == shape_.weight_size() && packed.size() >= packed_size());
-    REQUANT_ASSERT(weights.bias.empty() || weights.bias.size() == shape_.output_channels);
-    if (is_depthwise()) {
-      depthwise_.pack(weights, packed.data());
-    } else {
-      gemm_.pack(weights, packed.data());
-    }
-  }
 
   convolution_shape shape_;
   detail::float_gemm<Arch> gemm_;

@@ -13,11 +13,6 @@
 namespace requant {
 namespace detail::inline REQUANT_TARGET {
 
-struct float_statistics {
-  float mean;
-  float inverse_deviation;
-};
-
 /// For a shape with one position and one group. `bias` may be null.
 template <class Arch>
 REQUANT_FLATTEN float_statistics normalise_float_row(const normalisation_shape& shape, const float* x,

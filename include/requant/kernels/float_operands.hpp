@@ -9,7 +9,7 @@
 #include <requant/core/config.hpp>
 #include <requant/kernels/window.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET {
+namespace requant::detail {
 
 struct float_clamp {
   float min = -std::numeric_limits<float>::infinity();
@@ -21,8 +21,8 @@ struct float_clamp {
 struct float_weights {
   std::span<const float> elements;
   std::size_t output_stride;
-  std::size_t term_stride;
-  float scale;
+  std::size_t term_stride = 1;
+  float scale = 1;
   std::span<const float> bias;
 
   /// Writes panel[1 + terms][width] for `outputs` channels from `first`: a row of biases, then a row for each term.
@@ -77,4 +77,47 @@ struct output_cursor {
   }
 };
 
-}  // namespace requant::detail::inline REQUANT_TARGET
+/// Rows of floats, `stride` apart.
+template <class Float>
+struct strided_rows {
+  Float* first;
+  std::size_t stride;
+
+  constexpr Float* operator[](std::size_t row) const noexcept { return first + row * stride; }
+  constexpr strided_rows from(std::size_t row) const noexcept { return {(*this)[row], stride}; }
+};
+
+/// Copies the terms [first_term, end_term) of the windows of `rows` pixels into `patches`, with zeros for the padding.
+/// The group's channels start at `first_channel`.
+inline void gather_float_patches(const convolution_shape& geometry, const float* x, std::size_t first_channel,
+                                 output_cursor first_pixel, std::size_t rows, std::size_t first_term,
+                                 std::size_t end_term, strided_rows<float> patches) noexcept {
+  const auto& [depth, height, width] = geometry.space;
+  const std::size_t channels = geometry.group_inputs();
+  const bool taps_are_adjacent = geometry.groups == 1 && width.dilation == 1;
+  const auto row_size = static_cast<std::ptrdiff_t>(width.input * geometry.input_channels);
+
+  // Each step takes the longest run of terms that is contiguous in x.
+  for (std::size_t term = first_term; term < end_term;) {
+    const std::size_t channel = term % channels;
+    const std::size_t width_tap = term / channels % width.kernel;
+    const std::size_t line = term / channels / width.kernel;
+    const std::size_t run_taps = taps_are_adjacent ? width.kernel - width_tap : 1;
+    const auto length = static_cast<std::ptrdiff_t>(std::min(end_term - term, run_taps * channels - channel));
+
+    output_cursor cursor = first_pixel;
+    for (std::size_t row = 0; row < rows; ++row, cursor.advance(geometry.space)) {
+      float* const target = patches[row] + (term - first_term);
+      const float* const source = cursor.input_row(geometry, x, line / height.kernel, line % height.kernel);
+      const auto offset = static_cast<std::ptrdiff_t>(width.source(cursor.column, width_tap) * geometry.input_channels +
+                                                      first_channel + channel);
+      const std::ptrdiff_t begin = std::max<std::ptrdiff_t>(-offset, 0);
+      const std::ptrdiff_t end = source == nullptr ? 0 : std::min(row_size - offset, length);
+      if (end - begin < length) std::fill_n(target, length, 0.0F);
+      if (begin < end) std::copy_n(source + (offset + begin), end - begin, target + begin);
+    }
+    term += static_cast<std::size_t>(length);
+  }
+}
+
+}  // namespace requant::detail

@@ -8,29 +8,11 @@
 #include <functional>
 #include <span>
 
+#include <requant/kernels/binary_parameters.hpp>
 #include <requant/kernels/block_stages.hpp>
-#include <requant/quant/elementwise_recipes.hpp>
 
 namespace requant {
-namespace detail {
-
-/// y = encode(rescale((a - a_zero) * (b - b_zero), scale))
-struct product_parameters {
-  multiplier scale;
-  rounding rounds = rounding::ties_up;
-  binary_codes codes;
-  bool fits_int32 = true;  ///< false only if both operands have 16 bits and lie off centre
-
-  static constexpr product_parameters of(arithmetic_kind kind, const encoding& a, const encoding& b,
-                                         const encoding& y) noexcept {
-    return {.scale = product_multiplier(kind, a, b, y),
-            .rounds = rules_of(kind).rounds,
-            .codes = {a.map.zero_point, b.map.zero_point, {y.map.zero_point, y.codes}},
-            .fits_int32 = qint<32>::codes.contains(reach_of(a) * reach_of(b))};
-  }
-};
-
-inline namespace REQUANT_TARGET {
+namespace detail::inline REQUANT_TARGET {
 
 /// a = rescale(a * b)
 template <architecture Arch>
@@ -107,8 +89,7 @@ void prelu_codes(code_source x, code_source slopes, multiplier positive, const p
   combine_blocks<Arch>(x, slopes, negative.codes, y, count, combine);
 }
 
-}  // namespace REQUANT_TARGET
-}  // namespace detail
+}  // namespace detail::inline REQUANT_TARGET
 
 /// The integers that multiply tensors of two encodings into a third.
 struct multiplication {

@@ -26,6 +26,17 @@ struct normalisation_shape {
 
 namespace detail {
 
+/// Keeps the sum of the squares of 17-bit values within 2^58.
+inline constexpr std::size_t largest_group = std::size_t{1} << 26;
+
+/// A gain and an offset for each channel, each list followed by room for a vector that starts at its last.
+constexpr std::size_t normalisation_storage(std::size_t channels) noexcept { return 2 * (channels + 64); }
+
+struct float_statistics {
+  float mean;
+  float inverse_deviation;
+};
+
 /// The sum of some numbers, and of their squares.
 template <class Number>
 struct moments {

@@ -27,9 +27,6 @@ struct standardiser {
 /// Turns a group's moments into its `standardiser`.
 class group_statistics {
  public:
-  /// Keeps the sum of the squares of 17-bit values within 2^58.
-  static constexpr std::size_t largest_group = std::size_t{1} << 26;
-
   constexpr group_statistics(const normalisation_shape& shape, double input_scale) noexcept
       : count_(static_cast<std::int64_t>(shape.group_size())),
         subtracts_mean_(shape.subtracts_mean),
@@ -115,9 +112,6 @@ struct lane_moments {
     }
   }
 };
-
-/// A gain and an offset for each channel, each list followed by room for a vector that starts at its last.
-constexpr std::size_t normalisation_storage(std::size_t channels) noexcept { return 2 * (channels + 64); }
 
 template <class Arch>
 class integer_normalisation {
@@ -289,7 +283,7 @@ class normalise {
                 detail::block_reader<Arch>{dtype_of<storage_t<In>>, in.zero_point},
                 detail::block_writer<Arch>{dtype_of<storage_t<Out>>, {out.zero_point, codes}}) {
     REQUANT_ASSERT(item_size_ > 0 && shape.channels % shape.groups == 0 && In::codes.contains(in.zero_point));
-    REQUANT_ASSERT(shape.group_size() <= detail::group_statistics::largest_group && shape.epsilon >= 0);
+    REQUANT_ASSERT(shape.group_size() <= detail::largest_group && shape.epsilon >= 0);
     REQUANT_ASSERT(scale.size() == shape.channels && storage.size() == storage_size(shape));
   }
 

@@ -11,23 +11,9 @@
 #include <requant/kernels/block_stages.hpp>
 #include <requant/kernels/window_fold.hpp>
 #include <requant/quant/encoding.hpp>
-#include <requant/quant/mean_recipes.hpp>
 
 namespace requant {
 namespace detail {
-
-/// What a window's sum is divided by. `counted` is the pooling window, over the padded input if padding counts.
-struct mean_parameters {
-  window counted;
-  mean_recipe recipe;
-  std::int32_t zero_point;  ///< of the input: the code that padding holds
-  code_range codes;
-};
-
-/// Whether the sum of a window of codes, less their zero points, always fits 32 bits.
-constexpr bool sums_fit_int32(const pooling_shape& pool, std::size_t code_bytes) noexcept {
-  return pool.space.taps() <= std::size_t{1} << (31 - 8 * code_bytes);
-}
 
 /// Calls `action(first, count, real, counted)` for each run of an output row's elements whose windows have the same
 /// numbers of real and of counted taps.

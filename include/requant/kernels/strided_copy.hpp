@@ -10,22 +10,10 @@
 #include <span>
 
 #include <requant/core/config.hpp>
+#include <requant/kernels/copy_plan.hpp>
 
 namespace requant {
-namespace detail {
-
-/// One loop of a copy. Steps are in bytes; the source's may be zero or negative.
-struct copy_axis {
-  std::ptrdiff_t count = 1;
-  std::ptrdiff_t from_step = 0;
-  std::ptrdiff_t to_step = 0;
-};
-
-inline namespace REQUANT_TARGET {
-
-/// Copies `across.count` x `along.count` runs of `bytes` bytes.
-using plane_copy = void (*)(const std::byte* from, std::byte* to, copy_axis across, copy_axis along,
-                            std::size_t bytes) noexcept;
+namespace detail::inline REQUANT_TARGET {
 
 /// A run of `Move` to 2 * `Move` bytes is two moves of a fixed size, which may overlap. 0 stands for any size.
 template <std::size_t Move, bool IsExact>
@@ -66,9 +54,6 @@ void separate_planes(const std::byte* __restrict from, std::byte* __restrict to,
   }
 }
 
-/// The side of the square tiles of `transpose_tiles`.
-inline constexpr std::ptrdiff_t tile_side = 8;
-
 /// Interleaving the two halves of an array rotates the bits of each index by one place, so doing it three times swaps
 /// the row and column bits of an 8 x 8 tile.
 template <std::size_t Size>
@@ -107,7 +92,7 @@ void transpose_tiles(const std::byte* from, std::byte* to, copy_axis across, cop
 
 /// The loop for a transposition of elements of `Size` bytes, if there is one that beats `copy_runs`.
 template <std::size_t Size>
-plane_copy transposing_copy(copy_axis across, copy_axis along) noexcept {
+plane_copy transposing_copy_of(copy_axis across, copy_axis along) noexcept {
   constexpr auto size = static_cast<std::ptrdiff_t>(Size);
   if (across.from_step != size || along.to_step != size) return nullptr;
   if (along.count >= 2 && along.count <= 4 && across.to_step == along.count * size) {
@@ -120,6 +105,12 @@ plane_copy transposing_copy(copy_axis across, copy_axis along) noexcept {
   return std::min(across.count, along.count) >= tile_side ? transpose_tiles<Size> : nullptr;
 }
 
+inline plane_copy transposing_copy(std::size_t bytes, copy_axis across, copy_axis along) noexcept {
+  if (bytes == 1) return transposing_copy_of<1>(across, along);
+  if (bytes == 2) return transposing_copy_of<2>(across, along);
+  return bytes == 4 ? transposing_copy_of<4>(across, along) : nullptr;
+}
+
 inline plane_copy run_copy(std::size_t bytes) noexcept {
   constexpr std::array exact{copy_runs<1, true>, copy_runs<2, true>, copy_runs<4, true>, copy_runs<8, true>};
   constexpr std::array overlapping{copy_runs<2, false>, copy_runs<4, false>, copy_runs<8, false>, copy_runs<16, false>,
@@ -128,88 +119,20 @@ inline plane_copy run_copy(std::size_t bytes) noexcept {
   return bytes <= 64 ? overlapping[std::bit_width(bytes - 1) - 2] : copy_runs<0, true>;
 }
 
-}  // namespace REQUANT_TARGET
-}  // namespace detail
+}  // namespace detail::inline REQUANT_TARGET
 
 namespace kernels::inline REQUANT_TARGET {
 
 /// to[dot(i, to_strides)] = from[dot(i, from_strides)] for every index i below `extents`. Strides count elements.
 /// Making one merges axes and chooses the inner loop, so make it once and call it often.
-class strided_copy {
+class strided_copy : public detail::copy_plan {
  public:
-  static constexpr std::size_t max_axes = 32;
-
   /// Copies nothing.
   strided_copy() = default;
 
   strided_copy(std::size_t element_size, std::span<const std::int64_t> extents,
                std::span<const std::int64_t> from_strides, std::span<const std::int64_t> to_strides) noexcept
-      : run_bytes_(element_size) {
-    REQUANT_ASSERT(extents.size() <= max_axes && from_strides.size() == extents.size() &&
-                   to_strides.size() == extents.size());
-    if (std::ranges::count(extents, 0) > 0) return;
-    const auto in_bytes = [&](std::int64_t stride) {
-      return static_cast<std::ptrdiff_t>(stride) * static_cast<std::ptrdiff_t>(element_size);
-    };
-    for (std::size_t axis = extents.size(); axis-- > 0;) {
-      add_outer_axis(
-          {static_cast<std::ptrdiff_t>(extents[axis]), in_bytes(from_strides[axis]), in_bytes(to_strides[axis])});
-    }
-    rank_ = std::max<std::size_t>(rank_, 2);
-    choose_plane();
-  }
-
-  /// `from` and `to` point at the elements of index 0. The two views must not overlap.
-  void operator()(const std::byte* from, std::byte* to) const noexcept {
-    if (copy_plane_ != nullptr) copy_block(from, to, rank_ - 1);
-  }
-
- private:
-  /// An axis that carries on where the one inside it ends, in both views, is merged with it.
-  void add_outer_axis(detail::copy_axis axis) noexcept {
-    if (axis.count == 1) return;
-    const auto run = static_cast<std::ptrdiff_t>(run_bytes_);
-    if (rank_ == 0 && axis.from_step == run && axis.to_step == run) {
-      run_bytes_ *= static_cast<std::size_t>(axis.count);
-    } else if (rank_ > 0 && continues(axes_[rank_ - 1], axis)) {
-      axes_[rank_ - 1].count *= axis.count;
-    } else {
-      axes_[rank_++] = axis;
-    }
-  }
-
-  static bool continues(detail::copy_axis inner, detail::copy_axis outer) noexcept {
-    return outer.from_step == inner.from_step * inner.count && outer.to_step == inner.to_step * inner.count;
-  }
-
-  /// The two innermost loops are those along which the target and the source are dense, where both exist.
-  void choose_plane() noexcept {
-    const std::span outer = std::span(axes_).first(rank_).subspan(1);
-    const auto dense = std::ranges::find(outer, static_cast<std::ptrdiff_t>(run_bytes_), &detail::copy_axis::from_step);
-    if (dense != outer.end()) std::rotate(outer.begin(), dense, dense + 1);
-
-    if (run_bytes_ == 1) copy_plane_ = detail::transposing_copy<1>(axes_[1], axes_[0]);
-    if (run_bytes_ == 2) copy_plane_ = detail::transposing_copy<2>(axes_[1], axes_[0]);
-    if (run_bytes_ == 4) copy_plane_ = detail::transposing_copy<4>(axes_[1], axes_[0]);
-    if (copy_plane_ != nullptr) return;
-    copy_plane_ = detail::run_copy(run_bytes_);
-    if (axes_[0].count < std::min(axes_[1].count, detail::tile_side)) std::swap(axes_[0], axes_[1]);
-  }
-
-  void copy_block(const std::byte* from, std::byte* to, std::size_t axis) const noexcept {
-    if (axis == 1) {
-      copy_plane_(from, to, axes_[1], axes_[0], run_bytes_);
-      return;
-    }
-    for (std::ptrdiff_t i = 0; i < axes_[axis].count; ++i) {
-      copy_block(from + i * axes_[axis].from_step, to + i * axes_[axis].to_step, axis - 1);
-    }
-  }
-
-  std::array<detail::copy_axis, max_axes> axes_{};  // innermost first
-  std::size_t rank_ = 0;
-  std::size_t run_bytes_ = 0;  // what is dense in both views
-  detail::plane_copy copy_plane_ = nullptr;
+      : copy_plan({detail::transposing_copy, detail::run_copy}, element_size, extents, from_strides, to_strides) {}
 };
 
 }  // namespace kernels::inline REQUANT_TARGET

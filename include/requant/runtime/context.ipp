@@ -41,7 +41,7 @@ REQUANT_API context::context(const plan& planned, executor* threads, std::span<s
 REQUANT_API void context::run() {
   const detail::program& code = interpreter_.code();
   for (std::size_t i = 0; refuses_nan_ && i < code.input_operands.size(); ++i) {
-    detail::refuse_nan(*code.model, i, interpreter_.input(i));
+    detail::refuse_nan(*code.model, i, interpreter_.input(i), code.settings.instruction_set);
   }
   interpreter_.run(threads_, nullptr);
 }

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <utility>
 
+#include <requant/runtime/isas.hpp>
 #include <requant/runtime/plan.hpp>
 #include <requant/runtime/planner.hpp>
 
@@ -11,6 +12,7 @@ namespace requant {
 namespace detail {
 
 REQUANT_API planning_settings settings_for(const plan_options& options, const registry& operators) {
+  require_available(options.instruction_set);
   return {.operators = &operators,
           .instruction_set = options.instruction_set,
           .threads = options.threads == nullptr ? 1 : std::max<std::size_t>(options.threads->threads(), 1),

@@ -49,7 +49,7 @@ REQUANT_API const graph& session::model() const noexcept { return runner_->model
 REQUANT_API std::vector<tensor> session::run(std::span<const tensor> inputs) {
   detail::interpreter& prepared = runner_->prepare(inputs);
   for (std::size_t i = 0; refuses_nan_ && i < inputs.size(); ++i) {
-    detail::refuse_nan(model(), i, inputs[i].bytes());
+    detail::refuse_nan(model(), i, inputs[i].bytes(), prepared.code().settings.instruction_set);
   }
   return prepared.run(inputs, threads_, nullptr);
 }

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include <requant/kernels/float_gemm.hpp>
+#include <requant/kernels/table/float_dense.hpp>
 
 namespace requant::detail::train {
 
@@ -27,25 +27,25 @@ class right_factor {
     depth_ = b.rows;
     columns_ = b.columns;
     const std::size_t reach = (b.rows - 1) * b.row_stride + (b.columns - 1) * b.column_stride + 1;
-    packed_.resize(kernel_for(1).packed_size());
-    kernel_for(1).pack({{b.first, reach}, b.column_stride, b.row_stride, 1, {}}, packed_.data());
+    const float_layer kernel = kernel_for(1);
+    packed_.resize(kernel.packed_size);
+    kernel.pack({{b.first, reach}, b.column_stride, b.row_stride}, packed_);
   }
 
   /// a b, row-major. It lasts until the next product.
   const float* after(const matrix_view& a) {
-    const float_gemm<best_arch> kernel = kernel_for(a.rows);
+    const float_layer kernel = kernel_for(a.rows);
     const float* left = a.is_dense() ? a.first : dense_copy(a);
     product_.resize(a.rows * columns_);
-    scratch_.resize(kernel.scratch_size());
-    for (std::size_t task = 0; task < kernel.tasks(); ++task) {
-      kernel.run(task, left, packed_.data(), product_.data(), scratch_.data());
-    }
+    scratch_.resize(kernel.scratch_size);
+    kernel.run({left, a.rows * depth_}, packed_, product_, scratch_);
     return product_.data();
   }
 
  private:
-  float_gemm<best_arch> kernel_for(std::size_t rows) const noexcept {
-    return {convolution_shape::matrix_product(rows, depth_, columns_), {}};
+  float_layer kernel_for(std::size_t rows) const noexcept {
+    return kernels_for<float_dense_kernels>(isa::best).choose(convolution_shape::matrix_product(rows, depth_, columns_),
+                                                              {});
   }
 
   const float* dense_copy(const matrix_view& a) {

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include <requant/kernels/window_fold.hpp>
+#include <requant/kernels/pooling_shape.hpp>
 #include <requant/ops/builtin.hpp>
 #include <requant/ops/window_attributes.hpp>
 #include <requant/train/variable.hpp>

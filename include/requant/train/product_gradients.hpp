@@ -9,9 +9,9 @@
 #include <utility>
 #include <vector>
 
-#include <requant/kernels/float_convolution.hpp>
 #include <requant/kernels/float_operands.hpp>
-#include <requant/kernels/window_fold.hpp>
+#include <requant/kernels/pooling_shape.hpp>
+#include <requant/kernels/table/float_dense.hpp>
 #include <requant/ops/builtin.hpp>
 #include <requant/ops/linear/matmul.hpp>
 #include <requant/ops/window_attributes.hpp>
@@ -51,9 +51,10 @@ class layer_forward {
         w_(layer.input(1)),
         bias_(layer.optional_input(2)),
         y_(layer.output()),
-        kernel_(layer_geometry(layer), layer.source.as<layer_clamp>().min, layer.source.as<layer_clamp>().max),
-        packed_(kernel_.packed_size()),
-        scratch_(kernel_.scratch_size()) {}
+        kernel_(kernels_for<float_dense_kernels>(isa::best).choose(
+            layer_geometry(layer), {layer.source.as<layer_clamp>().min, layer.source.as<layer_clamp>().max})),
+        packed_(kernel_.packed_size),
+        scratch_(kernel_.scratch_size) {}
 
   void operator()() {
     const std::size_t revision = w_.revision + (bias_ ? bias_->revision : 0);
@@ -68,7 +69,7 @@ class layer_forward {
   const variable& w_;
   const variable* bias_;
   const variable& y_;
-  kernels::float_convolution<> kernel_;
+  float_layer kernel_;
   std::vector<float> packed_;
   std::vector<float> scratch_;
   std::size_t packed_revision_ = 0;

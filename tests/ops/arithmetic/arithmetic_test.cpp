@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <requant/graph/quantized_tensor.hpp>
+#include <requant/runtime/isas.hpp>
 
 #include "support/archs.hpp"
 #include "support/nodes.hpp"
@@ -108,7 +109,7 @@ TEST_CASE("every quantized form is within a step of its float form, at any mix o
       }
       INFO(op, " ", mix);
       CHECK(worst <= 1);
-      for (const isa set : compiled_isas) {
+      for (const isa set : available_isas()) {
         subject.options.instruction_set = set;
         CHECK(subject.run().front() == best);
       }

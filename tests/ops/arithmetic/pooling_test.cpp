@@ -7,6 +7,7 @@
 #include <vector>
 
 #include <requant/graph/quantized_tensor.hpp>
+#include <requant/runtime/isas.hpp>
 
 #include "support/archs.hpp"
 #include "support/nodes.hpp"
@@ -71,7 +72,7 @@ void check_against_float(test::node_case subject, const tensor& codes, const qua
     worst = std::max(worst, std::abs(real - std::clamp(expected.values<float>()[i++], low, high)));
   }
   CHECK(worst / y.per_tensor().scale <= steps);
-  for (const isa set : compiled_isas) {
+  for (const isa set : available_isas()) {
     subject.options.instruction_set = on_codes.options.instruction_set = set;
     CHECK(subject.run().front() == expected);
     CHECK(on_codes.run().front() == result);

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include <requant/graph/quantized_tensor.hpp>
+#include <requant/runtime/isas.hpp>
 #include <requant/runtime/thread_pool.hpp>
-#include <requant/simd/arch.hpp>
 
 #include "support/nodes.hpp"
 #include "support/random.hpp"
@@ -49,7 +49,7 @@ void check_against_float(test::node_case subject) {
   CHECK(std::ranges::min(expected) < std::ranges::max(expected));
 
   thread_pool pool(2);
-  for (const isa set : compiled_isas) {
+  for (const isa set : available_isas()) {
     subject.options.instruction_set = set;
     subject.options.threads = set == isa::sse2 ? nullptr : &pool;
     CHECK(subject.run().front() == result);

@@ -8,7 +8,7 @@
 #include <requant/graph/quantized_tensor.hpp>
 #include <requant/ops/recurrent/gate_table.hpp>
 #include <requant/ops/recurrent/layer.hpp>
-#include <requant/simd/arch.hpp>
+#include <requant/runtime/isas.hpp>
 
 #include "support/nodes.hpp"
 #include "support/random.hpp"
@@ -165,7 +165,7 @@ float distance(const floats& a, const floats& b) {
 void check_integers(test::node_case layer, const floats& expected, float tolerance) {
   const floats found = results_of(layer);
   CHECK(distance(found, expected) < tolerance);
-  for (const isa set : compiled_isas) {
+  for (const isa set : available_isas()) {
     layer.options.instruction_set = set;
     CHECK(results_of(layer) == found);
   }

@@ -15,6 +15,7 @@
 
 #include <requant/core/crc32.hpp>
 #include <requant/kernels/requantize.hpp>
+#include <requant/runtime/isas.hpp>
 
 #include "support/nodes.hpp"
 #include "support/random.hpp"
@@ -191,7 +192,7 @@ void check_case(const recorded_case& recorded) {
     CHECK(recorded.matches(recorded.rescaled()));
   } else {
     test::node_case subject = recorded.node();
-    for (const isa set : compiled_isas) {
+    for (const isa set : available_isas()) {
       INFO("isa: ", std::string(to_string(set)));
       subject.options.instruction_set = set;
       CHECK(recorded.matches(detail::to_vector<std::int32_t>(subject.run().front())));

@@ -13,32 +13,7 @@
 #include <requant/kernels/dense/tile_product.hpp>
 #include <requant/kernels/dense/wide_sums.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET::dense {
-
-/// sum[m][n] = the sum over k of (a[m][k] - its zero point) * (b[k][n] - its zero point). No extent is zero.
-struct product_operands {
-  std::size_t rows = 0;
-  std::size_t depth = 0;
-  std::size_t columns = 0;
-  input_format a;
-  input_format b;
-  bool is_b_transposed = false;  ///< b is stored as [n][k]
-
-  /// The largest magnitude of a sum.
-  constexpr std::int64_t bound() const noexcept {
-    return magnitude(a.relative_to(a.zero_point)) * magnitude(b.relative_to(b.zero_point)) *
-           static_cast<std::int64_t>(depth);
-  }
-};
-
-/// Some rows of one product.
-struct product_task {
-  const std::byte* a;
-  const std::byte* b;
-  std::size_t rows;
-  std::size_t first_output_row;
-  std::byte* scratch;
-};
+namespace requant::detail::dense::inline REQUANT_TARGET {
 
 /// The definition. It also serves a depth of zero.
 class direct_product {
@@ -237,4 +212,4 @@ class panel_product {
   section<std::int64_t> wide_sums_;
 };
 
-}  // namespace requant::detail::inline REQUANT_TARGET::dense
+}  // namespace requant::detail::dense::inline REQUANT_TARGET

@@ -11,7 +11,7 @@
 #include <requant/kernels/dense/tile_product.hpp>
 #include <requant/kernels/window.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET::dense {
+namespace requant::detail::dense::inline REQUANT_TARGET {
 
 /// Whole rows of one output image, or part of one row; so its pixels are neighbours in memory.
 struct box {
@@ -278,4 +278,4 @@ class task_split {
   std::size_t share_ = 0;
 };
 
-}  // namespace requant::detail::inline REQUANT_TARGET::dense
+}  // namespace requant::detail::dense::inline REQUANT_TARGET

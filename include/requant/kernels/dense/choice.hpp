@@ -12,7 +12,7 @@
 #include <requant/kernels/dense/split.hpp>
 #include <requant/kernels/dense/winograd.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET::dense {
+namespace requant::detail::dense::inline REQUANT_TARGET {
 
 enum class kernel_kind : std::uint8_t { direct, depthwise, panel, split, winograd_2, winograd_4 };
 
@@ -131,4 +131,4 @@ method choose_method(const layer& source, const layer_bounds& bounds) noexcept {
   return best;
 }
 
-}  // namespace requant::detail::inline REQUANT_TARGET::dense
+}  // namespace requant::detail::dense::inline REQUANT_TARGET

@@ -15,7 +15,7 @@
 #include <requant/kernels/dense/tile_product.hpp>
 #include <requant/kernels/dense/wide_sums.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET::dense {
+namespace requant::detail::dense::inline REQUANT_TARGET {
 
 /// Input rows are interleaved in pairs, 0 with 1, 2 with 3 and so on, so that one multiply-add covers two rows of taps.
 /// A window that starts on an odd row meets the pairs differently, so weights are packed for each parity. A task walks
@@ -278,4 +278,4 @@ class depthwise_kernel {
   section<std::int64_t> wide_sums_;
 };
 
-}  // namespace requant::detail::inline REQUANT_TARGET::dense
+}  // namespace requant::detail::dense::inline REQUANT_TARGET

@@ -9,7 +9,7 @@
 #include <requant/kernels/dense/layer.hpp>
 #include <requant/kernels/dense/memory_layout.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET::dense {
+namespace requant::detail::dense::inline REQUANT_TARGET {
 
 /// Gathers the patch of each output pixel and multiplies it by the weights of each channel.
 class direct_kernel {
@@ -118,4 +118,4 @@ class direct_kernel {
   section<std::int64_t> sums_;
 };
 
-}  // namespace requant::detail::inline REQUANT_TARGET::dense
+}  // namespace requant::detail::dense::inline REQUANT_TARGET

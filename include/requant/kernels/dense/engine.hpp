@@ -14,7 +14,7 @@
 #include <requant/kernels/dense/direct.hpp>
 #include <requant/kernels/dense/output_stage.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET::dense {
+namespace requant::detail::dense::inline REQUANT_TARGET {
 
 /// The kernels of an architecture.
 template <class Arch>
@@ -132,4 +132,4 @@ class engine {
   output_stage<Arch> stage_;
 };
 
-}  // namespace requant::detail::inline REQUANT_TARGET::dense
+}  // namespace requant::detail::dense::inline REQUANT_TARGET

@@ -10,9 +10,11 @@
 #include <requant/core/config.hpp>
 #include <requant/core/dtype.hpp>
 #include <requant/core/function_ref.hpp>
+#include <requant/kernels/code_operands.hpp>
 #include <requant/kernels/window.hpp>
+#include <requant/quant/rounding.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET::dense {
+namespace requant::detail::dense {
 
 /// Integers whose type is known at run time, so that no packing loop is a template on it. Without data it reads zeros.
 class integer_view {
@@ -171,4 +173,36 @@ struct task_memory {
   std::byte* scratch;
 };
 
-}  // namespace requant::detail::inline REQUANT_TARGET::dense
+/// code = clamp(rescale(sum, the channel's multiplier) + zero point), stored in `element_bytes`.
+struct output_format {
+  std::size_t element_bytes = 1;
+  output_codes encoding;
+  rounding rounds = rounding::ties_up;
+};
+
+/// sum[m][n] = the sum over k of (a[m][k] - its zero point) * (b[k][n] - its zero point). No extent is zero.
+struct product_operands {
+  std::size_t rows = 0;
+  std::size_t depth = 0;
+  std::size_t columns = 0;
+  input_format a;
+  input_format b;
+  bool is_b_transposed = false;  ///< b is stored as [n][k]
+
+  /// The largest magnitude of a sum.
+  constexpr std::int64_t bound() const noexcept {
+    return magnitude(a.relative_to(a.zero_point)) * magnitude(b.relative_to(b.zero_point)) *
+           static_cast<std::int64_t>(depth);
+  }
+};
+
+/// Some rows of one product.
+struct product_task {
+  const std::byte* a;
+  const std::byte* b;
+  std::size_t rows;
+  std::size_t first_output_row;
+  std::byte* scratch;
+};
+
+}  // namespace requant::detail::dense

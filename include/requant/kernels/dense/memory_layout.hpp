@@ -8,7 +8,7 @@
 #include <requant/core/config.hpp>
 #include <requant/core/fixed_point.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET::dense {
+namespace requant::detail::dense::inline REQUANT_TARGET {
 
 inline constexpr std::size_t cache_line = 64;
 
@@ -48,4 +48,4 @@ constexpr std::size_t even_share(std::size_t total, std::size_t most, std::size_
   return share < total ? share : total;
 }
 
-}  // namespace requant::detail::inline REQUANT_TARGET::dense
+}  // namespace requant::detail::dense::inline REQUANT_TARGET

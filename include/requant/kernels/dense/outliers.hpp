@@ -10,7 +10,7 @@
 #include <requant/kernels/dense/box_grid.hpp>
 #include <requant/kernels/dense/layer.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET::dense {
+namespace requant::detail::dense::inline REQUANT_TARGET {
 
 /// Any 4-bit weights can be summed for 8 steps. Longer runs serve where, as is usual, most of them are small.
 inline constexpr std::size_t longest_split_run = 8;
@@ -110,4 +110,4 @@ class outlier_splitter {
   std::size_t run_length_;
 };
 
-}  // namespace requant::detail::inline REQUANT_TARGET::dense
+}  // namespace requant::detail::dense::inline REQUANT_TARGET

@@ -19,14 +19,7 @@
 #include <requant/quant/vector_rescaler.hpp>
 #include <requant/simd/primitives.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET::dense {
-
-/// code = clamp(rescale(sum, the channel's multiplier) + zero point), stored in `element_bytes`.
-struct output_format {
-  std::size_t element_bytes = 1;
-  output_codes encoding;
-  rounding rounds = rounding::ties_up;
-};
+namespace requant::detail::dense::inline REQUANT_TARGET {
 
 /// A rectangle of sums and the codes that they become.
 template <class Code>
@@ -343,4 +336,4 @@ class output_stage {
   section<std::byte> rescalers_;
 };
 
-}  // namespace requant::detail::inline REQUANT_TARGET::dense
+}  // namespace requant::detail::dense::inline REQUANT_TARGET

@@ -15,7 +15,7 @@
 #include <requant/kernels/dense/tile_product.hpp>
 #include <requant/kernels/dense/wide_sums.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET::dense {
+namespace requant::detail::dense::inline REQUANT_TARGET {
 
 /// With a `run_length` of 0 activations are widened to int16, which suits every layer. Otherwise they are multiplied as
 /// bytes, and the weights must be such that no run of that many steps overflows int16.
@@ -229,4 +229,4 @@ class panel_kernel {
   section<std::byte> unpacked_;
 };
 
-}  // namespace requant::detail::inline REQUANT_TARGET::dense
+}  // namespace requant::detail::dense::inline REQUANT_TARGET

@@ -8,7 +8,7 @@
 #include <requant/kernels/dense/tile_product.hpp>
 #include <requant/simd/hints.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET::dense {
+namespace requant::detail::dense::inline REQUANT_TARGET {
 
 /// The jobs here have one row, a multiple of this many steps, and room for the sums of whole panels.
 inline constexpr std::size_t single_row_steps = 4;
@@ -90,4 +90,4 @@ REQUANT_FLATTEN void multiply_single_row_by_nibbles(const tile_job& job) noexcep
   });
 }
 
-}  // namespace requant::detail::inline REQUANT_TARGET::dense
+}  // namespace requant::detail::dense::inline REQUANT_TARGET

@@ -8,7 +8,7 @@
 #include <requant/kernels/dense/tile_product.hpp>
 #include <requant/simd/primitives.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET::dense {
+namespace requant::detail::dense::inline REQUANT_TARGET {
 
 /// The weights of one step for the batch of channels from `column`.
 template <class Arch>
@@ -145,4 +145,4 @@ REQUANT_FLATTEN void slide(const tile_job& given) noexcept {
   }
 }
 
-}  // namespace requant::detail::inline REQUANT_TARGET::dense
+}  // namespace requant::detail::dense::inline REQUANT_TARGET

@@ -13,7 +13,7 @@
 #include <requant/kernels/dense/outliers.hpp>
 #include <requant/kernels/dense/tile_product.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET::dense {
+namespace requant::detail::dense::inline REQUANT_TARGET {
 
 /// The tile loop runs transposed: channels are its rows and batches run over pixels, so that an outlier costs work only
 /// in its own channel. Activations are therefore transposed into panels on the way in, and sums on the way out.
@@ -233,4 +233,4 @@ class split_kernel {
   section<std::int32_t> sums_;
 };
 
-}  // namespace requant::detail::inline REQUANT_TARGET::dense
+}  // namespace requant::detail::dense::inline REQUANT_TARGET

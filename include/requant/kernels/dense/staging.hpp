@@ -10,7 +10,7 @@
 #include <requant/kernels/dense/layer.hpp>
 #include <requant/simd/primitives.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET::dense {
+namespace requant::detail::dense::inline REQUANT_TARGET {
 
 /// Calls `whole(i)` for batches of `Size` that cover [0, count), the last overlapping the one before it; or, if there
 /// is too little for one batch, `single(i)` for each element.
@@ -133,4 +133,4 @@ struct inside_span {
   }
 };
 
-}  // namespace requant::detail::inline REQUANT_TARGET::dense
+}  // namespace requant::detail::dense::inline REQUANT_TARGET

@@ -10,7 +10,7 @@
 #include <requant/simd/hints.hpp>
 #include <requant/simd/primitives.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET::dense {
+namespace requant::detail::dense::inline REQUANT_TARGET {
 
 template <class Arch>
 inline constexpr std::size_t lanes = int32_lanes<Arch>::size;
@@ -330,4 +330,4 @@ constexpr tile_function byte_tiles(std::size_t run_length) noexcept {
   return &multiply_tiles<byte_quads<Left, Right, Arch>, Arch>;
 }
 
-}  // namespace requant::detail::inline REQUANT_TARGET::dense
+}  // namespace requant::detail::dense::inline REQUANT_TARGET

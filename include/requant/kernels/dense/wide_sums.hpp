@@ -8,7 +8,7 @@
 #include <requant/kernels/dense/layer.hpp>
 #include <requant/kernels/dense/tile_product.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET::dense {
+namespace requant::detail::dense::inline REQUANT_TARGET {
 
 /// The tile loop runs for as many steps as int32 is sure to hold, and its sums are then added to int64 ones. If that
 /// would be only a few, or if the weights are not int16, they are cut into two planes, w = low + 256 * high, which are
@@ -72,4 +72,4 @@ class wide_summation {
   std::size_t steps_ = 0;
 };
 
-}  // namespace requant::detail::inline REQUANT_TARGET::dense
+}  // namespace requant::detail::dense::inline REQUANT_TARGET

@@ -14,7 +14,7 @@
 #include <requant/kernels/dense/tile_product.hpp>
 #include <requant/kernels/dense/winograd_transforms.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET::dense {
+namespace requant::detail::dense::inline REQUANT_TARGET {
 
 /// The output is cut into squares of `Side` by `Side` pixels. The input of each is transformed to `points` values for
 /// each channel; each point is then a matrix product of its own, squares by channels; and the products are transformed
@@ -294,4 +294,4 @@ class winograd_kernel {
   section<std::int32_t> sums_;
 };
 
-}  // namespace requant::detail::inline REQUANT_TARGET::dense
+}  // namespace requant::detail::dense::inline REQUANT_TARGET

@@ -12,7 +12,7 @@
 #include <requant/core/config.hpp>
 #include <requant/simd/arch.hpp>
 
-namespace requant::detail::inline REQUANT_TARGET::dense {
+namespace requant::detail::dense::inline REQUANT_TARGET {
 
 template <std::size_t Outputs>
 struct winograd_transforms;
@@ -92,4 +92,4 @@ struct winograd_transforms<4> {
   }
 };
 
-}  // namespace requant::detail::inline REQUANT_TARGET::dense
+}  // namespace requant::detail::dense::inline REQUANT_TARGET

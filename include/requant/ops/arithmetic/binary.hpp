@@ -7,10 +7,9 @@
 #include <utility>
 
 #include <requant/graph/operator.hpp>
-#include <requant/kernels/block_stages.hpp>
+#include <requant/kernels/table/elementwise.hpp>
 #include <requant/ops/arithmetic/broadcast.hpp>
 #include <requant/ops/real_operands.hpp>
-#include <requant/simd/float_lanes.hpp>
 
 namespace requant::detail {
 
@@ -56,30 +55,13 @@ block_step each_pair(const plan_context& context, Function function) {
   });
 }
 
-template <architecture Arch, class Function>
-std::size_t map_float_lanes(const float* a, const float* b, float* y, std::size_t count, Function function, float min,
-                            float max) noexcept {
-  using lanes = float_lanes<Arch>;
-  std::size_t done = 0;
-  for (; done + lanes::count <= count; done += lanes::count) {
-    lanes::store(y + done, lanes::clamp(function(lanes::load(a + done), lanes::load(b + done)), min, max));
-  }
-  return done;
-}
-
-/// The float step y = clamp(function(a, b)), for a function that takes batches too.
-template <class Function>
-block_step each_float_pair(const plan_context& context, Function function,
-                           float min = -std::numeric_limits<float>::infinity(),
-                           float max = std::numeric_limits<float>::infinity()) {
-  const auto map_lanes =
-      visit_isa(context.instruction_set(), []<class Arch>(Arch) { return &map_float_lanes<Arch, Function>; });
-  return broadcasting(context, [=](const std::byte* left, const std::byte* right, std::byte* out, std::size_t count) {
-    const auto* a = reinterpret_cast<const float*>(left);
-    const auto* b = reinterpret_cast<const float*>(right);
-    auto* y = reinterpret_cast<float*>(out);
-    const std::size_t done = map_lanes(a, b, y, count, function, min, max);
-    map_float_lanes<scalar>(a + done, b + done, y + done, count - done, function, min, max);
+/// The float step y = clamp(kernel(a, b)).
+REQUANT_LAZY block_step each_float_pair(const plan_context& context, float_pair_kernel float_binary_kernels::* entry,
+                                        float_clamp limits = {}) {
+  const float_pair_kernel kernel = kernels_for<float_binary_kernels>(context.instruction_set()).*entry;
+  return broadcasting(context, [=](const std::byte* a, const std::byte* b, std::byte* y, std::size_t count) {
+    kernel(reinterpret_cast<const float*>(a), reinterpret_cast<const float*>(b), reinterpret_cast<float*>(y), count,
+           limits);
   });
 }
 
@@ -109,18 +91,23 @@ step each_code_block(plan_context& context, Kernel kernel) {
       }));
 }
 
+/// The quantized step that gives `combine` blocks of both operands, less their zero points, as a `block_combiner`.
+template <class Combine>
+step each_widened_block(plan_context& context, Combine combine) {
+  const binary_codes codes = binary_encodings(context).codes();
+  const auto kernel = kernels_for<binary_kernels>(context.instruction_set()).combine;
+  return each_code_block(context, [=](code_source a, code_source b, code_target y, std::size_t count) {
+    kernel(a, b, codes, y, count, combine);
+  });
+}
+
 /// The quantized step y = function(a, b) on one pair at a time, all three less their zero points.
 template <class Function>
 step each_code_pair(plan_context& context, Function function) {
-  const binary_codes codes = binary_encodings(context).codes();
-  const auto combine = [function](std::span<std::int32_t> left, std::span<std::int32_t> right) {
+  return each_widened_block(context, [function](std::span<std::int32_t> left, std::span<std::int32_t> right) {
     for (std::size_t i = 0; i < left.size(); ++i) {
       left[i] = saturate<qint<31>>(function(left[i], right[i]));
     }
-  };
-  const isa set = context.instruction_set();
-  return each_code_block(context, [=](code_source a, code_source b, code_target y, std::size_t count) {
-    visit_isa(set, [&]<class Arch>(Arch) { combine_blocks<Arch>(a, b, codes, y, count, combine); });
   });
 }
 

@@ -10,7 +10,6 @@
 #include <requant/ops/arithmetic/binary.hpp>
 #include <requant/ops/arithmetic/family.hpp>
 #include <requant/ops/operand_checks.hpp>
-#include <requant/simd/float_division.hpp>
 
 namespace requant {
 namespace detail {
@@ -42,8 +41,7 @@ struct definition<div, Lazy> : div, detail::binary_operator {
   double apply(double a, double b) const { return a / b; }
 
   step prepare(float_form auto, plan_context& context) const {
-    return context.elementwise(
-        detail::each_float_pair(context, [](auto a, auto b) { return detail::float_quotient(a, b); }));
+    return context.elementwise(detail::each_float_pair(context, &detail::float_binary_kernels::divide));
   }
 
   template <std::integral T>

@@ -9,8 +9,6 @@
 #include <vector>
 
 #include <requant/core/convert.hpp>
-#include <requant/kernels/add.hpp>
-#include <requant/kernels/multiply.hpp>
 #include <requant/ops/arithmetic/binary.hpp>
 #include <requant/ops/arithmetic/family.hpp>
 #include <requant/ops/stated_multipliers.hpp>
@@ -35,14 +33,14 @@ step prepare_sum(Form, plan_context& context, combination operation, code_range 
   sum_parameters parameters = sum_parameters::of(operation, context.arithmetic(), x.a, x.b, x.y);
   if (!stated.empty()) parameters = {stated_sum(stated, x, context.arithmetic()), {}, x.codes(), operation};
   parameters.codes.y.codes = kept;
-  const auto kernel = visit_isa(context.instruction_set(), []<class Arch>(Arch) { return &add_codes<Arch>; });
+  const auto kernel = kernels_for<binary_kernels>(context.instruction_set()).add;
   return each_code_block(context, [=](code_source a, code_source b, code_target y, std::size_t count) {
     kernel(a, b, parameters, y, count);
   });
 }
 
 /// y = clamp(Function(a, b), min, max). Integers wrap.
-template <class Operator, class Function>
+template <class Operator, class Function, float_pair_kernel float_binary_kernels::* Entry>
 struct clamped_operator : Operator, binary_operator {
   void infer(shape_context& context) const {
     require(this->min <= this->max, "attribute 'min' is above 'max'");
@@ -52,7 +50,7 @@ struct clamped_operator : Operator, binary_operator {
   double apply(double a, double b) const { return std::clamp<double>(Function{}(a, b), this->min, this->max); }
 
   step prepare(float_form auto, plan_context& context) const {
-    return context.elementwise(each_float_pair(context, Function{}, this->min, this->max));
+    return context.elementwise(each_float_pair(context, Entry, {this->min, this->max}));
   }
 
   step prepare(integer_form auto, plan_context& context) const {
@@ -96,7 +94,7 @@ struct choosing_operator : binary_operator {
 namespace ops {
 
 template <class Lazy>
-struct definition<add, Lazy> : detail::clamped_operator<add, std::plus<>> {
+struct definition<add, Lazy> : detail::clamped_operator<add, std::plus<>, &detail::float_binary_kernels::add> {
   using clamped_operator::prepare;
   step prepare(quantized_form auto form, plan_context& context) const {
     return detail::prepare_sum(form, context, detail::combination::sum, kept_codes(context), stated);
@@ -104,7 +102,7 @@ struct definition<add, Lazy> : detail::clamped_operator<add, std::plus<>> {
 };
 
 template <class Lazy>
-struct definition<sub, Lazy> : detail::clamped_operator<sub, std::minus<>> {
+struct definition<sub, Lazy> : detail::clamped_operator<sub, std::minus<>, &detail::float_binary_kernels::subtract> {
   using clamped_operator::prepare;
   step prepare(quantized_form auto form, plan_context& context) const {
     return detail::prepare_sum(form, context, detail::combination::difference, kept_codes(context), stated);
@@ -112,15 +110,15 @@ struct definition<sub, Lazy> : detail::clamped_operator<sub, std::minus<>> {
 };
 
 template <class Lazy>
-struct definition<mul, Lazy> : detail::clamped_operator<mul, std::multiplies<>> {
+struct definition<mul, Lazy>
+    : detail::clamped_operator<mul, std::multiplies<>, &detail::float_binary_kernels::multiply> {
   using clamped_operator::prepare;
   step prepare(quantized_form auto, plan_context& context) const {
     const detail::binary_encodings x(context);
     auto parameters = detail::product_parameters::of(context.arithmetic(), x.a, x.b, x.y);
     if (!stated.empty()) parameters.scale = stated.spread(1).front();
     parameters.codes.y.codes = kept_codes(context);
-    const auto kernel =
-        detail::visit_isa(context.instruction_set(), []<class Arch>(Arch) { return &detail::multiply_codes<Arch>; });
+    const auto kernel = detail::kernels_for<detail::binary_kernels>(context.instruction_set()).multiply;
     return detail::each_code_block(context, [=](auto a, auto b, auto y, std::size_t count) {  //
       kernel(a, b, parameters, y, count);
     });
@@ -140,13 +138,7 @@ struct definition<prelu, Lazy> : prelu, detail::binary_operator {
   double apply(double x, double slope) const { return x < 0 ? x * slope : x; }
 
   step prepare(float_form auto, plan_context& context) const {
-    return context.elementwise(detail::each_float_pair(context, []<class Lanes>(Lanes x, Lanes slope) {
-      if constexpr (std::same_as<Lanes, float>) {
-        return x < 0 ? x * slope : x;
-      } else {
-        return xsimd::select(x < Lanes(0.0F), x * slope, x);
-      }
-    }));
+    return context.elementwise(detail::each_float_pair(context, &detail::float_binary_kernels::prelu));
   }
 
   step prepare(integer_form auto, plan_context& context) const {
@@ -160,8 +152,7 @@ struct definition<prelu, Lazy> : prelu, detail::binary_operator {
     const multiplier positive =
         detail::product_multiplier(context.arithmetic(), x.a, encoding{affine{}, x.a.codes}, x.y);
     const auto negative = detail::product_parameters::of(context.arithmetic(), x.a, x.b, x.y);
-    const auto kernel =
-        detail::visit_isa(context.instruction_set(), []<class Arch>(Arch) { return &detail::prelu_codes<Arch>; });
+    const auto kernel = detail::kernels_for<detail::binary_kernels>(context.instruction_set()).prelu;
     return detail::each_code_block(context, [=](auto values, auto slopes, auto y, std::size_t count) {
       kernel(values, slopes, positive, negative, y, count);
     });

@@ -6,34 +6,12 @@
 #include <utility>
 
 #include <requant/graph/operator.hpp>
-#include <requant/kernels/quantize.hpp>
-#include <requant/kernels/requantize.hpp>
+#include <requant/kernels/table/conversion.hpp>
 #include <requant/ops/conversion/family.hpp>
+#include <requant/quant/arithmetic.hpp>
 
 namespace requant {
 namespace detail {
-
-/// The step that rescales `In` to `Out`, in the plan's arithmetic.
-template <class In, class Out>
-step rescale_step(plan_context& context, affine from) {
-  const arithmetic_rules rules = rules_of(context.arithmetic());
-  const affine to = context.output(0).map();
-  const multiplier scale = rules.from_ratio(static_cast<double>(from.scale) / to.scale);
-  const output_codes codes{to.zero_point, context.output(0).quantized->codes};
-
-  // Only the default rounding is worth vector code for every pair of types.
-  auto kernel = visit_isa(context.instruction_set(),
-                          []<class Arch>(Arch) { return &rescale_all<arithmetic::exact::rounds, Arch, In, Out>; });
-  if (rules.rounds != arithmetic::exact::rounds) kernel = nullptr;
-  return context.elementwise([=, mode = rules.rounds](const frame& run, std::size_t first, std::size_t count) {
-    const In* x = run.input<In>(0).data() + first;
-    Out* y = run.output<Out>(0).data() + first;
-    if (kernel != nullptr) return kernel(x, from.zero_point, scale, codes, y, count);
-    for (std::size_t i = 0; i < count; ++i) {
-      y[i] = codes.encode<Out>(rescale(x[i] - from.zero_point, scale, mode));
-    }
-  });
-}
 
 /// Calls `convert(run, map, first, count)` for each run of elements that share a scale.
 template <class Convert>
@@ -64,16 +42,15 @@ struct definition<quantize, Lazy> : quantize {
 
   void infer(shape_context& context) const { context.set_output(0, dtype::uint8, context.input(0).extents); }
 
-  template <quantized_type Out>
-  step prepare(signature<float, Out>, plan_context& context) const {
-    const auto kernel =
-        detail::visit_isa(context.instruction_set(), []<class Arch>(Arch) { return &kernels::quantize<Out, Arch>; });
+  step prepare(float_form auto, plan_context& context) const {
+    const auto kernel = detail::kernels_for<detail::quantize_kernels>(context.instruction_set()).quantize;
+    const dtype type = context.output(0).type;
     const code_range codes = context.output(0).quantized->codes;
-    return detail::conversion_step(context, context.output(0),
-                                   [=](const frame& run, affine map, std::size_t first, std::size_t count) {
-                                     kernel(run.input<float>(0).subspan(first, count), map,
-                                            run.output<storage_t<Out>>(0).subspan(first, count), codes);
-                                   });
+    const auto convert = [=](const frame& run, affine map, std::size_t first, std::size_t count) {
+      kernel(run.input<float>(0).data() + first, map, codes, detail::code_target{type, run.output(0).data()} + first,
+             count);
+    };
+    return detail::conversion_step(context, context.output(0), convert);
   }
 
   step prepare(integer_form auto, plan_context& context) const {
@@ -100,14 +77,13 @@ struct definition<dequantize, Lazy> : dequantize {
     context.set_output(0, static_cast<dtype>(to), context.input(0).extents);
   }
 
-  template <quantized_integer In>
-  step prepare(signature<In, float>, plan_context& context) const {
-    const auto kernel =
-        detail::visit_isa(context.instruction_set(), []<class Arch>(Arch) { return &kernels::dequantize<In, Arch>; });
-    return detail::conversion_step(
-        context, context.input(0), [=](const frame& run, affine map, std::size_t first, std::size_t count) {
-          kernel(run.input<storage_t<In>>(0).subspan(first, count), map, run.output<float>(0).subspan(first, count));
-        });
+  step prepare(auto, plan_context& context) const {
+    const auto kernel = detail::kernels_for<detail::dequantize_kernels>(context.instruction_set()).dequantize;
+    const dtype type = context.input(0).type;
+    const auto convert = [=](const frame& run, affine map, std::size_t first, std::size_t count) {
+      kernel(detail::code_source{type, run.input(0).data()} + first, map, run.output<float>(0).data() + first, count);
+    };
+    return detail::conversion_step(context, context.input(0), convert);
   }
 };
 
@@ -122,11 +98,18 @@ struct definition<requantize, Lazy> : requantize {
 
   void infer(shape_context& context) const { context.set_output(0, context.input(0).type, context.input(0).extents); }
 
-  template <quantized_type In>
-  step prepare(signature<In, any_quantized>, plan_context& context) const {
-    if (context.input(0).quantized == context.output(0).quantized) return context.view();
-    return detail::visit_quantized(context.output(0).type, [&]<class Out>(Out) {
-      return detail::rescale_step<storage_t<In>, storage_t<Out>>(context, context.input(0).map());
+  step prepare(auto, plan_context& context) const {
+    const operand& x = context.input(0);
+    const operand& y = context.output(0);
+    if (x.quantized == y.quantized) return context.view();
+    const std::int32_t zero_point = x.map().zero_point;
+    const detail::arithmetic_rules rules = detail::rules_of(context.arithmetic());
+    const multiplier scale = rules.from_ratio(static_cast<double>(x.map().scale) / y.map().scale);
+    const detail::output_codes codes{y.map().zero_point, y.quantized->codes};
+    const auto kernel = detail::kernels_for<detail::requantize_kernels>(context.instruction_set()).requantize;
+    return context.elementwise([=, from = x.type, to = y.type](const frame& run, std::size_t first, std::size_t count) {
+      kernel(detail::code_source{from, run.input(0).data()} + first, zero_point, scale, rules.rounds, codes,
+             detail::code_target{to, run.output(0).data()} + first, count);
     });
   }
 };

@@ -11,7 +11,7 @@
 
 #include <requant/graph/operator.hpp>
 #include <requant/graph/quantized_tensor.hpp>
-#include <requant/kernels/dense/output_stage.hpp>
+#include <requant/kernels/dense/layer.hpp>
 #include <requant/ops/linear/family.hpp>
 #include <requant/ops/stated_multipliers.hpp>
 #include <requant/quant/arithmetic.hpp>

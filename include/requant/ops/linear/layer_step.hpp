@@ -11,8 +11,8 @@
 
 #include <requant/graph/aligned_buffer.hpp>
 #include <requant/graph/operator.hpp>
-#include <requant/kernels/dense/engine.hpp>
-#include <requant/kernels/float_convolution.hpp>
+#include <requant/kernels/table/dense.hpp>
+#include <requant/kernels/table/float_dense.hpp>
 #include <requant/ops/linear/filter.hpp>
 
 namespace requant::detail {
@@ -54,32 +54,31 @@ void copy_sums(const dense::sum_block& block, std::size_t channels, std::span<st
   }
 }
 
-template <architecture Arch>
-layer_step plan_float_layer(plan_context& context, const layer_request& request) {
-  const kernels::float_convolution<Arch> kernel(request.geometry, request.clamp.min, request.clamp.max);
-  const auto packed = context.memoize(text("float ", kernel.packed_size(), " ", request.geometry.terms()), [&] {
+REQUANT_LAZY layer_step plan_float_layer(plan_context& context, const layer_request& request) {
+  const float_layer kernel = kernels_for<float_dense_kernels>(context.instruction_set())
+                                 .choose(request.geometry, {request.clamp.min, request.clamp.max});
+  const auto packed = context.memoize(text("float ", kernel.packed_size, " ", request.geometry.terms()), [&] {
     const filter given = request.read();
-    aligned_buffer memory(kernel.packed_size() * sizeof(float));
+    aligned_buffer memory(kernel.packed_size * sizeof(float));
     kernel.pack(given.weights->values<float>(), given.bias ? given.bias->values<float>() : std::span<const float>{},
-                {reinterpret_cast<float*>(memory.data()), kernel.packed_size()});
+                {reinterpret_cast<float*>(memory.data()), kernel.packed_size});
     return memory;
   });
-  const scratch<float> area = context.reserve_per_worker<float>(kernel.scratch_size());
+  const scratch<float> area = context.reserve_per_worker<float>(kernel.scratch_size);
   return [kernel, packed, area](const frame& run, std::span<const std::byte> x, std::span<std::byte> y) {
-    const std::span weights(reinterpret_cast<const float*>(packed->data()), kernel.packed_size());
+    const std::span weights(reinterpret_cast<const float*>(packed->data()), kernel.packed_size);
     const std::span reals(reinterpret_cast<const float*>(x.data()), x.size() / sizeof(float));
-    run.parallel_for(kernel.tasks(), [&](std::size_t task, std::size_t worker) {
+    run.parallel_for(kernel.tasks, [&](std::size_t task, std::size_t worker) {
       kernel.run(task, reals, weights, as_elements<float>(y), run.get(area, worker));
     });
   };
 }
 
-template <architecture Arch>
 struct packed_layer {
-  dense::engine<Arch> engine;
+  dense_kernel kernel;
   aligned_buffer memory;
 
-  static packed_layer make(const plan_context& context, const layer_request& request) {
+  static packed_layer make(const dense_kernels& section, const plan_context& context, const layer_request& request) {
     const auto view = [](const shared_tensor& values) {
       return values ? dense::integer_view(values->bytes().data(), values->type()) : dense::integer_view();
     };
@@ -92,9 +91,9 @@ struct packed_layer {
 
     dense::output_format format;
     if (!keeps_sums(context)) format = result_format(context.output(0), request.clamp, layer_rules(context).rounds);
-    const dense::engine<Arch> engine(source, bounds, format);
-    packed_layer packed{engine, aligned_buffer(engine.packed_bytes())};
-    engine.pack(source, given.scales, packed.memory.data());
+    const dense_kernel kernel = section.choose(source, bounds, format);
+    packed_layer packed{kernel, aligned_buffer(kernel.packed_bytes)};
+    section.pack(kernel, source, given.scales, packed.memory.data());
     return packed;
   }
 };
@@ -107,8 +106,7 @@ constexpr std::size_t typical_rows(std::size_t rows) noexcept {
   return rows <= few ? few : many;
 }
 
-template <architecture Arch>
-layer_step plan_integer_layer(plan_context& context, layer_request request) {
+REQUANT_LAZY layer_step plan_integer_layer(plan_context& context, layer_request request) {
   const std::size_t rows = request.geometry.space.width.output;
   const std::size_t depth = request.geometry.input_channels;
   const std::size_t channels = request.geometry.output_channels;
@@ -116,43 +114,39 @@ layer_step plan_integer_layer(plan_context& context, layer_request request) {
       request.geometry == convolution_shape::matrix_product(rows, depth, channels) && !request.geometry.is_depthwise();
   if (is_matrix_product) request.geometry = convolution_shape::matrix_product(typical_rows(rows), depth, channels);
 
+  const dense_kernels& section = kernels_for<dense_kernels>(context.instruction_set());
   const auto packed =
-      context.memoize(memo_key(request.geometry), [&] { return packed_layer<Arch>::make(context, request); });
-  dense::engine<Arch> engine = packed->engine;
-  if (is_matrix_product) engine.set_rows(rows);
-
-  context.name_kernel(engine.name());
-  const scratch<std::byte> area = context.reserve_per_worker<std::byte>(engine.scratch_bytes());
+      context.memoize(memo_key(request.geometry), [&] { return packed_layer::make(section, context, request); });
+  const dense_kernel kernel = is_matrix_product ? section.with_rows(packed->kernel, rows) : packed->kernel;
+  context.name_kernel(kernel.name);
+  const scratch<std::byte> area = context.reserve_per_worker<std::byte>(kernel.scratch_bytes);
   if (keeps_sums(context)) {
-    const auto copy = engine.has_wide_sums() ? &copy_sums<std::int64_t> : &copy_sums<std::int32_t>;
+    const auto copy = kernel.has_wide_sums ? &copy_sums<std::int64_t> : &copy_sums<std::int32_t>;
     return [=](const frame& run, std::span<const std::byte> x, std::span<std::byte> y) {
       const auto store = [&](const dense::sum_block& block) { copy(block, channels, as_elements<std::int64_t>(y)); };
-      run.parallel_for(engine.tasks(), [&](std::size_t task, std::size_t worker) {
-        engine.run_sums(task, {x.data(), packed->memory.data(), run.get(area, worker).data()}, store);
+      run.parallel_for(kernel.tasks, [&](std::size_t task, std::size_t worker) {
+        section.run_sums(kernel, task, {x.data(), packed->memory.data(), run.get(area, worker).data()}, store);
       });
     };
   }
   if (request.writes_output) context.accept_epilogue();
-  return [engine, packed, area, channels, tasks = engine.tasks()](const frame& run, std::span<const std::byte> x,
-                                                                  std::span<std::byte> y) {
+  return [=](const frame& run, std::span<const std::byte> x, std::span<std::byte> y) {
     const auto finish = [&](const dense::output_region& region) {
       if (run.has_epilogue()) finish_region(run, region, channels);
     };
-    run.parallel_for(tasks, [&](std::size_t task, std::size_t worker) {
-      engine.run(task, {x.data(), packed->memory.data(), run.get(area, worker).data()}, y.data(), finish);
+    run.parallel_for(kernel.tasks, [&](std::size_t task, std::size_t worker) {
+      section.run(kernel, task, {x.data(), packed->memory.data(), run.get(area, worker).data()}, y.data(), finish);
     });
   };
 }
 
 template <class Signature>
 layer_step plan_layer(Signature, plan_context& context, const layer_request& request) {
-  return visit_isa(context.instruction_set(), [&]<class Arch>(Arch) {
-    if constexpr (float_form<Signature>) {
-      return plan_float_layer<Arch>(context, request);
-    } else {
-      return plan_integer_layer<Arch>(context, request);
-    }
-  });
+  if constexpr (float_form<Signature>) {
+    return plan_float_layer(context, request);
+  } else {
+    return plan_integer_layer(context, request);
+  }
 }
 
 /// The step of a layer that computes output 0 from inputs 0, 1 and 2 as they are.

@@ -10,7 +10,6 @@
 #include <vector>
 
 #include <requant/graph/operator.hpp>
-#include <requant/kernels/dense/activation_product.hpp>
 #include <requant/ops/linear/family.hpp>
 #include <requant/ops/linear/layer_step.hpp>
 #include <requant/ops/terms.hpp>
@@ -72,27 +71,25 @@ struct product_batch {
   }
 };
 
-template <architecture Arch>
-step plan_float_products(plan_context& context, const product_batch& batch, bool is_b_transposed, float alpha) {
+REQUANT_LAZY step plan_float_products(plan_context& context, const product_batch& batch, bool is_b_transposed,
+                                      float alpha) {
   const auto geometry = convolution_shape::matrix_product(batch.rows, batch.depth, batch.columns);
-  const kernels::float_convolution<Arch> kernel(geometry);
+  const float_layer kernel = kernels_for<float_dense_kernels>(context.instruction_set()).choose(geometry, {});
+  const std::size_t output_stride = is_b_transposed ? batch.depth : 1;
+  const std::size_t term_stride = is_b_transposed ? 1 : batch.columns;
   const std::vector<product_batch::pair> pairs = batch.pairs();
   const bool shares_products = pairs.size() >= context.threads();  // else the threads share the tasks of each
-  const scratch<float> packed = context.reserve_per_worker<float>(kernel.packed_size());
-  const scratch<float> area = context.reserve_per_worker<float>(kernel.scratch_size());
+  const scratch<float> packed = context.reserve_per_worker<float>(kernel.packed_size);
+  const scratch<float> area = context.reserve_per_worker<float>(kernel.scratch_size);
   return [=](const frame& run) {
     const auto multiply = [&](std::size_t item, std::size_t worker) {
       const auto a = run.input<float>(0).subspan(pairs[item].a * geometry.input_size(), geometry.input_size());
       const auto b = run.input<float>(1).subspan(pairs[item].b * geometry.weight_size(), geometry.weight_size());
       const auto y = run.output<float>(0).subspan(item * geometry.output_size(), geometry.output_size());
       const std::span<float> panels = run.get(packed, worker);
-      if (is_b_transposed) {
-        kernel.pack(b, {}, panels, alpha);
-      } else {
-        kernel.pack_transposed(b, {}, panels, alpha);
-      }
+      kernel.pack({b, output_stride, term_stride, alpha}, panels);
       if (shares_products) return kernel.run(a, panels, y, run.get(area, worker));
-      run.parallel_for(kernel.tasks(), [&](std::size_t task, std::size_t helper) {
+      run.parallel_for(kernel.tasks, [&](std::size_t task, std::size_t helper) {
         kernel.run(task, a, panels, y, run.get(area, helper));
       });
     };
@@ -108,38 +105,37 @@ inline arithmetic_rules product_rules(arithmetic_kind kind, code_range a, code_r
 }
 
 /// A task is one product; or, where there are too few for the threads, some of its rows.
-template <architecture Arch, class Kernel>
-step plan_product_kernel(plan_context& context, const dense::product_operands& operands,
-                         std::vector<product_batch::pair> pairs, multiplier scale) {
+REQUANT_LAZY step plan_product_kernel(plan_context& context, const dense::product_operands& operands,
+                                      std::vector<product_batch::pair> pairs, multiplier scale) {
   const rounding rounds = product_rules(context.arithmetic(), operands.a.codes, operands.b.codes).rounds;
-  const Kernel kernel(operands);
-  const dense::output_stage<Arch> stage(result_format(context.output(0), {}, rounds), operands.columns,
-                                        operands.columns, kernel.has_wide_sums());
-  const auto packed = std::make_shared<aligned_buffer>(stage.packed_bytes());
-  stage.pack({&scale, 1}, packed->data());
+  const auto& section = kernels_for<product_kernels>(operands.depth > 0 ? context.instruction_set() : isa::scalar);
+  const dense_kernel kernel = section.choose(operands, result_format(context.output(0), {}, rounds));
+  context.name_kernel(kernel.name);
+  const auto packed = std::make_shared<aligned_buffer>(kernel.packed_bytes);
+  section.pack(kernel, scale, packed->data());
 
   const std::size_t share = ceil_div(operands.rows, pairs.size() < context.threads() ? context.threads() : 1);
   const std::size_t parts = ceil_div(operands.rows, share);
-  const scratch<std::byte> area = context.reserve_per_worker<std::byte>(kernel.scratch_bytes());
+  const scratch<std::byte> area = context.reserve_per_worker<std::byte>(kernel.scratch_bytes);
   context.accept_epilogue();
   return [=, pairs = std::move(pairs)](const frame& run) {
-    const auto store = [&](const dense::sum_block& block) { stage.store(block, packed->data(), run.output(0).data()); };
     run.parallel_for(pairs.size() * parts, [&](std::size_t task, std::size_t worker) {
       const product_batch::pair& pair = pairs[task / parts];
       const std::size_t first = task % parts * share;
       const std::size_t rows = std::min(share, operands.rows - first);
       const std::size_t output_row = task / parts * operands.rows + first;
-      kernel.run({run.input(0).data() + (pair.a * operands.rows + first) * operands.depth * operands.a.element_bytes(),
-                  run.input(1).data() + pair.b * operands.columns * operands.depth * operands.b.element_bytes(), rows,
-                  output_row, run.get(area, worker).data()},
-                 store);
+      section.run(kernel,
+                  {run.input(0).data() + (pair.a * operands.rows + first) * operands.depth * operands.a.element_bytes(),
+                   run.input(1).data() + pair.b * operands.columns * operands.depth * operands.b.element_bytes(), rows,
+                   output_row, run.get(area, worker).data()},
+                  packed->data(), run.output(0).data());
       run.finish_block(output_row * operands.columns, rows * operands.columns);
     });
   };
 }
 
-template <architecture Arch>
-step plan_integer_products(plan_context& context, const product_batch& batch, bool is_b_transposed, multiplier scale) {
+REQUANT_LAZY step plan_integer_products(plan_context& context, const product_batch& batch, bool is_b_transposed,
+                                        multiplier scale) {
   const dense::product_operands operands{batch.rows,
                                          batch.depth,
                                          batch.columns,
@@ -149,14 +145,7 @@ step plan_integer_products(plan_context& context, const product_batch& batch, bo
   constexpr std::size_t deepest = std::size_t{1} << 24;
   require(operands.depth <= deepest && qint<48>::codes.contains(operands.bound()), "sums of ", operands.depth,
           " products could need more than 48 bits");
-  if constexpr (vector_architecture<Arch>) {
-    if (operands.depth > 0) {
-      context.name_kernel("widen");
-      return plan_product_kernel<Arch, dense::panel_product<Arch>>(context, operands, batch.pairs(), scale);
-    }
-  }
-  context.name_kernel("direct");
-  return plan_product_kernel<scalar, dense::direct_product>(context, operands, batch.pairs(), scale);
+  return plan_product_kernel(context, operands, batch.pairs(), scale);
 }
 
 }  // namespace detail
@@ -174,16 +163,12 @@ struct definition<matmul, Lazy> : matmul {
   step prepare(Signature, plan_context& context) const {
     const detail::product_batch batch = batch_of(context);
     if constexpr (quantized_form<Signature>) {
-      return detail::visit_isa(context.instruction_set(), [&]<class Arch>(Arch) {
-        return detail::plan_integer_products<Arch>(context, batch, transpose_b, multiplier_of(context));
-      });
+      return detail::plan_integer_products(context, batch, transpose_b, multiplier_of(context));
     } else {
       const operand& b = context.input(1);
       detail::require(!b.quantized && b.type == context.input(0).type, "input 1 is ", b.type, " but input 0 is not");
       if constexpr (float_form<Signature>) {
-        return detail::visit_isa(context.instruction_set(), [&]<class Arch>(Arch) {
-          return detail::plan_float_products<Arch>(context, batch, transpose_b, alpha);
-        });
+        return detail::plan_float_products(context, batch, transpose_b, alpha);
       } else {
         return multiply_plain_integers(batch);
       }

@@ -62,7 +62,7 @@ struct definition<concat, Lazy> : concat {
       auto target = detail::strided_view::of(y.extents);
       target.narrow(along, std::exchange(start, start + extents[along]), extents[along]);
       const std::size_t offset = static_cast<std::size_t>(target.first) * size_of(y.type);
-      parts.push_back({{y.type, detail::strided_view::of(extents), target}, offset});
+      parts.push_back({{context, y.type, detail::strided_view::of(extents), target}, offset});
       if (is_one_run && context.input(index).size() > 0) context.place_input(index, offset);
     }
     return [parts = std::move(parts)](const frame& run) {
@@ -96,7 +96,7 @@ struct definition<split, Lazy> : split, detail::data_mover {
     for (std::size_t index = 0; index < views.size(); ++index) {
       if (!context.has_output(index)) continue;
       const auto target = detail::strided_view::of(views[index].extents);
-      copies.emplace_back(index, detail::view_copy(context.input(0).type, views[index], target));
+      copies.emplace_back(index, detail::view_copy(context, context.input(0).type, views[index], target));
     }
     return [copies = std::move(copies)](const frame& run) {
       for (const auto& [index, copy] : copies) {

@@ -12,7 +12,7 @@
 
 #include <requant/core/convert.hpp>
 #include <requant/graph/operator.hpp>
-#include <requant/kernels/strided_copy.hpp>
+#include <requant/kernels/table/bytes.hpp>
 #include <requant/ops/movement/axis_order.hpp>
 #include <requant/ops/operand_checks.hpp>
 
@@ -56,8 +56,9 @@ struct strided_view {
 /// A copy between two views with the same extents.
 class view_copy {
  public:
-  view_copy(dtype type, const strided_view& from, const strided_view& to)
-      : copy_(size_of(type), from.extents, from.strides, to.strides) {
+  view_copy(const plan_context& context, dtype type, const strided_view& from, const strided_view& to)
+      : copy_(kernels_for<copy_kernels>(context.instruction_set()).loops, size_of(type), from.extents, from.strides,
+              to.strides) {
     if (std::ranges::count(from.extents, 0) > 0) return;
     from_offset_ = static_cast<std::size_t>(from.first) * size_of(type);
     to_offset_ = static_cast<std::size_t>(to.first) * size_of(type);
@@ -68,7 +69,7 @@ class view_copy {
   }
 
  private:
-  kernels::strided_copy copy_;
+  copy_plan copy_;
   std::size_t from_offset_ = 0;
   std::size_t to_offset_ = 0;
 };
@@ -76,9 +77,8 @@ class view_copy {
 /// The step that writes a view of input 0 to output 0. It is free if the view moves nothing.
 inline step copy_view(plan_context& context, const strided_view& source) {
   if (source.is_dense() && context.output(0).size() == context.input(0).size()) return context.view();
-  return [copy = view_copy(context.input(0).type, source, strided_view::of(source.extents))](const frame& run) {
-    copy(run.input(0), run.output(0));
-  };
+  return [copy = view_copy(context, context.input(0).type, source, strided_view::of(source.extents))](
+             const frame& run) { copy(run.input(0), run.output(0)); };
 }
 
 /// The bytes of one element.

@@ -36,15 +36,16 @@ struct margins {
         extent + std::min<std::int64_t>(before[axis], 0) + std::min<std::int64_t>(after[axis], 0), 0);
   }
 
-  /// Copies what is kept of `x` to its place in the output.
-  view_copy interior(const operand& x) const {
+  /// Copies what is kept of input 0 to its place in the output.
+  view_copy interior(const plan_context& context) const {
+    const operand& x = context.input(0);
     auto from = strided_view::of(x.extents);
     auto to = strided_view::of(around(x.extents));
     for (std::size_t axis = 0; axis < x.rank(); ++axis) {
       from.narrow(axis, std::max<std::int64_t>(-before[axis], 0), kept(axis, x.extents[axis]));
       to.narrow(axis, std::max<std::int64_t>(before[axis], 0), from.extents[axis]);
     }
-    return {x.type, from, to};
+    return {context, x.type, from, to};
   }
 };
 
@@ -135,7 +136,7 @@ struct definition<pad, Lazy> : pad {
 
   step prepare(auto, plan_context& context) const {
     const operand& x = context.input(0);
-    const detail::view_copy copy = margins(context).interior(x);
+    const detail::view_copy copy = margins(context).interior(context);
     if (mode != "constant") {
       return [copy, borders = border_fills(context)](const frame& run) {
         copy(run.input(0), run.output(0));
@@ -203,7 +204,7 @@ struct definition<center_crop_pad, Lazy> : center_crop_pad, detail::data_mover {
 
   step prepare(auto, plan_context& context) const {
     const operand& x = context.input(0);
-    return [copy = margins(context).interior(x), zero = detail::element_bytes::zero_of(x)](const frame& run) {
+    return [copy = margins(context).interior(context), zero = detail::element_bytes::zero_of(x)](const frame& run) {
       zero.fill(run.output(0));
       copy(run.input(0), run.output(0));
     };

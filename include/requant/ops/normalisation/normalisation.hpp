@@ -12,8 +12,6 @@
 #include <vector>
 
 #include <requant/graph/operator.hpp>
-#include <requant/kernels/float_normalise.hpp>
-#include <requant/kernels/normalise.hpp>
 #include <requant/ops/normalisation/family.hpp>
 #include <requant/ops/normalisation/rows.hpp>
 
@@ -79,7 +77,7 @@ struct normalising : Operator {
     const std::size_t items = context.input(0).size() / geometry.item_size();
     const float_channel_weights scale(context, 1, first_axis);
     const float_channel_weights bias(context, 2, first_axis);
-    const auto kernel = visit_isa(context.instruction_set(), []<class Arch>(Arch) { return &normalise_floats<Arch>; });
+    const auto kernel = kernels_for<normalisation_kernels>(context.instruction_set()).floats;
     return [=](const frame& run) {
       const float* scales = scale.fetch(run);
       const float* biases = bias.fetch(run);
@@ -100,24 +98,23 @@ struct normalising : Operator {
     const operand& y = context.output(0);
     const normalisation_shape geometry = self().kernel_shape(x.extents);
     require(!context.has_output(1) && !context.has_output(2), "the integer form does not give its statistics");
-    require(geometry.group_size() <= group_statistics::largest_group, "a group of ", geometry.group_size(),
-            " elements is past the limit of ", group_statistics::largest_group);
+    require(geometry.group_size() <= largest_group, "a group of ", geometry.group_size(),
+            " elements is past the limit of ", largest_group);
     const std::vector<float> scale = channel_constants(context, 1);
     const std::vector<float> bias = channel_constants(context, 2);
     const std::size_t items = x.size() / geometry.item_size();
     const std::size_t x_bytes = x.bytes() / items;
     const std::size_t y_bytes = y.bytes() / items;
     const auto storage = std::make_shared<std::vector<std::int32_t>>(normalisation_storage(geometry.channels));
-    return visit_isa(context.instruction_set(), [&]<class Arch>(Arch) -> step {
-      const integer_normalisation<Arch> kernel(geometry, x.map().scale, y.map().scale, scale, bias, *storage,
-                                               reader_of<Arch>(x), writer_of<Arch>(y));
-      require(kernel.is_representable(), "the scale or bias is too large for an output scale of ", y.map().scale);
-      return [=, kept_alive = storage](const frame& run) {
-        for_each_run_of_items(run, items, geometry.item_size(), [&](std::size_t first, std::size_t count) {
-          kernel(&run.input(0)[first * x_bytes], &run.output(0)[first * y_bytes], count);
-        });
-      };
-    });
+    const auto choose = kernels_for<normalisation_kernels>(context.instruction_set()).choose;
+    const normalisation_kernel kernel =
+        choose(geometry, stored_encoding_of(x), stored_encoding_of(y), scale, bias, *storage);
+    require(kernel.is_representable, "the scale or bias is too large for an output scale of ", y.map().scale);
+    return [=, kept_alive = storage](const frame& run) {
+      for_each_run_of_items(run, items, geometry.item_size(), [&](std::size_t first, std::size_t count) {
+        kernel.run(kernel.state, &run.input(0)[first * x_bytes], &run.output(0)[first * y_bytes], count);
+      });
+    };
   }
 
  protected:

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include <requant/graph/operator.hpp>
-#include <requant/kernels/code_blocks.hpp>
+#include <requant/kernels/table/rows.hpp>
 #include <requant/ops/movement/data_mover.hpp>
 #include <requant/ops/real_operands.hpp>
 
@@ -15,16 +15,7 @@ namespace requant::detail {
 /// How many rows make a task that is worth handing to a thread.
 inline std::size_t rows_per_task(std::size_t length) noexcept { return ceil_div<std::size_t>(1 << 14, length); }
 
-template <class Arch>
-block_reader<Arch> reader_of(const operand& subject) {
-  return {subject.type, encoding_of(subject).map.zero_point};
-}
-
-template <class Arch>
-block_writer<Arch> writer_of(const operand& subject) {
-  const encoding out = encoding_of(subject);
-  return {subject.type, {out.map.zero_point, out.codes}};
-}
+inline stored_encoding stored_encoding_of(const operand& subject) { return {encoding_of(subject), subject.type}; }
 
 /// An input as a dense array of a view's shape: the input itself if it lies so, and otherwise a copy in scratch.
 class dense_input {
@@ -32,7 +23,7 @@ class dense_input {
   dense_input(plan_context& context, std::size_t index, const strided_view& wanted) : index_(index) {
     if (wanted.is_dense()) return;
     const dtype type = context.input(index).type;
-    copy_.emplace(type, wanted, strided_view::of(wanted.extents));
+    copy_.emplace(context, type, wanted, strided_view::of(wanted.extents));
     area_ = context.reserve<std::byte>(element_count(wanted.extents) * size_of(type));
   }
 

@@ -8,8 +8,6 @@
 #include <utility>
 
 #include <requant/graph/operator.hpp>
-#include <requant/kernels/float_softmax.hpp>
-#include <requant/kernels/softmax.hpp>
 #include <requant/ops/normalisation/family.hpp>
 #include <requant/ops/normalisation/rows.hpp>
 
@@ -54,7 +52,7 @@ class softmax_step {
         y_size_(size_of(context.output(0).type)) {
     const strided_view moved = strided_view::of(context.output(0).extents).transposed(order);
     if (!moved.is_dense()) {
-      restore_.emplace(context.output(0).type, strided_view::of(moved.extents), moved);
+      restore_.emplace(context, context.output(0).type, strided_view::of(moved.extents), moved);
       transposed_y_ = context.reserve<std::byte>(context.output(0).bytes());
     }
     if (context.has_input(1)) plan_mask(context, order, moved.extents);
@@ -110,13 +108,12 @@ struct axis_operator : Operator {
   }
 
  protected:
-  /// `make(Arch{}, length)` gives the kernel.
+  /// `make(section, length)` gives the kernel.
   template <class Make>
   step make_step(plan_context& context, const Make& make) const {
     const std::size_t index = resolve_axis(this->axis, context.input(0).rank());
     const auto length = static_cast<std::size_t>(context.input(0).extents[index]);
-    const auto for_arch = [&](auto arch) -> softmax_step::kernel { return make(arch, length); };
-    return softmax_step(context, index, visit_isa(context.instruction_set(), for_arch));
+    return softmax_step(context, index, make(kernels_for<softmax_kernels>(context.instruction_set()), length));
   }
 
   void infer_output(shape_context& context) const {
@@ -148,28 +145,15 @@ struct definition<softmax, Lazy> : detail::axis_operator<softmax> {
 
   step prepare(float_form auto, plan_context& context) const {
     const bool adds_mask = context.has_input(1) && context.input(1).type != dtype::boolean;
-    return make_step(context, [&]<class Arch>(Arch, std::size_t length) {
-      return [=](const detail::softmax_rows& rows) {
-        for (std::size_t row = 0; row < rows.count; ++row) {
-          const float* x = static_cast<const float*>(rows.x) + row * length;
-          float* y = static_cast<float*>(rows.y) + row * length;
-          if (rows.mask == nullptr) {
-            detail::softmax_of_floats<Arch>(x, y, length);
-          } else if (adds_mask) {
-            detail::softmax_of_floats<Arch>(x, rows.mask_of<float>(row), y, length);
-          } else {
-            detail::softmax_of_floats<Arch>(x, rows.mask_of<std::uint8_t>(row), y, length);
-          }
-        }
-      };
+    return make_step(context, [&](const detail::softmax_kernels& section, std::size_t length) {
+      return [=](const detail::softmax_rows& rows) { section.float_softmax(rows, length, adds_mask); };
     });
   }
 
   step prepare(quantized_form auto, plan_context& context) const {
-    const float input_scale = detail::encoding_of(context.input(0)).map.scale;
-    const encoding out = detail::encoding_of(context.output(0));
-    return make_step(context, [&]<class Arch>(Arch, std::size_t length) {
-      return detail::integer_softmax<Arch>(length, context.input(0).type, input_scale, context.output(0).type, out);
+    return make_step(context, [&](const detail::softmax_kernels& section, std::size_t length) {
+      return section.softmax(length, detail::stored_encoding_of(context.input(0)),
+                             detail::stored_encoding_of(context.output(0)));
     });
   }
 };
@@ -184,21 +168,19 @@ struct definition<log_softmax, Lazy> : detail::axis_operator<log_softmax> {
   }
 
   step prepare(float_form auto, plan_context& context) const {
-    return make_step(context, []<class Arch>(Arch, std::size_t length) {
+    return make_step(context, [](const detail::softmax_kernels& section, std::size_t length) {
       return [=](const detail::softmax_rows& rows) {
         const std::size_t size = rows.count * length;
-        kernels::float_log_softmax<Arch>({static_cast<const float*>(rows.x), size}, length,
-                                         {static_cast<float*>(rows.y), size});
+        section.float_log_softmax({static_cast<const float*>(rows.x), size}, length,
+                                  {static_cast<float*>(rows.y), size});
       };
     });
   }
 
   step prepare(quantized_form auto, plan_context& context) const {
-    const operand& x = context.input(0);
-    const operand& y = context.output(0);
-    return make_step(context, [&]<class Arch>(Arch, std::size_t length) {
-      return detail::precise_log_softmax<Arch>(length, x.map().scale, y.map().scale, detail::reader_of<Arch>(x),
-                                               detail::writer_of<Arch>(y));
+    return make_step(context, [&](const detail::softmax_kernels& section, std::size_t length) {
+      return section.log_softmax(length, detail::stored_encoding_of(context.input(0)),
+                                 detail::stored_encoding_of(context.output(0)));
     });
   }
 };

@@ -10,7 +10,7 @@
 #include <utility>
 
 #include <requant/graph/operator.hpp>
-#include <requant/kernels/lookup.hpp>
+#include <requant/kernels/table/conversion.hpp>
 #include <requant/ops/pointwise/family.hpp>
 #include <requant/quant/table_fill.hpp>
 
@@ -100,32 +100,31 @@ struct definition<table, Lazy> : table {
     };
   }
 
-  template <quantized_type In>
-  step prepare(signature<In, any_quantized>, plan_context& context) const {
+  step prepare(quantized_form auto, plan_context& context) const {
     detail::require(entries && entries->size() > 0, "the table has no entries");
     const code_range in = context.input(0).quantized->codes;
     const code_range out = context.output(0).quantized->codes;
-    return detail::visit_quantized(context.output(0).type, [&]<class Out>(Out) {
-      if (!form) {
-        return look_up<In, Out>(context,
-                                direct_view{entries->values<storage_t<Out>>(), static_cast<std::int32_t>(in.min)});
-      }
-      detail::require(interpolated_view::allows(entries->size(), in), "the table's length does not suit its input");
-      detail::require(*form >= 0 && *form <= static_cast<std::int64_t>(table_form::compass), "the form is unknown");
-      return look_up<In, Out>(
-          context, interpolated_view::of(entries->values<std::int16_t>(), in, out, static_cast<table_form>(*form)));
-    });
+    const auto& section = detail::kernels_for<detail::lookup_kernels>(context.instruction_set());
+    if (!form) {
+      const void* first = detail::visit_quantized(context.output(0).type, [&]<class Out>(Out) -> const void* {
+        return entries->values<storage_t<Out>>().data();
+      });
+      return look_up(context, section.direct,
+                     detail::direct_table{first, entries->size(), static_cast<std::int32_t>(in.min)});
+    }
+    detail::require(interpolated_view::allows(entries->size(), in), "the table's length does not suit its input");
+    detail::require(*form >= 0 && *form <= static_cast<std::int64_t>(table_form::compass), "the form is unknown");
+    return look_up(context, section.interpolated,
+                   interpolated_view::of(entries->values<std::int16_t>(), in, out, static_cast<table_form>(*form)));
   }
 
  private:
-  template <class In, class Out, class View>
-  step look_up(plan_context& context, View view) const {
-    using lookup = void (*)(std::span<const storage_t<In>>, View, std::span<storage_t<Out>>) noexcept;
-    const lookup kernel = detail::visit_isa(context.instruction_set(),
-                                            []<class Arch>(Arch) -> lookup { return &kernels::lookup<In, Out, Arch>; });
-    return context.elementwise([kernel, view, owner = entries](const frame& run, std::size_t first, std::size_t count) {
-      kernel(run.input<storage_t<In>>(0).subspan(first, count), view,
-             run.output<storage_t<Out>>(0).subspan(first, count));
+  step look_up(plan_context& context, auto kernel, auto view) const {
+    const dtype from = context.input(0).type;
+    const dtype to = context.output(0).type;
+    return context.elementwise([=, owner = entries](const frame& run, std::size_t first, std::size_t count) {
+      kernel(detail::code_source{from, run.input(0).data()} + first, view,
+             detail::code_target{to, run.output(0).data()} + first, count);
     });
   }
 };

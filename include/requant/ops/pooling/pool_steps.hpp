@@ -8,7 +8,7 @@
 #include <span>
 
 #include <requant/graph/operator.hpp>
-#include <requant/kernels/pooling.hpp>
+#include <requant/kernels/table/pooling.hpp>
 
 namespace requant::detail {
 
@@ -43,10 +43,7 @@ step max_pool_step(plan_context& context, const pooling_shape& pool) {
     require(quantized == context.output(0).quantized, "the output must have the input's scale and codes");
     lowest = static_cast<T>(quantized->codes.min);
   }
-  auto kernel = &max_pool_row<T, scalar>;
-  if constexpr (sizeof(T) < 8) {
-    kernel = visit_isa(context.instruction_set(), []<class Arch>(Arch) { return &max_pool_row<T, Arch>; });
-  }
+  const auto kernel = std::get<max_pool_kernel<T>>(kernels_for<max_pool_kernels>(context.instruction_set()).rows);
   return each_pooled_row<T>(context, pool, [=](const frame& run, std::size_t row, std::span<T> scratch) {
     kernel(pool, row, run.input<T>(0).data(), lowest, run.output<T>(0).data(), scratch);
   });
@@ -66,7 +63,7 @@ step visit_stored_type(Signature, const plan_context& context, const Action& act
 
 step average_step(float_form auto, plan_context& context, const pooling_shape& pool, const window& counted,
                   mean_extent) {
-  const auto kernel = visit_isa(context.instruction_set(), []<class Arch>(Arch) { return &average_float_row<Arch>; });
+  const auto kernel = kernels_for<average_kernels>(context.instruction_set()).floats;
   return each_pooled_row<float>(context, pool, [=](const frame& run, std::size_t row, std::span<float> scratch) {
     kernel(pool, counted, row, run.input<float>(0).data(), run.output<float>(0).data(), scratch);
   });
@@ -86,9 +83,9 @@ step average_step(quantized_form auto, plan_context& context, const pooling_shap
           kernel(pool, mean, row, {from, run.input(0).data()}, {to, run.output(0).data()}, sums);
         });
   };
-  if (!sums_fit_int32(pool, size_of(x.type))) return with_sums(std::int64_t{}, &average_code_row<std::int64_t, scalar>);
-  return with_sums(std::int32_t{}, visit_isa(context.instruction_set(),
-                                             []<class Arch>(Arch) { return &average_code_row<std::int32_t, Arch>; }));
+  const auto& section = kernels_for<average_kernels>(context.instruction_set());
+  if (sums_fit_int32(pool, size_of(x.type))) return with_sums(std::int32_t{}, section.codes);
+  return with_sums(std::int64_t{}, section.wide_codes);
 }
 
 inline void quantize_average(quantize_context& context, mean_extent extent) {

@@ -10,6 +10,7 @@
 #include <type_traits>
 
 #include <requant/graph/graph.hpp>
+#include <requant/kernels/table/conversion.hpp>
 #include <requant/ops/operand_checks.hpp>
 #include <requant/ops/pooling/family.hpp>
 #include <requant/ops/pooling/pool_steps.hpp>
@@ -151,19 +152,17 @@ struct definition<average_pool, Lazy> : detail::window_pool<average_pool> {
 
   /// ONNX Runtime dequantizes, and sums in float tap by tap, so the errors of that sum decide its ties.
   static step average_in_float(plan_context& context, const pooling_shape& pool, const window& counted) {
-    const scratch<std::int32_t> codes_area = context.reserve<std::int32_t>(pool.input_size());
     const scratch<float> reals_area = context.reserve<float>(pool.input_size());
     const affine from = context.input(0).map();
     const affine to = context.output(0).map();
     const detail::output_codes output{0, context.output(0).quantized->codes};
     const std::array types{context.input(0).type, context.output(0).type};
     detail::require(size_of(types[0]) <= 2 && size_of(types[1]) <= 2, "expected codes of at most 16 bits");
+    const auto dequantize = detail::kernels_for<detail::dequantize_kernels>(context.instruction_set()).dequantize;
 
     return [=](const frame& run) {
       const std::span<float> reals = run.get(reals_area);
-      detail::widen_block<scalar>({types[0], run.input(0).data()}, from.zero_point, run.get(codes_area));
-      std::ranges::transform(run.get(codes_area), reals.begin(),
-                             [&](std::int32_t code) { return static_cast<float>(code) * from.scale; });
+      dequantize({types[0], run.input(0).data()}, from, reals.data(), reals.size());
       const detail::code_target y{types[1], run.output(0).data()};
       for (std::size_t i = 0; i < pool.output_size(); ++i) {
         const std::size_t pixel = i / pool.channels;
@@ -175,7 +174,8 @@ struct definition<average_pool, Lazy> : detail::window_pool<average_pool> {
         const auto count = static_cast<float>(detail::count_taps(counted, pixel));
         const float steps = sum / std::max(count, 1.0F) / to.scale + static_cast<float>(to.zero_point);
         const std::int32_t code = saturate<qint<31>>(detail::round_half_even(steps));
-        detail::encode_block<scalar>({&code, 1}, output, y + i);
+        detail::visit_quantized(y.type,
+                                [&]<class Q>(Q) { y.as<storage_t<Q>>()[i] = output.encode<storage_t<Q>>(code); });
       }
     };
   }

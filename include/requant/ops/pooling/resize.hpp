@@ -12,7 +12,7 @@
 #include <vector>
 
 #include <requant/graph/operator.hpp>
-#include <requant/kernels/block_stages.hpp>
+#include <requant/kernels/table/pooling.hpp>
 #include <requant/ops/movement/axis_order.hpp>
 #include <requant/ops/operand_checks.hpp>
 #include <requant/ops/pooling/family.hpp>
@@ -62,9 +62,8 @@ struct definition<resize, Lazy> : resize {
     if constexpr (quantized_form<Signature>) {
       return interpolate_codes(context);
     } else if constexpr (float_form<Signature>) {
-      return [chain = plan_passes<float>(context), fill = extrapolation_value](const frame& run) {
-        chain.run(run, run.input<float>(0).data(), fill, run.output<float>(0).data());
-      };
+      return [chain = plan_passes(context, section_of(context).blend_floats), fill = extrapolation_value](
+                 const frame& run) { chain.run(run, run.input<float>(0).data(), fill, run.output<float>(0).data()); };
     } else {
       return interpolate_integers(context);
     }
@@ -76,18 +75,23 @@ struct definition<resize, Lazy> : resize {
   struct pass_chain {
     std::vector<detail::interpolation_pass> passes;
     std::array<scratch<T>, 2> buffers;
+    detail::blend_kernel<T> blend;
 
     /// `x` may be buffer 1, and `y` may be `spare()`.
     void run(const frame& memory, const T* x, T fill, T* y) const {
       for (std::size_t i = 0; i < passes.size(); ++i) {
         T* target = i + 1 == passes.size() ? y : memory.get(buffers[i % 2]).data();
-        passes[i](x, fill, target);
+        passes[i](blend, x, fill, target);
         x = target;
       }
     }
 
     const scratch<T>& spare() const { return buffers[(passes.size() - 1) % 2]; }
   };
+
+  static const detail::resize_kernels& section_of(const plan_context& context) {
+    return detail::kernels_for<detail::resize_kernels>(context.instruction_set());
+  }
 
   detail::coordinate_mode coordinates() const {
     return static_cast<detail::coordinate_mode>(detail::position_among(
@@ -182,12 +186,12 @@ struct definition<resize, Lazy> : resize {
 
   /// Inner axes go first: when they grow, the last and largest pass then has the longest runs.
   template <class T>
-  pass_chain<T> plan_passes(plan_context& context) const {
+  pass_chain<T> plan_passes(plan_context& context, detail::blend_kernel<T> blend) const {
     const detail::resize_filter filter{mode == "cubic", cubic_coeff_a, antialias, exclude_outside};
     const std::vector<detail::resized_axis> all = geometry(context);
     shape extents = context.input(0).extents;
     std::size_t largest = context.input(0).size();
-    pass_chain<T> chain;
+    pass_chain<T> chain{.blend = blend};
     for (std::size_t i = all.size(); i-- > 0;) {
       const bool is_unchanged = all[i].is_unchanged();
       if (is_unchanged && (i > 0 || !chain.passes.empty())) continue;
@@ -226,17 +230,13 @@ struct definition<resize, Lazy> : resize {
     const multiplier scale = multiplier::nearest(unit / to.scale);
     const std::int32_t fill = saturate<qint<31>>(detail::round_half_even(extrapolation_value / unit));
 
-    return [=, set = context.instruction_set(), chain = plan_passes<std::int32_t>(context)](const frame& run) {
+    const detail::resize_kernels& section = section_of(context);
+    return [=, chain = plan_passes(context, section.blend_fixed)](const frame& run) {
       const auto x = run.get(chain.buffers[1]).first(run.input(0).size() / size_of(x_type));
       const auto y = run.get(chain.spare()).first(chain.passes.back().output_size());
-      detail::visit_isa(
-          set, [&]<class Arch>(Arch) { detail::widen_block<Arch>({x_type, run.input(0).data()}, from.zero_point, x); });
-      std::ranges::transform(x, x.begin(), [](std::int32_t code) { return code << fraction_bits; });
+      section.to_fixed({x_type, run.input(0).data()}, from.zero_point, fraction_bits, x);
       chain.run(run, x.data(), fill, y.data());
-      detail::visit_isa(set, [&]<class Arch>(Arch) {
-        detail::rescale_block<Arch>(y, scale, rounding::ties_up);
-        detail::encode_block<Arch>(y, {to.zero_point, codes}, {y_type, run.output(0).data()});
-      });
+      section.to_codes(y, scale, {to.zero_point, codes}, {y_type, run.output(0).data()});
     };
   }
 };

@@ -99,41 +99,13 @@ struct interpolation_pass {
   std::size_t output_size() const noexcept { return around.outer * output_extent() * around.inner; }
 
   template <class T>
-  void operator()(const T* x, T fill, T* y) const noexcept {
+  void operator()(blend_kernel<T> blend, const T* x, T fill, T* y) const noexcept {
     for (std::size_t outer = 0; outer < around.outer; ++outer, x += around.extent * around.inner) {
       for (std::size_t first = 0; first < table.sources.size(); first += table.taps, y += around.inner) {
         if (table.sources[first] == outside_input) {
           std::fill_n(y, around.inner, fill);
         } else {
-          blend(x, first, y);
-        }
-      }
-    }
-  }
-
- private:
-  template <class T>
-  void blend(const T* x, std::size_t first_tap, T* y) const noexcept {
-    constexpr bool is_float = std::is_same_v<T, float>;
-    using sum = std::conditional_t<is_float, float, std::int64_t>;
-    std::array<sum, 256> sums;
-    for (std::size_t first = 0; first < around.inner; first += sums.size()) {
-      const std::size_t length = std::min(sums.size(), around.inner - first);
-      std::fill_n(sums.begin(), length, is_float ? 0 : 1 << (resize_weight_bits - 1));
-      for (std::size_t tap = first_tap; tap < first_tap + table.taps; ++tap) {
-        if (table.weights[tap] == 0) continue;
-        const T* row = x + static_cast<std::size_t>(table.sources[tap]) * around.inner + first;
-        auto weight = static_cast<T>(table.weights[tap]);
-        if constexpr (is_float) weight /= 1 << resize_weight_bits;
-        for (std::size_t i = 0; i < length; ++i) {
-          sums[i] += sum{row[i]} * weight;
-        }
-      }
-      for (std::size_t i = 0; i < length; ++i) {
-        if constexpr (is_float) {
-          y[first + i] = sums[i];
-        } else {
-          y[first + i] = static_cast<T>(sums[i] >> resize_weight_bits);
+          blend(x, &table.sources[first], {&table.weights[first], table.taps}, around.inner, y);
         }
       }
     }

@@ -17,6 +17,7 @@
 #include <requant/core/fixed_point.hpp>
 #include <requant/core/qint.hpp>
 #include <requant/core/shape.hpp>
+#include <requant/kernels/table/pooling.hpp>
 
 namespace requant::detail {
 
@@ -101,8 +102,6 @@ struct resized_axis {
 };
 
 /// The fraction bits of a weight.
-inline constexpr int resize_weight_bits = 24;
-
 /// Each output is a weighted sum of `taps` inputs. Its weights add up to exactly one.
 struct axis_weights {
   std::size_t taps = 0;

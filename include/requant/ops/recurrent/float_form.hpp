@@ -8,8 +8,8 @@
 #include <span>
 #include <vector>
 
-#include <requant/kernels/float_convolution.hpp>
-#include <requant/kernels/float_rows.hpp>
+#include <requant/kernels/table/float_dense.hpp>
+#include <requant/kernels/table/gates.hpp>
 #include <requant/ops/recurrent/sequence.hpp>
 
 namespace requant::detail {
@@ -23,28 +23,29 @@ struct float_recurrence {
   const recurrent_layer& layer;
 
   recurrent_parts<float>::input_product input_product(const weight_rows& rows) const {
-    return visit_isa(context.instruction_set(), [&]<class Arch>(Arch) -> recurrent_parts<float>::input_product {
-      return [product = packed<Arch>(rows, layer.steps * layer.batch)](const frame& run, std::span<float> gates) {
-        run.parallel_for(product.kernel.tasks(), [&](std::size_t task, std::size_t worker) {
-          product.kernel.run(task, run.input<float>(recurrent_input::x), *product.weights, gates,
-                             run.get(product.area, worker));
-        });
-      };
-    });
+    return [product = packed(rows, layer.steps * layer.batch)](const frame& run, std::span<float> gates) {
+      run.parallel_for(product.kernel.tasks, [&](std::size_t task, std::size_t worker) {
+        product.kernel.run(task, run.input<float>(recurrent_input::x), *product.weights, gates,
+                           run.get(product.area, worker));
+      });
+    };
   }
 
   cell_parts<float>::state_product state_product(const weight_rows& rows) const {
-    return visit_isa(context.instruction_set(), [&]<class Arch>(Arch) -> cell_parts<float>::state_product {
-      return [product = packed<Arch>(rows, 1), count = rows.count](const frame& run, std::size_t worker,
-                                                                   std::span<const float> h, float* y) {
-        product.kernel.run(h, *product.weights, {y, count}, run.get(product.area, worker));
-      };
-    });
+    return [product = packed(rows, 1), count = rows.count](const frame& run, std::size_t worker,
+                                                           std::span<const float> h, float* y) {
+      product.kernel.run(h, *product.weights, {y, count}, run.get(product.area, worker));
+    };
   }
 
   std::function<void(std::span<float>)> activation(std::size_t index) const {
-    const auto apply = visit_isa(context.instruction_set(), []<class Arch>(Arch) { return &activate<Arch>; });
-    return [apply, function = layer.activations[index]](std::span<float> values) { apply(function, values); };
+    const gate_activation function = layer.activations[index];
+    const auto& section = kernels_for<gate_kernels>(context.instruction_set());
+    if (function.kind == gate_activation::function::sigmoid) return section.float_sigmoid;
+    if (function.kind == gate_activation::function::tanh) return section.float_tanh;
+    return [function](std::span<float> values) {
+      std::ranges::transform(values, values.begin(), [&](float value) { return static_cast<float>(function(value)); });
+    };
   }
 
   recurrent_parts<float>::reader reader(std::size_t index) const {
@@ -60,39 +61,26 @@ struct float_recurrence {
   }
 
  private:
-  template <class Arch>
   struct packed_product {
-    kernels::float_convolution<Arch> kernel;
+    float_layer kernel;
     std::shared_ptr<const std::vector<float>> weights;
     scratch<float> area;
   };
 
-  template <class Arch>
-  packed_product<Arch> packed(const weight_rows& rows, std::size_t vectors) const {
+  packed_product packed(const weight_rows& rows, std::size_t vectors) const {
     const std::size_t depth = layer.depth_of(rows);
-    const kernels::float_convolution<Arch> kernel(convolution_shape::matrix_product(vectors, depth, rows.count));
+    const auto geometry = convolution_shape::matrix_product(vectors, depth, rows.count);
+    const float_layer kernel = kernels_for<float_dense_kernels>(context.instruction_set()).choose(geometry, {});
     const tensor& stored = context.constant(rows.input);
     const std::vector<float> bias = biases_of(context, layer, rows);
     const auto pack = [&] {
       const std::vector<float> all = to_vector<float>(stored);
-      std::vector<float> weights(kernel.packed_size());
+      std::vector<float> weights(kernel.packed_size);
       kernel.pack(std::span(all).subspan(layer.first_weight(rows), rows.count * depth), bias, weights);
       return weights;
     };
     return {kernel, context.memoize(packing_key(rows, vectors), pack),
-            context.template reserve_per_worker<float>(kernel.scratch_size())};
-  }
-
-  template <class Arch>
-  static void activate(const gate_activation& function, std::span<float> values) noexcept {
-    float* x = values.data();
-    if (function.kind == gate_activation::function::sigmoid) {
-      fill_floats<Arch>(x, values.size(), [x](auto at) { return 1.0F / (1.0F + xsimd::exp(-at(x))); });
-    } else if (function.kind == gate_activation::function::tanh) {
-      fill_floats<Arch>(x, values.size(), [x](auto at) { return xsimd::tanh(at(x)); });
-    } else {
-      std::ranges::transform(values, x, [&](float value) { return static_cast<float>(function(value)); });
-    }
+            context.template reserve_per_worker<float>(kernel.scratch_size)};
   }
 };
 

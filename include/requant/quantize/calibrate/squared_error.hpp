@@ -7,50 +7,11 @@
 #include <span>
 #include <vector>
 
+#include <requant/kernels/table/statistics.hpp>
 #include <requant/quantize/calibrate/calibrator.hpp>
 #include <requant/quantize/calibrate/ranges.hpp>
-#include <requant/simd/arch.hpp>
 
 namespace requant::detail {
-
-/// Sums over numbers x and their rounding errors e, in steps.
-struct rounding_errors {
-  double squares = 0;  ///< e * e
-  double along = 0;    ///< e * x
-  double total = 0;    ///< e
-};
-
-inline namespace REQUANT_TARGET {
-
-template <architecture Arch = best_arch>
-rounding_errors errors_of_rounding(std::span<const float> numbers, affine map, code_range codes) noexcept {
-  const float inverse = 1 / map.scale;
-  const auto lowest = static_cast<float>(codes.min - map.zero_point);
-  const auto highest = static_cast<float>(codes.max - map.zero_point);
-  rounding_errors sums;
-  if constexpr (vector_architecture<Arch>) {
-    using floats = batch<float, Arch>;
-    floats squares(0.0F);
-    floats along(0.0F);
-    floats total(0.0F);
-    for (; numbers.size() >= floats::size; numbers = numbers.subspan(floats::size)) {
-      const floats x = floats::load_unaligned(numbers.data()) * floats(inverse);
-      const floats miss = x - xsimd::nearbyint(xsimd::min(xsimd::max(x, floats(lowest)), floats(highest)));
-      squares += miss * miss;
-      along += miss * x;
-      total += miss;
-    }
-    sums = {sum_lanes(squares), sum_lanes(along), sum_lanes(total)};
-  }
-  for (const float number : numbers) {
-    const float x = number * inverse;
-    const double miss = x - std::nearbyint(std::clamp(x, lowest, highest));
-    sums = {sums.squares + miss * miss, sums.along + miss * x, sums.total + miss};
-  }
-  return sums;
-}
-
-}  // namespace REQUANT_TARGET
 
 /// The squared error that any range would leave in the numbers of a histogram, in logarithmic time.
 class error_model {
@@ -128,7 +89,8 @@ inline real_range least_error_of_weights(const distribution& numbers, const sche
   }
   range_search search(numbers.extrema, [&](real_range range) {
     const affine map = codes.fit(range);
-    const auto [squares, along, total] = errors_of_rounding(numbers.weights, map, held);
+    const auto [squares, along, total] =
+        kernels_for<statistics_kernels>(isa::best).errors_of_rounding(numbers.weights, map, held);
     const double step_squared = static_cast<double>(map.scale) * map.scale;
     return step_squared *
            (squares + counts.gain * along * along * step_squared / energy + counts.offset * total * total);

@@ -15,62 +15,15 @@
 #include <utility>
 #include <vector>
 
+#include <requant/kernels/table/statistics.hpp>
 #include <requant/quant/affine.hpp>
 #include <requant/quantize/calibrate/histogram.hpp>
-#include <requant/simd/arch.hpp>
 
 namespace requant::detail {
 
-/// The finite numbers of one tensor.
-struct float_summary {
-  float min = std::numeric_limits<float>::infinity();
-  float max = -std::numeric_limits<float>::infinity();
-
-  void add(float number) noexcept {
-    if (!std::isfinite(number)) return;
-    min = std::min(min, number);
-    max = std::max(max, number);
-  }
-
-  void merge(const float_summary& other) noexcept {
-    min = std::min(min, other.min);
-    max = std::max(max, other.max);
-  }
-
-  bool is_empty() const noexcept { return min > max; }
-  float peak() const noexcept { return std::max({0.0F, -min, max}); }
-};
-
-inline namespace REQUANT_TARGET {
-
-template <architecture Arch = best_arch>
-float_summary summarise(std::span<const float> numbers) noexcept {
-  float_summary summary;
-  if constexpr (vector_architecture<Arch>) {
-    using floats = batch<float, Arch>;
-    floats low(summary.min);
-    floats high(summary.max);
-    floats poison(0.0F);  // x - x is 0, unless x is infinite or NaN
-    const std::size_t whole = numbers.size() - numbers.size() % floats::size;
-    for (std::size_t i = 0; i < whole; i += floats::size) {
-      const floats lanes = floats::load_unaligned(&numbers[i]);
-      low = xsimd::min(low, lanes);
-      high = xsimd::max(high, lanes);
-      poison |= xsimd::sub(lanes, lanes);
-    }
-    if (!xsimd::any(xsimd::isnan(poison))) {
-      std::array<float, 2 * floats::size> ends{};
-      low.store_unaligned(ends.data());
-      high.store_unaligned(ends.data() + floats::size);
-      std::ranges::for_each(ends, [&](float end) { summary.add(end); });
-      numbers = numbers.subspan(whole);
-    }
-  }
-  std::ranges::for_each(numbers, [&](float number) { summary.add(number); });
-  return summary;
+inline float_summary summarise(std::span<const float> numbers) noexcept {
+  return kernels_for<statistics_kernels>(isa::best).summarise(numbers);
 }
-
-}  // namespace REQUANT_TARGET
 
 /// The few greatest of a stream of numbers, the greatest first.
 class leaders {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include <requant/analysis/dataflow.hpp>
-#include <requant/kernels/quantize.hpp>
+#include <requant/kernels/table/conversion.hpp>
 #include <requant/quantize/calibrate/calibration.hpp>
 
 namespace requant::detail {
@@ -31,20 +31,17 @@ struct rounding_site {
   bool is_weights() const noexcept { return value.empty(); }
 };
 
-inline namespace REQUANT_TARGET {
-
 /// Replaces each number with the nearest that `to` can stand for.
-template <architecture Arch = best_arch>
-void round_through(std::span<float> numbers, const quantization& to) {
+inline void round_through(std::span<float> numbers, const quantization& to) {
   // Signed storage holds any codes once they are shifted to start at its lowest.
   const auto shift = static_cast<std::int32_t>(qint<16>::codes.min - to.codes.min);
   const affine map{to.per_tensor().scale, to.per_tensor().zero_point + shift};
   std::vector<std::int16_t> codes(numbers.size());
-  kernels::quantize<qint<16>, Arch>(numbers, map, codes, {to.codes.min + shift, to.codes.max + shift});
-  kernels::dequantize<qint<16>, Arch>(codes, map, numbers);
+  kernels_for<quantize_kernels>(isa::best).quantize(numbers.data(), map, {to.codes.min + shift, to.codes.max + shift},
+                                                    target_of(std::span(codes)), codes.size());
+  kernels_for<dequantize_kernels>(isa::best).dequantize(source_of<std::int16_t>(codes), map, numbers.data(),
+                                                        codes.size());
 }
-
-}  // namespace REQUANT_TARGET
 
 /// The mean size of a computed value; 0 if calibration never saw it.
 inline double elements_of(const value& subject, const model_statistics& statistics) {

@@ -6,7 +6,7 @@
 #include <span>
 
 #include <requant/graph/graph.hpp>
-#include <requant/kernels/window_fold.hpp>
+#include <requant/kernels/pooling_shape.hpp>
 #include <requant/ops/builtin.hpp>
 #include <requant/ops/window_attributes.hpp>
 
