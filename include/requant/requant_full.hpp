@@ -2,6 +2,7 @@
 // protozero, Eigen and nlohmann/json. To read compressed .npz files, define REQUANT_WITH_ZLIB and link zlib.
 #pragma once
 
+#include <requant/analysis/annotate.hpp>
 #include <requant/analysis/summary.hpp>
 #include <requant/compass/ir.hpp>
 #include <requant/compass/job.hpp>

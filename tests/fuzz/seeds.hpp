@@ -16,6 +16,7 @@
 #include <requant/files/output_file.hpp>
 #include <requant/model_files.hpp>
 #include <requant/quantize/quantize.hpp>
+#include <requant/runtime/rq.hpp>
 
 #include "fuzz/inputs.hpp"
 #include "fuzz/samples.hpp"

@@ -9,6 +9,7 @@
 #include <requant/formats/onnx/parse.hpp>
 #include <requant/model_files.hpp>
 #include <requant/quantize/convert/ready_models.hpp>
+#include <requant/runtime/rq.hpp>
 #include <requant/runtime/session.hpp>
 
 #include "fuzz/inputs.hpp"
