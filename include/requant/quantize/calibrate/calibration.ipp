@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include <requant/graph/structure.hpp>
 #include <requant/passes/tables.hpp>
 #include <requant/quantize/calibrate/calibration.hpp>
 #include <requant/quantize/calibrate/preparation.hpp>

@@ -6,6 +6,7 @@
 
 #include <requant/ops/builtin.hpp>
 #include <requant/ops/qdq/codes.hpp>
+#include <requant/passes/pattern.hpp>
 #include <requant/passes/tables.hpp>
 #include <requant/quantize/calibrate/ranges.hpp>
 #include <requant/quantize/recipe.hpp>

@@ -15,8 +15,10 @@
 #include <vector>
 
 #include <requant/analysis/dataflow.hpp>
+#include <requant/graph/structure.hpp>
 #include <requant/ops/builtin.hpp>
 #include <requant/ops/pointwise/table.hpp>
+#include <requant/passes/pattern.hpp>
 #include <requant/quantize/convert/activation_ranges.hpp>
 #include <requant/quantize/convert/converter.hpp>
 #include <requant/quantize/convert/stated_constants.hpp>

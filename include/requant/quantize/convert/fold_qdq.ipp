@@ -6,6 +6,7 @@
 #include <utility>
 
 #include <requant/analysis/annotate.hpp>
+#include <requant/graph/structure.hpp>
 #include <requant/ops/builtin.hpp>
 #include <requant/passes/lift_qdq.hpp>
 #include <requant/passes/masks.hpp>

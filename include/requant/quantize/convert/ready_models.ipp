@@ -6,6 +6,7 @@
 #include <requant/analysis/symbolic.hpp>
 #include <requant/files/file.hpp>
 #include <requant/formats/onnx.hpp>
+#include <requant/graph/structure.hpp>
 #include <requant/ops/builtin.hpp>
 #include <requant/passes/body_inputs.hpp>
 #include <requant/passes/optimize.hpp>

@@ -12,6 +12,7 @@
 #include <requant/analysis/dataflow.hpp>
 #include <requant/ops/builtin.hpp>
 #include <requant/ops/qdq/codes.hpp>
+#include <requant/passes/pattern.hpp>
 #include <requant/passes/tables.hpp>
 #include <requant/quantize/recipe.hpp>
 

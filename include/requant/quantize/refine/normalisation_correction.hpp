@@ -11,6 +11,7 @@
 #include <vector>
 
 #include <requant/analysis/dataflow.hpp>
+#include <requant/graph/structure.hpp>
 #include <requant/ops/builtin.hpp>
 #include <requant/quantize/convert/range_owner.hpp>
 #include <requant/quantize/refine/refinement_job.hpp>

@@ -13,6 +13,7 @@
 
 #include <requant/graph/structure.hpp>
 #include <requant/ops/builtin.hpp>
+#include <requant/passes/pattern.hpp>
 #include <requant/quantize/convert/activation_ranges.hpp>
 #include <requant/quantize/refine/refinement_job.hpp>
 #include <requant/train/gradients.hpp>
