@@ -35,9 +35,9 @@ struct float_sum_recipe {
 };
 
 struct sum_parameters {
-  sum_recipe recipe;
-  std::optional<float_sum_recipe> in_float;
-  binary_codes codes;
+  sum_recipe recipe{};
+  std::optional<float_sum_recipe> in_float{};
+  binary_codes codes{};
   combination operation = combination::sum;
 
   static constexpr sum_parameters of(combination operation, arithmetic_kind kind, const encoding& a, const encoding& b,
@@ -62,7 +62,7 @@ constexpr bool is_plain_wide_sum(const sum_parameters& parameters) noexcept {
 struct product_parameters {
   multiplier scale;
   rounding rounds = rounding::ties_up;
-  binary_codes codes;
+  binary_codes codes{};
   bool fits_int32 = true;  ///< false only if both operands have 16 bits and lie off centre
 
   static constexpr product_parameters of(arithmetic_kind kind, const encoding& a, const encoding& b,

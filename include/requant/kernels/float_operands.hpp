@@ -23,7 +23,7 @@ struct float_weights {
   std::size_t output_stride;
   std::size_t term_stride = 1;
   float scale = 1;
-  std::span<const float> bias;
+  std::span<const float> bias{};
 
   /// Writes panel[1 + terms][width] for `outputs` channels from `first`: a row of biases, then a row for each term.
   /// Columns past `outputs` are zero.

@@ -12,7 +12,7 @@ namespace requant {
 /// x[batch, input pixels, channels] -> y[batch, output pixels, channels]
 struct pooling_shape {
   std::size_t batch = 1;
-  window space;
+  window space{};
   std::size_t channels = 1;
 
   /// One window over all `pixels`.

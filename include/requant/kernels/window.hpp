@@ -50,9 +50,9 @@ struct window_axis {
 
 /// Up to three spatial axes. An image leaves `depth` at its default, and a sequence `height` too.
 struct window {
-  window_axis depth;
-  window_axis height;
-  window_axis width;
+  window_axis depth{};
+  window_axis height{};
+  window_axis width{};
 
   constexpr std::size_t taps() const noexcept { return depth.kernel * height.kernel * width.kernel; }
   constexpr std::size_t input_pixels() const noexcept { return depth.input * height.input * width.input; }
@@ -65,7 +65,7 @@ struct window {
 ///   -> y[batch, output pixels, output_channels]
 struct convolution_shape {
   std::size_t batch = 1;
-  window space;
+  window space{};
   std::size_t input_channels = 1;
   std::size_t output_channels = 1;
   std::size_t groups = 1;

@@ -26,14 +26,14 @@ enum class combination : std::uint8_t { sum, difference, maximum, minimum };
 /// Brings an operand to the shared scale: weight * (code - zero_point), then rescaled if there is a multiplier.
 struct alignment {
   std::int32_t weight = 1;
-  std::optional<multiplier> scale;
+  std::optional<multiplier> scale{};
 };
 
 /// y = rescale(combine(align(a), align(b)), scale). Nothing before the last step leaves 32 bits.
 struct sum_recipe {
-  alignment a;
-  alignment b;
-  multiplier scale;
+  alignment a{};
+  alignment b{};
+  multiplier scale{};
   rounding rounds = rounding::ties_up;
 
   /// Whether the last step is a plain shift of two 15-bit weighted terms, which one multiply-add of pairs can do.

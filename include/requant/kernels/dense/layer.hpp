@@ -88,9 +88,9 @@ class channel_weights {
 struct layer {
   convolution_shape shape;
   input_format input;
-  integer_view weights;                              ///< [output channels, terms], of at most 19 bits
-  std::span<const std::int32_t> weight_zero_points;  ///< none, or one for each output channel
-  integer_view bias;
+  integer_view weights;                                ///< [output channels, terms], of at most 19 bits
+  std::span<const std::int32_t> weight_zero_points{};  ///< none, or one for each output channel
+  integer_view bias{};
   std::size_t threads = 1;  ///< how many will share the tasks; it changes no result
 
   channel_weights weights_of(std::size_t channel) const noexcept {

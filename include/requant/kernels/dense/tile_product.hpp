@@ -29,8 +29,8 @@ inline constexpr std::size_t panel_columns = 2 * lanes<Arch>;
 /// spills into the next row is overwritten.
 struct tile_job {
   const std::byte* left = nullptr;
-  std::span<const std::uint32_t> rows;
-  std::span<const std::uint32_t> steps;
+  std::span<const std::uint32_t> rows{};
+  std::span<const std::uint32_t> steps{};
   std::size_t left_panel_bytes = 0;  ///< how far `left` moves from one panel to the next, if the form `moves_left`
   const std::byte* right = nullptr;
   std::size_t right_panel_bytes = 0;

@@ -191,7 +191,7 @@ struct definition<resize, Lazy> : resize {
     const std::vector<detail::resized_axis> all = geometry(context);
     shape extents = context.input(0).extents;
     std::size_t largest = context.input(0).size();
-    pass_chain<T> chain{.blend = blend};
+    pass_chain<T> chain{{}, {}, blend};
     for (std::size_t i = all.size(); i-- > 0;) {
       const bool is_unchanged = all[i].is_unchanged();
       if (is_unchanged && (i > 0 || !chain.passes.empty())) continue;
