@@ -75,4 +75,16 @@ TEST_CASE("every available set transposes as scalar does") {
   }
 }
 
+TEST_CASE("every available set compares a broadcast operand as scalar does") {
+  test::random_source random(3);
+  const tensor numbers = detail::vector_tensor(random.codes<qint<3>>(length));
+  for (const dtype type : {dtype::float32, dtype::float64, dtype::int64, dtype::uint64}) {
+    const auto a = test::fed(detail::converted(numbers, type));
+    const auto b = test::fed(detail::converted(detail::scalar_tensor(1.0F), type));
+    for (const char* op : {"Equal", "Less", "GreaterOrEqual"}) {
+      check_every_set_equals_scalar({.op = op, .inputs = {a, b}});
+    }
+  }
+}
+
 }  // namespace requant::isa_tests

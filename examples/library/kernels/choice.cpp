@@ -61,6 +61,7 @@ const Section& kernels_for(isa set) noexcept {
 }
 
 template const copy_kernels& kernels_for(isa) noexcept;
+template const repeat_kernels& kernels_for(isa) noexcept;
 template const nan_kernels& kernels_for(isa) noexcept;
 template const quantize_kernels& kernels_for(isa) noexcept;
 template const dequantize_kernels& kernels_for(isa) noexcept;
@@ -70,6 +71,7 @@ template const dense_kernels& kernels_for(isa) noexcept;
 template const product_kernels& kernels_for(isa) noexcept;
 template const binary_kernels& kernels_for(isa) noexcept;
 template const float_binary_kernels& kernels_for(isa) noexcept;
+template const comparison_kernels& kernels_for(isa) noexcept;
 template const float_dense_kernels& kernels_for(isa) noexcept;
 template const gate_kernels& kernels_for(isa) noexcept;
 template const max_pool_kernels& kernels_for(isa) noexcept;

@@ -14,6 +14,11 @@ struct copy_kernels {
   plane_loops loops;
 };
 
+struct repeat_kernels {
+  /// Writes `count` copies of an element of 1, 2, 4 or 8 bytes.
+  void (*repeat)(const std::byte* element, std::size_t width, std::size_t count, std::byte* target) noexcept;
+};
+
 struct nan_kernels {
   bool (*holds_nan)(dtype, std::span<const std::byte> elements) noexcept;
 };

@@ -17,6 +17,26 @@ constexpr void fill_section(copy_kernels& section) noexcept {
   section.loops = {transposing_copy, run_copy};
 }
 
+inline void repeat_element(const std::byte* element, std::size_t width, std::size_t count, std::byte* target) noexcept {
+  const auto fill_as = [&]<class Word>(Word word) {
+    std::memcpy(&word, element, sizeof word);
+    for (std::size_t i = 0; i < count; ++i) {
+      std::memcpy(target + i * sizeof word, &word, sizeof word);
+    }
+  };
+  switch (width) {
+    case 1: return fill_as(std::uint8_t{});
+    case 2: return fill_as(std::uint16_t{});
+    case 4: return fill_as(std::uint32_t{});
+    default: return fill_as(std::uint64_t{});
+  }
+}
+
+template <class Arch>
+constexpr void fill_section(repeat_kernels& section) noexcept {
+  section.repeat = repeat_element;
+}
+
 /// Whether any element's magnitude, as bits, lies above that of infinity. Whole blocks are vectorised even at -O2.
 template <class Bits>
 bool exceeds_infinity(std::span<const std::byte> elements, Bits infinity) noexcept {
@@ -53,4 +73,5 @@ constexpr void fill_section(nan_kernels& section) noexcept {
 }  // namespace requant::detail::inline REQUANT_TARGET
 
 REQUANT_EXPORT_SECTION(copy_kernels)
+REQUANT_EXPORT_SECTION(repeat_kernels)
 REQUANT_EXPORT_SECTION(nan_kernels)

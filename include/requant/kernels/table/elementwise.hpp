@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <tuple>
 
 #include <requant/kernels/binary_parameters.hpp>
 #include <requant/kernels/float_operands.hpp>
@@ -32,6 +33,29 @@ struct float_binary_kernels {
   float_pair_kernel divide;
   float_pair_kernel prelu;
   float_pair_kernel hypotenuse;
+};
+
+/// The outcomes that make a comparison true. As data, it lets five operators share each loop.
+struct ordering_test {
+  bool if_less = false;
+  bool if_equal = false;
+  bool if_greater = false;
+
+  template <class T>
+  bool operator()(T a, T b) const noexcept {
+    return ((a < b) & if_less) | ((a == b) & if_equal) |
+           ((a > b) & if_greater);  // NOLINT: no branches, so it vectorises
+  }
+};
+
+template <class T>
+using comparison_kernel = void (*)(ordering_test, const T* a, const T* b, bool* y, std::size_t count) noexcept;
+
+struct comparison_kernels {
+  template <class... T>
+  using for_each_of = std::tuple<comparison_kernel<T>...>;
+
+  for_each_of<float, double, std::int64_t, std::uint64_t> compare;
 };
 
 }  // namespace requant::detail

@@ -57,7 +57,23 @@ constexpr void fill_section(float_binary_kernels& section) noexcept {
   section.hypotenuse = map_float_pairs<Arch, decltype(length)>;
 }
 
+/// The compiler vectorises it.
+template <class T>
+void compare_each(ordering_test test, const T* __restrict a, const T* __restrict b, bool* __restrict y,
+                  std::size_t count) noexcept {
+  for (std::size_t i = 0; i < count; ++i) {
+    y[i] = test(a[i], b[i]);
+  }
+}
+
+template <class Arch>
+constexpr void fill_section(comparison_kernels& section) noexcept {
+  section.compare = {compare_each<float>, compare_each<double>, compare_each<std::int64_t>,
+                     compare_each<std::uint64_t>};
+}
+
 }  // namespace requant::detail::inline REQUANT_TARGET
 
 REQUANT_EXPORT_SECTION(binary_kernels)
 REQUANT_EXPORT_SECTION(float_binary_kernels)
+REQUANT_EXPORT_SECTION(comparison_kernels)

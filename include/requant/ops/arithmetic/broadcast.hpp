@@ -12,14 +12,18 @@
 #include <vector>
 
 #include <requant/graph/operator.hpp>
+#include <requant/kernels/table/bytes.hpp>
 
 namespace requant::detail {
 
-/// Reads any run of an operand as if it had the output's shape.
+/// Reads any run of an input as if it had the output's shape.
 class broadcast_reader {
  public:
-  broadcast_reader(const operand& source, const shape& output) : width_(size_of(source.type)) {
-    const shape extents = with_rank(source.extents, output.size());
+  broadcast_reader(const plan_context& context, std::size_t input)
+      : repeat_(kernels_for<repeat_kernels>(context.instruction_set()).repeat),
+        width_(size_of(context.input(input).type)) {
+    const shape& output = context.output(0).extents;
+    const shape extents = with_rank(context.input(input).extents, output.size());
     level inner;
     for (std::size_t axis = output.size(); axis-- > 0;) {
       if (output[axis] == 1) continue;
@@ -52,7 +56,7 @@ class broadcast_reader {
               std::byte* target) const noexcept {
     const level& here = levels_[depth];
     if (depth == 0) {
-      if (here.repeats) return fill(source, count, target);
+      if (here.repeats) return repeat_(source, width_, count, target);
       std::memcpy(target, source + first * width_, count * width_);
       return;
     }
@@ -70,21 +74,7 @@ class broadcast_reader {
     }
   }
 
-  void fill(const std::byte* element, std::size_t count, std::byte* target) const noexcept {
-    const auto fill_as = [&]<class Word>(Word word) {
-      std::memcpy(&word, element, sizeof word);
-      for (std::size_t i = 0; i < count; ++i) {
-        std::memcpy(target + i * sizeof word, &word, sizeof word);
-      }
-    };
-    switch (width_) {
-      case 1: return fill_as(std::uint8_t{});
-      case 2: return fill_as(std::uint16_t{});
-      case 4: return fill_as(std::uint32_t{});
-      default: return fill_as(std::uint64_t{});
-    }
-  }
-
+  decltype(repeat_kernels::repeat) repeat_;
   std::size_t width_;
   std::vector<level> levels_;  ///< innermost first
 };
@@ -96,8 +86,8 @@ using binary_kernel = std::function<void(const std::byte* a, const std::byte* b,
 inline block_step broadcasting(const plan_context& context, binary_kernel kernel) {
   static constexpr std::size_t buffer_bytes = 4096;
   const operand& output = context.output(0);
-  const broadcast_reader a(context.input(0), output.extents);
-  const broadcast_reader b(context.input(1), output.extents);
+  const broadcast_reader a(context, 0);
+  const broadcast_reader b(context, 1);
   const std::size_t widest = std::max(size_of(context.input(0).type), size_of(context.input(1).type));
   const std::size_t block = a.has_output_shape() && b.has_output_shape() ? output.size() : buffer_bytes / widest;
 

@@ -41,17 +41,18 @@ void map_block(Function function, std::size_t count, Out* __restrict y, const In
   }
 }
 
+/// The step that calls `function(count, y, x0, x1, ...)` for blocks of elements.
 template <class Out, class... In, class Function, std::size_t... Index>
-step map_inputs(const plan_context& context, Function function, std::index_sequence<Index...>) {
+step map_blocks(const plan_context& context, Function function, std::index_sequence<Index...>) {
   static constexpr std::size_t block = 512;
-  const std::array readers{broadcast_reader(context.input(Index), context.output(0).extents)...};
+  const std::array readers{broadcast_reader(context, Index)...};
   return [readers, function](const frame& run) {
     alignas(arena_alignment) std::array<std::array<std::byte, block * std::max({sizeof(In)...})>, sizeof...(In)> spelt;
     const std::span y = run.output<Out>(0);
     for (std::size_t first = 0; first < y.size(); first += block) {
       const std::size_t count = std::min(y.size() - first, block);
       const std::array x{readers[Index].read(run.input(Index).data(), first, count, spelt[Index].data())...};
-      map_block(function, count, &y[first], reinterpret_cast<const In*>(x[Index])...);
+      function(count, &y[first], reinterpret_cast<const In*>(x[Index])...);
     }
   };
 }
@@ -59,7 +60,8 @@ step map_inputs(const plan_context& context, Function function, std::index_seque
 /// The step y = function(x0, x1, ...), for inputs whose elements are `In...`.
 template <class Out, class... In, class Function>
 step map_broadcast(const plan_context& context, Function function) {
-  return map_inputs<Out, In...>(context, function, std::index_sequence_for<In...>{});
+  const auto block = [function](std::size_t count, Out* y, const In*... x) { map_block(function, count, y, x...); };
+  return map_blocks<Out, In...>(context, block, std::index_sequence_for<In...>{});
 }
 
 }  // namespace requant::detail

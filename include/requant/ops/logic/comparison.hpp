@@ -6,26 +6,15 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <tuple>
 
 #include <requant/graph/quantized_tensor.hpp>
+#include <requant/kernels/table/elementwise.hpp>
 #include <requant/ops/logic/broadcasting.hpp>
 #include <requant/ops/logic/family.hpp>
 
 namespace requant {
 namespace detail {
-
-/// The outcomes that make a comparison true. As data, it lets five operators share each loop.
-struct ordering_test {
-  bool if_less = false;
-  bool if_equal = false;
-  bool if_greater = false;
-
-  template <class T>
-  bool operator()(T a, T b) const noexcept {
-    return ((a < b) & if_less) | ((a == b) & if_equal) |
-           ((a > b) & if_greater);  // NOLINT: no branches, so it vectorises
-  }
-};
 
 /// Compares the real numbers that codes of two scales stand for. A float scale is a 24-bit integer times a power of
 /// two, so the result is exact unless one scale is over 2^17 times the other.
@@ -56,7 +45,10 @@ step prepare_comparison(ordering_test test, const plan_context& context) {
     const auto scaled = code_comparison::between(test, context.input(0), context.input(1));
     return map_broadcast<bool, std::int32_t, std::int32_t>(context, scaled);
   } else {
-    return map_broadcast<bool, T, T>(context, test);
+    const auto compare =
+        std::get<comparison_kernel<T>>(kernels_for<comparison_kernels>(context.instruction_set()).compare);
+    const auto block = [=](std::size_t count, bool* y, const T* a, const T* b) { compare(test, a, b, y, count); };
+    return map_blocks<bool, T, T>(context, block, std::index_sequence_for<T, T>{});
   }
 }
 
