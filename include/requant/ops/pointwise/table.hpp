@@ -9,6 +9,7 @@
 #include <optional>
 #include <utility>
 
+#include <requant/ops/conversion/family.hpp>
 #include <requant/graph/operator.hpp>
 #include <requant/kernels/table/conversion.hpp>
 #include <requant/ops/pointwise/family.hpp>
@@ -75,7 +76,7 @@ struct definition<table, Lazy> : table {
         same_codes && (wanted.balance == symmetry::asymmetric || same_codes->per_tensor().zero_point == 0) &&
         !wanted.power_of_two) {
       context.set_output(0, *same_codes);
-      context.become("Identity", {});
+      context.become(ops::identity::name, {});
       return;
     }
     const quantization output = context.calibrated(0);

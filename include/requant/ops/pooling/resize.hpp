@@ -73,8 +73,8 @@ struct definition<resize, Lazy> : resize {
   /// Passes that go back and forth between two buffers, each of which can hold any stage.
   template <class T>
   struct pass_chain {
-    std::vector<detail::interpolation_pass> passes;
-    std::array<scratch<T>, 2> buffers;
+    std::vector<detail::interpolation_pass> passes{};
+    std::array<scratch<T>, 2> buffers{};
     detail::blend_kernel<T> blend;
 
     /// `x` may be buffer 1, and `y` may be `spare()`.

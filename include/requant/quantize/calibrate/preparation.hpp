@@ -60,7 +60,7 @@ inline graph prepared(graph model, data_source* data, input_facts& facts, const 
   });
   optimize_graph(model, operators, facts.example);
   if (apply_patterns(model, operators,
-                     std::to_array<pattern>({scale_embedding_rows, move_rotary_sign, reshape_after_product}))) {
+                     std::array<pattern, 3>{scale_embedding_rows, move_rotary_sign, reshape_after_product})) {
     annotate(model, operators, facts.example);
   }
   make_names_unique(model);

@@ -49,7 +49,7 @@ REQUANT_API void fold_qdq(graph& model, const registry& operators) {
                  .activations = activations_at(16, arithmetic_kind::exact)};
   note_constant_scales(model, operators, choices);
   annotate(model, operators);
-  apply_patterns(model, operators, std::to_array<pattern>({lift_quantize, lift_dequantize, drop_divisor_guard}));
+  apply_patterns(model, operators, std::array<pattern, 3>{lift_quantize, lift_dequantize, drop_divisor_guard});
   optimize(model, operators);
   if (!has_node<ops::dequantize>(model)) return;
 
@@ -61,7 +61,7 @@ REQUANT_API void fold_qdq(graph& model, const registry& operators) {
   make_names_unique(model);
   stated_scales(model, operators, choices).note_all();
   model = convert(std::move(model), operators, {}, choices);
-  apply_patterns(model, operators, std::to_array<pattern>({remove_identity}));
+  apply_patterns(model, operators, std::array<pattern, 1>{remove_identity});
 }
 
 }  // namespace requant::detail

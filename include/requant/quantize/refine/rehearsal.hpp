@@ -60,7 +60,7 @@ inline double noise_into_last_layer(const calibration& calibrated, graph integer
   graph exact = calibrated.reference();
   const auto layers = std::views::reverse(exact.nodes);
   const auto last = std::ranges::find_if(layers, [](const node& layer) { return layer.is<ops::linear, ops::conv>(); });
-  if (last == layers.end() || !last->is<ops::linear>() || !exact.values[last->inputs[1]].constant) return 0;
+  if (last == layers.end() || !last->template is<ops::linear>() || !exact.values[last->inputs[1]].constant) return 0;
   const std::vector<float> weights = to_vector<float>(*exact.values[last->inputs[1]].constant);
   const auto depth = static_cast<std::size_t>(exact.values[last->inputs[1]].constant->extents().back());
   std::vector<double> gains(depth);

@@ -71,7 +71,7 @@ inline void import_instance_normalisation(node_import& in) {
   if (!model.values[stored].extents) {
     const auto computes_scales = [&](const node& source) { return source.outputs == std::vector{stored}; };
     const auto source = std::find_if(model.nodes.rbegin(), model.nodes.rend(), computes_scales);
-    if (source != model.nodes.rend() && source->is<ops::dequantize_linear>() && source->has_input(0))
+    if (source != model.nodes.rend() && source->template is<ops::dequantize_linear>() && source->has_input(0))
       stored = source->inputs[0];
   }
   const std::optional<shape>& scales = model.values[stored].extents;
