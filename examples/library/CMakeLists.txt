@@ -9,6 +9,14 @@ target_compile_definitions(requant-objects PRIVATE REQUANT_SEPARATE_COMPILATION)
 target_compile_options(requant-objects PRIVATE $<$<CXX_COMPILER_ID:GNU,Clang>:-fno-semantic-interposition>)
 target_link_libraries(requant-objects PRIVATE requant requant-zlib requant-strict)
 
+# What runs once for a model is optimised less, which saves much of the time to compile. The hot loops are elsewhere.
+if(NOT MSVC AND CMAKE_BUILD_TYPE STREQUAL Release)
+  set_source_files_properties(analysis.cpp evaluate.cpp files.cpp lowering.cpp model_files.cpp onnx_reader.cpp passes.cpp
+    quantize.cpp targets.cpp PROPERTIES COMPILE_OPTIONS -O1)
+  set_source_files_properties(builtin_operators.cpp compass_job.cpp compass_reader.cpp compass_writer.cpp
+    onnx_import_rules.cpp writers.cpp PROPERTIES COMPILE_OPTIONS -O0)
+endif()
+
 function(add_compiled_library name type)
   add_library(requant-${name} ${type} $<TARGET_OBJECTS:requant-objects>)
   add_library(requant::${name} ALIAS requant-${name})

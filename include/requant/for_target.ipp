@@ -29,8 +29,8 @@ REQUANT_API std::optional<onnx_consumer> consumer_called(std::string_view name) 
 namespace detail {
 
 /// Symbolic axes stay so where the target can take them.
-inline graph lowered_for(const lowering_target& target, graph model, std::span<const shape> example,
-                         std::vector<std::string>& notes, const registry& operators) {
+REQUANT_LAZY graph lowered_for(const lowering_target& target, graph model, std::span<const shape> example,
+                               std::vector<std::string>& notes, const registry& operators) {
   if (has_symbolic_inputs(model)) {
     const auto attempt = [&] { return std::optional(lower_and_narrow(model, target, {}, operators)); };
     auto kept = catching<error>(attempt, [](const error&) { return std::nullopt; });
@@ -47,7 +47,7 @@ inline graph lowered_for(const lowering_target& target, graph model, std::span<c
 }
 
 /// Refuses widths above `most_weight_bits` and `most_activation_bits`, in the scheme and in the settings for layers.
-inline void require_widths(const quantize_options& options, int most_weight_bits, int most_activation_bits) {
+REQUANT_LAZY void require_widths(const quantize_options& options, int most_weight_bits, int most_activation_bits) {
   std::vector<layer_settings> asked = options.layers;
   if (!options.scheme.empty()) {
     const model_scheme named = parse_scheme(options.scheme);
@@ -62,7 +62,7 @@ inline void require_widths(const quantize_options& options, int most_weight_bits
   }
 }
 
-inline void aim_at_device(quantize_options& options, const lowering_target& target, const registry& operators) {
+REQUANT_LAZY void aim_at_device(quantize_options& options, const lowering_target& target, const registry& operators) {
   require(options.arithmetic == arithmetic_kind::exact || options.arithmetic == target.arithmetic, target.name,
           " has the arithmetic ", target.arithmetic, ", not ", options.arithmetic);
   require_widths(options, target.weight_bits, target.activation_bits);
@@ -79,7 +79,7 @@ inline void aim_at_device(quantize_options& options, const lowering_target& targ
 
 /// On a CPU without VNNI, OpenVINO adds two products of bytes in 16 bits, which only weights of 7 bits are sure to fit.
 /// TensorRT has no zero points, so the result of a ReLU uses half the codes. Two refinements win back the lost bit.
-inline void aim_at_runtime(quantize_options& options, onnx_consumer consumer, bool has_samples) {
+REQUANT_LAZY void aim_at_runtime(quantize_options& options, onnx_consumer consumer, bool has_samples) {
   if (consumer == onnx_consumer::onnxruntime) return;
   if (consumer == onnx_consumer::openvino) {
     options.target.weight_bits = 7;

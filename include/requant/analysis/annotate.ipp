@@ -19,7 +19,7 @@ namespace detail {
 using probe_shapes = std::vector<std::optional<shape>>;
 
 /// The declared shapes, with 1 for a symbolic first axis and `guess` for any other.
-inline probe_shapes guessed_shapes(const graph& model, std::int64_t guess) {
+REQUANT_LAZY probe_shapes guessed_shapes(const graph& model, std::int64_t guess) {
   probe_shapes shapes;
   for (const value_id id : model.inputs) {
     std::optional<shape>& extents = shapes.emplace_back(model.values[id].extents);
@@ -35,11 +35,11 @@ inline probe_shapes guessed_shapes(const graph& model, std::int64_t guess) {
 class annotator {
  public:
   /// `of_codes` tells whether a Dequantize of a constant is folded.
-  annotator(graph& model, const registry& operators, folding of_codes)
+  REQUANT_LAZY annotator(graph& model, const registry& operators, folding of_codes)
       : model_(model), operators_(operators), of_codes_(of_codes) {}
 
   /// Tells whether every node took these shapes. One that did not is left for the planner to report.
-  bool probe(const probe_shapes& input_shapes) {
+  REQUANT_LAZY bool probe(const probe_shapes& input_shapes) {
     const work_meter meter;
     facts_.assign(model_.values.size(), {});
     for (std::size_t i = 0; i < model_.inputs.size(); ++i) {
@@ -61,7 +61,7 @@ class annotator {
   }
 
   /// Probes with the declared shapes, and with guesses for symbolic axes until some fit.
-  void probe_declared() {
+  REQUANT_LAZY void probe_declared() {
     for (const std::int64_t guess : {224, 512, 64}) {
       if (probe(guessed_shapes(model_, guess)) || !has_symbolic_inputs(model_)) break;
     }
@@ -80,7 +80,7 @@ class annotator {
     bool rank_varies = false;
   };
 
-  void visit(std::size_t position) {
+  REQUANT_LAZY void visit(std::size_t position) {
     const node& current = model_.nodes[position];
     fact joined;
     std::vector<std::optional<operand>> inputs;
@@ -107,7 +107,7 @@ class annotator {
     }
   }
 
-  void record(value_id id, fact found, bool folds) {
+  REQUANT_LAZY void record(value_id id, fact found, bool folds) {
     const operand& result = *found.known;
     value& noted = model_.values[id];
     noted.type = result.type;

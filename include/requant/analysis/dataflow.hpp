@@ -13,7 +13,7 @@ namespace requant::detail {
 
 /// For each value, whether it follows from constants and shapes alone. The planner folds those, so none is computed
 /// while a plan runs.
-inline std::vector<bool> known_when_planned(const graph& model, const registry& operators) {
+REQUANT_LAZY std::vector<bool> known_when_planned(const graph& model, const registry& operators) {
   std::vector<bool> is_known(model.values.size());
   for (std::size_t id = 0; id < is_known.size(); ++id) {
     is_known[id] = model.values[id].constant != nullptr;
@@ -29,18 +29,18 @@ inline std::vector<bool> known_when_planned(const graph& model, const registry& 
 }
 
 /// Whether a model remembers earlier samples, which must then come in order.
-inline bool is_streaming(const graph& model, const registry& operators) {
+REQUANT_LAZY bool is_streaming(const graph& model, const registry& operators) {
   return std::ranges::any_of(model.nodes, [&](const node& layer) { return operators.has(layer, trait::stateful); });
 }
 
 /// Whether a node combines the elements along the axes that its input 1 lists.
-inline bool is_reduction(const node& subject) {
+REQUANT_LAZY bool is_reduction(const node& subject) {
   return subject.is<ops::reduce_l1, ops::reduce_l2, ops::reduce_max, ops::reduce_mean, ops::reduce_min,
                     ops::reduce_prod, ops::reduce_sum, ops::reduce_sum_square>();
 }
 
 /// Whether a node only rearranges the elements of its inputs.
-inline bool only_moves_data(const node& subject, const registry& operators) {
+REQUANT_LAZY bool only_moves_data(const node& subject, const registry& operators) {
   if (!subject.is<ops::branch>()) return operators.has(subject, trait::moves_data);
   return std::ranges::all_of(subject.bodies, [&](const graph& body) {
     const std::vector<bool> is_planned = known_when_planned(body, operators);
@@ -51,7 +51,7 @@ inline bool only_moves_data(const node& subject, const registry& operators) {
 }
 
 /// For each value, whether it is only rearranged, or measured, on its way to the graph's outputs.
-inline std::vector<bool> only_handed_over(const graph& model, const registry& operators) {
+REQUANT_LAZY std::vector<bool> only_handed_over(const graph& model, const registry& operators) {
   std::vector<bool> is_final(model.values.size(), true);
   for (const node& current : std::views::reverse(model.nodes)) {
     const auto ends_well = [&](value_id id) { return id == no_value || is_final[id]; };
@@ -65,7 +65,7 @@ inline std::vector<bool> only_handed_over(const graph& model, const registry& op
 }
 
 /// For each value, the first operator that does more than rearrange it.
-inline std::vector<std::string> reading_operators(const graph& model, const registry& operators) {
+REQUANT_LAZY std::vector<std::string> reading_operators(const graph& model, const registry& operators) {
   std::vector<std::string> readers(model.values.size());
   for (const node& current : std::views::reverse(model.nodes)) {
     if (operators.has(current, trait::reads_shape) || !current.has_output(0)) continue;

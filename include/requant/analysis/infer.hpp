@@ -10,7 +10,7 @@
 
 namespace requant::detail {
 
-inline bool has_static_shape(const value& subject) { return subject.extents && is_static(*subject.extents); }
+REQUANT_LAZY bool has_static_shape(const value& subject) { return subject.extents && is_static(*subject.extents); }
 
 /// A value as an operand. It must be a constant or have a static shape.
 REQUANT_API operand operand_of(const value& subject);

@@ -15,8 +15,8 @@ namespace requant {
 namespace detail {
 
 /// For each node, whether it converts or rearranges the graph's own inputs or outputs.
-inline std::vector<bool> boundary_nodes(const graph& model, const std::vector<bool>& is_planned,
-                                        const registry& operators) {
+REQUANT_LAZY std::vector<bool> boundary_nodes(const graph& model, const std::vector<bool>& is_planned,
+                                              const registry& operators) {
   const std::vector<bool> is_final = only_handed_over(model, operators);
   std::vector<bool> is_given(model.values.size());  // an input, at most rearranged
   for (const value_id id : model.inputs) {
@@ -39,7 +39,7 @@ inline std::vector<bool> boundary_nodes(const graph& model, const std::vector<bo
 }
 
 /// Whether planning a node works with the scales of its operands. One that only moves, picks or counts codes does not.
-inline bool plans_with_scales(const node& subject, const graph& model, const registry& operators) {
+REQUANT_LAZY bool plans_with_scales(const node& subject, const graph& model, const registry& operators) {
   if (!subject.bodies.empty()) {
     return std::ranges::any_of(subject.bodies, [&](const graph& body) {
       return std::ranges::any_of(body.nodes,
@@ -54,8 +54,8 @@ inline bool plans_with_scales(const node& subject, const graph& model, const reg
 }
 
 /// For each node, whether its shapes depend on data, and it or a node that follows from it is planned with scales.
-inline std::vector<bool> replanning_nodes(const graph& model, const std::vector<bool>& is_boundary,
-                                          const registry& operators) {
+REQUANT_LAZY std::vector<bool> replanning_nodes(const graph& model, const std::vector<bool>& is_boundary,
+                                                const registry& operators) {
   std::vector<bool> leads_to_scales(model.nodes.size());
   std::vector<bool> is_read_so(model.values.size());  // by a node that leads to scales
   for (std::size_t position = model.nodes.size(); position-- > 0;) {
@@ -77,8 +77,8 @@ inline std::vector<bool> replanning_nodes(const graph& model, const std::vector<
 
 /// Adds the float nodes of a graph and its bodies to `names`: all, or those of the reason `wanted`. A body whose shapes
 /// depend on data makes its owner plan again, so it is the owner that counts for that.
-inline void list_float_nodes(const graph& model, bool is_body, std::optional<float_use> wanted,
-                             const registry& operators, std::vector<std::string>& names) {
+REQUANT_LAZY void list_float_nodes(const graph& model, bool is_body, std::optional<float_use> wanted,
+                                   const registry& operators, std::vector<std::string>& names) {
   const std::vector<bool> is_planned = known_when_planned(model, operators);
   const std::vector<bool> is_boundary = boundary_nodes(model, is_planned, operators);
   std::vector<bool> replans(model.nodes.size());
@@ -111,14 +111,14 @@ inline void list_float_nodes(const graph& model, bool is_body, std::optional<flo
   }
 }
 
-inline std::size_t constant_bytes(const value& held) {
+REQUANT_LAZY std::size_t constant_bytes(const value& held) {
   constexpr std::size_t multiplier_bytes = 5;
   if (!held.constant) return 0;
   const std::size_t multipliers = held.quantized && size_of(held.type) <= 2 ? held.quantized->maps.size() : 0;
   return stored_bytes(*held.constant, held.quantized) + multiplier_bytes * multipliers;
 }
 
-inline std::size_t attribute_bytes(const node& subject) {
+REQUANT_LAZY std::size_t attribute_bytes(const node& subject) {
   std::size_t bytes = 0;
   for (const auto& setting : subject.attributes) {
     if (const auto* contents = std::get_if<shared_tensor>(&setting.second)) bytes += (*contents)->bytes().size();

@@ -14,7 +14,7 @@
 namespace requant {
 
 /// Where the constants of the model in `path` are.
-inline std::filesystem::path compass_binary_path(std::filesystem::path path) {
+REQUANT_LAZY std::filesystem::path compass_binary_path(std::filesystem::path path) {
   return path.replace_extension(path.extension() == ".TXT" ? ".BIN" : ".bin");
 }
 

@@ -27,7 +27,7 @@ inline const auto& crc32_tables() noexcept {
 }
 
 /// The checksum of `bytes`, continuing from `earlier`, that of the bytes before them.
-inline std::uint32_t crc32_of(std::span<const std::byte> bytes, std::uint32_t earlier = 0) noexcept {
+REQUANT_LAZY std::uint32_t crc32_of(std::span<const std::byte> bytes, std::uint32_t earlier = 0) noexcept {
   const auto& tables = crc32_tables();
   std::uint32_t state = ~earlier;
   for (; bytes.size() >= 8; bytes = bytes.subspan(8)) {

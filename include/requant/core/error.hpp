@@ -106,7 +106,7 @@ auto catching(Action&& action, const Handler&) -> decltype(action()) {
 
 #endif
 
-inline std::string joined(std::initializer_list<message_part> parts) {
+REQUANT_LAZY std::string joined(std::initializer_list<message_part> parts) {
   std::string message;
   for (const message_part& part : parts) {
     part.append_to(message);

@@ -70,11 +70,11 @@ class allowance_use {
 /// Refuses `count` objects of `width` bytes that would be past the limit even if nothing else were held.
 REQUANT_API void require_memory(std::uint64_t count, std::size_t width, std::string_view what);
 
-inline void require_node_count(std::size_t count) {
+REQUANT_LAZY void require_node_count(std::size_t count) {
   require(count <= max_nodes, "the model is past the limit of ", max_nodes, " nodes");
 }
 
-inline void require_nesting(std::size_t depth) {
+REQUANT_LAZY void require_nesting(std::size_t depth) {
   require(depth <= max_nesting, "subgraphs or functions nest deeper than the limit of ", max_nesting);
 }
 

@@ -13,7 +13,7 @@
 namespace requant {
 namespace detail {
 
-inline std::size_t position_of_name(std::string_view name, std::span<const std::string_view> names) {
+REQUANT_LAZY std::size_t position_of_name(std::string_view name, std::span<const std::string_view> names) {
   for (std::size_t position = 0; position < names.size(); ++position) {
     if (names[position] == name) return position;
   }
@@ -23,12 +23,12 @@ inline std::size_t position_of_name(std::string_view name, std::span<const std::
 }  // namespace detail
 
 /// The error for an unknown name lists the known ones.
-inline arithmetic_kind arithmetic_called(std::string_view name) {
+REQUANT_LAZY arithmetic_kind arithmetic_called(std::string_view name) {
   return static_cast<arithmetic_kind>(detail::position_of_name(name, detail::arithmetic_names));
 }
 
 /// Any set that has a name, whether or not this build and this CPU can use it.
-inline isa isa_called(std::string_view name) {
+REQUANT_LAZY isa isa_called(std::string_view name) {
   return static_cast<isa>(detail::position_of_name(name, detail::isa_names));
 }
 

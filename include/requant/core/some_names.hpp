@@ -11,7 +11,7 @@
 namespace requant::detail {
 
 /// "'a', 'b', 'c' and 4 more"
-inline std::string some_names(const std::vector<std::string>& names) {
+REQUANT_LAZY std::string some_names(const std::vector<std::string>& names) {
   constexpr std::size_t most_shown = 8;
   std::string list;
   for (std::size_t i = 0; i < std::min(names.size(), most_shown); ++i) {

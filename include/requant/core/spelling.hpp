@@ -21,7 +21,7 @@
 
 namespace requant::detail::spelling {
 
-inline std::string lower(std::string_view words) {
+REQUANT_LAZY std::string lower(std::string_view words) {
   std::string result(words);
   for (char& letter : result) {
     if ('A' <= letter && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
@@ -29,7 +29,7 @@ inline std::string lower(std::string_view words) {
   return result;
 }
 
-inline std::string upper(std::string_view words) {
+REQUANT_LAZY std::string upper(std::string_view words) {
   std::string result(words);
   for (char& letter : result) {
     if ('a' <= letter && letter <= 'z') letter = static_cast<char>(letter - 'a' + 'A');
@@ -38,17 +38,17 @@ inline std::string upper(std::string_view words) {
 }
 
 /// In lower case, without blanks, and with hyphens for underscores.
-inline std::string plain(std::string_view typed) {
+REQUANT_LAZY std::string plain(std::string_view typed) {
   std::string result = lower(typed);
   std::erase_if(result, [](char letter) { return letter == ' ' || letter == '\t'; });
   std::ranges::replace(result, '_', '-');
   return result;
 }
 
-inline bool same(std::string_view a, std::string_view b) { return lower(a) == lower(b); }
+REQUANT_LAZY bool same(std::string_view a, std::string_view b) { return lower(a) == lower(b); }
 
 /// Without blanks at either end. A no-break space, as a paste from a web page brings, is a blank too.
-inline std::string_view trimmed(std::string_view words) {
+REQUANT_LAZY std::string_view trimmed(std::string_view words) {
   for (std::size_t before = 0; before != words.size();) {
     before = words.size();
     for (const std::string_view blank : {" ", "\t", "\r", "\n", "\f", "\v", "\xC2\xA0"}) {
@@ -112,13 +112,13 @@ Number number_within(std::string_view words, Number lowest, Number highest) {
   return value;
 }
 
-inline bool truth(std::string_view words) {
+REQUANT_LAZY bool truth(std::string_view words) {
   require(same(words, "true") || same(words, "false"), "'", words, "' is neither true nor false");
   return same(words, "true");
 }
 
 /// The trimmed parts between the separators that no brackets enclose. Blank text has no parts.
-inline std::vector<std::string> split(std::string_view words, char separator = ',') {
+REQUANT_LAZY std::vector<std::string> split(std::string_view words, char separator = ',') {
   if (trimmed(words).empty()) return {};
   std::vector<std::string> parts(1);
   int depth = 0;
@@ -140,7 +140,7 @@ inline std::vector<std::string> split(std::string_view words, char separator = '
 }
 
 /// The parts of "[a, b]", or of "(a, b)" if `brackets` is "()".
-inline std::vector<std::string> items(std::string_view words, std::string_view brackets = "[]") {
+REQUANT_LAZY std::vector<std::string> items(std::string_view words, std::string_view brackets = "[]") {
   require(words.starts_with(brackets.front()) && words.ends_with(brackets.back()), "expected ", brackets.substr(0, 1),
           "...", brackets.substr(1), " but found '", words, "'");
   return split(words.substr(1, words.size() - 2));
@@ -151,14 +151,14 @@ struct call {
   std::string name;
   std::vector<std::string> arguments;
 
-  explicit call(std::string_view words) : name(trimmed(words.substr(0, words.find('(')))) {
+  REQUANT_LAZY explicit call(std::string_view words) : name(trimmed(words.substr(0, words.find('(')))) {
     if (words.find('(') != std::string_view::npos) arguments = items(trimmed(words.substr(words.find('('))), "()");
   }
 };
 
 /// `given`, and then the defaults of the arguments that it leaves out.
-inline std::vector<std::string> with_defaults(const std::vector<std::string>& given,
-                                              std::vector<std::string> defaults) {
+REQUANT_LAZY std::vector<std::string> with_defaults(const std::vector<std::string>& given,
+                                                    std::vector<std::string> defaults) {
   require(given.size() <= defaults.size(), "takes at most ", defaults.size(), " arguments, not ", given.size());
   std::ranges::copy(given, defaults.begin());
   return defaults;
@@ -180,7 +180,7 @@ std::size_t edit_distance(const Sequence& from, const Sequence& to) {
 }
 
 /// The one of `names`, which must not be empty, that was most likely meant: one that holds what was typed, if any does.
-inline std::string nearest(std::string_view typed, const std::vector<std::string>& names) {
+REQUANT_LAZY std::string nearest(std::string_view typed, const std::vector<std::string>& names) {
   constexpr std::size_t longest_compared = 256;
   std::string wanted = plain(typed.substr(0, longest_compared));
   std::erase(wanted, '*');
@@ -190,13 +190,13 @@ inline std::string nearest(std::string_view typed, const std::vector<std::string
   });
 }
 
-inline std::string suggestion(std::string_view typed, const std::vector<std::string>& names) {
+REQUANT_LAZY std::string suggestion(std::string_view typed, const std::vector<std::string>& names) {
   return names.empty() ? "" : text("; did you mean '", nearest(typed, names), "'?");
 }
 
 /// Where `typed` is among `names`, in any letter case.
-inline std::size_t choice(std::string_view typed, const std::vector<std::string>& names) {
-  const auto found = std::ranges::find(names, lower(typed), lower);
+REQUANT_LAZY std::size_t choice(std::string_view typed, const std::vector<std::string>& names) {
+  const auto found = std::ranges::find(names, lower(typed), lower<>);
   require(found != names.end(), "'", typed, "' is not one of ", names);
   return static_cast<std::size_t>(found - names.begin());
 }

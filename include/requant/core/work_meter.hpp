@@ -20,7 +20,7 @@ class work_meter {
   void count_trip() { require(++count_.trips <= limit_, "loops are past the limit of ", limit_, " trips"); }
 
   /// Whether a node of about so many operations may still be computed while planning. Shape arithmetic always may.
-  bool may_fold(double operations) noexcept {
+  REQUANT_LAZY bool may_fold(double operations) noexcept {
     constexpr double trifle = 0x1p12;
     constexpr double most_operations = 0x1p34;
     if (operations <= trifle) return true;
@@ -32,11 +32,11 @@ class work_meter {
  private:
   struct counters {
     std::size_t meters;
-    std::size_t trips;
-    double folded_operations;
+    std::size_t trips{};
+    double folded_operations{};
   };
 
-  static counters& of_this_thread() noexcept {
+  REQUANT_LAZY static counters& of_this_thread() noexcept {
     thread_local counters count{};
     return count;
   }

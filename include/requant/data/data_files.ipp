@@ -12,7 +12,7 @@ namespace requant {
 namespace detail {
 
 /// The shape that one sample of a stored array has as a value of `input`.
-inline shape sample_extents(const value& input, const shape& stored) {
+REQUANT_LAZY shape sample_extents(const value& input, const shape& stored) {
   require(!stored.empty(), "a lone number cannot feed input '", input.name, "': the leading axis must count samples");
   require(stored.front() > 0, "holds no samples: its shape is ", stored);
   shape extents(stored.begin() + 1, stored.end());
@@ -29,7 +29,7 @@ inline shape sample_extents(const value& input, const shape& stored) {
 /// One file's arrays, matched with a model's inputs.
 class sample_file {
  public:
-  sample_file(const std::filesystem::path& path, const std::vector<fed_input>& inputs) {
+  REQUANT_LAZY sample_file(const std::filesystem::path& path, const std::vector<fed_input>& inputs) {
     const array_file file(path);
     const std::vector<std::string>& names = file.names();
     const auto is_named_optional = [&](const fed_input& fed) {
@@ -57,7 +57,7 @@ class sample_file {
 
   std::size_t size() const noexcept { return size_; }
 
-  std::vector<tensor> sample(std::size_t index) {
+  REQUANT_LAZY std::vector<tensor> sample(std::size_t index) {
     std::vector<tensor> tensors;
     for (feed& source : feeds_) {
       if (!source.array) {
@@ -77,11 +77,11 @@ class sample_file {
     std::string input;
     dtype type;
     shape extents;
-    std::optional<stored_array> array;  ///< absent: zeros
-    std::string place;
+    std::optional<stored_array> array{};  ///< absent: zeros
+    std::string place{};
   };
 
-  void add_array(const value& input, const array_file& file, std::size_t index) {
+  REQUANT_LAZY void add_array(const value& input, const array_file& file, std::size_t index) {
     stored_array array = file.open(index);
     within(file.place(index), [&] {
       const shape extents = sample_extents(input, array.extents());
@@ -93,7 +93,7 @@ class sample_file {
   }
 
   /// A model that needs no array still runs once for each sample in the file.
-  static std::size_t count_samples_of_any(const array_file& file) {
+  REQUANT_LAZY static std::size_t count_samples_of_any(const array_file& file) {
     const shape extents = file.open(0).extents();
     require(!extents.empty() && extents.front() > 0, file.place(0), ": holds no samples");
     return static_cast<std::size_t>(extents.front());

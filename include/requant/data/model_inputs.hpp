@@ -16,9 +16,9 @@ REQUANT_API tensor fitted_to_input(const value& input, tensor numbers);
 
 /// An input of a model, and what it is where the data lacks it.
 struct fed_input {
-  value declared;
+  value declared{};
   bool is_optional = false;
-  std::optional<shape> start;  ///< of an optional input whose rank is known
+  std::optional<shape> start{};  ///< of an optional input whose rank is known
 
   /// A symbolic axis along which the model appends to the input is empty, as a cache's is. Any other is 1.
   REQUANT_API tensor zeros() const;

@@ -12,7 +12,7 @@
 namespace requant {
 namespace detail {
 
-inline bool names_an_archive(const std::filesystem::path& path) {
+REQUANT_LAZY bool names_an_archive(const std::filesystem::path& path) {
   const std::string extension = extension_of(path);
   require(extension == ".npy" || extension == ".npz", path.string(), ": the name must end in .npy or .npz");
   return extension == ".npz";

@@ -33,12 +33,12 @@ struct sample_listing {
     std::filesystem::path first_by_number;
   };
 
-  std::string name;  ///< for messages
+  std::string name{};  ///< for messages
   sample_kind kind = sample_kind::arrays;
-  std::vector<file> files;
-  std::vector<std::string> classes;  ///< the names of the class folders, if there are any
-  std::optional<order_conflict> file_conflict;
-  std::optional<order_conflict> class_conflict;
+  std::vector<file> files{};
+  std::vector<std::string> classes{};  ///< the names of the class folders, if there are any
+  std::optional<order_conflict> file_conflict{};
+  std::optional<order_conflict> class_conflict{};
 };
 
 /// Lists the samples of files and folders. A file that looks like a sample is never passed over in silence. `labels` is

@@ -16,7 +16,7 @@ namespace requant {
 namespace detail {
 
 /// A name whose runs of digits compare as numbers: each loses its leading zeros, and follows its length.
-inline std::string number_order_key(std::string_view name) {
+REQUANT_LAZY std::string number_order_key(std::string_view name) {
   std::string key;
   while (!name.empty()) {
     const std::size_t digits = std::min(name.find_first_not_of("0123456789"), name.size());
@@ -35,7 +35,7 @@ class sample_lister {
 
   sample_lister(file_order order, path labels) : order_(order), labels_(std::move(labels)) {}
 
-  sample_listing list(const std::vector<path>& paths) && {
+  REQUANT_LAZY sample_listing list(const std::vector<path>& paths) && {
     require(!paths.empty(), "no data file is given");
     listed_.name = paths.front().string() + (paths.size() > 1 ? text(" and ", paths.size() - 1, " more") : "");
     for (const path& each : paths) {
@@ -52,7 +52,7 @@ class sample_lister {
     std::vector<path> folders;
   };
 
-  void add_folder(const path& folder) {
+  REQUANT_LAZY void add_folder(const path& folder) {
     contents found = contents_of(folder);
     const std::size_t before = listed_.files.size();
     const std::optional<order_conflict> conflict = put_in_order(found.folders);
@@ -75,7 +75,7 @@ class sample_lister {
     listed_.class_conflict = conflict;
   }
 
-  void add_tree(const path& folder, std::size_t class_index, int depth) {
+  REQUANT_LAZY void add_tree(const path& folder, std::size_t class_index, int depth) {
     constexpr int deepest = 8;
     require(depth < deepest, folder.string(), ": folders lie more than ", deepest, " deep; do links form a loop?");
     contents found = contents_of(folder);
@@ -86,7 +86,7 @@ class sample_lister {
     }
   }
 
-  void add_files(std::vector<path> found, std::optional<std::size_t> class_index) {
+  REQUANT_LAZY void add_files(std::vector<path> found, std::optional<std::size_t> class_index) {
     const std::optional<order_conflict> conflict = put_in_order(found);
     if (!listed_.file_conflict) listed_.file_conflict = conflict;
     for (const path& file : found) {
@@ -95,7 +95,7 @@ class sample_lister {
   }
 
   /// A file that was named outright holds arrays, unless its extension says otherwise.
-  void add_file(const path& file, std::optional<std::size_t> class_index) {
+  REQUANT_LAZY void add_file(const path& file, std::optional<std::size_t> class_index) {
     const sample_kind own = sample_kind_of(file).value_or(sample_kind::arrays);
     require(own != sample_kind::unreadable, file.string(), ": looks like a sample, but ", extension_of(file),
             " files cannot be read; convert it to .npy, .png, .jpg, .bmp, .wav or .flac, or move it away");
@@ -107,7 +107,7 @@ class sample_lister {
   }
 
   /// Without what is hidden, or is left by an archiver.
-  contents contents_of(const path& folder) const {
+  REQUANT_LAZY contents contents_of(const path& folder) const {
     std::error_code problem;
     contents found;
     for (std::filesystem::directory_iterator entry(folder, problem), end; entry != end; entry.increment(problem)) {
@@ -123,13 +123,13 @@ class sample_lister {
     return found;
   }
 
-  bool is_labels(const path& entry) const {
+  REQUANT_LAZY bool is_labels(const path& entry) const {
     std::error_code is_absent;
     if (!labels_.empty() && std::filesystem::equivalent(entry, labels_, is_absent)) return true;
     return spelling::same(entry.stem().string(), "labels") && sample_kind_of(entry) == sample_kind::arrays;
   }
 
-  std::optional<order_conflict> put_in_order(std::vector<path>& entries) const {
+  REQUANT_LAZY std::optional<order_conflict> put_in_order(std::vector<path>& entries) const {
     const auto key = [](const path& entry) { return number_order_key(entry.filename().string()); };
     std::ranges::sort(entries);
     const auto pair = std::ranges::is_sorted_until(entries, {}, key);

@@ -12,7 +12,7 @@
 namespace requant {
 namespace detail {
 
-inline tensor read_raw(const std::filesystem::path& path, dtype type, const shape& extents) {
+REQUANT_LAZY tensor read_raw(const std::filesystem::path& path, dtype type, const shape& extents) {
   const input_file file(path);
   return within(path.string(), [&] {
     const std::size_t bytes = element_count(extents) * size_of(type);
@@ -24,7 +24,8 @@ inline tensor read_raw(const std::filesystem::path& path, dtype type, const shap
 }
 
 /// An empty `path` stands for zeros.
-inline tensor read_input(const value& input, const std::filesystem::path& path, const std::optional<shape>& extents) {
+REQUANT_LAZY tensor read_input(const value& input, const std::filesystem::path& path,
+                               const std::optional<shape>& extents) {
   if (path.empty()) return {input.type, extents ? *extents : smallest_extents(input)};
   if (extension_of(path) == ".bin") {
     require(extents || (input.extents && is_static(*input.extents)), path.string(),

@@ -16,9 +16,9 @@ namespace requant {
 
 /// What became of one input, over all the samples that were counted.
 struct input_clipping {
-  std::string name;
-  real_range held;      ///< what its codes stand for
-  real_range foreseen;  ///< the same or, where calibration chose to clip, all that it saw
+  std::string name{};
+  real_range held{};      ///< what its codes stand for
+  real_range foreseen{};  ///< the same or, where calibration chose to clip, all that it saw
   real_range seen{std::numeric_limits<float>::infinity(), -std::numeric_limits<float>::infinity()};
   std::uint64_t elements = 0;
   std::uint64_t clipped = 0;     ///< those more than a step outside `held`
@@ -27,7 +27,7 @@ struct input_clipping {
   double unforeseen_energy = 0;  ///< the same of how far they lie outside `foreseen`
 
   /// Whether far more is clipped than calibration foresaw: over 1 % of the numbers, and over 1 % of their energy.
-  bool is_excessive() const noexcept {
+  REQUANT_LAZY bool is_excessive() const noexcept {
     constexpr double share = 0.01;
     return static_cast<double>(unforeseen) > share * static_cast<double>(elements) &&
            unforeseen_energy > share * energy;

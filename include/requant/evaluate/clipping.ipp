@@ -22,14 +22,14 @@ REQUANT_API std::string input_clipping::warning() const {
 
 namespace detail {
 
-inline bool serves_as_mask(value_id codes, const rewriter& links) {
+REQUANT_LAZY bool serves_as_mask(value_id codes, const rewriter& links) {
   return std::ranges::all_of(links.users(codes), [&](const node* user) {
     return user->is<ops::cast>() && user->has_output(0) && links[user->outputs[0]].type == dtype::boolean;
   });
 }
 
 /// The Quantize that an input meets, perhaps after changes of layout. Of a mask, only whether it is zero matters.
-inline const node* conversion_of(value_id input, const rewriter& links, const registry& operators) {
+REQUANT_LAZY const node* conversion_of(value_id input, const rewriter& links, const registry& operators) {
   for (std::vector pending{input}; !pending.empty();) {
     const value_id id = pending.back();
     pending.pop_back();
@@ -44,7 +44,7 @@ inline const node* conversion_of(value_id input, const rewriter& links, const re
   return nullptr;
 }
 
-inline void count_clipping(float number, float scale, input_clipping& tally) noexcept {
+REQUANT_LAZY void count_clipping(float number, float scale, input_clipping& tally) noexcept {
   constexpr double largest = std::numeric_limits<float>::max();
   const double finite = std::isnan(number) ? 0 : std::clamp<double>(number, -largest, largest);
   const auto excess = [&](real_range range) { return std::max({range.min - finite, finite - range.max, 0.0}); };

@@ -17,7 +17,7 @@ namespace requant {
 struct evaluate_options {
   const tensor* labels = nullptr;       ///< the leading axis counts samples
   session* reference = nullptr;         ///< a model with the same inputs and outputs, usually the float one
-  std::vector<carry> carried;           ///< each model runs on its own state, and carried outputs are not scored
+  std::vector<carry> carried{};         ///< each model runs on its own state, and carried outputs are not scored
   data_source* label_source = nullptr;  ///< in place of `labels`, for labels that are large or made of several arrays
   clipping_meter* clipping = nullptr;   ///< is given the model's inputs
 };

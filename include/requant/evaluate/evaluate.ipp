@@ -21,8 +21,8 @@ std::vector<Item> picked(const std::vector<Item>& items, const std::vector<std::
 }
 
 /// Where each of `wanted` is among `names`. A lone name matches a lone name, whatever they are.
-inline std::vector<std::size_t> positions_of(const std::vector<std::string>& wanted,
-                                             const std::vector<std::string>& names, const char* role) {
+REQUANT_LAZY std::vector<std::size_t> positions_of(const std::vector<std::string>& wanted,
+                                                   const std::vector<std::string>& names, const char* role) {
   if (wanted.size() == 1 && names.size() == 1) return {0};
   std::vector<std::size_t> positions(wanted.size());
   std::ranges::transform(wanted, positions.begin(),
@@ -33,8 +33,8 @@ inline std::vector<std::size_t> positions_of(const std::vector<std::string>& wan
 /// Runs one model from a fresh state on inputs called `input_names`, and keeps the outputs called `output_names`.
 class contender {
  public:
-  contender(session& model, const std::vector<std::string>& input_names, const std::vector<std::string>& output_names,
-            const std::vector<carry>& carried)
+  REQUANT_LAZY contender(session& model, const std::vector<std::string>& input_names,
+                         const std::vector<std::string>& output_names, const std::vector<carry>& carried)
       : network_(&model.model()),
         loop_(model, carried),
         inputs_(positions_of(names_of(*network_, network_->inputs), input_names, "input")),
@@ -42,7 +42,7 @@ class contender {
     loop_.reset();
   }
 
-  std::vector<tensor> run(const std::vector<tensor>& sample, clipping_meter* clipping = nullptr) {
+  REQUANT_LAZY std::vector<tensor> run(const std::vector<tensor>& sample, clipping_meter* clipping = nullptr) {
     std::vector<tensor> inputs;
     for (std::size_t i = 0; i < inputs_.size(); ++i) {
       inputs.push_back(converted(sample.at(inputs_[i]), network_->values[network_->inputs[i]].type));
@@ -65,7 +65,7 @@ REQUANT_API tensor row_of(const tensor& rows, std::size_t index) {
   return row;
 }
 
-inline std::vector<tensor> labels_at(std::size_t index, const evaluate_options& options) {
+REQUANT_LAZY std::vector<tensor> labels_at(std::size_t index, const evaluate_options& options) {
   if (options.label_source != nullptr) return options.label_source->sample(index);
   if (options.labels != nullptr) return {row_of(*options.labels, index)};
   return {};

@@ -13,8 +13,8 @@ namespace requant {
 /// The model's output `output` becomes its input `input` for the next sample. If both names hold a *, as "present.*"
 /// and "past.*" do, each output that matches feeds the input with the same letters in the place of its *.
 struct carry {
-  std::string output;
-  std::string input;
+  std::string output{};
+  std::string input{};
 };
 
 namespace detail {
@@ -38,7 +38,7 @@ class feedback {
   REQUANT_API std::vector<tensor> run(std::vector<tensor>& inputs);
 
   /// Makes the next sample the first.
-  void reset() {
+  REQUANT_LAZY void reset() {
     state_.clear();
     session_->reset();
   }
@@ -57,7 +57,7 @@ class feedback {
 /// Samples whose carried inputs are what `model` computed from the samples before: the states to calibrate on.
 class carried_data final : public data_source {
  public:
-  carried_data(data_source& samples, session& model, const std::vector<carry>& carried)
+  REQUANT_LAZY carried_data(data_source& samples, session& model, const std::vector<carry>& carried)
       : samples_(&samples), loop_(model, carried) {}
 
   std::string name() const override { return samples_->name(); }

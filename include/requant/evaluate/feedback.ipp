@@ -22,7 +22,7 @@ REQUANT_API std::size_t position_of(const std::string& name, const std::vector<s
 }
 
 /// The letters that the * in `wildcard` stands for in `name`; none if that does not match.
-inline std::optional<std::string> matched_by_star(const std::string& wildcard, const std::string& name) {
+REQUANT_LAZY std::optional<std::string> matched_by_star(const std::string& wildcard, const std::string& name) {
   const std::size_t star = wildcard.find('*');
   const bool matches = name.size() + 1 >= wildcard.size() && name.starts_with(wildcard.substr(0, star)) &&
                        name.ends_with(wildcard.substr(star + 1));

@@ -30,7 +30,7 @@ struct compared_layer {
 };
 
 /// The layers of `quantized` that can be compared with `reference`, in order. Those within bodies are left out.
-inline std::vector<compared_layer> comparable_layers(const graph& reference, const graph& quantized) {
+REQUANT_LAZY std::vector<compared_layer> comparable_layers(const graph& reference, const graph& quantized) {
   std::set<std::string_view> floats;
   for (const value& held : reference.values) {
     if (!held.constant) floats.insert(held.name);
@@ -65,8 +65,8 @@ struct layer_comparison {
   static constexpr std::size_t bins = 60;
 
   compared_layer layer;
-  noise_meter accumulated;    ///< in the real integer run
-  noise_meter own;            ///< when the layer is given the float model's inputs, rounded
+  noise_meter accumulated{};  ///< in the real integer run
+  noise_meter own{};          ///< when the layer is given the float model's inputs, rounded
   double rounding_noise = 0;  ///< the part of `own.noise` that is down to the output's steps
   double clipping_noise = 0;  ///< and to its range
   double product = 0;         ///< the sum of float * integer
@@ -75,15 +75,15 @@ struct layer_comparison {
   std::uint64_t clipped = 0;
   std::array<std::uint64_t, bins> histogram{};  ///< of the float values over `histogram_range`; the ends hold the rest
 
-  real_range range() const { return range_of(layer.codes); }
+  REQUANT_LAZY real_range range() const { return range_of(layer.codes); }
 
   /// The range of the codes, and a quarter of it on either side.
-  real_range histogram_range() const {
+  REQUANT_LAZY real_range histogram_range() const {
     const auto [low, high] = range();
     return {low - (high - low) / 4, high + (high - low) / 4};
   }
 
-  double cosine() const {
+  REQUANT_LAZY double cosine() const {
     const double energies = accumulated.signal * integer_energy;
     if (energies > 0) return product / std::sqrt(energies);
     return accumulated.noise == 0 ? 1 : 0;
@@ -91,7 +91,7 @@ struct layer_comparison {
 
   double mean_squared_error() const { return elements == 0 ? 0 : accumulated.noise / static_cast<double>(elements); }
 
-  void add_real_run(std::span<const float> expected, std::span<const float> actual) {
+  REQUANT_LAZY void add_real_run(std::span<const float> expected, std::span<const float> actual) {
     accumulated.add(expected, actual);
     const auto [first, last] = histogram_range();
     const affine& map = layer.codes.per_tensor();
@@ -114,7 +114,8 @@ struct layer_comparison {
 /// `reference` is the float model that `quantized` was made from, as in `quantize_result`.
 class layer_comparer {
  public:
-  layer_comparer(const graph& reference, const graph& quantized, const plan_options& options, const registry& operators)
+  REQUANT_LAZY layer_comparer(const graph& reference, const graph& quantized, const plan_options& options,
+                              const registry& operators)
       : in_float_(runner::observed(reference, options, operators, floats_)),
         in_integers_(runner::observed(quantized, options, operators, real_run_)),
         layer_by_layer_(runner::observed(quantized, options, operators, corrected_run_)) {
@@ -130,7 +131,7 @@ class layer_comparer {
   /// They point into the `quantized` that the constructor got.
   std::span<const layer_comparison> layers() const noexcept { return layers_; }
 
-  void add(std::span<const tensor> inputs) {
+  REQUANT_LAZY void add(std::span<const tensor> inputs) {
     in_float_.run(inputs);
     in_integers_.run(inputs);
     layer_by_layer_.run(inputs);
@@ -146,7 +147,7 @@ class layer_comparer {
     bool corrects;  ///< whether each result is replaced by the float model's, so that no error is passed on
   };
 
-  void see(const instruction& done, const frame& operands, bool corrects) {
+  REQUANT_LAZY void see(const instruction& done, const frame& operands, bool corrects) {
     const auto found = done.source == nullptr ? index_.end() : index_.find(done.source->name);
     if (found == index_.end() || done.results.front().constant) return;
     layer_comparison& compared = layers_[found->second];

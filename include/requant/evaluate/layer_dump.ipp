@@ -21,7 +21,7 @@ REQUANT_API std::string layer_file_stem(std::size_t position, std::string_view n
 
 namespace detail {
 
-inline void save_npy(const std::filesystem::path& path, const tensor& contents) {
+REQUANT_LAZY void save_npy(const std::filesystem::path& path, const tensor& contents) {
   std::string file = format_npy_header(contents.type(), contents.extents());
   file.append(reinterpret_cast<const char*>(contents.bytes().data()), contents.bytes().size());
   write_file(path, file);

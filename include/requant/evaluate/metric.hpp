@@ -15,10 +15,10 @@ namespace requant {
 
 /// What a metric sees of one sample.
 struct scored_sample {
-  std::span<const tensor> outputs;
-  std::span<const tensor> reference;  ///< the reference model's outputs, in the same order and sizes; or none
+  std::span<const tensor> outputs{};
+  std::span<const tensor> reference{};  ///< the reference model's outputs, in the same order and sizes; or none
   const tensor* label = nullptr;
-  std::span<const tensor> labels;  ///< where a label is made of arrays, all of them; `label` is the first
+  std::span<const tensor> labels{};  ///< where a label is made of arrays, all of them; `label` is the first
 };
 
 /// Implement this to score a model in a way of your own.

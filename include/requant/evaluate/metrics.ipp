@@ -19,18 +19,18 @@
 namespace requant {
 namespace detail {
 
-inline channel_axis channel_axis_called(std::string_view words) {
+REQUANT_LAZY channel_axis channel_axis_called(std::string_view words) {
   return static_cast<channel_axis>(spelling::choice(words, {"NHWC", "NCHW"}));
 }
 
 /// "NHWC", "NCHW", or the number of classes of an output that holds indices.
-inline class_layout class_layout_called(std::string_view words) {
+REQUANT_LAZY class_layout class_layout_called(std::string_view words) {
   if (words.find_first_of("0123456789") == 0) return {.classes = count_from(words, 2)};
   return {.scores = channel_axis_called(words)};
 }
 
 /// From the arguments (decoder, least score, most overlap).
-inline detection::decoding decoding_from(const word_list& arguments) {
+REQUANT_LAZY detection::decoding decoding_from(const word_list& arguments) {
   const spelling::call named(arguments[0]);
   const auto least_score = spelling::number<double>(arguments[1]);
   const double most_overlap = spelling::number_within(arguments[2], 0.0, 1.0);
@@ -40,12 +40,12 @@ inline detection::decoding decoding_from(const word_list& arguments) {
     return {detection::ssd_decoder(load_array(named.arguments[0], "anchors")), least_score, most_overlap};
   }
   require(named.arguments.empty(), named.name, " takes no arguments");
-  if (spelling::same(named.name, "boxes")) return {detection::decode_boxes, least_score};
-  constexpr std::array yolo_decoders{detection::decode_yolov5, detection::decode_yolov8, detection::decode_yolox};
+  if (spelling::same(named.name, "boxes")) return {detection::decode_boxes<>, least_score};
+  constexpr std::array yolo_decoders{detection::decode_yolov5<>, detection::decode_yolov8<>, detection::decode_yolox<>};
   return {yolo_decoders.at(kind), least_score, most_overlap};
 }
 
-inline void add_class_metrics(metric_catalogue& known) {
+REQUANT_LAZY void add_class_metrics(metric_catalogue& known) {
   add_metric(known, "top", "(K): labels among the K highest scores; also top1, top5, ...", {"1"},
              [](const word_list& given) { return std::make_unique<top_k>(count_from(given[0], 1)); });
   add_metric(known, "accuracy", "chosen classes that are the label's", {},
@@ -64,7 +64,7 @@ inline void add_class_metrics(metric_catalogue& known) {
   });
 }
 
-inline void add_likeness_metrics(metric_catalogue& known) {
+REQUANT_LAZY void add_likeness_metrics(metric_catalogue& known) {
   using measure = likeness::measure;
   using over = mean_metric::over;
   const auto joined = [](measure kind) {
@@ -86,7 +86,7 @@ inline void add_likeness_metrics(metric_catalogue& known) {
              [](const word_list&) { return mean_of<depth_accuracy>(over::samples); });
 }
 
-inline void add_place_metrics(metric_catalogue& known) {
+REQUANT_LAZY void add_place_metrics(metric_catalogue& known) {
   const auto precision = [](const detection::rules& rules) {
     return [rules](const word_list& given) {
       return std::make_unique<detection::mean_average_precision>(rules, decoding_from(given));
@@ -103,7 +103,7 @@ inline void add_place_metrics(metric_catalogue& known) {
              });
 }
 
-inline void add_sequence_metrics(metric_catalogue& known) {
+REQUANT_LAZY void add_sequence_metrics(metric_catalogue& known) {
   add_metric(known, "perplexity", "of the label's tokens under the logits", {},
              [](const word_list&) { return std::make_unique<perplexity>(); });
   add_metric(known, "wer", "(END): the word error rate over tokens", {""},
@@ -115,7 +115,7 @@ inline void add_sequence_metrics(metric_catalogue& known) {
 }
 
 /// "top5" and "top-5" stand for "top(5)".
-inline spelling::call metric_call(std::string_view words) {
+REQUANT_LAZY spelling::call metric_call(std::string_view words) {
   spelling::call named(words);
   const std::string name = spelling::lower(named.name);
   const std::size_t digits = name.starts_with("top-") ? 4 : 3;

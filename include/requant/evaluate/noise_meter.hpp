@@ -16,7 +16,7 @@ struct noise_meter {
   double offset_signal = 0;  ///< the parts of those that `add_scores` found to be common to a whole row
   double offset_noise = 0;
 
-  void add(std::span<const float> expected, std::span<const float> actual) noexcept {
+  REQUANT_LAZY void add(std::span<const float> expected, std::span<const float> actual) noexcept {
     for (std::size_t i = 0; i < expected.size(); ++i) {
       if (!std::isfinite(expected[i])) continue;
       const double difference = i < actual.size() && std::isfinite(actual[i]) ? actual[i] - expected[i] : expected[i];
@@ -26,7 +26,7 @@ struct noise_meter {
   }
 
   /// The same for one row of scores, of which only the differences count.
-  void add_scores(std::span<const float> expected, std::span<const float> actual) noexcept {
+  REQUANT_LAZY void add_scores(std::span<const float> expected, std::span<const float> actual) noexcept {
     add(expected, actual);
     const double wanted = std::reduce(expected.begin(), expected.end(), 0.0);
     const double excess = std::reduce(actual.begin(), actual.end(), 0.0) - wanted;
@@ -37,7 +37,7 @@ struct noise_meter {
 
   /// Without the offsets, where those are most of the signal. A language model's logits lie around -80 and differ by 3:
   /// its plain SQNR says little, and is led by errors that a softmax cancels.
-  noise_meter contrast() const noexcept {
+  REQUANT_LAZY noise_meter contrast() const noexcept {
     if (offset_signal < signal / 2 || offset_signal >= signal) return {signal, noise};
     return {signal - offset_signal, std::max(noise - offset_noise, 0.0)};
   }
@@ -45,12 +45,12 @@ struct noise_meter {
   double ratio() const noexcept { return noise == 0 ? 0 : noise / std::max(signal, 1e-20 * noise); }
 
   /// At most 200 dB, which stands for no difference.
-  double sqnr_db() const noexcept {
+  REQUANT_LAZY double sqnr_db() const noexcept {
     return noise == 0 ? 200 : std::clamp(10 * std::log10(signal / noise), -200.0, 200.0);
   }
 };
 
 /// A figure as a note shows it.
-inline double tenths(double figure) noexcept { return std::round(10 * figure) / 10; }
+REQUANT_LAZY double tenths(double figure) noexcept { return std::round(10 * figure) / 10; }
 
 }  // namespace requant::detail

@@ -17,7 +17,7 @@ namespace requant {
 struct report_options {
   std::string title = "Quantization report";
   std::size_t samples = 8;  ///< at most this many, from the first on
-  plan_options running;
+  plan_options running{};
 };
 
 /// Runs the float and the integer model side by side on samples of `data`, and times them on the first.

@@ -12,12 +12,12 @@
 namespace requant {
 namespace detail {
 
-inline void require_integer_result(const quantize_result& result) {
+REQUANT_LAZY void require_integer_result(const quantize_result& result) {
   require(!result.reference.outputs.empty(), "a simulated scheme has no integer layers to compare");
 }
 
 /// Whether `path` names a page and not JSON.
-inline bool is_page(const std::filesystem::path& path) {
+REQUANT_LAZY bool is_page(const std::filesystem::path& path) {
   const std::string extension = extension_of(path);
   const bool is_html = extension == ".html" || extension == ".htm";
   require(is_html || extension == ".json", path.string(), ": the name of a report must end in .html or .json");

@@ -13,7 +13,7 @@ namespace requant::detail {
 class file_pair {
  public:
   /// The user did not name the constants' file, so one that belongs to no earlier model is not replaced.
-  file_pair(const std::filesystem::path& model_path, const std::filesystem::path& constants_path)
+  REQUANT_LAZY file_pair(const std::filesystem::path& model_path, const std::filesystem::path& constants_path)
       : model(model_path), constants(constants_path) {
     const bool has_owner = is_there(model.target()) || is_there(aside(model));
     require(has_owner || !is_there(constants.target()), constants_path.string(), ": cannot write: it exists, and ",
@@ -23,7 +23,7 @@ class file_pair {
   output_file model;
   output_file constants;
 
-  void commit() {
+  REQUANT_LAZY void commit() {
     model.finish();
     constants.finish();
     const naming_lock lock;
@@ -43,34 +43,34 @@ class file_pair {
  private:
   using path = std::filesystem::path;
 
-  static bool is_there(const path& file) {
+  REQUANT_LAZY static bool is_there(const path& file) {
     std::error_code is_absent;
     return std::filesystem::exists(file, is_absent);
   }
 
-  static void discard(const path& file) {
+  REQUANT_LAZY static void discard(const path& file) {
     std::error_code is_absent;
     std::filesystem::remove(file, is_absent);
   }
 
-  static path aside(const output_file& file) {
+  REQUANT_LAZY static path aside(const output_file& file) {
     const path& target = file.target();
     return target.parent_path() / text(".", target.stem().string(), ".earlier", target.extension().string());
   }
 
-  static void move_aside(const output_file& file) {
+  REQUANT_LAZY static void move_aside(const output_file& file) {
     std::error_code problem;
     std::filesystem::rename(file.target(), aside(file), problem);
     require(!problem, file.target().string(), ": cannot write: ", problem.message());
   }
 
-  static void put_back(const output_file& file) {
+  REQUANT_LAZY static void put_back(const output_file& file) {
     std::error_code stays_aside;
     std::filesystem::rename(aside(file), file.target(), stays_aside);
   }
 
   /// Without the model's file, what lies aside is from a write that was killed, and is the pair to keep.
-  void set_aside() const {
+  REQUANT_LAZY void set_aside() const {
     if (is_there(model.target())) {
       discard(aside(model));
       discard(aside(constants));

@@ -49,7 +49,7 @@ class output_file {
   std::uint64_t size() const noexcept { return size_; }
 
   REQUANT_API void write(std::uint64_t offset, std::span<const std::byte> bytes);
-  void append(std::span<const std::byte> bytes) { write(size_, bytes); }
+  REQUANT_LAZY void append(std::span<const std::byte> bytes) { write(size_, bytes); }
   void append(std::string_view characters) { append(std::as_bytes(std::span(characters))); }
 
   /// Ends the writing. Some file systems report a full disk only now. What is to replace a file reaches the disk first.

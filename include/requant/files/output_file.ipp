@@ -10,12 +10,12 @@
 namespace requant {
 namespace detail {
 
-inline int& naming_locks_of_thread() noexcept {
+REQUANT_LAZY int& naming_locks_of_thread() noexcept {
   thread_local int count = 0;
   return count;
 }
 
-inline void lock_names() {
+REQUANT_LAZY void lock_names() {
   if (naming_locks_of_thread()++ == 0) os::lock();
 }
 
@@ -27,7 +27,7 @@ REQUANT_API_MEMBER naming_lock::~naming_lock() {
 
 /// The temporary files that have a name. It is never destroyed, since another thread may abandon the files while the
 /// program ends.
-inline std::vector<std::filesystem::path>& unfinished_files() {
+REQUANT_LAZY std::vector<std::filesystem::path>& unfinished_files() {
   static auto* const files = new std::vector<std::filesystem::path>;
   return *files;
 }

@@ -9,7 +9,7 @@
 namespace requant {
 namespace detail {
 
-inline protected_inputs*& innermost_protection() noexcept {
+REQUANT_LAZY protected_inputs*& innermost_protection() noexcept {
   thread_local protected_inputs* scope = nullptr;
   return scope;
 }

@@ -22,8 +22,8 @@ inline pthread_mutex_t process_mutex = PTHREAD_MUTEX_INITIALIZER;
 /// macOS refuses to move 2 GB at once.
 inline constexpr std::size_t most_bytes_at_once = std::size_t{1} << 30;
 
-inline int native(handle file) { return static_cast<int>(file); }
-inline std::string path_of(handle file) { return "/proc/self/fd/" + std::to_string(file); }
+REQUANT_LAZY int native(handle file) { return static_cast<int>(file); }
+REQUANT_LAZY std::string path_of(handle file) { return "/proc/self/fd/" + std::to_string(file); }
 
 REQUANT_API std::error_condition last_error() { return {errno, std::generic_category()}; }
 

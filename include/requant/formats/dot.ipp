@@ -14,7 +14,7 @@ namespace requant {
 namespace detail {
 
 /// `words` as they must stand between quotes to be drawn as they are, whatever they hold.
-inline std::string dot_text(std::string_view words) {
+REQUANT_LAZY std::string dot_text(std::string_view words) {
   std::string escaped;
   for (const char letter : words) {
     if (letter == '&') {
@@ -29,7 +29,7 @@ inline std::string dot_text(std::string_view words) {
 }
 
 /// Such as "int8 ?x32x32x3".
-inline std::string dot_type(const value& subject) {
+REQUANT_LAZY std::string dot_type(const value& subject) {
   std::string axes;
   for (const std::int64_t extent : subject.extents.value_or(shape{})) {
     axes += text(axes.empty() ? " " : "x", extent == dynamic_extent ? "?" : text(extent));
@@ -38,7 +38,7 @@ inline std::string dot_type(const value& subject) {
 }
 
 /// The identifiers of a graph's shapes all start with `prefix`, so that no name has to be one.
-inline void append_dot(std::string& out, const graph& model, const std::string& prefix) {
+REQUANT_LAZY void append_dot(std::string& out, const graph& model, const std::string& prefix) {
   const std::vector<std::size_t> producers = find_producers(model);
   const auto add_edge = [&](value_id id, const std::string& reader) {
     if (id == no_value || model.values[id].constant) return;

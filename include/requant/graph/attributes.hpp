@@ -32,7 +32,7 @@ void read_field(const attribute& stored, std::string_view name, Field& field) {
   field = *held;
 }
 
-inline void read_field(const attribute& stored, std::string_view name, bool& field) {
+REQUANT_LAZY void read_field(const attribute& stored, std::string_view name, bool& field) {
   std::int64_t number = 0;
   read_field(stored, name, number);
   field = number != 0;

@@ -60,8 +60,9 @@ std::span<T> as_elements(std::span<std::byte> bytes) noexcept {
 
 class frame {
  public:
-  frame(const detail::run_environment& environment, std::span<const detail::location> inputs,
-        std::span<const detail::location> outputs, const detail::block_function* epilogue = nullptr) noexcept
+  REQUANT_LAZY frame(const detail::run_environment& environment, std::span<const detail::location> inputs,
+                     std::span<const detail::location> outputs,
+                     const detail::block_function* epilogue = nullptr) noexcept
       : environment_(environment), inputs_(inputs), outputs_(outputs), epilogue_(epilogue) {}
 
   /// The elements of an input; none if it is left out.
@@ -86,7 +87,7 @@ class frame {
   }
 
   /// Calls `work(task, worker)` for each task, on the plan's threads if it has any.
-  void parallel_for(std::size_t tasks, executor::task_function work) const {
+  REQUANT_LAZY void parallel_for(std::size_t tasks, executor::task_function work) const {
     if (environment_.threads != nullptr && tasks > 1) {
       environment_.threads->parallel_for(tasks, work);
       return;
@@ -98,7 +99,7 @@ class frame {
 
   /// Tells the operators fused into this one that `count` elements of output 0, from `first`, are written. A step that
   /// called `accept_epilogue` reports each element once, from any thread, and does not touch it again.
-  void finish_block(std::size_t first, std::size_t count) const {
+  REQUANT_LAZY void finish_block(std::size_t first, std::size_t count) const {
     if (epilogue_ != nullptr) (*epilogue_)(first, count);
   }
 

@@ -29,21 +29,21 @@ inline constexpr value_id no_value = std::numeric_limits<value_id>::max();
 /// `type` and `extents` are binding for inputs and constants. Elsewhere they are notes for passes and writers, which
 /// `annotate` fills in; the planner works them out afresh.
 struct value {
-  std::string name;
+  std::string name{};
   dtype type = dtype::float32;
-  std::optional<shape> extents;           ///< absent if even the rank is unknown; may hold `dynamic_extent`
-  std::optional<quantization> quantized;  ///< set if the elements are codes that stand for real numbers
-  shared_tensor constant;
+  std::optional<shape> extents{};           ///< absent if even the rank is unknown; may hold `dynamic_extent`
+  std::optional<quantization> quantized{};  ///< set if the elements are codes that stand for real numbers
+  shared_tensor constant{};
 };
 
 struct graph;
 
 struct node {
-  std::string name;
-  std::string op;
-  std::vector<value_id> inputs;
-  std::vector<value_id> outputs;
-  attribute_map attributes;
+  std::string name{};
+  std::string op{};
+  std::vector<value_id> inputs{};
+  std::vector<value_id> outputs{};
+  attribute_map attributes{};
   std::vector<graph> bodies;  ///< branches and loop bodies; they see only what is passed to their inputs
 
   bool has_input(std::size_t index) const noexcept { return index < inputs.size() && inputs[index] != no_value; }
@@ -64,30 +64,30 @@ struct node {
 
 /// Copies are cheap: they share their constants.
 struct graph {
-  std::deque<value> values;  ///< deques, so that references outlive an addition
-  std::deque<node> nodes;    ///< each after those whose outputs it reads
-  std::vector<value_id> inputs;
-  std::vector<value_id> outputs;
+  std::deque<value> values{};  ///< deques, so that references outlive an addition
+  std::deque<node> nodes{};    ///< each after those whose outputs it reads
+  std::vector<value_id> inputs{};
+  std::vector<value_id> outputs{};
   arithmetic_kind arithmetic = arithmetic_kind::exact;
 
-  value_id add_value(value added) {
+  REQUANT_LAZY value_id add_value(value added) {
     if (added.quantized) added.type = added.quantized->storage();
     values.push_back(std::move(added));
     return static_cast<value_id>(values.size() - 1);
   }
 
-  value_id add_input(std::string name, dtype type, std::optional<shape> extents) {
+  REQUANT_LAZY value_id add_input(std::string name, dtype type, std::optional<shape> extents) {
     return inputs.emplace_back(add_value({.name = std::move(name), .type = type, .extents = std::move(extents)}));
   }
 
-  value_id add_constant(std::string name, tensor contents, std::optional<quantization> quantized = {}) {
+  REQUANT_LAZY value_id add_constant(std::string name, tensor contents, std::optional<quantization> quantized = {}) {
     auto shared = std::make_shared<const tensor>(std::move(contents));
     return add_value({std::move(name), shared->type(), shared->extents(), std::move(quantized), shared});
   }
 
   /// Appends a node with one output, which it returns. The node and the output are both called `name`.
-  value_id add_node(std::string name, std::string_view op, std::vector<value_id> operands,
-                    attribute_map attributes = {}) {
+  REQUANT_LAZY value_id add_node(std::string name, std::string_view op, std::vector<value_id> operands,
+                                 attribute_map attributes = {}) {
     const value_id output = add_value({.name = name});
     nodes.push_back({std::move(name), std::string(op), std::move(operands), {output}, std::move(attributes), {}});
     return output;
@@ -103,7 +103,7 @@ std::vector<std::string> operator_names() {
 namespace detail {
 
 /// How a message refers to a node.
-inline std::string describe(const node& subject) { return text("node '", subject.name, "' (", subject.op, ")"); }
+REQUANT_LAZY std::string describe(const node& subject) { return text("node '", subject.name, "' (", subject.op, ")"); }
 
 }  // namespace detail
 }  // namespace requant

@@ -15,7 +15,7 @@ namespace requant {
 /// transposed by `order`. Nothing takes effect unless the operator's `permute` returns true.
 class layout_context {
  public:
-  layout_context(const graph& model, const node& subject, shape order)
+  REQUANT_LAZY layout_context(const graph& model, const node& subject, shape order)
       : model_(model), node_(subject), order_(std::move(order)) {}
 
   const shape& order() const noexcept { return order_; }
@@ -24,7 +24,7 @@ class layout_context {
   /// The axis of x that the node knew as `axis`.
   std::int64_t moved(std::int64_t axis) const { return order_[detail::resolve_axis(axis, rank())]; }
 
-  shape moved(shape axes) const {
+  REQUANT_LAZY shape moved(shape axes) const {
     for (std::int64_t& axis : axes) {
       axis = moved(axis);
     }
@@ -34,7 +34,7 @@ class layout_context {
   bool has_input(std::size_t index) const noexcept { return node_.has_input(index); }
 
   /// Null if the input is left out or is not constant.
-  const tensor* constant(std::size_t index) const {
+  REQUANT_LAZY const tensor* constant(std::size_t index) const {
     return has_input(index) ? model_.values[node_.inputs[index]].constant.get() : nullptr;
   }
 

@@ -22,16 +22,16 @@ namespace requant {
 /// A value whose type and shape are settled.
 struct operand {
   dtype type = dtype::float32;
-  shape extents;
-  std::optional<quantization> quantized;
-  shared_tensor constant;  ///< set if the elements are known while planning
+  shape extents{};
+  std::optional<quantization> quantized{};
+  shared_tensor constant{};  ///< set if the elements are known while planning
 
   std::size_t rank() const noexcept { return extents.size(); }
   std::size_t size() const { return detail::element_count(extents); }
   std::size_t bytes() const { return size() * size_of(type); }
 
   /// The scale and zero point of a value that is quantized per tensor.
-  const affine& map() const {
+  REQUANT_LAZY const affine& map() const {
     detail::require(quantized.has_value(), "expected a quantized operand but found ", type);
     return quantized->per_tensor();
   }

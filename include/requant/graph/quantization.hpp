@@ -17,21 +17,21 @@ namespace requant {
 struct quantization {
   /// One for the whole tensor; or one for each index along `axis`; or, if `block_size` is set, one for each block
   /// of that many elements along the last axis, row after row.
-  std::vector<affine> maps;
-  code_range codes;
+  std::vector<affine> maps{};
+  code_range codes{};
   std::int64_t axis = 0;
   std::int64_t block_size = 0;
 
   dtype storage() const noexcept { return detail::storage_for(codes); }
   bool is_per_tensor() const noexcept { return maps.size() == 1; }
 
-  const affine& per_tensor() const {
+  REQUANT_LAZY const affine& per_tensor() const {
     detail::require(is_per_tensor(), "expected one scale for the whole tensor but found ", maps.size());
     return maps.front();
   }
 
   /// The map of index `channel` along `axis`.
-  const affine& of_channel(std::size_t channel) const {
+  REQUANT_LAZY const affine& of_channel(std::size_t channel) const {
     if (is_per_tensor()) return maps.front();
     detail::require(channel < maps.size(), "there is no scale for channel ", channel);
     return maps[channel];
@@ -43,7 +43,7 @@ struct quantization {
 namespace detail {
 
 /// Refuses a quantization whose maps do not match a tensor of shape `extents`.
-inline void check_fits(const quantization& quantized, const shape& extents) {
+REQUANT_LAZY void check_fits(const quantization& quantized, const shape& extents) {
   if (quantized.is_per_tensor()) return;
   require(quantized.block_size >= 0 && quantized.block_size <= max_elements, "the block size is out of range");
   const axis_split around =

@@ -10,7 +10,7 @@
 
 namespace requant::detail {
 
-inline tensor quantize_tensor(const tensor& reals, const quantization& quantized) {
+REQUANT_LAZY tensor quantize_tensor(const tensor& reals, const quantization& quantized) {
   check_fits(quantized, reals.extents());
   const std::vector<float> numbers = to_vector<float>(reals);
   tensor codes(quantized.storage(), reals.extents());
@@ -27,7 +27,7 @@ inline tensor quantize_tensor(const tensor& reals, const quantization& quantized
   return codes;
 }
 
-inline tensor dequantize_tensor(const tensor& codes, const quantization& quantized) {
+REQUANT_LAZY tensor dequantize_tensor(const tensor& codes, const quantization& quantized) {
   check_fits(quantized, codes.extents());
   tensor reals = converted(codes, dtype::float32);
   const std::span<float> out = reals.values<float>();

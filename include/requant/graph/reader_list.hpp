@@ -18,13 +18,13 @@ class reader_list {
  public:
   std::span<node* const> nodes() const noexcept { return nodes_; }
 
-  void add(node* reader) {
+  REQUANT_LAZY void add(node* reader) {
     if (index_) index_->emplace(reader, nodes_.size());
     nodes_.push_back(reader);
   }
 
   /// Removes the first entry of `reader`, which must have one. The last entry takes its place.
-  void remove(node* reader) {
+  REQUANT_LAZY void remove(node* reader) {
     const std::size_t position = find(reader);
     const std::size_t last = nodes_.size() - 1;
     if (index_) {
@@ -38,7 +38,7 @@ class reader_list {
  private:
   using positions = std::set<std::pair<node*, std::size_t>>;
 
-  std::size_t find(node* reader) {
+  REQUANT_LAZY std::size_t find(node* reader) {
     constexpr std::size_t longest_scanned = 64;
     if (!index_ && nodes_.size() > longest_scanned) {
       index_ = std::make_unique<positions>();

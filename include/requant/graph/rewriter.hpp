@@ -43,7 +43,7 @@ class rewriter {
   }
 
   /// The same for an operator that is known only by its name.
-  node* producer(value_id id, std::string_view name) const {
+  REQUANT_LAZY node* producer(value_id id, std::string_view name) const {
     node* found = producer(id);
     return found != nullptr && found->op == name ? found : nullptr;
   }

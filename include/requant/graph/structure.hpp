@@ -42,7 +42,7 @@ class name_pool {
  public:
   void reserve(std::size_t names) { requests_.reserve(names); }
 
-  std::string claim(const std::string& wanted) {
+  REQUANT_LAZY std::string claim(const std::string& wanted) {
     std::string name = wanted;
     while (!requests_.emplace(name, 1).second) {
       name = text(wanted, "#", ++requests_[wanted]);

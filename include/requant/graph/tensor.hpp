@@ -55,7 +55,7 @@ class tensor {
   }
 
   /// Gives the same elements another shape.
-  void reshape(shape extents) {
+  REQUANT_LAZY void reshape(shape extents) {
     detail::require(detail::element_count(extents) == size(), "the shape ", extents_, " cannot become ", extents);
     extents_ = std::move(extents);
   }

@@ -12,7 +12,7 @@
 
 namespace requant::detail {
 
-inline tensor converted(const tensor& source, dtype type) {
+REQUANT_LAZY tensor converted(const tensor& source, dtype type) {
   tensor result(type, source.extents());
   convert_elements(source.type(), source.bytes().data(), type, result.bytes().data(), source.size());
   return result;
@@ -37,13 +37,13 @@ tensor vector_tensor(const std::vector<T>& elements) {
   return tensor({static_cast<std::int64_t>(elements.size())}, elements);
 }
 
-inline tensor reshaped(tensor source, shape extents) {
+REQUANT_LAZY tensor reshaped(tensor source, shape extents) {
   source.reshape(std::move(extents));
   return source;
 }
 
 /// result[i] = items[order[i]], where `order` must be a permutation.
-inline shape permuted(const shape& items, const shape& order) {
+REQUANT_LAZY shape permuted(const shape& items, const shape& order) {
   require(order.size() == items.size(), "the permutation ", order, " does not fit rank ", items.size());
   shape result;
   for (const std::int64_t axis : order) {
@@ -54,7 +54,7 @@ inline shape permuted(const shape& items, const shape& order) {
   return result;
 }
 
-inline shape inverse_permutation(const shape& order) {
+REQUANT_LAZY shape inverse_permutation(const shape& order) {
   shape inverse(order.size());
   for (std::size_t axis = 0; axis < order.size(); ++axis) {
     inverse[resolve_axis(order[axis], order.size())] = static_cast<std::int64_t>(axis);
@@ -63,7 +63,7 @@ inline shape inverse_permutation(const shape& order) {
 }
 
 /// A tensor of shape `extents` whose element at index i is source[dot(i, strides)].
-inline tensor gather_strided(const tensor& source, const shape& extents, const shape& strides) {
+REQUANT_LAZY tensor gather_strided(const tensor& source, const shape& extents, const shape& strides) {
   tensor result(source.type(), extents);
   const std::size_t width = size_of(source.type());
   const std::size_t count = result.size();
@@ -82,18 +82,18 @@ inline tensor gather_strided(const tensor& source, const shape& extents, const s
 }
 
 /// Axis i of the result is axis order[i] of the source.
-inline tensor transposed(const tensor& source, const shape& order) {
+REQUANT_LAZY tensor transposed(const tensor& source, const shape& order) {
   return gather_strided(source, permuted(source.extents(), order),
                         permuted(row_major_strides(source.extents()), order));
 }
 
-inline tensor broadcast_to(const tensor& source, const shape& extents) {
+REQUANT_LAZY tensor broadcast_to(const tensor& source, const shape& extents) {
   require(broadcast(source.extents(), extents) == extents, "the shape ", source.extents(), " does not broadcast to ",
           extents);
   return gather_strided(source, extents, broadcast_strides(source.extents(), extents.size()));
 }
 
-inline std::shared_ptr<const tensor> share(tensor contents) {
+REQUANT_LAZY std::shared_ptr<const tensor> share(tensor contents) {
   return std::make_shared<const tensor>(std::move(contents));
 }
 

@@ -9,7 +9,7 @@
 
 namespace requant::detail {
 
-inline axis_split split_operand(const operand& x, std::int64_t axis) {
+REQUANT_LAZY axis_split split_operand(const operand& x, std::int64_t axis) {
   return split_at(x.extents, resolve_axis(axis, x.rank()));
 }
 

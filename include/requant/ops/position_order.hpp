@@ -15,7 +15,7 @@ struct position_order {
   std::size_t per_channel;
 
   /// `axes` lists those that a position counts through, outermost first; HW stands for all the spatial ones.
-  static position_order named(std::string_view axes, std::size_t pixels, std::size_t channels) {
+  REQUANT_LAZY static position_order named(std::string_view axes, std::size_t pixels, std::size_t channels) {
     if (axes == "HW") return {0, 1, 0};
     if (axes == "HWC") return {0, channels, 1};
     if (axes == "NHWC") return {pixels * channels, channels, 1};

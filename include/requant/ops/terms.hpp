@@ -8,7 +8,7 @@
 
 namespace requant::detail {
 
-inline double window_terms(std::span<const std::int64_t> extents) noexcept {
+REQUANT_LAZY double window_terms(std::span<const std::int64_t> extents) noexcept {
   double taps = 1;
   for (const std::int64_t extent : extents) {
     taps *= static_cast<double>(extent);
@@ -17,12 +17,12 @@ inline double window_terms(std::span<const std::int64_t> extents) noexcept {
 }
 
 /// A row of input 0.
-inline double row_terms(operand_shapes inputs) noexcept {
+REQUANT_LAZY double row_terms(operand_shapes inputs) noexcept {
   return inputs.empty() || inputs[0].empty() ? 1 : static_cast<double>(inputs[0].back());
 }
 
 /// The weights of one output channel, which is axis 0 of input 1.
-inline double filter_terms(operand_shapes inputs) noexcept {
+REQUANT_LAZY double filter_terms(operand_shapes inputs) noexcept {
   return inputs.size() < 2 || inputs[1].empty() ? 1 : window_terms(std::span(inputs[1]).subspan(1));
 }
 

@@ -15,7 +15,7 @@ class total_rescaler {
   total_rescaler(multiplier scale, rounding rounds) noexcept : scale_(scale), rounds_(rounds) {}
 
   /// A total of 1 stands for the real number `unit`.
-  total_rescaler(double unit, const plan_context& context)
+  REQUANT_LAZY total_rescaler(double unit, const plan_context& context)
       : scale_(rules_of(context.arithmetic()).from_ratio(unit / context.output(0).map().scale)),
         rounds_(rules_of(context.arithmetic()).rounds) {}
 

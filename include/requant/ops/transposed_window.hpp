@@ -29,7 +29,7 @@ struct transposed_axis {
   /// Output o is phase position(o) % stride of the convolution's output position(o) / stride.
   std::int64_t position(std::int64_t index) const noexcept { return index + padding; }
 
-  window_axis inner() const noexcept {
+  REQUANT_LAZY window_axis inner() const noexcept {
     const auto size = [](std::int64_t number) { return static_cast<std::size_t>(number); };
     return {size(input), size(position(output - 1) / stride + 1), size(inner_kernel()), 1, 1, size(inner_kernel() - 1)};
   }
@@ -79,7 +79,7 @@ struct transposed_attributes {
 };
 
 /// `x`, which is [N, spatial..., C], with the output's spatial extents.
-inline shape grown_extents(shape x, const std::array<transposed_axis, 3>& axes) {
+REQUANT_LAZY shape grown_extents(shape x, const std::array<transposed_axis, 3>& axes) {
   const std::size_t rank = x.size() - 2;
   for (std::size_t i = 0; i < rank; ++i) {
     x[i + 1] = axes[3 - rank + i].output;
@@ -88,7 +88,7 @@ inline shape grown_extents(shape x, const std::array<transposed_axis, 3>& axes) 
 }
 
 /// Weights [O, kernel..., C] with every axis of the kernel reversed, which reverses the list of their taps.
-inline tensor flipped_kernel(const tensor& weights) {
+REQUANT_LAZY tensor flipped_kernel(const tensor& weights) {
   tensor flipped = weights;
   if (weights.size() == 0) return flipped;
   const std::size_t tap_bytes = static_cast<std::size_t>(weights.extents().back()) * size_of(weights.type());

@@ -17,14 +17,14 @@ namespace requant::detail {
 
 /// A window laid over one input.
 struct placed_window {
-  window space;
-  window padded;  ///< the same window with the padding counted as input
-  shape output;   ///< [N, spatial..., C] with the input's N and C
+  window space{};
+  window padded{};  ///< the same window with the padding counted as input
+  shape output{};   ///< [N, spatial..., C] with the input's N and C
 };
 
 struct window_attributes {
-  shape strides;
-  shape dilations;
+  shape strides{};
+  shape dilations{};
   shape pads;  ///< all begins, then all ends
   std::string auto_pad = "NOTSET";
 

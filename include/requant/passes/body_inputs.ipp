@@ -11,7 +11,7 @@
 namespace requant::detail {
 
 /// The first input of a node that its bodies merely capture. From there on, a node's inputs are its bodies' last.
-inline std::size_t first_capture(const node& subject) {
+REQUANT_LAZY std::size_t first_capture(const node& subject) {
   if (subject.is<ops::branch>()) return 1;
   if (!subject.is<ops::loop>()) return subject.inputs.size();
   return 2 + static_cast<std::size_t>(std::max<std::int64_t>(subject.as<ops::loop>().states, 0));

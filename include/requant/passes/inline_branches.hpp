@@ -10,7 +10,7 @@
 
 namespace requant::detail {
 
-inline void inline_branch(rewriter& edit, node& subject, graph body) {
+REQUANT_LAZY void inline_branch(rewriter& edit, node& subject, graph body) {
   require(body.inputs.size() + 1 == subject.inputs.size() && body.outputs.size() == subject.outputs.size(),
           describe(subject), ": a branch does not fit the operands");
   std::vector<value_id> outer_ids(body.values.size(), no_value);
@@ -43,7 +43,7 @@ inline void inline_branch(rewriter& edit, node& subject, graph body) {
 
 /// Tells whether it changed anything; if so, folding constants may settle more conditions. Bodies that stay are left
 /// as they are.
-inline bool inline_branches(graph& model) {
+REQUANT_LAZY bool inline_branches(graph& model) {
   rewriter edit(model);
   bool has_changed = false;
   for (std::size_t position = 0; position < model.nodes.size(); ++position) {  // NOLINT: nodes are added on the way

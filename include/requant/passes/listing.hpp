@@ -16,13 +16,13 @@
 namespace requant::detail {
 
 /// A few elements are written out. More are told apart by a checksum.
-inline std::string spell(const tensor& contents) {
+REQUANT_LAZY std::string spell(const tensor& contents) {
   constexpr std::size_t most_shown = 8;
   if (contents.size() > most_shown) return text(contents.type(), contents.extents(), "#", crc32_of(contents.bytes()));
   return is_floating(contents.type()) ? text(to_vector<float>(contents)) : text(to_vector<std::int64_t>(contents));
 }
 
-inline std::string spell(const attribute& setting) {
+REQUANT_LAZY std::string spell(const attribute& setting) {
   const auto in_words = []<class Held>(const Held& held) {
     if constexpr (std::is_same_v<Held, shared_tensor>) {
       return spell(*held);
@@ -34,7 +34,7 @@ inline std::string spell(const attribute& setting) {
 }
 
 /// Such as "y: int8[-1, 10] scale 0.25 zero 3".
-inline std::string declaration_of(const value& subject) {
+REQUANT_LAZY std::string declaration_of(const value& subject) {
   std::string words = text(subject.name, ": ", subject.type, subject.extents ? text(*subject.extents) : "");
   if (subject.quantized && subject.quantized->is_per_tensor()) {
     words +=
@@ -44,7 +44,7 @@ inline std::string declaration_of(const value& subject) {
 }
 
 /// "outputs = Op(inputs, attributes)"
-inline std::string line_of(const graph& model, const node& subject) {
+REQUANT_LAZY std::string line_of(const graph& model, const node& subject) {
   std::string results;
   for (const value_id id : subject.outputs) {
     if (id != no_value) results += text(results.empty() ? "" : ", ", declaration_of(model.values[id]));
@@ -65,7 +65,7 @@ inline std::string line_of(const graph& model, const node& subject) {
 }
 
 /// The arithmetic, then a line for each input and node. Those of bodies are indented.
-inline std::vector<std::string> listing_of(const graph& model, const std::string& indent = "") {
+REQUANT_LAZY std::vector<std::string> listing_of(const graph& model, const std::string& indent = "") {
   std::vector<std::string> lines;
   if (indent.empty()) lines.push_back(text("arithmetic ", model.arithmetic));
   for (const value_id id : model.inputs) {
@@ -82,7 +82,7 @@ inline std::vector<std::string> listing_of(const graph& model, const std::string
 }
 
 /// The lines that only `before` has, each after "- ", then those that only `after` has, each after "+ ".
-inline std::string difference_of(const graph& before, const graph& after) {
+REQUANT_LAZY std::string difference_of(const graph& before, const graph& after) {
   std::string words;
   const auto add_missing = [&](std::string_view sign, const auto& lines, const auto& others) {
     const std::set<std::string_view> known(others.begin(), others.end());

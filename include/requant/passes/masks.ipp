@@ -19,7 +19,7 @@
 
 namespace requant::detail {
 
-inline bool is_minus_infinity(float number) noexcept { return number == -std::numeric_limits<float>::infinity(); }
+REQUANT_LAZY bool is_minus_infinity(float number) noexcept { return number == -std::numeric_limits<float>::infinity(); }
 
 /// Takes a float value apart: it is `finite` except where `hidden` is true.
 class mask_splitter {
@@ -29,11 +29,11 @@ class mask_splitter {
     value_id hidden = no_value;  ///< none: nowhere
   };
 
-  mask_splitter(graph_editor& edit, hiding_test hiding, mask_input_test is_mask)
+  REQUANT_LAZY mask_splitter(graph_editor& edit, hiding_test hiding, mask_input_test is_mask)
       : edit_(edit), hides_(hiding), is_mask_(std::move(is_mask)) {}
 
   /// Adds the nodes that compute the parts, and changes none that exist.
-  parts split(value_id id, int depth = 0) {
+  REQUANT_LAZY parts split(value_id id, int depth = 0) {
     constexpr int deepest = 32;
     if (const auto found = known_.find(id); found != known_.end()) return found->second;
     parts result{id};
@@ -47,8 +47,8 @@ class mask_splitter {
     return known_[id] = result;
   }
 
-  value_id add(std::string_view op, std::vector<value_id> operands, value_id named_after, dtype type,
-               attribute_map attributes = {}) {
+  REQUANT_LAZY value_id add(std::string_view op, std::vector<value_id> operands, value_id named_after, dtype type,
+                            attribute_map attributes = {}) {
     value result{.name = text(edit_[named_after].name, ":", op), .type = type};
     return edit_.add_node(op, std::move(operands), std::move(attributes), std::move(result));
   }
@@ -56,7 +56,7 @@ class mask_splitter {
  private:
   bool always_hides(value_id id) const { return edit_.scalar(id) && hides_(*edit_.scalar(id)); }
 
-  parts split_constant(value_id id) {
+  REQUANT_LAZY parts split_constant(value_id id) {
     tensor finite = converted(*edit_.constant(id), dtype::float32);
     if (std::ranges::none_of(finite.values<float>(), hides_)) return {is_zero(finite) ? no_value : id};
     tensor hidden(dtype::boolean, finite.extents());
@@ -67,11 +67,11 @@ class mask_splitter {
             edit_.add_constant(name + ":hidden", std::move(hidden))};
   }
 
-  static bool is_zero(const tensor& reals) {
+  REQUANT_LAZY static bool is_zero(const tensor& reals) {
     return std::ranges::all_of(reals.values<float>(), [](float number) { return number == 0; });
   }
 
-  std::optional<parts> split_node(const node& source, int depth) {
+  REQUANT_LAZY std::optional<parts> split_node(const node& source, int depth) {
     if (source.outputs.size() != 1 || !source.has_input(0) || is_clamped(source)) return std::nullopt;
     if (source.is<ops::add>() && has_form(source, 2)) return split_sum(source, depth);
     if (source.is<ops::mul>() && has_form(source, 2)) return split_product(source);
@@ -87,7 +87,7 @@ class mask_splitter {
     return parts{.hidden = add(source.op, operands, source.outputs[0], dtype::boolean, source.attributes)};
   }
 
-  std::optional<parts> split_sum(const node& source, int depth) {
+  REQUANT_LAZY std::optional<parts> split_sum(const node& source, int depth) {
     const parts a = split(source.inputs[0], depth);
     const parts b = split(source.inputs[1], depth);
     if (a.hidden == no_value && b.hidden == no_value) return std::nullopt;
@@ -99,21 +99,21 @@ class mask_splitter {
   }
 
   /// (1 - keep) * lowest
-  std::optional<parts> split_product(const node& source) {
+  REQUANT_LAZY std::optional<parts> split_product(const node& source) {
     for (std::size_t side = 0; side < 2; ++side) {
       if (always_hides(source.inputs[side])) return parts{.hidden = as_boolean(source.inputs[1 - side])};
     }
     return std::nullopt;
   }
 
-  std::optional<parts> split_fill(const node& source) {
+  REQUANT_LAZY std::optional<parts> split_fill(const node& source) {
     const shared_tensor fill = source.as<ops::constant_of_shape>().value;
     if (!fill || fill->size() != 1 || !hides_(to_vector<float>(*fill).front())) return std::nullopt;
     return parts{.hidden = add(source.op, source.inputs, source.outputs[0], dtype::boolean,
                                {{"value", share(converted(*fill, dtype::boolean))}})};
   }
 
-  std::optional<parts> split_choice(const node& source, int depth) {
+  REQUANT_LAZY std::optional<parts> split_choice(const node& source, int depth) {
     const value_id condition = source.inputs[0];
     const value_id result = source.outputs[0];
     parts chosen = split(source.inputs[1], depth);
@@ -139,7 +139,7 @@ class mask_splitter {
     return joined;
   }
 
-  value_id as_boolean(value_id id) {
+  REQUANT_LAZY value_id as_boolean(value_id id) {
     return add(ops::cast::name, {id}, id, dtype::boolean, {{"to", static_cast<std::int64_t>(dtype::boolean)}});
   }
 
@@ -150,7 +150,7 @@ class mask_splitter {
 };
 
 /// The IsNaN nodes that test a value, perhaps after a Cast.
-inline std::vector<node*> nan_tests_of(value_id id, const rewriter& edit) {
+REQUANT_LAZY std::vector<node*> nan_tests_of(value_id id, const rewriter& edit) {
   std::vector<node*> tests;
   for (std::vector pending{id}; !pending.empty();) {
     const value_id tested = pending.back();
@@ -164,7 +164,7 @@ inline std::vector<node*> nan_tests_of(value_id id, const rewriter& edit) {
 }
 
 /// For each row of a Softmax, whether all its scores are minus infinity. None if that cannot happen.
-inline value_id empty_rows(const node& softmax, mask_splitter& infinities, graph_editor& edit) {
+REQUANT_LAZY value_id empty_rows(const node& softmax, mask_splitter& infinities, graph_editor& edit) {
   const value_id infinite = infinities.split(softmax.inputs[0]).hidden;
   auto axis = softmax.as<ops::softmax>().axis;
   if (axis >= 0) axis -= static_cast<std::int64_t>(edit.rank(softmax.inputs[0]).value_or(0));
@@ -179,7 +179,7 @@ inline value_id empty_rows(const node& softmax, mask_splitter& infinities, graph
 }
 
 /// Makes `test`, an IsNaN of a Softmax, true in the rows that are `empty`, where a masked Softmax gives no NaN.
-inline void test_rows(node& test, value_id empty, graph_editor& edit) {
+REQUANT_LAZY void test_rows(node& test, value_id empty, graph_editor& edit) {
   const value_id tested = test.inputs[0];
   const value_id found = test.outputs[0];
   const auto broadcasts = [&](const node* user) {

@@ -12,7 +12,7 @@
 namespace requant::detail {
 
 /// The x of ReduceMean(x) over the last axis, which is kept.
-inline std::optional<value_id> mean_of(const graph_editor& edit, value_id id) {
+REQUANT_LAZY std::optional<value_id> mean_of(const graph_editor& edit, value_id id) {
   const node* mean = edit.producer<ops::reduce_mean>(id);
   if (mean == nullptr || !mean->as<ops::reduce_mean>().keepdims) return std::nullopt;
   const std::optional<shape> axes = edit.integers(*mean, 1);
@@ -22,7 +22,7 @@ inline std::optional<value_id> mean_of(const graph_editor& edit, value_id id) {
 }
 
 /// The x of x * x or Pow(x, 2).
-inline std::optional<value_id> square_of(const graph_editor& edit, value_id id) {
+REQUANT_LAZY std::optional<value_id> square_of(const graph_editor& edit, value_id id) {
   const node* square = edit.producer(id);
   if (square == nullptr || !has_form(*square, 2)) return std::nullopt;
   const tensor* exponent = edit.constant(square->inputs[1]);
@@ -33,7 +33,7 @@ inline std::optional<value_id> square_of(const graph_editor& edit, value_id id) 
 }
 
 /// The x of x - mean(x).
-inline std::optional<value_id> deviation_of(const graph_editor& edit, value_id id) {
+REQUANT_LAZY std::optional<value_id> deviation_of(const graph_editor& edit, value_id id) {
   const node* difference = edit.producer<ops::sub>(id);
   if (difference == nullptr || !has_form(*difference, 2) || is_clamped(*difference)) return std::nullopt;
   return mean_of(edit, difference->inputs[1]) == difference->inputs[0] ? std::optional(difference->inputs[0])
@@ -46,7 +46,7 @@ struct root_mean_square {
   float epsilon;
 };
 
-inline std::optional<root_mean_square> as_root_mean_square(const graph_editor& edit, value_id id) {
+REQUANT_LAZY std::optional<root_mean_square> as_root_mean_square(const graph_editor& edit, value_id id) {
   const node* root = edit.producer<ops::sqrt>(id);
   const node* sum = root != nullptr && has_form(*root, 1) ? edit.producer<ops::add>(root->inputs[0]) : nullptr;
   if (sum == nullptr || !has_form(*sum, 2) || is_clamped(*sum)) return std::nullopt;
@@ -60,7 +60,7 @@ inline std::optional<root_mean_square> as_root_mean_square(const graph_editor& e
 }
 
 /// The x of 1 / x.
-inline std::optional<value_id> reciprocal_of(const graph_editor& edit, value_id id) {
+REQUANT_LAZY std::optional<value_id> reciprocal_of(const graph_editor& edit, value_id id) {
   if (const node* inverse = edit.producer<ops::reciprocal>(id); inverse != nullptr && has_form(*inverse, 1))
     return inverse->inputs[0];
   const node* quotient = edit.producer<ops::div>(id);
@@ -71,7 +71,7 @@ inline std::optional<value_id> reciprocal_of(const graph_editor& edit, value_id 
 
 /// x / rms(x) becomes RMSNormalization, or LayerNormalization if x is a deviation from the mean. Both start with a
 /// scale of 1, which `fold_normalisation_affine` then replaces.
-inline bool recognise_normalisation(node& root, graph_editor& edit) {
+REQUANT_LAZY bool recognise_normalisation(node& root, graph_editor& edit) {
   if ((!root.is<ops::div, ops::mul>()) || !has_form(root, 2) || is_clamped(root)) return false;
   for (std::size_t side = 0; side < (root.is<ops::mul>() ? 2 : 1); ++side) {
     const value_id numerator = root.inputs[side];
@@ -89,7 +89,7 @@ inline bool recognise_normalisation(node& root, graph_editor& edit) {
 }
 
 /// sqrt(a * a + b * b) becomes Hypot.
-inline bool recognise_hypot(node& root, graph_editor& edit) {
+REQUANT_LAZY bool recognise_hypot(node& root, graph_editor& edit) {
   const node* sum = root.is<ops::sqrt>() && has_form(root, 1) ? edit.producer<ops::add>(root.inputs[0]) : nullptr;
   if (sum == nullptr || !has_form(*sum, 2) || is_clamped(*sum)) return false;
   const std::optional<value_id> a = square_of(edit, sum->inputs[0]);
@@ -102,7 +102,7 @@ inline bool recognise_hypot(node& root, graph_editor& edit) {
 }
 
 /// A scale, or for LayerNormalization an offset, along the last axis joins the normalisation's own.
-inline bool fold_normalisation_affine(node& root, graph_editor& edit) {
+REQUANT_LAZY bool fold_normalisation_affine(node& root, graph_editor& edit) {
   if ((!root.is<ops::mul, ops::add>()) || !has_form(root, 2) || is_clamped(root)) return false;
   const std::size_t side = edit.constant(root.inputs[1]) != nullptr ? 1 : 0;
   const tensor* contents = edit.constant(root.inputs[side]);

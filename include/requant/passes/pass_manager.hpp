@@ -14,13 +14,13 @@
 namespace requant {
 
 struct pass {
-  std::string name;
+  std::string name{};
 
   /// From 0, for a pass that is needed and always runs, to 3.
   int level = 0;
 
   /// Tells whether it changed the graph, whose values carry their types and shapes. It may leave dead nodes behind.
-  std::function<bool(graph&, const registry&)> apply;
+  std::function<bool(graph&, const registry&)> apply{};
 
   /// Whether an integer graph keeps its bits, and a float graph its results but for rounding.
   bool keeps_result = true;
@@ -53,14 +53,14 @@ struct pass_options {
   /// says that it does not, is an error.
   data_source* verify = nullptr;
 
-  plan_options running;
+  plan_options running{};
 };
 
 /// A pass that changed the graph.
 struct applied_pass {
-  std::string name;
+  std::string name{};
   bool keeps_result = true;
-  std::optional<double> largest_change;  ///< of any element of any output, if there were samples to verify on
+  std::optional<double> largest_change{};  ///< of any element of any output, if there were samples to verify on
 };
 
 namespace detail {

@@ -58,7 +58,7 @@ REQUANT_API std::optional<std::string> tidy(graph& model, const registry& operat
 
 class pass_runner {
  public:
-  pass_runner(graph model, const pass_options& options, const registry& operators)
+  REQUANT_LAZY pass_runner(graph model, const pass_options& options, const registry& operators)
       : model_(std::move(model)), options_(options), operators_(operators) {
     check_structure(model_);
     takes_probes_ = !tidy(model_, operators_);
@@ -66,7 +66,7 @@ class pass_runner {
   }
 
   /// Tells whether the pass changed the graph.
-  bool run(const pass& next) {
+  REQUANT_LAZY bool run(const pass& next) {
     graph changed = model_;
     if (!next.apply(changed, operators_)) return false;
     // Symbolic axes are probed with guesses, which a sound graph may refuse. Then a refusal proves nothing.
@@ -84,13 +84,13 @@ class pass_runner {
     return true;
   }
 
-  std::vector<applied_pass> finish(graph& model) && {
+  REQUANT_LAZY std::vector<applied_pass> finish(graph& model) && {
     model = std::move(model_);
     return std::move(applied_);
   }
 
  private:
-  applied_pass& record_of(const pass& applied) {
+  REQUANT_LAZY applied_pass& record_of(const pass& applied) {
     const auto found = std::ranges::find(applied_, applied.name, &applied_pass::name);
     return found != applied_.end() ? *found : applied_.emplace_back(applied_pass{applied.name, applied.keeps_result});
   }

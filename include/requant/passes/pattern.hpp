@@ -25,7 +25,7 @@ class graph_editor : public detail::rewriter {
   /// Whether a value is a plain float, so that moving arithmetic across it changes nothing but rounding.
   bool is_float(value_id id) const { return !(*this)[id].quantized && is_floating((*this)[id].type); }
 
-  std::optional<std::size_t> rank(value_id id) const {
+  REQUANT_LAZY std::optional<std::size_t> rank(value_id id) const {
     const std::optional<shape>& extents = (*this)[id].extents;
     return extents ? std::optional(extents->size()) : std::nullopt;
   }

@@ -21,7 +21,7 @@ struct result_change {
 
 /// The share of an output's largest element by which another order of floating-point operations may move it. It is
 /// zero for a graph that only converts and moves its floats, so integer graphs are compared bit for bit.
-inline double rounding_allowance(const graph& model, const registry& operators) {
+REQUANT_LAZY double rounding_allowance(const graph& model, const registry& operators) {
   const auto takes_floats = [](const operator_form& form) {
     return form.input.matches == type_pattern::kind::plain && is_floating(form.input.type);
   };
@@ -38,7 +38,7 @@ struct tensor_distance {
   double largest = 0;    ///< infinite if the types or shapes differ, or only one side has a NaN
   double magnitude = 0;  ///< of the largest finite element expected
 
-  tensor_distance(const tensor& expected, const tensor& actual) {
+  REQUANT_LAZY tensor_distance(const tensor& expected, const tensor& actual) {
     constexpr double infinity = std::numeric_limits<double>::infinity();
     if (expected.type() != actual.type() || expected.extents() != actual.extents()) {
       largest = infinity;
@@ -55,8 +55,8 @@ struct tensor_distance {
 };
 
 /// Runs both graphs on every sample, in order.
-inline result_change compare_results(const graph& before, const graph& after, data_source& data,
-                                     const plan_options& running, const registry& operators) {
+REQUANT_LAZY result_change compare_results(const graph& before, const graph& after, data_source& data,
+                                           const plan_options& running, const registry& operators) {
   require(before.outputs.size() == after.outputs.size(), "it changes the number of outputs");
   const double allowance = std::max(rounding_allowance(before, operators), rounding_allowance(after, operators));
   session old_model(before, running, operators);

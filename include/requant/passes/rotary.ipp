@@ -13,7 +13,7 @@
 namespace requant::detail {
 
 /// Whether `id` is a Slice or a Split of `whole`.
-inline bool is_part_of(const rewriter& edit, value_id id, value_id whole) {
+REQUANT_LAZY bool is_part_of(const rewriter& edit, value_id id, value_id whole) {
   const node* cut = edit.producer(id);
   return cut != nullptr && (cut->is<ops::slice, ops::split>()) && cut->inputs[0] == whole;
 }

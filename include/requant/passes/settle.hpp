@@ -12,7 +12,7 @@
 namespace requant::detail {
 
 /// MoveAxis, and a Transpose that reverses the axes by default, become a Transpose with its order written out.
-inline bool settle_transpose(node& root, graph_editor& edit) {
+REQUANT_LAZY bool settle_transpose(node& root, graph_editor& edit) {
   const bool reverses = root.is<ops::transpose>() && !root.attributes.contains("perm");
   const std::optional<std::size_t> rank = edit.rank(root.inputs[0]);
   if ((!reverses && !root.is<ops::move_axis>()) || !rank || *rank == 0) return false;
@@ -30,14 +30,14 @@ inline bool settle_transpose(node& root, graph_editor& edit) {
 }
 
 /// CastLike becomes Cast. A value's type is known if its rank is.
-inline bool settle_cast(node& root, graph_editor& edit) {
+REQUANT_LAZY bool settle_cast(node& root, graph_editor& edit) {
   if (!root.is<ops::cast_like>() || !has_form(root, 2) || !edit.rank(root.inputs[1])) return false;
   edit.replace(root, ops::cast::name, {root.inputs[0]}, {{"to", static_cast<std::int64_t>(edit[root.inputs[1]].type)}});
   return true;
 }
 
 /// Reshape(op(Flatten(x)), Shape(x)), the Softmax of old opsets, is op(x) when only the last axis was flattened.
-inline bool settle_softmax(node& root, graph_editor& edit) {
+REQUANT_LAZY bool settle_softmax(node& root, graph_editor& edit) {
   if (!root.is<ops::reshape>() || !has_form(root, 2) || edit.sole_user(root.inputs[0]) == nullptr) return false;
   node* softmax = edit.producer(root.inputs[0]);
   if (softmax == nullptr || (!softmax->is<ops::softmax, ops::log_softmax>()) || !has_form(*softmax, 1)) return false;

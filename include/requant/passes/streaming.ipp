@@ -26,7 +26,7 @@ class stream_converter {
  public:
   stream_converter(graph& model, const registry& operators) : edit_(model, operators) {}
 
-  void convert(std::int64_t time_axis) {
+  REQUANT_LAZY void convert(std::int64_t time_axis) {
     for (const value_id id : edit_.model().inputs) {
       within(text("input '", edit_[id].name, "'"), [&] { note(id, {resolve_axis(time_axis, rank_of(id))}); });
     }
@@ -61,12 +61,12 @@ class stream_converter {
 
   void note(value_id id, timeline line) { timelines_[id] = line; }
 
-  std::size_t rank_of(value_id id) const {
+  REQUANT_LAZY std::size_t rank_of(value_id id) const {
     require(edit_.rank(id).has_value(), "the rank of '", edit_[id].name, "' is not known");
     return *edit_.rank(id);
   }
 
-  void visit(node& current) {
+  REQUANT_LAZY void visit(node& current) {
     const auto leader = std::ranges::find_if(current.inputs, [&](value_id id) { return timelines_.contains(id); });
     if (leader == current.inputs.end()) return;
     edit_.operators().at(current);  // refuses one that is unknown
@@ -77,7 +77,7 @@ class stream_converter {
   }
 
   /// The timeline of a node's outputs, given that of its input `x`.
-  timeline follow(node& current, value_id x) {
+  REQUANT_LAZY timeline follow(node& current, value_id x) {
     const timeline line = timelines_[x];
     if (edit_.has(current, trait::elementwise)) return follow_elementwise(current, x);
     if (current.is<ops::concat>()) return follow_concat(current, x);
@@ -112,7 +112,7 @@ class stream_converter {
   }
 
   /// Axes are matched from the last, as broadcasting does.
-  timeline follow_elementwise(const node& current, value_id x) {
+  REQUANT_LAZY timeline follow_elementwise(const node& current, value_id x) {
     const std::size_t from_end = rank_of(x) - timelines_[x].axis;
     for (const value_id id : current.inputs) {
       if (id == no_value || rank_of(id) < from_end) continue;
@@ -124,7 +124,7 @@ class stream_converter {
     return {rank_of(current.outputs[0]) - from_end, timelines_[x].surplus};
   }
 
-  timeline follow_concat(const node& current, value_id x) {
+  REQUANT_LAZY timeline follow_concat(const node& current, value_id x) {
     const timeline line = timelines_[x];
     const auto agrees = [&](value_id id) { return timelines_.contains(id) && timelines_[id] == line; };
     const std::size_t axis = resolve_axis(current.as<ops::concat>().axis, rank_of(x));
@@ -133,7 +133,7 @@ class stream_converter {
   }
 
   /// For the operators that list axes in input 1, and drop, keep or insert them.
-  timeline follow_axes(const node& current, timeline line) const {
+  REQUANT_LAZY timeline follow_axes(const node& current, timeline line) const {
     const bool inserts = current.is<ops::unsqueeze>();
     shape axes = edit_.integers(current, 1).value_or(shape{});
     require(!axes.empty(), mixes_frames);
@@ -152,7 +152,7 @@ class stream_converter {
   }
 
   /// A Slice along time may only drop the surplus, as a causal network that pads on both sides does.
-  timeline follow_slice(node& current, timeline line) {
+  REQUANT_LAZY timeline follow_slice(node& current, timeline line) {
     const value& x = edit_[current.inputs[0]];
     const auto starts = edit_.integers(current, 1);
     const auto ends = edit_.integers(current, 2);
@@ -172,7 +172,7 @@ class stream_converter {
     return {line.axis};
   }
 
-  time_window window_along(const node& current, const shape& kernel, timeline line) const {
+  REQUANT_LAZY time_window window_along(const node& current, const shape& kernel, timeline line) const {
     const std::size_t rank = kernel.size();
     if (line.axis == 0) return {};
     require(line.axis <= rank, mixes_frames);
@@ -185,7 +185,7 @@ class stream_converter {
     return {kernel[axis], dilations[axis], pads[axis], pads[rank + axis]};
   }
 
-  timeline follow_convolution(node& current, timeline line) {
+  REQUANT_LAZY timeline follow_convolution(node& current, timeline line) {
     const value& filter = edit_[current.inputs[1]];
     require(filter.constant && filter.constant->rank() >= 3, "its weights are not constants");
     const shape& w = filter.constant->extents();

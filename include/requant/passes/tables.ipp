@@ -18,10 +18,10 @@ namespace requant::detail {
 
 class table_fuser {
  public:
-  table_fuser(graph& model, const registry& operators)
+  REQUANT_LAZY table_fuser(graph& model, const registry& operators)
       : edit_(model, operators), roots_(model.values.size(), no_value), depths_(model.values.size()) {}
 
-  void run() {
+  REQUANT_LAZY void run() {
     for (const node& current : edit_.model().nodes) {
       const value_id root = find_root(current);
       if (root == no_value) continue;
@@ -46,13 +46,13 @@ class table_fuser {
 
  private:
   /// A long chain starts afresh where it forks. Otherwise each of its ends would hold a copy of all that came before.
-  bool starts_chain(value_id id) const {
+  REQUANT_LAZY bool starts_chain(value_id id) const {
     constexpr std::size_t deepest_fork = 64;
     return roots_[id] == no_value || (depths_[id] > deepest_fork && edit_.sole_user(id) == nullptr);
   }
 
   /// The one value of which a node's result is a function, element by element; `no_value` if there is none.
-  value_id find_root(const node& current) const {
+  REQUANT_LAZY value_id find_root(const node& current) const {
     const operator_entry* entry = edit_.operators().find(current.op);
     if (entry == nullptr || entry->pointwise == nullptr || !(has_form(current, 1) || has_form(current, 2)))
       return no_value;
@@ -72,7 +72,7 @@ class table_fuser {
     return root != no_value && constant_rank <= edit_.rank(root).value_or(1) ? root : no_value;
   }
 
-  bool is_end_of_chain(value_id id) const {
+  REQUANT_LAZY bool is_end_of_chain(value_id id) const {
     const auto leaves = [&](const node* user) {
       return !user->has_output(0) || roots_[user->outputs[0]] != roots_[id];
     };
@@ -80,7 +80,7 @@ class table_fuser {
   }
 
   /// The nodes between a chain's root and `end`, as a graph.
-  graph body_of(value_id end) const {
+  REQUANT_LAZY graph body_of(value_id end) const {
     graph body;
     std::map<value_id, value_id> copies{{roots_[end], body.add_input(edit_[end].name + ":x", dtype::float32, {})}};
     std::vector<value_id> pending;

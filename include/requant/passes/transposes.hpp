@@ -10,7 +10,7 @@ namespace requant::detail {
 /// The permutation of a Transpose, if that is what computes `id` and it is well formed.
 REQUANT_API std::optional<shape> transposed_by(const graph_editor& edit, value_id id);
 
-inline value_id before_transpose(const graph_editor& edit, value_id id) { return edit.producer(id)->inputs[0]; }
+REQUANT_LAZY value_id before_transpose(const graph_editor& edit, value_id id) { return edit.producer(id)->inputs[0]; }
 
 /// Transpose(Transpose(x)) becomes one Transpose, and one that moves no axis disappears.
 REQUANT_API bool merge_transposes(node& root, graph_editor& edit);
@@ -18,7 +18,9 @@ REQUANT_API bool merge_transposes(node& root, graph_editor& edit);
 /// Shape(Transpose(x)) reads the shape of x, so that it does not keep the Transpose alive.
 REQUANT_API bool shape_of_transpose(node& root, graph_editor& edit);
 
-inline bool has_one_scale(const value& subject) { return !subject.quantized || subject.quantized->is_per_tensor(); }
+REQUANT_LAZY bool has_one_scale(const value& subject) {
+  return !subject.quantized || subject.quantized->is_per_tensor();
+}
 
 /// Whether an operand can be had in the layout from before a Transpose by `order`, at no cost.
 REQUANT_API bool can_untranspose(const graph_editor& edit, value_id id, const shape& order);

@@ -65,9 +65,9 @@ struct channel_affine {
 
 /// Reads an Add, Sub, Mul or Div as a `channel_affine`, if one operand is a constant that varies only along the axis
 /// `from_last` places before the last, and that does not raise the rank above `rank`.
-inline std::optional<channel_affine> as_channel_affine(const node& subject, const graph_editor& edit,
-                                                       std::size_t channels, std::size_t rank,
-                                                       std::size_t from_last = 0) {
+REQUANT_LAZY std::optional<channel_affine> as_channel_affine(const node& subject, const graph_editor& edit,
+                                                             std::size_t channels, std::size_t rank,
+                                                             std::size_t from_last = 0) {
   const bool adds = subject.is<ops::add, ops::sub>();
   if ((!adds && !subject.is<ops::mul, ops::div>()) || !has_form(subject, 2)) return std::nullopt;
   const std::size_t side = edit.constant(subject.inputs[1]) != nullptr ? 1 : 0;
@@ -89,7 +89,7 @@ inline std::optional<channel_affine> as_channel_affine(const node& subject, cons
 }
 
 /// The rank of `id`, a weighted layer's input or output, or the least that it can be.
-inline std::size_t layer_rank(const node& layer, value_id id, const graph_editor& edit) {
+REQUANT_LAZY std::size_t layer_rank(const node& layer, value_id id, const graph_editor& edit) {
   const bool is_convolution = layer.is<ops::conv, ops::conv_transpose, ops::flipped_conv_transpose>();
   return is_convolution ? edit.constant(layer.inputs[1])->rank() : edit.rank(id).value_or(1);
 }
@@ -129,7 +129,7 @@ struct layer_feed {
   shape order;             ///< the layer's axis i is axis order[i] of the source
 };
 
-inline std::optional<layer_feed> find_feed(node& layer, const graph_editor& edit) {
+REQUANT_LAZY std::optional<layer_feed> find_feed(node& layer, const graph_editor& edit) {
   value_id id = layer.inputs[0];
   layer_feed feed{.reader = &layer, .order = first_axes(layer_rank(layer, id, edit))};
   if (const auto order = transposed_by(edit, id);
@@ -144,7 +144,7 @@ inline std::optional<layer_feed> find_feed(node& layer, const graph_editor& edit
   return feed;
 }
 
-inline bool is_padded(const node& layer) {
+REQUANT_LAZY bool is_padded(const node& layer) {
   const auto given = layer.as<window_attributes>();
   return layer.is<ops::conv_transpose, ops::flipped_conv_transpose, ops::buffer_temp_conv>() ||
          given.auto_pad.starts_with("SAME") ||

@@ -19,7 +19,7 @@ struct finetune_options {
   double learning_rate = 0.001;
 
   /// The layers, and the nodes' output ranges, that learn.
-  layer_filter layers;
+  layer_filter layers{};
 };
 
 namespace detail {

@@ -63,7 +63,7 @@ void for_each_layer(const graph& model, const Action& action, bool is_body = fal
 }
 
 /// Refuses a filter that `layers_matching` made and that picks nothing.
-inline void require_match(const layer_filter& filter, const graph& model) {
+REQUANT_LAZY void require_match(const layer_filter& filter, const graph& model) {
   const auto* typed = filter.target<layer_pattern>();
   if (typed == nullptr) return;
   bool has_match = false;
@@ -79,12 +79,12 @@ inline void require_match(const layer_filter& filter, const graph& model) {
        spelling::nearest(typed->wording, names), "'");
 }
 
-inline void check_scheme(const scheme& asked, std::string_view role) {
+REQUANT_LAZY void check_scheme(const scheme& asked, std::string_view role) {
   require(asked.bits >= 2 && asked.bits <= 16, role, " have 2 to 16 bits, not ", asked.bits);
   require(asked.scales != granularity::per_block || asked.block_size > 0, role, " in blocks need the size of a block");
 }
 
-inline void check_settings(const layer_settings& settings) {
+REQUANT_LAZY void check_settings(const layer_settings& settings) {
   check_scheme(settings.weights.value_or(scheme{}), "weights");
   check_scheme(settings.activations.value_or(scheme{}), "activations");
   check_scheme({.bits = settings.weight_bits.value_or(8)}, "weights");
@@ -121,7 +121,7 @@ REQUANT_API void check_layer_settings(const quantize_options& options, const gra
 }
 
 /// Settings without a filter take the place of the model's scheme, so what they ask for may still be widened.
-inline void set_everywhere(const layer_settings& settings, recipe& choices) {
+REQUANT_LAZY void set_everywhere(const layer_settings& settings, recipe& choices) {
   if (settings.weights) choices.weight_schemes.clear();
   if (settings.weights || settings.weight_bits) choices.fixed_weight_bits.clear();
   if (settings.activations) choices.value_schemes.clear();
@@ -139,7 +139,7 @@ inline void set_everywhere(const layer_settings& settings, recipe& choices) {
   }
 }
 
-inline void fix_widths(const layer_settings& settings, const node& layer, const graph& part, recipe& choices) {
+REQUANT_LAZY void fix_widths(const layer_settings& settings, const node& layer, const graph& part, recipe& choices) {
   if (settings.weights)
     choices.fixed_weight_bits[layer.name] = (choices.weight_schemes[layer.name] = *settings.weights).bits;
   if (settings.weight_bits) choices.fixed_weight_bits[layer.name] = *settings.weight_bits;
@@ -152,7 +152,7 @@ inline void fix_widths(const layer_settings& settings, const node& layer, const 
   }
 }
 
-inline void set_methods(const layer_settings& settings, const node& layer, const graph& part, recipe& choices) {
+REQUANT_LAZY void set_methods(const layer_settings& settings, const node& layer, const graph& part, recipe& choices) {
   if (settings.weight_calibration.choose) choices.weight_calibrators[layer.name] = settings.weight_calibration;
   if (settings.table_bits) choices.table_bits[layer.name] = *settings.table_bits;
   if (settings.keep_in_float == true && !layer.is<input_as_layer>()) choices.float_nodes.insert(layer.name);
@@ -165,7 +165,7 @@ inline void set_methods(const layer_settings& settings, const node& layer, const
 
 /// A layer such as MaxPool or Reshape hands on the codes of its input. So what was asked of its output is asked of that
 /// input, unless the input has a setting of its own.
-inline void pass_settings_upstream(const graph& model, const registry& operators, recipe& choices) {
+REQUANT_LAZY void pass_settings_upstream(const graph& model, const registry& operators, recipe& choices) {
   for_each_graph(model, [&](const graph& part) {
     for (const node& layer : std::views::reverse(part.nodes)) {
       if (operators.at(layer).rule != quantize_rule::pass_through || !layer.has_input(0) || !layer.has_output(0))

@@ -27,8 +27,8 @@ namespace requant {
 namespace detail {
 
 /// The widths that need no measuring. What it does beyond the scheme goes into `notes`.
-inline recipe first_recipe(const calibration& calibrated, const model_scheme& named, const quantize_options& options,
-                           std::vector<std::string>& notes) {
+REQUANT_LAZY recipe first_recipe(const calibration& calibrated, const model_scheme& named,
+                                 const quantize_options& options, std::vector<std::string>& notes) {
   recipe choices{options.arithmetic, named.weights, named.activations};
   choices.activations.power_of_two = options.power_of_two;
   const graph& model = calibrated.fused();
@@ -50,8 +50,8 @@ inline recipe first_recipe(const calibration& calibrated, const model_scheme& na
 }
 
 /// `free` with its weights bounded. What that costs goes into `notes`.
-inline trial with_bounded_weights(const calibration& calibrated, const trial& free, weight_bound bound,
-                                  std::vector<std::string>& notes) {
+REQUANT_LAZY trial with_bounded_weights(const calibration& calibrated, const trial& free, weight_bound bound,
+                                        std::vector<std::string>& notes) {
   recipe choices = free.choices;
   choices.bounded_group = static_cast<std::size_t>(bound);
   trial bounded = trial::of(calibrated, std::move(choices));
@@ -61,13 +61,13 @@ inline trial with_bounded_weights(const calibration& calibrated, const trial& fr
   return bounded;
 }
 
-inline bool has_stage(const quantize_options& options, refinement_stage stage) {
+REQUANT_LAZY bool has_stage(const quantize_options& options, refinement_stage stage) {
   return std::ranges::count(options.refine, stage, &refinement::stage) > 0;
 }
 
 /// `choices` after the refinements of one stage.
-inline recipe refined(calibration& calibrated, data_source* data, recipe choices, refinement_stage stage,
-                      std::vector<std::string>& notes) {
+REQUANT_LAZY recipe refined(calibration& calibrated, data_source* data, recipe choices, refinement_stage stage,
+                            std::vector<std::string>& notes) {
   for (const refinement& step : calibrated.options().refine) {
     if (step.stage != stage) continue;
     refinement_job job{calibrated, *data, choices, notes, step.layers, calibrated.options().seed};
@@ -76,7 +76,7 @@ inline recipe refined(calibration& calibrated, data_source* data, recipe choices
   return choices;
 }
 
-inline std::vector<layer_damage> worst_layers_first(std::span<const rounding_site> sites, const recipe& choices) {
+REQUANT_LAZY std::vector<layer_damage> worst_layers_first(std::span<const rounding_site> sites, const recipe& choices) {
   std::vector<layer_damage> layers;
   for (const rounding_site& site : sites) {
     const int bits = site.is_weights() ? choices.of_weights(site.node).bits : choices.of_value(site.value).bits;
@@ -88,14 +88,14 @@ inline std::vector<layer_damage> worst_layers_first(std::span<const rounding_sit
   return layers;
 }
 
-inline std::string budget_note(const trial& made, const std::string& figures) {
+REQUANT_LAZY std::string budget_note(const trial& made, const std::string& figures) {
   const std::string note = text("met the budget at ", figures, ", from w", made.choices.weights.bits, "a",
                                 made.choices.activations.bits, " with ");
   if (made.widened.empty()) return note + "nothing widened";
   return text(note, made.widened.size(), " widened: ", some_sites(made.widened));
 }
 
-inline void report_float_nodes(const trial& made, const registry& operators, quantize_result& result) {
+REQUANT_LAZY void report_float_nodes(const trial& made, const registry& operators, quantize_result& result) {
   std::vector<std::string> asked;
   std::vector<std::string> left;
   for (const std::string& name : float_nodes(made.model, float_use::operands, operators)) {
@@ -119,10 +119,10 @@ inline void report_float_nodes(const trial& made, const registry& operators, qua
   note(float_use::replanning, "a run plans again in floating point, since these nodes' shapes depend on data: ");
 }
 
-inline bool is_poor(const trial& made) { return std::min(made.sqnr_db, made.contrast_db) < poor_sqnr_db; }
+REQUANT_LAZY bool is_poor(const trial& made) { return std::min(made.sqnr_db, made.contrast_db) < poor_sqnr_db; }
 
-inline std::string poor_result_warning(const trial& made, std::span<const rounding_site> ranked,
-                                       const quantize_options& options) {
+REQUANT_LAZY std::string poor_result_warning(const trial& made, std::span<const rounding_site> ranked,
+                                             const quantize_options& options) {
   constexpr std::size_t most_named = 5;
   std::string warning = "the result is poor, at ";
   if (made.sqnr_db < poor_sqnr_db) {
@@ -137,7 +137,7 @@ inline std::string poor_result_warning(const trial& made, std::span<const roundi
 }
 
 /// The scheme that `options` name, once they are known to go together.
-inline model_scheme scheme_asked_for(const quantize_options& options, bool has_samples) {
+REQUANT_LAZY model_scheme scheme_asked_for(const quantize_options& options, bool has_samples) {
   const std::string usual = text("w", options.target.weight_bits, "a8");
   model_scheme named = parse_scheme(options.scheme.empty() ? usual : options.scheme, options.arithmetic);
   if (const int bits = named.activations.bits; options.target.activations && bits <= 8) {
@@ -160,7 +160,7 @@ inline model_scheme scheme_asked_for(const quantize_options& options, bool has_s
 }
 
 /// The shapes of the first sample, and then those of each check.
-inline std::vector<std::vector<shape>> sample_shapes(const calibration& calibrated) {
+REQUANT_LAZY std::vector<std::vector<shape>> sample_shapes(const calibration& calibrated) {
   std::vector<std::vector<shape>> all;
   all.emplace_back(calibrated.example().begin(), calibrated.example().end());
   for (const check_sample& sample : calibrated.checks()) {
@@ -169,7 +169,7 @@ inline std::vector<std::vector<shape>> sample_shapes(const calibration& calibrat
   return all;
 }
 
-inline quantize_result in_simulated_format(const calibration& calibrated, const simulated_scheme& format) {
+REQUANT_LAZY quantize_result in_simulated_format(const calibration& calibrated, const simulated_scheme& format) {
   quantize_result result{simulate(calibrated.reference(), calibrated.operators(), calibrated.statistics(), format)};
   result.sqnr_db = calibrated.output_noise(result.model, calibrated.checks()).sqnr_db();
   result.warnings.push_back(calibrated.options().scheme +
@@ -178,7 +178,7 @@ inline quantize_result in_simulated_format(const calibration& calibrated, const 
 }
 
 /// `data` is null where only statistics are at hand.
-inline quantize_result in_integers(calibration& calibrated, data_source* data, const model_scheme& named) {
+REQUANT_LAZY quantize_result in_integers(calibration& calibrated, data_source* data, const model_scheme& named) {
   const quantize_options& options = calibrated.options();
   quantize_result result;
   using enum refinement_stage;
@@ -238,7 +238,8 @@ inline quantize_result in_integers(calibration& calibrated, data_source* data, c
   return result;
 }
 
-inline quantize_result quantize_calibrated(calibration& calibrated, data_source* data, const model_scheme& named) {
+REQUANT_LAZY quantize_result quantize_calibrated(calibration& calibrated, data_source* data,
+                                                 const model_scheme& named) {
   quantize_result result =
       named.simulated ? in_simulated_format(calibrated, *named.simulated) : in_integers(calibrated, data, named);
   result.model = calibrated.with_own_outputs(std::move(result.model));
@@ -251,7 +252,7 @@ inline quantize_result quantize_calibrated(calibration& calibrated, data_source*
 }
 
 /// Refuses what the statistics cannot serve.
-inline void check_needs(const calibration_statistics& gathered, bool has_data, const quantize_options& options) {
+REQUANT_LAZY void check_needs(const calibration_statistics& gathered, bool has_data, const quantize_options& options) {
   const bool judges = options.scheme.empty() || limits_accuracy(options.budget) || options.budget.max_bytes;
   require(!judges || has_data || !gathered.record.checks.empty(), gathered.name,
           ": the statistics hold no samples, and ", options.scheme.empty() ? "the default scheme" : "a budget",
@@ -261,8 +262,8 @@ inline void check_needs(const calibration_statistics& gathered, bool has_data, c
           ": the calibration method 'mean' needs the extremes of each sample: calibrate with --keep-extremes");
 }
 
-inline quantize_result quantize_from(graph model, const calibration_statistics& gathered, data_source* data,
-                                     const quantize_options& options, const registry& operators) {
+REQUANT_LAZY quantize_result quantize_from(graph model, const calibration_statistics& gathered, data_source* data,
+                                           const quantize_options& options, const registry& operators) {
   const model_scheme named = scheme_asked_for(options, data != nullptr);
   check_statistics(gathered, model);
   check_needs(gathered, data != nullptr && data->size() > 0, options);

@@ -32,27 +32,28 @@ using layer_filter = std::function<bool(const node&)>;
 /// One step that improves on plain rounding. `refinement_called`, in quantize/refinements.hpp, makes them; a program
 /// cannot add a kind of its own, and `apply` and `stage` are for the library's own use.
 struct refinement {
-  std::string name;
-  std::function<void(detail::refinement_job&)> apply;
-  layer_filter layers;
+  std::string name{};
+  std::function<void(detail::refinement_job&)> apply{};
+  layer_filter layers{};
   detail::refinement_stage stage = detail::refinement_stage::tunes;
 };
 
 /// What some layers get in place of the model's own settings. A layer's activations are its outputs, and an input of
 /// the model counts as a layer of the type "Input". Widths that a filter sets are never widened.
 struct layer_settings {
-  layer_filter layers;
-  std::optional<int> weight_bits;
-  std::optional<int> activation_bits;
-  std::optional<scheme> weights;
+  layer_filter layers{};
+  std::optional<int> weight_bits{};
+  std::optional<int> activation_bits{};
+  std::optional<scheme> weights{};
 
   /// One that is symmetric and unsigned becomes signed for a tensor that has negative numbers.
-  std::optional<scheme> activations;
+  std::optional<scheme> activations{};
 
-  calibrator calibration;
-  calibrator weight_calibration;
-  std::optional<int> table_bits;  ///< a table over more bits than these has 2^table_bits + 1 entries, and interpolates
-  std::optional<bool> keep_in_float;
+  calibrator calibration{};
+  calibrator weight_calibration{};
+  std::optional<int>
+      table_bits{};  ///< a table over more bits than these has 2^table_bits + 1 entries, and interpolates
+  std::optional<bool> keep_in_float{};
 };
 
 /// Coarser weights, whose products the AVX2 kernels can sum two or four at a time in 16 bits. Sums stay exact.
@@ -61,70 +62,70 @@ enum class weight_bound : std::uint8_t { none = 0, pairs = 2, quads = 4 };
 /// Limits that `quantize` meets with as few wide layers as it can, or else it throws. They go beyond a named scheme.
 struct quantize_budget {
   /// The most by which the integer model's `score` may lie below the float model's.
-  std::optional<double> max_drop;
-  std::function<double(const graph& model)> score;
+  std::optional<double> max_drop{};
+  std::function<double(const graph& model)> score{};
 
   /// Of all outputs together, on `samples`; by default on the calibration samples.
-  std::optional<double> min_sqnr_db;
+  std::optional<double> min_sqnr_db{};
   data_source* samples = nullptr;
 
   /// As `weight_bytes` counts them.
-  std::optional<std::size_t> max_bytes;
+  std::optional<std::size_t> max_bytes{};
 };
 
 /// What the consumer of the model asks beyond an arithmetic. `for_target`, in for_target.hpp, fills it in.
 struct target_rules {
-  std::string name;
-  int weight_bits = 8;                ///< of the default scheme
-  std::optional<scheme> activations;  ///< in place of the arithmetic's own, at 8 bits or fewer
+  std::string name{};
+  int weight_bits = 8;                  ///< of the default scheme
+  std::optional<scheme> activations{};  ///< in place of the arithmetic's own, at 8 bits or fewer
 
   /// Gives the model the target's own layers where they round in another way, and returns whether it changed any. The
   /// first of `sample_shapes` is the first sample's, and the rest are those of the samples that the result is checked
   /// on.
   std::function<bool(graph& model, std::span<const std::vector<shape>> sample_shapes, const registry& operators,
                      std::vector<std::string>& notes)>
-      restate;
+      restate{};
 
   /// Makes the model one that the target accepts, or throws. `example` holds the shapes of the first sample.
-  std::function<graph(graph model, std::span<const shape> example, std::vector<std::string>& notes)> lower;
+  std::function<graph(graph model, std::span<const shape> example, std::vector<std::string>& notes)> lower{};
 };
 
 struct quantize_options {
   /// "w8a8", "w4a16", "w4b32a8", ..., which is taken literally. If empty: w8a8, but for the few tensors that would
   /// wreck the result, which get 16 bits.
-  std::string scheme;
+  std::string scheme{};
 
   arithmetic_kind arithmetic = arithmetic_kind::exact;
 
   weight_bound bound = weight_bound::none;
 
   /// How the model is run while it is calibrated and checked.
-  plan_options running;
+  plan_options running{};
 
-  std::function<void(std::string_view stage, std::size_t done, std::size_t total)> progress;
+  std::function<void(std::string_view stage, std::size_t done, std::size_t total)> progress{};
 
   /// Applied in order, except that those which rewrite the float model come first, and "best" next.
-  std::vector<refinement> refine;
+  std::vector<refinement> refine{};
 
   /// Of whatever a refinement draws at random.
   std::uint64_t seed = 0;
 
   /// How ranges are chosen; see `calibrator_called`. Tensors that `quantize` widens keep the default.
-  calibrator calibration;
-  calibrator weight_calibration;
+  calibrator calibration{};
+  calibrator weight_calibration{};
 
   /// Later entries win, field by field. `layer_settings_called` makes one from text.
-  std::vector<layer_settings> layers;
+  std::vector<layer_settings> layers{};
 
   /// Rounds the scales of activations up to powers of two.
   bool power_of_two = false;
 
   /// By the name of a value, for the calibrator "given".
-  std::map<std::string, real_range, std::less<>> given_ranges;
+  std::map<std::string, real_range, std::less<>> given_ranges{};
 
-  quantize_budget budget;
+  quantize_budget budget{};
 
-  target_rules target;
+  target_rules target{};
 
   /// For a model whose accuracy does not matter, as when only its speed is to be measured.
   bool allows_constant_data = false;

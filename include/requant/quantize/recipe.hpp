@@ -22,7 +22,7 @@ namespace requant::detail {
 struct tuned_layer {
   shared_tensor weights;    ///< float32; they are rounded to the nearest code, so they may lie on `grid` already
   std::vector<float> bias;  ///< one for each output channel
-  std::optional<quantization> grid;  ///< if absent, the scales are fitted to the weights
+  std::optional<quantization> grid{};  ///< if absent, the scales are fitted to the weights
 };
 
 template <class Setting>
@@ -38,33 +38,33 @@ struct recipe {
   arithmetic_kind arithmetic = arithmetic_kind::exact;
   scheme weights;
   scheme activations;
-  std::size_t bounded_group = 0;                   ///< 2 or 4 to bound the sums of that many weights; see `bound_lanes`
-  by_name<int> value_bits;                         ///< by the name of a value
-  by_name<int> weight_bits;                        ///< by the name of a node
-  std::set<std::string, std::less<>> float_nodes;  ///< nodes that are to work on dequantized values
+  std::size_t bounded_group = 0;  ///< 2 or 4 to bound the sums of that many weights; see `bound_lanes`
+  by_name<int> value_bits{};      ///< by the name of a value
+  by_name<int> weight_bits{};     ///< by the name of a node
+  std::set<std::string, std::less<>> float_nodes{};  ///< nodes that are to work on dequantized values
 
-  by_name<tuned_layer> tuned_layers;  ///< by the name of a node
-  by_name<real_range> tuned_ranges;   ///< by the name of a value; in place of calibration's
-  by_name<float> range_factors;       ///< by the name of a value; times calibration's
+  by_name<tuned_layer> tuned_layers{};  ///< by the name of a node
+  by_name<real_range> tuned_ranges{};   ///< by the name of a value; in place of calibration's
+  by_name<float> range_factors{};       ///< by the name of a value; times calibration's
 
   // For a model that another tool quantized, and that states its scales.
-  by_name<quantization> value_scales;                                     ///< by the name of a value
-  std::multimap<std::string, quantization, std::less<>> constant_scales;  ///< by the name of a node that reads it
+  by_name<quantization> value_scales{};                                     ///< by the name of a value
+  std::multimap<std::string, quantization, std::less<>> constant_scales{};  ///< by the name of a node that reads it
 
   // What the user asked for, by the name of a value or of a node. Fixed widths come before those above.
-  calibrator calibration;
-  calibrator weight_calibration;
-  by_name<calibrator> value_calibrators;
-  by_name<calibrator> weight_calibrators;
-  by_name<scheme> value_schemes;
-  by_name<scheme> weight_schemes;
-  by_name<int> fixed_value_bits;
-  by_name<int> fixed_weight_bits;
-  by_name<int> table_bits;
-  by_name<real_range> given_ranges;
+  calibrator calibration{};
+  calibrator weight_calibration{};
+  by_name<calibrator> value_calibrators{};
+  by_name<calibrator> weight_calibrators{};
+  by_name<scheme> value_schemes{};
+  by_name<scheme> weight_schemes{};
+  by_name<int> fixed_value_bits{};
+  by_name<int> fixed_weight_bits{};
+  by_name<int> table_bits{};
+  by_name<real_range> given_ranges{};
 
   /// An activation scheme at another width. Across 8 bits, sign and symmetry become what the arithmetic wants there.
-  scheme at_width(scheme chosen, int bits) const {
+  REQUANT_LAZY scheme at_width(scheme chosen, int bits) const {
     if ((bits > 8) != (chosen.bits > 8)) {
       const scheme usual = activations_at(bits, arithmetic);
       chosen.is_signed = usual.is_signed;
@@ -74,12 +74,12 @@ struct recipe {
     return chosen;
   }
 
-  scheme of_value(const std::string& name) const {
+  REQUANT_LAZY scheme of_value(const std::string& name) const {
     const scheme chosen = setting_or(value_schemes, name, activations);
     return at_width(chosen, setting_or(fixed_value_bits, name, setting_or(value_bits, name, chosen.bits)));
   }
 
-  scheme of_weights(const std::string& node_name) const {
+  REQUANT_LAZY scheme of_weights(const std::string& node_name) const {
     scheme chosen = setting_or(weight_schemes, node_name, weights);
     chosen.bits = setting_or(fixed_weight_bits, node_name, setting_or(weight_bits, node_name, chosen.bits));
     if (chosen.bits > 8 && chosen.scales == granularity::per_block) chosen.scales = granularity::per_channel;
@@ -87,19 +87,19 @@ struct recipe {
   }
 
   /// A value that was widened has steps to spare, and clipping it would undo the gain.
-  calibrator calibrator_of_value(const std::string& name) const {
+  REQUANT_LAZY calibrator calibrator_of_value(const std::string& name) const {
     const bool is_widened = !fixed_value_bits.contains(name) && of_value(name).bits > std::max(activations.bits, 8);
     return setting_or(value_calibrators, name, is_widened ? calibrator{} : calibration);
   }
 
-  calibrator calibrator_of_weights(const std::string& node_name) const {
+  REQUANT_LAZY calibrator calibrator_of_weights(const std::string& node_name) const {
     const bool is_widened =
         !fixed_weight_bits.contains(node_name) && of_weights(node_name).bits > std::max(weights.bits, 8);
     return setting_or(weight_calibrators, node_name, is_widened ? calibrator{} : weight_calibration);
   }
 
   /// The scales of a layer's weights, whose first axis is the output channel, under its scheme and its calibrator.
-  quantization fit_weights_of(const std::string& node_name, const tensor& numbers) const {
+  REQUANT_LAZY quantization fit_weights_of(const std::string& node_name, const tensor& numbers) const {
     return fit_weights(numbers, of_weights(node_name), 0, calibrator_of_weights(node_name), node_name);
   }
 };

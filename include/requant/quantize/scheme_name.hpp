@@ -38,14 +38,14 @@ inline constexpr auto simulated_schemes = std::to_array<simulated_scheme>({{"fp8
                                                                            {"fp4-fp8", "e2m1", "e4m3", 32}});
 
 struct model_scheme {
-  scheme weights;
-  scheme activations;
-  std::optional<simulated_scheme> simulated;  ///< if set, it stands in place of the two above
+  scheme weights{};
+  scheme activations{};
+  std::optional<simulated_scheme> simulated{};  ///< if set, it stands in place of the two above
 };
 
 /// Takes a letter and a positive number off the front of `rest`. It is 0 if the letter is not there, and -1 if the
 /// number is not.
-inline int take_width(std::string_view& rest, char letter) {
+REQUANT_LAZY int take_width(std::string_view& rest, char letter) {
   int number = 0;
   if (!rest.starts_with(letter)) return number;
   rest.remove_prefix(std::from_chars(rest.data() + 1, rest.data() + rest.size(), number).ptr - rest.data());
@@ -54,7 +54,7 @@ inline int take_width(std::string_view& rest, char letter) {
 
 /// Reads the name of a simulated scheme, "wWaA" or "wWbBaA": weights of W bits, in blocks of B where they can be, and
 /// activations of A bits.
-inline model_scheme parse_scheme(std::string name, arithmetic_kind arithmetic = arithmetic_kind::exact) {
+REQUANT_LAZY model_scheme parse_scheme(std::string name, arithmetic_kind arithmetic = arithmetic_kind::exact) {
   name = spelling::lower(name);
   for (const simulated_scheme& simulated : simulated_schemes) {
     if (name == simulated.name) return {.simulated = simulated};

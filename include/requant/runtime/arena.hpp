@@ -22,7 +22,7 @@ class arena_layout {
  public:
   using buffer_id = std::size_t;
 
-  buffer_id add(std::size_t bytes) {
+  REQUANT_LAZY buffer_id add(std::size_t bytes) {
     buffers_.push_back({.bytes = round_up(bytes, arena_alignment), .parent = buffers_.size()});
     return buffers_.size() - 1;
   }
@@ -30,13 +30,13 @@ class arena_layout {
   bool is_nested(buffer_id id) const { return buffers_[id].parent != id; }
 
   /// Makes `inner` a part of `outer`, `offset` bytes in.
-  void nest(buffer_id inner, buffer_id outer, std::size_t offset) {
+  REQUANT_LAZY void nest(buffer_id inner, buffer_id outer, std::size_t offset) {
     buffers_[inner].parent = outer;
     buffers_[inner].offset = offset;
   }
 
   /// Notes that a buffer is read or written at `time`. All nesting comes before this.
-  void touch(buffer_id id, std::size_t time) {
+  REQUANT_LAZY void touch(buffer_id id, std::size_t time) {
     buffer& used = buffers_[resolve(id).first];
     used.first = std::min(used.first, time);
     used.last = std::max(used.last, time);
@@ -44,7 +44,7 @@ class arena_layout {
   }
 
   /// Gives each buffer that was touched its offset.
-  void place() {
+  REQUANT_LAZY void place() {
     constexpr std::size_t longest_searched = std::size_t{1} << 20;
     std::vector<buffer_id> live;
     std::size_t all_lifetimes = 0;
@@ -60,7 +60,7 @@ class arena_layout {
     }
   }
 
-  std::size_t offset(buffer_id id) {
+  REQUANT_LAZY std::size_t offset(buffer_id id) {
     const auto [outermost, offset_within] = resolve(id);
     return buffers_[outermost].offset + offset_within;
   }
@@ -82,7 +82,7 @@ class arena_layout {
   /// Places the buffers one at a time, each at the lowest offset that is free for all of its life. No order is always
   /// best, so it tries several until one wastes nothing, and keeps the tightest. That takes time in proportion to
   /// the sum of their lifetimes, which is quadratic in the width of a graph.
-  void place_tightly(const std::vector<buffer_id>& live) {
+  REQUANT_LAZY void place_tightly(const std::vector<buffer_id>& live) {
     using precedence = std::pair<std::size_t, std::size_t>;
     constexpr auto orders = std::to_array<precedence (*)(const buffer&)>({
         [](const buffer& used) { return precedence{used.bytes, 0}; },
@@ -106,7 +106,7 @@ class arena_layout {
   }
 
   /// Goes through time as an allocator would: each buffer takes the smallest gap that is free when its life starts.
-  void place_in_one_sweep(const std::vector<buffer_id>& live) {
+  REQUANT_LAZY void place_in_one_sweep(const std::vector<buffer_id>& live) {
     const auto sorted_by = [&](std::size_t buffer::* time) {
       std::vector<buffer_id> order = live;
       std::ranges::sort(order, {}, [&](buffer_id id) { return std::pair(buffers_[id].*time, id); });
@@ -130,7 +130,7 @@ class arena_layout {
     }
   }
 
-  void place_in_order(const std::vector<buffer_id>& order) {
+  REQUANT_LAZY void place_in_order(const std::vector<buffer_id>& order) {
     std::vector<std::vector<extent>> taken(duration_);
     std::vector<std::size_t> live_bytes(duration_);
     bytes_ = 0;
@@ -147,7 +147,7 @@ class arena_layout {
   }
 
   /// The outermost buffer around `id`, and the offset within it.
-  std::pair<buffer_id, std::size_t> resolve(buffer_id id) const {
+  REQUANT_LAZY std::pair<buffer_id, std::size_t> resolve(buffer_id id) const {
     std::size_t offset_within = 0;
     for (; is_nested(id); id = buffers_[id].parent) {
       offset_within += buffers_[id].offset;
@@ -156,7 +156,7 @@ class arena_layout {
   }
 
   /// Adds to a sorted list, joining neighbours so that the list stays short however many buffers are live.
-  static void occupy(std::vector<extent>& taken, extent added) {
+  REQUANT_LAZY static void occupy(std::vector<extent>& taken, extent added) {
     auto next = std::ranges::lower_bound(taken, added);
     if (next != taken.end() && next->first == added.second) {
       added.second = next->second;
@@ -169,7 +169,8 @@ class arena_layout {
     }
   }
 
-  static std::size_t lowest_free_offset(const buffer& wanted, const std::vector<std::vector<extent>>& taken) {
+  REQUANT_LAZY static std::size_t lowest_free_offset(const buffer& wanted,
+                                                     const std::vector<std::vector<extent>>& taken) {
     std::vector<extent> obstacles;
     for (std::size_t time = wanted.first; time <= wanted.last; ++time) {
       obstacles.insert(obstacles.end(), taken[time].begin(), taken[time].end());

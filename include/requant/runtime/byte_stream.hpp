@@ -28,7 +28,7 @@ class byte_writer {
   }
 
   /// Seven bits a byte, the lowest first; the top bit says that more follow.
-  void put_unsigned(std::uint64_t number) {
+  REQUANT_LAZY void put_unsigned(std::uint64_t number) {
     for (; number >= 0x80; number >>= 7) {
       bytes.push_back(static_cast<std::byte>(number | 0x80));
     }
@@ -36,13 +36,13 @@ class byte_writer {
   }
 
   /// 0, -1, 1, -2, ... as 0, 1, 2, 3, ...
-  void put(std::int64_t number) {
+  REQUANT_LAZY void put(std::int64_t number) {
     put_unsigned((static_cast<std::uint64_t>(number) << 1) ^ static_cast<std::uint64_t>(number >> 63));
   }
 
   void put(float number) { put_fixed(number); }
 
-  void put(const std::string& words) {
+  REQUANT_LAZY void put(const std::string& words) {
     put_unsigned(words.size());
     put_bytes(std::as_bytes(std::span(words)));
   }
@@ -65,7 +65,7 @@ class byte_reader {
 
   std::size_t remaining() const noexcept { return rest_.size(); }
 
-  std::span<const std::byte> take_bytes(std::uint64_t count) {
+  REQUANT_LAZY std::span<const std::byte> take_bytes(std::uint64_t count) {
     require(count <= rest_.size(), "the file is cut short");
     const std::span<const std::byte> taken = rest_.first(static_cast<std::size_t>(count));
     rest_ = rest_.subspan(taken.size());
@@ -79,7 +79,7 @@ class byte_reader {
     return number;
   }
 
-  std::uint64_t take_unsigned() {
+  REQUANT_LAZY std::uint64_t take_unsigned() {
     std::uint64_t number = 0;
     for (int shift = 0; shift < 64; shift += 7) {
       const auto group = take_fixed<std::uint8_t>();
@@ -90,25 +90,25 @@ class byte_reader {
   }
 
   /// A number below `limit` that fits a `size_t`, which `what` names in a message.
-  std::size_t take_below(std::uint64_t limit, std::string_view what) {
+  REQUANT_LAZY std::size_t take_below(std::uint64_t limit, std::string_view what) {
     const std::uint64_t number = take_unsigned();
     require(number < limit && std::in_range<std::size_t>(number), what, " is out of range");
     return static_cast<std::size_t>(number);
   }
 
   /// The length of a list. Each item takes at least a byte, so a length that outruns the file is refused at once.
-  std::size_t take_count() { return take_below(rest_.size(), "the length of a list"); }
+  REQUANT_LAZY std::size_t take_count() { return take_below(rest_.size(), "the length of a list"); }
 
-  bool take_flag() { return take_below(2, "a flag") == 1; }
+  REQUANT_LAZY bool take_flag() { return take_below(2, "a flag") == 1; }
 
-  void take(std::int64_t& number) {
+  REQUANT_LAZY void take(std::int64_t& number) {
     const std::uint64_t folded = take_unsigned();
     number = static_cast<std::int64_t>((folded >> 1) ^ (0 - (folded & 1)));
   }
 
-  void take(float& number) { number = take_fixed<float>(); }
+  REQUANT_LAZY void take(float& number) { number = take_fixed<float>(); }
 
-  void take(std::string& words) {
+  REQUANT_LAZY void take(std::string& words) {
     const std::span<const std::byte> letters = take_bytes(take_unsigned());
     words.assign(reinterpret_cast<const char*>(letters.data()), letters.size());
   }
@@ -138,7 +138,7 @@ struct file_format {
   std::string_view magic;
   std::uint32_t version;  ///< the one that is written; all earlier ones are read
 
-  std::vector<std::byte> seal(std::span<const std::byte> payload) const {
+  REQUANT_LAZY std::vector<std::byte> seal(std::span<const std::byte> payload) const {
     byte_writer file;
     file.put_bytes(std::as_bytes(std::span(magic)));
     file.put_fixed(version);
@@ -149,7 +149,7 @@ struct file_format {
   }
 
   /// What is wrong with the envelope; empty if nothing is.
-  std::string fault_of(std::span<const std::byte> bytes) const {
+  REQUANT_LAZY std::string fault_of(std::span<const std::byte> bytes) const {
     const bool has_magic =
         bytes.size() >= magic.size() && std::ranges::equal(bytes.first(magic.size()), std::as_bytes(std::span(magic)));
     if (!has_magic) return text("this is not ", name);
@@ -165,7 +165,7 @@ struct file_format {
   }
 
   /// A reader of the payload, once the envelope has been checked.
-  byte_reader open(std::span<const std::byte> bytes) const {
+  REQUANT_LAZY byte_reader open(std::span<const std::byte> bytes) const {
     const std::string fault = fault_of(bytes);
     require(fault.empty(), fault);
     byte_reader file(bytes.subspan(magic.size()));
@@ -174,7 +174,7 @@ struct file_format {
   }
 
   /// Of a file that `open` takes.
-  std::uint32_t version_of(std::span<const std::byte> bytes) const {
+  REQUANT_LAZY std::uint32_t version_of(std::span<const std::byte> bytes) const {
     return byte_reader(bytes.subspan(magic.size())).take_fixed<header>().version;
   }
 

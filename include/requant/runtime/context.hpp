@@ -38,7 +38,7 @@ class context {
     return {reinterpret_cast<const T*>(bytes.data()), bytes.size() / sizeof(T)};
   }
 
-  const shape& output_shape(std::size_t index) const { return result(index).extents; }
+  REQUANT_LAZY const shape& output_shape(std::size_t index) const { return result(index).extents; }
 
   /// Forgets what streaming operators remember.
   REQUANT_API void reset();

@@ -12,7 +12,7 @@
 namespace requant {
 namespace detail {
 
-inline std::span<std::byte> checked_arena(std::span<std::byte> arena, const plan& planned) {
+REQUANT_LAZY std::span<std::byte> checked_arena(std::span<std::byte> arena, const plan& planned) {
   const bool is_aligned = reinterpret_cast<std::uintptr_t>(arena.data()) % plan::arena_alignment == 0;
   require(arena.empty() || (is_aligned && arena.size() >= planned.arena_bytes()), "the arena needs ",
           planned.arena_bytes(), " bytes, aligned to ", plan::arena_alignment);

@@ -17,7 +17,7 @@ namespace requant::detail {
 using given_operands = std::span<const std::optional<operand>>;
 
 /// `planned` is prepared, and its `inputs` are all constants.
-inline double folding_cost(const instruction& planned, given_operands inputs, const registry& operators) {
+REQUANT_LAZY double folding_cost(const instruction& planned, given_operands inputs, const registry& operators) {
   const node& subject = *planned.source;
   if (subject.is<ops::loop>() && planned.run) {
     auto trips = static_cast<double>(current_limits().loop_trips);

@@ -17,7 +17,7 @@ class free_list {
   free_list() { add(0, std::numeric_limits<std::size_t>::max()); }
 
   /// Takes the start of the smallest stretch that is long enough, and gives its offset.
-  std::size_t take(std::size_t bytes) {
+  REQUANT_LAZY std::size_t take(std::size_t bytes) {
     const auto found = by_length_.lower_bound({bytes, 0});
     require(found != by_length_.end(), "the tensors do not fit the address space");
     const auto [length, offset] = *found;
@@ -27,7 +27,7 @@ class free_list {
   }
 
   /// Joins the stretch to its free neighbours.
-  void give_back(std::size_t offset, std::size_t bytes) {
+  REQUANT_LAZY void give_back(std::size_t offset, std::size_t bytes) {
     if (bytes == 0) return;
     if (lengths_.contains(offset + bytes)) bytes += remove(offset + bytes);
     if (const auto next = lengths_.lower_bound(offset); next != lengths_.begin()) {
@@ -41,14 +41,14 @@ class free_list {
   }
 
  private:
-  void add(std::size_t offset, std::size_t length) {
+  REQUANT_LAZY void add(std::size_t offset, std::size_t length) {
     if (length == 0) return;
     lengths_.emplace(offset, length);
     by_length_.emplace(length, offset);
   }
 
   /// Gives the length of the stretch.
-  std::size_t remove(std::size_t offset) {
+  REQUANT_LAZY std::size_t remove(std::size_t offset) {
     const std::size_t length = lengths_.extract(offset).mapped();
     by_length_.erase({length, offset});
     return length;

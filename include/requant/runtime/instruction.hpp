@@ -27,26 +27,26 @@ class observer {
 struct instruction {
   const graph* model = nullptr;
   const node* source = nullptr;  ///< null for the instruction that only shows the graph's inputs to an observer
-  std::string kernel;
+  std::string kernel{};
   std::vector<value_id> output_ids;
-  std::vector<operand> results;
+  std::vector<operand> results{};
 
-  step run;                            ///< null if there is nothing to compute
-  block_step compute;                  ///< set for an elementwise node
-  std::vector<instruction> epilogues;  ///< elementwise nodes that work in place on each finished block of output 0
+  step run{};                            ///< null if there is nothing to compute
+  block_step compute{};                  ///< set for an elementwise node
+  std::vector<instruction> epilogues{};  ///< elementwise nodes that work in place on each finished block of output 0
 
-  std::vector<location> inputs;
-  std::vector<location> outputs;
-  std::vector<staging> staged_inputs;
-  std::vector<staging> staged_outputs;
-  std::vector<location> seen_inputs;  ///< where the step finds its operands: in scratch, for the staged ones
-  std::vector<location> seen_outputs;
+  std::vector<location> inputs{};
+  std::vector<location> outputs{};
+  std::vector<staging> staged_inputs{};
+  std::vector<staging> staged_outputs{};
+  std::vector<location> seen_inputs{};  ///< where the step finds its operands: in scratch, for the staged ones
+  std::vector<location> seen_outputs{};
   std::size_t scratch_bytes = 0;
 
   bool is_staged() const noexcept { return !staged_inputs.empty() || !staged_outputs.empty(); }
 
   /// Completes the locations once it is known how far into the arena the scratch starts.
-  void locate_staged(std::size_t scratch_start) {
+  REQUANT_LAZY void locate_staged(std::size_t scratch_start) {
     seen_inputs = inputs;
     seen_outputs = outputs;
     for (const staging& staged : staged_inputs) {
@@ -58,7 +58,7 @@ struct instruction {
     }
   }
 
-  void execute(const run_environment& environment) const {
+  REQUANT_LAZY void execute(const run_environment& environment) const {
     if (run) {
       catching<error>([&] { run_step(environment); },
                       [&](const error& cause) { fail(describe(*source), ": ", cause.what()); });
@@ -67,7 +67,7 @@ struct instruction {
   }
 
  private:
-  void run_step(const run_environment& environment) const {
+  REQUANT_LAZY void run_step(const run_environment& environment) const {
     for (const staging& staged : staged_inputs) {
       staged.load(inputs[staged.index].in(environment.arena).data(), staged.in(environment.scratch));
     }

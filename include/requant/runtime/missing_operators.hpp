@@ -13,7 +13,7 @@ namespace requant::detail {
 class missing_operators {
  public:
   /// Those that running `model` needs. A quantized Table's body is only a record of what its entries stand for.
-  static missing_operators of(const graph& model, const registry& operators) {
+  REQUANT_LAZY static missing_operators of(const graph& model, const registry& operators) {
     missing_operators missing;
     missing.survey(model, operators);
     return missing;
@@ -22,7 +22,7 @@ class missing_operators {
   void add(const std::string& op, const std::string& node_name) { first_users_.try_emplace(op, node_name); }
 
   /// Lists them all. It is empty if there are none.
-  std::string message() const {
+  REQUANT_LAZY std::string message() const {
     std::string list;
     for (const auto& [op, node_name] : first_users_) {
       list += text(list.empty() ? "" : ", ", op, " (node '", node_name, "')");
@@ -30,10 +30,10 @@ class missing_operators {
     return list.empty() ? list : text("unsupported operator", first_users_.size() == 1 ? ": " : "s: ", list);
   }
 
-  void report() const { require(first_users_.empty(), message()); }
+  REQUANT_LAZY void report() const { require(first_users_.empty(), message()); }
 
  private:
-  void survey(const graph& model, const registry& operators) {
+  REQUANT_LAZY void survey(const graph& model, const registry& operators) {
     for (const node& current : model.nodes) {
       if (!operators.contains(current.op)) add(current.op, current.name);
       if (current.is<ops::table>() && current.attributes.contains("entries")) continue;

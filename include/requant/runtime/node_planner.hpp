@@ -31,7 +31,7 @@ struct node_requests {
 };
 
 /// Refuses an operand whose type or shape is not the one that its quantization describes.
-inline void check_codes_fit(const std::string& name, const operand& subject) {
+REQUANT_LAZY void check_codes_fit(const std::string& name, const operand& subject) {
   if (!subject.quantized) return;
   within(text("value '", name, "'"), [&] {
     require(subject.quantized->storage() == subject.type, "its type is not the one that its codes need");
@@ -39,7 +39,7 @@ inline void check_codes_fit(const std::string& name, const operand& subject) {
   });
 }
 
-inline operand operand_of_constant(const value& stored) {
+REQUANT_LAZY operand operand_of_constant(const value& stored) {
   operand known{stored.constant->type(), stored.constant->extents(), stored.quantized, stored.constant};
   check_codes_fit(stored.name, known);
   return known;
@@ -48,8 +48,9 @@ inline operand operand_of_constant(const value& stored) {
 class node_planner final : public plan_context {
  public:
   /// `inputs` is empty where an input is left out. The node's state, if any, starts at `state_offset`.
-  node_planner(std::shared_ptr<const graph> model, const node& subject, std::vector<std::optional<operand>> inputs,
-               const planning_settings& settings, std::size_t state_offset = 0)
+  REQUANT_LAZY node_planner(std::shared_ptr<const graph> model, const node& subject,
+                            std::vector<std::optional<operand>> inputs, const planning_settings& settings,
+                            std::size_t state_offset = 0)
       : model_(std::move(model)),
         node_(subject),
         settings_(settings),
@@ -61,7 +62,7 @@ class node_planner final : public plan_context {
         planned_{.model = model_.get(), .source = &subject, .output_ids = subject.outputs} {}
 
   /// Applies the shape rule. Throws `value_needed` if the node has to wait for a run.
-  void infer() {
+  REQUANT_LAZY void infer() {
     const work_meter meter;
     named([&] {
       for (const auto& setting : node_.attributes) {
@@ -76,7 +77,7 @@ class node_planner final : public plan_context {
   }
 
   /// Makes the step, if there is anything to compute. May also throw `value_needed`.
-  void prepare() {
+  REQUANT_LAZY void prepare() {
     const auto needs_no_step = [](const operand& result) { return result.constant || result.size() == 0; };
     if (std::ranges::all_of(planned_.results, needs_no_step)) return;
     named([&] {
@@ -90,17 +91,17 @@ class node_planner final : public plan_context {
     });
   }
 
-  bool has_constant_inputs() const {
+  REQUANT_LAZY bool has_constant_inputs() const {
     return std::ranges::all_of(inputs_, [](const auto& given) { return !given || given->constant; });
   }
 
-  bool has_constant_outputs() const {
+  REQUANT_LAZY bool has_constant_outputs() const {
     return std::ranges::all_of(outputs_, [](const auto& result) { return !result || result->constant; });
   }
 
   /// Runs the prepared step now, on constant inputs, and makes its results constants. One that would take too long is
   /// left to the run.
-  void fold() {
+  REQUANT_LAZY void fold() {
     work_meter meter;
     if (planned_.run && !meter.may_fold(folding_cost(planned_, inputs_, *settings_.operators))) return;
     std::vector<std::shared_ptr<tensor>> contents;
@@ -229,7 +230,7 @@ class node_planner final : public plan_context {
     catching<error>(action, [&](const error& cause) { fail(describe(node_), ": ", cause.what()); });
   }
 
-  const operator_form& choose_form() const {
+  REQUANT_LAZY const operator_form& choose_form() const {
     const operand& result = **std::ranges::find_if(outputs_, [](const auto& given) { return given.has_value(); });
     const operand& keyed = has_input(entry_.keyed_input) ? input(entry_.keyed_input) : result;
     const operator_form* form = entry_.find_form(keyed, result);
@@ -239,7 +240,7 @@ class node_planner final : public plan_context {
   }
 
   /// A form is chosen by its first output. This refuses codes on any output into which it would write something else.
-  void check_quantized_outputs(const type_pattern& written) const {
+  REQUANT_LAZY void check_quantized_outputs(const type_pattern& written) const {
     for (std::size_t i = 0; i < outputs_.size(); ++i) {
       if (!outputs_[i] || !outputs_[i]->quantized) continue;
       const dtype inferred = inferred_types_[i];
@@ -251,7 +252,8 @@ class node_planner final : public plan_context {
   }
 
   /// How a form whose signature has `wanted` needs to see `subject`, if not as it is stored.
-  static std::optional<staging> staging_for(const type_pattern& wanted, const operand& subject, bool widens_booleans) {
+  REQUANT_LAZY static std::optional<staging> staging_for(const type_pattern& wanted, const operand& subject,
+                                                         bool widens_booleans) {
     if (wanted.matches == type_pattern::kind::centered && subject.quantized) {
       require(size_of(subject.type) <= 4, "expected codes of up to 32 bits but found ", subject.type);
       return staging{.seen = dtype::int32,
@@ -265,7 +267,7 @@ class node_planner final : public plan_context {
     return staging{.seen = wanted.type};
   }
 
-  void stage_operands(const operator_form& form) {
+  REQUANT_LAZY void stage_operands(const operator_form& form) {
     const bool is_boolean = has_input(entry_.keyed_input) && input(entry_.keyed_input).type == dtype::boolean;
     for (std::size_t i = 0; i < inputs_.size(); ++i) {
       if (auto staged = inputs_[i] ? staging_for(form.input, *inputs_[i], is_boolean) : std::nullopt) {
@@ -281,7 +283,7 @@ class node_planner final : public plan_context {
     }
   }
 
-  staging stage(staging staged, operand& subject) {
+  REQUANT_LAZY staging stage(staging staged, operand& subject) {
     staged.stored = std::exchange(subject.type, staged.seen);
     staged.count = subject.size();
     if (!subject.constant) staged.scratch_offset = reserve_scratch_bytes(subject.bytes());
@@ -289,7 +291,7 @@ class node_planner final : public plan_context {
   }
 
   /// A constant is converted now; anything else before each run of the step.
-  void stage_input(const staging& wanted) {
+  REQUANT_LAZY void stage_input(const staging& wanted) {
     operand& subject = *inputs_[wanted.index];
     const auto earlier = std::ranges::find(planned_.staged_inputs, wanted.index, &staging::index);
     if (earlier != planned_.staged_inputs.end()) {
@@ -306,7 +308,7 @@ class node_planner final : public plan_context {
     subject.constant = share(std::move(contents));
   }
 
-  std::shared_ptr<const program> plan_whole_body(std::size_t index, std::vector<operand> inputs) const {
+  REQUANT_LAZY std::shared_ptr<const program> plan_whole_body(std::size_t index, std::vector<operand> inputs) const {
     require(index < node_.bodies.size(), "body ", index, " is missing");
     const graph& body = node_.bodies[index];
     require(inputs.size() == body.inputs.size(), "a body takes ", body.inputs.size(), " inputs, not ", inputs.size());

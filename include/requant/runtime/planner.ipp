@@ -18,8 +18,8 @@ namespace requant::detail {
 
 class planner {
  public:
-  static std::shared_ptr<const program> plan(const region& part, std::vector<operand> inputs,
-                                             const planning_settings& settings) {
+  REQUANT_LAZY static std::shared_ptr<const program> plan(const region& part, std::vector<operand> inputs,
+                                                          const planning_settings& settings) {
     const allowance_use use(settings.allowed);
     const work_meter meter;
     planner builder(part, settings);
@@ -41,7 +41,7 @@ class planner {
     bool is_needed = false;                ///< a waiting node needs its elements
   };
 
-  planner(const region& part, const planning_settings& settings)
+  REQUANT_LAZY planner(const region& part, const planning_settings& settings)
       : part_(part), slots_(part.model->values.size()), result_(std::make_shared<program>()) {
     result_->model = part.model;
     result_->settings = settings;
@@ -55,12 +55,12 @@ class planner {
     }
   }
 
-  void count_use(value_id id) {
+  REQUANT_LAZY void count_use(value_id id) {
     const value& used = part_.model->values[id];
     if (slots_[id].uses++ == 0 && used.constant) slots_[id].known = operand_of_constant(used);
   }
 
-  void add_inputs(std::vector<operand> inputs) {
+  REQUANT_LAZY void add_inputs(std::vector<operand> inputs) {
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       define(part_.inputs[i], inputs[i]);
     }
@@ -70,14 +70,14 @@ class planner {
     result_->input_operands = std::move(inputs);
   }
 
-  void define(value_id id, const operand& known) {
+  REQUANT_LAZY void define(value_id id, const operand& known) {
     slots_[id].known = known;
     if (known.constant) return;
     require_memory(known.size(), size_of(known.type), "a tensor");
     slots_[id].buffer = arena_.add(known.bytes());
   }
 
-  void add_node(const node& current) {
+  REQUANT_LAZY void add_node(const node& current) {
     std::vector<std::optional<operand>> inputs;
     for (const value_id id : current.inputs) {
       if (id != no_value && !slots_[id].known) {
@@ -102,7 +102,7 @@ class planner {
     add_instruction(single);
   }
 
-  void add_instruction(node_planner& single) {
+  REQUANT_LAZY void add_instruction(node_planner& single) {
     instruction& planned = single.planned();
     const node& source = *planned.source;
     const node_requests& requests = single.requests();
@@ -127,12 +127,12 @@ class planner {
 
   location hold(const shared_tensor& contents) { return locate_constant(*result_->constants.emplace_back(contents)); }
 
-  void share_buffer(value_id follower, value_id leader) {
+  REQUANT_LAZY void share_buffer(value_id follower, value_id leader) {
     slots_[follower].buffer = slots_[leader].buffer;
     slots_[follower].owns_buffer = slots_[leader].owns_buffer;
   }
 
-  void grant(const node_requests& requests, const node& source) {
+  REQUANT_LAZY void grant(const node_requests& requests, const node& source) {
     if (requests.accepts_epilogue) slots_[source.outputs[0]].fusable_writer = result_->instructions.size();
     for (const auto& [index, offset] : requests.placed_inputs) {
       const slot& placed = slots_[source.inputs[index]];
@@ -144,7 +144,7 @@ class planner {
 
   /// Makes an elementwise instruction an epilogue of the latest writer whose result only it reads. That writer moves
   /// down to here, where the instruction's other inputs are ready.
-  bool fuse(instruction& planned) {
+  REQUANT_LAZY bool fuse(instruction& planned) {
     if (!planned.compute || planned.scratch_bytes > 0) return false;
     value_id host = no_value;
     for (const value_id id : planned.source->inputs) {
@@ -166,7 +166,7 @@ class planner {
   }
 
   /// The waiting nodes, as a region whose inputs are all that they, and the graph's outputs, take from this program.
-  remainder make_remainder() const {
+  REQUANT_LAZY remainder make_remainder() const {
     remainder later{.rest = {.model = part_.model, .nodes = waiting_, .outputs = part_.outputs}};
     std::vector<bool> is_passed(slots_.size());
     const auto pass = [&](value_id id) {
@@ -182,13 +182,13 @@ class planner {
     return later;
   }
 
-  void touch(const std::vector<value_id>& ids, std::size_t time) {
+  REQUANT_LAZY void touch(const std::vector<value_id>& ids, std::size_t time) {
     for (const value_id id : ids) {
       if (id != no_value && !slots_[id].known->constant) arena_.touch(slots_[id].buffer, time);
     }
   }
 
-  void touch(const instruction& planned, std::size_t time) {
+  REQUANT_LAZY void touch(const instruction& planned, std::size_t time) {
     if (planned.source != nullptr) touch(planned.source->inputs, time);
     touch(planned.output_ids, time);
     for (const instruction& fused : planned.epilogues) {
@@ -196,19 +196,19 @@ class planner {
     }
   }
 
-  location locate(value_id id) {
+  REQUANT_LAZY location locate(value_id id) {
     if (id == no_value) return {};
     const operand& known = *slots_[id].known;
     return known.constant ? hold(known.constant) : location{nullptr, arena_.offset(slots_[id].buffer), known.bytes()};
   }
 
-  std::vector<location> locate(const std::vector<value_id>& ids) {
+  REQUANT_LAZY std::vector<location> locate(const std::vector<value_id>& ids) {
     std::vector<location> locations(ids.size());
     std::ranges::transform(ids, locations.begin(), [&](value_id id) { return locate(id); });
     return locations;
   }
 
-  void locate(instruction& planned) {
+  REQUANT_LAZY void locate(instruction& planned) {
     for (std::size_t i = 0; i < planned.inputs.size(); ++i) {
       if (planned.inputs[i].fixed == nullptr) planned.inputs[i] = locate(planned.source->inputs[i]);
     }
@@ -220,7 +220,7 @@ class planner {
     }
   }
 
-  std::shared_ptr<const program> finish() {
+  REQUANT_LAZY std::shared_ptr<const program> finish() {
     if (!waiting_.empty()) result_->deferred = make_remainder();
     const std::vector<value_id>& outputs = result_->deferred ? result_->deferred->rest.inputs : part_.outputs;
     std::vector<instruction>& instructions = result_->instructions;

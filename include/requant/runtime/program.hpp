@@ -19,12 +19,12 @@ namespace requant::detail {
 
 /// Some or all of a graph's nodes, in order, and the values that enter and leave them.
 struct region {
-  std::shared_ptr<const graph> model;
-  std::vector<const node*> nodes;
-  std::vector<value_id> inputs;
+  std::shared_ptr<const graph> model{};
+  std::vector<const node*> nodes{};
+  std::vector<value_id> inputs{};
   std::vector<value_id> outputs;
 
-  static region whole(std::shared_ptr<const graph> model) {
+  REQUANT_LAZY static region whole(std::shared_ptr<const graph> model) {
     region all{.inputs = model->inputs, .outputs = model->outputs};
     for (const node& current : model->nodes) {
       all.nodes.push_back(&current);
@@ -37,8 +37,8 @@ struct region {
 /// What the plans of one graph share: packed weights, mostly.
 class memo_table {
  public:
-  std::shared_ptr<const void> get(const node& owner, std::string_view key,
-                                  function_ref<std::shared_ptr<const void>()> make) {
+  REQUANT_LAZY std::shared_ptr<const void> get(const node& owner, std::string_view key,
+                                               function_ref<std::shared_ptr<const void>()> make) {
     const std::lock_guard lock(mutex_);
     std::shared_ptr<const void>& entry = entries_[{&owner, std::string(key)}];
     if (!entry) entry = make();
@@ -58,7 +58,7 @@ struct planning_settings {
   std::size_t threads = 1;
   bool keeps_values = false;         ///< fuses nothing, so that an observer sees every value
   observer* body_watcher = nullptr;  ///< sees the bodies that operators run while they are planned
-  std::shared_ptr<memo_table> memo;
+  std::shared_ptr<memo_table> memo{};
   shared_allowance allowed = allowance_for();
 
   /// The planner. Bodies and remainders reach it through here, because it also calls them.
@@ -68,7 +68,7 @@ struct planning_settings {
 /// The nodes whose shapes depend on data. They are planned while running, with the `needed` inputs as constants.
 struct remainder {
   region rest;
-  std::vector<bool> needed;
+  std::vector<bool> needed{};
 };
 
 struct program final : planned_body {
@@ -89,7 +89,7 @@ struct program final : planned_body {
 
   std::optional<remainder> deferred;  ///< if set, this program's outputs are that region's inputs
 
-  void execute(std::byte* arena, std::byte* state, executor* threads, observer* watcher) const {
+  REQUANT_LAZY void execute(std::byte* arena, std::byte* state, executor* threads, observer* watcher) const {
     const run_environment environment{arena, arena + tensor_bytes, state, threads, watcher};
     for (const instruction& current : instructions) {
       current.execute(environment);
@@ -113,7 +113,7 @@ struct program final : planned_body {
 };
 
 /// The location of a constant. Steps see their inputs as const, so nothing writes through it.
-inline location locate_constant(const tensor& contents) noexcept {
+REQUANT_LAZY location locate_constant(const tensor& contents) noexcept {
   return {const_cast<std::byte*>(contents.bytes().data()), 0, contents.bytes().size()};
 }
 

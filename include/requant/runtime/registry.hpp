@@ -28,7 +28,7 @@ struct type_pattern {
   dtype type = dtype::float32;
 
   /// Whether `subject` fits as it is or, if `may_convert`, after conversion to float32 or int64.
-  bool accepts(const operand& subject, bool may_convert) const noexcept {
+  REQUANT_LAZY bool accepts(const operand& subject, bool may_convert) const noexcept {
     switch (matches) {
       case kind::any: return true;
       case kind::any_quantized:
@@ -56,7 +56,7 @@ struct operator_entry {
   quantize_rule rule = quantize_rule::none;
   trait traits = trait::none;
   std::size_t keyed_input = 0;
-  std::vector<std::string_view> attribute_names;
+  std::vector<std::string_view> attribute_names{};
   std::span<const operator_form> forms;
   void (*infer)(const attribute_map&, shape_context&) = nullptr;
   void (*quantize)(const attribute_map&, quantize_context&) = nullptr;
@@ -65,12 +65,12 @@ struct operator_entry {
   double (*terms)(const attribute_map&, operand_shapes) = nullptr;
   bool (*uses_floats)(const node&, const graph&) = nullptr;
 
-  bool has_attribute(std::string_view wanted) const {
+  REQUANT_LAZY bool has_attribute(std::string_view wanted) const {
     return std::ranges::find(attribute_names, wanted) != attribute_names.end();
   }
 
   /// The first form that fits without conversion, or else the first that fits with it.
-  const operator_form* find_form(const operand& input, const operand& output) const noexcept {
+  REQUANT_LAZY const operator_form* find_form(const operand& input, const operand& output) const noexcept {
     for (const bool may_convert : {false, true}) {
       for (const operator_form& form : forms) {
         if (form.input.accepts(input, may_convert) && form.output.accepts(output, may_convert)) return &form;
@@ -89,7 +89,7 @@ class registry {
   bool contains(std::string_view name) const { return find(name) != nullptr; }
 
   /// In alphabetical order.
-  std::vector<std::string_view> names() const {
+  REQUANT_LAZY std::vector<std::string_view> names() const {
     std::vector<std::string_view> all;
     all.reserve(entries_.size());
     for (const auto& named : entries_) {
@@ -99,13 +99,13 @@ class registry {
   }
 
   /// Whether a node's operator has all of these traits. One that is not in the registry has none.
-  bool has(const node& subject, trait wanted) const {
+  REQUANT_LAZY bool has(const node& subject, trait wanted) const {
     const detail::operator_entry* entry = find(subject.op);
     return entry != nullptr && (entry->traits | wanted) == entry->traits;
   }
 
   /// How many elements of its inputs a node combines into each element of its output.
-  double terms(const node& subject, operand_shapes inputs) const {
+  REQUANT_LAZY double terms(const node& subject, operand_shapes inputs) const {
     const detail::operator_entry* entry = find(subject.op);
     return entry != nullptr && entry->terms != nullptr ? entry->terms(subject.attributes, inputs) : 1;
   }
@@ -114,12 +114,12 @@ class registry {
 
   void add(detail::operator_entry entry) { entries_[entry.name] = std::move(entry); }
 
-  const detail::operator_entry* find(std::string_view name) const {
+  REQUANT_LAZY const detail::operator_entry* find(std::string_view name) const {
     const auto found = entries_.find(name);
     return found == entries_.end() ? nullptr : &found->second;
   }
 
-  const detail::operator_entry& at(const node& subject) const {
+  REQUANT_LAZY const detail::operator_entry& at(const node& subject) const {
     const detail::operator_entry* entry = find(subject.op);
     if (entry == nullptr) detail::fail(detail::describe(subject), ": the operator is not supported");
     return *entry;

@@ -19,7 +19,7 @@ namespace detail {
 
 inline constexpr file_format rq_format{"a .rq model", "\x89RQM\r\n\x1A\n", 1};
 
-inline std::vector<value_id> take_ids(byte_reader& in, const graph& model) {
+REQUANT_LAZY std::vector<value_id> take_ids(byte_reader& in, const graph& model) {
   std::vector<value_id> ids(in.take_count());
   for (value_id& id : ids) {
     id = static_cast<value_id>(in.take_below(model.values.size() + 1, "the number of a value")) - 1;
@@ -27,7 +27,7 @@ inline std::vector<value_id> take_ids(byte_reader& in, const graph& model) {
   return ids;
 }
 
-inline void put_value(byte_writer& out, const value& stored) {
+REQUANT_LAZY void put_value(byte_writer& out, const value& stored) {
   out.put(stored.name);
   out.put_unsigned(static_cast<std::uint64_t>(stored.type));
   out.put_unsigned(stored.extents ? 1 : 0);
@@ -38,7 +38,7 @@ inline void put_value(byte_writer& out, const value& stored) {
   if (stored.constant) put_tensor(out, *stored.constant, stored.quantized);
 }
 
-inline value take_value(byte_reader& in) {
+REQUANT_LAZY value take_value(byte_reader& in) {
   value stored{.name = in.take<std::string>()};
   within(text("value '", stored.name, "'"), [&] {
     stored.type = take_dtype(in);
@@ -53,7 +53,7 @@ inline value take_value(byte_reader& in) {
   return stored;
 }
 
-inline attribute take_attribute(byte_reader& in) {
+REQUANT_LAZY attribute take_attribute(byte_reader& in) {
   switch (in.take_below(std::variant_size_v<attribute>, "the type of an attribute")) {
     case 0: return in.take<std::int64_t>();
     case 1: return in.take<float>();
@@ -65,7 +65,7 @@ inline attribute take_attribute(byte_reader& in) {
   }
 }
 
-inline void put_graph(byte_writer& out, const graph& model) {
+REQUANT_LAZY void put_graph(byte_writer& out, const graph& model) {
   out.put_unsigned(static_cast<std::uint64_t>(model.arithmetic));
   out.put_unsigned(model.values.size());
   for (const value& stored : model.values) {
@@ -92,7 +92,7 @@ inline void put_graph(byte_writer& out, const graph& model) {
 }
 
 /// `node_count` adds up the nodes of a graph and of all its bodies, each of which counts as one more.
-inline graph take_graph(byte_reader& in, std::size_t depth, std::size_t& node_count) {
+REQUANT_LAZY graph take_graph(byte_reader& in, std::size_t depth, std::size_t& node_count) {
   require_nesting(depth);
   graph model;
   model.arithmetic = static_cast<arithmetic_kind>(in.take_below(arithmetic_names.size(), "the arithmetic"));

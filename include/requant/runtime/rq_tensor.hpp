@@ -16,9 +16,11 @@
 
 namespace requant::detail {
 
-inline dtype take_dtype(byte_reader& in) { return static_cast<dtype>(in.take_below(dtype_names.size(), "a type")); }
+REQUANT_LAZY dtype take_dtype(byte_reader& in) {
+  return static_cast<dtype>(in.take_below(dtype_names.size(), "a type"));
+}
 
-inline void put_quantization(byte_writer& out, const quantization& quantized) {
+REQUANT_LAZY void put_quantization(byte_writer& out, const quantization& quantized) {
   out.put(quantized.codes.min);
   out.put(quantized.codes.max);
   out.put(quantized.axis);
@@ -32,7 +34,7 @@ inline void put_quantization(byte_writer& out, const quantization& quantized) {
   }
 }
 
-inline quantization take_quantization(byte_reader& in) {
+REQUANT_LAZY quantization take_quantization(byte_reader& in) {
   quantization quantized;
   in.take(quantized.codes.min);
   in.take(quantized.codes.max);
@@ -58,23 +60,24 @@ inline quantization take_quantization(byte_reader& in) {
 }
 
 /// The width at which codes are packed, if that is less than their storage's.
-inline std::optional<int> packed_width(dtype type, const std::optional<quantization>& quantized) {
+REQUANT_LAZY std::optional<int> packed_width(dtype type, const std::optional<quantization>& quantized) {
   if (!quantized || quantized->codes.bits() >= 8 * static_cast<int>(size_of(type))) return std::nullopt;
   return quantized->codes.bits();
 }
 
-inline std::uint64_t packed_bytes(std::uint64_t count, int width) noexcept {
+REQUANT_LAZY std::uint64_t packed_bytes(std::uint64_t count, int width) noexcept {
   return (count * static_cast<std::uint64_t>(width) + 7) / 8;
 }
 
 /// The bytes that the elements of a constant take in a file.
-inline std::size_t stored_bytes(const tensor& contents, const std::optional<quantization>& quantized) {
+REQUANT_LAZY std::size_t stored_bytes(const tensor& contents, const std::optional<quantization>& quantized) {
   const std::optional<int> width = packed_width(contents.type(), quantized);
   return width ? static_cast<std::size_t>(packed_bytes(contents.size(), *width)) : contents.bytes().size();
 }
 
 /// Packed codes are stored less the lowest code, the first in the low bits of the first byte.
-inline void put_tensor(byte_writer& out, const tensor& contents, const std::optional<quantization>& quantized = {}) {
+REQUANT_LAZY void put_tensor(byte_writer& out, const tensor& contents,
+                             const std::optional<quantization>& quantized = {}) {
   out.put_unsigned(static_cast<std::uint64_t>(contents.type()));
   out.put(contents.extents());
   const std::optional<int> width = packed_width(contents.type(), quantized);
@@ -112,7 +115,7 @@ void unpack_codes(std::span<const std::byte> packed, code_range range, std::span
   }
 }
 
-inline tensor take_packed_codes(byte_reader& in, const quantization& quantized, const shape& extents) {
+REQUANT_LAZY tensor take_packed_codes(byte_reader& in, const quantization& quantized, const shape& extents) {
   const auto packed = in.take_bytes(packed_bytes(element_count(extents), quantized.codes.bits()));
   tensor contents(quantized.storage(), extents);
   visit_dtype(contents.type(), [&]<class Code>(std::type_identity<Code>) {
@@ -122,7 +125,7 @@ inline tensor take_packed_codes(byte_reader& in, const quantization& quantized, 
 }
 
 /// Kernels bound their sums by the range of the codes, so every code is checked against it.
-inline void check_codes(const tensor& contents, code_range codes) {
+REQUANT_LAZY void check_codes(const tensor& contents, code_range codes) {
   visit_dtype(contents.type(), [&]<class Code>(std::type_identity<Code>) {
     if constexpr (std::is_integral_v<Code>) {
       const auto fits = [&](Code code) { return codes.contains(static_cast<std::int64_t>(code)); };
@@ -131,7 +134,7 @@ inline void check_codes(const tensor& contents, code_range codes) {
   });
 }
 
-inline tensor take_tensor(byte_reader& in, const std::optional<quantization>& quantized = {}) {
+REQUANT_LAZY tensor take_tensor(byte_reader& in, const std::optional<quantization>& quantized = {}) {
   const dtype type = take_dtype(in);
   const auto extents = in.take<shape>();
   const std::size_t count = element_count(extents);
@@ -148,14 +151,14 @@ inline tensor take_tensor(byte_reader& in, const std::optional<quantization>& qu
 }
 
 /// Ids are stored plus one, so that `no_value` is 0.
-inline void put_ids(byte_writer& out, const std::vector<value_id>& ids) {
+REQUANT_LAZY void put_ids(byte_writer& out, const std::vector<value_id>& ids) {
   out.put_unsigned(ids.size());
   for (const value_id id : ids) {
     out.put_unsigned(id == no_value ? 0 : id + 1);
   }
 }
 
-inline void put_attribute(byte_writer& out, const attribute& setting) {
+REQUANT_LAZY void put_attribute(byte_writer& out, const attribute& setting) {
   out.put_unsigned(setting.index());
   if (const auto* contents = std::get_if<shared_tensor>(&setting)) {
     require(*contents != nullptr, "a tensor attribute is null");

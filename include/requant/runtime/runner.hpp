@@ -18,11 +18,12 @@ namespace requant::detail {
 /// Keeps an interpreter for each of the last few sets of input shapes. They share their packed weights.
 class runner {
  public:
-  runner(graph model, planning_settings settings, executor* threads)
+  REQUANT_LAZY runner(graph model, planning_settings settings, executor* threads)
       : model_(share_checked(std::move(model))), settings_(std::move(settings)), threads_(threads) {}
 
   /// A runner whose `watcher` sees every value of every run.
-  static runner observed(graph model, const plan_options& options, const registry& operators, observer& watcher) {
+  REQUANT_LAZY static runner observed(graph model, const plan_options& options, const registry& operators,
+                                      observer& watcher) {
     planning_settings settings = settings_for(options, operators);
     settings.keeps_values = true;
     settings.body_watcher = &watcher;
@@ -33,12 +34,12 @@ class runner {
 
   std::vector<tensor> run(std::span<const tensor> inputs) { return run(inputs, settings_.body_watcher); }
 
-  std::vector<tensor> run(std::span<const tensor> inputs, observer* watcher) {
+  REQUANT_LAZY std::vector<tensor> run(std::span<const tensor> inputs, observer* watcher) {
     return prepare(inputs).run(inputs, threads_, watcher);
   }
 
   /// The interpreter for these inputs, planned now if need be.
-  interpreter& prepare(std::span<const tensor> inputs) {
+  REQUANT_LAZY interpreter& prepare(std::span<const tensor> inputs) {
     const auto fits = [&](const interpreter& candidate) {
       return std::ranges::equal(candidate.code().input_operands, inputs, {}, &operand::extents, &tensor::extents);
     };
@@ -55,14 +56,14 @@ class runner {
     return recent_.front();
   }
 
-  void reset() {
+  REQUANT_LAZY void reset() {
     if (!recent_.empty() && recent_.front().code().state_bytes > 0) recent_.clear();
   }
 
  private:
   static constexpr std::size_t most_kept = 8;
 
-  void add_interpreter(std::span<const tensor> inputs) {
+  REQUANT_LAZY void add_interpreter(std::span<const tensor> inputs) {
     require(recent_.empty() || recent_.front().code().state_bytes == 0,
             "a streaming model takes frames of one shape until it is reset");
     std::vector<shape> shapes;

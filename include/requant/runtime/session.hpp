@@ -13,9 +13,9 @@ namespace requant {
 
 /// One line of a profile.
 struct layer_time {
-  std::string name;
-  std::string op;      ///< with the operators fused into it, as in "Conv+Add"
-  std::string kernel;  ///< the one that the planner chose, if there was a choice
+  std::string name{};
+  std::string op{};      ///< with the operators fused into it, as in "Conv+Add"
+  std::string kernel{};  ///< the one that the planner chose, if there was a choice
   double seconds = 0;
 };
 

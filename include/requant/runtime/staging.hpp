@@ -20,13 +20,13 @@ struct staging {
   std::size_t count = 0;
   bool is_centered = false;  ///< seen as int32 codes less the zero point
   std::int32_t zero_point = 0;
-  code_range codes;
+  code_range codes{};
 
-  std::span<std::byte> in(std::byte* scratch) const noexcept {
+  REQUANT_LAZY std::span<std::byte> in(std::byte* scratch) const noexcept {
     return {scratch + scratch_offset, count * size_of(seen)};
   }
 
-  void load(const std::byte* source, std::span<std::byte> staged) const noexcept {
+  REQUANT_LAZY void load(const std::byte* source, std::span<std::byte> staged) const noexcept {
     convert_elements(stored, source, seen, staged.data(), count);
     if (!is_centered) return;
     if (stored == dtype::int32) return center_wide(as_elements<std::int32_t>(staged));
@@ -35,7 +35,7 @@ struct staging {
     }
   }
 
-  void store(std::span<std::byte> staged, std::byte* target) const noexcept {
+  REQUANT_LAZY void store(std::span<std::byte> staged, std::byte* target) const noexcept {
     if (is_centered) {
       for (std::int32_t& code : as_elements<std::int32_t>(staged)) {
         code = static_cast<std::int32_t>(codes.clamp(std::int64_t{code} + zero_point));
@@ -46,7 +46,7 @@ struct staging {
 
  private:
   /// Nothing keeps the elements within their codes, and with 32 bits there is no room to spare.
-  void center_wide(std::span<std::int32_t> elements) const noexcept {
+  REQUANT_LAZY void center_wide(std::span<std::int32_t> elements) const noexcept {
     for (std::int32_t& code : elements) {
       code = saturate<qint<32>>(codes.clamp(code) - zero_point);
     }

@@ -25,7 +25,7 @@ class alignas(64) task_range {
  public:
   void assign(std::uint64_t first, std::uint64_t end) noexcept { bounds_.store(first << 32 | end); }
 
-  std::optional<std::size_t> take(bool from_front) noexcept {
+  REQUANT_LAZY std::optional<std::size_t> take(bool from_front) noexcept {
     for (std::uint64_t seen = bounds_.load();;) {
       const std::uint64_t first = seen >> 32;
       const std::uint64_t end = seen & 0xFFFFFFFF;
@@ -41,7 +41,7 @@ class alignas(64) task_range {
 
 class worker_team {
  public:
-  explicit worker_team(std::size_t count) : worker_team() {
+  REQUANT_LAZY explicit worker_team(std::size_t count) : worker_team() {
     // The team is whole by now, so its destructor stops the workers if one of them cannot be started.
     ranges_ = std::vector<task_range>(std::max<std::size_t>(count, 1));
     for (std::size_t worker = 1; worker < count; ++worker) {
@@ -59,7 +59,7 @@ class worker_team {
 
   std::size_t threads() const noexcept { return ranges_.size(); }
 
-  void parallel_for(std::size_t tasks, executor::task_function work) {
+  REQUANT_LAZY void parallel_for(std::size_t tasks, executor::task_function work) {
     REQUANT_ASSERT(tasks <= std::numeric_limits<std::uint32_t>::max());
     const std::scoped_lock turn(callers_);
     if (tasks <= 1 || workers_.empty()) {
@@ -88,7 +88,7 @@ class worker_team {
 
   worker_team() = default;
 
-  void wake_sleepers() {
+  REQUANT_LAZY void wake_sleepers() {
     const std::scoped_lock lock(sleep_);
     wake_.notify_all();
   }
@@ -102,7 +102,7 @@ class worker_team {
     return false;
   }
 
-  void serve(std::size_t worker) {
+  REQUANT_LAZY void serve(std::size_t worker) {
     for (std::uint64_t seen = 0; !is_stopping_;) {
       const auto has_news = [&] { return jobs_ != seen || is_stopping_; };
       const auto bedtime = std::chrono::steady_clock::now() + patience;
@@ -122,7 +122,7 @@ class worker_team {
   }
 
   /// `work_` is read only while holding a task, and the job cannot end before that task is counted.
-  void take_tasks(std::size_t worker) noexcept {
+  REQUANT_LAZY void take_tasks(std::size_t worker) noexcept {
     std::size_t done = 0;
     for (std::size_t distance = 0; distance < threads(); ++distance) {
       task_range& range = ranges_[(worker + distance) % threads()];

@@ -11,15 +11,15 @@
 namespace requant {
 
 struct refused_node {
-  std::string name;
-  std::string op;
-  std::string reason;
+  std::string name{};
+  std::string op{};
+  std::string reason{};
 };
 
 struct lower_result {
-  graph model;
-  std::vector<applied_pass> passes;   ///< those that changed it
-  std::vector<refused_node> refused;  ///< empty if the target accepts it
+  graph model{};
+  std::vector<applied_pass> passes{};   ///< those that changed it
+  std::vector<refused_node> refused{};  ///< empty if the target accepts it
 };
 
 namespace detail {

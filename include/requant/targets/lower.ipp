@@ -18,7 +18,7 @@ namespace requant {
 namespace detail {
 
 /// A graph holds scales, from which the planner derives the multipliers of whichever arithmetic it names.
-inline pass arithmetic_pass(arithmetic_kind wanted) {
+REQUANT_LAZY pass arithmetic_pass(arithmetic_kind wanted) {
   const auto apply = [wanted](graph& model, const registry&) {
     const auto has_codes = [](const value& held) { return held.quantized.has_value(); };
     if (model.arithmetic == wanted || std::ranges::none_of(model.values, has_codes)) return false;
@@ -31,7 +31,7 @@ inline pass arithmetic_pass(arithmetic_kind wanted) {
   return inexact({"switch-arithmetic", 0, apply});
 }
 
-inline std::string object_to_types(const node& subject, const graph& model, const std::vector<dtype>& types) {
+REQUANT_LAZY std::string object_to_types(const node& subject, const graph& model, const std::vector<dtype>& types) {
   for (const auto* ids : {&subject.inputs, &subject.outputs}) {
     for (const value_id id : *ids) {
       if (id == no_value) continue;
@@ -46,7 +46,7 @@ inline std::string object_to_types(const node& subject, const graph& model, cons
 }
 
 /// Why the target does not accept a node; empty if it does.
-inline std::string objection_of(const lowering_target& target, const node& subject, const graph& model) {
+REQUANT_LAZY std::string objection_of(const lowering_target& target, const node& subject, const graph& model) {
   const auto applies = [&](const accepted_operators& entry) {
     return entry.names.empty() || std::ranges::count(entry.names, subject.op) > 0;
   };
@@ -59,8 +59,8 @@ inline std::string objection_of(const lowering_target& target, const node& subje
 }
 
 /// Arithmetic on shapes is folded before anything runs, and only control flow leaves its bodies to the target.
-inline void list_refused(graph& model, const lowering_target& target, bool has_host, const registry& operators,
-                         std::vector<refused_node>& refused) {
+REQUANT_LAZY void list_refused(graph& model, const lowering_target& target, bool has_host, const registry& operators,
+                               std::vector<refused_node>& refused) {
   const std::vector<bool> is_planned = known_when_planned(model, operators);
   const rewriter links(model);
   for (node& current : model.nodes) {
@@ -76,7 +76,7 @@ inline void list_refused(graph& model, const lowering_target& target, bool has_h
 }
 
 /// The passes rely on each node's operands. Symbolic axes are probed with guesses, so there a misfit proves nothing.
-inline void require_sound(graph model, const registry& operators) {
+REQUANT_LAZY void require_sound(graph model, const registry& operators) {
   check_structure(model);
   if (!std::ranges::all_of(model.inputs, [&](value_id id) { return has_static_shape(model.values[id]); })) return;
   sort_nodes(model);

@@ -13,22 +13,22 @@ namespace requant {
 /// Operators that a target has, and the limits on them.
 struct accepted_operators {
   /// If empty, every operator.
-  std::vector<std::string> names;
+  std::vector<std::string> names{};
 
   /// Why a node is beyond the limits; empty if it is not. May be null.
   std::function<std::string(const node&, const graph&)> objection = nullptr;
 };
 
 struct lowering_target {
-  std::string name;
+  std::string name{};
   arithmetic_kind arithmetic = arithmetic_kind::exact;
-  std::vector<pass> passes;
+  std::vector<pass> passes{};
 
   /// What may hold real numbers, as floats or as codes. Biases and plain integers are not held to it.
-  std::vector<dtype> types;
+  std::vector<dtype> types{};
 
   /// A node is accepted if some entry has its operator, and none of those objects.
-  std::vector<accepted_operators> operators;
+  std::vector<accepted_operators> operators{};
 
   /// What the passes narrow wider codes to. `lower` refuses a model that has wider ones inside.
   int activation_bits = 16;
@@ -38,19 +38,19 @@ struct lowering_target {
 namespace detail {
 
 /// `rewrite`, marked as one that may change results.
-inline pass inexact(pass rewrite) {
+REQUANT_LAZY pass inexact(pass rewrite) {
   rewrite.keeps_result = false;
   return rewrite;
 }
 
 /// `rewrite`, for the first round only.
-inline pass once(pass rewrite) {
+REQUANT_LAZY pass once(pass rewrite) {
   rewrite.repeats = false;
   return rewrite;
 }
 
 /// An entry that refuses its operators outright.
-inline accepted_operators never(std::vector<std::string> names, std::string reason) {
+REQUANT_LAZY accepted_operators never(std::vector<std::string> names, std::string reason) {
   return {std::move(names), [words = std::move(reason)](const node&, const graph&) { return words; }};
 }
 

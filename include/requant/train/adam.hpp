@@ -19,7 +19,7 @@ namespace requant::detail::train {
 class adam {
  public:
   /// A parameter whose gradient is zero, or not finite, is left as it is.
-  void step(std::span<float> parameters, std::span<const float> gradient, float rate) {
+  REQUANT_LAZY void step(std::span<float> parameters, std::span<const float> gradient, float rate) {
     if (rate == 0) return;
     moments_.resize(parameters.size());
     mean_bias_ *= mean_decay;
@@ -50,13 +50,13 @@ class adam {
 };
 
 /// Half a cosine, from 1 to 0 as `progress` goes from 0 to 1.
-inline float cosine_decay(float progress) { return (1 + std::cos(std::numbers::pi_v<float> * progress)) / 2; }
+REQUANT_LAZY float cosine_decay(float progress) { return (1 + std::cos(std::numbers::pi_v<float> * progress)) / 2; }
 
 /// Rates are stated for 4 bits. Finer codes leave less to mend, so a rate halves with every two bits more.
-inline float pace_of(code_range codes) { return std::sqrt(15 / static_cast<float>(codes.max - codes.min)); }
+REQUANT_LAZY float pace_of(code_range codes) { return std::sqrt(15 / static_cast<float>(codes.max - codes.min)); }
 
 /// The numbers below `count` in a random order, which unlike that of `std::shuffle` is the same with every library.
-inline std::vector<std::size_t> random_order(std::size_t count, std::mt19937_64& random) {
+REQUANT_LAZY std::vector<std::size_t> random_order(std::size_t count, std::mt19937_64& random) {
   std::vector<std::size_t> order(count);
   std::iota(order.begin(), order.end(), std::size_t{0});
   for (std::size_t left = count; left > 1; --left) {

@@ -21,7 +21,7 @@ struct block {
 };
 
 /// The part of `model` that computes a block. Its values keep their ids.
-inline graph cut_out(graph model, const block& part) {
+REQUANT_LAZY graph cut_out(graph model, const block& part) {
   const auto is_given = [&](value_id id) { return std::ranges::count(part.inputs, id) > 0; };
   std::erase_if(model.nodes, [&](const node& current) { return std::ranges::any_of(current.outputs, is_given); });
   model.inputs = part.inputs;
@@ -32,7 +32,7 @@ inline graph cut_out(graph model, const block& part) {
 
 class block_finder {
  public:
-  block_finder(const graph& model, const registry& operators)
+  REQUANT_LAZY block_finder(const graph& model, const registry& operators)
       : model_(model),
         operators_(operators),
         producers_(find_producers(model)),
@@ -59,7 +59,7 @@ class block_finder {
   }
 
   /// Each layer with its activation.
-  std::vector<block> layers() const {
+  REQUANT_LAZY std::vector<block> layers() const {
     std::vector<block> found;
     for (std::size_t position = 0; position < model_.nodes.size(); ++position) {
       if (has_weights(model_.nodes[position])) add_block(position, position + (is_activated(position) ? 2 : 1), found);
@@ -69,7 +69,7 @@ class block_finder {
 
   /// A block ends where it has two layers and all paths through the model meet, as they do after a residual sum.
   /// Failing that it ends at six layers, or before an operator that has no gradient.
-  std::vector<block> blocks() const {
+  REQUANT_LAZY std::vector<block> blocks() const {
     constexpr std::size_t least_layers = 2;
     constexpr std::size_t most_layers = 6;
     std::vector<block> found;
@@ -100,23 +100,23 @@ class block_finder {
  private:
   bool computes(const node& subject) const { return subject.has_output(0) && !is_planned_[subject.outputs[0]]; }
 
-  bool has_weights(const node& subject) const {
+  REQUANT_LAZY bool has_weights(const node& subject) const {
     return is_layer(subject, model_, operators_) && computes(subject) &&
            model_.values[subject.inputs[1]].constant != nullptr;
   }
 
   /// Only a run can tell some shapes, and the passes have noted none for those.
-  bool is_obstacle(const node& subject) const {
+  REQUANT_LAZY bool is_obstacle(const node& subject) const {
     const auto is_unknown = [&](value_id id) { return id != no_value && !model_.values[id].extents; };
     return stops_gradient(subject, model_, operators_) || std::ranges::any_of(subject.outputs, is_unknown);
   }
 
-  bool is_needed_after(value_id id, std::size_t position) const {
+  REQUANT_LAZY bool is_needed_after(value_id id, std::size_t position) const {
     return id != no_value && is_feature_[id] && last_readers_[id] > position;
   }
 
   /// Whether the next node is a table, and the last to read this one.
-  bool is_activated(std::size_t position) const {
+  REQUANT_LAZY bool is_activated(std::size_t position) const {
     if (position + 1 == model_.nodes.size()) return false;
     const node& next = model_.nodes[position + 1];
     return next.is<ops::table>() && producers_[next.inputs[0]] == position &&
@@ -124,7 +124,7 @@ class block_finder {
   }
 
   /// Adds the block of the nodes [first, end). Shape arithmetic from before them is done again within it.
-  void add_block(std::size_t first, std::size_t end, std::vector<block>& found) const {
+  REQUANT_LAZY void add_block(std::size_t first, std::size_t end, std::vector<block>& found) const {
     block added;
     for (std::size_t position = first; position < end; ++position) {
       for (const value_id id : model_.nodes[position].outputs) {

@@ -24,7 +24,8 @@ class class_labels {
     double hits = 0;  ///< the share of rows whose highest score is the label's
   };
 
-  class_labels(const tensor& labels, const data_source& data, const graph& model, const registry& operators)
+  REQUANT_LAZY class_labels(const tensor& labels, const data_source& data, const graph& model,
+                            const registry& operators)
       : labels_(to_vector<double>(labels)),
         rows_(labels.size() / data.size()),
         are_probabilities_(ends_in_softmax(model, operators)) {
@@ -33,7 +34,7 @@ class class_labels {
   }
 
   /// Refuses labels that do not suit a first output like `scores`, and turns one-hot ones into indices.
-  void fit_to(const tensor& scores) {
+  REQUANT_LAZY void fit_to(const tensor& scores) {
     const auto last = std::ranges::find_if(scores.extents().rbegin(), scores.extents().rend(),
                                            [](std::int64_t extent) { return extent > 1; });
     require(is_floating(scores.type()) && last != scores.extents().rend(), "the first output, of shape ",
@@ -52,7 +53,7 @@ class class_labels {
   }
 
   /// Adds the gradient of the loss to `gradient`, unless that is empty.
-  outcome judge(std::size_t sample, std::span<const float> scores, std::span<float> gradient = {}) const {
+  REQUANT_LAZY outcome judge(std::size_t sample, std::span<const float> scores, std::span<float> gradient = {}) const {
     const std::size_t classes = scores.size() / rows_;
     const float share = 1 / static_cast<float>(rows_);
     outcome found;
@@ -71,7 +72,7 @@ class class_labels {
   }
 
  private:
-  static bool ends_in_softmax(const graph& model, const registry& operators) {
+  REQUANT_LAZY static bool ends_in_softmax(const graph& model, const registry& operators) {
     const std::vector<std::size_t> producers = find_producers(model);
     std::size_t position = producers[model.outputs.at(0)];
     while (position != no_node && only_moves_data(model.nodes[position], operators)) {
@@ -81,14 +82,15 @@ class class_labels {
   }
 
   /// -ln p, of a probability that may have been rounded to 0.
-  static float loss_of_probabilities(std::span<const float> row, std::size_t label, std::span<float> slopes) {
+  REQUANT_LAZY static float loss_of_probabilities(std::span<const float> row, std::size_t label,
+                                                  std::span<float> slopes) {
     const float probability = std::max(row[label], 0.0F) + 0x1p-8F;
     slopes[label] = -1 / probability;
     return -std::log(probability);
   }
 
   /// -ln softmax(row)[label], whose gradient is the softmax less 1 at the label.
-  static float loss_of_logits(std::span<const float> row, std::size_t label, std::span<float> slopes) {
+  REQUANT_LAZY static float loss_of_logits(std::span<const float> row, std::size_t label, std::span<float> slopes) {
     const float highest = std::ranges::max(row);
     std::ranges::transform(row, slopes.begin(), [&](float logit) { return std::exp(logit - highest); });
     const float total = sum_of(slopes);

@@ -21,13 +21,13 @@ namespace requant::detail::train {
 /// An input of a node, seen in the shape of its output.
 class broadcast_input {
  public:
-  broadcast_input(variable& input, const shape& extents) : input_(input) {
+  REQUANT_LAZY broadcast_input(variable& input, const shape& extents) : input_(input) {
     if (input.contents->size() != element_count(extents)) sources_ = broadcast_sources(input.extents(), extents);
   }
 
   bool has_gradient() const noexcept { return input_.has_gradient(); }
 
-  std::span<const float> numbers() {
+  REQUANT_LAZY std::span<const float> numbers() {
     const std::span<const float> own = input_.numbers();
     if (sources_.empty()) return own;
     repeated_.resize(sources_.size());
@@ -36,7 +36,7 @@ class broadcast_input {
   }
 
   /// An element that was repeated gets the sum over its copies.
-  void add_gradient(std::span<const float> gradient, float factor = 1) const {
+  REQUANT_LAZY void add_gradient(std::span<const float> gradient, float factor = 1) const {
     if (!has_gradient()) return;
     if (sources_.empty()) add_scaled(input_.gradient, gradient.data(), factor);
     for (std::size_t i = 0; i < sources_.size(); ++i) {
@@ -51,7 +51,7 @@ class broadcast_input {
 };
 
 /// Add and Sub.
-inline action sum_gradient(const bound_node& bound) {
+REQUANT_LAZY action sum_gradient(const bound_node& bound) {
   const variable& y = bound.output();
   const broadcast_input a(bound.input(0), y.extents());
   const broadcast_input b(bound.input(1), y.extents());
@@ -61,7 +61,7 @@ inline action sum_gradient(const bound_node& bound) {
   });
 }
 
-inline action product_gradient(const bound_node& bound) {
+REQUANT_LAZY action product_gradient(const bound_node& bound) {
   const variable& y = bound.output();
   broadcast_input a(bound.input(0), y.extents());
   broadcast_input b(bound.input(1), y.extents());
@@ -76,7 +76,7 @@ inline action product_gradient(const bound_node& bound) {
 }
 
 /// A central difference in double precision, which is exact to float's. It is 0 at a jump or a pole.
-inline float slope_at(double x, function_ref<double(double)> function) {
+REQUANT_LAZY float slope_at(double x, function_ref<double(double)> function) {
   const double reach = 1e-6 * std::max(std::abs(x), 1e-3);
   const double above = function(x + reach);
   const double rise = above - function(x - reach);
@@ -89,7 +89,7 @@ class slope_cache {
  public:
   explicit slope_cache(std::function<double(double)> function) : function_(std::move(function)) {}
 
-  float at(float x) {
+  REQUANT_LAZY float at(float x) {
     constexpr std::uint32_t golden_ratio = 0x9E3779B9;
     entry& known = entries_[std::bit_cast<std::uint32_t>(x) * golden_ratio >> (32 - index_bits)];
     if (known.x != x) known = {x, slope_at(x, function_)};
@@ -108,7 +108,7 @@ class slope_cache {
   std::vector<entry> entries_ = std::vector<entry>(1 << index_bits);
 };
 
-inline action unary_gradient(const bound_node& bound, std::function<double(double)> function) {
+REQUANT_LAZY action unary_gradient(const bound_node& bound, std::function<double(double)> function) {
   return [&x = bound.input(0), &y = bound.output(), slopes = slope_cache(std::move(function))]() mutable {
     const std::span<const float> numbers = x.numbers();
     for (std::size_t i = 0; i < numbers.size(); ++i) {
@@ -117,12 +117,12 @@ inline action unary_gradient(const bound_node& bound, std::function<double(doubl
   };
 }
 
-inline action table_gradient(const bound_node& bound) {
+REQUANT_LAZY action table_gradient(const bound_node& bound) {
   return unary_gradient(bound, function_of_body(bound.source.bodies.at(0), bound.operators));
 }
 
 /// Serves any operator that states its function of one or two numbers, a user's own among them.
-inline action pointwise_gradient(const bound_node& bound) {
+REQUANT_LAZY action pointwise_gradient(const bound_node& bound) {
   const pointwise_function function = bound.operators.at(bound.source).pointwise(bound.source.attributes);
   if (!bound.source.has_input(1)) return unary_gradient(bound, [function](double x) { return function(x, x); });
 

@@ -21,7 +21,8 @@ struct grid_gradient {
 ///                  dy/dx   dy/dstep          dy/dzero_point
 ///     in range       1     (y - x) / step     0
 ///     clipped        0     y / step           -step
-inline grid_gradient straight_through(levels grid, const float* x, const float* y, std::span<float> gradient) noexcept {
+REQUANT_LAZY grid_gradient straight_through(levels grid, const float* x, const float* y,
+                                            std::span<float> gradient) noexcept {
   const float along_y = dot(gradient, y);
   const float all = sum_of(gradient);
   keep_between(gradient, x, (grid.low - 0.5F) * grid.step, (grid.high + 0.5F) * grid.step);
@@ -33,7 +34,7 @@ class fake_quantize {
  public:
   static constexpr std::string_view name = "FakeQuantize";
 
-  explicit fake_quantize(const bound_node& bound)
+  REQUANT_LAZY explicit fake_quantize(const bound_node& bound)
       : x_(bound.input(0)),
         map_(bound.input(1)),
         y_(bound.output()),
@@ -41,13 +42,13 @@ class fake_quantize {
         lowest_(attribute_or(bound.source.attributes, "lowest", 0.0F)),
         highest_(attribute_or(bound.source.attributes, "highest", 0.0F)) {}
 
-  void forward() {
+  REQUANT_LAZY void forward() {
     const std::span<float> y = y_.numbers();
     round_onto(grid(), x_.numbers().data(), y);
     if (drops_.is_on) drops_.mix(y, x_.numbers().data(), is_rounded_);
   }
 
-  void backward() {
+  REQUANT_LAZY void backward() {
     const std::span<float> gradient = y_.gradient;
     if (drops_.is_on) {  // what was not rounded passes its gradient whole
       add_scaled(x_.gradient, gradient.data());
@@ -62,7 +63,7 @@ class fake_quantize {
   }
 
  private:
-  levels grid() const {
+  REQUANT_LAZY levels grid() const {
     const std::span<const float> map = map_.numbers();
     return {map[0], lowest_ - map[1], highest_ - map[1]};
   }

@@ -23,7 +23,7 @@ struct matrix_view {
 /// The right-hand side of any number of products, packed once.
 class right_factor {
  public:
-  void assign(const matrix_view& b) {
+  REQUANT_LAZY void assign(const matrix_view& b) {
     depth_ = b.rows;
     columns_ = b.columns;
     const std::size_t reach = (b.rows - 1) * b.row_stride + (b.columns - 1) * b.column_stride + 1;
@@ -33,7 +33,7 @@ class right_factor {
   }
 
   /// a b, row-major. It lasts until the next product.
-  const float* after(const matrix_view& a) {
+  REQUANT_LAZY const float* after(const matrix_view& a) {
     const float_layer kernel = kernel_for(a.rows);
     const float* left = a.is_dense() ? a.first : dense_copy(a);
     product_.resize(a.rows * columns_);
@@ -43,12 +43,12 @@ class right_factor {
   }
 
  private:
-  float_layer kernel_for(std::size_t rows) const noexcept {
+  REQUANT_LAZY float_layer kernel_for(std::size_t rows) const noexcept {
     return kernels_for<float_dense_kernels>(isa::best).choose(convolution_shape::matrix_product(rows, depth_, columns_),
                                                               {});
   }
 
-  const float* dense_copy(const matrix_view& a) {
+  REQUANT_LAZY const float* dense_copy(const matrix_view& a) {
     left_.resize(a.rows * a.columns);
     float* target = left_.data();
     for (std::size_t row = 0; row < a.rows; ++row) {

@@ -17,7 +17,7 @@ namespace requant::detail::train {
 /// finds out by running the node on inputs whose elements are their own serial numbers.
 class movement_backward {
  public:
-  explicit movement_backward(const bound_node& bound) : forward_(bound.forward) {
+  REQUANT_LAZY explicit movement_backward(const bound_node& bound) : forward_(bound.forward) {
     for (variable* input : bound.inputs) {
       if (input == nullptr) continue;
       if (input->has_gradient() && std::ranges::count(inputs_, input) == 0) inputs_.push_back(input);
@@ -27,7 +27,7 @@ class movement_backward {
                          [](const variable* output) { return output != nullptr && output->has_gradient(); });
   }
 
-  void operator()() {
+  REQUANT_LAZY void operator()() {
     if (sources_.empty() || follows_data_) trace();
     auto source = sources_.begin();
     for (const variable* output : outputs_) {
@@ -41,7 +41,7 @@ class movement_backward {
   /// Neighbouring floats from 1 up, since whole numbers would run out at 2^24.
   static constexpr auto first_serial = std::bit_cast<std::uint32_t>(1.0F);
 
-  std::vector<float> run() const {
+  REQUANT_LAZY std::vector<float> run() const {
     forward_();
     std::vector<float> all;
     for (const variable* output : outputs_) {
@@ -50,7 +50,7 @@ class movement_backward {
     return all;
   }
 
-  void trace() {
+  REQUANT_LAZY void trace() {
     std::vector<tensor> saved;
     for (const variable* input : inputs_) {
       saved.push_back(*input->contents);
@@ -86,6 +86,6 @@ class movement_backward {
   std::vector<float*> sources_;  ///< for each element of the outputs, the gradient that it adds to, or null
 };
 
-inline action movement_gradient(const bound_node& bound) { return movement_backward(bound); }
+REQUANT_LAZY action movement_gradient(const bound_node& bound) { return movement_backward(bound); }
 
 }  // namespace requant::detail::train

@@ -43,7 +43,7 @@ struct element_group {
 };
 
 /// The groups of a tensor [outer, extent, inner] that span the middle axis and `length` elements of the last.
-inline std::vector<element_group> groups_of(axis_split around, std::size_t length) {
+REQUANT_LAZY std::vector<element_group> groups_of(axis_split around, std::size_t length) {
   std::vector<element_group> groups;
   for (std::size_t item = 0; item < around.outer; ++item) {
     for (std::size_t offset = 0; offset < around.inner; offset += length) {
@@ -54,13 +54,13 @@ inline std::vector<element_group> groups_of(axis_split around, std::size_t lengt
 }
 
 /// Input `index` in the output's shape, if it is there and has a gradient.
-inline std::optional<broadcast_input> learning_input(const bound_node& bound, std::size_t index) {
+REQUANT_LAZY std::optional<broadcast_input> learning_input(const bound_node& bound, std::size_t index) {
   if (!bound.source.has_input(index) || !bound.input(index).has_gradient()) return std::nullopt;
   return broadcast_input(bound.input(index), bound.output().extents());
 }
 
 /// Softmax: dx = y (dy - sum of y dy). LogSoftmax: dx = dy - e^y (sum of dy).
-inline action softmax_gradient(const bound_node& bound) {
+REQUANT_LAZY action softmax_gradient(const bound_node& bound) {
   variable& y = bound.output();
   const std::size_t axis = resolve_axis(bound.source.as<ops::softmax>().axis, y.extents().size());
   return [&y, x = broadcast_input(bound.input(0), y.extents()), mask = learning_input(bound, 1),
@@ -85,7 +85,7 @@ inline action softmax_gradient(const bound_node& bound) {
 /// dx = (dn - mean of dn - n (mean of n dn)) / deviation. RMSNormalization has neither the mean nor the mean of dn.
 class normalisation_backward {
  public:
-  explicit normalisation_backward(const bound_node& bound)
+  REQUANT_LAZY explicit normalisation_backward(const bound_node& bound)
       : y_(bound.output()),
         x_(bound.input(0), y_.extents()),
         scale_(bound.input(1), y_.extents()),
@@ -96,7 +96,7 @@ class normalisation_backward {
     require(!bound.source.has_output(1) && !bound.source.has_output(2), "its statistics have no gradient");
   }
 
-  void operator()() {
+  REQUANT_LAZY void operator()() {
     const std::span<const float> x = x_.numbers();
     std::vector<float> n(x.size());
     std::vector<float> dn = y_.gradient;
@@ -117,7 +117,7 @@ class normalisation_backward {
   }
 
  private:
-  static std::vector<element_group> groups_for(const bound_node& bound) {
+  REQUANT_LAZY static std::vector<element_group> groups_for(const bound_node& bound) {
     const std::span<const std::int64_t> extents = bound.output().extents();
     if (bound.source.is<ops::group_normalization>()) {
       const axis_split around{element_count(extents.first(1)), element_count(extents.subspan(1, extents.size() - 2)),
@@ -139,6 +139,6 @@ class normalisation_backward {
   bool subtracts_mean_;
 };
 
-inline action normalisation_gradient(const bound_node& bound) { return normalisation_backward(bound); }
+REQUANT_LAZY action normalisation_gradient(const bound_node& bound) { return normalisation_backward(bound); }
 
 }  // namespace requant::detail::train

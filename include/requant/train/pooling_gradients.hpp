@@ -14,7 +14,7 @@
 
 namespace requant::detail::train {
 
-inline placed_window pooling_window(const bound_node& pool) {
+REQUANT_LAZY placed_window pooling_window(const bound_node& pool) {
   const shape& x = pool.input(0).extents();
   if (pool.source.is<ops::global_average_pool, ops::global_max_pool>()) {
     const std::size_t pixels = element_count(std::span(x).subspan(1, x.size() - 2));
@@ -25,7 +25,7 @@ inline placed_window pooling_window(const bound_node& pool) {
   return sliding.place(x, sliding.kernel_shape, sliding.ceil_mode);
 }
 
-inline action average_pool_gradient(const bound_node& pool) {
+REQUANT_LAZY action average_pool_gradient(const bound_node& pool) {
   const placed_window placed = pooling_window(pool);
   const auto channels = static_cast<std::size_t>(pool.input(0).extents().back());
   std::vector<float> counts(pool.output().gradient.size() / channels);
@@ -43,7 +43,7 @@ inline action average_pool_gradient(const bound_node& pool) {
 }
 
 /// Of several equal maxima, the first takes the gradient.
-inline action max_pool_gradient(const bound_node& pool) {
+REQUANT_LAZY action max_pool_gradient(const bound_node& pool) {
   return [&x = pool.input(0), &y = pool.output(), space = pooling_window(pool).space] {
     const auto channels = static_cast<std::size_t>(x.extents().back());
     const std::span<const float> candidates = x.numbers();
@@ -61,7 +61,7 @@ inline action max_pool_gradient(const bound_node& pool) {
 }
 
 /// For each element of a reduction's input, the element of its output that it goes into.
-inline std::vector<std::int32_t> reduction_targets(const bound_node& bound) {
+REQUANT_LAZY std::vector<std::int32_t> reduction_targets(const bound_node& bound) {
   const shape& extents = bound.input(0).extents();
   const shape axes = bound.source.has_input(1) ? to_vector<std::int64_t>(*bound.input(1).contents) : shape{};
   const bool reduces_all = axes.empty() && !bound.source.as<ops::reduce_sum>().noop_with_empty_axes;
@@ -73,7 +73,7 @@ inline std::vector<std::int32_t> reduction_targets(const bound_node& bound) {
 }
 
 /// ReduceSum and ReduceMean.
-inline action total_gradient(const bound_node& bound) {
+REQUANT_LAZY action total_gradient(const bound_node& bound) {
   variable& x = bound.input(0);
   const variable& y = bound.output();
   const std::size_t terms = x.gradient.size() / y.gradient.size();
@@ -86,7 +86,7 @@ inline action total_gradient(const bound_node& bound) {
 }
 
 /// ReduceMax and ReduceMin.
-inline action extreme_gradient(const bound_node& bound) {
+REQUANT_LAZY action extreme_gradient(const bound_node& bound) {
   return [&x = bound.input(0), &y = bound.output(), targets = reduction_targets(bound)] {
     const std::span<const float> candidates = x.numbers();
     const std::span<const float> extremes = y.numbers();

@@ -21,14 +21,14 @@
 namespace requant::detail::train {
 
 /// A Conv, or a weighted layer whose weights are a matrix, as Linear's are.
-inline bool is_layer(const node& subject, const graph& model, const registry& operators) {
+REQUANT_LAZY bool is_layer(const node& subject, const graph& model, const registry& operators) {
   if (subject.is<ops::conv, ops::linear>()) return true;
   if (!operators.has(subject, trait::weighted) || !subject.has_input(1)) return false;
   const std::optional<shape>& weights = model.values[subject.inputs[1]].extents;
   return weights && weights->size() == 2;
 }
 
-inline convolution_shape layer_geometry(const bound_node& layer) {
+REQUANT_LAZY convolution_shape layer_geometry(const bound_node& layer) {
   const shape& x = layer.input(0).extents();
   const shape& w = layer.input(1).extents();
   const auto inputs = static_cast<std::size_t>(x.back());
@@ -46,7 +46,7 @@ inline convolution_shape layer_geometry(const bound_node& layer) {
 /// The interpreter packs a layer's weights once. This packs them whenever they, or the bias, have changed.
 class layer_forward {
  public:
-  explicit layer_forward(const bound_node& layer)
+  REQUANT_LAZY explicit layer_forward(const bound_node& layer)
       : x_(layer.input(0)),
         w_(layer.input(1)),
         bias_(layer.optional_input(2)),
@@ -56,7 +56,7 @@ class layer_forward {
         packed_(kernel_.packed_size),
         scratch_(kernel_.scratch_size) {}
 
-  void operator()() {
+  REQUANT_LAZY void operator()() {
     const std::size_t revision = w_.revision + (bias_ ? bias_->revision : 0);
     if (std::exchange(packed_revision_, revision) != revision) {
       kernel_.pack(w_.numbers(), bias_ ? bias_->numbers() : std::span<float>{}, packed_);
@@ -79,7 +79,7 @@ class layer_forward {
 /// are added back to where they came from.
 class layer_backward {
  public:
-  explicit layer_backward(const bound_node& layer)
+  REQUANT_LAZY explicit layer_backward(const bound_node& layer)
       : x_(layer.input(0)),
         w_(layer.input(1)),
         bias_(layer.optional_input(2)),
@@ -87,7 +87,7 @@ class layer_backward {
         shape_(layer_geometry(layer)),
         pixels_(shape_.batch * shape_.space.output_pixels()) {}
 
-  void operator()() {
+  REQUANT_LAZY void operator()() {
     for (std::size_t pixel = 0; bias_ && bias_->has_gradient() && pixel < pixels_; ++pixel) {
       add_scaled(bias_->gradient, &y_.gradient[pixel * shape_.output_channels]);
     }
@@ -108,14 +108,14 @@ class layer_backward {
 
   std::size_t group_weights() const noexcept { return shape_.group_outputs() * shape_.terms(); }
 
-  void pack_weights() {
+  REQUANT_LAZY void pack_weights() {
     packed_weights_.resize(shape_.groups);
     for (std::size_t group = 0; group < shape_.groups; ++group) {
       packed_weights_[group].assign({&w_.numbers()[group * group_weights()], shape_.group_outputs(), shape_.terms()});
     }
   }
 
-  void add_to_weights(std::size_t group, std::size_t first, const matrix_view& dy) {
+  REQUANT_LAZY void add_to_weights(std::size_t group, std::size_t first, const matrix_view& dy) {
     windows_.resize(dy.rows * shape_.terms());
     gather_float_patches(shape_, x_.numbers().data(), group * shape_.group_inputs(),
                          output_cursor::at(shape_.space, first), dy.rows, 0, shape_.terms(),
@@ -124,7 +124,7 @@ class layer_backward {
     add_scaled({&w_.gradient[group * group_weights()], group_weights()}, packed_windows_.after(dy.transposed()));
   }
 
-  void add_to_input(std::size_t group, std::size_t first, const matrix_view& dy) {
+  REQUANT_LAZY void add_to_input(std::size_t group, std::size_t first, const matrix_view& dy) {
     const float* windows = packed_weights_[group].after(dy);
     const std::size_t channels = shape_.group_inputs();
     const std::size_t terms = shape_.terms();
@@ -137,7 +137,7 @@ class layer_backward {
   }
 
   /// Works along the channels, so on the weights as [tap, channel].
-  void depthwise() {
+  REQUANT_LAZY void depthwise() {
     const std::size_t channels = shape_.output_channels;
     const std::size_t taps = shape_.space.taps();
     const auto by_tap = [&](std::size_t weight) { return weight % taps * channels + weight / taps; };
@@ -172,10 +172,10 @@ class layer_backward {
   right_factor packed_windows_;
 };
 
-inline action layer_gradient(const bound_node& layer) { return behind_clamp(layer, layer_backward(layer)); }
+REQUANT_LAZY action layer_gradient(const bound_node& layer) { return behind_clamp(layer, layer_backward(layer)); }
 
 /// y = alpha a b, so da = alpha dy b' and db = alpha a' dy.
-inline action matmul_gradient(const bound_node& bound) {
+REQUANT_LAZY action matmul_gradient(const bound_node& bound) {
   const auto product = bound.source.as<ops::matmul>();
   const bool is_transposed = product.transpose_b;
   const auto batch = product_batch::of(bound.input(0).extents(), bound.input(1).extents(), is_transposed);

@@ -24,7 +24,7 @@ class tape {
  public:
   /// `trained` lists constants or inputs. Their gradients add up from run to run, until the caller clears them. Whoever
   /// changes such a constant raises its revision.
-  tape(graph model, std::span<const value_id> trained, const registry& operators)
+  REQUANT_LAZY tape(graph model, std::span<const value_id> trained, const registry& operators)
       : model_(std::make_shared<const graph>(std::move(model))),
         settings_(settings_for({}, operators)),
         variables_(model_->values.size()),
@@ -47,7 +47,7 @@ class tape {
   dropping& drops() noexcept { return drops_; }
 
   /// Leaves the gradients of all computed values at zero, for the caller to fill in those of the outputs.
-  void forward(std::span<const tensor> inputs) {
+  REQUANT_LAZY void forward(std::span<const tensor> inputs) {
     const auto planned_shape = [&](value_id id) -> const shape& { return variables_[id].extents(); };
     if (!is_planned_ || !std::ranges::equal(model_->inputs, inputs, {}, planned_shape, &tensor::extents)) plan(inputs);
     for (std::size_t i = 0; i < inputs.size(); ++i) {
@@ -65,14 +65,14 @@ class tape {
     }
   }
 
-  void backward() {
+  REQUANT_LAZY void backward() {
     for (const action& run : std::views::reverse(backward_)) {
       run();
     }
   }
 
  private:
-  void define(value_id id, tensor contents, bool is_constant, bool has_gradient) {
+  REQUANT_LAZY void define(value_id id, tensor contents, bool is_constant, bool has_gradient) {
     if (is_floating(contents.type()) && contents.type() != dtype::float32)
       contents = converted(contents, dtype::float32);
     variable& defined = variables_[id];
@@ -81,14 +81,14 @@ class tape {
     defined.is_constant = is_constant;
   }
 
-  void load_constant(value_id id) {
+  REQUANT_LAZY void load_constant(value_id id) {
     if (id == no_value || !model_->values[id].constant || variables_[id].contents) return;
     const value& held = model_->values[id];
     define(id, held.quantized ? dequantize_tensor(*held.constant, *held.quantized) : *held.constant, !is_trained_[id],
            is_trained_[id]);
   }
 
-  void plan(std::span<const tensor> inputs) {
+  REQUANT_LAZY void plan(std::span<const tensor> inputs) {
     require(inputs.size() == model_->inputs.size(), "the model takes ", model_->inputs.size(), " inputs");
     is_planned_ = false;
     forward_.clear();
@@ -107,11 +107,11 @@ class tape {
     is_planned_ = true;
   }
 
-  bool any_has_gradient(const std::vector<value_id>& ids) const {
+  REQUANT_LAZY bool any_has_gradient(const std::vector<value_id>& ids) const {
     return std::ranges::any_of(ids, [&](value_id id) { return id != no_value && variables_[id].has_gradient(); });
   }
 
-  bound_node bind(const node& current) {
+  REQUANT_LAZY bound_node bind(const node& current) {
     const auto find = [&](const std::vector<value_id>& ids) {
       std::vector<variable*> found;
       for (const value_id id : ids) {
@@ -122,7 +122,7 @@ class tape {
     return {current, *settings_.operators, drops_, find(current.inputs), find(current.outputs), {}};
   }
 
-  void add_rounding(const node& current) {
+  REQUANT_LAZY void add_rounding(const node& current) {
     const value_id output = current.outputs.at(0);
     define(output, *variables_[current.inputs.at(0)].contents, false, any_has_gradient(current.inputs));
     computed_.push_back(&variables_[output]);
@@ -131,7 +131,7 @@ class tape {
     if (variables_[output].has_gradient()) backward_.emplace_back([rounding] { rounding->backward(); });
   }
 
-  void add_node(const node& current) {
+  REQUANT_LAZY void add_node(const node& current) {
     bound_node bound = bind(current);
     node_planner single(model_, current, operands_of(bound), settings_);
     single.infer();
@@ -155,7 +155,7 @@ class tape {
 
   static bool is_settled(const operand& result) { return result.constant || result.size() == 0; }
 
-  static std::vector<std::optional<operand>> operands_of(const bound_node& bound) {
+  REQUANT_LAZY static std::vector<std::optional<operand>> operands_of(const bound_node& bound) {
     std::vector<std::optional<operand>> operands(bound.inputs.size());
     for (std::size_t i = 0; i < operands.size(); ++i) {
       const variable* input = bound.inputs[i];
@@ -166,7 +166,7 @@ class tape {
     return operands;
   }
 
-  void define_outputs(const node& current, const std::vector<operand>& results) {
+  REQUANT_LAZY void define_outputs(const node& current, const std::vector<operand>& results) {
     for (std::size_t i = 0; i < results.size(); ++i) {
       if (!current.has_output(i)) continue;
       const operand& result = results[i];
@@ -182,7 +182,7 @@ class tape {
   }
 
   /// The interpreter's own step, pointed at the tape's values.
-  action interpreted(node_planner& single, const bound_node& bound) {
+  REQUANT_LAZY action interpreted(node_planner& single, const bound_node& bound) {
     if (single.requests().is_view) {
       return [&x = *bound.input(0).contents, &y = *bound.output().contents] {
         std::ranges::copy(x.bytes(), y.bytes().begin());

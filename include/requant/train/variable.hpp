@@ -37,7 +37,7 @@ struct dropping {
   std::mt19937_64 random;
 
   /// Puts half of `rounded` back to `exact`. `is_rounded` gets a 0 for those, and a 1 for the rest.
-  void mix(std::span<float> rounded, const float* exact, std::vector<float>& is_rounded) {
+  REQUANT_LAZY void mix(std::span<float> rounded, const float* exact, std::vector<float>& is_rounded) {
     is_rounded.resize(rounded.size());
     std::uint64_t bits = 0;
     for (std::size_t i = 0; i < rounded.size(); ++i, bits >>= 1) {
@@ -62,7 +62,7 @@ struct bound_node {
 
   variable& input(std::size_t index) const { return *inputs.at(index); }
   variable& output() const { return *outputs.at(0); }
-  variable* optional_input(std::size_t index) const noexcept {
+  REQUANT_LAZY variable* optional_input(std::size_t index) const noexcept {
     return source.has_input(index) ? inputs[index] : nullptr;
   }
 };
@@ -71,7 +71,7 @@ struct bound_node {
 using gradient_rule = action (*)(const bound_node&);
 
 /// For each element of a tensor of shape `to`, the element of `from` that broadcasting puts there.
-inline std::vector<std::int32_t> broadcast_sources(const shape& from, const shape& to) {
+REQUANT_LAZY std::vector<std::int32_t> broadcast_sources(const shape& from, const shape& to) {
   tensor positions(dtype::int32, from);
   const std::span<std::int32_t> numbers = positions.values<std::int32_t>();
   std::iota(numbers.begin(), numbers.end(), 0);
@@ -79,7 +79,7 @@ inline std::vector<std::int32_t> broadcast_sources(const shape& from, const shap
 }
 
 /// `backward`, after the backward pass of the node's fused clamp.
-inline action behind_clamp(const bound_node& bound, action backward) {
+REQUANT_LAZY action behind_clamp(const bound_node& bound, action backward) {
   constexpr float infinity = std::numeric_limits<float>::infinity();
   const auto bounds = bound.source.as<layer_clamp>();
   if (bounds.min == -infinity && bounds.max == infinity) return backward;

@@ -24,7 +24,7 @@ struct shape_rule {
 };
 
 /// The rule of an operator that needs one beyond its traits; null for any other.
-inline const shape_rule* find_shape_rule(const node& subject) {
+REQUANT_LAZY const shape_rule* find_shape_rule(const node& subject) {
   static constexpr auto rules = std::to_array<shape_rule>({
       {&node::is<ops::bit_cast, ops::bit_length, ops::bitwise_not, ops::cast_like, ops::cum_prod, ops::cum_sum,
                  ops::dequantize_linear, ops::dynamic_quantize_linear, ops::eye_like, ops::group_normalization,
@@ -78,7 +78,7 @@ inline const shape_rule* find_shape_rule(const node& subject) {
 /// Proves extents fixed. Their numbers come from the values' notes, which must hold for inputs of some one size.
 class analysis {
  public:
-  analysis(const graph& model, const registry& operators)
+  REQUANT_LAZY analysis(const graph& model, const registry& operators)
       : model_(model), operators_(operators), facts_(model.values.size()) {
     for (const value_id id : model.inputs) {
       facts_[id].axes = noted_axes(id, true);
@@ -93,18 +93,18 @@ class analysis {
 
   bool is_fixed(value_id id, std::size_t axis) const { return facts_[id].axes->at(axis).is_fixed(); }
 
-  std::optional<std::size_t> rank(value_id id) const {
+  REQUANT_LAZY std::optional<std::size_t> rank(value_id id) const {
     return facts_[id].axes ? std::optional(facts_[id].axes->size()) : std::nullopt;
   }
 
   /// Whether the graph appends something along a symbolic axis of an input, as it does to a cache.
-  bool is_joined(value_id input, std::size_t axis) const {
+  REQUANT_LAZY bool is_joined(value_id input, std::size_t axis) const {
     const std::optional<extents>& axes = facts_[input].axes;
     return axes && axis < axes->size() && symbols_.is_joined((*axes)[axis]);
   }
 
  private:
-  static fact fact_of_constant(const value& held) {
+  REQUANT_LAZY static fact fact_of_constant(const value& held) {
     const tensor& contents = *held.constant;
     fact found{extents{}};
     for (const std::int64_t length : contents.extents()) {
@@ -118,7 +118,7 @@ class analysis {
     return found;
   }
 
-  std::optional<extents> noted_axes(value_id id, bool is_trusted) {
+  REQUANT_LAZY std::optional<extents> noted_axes(value_id id, bool is_trusted) {
     const std::optional<shape>& noted = model_.values[id].extents;
     if (!noted) return std::nullopt;
     extents axes;
@@ -128,7 +128,7 @@ class analysis {
     return axes;
   }
 
-  void visit(const node& current) {
+  REQUANT_LAZY void visit(const node& current) {
     bool follows_symbols = false;
     bool has_fixed_shapes = true;
     for (const value_id id : current.inputs) {
@@ -157,7 +157,7 @@ class analysis {
   }
 
   /// Of an operator with neither a rule nor a telling trait, nothing is proved unless its operands are all fixed.
-  std::optional<extents> axes_of(const node_facts& in, std::size_t output) const {
+  REQUANT_LAZY std::optional<extents> axes_of(const node_facts& in, std::size_t output) const {
     const node& subject = in.subject;
     if (subject.is<ops::gru, ops::lstm, ops::rnn>()) return recurrent_shape(in, output);
     if (output > 0 && !subject.is<ops::split, ops::top_k, ops::max_pool, ops::div_mod>()) return std::nullopt;
@@ -169,7 +169,7 @@ class analysis {
   }
 
   /// A rule's result, with the noted number for each extent that it only knows to be fixed.
-  std::optional<extents> numbered(value_id id, std::optional<extents> axes) {
+  REQUANT_LAZY std::optional<extents> numbered(value_id id, std::optional<extents> axes) {
     const std::optional<shape>& noted = model_.values[id].extents;
     if (!axes || (noted && noted->size() != axes->size())) return noted_axes(id, false);
     for (std::size_t axis = 0; axis < axes->size(); ++axis) {
@@ -179,14 +179,14 @@ class analysis {
     return axes;
   }
 
-  static void note_elements(fact& subject, std::optional<element_list> elements) {
+  REQUANT_LAZY static void note_elements(fact& subject, std::optional<element_list> elements) {
     if (!elements || elements->size() > node_facts::longest_list) return;
     subject.follows_symbols = !std::ranges::all_of(*elements, is_number);
     subject.elements = std::move(elements);
   }
 
   /// A branch's inputs are the last of its node's.
-  void note_joins_in(const graph& branch, const node& owner) {
+  REQUANT_LAZY void note_joins_in(const graph& branch, const node& owner) {
     if (branch.inputs.size() > owner.inputs.size()) return;
     const analysis inner(branch, operators_);
     for (std::size_t i = 0; i < branch.inputs.size(); ++i) {

@@ -15,20 +15,20 @@ namespace requant::detail::symbolic {
 using element_list = std::vector<element>;
 
 /// The elements from `start` up to `end`, which count from the end if negative, and are clamped.
-inline element_list part_of(const element_list& all, std::int64_t start, std::int64_t end) {
+REQUANT_LAZY element_list part_of(const element_list& all, std::int64_t start, std::int64_t end) {
   const auto position = [&](std::int64_t bound) {
     return all.begin() + std::clamp<std::int64_t>(bound < 0 ? bound + std::ssize(all) : bound, 0, std::ssize(all));
   };
   return {position(start), std::max(position(start), position(end))};
 }
 
-inline element_list measured_elements(const node_facts& in) {
+REQUANT_LAZY element_list measured_elements(const node_facts& in) {
   const element_list all(in.axes(0).begin(), in.axes(0).end());
   const auto op = in.subject.as<ops::shape_of>();
   return part_of(all, op.start, op.end.value_or(std::ssize(all)));
 }
 
-inline element_list sliced_elements(const node_facts& in) {
+REQUANT_LAZY element_list sliced_elements(const node_facts& in) {
   const shape starts = in.integers(1);
   const shape ends = in.integers(2);
   const bool is_dense = !in.subject.has_input(4) || in.integers(4) == shape{1};
@@ -36,7 +36,7 @@ inline element_list sliced_elements(const node_facts& in) {
   return part_of(in.elements(0), starts.front(), ends.front());
 }
 
-inline element_list gathered_elements(const node_facts& in) {
+REQUANT_LAZY element_list gathered_elements(const node_facts& in) {
   const element_list all = in.elements(0);
   element_list picked;
   for (const std::int64_t index : in.integers(1)) {
@@ -45,7 +45,7 @@ inline element_list gathered_elements(const node_facts& in) {
   return picked;
 }
 
-inline element_list joined_elements(const node_facts& in) {
+REQUANT_LAZY element_list joined_elements(const node_facts& in) {
   element_list all;
   for (std::size_t index = 0; index < in.subject.inputs.size(); ++index) {
     const element_list part = in.elements(index);
@@ -54,7 +54,7 @@ inline element_list joined_elements(const node_facts& in) {
   return all;
 }
 
-inline element combined(const node& subject, const element& a, const element& b) {
+REQUANT_LAZY element combined(const node& subject, const element& a, const element& b) {
   if (subject.is<ops::mul>()) return product(a, b);
   if (subject.is<ops::div>()) return quotient(a, b);
   // Exporters compare a shape with -1, which no extent is.
@@ -69,7 +69,7 @@ inline element combined(const node& subject, const element& a, const element& b)
 }
 
 /// Of Add, Sub, Mul, Div, Equal and Where, whose operands are lists of one length or single numbers.
-inline element_list combined_elements(const node_facts& in) {
+REQUANT_LAZY element_list combined_elements(const node_facts& in) {
   const bool chooses = in.subject.is<ops::where>();
   std::vector<element_list> operands{in.elements(0), in.elements(1), chooses ? in.elements(2) : element_list(1)};
   element_list result(std::ranges::max(operands, {}, &element_list::size).size());
@@ -87,7 +87,7 @@ inline element_list combined_elements(const node_facts& in) {
   return result;
 }
 
-inline element_list filled_elements(const node_facts& in) {
+REQUANT_LAZY element_list filled_elements(const node_facts& in) {
   const shared_tensor fill = in.subject.as<ops::constant_of_shape>().value;
   const shape length = in.integers(0);
   const bool is_short = length.size() == 1 && length[0] >= 0 && length[0] <= node_facts::longest_list;
@@ -98,7 +98,7 @@ inline element_list filled_elements(const node_facts& in) {
 }
 
 /// The elements of a node's first output, if they follow from shapes and from lists whose elements are known.
-inline std::optional<element_list> elements_of(const node_facts& in) {
+REQUANT_LAZY std::optional<element_list> elements_of(const node_facts& in) {
   const node& subject = in.subject;
   if (subject.is<ops::shape_of>()) return measured_elements(in);
   if (subject.is<ops::size>()) return element_list{product(in.axes(0))};

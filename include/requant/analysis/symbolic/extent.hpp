@@ -16,7 +16,7 @@ namespace requant::detail::symbolic {
 /// factor * the product of the symbols.
 struct extent {
   std::int64_t factor = 1;
-  std::vector<std::size_t> symbols;  ///< sorted; a square lists its symbol twice
+  std::vector<std::size_t> symbols{};  ///< sorted; a square lists its symbol twice
 
   bool is_fixed() const noexcept { return symbols.empty(); }
 
@@ -28,10 +28,10 @@ using extents = std::vector<extent>;
 /// An element of a tensor that holds extents. Absent if nothing is known of it.
 using element = std::optional<extent>;
 
-inline bool are_fixed(const extents& all) { return std::ranges::all_of(all, &extent::is_fixed); }
+REQUANT_LAZY bool are_fixed(const extents& all) { return std::ranges::all_of(all, &extent::is_fixed); }
 inline bool is_number(const element& subject) noexcept { return subject && subject->is_fixed(); }
 
-inline element product(const element& a, const element& b) {
+REQUANT_LAZY element product(const element& a, const element& b) {
   extent result;
   if (!a || !b || __builtin_mul_overflow(a->factor, b->factor, &result.factor)) return std::nullopt;
   if (a->symbols.size() + b->symbols.size() > max_rank) return std::nullopt;
@@ -39,7 +39,7 @@ inline element product(const element& a, const element& b) {
   return result;
 }
 
-inline element product(std::span<const extent> factors) {
+REQUANT_LAZY element product(std::span<const extent> factors) {
   element result = extent{};
   for (const extent& next : factors) {
     result = product(result, next);
@@ -48,7 +48,7 @@ inline element product(std::span<const extent> factors) {
 }
 
 /// a / b, if that leaves no remainder whatever the symbols stand for.
-inline element quotient(const element& a, const element& b) {
+REQUANT_LAZY element quotient(const element& a, const element& b) {
   if (!a || !b || b->factor <= 0 || a->factor % b->factor != 0) return std::nullopt;
   if (!std::ranges::includes(a->symbols, b->symbols)) return std::nullopt;
   extent result{a->factor / b->factor};
@@ -60,13 +60,13 @@ inline element quotient(const element& a, const element& b) {
 class symbol_table {
  public:
   /// A new symbol. `whole` is the extent of which it is a part, if it is one.
-  extent add(const extent& whole = {}) {
+  REQUANT_LAZY extent add(const extent& whole = {}) {
     entries_.push_back({whole.symbols});
     return {1, {entries_.size() - 1}};
   }
 
   /// Notes that something is appended to an axis of this extent, or to a part of it.
-  void note_joined(const extent& along) {
+  REQUANT_LAZY void note_joined(const extent& along) {
     for (std::vector<std::size_t> pending = along.symbols; !pending.empty();) {
       entry& next = entries_[pending.back()];
       pending.pop_back();
@@ -75,7 +75,7 @@ class symbol_table {
     }
   }
 
-  bool is_joined(const extent& along) const {
+  REQUANT_LAZY bool is_joined(const extent& along) const {
     return std::ranges::any_of(along.symbols, [&](std::size_t symbol) { return entries_[symbol].is_joined; });
   }
 
@@ -90,9 +90,9 @@ class symbol_table {
 
 /// What holds of a value for inputs of every size.
 struct fact {
-  std::optional<extents> axes;                   ///< absent if even the rank is unknown
-  std::optional<std::vector<element>> elements;  ///< of a short list of integers
-  bool follows_symbols = false;                  ///< its elements may change with the extents of the inputs
+  std::optional<extents> axes;                     ///< absent if even the rank is unknown
+  std::optional<std::vector<element>> elements{};  ///< of a short list of integers
+  bool follows_symbols = false;                    ///< its elements may change with the extents of the inputs
 };
 
 }  // namespace requant::detail::symbolic

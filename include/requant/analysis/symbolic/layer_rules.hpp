@@ -8,9 +8,9 @@
 
 namespace requant::detail::symbolic {
 
-inline extents same_shape_rule(const node_facts& in) { return in.axes(0); }
+REQUANT_LAZY extents same_shape_rule(const node_facts& in) { return in.axes(0); }
 
-inline extents broadcast_rule(const node_facts& in) {
+REQUANT_LAZY extents broadcast_rule(const node_facts& in) {
   extents result;
   for (std::size_t index = 0; index < in.subject.inputs.size(); ++index) {
     if (in.subject.has_input(index)) result = broadcast_axes(in, result, in.axes(index));
@@ -19,7 +19,7 @@ inline extents broadcast_rule(const node_facts& in) {
 }
 
 /// The first axis is kept, and each other follows from the input's same axis.
-inline extents axis_by_axis_rule(const node_facts& in) {
+REQUANT_LAZY extents axis_by_axis_rule(const node_facts& in) {
   extents result = in.axes(0);
   for (std::size_t axis = 1; axis < result.size(); ++axis) {
     result[axis] = in.fixed_if(result[axis].is_fixed());
@@ -27,14 +27,14 @@ inline extents axis_by_axis_rule(const node_facts& in) {
   return result;
 }
 
-inline extents convolution_rule(const node_facts& in) {
+REQUANT_LAZY extents convolution_rule(const node_facts& in) {
   require(are_fixed(in.axes(1)) && in.axes(0).size() > 1, "the weights are not fixed");
   extents result = axis_by_axis_rule(in);
   result.back() = as_noted();
   return result;
 }
 
-inline extents global_pool_rule(const node_facts& in) {
+REQUANT_LAZY extents global_pool_rule(const node_facts& in) {
   extents result(in.axes(0).size(), extent{});
   require(result.size() > 1, "there are no channels");
   result.front() = in.axis(0, 0);
@@ -42,14 +42,14 @@ inline extents global_pool_rule(const node_facts& in) {
   return result;
 }
 
-inline extents linear_rule(const node_facts& in) {
+REQUANT_LAZY extents linear_rule(const node_facts& in) {
   extents result = in.axes(0);
   result[resolve_axis(-1, result.size())] = in.axis(1, 0);
   return result;
 }
 
 /// An operand of one axis adds none to the result.
-inline extents matmul_rule(const node_facts& in) {
+REQUANT_LAZY extents matmul_rule(const node_facts& in) {
   const extents& a = in.axes(0);
   const extents& b = in.axes(1);
   const auto stack_of = [](const extents& axes) {
@@ -61,7 +61,7 @@ inline extents matmul_rule(const node_facts& in) {
   return result;
 }
 
-inline extents reduced(const node_facts& in, const std::vector<std::size_t>& gone, bool keeps_axes) {
+REQUANT_LAZY extents reduced(const node_facts& in, const std::vector<std::size_t>& gone, bool keeps_axes) {
   if (!keeps_axes) return without_axes(in.axes(0), gone);
   extents result = in.axes(0);
   for (const std::size_t axis : gone) {
@@ -70,7 +70,7 @@ inline extents reduced(const node_facts& in, const std::vector<std::size_t>& gon
   return result;
 }
 
-inline extents reduction_rule(const node_facts& in) {
+REQUANT_LAZY extents reduction_rule(const node_facts& in) {
   const auto op = in.subject.as<ops::reduce_sum>();
   const bool takes_all = !in.subject.has_input(1) || in.elements(1).empty();
   if (takes_all && op.noop_with_empty_axes) return in.axes(0);
@@ -78,18 +78,18 @@ inline extents reduction_rule(const node_facts& in) {
   return reduced(in, distinct_axes(takes_all ? first_axes(rank) : in.integers(1), rank), op.keepdims);
 }
 
-inline extents best_position_rule(const node_facts& in) {
+REQUANT_LAZY extents best_position_rule(const node_facts& in) {
   const auto op = in.subject.as<ops::arg_max>();
   return reduced(in, {in.resolved(op.axis)}, op.keepdims);
 }
 
-inline extents top_k_rule(const node_facts& in) {
+REQUANT_LAZY extents top_k_rule(const node_facts& in) {
   extents result = in.axes(0);
   result[in.resolved(in.subject.as<ops::top_k>().axis)] = in.fixed_if(!in.input(1).follows_symbols);
   return result;
 }
 
-inline extents resize_rule(const node_facts& in) {
+REQUANT_LAZY extents resize_rule(const node_facts& in) {
   extents result = in.axes(0);
   const auto op = in.subject.as<ops::resize>();
   const auto named = distinct_axes(op.axes.empty() ? first_axes(result.size()) : op.axes, result.size());
@@ -111,19 +111,19 @@ inline extents resize_rule(const node_facts& in) {
 }
 
 /// [batch, the grid's own axes, channels]
-inline extents grid_sample_rule(const node_facts& in) {
+REQUANT_LAZY extents grid_sample_rule(const node_facts& in) {
   extents result = in.axes(1);
   result[resolve_axis(-1, result.size())] = in.axis(0, -1);
   return result;
 }
 
 /// [regions, height, width, channels]
-inline extents region_pool_rule(const node_facts& in) {
+REQUANT_LAZY extents region_pool_rule(const node_facts& in) {
   return {in.axis(1, 0), as_noted(), as_noted(), in.axis(0, -1)};
 }
 
 /// The first output is the sequence, and the others are the final states.
-inline extents recurrent_shape(const node_facts& in, std::size_t output) {
+REQUANT_LAZY extents recurrent_shape(const node_facts& in, std::size_t output) {
   const extent& directions = in.axis(2, 0);
   const extent& hidden = in.axis(2, -1);
   if (in.subject.as<ops::rnn>().layout) {

@@ -13,7 +13,7 @@
 namespace requant::detail::symbolic {
 
 /// An extent above 1 decides, since the other must then be the same or 1.
-inline extents broadcast_axes(const node_facts& in, extents a, extents b) {
+REQUANT_LAZY extents broadcast_axes(const node_facts& in, extents a, extents b) {
   if (a.size() < b.size()) std::swap(a, b);
   b.insert(b.begin(), a.size() - b.size(), extent{});
   for (std::size_t axis = 0; axis < a.size(); ++axis) {
@@ -27,7 +27,7 @@ inline extents broadcast_axes(const node_facts& in, extents a, extents b) {
   return a;
 }
 
-inline extents reordered(const extents& axes, const shape& order) {
+REQUANT_LAZY extents reordered(const extents& axes, const shape& order) {
   extents result;
   for (const std::size_t axis : distinct_axes(order, axes.size())) {
     result.push_back(axes[axis]);
@@ -35,18 +35,18 @@ inline extents reordered(const extents& axes, const shape& order) {
   return result;
 }
 
-inline extents transpose_rule(const node_facts& in) {
+REQUANT_LAZY extents transpose_rule(const node_facts& in) {
   shape reversed = first_axes(in.axes(0).size());
   std::ranges::reverse(reversed);
   return reordered(in.axes(0), in.subject.as<ops::transpose>().perm.value_or(reversed));
 }
 
-inline extents move_axis_rule(const node_facts& in) {
+REQUANT_LAZY extents move_axis_rule(const node_facts& in) {
   const auto op = in.subject.as<ops::move_axis>();
   return reordered(in.axes(0), order_moving(op.from, op.to, in.axes(0).size()));
 }
 
-inline extents swap_axes_rule(const node_facts& in) {
+REQUANT_LAZY extents swap_axes_rule(const node_facts& in) {
   extents result = in.axes(0);
   const auto op = in.subject.as<ops::swap_axes>();
   std::swap(result[in.resolved(op.axis1)], result[in.resolved(op.axis2)]);
@@ -63,7 +63,7 @@ extents listed_shape_rule(const node_facts& in) {
   return result;
 }
 
-inline extents reshape_rule(const node_facts& in) {
+REQUANT_LAZY extents reshape_rule(const node_facts& in) {
   const std::vector<element> wanted = in.elements(1);
   extents result = listed_shape_rule<1>(in);
   const bool copies_zeros = !in.subject.as<ops::reshape>().allowzero;
@@ -78,14 +78,14 @@ inline extents reshape_rule(const node_facts& in) {
   return result;
 }
 
-inline extents flatten_rule(const node_facts& in) {
+REQUANT_LAZY extents flatten_rule(const node_facts& in) {
   const std::span x(in.axes(0));
   const std::int64_t axis = in.subject.as<ops::flatten>().axis;
   const std::size_t cut = std::cmp_equal(axis, x.size()) ? x.size() : in.resolved(axis);
   return {in.extent_in(product(x.first(cut))), in.extent_in(product(x.subspan(cut)))};
 }
 
-inline extents without_axes(const extents& axes, const std::vector<std::size_t>& dropped) {
+REQUANT_LAZY extents without_axes(const extents& axes, const std::vector<std::size_t>& dropped) {
   extents result;
   for (std::size_t axis = 0; axis < axes.size(); ++axis) {
     if (std::ranges::count(dropped, axis) == 0) result.push_back(axes[axis]);
@@ -93,11 +93,11 @@ inline extents without_axes(const extents& axes, const std::vector<std::size_t>&
   return result;
 }
 
-inline extents squeeze_rule(const node_facts& in) {
+REQUANT_LAZY extents squeeze_rule(const node_facts& in) {
   return without_axes(in.axes(0), distinct_axes(in.integers(1), in.axes(0).size()));
 }
 
-inline extents unsqueeze_rule(const node_facts& in) {
+REQUANT_LAZY extents unsqueeze_rule(const node_facts& in) {
   extents result = in.axes(0);
   const shape listed = in.integers(1);
   std::vector<std::size_t> added = distinct_axes(listed, result.size() + listed.size());
@@ -108,9 +108,11 @@ inline extents unsqueeze_rule(const node_facts& in) {
   return result;
 }
 
-inline extents expand_rule(const node_facts& in) { return broadcast_axes(in, in.axes(0), listed_shape_rule<1>(in)); }
+REQUANT_LAZY extents expand_rule(const node_facts& in) {
+  return broadcast_axes(in, in.axes(0), listed_shape_rule<1>(in));
+}
 
-inline extents tile_rule(const node_facts& in) {
+REQUANT_LAZY extents tile_rule(const node_facts& in) {
   extents result = listed_shape_rule<1>(in);
   for (std::size_t axis = 0; axis < result.size(); ++axis) {
     result[axis] = in.extent_in(product(result[axis], in.axis(0, static_cast<std::int64_t>(axis))));
@@ -119,7 +121,7 @@ inline extents tile_rule(const node_facts& in) {
 }
 
 /// The parts agree on every other axis, so there one fixed extent is enough.
-inline extents concat_rule(const node_facts& in) {
+REQUANT_LAZY extents concat_rule(const node_facts& in) {
   extents result = in.axes(0);
   const std::size_t along = in.resolved(in.subject.as<ops::concat>().axis);
   bool is_fixed = true;
@@ -136,7 +138,7 @@ inline extents concat_rule(const node_facts& in) {
   return result;
 }
 
-inline extents split_rule(const node_facts& in) {
+REQUANT_LAZY extents split_rule(const node_facts& in) {
   extents result = in.axes(0);
   extent& along = result[in.resolved(in.subject.as<ops::split>().axis)];
   along = in.fixed_if(in.subject.has_input(1) ? !in.input(1).follows_symbols : along.is_fixed());
@@ -144,14 +146,14 @@ inline extents split_rule(const node_facts& in) {
 }
 
 /// Whether entry `position` of a list of operands is the same for inputs of every size. So is a list that is left out.
-inline bool is_settled(const node_facts& in, std::size_t index, std::size_t position) {
+REQUANT_LAZY bool is_settled(const node_facts& in, std::size_t index, std::size_t position) {
   if (!in.subject.has_input(index) || !in.input(index).follows_symbols) return true;
   const std::vector<element> listed = in.elements(index);
   return position < listed.size() && is_number(listed[position]);
 }
 
 /// Bounds are clamped to the axis, so even constant ones cut a symbolic axis to a symbolic length.
-inline extents slice_rule(const node_facts& in) {
+REQUANT_LAZY extents slice_rule(const node_facts& in) {
   extents result = in.axes(0);
   const std::vector<std::size_t> cut = in.listed_axes(3, in.elements(1).size());
   for (std::size_t i = 0; i < cut.size(); ++i) {
@@ -162,7 +164,7 @@ inline extents slice_rule(const node_facts& in) {
   return result;
 }
 
-inline extents pad_rule(const node_facts& in) {
+REQUANT_LAZY extents pad_rule(const node_facts& in) {
   extents result = in.axes(0);
   const std::vector<std::size_t> padded = in.listed_axes(3, result.size());
   const std::vector<element> pads = in.elements(1);
@@ -175,7 +177,7 @@ inline extents pad_rule(const node_facts& in) {
   return result;
 }
 
-inline extents centre_crop_rule(const node_facts& in) {
+REQUANT_LAZY extents centre_crop_rule(const node_facts& in) {
   extents result = in.axes(0);
   const extents wanted = listed_shape_rule<1>(in);
   const shape listed = in.subject.as<ops::center_crop_pad>().axes.value_or(first_axes(result.size()));
@@ -187,7 +189,7 @@ inline extents centre_crop_rule(const node_facts& in) {
   return result;
 }
 
-inline extents gather_rule(const node_facts& in) {
+REQUANT_LAZY extents gather_rule(const node_facts& in) {
   extents result = in.axes(0);
   const std::size_t axis = in.resolved(in.subject.as<ops::gather>().axis);
   const auto along = result.erase(result.begin() + static_cast<std::ptrdiff_t>(axis));
@@ -195,9 +197,9 @@ inline extents gather_rule(const node_facts& in) {
   return result;
 }
 
-inline extents gather_elements_rule(const node_facts& in) { return in.axes(1); }
+REQUANT_LAZY extents gather_elements_rule(const node_facts& in) { return in.axes(1); }
 
-inline extents gather_nd_rule(const node_facts& in) {
+REQUANT_LAZY extents gather_nd_rule(const node_facts& in) {
   const extents& x = in.axes(0);
   const extent& depth = in.axis(1, -1);
   const std::int64_t batch = in.subject.as<ops::gather_nd>().batch_dims;
@@ -207,7 +209,7 @@ inline extents gather_nd_rule(const node_facts& in) {
   return result;
 }
 
-inline extents one_hot_rule(const node_facts& in) {
+REQUANT_LAZY extents one_hot_rule(const node_facts& in) {
   extents result = in.axes(0);
   const std::size_t axis = resolve_axis(in.subject.as<ops::one_hot>().axis, result.size() + 1);
   result.insert(result.begin() + static_cast<std::ptrdiff_t>(axis), in.fixed_if(!in.input(1).follows_symbols));

@@ -18,36 +18,36 @@ inline extent as_noted() { return {dynamic_extent}; }
 /// A question that has no answer throws, and then nothing is known of the node's outputs.
 class node_facts {
  public:
-  node_facts(const node& source, std::span<const fact> facts, symbol_table& table)
+  REQUANT_LAZY node_facts(const node& source, std::span<const fact> facts, symbol_table& table)
       : subject(source), symbols(table), facts_(facts) {}
 
   const node& subject;
   symbol_table& symbols;
 
-  const fact& input(std::size_t index) const {
+  REQUANT_LAZY const fact& input(std::size_t index) const {
     require(subject.has_input(index), "an input is missing");
     return facts_[subject.inputs[index]];
   }
 
-  const extents& axes(std::size_t index) const {
+  REQUANT_LAZY const extents& axes(std::size_t index) const {
     require(input(index).axes.has_value(), "a rank is unknown");
     return *input(index).axes;
   }
 
   /// `position` may count from the end.
-  const extent& axis(std::size_t index, std::int64_t position) const {
+  REQUANT_LAZY const extent& axis(std::size_t index, std::int64_t position) const {
     return axes(index)[resolve_axis(position, axes(index).size())];
   }
 
   /// One for each element of a list, known or not.
-  std::vector<element> elements(std::size_t index) const {
+  REQUANT_LAZY std::vector<element> elements(std::size_t index) const {
     if (input(index).elements) return *input(index).elements;
     const element count = product(axes(index));
     require(is_number(count) && count->factor <= longest_list, "a list is long, or its length is unknown");
     return std::vector<element>(static_cast<std::size_t>(count->factor));
   }
 
-  shape integers(std::size_t index) const {
+  REQUANT_LAZY shape integers(std::size_t index) const {
     shape numbers;
     for (const element& next : elements(index)) {
       require(is_number(next), "an integer is unknown");
@@ -57,7 +57,7 @@ class node_facts {
   }
 
   /// The axes of input 0 that input `index` lists; without it, the first `count`.
-  std::vector<std::size_t> listed_axes(std::size_t index, std::size_t count) const {
+  REQUANT_LAZY std::vector<std::size_t> listed_axes(std::size_t index, std::size_t count) const {
     return distinct_axes(subject.has_input(index) ? integers(index) : first_axes(count), axes(0).size());
   }
 

@@ -15,7 +15,7 @@ struct axis_set {
   shape extents;
   shape axes;
 
-  axis_set(shape all, const shape& listed) : extents(std::move(all)) {
+  REQUANT_LAZY axis_set(shape all, const shape& listed) : extents(std::move(all)) {
     for (const std::int64_t axis : listed) {
       axes.push_back(static_cast<std::int64_t>(resolve_axis(axis, extents.size())));
       require(std::ranges::count(axes, axes.back()) == 1, "axis ", axis, " is repeated");
@@ -23,10 +23,10 @@ struct axis_set {
     require(!axes.empty(), "no axis is given");
   }
 
-  bool contains(std::int64_t axis) const { return std::ranges::count(axes, axis) > 0; }
+  REQUANT_LAZY bool contains(std::int64_t axis) const { return std::ranges::count(axes, axis) > 0; }
 
   /// The extents, with 1 for all other axes.
-  shape own_extents() const {
+  REQUANT_LAZY shape own_extents() const {
     shape own(extents.size(), 1);
     for (const std::int64_t axis : axes) {
       own[axis] = extents[axis];
@@ -34,10 +34,10 @@ struct axis_set {
     return own;
   }
 
-  std::int64_t count() const { return static_cast<std::int64_t>(element_count(own_extents())); }
+  REQUANT_LAZY std::int64_t count() const { return static_cast<std::int64_t>(element_count(own_extents())); }
 
   /// The permutation that moves them behind the others.
-  shape last() const {
+  REQUANT_LAZY shape last() const {
     shape order = first_axes(extents.size());
     std::erase_if(order, [&](std::int64_t axis) { return contains(axis); });
     order.insert(order.end(), axes.begin(), axes.end());

@@ -21,13 +21,13 @@ namespace requant::detail::compass {
 
 /// A tensor that joins layers. A code q stands for (q + zp) / scale: the reciprocal and the negative of an `affine`.
 struct port {
-  std::string name;
-  element_format format;
-  shape extents;
+  std::string name{};
+  element_format format{};
+  shape extents{};
   float scale = 1;
   std::int64_t zp = 0;
-  code_range codes;                      ///< what an integer tensor is clamped to
-  std::optional<real_range> calibrated;  ///< the range that a float tensor may come with
+  code_range codes{};                      ///< what an integer tensor is clamped to
+  std::optional<real_range> calibrated{};  ///< the range that a float tensor may come with
 
   std::size_t rank() const noexcept { return extents.size(); }
   bool is_float() const noexcept { return format.is_float(); }
@@ -38,7 +38,7 @@ struct port {
   quantization quantized() const { return {{affine{1 / scale, static_cast<std::int32_t>(-zp)}}, codes}; }
 
   /// The same kind of tensor in another shape.
-  port with_extents(shape other) const {
+  REQUANT_LAZY port with_extents(shape other) const {
     port result = *this;
     result.extents = std::move(other);
     return result;
@@ -59,12 +59,12 @@ struct layer : fields {
   std::vector<port> tops;
   std::map<std::string, stored_constant, std::less<>> constants;
 
-  const port& bottom(std::size_t index) const {
+  REQUANT_LAZY const port& bottom(std::size_t index) const {
     require(index < bottoms.size(), "input ", index, " is missing");
     return bottoms[index];
   }
 
-  const port& top(std::size_t index = 0) const {
+  REQUANT_LAZY const port& top(std::size_t index = 0) const {
     require(index < tops.size(), "output ", index, " is missing");
     return tops[index];
   }
@@ -72,35 +72,35 @@ struct layer : fields {
   bool is_input() const { return spelling::same(type, "Input"); }
   bool has_constant(std::string_view key) const { return constants.contains(key); }
 
-  const stored_constant& stored(std::string_view key) const {
+  REQUANT_LAZY const stored_constant& stored(std::string_view key) const {
     const auto found = constants.find(key);
     require(found != constants.end(), "the constant '", key, "' is missing");
     return found->second;
   }
 
-  const tensor& constant(std::string_view key) const { return *stored(key).contents; }
+  REQUANT_LAZY const tensor& constant(std::string_view key) const { return *stored(key).contents; }
 
   /// Whether there is a constant `key`, or an attribute `key` or `key_value`: a parameter may be stored in any of them.
   bool has_numbers(std::string_view key) const { return has_constant(key) || has(key) || has(text(key, "_value")); }
 
-  std::vector<std::int64_t> numbers(std::string_view key) const {
+  REQUANT_LAZY std::vector<std::int64_t> numbers(std::string_view key) const {
     if (!has_constant(key)) return integers(has(key) ? std::string(key) : text(key, "_value"));
     require(!stored(key).format.is_float(), "the constant '", key, "' must hold integers");
     return to_vector<std::int64_t>(constant(key));
   }
 
-  void set_constant(std::string_view key, tensor contents) {
+  REQUANT_LAZY void set_constant(std::string_view key, tensor contents) {
     const element_format format = format_of(contents.type());
     set_constant(key, std::move(contents), format);
   }
 
-  void set_constant(std::string_view key, tensor contents, const element_format& format) {
+  REQUANT_LAZY void set_constant(std::string_view key, tensor contents, const element_format& format) {
     if (contents.type() != format.storage) contents = converted(contents, format.storage);
     constants[std::string(key)] = {format, share(std::move(contents))};
   }
 
   /// Whether it computes in floating point even in a quantized model.
-  bool is_float() const {
+  REQUANT_LAZY bool is_float() const {
     const auto is_float_constant = [](const auto& named) {
       return named.second.format.is_float() && (named.first == "weights" || named.first == "biases");
     };
@@ -109,19 +109,21 @@ struct layer : fields {
   }
 };
 
-inline std::string describe(const layer& subject) { return text("layer '", subject.name, "' (", subject.type, ")"); }
+REQUANT_LAZY std::string describe(const layer& subject) {
+  return text("layer '", subject.name, "' (", subject.type, ")");
+}
 
 /// The main graph or a subgraph.
 struct network {
   std::string name;
-  std::vector<std::string> inputs;
-  std::vector<std::string> outputs;
-  std::deque<layer> layers;  ///< each after those whose tops it reads
+  std::vector<std::string> inputs{};
+  std::vector<std::string> outputs{};
+  std::deque<layer> layers{};  ///< each after those whose tops it reads
 };
 
 struct document {
-  network main;
-  std::map<std::string, network, std::less<>> subgraphs;
+  network main{};
+  std::map<std::string, network, std::less<>> subgraphs{};
   bool is_quantized = false;
 };
 

@@ -55,7 +55,7 @@ inline constexpr auto element_formats = std::to_array<element_format>({
     {"float64", dtype::float64, 64},
 });
 
-inline element_format to_format(std::string_view spelt) {
+REQUANT_LAZY element_format to_format(std::string_view spelt) {
   std::string name = spelling::lower(spelt);
   if (name.starts_with("dtype.")) name.erase(0, name.find('.') + 1);
   const auto* const found = std::ranges::find(element_formats, name, &element_format::name);
@@ -64,10 +64,12 @@ inline element_format to_format(std::string_view spelt) {
 }
 
 /// Booleans are uint8.
-inline element_format format_of(dtype type) { return to_format(type == dtype::boolean ? "uint8" : to_string(type)); }
+REQUANT_LAZY element_format format_of(dtype type) {
+  return to_format(type == dtype::boolean ? "uint8" : to_string(type));
+}
 
 /// The narrowest type that holds `codes`.
-inline element_format format_of(code_range codes) {
+REQUANT_LAZY element_format format_of(code_range codes) {
   return *std::ranges::find_if(element_formats, [&](const element_format& format) {
     return format.is_signed() == codes.is_signed() && format.bits >= codes.bits();
   });

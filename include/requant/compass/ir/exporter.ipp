@@ -17,7 +17,7 @@
 namespace requant::detail::compass {
 
 /// Writes the layer that a CompassLayer node keeps, between the node's present operands.
-inline void write_enclosed(node_export& out, network_writer& writer) {
+REQUANT_LAZY void write_enclosed(node_export& out, network_writer& writer) {
   layer kept = enclosed_layer(out.source);
   require(kept.bottoms.size() == out.source.inputs.size() && kept.tops.size() == out.source.outputs.size(),
           "its layer has other operands");

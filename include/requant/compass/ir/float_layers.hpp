@@ -18,32 +18,35 @@ std::vector<Item> sized(std::vector<Item> items, std::string_view key, std::size
   return items;
 }
 
-inline shape integer_pair(const layer& source, std::string_view key) { return sized(source.integers(key), key, 2); }
+REQUANT_LAZY shape integer_pair(const layer& source, std::string_view key) {
+  return sized(source.integers(key), key, 2);
+}
 
 /// Makes output `order[i]` of a node the layer's top i.
-inline void set_tops(layer_import& in, const std::vector<value_id>& outputs, const std::vector<std::size_t>& order) {
+REQUANT_LAZY void set_tops(layer_import& in, const std::vector<value_id>& outputs,
+                           const std::vector<std::size_t>& order) {
   for (std::size_t i = 0; i < order.size() && i < in.layer.tops.size(); ++i) {
     in.set_top(i, outputs[order[i]]);
   }
 }
 
 /// Makes a top all zeros, if the layer has it.
-inline void set_zero_top(layer_import& in, std::size_t index) {
+REQUANT_LAZY void set_zero_top(layer_import& in, std::size_t index) {
   if (index < in.layer.tops.size()) in.set_top(index, in.constant(tensor(dtype::float32, in.layer.top(index).extents)));
 }
 
-inline void require_float_layer(const node_export& out, std::string_view type) {
+REQUANT_LAZY void require_float_layer(const node_export& out, std::string_view type) {
   require(!out.is_exact(), "a quantized ", type, " is not supported");
 }
 
 /// Adds a layer whose integers in Compass are not known here, so that a quantized node is refused.
-inline layer& add_float_layer(const node_export& out, std::string type, std::vector<port> bottoms,
-                              std::vector<port> tops) {
+REQUANT_LAZY layer& add_float_layer(const node_export& out, std::string type, std::vector<port> bottoms,
+                                    std::vector<port> tops) {
   require_float_layer(out, type);
   return out.add(std::move(type), std::move(bottoms), std::move(tops));
 }
 
-inline std::vector<port> bottoms_at(const node_export& out, const std::vector<std::size_t>& indices) {
+REQUANT_LAZY std::vector<port> bottoms_at(const node_export& out, const std::vector<std::size_t>& indices) {
   std::vector<port> ports;
   for (const std::size_t index : indices) {
     ports.push_back(out.bottom(index));
@@ -51,7 +54,7 @@ inline std::vector<port> bottoms_at(const node_export& out, const std::vector<st
   return ports;
 }
 
-inline std::vector<port> tops_at(const node_export& out, const std::vector<std::size_t>& indices) {
+REQUANT_LAZY std::vector<port> tops_at(const node_export& out, const std::vector<std::size_t>& indices) {
   std::vector<port> ports;
   for (const std::size_t index : indices) {
     ports.push_back(out.top(index));
@@ -60,7 +63,7 @@ inline std::vector<port> tops_at(const node_export& out, const std::vector<std::
 }
 
 /// A new tensor of int32.
-inline port temporary_integers(const node_export& out, shape extents) {
+REQUANT_LAZY port temporary_integers(const node_export& out, shape extents) {
   return out.temporary(plain_port(dtype::int32, std::move(extents)));
 }
 

@@ -22,7 +22,7 @@
 namespace requant::detail::compass {
 
 /// One error lists all the layers that have no rule.
-inline void require_rules(const document& source) {
+REQUANT_LAZY void require_rules(const document& source) {
   missing_operators missing;
   for_each_layer(source, [&](const layer& current) {
     if (current.is_input()) return;
@@ -38,7 +38,7 @@ inline void require_rules(const document& source) {
 }
 
 /// Makes a model take and give floats where its own inputs and outputs are codes.
-inline void add_conversions(graph& model) {
+REQUANT_LAZY void add_conversions(graph& model) {
   std::set<value_id> converted_codes;
   const auto floats_for = [&](value_id codes) {
     converted_codes.insert(codes);

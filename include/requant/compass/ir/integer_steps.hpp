@@ -14,7 +14,7 @@
 namespace requant::detail::compass {
 
 /// The multipliers M / 2^N that a layer stores as `PREFIXscale` and `PREFIXshift`. A lone M or N serves all.
-inline std::vector<multiplier> stored_multipliers(const layer& source, std::string_view prefix = "") {
+REQUANT_LAZY std::vector<multiplier> stored_multipliers(const layer& source, std::string_view prefix = "") {
   const shape mantissas = source.numbers(text(prefix, "scale"));
   const shape shifts = source.numbers(text(prefix, "shift"));
   const std::size_t count = std::max(mantissas.size(), shifts.size());
@@ -32,49 +32,49 @@ inline std::vector<multiplier> stored_multipliers(const layer& source, std::stri
   return scales;
 }
 
-inline multiplier stored_multiplier(const layer& source, std::string_view prefix = "") {
+REQUANT_LAZY multiplier stored_multiplier(const layer& source, std::string_view prefix = "") {
   const std::vector<multiplier> scales = stored_multipliers(source, prefix);
   require(scales.size() == 1, "expected one multiplier but found ", scales.size());
   return scales.front();
 }
 
 /// A bottom's codes q.
-inline value_id wide(const layer_import& in, std::size_t index) { return in.cast(in.raw(index), dtype::int64); }
+REQUANT_LAZY value_id wide(const layer_import& in, std::size_t index) { return in.cast(in.raw(index), dtype::int64); }
 
-inline value_id plus(const layer_import& in, value_id x, std::int64_t term) {
+REQUANT_LAZY value_id plus(const layer_import& in, value_id x, std::int64_t term) {
   return term == 0 ? x : in(ops::add::name, {x, in.integer(term)});
 }
 
-inline value_id times(const layer_import& in, value_id x, std::int64_t factor) {
+REQUANT_LAZY value_id times(const layer_import& in, value_id x, std::int64_t factor) {
   return factor == 1 ? x : in(ops::mul::name, {x, in.integer(factor)});
 }
 
 /// q + zp
-inline value_id centred(const layer_import& in, std::size_t index) {
+REQUANT_LAZY value_id centred(const layer_import& in, std::size_t index) {
   return plus(in, wide(in, index), in.layer.bottom(index).zp);
 }
 
-inline value_id clamped(const layer_import& in, value_id x, code_range bounds) {
+REQUANT_LAZY value_id clamped(const layer_import& in, value_id x, code_range bounds) {
   return in(ops::min::name, {in(ops::max::name, {x, in.integer(bounds.min)}), in.integer(bounds.max)});
 }
 
 /// floor(x / 2^shift)
-inline value_id shifted_down(const layer_import& in, value_id x, value_id shift) {
+REQUANT_LAZY value_id shifted_down(const layer_import& in, value_id x, value_id shift) {
   return in(ops::bit_shift::name, {x, shift}, {{"direction", "RIGHT"}});
 }
 
-inline value_id shifted_up(const layer_import& in, value_id x, value_id shift) {
+REQUANT_LAZY value_id shifted_up(const layer_import& in, value_id x, value_id shift) {
   return in(ops::bit_shift::name, {x, shift}, {{"direction", "LEFT"}});
 }
 
 /// x * M / 2^N, ties to even.
-inline value_id rescaled(const layer_import& in, value_id x, multiplier scale) {
+REQUANT_LAZY value_id rescaled(const layer_import& in, value_id x, multiplier scale) {
   return in(ops::rounding_shift::name, {times(in, x, scale.mantissa), in.integer(scale.shift)});
 }
 
 /// The same with several multipliers, laid out in `extents` to broadcast against x.
-inline value_id rescaled(const layer_import& in, value_id x, const std::vector<multiplier>& scales,
-                         const shape& extents) {
+REQUANT_LAZY value_id rescaled(const layer_import& in, value_id x, const std::vector<multiplier>& scales,
+                               const shape& extents) {
   if (scales.size() == 1) return rescaled(in, x, scales.front());
   shape mantissas;
   shape shifts;
@@ -87,7 +87,7 @@ inline value_id rescaled(const layer_import& in, value_id x, const std::vector<m
 }
 
 /// x / divisor for a positive divisor, ties to even: the floor in halves, and one more bit for any remainder.
-inline value_id divided(const layer_import& in, value_id x, std::int64_t divisor) {
+REQUANT_LAZY value_id divided(const layer_import& in, value_id x, std::int64_t divisor) {
   const value_id twice = times(in, x, 2);
   const value_id rest = in(ops::mod::name, {twice, in.integer(divisor)});
   const value_id halves = in(ops::div::name, {in(ops::sub::name, {twice, rest}), in.integer(divisor)});
@@ -95,13 +95,13 @@ inline value_id divided(const layer_import& in, value_id x, std::int64_t divisor
             {in(ops::add::name, {times(in, halves, 2), in(ops::min::name, {rest, in.integer(1)})}), in.integer(2)});
 }
 
-inline value_id entries_at(const layer_import& in, const shape& table, value_id index) {
+REQUANT_LAZY value_id entries_at(const layer_import& in, const shape& table, value_id index) {
   return in(ops::gather::name, {in.integers(table), index});
 }
 
 /// The layer's table `key` at `position`, an unsigned number of `bits` bits. A shorter table is interpolated, rounding
 /// down, and stays level after its last entry.
-inline value_id looked_up(const layer_import& in, std::string_view key, value_id position, int bits) {
+REQUANT_LAZY value_id looked_up(const layer_import& in, std::string_view key, value_id position, int bits) {
   const shape table = in.layer.numbers(key);
   require(std::has_single_bit(table.size()), "the table '", key, "' has ", table.size(), " entries, not a power of 2");
   const int spacing = bits - std::countr_zero(table.size());
@@ -116,20 +116,20 @@ inline value_id looked_up(const layer_import& in, std::string_view key, value_id
 }
 
 /// The top's codes for the square root of `scaled`, a sum of squares that its multiplier has brought near 16 bits.
-inline value_id root_of(const layer_import& in, value_id scaled) {
+REQUANT_LAZY value_id root_of(const layer_import& in, value_id scaled) {
   return looked_up(in, "sqrt_lut", clamped(in, scaled, quint<16>::codes), 16);
 }
 
 inline constexpr code_range unsigned_sums = code_range::of_width(32, false);
 
 /// ceil(log2(number))
-inline int ceiling_log2(std::int64_t number) {
+REQUANT_LAZY int ceiling_log2(std::int64_t number) {
   return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(std::max<std::int64_t>(number, 1) - 1)));
 }
 
 /// `rescaled`, as the layers that may have a 32-bit output do it: into more than 16 bits they drop the fraction.
-inline value_id rescaled_for_top(const layer_import& in, value_id x, const std::vector<multiplier>& scales,
-                                 const shape& extents = {}) {
+REQUANT_LAZY value_id rescaled_for_top(const layer_import& in, value_id x, const std::vector<multiplier>& scales,
+                                       const shape& extents = {}) {
   if (in.layer.top().format.bits <= 16) return rescaled(in, x, scales, extents);
   require(in.layer.top().zp == 0, "an output of more than 16 bits cannot have a zero point");
   shape numerators;
@@ -144,7 +144,7 @@ inline value_id rescaled_for_top(const layer_import& in, value_id x, const std::
 }
 
 /// Sets a top to clamp(steps - zp), where `steps` counts steps of its scale from real zero.
-inline void set_top_steps(layer_import& in, std::size_t index, value_id steps) {
+REQUANT_LAZY void set_top_steps(layer_import& in, std::size_t index, value_id steps) {
   const port& top = in.layer.top(index);
   in.set_top(index, clamped(in, plus(in, steps, -top.zp), top.codes));
 }

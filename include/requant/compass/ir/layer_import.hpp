@@ -17,7 +17,7 @@
 namespace requant::detail::compass {
 
 /// The value that stands for a tensor. In a quantized model, integers with a scale are codes; all others are plain.
-inline value declared_value(const port& source, bool in_quantized_model) {
+REQUANT_LAZY value declared_value(const port& source, bool in_quantized_model) {
   value result{.name = source.name, .type = source.format.storage, .extents = source.extents};
   if (in_quantized_model && source.is_scaled()) {
     result.quantized = source.quantized();
@@ -31,7 +31,7 @@ inline value declared_value(const port& source, bool in_quantized_model) {
 struct import_setting {
   const registry& operators;
   bool is_quantized = false;
-  std::function<graph(const std::string& name)> subgraph;
+  std::function<graph(const std::string& name)> subgraph{};
 };
 
 /// Builds a graph from a layer's bottoms to its tops. A rule calls `finish`, or adds nodes with `in(op, {operands})`
@@ -39,8 +39,8 @@ struct import_setting {
 class layer_import : public node_builder {
  public:
   /// `given` has a value for each bottom.
-  layer_import(graph& part, const compass::layer& source, const std::vector<value>& given,
-               const import_setting& setting)
+  REQUANT_LAZY layer_import(graph& part, const compass::layer& source, const std::vector<value>& given,
+                            const import_setting& setting)
       : node_builder(part, source.name),
         layer(source),
         part_(part),
@@ -56,13 +56,13 @@ class layer_import : public node_builder {
   const compass::layer& layer;
 
   /// Whether the layer computes on the integers of a quantized model.
-  bool is_exact() const { return setting_.is_quantized && !layer.is_float(); }
+  REQUANT_LAZY bool is_exact() const { return setting_.is_quantized && !layer.is_float(); }
 
   // Operands.
 
   const std::vector<value_id>& bottoms() const noexcept { return bottoms_; }
 
-  value_id bottom(std::size_t index) const {
+  REQUANT_LAZY value_id bottom(std::size_t index) const {
     require(index < bottoms_.size(), "input ", index, " is missing");
     return bottoms_[index];
   }
@@ -71,16 +71,17 @@ class layer_import : public node_builder {
   const tensor* bottom_contents(std::size_t index) const { return part_.values[bottom(index)].constant.get(); }
 
   /// The layer's constant `key`.
-  value_id stored(std::string_view key) {
+  REQUANT_LAZY value_id stored(std::string_view key) {
     return add_shared(text(layer.name, "/", key), layer.stored(key).contents, {});
   }
 
-  value_id named_constant(std::string_view role, tensor contents, std::optional<quantization> quantized = {}) {
+  REQUANT_LAZY value_id named_constant(std::string_view role, tensor contents,
+                                       std::optional<quantization> quantized = {}) {
     return part_.add_constant(text(layer.name, "/", role), std::move(contents), std::move(quantized));
   }
 
   /// A value with its type and, unless that depends on data, its shape.
-  const value& settled(value_id id) {
+  REQUANT_LAZY const value& settled(value_id id) {
     for (; settled_nodes_ < part_.nodes.size(); ++settled_nodes_) {
       settle(part_, part_.nodes[settled_nodes_], setting_.operators);
     }
@@ -88,7 +89,7 @@ class layer_import : public node_builder {
   }
 
   /// Gives a value whose shape depends on data the one that the file declares, as a note for writers.
-  value_id noted(value_id id, dtype type, shape extents) {
+  REQUANT_LAZY value_id noted(value_id id, dtype type, shape extents) {
     if (settled(id).extents) return id;
     part_.values[id].type = type;
     part_.values[id].extents = std::move(extents);
@@ -96,14 +97,14 @@ class layer_import : public node_builder {
   }
 
   /// A bottom whose declared shape is not to be relied on, since it may be only such a note.
-  value_id unmeasured(std::size_t index) {
+  REQUANT_LAZY value_id unmeasured(std::size_t index) {
     value& given = part_.values[bottom(index)];
     if (!given.constant) given.extents.reset();
     return bottom(index);
   }
 
   /// The subgraph that the attribute `key` names. Its inputs and outputs are in the order of its header.
-  graph subgraph(std::string_view key) {
+  REQUANT_LAZY graph subgraph(std::string_view key) {
     has_subgraphs_ = true;
     return setting_.subgraph(layer.spelling(key));
   }
@@ -113,14 +114,14 @@ class layer_import : public node_builder {
   // Codes as plain integers, and back.
 
   /// Marks the output of the node that was added last as codes.
-  value_id labelled(value_id result, const quantization& quantized) {
+  REQUANT_LAZY value_id labelled(value_id result, const quantization& quantized) {
     part_.values[result].quantized = quantized;
     part_.values[result].type = quantized.storage();
     return result;
   }
 
   /// A bottom as codes, even if its scale is 1.
-  value_id codes(std::size_t index) {
+  REQUANT_LAZY value_id codes(std::size_t index) {
     const value_id given = bottom(index);
     if (part_.values[given].quantized) return given;
     const quantization wanted = layer.bottom(index).quantized();
@@ -134,17 +135,19 @@ class layer_import : public node_builder {
   // Results.
 
   /// The value that a top has to be.
-  value declared(std::size_t index) const { return declared_value(layer.top(index), setting_.is_quantized); }
+  REQUANT_LAZY value declared(std::size_t index) const {
+    return declared_value(layer.top(index), setting_.is_quantized);
+  }
 
   /// Adds a node with `count` outputs.
-  std::vector<value_id> several(std::string_view op, std::vector<value_id> operands, attribute_map attributes,
-                                std::size_t count) const {
+  REQUANT_LAZY std::vector<value_id> several(std::string_view op, std::vector<value_id> operands,
+                                             attribute_map attributes, std::size_t count) const {
     return with_bodies({.op = std::string(op), .inputs = std::move(operands), .attributes = std::move(attributes)},
                        count);
   }
 
   /// Adds the one node that computes all the tops. Where those are codes, so are its outputs.
-  void finish(std::string_view op, std::vector<value_id> operands, attribute_map attributes = {}) {
+  REQUANT_LAZY void finish(std::string_view op, std::vector<value_id> operands, attribute_map attributes = {}) {
     tops_ = several(op, std::move(operands), std::move(attributes), tops_.size());
     for (std::size_t i = 0; i < tops_.size(); ++i) {
       if (const value wanted = declared(i); wanted.quantized) labelled(tops_[i], *wanted.quantized);
@@ -153,13 +156,13 @@ class layer_import : public node_builder {
 
   /// `result` holds a top's stored numbers. It is cast to the declared type, which wraps, and may differ from the
   /// declared shape in axes of extent 1.
-  void set_top(std::size_t index, value_id result) {
+  REQUANT_LAZY void set_top(std::size_t index, value_id result) {
     layer.top(index);
     tops_[index] = result;
   }
 
   /// Makes the tops the outputs of the graph. For the importer.
-  void close() {
+  REQUANT_LAZY void close() {
     for (std::size_t i = 0; i < tops_.size(); ++i) {
       require(tops_[i] != no_value, "output ", i, " is not supported");
       const value_id result = as_declared(tops_[i], declared(i));
@@ -175,17 +178,18 @@ class layer_import : public node_builder {
   }
 
  private:
-  value_id add_shared(std::string value_name, const shared_tensor& contents, std::optional<quantization> quantized) {
+  REQUANT_LAZY value_id add_shared(std::string value_name, const shared_tensor& contents,
+                                   std::optional<quantization> quantized) {
     return part_.add_value(
         {std::move(value_name), contents->type(), contents->extents(), std::move(quantized), contents});
   }
 
-  static shape without_ones(shape extents) {
+  REQUANT_LAZY static shape without_ones(shape extents) {
     std::erase(extents, 1);
     return extents;
   }
 
-  value_id as_declared(value_id result, const value& wanted) {
+  REQUANT_LAZY value_id as_declared(value_id result, const value& wanted) {
     const value found = settled(result);
     const bool is_reshaped = found.extents && found.extents != wanted.extents;
     if (is_reshaped) {

@@ -11,7 +11,7 @@
 namespace requant::detail::compass {
 
 /// Without a byte-order mark, and without their ends, which may be LF, CRLF or CR.
-inline std::vector<std::string_view> lines_of(std::string_view contents) {
+REQUANT_LAZY std::vector<std::string_view> lines_of(std::string_view contents) {
   constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
   require(!contents.starts_with("\xFF\xFE") && !contents.starts_with("\xFE\xFF"),
           "the text is in UTF-16; save it as UTF-8");

@@ -23,13 +23,13 @@ enum class lut_reading : std::uint8_t {
 };
 
 /// The input code of entry 0.
-inline std::int64_t first_code(const port& x, lut_reading reading) {
+REQUANT_LAZY std::int64_t first_code(const port& x, lut_reading reading) {
   const bool is_padded = reading == lut_reading::usual && x.format.is_signed() && x.codes.min == -x.codes.max;
   return x.codes.min - (is_padded ? 1 : 0);
 }
 
 /// What the layer's table gives for `codes`.
-inline value_id read_from_lut(const layer_import& in, value_id codes, lut_reading reading) {
+REQUANT_LAZY value_id read_from_lut(const layer_import& in, value_id codes, lut_reading reading) {
   const port& x = in.layer.bottom(0);
   require(x.format.bits <= 32, "a table cannot be read with ", x.format.name);
   if (reading != lut_reading::periodic || x.format.bits <= 8) {
@@ -42,7 +42,7 @@ inline value_id read_from_lut(const layer_import& in, value_id codes, lut_readin
 
 /// Makes top 0 `function` of bottom 0, where that spells out the layer's arithmetic on int64 codes. Between narrow
 /// types it is worked out now for every code, so that a run costs one lookup.
-inline void set_top_by_code(layer_import& in, function_ref<value_id(value_id)> function) {
+REQUANT_LAZY void set_top_by_code(layer_import& in, function_ref<value_id(value_id)> function) {
   const port& x = in.layer.bottom(0);
   const port& y = in.layer.top();
   if (x.format.bits > 16 || y.format.bits > 16) return in.set_top(0, function(wide(in, 0)));
@@ -56,7 +56,7 @@ inline void set_top_by_code(layer_import& in, function_ref<value_id(value_id)> f
 
 /// The `lut` under which Compass follows a quantized Table. It is the same function if the Table has an entry for each
 /// code; otherwise it has the same samples, between which Compass rounds down.
-inline tensor lut_of_table(node_export& out, lut_reading reading) {
+REQUANT_LAZY tensor lut_of_table(node_export& out, lut_reading reading) {
   const port x = out.bottom(0);
   const auto op = out.as<ops::table>();
   const shared_tensor& entries = op.entries;

@@ -18,7 +18,7 @@ namespace requant::detail::compass {
 
 /// A name that reads back as itself: Compass drops or splits at some characters, and respells whatever looks like a
 /// number, a truth value or a type.
-inline std::string safe_name(std::string name) {
+REQUANT_LAZY std::string safe_name(std::string name) {
   const auto is_unsafe = [](char letter) {
     return !is_word_letter(letter) && std::string_view("/:.-#").find(letter) == std::string_view::npos;
   };
@@ -33,7 +33,7 @@ inline std::string safe_name(std::string name) {
 }
 
 /// Compass's scale for `step`: where there is one, the float whose reciprocal is `step` again.
-inline float reciprocal_scale(float step) {
+REQUANT_LAZY float reciprocal_scale(float step) {
   const float nearest = 1 / step;
   for (const float scale : {nearest, std::nextafter(nearest, 0.0F), std::nextafter(nearest, 2 * nearest)}) {
     if (1 / scale == step) return scale;
@@ -41,7 +41,7 @@ inline float reciprocal_scale(float step) {
   return nearest;
 }
 
-inline port port_of(const value& source) {
+REQUANT_LAZY port port_of(const value& source) {
   require(has_static_shape(source), "the shape of '", source.name, "' depends on data");
   port result{.name = source.name, .format = format_of(source.type), .extents = *source.extents};
   if (!result.is_float()) result.codes = result.format.codes();
@@ -59,8 +59,8 @@ inline port port_of(const value& source) {
 struct export_setting {
   const registry& operators;
   document& file;
-  name_pool tensor_names;
-  name_pool layer_names;
+  name_pool tensor_names{};
+  name_pool layer_names{};
 };
 
 class network_writer {
@@ -72,7 +72,7 @@ class network_writer {
   network result;
 
   /// `described` under a name that no other tensor has.
-  port claim(port described) const {
+  REQUANT_LAZY port claim(port described) const {
     described.name = setting.tensor_names.claim(safe_name(described.name));
     return described;
   }
@@ -81,14 +81,14 @@ class network_writer {
   void set_port(value_id id, port described) { ports_[id] = std::move(described); }
 
   /// The tensor that holds a value. A constant gets its layer when it is first asked for.
-  const port& port_for(value_id id) {
+  REQUANT_LAZY const port& port_for(value_id id) {
     const value& source = model.values[id];
     if (!has_port(id)) set_port(id, claim(port_of(source)));
     if (source.constant && written_constants_.insert(id).second) add_constant(*source.constant, ports_[id]);
     return ports_[id];
   }
 
-  layer& add(std::string_view name, std::string type, std::vector<port> bottoms, std::vector<port> tops) {
+  REQUANT_LAZY layer& add(std::string_view name, std::string type, std::vector<port> bottoms, std::vector<port> tops) {
     layer& added = result.layers.emplace_back();
     added.name = setting.layer_names.claim(safe_name(std::string(name)));
     added.type = std::move(type);
@@ -97,7 +97,7 @@ class network_writer {
     return added;
   }
 
-  void add_constant(const tensor& contents, const port& top) {
+  REQUANT_LAZY void add_constant(const tensor& contents, const port& top) {
     require(contents.size() > 0, "the constant '", top.name, "' is empty");
     layer& added = add(top.name, "Constant", {}, {top});
     added.set_constant("weights", contents, top.format);
@@ -107,7 +107,7 @@ class network_writer {
   }
 
   /// A layer that gives the elements of `from` the shape, and the scale, of `to`.
-  void add_reshape(std::string_view name, const port& from, const port& to) {
+  REQUANT_LAZY void add_reshape(std::string_view name, const port& from, const port& to) {
     add(name, "Reshape", {from}, {to}).set("shape", to.extents);
   }
 

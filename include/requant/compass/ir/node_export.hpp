@@ -20,11 +20,11 @@ class node_export : public export_context {
  public:
   using body_writer = std::function<std::string(const graph& body, const std::vector<port>& inputs)>;
 
-  node_export(network_writer& target, const node& subject, body_writer write_body = {})
+  REQUANT_LAZY node_export(network_writer& target, const node& subject, body_writer write_body = {})
       : export_context(target.model, subject), writer_(target), write_body_(std::move(write_body)) {}
 
   /// Whether Compass will run the node's layers in integers: the model is quantized, and no operand is a float.
-  bool is_exact() const {
+  REQUANT_LAZY bool is_exact() const {
     const auto is_float = [&](value_id id) {
       return id != no_value && is_floating(model.values[id].type) && !model.values[id].constant;
     };
@@ -34,17 +34,17 @@ class node_export : public export_context {
 
   // Tensors.
 
-  port bottom(std::size_t index) const { return writer_.port_for(input_id(index)); }
-  port top(std::size_t index = 0) const { return writer_.port_for(output_id(index)); }
+  REQUANT_LAZY port bottom(std::size_t index) const { return writer_.port_for(input_id(index)); }
+  REQUANT_LAZY port top(std::size_t index = 0) const { return writer_.port_for(output_id(index)); }
 
   /// A new tensor of the same kind as `like`, for one of this node's layers to write.
-  port temporary(port like) const {
+  REQUANT_LAZY port temporary(port like) const {
     like.name = source.name + "/step";
     return writer_.claim(std::move(like));
   }
 
   /// The top of a new Constant layer, with the type and scale of `like`.
-  port add_constant(const tensor& contents, const port& like) const {
+  REQUANT_LAZY port add_constant(const tensor& contents, const port& like) const {
     port result = temporary(like.with_extents(contents.extents()));
     writer_.add_constant(contents, result);
     return result;
@@ -52,7 +52,7 @@ class node_export : public export_context {
 
   // Layers. References to them stay valid.
 
-  layer& add(std::string type, std::vector<port> bottoms, std::vector<port> tops) const {
+  REQUANT_LAZY layer& add(std::string type, std::vector<port> bottoms, std::vector<port> tops) const {
     return writer_.add(source.name, std::move(type), std::move(bottoms), std::move(tops));
   }
 
@@ -62,7 +62,7 @@ class node_export : public export_context {
   void add_reshape(const port& from, const port& to) const { writer_.add_reshape(source.name + "/Reshape", from, to); }
 
   /// `from` in another shape, by way of a Reshape layer if it needs one.
-  port reshaped(const port& from, const shape& extents) const {
+  REQUANT_LAZY port reshaped(const port& from, const shape& extents) const {
     if (from.extents == extents) return from;
     port result = temporary(from.with_extents(extents));
     add_reshape(from, result);
@@ -70,7 +70,7 @@ class node_export : public export_context {
   }
 
   /// Adds a layer that gives output 0 in the shape `extents`.
-  layer& add_in_shape(std::string type, std::vector<port> bottoms, const shape& extents) const {
+  REQUANT_LAZY layer& add_in_shape(std::string type, std::vector<port> bottoms, const shape& extents) const {
     if (top().extents == extents) return add(std::move(type), std::move(bottoms), {top()});
     layer& added = add(std::move(type), std::move(bottoms), {temporary(top().with_extents(extents))});
     add_reshape(added.top(), top());
@@ -78,7 +78,7 @@ class node_export : public export_context {
   }
 
   /// The same for a layer that takes input 0 in the shape `taken`.
-  layer& add_in_shapes(std::string type, const shape& taken, const shape& given) const {
+  REQUANT_LAZY layer& add_in_shapes(std::string type, const shape& taken, const shape& given) const {
     return add_in_shape(std::move(type), {reshaped(bottom(0), taken)}, given);
   }
 
@@ -97,7 +97,7 @@ class node_export : public export_context {
 };
 
 /// Stores M / 2^N as the attributes `PREFIXscale_value` and `PREFIXshift_value`.
-inline void set_multiplier(layer& target, multiplier scale, std::string_view prefix = "") {
+REQUANT_LAZY void set_multiplier(layer& target, multiplier scale, std::string_view prefix = "") {
   require(0 <= scale.mantissa && scale.mantissa <= 0xFFFF, "the multiplier ", scale.mantissa, " is not of 16 bits");
   target.set(text(prefix, "scale_value"), scale.mantissa);
   target.set(text(prefix, "scale_type"), scale.mantissa <= 0xFF ? "uint8" : "uint16");

@@ -14,7 +14,7 @@ namespace requant::detail::compass {
 /// Finds the layer that a node or a value comes from. It refers to the document.
 class layer_index {
  public:
-  explicit layer_index(const document& source) {
+  REQUANT_LAZY explicit layer_index(const document& source) {
     for_each_layer(source, [&](const layer& current) { layers_.try_emplace(current.name, &current); });
     for_each_layer(source, [&](const layer& current) {
       for (const port& top : current.tops) {
@@ -25,7 +25,7 @@ class layer_index {
 
   /// Whatever stands for a layer is named after it or one of its tops, with any suffixes that start with '/', ':' or
   /// '#'. Null for another name.
-  const layer* find(std::string_view name) const {
+  REQUANT_LAZY const layer* find(std::string_view name) const {
     for (;; name = name.substr(0, name.find_last_of("/:#"))) {
       if (const auto found = layers_.find(name); found != layers_.end()) return found->second;
       if (name.find_last_of("/:#") == std::string_view::npos) return nullptr;
@@ -37,7 +37,7 @@ class layer_index {
 };
 
 /// The real ranges that a float model states for its tensors and constants, by the names of their values.
-inline std::map<std::string, real_range, std::less<>> given_ranges(const document& source) {
+REQUANT_LAZY std::map<std::string, real_range, std::less<>> given_ranges(const document& source) {
   std::map<std::string, real_range, std::less<>> ranges;
   for_each_layer(source, [&](const layer& current) {
     for (const port& top : current.tops) {

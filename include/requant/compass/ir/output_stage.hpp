@@ -21,12 +21,12 @@ namespace requant::detail::compass {
 inline constexpr auto rectifiers =
     std::to_array<std::string_view>({"NONE", "RELU", "RELU6", "CLIP", "LEAKYRELU", "PRELU"});
 
-inline std::string fused_activation(const layer& source) {
+REQUANT_LAZY std::string fused_activation(const layer& source) {
   return source.choice("with_activation", {rectifiers.begin(), rectifiers.end()}, "NONE");
 }
 
 /// The `min` and `max` of an activation that is a clamp.
-inline attribute_map clamp_of(const layer& source, std::string_view activation) {
+REQUANT_LAZY attribute_map clamp_of(const layer& source, std::string_view activation) {
   if (activation == "RELU") return {{"min", 0.0F}};
   if (activation == "RELU6") return {{"min", 0.0F}, {"max", 6.0F}};
   if (activation == "CLIP") return {{"min", source.real("clip_min")}, {"max", source.real("clip_max")}};
@@ -34,7 +34,7 @@ inline attribute_map clamp_of(const layer& source, std::string_view activation) 
 }
 
 /// y under one of the activations that can be fused.
-inline value_id rectified(layer_import& in, std::string_view activation, value_id y) {
+REQUANT_LAZY value_id rectified(layer_import& in, std::string_view activation, value_id y) {
   if (activation == "NONE") return y;
   if (activation == "RELU") return in(ops::relu::name, {y});
   if (activation == "LEAKYRELU")
@@ -47,8 +47,8 @@ inline value_id rectified(layer_import& in, std::string_view activation, value_i
 inline bool is_extremum(std::string_view op) { return op == ops::max::name || op == ops::min::name; }
 
 /// Adds the main node of a float layer, and its activation.
-inline value_id activated(layer_import& in, std::string_view op, std::vector<value_id> operands,
-                          attribute_map attributes) {
+REQUANT_LAZY value_id activated(layer_import& in, std::string_view op, std::vector<value_id> operands,
+                                attribute_map attributes) {
   const std::string activation = fused_activation(in.layer);
   const attribute_map bounds = is_extremum(op) ? attribute_map{} : clamp_of(in.layer, activation);
   attributes.insert(bounds.begin(), bounds.end());
@@ -59,15 +59,15 @@ inline value_id activated(layer_import& in, std::string_view op, std::vector<val
 // ---- Integer layers ----
 
 /// Whether an operator's own output stage does all that the layer's does: one rounding, to at most 16 bits.
-inline bool has_plain_stage(const layer& source) {
+REQUANT_LAZY bool has_plain_stage(const layer& source) {
   const std::string activation = fused_activation(source);
   const bool only_clamps = activation == "NONE" || activation == "RELU" || activation == "RELU6";
   return only_clamps && source.top().format.bits <= 16 && source.top().codes.contains(-source.top().zp);
 }
 
 /// Adds the main node of a layer that `has_plain_stage`. RELU6 stores no 6: the output's range enforces it.
-inline value_id with_plain_stage(layer_import& in, std::string_view op, std::vector<value_id> operands,
-                                 attribute_map attributes, const std::vector<multiplier>& scales) {
+REQUANT_LAZY value_id with_plain_stage(layer_import& in, std::string_view op, std::vector<value_id> operands,
+                                       attribute_map attributes, const std::vector<multiplier>& scales) {
   attributes.merge(to_attributes(stated_multipliers::of(scales)));
   if (fused_activation(in.layer) != "NONE") attributes["min"] = 0.0F;
   return in.labelled(in.main(op, std::move(operands), std::move(attributes)), in.layer.top().quantized());
@@ -77,7 +77,7 @@ inline value_id with_plain_stage(layer_import& in, std::string_view op, std::vec
 inline int clip_fraction_bits(const port& top) { return top.format.bits <= 8 ? 8 : 0; }
 
 /// The part of `sums` below zero, times the slope of a LEAKYRELU or a PRELU.
-inline value_id leaked(layer_import& in, std::string_view activation, value_id sums) {
+REQUANT_LAZY value_id leaked(layer_import& in, std::string_view activation, value_id sums) {
   const layer& source = in.layer;
   const value_id slope = activation == "PRELU"
                              ? in.cast(in.stored("negative_slope"), dtype::int64)
@@ -90,8 +90,8 @@ inline value_id leaked(layer_import& in, std::string_view activation, value_id s
 }
 
 /// Any output stage, on int64 sums whose last axis is that of the multipliers. Returns the top's codes.
-inline value_id with_any_stage(layer_import& in, std::string_view activation, value_id sums,
-                               std::vector<multiplier> scales) {
+REQUANT_LAZY value_id with_any_stage(layer_import& in, std::string_view activation, value_id sums,
+                                     std::vector<multiplier> scales) {
   const layer& source = in.layer;
   const port& top = source.top();
   const shape channels{std::ssize(scales)};
@@ -100,8 +100,8 @@ inline value_id with_any_stage(layer_import& in, std::string_view activation, va
   if (activation == "CLIP") {
     const int fraction_bits = clip_fraction_bits(top);
     std::ranges::for_each(scales, [&](multiplier& scale) { scale.shift -= fraction_bits; });
-    const code_range bounds{round_half_even(source.parsed("clip_min", to_real)),
-                            round_half_even(source.parsed("clip_max", to_real))};
+    const code_range bounds{round_half_even(source.parsed("clip_min", to_real<>)),
+                            round_half_even(source.parsed("clip_max", to_real<>))};
     return codes(rescaled(in, clamped(in, rescaled(in, sums, scales, channels), bounds), {1, fraction_bits}));
   }
   value_id kept = in(ops::max::name, {sums, in.integer(0)});
@@ -112,20 +112,20 @@ inline value_id with_any_stage(layer_import& in, std::string_view activation, va
 }
 
 /// The stage that `with_activation` names.
-inline value_id with_any_stage(layer_import& in, value_id sums, std::vector<multiplier> scales) {
+REQUANT_LAZY value_id with_any_stage(layer_import& in, value_id sums, std::vector<multiplier> scales) {
   return with_any_stage(in, fused_activation(in.layer), sums, std::move(scales));
 }
 
 /// With `remain_shift`, sums of wide operands take all but that much of the shift before their multiplier. Returns how
 /// much, and takes it off `scales`.
-inline std::int64_t take_early_shift(const layer& source, std::vector<multiplier>& scales) {
+REQUANT_LAZY std::int64_t take_early_shift(const layer& source, std::vector<multiplier>& scales) {
   const auto remaining = static_cast<std::int32_t>(std::clamp<std::int64_t>(source.integer("remain_shift"), 0, 63));
   const std::int32_t whole = scales.front().shift;
   std::ranges::for_each(scales, [&](multiplier& scale) { scale.shift = std::min(whole, remaining); });
   return std::max(whole - remaining, 0);
 }
 
-inline value_id shifted_early(const layer_import& in, value_id sums, std::int64_t shift) {
+REQUANT_LAZY value_id shifted_early(const layer_import& in, value_id sums, std::int64_t shift) {
   return clamped(in, in(ops::rounding_shift::name, {sums, in.integer(shift)}), qint<32>::codes);
 }
 
@@ -138,7 +138,7 @@ inline void set_clip(layer& target, auto min, auto max) {
 }
 
 /// Writes a node's `min` and `max` as the layer's activation.
-inline void write_clamp(node_export& out, layer& target) {
+REQUANT_LAZY void write_clamp(node_export& out, layer& target) {
   using limits = std::numeric_limits<float>;
   const auto clamp = out.as<layer_clamp>();
   const float min = std::max(clamp.min, limits::lowest());
@@ -164,13 +164,13 @@ inline void write_clamp(node_export& out, layer& target) {
 }
 
 /// The multipliers that the node states, if any.
-inline std::vector<multiplier> multipliers_stated_by(const node& subject, std::size_t count) {
+REQUANT_LAZY std::vector<multiplier> multipliers_stated_by(const node& subject, std::size_t count) {
   const auto stated = subject.as<stated_multipliers>();
   return stated.empty() ? std::vector<multiplier>{} : stated.spread(count);
 }
 
 /// As attributes if they are all the same, and else as the constants `scale` and `shift`.
-inline void set_multipliers(layer& target, const std::vector<multiplier>& scales) {
+REQUANT_LAZY void set_multipliers(layer& target, const std::vector<multiplier>& scales) {
   if (std::ranges::count(scales, scales.front()) == std::ssize(scales)) return set_multiplier(target, scales.front());
   const auto stated = stated_multipliers::of(scales);
   require(std::ranges::max(stated.mantissas) <= 0xFFFF, "a multiplier has more than 16 bits");

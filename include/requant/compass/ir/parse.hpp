@@ -19,7 +19,7 @@
 namespace requant::detail::compass {
 
 /// Gives each bottom its producer's description, and puts producers first, moving as few layers as it can.
-inline void connect_layers(network& part) {
+REQUANT_LAZY void connect_layers(network& part) {
   graph wiring;  // a node for each layer, with one more output that keeps it alive and tells which layer it is
   std::unordered_map<std::string_view, std::pair<value_id, const port*>> tensors;
   for (const layer& current : part.layers) {
@@ -51,7 +51,7 @@ inline void connect_layers(network& part) {
 }
 
 /// Without lists in the header, the inputs are the tops of Input layers, and the outputs those of layers nothing reads.
-inline void complete_interface(network& part) {
+REQUANT_LAZY void complete_interface(network& part) {
   std::vector<std::string> given;
   std::set<std::string_view> read;
   for (const layer& current : part.layers) {
@@ -70,8 +70,8 @@ inline void complete_interface(network& part) {
   }
 }
 
-inline network parse_network(const section& header, std::string_view name_key, std::span<const section> sections,
-                             constant_reader& binary) {
+REQUANT_LAZY network parse_network(const section& header, std::string_view name_key, std::span<const section> sections,
+                                   constant_reader& binary) {
   network part{.name = header.spelling(name_key)};
   require(!header.has("layer_id"), "a blank line must come between the header and the first layer");
   require(!sections.empty(), "there are no layers");
@@ -88,7 +88,7 @@ inline network parse_network(const section& header, std::string_view name_key, s
 }
 
 /// Nothing in the header tells. A float model may hold integer layers too, and a Quantize layer with its scale.
-inline bool shows_quantization(const layer& subject) {
+REQUANT_LAZY bool shows_quantization(const layer& subject) {
   const bool is_conversion = spelling::lower(subject.type) == "quantize";
   if (subject.is_float()) return is_conversion && subject.has("unquantifiable");
   const bool rescales = subject.has_constant("shift") || subject.word("shift_value", "0") != "0";
@@ -96,7 +96,7 @@ inline bool shows_quantization(const layer& subject) {
          std::ranges::any_of(subject.tops, &port::is_scaled);
 }
 
-inline document parse_document(std::string_view contents, constant_reader& binary) {
+REQUANT_LAZY document parse_document(std::string_view contents, constant_reader& binary) {
   const std::vector<section> sections = split_sections(contents);
   require(!sections.empty() && sections.front().has("model_name"),
           "this is not Compass IR: it does not start with a header that has 'model_name'");

@@ -24,7 +24,8 @@ class constant_reader {
   /// `open` is not called for a model without constants.
   explicit constant_reader(std::function<std::span<const std::byte>()> open) : open_(std::move(open)) {}
 
-  stored_constant read(const element_format& format, std::int64_t offset, std::int64_t size, const shape& extents) {
+  REQUANT_LAZY stored_constant read(const element_format& format, std::int64_t offset, std::int64_t size,
+                                    const shape& extents) {
     const std::size_t count = element_count(extents);
     require(std::cmp_equal(count * size_of(format.storage), size), "its size is ", size, " bytes, but the shape ",
             extents, " of ", format.name, " takes ", count * size_of(format.storage));
@@ -50,8 +51,8 @@ class constant_reader {
 };
 
 /// Turns the four keys that describe the constant `key`, or the list `key_0`, `key_1`, ..., into its contents.
-inline void take_constant(layer& result, const std::string& key, constant_reader& binary) {
-  const auto formats = result.list_of(key + "_type", to_format);
+REQUANT_LAZY void take_constant(layer& result, const std::string& key, constant_reader& binary) {
+  const auto formats = result.list_of(key + "_type", to_format<>);
   const shape offsets = result.integers(key + "_offset");
   const shape sizes = result.integers(key + "_size");
   const bool lists_shapes = result.spelling(key + "_offset").starts_with('[');
@@ -68,7 +69,7 @@ inline void take_constant(layer& result, const std::string& key, constant_reader
   }
 }
 
-inline void take_constants(layer& result, constant_reader& binary) {
+REQUANT_LAZY void take_constants(layer& result, constant_reader& binary) {
   constexpr std::string_view suffix = "_offset";
   std::vector<std::string> keys;
   for (const auto& entry : result.entries) {
@@ -90,7 +91,7 @@ auto top_list(const layer& source, std::string_view key, const Parse& parse, boo
   return items;
 }
 
-inline void set_range(port& top, const std::vector<double>& range) {
+REQUANT_LAZY void set_range(port& top, const std::vector<double>& range) {
   if (range.empty()) return;
   require(range.size() == 2 && range[0] <= range[1], "'layer_top_range' holds ", range, ", which is no range");
   if (top.is_float()) {
@@ -102,13 +103,13 @@ inline void set_range(port& top, const std::vector<double>& range) {
   if (range[1] < static_cast<double>(widest.max)) top.codes.max = widest.clamp(round_half_even(range[1]));
 }
 
-inline void describe_tops(layer& result) {
+REQUANT_LAZY void describe_tops(layer& result) {
   require(!result.has("layer_top_scale_offset"), "activations with a scale for each channel are not supported");
-  const auto shapes = top_list(result, "layer_top_shape", to_integers, false);
-  const auto formats = top_list(result, "layer_top_type", to_format, false);
-  const auto scales = top_list(result, "layer_top_scale", to_real, true);
-  const auto zps = top_list(result, "layer_top_zp", to_integer, true);
-  const auto ranges = top_list(result, "layer_top_range", to_reals, true);
+  const auto shapes = top_list(result, "layer_top_shape", to_integers<>, false);
+  const auto formats = top_list(result, "layer_top_type", to_format<>, false);
+  const auto scales = top_list(result, "layer_top_scale", to_real<>, true);
+  const auto zps = top_list(result, "layer_top_zp", to_integer<>, true);
+  const auto ranges = top_list(result, "layer_top_range", to_reals<>, true);
   for (std::size_t i = 0; i < result.tops.size(); ++i) {
     port& top = result.tops[i];
     within("'layer_top_shape'", [&] { element_count(shapes[i]); });
@@ -127,14 +128,14 @@ inline void describe_tops(layer& result) {
   }
 }
 
-inline std::vector<port> ports_named(const std::vector<std::string>& names) {
+REQUANT_LAZY std::vector<port> ports_named(const std::vector<std::string>& names) {
   std::vector<port> ports(names.size());
   std::ranges::transform(names, ports.begin(), [](const std::string& name) { return port{.name = name}; });
   return ports;
 }
 
 /// The bottoms have only their names: the rest is for their producers to say.
-inline layer parse_layer(const section& source, constant_reader& binary) {
+REQUANT_LAZY layer parse_layer(const section& source, constant_reader& binary) {
   layer result;
   result.entries = source.entries;
   within(text("the layer at line ", source.line), [&] {

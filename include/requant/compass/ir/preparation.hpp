@@ -15,7 +15,7 @@
 
 namespace requant::detail::compass {
 
-inline bool holds_codes(const graph& model) {
+REQUANT_LAZY bool holds_codes(const graph& model) {
   bool found = false;
   for_each_graph(model, [&](const graph& part) {
     found |= std::ranges::any_of(part.values, [](const value& held) { return held.quantized.has_value(); });
@@ -24,7 +24,7 @@ inline bool holds_codes(const graph& model) {
 }
 
 /// A Table that stayed in floating point becomes the nodes of its body.
-inline void spell_out_float_tables(graph& model) {
+REQUANT_LAZY void spell_out_float_tables(graph& model) {
   for (node& current : std::exchange(model.nodes, {})) {
     if (current.is<ops::table>() && current.bodies.size() == 1 && !current.attributes.contains("entries")) {
       require(current.inputs.size() == 1 && current.bodies[0].inputs.size() == 1, detail::describe(current),
@@ -37,13 +37,13 @@ inline void spell_out_float_tables(graph& model) {
 }
 
 /// `extents` with 1 for a symbolic first axis.
-inline std::optional<shape> for_one_sample(std::optional<shape> extents) {
+REQUANT_LAZY std::optional<shape> for_one_sample(std::optional<shape> extents) {
   if (extents && !extents->empty() && extents->front() == dynamic_extent) extents->front() = 1;
   return extents;
 }
 
 /// Gives every value the shape that it has for a batch of one, and folds what follows from those shapes.
-inline void fix_shapes(graph& model, const registry& operators) {
+REQUANT_LAZY void fix_shapes(graph& model, const registry& operators) {
   spell_out_float_tables(model);
   for (const value_id id : model.inputs) {
     value& input = model.values[id];
@@ -61,7 +61,7 @@ inline void fix_shapes(graph& model, const registry& operators) {
 }
 
 /// The Quantize that alone reads a float input of the model, if there is one.
-inline node* host_conversion_of(const rewriter& links, value_id id) {
+REQUANT_LAZY node* host_conversion_of(const rewriter& links, value_id id) {
   node* reader = links.sole_user(id);
   return reader != nullptr && reader->is<ops::quantize>() && links.is_input(id) && is_floating(links[id].type)
              ? reader
@@ -69,7 +69,7 @@ inline node* host_conversion_of(const rewriter& links, value_id id) {
 }
 
 /// The host converts floats to a quantized model's inputs, and its outputs back to floats.
-inline void leave_conversions_to_host(graph& model) {
+REQUANT_LAZY void leave_conversions_to_host(graph& model) {
   rewriter edit(model);
   for (value_id& output : model.outputs) {
     if (const node* conversion = edit.producer<ops::dequantize>(output)) {

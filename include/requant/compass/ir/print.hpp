@@ -19,7 +19,7 @@ class printer {
   std::string lines;
   std::vector<std::byte> constants;
 
-  void print(const network& part, std::string_view name_key) {
+  REQUANT_LAZY void print(const network& part, std::string_view name_key) {
     line(name_key, part.name);
     line("layer_number", part.layers.size());
     line("input_tensors", part.inputs);
@@ -31,7 +31,7 @@ class printer {
     }
   }
 
-  void print(const layer& subject, std::int64_t id) {
+  REQUANT_LAZY void print(const layer& subject, std::int64_t id) {
     line("layer_id", id);
     line("layer_name", subject.name);
     line("layer_type", subject.type);
@@ -61,13 +61,13 @@ class printer {
     line(key, items);
   }
 
-  void print_ports(const std::string& key, const std::vector<port>& ports) {
+  REQUANT_LAZY void print_ports(const std::string& key, const std::vector<port>& ports) {
     port_line(key, ports, [](const port& each) { return each.name; });
     port_line(key + "_shape", ports, [](const port& each) { return each.extents; });
     port_line(key + "_type", ports, [](const port& each) { return each.format.name; });
   }
 
-  void print_scales(const layer& subject) {
+  REQUANT_LAZY void print_scales(const layer& subject) {
     if (!is_quantized_ && std::ranges::none_of(subject.tops, &port::is_scaled)) return;
     if (is_quantized_ && std::ranges::none_of(subject.tops, &port::is_float)) {
       port_line("layer_top_range", subject.tops, [](const port& top) { return shape{top.codes.min, top.codes.max}; });
@@ -76,7 +76,7 @@ class printer {
     port_line("layer_top_zp", subject.tops, [](const port& top) { return top.zp; });
   }
 
-  void print_constant(const std::string& key, const stored_constant& stored) {
+  REQUANT_LAZY void print_constant(const std::string& key, const stored_constant& stored) {
     const auto bytes = stored.contents->bytes();
     line(key + "_type", stored.format.name);
     line(key + "_offset", constants.size());

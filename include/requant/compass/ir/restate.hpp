@@ -18,7 +18,7 @@
 namespace requant::detail::compass {
 
 /// Whether `shapes` are those that `fix_shapes` gives the inputs.
-inline bool takes_fixed_shapes(const graph& model, std::span<const shape> shapes) {
+REQUANT_LAZY bool takes_fixed_shapes(const graph& model, std::span<const shape> shapes) {
   return std::ranges::equal(model.inputs, shapes, [&](value_id id, const shape& given) {
     return for_one_sample(model.values[id].extents) == given;
   });
@@ -98,7 +98,8 @@ REQUANT_LAZY class restater {
 };
 
 /// The conversions at the inputs and outputs of a whole model stay with the host.
-inline void restate_graph(graph& part, bool is_whole, const registry& operators, std::vector<std::string>& replaced) {
+REQUANT_LAZY void restate_graph(graph& part, bool is_whole, const registry& operators,
+                                std::vector<std::string>& replaced) {
   fix_shapes(part, operators);
   std::vector<bool> is_hosts;
   const rewriter links(part);
@@ -129,7 +130,7 @@ inline void restate_graph(graph& part, bool is_whole, const registry& operators,
 
 /// Replaces each node that Compass would round differently with the exact import of the layers that it is written as,
 /// and returns their names. If there are any, the model's shapes become fixed.
-inline std::vector<std::string> restate(graph& model, const registry& operators) {
+REQUANT_LAZY std::vector<std::string> restate(graph& model, const registry& operators) {
   graph restated = model;
   std::vector<std::string> replaced;
   restate_graph(restated, true, operators, replaced);

@@ -19,13 +19,13 @@
 
 namespace requant::detail::compass {
 
-inline bool is_word_letter(char letter) noexcept {
+REQUANT_LAZY bool is_word_letter(char letter) noexcept {
   return ('a' <= letter && letter <= 'z') || ('A' <= letter && letter <= 'Z') || ('0' <= letter && letter <= '9') ||
          letter == '_';
 }
 
 /// The start of `words`, for a message.
-inline std::string excerpt(std::string_view words) {
+REQUANT_LAZY std::string excerpt(std::string_view words) {
   constexpr std::size_t longest = 60;
   std::string shown(words.substr(0, longest));
   std::ranges::replace_if(shown, [](char letter) { return static_cast<unsigned char>(letter) < ' '; }, '?');
@@ -33,7 +33,7 @@ inline std::string excerpt(std::string_view words) {
 }
 
 /// The items of a list, which lose their spaces and single quotes. Any other value is a list of one.
-inline std::vector<std::string> list_items(std::string_view spelt) {
+REQUANT_LAZY std::vector<std::string> list_items(std::string_view spelt) {
   if (!spelt.starts_with('[')) return spelt.empty() ? std::vector<std::string>{} : std::vector{std::string(spelt)};
   require(spelt.ends_with(']'), "the list ", excerpt(spelt), " is not closed");
   std::vector<std::string> items(1);
@@ -52,21 +52,21 @@ inline std::vector<std::string> list_items(std::string_view spelt) {
   return items;
 }
 
-inline double to_real(std::string_view spelt) {
+REQUANT_LAZY double to_real(std::string_view spelt) {
   const std::optional<double> number = spelling::number_in<double>(spelt);
   if (!number || std::isnan(*number)) fail(excerpt(spelt), " is not a number");
   return *number;
 }
 
 /// A whole number may be spelt as a real one.
-inline std::int64_t to_integer(std::string_view spelt) {
+REQUANT_LAZY std::int64_t to_integer(std::string_view spelt) {
   if (const auto number = spelling::number_in<std::int64_t>(spelt)) return *number;
   const double number = to_real(spelt);
   if (number != std::trunc(number) || std::abs(number) >= 0x1p63) fail(excerpt(spelt), " is not a 64-bit integer");
   return static_cast<std::int64_t>(number);
 }
 
-inline bool to_flag(std::string_view spelt) {
+REQUANT_LAZY bool to_flag(std::string_view spelt) {
   const std::string word = spelling::lower(spelt);
   if (word != "true" && word != "false" && word != "1" && word != "0") fail(excerpt(spelt), " is not true or false");
   return word == "true" || word == "1";
@@ -81,8 +81,8 @@ auto parse_list(std::string_view spelt, const Parse& parse) {
   return values;
 }
 
-inline std::vector<std::int64_t> to_integers(std::string_view spelt) { return parse_list(spelt, to_integer); }
-inline std::vector<double> to_reals(std::string_view spelt) { return parse_list(spelt, to_real); }
+REQUANT_LAZY std::vector<std::int64_t> to_integers(std::string_view spelt) { return parse_list(spelt, to_integer<>); }
+REQUANT_LAZY std::vector<double> to_reals(std::string_view spelt) { return parse_list(spelt, to_real<>); }
 
 /// How a word, a truth value, a number or a list of them is written. A real always reads back as one.
 template <class Value>
@@ -114,7 +114,7 @@ class fields {
 
   bool has(std::string_view key) const { return entries.contains(key); }
 
-  const std::string& spelling(std::string_view key) const {
+  REQUANT_LAZY const std::string& spelling(std::string_view key) const {
     const auto found = entries.find(key);
     require(found != entries.end(), "'", key, "' is missing");
     return found->second;
@@ -127,20 +127,20 @@ class fields {
     return within(text("'", key, "'"), [&] { return parse(spelt); });
   }
 
-  std::int64_t integer(std::string_view key) const { return parsed(key, to_integer); }
+  std::int64_t integer(std::string_view key) const { return parsed(key, to_integer<>); }
   std::int64_t integer(std::string_view key, std::int64_t fallback) const { return has(key) ? integer(key) : fallback; }
-  float real(std::string_view key) const { return static_cast<float>(parsed(key, to_real)); }
+  float real(std::string_view key) const { return static_cast<float>(parsed(key, to_real<>)); }
   float real(std::string_view key, float fallback) const { return has(key) ? real(key) : fallback; }
-  bool flag(std::string_view key) const { return parsed(key, to_flag); }
+  bool flag(std::string_view key) const { return parsed(key, to_flag<>); }
   bool flag(std::string_view key, bool fallback) const { return has(key) ? flag(key) : fallback; }
 
   /// In upper case.
-  std::string word(std::string_view key) const { return spelling::upper(spelling(key)); }
+  REQUANT_LAZY std::string word(std::string_view key) const { return spelling::upper(spelling(key)); }
   std::string word(std::string_view key, const char* fallback) const { return has(key) ? word(key) : fallback; }
 
   /// A `word` that must be one of `allowed`.
-  std::string choice(std::string_view key, const std::vector<std::string_view>& allowed,
-                     const char* fallback = nullptr) const {
+  REQUANT_LAZY std::string choice(std::string_view key, const std::vector<std::string_view>& allowed,
+                                  const char* fallback = nullptr) const {
     std::string chosen = fallback == nullptr ? word(key) : word(key, fallback);
     if (std::ranges::count(allowed, chosen) == 0) fail("'", key, "' is ", excerpt(chosen), ", not one of ", allowed);
     return chosen;
@@ -148,12 +148,12 @@ class fields {
 
   // A lone value counts as a list of one.
 
-  std::vector<std::string> names(std::string_view key) const { return parsed(key, list_items); }
-  std::vector<std::string> words(std::string_view key) const { return list_of(key, spelling::upper); }
-  std::vector<std::int64_t> integers(std::string_view key) const { return parsed(key, to_integers); }
-  std::vector<std::vector<std::int64_t>> rows(std::string_view key) const { return list_of(key, to_integers); }
+  std::vector<std::string> names(std::string_view key) const { return parsed(key, list_items<>); }
+  std::vector<std::string> words(std::string_view key) const { return list_of(key, spelling::upper<>); }
+  std::vector<std::int64_t> integers(std::string_view key) const { return parsed(key, to_integers<>); }
+  std::vector<std::vector<std::int64_t>> rows(std::string_view key) const { return list_of(key, to_integers<>); }
 
-  std::vector<float> reals(std::string_view key) const {
+  REQUANT_LAZY std::vector<float> reals(std::string_view key) const {
     return list_of(key, [](std::string_view item) { return static_cast<float>(to_real(item)); });
   }
 
@@ -173,7 +173,7 @@ struct section : fields {
 };
 
 /// A repeated key keeps its last value, but a second `layer_id` means that two layers have run together.
-inline void add_line(section& current, std::string_view line) {
+REQUANT_LAZY void add_line(section& current, std::string_view line) {
   const std::size_t equals = line.find('=');
   if (std::ranges::count(line, '=') != 1) fail("expected key=value but found ", excerpt(line));
   const std::string key = spelling::lower(spelling::trimmed(line.substr(0, equals)));
@@ -185,7 +185,7 @@ inline void add_line(section& current, std::string_view line) {
 }
 
 /// Blank lines separate the sections.
-inline std::vector<section> split_sections(std::string_view contents) {
+REQUANT_LAZY std::vector<section> split_sections(std::string_view contents) {
   std::vector<section> sections;
   bool follows_blank = true;
   std::size_t number = 0;

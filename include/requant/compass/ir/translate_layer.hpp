@@ -13,7 +13,7 @@
 namespace requant::detail::compass {
 
 /// Appends the nodes of `part`, reading `operands` for its inputs, and returns what stands for its outputs.
-inline std::vector<value_id> splice(graph& model, graph part, const std::vector<value_id>& operands) {
+REQUANT_LAZY std::vector<value_id> splice(graph& model, graph part, const std::vector<value_id>& operands) {
   std::vector<value_id> outer(part.values.size(), no_value);
   for (std::size_t i = 0; i < operands.size(); ++i) {
     outer[part.inputs[i]] = operands[i];
@@ -33,8 +33,8 @@ inline std::vector<value_id> splice(graph& model, graph part, const std::vector<
 }
 
 /// Appends one CompassLayer node, which runs `part` and keeps `source` so that it can be written again as it was.
-inline std::vector<value_id> enclose(graph& model, graph part, const std::vector<value_id>& operands,
-                                     const layer& source) {
+REQUANT_LAZY std::vector<value_id> enclose(graph& model, graph part, const std::vector<value_id>& operands,
+                                           const layer& source) {
   printer record(true);
   record.print(source, 0);
   tensor constants(dtype::uint8, {std::ssize(record.constants)});
@@ -52,7 +52,7 @@ inline std::vector<value_id> enclose(graph& model, graph part, const std::vector
 }
 
 /// The layer that a CompassLayer node keeps. Its bottoms have only their names.
-inline layer enclosed_layer(const node& subject) {
+REQUANT_LAZY layer enclosed_layer(const node& subject) {
   const auto op = subject.as<ops::compass_layer>();
   const std::vector<section> sections = split_sections(op.text);
   const shared_tensor constants = op.constants ? op.constants : share(tensor());
@@ -63,8 +63,9 @@ inline layer enclosed_layer(const node& subject) {
 
 /// Translates `source`, whose bottoms are `operands`, and returns its tops. In a quantized model a layer stays one
 /// node: its rule's own operator if that is all it takes, and otherwise a CompassLayer.
-inline std::vector<value_id> translate_layer(graph& model, const layer& source, const layer_reader& rule,
-                                             const std::vector<value_id>& operands, const import_setting& setting) {
+REQUANT_LAZY std::vector<value_id> translate_layer(graph& model, const layer& source, const layer_reader& rule,
+                                                   const std::vector<value_id>& operands,
+                                                   const import_setting& setting) {
   std::vector<value> given;
   for (std::size_t i = 0; i < operands.size(); ++i) {
     given.push_back(model.values[operands[i]]);

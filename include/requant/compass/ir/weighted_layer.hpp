@@ -20,19 +20,19 @@
 
 namespace requant::detail::compass {
 
-inline bool holds_all(code_range codes, std::span<const std::int64_t> numbers) {
+REQUANT_LAZY bool holds_all(code_range codes, std::span<const std::int64_t> numbers) {
   return std::ranges::all_of(numbers, [&](std::int64_t number) { return codes.contains(number); });
 }
 
 /// `KEY_scale` or `KEY_zp`: one number, or many in a constant.
-inline std::vector<double> parameters_of(const layer& source, const std::string& key, double fallback) {
+REQUANT_LAZY std::vector<double> parameters_of(const layer& source, const std::string& key, double fallback) {
   if (source.has_constant(key)) return to_vector<double>(source.constant(key));
-  const auto numbers = source.has(key) ? source.parsed(key, to_reals) : std::vector<double>{};
+  const auto numbers = source.has(key) ? source.parsed(key, to_reals<>) : std::vector<double>{};
   return numbers.empty() ? std::vector{fallback} : numbers;
 }
 
 /// The zero points of the constant `key`, of which item i of a list of `count` takes number i % size.
-inline shape zero_points_of(const layer& source, std::string_view key, std::size_t count) {
+REQUANT_LAZY shape zero_points_of(const layer& source, std::string_view key, std::size_t count) {
   const std::vector<double> numbers = parameters_of(source, text(key, "_zp"), 0);
   require(count % numbers.size() == 0, "'", key, "_zp' has ", numbers.size(), " numbers for ", count, " channels");
   shape zps(count);
@@ -44,7 +44,7 @@ inline shape zero_points_of(const layer& source, std::string_view key, std::size
 }
 
 /// The constant `key` plus its zero points, which run along its last axis.
-inline shape centred_constant(const layer& source, std::string_view key) {
+REQUANT_LAZY shape centred_constant(const layer& source, std::string_view key) {
   shape numbers = source.numbers(key);
   const shape zps = zero_points_of(source, key, numbers.size());
   require(holds_all(qint<48>::codes, numbers), "the constant '", key, "' needs more than 48 bits");
@@ -53,7 +53,7 @@ inline shape centred_constant(const layer& source, std::string_view key) {
 }
 
 /// The weights of a float layer. Integers among them have a scale for the tensor, each row, or each block of a row.
-inline tensor real_weights(const layer& source) {
+REQUANT_LAZY tensor real_weights(const layer& source) {
   tensor reals = converted(source.constant("weights"), dtype::float32);
   if (source.stored("weights").format.is_float()) return reals;
   const std::vector<double> scales = parameters_of(source, "weights_scale", 1);
@@ -69,7 +69,7 @@ inline tensor real_weights(const layer& source) {
 }
 
 /// The sum of each row of `weights` plus its zero point. A stored bias holds this times the input's zero point.
-inline shape row_sums(const tensor& weights, const shape& zps) {
+REQUANT_LAZY shape row_sums(const tensor& weights, const shape& zps) {
   const shape codes = to_vector<std::int64_t>(weights);
   const std::size_t length = codes.size() / zps.size();
   shape sums(zps.size());
@@ -87,11 +87,11 @@ struct weighted_node {
   tensor (*arrange)(tensor stored, std::int64_t groups);  ///< the weights in the operator's layout
 };
 
-inline tensor arranged(const weighted_node& target, tensor stored) {
+REQUANT_LAZY tensor arranged(const weighted_node& target, tensor stored) {
   return target.arrange(std::move(stored), from_attributes<convolution_attributes>(target.attributes).group);
 }
 
-inline value_id float_weighted(layer_import& in, const weighted_node& target, value_id x) {
+REQUANT_LAZY value_id float_weighted(layer_import& in, const weighted_node& target, value_id x) {
   const value_id weights = in.named_constant("weights", arranged(target, real_weights(in.layer)));
   const tensor biases = converted(in.layer.constant("biases"), dtype::float32);
   const value_id bias = in.named_constant("biases", reshaped(biases, {static_cast<std::int64_t>(biases.size())}));
@@ -100,7 +100,7 @@ inline value_id float_weighted(layer_import& in, const weighted_node& target, va
 }
 
 /// A row of the stored weights serves the output channels that equal it modulo the count of rows.
-inline quantization weight_quantization(const layer& source, const shape& zps, std::size_t channels) {
+REQUANT_LAZY quantization weight_quantization(const layer& source, const shape& zps, std::size_t channels) {
   const std::vector<double> scales = parameters_of(source, "weights_scale", 1);
   require(zps.size() % scales.size() == 0, "weights with a scale for each block are not supported");
   quantization result{.codes = source.stored("weights").format.codes()};
@@ -112,7 +112,7 @@ inline quantization weight_quantization(const layer& source, const shape& zps, s
   return result;
 }
 
-inline value_id bias_constant(layer_import& in, const shape& biases, const quantization& weights) {
+REQUANT_LAZY value_id bias_constant(layer_import& in, const shape& biases, const quantization& weights) {
   require(holds_all(qint<48>::codes, biases),
           "the constant 'biases' and the input's zero point need more than 48 bits");
   quantization quantized{.codes = holds_all(qint<32>::codes, biases) ? qint<32>::codes : qint<48>::codes};
@@ -123,7 +123,7 @@ inline value_id bias_constant(layer_import& in, const shape& biases, const quant
 }
 
 /// `x` holds the codes of the first bottom. Returns those of the top.
-inline value_id exact_weighted(layer_import& in, const weighted_node& target, value_id x) {
+REQUANT_LAZY value_id exact_weighted(layer_import& in, const weighted_node& target, value_id x) {
   const layer& source = in.layer;
   const stored_constant& stored = source.stored("weights");
   require(!source.has_constant("scale1") && !source.flag("with_winograd", false) && stored.format.bits <= 16,
@@ -175,14 +175,14 @@ inline value_id exact_weighted(layer_import& in, const weighted_node& target, va
 }
 
 /// `x` is the first bottom, or a rearrangement of it.
-inline value_id weighted(layer_import& in, const weighted_node& target, value_id x) {
+REQUANT_LAZY value_id weighted(layer_import& in, const weighted_node& target, value_id x) {
   return in.is_exact() ? exact_weighted(in, target, x) : float_weighted(in, target, x);
 }
 
 // ---- Writing ----
 
 /// `KEY_scale` and `KEY_zp`.
-inline void set_scales(layer& target, const std::string& key, const std::vector<affine>& maps) {
+REQUANT_LAZY void set_scales(layer& target, const std::string& key, const std::vector<affine>& maps) {
   std::vector<float> scales;
   std::vector<std::int32_t> zps;
   for (const affine& map : maps) {
@@ -198,20 +198,20 @@ inline void set_scales(layer& target, const std::string& key, const std::vector<
   }
 }
 
-inline void set_integer_biases(layer& target, const tensor& biases) {
+REQUANT_LAZY void set_integer_biases(layer& target, const tensor& biases) {
   const bool are_narrow = holds_all(qint<32>::codes, biases.values<std::int64_t>());
   target.set_constant("biases", biases, format_of(are_narrow ? dtype::int32 : dtype::int64));
 }
 
 /// The elements of a constant input as real numbers.
-inline tensor real_constant(const node_export& out, std::size_t index) {
+REQUANT_LAZY tensor real_constant(const node_export& out, std::size_t index) {
   const auto& quantized = out.input(index).quantized;
   return quantized ? dequantize_tensor(out.constant(index), *quantized)
                    : converted(out.constant(index), dtype::float32);
 }
 
 /// Input 2, in steps of the sums, whose scales are `maps`.
-inline shape bias_steps(const node_export& out, const std::vector<affine>& maps) {
+REQUANT_LAZY shape bias_steps(const node_export& out, const std::vector<affine>& maps) {
   if (!out.source.has_input(2)) return shape(maps.size());
   const auto& quantized = out.input(2).quantized;
   for (std::size_t i = 0; i < maps.size(); ++i) {
@@ -223,7 +223,7 @@ inline shape bias_steps(const node_export& out, const std::vector<affine>& maps)
 }
 
 /// `stored` holds the codes of input 1 in Compass's layout.
-inline void write_integer_parameters(const node_export& out, layer& target, const tensor& stored) {
+REQUANT_LAZY void write_integer_parameters(const node_export& out, layer& target, const tensor& stored) {
   require(out.input(0).quantized && out.input(1).quantized && out.output().quantized, "its operands must be codes");
   const quantization& weights = *out.input(1).quantized;
   require(weights.is_per_tensor() || (weights.block_size == 0 && weights.axis == 0),

@@ -123,7 +123,7 @@ REQUANT_API node_writer writer_for(const node& subject) {
       {ops::yolo_region::name, write_region},
   };
   if (const auto* found = find_rule<node_writer>({rules}, subject.op)) return found->action;
-  if (function_row_of(subject) != nullptr) return write_function;
+  if (function_row_of(subject) != nullptr) return write_function<>;
   return nullptr;
 }
 

@@ -14,7 +14,7 @@ namespace requant::detail::cfg {
 class cfg_reader {
  public:
   /// Values by key, the keys in lower case.
-  static std::map<std::string, std::string> read(std::string_view contents) {
+  REQUANT_LAZY static std::map<std::string, std::string> read(std::string_view contents) {
     constexpr std::size_t most_bytes = 1 << 20;
     require(contents.size() <= most_bytes, "the file is past the limit of ", most_bytes, " bytes");
 
@@ -28,7 +28,7 @@ class cfg_reader {
   }
 
  private:
-  void read_line(std::string_view indented) {
+  REQUANT_LAZY void read_line(std::string_view indented) {
     const std::string_view line = spelling::trimmed(indented);
     if (line.empty() || line.starts_with('#') || line.starts_with(';')) return;
     require(line.find("\xC2\xA0") == std::string_view::npos, "holds a no-break space; type a plain one");
@@ -51,7 +51,7 @@ class cfg_reader {
     }
   }
 
-  void add(const std::string& key, std::string_view value) {
+  REQUANT_LAZY void add(const std::string& key, std::string_view value) {
     require(has_section_, "the file must start with [Common]");
     require(!value.starts_with('"') && !value.starts_with('\''), "the value of ", key, " must not be in quotes");
     const auto [entry, is_new] = values_.emplace(key, value);

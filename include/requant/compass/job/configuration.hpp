@@ -16,7 +16,7 @@
 
 namespace requant::detail::cfg {
 
-inline const field& field_called(std::string_view name) {
+REQUANT_LAZY const field& field_called(std::string_view name) {
   std::vector<std::string> names;
   for (const field& known : field_table::all) {
     if (spelling::same(known.name, name)) return known;
@@ -25,13 +25,13 @@ inline const field& field_called(std::string_view name) {
   fail("there is no field '", name, "'", spelling::suggestion(name, names));
 }
 
-inline std::string without_blanks(std::string words) {
+REQUANT_LAZY std::string without_blanks(std::string words) {
   std::erase_if(words, [](char letter) { return letter == ' ' || letter == '\t'; });
   return words;
 }
 
 /// One spelling for each value: in lower case, with numbers in their shortest form.
-inline std::string canonical(const field& subject, const std::string& typed) {
+REQUANT_LAZY std::string canonical(const field& subject, const std::string& typed) {
   if (typed.empty()) return std::string(subject.fallback);
   if (subject.syntax == "text") return typed;
   std::string words = spelling::lower(subject.syntax.empty() ? without_blanks(typed) : typed);
@@ -67,24 +67,25 @@ class configuration {
   bool flag(std::string_view name) const { return (*this)[name] == "true"; }
   std::size_t count(std::string_view name) const { return spelling::number<std::size_t>((*this)[name]); }
 
-  const std::string& of(const layer& subject, std::string_view name) const {
+  REQUANT_LAZY const std::string& of(const layer& subject, std::string_view name) const {
     const auto found = overrides_.find({subject.name, name});
     return found != overrides_.end() ? found->second : scoped(name).of(subject);
   }
 
   /// Takes precedence over any scope.
-  void set_for_layer(const std::string& layer_name, const field& subject, const std::string& typed) {
+  REQUANT_LAZY void set_for_layer(const std::string& layer_name, const field& subject, const std::string& typed) {
     overrides_[{layer_name, subject.name}] = accepted(subject, typed);
   }
 
   /// A scope that picks no layer is most likely misspelt.
-  void warn_if_unused(std::string_view name, const scope& picker, const std::vector<const layer*>& layers) {
+  REQUANT_LAZY void warn_if_unused(std::string_view name, const scope& picker,
+                                   const std::vector<const layer*>& layers) {
     if (std::ranges::none_of(layers, [&](const layer* each) { return picker.contains(*each); })) {
       warn(text(name, ": no layer is in the scope ", picker.words()));
     }
   }
 
-  void warn(std::string message) {
+  REQUANT_LAZY void warn(std::string message) {
     if (warned_of_.insert(message).second) warnings_.push_back(std::move(message));
   }
 
@@ -102,7 +103,7 @@ class configuration {
     return result;
   }
 
-  std::string accepted(const field& subject, const std::string& typed) {
+  REQUANT_LAZY std::string accepted(const field& subject, const std::string& typed) {
     std::string words = canonical(subject, typed);
     if (words == subject.fallback || words == subject.also) return words;
     require(subject.treatment != handling::refused, "'", typed, "' is not supported: ", subject.note);

@@ -18,9 +18,9 @@ namespace requant {
 /// A job asks once for its calibration samples, and once for those that it scores.
 struct dataset_request {
   const graph& model;
-  std::vector<std::string> arguments;  ///< the words between the parentheses of "Name(a, b)"
-  std::filesystem::path data;          ///< may be empty
-  std::filesystem::path labels;        ///< may be empty
+  std::vector<std::string> arguments{};  ///< the words between the parentheses of "Name(a, b)"
+  std::filesystem::path data{};          ///< may be empty
+  std::filesystem::path labels{};        ///< may be empty
 
   /// The axes that count samples. Without one, a whole array is the only sample.
   std::optional<std::size_t> data_axis = 0;
@@ -28,8 +28,8 @@ struct dataset_request {
 };
 
 struct dataset {
-  std::unique_ptr<data_source> samples;
-  std::unique_ptr<data_source> labels;  ///< the arrays of each sample's label; may be null
+  std::unique_ptr<data_source> samples{};
+  std::unique_ptr<data_source> labels{};  ///< the arrays of each sample's label; may be null
 };
 
 using dataset_catalogue = catalogue<std::function<dataset(const dataset_request&)>>;

@@ -23,7 +23,7 @@ struct picture_changes {
 
   bool operator==(const picture_changes&) const = default;
 
-  tensor operator()(tensor picture, std::size_t) const {
+  REQUANT_LAZY tensor operator()(tensor picture, std::size_t) const {
     require(picture.rank() == 3 && picture.size() > 0, "a sample of shape ", picture.extents(),
             " is not a picture, which has 3 axes");
     const std::size_t width = size_of(picture.type());
@@ -39,7 +39,7 @@ struct picture_changes {
 };
 
 /// A sample either is a whole input, or lacks the batch's axis.
-inline tensor fitted_to(const value& input, tensor sample, std::size_t batch_axis) {
+REQUANT_LAZY tensor fitted_to(const value& input, tensor sample, std::size_t batch_axis) {
   shape extents = sample.extents();
   if (input.extents && input.extents->size() == extents.size() + 1 && batch_axis <= extents.size()) {
     extents.insert(extents.begin() + static_cast<std::ptrdiff_t>(batch_axis), 1);
@@ -50,12 +50,12 @@ inline tensor fitted_to(const value& input, tensor sample, std::size_t batch_axi
 }
 
 /// How many samples the model takes at once.
-inline std::size_t batch_of(const value& input, const tensor& sample, std::size_t batch_axis) {
+REQUANT_LAZY std::size_t batch_of(const value& input, const tensor& sample, std::size_t batch_axis) {
   if (!input.extents || input.extents->size() != sample.rank() + 1 || batch_axis > sample.rank()) return 1;
   return static_cast<std::size_t>(std::max<std::int64_t>((*input.extents)[batch_axis], 1));
 }
 
-inline dataset open_arrays(const dataset_request& request, const picture_changes& changes) {
+REQUANT_LAZY dataset open_arrays(const dataset_request& request, const picture_changes& changes) {
   const graph& model = request.model;
   spelling::with_defaults(request.arguments, {});
   require(!request.data.empty(), "needs a file of samples");

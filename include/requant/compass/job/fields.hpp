@@ -26,8 +26,8 @@ struct field {
 
   reach applies_to;
   handling treatment;
-  std::string_view note;  ///< its meaning; or what happens and what to use instead
-  std::string_view also;  ///< another value that describes what the library does, and so draws no complaint
+  std::string_view note;    ///< its meaning; or what happens and what to use instead
+  std::string_view also{};  ///< another value that describes what the library does, and so draws no complaint
 };
 
 namespace field_table {
@@ -197,7 +197,7 @@ inline constexpr auto all = std::to_array<field>({
 }  // namespace field_table
 
 /// "`name = default` (values) *"
-inline std::string describe(const field& subject) {
+REQUANT_LAZY std::string describe(const field& subject) {
   const bool has_values = !subject.syntax.empty() && subject.syntax != "text" && subject.syntax != field_table::truth &&
                           subject.syntax != field_table::positive && subject.syntax != field_table::natural;
   return text("`", subject.name, subject.fallback.empty() ? "" : " = ", subject.fallback, "`",
@@ -205,7 +205,7 @@ inline std::string describe(const field& subject) {
 }
 
 /// All fields, as Markdown that also reads well in a terminal. Neighbours with the same note share it.
-inline std::string field_list() {
+REQUANT_LAZY std::string field_list() {
   constexpr std::array headings{"Followed", "Accepted, with no effect on the result",
                                 "Not followed: another value draws a warning",
                                 "Not supported: another value is an error"};

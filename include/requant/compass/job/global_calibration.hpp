@@ -20,7 +20,7 @@ struct calibration_step {
   std::vector<double> numbers;
   std::string scope_words;
 
-  explicit calibration_step(std::string_view words) : name(words.substr(0, words.find_first_of("[{"))) {
+  REQUANT_LAZY explicit calibration_step(std::string_view words) : name(words.substr(0, words.find_first_of("[{"))) {
     words.remove_prefix(name.size());
     if (words.find_first_of("]+-.0123456789") == 1 && words.starts_with('[')) {
       const std::string_view list = words.substr(0, std::min(words.find(']'), words.size() - 1) + 1);
@@ -49,7 +49,7 @@ inline constexpr auto unused_numbers = std::to_array<unused_number>({{"gptq_zy",
                                                                      {"mvn_correction", 7, "table bits", 10}});
 
 /// The library's refinements take Compass's numbers in Compass's order, but count samples where it counts batches.
-inline std::vector<double> numbers_of(const calibration_step& written, configuration& config) {
+REQUANT_LAZY std::vector<double> numbers_of(const calibration_step& written, configuration& config) {
   std::vector<double> numbers = written.numbers;
   if (!numbers.empty() && (written.name == "adaround" || written.name == "adaquant_zy")) {
     numbers.front() *= static_cast<double>(config.count("calibration_batch_size"));
@@ -65,15 +65,16 @@ inline std::vector<double> numbers_of(const calibration_step& written, configura
 }
 
 /// The field is in lower case, so its regular expressions ignore letter case.
-inline layer_filter filter_of(const calibration_step& written, configuration& config, const source_model& source) {
+REQUANT_LAZY layer_filter filter_of(const calibration_step& written, configuration& config,
+                                    const source_model& source) {
   if (written.scope_words.empty()) return {};
   const scope picker(written.scope_words, /*names_ignore_case=*/true);
   config.warn_if_unused("global_calibration", picker, source.layers());
   return source.filter_where([&](const layer& each) { return picker.contains(each); });
 }
 
-inline std::vector<refinement> refinements_of(configuration& config, const source_model& source,
-                                              const compass_options& options) {
+REQUANT_LAZY std::vector<refinement> refinements_of(configuration& config, const source_model& source,
+                                                    const compass_options& options) {
   if (config["global_calibration"] == "none") return {};
   require(options.make_refinement != nullptr, "needs compass_options::make_refinement");
   std::vector<refinement> steps;

@@ -42,8 +42,8 @@ inline constexpr auto json_keys = std::to_array<json_key>({
     {"with_winograd", "with_winograd"},
 });
 
-inline void read_setting(const std::string& layer_name, const std::string& key, const json& setting,
-                         configuration& config) {
+REQUANT_LAZY void read_setting(const std::string& layer_name, const std::string& key, const json& setting,
+                               configuration& config) {
   if (key == "just_for_display") return;
   require(setting.is_primitive() && !setting.is_null(), key, ": expected a word, a number, true or false");
   const std::string words = setting.is_string() ? setting.get<std::string>() : setting.dump();
@@ -63,7 +63,7 @@ inline void read_setting(const std::string& layer_name, const std::string& key, 
 }
 
 /// JSON allows a key twice, and all but its last value would be lost.
-inline json parse_without_repeats(std::string_view contents) {
+REQUANT_LAZY json parse_without_repeats(std::string_view contents) {
   std::vector<std::set<std::string>> open_objects;
   const auto check = [&](int depth, json::parse_event_t event, const json& parsed) {
     constexpr int deepest = 16;
@@ -83,7 +83,8 @@ inline json parse_without_repeats(std::string_view contents) {
 }
 
 /// A layer that the model lacks draws only a warning, since Compass's own templates list the layers that it inserted.
-inline void read_layer_json(const std::filesystem::path& path, const source_model& source, configuration& config) {
+REQUANT_LAZY void read_layer_json(const std::filesystem::path& path, const source_model& source,
+                                  configuration& config) {
   const mapped_file file(path);
   std::vector<std::string> names;
   for (const layer* each : source.layers()) {
@@ -110,7 +111,8 @@ inline void read_layer_json(const std::filesystem::path& path, const source_mode
 }
 
 /// It refers to `similarities`.
-inline std::map<std::string_view, const layer_similarity*> by_name(const std::vector<layer_similarity>& similarities) {
+REQUANT_LAZY std::map<std::string_view, const layer_similarity*> by_name(
+    const std::vector<layer_similarity>& similarities) {
   std::map<std::string_view, const layer_similarity*> named;
   for (const layer_similarity& each : similarities) {
     named.emplace(each.name, &each);
@@ -118,7 +120,7 @@ inline std::map<std::string_view, const layer_similarity*> by_name(const std::ve
   return named;
 }
 
-inline json settings_of_layer(const layer& subject, const configuration& config) {
+REQUANT_LAZY json settings_of_layer(const layer& subject, const configuration& config) {
   json settings;
   for (const json_key& known : json_keys) {
     const std::string& words = config.of(subject, known.field_name);
@@ -129,8 +131,8 @@ inline json settings_of_layer(const layer& subject, const configuration& config)
 }
 
 /// Each layer's settings as they were applied, and how near its output came to float.
-inline std::string layer_template(const source_model& source, const configuration& config,
-                                  const std::vector<layer_similarity>& similarities) {
+REQUANT_LAZY std::string layer_template(const source_model& source, const configuration& config,
+                                        const std::vector<layer_similarity>& similarities) {
   const auto measured = by_name(similarities);
   json::object_t layers;  // appended to, since its own search by key is linear
   std::map<std::string_view, std::ptrdiff_t> positions;

@@ -31,7 +31,7 @@ using adaptation = std::function<void(std::vector<tensor>& outputs, std::vector<
 /// Compass compares with labels only, and gives fractions where the library gives percentages.
 class adapted_metric final : public metric {
  public:
-  adapted_metric(std::unique_ptr<metric> inner, adaptation adapt)
+  REQUANT_LAZY adapted_metric(std::unique_ptr<metric> inner, adaptation adapt)
       : inner_(std::move(inner)), adapt_(std::move(adapt)) {}
 
   void add(const scored_sample& sample) override {
@@ -54,7 +54,7 @@ class adapted_metric final : public metric {
   adaptation adapt_;
 };
 
-inline std::unique_ptr<metric> adapted(std::unique_ptr<metric> inner, adaptation adapt = {}) {
+REQUANT_LAZY std::unique_ptr<metric> adapted(std::unique_ptr<metric> inner, adaptation adapt = {}) {
   return std::make_unique<adapted_metric>(std::move(inner), std::move(adapt));
 }
 
@@ -65,7 +65,7 @@ tensor mapped(const tensor& numbers, const Function& function) {
   return result;
 }
 
-inline tensor flat_part(const tensor& numbers, std::size_t first, std::size_t count) {
+REQUANT_LAZY tensor flat_part(const tensor& numbers, std::size_t first, std::size_t count) {
   require(count <= numbers.size() && first <= numbers.size() - count, "the shape ", numbers.extents(),
           " has fewer than ", first + count, " elements");
   const std::vector<double> all = to_vector<double>(numbers);
@@ -74,7 +74,7 @@ inline tensor flat_part(const tensor& numbers, std::size_t first, std::size_t co
 }
 
 /// If the label has a second array, that holds how many steps of the first are real; the rest is padding.
-inline void cut_label_to_length(std::vector<tensor>& labels) {
+REQUANT_LAZY void cut_label_to_length(std::vector<tensor>& labels) {
   if (labels.size() < 2) return;
   const std::vector<std::int64_t> steps = indices_in(labels[1], "the label's length");
   require(steps.size() == 1 && labels[0].size() > 0 && labels[0].rank() > 0 && steps[0] >= 0 &&
@@ -84,14 +84,14 @@ inline void cut_label_to_length(std::vector<tensor>& labels) {
   labels = {flat_part(labels[0], 0, static_cast<std::size_t>(steps[0]) * step_size)};
 }
 
-inline void cut_both_to_length(std::vector<tensor>& outputs, std::vector<tensor>& labels) {
+REQUANT_LAZY void cut_both_to_length(std::vector<tensor>& outputs, std::vector<tensor>& labels) {
   require(labels.size() == 2, "the label must be two arrays, the values and their length");
   cut_label_to_length(labels);
   outputs = {flat_part(outputs[0], 0, labels[0].size())};
 }
 
 /// Compass's rows are (class, top, left, bottom, right).
-inline void swap_label_axes(std::vector<tensor>&, std::vector<tensor>& labels) {
+REQUANT_LAZY void swap_label_axes(std::vector<tensor>&, std::vector<tensor>& labels) {
   const std::size_t columns = row_matrix(labels[0], "the label").columns();
   labels[0] = converted(labels[0], dtype::float64);
   const std::span<double> numbers = labels[0].values<double>();
@@ -111,7 +111,7 @@ struct grouped_boxes {
   std::size_t scores;
   double first_class = 0;  ///< lower ones are dropped, and the rest renumbered from 0
 
-  void operator()(std::vector<tensor>& results, std::vector<tensor>&) const {
+  REQUANT_LAZY void operator()(std::vector<tensor>& results, std::vector<tensor>&) const {
     require(results.size() == outputs, "the model must have ", outputs, " outputs, not ", results.size());
     const auto numbers = [&](std::size_t output) { return to_vector<double>(results[output]); };
     const std::vector<double> classes = numbers(group_classes);
@@ -135,8 +135,8 @@ struct grouped_boxes {
 };
 
 /// Adds a name for the library's metric `spelt`, in which $0, $1, ... stand for the arguments.
-inline void add_alias(metric_catalogue& known, std::string name, const std::string& spelt, word_list defaults = {},
-                      const adaptation& adapt = {}) {
+REQUANT_LAZY void add_alias(metric_catalogue& known, std::string name, const std::string& spelt,
+                            word_list defaults = {}, const adaptation& adapt = {}) {
   const auto fill = [spelt](const word_list& arguments) {
     std::string words = spelt;
     for (std::size_t i = 0; i < arguments.size(); ++i) {
@@ -151,7 +151,7 @@ inline void add_alias(metric_catalogue& known, std::string name, const std::stri
              [fill, adapt](const word_list& given) { return adapted(make_metric(fill(given)), adapt); });
 }
 
-inline void add_classification_plugins(metric_catalogue& known) {
+REQUANT_LAZY void add_classification_plugins(metric_catalogue& known) {
   add_metric(known, "TopKMetric", "(K, WITH_ARGMAX): topK, or accuracy", {"1", "false"}, [](const word_list& given) {
     return adapted(make_metric(spelling::truth(given[1]) ? "accuracy" : text("top(", given[0], ")")));
   });
@@ -170,7 +170,7 @@ inline void add_classification_plugins(metric_catalogue& known) {
              });
 }
 
-inline void add_likeness_plugins(metric_catalogue& known) {
+REQUANT_LAZY void add_likeness_plugins(metric_catalogue& known) {
   using measure = likeness::measure;
   const auto add_mean = [&](const char* name, const char* summary, measure kind, const adaptation& adapt) {
     add_metric(known, name, summary, {}, [kind, adapt](const word_list&) {
@@ -178,12 +178,12 @@ inline void add_likeness_plugins(metric_catalogue& known) {
     });
   };
   add_alias(known, "CosDistanceMetric", "sample-cosine");
-  add_alias(known, "CosDistancewseqlenMetric", "sample-cosine", {}, cut_both_to_length);
+  add_alias(known, "CosDistancewseqlenMetric", "sample-cosine", {}, cut_both_to_length<>);
   for (const char* name : {"EachCosDistanceMetric", "FlattenCosDistanceMetric", "OpTestCosDistanceMetric"}) {
     add_alias(known, name, "output-cosine");
   }
   add_mean("MaxAbsErrorMetric", "the mean of max-error over samples and outputs", measure::max_error, {});
-  add_mean("MaxAbsErrorwseqlenMetric", "the same, up to the label's length", measure::max_error, cut_both_to_length);
+  add_mean("MaxAbsErrorwseqlenMetric", "the same, up to the label's length", measure::max_error, cut_both_to_length<>);
   add_mean("RMSEMetric", "the mean of rmse over samples; labels are in thousandths", measure::rmse,
            [](std::vector<tensor>&, std::vector<tensor>& labels) {
              labels[0] = mapped(labels[0], [](double millimetres) { return millimetres / 1000; });
@@ -196,7 +196,7 @@ inline void add_likeness_plugins(metric_catalogue& known) {
   });
 }
 
-inline void add_detection_plugins(metric_catalogue& known) {
+REQUANT_LAZY void add_detection_plugins(metric_catalogue& known) {
   const auto add_grouped = [&](const char* name, grouped_boxes layout) {
     add_metric(known, name, text("(CLASSES, FIRST): voc-map on the ", layout.outputs, " outputs of decoding and NMS"),
                {"90", "0"}, [layout](const word_list& given) {
@@ -209,12 +209,12 @@ inline void add_detection_plugins(metric_catalogue& known) {
   add_grouped("SSDmAPMetric", {9, 2, 4, 5, 6, 7});
   add_grouped("YOLOVOCmAPMetric", {9, 4, 3, 5, 6, 7});
   add_alias(known, "YOLOV5cocomAPMetric", "voc-map(yolov5,0.25,0.45)", {"90"});
-  add_alias(known, "YOLOV5onnxmAPMetric", "voc-map(yolov5,0.25,0.45)", {"90"}, swap_label_axes);
-  add_alias(known, "YOLOXcocomAPMetric", "voc-map(yolox,0.25,0.45)", {"90"}, swap_label_axes);
-  add_alias(known, "YOLOV8onnxmAPMetric", "voc-map(yolov8,$2,$3)", {"80", "640", "0.25", "0.45"}, swap_label_axes);
+  add_alias(known, "YOLOV5onnxmAPMetric", "voc-map(yolov5,0.25,0.45)", {"90"}, swap_label_axes<>);
+  add_alias(known, "YOLOXcocomAPMetric", "voc-map(yolox,0.25,0.45)", {"90"}, swap_label_axes<>);
+  add_alias(known, "YOLOV8onnxmAPMetric", "voc-map(yolov8,$2,$3)", {"80", "640", "0.25", "0.45"}, swap_label_axes<>);
 }
 
-inline void add_sequence_plugins(metric_catalogue& known) {
+REQUANT_LAZY void add_sequence_plugins(metric_catalogue& known) {
   add_metric(known, "WERMetric", "(PADDING): the mean of wer over samples; the output's last token by default", {""},
              [](const word_list& given) {
                const auto strip = [padding = optional_token(given[0])](auto& outputs, auto& labels) {

@@ -17,7 +17,7 @@ namespace requant::detail::cfg {
 inline constexpr std::size_t longest_pattern = 1000;
 
 /// The length of what a pattern starts with: an escape, a [class], a {count} or one character.
-inline std::size_t token_length(std::string_view pattern) {
+REQUANT_LAZY std::size_t token_length(std::string_view pattern) {
   if (pattern.front() == '\\') return std::min<std::size_t>(pattern.starts_with("\\c") ? 3 : 2, pattern.size());
   if (pattern.front() != '[' && pattern.front() != '{') return 1;
   const char closing = pattern.front() == '[' ? ']' : '}';
@@ -31,7 +31,7 @@ inline std::size_t token_length(std::string_view pattern) {
 }
 
 /// How many copies "{3}", "{2,3}" or "{2,}" makes of what it follows.
-inline std::size_t copies_made(std::string_view count) {
+REQUANT_LAZY std::size_t copies_made(std::string_view count) {
   std::size_t most = 1;
   for (const std::string& bound : spelling::items(count, "{}")) {
     if (!bound.empty()) most = std::max(most, spelling::number_within(bound, std::size_t{0}, longest_pattern));
@@ -40,7 +40,7 @@ inline std::size_t copies_made(std::string_view count) {
 }
 
 /// Refuses what would make a match take too long, or recurse too deep. Mistakes of syntax are left to std::regex.
-inline void require_simple(std::string_view pattern) {
+REQUANT_LAZY void require_simple(std::string_view pattern) {
   struct open_group {
     std::size_t start = 0;  ///< the length before it
     bool is_in_lookahead = false;
@@ -68,7 +68,7 @@ inline void require_simple(std::string_view pattern) {
   }
 }
 
-inline bool matches_start(const std::regex& expression, const std::string& name) {
+REQUANT_LAZY bool matches_start(const std::regex& expression, const std::string& name) {
   require(name.size() <= longest_pattern, "a layer's name is past the limit of ", longest_pattern,
           " characters for regular expressions");
   try {

@@ -13,7 +13,7 @@
 namespace requant::detail::cfg {
 
 /// A Split deals each input out along `axis`, and a Concat joins each output. Both work on codes.
-inline graph with_parallel_batch(graph model, int count, std::int64_t axis, const registry& operators) {
+REQUANT_LAZY graph with_parallel_batch(graph model, int count, std::int64_t axis, const registry& operators) {
   compass::leave_conversions_to_host(model);
   graph all = parallel_copies(model, count);
   // Of the copies of a value, the joint one takes over the first one's name.

@@ -20,7 +20,7 @@
 namespace requant::detail::cfg {
 
 /// "per_channel_symmetric_full_range" and the like.
-inline scheme scheme_called(const std::string& method, const std::string& bits) {
+REQUANT_LAZY scheme scheme_called(const std::string& method, const std::string& bits) {
   constexpr std::array grains{granularity::per_tensor, granularity::per_channel, granularity::per_block};
   constexpr std::array balances{symmetry::restricted, symmetry::full_range, symmetry::asymmetric};
   std::vector<std::string> names;
@@ -35,8 +35,8 @@ inline scheme scheme_called(const std::string& method, const std::string& bits) 
 }
 
 /// Compass's "percentile" scales the extrema, and its "mean" and "kld" take parameters from other fields.
-inline calibrator strategy_called(const std::string& strategy, const std::string& momentum, const std::string& bins,
-                                  const std::string& batch_size) {
+REQUANT_LAZY calibrator strategy_called(const std::string& strategy, const std::string& momentum,
+                                        const std::string& bins, const std::string& batch_size) {
   const std::size_t digits = std::min(strategy.find_first_not_of("0123456789."), strategy.size());
   const std::string number = strategy.substr(0, digits);
   const std::string name = strategy.substr(digits);
@@ -52,12 +52,12 @@ struct aspect {
   void (*set)(const word_list& values, configuration& config, layer_settings& settings);
 };
 
-inline void set_weights(const word_list& values, configuration&, layer_settings& settings) {
+REQUANT_LAZY void set_weights(const word_list& values, configuration&, layer_settings& settings) {
   settings.weights = scheme_called(values[0], values[1]);
   require(settings.weights->scales != granularity::per_block, field_called("weight_block_size").note);
 }
 
-inline void set_activations(const word_list& values, configuration& config, layer_settings& settings) {
+REQUANT_LAZY void set_activations(const word_list& values, configuration& config, layer_settings& settings) {
   scheme chosen = scheme_called(values[0], values[1]);
   if (std::exchange(chosen.scales, granularity::per_tensor) != granularity::per_tensor) {
     config.warn(text("quantize_method_for_activation = ", values[0], " is applied per tensor, as in Compass 1.3"));
@@ -67,11 +67,11 @@ inline void set_activations(const word_list& values, configuration& config, laye
   settings.activations = chosen;
 }
 
-inline void set_weight_calibration(const word_list& values, configuration&, layer_settings& settings) {
+REQUANT_LAZY void set_weight_calibration(const word_list& values, configuration&, layer_settings& settings) {
   settings.weight_calibration = strategy_called(values[0], values[1], values[2], "1");
 }
 
-inline void set_calibration(const word_list& values, configuration& config, layer_settings& settings) {
+REQUANT_LAZY void set_calibration(const word_list& values, configuration& config, layer_settings& settings) {
   settings.calibration = strategy_called(values[0], values[1], values[2], config["calibration_batch_size"]);
   const real_range bounds = within("trim_infinity_before_statistic", [&] {
     const spelling::call trim(values[3]);
@@ -93,7 +93,7 @@ inline void set_table_size(const word_list& values, configuration&, layer_settin
 }
 
 /// A final "!" overrides what the NPU's library supports, which is not consulted here.
-inline void set_float(const word_list& values, configuration& config, layer_settings& settings) {
+REQUANT_LAZY void set_float(const word_list& values, configuration& config, layer_settings& settings) {
   const std::string mode = values[0].substr(0, values[0].find_last_not_of('!') + 1);
   require(!mode.ends_with("_wht"), "'", mode, "' is not supported: a layer is either all float or all integer");
   const std::size_t choice =
@@ -102,19 +102,19 @@ inline void set_float(const word_list& values, configuration& config, layer_sett
   settings.keep_in_float = choice > 0;
 }
 
-inline std::vector<aspect> aspects() {
-  return {{{"quantize_method_for_weight", "weight_bits"}, set_weights},
-          {{"quantize_method_for_activation", "activation_bits", "force_dtype_int"}, set_activations},
-          {{"calibration_strategy_for_weight", "running_statistic_momentum", "histc_bins"}, set_weight_calibration},
+REQUANT_LAZY std::vector<aspect> aspects() {
+  return {{{"quantize_method_for_weight", "weight_bits"}, set_weights<>},
+          {{"quantize_method_for_activation", "activation_bits", "force_dtype_int"}, set_activations<>},
+          {{"calibration_strategy_for_weight", "running_statistic_momentum", "histc_bins"}, set_weight_calibration<>},
           {{"calibration_strategy_for_activation", "running_statistic_momentum", "histc_bins",
             "trim_infinity_before_statistic"},
-           set_calibration},
+           set_calibration<>},
           {{"lut_items_in_bits"}, set_table_size},
-          {{"trigger_float_op"}, set_float}};
+          {{"trigger_float_op"}, set_float<>}};
 }
 
 /// The settings of all layers, and then those of each group of layers that differs from them in an aspect.
-inline std::vector<layer_settings> settings_by_layer(configuration& config, const source_model& source) {
+REQUANT_LAZY std::vector<layer_settings> settings_by_layer(configuration& config, const source_model& source) {
   std::vector<layer_settings> all(1);
   for (const aspect& part : aspects()) {
     word_list usual;

@@ -18,7 +18,7 @@ struct refinement_call {
 };
 
 /// What the library calls a step of Compass's. Any other stays as it is.
-inline refinement_call in_own_terms(refinement_call typed) {
+REQUANT_LAZY refinement_call in_own_terms(refinement_call typed) {
   std::string letters = spelling::plain(typed.name);
   std::erase(letters, '-');
   for (const std::string_view own : {"adaquant", "awq", "smoothquant"}) {

@@ -20,7 +20,7 @@ namespace requant::detail::cfg {
 using compass::layer;
 
 /// A layer goes by its type, an Activation also by its method, and a node of an ONNX model also by Compass's name.
-inline std::vector<std::string> types_of(const layer& subject) {
+REQUANT_LAZY std::vector<std::string> types_of(const layer& subject) {
   if (subject.type == "Activation") return {subject.type, subject.word("method", "")};
   if (subject.type == ops::conv::name) return {subject.type, "Convolution"};
   if (subject.type == ops::linear::name) return {subject.type, "FullyConnected"};
@@ -48,19 +48,19 @@ class scope {
   const std::string& words() const noexcept { return words_; }
   kind priority() const noexcept { return kind_; }
 
-  bool contains(const layer& candidate) const {
+  REQUANT_LAZY bool contains(const layer& candidate) const {
     const auto holds_id = [&](const auto& range) {
       return range.first <= candidate.id && candidate.id <= range.second;
     };
     const auto is_listed = [&](const std::string& type) {
-      return std::ranges::count(types_, spelling::lower(type), spelling::lower) > 0;
+      return std::ranges::count(types_, spelling::lower(type), spelling::lower<>) > 0;
     };
     if (pattern_) return pattern_(candidate.name);
     return std::ranges::any_of(ranges_, holds_id) || std::ranges::any_of(types_of(candidate), is_listed);
   }
 
  private:
-  void read_ranges() {
+  REQUANT_LAZY void read_ranges() {
     kind_ = kind::ids;
     for (const std::string& range : spelling::items(words_)) {
       const std::vector<std::string> ends = spelling::items(range, "()");
@@ -78,7 +78,7 @@ class scope {
 };
 
 /// Where the scope of "<SCOPE:value>" has its last bracket. A pattern may have braces and colons of its own.
-inline std::size_t end_of_scope(std::string_view words) {
+REQUANT_LAZY std::size_t end_of_scope(std::string_view words) {
   if (!words.starts_with("<{")) return words.find("]:");
   std::ptrdiff_t open_braces = 0;
   for (std::size_t end = 0; end < words.size(); ++end) {
@@ -96,7 +96,7 @@ struct scoped_value {
   };
 
   std::string usual;
-  std::vector<special_case> special;  ///< the first that contains a layer applies to it
+  std::vector<special_case> special{};  ///< the first that contains a layer applies to it
 
   REQUANT_LAZY static scoped_value read(std::string_view words) {
     const std::size_t sign = std::min(words.find('&'), words.size());
@@ -115,7 +115,7 @@ struct scoped_value {
     return result;
   }
 
-  const std::string& of(const layer& subject) const {
+  REQUANT_LAZY const std::string& of(const layer& subject) const {
     const auto found = std::ranges::find_if(special, [&](const auto& each) { return each.layers.contains(subject); });
     return found == special.end() ? usual : found->value;
   }

@@ -19,13 +19,13 @@
 
 namespace requant::detail::cfg {
 
-inline spelling::call dataset_call(const configuration& config) {
+REQUANT_LAZY spelling::call dataset_call(const configuration& config) {
   return within("dataset",
                 [&] { return spelling::call(config["dataset"].empty() ? "NumpyDataset" : config["dataset"]); });
 }
 
-inline dataset open_dataset(const configuration& config, const compass_options& options, const graph& model,
-                            const std::filesystem::path& data, const std::filesystem::path& labels) {
+REQUANT_LAZY dataset open_dataset(const configuration& config, const compass_options& options, const graph& model,
+                                  const std::filesystem::path& data, const std::filesystem::path& labels) {
   const spelling::call named = dataset_call(config);
   const auto& open = options.datasets.at(named.name, "dataset");
   return within(named.name, [&] {
@@ -136,7 +136,7 @@ REQUANT_LAZY class scorer {
 };
 
 /// "TopKMetric(5): original 0.892000, quantized 0.898000"
-inline std::string describe(const compass_score& score) {
+REQUANT_LAZY std::string describe(const compass_score& score) {
   const auto part = [&](const char* model, double figure) {
     return text(model, " ", decimal(figure, 6), score.unit.empty() ? "" : " ", score.unit);
   };

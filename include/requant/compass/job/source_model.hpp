@@ -48,20 +48,20 @@ class source_model {
   const std::filesystem::path& binary() const noexcept { return binary_; }
   const std::vector<const layer*>& layers() const noexcept { return layers_; }
 
-  bool is_quantized() const {
+  REQUANT_LAZY bool is_quantized() const {
     return document_.is_quantized ||
            std::ranges::any_of(network_.values, [](const value& held) { return held.quantized.has_value(); });
   }
 
   /// The layer that a node stands for, or null.
-  const layer* layer_of(std::string_view node_name) const { return index_->find(node_name); }
+  REQUANT_LAZY const layer* layer_of(std::string_view node_name) const { return index_->find(node_name); }
 
   /// It refers to this model.
-  layer_filter filter_for(std::set<const layer*> chosen) const {
+  REQUANT_LAZY layer_filter filter_for(std::set<const layer*> chosen) const {
     return [this, members = std::move(chosen)](const node& each) { return members.contains(layer_of(each.name)); };
   }
 
-  layer_filter filter_where(function_ref<bool(const layer&)> is_chosen) const {
+  REQUANT_LAZY layer_filter filter_where(function_ref<bool(const layer&)> is_chosen) const {
     std::set<const layer*> chosen;
     for (const layer* each : layers_) {
       if (is_chosen(*each)) chosen.insert(each);
@@ -79,7 +79,7 @@ class source_model {
   }
 
   /// Ids count the inputs, then the nodes.
-  void list_nodes_as_layers() {
+  REQUANT_LAZY void list_nodes_as_layers() {
     const auto add = [&](const std::string& name, const std::string& type, const std::vector<value_id>& outputs) {
       layer& added = document_.main.layers.emplace_back();
       added.id = static_cast<std::int64_t>(document_.main.layers.size()) - 1;

@@ -22,7 +22,7 @@
 
 namespace requant::detail::cfg {
 
-inline tensor with_axis_moved(const tensor& source, std::size_t from, std::size_t to) {
+REQUANT_LAZY tensor with_axis_moved(const tensor& source, std::size_t from, std::size_t to) {
   require(std::max(from, to) < source.rank(), "the shape ", source.extents(), " has no axis ", std::max(from, to));
   if (from == to) return source;
   return transposed(source,
@@ -33,8 +33,8 @@ inline tensor with_axis_moved(const tensor& source, std::size_t from, std::size_
 class array_slices final : public data_source {
  public:
   /// The arrays come in the order of `wanted` if the file has all those names, and else in the file's.
-  array_slices(const std::filesystem::path& path, std::optional<std::size_t> axis,
-               const std::vector<std::string>& wanted)
+  REQUANT_LAZY array_slices(const std::filesystem::path& path, std::optional<std::size_t> axis,
+                            const std::vector<std::string>& wanted)
       : name_(path.string()), axis_(axis) {
     const array_file file(path);
     const auto position = [&](const std::string& array) {
@@ -65,10 +65,11 @@ class array_slices final : public data_source {
   struct column {
     stored_array array;
     std::string place;
-    std::optional<tensor> whole;  ///< held, with the samples' axis first, if they do not follow each other in the file
+    std::optional<tensor>
+        whole{};  ///< held, with the samples' axis first, if they do not follow each other in the file
   };
 
-  void add(stored_array array, std::string place) {
+  REQUANT_LAZY void add(stored_array array, std::string place) {
     require(!axis_ || *axis_ < array.extents().size(), place, ": the shape ", array.extents(), " has no axis ",
             axis_.value_or(0), " to count samples");
     const auto count = static_cast<std::size_t>(axis_ ? array.extents()[*axis_] : 1);
@@ -78,7 +79,7 @@ class array_slices final : public data_source {
     columns_.push_back({std::move(array), std::move(place)});
   }
 
-  tensor slice(column& source, std::size_t index) const {
+  REQUANT_LAZY tensor slice(column& source, std::size_t index) const {
     if (!axis_) return source.array.whole();
     if (*axis_ == 0) return source.array.sample(index);
     if (!source.whole) source.whole = with_axis_moved(source.array.whole(), *axis_, 0);
@@ -94,7 +95,8 @@ class array_slices final : public data_source {
 /// Samples that a function computes from their index.
 class computed_samples final : public data_source {
  public:
-  computed_samples(std::string title, std::size_t count, std::function<std::vector<tensor>(std::size_t)> compute)
+  REQUANT_LAZY computed_samples(std::string title, std::size_t count,
+                                std::function<std::vector<tensor>(std::size_t)> compute)
       : name_(std::move(title)), size_(count), compute_(std::move(compute)) {}
 
   std::string name() const override { return name_; }
@@ -110,8 +112,8 @@ class computed_samples final : public data_source {
 using shared_source = std::shared_ptr<data_source>;
 
 /// Each tensor of each sample goes through `change`, which also gets its position in the sample.
-inline std::unique_ptr<data_source> changed(const shared_source& samples,
-                                            const std::function<tensor(tensor, std::size_t)>& change) {
+REQUANT_LAZY std::unique_ptr<data_source> changed(const shared_source& samples,
+                                                  const std::function<tensor(tensor, std::size_t)>& change) {
   return std::make_unique<computed_samples>(samples->name(), samples->size(), [samples, change](std::size_t index) {
     std::vector<tensor> sample = samples->sample(index);
     for (std::size_t i = 0; i < sample.size(); ++i) {
@@ -122,7 +124,7 @@ inline std::unique_ptr<data_source> changed(const shared_source& samples,
 }
 
 /// Each `batch` samples in a row are joined along a new axis.
-inline std::unique_ptr<data_source> batched(const shared_source& samples, std::size_t batch, std::size_t axis) {
+REQUANT_LAZY std::unique_ptr<data_source> batched(const shared_source& samples, std::size_t batch, std::size_t axis) {
   require(samples->size() % batch == 0, samples->name(), ": ", samples->size(),
           " samples are not a multiple of the model's batch of ", batch);
   return std::make_unique<computed_samples>(samples->name(), samples->size() / batch, [=](std::size_t index) {
@@ -143,7 +145,7 @@ inline std::unique_ptr<data_source> batched(const shared_source& samples, std::s
 }
 
 /// The same order on every run and with every standard library.
-inline std::unique_ptr<data_source> shuffled(const shared_source& samples) {
+REQUANT_LAZY std::unique_ptr<data_source> shuffled(const shared_source& samples) {
   std::vector<std::size_t> order(samples->size());
   std::iota(order.begin(), order.end(), 0);
   std::mt19937_64 random;
@@ -155,7 +157,7 @@ inline std::unique_ptr<data_source> shuffled(const shared_source& samples) {
 }
 
 /// Real inputs are drawn from the standard normal distribution, and the others are zeros.
-inline std::unique_ptr<data_source> random_samples(const graph& model, std::size_t count) {
+REQUANT_LAZY std::unique_ptr<data_source> random_samples(const graph& model, std::size_t count) {
   return std::make_unique<computed_samples>(
       "the random samples", count, [zeros = load_inputs(model)](std::size_t index) {
         std::mt19937_64 random(index);

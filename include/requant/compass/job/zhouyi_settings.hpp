@@ -19,18 +19,18 @@
 namespace requant::detail::cfg {
 
 /// "false", or a count.
-inline std::optional<int> optional_count(const configuration& config, std::string_view name) {
+REQUANT_LAZY std::optional<int> optional_count(const configuration& config, std::string_view name) {
   if (config[name] == "false") return std::nullopt;
   return within(name, [&] { return spelling::number_within(config[name], 1, 1024); });
 }
 
-inline layer_filter where_true(std::string_view name, const configuration& config, const source_model& source) {
+REQUANT_LAZY layer_filter where_true(std::string_view name, const configuration& config, const source_model& source) {
   return source.filter_where([&](const layer& each) { return config.of(each, name) == "true"; });
 }
 
 /// Reads "(type,depth,threshold,choice)". Compass's scales are the reciprocals of the library's, and its depth of 0 has
 /// no limit.
-inline std::optional<unified_scales> unifying_rule(const std::vector<std::string>& parts) {
+REQUANT_LAZY std::optional<unified_scales> unifying_rule(const std::vector<std::string>& parts) {
   constexpr std::array choices{shared_scale::smallest, shared_scale::largest, shared_scale::mean, shared_scale::output};
   constexpr int unlimited = std::numeric_limits<int>::max();
   require(parts.size() == 4, "expected (type,depth,threshold,choice) but found ", parts);
@@ -41,7 +41,7 @@ inline std::optional<unified_scales> unifying_rule(const std::vector<std::string
   return unified_scales{{}, choices.at(choice), depth == 0 ? unlimited : depth, threshold};
 }
 
-inline std::vector<unified_scales> unifying_rules(configuration& config, const source_model& source) {
+REQUANT_LAZY std::vector<unified_scales> unifying_rules(configuration& config, const source_model& source) {
   constexpr std::string_view name = "unify_scales_for_multi_inputs_operators";
   std::set<std::string> lists;
   for (const layer* each : source.layers()) {
@@ -73,7 +73,7 @@ struct tiled_layers {
 };
 
 /// Reads "[(first,last,rows,columns),...]".
-inline std::vector<tiled_layers> tiled_layers_of(const std::string& list) {
+REQUANT_LAZY std::vector<tiled_layers> tiled_layers_of(const std::string& list) {
   std::vector<tiled_layers> spans;
   for (const std::string& tuple : list.empty() ? std::vector<std::string>{} : spelling::items(list)) {
     const std::vector<std::string> parts = spelling::items(tuple, "()");
@@ -85,7 +85,7 @@ inline std::vector<tiled_layers> tiled_layers_of(const std::string& list) {
 }
 
 /// The first and the last node of `quantized` that stand for those layers.
-inline tiled_span nodes_of(const tiled_layers& span, const graph& quantized, const source_model& source) {
+REQUANT_LAZY tiled_span nodes_of(const tiled_layers& span, const graph& quantized, const source_model& source) {
   tiled_span nodes{.rows = span.rows, .columns = span.columns};
   for (const node& each : quantized.nodes) {
     const layer* origin = source.layer_of(each.name);
@@ -99,7 +99,7 @@ inline tiled_span nodes_of(const tiled_layers& span, const graph& quantized, con
 }
 
 /// All but `tiling.spans`, which name the nodes of the quantized model.
-inline zhouyi_options zhouyi_settings(configuration& config, const source_model& source) {
+REQUANT_LAZY zhouyi_options zhouyi_settings(configuration& config, const source_model& source) {
   const auto whole = [&](std::string_view name) { return static_cast<int>(config.count(name)); };
   return {.merge_matmul_mul = config.flag("enable_pass_merge_matmul_mul"),
           .split_qkv_fc = config.flag("enable_pass_split_qkv_fc_in_transformer"),

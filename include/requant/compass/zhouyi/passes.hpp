@@ -23,7 +23,7 @@ namespace requant::detail::zhouyi {
 // ---- Before quantizing ----
 
 /// The number that every element of a float constant holds, if broadcasting it leaves the shape of `other` as it is.
-inline std::optional<float> uniform_number(const graph_editor& edit, value_id id, value_id other) {
+REQUANT_LAZY std::optional<float> uniform_number(const graph_editor& edit, value_id id, value_id other) {
   if (edit.constant(id) == nullptr || edit.constant(id)->size() == 0 || !edit.is_float(id)) return std::nullopt;
   const shape x = extents_of(edit[other]);
   const shape own = with_rank(edit.constant(id)->extents(), x.size());
@@ -33,7 +33,7 @@ inline std::optional<float> uniform_number(const graph_editor& edit, value_id id
 }
 
 /// A uniform exponent becomes one number, so that the power can become a Table.
-inline bool shrink_exponent(node& root, graph_editor& edit) {
+REQUANT_LAZY bool shrink_exponent(node& root, graph_editor& edit) {
   if (!root.is<ops::pow>() || !has_form(root, 2)) return false;
   const value& exponent = edit[root.inputs[1]];
   const std::optional<float> number = uniform_number(edit, root.inputs[1], root.inputs[0]);
@@ -47,7 +47,7 @@ struct scaled_value {
   value_id x = no_value;
   float factor = 1;
 
-  static std::optional<scaled_value> of(const node* subject, const graph_editor& edit) {
+  REQUANT_LAZY static std::optional<scaled_value> of(const node* subject, const graph_editor& edit) {
     if (subject == nullptr || !subject->is<ops::div, ops::mul>() || is_clamped(*subject)) return std::nullopt;
     const std::size_t side = subject->is<ops::mul>() && edit.constant(subject->inputs[0]) != nullptr ? 0 : 1;
     const value_id other = subject->inputs[1 - side];
@@ -58,7 +58,7 @@ struct scaled_value {
 };
 
 /// A uniform factor before or after a MatMul joins its alpha.
-inline bool merge_matmul_factor(node& root, graph_editor& edit) {
+REQUANT_LAZY bool merge_matmul_factor(node& root, graph_editor& edit) {
   const auto multiply = [](node& product, float factor) {
     product.attributes["alpha"] = product.as<ops::matmul>().alpha * factor;
   };
@@ -80,7 +80,7 @@ inline bool merge_matmul_factor(node& root, graph_editor& edit) {
 }
 
 /// Rows [first, first + count) of a tensor.
-inline tensor rows_of(const tensor& whole, std::int64_t first, std::int64_t count) {
+REQUANT_LAZY tensor rows_of(const tensor& whole, std::int64_t first, std::int64_t count) {
   shape extents = whole.extents();
   const auto row_bytes = static_cast<std::int64_t>(whole.bytes().size()) / std::exchange(extents[0], count);
   tensor part(whole.type(), extents);
@@ -90,7 +90,7 @@ inline tensor rows_of(const tensor& whole, std::int64_t first, std::int64_t coun
 
 /// A float Linear whose channels are split, as those of a query, a key and a value are, becomes one for each part. Each
 /// then gets a scale of its own.
-inline bool split_linear(node& root, graph_editor& edit) {
+REQUANT_LAZY bool split_linear(node& root, graph_editor& edit) {
   const node* layer = root.is<ops::split>() ? edit.producer<ops::linear>(root.inputs[0]) : nullptr;
   if (layer == nullptr || edit.sole_user(root.inputs[0]) == nullptr || !edit.is_float(root.inputs[0])) return false;
   if (!has_plain_weights(*layer, edit) || (layer->has_input(2) && edit.constant(layer->inputs[2]) == nullptr))
@@ -122,7 +122,7 @@ inline bool split_linear(node& root, graph_editor& edit) {
 
 /// A Table f that dips below zero, as GELU, Swish, hard-swish and Mish do, becomes x * gate(x), if gate = f(x) / x
 /// stays from 0 to 1.
-inline bool decompose_activation(node& root, graph_editor& edit) {
+REQUANT_LAZY bool decompose_activation(node& root, graph_editor& edit) {
   const value& x = edit[root.inputs[0]];
   if (!root.is<ops::table>() || root.bodies.size() != 1 || !x.quantized) return false;
   const auto function = function_of_body(root.bodies[0], edit.operators());
@@ -147,7 +147,7 @@ inline bool decompose_activation(node& root, graph_editor& edit) {
 
 /// A bilinear resize by 2 to 5 with half-pixel centres becomes a depthwise ConvTranspose of the image with its edges
 /// repeated. The weights are a triangle's, and are whole multiples of 1 / (2 factor)^2.
-inline bool resize_to_convolution(node& root, const plain_resize& resize, graph_editor& edit) {
+REQUANT_LAZY bool resize_to_convolution(node& root, const plain_resize& resize, graph_editor& edit) {
   if (resize.mode != "linear" || !resize.coordinates.ends_with("half_pixel") || resize.x.size() != 4) return false;
   constexpr std::int64_t largest_factor = 5;  // whose weights still fit int8
   std::int64_t factor = 2;
@@ -174,14 +174,14 @@ inline bool resize_to_convolution(node& root, const plain_resize& resize, graph_
 }
 
 /// Compass cannot count padding that holds a zero point in a pool whose last window overhangs.
-inline bool split_pool_padding(node& root, graph_editor& edit) {
+REQUANT_LAZY bool split_pool_padding(node& root, graph_editor& edit) {
   const std::optional<quantization>& x = edit[root.inputs[0]].quantized;
   return root.is<ops::average_pool>() && rounds_outputs_up(root) && x && x->per_tensor().zero_point != 0 &&
          split_padding(root, edit);
 }
 
 /// Conversions of one value to the same type and codes are done once.
-inline bool share_conversion(node& root, graph_editor& edit) {
+REQUANT_LAZY bool share_conversion(node& root, graph_editor& edit) {
   if (!root.is<ops::cast, ops::dequantize, ops::quantize, ops::requantize>() || edit.is_output(root.outputs[0]))
     return false;
   for (const node* other : edit.users(root.inputs[0])) {
@@ -193,7 +193,7 @@ inline bool share_conversion(node& root, graph_editor& edit) {
 }
 
 /// Compass's 16-bit tensors have no zero point.
-inline quantization centred_if_wide(const node&, value_id id, const rewriter& edit) {
+REQUANT_LAZY quantization centred_if_wide(const node&, value_id id, const rewriter& edit) {
   const quantization& given = *edit[id].quantized;
   return given.codes.bits() > 8 && given.maps.front().zero_point != 0 ? as_centred_words(given) : given;
 }

@@ -18,13 +18,13 @@ struct zhouyi_options {
   bool split_qkv_fc = false;
 
   /// Picks among the Tables of 2^21 elements or more those that may become x * gate(x). If empty, it picks none.
-  std::function<bool(const node&)> decomposed_activations;
+  std::function<bool(const node&)> decomposed_activations{};
 
   /// Picks the bilinear resizes that may become convolutions. If empty, it picks none.
-  std::function<bool(const node&)> resizes_as_convolutions;
+  std::function<bool(const node&)> resizes_as_convolutions{};
 
-  std::vector<unified_scales> unify;
-  tiling_options tiling;
+  std::vector<unified_scales> unify{};
+  tiling_options tiling{};
 };
 
 /// The passes that are worth running before a model is quantized. They leave codes alone.

@@ -16,7 +16,7 @@
 namespace requant {
 namespace detail::zhouyi {
 
-inline bool is_large(const value& subject) {
+REQUANT_LAZY bool is_large(const value& subject) {
   constexpr std::size_t least_elements = std::size_t{1} << 21;
   shape extents = extents_of(subject);
   std::ranges::replace(extents, dynamic_extent, 1);
@@ -24,12 +24,12 @@ inline bool is_large(const value& subject) {
 }
 
 /// A node that Compass would round in another way is replaced with the integer layer that it is written as.
-inline bool use_compass_layers(graph& model, const registry& operators) {
+REQUANT_LAZY bool use_compass_layers(graph& model, const registry& operators) {
   return compass::holds_codes(model) && !compass::restate(model, operators).empty();
 }
 
 /// Quantizing for Compass has already put its own layer in the place of a bilinear Resize, so that counts too.
-inline std::optional<plain_resize> resize_of(const node& subject, const graph_editor& edit) {
+REQUANT_LAZY std::optional<plain_resize> resize_of(const node& subject, const graph_editor& edit) {
   if (!subject.is<ops::compass_layer>()) return plain_resize::of(subject, edit);
   const value& x = edit[subject.inputs[0]];
   const value& y = edit[subject.outputs[0]];
@@ -40,7 +40,7 @@ inline std::optional<plain_resize> resize_of(const node& subject, const graph_ed
 }
 
 /// The writer sees a graph of the one node, with a batch of one.
-inline std::string object_to_unwritable(const node& subject, const graph& model, const registry& operators) {
+REQUANT_LAZY std::string object_to_unwritable(const node& subject, const graph& model, const registry& operators) {
   graph alone{.arithmetic = model.arithmetic};
   node& copy = alone.nodes.emplace_back(subject);
   for (auto* ids : {&copy.inputs, &copy.outputs}) {
@@ -59,9 +59,9 @@ inline std::string object_to_unwritable(const node& subject, const graph& model,
 
 REQUANT_API std::vector<pass> zhouyi_float_passes(const zhouyi_options& options) {
   using namespace detail::zhouyi;
-  std::vector<pass> passes{optimizing_pass(), pattern_pass("shrink-exponent", 1, shrink_exponent)};
-  if (options.merge_matmul_mul) passes.push_back(pattern_pass("merge-matmul-factor", 1, merge_matmul_factor));
-  if (options.split_qkv_fc) passes.push_back(pattern_pass("split-linear", 0, split_linear));
+  std::vector<pass> passes{optimizing_pass(), pattern_pass("shrink-exponent", 1, shrink_exponent<>)};
+  if (options.merge_matmul_mul) passes.push_back(pattern_pass("merge-matmul-factor", 1, merge_matmul_factor<>));
+  if (options.split_qkv_fc) passes.push_back(pattern_pass("split-linear", 0, split_linear<>));
   return passes;
 }
 
@@ -79,13 +79,14 @@ REQUANT_API lowering_target zhouyi_target(const zhouyi_options& options, const r
     return object_to_unwritable(subject, model, operators);
   };
   std::vector<pass> passes = zhouyi_float_passes(options);
-  passes.insert(passes.end(), {recoding_pass("centre-16-bit-codes", centred_if_wide),
-                               inexact(pattern_pass("decompose-activation", 0, decompose)),
-                               inexact(pattern_pass("resize-to-convolution", 0, convolve)),
-                               unifying_pass(options.unify), pattern_pass("split-pool-padding", 0, split_pool_padding),
-                               pattern_pass("share-conversion", 1, share_conversion),
-                               pattern_pass("remove-idle-node", 1, remove_idle_node), tiling_pass(options.tiling),
-                               once(inexact({"use-compass-layers", 0, use_compass_layers}))});
+  passes.insert(
+      passes.end(),
+      {recoding_pass("centre-16-bit-codes", centred_if_wide<>),
+       inexact(pattern_pass("decompose-activation", 0, decompose)),
+       inexact(pattern_pass("resize-to-convolution", 0, convolve)), unifying_pass(options.unify),
+       pattern_pass("split-pool-padding", 0, split_pool_padding<>),
+       pattern_pass("share-conversion", 1, share_conversion<>), pattern_pass("remove-idle-node", 1, remove_idle_node),
+       tiling_pass(options.tiling), once(inexact({"use-compass-layers", 0, use_compass_layers<>}))});
   return {.name = "zhouyi",
           .arithmetic = arithmetic_kind::compass,
           .passes = std::move(passes),

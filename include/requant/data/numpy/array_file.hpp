@@ -20,7 +20,7 @@ namespace requant::detail {
 /// An array is parsed only when it is opened, so an archive may also hold some that cannot be read, such as captions.
 class array_file {
  public:
-  explicit array_file(const std::filesystem::path& path)
+  REQUANT_LAZY explicit array_file(const std::filesystem::path& path)
       : path_(path.string()), file_(std::make_shared<const input_file>(path)) {
     within(path_, [&] { list_arrays(); });
   }
@@ -29,11 +29,11 @@ class array_file {
   const std::vector<std::string>& names() const noexcept { return names_; }
 
   /// How a message refers to array `index`.
-  std::string place(std::size_t index) const {
+  REQUANT_LAZY std::string place(std::size_t index) const {
     return members_.empty() ? path_ : text(path_, ": array '", names_[index], "'");
   }
 
-  stored_array open(std::size_t index) const {
+  REQUANT_LAZY stored_array open(std::size_t index) const {
     return within(place(index), [&] {
       if (members_.empty()) return stored_array(std::make_unique<file_range>(file_, 0, file_->size()));
       return stored_array(open_member(file_, members_[index]));
@@ -41,7 +41,7 @@ class array_file {
   }
 
  private:
-  void list_arrays() {
+  REQUANT_LAZY void list_arrays() {
     constexpr std::string_view suffix = ".npy";
     require(file_->size() > 0, "the file is empty");
     const std::string start = zip::read_record(*file_, 0, std::min<std::uint64_t>(file_->size(), npy_signature.size()));

@@ -30,7 +30,7 @@ class byte_source {
   std::uint64_t size() const noexcept { return size_; }
 
   /// Fills `target` from `offset`. Rising offsets are always fast.
-  void read(std::uint64_t offset, std::span<std::byte> target) {
+  REQUANT_LAZY void read(std::uint64_t offset, std::span<std::byte> target) {
     require(offset <= size_ && target.size() <= size_ - offset, "the file is cut short");
     fetch(offset, target);
   }
@@ -43,7 +43,7 @@ class byte_source {
 
 class file_range final : public byte_source {
  public:
-  file_range(std::shared_ptr<const input_file> file, std::uint64_t start, std::uint64_t length)
+  REQUANT_LAZY file_range(std::shared_ptr<const input_file> file, std::uint64_t start, std::uint64_t length)
       : byte_source(length), file_(std::move(file)), start_(start) {
     require(start <= file_->size() && length <= file_->size() - start, "the file is cut short");
   }
@@ -58,7 +58,7 @@ class file_range final : public byte_source {
 /// Compares the checksum once every byte has been read in order, which a first pass over the samples does anyway.
 class checked_bytes final : public byte_source {
  public:
-  checked_bytes(std::unique_ptr<byte_source> source, std::uint32_t checksum)
+  REQUANT_LAZY checked_bytes(std::unique_ptr<byte_source> source, std::uint32_t checksum)
       : byte_source(source->size()), source_(std::move(source)), expected_(checksum) {}
 
  private:
@@ -81,7 +81,7 @@ class checked_bytes final : public byte_source {
 /// Inflates as it goes, in constant memory. Reading backwards starts again from the beginning.
 class inflated_bytes final : public byte_source {
  public:
-  inflated_bytes(std::unique_ptr<byte_source> compressed, std::uint64_t length)
+  REQUANT_LAZY inflated_bytes(std::unique_ptr<byte_source> compressed, std::uint64_t length)
       : byte_source(length), compressed_(std::move(compressed)), input_(chunk_size), skipped_(chunk_size) {
     constexpr std::uint64_t best_ratio = 1032;  // deflate spends at least 2 bits on 258 bytes
     require(length / best_ratio <= compressed_->size(), "the archive claims more bytes than it can hold");
@@ -92,7 +92,7 @@ class inflated_bytes final : public byte_source {
  private:
   static constexpr std::size_t chunk_size = 1 << 16;
 
-  static std::span<std::byte> at_most(std::uint64_t count, std::span<std::byte> room) noexcept {
+  REQUANT_LAZY static std::span<std::byte> at_most(std::uint64_t count, std::span<std::byte> room) noexcept {
     return room.first(static_cast<std::size_t>(std::min<std::uint64_t>(count, room.size())));
   }
 
@@ -112,7 +112,7 @@ class inflated_bytes final : public byte_source {
   }
 
   /// Returns how many bytes it wrote.
-  std::size_t inflate_some(std::span<std::byte> target) {
+  REQUANT_LAZY std::size_t inflate_some(std::span<std::byte> target) {
     if (stream_.avail_in == 0) {
       const auto chunk = at_most(compressed_->size() - consumed_, input_);
       compressed_->read(consumed_, chunk);
@@ -139,8 +139,8 @@ class inflated_bytes final : public byte_source {
 
 #endif
 
-inline std::unique_ptr<byte_source> unchecked_member(const std::shared_ptr<const input_file>& file,
-                                                     const zip::member& entry) {
+REQUANT_LAZY std::unique_ptr<byte_source> unchecked_member(const std::shared_ptr<const input_file>& file,
+                                                           const zip::member& entry) {
   require(!entry.is_encrypted, "is encrypted");
   std::unique_ptr<byte_source> contents =
       std::make_unique<file_range>(file, zip::contents_offset(*file, entry), entry.compressed_size);
@@ -155,8 +155,8 @@ inline std::unique_ptr<byte_source> unchecked_member(const std::shared_ptr<const
   return contents;
 }
 
-inline std::unique_ptr<byte_source> open_member(const std::shared_ptr<const input_file>& file,
-                                                const zip::member& entry) {
+REQUANT_LAZY std::unique_ptr<byte_source> open_member(const std::shared_ptr<const input_file>& file,
+                                                      const zip::member& entry) {
   return std::make_unique<checked_bytes>(unchecked_member(file, entry), entry.checksum);
 }
 

@@ -44,19 +44,19 @@ struct npy_header {
   bool is_fortran_order = false;
 };
 
-inline std::string_view without_leading(std::string_view characters, std::string_view unwanted) noexcept {
+REQUANT_LAZY std::string_view without_leading(std::string_view characters, std::string_view unwanted) noexcept {
   return characters.substr(std::min(characters.size(), characters.find_first_not_of(unwanted)));
 }
 
 /// The text from the value of `key` to the end of the dictionary.
-inline std::string_view npy_field(std::string_view dictionary, std::string_view key) {
+REQUANT_LAZY std::string_view npy_field(std::string_view dictionary, std::string_view key) {
   const std::size_t position = dictionary.find(key);
   require(position != std::string_view::npos, "the header has no '", key, "'");
   return without_leading(dictionary.substr(position + key.size()), "'\": ");
 }
 
 /// `code` is what follows the byte order in a type string: "f4" of "<f4".
-inline dtype parse_npy_type(std::string_view code) {
+REQUANT_LAZY dtype parse_npy_type(std::string_view code) {
   for (const auto& [known, type] : npy_type_codes) {
     if (code == known) return type;
   }
@@ -75,7 +75,7 @@ inline dtype parse_npy_type(std::string_view code) {
   }
 }
 
-inline shape parse_npy_shape(std::string_view tuple) {
+REQUANT_LAZY shape parse_npy_shape(std::string_view tuple) {
   require(tuple.starts_with('('), "the header's shape is not a tuple");
   shape extents;
   // Python 2 wrote an L after a long integer.
@@ -90,7 +90,7 @@ inline shape parse_npy_shape(std::string_view tuple) {
   return extents;
 }
 
-inline npy_header parse_npy_dictionary(std::string_view dictionary) {
+REQUANT_LAZY npy_header parse_npy_dictionary(std::string_view dictionary) {
   const std::string_view description = npy_field(dictionary, "descr");
   const std::string_view code = without_leading(description, "<>|=");
   const dtype type = parse_npy_type(code.substr(0, code.find_first_of("'\"")));
@@ -101,7 +101,7 @@ inline npy_header parse_npy_dictionary(std::string_view dictionary) {
 }
 
 /// A whole version 1.0 header for a row-major, little-endian array, padded as NumPy pads it to a multiple of 64 bytes.
-inline std::string format_npy_header(dtype type, const shape& extents) {
+REQUANT_LAZY std::string format_npy_header(dtype type, const shape& extents) {
   const auto* entry = std::ranges::find(npy_type_codes, type, &std::pair<std::string_view, dtype>::second);
   require(entry != npy_type_codes.end(), "NumPy has no type ", type);
   std::string tuple;

@@ -20,7 +20,7 @@ namespace requant::detail {
 class stored_array {
  public:
   /// Reads only the header, and checks it against the number of bytes that follow.
-  explicit stored_array(std::unique_ptr<byte_source> bytes) : bytes_(std::move(bytes)) {
+  REQUANT_LAZY explicit stored_array(std::unique_ptr<byte_source> bytes) : bytes_(std::move(bytes)) {
     const std::string start = read_header_text(npy_signature.size() + 2);
     require(start.starts_with(npy_signature), "is not a .npy array");
     const int version = static_cast<unsigned char>(start[npy_signature.size()]);
@@ -35,10 +35,10 @@ class stored_array {
   dtype type() const noexcept { return header_.type; }
   const shape& extents() const noexcept { return header_.extents; }
 
-  tensor whole() { return read(0, extents()); }
+  REQUANT_LAZY tensor whole() { return read(0, extents()); }
 
   /// The array at `index` along the leading axis.
-  tensor sample(std::size_t index) {
+  REQUANT_LAZY tensor sample(std::size_t index) {
     require(!extents().empty() && std::cmp_less(index, extents().front()), "has no sample ", index);
     const shape inner(extents().begin() + 1, extents().end());
     const std::size_t count = element_count(inner);
@@ -59,14 +59,14 @@ class stored_array {
   static constexpr std::size_t block_bytes = 32 << 20;
   static constexpr std::size_t chunk_bytes = 64 << 10;
 
-  std::string read_header_text(std::size_t length) {
+  REQUANT_LAZY std::string read_header_text(std::size_t length) {
     std::string characters(length, '\0');
     bytes_->read(data_offset_, std::as_writable_bytes(std::span(characters)));
     data_offset_ += length;
     return characters;
   }
 
-  void check_size() const {
+  REQUANT_LAZY void check_size() const {
     const std::uint64_t available = bytes_->size() - data_offset_;
     std::uint64_t needed = std::ranges::count(extents(), 0) > 0 ? 0 : size_of(type());
     for (const std::int64_t extent : extents()) {
@@ -81,7 +81,7 @@ class stored_array {
     require(needed == available, available - needed, " bytes follow the array; was more than one saved to this file?");
   }
 
-  tensor read(std::uint64_t first_element, const shape& part) {
+  REQUANT_LAZY tensor read(std::uint64_t first_element, const shape& part) {
     tensor elements(type(), part);
     bytes_->read(data_offset_ + first_element * size_of(type()), elements.bytes());
     return normalised(std::move(elements));
@@ -89,7 +89,7 @@ class stored_array {
 
   /// In Fortran order the file is a matrix [elements of a sample, samples], so reading one sample crosses all of it.
   /// One crossing therefore keeps as many neighbouring columns as `block_bytes` allow.
-  void load_block(std::size_t first, std::size_t rows) {
+  REQUANT_LAZY void load_block(std::size_t first, std::size_t rows) {
     const std::size_t width = size_of(type());
     const auto samples = static_cast<std::size_t>(extents().front());
     const std::size_t columns = std::clamp<std::size_t>(block_bytes / (rows * width), 1, samples - first);
@@ -110,7 +110,7 @@ class stored_array {
   }
 
   /// From the file's byte order and axis order to ours.
-  tensor normalised(tensor elements) const {
+  REQUANT_LAZY tensor normalised(tensor elements) const {
     const std::span<std::byte> raw = elements.bytes();
     if (type() == dtype::boolean) {
       std::ranges::replace_if(raw, [](std::byte flag) { return flag != std::byte{0}; }, std::byte{1});

@@ -37,7 +37,7 @@ struct member {
   bool is_encrypted = false;
 };
 
-inline std::string_view slice(std::string_view record, std::size_t offset, std::size_t size) {
+REQUANT_LAZY std::string_view slice(std::string_view record, std::size_t offset, std::size_t size) {
   require(offset <= record.size() && size <= record.size() - offset, "the archive's directory is damaged");
   return record.substr(offset, size);
 }
@@ -57,7 +57,7 @@ std::string fields(Integers... numbers) {
   return record;
 }
 
-inline std::string read_record(const input_file& file, std::uint64_t offset, std::uint64_t size) {
+REQUANT_LAZY std::string read_record(const input_file& file, std::uint64_t offset, std::uint64_t size) {
   require(size <= file.size(), "the file is cut short");
   require_memory(size, 1, "the archive's directory");
   std::string record(static_cast<std::size_t>(size), '\0');
@@ -66,7 +66,7 @@ inline std::string read_record(const input_file& file, std::uint64_t offset, std
 }
 
 /// Finds the central directory through the records at the end of the file (4.3.14 to 4.3.16).
-inline std::string read_central_directory(const input_file& file) {
+REQUANT_LAZY std::string read_central_directory(const input_file& file) {
   constexpr std::size_t end_size = 22;
   constexpr std::size_t locator_size = 20;
   constexpr std::size_t longest_comment = 0xFFFF;
@@ -84,7 +84,7 @@ inline std::string read_central_directory(const input_file& file) {
 }
 
 /// The zip64 extra field holds, in this order, just those numbers that did not fit 32 bits (4.5.3).
-inline void read_wide_fields(std::string_view extras, member& entry) {
+REQUANT_LAZY void read_wide_fields(std::string_view extras, member& entry) {
   while (extras.size() >= 4) {
     std::string_view contents = slice(extras, 4, field<std::uint16_t>(extras, 2));
     const bool is_zip64 = field<std::uint16_t>(extras, 0) == zip64_tag;
@@ -98,7 +98,7 @@ inline void read_wide_fields(std::string_view extras, member& entry) {
 }
 
 /// The members, from their headers in the central directory (4.3.12).
-inline std::vector<member> read_members(const input_file& file) {
+REQUANT_LAZY std::vector<member> read_members(const input_file& file) {
   constexpr std::size_t fixed_size = 46;
   const std::string directory = read_central_directory(file);
   std::vector<member> members;
@@ -122,7 +122,7 @@ inline std::vector<member> read_members(const input_file& file) {
 }
 
 /// Where a member's contents start: after its local header (4.3.7).
-inline std::uint64_t contents_offset(const input_file& file, const member& entry) {
+REQUANT_LAZY std::uint64_t contents_offset(const input_file& file, const member& entry) {
   constexpr std::size_t fixed_size = 30;
   const std::string header = read_record(file, entry.header_offset, fixed_size);
   require(header.starts_with(local_signature), "the archive is damaged");
@@ -134,7 +134,7 @@ inline std::uint64_t contents_offset(const input_file& file, const member& entry
 inline constexpr std::uint16_t zip64_version = 45;
 
 /// What the local and the central header have in common, from the version needed to the length of the extra fields.
-inline std::string common_fields(const member& entry, std::size_t extras_size) {
+REQUANT_LAZY std::string common_fields(const member& entry, std::size_t extras_size) {
   constexpr std::uint16_t name_is_utf8 = 1 << 11;
   constexpr std::uint32_t first_of_january_1980 = 0x00210000;  // a fixed time, so that equal arrays give equal files
   require(entry.name.size() <= 0xFFFF, "a name of ", entry.name.size(), " bytes is too long for an archive");
@@ -142,13 +142,13 @@ inline std::string common_fields(const member& entry, std::size_t extras_size) {
                 static_cast<std::uint16_t>(entry.name.size()), static_cast<std::uint16_t>(extras_size));
 }
 
-inline std::string local_header(const member& entry) {
+REQUANT_LAZY std::string local_header(const member& entry) {
   const std::string extras = fields(zip64_tag, std::uint16_t{16}, entry.size, entry.size);
   return text(local_signature, common_fields(entry, extras.size()), entry.name, extras);
 }
 
 /// Everything that follows the last member's contents, which end at `offset`.
-inline std::string directory_of(const std::vector<member>& members, std::uint64_t offset) {
+REQUANT_LAZY std::string directory_of(const std::vector<member>& members, std::uint64_t offset) {
   std::string directory;
   for (const member& entry : members) {
     const std::string extras = fields(zip64_tag, std::uint16_t{24}, entry.size, entry.size, entry.header_offset);

@@ -19,19 +19,19 @@ namespace requant::detail {
 using word_list = std::vector<std::string>;
 
 /// Adds a metric whose maker gets exactly as many arguments as there are `defaults`.
-inline void add_metric(metric_catalogue& known, std::string name, std::string summary, word_list defaults,
-                       std::function<std::unique_ptr<metric>(const word_list&)> make) {
+REQUANT_LAZY void add_metric(metric_catalogue& known, std::string name, std::string summary, word_list defaults,
+                             std::function<std::unique_ptr<metric>(const word_list&)> make) {
   known.add(std::move(name), std::move(summary),
             [fallback = std::move(defaults), make_filled = std::move(make)](const word_list& given) {
               return make_filled(spelling::with_defaults(given, fallback));
             });
 }
 
-inline std::size_t count_from(std::string_view words, int least) {
+REQUANT_LAZY std::size_t count_from(std::string_view words, int least) {
   return static_cast<std::size_t>(spelling::number_within(words, least, 1 << 20));
 }
 
-inline std::optional<std::int64_t> optional_token(std::string_view words) {
+REQUANT_LAZY std::optional<std::int64_t> optional_token(std::string_view words) {
   return words.empty() ? std::nullopt : std::optional(spelling::number<std::int64_t>(words));
 }
 

@@ -29,7 +29,7 @@ struct object {
 enum class verdict : std::uint8_t { right, wrong, ignored };
 
 /// A find claims the object that it overlaps most, even if a better find has taken it.
-inline verdict judge_as_voc(const box& found, std::span<object> objects, double least_overlap) {
+REQUANT_LAZY verdict judge_as_voc(const box& found, std::span<object> objects, double least_overlap) {
   const auto overlap = [&](const object& each) { return intersection_over_union(found, each.where); };
   const auto best = std::ranges::max_element(objects, {}, overlap);
   if (best == objects.end() || !(overlap(*best) > least_overlap)) return verdict::wrong;
@@ -38,7 +38,7 @@ inline verdict judge_as_voc(const box& found, std::span<object> objects, double 
 }
 
 /// A find claims the free object that it overlaps most. Failing that, it is ignored if it lies within a crowd.
-inline verdict judge_as_coco(const box& found, std::span<object> objects, double least_overlap) {
+REQUANT_LAZY verdict judge_as_coco(const box& found, std::span<object> objects, double least_overlap) {
   object* best = nullptr;
   double best_overlap = least_overlap;
   bool is_in_crowd = false;
@@ -57,7 +57,7 @@ inline verdict judge_as_coco(const box& found, std::span<object> objects, double
 }
 
 /// For each right find in order of score, the best precision at its recall or at any higher one.
-inline std::vector<double> precision_envelope(std::vector<std::pair<double, bool>> scores_and_hits) {
+REQUANT_LAZY std::vector<double> precision_envelope(std::vector<std::pair<double, bool>> scores_and_hits) {
   sort_stably(scores_and_hits, std::greater{}, &std::pair<double, bool>::first);
   std::vector<double> precisions;
   for (std::size_t i = 0; i < scores_and_hits.size(); ++i) {
@@ -74,7 +74,7 @@ inline double area_under(std::span<const double> envelope, double objects) {
   return std::accumulate(envelope.begin(), envelope.end(), 0.0) / objects;
 }
 
-inline double mean_at_101_recalls(std::span<const double> envelope, double objects) {
+REQUANT_LAZY double mean_at_101_recalls(std::span<const double> envelope, double objects) {
   double sum = 0;
   std::size_t hit = 0;
   for (int percent = 0; percent <= 100; ++percent) {
@@ -93,13 +93,13 @@ struct rules {
   std::size_t most_finds;  ///< of one class in one picture
 };
 
-inline constexpr rules voc_rules{judge_as_voc, area_under, 1, std::numeric_limits<std::size_t>::max()};
-inline constexpr rules coco_rules{judge_as_coco, mean_at_101_recalls, 10, 100};
+inline constexpr rules voc_rules{judge_as_voc<>, area_under, 1, std::numeric_limits<std::size_t>::max()};
+inline constexpr rules coco_rules{judge_as_coco<>, mean_at_101_recalls<>, 10, 100};
 
 struct decoding {
   decoder decode;
   double least_score = 0;
-  std::optional<double> most_overlap;  ///< absent if the model has done its own suppression
+  std::optional<double> most_overlap{};  ///< absent if the model has done its own suppression
 };
 
 /// The label has a row (class, left, top, right, bottom[, is ignored]) for each object; a negative class is padding.
@@ -148,7 +148,7 @@ class mean_average_precision final : public labelled_percentage {
     std::vector<std::vector<std::pair<double, bool>>> scores_and_hits;  ///< for each threshold of overlap
   };
 
-  static std::map<std::int64_t, picture> objects_in(const tensor& label) {
+  REQUANT_LAZY static std::map<std::int64_t, picture> objects_in(const tensor& label) {
     const row_matrix rows(label, "the label");
     require(rows.columns() == 5 || rows.columns() == 6, "the label, of shape ", label.extents(),
             ", is not rows of a class and four coordinates");
@@ -163,7 +163,7 @@ class mean_average_precision final : public labelled_percentage {
     return by_class;
   }
 
-  void judge(const picture& contents, record& past) const {
+  REQUANT_LAZY void judge(const picture& contents, record& past) const {
     past.objects += static_cast<double>(std::ranges::count(contents.objects, false, &object::is_ignored));
     past.scores_and_hits.resize(rules_.overlaps);
     for (std::size_t level = 0; level < rules_.overlaps; ++level) {

@@ -16,7 +16,7 @@ namespace requant::detail {
 
 /// The scores of the first output as rows of `classes`, which is the extent of its last axis that is not 1.
 struct class_scores {
-  explicit class_scores(const tensor& output) : scores(to_vector<double>(output)) {
+  REQUANT_LAZY explicit class_scores(const tensor& output) : scores(to_vector<double>(output)) {
     for (const std::int64_t extent : output.extents()) {
       if (extent > 1) classes = static_cast<std::size_t>(extent);
     }
@@ -28,7 +28,7 @@ struct class_scores {
   std::span<const double> row(std::size_t index) const { return std::span(scores).subspan(index * classes, classes); }
 
   /// How many classes come before `label`. Ties go to the lower index, as with argmax, and NaN comes last.
-  std::size_t rank(std::size_t index, std::size_t label) const {
+  REQUANT_LAZY std::size_t rank(std::size_t index, std::size_t label) const {
     const std::span<const double> all = row(index);
     if (std::isnan(all[label])) return std::numeric_limits<std::size_t>::max();
     const auto higher = std::ranges::count_if(all, [&](double score) { return score > all[label]; });

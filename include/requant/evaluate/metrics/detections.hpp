@@ -21,19 +21,19 @@ struct box {
   double right = 0;
   double bottom = 0;
 
-  static box around(double x, double y, double width, double height) noexcept {
+  REQUANT_LAZY static box around(double x, double y, double width, double height) noexcept {
     return {x - width / 2, y - height / 2, x + width / 2, y + height / 2};
   }
 
   double area() const noexcept { return std::max(right - left, 0.0) * std::max(bottom - top, 0.0); }
 };
 
-inline double intersection(const box& a, const box& b) noexcept {
+REQUANT_LAZY double intersection(const box& a, const box& b) noexcept {
   return box{std::max(a.left, b.left), std::max(a.top, b.top), std::min(a.right, b.right), std::min(a.bottom, b.bottom)}
       .area();
 }
 
-inline double intersection_over_union(const box& a, const box& b) noexcept {
+REQUANT_LAZY double intersection_over_union(const box& a, const box& b) noexcept {
   const double shared = intersection(a, b);
   return shared > 0 ? shared / (a.area() + b.area() - shared) : 0;
 }
@@ -44,10 +44,10 @@ struct find {
   std::int64_t category = 0;
 };
 
-inline void sort_by_score(std::vector<find>& finds) { sort_stably(finds, std::greater{}, &find::score); }
+REQUANT_LAZY void sort_by_score(std::vector<find>& finds) { sort_stably(finds, std::greater{}, &find::score); }
 
 /// Non-maximum suppression within each class, which keeps the best 300 at most.
-inline std::vector<find> suppressed(std::vector<find> candidates, double most_overlap) {
+REQUANT_LAZY std::vector<find> suppressed(std::vector<find> candidates, double most_overlap) {
   constexpr std::size_t most_kept = 300;
   sort_by_score(candidates);
   std::vector<find> kept;
@@ -65,7 +65,7 @@ inline std::vector<find> suppressed(std::vector<find> candidates, double most_ov
 using decoder = std::function<std::vector<find>(std::span<const tensor> outputs, double least_score)>;
 
 /// Rows of (left, top, right, bottom, score, class).
-inline std::vector<find> decode_boxes(std::span<const tensor> outputs, double least_score) {
+REQUANT_LAZY std::vector<find> decode_boxes(std::span<const tensor> outputs, double least_score) {
   const row_matrix rows(outputs.front(), "the first output");
   require(rows.columns() == 6, "the first output, of shape ", outputs.front().extents(),
           ", is not rows of left, top, right, bottom, score and class");
@@ -80,7 +80,7 @@ inline std::vector<find> decode_boxes(std::span<const tensor> outputs, double le
 }
 
 /// Rows of (x, y, width, height, objectness if there is one, a score for each class). Each stands for its best class.
-inline std::vector<find> best_classes(const row_matrix& rows, bool has_objectness, double least_score) {
+REQUANT_LAZY std::vector<find> best_classes(const row_matrix& rows, bool has_objectness, double least_score) {
   const std::size_t first_class = has_objectness ? 5 : 4;
   require(rows.columns() > first_class, "the first output has ", rows.columns(), " numbers for a box, so no classes");
   std::vector<find> finds;
@@ -96,12 +96,12 @@ inline std::vector<find> best_classes(const row_matrix& rows, bool has_objectnes
 }
 
 /// [1, boxes, 5 + classes]
-inline std::vector<find> decode_yolov5(std::span<const tensor> outputs, double least_score) {
+REQUANT_LAZY std::vector<find> decode_yolov5(std::span<const tensor> outputs, double least_score) {
   return best_classes(row_matrix(outputs.front(), "the first output"), true, least_score);
 }
 
 /// [1, 4 + classes, boxes]
-inline std::vector<find> decode_yolov8(std::span<const tensor> outputs, double least_score) {
+REQUANT_LAZY std::vector<find> decode_yolov8(std::span<const tensor> outputs, double least_score) {
   require(outputs.front().rank() == 3, "the first output is ", outputs.front().extents(),
           ", not [1, 4 + classes, boxes]");
   return best_classes(row_matrix(transposed(outputs.front(), {0, 2, 1}), "the first output"), false, least_score);
@@ -109,7 +109,7 @@ inline std::vector<find> decode_yolov8(std::span<const tensor> outputs, double l
 
 /// As YOLOv5, but a row belongs to a cell of a square picture's grids at strides 8, 16 and 32, in that order:
 /// centre = (cell + offset) * stride, and size = exp(number) * stride.
-inline std::vector<find> decode_yolox(std::span<const tensor> outputs, double least_score) {
+REQUANT_LAZY std::vector<find> decode_yolox(std::span<const tensor> outputs, double least_score) {
   const row_matrix raw(outputs.front(), "the first output");
   constexpr std::size_t cells_per_coarse_cell = 16 + 4 + 1;
   const auto coarse_side =
@@ -135,11 +135,11 @@ inline std::vector<find> decode_yolox(std::span<const tensor> outputs, double le
 /// (x, y, width, height); centre = anchor + 0.1 * offset * its size, and size = its size * exp(0.2 * offset).
 class ssd_decoder {
  public:
-  explicit ssd_decoder(const tensor& anchors) : anchors_(anchors, "the array of anchors") {
+  REQUANT_LAZY explicit ssd_decoder(const tensor& anchors) : anchors_(anchors, "the array of anchors") {
     require(anchors_.columns() == 4, "the anchors, ", anchors.extents(), ", are not rows of x, y, width and height");
   }
 
-  std::vector<find> operator()(std::span<const tensor> outputs, double least_score) const {
+  REQUANT_LAZY std::vector<find> operator()(std::span<const tensor> outputs, double least_score) const {
     require(outputs.size() == 2, "SSD has two outputs, offsets and scores, not ", outputs.size());
     row_matrix offsets(outputs[0], "the first output");
     row_matrix scores(outputs[1], "the second output");
@@ -160,7 +160,7 @@ class ssd_decoder {
   }
 
  private:
-  static box moved(std::span<const double> anchor, std::span<const double> offset) {
+  REQUANT_LAZY static box moved(std::span<const double> anchor, std::span<const double> offset) {
     return box::around(anchor[0] + 0.1 * offset[0] * anchor[2], anchor[1] + 0.1 * offset[1] * anchor[3],
                        anchor[2] * std::exp(0.2 * offset[2]), anchor[3] * std::exp(0.2 * offset[3]));
   }

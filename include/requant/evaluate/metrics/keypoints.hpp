@@ -32,7 +32,7 @@ class correct_keypoints final : public hit_rate {
 
  private:
   /// From [batch, height, width, joints] to [batch * joints, 2].
-  static tensor peaks_of(const tensor& heat) {
+  REQUANT_LAZY static tensor peaks_of(const tensor& heat) {
     const std::int64_t width = heat.extents()[2];
     const std::int64_t count = heat.extents()[0] * heat.extents()[3];
     const row_matrix maps(reshaped(transposed(heat, {0, 3, 1, 2}), {count, heat.extents()[1] * width}), "the output");

@@ -57,7 +57,7 @@ class likeness final : public metric {
   std::string_view unit() const override { return kind_ == measure::sqnr || kind_ == measure::psnr ? "dB" : ""; }
 
  private:
-  double decibels_over_noise(double power) const {
+  REQUANT_LAZY double decibels_over_noise(double power) const {
     return noise_ == 0 ? std::numeric_limits<double>::infinity() : 10 * std::log10(power / noise_);
   }
 

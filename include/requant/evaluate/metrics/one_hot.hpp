@@ -11,7 +11,7 @@
 namespace requant::detail {
 
 /// The index of the 1 in each run of `classes` numbers.
-inline std::vector<double> classes_of_one_hot(std::span<const double> marks, std::size_t classes) {
+REQUANT_LAZY std::vector<double> classes_of_one_hot(std::span<const double> marks, std::size_t classes) {
   std::vector<double> indices;
   for (; !marks.empty(); marks = marks.subspan(classes)) {
     const std::span<const double> row = marks.first(classes);

@@ -18,13 +18,13 @@
 
 namespace requant::detail {
 
-inline const tensor& label_of(const scored_sample& sample) {
+REQUANT_LAZY const tensor& label_of(const scored_sample& sample) {
   require(sample.label != nullptr, "the metric needs labels");
   return *sample.label;
 }
 
 /// What the leading outputs should be: the reference's outputs or, without a reference, the label's arrays.
-inline std::span<const tensor> expected_of(const scored_sample& sample) {
+REQUANT_LAZY std::span<const tensor> expected_of(const scored_sample& sample) {
   std::span<const tensor> expected = sample.reference.empty() ? sample.labels : sample.reference;
   if (expected.empty() && sample.label != nullptr) expected = {sample.label, 1};
   require(!expected.empty(), "the metric needs a reference model or labels");
@@ -38,7 +38,7 @@ inline std::span<const tensor> expected_of(const scored_sample& sample) {
 }
 
 /// Elements that stand for classes or tokens.
-inline std::vector<std::int64_t> indices_in(const tensor& numbers, std::string_view role) {
+REQUANT_LAZY std::vector<std::int64_t> indices_in(const tensor& numbers, std::string_view role) {
   for (const double number : to_vector<double>(numbers)) {
     require(number == std::floor(number) && std::abs(number) < 0x1p53, role, " holds ", number,
             " where a whole number is expected");
@@ -49,7 +49,7 @@ inline std::vector<std::int64_t> indices_in(const tensor& numbers, std::string_v
 /// A tensor as a matrix whose rows lie along its last axis.
 class row_matrix {
  public:
-  row_matrix(const tensor& numbers, std::string_view role)
+  REQUANT_LAZY row_matrix(const tensor& numbers, std::string_view role)
       : elements_(to_vector<double>(numbers)),
         columns_(numbers.rank() > 0 ? static_cast<std::size_t>(numbers.extents().back()) : 0) {
     require(columns_ > 0, role, ", of shape ", numbers.extents(), ", has no columns");
@@ -65,14 +65,14 @@ class row_matrix {
 };
 
 /// The first of the highest.
-inline std::size_t position_of_highest(std::span<const double> scores) {
+REQUANT_LAZY std::size_t position_of_highest(std::span<const double> scores) {
   return static_cast<std::size_t>(std::ranges::max_element(scores) - scores.begin());
 }
 
 /// Whether classes, or joints, lie along the last axis or along the one after the batch's.
 enum class channel_axis : std::uint8_t { last, first };
 
-inline tensor with_channels_last(const tensor& scores, channel_axis axis) {
+REQUANT_LAZY tensor with_channels_last(const tensor& scores, channel_axis axis) {
   if (axis == channel_axis::last || scores.rank() < 3) return scores;
   shape order{0};
   for (std::size_t other = 2; other < scores.rank(); ++other) {
@@ -98,7 +98,7 @@ class hit_rate : public labelled_percentage {
   }
 
  protected:
-  void count(bool is_hit) noexcept {
+  REQUANT_LAZY void count(bool is_hit) noexcept {
     hits_ += is_hit ? 1 : 0;
     ++trials_;
   }
@@ -113,7 +113,7 @@ class mean_metric final : public metric {
  public:
   enum class over : std::uint8_t { samples, outputs };
 
-  mean_metric(over parts, std::function<std::unique_ptr<metric>()> make)
+  REQUANT_LAZY mean_metric(over parts, std::function<std::unique_ptr<metric>()> make)
       : parts_(parts), make_(std::move(make)), model_(make_()) {}
 
   void add(const scored_sample& sample) override {
@@ -130,7 +130,7 @@ class mean_metric final : public metric {
   bool lower_is_better() const override { return model_->lower_is_better(); }
 
  private:
-  void add_part(const scored_sample& part) {
+  REQUANT_LAZY void add_part(const scored_sample& part) {
     const std::unique_ptr<metric> fresh = make_();
     fresh->add(part);
     sum_ += fresh->result();

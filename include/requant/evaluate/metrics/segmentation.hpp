@@ -21,7 +21,7 @@ struct class_layout {
 /// a class, such as 255 or -1, is left out.
 class class_overlap final : public labelled_percentage {
  public:
-  explicit class_overlap(class_layout layout, std::optional<std::size_t> f1_class = {})
+  REQUANT_LAZY explicit class_overlap(class_layout layout, std::optional<std::size_t> f1_class = {})
       : layout_(layout), f1_class_(f1_class), tallies_(layout.classes) {}
 
   void add(const scored_sample& sample) override {
@@ -51,7 +51,7 @@ class class_overlap final : public labelled_percentage {
 
   bool is_class(std::int64_t index) const noexcept { return index >= 0 && std::cmp_less(index, tallies_.size()); }
 
-  std::vector<std::int64_t> choices(const tensor& output) {
+  REQUANT_LAZY std::vector<std::int64_t> choices(const tensor& output) {
     if (layout_.classes > 0) return indices_in(output, "the first output");
     const row_matrix scores(with_channels_last(output, layout_.scores), "the first output");
     require(scores.columns() > 1, "the first output, of shape ", output.extents(), ", is not scores of classes");
@@ -63,13 +63,13 @@ class class_overlap final : public labelled_percentage {
     return chosen;
   }
 
-  double f1(std::size_t index) const {
+  REQUANT_LAZY double f1(std::size_t index) const {
     require(index < tallies_.size(), "there is no class ", index, " among ", tallies_.size());
     const tally& counts = tallies_[index];
     return counts.both == 0 ? 0 : 2 * counts.both / (counts.labelled + counts.chosen);
   }
 
-  double mean_iou() const {
+  REQUANT_LAZY double mean_iou() const {
     double sum = 0;
     double occurring = 0;
     for (const tally& counts : tallies_) {

@@ -46,7 +46,7 @@ class perplexity final : public metric {
   bool needs_labels() const override { return true; }
 
  private:
-  static double log_sum_exp(std::span<const float> row) {
+  REQUANT_LAZY static double log_sum_exp(std::span<const float> row) {
     const float highest = std::ranges::max(row);
     double sum = 0;
     for (const float logit : row) {
@@ -62,7 +62,7 @@ class perplexity final : public metric {
 using token_list = std::vector<std::int64_t>;
 
 /// The tokens before the first `end`, without padding.
-inline token_list tokens_in(const tensor& numbers, std::optional<std::int64_t> end, std::string_view role) {
+REQUANT_LAZY token_list tokens_in(const tensor& numbers, std::optional<std::int64_t> end, std::string_view role) {
   token_list tokens = indices_in(numbers, role);
   if (end) tokens.erase(std::ranges::find(tokens, *end), tokens.end());
   std::erase_if(tokens, [](std::int64_t token) { return token < 0; });
@@ -128,7 +128,7 @@ class bleu final : public labelled_percentage {
     double written = 0;
   };
 
-  static std::map<token_list, double> grams_of(std::span<const std::int64_t> tokens, std::size_t length) {
+  REQUANT_LAZY static std::map<token_list, double> grams_of(std::span<const std::int64_t> tokens, std::size_t length) {
     std::map<token_list, double> counts;
     for (std::size_t first = 0; first + length <= tokens.size(); ++first) {
       const auto gram = tokens.subspan(first, length);

@@ -54,7 +54,7 @@ class pair_accuracy final : public labelled_percentage {
   static constexpr std::size_t thresholds = 400;
   static constexpr double threshold_step = 0.01;
 
-  std::vector<float> embedding(std::size_t index) const {
+  REQUANT_LAZY std::vector<float> embedding(std::size_t index) const {
     std::vector<float> sum = embeddings_[index];
     if (order_ == order::mirrored) {
       std::ranges::transform(sum, embeddings_[index + embeddings_.size() / 2], sum.begin(), std::plus{});
@@ -63,7 +63,7 @@ class pair_accuracy final : public labelled_percentage {
   }
 
   /// |a / |a| - b / |b||^2 = 2 - 2 cos(a, b)
-  double squared_distance(std::size_t pair) const {
+  REQUANT_LAZY double squared_distance(std::size_t pair) const {
     const auto dot = [](const std::vector<float>& x, const std::vector<float>& y) {
       return std::inner_product(x.begin(), x.end(), y.begin(), 0.0);
     };
@@ -72,7 +72,7 @@ class pair_accuracy final : public labelled_percentage {
     return 2 - 2 * dot(a, b) / std::sqrt(dot(a, a) * dot(b, b));
   }
 
-  std::vector<double> hits_by_threshold(std::size_t first_pair, std::size_t end_pair) const {
+  REQUANT_LAZY std::vector<double> hits_by_threshold(std::size_t first_pair, std::size_t end_pair) const {
     std::vector<double> hits(thresholds);
     for (std::size_t pair = first_pair; pair < end_pair; ++pair) {
       const double distance = squared_distance(pair);

@@ -16,10 +16,10 @@ struct error_sources {
   double rounding = 0;  ///< of the output
   double weights = 0;   ///< what rounding did to them
   double input = 0;     ///< what rounding did to the coarsest input, before the layer
-  std::string input_layer;
+  std::string input_layer{};
   int input_bits = 16;
 
-  static error_sources of(const layer_comparison& compared) {
+  REQUANT_LAZY static error_sources of(const layer_comparison& compared) {
     const double signal = compared.accumulated.signal;
     return {compared.own.ratio(), noise_meter{signal, compared.clipping_noise}.ratio(),
             noise_meter{signal, compared.rounding_noise}.ratio()};
@@ -30,7 +30,7 @@ struct error_sources {
 };
 
 /// An option of the command, quoted for a shell.
-inline std::string layer_option(std::string_view layer, std::string_view setting) {
+REQUANT_LAZY std::string layer_option(std::string_view layer, std::string_view setting) {
   std::string option = "--layer '";
   for (const char letter : layer) {
     option += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
@@ -38,8 +38,8 @@ inline std::string layer_option(std::string_view layer, std::string_view setting
   return text(option, "=", setting, "'");
 }
 
-inline std::string advice_for(std::string_view layer, const error_sources& errors, int activation_bits,
-                              int weight_bits) {
+REQUANT_LAZY std::string advice_for(std::string_view layer, const error_sources& errors, int activation_bits,
+                                    int weight_bits) {
   constexpr double negligible = 1e-5;  // 50 dB
   const auto wider = [](int bits) { return bits < 8 ? 8 : 16; };
   if (errors.total < negligible) return {};

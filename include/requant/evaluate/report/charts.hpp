@@ -16,7 +16,8 @@
 
 namespace requant::detail {
 
-inline markup picture(std::string kind, double width, double height, const std::string& label, const markup& shapes) {
+REQUANT_LAZY markup picture(std::string kind, double width, double height, const std::string& label,
+                            const markup& shapes) {
   return markup::element("svg",
                          {{"class", std::move(kind)},
                           {"viewBox", text("0 0 ", decimal(width, 0), " ", decimal(height, 0))},
@@ -26,7 +27,7 @@ inline markup picture(std::string kind, double width, double height, const std::
 }
 
 /// Bars of logarithmic height, over a band that marks the range of the codes.
-inline markup histogram_picture(const layer_report& layer) {
+REQUANT_LAZY markup histogram_picture(const layer_report& layer) {
   constexpr double width = 180;
   constexpr double height = 32;
   const auto x_of = [&](double number) {
@@ -49,12 +50,12 @@ inline markup histogram_picture(const layer_report& layer) {
 /// SQNR against depth: a line for the real run, and a dot for each layer alone.
 class depth_chart {
  public:
-  explicit depth_chart(std::span<const layer_report> layers) : in_order_(layers.size()) {
+  REQUANT_LAZY explicit depth_chart(std::span<const layer_report> layers) : in_order_(layers.size()) {
     std::ranges::transform(layers, in_order_.begin(), [](const layer_report& layer) { return &layer; });
     std::ranges::sort(in_order_, {}, &layer_report::position);
   }
 
-  markup draw() const {
+  REQUANT_LAZY markup draw() const {
     markup shapes = grid();
     std::string points;
     markup dots;
@@ -78,16 +79,16 @@ class depth_chart {
   static constexpr double label_width = 56;
   static constexpr int highest_db = 60;
 
-  std::string x_of(std::size_t index) const {
+  REQUANT_LAZY std::string x_of(std::size_t index) const {
     const double share = (static_cast<double>(index) + 0.5) / static_cast<double>(in_order_.size());
     return decimal(label_width + share * (width - label_width), 1);
   }
 
-  static std::string y_of(double decibels) {
+  REQUANT_LAZY static std::string y_of(double decibels) {
     return decimal(margin + (1 - std::clamp(decibels / highest_db, 0.0, 1.0)) * (height - 2 * margin), 1);
   }
 
-  static markup grid() {
+  REQUANT_LAZY static markup grid() {
     markup lines;
     for (int decibels = 0; decibels <= highest_db; decibels += 10) {
       const std::string y = y_of(decibels);

@@ -13,12 +13,12 @@ namespace requant {
 
 /// One layer of an integer model, measured against the float model. Values are its first output.
 struct layer_report {
-  std::string name;
-  std::string op;
+  std::string name{};
+  std::string op{};
   std::size_t position = 0;  ///< in the order in which layers run
 
   /// If all before it were exact. Absent for a layer that passes codes on as they are.
-  std::optional<double> own_sqnr_db;
+  std::optional<double> own_sqnr_db{};
 
   double accumulated_sqnr_db = 0;  ///< in the real integer run
   double cosine = 0;               ///< in the same
@@ -31,25 +31,25 @@ struct layer_report {
   double float_ms = 0;
   double integer_ms = 0;
 
-  real_range range;                      ///< that the codes cover
-  real_range histogram_range;            ///< the first and last bins also count what lies outside it
-  std::vector<std::uint64_t> histogram;  ///< of the float values
+  real_range range{};                      ///< that the codes cover
+  real_range histogram_range{};            ///< the first and last bins also count what lies outside it
+  std::vector<std::uint64_t> histogram{};  ///< of the float values
 
-  std::string advice;  ///< the setting that would lessen its own error most; empty if that is negligible
+  std::string advice{};  ///< the setting that would lessen its own error most; empty if that is negligible
 };
 
 struct model_report {
-  std::string title;
+  std::string title{};
   std::size_t samples = 0;  ///< that the layers were measured on
   double sqnr_db = 0;       ///< as in `quantize_result`
   std::size_t float_bytes = 0;
   std::size_t integer_bytes = 0;
   double float_ms = 0;
   double integer_ms = 0;
-  std::vector<std::string> float_nodes;
-  std::vector<std::string> notes;
-  std::vector<std::string> warnings;
-  std::vector<layer_report> layers;  ///< the worst first, by their own error
+  std::vector<std::string> float_nodes{};
+  std::vector<std::string> notes{};
+  std::vector<std::string> warnings{};
+  std::vector<layer_report> layers{};  ///< the worst first, by their own error
 };
 
 }  // namespace requant

@@ -63,9 +63,9 @@ for (const button of document.querySelectorAll("th button")) button.onclick = ()
 };
 )js";
 
-inline markup tagged(std::string_view tag, const markup& children) { return markup::element(tag, {}, children); }
+REQUANT_LAZY markup tagged(std::string_view tag, const markup& children) { return markup::element(tag, {}, children); }
 
-inline markup summary_figures(const model_report& report) {
+REQUANT_LAZY markup summary_figures(const model_report& report) {
   const auto figure = [](const char* label, const std::string& headline, const std::string& remark) {
     return tagged("div", tagged("dt", label) + tagged("dd", tagged("b", headline) + tagged("small", remark)));
   };
@@ -85,12 +85,12 @@ inline markup summary_figures(const model_report& report) {
   return tagged("dl", figures) + tagged("ul", remarks);
 }
 
-inline markup number_cell(double key, const std::string& shown, bool is_poor = false) {
+REQUANT_LAZY markup number_cell(double key, const std::string& shown, bool is_poor = false) {
   const std::string exact = decimal(key, 9, std::chars_format::general);
   return markup::element("td", {{"data-key", exact}, {"class", is_poor ? "poor" : ""}}, shown);
 }
 
-inline markup layer_row(const layer_report& layer) {
+REQUANT_LAZY markup layer_row(const layer_report& layer) {
   constexpr double poor_db = 20;
   constexpr double exact_db = 200;
   const auto decibels = [](double sqnr) { return number_cell(sqnr, decimal(sqnr, 1), sqnr < poor_db); };
@@ -112,7 +112,7 @@ inline markup layer_row(const layer_report& layer) {
   return markup::element("tr", {{"id", text("layer-", layer.position)}}, cells) + "\n";
 }
 
-inline markup layer_table(const model_report& report) {
+REQUANT_LAZY markup layer_table(const model_report& report) {
   const auto sortable = [](const char* label) { return tagged("th", tagged("button", label)); };
   markup headings = sortable("#") + tagged("th", "Layer");
   headings += markup::element("th", {{"aria-sort", "ascending"}}, tagged("button", "Own dB"));
@@ -127,7 +127,7 @@ inline markup layer_table(const model_report& report) {
   return tagged("table", tagged("thead", tagged("tr", headings)) + tagged("tbody", rows));
 }
 
-inline std::string report_html(const model_report& report) {
+REQUANT_LAZY std::string report_html(const model_report& report) {
   markup head = markup::verbatim(R"(<meta charset="utf-8"><meta name="viewport" content="width=device-width">)");
   head += tagged("title", report.title) + tagged("style", markup::verbatim(report_style));
 

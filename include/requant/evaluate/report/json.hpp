@@ -9,7 +9,7 @@
 
 namespace requant::detail {
 
-inline nlohmann::ordered_json layer_json(const layer_report& layer) {
+REQUANT_LAZY nlohmann::ordered_json layer_json(const layer_report& layer) {
   using json = nlohmann::ordered_json;
   return {{"name", layer.name},
           {"op", layer.op},
@@ -30,7 +30,7 @@ inline nlohmann::ordered_json layer_json(const layer_report& layer) {
 }
 
 /// Bytes of a name that are not UTF-8 become U+FFFD.
-inline std::string report_json(const model_report& report) {
+REQUANT_LAZY std::string report_json(const model_report& report) {
   using json = nlohmann::ordered_json;
   json layers = json::array();
   for (const layer_report& layer : report.layers) {

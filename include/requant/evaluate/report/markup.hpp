@@ -18,7 +18,7 @@ class markup {
   // NOLINTBEGIN(google-explicit-constructor): text is escaped wherever it is passed as markup
   markup(const char* words) : markup(std::string(words)) {}
 
-  markup(const std::string& words) {
+  REQUANT_LAZY markup(const std::string& words) {
     for (const char letter : words) {
       switch (letter) {
         case '&': source_ += "&amp;"; break;
@@ -32,13 +32,13 @@ class markup {
   // NOLINTEND(google-explicit-constructor)
 
   /// For the library's own styles and scripts.
-  static markup verbatim(std::string_view source) {
+  REQUANT_LAZY static markup verbatim(std::string_view source) {
     markup trusted;
     trusted.source_ = source;
     return trusted;
   }
 
-  static markup element(std::string_view tag, attribute_list attributes, const markup& children = {}) {
+  REQUANT_LAZY static markup element(std::string_view tag, attribute_list attributes, const markup& children = {}) {
     std::string source = "<" + std::string(tag);
     for (const auto& [name, setting] : attributes) {
       source += " " + std::string(name) + "=\"" + markup(setting).source_ + "\"";

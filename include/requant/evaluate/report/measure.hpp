@@ -23,8 +23,8 @@ namespace requant::detail {
 /// The milliseconds that each layer takes, by name: the least of a few runs.
 class layer_timings {
  public:
-  layer_timings(const graph& model, std::span<const tensor> inputs, const plan_options& options,
-                const registry& operators) {
+  REQUANT_LAZY layer_timings(const graph& model, std::span<const tensor> inputs, const plan_options& options,
+                             const registry& operators) {
     constexpr int runs = 4;
     session timed(model, options, operators);
     for (int run = 0; run < runs; ++run) {
@@ -41,7 +41,7 @@ class layer_timings {
 
   double of(const std::string& layer) const { return milliseconds_.contains(layer) ? milliseconds_.at(layer) : 0; }
 
-  double total() const {
+  REQUANT_LAZY double total() const {
     double sum = 0;
     for (const auto& named : milliseconds_) {
       sum += named.second;
@@ -56,14 +56,14 @@ class layer_timings {
 /// Turns comparisons into the rows of a report. It must be given them in order.
 class layer_describer {
  public:
-  layer_describer(const graph& reference, const graph& quantized, const registry& operators)
+  REQUANT_LAZY layer_describer(const graph& reference, const graph& quantized, const registry& operators)
       : model_(quantized), operators_(operators) {
     for (const node& layer : reference.nodes) {
       if (layer.has_input(1)) float_weights_[layer.name] = reference.values[layer.inputs[1]].constant;
     }
   }
 
-  layer_report operator()(const layer_comparison& compared) {
+  REQUANT_LAZY layer_report operator()(const layer_comparison& compared) {
     const node& layer = *compared.layer.source;
     const auto elements = static_cast<double>(compared.elements);
     layer_report row{.name = layer.is<ops::quantize>() ? compared.layer.value : layer.name,
@@ -105,16 +105,16 @@ class layer_describer {
     int bits = 0;
   };
 
-  quantize_rule rule_of(const node& layer) const { return operators_.at(layer).rule; }
+  REQUANT_LAZY quantize_rule rule_of(const node& layer) const { return operators_.at(layer).rule; }
 
-  int weight_bits_of(const node& layer) const {
+  REQUANT_LAZY int weight_bits_of(const node& layer) const {
     if (!layer.has_input(1)) return 0;
     const value& operand = model_.values[layer.inputs[1]];
     const bool is_matrix = operand.constant && operand.quantized && operand.constant->rank() >= 2;
     return is_matrix && rule_of(layer) != quantize_rule::rescale ? operand.quantized->codes.bits() : 0;
   }
 
-  double weight_noise_of(const node& layer) const {
+  REQUANT_LAZY double weight_noise_of(const node& layer) const {
     const value& codes = model_.values[layer.inputs[1]];
     const auto found = float_weights_.find(layer.name);
     if (found == float_weights_.end() || !found->second || found->second->size() != codes.constant->size()) return 0;
@@ -123,7 +123,7 @@ class layer_describer {
     return meter.ratio();
   }
 
-  rounding_origin coarsest_input(const node& layer) const {
+  REQUANT_LAZY rounding_origin coarsest_input(const node& layer) const {
     rounding_origin coarsest;
     for (const value_id id : layer.inputs) {
       const auto found = roundings_.find(id);
@@ -139,7 +139,7 @@ class layer_describer {
   std::map<value_id, rounding_origin> roundings_;
 };
 
-inline void sort_worst_first(std::vector<layer_report>& layers) {
+REQUANT_LAZY void sort_worst_first(std::vector<layer_report>& layers) {
   sort_stably(layers, {}, [](const layer_report& layer) {
     return layer.own_sqnr_db.value_or(std::numeric_limits<double>::infinity());
   });

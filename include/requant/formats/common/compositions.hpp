@@ -12,20 +12,20 @@ namespace requant::detail {
 // ---- Attention ----
 
 /// [B, S, H * D] -> [B, S, H, D]
-inline value_id split_heads(const node_builder& make, value_id x, std::int64_t heads) {
+REQUANT_LAZY value_id split_heads(const node_builder& make, value_id x, std::int64_t heads) {
   require(heads > 0, "the number of heads must be positive");
   const value_id count = make.integers({heads});
   return make.reshape(x, {make.extents(x, 0, 2), count, make(ops::div::name, {make.extent(x, 2), count})});
 }
 
 /// [B, S, H, D] -> [B, S, H * D]
-inline value_id join_heads(const node_builder& make, value_id x) {
+REQUANT_LAZY value_id join_heads(const node_builder& make, value_id x) {
   return make.reshape(x, {make.extents(x, 0, 2), make(ops::reduce_prod::name, {make.extents(x, 2)})});
 }
 
 /// a[B, H, L, K] times b[B, G, K, N], where H / G neighbouring heads of `a` share one of `b`. Those heads are just more
 /// rows of one matrix, so nothing is copied.
-inline value_id grouped_product(const node_builder& make, value_id a, value_id b, attribute_map attributes = {}) {
+REQUANT_LAZY value_id grouped_product(const node_builder& make, value_id a, value_id b, attribute_map attributes = {}) {
   const value_id rows =
       make(ops::mul::name, {make(ops::div::name, {make.extent(a, 1), make.extent(b, 1)}), make.extent(a, 2)});
   const value_id stacked = make.reshape(a, {make.extent(a, 0), make.extent(b, 1), rows, make.extent(a, 3)});
@@ -35,8 +35,8 @@ inline value_id grouped_product(const node_builder& make, value_id a, value_id b
 
 /// Turns pairs (a, b) of the leading `rotated` channels of x, which has 4 axes, into (a cos - b sin, a sin + b cos).
 /// 0 stands for all the channels. A pair is either neighbours, or the same channel of two halves.
-inline value_id rotate_pairs(const node_builder& make, value_id x, value_id cos, value_id sin, std::int64_t rotated,
-                             bool is_interleaved) {
+REQUANT_LAZY value_id rotate_pairs(const node_builder& make, value_id x, value_id cos, value_id sin,
+                                   std::int64_t rotated, bool is_interleaved) {
   const value_id end = rotated == 0 ? make.extent(x, 3) : make.integers({rotated});
   const value_id half = make(ops::div::name, {end, make.integer(2)});
   const value_id stride = make.integers({is_interleaved ? 2 : 1});
@@ -54,19 +54,20 @@ inline value_id rotate_pairs(const node_builder& make, value_id x, value_id cos,
 
 // ---- Norms ----
 
-inline value_id power(const node_builder& make, value_id x, double exponent) {
+REQUANT_LAZY value_id power(const node_builder& make, value_id x, double exponent) {
   if (exponent == 1) return x;
   return exponent == 0.5 ? make(ops::sqrt::name, {x}) : make(ops::pow::name, {x, make.real(exponent)});
 }
 
 /// x / max(its L1 or L2 norm over `axes`, least)
-inline value_id over_norm(const node_builder& make, value_id x, value_id axes, bool is_euclidean, float least) {
+REQUANT_LAZY value_id over_norm(const node_builder& make, value_id x, value_id axes, bool is_euclidean, float least) {
   const value_id norm = make(is_euclidean ? ops::reduce_l2::name : ops::reduce_l1::name, {x, axes});
   return make.main(ops::div::name, {x, make(ops::clip::name, {norm}, {{"min", least}})});
 }
 
 /// The mean of x^2 along the last axis, from `before` channels before each to `after` after it, with zeros outside.
-inline value_id mean_square_of_channels(const node_builder& make, value_id x, std::int64_t before, std::int64_t after) {
+REQUANT_LAZY value_id mean_square_of_channels(const node_builder& make, value_id x, std::int64_t before,
+                                              std::int64_t after) {
   const value_id pixels = make.unsqueeze(make(ops::flatten::name, {make(ops::mul::name, {x, x})}, {{"axis", -1}}), {2});
   return make(ops::average_pool::name, {pixels},
               {{"kernel_shape", shape{before + 1 + after}}, {"pads", shape{before, after}}, {"count_include_pad", 1}});
@@ -79,7 +80,7 @@ struct response_curve {
 };
 
 /// x * (bias + alpha * mean)^-beta, where `mean` has as many elements as x.
-inline value_id damped(const node_builder& make, value_id x, value_id mean, const response_curve& curve) {
+REQUANT_LAZY value_id damped(const node_builder& make, value_id x, value_id mean, const response_curve& curve) {
   const value_id scaled = make(ops::mul::name, {mean, make.real_like(curve.alpha, mean)});
   const value_id base = make(ops::add::name, {scaled, make.real_like(curve.bias, mean)});
   return make.main(ops::mul::name, {x, make.reshape(power(make, base, -curve.beta), {make.extents(x, 0)})});
@@ -88,7 +89,8 @@ inline value_id damped(const node_builder& make, value_id x, value_id mean, cons
 // ---- Images ----
 
 /// theta[N, k, k + 1] times the centre of each pixel of an image with the k extents `spatial` -> [N, spatial..., k]
-inline value_id transformed_pixels(const node_builder& make, value_id theta, value_id spatial, bool aligns_corners) {
+REQUANT_LAZY value_id transformed_pixels(const node_builder& make, value_id theta, value_id spatial,
+                                         bool aligns_corners) {
   const value_id centres = make(ops::pixel_centres::name, {spatial}, {{"align_corners", std::int64_t{aligns_corners}}});
   const value_id points =
       make.main(ops::matmul::name, {make(ops::cast_like::name, {centres, theta}), theta}, {{"transpose_b", 1}});

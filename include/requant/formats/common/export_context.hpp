@@ -24,12 +24,12 @@ class export_context {
     return source.as<Operator>();
   }
 
-  value_id input_id(std::size_t index) const {
+  REQUANT_LAZY value_id input_id(std::size_t index) const {
     require(source.has_input(index), "input ", index, " is missing");
     return source.inputs[index];
   }
 
-  value_id output_id(std::size_t index = 0) const {
+  REQUANT_LAZY value_id output_id(std::size_t index = 0) const {
     require(source.has_output(index), "output ", index, " is missing");
     return source.outputs[index];
   }
@@ -38,7 +38,7 @@ class export_context {
   const value& output(std::size_t index = 0) const { return model.values[output_id(index)]; }
 
   /// The elements of an input that must be constant.
-  const tensor& constant(std::size_t index) const {
+  REQUANT_LAZY const tensor& constant(std::size_t index) const {
     require(input(index).constant != nullptr, "input '", input(index).name, "' is not constant");
     return *input(index).constant;
   }
@@ -46,14 +46,14 @@ class export_context {
   shape integers(std::size_t index) const { return to_vector<std::int64_t>(constant(index)); }
 
   /// The shape of an input whose rank must be known. It may hold `dynamic_extent`.
-  const shape& extents(std::size_t index) const {
+  REQUANT_LAZY const shape& extents(std::size_t index) const {
     require(input(index).extents.has_value(), "the rank of '", input(index).name, "' is not known");
     return *input(index).extents;
   }
 };
 
 /// The quantization of a value that must have one.
-inline const quantization& quantization_of(const value& codes) {
+REQUANT_LAZY const quantization& quantization_of(const value& codes) {
   if (!codes.quantized) fail("'", codes.name, "' has no scale");
   return *codes.quantized;
 }

@@ -30,14 +30,14 @@ class node_builder {
   }
 
   /// Adds the node that does the work, and so bears the name by which users know it.
-  value_id main(std::string_view op, std::vector<value_id> operands, attribute_map attributes = {}) const {
+  REQUANT_LAZY value_id main(std::string_view op, std::vector<value_id> operands, attribute_map attributes = {}) const {
     const value_id result = (*this)(op, std::move(operands), std::move(attributes));
     model_.nodes.back().name = name_;
     return result;
   }
 
   /// Adds a node with bodies, and returns its `count` outputs.
-  std::vector<value_id> with_bodies(node added, std::size_t count) const {
+  REQUANT_LAZY std::vector<value_id> with_bodies(node added, std::size_t count) const {
     added.name = name_;
     while (added.outputs.size() < count) {
       added.outputs.push_back(model_.add_value({.name = text(name_, "/", added.op)}));
@@ -52,20 +52,20 @@ class node_builder {
   value_id integers(const shape& numbers) const { return constant(vector_tensor(numbers)); }
   value_id real(double number) const { return constant(scalar_tensor(static_cast<float>(number))); }
 
-  value_id cast(value_id x, dtype type) const {
+  REQUANT_LAZY value_id cast(value_id x, dtype type) const {
     return (*this)(ops::cast::name, {x}, {{"to", static_cast<std::int64_t>(type)}});
   }
 
   /// `real` in the type of `model`.
-  value_id real_like(double number, value_id model) const {
+  REQUANT_LAZY value_id real_like(double number, value_id model) const {
     return (*this)(ops::cast_like::name, {real(number), model});
   }
 
-  value_id extents(value_id x, std::int64_t start, std::int64_t end = to_the_end) const {
+  REQUANT_LAZY value_id extents(value_id x, std::int64_t start, std::int64_t end = to_the_end) const {
     return (*this)(ops::shape_of::name, {x}, {{"start", start}, {"end", end}});
   }
 
-  value_id extent(value_id x, std::int64_t axis) const {
+  REQUANT_LAZY value_id extent(value_id x, std::int64_t axis) const {
     return extents(x, axis, axis == -1 || axis == to_the_end ? to_the_end : axis + 1);
   }
 
@@ -75,25 +75,26 @@ class node_builder {
   /// 0, 1, ..., count - 1
   value_id count_to(value_id count) const { return (*this)(ops::range::name, {integer(0), count, integer(1)}); }
 
-  value_id concat(std::vector<value_id> parts, std::int64_t axis = 0) const {
+  REQUANT_LAZY value_id concat(std::vector<value_id> parts, std::int64_t axis = 0) const {
     return parts.size() == 1 ? parts.front() : (*this)(ops::concat::name, std::move(parts), {{"axis", axis}});
   }
 
   /// To the shape whose pieces are given. 0 means 0.
-  value_id reshape(value_id x, std::vector<value_id> pieces) const {
+  REQUANT_LAZY value_id reshape(value_id x, std::vector<value_id> pieces) const {
     return (*this)(ops::reshape::name, {x, concat(std::move(pieces))}, {{"allowzero", 1}});
   }
 
-  value_id transpose(value_id x, shape order) const {
+  REQUANT_LAZY value_id transpose(value_id x, shape order) const {
     return (*this)(ops::transpose::name, {x}, {{"perm", std::move(order)}});
   }
   value_id unsqueeze(value_id x, const shape& axes) const { return (*this)(ops::unsqueeze::name, {x, integers(axes)}); }
 
-  value_id slice(value_id x, std::int64_t axis, value_id start, value_id end, value_id stride = no_value) const {
+  REQUANT_LAZY value_id slice(value_id x, std::int64_t axis, value_id start, value_id end,
+                              value_id stride = no_value) const {
     return (*this)(ops::slice::name, {x, start, end, integers({axis}), stride});
   }
 
-  value_id reversed(value_id x, std::int64_t axis) const {
+  REQUANT_LAZY value_id reversed(value_id x, std::int64_t axis) const {
     return slice(x, axis, integers({-1}), integers({-to_the_end}), integers({-1}));
   }
 

@@ -78,8 +78,8 @@ const format_rule<Action>* find_rule(std::initializer_list<rule_table<Action>> f
 }
 
 /// Notes each node of `model` and of its bodies that has no row, so that `missing.report()` lists them all at once.
-inline void note_missing_rules(const graph& model, function_ref<bool(const node&)> has_rule,
-                               missing_operators& missing) {
+REQUANT_LAZY void note_missing_rules(const graph& model, function_ref<bool(const node&)> has_rule,
+                                     missing_operators& missing) {
   for_each_graph(model, [&](const graph& part) {
     for (const node& current : part.nodes) {
       if (!has_rule(current)) missing.add(current.op, current.name);

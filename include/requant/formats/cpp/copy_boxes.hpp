@@ -34,7 +34,7 @@ struct copy_box {
 
 /// Starts with a box for each element. Boxes of one form whose corners are evenly spaced become one with a further
 /// axis, until no two have the same form. Each round at least halves their number, so the rank stays small.
-inline std::vector<copy_box> boxes_covering(std::vector<offset_pair> moves) {
+REQUANT_LAZY std::vector<copy_box> boxes_covering(std::vector<offset_pair> moves) {
   using boxes_by_form = std::map<std::vector<box_axis>, std::vector<offset_pair>>;
   std::vector<copy_box> finished;
   boxes_by_form open;

@@ -12,12 +12,12 @@
 
 namespace requant::detail::cpp {
 
-inline void require_float32(const operand& reals) {
+REQUANT_LAZY void require_float32(const operand& reals) {
   require(reals.type == dtype::float32, "only conversions from and to float32 have a C++ form, not those of ",
           reals.type);
 }
 
-inline void write_quantize(layer_writer& layer) {
+REQUANT_LAZY void write_quantize(layer_writer& layer) {
   require_float32(layer.context.input(0));
   const encoding y = layer.output_codes();
   const std::string x = layer.input_span(0);
@@ -25,14 +25,14 @@ inline void write_quantize(layer_writer& layer) {
                   layer.output_span(), ", ", literal(y.codes), ");");
 }
 
-inline void write_dequantize(layer_writer& layer) {
+REQUANT_LAZY void write_dequantize(layer_writer& layer) {
   require_float32(layer.context.output(0));
   const std::string x = layer.input_span(0);
   layer.statement("rq::kernels::dequantize<", layer.input_type(), ">(", x, ", ", literal(layer.context.input(0).map()),
                   ", ", layer.output_span(), ");");
 }
 
-inline void write_requantize(layer_writer& layer) {
+REQUANT_LAZY void write_requantize(layer_writer& layer) {
   const affine from = layer.context.input(0).map();
   const encoding to = layer.output_codes();
   const multiplier scale = rules_of(layer.context.arithmetic()).from_ratio(double{from.scale} / to.map.scale);
@@ -42,7 +42,7 @@ inline void write_requantize(layer_writer& layer) {
                   to.map.zero_point, ", ", layer.output_span(), ", ", literal(to.codes), ");");
 }
 
-inline void write_table(layer_writer& layer) {
+REQUANT_LAZY void write_table(layer_writer& layer) {
   constexpr auto form_names = std::to_array<std::string_view>({"centred", "tflite", "compass"});
   const auto op = layer.as<ops::table>();
   const code_range in = layer.context.input(0).quantized->codes;
@@ -62,7 +62,7 @@ inline void write_table(layer_writer& layer) {
 }
 
 /// `recipe` is the public function that makes the parameters of `kernel` from three encodings.
-inline void write_binary(layer_writer& layer, std::string_view kernel, std::string_view recipe) {
+REQUANT_LAZY void write_binary(layer_writer& layer, std::string_view kernel, std::string_view recipe) {
   const auto op = layer.as<ops::add>();  // the others have its attributes, or none
   require(op.stated.mantissas.empty(), "multipliers that a node states have no C++ form");
   const encoding y = layer.output_codes();

@@ -31,50 +31,50 @@ struct layer_span {
   value_id id = no_value;  ///< of an input or an output
   std::int32_t fill = 0;
 
-  std::string element() const { return (use == role::input ? "const " : "") + type_name(type); }
+  REQUANT_LAZY std::string element() const { return (use == role::input ? "const " : "") + type_name(type); }
 };
 
 /// What a rule writes to. The members that make something return its name in the source.
 class layer_writer : public export_context {
  public:
-  layer_writer(const graph& whole, const node& subject, plan_context& planned, const registry& known)
+  REQUANT_LAZY layer_writer(const graph& whole, const node& subject, plan_context& planned, const registry& known)
       : export_context(whole, subject), context(planned), operators(known) {}
 
-  std::string input_span(std::size_t index) {
+  REQUANT_LAZY std::string input_span(std::size_t index) {
     const operand& given = context.input(index);
     const std::string name = text("x", index);
     if (given.constant) return std::ranges::count(defined_, name) > 0 ? name : define_array(name, *given.constant);
     return add({name, layer_span::role::input, given.type, given.size(), source.inputs[index]});
   }
 
-  std::string output_span(std::size_t index = 0) {
+  REQUANT_LAZY std::string output_span(std::size_t index = 0) {
     const operand& result = context.output(index);
     return add({text("y", index), layer_span::role::output, result.type, result.size(), source.outputs[index]});
   }
 
-  std::string temporary(dtype type, std::size_t count) {
+  REQUANT_LAZY std::string temporary(dtype type, std::size_t count) {
     return add({text("t", spans_.size()), layer_span::role::temporary, type, count});
   }
 
   /// Room for `frames` of input 0.
-  std::string history(std::size_t frames) {
+  REQUANT_LAZY std::string history(std::size_t frames) {
     const operand& frame = context.input(0);
     return add({"history", layer_span::role::history, frame.type, frames * frame.size(), no_value,
                 frame.quantized ? frame.map().zero_point : 0});
   }
 
   /// Working memory for a kernel, as bytes. Its size is an expression, since the kernel may change in a later release.
-  std::string scratch(const std::string& bytes) {
+  REQUANT_LAZY std::string scratch(const std::string& bytes) {
     define("std::size_t", "scratch_bytes", " = " + bytes);
     return "scratch";
   }
 
-  std::string define(std::string_view type, const std::string& name, std::string_view initialiser) {
+  REQUANT_LAZY std::string define(std::string_view type, const std::string& name, std::string_view initialiser) {
     declare(text("inline constexpr ", type, " ", name, initialiser, ";"));
     return defined_.emplace_back(name);
   }
 
-  std::string define_array(const std::string& name, const tensor& contents) {
+  REQUANT_LAZY std::string define_array(const std::string& name, const tensor& contents) {
     return define(array_type(type_name(contents.type()), contents.size()), name, elements_of(contents));
   }
 
@@ -86,18 +86,18 @@ class layer_writer : public export_context {
   }
 
   /// The encodings and the quantized types of operands that are activations.
-  encoding input_codes(std::size_t index = 0) const { return encoding_of(context.input(index)); }
-  encoding output_codes() const { return encoding_of(context.output(0)); }
+  REQUANT_LAZY encoding input_codes(std::size_t index = 0) const { return encoding_of(context.input(index)); }
+  REQUANT_LAZY encoding output_codes() const { return encoding_of(context.output(0)); }
   std::string input_type(std::size_t index = 0) const { return code_type_name(context.input(index).type); }
   std::string output_type() const { return code_type_name(context.output(0).type); }
 
   // The rest is for the writer of the whole model.
 
   const std::vector<layer_span>& spans() const noexcept { return spans_; }
-  bool has_scratch() const { return std::ranges::count(defined_, "scratch_bytes") > 0; }
+  REQUANT_LAZY bool has_scratch() const { return std::ranges::count(defined_, "scratch_bytes") > 0; }
 
   /// The function is not inlined, so that the stack holds one layer at a time.
-  std::string in_namespace(std::string_view name) const {
+  REQUANT_LAZY std::string in_namespace(std::string_view name) const {
     std::string parameters;
     for (const layer_span& span : spans_) {
       parameters += text(parameters.empty() ? "" : ", ", "std::span<", span.element(), "> ", span.name);
@@ -112,12 +112,12 @@ class layer_writer : public export_context {
   const registry& operators;
 
  private:
-  std::string add(const layer_span& span) {
+  REQUANT_LAZY std::string add(const layer_span& span) {
     if (std::ranges::count(spans_, span.name, &layer_span::name) == 0) spans_.push_back(span);
     return span.name;
   }
 
-  std::size_t first_output() const {
+  REQUANT_LAZY std::size_t first_output() const {
     std::size_t index = 0;
     while (!source.has_output(index)) {
       ++index;

@@ -22,7 +22,7 @@ namespace requant::detail::cpp {
 
 /// A string literal of any bytes. All but plain ASCII is escaped, so it can also end a line comment: it holds no line
 /// break, no trigraph and no control of the text's direction.
-inline std::string string_literal(std::string_view words) {
+REQUANT_LAZY std::string string_literal(std::string_view words) {
   std::string spelt = "\"";
   for (const char letter : words) {
     const auto code = static_cast<unsigned char>(letter);
@@ -36,7 +36,7 @@ inline std::string string_literal(std::string_view words) {
 }
 
 /// Lower-case words joined by underscores, of which "model" is one, so that it is no keyword and no macro.
-inline std::string namespace_for(std::string_view name) {
+REQUANT_LAZY std::string namespace_for(std::string_view name) {
   std::string words = "_";
   for (const char letter : name) {
     const char lower = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
@@ -49,7 +49,7 @@ inline std::string namespace_for(std::string_view name) {
   return words.substr(1, words.size() - 2);
 }
 
-inline std::string type_name(dtype type) {
+REQUANT_LAZY std::string type_name(dtype type) {
   if (type == dtype::float32) return "float";
   if (type == dtype::boolean) return "bool";
   require(!is_floating(type), "there is no C++ form for ", type);
@@ -57,21 +57,21 @@ inline std::string type_name(dtype type) {
 }
 
 /// The full-width quantized type whose codes are stored as `type`.
-inline std::string code_type_name(dtype type) {
+REQUANT_LAZY std::string code_type_name(dtype type) {
   const bool is_unsigned = type == dtype::uint8 || type == dtype::uint16;
   return text(is_unsigned ? "rq::quint<" : "rq::qint<", std::min<std::size_t>(8 * size_of(type), 48), ">");
 }
 
-inline std::string enumerator_of(arithmetic_kind kind) {
+REQUANT_LAZY std::string enumerator_of(arithmetic_kind kind) {
   std::string name(to_string(kind));
   std::ranges::replace(name, '-', '_');
   return name;
 }
 
-inline std::string literal(arithmetic_kind kind) { return "rq::arithmetic_kind::" + enumerator_of(kind); }
+REQUANT_LAZY std::string literal(arithmetic_kind kind) { return "rq::arithmetic_kind::" + enumerator_of(kind); }
 
 /// The policy type for a layer whose inputs have `input_bits`.
-inline std::string policy_name(arithmetic_kind kind, int input_bits = 8) {
+REQUANT_LAZY std::string policy_name(arithmetic_kind kind, int input_bits = 8) {
   return "rq::arithmetic::" + enumerator_of(kind) + (input_bits > 8 ? "::wide" : "");
 }
 
@@ -86,19 +86,19 @@ std::string literal(Integer number) {
 }
 
 /// The shortest digits that give the same float back.
-inline std::string literal(float number) {
+REQUANT_LAZY std::string literal(float number) {
   if (!std::isfinite(number)) return text("std::bit_cast<float>(", std::bit_cast<std::uint32_t>(number), "U)");
   const std::string digits = text(number);
   return digits + (digits.find_first_of(".e") == std::string::npos ? ".0F" : "F");
 }
 
-inline std::string literal(multiplier scale) { return text("{", scale.mantissa, ", ", scale.shift, "}"); }
-inline std::string literal(code_range codes) { return text("{", codes.min, ", ", codes.max, "}"); }
-inline std::string literal(affine map) { return text("{", literal(map.scale), ", ", map.zero_point, "}"); }
-inline std::string literal(const encoding& x) { return text("{", literal(x.map), ", ", literal(x.codes), "}"); }
+REQUANT_LAZY std::string literal(multiplier scale) { return text("{", scale.mantissa, ", ", scale.shift, "}"); }
+REQUANT_LAZY std::string literal(code_range codes) { return text("{", codes.min, ", ", codes.max, "}"); }
+REQUANT_LAZY std::string literal(affine map) { return text("{", literal(map.scale), ", ", map.zero_point, "}"); }
+REQUANT_LAZY std::string literal(const encoding& x) { return text("{", literal(x.map), ", ", literal(x.codes), "}"); }
 
 /// Leaves out the axes that are not there.
-inline std::string literal(const window& space, std::string_view separator = ", ") {
+REQUANT_LAZY std::string literal(const window& space, std::string_view separator = ", ") {
   std::string axes;
   const auto add = [&](std::string_view name, const window_axis& axis) {
     if (axis == window_axis{}) return;
@@ -113,7 +113,7 @@ inline std::string literal(const window& space, std::string_view separator = ", 
 }
 
 /// A braced list. One that is too long for a line goes on lines of its own.
-inline std::string list_of(const std::vector<std::string>& items) {
+REQUANT_LAZY std::string list_of(const std::vector<std::string>& items) {
   constexpr std::size_t width = 112;
   std::string lines;
   std::string line;
@@ -134,7 +134,7 @@ std::string literals(const Items& items) {
   return list_of(spelt);
 }
 
-inline std::string elements_of(const tensor& contents) {
+REQUANT_LAZY std::string elements_of(const tensor& contents) {
   return visit_dtype(contents.type(), [&]<class T>(std::type_identity<T>) -> std::string {
     if constexpr (std::is_integral_v<T> || std::is_same_v<T, float>) {
       return literals(contents.values<T>());
@@ -144,7 +144,7 @@ inline std::string elements_of(const tensor& contents) {
   });
 }
 
-inline std::string array_type(std::string_view element, std::size_t count) {
+REQUANT_LAZY std::string array_type(std::string_view element, std::size_t count) {
   return text("std::array<", element, ", ", count, ">");
 }
 

@@ -23,7 +23,7 @@ namespace requant::detail::cpp {
 class model_writer {
  public:
   /// The interpreter's planner checks the model, folds its constants and settles its shapes.
-  model_writer(const graph& source, const registry& operators)
+  REQUANT_LAZY model_writer(const graph& source, const registry& operators)
       : model_(share_checked(source)),
         settings_(settings_for({.instruction_set = isa::scalar}, operators)),
         slots_(source.values.size()) {
@@ -40,7 +40,7 @@ class model_writer {
     lay_out();
   }
 
-  std::string source_code(std::string_view name) {
+  REQUANT_LAZY std::string source_code(std::string_view name) {
     std::string code = text("// A quantized model, written by requant " REQUANT_VERSION ". Do not edit.\n", preamble,
                             "namespace ", name, "::inline REQUANT_TARGET {\n\n", ports("input", model_->inputs),
                             ports("output", model_->outputs), helpers, copy_helper);
@@ -100,7 +100,7 @@ inline void reset(arena& memory = static_arena) noexcept { memory.has_history = 
   struct slot {
     std::optional<operand> known;
     value_id owner = no_value;
-    std::string port;  ///< of an owner: the bytes of the caller's span, if it lies there
+    std::string port{};  ///< of an owner: the bytes of the caller's span, if it lies there
     arena_layout::buffer_id buffer = 0;
   };
 
@@ -109,10 +109,10 @@ inline void reset(arena& memory = static_arena) noexcept { memory.has_history = 
     std::string code;
     std::vector<layer_span> spans;
     bool has_scratch = false;
-    std::vector<arena_layout::buffer_id> buffers;  ///< for each span, unless it lies in the caller's
+    std::vector<arena_layout::buffer_id> buffers{};  ///< for each span, unless it lies in the caller's
   };
 
-  void check_operators(const program& planned) const {
+  REQUANT_LAZY void check_operators(const program& planned) const {
     missing_operators missing;
     for (const instruction& current : planned.instructions) {
       if (!current.run || rule_for(*current.source, *settings_.operators) != nullptr) continue;
@@ -121,12 +121,12 @@ inline void reset(arena& memory = static_arena) noexcept { memory.has_history = 
     within("as C++ source", [&] { missing.report(); });
   }
 
-  const operand& operand_of(value_id id) {
+  REQUANT_LAZY const operand& operand_of(value_id id) {
     if (!slots_[id].known) slots_[id].known = operand_of_constant(model_->values[id]);
     return *slots_[id].known;
   }
 
-  void add_instruction(const instruction& current) {
+  REQUANT_LAZY void add_instruction(const instruction& current) {
     for (std::size_t i = 0; i < current.output_ids.size(); ++i) {
       const value_id id = current.output_ids[i];
       if (id == no_value) continue;
@@ -137,7 +137,7 @@ inline void reset(arena& memory = static_arena) noexcept { memory.has_history = 
     if (current.run) within(describe(*current.source), [&] { add_layer(*current.source); });
   }
 
-  void add_layer(const node& subject) {
+  REQUANT_LAZY void add_layer(const node& subject) {
     std::vector<std::optional<operand>> inputs;
     for (const value_id id : subject.inputs) {
       inputs.push_back(id == no_value ? std::nullopt : std::optional(operand_of(id)));
@@ -151,7 +151,7 @@ inline void reset(arena& memory = static_arena) noexcept { memory.has_history = 
   }
 
   /// Inputs are read, and outputs computed, in the caller's spans. An output that lies elsewhere is copied at the end.
-  void bind_ports() {
+  REQUANT_LAZY void bind_ports() {
     for (std::size_t i = 0; i < model_->inputs.size(); ++i) {
       slots_[model_->inputs[i]].port = text("std::as_bytes(x", i, ").data()");
     }
@@ -174,7 +174,7 @@ inline void reset(arena& memory = static_arena) noexcept { memory.has_history = 
 
   slot* owner_of(const layer_span& span) { return span.id == no_value ? nullptr : &slots_[slots_[span.id].owner]; }
 
-  void lay_out() {
+  REQUANT_LAZY void lay_out() {
     for (std::size_t time = 0; time < layers_.size(); ++time) {
       for (const layer_span& span : layers_[time].spans) {
         slot* owner = owner_of(span);
@@ -189,7 +189,7 @@ inline void reset(arena& memory = static_arena) noexcept { memory.has_history = 
     arena_.place();
   }
 
-  std::string ports(std::string_view role, const std::vector<value_id>& ids) {
+  REQUANT_LAZY std::string ports(std::string_view role, const std::vector<value_id>& ids) {
     std::string code;
     for (std::size_t i = 0; i < ids.size(); ++i) {
       const operand& port = operand_of(ids[i]);
@@ -203,7 +203,7 @@ inline void reset(arena& memory = static_arena) noexcept { memory.has_history = 
     return code;
   }
 
-  std::string argument(const layer& written, std::size_t index) {
+  REQUANT_LAZY std::string argument(const layer& written, std::size_t index) {
     const layer_span& span = written.spans[index];
     const slot* owner = owner_of(span);
     const bool is_in_arena = owner == nullptr || owner->port.empty();
@@ -212,7 +212,7 @@ inline void reset(arena& memory = static_arena) noexcept { memory.has_history = 
                 ")");
   }
 
-  std::string run_function() {
+  REQUANT_LAZY std::string run_function() {
     std::string code = "/// The spans must not overlap.\ninline void run(";
     for (std::size_t i = 0; i < model_->inputs.size(); ++i) {
       code += text("[[maybe_unused]] std::span<const input_", i, "::element, input_", i, "::size> x", i,

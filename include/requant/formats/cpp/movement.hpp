@@ -39,8 +39,8 @@ void copy_boxes(const T* x, T* y, const box<Rank> (&boxes)[Count]) noexcept {
 
 )";
 
-inline void write_copies(layer_writer& layer, const std::string& from, const std::string& to,
-                         const std::vector<copy_box>& boxes) {
+REQUANT_LAZY void write_copies(layer_writer& layer, const std::string& from, const std::string& to,
+                               const std::vector<copy_box>& boxes) {
   std::size_t rank = 1;
   for (const copy_box& box : boxes) {
     rank = std::max(rank, box.axes.size());
@@ -63,7 +63,7 @@ inline void write_copies(layer_writer& layer, const std::string& from, const std
 }
 
 /// The copy between two views with the same extents.
-inline copy_box box_between(const strided_view& from, const strided_view& to) {
+REQUANT_LAZY copy_box box_between(const strided_view& from, const strided_view& to) {
   copy_box box{{from.first, to.first}, {}};
   for (std::size_t axis = from.extents.size(); axis-- > 0;) {
     if (from.extents[axis] > 1) box.axes.push_back({from.extents[axis], {from.strides[axis], to.strides[axis]}});
@@ -72,7 +72,7 @@ inline copy_box box_between(const strided_view& from, const strided_view& to) {
 }
 
 /// An input as a dense array of a view's shape: itself if it lies so, and otherwise a copy.
-inline std::string rearranged_input(layer_writer& layer, std::size_t index, const strided_view& wanted) {
+REQUANT_LAZY std::string rearranged_input(layer_writer& layer, std::size_t index, const strided_view& wanted) {
   std::string x = layer.input_span(index);
   if (wanted.is_dense()) return x;
   std::string copy = layer.temporary(layer.context.input(index).type, element_count(wanted.extents));
@@ -80,12 +80,12 @@ inline std::string rearranged_input(layer_writer& layer, std::size_t index, cons
   return copy;
 }
 
-inline strided_view broadcast_view(const shape& extents, const shape& wanted) {
+REQUANT_LAZY strided_view broadcast_view(const shape& extents, const shape& wanted) {
   return {wanted, broadcast_strides(extents, wanted.size())};
 }
 
 /// Each element is its position plus `first`.
-inline tensor numbered(const shape& extents, std::int64_t first) {
+REQUANT_LAZY tensor numbered(const shape& extents, std::int64_t first) {
   tensor numbers(dtype::int64, extents);
   const std::span elements = numbers.values<std::int64_t>();
   std::iota(elements.begin(), elements.end(), first);
@@ -93,7 +93,7 @@ inline tensor numbered(const shape& extents, std::int64_t first) {
 }
 
 /// The moves that bring the elements numbered [first, end) to where `traced` has them.
-inline std::vector<offset_pair> moves_of(const tensor& traced, std::int64_t first, std::int64_t end) {
+REQUANT_LAZY std::vector<offset_pair> moves_of(const tensor& traced, std::int64_t first, std::int64_t end) {
   std::vector<offset_pair> moves;
   std::int64_t position = 0;
   for (const std::int64_t number : traced.values<std::int64_t>()) {
@@ -114,7 +114,7 @@ struct movement_trace {
   std::vector<numbered_input> data;
   std::vector<tensor> outputs;
 
-  explicit movement_trace(const layer_writer& layer) {
+  REQUANT_LAZY explicit movement_trace(const layer_writer& layer) {
     graph probe;
     node traced{.name = layer.source.name, .op = layer.source.op, .attributes = layer.source.attributes};
     for (std::size_t i = 0; i < layer.source.inputs.size(); ++i) {
@@ -129,7 +129,7 @@ struct movement_trace {
   }
 
  private:
-  tensor stand_in(const layer_writer& layer, std::size_t index) {
+  REQUANT_LAZY tensor stand_in(const layer_writer& layer, std::size_t index) {
     const operand& given = layer.context.input(index);
     if (index == 0 || layer.source.is<ops::concat>() || (layer.source.is<ops::pad>() && index == 2)) {
       const std::int64_t first = data.empty() ? 1 : data.back().end;
@@ -141,7 +141,7 @@ struct movement_trace {
   }
 };
 
-inline void write_movement(layer_writer& layer) {
+REQUANT_LAZY void write_movement(layer_writer& layer) {
   const movement_trace trace(layer);
   for (std::size_t index = 0; index < trace.outputs.size(); ++index) {
     if (!layer.source.has_output(index) || trace.outputs[index].size() == 0) continue;
@@ -161,7 +161,7 @@ inline void write_movement(layer_writer& layer) {
   }
 }
 
-inline void write_resize(layer_writer& layer) {
+REQUANT_LAZY void write_resize(layer_writer& layer) {
   const auto op = layer.as<ops::resize>();
   require(op.mode == "nearest" && op.coordinate_transformation_mode != "tf_crop_and_resize",
           "only the nearest neighbour without a crop has a C++ form");
@@ -169,7 +169,7 @@ inline void write_resize(layer_writer& layer) {
 }
 
 /// Moves the history on by a frame, and puts input 0 at its end.
-inline std::string advanced_history(layer_writer& layer, std::size_t frames) {
+REQUANT_LAZY std::string advanced_history(layer_writer& layer, std::size_t frames) {
   const std::string x = layer.input_span(0);
   std::string history = layer.history(frames);
   layer.statement("std::ranges::copy(", x, ", std::shift_left(", history, ".begin(), ", history, ".end(), ",
@@ -177,7 +177,7 @@ inline std::string advanced_history(layer_writer& layer, std::size_t frames) {
   return history;
 }
 
-inline void write_fifo(layer_writer& layer) {
+REQUANT_LAZY void write_fifo(layer_writer& layer) {
   const std::string history = advanced_history(layer, static_cast<std::size_t>(layer.context.output(0).extents[0]));
   layer.statement("std::ranges::copy(", history, ", ", layer.output_span(), ".begin());");
 }

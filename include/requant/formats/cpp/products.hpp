@@ -15,7 +15,7 @@
 namespace requant::detail::cpp {
 
 /// The kernel's precondition for 8-bit operands.
-inline bool sums_fit_32_bits(std::size_t terms, std::int64_t largest_bias) {
+REQUANT_LAZY bool sums_fit_32_bits(std::size_t terms, std::int64_t largest_bias) {
   return largest_bias + (static_cast<std::int64_t>(terms) << 16) < INT32_MAX;
 }
 
@@ -26,10 +26,10 @@ struct convolution_source {
   std::string bias = "{}";
   std::vector<multiplier> scales;
   std::vector<std::int32_t> weight_zeros;
-  layer_clamp clamp;
+  layer_clamp clamp{};
 
   /// Defines `kernel_type` and `parameters`.
-  void define(layer_writer& layer, dtype weight_type, int arithmetic_bits) const {
+  REQUANT_LAZY void define(layer_writer& layer, dtype weight_type, int arithmetic_bits) const {
     const bool has_one_scale = std::ranges::adjacent_find(scales, std::not_equal_to{}) == scales.end();
     const std::span stored = std::span(scales).first(has_one_scale ? 1 : scales.size());
     layer.define(array_type("rq::multiplier", stored.size()), "scales", "{" + literals(stored) + "}");
@@ -53,7 +53,7 @@ struct convolution_source {
 };
 
 /// Weights keep their type unless the sums need 64 bits, which 16-bit weights ask the kernel for.
-inline dtype weight_type_for(const layer_writer& layer, const filter& given, std::size_t terms) {
+REQUANT_LAZY dtype weight_type_for(const layer_writer& layer, const filter& given, std::size_t terms) {
   const auto largest = [](const shared_tensor& numbers) {
     std::int64_t most = 0;
     for (const std::int64_t number : numbers ? to_vector<std::int64_t>(*numbers) : shape{}) {
@@ -70,8 +70,8 @@ inline dtype weight_type_for(const layer_writer& layer, const filter& given, std
   return size_of(stored) == 2 ? stored : dtype::int16;
 }
 
-inline void write_weighted(layer_writer& layer, const convolution_shape& geometry, const filter& given,
-                           layer_clamp clamp, const std::string& x, const std::string& y) {
+REQUANT_LAZY void write_weighted(layer_writer& layer, const convolution_shape& geometry, const filter& given,
+                                 layer_clamp clamp, const std::string& x, const std::string& y) {
   const dtype weight_type = weight_type_for(layer, given, geometry.terms());
   const bool has_bytes = size_of(weight_type) == 1 && size_of(layer.context.input(0).type) == 1;
   convolution_source source{.geometry = geometry,
@@ -85,27 +85,27 @@ inline void write_weighted(layer_writer& layer, const convolution_shape& geometr
   layer.statement("kernel_type{parameters}(", x, ", ", y, ", scratch);");
 }
 
-inline filter filter_of(layer_writer& layer, const stated_stage& stated = {}) {
+REQUANT_LAZY filter filter_of(layer_writer& layer, const stated_stage& stated = {}) {
   require(layer.context.input(1).constant && (!layer.source.has_input(2) || layer.context.input(2).constant),
           "the weights and the bias must be constants");
   return read_filter(signature<any_quantized>{}, layer.context, stated);
 }
 
-inline void write_conv(layer_writer& layer) {
+REQUANT_LAZY void write_conv(layer_writer& layer) {
   const auto op = layer.as<ops::definition<ops::conv>>();
   const std::string x = layer.input_span(0);
   write_weighted(layer, op.geometry_of(layer.context), filter_of(layer, op.stated), op.attributes.clamp, x,
                  layer.output_span());
 }
 
-inline void write_linear(layer_writer& layer) {
+REQUANT_LAZY void write_linear(layer_writer& layer) {
   const auto op = layer.as<ops::linear>();
   const std::string x = layer.input_span(0);
   write_weighted(layer, ops::definition<ops::linear>::geometry_of(layer.context), filter_of(layer, op.stated), op.clamp,
                  x, layer.output_span());
 }
 
-inline void write_conv_transpose(layer_writer& layer) {
+REQUANT_LAZY void write_conv_transpose(layer_writer& layer) {
   const auto op = layer.as<ops::definition<ops::conv_transpose>>();
   const phased_convolution phased = op.phases_of(layer.context);
   const convolution_shape geometry = op.geometry_of(layer.context);
@@ -121,7 +121,7 @@ inline void write_conv_transpose(layer_writer& layer) {
 }
 
 /// The history is an image with a row for each frame, which one dilated window covers.
-inline void write_buffer_temp_conv(layer_writer& layer) {
+REQUANT_LAZY void write_buffer_temp_conv(layer_writer& layer) {
   const auto op = layer.as<ops::buffer_temp_conv>();
   const shape& w = layer.context.input(1).extents;
   const auto channels = static_cast<std::size_t>(layer.context.input(0).extents.back());
@@ -137,7 +137,7 @@ inline void write_buffer_temp_conv(layer_writer& layer) {
 }
 
 /// Each matrix of b, with its depth last, is the weights of one product.
-inline void write_matmul(layer_writer& layer) {
+REQUANT_LAZY void write_matmul(layer_writer& layer) {
   const auto op = layer.as<ops::definition<ops::matmul>>();
   const operand& a = layer.context.input(0);
   const operand& b = layer.context.input(1);

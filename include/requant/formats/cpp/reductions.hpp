@@ -19,7 +19,7 @@
 namespace requant::detail::cpp {
 
 /// Defines `pool`, and gives its scratch as elements of `type`.
-inline std::string define_pool(layer_writer& layer, const pooling_shape& pool, dtype type) {
+REQUANT_LAZY std::string define_pool(layer_writer& layer, const pooling_shape& pool, dtype type) {
   layer.define("rq::pooling_shape", "pool",
                text("{\n    .batch = ", pool.batch, ",\n    .space = ", literal(pool.space, ",\n              "),
                     ",\n    .channels = ", pool.channels, "}"));
@@ -27,7 +27,7 @@ inline std::string define_pool(layer_writer& layer, const pooling_shape& pool, d
   return text("at<", type_name(type), ">(", bytes, ".data(), pool.scratch_size())");
 }
 
-inline void write_maxima(layer_writer& layer, const pooling_shape& pool, const std::string& x) {
+REQUANT_LAZY void write_maxima(layer_writer& layer, const pooling_shape& pool, const std::string& x) {
   require(!layer.source.has_output(1), "the positions of the maxima have no C++ form");
   for (const window_axis& axis : {pool.space.depth, pool.space.height, pool.space.width}) {
     for (std::size_t index = 0; index < axis.output; ++index) {
@@ -39,8 +39,8 @@ inline void write_maxima(layer_writer& layer, const pooling_shape& pool, const s
                   ");");
 }
 
-inline void write_means(layer_writer& layer, const pooling_shape& pool, const std::string& x, std::string_view recipe,
-                        const window& counted) {
+REQUANT_LAZY void write_means(layer_writer& layer, const pooling_shape& pool, const std::string& x,
+                              std::string_view recipe, const window& counted) {
   require(sums_fit_int32(pool, size_of(layer.context.input(0).type)), "the window is too large for 32-bit sums");
   const std::string scratch = define_pool(layer, pool, dtype::int32);
   layer.define("auto", "recipe",
@@ -51,15 +51,15 @@ inline void write_means(layer_writer& layer, const pooling_shape& pool, const st
                   ", recipe, ", layer.output_span(), ",\n      ", scratch, padded, ");");
 }
 
-inline void write_max_pool(layer_writer& layer) {
+REQUANT_LAZY void write_max_pool(layer_writer& layer) {
   write_maxima(layer, layer.as<ops::definition<ops::max_pool>>().geometry(layer.context), layer.input_span(0));
 }
 
-inline void write_global_max_pool(layer_writer& layer) {
+REQUANT_LAZY void write_global_max_pool(layer_writer& layer) {
   write_maxima(layer, global_pool::geometry(layer.context), layer.input_span(0));
 }
 
-inline void write_average_pool(layer_writer& layer) {
+REQUANT_LAZY void write_average_pool(layer_writer& layer) {
   const auto op = layer.as<ops::definition<ops::average_pool>>();
   const pooling_shape pool = op.geometry(layer.context);
   const window padded = op.placed(layer.context).padded;
@@ -69,13 +69,13 @@ inline void write_average_pool(layer_writer& layer) {
   write_means(layer, pool, layer.input_span(0), "averaging", op.count_include_pad ? padded : pool.space);
 }
 
-inline void write_global_average_pool(layer_writer& layer) {
+REQUANT_LAZY void write_global_average_pool(layer_writer& layer) {
   const pooling_shape pool = global_pool::geometry(layer.context);
   write_means(layer, pool, layer.input_span(0), "averaging::global", pool.space);
 }
 
 /// A global pool, once the reduced axes have moved together to where the first of them is.
-inline void write_reduction(layer_writer& layer) {
+REQUANT_LAZY void write_reduction(layer_writer& layer) {
   const shape& extents = layer.context.input(0).extents;
   const shape kept = result_extents(layer.as<reduction>(), layer.context, true);
   const auto is_reduced = [&](std::int64_t axis) { return kept[axis] != extents[axis]; };
@@ -91,7 +91,7 @@ inline void write_reduction(layer_writer& layer) {
                                      : write_means(layer, pool, x, "averaging::global", pool.space);
 }
 
-inline void write_softmax(layer_writer& layer) {
+REQUANT_LAZY void write_softmax(layer_writer& layer) {
   const operand& scores = layer.context.input(0);
   const shape order = order_moving(layer.as<ops::softmax>().axis, -1, scores.rank());
   const strided_view rows = strided_view::of(scores.extents).transposed(order);

@@ -12,7 +12,7 @@ namespace requant::detail::cpp {
 using layer_rule = void (*)(layer_writer&);
 
 /// The operators that compute on codes, or make them.
-inline rule_table<layer_rule> computing_writers() {
+REQUANT_LAZY rule_table<layer_rule> computing_writers() {
   static constexpr format_rule<layer_rule> rules[] = {
       {ops::add::name, [](layer_writer& layer) { write_binary(layer, "add", "addition"); }},
       {ops::average_pool::name, write_average_pool},
@@ -43,7 +43,7 @@ inline rule_table<layer_rule> computing_writers() {
 }
 
 /// The movers that do more than rearrange input 0.
-inline rule_table<layer_rule> moving_writers() {
+REQUANT_LAZY rule_table<layer_rule> moving_writers() {
   static constexpr format_rule<layer_rule> rules[] = {
       {each_of<ops::center_crop_pad, ops::concat, ops::pad>, write_movement},
       {ops::fifo::name, write_fifo},
@@ -52,7 +52,7 @@ inline rule_table<layer_rule> moving_writers() {
   return rules;
 }
 
-inline void write_computation(layer_writer& layer) {
+REQUANT_LAZY void write_computation(layer_writer& layer) {
   const operand& x = layer.context.input(0);
   require(x.quantized || layer.source.is<ops::quantize>(), "it computes on ", x.type, ", not on codes");
   require(x.size() > 0, "its input is empty");
@@ -60,10 +60,10 @@ inline void write_computation(layer_writer& layer) {
 }
 
 /// Null if there is none. An operator that rearranges needs no row, unless it is elementwise and so converts.
-inline layer_rule rule_for(const node& subject, const registry& operators) {
-  if (find_rule({computing_writers()}, subject.op) != nullptr) return write_computation;
+REQUANT_LAZY layer_rule rule_for(const node& subject, const registry& operators) {
+  if (find_rule({computing_writers()}, subject.op) != nullptr) return write_computation<>;
   if (const auto* rule = find_rule({moving_writers()}, subject.op)) return rule->action;
-  if (operators.has(subject, trait::rearranges) && !operators.has(subject, trait::elementwise)) return write_movement;
+  if (operators.has(subject, trait::rearranges) && !operators.has(subject, trait::elementwise)) return write_movement<>;
   return nullptr;
 }
 

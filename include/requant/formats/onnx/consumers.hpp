@@ -9,7 +9,7 @@
 
 namespace requant::detail::onnx {
 
-inline graph restated_for(onnx_consumer consumer, graph model, const registry& operators) {
+REQUANT_LAZY graph restated_for(onnx_consumer consumer, graph model, const registry& operators) {
   for_each_graph(model, [&](graph& part) {
     if (std::ranges::none_of(part.values, [](const value& held) { return held.quantized.has_value(); })) return;
     if (consumer == onnx_consumer::onnxruntime) {

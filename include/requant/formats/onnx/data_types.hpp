@@ -27,7 +27,7 @@ float decode_fnuz(std::uint8_t pattern) {
   return decode_float<small_float<ExponentBits, MantissaBits, float_specials::none>>(pattern) / 2;
 }
 
-inline float decode_e8m0(std::uint8_t pattern) {
+REQUANT_LAZY float decode_e8m0(std::uint8_t pattern) {
   return pattern == 0xFF ? std::numeric_limits<float>::quiet_NaN() : static_cast<float>(power_of_two(pattern - 127));
 }
 
@@ -77,7 +77,7 @@ inline constexpr auto data_types = std::to_array<data_type>({
     {28, "float6e3m2", 6, dtype::float32, decode_float<small_float<3, 2, float_specials::none>>},
 });
 
-inline const data_type& data_type_numbered(std::int64_t number) {
+REQUANT_LAZY const data_type& data_type_numbered(std::int64_t number) {
   const auto* const found = std::ranges::find(data_types, number, &data_type::number);
   require(number != 8, "strings are not supported");
   require(number != 14 && number != 15, "complex numbers are not supported");
@@ -85,12 +85,14 @@ inline const data_type& data_type_numbered(std::int64_t number) {
   return *found;
 }
 
-inline const data_type& data_type_of(dtype type) { return *std::ranges::find(data_types, type, &data_type::held_as); }
+REQUANT_LAZY const data_type& data_type_of(dtype type) {
+  return *std::ranges::find(data_types, type, &data_type::held_as);
+}
 
-inline const data_type& four_bit_type(bool is_signed) { return data_type_numbered(is_signed ? 22 : 21); }
+REQUANT_LAZY const data_type& four_bit_type(bool is_signed) { return data_type_numbered(is_signed ? 22 : 21); }
 
 /// The dtype of a tensor that is computed or handed over. Only constants may have a type that is held wider.
-inline dtype native_dtype(std::int64_t number) {
+REQUANT_LAZY dtype native_dtype(std::int64_t number) {
   const data_type& type = data_type_numbered(number);
   require(type.is_native(), type.name, " is supported only for constants");
   return type.held_as;

@@ -19,7 +19,7 @@ namespace requant::detail::onnx {
 static_assert(std::endian::native == std::endian::little, "ONNX's raw data is copied as it is");
 
 /// Element `index` of a stream of `bits`-bit patterns, the first of which is in the lowest bits.
-inline std::uint8_t pattern_at(std::string_view stream, std::size_t index, int bits) {
+REQUANT_LAZY std::uint8_t pattern_at(std::string_view stream, std::size_t index, int bits) {
   const std::size_t first_bit = index * static_cast<std::size_t>(bits);
   std::uint16_t window = 0;
   stream.copy(reinterpret_cast<char*>(&window), sizeof window, first_bit / 8);
@@ -27,7 +27,7 @@ inline std::uint8_t pattern_at(std::string_view stream, std::size_t index, int b
 }
 
 /// `stream` gives each element `bits` bits: its type's, or 8.
-inline tensor unpack(const data_type& type, const shape& extents, std::string_view stream, int bits) {
+REQUANT_LAZY tensor unpack(const data_type& type, const shape& extents, std::string_view stream, int bits) {
   const std::size_t count = element_count(extents);
   const std::size_t needed = bits == type.bits ? type.bytes_for(count) : count;
   require(stream.size() == needed, "it has ", stream.size(), " bytes of data, but ", type.name, extents, " takes ",
@@ -67,7 +67,7 @@ std::string listed_bytes(const tensor_proto& source, tensor_field wanted, std::s
   return stream;
 }
 
-inline std::string listed_bytes(const tensor_proto& source, const data_type& type) {
+REQUANT_LAZY std::string listed_bytes(const tensor_proto& source, const data_type& type) {
   const auto width = static_cast<std::size_t>((type.bits + 7) / 8);
   switch (type.is_native() ? type.held_as : dtype::uint8) {
     case dtype::float32: return listed_bytes<float>(source, tensor_field::float_data, width);
@@ -79,7 +79,7 @@ inline std::string listed_bytes(const tensor_proto& source, const data_type& typ
   }
 }
 
-inline tensor decode(const tensor_proto& source, external_files& files) {
+REQUANT_LAZY tensor decode(const tensor_proto& source, external_files& files) {
   return within(text("tensor '", source.name, "'"), [&] {
     const data_type& type = data_type_numbered(source.data_type);
     if (source.is_external) return unpack(type, source.dims, files.data_of(source, type), type.bits);
@@ -90,7 +90,7 @@ inline tensor decode(const tensor_proto& source, external_files& files) {
 }
 
 /// Indices are positions in the flattened tensor, [count], or coordinates, [count, rank].
-inline tensor decode(const sparse_tensor_proto& source, external_files& files) {
+REQUANT_LAZY tensor decode(const sparse_tensor_proto& source, external_files& files) {
   const tensor values = decode(source.values, files);
   const tensor indices = decode(source.indices, files);
   return within(text("sparse tensor '", source.values.name, "'"), [&] {

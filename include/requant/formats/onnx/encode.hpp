@@ -64,7 +64,7 @@ class message {
 };
 
 /// Two 4-bit codes to a byte, the first in the low half.
-inline std::string packed_nibbles(std::span<const std::byte> codes) {
+REQUANT_LAZY std::string packed_nibbles(std::span<const std::byte> codes) {
   std::string packed((codes.size() + 1) / 2, '\0');
   for (std::size_t i = 0; i < codes.size(); ++i) {
     packed[i / 2] = static_cast<char>(packed[i / 2] | (static_cast<int>(codes[i]) & 0xF) << (4 * (i % 2)));
@@ -73,28 +73,28 @@ inline std::string packed_nibbles(std::span<const std::byte> codes) {
 }
 
 /// All of a tensor but its elements.
-inline message<tensor_field> start_tensor(std::string_view name, const shape& extents, const data_type& type) {
+REQUANT_LAZY message<tensor_field> start_tensor(std::string_view name, const shape& extents, const data_type& type) {
   message<tensor_field> result;
   result.add(tensor_field::dims, extents).add(tensor_field::data_type, type.number).add(tensor_field::name, name);
   return result;
 }
 
 /// `type` is the tensor's own, or a 4-bit integer type that holds its elements.
-inline std::string raw_data_of(const tensor& contents, const data_type& type) {
+REQUANT_LAZY std::string raw_data_of(const tensor& contents, const data_type& type) {
   const std::span<const std::byte> bytes = contents.bytes();
   return type.is_native() ? std::string(reinterpret_cast<const char*>(bytes.data()), bytes.size())
                           : packed_nibbles(bytes);
 }
 
-inline message<tensor_field> encode_tensor(std::string_view name, const tensor& contents, const data_type& type) {
+REQUANT_LAZY message<tensor_field> encode_tensor(std::string_view name, const tensor& contents, const data_type& type) {
   message<tensor_field> result = start_tensor(name, contents.extents(), type);
   result.add(tensor_field::raw_data, raw_data_of(contents, type));
   return result;
 }
 
 /// Completes a tensor whose elements lie in the file `location`.
-inline void refer_to_external_data(message<tensor_field>& started, std::string_view location, std::uint64_t offset,
-                                   std::size_t length) {
+REQUANT_LAZY void refer_to_external_data(message<tensor_field>& started, std::string_view location,
+                                         std::uint64_t offset, std::size_t length) {
   const auto add_entry = [&](std::string_view key, std::string_view words) {
     started.add(tensor_field::external_data,
                 message<entry_field>().add(entry_field::key, key).add(entry_field::value, words));
@@ -105,17 +105,17 @@ inline void refer_to_external_data(message<tensor_field>& started, std::string_v
   started.add(tensor_field::data_location, std::int64_t{1});
 }
 
-inline message<tensor_field> encode_tensor(std::string_view name, const tensor& contents) {
+REQUANT_LAZY message<tensor_field> encode_tensor(std::string_view name, const tensor& contents) {
   return encode_tensor(name, contents, data_type_of(contents.type()));
 }
 
-inline message<attribute_field> start_attribute(std::string_view name, attribute_type type) {
+REQUANT_LAZY message<attribute_field> start_attribute(std::string_view name, attribute_type type) {
   return message<attribute_field>()
       .add(attribute_field::name, name)
       .add(attribute_field::type, static_cast<std::int64_t>(type));
 }
 
-inline message<attribute_field> encode_attribute(std::string_view name, const attribute& setting) {
+REQUANT_LAZY message<attribute_field> encode_attribute(std::string_view name, const attribute& setting) {
   using type = attribute_type;
   using field = attribute_field;
   // In the order of `attribute`'s alternatives.
@@ -135,13 +135,14 @@ inline message<attribute_field> encode_attribute(std::string_view name, const at
   return result;
 }
 
-inline message<attribute_field> encode_attribute(std::string_view name, const message<graph_field>& body) {
+REQUANT_LAZY message<attribute_field> encode_attribute(std::string_view name, const message<graph_field>& body) {
   return start_attribute(name, attribute_type::graph).add(attribute_field::graph, body);
 }
 
-inline message<node_field> encode_node(std::string_view name, std::string_view op,
-                                       const std::vector<std::string>& inputs, const std::vector<std::string>& outputs,
-                                       const attribute_map& attributes = {}) {
+REQUANT_LAZY message<node_field> encode_node(std::string_view name, std::string_view op,
+                                             const std::vector<std::string>& inputs,
+                                             const std::vector<std::string>& outputs,
+                                             const attribute_map& attributes = {}) {
   message<node_field> result;
   result.add(node_field::input, inputs).add(node_field::output, outputs);
   result.add(node_field::name, name).add(node_field::op_type, op);
@@ -152,8 +153,8 @@ inline message<node_field> encode_node(std::string_view name, std::string_view o
 }
 
 /// Each symbolic axis gets a symbol of its own, since a graph does not record which are equal.
-inline message<value_info_field> encode_value_info(std::string_view name, dtype type,
-                                                   const std::optional<shape>& extents) {
+REQUANT_LAZY message<value_info_field> encode_value_info(std::string_view name, dtype type,
+                                                         const std::optional<shape>& extents) {
   message<tensor_type_field> declared;
   declared.add(tensor_type_field::elem_type, data_type_of(type).number);
   if (extents) {
@@ -170,11 +171,11 @@ inline message<value_info_field> encode_value_info(std::string_view name, dtype 
   return message<value_info_field>().add(value_info_field::name, name).add(value_info_field::type, kind);
 }
 
-inline message<opset_field> encode_opset(std::string_view domain, std::int64_t version) {
+REQUANT_LAZY message<opset_field> encode_opset(std::string_view domain, std::int64_t version) {
   return message<opset_field>().add(opset_field::domain, domain).add(opset_field::version, version);
 }
 
-inline message<model_field> encode_model(const message<graph_field>& contents, std::int64_t opset) {
+REQUANT_LAZY message<model_field> encode_model(const message<graph_field>& contents, std::int64_t opset) {
   // The oldest version of the format that allows each opset from 21.
   constexpr auto ir_versions = std::to_array<std::int64_t>({10, 10, 11, 12, 13, 13, 13, 14, 14});
   message<model_field> result;

@@ -12,7 +12,7 @@
 namespace requant::detail::onnx {
 
 /// The operators that have ONNX's name, attributes and operands.
-inline rule_table<node_writer> unchanged_writers() {
+REQUANT_LAZY rule_table<node_writer> unchanged_writers() {
   static constexpr format_rule<node_writer> rules[] = {
       {each_of<ops::abs, ops::acos, ops::acosh, ops::asin, ops::asinh, ops::atan, ops::atanh, ops::ceil, ops::celu,
                ops::cos, ops::cosh, ops::elu, ops::erf, ops::exp, ops::floor, ops::gelu, ops::hard_sigmoid,
@@ -36,7 +36,7 @@ inline rule_table<node_writer> unchanged_writers() {
 }
 
 /// Null if there is none.
-inline const format_rule<node_writer>* find_export_rule(std::string_view op) {
+REQUANT_LAZY const format_rule<node_writer>* find_export_rule(std::string_view op) {
   return find_rule({unchanged_writers(), arithmetic_writers(), control_writers(), conversion_writers(), layer_writers(),
                     movement_writers()},
                    op);

@@ -13,7 +13,7 @@
 
 namespace requant::detail::onnx {
 
-inline void write_nodes(graph_writer& out, const registry& operators) {
+REQUANT_LAZY void write_nodes(graph_writer& out, const registry& operators) {
   for (const node& current : out.model.nodes) {
     node_export subject(out, current, operators);
     within(describe(current), [&] { find_export_rule(current.op)->action(subject); });
@@ -23,11 +23,11 @@ inline void write_nodes(graph_writer& out, const registry& operators) {
 /// A model that is encoded, but for its large constants.
 class exported_model {
  public:
-  exported_model(message<graph_field> contents, file_state file)
+  REQUANT_LAZY exported_model(message<graph_field> contents, file_state file)
       : contents_(std::move(contents)), file_(std::move(file)) {}
 
   /// About what it takes in one file.
-  std::uint64_t bytes() const noexcept {
+  REQUANT_LAZY std::uint64_t bytes() const noexcept {
     std::uint64_t total = contents_.bytes().size();
     for (const large_constant& constant : file_.large_constants) {
       total += constant.started.bytes().size() + constant.raw_data.size();
@@ -35,7 +35,7 @@ class exported_model {
     return total;
   }
 
-  message<model_field> in_one_file() && {
+  REQUANT_LAZY message<model_field> in_one_file() && {
     for (large_constant& constant : file_.large_constants) {
       large_constant taken = std::move(constant);
       contents_.add(graph_field::initializer, taken.started.add(tensor_field::raw_data, taken.raw_data));
@@ -44,7 +44,7 @@ class exported_model {
   }
 
   /// Writes the large constants to `data`, which the model calls `location`. Each starts a page, so it can be mapped.
-  message<model_field> with_external_data(output_file& data, std::string_view location) && {
+  REQUANT_LAZY message<model_field> with_external_data(output_file& data, std::string_view location) && {
     constexpr std::uint64_t page = 4096;
     for (large_constant& constant : file_.large_constants) {
       const std::uint64_t offset = (data.size() + page - 1) / page * page;
@@ -61,7 +61,7 @@ class exported_model {
 };
 
 /// An input or output that is quantized is declared as its codes.
-inline exported_model export_model(const graph& source, onnx_consumer consumer, const registry& operators) {
+REQUANT_LAZY exported_model export_model(const graph& source, onnx_consumer consumer, const registry& operators) {
   check_structure(source);
   const auto has_rule = [](const node& current) {
     require(!current.outputs.empty(), describe(current), " has no output");

@@ -23,7 +23,7 @@ class external_files {
  public:
   explicit external_files(std::filesystem::path model) : model_(std::move(model)) {}
 
-  std::string_view data_of(const tensor_proto& source, const data_type& type) {
+  REQUANT_LAZY std::string_view data_of(const tensor_proto& source, const data_type& type) {
     const auto location = source.external_data.find("location");
     require(location != source.external_data.end(), "its external data has no location");
     const std::string_view file = contents_of(location->second);
@@ -37,7 +37,7 @@ class external_files {
  private:
   using path = std::filesystem::path;
 
-  static std::size_t number_or(const tensor_proto& source, std::string_view key, std::size_t fallback) {
+  REQUANT_LAZY static std::size_t number_or(const tensor_proto& source, std::string_view key, std::size_t fallback) {
     const auto entry = source.external_data.find(key);
     if (entry == source.external_data.end()) return fallback;
     const std::string_view digits = entry->second;
@@ -49,20 +49,20 @@ class external_files {
   }
 
   /// Every part must exist: `weakly_canonical` would leave the link in "absent/../link" as it is.
-  static path resolved(const path& name) {
+  REQUANT_LAZY static path resolved(const path& name) {
     std::error_code problem;
     path result = std::filesystem::canonical(name, problem);
     require(!problem, name.string(), ": cannot open: ", problem.message());
     return result;
   }
 
-  static bool is_inside(const path& file, const path& folder) {
+  REQUANT_LAZY static bool is_inside(const path& file, const path& folder) {
     return std::ranges::mismatch(folder, file).in1 == folder.end();
   }
 
   /// Where a download cache keeps the files of a model that is a link. The Hugging Face cache links each to the model's
   /// "blobs" folder, and may link that on to a subfolder of a "blobs" folder which all its models share.
-  std::vector<path> stores() const {
+  REQUANT_LAZY std::vector<path> stores() const {
     std::error_code is_no_link;
     const path linked = std::filesystem::read_symlink(model_, is_no_link);
     if (is_no_link) return {};
@@ -73,9 +73,9 @@ class external_files {
     return folders;
   }
 
-  path folder() const { return resolved(model_.has_parent_path() ? model_.parent_path() : "."); }
+  REQUANT_LAZY path folder() const { return resolved(model_.has_parent_path() ? model_.parent_path() : "."); }
 
-  std::string_view contents_of(std::string_view location) {
+  REQUANT_LAZY std::string_view contents_of(std::string_view location) {
     if (const auto known = files_.find(location); known != files_.end()) return known->second.text();
     require(location.find('\0') == std::string_view::npos, "the location of its data holds a null character");
     const path named = folder() / location;

@@ -25,12 +25,12 @@ class graph_builder {
   /// The stand-in node of each value that is a sequence.
   std::unordered_map<value_id, const node*> sequences;
 
-  void note_type(value_id constant, const data_type& in_file) {
+  REQUANT_LAZY void note_type(value_id constant, const data_type& in_file) {
     if (!in_file.is_native()) narrow_types[constant] = &in_file;
   }
 
   /// Appends a node. An attribute that its operator does not know is refused, because it might change the result.
-  void add(node added) {
+  REQUANT_LAZY void add(node added) {
     const operator_entry* entry = operators_.find(added.op);
     for (const auto& named : added.attributes) {
       require(entry == nullptr || entry->has_attribute(named.first), "attribute '", named.first, "' is not supported");
@@ -43,7 +43,7 @@ class graph_builder {
   }
 
   /// Known for inputs and constants, and from there along the operators of a convolutional network.
-  std::optional<std::size_t> rank(value_id id) const {
+  REQUANT_LAZY std::optional<std::size_t> rank(value_id id) const {
     if (const auto& extents = model.values[id].extents) return extents->size();
     const auto noted = ranks_.find(id);
     return noted == ranks_.end() ? std::nullopt : std::optional(noted->second);

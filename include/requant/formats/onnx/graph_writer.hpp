@@ -37,11 +37,11 @@ struct file_state {
 /// A value is Transpose(the tensor called `name`, `order`). An empty order moves no axis.
 struct written_value {
   std::string name;
-  shape order;
+  shape order{};
 };
 
 /// Transpose(Transpose(x, first), second) as one order.
-inline shape composed(const shape& first, const shape& second) {
+REQUANT_LAZY shape composed(const shape& first, const shape& second) {
   if (first.empty() && second.empty()) return {};
   shape order =
       permuted(first.empty() ? first_axes(second.size()) : first, second.empty() ? first_axes(first.size()) : second);
@@ -53,7 +53,8 @@ inline shape composed(const shape& first, const shape& second) {
 /// QuantizeLinear.
 class graph_writer {
  public:
-  graph_writer(const graph& source, file_state& shared, message<graph_field>& target, const registry& operators)
+  REQUANT_LAZY graph_writer(const graph& source, file_state& shared, message<graph_field>& target,
+                            const registry& operators)
       : model(source),
         file(shared),
         contents(target),
@@ -66,25 +67,25 @@ class graph_writer {
   message<graph_field>& contents;
 
   /// Adds a node with one output, both named after `name`.
-  std::string add(const std::string& name, std::string_view op, const std::vector<std::string>& inputs,
-                  const attribute_map& attributes = {}) {
+  REQUANT_LAZY std::string add(const std::string& name, std::string_view op, const std::vector<std::string>& inputs,
+                               const attribute_map& attributes = {}) {
     std::string output = file.value_names.claim(text(name, "/", op));
     contents.add(graph_field::node, encode_node(file.node_names.claim(output), op, inputs, {output}, attributes));
     return output;
   }
 
-  std::string add_constant(const std::string& name, const tensor& elements) {
+  REQUANT_LAZY std::string add_constant(const std::string& name, const tensor& elements) {
     return add_constant(name, elements, data_type_of(elements.type()));
   }
 
-  std::string cast(const std::string& x, dtype type) {
+  REQUANT_LAZY std::string cast(const std::string& x, dtype type) {
     return add(x, "Cast", {x}, {{"to", data_type_of(type).number}});
   }
 
   /// The layout in which a value exists. A constant is written in whatever layout it is asked for.
   const shape& order_of(value_id id) const { return written_[id].order; }
 
-  std::optional<std::size_t> rank_of(value_id id) const {
+  REQUANT_LAZY std::optional<std::size_t> rank_of(value_id id) const {
     if (!order_of(id).empty()) return order_of(id).size();
     if (const std::optional<shape>& extents = model.values[id].extents) return extents->size();
     if (ranks_.empty()) ranks_ = proved_ranks(model, operators_);
@@ -92,7 +93,7 @@ class graph_writer {
   }
 
   /// The tensor t, of codes if the value is quantized, for which the value is Transpose(t, order).
-  std::string stored(value_id id, const shape& order = {}) {
+  REQUANT_LAZY std::string stored(value_id id, const shape& order = {}) {
     std::string& name = stored_[{id, order}];
     if (!name.empty()) return name;
     const value& held = model.values[id];
@@ -102,7 +103,7 @@ class graph_writer {
   }
 
   /// The same as real numbers.
-  std::string real(value_id id, const shape& order = {}) {
+  REQUANT_LAZY std::string real(value_id id, const shape& order = {}) {
     const value& held = model.values[id];
     if (!held.quantized) return stored(id, order);
     std::string& name = real_[{id, order}];
@@ -112,14 +113,14 @@ class graph_writer {
   }
 
   /// `x`, behind a Sum of one operand. ONNX Runtime then does not take the node that reads it for a quantized one.
-  std::string kept_from_fusion(const std::string& x) { return add(x, "Sum", {x}); }
+  REQUANT_LAZY std::string kept_from_fusion(const std::string& x) { return add(x, "Sum", {x}); }
 
   bool has_codes() const noexcept { return has_codes_; }
 
   void set_stored(value_id id, written_value place) { written_[id] = std::move(place); }
 
   /// `is_on_grid` says that the numbers are those of codes of this very value, and so need no clamping.
-  void set_real(value_id id, written_value place, bool is_on_grid = false) {
+  REQUANT_LAZY void set_real(value_id id, written_value place, bool is_on_grid = false) {
     const value& held = model.values[id];
     if (held.quantized) {
       const dtype storage = held.quantized->storage();
@@ -134,7 +135,7 @@ class graph_writer {
   }
 
   /// Infinite bounds are left out.
-  std::string clip(const std::string& x, real_range bounds, dtype type = dtype::float32) {
+  REQUANT_LAZY std::string clip(const std::string& x, real_range bounds, dtype type = dtype::float32) {
     const auto bound = [&](float limit) {
       return std::isinf(limit) ? "" : add_constant(x + "/bound", converted(scalar_tensor(limit), type));
     };
@@ -143,7 +144,7 @@ class graph_writer {
   }
 
  private:
-  std::string add_constant(const std::string& name, const tensor& elements, const data_type& type) {
+  REQUANT_LAZY std::string add_constant(const std::string& name, const tensor& elements, const data_type& type) {
     std::string unique = file.value_names.claim(name);
     if (elements.bytes().size() < large_constant::least_bytes) {
       contents.add(graph_field::initializer, encode_tensor(unique, elements, type));
@@ -153,13 +154,13 @@ class graph_writer {
     return unique;
   }
 
-  static tensor laid_out(const tensor& elements, const shape& order) {
+  REQUANT_LAZY static tensor laid_out(const tensor& elements, const shape& order) {
     if (order.empty() || elements.rank() == 0) return elements;
     return transposed(reshaped(elements, with_rank(elements.extents(), order.size())), inverse_permutation(order));
   }
 
   /// ONNX has no codes wider than int32, and no zero point for those, so such constants are written as floats.
-  std::string real_constant(const value& held, const shape& order) {
+  REQUANT_LAZY std::string real_constant(const value& held, const shape& order) {
     const quantization& quantized = *held.quantized;
     const dtype storage = quantized.storage();
     const bool is_centred = std::ranges::all_of(quantized.maps, [](const affine& map) { return map.zero_point == 0; });
@@ -173,8 +174,8 @@ class graph_writer {
   }
 
   /// Adds a QuantizeLinear or DequantizeLinear of `x`, with the scales of `held` as they lie in the layout `order`.
-  std::string convert(std::string_view op, const value& held, const shape& order, const std::string& x,
-                      const data_type& type) {
+  REQUANT_LAZY std::string convert(std::string_view op, const value& held, const shape& order, const std::string& x,
+                                   const data_type& type) {
     const quantization& quantized = *held.quantized;
     attribute_map attributes;
     shape extents;

@@ -25,19 +25,19 @@ namespace requant::detail::onnx {
 struct scope {
   graph_builder& builder;
   const opset_versions& opsets;
-  std::string prefix;  ///< of the names in an inlined function
+  std::string prefix{};  ///< of the names in an inlined function
   std::size_t depth = 0;
-  std::map<std::string_view, const attribute_proto*> arguments;  ///< the attributes that a function was called with
-  std::unordered_map<std::string_view, value_id> values;
+  std::map<std::string_view, const attribute_proto*> arguments{};  ///< the attributes that a function was called with
+  std::unordered_map<std::string_view, value_id> values{};
 
-  value_id find(std::string_view name) const {
+  REQUANT_LAZY value_id find(std::string_view name) const {
     const auto found = values.find(name);
     require(found != values.end(), "nothing computes '", name, "'");
     return found->second;
   }
 
   /// Null for a reference to an attribute that the function's caller left out.
-  const attribute_proto* resolve(const attribute_proto& setting) const {
+  REQUANT_LAZY const attribute_proto* resolve(const attribute_proto& setting) const {
     if (setting.ref_attr_name.empty()) return &setting;
     const auto found = arguments.find(setting.ref_attr_name);
     return found == arguments.end() ? nullptr : found->second;
@@ -46,10 +46,10 @@ struct scope {
 
 class importer {
  public:
-  importer(const model_proto& model, const std::filesystem::path& path, const registry& operators)
+  REQUANT_LAZY importer(const model_proto& model, const std::filesystem::path& path, const registry& operators)
       : model_(model), operators_(operators), survey_(model, operators), files_(path) {}
 
-  graph run() {
+  REQUANT_LAZY graph run() {
     graph_builder builder(operators_);
     scope top{builder, model_.opsets};
     add_initializers(top, model_.graph);
@@ -65,7 +65,7 @@ class importer {
   }
 
  private:
-  graph finished(graph result) const {
+  REQUANT_LAZY graph finished(graph result) const {
     for_each_graph(result, [](graph& part) {
       sort_nodes(part);
       compact_values(part);
@@ -79,7 +79,7 @@ class importer {
 
   // ---- The edges of the model, where values have the types that the file declares ----
 
-  static std::optional<shape> extents_of(const value_info_proto& declared) {
+  REQUANT_LAZY static std::optional<shape> extents_of(const value_info_proto& declared) {
     if (!declared.dims) return std::nullopt;
     shape extents;
     for (const dimension_proto& axis : *declared.dims) {
@@ -89,7 +89,7 @@ class importer {
     return extents;
   }
 
-  static value_id add_cast(scope& place, value_id source, dtype type, std::string name) {
+  REQUANT_LAZY static value_id add_cast(scope& place, value_id source, dtype type, std::string name) {
     graph& model = place.builder.model;
     const value_id result = model.add_value({.name = name, .type = type, .extents = model.values[source].extents});
     const attribute_map attributes{{"to", static_cast<std::int64_t>(type)}};
@@ -97,7 +97,7 @@ class importer {
     return result;
   }
 
-  static void add_input(scope& top, const value_info_proto& declared) {
+  REQUANT_LAZY static void add_input(scope& top, const value_info_proto& declared) {
     require(declared.elem_type != 0, "only tensors are supported, not sequences, maps or optional values");
     const dtype type = native_dtype(declared.elem_type);
     const value_id input = top.builder.model.add_input(std::string(declared.name), type, extents_of(declared));
@@ -105,7 +105,7 @@ class importer {
         widened(type) == type ? input : add_cast(top, input, widened(type), text(declared.name, "/float32"));
   }
 
-  static void add_output(scope& top, const value_info_proto& declared) {
+  REQUANT_LAZY static void add_output(scope& top, const value_info_proto& declared) {
     graph& model = top.builder.model;
     const std::string name(declared.name);
     const dtype type = declared.elem_type == 0 ? dtype::float32 : native_dtype(declared.elem_type);
@@ -130,7 +130,7 @@ class importer {
     return contents;
   }
 
-  void add_initializers(scope& place, const graph_proto& source) {
+  REQUANT_LAZY void add_initializers(scope& place, const graph_proto& source) {
     const auto add = [&](const tensor_proto& elements, tensor contents) {
       const value_id id = place.builder.model.add_constant(text(place.prefix, elements.name), std::move(contents));
       place.values[elements.name] = id;
@@ -144,7 +144,7 @@ class importer {
     }
   }
 
-  attribute to_attribute(const attribute_proto& source) {
+  REQUANT_LAZY attribute to_attribute(const attribute_proto& source) {
     if (source.tensor) return share(load(*source.tensor));
     if (source.sparse_tensor) return share(load(*source.sparse_tensor));
     switch (source.type) {
@@ -160,7 +160,7 @@ class importer {
 
   // ---- Nodes ----
 
-  void add_nodes(scope& place, std::span<const node_proto> nodes) {
+  REQUANT_LAZY void add_nodes(scope& place, std::span<const node_proto> nodes) {
     require_nesting(place.depth);
     for (const node_proto* source : sorted_nodes(nodes)) {
       const std::string name = place.prefix + name_of(*source);
@@ -168,7 +168,7 @@ class importer {
     }
   }
 
-  void add_node(scope& place, const node_proto& source, const std::string& name) {
+  REQUANT_LAZY void add_node(scope& place, const node_proto& source, const std::string& name) {
     graph& model = place.builder.model;
     const std::size_t first_new_value = model.values.size();
     if (!place.prefix.empty()) count_bytes(sizeof(value) + name.size() + source.encoded_bytes);
@@ -190,12 +190,12 @@ class importer {
   }
 
   /// Functions are copied for each call, and sequences for each change, so the file's size does not bound the graph's.
-  void count_bytes(std::uint64_t bytes) {
+  REQUANT_LAZY void count_bytes(std::uint64_t bytes) {
     graph_bytes_ += bytes;
     require_memory(graph_bytes_, 1, "the graph");
   }
 
-  void count_nodes_from(std::size_t first, const graph& model) {
+  REQUANT_LAZY void count_nodes_from(std::size_t first, const graph& model) {
     for (std::size_t position = first; position < model.nodes.size(); ++position) {
       const node& added = model.nodes[position];
       count_bytes(sizeof(node) + added.name.size() + added.inputs.size() * sizeof(value_id));
@@ -203,8 +203,8 @@ class importer {
     }
   }
 
-  std::vector<value_id> apply_rule(scope& place, const node_proto& source, const std::string& name,
-                                   std::vector<value_id> inputs) {
+  REQUANT_LAZY std::vector<value_id> apply_rule(scope& place, const node_proto& source, const std::string& name,
+                                                std::vector<value_id> inputs) {
     const auto opset = place.opsets.find(source.domain);
     require(opset != place.opsets.end() || !source.domain.empty(), "the model names no opset for it");
     node_import in(place.builder, source, name, opset == place.opsets.end() ? 1 : opset->second);
@@ -236,8 +236,8 @@ class importer {
     return std::move(in.outputs);
   }
 
-  std::vector<value_id> inline_call(scope& caller, const node_proto& call, const std::string& name,
-                                    std::span<const value_id> inputs, const function_proto& function) {
+  REQUANT_LAZY std::vector<value_id> inline_call(scope& caller, const node_proto& call, const std::string& name,
+                                                 std::span<const value_id> inputs, const function_proto& function) {
     require(inputs.size() <= function.inputs.size(), "its function takes only ", function.inputs.size(), " inputs");
     opset_versions opsets = function.opsets;
     opsets.insert(caller.opsets.begin(), caller.opsets.end());
@@ -265,7 +265,8 @@ class importer {
 
   // ---- Subgraphs, which see their surroundings in ONNX but only their inputs here ----
 
-  void add_bodies(scope& outer, const std::map<std::string_view, const graph_proto*>& subgraphs, node_import& in) {
+  REQUANT_LAZY void add_bodies(scope& outer, const std::map<std::string_view, const graph_proto*>& subgraphs,
+                               node_import& in) {
     std::unordered_set<value_id> captured;
     for (const auto& named : subgraphs) {
       for (const std::string_view name : outer_names(*named.second)) {
@@ -279,7 +280,7 @@ class importer {
     }
   }
 
-  graph import_body(const scope& outer, const graph_proto& source, std::span<const value_id> captures) {
+  REQUANT_LAZY graph import_body(const scope& outer, const graph_proto& source, std::span<const value_id> captures) {
     graph_builder builder(operators_);
     graph& body = builder.model;
     scope inner{builder, outer.opsets, outer.prefix, outer.depth + 1, outer.arguments};

@@ -129,29 +129,29 @@ struct value_info_proto {
 struct graph_proto;
 
 struct attribute_proto {
-  std::string_view name;
-  std::string_view ref_attr_name;  ///< within a function: the caller's attribute that gives the value
+  std::string_view name{};
+  std::string_view ref_attr_name{};  ///< within a function: the caller's attribute that gives the value
   attribute_type type = attribute_type::undefined;
   float real = 0;
   std::int64_t integer = 0;
-  std::string_view text;
-  std::vector<float> reals;
-  std::vector<std::int64_t> integers;
-  std::vector<std::string_view> texts;
-  std::shared_ptr<const tensor_proto> tensor;
-  std::shared_ptr<const sparse_tensor_proto> sparse_tensor;
-  std::shared_ptr<const graph_proto> graph;
+  std::string_view text{};
+  std::vector<float> reals{};
+  std::vector<std::int64_t> integers{};
+  std::vector<std::string_view> texts{};
+  std::shared_ptr<const tensor_proto> tensor{};
+  std::shared_ptr<const sparse_tensor_proto> sparse_tensor{};
+  std::shared_ptr<const graph_proto> graph{};
   std::size_t encoded_bytes = 0;
 };
 
 struct node_proto {
-  std::string_view name;
-  std::string_view op_type;
-  std::string_view domain;  ///< empty for the default domain, however the file spells it
-  std::string_view overload;
-  std::vector<std::string_view> inputs;  ///< an empty name is an optional operand that is left out
-  std::vector<std::string_view> outputs;
-  std::vector<attribute_proto> attributes;
+  std::string_view name{};
+  std::string_view op_type{};
+  std::string_view domain{};  ///< empty for the default domain, however the file spells it
+  std::string_view overload{};
+  std::vector<std::string_view> inputs{};  ///< an empty name is an optional operand that is left out
+  std::vector<std::string_view> outputs{};
+  std::vector<attribute_proto> attributes{};
   std::size_t encoded_bytes = 0;
 };
 

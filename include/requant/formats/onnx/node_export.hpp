@@ -20,11 +20,11 @@
 
 namespace requant::detail::onnx {
 
-inline void write_nodes(graph_writer& out, const registry& operators);
+REQUANT_LAZY void write_nodes(graph_writer& out, const registry& operators);
 
 class node_export : public export_context {
  public:
-  node_export(graph_writer& target, const node& subject, const registry& known)
+  REQUANT_LAZY node_export(graph_writer& target, const node& subject, const registry& known)
       : export_context(target.model, subject), writer(target), operators(known), attributes(subject.attributes) {
     drop({"mantissas", "shifts"});  // in ONNX, multipliers follow from the scales
   }
@@ -34,7 +34,7 @@ class node_export : public export_context {
   attribute_map attributes;  ///< those that `add_main` writes
   shape order;               ///< the layout in which the node works: of its data inputs and its outputs
 
-  std::size_t rank(std::size_t index) const {
+  REQUANT_LAZY std::size_t rank(std::size_t index) const {
     const std::optional<std::size_t> known = writer.rank_of(input_id(index));
     require(known.has_value(), "the rank of '", input(index).name, "' is not known");
     return *known;
@@ -43,28 +43,28 @@ class node_export : public export_context {
   void need_opset(std::int64_t version) const { writer.file.opset = std::max(writer.file.opset, version); }
 
   /// Empty for an input that is left out.
-  std::string real(std::size_t index, const shape& layout = {}) const {
+  REQUANT_LAZY std::string real(std::size_t index, const shape& layout = {}) const {
     return source.has_input(index) ? writer.real(source.inputs[index], layout) : "";
   }
 
   /// Leaves attributes out of the file.
-  void drop(std::initializer_list<const char*> names) {
+  REQUANT_LAZY void drop(std::initializer_list<const char*> names) {
     for (const char* name : names) {
       attributes.erase(name);
     }
   }
 
-  std::string add(std::string_view op, const std::vector<std::string>& inputs,
-                  const attribute_map& settings = {}) const {
+  REQUANT_LAZY std::string add(std::string_view op, const std::vector<std::string>& inputs,
+                               const attribute_map& settings = {}) const {
     return writer.add(source.name, op, inputs, settings);
   }
 
-  std::string add_constant(std::string_view role, const tensor& elements) const {
+  REQUANT_LAZY std::string add_constant(std::string_view role, const tensor& elements) const {
     return writer.add_constant(text(source.name, "/", role), elements);
   }
 
   /// The first `count` inputs as real numbers. An operator with a layout rule works in whatever layout they are in.
-  std::vector<std::string> operands(std::size_t count = std::numeric_limits<std::size_t>::max()) {
+  REQUANT_LAZY std::vector<std::string> operands(std::size_t count = std::numeric_limits<std::size_t>::max()) {
     const std::optional<layout_context> layout = follow_layout();
     std::vector<std::string> names(std::min(count, source.inputs.size()));
     for (std::size_t index = 0; index < names.size(); ++index) {
@@ -83,8 +83,8 @@ class node_export : public export_context {
   }
 
   /// Writes the node that bears this one's name, with `attributes`, and returns the names of its outputs.
-  std::vector<std::string> add_main(std::string_view op, std::vector<std::string> inputs,
-                                    const std::map<std::string_view, message<graph_field>>& bodies = {}) {
+  REQUANT_LAZY std::vector<std::string> add_main(std::string_view op, std::vector<std::string> inputs,
+                                                 const std::map<std::string_view, message<graph_field>>& bodies = {}) {
     std::erase_if(attributes, [](const auto& named) { return std::visit(is_empty_list, named.second); });
     const std::size_t fewest_inputs = source.is<ops::loop>() ? 2 : 0;  // it lists an absent trip count and condition
     while (inputs.size() > fewest_inputs && inputs.back().empty()) {
@@ -104,7 +104,7 @@ class node_export : public export_context {
   }
 
   /// Says which tensors hold the node's results as real numbers.
-  void finish(const std::vector<std::string>& results) const {
+  REQUANT_LAZY void finish(const std::vector<std::string>& results) const {
     const bool keeps_codes = operators.at(source).rule == quantize_rule::pass_through;
     for (std::size_t index = 0; index < source.outputs.size(); ++index) {
       if (source.has_output(index)) writer.set_real(source.outputs[index], {results.at(index), order}, keeps_codes);
@@ -112,14 +112,14 @@ class node_export : public export_context {
   }
 
   /// Takes a fused clamp out of the attributes.
-  real_range take_clamp() {
+  REQUANT_LAZY real_range take_clamp() {
     drop({"min", "max"});
     const auto clamp = as<ops::clip>();
     return {clamp.min, clamp.max};
   }
 
   /// `finish`, with a clamp, unless quantizing the result saturates it at least as much.
-  void finish_clamped(const std::string& result, real_range bounds) const {
+  REQUANT_LAZY void finish_clamped(const std::string& result, real_range bounds) const {
     if (const std::optional<quantization>& quantized = output().quantized) {
       const real_range held = range_of(*quantized);
       if (bounds.min <= held.min) bounds.min = -std::numeric_limits<float>::infinity();
@@ -135,9 +135,9 @@ class node_export : public export_context {
     return false;
   };
 
-  bool is_scalar(std::size_t index) const { return writer.rank_of(source.inputs[index]) == 0; }
+  REQUANT_LAZY bool is_scalar(std::size_t index) const { return writer.rank_of(source.inputs[index]) == 0; }
 
-  std::optional<layout_context> follow_layout() {
+  REQUANT_LAZY std::optional<layout_context> follow_layout() {
     const auto is_transposed = [&](value_id id) { return id != no_value && !writer.order_of(id).empty(); };
     const auto leader = std::ranges::find_if(source.inputs, is_transposed);
     const operator_entry& entry = operators.at(source);
@@ -160,10 +160,10 @@ class node_export : public export_context {
 
 using node_writer = void (*)(node_export&);
 
-inline void export_unchanged(node_export& out) { out.finish(out.add_main(out.source.op, out.operands())); }
+REQUANT_LAZY void export_unchanged(node_export& out) { out.finish(out.add_main(out.source.op, out.operands())); }
 
 /// The rule `Write`, for an operator that ONNX has from `Opset` on.
-template <std::int64_t Opset, node_writer Write = export_unchanged>
+template <std::int64_t Opset, node_writer Write = export_unchanged<>>
 void since(node_export& out) {
   out.need_opset(Opset);
   Write(out);

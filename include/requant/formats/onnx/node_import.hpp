@@ -23,7 +23,8 @@ namespace requant::detail::onnx {
 /// A rule edits `op`, `inputs` and `attributes` and calls `keep`, or adds other nodes and calls `set_output`.
 class node_import {
  public:
-  node_import(graph_builder& builder, const node_proto& source, std::string node_name, std::int64_t version)
+  REQUANT_LAZY node_import(graph_builder& builder, const node_proto& source, std::string node_name,
+                           std::int64_t version)
       : name(std::move(node_name)),
         op(source.op_type),
         opset(version),
@@ -45,11 +46,11 @@ class node_import {
   std::vector<value_id> captures;  ///< what any subgraph reads from enclosing graphs, but for constants
 
   bool has_input(std::size_t index) const noexcept { return index < inputs.size() && inputs[index] != no_value; }
-  bool has_output(std::size_t index) const noexcept {
+  REQUANT_LAZY bool has_output(std::size_t index) const noexcept {
     return index < outputs.size() && !source_.outputs[index].empty();
   }
 
-  value_id input(std::size_t index) const {
+  REQUANT_LAZY value_id input(std::size_t index) const {
     require(has_input(index), "input ", index, " is missing");
     return inputs[index];
   }
@@ -57,7 +58,7 @@ class node_import {
   value_id optional_input(std::size_t index) const noexcept { return has_input(index) ? inputs[index] : no_value; }
 
   /// Null if the input is left out, or is neither an initializer nor the output of a Constant node.
-  const tensor* constant(std::size_t index) const {
+  REQUANT_LAZY const tensor* constant(std::size_t index) const {
     return has_input(index) ? builder_.model.values[inputs[index]].constant.get() : nullptr;
   }
 
@@ -74,12 +75,12 @@ class node_import {
     return found;
   }
 
-  graph take_body(std::string_view attribute_name) {
+  REQUANT_LAZY graph take_body(std::string_view attribute_name) {
     require(bodies.contains(attribute_name), "attribute '", attribute_name, "' is missing");
     return std::move(bodies.extract(attribute_name).mapped());
   }
 
-  void set_input(std::size_t index, value_id id) {
+  REQUANT_LAZY void set_input(std::size_t index, value_id id) {
     if (index >= inputs.size()) inputs.resize(index + 1, no_value);
     inputs[index] = id;
   }
@@ -91,56 +92,56 @@ class node_import {
     set_input(index, add_constant(attribute_name, vector_tensor(take(attribute_name, std::vector<Element>{}))));
   }
 
-  value_id add_constant(std::string_view role, tensor contents) {
+  REQUANT_LAZY value_id add_constant(std::string_view role, tensor contents) {
     return builder_.model.add_constant(text(name, "/", role), std::move(contents));
   }
 
-  value_id add_integers(std::string_view role, const shape& numbers) {
+  REQUANT_LAZY value_id add_integers(std::string_view role, const shape& numbers) {
     return add_constant(role, vector_tensor(numbers));
   }
 
   /// Adds a node that helps to compute the result.
-  value_id add(std::string_view helper, std::vector<value_id> operands, attribute_map settings = {}) {
+  REQUANT_LAZY value_id add(std::string_view helper, std::vector<value_id> operands, attribute_map settings = {}) {
     return add_named(text(name, "/", helper), helper, std::move(operands), std::move(settings));
   }
 
   /// Adds the node that does the work, and so bears the name by which users know it.
-  value_id add_main(std::string_view main, std::vector<value_id> operands, attribute_map settings = {}) {
+  REQUANT_LAZY value_id add_main(std::string_view main, std::vector<value_id> operands, attribute_map settings = {}) {
     return add_named(name, main, std::move(operands), std::move(settings));
   }
 
   /// Adds a node of `op`, `inputs` and `attributes` as they now are, which computes all the outputs.
-  void keep(std::vector<graph> node_bodies = {}) {
+  REQUANT_LAZY void keep(std::vector<graph> node_bodies = {}) {
     for (std::size_t index = 0; index < outputs.size(); ++index) {
       if (has_output(index)) outputs[index] = builder_.model.add_value({.name = text(name, "/", op)});
     }
     builder_.add({name, op, inputs, outputs, attributes, std::move(node_bodies)});
   }
 
-  void set_output(std::size_t index, value_id id) {
+  REQUANT_LAZY void set_output(std::size_t index, value_id id) {
     if (has_output(index)) outputs[index] = id;
   }
 
   /// A Transpose if the rank is known by now.
-  value_id move_axis(value_id x, std::int64_t from, std::int64_t to) {
+  REQUANT_LAZY value_id move_axis(value_id x, std::int64_t from, std::int64_t to) {
     const std::optional<std::size_t> rank = builder_.rank(x);
     if (!rank) return add(ops::move_axis::name, {x}, {{"from", from}, {"to", to}});
     shape order = order_moving(from, to, *rank);
     return std::ranges::is_sorted(order) ? x : add(ops::transpose::name, {x}, {{"perm", std::move(order)}});
   }
 
-  value_id channels_last(value_id x) { return move_axis(x, 1, -1); }
-  value_id channels_first(value_id x) { return move_axis(x, -1, 1); }
+  REQUANT_LAZY value_id channels_last(value_id x) { return move_axis(x, 1, -1); }
+  REQUANT_LAZY value_id channels_first(value_id x) { return move_axis(x, -1, 1); }
 
   /// `keep`, for an operator whose input 0 and one output are channel-first in ONNX and channel-last here.
-  void keep_channels_last() {
+  REQUANT_LAZY void keep_channels_last() {
     set_input(0, channels_last(input(0)));
     set_output(0, channels_first(add_main(op, inputs, attributes)));
   }
 
  private:
-  value_id add_named(std::string node_name, std::string_view added, std::vector<value_id> operands,
-                     attribute_map settings) {
+  REQUANT_LAZY value_id add_named(std::string node_name, std::string_view added, std::vector<value_id> operands,
+                                  attribute_map settings) {
     const value_id output = builder_.model.add_value({.name = text(name, "/", added)});
     builder_.add({std::move(node_name), std::string(added), std::move(operands), {output}, std::move(settings), {}});
     return output;
@@ -153,10 +154,10 @@ class node_import {
 using node_reader = void (*)(node_import&);
 
 /// The rule of every operator that has no row: ONNX spells it alike.
-inline void import_unchanged(node_import& in) { in.keep(); }
+REQUANT_LAZY void import_unchanged(node_import& in) { in.keep(); }
 
 /// Refuses the attributes that a rule has not taken, since they might change the result.
-inline void require_no_attributes(const node_import& in) {
+REQUANT_LAZY void require_no_attributes(const node_import& in) {
   if (!in.attributes.empty()) fail("attribute '", in.attributes.begin()->first, "' is not supported");
 }
 

@@ -15,16 +15,16 @@
 namespace requant::detail::onnx {
 
 /// An unnamed node is called after its first output, which does not change when other nodes come or go.
-inline std::string name_of(const node_proto& source) {
+REQUANT_LAZY std::string name_of(const node_proto& source) {
   if (!source.name.empty()) return std::string(source.name);
   const auto output = std::ranges::find_if(source.outputs, [](std::string_view name) { return !name.empty(); });
   return std::string(output == source.outputs.end() ? source.op_type : *output);
 }
 
-inline std::vector<std::string_view> names_read_by(const node_proto& source);
+REQUANT_LAZY std::vector<std::string_view> names_read_by(const node_proto& source);
 
 /// The values of enclosing graphs that `body` uses, each once, in order of first use.
-inline std::vector<std::string_view> outer_names(const graph_proto& body) {
+REQUANT_LAZY std::vector<std::string_view> outer_names(const graph_proto& body) {
   std::unordered_set<std::string_view> known{""};
   for (const value_info_proto& input : body.inputs) {
     known.insert(input.name);
@@ -51,7 +51,7 @@ inline std::vector<std::string_view> outer_names(const graph_proto& body) {
 }
 
 /// A node's inputs, then what its subgraphs use from outside.
-inline std::vector<std::string_view> names_read_by(const node_proto& source) {
+REQUANT_LAZY std::vector<std::string_view> names_read_by(const node_proto& source) {
   std::vector<std::string_view> names = source.inputs;
   for (const attribute_proto& attribute : source.attributes) {
     if (attribute.graph) std::ranges::copy(outer_names(*attribute.graph), std::back_inserter(names));
@@ -60,7 +60,7 @@ inline std::vector<std::string_view> names_read_by(const node_proto& source) {
 }
 
 /// A depth-first order, which is the file's own if that is valid. A cycle is refused.
-inline std::vector<const node_proto*> sorted_nodes(std::span<const node_proto> nodes) {
+REQUANT_LAZY std::vector<const node_proto*> sorted_nodes(std::span<const node_proto> nodes) {
   std::unordered_map<std::string_view, std::size_t> producers;
   for (std::size_t index = 0; index < nodes.size(); ++index) {
     for (const std::string_view output : nodes[index].outputs) {

@@ -13,7 +13,7 @@ namespace requant::detail::onnx {
 
 inline std::string_view canonical_domain(std::string_view domain) { return domain == "ai.onnx" ? "" : domain; }
 
-inline void parse_opset(std::string_view message, opset_versions& opsets) {
+REQUANT_LAZY void parse_opset(std::string_view message, opset_versions& opsets) {
   std::string_view domain;
   std::int64_t version = 0;
   for (field_reader<opset_field> in(message); in.next();) {
@@ -23,7 +23,7 @@ inline void parse_opset(std::string_view message, opset_versions& opsets) {
   opsets[domain] = version;
 }
 
-inline void parse_external_entry(std::string_view message, tensor_proto& result) {
+REQUANT_LAZY void parse_external_entry(std::string_view message, tensor_proto& result) {
   std::string_view key;
   std::string_view value;
   for (field_reader<entry_field> in(message); in.next();) {
@@ -33,7 +33,7 @@ inline void parse_external_entry(std::string_view message, tensor_proto& result)
   result.external_data[key] = value;
 }
 
-inline tensor_proto parse_tensor(std::string_view message) {
+REQUANT_LAZY tensor_proto parse_tensor(std::string_view message) {
   tensor_proto result;
   result.message = message;
   for (field_reader<tensor_field> in(message); in.next();) {
@@ -50,7 +50,7 @@ inline tensor_proto parse_tensor(std::string_view message) {
   return result;
 }
 
-inline sparse_tensor_proto parse_sparse_tensor(std::string_view message) {
+REQUANT_LAZY sparse_tensor_proto parse_sparse_tensor(std::string_view message) {
   sparse_tensor_proto result;
   for (field_reader<sparse_tensor_field> in(message); in.next();) {
     switch (in.field()) {
@@ -62,7 +62,7 @@ inline sparse_tensor_proto parse_sparse_tensor(std::string_view message) {
   return result;
 }
 
-inline dimension_proto parse_dimension(std::string_view message) {
+REQUANT_LAZY dimension_proto parse_dimension(std::string_view message) {
   dimension_proto result;
   for (field_reader<dimension_field> in(message); in.next();) {
     // Some exporters write a negative extent for a symbolic axis.
@@ -72,7 +72,7 @@ inline dimension_proto parse_dimension(std::string_view message) {
   return result;
 }
 
-inline std::vector<dimension_proto> parse_shape(std::string_view message) {
+REQUANT_LAZY std::vector<dimension_proto> parse_shape(std::string_view message) {
   std::vector<dimension_proto> dims;
   for (field_reader<shape_field> in(message); in.next();) {
     if (in.field() == shape_field::dim) dims.push_back(parse_dimension(in.bytes()));
@@ -80,7 +80,7 @@ inline std::vector<dimension_proto> parse_shape(std::string_view message) {
   return dims;
 }
 
-inline void parse_type(std::string_view message, value_info_proto& result) {
+REQUANT_LAZY void parse_type(std::string_view message, value_info_proto& result) {
   for (field_reader<type_field> kind(message); kind.next();) {
     if (kind.field() != type_field::tensor_type) continue;
     for (field_reader<tensor_type_field> in(kind.bytes()); in.next();) {
@@ -90,7 +90,7 @@ inline void parse_type(std::string_view message, value_info_proto& result) {
   }
 }
 
-inline value_info_proto parse_value_info(std::string_view message) {
+REQUANT_LAZY value_info_proto parse_value_info(std::string_view message) {
   value_info_proto result;
   for (field_reader<value_info_field> in(message); in.next();) {
     if (in.field() == value_info_field::name) result.name = in.bytes();
@@ -99,9 +99,9 @@ inline value_info_proto parse_value_info(std::string_view message) {
   return result;
 }
 
-inline graph_proto parse_graph(std::string_view message, std::size_t depth);
+REQUANT_LAZY graph_proto parse_graph(std::string_view message, std::size_t depth);
 
-inline attribute_proto parse_attribute(std::string_view message, std::size_t depth) {
+REQUANT_LAZY attribute_proto parse_attribute(std::string_view message, std::size_t depth) {
   attribute_proto result{.encoded_bytes = message.size()};
   for (field_reader<attribute_field> in(message); in.next();) {
     switch (in.field()) {
@@ -126,7 +126,7 @@ inline attribute_proto parse_attribute(std::string_view message, std::size_t dep
   return result;
 }
 
-inline node_proto parse_node(std::string_view message, std::size_t depth) {
+REQUANT_LAZY node_proto parse_node(std::string_view message, std::size_t depth) {
   node_proto result{.encoded_bytes = message.size()};
   for (field_reader<node_field> in(message); in.next();) {
     switch (in.field()) {
@@ -143,7 +143,7 @@ inline node_proto parse_node(std::string_view message, std::size_t depth) {
   return result;
 }
 
-inline graph_proto parse_graph(std::string_view message, std::size_t depth) {
+REQUANT_LAZY graph_proto parse_graph(std::string_view message, std::size_t depth) {
   require_nesting(depth);
   graph_proto result;
   for (field_reader<graph_field> in(message); in.next();) {
@@ -161,7 +161,7 @@ inline graph_proto parse_graph(std::string_view message, std::size_t depth) {
   return result;
 }
 
-inline function_proto parse_function(std::string_view message) {
+REQUANT_LAZY function_proto parse_function(std::string_view message) {
   function_proto result;
   for (field_reader<function_field> in(message); in.next();) {
     switch (in.field()) {
@@ -179,7 +179,7 @@ inline function_proto parse_function(std::string_view message) {
 }
 
 /// The result refers to `file`, which must outlive it.
-inline model_proto parse_model(std::string_view file) {
+REQUANT_LAZY model_proto parse_model(std::string_view file) {
   model_proto result;
   decoding([&] {
     for (field_reader<model_field> in(file); in.next();) {

@@ -17,14 +17,14 @@
 namespace requant::detail::onnx {
 
 /// The name by which rules and registries know a node's operator.
-inline std::string qualified_op(const node_proto& source) {
+REQUANT_LAZY std::string qualified_op(const node_proto& source) {
   return source.domain.empty() ? std::string(source.op_type) : text(source.domain, ".", source.op_type);
 }
 
 /// Tells how each node of a model is to be imported. Making one refuses a model that cannot be.
 class survey {
  public:
-  survey(const model_proto& model, const registry& operators) : operators_(operators) {
+  REQUANT_LAZY survey(const model_proto& model, const registry& operators) : operators_(operators) {
     for (const function_proto& function : model.functions) {
       functions_[{function.domain, function.name, function.overload}] = &function;
     }
@@ -33,15 +33,17 @@ class survey {
   }
 
   /// The function to inline for a node. Null if there is none, or if the operator is known and so needs none.
-  const function_proto* function_for(const node_proto& source) const {
+  REQUANT_LAZY const function_proto* function_for(const node_proto& source) const {
     const auto found = functions_.find({source.domain, source.op_type, source.overload});
     return found == functions_.end() || is_known(qualified_op(source)) ? nullptr : found->second;
   }
 
  private:
-  bool is_known(const std::string& op) const { return operators_.contains(op) || find_import_rule(op) != nullptr; }
+  REQUANT_LAZY bool is_known(const std::string& op) const {
+    return operators_.contains(op) || find_import_rule(op) != nullptr;
+  }
 
-  std::size_t inlined_size(std::span<const node_proto> nodes, std::size_t depth) {
+  REQUANT_LAZY std::size_t inlined_size(std::span<const node_proto> nodes, std::size_t depth) {
     require(depth <= max_nesting, "functions call themselves, or nest deeper than the limit of ", max_nesting);
     std::size_t size = nodes.size();
     for (const node_proto& source : nodes) {

@@ -17,12 +17,12 @@ struct binary_operator {
   using signatures = forms<signature<any_quantized>, signature<float>, signature<std::int64_t>>;
   static constexpr quantize_rule rule = quantize_rule::custom;
 
-  bool permute(layout_context& context) const {
+  REQUANT_LAZY bool permute(layout_context& context) const {
     context.permute_all_inputs();
     return true;
   }
 
-  void infer(shape_context& context) const {
+  REQUANT_LAZY void infer(shape_context& context) const {
     const operand& a = context.input(0);
     const operand& b = context.input(1);
     const bool are_codes = a.quantized && b.quantized;
@@ -33,7 +33,7 @@ struct binary_operator {
 
   /// Unless a target's types rule it out, a constant gets 15 bits: one scale has to serve all its channels, and its
   /// product with any 16-bit code still fits 32 bits.
-  void quantize(quantize_context& context) const {
+  REQUANT_LAZY void quantize(quantize_context& context) const {
     const int constant_bits = context.arithmetic() == arithmetic_kind::exact ? 15 : 0;
     context.quantize_input(0, constant_bits);
     context.quantize_input(1, constant_bits);
@@ -71,7 +71,7 @@ struct binary_encodings {
   encoding b;
   encoding y;
 
-  explicit binary_encodings(const plan_context& context)
+  REQUANT_LAZY explicit binary_encodings(const plan_context& context)
       : a(narrow_encoding_of(context.input(0))),
         b(narrow_encoding_of(context.input(1))),
         y(narrow_encoding_of(context.output(0))) {}

@@ -19,7 +19,7 @@ namespace requant::detail {
 /// Reads any run of an input as if it had the output's shape.
 class broadcast_reader {
  public:
-  broadcast_reader(const plan_context& context, std::size_t input)
+  REQUANT_LAZY broadcast_reader(const plan_context& context, std::size_t input)
       : repeat_(kernels_for<repeat_kernels>(context.instruction_set()).repeat),
         width_(size_of(context.input(input).type)) {
     const shape& output = context.output(0).extents;
@@ -34,11 +34,11 @@ class broadcast_reader {
     }
   }
 
-  bool has_output_shape() const noexcept { return std::ranges::none_of(levels_, &level::repeats); }
+  REQUANT_LAZY bool has_output_shape() const noexcept { return std::ranges::none_of(levels_, &level::repeats); }
 
   /// Where elements [first, first + count) lie: in `source` itself, or else in `buffer`, which it fills.
-  const std::byte* read(const std::byte* source, std::size_t first, std::size_t count,
-                        std::byte* buffer) const noexcept {
+  REQUANT_LAZY const std::byte* read(const std::byte* source, std::size_t first, std::size_t count,
+                                     std::byte* buffer) const noexcept {
     if (has_output_shape()) return source + first * width_;
     expand(levels_.size() - 1, source, first, count, buffer);
     return buffer;
@@ -52,8 +52,8 @@ class broadcast_reader {
     std::size_t source_step = 1;
   };
 
-  void expand(std::size_t depth, const std::byte* source, std::size_t first, std::size_t count,
-              std::byte* target) const noexcept {
+  REQUANT_LAZY void expand(std::size_t depth, const std::byte* source, std::size_t first, std::size_t count,
+                           std::byte* target) const noexcept {
     const level& here = levels_[depth];
     if (depth == 0) {
       if (here.repeats) return repeat_(source, width_, count, target);
@@ -83,7 +83,7 @@ class broadcast_reader {
 using binary_kernel = std::function<void(const std::byte* a, const std::byte* b, std::byte* y, std::size_t count)>;
 
 /// Runs `kernel` over inputs 0 and 1, broadcast to the output's shape.
-inline block_step broadcasting(const plan_context& context, binary_kernel kernel) {
+REQUANT_LAZY block_step broadcasting(const plan_context& context, binary_kernel kernel) {
   static constexpr std::size_t buffer_bytes = 4096;
   const operand& output = context.output(0);
   const broadcast_reader a(context, 0);

@@ -28,7 +28,7 @@ constexpr std::int64_t integer_power(std::int64_t base, std::int64_t exponent) n
 /// whole number, since its codes seldom hold one exactly.
 class code_power {
  public:
-  explicit code_power(const binary_encodings& x)
+  REQUANT_LAZY explicit code_power(const binary_encodings& x)
       : log_base_scale_(log_of_scale(x.a)),
         log_output_scale_(log_of_scale(x.y)),
         exponent_scale_(multiplier::nearest(x.b.map.scale)) {}
@@ -49,7 +49,7 @@ class code_power {
   }
 
  private:
-  static std::int64_t log_of_scale(const encoding& side) {
+  REQUANT_LAZY static std::int64_t log_of_scale(const encoding& side) {
     require(side.map.scale > 0x1p-60F, "a scale of ", side.map.scale, " is too small");
     return fixed_log2(multiplier::nearest(side.map.scale));
   }

@@ -17,7 +17,7 @@ namespace requant {
 namespace detail {
 
 /// Three multipliers: that of the result, then a whole weight for each operand.
-inline sum_recipe stated_sum(const stated_multipliers& stated, const binary_encodings& x, arithmetic_kind kind) {
+REQUANT_LAZY sum_recipe stated_sum(const stated_multipliers& stated, const binary_encodings& x, arithmetic_kind kind) {
   const std::vector<multiplier> scales = stated.spread(3);
   const std::int64_t reach = scales[1].mantissa * reach_of(x.a) + scales[2].mantissa * reach_of(x.b);
   require(scales[1].shift == 0 && scales[2].shift == 0 && qint<32>::codes.contains(reach),

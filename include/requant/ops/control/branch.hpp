@@ -21,7 +21,7 @@ namespace requant {
 namespace detail {
 
 /// The input of an If whose elements output `index` holds, whichever branch is taken. `no_value` if there is none.
-inline value_id input_passed_through(const node& choice, std::size_t index) {
+REQUANT_LAZY value_id input_passed_through(const node& choice, std::size_t index) {
   const auto through = [&](const graph& body) {
     value_id id = index < body.outputs.size() ? body.outputs[index] : no_value;
     for (const node& inner : body.nodes | std::views::reverse) {

@@ -20,8 +20,8 @@ namespace requant {
 namespace detail {
 
 /// Copies `slice` to position `trip` of the axis along which a loop stacks it.
-inline void stack_slice(std::span<const std::byte> slice, const axis_split& around, std::size_t trip,
-                        std::span<std::byte> stacked) noexcept {
+REQUANT_LAZY void stack_slice(std::span<const std::byte> slice, const axis_split& around, std::size_t trip,
+                              std::span<std::byte> stacked) noexcept {
   if (stacked.empty()) return;
   const std::size_t run = slice.size() / around.outer;
   for (std::size_t outer = 0; outer < around.outer; ++outer) {
@@ -33,11 +33,11 @@ inline void stack_slice(std::span<const std::byte> slice, const axis_split& arou
 struct planned_loop {
   std::shared_ptr<const planned_body> body;
   std::size_t input_count = 0;
-  scratch<std::byte> body_memory;
-  std::vector<scratch<std::byte>> states;  ///< apart from the body, whose outputs may be its inputs in another order
-  std::vector<axis_split> stacks;
+  scratch<std::byte> body_memory{};
+  std::vector<scratch<std::byte>> states{};  ///< apart from the body, whose outputs may be its inputs in another order
+  std::vector<axis_split> stacks{};
 
-  void operator()(const frame& run) const {
+  REQUANT_LAZY void operator()(const frame& run) const {
     const std::span memory = run.get(body_memory);
     for (std::size_t i = 0; i < states.size(); ++i) {
       copy_operand(run.input(2 + i), run.get(states[i]));
@@ -59,7 +59,7 @@ struct planned_loop {
     }
   }
 
-  void make_trip(const frame& run, std::span<std::byte> memory, std::int64_t trip) const {
+  REQUANT_LAZY void make_trip(const frame& run, std::span<std::byte> memory, std::int64_t trip) const {
     copy_operand(std::as_bytes(std::span(&trip, 1)), body->input(memory, 0));
     for (std::size_t i = 0; i < states.size(); ++i) {
       copy_operand(run.get(states[i]), body->input(memory, 2 + i));

@@ -17,7 +17,8 @@ namespace requant {
 namespace detail {
 
 /// Anchors are [N, 4] or [1, N, 4] if the images share them, and else [B, N, 4].
-inline void expect_anchors(const shape_context& context, std::size_t index, std::int64_t images, std::int64_t count) {
+REQUANT_LAZY void expect_anchors(const shape_context& context, std::size_t index, std::int64_t images,
+                                 std::int64_t count) {
   const shape& given = context.input(index).extents;
   const bool are_shared = with_rank(given, 3) == shape{1, count, 4};
   expect_reals(context, index, "anchors", are_shared ? given : shape{images, count, 4});

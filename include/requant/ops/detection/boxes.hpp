@@ -91,7 +91,7 @@ class box_decoder {
 };
 
 /// Refuses an attribute `image_size` that is not a height and a width.
-inline void check_image_size(const std::vector<float>& image_size) {
+REQUANT_LAZY void check_image_size(const std::vector<float>& image_size) {
   const auto is_extent = [](float extent) { return extent > 0 && extent <= static_cast<float>(farthest_pixel); };
   require(image_size.size() == 2 && std::ranges::all_of(image_size, is_extent), "attribute 'image_size' cannot be ",
           image_size);

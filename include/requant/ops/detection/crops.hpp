@@ -19,7 +19,7 @@ namespace requant {
 namespace detail {
 
 /// Checks that input `index` holds images, and makes the output `count` crops of them.
-inline void set_crops(const crop_size& size, shape_context& context, std::size_t index, std::int64_t count) {
+REQUANT_LAZY void set_crops(const crop_size& size, shape_context& context, std::size_t index, std::int64_t count) {
   const operand& x = context.input(index);
   require(sampler::spatial_extents(x).size() == 2, "expected images but found the shape ", x.extents);
   require(std::max(size.output_height, size.output_width) <= farthest_pixel, "the crops are too large");

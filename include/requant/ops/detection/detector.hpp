@@ -135,28 +135,30 @@ struct detector : Operator {
 };
 
 /// Refuses an input that is not real, in the way that input 0 is, or that has not the shape `wanted`.
-inline void expect_reals(const shape_context& context, std::size_t index, std::string_view role, const shape& wanted) {
+REQUANT_LAZY void expect_reals(const shape_context& context, std::size_t index, std::string_view role,
+                               const shape& wanted) {
   sampler::require_reals(context, index);
   require(context.input(index).extents == wanted, "the ", role, " must have the shape ", wanted, " but have ",
           context.input(index).extents);
 }
 
-inline void expect_integers(const shape_context& context, std::size_t index, std::string_view role,
-                            const shape& wanted) {
+REQUANT_LAZY void expect_integers(const shape_context& context, std::size_t index, std::string_view role,
+                                  const shape& wanted) {
   require(!holds_reals(context.input(index)), "the ", role, " must be integers");
   require(context.input(index).extents == wanted, "the ", role, " must have the shape ", wanted, " but have ",
           context.input(index).extents);
 }
 
 /// The shape of an input, which must have `rank` axes.
-inline shape extents_of_rank(const shape_context& context, std::size_t index, std::string_view role, std::size_t rank) {
+REQUANT_LAZY shape extents_of_rank(const shape_context& context, std::size_t index, std::string_view role,
+                                   std::size_t rank) {
   const shape& extents = context.input(index).extents;
   require(extents.size() == rank, "the ", role, " must have ", rank, " axes but have the shape ", extents);
   return extents;
 }
 
 /// Constants get 16 bits.
-inline void quantize_real_inputs(quantize_context& context) {
+REQUANT_LAZY void quantize_real_inputs(quantize_context& context) {
   for (std::size_t index = 0; index < context.current().inputs.size(); ++index) {
     if (context.is_real_input(index)) context.quantize_input(index, 16);
   }
@@ -166,13 +168,13 @@ inline void quantize_real_inputs(quantize_context& context) {
 ///
 /// What a detector gives is mostly padding, and may be nothing else in all the samples. So the bound is better taken
 /// from the attributes than from calibration.
-inline quantization wide_codes(float bound) {
+REQUANT_LAZY quantization wide_codes(float bound) {
   constexpr scheme wide{.bits = 16, .power_of_two = true};
   return {{wide.fit({-bound, bound})}, wide.codes()};
 }
 
 /// The largest magnitude that the codes of an input, which is quantized, stand for.
-inline float held_magnitude(const quantize_context& context, std::size_t index) {
+REQUANT_LAZY float held_magnitude(const quantize_context& context, std::size_t index) {
   const quantization& held = *context.input(index).quantized;
   const affine& map = held.per_tensor();
   return static_cast<float>(std::max(-map.dequantize(held.codes.min), map.dequantize(held.codes.max)));

@@ -17,7 +17,7 @@ namespace requant {
 namespace detail {
 
 /// The boxes and the scores of a list keep their codes.
-inline void pass_list_through(quantize_context& context) {
+REQUANT_LAZY void pass_list_through(quantize_context& context) {
   for (const std::size_t part : {list_part::boxes, list_part::scores}) {
     context.set_output(part, context.quantize_input(part, 16));
   }

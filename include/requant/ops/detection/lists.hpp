@@ -23,7 +23,7 @@ struct list_part {
 };
 
 /// Checks the list that starts at input `first`, but for its labels, and returns its C.
-inline std::int64_t check_unlabelled_list(const shape_context& context, std::size_t first) {
+REQUANT_LAZY std::int64_t check_unlabelled_list(const shape_context& context, std::size_t first) {
   const std::int64_t images = extents_of_rank(context, 0, "boxes", 3).front();
   const std::int64_t boxes = extents_of_rank(context, first + list_part::boxes, "boxes", 3)[1];
   const std::int64_t groups = extents_of_rank(context, first + list_part::counts, "counts", 2)[1];
@@ -34,14 +34,14 @@ inline std::int64_t check_unlabelled_list(const shape_context& context, std::siz
   return groups;
 }
 
-inline std::int64_t check_list(const shape_context& context, std::size_t first) {
+REQUANT_LAZY std::int64_t check_list(const shape_context& context, std::size_t first) {
   const std::int64_t groups = check_unlabelled_list(context, first);
   expect_integers(context, first + list_part::labels, "labels", {context.input(0).extents.front(), groups});
   return groups;
 }
 
 /// All the outputs but the labels.
-inline void set_unlabelled_list(const list_capacity& capacity, shape_context& context) {
+REQUANT_LAZY void set_unlabelled_list(const list_capacity& capacity, shape_context& context) {
   const operand& x = context.input(0);
   const std::int64_t images = x.extents.front();
   require_outputs(context, list_part::all);
@@ -51,14 +51,14 @@ inline void set_unlabelled_list(const list_capacity& capacity, shape_context& co
   context.set_output(list_part::groups, dtype::int64, {images, 1});
 }
 
-inline void set_list(const list_capacity& capacity, shape_context& context) {
+REQUANT_LAZY void set_list(const list_capacity& capacity, shape_context& context) {
   set_unlabelled_list(capacity, context);
   context.set_output(list_part::labels, dtype::int64, {context.input(0).extents.front(), capacity.max_classes});
 }
 
 /// The first `groups` of `counts`, once it is sure that they fit a list of `boxes`.
-inline std::span<const std::int64_t> checked_counts(std::span<const std::int64_t> counts, std::int64_t groups,
-                                                    std::size_t boxes) {
+REQUANT_LAZY std::span<const std::int64_t> checked_counts(std::span<const std::int64_t> counts, std::int64_t groups,
+                                                          std::size_t boxes) {
   require(groups >= 0 && std::cmp_less_equal(groups, counts.size()), "a list with room for ", counts.size(),
           " classes cannot have ", groups);
   counts = counts.first(static_cast<std::size_t>(groups));

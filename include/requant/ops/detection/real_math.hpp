@@ -37,7 +37,7 @@ constexpr Real ratio_of(std::int64_t a, std::int64_t b) noexcept {
 }
 
 /// e^x, kept finite.
-inline double exponential(double x) noexcept { return std::exp(std::min(x, 64.0)); }
+REQUANT_LAZY double exponential(double x) noexcept { return std::exp(std::min(x, 64.0)); }
 
 /// It saturates at 1024.
 constexpr fixed_real exponential(fixed_real x) noexcept {

@@ -12,19 +12,19 @@
 namespace requant::detail {
 
 /// An index that may count from the end, as a position.
-inline std::size_t checked_index(std::int64_t index, std::int64_t extent) {
+REQUANT_LAZY std::size_t checked_index(std::int64_t index, std::int64_t extent) {
   require(-extent <= index && index < extent, "the index ", index, " is outside an axis of ", extent);
   return static_cast<std::size_t>(index < 0 ? index + extent : index);
 }
 
 /// `checked_index`, but with `or_last` an index outside the axis stands for its last element.
-inline std::size_t checked_index(std::int64_t index, std::int64_t extent, bool or_last) {
+REQUANT_LAZY std::size_t checked_index(std::int64_t index, std::int64_t extent, bool or_last) {
   const bool is_outside = index < -extent || index >= extent;
   return checked_index(or_last && is_outside ? -1 : index, extent);
 }
 
 /// What ends a padded list of the integer dtype numbered `type`: its largest number.
-inline std::int64_t end_marker(std::int64_t type) {
+REQUANT_LAZY std::int64_t end_marker(std::int64_t type) {
   const dtype listed = dtype_numbered(type);
   require(!is_floating(listed) && listed < dtype::uint64, "a list of indices cannot be of type ", listed);
   const bool is_signed = to_string(listed).starts_with("int");
@@ -37,7 +37,7 @@ using position_visitor = function_ref<void(std::size_t run, std::size_t position
 /// The indices of GatherElements and ScatterElements: each replaces one coordinate of its own position.
 class element_indexing {
  public:
-  element_indexing(const shape_context& context, std::int64_t axis, bool or_last = false)
+  REQUANT_LAZY element_indexing(const shape_context& context, std::int64_t axis, bool or_last = false)
       : extents_(index_input(context, 1).extents),
         strides_(row_major_strides(context.input(0).extents)),
         or_last_(or_last) {
@@ -55,7 +55,7 @@ class element_indexing {
   const shape& selected_extents() const noexcept { return extents_; }
   std::size_t run_length() const noexcept { return 1; }
 
-  void for_each(std::span<const std::int64_t> indices, position_visitor visit) const {
+  REQUANT_LAZY void for_each(std::span<const std::int64_t> indices, position_visitor visit) const {
     std::array<std::int64_t, max_rank> coordinates{};
     std::int64_t base = 0;
     for (std::size_t i = 0; i < indices.size(); ++i) {
@@ -79,7 +79,8 @@ class element_indexing {
 /// The indices of GatherND and ScatterND: each row holds the coordinates that follow `batch_dims` shared ones.
 class tuple_indexing {
  public:
-  tuple_indexing(const shape_context& context, std::int64_t batch_dims, bool or_last = false) : or_last_(or_last) {
+  REQUANT_LAZY tuple_indexing(const shape_context& context, std::int64_t batch_dims, bool or_last = false)
+      : or_last_(or_last) {
     const shape& data = context.input(0).extents;
     const shape& indices = index_input(context, 1).extents;
     require(batch_dims >= 0 && std::cmp_less(batch_dims, indices.size()) && indices.back() > 0 &&
@@ -97,7 +98,7 @@ class tuple_indexing {
   const shape& selected_extents() const noexcept { return selected_; }
   std::size_t run_length() const noexcept { return run_length_; }
 
-  void for_each(std::span<const std::int64_t> indices, position_visitor visit) const {
+  REQUANT_LAZY void for_each(std::span<const std::int64_t> indices, position_visitor visit) const {
     auto index = indices.begin();
     for (std::size_t row = 0; index != indices.end(); ++row) {
       std::size_t position = row / rows_per_batch_;
@@ -119,14 +120,14 @@ class tuple_indexing {
 /// The indices of Gather: the same ones pick along one axis of every block.
 class axis_indexing {
  public:
-  axis_indexing(const shape& data, const shape& indices, std::int64_t axis) : selected_(data) {
+  REQUANT_LAZY axis_indexing(const shape& data, const shape& indices, std::int64_t axis) : selected_(data) {
     const std::size_t along = resolve_axis(axis, data.size());
     data_ = split_at(data, along);
     const auto place = selected_.erase(selected_.begin() + static_cast<std::ptrdiff_t>(along));
     selected_.insert(place, indices.begin(), indices.end());
   }
 
-  axis_indexing(const shape_context& context, std::int64_t axis)
+  REQUANT_LAZY axis_indexing(const shape_context& context, std::int64_t axis)
       : axis_indexing(context.input(0).extents, index_input(context, 1).extents, axis) {}
 
   const shape& selected_extents() const noexcept { return selected_; }

@@ -15,7 +15,7 @@ namespace requant {
 namespace detail {
 
 /// Refuses an input 1 that is not one length for each row of input 0, and returns how many rows there are.
-inline std::int64_t rows_with_lengths(const shape_context& context, std::size_t rank) {
+REQUANT_LAZY std::int64_t rows_with_lengths(const shape_context& context, std::size_t rank) {
   const operand& x = context.input(0);
   require(x.rank() == rank, "expected ", rank, " axes but found the shape ", x.extents);
   require(std::cmp_equal(index_input(context, 1).size(), x.extents[0]), "expected one length for each sample");

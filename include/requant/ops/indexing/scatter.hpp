@@ -20,7 +20,7 @@ namespace detail {
 /// How an update joins the element that it lands on.
 enum class scatter_reduction : std::uint8_t { none, add, mul, max, min, mean };
 
-inline scatter_reduction scatter_reduction_named(std::string_view name) {
+REQUANT_LAZY scatter_reduction scatter_reduction_named(std::string_view name) {
   constexpr auto names = std::to_array<std::string_view>({"none", "add", "mul", "max", "min", "mean"});
   return static_cast<scatter_reduction>(position_among("reduction", name, names));
 }

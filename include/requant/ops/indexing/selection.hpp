@@ -21,7 +21,7 @@ namespace requant {
 namespace detail {
 
 /// The positions of the elements of an input that do not stand for zero.
-inline shape nonzero_positions(shape_context& context, std::size_t index) {
+REQUANT_LAZY shape nonzero_positions(shape_context& context, std::size_t index) {
   const tensor& x = context.constant(index);
   const std::int64_t zero = context.input(index).quantized ? context.input(index).map().zero_point : 0;
   const shape numbers = to_vector<std::int64_t>(is_floating(x.type()) ? converted(x, dtype::boolean) : x);
@@ -33,12 +33,12 @@ inline shape nonzero_positions(shape_context& context, std::size_t index) {
 }
 
 /// The extents of `x`, flattened if no axis is named.
-inline shape extents_or_flat(const operand& x, std::optional<std::int64_t> axis) {
+REQUANT_LAZY shape extents_or_flat(const operand& x, std::optional<std::int64_t> axis) {
   return axis ? x.extents : shape{static_cast<std::int64_t>(x.size())};
 }
 
 /// Integers that are ordered as the elements are, with NaN after everything.
-inline shape sort_keys(const tensor& x) {
+REQUANT_LAZY shape sort_keys(const tensor& x) {
   constexpr std::int64_t sign_bit = std::numeric_limits<std::int64_t>::min();
   if (!is_floating(x.type())) {
     shape keys = to_vector<std::int64_t>(x);

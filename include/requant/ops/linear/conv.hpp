@@ -14,7 +14,7 @@ namespace requant {
 namespace detail {
 
 /// Checks the operands against each other, and gives the kernel's spatial extents.
-inline shape kernel_of(const convolution_attributes& given, const shape_context& context) {
+REQUANT_LAZY shape kernel_of(const convolution_attributes& given, const shape_context& context) {
   const shape& x = context.input(0).extents;
   const shape& w = context.input(1).extents;
   window_attributes::spatial_rank(x);
@@ -27,8 +27,8 @@ inline shape kernel_of(const convolution_attributes& given, const shape_context&
   return {w.begin() + 1, w.end() - 1};
 }
 
-inline convolution_shape geometry_of(const convolution_attributes& given, const shape_context& context,
-                                     const window& space) {
+REQUANT_LAZY convolution_shape geometry_of(const convolution_attributes& given, const shape_context& context,
+                                           const window& space) {
   const shape& x = context.input(0).extents;
   return {static_cast<std::size_t>(x.front()), space, static_cast<std::size_t>(x.back()),
           static_cast<std::size_t>(context.input(1).extents.front()), static_cast<std::size_t>(given.group)};

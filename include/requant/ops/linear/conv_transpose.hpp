@@ -25,7 +25,7 @@ struct phased_convolution {
 
   std::int64_t phases() const noexcept { return axes[0].stride * axes[1].stride * axes[2].stride; }
 
-  filter spread(const filter& given) const {
+  REQUANT_LAZY filter spread(const filter& given) const {
     const std::int64_t group_inputs = given.weights->extents().back();
     const auto channels = static_cast<std::int64_t>(
         element_count(shape{groups, axes[0].stride, axes[1].stride, axes[2].stride, group_outputs}));
@@ -49,7 +49,8 @@ struct phased_convolution {
   }
 
   /// From the inner convolution's output to the node's.
-  void interleave(std::span<const std::byte> phased, std::span<std::byte> y, std::size_t element_bytes) const noexcept {
+  REQUANT_LAZY void interleave(std::span<const std::byte> phased, std::span<std::byte> y,
+                               std::size_t element_bytes) const noexcept {
     const auto bytes = static_cast<std::size_t>(group_outputs) * element_bytes;
     const auto pixels = static_cast<std::int64_t>(y.size() / bytes) / groups;
     const std::array inner{axes[0].inner().output, axes[1].inner().output, axes[2].inner().output};
@@ -72,12 +73,13 @@ struct phased_convolution {
 
  private:
   /// Copies run `from` to run `to`, each of `length` elements.
-  static void copy_run(const tensor& source, std::int64_t from, tensor& target, std::int64_t to, std::int64_t length) {
+  REQUANT_LAZY static void copy_run(const tensor& source, std::int64_t from, tensor& target, std::int64_t to,
+                                    std::int64_t length) {
     const auto bytes = static_cast<std::size_t>(length) * size_of(source.type());
     std::ranges::copy(source.bytes().subspan(from * bytes, bytes), target.bytes().subspan(to * bytes).begin());
   }
 
-  static void fill_channel(tensor& weights, std::int64_t channel, std::int32_t code) {
+  REQUANT_LAZY static void fill_channel(tensor& weights, std::int64_t channel, std::int32_t code) {
     const tensor element = converted(scalar_tensor(code), weights.type());
     const auto terms = static_cast<std::int64_t>(weights.size()) / weights.extents().front();
     for (std::int64_t term = 0; code != 0 && term < terms; ++term) {
@@ -86,7 +88,7 @@ struct phased_convolution {
   }
 
   /// Copies the taps of channel `source` that belong to the phase of `channel`.
-  void copy_taps(const tensor& given, std::int64_t source, tensor& weights, std::int64_t channel) const {
+  REQUANT_LAZY void copy_taps(const tensor& given, std::int64_t source, tensor& weights, std::int64_t channel) const {
     const std::int64_t taps = axes[0].kernel * axes[1].kernel * axes[2].kernel;
     for (std::int64_t tap = 0; tap < taps; ++tap) {
       const std::array index{tap / axes[2].kernel / axes[1].kernel, tap / axes[2].kernel % axes[1].kernel,

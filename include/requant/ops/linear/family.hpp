@@ -100,7 +100,7 @@ struct matmul {
 
   bool transpose_b = false;
   float alpha = 1;
-  detail::stated_multipliers stated;  ///< the one of the integer form, with alpha in it
+  detail::stated_multipliers stated{};  ///< the one of the integer form, with alpha in it
 
   void fields(auto& visit) {
     visit("transpose_b", transpose_b);

@@ -19,7 +19,7 @@
 
 namespace requant::detail {
 
-inline dtype output_type(const stated_stage& stated, const operand& x) {
+REQUANT_LAZY dtype output_type(const stated_stage& stated, const operand& x) {
   require(x.quantized || !stated.keep_sums, "attribute 'keep_sums' needs a quantized input");
   return stated.keep_sums ? dtype::int64 : x.type;
 }
@@ -29,18 +29,18 @@ inline dtype output_type(const stated_stage& stated, const operand& x) {
 struct filter {
   shared_tensor weights;
   shared_tensor bias;
-  std::vector<std::int32_t> zero_points;
-  std::vector<multiplier> scales;
+  std::vector<std::int32_t> zero_points{};
+  std::vector<multiplier> scales{};
 };
 
 /// Checks input 2, if it is there, against the count of output channels.
-inline void check_bias(const shape_context& context, std::int64_t channels) {
+REQUANT_LAZY void check_bias(const shape_context& context, std::int64_t channels) {
   if (!context.has_input(2)) return;
   require(context.input(2).extents == shape{channels}, "a bias of shape ", context.input(2).extents, " does not fit ",
           channels, " output channels");
 }
 
-inline dense::input_format activation_format(const operand& value) {
+REQUANT_LAZY dense::input_format activation_format(const operand& value) {
   require(value.quantized && size_of(value.type) <= 2, "expected codes of 8 or 16 bits but found ", value.type);
   const std::int32_t zero_point = value.map().zero_point;
   const code_range codes = value.quantized->codes;
@@ -51,7 +51,7 @@ inline dense::input_format activation_format(const operand& value) {
           zero_point};
 }
 
-inline dense::output_format result_format(const operand& value, layer_clamp clamp, rounding rounds) {
+REQUANT_LAZY dense::output_format result_format(const operand& value, layer_clamp clamp, rounding rounds) {
   const std::int32_t zero_point = activation_format(value).zero_point;
   const std::int64_t highest = value.map().quantize(clamp.max, value.quantized->codes);
   const std::int64_t lowest = value.map().quantize(clamp.min, value.quantized->codes);
@@ -59,26 +59,26 @@ inline dense::output_format result_format(const operand& value, layer_clamp clam
 }
 
 /// The arithmetic of a layer whose first input is `x`.
-inline arithmetic_rules layer_rules(const plan_context& context) {
+REQUANT_LAZY arithmetic_rules layer_rules(const plan_context& context) {
   return rules_of(context.arithmetic(), context.input(0).quantized->codes.bits());
 }
 
 /// The elements of an input, as real numbers if they are codes.
-inline shared_tensor constant_reals(plan_context& context, std::size_t index) {
+REQUANT_LAZY shared_tensor constant_reals(plan_context& context, std::size_t index) {
   const tensor& stored = context.constant(index);
   const operand& given = context.input(index);
   if (given.quantized) return share(dequantize_tensor(stored, *given.quantized));
   return stored.type() == dtype::float32 && given.constant ? given.constant : share(converted(stored, dtype::float32));
 }
 
-inline filter read_float_filter(plan_context& context) {
+REQUANT_LAZY filter read_float_filter(plan_context& context) {
   return {constant_reals(context, 1), context.has_input(2) ? constant_reals(context, 2) : nullptr};
 }
 
 /// Weights with a scale for each block become wider weights with one for each channel, which is stored in `maps`: each
 /// block is multiplied by its scale in units of 1 / steps of its channel's largest. The quantizer's scales are exact
 /// with 128 steps. Others get 1024, whose error is far below that of the weights.
-inline tensor merge_block_scales(const tensor& codes, const quantization& blocks, std::vector<affine>& maps) {
+REQUANT_LAZY tensor merge_block_scales(const tensor& codes, const quantization& blocks, std::vector<affine>& maps) {
   const std::size_t channel_maps = blocks.maps.size() / maps.size();
   const auto largest_of = [&](std::size_t channel) {
     return std::ranges::max(std::span(blocks.maps).subspan(channel * channel_maps, channel_maps), {}, &affine::scale);
@@ -112,7 +112,7 @@ inline tensor merge_block_scales(const tensor& codes, const quantization& blocks
 }
 
 /// Input 2 at the scale of the sums. Codes that are at that scale already, as they nearly always are, stay as they are.
-inline tensor read_integer_bias(plan_context& context, const std::vector<affine>& weight_maps) {
+REQUANT_LAZY tensor read_integer_bias(plan_context& context, const std::vector<affine>& weight_maps) {
   const tensor& stored = context.constant(2);
   const std::optional<quantization>& quantized = context.input(2).quantized;
   if (quantized) check_fits(*quantized, stored.extents());
@@ -129,7 +129,7 @@ inline tensor read_integer_bias(plan_context& context, const std::vector<affine>
   return vector_tensor(sums);
 }
 
-inline filter read_integer_filter(plan_context& context) {
+REQUANT_LAZY filter read_integer_filter(plan_context& context) {
   const tensor& codes = context.constant(1);
   const operand& given = context.input(1);
   require(given.quantized && size_of(codes.type()) <= 2, "expected weights of 2 to 16 bits but found ", codes.type());

@@ -27,7 +27,7 @@ struct layer_request {
 /// Computes a layer from `x`, whose elements are like those of input 0, into `y`.
 using layer_step = std::function<void(const frame&, std::span<const std::byte> x, std::span<std::byte> y)>;
 
-inline std::string memo_key(const convolution_shape& geometry) {
+REQUANT_LAZY std::string memo_key(const convolution_shape& geometry) {
   std::string key = text(geometry.batch, " ", geometry.input_channels, " ", geometry.output_channels);
   for (const window_axis& axis : {geometry.space.depth, geometry.space.height, geometry.space.width}) {
     key += text(" ", axis.input, " ", axis.output, " ", axis.kernel, " ", axis.padding);
@@ -35,7 +35,7 @@ inline std::string memo_key(const convolution_shape& geometry) {
   return key;
 }
 
-inline void finish_region(const frame& run, const dense::output_region& region, std::size_t channels) {
+REQUANT_LAZY void finish_region(const frame& run, const dense::output_region& region, std::size_t channels) {
   if (region.columns == channels) return run.finish_block(region.first_row * channels, region.rows * channels);
   for (std::size_t row = region.first_row; row < region.first_row + region.rows; ++row) {
     run.finish_block(row * channels + region.first_column, region.columns);
@@ -43,7 +43,7 @@ inline void finish_region(const frame& run, const dense::output_region& region, 
 }
 
 /// Whether an integer layer's output is its sums.
-inline bool keeps_sums(const plan_context& context) { return context.output(0).type == dtype::int64; }
+REQUANT_LAZY bool keeps_sums(const plan_context& context) { return context.output(0).type == dtype::int64; }
 
 template <class Sum>
 void copy_sums(const dense::sum_block& block, std::size_t channels, std::span<std::int64_t> y) noexcept {
@@ -78,7 +78,8 @@ struct packed_layer {
   dense_kernel kernel;
   aligned_buffer memory;
 
-  static packed_layer make(const dense_kernels& section, const plan_context& context, const layer_request& request) {
+  REQUANT_LAZY static packed_layer make(const dense_kernels& section, const plan_context& context,
+                                        const layer_request& request) {
     const auto view = [](const shared_tensor& values) {
       return values ? dense::integer_view(values->bytes().data(), values->type()) : dense::integer_view();
     };

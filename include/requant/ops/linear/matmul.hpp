@@ -31,7 +31,7 @@ struct product_batch {
   shape b_batch;
   shape output;
 
-  static product_batch of(const shape& a, const shape& b, bool is_b_transposed) {
+  REQUANT_LAZY static product_batch of(const shape& a, const shape& b, bool is_b_transposed) {
     require(!a.empty() && !b.empty(), "an operand has rank 0");
     const auto batch_of = [](const shape& all) { return shape(all.begin(), all.end() - (all.size() > 1 ? 2 : 1)); };
     const std::int64_t rows = a.size() > 1 ? a[a.size() - 2] : 1;
@@ -55,7 +55,7 @@ struct product_batch {
     return made;
   }
 
-  std::vector<pair> pairs() const {
+  REQUANT_LAZY std::vector<pair> pairs() const {
     const shape batch = broadcast(a_batch, b_batch);
     const shape a_strides = broadcast_strides(a_batch, batch.size());
     const shape b_strides = broadcast_strides(b_batch, batch.size());
@@ -100,7 +100,7 @@ REQUANT_LAZY step plan_float_products(plan_context& context, const product_batch
   };
 }
 
-inline arithmetic_rules product_rules(arithmetic_kind kind, code_range a, code_range b) {
+REQUANT_LAZY arithmetic_rules product_rules(arithmetic_kind kind, code_range a, code_range b) {
   return rules_of(kind, std::max(a.bits(), b.bits()));
 }
 

@@ -19,7 +19,7 @@ namespace detail {
 /// is written to its ring twice, `taps` slots apart, and any `taps` frames in a row can then be read without wrapping.
 class frame_history {
  public:
-  frame_history(plan_context& context, std::int64_t taps, std::int64_t dilation)
+  REQUANT_LAZY frame_history(plan_context& context, std::int64_t taps, std::int64_t dilation)
       : taps_(static_cast<std::size_t>(taps)),
         rings_(static_cast<std::size_t>(dilation)),
         frame_bytes_(context.input(0).bytes()),
@@ -28,13 +28,13 @@ class frame_history {
         slots_(context.reserve_state<std::byte>(rings_ * 2 * taps_ * frame_bytes_)) {}
 
   /// Refuses a history that is empty, or larger than a tensor may be.
-  static void check(const shape_context& context, std::int64_t taps, std::int64_t dilation) {
+  REQUANT_LAZY static void check(const shape_context& context, std::int64_t taps, std::int64_t dilation) {
     require(taps > 0 && dilation > 0, "a history of ", taps, " frames, ", dilation, " apart, is empty");
     element_count(shape{2, taps, dilation, static_cast<std::int64_t>(context.input(0).size())});
   }
 
   /// Takes in the run's frame, and gives [taps, frame...], the oldest first. Frames before the first are zero.
-  std::span<const std::byte> advance(const frame& run) const noexcept {
+  REQUANT_LAZY std::span<const std::byte> advance(const frame& run) const noexcept {
     const std::uint64_t index = run.get(frames_seen_).front()++;
     if (index == 0) fill_with_zeros(run.get(slots_));
     const std::span<std::byte> ring = run.get(slots_).subspan(index % rings_ * 2 * taps_ * frame_bytes_);
@@ -45,11 +45,11 @@ class frame_history {
   }
 
  private:
-  static tensor stored_zero(const operand& x) {
+  REQUANT_LAZY static tensor stored_zero(const operand& x) {
     return converted(scalar_tensor(x.quantized ? x.map().zero_point : 0), x.type);
   }
 
-  void fill_with_zeros(std::span<std::byte> slots) const noexcept {
+  REQUANT_LAZY void fill_with_zeros(std::span<std::byte> slots) const noexcept {
     for (std::size_t first = 0; first < slots.size(); first += zero_.bytes().size()) {
       std::ranges::copy(zero_.bytes(), slots.subspan(first).begin());
     }

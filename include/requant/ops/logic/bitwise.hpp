@@ -13,7 +13,7 @@
 namespace requant {
 namespace detail {
 
-inline void require_plain_integer(const operand& subject) {
+REQUANT_LAZY void require_plain_integer(const operand& subject) {
   require(!is_floating(subject.type) && !subject.quantized && subject.type != dtype::boolean,
           "expected plain integers but found ", subject.type);
 }

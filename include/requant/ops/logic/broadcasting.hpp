@@ -14,12 +14,12 @@ namespace requant::detail {
 
 /// The base of an operator whose inputs all broadcast to its output.
 struct broadcast_operator {
-  bool permute(layout_context& context) const {
+  REQUANT_LAZY bool permute(layout_context& context) const {
     context.permute_all_inputs();
     return true;
   }
 
-  static shape joint_extents(const shape_context& context, std::size_t inputs) {
+  REQUANT_LAZY static shape joint_extents(const shape_context& context, std::size_t inputs) {
     require(context.input_count() == inputs, "expected ", inputs, " inputs but found ", context.input_count());
     shape joint;
     for (std::size_t i = 0; i < inputs; ++i) {
@@ -28,7 +28,7 @@ struct broadcast_operator {
     return joint;
   }
 
-  static void require_same_type(const operand& a, const operand& b) {
+  REQUANT_LAZY static void require_same_type(const operand& a, const operand& b) {
     require(a.type == b.type && a.quantized.has_value() == b.quantized.has_value(), "the types ", a.type, " and ",
             b.type, " do not match");
   }

@@ -25,7 +25,7 @@ struct code_comparison {
   std::int64_t a_factor;
   std::int64_t b_factor;
 
-  static code_comparison between(ordering_test test, const operand& a, const operand& b) {
+  REQUANT_LAZY static code_comparison between(ordering_test test, const operand& a, const operand& b) {
     const double unit = power_of_two(40 - floor_log2(std::max(a.map().scale, b.map().scale)));
     const auto factor = [&](const operand& side) {
       const bool fits =

@@ -21,12 +21,12 @@ struct digit_layout {
   std::size_t width = 1;
   std::size_t word_bits = 8;
 
-  std::size_t words_for(std::size_t codes) const noexcept {
+  REQUANT_LAZY std::size_t words_for(std::size_t codes) const noexcept {
     return ceil_div(ceil_div(codes, digits) * width, word_bits);
   }
 
   /// `words` starts as zeros.
-  void pack(line<const std::int64_t> codes, std::size_t count, line<std::int64_t> words) const {
+  REQUANT_LAZY void pack(line<const std::int64_t> codes, std::size_t count, line<std::int64_t> words) const {
     for (std::size_t first = 0, bit = 0; first < count; first += digits) {
       std::int64_t group = 0;
       for (std::size_t i = std::min(first + digits, count); i-- > first;) {
@@ -39,7 +39,7 @@ struct digit_layout {
     }
   }
 
-  void unpack(line<const std::int64_t> words, std::size_t count, line<std::int64_t> codes) const noexcept {
+  REQUANT_LAZY void unpack(line<const std::int64_t> words, std::size_t count, line<std::int64_t> codes) const noexcept {
     for (std::size_t first = 0, bit = 0; first < count; first += digits) {
       std::int64_t group = 0;
       for (std::size_t i = 0; i < width; ++i, ++bit) {

@@ -11,7 +11,7 @@
 namespace requant::detail {
 
 /// 0, 1, ..., count - 1
-inline shape first_axes(std::size_t count) {
+REQUANT_LAZY shape first_axes(std::size_t count) {
   require(count <= max_rank, count, " axes are past the limit of ", max_rank);
   shape axes(count);
   std::iota(axes.begin(), axes.end(), 0);
@@ -19,7 +19,7 @@ inline shape first_axes(std::size_t count) {
 }
 
 /// The permutation that takes axis `from` to position `to`, and keeps the others in order.
-inline shape order_moving(std::int64_t from, std::int64_t to, std::size_t rank) {
+REQUANT_LAZY shape order_moving(std::int64_t from, std::int64_t to, std::size_t rank) {
   shape order = first_axes(rank);
   const auto moved = static_cast<std::int64_t>(resolve_axis(from, rank));
   order.erase(order.begin() + moved);
@@ -28,7 +28,7 @@ inline shape order_moving(std::int64_t from, std::int64_t to, std::size_t rank) 
 }
 
 /// `axes` as indices. None may be named twice.
-inline std::vector<std::size_t> distinct_axes(const shape& axes, std::size_t rank) {
+REQUANT_LAZY std::vector<std::size_t> distinct_axes(const shape& axes, std::size_t rank) {
   std::vector<std::size_t> indices;
   for (const std::int64_t axis : axes) {
     require(std::ranges::count(indices, resolve_axis(axis, rank)) == 0, "axis ", axis, " is named twice");

@@ -32,19 +32,19 @@ struct strided_view {
 
   static strided_view of(const shape& extents) { return {extents, row_major_strides(extents)}; }
 
-  strided_view transposed(const shape& order) const {
+  REQUANT_LAZY strided_view transposed(const shape& order) const {
     return {permuted(extents, order), permuted(strides, order), first};
   }
 
   /// Keeps `count` indices of an axis, `stride` apart, from `start`.
-  void narrow(std::size_t axis, std::int64_t start, std::int64_t count, std::int64_t stride = 1) {
+  REQUANT_LAZY void narrow(std::size_t axis, std::int64_t start, std::int64_t count, std::int64_t stride = 1) {
     if (count > 0) first += start * strides[axis];
     if (count > 1) strides[axis] *= stride;
     extents[axis] = count;
   }
 
   /// Whether it reads the elements in the order in which they lie, from the first.
-  bool is_dense() const {
+  REQUANT_LAZY bool is_dense() const {
     const shape dense = row_major_strides(extents);
     for (std::size_t axis = 0; axis < extents.size(); ++axis) {
       if (extents[axis] > 1 && strides[axis] != dense[axis]) return false;
@@ -56,7 +56,7 @@ struct strided_view {
 /// A copy between two views with the same extents.
 class view_copy {
  public:
-  view_copy(const plan_context& context, dtype type, const strided_view& from, const strided_view& to)
+  REQUANT_LAZY view_copy(const plan_context& context, dtype type, const strided_view& from, const strided_view& to)
       : copy_(kernels_for<copy_kernels>(context.instruction_set()).loops, size_of(type), from.extents, from.strides,
               to.strides) {
     if (std::ranges::count(from.extents, 0) > 0) return;
@@ -75,7 +75,7 @@ class view_copy {
 };
 
 /// The step that writes a view of input 0 to output 0. It is free if the view moves nothing.
-inline step copy_view(plan_context& context, const strided_view& source) {
+REQUANT_LAZY step copy_view(plan_context& context, const strided_view& source) {
   if (source.is_dense() && context.output(0).size() == context.input(0).size()) return context.view();
   return [copy = view_copy(context, context.input(0).type, source, strided_view::of(source.extents))](
              const frame& run) { copy(run.input(0), run.output(0)); };
@@ -84,18 +84,18 @@ inline step copy_view(plan_context& context, const strided_view& source) {
 /// The bytes of one element.
 class element_bytes {
  public:
-  element_bytes(dtype from, const std::byte* source, dtype type) noexcept : size_(size_of(type)) {
+  REQUANT_LAZY element_bytes(dtype from, const std::byte* source, dtype type) noexcept : size_(size_of(type)) {
     convert_elements(from, source, type, bytes_.data(), 1);
   }
 
   /// The element of `subject` that stands for 0.
-  static element_bytes zero_of(const operand& subject) {
+  REQUANT_LAZY static element_bytes zero_of(const operand& subject) {
     const std::int64_t code = subject.quantized ? subject.map().zero_point : 0;
     return {dtype::int64, reinterpret_cast<const std::byte*>(&code), subject.type};
   }
 
   /// Doubles the filled part until it covers `target`.
-  void fill(std::span<std::byte> target) const noexcept {
+  REQUANT_LAZY void fill(std::span<std::byte> target) const noexcept {
     if (target.empty()) return;
     std::memcpy(target.data(), bytes_.data(), size_);
     for (std::size_t filled = size_; filled < target.size(); filled *= 2) {
@@ -109,7 +109,7 @@ class element_bytes {
 };
 
 /// Refuses an input whose elements cannot be copied among those of input 0.
-inline void require_same_codes(shape_context& context, std::size_t index) {
+REQUANT_LAZY void require_same_codes(shape_context& context, std::size_t index) {
   const operand& first = context.input(0);
   const operand& other = context.input(index);
   require(other.type == first.type, "input ", index, " is ", other.type, " but input 0 is ", first.type);
@@ -119,7 +119,7 @@ inline void require_same_codes(shape_context& context, std::size_t index) {
 }
 
 /// Whether a number in `range` is at most half a step from a code.
-inline bool covers(const quantization& quantized, real_range range) {
+REQUANT_LAZY bool covers(const quantization& quantized, real_range range) {
   const affine& map = quantized.per_tensor();
   return map.dequantize(quantized.codes.min) - map.scale / 2 <= range.min &&
          range.max <= map.dequantize(quantized.codes.max) + map.scale / 2;
@@ -127,7 +127,7 @@ inline bool covers(const quantization& quantized, real_range range) {
 
 /// The quantize rule of an output made of the elements of several inputs. If those already share their codes, and any
 /// constants among them fit, nothing is rescaled. Otherwise all are brought to the output's calibrated range.
-inline void quantize_joined(quantize_context& context, const std::vector<std::size_t>& parts) {
+REQUANT_LAZY void quantize_joined(quantize_context& context, const std::vector<std::size_t>& parts) {
   const auto is_quantized = [&](std::size_t index) { return context.input(index).quantized.has_value(); };
   const auto first_quantized = std::ranges::find_if(parts, is_quantized);
   quantization joined = context.calibrated(0);

@@ -97,7 +97,7 @@ struct move_axis {
     visit("to", to);
   }
 
-  shape order(std::size_t rank) const { return detail::order_moving(from, to, rank); }
+  REQUANT_LAZY shape order(std::size_t rank) const { return detail::order_moving(from, to, rank); }
 };
 
 /// [N, C * b * b, H, W] to [N, C, H * b, W * b]

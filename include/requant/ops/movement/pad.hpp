@@ -21,7 +21,7 @@ struct margins {
 
   explicit margins(std::size_t rank) : before(rank), after(rank) {}
 
-  shape around(shape extents) const {
+  REQUANT_LAZY shape around(shape extents) const {
     for (std::size_t axis = 0; axis < extents.size(); ++axis) {
       const auto is_sane = [](std::int64_t amount) { return -max_elements <= amount && amount <= max_elements; };
       require(is_sane(before[axis]) && is_sane(after[axis]), "the padding of axis ", axis, " is past the limit");
@@ -31,13 +31,13 @@ struct margins {
   }
 
   /// How many indices of an axis are not cropped.
-  std::int64_t kept(std::size_t axis, std::int64_t extent) const {
+  REQUANT_LAZY std::int64_t kept(std::size_t axis, std::int64_t extent) const {
     return std::max<std::int64_t>(
         extent + std::min<std::int64_t>(before[axis], 0) + std::min<std::int64_t>(after[axis], 0), 0);
   }
 
   /// Copies what is kept of input 0 to its place in the output.
-  view_copy interior(const plan_context& context) const {
+  REQUANT_LAZY view_copy interior(const plan_context& context) const {
     const operand& x = context.input(0);
     auto from = strided_view::of(x.extents);
     auto to = strided_view::of(around(x.extents));
@@ -60,7 +60,7 @@ inline std::int64_t wrapped_index(std::int64_t index, std::int64_t extent) {
   return (index % extent + extent) % extent;
 }
 
-inline std::int64_t reflected_index(std::int64_t index, std::int64_t extent) {
+REQUANT_LAZY std::int64_t reflected_index(std::int64_t index, std::int64_t extent) {
   if (extent == 1) return 0;
   const std::int64_t period = 2 * (extent - 1);
   const std::int64_t phase = wrapped_index(index, period);
@@ -172,7 +172,7 @@ struct definition<pad, Lazy> : pad {
 
   detail::border_rule border_rule() const {
     if (mode == "edge") return detail::edge_index;
-    return mode == "wrap" ? detail::wrapped_index : detail::reflected_index;
+    return mode == "wrap" ? detail::wrapped_index : detail::reflected_index<>;
   }
 
   /// Innermost first, so that each axis copies blocks whose own borders are complete.

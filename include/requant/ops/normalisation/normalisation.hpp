@@ -19,7 +19,8 @@ namespace requant {
 namespace detail {
 
 /// Calls `work(first, count)` for runs of the items of input 0, on the plan's threads.
-inline void for_each_run_of_items(const frame& run, std::size_t items, std::size_t item_size, block_function work) {
+REQUANT_LAZY void for_each_run_of_items(const frame& run, std::size_t items, std::size_t item_size,
+                                        block_function work) {
   const std::size_t piece = rows_per_task(item_size);
   run.parallel_for(ceil_div(items, piece),
                    [&](std::size_t task, std::size_t) { work(task * piece, std::min(piece, items - task * piece)); });
@@ -28,7 +29,7 @@ inline void for_each_run_of_items(const frame& run, std::size_t items, std::size
 /// A float scale or bias, broadcast to the channels: x's axes from `axis` on. It may also differ from item to item.
 class float_channel_weights {
  public:
-  float_channel_weights(plan_context& context, std::size_t index, std::size_t axis) {
+  REQUANT_LAZY float_channel_weights(plan_context& context, std::size_t index, std::size_t axis) {
     if (!context.has_input(index)) return;
     const shape& extents = context.input(index).extents;
     strided_view view{context.input(0).extents, broadcast_strides(extents, context.input(0).rank())};
@@ -42,7 +43,7 @@ class float_channel_weights {
   }
 
   /// Null if the input is left out.
-  const float* fetch(const frame& run) const noexcept {
+  REQUANT_LAZY const float* fetch(const frame& run) const noexcept {
     return input_ ? reinterpret_cast<const float*>(input_->fetch(run)) : nullptr;
   }
 

@@ -19,11 +19,11 @@ class softmax_step {
  public:
   using kernel = std::function<void(const softmax_rows&)>;
 
-  softmax_step(plan_context& context, std::size_t axis, kernel compute)
+  REQUANT_LAZY softmax_step(plan_context& context, std::size_t axis, kernel compute)
       : softmax_step(context, order_moving(static_cast<std::int64_t>(axis), -1, context.input(0).rank()),
                      std::move(compute)) {}
 
-  void operator()(const frame& run) const {
+  REQUANT_LAZY void operator()(const frame& run) const {
     const std::byte* x = x_.fetch(run);
     const std::byte* mask = mask_ ? mask_->fetch(run) : nullptr;
     std::byte* y = restore_ ? run.get(transposed_y_).data() : run.output(0).data();
@@ -42,7 +42,7 @@ class softmax_step {
   }
 
  private:
-  softmax_step(plan_context& context, const shape& order, kernel compute)
+  REQUANT_LAZY softmax_step(plan_context& context, const shape& order, kernel compute)
       : compute_(std::move(compute)),
         x_(context, 0, strided_view::of(context.input(0).extents).transposed(order)),
         length_(static_cast<std::size_t>(context.input(0).extents[order.back()])),
@@ -59,7 +59,7 @@ class softmax_step {
   }
 
   /// The mask is laid out in whole rows, but is not repeated along the other axes over which it is broadcast.
-  void plan_mask(plan_context& context, const shape& order, const shape& moved_extents) {
+  REQUANT_LAZY void plan_mask(plan_context& context, const shape& order, const shape& moved_extents) {
     const shape extents = with_rank(context.input(1).extents, order.size());
     strided_view whole_rows = strided_view{extents, broadcast_strides(extents, order.size())}.transposed(order);
     whole_rows.extents.back() = moved_extents.back();
@@ -73,7 +73,7 @@ class softmax_step {
     sheet_rows_ = static_cast<std::size_t>(mask_rows_.extents.back());
   }
 
-  std::size_t mask_offset(std::size_t row) const noexcept {
+  REQUANT_LAZY std::size_t mask_offset(std::size_t row) const noexcept {
     std::size_t offset = 0;
     for (std::size_t axis = mask_rows_.extents.size(); axis-- > 0;) {
       const auto extent = static_cast<std::size_t>(mask_rows_.extents[axis]);

@@ -9,9 +9,9 @@
 #include <optional>
 #include <utility>
 
-#include <requant/ops/conversion/family.hpp>
 #include <requant/graph/operator.hpp>
 #include <requant/kernels/table/conversion.hpp>
+#include <requant/ops/conversion/family.hpp>
 #include <requant/ops/pointwise/family.hpp>
 #include <requant/quant/table_fill.hpp>
 
@@ -22,7 +22,7 @@ using real_map = std::function<double(double)>;
 
 /// The quantization under which the input's own codes already are `function` of it, if there is one: that is so for a
 /// positive factor, and for an offset of a whole number of steps.
-inline std::optional<quantization> as_relabelling(const real_map& function, const encoding& in) {
+REQUANT_LAZY std::optional<quantization> as_relabelling(const real_map& function, const encoding& in) {
   const auto at = [&](std::int64_t code) { return function(in.map.dequantize(code)); };
   const double step = (at(in.codes.max) - at(in.codes.min)) / static_cast<double>(in.codes.max - in.codes.min);
   if (!std::isnormal(static_cast<float>(step)) || step < 0) return std::nullopt;
@@ -34,7 +34,7 @@ inline std::optional<quantization> as_relabelling(const real_map& function, cons
   return quantization{{affine{static_cast<float>(step), static_cast<std::int32_t>(zero_point)}}, in.codes};
 }
 
-inline tensor direct_entries(const real_map& function, const encoding& in, const encoding& out) {
+REQUANT_LAZY tensor direct_entries(const real_map& function, const encoding& in, const encoding& out) {
   tensor entries(dtype::int32, {in.codes.max - in.codes.min + 1});
   fill_direct_table(function, in, out, entries.values<std::int32_t>());
   return converted(entries, storage_for(out.codes));
@@ -42,7 +42,8 @@ inline tensor direct_entries(const real_map& function, const encoding& in, const
 
 /// The shortest interpolated table, from 513 entries up, whose error is no worse than the rounding of its input or
 /// `tolerance` codes. None if the function has steps or poles that no such table follows.
-inline std::optional<tensor> interpolated_entries(const real_map& function, const encoding& in, const encoding& out) {
+REQUANT_LAZY std::optional<tensor> interpolated_entries(const real_map& function, const encoding& in,
+                                                        const encoding& out) {
   const double tolerance = std::max(1.0, static_cast<double>(out.codes.max - out.codes.min) / 4096);
   for (std::int64_t size = 513; size <= 8193 && interpolated_view::allows(size, in.codes); size = 4 * size - 3) {
     tensor entries(dtype::int16, {size});

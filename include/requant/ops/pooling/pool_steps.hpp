@@ -29,7 +29,7 @@ step each_pooled_row(plan_context& context, const pooling_shape& pool, PoolRow p
 }
 
 /// How many taps of an output pixel lie inside the input.
-inline std::size_t count_taps(const window& space, std::size_t pixel) noexcept {
+REQUANT_LAZY std::size_t count_taps(const window& space, std::size_t pixel) noexcept {
   const auto at = row_position::of(space, pixel / space.width.output);
   return tap_range::of(space.depth, at.depth).size() * tap_range::of(space.height, at.height).size() *
          tap_range::of(space.width, pixel % space.width.output).size();
@@ -88,7 +88,7 @@ step average_step(quantized_form auto, plan_context& context, const pooling_shap
   return with_sums(std::int64_t{}, section.wide_codes);
 }
 
-inline void quantize_average(quantize_context& context, mean_extent extent) {
+REQUANT_LAZY void quantize_average(quantize_context& context, mean_extent extent) {
   context.apply(mean_keeps_scale(context.arithmetic(), extent) ? quantize_rule::pass_through : quantize_rule::rescale);
 }
 

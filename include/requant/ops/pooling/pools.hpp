@@ -44,14 +44,14 @@ struct window_pool : Operator {
 };
 
 struct global_pool {
-  void infer(shape_context& context) const {
+  REQUANT_LAZY void infer(shape_context& context) const {
     shape extents = context.input(0).extents;
     require(extents.size() >= 2, "expected a batch and a channel axis but the input's shape is ", extents);
     std::fill(extents.begin() + 1, extents.end() - 1, 1);
     context.set_output(0, context.input(0).type, extents);
   }
 
-  static pooling_shape geometry(const shape_context& context) {
+  REQUANT_LAZY static pooling_shape geometry(const shape_context& context) {
     const std::span x(context.input(0).extents);
     const std::size_t pixels = element_count(x.subspan(1, x.size() - 2));
     require(pixels > 0, "the input has no pixels");

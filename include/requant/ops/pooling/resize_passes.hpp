@@ -21,7 +21,8 @@ namespace requant::detail {
 class nearest_copy {
  public:
   /// `fill` is one element, for samples outside the input.
-  nearest_copy(std::span<const resized_axis> axes, coordinate_mode mode, nearest_rule rule, std::vector<std::byte> fill)
+  REQUANT_LAZY nearest_copy(std::span<const resized_axis> axes, coordinate_mode mode, nearest_rule rule,
+                            std::vector<std::byte> fill)
       : fill_(std::move(fill)) {
     std::size_t input_step = fill_.size();
     std::size_t output_step = fill_.size();
@@ -36,7 +37,7 @@ class nearest_copy {
     }
   }
 
-  void operator()(const std::byte* x, std::byte* y) const noexcept { copy(levels_.size() - 1, x, y); }
+  REQUANT_LAZY void operator()(const std::byte* x, std::byte* y) const noexcept { copy(levels_.size() - 1, x, y); }
 
  private:
   /// Steps are in bytes.
@@ -46,7 +47,7 @@ class nearest_copy {
     std::size_t output_step;
   };
 
-  void copy(std::size_t depth, const std::byte* x, std::byte* y) const noexcept {
+  REQUANT_LAZY void copy(std::size_t depth, const std::byte* x, std::byte* y) const noexcept {
     const level& axis = levels_[depth];
     if (depth == 0) return gather(axis, x, y);
     for (std::size_t i = 0; i < axis.sources.size(); ++i, y += axis.output_step) {
@@ -61,7 +62,7 @@ class nearest_copy {
   }
 
   /// A size that the compiler knows turns each copy into a move or two.
-  void gather(const level& axis, const std::byte* x, std::byte* y) const noexcept {
+  REQUANT_LAZY void gather(const level& axis, const std::byte* x, std::byte* y) const noexcept {
     const auto runs_of = [&](auto bytes) {
       for (const std::int64_t source : axis.sources) {
         if (source == outside_input) {
@@ -80,7 +81,7 @@ class nearest_copy {
     }
   }
 
-  void fill(std::byte* y, std::size_t bytes) const noexcept {
+  REQUANT_LAZY void fill(std::byte* y, std::size_t bytes) const noexcept {
     for (std::size_t done = 0; done < bytes; done += fill_.size()) {
       std::ranges::copy(fill_, y + done);
     }

@@ -60,7 +60,7 @@ struct resized_axis {
   }
 
   /// The input coordinate of output `index`, or nothing if a crop puts it outside.
-  std::optional<double> coordinate(std::int64_t index, coordinate_mode mode) const noexcept {
+  REQUANT_LAZY std::optional<double> coordinate(std::int64_t index, coordinate_mode mode) const noexcept {
     const auto unscaled = [&](double position) { return position * original / stretched; };
     const auto i = static_cast<double>(index);
     const auto last_input = static_cast<double>(input - 1);
@@ -83,7 +83,7 @@ struct resized_axis {
   }
 
   /// The input that each output copies.
-  shape nearest_sources(coordinate_mode mode, nearest_rule rule) const {
+  REQUANT_LAZY shape nearest_sources(coordinate_mode mode, nearest_rule rule) const {
     if (rule == nearest_rule::simple) rule = shrinks() ? nearest_rule::ceil : nearest_rule::floor;
     shape sources(static_cast<std::size_t>(output), outside_input);
     for (std::int64_t index = 0; index < output; ++index) {
@@ -105,8 +105,8 @@ struct resized_axis {
 /// Each output is a weighted sum of `taps` inputs. Its weights add up to exactly one.
 struct axis_weights {
   std::size_t taps = 0;
-  shape sources;  ///< [outputs, taps]; `outside_input` throughout for an extrapolated output
-  std::vector<std::int32_t> weights;
+  shape sources{};  ///< [outputs, taps]; `outside_input` throughout for an extrapolated output
+  std::vector<std::int32_t> weights{};
 };
 
 /// Linear or cubic interpolation.
@@ -116,7 +116,7 @@ struct resize_filter {
   bool antialias = false;
   bool exclude_outside = false;
 
-  axis_weights weights_of(const resized_axis& axis, coordinate_mode mode) const {
+  REQUANT_LAZY axis_weights weights_of(const resized_axis& axis, coordinate_mode mode) const {
     // Antialiasing widens the filter by as much as the axis shrinks.
     const double width = antialias && axis.shrinks() ? axis.original / axis.stretched : 1;
     const auto radius = static_cast<std::int64_t>(std::ceil(is_cubic ? 2 * width : width));
@@ -143,7 +143,7 @@ struct resize_filter {
   static constexpr std::int64_t one = std::int64_t{1} << resize_weight_bits;
 
   /// The triangle, or Keys's cubic, in fixed point.
-  std::int32_t response(double distance) const noexcept {
+  REQUANT_LAZY std::int32_t response(double distance) const noexcept {
     const auto times = [](std::int64_t p, std::int64_t q) { return shift_right_rounded(p * q, resize_weight_bits); };
     const std::int64_t t = std::abs(round_half_even(distance * one));
     const std::int64_t a = round_half_even(static_cast<double>(cubic_slope) * one);
@@ -159,7 +159,7 @@ struct resize_filter {
   }
 
   /// The largest weight takes up what rounding leaves over, so that a flat input stays flat.
-  static void normalise(std::span<std::int32_t> weights) {
+  REQUANT_LAZY static void normalise(std::span<std::int32_t> weights) {
     const std::int64_t total = std::accumulate(weights.begin(), weights.end(), std::int64_t{0});
     if (total <= 0) return;
     std::int64_t left_over = one;

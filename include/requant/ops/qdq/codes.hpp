@@ -16,7 +16,7 @@ namespace requant::detail {
 constexpr bool holds_codes(dtype type) noexcept { return dtype::int8 <= type && type <= dtype::uint16; }
 
 /// All the codes of such a type, or those of its lowest `bits` bits.
-inline code_range codes_in(dtype type, std::optional<std::int64_t> bits = {}) {
+REQUANT_LAZY code_range codes_in(dtype type, std::optional<std::int64_t> bits = {}) {
   const auto width = static_cast<std::int64_t>(8 * size_of(type));
   require(!bits || (*bits >= 2 && *bits <= width && *bits > width - 8), type, " does not hold codes of ",
           bits.value_or(0), " bits");
@@ -24,7 +24,7 @@ inline code_range codes_in(dtype type, std::optional<std::int64_t> bits = {}) {
 }
 
 /// The least and the greatest number that the codes of a value stand for.
-inline real_range range_of(const quantization& quantized) {
+REQUANT_LAZY real_range range_of(const quantization& quantized) {
   real_range range;
   for (const affine& map : quantized.maps) {
     range.min = std::min(range.min, static_cast<float>(map.dequantize(quantized.codes.min)));
@@ -34,7 +34,7 @@ inline real_range range_of(const quantization& quantized) {
 }
 
 /// A positive number whose sum with what any code but zero's stands for, in float32, is that number again.
-inline float divisor_guard(float scale) noexcept {
+REQUANT_LAZY float divisor_guard(float scale) noexcept {
   return std::max(scale * 0x1p-30F, std::numeric_limits<float>::min());
 }
 

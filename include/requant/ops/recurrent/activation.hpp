@@ -62,7 +62,7 @@ struct gate_activation {
     }
   }
 
-  outline outlined() const noexcept {
+  REQUANT_LAZY outline outlined() const noexcept {
     switch (kind) {
       case function::sigmoid: return {0, 0, 16, 1};
       case function::tanh: return {0, 0, 8, 1};
@@ -80,7 +80,9 @@ struct gate_activation {
     }
   }
 
-  double bend(double x) const { return (*this)(x)-x * (x < 0 ? outlined().slope_below : outlined().slope_above); }
+  REQUANT_LAZY double bend(double x) const {
+    return (*this)(x)-x * (x < 0 ? outlined().slope_below : outlined().slope_above);
+  }
 
   /// Whether every value is within [-1, 1].
   bool is_squashing() const noexcept {
@@ -90,8 +92,9 @@ struct gate_activation {
 };
 
 /// The functions that `names` name. Each that has parameters takes the next of `alphas` and `betas`, if any is left.
-inline std::vector<gate_activation> parse_activations(std::span<const std::string> names, std::span<const float> alphas,
-                                                      std::span<const float> betas) {
+REQUANT_LAZY std::vector<gate_activation> parse_activations(std::span<const std::string> names,
+                                                            std::span<const float> alphas,
+                                                            std::span<const float> betas) {
   using enum gate_activation::function;
   struct spelling {
     std::string_view name;

@@ -29,7 +29,8 @@ class gate_table {
  public:
   static constexpr std::size_t size = gate_curve::size;
 
-  gate_table(const gate_kernels& section, const gate_activation& function, std::span<const std::int16_t> entries)
+  REQUANT_LAZY gate_table(const gate_kernels& section, const gate_activation& function,
+                          std::span<const std::int16_t> entries)
       : section_(&section),
         kind_(function.kind),
         low_(function.alpha),
@@ -41,7 +42,7 @@ class gate_table {
         output_shift_(shift_to_cover(function.outlined().height)) {}
 
   /// Needs the C library, and so is done when quantizing.
-  static void fill(const gate_activation& function, std::span<std::int16_t> entries) {
+  REQUANT_LAZY static void fill(const gate_activation& function, std::span<std::int16_t> entries) {
     const auto covering = [](double bound) {
       return encoding{{static_cast<float>(power_of_two(shift_to_cover(bound)) * q16::unit)}, qint<16>::codes};
     };

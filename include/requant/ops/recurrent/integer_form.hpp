@@ -21,8 +21,8 @@ namespace requant::detail {
 class gate_product {
  public:
   /// `scales` take a sum to units of `q16`.
-  gate_product(const dense_kernels& products, const gate_kernels& gates, const dense::layer& source,
-               std::vector<multiplier> scales, std::vector<q16> biases)
+  REQUANT_LAZY gate_product(const dense_kernels& products, const gate_kernels& gates, const dense::layer& source,
+                            std::vector<multiplier> scales, std::vector<q16> biases)
       : products_(&products),
         gates_(&gates),
         kernel_(products.choose(source, dense::layer_bounds::of(source), {})),
@@ -35,7 +35,7 @@ class gate_product {
   std::size_t tasks() const noexcept { return kernel_.tasks; }
   std::size_t scratch_bytes() const noexcept { return kernel_.scratch_bytes; }
 
-  void run(std::size_t task, const std::byte* x, q16* y, std::span<std::byte> area) const noexcept {
+  REQUANT_LAZY void run(std::size_t task, const std::byte* x, q16* y, std::span<std::byte> area) const noexcept {
     const auto store = [&](const dense::sum_block& block) {
       gates_->from_sums(block, kernel_.has_wide_sums, scales_, biases_.data(), y);
     };

@@ -43,37 +43,37 @@ struct recurrent_layer {
   std::optional<float> cell_clip;
 
   std::size_t gate_rows() const noexcept { return gates * hidden; }
-  std::size_t depth_of(const weight_rows& rows) const noexcept {
+  REQUANT_LAZY std::size_t depth_of(const weight_rows& rows) const noexcept {
     return rows.input == recurrent_input::w ? inputs : hidden;
   }
 
-  std::size_t first_weight(const weight_rows& rows) const noexcept {
+  REQUANT_LAZY std::size_t first_weight(const weight_rows& rows) const noexcept {
     return (rows.direction * gate_rows() + rows.first) * depth_of(rows);
   }
 
   /// Each direction has the biases of W, then those of R.
-  std::size_t first_bias(const weight_rows& rows) const noexcept {
+  REQUANT_LAZY std::size_t first_bias(const weight_rows& rows) const noexcept {
     return (2 * rows.direction + (rows.input == recurrent_input::w ? 0 : 1)) * gate_rows() + rows.first;
   }
 
-  std::size_t row_of_x(std::size_t time, std::size_t sequence) const noexcept {
+  REQUANT_LAZY std::size_t row_of_x(std::size_t time, std::size_t sequence) const noexcept {
     return is_batch_first ? sequence * steps + time : time * batch + sequence;
   }
 
-  std::size_t first_of_y(std::size_t time, std::size_t direction, std::size_t sequence) const noexcept {
+  REQUANT_LAZY std::size_t first_of_y(std::size_t time, std::size_t direction, std::size_t sequence) const noexcept {
     return hidden * (is_batch_first ? (sequence * steps + time) * directions + direction
                                     : (time * directions + direction) * batch + sequence);
   }
 
-  std::size_t first_of_state(std::size_t direction, std::size_t sequence) const noexcept {
+  REQUANT_LAZY std::size_t first_of_state(std::size_t direction, std::size_t sequence) const noexcept {
     return hidden * (is_batch_first ? sequence * directions + direction : direction * batch + sequence);
   }
 
-  shape y_shape() const {
+  REQUANT_LAZY shape y_shape() const {
     return is_batch_first ? shape_of(batch, steps, directions, hidden) : shape_of(steps, directions, batch, hidden);
   }
 
-  shape state_shape() const {
+  REQUANT_LAZY shape state_shape() const {
     return is_batch_first ? shape_of(batch, directions, hidden) : shape_of(directions, batch, hidden);
   }
 

@@ -27,13 +27,14 @@ struct cell_kind {
   bool has_memory = false;
 };
 
-inline std::size_t direction_count(const recurrent_attributes& attributes) {
+REQUANT_LAZY std::size_t direction_count(const recurrent_attributes& attributes) {
   require_one_of("direction", attributes.direction, {"forward", "reverse", "bidirectional"});
   return attributes.direction == "bidirectional" ? 2 : 1;
 }
 
 /// A list for one direction serves both, and ONNX's own default for RNN lists two whatever the direction.
-inline std::vector<gate_activation> all_activations(const recurrent_attributes& attributes, const cell_kind& kind) {
+REQUANT_LAZY std::vector<gate_activation> all_activations(const recurrent_attributes& attributes,
+                                                          const cell_kind& kind) {
   const std::size_t each = kind.default_activations.size();
   const std::vector<gate_activation> given =
       parse_activations(attributes.activations.empty() ? kind.default_activations : attributes.activations,
@@ -47,7 +48,7 @@ inline std::vector<gate_activation> all_activations(const recurrent_attributes& 
   return all;
 }
 
-inline void check_operands(const shape_context& context, const recurrent_layer& layer, const cell_kind& kind) {
+REQUANT_LAZY void check_operands(const shape_context& context, const recurrent_layer& layer, const cell_kind& kind) {
   using enum recurrent_input::index;
   const auto expect = [&](std::size_t index, std::string_view role, const shape& wanted) {
     if (index > r && !context.has_input(index)) return;
@@ -70,7 +71,7 @@ inline void check_operands(const shape_context& context, const recurrent_layer& 
 
 /// Squashing functions keep h within 1, or within its initial value. With others, h gets room beyond what calibration
 /// saw, which need not include every time step.
-inline float bound_of_h(const quantize_context& context, const std::vector<gate_activation>& functions) {
+REQUANT_LAZY float bound_of_h(const quantize_context& context, const std::vector<gate_activation>& functions) {
   const bool is_squashed = std::ranges::all_of(functions, &gate_activation::is_squashing);
   float bound = is_squashed ? 1 : 0;
   float greatest_state = 0;
@@ -87,8 +88,8 @@ inline float bound_of_h(const quantize_context& context, const std::vector<gate_
   return bound;
 }
 
-inline recurrent_layer checked_layer(const recurrent_attributes& attributes, const shape_context& context,
-                                     const cell_kind& kind) {
+REQUANT_LAZY recurrent_layer checked_layer(const recurrent_attributes& attributes, const shape_context& context,
+                                           const cell_kind& kind) {
   const shape& x = context.input(recurrent_input::x).extents;
   const shape& r = context.input(recurrent_input::r).extents;
   require(x.size() == 3 && x[2] > 0, "X must have three axes and some features, but has the shape ", x);
@@ -112,7 +113,8 @@ inline recurrent_layer checked_layer(const recurrent_attributes& attributes, con
   return layer;
 }
 
-inline void quantize_layer(const recurrent_attributes& attributes, quantize_context& context, const cell_kind& kind) {
+REQUANT_LAZY void quantize_layer(const recurrent_attributes& attributes, quantize_context& context,
+                                 const cell_kind& kind) {
   using enum recurrent_input::index;
   if (std::ranges::any_of(std::array{w, r, bias, peepholes}, [&](auto i) { return is_variable(context, i); })) {
     context.apply(quantize_rule::none);

@@ -134,7 +134,8 @@ class sequence_step {
 };
 
 /// The biases of some rows; zeros if there are none.
-inline std::vector<float> biases_of(plan_context& context, const recurrent_layer& layer, const weight_rows& rows) {
+REQUANT_LAZY std::vector<float> biases_of(plan_context& context, const recurrent_layer& layer,
+                                          const weight_rows& rows) {
   if (!context.has_input(recurrent_input::bias)) return std::vector<float>(rows.count);
   const std::vector<float> all = to_vector<float>(real_constant(context, recurrent_input::bias));
   const std::span wanted = std::span(all).subspan(layer.first_bias(rows), rows.count);
@@ -142,7 +143,7 @@ inline std::vector<float> biases_of(plan_context& context, const recurrent_layer
 }
 
 /// Tells apart the packed weights of a node.
-inline std::string packing_key(const weight_rows& rows, std::size_t vectors) {
+REQUANT_LAZY std::string packing_key(const weight_rows& rows, std::size_t vectors) {
   return text(rows.input, " ", rows.direction, " ", rows.first, " ", vectors);
 }
 

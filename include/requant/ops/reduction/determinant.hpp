@@ -14,7 +14,7 @@ namespace requant {
 namespace detail {
 
 /// By Gaussian elimination with partial pivoting, in place.
-inline double determinant(std::span<double> matrix, std::size_t side) noexcept {
+REQUANT_LAZY double determinant(std::span<double> matrix, std::size_t side) noexcept {
   const auto row = [&](std::size_t index) { return matrix.subspan(index * side, side); };
   double product = 1;
   for (std::size_t column = 0; column < side; ++column) {

@@ -21,7 +21,7 @@ struct equal_bins {
   bool includes_upper = true;
 
   /// The same bins, over the codes of `map`.
-  equal_bins in_codes(const affine& map) const {
+  REQUANT_LAZY equal_bins in_codes(const affine& map) const {
     const auto code = [&](float real) { return real / map.scale + static_cast<float>(map.zero_point); };
     const equal_bins moved{code(lower), code(upper), bins, includes_upper};
     moved.check_width();
@@ -37,7 +37,7 @@ struct equal_bins {
   }
 
   /// -1 below the first bin, and `bins` above the last or for NaN.
-  std::int64_t bin_of(float x) const {
+  REQUANT_LAZY std::int64_t bin_of(float x) const {
     if (x < lower) return -1;
     if (!(includes_upper ? x <= upper : x < upper)) return bins;
     std::int64_t bin =
@@ -70,7 +70,7 @@ struct equal_bins {
 
  private:
   /// Edges are measured from the nearer end.
-  float edge(std::int64_t index) const {
+  REQUANT_LAZY float edge(std::int64_t index) const {
     const float width = (upper - lower) / static_cast<float>(bins);
     const bool is_low = index < (bins + 1) / 2;
     return std::fma(width, static_cast<float>(is_low ? index : index - bins), is_low ? lower : upper);

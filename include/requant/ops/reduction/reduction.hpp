@@ -47,7 +47,7 @@ void fold_columns(const Fold& rules, std::span<const In> row, typename Fold::tot
   }
 }
 
-inline shape result_extents(const reduction& given, shape_context& context, bool keeps_rank) {
+REQUANT_LAZY shape result_extents(const reduction& given, shape_context& context, bool keeps_rank) {
   const shape axes = context.has_input(1) ? listed_integers(context, 1) : shape{};
   const shape& extents = context.input(0).extents;
   std::vector<bool> is_reduced(extents.size(), axes.empty() && !given.noop_with_empty_axes);
@@ -62,7 +62,7 @@ inline shape result_extents(const reduction& given, shape_context& context, bool
 }
 
 /// How many elements go into each result.
-inline std::int64_t reduced_count(const plan_context& context) {
+REQUANT_LAZY std::int64_t reduced_count(const plan_context& context) {
   return static_cast<std::int64_t>(context.input(0).size() / context.output(0).size());
 }
 

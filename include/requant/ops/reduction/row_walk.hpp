@@ -14,7 +14,7 @@ namespace requant::detail {
 class row_walk {
  public:
   /// `kept` is `extents` with 1 for each reduced axis.
-  row_walk(const shape& extents, const shape& kept) : size_(element_count(extents)) {
+  REQUANT_LAZY row_walk(const shape& extents, const shape& kept) : size_(element_count(extents)) {
     const shape strides = broadcast_strides(kept, kept.size());
     for (std::size_t position = extents.size(); position-- > 0;) {
       const axis outer{static_cast<std::size_t>(extents[position]), static_cast<std::size_t>(strides[position])};
@@ -33,7 +33,7 @@ class row_walk {
   /// Whether a row goes into one total, rather than into as many as it has elements.
   bool reduces_rows() const noexcept { return axes_.front().stride == 0; }
 
-  void for_each_row(function_ref<void(std::size_t first_element, std::size_t first_total)> visit) const {
+  REQUANT_LAZY void for_each_row(function_ref<void(std::size_t first_element, std::size_t first_total)> visit) const {
     std::array<std::size_t, max_rank> index{};
     std::size_t total = 0;
     for (std::size_t first = 0; first < size_; first += row_length()) {

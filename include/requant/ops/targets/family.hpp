@@ -101,7 +101,7 @@ struct swap_axes {
     visit("axis2", axis2);
   }
 
-  shape order(std::size_t rank) const {
+  REQUANT_LAZY shape order(std::size_t rank) const {
     shape axes = detail::first_axes(rank);
     std::swap(axes[detail::resolve_axis(axis1, rank)], axes[detail::resolve_axis(axis2, rank)]);
     return axes;

@@ -26,14 +26,14 @@ struct patch_axis {
   std::size_t outputs() const noexcept { return sources.size() / taps; }
   std::span<const std::size_t> of(std::size_t output) const { return std::span(sources).subspan(output * taps, taps); }
 
-  explicit patch_axis(const window_axis& axis) : inputs(axis.input), taps(axis.kernel) {
+  REQUANT_LAZY explicit patch_axis(const window_axis& axis) : inputs(axis.input), taps(axis.kernel) {
     for (std::size_t i = 0; i < axis.output * taps; ++i) {
       sources.push_back(axis.source(i / taps, i % taps));
     }
   }
 
   /// The taps are those of the flipped kernel.
-  explicit patch_axis(const transposed_axis& axis)
+  REQUANT_LAZY explicit patch_axis(const transposed_axis& axis)
       : inputs(static_cast<std::size_t>(axis.input)), taps(static_cast<std::size_t>(axis.kernel)) {
     for (std::int64_t output = 0; output < axis.output; ++output) {
       for (std::int64_t tap = axis.kernel; tap-- > 0;) {
@@ -49,12 +49,12 @@ struct patch_axis {
 /// point.
 class patch_copy {
  public:
-  patch_copy(const operand& x, std::array<patch_axis, 3> axes)
+  REQUANT_LAZY patch_copy(const operand& x, std::array<patch_axis, 3> axes)
       : axes_(std::move(axes)),
         pixel_bytes_(static_cast<std::size_t>(x.extents.back()) * size_of(x.type)),
         zero_(element_bytes::zero_of(x)) {}
 
-  void operator()(const frame& run) const {
+  REQUANT_LAZY void operator()(const frame& run) const {
     const auto& [depth, height, width] = axes_;
     const std::size_t image_bytes = depth.inputs * height.inputs * width.inputs * pixel_bytes_;
     const std::size_t patch_bytes = depth.taps * height.taps * width.taps * pixel_bytes_;
@@ -69,7 +69,8 @@ class patch_copy {
   }
 
  private:
-  void copy_patch(std::span<const std::byte> image, std::array<std::size_t, 3> place, std::byte* target) const {
+  REQUANT_LAZY void copy_patch(std::span<const std::byte> image, std::array<std::size_t, 3> place,
+                               std::byte* target) const {
     const auto& [depth, height, width] = axes_;
     for (const std::size_t plane : depth.of(place[0])) {
       for (const std::size_t row : height.of(place[1])) {

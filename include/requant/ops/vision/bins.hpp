@@ -63,13 +63,13 @@ class portable_draws {
   explicit portable_draws(std::int64_t seed) : engine_(static_cast<std::uint32_t>(seed)) {}
 
   /// From 0 to 1, out of two draws, of which the second has the high bits.
-  double fraction() {
+  REQUANT_LAZY double fraction() {
     const std::uint64_t low = engine_();
     return static_cast<double>(low | (std::uint64_t{engine_()} << 32)) * 0x1p-64;
   }
 
   /// From 0 to `count` - 1, for a count below 2^32.
-  std::size_t below(std::uint64_t count) {
+  REQUANT_LAZY std::size_t below(std::uint64_t count) {
     const std::uint64_t share = std::mt19937::max() / count;
     std::uint64_t drawn = engine_() / share;
     while (drawn >= count) {
@@ -79,7 +79,7 @@ class portable_draws {
   }
 
   /// Fisher and Yates's shuffle of fewer than 2^16 items, from the front. One draw places two of them.
-  void shuffle(std::span<std::int64_t> items) {
+  REQUANT_LAZY void shuffle(std::span<std::int64_t> items) {
     std::size_t next = 1;
     if (items.size() % 2 == 0) std::swap(items[next++], items[below(2)]);
     for (; next < items.size(); next += 2) {

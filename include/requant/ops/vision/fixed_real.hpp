@@ -42,7 +42,7 @@ struct fixed_real {
 };
 
 constexpr std::int64_t floor_of(fixed_real x) noexcept { return x.raw >> fixed_real::fraction_bits; }
-inline std::int64_t floor_of(double x) noexcept { return static_cast<std::int64_t>(std::floor(x)); }
+REQUANT_LAZY std::int64_t floor_of(double x) noexcept { return static_cast<std::int64_t>(std::floor(x)); }
 
 constexpr fixed_real divided_by(fixed_real x, std::int64_t count) noexcept { return x / count; }
 constexpr double divided_by(double x, std::int64_t count) noexcept { return x / static_cast<double>(count); }

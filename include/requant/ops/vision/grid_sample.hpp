@@ -40,7 +40,7 @@ struct grid_rules {
     return found;
   }
 
-  std::int64_t reflected(std::int64_t position, std::int64_t extent) const noexcept {
+  REQUANT_LAZY std::int64_t reflected(std::int64_t position, std::int64_t extent) const noexcept {
     const std::int64_t period = aligns_corners ? std::max<std::int64_t>(2 * extent - 2, 1) : 2 * extent;
     const std::int64_t phase = (position % period + period) % period;
     return phase < extent ? phase : period - phase - (aligns_corners ? 0 : 1);

@@ -18,7 +18,8 @@ namespace requant {
 namespace detail {
 
 /// Where a tap of a window lies: its depth, row and column, which are outside the image if it is in the padding.
-inline std::array<std::int64_t, 3> place_of_tap(const window& space, std::size_t pixel, std::size_t tap) noexcept {
+REQUANT_LAZY std::array<std::int64_t, 3> place_of_tap(const window& space, std::size_t pixel,
+                                                      std::size_t tap) noexcept {
   const std::array axes{space.depth, space.height, space.width};
   std::array<std::int64_t, 3> place{};
   for (std::size_t i = axes.size(); i-- > 0; pixel /= axes[i].output, tap /= axes[i].kernel) {

@@ -31,7 +31,7 @@ struct sampler {
   static constexpr quantize_rule rule = quantize_rule::custom;
 
   /// Coordinates need more bits than pixels do, and constant ones can have them.
-  void quantize(quantize_context& context) const {
+  REQUANT_LAZY void quantize(quantize_context& context) const {
     for (std::size_t i = 1; i < context.current().inputs.size(); ++i) {
       if (context.is_real_input(i)) context.quantize_input(i, 16);
     }
@@ -39,13 +39,13 @@ struct sampler {
   }
 
   /// For an operator that only picks among the pixels.
-  static void quantize_picking(quantize_context& context) {
+  REQUANT_LAZY static void quantize_picking(quantize_context& context) {
     context.quantize_input(1, 16);
     context.apply(quantize_rule::pass_through);
   }
 
   /// The extents of the image's spatial axes.
-  static shape spatial_extents(const operand& image) {
+  REQUANT_LAZY static shape spatial_extents(const operand& image) {
     require(image.rank() >= 3 && image.rank() <= 5, "expected 1 to 3 spatial axes but the shape is ", image.extents);
     shape extents(image.extents.begin() + 1, image.extents.end() - 1);
     require(std::ranges::min(extents) > 0 && std::ranges::max(extents) <= farthest_pixel,
@@ -53,7 +53,7 @@ struct sampler {
     return extents;
   }
 
-  static void require_reals(const shape_context& context, std::size_t index) {
+  REQUANT_LAZY static void require_reals(const shape_context& context, std::size_t index) {
     const operand& given = context.input(index);
     require(context.input(0).quantized ? given.quantized.has_value() : is_floating(given.type), "input ", index,
             " must hold real numbers, as input 0 does");

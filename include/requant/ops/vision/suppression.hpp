@@ -48,7 +48,7 @@ struct bounding_box {
 inline bool exceeds_ratio(float part, float whole, float ratio) noexcept { return part / whole > ratio; }
 
 /// The same for a ratio in units of 2^-24.
-inline bool exceeds_ratio(std::int64_t part, std::int64_t whole, std::int64_t ratio) noexcept {
+REQUANT_LAZY bool exceeds_ratio(std::int64_t part, std::int64_t whole, std::int64_t ratio) noexcept {
   return (part << 24) > ratio * whole;
 }
 
@@ -57,7 +57,7 @@ struct suppression {
   std::vector<Number> corners;  ///< [N, boxes, 4]
   std::vector<Number> scores;   ///< [N, classes, boxes]
   Number most_overlap;
-  std::optional<Number> score_to_beat;
+  std::optional<Number> score_to_beat{};
 
   /// Rows (image, class, box), best first within each class.
   shape select(const shape& extents, std::int64_t most, bool has_centres) const {

@@ -68,7 +68,7 @@ class calibration {
 
   REQUANT_API static void compare(std::span<const tensor> expected, std::span<const tensor> actual, noise_meter& meter);
 
-  void report(std::string_view stage, std::size_t done, std::size_t total) const {
+  REQUANT_LAZY void report(std::string_view stage, std::size_t done, std::size_t total) const {
     if (options_.progress) options_.progress(stage, done, total);
   }
 

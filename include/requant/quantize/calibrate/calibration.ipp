@@ -19,7 +19,7 @@
 namespace requant::detail {
 
 /// [samples, classes] or [samples, tokens, vocabulary], with many of the last.
-inline bool holds_scores(const shape& extents) {
+REQUANT_LAZY bool holds_scores(const shape& extents) {
   constexpr std::int64_t fewest_classes = 100;
   return (extents.size() == 2 || extents.size() == 3) && extents.back() >= fewest_classes;
 }

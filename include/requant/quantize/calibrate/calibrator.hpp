@@ -21,11 +21,11 @@ struct value_statistics;
 
 /// The numbers that are to share one scale: an activation over all samples, or a channel or block of weights.
 struct distribution {
-  std::string_view name;  ///< of the activation, or of the layer that has the weights
-  real_range extrema;
-  real_range usual;                 ///< the range without a calibrator: the extrema, with headroom for an activation
-  std::optional<real_range> given;  ///< the activation's entry in `quantize_options::given_ranges`
-  std::span<const float> weights;   ///< empty for an activation
+  std::string_view name{};  ///< of the activation, or of the layer that has the weights
+  real_range extrema{};
+  real_range usual{};                 ///< the range without a calibrator: the extrema, with headroom for an activation
+  std::optional<real_range> given{};  ///< the activation's entry in `quantize_options::given_ranges`
+  std::span<const float> weights{};   ///< empty for an activation
   const detail::value_statistics* seen = nullptr;  ///< for the library's own use
 
   /// In rising order, and none empty. A bin of an activation is at most 0.8 % wide; each weight has one of no width.
@@ -37,8 +37,8 @@ enum class calibrator_needs : std::uint8_t { nothing, histogram, sample_order, g
 
 /// `calibrator_called` makes the built-in ones. One without a function stands for the default.
 struct calibrator {
-  std::string name;
-  std::function<real_range(const distribution& numbers, const scheme& codes)> choose;
+  std::string name{};
+  std::function<real_range(const distribution& numbers, const scheme& codes)> choose{};
   calibrator_needs needs = calibrator_needs::histogram;
 };
 
@@ -48,18 +48,20 @@ namespace detail {
 REQUANT_API real_range chosen_range(const calibrator& method, const distribution& numbers, const scheme& codes);
 
 /// The part of `range` that lies within `bounds`.
-inline real_range clamped(real_range range, real_range bounds) noexcept {
+REQUANT_LAZY real_range clamped(real_range range, real_range bounds) noexcept {
   return {std::clamp(range.min, bounds.min, bounds.max), std::clamp(range.max, bounds.min, bounds.max)};
 }
 
 /// A range of doubles as floats, which stay finite.
-inline real_range narrowed(double low, double high) noexcept {
+REQUANT_LAZY real_range narrowed(double low, double high) noexcept {
   constexpr double largest = std::numeric_limits<float>::max();
   return {static_cast<float>(std::clamp(low, -largest, largest)),
           static_cast<float>(std::clamp(high, -largest, largest))};
 }
 
-inline double centre_of(const histogram_bin& bin) noexcept { return (static_cast<double>(bin.low) + bin.high) / 2; }
+REQUANT_LAZY double centre_of(const histogram_bin& bin) noexcept {
+  return (static_cast<double>(bin.low) + bin.high) / 2;
+}
 
 }  // namespace detail
 }  // namespace requant

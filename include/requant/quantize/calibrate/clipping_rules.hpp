@@ -19,7 +19,7 @@ struct bin_moments {
   double deviation = 0;           ///< the root of the mean square about the mean
   double absolute_deviation = 0;  ///< the mean distance from the mean
 
-  explicit bin_moments(std::span<const histogram_bin> bins) noexcept {
+  REQUANT_LAZY explicit bin_moments(std::span<const histogram_bin> bins) noexcept {
     for (const histogram_bin& bin : bins) {
       count += static_cast<double>(bin.count);
       mean += static_cast<double>(bin.count) * centre_of(bin);
@@ -35,7 +35,7 @@ struct bin_moments {
 };
 
 /// The number below which `share` of them lie, taking those of a bin as evenly spread.
-inline double quantile(std::span<const histogram_bin> bins, double share) noexcept {
+REQUANT_LAZY double quantile(std::span<const histogram_bin> bins, double share) noexcept {
   double left = share * bin_moments(bins).count;
   for (const histogram_bin& bin : bins) {
     const auto count = static_cast<double>(bin.count);
@@ -46,18 +46,18 @@ inline double quantile(std::span<const histogram_bin> bins, double share) noexce
 }
 
 /// Leaves out 100 - `percent` % of the numbers at each end.
-inline real_range percentile_range(const distribution& numbers, double percent) {
+REQUANT_LAZY real_range percentile_range(const distribution& numbers, double percent) {
   const std::vector<histogram_bin> bins = numbers.bins();
   return narrowed(quantile(bins, 1 - percent / 100), quantile(bins, percent / 100));
 }
 
-inline real_range deviations_range(const distribution& numbers, double count) {
+REQUANT_LAZY real_range deviations_range(const distribution& numbers, double count) {
   const bin_moments of(numbers.bins());
   return clamped(narrowed(of.mean - count * of.deviation, of.mean + count * of.deviation), numbers.extrema);
 }
 
 /// v = momentum * v + (1 - momentum) * the extremes of the next batch, starting from those of the first.
-inline real_range running_mean_range(const distribution& numbers, double momentum, std::uint64_t batch_size) {
+REQUANT_LAZY real_range running_mean_range(const distribution& numbers, double momentum, std::uint64_t batch_size) {
   if (numbers.seen == nullptr || numbers.seen->recent.empty()) return numbers.extrema;
   std::vector<sample_extremes> batches;
   for (const sample_extremes& next : numbers.seen->recent) {
@@ -79,7 +79,7 @@ enum class bell_curve : std::uint8_t { gauss, laplace };
 /// The clipping point a at which 2^bits steps over [-a, a] give the least expected squared error (Banner et al., ACIQ),
 /// for a deviation of 1, or Laplace's mean distance of 1. There the slope of the rounding error, 2a / (3 * 4^bits),
 /// cancels that of the clipping error.
-inline double aciq_factor(bell_curve curve, int bits) noexcept {
+REQUANT_LAZY double aciq_factor(bell_curve curve, int bits) noexcept {
   using std::numbers::sqrt2;
   const auto clipping_slope = [&](double a) {
     if (curve == bell_curve::laplace) return -2 * std::exp(-a);
@@ -95,7 +95,7 @@ inline double aciq_factor(bell_curve curve, int bits) noexcept {
 }
 
 /// What an asymmetric range cannot use below the minimum, as after a ReLU, it spends above.
-inline real_range aciq_range(const distribution& numbers, const scheme& codes, bell_curve curve, double ratio) {
+REQUANT_LAZY real_range aciq_range(const distribution& numbers, const scheme& codes, bell_curve curve, double ratio) {
   const bin_moments of(numbers.bins());
   const double spread = curve == bell_curve::gauss ? of.deviation : of.absolute_deviation;
   const double reach = ratio * aciq_factor(curve, codes.bits) * spread;
@@ -107,7 +107,7 @@ inline real_range aciq_range(const distribution& numbers, const scheme& codes, b
 }
 
 /// A blend of the scales that the two sides would each have alone: 1 / reach = weight / max + (1 - weight) / -min.
-inline real_range blended_range(real_range extrema, double weight) noexcept {
+REQUANT_LAZY real_range blended_range(real_range extrema, double weight) noexcept {
   if (extrema.min >= 0 || extrema.max <= 0) return extrema;
   const double reach = 1 / (weight / extrema.max - (1 - weight) / extrema.min);
   return clamped(narrowed(-reach, reach), extrema);

@@ -15,7 +15,7 @@
 namespace requant::detail {
 
 /// The magnitudes in `count` even bins up to `peak`. Zeros are left out: every range holds them exactly.
-inline std::vector<double> even_bins(std::span<const histogram_bin> bins, double peak, std::size_t count) {
+REQUANT_LAZY std::vector<double> even_bins(std::span<const histogram_bin> bins, double peak, std::size_t count) {
   std::vector<double> masses(count);
   const double per_unit = static_cast<double>(count) / peak;
   for (const histogram_bin& bin : bins) {
@@ -34,7 +34,7 @@ inline std::vector<double> even_bins(std::span<const histogram_bin> bins, double
 
 class divergence_meter {
  public:
-  explicit divergence_meter(std::span<const double> masses) : before_(1) {
+  REQUANT_LAZY explicit divergence_meter(std::span<const double> masses) : before_(1) {
     for (const double mass : masses) {
       const totals last = before_.back();
       before_.push_back({last.mass + mass, last.filled + (mass > 0 ? 1 : 0), last.entropy + times_log(mass)});
@@ -71,8 +71,8 @@ class divergence_meter {
 };
 
 /// The widest of the `shortlist` ranges that diverge least. A bin gets 8 numbers on average, or there are fewer bins.
-inline real_range least_divergence_range(const distribution& numbers, const scheme& codes, std::size_t shortlist,
-                                         std::size_t most_bins) {
+REQUANT_LAZY real_range least_divergence_range(const distribution& numbers, const scheme& codes, std::size_t shortlist,
+                                               std::size_t most_bins) {
   const std::vector<histogram_bin> bins = numbers.bins();
   std::size_t total = 0;
   for (const histogram_bin& bin : bins) {

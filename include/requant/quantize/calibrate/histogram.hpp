@@ -36,7 +36,7 @@ struct log_histogram {
   static std::uint32_t key_of(float number) noexcept { return std::bit_cast<std::uint32_t>(number) >> 16 & 0x7FFF; }
 
   /// `peak` is the greatest finite magnitude among `numbers`. Those that are not finite are left out.
-  void add(std::span<const float> numbers, float peak) {
+  REQUANT_LAZY void add(std::span<const float> numbers, float peak) {
     raise_top(key_of(peak));
     const std::uint32_t greatest = top;
     std::uint64_t* const tally = counts.data();
@@ -46,7 +46,7 @@ struct log_histogram {
     }
   }
 
-  void merge(log_histogram other) {
+  REQUANT_LAZY void merge(log_histogram other) {
     if (other.counts.empty()) return;
     raise_top(other.top);
     other.raise_top(top);
@@ -54,7 +54,7 @@ struct log_histogram {
   }
 
   /// The bins that are not empty, in rising order. That of the zeros has no width.
-  std::vector<histogram_bin> bins() const {
+  REQUANT_LAZY std::vector<histogram_bin> bins() const {
     std::vector<histogram_bin> rising;
     if (counts.empty()) return rising;
     const auto edge = [](std::uint32_t key) {
@@ -73,7 +73,7 @@ struct log_histogram {
   }
 
  private:
-  void raise_top(std::uint32_t key) {
+  REQUANT_LAZY void raise_top(std::uint32_t key) {
     counts.resize(2 * std::size_t{depth});
     if (key <= top) return;
     std::vector<std::uint64_t> lowered(counts.size());

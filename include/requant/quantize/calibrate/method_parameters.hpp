@@ -26,8 +26,8 @@ constexpr method_parameter whole_parameter(std::string_view name, double fallbac
 }
 
 /// `numbers` checked, and followed by the defaults of the rest.
-inline std::vector<double> completed_numbers(std::span<const method_parameter> parameters,
-                                             std::vector<double> numbers) {
+REQUANT_LAZY std::vector<double> completed_numbers(std::span<const method_parameter> parameters,
+                                                   std::vector<double> numbers) {
   std::vector<std::string_view> names;
   for (const method_parameter& parameter : parameters) {
     names.push_back(parameter.name);

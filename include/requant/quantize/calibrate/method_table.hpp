@@ -24,8 +24,8 @@ struct calibration_method {
 
 /// The weight of the positive side is the first of `weights` if that side reaches further, else the second if the
 /// deviation exceeds the fourth, else the third. A first above 1 asks for the weight with the least squared error.
-inline real_range weighted_scale_range(const distribution& numbers, const scheme& codes,
-                                       std::span<const double> weights) {
+REQUANT_LAZY real_range weighted_scale_range(const distribution& numbers, const scheme& codes,
+                                             std::span<const double> weights) {
   const real_range extrema = numbers.extrema;
   if (weights[0] <= 1) {
     if (extrema.max > -extrema.min) return blended_range(extrema, weights[0]);
@@ -41,7 +41,7 @@ inline real_range weighted_scale_range(const distribution& numbers, const scheme
   return search.best;
 }
 
-inline std::vector<calibration_method> calibration_methods() {
+REQUANT_LAZY std::vector<calibration_method> calibration_methods() {
   using enum calibrator_needs;
   using numbers = const distribution&;
   using codes = const scheme&;
@@ -86,7 +86,7 @@ inline std::vector<calibration_method> calibration_methods() {
         {"second weight", 0.875, 0, 1},
         {"third weight", 0.7175, 0, 1},
         {"deviation", 0.01965, 0, 1e30}},
-       weighted_scale_range},
+       weighted_scale_range<>},
       {{"given", "in-ir"}, given_ranges, {}, [](numbers x, codes, given) { return x.given.value_or(x.usual); }},
       {{"mse"},
        histogram,

@@ -18,7 +18,7 @@ struct method_call {
   std::string name;
   std::vector<double> numbers;
 
-  explicit method_call(const std::string& plain) {
+  REQUANT_LAZY explicit method_call(const std::string& plain) {
     std::string_view rest = plain;
     if (!rest.empty() && rest.front() < 'a') take_number(rest);
     name = rest.substr(0, rest.find_first_of(":=(["));
@@ -34,7 +34,7 @@ struct method_call {
   }
 
  private:
-  void take_number(std::string_view& rest) {
+  REQUANT_LAZY void take_number(std::string_view& rest) {
     const std::optional<double> number = spelling::take_number<double>(rest);
     require(number.has_value(), "expected a number but found '", rest, "'");
     numbers.push_back(*number);

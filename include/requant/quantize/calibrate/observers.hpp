@@ -50,7 +50,7 @@ class value_observer : public observer {
 struct wanted_statistics {
   bool histograms = false;
   bool recent = false;
-  std::map<std::string, std::size_t, std::less<>> channels;  ///< how many there are, by the name of a value
+  std::map<std::string, std::size_t, std::less<>> channels{};  ///< how many there are, by the name of a value
 };
 
 class statistics_collector final : public value_observer {
@@ -83,18 +83,18 @@ class statistics_collector final : public value_observer {
 /// A float model, planned once, that serves one observer after another.
 class watched_model {
  public:
-  watched_model(graph model, const plan_options& options, const registry& operators)
+  REQUANT_LAZY watched_model(graph model, const plan_options& options, const registry& operators)
       : runner_(runner::observed(std::move(model), options, operators, *relay_)) {}
 
   const graph& model() const noexcept { return runner_.model(); }
 
-  std::vector<tensor> run(std::span<const tensor> inputs, observer& watcher) {
+  REQUANT_LAZY std::vector<tensor> run(std::span<const tensor> inputs, observer& watcher) {
     relay_->target = &watcher;
     return runner_.run(inputs);
   }
 
   /// Whether a run depends on the runs before it.
-  bool has_state(std::span<const tensor> inputs) { return runner_.prepare(inputs).code().state_bytes > 0; }
+  REQUANT_LAZY bool has_state(std::span<const tensor> inputs) { return runner_.prepare(inputs).code().state_bytes > 0; }
 
   void reset() { runner_.reset(); }
 
@@ -110,7 +110,7 @@ class watched_model {
 };
 
 /// A sample for calibration. A NaN in it is refused: it would spoil every range that it reaches.
-inline std::vector<tensor> checked_sample(data_source& data, std::size_t index, const graph& model) {
+REQUANT_LAZY std::vector<tensor> checked_sample(data_source& data, std::size_t index, const graph& model) {
   std::vector<tensor> sample = data.sample(index);
   require(sample.size() == model.inputs.size(), data.name(), ": sample ", index, " has ", sample.size(),
           " tensors, but the model takes ", model.inputs.size());

@@ -22,7 +22,7 @@
 namespace requant::detail {
 
 /// Whether an input is zero in every sample, but for some numbers that hide.
-inline bool holds_masks(data_source& data, std::size_t input, hiding_test hiding) {
+REQUANT_LAZY bool holds_masks(data_source& data, std::size_t input, hiding_test hiding) {
   bool hides_any = false;
   for (std::size_t index = 0; index < data.size(); ++index) {
     for (const float number : to_vector<float>(data.sample(index).at(input))) {
@@ -34,7 +34,7 @@ inline bool holds_masks(data_source& data, std::size_t input, hiding_test hiding
 }
 
 /// With `data`, this fills in `facts`; without, it goes by them.
-inline graph prepared(graph model, data_source* data, input_facts& facts, const registry& operators) {
+REQUANT_LAZY graph prepared(graph model, data_source* data, input_facts& facts, const registry& operators) {
   check_structure(model);
   require(std::ranges::none_of(model.values, [](const value& held) { return held.quantized.has_value(); }),
           "the model is already quantized");
@@ -60,7 +60,7 @@ inline graph prepared(graph model, data_source* data, input_facts& facts, const 
   });
   optimize_graph(model, operators, facts.example);
   if (apply_patterns(model, operators,
-                     std::array<pattern, 3>{scale_embedding_rows, move_rotary_sign, reshape_after_product})) {
+                     std::array<pattern, 3>{scale_embedding_rows, move_rotary_sign, reshape_after_product<>})) {
     annotate(model, operators, facts.example);
   }
   make_names_unique(model);

@@ -17,7 +17,7 @@ namespace requant::detail {
 /// How far above its record a new sample's maximum is likely to land, if it does. The maxima of samples have a roughly
 /// exponential tail, whose scale is the mean excess of the leaders over the last of them. Values with a hard bound,
 /// such as pixels, show no excess.
-inline double tail_scale(std::span<const float> maxima) {
+REQUANT_LAZY double tail_scale(std::span<const float> maxima) {
   if (maxima.size() < 2) return maxima.empty() ? 0 : std::abs(maxima.front()) / 8;
   const std::span<const float> above = maxima.first(std::max<std::size_t>(maxima.size() / 2, 1));
   return std::accumulate(above.begin(), above.end(), 0.0) / static_cast<double>(above.size()) - maxima[above.size()];
@@ -26,7 +26,7 @@ inline double tail_scale(std::span<const float> maxima) {
 /// The extrema, with room for samples that calibration has not seen. A new sample passes the record of n by more than h
 /// with probability exp(-h / tail) / (n + 1), so the room at which clipping costs as much as a coarser step grows as
 /// tail * log(1 / n). Above 8 bits there are steps to spare, and 16 bits cover twice the range.
-inline real_range with_headroom(const value_statistics& seen, int bits) {
+REQUANT_LAZY real_range with_headroom(const value_statistics& seen, int bits) {
   constexpr double enough_samples = 100;
   const double shortage = std::log(enough_samples / std::clamp(static_cast<double>(seen.samples), 1.0, enough_samples));
   const double tails = shortage / 2 * std::exp2(std::min(bits - 8, 0));
@@ -41,7 +41,8 @@ inline real_range with_headroom(const value_statistics& seen, int bits) {
 
 /// The part of `range` outside which `function` stays within `tolerance` of its value at the nearer end. Codes spent
 /// beyond that, as on the flat side of a hard-swish, would tell the function nothing.
-inline real_range without_flat_ends(real_range range, const std::function<double(double)>& function, double tolerance) {
+REQUANT_LAZY real_range without_flat_ends(real_range range, const std::function<double(double)>& function,
+                                          double tolerance) {
   constexpr int steps = 1024;
   const auto last_flat_point = [&](double from, double to) {
     const double level = function(from);
@@ -57,7 +58,8 @@ inline real_range without_flat_ends(real_range range, const std::function<double
 }
 
 /// Where `function` jumps between `low` and `high`, if most of its rise there is one jump.
-inline std::optional<double> jump_between(const std::function<double(double)>& function, double low, double high) {
+REQUANT_LAZY std::optional<double> jump_between(const std::function<double(double)>& function, double low,
+                                                double high) {
   const auto rise = [&](double from, double to) { return std::abs(function(to) - function(from)); };
   const double whole = rise(low, high);
   if (!std::isnormal(whole)) return std::nullopt;
@@ -71,7 +73,8 @@ inline std::optional<double> jump_between(const std::function<double(double)>& f
 
 /// `map` with a step up to an eighth coarser, if that puts the jump of `function` nearest to zero half-way between two
 /// codes. Rounding then takes no number across it.
-inline affine with_jump_between_codes(affine map, code_range codes, const std::function<double(double)>& function) {
+REQUANT_LAZY affine with_jump_between_codes(affine map, code_range codes,
+                                            const std::function<double(double)>& function) {
   double nearest = std::numeric_limits<double>::infinity();
   for (std::int64_t code = codes.min; code < codes.max; ++code) {
     const double distance =

@@ -14,7 +14,7 @@
 
 namespace requant::detail {
 
-inline std::uint32_t checksum_of(std::span<const tensor> tensors) noexcept {
+REQUANT_LAZY std::uint32_t checksum_of(std::span<const tensor> tensors) noexcept {
   std::uint32_t checksum = 0;
   for (const tensor& held : tensors) {
     checksum = crc32_of(held.bytes(), checksum);
@@ -47,7 +47,7 @@ sample_record record_samples(watched_model& reference, data_source& data, std::s
 }
 
 /// Replaces the checks of `record` with those that a run over `data` would have kept, as yet without their outputs.
-inline void draw_checks(sample_record& record, data_source& data, const graph& model) {
+REQUANT_LAZY void draw_checks(sample_record& record, data_source& data, const graph& model) {
   const check_limit limit = check_limit::for_judging(record.is_stream);
   record.checks.clear();
   for (std::size_t index = 0; index < (record.is_stream ? std::min(data.size(), limit.samples) : data.size());

@@ -14,7 +14,7 @@
 
 namespace requant::detail {
 
-inline std::size_t bytes_in(std::span<const tensor> tensors) noexcept {
+REQUANT_LAZY std::size_t bytes_in(std::span<const tensor> tensors) noexcept {
   std::size_t total = 0;
   for (const tensor& held : tensors) {
     total += held.bytes().size();
@@ -25,10 +25,10 @@ inline std::size_t bytes_in(std::span<const tensor> tensors) noexcept {
 /// A sample on which models are judged, with the float model's outputs.
 struct check_sample {
   std::vector<tensor> inputs;
-  std::vector<tensor> outputs;
+  std::vector<tensor> outputs{};
   std::uint32_t checksum = 0;  ///< of the inputs
 
-  std::size_t bytes() const noexcept { return bytes_in(inputs) + bytes_in(outputs); }
+  REQUANT_LAZY std::size_t bytes() const noexcept { return bytes_in(inputs) + bytes_in(outputs); }
 };
 
 /// How many samples a record keeps. It takes no more once they have `bytes`.
@@ -46,13 +46,13 @@ struct sample_record {
   std::uint64_t samples = 0;
   bool is_stream = false;    ///< the model remembers earlier samples
   bool has_extremes = true;  ///< each value's `recent` is filled in
-  model_statistics values;
+  model_statistics values{};
 
   /// The samples with the least checksums: a fair draw that does not depend on their order or on how they were split.
   /// Of a stream, the first ones.
-  std::vector<check_sample> checks;
+  std::vector<check_sample> checks{};
 
-  void offer(check_sample candidate, check_limit limit = {}) {
+  REQUANT_LAZY void offer(check_sample candidate, check_limit limit = {}) {
     auto place = checks.end();
     if (!is_stream) place = std::ranges::lower_bound(checks, candidate.checksum, {}, &check_sample::checksum);
     if (place != checks.end() && place->checksum == candidate.checksum) return;
@@ -60,7 +60,7 @@ struct sample_record {
     trim(limit);
   }
 
-  void trim(check_limit limit) {
+  REQUANT_LAZY void trim(check_limit limit) {
     std::size_t kept = 0;
     for (std::size_t bytes = 0; kept < std::min(checks.size(), limit.samples) && bytes < limit.bytes; ++kept) {
       bytes += checks[kept].bytes();
@@ -68,7 +68,7 @@ struct sample_record {
     checks.resize(kept);
   }
 
-  void append(sample_record later) {
+  REQUANT_LAZY void append(sample_record later) {
     require(samples == 0 || !later.is_stream, "the statistics of a streaming model cannot be merged");
     is_stream = later.is_stream;
     has_extremes = has_extremes && later.has_extremes;

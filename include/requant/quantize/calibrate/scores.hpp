@@ -14,7 +14,7 @@
 namespace requant::detail {
 
 /// The real values that feed the decisions (ArgMax, TopK, comparisons, ...) behind a float model's outputs.
-inline std::vector<value_id> scores_behind_outputs(const graph& model, const registry& operators) {
+REQUANT_LAZY std::vector<value_id> scores_behind_outputs(const graph& model, const registry& operators) {
   const std::vector<std::size_t> producers = find_producers(model);
   const std::vector<bool> is_planned = known_when_planned(model, operators);
   const auto is_computed = [&](value_id id) { return id != no_value && producers[id] != no_node && !is_planned[id]; };
@@ -43,14 +43,14 @@ inline std::vector<value_id> scores_behind_outputs(const graph& model, const reg
 }
 
 /// Appends those values to the outputs.
-inline graph with_scores(graph model, const registry& operators) {
+REQUANT_LAZY graph with_scores(graph model, const registry& operators) {
   const std::vector<value_id> scores = scores_behind_outputs(model, operators);
   model.outputs.insert(model.outputs.end(), scores.begin(), scores.end());
   return model;
 }
 
 /// A float or quantized model with only its first `count` outputs. Codes get back the names that they gave up.
-inline graph without_scores(graph model, std::size_t count) {
+REQUANT_LAZY graph without_scores(graph model, std::size_t count) {
   if (model.outputs.size() == count) return model;
   const std::vector<std::size_t> producers = find_producers(model);
   for (std::size_t i = count; i < model.outputs.size(); ++i) {

@@ -24,9 +24,9 @@ struct shard_origin {
   std::size_t data_size = 0;
   std::size_t index = 0;
   std::size_t count = 1;
-  input_facts facts;
+  input_facts facts{};
 
-  std::size_t start_of(std::size_t shard_index) const noexcept {
+  REQUANT_LAZY std::size_t start_of(std::size_t shard_index) const noexcept {
     return static_cast<std::size_t>(std::uint64_t{data_size} * shard_index / count);
   }
   std::size_t first() const noexcept { return start_of(index); }

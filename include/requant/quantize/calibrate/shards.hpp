@@ -21,8 +21,8 @@ struct calibrate_options {
   std::size_t shard = 0;
   std::size_t shards = 1;
 
-  plan_options running;
-  std::function<void(std::string_view stage, std::size_t done, std::size_t total)> progress;
+  plan_options running{};
+  std::function<void(std::string_view stage, std::size_t done, std::size_t total)> progress{};
 
   /// How many of the samples themselves to keep, so that `quantize` can check its result without the data. It uses up
   /// to 16, and 256 of a stream.
@@ -35,10 +35,10 @@ struct calibrate_options {
 
 /// What calibration saw, which serves any scheme. It holds no sample, unless it was asked to.
 struct calibration_statistics {
-  std::string name;  ///< how messages refer to it
+  std::string name{};  ///< how messages refer to it
   // These two are for the library's own use.
-  detail::shard_origin origin;
-  detail::sample_record record;
+  detail::shard_origin origin{};
+  detail::sample_record record{};
 
   std::size_t samples() const noexcept { return record.samples; }
   std::size_t kept_samples() const noexcept { return record.checks.size(); }

@@ -17,14 +17,14 @@
 namespace requant {
 namespace detail {
 
-inline std::string shard_name(const shard_origin& origin, std::size_t index) {
+REQUANT_LAZY std::string shard_name(const shard_origin& origin, std::size_t index) {
   return index == 0 ? text("0/", origin.count, " (or ", origin.count, "/", origin.count, ")")
                     : text(index, "/", origin.count);
 }
 
 /// A file whose envelope has been checked, and whose record is still to be read.
 struct opened_shard {
-  explicit opened_shard(const std::filesystem::path& path)
+  REQUANT_LAZY explicit opened_shard(const std::filesystem::path& path)
       : name(path.string()),
         file(path),
         rest(within(name, [&] { return statistics_format.open(file.bytes()); })),
@@ -48,7 +48,7 @@ struct opened_shard {
 }
 
 /// Puts the shards of one set of data in order, and refuses them unless they hold each sample once.
-inline void check_coverage(std::vector<opened_shard*>& shards) {
+REQUANT_LAZY void check_coverage(std::vector<opened_shard*>& shards) {
   sort_stably(shards, {}, [](const opened_shard* part) { return part->origin.first(); });
   const opened_shard* latest = shards.front();
   std::size_t covered = 0;
@@ -64,7 +64,7 @@ inline void check_coverage(std::vector<opened_shard*>& shards) {
 }
 
 /// The shards of each set of data together and in order; the sets in the order in which they first appear.
-inline std::vector<opened_shard*> in_sample_order(std::vector<opened_shard>& shards) {
+REQUANT_LAZY std::vector<opened_shard*> in_sample_order(std::vector<opened_shard>& shards) {
   std::vector<std::vector<opened_shard*>> sets;
   const auto data_of = [](const opened_shard* part) {
     return std::pair(part->origin.data_checksum, part->origin.data_size);

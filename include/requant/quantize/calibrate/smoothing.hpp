@@ -25,7 +25,7 @@
 namespace requant::detail {
 
 /// Raises `peaks[c]` to the greatest finite magnitude in column c of `rows`.
-inline void raise_peaks(std::span<float> peaks, std::span<const float> rows) noexcept {
+REQUANT_LAZY void raise_peaks(std::span<float> peaks, std::span<const float> rows) noexcept {
   for (; !peaks.empty() && rows.size() >= peaks.size(); rows = rows.subspan(peaks.size())) {
     for (std::size_t c = 0; c < peaks.size(); ++c) {
       if (std::isfinite(rows[c])) peaks[c] = std::max(peaks[c], std::abs(rows[c]));
@@ -34,7 +34,7 @@ inline void raise_peaks(std::span<float> peaks, std::span<const float> rows) noe
 }
 
 /// The matrix products with constant weights that read the result of `source`.
-inline std::vector<node*> products_reading(const node& source, const graph_editor& edit) {
+REQUANT_LAZY std::vector<node*> products_reading(const node& source, const graph_editor& edit) {
   std::vector<node*> products;
   if (!source.has_output(0)) return products;
   std::ranges::copy_if(edit.users(source.outputs[0]), std::back_inserter(products), [&](const node* user) {
@@ -44,13 +44,13 @@ inline std::vector<node*> products_reading(const node& source, const graph_edito
 }
 
 /// The same, if `source` is a normalisation.
-inline std::vector<node*> products_after(const node& source, const graph_editor& edit) {
+REQUANT_LAZY std::vector<node*> products_after(const node& source, const graph_editor& edit) {
   return edit.has(source, trait::normalises) ? products_reading(source, edit) : std::vector<node*>{};
 }
 
 /// Linear(Reshape(normalised)) becomes Reshape(Linear(normalised)), if the rows stay whole. Exporters flatten the
 /// tokens for a Gemm, which would hide the product from its normalisation.
-inline bool reshape_after_product(node& root, graph_editor& edit) {
+REQUANT_LAZY bool reshape_after_product(node& root, graph_editor& edit) {
   const node* flatten = edit.producer<ops::reshape>(root.inputs[0]);
   if (!root.is<ops::linear>() || flatten == nullptr || !weighted_layer::matches(root, edit)) return false;
   const value_id normalised = flatten->inputs[0];
@@ -72,7 +72,7 @@ inline bool reshape_after_product(node& root, graph_editor& edit) {
 }
 
 /// The greatest magnitude among the weights of `products` that read each channel.
-inline std::vector<float> weight_peaks(std::span<node* const> products, const rewriter& edit) {
+REQUANT_LAZY std::vector<float> weight_peaks(std::span<node* const> products, const rewriter& edit) {
   std::vector<float> peaks(static_cast<std::size_t>(edit.constant(products.front()->inputs[1])->extents().back()));
   for (const node* product : products) {
     raise_peaks(peaks, edit.constant(product->inputs[1])->values<float>());
@@ -81,8 +81,8 @@ inline std::vector<float> weight_peaks(std::span<node* const> products, const re
 }
 
 /// 1 / s for each channel, where s = peak^strength / weight^(1 - strength).
-inline std::vector<float> smoothing_factors(std::span<const float> peaks, std::span<const float> weights,
-                                            float strength) {
+REQUANT_LAZY std::vector<float> smoothing_factors(std::span<const float> peaks, std::span<const float> weights,
+                                                  float strength) {
   // The floors keep a channel that is dead, on either side, from being scaled without limit.
   const float least_peak = std::ranges::max(peaks) / 256;
   const float least_weight = std::ranges::max(weights) / 16;
@@ -96,7 +96,8 @@ inline std::vector<float> smoothing_factors(std::span<const float> peaks, std::s
 
 /// The factors join the normalisation's own scale and bias if only the products read it. Otherwise the products get a
 /// scaled copy, which also leaves a residual sum free to read the original at 16 bits.
-inline value_id scale_normalised(node& normalisation, const tensor& factors, std::size_t products, graph_editor& edit) {
+REQUANT_LAZY value_id scale_normalised(node& normalisation, const tensor& factors, std::size_t products,
+                                       graph_editor& edit) {
   const value_id result = normalisation.outputs[0];
   const auto is_row = [&](value_id id) {
     return edit.constant(id) != nullptr && edit.constant(id)->extents() == factors.extents();
@@ -118,8 +119,8 @@ inline value_id scale_normalised(node& normalisation, const tensor& factors, std
 }
 
 /// Multiplies each channel that `normalisation` hands to `products` by its factor, and divides their weights by it.
-inline void move_into_weights(node& normalisation, std::span<node* const> products, const std::vector<float>& factors,
-                              graph_editor& edit) {
+REQUANT_LAZY void move_into_weights(node& normalisation, std::span<node* const> products,
+                                    const std::vector<float>& factors, graph_editor& edit) {
   const value_id smoothed = scale_normalised(normalisation, vector_tensor(factors), products.size(), edit);
   for (node* product : products) {
     weighted_layer layer(*product, edit);
@@ -130,7 +131,8 @@ inline void move_into_weights(node& normalisation, std::span<node* const> produc
 }
 
 /// How many channels each value has that `smooth_channels` would even out.
-inline std::map<std::string, std::size_t, std::less<>> smoothable_channels(graph model, const registry& operators) {
+REQUANT_LAZY std::map<std::string, std::size_t, std::less<>> smoothable_channels(graph model,
+                                                                                 const registry& operators) {
   const graph_editor edit(model, operators);
   std::map<std::string, std::size_t, std::less<>> channels;
   for (const node& current : model.nodes) {
@@ -144,7 +146,7 @@ inline std::map<std::string, std::size_t, std::less<>> smoothable_channels(graph
 
 /// What `seen` becomes if each channel is multiplied by a positive factor. The extrema follow exactly, and those of
 /// single samples keep their proportion to them. The histogram is lost.
-inline value_statistics scaled_by_channel(const value_statistics& seen, std::span<const float> factors) {
+REQUANT_LAZY value_statistics scaled_by_channel(const value_statistics& seen, std::span<const float> factors) {
   float_summary whole;
   for (std::size_t c = 0; c < factors.size(); ++c) {
     whole.merge({seen.channels[c].min * factors[c], seen.channels[c].max * factors[c]});
@@ -163,7 +165,8 @@ inline value_statistics scaled_by_channel(const value_statistics& seen, std::spa
 
 /// Rewrites `model`, and its `statistics` to match, so that the samples need not run again. Returns the names of the
 /// values that are new or changed.
-inline std::vector<std::string> smooth_channels(graph& model, const registry& operators, model_statistics& statistics) {
+REQUANT_LAZY std::vector<std::string> smooth_channels(graph& model, const registry& operators,
+                                                      model_statistics& statistics) {
   std::vector<std::string> changed;
   graph_editor edit(model, operators);
   for (node& current : edit.present_nodes()) {

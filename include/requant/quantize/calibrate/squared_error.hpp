@@ -16,7 +16,7 @@ namespace requant::detail {
 /// The squared error that any range would leave in the numbers of a histogram, in logarithmic time.
 class error_model {
  public:
-  explicit error_model(std::span<const histogram_bin> bins) : before_(1) {
+  REQUANT_LAZY explicit error_model(std::span<const histogram_bin> bins) : before_(1) {
     for (const histogram_bin& bin : bins) {
       const double x = centres_.emplace_back(centre_of(bin));
       const auto count = static_cast<double>(bin.count);
@@ -26,12 +26,12 @@ class error_model {
   }
 
   /// A number within half a step of zero is lost, and any other is off by step^2 / 12 on average.
-  double rounding(double scale) const {
+  REQUANT_LAZY double rounding(double scale) const {
     const sums small = between(-scale / 2, scale / 2);
     return small.squares + (before_.back().count - small.count) * scale * scale / 12;
   }
 
-  double clipping(double low, double high) const {
+  REQUANT_LAZY double clipping(double low, double high) const {
     return between(-HUGE_VAL, low).squared_distances(low) + between(high, HUGE_VAL).squared_distances(high);
   }
 
@@ -44,7 +44,7 @@ class error_model {
     double squared_distances(double from) const { return std::max(squares - 2 * from * x + from * from * count, 0.0); }
   };
 
-  sums between(double low, double high) const {
+  REQUANT_LAZY sums between(double low, double high) const {
     const sums& start = before_[std::ranges::lower_bound(centres_, low) - centres_.begin()];
     const sums& end = before_[std::ranges::lower_bound(centres_, high) - centres_.begin()];
     return {end.count - start.count, end.x - start.x, end.squares - start.squares};
@@ -80,7 +80,7 @@ struct error_weights {
 
 /// Rounds the weights w themselves at 32 shares of their extrema, and keeps the least
 /// e . e + gain * (e . w)^2 / (w . w) + offset * (sum e)^2.
-inline real_range least_error_of_weights(const distribution& numbers, const scheme& codes, error_weights counts) {
+REQUANT_LAZY real_range least_error_of_weights(const distribution& numbers, const scheme& codes, error_weights counts) {
   constexpr int steps = 32;
   const code_range held = codes.codes();
   double energy = 0;
@@ -108,7 +108,8 @@ inline real_range least_error_of_weights(const distribution& numbers, const sche
 ///
 /// The samples show nothing beyond their own extremes, though one new sample in n + 1 passes them. So the clipping of
 /// one more sample is added, whose numbers are stretched as far as the leading samples stand apart.
-inline real_range least_error_of_activation(const distribution& numbers, const scheme& codes, double clipping_weight) {
+REQUANT_LAZY real_range least_error_of_activation(const distribution& numbers, const scheme& codes,
+                                                  double clipping_weight) {
   constexpr int steps_in_octave = 32;
   constexpr int steps = 7 * steps_in_octave;
   if (codes.bits > 8) return numbers.usual;
@@ -140,7 +141,7 @@ inline real_range least_error_of_activation(const distribution& numbers, const s
   return search.best;
 }
 
-inline real_range least_error_range(const distribution& numbers, const scheme& codes, error_weights counts) {
+REQUANT_LAZY real_range least_error_range(const distribution& numbers, const scheme& codes, error_weights counts) {
   return numbers.seen == nullptr ? least_error_of_weights(numbers, codes, counts)
                                  : least_error_of_activation(numbers, codes, counts.clipping);
 }

@@ -21,7 +21,7 @@
 
 namespace requant::detail {
 
-inline float_summary summarise(std::span<const float> numbers) noexcept {
+REQUANT_LAZY float_summary summarise(std::span<const float> numbers) noexcept {
   return kernels_for<statistics_kernels>(isa::best).summarise(numbers);
 }
 
@@ -30,12 +30,12 @@ class leaders {
  public:
   static constexpr std::size_t capacity = 9;
 
-  void add(float number) {
+  REQUANT_LAZY void add(float number) {
     numbers_.insert(std::ranges::upper_bound(numbers_, number, std::greater{}), number);
     if (numbers_.size() > capacity) numbers_.pop_back();
   }
 
-  void merge(const leaders& other) {
+  REQUANT_LAZY void merge(const leaders& other) {
     for (const float number : other.numbers_) {
       add(number);
     }
@@ -51,7 +51,7 @@ class leaders {
 /// The extremes of a value in one sample.
 struct sample_extremes {
   std::uint64_t sample = 0;
-  float_summary extent;
+  float_summary extent{};
 };
 
 struct value_statistics {
@@ -60,26 +60,26 @@ struct value_statistics {
   bool is_real = false;
   std::uint64_t samples = 0;   ///< how many times the value was computed
   std::uint64_t elements = 0;  ///< over all those times
-  leaders highs;               ///< of each sample's maximum
-  leaders negated_lows;        ///< of each sample's minimum, negated
+  leaders highs{};             ///< of each sample's maximum
+  leaders negated_lows{};      ///< of each sample's minimum, negated
 
   // These are kept only where something needs them.
-  log_histogram spread;
-  std::deque<sample_extremes> recent;   ///< of the last samples, in order
-  std::vector<float_summary> channels;  ///< along the last axis
+  log_histogram spread{};
+  std::deque<sample_extremes> recent{};   ///< of the last samples, in order
+  std::vector<float_summary> channels{};  ///< along the last axis
 
-  void add(const float_summary& extent) {
+  REQUANT_LAZY void add(const float_summary& extent) {
     highs.add(extent.max);
     negated_lows.add(-extent.min);
   }
 
-  void add_recent(const sample_extremes& latest) {
+  REQUANT_LAZY void add_recent(const sample_extremes& latest) {
     if (recent.empty() || recent.back().sample != latest.sample) recent.push_back({latest.sample, {}});
     recent.back().extent.merge(latest.extent);
     if (recent.size() > most_recent) recent.pop_front();
   }
 
-  void add_to_channels(std::span<const float> rows) noexcept {
+  REQUANT_LAZY void add_to_channels(std::span<const float> rows) noexcept {
     for (; !channels.empty() && rows.size() >= channels.size(); rows = rows.subspan(channels.size())) {
       for (std::size_t c = 0; c < channels.size(); ++c) {
         channels[c].add(rows[c]);
@@ -88,7 +88,7 @@ struct value_statistics {
   }
 
   /// Takes in the statistics of samples that come after the first `earlier_samples`.
-  void append(value_statistics later, std::uint64_t earlier_samples) {
+  REQUANT_LAZY void append(value_statistics later, std::uint64_t earlier_samples) {
     is_real = later.is_real;
     samples += later.samples;
     elements += later.elements;

@@ -24,7 +24,7 @@ inline constexpr std::size_t most_shards = std::size_t{1} << 20;
 inline constexpr std::uint64_t most_recorded_samples = std::uint64_t{1} << 40;
 
 /// Of a model's names, operators, attributes and constants.
-inline std::uint32_t checksum_of(const graph& model) {
+REQUANT_LAZY std::uint32_t checksum_of(const graph& model) {
   std::uint32_t checksum = 0;
   byte_writer structure;
   for_each_graph(model, [&](const graph& part) {
@@ -44,7 +44,7 @@ inline std::uint32_t checksum_of(const graph& model) {
   return crc32_of(structure.bytes, checksum);
 }
 
-inline void put_origin(byte_writer& out, const shard_origin& origin) {
+REQUANT_LAZY void put_origin(byte_writer& out, const shard_origin& origin) {
   out.put_fixed(origin.model_checksum);
   out.put_fixed(origin.data_checksum);
   out.put_unsigned(origin.data_size);
@@ -55,7 +55,7 @@ inline void put_origin(byte_writer& out, const shard_origin& origin) {
   out.put(origin.facts.infinite_masks);
 }
 
-inline shard_origin take_origin(byte_reader& in, std::uint32_t version) {
+REQUANT_LAZY shard_origin take_origin(byte_reader& in, std::uint32_t version) {
   shard_origin origin;
   origin.model_checksum = in.take_fixed<std::uint32_t>();
   origin.data_checksum = in.take_fixed<std::uint32_t>();
@@ -71,18 +71,18 @@ inline shard_origin take_origin(byte_reader& in, std::uint32_t version) {
   return origin;
 }
 
-inline void put_extent(byte_writer& out, const float_summary& extent) {
+REQUANT_LAZY void put_extent(byte_writer& out, const float_summary& extent) {
   out.put(extent.min);
   out.put(extent.max);
 }
 
-inline float_summary take_extent(byte_reader& in) {
+REQUANT_LAZY float_summary take_extent(byte_reader& in) {
   const float_summary extent{in.take<float>(), in.take<float>()};
   require(extent.is_empty() || (std::isfinite(extent.min) && std::isfinite(extent.max)), "an extreme is not finite");
   return extent;
 }
 
-inline leaders take_leaders(byte_reader& in) {
+REQUANT_LAZY leaders take_leaders(byte_reader& in) {
   leaders greatest;
   for (const float number : in.take<std::vector<float>>()) {
     require(std::isfinite(number), "an extreme is not finite");
@@ -91,7 +91,7 @@ inline leaders take_leaders(byte_reader& in) {
   return greatest;
 }
 
-inline void put_histogram(byte_writer& out, const log_histogram& spread) {
+REQUANT_LAZY void put_histogram(byte_writer& out, const log_histogram& spread) {
   out.put_unsigned(spread.counts.empty() ? 0 : 1);
   if (spread.counts.empty()) return;
   out.put_unsigned(spread.top);
@@ -100,7 +100,7 @@ inline void put_histogram(byte_writer& out, const log_histogram& spread) {
   }
 }
 
-inline log_histogram take_histogram(byte_reader& in) {
+REQUANT_LAZY log_histogram take_histogram(byte_reader& in) {
   log_histogram spread;
   if (!in.take_flag()) return spread;
   spread.top = static_cast<std::uint32_t>(in.take_below(log_histogram::highest_key + 1, "the top of a histogram"));
@@ -110,7 +110,7 @@ inline log_histogram take_histogram(byte_reader& in) {
   return spread;
 }
 
-inline void put_statistics(byte_writer& out, const value_statistics& seen) {
+REQUANT_LAZY void put_statistics(byte_writer& out, const value_statistics& seen) {
   out.put_unsigned(seen.is_real ? 1 : 0);
   out.put_unsigned(seen.samples);
   out.put_unsigned(seen.elements);
@@ -129,7 +129,7 @@ inline void put_statistics(byte_writer& out, const value_statistics& seen) {
   }
 }
 
-inline value_statistics take_statistics(byte_reader& in) {
+REQUANT_LAZY value_statistics take_statistics(byte_reader& in) {
   value_statistics seen{.is_real = in.take_flag(),
                         .samples = in.take_unsigned(),
                         .elements = in.take_unsigned(),
@@ -146,7 +146,7 @@ inline value_statistics take_statistics(byte_reader& in) {
   return seen;
 }
 
-inline void put_record(byte_writer& out, const sample_record& record) {
+REQUANT_LAZY void put_record(byte_writer& out, const sample_record& record) {
   out.put_unsigned(record.is_stream ? 1 : 0);
   out.put_unsigned(record.has_extremes ? 1 : 0);
   out.put_unsigned(record.checks.size());
@@ -163,7 +163,7 @@ inline void put_record(byte_writer& out, const sample_record& record) {
   }
 }
 
-inline sample_record take_record(byte_reader& in, const shard_origin& origin, std::uint32_t version) {
+REQUANT_LAZY sample_record take_record(byte_reader& in, const shard_origin& origin, std::uint32_t version) {
   sample_record record{.samples = origin.end() - origin.first(),
                        .is_stream = in.take_flag(),
                        .has_extremes = version < 2 || in.take_flag()};

@@ -13,7 +13,7 @@
 namespace requant::detail {
 
 /// Refuses data in which each input is one number throughout. Masks and booleans do not count.
-inline void require_variation(data_source& data, const graph& model, std::span<const std::string> masks = {}) {
+REQUANT_LAZY void require_variation(data_source& data, const graph& model, std::span<const std::string> masks = {}) {
   std::vector<std::size_t> watched;
   for (std::size_t i = 0; i < model.inputs.size(); ++i) {
     const value& input = model.values[model.inputs[i]];

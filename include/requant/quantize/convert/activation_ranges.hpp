@@ -15,15 +15,15 @@ namespace requant::detail {
 
 class activation_ranges {
  public:
-  activation_ranges(const model_statistics& statistics, const recipe& choices)
+  REQUANT_LAZY activation_ranges(const model_statistics& statistics, const recipe& choices)
       : statistics_(statistics), choices_(choices) {}
 
-  const value_statistics* find(const value& subject) const {
+  REQUANT_LAZY const value_statistics* find(const value& subject) const {
     const auto found = statistics_.find(subject.name);
     return found == statistics_.end() ? nullptr : &found->second;
   }
 
-  real_range observed(const value& subject) const {
+  REQUANT_LAZY real_range observed(const value& subject) const {
     if (const quantization* given = stated(subject)) return range_of(*given);
     if (!subject.constant) return seen(subject).extrema();
     const float_summary summary = summarise(to_vector<float>(*subject.constant));
@@ -31,7 +31,7 @@ class activation_ranges {
   }
 
   /// The value whose range serves for `id`. A part of a Concat takes that of the whole, which saves rounding it twice.
-  value_id range_owner(value_id id, const graph_editor& edit) const {
+  REQUANT_LAZY value_id range_owner(value_id id, const graph_editor& edit) const {
     const node* user = edit.sole_user(id);
     while (user != nullptr && shares_codes_of(*user, edit[id], edit)) {
       id = user->outputs[0];
@@ -40,7 +40,7 @@ class activation_ranges {
     return id;
   }
 
-  quantization of(value_id id, const graph_editor& edit) const {
+  REQUANT_LAZY quantization of(value_id id, const graph_editor& edit) const {
     if (const quantization* given = stated(edit[id])) return *given;
     id = range_owner(id, edit);
     const node* user = edit.sole_user(id);
@@ -65,37 +65,37 @@ class activation_ranges {
   }
 
   /// Symmetric codes are unsigned only where there is no negative number.
-  static scheme holding(scheme wanted, real_range range) {
+  REQUANT_LAZY static scheme holding(scheme wanted, real_range range) {
     wanted.is_signed = wanted.is_signed || (wanted.balance != symmetry::asymmetric && range.min < 0);
     return wanted;
   }
 
   /// An empty range gets a fine step and not a step of 1, since the next layer's bias is measured in it.
-  static quantization fit(scheme wanted, real_range range) {
+  REQUANT_LAZY static quantization fit(scheme wanted, real_range range) {
     wanted = holding(wanted, range);
     if (range == real_range{}) range.max = 0x1p-12F;
     return {{wanted.fit(range)}, wanted.codes()};
   }
 
  private:
-  const quantization* stated(const value& subject) const {
+  REQUANT_LAZY const quantization* stated(const value& subject) const {
     const auto found = choices_.value_scales.find(subject.name);
     return subject.constant || found == choices_.value_scales.end() ? nullptr : &found->second;
   }
 
-  const value_statistics& seen(const value& subject) const {
+  REQUANT_LAZY const value_statistics& seen(const value& subject) const {
     const value_statistics* found = find(subject);
     require(found != nullptr, "calibration never reached '", subject.name, "': add samples that take its branch");
     return *found;
   }
 
-  bool shares_codes_of(const node& user, const value& part, const graph_editor& edit) const {
+  REQUANT_LAZY bool shares_codes_of(const node& user, const value& part, const graph_editor& edit) const {
     if (!user.is<ops::concat>() || choices_.float_nodes.contains(user.name)) return false;
     const int bits_of_whole = choices_.of_value(edit[user.outputs[0]].name).bits;
     return setting_or(choices_.fixed_value_bits, part.name, bits_of_whole) == bits_of_whole;
   }
 
-  real_range calibrated_range(const value& subject, const scheme& wanted) const {
+  REQUANT_LAZY real_range calibrated_range(const value& subject, const scheme& wanted) const {
     const value_statistics& record = seen(subject);
     distribution numbers{subject.name, record.extrema(), with_headroom(record, wanted.bits), {}, {}, &record};
     // Headroom must not be what makes a tensor negative, and so signed.
@@ -106,14 +106,14 @@ class activation_ranges {
     return chosen_range(choices_.calibrator_of_value(subject.name), numbers, holding(wanted, numbers.extrema));
   }
 
-  static real_range within_bounds(real_range range, const node& source) {
+  REQUANT_LAZY static real_range within_bounds(real_range range, const node& source) {
     const auto bounds = source.as<layer_clamp>();
     const float high = source.is<ops::softmax>() ? 1 : bounds.max;
     return {std::max(range.min, bounds.min), std::min(range.max, high)};
   }
 
-  static quantization as_table_needs(const scheme& wanted, real_range range, const node& table,
-                                     const registry& operators) {
+  REQUANT_LAZY static quantization as_table_needs(const scheme& wanted, real_range range, const node& table,
+                                                  const registry& operators) {
     const auto function = function_of_body(table.bodies.at(0), operators);
     const double rise = std::abs(function(range.max) - function(range.min));
     quantization fitted = fit(wanted, std::isfinite(rise) ? without_flat_ends(range, function, rise * 0x1p-18) : range);

@@ -28,7 +28,7 @@ namespace requant::detail {
 
 /// Values keep their names as they become codes. A float that an integer node reads gets a Quantize, and codes that a
 /// float node reads get a Dequantize: the graph's own inputs and outputs are just the commonest cases of that.
-class converter final : public quantize_context {
+REQUANT_LAZY class converter final : public quantize_context {
  public:
   converter(graph& model, const registry& operators, const model_statistics& statistics, const recipe& choices)
       : edit_(model, operators), statistics_(statistics), choices_(choices), ranges_(statistics, choices) {
@@ -314,7 +314,7 @@ class converter final : public quantize_context {
 
 REQUANT_API graph convert(graph model, const registry& operators, const model_statistics& statistics,
                           const recipe& choices) {
-  converter(model, operators, statistics, choices).convert_model();
+  converter<>(model, operators, statistics, choices).convert_model();
   make_names_unique(model);
   return model;
 }

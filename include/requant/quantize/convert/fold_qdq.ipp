@@ -20,7 +20,7 @@
 namespace requant::detail {
 
 /// Lets nodes read codes directly. The converter gives a Dequantize back to those that stay in float.
-inline void bypass_dequantize(graph& model) {
+REQUANT_LAZY void bypass_dequantize(graph& model) {
   rewriter edit(model);
   for (node& current : model.nodes) {
     if (current.is<ops::dequantize>()) edit.redirect_users(current.outputs[0], current.inputs[0]);
@@ -29,7 +29,7 @@ inline void bypass_dequantize(graph& model) {
 }
 
 /// An output that nothing reads has no scale, and needs none.
-inline void drop_unread_outputs(graph& model) {
+REQUANT_LAZY void drop_unread_outputs(graph& model) {
   rewriter edit(model);
   for (node& current : model.nodes) {
     for (std::size_t index = 0; index < current.outputs.size(); ++index) {

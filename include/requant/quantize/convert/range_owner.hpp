@@ -12,7 +12,7 @@ namespace requant::detail {
 
 /// For each value, the name of the float value whose range its codes have, which may have come through nodes that pass
 /// codes on. It is empty where the codes are exact, as those of an integer input are.
-inline std::vector<std::string> range_owners(const graph& integer) {
+REQUANT_LAZY std::vector<std::string> range_owners(const graph& integer) {
   std::vector<std::string> owners(integer.values.size());
   const auto owner_of = [&](const value& result, const node& source) -> std::string {
     if (!source.has_input(0) || source.is<ops::concat>()) return result.name;

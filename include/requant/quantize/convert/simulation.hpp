@@ -16,7 +16,7 @@
 
 namespace requant::detail {
 
-inline ops::definition<ops::round_to_format> fit_format(std::string_view format, real_range range) {
+REQUANT_LAZY ops::definition<ops::round_to_format> fit_format(std::string_view format, real_range range) {
   ops::definition<ops::round_to_format> rounding;
   rounding.format = format;
   const float peak = std::max(-range.min, range.max);
@@ -25,7 +25,7 @@ inline ops::definition<ops::round_to_format> fit_format(std::string_view format,
 }
 
 /// Rounds weights with a scale for each output channel, or for each block within one.
-inline tensor simulate_weights(tensor weights, const simulated_scheme& wanted) {
+REQUANT_LAZY tensor simulate_weights(tensor weights, const simulated_scheme& wanted) {
   const std::span<float> numbers = weights.values<float>();
   const std::size_t row = numbers.size() / static_cast<std::size_t>(weights.extents().front());
   const std::size_t block = wanted.block_size > 0 ? wanted.block_size : row;
@@ -39,8 +39,8 @@ inline tensor simulate_weights(tensor weights, const simulated_scheme& wanted) {
 }
 
 /// Rounds the operands of every convolution and matrix product, as hardware for these formats would.
-inline graph simulate(graph model, const registry& operators, const model_statistics& statistics,
-                      const simulated_scheme& wanted) {
+REQUANT_LAZY graph simulate(graph model, const registry& operators, const model_statistics& statistics,
+                            const simulated_scheme& wanted) {
   graph_editor edit(model, operators);
   std::map<value_id, value_id> rounded;
   const auto round_input = [&](node& product, std::size_t index) {

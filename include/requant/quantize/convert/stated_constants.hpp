@@ -19,7 +19,7 @@
 namespace requant::detail {
 
 /// The same numbers in signed codes, which is how weights are kept.
-inline quantization as_signed(quantization stated) {
+REQUANT_LAZY quantization as_signed(quantization stated) {
   if (stated.codes.is_signed()) return stated;
   const std::int64_t half = (stated.codes.max + 1) / 2;
   stated.codes = {-half, half - 1};
@@ -31,7 +31,7 @@ inline quantization as_signed(quantization stated) {
 
 /// Offers the scales of each dequantized constant to the nodes that read it, however it is rearranged on the way.
 /// The constant itself can then be folded and fused as floats are, and be put back on its grid afterwards.
-inline void note_constant_scales(graph& model, const registry& operators, recipe& choices) {
+REQUANT_LAZY void note_constant_scales(graph& model, const registry& operators, recipe& choices) {
   const rewriter edit(model);
   const std::vector<bool> is_constant = known_when_planned(model, operators);
   std::vector<std::optional<quantization>> stated(model.values.size());
@@ -54,8 +54,9 @@ inline void note_constant_scales(graph& model, const registry& operators, recipe
 
 /// The quantization, among those offered to a node, that holds `reals` exactly. Weights name their `channel_axis`;
 /// any other constant has one scale.
-inline std::optional<quantization> stated_grid(const recipe& choices, const std::string& node_name, const tensor& reals,
-                                               std::optional<std::size_t> channel_axis = {}) {
+REQUANT_LAZY std::optional<quantization> stated_grid(const recipe& choices, const std::string& node_name,
+                                                     const tensor& reals,
+                                                     std::optional<std::size_t> channel_axis = {}) {
   for (auto [offer, end] = choices.constant_scales.equal_range(node_name); offer != end; ++offer) {
     quantization grid = channel_axis ? as_signed(offer->second) : offer->second;
     grid.axis = static_cast<std::int64_t>(channel_axis.value_or(0));
@@ -67,8 +68,8 @@ inline std::optional<quantization> stated_grid(const recipe& choices, const std:
 }
 
 /// A layer whose weights keep their scales, with its bias on the scale of its sums.
-inline layer_parameters stated_layer(const quantization& weights, std::span<const float> bias,
-                                     const quantization& input) {
+REQUANT_LAZY layer_parameters stated_layer(const quantization& weights, std::span<const float> bias,
+                                           const quantization& input) {
   layer_parameters layer{weights, {{}, qint<32>::codes}};
   const double input_scale = input.per_tensor().scale;
   for (const affine& map : weights.maps) {

@@ -24,10 +24,10 @@ namespace requant::detail {
 /// function of codes and constants, because its range then follows from theirs.
 class stated_scales {
  public:
-  stated_scales(graph& model, const registry& operators, recipe& choices)
+  REQUANT_LAZY stated_scales(graph& model, const registry& operators, recipe& choices)
       : edit_(model, operators), choices_(choices), wanted_(model.values.size()), codes_(model.values.size()) {}
 
-  void note_all() {
+  REQUANT_LAZY void note_all() {
     const graph& model = edit_.model();
     for (const node& current : std::views::reverse(model.nodes)) {
       for (const value_id id : current.outputs) {
@@ -48,7 +48,7 @@ class stated_scales {
  private:
   using known = std::optional<quantization>;
 
-  static bool is_clamp(const node& subject) {
+  REQUANT_LAZY static bool is_clamp(const node& subject) {
     if (!subject.is<ops::table>() || subject.bodies.at(0).nodes.size() != 1) return false;
     const node& function = subject.bodies[0].nodes[0];
     if (!function.is<ops::relu, ops::clip>()) return false;
@@ -57,13 +57,13 @@ class stated_scales {
   }
 
   /// Whether a node's results are some of the elements of its inputs, so that it may come before or after rounding.
-  bool selects(const node& subject) const {
+  REQUANT_LAZY bool selects(const node& subject) const {
     return only_moves_data(subject, edit_.operators()) ||
            edit_.operators().at(subject).rule == quantize_rule::pass_through;
   }
 
   /// The quantization that all the readers of a value are going to give it.
-  known wanted_by_readers(value_id id) const {
+  REQUANT_LAZY known wanted_by_readers(value_id id) const {
     known agreed;
     for (const node* reader : edit_.users(id)) {
       if (reader->is<ops::shape_of>()) continue;
@@ -77,16 +77,16 @@ class stated_scales {
     return edit_.is_output(id) ? known{} : agreed;
   }
 
-  bool is_computed_real(value_id id) const {
+  REQUANT_LAZY bool is_computed_real(value_id id) const {
     return id != no_value && !edit_[id].constant && (edit_.is_float(id) || codes_[id]);
   }
 
   /// Where no guessed input size fits, types are not noted, and a second output may be positions, as TopK's is.
-  bool may_give_positions(const node& current) const {
+  REQUANT_LAZY bool may_give_positions(const node& current) const {
     return current.has_output(1) && !edit_[current.outputs[1]].extents && !only_moves_data(current, edit_.operators());
   }
 
-  bool note_results(const node& current) {
+  REQUANT_LAZY bool note_results(const node& current) {
     if (current.is<ops::quantize, ops::dequantize>()) return true;
     if (!current.bodies.empty() && !current.is<ops::table>()) return false;
     if (may_give_positions(current)) return false;
@@ -109,7 +109,7 @@ class stated_scales {
   }
 
   /// Whether a node selects among the elements of values that share their codes.
-  bool keeps_codes(const node& current) const {
+  REQUANT_LAZY bool keeps_codes(const node& current) const {
     const auto agrees = [&](value_id id) { return !is_computed_real(id) || codes_[id] == codes_[current.inputs[0]]; };
     const bool joins_constants =
         current.is<ops::concat, ops::pad>() &&
@@ -118,7 +118,7 @@ class stated_scales {
            std::ranges::all_of(current.inputs, agrees);
   }
 
-  known implied(const node& current) const {
+  REQUANT_LAZY known implied(const node& current) const {
     if (!current.has_input(0)) return {};
     const value& x = edit_[current.inputs[0]];
     if (keeps_codes(current)) return codes_[current.inputs[0]];
@@ -129,7 +129,7 @@ class stated_scales {
   }
 
   /// The numbers that an operand can hold: all of them, or for a constant its least and greatest.
-  std::vector<double> possible_values(value_id id, bool ends_only) const {
+  REQUANT_LAZY std::vector<double> possible_values(value_id id, bool ends_only) const {
     if (const tensor* contents = edit_.constant(id); contents != nullptr && contents->size() > 0) {
       const auto [least, greatest] = std::ranges::minmax(to_vector<double>(*contents));
       return {least, greatest};
@@ -144,7 +144,7 @@ class stated_scales {
   }
 
   /// A Table is tried on every code. Sums, products and quotients are monotonic, so their corners bound them.
-  std::optional<real_range> pointwise_range(const node& current) const {
+  REQUANT_LAZY std::optional<real_range> pointwise_range(const node& current) const {
     std::vector<double> results;
     if (current.is<ops::table>()) {
       results = possible_values(current.inputs[0], false);

@@ -14,7 +14,7 @@ namespace requant::detail {
 
 /// The greatest sum of like-signed weights that share a 16-bit lane. The kernels put neighbouring input channels in
 /// pairs, and with a `group` of 4 they add the pair four channels further on.
-inline float heaviest_lane(std::span<const float> inputs, std::size_t group) {
+REQUANT_LAZY float heaviest_lane(std::span<const float> inputs, std::size_t group) {
   float heaviest = 0;
   for (std::size_t first = 0; first < inputs.size(); first += 2 * group) {
     std::array<std::array<float, 2>, 2> loads{};  // by lane, then by sign
@@ -27,7 +27,7 @@ inline float heaviest_lane(std::span<const float> inputs, std::size_t group) {
 
 /// Raises scales until no lane's codes sum past 128, for 255 * 128 fits an int16. Rounding adds up to half a code to
 /// each weight of a group. Depthwise layers and blocks use other kernels, and are left alone.
-inline void bound_lanes(quantization& fitted, const tensor& weights, std::size_t group) {
+REQUANT_LAZY void bound_lanes(quantization& fitted, const tensor& weights, std::size_t group) {
   const auto inputs = static_cast<std::size_t>(weights.extents().back());
   if (group == 0 || inputs < 2 || fitted.block_size > 0 || fitted.codes.bits() > 8) return;
   const float limit = 128 - static_cast<float>(group) / 2;

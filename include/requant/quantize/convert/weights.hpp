@@ -25,8 +25,8 @@ inline constexpr float block_scale_steps = 128;
 
 /// The scales that `wanted` gives to float32 `weights`. A channel or block of zeros gets a scale of 0, for the caller
 /// to replace.
-inline quantization fit_weights(const tensor& weights, const scheme& wanted, std::size_t channel_axis,
-                                const calibrator& method = {}, std::string_view layer_name = {}) {
+REQUANT_LAZY quantization fit_weights(const tensor& weights, const scheme& wanted, std::size_t channel_axis,
+                                      const calibrator& method = {}, std::string_view layer_name = {}) {
   const std::span<const float> numbers = weights.values<float>();
   require(std::ranges::all_of(numbers, [](float x) { return std::isfinite(x); }), "a weight is NaN or infinite");
   quantization fitted{{affine{}}, wanted.codes(), static_cast<std::int64_t>(channel_axis)};
@@ -59,7 +59,7 @@ inline quantization fit_weights(const tensor& weights, const scheme& wanted, std
 
 /// Makes the scales of a row whole multiples of a unit, and tells the unit: what one step of the row's sum is
 /// worth for each step of the input.
-inline float settle_row(std::span<affine> maps, float least_unit, bool has_blocks) {
+REQUANT_LAZY float settle_row(std::span<affine> maps, float least_unit, bool has_blocks) {
   const float steps = has_blocks ? block_scale_steps : 1;
   const float unit = std::max(std::ranges::max(maps, {}, &affine::scale).scale / steps, least_unit);
   for (affine& map : maps) {
@@ -71,7 +71,7 @@ inline float settle_row(std::span<affine> maps, float least_unit, bool has_block
 }
 
 /// The final scales of weights that would like `fitted`, and have no bias to fit.
-inline quantization settle_alone(quantization fitted, const tensor& weights) {
+REQUANT_LAZY quantization settle_alone(quantization fitted, const tensor& weights) {
   const std::size_t rows = fitted.block_size > 0 ? static_cast<std::size_t>(weights.extents()[0]) : fitted.maps.size();
   const std::size_t row_length = fitted.maps.size() / rows;
   const float largest = std::ranges::max(fitted.maps, {}, &affine::scale).scale;
@@ -85,7 +85,7 @@ inline quantization settle_alone(quantization fitted, const tensor& weights) {
 struct layer_parameters {
   quantization weights;
   quantization bias;
-  tensor bias_codes;
+  tensor bias_codes{};
 };
 
 /// The final scales of a layer whose weights have the output channel first and would like `grid`, and its bias on the
@@ -94,8 +94,8 @@ struct layer_parameters {
 /// Where weights are tiny or zero, their scale is raised until the bias fits in half of the sum's range, and until a
 /// step of the sum is worth no less than 2^-24 steps of the output. What that costs the weights cannot show in the
 /// output.
-inline layer_parameters fit_layer(quantization grid, std::span<const float> bias, const quantization& input,
-                                  const quantization& output) {
+REQUANT_LAZY layer_parameters fit_layer(quantization grid, std::span<const float> bias, const quantization& input,
+                                        const quantization& output) {
   require(std::ranges::all_of(bias, [](float x) { return std::isfinite(x); }), "a bias is NaN or infinite");
   const bool is_narrow = input.codes.bits() <= 8 && grid.codes.bits() <= 8;
   layer_parameters layer{std::move(grid), {{}, is_narrow ? qint<32>::codes : qint<48>::codes}};

@@ -20,11 +20,11 @@ namespace requant::detail {
 
 inline bool limits_accuracy(const quantize_budget& budget) noexcept { return budget.max_drop || budget.min_sqnr_db; }
 
-inline bool fits_bytes(const quantize_budget& budget, const graph& model) {
+REQUANT_LAZY bool fits_bytes(const quantize_budget& budget, const graph& model) {
   return !budget.max_bytes || weight_bytes(model) <= *budget.max_bytes;
 }
 
-inline void check_budget(const quantize_budget& budget, bool has_samples) {
+REQUANT_LAZY void check_budget(const quantize_budget& budget, bool has_samples) {
   require(!budget.max_drop || (std::isfinite(*budget.max_drop) && *budget.max_drop >= 0),
           "the drop that a budget allows must be 0 or more");
   require(!budget.max_drop || budget.score, "a budget for the drop in a score needs that score");
@@ -35,7 +35,7 @@ inline void check_budget(const quantize_budget& budget, bool has_samples) {
 
 /// `made` if it fits the budget's bytes. If not, the same with no weights widened, or else with the widest of 4, 3 and
 /// 2 bits that fits.
-inline trial narrowed_to_fit(const calibration& calibrated, trial made) {
+REQUANT_LAZY trial narrowed_to_fit(const calibration& calibrated, trial made) {
   const quantize_budget& budget = calibrated.options().budget;
   if (fits_bytes(budget, made.model)) return made;
   std::size_t least_bytes = 0;
@@ -61,14 +61,14 @@ class budget_judge {
     std::optional<double> sqnr_db;
     bool is_met = true;
 
-    std::string figures() const {
+    REQUANT_LAZY std::string figures() const {
       const std::string of_drop = drop ? text("a drop of ", static_cast<float>(std::round(1e4 * *drop) / 1e4)) : "";
       const std::string of_sqnr = sqnr_db ? text(std::floor(10 * *sqnr_db) / 10, " dB") : "";
       return text(of_drop, drop && sqnr_db ? " and " : "", of_sqnr);
     }
   };
 
-  budget_judge(const calibration& calibrated, data_source* data)
+  REQUANT_LAZY budget_judge(const calibration& calibrated, data_source* data)
       : calibrated_(calibrated),
         budget_(calibrated.options().budget),
         samples_(budget_.samples != nullptr ? budget_.samples : data),
@@ -77,7 +77,7 @@ class budget_judge {
     require(std::isfinite(float_score_), "the float model's score is ", float_score_, ", so no drop can be measured");
   }
 
-  verdict operator()(const graph& model) {
+  REQUANT_LAZY verdict operator()(const graph& model) {
     constexpr double slack = 1e-9;  // percentages that are equal on paper may differ in their last bits
     verdict found;
     if (budget_.max_drop) {
@@ -92,7 +92,7 @@ class budget_judge {
   }
 
  private:
-  double sqnr_db_of(const graph& model) {
+  REQUANT_LAZY double sqnr_db_of(const graph& model) {
     require(samples_->size() > 0, samples_->name(), ": there are no samples");
     runner in_integers = calibrated_.runner_of(model);
     in_float_.reset();
@@ -122,7 +122,7 @@ struct widening_step {
 
 using widening_steps = std::vector<widening_step>;
 
-inline widening_steps steps_up_to(int most_bits, std::span<const rounding_site> sites) {
+REQUANT_LAZY widening_steps steps_up_to(int most_bits, std::span<const rounding_site> sites) {
   widening_steps steps;
   for (const rounding_site& site : sites) {
     int bits = site.rounds_to.codes.bits();
@@ -139,7 +139,7 @@ inline widening_steps steps_up_to(int most_bits, std::span<const rounding_site> 
 }
 
 /// What refinements fitted to a site's narrow codes does not suit its wide ones.
-inline recipe with_steps(recipe choices, std::span<const widening_step> steps) {
+REQUANT_LAZY recipe with_steps(recipe choices, std::span<const widening_step> steps) {
   for (const widening_step& rise : steps) {
     const rounding_site& site = *rise.site;
     int& bits = site.is_weights() ? choices.weight_bits[site.node] : choices.value_bits[site.value];
@@ -152,7 +152,7 @@ inline recipe with_steps(recipe choices, std::span<const widening_step> steps) {
 }
 
 /// The steps that the budget's bytes can pay for, taken by their gain for each byte.
-inline widening_steps affordable(widening_steps steps, const calibration& calibrated, const trial& start) {
+REQUANT_LAZY widening_steps affordable(widening_steps steps, const calibration& calibrated, const trial& start) {
   const quantize_budget& budget = calibrated.options().budget;
   if (!budget.max_bytes) return steps;
   sort_stably(steps, std::greater{}, [](const widening_step& rise) { return rise.gain / (rise.bytes + 1); });
@@ -176,8 +176,8 @@ inline widening_steps affordable(widening_steps steps, const calibration& calibr
 
 /// The fewest of `steps`, which come best first, that satisfy `is_enough`; or none if all of them do not. It doubles
 /// their number, bisects, and then tries to do without each of the last few.
-inline std::optional<widening_steps> fewest_steps(const widening_steps& steps,
-                                                  const std::function<bool(const widening_steps&)>& is_enough) {
+REQUANT_LAZY std::optional<widening_steps> fewest_steps(const widening_steps& steps,
+                                                        const std::function<bool(const widening_steps&)>& is_enough) {
   constexpr std::size_t most_removals = 8;
   const auto first = [&](std::size_t count) {
     return widening_steps(steps.begin(), steps.begin() + static_cast<std::ptrdiff_t>(count));
@@ -210,8 +210,8 @@ inline std::optional<widening_steps> fewest_steps(const widening_steps& steps,
 
 /// Widens some of the `ranked` sites of `start`, which fits the budget's bytes. A budget of bytes alone is spent on
 /// bringing weights up to 8 bits. `figures` tells what the result measured.
-inline trial meet_budget(const calibration& calibrated, data_source* data, std::span<const rounding_site> ranked,
-                         const trial& start, std::string& figures) {
+REQUANT_LAZY trial meet_budget(const calibration& calibrated, data_source* data, std::span<const rounding_site> ranked,
+                               const trial& start, std::string& figures) {
   const quantize_budget& budget = calibrated.options().budget;
   widening_steps steps = steps_up_to(limits_accuracy(budget) ? wide_bits : 8, ranked);
   if (!limits_accuracy(budget))

@@ -20,7 +20,7 @@ inline constexpr int wide_bits = 16;
 
 /// Nothing reads a result that is only handed over, so it costs nothing to keep 16 bits of it. A layer whose last
 /// activation is a Table keeps 16 bits for that too, and so rounds about as little as with a fused clamp.
-inline void widen_outputs(const graph& model, const registry& operators, recipe& choices) {
+REQUANT_LAZY void widen_outputs(const graph& model, const registry& operators, recipe& choices) {
   const std::vector<bool> is_final = only_handed_over(model, operators);
   for (std::size_t id = 0; id < is_final.size(); ++id) {
     if (is_final[id] && !model.values[id].constant) choices.value_bits[model.values[id].name] = wide_bits;
@@ -41,8 +41,8 @@ inline void widen_outputs(const graph& model, const registry& operators, recipe&
 
 /// Where an output joins parts of unlike ranges, such as boxes and scores, each part is dequantized on its own scale
 /// and only then joined. Returns the names of those joins.
-inline std::vector<std::string> keep_output_parts_apart(const graph& model, const registry& operators,
-                                                        const model_statistics& statistics, recipe& choices) {
+REQUANT_LAZY std::vector<std::string> keep_output_parts_apart(const graph& model, const registry& operators,
+                                                              const model_statistics& statistics, recipe& choices) {
   constexpr float unlike = 4;
   const std::vector<bool> is_final = only_handed_over(model, operators);
   std::vector<bool> is_dequantized(model.values.size());
@@ -77,7 +77,7 @@ inline std::vector<std::string> keep_output_parts_apart(const graph& model, cons
 /// The residual stream of a transformer carries a few channels that are many times larger than the rest, and a
 /// normalisation then magnifies what rounding did to the rest. So its input, and the sums that lead to it, get 16 bits.
 /// Returns how many values that makes.
-inline std::size_t widen_residual_streams(const graph& model, const registry& operators, recipe& choices) {
+REQUANT_LAZY std::size_t widen_residual_streams(const graph& model, const registry& operators, recipe& choices) {
   std::size_t count = 0;
   for_each_graph(model, [&](const graph& part) {
     std::vector<bool> is_stream(part.values.size());
@@ -97,7 +97,7 @@ inline std::size_t widen_residual_streams(const graph& model, const registry& op
 }
 
 /// A rotary embedding is one rotation, so its two products are kept wide and only their sum is rounded to 8 bits.
-inline void widen_rotary_products(graph model, recipe& choices) {
+REQUANT_LAZY void widen_rotary_products(graph model, recipe& choices) {
   const rewriter links(model);
   for (const node& current : model.nodes) {
     if (!is_rotary_sum(current, links)) continue;
@@ -108,14 +108,14 @@ inline void widen_rotary_products(graph model, recipe& choices) {
 }
 
 /// Whether a node is a Table of x * x.
-inline bool is_square(const node& subject) {
+REQUANT_LAZY bool is_square(const node& subject) {
   if (!subject.is<ops::table>() || subject.bodies.size() != 1 || subject.bodies[0].nodes.size() != 1) return false;
   const node& only = subject.bodies[0].nodes.front();
   return only.is<ops::mul>() && only.inputs.front() == only.inputs.back();
 }
 
 /// Whether a node is a c + b d or a c - b d, where a and b are slices of one tensor.
-inline bool is_turn_of_pairs(const node& sum, const rewriter& links) {
+REQUANT_LAZY bool is_turn_of_pairs(const node& sum, const rewriter& links) {
   if (!sum.is<ops::add, ops::sub>() || sum.inputs.size() != 2) return false;
   const auto whole_of = [&](value_id term) {
     const node* product = links.producer<ops::mul>(term);
@@ -125,13 +125,13 @@ inline bool is_turn_of_pairs(const node& sum, const rewriter& links) {
   return whole_of(sum.inputs[0]) != no_value && whole_of(sum.inputs[0]) == whole_of(sum.inputs[1]);
 }
 
-inline bool is_scattered_sum(const node& subject) {
+REQUANT_LAZY bool is_scattered_sum(const node& subject) {
   return subject.is<ops::scatter_elements, ops::scatter_nd>() && subject.as<ops::scatter_nd>().reduction == "add";
 }
 
 /// A layer that an importer spells out should be rounded once, as any other is: a squared difference, a rotation of
 /// pairs, or a weighted sum of gathered rows. So its terms get 16 bits.
-inline void widen_inner_terms(graph model, recipe& choices) {
+REQUANT_LAZY void widen_inner_terms(graph model, recipe& choices) {
   const rewriter links(model);
   for (const node& current : model.nodes) {
     const node* user = current.has_output(0) ? links.sole_user(current.outputs[0]) : nullptr;
@@ -146,7 +146,7 @@ inline void widen_inner_terms(graph model, recipe& choices) {
 using input_test = bool (*)(const node& reader, std::size_t index, const registry& operators);
 
 /// For each value, whether it is only rearranged, or scaled by a constant, on its way to an input that passes the test.
-inline std::vector<bool> leads_to(const graph& model, const registry& operators, input_test is_goal) {
+REQUANT_LAZY std::vector<bool> leads_to(const graph& model, const registry& operators, input_test is_goal) {
   std::vector<bool> leads(model.values.size());
   for (const node& current : std::views::reverse(model.nodes)) {
     const auto is_marked = [&](value_id id) { return id != no_value && leads[id]; };
@@ -161,7 +161,8 @@ inline std::vector<bool> leads_to(const graph& model, const registry& operators,
   return leads;
 }
 
-inline void widen_what_leads_to(const graph& model, const registry& operators, input_test is_goal, recipe& choices) {
+REQUANT_LAZY void widen_what_leads_to(const graph& model, const registry& operators, input_test is_goal,
+                                      recipe& choices) {
   for_each_graph(model, [&](const graph& part) {
     const std::vector<bool> leads = leads_to(part, operators, is_goal);
     for (std::size_t id = 0; id < leads.size(); ++id) {
@@ -170,12 +171,12 @@ inline void widen_what_leads_to(const graph& model, const registry& operators, i
   });
 }
 
-inline bool is_initial_state(const node& reader, std::size_t index, const registry& operators) {
+REQUANT_LAZY bool is_initial_state(const node& reader, std::size_t index, const registry& operators) {
   return operators.has(reader, trait::recurrent) && (index == 5 || index == 6);
 }
 
 /// Whether a recurrent layer, at any depth, starts from a state that its graph is handed.
-inline bool carries_state(const graph& model, const registry& operators) {
+REQUANT_LAZY bool carries_state(const graph& model, const registry& operators) {
   bool found = false;
   for_each_graph(model, [&](const graph& part) {
     const std::vector<bool> is_state = leads_to(part, operators, is_initial_state);
@@ -186,12 +187,12 @@ inline bool carries_state(const graph& model, const registry& operators) {
 
 /// A recurrent layer's state is rounded again at every step, and its cell state dwarfs the rest. So what leads to the
 /// initial state gets 16 bits, as the final state has.
-inline void widen_recurrent_states(const graph& model, const registry& operators, recipe& choices) {
+REQUANT_LAZY void widen_recurrent_states(const graph& model, const registry& operators, recipe& choices) {
   widen_what_leads_to(model, operators, is_initial_state, choices);
 }
 
 /// Whether an input says where to sample an image, or holds boxes or the scores by which they are chosen.
-inline bool is_coordinate(const node& reader, std::size_t index, const registry&) {
+REQUANT_LAZY bool is_coordinate(const node& reader, std::size_t index, const registry&) {
   if (reader.is<ops::pyramid_roi_align>()) return index == 0;
   if (reader.is<ops::crop_and_resize, ops::grid_sample, ops::max_roi_pool, ops::roi_align, ops::sample_regions>()) {
     return index == 1;
@@ -202,7 +203,7 @@ inline bool is_coordinate(const node& reader, std::size_t index, const registry&
 }
 
 /// 8 bits cannot name the pixels of an image, and a score that rounds across a threshold changes a whole list.
-inline void widen_coordinates(const graph& model, const registry& operators, recipe& choices) {
+REQUANT_LAZY void widen_coordinates(const graph& model, const registry& operators, recipe& choices) {
   widen_what_leads_to(model, operators, is_coordinate, choices);
 }
 

@@ -24,7 +24,7 @@ struct rounding_site {
   double own_noise = 0;      ///< the rounding error's energy over the signal's, at the site itself
   double output_noise = 0;   ///< the same at the model's outputs, if nothing else were rounded
   int widest_bits = 16;      ///< what it gets if it is widened
-  std::string multiplies;    ///< for weights, the value that they multiply
+  std::string multiplies{};  ///< for weights, the value that they multiply
   std::size_t operand = 1;   ///< for weights, which of the node's inputs they are
   std::size_t elements = 0;  ///< for weights, how many they are
 
@@ -32,7 +32,7 @@ struct rounding_site {
 };
 
 /// Replaces each number with the nearest that `to` can stand for.
-inline void round_through(std::span<float> numbers, const quantization& to) {
+REQUANT_LAZY void round_through(std::span<float> numbers, const quantization& to) {
   // Signed storage holds any codes once they are shifted to start at its lowest.
   const auto shift = static_cast<std::int32_t>(qint<16>::codes.min - to.codes.min);
   const affine map{to.per_tensor().scale, to.per_tensor().zero_point + shift};
@@ -44,7 +44,7 @@ inline void round_through(std::span<float> numbers, const quantization& to) {
 }
 
 /// The mean size of a computed value; 0 if calibration never saw it.
-inline double elements_of(const value& subject, const model_statistics& statistics) {
+REQUANT_LAZY double elements_of(const value& subject, const model_statistics& statistics) {
   const auto found = statistics.find(subject.name);
   return found == statistics.end()
              ? 0
@@ -52,7 +52,7 @@ inline double elements_of(const value& subject, const model_statistics& statisti
 }
 
 /// How many weights go into each element of a node's output.
-inline double taps_of(const node& subject, const graph& model, const registry& operators) {
+REQUANT_LAZY double taps_of(const node& subject, const graph& model, const registry& operators) {
   const tensor* weights = subject.has_input(1) ? model.values[subject.inputs[1]].constant.get() : nullptr;
   if (weights == nullptr || weights->rank() < 2 || weights->size() == 0) return 0;
   if (only_moves_data(subject, operators)) return 0;
@@ -64,7 +64,7 @@ inline double taps_of(const node& subject, const graph& model, const registry& o
 }
 
 /// Roughly how many multiply-adds, or their equivalent in time, one run of a node takes.
-inline double work_of(const node& subject, const calibration& calibrated) {
+REQUANT_LAZY double work_of(const node& subject, const calibration& calibrated) {
   constexpr double per_element = 16;
   if (!subject.has_output(0)) return 0;
   const graph& model = calibrated.fused();
@@ -73,7 +73,7 @@ inline double work_of(const node& subject, const calibration& calibrated) {
 }
 
 /// The same for one run of a whole model; at least 1.
-inline double work_of(const calibration& calibrated) {
+REQUANT_LAZY double work_of(const calibration& calibrated) {
   double work = 1;
   for (const node& current : calibrated.fused().nodes) {
     work += work_of(current, calibrated);

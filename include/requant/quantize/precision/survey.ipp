@@ -25,7 +25,7 @@ namespace requant::detail {
 /// Measures the rounding of the sites' values without changing the run.
 class own_noise_observer final : public value_observer {
  public:
-  explicit own_noise_observer(std::span<rounding_site> sites) {
+  REQUANT_LAZY explicit own_noise_observer(std::span<rounding_site> sites) {
     for (rounding_site& site : sites) {
       if (!site.is_weights()) meters_[site.value].first = &site;
     }
@@ -49,7 +49,7 @@ class own_noise_observer final : public value_observer {
 /// Rounds the values of some sites, and lets the run go on from there.
 class rounding_injector final : public value_observer {
  public:
-  explicit rounding_injector(std::span<rounding_site* const> sites) {
+  REQUANT_LAZY explicit rounding_injector(std::span<rounding_site* const> sites) {
     for (const rounding_site* site : sites) {
       grids_.emplace(site->value, &site->rounds_to);
     }
@@ -65,7 +65,7 @@ class rounding_injector final : public value_observer {
 
 /// What 16-bit operands add to a node's work. A matrix product only gives up its byte multiplies, and a dense 3x3
 /// convolution also Winograd. A sum can no longer be part of the layer before it. Other nodes move twice the bytes.
-inline double widening_work(const node& subject, const calibration& calibrated) {
+REQUANT_LAZY double widening_work(const node& subject, const calibration& calibrated) {
   constexpr std::int64_t fewest_winograd_channels = 8;
   const double work = work_of(subject, calibrated);
   if (subject.is<ops::linear>()) return 0.3 * work;
@@ -84,7 +84,7 @@ inline double widening_work(const node& subject, const calibration& calibrated) 
 /// How many of 16 bits one operand of a layer with these weights can use while its sums surely fit 32 bits. Wider
 /// sums take several times as long, for bits that are far below the noise of the rest. Narrow weights count as 8 bits,
 /// which they may yet get.
-inline int bits_for_fast_sums(const value& quantized) {
+REQUANT_LAZY int bits_for_fast_sums(const value& quantized) {
   const tensor& weights = *quantized.constant;
   const int growth = quantized.quantized ? std::max(8 - quantized.quantized->codes.bits(), 0) : 0;
   const std::vector<std::int32_t> codes = to_vector<std::int32_t>(weights);

@@ -40,7 +40,7 @@ REQUANT_API std::string some_sites(std::span<const rounding_site> sites);
 REQUANT_API std::vector<rounding_site> free_sites(std::span<const rounding_site> sites, const recipe& choices);
 
 /// Also forgets what was tuned for the former width.
-inline void set_width(recipe& choices, const rounding_site& site, int bits) {
+REQUANT_LAZY void set_width(recipe& choices, const rounding_site& site, int bits) {
   if (site.is_weights()) {
     choices.weight_bits[site.node] = bits;
     choices.tuned_layers.erase(site.node);
@@ -54,7 +54,7 @@ inline void set_width(recipe& choices, const rounding_site& site, int bits) {
 class wide_operands {
  public:
   /// `site` must outlive this.
-  void add(const rounding_site& site) {
+  REQUANT_LAZY void add(const rounding_site& site) {
     if (site.is_weights()) {
       met_by_wide_weights_.insert(site.multiplies);
     } else {
@@ -62,7 +62,7 @@ class wide_operands {
     }
   }
 
-  bool would_both_be_wide(const rounding_site& site) const {
+  REQUANT_LAZY bool would_both_be_wide(const rounding_site& site) const {
     return site.is_weights() ? wide_values_.contains(site.multiplies) : met_by_wide_weights_.contains(site.value);
   }
 

@@ -47,7 +47,7 @@ REQUANT_API std::vector<rounding_site> free_sites(std::span<const rounding_site>
 
 /// How many sites to widen first. Each step converts and runs the whole model, so a large one takes fewer steps: the
 /// first takes 2 of up to a thousand sites, and an eighth of 64,000 or more.
-inline std::size_t first_step_among(std::size_t sites) {
+REQUANT_LAZY std::size_t first_step_among(std::size_t sites) {
   const std::size_t parts = std::max<std::size_t>(512'000 / (sites + 1), 8);
   return std::max<std::size_t>(sites / parts, 2);
 }
@@ -56,14 +56,14 @@ inline std::size_t first_step_among(std::size_t sites) {
 struct widening {
   std::span<const rounding_site> ranked;
   recipe choices;
-  std::vector<rounding_site> widened;
+  std::vector<rounding_site> widened{};
   std::vector<bool> is_taken = std::vector<bool>(ranked.size());
-  wide_operands operands;
+  wide_operands operands{};
   double spent = 0;
 
   /// Widens the next worst sites until there are `count`, and tells whether it found any. Unless `at_any_cost`, they
   /// may add only a small share to the work.
-  bool extend_to(std::size_t count, bool at_any_cost) {
+  REQUANT_LAZY bool extend_to(std::size_t count, bool at_any_cost) {
     constexpr double affordable_share = 0.1;
     const std::size_t before = widened.size();
     for (std::size_t i = 0; i < ranked.size() && widened.size() < count; ++i) {

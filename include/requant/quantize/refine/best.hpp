@@ -20,7 +20,7 @@ namespace requant::detail {
 
 class best_search {
  public:
-  explicit best_search(refinement_job& job)
+  REQUANT_LAZY explicit best_search(refinement_job& job)
       : job_(job),
         stage_(job),
         tuning_(stage_.fitting(), count_within(cheap_work / work_of(job.calibrated), 4, 128), job.seed),
@@ -28,7 +28,7 @@ class best_search {
         is_small_(work_of(job.calibrated) <= cheap_work && constant_count(job.calibrated.fused()) <= few_weights),
         best_db_(rehearsed_db(choices_)) {}
 
-  void run() {
+  REQUANT_LAZY void run() {
     const double plain_db = best_db_;
     if (is_small_) try_gptq();
     if (may_widen() && has_named_scheme() && !job_.layers) widen_streams();
@@ -56,7 +56,7 @@ class best_search {
   /// What wider sites may add to the model's work.
   static constexpr double affordable_share = 0.18;
 
-  static std::size_t constant_count(const graph& model) {
+  REQUANT_LAZY static std::size_t constant_count(const graph& model) {
     std::size_t count = 0;
     for (const value& held : model.values) {
       if (held.constant) count += held.constant->size();
@@ -69,7 +69,7 @@ class best_search {
 
   /// A large model cannot afford GPTQ in every trial. Two more bits stand in for it, or the noise of plainly rounded
   /// weights would hide every other.
-  double rehearsed_db(recipe tried) {
+  REQUANT_LAZY double rehearsed_db(recipe tried) {
     refinement_job trial_job = stage_.job(tried, tuning_);
     if (rehearses_gptq_) gptq(trial_job);
     if (!is_small_ && has_narrow_weights(tried)) tried.weights.bits = std::min(tried.weights.bits + 2, 8);
@@ -77,7 +77,7 @@ class best_search {
   }
 
   /// Judges `tried`, and makes it the recipe to beat if it gains enough.
-  bool adopts(const recipe& tried, double least_gain_db = 0.05) {
+  REQUANT_LAZY bool adopts(const recipe& tried, double least_gain_db = 0.05) {
     const double tried_db = rehearsed_db(tried);
     if (tried_db < best_db_ + least_gain_db) return false;
     best_db_ = tried_db;
@@ -85,13 +85,13 @@ class best_search {
     return true;
   }
 
-  void try_gptq() {
+  REQUANT_LAZY void try_gptq() {
     rehearses_gptq_ = true;
     rehearses_gptq_ = adopts(choices_);
   }
 
   /// What the default scheme does for a transformer, and a named one leaves out.
-  void widen_streams() {
+  REQUANT_LAZY void widen_streams() {
     recipe tried = choices_;
     widen_rotary_products(job_.calibrated.fused(), tried);
     const std::size_t count = widen_residual_streams(job_.calibrated.fused(), job_.calibrated.operators(), tried);
@@ -99,13 +99,13 @@ class best_search {
     notes_.push_back(text("gave 16 bits to the ", count, " tensors that lead into normalisations"));
   }
 
-  void try_rewrites() {
+  REQUANT_LAZY void try_rewrites() {
     keep_best_of({[](refinement_job& job) { smooth_quant(job, equal_steps(0.2, 0.8, 5)); }});
     keep_best_of({[](refinement_job& job) { equalise(job, 0.5); }, [](refinement_job& job) { equalise(job, 0.25); }});
   }
 
   /// Tries each rewrite on the same model, and leaves the rehearsal with the best, or with none.
-  void keep_best_of(const std::vector<method>& rivals) {
+  REQUANT_LAZY void keep_best_of(const std::vector<method>& rivals) {
     calibration& calibrated = stage_.calibrated();
     const graph original = calibrated.reference();
     graph winner = original;
@@ -125,17 +125,17 @@ class best_search {
     restore(winner);
   }
 
-  static bool has_same_constants(const graph& one, const graph& other) {
+  REQUANT_LAZY static bool has_same_constants(const graph& one, const graph& other) {
     return std::ranges::equal(one.values, other.values, {}, &value::constant, &value::constant);
   }
 
   /// By the default scheme's measure.
-  bool is_poor() {
+  REQUANT_LAZY bool is_poor() {
     return trial::of(stage_.calibrated(), choices_).sqnr_db - margin_db(job_.calibrated) < poor_sqnr_db + 3;
   }
 
   /// The default scheme pays any price to mend a poor result, and so does this.
-  bool may_spend(double share) {
+  REQUANT_LAZY bool may_spend(double share) {
     if (share == 0) return true;
     if (!may_widen()) return false;
     return share <= affordable_share || (!has_named_scheme() && is_poor());
@@ -143,7 +143,7 @@ class best_search {
 
   /// Widens the sites that repay it within ever larger shares of the model's work, and spends the bytes that are left
   /// on narrow weights.
-  void choose_widths() {
+  REQUANT_LAZY void choose_widths() {
     constexpr double any_share = std::numeric_limits<double>::infinity();
     damage_survey survey(stage_.calibrated(), stage_.calibrated().convert(choices_));
     survey.rank();
@@ -174,7 +174,7 @@ class best_search {
     std::ranges::move(notes, std::back_inserter(notes_));
   }
 
-  void try_headroom() {
+  REQUANT_LAZY void try_headroom() {
     const recipe plain = choices_;
     const float factor =
         climb_range_factor(stage_.judges(), [&](float tried) { return adopts(with_range_factor(job_, plain, tried)); });
@@ -182,7 +182,7 @@ class best_search {
   }
 
   /// For a method that can be afforded only once: that run leaves the judges out, and is the one that is kept.
-  void try_once(const method& tune) {
+  REQUANT_LAZY void try_once(const method& tune) {
     sample_split split(job_, 8);
     recipe tuned = job_.choices;
     std::vector<std::string> notes;

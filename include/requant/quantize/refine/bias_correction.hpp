@@ -11,8 +11,8 @@
 namespace requant::detail {
 
 /// The bias with which `rounded_weights` give, on average, what the float layer gives.
-inline std::vector<float> corrected_bias(const swept_layer& layer, const layer_patches& patches,
-                                         const matrix& rounded_weights) {
+REQUANT_LAZY std::vector<float> corrected_bias(const swept_layer& layer, const layer_patches& patches,
+                                               const matrix& rounded_weights) {
   const matrix wanted = patches.response(matrix_of(*layer.weights), mean_column(patches.exact));
   const matrix found = patches.response(rounded_weights, mean_column(patches.rounded));
   std::vector<float> bias = layer.bias;
@@ -20,7 +20,7 @@ inline std::vector<float> corrected_bias(const swept_layer& layer, const layer_p
   return bias;
 }
 
-inline void correct_biases(refinement_job& job) {
+REQUANT_LAZY void correct_biases(refinement_job& job) {
   const std::size_t count =
       layer_sweep(job).run([&](const layer_patches& patches, std::span<const swept_layer> layers) {
         for (const swept_layer& layer : layers) {

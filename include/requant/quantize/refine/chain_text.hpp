@@ -14,15 +14,15 @@ namespace requant::detail {
 /// NAME[NUMBERS]{LAYERS}
 struct written_step {
   std::string_view name;
-  std::vector<double> numbers;
-  std::optional<std::string_view> layers;
+  std::vector<double> numbers{};
+  std::optional<std::string_view> layers{};
 };
 
 class chain_reader {
  public:
   explicit chain_reader(std::string_view chain) : whole_(chain), rest_(chain) {}
 
-  std::vector<written_step> steps() {
+  REQUANT_LAZY std::vector<written_step> steps() {
     std::vector<written_step> all{step()};
     while (take(',') || take('&')) {
       all.push_back(step());
@@ -34,7 +34,7 @@ class chain_reader {
  private:
   static constexpr std::string_view blanks = " \t\r\n";
 
-  written_step step() {
+  REQUANT_LAZY written_step step() {
     skip_blanks();
     written_step read{rest_.substr(0, rest_.find_first_of(",&[]{} \t\r\n"))};
     expect(!read.name.empty(), "a name");
@@ -44,7 +44,7 @@ class chain_reader {
     return read;
   }
 
-  std::vector<double> numbers() {
+  REQUANT_LAZY std::vector<double> numbers() {
     std::vector<double> all{number()};
     while (take(',')) {
       all.push_back(number());
@@ -53,14 +53,14 @@ class chain_reader {
     return all;
   }
 
-  double number() {
+  REQUANT_LAZY double number() {
     take('+');
     const std::optional<double> read = spelling::take_number<double>(rest_);
     expect(read.has_value(), "a number");
     return *read;
   }
 
-  std::string_view layers() {
+  REQUANT_LAZY std::string_view layers() {
     const std::string_view read = rest_.substr(0, rest_.find('}'));
     rest_.remove_prefix(read.size());
     expect(take('}'), "'}'");
@@ -69,14 +69,14 @@ class chain_reader {
 
   void skip_blanks() { rest_.remove_prefix(std::min(rest_.find_first_not_of(blanks), rest_.size())); }
 
-  bool take(char sign) {
+  REQUANT_LAZY bool take(char sign) {
     skip_blanks();
     const bool is_next = rest_.starts_with(sign);
     if (is_next) rest_.remove_prefix(1);
     return is_next;
   }
 
-  void expect(bool is_there, std::string_view wanted) const {
+  REQUANT_LAZY void expect(bool is_there, std::string_view wanted) const {
     if (is_there) return;
     fail("expected ", wanted, rest_.empty() ? text(" at the end of '") : text(" before '", rest_, "' in '"), whole_,
          "'");
@@ -86,6 +86,6 @@ class chain_reader {
   std::string_view rest_;
 };
 
-inline std::vector<written_step> read_chain(std::string_view chain) { return chain_reader(chain).steps(); }
+REQUANT_LAZY std::vector<written_step> read_chain(std::string_view chain) { return chain_reader(chain).steps(); }
 
 }  // namespace requant::detail

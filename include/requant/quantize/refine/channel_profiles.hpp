@@ -33,7 +33,7 @@ struct row_quota {
 
 class channel_watcher final : public value_observer {
  public:
-  channel_watcher(channel_profiles& profiles, row_quota of_sample, std::uint64_t seed)
+  REQUANT_LAZY channel_watcher(channel_profiles& profiles, row_quota of_sample, std::uint64_t seed)
       : profiles_(profiles), of_sample_(of_sample), random_(seed) {}
 
  private:
@@ -65,7 +65,7 @@ class channel_watcher final : public value_observer {
 };
 
 /// Fills in the values that `profiles` names. A large model sees only some of the samples.
-inline void profile_channels(const refinement_job& job, channel_profiles& profiles, row_quota quota = {}) {
+REQUANT_LAZY void profile_channels(const refinement_job& job, channel_profiles& profiles, row_quota quota = {}) {
   constexpr double affordable_work = 1.5e11;
   sample_subset samples(job.data, count_within(affordable_work / work_of(job.calibrated), 4, 1024), job.seed);
   channel_watcher watcher(profiles, {ceil_div(quota.elements, samples.size()), quota.with_extremes}, job.seed);
@@ -76,7 +76,7 @@ inline void profile_channels(const refinement_job& job, channel_profiles& profil
 }
 
 /// Ends a rewrite of the float model, and calibrates the result. What was tuned for the former model is void.
-inline void adopt_rewrite(const refinement_job& job, graph_editor& edit) {
+REQUANT_LAZY void adopt_rewrite(const refinement_job& job, graph_editor& edit) {
   edit.finish();
   make_names_unique(edit.model());
   job.calibrated.recalibrate(edit.model(), job.data);

@@ -27,7 +27,7 @@ struct cosine_sums {
 class scale_search {
  public:
   /// Starts from what an earlier refinement made of the layer, and then leaves its weights as they are.
-  scale_search(const swept_layer& layer, const layer_patches& patches, const recipe& choices)
+  REQUANT_LAZY scale_search(const swept_layer& layer, const layer_patches& patches, const recipe& choices)
       : layer_(&layer),
         patches_(&patches),
         may_change_(!choices.tuned_layers.contains(layer.source->name) && has_free_scales(*layer.source, choices)),
@@ -37,7 +37,7 @@ class scale_search {
         wanted_(result_of(matrix_of(*layer.weights), patches.exact)) {}
 
   /// Each scale in turn takes the factor that is best for the whole layer. Blocks follow their output.
-  void search_weights(const matrix& inputs, std::span<const float> factors) {
+  REQUANT_LAZY void search_weights(const matrix& inputs, std::span<const float> factors) {
     if (!may_change_) return;
     const matrix weights = matrix_of(*layer_->weights);
     const grid_layout layout(first_grid_, weights.rows);
@@ -60,16 +60,16 @@ class scale_search {
     rounded_ = rounded_to(weights, layer_->settled(grid_));
   }
 
-  double cosine_on(const matrix& inputs) const {
+  REQUANT_LAZY double cosine_on(const matrix& inputs) const {
     return sums_of(rounded_, inputs, 1)[0].cosine() / std::max<double>(std::sqrt(squared_norm(wanted_.numbers)), 1e-30);
   }
 
-  void store(recipe& choices) const {
+  REQUANT_LAZY void store(recipe& choices) const {
     if (may_change_) choices.tuned_layers[layer_->source->name] = {layer_->weights, layer_->bias, grid_};
   }
 
  private:
-  matrix result_of(const matrix& weights, const matrix& inputs) const {
+  REQUANT_LAZY matrix result_of(const matrix& weights, const matrix& inputs) const {
     matrix result = patches_->response(weights, inputs);
     for (matrix_index position = 0; position < result.cols; ++position) {
       add_multiple(result.col(position), layer_->bias, 1);
@@ -78,7 +78,7 @@ class scale_search {
   }
 
   /// For each output, or for all together if `parts` is 1.
-  std::vector<cosine_sums> sums_of(const matrix& weights, const matrix& inputs, std::size_t parts) const {
+  REQUANT_LAZY std::vector<cosine_sums> sums_of(const matrix& weights, const matrix& inputs, std::size_t parts) const {
     const matrix result = result_of(weights, inputs);
     std::vector<cosine_sums> sums(parts);
     for (matrix_index position = 0; position < result.cols; ++position) {
@@ -101,7 +101,7 @@ class scale_search {
 };
 
 /// As many of the float model's patches, evenly spaced, as a search of `trials` can afford for `layer`.
-inline layer_patches affordable_patches(const layer_patches& all, const swept_layer& layer, std::size_t trials) {
+REQUANT_LAZY layer_patches affordable_patches(const layer_patches& all, const swept_layer& layer, std::size_t trials) {
   constexpr double affordable_work = 1e10;
   const double work = static_cast<double>(trials) * static_cast<double>(layer.weights->size());
   const auto count =
@@ -114,7 +114,7 @@ inline layer_patches affordable_patches(const layer_patches& all, const swept_la
 }
 
 /// `factors` starts with 1.
-inline void easy_quant(refinement_job& job, std::size_t epochs, std::span<const float> factors) {
+REQUANT_LAZY void easy_quant(refinement_job& job, std::size_t epochs, std::span<const float> factors) {
   const auto tune = [&](const layer_patches& all, std::span<const swept_layer> layers) {
     const swept_layer& first = layers.front();
     const layer_patches patches = affordable_patches(all, first, 2 * epochs * factors.size());

@@ -20,17 +20,17 @@ namespace requant::detail {
 /// A layer, and all the layers that read its channels.
 struct layer_link {
   node* source = nullptr;
-  std::vector<node*> readers;
+  std::vector<node*> readers{};
 };
 
 /// Whether a fused clamp, if there is one, commutes with a positive factor: a ReLU does, a ReLU6 does not.
-inline bool has_scalable_clamp(const node& subject) {
+REQUANT_LAZY bool has_scalable_clamp(const node& subject) {
   const auto bounds = subject.as<layer_clamp>();
   return (bounds.min == 0 || std::isinf(bounds.min)) && std::isinf(bounds.max);
 }
 
 /// Adds the layers that read `id`, straight or through pools. False if anything else reads it.
-inline bool find_readers(value_id id, const graph_editor& edit, std::vector<node*>& readers) {
+REQUANT_LAZY bool find_readers(value_id id, const graph_editor& edit, std::vector<node*>& readers) {
   return !edit.is_output(id) && std::ranges::all_of(edit.users(id), [&](node* user) {
     if (user->is<ops::average_pool, ops::global_average_pool, ops::global_max_pool, ops::max_pool>()) {
       return find_readers(user->outputs[0], edit, readers);
@@ -40,7 +40,7 @@ inline bool find_readers(value_id id, const graph_editor& edit, std::vector<node
   });
 }
 
-inline std::vector<layer_link> find_links(const refinement_job& job, const graph_editor& edit) {
+REQUANT_LAZY std::vector<layer_link> find_links(const refinement_job& job, const graph_editor& edit) {
   std::vector<layer_link> links;
   for (node& current : edit.model().nodes) {
     if (!weighted_layer::matches(current, edit) || !has_scalable_clamp(current) || !job.covers(current)) continue;
@@ -51,7 +51,7 @@ inline std::vector<layer_link> find_links(const refinement_job& job, const graph
 }
 
 /// The greatest magnitude among the weights of each output channel.
-inline std::vector<float> output_peaks(weighted_layer& layer) {
+REQUANT_LAZY std::vector<float> output_peaks(weighted_layer& layer) {
   std::vector<float> peaks(layer.outputs());
   layer.for_each_weight([&](float weight, std::size_t output, std::size_t) {
     peaks[output] = std::max(peaks[output], std::abs(weight));
@@ -60,7 +60,7 @@ inline std::vector<float> output_peaks(weighted_layer& layer) {
 }
 
 /// Raises `shares[c]` to the greatest share of its scale's range that a weight which reads channel c takes.
-inline void raise_weight_shares(std::span<float> shares, weighted_layer layer, bool has_one_scale) {
+REQUANT_LAZY void raise_weight_shares(std::span<float> shares, weighted_layer layer, bool has_one_scale) {
   std::vector<float> ranges = output_peaks(layer);
   if (has_one_scale) std::ranges::fill(ranges, std::ranges::max(ranges));
   layer.for_each_weight([&](float weight, std::size_t output, std::size_t input) {
@@ -68,8 +68,8 @@ inline void raise_weight_shares(std::span<float> shares, weighted_layer layer, b
   });
 }
 
-inline void equalise_link(const layer_link& link, const channel_profile& profile, float strength, const recipe& choices,
-                          graph_editor& edit) {
+REQUANT_LAZY void equalise_link(const layer_link& link, const channel_profile& profile, float strength,
+                                const recipe& choices, graph_editor& edit) {
   const auto has_one_scale = [&](const node* layer) {
     return choices.of_weights(layer->name).scales == granularity::per_tensor;
   };
@@ -101,7 +101,7 @@ inline void equalise_link(const layer_link& link, const channel_profile& profile
 }
 
 /// A `strength` of 1 makes every channel fill the tensor's range; 0 evens out the readers' weights instead.
-inline void equalise(refinement_job& job, double strength) {
+REQUANT_LAZY void equalise(refinement_job& job, double strength) {
   graph model = job.calibrated.reference();
   graph_editor edit(model, job.calibrated.operators());
   const std::vector<layer_link> links = find_links(job, edit);

@@ -23,7 +23,8 @@ struct rounded_layer {
   matrix weights;
   std::vector<float> loss;
 
-  rounded_layer(quantization asked, matrix free, const swept_layer& layer, std::span<const input_model> groups)
+  REQUANT_LAZY rounded_layer(quantization asked, matrix free, const swept_layer& layer,
+                             std::span<const input_model> groups)
       : grid(std::move(asked)), weights(std::move(free)), loss(static_cast<std::size_t>(weights.cols)) {
     constexpr matrix_index panel = 256;  // outputs that are rounded together, and whose sums stay in the cache
     const quantization settled = layer.settled(grid);
@@ -37,7 +38,7 @@ struct rounded_layer {
 
   /// Clipping shrinks weights, and GPTQ makes up for that only along the inputs that it has seen. This raises each
   /// output's scale by `part` of what gives its weights their full length along `exact`.
-  void restore_gains(const matrix& exact, float part) {
+  REQUANT_LAZY void restore_gains(const matrix& exact, float part) {
     if (grid.is_per_tensor() || grid.block_size > 0) return;
     for (matrix_index output = 0; output < weights.cols; ++output) {
       const float along = scalar_product(weights.col(output), exact.col(output));
@@ -49,7 +50,7 @@ struct rounded_layer {
   }
 
   /// Takes from `other` the outputs that it serves better.
-  void keep_better(rounded_layer other) {
+  REQUANT_LAZY void keep_better(rounded_layer other) {
     const grid_layout layout(grid, weights.rows);
     if (layout.is_shared) {
       if (sum_of_all(other.loss) < sum_of_all(loss)) *this = std::move(other);
@@ -66,8 +67,8 @@ struct rounded_layer {
 };
 
 /// Rounds on `grid`, and on as many grids near it as a small layer can afford, and gives each output its best.
-inline rounded_layer round_on_best_grid(const quantization& grid, const matrix& free, const swept_layer& layer,
-                                        std::span<const input_model> groups) {
+REQUANT_LAZY rounded_layer round_on_best_grid(const quantization& grid, const matrix& free, const swept_layer& layer,
+                                              std::span<const input_model> groups) {
   constexpr double affordable_work = 1e9;
   constexpr auto offsets = std::to_array<float>({2, -2, 4, 1, -1, -4, 3, 6, -3, 5, -6, 8});
   const float spacing = grid.codes.bits() <= 6 ? 0.03F : 0.004F;
@@ -79,8 +80,8 @@ inline rounded_layer round_on_best_grid(const quantization& grid, const matrix& 
   return best;
 }
 
-inline tuned_layer tune_by_gptq(const swept_layer& layer, const layer_patches& patches,
-                                std::span<const input_model> groups, const recipe& choices) {
+REQUANT_LAZY tuned_layer tune_by_gptq(const swept_layer& layer, const layer_patches& patches,
+                                      std::span<const input_model> groups, const recipe& choices) {
   matrix free = matrix_of(*layer.weights);
   matrix variances{free.rows, patches.groups};
   const matrix_index outputs = free.cols / patches.groups;
@@ -103,7 +104,7 @@ inline tuned_layer tune_by_gptq(const swept_layer& layer, const layer_patches& p
           std::move(best.grid)};
 }
 
-inline void gptq(refinement_job& job, const gptq_settings& settings = {}) {
+REQUANT_LAZY void gptq(refinement_job& job, const gptq_settings& settings = {}) {
   const std::size_t count =
       layer_sweep(job).run([&](const layer_patches& patches, std::span<const swept_layer> layers) {
         within(describe(*layers.front().source), [&] {

@@ -16,7 +16,7 @@ namespace requant::detail {
 class graph_walk {
  public:
   /// `model` may be float or integer.
-  graph_walk(graph model, data_source& samples, const calibration& calibrated)
+  REQUANT_LAZY graph_walk(graph model, data_source& samples, const calibration& calibrated)
       : calibrated_(calibrated),
         model_(std::move(model)),
         producers_(find_producers(model_)),
@@ -42,7 +42,7 @@ class graph_walk {
   graph& model() noexcept { return model_; }
 
   /// Runs whatever `id` still depends on. The value is then held until the last node that reads it has run.
-  void reach(value_id id) {
+  REQUANT_LAZY void reach(value_id id) {
     const std::vector<std::size_t> positions = missing_for(id);
     if (!positions.empty()) run(take_stretch(positions));
   }
@@ -51,7 +51,7 @@ class graph_walk {
   const shape& extents(value_id id, std::size_t sample) const { return held_[sample].at(id).extents(); }
 
   /// Its elements, as float32.
-  tensor reals(value_id id, std::size_t sample) const {
+  REQUANT_LAZY tensor reals(value_id id, std::size_t sample) const {
     const tensor& stored = held_[sample].at(id);
     const std::optional<quantization>& quantized = model_.values[id].quantized;
     return quantized ? dequantize_tensor(stored, *quantized) : converted(stored, dtype::float32);
@@ -59,7 +59,7 @@ class graph_walk {
 
  private:
   /// The positions, rising, of the nodes that have to run before `id` is known.
-  std::vector<std::size_t> missing_for(value_id id) {
+  REQUANT_LAZY std::vector<std::size_t> missing_for(value_id id) {
     std::vector<std::size_t> positions;
     for (std::vector<value_id> wanted{id}; !wanted.empty();) {
       const std::size_t position = wanted.back() < producers_.size() ? producers_[wanted.back()] : no_node;
@@ -74,7 +74,7 @@ class graph_walk {
   }
 
   /// Those nodes as a graph of their own, which takes held values and gives all that later nodes will read.
-  graph take_stretch(const std::vector<std::size_t>& positions) {
+  REQUANT_LAZY graph take_stretch(const std::vector<std::size_t>& positions) {
     graph stretch{.values = model_.values, .arithmetic = model_.arithmetic};
     for (const std::size_t position : positions) {
       const node& taken = stretch.nodes.emplace_back(model_.nodes[position]);
@@ -95,7 +95,7 @@ class graph_walk {
     return stretch;
   }
 
-  void run(const graph& stretch) {
+  REQUANT_LAZY void run(const graph& stretch) {
     runner engine = calibrated_.runner_of(stretch);
     for (std::map<value_id, tensor>& values : held_) {
       std::vector<tensor> inputs;

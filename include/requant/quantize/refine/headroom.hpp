@@ -11,14 +11,14 @@
 namespace requant::detail {
 
 /// Whether the greatest magnitude came up in more than one sample, as that of pixels or of a saturated function does.
-inline bool has_hard_bound(const value_statistics& seen) {
+REQUANT_LAZY bool has_hard_bound(const value_statistics& seen) {
   const real_range extrema = seen.extrema();
   const std::span<const float> records = (extrema.max >= -extrema.min ? seen.highs : seen.negated_lows).numbers();
   return records.size() > 1 && records[0] - records[1] <= 1e-4F * records[0];
 }
 
 /// `choices` with `factor` on the range of each narrow value that a layer of `job` computes.
-inline recipe with_range_factor(const refinement_job& job, recipe choices, float factor) {
+REQUANT_LAZY recipe with_range_factor(const refinement_job& job, recipe choices, float factor) {
   const graph& model = job.calibrated.fused();
   for (const node& current : model.nodes) {
     if (!current.has_output(0) || !job.covers(current)) continue;
@@ -32,7 +32,7 @@ inline recipe with_range_factor(const refinement_job& job, recipe choices, float
 
 /// Climbs from 1 for as long as `is_better` finds a factor better than all before it. Clipping is rare and costly, so
 /// it takes many judges to show that narrower ranges are safe.
-inline float climb_range_factor(std::size_t judges, const std::function<bool(float)>& is_better) {
+REQUANT_LAZY float climb_range_factor(std::size_t judges, const std::function<bool(float)>& is_better) {
   constexpr std::size_t enough_to_narrow = 16;
   const auto climb = [&](std::span<const float> factors) {
     float reached = 1;
@@ -46,7 +46,7 @@ inline float climb_range_factor(std::size_t judges, const std::function<bool(flo
   return wider > 1 || judges < enough_to_narrow ? wider : climb(std::array{0.85F, 0.7F, 0.6F, 0.5F, 0.4F});
 }
 
-inline void estimate_headroom(refinement_job& job) {
+REQUANT_LAZY void estimate_headroom(refinement_job& job) {
   rehearsal stage(job);
   double best_db = stage.sqnr_db(job.choices);
   const float factor = climb_range_factor(stage.judges(), [&](float tried) {

@@ -31,7 +31,7 @@ struct gptq_settings {
 /// What one group of a layer reads, with its inputs in the reverse of the order in which their weights are rounded.
 class input_model {
  public:
-  input_model(matrix_view exact, matrix_view rounded, const gptq_settings& settings)
+  REQUANT_LAZY input_model(matrix_view exact, matrix_view rounded, const gptq_settings& settings)
       : order_(static_cast<std::size_t>(exact.rows)), inputs_(copy_of(rounded)), errors_(subtracted(exact, rounded)) {
     const matrix mean = mean_column(inputs_);
     for (matrix_index j = 0; j < inputs_.cols; ++j) {
@@ -69,7 +69,7 @@ class input_model {
 
   /// v = w + H^-1 Z (X - Z)' w, with the products in the cheaper order. A fit to few patches mostly learns their
   /// noise, so less of it is taken.
-  matrix refitted(matrix_view weights) const {
+  REQUANT_LAZY matrix refitted(matrix_view weights) const {
     const bool is_wide = weights.cols > 2 * weights.rows;
     const matrix shortfall = is_wide ? transpose(errors_) : transpose(product(transpose(weights), errors_));
     matrix change = ordered(product(inputs_, shortfall));
@@ -88,7 +88,8 @@ class input_model {
 
   /// Rounds the columns of `weights` from `first` on, `count` of them, in place. Returns the error that each is left
   /// with.
-  std::vector<float> round(matrix& weights, matrix_index first, matrix_index count, const quantization& grid) const {
+  REQUANT_LAZY std::vector<float> round(matrix& weights, matrix_index first, matrix_index count,
+                                        const quantization& grid) const {
     const grid_layout layout(grid, weights.rows);
     matrix panel = transpose(ordered(weights.view().col_range(first, count)));  // v, and v - q where that is known
     std::vector<float> loss(static_cast<std::size_t>(count));
@@ -120,13 +121,13 @@ class input_model {
   /// One matrix product gathers what all later weights ask of this many.
   static constexpr matrix_index stride = 32;
 
-  static float nearest(float real, affine map, code_range codes) {
+  REQUANT_LAZY static float nearest(float real, affine map, code_range codes) {
     const auto zero = static_cast<float>(map.zero_point);
     const float code = std::rint(real / map.scale) + zero;
     return (std::clamp(code, static_cast<float>(codes.min), static_cast<float>(codes.max)) - zero) * map.scale;
   }
 
-  matrix ordered(matrix_view source) const {
+  REQUANT_LAZY matrix ordered(matrix_view source) const {
     matrix result{source.rows, source.cols};
     for (matrix_index j = 0; j < source.cols; ++j) {
       std::ranges::transform(order_, result.col(j).data(), [&](matrix_index k) { return source(k, j); });

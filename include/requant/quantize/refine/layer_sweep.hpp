@@ -27,8 +27,8 @@ namespace requant::detail {
 /// What a layer multiplies: a column for each of some output positions, and in it one group's inputs after another's,
 /// each in the order of the weights.
 struct layer_patches {
-  matrix exact;    ///< in the float model
-  matrix rounded;  ///< in the integer model
+  matrix exact{};    ///< in the float model
+  matrix rounded{};  ///< in the integer model
   matrix_index groups = 1;
 
   matrix_index depth() const noexcept { return exact.rows / groups; }
@@ -36,7 +36,7 @@ struct layer_patches {
   matrix_view rounded_of(matrix_index group) const { return rounded.view().row_range(group * depth(), depth()); }
 
   /// What the layer with these weights, a column for each output, makes of `patches`; without its bias.
-  matrix response(matrix_view weights, matrix_view patches) const {
+  REQUANT_LAZY matrix response(matrix_view weights, matrix_view patches) const {
     const matrix_index outputs = weights.cols / groups;
     matrix result{weights.cols, patches.cols};
     for (matrix_index group = 0; group < groups; ++group) {
@@ -58,11 +58,13 @@ struct swept_layer {
   float bias_allowance = 0;  ///< what conversion adds to the bias, to make up for an arithmetic that truncates
 
   /// The scales that the integer model gets if it is asked for `grid`.
-  quantization settled(quantization grid) const { return fit_layer(std::move(grid), bias, input, output).weights; }
+  REQUANT_LAZY quantization settled(quantization grid) const {
+    return fit_layer(std::move(grid), bias, input, output).weights;
+  }
 };
 
 /// The scales that conversion would ask for, were these the layer's weights.
-inline quantization first_grid(const swept_layer& layer, const tensor& weights, const recipe& choices) {
+REQUANT_LAZY quantization first_grid(const swept_layer& layer, const tensor& weights, const recipe& choices) {
   quantization grid = choices.fit_weights_of(layer.source->name, weights);
   bound_lanes(grid, weights, layer.input.codes.bits() <= 8 ? choices.bounded_group : 0);
   return grid;
@@ -73,7 +75,7 @@ using layer_visitor = std::function<void(const layer_patches&, std::span<const s
 
 class layer_sweep {
  public:
-  explicit layer_sweep(refinement_job& job)
+  REQUANT_LAZY explicit layer_sweep(refinement_job& job)
       : job_(job),
         samples_(job.data, affordable_samples(job.calibrated), job.seed),
         exact_(job.calibrated.reference(), samples_, job.calibrated),
@@ -85,7 +87,7 @@ class layer_sweep {
   }
 
   /// Visits the layers that the job covers, and tells how many they were.
-  std::size_t run(const layer_visitor& visit) {
+  REQUANT_LAZY std::size_t run(const layer_visitor& visit) {
     const std::vector<std::vector<swept_layer>> families = find_families();
     std::size_t visited = 0;
     for (std::size_t index = 0; index < families.size(); ++index) {
@@ -102,7 +104,7 @@ class layer_sweep {
 
  private:
   /// Two runs of each sample should take seconds, and the widest tensors of all samples should fit in a gigabyte.
-  static std::size_t affordable_samples(const calibration& calibrated) {
+  REQUANT_LAZY static std::size_t affordable_samples(const calibration& calibrated) {
     constexpr double affordable_work = 5e11;
     constexpr double affordable_elements = 1e8;
     double widest = 1;
@@ -113,7 +115,7 @@ class layer_sweep {
   }
 
   /// The layers in order. Matrix products that read one value, as attention's three do, form one family.
-  std::vector<std::vector<swept_layer>> find_families() {
+  REQUANT_LAZY std::vector<std::vector<swept_layer>> find_families() {
     const graph_editor links(exact_.model(), job_.calibrated.operators());
     const std::vector<bool> is_planned = known_when_planned(exact_.model(), links.operators());
     const std::vector<std::string> owners = range_owners(rounded_.model());
@@ -144,7 +146,7 @@ class layer_sweep {
     return families;
   }
 
-  float allowance_of(const swept_layer& layer, const value& bias_codes) const {
+  REQUANT_LAZY float allowance_of(const swept_layer& layer, const value& bias_codes) const {
     if (rules_of(job_.choices.arithmetic).rounds != rounding::toward_zero) return 0;
     const auto tuned = job_.choices.tuned_layers.find(layer.source->name);
     const std::vector<float>& asked = tuned == job_.choices.tuned_layers.end() ? layer.bias : tuned->second.bias;
@@ -153,7 +155,7 @@ class layer_sweep {
   }
 
   /// Several times as many patches as a group has inputs, and more where they are cheap.
-  static std::size_t patches_wanted(matrix_index depth, matrix_index groups) {
+  REQUANT_LAZY static std::size_t patches_wanted(matrix_index depth, matrix_index groups) {
     constexpr double cheap_work = 3e8;
     constexpr double work_to_gather = 128;
     const auto length = static_cast<double>(depth);
@@ -161,7 +163,7 @@ class layer_sweep {
     return count_within(std::max(cheap, std::min(16 * length, 4e7 / length)), 1024, 16384);
   }
 
-  layer_patches gather(const swept_layer& layer) {
+  REQUANT_LAZY layer_patches gather(const swept_layer& layer) {
     const value_id exact_input = layer.source->inputs[0];
     const value_id rounded_input = integer_nodes_.at(layer.source->name)->inputs[0];
     exact_.reach(exact_input);
@@ -201,7 +203,7 @@ class layer_sweep {
     return patches;
   }
 
-  void install(const swept_layer& layer) {
+  REQUANT_LAZY void install(const swept_layer& layer) {
     const auto found = job_.choices.tuned_layers.find(layer.source->name);
     if (found == job_.choices.tuned_layers.end() || !found->second.grid) return;
     graph& model = rounded_.model();

@@ -25,7 +25,7 @@ struct matrix_view {
   float operator()(matrix_index i, matrix_index j) const noexcept { return first[j * stride + i]; }
   std::span<const float> col(matrix_index j) const { return {first + j * stride, static_cast<std::size_t>(rows)}; }
   matrix_view row_range(matrix_index start, matrix_index count) const { return {first + start, count, cols, stride}; }
-  matrix_view col_range(matrix_index start, matrix_index count) const {
+  REQUANT_LAZY matrix_view col_range(matrix_index start, matrix_index count) const {
     return {first + start * stride, rows, count, stride};
   }
 };
@@ -45,7 +45,7 @@ struct matrix {
   operator matrix_view() const noexcept { return view(); }
 
   /// Overwrites the part that starts at row `i` and column `j`.
-  void place(matrix_index i, matrix_index j, matrix_view part) {
+  REQUANT_LAZY void place(matrix_index i, matrix_index j, matrix_view part) {
     for (matrix_index k = 0; k < part.cols; ++k) {
       std::copy_n(part.col(k).begin(), part.rows, col(j + k).begin() + i);
     }
@@ -78,16 +78,16 @@ REQUANT_API matrix on_grid(const matrix& reals, affine map, code_range codes);
 REQUANT_API float rounding_error(std::span<const float> reals, std::span<const float> importance, affine map,
                                  code_range codes);
 
-inline float squared_norm(std::span<const float> x) { return scalar_product(x, x); }
-inline float sum_of_all(std::span<const float> x) { return scalar_product(x, std::vector<float>(x.size(), 1)); }
+REQUANT_LAZY float squared_norm(std::span<const float> x) { return scalar_product(x, x); }
+REQUANT_LAZY float sum_of_all(std::span<const float> x) { return scalar_product(x, std::vector<float>(x.size(), 1)); }
 
-inline matrix copy_of(matrix_view source) {
+REQUANT_LAZY matrix copy_of(matrix_view source) {
   matrix copy{source.rows, source.cols};
   copy.place(0, 0, source);
   return copy;
 }
 
-inline matrix transpose(matrix_view source) {
+REQUANT_LAZY matrix transpose(matrix_view source) {
   matrix result{source.cols, source.rows};
   for (matrix_index i = 0; i < source.rows; ++i) {
     for (matrix_index j = 0; j < source.cols; ++j) {
@@ -97,7 +97,7 @@ inline matrix transpose(matrix_view source) {
   return result;
 }
 
-inline matrix subtracted(matrix_view from, matrix_view terms) {
+REQUANT_LAZY matrix subtracted(matrix_view from, matrix_view terms) {
   matrix result = copy_of(from);
   for (matrix_index j = 0; j < from.cols; ++j) {
     add_multiple(result.col(j), terms.col(j), -1);
@@ -106,7 +106,7 @@ inline matrix subtracted(matrix_view from, matrix_view terms) {
 }
 
 /// The mean of the columns.
-inline matrix mean_column(matrix_view x) {
+REQUANT_LAZY matrix mean_column(matrix_view x) {
   std::vector<double> sums(static_cast<std::size_t>(x.rows));
   for (matrix_index j = 0; j < x.cols; ++j) {
     for (matrix_index i = 0; i < x.rows; ++i) {
@@ -120,26 +120,26 @@ inline matrix mean_column(matrix_view x) {
   return mean;
 }
 
-inline bool is_all_finite(const matrix& x) {
+REQUANT_LAZY bool is_all_finite(const matrix& x) {
   return std::all_of(x.numbers.begin(), x.numbers.end(), [](float number) { return std::isfinite(number); });
 }
 
-inline real_range range_of(const matrix& x) {
+REQUANT_LAZY real_range range_of(const matrix& x) {
   const auto [least, greatest] = std::ranges::minmax(x.numbers);
   return {least, greatest};
 }
 
 /// `numbers`, one column after another.
-inline matrix matrix_of(std::span<const float> numbers, matrix_index rows) {
+REQUANT_LAZY matrix matrix_of(std::span<const float> numbers, matrix_index rows) {
   return {rows, std::ssize(numbers) / rows, std::vector<float>(numbers.begin(), numbers.end())};
 }
 
 /// Weights [outputs, ...] with a column for each output.
-inline matrix matrix_of(const tensor& weights) {
+REQUANT_LAZY matrix matrix_of(const tensor& weights) {
   return matrix_of(weights.values<float>(), static_cast<matrix_index>(weights.size()) / weights.extents().front());
 }
 
-inline tensor tensor_of(const matrix& x, const shape& extents) {
+REQUANT_LAZY tensor tensor_of(const matrix& x, const shape& extents) {
   tensor result(dtype::float32, extents);
   std::copy_n(x.numbers.begin(), result.size(), result.values<float>().begin());
   return result;

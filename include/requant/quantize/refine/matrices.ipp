@@ -11,13 +11,13 @@
 
 namespace requant::detail {
 
-inline Eigen::Map<const Eigen::MatrixXf, 0, Eigen::OuterStride<>> in_eigen(matrix_view x) {
+REQUANT_LAZY Eigen::Map<const Eigen::MatrixXf, 0, Eigen::OuterStride<>> in_eigen(matrix_view x) {
   return {x.first, x.rows, x.cols, Eigen::OuterStride<>(x.stride)};
 }
 
-inline Eigen::Map<const Eigen::ArrayXf> in_eigen(std::span<const float> x) { return {x.data(), std::ssize(x)}; }
-inline Eigen::Map<Eigen::MatrixXf> written_by_eigen(matrix& x) { return {x.numbers.data(), x.rows, x.cols}; }
-inline Eigen::Map<Eigen::ArrayXf> written_by_eigen(std::span<float> x) { return {x.data(), std::ssize(x)}; }
+REQUANT_LAZY Eigen::Map<const Eigen::ArrayXf> in_eigen(std::span<const float> x) { return {x.data(), std::ssize(x)}; }
+REQUANT_LAZY Eigen::Map<Eigen::MatrixXf> written_by_eigen(matrix& x) { return {x.numbers.data(), x.rows, x.cols}; }
+REQUANT_LAZY Eigen::Map<Eigen::ArrayXf> written_by_eigen(std::span<float> x) { return {x.data(), std::ssize(x)}; }
 
 template <class Array>
 auto rounded_in_eigen(const Array& reals, affine map, code_range codes) {

@@ -15,7 +15,7 @@
 
 namespace requant::detail {
 
-inline const std::vector<refinement_method>& refinement_table() {
+REQUANT_LAZY const std::vector<refinement_method>& refinement_table() {
   using enum refinement_stage;
   using numbers = std::span<const double>;
   static constexpr auto count = [](double number) { return static_cast<std::size_t>(number); };

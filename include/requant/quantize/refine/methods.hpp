@@ -11,7 +11,7 @@
 
 namespace requant::detail {
 
-inline const refinement_method& method_called(std::string_view name) {
+REQUANT_LAZY const refinement_method& method_called(std::string_view name) {
   const auto plain = [](std::string_view typed) {
     std::string letters = spelling::plain(typed);
     std::erase(letters, '-');

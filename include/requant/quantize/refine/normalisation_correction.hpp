@@ -18,13 +18,13 @@
 
 namespace requant::detail {
 
-inline bool is_corrected(const node& layer, const refinement_job& job) {
+REQUANT_LAZY bool is_corrected(const node& layer, const refinement_job& job) {
   const bool normalises_rows = job.calibrated.operators().has(layer, trait::normalises);
   return (normalises_rows || layer.is<ops::group_normalization>()) && job.covers(layer);
 }
 
 /// The input's step becomes min(input step, sqrt(input step * output step) / alpha). An `alpha` of 0 changes nothing.
-inline void correct_normalisations(refinement_job& job, double alpha) {
+REQUANT_LAZY void correct_normalisations(refinement_job& job, double alpha) {
   const graph integer = job.calibrated.convert(job.choices);
   const std::vector<std::string> owners = range_owners(integer);
   std::size_t count = 0;
@@ -51,7 +51,7 @@ struct wide_stretch {
   int weight_bits = 16;
 };
 
-inline void widen_around_normalisations(refinement_job& job, const wide_stretch& stretch) {
+REQUANT_LAZY void widen_around_normalisations(refinement_job& job, const wide_stretch& stretch) {
   const graph& model = job.calibrated.fused();
   const std::vector<std::size_t> producers = find_producers(model);
   for (std::size_t position = 0; position < model.nodes.size(); ++position) {

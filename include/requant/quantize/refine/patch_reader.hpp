@@ -15,7 +15,7 @@ namespace requant::detail {
 class patch_reader {
  public:
   /// `filter` is the shape of the layer's weights, and `input` of what it reads.
-  patch_reader(const node& layer, const shape& filter, const shape& input)
+  REQUANT_LAZY patch_reader(const node& layer, const shape& filter, const shape& input)
       : channels_(static_cast<std::size_t>(input.back())), group_channels_(static_cast<std::size_t>(filter.back())) {
     if (layer.is<ops::conv>()) {
       const shape kernel(filter.begin() + 1, filter.end() - 1);
@@ -28,7 +28,7 @@ class patch_reader {
   std::size_t positions() const noexcept { return positions_; }
 
   /// Writes [group, tap, channel of the group], but for the taps that lie in the padding.
-  void read(std::span<const float> input, std::size_t position, float* patch) const {
+  REQUANT_LAZY void read(std::span<const float> input, std::size_t position, float* patch) const {
     for_each_tap(space_, position, [&](std::size_t tap, std::size_t pixel) {
       spread(&input[pixel * channels_], patch + tap * group_channels_);
     });
@@ -36,7 +36,7 @@ class patch_reader {
 
  private:
   /// Hands each group its channels of one pixel.
-  void spread(const float* pixel, float* first_group) const {
+  REQUANT_LAZY void spread(const float* pixel, float* first_group) const {
     const std::size_t taps = space_.taps();
     for (std::size_t first = 0; first < channels_; first += group_channels_) {
       if (group_channels_ == 1) {

@@ -23,14 +23,14 @@ struct sample_split {
   sample_subset aside;
   sample_subset rest;
 
-  sample_split(const refinement_job& job, std::size_t ratio)
+  REQUANT_LAZY sample_split(const refinement_job& job, std::size_t ratio)
       : aside(job.data, std::min(ceil_div(job.data.size(), ratio), count_within(4e10 / work_of(job.calibrated), 4, 64)),
               job.seed),
         rest(job.data.size() > 1 ? aside.others() : aside) {}
 };
 
 /// What the float model of `calibrated` makes of each of `samples`.
-inline std::vector<calibration::check> float_results(const calibration& calibrated, data_source& samples) {
+REQUANT_LAZY std::vector<calibration::check> float_results(const calibration& calibrated, data_source& samples) {
   runner engine = calibrated.runner_of(calibrated.reference());
   std::vector<calibration::check> results(samples.size());
   for (std::size_t index = 0; index < results.size(); ++index) {
@@ -41,7 +41,7 @@ inline std::vector<calibration::check> float_results(const calibration& calibrat
 }
 
 /// A last Softmax hides the error on every sample that the model is sure of, which leaves too few to judge by.
-inline graph without_last_softmax(graph model) {
+REQUANT_LAZY graph without_last_softmax(graph model) {
   const std::vector<std::size_t> producers = find_producers(model);
   for (value_id& output : model.outputs) {
     if (producers[output] == no_node || !model.nodes[producers[output]].is<ops::softmax>()) continue;
@@ -55,8 +55,8 @@ inline graph without_last_softmax(graph model) {
 
 /// The energy that the errors in the input of the last matrix product would have in its result, were they independent:
 /// the sum of (error[k] * weight[n, k])^2. It is 0 if there is no such layer.
-inline double noise_into_last_layer(const calibration& calibrated, graph integer,
-                                    std::span<const calibration::check> samples) {
+REQUANT_LAZY double noise_into_last_layer(const calibration& calibrated, graph integer,
+                                          std::span<const calibration::check> samples) {
   graph exact = calibrated.reference();
   const auto layers = std::views::reverse(exact.nodes);
   const auto last = std::ranges::find_if(layers, [](const node& layer) { return layer.is<ops::linear, ops::conv>(); });
@@ -87,8 +87,8 @@ inline double noise_into_last_layer(const calibration& calibrated, graph integer
 
 /// The SQNR of the integer model's outputs on `judges`. Where those are a handful of numbers, chance would decide
 /// between recipes, so the figure then leans on what reaches the last layer.
-inline double judged_db(const calibration& calibrated, const recipe& choices,
-                        std::span<const calibration::check> judges) {
+REQUANT_LAZY double judged_db(const calibration& calibrated, const recipe& choices,
+                              std::span<const calibration::check> judges) {
   constexpr double enough_numbers = 64;
   const graph model = calibrated.convert(choices);
   const noise_meter measured = calibrated.output_noise(model, judges).contrast();
@@ -104,7 +104,7 @@ inline double judged_db(const calibration& calibrated, const recipe& choices,
 /// A copy of a job's model, calibrated without the samples that judge it.
 class rehearsal {
  public:
-  explicit rehearsal(const refinement_job& real)
+  REQUANT_LAZY explicit rehearsal(const refinement_job& real)
       : real_(real),
         split_(real, 4),
         fitting_(split_.rest, count_within(affordable_work / work_of(real.calibrated), 6, 512), real.seed),
@@ -116,11 +116,11 @@ class rehearsal {
   std::size_t judges() const noexcept { return judges_.size(); }
 
   /// A job like the real one, on this copy. Its notes are not shown.
-  refinement_job job(recipe& choices, data_source& samples) {
+  REQUANT_LAZY refinement_job job(recipe& choices, data_source& samples) {
     return {calibrated_, samples, choices, notes_, real_.layers, real_.seed};
   }
 
-  double sqnr_db(const recipe& choices) const { return judged_db(calibrated_, choices, judges_); }
+  REQUANT_LAZY double sqnr_db(const recipe& choices) const { return judged_db(calibrated_, choices, judges_); }
 
  private:
   static constexpr double affordable_work = 1e11;

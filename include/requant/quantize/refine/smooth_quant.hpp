@@ -39,12 +39,12 @@ struct smoothing_site {
   const recipe& choices;
 
   /// A column for each row of channels that was kept.
-  matrix inputs_times(const std::vector<float>& factors) const {
+  REQUANT_LAZY matrix inputs_times(const std::vector<float>& factors) const {
     return by_channel(profile.rows, factors, std::multiplies{});
   }
 
   /// The squared error of the products once their inputs are multiplied by `factors`, and both operands are rounded.
-  double error_with(const std::vector<float>& factors) const {
+  REQUANT_LAZY double error_with(const std::vector<float>& factors) const {
     constexpr matrix_index most_outputs = 512;
     const matrix_index channels = std::ssize(factors);
     const matrix exact = matrix_of(profile.rows, channels);
@@ -76,8 +76,8 @@ using channel_energies = std::map<std::string, matrix, std::less<>>;
 
 /// Scales what each normalisation hands to matrix products, with that of `strengths` which leaves least error. With
 /// `everywhere`, the input of any other matrix product gets a Mul of its own.
-inline channel_energies scale_inputs(refinement_job& job, const factor_rule& rule, std::span<const float> strengths,
-                                     bool everywhere) {
+REQUANT_LAZY channel_energies scale_inputs(refinement_job& job, const factor_rule& rule,
+                                           std::span<const float> strengths, bool everywhere) {
   constexpr std::size_t kept_elements = 200'000;
   graph model = job.calibrated.reference();
   graph_editor edit(model, job.calibrated.operators());
@@ -111,7 +111,7 @@ inline channel_energies scale_inputs(refinement_job& job, const factor_rule& rul
 }
 
 /// s = peak of the channel^strength / peak of its weights^(1 - strength)
-inline void smooth_quant(refinement_job& job, std::span<const float> strengths, bool everywhere = false) {
+REQUANT_LAZY void smooth_quant(refinement_job& job, std::span<const float> strengths, bool everywhere = false) {
   const auto rule = [](const smoothing_site& site, float strength) {
     return smoothing_factors(site.profile.peaks, weight_peaks(site.products, site.edit), strength);
   };
@@ -121,7 +121,7 @@ inline void smooth_quant(refinement_job& job, std::span<const float> strengths, 
 
 /// s = mean magnitude of the channel^strength, for the best of `steps` strengths from 0 to below 1. The scales of the
 /// weights may then clip up to `most_shrink` of their range.
-inline void awq(refinement_job& job, std::size_t steps, float most_shrink, bool everywhere) {
+REQUANT_LAZY void awq(refinement_job& job, std::size_t steps, float most_shrink, bool everywhere) {
   const auto rule = [](const smoothing_site& site, float strength) {
     const std::vector<float> ones(site.profile.peaks.size(), 1);
     matrix magnitudes = site.inputs_times(ones);

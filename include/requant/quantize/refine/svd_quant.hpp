@@ -24,7 +24,7 @@ enum class svd_mode : std::uint8_t { spectrum, both, singular_values, weights };
 inline constexpr matrix_index decomposed_together = 64;
 
 /// `rows`, a column for each, without the `dropped` share of their weakest singular directions.
-inline matrix without_weak_directions(matrix rows, double dropped) {
+REQUANT_LAZY matrix without_weak_directions(matrix rows, double dropped) {
   for (matrix_index first = 0; first < rows.rows; first += decomposed_together) {
     const matrix_index count = std::min(decomposed_together, rows.rows - first);
     const matrix_view part = rows.view().row_range(first, count);
@@ -37,7 +37,7 @@ inline matrix without_weak_directions(matrix rows, double dropped) {
 }
 
 /// The magnitudes of the Fourier transform of each run of `source`, the last filled with zeros.
-inline matrix spectrum_of(const matrix& source) {
+REQUANT_LAZY matrix spectrum_of(const matrix& source) {
   constexpr matrix_index length = decomposed_together;
   constexpr matrix_index frequencies = length / 2 + 1;
   matrix waves{2 * frequencies, length};
@@ -63,16 +63,16 @@ inline matrix spectrum_of(const matrix& source) {
 }
 
 /// That of `factors` with which `rounded_with` stays closest to the spectrum of `exact`.
-inline float best_for_spectrum(const matrix& exact, std::span<const float> factors,
-                               const std::function<matrix(float)>& rounded_with) {
+REQUANT_LAZY float best_for_spectrum(const matrix& exact, std::span<const float> factors,
+                                     const std::function<matrix(float)>& rounded_with) {
   const matrix wanted = spectrum_of(exact);
   return cheapest(factors, [&](float factor) {
     return squared_norm(subtracted(spectrum_of(rounded_with(factor)), wanted).numbers);
   });
 }
 
-inline std::size_t fit_ranges_by_svd(refinement_job& job, svd_mode mode, std::span<const float> factors,
-                                     double dropped) {
+REQUANT_LAZY std::size_t fit_ranges_by_svd(refinement_job& job, svd_mode mode, std::span<const float> factors,
+                                           double dropped) {
   constexpr std::size_t kept_elements = 100'000;
   const graph& model = job.calibrated.fused();
   channel_profiles profiles;
@@ -105,7 +105,7 @@ inline std::size_t fit_ranges_by_svd(refinement_job& job, svd_mode mode, std::sp
   return count;
 }
 
-inline std::size_t fit_weights_by_spectrum(refinement_job& job, std::span<const float> factors) {
+REQUANT_LAZY std::size_t fit_weights_by_spectrum(refinement_job& job, std::span<const float> factors) {
   graph model = job.calibrated.fused();
   const graph_editor links(model, job.calibrated.operators());
   std::size_t count = 0;
@@ -123,7 +123,7 @@ inline std::size_t fit_weights_by_spectrum(refinement_job& job, std::span<const 
   return count;
 }
 
-inline void svd_quant(refinement_job& job, svd_mode mode, std::span<const float> factors, double dropped) {
+REQUANT_LAZY void svd_quant(refinement_job& job, svd_mode mode, std::span<const float> factors, double dropped) {
   job.notes.push_back(mode == svd_mode::weights
                           ? text("fitted the weights' range of ", fit_weights_by_spectrum(job, factors), " layers")
                           : text("fitted the ranges of ", fit_ranges_by_svd(job, mode, factors, dropped), " tensors"));

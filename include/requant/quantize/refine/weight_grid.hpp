@@ -16,30 +16,30 @@ struct grid_layout {
   matrix_index blocks = 1;  ///< in a column
   bool is_shared = false;   ///< whether all outputs have one map
 
-  grid_layout(const quantization& grid, matrix_index depth)
+  REQUANT_LAZY grid_layout(const quantization& grid, matrix_index depth)
       : block_size(grid.block_size > 0 ? grid.block_size : depth),
         blocks(ceil_div(depth, block_size)),
         is_shared(grid.is_per_tensor()) {}
 
-  std::size_t map_of(matrix_index output, matrix_index block) const noexcept {
+  REQUANT_LAZY std::size_t map_of(matrix_index output, matrix_index block) const noexcept {
     return static_cast<std::size_t>(is_shared ? 0 : output * blocks + block);
   }
 };
 
-inline quantization scaled(quantization grid, float factor) {
+REQUANT_LAZY quantization scaled(quantization grid, float factor) {
   std::ranges::for_each(grid.maps, [&](affine& map) { map.scale *= factor; });
   return grid;
 }
 
 /// `weights`, a column for each output, moved to the nearest points of `grid`.
-inline matrix rounded_to(const matrix& weights, const quantization& grid) {
+REQUANT_LAZY matrix rounded_to(const matrix& weights, const quantization& grid) {
   const tensor reals = tensor_of(weights, {weights.cols, weights.rows});
   return matrix_of(dequantize_tensor(quantize_tensor(reals, grid), grid));
 }
 
 /// Shrinks each scale, to `least_share` of itself at most, to where the sum of importance * error^2 over its weights is
 /// least. `importance` has a column for each group of outputs.
-inline void clip_grid(quantization& grid, const matrix& weights, const matrix& importance, float least_share) {
+REQUANT_LAZY void clip_grid(quantization& grid, const matrix& weights, const matrix& importance, float least_share) {
   constexpr int steps = 10;
   const grid_layout layout(grid, weights.rows);
   const auto share = [&](matrix_index step) { return 1 - (1 - least_share) * static_cast<float>(step) / steps; };

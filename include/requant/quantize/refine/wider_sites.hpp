@@ -20,14 +20,14 @@
 namespace requant::detail {
 
 inline bool has_narrow_weights(const recipe& choices) { return choices.weights.bits < 8; }
-inline bool has_narrow_weights(const rounding_site& site) {
+REQUANT_LAZY bool has_narrow_weights(const rounding_site& site) {
   return site.is_weights() && site.rounds_to.codes.bits() < 8;
 }
 
 /// A model with narrow weights is to stay within 0.7 of the bytes that it takes at 8 bits. Others have no limit.
 class byte_budget {
  public:
-  explicit byte_budget(const refinement_job& job) : calibrated_(job.calibrated) {
+  REQUANT_LAZY explicit byte_budget(const refinement_job& job) : calibrated_(job.calibrated) {
     if (!has_narrow_weights(job.choices)) return;
     recipe eight_bits = job.choices;
     eight_bits.weights.bits = 8;
@@ -39,12 +39,12 @@ class byte_budget {
   }
 
   /// What may still be added to the model that `choices` gives; negative if it is too large.
-  double room_beside(const recipe& choices) const {
+  REQUANT_LAZY double room_beside(const recipe& choices) const {
     return limit_ ? *limit_ - bytes_of(choices) : std::numeric_limits<double>::infinity();
   }
 
  private:
-  double bytes_of(const recipe& choices) const {
+  REQUANT_LAZY double bytes_of(const recipe& choices) const {
     return static_cast<double>(weight_bytes(calibrated_.convert(choices)));
   }
 
@@ -53,7 +53,7 @@ class byte_budget {
 };
 
 /// The sites whose width the job may change.
-inline std::vector<rounding_site> open_sites(std::span<const rounding_site> sites, const refinement_job& job) {
+REQUANT_LAZY std::vector<rounding_site> open_sites(std::span<const rounding_site> sites, const refinement_job& job) {
   const std::deque<node>& nodes = job.calibrated.fused().nodes;
   std::vector<rounding_site> open;
   std::ranges::copy_if(free_sites(sites, job.choices), std::back_inserter(open), [&](const rounding_site& site) {
@@ -64,7 +64,7 @@ inline std::vector<rounding_site> open_sites(std::span<const rounding_site> site
 }
 
 /// The narrow weights to leave at 8 bits: those that remove most noise for each byte, while there is `room`.
-inline std::vector<rounding_site> sites_to_spare(std::span<const rounding_site> sites, double room) {
+REQUANT_LAZY std::vector<rounding_site> sites_to_spare(std::span<const rounding_site> sites, double room) {
   const auto extra_bytes = [](const rounding_site& site) {
     return static_cast<double>(site.elements) * (8 - site.rounds_to.codes.bits()) / 8;
   };
@@ -90,7 +90,7 @@ inline std::vector<rounding_site> sites_to_spare(std::span<const rounding_site> 
 }
 
 /// The other sites to widen: those that remove most noise for the time they cost, up to `share` of the model's work.
-inline std::vector<rounding_site> sites_to_widen(std::span<const rounding_site> sites, double share) {
+REQUANT_LAZY std::vector<rounding_site> sites_to_widen(std::span<const rounding_site> sites, double share) {
   constexpr double least_cost = 0.002;  // even a tiny node has its overhead
   constexpr double least_noise_share = 0.005;
   std::vector<rounding_site> ranked;
@@ -114,7 +114,7 @@ inline std::vector<rounding_site> sites_to_widen(std::span<const rounding_site> 
   return chosen;
 }
 
-inline recipe with_wider(recipe choices, std::span<const rounding_site> sites) {
+REQUANT_LAZY recipe with_wider(recipe choices, std::span<const rounding_site> sites) {
   for (const rounding_site& site : sites) {
     set_width(choices, site, has_narrow_weights(site) ? 8 : site.widest_bits);
   }

@@ -22,14 +22,14 @@ namespace requant::detail::cadence {
 
 // ---- Matrix products ----
 
-inline bool multiplies_float_matrices(const node& subject, const graph& model) {
+REQUANT_LAZY bool multiplies_float_matrices(const node& subject, const graph& model) {
   const auto is_matrix = [&](value_id id) {
     return extents_of(model.values[id]).size() == 2 && is_floating(model.values[id].type);
   };
   return subject.is<ops::matmul>() && has_form(subject, 2) && std::ranges::all_of(subject.inputs, is_matrix);
 }
 
-inline bool matmul_to_addmm(node& root, graph_editor& edit) {
+REQUANT_LAZY bool matmul_to_addmm(node& root, graph_editor& edit) {
   if (!multiplies_float_matrices(root, edit.model())) return false;
   value_id b = root.inputs[1];
   if (root.as<ops::matmul>().transpose_b) b = add_mover(edit, ops::swap_axes::name, {b}, {}, ":transposed");
@@ -38,7 +38,7 @@ inline bool matmul_to_addmm(node& root, graph_editor& edit) {
   return true;
 }
 
-inline tensor scaled_by(const tensor& reals, float factor) {
+REQUANT_LAZY tensor scaled_by(const tensor& reals, float factor) {
   tensor scaled = converted(reals, dtype::float32);
   for (float& number : scaled.values<float>()) {
     number *= factor;
@@ -48,7 +48,7 @@ inline tensor scaled_by(const tensor& reals, float factor) {
 
 /// beta goes into a constant bias, and alpha into constant weights. A bias that is computed needs a beta of 1. Weights
 /// that are computed need an alpha of 1, and must be the transpose of what Linear takes.
-inline bool addmm_to_linear(node& root, graph_editor& edit) {
+REQUANT_LAZY bool addmm_to_linear(node& root, graph_editor& edit) {
   if (!root.is<ops::add_mm>() || !has_form(root, 3) || edit.rank(root.inputs[1]) != 2) return false;
   const value& b = edit[root.inputs[1]];
   const value& c = edit[root.inputs[2]];
@@ -70,7 +70,7 @@ inline bool addmm_to_linear(node& root, graph_editor& edit) {
   return true;
 }
 
-inline bool linear_to_fully_connected(node& root, graph_editor& edit) {
+REQUANT_LAZY bool linear_to_fully_connected(node& root, graph_editor& edit) {
   const shape x = extents_of(edit[root.inputs[0]]);
   if (!root.is<ops::linear>() || x.empty() || !root.has_input(1) || !has_one_scale(edit[root.inputs[1]])) return false;
   if (!std::all_of(x.begin(), x.end() - 1, [](std::int64_t extent) { return extent == 1; })) return false;
@@ -80,11 +80,11 @@ inline bool linear_to_fully_connected(node& root, graph_editor& edit) {
 
 // ---- Convolutions ----
 
-inline bool lacks_bias(const node& subject) {
+REQUANT_LAZY bool lacks_bias(const node& subject) {
   return subject.is<ops::conv, ops::conv_transpose, ops::flipped_conv_transpose>() && !subject.has_input(2);
 }
 
-inline bool add_zero_bias(node& root, graph_editor& edit) {
+REQUANT_LAZY bool add_zero_bias(node& root, graph_editor& edit) {
   if (!lacks_bias(root) || !root.has_input(1)) return false;
   const value& x = edit[root.inputs[0]];
   const value& weights = edit[root.inputs[1]];
@@ -100,7 +100,7 @@ inline bool add_zero_bias(node& root, graph_editor& edit) {
 }
 
 /// A transposed convolution gets its kernel flipped, and a plain one drops its idle strides.
-inline bool conv_to_target_form(node& root, graph_editor& edit) {
+REQUANT_LAZY bool conv_to_target_form(node& root, graph_editor& edit) {
   if (root.is<ops::conv>()) return drop_idle_strides(root, edit);
   if (!root.is<ops::conv_transpose>() || !has_plain_weights(root, edit)) return false;
   set_weights(root, edit, flipped_kernel(*edit.constant(root.inputs[1])));
@@ -109,7 +109,7 @@ inline bool conv_to_target_form(node& root, graph_editor& edit) {
 }
 
 /// Turns a convolution of one group into Linear, whose input `rows` holds a patch for each output pixel.
-inline void become_linear(node& layer, graph_editor& edit, value_id rows) {
+REQUANT_LAZY void become_linear(node& layer, graph_editor& edit, value_id rows) {
   const tensor& weights = *edit.constant(layer.inputs[1]);
   const std::int64_t outputs = weights.extents().front();
   set_weights(layer, edit, reshaped(weights, {outputs, static_cast<std::int64_t>(weights.size()) / outputs}));
@@ -123,7 +123,7 @@ bool is_ungrouped(const node& layer, const graph_editor& edit) {
   return layer.is<Operator>() && groups_of(layer) == 1 && has_plain_weights(layer, edit);
 }
 
-inline bool whole_conv_to_linear(node& root, graph_editor& edit) {
+REQUANT_LAZY bool whole_conv_to_linear(node& root, graph_editor& edit) {
   const auto axes = is_ungrouped<ops::conv>(root, edit) ? sliding_axes_of(root, edit.model()) : std::nullopt;
   const auto is_whole = [](const sliding_axis& axis) {
     return axis.covers_input() && axis.stride == 1 && axis.dilation == 1;
@@ -138,7 +138,7 @@ inline bool whole_conv_to_linear(node& root, graph_editor& edit) {
   return true;
 }
 
-inline void become_patches_and_linear(node& layer, graph_editor& edit, std::string_view patch_op) {
+REQUANT_LAZY void become_patches_and_linear(node& layer, graph_editor& edit, std::string_view patch_op) {
   const shape& w = edit.constant(layer.inputs[1])->extents();
   attribute_map geometry =
       attributes_named(layer, {"strides", "dilations", "pads", "auto_pad", "output_padding", "output_shape"});
@@ -146,7 +146,7 @@ inline void become_patches_and_linear(node& layer, graph_editor& edit, std::stri
   become_linear(layer, edit, add_mover(edit, patch_op, {layer.inputs[0]}, std::move(geometry), ":rows"));
 }
 
-inline bool conv_to_im2row(node& root, graph_editor& edit) {
+REQUANT_LAZY bool conv_to_im2row(node& root, graph_editor& edit) {
   if (!is_ungrouped<ops::conv>(root, edit)) return false;
   const shape& w = edit.constant(root.inputs[1])->extents();
   if (std::all_of(w.begin() + 1, w.end() - 1, [](std::int64_t taps) { return taps == 1; })) return false;
@@ -154,30 +154,30 @@ inline bool conv_to_im2row(node& root, graph_editor& edit) {
   return true;
 }
 
-inline bool transposed_conv_to_im2row(node& root, graph_editor& edit) {
+REQUANT_LAZY bool transposed_conv_to_im2row(node& root, graph_editor& edit) {
   if (!is_ungrouped<ops::flipped_conv_transpose>(root, edit)) return false;
   become_patches_and_linear(root, edit, ops::transposed_im2row::name);
   return true;
 }
 
-inline bool im2row_to_view(node& root, graph_editor& edit) {
+REQUANT_LAZY bool im2row_to_view(node& root, graph_editor& edit) {
   const auto axes = root.is<ops::im2row>() ? sliding_axes_of(root, edit.model()) : std::nullopt;
   return axes && std::ranges::all_of(*axes, &sliding_axis::covers_input) && become_view(root, edit, root.inputs[0]);
 }
 
 // ---- The rest ----
 
-inline bool average_pool_to_image(node& root, graph_editor& edit) {
+REQUANT_LAZY bool average_pool_to_image(node& root, graph_editor& edit) {
   return root.is<ops::average_pool>() && window_to_image(root, edit);
 }
 
 /// Whether a node is the Euclidean norm of all its input, as a scalar.
-inline bool is_default_norm(const node& subject, const graph& model) {
+REQUANT_LAZY bool is_default_norm(const node& subject, const graph& model) {
   return subject.is<ops::reduce_l2>() && model.values[subject.outputs[0]].extents == shape{} &&
          !subject.as<ops::reduce_l2>().noop_with_empty_axes;
 }
 
-inline bool norm_to_vector_norm(node& root, graph_editor& edit) {
+REQUANT_LAZY bool norm_to_vector_norm(node& root, graph_editor& edit) {
   if (!is_default_norm(root, edit.model())) return false;
   edit.replace(root, ops::vector_norm::name, {root.inputs[0]});
   return true;
@@ -185,7 +185,7 @@ inline bool norm_to_vector_norm(node& root, graph_editor& edit) {
 
 /// Where(IsNaN(s), 0, s), which is how a safe softmax s is exported, becomes s. A row that is all hidden then gives
 /// NaN.
-inline bool safe_softmax_to_softmax(node& root, graph_editor& edit) {
+REQUANT_LAZY bool safe_softmax_to_softmax(node& root, graph_editor& edit) {
   if (!root.is<ops::where>() || !has_form(root, 3) || edit.scalar(root.inputs[1]) != 0.0F) return false;
   const value_id softmax = root.inputs[2];
   const node* test = edit.producer<ops::is_nan>(root.inputs[0]);
@@ -194,7 +194,7 @@ inline bool safe_softmax_to_softmax(node& root, graph_editor& edit) {
 }
 
 /// Where(Not(c), a, b) is Where(c, b, a).
-inline bool swap_negated_where(node& root, graph_editor& edit) {
+REQUANT_LAZY bool swap_negated_where(node& root, graph_editor& edit) {
   const node* negation =
       root.is<ops::where>() && has_form(root, 3) ? edit.producer<ops::logical_not>(root.inputs[0]) : nullptr;
   if (negation == nullptr || edit[negation->inputs[0]].type != dtype::boolean) return false;
@@ -203,7 +203,7 @@ inline bool swap_negated_where(node& root, graph_editor& edit) {
 }
 
 /// One number, expanded to a shape that is computed, is a ConstantOfShape.
-inline bool expand_to_full(node& root, graph_editor& edit) {
+REQUANT_LAZY bool expand_to_full(node& root, graph_editor& edit) {
   const value& number = edit[root.inputs[0]];
   if (!root.is<ops::expand>() || !has_form(root, 2) || !number.constant || number.constant->size() != 1) return false;
   const shape length = extents_of(edit[root.inputs[1]]);
@@ -214,7 +214,7 @@ inline bool expand_to_full(node& root, graph_editor& edit) {
 }
 
 /// `contents` with its type's finite extreme for each element, if all are the same infinity.
-inline std::optional<tensor> finite_fill(const tensor& contents) {
+REQUANT_LAZY std::optional<tensor> finite_fill(const tensor& contents) {
   if (!is_floating(contents.type()) || contents.size() == 0) return std::nullopt;
   const std::vector<double> numbers = to_vector<double>(contents);
   if (!std::isinf(numbers[0]) || std::ranges::count(numbers, numbers[0]) != std::ssize(numbers)) return std::nullopt;
@@ -226,7 +226,7 @@ inline std::optional<tensor> finite_fill(const tensor& contents) {
 }
 
 /// A fill of known shape has been folded into a constant, so those are looked at too.
-inline bool make_fill_finite(node& root, graph_editor& edit) {
+REQUANT_LAZY bool make_fill_finite(node& root, graph_editor& edit) {
   bool changed = false;
   if (const auto fill = root.is<ops::constant_of_shape>() ? root.as<ops::constant_of_shape>().value : nullptr) {
     if (std::optional<tensor> finite = finite_fill(*fill)) {

@@ -16,12 +16,12 @@
 
 namespace requant::detail::cadence {
 
-inline attribute_map swapping(std::size_t first, std::size_t second) {
+REQUANT_LAZY attribute_map swapping(std::size_t first, std::size_t second) {
   return {{"axis1", static_cast<std::int64_t>(first)}, {"axis2", static_cast<std::int64_t>(second)}};
 }
 
 /// A Transpose that exchanges two axes becomes SwapAxes.
-inline bool transpose_to_swap(node& root, graph_editor& edit) {
+REQUANT_LAZY bool transpose_to_swap(node& root, graph_editor& edit) {
   const std::optional<shape> order = root.is<ops::transpose>() ? permutation_of(root, edit.model()) : std::nullopt;
   if (!order) return false;
   std::vector<std::size_t> moved;
@@ -33,18 +33,18 @@ inline bool transpose_to_swap(node& root, graph_editor& edit) {
   return true;
 }
 
-inline bool transposes_matrix(const node& subject, const graph& model) {
+REQUANT_LAZY bool transposes_matrix(const node& subject, const graph& model) {
   const std::optional<shape> order = subject.is<ops::transpose>() ? permutation_of(subject, model) : std::nullopt;
   return order && order->size() <= 2;
 }
 
 /// The transpose of a matrix is a SwapAxes, and that of a vector is the vector.
-inline bool matrix_transpose_to_swap(node& root, graph_editor& edit) {
+REQUANT_LAZY bool matrix_transpose_to_swap(node& root, graph_editor& edit) {
   return transposes_matrix(root, edit.model()) && (transpose_to_swap(root, edit) || edit.bypass(root, root.inputs[0]));
 }
 
 /// A Gather of every index in order goes. One that drops an axis of extent 1 is a view.
-inline bool simplify_select(node& root, graph_editor& edit) {
+REQUANT_LAZY bool simplify_select(node& root, graph_editor& edit) {
   const std::optional<shape> indices = root.is<ops::gather>() ? edit.integers(root, 1) : std::nullopt;
   const shape x = extents_of(edit[root.inputs[0]]);
   if (!indices || x.empty()) return false;
@@ -59,7 +59,7 @@ inline bool simplify_select(node& root, graph_editor& edit) {
 inline constexpr std::int64_t most_repeats = 65536;
 
 /// Tile becomes a Concat for each axis that it repeats.
-inline bool tile_to_concats(node& root, graph_editor& edit) {
+REQUANT_LAZY bool tile_to_concats(node& root, graph_editor& edit) {
   const std::optional<shape> repeats = root.is<ops::tile>() ? edit.integers(root, 1) : std::nullopt;
   const auto fits_concat = [](std::int64_t count) { return count >= 1 && count <= most_repeats; };
   if (!repeats || !std::ranges::all_of(*repeats, fits_concat)) return false;
@@ -77,7 +77,7 @@ struct padded_axis {
   std::int64_t before = 0;
   std::int64_t after = 0;
 
-  static std::optional<padded_axis> of(const node& subject, const graph_editor& edit) {
+  REQUANT_LAZY static std::optional<padded_axis> of(const node& subject, const graph_editor& edit) {
     if (!subject.is<ops::pad>()) return std::nullopt;
     node with_zeros = subject;
     if (subject.has_input(2)) with_zeros.inputs[2] = no_value;
@@ -91,7 +91,7 @@ struct padded_axis {
   }
 };
 
-inline bool pad_to_concat(node& root, graph_editor& edit) {
+REQUANT_LAZY bool pad_to_concat(node& root, graph_editor& edit) {
   const std::optional<padded_axis> padded = padded_axis::of(root, edit);
   if (!padded || padded->before < 0 || padded->after < 0) return false;
   const value& x = edit[root.inputs[0]];
@@ -113,7 +113,7 @@ inline bool pad_to_concat(node& root, graph_editor& edit) {
   return true;
 }
 
-inline bool pad_to_slice(node& root, graph_editor& edit) {
+REQUANT_LAZY bool pad_to_slice(node& root, graph_editor& edit) {
   const std::optional<padded_axis> padded = padded_axis::of(root, edit);
   if (!padded || padded->before > 0 || padded->after > 0) return false;
   const std::int64_t end = padded->after < 0 ? padded->after : std::numeric_limits<std::int64_t>::max();
@@ -124,7 +124,7 @@ inline bool pad_to_slice(node& root, graph_editor& edit) {
 
 /// A Concat, or a Slice of one axis, works on axis 0 between two SwapAxes, where its parts are contiguous. They already
 /// are if all earlier axes have extent 1.
-inline bool move_to_outermost_axis(node& root, graph_editor& edit) {
+REQUANT_LAZY bool move_to_outermost_axis(node& root, graph_editor& edit) {
   std::vector<sliced_axis> sliced = sliced_axes(root, edit.model()).value_or(std::vector<sliced_axis>{});
   const shape x = extents_of(edit[root.inputs[0]]);
   if ((!root.is<ops::concat>() && sliced.size() != 1) || x.empty() || !has_one_scale(edit[root.inputs[0]]))

@@ -17,11 +17,11 @@ namespace detail::cadence {
 
 /// QuantizeLinear and DequantizeLinear with one constant scale become Quantize and Dequantize, which take no operand
 /// for it.
-inline bool lift_per_tensor_conversion(node& root, graph_editor& edit) {
+REQUANT_LAZY bool lift_per_tensor_conversion(node& root, graph_editor& edit) {
   return lift_quantize(root, edit) || lift_dequantize(root, edit);
 }
 
-inline std::string object_to_unlowered(const node& subject, const graph& model) {
+REQUANT_LAZY std::string object_to_unlowered(const node& subject, const graph& model) {
   if (transposes_matrix(subject, model)) return "the transpose of a matrix must be a SwapAxes";
   if (multiplies_float_matrices(subject, model)) return "a product of matrices must be an AddMm";
   if (lacks_bias(subject)) return "it has no bias";
@@ -49,35 +49,35 @@ REQUANT_API lowering_target cadence_target() {
       .arithmetic = arithmetic_kind::onnx,
       .passes = {optimizing_pass(),
                  narrowing_pass(),
-                 pattern_pass("matrix-transpose-to-swap", 0, matrix_transpose_to_swap),
-                 pattern_pass("transpose-to-swap", 1, transpose_to_swap),
-                 pattern_pass("add-zero-bias", 0, add_zero_bias),
-                 pattern_pass("matmul-to-addmm", 0, matmul_to_addmm),
+                 pattern_pass("matrix-transpose-to-swap", 0, matrix_transpose_to_swap<>),
+                 pattern_pass("transpose-to-swap", 1, transpose_to_swap<>),
+                 pattern_pass("add-zero-bias", 0, add_zero_bias<>),
+                 pattern_pass("matmul-to-addmm", 0, matmul_to_addmm<>),
                  pattern_pass("squeeze-to-view", 0, squeeze_to_view),
-                 pattern_pass("addmm-to-linear", 1, addmm_to_linear),
-                 pattern_pass("simplify-select", 1, simplify_select),
-                 pattern_pass("tile-to-concats", 0, tile_to_concats),
-                 pattern_pass("pad-to-concat", 1, pad_to_concat),
-                 pattern_pass("pad-to-slice", 1, pad_to_slice),
-                 pattern_pass("conv-to-target-form", 0, conv_to_target_form),
-                 pattern_pass("whole-conv-to-linear", 1, whole_conv_to_linear),
-                 pattern_pass("conv-to-im2row", 1, conv_to_im2row),
-                 pattern_pass("transposed-conv-to-im2row", 1, transposed_conv_to_im2row),
-                 pattern_pass("im2row-to-view", 1, im2row_to_view),
-                 pattern_pass("move-to-outermost-axis", 3, move_to_outermost_axis),
+                 pattern_pass("addmm-to-linear", 1, addmm_to_linear<>),
+                 pattern_pass("simplify-select", 1, simplify_select<>),
+                 pattern_pass("tile-to-concats", 0, tile_to_concats<>),
+                 pattern_pass("pad-to-concat", 1, pad_to_concat<>),
+                 pattern_pass("pad-to-slice", 1, pad_to_slice<>),
+                 pattern_pass("conv-to-target-form", 0, conv_to_target_form<>),
+                 pattern_pass("whole-conv-to-linear", 1, whole_conv_to_linear<>),
+                 pattern_pass("conv-to-im2row", 1, conv_to_im2row<>),
+                 pattern_pass("transposed-conv-to-im2row", 1, transposed_conv_to_im2row<>),
+                 pattern_pass("im2row-to-view", 1, im2row_to_view<>),
+                 pattern_pass("move-to-outermost-axis", 3, move_to_outermost_axis<>),
                  pattern_pass("transpose-to-view", 1, transpose_to_view),
-                 pattern_pass("linear-to-fully-connected", 1, linear_to_fully_connected),
-                 pattern_pass("expand-to-full", 0, expand_to_full),
-                 inexact(pattern_pass("make-fill-finite", 0, make_fill_finite)),
-                 pattern_pass("swap-negated-where", 0, swap_negated_where),
-                 pattern_pass("lift-per-tensor-conversion", 0, lift_per_tensor_conversion),
-                 pattern_pass("average-pool-to-image", 0, average_pool_to_image),
-                 pattern_pass("norm-to-vector-norm", 0, norm_to_vector_norm),
-                 inexact(pattern_pass("safe-softmax-to-softmax", 0, safe_softmax_to_softmax)),
+                 pattern_pass("linear-to-fully-connected", 1, linear_to_fully_connected<>),
+                 pattern_pass("expand-to-full", 0, expand_to_full<>),
+                 inexact(pattern_pass("make-fill-finite", 0, make_fill_finite<>)),
+                 pattern_pass("swap-negated-where", 0, swap_negated_where<>),
+                 pattern_pass("lift-per-tensor-conversion", 0, lift_per_tensor_conversion<>),
+                 pattern_pass("average-pool-to-image", 0, average_pool_to_image<>),
+                 pattern_pass("norm-to-vector-norm", 0, norm_to_vector_norm<>),
+                 inexact(pattern_pass("safe-softmax-to-softmax", 0, safe_softmax_to_softmax<>)),
                  pattern_pass("merge-views", 1, merge_views),
                  pattern_pass("remove-idle-node", 1, remove_idle_node)},
       .types = {dtype::float32, dtype::int8, dtype::uint8},
-      .operators = {{{}, object_to_unlowered},
+      .operators = {{{}, object_to_unlowered<>},
                     never(operator_names<ops::conv_transpose>(), "its weights cannot be flipped ahead of time"),
                     never(operator_names<ops::tile>(), text("its repeats are not constants from 1 to ", most_repeats))},
       .activation_bits = 8,

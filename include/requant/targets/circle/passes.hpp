@@ -19,7 +19,7 @@ inline constexpr float unbounded = std::numeric_limits<float>::infinity();
 inline constexpr real_range relu6_bounds{0, 6};
 
 /// The functions of one number that are builtin operators.
-inline std::vector<std::string> builtin_functions() {
+REQUANT_LAZY std::vector<std::string> builtin_functions() {
   return operator_names<ops::abs, ops::ceil, ops::clip, ops::cos, ops::elu, ops::exp, ops::floor, ops::gelu,
                         ops::hard_swish, ops::leaky_relu, ops::log, ops::neg, ops::relu, ops::relu6, ops::round,
                         ops::sigmoid, ops::sign, ops::sin, ops::sqrt, ops::tanh>();
@@ -28,13 +28,13 @@ inline std::vector<std::string> builtin_functions() {
 // ---- Clamps ----
 
 /// The attributes `min` and `max`, of a Clip or of a fused clamp.
-inline real_range bounds_of(const node& subject) {
+REQUANT_LAZY real_range bounds_of(const node& subject) {
   const auto given = subject.as<layer_clamp>();
   return {subject.is<ops::relu>() ? 0 : given.min, given.max};
 }
 
 /// Clip(0, 6), or two clamps in a row whose larger minimum is 0 and whose smaller maximum is 6.
-inline bool clamp_to_relu6(node& root, graph_editor& edit) {
+REQUANT_LAZY bool clamp_to_relu6(node& root, graph_editor& edit) {
   if (!root.is<ops::clip, ops::relu>() || !edit.is_float(root.inputs[0])) return false;
   value_id x = root.inputs[0];
   real_range bounds = bounds_of(root);
@@ -51,7 +51,7 @@ inline bool clamp_to_relu6(node& root, graph_editor& edit) {
 }
 
 /// Whether a node's fused clamp is none, RELU, RELU6 or RELU_N1_TO_1, or keeps the same codes as one of those.
-inline bool has_builtin_activation(const node& subject, const graph& model) {
+REQUANT_LAZY bool has_builtin_activation(const node& subject, const graph& model) {
   const std::optional<quantization>& y = model.values[subject.outputs[0]].quantized;
   const real_range given = bounds_of(subject);
   const auto is_given = [&](real_range bounds) {
@@ -64,7 +64,7 @@ inline bool has_builtin_activation(const node& subject, const graph& model) {
 }
 
 /// Any other fused clamp of floats becomes a Clip.
-inline bool split_fused_clamp(node& root, graph_editor& edit) {
+REQUANT_LAZY bool split_fused_clamp(node& root, graph_editor& edit) {
   if (root.is<ops::clip>() || !is_clamped(root) || !edit.is_float(root.outputs[0])) return false;
   if (has_builtin_activation(root, edit.model())) return false;
   follow_with(edit, root, ops::clip::name, {}, attributes_named(root, {"min", "max"}));
@@ -77,7 +77,7 @@ inline bool split_fused_clamp(node& root, graph_editor& edit) {
 
 /// beta c + alpha (a b) becomes MatMul, Mul and Add; so does a MatMul with a factor. A factor of 1 adds no node, and a
 /// term whose factor is 0 is a constant of zeros.
-inline bool split_addmm(node& root, graph_editor& edit) {
+REQUANT_LAZY bool split_addmm(node& root, graph_editor& edit) {
   if (!root.is<ops::add_mm, ops::matmul>()) return false;
   const float alpha = root.as<ops::add_mm>().alpha;
   const value& y = edit[root.outputs[0]];
@@ -102,7 +102,7 @@ inline bool split_addmm(node& root, graph_editor& edit) {
 // ---- Padding and tables ----
 
 /// Whether a window's padding is VALID or SAME, which puts the odd row last.
-inline bool has_builtin_padding(const node& subject, const graph& model) {
+REQUANT_LAZY bool has_builtin_padding(const node& subject, const graph& model) {
   const std::optional<sliding_axes> axes = sliding_axes_of(subject, model);
   if (!axes) return subject.as<window_attributes>().auto_pad == "SAME_UPPER";
   const auto is_valid = [&](const sliding_axis& axis) {
@@ -117,22 +117,22 @@ inline bool has_builtin_padding(const node& subject, const graph& model) {
   return std::ranges::all_of(*axes, is_valid) || (std::ranges::all_of(*axes, is_same) && !counts_padding(subject));
 }
 
-inline bool split_odd_padding(node& root, graph_editor& edit) {
+REQUANT_LAZY bool split_odd_padding(node& root, graph_editor& edit) {
   return root.is<ops::average_pool, ops::conv, ops::max_pool>() && !has_builtin_padding(root, edit.model()) &&
          split_padding(root, edit);
 }
 
-inline bool is_builtin_function(const node& subject) {
+REQUANT_LAZY bool is_builtin_function(const node& subject) {
   return std::ranges::count(builtin_functions(), subject.op) > 0 &&
          (!subject.is<ops::elu>() || subject.as<ops::elu>().alpha == 1);
 }
 
-inline bool stands_for_builtin(const node& table) {
+REQUANT_LAZY bool stands_for_builtin(const node& table) {
   return table.bodies.size() == 1 && table.bodies[0].nodes.size() == 1 && is_builtin_function(table.bodies[0].nodes[0]);
 }
 
 /// Any other Table of codes becomes a Gather from its entries.
-inline bool table_to_gather(node& root, graph_editor& edit) {
+REQUANT_LAZY bool table_to_gather(node& root, graph_editor& edit) {
   const value& x = edit[root.inputs[0]];
   const value& y = edit[root.outputs[0]];
   if (!root.is<ops::table>() || !x.quantized || !y.quantized || stands_for_builtin(root)) return false;
@@ -152,7 +152,7 @@ inline bool table_to_gather(node& root, graph_editor& edit) {
 
 /// A builtin operator has activations of one width. So one that touches 16 bits computes in them, with a zero point of
 /// 0, and its weights have 8.
-inline quantization one_width(const node& subject, value_id id, const graph_editor& edit) {
+REQUANT_LAZY quantization one_width(const node& subject, value_id id, const graph_editor& edit) {
   const auto is_wide = [&](value_id other) {
     return other != no_value && edit[other].quantized && !edit[other].constant &&
            edit[other].quantized->codes.bits() > 8;
@@ -166,7 +166,7 @@ inline quantization one_width(const node& subject, value_id id, const graph_edit
 }
 
 /// uint8 is a scheme of its own, weights and all. Beside any signed codes it becomes int8.
-inline pass mixed_signs_pass() {
+REQUANT_LAZY pass mixed_signs_pass() {
   pass signing = signing_pass();
   signing.apply = [sign = signing.apply](graph& model, const registry& operators) {
     const auto is_signed = [](const value& held) { return held.quantized && held.type == dtype::int8; };

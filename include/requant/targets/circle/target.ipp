@@ -17,7 +17,7 @@ namespace requant {
 namespace detail::circle {
 
 /// Those beside `builtin_functions`.
-inline std::vector<std::string> builtin_twins() {
+REQUANT_LAZY std::vector<std::string> builtin_twins() {
   return operator_names<
       ops::add, ops::logical_and, ops::arg_max, ops::arg_min, ops::average_pool, ops::bit_cast, ops::bitwise_xor,
       ops::cast, ops::concat, ops::constant_of_shape, ops::conv, ops::conv_transpose, ops::cum_sum, ops::depth_to_space,
@@ -32,7 +32,7 @@ inline std::vector<std::string> builtin_twins() {
       ops::top_k, ops::transpose, ops::unique, ops::unsqueeze, ops::where>();
 }
 
-inline std::string object_to_codes(const node& subject, const graph& model) {
+REQUANT_LAZY std::string object_to_codes(const node& subject, const graph& model) {
   std::vector<dtype> types;
   for (const auto* ids : {&subject.inputs, &subject.outputs}) {
     for (const value_id id : *ids) {
@@ -47,7 +47,7 @@ inline std::string object_to_codes(const node& subject, const graph& model) {
   return is_uniform || subject.is<ops::requantize>() ? "" : text("it mixes the types ", types);
 }
 
-inline std::string object_to_weights(const node& subject, const graph& model) {
+REQUANT_LAZY std::string object_to_weights(const node& subject, const graph& model) {
   const value& weights = model.values[subject.inputs[1]];
   if (!weights.quantized) return "";
   if (weights.quantized->block_size > 0) return "its weights have a scale for each block";
@@ -58,7 +58,7 @@ inline std::string object_to_weights(const node& subject, const graph& model) {
   return fits ? "" : "its weights are not symmetric int8";
 }
 
-inline std::string object_to_window(const node& subject, const graph& model) {
+REQUANT_LAZY std::string object_to_window(const node& subject, const graph& model) {
   const value& x = model.values[subject.inputs[0]];
   const bool is_pool = subject.is<ops::average_pool, ops::max_pool>();
   const std::size_t rank = extents_of(x).size();
@@ -71,14 +71,14 @@ inline std::string object_to_window(const node& subject, const graph& model) {
 }
 
 /// QuantizeLinear is left where there is a scale for each channel.
-inline std::string object_to_range(const node& subject, const graph& model) {
+REQUANT_LAZY std::string object_to_range(const node& subject, const graph& model) {
   const dtype type = model.values[subject.outputs[0]].type;
   const bool fills_type = subject.as<ops::quantize_linear>().bits.value_or(8) >= 8;
   const bool is_builtin = type == dtype::int8 || type == dtype::uint8 || type == dtype::int16;
   return fills_type && is_builtin ? "" : "its codes are not those of int8, uint8 or int16";
 }
 
-inline std::string object_to_attributes(const node& subject, const graph& model) {
+REQUANT_LAZY std::string object_to_attributes(const node& subject, const graph& model) {
   if (subject.is<ops::resize>() && subject.as<ops::resize>().mode == "cubic") return "it is cubic";
   if (subject.is<ops::pad>()) {
     const std::string mode = subject.as<ops::pad>().mode;
@@ -102,24 +102,25 @@ REQUANT_API lowering_target circle_target() {
   return {
       .name = "circle",
       .arithmetic = arithmetic_kind::tflite,
-      .passes = {optimizing_pass(), mixed_signs_pass(), recoding_pass("match-widths", one_width),
-                 pattern_pass("clamp-to-relu6", 0, clamp_to_relu6), pattern_pass("split-addmm", 0, split_addmm),
-                 pattern_pass("split-fused-clamp", 0, split_fused_clamp), pattern_pass("pool-to-mean", 0, pool_to_mean),
+      .passes = {optimizing_pass(), mixed_signs_pass(), recoding_pass("match-widths", one_width<>),
+                 pattern_pass("clamp-to-relu6", 0, clamp_to_relu6<>), pattern_pass("split-addmm", 0, split_addmm<>),
+                 pattern_pass("split-fused-clamp", 0, split_fused_clamp<>),
+                 pattern_pass("pool-to-mean", 0, pool_to_mean),
                  inexact(pattern_pass("split-rescaling-mean", 0, split_rescaling_mean)),
                  pattern_pass("window-to-image", 0, window_to_image),
-                 pattern_pass("split-odd-padding", 0, split_odd_padding),
-                 pattern_pass("table-to-gather", 0, table_to_gather),
+                 pattern_pass("split-odd-padding", 0, split_odd_padding<>),
+                 pattern_pass("table-to-gather", 0, table_to_gather<>),
                  pattern_pass("squeeze-to-view", 1, squeeze_to_view),
                  pattern_pass("transpose-to-view", 1, transpose_to_view), pattern_pass("merge-views", 1, merge_views),
                  pattern_pass("remove-idle-node", 1, remove_idle_node)},
       .types = {dtype::float32, dtype::int8, dtype::uint8, dtype::int16},
-      .operators = {{all, object_to_codes},
-                    {all, object_to_attributes},
-                    {operator_names<ops::quantize_linear>(), object_to_range},
+      .operators = {{all, object_to_codes<>},
+                    {all, object_to_attributes<>},
+                    {operator_names<ops::quantize_linear>(), object_to_range<>},
                     {operator_names<ops::conv, ops::conv_transpose, ops::fully_connected, ops::linear>(),
-                     object_to_weights},
+                     object_to_weights<>},
                     {operator_names<ops::average_pool, ops::conv, ops::conv_transpose, ops::max_pool>(),
-                     object_to_window}},
+                     object_to_window<>}},
       .weight_bits = 8};
 }
 

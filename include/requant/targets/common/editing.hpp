@@ -21,18 +21,18 @@
 namespace requant::detail {
 
 /// The noted shape of a value; empty if even its rank is unknown.
-inline shape extents_of(const value& subject) { return subject.extents.value_or(shape{}); }
+REQUANT_LAZY shape extents_of(const value& subject) { return subject.extents.value_or(shape{}); }
 
-inline bool has_byte_codes(const value& subject) {
+REQUANT_LAZY bool has_byte_codes(const value& subject) {
   return subject.quantized && subject.quantized->is_per_tensor() && size_of(subject.type) == 1;
 }
 
-inline bool has_no_zero_point(const quantization& given) {
+REQUANT_LAZY bool has_no_zero_point(const quantization& given) {
   return std::ranges::all_of(given.maps, [](const affine& map) { return map.zero_point == 0; });
 }
 
 /// The attributes of `subject` that have one of `names`.
-inline attribute_map attributes_named(const node& subject, std::initializer_list<std::string_view> names) {
+REQUANT_LAZY attribute_map attributes_named(const node& subject, std::initializer_list<std::string_view> names) {
   attribute_map kept = subject.attributes;
   std::erase_if(kept, [&](const auto& setting) { return std::ranges::find(names, setting.first) == names.end(); });
   return kept;
@@ -44,14 +44,14 @@ inline void drop_stated_multipliers(node& subject) {
   subject.attributes.erase("shifts");
 }
 
-inline value_id add_integers(graph_editor& edit, const node& reader, const shape& numbers) {
+REQUANT_LAZY value_id add_integers(graph_editor& edit, const node& reader, const shape& numbers) {
   return edit.add_constant(reader.name + ":operand", vector_tensor(numbers));
 }
 
 /// Adds a node that only moves the elements of its first operand, and whose name ends in `suffix`. The next inference
 /// finds the extents of its result.
-inline value_id add_mover(graph_editor& edit, std::string_view op, std::vector<value_id> operands,
-                          attribute_map attributes, std::string_view suffix) {
+REQUANT_LAZY value_id add_mover(graph_editor& edit, std::string_view op, std::vector<value_id> operands,
+                                attribute_map attributes, std::string_view suffix) {
   value result = edit.like(operands[0], suffix);
   result.extents.reset();
   return edit.add_node(op, std::move(operands), std::move(attributes), std::move(result));
@@ -59,8 +59,8 @@ inline value_id add_mover(graph_editor& edit, std::string_view op, std::vector<v
 
 /// Makes `subject` write a new value in place of its output 0, which a new node `op` then computes from that value and
 /// `more`. Returns the new value, whose extents are left open.
-inline value_id follow_with(graph_editor& edit, node& subject, std::string_view op, std::vector<value_id> more = {},
-                            attribute_map attributes = {}) {
+REQUANT_LAZY value_id follow_with(graph_editor& edit, node& subject, std::string_view op,
+                                  std::vector<value_id> more = {}, attribute_map attributes = {}) {
   const value_id result = subject.outputs[0];
   value earlier = edit.like(result, ":" + subject.op);
   earlier.extents.reset();
@@ -72,13 +72,13 @@ inline value_id follow_with(graph_editor& edit, node& subject, std::string_view 
 }
 
 /// Whether a Reshape can be told the shape of `result` outright. One symbolic extent follows from the others.
-inline bool can_be_view(const value& result) {
+REQUANT_LAZY bool can_be_view(const value& result) {
   return result.extents && has_one_scale(result) && std::ranges::count(*result.extents, dynamic_extent) <= 1 &&
          std::ranges::count(*result.extents, 0) == 0;
 }
 
 /// Turns `subject` into a Reshape of `source`, if `can_be_view` allows.
-inline bool become_view(node& subject, graph_editor& edit, value_id source) {
+REQUANT_LAZY bool become_view(node& subject, graph_editor& edit, value_id source) {
   const value& result = edit[subject.outputs[0]];
   if (!can_be_view(result)) return false;
   edit.replace(subject, ops::reshape::name, {source, add_integers(edit, subject, *result.extents)});
@@ -86,7 +86,7 @@ inline bool become_view(node& subject, graph_editor& edit, value_id source) {
 }
 
 /// Whether a layer's weights are constant, and keep their scales under any shape that keeps axis 0.
-inline bool has_plain_weights(const node& layer, const graph_editor& edit) {
+REQUANT_LAZY bool has_plain_weights(const node& layer, const graph_editor& edit) {
   if (!layer.has_input(1) || edit.constant(layer.inputs[1]) == nullptr) return false;
   const value& weights = edit[layer.inputs[1]];
   return weights.constant->rank() >= 2 && weights.constant->size() > 0 &&
@@ -94,7 +94,7 @@ inline bool has_plain_weights(const node& layer, const graph_editor& edit) {
 }
 
 /// Gives such a layer `contents` as its weights, with the old ones' scale for each output channel.
-inline void set_weights(node& layer, graph_editor& edit, tensor contents) {
+REQUANT_LAZY void set_weights(node& layer, graph_editor& edit, tensor contents) {
   const value& weights = edit[layer.inputs[1]];
   std::optional<quantization> quantized = weights.quantized;
   if (quantized) quantized->axis = 0;
@@ -102,7 +102,7 @@ inline void set_weights(node& layer, graph_editor& edit, tensor contents) {
 }
 
 /// The quantization of a layer's sums, in which its bias is counted.
-inline quantization sum_quantization(const quantization& x, const quantization& weights) {
+REQUANT_LAZY quantization sum_quantization(const quantization& x, const quantization& weights) {
   const bool is_narrow = x.codes.bits() <= 8 && weights.codes.bits() <= 8;
   quantization sums{{}, is_narrow ? qint<32>::codes : qint<48>::codes};
   for (const affine& map : weights.maps) {
@@ -120,7 +120,7 @@ struct sliced_axis {
 };
 
 /// The axes that a Slice names, if its operands are constant and the rank of its input is known.
-inline std::optional<std::vector<sliced_axis>> sliced_axes(const node& subject, const graph& model) {
+REQUANT_LAZY std::optional<std::vector<sliced_axis>> sliced_axes(const node& subject, const graph& model) {
   if (!subject.is<ops::slice>() || !subject.has_input(1) || !model.values[subject.inputs[0]].extents)
     return std::nullopt;
   std::vector<shape> lists;  // starts, ends, axes and steps
@@ -144,8 +144,8 @@ inline std::optional<std::vector<sliced_axis>> sliced_axes(const node& subject, 
 }
 
 /// The operands of a Slice of `x`, for `reader` or for a node in front of it.
-inline std::vector<value_id> slice_operands(graph_editor& edit, const node& reader, value_id x,
-                                            const std::vector<sliced_axis>& axes) {
+REQUANT_LAZY std::vector<value_id> slice_operands(graph_editor& edit, const node& reader, value_id x,
+                                                  const std::vector<sliced_axis>& axes) {
   const auto list_of = [&](auto member) {
     shape numbers;
     for (const sliced_axis& sliced : axes) {

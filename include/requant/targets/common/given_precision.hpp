@@ -16,7 +16,7 @@ namespace requant::detail {
 
 /// For each value, whether it is a result on its way out: nothing follows but conversions and moves, or the activation
 /// of the layer that computes it. The quantizer gives those 16 bits because it costs nothing.
-inline std::vector<bool> leaving_values(const graph& model, const registry& operators) {
+REQUANT_LAZY std::vector<bool> leaving_values(const graph& model, const registry& operators) {
   std::vector<bool> is_leaving(model.values.size(), true);
   std::vector<bool> meets_activation(model.values.size());
   for (const node& current : std::views::reverse(model.nodes)) {
@@ -37,8 +37,8 @@ inline std::vector<bool> leaving_values(const graph& model, const registry& oper
 }
 
 /// The activations and weights inside `model` that have more bits than `target` keeps.
-inline std::vector<std::string> too_wide_for(const lowering_target& target, const graph& model,
-                                             const registry& operators) {
+REQUANT_LAZY std::vector<std::string> too_wide_for(const lowering_target& target, const graph& model,
+                                                   const registry& operators) {
   std::vector<std::string> names;
   for_each_graph(model, [&](const graph& part) {
     const std::vector<bool> is_leaving = leaving_values(part, operators);

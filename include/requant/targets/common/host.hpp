@@ -11,14 +11,14 @@
 
 namespace requant::detail {
 
-inline bool converts_type_or_layout(const node& subject) {
+REQUANT_LAZY bool converts_type_or_layout(const node& subject) {
   return subject.has_input(0) && subject.has_output(0) &&
          subject.is<ops::cast, ops::dequantize, ops::flatten, ops::identity, ops::quantize, ops::reshape, ops::squeeze,
                     ops::swap_axes, ops::transpose, ops::unsqueeze>();
 }
 
 /// Whether a value is an input of the graph, at most converted.
-inline bool is_converted_input(const rewriter& edit, value_id id) {
+REQUANT_LAZY bool is_converted_input(const rewriter& edit, value_id id) {
   while (edit.producer(id) != nullptr && converts_type_or_layout(*edit.producer(id))) {
     id = edit.producer(id)->inputs[0];
   }
@@ -26,7 +26,7 @@ inline bool is_converted_input(const rewriter& edit, value_id id) {
 }
 
 /// Whether a value is at most converted on its way out of the graph. Parts with scales of their own are joined there.
-inline bool is_converted_output(const rewriter& edit, value_id id) {
+REQUANT_LAZY bool is_converted_output(const rewriter& edit, value_id id) {
   std::set<value_id> seen{id};
   for (std::vector pending{id}; !pending.empty();) {
     const value_id read = pending.back();
@@ -40,7 +40,7 @@ inline bool is_converted_output(const rewriter& edit, value_id id) {
   return true;
 }
 
-inline bool stays_with_host(const node& subject, const rewriter& edit) {
+REQUANT_LAZY bool stays_with_host(const node& subject, const rewriter& edit) {
   if (subject.is<ops::concat>()) {
     return is_floating(edit[subject.outputs[0]].type) && is_converted_output(edit, subject.outputs[0]);
   }
@@ -49,7 +49,8 @@ inline bool stays_with_host(const node& subject, const rewriter& edit) {
 }
 
 /// The one operand of an elementwise node that is not constant, if the others can follow it into another layout.
-inline std::optional<std::size_t> sole_live_operand(const node& subject, const graph_editor& edit, const shape& order) {
+REQUANT_LAZY std::optional<std::size_t> sole_live_operand(const node& subject, const graph_editor& edit,
+                                                          const shape& order) {
   std::optional<std::size_t> live;
   if (!edit.has(subject, trait::elementwise) || !has_one_scale(edit[subject.outputs[0]])) return std::nullopt;
   for (std::size_t i = 0; i < subject.inputs.size(); ++i) {
@@ -62,7 +63,7 @@ inline std::optional<std::size_t> sole_live_operand(const node& subject, const g
 }
 
 /// A Transpose behind elementwise work on an input, such as subtracting a mean, moves in front of it, to the host.
-inline bool raise_transpose(node& root, graph_editor& edit) {
+REQUANT_LAZY bool raise_transpose(node& root, graph_editor& edit) {
   const std::optional<shape> order = transposed_by(edit, root.outputs[0]);
   if (!order) return false;
   std::vector<std::pair<node*, std::size_t>> chain;  // from the Transpose up: a node and its live operand

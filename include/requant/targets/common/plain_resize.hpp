@@ -20,9 +20,9 @@ struct plain_resize {
   shape y;
   std::string mode;
   std::string coordinates;
-  std::vector<float> factors;  ///< one for each axis; none if it is given sizes
+  std::vector<float> factors{};  ///< one for each axis; none if it is given sizes
 
-  static std::optional<plain_resize> of(const node& subject, const graph_editor& edit) {
+  REQUANT_LAZY static std::optional<plain_resize> of(const node& subject, const graph_editor& edit) {
     const value& input = edit[subject.inputs[0]];
     const value& output = edit[subject.outputs[0]];
     if (!subject.is<ops::resize>() || !has_byte_codes(input) || input.quantized != output.quantized)
@@ -45,19 +45,19 @@ struct plain_resize {
   }
 
   /// Whether it takes an axis from n to `factor` n - `less`, and samples it accordingly.
-  bool stretches(std::size_t axis, std::int64_t factor, std::int64_t less = 0) const {
+  REQUANT_LAZY bool stretches(std::size_t axis, std::int64_t factor, std::int64_t less = 0) const {
     const bool has_factor = !factors.empty() && factors[axis] == static_cast<float>(factor);
     if (x[axis] == dynamic_extent) return has_factor && less == 0;
     // Under align_corners a factor decides only the shape.
     return y[axis] == factor * x[axis] - less && (factors.empty() || has_factor || coordinates == "align_corners");
   }
 
-  bool keeps_size() const {
+  REQUANT_LAZY bool keeps_size() const {
     return std::ranges::all_of(first_axes(x.size()), [&](std::int64_t axis) { return stretches(axis, 1); });
   }
 
   /// Whether it stretches the height and the width of [N, H, W, C] so, and nothing else.
-  bool grows(std::int64_t factor, std::int64_t less = 0) const {
+  REQUANT_LAZY bool grows(std::int64_t factor, std::int64_t less = 0) const {
     return x.size() == 4 && stretches(0, 1) && stretches(1, factor, less) && stretches(2, factor, less) &&
            stretches(3, 1);
   }

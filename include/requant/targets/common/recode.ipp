@@ -37,16 +37,16 @@ REQUANT_API tensor all_codes(code_range codes) {
   return converted(vector_tensor(numbers), storage_for(codes));
 }
 
-inline tensor recoded_tensor(const tensor& codes, const quantization& from, const quantization& to) {
+REQUANT_LAZY tensor recoded_tensor(const tensor& codes, const quantization& from, const quantization& to) {
   return quantize_tensor(dequantize_tensor(codes, from), to);
 }
 
 class recoder {
  public:
-  recoder(graph& model, const registry& operators, code_choice choose)
+  REQUANT_LAZY recoder(graph& model, const registry& operators, code_choice choose)
       : edit_(model, operators), choose_(std::move(choose)) {}
 
-  bool run() {
+  REQUANT_LAZY bool run() {
     bool changed = false;
     for (node& current : edit_.present_nodes()) {
       if (!rewriter::is_erased(current) && is_flexible(current)) changed |= visit(current);
@@ -56,11 +56,11 @@ class recoder {
   }
 
  private:
-  static bool is_conversion(const node& subject) {
+  REQUANT_LAZY static bool is_conversion(const node& subject) {
     return subject.is<ops::dequantize, ops::quantize, ops::requantize>();
   }
 
-  bool is_flexible(const node& subject) const {
+  REQUANT_LAZY bool is_flexible(const node& subject) const {
     if (subject.is<ops::identity>()) return relabels_alike(subject);
     if (is_conversion(subject)) return true;
     const quantize_rule rule = edit_.operators().at(subject).rule;
@@ -73,7 +73,7 @@ class recoder {
   }
 
   /// An Identity gives codes another meaning. It still can if both its sides turn each old code into the same new one.
-  bool relabels_alike(const node& subject) const {
+  REQUANT_LAZY bool relabels_alike(const node& subject) const {
     const value& x = edit_[subject.inputs[0]];
     const value& y = edit_[subject.outputs[0]];
     if (!x.quantized || !y.quantized || !has_one_scale(x) || !has_one_scale(y)) return false;
@@ -87,12 +87,12 @@ class recoder {
     return new_x.storage() == new_y.storage() && agree(x.quantized->codes.min) && agree(x.quantized->codes.max);
   }
 
-  bool must_keep_codes(value_id id) const {
+  REQUANT_LAZY bool must_keep_codes(value_id id) const {
     return edit_.is_output(id) || !std::ranges::all_of(edit_.users(id), [&](node* user) { return is_flexible(*user); });
   }
 
   /// The operands that are to change, and to what. Biases and sums are left alone.
-  std::map<value_id, quantization> choices_for(const node& subject) const {
+  REQUANT_LAZY std::map<value_id, quantization> choices_for(const node& subject) const {
     std::map<value_id, quantization> choices;
     for (const auto* ids : {&subject.inputs, &subject.outputs}) {
       for (const value_id id : *ids) {
@@ -109,7 +109,7 @@ class recoder {
     return choices;
   }
 
-  bool visit(node& subject) {
+  REQUANT_LAZY bool visit(node& subject) {
     const std::map<value_id, quantization> choices = choices_for(subject);
     if (choices.empty()) return false;
     const node old = subject;
@@ -126,7 +126,7 @@ class recoder {
     return true;
   }
 
-  value_id read_as(value_id id, const quantization& wanted) {
+  REQUANT_LAZY value_id read_as(value_id id, const quantization& wanted) {
     const value& given = edit_[id];
     if (given.constant) {
       return edit_.add_constant(given.name, recoded_tensor(*given.constant, *given.quantized, wanted), wanted);
@@ -139,7 +139,7 @@ class recoder {
   }
 
   /// The old value is kept up by a Requantize, which goes once its last reader has been recoded.
-  void write_as(node& subject, std::size_t index, const quantization& wanted) {
+  REQUANT_LAZY void write_as(node& subject, std::size_t index, const quantization& wanted) {
     const value_id old = subject.outputs[index];
     const value_id result = edit_.add_value(labelled(old, ":recoded", wanted));
     if (!edit_.is_output(old)) std::swap(edit_[old].name, edit_[result].name);
@@ -148,13 +148,13 @@ class recoder {
     recoded_[old] = result;
   }
 
-  value labelled(value_id id, std::string_view suffix, const quantization& wanted) const {
+  REQUANT_LAZY value labelled(value_id id, std::string_view suffix, const quantization& wanted) const {
     value result = edit_.like(id, suffix);
     result.quantized = wanted;
     return result;
   }
 
-  void refill_table(node& table, const node& old) const {
+  REQUANT_LAZY void refill_table(node& table, const node& old) const {
     const value& old_x = edit_[old.inputs[0]];
     const value& old_y = edit_[old.outputs[0]];
     const quantization& x = *edit_[table.inputs[0]].quantized;
@@ -164,7 +164,7 @@ class recoder {
         {"entries", share(recoded_tensor(results, *old_y.quantized, *edit_[table.outputs[0]].quantized))}};
   }
 
-  void rescale_bias(node& layer, const node& old) {
+  REQUANT_LAZY void rescale_bias(node& layer, const node& old) {
     const value& bias = edit_[layer.inputs[2]];
     const value& weights = edit_[layer.inputs[1]];
     if (!bias.constant || is_floating(bias.type) || !weights.quantized || weights.quantized->block_size > 0) return;
@@ -200,7 +200,7 @@ REQUANT_API pass recoding_pass(std::string name, code_choice choice) {
 // ---- The codes that targets ask for ----
 
 /// Unsigned bytes, moved down by 128. They stand for the same numbers.
-inline quantization as_signed_bytes(quantization given) {
+REQUANT_LAZY quantization as_signed_bytes(quantization given) {
   constexpr std::int32_t half = 128;
   if (given.storage() != dtype::uint8) return given;
   given.codes = {given.codes.min - half, given.codes.max - half};

@@ -30,28 +30,28 @@ struct index_span {
 /// Rows and columns of a feature map [N, H, W, C].
 using pixel_box = std::array<index_span, 2>;
 
-inline std::int64_t area_of(const pixel_box& box) noexcept { return box[0].size() * box[1].size(); }
+REQUANT_LAZY std::int64_t area_of(const pixel_box& box) noexcept { return box[0].size() * box[1].size(); }
 
 /// An operand of lower rank is broadcast from the last axis on.
-inline shape feature_extents(const value& subject) { return with_rank(extents_of(subject), 4); }
+REQUANT_LAZY shape feature_extents(const value& subject) { return with_rank(extents_of(subject), 4); }
 
-inline pixel_box whole_box(const value& subject) {
+REQUANT_LAZY pixel_box whole_box(const value& subject) {
   const shape extents = feature_extents(subject);
   return {{{0, extents[1]}, {0, extents[2]}}};
 }
 
 /// The positions that the windows of `outputs` cover. Those outside the input are padding.
-inline index_span covered_by(const sliding_axis& axis, index_span outputs) noexcept {
+REQUANT_LAZY index_span covered_by(const sliding_axis& axis, index_span outputs) noexcept {
   return {outputs.first * axis.stride - axis.before, (outputs.end - 1) * axis.stride - axis.before + axis.reach()};
 }
 
 /// Whether an operand of a node that can be tiled is a feature map, and not a layer's parameters.
-inline bool is_feature_operand(const node& subject, std::size_t index) {
+REQUANT_LAZY bool is_feature_operand(const node& subject, std::size_t index) {
   return subject.has_input(index) && (index == 0 || !subject.is<ops::conv, ops::linear>());
 }
 
 /// Whether a box of a node's result can be computed from boxes of its operands, to the same bits.
-inline bool can_tile(const node& subject, const graph_editor& edit) {
+REQUANT_LAZY bool can_tile(const node& subject, const graph_editor& edit) {
   if (subject.outputs.size() != 1 || !subject.has_input(0) || edit.rank(subject.outputs[0]) != 4) return false;
   const auto is_known = [&](value_id id) {
     const shape extents = feature_extents(edit[id]);
@@ -75,7 +75,7 @@ inline bool can_tile(const node& subject, const graph_editor& edit) {
 }
 
 /// What a node reads of a feature operand to compute `wanted`.
-inline pixel_box box_needed(const node& subject, std::size_t index, const pixel_box& wanted, const graph& model) {
+REQUANT_LAZY pixel_box box_needed(const node& subject, std::size_t index, const pixel_box& wanted, const graph& model) {
   pixel_box box = whole_box(model.values[subject.inputs[index]]);
   const std::optional<sliding_axes> axes = sliding_axes_of(subject, model);
   for (std::size_t axis = 0; axis < box.size(); ++axis) {
@@ -97,7 +97,7 @@ struct tiled_run {
   std::int64_t columns = 1;
 
   /// The results that must exist whole: those that are read as anything but a feature operand of the run.
-  std::vector<value_id> results(const rewriter& edit) const {
+  REQUANT_LAZY std::vector<value_id> results(const rewriter& edit) const {
     const std::set<const node*> members(nodes.begin(), nodes.end());
     std::vector<value_id> ids;
     for (const node* member : nodes) {
@@ -112,7 +112,7 @@ struct tiled_run {
   }
 
   /// The share of a result that a tile gives. It is empty if the result has fewer rows or columns than the grid.
-  pixel_box share(const value& result, std::int64_t tile) const {
+  REQUANT_LAZY pixel_box share(const value& result, std::int64_t tile) const {
     const auto [height, width] = whole_box(result);
     const std::int64_t row = tile / columns;
     const std::int64_t column = tile % columns;
@@ -121,7 +121,8 @@ struct tiled_run {
   }
 
   /// For each feature map that the run reads or writes, the smallest box that holds all that a tile needs of it.
-  std::map<value_id, pixel_box> boxes(std::span<const value_id> wholes, std::int64_t tile, const graph& model) const {
+  REQUANT_LAZY std::map<value_id, pixel_box> boxes(std::span<const value_id> wholes, std::int64_t tile,
+                                                   const graph& model) const {
     std::map<value_id, pixel_box> needed;
     for (const value_id id : wholes) {
       if (const pixel_box box = share(model.values[id], tile); area_of(box) > 0) needed[id] = box;
@@ -145,7 +146,7 @@ struct tiling_cost {
   double overlap = 0;         ///< by how much the tiles of a layer's input exceed the whole of it, at most
   std::size_t footprint = 0;  ///< the most bytes that a layer reads and writes for one tile of one sample
 
-  tiling_cost(const tiled_run& run, const rewriter& edit) {
+  REQUANT_LAZY tiling_cost(const tiled_run& run, const rewriter& edit) {
     const std::vector<value_id> wholes = run.results(edit);
     std::map<value_id, std::int64_t> pixels;
     for (std::int64_t tile = 0; tile < run.rows * run.columns; ++tile) {
@@ -165,7 +166,8 @@ struct tiling_cost {
   }
 
  private:
-  static std::size_t bytes_of(const node& layer, const std::map<value_id, pixel_box>& boxes, const rewriter& edit) {
+  REQUANT_LAZY static std::size_t bytes_of(const node& layer, const std::map<value_id, pixel_box>& boxes,
+                                           const rewriter& edit) {
     const auto bytes = [&](value_id id) {
       const std::int64_t channels = std::max<std::int64_t>(feature_extents(edit[id]).back(), 1);
       return static_cast<std::size_t>(area_of(boxes.at(id)) * channels) * size_of(edit[id].type);

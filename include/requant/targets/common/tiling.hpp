@@ -11,15 +11,15 @@ namespace requant {
 
 /// The nodes from the one called `first` to the one called `last`, in the graph's order, as `rows` x `columns` tiles.
 struct tiled_span {
-  std::string first;
-  std::string last;
+  std::string first{};
+  std::string last{};
   int rows = 1;
   int columns = 1;
 };
 
 /// The first of the three ways that is given decides: `spans`, `sram_bytes`, or `rows` and `columns`.
 struct tiling_options {
-  std::vector<tiled_span> spans;
+  std::vector<tiled_span> spans{};
 
   /// The grid for every run of layers that can be tiled.
   int rows = 1;

@@ -20,13 +20,13 @@ namespace requant::detail {
 
 class tiler {
  public:
-  tiler(graph& model, const registry& operators, const tiling_options& options)
+  REQUANT_LAZY tiler(graph& model, const registry& operators, const tiling_options& options)
       : edit_(model, operators), options_(options) {
     require(options.most_joined >= 2, "a Concat must be allowed at least 2 inputs, not ", options.most_joined);
     check_grid(options.rows, options.columns);
   }
 
-  bool run() {
+  REQUANT_LAZY bool run() {
     std::vector<tiled_run> runs = options_.spans.empty() ? chosen_runs() : named_runs();
     std::erase_if(runs, [](const tiled_run& tiled) { return tiled.rows * tiled.columns == 1; });
     std::ranges::for_each(runs, [&](const tiled_run& tiled) { cut(tiled); });
@@ -43,14 +43,14 @@ class tiler {
     pixel_box box;
   };
 
-  static void check_grid(std::int64_t rows, std::int64_t columns) {
+  REQUANT_LAZY static void check_grid(std::int64_t rows, std::int64_t columns) {
     require(rows >= 1 && columns >= 1 && rows * columns <= most_tiles, "there cannot be ", rows, " x ", columns,
             " tiles");
   }
 
   // ---- Choosing the runs ----
 
-  std::vector<tiled_run> named_runs() const {
+  REQUANT_LAZY std::vector<tiled_run> named_runs() const {
     std::deque<node>& nodes = edit_.model().nodes;
     const auto find = [&](const std::string& name) {
       const auto found = std::ranges::find(nodes, name, &node::name);
@@ -73,7 +73,7 @@ class tiler {
   }
 
   /// Each run grows for as long as its overlap allows.
-  std::vector<tiled_run> chosen_runs() const {
+  REQUANT_LAZY std::vector<tiled_run> chosen_runs() const {
     std::vector<tiled_run> runs;
     bool is_open = false;
     for (node& next : edit_.model().nodes) {
@@ -96,10 +96,12 @@ class tiler {
     return runs;
   }
 
-  bool is_cheap(const tiled_run& tiled) const { return tiling_cost(tiled, edit_).overlap <= options_.most_overlap; }
+  REQUANT_LAZY bool is_cheap(const tiled_run& tiled) const {
+    return tiling_cost(tiled, edit_).overlap <= options_.most_overlap;
+  }
 
   /// For an SRAM, rows are added before columns, since a band of rows is one block of memory.
-  std::optional<tiled_run> with_grid(std::vector<node*> nodes) const {
+  REQUANT_LAZY std::optional<tiled_run> with_grid(std::vector<node*> nodes) const {
     if (options_.sram_bytes == 0) return tiled_run{std::move(nodes), options_.rows, options_.columns};
     const auto [height, width] = whole_box(edit_[nodes.back()->outputs[0]]);
     const auto more = [](std::int64_t count, std::int64_t most) { return std::min(count + count / 4 + 1, most); };
@@ -115,7 +117,7 @@ class tiler {
 
   // ---- Rewriting ----
 
-  void cut(const tiled_run& tiled) {
+  REQUANT_LAZY void cut(const tiled_run& tiled) {
     const std::vector<value_id> results = tiled.results(edit_);
     std::map<value_id, std::map<std::int64_t, std::vector<value_id>>> shares;  // of each result, by row
     for (std::int64_t tile = 0; tile < tiled.rows * tiled.columns; ++tile) {
@@ -146,8 +148,8 @@ class tiler {
     }
   }
 
-  piece copy_for(const node& original, const pixel_box& box, const std::map<value_id, piece>& pieces,
-                 const std::string& suffix) {
+  REQUANT_LAZY piece copy_for(const node& original, const pixel_box& box, const std::map<value_id, piece>& pieces,
+                              const std::string& suffix) {
     node copy = original;
     copy.name += suffix;
     for (std::size_t i = 0; i < original.inputs.size(); ++i) {
@@ -173,7 +175,7 @@ class tiler {
     return {edit_.add_node(std::move(copy)).outputs[0], box};
   }
 
-  value_id cropped(const piece& source, const pixel_box& wanted) {
+  REQUANT_LAZY value_id cropped(const piece& source, const pixel_box& wanted) {
     std::vector<sliced_axis> cuts;
     for (std::size_t i = 0; i < wanted.size(); ++i) {
       if (wanted[i] == source.box[i]) continue;
@@ -186,7 +188,7 @@ class tiler {
   }
 
   /// Joins neighbours, and then their results, until one is left.
-  value_id joined(std::vector<value_id> parts, std::int64_t axis) {
+  REQUANT_LAZY value_id joined(std::vector<value_id> parts, std::int64_t axis) {
     const auto most = static_cast<std::size_t>(options_.most_joined);
     while (parts.size() > 1) {
       std::vector<value_id> fewer;

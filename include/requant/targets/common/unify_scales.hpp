@@ -14,7 +14,7 @@ enum class shared_scale : std::uint8_t { largest, smallest, mean, output };
 /// Each input keeps its codes and its zero point. All but `largest` may clip.
 struct unified_scales {
   /// Picks among the nodes that have several quantized inputs. If empty, it picks them all.
-  std::function<bool(const node&)> layers;
+  std::function<bool(const node&)> layers{};
 
   shared_scale choice = shared_scale::largest;
 

@@ -18,7 +18,7 @@ namespace requant::detail {
 
 /// The values that must change along with `start`, because nodes that keep their codes lead from one to another. None
 /// if there are any more than `depth` nodes away.
-inline std::optional<std::set<value_id>> values_sharing_codes(const rewriter& edit, value_id start, int depth) {
+REQUANT_LAZY std::optional<std::set<value_id>> values_sharing_codes(const rewriter& edit, value_id start, int depth) {
   std::set<value_id> found{start};
   for (std::vector<value_id> latest{start}; !latest.empty(); --depth) {
     if (depth < 0) return std::nullopt;
@@ -43,7 +43,8 @@ inline std::optional<std::set<value_id>> values_sharing_codes(const rewriter& ed
   return found;
 }
 
-inline std::optional<float> scale_to_share(const node& subject, const graph_editor& edit, const unified_scales& rule) {
+REQUANT_LAZY std::optional<float> scale_to_share(const node& subject, const graph_editor& edit,
+                                                 const unified_scales& rule) {
   std::vector<float> scales;
   for (const value_id id : subject.inputs) {
     if (id == no_value || !edit[id].quantized) continue;
@@ -64,7 +65,8 @@ inline std::optional<float> scale_to_share(const node& subject, const graph_edit
 }
 
 /// `subject` is a node of `model`.
-inline bool unify_inputs(graph& model, const registry& operators, const node& subject, const unified_scales& rule) {
+REQUANT_LAZY bool unify_inputs(graph& model, const registry& operators, const node& subject,
+                               const unified_scales& rule) {
   const graph_editor links(model, operators);
   const std::optional<float> scale = scale_to_share(subject, links, rule);
   if (!scale) return false;

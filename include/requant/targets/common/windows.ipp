@@ -46,7 +46,7 @@ REQUANT_API std::optional<sliding_axes> sliding_axes_of(const node& subject, con
   return axes;
 }
 
-inline shape each_axis(const sliding_axes& axes, std::int64_t sliding_axis::* member) {
+REQUANT_LAZY shape each_axis(const sliding_axes& axes, std::int64_t sliding_axis::* member) {
   shape numbers;
   for (const sliding_axis& axis : axes) {
     numbers.push_back(axis.*member);
@@ -141,7 +141,7 @@ REQUANT_API bool split_padding(node& root, graph_editor& edit) {
 }
 
 /// Whether a mean changes the scale, where the arithmetic's own cannot.
-inline bool mean_rescales_unduly(const node& subject, const graph& model) {
+REQUANT_LAZY bool mean_rescales_unduly(const node& subject, const graph& model) {
   if (!subject.is<ops::average_pool, ops::global_average_pool>()) return false;
   const std::optional<quantization>& x = model.values[subject.inputs[0]].quantized;
   const std::optional<quantization>& y = model.values[subject.outputs[0]].quantized;

@@ -26,7 +26,7 @@ inline constexpr std::int64_t longest_stride = 3;
 // ---- The identity operator ----
 
 /// The table does the rescale, so the identity's own goes from the scale of `x` to that same scale.
-inline void become_lookup(node& subject, graph_editor& edit, value_id x, tensor entries) {
+REQUANT_LAZY void become_lookup(node& subject, graph_editor& edit, value_id x, tensor entries) {
   const affine map = edit[x].quantized->per_tensor();
   edit.replace(
       subject, ops::ethosu_identity::name, {x},
@@ -34,12 +34,12 @@ inline void become_lookup(node& subject, graph_editor& edit, value_id x, tensor 
 }
 
 /// The 256 codes of the type that holds `x`, from the lowest up.
-inline std::vector<std::int64_t> table_indices(const value& x) {
+REQUANT_LAZY std::vector<std::int64_t> table_indices(const value& x) {
   return to_vector<std::int64_t>(all_codes(code_range::of_width(8, x.quantized->codes.is_signed())));
 }
 
 /// A Table of codes keeps its entries.
-inline bool table_to_identity(node& root, graph_editor& edit) {
+REQUANT_LAZY bool table_to_identity(node& root, graph_editor& edit) {
   const value& x = edit[root.inputs[0]];
   const value& y = edit[root.outputs[0]];
   if (!root.is<ops::table>() || !has_byte_codes(x) || !has_byte_codes(y)) return false;
@@ -54,7 +54,7 @@ inline bool table_to_identity(node& root, graph_editor& edit) {
 
 /// Quantize(f(Dequantize(x))), where f is a Table of floats. The entry for the code q is
 /// clamp(round(zero_y + f(scale_x (q - zero_x)) / scale_y)), with ties away from zero.
-inline bool float_table_to_identity(node& root, graph_editor& edit) {
+REQUANT_LAZY bool float_table_to_identity(node& root, graph_editor& edit) {
   const node* function = root.is<ops::quantize>() ? edit.producer<ops::table>(root.inputs[0]) : nullptr;
   const node* source = function != nullptr ? edit.producer<ops::dequantize>(function->inputs[0]) : nullptr;
   if (source == nullptr || !has_byte_codes(edit[source->inputs[0]]) || !has_byte_codes(edit[root.outputs[0]]))
@@ -73,7 +73,7 @@ inline bool float_table_to_identity(node& root, graph_editor& edit) {
 }
 
 /// The same for any chain of pointwise operators.
-inline bool functions_to_identities(graph& model, const registry& operators) {
+REQUANT_LAZY bool functions_to_identities(graph& model, const registry& operators) {
   graph fused = model;
   fuse_tables(fused, operators);
   if (!sweep_nodes(fused, operators, [](node& root, auto& edit) { return float_table_to_identity(root, edit); }))
@@ -82,7 +82,7 @@ inline bool functions_to_identities(graph& model, const registry& operators) {
   return true;
 }
 
-inline bool requantize_to_identity(node& root, graph_editor& edit) {
+REQUANT_LAZY bool requantize_to_identity(node& root, graph_editor& edit) {
   if (!root.is<ops::requantize>() || !has_byte_codes(edit[root.inputs[0]]) || !has_byte_codes(edit[root.outputs[0]]))
     return false;
   root.op = ops::ethosu_identity::name;
@@ -90,7 +90,7 @@ inline bool requantize_to_identity(node& root, graph_editor& edit) {
 }
 
 /// The device does not move data by itself: it reads through a Reshape or a Slice while it computes something.
-inline bool add_identity_after_move(node& root, graph_editor& edit) {
+REQUANT_LAZY bool add_identity_after_move(node& root, graph_editor& edit) {
   const value_id y = root.outputs[0];
   if (!root.is<ops::reshape, ops::slice>() || !has_byte_codes(edit[y]) || stays_with_host(root, edit)) return false;
   const auto is_identity = [](const node* user) { return user->is<ops::ethosu_identity>(); };
@@ -101,7 +101,7 @@ inline bool add_identity_after_move(node& root, graph_editor& edit) {
 
 // ---- Resize ----
 
-inline bool idle_resize_to_identity(node& root, graph_editor& edit) {
+REQUANT_LAZY bool idle_resize_to_identity(node& root, graph_editor& edit) {
   const std::optional<plain_resize> resize = plain_resize::of(root, edit);
   if (!resize || !resize->keeps_size()) return false;
   edit.replace(root, ops::ethosu_identity::name, {root.inputs[0]});
@@ -109,7 +109,7 @@ inline bool idle_resize_to_identity(node& root, graph_editor& edit) {
 }
 
 /// Whether output i of a nearest resize from `extent` to twice that is input i / 2. Some roundings are one off.
-inline bool repeats_each_pixel(const node& subject, const plain_resize& resize, std::int64_t extent) {
+REQUANT_LAZY bool repeats_each_pixel(const node& subject, const plain_resize& resize, std::int64_t extent) {
   if (extent == dynamic_extent) extent = 4;  // all extents above 1 fare alike
   const auto position_in = [](const auto& names, const std::string& name) {
     return static_cast<std::uint8_t>(std::ranges::find(names, name) - names.begin());
@@ -122,7 +122,7 @@ inline bool repeats_each_pixel(const node& subject, const plain_resize& resize, 
                             [](std::int64_t source, std::int64_t index) { return source == index / 2; });
 }
 
-inline bool nearest_resize_to_pool(node& root, graph_editor& edit) {
+REQUANT_LAZY bool nearest_resize_to_pool(node& root, graph_editor& edit) {
   const std::optional<plain_resize> resize = plain_resize::of(root, edit);
   if (!resize || resize->mode != "nearest" || !resize->grows(2)) return false;
   if (!repeats_each_pixel(root, *resize, resize->x[1]) || !repeats_each_pixel(root, *resize, resize->x[2]))
@@ -133,7 +133,7 @@ inline bool nearest_resize_to_pool(node& root, graph_editor& edit) {
 }
 
 /// Of the upscaled pixels i and i + 1, both are input i / 2 if i is even, and otherwise they are its two neighbours.
-inline bool bilinear_resize_to_pool(node& root, graph_editor& edit) {
+REQUANT_LAZY bool bilinear_resize_to_pool(node& root, graph_editor& edit) {
   const std::optional<plain_resize> resize = plain_resize::of(root, edit);
   if (!resize || resize->mode != "linear") return false;
   const bool is_asymmetric = resize->coordinates == "asymmetric" && resize->grows(2);
@@ -148,7 +148,7 @@ inline bool bilinear_resize_to_pool(node& root, graph_editor& edit) {
 
 /// Linear(Flatten(Transpose(x))), with which a channel-first classifier ends, reads x as it lies: its weights are
 /// reordered instead.
-inline bool fold_transpose_into_linear(node& root, graph_editor& edit) {
+REQUANT_LAZY bool fold_transpose_into_linear(node& root, graph_editor& edit) {
   const node* view = root.is<ops::linear>() ? edit.producer(root.inputs[0]) : nullptr;
   if (view == nullptr || !view->is<ops::flatten, ops::reshape>() || !has_plain_weights(root, edit)) return false;
   const std::optional<shape> order = transposed_by(edit, view->inputs[0]);
@@ -167,7 +167,7 @@ inline bool fold_transpose_into_linear(node& root, graph_editor& edit) {
 }
 
 /// Linear becomes a 1 x 1 convolution. Unless its input is an image, the rows become one column of pixels.
-inline bool linear_to_conv(node& root, graph_editor& edit) {
+REQUANT_LAZY bool linear_to_conv(node& root, graph_editor& edit) {
   const value& y = edit[root.outputs[0]];
   const bool is_image = edit.rank(root.inputs[0]) == 4;
   if (!root.is<ops::fully_connected, ops::linear>() || !y.quantized || !has_plain_weights(root, edit)) return false;
@@ -184,7 +184,7 @@ inline bool linear_to_conv(node& root, graph_editor& edit) {
 }
 
 /// The steps of a Slice along an image's height and width become the strides of a 1 x 1 pool.
-inline bool slice_steps_to_pool(node& root, graph_editor& edit) {
+REQUANT_LAZY bool slice_steps_to_pool(node& root, graph_editor& edit) {
   auto axes = sliced_axes(root, edit.model());
   if (!axes || edit.rank(root.inputs[0]) != 4 || !has_byte_codes(edit[root.inputs[0]])) return false;
   shape strides{1, 1};
@@ -199,7 +199,7 @@ inline bool slice_steps_to_pool(node& root, graph_editor& edit) {
   return true;
 }
 
-inline bool split_to_slices(node& root, graph_editor& edit) {
+REQUANT_LAZY bool split_to_slices(node& root, graph_editor& edit) {
   const auto is_known = [&](value_id id) { return id != no_value && edit[id].extents; };
   if (!root.is<ops::split>() || !std::ranges::all_of(root.outputs, is_known)) return false;
   const std::size_t axis = resolve_axis(root.as<ops::split>().axis, *edit.rank(root.outputs[0]));

@@ -11,7 +11,7 @@
 namespace requant::detail::compass {
 
 /// softmax(q k scale + mask) v
-inline void import_attention(layer_import& in) {
+REQUANT_LAZY void import_attention(layer_import& in) {
   const bool is_grouped = in.layer.flag("enable_gqa", false);
   if (is_grouped) {
     const std::int64_t heads = extents_of(in.layer.bottom(0), 4)[1];
@@ -32,7 +32,7 @@ inline void import_attention(layer_import& in) {
   in.set_top(0, product(in(ops::softmax::name, {scores}, {{"axis", -1}}), 2, "trans_v", 1));
 }
 
-inline void import_rotary_embedding(layer_import& in) {
+REQUANT_LAZY void import_rotary_embedding(layer_import& in) {
   const port& given = in.layer.bottom(0);
   const bool is_joined = given.rank() == 3;
   const value_id x =
@@ -59,7 +59,7 @@ inline void import_rotary_embedding(layer_import& in) {
 
 /// (cache[blocks, 1, L, H D], positions[1, n], x[1, H, n, D]) -> (view, cache). For one position p the view has the
 /// rows up to p, so its length depends on the data.
-inline void import_cache_update(layer_import& in) {
+REQUANT_LAZY void import_cache_update(layer_import& in) {
   const shape cache = extents_of(in.layer.bottom(0), 4);
   const shape x = extents_of(in.layer.bottom(2), 4);
   const std::int64_t block = in.layer.integer("block_index");

@@ -10,21 +10,22 @@
 namespace requant::detail::compass {
 
 /// x seen with the axes `split`, put in `order`, and seen again as `joined`.
-inline value_id shuffled(layer_import& in, value_id x, const shape& split, const shape& order, const shape& joined) {
+REQUANT_LAZY value_id shuffled(layer_import& in, value_id x, const shape& split, const shape& order,
+                               const shape& joined) {
   return in_shape(in, in.main(ops::transpose::name, {in_shape(in, x, split)}, {{"perm", order}}), joined);
 }
 
-inline std::int64_t exact_quotient(std::int64_t extent, std::int64_t block) {
+REQUANT_LAZY std::int64_t exact_quotient(std::int64_t extent, std::int64_t block) {
   require(block > 0 && extent % block == 0, "an extent of ", extent, " does not divide into blocks of ", block);
   return extent / block;
 }
 
 /// The height and width of a block.
-inline shape block_extents(const layer& source) {
+REQUANT_LAZY shape block_extents(const layer& source) {
   return {count_of(source, "block_size_y"), count_of(source, "block_size_x")};
 }
 
-inline void import_batch_to_depth(layer_import& in) {
+REQUANT_LAZY void import_batch_to_depth(layer_import& in) {
   const shape x = extents_of(in.layer.bottom(0), 4);
   const std::int64_t block = count_of(in.layer, "block_size");
   const std::int64_t batch = exact_quotient(x[0], block);
@@ -33,7 +34,7 @@ inline void import_batch_to_depth(layer_import& in) {
 }
 
 /// [block..., N, spatial..., C] to [N, spatial * block..., C], less `before` and `after` on each spatial axis.
-inline void batch_to_space(layer_import& in, const shape& block, const shape& before, const shape& after) {
+REQUANT_LAZY void batch_to_space(layer_import& in, const shape& block, const shape& before, const shape& after) {
   const std::int64_t axes = std::ssize(block);
   require(before.size() == block.size(), "expected a pair of crops for each of ", axes, " axes");
   const shape x = extents_of(in.layer.bottom(0), block.size() + 2);
@@ -57,18 +58,18 @@ inline void batch_to_space(layer_import& in, const shape& block, const shape& be
       0, in(ops::slice::name, {shuffled(in, in.raw(0), split, order, joined), in.integers(starts), in.integers(ends)}));
 }
 
-inline void import_batch_to_space(layer_import& in) {
+REQUANT_LAZY void import_batch_to_space(layer_import& in) {
   const layer& source = in.layer;
   batch_to_space(in, block_extents(source), {source.integer("crop_top"), source.integer("crop_left")},
                  {source.integer("crop_bottom"), source.integer("crop_right")});
 }
 
-inline void import_batch_to_space_nd(layer_import& in) {
+REQUANT_LAZY void import_batch_to_space_nd(layer_import& in) {
   batch_to_space(in, in.layer.integers("block_size"), pair_column(in.layer, "crops", 0),
                  pair_column(in.layer, "crops", 1));
 }
 
-inline void import_space_to_batch(layer_import& in) {
+REQUANT_LAZY void import_space_to_batch(layer_import& in) {
   const shape x = extents_of(in.layer.bottom(0), 4);
   const shape block = block_extents(in.layer);
   const auto pad = [&](const char* key) { return count_of(in.layer, key, 0); };
@@ -81,7 +82,7 @@ inline void import_space_to_batch(layer_import& in) {
                   {x[0], height, block[0], width, block[1], x[3]}, {2, 4, 0, 1, 3, 5}, {batch, height, width, x[3]}));
 }
 
-inline void import_depth_to_space(layer_import& in) {
+REQUANT_LAZY void import_depth_to_space(layer_import& in) {
   const shape x = extents_of(in.layer.bottom(0), 4);
   const shape block = block_extents(in.layer);
   const std::int64_t depth = exact_quotient(x[3], block[0] * block[1]);
@@ -91,7 +92,7 @@ inline void import_depth_to_space(layer_import& in) {
                     : shuffled(in, in.raw(0), {x[0] * x[1], x[2], depth, block[0], block[1]}, {0, 3, 1, 4, 2}, joined));
 }
 
-inline void import_space_to_depth(layer_import& in) {
+REQUANT_LAZY void import_space_to_depth(layer_import& in) {
   const shape x = extents_of(in.layer.bottom(0), 4);
   const shape block = block_extents(in.layer);
   const std::int64_t height = exact_quotient(x[1], block[0]);
@@ -102,7 +103,7 @@ inline void import_space_to_depth(layer_import& in) {
 }
 
 /// The operators are channel-first, and the layers channel-last.
-inline void write_block_shuffle(node_export& out) {
+REQUANT_LAZY void write_block_shuffle(node_export& out) {
   const auto op = out.as<block_shuffle>();
   require(op.mode == "DCR" || out.source.is<ops::depth_to_space>(), "Compass has no mode '", op.mode, "'");
   const shape to_last{0, 2, 3, 1};
@@ -119,7 +120,7 @@ inline void write_block_shuffle(node_export& out) {
   out.add("Transpose", {y}, {out.top()}).set("perm", inverse_permutation(to_last));
 }
 
-inline void import_channel_shuffle(layer_import& in) {
+REQUANT_LAZY void import_channel_shuffle(layer_import& in) {
   const shape& x = in.layer.bottom(0).extents;
   const axis_split around = split_at(x, resolve_axis(-1, x.size()));
   const std::int64_t groups = count_of(in.layer, "group");
@@ -133,7 +134,7 @@ inline void import_channel_shuffle(layer_import& in) {
 }
 
 /// Lays side by side the patches that a window covers.
-inline void import_data_stride(layer_import& in) {
+REQUANT_LAZY void import_data_stride(layer_import& in) {
   const shape extents = extents_of(in.layer.bottom(0), 4);
   value_id x = in.raw(0);
   for (const std::int64_t axis : {1, 2}) {

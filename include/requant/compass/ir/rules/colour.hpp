@@ -10,7 +10,7 @@
 namespace requant::detail::compass {
 
 /// (matrix (x - input offsets) + `rounding_term`) / 2^shift + output offsets, for pixels x[..., 3].
-inline value_id converted_colours(const layer_import& in, value_id x, double rounding_term) {
+REQUANT_LAZY value_id converted_colours(const layer_import& in, value_id x, double rounding_term) {
   const std::vector<float> given = sized(in.layer.reals("coefficient"), "coefficient", 15);
   const std::int64_t shift = integer_within(in.layer, "coefficient_shift", {0, 31});
   const double unit = power_of_two(-static_cast<int>(shift));
@@ -30,7 +30,7 @@ inline value_id converted_colours(const layer_import& in, value_id x, double rou
 }
 
 /// The chroma of each 2 by 2 block is that of its top left pixel.
-inline void import_rgb_to_yuv(layer_import& in) {
+REQUANT_LAZY void import_rgb_to_yuv(layer_import& in) {
   const shape x = extents_of(in.layer.bottom(0), 4);
   const value_id planes = in.transpose(converted_colours(in, real_bottom(in, 0), 512), {0, 3, 1, 2});
   const value_id luma = in.slice(planes, 1, in.integers({0}), in.integers({1}));
@@ -40,7 +40,7 @@ inline void import_rgb_to_yuv(layer_import& in) {
 }
 
 /// A row of chroma lies on an even row of luma, and a column between two columns of it.
-inline void import_yuv_to_rgb(layer_import& in) {
+REQUANT_LAZY void import_yuv_to_rgb(layer_import& in) {
   const shape y = extents_of(in.layer.top(), 4);
   const std::int64_t pixels = y[1] * y[2];
   require(y[1] % 2 == 0 && y[2] % 2 == 0 && in.layer.bottom(0).extents == shape{y[0], pixels * 3 / 2}, "the shape ",

@@ -15,7 +15,7 @@
 namespace requant::detail::compass {
 
 /// Makes output `index` of a body have the type and the codes of `wanted`.
-inline void convert_output(graph& body, std::size_t index, const value& wanted) {
+REQUANT_LAZY void convert_output(graph& body, std::size_t index, const value& wanted) {
   const value found = body.values[body.outputs[index]];
   if (found.type == wanted.type && found.quantized == wanted.quantized) return;
   const node_builder make(body, found.name);
@@ -27,7 +27,7 @@ inline void convert_output(graph& body, std::size_t index, const value& wanted) 
 }
 
 /// Bottom `index` as input `wanted` of a body takes it.
-inline value_id passed_in(layer_import& in, std::size_t index, const value& wanted) {
+REQUANT_LAZY value_id passed_in(layer_import& in, std::size_t index, const value& wanted) {
   const port& bottom = in.layer.bottom(index);
   require(bottom.extents == wanted.extents, "input ", index, " has the shape ", bottom.extents,
           ", but the subgraph's '", wanted.name, "' has ", *wanted.extents);
@@ -37,7 +37,7 @@ inline value_id passed_in(layer_import& in, std::size_t index, const value& want
 // ---- If ----
 
 /// Each branch has inputs of its own, but the operator's bodies both take them all.
-inline void import_if(layer_import& in) {
+REQUANT_LAZY void import_if(layer_import& in) {
   const layer& source = in.layer;
   node choice{.op = std::string(ops::branch::name), .inputs = {in.cast(in.raw(0), dtype::boolean)}};
   std::vector<value> taken;
@@ -73,7 +73,7 @@ inline void import_if(layer_import& in) {
 }
 
 /// Each branch is passed only what it reads.
-inline void write_if(node_export& out) {
+REQUANT_LAZY void write_if(node_export& out) {
   require(out.source.bodies.size() == 2, "expected two branches");
   std::vector bottoms{out.bottom(0)};
   fields settings;
@@ -97,7 +97,7 @@ inline void write_if(node_export& out) {
 // ---- Loop ----
 
 /// Makes input `index` of a loop's body the scalar of `type` that the operator passes.
-inline void take_scalar(graph& body, std::size_t index, dtype type) {
+REQUANT_LAZY void take_scalar(graph& body, std::size_t index, dtype type) {
   const value_id declared = body.inputs[index];
   const value wanted = body.values[declared];
   const node_builder make(body, wanted.name);
@@ -108,7 +108,7 @@ inline void take_scalar(graph& body, std::size_t index, dtype type) {
 }
 
 /// The operator stacks the slices along a new axis, which is then joined with their first.
-inline value_id joined_slices(layer_import& in, value_id stack, const value& slice, const port& top) {
+REQUANT_LAZY value_id joined_slices(layer_import& in, value_id stack, const value& slice, const port& top) {
   shape stacked = *slice.extents;
   const std::size_t trips = element_count(top.extents) / std::max<std::size_t>(element_count(stacked), 1);
   stacked.insert(stacked.begin(), static_cast<std::int64_t>(trips));
@@ -117,7 +117,7 @@ inline value_id joined_slices(layer_import& in, value_id stack, const value& sli
   return in(ops::reshape::name, {in.noted(stack, slice.type, stacked), in.integers(joined)});
 }
 
-inline void import_loop(layer_import& in) {
+REQUANT_LAZY void import_loop(layer_import& in) {
   const layer& source = in.layer;
   const auto states = static_cast<std::size_t>(count_of(source, "dependency_inputs_num", 0));
   const std::size_t results = states + static_cast<std::size_t>(count_of(source, "scan_outputs_num", 0));
@@ -151,7 +151,7 @@ inline void import_loop(layer_import& in) {
   }
 }
 
-inline void write_loop(node_export& out) {
+REQUANT_LAZY void write_loop(node_export& out) {
   const auto op = out.as<ops::loop>();
   const auto states = static_cast<std::size_t>(op.states);
   const shape& axes = op.scan_output_axes;
@@ -193,7 +193,7 @@ inline void write_loop(node_export& out) {
 // ---- Switch ----
 
 /// The first input that is not empty, or else the last. Where shapes are fixed, `optimize` makes the choice.
-inline void import_switch(layer_import& in) {
+REQUANT_LAZY void import_switch(layer_import& in) {
   const dtype type = in.layer.top().format.storage;
   const auto candidate = [&](std::size_t index) { return in.cast(in.plain(in.unmeasured(index)), type); };
   in.layer.bottom(0);

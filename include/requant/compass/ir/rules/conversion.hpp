@@ -10,7 +10,7 @@
 
 namespace requant::detail::compass {
 
-inline void import_constant(layer_import& in) {
+REQUANT_LAZY void import_constant(layer_import& in) {
   const shape& extents = in.layer.top().extents;
   const value_id weights = in.stored("weights");
   in.set_top(0,
@@ -20,7 +20,7 @@ inline void import_constant(layer_import& in) {
 // ---- Quantize and DeQuantize ----
 
 /// clamp(round(x * scale - zp)), in float32 and in that order.
-inline void import_quantize(layer_import& in) {
+REQUANT_LAZY void import_quantize(layer_import& in) {
   const port& top = in.layer.top();
   if (top.is_float()) return in.set_top(0, in.bottom(0));
   const value_id steps = in(ops::mul::name, {in.cast(in.raw(0), dtype::float32), in.real(top.scale)});
@@ -29,7 +29,7 @@ inline void import_quantize(layer_import& in) {
   in.set_top(0, in(ops::clip::name, {rounded}, bounds));
 }
 
-inline void write_quantize(node_export& out) {
+REQUANT_LAZY void write_quantize(node_export& out) {
   const port top = out.top();
   if (!out.bottom(0).is_float()) {
     set_multiplier(out.add("Cast"), compass_multiplier(top.scale, 15));
@@ -42,7 +42,7 @@ inline void write_quantize(node_export& out) {
 }
 
 /// (q + zp) / scale
-inline void import_dequantize(layer_import& in) {
+REQUANT_LAZY void import_dequantize(layer_import& in) {
   const port& bottom = in.layer.bottom(0);
   const value_id codes = in.cast(in.raw(0), dtype::float32);
   if (!bottom.is_scaled()) return in.set_top(0, codes);
@@ -51,12 +51,12 @@ inline void import_dequantize(layer_import& in) {
 }
 
 /// Between integer layers, Compass leaves a DeQuantize of whole numbers as it is.
-inline void exact_dequantize(layer_import& in) {
+REQUANT_LAZY void exact_dequantize(layer_import& in) {
   require(!in.layer.bottom(0).is_scaled(), "its output must be a float");
   in.set_top(0, in.raw(0));
 }
 
-inline void write_dequantize(node_export& out) {
+REQUANT_LAZY void write_dequantize(node_export& out) {
   const port bottom = out.bottom(0);
   layer& added = out.add("DeQuantize");
   added.set("quantize_scale", bottom.scale);
@@ -66,13 +66,13 @@ inline void write_dequantize(node_export& out) {
 
 // ---- Cast ----
 
-inline bool cast_wraps(const layer& source) {
+REQUANT_LAZY bool cast_wraps(const layer& source) {
   return source.choice("clip_mode", {"SATURATION", "TRUNCATION"}, "SATURATION") == "TRUNCATION";
 }
 
 /// Fractions are cut off. What the target cannot hold saturates or wraps.
-inline void import_cast(layer_import& in) {
-  const element_format target = in.layer.parsed("to_dtype", to_format);
+REQUANT_LAZY void import_cast(layer_import& in) {
+  const element_format target = in.layer.parsed("to_dtype", to_format<>);
   const value_id x = in.raw(0);
   if (target.is_float()) return in.set_top(0, in.cast(x, dtype::float32));
   if (cast_wraps(in.layer)) return in.set_top(0, in.cast(in.cast(x, dtype::int64), target.storage));
@@ -84,25 +84,25 @@ inline void import_cast(layer_import& in) {
                                             : clamped(in, in.cast(x, dtype::int64), target.codes()));
 }
 
-inline void exact_cast(layer_import& in) {
+REQUANT_LAZY void exact_cast(layer_import& in) {
   const layer& source = in.layer;
   if (source.has_numbers("scale"))
     return set_top_steps(in, 0, rescaled_for_top(in, centred(in, 0), {stored_multiplier(source)}));
-  const element_format target = source.parsed("to_dtype", to_format);
+  const element_format target = source.parsed("to_dtype", to_format<>);
   if (target.is_float()) return in.set_top(0, in.raw(0));
   if (cast_wraps(source)) return in.set_top(0, in.cast(in.raw(0), target.storage));
   const std::int64_t offset = source.flag("ignore_scale_zp", false) ? 0 : source.bottom(0).zp - source.top().zp;
   in.set_top(0, clamped(in, plus(in, wide(in, 0), offset), target.codes()));
 }
 
-inline layer& add_cast(const node_export& out, bool wraps) {
+REQUANT_LAZY layer& add_cast(const node_export& out, bool wraps) {
   layer& added = out.add("Cast");
   added.set("to_dtype", out.top().format.name);
   added.set("clip_mode", wraps ? "TRUNCATION" : "SATURATION");
   return added;
 }
 
-inline void write_cast(node_export& out) {
+REQUANT_LAZY void write_cast(node_export& out) {
   const auto& from = out.input(0).quantized;
   if (out.source.is<ops::requantize>()) {
     const double ratio =

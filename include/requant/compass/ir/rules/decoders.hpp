@@ -17,29 +17,29 @@
 namespace requant::detail::compass {
 
 /// Compass divides the deltas where the operators multiply them.
-inline std::vector<float> reciprocals(std::vector<float> numbers) {
+REQUANT_LAZY std::vector<float> reciprocals(std::vector<float> numbers) {
   require(std::ranges::count(numbers, 0.0F) == 0, "the deltas cannot be scaled by ", numbers);
   std::ranges::transform(numbers, numbers.begin(), [](float number) { return 1 / number; });
   return numbers;
 }
 
-inline std::vector<float> usual_variances() { return reciprocals({10, 10, 5, 5}); }
+REQUANT_LAZY std::vector<float> usual_variances() { return reciprocals({10, 10, 5, 5}); }
 
-inline std::vector<float> variances_of(const layer& source, std::string_view key) {
+REQUANT_LAZY std::vector<float> variances_of(const layer& source, std::string_view key) {
   return source.has(key) ? reciprocals(sized(source.reals(key), key, 4)) : usual_variances();
 }
 
-inline std::vector<float> image_size_of(const layer& source) {
+REQUANT_LAZY std::vector<float> image_size_of(const layer& source) {
   return {source.real("image_height"), source.real("image_width")};
 }
 
-inline void set_image_size(layer& target, const std::vector<float>& image_size) {
+REQUANT_LAZY void set_image_size(layer& target, const std::vector<float>& image_size) {
   target.set("image_height", image_size.at(0));
   target.set("image_width", image_size.at(1));
 }
 
 /// The capacity of a list, from the tops that hold its boxes and its counts.
-inline list_capacity declared_capacity(const layer& source, std::size_t boxes, std::size_t counts) {
+REQUANT_LAZY list_capacity declared_capacity(const layer& source, std::size_t boxes, std::size_t counts) {
   return {extents_of(source.top(boxes), 3)[1], extents_of(source.top(counts), 2)[1]};
 }
 
@@ -51,30 +51,30 @@ std::vector<value_id> add_list(layer_import& in, Operator op, list_capacity capa
 }
 
 /// Where most layers have the parts of a list.
-inline std::vector<std::size_t> scores_first() {
+REQUANT_LAZY std::vector<std::size_t> scores_first() {
   return {list_part::scores, list_part::boxes, list_part::counts, list_part::labels, list_part::groups};
 }
 
 // ---- BoundingBox and MultiboxTransformLoc ----
 
-inline void import_bounding_box(layer_import& in) {
+REQUANT_LAZY void import_bounding_box(layer_import& in) {
   in.finish(ops::decode_boxes::name, {real_bottom(in, 1), real_bottom(in, 0)},
             {{"variances", variances_of(in.layer, "std_div")}});
 }
 
-inline void write_bounding_box(node_export& out) {
+REQUANT_LAZY void write_bounding_box(node_export& out) {
   const port anchors = out.reshaped(out.bottom(1), with_rank(out.bottom(1).extents, 3));
   add_float_layer(out, "BoundingBox", {anchors, out.bottom(0)}, {out.top()})
       .set("std_div", reciprocals(out.as<ops::decode_boxes>().variances));
 }
 
-inline void import_multibox(layer_import& in) {
+REQUANT_LAZY void import_multibox(layer_import& in) {
   const value_id deltas = in_shape(in, real_bottom(in, 1), {extents_of(in.layer.bottom(0), 3)[0], -1});
   in.finish(ops::multibox_transform_loc::name, {real_bottom(in, 0), deltas, real_bottom(in, 2)},
             {{"score_threshold", in.layer.real("score_threshold")}, {"variances", in.layer.reals("variance")}});
 }
 
-inline void write_multibox(node_export& out) {
+REQUANT_LAZY void write_multibox(node_export& out) {
   const auto op = out.as<ops::multibox_transform_loc>();
   const port anchors = out.reshaped(out.bottom(2), with_rank(out.bottom(2).extents, 3));
   require(anchors.extents.front() == 1, "Compass has one set of anchors for all the images");
@@ -86,7 +86,7 @@ inline void write_multibox(node_export& out) {
 // ---- DecodeBox, DetectionOutput and Proposal ----
 
 /// [N, 4], as (y, x, height, width).
-inline value_id stored_anchors(layer_import& in) {
+REQUANT_LAZY value_id stored_anchors(layer_import& in) {
   std::vector<value_id> columns;
   for (const char* const key : {"ycenter", "xcenter", "ha", "wa"}) {
     columns.push_back(in_shape(in, in.cast(in.stored(key), dtype::float32), {-1, 1}));
@@ -94,12 +94,12 @@ inline value_id stored_anchors(layer_import& in) {
   return in.concat(columns, 1);
 }
 
-inline std::vector<std::size_t> decode_box_order() {
+REQUANT_LAZY std::vector<std::size_t> decode_box_order() {
   return {list_part::boxes, list_part::counts, list_part::groups, list_part::scores, list_part::labels};
 }
 
 /// Of too many detections Compass keeps the worst; this keeps the best.
-inline void import_decode_box(layer_import& in) {
+REQUANT_LAZY void import_decode_box(layer_import& in) {
   ops::decode_detections op;
   op.classes = in.layer.integer("class_num");
   op.score_threshold = in.layer.real("score_threshold");
@@ -115,11 +115,11 @@ inline void import_decode_box(layer_import& in) {
 }
 
 /// A lone column of scores is no background.
-inline std::int64_t classes_past_background(const port& scores) {
+REQUANT_LAZY std::int64_t classes_past_background(const port& scores) {
   return std::max<std::int64_t>(extents_of(scores, 3)[2] - 1, 1);
 }
 
-inline void import_detection_output(layer_import& in) {
+REQUANT_LAZY void import_detection_output(layer_import& in) {
   ops::decode_detections op;
   op.classes = classes_past_background(in.layer.bottom(0));
   op.score_threshold = in.layer.real("score_threshold");
@@ -131,7 +131,7 @@ inline void import_detection_output(layer_import& in) {
   set_tops(in, add_list(in, op, declared_capacity(in.layer, 1, 2), operands), scores_first());
 }
 
-inline void import_proposal(layer_import& in) {
+REQUANT_LAZY void import_proposal(layer_import& in) {
   ops::decode_detections op;
   require(extents_of(in.layer.bottom(0), 3)[2] == 2, "each anchor must have 2 scores");
   op.score_threshold = in.layer.real("score_threshold");
@@ -144,7 +144,7 @@ inline void import_proposal(layer_import& in) {
   in.set_top(3, in(ops::expand::name, {in.integer(1), in.integers(in.layer.top(3).extents)}));
 }
 
-inline layer& add_decode_box(const node_export& out, const ops::decode_detections& op) {
+REQUANT_LAZY layer& add_decode_box(const node_export& out, const ops::decode_detections& op) {
   const shape deltas = out.bottom(1).extents;
   require(op.center_point_box && op.keep_best && !op.x_first && !op.max_log_scale && deltas.size() == 3 &&
               elements_in(out.bottom(2)) == 4 * deltas[1],
@@ -159,7 +159,7 @@ inline layer& add_decode_box(const node_export& out, const ops::decode_detection
 }
 
 /// [B or 1, N, 4]
-inline port anchors_as_corners(const node_export& out, bool have_centres) {
+REQUANT_LAZY port anchors_as_corners(const node_export& out, bool have_centres) {
   const shape extents = with_rank(*out.input(2).extents, 3);
   if (!have_centres) return out.reshaped(out.bottom(2), extents);
   std::vector<float> numbers = to_vector<float>(out.constant(2));
@@ -170,7 +170,7 @@ inline port anchors_as_corners(const node_export& out, bool have_centres) {
   return out.add_constant(tensor(extents, numbers), out.bottom(0));
 }
 
-inline layer& add_detection_output(const node_export& out, const ops::decode_detections& op) {
+REQUANT_LAZY layer& add_detection_output(const node_export& out, const ops::decode_detections& op) {
   shape deltas = out.bottom(1).extents;
   if (deltas.size() == 3) deltas.insert(deltas.begin() + 2, 1);
   require(op.clip && !op.keep_best && op.classes == classes_past_background(out.bottom(0)) && deltas[2] >= op.classes,
@@ -183,7 +183,7 @@ inline layer& add_detection_output(const node_export& out, const ops::decode_det
   return added;
 }
 
-inline void write_decode_detections(node_export& out) {
+REQUANT_LAZY void write_decode_detections(node_export& out) {
   const auto op = out.as<ops::decode_detections>();
   layer& added = op.cap_size ? add_decode_box(out, op) : add_detection_output(out, op);
   added.set("class_num", op.classes);
@@ -195,7 +195,7 @@ inline void write_decode_detections(node_export& out) {
 // ---- GenerateProposals ----
 
 /// Compass has the size of an anchor first, and the operator its centre.
-inline tensor with_halves_swapped(const tensor& anchors) {
+REQUANT_LAZY tensor with_halves_swapped(const tensor& anchors) {
   tensor swapped = converted(anchors, dtype::float32);
   for (std::size_t box = 0; box < swapped.size() / 4; ++box) {
     const std::span numbers = box_at(swapped.values<float>(), box);
@@ -205,7 +205,7 @@ inline tensor with_halves_swapped(const tensor& anchors) {
 }
 
 /// The anchors of one cell, as corners that count both end pixels, moved to each cell of scores[B, H, W, A].
-inline tensor anchors_of_cells(const tensor& corners, const shape& scores) {
+REQUANT_LAZY tensor anchors_of_cells(const tensor& corners, const shape& scores) {
   constexpr float stride = 16;
   const std::vector<float> given = to_vector<float>(corners);
   tensor anchors(dtype::float32, {scores[1] * scores[2] * scores[3], 4});
@@ -222,7 +222,7 @@ inline tensor anchors_of_cells(const tensor& corners, const shape& scores) {
   return anchors;
 }
 
-inline void import_generate_proposals(layer_import& in) {
+REQUANT_LAZY void import_generate_proposals(layer_import& in) {
   const shape scores = extents_of(in.layer.bottom(0), 4);
   const tensor& given = in.layer.constant("weights");
   const bool has_all = given.extents() == shape{scores[1] * scores[2] * scores[3], 4};
@@ -241,7 +241,7 @@ inline void import_generate_proposals(layer_import& in) {
   in.set_top(3, outputs[2]);
 }
 
-inline void write_generate_proposals(node_export& out) {
+REQUANT_LAZY void write_generate_proposals(node_export& out) {
   const auto op = out.as<ops::generate_proposals>();
   const port image_info = out.add_constant(tensor(shape{1, 2}, op.image_size), out.bottom(0));
   const port images = temporary_integers(out, {out.bottom(0).extents.front(), op.post_nms_topn, 1});
@@ -258,11 +258,11 @@ inline void write_generate_proposals(node_export& out) {
 // ---- Region ----
 
 /// `grid_compensate` has an effect only if both sides of the grid are even.
-inline float compensating_offset(const shape& predictions) {
+REQUANT_LAZY float compensating_offset(const shape& predictions) {
   return predictions[1] % 2 == 0 && predictions[2] % 2 == 0 ? -0.5F : 0;
 }
 
-inline void import_region(layer_import& in) {
+REQUANT_LAZY void import_region(layer_import& in) {
   const shape x = extents_of(in.layer.bottom(0), 5);
   require(in.layer.integer("grid_height", x[1]) == x[1] && in.layer.integer("grid_width", x[2]) == x[2],
           "'grid_height' and 'grid_width' do not fit the shape ", x);
@@ -273,7 +273,7 @@ inline void import_region(layer_import& in) {
   set_tops(in, add_list(in, op, declared_capacity(in.layer, 1, 2), {real_bottom(in, 0)}), scores_first());
 }
 
-inline void write_region(node_export& out) {
+REQUANT_LAZY void write_region(node_export& out) {
   const auto op = out.as<ops::yolo_region>();
   require(op.centre_offset == 0 || op.centre_offset == compensating_offset(out.bottom(0).extents),
           "Compass cannot move the centres by ", op.centre_offset);
@@ -285,13 +285,13 @@ inline void write_region(node_export& out) {
 
 // ---- HeatmapMaxKeypoint ----
 
-inline void import_heatmap(layer_import& in) {
+REQUANT_LAZY void import_heatmap(layer_import& in) {
   require(!in.layer.flag("issoftmax", false), "'isSoftmax' must be 0");
   set_tops(in, in.several(ops::heatmap_max_keypoint::name, {real_bottom(in, 0), real_bottom(in, 1)}, {}, 2), {0, 1});
   set_zero_top(in, 2);
 }
 
-inline void write_heatmap(node_export& out) {
+REQUANT_LAZY void write_heatmap(node_export& out) {
   require(out.bottom(0).extents[1] == out.bottom(0).extents[2], "Compass's heatmaps are square");
   add_float_layer(out, "HeatmapMaxKeypoint", all_bottoms(out), {out.top(0), out.top(1), out.temporary(out.top(0))})
       .set("isSoftmax", 0);

@@ -13,7 +13,7 @@
 namespace requant::detail::compass {
 
 /// The operands of a list, from the bottoms that hold its boxes, scores, counts, groups and perhaps labels.
-inline std::vector<value_id> list_from_bottoms(layer_import& in, const std::vector<std::size_t>& bottoms) {
+REQUANT_LAZY std::vector<value_id> list_from_bottoms(layer_import& in, const std::vector<std::size_t>& bottoms) {
   const shape boxes = extents_of(in.layer.bottom(bottoms[list_part::boxes]), 3);
   std::vector<value_id> parts;
   for (const std::size_t index : bottoms) {
@@ -27,11 +27,11 @@ inline std::vector<value_id> list_from_bottoms(layer_import& in, const std::vect
 // ---- FilterBoxes and RegionFuse ----
 
 /// FilterBoxes has the labels before the groups.
-inline std::vector<std::size_t> boxes_first() {
+REQUANT_LAZY std::vector<std::size_t> boxes_first() {
   return {list_part::boxes, list_part::scores, list_part::counts, list_part::labels, list_part::groups};
 }
 
-inline void import_filter_boxes(layer_import& in) {
+REQUANT_LAZY void import_filter_boxes(layer_import& in) {
   ops::filter_detections op;
   op.score_threshold = in.layer.real("score_threshold");
   op.min_size = in.layer.reals("min_size");
@@ -39,7 +39,7 @@ inline void import_filter_boxes(layer_import& in) {
   set_tops(in, add_list(in, op, capacity, list_from_bottoms(in, boxes_first())), boxes_first());
 }
 
-inline void write_filter_boxes(node_export& out) {
+REQUANT_LAZY void write_filter_boxes(node_export& out) {
   const auto op = out.as<ops::filter_detections>();
   layer& added = add_float_layer(out, "FilterBoxes", bottoms_at(out, boxes_first()), tops_at(out, boxes_first()));
   added.set("score_threshold", op.score_threshold);
@@ -48,14 +48,14 @@ inline void write_filter_boxes(node_export& out) {
 }
 
 /// The parts of the two lists alternate.
-inline void import_region_fuse(layer_import& in) {
+REQUANT_LAZY void import_region_fuse(layer_import& in) {
   std::vector<value_id> operands = list_from_bottoms(in, {2, 0, 4, 8, 6});
   const std::vector<value_id> second = list_from_bottoms(in, {3, 1, 5, 9, 7});
   operands.insert(operands.end(), second.begin(), second.end());
   set_tops(in, add_list(in, ops::merge_detections{}, declared_capacity(in.layer, 1, 2), operands), scores_first());
 }
 
-inline void write_region_fuse(node_export& out) {
+REQUANT_LAZY void write_region_fuse(node_export& out) {
   require(out.top().extents.front() == 1, "Compass merges the lists of only one image");
   std::vector<std::size_t> alternating;
   for (const std::size_t part : scores_first()) {
@@ -66,11 +66,11 @@ inline void write_region_fuse(node_export& out) {
 
 // ---- NMS and what follows it ----
 
-inline std::vector<std::size_t> nms_order() {
+REQUANT_LAZY std::vector<std::size_t> nms_order() {
   return {list_part::boxes, list_part::counts, list_part::scores, list_part::labels};
 }
 
-inline void import_nms(layer_import& in) {
+REQUANT_LAZY void import_nms(layer_import& in) {
   ops::suppress_detections op;
   if (in.layer.choice("method", {"HARD", "GAUSSIAN"}, "HARD") == "HARD") {
     op.iou_threshold = in.layer.real("iou_threshold");
@@ -83,7 +83,7 @@ inline void import_nms(layer_import& in) {
   set_tops(in, add_list(in, op, declared_capacity(in.layer, 0, 1), list_from_bottoms(in, {0, 3, 1, 2})), nms_order());
 }
 
-inline void write_nms(node_export& out) {
+REQUANT_LAZY void write_nms(node_export& out) {
   const auto op = out.as<ops::suppress_detections>();
   const auto bottoms = bottoms_at(out, {list_part::boxes, list_part::counts, list_part::groups, list_part::scores});
   layer& added = add_float_layer(out, "NMS", bottoms, tops_at(out, nms_order()));
@@ -97,7 +97,7 @@ inline void write_nms(node_export& out) {
 }
 
 /// It is not told how many boxes each class had, so a class starts where the kept ones of those before it end.
-inline void import_post_nms1(layer_import& in) {
+REQUANT_LAZY void import_post_nms1(layer_import& in) {
   const value_id kept = whole_bottom(in, 2);
   const value_id boxes = in.main(ops::gather_detections::name, {real_bottom(in, 0), whole_bottom(in, 1), kept, kept},
                                  {{"max_boxes", in.layer.integer("proposal_cnt")}});
@@ -108,7 +108,7 @@ inline void import_post_nms1(layer_import& in) {
 }
 
 /// Compass repeats a class's boxes; this takes as many as were kept.
-inline void import_post_nms2(layer_import& in) {
+REQUANT_LAZY void import_post_nms2(layer_import& in) {
   const value_id counts = whole_bottom(in, 1);
   const std::vector operands{real_bottom(in, 0), whole_bottom(in, 5), whole_bottom(in, 2), counts, whole_bottom(in, 3)};
   in.set_top(0, in.main(ops::gather_detections::name, operands, {{"max_boxes", in.layer.integer("proposal_cnt")}}));
@@ -119,7 +119,7 @@ inline void import_post_nms2(layer_import& in) {
   in.set_top(2, has_all ? totals : in.slice(totals, 0, in.integers({0}), in.integers({images})));
 }
 
-inline void write_post_nms(node_export& out) {
+REQUANT_LAZY void write_post_nms(node_export& out) {
   const port boxes = out.top();
   const bool has_counts = out.source.has_input(4);
   require(has_counts || out.source.inputs[2] == out.source.inputs[3], "Compass needs the number of groups");
@@ -134,14 +134,14 @@ inline void write_post_nms(node_export& out) {
 
 // ---- GetValidCount and Filter ----
 
-inline void import_get_valid_count(layer_import& in) {
+REQUANT_LAZY void import_get_valid_count(layer_import& in) {
   attribute_map attributes{{"score_threshold", in.layer.real("score_threshold")},
                            {"score_index", in.layer.integer("score_index")}};
   if (const std::int64_t column = in.layer.integer("id_index", -1); column >= 0) attributes["id_index"] = column;
   set_tops(in, in.several(ops::get_valid_count::name, {real_bottom(in, 0)}, attributes, 3), {2, 0, 1});
 }
 
-inline void write_get_valid_count(node_export& out) {
+REQUANT_LAZY void write_get_valid_count(node_export& out) {
   const auto op = out.as<ops::get_valid_count>();
   layer& added = add_float_layer(out, "GetValidCount", {out.bottom(0)}, tops_at(out, {2, 0, 1}));
   added.set("score_threshold", op.score_threshold);
@@ -149,7 +149,7 @@ inline void write_get_valid_count(node_export& out) {
   added.set("id_index", op.id_index.value_or(-1));
 }
 
-inline void import_filter(layer_import& in) {
+REQUANT_LAZY void import_filter(layer_import& in) {
   const std::int64_t count = in.layer.integer("num");
   require(count > 0 && count == std::ssize(in.bottoms()) - 1, "'num' must count the inputs before the selector");
   const auto last = static_cast<std::size_t>(count);
@@ -164,7 +164,7 @@ inline void import_filter(layer_import& in) {
   }
 }
 
-inline void write_filter(node_export& out) {
+REQUANT_LAZY void write_filter(node_export& out) {
   const port count = out.source.has_output(1) ? out.top(1) : temporary_integers(out, {1});
   layer& added = add_float_layer(out, "Filter", bottoms_at(out, {0, 1}), {out.top(), count});
   added.set("num", 1);

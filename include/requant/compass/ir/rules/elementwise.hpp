@@ -22,14 +22,14 @@ inline constexpr method_row elementwise_methods[] = {{"ADD", ops::add::name},
                                                      {"MAX", ops::max::name},
                                                      {"MIN", ops::min::name}};
 
-inline std::string_view elementwise_operator(const layer& source) {
+REQUANT_LAZY std::string_view elementwise_operator(const layer& source) {
   require(source.bottoms.size() == 2, "expected 2 inputs but found ", source.bottoms.size());
   if (source.type != "Eltwise") return operator_for(elementwise_methods, spelling::upper(source.type));
   return operator_for(elementwise_methods, source.choice("method", {"ADD", "SUB", "MUL", "MAX", "MIN"}));
 }
 
 /// Integers saturate.
-inline void import_elementwise(layer_import& in) {
+REQUANT_LAZY void import_elementwise(layer_import& in) {
   const std::string_view op = elementwise_operator(in.layer);
   const dtype type = in.layer.is_float() ? dtype::float32 : dtype::int64;
   const value_id y = activated(in, op, {raw_as(in, 0, type), raw_as(in, 1, type)}, {});
@@ -37,10 +37,10 @@ inline void import_elementwise(layer_import& in) {
   in.set_top(0, type == dtype::int64 && format.bits < 64 ? clamped(in, y, format.codes()) : y);
 }
 
-inline encoding port_encoding(const port& source) { return {source.quantized().per_tensor(), source.codes}; }
+REQUANT_LAZY encoding port_encoding(const port& source) { return {source.quantized().per_tensor(), source.codes}; }
 
 /// A product stores one multiplier. The others store [M, k0, k1], and work on k0 (q0 + z0) and k1 (q1 + z1).
-inline void exact_elementwise(layer_import& in) {
+REQUANT_LAZY void exact_elementwise(layer_import& in) {
   const layer& source = in.layer;
   const std::string_view op = elementwise_operator(source);
   const bool is_product = op == ops::mul::name;
@@ -66,7 +66,7 @@ inline void exact_elementwise(layer_import& in) {
 }
 
 /// [M, k0, k1], or just M for a product.
-inline std::vector<multiplier> elementwise_multipliers(node_export& out) {
+REQUANT_LAZY std::vector<multiplier> elementwise_multipliers(node_export& out) {
   const bool is_product = out.source.is<ops::mul>();
   if (auto stated = multipliers_stated_by(out.source, is_product ? 1 : 3); !stated.empty()) return stated;
   if (!out.output().quantized) return std::vector(is_product ? 1 : 3, multiplier{1, 0});
@@ -85,7 +85,7 @@ inline std::vector<multiplier> elementwise_multipliers(node_export& out) {
 }
 
 /// Compass keeps Eltwise for operands of one shape, where it has a choice.
-inline void write_elementwise(node_export& out) {
+REQUANT_LAZY void write_elementwise(node_export& out) {
   const std::string& op = out.source.op;
   const bool is_eltwise = out.bottom(0).extents == out.bottom(1).extents || is_extremum(op);
   layer& added = out.add(is_eltwise ? "Eltwise" : op, {out.bottom(0), out.bottom(1)}, {out.top()});
@@ -101,7 +101,7 @@ inline void write_elementwise(node_export& out) {
 
 // ---- Concat ----
 
-inline void import_concat(layer_import& in) {
+REQUANT_LAZY void import_concat(layer_import& in) {
   std::vector<value_id> parts;
   for (std::size_t i = 0; i < in.bottoms().size(); ++i) {
     parts.push_back(in.cast(in.raw(i), in.layer.top().format.storage));
@@ -110,7 +110,7 @@ inline void import_concat(layer_import& in) {
 }
 
 /// Without multipliers the codes are copied, even if their scales differ a little.
-inline void exact_concat(layer_import& in) {
+REQUANT_LAZY void exact_concat(layer_import& in) {
   const layer& source = in.layer;
   const port& top = source.top();
   const auto scales =
@@ -138,7 +138,7 @@ inline void exact_concat(layer_import& in) {
   in.set_top(0, in.main(ops::concat::name, parts, axis));
 }
 
-inline void write_concat(node_export& out) {
+REQUANT_LAZY void write_concat(node_export& out) {
   std::vector<port> parts;
   for (std::size_t i = 0; i < out.source.inputs.size(); ++i) {
     if (element_count(out.input(i).extents.value_or(shape{})) > 0) parts.push_back(out.bottom(i));

@@ -18,16 +18,16 @@ struct function_row {
   std::string_view type;
   std::string_view op;  ///< or empty, if `compose` spells it out
   lut_reading reading = lut_reading::usual;
-  bool is_method = false;       ///< whether Activation has it too, under its name in upper case
-  std::string_view parameters;  ///< real attributes that the layer and the operator share, as a list
+  bool is_method = false;         ///< whether Activation has it too, under its name in upper case
+  std::string_view parameters{};  ///< real attributes that the layer and the operator share, as a list
   value_id (*compose)(layer_import&, value_id) = nullptr;
 };
 
-inline value_id compose_gelu(layer_import& in, value_id x) {
+REQUANT_LAZY value_id compose_gelu(layer_import& in, value_id x) {
   return in(ops::gelu::name, {x}, {{"approximate", spelling::lower(in.layer.choice("approximate", {"NONE", "TANH"}))}});
 }
 
-inline value_id compose_hard_sigmoid(layer_import& in, value_id x) {
+REQUANT_LAZY value_id compose_hard_sigmoid(layer_import& in, value_id x) {
   const float alpha = in.layer.real("alpha");
   const float beta = in.layer.real("beta");
   const float low = in.layer.real("clip_min", 0);
@@ -37,17 +37,17 @@ inline value_id compose_hard_sigmoid(layer_import& in, value_id x) {
             {{"min", low}, {"max", high}});
 }
 
-inline value_id compose_rsqrt(layer_import& in, value_id x) {
+REQUANT_LAZY value_id compose_rsqrt(layer_import& in, value_id x) {
   return in(ops::reciprocal::name, {in(ops::sqrt::name, {x})});
 }
-inline value_id compose_square(layer_import& in, value_id x) { return in(ops::mul::name, {x, x}); }
+REQUANT_LAZY value_id compose_square(layer_import& in, value_id x) { return in(ops::mul::name, {x, x}); }
 
-inline value_id compose_trunc(layer_import& in, value_id x) {
+REQUANT_LAZY value_id compose_trunc(layer_import& in, value_id x) {
   return in(ops::mul::name, {in(ops::sign::name, {x}), in(ops::floor::name, {in(ops::abs::name, {x})})});
 }
 
 /// An operator is written as its first row.
-inline std::span<const function_row> function_rows() {
+REQUANT_LAZY std::span<const function_row> function_rows() {
   static constexpr function_row rows[] = {
       {"Acos", ops::acos::name},
       {"Acosh", ops::acosh::name},
@@ -92,7 +92,7 @@ inline std::span<const function_row> function_rows() {
 }
 
 /// Null if the node's operator has no row.
-inline const function_row* function_row_of(const node& subject) {
+REQUANT_LAZY const function_row* function_row_of(const node& subject) {
   for (const function_row& row : function_rows()) {
     if (!row.op.empty() && row.op == subject.op) return &row;
   }
@@ -100,11 +100,11 @@ inline const function_row* function_row_of(const node& subject) {
 }
 
 /// The function that a layer applies, in upper case.
-inline std::string function_name(const layer& source) {
+REQUANT_LAZY std::string function_name(const layer& source) {
   return source.type == "Activation" ? source.word("method") : spelling::upper(source.type);
 }
 
-inline const function_row& function_of(const layer& source) {
+REQUANT_LAZY const function_row& function_of(const layer& source) {
   const std::string name = function_name(source);
   for (const function_row& row : function_rows()) {
     if (spelling::upper(row.type) == name && (row.is_method || source.type != "Activation")) return row;
@@ -112,7 +112,7 @@ inline const function_row& function_of(const layer& source) {
   fail("'method' is ", excerpt(name), ", which is no activation function");
 }
 
-inline void import_function(layer_import& in) {
+REQUANT_LAZY void import_function(layer_import& in) {
   const function_row& row = function_of(in.layer);
   const value_id x = real_bottom(in, 0);
   if (row.compose != nullptr) return in.set_top(0, row.compose(in, x));
@@ -123,14 +123,14 @@ inline void import_function(layer_import& in) {
   in.set_top(0, in(row.op, {x}, std::move(attributes)));
 }
 
-inline void exact_table(layer_import& in, lut_reading reading) {
+REQUANT_LAZY void exact_table(layer_import& in, lut_reading reading) {
   set_top_by_code(in, [&](value_id codes) { return read_from_lut(in, codes, reading); });
 }
 
-inline void exact_function(layer_import& in) { exact_table(in, function_of(in.layer).reading); }
+REQUANT_LAZY void exact_function(layer_import& in) { exact_table(in, function_of(in.layer).reading); }
 
 /// The attributes of a pointwise node, with those that it leaves to their defaults.
-inline attribute_map with_defaults(const node& function) {
+REQUANT_LAZY attribute_map with_defaults(const node& function) {
   attribute_map settings = function.attributes;
   const auto complete = [&]<class... Operators>(Operators... defaults) {
     ((function.is<Operators>() ? settings.merge(to_attributes(defaults)) : void()), ...);
@@ -141,7 +141,7 @@ inline attribute_map with_defaults(const node& function) {
 }
 
 /// The layer of `row`, with the settings of `function`, a node of that row's operator.
-inline layer& add_function(const node_export& out, const function_row& row, const node& function) {
+REQUANT_LAZY layer& add_function(const node_export& out, const function_row& row, const node& function) {
   layer& added = out.add(row.is_method ? "Activation" : std::string(row.type));
   if (row.is_method) added.set("method", spelling::upper(row.type));
   const attribute_map settings = with_defaults(function);
@@ -152,13 +152,13 @@ inline layer& add_function(const node_export& out, const function_row& row, cons
   return added;
 }
 
-inline void write_function(node_export& out) {
+REQUANT_LAZY void write_function(node_export& out) {
   require(!out.is_exact(), "it has no integer form");
   add_function(out, *function_row_of(out.source), out.source);
 }
 
 /// A Table keeps its function's name if Compass has a layer that reads it as any other table.
-inline void write_table(node_export& out) {
+REQUANT_LAZY void write_table(node_export& out) {
   const std::vector<graph>& bodies = out.source.bodies;
   const node* sole = bodies.size() == 1 && bodies[0].nodes.size() == 1 ? &bodies[0].nodes[0] : nullptr;
   const function_row* row = sole != nullptr ? function_row_of(*sole) : nullptr;

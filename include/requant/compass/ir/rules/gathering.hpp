@@ -13,7 +13,7 @@ namespace requant::detail::compass {
 
 // ---- Gather ----
 
-inline void import_gather(layer_import& in) {
+REQUANT_LAZY void import_gather(layer_import& in) {
   const shape& x = in.layer.bottom(0).extents;
   const std::int64_t axis = in.layer.integer("axis");
   const std::int64_t batch_dims = in.layer.integer("batch_dims", 0);
@@ -28,7 +28,7 @@ inline void import_gather(layer_import& in) {
 }
 
 /// Compass needs the indices to have an axis of their own.
-inline void write_gather(node_export& out) {
+REQUANT_LAZY void write_gather(node_export& out) {
   const auto op = out.as<ops::batch_gather>();
   const port x = out.bottom(0);
   const auto axis = static_cast<std::int64_t>(resolve_axis(op.axis, x.rank()));
@@ -45,21 +45,21 @@ inline void write_gather(node_export& out) {
   added.set("batch_dims", op.batch_dims);
 }
 
-inline void import_gather_elements(layer_import& in) {
+REQUANT_LAZY void import_gather_elements(layer_import& in) {
   rearranged(in, ops::gather_elements::name, {whole_bottom(in, 1)},
              {{"axis", in.layer.integer("axis")}, {"outside_is_last", 1}});
 }
 
-inline void write_gather_elements(node_export& out) {
+REQUANT_LAZY void write_gather_elements(node_export& out) {
   add_whole(out, "GatherElements").set("axis", out.as<ops::gather_elements>().axis);
 }
 
-inline void import_gather_nd(layer_import& in) {
+REQUANT_LAZY void import_gather_nd(layer_import& in) {
   rearranged(in, ops::gather_nd::name, {whole_bottom(in, 1)},
              {{"batch_dims", in.layer.integer("batch_dims", 0)}, {"outside_is_last", 1}});
 }
 
-inline void write_gather_nd(node_export& out) {
+REQUANT_LAZY void write_gather_nd(node_export& out) {
   constexpr std::int64_t most_components = 5;
   require(out.bottom(1).extents.back() <= most_components, "Compass takes indices of at most ", most_components,
           " components");
@@ -68,7 +68,7 @@ inline void write_gather_nd(node_export& out) {
 
 // ---- Lists padded with stored zeros, which in a quantized file need not stand for zero ----
 
-inline void import_query_rebatch(layer_import& in) {
+REQUANT_LAZY void import_query_rebatch(layer_import& in) {
   extents_of(in.layer.bottom(0), 3);
   const std::int64_t longest = top_extent(in.layer, 2);
   std::vector<value_id> cameras;
@@ -84,7 +84,7 @@ inline void import_query_rebatch(layer_import& in) {
 }
 
 /// Positions are repeated, counting from 1, so that the 0 that pads them picks a slice of zeros.
-inline void import_repeat(layer_import& in) {
+REQUANT_LAZY void import_repeat(layer_import& in) {
   const bool has_axis = is_given(in.layer, "axis");
   const shape& declared = in.layer.bottom(0).extents;
   const shape extents = has_axis ? declared : shape{static_cast<std::int64_t>(element_count(declared))};
@@ -97,12 +97,12 @@ inline void import_repeat(layer_import& in) {
   in.set_top(0, in(ops::gather::name, {padded, positions}, {{"axis", axis}}));
 }
 
-inline void write_repeat(node_export& out) { add_whole(out, "Repeat").set("axis", 0); }
+REQUANT_LAZY void write_repeat(node_export& out) { add_whole(out, "Repeat").set("axis", 0); }
 
 // ---- Others ----
 
 /// What the condition has beyond the axis is ignored.
-inline void import_compress(layer_import& in) {
+REQUANT_LAZY void import_compress(layer_import& in) {
   const shape& x = in.layer.bottom(0).extents;
   const std::int64_t axis = in.layer.integer("axis");
   const std::int64_t extent = x[resolve_axis(axis, x.size())];
@@ -113,7 +113,7 @@ inline void import_compress(layer_import& in) {
                      {in.layer.bottom(1).is_float() ? in.cast(condition, dtype::int64) : condition}, {{"axis", axis}});
 }
 
-inline void write_compress(node_export& out) {
+REQUANT_LAZY void write_compress(node_export& out) {
   const port x = out.bottom(0);
   const auto axis = out.as<ops::compress>().axis;
   const port flat = axis ? x : out.reshaped(x, {elements_in(x)});
@@ -121,7 +121,7 @@ inline void write_compress(node_export& out) {
 }
 
 /// The operator wants time and batch to be the first two axes.
-inline void import_reverse_sequence(layer_import& in) {
+REQUANT_LAZY void import_reverse_sequence(layer_import& in) {
   const std::size_t rank = in.layer.bottom(0).rank();
   const auto time = static_cast<std::int64_t>(resolve_axis(in.layer.integer("time_axis"), rank));
   if (in.layer.bottoms.size() == 1) return in.set_top(0, in.reversed(in.raw(0), time));
@@ -138,7 +138,7 @@ inline void import_reverse_sequence(layer_import& in) {
   in.set_top(0, in.transpose(reversed, inverse_permutation(order)));
 }
 
-inline void write_reverse_sequence(node_export& out) {
+REQUANT_LAZY void write_reverse_sequence(node_export& out) {
   const auto op = out.as<ops::reverse_sequence>();
   layer& added = add_whole(out, "ReverseSequence");
   added.set("batch_axis", op.batch_axis);
@@ -146,11 +146,11 @@ inline void write_reverse_sequence(node_export& out) {
 }
 
 /// Unlike in ONNX, a negative index is out of range, so this compares each index with every position.
-inline void import_one_hot(layer_import& in) {
+REQUANT_LAZY void import_one_hot(layer_import& in) {
   const port& top = in.layer.top();
   const std::size_t rank = in.layer.bottom(0).rank() + 1;
   const std::size_t axis = resolve_axis(std::min(in.layer.integer("axis"), static_cast<std::int64_t>(rank) - 1), rank);
-  const std::vector<double> values = in.layer.parsed("values", to_reals);
+  const std::vector<double> values = in.layer.parsed("values", to_reals<>);
   require(values.size() == 2, "'values' must hold two numbers, for off and on");
   const auto choice = [&](double stored) {
     const tensor number =

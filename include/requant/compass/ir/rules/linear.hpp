@@ -15,12 +15,12 @@
 
 namespace requant::detail::compass {
 
-inline value_id first_operand(layer_import& in) { return in.is_exact() ? in.codes(0) : in.bottom(0); }
+REQUANT_LAZY value_id first_operand(layer_import& in) { return in.is_exact() ? in.codes(0) : in.bottom(0); }
 
 // ---- Convolutions ----
 
 /// In three dimensions, Compass has the depth as the kernel's last axis.
-inline tensor convolution_weights(tensor stored, std::int64_t) {
+REQUANT_LAZY tensor convolution_weights(tensor stored, std::int64_t) {
   require(stored.rank() == 4 || stored.rank() == 5, "weights of shape ", stored.extents(),
           " are not those of a convolution");
   if (stored.rank() == 5) stored = transposed(stored, {0, 3, 1, 2, 4});
@@ -28,7 +28,7 @@ inline tensor convolution_weights(tensor stored, std::int64_t) {
 }
 
 /// [O / groups, kernel..., C] -> [O, kernel..., C / groups]
-inline tensor transposed_weights(tensor stored, std::int64_t groups) {
+REQUANT_LAZY tensor transposed_weights(tensor stored, std::int64_t groups) {
   tensor weights = convolution_weights(std::move(stored), groups);
   shape extents = weights.extents();
   require(groups > 0 && extents.back() % groups == 0, "'group' does not divide ", extents.back(), " channels");
@@ -38,17 +38,17 @@ inline tensor transposed_weights(tensor stored, std::int64_t groups) {
   return reshaped(transposed(weights, {1, 0, 2}), extents);
 }
 
-inline attribute_map window_and_group(const layer& source) {
+REQUANT_LAZY attribute_map window_and_group(const layer& source) {
   attribute_map attributes = layer_window::of(source).attributes();
   attributes["group"] = source.integer("group");
   return attributes;
 }
 
-inline void import_convolution(layer_import& in) {
+REQUANT_LAZY void import_convolution(layer_import& in) {
   in.set_top(0, weighted(in, {ops::conv::name, window_and_group(in.layer), convolution_weights}, first_operand(in)));
 }
 
-inline void import_transposed(layer_import& in) {
+REQUANT_LAZY void import_transposed(layer_import& in) {
   attribute_map attributes = window_and_group(in.layer);
   if (in.layer.bottom(0).rank() == 4) {
     attributes["output_padding"] =
@@ -58,7 +58,7 @@ inline void import_transposed(layer_import& in) {
 }
 
 /// A quantized model has the zero points with the tensors, and the input's in the biases too.
-inline void import_integer_convolution(layer_import& in) {
+REQUANT_LAZY void import_integer_convolution(layer_import& in) {
   const layer& source = in.layer;
   require(fused_activation(source) == "NONE" && !source.has_numbers("scale"), "it takes no activation or multiplier");
   const std::int64_t x_zp = in.is_exact() ? source.bottom(0).zp : offset_of_zero_point(source, "x_zero_point");
@@ -78,7 +78,7 @@ inline void import_integer_convolution(layer_import& in) {
   in.set_top(0, in(ops::add::name, {sums, biases}));
 }
 
-inline shape kernel_of(const node_export& out) {
+REQUANT_LAZY shape kernel_of(const node_export& out) {
   const shape& weights = out.constant(1).extents();
   return {weights.begin() + 1, weights.end() - 1};
 }
@@ -87,7 +87,7 @@ inline tensor stored_layout(const tensor& weights) {
   return weights.rank() == 5 ? transposed(weights, {0, 2, 3, 1, 4}) : reshaped(weights, planar(weights.extents()));
 }
 
-inline void write_convolution(node_export& out) {
+REQUANT_LAZY void write_convolution(node_export& out) {
   const shape x = out.bottom(0).extents;
   const auto window = layer_window::of(out.source, x, kernel_of(out));
   const auto groups = out.as<convolution_attributes>().group;
@@ -98,7 +98,7 @@ inline void write_convolution(node_export& out) {
   write_parameters(out, added, stored_layout);
 }
 
-inline void write_transposed(node_export& out) {
+REQUANT_LAZY void write_transposed(node_export& out) {
   const shape x = out.bottom(0).extents;
   const shape y = out.top().extents;
   auto window = layer_window::of(out.source, x, kernel_of(out));
@@ -130,7 +130,7 @@ inline void write_transposed(node_export& out) {
   });
 }
 
-inline void write_integer_convolution(node_export& out) {
+REQUANT_LAZY void write_integer_convolution(node_export& out) {
   const auto window = layer_window::of(out.source, out.bottom(0).extents, kernel_of(out));
   require(window.rank() < 3, "Compass has no integer convolution in three dimensions");
   layer& added = add_sliding(out, "ConvInteger", window);
@@ -145,7 +145,7 @@ inline void write_integer_convolution(node_export& out) {
 // ---- A weight for each channel ----
 
 /// A depthwise convolution of one tap, which rounds once where a product and a sum would round twice.
-inline void import_batch_norm(layer_import& in) {
+REQUANT_LAZY void import_batch_norm(layer_import& in) {
   const shape& extents = in.layer.bottom(0).extents;
   const auto axis = static_cast<std::int64_t>(resolve_axis(in.layer.integer("axis"), extents.size()));
   const shape order = order_moving(axis, -1, extents.size());
@@ -168,7 +168,7 @@ inline void import_batch_norm(layer_import& in) {
   in.set_top(0, in_order(in, y, inverse_permutation(order)));
 }
 
-inline void import_bias_add(layer_import& in) {
+REQUANT_LAZY void import_bias_add(layer_import& in) {
   const std::size_t rank = in.layer.bottom(0).rank();
   shape extents(rank - resolve_axis(in.layer.integer("axis", -1), rank), 1);
   extents.front() = -1;
@@ -178,7 +178,7 @@ inline void import_bias_add(layer_import& in) {
 
 // ---- Matrix products ----
 
-inline void import_fully_connected(layer_import& in) {
+REQUANT_LAZY void import_fully_connected(layer_import& in) {
   const auto as_stored = [](tensor stored, std::int64_t) {
     require(stored.rank() == 2, "weights of shape ", stored.extents(), " are not a matrix");
     return stored;
@@ -186,29 +186,29 @@ inline void import_fully_connected(layer_import& in) {
   in.set_top(0, weighted(in, {ops::linear::name, {}, as_stored}, first_operand(in)));
 }
 
-inline void write_fully_connected(node_export& out) {
+REQUANT_LAZY void write_fully_connected(node_export& out) {
   write_parameters(out, out.add("FullyConnected"), [](const tensor& weights) { return weights; });
 }
 
 /// `a` with its last two axes swapped, if the layer asks for it.
-inline value_id left_matrix(const layer_import& in, value_id a) {
+REQUANT_LAZY value_id left_matrix(const layer_import& in, value_id a) {
   if (!in.layer.flag("trans_a")) return a;
   require(in.layer.bottom(0).rank() >= 2, "'trans_a' needs a matrix");
   return in.transpose(a, order_moving(-1, -2, in.layer.bottom(0).rank()));
 }
 
-inline value_id matrix_product(const layer_import& in, value_id a, value_id b, float factor = 1) {
+REQUANT_LAZY value_id matrix_product(const layer_import& in, value_id a, value_id b, float factor = 1) {
   return in.main(ops::matmul::name, {left_matrix(in, a), b},
                  {{"transpose_b", std::int64_t{in.layer.flag("trans_b")}}, {"alpha", factor}});
 }
 
-inline void import_matmul(layer_import& in) {
+REQUANT_LAZY void import_matmul(layer_import& in) {
   const dtype type = in.layer.top().is_float() ? dtype::float32 : dtype::int64;
   in.set_top(
       0, matrix_product(in, in.cast(in.raw(0), type), in.cast(in.raw(1), type), in.layer.real("fused_multiplier", 1)));
 }
 
-inline void exact_matmul(layer_import& in) {
+REQUANT_LAZY void exact_matmul(layer_import& in) {
   const layer& source = in.layer;
   require(!source.has_constant("scale1"), "float scales are not supported");
   std::vector scales{source.has_numbers("scale") ? stored_multiplier(source) : multiplier{1, 0}};
@@ -225,13 +225,13 @@ inline void exact_matmul(layer_import& in) {
   in.set_top(0, with_any_stage(in, sums, scales));
 }
 
-inline void import_integer_matmul(layer_import& in) {
+REQUANT_LAZY void import_integer_matmul(layer_import& in) {
   const value_id a = plus(in, wide(in, 0), offset_of_zero_point(in.layer, "a_zero_point"));
   const value_id b = plus(in, wide(in, 1), offset_of_zero_point(in.layer, "b_zero_point"));
   in.set_top(0, in.main(ops::matmul::name, {a, b}));
 }
 
-inline void import_gemm(layer_import& in) {
+REQUANT_LAZY void import_gemm(layer_import& in) {
   const auto real = [&](std::size_t index) { return in.cast(in.raw(index), dtype::float32); };
   const value_id product = matrix_product(in, real(0), real(1), in.layer.real("alpha"));
   if (in.bottoms().size() < 3) return in.set_top(0, product);
@@ -239,7 +239,7 @@ inline void import_gemm(layer_import& in) {
   in.set_top(0, in(ops::add::name, {product, beta == 1 ? real(2) : in(ops::mul::name, {real(2), in.real(beta)})}));
 }
 
-inline multiplier matmul_multiplier(const node_export& out) {
+REQUANT_LAZY multiplier matmul_multiplier(const node_export& out) {
   if (const auto stated = multipliers_stated_by(out.source, 1); !stated.empty()) return stated.front();
   if (!out.output().quantized) return {1, 0};
   const quantization& a = quantization_of(out.input(0));
@@ -251,7 +251,7 @@ inline multiplier matmul_multiplier(const node_export& out) {
                     : rules.from_ratio(double{a.per_tensor().scale} * b.per_tensor().scale * alpha / y_scale);
 }
 
-inline void write_matmul(node_export& out) {
+REQUANT_LAZY void write_matmul(node_export& out) {
   const auto op = out.as<ops::matmul>();
   layer& added = out.add("MatMul", {out.bottom(0), out.bottom(1)}, {out.top()});
   added.set("trans_a", false);

@@ -31,7 +31,7 @@ inline constexpr method_row bitwise_methods[] = {{"AND", ops::bitwise_and::name}
                                                  {"NOT", ops::bitwise_not::name}};
 
 /// The connective that `method` names, applied to the bottoms as `type`.
-inline value_id connected(layer_import& in, std::span<const method_row> connectives, dtype type) {
+REQUANT_LAZY value_id connected(layer_import& in, std::span<const method_row> connectives, dtype type) {
   const std::string method = in.layer.choice("method", {"AND", "OR", "XOR", "NOT"});
   std::vector operands{raw_as(in, 0, type)};
   if (method != "NOT") operands.push_back(raw_as(in, 1, type));
@@ -39,25 +39,25 @@ inline value_id connected(layer_import& in, std::span<const method_row> connecti
 }
 
 /// A type that holds the numbers of bottoms 0 and 1.
-inline dtype common_type(const layer& source) {
+REQUANT_LAZY dtype common_type(const layer& source) {
   const port& a = source.bottom(0);
   const port& b = source.bottom(1);
   if (a.format.storage == b.format.storage) return a.format.storage;
   return a.is_float() || b.is_float() ? dtype::float32 : dtype::int64;
 }
 
-inline std::vector<value_id> alike_operands(layer_import& in) {
+REQUANT_LAZY std::vector<value_id> alike_operands(layer_import& in) {
   return {raw_as(in, 0, common_type(in.layer)), raw_as(in, 1, common_type(in.layer))};
 }
 
 /// (q + zp) * factor for both sides, which brings them to one scale.
-inline std::vector<value_id> weighted_operands(const layer_import& in) {
+REQUANT_LAZY std::vector<value_id> weighted_operands(const layer_import& in) {
   const shape factors = in.layer.numbers("scale");
   require(factors.size() == 2, "'scale_value' must hold two numbers");
   return {times(in, centred(in, 0), factors[0]), times(in, centred(in, 1), factors[1])};
 }
 
-inline void import_logical(layer_import& in) {
+REQUANT_LAZY void import_logical(layer_import& in) {
   const std::string method = in.layer.choice(
       "method", {"EQUAL", "NOT_EQUAL", "GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL", "AND", "OR", "XOR", "NOT"});
   const std::string_view op = operator_for(comparison_methods, method);
@@ -67,7 +67,7 @@ inline void import_logical(layer_import& in) {
 }
 
 /// Compass holds each side's step in 15 bits, which is exact only if they are equal.
-inline void write_comparison(node_export& out) {
+REQUANT_LAZY void write_comparison(node_export& out) {
   const std::vector<port> sides = all_bottoms(out);
   require(sides.size() == 2, "expected two inputs");
   shape factors(sides[0].is_float() ? 0 : 2, 1);
@@ -81,19 +81,19 @@ inline void write_comparison(node_export& out) {
   add_logical(out, method_for(comparison_methods, out.source), sides, out.top(), factors);
 }
 
-inline void write_connective(node_export& out) {
+REQUANT_LAZY void write_connective(node_export& out) {
   const std::string_view bitwise = method_for(bitwise_methods, out.source);
   if (!bitwise.empty()) return add_whole(out, "Bitwise").set("method", bitwise);
   add_whole(out, "Logical").set("method", method_for(logical_methods, out.source));
 }
 
-inline void import_bitwise(layer_import& in) {
+REQUANT_LAZY void import_bitwise(layer_import& in) {
   const dtype type = in.layer.bottoms.size() > 1 ? common_type(in.layer) : in.layer.bottom(0).format.storage;
   in.set_top(0, connected(in, bitwise_methods, type));
 }
 
 /// A distance of another type is first bounded, so that it cannot wrap.
-inline void import_bit_shift(layer_import& in) {
+REQUANT_LAZY void import_bit_shift(layer_import& in) {
   const value_id x = whole_bottom(in, 0);
   const dtype type = in.settled(x).type;
   value_id distance = whole_bottom(in, 1);
@@ -103,26 +103,26 @@ inline void import_bit_shift(layer_import& in) {
                         {{"direction", in.layer.choice("direction", {"LEFT", "RIGHT"})}}));
 }
 
-inline void write_bit_shift(node_export& out) {
+REQUANT_LAZY void write_bit_shift(node_export& out) {
   const auto direction = out.as<ops::bit_shift>().direction;
   require(out.top().format.bits < 64 || direction == "RIGHT", "Compass cannot shift ", out.top().format.name,
           " to the left");
   add_whole(out, "BitShift").set("direction", direction);
 }
 
-inline void import_div_mod(layer_import& in) {
+REQUANT_LAZY void import_div_mod(layer_import& in) {
   const dtype type = is_floating(common_type(in.layer)) ? dtype::int64 : common_type(in.layer);
   const bool truncates = in.layer.choice("mode", {"FLOOR", "TRUNC"}, "FLOOR") == "TRUNC";
   compute_tops(in, ops::div_mod::name, {raw_as(in, 0, type), raw_as(in, 1, type)}, {{"fmod", std::int64_t{truncates}}});
 }
 
-inline void write_div_mod(node_export& out) {
+REQUANT_LAZY void write_div_mod(node_export& out) {
   add_whole(out, "DivMod").set("mode", out.as<ops::div_mod>().fmod ? "TRUNC" : "FLOOR");
 }
 
 // ---- IsInf and IsNaN ----
 
-inline void import_finiteness_test(layer_import& in) {
+REQUANT_LAZY void import_finiteness_test(layer_import& in) {
   const port& x = in.layer.bottom(0);
   if (!x.is_float()) return in.set_top(0, in.constant(tensor(dtype::boolean, x.extents)));  // integers are finite
   const bool tests_infinity = in.layer.type == "IsInf";
@@ -135,7 +135,7 @@ inline void import_finiteness_test(layer_import& in) {
   in.set_top(0, in.main(tests_infinity ? ops::is_inf::name : ops::is_nan::name, {in.bottom(0)}, signs));
 }
 
-inline void write_finiteness_test(node_export& out) {
+REQUANT_LAZY void write_finiteness_test(node_export& out) {
   layer& added = out.add(out.source.op);
   if (out.source.is<ops::is_nan>()) return;
   added.set("detect_negative", out.as<ops::is_inf>().detect_negative);
@@ -145,12 +145,12 @@ inline void write_finiteness_test(node_export& out) {
 // ---- Where ----
 
 /// Whether a bottom stands for a number other than zero.
-inline value_id truth_of(layer_import& in, std::size_t index) {
+REQUANT_LAZY value_id truth_of(layer_import& in, std::size_t index) {
   const bool is_offset = in.is_exact() && in.layer.bottom(index).zp != 0;
   return in.cast(is_offset ? centred(in, index) : in.raw(index), dtype::boolean);
 }
 
-inline void import_select(layer_import& in) {
+REQUANT_LAZY void import_select(layer_import& in) {
   const value_id condition = truth_of(in, 0);
   if (!in.is_exact()) {
     const dtype type = in.layer.top().format.storage;
@@ -164,14 +164,14 @@ inline void import_select(layer_import& in) {
 }
 
 /// With one input, it lists coordinates.
-inline void import_where(layer_import& in) {
+REQUANT_LAZY void import_where(layer_import& in) {
   if (in.layer.bottoms.size() != 1) return import_select(in);
   const value_id x = in.is_exact() ? centred(in, 0) : in.bottom(0);
   compute_tops(in, ops::non_zero_rows::name, {x}, {{"to", static_cast<std::int64_t>(in.layer.top().format.storage)}});
 }
 
 /// A Where layer whose choices already have the codes of its top.
-inline void add_select(const node_export& out, const std::vector<port>& bottoms) {
+REQUANT_LAZY void add_select(const node_export& out, const std::vector<port>& bottoms) {
   layer& added = out.add("Where", bottoms, {out.top()});
   if (!out.is_exact()) return;
   added.set("scale_value", shape{1, 1});
@@ -180,7 +180,7 @@ inline void add_select(const node_export& out, const std::vector<port>& bottoms)
   added.set("shift_type", "[int8,int8]");
 }
 
-inline void write_where(node_export& out) {
+REQUANT_LAZY void write_where(node_export& out) {
   if (out.source.is<ops::where>()) return add_select(out, all_bottoms(out));
   out.add("Where");
 }

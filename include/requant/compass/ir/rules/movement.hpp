@@ -17,37 +17,37 @@ namespace requant::detail::compass {
 
 // ---- Copies and shapes ----
 
-inline void import_dummy(layer_import& in) {
+REQUANT_LAZY void import_dummy(layer_import& in) {
   for (std::size_t i = 0; i < in.layer.tops.size(); ++i) {
     in.set_top(i, in.bottom(in.layer.type == "NoOp" ? 0 : i));
   }
 }
 
-inline void import_reshape(layer_import& in) {
+REQUANT_LAZY void import_reshape(layer_import& in) {
   rearranged(in, ops::reshape::name, {in.integers(in.layer.top().extents)}, {{"allowzero", 1}});
 }
 
 /// An axis that is not of extent 1 stays.
-inline void import_squeeze(layer_import& in) {
+REQUANT_LAZY void import_squeeze(layer_import& in) {
   const shape& extents = in.layer.bottom(0).extents;
   shape axes = in.layer.integers("axis");
   std::erase_if(axes, [&](std::int64_t axis) { return extents[resolve_axis(axis, extents.size())] != 1; });
   rearranged(in, ops::squeeze::name, {in.integers(axes)}, {});
 }
 
-inline void write_reshape(node_export& out) { out.add_reshape(out.bottom(0), out.top()); }
+REQUANT_LAZY void write_reshape(node_export& out) { out.add_reshape(out.bottom(0), out.top()); }
 
 /// The extents of a value from `start` to `end`, where the file declares `count` of them.
-inline value_id measured(layer_import& in, value_id x, std::int64_t start, std::int64_t end, std::size_t top) {
+REQUANT_LAZY value_id measured(layer_import& in, value_id x, std::int64_t start, std::int64_t end, std::size_t top) {
   const auto count = elements_in(in.layer.top(top));
   return in.noted(in.extents(x, start, end), dtype::int64, {count});
 }
 
-inline void import_shape(layer_import& in) {
+REQUANT_LAZY void import_shape(layer_import& in) {
   in.set_top(0, measured(in, in.unmeasured(0), in.layer.integer("start"), in.layer.integer("end"), 0));
 }
 
-inline void write_shape(node_export& out) {
+REQUANT_LAZY void write_shape(node_export& out) {
   const auto op = out.as<ops::shape_of>();
   layer& added = out.add("Shape");
   const std::int64_t rank = std::ssize(out.bottom(0).extents);
@@ -58,7 +58,7 @@ inline void write_shape(node_export& out) {
 // ---- Transpose ----
 
 /// A `perm` that is not a list reverses the axes.
-inline void import_transpose(layer_import& in) {
+REQUANT_LAZY void import_transpose(layer_import& in) {
   attribute_map attributes;
   if (is_given(in.layer, "perm") || !in.layer.has("perm")) {
     shape order = in.layer.integers("perm");
@@ -70,7 +70,7 @@ inline void import_transpose(layer_import& in) {
   rearranged(in, ops::transpose::name, {}, attributes);
 }
 
-inline void write_transpose(node_export& out) {
+REQUANT_LAZY void write_transpose(node_export& out) {
   const std::size_t rank = out.top().rank();
   shape order = first_axes(rank);
   std::ranges::reverse(order);
@@ -84,7 +84,7 @@ inline void write_transpose(node_export& out) {
 // ---- Slices ----
 
 /// Item `column` of each of the pairs in the attribute `key`.
-inline shape pair_column(const layer& source, std::string_view key, std::size_t column) {
+REQUANT_LAZY shape pair_column(const layer& source, std::string_view key, std::size_t column) {
   shape items;
   for (const shape& pair : source.rows(key)) {
     require(pair.size() == 2, "'", key, "' must be a list of pairs");
@@ -93,13 +93,13 @@ inline shape pair_column(const layer& source, std::string_view key, std::size_t 
   return items;
 }
 
-inline void import_crop(layer_import& in) {
+REQUANT_LAZY void import_crop(layer_import& in) {
   rearranged(in, ops::slice::name,
              {in.integers(pair_column(in.layer, "crops", 0)), in.integers(pair_column(in.layer, "crops", 1))}, {});
 }
 
 /// The bounds are attributes, or else ONNX's four inputs. A second top is the shape of the first.
-inline void import_slice(layer_import& in) {
+REQUANT_LAZY void import_slice(layer_import& in) {
   const layer& source = in.layer;
   std::vector operands{in.bottom(0)};
   for (std::size_t i = 1; i < source.bottoms.size(); ++i) {
@@ -116,7 +116,7 @@ inline void import_slice(layer_import& in) {
   in.set_top(0, in.noted(part, x.type, source.top().extents));
 }
 
-inline void write_computed_slice(const node_export& out) {
+REQUANT_LAZY void write_computed_slice(const node_export& out) {
   std::vector bottoms{out.bottom(0), out.bottom(1), out.bottom(2)};
   const std::size_t count = element_count(bottoms[1].extents);
   const port integers = plain_port(dtype::int32, {});
@@ -127,7 +127,7 @@ inline void write_computed_slice(const node_export& out) {
   out.add("Slice", bottoms, {out.top()});
 }
 
-inline void write_slice(node_export& out) {
+REQUANT_LAZY void write_slice(node_export& out) {
   require(element_count(out.top().extents) > 0, "the slice is empty");
   for (std::size_t i = 1; i < out.source.inputs.size(); ++i) {
     if (out.source.has_input(i) && !out.input(i).constant) return write_computed_slice(out);
@@ -150,7 +150,7 @@ inline void write_slice(node_export& out) {
   added.set("strides", strides);
 }
 
-inline void import_split(layer_import& in) {
+REQUANT_LAZY void import_split(layer_import& in) {
   shape lengths = in.layer.integers("splits");
   if (!in.layer.spelling("splits").starts_with('[') && lengths.size() == 1) {  // the length of all parts but the last
     const shape& extents = in.layer.bottom(0).extents;
@@ -161,7 +161,7 @@ inline void import_split(layer_import& in) {
   rearranged(in, ops::split::name, {in.integers(lengths)}, {{"axis", in.layer.integer("axis")}}, in.layer.tops.size());
 }
 
-inline void write_split(node_export& out) {
+REQUANT_LAZY void write_split(node_export& out) {
   const std::size_t axis = resolve_axis(out.as<ops::split>().axis, out.bottom(0).rank());
   const std::vector<port> tops = all_tops(out);
   shape lengths;
@@ -176,7 +176,7 @@ inline void write_split(node_export& out) {
 // ---- Pad ----
 
 /// Mirrors each axis about its ends, which are repeated.
-inline void import_symmetric_pad(layer_import& in, const shape& before, const shape& after) {
+REQUANT_LAZY void import_symmetric_pad(layer_import& in, const shape& before, const shape& after) {
   const shape extents = extents_of(in.layer.bottom(0), before.size());
   value_id x = in.raw(0);
   for (std::size_t axis = 0; axis < extents.size(); ++axis) {
@@ -198,14 +198,14 @@ inline void import_symmetric_pad(layer_import& in, const shape& before, const sh
 }
 
 /// A constant of one stored number, of the same kind as bottom 0.
-inline value_id number_like_bottom(layer_import& in, double stored) {
+REQUANT_LAZY value_id number_like_bottom(layer_import& in, double stored) {
   const value like = in.settled(in.bottom(0));
   tensor number = converted(scalar_tensor(stored), like.type);
   return like.quantized ? in.named_constant("constant", std::move(number), like.quantized)
                         : in.constant(std::move(number));
 }
 
-inline void import_pad(layer_import& in) {
+REQUANT_LAZY void import_pad(layer_import& in) {
   const std::string mode = in.layer.choice("mode", {"CONSTANT", "REFLECT", "SYMMETRIC", "EDGE", "WRAP"});
   shape pads = pair_column(in.layer, "pads", 0);
   const shape after = pair_column(in.layer, "pads", 1);
@@ -214,13 +214,13 @@ inline void import_pad(layer_import& in) {
   std::vector operands{in.integers(pads)};
   if (mode == "CONSTANT") {
     constexpr double largest = std::numeric_limits<float>::max();
-    const double stored = std::clamp(in.layer.parsed("constant_value", to_real), -largest, largest);
+    const double stored = std::clamp(in.layer.parsed("constant_value", to_real<>), -largest, largest);
     if (stored != 0 || in.is_exact()) operands.push_back(number_like_bottom(in, stored));
   }
   rearranged(in, ops::pad::name, operands, {{"mode", spelling::lower(mode)}});
 }
 
-inline void write_pad(node_export& out) {
+REQUANT_LAZY void write_pad(node_export& out) {
   const port x = out.bottom(0);
   const auto mode = out.as<ops::pad>().mode;
   const shape amounts = out.integers(1);
@@ -241,7 +241,7 @@ inline void write_pad(node_export& out) {
 // ---- Repetition ----
 
 /// A list that is longer than the rank adds axes in front.
-inline void import_tile(layer_import& in) {
+REQUANT_LAZY void import_tile(layer_import& in) {
   const shape repeats = in.layer.integers("repeats");
   const shape& extents = in.layer.bottom(0).extents;
   if (repeats.size() > extents.size()) {
@@ -251,15 +251,16 @@ inline void import_tile(layer_import& in) {
   rearranged(in, ops::tile::name, {in.integers(repeats)}, {});
 }
 
-inline void write_tile(node_export& out) { out.add("Tile").set("repeats", out.integers(1)); }
+REQUANT_LAZY void write_tile(node_export& out) { out.add("Tile").set("repeats", out.integers(1)); }
 
-inline void import_constant_of_shape(layer_import& in) {
+REQUANT_LAZY void import_constant_of_shape(layer_import& in) {
   const port& top = in.layer.top();
-  const value_id number = in.constant(converted(scalar_tensor(in.layer.parsed("value", to_real)), top.format.storage));
+  const value_id number =
+      in.constant(converted(scalar_tensor(in.layer.parsed("value", to_real<>)), top.format.storage));
   in.set_top(0, in.noted(in.main(ops::expand::name, {number, whole_bottom(in, 0)}), top.format.storage, top.extents));
 }
 
-inline void write_expand(node_export& out) {
+REQUANT_LAZY void write_expand(node_export& out) {
   const port top = out.top();
   if (!out.input(1).constant) {
     require(out.input(0).constant && out.constant(0).rank() == 0, "its shape is not constant");
@@ -276,7 +277,7 @@ inline void write_expand(node_export& out) {
 }
 
 /// With `xy` the first vector runs along the rows, and with `ij` down the columns.
-inline void import_meshgrid(layer_import& in) {
+REQUANT_LAZY void import_meshgrid(layer_import& in) {
   require(in.layer.bottoms.size() == 2, "expected two inputs");
   const std::size_t first_axis = in.layer.choice("indexing", {"XY", "IJ"}) == "XY" ? 1 : 0;
   shape grid(2);

@@ -16,7 +16,7 @@
 namespace requant::detail::compass {
 
 /// The axes of a LayerNorm.
-inline axis_set normalised_axes(const layer& source) {
+REQUANT_LAZY axis_set normalised_axes(const layer& source) {
   return {source.bottom(0).extents, source.has("axis") ? source.integers("axis") : shape{-1}};
 }
 
@@ -25,7 +25,7 @@ struct channel_groups {
   axis_set channels;
   std::int64_t count;
 
-  explicit channel_groups(const layer& source)
+  REQUANT_LAZY explicit channel_groups(const layer& source)
       : channels(source.bottom(0).extents, {source.type == "GroupNorm" ? source.integer("axis") : -1}),
         count(source.type == "GroupNorm" ? source.integer("group") : channels.count()) {
     require(channels.axes.front() > 0, "the channels cannot be the first axis");
@@ -33,7 +33,7 @@ struct channel_groups {
   }
 
   /// The input with its channels split into [groups, channels of a group], and the axes that one group spans.
-  axis_set split() const {
+  REQUANT_LAZY axis_set split() const {
     const std::int64_t axis = channels.axes.front();
     shape extents = channels.extents;
     extents[axis] /= count;
@@ -45,7 +45,8 @@ struct channel_groups {
 };
 
 /// Runs `op` with the axes `weighted` moved to the end. Weights and biases are optional.
-inline void normalise_last_axes(layer_import& in, std::string_view op, axis_set weighted, attribute_map attributes) {
+REQUANT_LAZY void normalise_last_axes(layer_import& in, std::string_view op, axis_set weighted,
+                                      attribute_map attributes) {
   std::ranges::sort(weighted.axes);
   const shape order = weighted.last();
   const shape moved = permuted(weighted.extents, order);
@@ -64,12 +65,12 @@ inline void normalise_last_axes(layer_import& in, std::string_view op, axis_set 
   }
 }
 
-inline void import_layer_norm(layer_import& in) {
+REQUANT_LAZY void import_layer_norm(layer_import& in) {
   const axis_set axes = normalised_axes(in.layer);
   normalise_last_axes(in, ops::layer_normalization::name, axes, {{"axis", -std::ssize(axes.axes)}});
 }
 
-inline void import_group_norm(layer_import& in) {
+REQUANT_LAZY void import_group_norm(layer_import& in) {
   const channel_groups groups(in.layer);
   normalise_last_axes(in, ops::group_normalization::name, groups.channels, {{"num_groups", groups.count}});
 }
@@ -77,7 +78,7 @@ inline void import_group_norm(layer_import& in) {
 // ---- In integers ----
 
 /// 2^15 / sqrt(1 + j / 64) for j from 0 to 192.
-inline shape inverse_root_table() {
+REQUANT_LAZY shape inverse_root_table() {
   shape table(193);
   for (std::size_t j = 0; j < table.size(); ++j) {
     table[j] = std::min<std::int64_t>(round_half_even(32768 / std::sqrt(1 + static_cast<double>(j) / 64)), 32767);
@@ -86,7 +87,7 @@ inline shape inverse_root_table() {
 }
 
 /// About 2^15 / sqrt(v). v is brought into [2^29, 2^31) by an odd or even shift, and the table is interpolated there.
-inline value_id inverse_root(const layer_import& in, value_id v) {
+REQUANT_LAZY value_id inverse_root(const layer_import& in, value_id v) {
   v = in(ops::min::name, {v, in.integer(INT32_MAX)});
   const value_id length = in(ops::max::name, {in(ops::bit_length::name, {v}), in.integer(1)});
   const value_id raised = shifted_up(in, v, in(ops::sub::name, {in.integer(31), length}));
@@ -107,7 +108,7 @@ struct normalised_codes {
 };
 
 /// `group` gives a shape for the bottom, and the axes over which it is normalised.
-inline normalised_codes normalise_codes(layer_import& in, const axis_set& group) {
+REQUANT_LAZY normalised_codes normalise_codes(layer_import& in, const axis_set& group) {
   const layer& source = in.layer;
   require(group.count() > 0, "there is nothing to normalise");
   const value_id x = in.reshape(wide(in, 0), {in.integers(group.extents)});
@@ -131,7 +132,7 @@ inline normalised_codes normalise_codes(layer_import& in, const axis_set& group)
 }
 
 /// Weights and biases span the axes `weighted`, and the multipliers the last of those.
-inline void weigh_normalised(layer_import& in, value_id values, const axis_set& weighted) {
+REQUANT_LAZY void weigh_normalised(layer_import& in, value_id values, const axis_set& weighted) {
   for (const auto& [key, op] : {std::pair{"weights", ops::mul::name}, std::pair{"biases", ops::add::name}}) {
     if (!in.layer.has_constant(key)) continue;
     values = in(op, {values, in.constant(tensor(weighted.own_extents(), centred_constant(in.layer, key)))});
@@ -140,7 +141,7 @@ inline void weigh_normalised(layer_import& in, value_id values, const axis_set& 
   set_top_steps(in, 0, rescaled(in, values, stored_multipliers(in.layer), channels));
 }
 
-inline void exact_layer_norm(layer_import& in) {
+REQUANT_LAZY void exact_layer_norm(layer_import& in) {
   const axis_set axes = normalised_axes(in.layer);
   const normalised_codes result = normalise_codes(in, axes);
   weigh_normalised(in, result.values, axes);
@@ -149,7 +150,7 @@ inline void exact_layer_norm(layer_import& in) {
   set_top_steps(in, 2, result.gain);
 }
 
-inline void exact_group_norm(layer_import& in) {
+REQUANT_LAZY void exact_group_norm(layer_import& in) {
   const channel_groups groups(in.layer);
   weigh_normalised(in, normalise_codes(in, groups.split()).values, groups.channels);
 }
@@ -157,8 +158,8 @@ inline void exact_group_norm(layer_import& in) {
 // ---- Writing ----
 
 /// The deviations beyond which every channel's output saturates anyway, or which `count` elements cannot exceed.
-inline double widest_deviation(const port& y, std::span<const float> weights, std::span<const float> biases,
-                               std::int64_t count) {
+REQUANT_LAZY double widest_deviation(const port& y, std::span<const float> weights, std::span<const float> biases,
+                                     std::int64_t count) {
   const real_range held{static_cast<float>(y.codes.min + y.zp) / y.scale,
                         static_cast<float>(y.codes.max + y.zp) / y.scale};
   double widest = 1;
@@ -170,7 +171,7 @@ inline double widest_deviation(const port& y, std::span<const float> weights, st
 }
 
 /// Sets the keys that lead to the normalised codes, and returns how many of those make one deviation.
-inline double set_normalising_keys(layer& target, std::int64_t count, double wanted_steps) {
+REQUANT_LAZY double set_normalising_keys(layer& target, std::int64_t count, double wanted_steps) {
   const auto set_key = [&](const std::string& key, std::int64_t number, const char* type) {
     target.set(key + "_value", number);
     target.set(key + "_type", type);
@@ -192,7 +193,7 @@ inline double set_normalising_keys(layer& target, std::int64_t count, double wan
 }
 
 /// 16-bit weights with one scale.
-inline void set_integer_affine(layer& target, const tensor& weights, const tensor& biases, std::int64_t count) {
+REQUANT_LAZY void set_integer_affine(layer& target, const tensor& weights, const tensor& biases, std::int64_t count) {
   const port& y = target.top();
   require(y.format.is_signed(), "Compass would clamp the normalised values of an unsigned output at zero");
   const double deviations = widest_deviation(y, weights.values<float>(), biases.values<float>(), count);
@@ -210,7 +211,7 @@ inline void set_integer_affine(layer& target, const tensor& weights, const tenso
 
 /// The inverse root has 15 fraction bits, which leaves it few for a deviation of thousands of codes. So a Cast takes
 /// 16-bit codes down to 12 bits first.
-inline port narrowed_for_normalising(const node_export& out) {
+REQUANT_LAZY port narrowed_for_normalising(const node_export& out) {
   port x = out.bottom(0);
   if (!out.is_exact() || x.codes.bits() <= 12) return x;
   const multiplier scale{1, x.codes.bits() - 12};
@@ -225,7 +226,7 @@ inline port narrowed_for_normalising(const node_export& out) {
 }
 
 /// The weights and biases have the shape `channels`, and `count` elements are normalised together.
-inline layer& add_normalisation(node_export& out, const char* type, const shape& channels, std::int64_t count) {
+REQUANT_LAZY layer& add_normalisation(node_export& out, const char* type, const shape& channels, std::int64_t count) {
   require(!out.source.has_output(1) && !out.source.has_output(2), "its statistics are not supported");
   const auto parameter = [&](std::size_t index) {
     if (!out.source.has_input(index)) return tensor(dtype::float32, channels);
@@ -244,7 +245,7 @@ inline layer& add_normalisation(node_export& out, const char* type, const shape&
 }
 
 /// A layer that normalises over the axes from the node's `axis` on.
-inline void write_last_axes_norm(node_export& out, const char* type) {
+REQUANT_LAZY void write_last_axes_norm(node_export& out, const char* type) {
   const shape x = out.bottom(0).extents;
   const auto first = static_cast<std::ptrdiff_t>(resolve_axis(out.as<ops::layer_normalization>().axis, x.size()));
   const shape channels(x.begin() + first, x.end());
@@ -253,9 +254,9 @@ inline void write_last_axes_norm(node_export& out, const char* type) {
   added.set("axis", shape(axes.begin() + first, axes.end()));
 }
 
-inline void write_layer_norm(node_export& out) { write_last_axes_norm(out, "LayerNorm"); }
+REQUANT_LAZY void write_layer_norm(node_export& out) { write_last_axes_norm(out, "LayerNorm"); }
 
-inline void write_group_norm(node_export& out) {
+REQUANT_LAZY void write_group_norm(node_export& out) {
   const shape x = out.bottom(0).extents;
   const auto groups = out.as<ops::group_normalization>().num_groups;
   const auto count = static_cast<std::int64_t>(element_count(std::span(x).subspan(1))) / groups;

@@ -13,18 +13,18 @@ namespace requant::detail::compass {
 
 // ---- AdaptivePool and FractionalPool ----
 
-inline std::string pooling_mode(const layer& source) {
+REQUANT_LAZY std::string pooling_mode(const layer& source) {
   return spelling::lower(source.choice("method", {"AVG", "MAX"}));
 }
 
-inline void import_adaptive_pool(layer_import& in) {
+REQUANT_LAZY void import_adaptive_pool(layer_import& in) {
   const shape size = integer_pair(in.layer, "output_size");
   const value_id images = in_shape(in, real_bottom(in, 0), with_rank(in.layer.bottom(0).extents, 4));
   in.finish(ops::adaptive_pool::name, {images},
             {{"mode", pooling_mode(in.layer)}, {"output_height", size[0]}, {"output_width", size[1]}});
 }
 
-inline void write_adaptive_pool(node_export& out) {
+REQUANT_LAZY void write_adaptive_pool(node_export& out) {
   const auto op = out.as<ops::adaptive_pool>();
   layer& added = add_float_layer(out, "AdaptivePool", {out.bottom(0)}, {out.top()});
   added.set("method", spelling::upper(op.mode));
@@ -32,7 +32,7 @@ inline void write_adaptive_pool(node_export& out) {
 }
 
 /// A seed of 0, with which Compass draws other bins at each run, is a seed like any other here.
-inline void import_fractional_pool(layer_import& in) {
+REQUANT_LAZY void import_fractional_pool(layer_import& in) {
   const shape x = extents_of(in.layer.bottom(0), 4);
   const shape y = extents_of(in.layer.top(), 4);
   ops::definition<ops::fractional_pool> op;
@@ -46,7 +46,7 @@ inline void import_fractional_pool(layer_import& in) {
   set_tops(in, {pooled, in.integers(op.bounds(x[1], y[1])), in.integers(op.bounds(x[2], y[2]))}, {0, 1, 2});
 }
 
-inline void write_fractional_pool(node_export& out) {
+REQUANT_LAZY void write_fractional_pool(node_export& out) {
   const auto op = out.as<ops::fractional_pool>();
   layer& added = add_float_layer(
       out, "FractionalPool", {out.bottom(0)},
@@ -59,12 +59,12 @@ inline void write_fractional_pool(node_export& out) {
 
 // ---- Dilation and Erosion ----
 
-inline void import_morphology(layer_import& in) {
+REQUANT_LAZY void import_morphology(layer_import& in) {
   const std::string_view op = in.layer.type == "Dilation" ? ops::dilation::name : ops::erosion::name;
   in.finish(op, {real_bottom(in, 0), in.stored("weights")}, layer_window::of(in.layer).attributes());
 }
 
-inline void write_morphology(node_export& out) {
+REQUANT_LAZY void write_morphology(node_export& out) {
   const tensor& weights = out.constant(1);
   require(weights.rank() == 4, "Compass has it only for two axes");
   layer& added = add_float_layer(out, out.source.op, {out.bottom(0)}, {out.top()});
@@ -74,7 +74,7 @@ inline void write_morphology(node_export& out) {
 
 // ---- Col2Im and OverlapAdd ----
 
-inline void import_col2im(layer_import& in) {
+REQUANT_LAZY void import_col2im(layer_import& in) {
   const std::size_t rank = in.layer.top().rank();
   require(rank == 4 || rank == 5, "its output must have 2 or 3 spatial axes");
   const shape& y = in.layer.top().extents;
@@ -82,7 +82,7 @@ inline void import_col2im(layer_import& in) {
             layer_window::without_kernel(in.layer, rank - 2).attributes());
 }
 
-inline void write_col2im(node_export& out) {
+REQUANT_LAZY void write_col2im(node_export& out) {
   require(out.top().rank() > 3, "Compass has it only for 2 or 3 axes");
   shape image = out.integers(1);
   image.insert(image.begin(), 1);
@@ -91,7 +91,7 @@ inline void write_col2im(node_export& out) {
 }
 
 /// Frames are the patches of an image of one row.
-inline void import_overlap_add(layer_import& in) {
+REQUANT_LAZY void import_overlap_add(layer_import& in) {
   const shape& x = in.layer.bottom(0).extents;
   require(x.size() >= 2, "frames cannot have the shape ", x);
   const std::int64_t frames = x[x.size() - 2];

@@ -18,7 +18,7 @@
 namespace requant::detail::compass {
 
 /// The output's shape says whether a last window hangs over the padding's end. If so, the padding is extended.
-inline layer_window pooling_window(const layer& source) {
+REQUANT_LAZY layer_window pooling_window(const layer& source) {
   layer_window window = layer_window::of(source);
   const shape& x = source.bottom(0).extents;
   if (source.type == "GlobalPool") {
@@ -35,7 +35,7 @@ inline layer_window pooling_window(const layer& source) {
 }
 
 /// Where each tap of each window lies along one axis of the padded input: [outputs, kernel].
-inline tensor tap_positions(const layer_window& window, std::size_t axis, std::int64_t outputs) {
+REQUANT_LAZY tensor tap_positions(const layer_window& window, std::size_t axis, std::int64_t outputs) {
   tensor positions(dtype::int64, {outputs, window.kernel[axis]});
   std::int64_t next = 0;
   for (std::int64_t& position : positions.values<std::int64_t>()) {
@@ -46,7 +46,8 @@ inline tensor tap_positions(const layer_window& window, std::size_t axis, std::i
 }
 
 /// Folds each window of x, padded with zeros, with a Reduce operator.
-inline value_id reduce_windows(const layer_import& in, std::string_view op, value_id x, const layer_window& window) {
+REQUANT_LAZY value_id reduce_windows(const layer_import& in, std::string_view op, value_id x,
+                                     const layer_window& window) {
   shape axes(window.rank());
   std::iota(axes.begin(), axes.end(), 1);
   x = in(ops::pad::name, {x, in.integers(window.pads), no_value, in.integers(axes)});
@@ -58,10 +59,12 @@ inline value_id reduce_windows(const layer_import& in, std::string_view op, valu
   return in.main(op, {x, in.integers(axes)}, {{"keepdims", 0}});
 }
 
-inline std::string pooling_method(const layer& source) { return source.choice("method", {"MAX", "AVG", "L1", "L2"}); }
+REQUANT_LAZY std::string pooling_method(const layer& source) {
+  return source.choice("method", {"MAX", "AVG", "L1", "L2"});
+}
 
 /// Adds the node for MAX or AVG.
-inline value_id pooled(const layer_import& in, value_id x, const layer_window& window) {
+REQUANT_LAZY value_id pooled(const layer_import& in, value_id x, const layer_window& window) {
   const bool is_max = pooling_method(in.layer) == "MAX";
   const shape& extents = in.layer.bottom(0).extents;
   const bool is_whole = window.kernel == shape(extents.begin() + 1, extents.end() - 1) &&
@@ -73,7 +76,7 @@ inline value_id pooled(const layer_import& in, value_id x, const layer_window& w
   return in.main(is_max ? ops::max_pool::name : ops::average_pool::name, {x}, std::move(attributes));
 }
 
-inline void import_pooling(layer_import& in) {
+REQUANT_LAZY void import_pooling(layer_import& in) {
   const std::string method = pooling_method(in.layer);
   const layer_window window = pooling_window(in.layer);
   const value_id x = method == "MAX" ? in.raw(0) : in.cast(in.raw(0), dtype::float32);
@@ -82,7 +85,7 @@ inline void import_pooling(layer_import& in) {
 }
 
 /// For each window of an image, the multiplier that turns its sum into a mean. Compass derives it when it runs.
-inline std::vector<multiplier> mean_multipliers(const layer& source, const layer_window& window) {
+REQUANT_LAZY std::vector<multiplier> mean_multipliers(const layer& source, const layer_window& window) {
   shape areas{1};
   for (std::size_t axis = 0; axis < window.rank(); ++axis) {
     const std::int64_t outputs = source.top().extents[axis + 1];
@@ -110,7 +113,7 @@ inline std::vector<multiplier> mean_multipliers(const layer& source, const layer
   return scales;
 }
 
-inline void exact_pooling(layer_import& in) {
+REQUANT_LAZY void exact_pooling(layer_import& in) {
   const layer& source = in.layer;
   const port& bottom = source.bottom(0);
   const std::string method = pooling_method(source);
@@ -135,7 +138,7 @@ inline void exact_pooling(layer_import& in) {
 }
 
 /// Compass rounds a mean like the node only if that keeps its input's scale.
-inline void set_pooling_method(node_export& out, layer& target, bool counts_padding) {
+REQUANT_LAZY void set_pooling_method(node_export& out, layer& target, bool counts_padding) {
   const bool is_max = out.source.is<ops::max_pool, ops::global_max_pool>();
   target.set("method", is_max ? "MAX" : "AVG");
   target.set("ceil_mode", false);
@@ -144,7 +147,7 @@ inline void set_pooling_method(node_export& out, layer& target, bool counts_padd
 }
 
 /// What `ceil_mode` adds becomes padding.
-inline void write_pooling(node_export& out) {
+REQUANT_LAZY void write_pooling(node_export& out) {
   if (out.source.has_output(1)) return write_max_pool_with_positions(out);
   const shape x = out.bottom(0).extents;
   auto window = layer_window::of(out.source, x, out.as<sliding_pool>().kernel_shape);
@@ -159,7 +162,7 @@ inline void write_pooling(node_export& out) {
   set_pooling_method(out, add_sliding(out, "Pooling", window), counts_padding);
 }
 
-inline void write_global_pooling(node_export& out) {
+REQUANT_LAZY void write_global_pooling(node_export& out) {
   shape x = out.bottom(0).extents;
   if (x.size() != 4)
     x = {x.front(), 1, static_cast<std::int64_t>(element_count(std::span(x).subspan(1, x.size() - 2))), x.back()};

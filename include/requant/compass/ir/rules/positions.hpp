@@ -11,12 +11,12 @@
 
 namespace requant::detail::compass {
 
-inline std::string flattened_axes(const layer& source) {
+REQUANT_LAZY std::string flattened_axes(const layer& source) {
   return source.choice("flatten_dim", {"HW", "HWC", "NHWC", "NCHW"});
 }
 
 /// Gives `window` the padding with which just the windows of `y` fit over `x`.
-inline void fit_padding(layer_window& window, const shape& x, const shape& y) {
+REQUANT_LAZY void fit_padding(layer_window& window, const shape& x, const shape& y) {
   require(window.rank() == 2, "Compass gives positions only for two spatial axes");
   for (std::size_t i = 0; i < window.rank(); ++i) {
     window.pad_after(i) = std::max<std::int64_t>(window.needed_after(i, x[i + 1], y[i + 1]), 0);
@@ -26,7 +26,7 @@ inline void fit_padding(layer_window& window, const shape& x, const shape& y) {
 }
 
 /// The declared shape tells whether `ceil_mode` adds a window.
-inline void import_max_pool_with_positions(layer_import& in) {
+REQUANT_LAZY void import_max_pool_with_positions(layer_import& in) {
   const layer& source = in.layer;
   layer_window window = layer_window::of(source);
   fit_padding(window, source.bottom(0).extents, source.top().extents);
@@ -38,7 +38,7 @@ inline void import_max_pool_with_positions(layer_import& in) {
 }
 
 /// For a MaxPool that has its second output.
-inline void write_max_pool_with_positions(node_export& out) {
+REQUANT_LAZY void write_max_pool_with_positions(node_export& out) {
   const auto op = out.as<ops::max_pool>();
   const shape x = out.bottom(0).extents;
   layer_window window = layer_window::of(out.source, x, op.kernel_shape);
@@ -50,13 +50,13 @@ inline void write_max_pool_with_positions(node_export& out) {
   added.set("storage_order", std::int64_t{op.storage_order});
 }
 
-inline void import_unpool(layer_import& in) {
+REQUANT_LAZY void import_unpool(layer_import& in) {
   rearranged(
       in, ops::unpool::name, {whole_bottom(in, 1)},
       {{"sizes", shape{top_extent(in.layer, 1), top_extent(in.layer, 2)}}, {"flatten", flattened_axes(in.layer)}});
 }
 
-inline void write_unpool(node_export& out) {
+REQUANT_LAZY void write_unpool(node_export& out) {
   require(out.top().rank() == 4, "Compass has it only for two spatial axes");
   layer& added = add_whole(out, "UpsampleByIndex");
   added.set("flatten_dim", out.as<ops::unpool>().flatten);

@@ -18,9 +18,9 @@ namespace requant::detail::compass {
 
 // ---- Floats ----
 
-inline bool is_rectifier(std::string_view method) { return std::ranges::count(rectifiers, method) > 0; }
+REQUANT_LAZY bool is_rectifier(std::string_view method) { return std::ranges::count(rectifiers, method) > 0; }
 
-inline void import_activation(layer_import& in) {
+REQUANT_LAZY void import_activation(layer_import& in) {
   const std::string method = function_name(in.layer);
   if (is_rectifier(method)) return in.set_top(0, rectified(in, method, in.raw(0)));
   require(method != "UNKNOWN", "the method UNKNOWN has no meaning in floating point");
@@ -33,19 +33,19 @@ inline void import_activation(layer_import& in) {
 inline constexpr method_row sign_functions[] = {
     {"Abs", ops::abs::name}, {"Negative", ops::neg::name}, {"Sign", ops::sign::name}};
 
-inline void import_sign_function(layer_import& in) {
+REQUANT_LAZY void import_sign_function(layer_import& in) {
   in.set_top(0, in(operator_for(sign_functions, in.layer.type), {in.raw(0)}));
 }
 
 // ---- Codes ----
 
 /// The codes of top 0, for `steps` of bottom 0 from real zero. Plain integers need no multiplier.
-inline value_id rectified_codes(layer_import& in, std::string_view method, value_id steps) {
+REQUANT_LAZY value_id rectified_codes(layer_import& in, std::string_view method, value_id steps) {
   return with_any_stage(in, method, steps,
                         {in.layer.has_numbers("scale") ? stored_multiplier(in.layer) : multiplier{1, 0}});
 }
 
-inline void exact_activation(layer_import& in) {
+REQUANT_LAZY void exact_activation(layer_import& in) {
   const std::string method = function_name(in.layer);
   const std::int64_t zp = in.layer.bottom(0).zp;
   if (method == "UNKNOWN") return exact_table(in, lut_reading::usual);
@@ -59,7 +59,7 @@ inline void exact_activation(layer_import& in) {
 }
 
 /// Sign stores -1, 0 or 1, and an Abs without a multiplier works on the stored numbers.
-inline void exact_sign_function(layer_import& in) {
+REQUANT_LAZY void exact_sign_function(layer_import& in) {
   const layer& source = in.layer;
   set_top_by_code(in, [&](value_id codes) {
     const value_id x = plus(in, codes, source.bottom(0).zp);
@@ -72,13 +72,13 @@ inline void exact_sign_function(layer_import& in) {
 
 // ---- Writing. Codes have become Tables, so but for PRelu these nodes are on floats or plain integers. ----
 
-inline layer& add_activation(const node_export& out, std::string_view method) {
+REQUANT_LAZY layer& add_activation(const node_export& out, std::string_view method) {
   layer& added = out.add("Activation");
   added.set("method", method);
   return added;
 }
 
-inline void write_clip(node_export& out) {
+REQUANT_LAZY void write_clip(node_export& out) {
   constexpr float largest = std::numeric_limits<float>::max();
   const port top = out.top();
   layer& added = add_activation(out, "CLIP");
@@ -91,7 +91,7 @@ inline void write_clip(node_export& out) {
   set_bound("clip_max", out.as<ops::clip>().max);
 }
 
-inline void write_relu(node_export& out) {
+REQUANT_LAZY void write_relu(node_export& out) {
   if (out.source.is<ops::relu>()) {
     add_activation(out, "RELU");
     return;
@@ -102,7 +102,7 @@ inline void write_relu(node_export& out) {
 }
 
 /// In integers the slopes are int16 with 12 fraction bits, or fewer if they are steep.
-inline void write_prelu(node_export& out) {
+REQUANT_LAZY void write_prelu(node_export& out) {
   const port top = out.top();
   require(out.bottom(0).extents == top.extents, "the slopes have more elements than the input");
   const auto& quantized = out.input(1).quantized;
@@ -124,7 +124,7 @@ inline void write_prelu(node_export& out) {
   out.rounds_differently();
 }
 
-inline void write_sign_function(node_export& out) {
+REQUANT_LAZY void write_sign_function(node_export& out) {
   out.add(std::string(method_for(sign_functions, out.source)));
   if (out.source.is<ops::neg>() && out.is_exact()) out.rounds_differently();  // it saturates, where Neg wraps
 }

@@ -25,7 +25,7 @@ struct recurrent_spelling {
   std::vector<std::string> outputs;      ///< what `out_sequence` calls them
   std::vector<std::string> activations;  ///< by default
 
-  static recurrent_spelling of(std::string_view op) {
+  REQUANT_LAZY static recurrent_spelling of(std::string_view op) {
     if (op == ops::lstm::name) return {ops::lstm::name, {0, 3, 2, 1}, {"Y", "H", "C"}, {"SIGMOID", "TANH", "TANH"}};
     if (op == ops::gru::name) return {ops::gru::name, {1, 0, 2}, {"H", "Hn"}, {"SIGMOID", "TANH"}};
     return {ops::rnn::name, {0}, {"Y", "H"}, {"TANH"}};
@@ -34,7 +34,7 @@ struct recurrent_spelling {
   std::size_t states() const noexcept { return outputs.size() - 1; }
 
   /// Weights or biases, with an equal part for each gate, in the other's order.
-  std::vector<float> reordered(std::span<const float> numbers) const {
+  REQUANT_LAZY std::vector<float> reordered(std::span<const float> numbers) const {
     const std::size_t each = numbers.size() / gates.size();
     std::vector<float> result;
     for (const std::size_t gate : gates) {
@@ -59,7 +59,7 @@ inline constexpr auto gate_function_names = std::to_array<gate_function_name>({{
 
 // ---- Reading ----
 
-inline attribute_map recurrent_settings(const layer& source, const recurrent_spelling& kind) {
+REQUANT_LAZY attribute_map recurrent_settings(const layer& source, const recurrent_spelling& kind) {
   std::vector<std::string> functions;
   std::vector<float> alphas;
   std::vector<float> betas;
@@ -82,7 +82,7 @@ inline attribute_map recurrent_settings(const layer& source, const recurrent_spe
 }
 
 /// Those of W, then those of R. Of the latter only GRUv1 has some, for its candidate.
-inline tensor recurrent_biases(const layer& source, const recurrent_spelling& kind, std::size_t cells) {
+REQUANT_LAZY tensor recurrent_biases(const layer& source, const recurrent_spelling& kind, std::size_t cells) {
   const std::size_t rows = kind.gates.size() * cells;
   const std::size_t extra = source.type == "GRUv1" ? cells : 0;
   const std::vector<float> given = sized(to_vector<float>(source.constant("biases")), "biases", rows + extra);
@@ -96,7 +96,7 @@ inline tensor recurrent_biases(const layer& source, const recurrent_spelling& ki
   return {shape{1, std::ssize(biases)}, biases};
 }
 
-inline void import_recurrent(layer_import& in, const recurrent_spelling& kind, attribute_map attributes) {
+REQUANT_LAZY void import_recurrent(layer_import& in, const recurrent_spelling& kind, attribute_map attributes) {
   const shape x = extents_of(in.layer.bottom(0), 3);
   const std::int64_t cells = extents_of(in.layer.bottom(1), 2)[1];
   const std::int64_t rows = std::ssize(kind.gates) * cells;
@@ -119,28 +119,28 @@ inline void import_recurrent(layer_import& in, const recurrent_spelling& kind, a
 
   const auto wanted = kind.op == ops::rnn::name ? kind.outputs : in.layer.names("out_sequence");
   for (std::size_t top = 0; top < std::min(wanted.size(), in.layer.tops.size()); ++top) {
-    const auto found = std::ranges::find(kind.outputs, spelling::upper(wanted[top]), spelling::upper);
+    const auto found = std::ranges::find(kind.outputs, spelling::upper(wanted[top]), spelling::upper<>);
     require(found != kind.outputs.end(), "'out_sequence' has ", excerpt(wanted[top]), ", not one of ", kind.outputs);
     in.set_top(top, outputs.begin()[found - kind.outputs.begin()]);
   }
 }
 
-inline void import_lstm(layer_import& in) {
+REQUANT_LAZY void import_lstm(layer_import& in) {
   attribute_map attributes;
   if (const float limit = in.layer.real("cell_clip", HUGE_VALF); limit != HUGE_VALF) attributes["cell_clip"] = limit;
   import_recurrent(in, recurrent_spelling::of(ops::lstm::name), attributes);
 }
 
-inline void import_gru(layer_import& in) {
+REQUANT_LAZY void import_gru(layer_import& in) {
   import_recurrent(in, recurrent_spelling::of(ops::gru::name),
                    {{"linear_before_reset", in.layer.type == "GRUv1" ? 1 : 0}});
 }
 
-inline void import_rnn(layer_import& in) { import_recurrent(in, recurrent_spelling::of(ops::rnn::name), {}); }
+REQUANT_LAZY void import_rnn(layer_import& in) { import_recurrent(in, recurrent_spelling::of(ops::rnn::name), {}); }
 
 // ---- Writing ----
 
-inline void set_gate_functions(layer& target, const node_export& out, const recurrent_spelling& kind) {
+REQUANT_LAZY void set_gate_functions(layer& target, const node_export& out, const recurrent_spelling& kind) {
   const auto op = out.as<recurrent_attributes>();
   std::vector<std::string> names = op.activations.empty() ? kind.activations : op.activations;
   names.resize(kind.activations.size());
@@ -161,7 +161,7 @@ inline void set_gate_functions(layer& target, const node_export& out, const recu
   target.set("activations", kind.op == ops::rnn::name ? names.front() : spell(names));
 }
 
-inline void set_recurrent_constants(layer& target, const node_export& out, const recurrent_spelling& kind) {
+REQUANT_LAZY void set_recurrent_constants(layer& target, const node_export& out, const recurrent_spelling& kind) {
   using enum recurrent_input::index;
   const shape& extents = out.constant(w).extents();
   const auto rows = static_cast<std::size_t>(extents[1]);
@@ -187,19 +187,19 @@ inline void set_recurrent_constants(layer& target, const node_export& out, const
 }
 
 /// Adds a Transpose of the first two of three axes.
-inline port with_time_and_batch_swapped(const node_export& out, const port& from) {
+REQUANT_LAZY port with_time_and_batch_swapped(const node_export& out, const port& from) {
   const shape order{1, 0, 2};
   port to = out.temporary(from.with_extents(permuted(from.extents, order)));
   out.add("Transpose", {from}, {to}).set("perm", order);
   return to;
 }
 
-inline std::string recurrent_type(const node_export& out) {
+REQUANT_LAZY std::string recurrent_type(const node_export& out) {
   if (!out.source.is<ops::gru>()) return out.source.is<ops::lstm>() ? "BasicLSTM" : "RNN";
   return out.as<ops::gru>().linear_before_reset ? "GRUv1" : "GRUv3";
 }
 
-inline void write_recurrent(node_export& out) {
+REQUANT_LAZY void write_recurrent(node_export& out) {
   const recurrent_spelling kind = recurrent_spelling::of(out.source.op);
   const auto op = out.as<ops::lstm>();  // it has the attributes that the others share, and two more
   require_float_layer(out, recurrent_type(out));

@@ -17,18 +17,18 @@ inline constexpr method_row reduction_methods[] = {{"MIN", ops::reduce_min::name
                                                    {"PROD", ops::reduce_prod::name}, {"L1", ops::reduce_l1::name},
                                                    {"L2", ops::reduce_l2::name}};
 
-inline std::string reduction_method(const layer& source) {
+REQUANT_LAZY std::string reduction_method(const layer& source) {
   return source.choice(
       "method", {"MIN", "MAX", "SUM", "MEAN", "PROD", "ANY", "ALL", "VARIANCE", "UNBIASED_VARIANCE", "L1", "L2"});
 }
 
 /// Whether any or all of the numbers are other than zero.
-inline value_id reduce_truth(const layer_import& in, const std::string& method, value_id x, value_id axes) {
+REQUANT_LAZY value_id reduce_truth(const layer_import& in, const std::string& method, value_id x, value_id axes) {
   const value_id flags = in.cast(in.cast(x, dtype::boolean), dtype::uint8);
   return in.main(method == "ANY" ? ops::reduce_max::name : ops::reduce_min::name, {flags, axes});
 }
 
-inline void import_reduce(layer_import& in) {
+REQUANT_LAZY void import_reduce(layer_import& in) {
   const std::string method = reduction_method(in.layer);
   const axis_set reduced(in.layer.bottom(0).extents, in.layer.integers("axis"));
   const value_id axes = in.integers(reduced.axes);
@@ -45,7 +45,7 @@ inline void import_reduce(layer_import& in) {
 }
 
 /// The running product is halved whenever it leaves 16 bits, and the halvings come off the shift.
-inline value_id exact_product(layer_import& in, const axis_set& reduced) {
+REQUANT_LAZY value_id exact_product(layer_import& in, const axis_set& reduced) {
   constexpr std::int64_t most_factors = 1024;
   require(reduced.count() <= most_factors, "a product of ", reduced.count(), " factors is past the limit of ",
           most_factors);
@@ -67,7 +67,7 @@ inline value_id exact_product(layer_import& in, const axis_set& reduced) {
 }
 
 /// Sums are shifted into 16 bits before their multiplier, by as much as the largest in the whole tensor needs.
-inline value_id rescaled_from_16_bits(const layer_import& in, value_id sums) {
+REQUANT_LAZY value_id rescaled_from_16_bits(const layer_import& in, value_id sums) {
   const multiplier scale = stored_multiplier(in.layer);
   sums = clamped(in, sums, unsigned_sums);
   const value_id bits = in(ops::bit_length::name, {plus(in, in(ops::reduce_max::name, {sums}), -1)});
@@ -77,7 +77,7 @@ inline value_id rescaled_from_16_bits(const layer_import& in, value_id sums) {
             {times(in, kept, scale.mantissa), in(ops::sub::name, {in.integer(scale.shift), dropped})});
 }
 
-inline void exact_reduce(layer_import& in) {
+REQUANT_LAZY void exact_reduce(layer_import& in) {
   const std::string method = reduction_method(in.layer);
   const axis_set reduced(in.layer.bottom(0).extents, in.layer.integers("axis"));
   const value_id axes = in.integers(reduced.axes);
@@ -103,7 +103,7 @@ inline void exact_reduce(layer_import& in) {
 // ---- Writing ----
 
 /// so / si^count. Its shift can be longer than any other layer's.
-inline void set_product_multiplier(layer& target, const port& x, const port& y, std::int64_t count) {
+REQUANT_LAZY void set_product_multiplier(layer& target, const port& x, const port& y, std::int64_t count) {
   const double exponent = std::log2(double{y.scale}) - static_cast<double>(count) * std::log2(double{x.scale});
   const double shift = std::floor(std::log2(32767.0) - exponent);
   set_multiplier(
@@ -112,7 +112,7 @@ inline void set_product_multiplier(layer& target, const port& x, const port& y, 
 }
 
 /// The multiplier takes the square of the top's largest value to 2^16, and the table takes that back to a code.
-inline void set_root(layer& target, const port& x, const port& y) {
+REQUANT_LAZY void set_root(layer& target, const port& x, const port& y) {
   constexpr std::int64_t entries = 1024;
   const auto highest = static_cast<double>(y.codes.max + y.zp);
   const double input_steps = highest / y.scale * x.scale;
@@ -128,7 +128,7 @@ inline void set_root(layer& target, const port& x, const port& y) {
 }
 
 /// Compass has no sum of squares, so they get a layer of their own.
-inline port add_squares(const node_export& out, const port& x) {
+REQUANT_LAZY port add_squares(const node_export& out, const port& x) {
   port squares = x;
   const multiplier scale{1, x.format.bits > 8 ? 2 : 0};
   if (out.is_exact()) {
@@ -142,7 +142,7 @@ inline port add_squares(const node_export& out, const port& x) {
   return squares;
 }
 
-inline void write_reduce(node_export& out) {
+REQUANT_LAZY void write_reduce(node_export& out) {
   shape listed = out.source.has_input(1) ? out.integers(1) : shape{};
   port x = out.bottom(0);
   if (listed.empty() && !out.as<reduction>().noop_with_empty_axes) listed = first_axes(x.rank());

@@ -35,7 +35,7 @@ struct resizing {
   std::string nearest_mode;
   std::array<resized_axis, 2> axes;  ///< with the scales that their sizes imply
 
-  explicit resizing(const layer& source)
+  REQUANT_LAZY explicit resizing(const layer& source)
       : method(source.choice("method", {"NEAREST", "BILINEAR", "BICUBIC"})),
         mode(spelling::lower(source.choice("mode", {"HALF_PIXEL", "ALIGN_CORNERS", "ASYMMETRIC", "PYTORCH_HALF_PIXEL",
                                                     "TF_HALF_PIXEL_FOR_NN", "HALF_PIXEL_SYMMETRIC"}))),
@@ -52,16 +52,18 @@ struct resizing {
   }
 
   /// Without ratios the symmetric mode is plain half pixel.
-  coordinate_mode coordinates() const {
+  REQUANT_LAZY coordinate_mode coordinates() const {
     return enumerator_named<coordinate_mode>(coordinate_mode_names,
                                              mode == "half_pixel_symmetric" ? "half_pixel" : mode);
   }
 
-  double coordinate(std::size_t axis, std::int64_t index) const { return *axes[axis].coordinate(index, coordinates()); }
+  REQUANT_LAZY double coordinate(std::size_t axis, std::int64_t index) const {
+    return *axes[axis].coordinate(index, coordinates());
+  }
 };
 
 /// The scales for a float layer: its ratios, where it has them and they matter. Otherwise none.
-inline std::vector<float> stated_ratios(const layer& source, const resizing& asked) {
+REQUANT_LAZY std::vector<float> stated_ratios(const layer& source, const resizing& asked) {
   if (asked.method == "BICUBIC" || asked.mode == "align_corners") return {};
   std::vector<float> ratios;
   bool give_sizes = true;
@@ -77,7 +79,8 @@ inline std::vector<float> stated_ratios(const layer& source, const resizing& ask
   return are_implied ? std::vector<float>{} : ratios;
 }
 
-inline value_id resized(const layer_import& in, value_id x, const resizing& asked, const std::vector<float>& ratios) {
+REQUANT_LAZY value_id resized(const layer_import& in, value_id x, const resizing& asked,
+                              const std::vector<float>& ratios) {
   attribute_map attributes{{"axes", shape{1, 2}}, {"coordinate_transformation_mode", asked.mode}};
   if (asked.method == "NEAREST") attributes["nearest_mode"] = asked.nearest_mode;
   if (asked.method == "BICUBIC") attributes["mode"] = "cubic";
@@ -92,7 +95,7 @@ inline value_id resized(const layer_import& in, value_id x, const resizing& aske
                  attributes);
 }
 
-inline void import_resize(layer_import& in) {
+REQUANT_LAZY void import_resize(layer_import& in) {
   const resizing asked(in.layer);
   const value_id x = asked.method == "NEAREST" ? in.raw(0) : in.cast(in.raw(0), dtype::float32);
   in.set_top(0, resized(in, x, asked, stated_ratios(in.layer, asked)));
@@ -100,12 +103,12 @@ inline void import_resize(layer_import& in) {
 
 // ---- In integers ----
 
-inline value_id gathered(const layer_import& in, value_id x, std::int64_t axis, tensor sources) {
+REQUANT_LAZY value_id gathered(const layer_import& in, value_id x, std::int64_t axis, tensor sources) {
   return in(ops::gather::name, {x, in.constant(std::move(sources))}, {{"axis", axis}});
 }
 
 /// Each of the four neighbours has one weight of `bits` fraction bits, and their sum need not be one.
-inline value_id exact_bilinear(const layer_import& in, const resizing& asked, std::int32_t bits) {
+REQUANT_LAZY value_id exact_bilinear(const layer_import& in, const resizing& asked, std::int32_t bits) {
   struct neighbour {
     shape sources;
     std::vector<double> shares;
@@ -142,8 +145,8 @@ inline value_id exact_bilinear(const layer_import& in, const resizing& asked, st
 }
 
 /// Weighted sums along the height (axis 1) or the width (axis 2), less `dropped` fraction bits.
-inline value_id filtered(const layer_import& in, value_id x, std::int64_t axis, const axis_weights& filter,
-                         std::int32_t dropped) {
+REQUANT_LAZY value_id filtered(const layer_import& in, value_id x, std::int64_t axis, const axis_weights& filter,
+                               std::int32_t dropped) {
   shape extents{static_cast<std::int64_t>(filter.sources.size() / filter.taps), static_cast<std::int64_t>(filter.taps)};
   const value_id taps = gathered(in, x, axis, tensor(extents, filter.sources));
   extents.resize(static_cast<std::size_t>(5 - axis), 1);
@@ -153,7 +156,7 @@ inline value_id filtered(const layer_import& in, value_id x, std::int64_t axis, 
 }
 
 /// The antialiasing filter that the layer stores for the axis "x" or "y".
-inline axis_weights stored_filter(const layer& source, std::string_view letter, const resized_axis& axis) {
+REQUANT_LAZY axis_weights stored_filter(const layer& source, std::string_view letter, const resized_axis& axis) {
   const shape weights = source.numbers(text("weight_coefficients_", letter));
   const shape firsts = source.numbers(text("bound_", letter, "_min"));
   const shape ends = source.numbers(text("bound_", letter, "_max"));
@@ -173,7 +176,7 @@ inline axis_weights stored_filter(const layer& source, std::string_view letter, 
 }
 
 /// Compass computes a cubic in float32 and rounds. This is the same wherever that does not misjudge a tie.
-inline value_id exact_bicubic(const layer_import& in, const resizing& asked) {
+REQUANT_LAZY value_id exact_bicubic(const layer_import& in, const resizing& asked) {
   constexpr std::int32_t kept_bits = 18;
   const auto filter = [&](std::size_t axis) {
     require_table({asked.axes[axis].output, 4});
@@ -184,7 +187,7 @@ inline value_id exact_bicubic(const layer_import& in, const resizing& asked) {
 }
 
 /// The ratios play no part.
-inline void exact_resize(layer_import& in) {
+REQUANT_LAZY void exact_resize(layer_import& in) {
   const layer& source = in.layer;
   const resizing asked(source);
   const port& bottom = source.bottom(0);
@@ -204,7 +207,7 @@ inline void exact_resize(layer_import& in) {
 // ---- Writing ----
 
 /// The scale of each axis of a Resize node's input.
-inline std::vector<resized_axis> resized_axes(const node_export& out) {
+REQUANT_LAZY std::vector<resized_axis> resized_axes(const node_export& out) {
   const auto op = out.as<ops::resize>();
   require(op.keep_aspect_ratio_policy == "stretch", "Compass keeps no aspect ratio");
   const shape x = out.bottom(0).extents;
@@ -224,7 +227,7 @@ inline std::vector<resized_axis> resized_axes(const node_export& out) {
 }
 
 /// Stores an antialiasing filter with weights of `bits` fraction bits, each output's taps side by side.
-inline void set_filter(layer& target, std::string_view letter, const axis_weights& filter, int bits) {
+REQUANT_LAZY void set_filter(layer& target, std::string_view letter, const axis_weights& filter, int bits) {
   shape weights(filter.weights.size());
   shape firsts;
   shape ends;
@@ -242,7 +245,7 @@ inline void set_filter(layer& target, std::string_view letter, const axis_weight
   target.set_constant(text("bound_", letter, "_max"), vector_tensor(ends), format_of(dtype::uint16));
 }
 
-inline void set_integer_interpolation(node_export& out, layer& target) {
+REQUANT_LAZY void set_integer_interpolation(node_export& out, layer& target) {
   const resizing asked(target);
   require(asked.method != "BICUBIC", "Compass computes a cubic of codes in float32, which may round a tie otherwise");
   require(out.input(0).quantized == out.output().quantized, "Compass keeps the input's scale");
@@ -257,7 +260,7 @@ inline void set_integer_interpolation(node_export& out, layer& target) {
   set_filter(target, "x", filter.weights_of(asked.axes[1], asked.coordinates()), bits);
 }
 
-inline void set_resize_modes(const node_export& out, layer& target) {
+REQUANT_LAZY void set_resize_modes(const node_export& out, layer& target) {
   const auto op = out.as<ops::resize>();
   const std::string& coordinates = op.coordinate_transformation_mode;
   require(coordinates != "tf_crop_and_resize", "Compass's Resize does not crop");
@@ -274,7 +277,7 @@ inline void set_resize_modes(const node_export& out, layer& target) {
 }
 
 /// Any two neighbouring axes are the height and width of [outer, H, W, inner].
-inline void write_resize(node_export& out) {
+REQUANT_LAZY void write_resize(node_export& out) {
   std::vector<resized_axis> all = resized_axes(out);
   all.insert(all.begin(), resized_axis{});
   all.emplace_back();

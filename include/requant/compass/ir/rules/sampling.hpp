@@ -18,7 +18,7 @@ namespace requant::detail::compass {
 inline shape swapped_region_columns() { return {0, 2, 1, 4, 3}; }
 
 /// The regions in bottom 1, x first. One scale for both axes goes into `attributes`; two are applied here.
-inline value_id scaled_regions(layer_import& in, const char* scale_key, attribute_map& attributes) {
+REQUANT_LAZY value_id scaled_regions(layer_import& in, const char* scale_key, attribute_map& attributes) {
   const value_id given = in_shape(in, real_bottom(in, 1), {elements_in(in.layer.bottom(1)) / 5, 5});
   const value_id regions = in(ops::gather::name, {given, in.integers(swapped_region_columns())}, {{"axis", 1}});
   const std::vector<float> scales = sized(in.layer.reals(scale_key), scale_key, 2);
@@ -30,11 +30,11 @@ inline value_id scaled_regions(layer_import& in, const char* scale_key, attribut
   return regions;
 }
 
-inline bool shifts_half_pixel(const layer& source) {
+REQUANT_LAZY bool shifts_half_pixel(const layer& source) {
   return source.choice("coordinate_transformation_mode", {"HALF_PIXEL", "OUTPUT_HALF_PIXEL"}) == "HALF_PIXEL";
 }
 
-inline void import_roi_align(layer_import& in) {
+REQUANT_LAZY void import_roi_align(layer_import& in) {
   const shape size = integer_pair(in.layer, "pooled_shape");
   const shape samples = integer_pair(in.layer, "sample");
   attribute_map attributes{
@@ -48,7 +48,7 @@ inline void import_roi_align(layer_import& in) {
   in.finish(ops::roi_align::name, {real_bottom(in, 0), regions}, attributes);
 }
 
-inline void import_max_roi_pool(layer_import& in) {
+REQUANT_LAZY void import_max_roi_pool(layer_import& in) {
   const shape y = extents_of(in.layer.top(), 4);
   attribute_map attributes{{"pooled_shape", shape{y[1], y[2]}}, {"round_half_up", 1}};
   const value_id regions = scaled_regions(in, "spatial", attributes);
@@ -56,7 +56,7 @@ inline void import_max_roi_pool(layer_import& in) {
 }
 
 /// [R, 5], as Compass has them.
-inline port regions_y_first(const node_export& out) {
+REQUANT_LAZY port regions_y_first(const node_export& out) {
   require_float_layer(out, out.source.op);
   const port given = out.bottom(1);
   const shape extents{given.extents.front(), 5};
@@ -75,7 +75,7 @@ inline port regions_y_first(const node_export& out) {
   return swapped;
 }
 
-inline void write_roi_align(node_export& out) {
+REQUANT_LAZY void write_roi_align(node_export& out) {
   const auto op = out.as<ops::roi_align>();
   layer& added = out.add("RoiAlign", {out.bottom(0), regions_y_first(out)}, {out.top()});
   added.set("method", spelling::upper(op.mode));
@@ -85,7 +85,7 @@ inline void write_roi_align(node_export& out) {
   added.set("spatial_scale_value", std::vector(2, op.spatial_scale));
 }
 
-inline void write_max_roi_pool(node_export& out) {
+REQUANT_LAZY void write_max_roi_pool(node_export& out) {
   const auto op = out.as<ops::max_roi_pool>();
   require(op.round_half_up, "Compass rounds a negative corner between two pixels the other way");
   layer& added = out.add("MaxRoiPool", {out.bottom(0), regions_y_first(out)}, {out.top()});
@@ -96,21 +96,21 @@ inline void write_max_roi_pool(node_export& out) {
 // ---- Crops ----
 
 /// The attributes for the size of the declared top.
-inline attribute_map declared_image_size(const layer& source) {
+REQUANT_LAZY attribute_map declared_image_size(const layer& source) {
   const shape y = extents_of(source.top(), 4);
   return {{"output_height", y[1]}, {"output_width", y[2]}};
 }
 
-inline std::string sampling_mode(const layer& source) {
+REQUANT_LAZY std::string sampling_mode(const layer& source) {
   return source.choice("method", {"BILINEAR", "NEAREST"}) == "NEAREST" ? "nearest" : "linear";
 }
 
-inline const char* sampling_method(const std::string& mode) {
+REQUANT_LAZY const char* sampling_method(const std::string& mode) {
   require(mode == "linear" || mode == "nearest", "Compass has no mode '", mode, "'");
   return mode == "linear" ? "BILINEAR" : "NEAREST";
 }
 
-inline void import_crop_and_resize(layer_import& in) {
+REQUANT_LAZY void import_crop_and_resize(layer_import& in) {
   const shape size = integer_pair(in.layer, "crop_size");
   const value_id images = in_shape(in, whole_bottom(in, 2), {elements_in(in.layer.bottom(2))});
   in.finish(ops::crop_and_resize::name, {real_bottom(in, 0), real_bottom(in, 1), images},
@@ -120,7 +120,7 @@ inline void import_crop_and_resize(layer_import& in) {
              {"extrapolation_value", in.layer.real("extrapolation_value")}});
 }
 
-inline void write_crop_and_resize(node_export& out) {
+REQUANT_LAZY void write_crop_and_resize(node_export& out) {
   const auto op = out.as<ops::crop_and_resize>();
   layer& added = add_float_layer(out, "CropAndResize", all_bottoms(out), {out.top()});
   added.set("method", sampling_method(op.mode));
@@ -128,16 +128,16 @@ inline void write_crop_and_resize(node_export& out) {
   added.set("extrapolation_value", op.extrapolation_value);
 }
 
-inline void import_roi_pooling(layer_import& in) {
+REQUANT_LAZY void import_roi_pooling(layer_import& in) {
   in.finish(ops::sample_regions::name, {real_bottom(in, 0), real_bottom(in, 1)}, declared_image_size(in.layer));
 }
 
-inline void write_roi_pooling(node_export& out) {
+REQUANT_LAZY void write_roi_pooling(node_export& out) {
   require(out.bottom(0).extents.front() == 1, "Compass samples only one image");
   add_float_layer(out, "ROIPooling", all_bottoms(out), {out.top()});
 }
 
-inline void import_pyramid(layer_import& in) {
+REQUANT_LAZY void import_pyramid(layer_import& in) {
   attribute_map attributes = declared_image_size(in.layer);
   if (in.layer.flag("proposal_normalized", false)) {
     attributes["normalized"] = 1;
@@ -154,7 +154,7 @@ inline void import_pyramid(layer_import& in) {
   in.finish(ops::pyramid_roi_align::name, operands, attributes);
 }
 
-inline void write_pyramid(node_export& out) {
+REQUANT_LAZY void write_pyramid(node_export& out) {
   const auto op = out.as<ops::pyramid_roi_align>();
   require(out.bottom(0).extents.front() == 1, "Compass samples only one image");
   layer& added = add_float_layer(out, "PyramidROIAlign", all_bottoms(out), {out.top()});
@@ -168,20 +168,20 @@ inline void write_pyramid(node_export& out) {
 
 // ---- Grids ----
 
-inline void import_affine_grid(layer_import& in) {
+REQUANT_LAZY void import_affine_grid(layer_import& in) {
   const shape grid = extents_of(in.layer.top(), static_cast<std::size_t>(extents_of(in.layer.bottom(0), 3)[1]) + 2);
   const value_id spatial = in.integers({grid.begin() + 1, grid.end() - 1});
   in.set_top(0, transformed_pixels(in, real_bottom(in, 0), spatial, in.layer.flag("align_corners")));
 }
 
-inline void import_grid_sample(layer_import& in) {
+REQUANT_LAZY void import_grid_sample(layer_import& in) {
   in.finish(ops::grid_sample::name, {real_bottom(in, 0), real_bottom(in, 1)},
             {{"mode", sampling_mode(in.layer)},
              {"padding_mode", spelling::lower(in.layer.choice("padding_mode", {"ZEROS", "BORDER"}))},
              {"align_corners", std::int64_t{in.layer.flag("align_corners")}}});
 }
 
-inline void write_grid_sample(node_export& out) {
+REQUANT_LAZY void write_grid_sample(node_export& out) {
   const auto op = out.as<ops::grid_sample>();
   require(op.padding_mode != "reflection", "Compass has no padding by reflection");
   require(out.top().rank() > 3, "Compass does not sample along one axis");

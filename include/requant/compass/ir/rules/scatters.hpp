@@ -17,7 +17,8 @@ namespace requant::detail::compass {
 // ---- ScatterElements and ScatterND ----
 
 /// Adds the node, with indices held to [-extent, extent) for each of `extents`.
-inline void add_clamped_scatter(layer_import& in, std::string_view op, const shape& extents, attribute_map attributes) {
+REQUANT_LAZY void add_clamped_scatter(layer_import& in, std::string_view op, const shape& extents,
+                                      attribute_map attributes) {
   shape lowest = extents;
   shape highest = extents;
   std::ranges::transform(extents, lowest.begin(), [](std::int64_t extent) { return -extent; });
@@ -30,13 +31,13 @@ inline void add_clamped_scatter(layer_import& in, std::string_view op, const sha
   in.finish(op, {operand(0), indices, operand(2)}, std::move(attributes));
 }
 
-inline void import_scatter_elements(layer_import& in) {
+REQUANT_LAZY void import_scatter_elements(layer_import& in) {
   const shape& data = in.layer.bottom(0).extents;
   const std::int64_t axis = in.layer.integer("axis", 0);
   add_clamped_scatter(in, ops::scatter_elements::name, {data[resolve_axis(axis, data.size())]}, {{"axis", axis}});
 }
 
-inline void import_scatter_nd(layer_import& in) {
+REQUANT_LAZY void import_scatter_nd(layer_import& in) {
   const shape& data = in.layer.bottom(0).extents;
   const shape& indices = in.layer.bottom(1).extents;
   require(!indices.empty() && indices.back() <= std::ssize(data), "indices of shape ", indices,
@@ -44,7 +45,7 @@ inline void import_scatter_nd(layer_import& in) {
   add_clamped_scatter(in, ops::scatter_nd::name, {data.begin(), data.begin() + indices.back()}, {});
 }
 
-inline void write_scatter(node_export& out) {
+REQUANT_LAZY void write_scatter(node_export& out) {
   const auto op = out.as<ops::scatter_elements>();
   require(op.reduction != "mean", "Compass has no reduction 'mean'");
   layer& added = add_float_layer(out, out.source.op, all_bottoms(out), {out.top()});
@@ -55,18 +56,18 @@ inline void write_scatter(node_export& out) {
 // ---- Sums of segments ----
 
 /// Adds row i of `rows` to row `segments[i]` of zeros of shape `extents`.
-inline value_id summed_by_segment(layer_import& in, value_id rows, value_id segments, shape extents) {
+REQUANT_LAZY value_id summed_by_segment(layer_import& in, value_id rows, value_id segments, shape extents) {
   const value_id zeros = in.constant(tensor(in.settled(rows).type, std::move(extents)));
   return in(ops::scatter_nd::name, {zeros, in_shape(in, segments, {-1, 1}), rows}, {{"reduction", "add"}});
 }
 
-inline void import_segment_reduce(layer_import& in) {
+REQUANT_LAZY void import_segment_reduce(layer_import& in) {
   in.layer.choice("method", {"SUM"});
   in.set_top(0, summed_by_segment(in, in.bottom(0), whole_bottom(in, 1), in.layer.top().extents));
 }
 
 /// Each weight over the sum, or the L2 norm, of those of its segment; 0 where that is 0.
-inline value_id over_segment_totals(layer_import& in, value_id weights, value_id segments, bool is_euclidean) {
+REQUANT_LAZY value_id over_segment_totals(layer_import& in, value_id weights, value_id segments, bool is_euclidean) {
   const value_id terms = is_euclidean ? in(ops::mul::name, {weights, weights}) : weights;
   const value_id sums = summed_by_segment(in, terms, segments, {in.layer.top().extents.front()});
   const value_id totals = in(ops::gather::name, {is_euclidean ? in(ops::sqrt::name, {sums}) : sums, segments});
@@ -75,7 +76,7 @@ inline value_id over_segment_totals(layer_import& in, value_id weights, value_id
 }
 
 /// (table, positions[n, 2], ids[n], weights[n]). A position starts with the row of the result that it goes to.
-inline void import_sparse_lookup(layer_import& in) {
+REQUANT_LAZY void import_sparse_lookup(layer_import& in) {
   in.layer.choice("max_norm", {"NONE"}, "NONE");
   const std::string combiner = in.layer.choice("combiner", {"SUM", "MEAN", "SQRTN"});
   const std::int64_t count = elements_in(in.layer.bottom(2));
@@ -93,7 +94,7 @@ inline void import_sparse_lookup(layer_import& in) {
 }
 
 /// (x[N, cameras, L, C], the slots of each camera's first rows) -> [N, slots, C]
-inline void import_slot_update(layer_import& in) {
+REQUANT_LAZY void import_slot_update(layer_import& in) {
   const shape x = extents_of(in.layer.bottom(0), 4);
   require(x[1] > 0 && x[1] == std::ssize(in.bottoms()) - 1, "expected a list of slots for each of ", x[1], " cameras");
   require_table({x[1], x[2]});

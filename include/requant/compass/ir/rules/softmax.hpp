@@ -12,20 +12,20 @@
 
 namespace requant::detail::compass {
 
-inline void import_softmax(layer_import& in) {
+REQUANT_LAZY void import_softmax(layer_import& in) {
   require(!in.layer.has_constant("lut"), "an approximation by a table of floats is not supported");
   in.set_top(0,
              in.main(ops::softmax::name, {in.cast(in.raw(0), dtype::float32)}, {{"axis", in.layer.integer("axis")}}));
 }
 
 /// The sum along the layer's axis, kept within [1, most].
-inline value_id softmax_total(const layer_import& in, value_id terms, std::int64_t most) {
+REQUANT_LAZY value_id softmax_total(const layer_import& in, value_id terms, std::int64_t most) {
   return clamped(in, in(ops::reduce_sum::name, {terms, in.integers({in.layer.integer("axis")})}), {1, most});
 }
 
 /// `below` is each code less the largest of its row. Compass divides each term of many short rows, and otherwise
 /// multiplies by one reciprocal for each row.
-inline value_id softmax_by_table(const layer_import& in, value_id below) {
+REQUANT_LAZY value_id softmax_by_table(const layer_import& in, value_id below) {
   const port& x = in.layer.bottom(0);
   require(x.format.bits <= 16, "its input has more than 16 bits");
   const value_id terms = looked_up(in, "lut", plus(in, below, (1 << x.format.bits) - 1), x.format.bits);
@@ -47,7 +47,7 @@ inline value_id softmax_by_table(const layer_import& in, value_id below) {
 }
 
 /// round(2^15 function(j / 256)) for j from 0 to 255.
-inline shape fraction_table(double (*function)(double)) {
+REQUANT_LAZY shape fraction_table(double (*function)(double)) {
   shape table(256);
   for (std::size_t j = 0; j < table.size(); ++j) {
     table[j] = std::lround(32768 * function(static_cast<double>(j) / 256));
@@ -56,7 +56,8 @@ inline shape fraction_table(double (*function)(double)) {
 }
 
 /// 2^(x / 2^fraction_bits + exponent), from the top 8 bits of the fraction.
-inline value_id fine_power(const layer_import& in, value_id x, std::int64_t fraction_bits, std::int64_t exponent) {
+REQUANT_LAZY value_id fine_power(const layer_import& in, value_id x, std::int64_t fraction_bits,
+                                 std::int64_t exponent) {
   const value_id index =
       in(ops::bitwise_and::name, {shifted_down(in, x, in.integer(fraction_bits - 8)), in.integer(255)});
   const value_id mantissa = entries_at(in, fraction_table([](double f) { return std::exp2(f); }), index);
@@ -67,7 +68,7 @@ inline value_id fine_power(const layer_import& in, value_id x, std::int64_t frac
 
 /// y = 2^(t - log2(the sum of 2^t)), where t = x log2(e). `adjust_q` gives the fraction bits of the logarithms: with 0
 /// or 1 all powers are whole, and from 8 on they come from tables.
-inline value_id softmax_by_powers(const layer_import& in, value_id below) {
+REQUANT_LAZY value_id softmax_by_powers(const layer_import& in, value_id below) {
   const std::int64_t fraction_bits = in.layer.integer("adjust_q");
   const std::int64_t unit_bits = integer_within(in.layer, "pow2_out_q", {0, 31});
   require(fraction_bits <= 1 || (8 <= fraction_bits && fraction_bits <= 15), "'adjust_q' cannot be ", fraction_bits);
@@ -98,7 +99,7 @@ inline value_id softmax_by_powers(const layer_import& in, value_id below) {
   return whole_power(shifted_down(in, exponent, in.integer(fraction_bits)));
 }
 
-inline void exact_softmax(layer_import& in) {
+REQUANT_LAZY void exact_softmax(layer_import& in) {
   require(!in.layer.has_constant("float_lut"), "the form with 24-bit floats ('float_lut') is not supported");
   const value_id x = wide(in, 0);
   const value_id below =
@@ -110,7 +111,7 @@ inline void exact_softmax(layer_import& in) {
 }
 
 /// The entries have 16 bits, which leaves as many for the reciprocal of their sum.
-inline tensor exponential_table(const port& x) {
+REQUANT_LAZY tensor exponential_table(const port& x) {
   const int table_bits = std::min(x.format.bits, 10);
   const double step = power_of_two(x.format.bits - table_bits) / x.scale;
   shape table(std::size_t{1} << table_bits);
@@ -120,7 +121,7 @@ inline tensor exponential_table(const port& x) {
   return vector_tensor(table);
 }
 
-inline void write_softmax(node_export& out) {
+REQUANT_LAZY void write_softmax(node_export& out) {
   require(!out.source.has_input(1), "Compass's Softmax takes no mask");
   const port x = out.bottom(0);
   layer& added = out.add("Softmax");

@@ -14,18 +14,18 @@
 namespace requant::detail::compass {
 
 /// The attribute `axis`, as an operand.
-inline value_id listed_axes(const layer_import& in) {
+REQUANT_LAZY value_id listed_axes(const layer_import& in) {
   return in.integers(axis_set(in.layer.bottom(0).extents, in.layer.integers("axis")).axes);
 }
 
 // ---- RMSNorm ----
 
-inline void import_rms_norm(layer_import& in) {
+REQUANT_LAZY void import_rms_norm(layer_import& in) {
   const axis_set axes = normalised_axes(in.layer);
   normalise_last_axes(in, ops::rms_normalization::name, axes, {{"axis", -std::ssize(axes.axes)}});
 }
 
-inline void write_rms_norm(node_export& out) {
+REQUANT_LAZY void write_rms_norm(node_export& out) {
   require_float_layer(out, "RMSNorm");
   write_last_axes_norm(out, "RMSNorm");
 }
@@ -33,14 +33,14 @@ inline void write_rms_norm(node_export& out) {
 // ---- Normalization and LRN ----
 
 /// `epsilon` is a floor on the sum, before any root.
-inline void import_lp_normalization(layer_import& in) {
+REQUANT_LAZY void import_lp_normalization(layer_import& in) {
   const bool is_euclidean = in.layer.choice("method", {"L1", "L2"}) == "L2";
   const float least_sum = std::max(in.layer.real("epsilon", 1e-12F), std::numeric_limits<float>::min());
   in.set_top(0, over_norm(in, real_bottom(in, 0), listed_axes(in), is_euclidean,
                           is_euclidean ? std::sqrt(least_sum) : least_sum));
 }
 
-inline void import_lrn(layer_import& in) {
+REQUANT_LAZY void import_lrn(layer_import& in) {
   const std::int64_t size = count_of(in.layer, "size");
   const std::int64_t shorter = (size - 1) / 2;
   const std::int64_t longer = size / 2;
@@ -55,7 +55,7 @@ inline void import_lrn(layer_import& in) {
 
 // ---- Moments ----
 
-inline void import_moments(layer_import& in) {
+REQUANT_LAZY void import_moments(layer_import& in) {
   const value_id x = real_bottom(in, 0);
   const value_id axes = listed_axes(in);
   const value_id mean = in(ops::reduce_mean::name, {x, axes});
@@ -65,7 +65,7 @@ inline void import_moments(layer_import& in) {
 }
 
 /// (x, shift) -> the sums of x - shift and of its square
-inline void import_sufficient_statistics(layer_import& in) {
+REQUANT_LAZY void import_sufficient_statistics(layer_import& in) {
   const value_id axes = listed_axes(in);
   const value_id shifted = in(ops::sub::name, {real_bottom(in, 0), real_bottom(in, 1)});
   in.set_top(0, in(ops::reduce_sum::name, {shifted, axes}));
@@ -73,7 +73,7 @@ inline void import_sufficient_statistics(layer_import& in) {
 }
 
 /// (those two sums, shift) -> the mean and the variance
-inline void import_normalized_moments(layer_import& in) {
+REQUANT_LAZY void import_normalized_moments(layer_import& in) {
   const float count = in.layer.real("counts");
   require(count > 0, "'counts' must be positive");
   const auto mean_of = [&](std::size_t index) {
@@ -85,7 +85,7 @@ inline void import_normalized_moments(layer_import& in) {
 }
 
 /// One number for each batch item, or one in all if the top says so.
-inline void import_zero_fraction(layer_import& in) {
+REQUANT_LAZY void import_zero_fraction(layer_import& in) {
   const value_id rows = in_shape(in, real_bottom(in, 0), {elements_in(in.layer.top()), -1});
   const value_id zeros = in.cast(in(ops::equal::name, {rows, in.real(0)}), dtype::float32);
   in.set_top(0, in.main(ops::reduce_mean::name, {zeros, in.integers({1})}));

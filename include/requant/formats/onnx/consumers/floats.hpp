@@ -15,7 +15,7 @@ namespace requant::detail::onnx {
 
 /// Whether a consumer has a value's codes. OpenVINO's results with 16-bit codes are wrong. TensorRT has int8 without a
 /// zero point, and int4 only for blocks of weights. Both quantize a float bias themselves.
-inline bool takes_codes(onnx_consumer consumer, const value& held) {
+REQUANT_LAZY bool takes_codes(onnx_consumer consumer, const value& held) {
   const quantization& quantized = *held.quantized;
   if (size_of(held.type) > 1) return false;
   if (consumer == onnx_consumer::openvino) return true;
@@ -24,7 +24,7 @@ inline bool takes_codes(onnx_consumer consumer, const value& held) {
 }
 
 /// An Identity between codes gives them another meaning. Between floats that is a product and a sum.
-inline void spell_out_relabelling(node& identity, rewriter& edit) {
+REQUANT_LAZY void spell_out_relabelling(node& identity, rewriter& edit) {
   const value_id x = identity.inputs[0];
   const affine from = edit[x].quantized ? edit[x].quantized->per_tensor() : affine{};
   const affine to = edit[identity.outputs[0]].quantized.value().per_tensor();
@@ -40,14 +40,14 @@ inline void spell_out_relabelling(node& identity, rewriter& edit) {
   edit.replace(identity, ops::requantize::name, {reals});
 }
 
-inline void make_float(value& held) {
+REQUANT_LAZY void make_float(value& held) {
   if (held.constant) held.constant = share(dequantize_tensor(*held.constant, *held.quantized));
   held.quantized.reset();
   held.type = dtype::float32;
 }
 
 /// What has codes that the consumer lacks stays in float, which is its form of mixed precision.
-inline void restate_with_floats(graph& model, onnx_consumer consumer, const registry& operators) {
+REQUANT_LAZY void restate_with_floats(graph& model, onnx_consumer consumer, const registry& operators) {
   rewriter edit(model);
   const auto loses_codes = [&](value_id id) { return edit[id].quantized && !takes_codes(consumer, edit[id]); };
   for (node& current : edit.present_nodes()) {

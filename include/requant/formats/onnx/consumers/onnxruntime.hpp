@@ -15,7 +15,7 @@
 namespace requant::detail::onnx {
 
 /// The same numbers in uint8.
-inline value as_unsigned_bytes(value held) {
+REQUANT_LAZY value as_unsigned_bytes(value held) {
   constexpr std::int32_t half = 128;
   held.type = dtype::uint8;
   held.quantized->codes = {held.quantized->codes.min + half, held.quantized->codes.max + half};
@@ -30,7 +30,7 @@ inline value as_unsigned_bytes(value held) {
 
 /// For each value, whether it is int8 and can be uint8. Narrow weights need not. Codes that enter or leave a graph as
 /// they are cannot, and the two sides of a node that is written without conversions must move together.
-inline std::vector<bool> can_be_unsigned(const graph& model) {
+REQUANT_LAZY std::vector<bool> can_be_unsigned(const graph& model) {
   std::vector<bool> can(model.values.size());
   for (std::size_t id = 0; id < can.size(); ++id) {
     const value& held = model.values[id];
@@ -61,7 +61,7 @@ inline std::vector<bool> can_be_unsigned(const graph& model) {
 
 /// ONNX has no codes wider than int32, and ONNX Runtime turns a float bias into int32 on the scale of the sums, where
 /// it overflows. So each channel's scale is doubled until its code fits; 30 bits are more than a float has.
-inline value_id as_int32_bias(value_id id, rewriter& edit) {
+REQUANT_LAZY value_id as_int32_bias(value_id id, rewriter& edit) {
   const value& given = edit[id];
   std::vector<std::int64_t> codes = to_vector<std::int64_t>(*given.constant);
   quantization fitted{.codes = qint<32>::codes};
@@ -75,14 +75,14 @@ inline value_id as_int32_bias(value_id id, rewriter& edit) {
   return edit.add_constant(given.name, converted(vector_tensor(codes), dtype::int32), std::move(fitted));
 }
 
-inline bool is_wide_bias(const value& bias) {
+REQUANT_LAZY bool is_wide_bias(const value& bias) {
   if (!bias.constant || !bias.quantized || bias.constant->rank() != 1 || bias.constant->size() == 0) return false;
   return bias.type == dtype::int64 || (bias.type == dtype::int32 && has_zero_points(*bias.quantized));
 }
 
 /// ONNX Runtime sums products of uint8 exactly, whatever the CPU. It would turn int8 activations into uint8 itself, but
 /// fails to where it has moved a QuantizeLinear.
-inline void restate_for_onnxruntime(graph& model, const registry& operators) {
+REQUANT_LAZY void restate_for_onnxruntime(graph& model, const registry& operators) {
   const std::vector<bool> is_moved = can_be_unsigned(model);
   for (std::size_t id = 0; id < is_moved.size(); ++id) {
     if (is_moved[id]) model.values[id] = as_unsigned_bytes(model.values[id]);

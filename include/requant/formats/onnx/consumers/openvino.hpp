@@ -15,7 +15,7 @@ namespace requant::detail::onnx {
 
 /// Whether OpenVINO can be wrong where it runs a node on codes. It is so in average pools, in means and in
 /// grouped convolutions of volumes, and loses accuracy in normalisations.
-inline bool needs_real_input(const node& subject, const rewriter& edit) {
+REQUANT_LAZY bool needs_real_input(const node& subject, const rewriter& edit) {
   if (subject.is<ops::conv>()) {
     const bool is_volume = subject.has_input(1) && edit[subject.inputs[1]].extents.value_or(shape{}).size() == 5;
     return is_volume && subject.as<convolution_attributes>().group > 1;
@@ -24,7 +24,7 @@ inline bool needs_real_input(const node& subject, const rewriter& edit) {
 }
 
 /// OpenVINO carries no codes past a Max.
-inline void read_through_max(node& subject, rewriter& edit) {
+REQUANT_LAZY void read_through_max(node& subject, rewriter& edit) {
   const value& x = edit[subject.inputs[0]];
   if (!x.quantized && x.type != dtype::float32) return;
   const value_id lowest =
@@ -34,7 +34,7 @@ inline void read_through_max(node& subject, rewriter& edit) {
 }
 
 /// OpenVINO can crash on a QuantizeLinear behind a Concat. The parts are rounded already, so its readers need none.
-inline void join_without_rounding(node& concat, rewriter& edit) {
+REQUANT_LAZY void join_without_rounding(node& concat, rewriter& edit) {
   const value_id codes = concat.outputs[0];
   if (!edit[codes].quantized) return;
   const value_id reals = edit.add_value({edit[codes].name + ":real", dtype::float32, edit[codes].extents});
@@ -47,7 +47,7 @@ inline void join_without_rounding(node& concat, rewriter& edit) {
   }
 }
 
-inline void avoid_faults_of_openvino(graph& model) {
+REQUANT_LAZY void avoid_faults_of_openvino(graph& model) {
   rewriter edit(model);
   for (node& current : edit.present_nodes()) {
     if (!current.has_input(0) || !current.has_output(0)) continue;

@@ -11,17 +11,17 @@
 
 namespace requant::detail::onnx {
 
-inline void export_clamped(node_export& out) {
+REQUANT_LAZY void export_clamped(node_export& out) {
   const std::vector<std::string> inputs = out.operands();
   const real_range bounds = out.take_clamp();
   out.finish_clamped(out.add_main(out.source.op, inputs).at(0), bounds);
 }
 
-inline void export_clip(node_export& out) { out.finish_clamped(out.operands().at(0), out.take_clamp()); }
+REQUANT_LAZY void export_clip(node_export& out) { out.finish_clamped(out.operands().at(0), out.take_clamp()); }
 
-inline void export_relu6(node_export& out) { out.finish_clamped(out.operands().at(0), {0, 6}); }
+REQUANT_LAZY void export_relu6(node_export& out) { out.finish_clamped(out.operands().at(0), {0, 6}); }
 
-inline void export_swish(node_export& out) {
+REQUANT_LAZY void export_swish(node_export& out) {
   const std::string x = out.operands().at(0);
   const float alpha = out.as<ops::swish>().alpha;
   out.drop({"alpha"});
@@ -29,14 +29,14 @@ inline void export_swish(node_export& out) {
   out.finish(out.add_main("Mul", {x, out.add("Sigmoid", {scaled})}));
 }
 
-inline void export_hypot(node_export& out) {
+REQUANT_LAZY void export_hypot(node_export& out) {
   const std::vector<std::string> sides = out.operands();
   const auto square = [&](const std::string& x) { return out.add("Mul", {x, x}); };
   out.finish(out.add_main("Sqrt", {out.add("Add", {square(sides.at(0)), square(sides.at(1))})}));
 }
 
 /// ONNX Runtime has no Where on booleans, nor on integers of 16 bits or on uint64.
-inline void export_where(node_export& out) {
+REQUANT_LAZY void export_where(node_export& out) {
   const std::vector<std::string> inputs = out.operands();
   const dtype type = out.input(1).quantized ? dtype::float32 : out.input(1).type;
   if (type == dtype::boolean) {
@@ -52,7 +52,7 @@ inline void export_where(node_export& out) {
 
 /// A small divisor rounds to the code of 0. In integers 0 / 0 is then 0, and in ONNX it would be NaN. So a number is
 /// added that is too small to change any other code's.
-inline void export_div(node_export& out) {
+REQUANT_LAZY void export_div(node_export& out) {
   std::vector<std::string> inputs = out.operands();
   if (const value& divisor = out.input(1);
       divisor.quantized && !divisor.constant && divisor.quantized->is_per_tensor()) {
@@ -62,17 +62,17 @@ inline void export_div(node_export& out) {
   out.finish(out.add_main("Div", inputs));
 }
 
-inline void export_mod(node_export& out) {
+REQUANT_LAZY void export_mod(node_export& out) {
   if ((out.input(0).quantized || is_floating(out.input(0).type)) && !out.as<ops::mod>().fmod) out.need_opset(28);
   export_unchanged(out);
 }
 
-inline void export_bit_shift(node_export& out) {
+REQUANT_LAZY void export_bit_shift(node_export& out) {
   if (data_type_of(out.input(0).type).name.starts_with("int")) out.need_opset(28);
   export_unchanged(out);
 }
 
-inline void export_softmax(node_export& out) {
+REQUANT_LAZY void export_softmax(node_export& out) {
   std::vector<std::string> inputs = out.operands();
   if (out.source.has_input(1) && out.input(1).type == dtype::boolean) {
     const std::string hidden = out.add_constant("hidden", scalar_tensor(std::numeric_limits<float>::lowest()));
@@ -83,27 +83,27 @@ inline void export_softmax(node_export& out) {
   out.finish(out.add_main(out.source.op, {inputs.at(0)}));
 }
 
-inline void export_log_cum_sum_exp(node_export& out) {
+REQUANT_LAZY void export_log_cum_sum_exp(node_export& out) {
   const shared_tensor axis = out.input(1).constant;
   require(axis && axis->size() == 1, "the axis must be one constant");
   out.attributes["axis"] = to_vector<std::int64_t>(*axis).front();
   out.finish(out.add_main(out.source.op, {out.real(0)}));
 }
 
-inline void export_top_k(node_export& out) {
+REQUANT_LAZY void export_top_k(node_export& out) {
   require(out.as<ops::top_k>().select_last_index != true, "ONNX's TopK puts the first of equal values first");
   out.drop({"select_last_index"});
   export_unchanged(out);
 }
 
-inline rule_table<node_writer> arithmetic_writers() {
+REQUANT_LAZY rule_table<node_writer> arithmetic_writers() {
   static constexpr format_rule<node_writer> rules[] = {
       {each_of<ops::add, ops::sub, ops::mul>, export_clamped},
       {ops::bit_shift::name, export_bit_shift},
       {ops::clip::name, export_clip},
       {ops::div::name, export_div},
       {ops::hypot::name, export_hypot},
-      {ops::log_cum_sum_exp::name, since<29, export_log_cum_sum_exp>},
+      {ops::log_cum_sum_exp::name, since<29, export_log_cum_sum_exp<>>},
       {ops::mod::name, export_mod},
       {ops::relu6::name, export_relu6},
       {each_of<ops::softmax, ops::log_softmax>, export_softmax},

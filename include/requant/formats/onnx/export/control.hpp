@@ -14,7 +14,7 @@
 namespace requant::detail::onnx {
 
 /// A Table is written as the function that it stands for.
-inline void export_table(node_export& out) {
+REQUANT_LAZY void export_table(node_export& out) {
   require(out.source.bodies.size() == 1, "a table that does not record its function cannot be written");
   const graph& body = out.source.bodies[0];
   require(body.inputs.size() == 1 && body.outputs.size() == 1, "the body is not a function of one number");
@@ -25,7 +25,7 @@ inline void export_table(node_export& out) {
 }
 
 /// The first `declared` inputs of a body are its own; the rest are the node's last inputs, which ONNX reads by name.
-inline message<graph_field> encode_body(node_export& out, const graph& body, std::size_t declared) {
+REQUANT_LAZY message<graph_field> encode_body(node_export& out, const graph& body, std::size_t declared) {
   require(declared <= body.inputs.size() && body.inputs.size() - declared <= out.source.inputs.size(),
           "a body has other inputs");
   message<graph_field> contents;
@@ -49,8 +49,8 @@ inline message<graph_field> encode_body(node_export& out, const graph& body, std
 }
 
 /// Codes pass into and out of bodies as they are.
-inline void export_control_flow(node_export& out, std::size_t passed,
-                                const std::map<std::string_view, message<graph_field>>& bodies) {
+REQUANT_LAZY void export_control_flow(node_export& out, std::size_t passed,
+                                      const std::map<std::string_view, message<graph_field>>& bodies) {
   std::vector<std::string> inputs;
   for (std::size_t index = 0; index < passed; ++index) {
     inputs.push_back(out.source.has_input(index) ? out.writer.stored(out.input_id(index)) : "");
@@ -61,14 +61,14 @@ inline void export_control_flow(node_export& out, std::size_t passed,
   }
 }
 
-inline void export_if(node_export& out) {
+REQUANT_LAZY void export_if(node_export& out) {
   require(out.source.bodies.size() == 2, "expected two branches");
   export_control_flow(out, 1,
                       {{"then_branch", encode_body(out, out.source.bodies[0], 0)},
                        {"else_branch", encode_body(out, out.source.bodies[1], 0)}});
 }
 
-inline void export_loop(node_export& out) {
+REQUANT_LAZY void export_loop(node_export& out) {
   const auto op = out.as<ops::loop>();
   out.drop({"states", "scan_output_axes"});
   require(out.source.bodies.size() == 1 && op.states >= 0, "expected one body");
@@ -78,7 +78,7 @@ inline void export_loop(node_export& out) {
   export_control_flow(out, passed, {{"body", encode_body(out, out.source.bodies[0], passed)}});
 }
 
-inline rule_table<node_writer> control_writers() {
+REQUANT_LAZY rule_table<node_writer> control_writers() {
   static constexpr format_rule<node_writer> rules[] = {
       {ops::branch::name, export_if},
       {ops::loop::name, export_loop},

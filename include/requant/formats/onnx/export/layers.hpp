@@ -13,18 +13,18 @@
 
 namespace requant::detail::onnx {
 
-inline shape channel_last_order(std::size_t rank) { return composed({}, order_moving(1, -1, rank)); }
+REQUANT_LAZY shape channel_last_order(std::size_t rank) { return composed({}, order_moving(1, -1, rank)); }
 
-inline void drop_default_padding(node_export& out) {
+REQUANT_LAZY void drop_default_padding(node_export& out) {
   out.drop({out.as<window_attributes>().auto_pad == "NOTSET" ? "auto_pad" : "pads"});
 }
 
-inline void export_channel_last(node_export& out) {
+REQUANT_LAZY void export_channel_last(node_export& out) {
   out.order = channel_last_order(out.rank(0));
   out.finish(out.add_main(out.source.op, {out.real(0, out.order), out.real(1), out.real(2)}));
 }
 
-inline void export_sliding_pool(node_export& out) {
+REQUANT_LAZY void export_sliding_pool(node_export& out) {
   const auto pool = out.as<sliding_pool>();
   if (pool.ceil_mode) out.need_opset(22);  // which drops a window of mere padding
   out.order = channel_last_order(out.rank(0));
@@ -39,13 +39,13 @@ inline void export_sliding_pool(node_export& out) {
   out.finish(out.add_main(out.source.op, {x}));
 }
 
-inline void export_max_pool(node_export& out) {
+REQUANT_LAZY void export_max_pool(node_export& out) {
   require(out.as<ops::max_pool>().flatten == "NCHW", "ONNX's MaxPool counts positions through NCHW");
   out.drop({"flatten"});
   export_sliding_pool(out);
 }
 
-inline void export_region_pool(node_export& out) {
+REQUANT_LAZY void export_region_pool(node_export& out) {
   require(!out.source.is<ops::roi_align>() || out.source.has_input(2),
           "ONNX needs the images' numbers apart from the regions");
   for (const char* const extension : {"width_sampling_ratio", "round_half_up"}) {
@@ -55,7 +55,7 @@ inline void export_region_pool(node_export& out) {
 }
 
 /// ONNX Runtime takes a group's variance from the mean of its squares, which loses digits; an instance's it does not.
-inline void export_group_normalisation(node_export& out) {
+REQUANT_LAZY void export_group_normalisation(node_export& out) {
   const std::optional<shape> channels(shape{out.as<ops::group_normalization>().num_groups});
   const shape x = out.input(0).extents.value_or(shape{});
   const bool has_instances = x.size() > 2 && x.back() == channels->front() && out.source.has_input(2) &&
@@ -66,20 +66,20 @@ inline void export_group_normalisation(node_export& out) {
   out.finish(out.add_main("InstanceNormalization", {out.real(0, out.order), out.real(1), out.real(2)}));
 }
 
-inline void export_rms_normalisation(node_export& out) {
+REQUANT_LAZY void export_rms_normalisation(node_export& out) {
   const std::string scaled = out.add_main(out.source.op, out.operands(2)).at(0);
   out.finish({out.source.has_input(2) ? out.add("Add", {scaled, out.real(2)}) : scaled});
 }
 
 /// Input 0 of a product. Between quantized tensors, ONNX Runtime would round weights that were kept in float to int8.
-inline std::string layer_input(node_export& out, const shape& order = {}) {
+REQUANT_LAZY std::string layer_input(node_export& out, const shape& order = {}) {
   const std::string x = out.real(0, order);
   const bool has_float_weights = out.input(1).constant && !out.input(1).quantized;
   return has_float_weights && out.writer.has_codes() ? out.writer.kept_from_fusion(x) : x;
 }
 
 /// [O, k..., C / groups] to ONNX's [C, O / groups, k...].
-inline std::string transposed_weights(node_export& out, std::int64_t groups) {
+REQUANT_LAZY std::string transposed_weights(node_export& out, std::int64_t groups) {
   const std::size_t rank = out.rank(1);
   if (groups == 1) return out.real(1, order_moving(0, -1, rank));
   const shape w = out.input(1).extents.value_or(shape{dynamic_extent});
@@ -94,7 +94,7 @@ inline std::string transposed_weights(node_export& out, std::int64_t groups) {
   return reshaped_to(swapped, {groups * w.back(), w.front() / groups});
 }
 
-inline void export_conv(node_export& out) {
+REQUANT_LAZY void export_conv(node_export& out) {
   const real_range bounds = out.take_clamp();
   out.order = channel_last_order(out.rank(1));
   drop_default_padding(out);
@@ -106,7 +106,7 @@ inline void export_conv(node_export& out) {
   out.finish_clamped(out.add_main(out.source.op, {layer_input(out, out.order), weights, out.real(2)}).at(0), bounds);
 }
 
-inline void export_linear(node_export& out) {
+REQUANT_LAZY void export_linear(node_export& out) {
   const real_range bounds = out.take_clamp();
   if (out.writer.rank_of(out.input_id(0)) == 2) {
     out.attributes["transB"] = std::int64_t{1};
@@ -117,7 +117,7 @@ inline void export_linear(node_export& out) {
   out.finish_clamped(out.source.has_input(2) ? out.add("Add", {product, out.real(2)}) : product, bounds);
 }
 
-inline void export_matmul(node_export& out) {
+REQUANT_LAZY void export_matmul(node_export& out) {
   const auto op = out.as<ops::matmul>();
   out.drop({"transpose_b", "alpha"});
   const shape layout = op.transpose_b ? order_moving(-1, -2, out.rank(1)) : shape{};
@@ -126,7 +126,7 @@ inline void export_matmul(node_export& out) {
 }
 
 /// The integer form has one more operand and one more attribute than ONNX's.
-inline void export_recurrent(node_export& out) {
+REQUANT_LAZY void export_recurrent(node_export& out) {
   constexpr std::size_t standard_inputs = 8;
   const auto op = out.as<recurrent_attributes>();
   out.drop({"state_bound", "layout"});
@@ -149,7 +149,7 @@ inline void export_recurrent(node_export& out) {
   }
 }
 
-inline rule_table<node_writer> layer_writers() {
+REQUANT_LAZY rule_table<node_writer> layer_writers() {
   static constexpr format_rule<node_writer> rules[] = {
       {ops::average_pool::name, export_sliding_pool},
       {each_of<ops::conv, ops::conv_transpose>, export_conv},
@@ -161,7 +161,7 @@ inline rule_table<node_writer> layer_writers() {
       {ops::max_pool::name, export_max_pool},
       {each_of<ops::max_roi_pool, ops::roi_align>, export_region_pool},
       {ops::resize::name, export_resize},
-      {ops::rms_normalization::name, since<23, export_rms_normalisation>},
+      {ops::rms_normalization::name, since<23, export_rms_normalisation<>>},
   };
   return rules;
 }

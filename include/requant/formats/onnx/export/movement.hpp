@@ -11,12 +11,12 @@
 namespace requant::detail::onnx {
 
 /// Writes no node: the value only lies in another layout.
-inline void note_transposed(node_export& out, const shape& perm) {
+REQUANT_LAZY void note_transposed(node_export& out, const shape& perm) {
   const shape order = out.writer.order_of(out.input_id(0));
   out.writer.set_stored(out.output_id(), {out.writer.stored(out.input_id(0), order), composed(order, perm)});
 }
 
-inline void export_transpose(node_export& out) {
+REQUANT_LAZY void export_transpose(node_export& out) {
   shape perm = out.as<ops::transpose>().perm.value_or(shape{});
   if (perm.empty()) {
     perm = first_axes(out.rank(0));
@@ -25,18 +25,18 @@ inline void export_transpose(node_export& out) {
   note_transposed(out, perm);
 }
 
-inline void export_move_axis(node_export& out) {
+REQUANT_LAZY void export_move_axis(node_export& out) {
   const auto op = out.as<ops::move_axis>();
   note_transposed(out, order_moving(op.from, op.to, out.rank(0)));
 }
 
-inline void export_split(node_export& out) {
+REQUANT_LAZY void export_split(node_export& out) {
   const std::vector<std::string> inputs = out.operands();
   if (!out.source.has_input(1)) out.attributes["num_outputs"] = std::ssize(out.source.outputs);
   out.finish(out.add_main("Split", inputs));
 }
 
-inline void export_space_to_depth(node_export& out) {
+REQUANT_LAZY void export_space_to_depth(node_export& out) {
   if (out.as<ops::space_to_depth>().mode == "CRD") {
     out.need_opset(28);
   } else {
@@ -45,20 +45,20 @@ inline void export_space_to_depth(node_export& out) {
   export_unchanged(out);
 }
 
-inline void export_by_index(node_export& out) {
+REQUANT_LAZY void export_by_index(node_export& out) {
   out.drop({"outside_is_last"});  // in ONNX such an index is an error
   std::vector<std::string> inputs = out.operands();
   if (out.input(1).type != dtype::int64) inputs[1] = out.writer.cast(inputs[1], dtype::int64);
   out.finish(out.add_main(out.source.op, inputs));
 }
 
-inline void export_scatter(node_export& out) {
+REQUANT_LAZY void export_scatter(node_export& out) {
   if (out.as<ops::scatter_nd>().reduction == "mean") out.need_opset(29);
   export_by_index(out);
 }
 
 /// An operator whose later inputs are extents, axes or bounds. Here those may be any integers; ONNX wants int64.
-inline void export_with_extents(node_export& out) {
+REQUANT_LAZY void export_with_extents(node_export& out) {
   std::vector<std::string> inputs = out.operands();
   const bool has_own_value = out.source.is<ops::pad>();
   for (std::size_t index = out.source.is<ops::constant_of_shape>() ? 0 : 1; index < inputs.size(); ++index) {
@@ -69,19 +69,19 @@ inline void export_with_extents(node_export& out) {
   out.finish(out.add_main(out.source.op, inputs));
 }
 
-inline void export_compress(node_export& out) {
+REQUANT_LAZY void export_compress(node_export& out) {
   std::vector<std::string> inputs = out.operands();
   if (out.input(1).type != dtype::boolean) inputs.at(1) = out.writer.cast(inputs.at(1), dtype::boolean);
   out.finish(out.add_main("Compress", inputs));
 }
 
-inline void export_batch_gather(node_export& out) {
+REQUANT_LAZY void export_batch_gather(node_export& out) {
   require(out.as<ops::batch_gather>().batch_dims == 0, "ONNX's Gather has no batch axes");
   out.drop({"batch_dims"});
   out.finish(out.add_main("Gather", out.operands()));
 }
 
-inline rule_table<node_writer> movement_writers() {
+REQUANT_LAZY rule_table<node_writer> movement_writers() {
   static constexpr format_rule<node_writer> rules[] = {
       {ops::batch_gather::name, export_batch_gather},
       {each_of<ops::col2im, ops::constant_of_shape, ops::expand, ops::pad, ops::reshape, ops::reverse_sequence,

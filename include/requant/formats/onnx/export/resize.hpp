@@ -19,7 +19,7 @@ struct resize_targets {
   std::vector<double> numbers;  ///< one for each axis; `dynamic_extent` for a symbolic one that is not resized
   std::vector<bool> stays;
 
-  static std::optional<resize_targets> of(const node_export& out, const std::vector<std::size_t>& listed) {
+  REQUANT_LAZY static std::optional<resize_targets> of(const node_export& out, const std::vector<std::size_t>& listed) {
     const auto is_given = [&](std::size_t index) {
       return out.source.has_input(index) && out.input(index).constant &&
              out.input(index).constant->size() == listed.size();
@@ -42,7 +42,7 @@ struct resize_targets {
 };
 
 /// The value's axis for each axis of the tensor to write: first those that stay, then the others as they are listed.
-inline shape resized_axes_last(const std::vector<std::size_t>& listed, const std::vector<bool>& stays) {
+REQUANT_LAZY shape resized_axes_last(const std::vector<std::size_t>& listed, const std::vector<bool>& stays) {
   shape layout;
   for (std::size_t axis = 0; axis < stays.size(); ++axis) {
     if (std::ranges::count(listed, axis) == 0) layout.push_back(static_cast<std::int64_t>(axis));
@@ -56,7 +56,7 @@ inline shape resized_axes_last(const std::vector<std::size_t>& listed, const std
 }
 
 /// The attribute `axes` is left out where it can be, since ONNX Runtime overlooks it when it moves Transposes.
-inline std::vector<std::string> interpolation_operands(node_export& out) {
+REQUANT_LAZY std::vector<std::string> interpolation_operands(node_export& out) {
   const std::size_t rank = out.rank(0);
   const auto op = out.as<ops::resize>();
   out.drop({"axes"});
@@ -82,7 +82,7 @@ inline std::vector<std::string> interpolation_operands(node_export& out) {
   return {inputs[0], out.real(1), out.real(2), out.real(3)};
 }
 
-inline void export_resize(node_export& out) {
+REQUANT_LAZY void export_resize(node_export& out) {
   const auto op = out.as<ops::resize>();
   const std::vector<std::string> inputs =
       op.mode != "nearest" && out.writer.rank_of(out.input_id(0)) ? interpolation_operands(out) : out.operands();

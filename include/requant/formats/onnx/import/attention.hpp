@@ -18,17 +18,17 @@ namespace requant::detail::onnx {
 inline constexpr double minus_infinity = -std::numeric_limits<double>::infinity();
 
 /// Whether the operands are [B, S, H * D] and not [B, H, S, D]. Only the former need the attribute `heads`.
-inline bool has_joined_heads(const node_import& in, std::int64_t heads) {
+REQUANT_LAZY bool has_joined_heads(const node_import& in, std::int64_t heads) {
   const std::optional<std::size_t> rank = in.builder().rank(in.input(0));
   return rank ? *rank == 3 : heads != 0;
 }
 
 /// x / sqrt(the last extent of `query`)
-inline value_id over_root_of_width(const node_builder& make, value_id x, value_id query) {
+REQUANT_LAZY value_id over_root_of_width(const node_builder& make, value_id x, value_id query) {
   return make(ops::div::name, {x, make(ops::sqrt::name, {make(ops::cast_like::name, {make.extent(query, -1), x})})});
 }
 
-inline value_id attention_scores(node_import& in, const node_builder& make, value_id query, value_id key) {
+REQUANT_LAZY value_id attention_scores(node_import& in, const node_builder& make, value_id query, value_id key) {
   in.attributes.erase("softmax_precision");  // it is never below float32 here
   const bool has_scale = in.attributes.contains("scale");
   const value_id product = grouped_product(make, query, key, {{"transpose_b", 1}, {"alpha", in.take("scale", 1.0F)}});
@@ -42,7 +42,7 @@ class visibility {
 
   /// A mask is either added to the scores or, if it is boolean, tells which are kept. Its type is not known yet, so
   /// an If on a constant picks between the two: 2 survives the round trip through every other type.
-  void apply_mask(value_id mask, bool may_be_short) {
+  REQUANT_LAZY void apply_mask(value_id mask, bool may_be_short) {
     if (may_be_short) mask = extended(mask);
     const value_id round_trip = make_.cast(make_.real_like(2, mask), dtype::float32);
     const value_id is_boolean = make_(ops::less::name, {round_trip, make_.real(2)});
@@ -58,7 +58,7 @@ class visibility {
   void apply_lengths(value_id lengths) { keep(make_(ops::less::name, {keys(), per_batch(lengths)}), true); }
 
   /// Query i lies at key `first_position` + i, and sees from `left` keys before that to `right` after; -1 is no limit.
-  void apply_window(value_id first_position, std::int64_t left, std::int64_t right) {
+  REQUANT_LAZY void apply_window(value_id first_position, std::int64_t left, std::int64_t right) {
     require(left >= -1 && right >= -1, "the size of a window must be -1 or more");
     const value_id queries = make_.unsqueeze(make_.count_to(make_.extent(scores_, 2)), {1});
     const value_id ahead = make_(ops::sub::name, {keys(), make_(ops::add::name, {queries, per_batch(first_position)})});
@@ -66,13 +66,13 @@ class visibility {
     if (right >= 0) keep(make_(ops::less_or_equal::name, {ahead, make_.integer(right)}), false);
   }
 
-  value_id masked_scores() const {
+  REQUANT_LAZY value_id masked_scores() const {
     return kept_ == no_value ? scores_
                              : make_(ops::where::name, {kept_, scores_, make_.real_like(minus_infinity, scores_)});
   }
 
   /// `rows` with zeros for each query that sees no key.
-  value_id without_blind_rows(value_id rows) const {
+  REQUANT_LAZY value_id without_blind_rows(value_id rows) const {
     if (!may_hide_all_) return rows;
     return make_(ops::where::name,
                  {make_(ops::reduce_max::name, {kept_, make_.integers({-1})}), rows, make_.real_like(0, rows)});
@@ -82,13 +82,13 @@ class visibility {
   value_id keys() const { return make_.count_to(make_.extent(scores_, 3)); }
   value_id per_batch(value_id numbers) const { return make_.reshape(numbers, {make_.integers({-1, 1, 1, 1})}); }
 
-  void keep(value_id condition, bool may_hide_all) {
+  REQUANT_LAZY void keep(value_id condition, bool may_hide_all) {
     kept_ = kept_ == no_value ? condition : make_(ops::logical_and::name, {kept_, condition});
     may_hide_all_ = may_hide_all_ || may_hide_all;
   }
 
   /// Hides the keys past the end of a mask, and repeats its last column over them.
-  value_id extended(value_id mask) {
+  REQUANT_LAZY value_id extended(value_id mask) {
     const value_id length = make_.extent(mask, -1);
     const value_id columns = make_.count_to(make_(ops::max::name, {make_.extent(scores_, 3), length}));
     keep(make_(ops::less::name, {columns, length}), true);
@@ -98,7 +98,7 @@ class visibility {
   }
 
   /// (scores, mask) -> (scores, kept)
-  graph mask_body(bool is_boolean) const {
+  REQUANT_LAZY graph mask_body(bool is_boolean) const {
     graph body;
     const node_builder make(body, make_.name());
     const value_id scores = make.input();
@@ -119,7 +119,7 @@ class visibility {
 };
 
 /// Inputs 3 to 6 of Attention are the mask, the past keys, the past values and the lengths.
-inline visibility attention_visibility(node_import& in, const node_builder& make, value_id scores) {
+REQUANT_LAZY visibility attention_visibility(node_import& in, const node_builder& make, value_id scores) {
   visibility visible(make, scores);
   if (in.has_input(3)) visible.apply_mask(in.input(3), in.opset >= 24);
   value_id first_position = in.has_input(4) ? make.extent(in.input(4), 2) : make.integer(0);
@@ -133,7 +133,7 @@ inline visibility attention_visibility(node_import& in, const node_builder& make
   return visible;
 }
 
-inline void import_attention(node_import& in) {
+REQUANT_LAZY void import_attention(node_import& in) {
   require(in.has_input(4) == in.has_input(5), "past keys and past values go together");
   require(!in.has_input(4) || !in.has_input(6), "past keys rule out input 'nonpad_kv_seqlen'");
   const node_builder make = in.make();
@@ -173,7 +173,7 @@ inline void import_attention(node_import& in) {
 }
 
 /// Applies the subgraph `name`, if there is one, through an If that is always taken.
-inline value_id modified(node_import& in, const node_builder& make, std::string_view name, value_id x) {
+REQUANT_LAZY value_id modified(node_import& in, const node_builder& make, std::string_view name, value_id x) {
   if (!in.bodies.contains(name)) return x;
   node call{.op = std::string(ops::branch::name), .inputs = {make.constant(scalar_tensor(true)), x}};
   call.inputs.insert(call.inputs.end(), in.captures.begin(), in.captures.end());
@@ -188,12 +188,12 @@ inline value_id modified(node_import& in, const node_builder& make, std::string_
   return make.with_bodies(std::move(call), 1).front();
 }
 
-inline value_id flex_attention(node_import& in, const node_builder& make) {
+REQUANT_LAZY value_id flex_attention(node_import& in, const node_builder& make) {
   const value_id scores = modified(in, make, "score_mod", attention_scores(in, make, in.input(0), in.input(1)));
   return grouped_product(make, modified(in, make, "prob_mod", make(ops::softmax::name, {scores})), in.input(2));
 }
 
-inline value_id rotary_embedding(node_import& in, const node_builder& make) {
+REQUANT_LAZY value_id rotary_embedding(node_import& in, const node_builder& make) {
   const std::int64_t heads = in.take("num_heads", std::int64_t{0});
   const bool is_joined = has_joined_heads(in, heads);
   const value_id x = is_joined ? split_heads(make, in.input(0), heads) : in.input(0);
@@ -207,7 +207,7 @@ inline value_id rotary_embedding(node_import& in, const node_builder& make) {
   return is_joined ? join_heads(make, result) : result;
 }
 
-inline rule_table<node_reader> attention_readers() {
+REQUANT_LAZY rule_table<node_reader> attention_readers() {
   static constexpr format_rule<node_reader> rules[] = {
       {"Attention", import_attention},
       {"RotaryEmbedding", spelt_out<rotary_embedding>},

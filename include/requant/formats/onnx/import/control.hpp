@@ -12,24 +12,24 @@
 
 namespace requant::detail::onnx {
 
-inline void append_ids(std::vector<value_id>& ids, std::span<const value_id> more) {
+REQUANT_LAZY void append_ids(std::vector<value_id>& ids, std::span<const value_id> more) {
   ids.insert(ids.end(), more.begin(), more.end());
 }
 
-inline void set_outputs(node_import& in, std::span<const value_id> results) {
+REQUANT_LAZY void set_outputs(node_import& in, std::span<const value_id> results) {
   require(results.size() >= in.outputs.size(), "its body has too few outputs");
   for (std::size_t i = 0; i < results.size(); ++i) {
     in.set_output(i, results[i]);
   }
 }
 
-inline void import_if(node_import& in) {
+REQUANT_LAZY void import_if(node_import& in) {
   in.inputs = {in.input(0)};
   append_ids(in.inputs, in.captures);
   in.keep({in.take_body("then_branch"), in.take_body("else_branch")});
 }
 
-inline void import_loop(node_import& in) {
+REQUANT_LAZY void import_loop(node_import& in) {
   if (in.inputs.size() < 2) in.inputs.resize(2, no_value);
   in.attributes["states"] = static_cast<std::int64_t>(in.inputs.size() - 2);
   append_ids(in.inputs, in.captures);
@@ -45,19 +45,19 @@ inline void import_loop(node_import& in) {
 
 /// A body (states..., slices..., captures...) -> (states..., slices...), and what it runs over.
 struct scan {
-  graph body;
-  std::vector<value_id> states;
+  graph body{};
+  std::vector<value_id> states{};
   std::vector<value_id> sequences;
-  std::vector<value_id> captures;
+  std::vector<value_id> captures{};
 
   // An entry for each sequence read or written, or none for all zeros.
-  shape input_axes;
-  shape input_directions;
-  shape output_axes;
-  shape output_directions;
+  shape input_axes{};
+  shape input_directions{};
+  shape output_axes{};
+  shape output_directions{};
 
   /// Adds the Loop, and returns its last states and its stacked slices.
-  std::vector<value_id> add_to(const node_builder& outer) && {
+  REQUANT_LAZY std::vector<value_id> add_to(const node_builder& outer) && {
     require(!sequences.empty() && body.inputs.size() == states.size() + sequences.size() + captures.size() &&
                 body.outputs.size() >= states.size(),
             "its body does not fit its inputs");
@@ -86,13 +86,13 @@ struct scan {
   }
 
  private:
-  static void fill(shape& settings, std::size_t count) {
+  REQUANT_LAZY static void fill(shape& settings, std::size_t count) {
     require(settings.empty() || settings.size() == count, "expected ", count, " axes or directions, not ", settings);
     settings.resize(count);
   }
 
   /// That of the longest sequence, so that a shorter one is an error.
-  value_id length(const node_builder& outer) const {
+  REQUANT_LAZY value_id length(const node_builder& outer) const {
     value_id longest = outer.extent(sequences[0], input_axes[0]);
     for (std::size_t i = 1; i < sequences.size(); ++i) {
       longest = outer(ops::max::name, {longest, outer.extent(sequences[i], input_axes[i])});
@@ -100,7 +100,7 @@ struct scan {
     return longest;
   }
 
-  void make_loop_body(const std::string& name) {
+  REQUANT_LAZY void make_loop_body(const std::string& name) {
     const value_id trip = body.add_value({.name = name + "/trip", .type = dtype::int64});
     const value_id condition = body.add_value({.name = name + "/condition", .type = dtype::boolean});
     for (std::size_t i = 0; i < sequences.size(); ++i) {
@@ -116,7 +116,7 @@ struct scan {
 };
 
 /// Opset 8 has a batch axis in front of every operand, which makes it a scan of scans.
-inline scan over_batches(scan inner, const std::string& name) {
+REQUANT_LAZY scan over_batches(scan inner, const std::string& name) {
   scan outer{.sequences = inner.states, .captures = inner.captures};
   append_ids(outer.sequences, inner.sequences);
   const node_builder body(outer.body, name);
@@ -129,7 +129,7 @@ inline scan over_batches(scan inner, const std::string& name) {
   return outer;
 }
 
-inline void import_scan(node_import& in) {
+REQUANT_LAZY void import_scan(node_import& in) {
   const bool has_batches = in.opset < 9;
   require(!has_batches || !in.has_input(0), "input 'sequence_lens' is not supported");
   const std::ptrdiff_t first_state = has_batches ? 1 : 0;
@@ -151,7 +151,7 @@ inline void import_scan(node_import& in) {
   set_outputs(in, std::move(steps).add_to(in.make()));
 }
 
-inline rule_table<node_reader> control_readers() {
+REQUANT_LAZY rule_table<node_reader> control_readers() {
   static constexpr format_rule<node_reader> rules[] = {
       {"If", import_if},
       {"Loop", import_loop},

@@ -16,10 +16,10 @@ namespace requant::detail::onnx {
 /// A letter for each axis, and at most one '.' for any number of axes.
 using labels = std::string;
 
-inline bool has_label(const labels& all, char label) { return all.find(label) != labels::npos; }
+REQUANT_LAZY bool has_label(const labels& all, char label) { return all.find(label) != labels::npos; }
 
 /// Those of `all` that are in `others`, or those that are not.
-inline labels select_labels(labels all, const labels& others, bool are_in) {
+REQUANT_LAZY labels select_labels(labels all, const labels& others, bool are_in) {
   std::erase_if(all, [&](char label) { return has_label(others, label) != are_in; });
   return all;
 }
@@ -28,7 +28,7 @@ struct einsum_equation {
   std::vector<labels> inputs;
   labels output;
 
-  explicit einsum_equation(std::string equation) {
+  REQUANT_LAZY explicit einsum_equation(std::string equation) {
     std::erase(equation, ' ');
     const std::size_t arrow = std::min(equation.find("->"), equation.size());
     labels all;
@@ -47,7 +47,7 @@ struct einsum_equation {
   }
 
  private:
-  static labels parse(std::string term) {
+  REQUANT_LAZY static labels parse(std::string term) {
     const std::size_t dots = term.find("...");
     if (dots != labels::npos) term.erase(dots, 3);
     const auto is_letter = [](char c) { return ('a' <= c && c <= 'z') || ('A' <= c && c <= 'Z'); };
@@ -57,7 +57,7 @@ struct einsum_equation {
   }
 
   /// The '...', then the labels that appear once, in the order of their codes.
-  static labels implied_output(const labels& all) {
+  REQUANT_LAZY static labels implied_output(const labels& all) {
     labels once = all;
     std::ranges::sort(once);
     once.erase(std::ranges::unique(once).begin(), once.end());
@@ -70,7 +70,7 @@ struct einsum_equation {
 /// step needs to know a rank.
 class labelled_value {
  public:
-  labelled_value(node_import& in, value_id id, labels axes) : in_(&in), id_(id), axes_(std::move(axes)) {
+  REQUANT_LAZY labelled_value(node_import& in, value_id id, labels axes) : in_(&in), id_(id), axes_(std::move(axes)) {
     if (has_label(axes_, '.')) return;
     const std::size_t rank = in.builder().rank(id).value_or(axes_.size());
     require(rank == axes_.size(), "'", axes_, "' does not fit an input of rank ", rank);
@@ -79,7 +79,7 @@ class labelled_value {
   const labels& axes() const noexcept { return axes_; }
 
   /// Takes the diagonal along repeated labels, and sums over those that are not `needed`.
-  void simplify(const labels& needed) {
+  REQUANT_LAZY void simplify(const labels& needed) {
     for (const char label : labels(axes_)) {
       while (std::ranges::count(axes_, label) > 1) {
         take_diagonal(label);
@@ -89,7 +89,7 @@ class labelled_value {
   }
 
   /// With its axes in the order of `layout`, and an axis of 1 for each label there that it lacks, but for leading ones.
-  value_id aligned(const labels& layout) {
+  REQUANT_LAZY value_id aligned(const labels& layout) {
     arrange(select_labels(layout, axes_, true));
     shape added;
     for (std::size_t i = std::min(layout.find_first_of(axes_), layout.size()); i < layout.size(); ++i) {
@@ -99,7 +99,7 @@ class labelled_value {
   }
 
   /// The product with `other`, summed over the shared labels that are not `needed`.
-  labelled_value times(labelled_value other, const labels& needed) {
+  REQUANT_LAZY labelled_value times(labelled_value other, const labels& needed) {
     const labels shared = select_labels(select_labels(axes_, other.axes_, true), ".", false);
     const labels summed = select_labels(shared, needed, false);
     const labels batch = (has_label(axes_ + other.axes_, '.') ? "." : "") + select_labels(shared, needed, true);
@@ -124,12 +124,12 @@ class labelled_value {
  private:
   node_builder make() const { return in_->make(); }
 
-  std::int64_t axis_of(char label) const {
+  REQUANT_LAZY std::int64_t axis_of(char label) const {
     const std::size_t position = axes_.find(label);
     return static_cast<std::int64_t>(position) - (position < axes_.find('.') ? 0 : std::ssize(axes_));
   }
 
-  void drop(std::string_view op, const labels& dropped, attribute_map attributes = {}) {
+  REQUANT_LAZY void drop(std::string_view op, const labels& dropped, attribute_map attributes = {}) {
     if (dropped.empty()) return;
     shape which(dropped.size());
     std::ranges::transform(dropped, which.begin(), [&](char label) { return axis_of(label); });
@@ -137,7 +137,7 @@ class labelled_value {
     axes_ = select_labels(axes_, dropped, false);
   }
 
-  void arrange(const labels& wanted) {
+  REQUANT_LAZY void arrange(const labels& wanted) {
     if (wanted == axes_) return;
     const std::size_t dots = wanted.find('.');
     if (dots == labels::npos) {
@@ -155,7 +155,7 @@ class labelled_value {
     }
   }
 
-  void move_to_edge(char label, bool to_front) {
+  REQUANT_LAZY void move_to_edge(char label, bool to_front) {
     if ((to_front ? axes_.front() : axes_.back()) == label) return;
     id_ = in_->move_axis(id_, axis_of(label), to_front ? 0 : -1);
     std::erase(axes_, label);
@@ -163,7 +163,7 @@ class labelled_value {
   }
 
   /// The diagonal of an n x n matrix is every (n + 1)th of its elements.
-  void take_diagonal(char label) {
+  REQUANT_LAZY void take_diagonal(char label) {
     for (const char alias : {'1', '2'}) {
       axes_[axes_.find(label)] = alias;
       move_to_edge(alias, false);
@@ -178,7 +178,7 @@ class labelled_value {
   }
 
   /// Removes and returns the last of `free`. If there is none, the value gets an axis of 1 called `spare`.
-  char take_matrix_axis(labels& free, char spare) {
+  REQUANT_LAZY char take_matrix_axis(labels& free, char spare) {
     if (free.empty()) {
       id_ = make().unsqueeze(id_, {-1});
       axes_ += spare;
@@ -190,7 +190,7 @@ class labelled_value {
   }
 
   /// With its last `count` axes as one.
-  value_id merged(value_id x, std::int64_t count) const {
+  REQUANT_LAZY value_id merged(value_id x, std::int64_t count) const {
     const node_builder add = make();
     return count == 1
                ? x
@@ -203,7 +203,7 @@ class labelled_value {
 };
 
 /// Multiplies from the left, and sums over each label as soon as nothing further needs it.
-inline value_id einsum(node_import& in, const node_builder&) {
+REQUANT_LAZY value_id einsum(node_import& in, const node_builder&) {
   const auto given = in.take<std::string>("equation", "");
   const auto equation = within("attribute 'equation'", [&] { return einsum_equation(given); });
   const std::size_t count = equation.inputs.size();
@@ -224,7 +224,7 @@ inline value_id einsum(node_import& in, const node_builder&) {
   return result.aligned(equation.output);
 }
 
-inline rule_table<node_reader> einsum_readers() {
+REQUANT_LAZY rule_table<node_reader> einsum_readers() {
   static constexpr format_rule<node_reader> rules[] = {
       {"Einsum", spelt_out<einsum>},
   };

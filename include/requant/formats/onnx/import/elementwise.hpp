@@ -10,13 +10,13 @@
 namespace requant::detail::onnx {
 
 /// Before opset 7 broadcasting was asked for. Without an `axis`, which is refused, it followed today's rule.
-inline void import_broadcasting(node_import& in) {
+REQUANT_LAZY void import_broadcasting(node_import& in) {
   in.attributes.erase("broadcast");
   in.keep();
 }
 
 /// op(op(x0, x1), x2) ...
-inline value_id chain(node_import& in, std::string_view op) {
+REQUANT_LAZY value_id chain(node_import& in, std::string_view op) {
   value_id result = in.input(0);
   for (std::size_t index = 1; index < in.inputs.size(); ++index) {
     result = in.add_main(op, {result, in.input(index)});
@@ -24,16 +24,16 @@ inline value_id chain(node_import& in, std::string_view op) {
   return result;
 }
 
-inline void import_extremum(node_import& in) { in.set_output(0, chain(in, in.op)); }
-inline void import_sum(node_import& in) { in.set_output(0, chain(in, ops::add::name)); }
+REQUANT_LAZY void import_extremum(node_import& in) { in.set_output(0, chain(in, in.op)); }
+REQUANT_LAZY void import_sum(node_import& in) { in.set_output(0, chain(in, ops::add::name)); }
 
-inline void import_mean(node_import& in) {
+REQUANT_LAZY void import_mean(node_import& in) {
   const value_id count = in.add_constant("count", scalar_tensor(static_cast<float>(in.inputs.size())));
   in.set_output(0, in.add(ops::div::name, {chain(in, ops::add::name), count}));
 }
 
 /// Bounds that are constant, and that a float holds, become attributes. Others take a Max and a Min.
-inline void import_clip(node_import& in) {
+REQUANT_LAZY void import_clip(node_import& in) {
   const auto fits_attribute = [&](std::size_t index) {
     const tensor* bound = in.constant(index);
     if (bound == nullptr) return !in.has_input(index);
@@ -53,33 +53,33 @@ inline void import_clip(node_import& in) {
 }
 
 /// Before opset 7 the slopes were one for each channel.
-inline void import_prelu(node_import& in) {
+REQUANT_LAZY void import_prelu(node_import& in) {
   const tensor* slopes = in.constant(1);
   const bool is_per_channel = in.opset < 7 && slopes != nullptr && slopes->rank() == 1 && slopes->size() > 1;
   is_per_channel ? in.keep_channels_last() : in.keep();
 }
 
 /// Turns an attribute that names an ONNX element type into the number of the dtype to compute in.
-inline void translate_type(node_import& in, const std::string& attribute_name) {
+REQUANT_LAZY void translate_type(node_import& in, const std::string& attribute_name) {
   if (!in.attributes.contains(attribute_name)) return;
   const dtype type = widened(native_dtype(in.take(attribute_name, std::int64_t{0})));
   in.attributes[attribute_name] = static_cast<std::int64_t>(type);
 }
 
-inline void import_cast_like(node_import& in) {
+REQUANT_LAZY void import_cast_like(node_import& in) {
   in.attributes.erase("saturate");  // these two concern 8-bit floats alone
   in.attributes.erase("round_mode");
   translate_type(in, "to");
   in.keep();
 }
 
-inline void import_cast(node_import& in) {
+REQUANT_LAZY void import_cast(node_import& in) {
   require(in.attributes.contains("to"), "attribute 'to' is missing");
   import_cast_like(in);
 }
 
 /// In inference Dropout does nothing, and its mask is all true.
-inline void import_dropout(node_import& in) {
+REQUANT_LAZY void import_dropout(node_import& in) {
   const tensor* training = in.constant(2);
   require(!in.has_input(2) || (training != nullptr && to_vector<float>(*training) == std::vector{0.0F}),
           "training mode is not supported");
@@ -90,12 +90,12 @@ inline void import_dropout(node_import& in) {
                                {{"value", share(kept)}}));
 }
 
-inline void import_pack(node_import& in) {
+REQUANT_LAZY void import_pack(node_import& in) {
   translate_type(in, "output_type");
   in.keep();
 }
 
-inline rule_table<node_reader> elementwise_readers() {
+REQUANT_LAZY rule_table<node_reader> elementwise_readers() {
   static constexpr format_rule<node_reader> rules[] = {
       {"Add", import_broadcasting},   {"Cast", import_cast},
       {"CastLike", import_cast_like}, {"And", import_broadcasting},

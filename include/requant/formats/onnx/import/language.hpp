@@ -23,7 +23,7 @@ void import_gated_unit(node_import& in) {
 
 /// Every row meets every group's weights, and the chosen products are gathered. Gathering weights instead would take
 /// a matrix of memory for each choice.
-inline value_id grouped_matmul(node_import& in, const node_builder& make) {
+REQUANT_LAZY value_id grouped_matmul(node_import& in, const node_builder& make) {
   const bool transposes = in.take("transB", false);
   const value_id by_group =
       in.add_main(ops::matmul::name, {in.input(0), in.input(1)}, {{"transpose_b", transposes ? 1 : 0}});
@@ -33,7 +33,7 @@ inline value_id grouped_matmul(node_import& in, const node_builder& make) {
 }
 
 /// A depthwise convolution over the past samples and the new ones.
-inline void import_causal_convolution(node_import& in) {
+REQUANT_LAZY void import_causal_convolution(node_import& in) {
   const node_builder make = in.make();
   const shape weights = in.builder().model.values[in.input(1)].extents.value_or(shape{});
   require(weights.size() == 3 && is_static(weights), "the weights must have a known shape of rank 3");
@@ -60,7 +60,7 @@ inline void import_causal_convolution(node_import& in) {
 /// One token of linear attention, on a state S[B, H, K, V]:
 ///   S *= decay;  v = beta (v - k S);  S += k' v;  y = q S
 /// The body is (S, q, k, v, decay?, beta?) -> (S, y, S?).
-inline graph linear_attention_step(const std::string& name, bool has_decay, bool has_beta, bool shows_states) {
+REQUANT_LAZY graph linear_attention_step(const std::string& name, bool has_decay, bool has_beta, bool shows_states) {
   graph body;
   const node_builder make(body, name);
   value_id state = make.input();
@@ -77,7 +77,7 @@ inline graph linear_attention_step(const std::string& name, bool has_decay, bool
 }
 
 /// The queries, keys and values, each as [B, T, H, rows, width] for H heads of state.
-inline std::vector<value_id> linear_attention_operands(node_import& in, const node_builder& make) {
+REQUANT_LAZY std::vector<value_id> linear_attention_operands(node_import& in, const node_builder& make) {
   const std::int64_t query_heads = in.take("q_num_heads", std::int64_t{0});
   const std::int64_t key_heads = in.take("kv_num_heads", std::int64_t{0});
   const std::int64_t value_heads = in.take("v_num_heads", std::int64_t{0});
@@ -103,7 +103,7 @@ inline std::vector<value_id> linear_attention_operands(node_import& in, const no
   return operands;
 }
 
-inline void import_linear_attention(node_import& in) {
+REQUANT_LAZY void import_linear_attention(node_import& in) {
   const node_builder make = in.make();
   const auto rule = in.take<std::string>("update_rule", "gated_delta");
   const std::array<std::string_view, 4> rules{"linear", "gated", "delta", "gated_delta"};
@@ -129,7 +129,7 @@ inline void import_linear_attention(node_import& in) {
   in.set_output(2, results.back());
 }
 
-inline rule_table<node_reader> language_readers() {
+REQUANT_LAZY rule_table<node_reader> language_readers() {
   static constexpr format_rule<node_reader> rules[] = {
       {"CausalConvWithState", import_causal_convolution}, {"GeGLU", import_gated_unit<ops::gelu>},
       {"GroupedMatMul", spelt_out<grouped_matmul>},       {"LinearAttention", import_linear_attention},

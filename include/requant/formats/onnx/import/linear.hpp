@@ -9,7 +9,7 @@
 namespace requant::detail::onnx {
 
 /// A convolution's input and weights have one rank, which either of them or `kernel_shape` may tell.
-inline void share_convolution_rank(node_import& in) {
+REQUANT_LAZY void share_convolution_rank(node_import& in) {
   const shape kernel = in.take("kernel_shape", shape{});
   std::optional<std::size_t> rank = in.builder().rank(in.input(1));
   if (!rank) rank = kernel.empty() ? in.builder().rank(in.input(0)) : kernel.size() + 2;
@@ -18,14 +18,14 @@ inline void share_convolution_rank(node_import& in) {
   in.builder().note_rank(in.input(1), *rank);
 }
 
-inline void import_conv(node_import& in) {
+REQUANT_LAZY void import_conv(node_import& in) {
   share_convolution_rank(in);
   in.set_input(1, in.channels_last(in.input(1)));
   in.keep_channels_last();
 }
 
 /// [C, O / groups, k...] to [O, k..., C / groups], by way of [groups, C / groups, O / groups, k...].
-inline value_id regroup_transposed_weights(node_import& in, value_id weights, std::int64_t groups) {
+REQUANT_LAZY value_id regroup_transposed_weights(node_import& in, value_id weights, std::int64_t groups) {
   const std::optional<std::size_t> rank = in.builder().rank(weights);
   require(rank && *rank >= 3 && *rank <= max_rank, "grouped weights need a known rank of 3 or more");
   const auto with_leading_extent = [&](value_id x, std::int64_t leading) {
@@ -41,7 +41,7 @@ inline value_id regroup_transposed_weights(node_import& in, value_id weights, st
   return in.add(ops::squeeze::name, {with_leading_extent(in.channels_last(grouped), 1), first_axis});
 }
 
-inline void import_conv_transpose(node_import& in) {
+REQUANT_LAZY void import_conv_transpose(node_import& in) {
   share_convolution_rank(in);
   const auto groups = attribute_or<std::int64_t>(in.attributes, "group", 1);
   in.set_input(1, groups == 1 ? in.move_axis(in.input(1), 0, -1) : regroup_transposed_weights(in, in.input(1), groups));
@@ -49,7 +49,7 @@ inline void import_conv_transpose(node_import& in) {
 }
 
 /// alpha * A' B' + beta * C. From opset 29, A may have any rank.
-inline void import_gemm(node_import& in) {
+REQUANT_LAZY void import_gemm(node_import& in) {
   value_id a = in.input(0);
   if (in.opset < 29) in.builder().note_rank(a, 2);
   const std::optional<std::size_t> rank = in.builder().rank(a);
@@ -68,7 +68,7 @@ inline void import_gemm(node_import& in) {
 }
 
 /// Before opset 7 an attribute said whether Y was wanted, which the list of outputs tells as well.
-inline void import_recurrent(node_import& in) {
+REQUANT_LAZY void import_recurrent(node_import& in) {
   in.attributes.erase("output_sequence");
   in.keep();
   for (std::size_t index = 0; index < in.outputs.size(); ++index) {
@@ -76,7 +76,7 @@ inline void import_recurrent(node_import& in) {
   }
 }
 
-inline rule_table<node_reader> linear_readers() {
+REQUANT_LAZY rule_table<node_reader> linear_readers() {
   static constexpr format_rule<node_reader> rules[] = {
       {"Conv", import_conv},      {"ConvTranspose", import_conv_transpose},
       {"GRU", import_recurrent},  {"Gemm", import_gemm},

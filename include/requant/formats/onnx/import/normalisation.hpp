@@ -11,7 +11,7 @@
 namespace requant::detail::onnx {
 
 /// Before opset 13, `axis` and all the axes after it counted as one.
-inline void import_softmax(node_import& in) {
+REQUANT_LAZY void import_softmax(node_import& in) {
   const auto axis = in.take<std::int64_t>("axis", in.opset < 13 ? 1 : -1);
   const value_id x = in.input(0);
   const std::optional<std::size_t> rank = in.builder().rank(x);
@@ -27,7 +27,7 @@ inline void import_softmax(node_import& in) {
 
 /// x * factor + (bias - mean * factor), where factor = scale / sqrt(variance + epsilon). A scale that is left out is 1,
 /// and a bias 0.
-inline void import_batch_normalisation(node_import& in) {
+REQUANT_LAZY void import_batch_normalisation(node_import& in) {
   require(!in.take("training_mode", false) && !in.has_output(1), "training mode is not supported");
   require(in.take("spatial", true), "attribute 'spatial' must be 1");
   const value_id epsilon = in.add_constant("epsilon", scalar_tensor(in.take("epsilon", 1e-5F)));
@@ -43,13 +43,13 @@ inline void import_batch_normalisation(node_import& in) {
 }
 
 /// Sums are wide here whatever `stash_type` asks for.
-inline void import_without_stash_type(node_import& in) {
+REQUANT_LAZY void import_without_stash_type(node_import& in) {
   in.attributes.erase("stash_type");
   in.keep();
 }
 
 /// Before opset 21 a whole group shared a scale and a bias.
-inline void import_group_normalisation(node_import& in) {
+REQUANT_LAZY void import_group_normalisation(node_import& in) {
   in.attributes.erase("stash_type");
   if (in.opset < 21) {
     const value_id channels =
@@ -65,7 +65,7 @@ inline void import_group_normalisation(node_import& in) {
 }
 
 /// Each channel is a group. In a quantized model the scales come from a DequantizeLinear.
-inline void import_instance_normalisation(node_import& in) {
+REQUANT_LAZY void import_instance_normalisation(node_import& in) {
   const graph& model = in.builder().model;
   value_id stored = in.input(1);
   if (!model.values[stored].extents) {
@@ -81,7 +81,7 @@ inline void import_instance_normalisation(node_import& in) {
   in.keep_channels_last();
 }
 
-inline rule_table<node_reader> normalisation_readers() {
+REQUANT_LAZY rule_table<node_reader> normalisation_readers() {
   static constexpr format_rule<node_reader> rules[] = {
       {"BatchNormalization", import_batch_normalisation},
       {"GroupNormalization", import_group_normalisation},

@@ -7,13 +7,13 @@
 
 namespace requant::detail::onnx {
 
-inline void import_pool(node_import& in) {
+REQUANT_LAZY void import_pool(node_import& in) {
   const shape kernel = attribute_or(in.attributes, "kernel_shape", shape{});
   if (!kernel.empty()) in.builder().note_rank(in.input(0), kernel.size() + 2);
   in.keep_channels_last();
 }
 
-inline void import_max_pool(node_import& in) {
+REQUANT_LAZY void import_max_pool(node_import& in) {
   in.builder().note_rank(in.input(0), attribute_or(in.attributes, "kernel_shape", shape{}).size() + 2);
   in.set_input(0, in.channels_last(in.input(0)));
   in.keep();
@@ -24,7 +24,7 @@ inline void import_max_pool(node_import& in) {
 
 /// Upsample, and Resize in opset 10: input x = output x / scale, whose nearest pixel is the one towards the corner
 /// when enlarging and away from it when shrinking.
-inline void import_upsample(node_import& in) {
+REQUANT_LAZY void import_upsample(node_import& in) {
   in.attribute_to_input<float>("scales", 1);
   const auto mode = in.take<std::string>("mode", "nearest");
   in.op = ops::resize::name;
@@ -35,7 +35,7 @@ inline void import_upsample(node_import& in) {
   in.keep();
 }
 
-inline void import_resize(node_import& in) {
+REQUANT_LAZY void import_resize(node_import& in) {
   if (in.opset < 11) {
     import_upsample(in);
     return;
@@ -47,7 +47,7 @@ inline void import_resize(node_import& in) {
   in.keep();
 }
 
-inline rule_table<node_reader> pooling_readers() {
+REQUANT_LAZY rule_table<node_reader> pooling_readers() {
   static constexpr format_rule<node_reader> rules[] = {
       {"AveragePool", import_pool}, {"GlobalAveragePool", import_pool}, {"GlobalMaxPool", import_pool},
       {"MaxPool", import_max_pool}, {"Resize", import_resize},          {"Upsample", import_upsample},

@@ -12,7 +12,7 @@
 namespace requant::detail::onnx {
 
 /// Keeps the rank and then squeezes, because a Transpose can move only past a node that keeps it.
-inline value_id reduce_then_squeeze(node_import& in, value_id axes) {
+REQUANT_LAZY value_id reduce_then_squeeze(node_import& in, value_id axes) {
   const bool squeezes = axes != no_value && !attribute_or(in.attributes, "keepdims", true);
   if (squeezes) in.attributes.erase("keepdims");
   const value_id result = in.add_main(in.op, in.inputs, in.attributes);
@@ -21,26 +21,26 @@ inline value_id reduce_then_squeeze(node_import& in, value_id axes) {
   return squeezes ? in.add(ops::squeeze::name, {result, axes}) : result;
 }
 
-inline value_id add_reduction(node_import& in) {
+REQUANT_LAZY value_id add_reduction(node_import& in) {
   in.attribute_to_input("axes", 1);
   const bool names_axes = in.constant(1) != nullptr && in.constant(1)->size() > 0;
   return reduce_then_squeeze(in, names_axes ? in.input(1) : no_value);
 }
 
-inline void import_reduce(node_import& in) { in.set_output(0, add_reduction(in)); }
+REQUANT_LAZY void import_reduce(node_import& in) { in.set_output(0, add_reduction(in)); }
 
-inline void import_arg_extremum(node_import& in) {
+REQUANT_LAZY void import_arg_extremum(node_import& in) {
   const value_id axis = in.add_integers("axis", {attribute_or(in.attributes, "axis", std::int64_t{0})});
   in.set_output(0, reduce_then_squeeze(in, axis));
 }
 
-inline void import_reduce_log_sum(node_import& in) {
+REQUANT_LAZY void import_reduce_log_sum(node_import& in) {
   in.op = ops::reduce_sum::name;
   in.set_output(0, in.add(ops::log::name, {add_reduction(in)}));
 }
 
 /// peak + log(sum of exp(x - peak)). The peak is kept finite, so that infinities do not turn into NaN.
-inline void import_reduce_log_sum_exp(node_import& in) {
+REQUANT_LAZY void import_reduce_log_sum_exp(node_import& in) {
   constexpr float largest = std::numeric_limits<float>::max();
   const node_builder make = in.make();
   in.attribute_to_input("axes", 1);
@@ -53,25 +53,25 @@ inline void import_reduce_log_sum_exp(node_import& in) {
   in.set_output(0, make(ops::add::name, {logarithm, make.reshape(peak, {make.extents(logarithm, 0)})}));
 }
 
-inline void import_log_cum_sum_exp(node_import& in) {
+REQUANT_LAZY void import_log_cum_sum_exp(node_import& in) {
   in.set_input(1, in.add_integers("axis", {in.take("axis", std::int64_t{0})}));
   in.keep();
 }
 
-inline void import_top_k(node_import& in) {
+REQUANT_LAZY void import_top_k(node_import& in) {
   if (in.attributes.contains("k")) in.set_input(1, in.add_integers("k", {in.take("k", std::int64_t{0})}));
   in.keep();
 }
 
 /// The first opset of the pools has it as a float.
-inline double take_order_of_norm(node_import& in, bool is_float) {
+REQUANT_LAZY double take_order_of_norm(node_import& in, bool is_float) {
   const double p = is_float ? in.take("p", 2.0F) : static_cast<double>(in.take("p", std::int64_t{2}));
   require(p > 0, "attribute 'p' must be positive");
   return p;
 }
 
 /// x / |x|, or 0 where the norm is 0.
-inline value_id lp_normalisation(node_import& in, const node_builder& make) {
+REQUANT_LAZY value_id lp_normalisation(node_import& in, const node_builder& make) {
   const double p = take_order_of_norm(in, false);
   require(p == 1 || p == 2, "attribute 'p' must be 1 or 2");
   const value_id axis = make.integers({in.take("axis", std::int64_t{-1})});
@@ -79,7 +79,7 @@ inline value_id lp_normalisation(node_import& in, const node_builder& make) {
 }
 
 /// (x - mean) / (deviation + epsilon)
-inline value_id mean_variance_normalisation(node_import& in, const node_builder& make) {
+REQUANT_LAZY value_id mean_variance_normalisation(node_import& in, const node_builder& make) {
   const value_id axes = make.integers(in.take("axes", shape{0, 2, 3}));
   const value_id centred = make(ops::sub::name, {in.input(0), make(ops::reduce_mean::name, {in.input(0), axes})});
   const value_id deviation =
@@ -90,7 +90,7 @@ inline value_id mean_variance_normalisation(node_import& in, const node_builder&
 }
 
 /// x * (bias + alpha * the mean of x^2 over `size` neighbouring channels)^-beta
-inline value_id local_response_normalisation(node_import& in, const node_builder& make) {
+REQUANT_LAZY value_id local_response_normalisation(node_import& in, const node_builder& make) {
   const std::int64_t size = in.take("size", std::int64_t{0});
   require(size > 0, "attribute 'size' must be positive");
   const value_id x = in.channels_last(in.input(0));
@@ -101,7 +101,7 @@ inline value_id local_response_normalisation(node_import& in, const node_builder
 }
 
 /// Rounding the output's extent up is padding the far side, which a mean must count if it is to stand for a sum.
-inline void turn_ceiling_into_padding(node_import& in, const shape& kernel) {
+REQUANT_LAZY void turn_ceiling_into_padding(node_import& in, const shape& kernel) {
   if (!in.take("ceil_mode", false) || attribute_or<std::string>(in.attributes, "auto_pad", "").starts_with("SAME"))
     return;
   const std::size_t rank = kernel.size();
@@ -121,7 +121,7 @@ inline void turn_ceiling_into_padding(node_import& in, const shape& kernel) {
 }
 
 /// (the sum of |x|^p over each window)^(1/p)
-inline void import_lp_pool(node_import& in) {
+REQUANT_LAZY void import_lp_pool(node_import& in) {
   const node_builder make = in.make();
   const double p = take_order_of_norm(in, in.opset == 1);
   const shape kernel = attribute_or(in.attributes, "kernel_shape", shape{});
@@ -136,7 +136,7 @@ inline void import_lp_pool(node_import& in) {
   in.set_output(0, in.channels_first(norm));
 }
 
-inline value_id global_lp_pool(node_import& in, const node_builder& make) {
+REQUANT_LAZY value_id global_lp_pool(node_import& in, const node_builder& make) {
   const double p = take_order_of_norm(in, in.opset == 1);
   const value_id rank = make(ops::size::name, {make.extents(in.input(0), 0)});
   const value_id spatial_axes = make(ops::range::name, {make.integer(2), rank, make.integer(1)});
@@ -144,7 +144,7 @@ inline value_id global_lp_pool(node_import& in, const node_builder& make) {
   return power(make, in.add_main(ops::reduce_sum::name, {powers, spatial_axes}, {{"noop_with_empty_axes", 1}}), 1 / p);
 }
 
-inline rule_table<node_reader> reduction_readers() {
+REQUANT_LAZY rule_table<node_reader> reduction_readers() {
   static constexpr format_rule<node_reader> rules[] = {
       {"ArgMax", import_arg_extremum},
       {"ArgMin", import_arg_extremum},

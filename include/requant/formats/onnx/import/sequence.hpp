@@ -33,29 +33,29 @@ struct split_sequence {
   }
 };
 
-inline value_id add_sequence(node_import& in, std::string_view kind, std::vector<value_id> operands,
-                             attribute_map attributes = {}) {
+REQUANT_LAZY value_id add_sequence(node_import& in, std::string_view kind, std::vector<value_id> operands,
+                                   attribute_map attributes = {}) {
   const value_id sequence = in.add(kind, std::move(operands), std::move(attributes));
   in.builder().sequences[sequence] = &in.builder().model.nodes.back();
   return sequence;
 }
 
 /// The stand-in of input 0.
-inline const node& find_sequence(const node_import& in) {
+REQUANT_LAZY const node& find_sequence(const node_import& in) {
   const auto found = in.builder().sequences.find(in.input(0));
   require(found != in.builder().sequences.end(), "a sequence is supported only within the graph that makes it");
   return *found->second;
 }
 
-inline std::vector<value_id> sequence_elements(const node_import& in) {
+REQUANT_LAZY std::vector<value_id> sequence_elements(const node_import& in) {
   const node& source = find_sequence(in);
   require(source.is<listed_sequence>(), "the length of the sequence is not known");
   return source.inputs;
 }
 
 /// The constant position in input `index`, which may count back from `length`, and is at most `last`.
-inline std::ptrdiff_t sequence_position(const node_import& in, std::size_t index, std::int64_t length,
-                                        std::int64_t last) {
+REQUANT_LAZY std::ptrdiff_t sequence_position(const node_import& in, std::size_t index, std::int64_t length,
+                                              std::int64_t last) {
   require(!in.has_input(index) || (in.constant(index) != nullptr && in.constant(index)->size() == 1),
           "a position in a sequence must be one constant");
   const std::int64_t given = in.has_input(index) ? to_vector<std::int64_t>(*in.constant(index)).front() : last;
@@ -64,26 +64,26 @@ inline std::ptrdiff_t sequence_position(const node_import& in, std::size_t index
   return position;
 }
 
-inline value_id sequence_construct(node_import& in, const node_builder&) {
+REQUANT_LAZY value_id sequence_construct(node_import& in, const node_builder&) {
   in.attributes.erase("dtype");
   return add_sequence(in, listed_sequence::name, in.inputs);
 }
 
-inline value_id sequence_insert(node_import& in, const node_builder&) {
+REQUANT_LAZY value_id sequence_insert(node_import& in, const node_builder&) {
   std::vector<value_id> elements = sequence_elements(in);
   const std::int64_t length = std::ssize(elements);
   elements.insert(elements.begin() + sequence_position(in, 2, length, length), in.input(1));
   return add_sequence(in, listed_sequence::name, elements);
 }
 
-inline value_id sequence_erase(node_import& in, const node_builder&) {
+REQUANT_LAZY value_id sequence_erase(node_import& in, const node_builder&) {
   std::vector<value_id> elements = sequence_elements(in);
   const std::int64_t length = std::ssize(elements);
   elements.erase(elements.begin() + sequence_position(in, 1, length, length - 1));
   return add_sequence(in, listed_sequence::name, elements);
 }
 
-inline value_id split_to_sequence(node_import& in, const node_builder& make) {
+REQUANT_LAZY value_id split_to_sequence(node_import& in, const node_builder& make) {
   const std::int64_t axis = in.take("axis", std::int64_t{0});
   const bool squeezes = !in.take("keepdims", true) && !in.has_input(1);
   value_id lengths = in.has_input(1) ? make.cast(in.input(1), dtype::int64) : make.integer(1);
@@ -97,7 +97,7 @@ inline value_id split_to_sequence(node_import& in, const node_builder& make) {
   return add_sequence(in, split_sequence::name, {in.input(0), lengths}, to_attributes(split_sequence{axis, squeezes}));
 }
 
-inline value_id sequence_at(node_import& in, const node_builder& make) {
+REQUANT_LAZY value_id sequence_at(node_import& in, const node_builder& make) {
   const node& source = find_sequence(in);
   const value_id position = in.input(1);
   if (source.is<listed_sequence>()) {
@@ -113,13 +113,13 @@ inline value_id sequence_at(node_import& in, const node_builder& make) {
   return squeezes ? make(ops::squeeze::name, {part, make.integers({axis})}) : part;
 }
 
-inline value_id sequence_length(node_import& in, const node_builder& make) {
+REQUANT_LAZY value_id sequence_length(node_import& in, const node_builder& make) {
   const node& source = find_sequence(in);
   return source.is<listed_sequence>() ? make.integer(std::ssize(source.inputs))
                                       : make(ops::size::name, {source.inputs[1]});
 }
 
-inline value_id concat_from_sequence(node_import& in, const node_builder& make) {
+REQUANT_LAZY value_id concat_from_sequence(node_import& in, const node_builder& make) {
   std::vector<value_id> elements = sequence_elements(in);
   const std::int64_t axis = in.take("axis", std::int64_t{0});
   if (in.take("new_axis", false)) {
@@ -129,13 +129,13 @@ inline value_id concat_from_sequence(node_import& in, const node_builder& make) 
 }
 
 /// An optional value that is there is the value itself.
-inline void import_optional(node_import& in) { in.set_output(0, in.input(0)); }
+REQUANT_LAZY void import_optional(node_import& in) { in.set_output(0, in.input(0)); }
 
-inline value_id optional_has_element(node_import& in, const node_builder& make) {
+REQUANT_LAZY value_id optional_has_element(node_import& in, const node_builder& make) {
   return make.constant(scalar_tensor(in.has_input(0)));
 }
 
-inline rule_table<node_reader> sequence_readers() {
+REQUANT_LAZY rule_table<node_reader> sequence_readers() {
   static constexpr format_rule<node_reader> rules[] = {
       {"ConcatFromSequence", spelt_out<concat_from_sequence>},
       {"Optional", import_optional},

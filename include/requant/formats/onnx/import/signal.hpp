@@ -10,13 +10,13 @@
 
 namespace requant::detail::onnx {
 
-inline value_id as_output_type(node_import& in, const node_builder& make, value_id x) {
+REQUANT_LAZY value_id as_output_type(node_import& in, const node_builder& make, value_id x) {
   constexpr std::int64_t onnx_float = 1;
   return make.cast(x, widened(native_dtype(in.take("output_datatype", onnx_float))));
 }
 
 /// w[n] = the sum over k of weights[k] cos(2 pi k n / period)
-inline value_id cosine_window(node_import& in, const node_builder& make, const std::vector<double>& weights) {
+REQUANT_LAZY value_id cosine_window(node_import& in, const node_builder& make, const std::vector<double>& weights) {
   const value_id size = make.as_extent(in.input(0));
   const value_id period = in.take("periodic", true) ? size : make(ops::sub::name, {size, make.integer(1)});
   const value_id turns =
@@ -29,24 +29,26 @@ inline value_id cosine_window(node_import& in, const node_builder& make, const s
   return as_output_type(in, make, sum);
 }
 
-inline value_id hann_window(node_import& in, const node_builder& make) { return cosine_window(in, make, {0.5, -0.5}); }
+REQUANT_LAZY value_id hann_window(node_import& in, const node_builder& make) {
+  return cosine_window(in, make, {0.5, -0.5});
+}
 
-inline value_id blackman_window(node_import& in, const node_builder& make) {
+REQUANT_LAZY value_id blackman_window(node_import& in, const node_builder& make) {
   return cosine_window(in, make, {0.42, -0.5, 0.08});
 }
 
-inline value_id hamming_window(node_import& in, const node_builder& make) {
+REQUANT_LAZY value_id hamming_window(node_import& in, const node_builder& make) {
   if (in.opset < 29) return cosine_window(in, make, {25.0 / 46, -21.0 / 46});
   return cosine_window(in, make, {in.take("alpha", 0.54F), -in.take("beta", 0.46F)});
 }
 
-inline value_id mel_weights(node_import& in, const node_builder& make) {
+REQUANT_LAZY value_id mel_weights(node_import& in, const node_builder& make) {
   return as_output_type(in, make, in.add_main(ops::mel_weight_matrix::name, in.inputs));
 }
 
 /// [A, B, samples, 1 or 2] -> [A, B, results, 2], or [A, B, results, 1] for a one-sided inverse.
-inline value_id transform_rows(node_import& in, const node_builder& make, value_id x, value_id length, bool inverse,
-                               bool onesided) {
+REQUANT_LAZY value_id transform_rows(node_import& in, const node_builder& make, value_id x, value_id length,
+                                     bool inverse, bool onesided) {
   const value_id matrix = make(ops::dft_matrix::name, {make.extents(x, 2), length},
                                {{"inverse", inverse ? 1 : 0}, {"onesided", onesided ? 1 : 0}});
   const value_id rows = make(ops::reshape::name, {x, make.integers({0, 0, -1})});
@@ -55,7 +57,7 @@ inline value_id transform_rows(node_import& in, const node_builder& make, value_
 }
 
 /// The axis may be computed, so the signal is seen as [before it, along it, after it, parts].
-inline value_id fourier_transform(node_import& in, const node_builder& make) {
+REQUANT_LAZY value_id fourier_transform(node_import& in, const node_builder& make) {
   const value_id x = in.input(0);
   const value_id axis = in.has_input(2) ? make.as_extent(in.input(2))
                                         : make.integers({in.take("axis", std::int64_t{in.opset < 20 ? 1 : -2})});
@@ -72,7 +74,7 @@ inline value_id fourier_transform(node_import& in, const node_builder& make) {
 }
 
 /// (signal[B, L, parts], step, window?, frame length?)
-inline value_id short_time_transform(node_import& in, const node_builder& make) {
+REQUANT_LAZY value_id short_time_transform(node_import& in, const node_builder& make) {
   const value_id signal = in.input(0);
   const value_id whole = make.extent(signal, 1);
   const value_id implied = in.has_input(2) ? make.extent(in.input(2), 0) : whole;
@@ -85,7 +87,7 @@ inline value_id short_time_transform(node_import& in, const node_builder& make) 
   return transform_rows(in, make, frames, no_value, false, in.take("onesided", true));
 }
 
-inline rule_table<node_reader> signal_readers() {
+REQUANT_LAZY rule_table<node_reader> signal_readers() {
   static constexpr format_rule<node_reader> rules[] = {
       {"BlackmanWindow", spelt_out<blackman_window>}, {"DFT", spelt_out<fourier_transform>},
       {"HammingWindow", spelt_out<hamming_window>},   {"HannWindow", spelt_out<hann_window>},

@@ -14,24 +14,24 @@
 namespace requant::detail::onnx {
 
 /// Frames are [B, C, H, W].
-inline value_id frame_of(node_import& in, value_id x) {
+REQUANT_LAZY value_id frame_of(node_import& in, value_id x) {
   in.builder().note_rank(x, 4);
   return in.channels_last(x);
 }
 
-inline std::int64_t fifo_size_of(node_import& in) {
+REQUANT_LAZY std::int64_t fifo_size_of(node_import& in) {
   const auto size = in.take("fifo_size", std::int64_t{0});
   require(size > 0, "attribute 'fifo_size' is missing or is not positive");
   return size;
 }
 
 /// To [B, C, T, H, W].
-inline void import_fifo(node_import& in) {
+REQUANT_LAZY void import_fifo(node_import& in) {
   const value_id frames = in.add_main(ops::fifo::name, {in.input(0)}, {{"size", fifo_size_of(in)}});
   in.set_output(0, in.add(ops::transpose::name, {frames}, {{"perm", shape{1, 2, 0, 3, 4}}}));
 }
 
-inline const tensor& parameter(const node_import& in, std::size_t index) {
+REQUANT_LAZY const tensor& parameter(const node_import& in, std::size_t index) {
   require(in.constant(index) != nullptr, "input ", index, " must be an initializer");
   return *in.constant(index);
 }
@@ -45,7 +45,7 @@ struct akida_name {
   bool is_rectified = false;
   bool is_clipped = false;
 
-  explicit akida_name(std::string_view whole) : stem(whole) {
+  REQUANT_LAZY explicit akida_name(std::string_view whole) : stem(whole) {
     if (!take_suffix("Scaled")) return;
     is_clipped = take_suffix("Clipped");
     is_rectified = take_suffix("ReLU");
@@ -53,7 +53,7 @@ struct akida_name {
   }
 
  private:
-  bool take_suffix(std::string_view option) {
+  REQUANT_LAZY bool take_suffix(std::string_view option) {
     if (!stem.ends_with(option)) return false;
     stem.remove_suffix(option.size());
     return true;
@@ -67,7 +67,7 @@ struct akida_layer {
   tensor weights;
 
   /// From [F, C * T, 1, 1], with index c * T + t, to [F, T, C]. Depthwise weights are the case C = 1.
-  static akida_layer temporal(node_import& in, akida_kind kind) {
+  REQUANT_LAZY static akida_layer temporal(node_import& in, akida_kind kind) {
     const tensor& stored = parameter(in, 1);
     const std::int64_t taps = fifo_size_of(in);
     const shape& w = stored.extents();
@@ -80,7 +80,7 @@ struct akida_layer {
   }
 
   /// `pads` has a begin and an end for each of [B, C, H, W].
-  static akida_layer spatial(node_import& in, const shape& pads) {
+  REQUANT_LAZY static akida_layer spatial(node_import& in, const shape& pads) {
     require(pads.size() == 8 && parameter(in, 1).rank() == 4, "expected a convolution of images");
     return {ops::conv::name,
             {{"group", in.take("groups", std::int64_t{1})},
@@ -90,7 +90,7 @@ struct akida_layer {
   }
 };
 
-inline tensor flattened(const tensor& numbers) {
+REQUANT_LAZY tensor flattened(const tensor& numbers) {
   return reshaped(numbers, {static_cast<std::int64_t>(numbers.size())});
 }
 
@@ -116,7 +116,7 @@ class quantized_akida_layer {
 
  private:
   /// The inputs are x, weights, [bias], [pads], [cap], M and S.
-  quantized_akida_layer(node_import& in, akida_kind kind) : in_(in), name_(in.op) {
+  REQUANT_LAZY quantized_akida_layer(node_import& in, akida_kind kind) : in_(in), name_(in.op) {
     if (name_.is_biased) bias_ = to_vector<std::int32_t>(next_parameter());
     layer_ = kind != akida_kind::spatial ? akida_layer::temporal(in, kind)
                                          : akida_layer::spatial(in, to_vector<std::int64_t>(next_parameter()));
@@ -134,11 +134,11 @@ class quantized_akida_layer {
 
   const tensor& next_parameter() { return parameter(in_, next_input_++); }
 
-  std::vector<float> by_channel(const tensor& numbers) const {
+  REQUANT_LAZY std::vector<float> by_channel(const tensor& numbers) const {
     return to_vector<float>(broadcast_to(flattened(numbers), {layer_.weights.extents().front()}));
   }
 
-  void add() {
+  REQUANT_LAZY void add() {
     graph& model = in_.builder().model;
     const auto as_codes = [&](value_id id) {
       model.values[id].quantized = quantization{{affine{}}, qint<8>::codes};
@@ -157,7 +157,7 @@ class quantized_akida_layer {
   }
 
   /// Rescaling keeps order, so a cap on the sums is a cap on the codes.
-  value_id capped(value_id y) const {
+  REQUANT_LAZY value_id capped(value_id y) const {
     std::vector<std::int8_t> highest;
     for (std::size_t channel = 0; channel < caps_.size(); ++channel) {
       const double code = std::floor(double{caps_[channel]} * maps_[channel].scale + 0.5);
@@ -177,7 +177,7 @@ class quantized_akida_layer {
 };
 
 /// quantizeml's other layers are local functions of standard operators, and are inlined.
-inline rule_table<node_reader> streaming_readers() {
+REQUANT_LAZY rule_table<node_reader> streaming_readers() {
   static constexpr format_rule<node_reader> rules[] = {
       {"com.brainchip.BufferTempConv", import_buffer_temp_conv<akida_kind::temporal>},
       {"com.brainchip.DepthwiseBufferTempConv", import_buffer_temp_conv<akida_kind::depthwise_temporal>},
@@ -187,7 +187,7 @@ inline rule_table<node_reader> streaming_readers() {
 }
 
 /// By the stems of their names.
-inline rule_table<node_reader> quantized_akida_readers() {
+REQUANT_LAZY rule_table<node_reader> quantized_akida_readers() {
   static constexpr format_rule<node_reader> rules[] = {
       {"com.brainchip.QuantizedBufferTempConv", quantized_akida_layer::translate<akida_kind::temporal>},
       {"com.brainchip.QuantizedConv2D", quantized_akida_layer::translate<akida_kind::spatial>},

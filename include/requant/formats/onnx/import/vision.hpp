@@ -11,19 +11,19 @@
 namespace requant::detail::onnx {
 
 /// Opset 16 says "bilinear" and "bicubic".
-inline void import_grid_sample(node_import& in) {
+REQUANT_LAZY void import_grid_sample(node_import& in) {
   const auto mode = in.take<std::string>("mode", "linear");
   in.attributes["mode"] = mode.starts_with("bi") ? mode.substr(2) : mode;
   in.keep_channels_last();
 }
 
 /// (theta[N, k, k + 1], the image's shape) -> [N, spatial..., k]
-inline value_id affine_grid(node_import& in, const node_builder& make) {
+REQUANT_LAZY value_id affine_grid(node_import& in, const node_builder& make) {
   const value_id spatial = make.slice(in.input(1), 0, make.integers({2}), make.integers({node_builder::to_the_end}));
   return transformed_pixels(make, in.input(0), spatial, in.take("align_corners", false));
 }
 
-inline void import_region_pool(node_import& in) {
+REQUANT_LAZY void import_region_pool(node_import& in) {
   in.builder().note_rank(in.input(0), 4);
   in.set_input(0, in.channels_last(in.input(0)));
   const value_id pooled = in.add_main(in.op, in.inputs, in.attributes);
@@ -31,13 +31,13 @@ inline void import_region_pool(node_import& in) {
   in.set_output(0, in.channels_first(pooled));
 }
 
-inline void import_roi_align(node_import& in) {
+REQUANT_LAZY void import_roi_align(node_import& in) {
   if (in.opset < 16) in.attributes.emplace("coordinate_transformation_mode", "output_half_pixel");
   import_region_pool(in);
 }
 
 /// The taps of each patch lie in a row, which a kernel of one row then covers exactly.
-inline void import_deform_conv(node_import& in) {
+REQUANT_LAZY void import_deform_conv(node_import& in) {
   const node_builder make = in.make();
   const std::int64_t groups = in.take("group", std::int64_t{1});
   in.attributes.erase("kernel_shape");  // the weights tell it
@@ -54,7 +54,7 @@ inline void import_deform_conv(node_import& in) {
 }
 
 /// The shape that the pooling would have taken: stride * (extent - 1) + kernel - padding on each spatial axis.
-inline value_id unpooled_shape(node_import& in, const node_builder& make) {
+REQUANT_LAZY value_id unpooled_shape(node_import& in, const node_builder& make) {
   shape kernel = in.take("kernel_shape", shape{});
   const std::size_t rank = kernel.size();
   kernel = window_attributes::checked("kernel_shape", kernel, rank, 1);
@@ -71,7 +71,7 @@ inline value_id unpooled_shape(node_import& in, const node_builder& make) {
 }
 
 /// Scatters the elements among zeros. Their indices count through the whole output.
-inline value_id max_unpool(node_import& in, const node_builder& make) {
+REQUANT_LAZY value_id max_unpool(node_import& in, const node_builder& make) {
   const value_id implied = unpooled_shape(in, make);
   const value_id extents = in.has_input(2) ? in.input(2) : implied;
   const auto flat = [&](value_id x) { return make.reshape(x, {make.integers({-1})}); };
@@ -81,7 +81,7 @@ inline value_id max_unpool(node_import& in, const node_builder& make) {
                       {extents});
 }
 
-inline rule_table<node_reader> vision_readers() {
+REQUANT_LAZY rule_table<node_reader> vision_readers() {
   static constexpr format_rule<node_reader> rules[] = {
       {"AffineGrid", spelt_out<affine_grid>}, {"DeformConv", import_deform_conv},   {"GridSample", import_grid_sample},
       {"MaxRoiPool", import_region_pool},     {"MaxUnpool", spelt_out<max_unpool>}, {"RoiAlign", import_roi_align},

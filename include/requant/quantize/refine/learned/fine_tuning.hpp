@@ -19,7 +19,7 @@ namespace requant::detail::train {
 
 class fine_tuning {
  public:
-  fine_tuning(refinement_job& job, const finetune_options& options)
+  REQUANT_LAZY fine_tuning(refinement_job& job, const finetune_options& options)
       : job_(job),
         options_(options),
         random_(job.seed),
@@ -41,7 +41,7 @@ class fine_tuning {
     }
   }
 
-  void run() {
+  REQUANT_LAZY void run() {
     const graph integer = job_.calibrated.convert(job_.choices);
     const simulated_model simulated = simulator::of(job_, integer);
     student learner(simulated, simulated.model, job_, rules());
@@ -76,9 +76,9 @@ class fine_tuning {
   struct example {
     std::size_t index;
     std::vector<tensor> inputs;
-    std::vector<tensor> targets;  ///< the float model's outputs
+    std::vector<tensor> targets{};  ///< the float model's outputs
 
-    std::size_t bytes() const { return sizeof(example) + bytes_in(inputs) + bytes_in(targets); }
+    REQUANT_LAZY std::size_t bytes() const { return sizeof(example) + bytes_in(inputs) + bytes_in(targets); }
   };
 
   struct score {
@@ -87,19 +87,19 @@ class fine_tuning {
     double sqnr_db = 0;
   };
 
-  learning_rules rules() const {
+  REQUANT_LAZY learning_rules rules() const {
     const auto rate = static_cast<float>(options_.learning_rate);
     return {.weight_rate = rate, .bias_rate = rate, .weight_step_rate = 2 * rate, .activation_step_rate = 30 * rate};
   }
 
-  example example_of(std::size_t index) {
+  REQUANT_LAZY example example_of(std::size_t index) {
     example made{index, job_.data.sample(index)};
     made.targets = teacher_.run(made.inputs);
     return made;
   }
 
   /// A shard is spread over all the data, which may be sorted by class, and is read in rising order.
-  std::span<const example> examples_of(std::size_t shard) {
+  REQUANT_LAZY std::span<const example> examples_of(std::size_t shard) {
     if (shards_ == 1 && !examples_.empty()) return examples_;
     examples_.clear();
     for (std::size_t position = shard; position < trained_on_.size(); position += shards_) {
@@ -108,7 +108,7 @@ class fine_tuning {
     return examples_;
   }
 
-  void teach(student& learner, std::span<const example> examples) {
+  REQUANT_LAZY void teach(student& learner, std::span<const example> examples) {
     tape& network = learner.network();
     const std::size_t total = options_.epochs * trained_on_.size();
     const std::size_t batch_size = std::min(options_.batch_size, trained_on_.size());
@@ -126,7 +126,7 @@ class fine_tuning {
     }
   }
 
-  score judge(const graph& integer) {
+  REQUANT_LAZY score judge(const graph& integer) {
     runner candidate = job_.calibrated.runner_of(integer);
     noise_meter meter;
     score found;
@@ -145,7 +145,7 @@ class fine_tuning {
     return found;
   }
 
-  std::string describe_change(const score& before, const score& after) const {
+  REQUANT_LAZY std::string describe_change(const score& before, const score& after) const {
     return labels_ ? text("top-1 from ", tenths(before.top1), " to ", tenths(after.top1), " %")
                    : text("the output from ", tenths(before.sqnr_db), " to ", tenths(after.sqnr_db), " dB");
   }

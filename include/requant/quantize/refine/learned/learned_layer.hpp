@@ -21,18 +21,18 @@ namespace requant::detail::train {
 
 /// How far Adam may move each kind of parameter in a step. What has a rate of 0 stays as it is.
 struct learning_rules {
-  float weight_rate = 0;                 ///< a share of the channel's range; with `soft`, the change of AdaRound's v
-  float bias_rate = 0;                   ///< a share of an eighth of the output's range
-  float weight_step_rate = 0;            ///< a share of the step
-  float activation_step_rate = 0;        ///< the same
-  std::optional<rounding_penalty> soft;  ///< if set, each weight only learns whether to round up or down
+  float weight_rate = 0;                   ///< a share of the channel's range; with `soft`, the change of AdaRound's v
+  float bias_rate = 0;                     ///< a share of an eighth of the output's range
+  float weight_step_rate = 0;              ///< a share of the step
+  float activation_step_rate = 0;          ///< the same
+  std::optional<rounding_penalty> soft{};  ///< if set, each weight only learns whether to round up or down
 };
 
 class learned_layer {
  public:
   /// Starts from what `choices` holds for the layer, or else from its parameters in `fused`.
-  learned_layer(const layer_site& site, const simulated_model& simulated, const graph& fused, const recipe& choices,
-                const learning_rules& rules, tape& network)
+  REQUANT_LAZY learned_layer(const layer_site& site, const simulated_model& simulated, const graph& fused,
+                             const recipe& choices, const learning_rules& rules, tape& network)
       : name_(site.source->name),
         rules_(rules),
         weights_(network[site.weights]),
@@ -63,7 +63,7 @@ class learned_layer {
   }
 
   /// Hands the forward pass its weights, and the bias in whole steps of the integer sum.
-  void present(bool is_final) {
+  REQUANT_LAZY void present(bool is_final) {
     for (const weight_run& run : runs_) {
       rounding_->round(run, is_final, weights_.numbers().subspan(run.first, run.count));
     }
@@ -76,7 +76,7 @@ class learned_layer {
     ++weights_.revision;
   }
 
-  void learn(float progress) {
+  REQUANT_LAZY void learn(float progress) {
     std::vector<float> of_log_steps(log_steps_.size());
     for (const weight_run& run : runs_) {
       of_log_steps[run.map] +=
@@ -95,7 +95,7 @@ class learned_layer {
   }
 
   /// After `present(true)`.
-  void write_to(recipe& choices) const {
+  REQUANT_LAZY void write_to(recipe& choices) const {
     tuned_layer tuned{share(*weights_.contents), {}, grid_};
     for (std::size_t channel = 0; channel < start_bias_.size(); ++channel) {
       tuned.bias.push_back(bias_of(channel));
@@ -107,12 +107,12 @@ class learned_layer {
   }
 
  private:
-  static float width_of(const quantization& quantized) {
+  REQUANT_LAZY static float width_of(const quantization& quantized) {
     return quantized.per_tensor().scale * static_cast<float>(quantized.codes.max - quantized.codes.min);
   }
 
   /// A weight that lies on a level already gets to choose between that and the next one towards the float weight.
-  static std::vector<float> nudged(const tensor& weights, const tensor& towards) {
+  REQUANT_LAZY static std::vector<float> nudged(const tensor& weights, const tensor& towards) {
     std::vector<float> moved(weights.size());
     std::ranges::transform(weights.values<float>(), towards.values<float>(), moved.begin(),
                            [](float from, float to) { return std::lerp(from, to, 0x1p-10F); });
@@ -123,7 +123,7 @@ class learned_layer {
   float bias_of(std::size_t channel) const { return start_bias_[channel] + bias_unit_ * bias_changes_[channel]; }
 
   /// What one step of a channel's sum is worth for each step of the input.
-  float unit_of(std::size_t channel) const {
+  REQUANT_LAZY float unit_of(std::size_t channel) const {
     if (grid_.block_size == 0) return step_of(grid_.is_per_tensor() ? 0 : channel);
     const std::size_t blocks = grid_.maps.size() / start_bias_.size();
     const auto row = std::span(grid_.maps).subspan(channel * blocks, blocks);
@@ -131,7 +131,7 @@ class learned_layer {
   }
 
   /// Starts each step where rounding to the nearest level has the least squared error, from its own size down to half.
-  void narrow_steps(std::span<const float> weights) {
+  REQUANT_LAZY void narrow_steps(std::span<const float> weights) {
     std::vector<float> errors;
     for (weight_run& run : runs_) {
       errors.resize(run.count);

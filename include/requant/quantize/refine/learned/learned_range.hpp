@@ -16,11 +16,11 @@ namespace requant::detail::train {
 class learned_range {
  public:
   /// Wider codes have steps to spare, and a step that must be a power of two cannot move by little.
-  static bool can_learn(const activation_grid& grid, const recipe& choices) {
+  REQUANT_LAZY static bool can_learn(const activation_grid& grid, const recipe& choices) {
     return !grid.names.empty() && grid.start.codes.bits() <= 8 && !choices.of_value(grid.names.front()).power_of_two;
   }
 
-  learned_range(const activation_grid& grid, const recipe& choices, variable& map)
+  REQUANT_LAZY learned_range(const activation_grid& grid, const recipe& choices, variable& map)
       : grid_(grid),
         map_(map),
         start_(grid.start.per_tensor()),
@@ -28,7 +28,7 @@ class learned_range {
         highest_(static_cast<float>(grid.start.codes.max)),
         is_symmetric_(choices.of_value(grid.names.front()).balance != symmetry::asymmetric) {}
 
-  void learn(float rate) {
+  REQUANT_LAZY void learn(float rate) {
     // A value that is never negative, as after a ReLU, keeps its zero at the lowest code.
     const bool moves_zero = !is_symmetric_ && start_.zero_point > grid_.start.codes.min;
     const std::array gradient{map_.gradient[0] * step(), moves_zero ? map_.gradient[1] : 0};
@@ -39,7 +39,7 @@ class learned_range {
   }
 
   /// Sets the range to which the value's scheme fits this step and zero point.
-  void write_to(recipe& choices) const {
+  REQUANT_LAZY void write_to(recipe& choices) const {
     const float zero = is_symmetric_ && lowest_ < 0 ? (lowest_ + highest_) / 2 : zero_point();
     for (const std::string& name : grid_.names) {
       choices.tuned_ranges[name] = {(lowest_ - zero) * step(), (highest_ - zero) * step()};
@@ -49,7 +49,7 @@ class learned_range {
  private:
   float step() const { return start_.scale * std::exp(changes_[0]); }
 
-  float zero_point() const {
+  REQUANT_LAZY float zero_point() const {
     const float moved = static_cast<float>(start_.zero_point) + changes_[1] * (highest_ - lowest_) / 4;
     return std::clamp(std::round(moved), lowest_, highest_);
   }

@@ -10,14 +10,14 @@
 namespace requant::detail::train {
 
 /// Every method starts with these three, as Compass's do.
-inline std::vector<method_parameter> schedule_and(const std::vector<method_parameter>& rest) {
+REQUANT_LAZY std::vector<method_parameter> schedule_and(const std::vector<method_parameter>& rest) {
   std::vector<method_parameter> all{whole_parameter("samples", 1024, 1), whole_parameter("epochs", 0, 0),
                                     whole_parameter("batch_size", 8, 1)};
   all.insert(all.end(), rest.begin(), rest.end());
   return all;
 }
 
-inline std::vector<method_parameter> soft_rounding_parameters() {
+REQUANT_LAZY std::vector<method_parameter> soft_rounding_parameters() {
   return schedule_and({{"rate", 0.3, 0, 10},
                        {"penalty", 0.01, 0, 1000},
                        {"first_beta", 20, 1, 1000},
@@ -27,7 +27,7 @@ inline std::vector<method_parameter> soft_rounding_parameters() {
 
 REQUANT_API void adaround(refinement_job& job, std::span<const double> numbers);
 
-inline std::vector<method_parameter> adaquant_parameters() {
+REQUANT_LAZY std::vector<method_parameter> adaquant_parameters() {
   return schedule_and({{"weight_rate", 0.002, 0, 1},
                        {"bias_rate", 0.003, 0, 1},
                        {"weight_step_rate", 0.001, 0, 1},
@@ -38,7 +38,7 @@ REQUANT_API void adaquant(refinement_job& job, std::span<const double> numbers);
 REQUANT_API void brecq(refinement_job& job, std::span<const double> numbers);
 REQUANT_API void qdrop(refinement_job& job, std::span<const double> numbers);
 
-inline std::vector<method_parameter> finetune_parameters() {
+REQUANT_LAZY std::vector<method_parameter> finetune_parameters() {
   const finetune_options usual;
   return {whole_parameter("epochs", static_cast<double>(usual.epochs), 1),
           whole_parameter("batch_size", static_cast<double>(usual.batch_size), 1),

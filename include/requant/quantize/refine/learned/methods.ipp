@@ -10,14 +10,14 @@
 
 namespace requant::detail::train {
 
-inline reconstruction_method scheduled(std::string_view name, std::span<const double> numbers) {
+REQUANT_LAZY reconstruction_method scheduled(std::string_view name, std::span<const double> numbers) {
   return {.name = name,
           .samples = static_cast<std::size_t>(numbers[0]),
           .epochs = static_cast<std::size_t>(numbers[1]),
           .batch_size = static_cast<std::size_t>(numbers[2])};
 }
 
-inline reconstruction_method softly_rounding(std::string_view name, std::span<const double> numbers) {
+REQUANT_LAZY reconstruction_method softly_rounding(std::string_view name, std::span<const double> numbers) {
   constexpr float penalty_unit = 2000;  // the customary 0.01 then weighs 20 times a block's first error
   const auto at = [&](std::size_t index) { return static_cast<float>(numbers[index]); };
   reconstruction_method method = scheduled(name, numbers);
@@ -36,7 +36,7 @@ REQUANT_API void adaquant(refinement_job& job, std::span<const double> numbers) 
   reconstruction(job, method).run();
 }
 
-inline reconstruction_method by_blocks(std::string_view name, std::span<const double> numbers) {
+REQUANT_LAZY reconstruction_method by_blocks(std::string_view name, std::span<const double> numbers) {
   reconstruction_method method = softly_rounding(name, numbers);
   method.spans_blocks = true;
   method.rules.bias_rate = 0.003F;

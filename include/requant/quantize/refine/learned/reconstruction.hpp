@@ -23,17 +23,17 @@ struct reconstruction_method {
   std::size_t samples = 0;      ///< at most
   std::size_t epochs = 0;       ///< 0 for `default_steps` steps
   std::size_t batch_size = 1;
-  learning_rules rules;
+  learning_rules rules{};
 };
 
 class reconstruction {
  public:
   static constexpr std::size_t default_steps = 300;
 
-  reconstruction(refinement_job& job, const reconstruction_method& method)
+  REQUANT_LAZY reconstruction(refinement_job& job, const reconstruction_method& method)
       : job_(job), method_(method), fused_(job.calibrated.fused()), random_(job.seed) {}
 
-  void run() {
+  REQUANT_LAZY void run() {
     refuse_streams(job_.calibrated);
     const block_finder finder(fused_, job_.calibrated.operators());
     std::vector<block> blocks = method_.spans_blocks ? finder.blocks() : finder.layers();
@@ -57,17 +57,17 @@ class reconstruction {
   static constexpr std::size_t most_judged = 64;
 
   struct example {
-    std::vector<tensor> inputs;        ///< from the integer model
-    std::vector<tensor> float_inputs;  ///< from the float model, if rounding is dropped
-    std::vector<tensor> targets;
+    std::vector<tensor> inputs;          ///< from the integer model
+    std::vector<tensor> float_inputs{};  ///< from the float model, if rounding is dropped
+    std::vector<tensor> targets{};
 
-    std::size_t bytes() const {
+    REQUANT_LAZY std::size_t bytes() const {
       return sizeof(example) + bytes_in(inputs) + bytes_in(float_inputs) + bytes_in(targets);
     }
   };
 
   /// Keeps what the block has learned only if that lowers its error.
-  bool reconstruct(const block& part) {
+  REQUANT_LAZY bool reconstruct(const block& part) {
     const graph integer = job_.calibrated.convert(job_.choices);
     const simulated_model simulated = simulator::of(job_, integer);
     student learner(simulated, cut_out(simulated.model, part), job_, method_.rules);
@@ -82,11 +82,11 @@ class reconstruction {
     return true;
   }
 
-  runner runner_up_to(const graph& model, std::vector<value_id> outputs) const {
+  REQUANT_LAZY runner runner_up_to(const graph& model, std::vector<value_id> outputs) const {
     return job_.calibrated.runner_of(cut_out(model, {model.inputs, std::move(outputs)}));
   }
 
-  std::vector<example> gather(const block& part, const graph& integer, std::span<const value_id> twins) {
+  REQUANT_LAZY std::vector<example> gather(const block& part, const graph& integer, std::span<const value_id> twins) {
     std::vector<value_id> wanted = part.inputs;
     wanted.insert(wanted.end(), part.outputs.begin(), part.outputs.end());
     std::vector<std::size_t> rounded;  // which inputs are codes in the integer model
@@ -122,7 +122,7 @@ class reconstruction {
     return examples;
   }
 
-  static double mean_error(tape& network, std::span<const example> examples) {
+  REQUANT_LAZY static double mean_error(tape& network, std::span<const example> examples) {
     const std::size_t count = std::min(examples.size(), most_judged);
     double total = 0;
     for (std::size_t i = 0; i < count; ++i) {
@@ -134,7 +134,7 @@ class reconstruction {
   }
 
   /// A batch is full early if its outputs are large, unless the epochs are stated.
-  std::size_t batch_size_for(std::span<const example> examples) const {
+  REQUANT_LAZY std::size_t batch_size_for(std::span<const example> examples) const {
     constexpr std::size_t enough_bytes = std::size_t{512} << 10;
     const std::size_t stated = std::min(method_.batch_size, examples.size());
     return method_.epochs > 0 ? stated
@@ -142,7 +142,7 @@ class reconstruction {
   }
 
   /// The loss is the squared error over `first_error`, so that the rounding penalty weighs the same in every block.
-  void teach(student& learner, std::span<const example> examples, double first_error) {
+  REQUANT_LAZY void teach(student& learner, std::span<const example> examples, double first_error) {
     const std::size_t batch_size = batch_size_for(examples);
     const std::size_t steps =
         method_.epochs > 0 ? ceil_div(method_.epochs * examples.size(), batch_size) : default_steps;
@@ -164,7 +164,7 @@ class reconstruction {
     network.drops().is_on = false;
   }
 
-  static std::vector<tensor> half_rounded(const example& shown, dropping& drops) {
+  REQUANT_LAZY static std::vector<tensor> half_rounded(const example& shown, dropping& drops) {
     std::vector<tensor> mixed = shown.inputs;
     std::vector<float> mask;
     for (std::size_t i = 0; i < mixed.size(); ++i) {

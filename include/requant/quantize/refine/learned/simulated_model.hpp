@@ -41,8 +41,8 @@ struct layer_site {
 /// model's codes.
 struct simulated_model {
   graph model;
-  std::vector<activation_grid> grids;
-  std::vector<layer_site> layers;
+  std::vector<activation_grid> grids{};
+  std::vector<layer_site> layers{};
   std::vector<value_id> twins;  ///< for each value of the float graph, the same in the integer one, or `no_value`
 };
 
@@ -50,7 +50,7 @@ struct simulated_model {
 class simulator {
  public:
   /// `integer` must be the job's choices, converted. The result points into the job's float graph.
-  static simulated_model of(const refinement_job& job, const graph& integer) {
+  REQUANT_LAZY static simulated_model of(const refinement_job& job, const graph& integer) {
     simulator builder(job, job.calibrated.fused(), integer);
     for (const node& current : job.calibrated.fused().nodes) {
       builder.add_node(current);
@@ -59,7 +59,7 @@ class simulator {
   }
 
  private:
-  simulator(const refinement_job& job, const graph& fused, const graph& integer)
+  REQUANT_LAZY simulator(const refinement_job& job, const graph& fused, const graph& integer)
       : fused_(fused),
         integer_(integer),
         operators_(job.calibrated.operators()),
@@ -75,7 +75,7 @@ class simulator {
     }
   }
 
-  static std::vector<std::string> range_names_of(const refinement_job& job, graph model) {
+  REQUANT_LAZY static std::vector<std::string> range_names_of(const refinement_job& job, graph model) {
     const graph_editor links(model, job.calibrated.operators());
     const activation_ranges ranges(job.calibrated.statistics(), job.choices);
     std::vector<std::string> names;
@@ -85,7 +85,7 @@ class simulator {
     return names;
   }
 
-  void add_node(const node& source) {
+  REQUANT_LAZY void add_node(const node& source) {
     node copy = source;
     if (source.is<ops::cast>() && is_floating(fused_.values[source.outputs[0]].type)) {
       copy.attributes["to"] = static_cast<std::int64_t>(dtype::float32);
@@ -114,7 +114,7 @@ class simulator {
   }
 
   /// The value that a node reads in place of `id`, where its twin reads `codes`.
-  value_id as_read(const node& source, value_id id, value_id codes) {
+  REQUANT_LAZY value_id as_read(const node& source, value_id id, value_id codes) {
     const value& read = integer_.values[codes];
     if (!read.quantized) return id;
     if (read.constant) {
@@ -135,7 +135,7 @@ class simulator {
   }
 
   /// The value that a node writes in place of its output `index`.
-  value_id as_written(const node& source, const node& twin, std::size_t index) {
+  REQUANT_LAZY value_id as_written(const node& source, const node& twin, std::size_t index) {
     const value_id id = source.outputs[index];
     const value_id codes = twin.outputs[index];
     result_.twins[id] = codes;
@@ -163,7 +163,7 @@ class simulator {
     return exact;
   }
 
-  std::size_t grid_for(const quantization& codes, const std::string& name, const node& origin) {
+  REQUANT_LAZY std::size_t grid_for(const quantization& codes, const std::string& name, const node& origin) {
     const auto named = grids_by_name_.find(name);
     if (named != grids_by_name_.end() && result_.grids[named->second].start == codes) return named->second;
     const affine& map = codes.per_tensor();
@@ -174,7 +174,7 @@ class simulator {
     return result_.grids.size() - 1;
   }
 
-  void add_rounding(value_id from, std::size_t grid, value_id to) {
+  REQUANT_LAZY void add_rounding(value_id from, std::size_t grid, value_id to) {
     const code_range codes = result_.grids[grid].start.codes;
     result_.model.nodes.push_back(
         {.name = result_.model.values[to].name + ":rounding",

@@ -23,16 +23,17 @@ class student {
  public:
   /// `part` is cut from `simulated.model`. It learns the layers in it that the job covers, and the ranges that nothing
   /// outside it rounds to.
-  student(const simulated_model& simulated, const graph& part, const refinement_job& job, const learning_rules& rules)
+  REQUANT_LAZY student(const simulated_model& simulated, const graph& part, const refinement_job& job,
+                       const learning_rules& rules)
       : student(simulated, part, job, rules, choose(simulated, part, job, rules)) {}
 
   tape& network() noexcept { return network_; }
   bool has_layers() const noexcept { return !layers_.empty(); }
 
-  void start() { present(false); }
+  REQUANT_LAZY void start() { present(false); }
 
   /// One step down the gradients that have gathered since the last. `progress` goes from 0 to 1.
-  void learn(float progress) {
+  REQUANT_LAZY void learn(float progress) {
     for (learned_range& range : ranges_) {
       range.learn(range_rate_ * cosine_decay(progress));
     }
@@ -43,7 +44,7 @@ class student {
   }
 
   /// Puts every weight on its grid, and gives the recipe of the integer model that the network then stands for.
-  recipe settled(recipe choices) {
+  REQUANT_LAZY recipe settled(recipe choices) {
     present(true);
     for (const learned_range& range : ranges_) {
       range.write_to(choices);
@@ -61,8 +62,8 @@ class student {
     std::vector<value_id> values;
   };
 
-  student(const simulated_model& simulated, const graph& part, const refinement_job& job, const learning_rules& rules,
-          const syllabus& chosen)
+  REQUANT_LAZY student(const simulated_model& simulated, const graph& part, const refinement_job& job,
+                       const learning_rules& rules, const syllabus& chosen)
       : network_(part, chosen.values, job.calibrated.operators()), range_rate_(rules.activation_step_rate) {
     network_.drops().random.seed(job.seed);
     for (const layer_site* site : chosen.layers) {
@@ -74,7 +75,7 @@ class student {
   }
 
   /// For each value, how many nodes read it.
-  static std::vector<std::size_t> count_readers(const graph& model) {
+  REQUANT_LAZY static std::vector<std::size_t> count_readers(const graph& model) {
     std::vector<std::size_t> readers(model.values.size());
     for (const node& current : model.nodes) {
       for (const value_id id : current.inputs) {
@@ -85,7 +86,7 @@ class student {
   }
 
   /// For each value, whether it leads to an operator that has no gradient.
-  static std::vector<bool> leads_to_obstacle(const graph& model, const registry& operators) {
+  REQUANT_LAZY static std::vector<bool> leads_to_obstacle(const graph& model, const registry& operators) {
     std::vector<bool> is_blocked(model.values.size());
     for (const node& current : std::views::reverse(model.nodes)) {
       const auto is_marked = [&](value_id id) {
@@ -99,8 +100,8 @@ class student {
     return is_blocked;
   }
 
-  static syllabus choose(const simulated_model& simulated, const graph& part, const refinement_job& job,
-                         const learning_rules& rules) {
+  REQUANT_LAZY static syllabus choose(const simulated_model& simulated, const graph& part, const refinement_job& job,
+                                      const learning_rules& rules) {
     const std::vector<std::size_t> readers = count_readers(part);
     const std::vector<std::size_t> all_readers = count_readers(simulated.model);
     const std::vector<bool> is_blocked = leads_to_obstacle(part, job.calibrated.operators());
@@ -120,7 +121,7 @@ class student {
     return chosen;
   }
 
-  void present(bool is_final) {
+  REQUANT_LAZY void present(bool is_final) {
     for (learned_layer& layer : layers_) {
       layer.present(is_final);
     }
@@ -132,14 +133,14 @@ class student {
   std::vector<learned_range> ranges_;
 };
 
-inline void refuse_streams(const calibration& calibrated) {
+REQUANT_LAZY void refuse_streams(const calibration& calibrated) {
   require(!is_streaming(calibrated.fused(), calibrated.operators()),
           "a streaming model cannot be trained, since its samples cannot be shuffled");
 }
 
 /// The sum of the squared differences between the real outputs of the last run and `targets`, where those are finite.
 /// The outputs' gradients get that of `weight` times the sum.
-inline double add_squared_error(tape& network, std::span<const tensor> targets, float weight) {
+REQUANT_LAZY double add_squared_error(tape& network, std::span<const tensor> targets, float weight) {
   double total = 0;
   std::vector<float> errors;
   for (std::size_t index = 0; index < targets.size(); ++index) {

@@ -38,7 +38,7 @@ class weight_rounding {
 /// Float weights that move freely, and are rounded to the nearest level. The rate is a share of a run's range.
 class straight_through_rounding final : public weight_rounding {
  public:
-  straight_through_rounding(std::span<const float> weights, std::span<const weight_run> runs)
+  REQUANT_LAZY straight_through_rounding(std::span<const float> weights, std::span<const weight_run> runs)
       : latent_(weights.begin(), weights.end()), units_(weights.size()), changes_(weights.size()) {
     for (const weight_run& run : runs) {
       std::fill_n(&units_[run.first], run.count, run.grid.step * (run.grid.high - run.grid.low));
@@ -78,7 +78,7 @@ struct rounding_penalty {
 /// h is rounded.
 class soft_rounding final : public weight_rounding {
  public:
-  soft_rounding(std::span<const float> weights, std::span<const weight_run> runs, rounding_penalty penalty)
+  REQUANT_LAZY soft_rounding(std::span<const float> weights, std::span<const weight_run> runs, rounding_penalty penalty)
       : penalty_(penalty), floors_(weights.size()), leanings_(weights.size()), sigmoids_(weights.size()) {
     for (const weight_run& run : runs) {
       for (std::size_t i = run.first; i < run.first + run.count; ++i) {
