@@ -87,4 +87,14 @@ TEST_CASE("every available set compares a broadcast operand as scalar does") {
   }
 }
 
+TEST_CASE("every available set computes the piecewise activations as scalar does") {
+  std::vector<float> numbers(length);
+  std::ranges::generate(numbers, [next = -5.0F]() mutable { return next += 0.01F; });
+  const auto x = test::fed(detail::vector_tensor(numbers));
+  check_every_set_equals_scalar({.op = "LeakyRelu", .inputs = {x}});
+  check_every_set_equals_scalar({.op = "HardSwish", .inputs = {x}});
+  // A product with a power of two is exact, so it does not matter whether the sum is fused with it.
+  check_every_set_equals_scalar({.op = "HardSigmoid", .attributes = {{"alpha", 0.25F}}, .inputs = {x}});
+}
+
 }  // namespace requant::isa_tests

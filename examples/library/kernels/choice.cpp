@@ -71,6 +71,7 @@ template const dense_kernels& kernels_for(isa) noexcept;
 template const product_kernels& kernels_for(isa) noexcept;
 template const binary_kernels& kernels_for(isa) noexcept;
 template const float_binary_kernels& kernels_for(isa) noexcept;
+template const activation_kernels& kernels_for(isa) noexcept;
 template const comparison_kernels& kernels_for(isa) noexcept;
 template const float_dense_kernels& kernels_for(isa) noexcept;
 template const gate_kernels& kernels_for(isa) noexcept;

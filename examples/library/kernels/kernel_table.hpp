@@ -22,11 +22,11 @@ struct joined_sections : Sections... {
   }
 };
 
-using kernel_table =
-    joined_sections<copy_kernels, repeat_kernels, nan_kernels, quantize_kernels, dequantize_kernels, requantize_kernels,
-                    lookup_kernels, dense_kernels, product_kernels, binary_kernels, float_binary_kernels,
-                    comparison_kernels, float_dense_kernels, gate_kernels, max_pool_kernels, average_kernels,
-                    resize_kernels, softmax_kernels, normalisation_kernels, statistics_kernels, vector_kernels>;
+using kernel_table = joined_sections<copy_kernels, repeat_kernels, nan_kernels, quantize_kernels, dequantize_kernels,
+                                     requantize_kernels, lookup_kernels, dense_kernels, product_kernels, binary_kernels,
+                                     float_binary_kernels, activation_kernels, comparison_kernels, float_dense_kernels,
+                                     gate_kernels, max_pool_kernels, average_kernels, resize_kernels, softmax_kernels,
+                                     normalisation_kernels, statistics_kernels, vector_kernels>;
 
 /// Whether the CPU has all that a set's flags allow, and the operating system saves its registers.
 bool cpu_can_run(isa set) noexcept;

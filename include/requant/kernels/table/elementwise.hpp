@@ -1,4 +1,4 @@
-// Arithmetic on two operands of one length.
+// Arithmetic and comparisons on operands of one length.
 #pragma once
 
 #include <cstddef>
@@ -33,6 +33,16 @@ struct float_binary_kernels {
   float_pair_kernel divide;
   float_pair_kernel prelu;
   float_pair_kernel hypotenuse;
+};
+
+/// y = a function of x. It ignores the parameters that it lacks, and y may be x.
+using activation_kernel = void (*)(const float* x, float alpha, float beta, float* y, std::size_t count) noexcept;
+
+/// Those whose branches a compiler does not vectorise.
+struct activation_kernels {
+  activation_kernel leaky_relu;
+  activation_kernel hard_sigmoid;
+  activation_kernel hard_swish;
 };
 
 /// The outcomes that make a comparison true. As data, it lets five operators share each loop.

@@ -29,6 +29,10 @@ struct definition<leaky_relu, Lazy> : detail::pointwise<leaky_relu> {
   T operator()(T x) const {
     return x < 0 ? alpha * x : x;
   }
+
+  step prepare(float_form auto, plan_context& context) const {
+    return detail::activation_step(context, &detail::activation_kernels::leaky_relu, alpha);
+  }
 };
 
 template <class Lazy>
@@ -85,6 +89,10 @@ struct definition<hard_sigmoid, Lazy> : detail::pointwise<hard_sigmoid> {
   T operator()(T x) const {
     return std::clamp<T>(alpha * x + beta, 0, 1);
   }
+
+  step prepare(float_form auto, plan_context& context) const {
+    return detail::activation_step(context, &detail::activation_kernels::hard_sigmoid, alpha, beta);
+  }
 };
 
 template <class Lazy>
@@ -92,6 +100,10 @@ struct definition<hard_swish, Lazy> : detail::pointwise<hard_swish> {
   template <class T>
   T operator()(T x) const {
     return x * std::clamp<T>(x / 6 + T{0.5}, 0, 1);
+  }
+
+  step prepare(float_form auto, plan_context& context) const {
+    return detail::activation_step(context, &detail::activation_kernels::hard_swish);
   }
 };
 

@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include <requant/graph/operator.hpp>
+#include <requant/kernels/table/elementwise.hpp>
 
 namespace requant::detail {
 
@@ -32,6 +33,15 @@ struct pointwise : Operator {
  private:
   const ops::definition<Operator>& function() const { return static_cast<const ops::definition<Operator>&>(*this); }
 };
+
+/// The float step of a function that the kernel table has.
+REQUANT_LAZY step activation_step(plan_context& context, activation_kernel activation_kernels::* entry, float alpha = 0,
+                                  float beta = 0) {
+  const activation_kernel kernel = kernels_for<activation_kernels>(context.instruction_set()).*entry;
+  return context.elementwise([=](const frame& run, std::size_t first, std::size_t count) {
+    kernel(run.input<float>(0).data() + first, alpha, beta, run.output<float>(0).data() + first, count);
+  });
+}
 
 /// For the functions that are also defined on plain integers.
 using float_and_integer_forms = forms<signature<float>, signature<std::int64_t>>;
