@@ -18,7 +18,7 @@ struct image_size {
 struct image {
   image_size size;
   int channels = 0;
-  std::vector<std::uint8_t> pixels;  ///< [height, width, channels]
+  std::vector<std::uint8_t> pixels{};  ///< [height, width, channels]
 
   const std::uint8_t* at(int row, int column) const {
     return &pixels[(static_cast<std::size_t>(row) * size.width + column) * channels];

@@ -14,8 +14,8 @@ namespace cli {
 
 /// At most one of the two is set.
 struct sample_labels {
-  std::optional<requant::tensor> stacked;            ///< the leading axis counts samples
-  std::shared_ptr<requant::data_source> from_files;  ///< a file for each sample, so their shapes may differ
+  std::optional<requant::tensor> stacked{};            ///< the leading axis counts samples
+  std::shared_ptr<requant::data_source> from_files{};  ///< a file for each sample, so their shapes may differ
 
   bool are_given() const noexcept { return stacked || from_files; }
   const requant::tensor* array() const noexcept { return stacked ? &*stacked : nullptr; }

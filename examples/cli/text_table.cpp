@@ -15,7 +15,7 @@ namespace {
 /// What libcsv's callbacks fill in.
 struct table_builder {
   char separator;
-  text_table rows;
+  text_table rows{};
   table_row current{1};
 
   static void add_cell(void* letters, std::size_t length, void* self) {

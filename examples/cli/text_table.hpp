@@ -10,7 +10,7 @@ namespace cli {
 
 struct table_row {
   std::size_t line = 0;
-  std::vector<std::string> cells;  ///< trimmed, and without empty ones at the end
+  std::vector<std::string> cells{};  ///< trimmed, and without empty ones at the end
 };
 
 using text_table = std::vector<table_row>;

@@ -4,11 +4,6 @@
 #ifndef REQUANT_KERNELS_HPP
 #define REQUANT_KERNELS_HPP
 
-#ifdef __GNUC__
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
-#endif
-
 // ---- requant/core/qint.hpp ----
 // Quantized integer types: a bit width and a signedness, known at compile time.
 
@@ -331,15 +326,72 @@ constexpr decltype(auto) visit_quantized(dtype type, Action&& action) {
 /// A precondition of a kernel. Kernels never throw: their callers check what comes from files and users.
 #define REQUANT_ASSERT(...) assert((__VA_ARGS__))
 
+#ifdef __GNUC__
+#define REQUANT_PRAGMA(text) _Pragma(#text)
 #define REQUANT_ALWAYS_INLINE [[gnu::always_inline]] inline
+#define REQUANT_NOINLINE [[gnu::noinline]]
+#define REQUANT_FLATTEN [[gnu::flatten]]
+#define REQUANT_COLD [[gnu::cold]]
+#define REQUANT_UNROLL(count) REQUANT_PRAGMA(GCC unroll count)
+#else
+#ifdef _MSC_VER
+#define REQUANT_ALWAYS_INLINE __forceinline
+#else
+#define REQUANT_ALWAYS_INLINE inline
+#endif
+#define REQUANT_NOINLINE
+#define REQUANT_FLATTEN
+#define REQUANT_COLD
+#define REQUANT_UNROLL(count)
+#endif
+
+// A header `name.hpp` declares, and `name.ipp` defines. The definitions are left out of a file that is compiled with
+// REQUANT_SEPARATE_COMPILATION, but for the one file of the program that also defines REQUANT_IMPLEMENTATION.
+#if defined(REQUANT_IMPLEMENTATION) && !defined(REQUANT_SEPARATE_COMPILATION)
+#define REQUANT_SEPARATE_COMPILATION
+#endif
+#if defined(REQUANT_IMPLEMENTATION) || !defined(REQUANT_SEPARATE_COMPILATION)
+#define REQUANT_WITH_DEFINITIONS
+#endif
+
+/// Stands for `inline`. A compiler instantiates all that an inline function uses, even if nothing calls it. With this
+/// the function is a template of no arguments, and costs little until it is called.
+#define REQUANT_LAZY template <class...>
+
+// REQUANT_API marks the declaration and the definition of a function that is defined in an .ipp file. A virtual or
+// special member cannot be a template, so its definition has REQUANT_API_MEMBER, and its declaration no mark.
+#ifdef REQUANT_SEPARATE_COMPILATION
+#define REQUANT_API
+#define REQUANT_API_MEMBER
+#else
+#define REQUANT_API REQUANT_LAZY
+#define REQUANT_API_MEMBER inline
+#endif
+
+// The vector code that the compiler's flags allow, where no one macro says so on every compiler.
+#if defined(__SSE2__) || (defined(_M_X64) && !defined(_M_ARM64EC))
+#define REQUANT_X86
+#endif
+#if defined(__AVXVNNI__) && defined(__AVX2__)
+#define REQUANT_AVX_VNNI
+#endif
+#if defined(__AVX512VNNI__) && defined(__AVX512VL__)
+#define REQUANT_AVX512_VNNI
+#endif
+#if defined(__aarch64__) && defined(__ARM_NEON)
+#define REQUANT_NEON
+#endif
+#if defined(REQUANT_NEON) && defined(__ARM_FEATURE_DOTPROD)
+#define REQUANT_NEON_DOT
+#endif
 
 /// Names the inline namespace of all code whose meaning depends on the compiler's instruction-set flags, so that
 /// each name has one definition. Other inline functions are still shared, so a program must not mix those flags.
-#if defined(__AVX512VNNI__) && defined(__AVX512VL__)
+#if defined(REQUANT_AVX512_VNNI)
 #define REQUANT_TARGET for_avx512_vnni
 #elif defined(__AVX512F__)
 #define REQUANT_TARGET for_avx512
-#elif defined(__AVXVNNI__)
+#elif defined(REQUANT_AVX_VNNI)
 #define REQUANT_TARGET for_avx_vnni
 #elif defined(__AVX2__) && defined(__FMA__)
 #define REQUANT_TARGET for_avx2_fma
@@ -351,11 +403,11 @@ constexpr decltype(auto) visit_quantized(dtype type, Action&& action) {
 #define REQUANT_TARGET for_sse4
 #elif defined(__SSSE3__)
 #define REQUANT_TARGET for_ssse3
-#elif defined(__SSE2__)
+#elif defined(REQUANT_X86)
 #define REQUANT_TARGET for_sse2
-#elif defined(__aarch64__) && defined(__ARM_FEATURE_DOTPROD)
+#elif defined(REQUANT_NEON_DOT)
 #define REQUANT_TARGET for_neon_dot
-#elif defined(__aarch64__)
+#elif defined(REQUANT_NEON)
 #define REQUANT_TARGET for_neon
 #else
 #define REQUANT_TARGET for_scalar
@@ -452,332 +504,13 @@ class function_ref<Result(Arguments...)> {
 
 }  // namespace requant
 
-// ---- requant/core/isa.hpp ----
+// ---- requant/kernels/code_operands.hpp ----
+// How kernels are told where codes lie, and what they stand for.
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
-#include <string_view>
-
-namespace requant {
-
-/// Names, at run time, one of the architectures of `simd/arch.hpp`. Every one gives the same bits.
-enum class isa : std::uint8_t {
-  best,  ///< the fastest that is compiled in
-  scalar,
-  sse2,
-  avx2,
-  avx_vnni,
-  avx512_vnni,
-  neon,
-  neon_dot,
-};
-
-namespace detail {
-
-inline constexpr auto isa_names =
-    std::to_array<std::string_view>({"best", "scalar", "sse2", "avx2", "avx-vnni", "avx512-vnni", "neon", "neon-dot"});
-
-}  // namespace detail
-
-constexpr std::string_view to_string(isa set) noexcept { return detail::isa_names[static_cast<std::size_t>(set)]; }
-
-}  // namespace requant
-
-// ---- requant/simd/no_vectors.hpp ----
-// Stands in for xsimd on a CPU for which there is no vector code, such as a Cortex-M, where xsimd does not compile.
-// The vector templates are never instantiated there, so their names need only be declared.
-
-#include <cmath>
-
-#if !defined(__SSE2__) && !defined(__aarch64__)
-
-namespace requant::xsimd {
-
-template <class T, class Arch>
-class batch;
-
-// Scalar code calls these too.
-using std::exp;
-using std::sqrt;
-using std::tanh;
-
-void any(const auto&...);
-void fma(const auto&...);
-void isnan(const auto&...);
-void max(const auto&...);
-void min(const auto&...);
-void nearbyint(const auto&...);
-void reduce_add(const auto&...);
-void select(const auto&...);
-void sub(const auto&...);
-void to_float(const auto&...);
-
-}  // namespace requant::xsimd
-
-namespace requant::detail {
-
-void load_int16(const auto&...);
-
-}  // namespace requant::detail
-
-#endif
-
-// ---- requant/simd/arch.hpp ----
-// The architectures that a kernel can be instantiated for. This is the only header that includes xsimd.
-
-#include <array>
-#include <bit>
-#include <concepts>
-#include <cstddef>
-
-#if defined(__SSE2__) || defined(__aarch64__)
-// g++ 12 warns of its own AVX-512 intrinsics wherever they are inlined, as they are in Eigen (GCC bug 105593).
-#pragma GCC diagnostic push
-#if defined(__AVX512F__) && !defined(__clang__)
-#pragma GCC diagnostic ignored "-Wuninitialized"
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
-#endif
-#include <xsimd/xsimd.hpp>
-#pragma GCC diagnostic pop
-#endif
-
-namespace requant {
-
-/// Plain C++. A kernel's scalar form is the specification of its vector forms.
-struct scalar {};
-
-/// An xsimd architecture that the compiler's flags allow.
-template <class Arch>
-concept vector_architecture = requires { requires Arch::supported(); };
-
-template <class Arch>
-concept architecture = std::same_as<Arch, scalar> || vector_architecture<Arch>;
-
-namespace detail::inline REQUANT_TARGET {
-
-template <class T, class Arch>
-using batch = xsimd::batch<T, Arch>;
-
-template <isa Name, architecture Arch>
-struct named_arch {
-  static constexpr isa name = Name;
-  using type = Arch;
-};
-
-template <class First, class... Rest>
-struct arch_list {
-  using best = typename First::type;
-  static constexpr std::array<isa, 1 + sizeof...(Rest)> names{First::name, Rest::name...};
-
-  template <class Action>
-  static constexpr decltype(auto) visit(isa wanted, Action&& action) {
-    if constexpr (sizeof...(Rest) > 0) {
-      if (wanted != isa::best && wanted != First::name) return arch_list<Rest...>::visit(wanted, action);
-    }
-    return action(best{});
-  }
-};
-
-/// What the compiler's flags allow, fastest first. A dot-product extension changes a few primitives and no register, so
-/// it takes the place of the set that it extends, under the same tag.
-using compiled_archs = arch_list<
-#if defined(__AVX512VNNI__) && defined(__AVX512VL__)
-    named_arch<isa::avx512_vnni, xsimd::avx2>,
-#elif defined(__AVXVNNI__)
-    named_arch<isa::avx_vnni, xsimd::avx2>,
-#elif defined(__AVX2__)
-    named_arch<isa::avx2, xsimd::avx2>,
-#elif defined(__aarch64__) && defined(__ARM_FEATURE_DOTPROD)
-    named_arch<isa::neon_dot, xsimd::neon64>,
-#elif defined(__aarch64__)
-    named_arch<isa::neon, xsimd::neon64>,
-#endif
-#if defined(__SSE2__)
-    named_arch<isa::sse2, xsimd::sse2>,
-#endif
-    named_arch<isa::scalar, scalar>>;
-
-/// Calls `action(Arch{})` with the architecture named `wanted`, which is `best` or one of `compiled_isas`.
-template <class Action>
-constexpr decltype(auto) visit_isa(isa wanted, Action&& action) {
-  return compiled_archs::visit(wanted, action);
-}
-
-/// The same bits as another element type. xsimd 8 and later versions spell this differently.
-template <class To, class From, class Arch>
-REQUANT_ALWAYS_INLINE batch<To, Arch> reinterpret(const batch<From, Arch>& lanes) noexcept {
-#if !defined(__SSE2__)
-  return std::bit_cast<batch<To, Arch>>(lanes);  // on NEON, xsimd 8 would go through a table of 81 functions
-#elif XSIMD_VERSION_MAJOR < 10
-  return xsimd::bitwise_cast<batch<To, Arch>>(lanes);
-#else
-  return xsimd::bitwise_cast<To>(lanes);
-#endif
-}
-
-template <class T, class Arch>
-REQUANT_ALWAYS_INLINE T sum_lanes(const batch<T, Arch>& lanes) noexcept {
-#if defined(XSIMD_VERSION_MAJOR) && XSIMD_VERSION_MAJOR < 9
-  return xsimd::hadd(lanes);
-#else
-  return xsimd::reduce_add(lanes);
-#endif
-}
-
-}  // namespace detail::inline REQUANT_TARGET
-
-inline namespace REQUANT_TARGET {
-
-/// The fastest architecture that the compiler's flags allow: the default of every kernel.
-using best_arch = detail::compiled_archs::best;
-
-/// The instruction sets compiled in, fastest first. The last is `scalar`.
-inline constexpr auto compiled_isas = detail::compiled_archs::names;
-
-}  // namespace REQUANT_TARGET
-}  // namespace requant
-
-// ---- requant/simd/resize_lanes.hpp ----
-// Between 8- or 16-bit codes and int32 lanes, keeping their order.
-//   load_int32(p, Arch{}):  as many codes from p as there are int32 lanes, each widened.
-//   narrow<T>(a, b):        the lanes of a, then of b, each saturated to the 16-bit type T.
-//   narrow<T>(a, b, c, d):  the same for four batches and an 8-bit type.
-
-#include <concepts>
-#include <cstdint>
-#include <cstring>
+#include <span>
 #include <type_traits>
-
-namespace requant::detail::inline REQUANT_TARGET {
-
-template <class Arch>
-using int32_lanes = batch<std::int32_t, Arch>;
-
-template <class T>
-concept code_storage = std::integral<T> && sizeof(T) <= 2;
-
-/// Lets a kernel read sums as it reads codes.
-template <class Arch>
-REQUANT_ALWAYS_INLINE int32_lanes<Arch> load_int32(const std::int32_t* sums, Arch) noexcept {
-  return int32_lanes<Arch>::load_unaligned(sums);
-}
-
-#if defined(__SSE2__)
-template <code_storage T>
-REQUANT_ALWAYS_INLINE int32_lanes<xsimd::sse2> load_int32(const T* codes, xsimd::sse2) noexcept {
-  std::int64_t bytes = 0;
-  std::memcpy(&bytes, codes, 4 * sizeof(T));
-  // Each code is repeated until it fills its lane, and then shifted down.
-  __m128i repeated = _mm_set_epi64x(0, bytes);
-  if constexpr (sizeof(T) == 1) repeated = _mm_unpacklo_epi8(repeated, repeated);
-  repeated = _mm_unpacklo_epi16(repeated, repeated);
-  constexpr int spare_bits = 32 - 8 * sizeof(T);
-  return std::is_signed_v<T> ? _mm_srai_epi32(repeated, spare_bits) : _mm_srli_epi32(repeated, spare_bits);
-}
-
-template <code_storage T>
-REQUANT_ALWAYS_INLINE batch<T, xsimd::sse2> narrow(int32_lanes<xsimd::sse2> a, int32_lanes<xsimd::sse2> b) noexcept {
-  static_assert(sizeof(T) == 2);
-  if constexpr (std::is_signed_v<T>) {
-    return _mm_packs_epi32(a, b);
-  } else {
-    // SSE2 packs 32-bit lanes only as signed, so the range moves down by 2^15 and back.
-    const auto lowered = [](int32_lanes<xsimd::sse2> lanes) { return (lanes & ~(lanes >> 31)) - 0x8000; };
-    return _mm_xor_si128(_mm_packs_epi32(lowered(a), lowered(b)), _mm_set1_epi16(-0x8000));
-  }
-}
-
-template <code_storage T>
-REQUANT_ALWAYS_INLINE batch<T, xsimd::sse2> narrow(int32_lanes<xsimd::sse2> a, int32_lanes<xsimd::sse2> b,
-                                                   int32_lanes<xsimd::sse2> c, int32_lanes<xsimd::sse2> d) noexcept {
-  static_assert(sizeof(T) == 1);
-  const __m128i low = _mm_packs_epi32(a, b);
-  const __m128i high = _mm_packs_epi32(c, d);
-  return std::is_signed_v<T> ? _mm_packs_epi16(low, high) : _mm_packus_epi16(low, high);
-}
-#endif
-
-#if defined(__AVX2__)
-template <code_storage T>
-REQUANT_ALWAYS_INLINE int32_lanes<xsimd::avx2> load_int32(const T* codes, xsimd::avx2) noexcept {
-  const auto* source = reinterpret_cast<const __m128i*>(codes);
-  if constexpr (sizeof(T) == 1) {
-    const __m128i bytes = _mm_loadl_epi64(source);
-    return std::is_signed_v<T> ? _mm256_cvtepi8_epi32(bytes) : _mm256_cvtepu8_epi32(bytes);
-  } else {
-    const __m128i words = _mm_loadu_si128(source);
-    return std::is_signed_v<T> ? _mm256_cvtepi16_epi32(words) : _mm256_cvtepu16_epi32(words);
-  }
-}
-
-// AVX2 packs each half of a register by itself, so a permutation restores the order.
-template <code_storage T>
-REQUANT_ALWAYS_INLINE batch<T, xsimd::avx2> narrow(int32_lanes<xsimd::avx2> a, int32_lanes<xsimd::avx2> b) noexcept {
-  static_assert(sizeof(T) == 2);
-  const __m256i packed = std::is_signed_v<T> ? _mm256_packs_epi32(a, b) : _mm256_packus_epi32(a, b);
-  return _mm256_permute4x64_epi64(packed, _MM_SHUFFLE(3, 1, 2, 0));
-}
-
-template <code_storage T>
-REQUANT_ALWAYS_INLINE batch<T, xsimd::avx2> narrow(int32_lanes<xsimd::avx2> a, int32_lanes<xsimd::avx2> b,
-                                                   int32_lanes<xsimd::avx2> c, int32_lanes<xsimd::avx2> d) noexcept {
-  static_assert(sizeof(T) == 1);
-  const __m256i low = _mm256_packs_epi32(a, b);
-  const __m256i high = _mm256_packs_epi32(c, d);
-  const __m256i packed = std::is_signed_v<T> ? _mm256_packs_epi16(low, high) : _mm256_packus_epi16(low, high);
-  return _mm256_permutevar8x32_epi32(packed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
-}
-#endif
-
-#if defined(__aarch64__)
-template <code_storage T>
-REQUANT_ALWAYS_INLINE int32_lanes<xsimd::neon64> load_int32(const T* codes, xsimd::neon64) noexcept {
-  std::uint64_t bytes = 0;
-  std::memcpy(&bytes, codes, 4 * sizeof(T));
-  if constexpr (std::is_signed_v<T>) {
-    return vmovl_s16(sizeof(T) == 1 ? vget_low_s16(vmovl_s8(vcreate_s8(bytes))) : vcreate_s16(bytes));
-  } else {
-    const uint16x4_t words = sizeof(T) == 1 ? vget_low_u16(vmovl_u8(vcreate_u8(bytes))) : vcreate_u16(bytes);
-    return vreinterpretq_s32_u32(vmovl_u16(words));
-  }
-}
-
-template <code_storage T>
-REQUANT_ALWAYS_INLINE batch<T, xsimd::neon64> narrow(int32_lanes<xsimd::neon64> a,
-                                                     int32_lanes<xsimd::neon64> b) noexcept {
-  static_assert(sizeof(T) == 2);
-  if constexpr (std::is_signed_v<T>) {
-    return vqmovn_high_s32(vqmovn_s32(a), b);
-  } else {
-    return vqmovun_high_s32(vqmovun_s32(a), b);
-  }
-}
-
-template <code_storage T>
-REQUANT_ALWAYS_INLINE batch<T, xsimd::neon64> narrow(int32_lanes<xsimd::neon64> a, int32_lanes<xsimd::neon64> b,
-                                                     int32_lanes<xsimd::neon64> c,
-                                                     int32_lanes<xsimd::neon64> d) noexcept {
-  static_assert(sizeof(T) == 1);
-  const int16x8_t low = narrow<std::int16_t>(a, b);
-  const int16x8_t high = narrow<std::int16_t>(c, d);
-  if constexpr (std::is_signed_v<T>) {
-    return vqmovn_high_s16(vqmovn_s16(low), high);
-  } else {
-    return vqmovun_high_s16(vqmovun_s16(low), high);
-  }
-}
-#endif
-
-}  // namespace requant::detail::inline REQUANT_TARGET
-
-// ---- requant/kernels/code_writer.hpp ----
-// The last step of every integer kernel: add the zero point, clamp, narrow and store.
-
-#include <array>
-#include <cstddef>
-#include <cstdint>
-#include <cstring>
 
 namespace requant::detail {
 
@@ -792,66 +525,82 @@ struct output_codes {
   }
 };
 
-inline namespace REQUANT_TARGET {
+/// 8- or 16-bit codes whose type is known at run time.
+template <class Byte>
+struct basic_code_pointer {
+  dtype type;
+  Byte* bytes;
 
-/// `output_codes::encode` on int32 lanes of magnitude at most 2^30.
-template <code_storage T, vector_architecture Arch>
-class code_writer {
- public:
-  using lanes = int32_lanes<Arch>;
-  using codes = batch<T, Arch>;
+  basic_code_pointer operator+(std::size_t count) const noexcept { return {type, bytes + count * size_of(type)}; }
 
-  explicit code_writer(const output_codes& output) noexcept
-      : zero_point_(output.zero_point),
-        min_(static_cast<T>(output.codes.min)),
-        max_(static_cast<T>(output.codes.max)) {}
-
-  /// A full batch of codes, from `values(0)`, `values(lanes::size)` and so on.
-  template <class Values>
-  REQUANT_ALWAYS_INLINE codes encode(const Values& values) const noexcept {
-    constexpr std::size_t step = lanes::size;
-    if constexpr (sizeof(T) == 2) {
-      return clamp(narrow<T>(values(0) + zero_point_, values(step) + zero_point_));
-    } else {
-      return clamp(narrow<T>(values(0) + zero_point_, values(step) + zero_point_, values(2 * step) + zero_point_,
-                             values(3 * step) + zero_point_));
-    }
+  template <class T>
+  auto* as() const noexcept {
+    return reinterpret_cast<std::conditional_t<std::is_const_v<Byte>, const T, T>*>(bytes);
   }
-
-  /// Stores the codes of the first `count` lanes of one batch.
-  REQUANT_ALWAYS_INLINE void store(T* target, lanes values, std::size_t count = lanes::size) const noexcept {
-    std::array<T, codes::size> buffer;
-    encode([&](std::size_t) { return values; }).store_unaligned(buffer.data());
-    std::memcpy(target, buffer.data(), count * sizeof(T));
-  }
-
-  /// Stores the codes of `values(i)` at `target + i`, for each whole batch of lanes within `count`.
-  /// Returns how many codes that made.
-  template <class Values>
-  [[gnu::flatten]] REQUANT_ALWAYS_INLINE std::size_t store_all(T* target, std::size_t count,
-                                                               const Values& values) const noexcept {
-    std::size_t done = 0;
-    for (; done + codes::size <= count; done += codes::size) {
-      encode([&](std::size_t offset) { return values(done + offset); }).store_unaligned(target + done);
-    }
-    for (; done + lanes::size <= count; done += lanes::size) {
-      store(target + done, values(done));
-    }
-    return done;
-  }
-
-  REQUANT_ALWAYS_INLINE codes clamp(codes saturated) const noexcept {
-    return xsimd::min(xsimd::max(saturated, min_), max_);
-  }
-
- private:
-  lanes zero_point_;
-  codes min_;
-  codes max_;
 };
 
-}  // namespace REQUANT_TARGET
+using code_source = basic_code_pointer<const std::byte>;
+using code_target = basic_code_pointer<std::byte>;
+
+template <class T>
+code_source source_of(std::span<const T> codes) noexcept {
+  return {dtype_of<T>, std::as_bytes(codes).data()};
+}
+
+template <class T>
+code_target target_of(std::span<T> codes) noexcept {
+  return {dtype_of<T>, std::as_writable_bytes(codes).data()};
+}
+
+/// The zero points of two operands, and the codes of their result.
+struct binary_codes {
+  std::int32_t a_zero = 0;
+  std::int32_t b_zero = 0;
+  output_codes y;
+};
+
+/// Replaces `a` with results on the output's scale, and may overwrite `b`.
+using block_combiner = function_ref<void(std::span<std::int32_t> a, std::span<std::int32_t> b)>;
+
 }  // namespace requant::detail
+
+// ---- requant/core/arithmetic_kind.hpp ----
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace requant {
+
+/// Names, at run time, one of the policy types of `quant/arithmetic.hpp`. The numbers are part of the `.rq` format.
+enum class arithmetic_kind : std::uint8_t {
+  exact = 0,
+  tflite = 1,
+  onnx = 2,
+  tosa = 3,
+  tosa_double_round = 4,
+  tosa_16 = 5,
+  compass = 6,
+  ethos_u = 7,
+  ethos_u_natural = 8,
+  ethos_u_truncate = 9,
+  akida = 10,
+};
+
+namespace detail {
+
+inline constexpr auto arithmetic_names =
+    std::to_array<std::string_view>({"exact", "tflite", "onnx", "tosa", "tosa-double-round", "tosa-16", "compass",
+                                     "ethos-u", "ethos-u-natural", "ethos-u-truncate", "akida"});
+
+}  // namespace detail
+
+constexpr std::string_view to_string(arithmetic_kind kind) noexcept {
+  return detail::arithmetic_names[static_cast<std::size_t>(kind)];
+}
+
+}  // namespace requant
 
 // ---- requant/core/fixed_point.hpp ----
 // Real factors as an integer and a shift, and the integer helpers that kernels share.
@@ -934,6 +683,76 @@ struct multiplier {
 };
 
 }  // namespace requant
+
+// ---- requant/quant/arithmetic_multipliers.hpp ----
+// How each target turns a real ratio into a mantissa and a shift. Nothing here calls libm or can be fused, so every
+// machine derives the same multipliers.
+
+#include <algorithm>
+#include <cstdint>
+
+namespace requant::detail {
+
+/// `multiplier::nearest`, but with ties away from zero, as `frexp` followed by `round` gives.
+constexpr multiplier normalised_multiplier(double ratio, int bits) noexcept {
+  multiplier result = multiplier::nearest(ratio, bits);
+  const double remainder = ratio * power_of_two(result.shift) - result.mantissa;
+  const bool has_room = result.shift > -31;  // an even mantissa is never the largest, unless it has saturated
+  if (has_room && remainder == (ratio < 0 ? -0.5 : 0.5)) result.mantissa += ratio < 0 ? -1 : 1;
+  return result;
+}
+
+/// A 31-bit mantissa, or zero if the shift would pass `max_shift`.
+constexpr multiplier flushed_multiplier(double ratio, int max_shift) noexcept {
+  const multiplier result = normalised_multiplier(ratio, 31);
+  return result.shift > max_shift ? multiplier{0, 31} : result;
+}
+
+/// The top 15 bits of a 31-bit mantissa, rounded but not renormalised: what TensorFlow Lite applies to 64-bit sums.
+constexpr multiplier reduced_multiplier(multiplier full) noexcept {
+  const std::int64_t mantissa = std::min<std::int64_t>(shift_right_rounded(full.mantissa, 16), 0x7FFF);
+  return {static_cast<std::int32_t>(mantissa), full.shift - 16};
+}
+
+/// TOSA's shifts end at 62: beyond that the mantissa gives up its low bits.
+constexpr multiplier tosa_multiplier(double ratio, int bits) noexcept {
+  const multiplier result = normalised_multiplier(ratio, bits);
+  if (result.shift <= 62) return result;
+  return {result.mantissa >> std::min<std::int32_t>(result.shift - 62, 31), 62};
+}
+
+/// The float nearest to `ratio`, exactly.
+constexpr multiplier float_multiplier(double ratio) noexcept { return multiplier::nearest(ratio, 24); }
+
+/// floor(log2(value)) as float arithmetic gives it: the logarithm of a number just below 2^k rounds to k.
+constexpr int floor_log2_in_float(float value) noexcept {
+  constexpr double ln_2 = 0.693147180559945309;
+  const int above = floor_log2(value) + 1;
+  const double shortfall = (1 - value / power_of_two(above)) / ln_2;
+  return static_cast<float>(above - shortfall) == static_cast<float>(above) ? above : above - 1;
+}
+
+/// An unsigned mantissa of `bits` bits and a shift of at most 31, derived in float. One is 1 / 2^0.
+constexpr multiplier compass_multiplier(double ratio, int bits) noexcept {
+  if (ratio != ratio) return {};  // the reciprocals of extreme scales overflow
+  const auto magnitude = static_cast<float>(std::clamp(ratio < 0 ? -ratio : ratio, 0x1p-64, 0x1p31));
+  const int shift = std::min(31, floor_log2_in_float(static_cast<float>((1 << bits) - 1) / magnitude));
+  // NOLINTNEXTLINE(bugprone-incorrect-roundings): this is the target's rounding
+  const auto mantissa = static_cast<std::int32_t>(magnitude * static_cast<float>(power_of_two(shift)) + 0.5F);
+  const std::int32_t sign = ratio < 0 ? -1 : 1;
+  if (shift >= 0 && mantissa == std::int64_t{1} << shift) return {sign, 0};
+  return {sign * mantissa, shift};
+}
+
+/// An unsigned 8-bit mantissa that saturates rather than renormalises, and a shift in [-31, 32].
+constexpr multiplier akida_multiplier(double ratio) noexcept {
+  if (ratio == 0) return {0, 8};
+  const int shift = std::clamp(7 - floor_log2(ratio), -31, 32);
+  const std::int64_t mantissa = std::clamp<std::int64_t>(round_half_even(ratio * power_of_two(shift)), -255, 255);
+  return {static_cast<std::int32_t>(mantissa), shift};
+}
+
+}  // namespace requant::detail
 
 // ---- requant/quant/rounding.hpp ----
 // The ways in which the product of a sum and a multiplier is rounded, in scalar form.
@@ -1021,531 +840,6 @@ REQUANT_ALWAYS_INLINE constexpr std::int32_t rescale(std::int64_t sum, multiplie
 
 }  // namespace detail
 }  // namespace requant
-
-// ---- requant/simd/high_product.hpp ----
-// multiply_high(a, b): floor(a * b / 2^32) in each int32 lane.
-
-#include <cstdint>
-
-namespace requant::detail::inline REQUANT_TARGET {
-
-#if defined(__SSE2__)
-REQUANT_ALWAYS_INLINE batch<std::int32_t, xsimd::sse2> multiply_high(batch<std::int32_t, xsimd::sse2> a,
-                                                                     batch<std::int32_t, xsimd::sse2> b) noexcept {
-  const __m128 even = _mm_castsi128_ps(_mm_mul_epu32(a, b));
-  const __m128 odd = _mm_castsi128_ps(_mm_mul_epu32(_mm_srli_epi64(a, 32), _mm_srli_epi64(b, 32)));
-  const __m128i gathered = _mm_castps_si128(_mm_shuffle_ps(even, odd, _MM_SHUFFLE(3, 1, 3, 1)));
-  const batch<std::int32_t, xsimd::sse2> high = _mm_shuffle_epi32(gathered, _MM_SHUFFLE(3, 1, 2, 0));
-  // The multiplication is unsigned: it reads a negative factor as 2^32 more than it is.
-  return high - ((a >> 31) & b) - ((b >> 31) & a);
-}
-#endif
-
-#if defined(__AVX2__)
-REQUANT_ALWAYS_INLINE batch<std::int32_t, xsimd::avx2> multiply_high(batch<std::int32_t, xsimd::avx2> a,
-                                                                     batch<std::int32_t, xsimd::avx2> b) noexcept {
-  constexpr int odd_lanes = _MM_SHUFFLE(3, 3, 1, 1);
-  const __m256i even = _mm256_mul_epi32(a, b);
-  const __m256i odd = _mm256_mul_epi32(_mm256_shuffle_epi32(a, odd_lanes), _mm256_shuffle_epi32(b, odd_lanes));
-  return _mm256_blend_epi32(_mm256_shuffle_epi32(even, odd_lanes), odd, 0b1010'1010);
-}
-#endif
-
-#if defined(__aarch64__)
-REQUANT_ALWAYS_INLINE batch<std::int32_t, xsimd::neon64> multiply_high(batch<std::int32_t, xsimd::neon64> a,
-                                                                       batch<std::int32_t, xsimd::neon64> b) noexcept {
-  // Half of sqdmulh would be as short, but that saturates where both factors are -2^31.
-  const int64x2_t low = vmull_s32(vget_low_s32(a), vget_low_s32(b));
-  return vuzp2q_s32(vreinterpretq_s32_s64(low), vreinterpretq_s32_s64(vmull_high_s32(a, b)));
-}
-#endif
-
-}  // namespace requant::detail::inline REQUANT_TARGET
-
-// ---- requant/simd/lane_shift.hpp ----
-// shift_right_lanes(a, n): floor(a / 2^n) in each int32 lane, each with its own n in [0, 31].
-
-#include <cstdint>
-
-namespace requant::detail::inline REQUANT_TARGET {
-
-template <class Arch>
-REQUANT_ALWAYS_INLINE batch<std::int32_t, Arch> shift_right_lanes(batch<std::int32_t, Arch> a,
-                                                                  batch<std::int32_t, Arch> counts) noexcept {
-  return a >> counts;
-}
-
-#if defined(__SSE2__)
-/// SSE2 has one count for all lanes, so this shifts four times and keeps a lane of each.
-REQUANT_ALWAYS_INLINE batch<std::int32_t, xsimd::sse2> shift_right_lanes(
-    batch<std::int32_t, xsimd::sse2> a, batch<std::int32_t, xsimd::sse2> counts) noexcept {
-  const __m128i first_two = _mm_unpacklo_epi32(counts, _mm_setzero_si128());
-  const __m128i last_two = _mm_unpackhi_epi32(counts, _mm_setzero_si128());
-  const __m128i low = _mm_unpacklo_epi64(_mm_sra_epi32(a, first_two), _mm_sra_epi32(a, _mm_srli_si128(first_two, 8)));
-  const __m128i high = _mm_unpackhi_epi64(_mm_sra_epi32(a, last_two), _mm_sra_epi32(a, _mm_srli_si128(last_two, 8)));
-  return _mm_castps_si128(_mm_shuffle_ps(_mm_castsi128_ps(low), _mm_castsi128_ps(high), _MM_SHUFFLE(3, 0, 3, 0)));
-}
-#endif
-
-}  // namespace requant::detail::inline REQUANT_TARGET
-
-// ---- requant/simd/round.hpp ----
-// round_to_int32(a): the integer nearest to each float lane, ties to even, for |a| < 2^31.
-
-#include <cstdint>
-
-namespace requant::detail::inline REQUANT_TARGET {
-
-#if defined(__SSE2__)
-REQUANT_ALWAYS_INLINE batch<std::int32_t, xsimd::sse2> round_to_int32(batch<float, xsimd::sse2> a) noexcept {
-  return _mm_cvtps_epi32(a);
-}
-#endif
-
-#if defined(__AVX2__)
-REQUANT_ALWAYS_INLINE batch<std::int32_t, xsimd::avx2> round_to_int32(batch<float, xsimd::avx2> a) noexcept {
-  return _mm256_cvtps_epi32(a);
-}
-#endif
-
-#if defined(__aarch64__)
-REQUANT_ALWAYS_INLINE batch<std::int32_t, xsimd::neon64> round_to_int32(batch<float, xsimd::neon64> a) noexcept {
-  return vcvtnq_s32_f32(a);
-}
-#endif
-
-/// The same for any number but NaN, saturating at +-2^29, which leaves room to add a zero point.
-template <class Arch>
-REQUANT_ALWAYS_INLINE batch<std::int32_t, Arch> round_saturated(batch<float, Arch> a) noexcept {
-  const batch<float, Arch> limit(0x1p29F);
-  return round_to_int32(xsimd::min(xsimd::max(a, -limit), limit));
-}
-
-}  // namespace requant::detail::inline REQUANT_TARGET
-
-// ---- requant/quant/vector_rescaler.hpp ----
-// The roundings of `rounding.hpp` on a batch of sums, each lane with its own multiplier.
-
-#include <algorithm>
-#include <array>
-#include <cstddef>
-#include <cstdint>
-#include <limits>
-#include <span>
-
-namespace requant::detail {
-
-/// A multiplier recast as (sum * gain) * mantissa / 2^(32 + right), so that the result lies in the high half of the
-/// product and the low half can only affect its rounding.
-struct high_half_multiplier {
-  std::int32_t mantissa = 0;
-  std::int32_t right = 1;
-  std::int32_t gain = 1;                                          ///< a power of two; 1 for ratios below 1/4
-  std::int32_t limit = std::numeric_limits<std::int32_t>::max();  ///< the largest sum that the gain does not overflow
-
-  // `rounding::twice` adds one of these to the low half, by the product's sign. The unit is 2^30.
-  std::int32_t positive_nudge = 0;
-  std::int32_t negative_nudge = 0;
-
-  static constexpr high_half_multiplier of(multiplier scale, rounding mode) noexcept {
-    const bool rounds_twice = mode == rounding::twice && scale.shift > 31;
-    const std::int64_t magnitude = scale.mantissa < 0 ? -std::int64_t{scale.mantissa} : scale.mantissa;
-    // A full mantissa needs the least gain. But the first of two roundings is tied to the shift as it is.
-    const int spare_bits = rounds_twice ? 0 : std::max(31 - magnitude_bits(magnitude), 0);
-    const int shift = scale.shift + spare_bits;
-    if (magnitude == 0 || shift > 63) return {};
-
-    // Rounding twice reads the low half anyway, so it needs no fraction bit in the high half.
-    const int least_shift = mode == rounding::twice ? 32 : 33;
-    const int left = std::clamp(least_shift - shift, 0, 30);
-    const int right = std::max(shift, least_shift) - 32;
-    const int half_in_low = right == 0 ? 2 : 0;
-    const int first_half = rounds_twice ? 1 : 0;
-    return {.mantissa = scale.mantissa << spare_bits,
-            .right = right,
-            .gain = 1 << left,
-            .limit = std::numeric_limits<std::int32_t>::max() >> left,
-            .positive_nudge = half_in_low + first_half,
-            .negative_nudge = half_in_low - first_half};
-  }
-};
-
-inline namespace REQUANT_TARGET {
-
-/// Equals `rescale` wherever that is within +-2^27, and with `rounding::twice` for any sum within +-2^30 and any ratio
-/// below one. Elsewhere the result has the same sign and a magnitude from 2^27 to 2^30, so that it saturates any code
-/// and a zero point can be added to it.
-template <rounding Mode, vector_architecture Arch>
-class vector_rescaler {
- public:
-  using lanes = int32_lanes<Arch>;
-
-  vector_rescaler() noexcept : vector_rescaler(multiplier{}) {}
-
-  /// The same multiplier in every lane.
-  explicit vector_rescaler(multiplier scale) noexcept {
-    const auto prepared = high_half_multiplier::of(scale, Mode);
-    fill([&](std::int32_t high_half_multiplier::* field) { return lanes(prepared.*field); });
-  }
-
-  /// Lane i gets `scales[i]`, and lanes past their end get zero.
-  explicit vector_rescaler(std::span<const multiplier> scales) noexcept {
-    std::array<high_half_multiplier, lanes::size> prepared{};
-    for (std::size_t i = 0; i < std::min(scales.size(), lanes::size); ++i) {
-      prepared[i] = high_half_multiplier::of(scales[i], Mode);
-    }
-    fill([&](std::int32_t high_half_multiplier::* field) {
-      std::array<std::int32_t, lanes::size> column{};
-      std::ranges::transform(prepared, column.begin(), field);
-      return lanes::load_unaligned(column.data());
-    });
-  }
-
-  REQUANT_ALWAYS_INLINE lanes operator()(lanes sums) const noexcept {
-    if (amplifies_) [[unlikely]] {
-      sums = xsimd::min(xsimd::max(sums, ~limit_), limit_) * gain_;
-    }
-    return high_half(sums);
-  }
-
-  /// Whether any lane's ratio is too large for `high_half`.
-  bool amplifies() const noexcept { return amplifies_; }
-
-  /// The call operator without its branch, for a caller who has seen that nothing amplifies.
-  REQUANT_ALWAYS_INLINE lanes high_half(lanes sums) const noexcept {
-    const lanes high = multiply_high(sums, mantissa_);
-    return shift_right_lanes(high + nudge(high, sums), right_);
-  }
-
- private:
-  template <class Column>
-  void fill(const Column& column) noexcept {
-    mantissa_ = column(&high_half_multiplier::mantissa);
-    right_ = column(&high_half_multiplier::right);
-    half_ = reinterpret<std::int32_t>(reinterpret<std::uint32_t>(lanes(1) << right_) >> 1);
-    gain_ = column(&high_half_multiplier::gain);
-    limit_ = column(&high_half_multiplier::limit);
-    positive_nudge_ = column(&high_half_multiplier::positive_nudge);
-    negative_nudge_ = column(&high_half_multiplier::negative_nudge);
-    amplifies_ = xsimd::any(gain_ != lanes(1));
-  }
-
-  /// The high half of `round_product`'s nudge, with the carry out of its low half.
-  REQUANT_ALWAYS_INLINE lanes nudge(lanes high, lanes sums) const noexcept {
-    const lanes one(1);
-    const lanes low =
-        reinterpret<std::int32_t>(reinterpret<std::uint32_t>(sums) * reinterpret<std::uint32_t>(mantissa_));
-    if constexpr (Mode == rounding::ties_up) {
-      return half_;
-    } else if constexpr (Mode == rounding::ties_even) {
-      const lanes is_odd = shift_right_lanes(high, right_) & one;
-      return half_ - xsimd::select((low | is_odd) == lanes(0), one, lanes(0));
-    } else if constexpr (Mode == rounding::toward_zero) {
-      return (high >> 31) & (half_ + half_ - xsimd::select(low == lanes(0), one, lanes(0)));
-    } else {
-      const lanes quarters = reinterpret<std::int32_t>(reinterpret<std::uint32_t>(low) >> 30);
-      return half_ + ((quarters + xsimd::select(high < lanes(0), negative_nudge_, positive_nudge_)) >> 2);
-    }
-  }
-
-  lanes mantissa_;
-  lanes half_;
-  lanes right_;
-  bool amplifies_ = false;
-  lanes gain_;
-  lanes limit_;
-  lanes positive_nudge_;
-  lanes negative_nudge_;
-};
-
-template <vector_architecture Arch>
-class vector_rescaler<rounding::float32, Arch> {
- public:
-  using lanes = int32_lanes<Arch>;
-
-  vector_rescaler() noexcept : scale_(0.0F) {}
-
-  explicit vector_rescaler(multiplier scale) noexcept : scale_(static_cast<float>(scale.value())) {}
-
-  explicit vector_rescaler(std::span<const multiplier> scales) noexcept {
-    std::array<float, lanes::size> column{};
-    for (std::size_t i = 0; i < std::min(scales.size(), lanes::size); ++i) {
-      column[i] = static_cast<float>(scales[i].value());
-    }
-    scale_ = batch<float, Arch>::load_unaligned(column.data());
-  }
-
-  REQUANT_ALWAYS_INLINE lanes operator()(lanes sums) const noexcept { return high_half(sums); }
-
-  bool amplifies() const noexcept { return false; }
-
-  REQUANT_ALWAYS_INLINE lanes high_half(lanes sums) const noexcept {
-    return round_saturated(xsimd::to_float(sums) * scale_);
-  }
-
- private:
-  batch<float, Arch> scale_;
-};
-
-}  // namespace REQUANT_TARGET
-}  // namespace requant::detail
-
-// ---- requant/kernels/block_stages.hpp ----
-// Codes of any width, a block at a time, by way of int32. Each stage picks its loop once a block, so a kernel that is
-// built from them serves every mix of widths and every rounding with one instantiation.
-
-#include <algorithm>
-#include <array>
-#include <cstddef>
-#include <cstdint>
-#include <span>
-
-namespace requant::detail {
-
-/// 8- or 16-bit codes whose type is known at run time.
-template <class Byte>
-struct basic_code_pointer {
-  dtype type;
-  Byte* bytes;
-
-  basic_code_pointer operator+(std::size_t count) const noexcept { return {type, bytes + count * size_of(type)}; }
-};
-
-using code_source = basic_code_pointer<const std::byte>;
-using code_target = basic_code_pointer<std::byte>;
-
-template <class T>
-code_source source_of(std::span<const T> codes) noexcept {
-  return {dtype_of<T>, std::as_bytes(codes).data()};
-}
-
-template <class T>
-code_target target_of(std::span<T> codes) noexcept {
-  return {dtype_of<T>, std::as_writable_bytes(codes).data()};
-}
-
-/// Two blocks of int32 stay well within the first-level cache.
-inline constexpr std::size_t block_length = 512;
-
-inline namespace REQUANT_TARGET {
-
-// The loops take their pointers as arguments. Read through a closure, they would be loaded again after every store.
-
-template <class Arch, class T>
-void widen_codes(const T* codes, std::int32_t zero_point, std::int32_t* values, std::size_t count) noexcept {
-  std::size_t i = 0;
-  if constexpr (vector_architecture<Arch>) {
-    for (; i + int32_lanes<Arch>::size <= count; i += int32_lanes<Arch>::size) {
-      (load_int32(codes + i, Arch{}) - zero_point).store_unaligned(values + i);
-    }
-  }
-  for (; i < count; ++i) {
-    values[i] = codes[i] - zero_point;
-  }
-}
-
-template <class Arch, rounding Mode>
-void rescale_values(std::int32_t* values, std::size_t count, multiplier scale) noexcept {
-  std::size_t i = 0;
-  if constexpr (vector_architecture<Arch>) {
-    const vector_rescaler<Mode, Arch> rescaler(scale);
-    for (; i + int32_lanes<Arch>::size <= count; i += int32_lanes<Arch>::size) {
-      rescaler(load_int32(values + i, Arch{})).store_unaligned(values + i);
-    }
-  }
-  for (; i < count; ++i) {
-    values[i] = saturate<qint<31>>(rescale(values[i], scale, Mode));
-  }
-}
-
-template <class Arch, class T>
-void encode_values(const std::int32_t* values, output_codes output, T* codes, std::size_t count) noexcept {
-  std::size_t i = 0;
-  if constexpr (vector_architecture<Arch>) {
-    const auto load = [values](std::size_t first) { return load_int32(values + first, Arch{}); };
-    i = code_writer<T, Arch>(output).store_all(codes, count, load);
-  }
-  for (; i < count; ++i) {
-    codes[i] = output.encode<T>(values[i]);
-  }
-}
-
-/// values[i] = x[i] - zero_point
-template <architecture Arch>
-void widen_block(code_source x, std::int32_t zero_point, std::span<std::int32_t> values) noexcept {
-  visit_quantized(x.type, [&]<class Q>(Q) {
-    widen_codes<Arch>(reinterpret_cast<const storage_t<Q>*>(x.bytes), zero_point, values.data(), values.size());
-  });
-}
-
-/// Rescales in place. Results beyond `vector_rescaler`'s exact range differ between architectures, and saturate alike.
-template <architecture Arch>
-void rescale_block(std::span<std::int32_t> values, multiplier scale, rounding mode) noexcept {
-  visit_rounding(mode, [&]<rounding Mode>(rounding_constant<Mode>) {
-    rescale_values<Arch, Mode>(values.data(), values.size(), scale);
-  });
-}
-
-/// y[i] = output.encode(values[i]), for values of at most 2^30.
-template <architecture Arch>
-void encode_block(std::span<const std::int32_t> values, output_codes output, code_target y) noexcept {
-  visit_quantized(y.type, [&]<class Q>(Q) {
-    encode_values<Arch>(values.data(), output, reinterpret_cast<storage_t<Q>*>(y.bytes), values.size());
-  });
-}
-
-/// The zero points of two operands, and the codes of their result.
-struct binary_codes {
-  std::int32_t a_zero = 0;
-  std::int32_t b_zero = 0;
-  output_codes y;
-};
-
-/// y = encode(formula(a - a_zero, b - b_zero)) in one pass, if both operands are int16, as residuals are. Returns how
-/// many elements it did.
-template <vector_architecture Arch, class Formula>
-[[gnu::flatten]] std::size_t combine_words(code_source a, code_source b, binary_codes codes, code_target y,
-                                           std::size_t count, Formula formula) noexcept {
-  if (a.type != dtype::int16 || b.type != dtype::int16) return 0;
-  const auto* left = reinterpret_cast<const std::int16_t*>(a.bytes);
-  const auto* right = reinterpret_cast<const std::int16_t*>(b.bytes);
-  const auto store_as = [&]<class T>(T* target) {
-    return code_writer<T, Arch>(codes.y).store_all(target, count, [=](std::size_t i) {
-      return formula(load_int32(left + i, Arch{}) - codes.a_zero, load_int32(right + i, Arch{}) - codes.b_zero);
-    });
-  };
-  if (y.type == dtype::int16) return store_as(reinterpret_cast<std::int16_t*>(y.bytes));
-  return y.type == dtype::uint8 ? store_as(reinterpret_cast<std::uint8_t*>(y.bytes)) : 0;
-}
-
-/// Replaces `a` with results on the output's scale, and may overwrite `b`.
-using block_combiner = function_ref<void(std::span<std::int32_t> a, std::span<std::int32_t> b)>;
-
-/// y = encode(combine(a - a_zero, b - b_zero)). The output may be an input of its width.
-template <architecture Arch>
-void combine_blocks(code_source a, code_source b, const binary_codes& codes, code_target y, std::size_t count,
-                    block_combiner combine) noexcept {
-  alignas(64) std::array<std::int32_t, block_length> left;
-  alignas(64) std::array<std::int32_t, block_length> right;
-  for (std::size_t first = 0; first < count; first += block_length) {
-    const std::size_t length = std::min(block_length, count - first);
-    widen_block<Arch>(a + first, codes.a_zero, {left.data(), length});
-    widen_block<Arch>(b + first, codes.b_zero, {right.data(), length});
-    combine({left.data(), length}, {right.data(), length});
-    encode_block<Arch>({left.data(), length}, codes.y, y + first);
-  }
-}
-
-}  // namespace REQUANT_TARGET
-}  // namespace requant::detail
-
-// ---- requant/core/arithmetic_kind.hpp ----
-
-#include <array>
-#include <cstddef>
-#include <cstdint>
-#include <string_view>
-
-namespace requant {
-
-/// Names, at run time, one of the policy types of `quant/arithmetic.hpp`. The numbers are part of the `.rq` format.
-enum class arithmetic_kind : std::uint8_t {
-  exact = 0,
-  tflite = 1,
-  onnx = 2,
-  tosa = 3,
-  tosa_double_round = 4,
-  tosa_16 = 5,
-  compass = 6,
-  ethos_u = 7,
-  ethos_u_natural = 8,
-  ethos_u_truncate = 9,
-  akida = 10,
-};
-
-namespace detail {
-
-inline constexpr auto arithmetic_names =
-    std::to_array<std::string_view>({"exact", "tflite", "onnx", "tosa", "tosa-double-round", "tosa-16", "compass",
-                                     "ethos-u", "ethos-u-natural", "ethos-u-truncate", "akida"});
-
-}  // namespace detail
-
-constexpr std::string_view to_string(arithmetic_kind kind) noexcept {
-  return detail::arithmetic_names[static_cast<std::size_t>(kind)];
-}
-
-}  // namespace requant
-
-// ---- requant/quant/arithmetic_multipliers.hpp ----
-// How each target turns a real ratio into a mantissa and a shift. Nothing here calls libm or can be fused, so every
-// machine derives the same multipliers.
-
-#include <algorithm>
-#include <cstdint>
-
-namespace requant::detail {
-
-/// `multiplier::nearest`, but with ties away from zero, as `frexp` followed by `round` gives.
-constexpr multiplier normalised_multiplier(double ratio, int bits) noexcept {
-  multiplier result = multiplier::nearest(ratio, bits);
-  const double remainder = ratio * power_of_two(result.shift) - result.mantissa;
-  const bool has_room = result.shift > -31;  // an even mantissa is never the largest, unless it has saturated
-  if (has_room && remainder == (ratio < 0 ? -0.5 : 0.5)) result.mantissa += ratio < 0 ? -1 : 1;
-  return result;
-}
-
-/// A 31-bit mantissa, or zero if the shift would pass `max_shift`.
-constexpr multiplier flushed_multiplier(double ratio, int max_shift) noexcept {
-  const multiplier result = normalised_multiplier(ratio, 31);
-  return result.shift > max_shift ? multiplier{0, 31} : result;
-}
-
-/// The top 15 bits of a 31-bit mantissa, rounded but not renormalised: what TensorFlow Lite applies to 64-bit sums.
-constexpr multiplier reduced_multiplier(multiplier full) noexcept {
-  const std::int64_t mantissa = std::min<std::int64_t>(shift_right_rounded(full.mantissa, 16), 0x7FFF);
-  return {static_cast<std::int32_t>(mantissa), full.shift - 16};
-}
-
-/// TOSA's shifts end at 62: beyond that the mantissa gives up its low bits.
-constexpr multiplier tosa_multiplier(double ratio, int bits) noexcept {
-  const multiplier result = normalised_multiplier(ratio, bits);
-  if (result.shift <= 62) return result;
-  return {result.mantissa >> std::min<std::int32_t>(result.shift - 62, 31), 62};
-}
-
-/// The float nearest to `ratio`, exactly.
-constexpr multiplier float_multiplier(double ratio) noexcept { return multiplier::nearest(ratio, 24); }
-
-/// floor(log2(value)) as float arithmetic gives it: the logarithm of a number just below 2^k rounds to k.
-constexpr int floor_log2_in_float(float value) noexcept {
-  constexpr double ln_2 = 0.693147180559945309;
-  const int above = floor_log2(value) + 1;
-  const double shortfall = (1 - value / power_of_two(above)) / ln_2;
-  return static_cast<float>(above - shortfall) == static_cast<float>(above) ? above : above - 1;
-}
-
-/// An unsigned mantissa of `bits` bits and a shift of at most 31, derived in float. One is 1 / 2^0.
-constexpr multiplier compass_multiplier(double ratio, int bits) noexcept {
-  if (ratio != ratio) return {};  // the reciprocals of extreme scales overflow
-  const auto magnitude = static_cast<float>(std::clamp(ratio < 0 ? -ratio : ratio, 0x1p-64, 0x1p31));
-  const int shift = std::min(31, floor_log2_in_float(static_cast<float>((1 << bits) - 1) / magnitude));
-  // NOLINTNEXTLINE(bugprone-incorrect-roundings): this is the target's rounding
-  const auto mantissa = static_cast<std::int32_t>(magnitude * static_cast<float>(power_of_two(shift)) + 0.5F);
-  const std::int32_t sign = ratio < 0 ? -1 : 1;
-  if (shift >= 0 && mantissa == std::int64_t{1} << shift) return {sign, 0};
-  return {sign * mantissa, shift};
-}
-
-/// An unsigned 8-bit mantissa that saturates rather than renormalises, and a shift in [-31, 32].
-constexpr multiplier akida_multiplier(double ratio) noexcept {
-  if (ratio == 0) return {0, 8};
-  const int shift = std::clamp(7 - floor_log2(ratio), -31, 32);
-  const std::int64_t mantissa = std::clamp<std::int64_t>(round_half_even(ratio * power_of_two(shift)), -255, 255);
-  return {static_cast<std::int32_t>(mantissa), shift};
-}
-
-}  // namespace requant::detail
 
 // ---- requant/quant/affine.hpp ----
 // The map between real numbers and integer codes.
@@ -1866,14 +1160,14 @@ enum class combination : std::uint8_t { sum, difference, maximum, minimum };
 /// Brings an operand to the shared scale: weight * (code - zero_point), then rescaled if there is a multiplier.
 struct alignment {
   std::int32_t weight = 1;
-  std::optional<multiplier> scale;
+  std::optional<multiplier> scale{};
 };
 
 /// y = rescale(combine(align(a), align(b)), scale). Nothing before the last step leaves 32 bits.
 struct sum_recipe {
-  alignment a;
-  alignment b;
-  multiplier scale;
+  alignment a{};
+  alignment b{};
+  multiplier scale{};
   rounding rounds = rounding::ties_up;
 
   /// Whether the last step is a plain shift of two 15-bit weighted terms, which one multiply-add of pairs can do.
@@ -1974,281 +1268,14 @@ constexpr multiplier product_multiplier(arithmetic_kind kind, const encoding& a,
 
 }  // namespace requant::detail
 
-// ---- requant/simd/byte_pairs.hpp ----
-// From two batches of bytes to pairs of words, and from one sum a pair back to bytes.
-//   pair_bytes(a, b):    four batches that hold every pair (a[i], b[i]) as two int16 lanes, in any fixed order.
-//   unpair_bytes(sums):  four batches of int32 lanes in that order, saturated to uint8 and put back in the first one.
-
-#include <array>
-#include <cstdint>
-
-namespace requant::detail::inline REQUANT_TARGET {
-
-#if defined(__SSE2__)
-REQUANT_ALWAYS_INLINE std::array<batch<std::int16_t, xsimd::sse2>, 4> pair_bytes(
-    batch<std::uint8_t, xsimd::sse2> a, batch<std::uint8_t, xsimd::sse2> b) noexcept {
-  const __m128i zero = _mm_setzero_si128();
-  const __m128i low = _mm_unpacklo_epi8(a, b);
-  const __m128i high = _mm_unpackhi_epi8(a, b);
-  return {_mm_unpacklo_epi8(low, zero), _mm_unpackhi_epi8(low, zero), _mm_unpacklo_epi8(high, zero),
-          _mm_unpackhi_epi8(high, zero)};
-}
-
-REQUANT_ALWAYS_INLINE batch<std::uint8_t, xsimd::sse2> unpair_bytes(
-    const std::array<batch<std::int32_t, xsimd::sse2>, 4>& sums) noexcept {
-  return _mm_packus_epi16(_mm_packs_epi32(sums[0], sums[1]), _mm_packs_epi32(sums[2], sums[3]));
-}
-#endif
-
-#if defined(__AVX2__)
-REQUANT_ALWAYS_INLINE std::array<batch<std::int16_t, xsimd::avx2>, 4> pair_bytes(
-    batch<std::uint8_t, xsimd::avx2> a, batch<std::uint8_t, xsimd::avx2> b) noexcept {
-  const __m256i zero = _mm256_setzero_si256();
-  const __m256i low = _mm256_unpacklo_epi8(a, b);
-  const __m256i high = _mm256_unpackhi_epi8(a, b);
-  return {_mm256_unpacklo_epi8(low, zero), _mm256_unpackhi_epi8(low, zero), _mm256_unpacklo_epi8(high, zero),
-          _mm256_unpackhi_epi8(high, zero)};
-}
-
-REQUANT_ALWAYS_INLINE batch<std::uint8_t, xsimd::avx2> unpair_bytes(
-    const std::array<batch<std::int32_t, xsimd::avx2>, 4>& sums) noexcept {
-  return _mm256_packus_epi16(_mm256_packs_epi32(sums[0], sums[1]), _mm256_packs_epi32(sums[2], sums[3]));
-}
-#endif
-
-#if defined(__aarch64__)
-REQUANT_ALWAYS_INLINE std::array<batch<std::int16_t, xsimd::neon64>, 4> pair_bytes(
-    batch<std::uint8_t, xsimd::neon64> a, batch<std::uint8_t, xsimd::neon64> b) noexcept {
-  const uint8x16_t low = vzip1q_u8(a, b);
-  const uint8x16_t high = vzip2q_u8(a, b);
-  return {vreinterpretq_s16_u16(vmovl_u8(vget_low_u8(low))), vreinterpretq_s16_u16(vmovl_high_u8(low)),
-          vreinterpretq_s16_u16(vmovl_u8(vget_low_u8(high))), vreinterpretq_s16_u16(vmovl_high_u8(high))};
-}
-
-REQUANT_ALWAYS_INLINE batch<std::uint8_t, xsimd::neon64> unpair_bytes(
-    const std::array<batch<std::int32_t, xsimd::neon64>, 4>& sums) noexcept {
-  return narrow<std::uint8_t>(sums[0], sums[1], sums[2], sums[3]);
-}
-#endif
-
-}  // namespace requant::detail::inline REQUANT_TARGET
-
-// ---- requant/simd/fused_product.hpp ----
-// The dot products that also add: VNNI's and Arm's.
-//   add_products(sum, a, b):  sum + the products of the lanes of a and b that share its word, modulo 2^32.
-
-#include <cstdint>
-
-namespace requant::detail::inline REQUANT_TARGET {
-
-#if defined(__AVXVNNI__) || (defined(__AVX512VNNI__) && defined(__AVX512VL__))
-/// Left alone, g++ keeps two copies of each sum of a loop, and spills them.
-REQUANT_ALWAYS_INLINE __m256i in_one_register(__m256i sum) noexcept {
-  asm("" : "+v"(sum));
-  return sum;
-}
-
-// One spelling serves both extensions: the compiler's flags choose between the VEX and the EVEX encoding.
-
-REQUANT_ALWAYS_INLINE batch<std::int32_t, xsimd::avx2> add_products(batch<std::int32_t, xsimd::avx2> sum,
-                                                                    batch<std::int16_t, xsimd::avx2> a,
-                                                                    batch<std::int16_t, xsimd::avx2> b) noexcept {
-  return in_one_register(_mm256_dpwssd_epi32(__m256i(sum), __m256i(a), __m256i(b)));
-}
-
-REQUANT_ALWAYS_INLINE batch<std::int32_t, xsimd::avx2> add_products(batch<std::int32_t, xsimd::avx2> sum,
-                                                                    batch<std::uint8_t, xsimd::avx2> a,
-                                                                    batch<std::int8_t, xsimd::avx2> b) noexcept {
-  return in_one_register(_mm256_dpbusd_epi32(__m256i(sum), __m256i(a), __m256i(b)));
-}
-#endif
-
-#if defined(__aarch64__) && defined(__ARM_FEATURE_DOTPROD)
-REQUANT_ALWAYS_INLINE batch<std::int32_t, xsimd::neon64> add_products(batch<std::int32_t, xsimd::neon64> sum,
-                                                                      batch<std::int8_t, xsimd::neon64> a,
-                                                                      batch<std::int8_t, xsimd::neon64> b) noexcept {
-  return vdotq_s32(sum, a, b);
-}
-#endif
-
-/// A dot product that remembers its operands. `add_in_place` uses those, and the compiler then drops the value.
-template <class Left, class Right, class Arch>
-struct fusible_product : batch<std::int32_t, Arch> {
-  batch<Left, Arch> left;
-  batch<Right, Arch> right;
-};
-
-template <class Left, class Right, class Arch>
-REQUANT_ALWAYS_INLINE void add_in_place(batch<std::int32_t, Arch>& sum,
-                                        const fusible_product<Left, Right, Arch>& term) noexcept {
-  sum = add_products(sum, term.left, term.right);
-}
-
-template <class Left, class Right, class Arch>
-REQUANT_ALWAYS_INLINE void add_in_place(batch<std::int32_t, Arch>& first_sum, batch<std::int32_t, Arch>& second_sum,
-                                        const fusible_product<Left, Right, Arch>& first_term,
-                                        const fusible_product<Left, Right, Arch>& second_term) noexcept {
-  add_in_place(first_sum, first_term);
-  add_in_place(second_sum, second_term);
-}
-
-}  // namespace requant::detail::inline REQUANT_TARGET
-
-// ---- requant/simd/dot_product.hpp ----
-// The multiply-adds of the dense kernels. None mixes the 32-bit words of a batch.
-//   dot_pairs(a, b):           a[2i] * b[2i] + a[2i+1] * b[2i+1], from int16 to int32, modulo 2^32.
-//   dot_byte_pairs(a, b):      the same from uint8 and int8 to int16, if it fits. See `byte_products`.
-//   dot_quads(a, b):           the four `quad_byte` * int8 products of each word, summed to int32.
-//   add_in_place(sum, term):   sum += term, for one or two batches.
-//
-// Kernels pass what `dot_pairs` and `dot_quads` return straight to `add_in_place`. So an architecture whose instruction
-// also adds returns a `fusible_product` from those.
-
-#include <cstddef>
-#include <cstdint>
-
-namespace requant::detail::inline REQUANT_TARGET {
-
-/// How an architecture multiplies bytes.
-enum class byte_product_kind : std::uint8_t {
-  none,         ///< it has neither `dot_quads` nor `dot_byte_pairs`
-  int16_pairs,  ///< it has both, but each sum of two neighbouring products must fit int16
-  exact_quads,  ///< it has `dot_quads`, for any values
-};
-
-template <class Arch>
-inline constexpr byte_product_kind byte_products = byte_product_kind::none;
-
-/// With `exact_quads`, how many instructions adding `dot_pairs` to a sum takes for the one that `dot_quads` takes.
-template <class Arch>
-inline constexpr std::size_t pair_instructions = 1;
-
-/// The bytes that `dot_quads` multiplies by int8: unsigned on x86, and signed on Arm.
-#if defined(__aarch64__)
-using quad_byte = std::int8_t;
-#else
-using quad_byte = std::uint8_t;
-#endif
-
-template <class T, class Arch>
-REQUANT_ALWAYS_INLINE void add_in_place(batch<T, Arch>& sum, batch<T, Arch> term) noexcept {
-  sum += term;
-}
-
-template <class T, class Arch>
-REQUANT_ALWAYS_INLINE void add_in_place(batch<T, Arch>& first_sum, batch<T, Arch>& second_sum,
-                                        batch<T, Arch> first_term, batch<T, Arch> second_term) noexcept {
-  first_sum += first_term;
-  second_sum += second_term;
-}
-
-/// `offset` itself, but hidden from the compiler, which would otherwise add its parts to each of many pointers.
-REQUANT_ALWAYS_INLINE std::size_t opaque(std::size_t offset) noexcept {
-  asm("" : "+r"(offset));
-  return offset;
-}
-
-/// Starts loading a cache line. The address need not be valid.
-REQUANT_ALWAYS_INLINE void prefetch(std::uintptr_t address) noexcept {
-  __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
-}
-
-/// Stops the compiler from holding `object` in registers that a loop needs for something else.
-template <class T>
-REQUANT_ALWAYS_INLINE void keep_in_memory(T& object) noexcept {
-  asm("" : "+m"(object));
-}
-
-#if defined(__SSE2__)
-REQUANT_ALWAYS_INLINE batch<std::int32_t, xsimd::sse2> dot_pairs(batch<std::int16_t, xsimd::sse2> a,
-                                                                 batch<std::int16_t, xsimd::sse2> b) noexcept {
-  return _mm_madd_epi16(a, b);
-}
-#endif
-
-#if defined(__AVXVNNI__) || (defined(__AVX512VNNI__) && defined(__AVX512VL__))
-template <>
-inline constexpr byte_product_kind byte_products<xsimd::avx2> = byte_product_kind::exact_quads;
-
-REQUANT_ALWAYS_INLINE auto dot_pairs(batch<std::int16_t, xsimd::avx2> a, batch<std::int16_t, xsimd::avx2> b) noexcept {
-  return fusible_product<std::int16_t, std::int16_t, xsimd::avx2>{_mm256_madd_epi16(a, b), a, b};
-}
-
-REQUANT_ALWAYS_INLINE auto dot_quads(batch<quad_byte, xsimd::avx2> a, batch<std::int8_t, xsimd::avx2> b) noexcept {
-  return fusible_product<quad_byte, std::int8_t, xsimd::avx2>{add_products(0, a, b), a, b};
-}
-#elif defined(__AVX2__)
-template <>
-inline constexpr byte_product_kind byte_products<xsimd::avx2> = byte_product_kind::int16_pairs;
-
-REQUANT_ALWAYS_INLINE batch<std::int32_t, xsimd::avx2> dot_pairs(batch<std::int16_t, xsimd::avx2> a,
-                                                                 batch<std::int16_t, xsimd::avx2> b) noexcept {
-  return _mm256_madd_epi16(a, b);
-}
-
-REQUANT_ALWAYS_INLINE batch<std::int16_t, xsimd::avx2> dot_byte_pairs(batch<std::uint8_t, xsimd::avx2> a,
-                                                                      batch<std::int8_t, xsimd::avx2> b) noexcept {
-  return _mm256_maddubs_epi16(a, b);
-}
-
-REQUANT_ALWAYS_INLINE batch<std::int32_t, xsimd::avx2> dot_quads(batch<std::uint8_t, xsimd::avx2> a,
-                                                                 batch<std::int8_t, xsimd::avx2> b) noexcept {
-  return dot_pairs(dot_byte_pairs(a, b), batch<std::int16_t, xsimd::avx2>(1));
-}
-
-/// Assembly holds g++ to the order "multiply, multiply, add, add" and to one register for each sum. Left alone, it
-/// spills a tile's sums and loses 40 % of its speed.
-template <class T>
-REQUANT_ALWAYS_INLINE void add_in_place(batch<T, xsimd::avx2>& first_sum, batch<T, xsimd::avx2>& second_sum,
-                                        batch<T, xsimd::avx2> first_term, batch<T, xsimd::avx2> second_term) noexcept {
-  __m256i first = first_sum;
-  __m256i second = second_sum;
-  const __m256i a = first_term;
-  const __m256i b = second_term;
-  if constexpr (sizeof(T) == 2) {
-    asm("vpaddw {%2, %0, %0|%0, %0, %2}; vpaddw {%3, %1, %1|%1, %1, %3}" : "+&x"(first), "+x"(second) : "x"(a), "x"(b));
-  } else {
-    asm("vpaddd {%2, %0, %0|%0, %0, %2}; vpaddd {%3, %1, %1|%1, %1, %3}" : "+&x"(first), "+x"(second) : "x"(a), "x"(b));
-  }
-  first_sum = first;
-  second_sum = second;
-}
-#endif
-
-#if defined(__aarch64__)
-REQUANT_ALWAYS_INLINE batch<std::int32_t, xsimd::neon64> dot_pairs(batch<std::int16_t, xsimd::neon64> a,
-                                                                   batch<std::int16_t, xsimd::neon64> b) noexcept {
-  return vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b));
-}
-#endif
-
-#if defined(__aarch64__) && defined(__ARM_FEATURE_DOTPROD)
-template <>
-inline constexpr byte_product_kind byte_products<xsimd::neon64> = byte_product_kind::exact_quads;
-
-template <>
-inline constexpr std::size_t pair_instructions<xsimd::neon64> = 4;
-
-REQUANT_ALWAYS_INLINE auto dot_quads(batch<quad_byte, xsimd::neon64> a, batch<std::int8_t, xsimd::neon64> b) noexcept {
-  return fusible_product<quad_byte, std::int8_t, xsimd::neon64>{add_products(0, a, b), a, b};
-}
-#endif
-
-}  // namespace requant::detail::inline REQUANT_TARGET
-
-// ---- requant/kernels/add.hpp ----
-// The sum of two tensors with different scales; also their difference, maximum and minimum.
+// ---- requant/kernels/binary_parameters.hpp ----
+// The integers that the kernels of two operands need, derived once.
 
 #include <algorithm>
-#include <array>
-#include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <optional>
-#include <span>
 
-namespace requant {
-namespace detail {
+namespace requant::detail {
 
 /// a * b + c, rounded to float from a double in which the product of a float and a code is exact. That stands for a
 /// fused multiply-add, and comes out the same whether or not the compiler makes one of it.
@@ -2274,11 +1301,10 @@ struct float_sum_recipe {
   }
 };
 
-/// All that the kernel needs, derived once.
 struct sum_parameters {
-  sum_recipe recipe;
-  std::optional<float_sum_recipe> in_float;
-  binary_codes codes;
+  sum_recipe recipe{};
+  std::optional<float_sum_recipe> in_float{};
+  binary_codes codes{};
   combination operation = combination::sum;
 
   static constexpr sum_parameters of(combination operation, arithmetic_kind kind, const encoding& a, const encoding& b,
@@ -2299,7 +1325,1526 @@ constexpr bool is_plain_wide_sum(const sum_parameters& parameters) noexcept {
          recipe.b.weight == 1 && recipe.a.scale && recipe.b.scale;
 }
 
+/// y = encode(rescale((a - a_zero) * (b - b_zero), scale))
+struct product_parameters {
+  multiplier scale;
+  rounding rounds = rounding::ties_up;
+  binary_codes codes{};
+  bool fits_int32 = true;  ///< false only if both operands have 16 bits and lie off centre
+
+  static constexpr product_parameters of(arithmetic_kind kind, const encoding& a, const encoding& b,
+                                         const encoding& y) noexcept {
+    return {.scale = product_multiplier(kind, a, b, y),
+            .rounds = rules_of(kind).rounds,
+            .codes = {a.map.zero_point, b.map.zero_point, {y.map.zero_point, y.codes}},
+            .fits_int32 = qint<32>::codes.contains(reach_of(a) * reach_of(b))};
+  }
+};
+
+/// Take each side to output codes with `fraction_bits` more bits.
+struct hypotenuse_parameters {
+  static constexpr int fraction_bits = 10;
+
+  multiplier a;
+  multiplier b;
+
+  static constexpr hypotenuse_parameters of(const affine& a, const affine& b, const affine& y) noexcept {
+    return {multiplier::nearest(power_of_two(fraction_bits) * a.scale / y.scale),
+            multiplier::nearest(power_of_two(fraction_bits) * b.scale / y.scale)};
+  }
+};
+
+}  // namespace requant::detail
+
+// ---- requant/core/isa.hpp ----
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace requant {
+
+/// Names, at run time, one of the architectures of `simd/arch.hpp`. Every one gives the same bits.
+enum class isa : std::uint8_t {
+  best,  ///< the first of `available_isas()`
+  scalar,
+  sse2,
+  avx2,
+  avx_vnni,
+  avx512_vnni,
+  neon,
+  neon_dot,
+};
+
+namespace detail {
+
+inline constexpr auto isa_names =
+    std::to_array<std::string_view>({"best", "scalar", "sse2", "avx2", "avx-vnni", "avx512-vnni", "neon", "neon-dot"});
+
+}  // namespace detail
+
+constexpr std::string_view to_string(isa set) noexcept { return detail::isa_names[static_cast<std::size_t>(set)]; }
+
+}  // namespace requant
+
+// ---- requant/simd/no_vectors.hpp ----
+// Stands in for xsimd on a CPU for which there is no vector code, such as a Cortex-M, where xsimd does not compile.
+// The vector templates are never instantiated there, so their names need only be declared.
+
+#include <cmath>
+
+#if !defined(REQUANT_X86) && !defined(REQUANT_NEON)
+
+namespace requant::xsimd {
+
+template <class T, class Arch>
+class batch;
+
+// Scalar code calls these too.
+using std::exp;
+using std::sqrt;
+using std::tanh;
+
+void any(const auto&...);
+void fma(const auto&...);
+void isnan(const auto&...);
+void max(const auto&...);
+void min(const auto&...);
+void nearbyint(const auto&...);
+void reduce_add(const auto&...);
+void select(const auto&...);
+void sub(const auto&...);
+void to_float(const auto&...);
+
+}  // namespace requant::xsimd
+
+namespace requant::detail {
+
+void load_int16(const auto&...);
+
+}  // namespace requant::detail
+
+#endif
+
+// ---- requant/simd/batch.hpp ----
+// Registers of lanes. This is the only header that includes xsimd.
+
+#include <bit>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+#if defined(REQUANT_X86) || defined(REQUANT_NEON)
+// g++ 12 warns of its own AVX-512 intrinsics wherever they are inlined, as they are in Eigen (GCC bug 105593).
+#if defined(__AVX512F__) && defined(__GNUC__) && !defined(__clang__)
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#include <xsimd/xsimd.hpp>
+#pragma GCC diagnostic pop
+#else
+#include <xsimd/xsimd.hpp>
+#endif
+#endif
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+/// Instruction sets with the same registers have the same batches. So a function that deduces from a batch takes an
+/// `xsimd::batch<T, Registers>`.
+template <class T, class Arch>
+using batch = xsimd::batch<T, typename Arch::registers>;
+
+template <class Arch>
+using int32_lanes = batch<std::int32_t, Arch>;
+
+template <class T>
+concept code_storage = std::integral<T> && sizeof(T) <= 2;
+
+/// The same bits as other integers. It does without `xsimd::bitwise_cast`, whose arguments depend on the version.
+template <std::integral To, std::integral From, class Registers>
+REQUANT_ALWAYS_INLINE xsimd::batch<To, Registers> reinterpret(const xsimd::batch<From, Registers>& lanes) noexcept {
+#ifdef REQUANT_X86
+  return lanes.data;
+#else
+  return std::bit_cast<xsimd::batch<To, Registers>>(lanes);
+#endif
+}
+
+template <class T, class Registers>
+REQUANT_ALWAYS_INLINE T sum_lanes(const xsimd::batch<T, Registers>& lanes) noexcept {
+#if defined(XSIMD_VERSION_MAJOR) && XSIMD_VERSION_MAJOR < 9
+  return xsimd::hadd(lanes);
+#else
+  return xsimd::reduce_add(lanes);
+#endif
+}
+
+/// A batch from any address.
+template <class T, class Arch>
+REQUANT_ALWAYS_INLINE batch<T, Arch> load_bytes(const std::byte* source) noexcept {
+  return batch<T, Arch>::load_unaligned(reinterpret_cast<const T*>(source));
+}
+
+/// The four bytes at `source`, in every word.
+template <class T, class Arch>
+REQUANT_ALWAYS_INLINE batch<T, Arch> broadcast_word(const std::byte* source) noexcept {
+  std::int32_t word = 0;
+  std::memcpy(&word, source, sizeof(word));
+  return reinterpret<T>(batch<std::int32_t, Arch>(word));
+}
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
+// ---- requant/simd/vector_set.hpp ----
+// What every instruction set with vectors has. A set derives from `vector_set`, and restates what differs.
+//
+// Its multiply-adds are static members. None mixes the 32-bit words of a batch.
+//   dot_pairs(a, b):       a[2i] * b[2i] + a[2i+1] * b[2i+1], from int16 to int32, modulo 2^32.
+//   dot_byte_pairs(a, b):  the same from uint8 and int8 to int16, if it fits. See `byte_products`.
+//   dot_quads(a, b):       the four `quad_byte` * int8 products of each word, summed to int32.
+// Kernels pass what `dot_pairs` and `dot_quads` return straight to `add_in_place`. So a set whose instruction also adds
+// returns a `fusible_product` from those. The other primitives are listed in `primitives.hpp`.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+/// How a set multiplies bytes.
+enum class byte_product_kind : std::uint8_t {
+  none,         ///< it has neither `dot_quads` nor `dot_byte_pairs`
+  int16_pairs,  ///< it has both, but each sum of two neighbouring products must fit int16
+  exact_quads,  ///< it has `dot_quads`, for any values
+};
+
+/// What the dense kernels are chosen by, in hundredths of a cycle for one batch. These were fitted on a Zen 3 core.
+struct dense_costs {
+  std::uint64_t pair_step = 63;         ///< a step of the tile loop on int16
+  std::uint64_t quad_step = 63;         ///< and on bytes
+  std::uint64_t run_widening = 0;       ///< from the int16 sums of a run of steps to int32
+  std::uint64_t long_run_tile = 150;    ///< for a tile whose int32 sums live in memory
+  std::uint64_t weight_byte = 12;       ///< to stream it from beyond the second-level cache
+  std::uint64_t outlier = 215;          ///< a word on the sparse list of the split kernel
+  std::uint64_t transposition = 250;    ///< of that kernel's inputs and sums
+  std::uint64_t winograd_input = 250;   ///< to transform one point
+  std::uint64_t winograd_output = 200;  ///< and to transform it back
+};
+
+template <class Registers>
+struct vector_set {
+  using registers = Registers;     ///< the xsimd architecture
+  using quad_byte = std::uint8_t;  ///< what `dot_quads` multiplies by int8
+
+  template <class T>
+  using lanes = xsimd::batch<T, Registers>;
+
+  static constexpr std::size_t tile_rows = 6;   ///< a tile of sums in registers is this many rows of two batches
+  static constexpr std::size_t word_bytes = 4;  ///< the packing depth: the bytes of an operand that meet in one sum
+  static constexpr byte_product_kind byte_products = byte_product_kind::none;
+  static constexpr dense_costs costs{};
+
+  /// a * b + c, with one rounding or two.
+  REQUANT_ALWAYS_INLINE static lanes<float> multiply_add(lanes<float> a, lanes<float> b, lanes<float> c) noexcept {
+    return xsimd::fma(a, b, c);
+  }
+};
+
+/// A dot product that remembers its operands. `add_in_place` gives those to `add_products(sum, left, right)`, and the
+/// compiler then drops the value.
+template <class Left, class Right, class Registers>
+struct fusible_product : xsimd::batch<std::int32_t, Registers> {
+  xsimd::batch<Left, Registers> left;
+  xsimd::batch<Right, Registers> right;
+};
+
+/// out[i] = entries[index[i]] for a table of `Size` bytes. It exists only where there is a byte shuffle.
+template <std::size_t Size, class Registers>
+class register_table;
+
+template <class Registers>
+class unordered_multiplier;
+
+template <class Arch>
+using word_pair = std::array<batch<std::int16_t, Arch>, 2>;
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
+// ---- requant/simd/arm/neon.hpp ----
+// NEON, which every AArch64 CPU has.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+
+#if defined(REQUANT_NEON)
+
+namespace requant {
 inline namespace REQUANT_TARGET {
+
+struct neon : detail::vector_set<xsimd::neon64> {
+  using quad_byte = std::int8_t;
+
+  static constexpr isa name = isa::neon;
+
+  REQUANT_ALWAYS_INLINE static lanes<std::int32_t> dot_pairs(lanes<std::int16_t> a, lanes<std::int16_t> b) noexcept {
+    return vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b));
+  }
+};
+
+}  // namespace REQUANT_TARGET
+
+namespace detail::inline REQUANT_TARGET {
+
+template <code_storage T>
+REQUANT_ALWAYS_INLINE int32_lanes<neon> load_int32(const T* codes, neon) noexcept {
+  std::uint64_t bytes = 0;
+  std::memcpy(&bytes, codes, 4 * sizeof(T));
+  if constexpr (std::is_signed_v<T>) {
+    return vmovl_s16(sizeof(T) == 1 ? vget_low_s16(vmovl_s8(vcreate_s8(bytes))) : vcreate_s16(bytes));
+  } else {
+    const uint16x4_t words = sizeof(T) == 1 ? vget_low_u16(vmovl_u8(vcreate_u8(bytes))) : vcreate_u16(bytes);
+    return vreinterpretq_s32_u32(vmovl_u16(words));
+  }
+}
+
+template <code_storage T>
+REQUANT_ALWAYS_INLINE batch<T, neon> narrow(int32_lanes<neon> a, int32_lanes<neon> b) noexcept {
+  static_assert(sizeof(T) == 2);
+  if constexpr (std::is_signed_v<T>) {
+    return vqmovn_high_s32(vqmovn_s32(a), b);
+  } else {
+    return vqmovun_high_s32(vqmovun_s32(a), b);
+  }
+}
+
+template <code_storage T>
+REQUANT_ALWAYS_INLINE batch<T, neon> narrow(int32_lanes<neon> a, int32_lanes<neon> b, int32_lanes<neon> c,
+                                            int32_lanes<neon> d) noexcept {
+  static_assert(sizeof(T) == 1);
+  const int16x8_t low = narrow<std::int16_t>(a, b);
+  const int16x8_t high = narrow<std::int16_t>(c, d);
+  if constexpr (std::is_signed_v<T>) {
+    return vqmovn_high_s16(vqmovn_s16(low), high);
+  } else {
+    return vqmovun_high_s16(vqmovun_s16(low), high);
+  }
+}
+
+template <class T>
+  requires(sizeof(T) == 1)
+REQUANT_ALWAYS_INLINE batch<std::int16_t, neon> load_int16(const T* codes, neon) noexcept {
+  const uint8x8_t bytes = vld1_u8(reinterpret_cast<const std::uint8_t*>(codes));
+  return std::is_signed_v<T> ? vmovl_s8(vreinterpret_s8_u8(bytes)) : vreinterpretq_s16_u16(vmovl_u8(bytes));
+}
+
+REQUANT_ALWAYS_INLINE batch<std::int16_t, neon> load_interleaved(const std::uint8_t* even, const std::uint8_t* odd,
+                                                                 neon) noexcept {
+  const auto load_four = [](const std::uint8_t* codes) {
+    return vget_low_u8(broadcast_word<std::uint8_t, neon>(reinterpret_cast<const std::byte*>(codes)));
+  };
+  return vreinterpretq_s16_u16(vmovl_u8(vzip1_u8(load_four(even), load_four(odd))));
+}
+
+template <class Row>
+REQUANT_ALWAYS_INLINE std::array<batch<std::int32_t, neon>, 4> load_columns(const Row& row, neon) noexcept {
+  const auto load = [&](std::size_t i) {
+    return vreinterpretq_s32_u8(vld1q_u8(reinterpret_cast<const std::uint8_t*>(row(i))));
+  };
+  const int32x4x2_t even_rows = vzipq_s32(load(0), load(2));
+  const int32x4x2_t odd_rows = vzipq_s32(load(1), load(3));
+  const int32x4x2_t low = vzipq_s32(even_rows.val[0], odd_rows.val[0]);
+  const int32x4x2_t high = vzipq_s32(even_rows.val[1], odd_rows.val[1]);
+  return {low.val[0], low.val[1], high.val[0], high.val[1]};
+}
+
+REQUANT_ALWAYS_INLINE std::array<batch<std::int16_t, neon>, 4> pair_bytes(batch<std::uint8_t, neon> a,
+                                                                          batch<std::uint8_t, neon> b) noexcept {
+  const uint8x16_t low = vzip1q_u8(a, b);
+  const uint8x16_t high = vzip2q_u8(a, b);
+  return {vreinterpretq_s16_u16(vmovl_u8(vget_low_u8(low))), vreinterpretq_s16_u16(vmovl_high_u8(low)),
+          vreinterpretq_s16_u16(vmovl_u8(vget_low_u8(high))), vreinterpretq_s16_u16(vmovl_high_u8(high))};
+}
+
+REQUANT_ALWAYS_INLINE batch<std::uint8_t, neon> unpair_bytes(
+    const std::array<batch<std::int32_t, neon>, 4>& sums) noexcept {
+  return narrow<std::uint8_t>(sums[0], sums[1], sums[2], sums[3]);
+}
+
+REQUANT_ALWAYS_INLINE word_pair<neon> join_bytes(batch<std::uint8_t, neon> low,
+                                                 batch<std::uint8_t, neon> high) noexcept {
+  return {vreinterpretq_s16_u8(vzip1q_u8(low, high)), vreinterpretq_s16_u8(vzip2q_u8(low, high))};
+}
+
+REQUANT_ALWAYS_INLINE batch<std::uint8_t, neon> pack_bytes(const word_pair<neon>& words) noexcept {
+  return vqmovun_high_s16(vqmovun_s16(words[0]), words[1]);
+}
+
+/// NEON joins bytes in their own order.
+REQUANT_ALWAYS_INLINE batch<std::uint8_t, neon> swap_join_order(batch<std::uint8_t, neon> bytes) noexcept {
+  return bytes;
+}
+
+REQUANT_ALWAYS_INLINE batch<std::int32_t, neon> multiply_high(batch<std::int32_t, neon> a,
+                                                              batch<std::int32_t, neon> b) noexcept {
+  // Half of sqdmulh would be as short, but that saturates where both factors are -2^31.
+  const int64x2_t low = vmull_s32(vget_low_s32(a), vget_low_s32(b));
+  return vuzp2q_s32(vreinterpretq_s32_s64(low), vreinterpretq_s32_s64(vmull_high_s32(a, b)));
+}
+
+REQUANT_ALWAYS_INLINE batch<std::int16_t, neon> multiply_q15(batch<std::int16_t, neon> a,
+                                                             batch<std::int16_t, neon> b) noexcept {
+  return vqrdmulhq_s16(a, b);
+}
+
+REQUANT_ALWAYS_INLINE batch<std::int32_t, neon> round_to_int32(batch<float, neon> a) noexcept {
+  return vcvtnq_s32_f32(a);
+}
+
+// xsimd's quotient and root refine an estimate, and are not correctly rounded.
+
+REQUANT_ALWAYS_INLINE batch<float, neon> float_quotient(batch<float, neon> a, batch<float, neon> b) noexcept {
+  return vdivq_f32(a, b);
+}
+
+REQUANT_ALWAYS_INLINE batch<float, neon> float_root(batch<float, neon> a) noexcept { return vsqrtq_f32(a); }
+
+REQUANT_ALWAYS_INLINE std::uint8_t greatest_lane(batch<std::uint8_t, neon> a) noexcept { return vmaxvq_u8(a); }
+
+REQUANT_ALWAYS_INLINE std::uint16_t greatest_lane(batch<std::uint16_t, neon> a) noexcept { return vmaxvq_u16(a); }
+
+REQUANT_ALWAYS_INLINE std::int32_t greatest_lane(batch<std::int32_t, neon> a) noexcept { return vmaxvq_s32(a); }
+
+template <>
+class register_table<16, xsimd::neon64> {
+ public:
+  using bytes = batch<std::uint8_t, neon>;
+
+  explicit register_table(const std::uint8_t* entries) noexcept : row_(vld1q_u8(entries)) {}
+
+  /// An index past the table gives zero.
+  REQUANT_ALWAYS_INLINE bytes operator()(bytes index) const noexcept { return vqtbl1q_u8(row_, index); }
+
+ private:
+  uint8x16_t row_;
+};
+
+template <>
+class register_table<256, xsimd::neon64> {
+ public:
+  using bytes = batch<std::uint8_t, neon>;
+
+  explicit register_table(const std::uint8_t* entries) noexcept
+      : quarters_{vld1q_u8_x4(entries), vld1q_u8_x4(entries + 64), vld1q_u8_x4(entries + 128),
+                  vld1q_u8_x4(entries + 192)} {}
+
+  /// Each lookup reaches 64 entries, and leaves the lanes alone whose index lies outside them.
+  REQUANT_ALWAYS_INLINE bytes operator()(bytes index) const noexcept {
+    uint8x16_t found = vqtbl4q_u8(quarters_[0], index);
+    found = vqtbx4q_u8(found, quarters_[1], vsubq_u8(index, vdupq_n_u8(64)));
+    found = vqtbx4q_u8(found, quarters_[2], vsubq_u8(index, vdupq_n_u8(128)));
+    return vqtbx4q_u8(found, quarters_[3], vsubq_u8(index, vdupq_n_u8(192)));
+  }
+
+ private:
+  uint8x16x4_t quarters_[4];
+};
+
+}  // namespace detail::inline REQUANT_TARGET
+}  // namespace requant
+
+#endif
+
+// ---- requant/simd/arm/neon_dot.hpp ----
+// NEON with the dot products of Armv8.2.
+
+#include <cstdint>
+
+#if defined(REQUANT_NEON_DOT)
+
+namespace requant {
+namespace detail::inline REQUANT_TARGET {
+
+REQUANT_ALWAYS_INLINE batch<std::int32_t, neon> add_products(batch<std::int32_t, neon> sum, batch<std::int8_t, neon> a,
+                                                             batch<std::int8_t, neon> b) noexcept {
+  return vdotq_s32(sum, a, b);
+}
+
+}  // namespace detail::inline REQUANT_TARGET
+
+inline namespace REQUANT_TARGET {
+
+struct neon_dot : neon {
+  static constexpr isa name = isa::neon_dot;
+  static constexpr auto byte_products = detail::byte_product_kind::exact_quads;
+  static constexpr detail::dense_costs costs{.pair_step = 4 * 63};  // four instructions, where bytes take one
+
+  REQUANT_ALWAYS_INLINE static auto dot_quads(lanes<quad_byte> a, lanes<std::int8_t> b) noexcept {
+    return detail::fusible_product<quad_byte, std::int8_t, registers>{detail::add_products(0, a, b), a, b};
+  }
+};
+
+}  // namespace REQUANT_TARGET
+}  // namespace requant
+
+#endif
+
+// ---- requant/simd/x86/avx2.hpp ----
+// AVX2, with FMA if the flags allow it.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+#if defined(__AVX2__)
+
+namespace requant {
+inline namespace REQUANT_TARGET {
+
+struct avx2 : detail::vector_set<xsimd::avx2> {
+  static constexpr isa name = isa::avx2;
+  static constexpr auto byte_products = detail::byte_product_kind::int16_pairs;
+  static constexpr detail::dense_costs costs{.quad_step = 64, .run_widening = 38};
+
+  REQUANT_ALWAYS_INLINE static lanes<std::int32_t> dot_pairs(lanes<std::int16_t> a, lanes<std::int16_t> b) noexcept {
+    return _mm256_madd_epi16(a, b);
+  }
+
+  REQUANT_ALWAYS_INLINE static lanes<std::int16_t> dot_byte_pairs(lanes<quad_byte> a, lanes<std::int8_t> b) noexcept {
+    return _mm256_maddubs_epi16(a, b);
+  }
+
+  REQUANT_ALWAYS_INLINE static lanes<std::int32_t> dot_quads(lanes<quad_byte> a, lanes<std::int8_t> b) noexcept {
+    return dot_pairs(dot_byte_pairs(a, b), lanes<std::int16_t>(1));
+  }
+
+#if defined(__FMA__) || !defined(__GNUC__)
+  /// To xsimd, AVX2 with FMA is an architecture of its own.
+  REQUANT_ALWAYS_INLINE static lanes<float> multiply_add(lanes<float> a, lanes<float> b, lanes<float> c) noexcept {
+    return _mm256_fmadd_ps(a, b, c);
+  }
+#endif
+};
+
+}  // namespace REQUANT_TARGET
+
+namespace detail::inline REQUANT_TARGET {
+
+#ifdef __GNUC__
+/// Assembly holds g++ to the order "multiply, multiply, add, add" and to one register for each sum. Left alone, it
+/// spills a tile's sums and loses 40 % of its speed.
+template <class T>
+REQUANT_ALWAYS_INLINE void add_in_place(batch<T, avx2>& first_sum, batch<T, avx2>& second_sum,
+                                        batch<T, avx2> first_term, batch<T, avx2> second_term) noexcept {
+  __m256i first = first_sum;
+  __m256i second = second_sum;
+  const __m256i a = first_term;
+  const __m256i b = second_term;
+  if constexpr (sizeof(T) == 2) {
+    asm("vpaddw {%2, %0, %0|%0, %0, %2}; vpaddw {%3, %1, %1|%1, %1, %3}" : "+&x"(first), "+x"(second) : "x"(a), "x"(b));
+  } else {
+    asm("vpaddd {%2, %0, %0|%0, %0, %2}; vpaddd {%3, %1, %1|%1, %1, %3}" : "+&x"(first), "+x"(second) : "x"(a), "x"(b));
+  }
+  first_sum = first;
+  second_sum = second;
+}
+#endif
+
+template <code_storage T>
+REQUANT_ALWAYS_INLINE int32_lanes<avx2> load_int32(const T* codes, avx2) noexcept {
+  const auto* source = reinterpret_cast<const __m128i*>(codes);
+  if constexpr (sizeof(T) == 1) {
+    const __m128i bytes = _mm_loadl_epi64(source);
+    return std::is_signed_v<T> ? _mm256_cvtepi8_epi32(bytes) : _mm256_cvtepu8_epi32(bytes);
+  } else {
+    const __m128i words = _mm_loadu_si128(source);
+    return std::is_signed_v<T> ? _mm256_cvtepi16_epi32(words) : _mm256_cvtepu16_epi32(words);
+  }
+}
+
+// AVX2 packs each half of a register by itself, so a permutation restores the order.
+template <code_storage T>
+REQUANT_ALWAYS_INLINE batch<T, avx2> narrow(int32_lanes<avx2> a, int32_lanes<avx2> b) noexcept {
+  static_assert(sizeof(T) == 2);
+  const __m256i packed = std::is_signed_v<T> ? _mm256_packs_epi32(a, b) : _mm256_packus_epi32(a, b);
+  return _mm256_permute4x64_epi64(packed, _MM_SHUFFLE(3, 1, 2, 0));
+}
+
+template <code_storage T>
+REQUANT_ALWAYS_INLINE batch<T, avx2> narrow(int32_lanes<avx2> a, int32_lanes<avx2> b, int32_lanes<avx2> c,
+                                            int32_lanes<avx2> d) noexcept {
+  static_assert(sizeof(T) == 1);
+  const __m256i low = _mm256_packs_epi32(a, b);
+  const __m256i high = _mm256_packs_epi32(c, d);
+  const __m256i packed = std::is_signed_v<T> ? _mm256_packs_epi16(low, high) : _mm256_packus_epi16(low, high);
+  return _mm256_permutevar8x32_epi32(packed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+}
+
+template <class T>
+  requires(sizeof(T) == 1)
+REQUANT_ALWAYS_INLINE batch<std::int16_t, avx2> load_int16(const T* codes, avx2) noexcept {
+  const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(codes));
+  return std::is_signed_v<T> ? _mm256_cvtepi8_epi16(bytes) : _mm256_cvtepu8_epi16(bytes);
+}
+
+REQUANT_ALWAYS_INLINE batch<std::int16_t, avx2> load_interleaved(const std::uint8_t* even, const std::uint8_t* odd,
+                                                                 avx2) noexcept {
+  // Each half of the register gets eight bytes of both, and picks its four of each.
+  const __m256i both = _mm256_blend_epi32(_mm256_broadcastq_epi64(_mm_loadu_si64(even)),
+                                          _mm256_broadcastq_epi64(_mm_loadu_si64(odd)), 0b1100'1100);
+  constexpr char zero = -1;
+  return _mm256_shuffle_epi8(
+      both, _mm256_setr_epi8(0, zero, 8, zero, 1, zero, 9, zero, 2, zero, 10, zero, 3, zero, 11, zero,  //
+                             4, zero, 12, zero, 5, zero, 13, zero, 6, zero, 14, zero, 7, zero, 15, zero));
+}
+
+template <class Row>
+REQUANT_ALWAYS_INLINE std::array<batch<std::int32_t, avx2>, 4> load_columns(const Row& row, avx2) noexcept {
+  // Rows i and i + 4 share a register, so that no shuffle has to cross its halves.
+  const auto load = [&](std::size_t i) {
+    return _mm256_loadu2_m128i(reinterpret_cast<const __m128i*>(row(i + 4)), reinterpret_cast<const __m128i*>(row(i)));
+  };
+  const __m256i low01 = _mm256_unpacklo_epi32(load(0), load(1));
+  const __m256i low23 = _mm256_unpacklo_epi32(load(2), load(3));
+  const __m256i high01 = _mm256_unpackhi_epi32(load(0), load(1));
+  const __m256i high23 = _mm256_unpackhi_epi32(load(2), load(3));
+  return {_mm256_unpacklo_epi64(low01, low23), _mm256_unpackhi_epi64(low01, low23),
+          _mm256_unpacklo_epi64(high01, high23), _mm256_unpackhi_epi64(high01, high23)};
+}
+
+REQUANT_ALWAYS_INLINE std::array<batch<std::int16_t, avx2>, 4> pair_bytes(batch<std::uint8_t, avx2> a,
+                                                                          batch<std::uint8_t, avx2> b) noexcept {
+  const __m256i zero = _mm256_setzero_si256();
+  const __m256i low = _mm256_unpacklo_epi8(a, b);
+  const __m256i high = _mm256_unpackhi_epi8(a, b);
+  return {_mm256_unpacklo_epi8(low, zero), _mm256_unpackhi_epi8(low, zero), _mm256_unpacklo_epi8(high, zero),
+          _mm256_unpackhi_epi8(high, zero)};
+}
+
+REQUANT_ALWAYS_INLINE batch<std::uint8_t, avx2> unpair_bytes(
+    const std::array<batch<std::int32_t, avx2>, 4>& sums) noexcept {
+  return _mm256_packus_epi16(_mm256_packs_epi32(sums[0], sums[1]), _mm256_packs_epi32(sums[2], sums[3]));
+}
+
+REQUANT_ALWAYS_INLINE word_pair<avx2> join_bytes(batch<std::uint8_t, avx2> low,
+                                                 batch<std::uint8_t, avx2> high) noexcept {
+  return {_mm256_unpacklo_epi8(low, high), _mm256_unpackhi_epi8(low, high)};
+}
+
+REQUANT_ALWAYS_INLINE batch<std::uint8_t, avx2> pack_bytes(const word_pair<avx2>& words) noexcept {
+  return _mm256_packus_epi16(words[0], words[1]);
+}
+
+REQUANT_ALWAYS_INLINE batch<std::uint8_t, avx2> swap_join_order(batch<std::uint8_t, avx2> bytes) noexcept {
+  return _mm256_permute4x64_epi64(bytes, _MM_SHUFFLE(3, 1, 2, 0));
+}
+
+REQUANT_ALWAYS_INLINE batch<std::int16_t, avx2> merge_words(batch<std::int16_t, avx2> a,
+                                                            batch<std::int16_t, avx2> b) noexcept {
+  return _mm256_blend_epi16(a, b, 0b1010'1010);
+}
+
+REQUANT_ALWAYS_INLINE batch<std::int32_t, avx2> multiply_high(batch<std::int32_t, avx2> a,
+                                                              batch<std::int32_t, avx2> b) noexcept {
+  constexpr int odd_lanes = _MM_SHUFFLE(3, 3, 1, 1);
+  const __m256i even = _mm256_mul_epi32(a, b);
+  const __m256i odd = _mm256_mul_epi32(_mm256_shuffle_epi32(a, odd_lanes), _mm256_shuffle_epi32(b, odd_lanes));
+  return _mm256_blend_epi32(_mm256_shuffle_epi32(even, odd_lanes), odd, 0b1010'1010);
+}
+
+REQUANT_ALWAYS_INLINE batch<std::int16_t, avx2> multiply_q15(batch<std::int16_t, avx2> a,
+                                                             batch<std::int16_t, avx2> b) noexcept {
+  return _mm256_mulhrs_epi16(a, b);
+}
+
+REQUANT_ALWAYS_INLINE batch<std::int32_t, avx2> round_to_int32(batch<float, avx2> a) noexcept {
+  return _mm256_cvtps_epi32(a);
+}
+
+REQUANT_ALWAYS_INLINE std::uint16_t greatest_lane(batch<std::uint16_t, avx2> a) noexcept {
+  const __m128i halves = _mm_max_epu16(_mm256_castsi256_si128(a), _mm256_extracti128_si256(a, 1));
+  // There is an instruction for the minimum only, so this takes that of the complements.
+  return static_cast<std::uint16_t>(~_mm_cvtsi128_si32(_mm_minpos_epu16(_mm_xor_si128(halves, _mm_set1_epi16(-1)))));
+}
+
+REQUANT_ALWAYS_INLINE std::uint8_t greatest_lane(batch<std::uint8_t, avx2> a) noexcept {
+  const batch<std::uint16_t, avx2> in_high_bytes = _mm256_max_epu8(a, _mm256_slli_epi16(a, 8));
+  return static_cast<std::uint8_t>(greatest_lane(in_high_bytes) >> 8);
+}
+
+/// The multiplication takes only even lanes. A second load, one element on, brings the odd ones there with no shuffle,
+/// and one shuffle gathers the high halves of both, with the middle two of each four swapped.
+template <>
+class unordered_multiplier<xsimd::avx2> {
+ public:
+  using lanes = int32_lanes<avx2>;
+
+  static constexpr std::size_t element_in(std::size_t lane) noexcept {
+    return lane % 4 == 1 || lane % 4 == 2 ? lane ^ 3U : lane;
+  }
+
+  REQUANT_ALWAYS_INLINE explicit unordered_multiplier(const std::int32_t* factors) noexcept
+      : even_(lanes::load_unaligned(factors)), odd_(_mm256_srli_epi64(even_, 32)) {}
+
+  REQUANT_ALWAYS_INLINE lanes operator()(const std::int32_t* numbers) const noexcept {
+    const __m256 even = _mm256_castsi256_ps(_mm256_mul_epi32(lanes::load_unaligned(numbers), even_));
+    const __m256 odd = _mm256_castsi256_ps(_mm256_mul_epi32(lanes::load_unaligned(numbers + 1), odd_));
+    return _mm256_castps_si256(_mm256_shuffle_ps(even, odd, _MM_SHUFFLE(3, 1, 3, 1)));
+  }
+
+  REQUANT_ALWAYS_INLINE static batch<std::uint8_t, avx2> to_bytes(lanes a, lanes b, lanes c, lanes d) noexcept {
+    const __m128i swap = _mm_setr_epi8(0, 2, 1, 3, 4, 6, 5, 7, 8, 10, 9, 11, 12, 14, 13, 15);
+    return _mm256_shuffle_epi8(narrow<std::uint8_t>(a, b, c, d), _mm256_broadcastsi128_si256(swap));
+  }
+
+ private:
+  lanes even_;
+  lanes odd_;
+};
+
+template <>
+class register_table<16, xsimd::avx2> {
+ public:
+  using bytes = batch<std::uint8_t, avx2>;
+
+  explicit register_table(const std::uint8_t* entries) noexcept
+      : row_(_mm256_broadcastsi128_si256(_mm_loadu_si128(reinterpret_cast<const __m128i*>(entries)))) {}
+
+  /// Each index is below 16, or has its top bit set and gives zero.
+  REQUANT_ALWAYS_INLINE bytes operator()(bytes index) const noexcept { return _mm256_shuffle_epi8(row_, index); }
+
+ private:
+  __m256i row_;
+};
+
+template <>
+class register_table<256, xsimd::avx2> {
+ public:
+  using bytes = batch<std::uint8_t, avx2>;
+
+  /// Refers to `entries`, which it does not copy.
+  explicit register_table(const std::uint8_t* entries) noexcept : entries_(entries) {}
+
+  REQUANT_ALWAYS_INLINE bytes operator()(bytes index) const noexcept { return among_rows<8>(0, index); }
+
+ private:
+  /// A shuffle reads bits 0 to 3 of an index and gives zero if bit 7 is set, so rows r and r + 8 join with an OR.
+  /// Bits 4 to 6 then choose among eight such pairs.
+  template <int Rows>
+  REQUANT_ALWAYS_INLINE bytes among_rows(int first, bytes index) const noexcept {
+    if constexpr (Rows == 1) {
+      using row = register_table<16, xsimd::avx2>;
+      return row(entries_ + 16 * first)(index) | row(entries_ + 16 * (first + 8))(index ^ bytes(0x80));
+    } else {
+      const __m256i takes_upper = _mm256_slli_epi16(index, Rows == 2 ? 3 : 8 / Rows);
+      return _mm256_blendv_epi8(among_rows<Rows / 2>(first, index), among_rows<Rows / 2>(first + Rows / 2, index),
+                                takes_upper);
+    }
+  }
+
+  const std::uint8_t* entries_;
+};
+
+}  // namespace detail::inline REQUANT_TARGET
+}  // namespace requant
+
+#endif
+
+// ---- requant/simd/x86/sse2.hpp ----
+// SSE2, which every x86-64 CPU has.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+
+#if defined(REQUANT_X86)
+
+namespace requant {
+inline namespace REQUANT_TARGET {
+
+struct sse2 : detail::vector_set<xsimd::sse2> {
+  static constexpr isa name = isa::sse2;
+
+  REQUANT_ALWAYS_INLINE static lanes<std::int32_t> dot_pairs(lanes<std::int16_t> a, lanes<std::int16_t> b) noexcept {
+    return _mm_madd_epi16(a, b);
+  }
+};
+
+}  // namespace REQUANT_TARGET
+
+namespace detail::inline REQUANT_TARGET {
+
+template <code_storage T>
+REQUANT_ALWAYS_INLINE int32_lanes<sse2> load_int32(const T* codes, sse2) noexcept {
+  std::int64_t bytes = 0;
+  std::memcpy(&bytes, codes, 4 * sizeof(T));
+  // Each code is repeated until it fills its lane, and then shifted down.
+  __m128i repeated = _mm_set_epi64x(0, bytes);
+  if constexpr (sizeof(T) == 1) repeated = _mm_unpacklo_epi8(repeated, repeated);
+  repeated = _mm_unpacklo_epi16(repeated, repeated);
+  constexpr int spare_bits = 32 - 8 * sizeof(T);
+  return std::is_signed_v<T> ? _mm_srai_epi32(repeated, spare_bits) : _mm_srli_epi32(repeated, spare_bits);
+}
+
+template <code_storage T>
+REQUANT_ALWAYS_INLINE batch<T, sse2> narrow(int32_lanes<sse2> a, int32_lanes<sse2> b) noexcept {
+  static_assert(sizeof(T) == 2);
+  if constexpr (std::is_signed_v<T>) {
+    return _mm_packs_epi32(a, b);
+  } else {
+    // SSE2 packs 32-bit lanes only as signed, so the range moves down by 2^15 and back.
+    const auto lowered = [](int32_lanes<sse2> lanes) { return (lanes & ~(lanes >> 31)) - 0x8000; };
+    return _mm_xor_si128(_mm_packs_epi32(lowered(a), lowered(b)), _mm_set1_epi16(-0x8000));
+  }
+}
+
+template <code_storage T>
+REQUANT_ALWAYS_INLINE batch<T, sse2> narrow(int32_lanes<sse2> a, int32_lanes<sse2> b, int32_lanes<sse2> c,
+                                            int32_lanes<sse2> d) noexcept {
+  static_assert(sizeof(T) == 1);
+  const __m128i low = _mm_packs_epi32(a, b);
+  const __m128i high = _mm_packs_epi32(c, d);
+  return std::is_signed_v<T> ? _mm_packs_epi16(low, high) : _mm_packus_epi16(low, high);
+}
+
+template <class T>
+  requires(sizeof(T) == 1)
+REQUANT_ALWAYS_INLINE batch<std::int16_t, sse2> load_int16(const T* codes, sse2) noexcept {
+  const __m128i bytes = _mm_loadl_epi64(reinterpret_cast<const __m128i*>(codes));
+  if constexpr (std::is_signed_v<T>) return _mm_srai_epi16(_mm_unpacklo_epi8(bytes, bytes), 8);
+  return _mm_unpacklo_epi8(bytes, _mm_setzero_si128());
+}
+
+REQUANT_ALWAYS_INLINE batch<std::int16_t, sse2> load_interleaved(const std::uint8_t* even, const std::uint8_t* odd,
+                                                                 sse2) noexcept {
+  return _mm_unpacklo_epi8(_mm_unpacklo_epi8(_mm_loadu_si32(even), _mm_loadu_si32(odd)), _mm_setzero_si128());
+}
+
+template <class Row>
+REQUANT_ALWAYS_INLINE std::array<batch<std::int32_t, sse2>, 4> load_columns(const Row& row, sse2) noexcept {
+  const auto load = [&](std::size_t i) { return _mm_loadu_si128(reinterpret_cast<const __m128i*>(row(i))); };
+  const __m128i low01 = _mm_unpacklo_epi32(load(0), load(1));
+  const __m128i low23 = _mm_unpacklo_epi32(load(2), load(3));
+  const __m128i high01 = _mm_unpackhi_epi32(load(0), load(1));
+  const __m128i high23 = _mm_unpackhi_epi32(load(2), load(3));
+  return {_mm_unpacklo_epi64(low01, low23), _mm_unpackhi_epi64(low01, low23), _mm_unpacklo_epi64(high01, high23),
+          _mm_unpackhi_epi64(high01, high23)};
+}
+
+REQUANT_ALWAYS_INLINE std::array<batch<std::int16_t, sse2>, 4> pair_bytes(batch<std::uint8_t, sse2> a,
+                                                                          batch<std::uint8_t, sse2> b) noexcept {
+  const __m128i zero = _mm_setzero_si128();
+  const __m128i low = _mm_unpacklo_epi8(a, b);
+  const __m128i high = _mm_unpackhi_epi8(a, b);
+  return {_mm_unpacklo_epi8(low, zero), _mm_unpackhi_epi8(low, zero), _mm_unpacklo_epi8(high, zero),
+          _mm_unpackhi_epi8(high, zero)};
+}
+
+REQUANT_ALWAYS_INLINE batch<std::uint8_t, sse2> unpair_bytes(
+    const std::array<batch<std::int32_t, sse2>, 4>& sums) noexcept {
+  return _mm_packus_epi16(_mm_packs_epi32(sums[0], sums[1]), _mm_packs_epi32(sums[2], sums[3]));
+}
+
+REQUANT_ALWAYS_INLINE batch<std::int32_t, sse2> multiply_high(batch<std::int32_t, sse2> a,
+                                                              batch<std::int32_t, sse2> b) noexcept {
+  const __m128 even = _mm_castsi128_ps(_mm_mul_epu32(a, b));
+  const __m128 odd = _mm_castsi128_ps(_mm_mul_epu32(_mm_srli_epi64(a, 32), _mm_srli_epi64(b, 32)));
+  const __m128i gathered = _mm_castps_si128(_mm_shuffle_ps(even, odd, _MM_SHUFFLE(3, 1, 3, 1)));
+  const batch<std::int32_t, sse2> high = _mm_shuffle_epi32(gathered, _MM_SHUFFLE(3, 1, 2, 0));
+  // The multiplication is unsigned: it reads a negative factor as 2^32 more than it is.
+  return high - ((a >> 31) & b) - ((b >> 31) & a);
+}
+
+/// SSE2 has one count for all lanes, so this shifts four times and keeps a lane of each.
+REQUANT_ALWAYS_INLINE batch<std::int32_t, sse2> shift_right_lanes(batch<std::int32_t, sse2> a,
+                                                                  batch<std::int32_t, sse2> counts) noexcept {
+  const __m128i first_two = _mm_unpacklo_epi32(counts, _mm_setzero_si128());
+  const __m128i last_two = _mm_unpackhi_epi32(counts, _mm_setzero_si128());
+  const __m128i low = _mm_unpacklo_epi64(_mm_sra_epi32(a, first_two), _mm_sra_epi32(a, _mm_srli_si128(first_two, 8)));
+  const __m128i high = _mm_unpackhi_epi64(_mm_sra_epi32(a, last_two), _mm_sra_epi32(a, _mm_srli_si128(last_two, 8)));
+  return _mm_castps_si128(_mm_shuffle_ps(_mm_castsi128_ps(low), _mm_castsi128_ps(high), _MM_SHUFFLE(3, 0, 3, 0)));
+}
+
+REQUANT_ALWAYS_INLINE batch<std::int32_t, sse2> round_to_int32(batch<float, sse2> a) noexcept {
+  return _mm_cvtps_epi32(a);
+}
+
+}  // namespace detail::inline REQUANT_TARGET
+}  // namespace requant
+
+#endif
+
+// ---- requant/simd/x86/vnni.hpp ----
+// AVX2's registers, with dot products that also add: AVX-VNNI, and AVX-512 VNNI on 256 bits.
+
+#include <cstdint>
+
+#if defined(REQUANT_AVX_VNNI) || defined(REQUANT_AVX512_VNNI)
+
+namespace requant {
+namespace detail::inline REQUANT_TARGET {
+
+/// Left alone, g++ keeps two copies of each sum of a loop, and spills them.
+REQUANT_ALWAYS_INLINE __m256i in_one_register(__m256i sum) noexcept {
+#ifdef __GNUC__
+  asm("" : "+v"(sum));
+#endif
+  return sum;
+}
+
+// One spelling serves both extensions: the compiler's flags choose between the VEX and the EVEX encoding.
+
+REQUANT_ALWAYS_INLINE batch<std::int32_t, avx2> add_products(batch<std::int32_t, avx2> sum, batch<std::int16_t, avx2> a,
+                                                             batch<std::int16_t, avx2> b) noexcept {
+  return in_one_register(_mm256_dpwssd_epi32(__m256i(sum), __m256i(a), __m256i(b)));
+}
+
+REQUANT_ALWAYS_INLINE batch<std::int32_t, avx2> add_products(batch<std::int32_t, avx2> sum, batch<std::uint8_t, avx2> a,
+                                                             batch<std::int8_t, avx2> b) noexcept {
+  return in_one_register(_mm256_dpbusd_epi32(__m256i(sum), __m256i(a), __m256i(b)));
+}
+
+struct vnni_set : avx2 {
+  static constexpr auto byte_products = byte_product_kind::exact_quads;
+  static constexpr dense_costs costs{};
+
+  REQUANT_ALWAYS_INLINE static auto dot_pairs(lanes<std::int16_t> a, lanes<std::int16_t> b) noexcept {
+    return fusible_product<std::int16_t, std::int16_t, registers>{avx2::dot_pairs(a, b), a, b};
+  }
+
+  REQUANT_ALWAYS_INLINE static auto dot_quads(lanes<quad_byte> a, lanes<std::int8_t> b) noexcept {
+    return fusible_product<quad_byte, std::int8_t, registers>{add_products(0, a, b), a, b};
+  }
+};
+
+}  // namespace detail::inline REQUANT_TARGET
+
+inline namespace REQUANT_TARGET {
+
+#ifdef REQUANT_AVX_VNNI
+struct avx_vnni : detail::vnni_set {
+  static constexpr isa name = isa::avx_vnni;
+};
+#endif
+
+#ifdef REQUANT_AVX512_VNNI
+struct avx512_vnni : detail::vnni_set {
+  static constexpr isa name = isa::avx512_vnni;
+};
+#endif
+
+}  // namespace REQUANT_TARGET
+}  // namespace requant
+
+#endif
+
+// ---- requant/simd/arch.hpp ----
+// The instruction sets that a kernel can be instantiated for. Each is a type, which exists if the compiler's flags
+// allow it.
+
+#include <array>
+#include <concepts>
+
+namespace requant {
+
+/// Plain C++. A kernel's scalar form is the specification of its vector forms.
+struct scalar {
+  using registers = void;
+
+  static constexpr isa name = isa::scalar;
+};
+
+template <class Arch>
+concept vector_architecture = requires { requires Arch::registers::supported(); };
+
+template <class Arch>
+concept architecture = std::same_as<Arch, scalar> || vector_architecture<Arch>;
+
+namespace detail::inline REQUANT_TARGET {
+
+template <class First, class... Rest>
+struct arch_list {
+  using best = First;
+  static constexpr std::array<isa, 1 + sizeof...(Rest)> names{First::name, Rest::name...};
+
+  template <class Action>
+  static constexpr decltype(auto) visit(isa wanted, Action&& action) {
+    if constexpr (sizeof...(Rest) > 0) {
+      if (wanted != isa::best && wanted != First::name) return arch_list<Rest...>::visit(wanted, action);
+    }
+    return action(First{});
+  }
+};
+
+/// What the compiler's flags allow, fastest first.
+using compiled_archs = arch_list<
+#ifdef REQUANT_AVX512_VNNI
+    avx512_vnni,
+#endif
+#ifdef REQUANT_AVX_VNNI
+    avx_vnni,
+#endif
+#ifdef __AVX2__
+    avx2,
+#endif
+#ifdef REQUANT_X86
+    sse2,
+#endif
+#ifdef REQUANT_NEON_DOT
+    neon_dot,
+#endif
+#ifdef REQUANT_NEON
+    neon,
+#endif
+    scalar>;
+
+/// Calls `action(Arch{})` with the architecture named `wanted`, which is `best` or one of `compiled_isas`.
+template <class Action>
+constexpr decltype(auto) visit_isa(isa wanted, Action&& action) {
+  return compiled_archs::visit(wanted, action);
+}
+
+}  // namespace detail::inline REQUANT_TARGET
+
+inline namespace REQUANT_TARGET {
+
+/// The fastest architecture that the compiler's flags allow: the default of every kernel.
+using best_arch = detail::compiled_archs::best;
+
+/// The instruction sets that this file can instantiate kernels for, fastest first. The last is `scalar`.
+inline constexpr auto compiled_isas = detail::compiled_archs::names;
+
+}  // namespace REQUANT_TARGET
+}  // namespace requant
+
+// ---- requant/simd/primitives.hpp ----
+// The operations on batches that xsimd lacks. Each set's file overloads those below on its registers, and sets that
+// share registers share them. The portable forms that follow serve any set without an overload of its own.
+//
+//   load_int32(p, Arch{}):           as many codes from p as there are int32 lanes, each widened.
+//   load_int16(p, Arch{}):           the same from 8-bit codes to int16 lanes.
+//   load_interleaved(p, q, Arch{}):  the int16 lanes p[0], q[0], p[1], q[1] and so on, from uint8 codes.
+//   load_columns(row, Arch{}):       four batches; word i of batch j is word j of the 16 bytes at row(i).
+//   narrow<T>(a, b):                 the int32 lanes of a, then of b, each saturated to the 16-bit type T.
+//   narrow<T>(a, b, c, d):           the same for four batches and an 8-bit type.
+//   pair_bytes(a, b):                four batches that hold every pair (a[i], b[i]) as two int16 lanes, in any order.
+//   unpair_bytes(sums):              four batches of int32 in that order, saturated to uint8 and put back in the first.
+//   multiply_high(a, b):             floor(a * b / 2^32) in each int32 lane.
+//   round_to_int32(a):               the integer nearest to each float lane, ties to even, for |a| < 2^31.
+//
+// A set with a `register_table` also has:
+//   join_bytes(low, high):           two batches of low + 256 * high, in "join order", whichever is cheapest.
+//   pack_bytes(words):               the inverse of join_bytes(bytes, 0), saturating to [0, 255].
+//   swap_join_order(bytes):          bytes that join into their own order; also repairs what was packed in order.
+//   multiply_q15(a, b):              on int16 lanes.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+template <std::size_t Size, class Arch>
+using byte_table = register_table<Size, typename Arch::registers>;
+
+template <class Arch>
+concept has_byte_table = requires { sizeof(byte_table<16, Arch>); };
+
+/// Lets a kernel read sums as it reads codes.
+template <class Arch>
+REQUANT_ALWAYS_INLINE int32_lanes<Arch> load_int32(const std::int32_t* sums, Arch) noexcept {
+  return int32_lanes<Arch>::load_unaligned(sums);
+}
+
+/// sum += term, for one or two batches.
+template <class T, class Registers>
+REQUANT_ALWAYS_INLINE void add_in_place(xsimd::batch<T, Registers>& sum, xsimd::batch<T, Registers> term) noexcept {
+  sum += term;
+}
+
+template <class T, class Registers>
+REQUANT_ALWAYS_INLINE void add_in_place(xsimd::batch<T, Registers>& first_sum, xsimd::batch<T, Registers>& second_sum,
+                                        xsimd::batch<T, Registers> first_term,
+                                        xsimd::batch<T, Registers> second_term) noexcept {
+  first_sum += first_term;
+  second_sum += second_term;
+}
+
+template <class Left, class Right, class Registers>
+REQUANT_ALWAYS_INLINE void add_in_place(xsimd::batch<std::int32_t, Registers>& sum,
+                                        const fusible_product<Left, Right, Registers>& term) noexcept {
+  sum = add_products(sum, term.left, term.right);
+}
+
+template <class Left, class Right, class Registers>
+REQUANT_ALWAYS_INLINE void add_in_place(xsimd::batch<std::int32_t, Registers>& first_sum,
+                                        xsimd::batch<std::int32_t, Registers>& second_sum,
+                                        const fusible_product<Left, Right, Registers>& first_term,
+                                        const fusible_product<Left, Right, Registers>& second_term) noexcept {
+  add_in_place(first_sum, first_term);
+  add_in_place(second_sum, second_term);
+}
+
+template <class Registers>
+REQUANT_ALWAYS_INLINE void store_halves(xsimd::batch<std::uint8_t, Registers> bytes, std::uint8_t* first,
+                                        std::uint8_t* second) noexcept {
+  std::array<std::uint8_t, sizeof(bytes)> buffer;
+  bytes.store_unaligned(buffer.data());
+  std::memcpy(first, buffer.data(), buffer.size() / 2);
+  std::memcpy(second, buffer.data() + buffer.size() / 2, buffer.size() / 2);
+}
+
+/// Stores four batches `stride` apart, which completes a transposition by `load_columns`.
+template <class Registers>
+REQUANT_ALWAYS_INLINE void store_rows(const std::array<xsimd::batch<std::int32_t, Registers>, 4>& rows,
+                                      std::int32_t* target, std::size_t stride) noexcept {
+  rows[0].store_unaligned(target);
+  rows[1].store_unaligned(target + stride);
+  rows[2].store_unaligned(target + 2 * stride);
+  rows[3].store_unaligned(target + 3 * stride);
+}
+
+/// The even int16 lanes of a, and the odd ones of b.
+template <class Registers>
+REQUANT_ALWAYS_INLINE xsimd::batch<std::int16_t, Registers> merge_words(
+    xsimd::batch<std::int16_t, Registers> a, xsimd::batch<std::int16_t, Registers> b) noexcept {
+  const auto even = reinterpret<std::int16_t>(xsimd::batch<std::int32_t, Registers>(0xFFFF));
+  return (a & even) | (b & ~even);
+}
+
+/// floor(a / 2^n) in each int32 lane, each with its own n in [0, 31].
+template <class Registers>
+REQUANT_ALWAYS_INLINE xsimd::batch<std::int32_t, Registers> shift_right_lanes(
+    xsimd::batch<std::int32_t, Registers> a, xsimd::batch<std::int32_t, Registers> counts) noexcept {
+  return a >> counts;
+}
+
+/// `round_to_int32` for any number but NaN, saturating at +-2^29, which leaves room to add a zero point.
+template <class Registers>
+REQUANT_ALWAYS_INLINE xsimd::batch<std::int32_t, Registers> round_saturated(xsimd::batch<float, Registers> a) noexcept {
+  const xsimd::batch<float, Registers> limit(0x1p29F);
+  return round_to_int32(xsimd::min(xsimd::max(a, -limit), limit));
+}
+
+template <class T, class Registers>
+REQUANT_ALWAYS_INLINE T greatest_lane(xsimd::batch<T, Registers> a) noexcept {
+  std::array<T, xsimd::batch<T, Registers>::size> lanes;
+  a.store_unaligned(lanes.data());
+  T greatest = lanes[0];
+  for (const T lane : lanes) {
+    greatest = std::max(greatest, lane);
+  }
+  return greatest;
+}
+
+/// a * b / 2^15, ties towards +infinity, unless both are -2^15.
+constexpr std::int16_t multiply_q15(std::int16_t a, std::int16_t b) noexcept {
+  return static_cast<std::int16_t>((a * b + (1 << 14)) >> 15);
+}
+
+/// `multiply_high` for results that are soon narrowed to bytes, and may be out of order until then.
+template <class Registers>
+class unordered_multiplier {
+ public:
+  using lanes = xsimd::batch<std::int32_t, Registers>;
+
+  /// Which element's product a lane holds.
+  static constexpr std::size_t element_in(std::size_t lane) noexcept { return lane; }
+
+  REQUANT_ALWAYS_INLINE explicit unordered_multiplier(const std::int32_t* factors) noexcept
+      : factors_(lanes::load_unaligned(factors)) {}
+
+  /// floor(numbers[i] * factors[i] / 2^32). It may read one number past the batch.
+  REQUANT_ALWAYS_INLINE lanes operator()(const std::int32_t* numbers) const noexcept {
+    return multiply_high(lanes::load_unaligned(numbers), factors_);
+  }
+
+  /// `narrow`, with the elements back in order.
+  REQUANT_ALWAYS_INLINE static xsimd::batch<std::uint8_t, Registers> to_bytes(lanes a, lanes b, lanes c,
+                                                                              lanes d) noexcept {
+    return narrow<std::uint8_t>(a, b, c, d);
+  }
+
+ private:
+  lanes factors_;
+};
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
+// ---- requant/kernels/code_writer.hpp ----
+// The last step of every integer kernel: add the zero point, clamp, narrow and store.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+/// `output_codes::encode` on int32 lanes of magnitude at most 2^30.
+template <code_storage T, vector_architecture Arch>
+class code_writer {
+ public:
+  using lanes = int32_lanes<Arch>;
+  using codes = batch<T, Arch>;
+
+  explicit code_writer(const output_codes& output) noexcept
+      : zero_point_(output.zero_point),
+        min_(static_cast<T>(output.codes.min)),
+        max_(static_cast<T>(output.codes.max)) {}
+
+  /// A full batch of codes, from `values(0)`, `values(lanes::size)` and so on.
+  template <class Values>
+  REQUANT_ALWAYS_INLINE codes encode(const Values& values) const noexcept {
+    constexpr std::size_t step = lanes::size;
+    if constexpr (sizeof(T) == 2) {
+      return clamp(narrow<T>(values(0) + zero_point_, values(step) + zero_point_));
+    } else {
+      return clamp(narrow<T>(values(0) + zero_point_, values(step) + zero_point_, values(2 * step) + zero_point_,
+                             values(3 * step) + zero_point_));
+    }
+  }
+
+  /// Stores the codes of the first `count` lanes of one batch.
+  REQUANT_ALWAYS_INLINE void store(T* target, lanes values, std::size_t count = lanes::size) const noexcept {
+    std::array<T, codes::size> buffer;
+    encode([&](std::size_t) { return values; }).store_unaligned(buffer.data());
+    std::memcpy(target, buffer.data(), count * sizeof(T));
+  }
+
+  /// Stores the codes of `values(i)` at `target + i`, for each whole batch of lanes within `count`.
+  /// Returns how many codes that made.
+  template <class Values>
+  REQUANT_FLATTEN REQUANT_ALWAYS_INLINE std::size_t store_all(T* target, std::size_t count,
+                                                              const Values& values) const noexcept {
+    std::size_t done = 0;
+    for (; done + codes::size <= count; done += codes::size) {
+      encode([&](std::size_t offset) { return values(done + offset); }).store_unaligned(target + done);
+    }
+    for (; done + lanes::size <= count; done += lanes::size) {
+      store(target + done, values(done));
+    }
+    return done;
+  }
+
+  REQUANT_ALWAYS_INLINE codes clamp(codes saturated) const noexcept {
+    return xsimd::min(xsimd::max(saturated, min_), max_);
+  }
+
+ private:
+  lanes zero_point_;
+  codes min_;
+  codes max_;
+};
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
+// ---- requant/quant/vector_rescaler.hpp ----
+// The roundings of `rounding.hpp` on a batch of sums, each lane with its own multiplier.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <span>
+
+namespace requant::detail {
+
+/// A multiplier recast as (sum * gain) * mantissa / 2^(32 + right), so that the result lies in the high half of the
+/// product and the low half can only affect its rounding.
+struct high_half_multiplier {
+  std::int32_t mantissa = 0;
+  std::int32_t right = 1;
+  std::int32_t gain = 1;                                          ///< a power of two; 1 for ratios below 1/4
+  std::int32_t limit = std::numeric_limits<std::int32_t>::max();  ///< the largest sum that the gain does not overflow
+
+  // `rounding::twice` adds one of these to the low half, by the product's sign. The unit is 2^30.
+  std::int32_t positive_nudge = 0;
+  std::int32_t negative_nudge = 0;
+
+  static constexpr high_half_multiplier of(multiplier scale, rounding mode) noexcept {
+    const bool rounds_twice = mode == rounding::twice && scale.shift > 31;
+    const std::int64_t magnitude = scale.mantissa < 0 ? -std::int64_t{scale.mantissa} : scale.mantissa;
+    // A full mantissa needs the least gain. But the first of two roundings is tied to the shift as it is.
+    const int spare_bits = rounds_twice ? 0 : std::max(31 - magnitude_bits(magnitude), 0);
+    const int shift = scale.shift + spare_bits;
+    if (magnitude == 0 || shift > 63) return {};
+
+    // Rounding twice reads the low half anyway, so it needs no fraction bit in the high half.
+    const int least_shift = mode == rounding::twice ? 32 : 33;
+    const int left = std::clamp(least_shift - shift, 0, 30);
+    const int right = std::max(shift, least_shift) - 32;
+    const int half_in_low = right == 0 ? 2 : 0;
+    const int first_half = rounds_twice ? 1 : 0;
+    return {.mantissa = scale.mantissa << spare_bits,
+            .right = right,
+            .gain = 1 << left,
+            .limit = std::numeric_limits<std::int32_t>::max() >> left,
+            .positive_nudge = half_in_low + first_half,
+            .negative_nudge = half_in_low - first_half};
+  }
+};
+
+inline namespace REQUANT_TARGET {
+
+/// Equals `rescale` wherever that is within +-2^27, and with `rounding::twice` for any sum within +-2^30 and any ratio
+/// below one. Elsewhere the result has the same sign and a magnitude from 2^27 to 2^30, so that it saturates any code
+/// and a zero point can be added to it.
+template <rounding Mode, vector_architecture Arch>
+class vector_rescaler {
+ public:
+  using lanes = int32_lanes<Arch>;
+
+  vector_rescaler() noexcept : vector_rescaler(multiplier{}) {}
+
+  /// The same multiplier in every lane.
+  explicit vector_rescaler(multiplier scale) noexcept {
+    const auto prepared = high_half_multiplier::of(scale, Mode);
+    fill([&](std::int32_t high_half_multiplier::* field) { return lanes(prepared.*field); });
+  }
+
+  /// Lane i gets `scales[i]`, and lanes past their end get zero.
+  explicit vector_rescaler(std::span<const multiplier> scales) noexcept {
+    std::array<high_half_multiplier, lanes::size> prepared{};
+    for (std::size_t i = 0; i < std::min(scales.size(), lanes::size); ++i) {
+      prepared[i] = high_half_multiplier::of(scales[i], Mode);
+    }
+    fill([&](std::int32_t high_half_multiplier::* field) {
+      std::array<std::int32_t, lanes::size> column{};
+      std::ranges::transform(prepared, column.begin(), field);
+      return lanes::load_unaligned(column.data());
+    });
+  }
+
+  REQUANT_ALWAYS_INLINE lanes operator()(lanes sums) const noexcept {
+    if (amplifies_) [[unlikely]] {
+      sums = xsimd::min(xsimd::max(sums, ~limit_), limit_) * gain_;
+    }
+    return high_half(sums);
+  }
+
+  /// Whether any lane's ratio is too large for `high_half`.
+  bool amplifies() const noexcept { return amplifies_; }
+
+  /// The call operator without its branch, for a caller who has seen that nothing amplifies.
+  REQUANT_ALWAYS_INLINE lanes high_half(lanes sums) const noexcept {
+    const lanes high = multiply_high(sums, mantissa_);
+    return shift_right_lanes(high + nudge(high, sums), right_);
+  }
+
+ private:
+  template <class Column>
+  void fill(const Column& column) noexcept {
+    mantissa_ = column(&high_half_multiplier::mantissa);
+    right_ = column(&high_half_multiplier::right);
+    half_ = reinterpret<std::int32_t>(reinterpret<std::uint32_t>(lanes(1) << right_) >> 1);
+    gain_ = column(&high_half_multiplier::gain);
+    limit_ = column(&high_half_multiplier::limit);
+    positive_nudge_ = column(&high_half_multiplier::positive_nudge);
+    negative_nudge_ = column(&high_half_multiplier::negative_nudge);
+    amplifies_ = xsimd::any(gain_ != lanes(1));
+  }
+
+  /// The high half of `round_product`'s nudge, with the carry out of its low half.
+  REQUANT_ALWAYS_INLINE lanes nudge(lanes high, lanes sums) const noexcept {
+    const lanes one(1);
+    const lanes low =
+        reinterpret<std::int32_t>(reinterpret<std::uint32_t>(sums) * reinterpret<std::uint32_t>(mantissa_));
+    if constexpr (Mode == rounding::ties_up) {
+      return half_;
+    } else if constexpr (Mode == rounding::ties_even) {
+      const lanes is_odd = shift_right_lanes(high, right_) & one;
+      return half_ - xsimd::select((low | is_odd) == lanes(0), one, lanes(0));
+    } else if constexpr (Mode == rounding::toward_zero) {
+      return (high >> 31) & (half_ + half_ - xsimd::select(low == lanes(0), one, lanes(0)));
+    } else {
+      const lanes quarters = reinterpret<std::int32_t>(reinterpret<std::uint32_t>(low) >> 30);
+      return half_ + ((quarters + xsimd::select(high < lanes(0), negative_nudge_, positive_nudge_)) >> 2);
+    }
+  }
+
+  lanes mantissa_;
+  lanes half_;
+  lanes right_;
+  bool amplifies_ = false;
+  lanes gain_;
+  lanes limit_;
+  lanes positive_nudge_;
+  lanes negative_nudge_;
+};
+
+template <vector_architecture Arch>
+class vector_rescaler<rounding::float32, Arch> {
+ public:
+  using lanes = int32_lanes<Arch>;
+
+  vector_rescaler() noexcept : scale_(0.0F) {}
+
+  explicit vector_rescaler(multiplier scale) noexcept : scale_(static_cast<float>(scale.value())) {}
+
+  explicit vector_rescaler(std::span<const multiplier> scales) noexcept {
+    std::array<float, lanes::size> column{};
+    for (std::size_t i = 0; i < std::min(scales.size(), lanes::size); ++i) {
+      column[i] = static_cast<float>(scales[i].value());
+    }
+    scale_ = batch<float, Arch>::load_unaligned(column.data());
+  }
+
+  REQUANT_ALWAYS_INLINE lanes operator()(lanes sums) const noexcept { return high_half(sums); }
+
+  bool amplifies() const noexcept { return false; }
+
+  REQUANT_ALWAYS_INLINE lanes high_half(lanes sums) const noexcept {
+    return round_saturated(xsimd::to_float(sums) * scale_);
+  }
+
+ private:
+  batch<float, Arch> scale_;
+};
+
+}  // namespace REQUANT_TARGET
+}  // namespace requant::detail
+
+// ---- requant/kernels/block_stages.hpp ----
+// Codes of any width, a block at a time, by way of int32. Each stage picks its loop once a block, so a kernel that is
+// built from them serves every mix of widths and every rounding with one instantiation.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace requant::detail {
+
+/// Two blocks of int32 stay well within the first-level cache.
+inline constexpr std::size_t block_length = 512;
+
+inline namespace REQUANT_TARGET {
+
+// The loops take their pointers as arguments. Read through a closure, they would be loaded again after every store.
+
+template <class Arch, class T>
+void widen_codes(const T* codes, std::int32_t zero_point, std::int32_t* values, std::size_t count) noexcept {
+  std::size_t i = 0;
+  if constexpr (vector_architecture<Arch>) {
+    for (; i + int32_lanes<Arch>::size <= count; i += int32_lanes<Arch>::size) {
+      (load_int32(codes + i, Arch{}) - zero_point).store_unaligned(values + i);
+    }
+  }
+  for (; i < count; ++i) {
+    values[i] = codes[i] - zero_point;
+  }
+}
+
+template <class Arch, rounding Mode>
+void rescale_values(std::int32_t* values, std::size_t count, multiplier scale) noexcept {
+  std::size_t i = 0;
+  if constexpr (vector_architecture<Arch>) {
+    const vector_rescaler<Mode, Arch> rescaler(scale);
+    for (; i + int32_lanes<Arch>::size <= count; i += int32_lanes<Arch>::size) {
+      rescaler(load_int32(values + i, Arch{})).store_unaligned(values + i);
+    }
+  }
+  for (; i < count; ++i) {
+    values[i] = saturate<qint<31>>(rescale(values[i], scale, Mode));
+  }
+}
+
+template <class Arch, class T>
+void encode_values(const std::int32_t* values, output_codes output, T* codes, std::size_t count) noexcept {
+  std::size_t i = 0;
+  if constexpr (vector_architecture<Arch>) {
+    const auto load = [values](std::size_t first) { return load_int32(values + first, Arch{}); };
+    i = code_writer<T, Arch>(output).store_all(codes, count, load);
+  }
+  for (; i < count; ++i) {
+    codes[i] = output.encode<T>(values[i]);
+  }
+}
+
+/// values[i] = x[i] - zero_point
+template <architecture Arch>
+void widen_block(code_source x, std::int32_t zero_point, std::span<std::int32_t> values) noexcept {
+  visit_quantized(x.type, [&]<class Q>(Q) {
+    widen_codes<Arch>(reinterpret_cast<const storage_t<Q>*>(x.bytes), zero_point, values.data(), values.size());
+  });
+}
+
+/// Rescales in place. Results beyond `vector_rescaler`'s exact range differ between architectures, and saturate alike.
+template <architecture Arch>
+void rescale_block(std::span<std::int32_t> values, multiplier scale, rounding mode) noexcept {
+  visit_rounding(mode, [&]<rounding Mode>(rounding_constant<Mode>) {
+    rescale_values<Arch, Mode>(values.data(), values.size(), scale);
+  });
+}
+
+/// y[i] = output.encode(values[i]), for values of at most 2^30.
+template <architecture Arch>
+void encode_block(std::span<const std::int32_t> values, output_codes output, code_target y) noexcept {
+  visit_quantized(y.type, [&]<class Q>(Q) {
+    encode_values<Arch>(values.data(), output, reinterpret_cast<storage_t<Q>*>(y.bytes), values.size());
+  });
+}
+
+/// y = encode(formula(a - a_zero, b - b_zero)) in one pass, if both operands are int16, as residuals are. Returns how
+/// many elements it did.
+template <vector_architecture Arch, class Formula>
+REQUANT_FLATTEN std::size_t combine_words(code_source a, code_source b, binary_codes codes, code_target y,
+                                          std::size_t count, Formula formula) noexcept {
+  if (a.type != dtype::int16 || b.type != dtype::int16) return 0;
+  const auto* left = reinterpret_cast<const std::int16_t*>(a.bytes);
+  const auto* right = reinterpret_cast<const std::int16_t*>(b.bytes);
+  const auto store_as = [&]<class T>(T* target) {
+    return code_writer<T, Arch>(codes.y).store_all(target, count, [=](std::size_t i) {
+      return formula(load_int32(left + i, Arch{}) - codes.a_zero, load_int32(right + i, Arch{}) - codes.b_zero);
+    });
+  };
+  if (y.type == dtype::int16) return store_as(reinterpret_cast<std::int16_t*>(y.bytes));
+  return y.type == dtype::uint8 ? store_as(reinterpret_cast<std::uint8_t*>(y.bytes)) : 0;
+}
+
+/// y = encode(combine(a - a_zero, b - b_zero)). The output may be an input of its width.
+template <architecture Arch>
+void combine_blocks(code_source a, code_source b, const binary_codes& codes, code_target y, std::size_t count,
+                    block_combiner combine) noexcept {
+  alignas(64) std::array<std::int32_t, block_length> left;
+  alignas(64) std::array<std::int32_t, block_length> right;
+  for (std::size_t first = 0; first < count; first += block_length) {
+    const std::size_t length = std::min(block_length, count - first);
+    widen_block<Arch>(a + first, codes.a_zero, {left.data(), length});
+    widen_block<Arch>(b + first, codes.b_zero, {right.data(), length});
+    combine({left.data(), length}, {right.data(), length});
+    encode_block<Arch>({left.data(), length}, codes.y, y + first);
+  }
+}
+
+}  // namespace REQUANT_TARGET
+}  // namespace requant::detail
+
+// ---- requant/kernels/add.hpp ----
+// The sum of two tensors with different scales; also their difference, maximum and minimum.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+
+namespace requant {
+namespace detail::inline REQUANT_TARGET {
 
 /// A sum or difference of 8-bit codes of one type, in one pass: a multiply-add of pairs, a bias and a shift.
 /// Returns how many elements it did, which is whole batches.
@@ -2322,7 +2867,7 @@ std::size_t add_shifted_pairs(const std::byte* a, const std::byte* b, const sum_
   const auto weights = reinterpret<std::int16_t>(int32_lanes<Arch>(weight_b << 16 | weight_a));
   const int32_lanes<Arch> bias(((output.zero_point + raise) << shift) + (1 << (shift - 1)) -
                                weight_a * (a_zero + raise) - weight_b * (b_zero + raise));
-  const auto sum = [&](batch<std::int16_t, Arch> pairs) { return (dot_pairs(pairs, weights) + bias) >> shift; };
+  const auto sum = [&](batch<std::int16_t, Arch> pairs) { return (Arch::dot_pairs(pairs, weights) + bias) >> shift; };
   const bytes min(static_cast<std::uint8_t>(output.codes.min + raise));
   const bytes max(static_cast<std::uint8_t>(output.codes.max + raise));
 
@@ -2389,8 +2934,7 @@ void add_codes(code_source a, code_source b, const sum_parameters& parameters, c
   combine_blocks<Arch>(a + done, b + done, parameters.codes, y + done, count - done, combine);
 }
 
-}  // namespace REQUANT_TARGET
-}  // namespace detail
+}  // namespace detail::inline REQUANT_TARGET
 
 /// The integers that add tensors of two encodings into a third.
 class addition {
@@ -2472,7 +3016,7 @@ inline const auto& crc32_tables() noexcept {
 }
 
 /// The checksum of `bytes`, continuing from `earlier`, that of the bytes before them.
-inline std::uint32_t crc32_of(std::span<const std::byte> bytes, std::uint32_t earlier = 0) noexcept {
+REQUANT_LAZY std::uint32_t crc32_of(std::span<const std::byte> bytes, std::uint32_t earlier = 0) noexcept {
   const auto& tables = crc32_tables();
   std::uint32_t state = ~earlier;
   for (; bytes.size() >= 8; bytes = bytes.subspan(8)) {
@@ -2541,9 +3085,9 @@ struct window_axis {
 
 /// Up to three spatial axes. An image leaves `depth` at its default, and a sequence `height` too.
 struct window {
-  window_axis depth;
-  window_axis height;
-  window_axis width;
+  window_axis depth{};
+  window_axis height{};
+  window_axis width{};
 
   constexpr std::size_t taps() const noexcept { return depth.kernel * height.kernel * width.kernel; }
   constexpr std::size_t input_pixels() const noexcept { return depth.input * height.input * width.input; }
@@ -2556,7 +3100,7 @@ struct window {
 ///   -> y[batch, output pixels, output_channels]
 struct convolution_shape {
   std::size_t batch = 1;
-  window space;
+  window space{};
   std::size_t input_channels = 1;
   std::size_t output_channels = 1;
   std::size_t groups = 1;
@@ -2600,15 +3144,15 @@ struct convolution_parameters {
   /// Biases have 32 bits beside 8-bit operands, and else up to 48.
   using bias_type = std::conditional_t<In::bits <= 8 && Weight::bits <= 8, std::int32_t, std::int64_t>;
 
-  convolution_shape shape;                     ///< with an output that is not empty
-  std::span<const storage_t<Weight>> weights;  ///< [output channels, taps, input channels of a group]
-  std::span<const bias_type> bias;             ///< none, or one for each output channel
-  std::span<const multiplier> scales;          ///< one, or one for each output channel
+  convolution_shape shape{};                     ///< with an output that is not empty
+  std::span<const storage_t<Weight>> weights{};  ///< [output channels, taps, input channels of a group]
+  std::span<const bias_type> bias{};             ///< none, or one for each output channel
+  std::span<const multiplier> scales{};          ///< one, or one for each output channel
   std::int32_t input_zero = 0;
   std::int32_t output_zero = 0;
-  std::span<const std::int32_t> weight_zeros;  ///< none, or one for each output channel
-  code_range output_codes = Out::codes;        ///< narrower for a fused ReLU
-  std::size_t threads = 1;                     ///< how many will share the tasks
+  std::span<const std::int32_t> weight_zeros{};  ///< none, or one for each output channel
+  code_range output_codes = Out::codes;          ///< narrower for a fused ReLU
+  std::size_t threads = 1;                       ///< how many will share the tasks
 
   /// Whether the lists fit the shape, which every kernel takes for granted.
   constexpr bool is_consistent() const noexcept {
@@ -2630,7 +3174,7 @@ struct convolution_parameters {
 #include <cstdint>
 #include <span>
 
-namespace requant::detail::inline REQUANT_TARGET::dense {
+namespace requant::detail::dense {
 
 /// Integers whose type is known at run time, so that no packing loop is a template on it. Without data it reads zeros.
 class integer_view {
@@ -2704,9 +3248,9 @@ class channel_weights {
 struct layer {
   convolution_shape shape;
   input_format input;
-  integer_view weights;                              ///< [output channels, terms], of at most 19 bits
-  std::span<const std::int32_t> weight_zero_points;  ///< none, or one for each output channel
-  integer_view bias;
+  integer_view weights;                                ///< [output channels, terms], of at most 19 bits
+  std::span<const std::int32_t> weight_zero_points{};  ///< none, or one for each output channel
+  integer_view bias{};
   std::size_t threads = 1;  ///< how many will share the tasks; it changes no result
 
   channel_weights weights_of(std::size_t channel) const noexcept {
@@ -2789,7 +3333,39 @@ struct task_memory {
   std::byte* scratch;
 };
 
-}  // namespace requant::detail::inline REQUANT_TARGET::dense
+/// code = clamp(rescale(sum, the channel's multiplier) + zero point), stored in `element_bytes`.
+struct output_format {
+  std::size_t element_bytes = 1;
+  output_codes encoding;
+  rounding rounds = rounding::ties_up;
+};
+
+/// sum[m][n] = the sum over k of (a[m][k] - its zero point) * (b[k][n] - its zero point). No extent is zero.
+struct product_operands {
+  std::size_t rows = 0;
+  std::size_t depth = 0;
+  std::size_t columns = 0;
+  input_format a;
+  input_format b;
+  bool is_b_transposed = false;  ///< b is stored as [n][k]
+
+  /// The largest magnitude of a sum.
+  constexpr std::int64_t bound() const noexcept {
+    return magnitude(a.relative_to(a.zero_point)) * magnitude(b.relative_to(b.zero_point)) *
+           static_cast<std::int64_t>(depth);
+  }
+};
+
+/// Some rows of one product.
+struct product_task {
+  const std::byte* a;
+  const std::byte* b;
+  std::size_t rows;
+  std::size_t first_output_row;
+  std::byte* scratch;
+};
+
+}  // namespace requant::detail::dense
 
 // ---- requant/kernels/dense/memory_layout.hpp ----
 // Carves arrays out of memory that the caller owns.
@@ -2798,7 +3374,7 @@ struct task_memory {
 #include <cstdint>
 #include <span>
 
-namespace requant::detail::inline REQUANT_TARGET::dense {
+namespace requant::detail::dense::inline REQUANT_TARGET {
 
 inline constexpr std::size_t cache_line = 64;
 
@@ -2838,162 +3414,50 @@ constexpr std::size_t even_share(std::size_t total, std::size_t most, std::size_
   return share < total ? share : total;
 }
 
-}  // namespace requant::detail::inline REQUANT_TARGET::dense
+}  // namespace requant::detail::dense::inline REQUANT_TARGET
 
-// ---- requant/simd/words.hpp ----
-// Loads that arrange 8- and 16-bit operands into the 32-bit words that `dot_product.hpp` multiplies.
-//   load_bytes<T, Arch>(p):          a batch from any address.
-//   broadcast_word<T, Arch>(p):      the four bytes at p, in every word.
-//   load_int16(p, Arch{}):           as many 8-bit codes from p as there are int16 lanes, each widened.
-//   load_interleaved(p, q, Arch{}):  the int16 lanes p[0], q[0], p[1], q[1] and so on, from uint8 codes.
-//   load_columns(row, Arch{}):       four batches; word i of batch j is word j of the 16 bytes at row(i).
+// ---- requant/simd/hints.hpp ----
+// Hints to the compiler and the CPU. None changes a result.
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
-#include <type_traits>
 
 namespace requant::detail::inline REQUANT_TARGET {
 
-template <class T, class Arch>
-REQUANT_ALWAYS_INLINE batch<T, Arch> load_bytes(const std::byte* source) noexcept {
-  return batch<T, Arch>::load_unaligned(reinterpret_cast<const T*>(source));
-}
-
-template <class T, class Arch>
-REQUANT_ALWAYS_INLINE batch<T, Arch> broadcast_word(const std::byte* source) noexcept {
-  std::int32_t word = 0;
-  std::memcpy(&word, source, sizeof(word));
-  return reinterpret<T>(batch<std::int32_t, Arch>(word));
-}
-
-template <class Arch>
-REQUANT_ALWAYS_INLINE void store_halves(batch<std::uint8_t, Arch> bytes, std::uint8_t* first,
-                                        std::uint8_t* second) noexcept {
-  std::array<std::uint8_t, sizeof(bytes)> buffer;
-  bytes.store_unaligned(buffer.data());
-  std::memcpy(first, buffer.data(), buffer.size() / 2);
-  std::memcpy(second, buffer.data() + buffer.size() / 2, buffer.size() / 2);
-}
-
-/// Stores four batches `stride` apart, which completes a transposition by `load_columns`.
-template <class Arch>
-REQUANT_ALWAYS_INLINE void store_rows(const std::array<batch<std::int32_t, Arch>, 4>& rows, std::int32_t* target,
-                                      std::size_t stride) noexcept {
-  rows[0].store_unaligned(target);
-  rows[1].store_unaligned(target + stride);
-  rows[2].store_unaligned(target + 2 * stride);
-  rows[3].store_unaligned(target + 3 * stride);
-}
-
-#if defined(__SSE2__)
-template <class T>
-  requires(sizeof(T) == 1)
-REQUANT_ALWAYS_INLINE batch<std::int16_t, xsimd::sse2> load_int16(const T* codes, xsimd::sse2) noexcept {
-  const __m128i bytes = _mm_loadl_epi64(reinterpret_cast<const __m128i*>(codes));
-  if constexpr (std::is_signed_v<T>) return _mm_srai_epi16(_mm_unpacklo_epi8(bytes, bytes), 8);
-  return _mm_unpacklo_epi8(bytes, _mm_setzero_si128());
-}
-
-REQUANT_ALWAYS_INLINE batch<std::int16_t, xsimd::sse2> load_interleaved(const std::uint8_t* even,
-                                                                        const std::uint8_t* odd, xsimd::sse2) noexcept {
-  return _mm_unpacklo_epi8(_mm_unpacklo_epi8(_mm_loadu_si32(even), _mm_loadu_si32(odd)), _mm_setzero_si128());
-}
-
-template <class Row>
-REQUANT_ALWAYS_INLINE std::array<batch<std::int32_t, xsimd::sse2>, 4> load_columns(const Row& row,
-                                                                                   xsimd::sse2) noexcept {
-  const auto load = [&](std::size_t i) { return _mm_loadu_si128(reinterpret_cast<const __m128i*>(row(i))); };
-  const __m128i low01 = _mm_unpacklo_epi32(load(0), load(1));
-  const __m128i low23 = _mm_unpacklo_epi32(load(2), load(3));
-  const __m128i high01 = _mm_unpackhi_epi32(load(0), load(1));
-  const __m128i high23 = _mm_unpackhi_epi32(load(2), load(3));
-  return {_mm_unpacklo_epi64(low01, low23), _mm_unpackhi_epi64(low01, low23), _mm_unpacklo_epi64(high01, high23),
-          _mm_unpackhi_epi64(high01, high23)};
-}
+/// `offset` itself, but hidden from the compiler, which would otherwise add its parts to each of many pointers.
+REQUANT_ALWAYS_INLINE std::size_t opaque(std::size_t offset) noexcept {
+#ifdef __GNUC__
+  asm("" : "+r"(offset));
 #endif
-
-#if defined(__AVX2__)
-template <class T>
-  requires(sizeof(T) == 1)
-REQUANT_ALWAYS_INLINE batch<std::int16_t, xsimd::avx2> load_int16(const T* codes, xsimd::avx2) noexcept {
-  const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(codes));
-  return std::is_signed_v<T> ? _mm256_cvtepi8_epi16(bytes) : _mm256_cvtepu8_epi16(bytes);
+  return offset;
 }
 
-REQUANT_ALWAYS_INLINE batch<std::int16_t, xsimd::avx2> load_interleaved(const std::uint8_t* even,
-                                                                        const std::uint8_t* odd, xsimd::avx2) noexcept {
-  // Each half of the register gets eight bytes of both, and picks its four of each.
-  const __m256i both = _mm256_blend_epi32(_mm256_broadcastq_epi64(_mm_loadu_si64(even)),
-                                          _mm256_broadcastq_epi64(_mm_loadu_si64(odd)), 0b1100'1100);
-  constexpr char zero = -1;
-  return _mm256_shuffle_epi8(
-      both, _mm256_setr_epi8(0, zero, 8, zero, 1, zero, 9, zero, 2, zero, 10, zero, 3, zero, 11, zero,  //
-                             4, zero, 12, zero, 5, zero, 13, zero, 6, zero, 14, zero, 7, zero, 15, zero));
-}
-
-template <class Row>
-REQUANT_ALWAYS_INLINE std::array<batch<std::int32_t, xsimd::avx2>, 4> load_columns(const Row& row,
-                                                                                   xsimd::avx2) noexcept {
-  // Rows i and i + 4 share a register, so that no shuffle has to cross its halves.
-  const auto load = [&](std::size_t i) {
-    return _mm256_loadu2_m128i(reinterpret_cast<const __m128i*>(row(i + 4)), reinterpret_cast<const __m128i*>(row(i)));
-  };
-  const __m256i low01 = _mm256_unpacklo_epi32(load(0), load(1));
-  const __m256i low23 = _mm256_unpacklo_epi32(load(2), load(3));
-  const __m256i high01 = _mm256_unpackhi_epi32(load(0), load(1));
-  const __m256i high23 = _mm256_unpackhi_epi32(load(2), load(3));
-  return {_mm256_unpacklo_epi64(low01, low23), _mm256_unpackhi_epi64(low01, low23),
-          _mm256_unpacklo_epi64(high01, high23), _mm256_unpackhi_epi64(high01, high23)};
-}
+/// Starts loading a cache line. The address need not be valid.
+REQUANT_ALWAYS_INLINE void prefetch([[maybe_unused]] std::uintptr_t address) noexcept {
+#ifdef __GNUC__
+  __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
 #endif
+}
 
-#if defined(__aarch64__)
+/// Stops the compiler from holding `object` in registers that a loop needs for something else.
 template <class T>
-  requires(sizeof(T) == 1)
-REQUANT_ALWAYS_INLINE batch<std::int16_t, xsimd::neon64> load_int16(const T* codes, xsimd::neon64) noexcept {
-  const uint8x8_t bytes = vld1_u8(reinterpret_cast<const std::uint8_t*>(codes));
-  return std::is_signed_v<T> ? vmovl_s8(vreinterpret_s8_u8(bytes)) : vreinterpretq_s16_u16(vmovl_u8(bytes));
-}
-
-REQUANT_ALWAYS_INLINE batch<std::int16_t, xsimd::neon64> load_interleaved(const std::uint8_t* even,
-                                                                          const std::uint8_t* odd,
-                                                                          xsimd::neon64) noexcept {
-  const auto load_four = [](const std::uint8_t* codes) {
-    return vget_low_u8(broadcast_word<std::uint8_t, xsimd::neon64>(reinterpret_cast<const std::byte*>(codes)));
-  };
-  return vreinterpretq_s16_u16(vmovl_u8(vzip1_u8(load_four(even), load_four(odd))));
-}
-
-template <class Row>
-REQUANT_ALWAYS_INLINE std::array<batch<std::int32_t, xsimd::neon64>, 4> load_columns(const Row& row,
-                                                                                     xsimd::neon64) noexcept {
-  const auto load = [&](std::size_t i) {
-    return vreinterpretq_s32_u8(vld1q_u8(reinterpret_cast<const std::uint8_t*>(row(i))));
-  };
-  const int32x4x2_t even_rows = vzipq_s32(load(0), load(2));
-  const int32x4x2_t odd_rows = vzipq_s32(load(1), load(3));
-  const int32x4x2_t low = vzipq_s32(even_rows.val[0], odd_rows.val[0]);
-  const int32x4x2_t high = vzipq_s32(even_rows.val[1], odd_rows.val[1]);
-  return {low.val[0], low.val[1], high.val[0], high.val[1]};
-}
+REQUANT_ALWAYS_INLINE void keep_in_memory([[maybe_unused]] T& object) noexcept {
+#ifdef __GNUC__
+  asm("" : "+m"(object));
 #endif
+}
 
 }  // namespace requant::detail::inline REQUANT_TARGET
 
 // ---- requant/kernels/dense/tile_product.hpp ----
-// The inner loop of every vector kernel: a tile of sums in registers, six rows by two batches.
+// The inner loop of every vector kernel: a tile of sums in registers, the set's `tile_rows` by two batches.
 
 #include <cstddef>
 #include <cstdint>
 #include <span>
 #include <type_traits>
 
-namespace requant::detail::inline REQUANT_TARGET::dense {
-
-inline constexpr std::size_t tile_rows = 6;
-inline constexpr std::size_t word_bytes = 4;
+namespace requant::detail::dense::inline REQUANT_TARGET {
 
 template <class Arch>
 inline constexpr std::size_t lanes = int32_lanes<Arch>::size;
@@ -3012,8 +3476,8 @@ inline constexpr std::size_t panel_columns = 2 * lanes<Arch>;
 /// spills into the next row is overwritten.
 struct tile_job {
   const std::byte* left = nullptr;
-  std::span<const std::uint32_t> rows;
-  std::span<const std::uint32_t> steps;
+  std::span<const std::uint32_t> rows{};
+  std::span<const std::uint32_t> steps{};
   std::size_t left_panel_bytes = 0;  ///< how far `left` moves from one panel to the next, if the form `moves_left`
   const std::byte* right = nullptr;
   std::size_t right_panel_bytes = 0;
@@ -3053,7 +3517,7 @@ struct int16_pairs {
     }
   }
 
-  REQUANT_ALWAYS_INLINE static auto product(auto left, auto right) noexcept { return dot_pairs(left, right); }
+  REQUANT_ALWAYS_INLINE static auto product(auto left, auto right) noexcept { return Arch::dot_pairs(left, right); }
 };
 
 /// The same for weights that come from main memory. Prefetching costs a twentieth where they do not.
@@ -3065,7 +3529,7 @@ struct streamed_pairs : int16_pairs<std::int16_t, Arch> {
 /// The same with a left word for each column, as a depthwise convolution has.
 template <class Arch>
 struct columnwise_pairs : int16_pairs<std::int16_t, Arch> {
-  static constexpr std::size_t left_batch_bytes = word_bytes * lanes<Arch>;
+  static constexpr std::size_t left_batch_bytes = Arch::word_bytes * lanes<Arch>;
 
   REQUANT_ALWAYS_INLINE static auto left(const std::byte* words, std::size_t index) noexcept {
     return load_bytes<std::int16_t, Arch>(words + index * left_batch_bytes);
@@ -3079,7 +3543,7 @@ struct byte_quads {
   static constexpr bool prefetches = true;
   static constexpr std::size_t run_length = 1;
   static constexpr std::size_t left_batch_bytes = 0;
-  static constexpr std::size_t right_batch_bytes = word_bytes * lanes<Arch>;
+  static constexpr std::size_t right_batch_bytes = Arch::word_bytes * lanes<Arch>;
 
   REQUANT_ALWAYS_INLINE static auto left(const std::byte* word, std::size_t) noexcept {
     return broadcast_word<Left, Arch>(word);
@@ -3089,9 +3553,9 @@ struct byte_quads {
 
   REQUANT_ALWAYS_INLINE static auto product(auto left, auto right) noexcept {
     if constexpr (std::is_signed_v<Left>) {
-      return dot_quads(right, left);
+      return Arch::dot_quads(right, left);
     } else {
-      return dot_quads(left, right);
+      return Arch::dot_quads(left, right);
     }
   }
 };
@@ -3104,9 +3568,9 @@ struct byte_runs : byte_quads<Left, Right, Arch> {
 
   REQUANT_ALWAYS_INLINE static auto product(auto left, auto right) noexcept {
     if constexpr (std::is_signed_v<Left>) {
-      return dot_byte_pairs(right, left);
+      return Arch::dot_byte_pairs(right, left);
     } else {
-      return dot_byte_pairs(left, right);
+      return Arch::dot_byte_pairs(left, right);
     }
   }
 };
@@ -3142,7 +3606,7 @@ class tile {
     const auto first = load_int32(at.initial, Arch{});
     const auto second = load_int32(at.initial + last * lanes<Arch>, Arch{});
     int32_lanes<Arch> sums[Rows][Width];
-#pragma GCC unroll 6
+    REQUANT_UNROLL(6)
     for (std::size_t r = 0; r < Rows; ++r) {
       sums[r][0] = first;
       sums[r][last] = second;
@@ -3161,7 +3625,7 @@ class tile {
     }
 
     const std::size_t stride = job.stride;
-#pragma GCC unroll 6
+    REQUANT_UNROLL(6)
     for (std::size_t r = 0; r < Rows; ++r, at.sums += stride) {
       sums[r][0].store_unaligned(at.sums);
       if constexpr (Width == 2) sums[r][1].store_unaligned(at.sums + lanes<Arch>);
@@ -3185,7 +3649,7 @@ class tile {
       const auto second = Form::right(at.right + last * Form::right_batch_bytes);
       at.right += step_bytes;
       if constexpr (Form::prefetches && Form::run_length == 1) ahead.advance();
-#pragma GCC unroll 6
+      REQUANT_UNROLL(6)
       for (std::size_t r = 0; r < Rows; ++r) {
         const std::byte* word = left[r] + offset;
         if constexpr (Width == 2) {
@@ -3210,16 +3674,16 @@ class tile {
           {Form::right(at.right + step_bytes), Form::right(at.right + step_bytes + last * Form::right_batch_bytes)}};
       at.right += 2 * step_bytes;
       ahead.advance();
-#pragma GCC unroll 6
+      REQUANT_UNROLL(6)
       for (std::size_t r = 0; r < Rows; ++r) {
         const auto early = Form::left(left[r] + offsets[0], 0);
         const auto late = Form::left(left[r] + offsets[1], 0);
         const int16_lanes first = Form::product(early, right[0][0]) + Form::product(late, right[1][0]);
         if constexpr (Width == 2) {
           const int16_lanes second = Form::product(early, right[0][1]) + Form::product(late, right[1][1]);
-          add_in_place(sums[r][0], sums[r][1], dot_pairs(first, ones), dot_pairs(second, ones));
+          add_in_place(sums[r][0], sums[r][1], Arch::dot_pairs(first, ones), Arch::dot_pairs(second, ones));
         } else {
-          add_in_place(sums[r][0], dot_pairs(first, ones));
+          add_in_place(sums[r][0], Arch::dot_pairs(first, ones));
         }
       }
     } while ((step += 2) != end);
@@ -3234,7 +3698,7 @@ class tile {
     at.right += step_bytes;
     ahead.advance();
     int16_lanes run[Rows][Width];
-#pragma GCC unroll 6
+    REQUANT_UNROLL(6)
     for (std::size_t r = 0; r < Rows; ++r) {
       const auto word = Form::left(left[r] + *step, 0);
       run[r][0] = Form::product(word, first);
@@ -3243,10 +3707,10 @@ class tile {
     add_steps(run, left, step + 1, end, at, ahead);
 
     const int16_lanes ones(1);
-#pragma GCC unroll 6
+    REQUANT_UNROLL(6)
     for (std::size_t r = 0; r < Rows; ++r) {
-      sums[r][0] += dot_pairs(run[r][0], ones);
-      if constexpr (Width == 2) sums[r][1] += dot_pairs(run[r][1], ones);
+      sums[r][0] += Arch::dot_pairs(run[r][0], ones);
+      if constexpr (Width == 2) sums[r][1] += Arch::dot_pairs(run[r][1], ones);
     }
     keep_in_memory(sums);
   }
@@ -3254,7 +3718,7 @@ class tile {
 
 /// Every column, for `Rows` rows at a time while there are that many. Returns the first row that is left.
 template <class Form, std::size_t Rows, class Arch>
-[[gnu::noinline, gnu::flatten]] std::size_t multiply_rows(const tile_job& job, std::size_t row) noexcept {
+REQUANT_NOINLINE REQUANT_FLATTEN std::size_t multiply_rows(const tile_job& job, std::size_t row) noexcept {
   constexpr std::size_t width = panel_columns<Arch>;
   static constexpr std::int32_t zeros[width]{};
   const std::size_t panels = job.columns / width;
@@ -3269,7 +3733,7 @@ template <class Form, std::size_t Rows, class Arch>
 
   for (; row + Rows <= job.rows.size(); row += Rows) {
     const std::byte* left[Rows];
-#pragma GCC unroll 6
+    REQUANT_UNROLL(6)
     for (std::size_t r = 0; r < Rows; ++r) {
       left[r] = job.left + job.rows[row + r];
     }
@@ -3297,7 +3761,7 @@ template <class Form, class Arch>
 void multiply_tiles(const tile_job& job) noexcept {
   const std::size_t rows = job.rows.size();
   std::size_t row = 0;
-  if (rows >= tile_rows) row = multiply_rows<Form, tile_rows, Arch>(job, row);
+  if (rows >= Arch::tile_rows) row = multiply_rows<Form, Arch::tile_rows, Arch>(job, row);
   if (rows - row >= 4) row = multiply_rows<Form, 4, Arch>(job, row);
   if (rows - row >= 2) row = multiply_rows<Form, 2, Arch>(job, row);
   if (rows > row) multiply_rows<Form, 1, Arch>(job, row);
@@ -3306,37 +3770,14 @@ void multiply_tiles(const tile_job& job) noexcept {
 /// The tile loop for bytes whose products may be summed in int16 for `run_length` steps.
 template <class Left, class Right, class Arch>
 constexpr tile_function byte_tiles(std::size_t run_length) noexcept {
-  if constexpr (byte_products<Arch> == byte_product_kind::int16_pairs) {
+  if constexpr (Arch::byte_products == byte_product_kind::int16_pairs) {
     if (run_length == 2) return &multiply_tiles<byte_runs<Left, Right, 2, Arch>, Arch>;
     if (run_length > 2) return &multiply_tiles<byte_runs<Left, Right, 0, Arch>, Arch>;
   }
   return &multiply_tiles<byte_quads<Left, Right, Arch>, Arch>;
 }
 
-}  // namespace requant::detail::inline REQUANT_TARGET::dense
-
-// ---- requant/simd/merge_words.hpp ----
-// merge_words(a, b): the even int16 lanes of a, and the odd ones of b.
-
-#include <cstdint>
-
-namespace requant::detail::inline REQUANT_TARGET {
-
-template <class Arch>
-REQUANT_ALWAYS_INLINE batch<std::int16_t, Arch> merge_words(batch<std::int16_t, Arch> a,
-                                                            batch<std::int16_t, Arch> b) noexcept {
-  const auto even = reinterpret<std::int16_t>(batch<std::int32_t, Arch>(0xFFFF));
-  return (a & even) | (b & ~even);
-}
-
-#if defined(__AVX2__)
-REQUANT_ALWAYS_INLINE batch<std::int16_t, xsimd::avx2> merge_words(batch<std::int16_t, xsimd::avx2> a,
-                                                                   batch<std::int16_t, xsimd::avx2> b) noexcept {
-  return _mm256_blend_epi16(a, b, 0b1010'1010);
-}
-#endif
-
-}  // namespace requant::detail::inline REQUANT_TARGET
+}  // namespace requant::detail::dense::inline REQUANT_TARGET
 
 // ---- requant/kernels/dense/sliding.hpp ----
 // A faster loop for the usual depthwise window, three taps across: weights stay in registers, and each input is loaded
@@ -3345,7 +3786,7 @@ REQUANT_ALWAYS_INLINE batch<std::int16_t, xsimd::avx2> merge_words(batch<std::in
 #include <cstddef>
 #include <cstdint>
 
-namespace requant::detail::inline REQUANT_TARGET::dense {
+namespace requant::detail::dense::inline REQUANT_TARGET {
 
 /// The weights of one step for the batch of channels from `column`.
 template <class Arch>
@@ -3353,7 +3794,7 @@ REQUANT_ALWAYS_INLINE batch<std::int16_t, Arch> step_weights(const tile_job& job
                                                              std::size_t step) noexcept {
   constexpr std::size_t width = panel_columns<Arch>;
   const std::byte* panel = job.right + column / width * job.right_panel_bytes;
-  return load_bytes<std::int16_t, Arch>(panel + (step * width + column % width) * word_bytes);
+  return load_bytes<std::int16_t, Arch>(panel + (step * width + column % width) * Arch::word_bytes);
 }
 
 /// One batch of channels of a job whose steps are three neighbouring pixels of one pair of rows.
@@ -3361,8 +3802,8 @@ template <class Arch>
 class one_slot_window {
  public:
   REQUANT_ALWAYS_INLINE one_slot_window(const tile_job& job, std::size_t column) noexcept
-      : input_(job.left + job.steps[0] + column * word_bytes), pixel_bytes_(job.steps[1] - job.steps[0]) {
-#pragma GCC unroll 3
+      : input_(job.left + job.steps[0] + column * Arch::word_bytes), pixel_bytes_(job.steps[1] - job.steps[0]) {
+    REQUANT_UNROLL(3)
     for (std::size_t tap = 0; tap < 3; ++tap) {
       weights_[tap] = step_weights<Arch>(job, column, tap);
     }
@@ -3376,7 +3817,7 @@ class one_slot_window {
   /// What the loaded pixel adds to the output whose tap `Tap` it is.
   template <std::size_t Tap>
   REQUANT_ALWAYS_INLINE int32_lanes<Arch> add_to(int32_lanes<Arch> sum) const noexcept {
-    add_in_place(sum, dot_pairs(pixel_, weights_[Tap]));
+    add_in_place(sum, Arch::dot_pairs(pixel_, weights_[Tap]));
     return sum;
   }
 
@@ -3393,13 +3834,13 @@ template <std::size_t Parity, class Arch>
 class three_row_window {
  public:
   REQUANT_ALWAYS_INLINE three_row_window(const tile_job& job, std::size_t column) noexcept
-      : input_(job.left + job.steps[paired_step] + column * word_bytes),
+      : input_(job.left + job.steps[paired_step] + column * Arch::word_bytes),
         single_row_(job.steps[single_step] + Parity * half_word - static_cast<std::ptrdiff_t>(job.steps[paired_step])),
         pixel_bytes_(job.steps[1] - job.steps[0]) {
     const auto single_weights = [&](std::size_t tap) {
       return reinterpret<std::uint32_t>(step_weights<Arch>(job, column, single_step + tap)) >> (16 * Parity);
     };
-#pragma GCC unroll 3
+    REQUANT_UNROLL(3)
     for (std::size_t tap = 0; tap < 3; ++tap) {
       weights_[tap] = step_weights<Arch>(job, column, paired_step + tap);
     }
@@ -3416,13 +3857,13 @@ class three_row_window {
 
   template <std::size_t Tap>
   REQUANT_ALWAYS_INLINE int32_lanes<Arch> add_to(int32_lanes<Arch> sum) const noexcept {
-    add_in_place(sum, dot_pairs(paired_, weights_[Tap]));
+    add_in_place(sum, Arch::dot_pairs(paired_, weights_[Tap]));
     if constexpr (Tap == 1) {
       // Loaded from half a word earlier, the row lies in the odd lanes.
       const auto raised = load_bytes<std::int16_t, Arch>(input_ - pixel_bytes_ + single_row_ - half_word);
-      add_in_place(sum, dot_pairs(merge_words(earlier_single_, raised), first_single_weights_));
+      add_in_place(sum, Arch::dot_pairs(merge_words(earlier_single_, raised), first_single_weights_));
     }
-    if constexpr (Tap == 2) add_in_place(sum, dot_pairs(single_, last_single_weights_));
+    if constexpr (Tap == 2) add_in_place(sum, Arch::dot_pairs(single_, last_single_weights_));
     return sum;
   }
 
@@ -3431,7 +3872,7 @@ class three_row_window {
 
   static constexpr std::size_t paired_step = Parity == 0 ? 0 : 3;
   static constexpr std::size_t single_step = 3 - paired_step;
-  static constexpr std::size_t half_word = word_bytes / 2;
+  static constexpr std::size_t half_word = Arch::word_bytes / 2;
 
   const std::byte* input_;
   std::ptrdiff_t single_row_;  ///< from `input_` to where that row lies in the even lanes
@@ -3446,7 +3887,7 @@ class three_row_window {
 
 /// Does what `multiply_tiles<columnwise_pairs>` does, for rows that are `Stride` pixels apart.
 template <class Window, std::size_t Stride, class Arch>
-[[gnu::flatten]] void slide(const tile_job& given) noexcept {
+REQUANT_FLATTEN void slide(const tile_job& given) noexcept {
   const tile_job job = given;
   const auto slide_batch = [&](std::size_t column) {
     Window window(job, column);
@@ -3460,7 +3901,7 @@ template <class Window, std::size_t Stride, class Arch>
       next = window.template add_to<0>(initial);
     }
     std::int32_t* target = job.sums + column;
-#pragma GCC unroll 2
+    REQUANT_UNROLL(2)
     for (std::size_t remaining = job.rows.size(); remaining > 0; --remaining, target += job.stride) {
       window.load_next_pixel();
       if constexpr (Stride == 1) {
@@ -3482,7 +3923,7 @@ template <class Window, std::size_t Stride, class Arch>
   }
 }
 
-}  // namespace requant::detail::inline REQUANT_TARGET::dense
+}  // namespace requant::detail::dense::inline REQUANT_TARGET
 
 // ---- requant/kernels/dense/staging.hpp ----
 // Brings activations of any storage into the form that a tile loop multiplies: x - origin, as bytes or int16.
@@ -3493,7 +3934,7 @@ template <class Window, std::size_t Stride, class Arch>
 #include <limits>
 #include <type_traits>
 
-namespace requant::detail::inline REQUANT_TARGET::dense {
+namespace requant::detail::dense::inline REQUANT_TARGET {
 
 /// Calls `whole(i)` for batches of `Size` that cover [0, count), the last overlapping the one before it; or, if there
 /// is too little for one batch, `single(i)` for each element.
@@ -3505,7 +3946,7 @@ REQUANT_ALWAYS_INLINE void cover(std::size_t count, const auto& whole, const aut
     }
     return;
   }
-#pragma GCC unroll 2
+  REQUANT_UNROLL(2)
   for (std::size_t i = 0, end = count - Size; i < end; i += Size) {
     whole(i);
   }
@@ -3519,7 +3960,8 @@ class stager {
 
   /// The input must have 8-bit storage. Its lowest code becomes the lowest `quad_byte`.
   static constexpr stager to_bytes(const input_format& input) noexcept {
-    return {input, static_cast<std::int32_t>(input.codes.min) - std::numeric_limits<quad_byte>::min(), 1};
+    return {input, static_cast<std::int32_t>(input.codes.min) - std::numeric_limits<typename Arch::quad_byte>::min(),
+            1};
   }
 
   constexpr std::int32_t origin() const noexcept { return origin_; }
@@ -3559,7 +4001,7 @@ class stager {
 
   // The differences fit `To`, so between types of one size they can be taken modulo its range, whatever the signs.
   template <class From, class To>
-  [[gnu::flatten]] void convert_as(const std::byte* source, std::byte* target, std::size_t count) const noexcept {
+  REQUANT_FLATTEN void convert_as(const std::byte* source, std::byte* target, std::size_t count) const noexcept {
     const auto* from = reinterpret_cast<const From*>(source);
     auto* to = reinterpret_cast<To*>(target);
     const auto origin = static_cast<To>(origin_);
@@ -3574,8 +4016,8 @@ class stager {
   }
 
   template <class From>
-  [[gnu::flatten]] void interleave_as(const std::byte* first, const std::byte* second, std::byte* target,
-                                      std::size_t count) const noexcept {
+  REQUANT_FLATTEN void interleave_as(const std::byte* first, const std::byte* second, std::byte* target,
+                                     std::size_t count) const noexcept {
     const auto* low = reinterpret_cast<const From*>(first);
     const auto* high = reinterpret_cast<const From*>(second);
     auto* to = reinterpret_cast<std::int16_t*>(target);
@@ -3615,7 +4057,7 @@ struct inside_span {
   }
 };
 
-}  // namespace requant::detail::inline REQUANT_TARGET::dense
+}  // namespace requant::detail::dense::inline REQUANT_TARGET
 
 // ---- requant/kernels/dense/wide_sums.hpp ----
 // Sums of up to 48 bits from a tile loop that has only 32.
@@ -3624,7 +4066,7 @@ struct inside_span {
 #include <cstddef>
 #include <cstdint>
 
-namespace requant::detail::inline REQUANT_TARGET::dense {
+namespace requant::detail::dense::inline REQUANT_TARGET {
 
 /// The tile loop runs for as many steps as int32 is sure to hold, and its sums are then added to int64 ones. If that
 /// would be only a few, or if the weights are not int16, they are cut into two planes, w = low + 256 * high, which are
@@ -3688,7 +4130,7 @@ class wide_summation {
   std::size_t steps_ = 0;
 };
 
-}  // namespace requant::detail::inline REQUANT_TARGET::dense
+}  // namespace requant::detail::dense::inline REQUANT_TARGET
 
 // ---- requant/kernels/dense/depthwise.hpp ----
 // Depthwise convolutions of any window in one or two dimensions.
@@ -3700,7 +4142,7 @@ class wide_summation {
 #include <numeric>
 #include <string_view>
 
-namespace requant::detail::inline REQUANT_TARGET::dense {
+namespace requant::detail::dense::inline REQUANT_TARGET {
 
 /// Input rows are interleaved in pairs, 0 with 1, 2 with 3 and so on, so that one multiply-add covers two rows of taps.
 /// A window that starts on an odd row meets the pairs differently, so weights are packed for each parity. A task walks
@@ -3723,7 +4165,7 @@ class depthwise_kernel {
         wide_(wide_summation::of(source.input, bounds)),
         fold_(fold_for(width_, channels_)),
         ring_pairs_(height_.reach() / 2 + 1),
-        band_width_(even_share(width_.output, widest_band(), tile_rows * fold_)),
+        band_width_(even_share(width_.output, widest_band(), Arch::tile_rows * fold_)),
         band_height_(even_share(height_.output, ceil_div(height_.output, bands_down(source.threads)), 2)),
         block_height_(std::clamp<std::size_t>(block_sums / (band_width_ * channels_), 1, band_height_)),
         pair_words_(round_up(staged_width(round_up(band_width_, fold_)) * channels_, width) + width),
@@ -3736,7 +4178,7 @@ class depthwise_kernel {
     wide_initial_ = packed_.add<std::int64_t>(wide_.is_needed() ? fold_ * channels_ : 0);
     weights_ = packed_.add<weight_pair>(2 * wide_.planes() * plane_words_);
     zero_points_ = packed_.add<std::byte>(staged_width(band_width_) * channels_ * stager_.source_bytes());
-    ring_ = scratch_.add<std::byte>(ring_pairs_ * pair_words_ * word_bytes);
+    ring_ = scratch_.add<std::byte>(ring_pairs_ * pair_words_ * Arch::word_bytes);
     steps_ = scratch_.add<std::uint32_t>(slots() * width_.kernel);
     sums_ = scratch_.add<std::int32_t>(sums);
     wide_sums_ = scratch_.add<std::int64_t>(wide_.is_needed() ? sums : 0);
@@ -3752,7 +4194,7 @@ class depthwise_kernel {
   /// `packed` starts as zeros.
   void pack(const layer& source, std::byte* packed) const noexcept {
     for (std::size_t row = 0; row < rows_.count; ++row) {
-      rows_.in(packed)[row] = static_cast<std::uint32_t>(row * fold_ * width_.stride * channels_ * word_bytes);
+      rows_.in(packed)[row] = static_cast<std::uint32_t>(row * fold_ * width_.stride * channels_ * Arch::word_bytes);
     }
     if (stager_.source_bytes() == 1) {
       std::fill_n(zero_points_.in(packed), zero_points_.count, static_cast<std::byte>(source.input.zero_point));
@@ -3833,7 +4275,7 @@ class depthwise_kernel {
   /// As many outputs as keep the ring in the first-level cache, but enough to be worth their margins.
   constexpr std::size_t widest_band() const noexcept {
     constexpr std::size_t ring_bytes = 16 << 10;
-    return std::max(ring_bytes / (ring_pairs_ * width_.stride * channels_ * word_bytes), 3 * tile_rows);
+    return std::max(ring_bytes / (ring_pairs_ * width_.stride * channels_ * Arch::word_bytes), 3 * Arch::tile_rows);
   }
 
   constexpr std::size_t bands_across() const noexcept { return ceil_div(width_.output, band_width_); }
@@ -3876,8 +4318,8 @@ class depthwise_kernel {
     const std::size_t first = inside.first < inside.end ? width_.source(x, 0) + inside.first : 0;
     const tile_job job{.left = ring_.in(memory.scratch),
                        .rows = rows_.all(memory.packed).first(ceil_div(outputs, fold_)),
-                       .left_panel_bytes = width * word_bytes,
-                       .right_panel_bytes = panel_words_ * word_bytes,
+                       .left_panel_bytes = width * Arch::word_bytes,
+                       .right_panel_bytes = panel_words_ * Arch::word_bytes,
                        .columns = fold_ * channels_,
                        .initial = initial_.in(memory.packed),
                        .stride = fold_ * channels_};
@@ -3893,8 +4335,8 @@ class depthwise_kernel {
     const std::size_t y = 2 * pair - margin();
     const auto [first, end] = walk.inside;
     stager_.pad(target, 2 * first * channels_);
-    stager_.interleave(row(y), row(y + 1), target + first * channels_ * word_bytes, (end - first) * channels_);
-    stager_.pad(target + end * channels_ * word_bytes, 2 * (walk.columns - end) * channels_);
+    stager_.interleave(row(y), row(y + 1), target + first * channels_ * Arch::word_bytes, (end - first) * channels_);
+    stager_.pad(target + end * channels_ * Arch::word_bytes, 2 * (walk.columns - end) * channels_);
   }
 
   /// Leaves the sums of output row `y` at `offset` in the block.
@@ -3910,7 +4352,7 @@ class depthwise_kernel {
     }
 
     std::byte* ring = ring_.in(memory.scratch);
-    const auto place = [&](std::size_t pair) { return pair % ring_pairs_ * pair_words_ * word_bytes; };
+    const auto place = [&](std::size_t pair) { return pair % ring_pairs_ * pair_words_ * Arch::word_bytes; };
     walk.next_pair = std::max(walk.next_pair, start / 2);
     for (; walk.next_pair <= start / 2 + pair_of(last_slot, parity); ++walk.next_pair) {
       stage_pair(walk, walk.next_pair, ring + place(walk.next_pair), memory);
@@ -3921,7 +4363,7 @@ class depthwise_kernel {
     for (std::size_t slot = first_slot; slot <= last_slot; ++slot) {
       const std::size_t pair = place(start / 2 + pair_of(slot, parity));
       for (std::size_t tap = 0; tap < width_.kernel; ++tap) {
-        steps[count++] = static_cast<std::uint32_t>(pair + tap * width_.dilation * channels_ * word_bytes);
+        steps[count++] = static_cast<std::uint32_t>(pair + tap * width_.dilation * channels_ * Arch::word_bytes);
       }
     }
 
@@ -3930,8 +4372,8 @@ class depthwise_kernel {
     walk.job.right = reinterpret_cast<const std::byte*>(weights_.in(memory.packed) + first_word);
     walk.job.sums = sums_.in(memory.scratch) + offset;
     if (!wide_.is_needed()) return loop_for(last_slot + 1 - first_slot, parity)(walk.job);
-    wide_.multiply(&multiply_tiles<columnwise_pairs<Arch>, Arch>, walk.job, plane_words_ * word_bytes,
-                   width * word_bytes, wide_initial_.in(memory.packed), wide_sums_.in(memory.scratch) + offset);
+    wide_.multiply(&multiply_tiles<columnwise_pairs<Arch>, Arch>, walk.job, plane_words_ * Arch::word_bytes,
+                   width * Arch::word_bytes, wide_initial_.in(memory.packed), wide_sums_.in(memory.scratch) + offset);
   }
 
   std::size_t batch_;
@@ -3963,7 +4405,7 @@ class depthwise_kernel {
   section<std::int64_t> wide_sums_;
 };
 
-}  // namespace requant::detail::inline REQUANT_TARGET::dense
+}  // namespace requant::detail::dense::inline REQUANT_TARGET
 
 // ---- requant/kernels/dense/box_grid.hpp ----
 // Cuts a convolution's output into boxes, and stages the padded input of one box at a time.
@@ -3973,7 +4415,7 @@ class depthwise_kernel {
 #include <cstdint>
 #include <numeric>
 
-namespace requant::detail::inline REQUANT_TARGET::dense {
+namespace requant::detail::dense::inline REQUANT_TARGET {
 
 /// Whole rows of one output image, or part of one row; so its pixels are neighbours in memory.
 struct box {
@@ -4029,8 +4471,6 @@ class box_grid {
 
   constexpr const stager<Arch>& staging() const noexcept { return stager_; }
   constexpr std::size_t boxes() const noexcept { return shape_.batch * shape_.space.depth.output * down_ * across_; }
-  constexpr std::size_t box_height() const noexcept { return height_.outputs; }
-  constexpr std::size_t box_width() const noexcept { return width_.outputs; }
   constexpr std::size_t box_pixels() const noexcept { return height_.outputs * width_.outputs; }
 
   /// For a matrix product: another count of rows, in boxes of the same size.
@@ -4152,23 +4592,23 @@ class box_grid {
 /// whole runs of steps; the weights of the padding are zero.
 class step_order {
  public:
-  template <class Grid>
-  constexpr step_order(const Grid& grid, std::size_t read_bytes, std::size_t run_length) noexcept
-      : word_terms_(word_bytes / grid.staging().staged_bytes()),
+  template <class Arch>
+  constexpr step_order(const box_grid<Arch>& grid, std::size_t read_bytes, std::size_t run_length) noexcept
+      : word_terms_(Arch::word_bytes / grid.staging().staged_bytes()),
         segments_(grid.segments()),
         segment_terms_(grid.segment_terms()),
-        segment_steps_(round_up(ceil_div(segment_terms_, word_terms_), read_bytes / word_bytes)),
+        segment_steps_(round_up(ceil_div(segment_terms_, word_terms_), read_bytes / Arch::word_bytes)),
         steps_(round_up(segments_ * segment_steps_, run_length)) {}
 
   constexpr std::size_t steps() const noexcept { return steps_; }
   constexpr std::size_t word_terms() const noexcept { return word_terms_; }
 
   /// Where each step's word lies within a patch.
-  template <class Grid>
-  void write_offsets(const Grid& grid, std::uint32_t* offsets) const noexcept {
+  template <class Arch>
+  void write_offsets(const box_grid<Arch>& grid, std::uint32_t* offsets) const noexcept {
     for (std::size_t step = 0; step < steps_; ++step) {
       const std::size_t segment = step / segment_steps_;
-      const std::size_t offset = grid.segment_offset(segment) + step % segment_steps_ * word_bytes;
+      const std::size_t offset = grid.segment_offset(segment) + step % segment_steps_ * Arch::word_bytes;
       offsets[step] = segment < segments_ ? static_cast<std::uint32_t>(offset) : 0;
     }
   }
@@ -4242,7 +4682,7 @@ class task_split {
   std::size_t share_ = 0;
 };
 
-}  // namespace requant::detail::inline REQUANT_TARGET::dense
+}  // namespace requant::detail::dense::inline REQUANT_TARGET
 
 // ---- requant/kernels/dense/outliers.hpp ----
 // Makes any int8 weights safe for byte products that sum in int16, by moving a few of them to a list.
@@ -4253,7 +4693,7 @@ class task_split {
 #include <cstdint>
 #include <span>
 
-namespace requant::detail::inline REQUANT_TARGET::dense {
+namespace requant::detail::dense::inline REQUANT_TARGET {
 
 /// Any 4-bit weights can be summed for 8 steps. Longer runs serve where, as is usual, most of them are small.
 inline constexpr std::size_t longest_split_run = 8;
@@ -4353,7 +4793,7 @@ class outlier_splitter {
   std::size_t run_length_;
 };
 
-}  // namespace requant::detail::inline REQUANT_TARGET::dense
+}  // namespace requant::detail::dense::inline REQUANT_TARGET
 
 // ---- requant/kernels/dense/single_row.hpp ----
 // Matrix-vector products. Each weight is used once, so these loops decode weights as they stream past.
@@ -4361,7 +4801,7 @@ class outlier_splitter {
 #include <cstddef>
 #include <cstdint>
 
-namespace requant::detail::inline REQUANT_TARGET::dense {
+namespace requant::detail::dense::inline REQUANT_TARGET {
 
 /// The jobs here have one row, a multiple of this many steps, and room for the sums of whole panels.
 inline constexpr std::size_t single_row_steps = 4;
@@ -4404,11 +4844,11 @@ REQUANT_ALWAYS_INLINE void for_each_step_group(const tile_job& job, const auto& 
 }
 
 template <class Form, class Arch>
-[[gnu::flatten]] void multiply_single_row(const tile_job& job) noexcept {
+REQUANT_FLATTEN void multiply_single_row(const tile_job& job) noexcept {
   constexpr std::size_t step_bytes = 2 * Form::right_batch_bytes;
   const std::byte* left = job.left + job.rows.front();
   for_each_step_group<step_bytes, Arch>(job, [left](auto& first, auto& second, const auto* steps, const auto* right) {
-#pragma GCC unroll 4
+    REQUANT_UNROLL(4)
     for (std::size_t i = 0; i < single_row_steps; ++i, right += step_bytes) {
       const auto word = Form::left(left + steps[i], 0);
       add_in_place(first, second, Form::product(word, Form::right(right)),
@@ -4419,31 +4859,31 @@ template <class Form, class Arch>
 
 /// Bytes by weights of 4 bits that are still packed. A group of steps cannot overflow int16.
 template <class Arch>
-[[gnu::flatten]] void multiply_single_row_by_nibbles(const tile_job& job) noexcept {
-  constexpr std::size_t step_bytes = word_bytes * lanes<Arch>;
+REQUANT_FLATTEN void multiply_single_row_by_nibbles(const tile_job& job) noexcept {
+  constexpr std::size_t step_bytes = Arch::word_bytes * lanes<Arch>;
   const std::byte* left = job.left + job.rows.front();
   for_each_step_group<step_bytes, Arch>(job, [left](auto& first, auto& second, const auto* steps, const auto* right) {
     batch<std::int16_t, Arch> first_run(0);
     batch<std::int16_t, Arch> second_run(0);
-#pragma GCC unroll 4
+    REQUANT_UNROLL(4)
     for (std::size_t i = 0; i < single_row_steps; ++i, right += step_bytes) {
-      const auto word = broadcast_word<quad_byte, Arch>(left + steps[i]);
+      const auto word = broadcast_word<typename Arch::quad_byte, Arch>(left + steps[i]);
       const nibble_pair<Arch> weights(right);
-      if constexpr (byte_products<Arch> == byte_product_kind::int16_pairs) {
-        first_run += dot_byte_pairs(word, weights.low);
-        second_run += dot_byte_pairs(word, weights.high);
+      if constexpr (Arch::byte_products == byte_product_kind::int16_pairs) {
+        first_run += Arch::dot_byte_pairs(word, weights.low);
+        second_run += Arch::dot_byte_pairs(word, weights.high);
       } else {
-        add_in_place(first, second, dot_quads(word, weights.low), dot_quads(word, weights.high));
+        add_in_place(first, second, Arch::dot_quads(word, weights.low), Arch::dot_quads(word, weights.high));
       }
     }
-    if constexpr (byte_products<Arch> == byte_product_kind::int16_pairs) {
+    if constexpr (Arch::byte_products == byte_product_kind::int16_pairs) {
       const batch<std::int16_t, Arch> ones(1);
-      add_in_place(first, second, dot_pairs(first_run, ones), dot_pairs(second_run, ones));
+      add_in_place(first, second, Arch::dot_pairs(first_run, ones), Arch::dot_pairs(second_run, ones));
     }
   });
 }
 
-}  // namespace requant::detail::inline REQUANT_TARGET::dense
+}  // namespace requant::detail::dense::inline REQUANT_TARGET
 
 // ---- requant/kernels/dense/panel.hpp ----
 // The general vector convolution: pixels are the rows of the tile loop, and weights are packed in panels of channels.
@@ -4455,7 +4895,7 @@ template <class Arch>
 #include <cstdint>
 #include <string_view>
 
-namespace requant::detail::inline REQUANT_TARGET::dense {
+namespace requant::detail::dense::inline REQUANT_TARGET {
 
 /// With a `run_length` of 0 activations are widened to int16, which suits every layer. Otherwise they are multiplied as
 /// bytes, and the weights must be such that no run of that many steps overflows int16.
@@ -4471,10 +4911,10 @@ class panel_kernel {
         wide_(wide_summation::of(source.input, bounds)),
         weight_bits_(weight_bits_for(bounds)),
         block_columns_(block_columns_for(group_outputs_)),
-        grid_(source.shape,
-              run_length > 0 ? stager<Arch>::to_bytes(source.input) : stager<Arch>::to_int16(source.input),
-              std::max<std::size_t>(block_sums / block_columns_ / tile_rows, 1) * tile_rows, tile_rows),
-        order_(grid_, word_bytes, std::max<std::size_t>(run_length, is_single_row() ? single_row_steps : 1)),
+        grid_(
+            source.shape, run_length > 0 ? stager<Arch>::to_bytes(source.input) : stager<Arch>::to_int16(source.input),
+            std::max<std::size_t>(block_sums / block_columns_ / Arch::tile_rows, 1) * Arch::tile_rows, Arch::tile_rows),
+        order_(grid_, Arch::word_bytes, std::max<std::size_t>(run_length, is_single_row() ? single_row_steps : 1)),
         tasks_(source, grid_.boxes(), width),
         group_panels_(ceil_div(group_outputs_, width)),
         step_bytes_(width * order_.word_terms() * (weight_bits_ == 16 ? 2 : 1)),
@@ -4534,7 +4974,7 @@ class panel_kernel {
     const task_split::task task = tasks_.at(index);
     const box part = grid_.at(task.box);
     const std::size_t first_channel = task.group * group_outputs_;
-    tile_job job{.left = grid_.stage(part, task.group, memory.x, staged_.in(memory.scratch), word_bytes),
+    tile_job job{.left = grid_.stage(part, task.group, memory.x, staged_.in(memory.scratch), Arch::word_bytes),
                  .rows = rows_.all(memory.packed).first(part.pixels()),
                  .steps = steps_.all(memory.packed),
                  .right_panel_bytes = unpacks() ? panel_bytes_ : stored_panel_bytes(),
@@ -4590,12 +5030,12 @@ class panel_kernel {
   constexpr bool unpacks() const noexcept { return weight_bits_ == 4 && !(is_single_row() && run_length_ > 0); }
 
   tile_function tiles() const noexcept {
-    if constexpr (byte_products<Arch> != byte_product_kind::none) {
+    if constexpr (Arch::byte_products != byte_product_kind::none) {
       if (run_length_ > 0 && is_single_row()) {
         if (weight_bits_ == 4) return &multiply_single_row_by_nibbles<Arch>;
-        return &multiply_single_row<byte_quads<quad_byte, std::int8_t, Arch>, Arch>;
+        return &multiply_single_row<byte_quads<typename Arch::quad_byte, std::int8_t, Arch>, Arch>;
       }
-      if (run_length_ > 0) return byte_tiles<quad_byte, std::int8_t, Arch>(run_length_);
+      if (run_length_ > 0) return byte_tiles<typename Arch::quad_byte, std::int8_t, Arch>(run_length_);
     }
     if (weight_bits_ == 16) return &multiply_tiles<int16_pairs<std::int16_t, Arch>, Arch>;
     if (is_single_row()) return &multiply_single_row<int16_pairs<std::int8_t, Arch>, Arch>;
@@ -4629,8 +5069,8 @@ class panel_kernel {
   }
 
   /// `count` panels from `first`, as the tile loop reads them.
-  [[gnu::flatten]] const std::byte* panels_from(std::size_t first, std::size_t count,
-                                                const task_memory& memory) const noexcept {
+  REQUANT_FLATTEN const std::byte* panels_from(std::size_t first, std::size_t count,
+                                               const task_memory& memory) const noexcept {
     const std::byte* source = panels_.in(memory.packed) + first * stored_panel_bytes();
     if (!unpacks()) return source;
     auto* target = reinterpret_cast<std::int8_t*>(unpacked_.in(memory.scratch));
@@ -4669,7 +5109,7 @@ class panel_kernel {
   section<std::byte> unpacked_;
 };
 
-}  // namespace requant::detail::inline REQUANT_TARGET::dense
+}  // namespace requant::detail::dense::inline REQUANT_TARGET
 
 // ---- requant/kernels/dense/split.hpp ----
 // Exact byte products for any int8 weights: a dense part that cannot overflow int16, plus a sparse list of outliers.
@@ -4680,7 +5120,7 @@ class panel_kernel {
 #include <cstdint>
 #include <string_view>
 
-namespace requant::detail::inline REQUANT_TARGET::dense {
+namespace requant::detail::dense::inline REQUANT_TARGET {
 
 /// The tile loop runs transposed: channels are its rows and batches run over pixels, so that an outlier costs work only
 /// in its own channel. Activations are therefore transposed into panels on the way in, and sums on the way out.
@@ -4688,7 +5128,7 @@ template <vector_architecture Arch>
 class split_kernel {
  public:
   /// Transposing reads four words of each pixel at a time.
-  static constexpr std::size_t read_bytes = 4 * word_bytes;
+  static constexpr std::size_t read_bytes = 4 * Arch::word_bytes;
 
   static constexpr box_grid<Arch> grid_for(const layer& source) noexcept {
     constexpr std::size_t pixels = 64;
@@ -4701,7 +5141,7 @@ class split_kernel {
         grid_(grid_for(source)),
         order_(grid_, read_bytes, run_length),
         tasks_(source, grid_.boxes(), width),
-        panel_bytes_(order_.steps() * width * word_bytes),
+        panel_bytes_(order_.steps() * width * Arch::word_bytes),
         padded_pixels_(round_up(grid_.box_pixels(), width)) {
     const std::size_t channels = source.shape.output_channels;
     pixel_offsets_ = packed_.add<std::uint32_t>(grid_.box_pixels());
@@ -4742,8 +5182,8 @@ class split_kernel {
       }
     };
     fill(pixel_offsets_, [&](std::size_t pixel) { return grid_.pixel_offset(pixel); });
-    fill(channel_offsets_, [&](std::size_t channel) { return channel * order_.steps() * word_bytes; });
-    fill(weight_offsets_, [](std::size_t step) { return step * word_bytes; });
+    fill(channel_offsets_, [&](std::size_t channel) { return channel * order_.steps() * Arch::word_bytes; });
+    fill(weight_offsets_, [](std::size_t step) { return step * Arch::word_bytes; });
     order_.write_offsets(grid_, patch_offsets_.in(packed));
 
     const outlier_splitter splitter(source.input, run_length_);
@@ -4755,7 +5195,7 @@ class split_kernel {
           order_, source.weights_of(channel),
           [&](std::size_t step, const weight_word& word) { kept[step] = narrow(word); },
           [&](std::size_t step, const weight_word& word) {
-            outliers_.in(packed)[moved++] = {narrow(word), static_cast<std::uint32_t>(step * width * word_bytes),
+            outliers_.in(packed)[moved++] = {narrow(word), static_cast<std::uint32_t>(step * width * Arch::word_bytes),
                                              static_cast<std::uint32_t>(channel)};
           });
       first_outliers_.in(packed)[channel + 1] = moved;
@@ -4779,7 +5219,7 @@ class split_kernel {
     for (std::size_t channel = first; channel < end; channel += block_channels) {
       const output_region region{part.first_pixel, part.pixels(), channel, std::min(block_channels, end - channel)};
       const auto* weights = reinterpret_cast<const std::byte*>(weights_.in(memory.packed) + channel * order_.steps());
-      const std::size_t channel_bytes = order_.steps() * word_bytes;
+      const std::size_t channel_bytes = order_.steps() * Arch::word_bytes;
       byte_tiles<std::int8_t, std::uint8_t, Arch>(run_length_)(
           {.left = weights,
            .rows = channel_offsets_.all(memory.packed).first(region.columns),
@@ -4790,7 +5230,7 @@ class split_kernel {
            .sums = channel_sums_.in(memory.scratch),
            .stride = padded_pixels_,
            .run_length = run_length_,
-           .upcoming = weights + std::min(tile_rows, region.columns) * channel_bytes,
+           .upcoming = weights + std::min(Arch::tile_rows, region.columns) * channel_bytes,
            .upcoming_row_bytes = channel_bytes});
       add_outliers(region, memory);
       transpose_sums(region, memory);
@@ -4803,7 +5243,7 @@ class split_kernel {
   static constexpr std::size_t width = panel_columns<Arch>;
   static constexpr std::size_t block_channels = 3 * width;  // whole tiles, and whole strips of the output stage
 
-  using byte_word = std::array<std::int8_t, word_bytes>;
+  using byte_word = std::array<std::int8_t, Arch::word_bytes>;
 
   struct outlier {
     byte_word weights;
@@ -4818,8 +5258,8 @@ class split_kernel {
   }
 
   /// Patches to [panel][step][pixel] words. Lanes past the last pixel repeat it.
-  [[gnu::flatten]] void transpose_input(const std::byte* staged, std::size_t pixels,
-                                        const task_memory& memory) const noexcept {
+  REQUANT_FLATTEN void transpose_input(const std::byte* staged, std::size_t pixels,
+                                       const task_memory& memory) const noexcept {
     const std::span<const std::uint32_t> steps = patch_offsets_.all(memory.packed);
     for (std::size_t first = 0; first < pixels; first += lanes<Arch>) {
       std::array<const std::byte*, lanes<Arch>> patches{};
@@ -4836,7 +5276,7 @@ class split_kernel {
     }
   }
 
-  [[gnu::flatten]] void add_outliers(const output_region& region, const task_memory& memory) const noexcept {
+  REQUANT_FLATTEN void add_outliers(const output_region& region, const task_memory& memory) const noexcept {
     const std::uint32_t* bounds = first_outliers_.in(memory.packed) + region.first_column;
     const std::byte* panels = panels_.in(memory.scratch);
     std::int32_t* channel_sums = channel_sums_.in(memory.scratch);
@@ -4851,8 +5291,8 @@ class split_kernel {
       for (const std::int32_t* end = target + pixels; target < end; target += width, words += panel_bytes) {
         auto first = load_int32(target, Arch{});
         auto second = load_int32(target + lanes<Arch>, Arch{});
-        add_in_place(first, second, dot_quads(load_bytes<std::uint8_t, Arch>(words), weights),
-                     dot_quads(load_bytes<std::uint8_t, Arch>(words + lanes<Arch> * word_bytes), weights));
+        add_in_place(first, second, Arch::dot_quads(load_bytes<std::uint8_t, Arch>(words), weights),
+                     Arch::dot_quads(load_bytes<std::uint8_t, Arch>(words + lanes<Arch> * Arch::word_bytes), weights));
         first.store_unaligned(target);
         second.store_unaligned(target + lanes<Arch>);
       }
@@ -4860,7 +5300,7 @@ class split_kernel {
   }
 
   /// [channel][pixel] to [pixel][channel], adding each channel's initial sum.
-  [[gnu::flatten]] void transpose_sums(const output_region& region, const task_memory& memory) const noexcept {
+  REQUANT_FLATTEN void transpose_sums(const output_region& region, const task_memory& memory) const noexcept {
     const std::size_t stride = padded_pixels_;
     const std::size_t pixels = region.rows;
     for (std::size_t channel = 0; channel < region.columns; channel += lanes<Arch>) {
@@ -4869,8 +5309,8 @@ class split_kernel {
       std::int32_t* target = sums_.in(memory.scratch) + channel;
       for (std::size_t pixel = 0; pixel < pixels; pixel += 4, target += 4 * block_channels) {
         const auto sums = load_columns([&](std::size_t i) { return source + i * stride + pixel; }, Arch{});
-        store_rows<Arch>({sums[0] + initial, sums[1] + initial, sums[2] + initial, sums[3] + initial}, target,
-                         block_channels);
+        store_rows<typename Arch::registers>(
+            {sums[0] + initial, sums[1] + initial, sums[2] + initial, sums[3] + initial}, target, block_channels);
       }
     }
   }
@@ -4900,7 +5340,7 @@ class split_kernel {
   section<std::int32_t> sums_;
 };
 
-}  // namespace requant::detail::inline REQUANT_TARGET::dense
+}  // namespace requant::detail::dense::inline REQUANT_TARGET
 
 // ---- requant/kernels/dense/winograd_transforms.hpp ----
 // Winograd's minimal filtering F(m, 3), scaled so that it is exact in integers.
@@ -4913,7 +5353,7 @@ class split_kernel {
 #include <cstddef>
 #include <cstdint>
 
-namespace requant::detail::inline REQUANT_TARGET::dense {
+namespace requant::detail::dense::inline REQUANT_TARGET {
 
 template <std::size_t Outputs>
 struct winograd_transforms;
@@ -4939,8 +5379,9 @@ struct winograd_transforms<2> {
     return {m[0] + m[1] + m[2], m[1] - m[2] - m[3]};
   }
 
-  template <class Arch>
-  REQUANT_ALWAYS_INLINE static batch<std::int32_t, Arch> unscale(batch<std::uint32_t, Arch> sums) noexcept {
+  template <class Registers>
+  REQUANT_ALWAYS_INLINE static xsimd::batch<std::int32_t, Registers> unscale(
+      xsimd::batch<std::uint32_t, Registers> sums) noexcept {
     return reinterpret<std::int32_t>(sums) >> 2;
   }
 };
@@ -4983,15 +5424,16 @@ struct winograd_transforms<4> {
   }
 
   /// 24 * 24 = 9 * 64, and 9 has an inverse modulo 2^32.
-  template <class Arch>
-  REQUANT_ALWAYS_INLINE static batch<std::int32_t, Arch> unscale(batch<std::uint32_t, Arch> sums) noexcept {
+  template <class Registers>
+  REQUANT_ALWAYS_INLINE static xsimd::batch<std::int32_t, Registers> unscale(
+      xsimd::batch<std::uint32_t, Registers> sums) noexcept {
     constexpr std::uint32_t ninth = 954'437'177;
     static_assert(9 * ninth == 1);
     return reinterpret<std::int32_t>(sums * ninth) >> 6;
   }
 };
 
-}  // namespace requant::detail::inline REQUANT_TARGET::dense
+}  // namespace requant::detail::dense::inline REQUANT_TARGET
 
 // ---- requant/kernels/dense/winograd.hpp ----
 // 3x3 convolutions of stride 1 by Winograd's minimal filtering, with exact sums.
@@ -5003,7 +5445,7 @@ struct winograd_transforms<4> {
 #include <string_view>
 #include <utility>
 
-namespace requant::detail::inline REQUANT_TARGET::dense {
+namespace requant::detail::dense::inline REQUANT_TARGET {
 
 /// The output is cut into squares of `Side` by `Side` pixels. The input of each is transformed to `points` values for
 /// each channel; each point is then a matrix product of its own, squares by channels; and the products are transformed
@@ -5033,7 +5475,8 @@ class winograd_kernel {
       : space_(source.shape.space),
         group_inputs_(source.shape.group_inputs()),
         group_outputs_(source.shape.group_outputs()),
-        grid_(squares_of(source.shape), stager<Arch>::to_int16(source.input), squares_in_box(source.shape), tile_rows),
+        grid_(squares_of(source.shape), stager<Arch>::to_int16(source.input), squares_in_box(source.shape),
+              Arch::tile_rows),
         tasks_(source, grid_.boxes(), width),
         group_panels_(ceil_div(group_outputs_, width)),
         point_inputs_(round_up(group_inputs_, input_lanes::size)),
@@ -5062,7 +5505,7 @@ class winograd_kernel {
       rows_.in(packed)[square] = static_cast<std::uint32_t>(square * square_inputs() * sizeof(std::int16_t));
     }
     for (std::size_t step = 0; step < steps_.count; ++step) {
-      steps_.in(packed)[step] = static_cast<std::uint32_t>(step * word_bytes);
+      steps_.in(packed)[step] = static_cast<std::uint32_t>(step * Arch::word_bytes);
     }
     for (std::size_t channel = 0; channel < bias_.count; ++channel) {
       const std::size_t column = channel % group_outputs_;
@@ -5135,21 +5578,21 @@ class winograd_kernel {
   REQUANT_ALWAYS_INLINE static void transform_square(const auto& transform, const auto& load,
                                                      const auto& store) noexcept {
     std::array<std::array<decltype(load(0, 0)), Out>, In> half;
-#pragma GCC unroll 6
+    REQUANT_UNROLL(6)
     for (std::size_t row = 0; row < In; ++row) {
       half[row] = transform(tabulate<In>([&](std::size_t column) { return load(row, column); }));
     }
-#pragma GCC unroll 6
+    REQUANT_UNROLL(6)
     for (std::size_t column = 0; column < Out; ++column) {
       const auto whole = transform(tabulate<In>([&](std::size_t row) { return half[row][column]; }));
-#pragma GCC unroll 6
+      REQUANT_UNROLL(6)
       for (std::size_t row = 0; row < Out; ++row) {
         store(row, column, whole[row]);
       }
     }
   }
 
-  [[gnu::flatten]] void pack_column(const channel_weights& weights, std::int16_t* column) const noexcept {
+  REQUANT_FLATTEN void pack_column(const channel_weights& weights, std::int16_t* column) const noexcept {
     for (std::size_t input = 0; input < group_inputs_; ++input) {
       std::int16_t* target = column + input / 2 * 2 * width + input % 2;
       transform_square<3, span>(
@@ -5162,8 +5605,7 @@ class winograd_kernel {
   }
 
   /// To [square][point][channel].
-  [[gnu::flatten]] void transform_inputs(const std::byte* staged, const box& part,
-                                         std::int16_t* inputs) const noexcept {
+  REQUANT_FLATTEN void transform_inputs(const std::byte* staged, const box& part, std::int16_t* inputs) const noexcept {
     const std::size_t row_bytes = grid_.row_bytes();
     const std::size_t pixel_bytes = grid_.pixel_bytes();
     const std::size_t channels = point_inputs_;
@@ -5184,7 +5626,9 @@ class winograd_kernel {
 
   /// With many channels a panel's weights outgrow the caches, so each point's are used for the whole box as they pass.
   constexpr bool streams_weights() const noexcept { return group_inputs_ >= 128; }
-  constexpr std::size_t squares_at_once() const noexcept { return streams_weights() ? grid_.box_pixels() : tile_rows; }
+  constexpr std::size_t squares_at_once() const noexcept {
+    return streams_weights() ? grid_.box_pixels() : Arch::tile_rows;
+  }
 
   /// Otherwise the tile loop sees each point as a panel with its own left operand.
   void multiply_points(tile_job job) const noexcept {
@@ -5230,8 +5674,8 @@ class winograd_kernel {
   }
 
   /// One square, from [point][channel] to [row][column][channel] with rows `line` apart.
-  [[gnu::flatten]] static void transform_products(const std::int32_t* products, const std::int32_t* bias,
-                                                  std::int32_t* sums, std::size_t line) noexcept {
+  REQUANT_FLATTEN static void transform_products(const std::int32_t* products, const std::int32_t* bias,
+                                                 std::int32_t* sums, std::size_t line) noexcept {
     for (std::size_t channel = 0; channel < width; channel += lanes<Arch>) {
       const auto initial = load_int32(bias + channel, Arch{});
       transform_square<span, Side>(
@@ -5281,7 +5725,7 @@ class winograd_kernel {
   section<std::int32_t> sums_;
 };
 
-}  // namespace requant::detail::inline REQUANT_TARGET::dense
+}  // namespace requant::detail::dense::inline REQUANT_TARGET
 
 // ---- requant/kernels/dense/choice.hpp ----
 // Chooses a kernel from a layer's shape and weights. Nothing is timed, so the choice is the same on every machine.
@@ -5290,7 +5734,7 @@ class winograd_kernel {
 #include <cstddef>
 #include <cstdint>
 
-namespace requant::detail::inline REQUANT_TARGET::dense {
+namespace requant::detail::dense::inline REQUANT_TARGET {
 
 enum class kernel_kind : std::uint8_t { direct, depthwise, panel, split, winograd_2, winograd_4 };
 
@@ -5300,7 +5744,7 @@ struct method {
   std::uint64_t cost = 0;      ///< an estimate, in hundredths of a cycle
 };
 
-/// Lists the exact methods for a layer. The constants are hundredths of a cycle for one batch, fitted on a Zen 3 core.
+/// Lists the exact methods for a layer.
 template <vector_architecture Arch>
 class method_survey {
  public:
@@ -5316,9 +5760,9 @@ class method_survey {
     if (winograd_kernel<2, Arch>::applies(layer_, bounds_)) offer({kernel_kind::winograd_2, 0, winograd_cost<2>()});
     if (winograd_kernel<4, Arch>::applies(layer_, bounds_)) offer({kernel_kind::winograd_4, 0, winograd_cost<4>()});
     if (!multiplies_bytes()) return;
-    if constexpr (byte_products<Arch> == byte_product_kind::exact_quads) {
+    if constexpr (Arch::byte_products == byte_product_kind::exact_quads) {
       offer({kernel_kind::panel, 1, panel_cost(1)});
-    } else if constexpr (byte_products<Arch> == byte_product_kind::int16_pairs) {
+    } else if constexpr (Arch::byte_products == byte_product_kind::int16_pairs) {
       bool is_safe = false;  // and if a run is safe, so are its halves
       const std::size_t longest = bounds_.weights_fit(qint<4>::codes) ? longest_run : longest_split_run;
       for (std::size_t run_length = longest; run_length > 0; run_length /= 2) {
@@ -5333,13 +5777,11 @@ class method_survey {
   }
 
  private:
-  static constexpr std::uint64_t weight_byte_cost = 12;  // to stream it from beyond the second-level cache
+  static constexpr dense_costs costs = Arch::costs;
 
   /// One step of the tile loop.
   static constexpr std::uint64_t step_cost(std::size_t run_length) noexcept {
-    if (run_length == 0) return 63 * pair_instructions<Arch>;
-    if (byte_products<Arch> == byte_product_kind::exact_quads) return 63;
-    return run_length == 1 ? 102 : 64 + 38 / run_length;
+    return run_length == 0 ? costs.pair_step : costs.quad_step + costs.run_widening / run_length;
   }
 
   constexpr bool multiplies_bytes() const noexcept {
@@ -5357,14 +5799,12 @@ class method_survey {
 
   std::uint64_t panel_cost(std::size_t run_length) const noexcept {
     const std::size_t steps = panel_kernel<Arch>(layer_, bounds_, run_length).order().steps();
-    const std::uint64_t tile_cost = run_length > 2 ? 150 : 0;
+    const std::uint64_t tile_cost = run_length > 2 ? costs.long_run_tile : 0;
     return pixels_ * channel_batches_ * (steps * step_cost(run_length) + tile_cost) +
-           layer_.shape.weight_size() * weight_byte_cost;
+           layer_.shape.weight_size() * costs.weight_byte;
   }
 
   std::uint64_t split_cost(std::size_t run_length) const noexcept {
-    constexpr std::uint64_t outlier_cost = 215;
-    constexpr std::uint64_t transpose_cost = 250;
     const box_grid<Arch> grid = split_kernel<Arch>::grid_for(layer_);
     const step_order order(grid, split_kernel<Arch>::read_bytes, run_length);
     const std::size_t channels = layer_.shape.output_channels;
@@ -5375,25 +5815,23 @@ class method_survey {
       pixel_batches += ceil_div(grid.at(index).pixels(), lanes<Arch>);
     }
     const std::uint64_t transposed = layer_.shape.groups * order.steps() + channel_batches_ * lanes<Arch>;
-    const std::uint64_t tile_cost = run_length > 2 ? 150 : 0;
-    return pixel_batches * (channels * (order.steps() * step_cost(run_length) + tile_cost) + outliers * outlier_cost +
-                            transposed * transpose_cost) +
-           layer_.shape.weight_size() * weight_byte_cost;
+    const std::uint64_t tile_cost = run_length > 2 ? costs.long_run_tile : 0;
+    return pixel_batches * (channels * (order.steps() * step_cost(run_length) + tile_cost) + outliers * costs.outlier +
+                            transposed * costs.transposition) +
+           layer_.shape.weight_size() * costs.weight_byte;
   }
 
   template <std::size_t Side>
   std::uint64_t winograd_cost() const noexcept {
-    constexpr std::uint64_t input_cost = 250;
-    constexpr std::uint64_t output_cost = 200;
     constexpr std::size_t points = winograd_kernel<Side, Arch>::points;
     const convolution_shape& shape = layer_.shape;
     const std::size_t squares = shape.batch * shape.space.depth.output * ceil_div(shape.space.height.output, Side) *
                                 ceil_div(shape.space.width.output, Side);
     const std::size_t inputs = shape.group_inputs();
     const std::size_t batches = shape.groups * 2 * ceil_div(shape.group_outputs(), panel_columns<Arch>);
-    const std::uint64_t point_cost = batches * (ceil_div(inputs, 2) * step_cost(0) + output_cost) +
-                                     shape.groups * ceil_div(inputs, panel_columns<Arch>) * input_cost;
-    return points * (squares * point_cost + inputs * shape.output_channels * sizeof(std::int16_t) * weight_byte_cost);
+    const std::uint64_t point_cost = batches * (ceil_div(inputs, 2) * step_cost(0) + costs.winograd_output) +
+                                     shape.groups * ceil_div(inputs, panel_columns<Arch>) * costs.winograd_input;
+    return points * (squares * point_cost + inputs * shape.output_channels * sizeof(std::int16_t) * costs.weight_byte);
   }
 
   const layer& layer_;
@@ -5415,7 +5853,7 @@ method choose_method(const layer& source, const layer_bounds& bounds) noexcept {
   return best;
 }
 
-}  // namespace requant::detail::inline REQUANT_TARGET::dense
+}  // namespace requant::detail::dense::inline REQUANT_TARGET
 
 // ---- requant/kernels/dense/direct.hpp ----
 // The scalar convolution: the definition of the sums that every other kernel must equal.
@@ -5425,7 +5863,7 @@ method choose_method(const layer& source, const layer_bounds& bounds) noexcept {
 #include <cstdint>
 #include <string_view>
 
-namespace requant::detail::inline REQUANT_TARGET::dense {
+namespace requant::detail::dense::inline REQUANT_TARGET {
 
 /// Gathers the patch of each output pixel and multiplies it by the weights of each channel.
 class direct_kernel {
@@ -5534,74 +5972,7 @@ class direct_kernel {
   section<std::int64_t> sums_;
 };
 
-}  // namespace requant::detail::inline REQUANT_TARGET::dense
-
-// ---- requant/simd/unordered_product.hpp ----
-// `multiply_high` for results that are soon narrowed to bytes, and may be out of order until then.
-
-#include <cstddef>
-#include <cstdint>
-
-namespace requant::detail::inline REQUANT_TARGET {
-
-template <class Arch>
-class unordered_multiplier {
- public:
-  using lanes = int32_lanes<Arch>;
-
-  /// Which element's product a lane holds.
-  static constexpr std::size_t element_in(std::size_t lane) noexcept { return lane; }
-
-  REQUANT_ALWAYS_INLINE explicit unordered_multiplier(const std::int32_t* factors) noexcept
-      : factors_(load_int32(factors, Arch{})) {}
-
-  /// floor(numbers[i] * factors[i] / 2^32). It may read one number past the batch.
-  REQUANT_ALWAYS_INLINE lanes operator()(const std::int32_t* numbers) const noexcept {
-    return multiply_high(load_int32(numbers, Arch{}), factors_);
-  }
-
-  /// `narrow`, with the elements back in order.
-  REQUANT_ALWAYS_INLINE static batch<std::uint8_t, Arch> to_bytes(lanes a, lanes b, lanes c, lanes d) noexcept {
-    return narrow<std::uint8_t>(a, b, c, d);
-  }
-
- private:
-  lanes factors_;
-};
-
-#if defined(__AVX2__)
-/// The multiplication takes only even lanes. A second load, one element on, brings the odd ones there with no shuffle,
-/// and one shuffle gathers the high halves of both, with the middle two of each four swapped.
-template <>
-class unordered_multiplier<xsimd::avx2> {
- public:
-  using lanes = int32_lanes<xsimd::avx2>;
-
-  static constexpr std::size_t element_in(std::size_t lane) noexcept {
-    return lane % 4 == 1 || lane % 4 == 2 ? lane ^ 3U : lane;
-  }
-
-  REQUANT_ALWAYS_INLINE explicit unordered_multiplier(const std::int32_t* factors) noexcept
-      : even_(lanes::load_unaligned(factors)), odd_(_mm256_srli_epi64(even_, 32)) {}
-
-  REQUANT_ALWAYS_INLINE lanes operator()(const std::int32_t* numbers) const noexcept {
-    const __m256 even = _mm256_castsi256_ps(_mm256_mul_epi32(lanes::load_unaligned(numbers), even_));
-    const __m256 odd = _mm256_castsi256_ps(_mm256_mul_epi32(lanes::load_unaligned(numbers + 1), odd_));
-    return _mm256_castps_si256(_mm256_shuffle_ps(even, odd, _MM_SHUFFLE(3, 1, 3, 1)));
-  }
-
-  REQUANT_ALWAYS_INLINE static batch<std::uint8_t, xsimd::avx2> to_bytes(lanes a, lanes b, lanes c, lanes d) noexcept {
-    const __m128i swap = _mm_setr_epi8(0, 2, 1, 3, 4, 6, 5, 7, 8, 10, 9, 11, 12, 14, 13, 15);
-    return _mm256_shuffle_epi8(narrow<std::uint8_t>(a, b, c, d), _mm256_broadcastsi128_si256(swap));
-  }
-
- private:
-  lanes even_;
-  lanes odd_;
-};
-#endif
-
-}  // namespace requant::detail::inline REQUANT_TARGET
+}  // namespace requant::detail::dense::inline REQUANT_TARGET
 
 // ---- requant/kernels/dense/output_stage.hpp ----
 // Turns blocks of sums into codes: a multiplier for each channel, the zero point, and a clamp.
@@ -5617,14 +5988,7 @@ class unordered_multiplier<xsimd::avx2> {
 #include <span>
 #include <type_traits>
 
-namespace requant::detail::inline REQUANT_TARGET::dense {
-
-/// code = clamp(rescale(sum, the channel's multiplier) + zero point), stored in `element_bytes`.
-struct output_format {
-  std::size_t element_bytes = 1;
-  output_codes encoding;
-  rounding rounds = rounding::ties_up;
-};
+namespace requant::detail::dense::inline REQUANT_TARGET {
 
 /// A rectangle of sums and the codes that they become.
 template <class Code>
@@ -5662,8 +6026,8 @@ class byte_strip {
   }
 
   /// Stores whole strips of `area` up to the first that is not such a case, and returns how many.
-  [[gnu::flatten, gnu::noinline]] static std::size_t store(const byte_strip* first, const strips<std::uint8_t>& area,
-                                                           code_range codes) noexcept {
+  REQUANT_NOINLINE REQUANT_FLATTEN static std::size_t store(const byte_strip* first, const strips<std::uint8_t>& area,
+                                                            code_range codes) noexcept {
     const bytes highest(static_cast<std::uint8_t>(codes.max - codes.min));
     const bytes lowest(static_cast<std::uint8_t>(codes.min));
     if (codes == quint<8>::codes) return store_all(first, area, [](bytes saturated) { return saturated; });
@@ -5672,7 +6036,7 @@ class byte_strip {
 
  private:
   using bytes = batch<std::uint8_t, Arch>;
-  using product = unordered_multiplier<Arch>;
+  using product = unordered_multiplier<typename Arch::registers>;
 
   struct half {
     product times_mantissa;
@@ -5893,8 +6257,8 @@ class output_stage {
 
   /// The general form: the first strip of `strip`, one row at a time.
   template <rounding Mode, class Code>
-  [[gnu::flatten]] static void store_strip(const strips<Code>& strip, const std::byte* packed, std::size_t index,
-                                           const output_codes& encoding) noexcept {
+  REQUANT_FLATTEN static void store_strip(const strips<Code>& strip, const std::byte* packed, std::size_t index,
+                                          const output_codes& encoding) noexcept {
     using codes = batch<Code, Arch>;
     // Copies, since packed memory need not be aligned for vectors, and so that no store can seem to change them.
     std::array<std::byte, sizeof(rescaler_pair<Mode>)> stored;
@@ -5941,7 +6305,7 @@ class output_stage {
   section<std::byte> rescalers_;
 };
 
-}  // namespace requant::detail::inline REQUANT_TARGET::dense
+}  // namespace requant::detail::dense::inline REQUANT_TARGET
 
 // ---- requant/kernels/dense/engine.hpp ----
 // A kernel and an output stage for one layer. Types are known only at run time, so it is compiled once for each
@@ -5955,7 +6319,7 @@ class output_stage {
 #include <type_traits>
 #include <variant>
 
-namespace requant::detail::inline REQUANT_TARGET::dense {
+namespace requant::detail::dense::inline REQUANT_TARGET {
 
 /// The kernels of an architecture.
 template <class Arch>
@@ -5965,7 +6329,7 @@ struct kernel_variant {
 
 template <vector_architecture Arch>
 struct kernel_variant<Arch> {
-  static constexpr bool splits = byte_products<Arch> == byte_product_kind::int16_pairs;
+  static constexpr bool splits = Arch::byte_products == byte_product_kind::int16_pairs;
 
   template <class... Extra>
   using with = std::variant<direct_kernel, depthwise_kernel<Arch>, panel_kernel<Arch>, winograd_kernel<2, Arch>,
@@ -6073,7 +6437,7 @@ class engine {
   output_stage<Arch> stage_;
 };
 
-}  // namespace requant::detail::inline REQUANT_TARGET::dense
+}  // namespace requant::detail::dense::inline REQUANT_TARGET
 
 // ---- requant/kernels/convolution.hpp ----
 // Convolutions and matrix products with constant weights, from codes to codes, with exact sums.
@@ -6161,9 +6525,7 @@ class convolution {
     const auto settings = std::to_array<std::int64_t>(
         {In::codes.min, In::codes.max, given.input_zero, Out::bits, given.output_zero, given.output_codes.min,
          given.output_codes.max, static_cast<std::int64_t>(A::rounds), static_cast<std::int64_t>(given.threads)});
-    add(REQUANT_VERSION, name(), settings, std::span(&given.shape, 1));
-    if constexpr (vector_architecture<Arch>)
-      add(std::string_view(Arch::name()), std::array{detail::byte_products<Arch>});
+    add(REQUANT_VERSION, to_string(Arch::name), name(), settings, std::span(&given.shape, 1));
     add(given.weights, given.weight_zeros, given.bias, given.scales);
     return std::uint64_t{packed_bytes()} << 32 | checksum;
   }
@@ -6184,55 +6546,6 @@ class convolution {
 };
 
 }  // namespace requant::kernels::inline REQUANT_TARGET
-
-// ---- requant/simd/greatest_lane.hpp ----
-// greatest_lane(a): the maximum over the lanes of a batch.
-
-#include <algorithm>
-#include <array>
-#include <cstdint>
-
-namespace requant::detail::inline REQUANT_TARGET {
-
-template <class T, class Arch>
-REQUANT_ALWAYS_INLINE T greatest_lane(batch<T, Arch> a) noexcept {
-  std::array<T, batch<T, Arch>::size> lanes;
-  a.store_unaligned(lanes.data());
-  T greatest = lanes[0];
-  for (const T lane : lanes) {
-    greatest = std::max(greatest, lane);
-  }
-  return greatest;
-}
-
-#if defined(__AVX2__)
-
-REQUANT_ALWAYS_INLINE std::uint16_t greatest_lane(batch<std::uint16_t, xsimd::avx2> a) noexcept {
-  const __m128i halves = _mm_max_epu16(_mm256_castsi256_si128(a), _mm256_extracti128_si256(a, 1));
-  // There is an instruction for the minimum only, so this takes that of the complements.
-  return static_cast<std::uint16_t>(~_mm_cvtsi128_si32(_mm_minpos_epu16(_mm_xor_si128(halves, _mm_set1_epi16(-1)))));
-}
-
-REQUANT_ALWAYS_INLINE std::uint8_t greatest_lane(batch<std::uint8_t, xsimd::avx2> a) noexcept {
-  const batch<std::uint16_t, xsimd::avx2> in_high_bytes = _mm256_max_epu8(a, _mm256_slli_epi16(a, 8));
-  return static_cast<std::uint8_t>(greatest_lane(in_high_bytes) >> 8);
-}
-
-#endif
-
-#if defined(__aarch64__)
-REQUANT_ALWAYS_INLINE std::uint8_t greatest_lane(batch<std::uint8_t, xsimd::neon64> a) noexcept { return vmaxvq_u8(a); }
-
-REQUANT_ALWAYS_INLINE std::uint16_t greatest_lane(batch<std::uint16_t, xsimd::neon64> a) noexcept {
-  return vmaxvq_u16(a);
-}
-
-REQUANT_ALWAYS_INLINE std::int32_t greatest_lane(batch<std::int32_t, xsimd::neon64> a) noexcept {
-  return vmaxvq_s32(a);
-}
-#endif
-
-}  // namespace requant::detail::inline REQUANT_TARGET
 
 // ---- requant/simd/fixed_lanes.hpp ----
 // A register of int32, with one lane on `scalar`, so that a fixed-point formula has one body for every architecture.
@@ -6550,7 +6863,7 @@ void square_root(std::span<const storage_t<In>> x, std::int32_t input_zero, mult
 #include <limits>
 #include <span>
 
-namespace requant::detail::inline REQUANT_TARGET {
+namespace requant::detail {
 
 struct float_clamp {
   float min = -std::numeric_limits<float>::infinity();
@@ -6562,9 +6875,9 @@ struct float_clamp {
 struct float_weights {
   std::span<const float> elements;
   std::size_t output_stride;
-  std::size_t term_stride;
-  float scale;
-  std::span<const float> bias;
+  std::size_t term_stride = 1;
+  float scale = 1;
+  std::span<const float> bias{};
 
   /// Writes panel[1 + terms][width] for `outputs` channels from `first`: a row of biases, then a row for each term.
   /// Columns past `outputs` are zero.
@@ -6618,13 +6931,55 @@ struct output_cursor {
   }
 };
 
-}  // namespace requant::detail::inline REQUANT_TARGET
+/// Rows of floats, `stride` apart.
+template <class Float>
+struct strided_rows {
+  Float* first;
+  std::size_t stride;
+
+  constexpr Float* operator[](std::size_t row) const noexcept { return first + row * stride; }
+  constexpr strided_rows from(std::size_t row) const noexcept { return {(*this)[row], stride}; }
+};
+
+/// Copies the terms [first_term, end_term) of the windows of `rows` pixels into `patches`, with zeros for the padding.
+/// The group's channels start at `first_channel`.
+inline void gather_float_patches(const convolution_shape& geometry, const float* x, std::size_t first_channel,
+                                 output_cursor first_pixel, std::size_t rows, std::size_t first_term,
+                                 std::size_t end_term, strided_rows<float> patches) noexcept {
+  const auto& [depth, height, width] = geometry.space;
+  const std::size_t channels = geometry.group_inputs();
+  const bool taps_are_adjacent = geometry.groups == 1 && width.dilation == 1;
+  const auto row_size = static_cast<std::ptrdiff_t>(width.input * geometry.input_channels);
+
+  // Each step takes the longest run of terms that is contiguous in x.
+  for (std::size_t term = first_term; term < end_term;) {
+    const std::size_t channel = term % channels;
+    const std::size_t width_tap = term / channels % width.kernel;
+    const std::size_t line = term / channels / width.kernel;
+    const std::size_t run_taps = taps_are_adjacent ? width.kernel - width_tap : 1;
+    const auto length = static_cast<std::ptrdiff_t>(std::min(end_term - term, run_taps * channels - channel));
+
+    output_cursor cursor = first_pixel;
+    for (std::size_t row = 0; row < rows; ++row, cursor.advance(geometry.space)) {
+      float* const target = patches[row] + (term - first_term);
+      const float* const source = cursor.input_row(geometry, x, line / height.kernel, line % height.kernel);
+      const auto offset = static_cast<std::ptrdiff_t>(width.source(cursor.column, width_tap) * geometry.input_channels +
+                                                      first_channel + channel);
+      const std::ptrdiff_t begin = std::max<std::ptrdiff_t>(-offset, 0);
+      const std::ptrdiff_t end = source == nullptr ? 0 : std::min(row_size - offset, length);
+      if (end - begin < length) std::fill_n(target, length, 0.0F);
+      if (begin < end) std::copy_n(source + (offset + begin), end - begin, target + begin);
+    }
+    term += static_cast<std::size_t>(length);
+  }
+}
+
+}  // namespace requant::detail
 
 // ---- requant/simd/float_lanes.hpp ----
 // A register of floats, with one lane on `scalar`, so that a float kernel has one body for every architecture.
 
 #include <cstddef>
-#include <type_traits>
 
 namespace requant::detail::inline REQUANT_TARGET {
 
@@ -6638,11 +6993,7 @@ struct float_lanes {
 
   /// a * b + c, with one rounding or two.
   REQUANT_ALWAYS_INLINE static type multiply_add(type a, type b, type c) noexcept {
-#if defined(__AVX2__) && defined(__FMA__)
-    // To xsimd, AVX2 with FMA is an architecture of its own.
-    if constexpr (std::is_same_v<Arch, xsimd::avx2>) return _mm256_fmadd_ps(a, b, c);
-#endif
-    return xsimd::fma(a, b, c);
+    return Arch::multiply_add(a, b, c);
   }
 
   /// NaN stays NaN, which `xsimd::min` and `xsimd::max` do not promise.
@@ -6730,7 +7081,7 @@ class float_depthwise {
     const auto& [depth, height, width] = shape_.space;
 
     vector sums[Vectors];
-#pragma GCC unroll 8
+    REQUANT_UNROLL(8)
     for (std::size_t v = 0; v < Vectors; ++v) {
       sums[v] = lanes::load(panel + v * lanes::count);
     }
@@ -6742,7 +7093,7 @@ class float_depthwise {
         for (std::size_t tap = 0; tap < width.kernel; ++tap) {
           const std::size_t column = width.source(cursor.column, tap);
           if (column >= width.input) continue;
-#pragma GCC unroll 8
+          REQUANT_UNROLL(8)
           for (std::size_t v = 0; v < Vectors; ++v) {
             sums[v] = lanes::multiply_add(lanes::load(row + column * channels() + v * lanes::count),
                                           lanes::load(row_weights + tap * channels() + v * lanes::count), sums[v]);
@@ -6750,7 +7101,7 @@ class float_depthwise {
         }
       }
     }
-#pragma GCC unroll 8
+    REQUANT_UNROLL(8)
     for (std::size_t v = 0; v < Vectors; ++v) {
       lanes::store(out + v * lanes::count, lanes::clamp(sums[v], vector(limits_.min), vector(limits_.max)));
     }
@@ -6772,16 +7123,6 @@ class float_depthwise {
 
 namespace requant::detail::inline REQUANT_TARGET {
 
-/// Rows of floats, `stride` apart.
-template <class Float>
-struct strided_rows {
-  Float* first;
-  std::size_t stride;
-
-  constexpr Float* operator[](std::size_t row) const noexcept { return first + row * stride; }
-  constexpr strided_rows from(std::size_t row) const noexcept { return {(*this)[row], stride}; }
-};
-
 /// y = clamp(start + x[rows, terms] * w[terms, two registers]).
 struct float_tile {
   strided_rows<const float> x;
@@ -6800,7 +7141,7 @@ void multiply_float_tile(const float_tile& tile) noexcept {
 
   vector left[Rows];
   vector right[Rows];
-#pragma GCC unroll 6
+  REQUANT_UNROLL(6)
   for (std::size_t row = 0; row < Rows; ++row) {
     left[row] = lanes::load(tile.start[row]);
     right[row] = lanes::load(tile.start[row] + lanes::count);
@@ -6809,7 +7150,7 @@ void multiply_float_tile(const float_tile& tile) noexcept {
   for (std::size_t term = 0; term < tile.terms; ++term, w += 2 * lanes::count) {
     const vector left_weights = lanes::load(w);
     const vector right_weights = lanes::load(w + lanes::count);
-#pragma GCC unroll 6
+    REQUANT_UNROLL(6)
     for (std::size_t row = 0; row < Rows; ++row) {
       const vector input(tile.x[row][term]);
       left[row] = lanes::multiply_add(input, left_weights, left[row]);
@@ -6819,43 +7160,10 @@ void multiply_float_tile(const float_tile& tile) noexcept {
   const strided_rows<float> y = tile.y;
   const vector low(tile.limits.min);
   const vector high(tile.limits.max);
-#pragma GCC unroll 6
+  REQUANT_UNROLL(6)
   for (std::size_t row = 0; row < Rows; ++row) {
     lanes::store(y[row], lanes::clamp(left[row], low, high));
     lanes::store(y[row] + lanes::count, lanes::clamp(right[row], low, high));
-  }
-}
-
-/// Copies the terms [first_term, end_term) of the windows of `rows` pixels into `patches`, with zeros for the padding.
-/// The group's channels start at `first_channel`.
-inline void gather_float_patches(const convolution_shape& geometry, const float* x, std::size_t first_channel,
-                                 output_cursor first_pixel, std::size_t rows, std::size_t first_term,
-                                 std::size_t end_term, strided_rows<float> patches) noexcept {
-  const auto& [depth, height, width] = geometry.space;
-  const std::size_t channels = geometry.group_inputs();
-  const bool taps_are_adjacent = geometry.groups == 1 && width.dilation == 1;
-  const auto row_size = static_cast<std::ptrdiff_t>(width.input * geometry.input_channels);
-
-  // Each step takes the longest run of terms that is contiguous in x.
-  for (std::size_t term = first_term; term < end_term;) {
-    const std::size_t channel = term % channels;
-    const std::size_t width_tap = term / channels % width.kernel;
-    const std::size_t line = term / channels / width.kernel;
-    const std::size_t run_taps = taps_are_adjacent ? width.kernel - width_tap : 1;
-    const auto length = static_cast<std::ptrdiff_t>(std::min(end_term - term, run_taps * channels - channel));
-
-    output_cursor cursor = first_pixel;
-    for (std::size_t row = 0; row < rows; ++row, cursor.advance(geometry.space)) {
-      float* const target = patches[row] + (term - first_term);
-      const float* const source = cursor.input_row(geometry, x, line / height.kernel, line % height.kernel);
-      const auto offset = static_cast<std::ptrdiff_t>(width.source(cursor.column, width_tap) * geometry.input_channels +
-                                                      first_channel + channel);
-      const std::ptrdiff_t begin = std::max<std::ptrdiff_t>(-offset, 0);
-      const std::ptrdiff_t end = source == nullptr ? 0 : std::min(row_size - offset, length);
-      if (end - begin < length) std::fill_n(target, length, 0.0F);
-      if (begin < end) std::copy_n(source + (offset + begin), end - begin, target + begin);
-    }
-    term += static_cast<std::size_t>(length);
   }
 }
 
@@ -7022,13 +7330,26 @@ class float_convolution {
   /// Packs scale * w[output channels, terms] and the bias, which may be empty.
   void pack(std::span<const float> w, std::span<const float> bias, std::span<float> packed,
             float scale = 1) const noexcept {
-    pack_strided({w, shape_.terms(), 1, scale, bias}, packed);
+    REQUANT_ASSERT(w.size() == shape_.weight_size());
+    pack({w, shape_.terms(), 1, scale, bias}, packed);
   }
 
   /// The same from w[terms, output channels]: the right-hand side of a matrix product as it is usually stored.
   void pack_transposed(std::span<const float> w, std::span<const float> bias, std::span<float> packed,
                        float scale = 1) const noexcept {
-    pack_strided({w, 1, shape_.output_channels, scale, bias}, packed);
+    REQUANT_ASSERT(w.size() == shape_.weight_size());
+    pack({w, 1, shape_.output_channels, scale, bias}, packed);
+  }
+
+  /// The same from weights of any strides.
+  void pack(const detail::float_weights& weights, std::span<float> packed) const noexcept {
+    REQUANT_ASSERT(packed.size() >= packed_size());
+    REQUANT_ASSERT(weights.bias.empty() || weights.bias.size() == shape_.output_channels);
+    if (is_depthwise()) {
+      depthwise_.pack(weights, packed.data());
+    } else {
+      gemm_.pack(weights, packed.data());
+    }
   }
 
   void run(std::size_t task, std::span<const float> x, std::span<const float> packed, std::span<float> y,
@@ -7052,16 +7373,6 @@ class float_convolution {
 
  private:
   constexpr bool is_depthwise() const noexcept { return shape_.groups > 1 && shape_.is_depthwise(); }
-
-  void pack_strided(const detail::float_weights& weights, std::span<float> packed) const noexcept {
-    REQUANT_ASSERT(weights.elements.size() == shape_.weight_size() && packed.size() >= packed_size());
-    REQUANT_ASSERT(weights.bias.empty() || weights.bias.size() == shape_.output_channels);
-    if (is_depthwise()) {
-      depthwise_.pack(weights, packed.data());
-    } else {
-      gemm_.pack(weights, packed.data());
-    }
-  }
 
   convolution_shape shape_;
   detail::float_gemm<Arch> gemm_;
@@ -7152,6 +7463,17 @@ struct normalisation_shape {
 
 namespace detail {
 
+/// Keeps the sum of the squares of 17-bit values within 2^58.
+inline constexpr std::size_t largest_group = std::size_t{1} << 26;
+
+/// A gain and an offset for each channel, each list followed by room for a vector that starts at its last.
+constexpr std::size_t normalisation_storage(std::size_t channels) noexcept { return 2 * (channels + 64); }
+
+struct float_statistics {
+  float mean;
+  float inverse_deviation;
+};
+
 /// The sum of some numbers, and of their squares.
 template <class Number>
 struct moments {
@@ -7212,15 +7534,10 @@ void normalise_in_strips(const normalisation_shape& shape, const Measure& measur
 namespace requant {
 namespace detail::inline REQUANT_TARGET {
 
-struct float_statistics {
-  float mean;
-  float inverse_deviation;
-};
-
 /// For a shape with one position and one group. `bias` may be null.
 template <class Arch>
-[[gnu::flatten]] float_statistics normalise_float_row(const normalisation_shape& shape, const float* x,
-                                                      const float* scale, const float* bias, float* y) noexcept {
+REQUANT_FLATTEN float_statistics normalise_float_row(const normalisation_shape& shape, const float* x,
+                                                     const float* scale, const float* bias, float* y) noexcept {
   const std::size_t length = shape.channels;
   const auto average = [&](const auto& term) { return sum_floats<Arch>(length, term) / static_cast<double>(length); };
   const auto value = [=](auto at) { return at(x); };
@@ -7333,7 +7650,7 @@ float greatest_float(const float* x, std::size_t count) noexcept {
 }
 
 template <class Arch>
-[[gnu::flatten]] void softmax_of_floats(const float* x, float* y, std::size_t length) noexcept {
+REQUANT_FLATTEN void softmax_of_floats(const float* x, float* y, std::size_t length) noexcept {
   const float peak = greatest_float<Arch>(x, length);
   if (peak == minus_infinity) {
     std::fill_n(y, length, std::numeric_limits<float>::quiet_NaN());
@@ -7477,158 +7794,6 @@ struct interpolated_view {
 
 }  // namespace requant
 
-// ---- requant/simd/byte_planes.hpp ----
-// Between 16-bit lanes and their bytes, in whatever order of lanes is cheapest.
-//   join_bytes(low, high):  two batches of low + 256 * high, in "join order".
-//   pack_bytes(words):      the inverse of join_bytes(bytes, 0), saturating to [0, 255].
-//   swap_join_order(bytes): bytes that join into their own order; also repairs what was packed from words in order.
-
-#include <array>
-#include <cstdint>
-
-namespace requant::detail::inline REQUANT_TARGET {
-
-template <class Arch>
-using word_pair = std::array<batch<std::int16_t, Arch>, 2>;
-
-#if defined(__AVX2__)
-
-REQUANT_ALWAYS_INLINE word_pair<xsimd::avx2> join_bytes(batch<std::uint8_t, xsimd::avx2> low,
-                                                        batch<std::uint8_t, xsimd::avx2> high) noexcept {
-  return {_mm256_unpacklo_epi8(low, high), _mm256_unpackhi_epi8(low, high)};
-}
-
-REQUANT_ALWAYS_INLINE batch<std::uint8_t, xsimd::avx2> pack_bytes(const word_pair<xsimd::avx2>& words) noexcept {
-  return _mm256_packus_epi16(words[0], words[1]);
-}
-
-REQUANT_ALWAYS_INLINE batch<std::uint8_t, xsimd::avx2> swap_join_order(
-    batch<std::uint8_t, xsimd::avx2> bytes) noexcept {
-  return _mm256_permute4x64_epi64(bytes, _MM_SHUFFLE(3, 1, 2, 0));
-}
-
-#endif
-
-#if defined(__aarch64__)
-REQUANT_ALWAYS_INLINE word_pair<xsimd::neon64> join_bytes(batch<std::uint8_t, xsimd::neon64> low,
-                                                          batch<std::uint8_t, xsimd::neon64> high) noexcept {
-  return {vreinterpretq_s16_u8(vzip1q_u8(low, high)), vreinterpretq_s16_u8(vzip2q_u8(low, high))};
-}
-
-REQUANT_ALWAYS_INLINE batch<std::uint8_t, xsimd::neon64> pack_bytes(const word_pair<xsimd::neon64>& words) noexcept {
-  return vqmovun_high_s16(vqmovun_s16(words[0]), words[1]);
-}
-
-/// NEON joins bytes in their own order.
-REQUANT_ALWAYS_INLINE batch<std::uint8_t, xsimd::neon64> swap_join_order(
-    batch<std::uint8_t, xsimd::neon64> bytes) noexcept {
-  return bytes;
-}
-#endif
-
-}  // namespace requant::detail::inline REQUANT_TARGET
-
-// ---- requant/simd/lookup.hpp ----
-// Lookups in a table of bytes, in every lane at once.
-
-#include <cstddef>
-#include <cstdint>
-
-namespace requant::detail::inline REQUANT_TARGET {
-
-/// out[i] = entries[index[i]] for a table of `Size` bytes. It exists only where there is a byte shuffle.
-template <std::size_t Size, class Arch>
-class byte_table;
-
-template <class Arch>
-concept has_byte_table = requires { sizeof(byte_table<16, Arch>); };
-
-#if defined(__AVX2__)
-
-template <>
-class byte_table<16, xsimd::avx2> {
- public:
-  using bytes = batch<std::uint8_t, xsimd::avx2>;
-
-  explicit byte_table(const std::uint8_t* entries) noexcept
-      : row_(_mm256_broadcastsi128_si256(_mm_loadu_si128(reinterpret_cast<const __m128i*>(entries)))) {}
-
-  /// Each index is below 16, or has its top bit set and gives zero.
-  REQUANT_ALWAYS_INLINE bytes operator()(bytes index) const noexcept { return _mm256_shuffle_epi8(row_, index); }
-
- private:
-  __m256i row_;
-};
-
-template <>
-class byte_table<256, xsimd::avx2> {
- public:
-  using bytes = batch<std::uint8_t, xsimd::avx2>;
-
-  /// Refers to `entries`, which it does not copy.
-  explicit byte_table(const std::uint8_t* entries) noexcept : entries_(entries) {}
-
-  REQUANT_ALWAYS_INLINE bytes operator()(bytes index) const noexcept { return among_rows<8>(0, index); }
-
- private:
-  /// A shuffle reads bits 0 to 3 of an index and gives zero if bit 7 is set, so rows r and r + 8 join with an OR.
-  /// Bits 4 to 6 then choose among eight such pairs.
-  template <int Rows>
-  REQUANT_ALWAYS_INLINE bytes among_rows(int first, bytes index) const noexcept {
-    if constexpr (Rows == 1) {
-      using row = byte_table<16, xsimd::avx2>;
-      return row(entries_ + 16 * first)(index) | row(entries_ + 16 * (first + 8))(index ^ bytes(0x80));
-    } else {
-      const __m256i takes_upper = _mm256_slli_epi16(index, Rows == 2 ? 3 : 8 / Rows);
-      return _mm256_blendv_epi8(among_rows<Rows / 2>(first, index), among_rows<Rows / 2>(first + Rows / 2, index),
-                                takes_upper);
-    }
-  }
-
-  const std::uint8_t* entries_;
-};
-
-#endif
-
-#if defined(__aarch64__)
-template <>
-class byte_table<16, xsimd::neon64> {
- public:
-  using bytes = batch<std::uint8_t, xsimd::neon64>;
-
-  explicit byte_table(const std::uint8_t* entries) noexcept : row_(vld1q_u8(entries)) {}
-
-  /// An index past the table gives zero.
-  REQUANT_ALWAYS_INLINE bytes operator()(bytes index) const noexcept { return vqtbl1q_u8(row_, index); }
-
- private:
-  uint8x16_t row_;
-};
-
-template <>
-class byte_table<256, xsimd::neon64> {
- public:
-  using bytes = batch<std::uint8_t, xsimd::neon64>;
-
-  explicit byte_table(const std::uint8_t* entries) noexcept
-      : quarters_{vld1q_u8_x4(entries), vld1q_u8_x4(entries + 64), vld1q_u8_x4(entries + 128),
-                  vld1q_u8_x4(entries + 192)} {}
-
-  /// Each lookup reaches 64 entries, and leaves the lanes alone whose index lies outside them.
-  REQUANT_ALWAYS_INLINE bytes operator()(bytes index) const noexcept {
-    uint8x16_t found = vqtbl4q_u8(quarters_[0], index);
-    found = vqtbx4q_u8(found, quarters_[1], vsubq_u8(index, vdupq_n_u8(64)));
-    found = vqtbx4q_u8(found, quarters_[2], vsubq_u8(index, vdupq_n_u8(128)));
-    return vqtbx4q_u8(found, quarters_[3], vsubq_u8(index, vdupq_n_u8(192)));
-  }
-
- private:
-  uint8x16x4_t quarters_[4];
-};
-#endif
-
-}  // namespace requant::detail::inline REQUANT_TARGET
-
 // ---- requant/kernels/lookup.hpp ----
 // Applies a lookup table to a run of codes.
 
@@ -7682,8 +7847,8 @@ std::size_t lookup_bytes(std::span<const std::uint8_t> x, std::uint8_t flip, con
 /// `interpolated_view::operator()` on whole batches of up to 256 codes; returns how many that made. Each code's two
 /// entries are one 32-bit load, and a loop of those between two vector loops is faster than gather instructions.
 template <class Arch, class In, class Out>
-[[gnu::flatten]] std::size_t interpolate_block(const In* x, const interpolated_view table, Out* y, std::size_t count,
-                                               const code_writer<Out, Arch>& writer) noexcept {
+REQUANT_FLATTEN std::size_t interpolate_block(const In* x, const interpolated_view table, Out* y, std::size_t count,
+                                              const code_writer<Out, Arch>& writer) noexcept {
   using lanes = int32_lanes<Arch>;
   alignas(64) std::array<std::int32_t, 256> pairs;
   alignas(64) std::array<std::int32_t, 256> weights;
@@ -7696,13 +7861,13 @@ template <class Arch, class In, class Out>
     ((code - table.first) >> table.spacing_bits).store_aligned(&pairs[i]);
     ((lanes(spacing) - past) | (past << 16)).store_aligned(&weights[i]);
   }
-#pragma GCC unroll 8
+  REQUANT_UNROLL(8)
   for (std::size_t i = 0; i < count; ++i) {
     std::memcpy(&pairs[i], table.entries.data() + pairs[i], sizeof pairs[i]);
   }
   return writer.store_all(y, count, [&](std::size_t i) {
-    const lanes sum = dot_pairs(reinterpret<std::int16_t>(lanes::load_aligned(&pairs[i])),
-                                reinterpret<std::int16_t>(lanes::load_aligned(&weights[i])));
+    const lanes sum = Arch::dot_pairs(reinterpret<std::int16_t>(lanes::load_aligned(&pairs[i])),
+                                      reinterpret<std::int16_t>(lanes::load_aligned(&weights[i])));
     return (sum + table.rounding()) >> table.shift();
   });
 }
@@ -7772,25 +7937,7 @@ void lookup(std::span<const storage_t<In>> x, interpolated_view table, std::span
 #include <span>
 
 namespace requant {
-namespace detail {
-
-/// y = encode(rescale((a - a_zero) * (b - b_zero), scale))
-struct product_parameters {
-  multiplier scale;
-  rounding rounds = rounding::ties_up;
-  binary_codes codes;
-  bool fits_int32 = true;  ///< false only if both operands have 16 bits and lie off centre
-
-  static constexpr product_parameters of(arithmetic_kind kind, const encoding& a, const encoding& b,
-                                         const encoding& y) noexcept {
-    return {.scale = product_multiplier(kind, a, b, y),
-            .rounds = rules_of(kind).rounds,
-            .codes = {a.map.zero_point, b.map.zero_point, {y.map.zero_point, y.codes}},
-            .fits_int32 = qint<32>::codes.contains(reach_of(a) * reach_of(b))};
-  }
-};
-
-inline namespace REQUANT_TARGET {
+namespace detail::inline REQUANT_TARGET {
 
 /// a = rescale(a * b)
 template <architecture Arch>
@@ -7821,9 +7968,8 @@ inline void multiply_block_in_float(std::span<std::int32_t> a, std::span<const s
 
 /// 8-bit codes of one type with one rounding, in one pass. Returns how many elements it did.
 template <class T, vector_architecture Arch>
-[[gnu::flatten]] std::size_t multiply_bytes(const std::byte* a, const std::byte* b,
-                                            const product_parameters& parameters, std::byte* y,
-                                            std::size_t count) noexcept {
+REQUANT_FLATTEN std::size_t multiply_bytes(const std::byte* a, const std::byte* b, const product_parameters& parameters,
+                                           std::byte* y, std::size_t count) noexcept {
   const vector_rescaler<rounding::ties_up, Arch> rescaler(parameters.scale);
   const int32_lanes<Arch> a_zero(parameters.codes.a_zero);
   const int32_lanes<Arch> b_zero(parameters.codes.b_zero);
@@ -7868,8 +8014,7 @@ void prelu_codes(code_source x, code_source slopes, multiplier positive, const p
   combine_blocks<Arch>(x, slopes, negative.codes, y, count, combine);
 }
 
-}  // namespace REQUANT_TARGET
-}  // namespace detail
+}  // namespace detail::inline REQUANT_TARGET
 
 /// The integers that multiply tensors of two encodings into a third.
 struct multiplication {
@@ -7964,9 +8109,6 @@ struct standardiser {
 /// Turns a group's moments into its `standardiser`.
 class group_statistics {
  public:
-  /// Keeps the sum of the squares of 17-bit values within 2^58.
-  static constexpr std::size_t largest_group = std::size_t{1} << 26;
-
   constexpr group_statistics(const normalisation_shape& shape, double input_scale) noexcept
       : count_(static_cast<std::int64_t>(shape.group_size())),
         subtracts_mean_(shape.subtracts_mean),
@@ -8052,9 +8194,6 @@ struct lane_moments {
     }
   }
 };
-
-/// A gain and an offset for each channel, each list followed by room for a vector that starts at its last.
-constexpr std::size_t normalisation_storage(std::size_t channels) noexcept { return 2 * (channels + 64); }
 
 template <class Arch>
 class integer_normalisation {
@@ -8226,7 +8365,7 @@ class normalise {
                 detail::block_reader<Arch>{dtype_of<storage_t<In>>, in.zero_point},
                 detail::block_writer<Arch>{dtype_of<storage_t<Out>>, {out.zero_point, codes}}) {
     REQUANT_ASSERT(item_size_ > 0 && shape.channels % shape.groups == 0 && In::codes.contains(in.zero_point));
-    REQUANT_ASSERT(shape.group_size() <= detail::group_statistics::largest_group && shape.epsilon >= 0);
+    REQUANT_ASSERT(shape.group_size() <= detail::largest_group && shape.epsilon >= 0);
     REQUANT_ASSERT(scale.size() == shape.channels && storage.size() == storage_size(shape));
   }
 
@@ -8247,23 +8386,115 @@ class normalise {
 }  // namespace kernels::inline REQUANT_TARGET
 }  // namespace requant
 
-// ---- requant/kernels/window_fold.hpp ----
-// The maximum or the sum of every window along one output row. The input rows under it are folded into one, which is a
-// dense loop however few the channels; that row is then folded across.
+// ---- requant/quant/mean_recipes.hpp ----
+// How each arithmetic turns a sum of codes into their mean.
 
 #include <algorithm>
-#include <array>
+#include <cstdint>
+
+namespace requant::detail {
+
+/// Targets treat a sliding window and a whole axis differently.
+enum class mean_extent : std::uint8_t { window, whole };
+
+/// Whether the target's operator has no output scale of its own.
+constexpr bool mean_keeps_scale(arithmetic_kind kind, mean_extent extent) noexcept {
+  switch (kind) {
+    case arithmetic_kind::exact:
+    case arithmetic_kind::onnx:
+    case arithmetic_kind::akida: return false;
+    case arithmetic_kind::tflite:
+    case arithmetic_kind::ethos_u:
+    case arithmetic_kind::ethos_u_natural:
+    case arithmetic_kind::ethos_u_truncate: return extent == mean_extent::window;
+    default: return true;
+  }
+}
+
+/// mean = rescale(sum of (code - input_zero), for_count(n), rounds) + output_zero. The count varies along a padded
+/// border, so `for_count` runs with the kernel; it is integer code, but for ONNX Runtime's.
+class mean_recipe {
+ public:
+  constexpr mean_recipe(arithmetic_kind kind, mean_extent extent, const affine& x, const affine& y) noexcept
+      : input_zero(x.zero_point), output_zero(y.zero_point), input_scale_(x.scale), output_scale_(y.scale) {
+    const double ratio = static_cast<double>(x.scale) / y.scale;
+    const bool follows_tflite =
+        mean_keeps_scale(kind, mean_extent::window) && !mean_keeps_scale(kind, mean_extent::whole);
+    ratio_ = multiplier::nearest(ratio);
+    if (kind == arithmetic_kind::onnx) {
+      method_ = method::in_float;
+      rounds = rounding::float32;
+    } else if (mean_keeps_scale(kind, extent) && x == y) {
+      method_ = kind == arithmetic_kind::compass ? method::short_reciprocal : method::reciprocal;
+      if (kind == arithmetic_kind::compass) rounds = rounding::ties_even;
+      if (follows_tflite) input_zero = output_zero = 0;  // it divides raw codes, so ties depend on their sign
+    } else if (follows_tflite) {
+      method_ = method::floored_ratio;
+      ratio_ = rules_of(kind).from_ratio(ratio);
+      rounds = rules_of(kind).rounds;
+    }
+  }
+
+  /// `count` is from 1 to 2^32.
+  constexpr multiplier for_count(std::int64_t count) const noexcept {
+    const int floor_log = magnitude_bits(count) - 1;
+    switch (method_) {
+      case method::raised_ratio:
+        return with(ceil_div(std::int64_t{ratio_.mantissa} << floor_log, count), ratio_.shift + floor_log);
+      case method::floored_ratio: {
+        const int shift = std::clamp<std::int32_t>(62 - ratio_.shift, 0, floor_log);
+        return with((std::int64_t{ratio_.mantissa} << shift) / count, ratio_.shift + shift);
+      }
+      case method::reciprocal: {
+        const int ceiling_log = magnitude_bits(count - 1);
+        return with((std::int64_t{0x4000'0001} << ceiling_log) / count, 30 + ceiling_log);
+      }
+      case method::short_reciprocal: {
+        const int shift = std::min(magnitude_bits(255 * count) - 1, 31);
+        return with(divide_rounded(std::int64_t{1} << shift, count), shift);
+      }
+      case method::in_float: break;
+    }
+    return float_multiplier(input_scale_ / (output_scale_ * static_cast<float>(count)));
+  }
+
+  std::int32_t input_zero;
+  std::int32_t output_zero;
+  rounding rounds = rounding::ties_up;
+
+ private:
+  enum class method : std::uint8_t {
+    raised_ratio,      ///< the ratio of the scales over the count, rounded up
+    floored_ratio,     ///< the same rounded down: TensorFlow Lite's MEAN
+    reciprocal,        ///< just over 1 / count, which sends ties away from zero: TOSA's and TensorFlow Lite's pooling
+    short_reciprocal,  ///< 1 / count in 8 bits: Compass's pooling
+    in_float,          ///< ONNX Runtime's global pooling
+  };
+
+  static constexpr multiplier with(std::int64_t mantissa, int shift) noexcept {
+    return {static_cast<std::int32_t>(mantissa), shift};
+  }
+
+  method method_ = method::raised_ratio;
+  multiplier ratio_;
+  float input_scale_;
+  float output_scale_;
+};
+
+}  // namespace requant::detail
+
+// ---- requant/kernels/pooling_shape.hpp ----
+// What the pooling kernels are told, and the walks over the taps of a window.
+
 #include <cstddef>
 #include <cstdint>
-#include <span>
-#include <type_traits>
 
 namespace requant {
 
 /// x[batch, input pixels, channels] -> y[batch, output pixels, channels]
 struct pooling_shape {
   std::size_t batch = 1;
-  window space;
+  window space{};
   std::size_t channels = 1;
 
   /// One window over all `pixels`.
@@ -8343,7 +8574,35 @@ constexpr void for_each_input_row(const window& space, const row_position& at, c
   }
 }
 
-inline namespace REQUANT_TARGET {
+/// What a window's sum is divided by. `counted` is the pooling window, over the padded input if padding counts.
+struct mean_parameters {
+  window counted;
+  mean_recipe recipe;
+  std::int32_t zero_point;  ///< of the input: the code that padding holds
+  code_range codes;
+};
+
+/// Whether the sum of a window of codes, less their zero points, always fits 32 bits.
+constexpr bool sums_fit_int32(const pooling_shape& pool, std::size_t code_bytes) noexcept {
+  return pool.space.taps() <= std::size_t{1} << (31 - 8 * code_bytes);
+}
+
+}  // namespace detail
+
+}  // namespace requant
+
+// ---- requant/kernels/window_fold.hpp ----
+// The maximum or the sum of every window along one output row. The input rows under it are folded into one, which is a
+// dense loop however few the channels; that row is then folded across.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <type_traits>
+
+namespace requant::detail::inline REQUANT_TARGET {
 
 /// A register of `T`, or one `T` on `scalar`. It loads narrower codes too.
 template <class T, class Arch>
@@ -8450,106 +8709,7 @@ std::span<Total> fold_windows(const pooling_shape& pool, const row_position& at,
   return totals;
 }
 
-}  // namespace REQUANT_TARGET
-}  // namespace detail
-}  // namespace requant
-
-// ---- requant/quant/mean_recipes.hpp ----
-// How each arithmetic turns a sum of codes into their mean.
-
-#include <algorithm>
-#include <cstdint>
-
-namespace requant::detail {
-
-/// Targets treat a sliding window and a whole axis differently.
-enum class mean_extent : std::uint8_t { window, whole };
-
-/// Whether the target's operator has no output scale of its own.
-constexpr bool mean_keeps_scale(arithmetic_kind kind, mean_extent extent) noexcept {
-  switch (kind) {
-    case arithmetic_kind::exact:
-    case arithmetic_kind::onnx:
-    case arithmetic_kind::akida: return false;
-    case arithmetic_kind::tflite:
-    case arithmetic_kind::ethos_u:
-    case arithmetic_kind::ethos_u_natural:
-    case arithmetic_kind::ethos_u_truncate: return extent == mean_extent::window;
-    default: return true;
-  }
-}
-
-/// mean = rescale(sum of (code - input_zero), for_count(n), rounds) + output_zero. The count varies along a padded
-/// border, so `for_count` runs with the kernel; it is integer code, but for ONNX Runtime's.
-class mean_recipe {
- public:
-  constexpr mean_recipe(arithmetic_kind kind, mean_extent extent, const affine& x, const affine& y) noexcept
-      : input_zero(x.zero_point), output_zero(y.zero_point), input_scale_(x.scale), output_scale_(y.scale) {
-    const double ratio = static_cast<double>(x.scale) / y.scale;
-    const bool follows_tflite =
-        mean_keeps_scale(kind, mean_extent::window) && !mean_keeps_scale(kind, mean_extent::whole);
-    ratio_ = multiplier::nearest(ratio);
-    if (kind == arithmetic_kind::onnx) {
-      method_ = method::in_float;
-      rounds = rounding::float32;
-    } else if (mean_keeps_scale(kind, extent) && x == y) {
-      method_ = kind == arithmetic_kind::compass ? method::short_reciprocal : method::reciprocal;
-      if (kind == arithmetic_kind::compass) rounds = rounding::ties_even;
-      if (follows_tflite) input_zero = output_zero = 0;  // it divides raw codes, so ties depend on their sign
-    } else if (follows_tflite) {
-      method_ = method::floored_ratio;
-      ratio_ = rules_of(kind).from_ratio(ratio);
-      rounds = rules_of(kind).rounds;
-    }
-  }
-
-  /// `count` is from 1 to 2^32.
-  constexpr multiplier for_count(std::int64_t count) const noexcept {
-    const int floor_log = magnitude_bits(count) - 1;
-    switch (method_) {
-      case method::raised_ratio:
-        return with(ceil_div(std::int64_t{ratio_.mantissa} << floor_log, count), ratio_.shift + floor_log);
-      case method::floored_ratio: {
-        const int shift = std::clamp<std::int32_t>(62 - ratio_.shift, 0, floor_log);
-        return with((std::int64_t{ratio_.mantissa} << shift) / count, ratio_.shift + shift);
-      }
-      case method::reciprocal: {
-        const int ceiling_log = magnitude_bits(count - 1);
-        return with((std::int64_t{0x4000'0001} << ceiling_log) / count, 30 + ceiling_log);
-      }
-      case method::short_reciprocal: {
-        const int shift = std::min(magnitude_bits(255 * count) - 1, 31);
-        return with(divide_rounded(std::int64_t{1} << shift, count), shift);
-      }
-      case method::in_float: break;
-    }
-    return float_multiplier(input_scale_ / (output_scale_ * static_cast<float>(count)));
-  }
-
-  std::int32_t input_zero;
-  std::int32_t output_zero;
-  rounding rounds = rounding::ties_up;
-
- private:
-  enum class method : std::uint8_t {
-    raised_ratio,      ///< the ratio of the scales over the count, rounded up
-    floored_ratio,     ///< the same rounded down: TensorFlow Lite's MEAN
-    reciprocal,        ///< just over 1 / count, which sends ties away from zero: TOSA's and TensorFlow Lite's pooling
-    short_reciprocal,  ///< 1 / count in 8 bits: Compass's pooling
-    in_float,          ///< ONNX Runtime's global pooling
-  };
-
-  static constexpr multiplier with(std::int64_t mantissa, int shift) noexcept {
-    return {static_cast<std::int32_t>(mantissa), shift};
-  }
-
-  method method_ = method::raised_ratio;
-  multiplier ratio_;
-  float input_scale_;
-  float output_scale_;
-};
-
-}  // namespace requant::detail
+}  // namespace requant::detail::inline REQUANT_TARGET
 
 // ---- requant/kernels/pooling.hpp ----
 // Max and average pooling over channel-last tensors.
@@ -8563,19 +8723,6 @@ class mean_recipe {
 
 namespace requant {
 namespace detail {
-
-/// What a window's sum is divided by. `counted` is the pooling window, over the padded input if padding counts.
-struct mean_parameters {
-  window counted;
-  mean_recipe recipe;
-  std::int32_t zero_point;  ///< of the input: the code that padding holds
-  code_range codes;
-};
-
-/// Whether the sum of a window of codes, less their zero points, always fits 32 bits.
-constexpr bool sums_fit_int32(const pooling_shape& pool, std::size_t code_bytes) noexcept {
-  return pool.space.taps() <= std::size_t{1} << (31 - 8 * code_bytes);
-}
 
 /// Calls `action(first, count, real, counted)` for each run of an output row's elements whose windows have the same
 /// numbers of real and of counted taps.
@@ -8698,9 +8845,7 @@ void average_pool(const pooling_shape& pool, std::span<const storage_t<In>> x, c
 }  // namespace requant
 
 // ---- requant/simd/float_division.hpp ----
-// Correctly rounded, for a float or in each float lane. On NEON, xsimd's own forms refine an estimate and are not.
-//   float_quotient(a, b):  a / b.
-//   float_root(a):         the square root of a.
+// Quotients and square roots that are correctly rounded, for a float or in each float lane.
 
 namespace requant::detail::inline REQUANT_TARGET {
 
@@ -8713,17 +8858,6 @@ template <class Floats>
 REQUANT_ALWAYS_INLINE Floats float_root(Floats a) noexcept {
   return xsimd::sqrt(a);
 }
-
-#if defined(__aarch64__)
-REQUANT_ALWAYS_INLINE batch<float, xsimd::neon64> float_quotient(batch<float, xsimd::neon64> a,
-                                                                 batch<float, xsimd::neon64> b) noexcept {
-  return vdivq_f32(a, b);
-}
-
-REQUANT_ALWAYS_INLINE batch<float, xsimd::neon64> float_root(batch<float, xsimd::neon64> a) noexcept {
-  return vsqrtq_f32(a);
-}
-#endif
 
 }  // namespace requant::detail::inline REQUANT_TARGET
 
@@ -8739,8 +8873,8 @@ namespace requant::kernels::inline REQUANT_TARGET {
 
 /// y[i] = clamp(round(x[i] / scale) + zero_point): a float division, then ties to even. NaN gives the zero point.
 template <quantized_type Out, architecture Arch = best_arch>
-[[gnu::flatten]] void quantize(std::span<const float> x, affine map, std::span<storage_t<Out>> y,
-                               code_range codes = Out::codes) noexcept {
+REQUANT_FLATTEN void quantize(std::span<const float> x, affine map, std::span<storage_t<Out>> y,
+                              code_range codes = Out::codes) noexcept {
   REQUANT_ASSERT(x.size() == y.size());
   const detail::output_codes output{map.zero_point, codes};
   std::size_t done = 0;
@@ -8787,8 +8921,8 @@ namespace detail::inline REQUANT_TARGET {
 
 /// y[i] = encode(rescale(x[i] - input_zero)), where x holds codes or int32 sums.
 template <rounding Mode, class Arch, class In, class Out>
-[[gnu::flatten]] void rescale_all(const In* x, std::int32_t input_zero, multiplier scale, output_codes output, Out* y,
-                                  std::size_t count) noexcept {
+REQUANT_FLATTEN void rescale_all(const In* x, std::int32_t input_zero, multiplier scale, output_codes output, Out* y,
+                                 std::size_t count) noexcept {
   std::size_t done = 0;
   if constexpr (vector_architecture<Arch>) {
     const vector_rescaler<Mode, Arch> rescaler(scale);
@@ -9258,33 +9392,6 @@ class precise_log_softmax {
 
 }  // namespace requant::detail::inline REQUANT_TARGET
 
-// ---- requant/simd/word_product.hpp ----
-// multiply_q15(a, b): a * b / 2^15 in each int16 lane, ties towards +infinity, unless both are -2^15.
-
-#include <cstdint>
-
-namespace requant::detail::inline REQUANT_TARGET {
-
-constexpr std::int16_t multiply_q15(std::int16_t a, std::int16_t b) noexcept {
-  return static_cast<std::int16_t>((a * b + (1 << 14)) >> 15);
-}
-
-#if defined(__AVX2__)
-REQUANT_ALWAYS_INLINE batch<std::int16_t, xsimd::avx2> multiply_q15(batch<std::int16_t, xsimd::avx2> a,
-                                                                    batch<std::int16_t, xsimd::avx2> b) noexcept {
-  return _mm256_mulhrs_epi16(a, b);
-}
-#endif
-
-#if defined(__aarch64__)
-REQUANT_ALWAYS_INLINE batch<std::int16_t, xsimd::neon64> multiply_q15(batch<std::int16_t, xsimd::neon64> a,
-                                                                      batch<std::int16_t, xsimd::neon64> b) noexcept {
-  return vqrdmulhq_s16(a, b);
-}
-#endif
-
-}  // namespace requant::detail::inline REQUANT_TARGET
-
 // ---- requant/kernels/softmax_bytes.hpp ----
 // Softmax of short rows to 8 bits. e^-d is a product of 15-bit factors, one for each hexadecimal digit of d, and a
 // table of 16 factors fits in a byte shuffle.
@@ -9518,7 +9625,7 @@ class byte_softmax_vectors {
 
   /// Returns the sum of the row's exponentials.
   std::int32_t exponentiate(row scores, Code peak, word_pair<Arch>* exponentials) const noexcept {
-    const auto sum_of = [](words a, words b) { return dot_pairs(a, words(1)) + dot_pairs(b, words(1)); };
+    const auto sum_of = [](words a, words b) { return Arch::dot_pairs(a, words(1)) + Arch::dot_pairs(b, words(1)); };
     const word_pair<Arch> last = exponentials_at(scores, codes(peak), length_ - width);
     batch<std::int32_t, Arch> total = sum_of(last[0] & is_new_in_last_[0], last[1] & is_new_in_last_[1]);
     for (std::size_t i = 0; i < length_ - width; i += width, ++exponentials) {
@@ -9556,7 +9663,7 @@ class byte_softmax_vectors {
 };
 
 template <class Code, class Arch>
-[[gnu::flatten]] void byte_softmax(const byte_softmax_constants& constants, const softmax_rows& rows) noexcept {
+REQUANT_FLATTEN void byte_softmax(const byte_softmax_constants& constants, const softmax_rows& rows) noexcept {
   if constexpr (has_byte_table<Arch>) {
     if (constants.length >= batch<std::uint8_t, Arch>::size) {
       return rows.mask == nullptr ? byte_softmax_vectors<Code, false, Arch>(constants, rows).run()
@@ -9657,6 +9764,115 @@ class log_softmax {
 }  // namespace kernels::inline REQUANT_TARGET
 }  // namespace requant
 
+// ---- requant/kernels/copy_plan.hpp ----
+// The order of the loops of a strided copy. The innermost two come from `strided_copy.hpp`.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <utility>
+
+namespace requant::detail {
+
+/// One loop of a copy. Steps are in bytes; the source's may be zero or negative.
+struct copy_axis {
+  std::ptrdiff_t count = 1;
+  std::ptrdiff_t from_step = 0;
+  std::ptrdiff_t to_step = 0;
+};
+
+/// Copies `across.count` x `along.count` runs of `bytes` bytes.
+using plane_copy = void (*)(const std::byte* from, std::byte* to, copy_axis across, copy_axis along,
+                            std::size_t bytes) noexcept;
+
+/// The side of the square tiles of `transpose_tiles`.
+inline constexpr std::ptrdiff_t tile_side = 8;
+
+/// Choose a loop for runs of `bytes` bytes.
+struct plane_loops {
+  plane_copy (*transposing)(std::size_t bytes, copy_axis across, copy_axis along) noexcept;  ///< null if none suits
+  plane_copy (*runs)(std::size_t bytes) noexcept;
+};
+
+class copy_plan {
+ public:
+  static constexpr std::size_t max_axes = 32;
+
+  /// Copies nothing.
+  copy_plan() = default;
+
+  copy_plan(plane_loops loops, std::size_t element_size, std::span<const std::int64_t> extents,
+            std::span<const std::int64_t> from_strides, std::span<const std::int64_t> to_strides) noexcept
+      : run_bytes_(element_size) {
+    REQUANT_ASSERT(extents.size() <= max_axes && from_strides.size() == extents.size() &&
+                   to_strides.size() == extents.size());
+    if (std::ranges::count(extents, 0) > 0) return;
+    const auto in_bytes = [&](std::int64_t stride) {
+      return static_cast<std::ptrdiff_t>(stride) * static_cast<std::ptrdiff_t>(element_size);
+    };
+    for (std::size_t axis = extents.size(); axis-- > 0;) {
+      add_outer_axis(
+          {static_cast<std::ptrdiff_t>(extents[axis]), in_bytes(from_strides[axis]), in_bytes(to_strides[axis])});
+    }
+    rank_ = std::max<std::size_t>(rank_, 2);
+    choose_plane(loops);
+  }
+
+  /// `from` and `to` point at the elements of index 0. The two views must not overlap.
+  void operator()(const std::byte* from, std::byte* to) const noexcept {
+    if (copy_plane_ != nullptr) copy_block(from, to, rank_ - 1);
+  }
+
+ private:
+  /// An axis that carries on where the one inside it ends, in both views, is merged with it.
+  void add_outer_axis(copy_axis axis) noexcept {
+    if (axis.count == 1) return;
+    const auto run = static_cast<std::ptrdiff_t>(run_bytes_);
+    if (rank_ == 0 && axis.from_step == run && axis.to_step == run) {
+      run_bytes_ *= static_cast<std::size_t>(axis.count);
+    } else if (rank_ > 0 && continues(axes_[rank_ - 1], axis)) {
+      axes_[rank_ - 1].count *= axis.count;
+    } else {
+      axes_[rank_++] = axis;
+    }
+  }
+
+  static bool continues(copy_axis inner, copy_axis outer) noexcept {
+    return outer.from_step == inner.from_step * inner.count && outer.to_step == inner.to_step * inner.count;
+  }
+
+  /// The two innermost loops are those along which the target and the source are dense, where both exist.
+  void choose_plane(plane_loops loops) noexcept {
+    const std::span outer = std::span(axes_).first(rank_).subspan(1);
+    const auto dense = std::ranges::find(outer, static_cast<std::ptrdiff_t>(run_bytes_), &copy_axis::from_step);
+    if (dense != outer.end()) std::rotate(outer.begin(), dense, dense + 1);
+
+    copy_plane_ = loops.transposing(run_bytes_, axes_[1], axes_[0]);
+    if (copy_plane_ != nullptr) return;
+    copy_plane_ = loops.runs(run_bytes_);
+    if (axes_[0].count < std::min(axes_[1].count, tile_side)) std::swap(axes_[0], axes_[1]);
+  }
+
+  void copy_block(const std::byte* from, std::byte* to, std::size_t axis) const noexcept {
+    if (axis == 1) {
+      copy_plane_(from, to, axes_[1], axes_[0], run_bytes_);
+      return;
+    }
+    for (std::ptrdiff_t i = 0; i < axes_[axis].count; ++i) {
+      copy_block(from + i * axes_[axis].from_step, to + i * axes_[axis].to_step, axis - 1);
+    }
+  }
+
+  std::array<copy_axis, max_axes> axes_{};  // innermost first
+  std::size_t rank_ = 0;
+  std::size_t run_bytes_ = 0;  // what is dense in both views
+  plane_copy copy_plane_ = nullptr;
+};
+
+}  // namespace requant::detail
+
 // ---- requant/kernels/strided_copy.hpp ----
 // Copying between strided views of memory: the one loop behind transposing, slicing, joining and broadcasting.
 
@@ -9669,20 +9885,7 @@ class log_softmax {
 #include <span>
 
 namespace requant {
-namespace detail {
-
-/// One loop of a copy. Steps are in bytes; the source's may be zero or negative.
-struct copy_axis {
-  std::ptrdiff_t count = 1;
-  std::ptrdiff_t from_step = 0;
-  std::ptrdiff_t to_step = 0;
-};
-
-inline namespace REQUANT_TARGET {
-
-/// Copies `across.count` x `along.count` runs of `bytes` bytes.
-using plane_copy = void (*)(const std::byte* from, std::byte* to, copy_axis across, copy_axis along,
-                            std::size_t bytes) noexcept;
+namespace detail::inline REQUANT_TARGET {
 
 /// A run of `Move` to 2 * `Move` bytes is two moves of a fixed size, which may overlap. 0 stands for any size.
 template <std::size_t Move, bool IsExact>
@@ -9705,7 +9908,7 @@ template <std::size_t Size, std::ptrdiff_t Planes>
 void interleave_planes(const std::byte* __restrict from, std::byte* __restrict to, copy_axis across, copy_axis along,
                        std::size_t) noexcept {
   for (std::ptrdiff_t pixel = 0; pixel < across.count; ++pixel) {
-#pragma GCC unroll 4
+    REQUANT_UNROLL(4)
     for (std::ptrdiff_t plane = 0; plane < Planes; ++plane) {
       std::memcpy(to + (pixel * Planes + plane) * Size, from + plane * along.from_step + pixel * Size, Size);
     }
@@ -9723,9 +9926,6 @@ void separate_planes(const std::byte* __restrict from, std::byte* __restrict to,
   }
 }
 
-/// The side of the square tiles of `transpose_tiles`.
-inline constexpr std::ptrdiff_t tile_side = 8;
-
 /// Interleaving the two halves of an array rotates the bits of each index by one place, so doing it three times swaps
 /// the row and column bits of an 8 x 8 tile.
 template <std::size_t Size>
@@ -9736,14 +9936,14 @@ REQUANT_ALWAYS_INLINE void transpose_tile(const std::byte* from, std::ptrdiff_t 
   constexpr copy_axis halves{.from_step = tile_side * row / 2};
   std::array<std::byte, tile_side * row> even;
   std::array<std::byte, tile_side * row> odd;
-#pragma GCC unroll 8
+  REQUANT_UNROLL(8)
   for (std::ptrdiff_t i = 0; i < tile_side; ++i) {
     std::memcpy(&even[i * row], from + i * from_step, row);
   }
   interleave_planes<Size, 2>(even.data(), odd.data(), pairs, halves, Size);
   interleave_planes<Size, 2>(odd.data(), even.data(), pairs, halves, Size);
   interleave_planes<Size, 2>(even.data(), odd.data(), pairs, halves, Size);
-#pragma GCC unroll 8
+  REQUANT_UNROLL(8)
   for (std::ptrdiff_t i = 0; i < tile_side; ++i) {
     std::memcpy(to + i * to_step, &odd[i * row], row);
   }
@@ -9764,7 +9964,7 @@ void transpose_tiles(const std::byte* from, std::byte* to, copy_axis across, cop
 
 /// The loop for a transposition of elements of `Size` bytes, if there is one that beats `copy_runs`.
 template <std::size_t Size>
-plane_copy transposing_copy(copy_axis across, copy_axis along) noexcept {
+plane_copy transposing_copy_of(copy_axis across, copy_axis along) noexcept {
   constexpr auto size = static_cast<std::ptrdiff_t>(Size);
   if (across.from_step != size || along.to_step != size) return nullptr;
   if (along.count >= 2 && along.count <= 4 && across.to_step == along.count * size) {
@@ -9777,6 +9977,12 @@ plane_copy transposing_copy(copy_axis across, copy_axis along) noexcept {
   return std::min(across.count, along.count) >= tile_side ? transpose_tiles<Size> : nullptr;
 }
 
+inline plane_copy transposing_copy(std::size_t bytes, copy_axis across, copy_axis along) noexcept {
+  if (bytes == 1) return transposing_copy_of<1>(across, along);
+  if (bytes == 2) return transposing_copy_of<2>(across, along);
+  return bytes == 4 ? transposing_copy_of<4>(across, along) : nullptr;
+}
+
 inline plane_copy run_copy(std::size_t bytes) noexcept {
   constexpr std::array exact{copy_runs<1, true>, copy_runs<2, true>, copy_runs<4, true>, copy_runs<8, true>};
   constexpr std::array overlapping{copy_runs<2, false>, copy_runs<4, false>, copy_runs<8, false>, copy_runs<16, false>,
@@ -9785,88 +9991,20 @@ inline plane_copy run_copy(std::size_t bytes) noexcept {
   return bytes <= 64 ? overlapping[std::bit_width(bytes - 1) - 2] : copy_runs<0, true>;
 }
 
-}  // namespace REQUANT_TARGET
-}  // namespace detail
+}  // namespace detail::inline REQUANT_TARGET
 
 namespace kernels::inline REQUANT_TARGET {
 
 /// to[dot(i, to_strides)] = from[dot(i, from_strides)] for every index i below `extents`. Strides count elements.
 /// Making one merges axes and chooses the inner loop, so make it once and call it often.
-class strided_copy {
+class strided_copy : public detail::copy_plan {
  public:
-  static constexpr std::size_t max_axes = 32;
-
   /// Copies nothing.
   strided_copy() = default;
 
   strided_copy(std::size_t element_size, std::span<const std::int64_t> extents,
                std::span<const std::int64_t> from_strides, std::span<const std::int64_t> to_strides) noexcept
-      : run_bytes_(element_size) {
-    REQUANT_ASSERT(extents.size() <= max_axes && from_strides.size() == extents.size() &&
-                   to_strides.size() == extents.size());
-    if (std::ranges::count(extents, 0) > 0) return;
-    const auto in_bytes = [&](std::int64_t stride) {
-      return static_cast<std::ptrdiff_t>(stride) * static_cast<std::ptrdiff_t>(element_size);
-    };
-    for (std::size_t axis = extents.size(); axis-- > 0;) {
-      add_outer_axis(
-          {static_cast<std::ptrdiff_t>(extents[axis]), in_bytes(from_strides[axis]), in_bytes(to_strides[axis])});
-    }
-    rank_ = std::max<std::size_t>(rank_, 2);
-    choose_plane();
-  }
-
-  /// `from` and `to` point at the elements of index 0. The two views must not overlap.
-  void operator()(const std::byte* from, std::byte* to) const noexcept {
-    if (copy_plane_ != nullptr) copy_block(from, to, rank_ - 1);
-  }
-
- private:
-  /// An axis that carries on where the one inside it ends, in both views, is merged with it.
-  void add_outer_axis(detail::copy_axis axis) noexcept {
-    if (axis.count == 1) return;
-    const auto run = static_cast<std::ptrdiff_t>(run_bytes_);
-    if (rank_ == 0 && axis.from_step == run && axis.to_step == run) {
-      run_bytes_ *= static_cast<std::size_t>(axis.count);
-    } else if (rank_ > 0 && continues(axes_[rank_ - 1], axis)) {
-      axes_[rank_ - 1].count *= axis.count;
-    } else {
-      axes_[rank_++] = axis;
-    }
-  }
-
-  static bool continues(detail::copy_axis inner, detail::copy_axis outer) noexcept {
-    return outer.from_step == inner.from_step * inner.count && outer.to_step == inner.to_step * inner.count;
-  }
-
-  /// The two innermost loops are those along which the target and the source are dense, where both exist.
-  void choose_plane() noexcept {
-    const std::span outer = std::span(axes_).first(rank_).subspan(1);
-    const auto dense = std::ranges::find(outer, static_cast<std::ptrdiff_t>(run_bytes_), &detail::copy_axis::from_step);
-    if (dense != outer.end()) std::rotate(outer.begin(), dense, dense + 1);
-
-    if (run_bytes_ == 1) copy_plane_ = detail::transposing_copy<1>(axes_[1], axes_[0]);
-    if (run_bytes_ == 2) copy_plane_ = detail::transposing_copy<2>(axes_[1], axes_[0]);
-    if (run_bytes_ == 4) copy_plane_ = detail::transposing_copy<4>(axes_[1], axes_[0]);
-    if (copy_plane_ != nullptr) return;
-    copy_plane_ = detail::run_copy(run_bytes_);
-    if (axes_[0].count < std::min(axes_[1].count, detail::tile_side)) std::swap(axes_[0], axes_[1]);
-  }
-
-  void copy_block(const std::byte* from, std::byte* to, std::size_t axis) const noexcept {
-    if (axis == 1) {
-      copy_plane_(from, to, axes_[1], axes_[0], run_bytes_);
-      return;
-    }
-    for (std::ptrdiff_t i = 0; i < axes_[axis].count; ++i) {
-      copy_block(from + i * axes_[axis].from_step, to + i * axes_[axis].to_step, axis - 1);
-    }
-  }
-
-  std::array<detail::copy_axis, max_axes> axes_{};  // innermost first
-  std::size_t rank_ = 0;
-  std::size_t run_bytes_ = 0;  // what is dense in both views
-  detail::plane_copy copy_plane_ = nullptr;
+      : copy_plan({detail::transposing_copy, detail::run_copy}, element_size, extents, from_strides, to_strides) {}
 };
 
 }  // namespace kernels::inline REQUANT_TARGET
@@ -9898,18 +10036,18 @@ REQUANT_ALWAYS_INLINE std::array<Sum, Rows> dot_patches(const Term* patches, con
     partial.fill(int32_lanes<Arch>(0));
     for (; done + words::size <= terms; done += words::size) {
       const words widened = load_int16(weights + done, Arch{});
-#pragma GCC unroll 4
+      REQUANT_UNROLL(4)
       for (std::size_t row = 0; row < Rows; ++row) {
-        add_in_place(partial[row], dot_pairs(words::load_unaligned(patches + row * terms + done), widened));
+        add_in_place(partial[row], Arch::dot_pairs(words::load_unaligned(patches + row * terms + done), widened));
       }
     }
-#pragma GCC unroll 4
+    REQUANT_UNROLL(4)
     for (std::size_t row = 0; row < Rows; ++row) {
       sums[row] = sum_lanes(partial[row]);
     }
   }
   for (; done < terms; ++done) {
-#pragma GCC unroll 4
+    REQUANT_UNROLL(4)
     for (std::size_t row = 0; row < Rows; ++row) {
       sums[row] += Sum{patches[row * terms + done]} * weights[done];
     }
@@ -10002,7 +10140,7 @@ class unpacked_convolution {
         const auto dots = detail::dot_patches<Rows, sum, Arch>(patches, given_.weights.data() + channel * terms, terms);
         const sum bias = bias_of(channel);
         const sum weight_zero = weight_zero_of(channel);
-#pragma GCC unroll 4
+        REQUANT_UNROLL(4)
         for (std::size_t row = 0; row < Rows; ++row) {
           sums[row * channels + channel] = dots[row] - weight_zero * totals[row] + bias;
         }
@@ -10347,9 +10485,5 @@ class lookup_table {
 // ---- requant/requant_kernels.hpp ----
 // Kernels, schemes and tables: no graph, no heap and no exception. Needs xsimd.
 
-
-#ifdef __GNUC__
-#pragma GCC diagnostic pop
-#endif
 
 #endif  // REQUANT_KERNELS_HPP

@@ -36,34 +36,34 @@ struct value {
   shared_tensor constant{};
 };
 
-struct graph;
-
-struct node {
-  std::string name{};
-  std::string op{};
-  std::vector<value_id> inputs{};
-  std::vector<value_id> outputs{};
-  attribute_map attributes{};
-  std::vector<graph> bodies;  ///< branches and loop bodies; they see only what is passed to their inputs
-
-  bool has_input(std::size_t index) const noexcept { return index < inputs.size() && inputs[index] != no_value; }
-  bool has_output(std::size_t index) const noexcept { return index < outputs.size() && outputs[index] != no_value; }
-
-  /// Whether its operator is one of these.
-  template <class... Operators>
-  bool is() const noexcept {
-    return ((op == Operators::name) || ...);
-  }
-
-  /// Its attributes as the members of an operator, or of a part that operators share. Absent ones have their defaults.
-  template <class Operator>
-  Operator as() const {
-    return detail::from_attributes<Operator>(attributes);
-  }
-};
-
 /// Copies are cheap: they share their constants.
 struct graph {
+  /// Known as `requant::node`. It is defined in here because its bodies are graphs.
+  struct node {
+    std::string name{};
+    std::string op{};
+    std::vector<value_id> inputs{};
+    std::vector<value_id> outputs{};
+    attribute_map attributes{};
+    std::vector<graph> bodies{};  ///< branches and loop bodies{}; they see only what is passed to their inputs
+
+    bool has_input(std::size_t index) const noexcept { return index < inputs.size() && inputs[index] != no_value; }
+    bool has_output(std::size_t index) const noexcept { return index < outputs.size() && outputs[index] != no_value; }
+
+    /// Whether its operator is one of these.
+    template <class... Operators>
+    bool is() const noexcept {
+      return ((op == Operators::name) || ...);
+    }
+
+    /// Its attributes as the members of an operator, or of a part that operators share. Absent ones have their
+    /// defaults.
+    template <class Operator>
+    Operator as() const {
+      return detail::from_attributes<Operator>(attributes);
+    }
+  };
+
   std::deque<value> values{};  ///< deques, so that references outlive an addition
   std::deque<node> nodes{};    ///< each after those whose outputs it reads
   std::vector<value_id> inputs{};
@@ -93,6 +93,8 @@ struct graph {
     return output;
   }
 };
+
+using node = graph::node;
 
 /// The names of operators, as nodes and files have them.
 template <class... Operators>
