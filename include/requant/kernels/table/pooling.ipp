@@ -27,12 +27,13 @@ constexpr void fill_section(average_kernels& section) noexcept {
   section.floats = average_float_row<Arch>;
 }
 
-/// The compiler vectorises it.
+/// The compiler vectorises it. Products are exact, so sets give the same floats whether or not they fuse the sum.
 template <class T>
 void blend_rows(const T* x, const std::int64_t* sources, std::span<const std::int32_t> weights, std::size_t inner,
                 T* y) noexcept {
   constexpr bool is_float = std::is_same_v<T, float>;
   using sum = std::conditional_t<is_float, float, std::int64_t>;
+  using exact = std::conditional_t<is_float, double, std::int64_t>;
   std::array<sum, 256> sums;
   for (std::size_t first = 0; first < inner; first += sums.size()) {
     const std::size_t length = std::min(sums.size(), inner - first);
@@ -43,7 +44,7 @@ void blend_rows(const T* x, const std::int64_t* sources, std::span<const std::in
       auto weight = static_cast<T>(weights[tap]);
       if constexpr (is_float) weight /= 1 << resize_weight_bits;
       for (std::size_t i = 0; i < length; ++i) {
-        sums[i] += sum{row[i]} * weight;
+        sums[i] = static_cast<sum>(sums[i] + exact{row[i]} * weight);
       }
     }
     for (std::size_t i = 0; i < length; ++i) {

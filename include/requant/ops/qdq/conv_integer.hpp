@@ -7,7 +7,7 @@
 #include <span>
 
 #include <requant/graph/operator.hpp>
-#include <requant/kernels/window_fold.hpp>
+#include <requant/kernels/pooling_shape.hpp>
 #include <requant/ops/qdq/family.hpp>
 #include <requant/ops/terms.hpp>
 #include <requant/ops/window_attributes.hpp>

@@ -8,7 +8,7 @@
 #include <span>
 #include <utility>
 
-#include <requant/kernels/window_fold.hpp>
+#include <requant/kernels/pooling_shape.hpp>
 #include <requant/ops/operand_checks.hpp>
 #include <requant/ops/vision/family.hpp>
 #include <requant/ops/vision/sampling.hpp>
