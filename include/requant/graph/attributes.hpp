@@ -63,27 +63,65 @@ void write_field(attribute_map& attributes, std::string_view name, const Field& 
   }
 }
 
-/// Calls `visit(name, field)` for each field of an operator, which need not have any.
-template <class Operator, class Visitor>
-void visit_fields(Operator& op, Visitor visit) {
-  if constexpr (requires { op.fields(visit); }) op.fields(visit);
-}
+// The visitors of an operator's fields are no lambdas, so that all operators share their code.
+
+struct field_reader {
+  const attribute_map& attributes;
+
+  template <class Field>
+  REQUANT_NOINLINE void operator()(std::string_view name, Field& field) const {
+    if (const auto found = attributes.find(name); found != attributes.end()) read_field(found->second, name, field);
+  }
+};
+
+struct field_writer {
+  attribute_map& attributes;
+
+  template <class Field>
+  REQUANT_NOINLINE void operator()(std::string_view name, const Field& field) const {
+    write_field(attributes, name, field);
+  }
+};
+
+struct field_finder {
+  std::string_view wanted;
+  bool is_found = false;
+
+  template <class Field>
+  REQUANT_NOINLINE void operator()(std::string_view name, const Field&) {
+    is_found |= name == wanted;
+  }
+};
+
+template <class Operator>
+concept has_fields = requires(Operator op, field_reader visit) { op.fields(visit); };
 
 /// An operator with its fields set from `attributes`. Absent ones keep their defaults.
 template <class Operator>
 Operator from_attributes(const attribute_map& attributes) {
   Operator op{};
-  visit_fields(op, [&](std::string_view name, auto& field) {
-    if (const auto found = attributes.find(name); found != attributes.end()) read_field(found->second, name, field);
-  });
+  if constexpr (has_fields<Operator>) {
+    field_reader read{attributes};
+    op.fields(read);
+  }
   return op;
 }
 
 template <class Operator>
 attribute_map to_attributes(Operator op) {
   attribute_map attributes;
-  visit_fields(op, [&](std::string_view name, const auto& field) { write_field(attributes, name, field); });
+  if constexpr (has_fields<Operator>) {
+    field_writer write{attributes};
+    op.fields(write);
+  }
   return attributes;
+}
+
+template <class Operator>
+bool has_field(std::string_view name) {
+  field_finder find{name};
+  if constexpr (has_fields<Operator>) Operator{}.fields(find);
+  return find.is_found;
 }
 
 }  // namespace detail

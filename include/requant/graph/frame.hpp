@@ -2,10 +2,10 @@
 #pragma once
 
 #include <cstddef>
-#include <functional>
 #include <span>
 
 #include <requant/core/executor.hpp>
+#include <requant/graph/shared_function.hpp>
 
 namespace requant {
 
@@ -116,9 +116,9 @@ class frame {
 
 /// A node, ready to run. It owns all that it needs, allocates nothing and may run on many contexts at once. It may
 /// throw `error` for data that only a run can check, such as an index out of range, but not from a parallel task.
-using step = std::function<void(const frame&)>;
+using step = shared_function<void(const frame&)>;
 
 /// Computes `count` elements of output 0, from `first`. The output may share its memory with an input of its shape.
-using block_step = std::function<void(const frame&, std::size_t first, std::size_t count)>;
+using block_step = shared_function<void(const frame&, std::size_t first, std::size_t count)>;
 
 }  // namespace requant

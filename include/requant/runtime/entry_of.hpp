@@ -41,48 +41,64 @@ inline constexpr auto forms_of = boost::hana::unpack(typename Operator::signatur
                                                                   &prepare_form<Operator, typename Tags::type>}...};
 });
 
+/// An operator's members, as functions of its attributes. A lambda would compile to three functions, where these are
+/// one.
 template <class Operator>
-operator_entry entry_of() {
-  operator_entry entry{.name = Operator::name, .rule = Operator::rule, .forms = forms_of<Operator>};
-  Operator defaults{};
-  visit_fields(defaults, [&](std::string_view name, const auto&) { entry.attribute_names.push_back(name); });
-  entry.infer = [](const attribute_map& attributes, shape_context& context) {
+struct erased {
+  static void infer(const attribute_map& attributes, shape_context& context) {
     from_attributes<Operator>(attributes).infer(context);
-  };
+  }
+
+  static void quantize(const attribute_map& attributes, quantize_context& context) {
+    from_attributes<Operator>(attributes).quantize(context);
+  }
+
+  static bool permute(attribute_map& attributes, layout_context& context) {
+    auto op = from_attributes<Operator>(attributes);
+    if (!op.permute(context)) return false;
+    attributes = to_attributes(op);
+    return true;
+  }
+
+  static pointwise_function binary(const attribute_map& attributes) {
+    return [op = from_attributes<Operator>(attributes)](double a, double b) { return op.apply(a, b); };
+  }
+
+  static pointwise_function unary(const attribute_map& attributes) {
+    return [op = from_attributes<Operator>(attributes)](double x, double) { return op.apply(x); };
+  }
+
+  static double terms(const attribute_map& attributes, operand_shapes inputs) {
+    return from_attributes<Operator>(attributes).terms(inputs);
+  }
+
+  static bool uses_floats(const node& subject, const graph& model) {
+    return subject.as<Operator>().uses_floats(subject, model);
+  }
+};
+
+template <class Operator>
+constexpr operator_entry entry_of() {
+  using members = erased<Operator>;
+  operator_entry entry{.name = Operator::name, .rule = Operator::rule, .forms = forms_of<Operator>};
+  entry.has_attribute = &has_field<Operator>;
+  entry.infer = &members::infer;
   if constexpr (requires { Operator::keyed_input; }) entry.keyed_input = Operator::keyed_input;
-  if constexpr (Operator::rule == quantize_rule::custom) {
-    entry.quantize = [](const attribute_map& attributes, quantize_context& context) {
-      from_attributes<Operator>(attributes).quantize(context);
-    };
-  }
-  if constexpr (requires(layout_context& context) { defaults.permute(context); }) {
-    entry.permute = [](attribute_map& attributes, layout_context& context) {
-      auto op = from_attributes<Operator>(attributes);
-      if (!op.permute(context)) return false;
-      attributes = to_attributes(op);
-      return true;
-    };
-  }
-  if constexpr (requires { defaults.apply(0.0, 0.0); }) {
-    entry.pointwise = [](const attribute_map& attributes) -> pointwise_function {
-      return [op = from_attributes<Operator>(attributes)](double a, double b) { return op.apply(a, b); };
-    };
-  } else if constexpr (requires { defaults.apply(0.0); }) {
-    entry.pointwise = [](const attribute_map& attributes) -> pointwise_function {
-      return [op = from_attributes<Operator>(attributes)](double x, double) { return op.apply(x); };
-    };
-  }
   if constexpr (requires { Operator::traits; }) entry.traits = Operator::traits;
-  if (entry.pointwise != nullptr) entry.traits = entry.traits | trait::elementwise;
-  if constexpr (requires { defaults.terms(operand_shapes{}); }) {
-    entry.terms = [](const attribute_map& attributes, operand_shapes inputs) {
-      return from_attributes<Operator>(attributes).terms(inputs);
-    };
+  if constexpr (Operator::rule == quantize_rule::custom) entry.quantize = &members::quantize;
+  if constexpr (requires(Operator op, layout_context& context) { op.permute(context); }) {
+    entry.permute = &members::permute;
   }
-  if constexpr (requires(const node& subject, const graph& model) { defaults.uses_floats(subject, model); }) {
-    entry.uses_floats = [](const node& subject, const graph& model) {
-      return subject.as<Operator>().uses_floats(subject, model);
-    };
+  if constexpr (requires(Operator op) { op.apply(0.0, 0.0); }) {
+    entry.pointwise = &members::binary;
+    entry.traits = entry.traits | trait::elementwise;
+  } else if constexpr (requires(Operator op) { op.apply(0.0); }) {
+    entry.pointwise = &members::unary;
+    entry.traits = entry.traits | trait::elementwise;
+  }
+  if constexpr (requires(Operator op) { op.terms(operand_shapes{}); }) entry.terms = &members::terms;
+  if constexpr (requires(Operator op, const node& subject, const graph& model) { op.uses_floats(subject, model); }) {
+    entry.uses_floats = &members::uses_floats;
   }
   return entry;
 }
@@ -92,7 +108,8 @@ template <class Operator>
 void add_definitions(registry& operators, std::type_identity<boost::hana::basic_type<Operator>>) {
   static_assert(
       requires { sizeof(ops::definition<Operator>); }, "include the header in ops/ that defines the operator");
-  operators.add(entry_of<ops::definition<Operator>>());
+  static constexpr operator_entry entry = entry_of<ops::definition<Operator>>();
+  operators.add(entry);
 }
 
 template <class... Parts>

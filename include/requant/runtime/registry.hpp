@@ -1,10 +1,8 @@
 // The operators that a program knows, indexed by name and type signature.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <map>
 #include <span>
 #include <string>
@@ -15,6 +13,7 @@
 #include <requant/graph/layout_context.hpp>
 #include <requant/graph/plan_context.hpp>
 #include <requant/graph/quantize_context.hpp>
+#include <requant/graph/shared_function.hpp>
 #include <requant/graph/traits.hpp>
 
 namespace requant {
@@ -48,7 +47,7 @@ struct operator_form {
 };
 
 /// A pointwise operator's function; a unary one ignores the second number.
-using pointwise_function = std::function<double(double, double)>;
+using pointwise_function = shared_function<double(double, double)>;
 
 /// An operator with its type erased. The optional members are null where it lacks them.
 struct operator_entry {
@@ -56,18 +55,14 @@ struct operator_entry {
   quantize_rule rule = quantize_rule::none;
   trait traits = trait::none;
   std::size_t keyed_input = 0;
-  std::vector<std::string_view> attribute_names{};
   std::span<const operator_form> forms;
+  bool (*has_attribute)(std::string_view) = nullptr;
   void (*infer)(const attribute_map&, shape_context&) = nullptr;
   void (*quantize)(const attribute_map&, quantize_context&) = nullptr;
   bool (*permute)(attribute_map&, layout_context&) = nullptr;
   pointwise_function (*pointwise)(const attribute_map&) = nullptr;
   double (*terms)(const attribute_map&, operand_shapes) = nullptr;
   bool (*uses_floats)(const node&, const graph&) = nullptr;
-
-  REQUANT_LAZY bool has_attribute(std::string_view wanted) const {
-    return std::ranges::find(attribute_names, wanted) != attribute_names.end();
-  }
 
   /// The first form that fits without conversion, or else the first that fits with it.
   REQUANT_LAZY const operator_form* find_form(const operand& input, const operand& output) const noexcept {
@@ -112,7 +107,7 @@ class registry {
 
   // The rest is for the library's own use.
 
-  void add(detail::operator_entry entry) { entries_[entry.name] = std::move(entry); }
+  REQUANT_NOINLINE void add(const detail::operator_entry& entry) { entries_[entry.name] = entry; }
 
   REQUANT_LAZY const detail::operator_entry* find(std::string_view name) const {
     const auto found = entries_.find(name);

@@ -7,11 +7,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <functional>
 #include <utility>
 #include <vector>
 
 #include <requant/graph/operator.hpp>
+#include <requant/graph/shared_function.hpp>
 #include <requant/kernels/table/bytes.hpp>
 
 namespace requant::detail {
@@ -80,7 +80,7 @@ class broadcast_reader {
 };
 
 /// Computes `count` results from `count` elements of each operand.
-using binary_kernel = std::function<void(const std::byte* a, const std::byte* b, std::byte* y, std::size_t count)>;
+using binary_kernel = shared_function<void(const std::byte* a, const std::byte* b, std::byte* y, std::size_t count)>;
 
 /// Runs `kernel` over inputs 0 and 1, broadcast to the output's shape.
 REQUANT_LAZY block_step broadcasting(const plan_context& context, binary_kernel kernel) {

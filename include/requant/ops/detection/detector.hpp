@@ -4,12 +4,12 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <span>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include <requant/graph/shared_function.hpp>
 #include <requant/ops/detection/real_math.hpp>
 #include <requant/ops/operand_checks.hpp>
 #include <requant/ops/real_operands.hpp>
@@ -66,7 +66,7 @@ class image_frame {
 };
 
 template <class Real>
-using image_function = std::function<void(const image_frame<Real>&)>;
+using image_function = shared_function<void(const image_frame<Real>&)>;
 
 /// Converts the real inputs, calls a function for each image, and converts the real outputs.
 template <class T>

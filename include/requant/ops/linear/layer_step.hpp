@@ -4,13 +4,13 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include <requant/graph/aligned_buffer.hpp>
 #include <requant/graph/operator.hpp>
+#include <requant/graph/shared_function.hpp>
 #include <requant/kernels/table/dense.hpp>
 #include <requant/kernels/table/float_dense.hpp>
 #include <requant/ops/linear/filter.hpp>
@@ -25,7 +25,7 @@ struct layer_request {
 };
 
 /// Computes a layer from `x`, whose elements are like those of input 0, into `y`.
-using layer_step = std::function<void(const frame&, std::span<const std::byte> x, std::span<std::byte> y)>;
+using layer_step = shared_function<void(const frame&, std::span<const std::byte> x, std::span<std::byte> y)>;
 
 REQUANT_LAZY std::string memo_key(const convolution_shape& geometry) {
   std::string key = text(geometry.batch, " ", geometry.input_channels, " ", geometry.output_channels);

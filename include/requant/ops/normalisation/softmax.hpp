@@ -3,11 +3,11 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <utility>
 
 #include <requant/graph/operator.hpp>
+#include <requant/graph/shared_function.hpp>
 #include <requant/ops/normalisation/family.hpp>
 #include <requant/ops/normalisation/rows.hpp>
 
@@ -17,7 +17,7 @@ namespace detail {
 /// Feeds a kernel the rows along an axis, transposing to make it the last if need be, and finds each row's mask.
 class softmax_step {
  public:
-  using kernel = std::function<void(const softmax_rows&)>;
+  using kernel = shared_function<void(const softmax_rows&)>;
 
   REQUANT_LAZY softmax_step(plan_context& context, std::size_t axis, kernel compute)
       : softmax_step(context, order_moving(static_cast<std::int64_t>(axis), -1, context.input(0).rank()),

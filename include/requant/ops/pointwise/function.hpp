@@ -1,7 +1,6 @@
 // What all functions of one number share.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -26,7 +25,11 @@ struct pointwise : Operator {
   template <class T>
   step prepare(signature<T>, plan_context& context) const {
     return context.elementwise([op = function()](const frame& run, std::size_t first, std::size_t count) {
-      std::ranges::transform(run.input<T>(0).subspan(first, count), run.output<T>(0).subspan(first).begin(), op);
+      const T* x = run.input<T>(0).data();
+      T* y = run.output<T>(0).data();
+      for (std::size_t i = first; i < first + count; ++i) {
+        y[i] = op(x[i]);
+      }
     });
   }
 

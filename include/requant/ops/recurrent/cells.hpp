@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <requant/graph/frame.hpp>
+#include <requant/graph/shared_function.hpp>
 
 namespace requant::detail {
 
@@ -16,10 +17,10 @@ namespace requant::detail {
 template <class Number>
 struct cell_parts {
   /// y = some rows of R times h, plus their biases.
-  using state_product = std::function<void(const frame&, std::size_t worker, std::span<const Number> h, Number* y)>;
+  using state_product = shared_function<void(const frame&, std::size_t worker, std::span<const Number> h, Number* y)>;
 
   std::vector<state_product> products;
-  std::vector<std::function<void(std::span<Number>)>> activations;
+  std::vector<shared_function<void(std::span<Number>)>> activations;
   std::vector<Number> peepholes;
   std::optional<Number> clip;
   std::optional<Number> cell_clip;

@@ -3,11 +3,11 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
 
+#include <requant/graph/shared_function.hpp>
 #include <requant/kernels/table/float_dense.hpp>
 #include <requant/kernels/table/gates.hpp>
 #include <requant/ops/recurrent/sequence.hpp>
@@ -38,7 +38,7 @@ struct float_recurrence {
     };
   }
 
-  std::function<void(std::span<float>)> activation(std::size_t index) const {
+  shared_function<void(std::span<float>)> activation(std::size_t index) const {
     const gate_activation function = layer.activations[index];
     const auto& section = kernels_for<gate_kernels>(context.instruction_set());
     if (function.kind == gate_activation::function::sigmoid) return section.float_sigmoid;

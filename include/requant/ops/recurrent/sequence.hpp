@@ -4,13 +4,13 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include <requant/graph/operator.hpp>
+#include <requant/graph/shared_function.hpp>
 #include <requant/ops/real_operands.hpp>
 #include <requant/ops/recurrent/cells.hpp>
 #include <requant/ops/recurrent/layer.hpp>
@@ -20,9 +20,9 @@ namespace requant::detail {
 /// What depends on the number type but not on the cell.
 template <class Number>
 struct recurrent_parts {
-  using input_product = std::function<void(const frame&, std::span<Number> gates)>;
-  using reader = std::function<void(const frame&, std::size_t first, std::span<Number>)>;
-  using writer = std::function<void(const frame&, std::size_t first, std::span<const Number>)>;
+  using input_product = shared_function<void(const frame&, std::span<Number> gates)>;
+  using reader = shared_function<void(const frame&, std::size_t first, std::span<Number>)>;
+  using writer = shared_function<void(const frame&, std::size_t first, std::span<const Number>)>;
 };
 
 /// `Form` makes, for its `number` type, the products with W and R, the activations, and the conversions of the states
@@ -31,7 +31,7 @@ template <class Form>
 class sequence_step {
  public:
   using number = typename Form::number;
-  using cell_function = std::function<void(const cell_step<number>&)>;
+  using cell_function = shared_function<void(const cell_step<number>&)>;
 
   sequence_step(plan_context& context, const recurrent_layer& layer, const Form& form, cell_function cell)
       : layer_(layer),
