@@ -73,6 +73,7 @@ REQUANT_LAZY model_saver* saver_for(const std::filesystem::path& path) {
 }  // namespace detail
 
 REQUANT_API graph load_model(const std::filesystem::path& path, const registry& operators) {
+  const scoped_limits own;
   return detail::reader_for(path)(path, operators);
 }
 

@@ -6,13 +6,16 @@
 #include <cstdlib>
 #include <new>
 
+#include <requant/model_files.hpp>
 #include <requant/passes/optimize.hpp>
 #include <requant/quantize/quantize.hpp>
 #include <requant/runtime/context.hpp>
 #include <requant/runtime/planner.hpp>
 #include <requant/runtime/thread_pool.hpp>
 
+#include "support/lowered_limits.hpp"
 #include "support/networks.hpp"
+#include "support/temporary_folder.hpp"
 
 namespace {
 
@@ -69,6 +72,21 @@ TEST_CASE("a run allocates nothing, and the arena is little more than what is li
     const auto code = detail::plan_graph(detail::share_checked(model), std::array{large_image},
                                          detail::settings_for({}, builtin_operators()));
     CHECK(10 * code->tensor_bytes <= 12 * code->live_tensor_bytes);
+  }
+}
+
+TEST_CASE("each model that is read has the memory limit to itself") {
+  const temporary_folder folder;
+  network net;
+  const graph model = net.ending_in({net.add("Mul", {net.input({10'000}), net.weights({10'000})})});
+  for (const char* name : {"model.onnx", "model.txt", "model.rq"}) {
+    INFO(name);
+    save_model(model, folder / name);
+    const lowered_limits limits({.memory_bytes = 200'000});  // five times the weights
+    std::vector<graph> held;
+    while (held.size() < 10) {
+      REQUIRE_NOTHROW(held.push_back(load_model(folder / name)));
+    }
   }
 }
 

@@ -9,6 +9,7 @@
 namespace requant {
 
 REQUANT_API graph read_compass(const std::filesystem::path& path, const registry& operators) {
+  const scoped_limits own;
   const auto source = detail::compass::read_document(path, compass_binary_path(path));
   return detail::within(path.string(), [&] { return detail::compass::import_document(source, operators); });
 }

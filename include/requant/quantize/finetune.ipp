@@ -25,6 +25,7 @@ REQUANT_API refinement finetuning(const finetune_options& options) {
 
 REQUANT_API quantize_result finetune(graph model, data_source& data, quantize_options options,
                                      const finetune_options& training, const registry& operators) {
+  const scoped_limits own;
   options.refine.push_back(finetuning(training));
   return quantize(std::move(model), data, options, operators);
 }

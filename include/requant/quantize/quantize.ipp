@@ -279,6 +279,7 @@ REQUANT_API bool is_simulated_scheme(const std::string& scheme) {
 
 REQUANT_API quantize_result quantize(graph model, data_source& data, const quantize_options& options,
                                      const registry& operators) {
+  const scoped_limits own;
   const detail::model_scheme named = detail::scheme_asked_for(options, true);
   detail::calibration calibrated(std::move(model), data, options, operators);
   return detail::quantize_calibrated(calibrated, &data, named);
@@ -286,11 +287,13 @@ REQUANT_API quantize_result quantize(graph model, data_source& data, const quant
 
 REQUANT_API quantize_result quantize(graph model, const calibration_statistics& gathered,
                                      const quantize_options& options, const registry& operators) {
+  const scoped_limits own;
   return detail::quantize_from(std::move(model), gathered, nullptr, options, operators);
 }
 
 REQUANT_API quantize_result quantize(graph model, const calibration_statistics& gathered, data_source& data,
                                      const quantize_options& options, const registry& operators) {
+  const scoped_limits own;
   return detail::quantize_from(std::move(model), gathered, &data, options, operators);
 }
 

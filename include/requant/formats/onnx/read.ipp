@@ -9,6 +9,7 @@
 namespace requant {
 
 REQUANT_API graph read_onnx(const std::filesystem::path& path, const registry& operators) {
+  const scoped_limits own;
   const mapped_file file(path);
   return detail::within(path.string(), [&] {
     const detail::onnx::model_proto model = detail::onnx::parse_model(file.text());

@@ -111,6 +111,7 @@ REQUANT_API void check_variation(data_source& data, const graph& model) { detail
 
 REQUANT_API calibration_statistics calibrate(graph model, data_source& data, const calibrate_options& options,
                                              const registry& operators) {
+  const scoped_limits own;
   check_shard(options);
   detail::shard_origin origin{.model_checksum = detail::checksum_of(model),
                               .data_size = data.size(),
