@@ -11,10 +11,11 @@ out=build/other-libraries
 mkdir -p $out/include
 flags=(-std=c++20 -Wall -Wextra -Werror -Isingle_include)
 
-echo "== libc++: an example that quantizes and runs a model"
+echo "== libc++: the whole library from its single header, and apart from it an example that quantizes a model"
 clang=(ccache clang++-19 -stdlib=libc++ -isystem /usr/include/eigen3)
-"${clang[@]}" "${flags[@]}" -c examples/quantize_model.cpp -o $out/example.o
-"${clang[@]}" $out/example.o -o $out/example
+"${clang[@]}" "${flags[@]}" -c tests/package/consumer/implementation.cpp -o $out/library.o
+"${clang[@]}" "${flags[@]}" -DREQUANT_SEPARATE_COMPILATION -c examples/quantize_model.cpp -o $out/example.o
+"${clang[@]}" $out/{example,library}.o -o $out/example
 $out/example | grep -E '^[34][0-9]\.[0-9]+ dB'
 
 echo "== libc++: threads, and numbers in text"

@@ -15,7 +15,7 @@ mkdir -p $out/include
 for library in boost doctest nlohmann protozero xsimd; do
   ln -sfn /usr/include/$library $out/include/$library
 done
-flags=(-std=c++20 -O0 -Wall -Wextra -Werror -Wno-missing-field-initializers "-Wa,-mbig-obj" -Iinclude -Itests
+flags=(-std=c++20 -O0 -Wall -Wextra -Werror "-Wa,-mbig-obj" -Iinclude -Itests
   -isystem "$out/include" -DDOCTEST_CONFIG_SUPER_FAST_ASSERTS -DDOCTEST_CONFIG_NO_MULTITHREADING
   -DREQUANT_WITH_ZLIB)
 

@@ -490,14 +490,16 @@ class function_ref<Result(Arguments...)> {
  public:
   template <class Callable>
     requires(!std::is_same_v<Callable, function_ref>) && std::is_invocable_r_v<Result, const Callable&, Arguments...>
-  function_ref(const Callable& callable) noexcept
-      : callable_(&callable), call_([](const void* erased, Arguments... arguments) -> Result {
-          return (*static_cast<const Callable*>(erased))(std::forward<Arguments>(arguments)...);
-        }) {}
+  function_ref(const Callable& callable) noexcept : callable_(&callable), call_(&call<Callable>) {}
 
   Result operator()(Arguments... arguments) const { return call_(callable_, std::forward<Arguments>(arguments)...); }
 
  private:
+  template <class Callable>
+  static Result call(const void* callable, Arguments... arguments) {
+    return (*static_cast<const Callable*>(callable))(std::forward<Arguments>(arguments)...);
+  }
+
   const void* callable_;
   Result (*call_)(const void*, Arguments...);
 };
@@ -11177,27 +11179,65 @@ void write_field(attribute_map& attributes, std::string_view name, const Field& 
   }
 }
 
-/// Calls `visit(name, field)` for each field of an operator, which need not have any.
-template <class Operator, class Visitor>
-void visit_fields(Operator& op, Visitor visit) {
-  if constexpr (requires { op.fields(visit); }) op.fields(visit);
-}
+// The visitors of an operator's fields are no lambdas, so that all operators share their code.
+
+struct field_reader {
+  const attribute_map& attributes;
+
+  template <class Field>
+  REQUANT_NOINLINE void operator()(std::string_view name, Field& field) const {
+    if (const auto found = attributes.find(name); found != attributes.end()) read_field(found->second, name, field);
+  }
+};
+
+struct field_writer {
+  attribute_map& attributes;
+
+  template <class Field>
+  REQUANT_NOINLINE void operator()(std::string_view name, const Field& field) const {
+    write_field(attributes, name, field);
+  }
+};
+
+struct field_finder {
+  std::string_view wanted;
+  bool is_found = false;
+
+  template <class Field>
+  REQUANT_NOINLINE void operator()(std::string_view name, const Field&) {
+    is_found |= name == wanted;
+  }
+};
+
+template <class Operator>
+concept has_fields = requires(Operator op, field_reader visit) { op.fields(visit); };
 
 /// An operator with its fields set from `attributes`. Absent ones keep their defaults.
 template <class Operator>
 Operator from_attributes(const attribute_map& attributes) {
   Operator op{};
-  visit_fields(op, [&](std::string_view name, auto& field) {
-    if (const auto found = attributes.find(name); found != attributes.end()) read_field(found->second, name, field);
-  });
+  if constexpr (has_fields<Operator>) {
+    field_reader read{attributes};
+    op.fields(read);
+  }
   return op;
 }
 
 template <class Operator>
 attribute_map to_attributes(Operator op) {
   attribute_map attributes;
-  visit_fields(op, [&](std::string_view name, const auto& field) { write_field(attributes, name, field); });
+  if constexpr (has_fields<Operator>) {
+    field_writer write{attributes};
+    op.fields(write);
+  }
   return attributes;
+}
+
+template <class Operator>
+bool has_field(std::string_view name) {
+  field_finder find{name};
+  if constexpr (has_fields<Operator>) Operator{}.fields(find);
+  return find.is_found;
 }
 
 }  // namespace detail
@@ -11452,11 +11492,66 @@ class layout_context {
 
 }  // namespace requant
 
+// ---- requant/graph/shared_function.hpp ----
+
+#include <cstddef>
+#include <memory>
+#include <type_traits>
+
+namespace requant {
+namespace detail {
+
+using shared_object = std::shared_ptr<void>;
+
+/// One type of deleter gives one type of control block, whatever the object is.
+REQUANT_NOINLINE inline shared_object share(void* object, void (*destroy)(void*)) { return {object, destroy}; }
+
+template <class Object>
+void destroy_as(void* object) {
+  delete static_cast<Object*>(object);
+}
+
+}  // namespace detail
+
+template <class Signature>
+class shared_function;
+
+/// Owns a callable, which its copies share. The library has hundreds of types of step, and `std::function` compiles
+/// five times as many functions for each.
+template <class Result, class... Arguments>
+class shared_function<Result(Arguments...)> {
+ public:
+  shared_function() = default;
+  shared_function(std::nullptr_t) noexcept {}
+
+  template <class Callable>
+    requires(!std::is_same_v<Callable, shared_function>) &&
+                requires(Callable& callable, Arguments... arguments) { callable(arguments...); }
+  shared_function(Callable callable)
+      : callable_(detail::share(new Callable(static_cast<Callable&&>(callable)), &detail::destroy_as<Callable>)),
+        call_(&call<Callable>) {}
+
+  explicit operator bool() const noexcept { return callable_ != nullptr; }
+  bool operator==(std::nullptr_t) const noexcept { return callable_ == nullptr; }
+
+  Result operator()(Arguments... arguments) const { return call_(callable_.get(), arguments...); }
+
+ private:
+  template <class Callable>
+  static Result call(void* callable, Arguments... arguments) {
+    return static_cast<Result>((*static_cast<Callable*>(callable))(arguments...));
+  }
+
+  detail::shared_object callable_;
+  Result (*call_)(void*, Arguments...) = nullptr;
+};
+
+}  // namespace requant
+
 // ---- requant/graph/frame.hpp ----
 // What an operator sees while a plan runs: its operands' memory, its scratch, and the threads.
 
 #include <cstddef>
-#include <functional>
 #include <span>
 
 namespace requant {
@@ -11568,10 +11663,10 @@ class frame {
 
 /// A node, ready to run. It owns all that it needs, allocates nothing and may run on many contexts at once. It may
 /// throw `error` for data that only a run can check, such as an index out of range, but not from a parallel task.
-using step = std::function<void(const frame&)>;
+using step = shared_function<void(const frame&)>;
 
 /// Computes `count` elements of output 0, from `first`. The output may share its memory with an input of its shape.
-using block_step = std::function<void(const frame&, std::size_t first, std::size_t count)>;
+using block_step = shared_function<void(const frame&, std::size_t first, std::size_t count)>;
 
 }  // namespace requant
 
@@ -14852,10 +14947,8 @@ class interpreter {
 // ---- requant/runtime/registry.hpp ----
 // The operators that a program knows, indexed by name and type signature.
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <map>
 #include <span>
 #include <string>
@@ -14893,7 +14986,7 @@ struct operator_form {
 };
 
 /// A pointwise operator's function; a unary one ignores the second number.
-using pointwise_function = std::function<double(double, double)>;
+using pointwise_function = shared_function<double(double, double)>;
 
 /// An operator with its type erased. The optional members are null where it lacks them.
 struct operator_entry {
@@ -14901,18 +14994,14 @@ struct operator_entry {
   quantize_rule rule = quantize_rule::none;
   trait traits = trait::none;
   std::size_t keyed_input = 0;
-  std::vector<std::string_view> attribute_names{};
   std::span<const operator_form> forms;
+  bool (*has_attribute)(std::string_view) = nullptr;
   void (*infer)(const attribute_map&, shape_context&) = nullptr;
   void (*quantize)(const attribute_map&, quantize_context&) = nullptr;
   bool (*permute)(attribute_map&, layout_context&) = nullptr;
   pointwise_function (*pointwise)(const attribute_map&) = nullptr;
   double (*terms)(const attribute_map&, operand_shapes) = nullptr;
   bool (*uses_floats)(const node&, const graph&) = nullptr;
-
-  REQUANT_LAZY bool has_attribute(std::string_view wanted) const {
-    return std::ranges::find(attribute_names, wanted) != attribute_names.end();
-  }
 
   /// The first form that fits without conversion, or else the first that fits with it.
   REQUANT_LAZY const operator_form* find_form(const operand& input, const operand& output) const noexcept {
@@ -14957,7 +15046,7 @@ class registry {
 
   // The rest is for the library's own use.
 
-  void add(detail::operator_entry entry) { entries_[entry.name] = std::move(entry); }
+  REQUANT_NOINLINE void add(const detail::operator_entry& entry) { entries_[entry.name] = entry; }
 
   REQUANT_LAZY const detail::operator_entry* find(std::string_view name) const {
     const auto found = entries_.find(name);
@@ -15248,48 +15337,64 @@ inline constexpr auto forms_of = boost::hana::unpack(typename Operator::signatur
                                                                   &prepare_form<Operator, typename Tags::type>}...};
 });
 
+/// An operator's members, as functions of its attributes. A lambda would compile to three functions, where these are
+/// one.
 template <class Operator>
-operator_entry entry_of() {
-  operator_entry entry{.name = Operator::name, .rule = Operator::rule, .forms = forms_of<Operator>};
-  Operator defaults{};
-  visit_fields(defaults, [&](std::string_view name, const auto&) { entry.attribute_names.push_back(name); });
-  entry.infer = [](const attribute_map& attributes, shape_context& context) {
+struct erased {
+  static void infer(const attribute_map& attributes, shape_context& context) {
     from_attributes<Operator>(attributes).infer(context);
-  };
+  }
+
+  static void quantize(const attribute_map& attributes, quantize_context& context) {
+    from_attributes<Operator>(attributes).quantize(context);
+  }
+
+  static bool permute(attribute_map& attributes, layout_context& context) {
+    auto op = from_attributes<Operator>(attributes);
+    if (!op.permute(context)) return false;
+    attributes = to_attributes(op);
+    return true;
+  }
+
+  static pointwise_function binary(const attribute_map& attributes) {
+    return [op = from_attributes<Operator>(attributes)](double a, double b) { return op.apply(a, b); };
+  }
+
+  static pointwise_function unary(const attribute_map& attributes) {
+    return [op = from_attributes<Operator>(attributes)](double x, double) { return op.apply(x); };
+  }
+
+  static double terms(const attribute_map& attributes, operand_shapes inputs) {
+    return from_attributes<Operator>(attributes).terms(inputs);
+  }
+
+  static bool uses_floats(const node& subject, const graph& model) {
+    return subject.as<Operator>().uses_floats(subject, model);
+  }
+};
+
+template <class Operator>
+constexpr operator_entry entry_of() {
+  using members = erased<Operator>;
+  operator_entry entry{.name = Operator::name, .rule = Operator::rule, .forms = forms_of<Operator>};
+  entry.has_attribute = &has_field<Operator>;
+  entry.infer = &members::infer;
   if constexpr (requires { Operator::keyed_input; }) entry.keyed_input = Operator::keyed_input;
-  if constexpr (Operator::rule == quantize_rule::custom) {
-    entry.quantize = [](const attribute_map& attributes, quantize_context& context) {
-      from_attributes<Operator>(attributes).quantize(context);
-    };
-  }
-  if constexpr (requires(layout_context& context) { defaults.permute(context); }) {
-    entry.permute = [](attribute_map& attributes, layout_context& context) {
-      auto op = from_attributes<Operator>(attributes);
-      if (!op.permute(context)) return false;
-      attributes = to_attributes(op);
-      return true;
-    };
-  }
-  if constexpr (requires { defaults.apply(0.0, 0.0); }) {
-    entry.pointwise = [](const attribute_map& attributes) -> pointwise_function {
-      return [op = from_attributes<Operator>(attributes)](double a, double b) { return op.apply(a, b); };
-    };
-  } else if constexpr (requires { defaults.apply(0.0); }) {
-    entry.pointwise = [](const attribute_map& attributes) -> pointwise_function {
-      return [op = from_attributes<Operator>(attributes)](double x, double) { return op.apply(x); };
-    };
-  }
   if constexpr (requires { Operator::traits; }) entry.traits = Operator::traits;
-  if (entry.pointwise != nullptr) entry.traits = entry.traits | trait::elementwise;
-  if constexpr (requires { defaults.terms(operand_shapes{}); }) {
-    entry.terms = [](const attribute_map& attributes, operand_shapes inputs) {
-      return from_attributes<Operator>(attributes).terms(inputs);
-    };
+  if constexpr (Operator::rule == quantize_rule::custom) entry.quantize = &members::quantize;
+  if constexpr (requires(Operator op, layout_context& context) { op.permute(context); }) {
+    entry.permute = &members::permute;
   }
-  if constexpr (requires(const node& subject, const graph& model) { defaults.uses_floats(subject, model); }) {
-    entry.uses_floats = [](const node& subject, const graph& model) {
-      return subject.as<Operator>().uses_floats(subject, model);
-    };
+  if constexpr (requires(Operator op) { op.apply(0.0, 0.0); }) {
+    entry.pointwise = &members::binary;
+    entry.traits = entry.traits | trait::elementwise;
+  } else if constexpr (requires(Operator op) { op.apply(0.0); }) {
+    entry.pointwise = &members::unary;
+    entry.traits = entry.traits | trait::elementwise;
+  }
+  if constexpr (requires(Operator op) { op.terms(operand_shapes{}); }) entry.terms = &members::terms;
+  if constexpr (requires(Operator op, const node& subject, const graph& model) { op.uses_floats(subject, model); }) {
+    entry.uses_floats = &members::uses_floats;
   }
   return entry;
 }
@@ -15299,7 +15404,8 @@ template <class Operator>
 void add_definitions(registry& operators, std::type_identity<boost::hana::basic_type<Operator>>) {
   static_assert(
       requires { sizeof(ops::definition<Operator>); }, "include the header in ops/ that defines the operator");
-  operators.add(entry_of<ops::definition<Operator>>());
+  static constexpr operator_entry entry = entry_of<ops::definition<Operator>>();
+  operators.add(entry);
 }
 
 template <class... Parts>
@@ -16127,7 +16233,6 @@ struct nan_kernels {
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <functional>
 #include <utility>
 #include <vector>
 
@@ -16197,7 +16302,7 @@ class broadcast_reader {
 };
 
 /// Computes `count` results from `count` elements of each operand.
-using binary_kernel = std::function<void(const std::byte* a, const std::byte* b, std::byte* y, std::size_t count)>;
+using binary_kernel = shared_function<void(const std::byte* a, const std::byte* b, std::byte* y, std::size_t count)>;
 
 /// Runs `kernel` over inputs 0 and 1, broadcast to the output's shape.
 REQUANT_LAZY block_step broadcasting(const plan_context& context, binary_kernel kernel) {
@@ -18107,7 +18212,6 @@ void add_sample(std::span<const axis_taps<Real>> axes, std::span<const std::int6
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -18164,7 +18268,7 @@ class image_frame {
 };
 
 template <class Real>
-using image_function = std::function<void(const image_frame<Real>&)>;
+using image_function = shared_function<void(const image_frame<Real>&)>;
 
 /// Converts the real inputs, calls a function for each image, and converts the real outputs.
 template <class T>
@@ -21521,7 +21625,6 @@ filter read_filter(Signature, plan_context& context, const stated_stage& stated 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <span>
 #include <string>
 #include <vector>
@@ -21536,7 +21639,7 @@ struct layer_request {
 };
 
 /// Computes a layer from `x`, whose elements are like those of input 0, into `y`.
-using layer_step = std::function<void(const frame&, std::span<const std::byte> x, std::span<std::byte> y)>;
+using layer_step = shared_function<void(const frame&, std::span<const std::byte> x, std::span<std::byte> y)>;
 
 REQUANT_LAZY std::string memo_key(const convolution_shape& geometry) {
   std::string key = text(geometry.batch, " ", geometry.input_channels, " ", geometry.output_channels);
@@ -23994,7 +24097,6 @@ struct definition<group_normalization, Lazy> : detail::normalising<group_normali
 
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <utility>
 
@@ -24004,7 +24106,7 @@ namespace detail {
 /// Feeds a kernel the rows along an axis, transposing to make it the last if need be, and finds each row's mask.
 class softmax_step {
  public:
-  using kernel = std::function<void(const softmax_rows&)>;
+  using kernel = shared_function<void(const softmax_rows&)>;
 
   REQUANT_LAZY softmax_step(plan_context& context, std::size_t axis, kernel compute)
       : softmax_step(context, order_moving(static_cast<std::int64_t>(axis), -1, context.input(0).rank()),
@@ -24182,7 +24284,6 @@ struct definition<log_softmax, Lazy> : detail::axis_operator<log_softmax> {
 // ---- requant/ops/pointwise/function.hpp ----
 // What all functions of one number share.
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -24204,7 +24305,11 @@ struct pointwise : Operator {
   template <class T>
   step prepare(signature<T>, plan_context& context) const {
     return context.elementwise([op = function()](const frame& run, std::size_t first, std::size_t count) {
-      std::ranges::transform(run.input<T>(0).subspan(first, count), run.output<T>(0).subspan(first).begin(), op);
+      const T* x = run.input<T>(0).data();
+      T* y = run.output<T>(0).data();
+      for (std::size_t i = first; i < first + count; ++i) {
+        y[i] = op(x[i]);
+      }
     });
   }
 
@@ -25904,10 +26009,10 @@ namespace requant::detail {
 template <class Number>
 struct cell_parts {
   /// y = some rows of R times h, plus their biases.
-  using state_product = std::function<void(const frame&, std::size_t worker, std::span<const Number> h, Number* y)>;
+  using state_product = shared_function<void(const frame&, std::size_t worker, std::span<const Number> h, Number* y)>;
 
   std::vector<state_product> products;
-  std::vector<std::function<void(std::span<Number>)>> activations;
+  std::vector<shared_function<void(std::span<Number>)>> activations;
   std::vector<Number> peepholes;
   std::optional<Number> clip;
   std::optional<Number> cell_clip;
@@ -26245,7 +26350,6 @@ struct recurrent_layer {
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <span>
 #include <string>
 #include <utility>
@@ -26256,9 +26360,9 @@ namespace requant::detail {
 /// What depends on the number type but not on the cell.
 template <class Number>
 struct recurrent_parts {
-  using input_product = std::function<void(const frame&, std::span<Number> gates)>;
-  using reader = std::function<void(const frame&, std::size_t first, std::span<Number>)>;
-  using writer = std::function<void(const frame&, std::size_t first, std::span<const Number>)>;
+  using input_product = shared_function<void(const frame&, std::span<Number> gates)>;
+  using reader = shared_function<void(const frame&, std::size_t first, std::span<Number>)>;
+  using writer = shared_function<void(const frame&, std::size_t first, std::span<const Number>)>;
 };
 
 /// `Form` makes, for its `number` type, the products with W and R, the activations, and the conversions of the states
@@ -26267,7 +26371,7 @@ template <class Form>
 class sequence_step {
  public:
   using number = typename Form::number;
-  using cell_function = std::function<void(const cell_step<number>&)>;
+  using cell_function = shared_function<void(const cell_step<number>&)>;
 
   sequence_step(plan_context& context, const recurrent_layer& layer, const Form& form, cell_function cell)
       : layer_(layer),
@@ -26390,7 +26494,6 @@ REQUANT_LAZY std::string packing_key(const weight_rows& rows, std::size_t vector
 
 #include <algorithm>
 #include <cstddef>
-#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
@@ -26421,7 +26524,7 @@ struct float_recurrence {
     };
   }
 
-  std::function<void(std::span<float>)> activation(std::size_t index) const {
+  shared_function<void(std::span<float>)> activation(std::size_t index) const {
     const gate_activation function = layer.activations[index];
     const auto& section = kernels_for<gate_kernels>(context.instruction_set());
     if (function.kind == gate_activation::function::sigmoid) return section.float_sigmoid;
@@ -29339,7 +29442,7 @@ REQUANT_LAZY void put_attribute(byte_writer& out, const attribute& setting) {
 
 }  // namespace requant::detail
 
-// ---- requant/runtime/rq.ipp ----
+// ---- requant/runtime/rq_graph.hpp ----
 // The bytes of a graph's values, attributes and nodes.
 
 #include <cstddef>
@@ -29350,8 +29453,7 @@ REQUANT_LAZY void put_attribute(byte_writer& out, const attribute& setting) {
 #include <variant>
 #include <vector>
 
-namespace requant {
-namespace detail {
+namespace requant::detail {
 
 inline constexpr file_format rq_format{"a .rq model", "\x89RQM\r\n\x1A\n", 1};
 
@@ -29456,6 +29558,18 @@ REQUANT_LAZY graph take_graph(byte_reader& in, std::size_t depth, std::size_t& n
   model.outputs = take_ids(in, model);
   return model;
 }
+
+}  // namespace requant::detail
+
+// ---- requant/runtime/rq.ipp ----
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace requant {
+namespace detail {
 
 REQUANT_API std::string rq_fault(std::span<const std::byte> bytes) { return rq_format.fault_of(bytes); }
 
@@ -30548,12 +30662,13 @@ constexpr void fill_section(average_kernels& section) noexcept {
   section.floats = average_float_row<Arch>;
 }
 
-/// The compiler vectorises it.
+/// The compiler vectorises it. Products are exact, so sets give the same floats whether or not they fuse the sum.
 template <class T>
 void blend_rows(const T* x, const std::int64_t* sources, std::span<const std::int32_t> weights, std::size_t inner,
                 T* y) noexcept {
   constexpr bool is_float = std::is_same_v<T, float>;
   using sum = std::conditional_t<is_float, float, std::int64_t>;
+  using exact = std::conditional_t<is_float, double, std::int64_t>;
   std::array<sum, 256> sums;
   for (std::size_t first = 0; first < inner; first += sums.size()) {
     const std::size_t length = std::min(sums.size(), inner - first);
@@ -30564,7 +30679,7 @@ void blend_rows(const T* x, const std::int64_t* sources, std::span<const std::in
       auto weight = static_cast<T>(weights[tap]);
       if constexpr (is_float) weight /= 1 << resize_weight_bits;
       for (std::size_t i = 0; i < length; ++i) {
-        sums[i] += sum{row[i]} * weight;
+        sums[i] = static_cast<sum>(sums[i] + exact{row[i]} * weight);
       }
     }
     for (std::size_t i = 0; i < length; ++i) {

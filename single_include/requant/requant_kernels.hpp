@@ -490,14 +490,16 @@ class function_ref<Result(Arguments...)> {
  public:
   template <class Callable>
     requires(!std::is_same_v<Callable, function_ref>) && std::is_invocable_r_v<Result, const Callable&, Arguments...>
-  function_ref(const Callable& callable) noexcept
-      : callable_(&callable), call_([](const void* erased, Arguments... arguments) -> Result {
-          return (*static_cast<const Callable*>(erased))(std::forward<Arguments>(arguments)...);
-        }) {}
+  function_ref(const Callable& callable) noexcept : callable_(&callable), call_(&call<Callable>) {}
 
   Result operator()(Arguments... arguments) const { return call_(callable_, std::forward<Arguments>(arguments)...); }
 
  private:
+  template <class Callable>
+  static Result call(const void* callable, Arguments... arguments) {
+    return (*static_cast<const Callable*>(callable))(std::forward<Arguments>(arguments)...);
+  }
+
   const void* callable_;
   Result (*call_)(const void*, Arguments...);
 };

@@ -38,23 +38,29 @@ inline tensor ints(shape extents, const std::vector<std::int32_t>& elements) { r
 
 /// One layer, with the tops that it should give.
 struct layer_case {
-  std::string type;
-  std::string settings;  ///< key=value, with spaces between
+  std::string type{};
+  std::string settings{};  ///< key=value, with spaces between
   std::vector<tensor> bottoms;
   std::vector<tensor> tops;
-  std::map<std::string, tensor> constants;
-  std::vector<tensor> fixed_bottoms;  ///< after the others, from Constant layers
+  std::map<std::string, tensor> constants{};
+  std::vector<tensor> fixed_bottoms{};  ///< after the others, from Constant layers
 
   compass::document document() const {
     compass::document file{.main = {.name = "case"}};
-    compass::layer subject{.name = "subject", .type = type};
+    compass::layer subject;
+    subject.name = "subject";
+    subject.type = type;
     const auto port_like = [](std::string name, const tensor& contents) {
       return compass::port_of({.name = std::move(name), .type = contents.type(), .extents = contents.extents()});
     };
     const auto add_source = [&](const char* kind, const tensor& contents) -> compass::layer& {
       const compass::port& top =
           subject.bottoms.emplace_back(port_like(detail::text("x", subject.bottoms.size()), contents));
-      return file.main.layers.emplace_back(compass::layer{.name = top.name, .type = kind, .tops = {top}});
+      compass::layer& source = file.main.layers.emplace_back();
+      source.name = top.name;
+      source.type = kind;
+      source.tops = {top};
+      return source;
     };
     for (const tensor& contents : bottoms) {
       file.main.inputs.push_back(add_source("Input", contents).name);

@@ -56,7 +56,7 @@ void check(const layer_case& subject) {
 struct coding {
   float scale = 2;
   std::int64_t zp = 0;
-  std::optional<code_range> codes;
+  std::optional<code_range> codes{};
 };
 
 /// Runs a layer of a quantized file on stored numbers. `codings` lists its bottoms, then its tops.

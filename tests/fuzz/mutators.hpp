@@ -20,6 +20,7 @@
 #include <protozero/pbf_writer.hpp>
 
 #include <requant/runtime/rq.hpp>
+#include <requant/runtime/rq_graph.hpp>
 
 #include "fuzz/inputs.hpp"
 

@@ -62,30 +62,28 @@ std::string operators_that_round(const graph& model, const std::vector<tensor>& 
 TEST_CASE("stored models give their recorded bits on every instruction set") {
   for_each_run([](const recorded_run& run) {
     if (!float_nodes(run.model, float_use::operands).empty()) return;  // float operators follow the CPU and its libm
-    for (const isa set : compiled_isas) {
-      if (!float_nodes(run.model).empty()) return;  // float operators follow the CPU and its libm
-      for (const isa set : available_isas()) {
-        INFO("isa: ", to_string(set));
-        CHECK(session(run.model, {.instruction_set = set}).run(run.inputs) == run.expected);
-      }
-    });
+    for (const isa set : available_isas()) {
+      INFO("isa: ", to_string(set));
+      CHECK(session(run.model, {.instruction_set = set}).run(run.inputs) == run.expected);
+    }
+  });
 }
 
 TEST_CASE("integer operators raise no floating-point flag") {
-    const graph in_float = attention();
-    const std::vector sample{network().noise(declared_shapes(in_float).front())};
-    REQUIRE(operators_that_round(in_float, sample, isa::scalar).find("Linear") != std::string::npos);
+  const graph in_float = attention();
+  const std::vector sample{network().noise(declared_shapes(in_float).front())};
+  REQUIRE(operators_that_round(in_float, sample, isa::scalar).find("Linear") != std::string::npos);
 
-    for_each_run([](const recorded_run& run) {
-      if (!float_nodes(run.model, float_use::operands).empty()) return;
-      // This arithmetic rescales in float, as ONNX Runtime does; see docs/arithmetics.md.
-      const bool is_integer_only = run.model.arithmetic != arithmetic_kind::onnx;
-      for (const isa set : available_isas()) {
-        const std::string rounding = operators_that_round(run.model, run.inputs, set);
-        INFO("isa: ", to_string(set), ", operators: ", rounding);
-        CHECK(rounding.empty() == is_integer_only);
-      }
-    });
+  for_each_run([](const recorded_run& run) {
+    if (!float_nodes(run.model, float_use::operands).empty()) return;
+    // This arithmetic rescales in float, as ONNX Runtime does; see docs/arithmetics.md.
+    const bool is_integer_only = run.model.arithmetic != arithmetic_kind::onnx;
+    for (const isa set : available_isas()) {
+      const std::string rounding = operators_that_round(run.model, run.inputs, set);
+      INFO("isa: ", to_string(set), ", operators: ", rounding);
+      CHECK(rounding.empty() == is_integer_only);
+    }
+  });
 }
 
 }  // namespace requant::test::pinned_tests

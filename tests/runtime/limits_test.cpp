@@ -7,6 +7,7 @@
 
 #include <requant/runtime/context.hpp>
 #include <requant/runtime/rq.hpp>
+#include <requant/runtime/rq_graph.hpp>
 #include <requant/runtime/session.hpp>
 
 #include "support/lowered_limits.hpp"

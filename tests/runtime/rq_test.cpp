@@ -5,6 +5,7 @@
 
 #include <requant/files/file.hpp>
 #include <requant/runtime/rq.hpp>
+#include <requant/runtime/rq_graph.hpp>
 #include <requant/runtime/session.hpp>
 
 #include "support/random.hpp"

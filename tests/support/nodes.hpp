@@ -34,11 +34,11 @@ quantization codes_of(float scale, std::int32_t zero_point = 0) {
 
 struct node_case {
   std::string op;
-  attribute_map attributes;
-  std::vector<argument> inputs;
+  attribute_map attributes{};
+  std::vector<argument> inputs{};
   std::vector<std::optional<quantization>> outputs{std::nullopt};
   arithmetic_kind arithmetic = arithmetic_kind::exact;
-  plan_options options;
+  plan_options options{};
 
   graph make_graph() const {
     graph model;

@@ -69,8 +69,8 @@ void check_gradients(network& net, const std::vector<value_id>& outputs, double 
 struct one_node {
   std::string op;
   std::vector<shape> inputs;
-  attribute_map attributes;
-  std::vector<shape> integers;  ///< constant operands, after the others
+  attribute_map attributes{};
+  std::vector<shape> integers{};  ///< constant operands, after the others
   double low = -1;
 };
 

@@ -21,8 +21,8 @@ using namespace detail::onnx;
 
 struct onnx_model {
   std::int64_t opset = 21;
-  message<graph_field> contents;
-  std::vector<message<function_field>> functions;
+  message<graph_field> contents{};
+  std::vector<message<function_field>> functions{};
 
   onnx_model& input(std::string_view name, const std::optional<shape>& extents, dtype type = dtype::float32) {
     contents.add(graph_field::input, encode_value_info(name, type, extents));

@@ -10,6 +10,7 @@
 #include <requant/model_files.hpp>
 #include <requant/quantize/convert/ready_models.hpp>
 #include <requant/runtime/rq.hpp>
+#include <requant/runtime/rq_graph.hpp>
 #include <requant/runtime/session.hpp>
 
 #include "fuzz/inputs.hpp"

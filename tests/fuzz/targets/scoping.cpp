@@ -18,7 +18,9 @@ void scoping(input bytes) {
   namespace cfg = detail::cfg;
   static const metric_catalogue metrics = builtin_metrics();
   const std::string layer_name = "block_1/Conv.aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa 42";
-  cfg::layer subject{.name = layer_name, .type = "Convolution"};
+  cfg::layer subject;
+  subject.name = layer_name;
+  subject.type = "Convolution";
   subject.id = 3;
   const std::string_view words = as_text(bytes);
   try_each({

@@ -1,0 +1,122 @@
+// The bytes of a graph's values, attributes and nodes.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include <requant/graph/structure.hpp>
+#include <requant/runtime/byte_stream.hpp>
+#include <requant/runtime/rq_tensor.hpp>
+
+namespace requant::detail {
+
+inline constexpr file_format rq_format{"a .rq model", "\x89RQM\r\n\x1A\n", 1};
+
+REQUANT_LAZY std::vector<value_id> take_ids(byte_reader& in, const graph& model) {
+  std::vector<value_id> ids(in.take_count());
+  for (value_id& id : ids) {
+    id = static_cast<value_id>(in.take_below(model.values.size() + 1, "the number of a value")) - 1;
+  }
+  return ids;
+}
+
+REQUANT_LAZY void put_value(byte_writer& out, const value& stored) {
+  out.put(stored.name);
+  out.put_unsigned(static_cast<std::uint64_t>(stored.type));
+  out.put_unsigned(stored.extents ? 1 : 0);
+  if (stored.extents) out.put(*stored.extents);
+  out.put_unsigned(stored.quantized ? 1 : 0);
+  if (stored.quantized) put_quantization(out, *stored.quantized);
+  out.put_unsigned(stored.constant ? 1 : 0);
+  if (stored.constant) put_tensor(out, *stored.constant, stored.quantized);
+}
+
+REQUANT_LAZY value take_value(byte_reader& in) {
+  value stored{.name = in.take<std::string>()};
+  within(text("value '", stored.name, "'"), [&] {
+    stored.type = take_dtype(in);
+    if (in.take_flag()) stored.extents = in.take<shape>();
+    if (stored.extents) check_declared_shape(*stored.extents);
+    if (in.take_flag()) stored.quantized = take_quantization(in);
+    if (!in.take_flag()) return;
+    stored.constant = share(take_tensor(in, stored.quantized));
+    stored.type = stored.constant->type();
+    stored.extents = stored.constant->extents();
+  });
+  return stored;
+}
+
+REQUANT_LAZY attribute take_attribute(byte_reader& in) {
+  switch (in.take_below(std::variant_size_v<attribute>, "the type of an attribute")) {
+    case 0: return in.take<std::int64_t>();
+    case 1: return in.take<float>();
+    case 2: return in.take<std::string>();
+    case 3: return in.take<std::vector<std::int64_t>>();
+    case 4: return in.take<std::vector<float>>();
+    case 5: return in.take<std::vector<std::string>>();
+    default: return share(take_tensor(in));
+  }
+}
+
+REQUANT_LAZY void put_graph(byte_writer& out, const graph& model) {
+  out.put_unsigned(static_cast<std::uint64_t>(model.arithmetic));
+  out.put_unsigned(model.values.size());
+  for (const value& stored : model.values) {
+    put_value(out, stored);
+  }
+  out.put_unsigned(model.nodes.size());
+  for (const node& current : model.nodes) {
+    out.put(current.name);
+    out.put(current.op);
+    put_ids(out, current.inputs);
+    put_ids(out, current.outputs);
+    out.put_unsigned(current.attributes.size());
+    for (const auto& [name, setting] : current.attributes) {
+      out.put(name);
+      put_attribute(out, setting);
+    }
+    out.put_unsigned(current.bodies.size());
+    for (const graph& body : current.bodies) {
+      put_graph(out, body);
+    }
+  }
+  put_ids(out, model.inputs);
+  put_ids(out, model.outputs);
+}
+
+/// `node_count` adds up the nodes of a graph and of all its bodies, each of which counts as one more.
+REQUANT_LAZY graph take_graph(byte_reader& in, std::size_t depth, std::size_t& node_count) {
+  require_nesting(depth);
+  graph model;
+  model.arithmetic = static_cast<arithmetic_kind>(in.take_below(arithmetic_names.size(), "the arithmetic"));
+  for (std::size_t values = in.take_count(); values > 0; --values) {
+    model.add_value(take_value(in));
+  }
+  const std::size_t nodes = in.take_count();
+  node_count += nodes + (depth > 0 ? 1 : 0);
+  require_node_count(node_count);
+  while (model.nodes.size() < nodes) {
+    node& current = model.nodes.emplace_back();
+    in.take(current.name);
+    in.take(current.op);
+    current.inputs = take_ids(in, model);
+    current.outputs = take_ids(in, model);
+    for (std::size_t attributes = in.take_count(); attributes > 0; --attributes) {
+      auto name = in.take<std::string>();
+      current.attributes.insert_or_assign(std::move(name), take_attribute(in));
+    }
+    for (std::size_t bodies = in.take_count(); bodies > 0; --bodies) {
+      current.bodies.push_back(take_graph(in, depth + 1, node_count));
+    }
+  }
+  model.inputs = take_ids(in, model);
+  model.outputs = take_ids(in, model);
+  return model;
+}
+
+}  // namespace requant::detail
