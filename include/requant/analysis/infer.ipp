@@ -21,7 +21,7 @@ REQUANT_API std::optional<std::vector<operand>> infer_node(const graph& model, c
                                                            std::vector<std::optional<operand>> inputs,
                                                            const registry& operators, folding folds) {
   const planning_settings settings{.operators = &operators, .plan = plan_region};
-  node_planner single({std::shared_ptr<void>(), &model}, subject, std::move(inputs), settings);
+  node_planner<> single({std::shared_ptr<void>(), &model}, subject, std::move(inputs), settings);
   const auto infer = [&] {
     single.infer();
     if (folds == folding::on && single.has_constant_inputs()) {

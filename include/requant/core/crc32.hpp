@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <span>
 
+#include <requant/core/config.hpp>
+
 namespace requant::detail {
 
 /// tables[k][b] is the remainder of the byte b followed by k zero bytes, so that eight bytes take one step.

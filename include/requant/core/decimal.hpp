@@ -7,6 +7,8 @@
 #include <string>
 #include <system_error>
 
+#include <requant/core/config.hpp>
+
 namespace requant::detail {
 
 /// With a point for the decimals, whatever the locale.

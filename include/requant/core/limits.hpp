@@ -58,7 +58,8 @@ REQUANT_API shared_allowance allowance_for(const std::optional<resource_limits>&
 /// Makes an allowance, which must outlive it, the active one.
 class allowance_use {
  public:
-  explicit allowance_use(const shared_allowance& used) noexcept : outer_(std::exchange(active_allowance(), &used)) {}
+  REQUANT_LAZY explicit allowance_use(const shared_allowance& used) noexcept
+      : outer_(std::exchange(active_allowance(), &used)) {}
   allowance_use(const allowance_use&) = delete;
   allowance_use& operator=(const allowance_use&) = delete;
   ~allowance_use() { active_allowance() = outer_; }
@@ -90,10 +91,10 @@ REQUANT_API void set_limits(const resource_limits& limits) noexcept;
 /// or a session that is made meanwhile keeps them.
 class scoped_limits {
  public:
-  explicit scoped_limits(const resource_limits& limits) : own_(detail::allowance_for(limits)) {}
+  REQUANT_LAZY explicit scoped_limits(const resource_limits& limits) : own_(detail::allowance_for(limits)) {}
 
   /// Joins a scope around it or, if there is none, has the default limits to itself.
-  scoped_limits() : own_(detail::allowance_for()) {}
+  REQUANT_LAZY scoped_limits() : own_(detail::allowance_for()) {}
 
  private:
   detail::shared_allowance own_;

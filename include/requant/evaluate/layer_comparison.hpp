@@ -112,7 +112,7 @@ struct layer_comparison {
 };
 
 /// `reference` is the float model that `quantized` was made from, as in `quantize_result`.
-class layer_comparer {
+REQUANT_LAZY class layer_comparer {
  public:
   REQUANT_LAZY layer_comparer(const graph& reference, const graph& quantized, const plan_options& options,
                               const registry& operators)

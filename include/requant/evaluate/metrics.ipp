@@ -47,49 +47,49 @@ REQUANT_LAZY detection::decoding decoding_from(const word_list& arguments) {
 
 REQUANT_LAZY void add_class_metrics(metric_catalogue& known) {
   add_metric(known, "top", "(K): labels among the K highest scores; also top1, top5, ...", {"1"},
-             [](const word_list& given) { return std::make_unique<top_k>(count_from(given[0], 1)); });
+             [](const word_list& given) { return std::make_unique<top_k<>>(count_from(given[0], 1)); });
   add_metric(known, "accuracy", "chosen classes that are the label's", {},
-             [](const word_list&) { return std::make_unique<exact_match>(); });
+             [](const word_list&) { return std::make_unique<exact_match<>>(); });
   add_metric(known, "agreement", "highest scores that are also the expected output's", {},
-             [](const word_list&) { return std::make_unique<agreement>(); });
+             [](const word_list&) { return std::make_unique<agreement<>>(); });
   add_metric(known, "roc-auc", "the area under the ROC curve", {},
-             [](const word_list&) { return std::make_unique<roc_area>(); });
+             [](const word_list&) { return std::make_unique<roc_area<>>(); });
   add_metric(known, "pair-accuracy", "(FOLDS): pairs of embeddings told apart", {"10"}, [](const word_list& given) {
-    return std::make_unique<pair_accuracy>(count_from(given[0], 2), pair_accuracy::order::plain);
+    return std::make_unique<pair_accuracy<>>(count_from(given[0], 2), pair_accuracy<>::order::plain);
   });
   add_metric(known, "miou", "(LAYOUT): mean intersection over union", {"NHWC"},
-             [](const word_list& given) { return std::make_unique<class_overlap>(class_layout_called(given[0])); });
+             [](const word_list& given) { return std::make_unique<class_overlap<>>(class_layout_called(given[0])); });
   add_metric(known, "f1", "(LAYOUT, CLASS): one class's F1 score", {"NHWC", "1"}, [](const word_list& given) {
-    return std::make_unique<class_overlap>(class_layout_called(given[0]), count_from(given[1], 0));
+    return std::make_unique<class_overlap<>>(class_layout_called(given[0]), count_from(given[1], 0));
   });
 }
 
 REQUANT_LAZY void add_likeness_metrics(metric_catalogue& known) {
-  using measure = likeness::measure;
-  using over = mean_metric::over;
+  using measure = likeness<>::measure;
+  using over = mean_metric<>::over;
   const auto joined = [](measure kind) {
-    return [kind](const word_list&) { return std::make_unique<likeness>(kind); };
+    return [kind](const word_list&) { return std::make_unique<likeness<>>(kind); };
   };
   add_metric(known, "sqnr", "signal to noise, all samples joined", {}, joined(measure::sqnr));
   add_metric(known, "cosine", "the cosine, all samples joined", {}, joined(measure::cosine));
   add_metric(known, "rmse", "the root of the mean squared error", {}, joined(measure::rmse));
   add_metric(known, "max-error", "the largest absolute error", {}, joined(measure::max_error));
   add_metric(known, "sample-cosine", "the mean of each sample's cosine", {},
-             [](const word_list&) { return mean_of<likeness>(over::samples, measure::cosine); });
+             [](const word_list&) { return mean_of<likeness<>>(over::samples, measure::cosine); });
   add_metric(known, "output-cosine", "the mean of the cosine of each output of each sample", {},
-             [](const word_list&) { return mean_of<likeness>(over::outputs, measure::cosine); });
+             [](const word_list&) { return mean_of<likeness<>>(over::outputs, measure::cosine); });
   add_metric(known, "psnr", "(PEAK): the mean of each sample's peak signal to noise", {"1"},
              [](const word_list& given) {
-               return mean_of<likeness>(over::samples, measure::psnr, spelling::number_within(given[0], 1e-30, 1e30));
+               return mean_of<likeness<>>(over::samples, measure::psnr, spelling::number_within(given[0], 1e-30, 1e30));
              });
   add_metric(known, "delta1", "depths within a factor of 1.25, averaged over samples", {},
-             [](const word_list&) { return mean_of<depth_accuracy>(over::samples); });
+             [](const word_list&) { return mean_of<depth_accuracy<>>(over::samples); });
 }
 
 REQUANT_LAZY void add_place_metrics(metric_catalogue& known) {
   const auto precision = [](const detection::rules& rules) {
     return [rules](const word_list& given) {
-      return std::make_unique<detection::mean_average_precision>(rules, decoding_from(given));
+      return std::make_unique<detection::mean_average_precision<>>(rules, decoding_from(given));
     };
   };
   add_metric(known, "voc-map", "(DECODER, SCORE, OVERLAP): mean average precision at an overlap of 0.5",
@@ -98,19 +98,19 @@ REQUANT_LAZY void add_place_metrics(metric_catalogue& known) {
              {"boxes", "0.001", "0.45"}, precision(detection::coco_rules));
   add_metric(known, "pckh", "(SHARE, LAYOUT): keypoints within a share of the head's size", {"0.5", "NHWC"},
              [](const word_list& given) {
-               return std::make_unique<correct_keypoints>(spelling::number_within(given[0], 0.0, 100.0),
-                                                          channel_axis_called(given[1]));
+               return std::make_unique<correct_keypoints<>>(spelling::number_within(given[0], 0.0, 100.0),
+                                                            channel_axis_called(given[1]));
              });
 }
 
 REQUANT_LAZY void add_sequence_metrics(metric_catalogue& known) {
   add_metric(known, "perplexity", "of the label's tokens under the logits", {},
-             [](const word_list&) { return std::make_unique<perplexity>(); });
+             [](const word_list&) { return std::make_unique<perplexity<>>(); });
   add_metric(known, "wer", "(END): the word error rate over tokens", {""},
-             [](const word_list& given) { return std::make_unique<word_error_rate>(optional_token(given[0])); });
+             [](const word_list& given) { return std::make_unique<word_error_rate<>>(optional_token(given[0])); });
   add_metric(known, "bleu", "(ORDER, END): corpus BLEU over tokens", {"4", ""}, [](const word_list& given) {
-    return std::make_unique<bleu>(static_cast<std::size_t>(spelling::number_within(given[0], 1, 16)),
-                                  optional_token(given[1]));
+    return std::make_unique<bleu<>>(static_cast<std::size_t>(spelling::number_within(given[0], 1, 16)),
+                                    optional_token(given[1]));
   });
 }
 

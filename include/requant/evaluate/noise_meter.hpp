@@ -7,6 +7,8 @@
 #include <numeric>
 #include <span>
 
+#include <requant/core/config.hpp>
+
 namespace requant::detail {
 
 /// The energies of a signal and of what differs from it. Positions where the signal is not finite are left out.

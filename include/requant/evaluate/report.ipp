@@ -44,7 +44,7 @@ REQUANT_API model_report make_report(const quantize_result& result, data_source&
   report.float_ms = in_float.total();
   report.integer_ms = in_integers.total();
 
-  detail::layer_comparer comparer(result.reference, result.model, options.running, operators);
+  detail::layer_comparer<> comparer(result.reference, result.model, options.running, operators);
   for (std::size_t index = 0; index < report.samples; ++index) {
     comparer.add(data.sample(index));
   }

@@ -50,7 +50,7 @@ class output_file {
 
   REQUANT_API void write(std::uint64_t offset, std::span<const std::byte> bytes);
   REQUANT_LAZY void append(std::span<const std::byte> bytes) { write(size_, bytes); }
-  void append(std::string_view characters) { append(std::as_bytes(std::span(characters))); }
+  REQUANT_LAZY void append(std::string_view characters) { append(std::as_bytes(std::span(characters))); }
 
   /// Ends the writing. Some file systems report a full disk only now. What is to replace a file reaches the disk first.
   REQUANT_API void finish();

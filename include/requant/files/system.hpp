@@ -74,7 +74,7 @@ class open_file {
 
   handle get() const noexcept { return file_; }
   bool is_open() const noexcept { return file_ != no_handle; }
-  bool close() noexcept { return !is_open() || os::close(std::exchange(file_, no_handle)); }
+  REQUANT_LAZY bool close() noexcept { return !is_open() || os::close(std::exchange(file_, no_handle)); }
 
  private:
   handle file_;

@@ -14,7 +14,7 @@ namespace requant::detail {
 /// Zeroed bytes that start on a cache line.
 class aligned_buffer {
  public:
-  explicit aligned_buffer(std::size_t bytes) : lines_(ceil_div(bytes, arena_alignment)), bytes_(bytes) {}
+  REQUANT_LAZY explicit aligned_buffer(std::size_t bytes) : lines_(ceil_div(bytes, arena_alignment)), bytes_(bytes) {}
 
   std::span<std::byte> bytes() noexcept { return {reinterpret_cast<std::byte*>(lines_.items().data()), bytes_}; }
   std::byte* data() noexcept { return bytes().data(); }

@@ -22,7 +22,7 @@ class layout_context {
   std::size_t rank() const noexcept { return order_.size(); }
 
   /// The axis of x that the node knew as `axis`.
-  std::int64_t moved(std::int64_t axis) const { return order_[detail::resolve_axis(axis, rank())]; }
+  REQUANT_LAZY std::int64_t moved(std::int64_t axis) const { return order_[detail::resolve_axis(axis, rank())]; }
 
   REQUANT_LAZY shape moved(shape axes) const {
     for (std::int64_t& axis : axes) {
@@ -39,7 +39,7 @@ class layout_context {
   }
 
   /// Replaces or adds an input, such as a list of axes.
-  void set_constant(std::size_t index, tensor contents) { new_constants_[index] = std::move(contents); }
+  REQUANT_LAZY void set_constant(std::size_t index, tensor contents) { new_constants_[index] = std::move(contents); }
 
   /// Says that all inputs are data, and may be broadcast. Otherwise only input 0 is.
   void permute_all_inputs() noexcept { permutes_all_ = true; }

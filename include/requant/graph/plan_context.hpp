@@ -27,8 +27,8 @@ struct operand {
   shared_tensor constant{};  ///< set if the elements are known while planning
 
   std::size_t rank() const noexcept { return extents.size(); }
-  std::size_t size() const { return detail::element_count(extents); }
-  std::size_t bytes() const { return size() * size_of(type); }
+  REQUANT_LAZY std::size_t size() const { return detail::element_count(extents); }
+  REQUANT_LAZY std::size_t bytes() const { return size() * size_of(type); }
 
   /// The scale and zero point of a value that is quantized per tensor.
   REQUANT_LAZY const affine& map() const {
@@ -70,7 +70,9 @@ class shape_context {
   /// it, is planned during the run, and again whenever they change.
   virtual const tensor& constant(std::size_t index) = 0;
 
-  std::vector<std::int64_t> integers(std::size_t index) { return detail::to_vector<std::int64_t>(constant(index)); }
+  REQUANT_LAZY std::vector<std::int64_t> integers(std::size_t index) {
+    return detail::to_vector<std::int64_t>(constant(index));
+  }
 
   /// For a quantized value the planner replaces `type` with its storage. An output that is left out is ignored.
   virtual void set_output(std::size_t index, dtype type, shape extents) = 0;

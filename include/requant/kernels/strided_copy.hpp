@@ -130,8 +130,9 @@ class strided_copy : public detail::copy_plan {
   /// Copies nothing.
   strided_copy() = default;
 
-  strided_copy(std::size_t element_size, std::span<const std::int64_t> extents,
-               std::span<const std::int64_t> from_strides, std::span<const std::int64_t> to_strides) noexcept
+  REQUANT_LAZY strided_copy(std::size_t element_size, std::span<const std::int64_t> extents,
+                            std::span<const std::int64_t> from_strides,
+                            std::span<const std::int64_t> to_strides) noexcept
       : copy_plan({detail::transposing_copy, detail::run_copy}, element_size, extents, from_strides, to_strides) {}
 };
 

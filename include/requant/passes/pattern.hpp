@@ -20,7 +20,7 @@ class graph_editor : public detail::rewriter {
 
   const registry& operators() const noexcept { return operators_; }
 
-  bool has(const node& subject, trait wanted) const { return operators_.has(subject, wanted); }
+  REQUANT_LAZY bool has(const node& subject, trait wanted) const { return operators_.has(subject, wanted); }
 
   /// Whether a value is a plain float, so that moving arithmetic across it changes nothing but rounding.
   bool is_float(value_id id) const { return !(*this)[id].quantized && is_floating((*this)[id].type); }

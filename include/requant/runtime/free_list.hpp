@@ -14,7 +14,7 @@ namespace requant::detail {
 
 class free_list {
  public:
-  free_list() { add(0, std::numeric_limits<std::size_t>::max()); }
+  REQUANT_LAZY free_list() { add(0, std::numeric_limits<std::size_t>::max()); }
 
   /// Takes the start of the smallest stretch that is long enough, and gives its offset.
   REQUANT_LAZY std::size_t take(std::size_t bytes) {

@@ -45,7 +45,7 @@ REQUANT_LAZY operand operand_of_constant(const value& stored) {
   return known;
 }
 
-class node_planner final : public plan_context {
+REQUANT_LAZY class node_planner final : public plan_context {
  public:
   /// `inputs` is empty where an input is left out. The node's state, if any, starts at `state_offset`.
   REQUANT_LAZY node_planner(std::shared_ptr<const graph> model, const node& subject,

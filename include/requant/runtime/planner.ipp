@@ -86,7 +86,7 @@ class planner {
       }
       inputs.push_back(id == no_value ? std::nullopt : slots_[id].known);
     }
-    node_planner single(part_.model, current, std::move(inputs), result_->settings, result_->state_bytes);
+    node_planner<> single(part_.model, current, std::move(inputs), result_->settings, result_->state_bytes);
     const auto plan_now = [&] {
       single.infer();
       single.prepare();
@@ -102,7 +102,7 @@ class planner {
     add_instruction(single);
   }
 
-  REQUANT_LAZY void add_instruction(node_planner& single) {
+  REQUANT_LAZY void add_instruction(node_planner<>& single) {
     instruction& planned = single.planned();
     const node& source = *planned.source;
     const node_requests& requests = single.requests();

@@ -81,7 +81,7 @@ struct operator_entry {
 /// library's. It must outlive the plans that are made with it.
 class registry {
  public:
-  bool contains(std::string_view name) const { return find(name) != nullptr; }
+  REQUANT_LAZY bool contains(std::string_view name) const { return find(name) != nullptr; }
 
   /// In alphabetical order.
   REQUANT_LAZY std::vector<std::string_view> names() const {
@@ -107,7 +107,7 @@ class registry {
 
   // The rest is for the library's own use.
 
-  REQUANT_NOINLINE void add(const detail::operator_entry& entry) { entries_[entry.name] = entry; }
+  REQUANT_LAZY REQUANT_NOINLINE void add(const detail::operator_entry& entry) { entries_[entry.name] = entry; }
 
   REQUANT_LAZY const detail::operator_entry* find(std::string_view name) const {
     const auto found = entries_.find(name);

@@ -32,7 +32,7 @@ class runner {
 
   const graph& model() const noexcept { return *model_; }
 
-  std::vector<tensor> run(std::span<const tensor> inputs) { return run(inputs, settings_.body_watcher); }
+  REQUANT_LAZY std::vector<tensor> run(std::span<const tensor> inputs) { return run(inputs, settings_.body_watcher); }
 
   REQUANT_LAZY std::vector<tensor> run(std::span<const tensor> inputs, observer* watcher) {
     return prepare(inputs).run(inputs, threads_, watcher);

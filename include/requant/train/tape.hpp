@@ -133,7 +133,7 @@ class tape {
 
   REQUANT_LAZY void add_node(const node& current) {
     bound_node bound = bind(current);
-    node_planner single(model_, current, operands_of(bound), settings_);
+    node_planner<> single(model_, current, operands_of(bound), settings_);
     single.infer();
     const auto changes = [](const variable* input) { return input != nullptr && !input->is_constant; };
     const bool has_changing_weights = is_layer(current, *model_, bound.operators) &&
@@ -182,7 +182,7 @@ class tape {
   }
 
   /// The interpreter's own step, pointed at the tape's values.
-  REQUANT_LAZY action interpreted(node_planner& single, const bound_node& bound) {
+  REQUANT_LAZY action interpreted(node_planner<>& single, const bound_node& bound) {
     if (single.requests().is_view) {
       return [&x = *bound.input(0).contents, &y = *bound.output().contents] {
         std::ranges::copy(x.bytes(), y.bytes().begin());

@@ -62,12 +62,12 @@ class node_facts {
   }
 
   /// An axis of input 0, which may count from the end.
-  std::size_t resolved(std::int64_t position) const { return resolve_axis(position, axes(0).size()); }
+  REQUANT_LAZY std::size_t resolved(std::int64_t position) const { return resolve_axis(position, axes(0).size()); }
 
-  extent unknown() const { return symbols.add(); }
+  REQUANT_LAZY extent unknown() const { return symbols.add(); }
 
   /// An extent that is worked out from others, which `is_fixed` says are all fixed.
-  extent fixed_if(bool is_fixed) const { return is_fixed ? as_noted() : unknown(); }
+  REQUANT_LAZY extent fixed_if(bool is_fixed) const { return is_fixed ? as_noted() : unknown(); }
 
   /// An element as an extent.
   extent extent_in(const element& wanted) const { return wanted && wanted->factor >= 0 ? *wanted : unknown(); }

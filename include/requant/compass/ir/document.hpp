@@ -69,7 +69,7 @@ struct layer : fields {
     return tops[index];
   }
 
-  bool is_input() const { return spelling::same(type, "Input"); }
+  REQUANT_LAZY bool is_input() const { return spelling::same(type, "Input"); }
   bool has_constant(std::string_view key) const { return constants.contains(key); }
 
   REQUANT_LAZY const stored_constant& stored(std::string_view key) const {

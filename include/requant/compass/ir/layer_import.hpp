@@ -68,7 +68,9 @@ class layer_import : public node_builder {
   }
 
   /// Null unless the bottom is constant.
-  const tensor* bottom_contents(std::size_t index) const { return part_.values[bottom(index)].constant.get(); }
+  REQUANT_LAZY const tensor* bottom_contents(std::size_t index) const {
+    return part_.values[bottom(index)].constant.get();
+  }
 
   /// The layer's constant `key`.
   REQUANT_LAZY value_id stored(std::string_view key) {
@@ -130,7 +132,7 @@ class layer_import : public node_builder {
 
   /// The stored numbers of a value, without their scale.
   value_id plain(value_id id) const { return part_.values[id].quantized ? (*this)(ops::identity::name, {id}) : id; }
-  value_id raw(std::size_t index) const { return plain(bottom(index)); }
+  REQUANT_LAZY value_id raw(std::size_t index) const { return plain(bottom(index)); }
 
   // Results.
 

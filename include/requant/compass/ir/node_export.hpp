@@ -57,9 +57,11 @@ class node_export : public export_context {
   }
 
   /// From input 0 to output 0.
-  layer& add(std::string type) const { return add(std::move(type), {bottom(0)}, {top()}); }
+  REQUANT_LAZY layer& add(std::string type) const { return add(std::move(type), {bottom(0)}, {top()}); }
 
-  void add_reshape(const port& from, const port& to) const { writer_.add_reshape(source.name + "/Reshape", from, to); }
+  REQUANT_LAZY void add_reshape(const port& from, const port& to) const {
+    writer_.add_reshape(source.name + "/Reshape", from, to);
+  }
 
   /// `from` in another shape, by way of a Reshape layer if it needs one.
   REQUANT_LAZY port reshaped(const port& from, const shape& extents) const {

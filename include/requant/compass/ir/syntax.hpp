@@ -127,16 +127,20 @@ class fields {
     return within(text("'", key, "'"), [&] { return parse(spelt); });
   }
 
-  std::int64_t integer(std::string_view key) const { return parsed(key, to_integer<>); }
-  std::int64_t integer(std::string_view key, std::int64_t fallback) const { return has(key) ? integer(key) : fallback; }
-  float real(std::string_view key) const { return static_cast<float>(parsed(key, to_real<>)); }
-  float real(std::string_view key, float fallback) const { return has(key) ? real(key) : fallback; }
-  bool flag(std::string_view key) const { return parsed(key, to_flag<>); }
-  bool flag(std::string_view key, bool fallback) const { return has(key) ? flag(key) : fallback; }
+  REQUANT_LAZY std::int64_t integer(std::string_view key) const { return parsed(key, to_integer<>); }
+  REQUANT_LAZY std::int64_t integer(std::string_view key, std::int64_t fallback) const {
+    return has(key) ? integer(key) : fallback;
+  }
+  REQUANT_LAZY float real(std::string_view key) const { return static_cast<float>(parsed(key, to_real<>)); }
+  REQUANT_LAZY float real(std::string_view key, float fallback) const { return has(key) ? real(key) : fallback; }
+  REQUANT_LAZY bool flag(std::string_view key) const { return parsed(key, to_flag<>); }
+  REQUANT_LAZY bool flag(std::string_view key, bool fallback) const { return has(key) ? flag(key) : fallback; }
 
   /// In upper case.
   REQUANT_LAZY std::string word(std::string_view key) const { return spelling::upper(spelling(key)); }
-  std::string word(std::string_view key, const char* fallback) const { return has(key) ? word(key) : fallback; }
+  REQUANT_LAZY std::string word(std::string_view key, const char* fallback) const {
+    return has(key) ? word(key) : fallback;
+  }
 
   /// A `word` that must be one of `allowed`.
   REQUANT_LAZY std::string choice(std::string_view key, const std::vector<std::string_view>& allowed,
@@ -149,9 +153,11 @@ class fields {
   // A lone value counts as a list of one.
 
   std::vector<std::string> names(std::string_view key) const { return parsed(key, list_items<>); }
-  std::vector<std::string> words(std::string_view key) const { return list_of(key, spelling::upper<>); }
-  std::vector<std::int64_t> integers(std::string_view key) const { return parsed(key, to_integers<>); }
-  std::vector<std::vector<std::int64_t>> rows(std::string_view key) const { return list_of(key, to_integers<>); }
+  REQUANT_LAZY std::vector<std::string> words(std::string_view key) const { return list_of(key, spelling::upper<>); }
+  REQUANT_LAZY std::vector<std::int64_t> integers(std::string_view key) const { return parsed(key, to_integers<>); }
+  REQUANT_LAZY std::vector<std::vector<std::int64_t>> rows(std::string_view key) const {
+    return list_of(key, to_integers<>);
+  }
 
   REQUANT_LAZY std::vector<float> reals(std::string_view key) const {
     return list_of(key, [](std::string_view item) { return static_cast<float>(to_real(item)); });

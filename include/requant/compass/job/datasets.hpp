@@ -61,7 +61,8 @@ REQUANT_LAZY dataset open_arrays(const dataset_request& request, const picture_c
   require(!request.data.empty(), "needs a file of samples");
   dataset opened;
   if (!request.labels.empty()) {
-    opened.labels = std::make_unique<array_slices>(request.labels, request.label_axis, names_of(model, model.outputs));
+    opened.labels =
+        std::make_unique<array_slices<>>(request.labels, request.label_axis, names_of(model, model.outputs));
   }
   if (is_folder(request.data) && changes == picture_changes{} && request.data_axis == 0) {
     opened.samples = std::make_unique<data_files>(model, request.data);
@@ -69,7 +70,7 @@ REQUANT_LAZY dataset open_arrays(const dataset_request& request, const picture_c
   }
 
   shared_source samples =
-      std::make_shared<array_slices>(request.data, request.data_axis, names_of(model, model.inputs));
+      std::make_shared<array_slices<>>(request.data, request.data_axis, names_of(model, model.inputs));
   if (changes != picture_changes{}) samples = changed(samples, changes);
   const std::vector<tensor> first = samples->sample(0);
   require(first.size() == model.inputs.size(), samples->name(), ": has ", first.size(), " arrays for the inputs ",

@@ -29,7 +29,7 @@ namespace requant::detail::cfg {
 using adaptation = std::function<void(std::vector<tensor>& outputs, std::vector<tensor>& labels)>;
 
 /// Compass compares with labels only, and gives fractions where the library gives percentages.
-class adapted_metric final : public metric {
+REQUANT_LAZY class adapted_metric final : public metric {
  public:
   REQUANT_LAZY adapted_metric(std::unique_ptr<metric> inner, adaptation adapt)
       : inner_(std::move(inner)), adapt_(std::move(adapt)) {}
@@ -55,7 +55,7 @@ class adapted_metric final : public metric {
 };
 
 REQUANT_LAZY std::unique_ptr<metric> adapted(std::unique_ptr<metric> inner, adaptation adapt = {}) {
-  return std::make_unique<adapted_metric>(std::move(inner), std::move(adapt));
+  return std::make_unique<adapted_metric<>>(std::move(inner), std::move(adapt));
 }
 
 template <class Function>
@@ -164,17 +164,18 @@ REQUANT_LAZY void add_classification_plugins(metric_catalogue& known) {
   add_alias(known, "F1scoreMetric", "f1($0)", {"NHWC"});
   add_alias(known, "PCKhMetric", "pckh($0)", {"0.5"},
             [](std::vector<tensor>& outputs, std::vector<tensor>&) { std::ranges::reverse(outputs); });
-  add_metric(known, "ROCMetric", "(FOLDS): pair-accuracy; the second half of the samples mirrors the first", {"10"},
-             [](const word_list& given) {
-               return adapted(std::make_unique<pair_accuracy>(count_from(given[0], 2), pair_accuracy::order::mirrored));
-             });
+  add_metric(
+      known, "ROCMetric", "(FOLDS): pair-accuracy; the second half of the samples mirrors the first", {"10"},
+      [](const word_list& given) {
+        return adapted(std::make_unique<pair_accuracy<>>(count_from(given[0], 2), pair_accuracy<>::order::mirrored));
+      });
 }
 
 REQUANT_LAZY void add_likeness_plugins(metric_catalogue& known) {
-  using measure = likeness::measure;
+  using measure = likeness<>::measure;
   const auto add_mean = [&](const char* name, const char* summary, measure kind, const adaptation& adapt) {
     add_metric(known, name, summary, {}, [kind, adapt](const word_list&) {
-      return adapted(mean_of<likeness>(mean_metric::over::outputs, kind), adapt);
+      return adapted(mean_of<likeness<>>(mean_metric<>::over::outputs, kind), adapt);
     });
   };
   add_alias(known, "CosDistanceMetric", "sample-cosine");
@@ -223,7 +224,7 @@ REQUANT_LAZY void add_sequence_plugins(metric_catalogue& known) {
                  outputs = {vector_tensor(tokens)};
                  cut_label_to_length(labels);
                };
-               return adapted(mean_of<word_error_rate>(mean_metric::over::samples, std::nullopt), strip);
+               return adapted(mean_of<word_error_rate<>>(mean_metric<>::over::samples, std::nullopt), strip);
              });
   add_alias(known, "IWSLTBLEUMetric", "bleu(4,$0)", {""});
   add_alias(known, "IWSLTBLEU2gramMetric", "bleu(2,$0)", {""});

@@ -30,7 +30,7 @@ REQUANT_LAZY tensor with_axis_moved(const tensor& source, std::size_t from, std:
 }
 
 /// The slices along one axis of each array in a file. Arrays called "shape", "shape_0", ... are notes, and are skipped.
-class array_slices final : public data_source {
+REQUANT_LAZY class array_slices final : public data_source {
  public:
   /// The arrays come in the order of `wanted` if the file has all those names, and else in the file's.
   REQUANT_LAZY array_slices(const std::filesystem::path& path, std::optional<std::size_t> axis,

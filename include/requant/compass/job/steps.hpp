@@ -180,7 +180,7 @@ REQUANT_LAZY class job {
   void compare_layers(const graph& reference, data_source& samples) {
     const std::size_t count = std::min(config_.count("similarity_data_num"), samples.size());
     if (count == 0) return;
-    layer_comparer comparer(reference, result_.model, options_.running, operators_);
+    layer_comparer<> comparer(reference, result_.model, options_.running, operators_);
     for (std::size_t index = 0; index < count; ++index) {
       comparer.add(samples.sample(index));
     }

@@ -104,7 +104,7 @@ struct decoding {
 
 /// The label has a row (class, left, top, right, bottom[, is ignored]) for each object; a negative class is padding.
 /// The mean is over the classes that the labels hold.
-class mean_average_precision final : public labelled_percentage {
+REQUANT_LAZY class mean_average_precision final : public labelled_percentage {
  public:
   mean_average_precision(const rules& chosen, decoding outputs) : rules_(chosen), decoding_(std::move(outputs)) {}
 

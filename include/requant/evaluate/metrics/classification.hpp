@@ -39,7 +39,7 @@ struct class_scores {
   std::size_t classes = 1;
 };
 
-class top_k final : public hit_rate {
+REQUANT_LAZY class top_k final : public hit_rate {
  public:
   explicit top_k(std::size_t k) noexcept : k_(k) {}
 
@@ -62,7 +62,7 @@ class top_k final : public hit_rate {
   std::size_t k_;
 };
 
-class agreement final : public hit_rate {
+REQUANT_LAZY class agreement final : public hit_rate {
  public:
   void add(const scored_sample& sample) override {
     const tensor& wanted = expected_of(sample).front();
@@ -77,7 +77,7 @@ class agreement final : public hit_rate {
 };
 
 /// For a model whose first output holds the classes that it has chosen.
-class exact_match final : public hit_rate {
+REQUANT_LAZY class exact_match final : public hit_rate {
  public:
   void add(const scored_sample& sample) override {
     const std::vector<std::int64_t> chosen = indices_in(sample.outputs.front(), "the first output");
@@ -94,7 +94,7 @@ class exact_match final : public hit_rate {
 };
 
 /// The area under the ROC curve: the chance that a positive outscores a negative, a tie counting half.
-class roc_area final : public metric {
+REQUANT_LAZY class roc_area final : public metric {
  public:
   void add(const scored_sample& sample) override {
     const std::vector<double> scores = to_vector<double>(sample.outputs.front());

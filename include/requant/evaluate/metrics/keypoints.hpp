@@ -12,7 +12,7 @@ namespace requant::detail {
 
 /// The label has a row (x, y, head size) for each joint; a size that is not positive marks a joint that is not
 /// labelled. The first output has a row (x, y) for each joint, or is heat maps in whose pixels the label is measured.
-class correct_keypoints final : public hit_rate {
+REQUANT_LAZY class correct_keypoints final : public hit_rate {
  public:
   correct_keypoints(double share_of_head, channel_axis joints) noexcept : share_(share_of_head), axis_(joints) {}
 

@@ -15,7 +15,7 @@
 namespace requant::detail {
 
 /// Joins all outputs of all samples.
-class likeness final : public metric {
+REQUANT_LAZY class likeness final : public metric {
  public:
   enum class measure : std::uint8_t { sqnr, psnr, cosine, rmse, max_error };
 
@@ -72,7 +72,7 @@ class likeness final : public metric {
 };
 
 /// How many depths are within a factor of 1.25 of the true one. A true depth that is not positive is unknown.
-class depth_accuracy final : public hit_rate {
+REQUANT_LAZY class depth_accuracy final : public hit_rate {
  public:
   void add(const scored_sample& sample) override {
     constexpr double factor = 1.25;

@@ -109,7 +109,7 @@ class hit_rate : public labelled_percentage {
 };
 
 /// The mean of a metric that is taken afresh on each sample, or on each output of each sample.
-class mean_metric final : public metric {
+REQUANT_LAZY class mean_metric final : public metric {
  public:
   enum class over : std::uint8_t { samples, outputs };
 
@@ -145,8 +145,8 @@ class mean_metric final : public metric {
 };
 
 template <std::derived_from<metric> Metric, class... Settings>
-std::unique_ptr<metric> mean_of(mean_metric::over parts, Settings... settings) {
-  return std::make_unique<mean_metric>(parts, [settings...] { return std::make_unique<Metric>(settings...); });
+std::unique_ptr<metric> mean_of(mean_metric<>::over parts, Settings... settings) {
+  return std::make_unique<mean_metric<>>(parts, [settings...] { return std::make_unique<Metric>(settings...); });
 }
 
 }  // namespace requant::detail

@@ -19,7 +19,7 @@ struct class_layout {
 
 /// The mean intersection over union of the classes that occur, or one class's F1 score. A position whose label is not
 /// a class, such as 255 or -1, is left out.
-class class_overlap final : public labelled_percentage {
+REQUANT_LAZY class class_overlap final : public labelled_percentage {
  public:
   REQUANT_LAZY explicit class_overlap(class_layout layout, std::optional<std::size_t> f1_class = {})
       : layout_(layout), f1_class_(f1_class), tallies_(layout.classes) {}

@@ -17,7 +17,7 @@
 namespace requant::detail {
 
 /// exp(the mean of -log softmax(logits)[label]). The logits are [..., tokens, vocabulary].
-class perplexity final : public metric {
+REQUANT_LAZY class perplexity final : public metric {
  public:
   bool lower_is_better() const override { return true; }
 
@@ -70,7 +70,7 @@ REQUANT_LAZY token_list tokens_in(const tensor& numbers, std::optional<std::int6
 }
 
 /// All edits over all the labels' tokens.
-class word_error_rate final : public labelled_percentage {
+REQUANT_LAZY class word_error_rate final : public labelled_percentage {
  public:
   explicit word_error_rate(std::optional<std::int64_t> end) noexcept : end_(end) {}
 
@@ -95,7 +95,7 @@ class word_error_rate final : public labelled_percentage {
 
 /// Corpus BLEU with one reference and no smoothing: the geometric mean of the clipped n-gram precisions, times
 /// exp(1 - reference length / length) if the output is the shorter.
-class bleu final : public labelled_percentage {
+REQUANT_LAZY class bleu final : public labelled_percentage {
  public:
   bleu(std::size_t longest_gram, std::optional<std::int64_t> end) : end_(end), precisions_(longest_gram) {}
 

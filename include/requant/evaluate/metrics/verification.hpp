@@ -15,7 +15,7 @@ namespace requant::detail {
 
 /// Samples 2i and 2i + 1 are a pair, which is accepted if their unit embeddings' squared distance is below a threshold.
 /// The pairs are cut into folds, and each fold is scored at the one of 0, 0.01, ... 3.99 that serves the others best.
-class pair_accuracy final : public labelled_percentage {
+REQUANT_LAZY class pair_accuracy final : public labelled_percentage {
  public:
   enum class order : std::uint8_t {
     plain,    ///< a pair's label is that of its first sample

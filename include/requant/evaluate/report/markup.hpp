@@ -6,6 +6,8 @@
 #include <string_view>
 #include <utility>
 
+#include <requant/core/config.hpp>
+
 namespace requant::detail {
 
 /// Markup that is safe to embed. A plain string becomes one only by being escaped.
@@ -16,7 +18,7 @@ class markup {
   markup() = default;
 
   // NOLINTBEGIN(google-explicit-constructor): text is escaped wherever it is passed as markup
-  markup(const char* words) : markup(std::string(words)) {}
+  REQUANT_LAZY markup(const char* words) : markup(std::string(words)) {}
 
   REQUANT_LAZY markup(const std::string& words) {
     for (const char letter : words) {

@@ -34,7 +34,7 @@ class export_context {
     return source.outputs[index];
   }
 
-  const value& input(std::size_t index) const { return model.values[input_id(index)]; }
+  REQUANT_LAZY const value& input(std::size_t index) const { return model.values[input_id(index)]; }
   const value& output(std::size_t index = 0) const { return model.values[output_id(index)]; }
 
   /// The elements of an input that must be constant.
@@ -43,7 +43,7 @@ class export_context {
     return *input(index).constant;
   }
 
-  shape integers(std::size_t index) const { return to_vector<std::int64_t>(constant(index)); }
+  REQUANT_LAZY shape integers(std::size_t index) const { return to_vector<std::int64_t>(constant(index)); }
 
   /// The shape of an input whose rank must be known. It may hold `dynamic_extent`.
   REQUANT_LAZY const shape& extents(std::size_t index) const {

@@ -47,8 +47,10 @@ class node_builder {
 
   value_id input(dtype type = dtype::float32) const { return model_.add_input(name_ + "/input", type, std::nullopt); }
 
-  value_id constant(tensor contents) const { return model_.add_constant(name_ + "/constant", std::move(contents)); }
-  value_id integer(std::int64_t number) const { return constant(scalar_tensor(number)); }
+  REQUANT_LAZY value_id constant(tensor contents) const {
+    return model_.add_constant(name_ + "/constant", std::move(contents));
+  }
+  REQUANT_LAZY value_id integer(std::int64_t number) const { return constant(scalar_tensor(number)); }
   value_id integers(const shape& numbers) const { return constant(vector_tensor(numbers)); }
   value_id real(double number) const { return constant(scalar_tensor(static_cast<float>(number))); }
 
@@ -70,7 +72,9 @@ class node_builder {
   }
 
   /// One integer of any type and rank, as an extent.
-  value_id as_extent(value_id number) const { return reshape(cast(number, dtype::int64), {integers({1})}); }
+  REQUANT_LAZY value_id as_extent(value_id number) const {
+    return reshape(cast(number, dtype::int64), {integers({1})});
+  }
 
   /// 0, 1, ..., count - 1
   value_id count_to(value_id count) const { return (*this)(ops::range::name, {integer(0), count, integer(1)}); }

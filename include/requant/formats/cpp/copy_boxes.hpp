@@ -8,6 +8,8 @@
 #include <utility>
 #include <vector>
 
+#include <requant/core/config.hpp>
+
 namespace requant::detail::cpp {
 
 /// An element of the source and one of the target, or a step in both.

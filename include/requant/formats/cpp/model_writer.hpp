@@ -142,7 +142,7 @@ inline void reset(arena& memory = static_arena) noexcept { memory.has_history = 
     for (const value_id id : subject.inputs) {
       inputs.push_back(id == no_value ? std::nullopt : std::optional(operand_of(id)));
     }
-    node_planner context(model_, subject, std::move(inputs), settings_);
+    node_planner<> context(model_, subject, std::move(inputs), settings_);
     context.infer();
     layer_writer writer(*model_, subject, context, *settings_.operators);
     rule_for(subject, *settings_.operators)(writer);

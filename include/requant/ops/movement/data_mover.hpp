@@ -30,7 +30,7 @@ struct strided_view {
   shape strides;
   std::int64_t first = 0;
 
-  static strided_view of(const shape& extents) { return {extents, row_major_strides(extents)}; }
+  REQUANT_LAZY static strided_view of(const shape& extents) { return {extents, row_major_strides(extents)}; }
 
   REQUANT_LAZY strided_view transposed(const shape& order) const {
     return {permuted(extents, order), permuted(strides, order), first};

@@ -73,7 +73,7 @@ class calibration {
   }
 
  private:
-  watched_model watched(graph model) const { return {std::move(model), options_.running, operators_}; }
+  REQUANT_LAZY watched_model watched(graph model) const { return {std::move(model), options_.running, operators_}; }
 
   /// A misspelt layer is reported here, before the samples run.
   REQUANT_API watched_model prepare(graph model, data_source* data);

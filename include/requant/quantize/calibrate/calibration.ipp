@@ -149,7 +149,7 @@ REQUANT_API void calibration::smooth() {
   if (changed.empty()) return;
   reference_ = watched(std::move(model));
   if (!asks_for(options_, calibrator_needs::histogram)) return;
-  statistics_collector collector({.histograms = true});
+  statistics_collector<> collector({.histograms = true});
   for (const check& sample : checks()) {
     run_watched(sample.inputs, collector);
   }

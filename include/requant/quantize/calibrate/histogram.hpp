@@ -11,6 +11,8 @@
 #include <utility>
 #include <vector>
 
+#include <requant/core/config.hpp>
+
 namespace requant {
 
 /// `count` numbers, which lie between `low` and `high`.

@@ -53,7 +53,7 @@ struct wanted_statistics {
   std::map<std::string, std::size_t, std::less<>> channels{};  ///< how many there are, by the name of a value
 };
 
-class statistics_collector final : public value_observer {
+REQUANT_LAZY class statistics_collector final : public value_observer {
  public:
   explicit statistics_collector(wanted_statistics wanted = {}) : wanted_(std::move(wanted)) {}
 
@@ -84,7 +84,7 @@ class statistics_collector final : public value_observer {
 class watched_model {
  public:
   REQUANT_LAZY watched_model(graph model, const plan_options& options, const registry& operators)
-      : runner_(runner::observed(std::move(model), options, operators, *relay_)) {}
+      : relay_(std::make_unique<relay>()), runner_(runner::observed(std::move(model), options, operators, *relay_)) {}
 
   const graph& model() const noexcept { return runner_.model(); }
 
@@ -96,7 +96,7 @@ class watched_model {
   /// Whether a run depends on the runs before it.
   REQUANT_LAZY bool has_state(std::span<const tensor> inputs) { return runner_.prepare(inputs).code().state_bytes > 0; }
 
-  void reset() { runner_.reset(); }
+  REQUANT_LAZY void reset() { runner_.reset(); }
 
  private:
   struct relay final : observer {
@@ -105,7 +105,7 @@ class watched_model {
     void finished(const instruction& done, const frame& operands) override { target->finished(done, operands); }
   };
 
-  std::unique_ptr<relay> relay_ = std::make_unique<relay>();
+  std::unique_ptr<relay> relay_;
   runner runner_;
 };
 

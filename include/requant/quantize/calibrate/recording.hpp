@@ -29,7 +29,7 @@ sample_record record_samples(watched_model& reference, data_source& data, std::s
                              const wanted_statistics& wanted, std::optional<check_limit> limit,
                              const Progress& progress) {
   sample_record record{.has_extremes = wanted.recent};
-  statistics_collector collector(wanted);
+  statistics_collector<> collector(wanted);
   for (std::size_t index = first; index < end; ++index) {
     check_sample ran{checked_sample(data, index, reference.model())};
     if (index == first) record.is_stream = reference.has_state(ran.inputs);

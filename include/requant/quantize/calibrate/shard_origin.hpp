@@ -29,8 +29,8 @@ struct shard_origin {
   REQUANT_LAZY std::size_t start_of(std::size_t shard_index) const noexcept {
     return static_cast<std::size_t>(std::uint64_t{data_size} * shard_index / count);
   }
-  std::size_t first() const noexcept { return start_of(index); }
-  std::size_t end() const noexcept { return start_of(index + 1); }
+  REQUANT_LAZY std::size_t first() const noexcept { return start_of(index); }
+  REQUANT_LAZY std::size_t end() const noexcept { return start_of(index + 1); }
 };
 
 }  // namespace requant::detail

@@ -23,7 +23,7 @@
 namespace requant::detail {
 
 /// Measures the rounding of the sites' values without changing the run.
-class own_noise_observer final : public value_observer {
+REQUANT_LAZY class own_noise_observer final : public value_observer {
  public:
   REQUANT_LAZY explicit own_noise_observer(std::span<rounding_site> sites) {
     for (rounding_site& site : sites) {
@@ -47,7 +47,7 @@ class own_noise_observer final : public value_observer {
 };
 
 /// Rounds the values of some sites, and lets the run go on from there.
-class rounding_injector final : public value_observer {
+REQUANT_LAZY class rounding_injector final : public value_observer {
  public:
   REQUANT_LAZY explicit rounding_injector(std::span<rounding_site* const> sites) {
     for (const rounding_site* site : sites) {
@@ -102,7 +102,7 @@ REQUANT_LAZY int bits_for_fast_sums(const value& quantized) {
 REQUANT_API damage_survey::damage_survey(calibration& calibrated, const graph& quantized)
     : calibrated_(calibrated), total_work_(work_of(calibrated)) {
   find_sites(quantized);
-  own_noise_observer watcher(sites_);
+  own_noise_observer<> watcher(sites_);
   for (const calibration::check& sample : first_checks(cheap_work / total_work_)) {
     calibrated.run_watched(sample.inputs, watcher);
   }
@@ -236,7 +236,7 @@ REQUANT_API double damage_survey::measure_at_outputs(std::span<rounding_site* co
   if (group.front()->is_weights())
     return calibrated_.output_noise(with_rounded_weights(group), checks).contrast().ratio();
   noise_meter meter;
-  rounding_injector injector(group);
+  rounding_injector<> injector(group);
   for (const calibration::check& sample : checks) {
     calibration::compare(sample.outputs, calibrated_.run_watched(sample.inputs, injector), meter);
   }

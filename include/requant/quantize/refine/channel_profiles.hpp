@@ -31,7 +31,7 @@ struct row_quota {
   bool with_extremes = false;  ///< whether the rows that hold each sample's least and greatest are kept too
 };
 
-class channel_watcher final : public value_observer {
+REQUANT_LAZY class channel_watcher final : public value_observer {
  public:
   REQUANT_LAZY channel_watcher(channel_profiles& profiles, row_quota of_sample, std::uint64_t seed)
       : profiles_(profiles), of_sample_(of_sample), random_(seed) {}
@@ -68,7 +68,7 @@ class channel_watcher final : public value_observer {
 REQUANT_LAZY void profile_channels(const refinement_job& job, channel_profiles& profiles, row_quota quota = {}) {
   constexpr double affordable_work = 1.5e11;
   sample_subset samples(job.data, count_within(affordable_work / work_of(job.calibrated), 4, 1024), job.seed);
-  channel_watcher watcher(profiles, {ceil_div(quota.elements, samples.size()), quota.with_extremes}, job.seed);
+  channel_watcher<> watcher(profiles, {ceil_div(quota.elements, samples.size()), quota.with_extremes}, job.seed);
   for (std::size_t index = 0; index < samples.size(); ++index) {
     job.calibrated.run_watched(samples.sample(index), watcher);
     job.calibrated.report("measuring channels", index + 1, samples.size());

@@ -83,7 +83,7 @@ REQUANT_LAZY shape kernel_of(const node_export& out) {
   return {weights.begin() + 1, weights.end() - 1};
 }
 
-inline tensor stored_layout(const tensor& weights) {
+REQUANT_LAZY tensor stored_layout(const tensor& weights) {
   return weights.rank() == 5 ? transposed(weights, {0, 2, 3, 1, 4}) : reshaped(weights, planar(weights.extents()));
 }
 

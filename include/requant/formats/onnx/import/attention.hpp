@@ -55,7 +55,9 @@ class visibility {
   }
 
   /// Keys from `lengths`[B] on are padding.
-  void apply_lengths(value_id lengths) { keep(make_(ops::less::name, {keys(), per_batch(lengths)}), true); }
+  REQUANT_LAZY void apply_lengths(value_id lengths) {
+    keep(make_(ops::less::name, {keys(), per_batch(lengths)}), true);
+  }
 
   /// Query i lies at key `first_position` + i, and sees from `left` keys before that to `right` after; -1 is no limit.
   REQUANT_LAZY void apply_window(value_id first_position, std::int64_t left, std::int64_t right) {
@@ -79,8 +81,10 @@ class visibility {
   }
 
  private:
-  value_id keys() const { return make_.count_to(make_.extent(scores_, 3)); }
-  value_id per_batch(value_id numbers) const { return make_.reshape(numbers, {make_.integers({-1, 1, 1, 1})}); }
+  REQUANT_LAZY value_id keys() const { return make_.count_to(make_.extent(scores_, 3)); }
+  REQUANT_LAZY value_id per_batch(value_id numbers) const {
+    return make_.reshape(numbers, {make_.integers({-1, 1, 1, 1})});
+  }
 
   REQUANT_LAZY void keep(value_id condition, bool may_hide_all) {
     kept_ = kept_ == no_value ? condition : make_(ops::logical_and::name, {kept_, condition});

@@ -132,7 +132,7 @@ class quantized_akida_layer {
     }
   }
 
-  const tensor& next_parameter() { return parameter(in_, next_input_++); }
+  REQUANT_LAZY const tensor& next_parameter() { return parameter(in_, next_input_++); }
 
   REQUANT_LAZY std::vector<float> by_channel(const tensor& numbers) const {
     return to_vector<float>(broadcast_to(flattened(numbers), {layer_.weights.extents().front()}));
