@@ -93,7 +93,7 @@ add_subdirectory(examples/library)
 
 # For a program that links the compiled library, and so runs on every CPU of its family.
 add_library(requant-linked-program INTERFACE)
-target_link_libraries(requant-linked-program INTERFACE requant::compiled requant-strict)
+target_link_libraries(requant-linked-program INTERFACE requant::compiled requant-zlib requant-strict)
 
 # For one that instantiates kernels itself, for this machine's CPU.
 add_library(requant-program INTERFACE)

@@ -316,7 +316,7 @@ void check_runs(const graph& model, const std::vector<std::vector<tensor>>& inpu
   write_compass(model, folder / "again.txt");
   sample_list samples(inputs);
   const graph integers = quantize(model, samples, {.scheme = "w8a16"}).model;
-  CHECK(float_nodes(integers).empty());
+  CHECK(float_nodes(integers, float_use::operands).empty());
   for (const graph& candidate : {model, read_compass(folder / "again.txt"), integers}) {
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       layer_case{.bottoms = inputs[i], .tops = outputs[i]}.check_results(candidate, 2e-3);

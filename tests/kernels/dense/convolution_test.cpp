@@ -52,11 +52,11 @@ struct problem {
   convolution_shape shape;
   dense::input_format input{dtype::uint8, quint<8>::codes, 0};
   dense::output_format output{1, {0, qint<8>::codes}};
-  std::vector<std::byte> x;
-  std::vector<std::int16_t> weights;
-  std::vector<std::int32_t> weight_zeros;
-  std::vector<std::int64_t> bias;
-  std::vector<multiplier> scales;
+  std::vector<std::byte> x{};
+  std::vector<std::int16_t> weights{};
+  std::vector<std::int32_t> weight_zeros{};
+  std::vector<std::int64_t> bias{};
+  std::vector<multiplier> scales{};
   std::size_t threads = 1;
 
   dense::layer layer() const {

@@ -22,7 +22,7 @@ struct problem {
   convolution_shape geometry;
   floats x;
   floats w;
-  floats bias;
+  floats bias{};
   float min = -infinity;
   float max = infinity;
 };
