@@ -3724,7 +3724,7 @@ REQUANT_NOINLINE REQUANT_FLATTEN std::size_t multiply_rows(const tile_job& job, 
   constexpr std::size_t width = panel_columns<Arch>;
   static constexpr std::int32_t zeros[width]{};
   const std::size_t panels = job.columns / width;
-  const std::size_t ragged_batches = ceil_div(job.columns % width, lanes<Arch>);
+  const auto ragged_batches = ceil_div(job.columns % width, lanes<Arch>);
   const std::int32_t* initial = job.initial ? job.initial : zeros;
   const std::size_t initial_step = job.initial ? width : 0;
   const auto upcoming = reinterpret_cast<std::uintptr_t>(job.upcoming ? job.upcoming : job.right);
@@ -10004,8 +10004,9 @@ class strided_copy : public detail::copy_plan {
   /// Copies nothing.
   strided_copy() = default;
 
-  strided_copy(std::size_t element_size, std::span<const std::int64_t> extents,
-               std::span<const std::int64_t> from_strides, std::span<const std::int64_t> to_strides) noexcept
+  REQUANT_LAZY strided_copy(std::size_t element_size, std::span<const std::int64_t> extents,
+                            std::span<const std::int64_t> from_strides,
+                            std::span<const std::int64_t> to_strides) noexcept
       : copy_plan({detail::transposing_copy, detail::run_copy}, element_size, extents, from_strides, to_strides) {}
 };
 
@@ -10733,7 +10734,8 @@ REQUANT_API shared_allowance allowance_for(const std::optional<resource_limits>&
 /// Makes an allowance, which must outlive it, the active one.
 class allowance_use {
  public:
-  explicit allowance_use(const shared_allowance& used) noexcept : outer_(std::exchange(active_allowance(), &used)) {}
+  REQUANT_LAZY explicit allowance_use(const shared_allowance& used) noexcept
+      : outer_(std::exchange(active_allowance(), &used)) {}
   allowance_use(const allowance_use&) = delete;
   allowance_use& operator=(const allowance_use&) = delete;
   ~allowance_use() { active_allowance() = outer_; }
@@ -10765,10 +10767,10 @@ REQUANT_API void set_limits(const resource_limits& limits) noexcept;
 /// or a session that is made meanwhile keeps them.
 class scoped_limits {
  public:
-  explicit scoped_limits(const resource_limits& limits) : own_(detail::allowance_for(limits)) {}
+  REQUANT_LAZY explicit scoped_limits(const resource_limits& limits) : own_(detail::allowance_for(limits)) {}
 
   /// Joins a scope around it or, if there is none, has the default limits to itself.
-  scoped_limits() : own_(detail::allowance_for()) {}
+  REQUANT_LAZY scoped_limits() : own_(detail::allowance_for()) {}
 
  private:
   detail::shared_allowance own_;
@@ -11457,7 +11459,7 @@ class layout_context {
   std::size_t rank() const noexcept { return order_.size(); }
 
   /// The axis of x that the node knew as `axis`.
-  std::int64_t moved(std::int64_t axis) const { return order_[detail::resolve_axis(axis, rank())]; }
+  REQUANT_LAZY std::int64_t moved(std::int64_t axis) const { return order_[detail::resolve_axis(axis, rank())]; }
 
   REQUANT_LAZY shape moved(shape axes) const {
     for (std::int64_t& axis : axes) {
@@ -11474,7 +11476,7 @@ class layout_context {
   }
 
   /// Replaces or adds an input, such as a list of axes.
-  void set_constant(std::size_t index, tensor contents) { new_constants_[index] = std::move(contents); }
+  REQUANT_LAZY void set_constant(std::size_t index, tensor contents) { new_constants_[index] = std::move(contents); }
 
   /// Says that all inputs are data, and may be broadcast. Otherwise only input 0 is.
   void permute_all_inputs() noexcept { permutes_all_ = true; }
@@ -11528,7 +11530,8 @@ class shared_function<Result(Arguments...)> {
     requires(!std::is_same_v<Callable, shared_function>) &&
                 requires(Callable& callable, Arguments... arguments) { callable(arguments...); }
   shared_function(Callable callable)
-      : callable_(detail::share(new Callable(static_cast<Callable&&>(callable)), &detail::destroy_as<Callable>)),
+      : callable_(detail::share(static_cast<void*>(new Callable(static_cast<Callable&&>(callable))),
+                                &detail::destroy_as<Callable>)),
         call_(&call<Callable>) {}
 
   explicit operator bool() const noexcept { return callable_ != nullptr; }
@@ -11827,8 +11830,8 @@ struct operand {
   shared_tensor constant{};  ///< set if the elements are known while planning
 
   std::size_t rank() const noexcept { return extents.size(); }
-  std::size_t size() const { return detail::element_count(extents); }
-  std::size_t bytes() const { return size() * size_of(type); }
+  REQUANT_LAZY std::size_t size() const { return detail::element_count(extents); }
+  REQUANT_LAZY std::size_t bytes() const { return size() * size_of(type); }
 
   /// The scale and zero point of a value that is quantized per tensor.
   REQUANT_LAZY const affine& map() const {
@@ -11870,7 +11873,9 @@ class shape_context {
   /// it, is planned during the run, and again whenever they change.
   virtual const tensor& constant(std::size_t index) = 0;
 
-  std::vector<std::int64_t> integers(std::size_t index) { return detail::to_vector<std::int64_t>(constant(index)); }
+  REQUANT_LAZY std::vector<std::int64_t> integers(std::size_t index) {
+    return detail::to_vector<std::int64_t>(constant(index));
+  }
 
   /// For a quantized value the planner replaces `type` with its storage. An output that is left out is ignored.
   virtual void set_output(std::size_t index, dtype type, shape extents) = 0;
@@ -14875,7 +14880,7 @@ namespace requant::detail {
 /// Zeroed bytes that start on a cache line.
 class aligned_buffer {
  public:
-  explicit aligned_buffer(std::size_t bytes) : lines_(ceil_div(bytes, arena_alignment)), bytes_(bytes) {}
+  REQUANT_LAZY explicit aligned_buffer(std::size_t bytes) : lines_(ceil_div(bytes, arena_alignment)), bytes_(bytes) {}
 
   std::span<std::byte> bytes() noexcept { return {reinterpret_cast<std::byte*>(lines_.items().data()), bytes_}; }
   std::byte* data() noexcept { return bytes().data(); }
@@ -15020,7 +15025,7 @@ struct operator_entry {
 /// library's. It must outlive the plans that are made with it.
 class registry {
  public:
-  bool contains(std::string_view name) const { return find(name) != nullptr; }
+  REQUANT_LAZY bool contains(std::string_view name) const { return find(name) != nullptr; }
 
   /// In alphabetical order.
   REQUANT_LAZY std::vector<std::string_view> names() const {
@@ -15046,7 +15051,7 @@ class registry {
 
   // The rest is for the library's own use.
 
-  REQUANT_NOINLINE void add(const detail::operator_entry& entry) { entries_[entry.name] = entry; }
+  REQUANT_LAZY REQUANT_NOINLINE void add(const detail::operator_entry& entry) { entries_[entry.name] = entry; }
 
   REQUANT_LAZY const detail::operator_entry* find(std::string_view name) const {
     const auto found = entries_.find(name);
@@ -19079,7 +19084,7 @@ struct strided_view {
   shape strides;
   std::int64_t first = 0;
 
-  static strided_view of(const shape& extents) { return {extents, row_major_strides(extents)}; }
+  REQUANT_LAZY static strided_view of(const shape& extents) { return {extents, row_major_strides(extents)}; }
 
   REQUANT_LAZY strided_view transposed(const shape& order) const {
     return {permuted(extents, order), permuted(strides, order), first};
@@ -21729,7 +21734,7 @@ REQUANT_LAZY layer_step plan_integer_layer(plan_context& context, layer_request 
       request.geometry == convolution_shape::matrix_product(rows, depth, channels) && !request.geometry.is_depthwise();
   if (is_matrix_product) request.geometry = convolution_shape::matrix_product(typical_rows(rows), depth, channels);
 
-  const dense_kernels& section = kernels_for<dense_kernels>(context.instruction_set());
+  const auto& section = kernels_for<dense_kernels>(context.instruction_set());
   const auto packed =
       context.memoize(memo_key(request.geometry), [&] { return packed_layer::make(section, context, request); });
   const dense_kernel kernel = is_matrix_product ? section.with_rows(packed->kernel, rows) : packed->kernel;
@@ -27309,7 +27314,7 @@ struct definition<histogram, Lazy> : histogram {
 
  private:
   template <class T, class Locate>
-  step count(Locate locate) const {
+  step count(const Locate& locate) const {
     return [locate, row = bins](const frame& run) {
       const std::span x = run.input<T>(0);
       const std::span counts = run.output<std::int64_t>(0);
@@ -29701,7 +29706,7 @@ class runner {
 
   const graph& model() const noexcept { return *model_; }
 
-  std::vector<tensor> run(std::span<const tensor> inputs) { return run(inputs, settings_.body_watcher); }
+  REQUANT_LAZY std::vector<tensor> run(std::span<const tensor> inputs) { return run(inputs, settings_.body_watcher); }
 
   REQUANT_LAZY std::vector<tensor> run(std::span<const tensor> inputs, observer* watcher) {
     return prepare(inputs).run(inputs, threads_, watcher);
@@ -29981,8 +29986,8 @@ namespace requant::detail {
 
 template <class Section>
 const Section& kernels_for(isa set) noexcept {
-  static constexpr Section best = filled_section<Section, best_arch>();
-  static constexpr Section plain = filled_section<Section, scalar>();
+  static constexpr auto best = filled_section<Section, best_arch>();
+  static constexpr auto plain = filled_section<Section, scalar>();
   return set == isa::scalar ? plain : best;
 }
 
@@ -30543,7 +30548,7 @@ constexpr void fill_section(product_kernels& section) noexcept {
   };
   section.run = [](const dense_kernel& kernel, const product_task& task, const std::byte* packed,
                    std::byte* y) noexcept {
-    const staged& both = kernel.state.as<staged>();
+    const auto& both = kernel.state.as<staged>();
     both.product.run(task, [&](const sum_block& block) { both.stage.store(block, packed, y); });
   };
 }
@@ -30746,10 +30751,10 @@ inline void apply_gate_curve(gate_curve curve, std::span<q16> values) noexcept {
     return q16::of_units(table((x.units + (1 << in) / 2) >> in) << out);
   };
   if (curve.slope_below == q16{} && curve.slope_above == q16{}) {
-    std::transform(values.begin(), values.end(), values.begin(), bend);
+    std::ranges::transform(values, values.begin(), bend);
   } else {
-    std::transform(values.begin(), values.end(), values.begin(),
-                   [&](q16 x) { return bend(x) + x * (x < q16{} ? curve.slope_below : curve.slope_above); });
+    std::ranges::transform(values, values.begin(),
+                           [&](q16 x) { return bend(x) + x * (x < q16{} ? curve.slope_below : curve.slope_above); });
   }
 }
 
@@ -30788,7 +30793,7 @@ namespace requant::detail {
 
 class free_list {
  public:
-  free_list() { add(0, std::numeric_limits<std::size_t>::max()); }
+  REQUANT_LAZY free_list() { add(0, std::numeric_limits<std::size_t>::max()); }
 
   /// Takes the start of the smallest stretch that is long enough, and gives its offset.
   REQUANT_LAZY std::size_t take(std::size_t bytes) {
@@ -31099,7 +31104,7 @@ REQUANT_LAZY operand operand_of_constant(const value& stored) {
   return known;
 }
 
-class node_planner final : public plan_context {
+REQUANT_LAZY class node_planner final : public plan_context {
  public:
   /// `inputs` is empty where an input is left out. The node's state, if any, starts at `state_offset`.
   REQUANT_LAZY node_planner(std::shared_ptr<const graph> model, const node& subject,
@@ -31494,7 +31499,7 @@ class planner {
       }
       inputs.push_back(id == no_value ? std::nullopt : slots_[id].known);
     }
-    node_planner single(part_.model, current, std::move(inputs), result_->settings, result_->state_bytes);
+    node_planner<> single(part_.model, current, std::move(inputs), result_->settings, result_->state_bytes);
     const auto plan_now = [&] {
       single.infer();
       single.prepare();
@@ -31510,7 +31515,7 @@ class planner {
     add_instruction(single);
   }
 
-  REQUANT_LAZY void add_instruction(node_planner& single) {
+  REQUANT_LAZY void add_instruction(node_planner<>& single) {
     instruction& planned = single.planned();
     const node& source = *planned.source;
     const node_requests& requests = single.requests();

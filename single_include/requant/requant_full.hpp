@@ -3724,7 +3724,7 @@ REQUANT_NOINLINE REQUANT_FLATTEN std::size_t multiply_rows(const tile_job& job, 
   constexpr std::size_t width = panel_columns<Arch>;
   static constexpr std::int32_t zeros[width]{};
   const std::size_t panels = job.columns / width;
-  const std::size_t ragged_batches = ceil_div(job.columns % width, lanes<Arch>);
+  const auto ragged_batches = ceil_div(job.columns % width, lanes<Arch>);
   const std::int32_t* initial = job.initial ? job.initial : zeros;
   const std::size_t initial_step = job.initial ? width : 0;
   const auto upcoming = reinterpret_cast<std::uintptr_t>(job.upcoming ? job.upcoming : job.right);
@@ -10004,8 +10004,9 @@ class strided_copy : public detail::copy_plan {
   /// Copies nothing.
   strided_copy() = default;
 
-  strided_copy(std::size_t element_size, std::span<const std::int64_t> extents,
-               std::span<const std::int64_t> from_strides, std::span<const std::int64_t> to_strides) noexcept
+  REQUANT_LAZY strided_copy(std::size_t element_size, std::span<const std::int64_t> extents,
+                            std::span<const std::int64_t> from_strides,
+                            std::span<const std::int64_t> to_strides) noexcept
       : copy_plan({detail::transposing_copy, detail::run_copy}, element_size, extents, from_strides, to_strides) {}
 };
 
@@ -10733,7 +10734,8 @@ REQUANT_API shared_allowance allowance_for(const std::optional<resource_limits>&
 /// Makes an allowance, which must outlive it, the active one.
 class allowance_use {
  public:
-  explicit allowance_use(const shared_allowance& used) noexcept : outer_(std::exchange(active_allowance(), &used)) {}
+  REQUANT_LAZY explicit allowance_use(const shared_allowance& used) noexcept
+      : outer_(std::exchange(active_allowance(), &used)) {}
   allowance_use(const allowance_use&) = delete;
   allowance_use& operator=(const allowance_use&) = delete;
   ~allowance_use() { active_allowance() = outer_; }
@@ -10765,10 +10767,10 @@ REQUANT_API void set_limits(const resource_limits& limits) noexcept;
 /// or a session that is made meanwhile keeps them.
 class scoped_limits {
  public:
-  explicit scoped_limits(const resource_limits& limits) : own_(detail::allowance_for(limits)) {}
+  REQUANT_LAZY explicit scoped_limits(const resource_limits& limits) : own_(detail::allowance_for(limits)) {}
 
   /// Joins a scope around it or, if there is none, has the default limits to itself.
-  scoped_limits() : own_(detail::allowance_for()) {}
+  REQUANT_LAZY scoped_limits() : own_(detail::allowance_for()) {}
 
  private:
   detail::shared_allowance own_;
@@ -11457,7 +11459,7 @@ class layout_context {
   std::size_t rank() const noexcept { return order_.size(); }
 
   /// The axis of x that the node knew as `axis`.
-  std::int64_t moved(std::int64_t axis) const { return order_[detail::resolve_axis(axis, rank())]; }
+  REQUANT_LAZY std::int64_t moved(std::int64_t axis) const { return order_[detail::resolve_axis(axis, rank())]; }
 
   REQUANT_LAZY shape moved(shape axes) const {
     for (std::int64_t& axis : axes) {
@@ -11474,7 +11476,7 @@ class layout_context {
   }
 
   /// Replaces or adds an input, such as a list of axes.
-  void set_constant(std::size_t index, tensor contents) { new_constants_[index] = std::move(contents); }
+  REQUANT_LAZY void set_constant(std::size_t index, tensor contents) { new_constants_[index] = std::move(contents); }
 
   /// Says that all inputs are data, and may be broadcast. Otherwise only input 0 is.
   void permute_all_inputs() noexcept { permutes_all_ = true; }
@@ -11528,7 +11530,8 @@ class shared_function<Result(Arguments...)> {
     requires(!std::is_same_v<Callable, shared_function>) &&
                 requires(Callable& callable, Arguments... arguments) { callable(arguments...); }
   shared_function(Callable callable)
-      : callable_(detail::share(new Callable(static_cast<Callable&&>(callable)), &detail::destroy_as<Callable>)),
+      : callable_(detail::share(static_cast<void*>(new Callable(static_cast<Callable&&>(callable))),
+                                &detail::destroy_as<Callable>)),
         call_(&call<Callable>) {}
 
   explicit operator bool() const noexcept { return callable_ != nullptr; }
@@ -11827,8 +11830,8 @@ struct operand {
   shared_tensor constant{};  ///< set if the elements are known while planning
 
   std::size_t rank() const noexcept { return extents.size(); }
-  std::size_t size() const { return detail::element_count(extents); }
-  std::size_t bytes() const { return size() * size_of(type); }
+  REQUANT_LAZY std::size_t size() const { return detail::element_count(extents); }
+  REQUANT_LAZY std::size_t bytes() const { return size() * size_of(type); }
 
   /// The scale and zero point of a value that is quantized per tensor.
   REQUANT_LAZY const affine& map() const {
@@ -11870,7 +11873,9 @@ class shape_context {
   /// it, is planned during the run, and again whenever they change.
   virtual const tensor& constant(std::size_t index) = 0;
 
-  std::vector<std::int64_t> integers(std::size_t index) { return detail::to_vector<std::int64_t>(constant(index)); }
+  REQUANT_LAZY std::vector<std::int64_t> integers(std::size_t index) {
+    return detail::to_vector<std::int64_t>(constant(index));
+  }
 
   /// For a quantized value the planner replaces `type` with its storage. An output that is left out is ignored.
   virtual void set_output(std::size_t index, dtype type, shape extents) = 0;
@@ -14875,7 +14880,7 @@ namespace requant::detail {
 /// Zeroed bytes that start on a cache line.
 class aligned_buffer {
  public:
-  explicit aligned_buffer(std::size_t bytes) : lines_(ceil_div(bytes, arena_alignment)), bytes_(bytes) {}
+  REQUANT_LAZY explicit aligned_buffer(std::size_t bytes) : lines_(ceil_div(bytes, arena_alignment)), bytes_(bytes) {}
 
   std::span<std::byte> bytes() noexcept { return {reinterpret_cast<std::byte*>(lines_.items().data()), bytes_}; }
   std::byte* data() noexcept { return bytes().data(); }
@@ -15020,7 +15025,7 @@ struct operator_entry {
 /// library's. It must outlive the plans that are made with it.
 class registry {
  public:
-  bool contains(std::string_view name) const { return find(name) != nullptr; }
+  REQUANT_LAZY bool contains(std::string_view name) const { return find(name) != nullptr; }
 
   /// In alphabetical order.
   REQUANT_LAZY std::vector<std::string_view> names() const {
@@ -15046,7 +15051,7 @@ class registry {
 
   // The rest is for the library's own use.
 
-  REQUANT_NOINLINE void add(const detail::operator_entry& entry) { entries_[entry.name] = entry; }
+  REQUANT_LAZY REQUANT_NOINLINE void add(const detail::operator_entry& entry) { entries_[entry.name] = entry; }
 
   REQUANT_LAZY const detail::operator_entry* find(std::string_view name) const {
     const auto found = entries_.find(name);
@@ -19079,7 +19084,7 @@ struct strided_view {
   shape strides;
   std::int64_t first = 0;
 
-  static strided_view of(const shape& extents) { return {extents, row_major_strides(extents)}; }
+  REQUANT_LAZY static strided_view of(const shape& extents) { return {extents, row_major_strides(extents)}; }
 
   REQUANT_LAZY strided_view transposed(const shape& order) const {
     return {permuted(extents, order), permuted(strides, order), first};
@@ -21729,7 +21734,7 @@ REQUANT_LAZY layer_step plan_integer_layer(plan_context& context, layer_request 
       request.geometry == convolution_shape::matrix_product(rows, depth, channels) && !request.geometry.is_depthwise();
   if (is_matrix_product) request.geometry = convolution_shape::matrix_product(typical_rows(rows), depth, channels);
 
-  const dense_kernels& section = kernels_for<dense_kernels>(context.instruction_set());
+  const auto& section = kernels_for<dense_kernels>(context.instruction_set());
   const auto packed =
       context.memoize(memo_key(request.geometry), [&] { return packed_layer::make(section, context, request); });
   const dense_kernel kernel = is_matrix_product ? section.with_rows(packed->kernel, rows) : packed->kernel;
@@ -27309,7 +27314,7 @@ struct definition<histogram, Lazy> : histogram {
 
  private:
   template <class T, class Locate>
-  step count(Locate locate) const {
+  step count(const Locate& locate) const {
     return [locate, row = bins](const frame& run) {
       const std::span x = run.input<T>(0);
       const std::span counts = run.output<std::int64_t>(0);
@@ -29701,7 +29706,7 @@ class runner {
 
   const graph& model() const noexcept { return *model_; }
 
-  std::vector<tensor> run(std::span<const tensor> inputs) { return run(inputs, settings_.body_watcher); }
+  REQUANT_LAZY std::vector<tensor> run(std::span<const tensor> inputs) { return run(inputs, settings_.body_watcher); }
 
   REQUANT_LAZY std::vector<tensor> run(std::span<const tensor> inputs, observer* watcher) {
     return prepare(inputs).run(inputs, threads_, watcher);
@@ -29981,8 +29986,8 @@ namespace requant::detail {
 
 template <class Section>
 const Section& kernels_for(isa set) noexcept {
-  static constexpr Section best = filled_section<Section, best_arch>();
-  static constexpr Section plain = filled_section<Section, scalar>();
+  static constexpr auto best = filled_section<Section, best_arch>();
+  static constexpr auto plain = filled_section<Section, scalar>();
   return set == isa::scalar ? plain : best;
 }
 
@@ -30543,7 +30548,7 @@ constexpr void fill_section(product_kernels& section) noexcept {
   };
   section.run = [](const dense_kernel& kernel, const product_task& task, const std::byte* packed,
                    std::byte* y) noexcept {
-    const staged& both = kernel.state.as<staged>();
+    const auto& both = kernel.state.as<staged>();
     both.product.run(task, [&](const sum_block& block) { both.stage.store(block, packed, y); });
   };
 }
@@ -30746,10 +30751,10 @@ inline void apply_gate_curve(gate_curve curve, std::span<q16> values) noexcept {
     return q16::of_units(table((x.units + (1 << in) / 2) >> in) << out);
   };
   if (curve.slope_below == q16{} && curve.slope_above == q16{}) {
-    std::transform(values.begin(), values.end(), values.begin(), bend);
+    std::ranges::transform(values, values.begin(), bend);
   } else {
-    std::transform(values.begin(), values.end(), values.begin(),
-                   [&](q16 x) { return bend(x) + x * (x < q16{} ? curve.slope_below : curve.slope_above); });
+    std::ranges::transform(values, values.begin(),
+                           [&](q16 x) { return bend(x) + x * (x < q16{} ? curve.slope_below : curve.slope_above); });
   }
 }
 
@@ -30788,7 +30793,7 @@ namespace requant::detail {
 
 class free_list {
  public:
-  free_list() { add(0, std::numeric_limits<std::size_t>::max()); }
+  REQUANT_LAZY free_list() { add(0, std::numeric_limits<std::size_t>::max()); }
 
   /// Takes the start of the smallest stretch that is long enough, and gives its offset.
   REQUANT_LAZY std::size_t take(std::size_t bytes) {
@@ -31099,7 +31104,7 @@ REQUANT_LAZY operand operand_of_constant(const value& stored) {
   return known;
 }
 
-class node_planner final : public plan_context {
+REQUANT_LAZY class node_planner final : public plan_context {
  public:
   /// `inputs` is empty where an input is left out. The node's state, if any, starts at `state_offset`.
   REQUANT_LAZY node_planner(std::shared_ptr<const graph> model, const node& subject,
@@ -31494,7 +31499,7 @@ class planner {
       }
       inputs.push_back(id == no_value ? std::nullopt : slots_[id].known);
     }
-    node_planner single(part_.model, current, std::move(inputs), result_->settings, result_->state_bytes);
+    node_planner<> single(part_.model, current, std::move(inputs), result_->settings, result_->state_bytes);
     const auto plan_now = [&] {
       single.infer();
       single.prepare();
@@ -31510,7 +31515,7 @@ class planner {
     add_instruction(single);
   }
 
-  REQUANT_LAZY void add_instruction(node_planner& single) {
+  REQUANT_LAZY void add_instruction(node_planner<>& single) {
     instruction& planned = single.planned();
     const node& source = *planned.source;
     const node_requests& requests = single.requests();
@@ -32965,7 +32970,7 @@ class graph_editor : public detail::rewriter {
 
   const registry& operators() const noexcept { return operators_; }
 
-  bool has(const node& subject, trait wanted) const { return operators_.has(subject, wanted); }
+  REQUANT_LAZY bool has(const node& subject, trait wanted) const { return operators_.has(subject, wanted); }
 
   /// Whether a value is a plain float, so that moving arithmetic across it changes nothing but rounding.
   bool is_float(value_id id) const { return !(*this)[id].quantized && is_floating((*this)[id].type); }
@@ -33523,7 +33528,7 @@ class open_file {
 
   handle get() const noexcept { return file_; }
   bool is_open() const noexcept { return file_ != no_handle; }
-  bool close() noexcept { return !is_open() || os::close(std::exchange(file_, no_handle)); }
+  REQUANT_LAZY bool close() noexcept { return !is_open() || os::close(std::exchange(file_, no_handle)); }
 
  private:
   handle file_;
@@ -33676,7 +33681,7 @@ class output_file {
 
   REQUANT_API void write(std::uint64_t offset, std::span<const std::byte> bytes);
   REQUANT_LAZY void append(std::span<const std::byte> bytes) { write(size_, bytes); }
-  void append(std::string_view characters) { append(std::as_bytes(std::span(characters))); }
+  REQUANT_LAZY void append(std::string_view characters) { append(std::as_bytes(std::span(characters))); }
 
   /// Ends the writing. Some file systems report a full disk only now. What is to replace a file reaches the disk first.
   REQUANT_API void finish();
@@ -34754,8 +34759,8 @@ struct shard_origin {
   REQUANT_LAZY std::size_t start_of(std::size_t shard_index) const noexcept {
     return static_cast<std::size_t>(std::uint64_t{data_size} * shard_index / count);
   }
-  std::size_t first() const noexcept { return start_of(index); }
-  std::size_t end() const noexcept { return start_of(index + 1); }
+  REQUANT_LAZY std::size_t first() const noexcept { return start_of(index); }
+  REQUANT_LAZY std::size_t end() const noexcept { return start_of(index + 1); }
 };
 
 }  // namespace requant::detail
@@ -35506,16 +35511,20 @@ class fields {
     return within(text("'", key, "'"), [&] { return parse(spelt); });
   }
 
-  std::int64_t integer(std::string_view key) const { return parsed(key, to_integer<>); }
-  std::int64_t integer(std::string_view key, std::int64_t fallback) const { return has(key) ? integer(key) : fallback; }
-  float real(std::string_view key) const { return static_cast<float>(parsed(key, to_real<>)); }
-  float real(std::string_view key, float fallback) const { return has(key) ? real(key) : fallback; }
-  bool flag(std::string_view key) const { return parsed(key, to_flag<>); }
-  bool flag(std::string_view key, bool fallback) const { return has(key) ? flag(key) : fallback; }
+  REQUANT_LAZY std::int64_t integer(std::string_view key) const { return parsed(key, to_integer<>); }
+  REQUANT_LAZY std::int64_t integer(std::string_view key, std::int64_t fallback) const {
+    return has(key) ? integer(key) : fallback;
+  }
+  REQUANT_LAZY float real(std::string_view key) const { return static_cast<float>(parsed(key, to_real<>)); }
+  REQUANT_LAZY float real(std::string_view key, float fallback) const { return has(key) ? real(key) : fallback; }
+  REQUANT_LAZY bool flag(std::string_view key) const { return parsed(key, to_flag<>); }
+  REQUANT_LAZY bool flag(std::string_view key, bool fallback) const { return has(key) ? flag(key) : fallback; }
 
   /// In upper case.
   REQUANT_LAZY std::string word(std::string_view key) const { return spelling::upper(spelling(key)); }
-  std::string word(std::string_view key, const char* fallback) const { return has(key) ? word(key) : fallback; }
+  REQUANT_LAZY std::string word(std::string_view key, const char* fallback) const {
+    return has(key) ? word(key) : fallback;
+  }
 
   /// A `word` that must be one of `allowed`.
   REQUANT_LAZY std::string choice(std::string_view key, const std::vector<std::string_view>& allowed,
@@ -35528,9 +35537,11 @@ class fields {
   // A lone value counts as a list of one.
 
   std::vector<std::string> names(std::string_view key) const { return parsed(key, list_items<>); }
-  std::vector<std::string> words(std::string_view key) const { return list_of(key, spelling::upper<>); }
-  std::vector<std::int64_t> integers(std::string_view key) const { return parsed(key, to_integers<>); }
-  std::vector<std::vector<std::int64_t>> rows(std::string_view key) const { return list_of(key, to_integers<>); }
+  REQUANT_LAZY std::vector<std::string> words(std::string_view key) const { return list_of(key, spelling::upper<>); }
+  REQUANT_LAZY std::vector<std::int64_t> integers(std::string_view key) const { return parsed(key, to_integers<>); }
+  REQUANT_LAZY std::vector<std::vector<std::int64_t>> rows(std::string_view key) const {
+    return list_of(key, to_integers<>);
+  }
 
   REQUANT_LAZY std::vector<float> reals(std::string_view key) const {
     return list_of(key, [](std::string_view item) { return static_cast<float>(to_real(item)); });
@@ -35725,7 +35736,7 @@ struct layer : fields {
     return tops[index];
   }
 
-  bool is_input() const { return spelling::same(type, "Input"); }
+  REQUANT_LAZY bool is_input() const { return spelling::same(type, "Input"); }
   bool has_constant(std::string_view key) const { return constants.contains(key); }
 
   REQUANT_LAZY const stored_constant& stored(std::string_view key) const {
@@ -36614,7 +36625,7 @@ REQUANT_LAZY tensor with_axis_moved(const tensor& source, std::size_t from, std:
 }
 
 /// The slices along one axis of each array in a file. Arrays called "shape", "shape_0", ... are notes, and are skipped.
-class array_slices final : public data_source {
+REQUANT_LAZY class array_slices final : public data_source {
  public:
   /// The arrays come in the order of `wanted` if the file has all those names, and else in the file's.
   REQUANT_LAZY array_slices(const std::filesystem::path& path, std::optional<std::size_t> axis,
@@ -36853,7 +36864,8 @@ REQUANT_LAZY dataset open_arrays(const dataset_request& request, const picture_c
   require(!request.data.empty(), "needs a file of samples");
   dataset opened;
   if (!request.labels.empty()) {
-    opened.labels = std::make_unique<array_slices>(request.labels, request.label_axis, names_of(model, model.outputs));
+    opened.labels =
+        std::make_unique<array_slices<>>(request.labels, request.label_axis, names_of(model, model.outputs));
   }
   if (is_folder(request.data) && changes == picture_changes{} && request.data_axis == 0) {
     opened.samples = std::make_unique<data_files>(model, request.data);
@@ -36861,7 +36873,7 @@ REQUANT_LAZY dataset open_arrays(const dataset_request& request, const picture_c
   }
 
   shared_source samples =
-      std::make_shared<array_slices>(request.data, request.data_axis, names_of(model, model.inputs));
+      std::make_shared<array_slices<>>(request.data, request.data_axis, names_of(model, model.inputs));
   if (changes != picture_changes{}) samples = changed(samples, changes);
   const std::vector<tensor> first = samples->sample(0);
   require(first.size() == model.inputs.size(), samples->name(), ": has ", first.size(), " arrays for the inputs ",
@@ -36988,7 +37000,7 @@ class hit_rate : public labelled_percentage {
 };
 
 /// The mean of a metric that is taken afresh on each sample, or on each output of each sample.
-class mean_metric final : public metric {
+REQUANT_LAZY class mean_metric final : public metric {
  public:
   enum class over : std::uint8_t { samples, outputs };
 
@@ -37024,8 +37036,8 @@ class mean_metric final : public metric {
 };
 
 template <std::derived_from<metric> Metric, class... Settings>
-std::unique_ptr<metric> mean_of(mean_metric::over parts, Settings... settings) {
-  return std::make_unique<mean_metric>(parts, [settings...] { return std::make_unique<Metric>(settings...); });
+std::unique_ptr<metric> mean_of(mean_metric<>::over parts, Settings... settings) {
+  return std::make_unique<mean_metric<>>(parts, [settings...] { return std::make_unique<Metric>(settings...); });
 }
 
 }  // namespace requant::detail
@@ -37302,7 +37314,7 @@ struct decoding {
 
 /// The label has a row (class, left, top, right, bottom[, is ignored]) for each object; a negative class is padding.
 /// The mean is over the classes that the labels hold.
-class mean_average_precision final : public labelled_percentage {
+REQUANT_LAZY class mean_average_precision final : public labelled_percentage {
  public:
   mean_average_precision(const rules& chosen, decoding outputs) : rules_(chosen), decoding_(std::move(outputs)) {}
 
@@ -37443,7 +37455,7 @@ struct class_scores {
   std::size_t classes = 1;
 };
 
-class top_k final : public hit_rate {
+REQUANT_LAZY class top_k final : public hit_rate {
  public:
   explicit top_k(std::size_t k) noexcept : k_(k) {}
 
@@ -37466,7 +37478,7 @@ class top_k final : public hit_rate {
   std::size_t k_;
 };
 
-class agreement final : public hit_rate {
+REQUANT_LAZY class agreement final : public hit_rate {
  public:
   void add(const scored_sample& sample) override {
     const tensor& wanted = expected_of(sample).front();
@@ -37481,7 +37493,7 @@ class agreement final : public hit_rate {
 };
 
 /// For a model whose first output holds the classes that it has chosen.
-class exact_match final : public hit_rate {
+REQUANT_LAZY class exact_match final : public hit_rate {
  public:
   void add(const scored_sample& sample) override {
     const std::vector<std::int64_t> chosen = indices_in(sample.outputs.front(), "the first output");
@@ -37498,7 +37510,7 @@ class exact_match final : public hit_rate {
 };
 
 /// The area under the ROC curve: the chance that a positive outscores a negative, a tie counting half.
-class roc_area final : public metric {
+REQUANT_LAZY class roc_area final : public metric {
  public:
   void add(const scored_sample& sample) override {
     const std::vector<double> scores = to_vector<double>(sample.outputs.front());
@@ -37547,7 +37559,7 @@ namespace requant::detail {
 
 /// The label has a row (x, y, head size) for each joint; a size that is not positive marks a joint that is not
 /// labelled. The first output has a row (x, y) for each joint, or is heat maps in whose pixels the label is measured.
-class correct_keypoints final : public hit_rate {
+REQUANT_LAZY class correct_keypoints final : public hit_rate {
  public:
   correct_keypoints(double share_of_head, channel_axis joints) noexcept : share_(share_of_head), axis_(joints) {}
 
@@ -37600,7 +37612,7 @@ class correct_keypoints final : public hit_rate {
 namespace requant::detail {
 
 /// Joins all outputs of all samples.
-class likeness final : public metric {
+REQUANT_LAZY class likeness final : public metric {
  public:
   enum class measure : std::uint8_t { sqnr, psnr, cosine, rmse, max_error };
 
@@ -37657,7 +37669,7 @@ class likeness final : public metric {
 };
 
 /// How many depths are within a factor of 1.25 of the true one. A true depth that is not positive is unknown.
-class depth_accuracy final : public hit_rate {
+REQUANT_LAZY class depth_accuracy final : public hit_rate {
  public:
   void add(const scored_sample& sample) override {
     constexpr double factor = 1.25;
@@ -37693,7 +37705,7 @@ struct class_layout {
 
 /// The mean intersection over union of the classes that occur, or one class's F1 score. A position whose label is not
 /// a class, such as 255 or -1, is left out.
-class class_overlap final : public labelled_percentage {
+REQUANT_LAZY class class_overlap final : public labelled_percentage {
  public:
   REQUANT_LAZY explicit class_overlap(class_layout layout, std::optional<std::size_t> f1_class = {})
       : layout_(layout), f1_class_(f1_class), tallies_(layout.classes) {}
@@ -37779,7 +37791,7 @@ class class_overlap final : public labelled_percentage {
 namespace requant::detail {
 
 /// exp(the mean of -log softmax(logits)[label]). The logits are [..., tokens, vocabulary].
-class perplexity final : public metric {
+REQUANT_LAZY class perplexity final : public metric {
  public:
   bool lower_is_better() const override { return true; }
 
@@ -37832,7 +37844,7 @@ REQUANT_LAZY token_list tokens_in(const tensor& numbers, std::optional<std::int6
 }
 
 /// All edits over all the labels' tokens.
-class word_error_rate final : public labelled_percentage {
+REQUANT_LAZY class word_error_rate final : public labelled_percentage {
  public:
   explicit word_error_rate(std::optional<std::int64_t> end) noexcept : end_(end) {}
 
@@ -37857,7 +37869,7 @@ class word_error_rate final : public labelled_percentage {
 
 /// Corpus BLEU with one reference and no smoothing: the geometric mean of the clipped n-gram precisions, times
 /// exp(1 - reference length / length) if the output is the shorter.
-class bleu final : public labelled_percentage {
+REQUANT_LAZY class bleu final : public labelled_percentage {
  public:
   bleu(std::size_t longest_gram, std::optional<std::int64_t> end) : end_(end), precisions_(longest_gram) {}
 
@@ -37921,7 +37933,7 @@ namespace requant::detail {
 
 /// Samples 2i and 2i + 1 are a pair, which is accepted if their unit embeddings' squared distance is below a threshold.
 /// The pairs are cut into folds, and each fold is scored at the one of 0, 0.01, ... 3.99 that serves the others best.
-class pair_accuracy final : public labelled_percentage {
+REQUANT_LAZY class pair_accuracy final : public labelled_percentage {
  public:
   enum class order : std::uint8_t {
     plain,    ///< a pair's label is that of its first sample
@@ -38019,7 +38031,7 @@ namespace requant::detail::cfg {
 using adaptation = std::function<void(std::vector<tensor>& outputs, std::vector<tensor>& labels)>;
 
 /// Compass compares with labels only, and gives fractions where the library gives percentages.
-class adapted_metric final : public metric {
+REQUANT_LAZY class adapted_metric final : public metric {
  public:
   REQUANT_LAZY adapted_metric(std::unique_ptr<metric> inner, adaptation adapt)
       : inner_(std::move(inner)), adapt_(std::move(adapt)) {}
@@ -38045,7 +38057,7 @@ class adapted_metric final : public metric {
 };
 
 REQUANT_LAZY std::unique_ptr<metric> adapted(std::unique_ptr<metric> inner, adaptation adapt = {}) {
-  return std::make_unique<adapted_metric>(std::move(inner), std::move(adapt));
+  return std::make_unique<adapted_metric<>>(std::move(inner), std::move(adapt));
 }
 
 template <class Function>
@@ -38154,17 +38166,18 @@ REQUANT_LAZY void add_classification_plugins(metric_catalogue& known) {
   add_alias(known, "F1scoreMetric", "f1($0)", {"NHWC"});
   add_alias(known, "PCKhMetric", "pckh($0)", {"0.5"},
             [](std::vector<tensor>& outputs, std::vector<tensor>&) { std::ranges::reverse(outputs); });
-  add_metric(known, "ROCMetric", "(FOLDS): pair-accuracy; the second half of the samples mirrors the first", {"10"},
-             [](const word_list& given) {
-               return adapted(std::make_unique<pair_accuracy>(count_from(given[0], 2), pair_accuracy::order::mirrored));
-             });
+  add_metric(
+      known, "ROCMetric", "(FOLDS): pair-accuracy; the second half of the samples mirrors the first", {"10"},
+      [](const word_list& given) {
+        return adapted(std::make_unique<pair_accuracy<>>(count_from(given[0], 2), pair_accuracy<>::order::mirrored));
+      });
 }
 
 REQUANT_LAZY void add_likeness_plugins(metric_catalogue& known) {
-  using measure = likeness::measure;
+  using measure = likeness<>::measure;
   const auto add_mean = [&](const char* name, const char* summary, measure kind, const adaptation& adapt) {
     add_metric(known, name, summary, {}, [kind, adapt](const word_list&) {
-      return adapted(mean_of<likeness>(mean_metric::over::outputs, kind), adapt);
+      return adapted(mean_of<likeness<>>(mean_metric<>::over::outputs, kind), adapt);
     });
   };
   add_alias(known, "CosDistanceMetric", "sample-cosine");
@@ -38213,7 +38226,7 @@ REQUANT_LAZY void add_sequence_plugins(metric_catalogue& known) {
                  outputs = {vector_tensor(tokens)};
                  cut_label_to_length(labels);
                };
-               return adapted(mean_of<word_error_rate>(mean_metric::over::samples, std::nullopt), strip);
+               return adapted(mean_of<word_error_rate<>>(mean_metric<>::over::samples, std::nullopt), strip);
              });
   add_alias(known, "IWSLTBLEUMetric", "bleu(4,$0)", {""});
   add_alias(known, "IWSLTBLEU2gramMetric", "bleu(2,$0)", {""});
@@ -39620,8 +39633,10 @@ class node_builder {
 
   value_id input(dtype type = dtype::float32) const { return model_.add_input(name_ + "/input", type, std::nullopt); }
 
-  value_id constant(tensor contents) const { return model_.add_constant(name_ + "/constant", std::move(contents)); }
-  value_id integer(std::int64_t number) const { return constant(scalar_tensor(number)); }
+  REQUANT_LAZY value_id constant(tensor contents) const {
+    return model_.add_constant(name_ + "/constant", std::move(contents));
+  }
+  REQUANT_LAZY value_id integer(std::int64_t number) const { return constant(scalar_tensor(number)); }
   value_id integers(const shape& numbers) const { return constant(vector_tensor(numbers)); }
   value_id real(double number) const { return constant(scalar_tensor(static_cast<float>(number))); }
 
@@ -39643,7 +39658,9 @@ class node_builder {
   }
 
   /// One integer of any type and rank, as an extent.
-  value_id as_extent(value_id number) const { return reshape(cast(number, dtype::int64), {integers({1})}); }
+  REQUANT_LAZY value_id as_extent(value_id number) const {
+    return reshape(cast(number, dtype::int64), {integers({1})});
+  }
 
   /// 0, 1, ..., count - 1
   value_id count_to(value_id count) const { return (*this)(ops::range::name, {integer(0), count, integer(1)}); }
@@ -39744,7 +39761,9 @@ class layer_import : public node_builder {
   }
 
   /// Null unless the bottom is constant.
-  const tensor* bottom_contents(std::size_t index) const { return part_.values[bottom(index)].constant.get(); }
+  REQUANT_LAZY const tensor* bottom_contents(std::size_t index) const {
+    return part_.values[bottom(index)].constant.get();
+  }
 
   /// The layer's constant `key`.
   REQUANT_LAZY value_id stored(std::string_view key) {
@@ -39806,7 +39825,7 @@ class layer_import : public node_builder {
 
   /// The stored numbers of a value, without their scale.
   value_id plain(value_id id) const { return part_.values[id].quantized ? (*this)(ops::identity::name, {id}) : id; }
-  value_id raw(std::size_t index) const { return plain(bottom(index)); }
+  REQUANT_LAZY value_id raw(std::size_t index) const { return plain(bottom(index)); }
 
   // Results.
 
@@ -40819,7 +40838,7 @@ struct layer_comparison {
 };
 
 /// `reference` is the float model that `quantized` was made from, as in `quantize_result`.
-class layer_comparer {
+REQUANT_LAZY class layer_comparer {
  public:
   REQUANT_LAZY layer_comparer(const graph& reference, const graph& quantized, const plan_options& options,
                               const registry& operators)
@@ -41126,7 +41145,7 @@ REQUANT_LAZY class job {
   void compare_layers(const graph& reference, data_source& samples) {
     const std::size_t count = std::min(config_.count("similarity_data_num"), samples.size());
     if (count == 0) return;
-    layer_comparer comparer(reference, result_.model, options_.running, operators_);
+    layer_comparer<> comparer(reference, result_.model, options_.running, operators_);
     for (std::size_t index = 0; index < count; ++index) {
       comparer.add(samples.sample(index));
     }
@@ -41405,7 +41424,7 @@ class export_context {
     return source.outputs[index];
   }
 
-  const value& input(std::size_t index) const { return model.values[input_id(index)]; }
+  REQUANT_LAZY const value& input(std::size_t index) const { return model.values[input_id(index)]; }
   const value& output(std::size_t index = 0) const { return model.values[output_id(index)]; }
 
   /// The elements of an input that must be constant.
@@ -41414,7 +41433,7 @@ class export_context {
     return *input(index).constant;
   }
 
-  shape integers(std::size_t index) const { return to_vector<std::int64_t>(constant(index)); }
+  REQUANT_LAZY shape integers(std::size_t index) const { return to_vector<std::int64_t>(constant(index)); }
 
   /// The shape of an input whose rank must be known. It may hold `dynamic_extent`.
   REQUANT_LAZY const shape& extents(std::size_t index) const {
@@ -41486,9 +41505,11 @@ class node_export : public export_context {
   }
 
   /// From input 0 to output 0.
-  layer& add(std::string type) const { return add(std::move(type), {bottom(0)}, {top()}); }
+  REQUANT_LAZY layer& add(std::string type) const { return add(std::move(type), {bottom(0)}, {top()}); }
 
-  void add_reshape(const port& from, const port& to) const { writer_.add_reshape(source.name + "/Reshape", from, to); }
+  REQUANT_LAZY void add_reshape(const port& from, const port& to) const {
+    writer_.add_reshape(source.name + "/Reshape", from, to);
+  }
 
   /// `from` in another shape, by way of a Reshape layer if it needs one.
   REQUANT_LAZY port reshaped(const port& from, const shape& extents) const {
@@ -42416,7 +42437,7 @@ struct wanted_statistics {
   std::map<std::string, std::size_t, std::less<>> channels{};  ///< how many there are, by the name of a value
 };
 
-class statistics_collector final : public value_observer {
+REQUANT_LAZY class statistics_collector final : public value_observer {
  public:
   explicit statistics_collector(wanted_statistics wanted = {}) : wanted_(std::move(wanted)) {}
 
@@ -42447,7 +42468,7 @@ class statistics_collector final : public value_observer {
 class watched_model {
  public:
   REQUANT_LAZY watched_model(graph model, const plan_options& options, const registry& operators)
-      : runner_(runner::observed(std::move(model), options, operators, *relay_)) {}
+      : relay_(std::make_unique<relay>()), runner_(runner::observed(std::move(model), options, operators, *relay_)) {}
 
   const graph& model() const noexcept { return runner_.model(); }
 
@@ -42459,7 +42480,7 @@ class watched_model {
   /// Whether a run depends on the runs before it.
   REQUANT_LAZY bool has_state(std::span<const tensor> inputs) { return runner_.prepare(inputs).code().state_bytes > 0; }
 
-  void reset() { runner_.reset(); }
+  REQUANT_LAZY void reset() { runner_.reset(); }
 
  private:
   struct relay final : observer {
@@ -42468,7 +42489,7 @@ class watched_model {
     void finished(const instruction& done, const frame& operands) override { target->finished(done, operands); }
   };
 
-  std::unique_ptr<relay> relay_ = std::make_unique<relay>();
+  std::unique_ptr<relay> relay_;
   runner runner_;
 };
 
@@ -42554,7 +42575,7 @@ class calibration {
   }
 
  private:
-  watched_model watched(graph model) const { return {std::move(model), options_.running, operators_}; }
+  REQUANT_LAZY watched_model watched(graph model) const { return {std::move(model), options_.running, operators_}; }
 
   /// A misspelt layer is reported here, before the samples run.
   REQUANT_API watched_model prepare(graph model, data_source* data);
@@ -43289,7 +43310,7 @@ struct row_quota {
   bool with_extremes = false;  ///< whether the rows that hold each sample's least and greatest are kept too
 };
 
-class channel_watcher final : public value_observer {
+REQUANT_LAZY class channel_watcher final : public value_observer {
  public:
   REQUANT_LAZY channel_watcher(channel_profiles& profiles, row_quota of_sample, std::uint64_t seed)
       : profiles_(profiles), of_sample_(of_sample), random_(seed) {}
@@ -43326,7 +43347,7 @@ class channel_watcher final : public value_observer {
 REQUANT_LAZY void profile_channels(const refinement_job& job, channel_profiles& profiles, row_quota quota = {}) {
   constexpr double affordable_work = 1.5e11;
   sample_subset samples(job.data, count_within(affordable_work / work_of(job.calibrated), 4, 1024), job.seed);
-  channel_watcher watcher(profiles, {ceil_div(quota.elements, samples.size()), quota.with_extremes}, job.seed);
+  channel_watcher<> watcher(profiles, {ceil_div(quota.elements, samples.size()), quota.with_extremes}, job.seed);
   for (std::size_t index = 0; index < samples.size(); ++index) {
     job.calibrated.run_watched(samples.sample(index), watcher);
     job.calibrated.report("measuring channels", index + 1, samples.size());
@@ -48010,10 +48031,10 @@ REQUANT_API std::optional<sample_kind> sample_kind_of(const std::filesystem::pat
        ".mat .mkv .mov .mp3 .mp4 .nii .oga .ogg .opus .pb .pbm .pcm .pgm .pickle .pkl .pnm .ppm .pt .raw .sph .tga .tif"
        " .tiff .webm .webp .wma .yuv "});
   const std::string word = detail::text(" ", detail::extension_of(file), " ");
-  const auto found = std::ranges::find_if(
-      extensions, [&](std::string_view list) { return list.find(word) != std::string_view::npos; });
-  if (found == extensions.end()) return std::nullopt;
-  return static_cast<sample_kind>(found - extensions.begin());
+  for (std::size_t kind = 0; kind < extensions.size(); ++kind) {
+    if (extensions[kind].find(word) != std::string_view::npos) return static_cast<sample_kind>(kind);
+  }
+  return std::nullopt;
 }
 
 REQUANT_API sample_listing list_samples(const std::vector<std::filesystem::path>& paths, file_order order,
@@ -49048,49 +49069,49 @@ REQUANT_LAZY detection::decoding decoding_from(const word_list& arguments) {
 
 REQUANT_LAZY void add_class_metrics(metric_catalogue& known) {
   add_metric(known, "top", "(K): labels among the K highest scores; also top1, top5, ...", {"1"},
-             [](const word_list& given) { return std::make_unique<top_k>(count_from(given[0], 1)); });
+             [](const word_list& given) { return std::make_unique<top_k<>>(count_from(given[0], 1)); });
   add_metric(known, "accuracy", "chosen classes that are the label's", {},
-             [](const word_list&) { return std::make_unique<exact_match>(); });
+             [](const word_list&) { return std::make_unique<exact_match<>>(); });
   add_metric(known, "agreement", "highest scores that are also the expected output's", {},
-             [](const word_list&) { return std::make_unique<agreement>(); });
+             [](const word_list&) { return std::make_unique<agreement<>>(); });
   add_metric(known, "roc-auc", "the area under the ROC curve", {},
-             [](const word_list&) { return std::make_unique<roc_area>(); });
+             [](const word_list&) { return std::make_unique<roc_area<>>(); });
   add_metric(known, "pair-accuracy", "(FOLDS): pairs of embeddings told apart", {"10"}, [](const word_list& given) {
-    return std::make_unique<pair_accuracy>(count_from(given[0], 2), pair_accuracy::order::plain);
+    return std::make_unique<pair_accuracy<>>(count_from(given[0], 2), pair_accuracy<>::order::plain);
   });
   add_metric(known, "miou", "(LAYOUT): mean intersection over union", {"NHWC"},
-             [](const word_list& given) { return std::make_unique<class_overlap>(class_layout_called(given[0])); });
+             [](const word_list& given) { return std::make_unique<class_overlap<>>(class_layout_called(given[0])); });
   add_metric(known, "f1", "(LAYOUT, CLASS): one class's F1 score", {"NHWC", "1"}, [](const word_list& given) {
-    return std::make_unique<class_overlap>(class_layout_called(given[0]), count_from(given[1], 0));
+    return std::make_unique<class_overlap<>>(class_layout_called(given[0]), count_from(given[1], 0));
   });
 }
 
 REQUANT_LAZY void add_likeness_metrics(metric_catalogue& known) {
-  using measure = likeness::measure;
-  using over = mean_metric::over;
+  using measure = likeness<>::measure;
+  using over = mean_metric<>::over;
   const auto joined = [](measure kind) {
-    return [kind](const word_list&) { return std::make_unique<likeness>(kind); };
+    return [kind](const word_list&) { return std::make_unique<likeness<>>(kind); };
   };
   add_metric(known, "sqnr", "signal to noise, all samples joined", {}, joined(measure::sqnr));
   add_metric(known, "cosine", "the cosine, all samples joined", {}, joined(measure::cosine));
   add_metric(known, "rmse", "the root of the mean squared error", {}, joined(measure::rmse));
   add_metric(known, "max-error", "the largest absolute error", {}, joined(measure::max_error));
   add_metric(known, "sample-cosine", "the mean of each sample's cosine", {},
-             [](const word_list&) { return mean_of<likeness>(over::samples, measure::cosine); });
+             [](const word_list&) { return mean_of<likeness<>>(over::samples, measure::cosine); });
   add_metric(known, "output-cosine", "the mean of the cosine of each output of each sample", {},
-             [](const word_list&) { return mean_of<likeness>(over::outputs, measure::cosine); });
+             [](const word_list&) { return mean_of<likeness<>>(over::outputs, measure::cosine); });
   add_metric(known, "psnr", "(PEAK): the mean of each sample's peak signal to noise", {"1"},
              [](const word_list& given) {
-               return mean_of<likeness>(over::samples, measure::psnr, spelling::number_within(given[0], 1e-30, 1e30));
+               return mean_of<likeness<>>(over::samples, measure::psnr, spelling::number_within(given[0], 1e-30, 1e30));
              });
   add_metric(known, "delta1", "depths within a factor of 1.25, averaged over samples", {},
-             [](const word_list&) { return mean_of<depth_accuracy>(over::samples); });
+             [](const word_list&) { return mean_of<depth_accuracy<>>(over::samples); });
 }
 
 REQUANT_LAZY void add_place_metrics(metric_catalogue& known) {
   const auto precision = [](const detection::rules& rules) {
     return [rules](const word_list& given) {
-      return std::make_unique<detection::mean_average_precision>(rules, decoding_from(given));
+      return std::make_unique<detection::mean_average_precision<>>(rules, decoding_from(given));
     };
   };
   add_metric(known, "voc-map", "(DECODER, SCORE, OVERLAP): mean average precision at an overlap of 0.5",
@@ -49099,19 +49120,19 @@ REQUANT_LAZY void add_place_metrics(metric_catalogue& known) {
              {"boxes", "0.001", "0.45"}, precision(detection::coco_rules));
   add_metric(known, "pckh", "(SHARE, LAYOUT): keypoints within a share of the head's size", {"0.5", "NHWC"},
              [](const word_list& given) {
-               return std::make_unique<correct_keypoints>(spelling::number_within(given[0], 0.0, 100.0),
-                                                          channel_axis_called(given[1]));
+               return std::make_unique<correct_keypoints<>>(spelling::number_within(given[0], 0.0, 100.0),
+                                                            channel_axis_called(given[1]));
              });
 }
 
 REQUANT_LAZY void add_sequence_metrics(metric_catalogue& known) {
   add_metric(known, "perplexity", "of the label's tokens under the logits", {},
-             [](const word_list&) { return std::make_unique<perplexity>(); });
+             [](const word_list&) { return std::make_unique<perplexity<>>(); });
   add_metric(known, "wer", "(END): the word error rate over tokens", {""},
-             [](const word_list& given) { return std::make_unique<word_error_rate>(optional_token(given[0])); });
+             [](const word_list& given) { return std::make_unique<word_error_rate<>>(optional_token(given[0])); });
   add_metric(known, "bleu", "(ORDER, END): corpus BLEU over tokens", {"4", ""}, [](const word_list& given) {
-    return std::make_unique<bleu>(static_cast<std::size_t>(spelling::number_within(given[0], 1, 16)),
-                                  optional_token(given[1]));
+    return std::make_unique<bleu<>>(static_cast<std::size_t>(spelling::number_within(given[0], 1, 16)),
+                                    optional_token(given[1]));
   });
 }
 
@@ -49328,7 +49349,7 @@ class markup {
   markup() = default;
 
   // NOLINTBEGIN(google-explicit-constructor): text is escaped wherever it is passed as markup
-  markup(const char* words) : markup(std::string(words)) {}
+  REQUANT_LAZY markup(const char* words) : markup(std::string(words)) {}
 
   REQUANT_LAZY markup(const std::string& words) {
     for (const char letter : words) {
@@ -49909,7 +49930,7 @@ REQUANT_API model_report make_report(const quantize_result& result, data_source&
   report.float_ms = in_float.total();
   report.integer_ms = in_integers.total();
 
-  detail::layer_comparer comparer(result.reference, result.model, options.running, operators);
+  detail::layer_comparer<> comparer(result.reference, result.model, options.running, operators);
   for (std::size_t index = 0; index < report.samples; ++index) {
     comparer.add(data.sample(index));
   }
@@ -52478,7 +52499,7 @@ inline void reset(arena& memory = static_arena) noexcept { memory.has_history = 
     for (const value_id id : subject.inputs) {
       inputs.push_back(id == no_value ? std::nullopt : std::optional(operand_of(id)));
     }
-    node_planner context(model_, subject, std::move(inputs), settings_);
+    node_planner<> context(model_, subject, std::move(inputs), settings_);
     context.infer();
     layer_writer writer(*model_, subject, context, *settings_.operators);
     rule_for(subject, *settings_.operators)(writer);
@@ -57277,7 +57298,7 @@ sample_record record_samples(watched_model& reference, data_source& data, std::s
                              const wanted_statistics& wanted, std::optional<check_limit> limit,
                              const Progress& progress) {
   sample_record record{.has_extremes = wanted.recent};
-  statistics_collector collector(wanted);
+  statistics_collector<> collector(wanted);
   for (std::size_t index = first; index < end; ++index) {
     check_sample ran{checked_sample(data, index, reference.model())};
     if (index == first) record.is_stream = reference.has_state(ran.inputs);
@@ -58320,7 +58341,7 @@ REQUANT_API std::optional<std::vector<operand>> infer_node(const graph& model, c
                                                            std::vector<std::optional<operand>> inputs,
                                                            const registry& operators, folding folds) {
   const planning_settings settings{.operators = &operators, .plan = plan_region};
-  node_planner single({std::shared_ptr<void>(), &model}, subject, std::move(inputs), settings);
+  node_planner<> single({std::shared_ptr<void>(), &model}, subject, std::move(inputs), settings);
   const auto infer = [&] {
     single.infer();
     if (folds == folding::on && single.has_constant_inputs()) {
@@ -58543,12 +58564,12 @@ class node_facts {
   }
 
   /// An axis of input 0, which may count from the end.
-  std::size_t resolved(std::int64_t position) const { return resolve_axis(position, axes(0).size()); }
+  REQUANT_LAZY std::size_t resolved(std::int64_t position) const { return resolve_axis(position, axes(0).size()); }
 
-  extent unknown() const { return symbols.add(); }
+  REQUANT_LAZY extent unknown() const { return symbols.add(); }
 
   /// An extent that is worked out from others, which `is_fixed` says are all fixed.
-  extent fixed_if(bool is_fixed) const { return is_fixed ? as_noted() : unknown(); }
+  REQUANT_LAZY extent fixed_if(bool is_fixed) const { return is_fixed ? as_noted() : unknown(); }
 
   /// An element as an extent.
   extent extent_in(const element& wanted) const { return wanted && wanted->factor >= 0 ? *wanted : unknown(); }
@@ -63044,7 +63065,7 @@ REQUANT_LAZY shape kernel_of(const node_export& out) {
   return {weights.begin() + 1, weights.end() - 1};
 }
 
-inline tensor stored_layout(const tensor& weights) {
+REQUANT_LAZY tensor stored_layout(const tensor& weights) {
   return weights.rank() == 5 ? transposed(weights, {0, 2, 3, 1, 4}) : reshaped(weights, planar(weights.extents()));
 }
 
@@ -63056,7 +63077,7 @@ REQUANT_LAZY void write_convolution(node_export& out) {
   layer& added = add_sliding(out, is_depthwise ? "DepthwiseConv" : "Convolution", window);
   added.set("group", groups);
   if (is_depthwise) added.set("multiplier", out.top().extents.back() / groups);
-  write_parameters(out, added, stored_layout);
+  write_parameters(out, added, stored_layout<>);
 }
 
 REQUANT_LAZY void write_transposed(node_export& out) {
@@ -66103,7 +66124,7 @@ REQUANT_API void calibration::smooth() {
   if (changed.empty()) return;
   reference_ = watched(std::move(model));
   if (!asks_for(options_, calibrator_needs::histogram)) return;
-  statistics_collector collector({.histograms = true});
+  statistics_collector<> collector({.histograms = true});
   for (const check& sample : checks()) {
     run_watched(sample.inputs, collector);
   }
@@ -66632,7 +66653,7 @@ REQUANT_API std::function<double(double)> function_of_body(const graph& body, co
 namespace requant::detail {
 
 /// Measures the rounding of the sites' values without changing the run.
-class own_noise_observer final : public value_observer {
+REQUANT_LAZY class own_noise_observer final : public value_observer {
  public:
   REQUANT_LAZY explicit own_noise_observer(std::span<rounding_site> sites) {
     for (rounding_site& site : sites) {
@@ -66656,7 +66677,7 @@ class own_noise_observer final : public value_observer {
 };
 
 /// Rounds the values of some sites, and lets the run go on from there.
-class rounding_injector final : public value_observer {
+REQUANT_LAZY class rounding_injector final : public value_observer {
  public:
   REQUANT_LAZY explicit rounding_injector(std::span<rounding_site* const> sites) {
     for (const rounding_site* site : sites) {
@@ -66711,7 +66732,7 @@ REQUANT_LAZY int bits_for_fast_sums(const value& quantized) {
 REQUANT_API damage_survey::damage_survey(calibration& calibrated, const graph& quantized)
     : calibrated_(calibrated), total_work_(work_of(calibrated)) {
   find_sites(quantized);
-  own_noise_observer watcher(sites_);
+  own_noise_observer<> watcher(sites_);
   for (const calibration::check& sample : first_checks(cheap_work / total_work_)) {
     calibrated.run_watched(sample.inputs, watcher);
   }
@@ -66845,7 +66866,7 @@ REQUANT_API double damage_survey::measure_at_outputs(std::span<rounding_site* co
   if (group.front()->is_weights())
     return calibrated_.output_noise(with_rounded_weights(group), checks).contrast().ratio();
   noise_meter meter;
-  rounding_injector injector(group);
+  rounding_injector<> injector(group);
   for (const calibration::check& sample : checks) {
     calibration::compare(sample.outputs, calibrated_.run_watched(sample.inputs, injector), meter);
   }
@@ -68510,7 +68531,7 @@ class tape {
 
   REQUANT_LAZY void add_node(const node& current) {
     bound_node bound = bind(current);
-    node_planner single(model_, current, operands_of(bound), settings_);
+    node_planner<> single(model_, current, operands_of(bound), settings_);
     single.infer();
     const auto changes = [](const variable* input) { return input != nullptr && !input->is_constant; };
     const bool has_changing_weights = is_layer(current, *model_, bound.operators) &&
@@ -68559,7 +68580,7 @@ class tape {
   }
 
   /// The interpreter's own step, pointed at the tape's values.
-  REQUANT_LAZY action interpreted(node_planner& single, const bound_node& bound) {
+  REQUANT_LAZY action interpreted(node_planner<>& single, const bound_node& bound) {
     if (single.requests().is_view) {
       return [&x = *bound.input(0).contents, &y = *bound.output().contents] {
         std::ranges::copy(x.bytes(), y.bytes().begin());
@@ -69707,7 +69728,7 @@ REQUANT_API std::optional<shape> transposed_by(const graph_editor& edit, value_i
   if (source == nullptr || !has_form(*source, 1)) return std::nullopt;
   const std::optional<quantization>& quantized = edit[source->inputs[0]].quantized;
   if (quantized != edit[id].quantized || (quantized && !quantized->is_per_tensor())) return std::nullopt;
-  const shape order = source->as<ops::transpose>().perm.value_or(shape{});
+  shape order = source->as<ops::transpose>().perm.value_or(shape{});
   if (order.empty() || !std::ranges::is_permutation(order, first_axes(order.size()))) return std::nullopt;
   return order;
 }
@@ -70378,7 +70399,9 @@ class visibility {
   }
 
   /// Keys from `lengths`[B] on are padding.
-  void apply_lengths(value_id lengths) { keep(make_(ops::less::name, {keys(), per_batch(lengths)}), true); }
+  REQUANT_LAZY void apply_lengths(value_id lengths) {
+    keep(make_(ops::less::name, {keys(), per_batch(lengths)}), true);
+  }
 
   /// Query i lies at key `first_position` + i, and sees from `left` keys before that to `right` after; -1 is no limit.
   REQUANT_LAZY void apply_window(value_id first_position, std::int64_t left, std::int64_t right) {
@@ -70402,8 +70425,10 @@ class visibility {
   }
 
  private:
-  value_id keys() const { return make_.count_to(make_.extent(scores_, 3)); }
-  value_id per_batch(value_id numbers) const { return make_.reshape(numbers, {make_.integers({-1, 1, 1, 1})}); }
+  REQUANT_LAZY value_id keys() const { return make_.count_to(make_.extent(scores_, 3)); }
+  REQUANT_LAZY value_id per_batch(value_id numbers) const {
+    return make_.reshape(numbers, {make_.integers({-1, 1, 1, 1})});
+  }
 
   REQUANT_LAZY void keep(value_id condition, bool may_hide_all) {
     kept_ = kept_ == no_value ? condition : make_(ops::logical_and::name, {kept_, condition});
@@ -72236,7 +72261,7 @@ class quantized_akida_layer {
     }
   }
 
-  const tensor& next_parameter() { return parameter(in_, next_input_++); }
+  REQUANT_LAZY const tensor& next_parameter() { return parameter(in_, next_input_++); }
 
   REQUANT_LAZY std::vector<float> by_channel(const tensor& numbers) const {
     return to_vector<float>(broadcast_to(flattened(numbers), {layer_.weights.extents().front()}));

@@ -23,8 +23,11 @@ skip() {
 }
 
 # Every instruction with a VEX or an EVEX prefix starts with v or k, but for those of BMI.
+# objdump takes minutes over thousands of sections, so the linker joins them first.
 count_new_instructions() {
-  objdump --disassemble --no-show-raw-insn "$1" |
+  echo 'SECTIONS { .text : { *(.text .text.*) } }' >joined.ld
+  ld --relocatable --force-group-allocation --script joined.ld "$1" -o joined
+  objdump --disassemble --no-show-raw-insn joined |
     grep -cP ':\t(v[a-z]|k[a-z]|(andn|bextr|blsi|blsmsk|blsr|bzhi|mulx|pdep|pext|rorx|sarx|shlx|shrx)\s)' || true
 }
 

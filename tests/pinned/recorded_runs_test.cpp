@@ -12,6 +12,7 @@
 #include <requant/data/numpy/array_file.hpp>
 #include <requant/runtime/isas.hpp>
 #include <requant/runtime/rq.hpp>
+#include <requant/runtime/runner.hpp>
 #include <requant/runtime/session.hpp>
 
 #include "generated/networks.hpp"

@@ -153,10 +153,10 @@ REQUANT_API std::optional<sample_kind> sample_kind_of(const std::filesystem::pat
        ".mat .mkv .mov .mp3 .mp4 .nii .oga .ogg .opus .pb .pbm .pcm .pgm .pickle .pkl .pnm .ppm .pt .raw .sph .tga .tif"
        " .tiff .webm .webp .wma .yuv "});
   const std::string word = detail::text(" ", detail::extension_of(file), " ");
-  const auto found = std::ranges::find_if(
-      extensions, [&](std::string_view list) { return list.find(word) != std::string_view::npos; });
-  if (found == extensions.end()) return std::nullopt;
-  return static_cast<sample_kind>(found - extensions.begin());
+  for (std::size_t kind = 0; kind < extensions.size(); ++kind) {
+    if (extensions[kind].find(word) != std::string_view::npos) return static_cast<sample_kind>(kind);
+  }
+  return std::nullopt;
 }
 
 REQUANT_API sample_listing list_samples(const std::vector<std::filesystem::path>& paths, file_order order,

@@ -36,7 +36,8 @@ class shared_function<Result(Arguments...)> {
     requires(!std::is_same_v<Callable, shared_function>) &&
                 requires(Callable& callable, Arguments... arguments) { callable(arguments...); }
   shared_function(Callable callable)
-      : callable_(detail::share(new Callable(static_cast<Callable&&>(callable)), &detail::destroy_as<Callable>)),
+      : callable_(detail::share(static_cast<void*>(new Callable(static_cast<Callable&&>(callable))),
+                                &detail::destroy_as<Callable>)),
         call_(&call<Callable>) {}
 
   explicit operator bool() const noexcept { return callable_ != nullptr; }

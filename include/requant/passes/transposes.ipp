@@ -19,7 +19,7 @@ REQUANT_API std::optional<shape> transposed_by(const graph_editor& edit, value_i
   if (source == nullptr || !has_form(*source, 1)) return std::nullopt;
   const std::optional<quantization>& quantized = edit[source->inputs[0]].quantized;
   if (quantized != edit[id].quantized || (quantized && !quantized->is_per_tensor())) return std::nullopt;
-  const shape order = source->as<ops::transpose>().perm.value_or(shape{});
+  shape order = source->as<ops::transpose>().perm.value_or(shape{});
   if (order.empty() || !std::ranges::is_permutation(order, first_axes(order.size()))) return std::nullopt;
   return order;
 }

@@ -275,7 +275,7 @@ REQUANT_NOINLINE REQUANT_FLATTEN std::size_t multiply_rows(const tile_job& job, 
   constexpr std::size_t width = panel_columns<Arch>;
   static constexpr std::int32_t zeros[width]{};
   const std::size_t panels = job.columns / width;
-  const std::size_t ragged_batches = ceil_div(job.columns % width, lanes<Arch>);
+  const auto ragged_batches = ceil_div(job.columns % width, lanes<Arch>);
   const std::int32_t* initial = job.initial ? job.initial : zeros;
   const std::size_t initial_step = job.initial ? width : 0;
   const auto upcoming = reinterpret_cast<std::uintptr_t>(job.upcoming ? job.upcoming : job.right);

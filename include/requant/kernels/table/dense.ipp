@@ -66,7 +66,7 @@ constexpr void fill_section(product_kernels& section) noexcept {
   };
   section.run = [](const dense_kernel& kernel, const product_task& task, const std::byte* packed,
                    std::byte* y) noexcept {
-    const staged& both = kernel.state.as<staged>();
+    const auto& both = kernel.state.as<staged>();
     both.product.run(task, [&](const sum_block& block) { both.stage.store(block, packed, y); });
   };
 }

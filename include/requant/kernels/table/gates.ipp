@@ -32,10 +32,10 @@ inline void apply_gate_curve(gate_curve curve, std::span<q16> values) noexcept {
     return q16::of_units(table((x.units + (1 << in) / 2) >> in) << out);
   };
   if (curve.slope_below == q16{} && curve.slope_above == q16{}) {
-    std::transform(values.begin(), values.end(), values.begin(), bend);
+    std::ranges::transform(values, values.begin(), bend);
   } else {
-    std::transform(values.begin(), values.end(), values.begin(),
-                   [&](q16 x) { return bend(x) + x * (x < q16{} ? curve.slope_below : curve.slope_above); });
+    std::ranges::transform(values, values.begin(),
+                           [&](q16 x) { return bend(x) + x * (x < q16{} ? curve.slope_below : curve.slope_above); });
   }
 }
 

@@ -8,8 +8,8 @@ namespace requant::detail {
 
 template <class Section>
 const Section& kernels_for(isa set) noexcept {
-  static constexpr Section best = filled_section<Section, best_arch>();
-  static constexpr Section plain = filled_section<Section, scalar>();
+  static constexpr auto best = filled_section<Section, best_arch>();
+  static constexpr auto plain = filled_section<Section, scalar>();
   return set == isa::scalar ? plain : best;
 }
 

@@ -115,7 +115,7 @@ REQUANT_LAZY layer_step plan_integer_layer(plan_context& context, layer_request 
       request.geometry == convolution_shape::matrix_product(rows, depth, channels) && !request.geometry.is_depthwise();
   if (is_matrix_product) request.geometry = convolution_shape::matrix_product(typical_rows(rows), depth, channels);
 
-  const dense_kernels& section = kernels_for<dense_kernels>(context.instruction_set());
+  const auto& section = kernels_for<dense_kernels>(context.instruction_set());
   const auto packed =
       context.memoize(memo_key(request.geometry), [&] { return packed_layer::make(section, context, request); });
   const dense_kernel kernel = is_matrix_product ? section.with_rows(packed->kernel, rows) : packed->kernel;

@@ -42,7 +42,7 @@ struct definition<histogram, Lazy> : histogram {
 
  private:
   template <class T, class Locate>
-  step count(Locate locate) const {
+  step count(const Locate& locate) const {
     return [locate, row = bins](const frame& run) {
       const std::span x = run.input<T>(0);
       const std::span counts = run.output<std::int64_t>(0);

@@ -95,7 +95,7 @@ REQUANT_LAZY void write_convolution(node_export& out) {
   layer& added = add_sliding(out, is_depthwise ? "DepthwiseConv" : "Convolution", window);
   added.set("group", groups);
   if (is_depthwise) added.set("multiplier", out.top().extents.back() / groups);
-  write_parameters(out, added, stored_layout);
+  write_parameters(out, added, stored_layout<>);
 }
 
 REQUANT_LAZY void write_transposed(node_export& out) {
