@@ -45,7 +45,7 @@ macro(_requant_find_component component)
 endmacro()
 
 set(_requant_components ${requant_FIND_COMPONENTS})
-if(NOT _requant_components MATCHES "kernels|runtime|requant|compiled")
+if(NOT "${_requant_components}" MATCHES "kernels|runtime|requant|compiled")
   list(APPEND _requant_components requant)
 endif()
 
