@@ -87,6 +87,8 @@ if(NOT MSVC)
     -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion -Wold-style-cast
     $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic -Wno-ignored-attributes -Wno-restrict>
     $<$<BOOL:${REQUANT_WARNINGS_AS_ERRORS}>:-Werror>)
+  # GCC spends an eighth of its time collecting garbage, unless it may hold 2 GB first.
+  target_compile_options(requant-strict INTERFACE $<$<CXX_COMPILER_ID:GNU>:--param=ggc-min-heapsize=2000000>)
 endif()
 
 add_subdirectory(examples/library)

@@ -32,6 +32,11 @@ add_executable(requant-cli ${sources})
 set_target_properties(requant-cli PROPERTIES OUTPUT_NAME requant UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 set_source_files_properties(main.cpp stb.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(stb.cpp PROPERTIES COMPILE_OPTIONS -w)
+if(NOT MSVC AND CMAKE_BUILD_TYPE STREQUAL Release) # only stb has hot loops
+  target_compile_options(requant-cli PRIVATE -O1)
+  set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+  set_property(SOURCE stb.cpp APPEND PROPERTY COMPILE_OPTIONS -O2)
+endif()
 target_link_libraries(requant-cli PRIVATE requant-linked-program CLI11::CLI11 requant::stb requant::csv requant::sndfile)
 add_dependencies(requant-cli requant-compiled_shared) # so that all that is installed has been built
 

@@ -1,24 +1,36 @@
 # The compiled library: the definitions that REQUANT_SEPARATE_COMPILATION leaves out of a program's own files.
 include(kernels.cmake)
 
-# None of these files has flags for a CPU, so any of them may give the linker its copy of an inline function.
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_library(requant-objects OBJECT ${sources})
-set_target_properties(requant-objects PROPERTIES POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON)
-target_compile_definitions(requant-objects PRIVATE REQUANT_SEPARATE_COMPILATION)
-target_compile_options(requant-objects PRIVATE $<$<CXX_COMPILER_ID:GNU,Clang>:-fno-semantic-interposition>)
-target_link_libraries(requant-objects PRIVATE requant requant-zlib requant-strict)
+# The sources of a part are compiled as one, since each would spend a third of its time on what they share. A part takes
+# well under a minute, so an edit rebuilds quickly. What runs once for a model is optimised less than the rest.
+#
+# No part has flags for a CPU, so any of them may give the linker its copy of an inline function.
+function(add_part name optimisation)
+  set(part requant-part-${name})
+  add_library(${part} OBJECT ${ARGN})
+  set_source_files_properties(${ARGN} PROPERTIES UNITY_GROUP ${name})
+  set_target_properties(${part} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP
+    POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON)
+  target_compile_definitions(${part} PRIVATE REQUANT_SEPARATE_COMPILATION)
+  target_compile_options(${part} PRIVATE
+    $<$<CXX_COMPILER_ID:GNU,Clang>:-fno-semantic-interposition $<$<CONFIG:Release>:${optimisation}>>)
+  target_link_libraries(${part} PRIVATE requant requant-zlib requant-strict)
+  set_property(GLOBAL APPEND PROPERTY REQUANT_PARTS ${part})
+endfunction()
 
-# What runs once for a model is optimised less, which saves much of the time to compile. The hot loops are elsewhere.
-if(NOT MSVC AND CMAKE_BUILD_TYPE STREQUAL Release)
-  set_source_files_properties(analysis.cpp evaluate.cpp files.cpp lowering.cpp model_files.cpp onnx_reader.cpp passes.cpp
-    quantize.cpp targets.cpp PROPERTIES COMPILE_OPTIONS -O1)
-  set_source_files_properties(builtin_operators.cpp compass_job.cpp compass_reader.cpp compass_writer.cpp
-    onnx_import_rules.cpp writers.cpp PROPERTIES COMPILE_OPTIONS -O0)
-endif()
+# The most optimised come first, since the linker keeps the first copy that it meets.
+add_part(runtime -O2 runtime.cpp builtin_operators.cpp)
+add_part(layers -O2 ops_arithmetic.cpp ops_linear.cpp ops_pooling.cpp ops_recurrent.cpp)
+add_part(other_operators -O2 ops_movement.cpp ops_reduction.cpp ops_vision.cpp)
+add_part(calibration -O2 calibrate.cpp refine.cpp learned.cpp matrices.cpp)
+add_part(passes -O1 analysis.cpp passes.cpp lowering.cpp targets.cpp)
+add_part(quantizer -O1 files.cpp onnx_reader.cpp model_files.cpp evaluate.cpp quantize.cpp)
+add_part(formats -O0 onnx_import_rules.cpp writers.cpp compass_reader.cpp compass_writer.cpp compass_job.cpp)
 
 function(add_compiled_library name type)
-  add_library(requant-${name} ${type} $<TARGET_OBJECTS:requant-objects>)
+  get_property(objects GLOBAL PROPERTY REQUANT_PARTS)
+  list(TRANSFORM objects REPLACE ".+" "$<TARGET_OBJECTS:\\0>")
+  add_library(requant-${name} ${type} ${objects})
   add_library(requant::${name} ALIAS requant-${name})
   add_kernel_tables(requant-${name})
   set_target_properties(requant-${name} PROPERTIES EXPORT_NAME ${name} WINDOWS_EXPORT_ALL_SYMBOLS ON)

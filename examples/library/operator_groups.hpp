@@ -1,4 +1,4 @@
-// The built-in operators, in groups that take about as long to compile. Each has a source file, ops_<group>.cpp.
+// The built-in operators, in groups. Each has a source file, ops_<group>.cpp.
 #pragma once
 
 #include <requant/runtime/registry.hpp>

@@ -6,7 +6,10 @@ if(NOT REQUANT_BUILD_FUZZERS)
   return()
 endif()
 
-target_compile_options(requant-objects PRIVATE -fsanitize=fuzzer-no-link)
+get_property(parts GLOBAL PROPERTY REQUANT_PARTS)
+foreach(part IN LISTS parts)
+  target_compile_options(${part} PRIVATE -fsanitize=fuzzer-no-link)
+endforeach()
 
 # Makes a program for each of the targets that targets/GROUP.cpp defines.
 function(add_fuzzers group)
