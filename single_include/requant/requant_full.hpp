@@ -43636,7 +43636,7 @@ class graph_walk {
 }  // namespace requant::detail
 
 // ---- requant/quantize/refine/matrices.hpp ----
-// Matrices for the refinements. Eigen does the heavy work, behind the few functions that matrices.ipp defines.
+// Matrices for the refinements. The heavy work is behind the few functions that matrices.ipp defines.
 
 #include <algorithm>
 #include <cmath>
@@ -66408,7 +66408,7 @@ REQUANT_API bool fuse_padding(node& root, graph_editor& edit) {
 }  // namespace requant::detail
 
 // ---- requant/quantize/refine/matrices.ipp ----
-// All of the library's use of Eigen.
+// The matrices' heavy work, and all of the library's use of Eigen.
 
 #include <Eigen/Cholesky>
 #include <Eigen/Core>
@@ -66433,15 +66433,35 @@ auto rounded_in_eigen(const Array& reals, affine map, code_range codes) {
   return (reals * (1 / step)).rint().max(steps_to(codes.min)).min(steps_to(codes.max)) * step;
 }
 
+/// The library's own kernel has the CPU's best instructions, where Eigen has only those of the compiler's flags. In its
+/// row-major terms, the columns of `right` are the inputs and the rows of `left` the weights.
 REQUANT_API matrix product(matrix_view left, matrix_view right) {
   matrix result{left.rows, right.cols};
-  written_by_eigen(result).noalias() = in_eigen(left) * in_eigen(right);
+  if (result.numbers.empty() || left.cols == 0) return result;
+  if (right.stride != right.rows) return product(left, copy_of(right));
+
+  const auto count = [](matrix_index index) { return static_cast<std::size_t>(index); };
+  const auto elements = [&](matrix_view x) { return std::span(x.first, count((x.cols - 1) * x.stride + x.rows)); };
+  const auto geometry = convolution_shape::matrix_product(count(right.cols), count(left.cols), count(left.rows));
+  const float_layer kernel = kernels_for<float_dense_kernels>(isa::best).choose(geometry, {});
+  std::vector<float> packed(kernel.packed_size);
+  std::vector<float> scratch(kernel.scratch_size);
+  kernel.pack({.elements = elements(left), .output_stride = 1, .term_stride = count(left.stride)}, packed);
+  kernel.run(elements(right), packed, result.numbers, scratch);
   return result;
 }
 
 REQUANT_API matrix lower_gram(matrix_view x) {
+  constexpr matrix_index band = 32;  // rows that are computed together, as far as the diagonal
+  const matrix transposed = transpose(x);
   matrix gram{x.rows, x.rows};
-  written_by_eigen(gram).selfadjointView<Eigen::Lower>().rankUpdate(in_eigen(x));
+  for (matrix_index first = 0; first < x.rows; first += band) {
+    const matrix_index rows = std::min(band, x.rows - first);
+    gram.place(first, 0, product(x.row_range(first, rows), transposed.view().col_range(0, first + rows)));
+  }
+  for (matrix_index j = 0; j < gram.cols; ++j) {
+    std::fill_n(gram.col(j).begin(), j, 0.0F);
+  }
   return gram;
 }
 

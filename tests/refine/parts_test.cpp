@@ -54,6 +54,18 @@ TEST_CASE("parts of matrices are multiplied, and a system is solved") {
   CHECK(detail::lower_gram(part).numbers == numbers{10, 14, 0, 20});
   CHECK(detail::product(part.col_range(0, 0), part.row_range(0, 0)).numbers == numbers{0, 0, 0, 0});
 
+  // Several bands of rows and slices of terms. With x(i, j) = i + 1, the sum over j is 300 (i + 1) (k + 1).
+  detail::matrix ramp{70, 300};
+  for (std::size_t index = 0; index < ramp.numbers.size(); ++index) {
+    ramp.numbers[index] = static_cast<float>(index % 70 + 1);
+  }
+  const detail::matrix gram = detail::lower_gram(ramp);
+  for (int i = 0; i < 70; ++i) {
+    for (int k = 0; k < 70; ++k) {
+      REQUIRE(gram(i, k) == (k <= i ? static_cast<float>(300 * (i + 1) * (k + 1)) : 0));
+    }
+  }
+
   detail::matrix system{2, 2, {4, 2, 0, 17}};  // L L' for L = [2 0; 1 4]
   REQUIRE(detail::factorise(system));
   detail::matrix sums{2, 1, {8, 36}};

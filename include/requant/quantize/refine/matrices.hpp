@@ -1,4 +1,4 @@
-// Matrices for the refinements. Eigen does the heavy work, behind the few functions that matrices.ipp defines.
+// Matrices for the refinements. The heavy work is behind the few functions that matrices.ipp defines.
 #pragma once
 
 #include <algorithm>
