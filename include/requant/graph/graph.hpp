@@ -45,7 +45,7 @@ struct graph {
     std::vector<value_id> inputs{};
     std::vector<value_id> outputs{};
     attribute_map attributes{};
-    std::vector<graph> bodies{};  ///< branches and loop bodies{}; they see only what is passed to their inputs
+    std::vector<graph> bodies{};  ///< branches and loop bodies; they see only what is passed to their inputs
 
     bool has_input(std::size_t index) const noexcept { return index < inputs.size() && inputs[index] != no_value; }
     bool has_output(std::size_t index) const noexcept { return index < outputs.size() && outputs[index] != no_value; }
