@@ -20,7 +20,7 @@ namespace requant::bench {
 /// Work that is ready to be timed. `run` owns its buffers.
 struct contender {
   std::function<void()> run;
-  std::string label;  ///< the kernel that was chosen, where there is a choice
+  std::string label{};  ///< the kernel that was chosen, where there is a choice
 };
 
 /// Becomes KERNEL/SHAPE/TYPES/RUNNER. The runner is an instruction set of this library's, or a peer.
