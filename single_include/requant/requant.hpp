@@ -29616,7 +29616,9 @@ class missing_operators {
     return missing;
   }
 
-  void add(const std::string& op, const std::string& node_name) { first_users_.try_emplace(op, node_name); }
+  REQUANT_LAZY void add(const std::string& op, const std::string& node_name) {
+    first_users_.try_emplace(op, node_name);
+  }
 
   /// Lists them all. It is empty if there are none.
   REQUANT_LAZY std::string message() const {
@@ -31538,7 +31540,9 @@ class planner {
     result_->instructions.push_back(std::move(planned));
   }
 
-  location hold(const shared_tensor& contents) { return locate_constant(*result_->constants.emplace_back(contents)); }
+  REQUANT_LAZY location hold(const shared_tensor& contents) {
+    return locate_constant(*result_->constants.emplace_back(contents));
+  }
 
   REQUANT_LAZY void share_buffer(value_id follower, value_id leader) {
     slots_[follower].buffer = slots_[leader].buffer;

@@ -29616,7 +29616,9 @@ class missing_operators {
     return missing;
   }
 
-  void add(const std::string& op, const std::string& node_name) { first_users_.try_emplace(op, node_name); }
+  REQUANT_LAZY void add(const std::string& op, const std::string& node_name) {
+    first_users_.try_emplace(op, node_name);
+  }
 
   /// Lists them all. It is empty if there are none.
   REQUANT_LAZY std::string message() const {
@@ -31538,7 +31540,9 @@ class planner {
     result_->instructions.push_back(std::move(planned));
   }
 
-  location hold(const shared_tensor& contents) { return locate_constant(*result_->constants.emplace_back(contents)); }
+  REQUANT_LAZY location hold(const shared_tensor& contents) {
+    return locate_constant(*result_->constants.emplace_back(contents));
+  }
 
   REQUANT_LAZY void share_buffer(value_id follower, value_id leader) {
     slots_[follower].buffer = slots_[leader].buffer;
@@ -33407,9 +33411,6 @@ REQUANT_API sample_listing list_samples(const std::vector<std::filesystem::path>
 #include <vector>
 
 namespace requant {
-namespace detail {
-class sample_file;
-}  // namespace detail
 
 /// The samples of .npy and .npz files, one file after another, read as they are asked for.
 ///
@@ -33428,10 +33429,6 @@ class data_files final : public data_source {
   /// Every file is checked now, so that a bad one is refused before any work is done.
   REQUANT_API data_files(const sample_listing& listed, std::vector<fed_input> inputs);
 
-  data_files(data_files&&) noexcept;
-  data_files& operator=(data_files&&) noexcept;
-  ~data_files() override;
-
   std::string name() const override { return name_; }
   std::size_t size() const override { return starts_.back(); }
   std::vector<tensor> sample(std::size_t index) override;
@@ -33440,14 +33437,10 @@ class data_files final : public data_source {
   REQUANT_API std::size_t file_of(std::size_t index) const;
 
  private:
-  /// One file is open at a time, however many there are.
-  REQUANT_API void open(std::size_t index);
-
   std::string name_;
-  std::vector<fed_input> inputs_;
-  std::vector<std::filesystem::path> files_;
-  std::vector<std::size_t> starts_{0};  ///< the number of each file's first sample, then the total
-  std::unique_ptr<detail::sample_file> open_file_;
+  shared_function<std::unique_ptr<data_source>(std::size_t file)> open_;
+  std::vector<std::size_t> starts_{0};      ///< the number of each file's first sample, then the total
+  std::unique_ptr<data_source> open_file_;  ///< one at a time, however many there are
   std::size_t open_index_ = 0;
 };
 
@@ -33918,10 +33911,11 @@ class feedback {
   std::vector<tensor> state_;
 };
 
-/// Samples whose carried inputs are what `model` computed from the samples before: the states to calibrate on.
-class carried_data final : public data_source {
+namespace detail {
+
+REQUANT_LAZY class carried_samples final : public data_source {
  public:
-  REQUANT_LAZY carried_data(data_source& samples, session& model, const std::vector<carry>& carried)
+  carried_samples(data_source& samples, session& model, const std::vector<carry>& carried)
       : samples_(&samples), loop_(model, carried) {}
 
   std::string name() const override { return samples_->name(); }
@@ -33945,6 +33939,12 @@ class carried_data final : public data_source {
   feedback loop_;
   std::size_t next_ = 0;
 };
+
+}  // namespace detail
+
+/// Samples whose carried inputs are what `model` computed from the samples before: the states to calibrate on. Make it
+/// as `carried_data(samples, model, carried)`.
+using carried_data = detail::carried_samples<>;
 
 }  // namespace requant
 
@@ -35536,7 +35536,7 @@ class fields {
 
   // A lone value counts as a list of one.
 
-  std::vector<std::string> names(std::string_view key) const { return parsed(key, list_items<>); }
+  REQUANT_LAZY std::vector<std::string> names(std::string_view key) const { return parsed(key, list_items<>); }
   REQUANT_LAZY std::vector<std::string> words(std::string_view key) const { return list_of(key, spelling::upper<>); }
   REQUANT_LAZY std::vector<std::int64_t> integers(std::string_view key) const { return parsed(key, to_integers<>); }
   REQUANT_LAZY std::vector<std::vector<std::int64_t>> rows(std::string_view key) const {
@@ -38899,7 +38899,7 @@ class configuration {
   const scoped_value& scoped(std::string_view name) const { return values_.at(name); }
   const std::string& operator[](std::string_view name) const { return scoped(name).usual; }
   bool flag(std::string_view name) const { return (*this)[name] == "true"; }
-  std::size_t count(std::string_view name) const { return spelling::number<std::size_t>((*this)[name]); }
+  REQUANT_LAZY std::size_t count(std::string_view name) const { return spelling::number<std::size_t>((*this)[name]); }
 
   REQUANT_LAZY const std::string& of(const layer& subject, std::string_view name) const {
     const auto found = overrides_.find({subject.name, name});
@@ -39631,14 +39631,16 @@ class node_builder {
     return model_.nodes.emplace_back(std::move(added)).outputs;
   }
 
-  value_id input(dtype type = dtype::float32) const { return model_.add_input(name_ + "/input", type, std::nullopt); }
+  REQUANT_LAZY value_id input(dtype type = dtype::float32) const {
+    return model_.add_input(name_ + "/input", type, std::nullopt);
+  }
 
   REQUANT_LAZY value_id constant(tensor contents) const {
     return model_.add_constant(name_ + "/constant", std::move(contents));
   }
   REQUANT_LAZY value_id integer(std::int64_t number) const { return constant(scalar_tensor(number)); }
   value_id integers(const shape& numbers) const { return constant(vector_tensor(numbers)); }
-  value_id real(double number) const { return constant(scalar_tensor(static_cast<float>(number))); }
+  REQUANT_LAZY value_id real(double number) const { return constant(scalar_tensor(static_cast<float>(number))); }
 
   REQUANT_LAZY value_id cast(value_id x, dtype type) const {
     return (*this)(ops::cast::name, {x}, {{"to", static_cast<std::int64_t>(type)}});
@@ -39663,7 +39665,9 @@ class node_builder {
   }
 
   /// 0, 1, ..., count - 1
-  value_id count_to(value_id count) const { return (*this)(ops::range::name, {integer(0), count, integer(1)}); }
+  REQUANT_LAZY value_id count_to(value_id count) const {
+    return (*this)(ops::range::name, {integer(0), count, integer(1)});
+  }
 
   REQUANT_LAZY value_id concat(std::vector<value_id> parts, std::int64_t axis = 0) const {
     return parts.size() == 1 ? parts.front() : (*this)(ops::concat::name, std::move(parts), {{"axis", axis}});
@@ -39677,7 +39681,9 @@ class node_builder {
   REQUANT_LAZY value_id transpose(value_id x, shape order) const {
     return (*this)(ops::transpose::name, {x}, {{"perm", std::move(order)}});
   }
-  value_id unsqueeze(value_id x, const shape& axes) const { return (*this)(ops::unsqueeze::name, {x, integers(axes)}); }
+  REQUANT_LAZY value_id unsqueeze(value_id x, const shape& axes) const {
+    return (*this)(ops::unsqueeze::name, {x, integers(axes)});
+  }
 
   REQUANT_LAZY value_id slice(value_id x, std::int64_t axis, value_id start, value_id end,
                               value_id stride = no_value) const {
@@ -41338,7 +41344,7 @@ struct export_setting {
 
 class network_writer {
  public:
-  network_writer(const graph& source, export_setting& shared) : model(source), setting(shared) {}
+  REQUANT_LAZY network_writer(const graph& source, export_setting& shared) : model(source), setting(shared) {}
 
   const graph& model;
   export_setting& setting;
@@ -41351,7 +41357,7 @@ class network_writer {
   }
 
   bool has_port(value_id id) const { return ports_.contains(id); }
-  void set_port(value_id id, port described) { ports_[id] = std::move(described); }
+  REQUANT_LAZY void set_port(value_id id, port described) { ports_[id] = std::move(described); }
 
   /// The tensor that holds a value. A constant gets its layer when it is first asked for.
   REQUANT_LAZY const port& port_for(value_id id) {
@@ -42106,7 +42112,7 @@ struct layer_pattern {
   std::string wording;
 
   /// A table that stands for one function also goes by that function's type.
-  bool operator()(const node& layer) const {
+  REQUANT_LAZY bool operator()(const node& layer) const {
     const auto is_type = [&](const node& subject) { return spelling::plain(subject.op) == spelling::plain(wording); };
     const bool is_one_function = layer.is<ops::table>() && !layer.bodies.empty() && layer.bodies[0].nodes.size() == 1;
     return fits_wildcards(wording, layer.name) || is_type(layer) ||
@@ -48070,9 +48076,9 @@ REQUANT_LAZY shape sample_extents(const value& input, const shape& stored) {
 }
 
 /// One file's arrays, matched with a model's inputs.
-class sample_file {
+REQUANT_LAZY class sample_file final : public data_source {
  public:
-  REQUANT_LAZY sample_file(const std::filesystem::path& path, const std::vector<fed_input>& inputs) {
+  sample_file(const std::filesystem::path& path, const std::vector<fed_input>& inputs) : name_(path.string()) {
     const array_file file(path);
     const std::vector<std::string>& names = file.names();
     const auto is_named_optional = [&](const fed_input& fed) {
@@ -48098,9 +48104,10 @@ class sample_file {
     if (size_ == 0) size_ = count_samples_of_any(file);
   }
 
-  std::size_t size() const noexcept { return size_; }
+  std::string name() const override { return name_; }
+  std::size_t size() const override { return size_; }
 
-  REQUANT_LAZY std::vector<tensor> sample(std::size_t index) {
+  std::vector<tensor> sample(std::size_t index) override {
     std::vector<tensor> tensors;
     for (feed& source : feeds_) {
       if (!source.array) {
@@ -48124,7 +48131,7 @@ class sample_file {
     std::string place{};
   };
 
-  REQUANT_LAZY void add_array(const value& input, const array_file& file, std::size_t index) {
+  void add_array(const value& input, const array_file& file, std::size_t index) {
     stored_array array = file.open(index);
     within(file.place(index), [&] {
       const shape extents = sample_extents(input, array.extents());
@@ -48136,24 +48143,27 @@ class sample_file {
   }
 
   /// A model that needs no array still runs once for each sample in the file.
-  REQUANT_LAZY static std::size_t count_samples_of_any(const array_file& file) {
+  static std::size_t count_samples_of_any(const array_file& file) {
     const shape extents = file.open(0).extents();
     require(!extents.empty() && extents.front() > 0, file.place(0), ": holds no samples");
     return static_cast<std::size_t>(extents.front());
   }
 
+  std::string name_;
   std::vector<feed> feeds_;
   std::size_t size_ = 0;
 };
 
 }  // namespace detail
 
-REQUANT_API data_files::data_files(const sample_listing& listed, std::vector<fed_input> inputs)
-    : name_(listed.name), inputs_(std::move(inputs)) {
+REQUANT_API data_files::data_files(const sample_listing& listed, std::vector<fed_input> inputs) : name_(listed.name) {
   detail::require(listed.kind == sample_kind::arrays, name_, ": has no .npy or .npz file");
-  for (const sample_listing::file& file : listed.files) {
-    files_.push_back(file.path);
-    open(files_.size() - 1);
+  open_ = [files = listed.files, fed = std::move(inputs)](std::size_t file) {
+    return std::make_unique<detail::sample_file<>>(files[file].path, fed);
+  };
+  for (std::size_t file = 0; file < listed.files.size(); ++file) {
+    open_file_ = open_(file);
+    open_index_ = file;
     starts_.push_back(starts_.back() + open_file_->size());
   }
 }
@@ -48165,24 +48175,18 @@ REQUANT_API data_files::data_files(const graph& model, const std::vector<std::fi
 REQUANT_API data_files::data_files(const graph& model, const std::filesystem::path& path)
     : data_files(model, std::vector{path}, {}) {}
 
-REQUANT_API_MEMBER data_files::data_files(data_files&&) noexcept = default;
-REQUANT_API_MEMBER data_files& data_files::operator=(data_files&&) noexcept = default;
-REQUANT_API_MEMBER data_files::~data_files() = default;
-
 REQUANT_API_MEMBER std::vector<tensor> data_files::sample(std::size_t index) {
   detail::require(index < size(), name_, ": has no sample ", index);
   const std::size_t file = file_of(index);
-  if (file != open_index_) open(file);
+  if (file != open_index_) {
+    open_file_ = open_(file);
+    open_index_ = file;
+  }
   return open_file_->sample(index - starts_[file]);
 }
 
 REQUANT_API std::size_t data_files::file_of(std::size_t index) const {
   return static_cast<std::size_t>(std::ranges::upper_bound(starts_, index) - starts_.begin()) - 1;
-}
-
-REQUANT_API void data_files::open(std::size_t index) {
-  open_file_ = std::make_unique<detail::sample_file>(files_[index], inputs_);
-  open_index_ = index;
 }
 
 }  // namespace requant
@@ -53293,7 +53297,7 @@ namespace requant::detail::onnx {
 
 class graph_builder {
  public:
-  explicit graph_builder(const registry& operators) : operators_(operators) {}
+  REQUANT_LAZY explicit graph_builder(const registry& operators) : operators_(operators) {}
 
   graph model;
 
@@ -53327,7 +53331,7 @@ class graph_builder {
     return noted == ranks_.end() ? std::nullopt : std::optional(noted->second);
   }
 
-  void note_rank(value_id id, std::size_t known) { ranks_[id] = known; }
+  REQUANT_LAZY void note_rank(value_id id, std::size_t known) { ranks_[id] = known; }
 
  private:
   const registry& operators_;
@@ -56377,7 +56381,7 @@ namespace detail {
 /// Those become BufferTempConv.
 class stream_converter {
  public:
-  stream_converter(graph& model, const registry& operators) : edit_(model, operators) {}
+  REQUANT_LAZY stream_converter(graph& model, const registry& operators) : edit_(model, operators) {}
 
   REQUANT_LAZY void convert(std::int64_t time_axis) {
     for (const value_id id : edit_.model().inputs) {
@@ -58572,7 +58576,9 @@ class node_facts {
   REQUANT_LAZY extent fixed_if(bool is_fixed) const { return is_fixed ? as_noted() : unknown(); }
 
   /// An element as an extent.
-  extent extent_in(const element& wanted) const { return wanted && wanted->factor >= 0 ? *wanted : unknown(); }
+  REQUANT_LAZY extent extent_in(const element& wanted) const {
+    return wanted && wanted->factor >= 0 ? *wanted : unknown();
+  }
 
   static constexpr std::int64_t longest_list = 2 * max_rank;
 
@@ -62910,7 +62916,9 @@ struct layer_window {
     return (outputs - 1) * strides[axis] + reach(axis) - inputs - pads[axis];
   }
 
-  attribute_map attributes() const { return {{"strides", strides}, {"dilations", dilations}, {"pads", pads}}; }
+  REQUANT_LAZY attribute_map attributes() const {
+    return {{"strides", strides}, {"dilations", dilations}, {"pads", pads}};
+  }
 
   /// The window of a layer that does not name its kernel, which is left at one tap.
   REQUANT_LAZY static layer_window without_kernel(const layer& source, std::size_t axes) {
@@ -67254,7 +67262,7 @@ REQUANT_LAZY float slope_at(double x, function_ref<double(double)> function) {
 /// Remembers the slopes of a function, since a rounded input has few distinct numbers.
 class slope_cache {
  public:
-  explicit slope_cache(std::function<double(double)> function) : function_(std::move(function)) {}
+  REQUANT_LAZY explicit slope_cache(std::function<double(double)> function) : function_(std::move(function)) {}
 
   REQUANT_LAZY float at(float x) {
     constexpr std::uint32_t golden_ratio = 0x9E3779B9;
@@ -72605,7 +72613,7 @@ class mask_splitter {
   }
 
  private:
-  bool always_hides(value_id id) const { return edit_.scalar(id) && hides_(*edit_.scalar(id)); }
+  REQUANT_LAZY bool always_hides(value_id id) const { return edit_.scalar(id) && hides_(*edit_.scalar(id)); }
 
   REQUANT_LAZY parts split_constant(value_id id) {
     tensor finite = converted(*edit_.constant(id), dtype::float32);

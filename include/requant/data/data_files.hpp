@@ -10,11 +10,9 @@
 #include <requant/data/model_inputs.hpp>
 #include <requant/data/sample_files.hpp>
 #include <requant/graph/data_source.hpp>
+#include <requant/graph/shared_function.hpp>
 
 namespace requant {
-namespace detail {
-class sample_file;
-}  // namespace detail
 
 /// The samples of .npy and .npz files, one file after another, read as they are asked for.
 ///
@@ -33,10 +31,6 @@ class data_files final : public data_source {
   /// Every file is checked now, so that a bad one is refused before any work is done.
   REQUANT_API data_files(const sample_listing& listed, std::vector<fed_input> inputs);
 
-  data_files(data_files&&) noexcept;
-  data_files& operator=(data_files&&) noexcept;
-  ~data_files() override;
-
   std::string name() const override { return name_; }
   std::size_t size() const override { return starts_.back(); }
   std::vector<tensor> sample(std::size_t index) override;
@@ -45,14 +39,10 @@ class data_files final : public data_source {
   REQUANT_API std::size_t file_of(std::size_t index) const;
 
  private:
-  /// One file is open at a time, however many there are.
-  REQUANT_API void open(std::size_t index);
-
   std::string name_;
-  std::vector<fed_input> inputs_;
-  std::vector<std::filesystem::path> files_;
-  std::vector<std::size_t> starts_{0};  ///< the number of each file's first sample, then the total
-  std::unique_ptr<detail::sample_file> open_file_;
+  shared_function<std::unique_ptr<data_source>(std::size_t file)> open_;
+  std::vector<std::size_t> starts_{0};      ///< the number of each file's first sample, then the total
+  std::unique_ptr<data_source> open_file_;  ///< one at a time, however many there are
   std::size_t open_index_ = 0;
 };
 

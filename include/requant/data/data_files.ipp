@@ -27,9 +27,9 @@ REQUANT_LAZY shape sample_extents(const value& input, const shape& stored) {
 }
 
 /// One file's arrays, matched with a model's inputs.
-class sample_file {
+REQUANT_LAZY class sample_file final : public data_source {
  public:
-  REQUANT_LAZY sample_file(const std::filesystem::path& path, const std::vector<fed_input>& inputs) {
+  sample_file(const std::filesystem::path& path, const std::vector<fed_input>& inputs) : name_(path.string()) {
     const array_file file(path);
     const std::vector<std::string>& names = file.names();
     const auto is_named_optional = [&](const fed_input& fed) {
@@ -55,9 +55,10 @@ class sample_file {
     if (size_ == 0) size_ = count_samples_of_any(file);
   }
 
-  std::size_t size() const noexcept { return size_; }
+  std::string name() const override { return name_; }
+  std::size_t size() const override { return size_; }
 
-  REQUANT_LAZY std::vector<tensor> sample(std::size_t index) {
+  std::vector<tensor> sample(std::size_t index) override {
     std::vector<tensor> tensors;
     for (feed& source : feeds_) {
       if (!source.array) {
@@ -81,7 +82,7 @@ class sample_file {
     std::string place{};
   };
 
-  REQUANT_LAZY void add_array(const value& input, const array_file& file, std::size_t index) {
+  void add_array(const value& input, const array_file& file, std::size_t index) {
     stored_array array = file.open(index);
     within(file.place(index), [&] {
       const shape extents = sample_extents(input, array.extents());
@@ -93,24 +94,27 @@ class sample_file {
   }
 
   /// A model that needs no array still runs once for each sample in the file.
-  REQUANT_LAZY static std::size_t count_samples_of_any(const array_file& file) {
+  static std::size_t count_samples_of_any(const array_file& file) {
     const shape extents = file.open(0).extents();
     require(!extents.empty() && extents.front() > 0, file.place(0), ": holds no samples");
     return static_cast<std::size_t>(extents.front());
   }
 
+  std::string name_;
   std::vector<feed> feeds_;
   std::size_t size_ = 0;
 };
 
 }  // namespace detail
 
-REQUANT_API data_files::data_files(const sample_listing& listed, std::vector<fed_input> inputs)
-    : name_(listed.name), inputs_(std::move(inputs)) {
+REQUANT_API data_files::data_files(const sample_listing& listed, std::vector<fed_input> inputs) : name_(listed.name) {
   detail::require(listed.kind == sample_kind::arrays, name_, ": has no .npy or .npz file");
-  for (const sample_listing::file& file : listed.files) {
-    files_.push_back(file.path);
-    open(files_.size() - 1);
+  open_ = [files = listed.files, fed = std::move(inputs)](std::size_t file) {
+    return std::make_unique<detail::sample_file<>>(files[file].path, fed);
+  };
+  for (std::size_t file = 0; file < listed.files.size(); ++file) {
+    open_file_ = open_(file);
+    open_index_ = file;
     starts_.push_back(starts_.back() + open_file_->size());
   }
 }
@@ -122,24 +126,18 @@ REQUANT_API data_files::data_files(const graph& model, const std::vector<std::fi
 REQUANT_API data_files::data_files(const graph& model, const std::filesystem::path& path)
     : data_files(model, std::vector{path}, {}) {}
 
-REQUANT_API_MEMBER data_files::data_files(data_files&&) noexcept = default;
-REQUANT_API_MEMBER data_files& data_files::operator=(data_files&&) noexcept = default;
-REQUANT_API_MEMBER data_files::~data_files() = default;
-
 REQUANT_API_MEMBER std::vector<tensor> data_files::sample(std::size_t index) {
   detail::require(index < size(), name_, ": has no sample ", index);
   const std::size_t file = file_of(index);
-  if (file != open_index_) open(file);
+  if (file != open_index_) {
+    open_file_ = open_(file);
+    open_index_ = file;
+  }
   return open_file_->sample(index - starts_[file]);
 }
 
 REQUANT_API std::size_t data_files::file_of(std::size_t index) const {
   return static_cast<std::size_t>(std::ranges::upper_bound(starts_, index) - starts_.begin()) - 1;
-}
-
-REQUANT_API void data_files::open(std::size_t index) {
-  open_file_ = std::make_unique<detail::sample_file>(files_[index], inputs_);
-  open_index_ = index;
 }
 
 }  // namespace requant

@@ -54,10 +54,11 @@ class feedback {
   std::vector<tensor> state_;
 };
 
-/// Samples whose carried inputs are what `model` computed from the samples before: the states to calibrate on.
-class carried_data final : public data_source {
+namespace detail {
+
+REQUANT_LAZY class carried_samples final : public data_source {
  public:
-  REQUANT_LAZY carried_data(data_source& samples, session& model, const std::vector<carry>& carried)
+  carried_samples(data_source& samples, session& model, const std::vector<carry>& carried)
       : samples_(&samples), loop_(model, carried) {}
 
   std::string name() const override { return samples_->name(); }
@@ -81,6 +82,12 @@ class carried_data final : public data_source {
   feedback loop_;
   std::size_t next_ = 0;
 };
+
+}  // namespace detail
+
+/// Samples whose carried inputs are what `model` computed from the samples before: the states to calibrate on. Make it
+/// as `carried_data(samples, model, carried)`.
+using carried_data = detail::carried_samples<>;
 
 }  // namespace requant
 

@@ -54,7 +54,7 @@ class mask_splitter {
   }
 
  private:
-  bool always_hides(value_id id) const { return edit_.scalar(id) && hides_(*edit_.scalar(id)); }
+  REQUANT_LAZY bool always_hides(value_id id) const { return edit_.scalar(id) && hides_(*edit_.scalar(id)); }
 
   REQUANT_LAZY parts split_constant(value_id id) {
     tensor finite = converted(*edit_.constant(id), dtype::float32);

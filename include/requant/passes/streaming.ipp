@@ -24,7 +24,7 @@ namespace detail {
 /// Those become BufferTempConv.
 class stream_converter {
  public:
-  stream_converter(graph& model, const registry& operators) : edit_(model, operators) {}
+  REQUANT_LAZY stream_converter(graph& model, const registry& operators) : edit_(model, operators) {}
 
   REQUANT_LAZY void convert(std::int64_t time_axis) {
     for (const value_id id : edit_.model().inputs) {

@@ -38,7 +38,7 @@ struct layer_pattern {
   std::string wording;
 
   /// A table that stands for one function also goes by that function's type.
-  bool operator()(const node& layer) const {
+  REQUANT_LAZY bool operator()(const node& layer) const {
     const auto is_type = [&](const node& subject) { return spelling::plain(subject.op) == spelling::plain(wording); };
     const bool is_one_function = layer.is<ops::table>() && !layer.bodies.empty() && layer.bodies[0].nodes.size() == 1;
     return fits_wildcards(wording, layer.name) || is_type(layer) ||

@@ -19,7 +19,9 @@ class missing_operators {
     return missing;
   }
 
-  void add(const std::string& op, const std::string& node_name) { first_users_.try_emplace(op, node_name); }
+  REQUANT_LAZY void add(const std::string& op, const std::string& node_name) {
+    first_users_.try_emplace(op, node_name);
+  }
 
   /// Lists them all. It is empty if there are none.
   REQUANT_LAZY std::string message() const {

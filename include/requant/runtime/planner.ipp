@@ -125,7 +125,9 @@ class planner {
     result_->instructions.push_back(std::move(planned));
   }
 
-  location hold(const shared_tensor& contents) { return locate_constant(*result_->constants.emplace_back(contents)); }
+  REQUANT_LAZY location hold(const shared_tensor& contents) {
+    return locate_constant(*result_->constants.emplace_back(contents));
+  }
 
   REQUANT_LAZY void share_buffer(value_id follower, value_id leader) {
     slots_[follower].buffer = slots_[leader].buffer;

@@ -87,7 +87,7 @@ REQUANT_LAZY float slope_at(double x, function_ref<double(double)> function) {
 /// Remembers the slopes of a function, since a rounded input has few distinct numbers.
 class slope_cache {
  public:
-  explicit slope_cache(std::function<double(double)> function) : function_(std::move(function)) {}
+  REQUANT_LAZY explicit slope_cache(std::function<double(double)> function) : function_(std::move(function)) {}
 
   REQUANT_LAZY float at(float x) {
     constexpr std::uint32_t golden_ratio = 0x9E3779B9;

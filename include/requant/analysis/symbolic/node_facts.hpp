@@ -70,7 +70,9 @@ class node_facts {
   REQUANT_LAZY extent fixed_if(bool is_fixed) const { return is_fixed ? as_noted() : unknown(); }
 
   /// An element as an extent.
-  extent extent_in(const element& wanted) const { return wanted && wanted->factor >= 0 ? *wanted : unknown(); }
+  REQUANT_LAZY extent extent_in(const element& wanted) const {
+    return wanted && wanted->factor >= 0 ? *wanted : unknown();
+  }
 
   static constexpr std::int64_t longest_list = 2 * max_rank;
 

@@ -65,7 +65,7 @@ struct export_setting {
 
 class network_writer {
  public:
-  network_writer(const graph& source, export_setting& shared) : model(source), setting(shared) {}
+  REQUANT_LAZY network_writer(const graph& source, export_setting& shared) : model(source), setting(shared) {}
 
   const graph& model;
   export_setting& setting;
@@ -78,7 +78,7 @@ class network_writer {
   }
 
   bool has_port(value_id id) const { return ports_.contains(id); }
-  void set_port(value_id id, port described) { ports_[id] = std::move(described); }
+  REQUANT_LAZY void set_port(value_id id, port described) { ports_[id] = std::move(described); }
 
   /// The tensor that holds a value. A constant gets its layer when it is first asked for.
   REQUANT_LAZY const port& port_for(value_id id) {

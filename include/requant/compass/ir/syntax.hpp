@@ -152,7 +152,7 @@ class fields {
 
   // A lone value counts as a list of one.
 
-  std::vector<std::string> names(std::string_view key) const { return parsed(key, list_items<>); }
+  REQUANT_LAZY std::vector<std::string> names(std::string_view key) const { return parsed(key, list_items<>); }
   REQUANT_LAZY std::vector<std::string> words(std::string_view key) const { return list_of(key, spelling::upper<>); }
   REQUANT_LAZY std::vector<std::int64_t> integers(std::string_view key) const { return parsed(key, to_integers<>); }
   REQUANT_LAZY std::vector<std::vector<std::int64_t>> rows(std::string_view key) const {

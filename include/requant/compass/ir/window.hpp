@@ -59,7 +59,9 @@ struct layer_window {
     return (outputs - 1) * strides[axis] + reach(axis) - inputs - pads[axis];
   }
 
-  attribute_map attributes() const { return {{"strides", strides}, {"dilations", dilations}, {"pads", pads}}; }
+  REQUANT_LAZY attribute_map attributes() const {
+    return {{"strides", strides}, {"dilations", dilations}, {"pads", pads}};
+  }
 
   /// The window of a layer that does not name its kernel, which is left at one tap.
   REQUANT_LAZY static layer_window without_kernel(const layer& source, std::size_t axes) {

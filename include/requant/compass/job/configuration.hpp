@@ -65,7 +65,7 @@ class configuration {
   const scoped_value& scoped(std::string_view name) const { return values_.at(name); }
   const std::string& operator[](std::string_view name) const { return scoped(name).usual; }
   bool flag(std::string_view name) const { return (*this)[name] == "true"; }
-  std::size_t count(std::string_view name) const { return spelling::number<std::size_t>((*this)[name]); }
+  REQUANT_LAZY std::size_t count(std::string_view name) const { return spelling::number<std::size_t>((*this)[name]); }
 
   REQUANT_LAZY const std::string& of(const layer& subject, std::string_view name) const {
     const auto found = overrides_.find({subject.name, name});

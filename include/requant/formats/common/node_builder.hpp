@@ -45,14 +45,16 @@ class node_builder {
     return model_.nodes.emplace_back(std::move(added)).outputs;
   }
 
-  value_id input(dtype type = dtype::float32) const { return model_.add_input(name_ + "/input", type, std::nullopt); }
+  REQUANT_LAZY value_id input(dtype type = dtype::float32) const {
+    return model_.add_input(name_ + "/input", type, std::nullopt);
+  }
 
   REQUANT_LAZY value_id constant(tensor contents) const {
     return model_.add_constant(name_ + "/constant", std::move(contents));
   }
   REQUANT_LAZY value_id integer(std::int64_t number) const { return constant(scalar_tensor(number)); }
   value_id integers(const shape& numbers) const { return constant(vector_tensor(numbers)); }
-  value_id real(double number) const { return constant(scalar_tensor(static_cast<float>(number))); }
+  REQUANT_LAZY value_id real(double number) const { return constant(scalar_tensor(static_cast<float>(number))); }
 
   REQUANT_LAZY value_id cast(value_id x, dtype type) const {
     return (*this)(ops::cast::name, {x}, {{"to", static_cast<std::int64_t>(type)}});
@@ -77,7 +79,9 @@ class node_builder {
   }
 
   /// 0, 1, ..., count - 1
-  value_id count_to(value_id count) const { return (*this)(ops::range::name, {integer(0), count, integer(1)}); }
+  REQUANT_LAZY value_id count_to(value_id count) const {
+    return (*this)(ops::range::name, {integer(0), count, integer(1)});
+  }
 
   REQUANT_LAZY value_id concat(std::vector<value_id> parts, std::int64_t axis = 0) const {
     return parts.size() == 1 ? parts.front() : (*this)(ops::concat::name, std::move(parts), {{"axis", axis}});
@@ -91,7 +95,9 @@ class node_builder {
   REQUANT_LAZY value_id transpose(value_id x, shape order) const {
     return (*this)(ops::transpose::name, {x}, {{"perm", std::move(order)}});
   }
-  value_id unsqueeze(value_id x, const shape& axes) const { return (*this)(ops::unsqueeze::name, {x, integers(axes)}); }
+  REQUANT_LAZY value_id unsqueeze(value_id x, const shape& axes) const {
+    return (*this)(ops::unsqueeze::name, {x, integers(axes)});
+  }
 
   REQUANT_LAZY value_id slice(value_id x, std::int64_t axis, value_id start, value_id end,
                               value_id stride = no_value) const {

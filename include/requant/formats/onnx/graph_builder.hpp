@@ -15,7 +15,7 @@ namespace requant::detail::onnx {
 
 class graph_builder {
  public:
-  explicit graph_builder(const registry& operators) : operators_(operators) {}
+  REQUANT_LAZY explicit graph_builder(const registry& operators) : operators_(operators) {}
 
   graph model;
 
@@ -49,7 +49,7 @@ class graph_builder {
     return noted == ranks_.end() ? std::nullopt : std::optional(noted->second);
   }
 
-  void note_rank(value_id id, std::size_t known) { ranks_[id] = known; }
+  REQUANT_LAZY void note_rank(value_id id, std::size_t known) { ranks_[id] = known; }
 
  private:
   const registry& operators_;
