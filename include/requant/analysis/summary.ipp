@@ -105,6 +105,7 @@ REQUANT_LAZY void list_float_nodes(const graph& model, bool is_body, std::option
     const std::optional<float_use> reason = reason_for(position);
     if (reason && (!wanted || reason == wanted)) names.push_back(current.name);
     if (current.is<ops::table>() && std::ranges::all_of(current.outputs, is_codes)) continue;
+    if (std::ranges::none_of(current.outputs, is_live)) continue;  // the planner folds it, bodies and all
     for (const graph& body : current.bodies) {
       list_float_nodes(body, true, wanted, operators, names);
     }
