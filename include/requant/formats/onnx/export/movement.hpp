@@ -69,6 +69,16 @@ REQUANT_LAZY void export_with_extents(node_export& out) {
   out.finish(out.add_main(out.source.op, inputs));
 }
 
+/// Here an operand may be a list of one number; ONNX wants scalars.
+REQUANT_LAZY void export_range(node_export& out) {
+  std::vector<std::string> inputs = out.operands();
+  for (std::size_t index = 0; index < inputs.size(); ++index) {
+    if (out.writer.rank_of(out.input_id(index)) == 0) continue;
+    inputs[index] = out.add("Reshape", {inputs[index], out.add_constant("scalar", vector_tensor(shape{}))});
+  }
+  out.finish(out.add_main("Range", inputs));
+}
+
 REQUANT_LAZY void export_compress(node_export& out) {
   std::vector<std::string> inputs = out.operands();
   if (out.input(1).type != dtype::boolean) inputs.at(1) = out.writer.cast(inputs.at(1), dtype::boolean);
@@ -90,6 +100,7 @@ REQUANT_LAZY rule_table<node_writer> movement_writers() {
       {ops::compress::name, export_compress},
       {each_of<ops::gather_elements, ops::gather_nd>, export_by_index},
       {ops::move_axis::name, export_move_axis},
+      {ops::range::name, export_range},
       {each_of<ops::scatter_elements, ops::scatter_nd>, export_scatter},
       {ops::space_to_depth::name, export_space_to_depth},
       {ops::split::name, export_split},
