@@ -3,6 +3,7 @@
 #include <requant/passes/batch.ipp>
 #include <requant/passes/body_inputs.ipp>
 #include <requant/passes/boundary.ipp>
+#include <requant/passes/dynamic_quantization.ipp>
 #include <requant/passes/embeddings.ipp>
 #include <requant/passes/lift_qdq.ipp>
 #include <requant/passes/masks.ipp>

@@ -10,6 +10,7 @@
 
 #include <requant/analysis/annotate.hpp>
 #include <requant/graph/structure.hpp>
+#include <requant/passes/dynamic_quantization.hpp>
 #include <requant/passes/embeddings.hpp>
 #include <requant/passes/masks.hpp>
 #include <requant/passes/optimize.hpp>
@@ -36,6 +37,7 @@ REQUANT_LAZY bool holds_masks(data_source& data, std::size_t input, hiding_test 
 /// With `data`, this fills in `facts`; without, it goes by them.
 REQUANT_LAZY graph prepared(graph model, data_source* data, input_facts& facts, const registry& operators) {
   check_structure(model);
+  undo_dynamic_quantization(model, operators);
   require(std::ranges::none_of(model.values, [](const value& held) { return held.quantized.has_value(); }),
           "the model is already quantized");
   if (data != nullptr) {
