@@ -66,7 +66,7 @@ REQUANT_LAZY const shape_rule* find_shape_rule(const node& subject) {
       {&node::is<ops::gather_elements>, gather_elements_rule},
       {&node::is<ops::gather_nd>, gather_nd_rule},
       {&node::is<ops::one_hot>, one_hot_rule},
-      {&node::is<ops::constant_of_shape>, listed_shape_rule<0>},
+      {&node::is<ops::constant_of_shape, ops::noise>, listed_shape_rule<0>},
       {&node::is<ops::shape_of>, [](const node_facts& in) { return extents{{std::ssize(measured_elements(in))}}; }},
   });
   for (const shape_rule& rule : rules) {

@@ -8,6 +8,7 @@
 #include <requant/formats/onnx/export/conversion.hpp>
 #include <requant/formats/onnx/export/layers.hpp>
 #include <requant/formats/onnx/export/movement.hpp>
+#include <requant/formats/onnx/export/random.hpp>
 
 namespace requant::detail::onnx {
 
@@ -38,7 +39,7 @@ REQUANT_LAZY rule_table<node_writer> unchanged_writers() {
 /// Null if there is none.
 REQUANT_LAZY const format_rule<node_writer>* find_export_rule(std::string_view op) {
   return find_rule({unchanged_writers(), arithmetic_writers(), control_writers(), conversion_writers(), layer_writers(),
-                    movement_writers()},
+                    movement_writers(), random_writers()},
                    op);
 }
 

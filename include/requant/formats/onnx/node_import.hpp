@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <map>
 #include <optional>
 #include <string>
@@ -159,6 +160,23 @@ REQUANT_LAZY void import_unchanged(node_import& in) { in.keep(); }
 /// Refuses the attributes that a rule has not taken, since they might change the result.
 REQUANT_LAZY void require_no_attributes(const node_import& in) {
   if (!in.attributes.empty()) fail("attribute '", in.attributes.begin()->first, "' is not supported");
+}
+
+/// Takes an attribute that is supported only with its default value.
+template <class Field>
+void take_default(node_import& in, const std::string& attribute_name, const Field& usual) {
+  require(in.take(attribute_name, usual) == usual, "attribute '", attribute_name, "' is supported only as ", usual);
+}
+
+/// Refuses the inputs from `first` on, which have these names.
+REQUANT_LAZY void refuse_inputs_from(const node_import& in, std::size_t first,
+                                     std::initializer_list<std::string_view> names) {
+  for (const std::string_view name : names) {
+    require(!in.has_input(first++), "input '", name, "' is not supported");
+  }
+  for (; first < in.inputs.size(); ++first) {
+    require(!in.has_input(first), "input ", first, " is not supported");
+  }
 }
 
 /// The rule `Spell`, which computes the one output with other operators and takes each attribute that it knows.

@@ -2,3 +2,4 @@
 #pragma once
 
 #include <requant/ops/signal/matrices.hpp>
+#include <requant/ops/signal/noise.hpp>

@@ -1,6 +1,7 @@
 // Signal processing.
 #pragma once
 
+#include <string>
 #include <string_view>
 
 #include <requant/graph/family.hpp>
@@ -31,6 +32,19 @@ struct mel_weight_matrix {
   static constexpr std::string_view name = "MelWeightMatrix";
 };
 
-using signal_family = family<dft_matrix, mel_weight_matrix>;
+/// Random floats in the shape that input 0 lists. Element i follows from the seed and i alone, in every run.
+struct noise {
+  static constexpr std::string_view name = "Noise";
+
+  std::string distribution = "uniform";  ///< on [0, 1); or the standard "normal" or "gumbel"
+  float seed = 0;
+
+  void fields(auto& visit) {
+    visit("distribution", distribution);
+    visit("seed", seed);
+  }
+};
+
+using signal_family = family<dft_matrix, mel_weight_matrix, noise>;
 
 }  // namespace requant::ops

@@ -35,6 +35,11 @@ REQUANT_LAZY value_id attention_scores(node_import& in, const node_builder& make
   return has_scale ? product : over_root_of_width(make, product, query);
 }
 
+/// bound * tanh(scores / bound)
+REQUANT_LAZY value_id soft_capped(const node_builder& make, value_id scores, value_id bound) {
+  return make(ops::mul::name, {make(ops::tanh::name, {make(ops::div::name, {scores, bound})}), bound});
+}
+
 /// Which keys each query may see, as the conjunction of several conditions.
 class visibility {
  public:
@@ -67,6 +72,9 @@ class visibility {
     if (left >= 0) keep(make_(ops::greater_or_equal::name, {ahead, make_.integer(-left)}), true);
     if (right >= 0) keep(make_(ops::less_or_equal::name, {ahead, make_.integer(right)}), false);
   }
+
+  /// True for each score that is kept; `no_value` if all are.
+  value_id kept() const noexcept { return kept_; }
 
   REQUANT_LAZY value_id masked_scores() const {
     return kept_ == no_value ? scores_
@@ -158,8 +166,7 @@ REQUANT_LAZY void import_attention(node_import& in) {
   const value_id scores = attention_scores(in, make, by_head(0, query_heads), keys);
   value_id capped = scores;
   if (const float cap = in.take("softcap", 0.0F); cap > 0) {
-    const value_id bound = make.real_like(cap, scores);
-    capped = make(ops::mul::name, {make(ops::tanh::name, {make(ops::div::name, {scores, bound})}), bound});
+    capped = soft_capped(make, scores, make.real_like(cap, scores));
   }
   const visibility visible = attention_visibility(in, make, capped);
   const value_id masked = visible.masked_scores();
