@@ -23,18 +23,8 @@ def runtime(model: onnx.ModelProto) -> onnxruntime.InferenceSession:
     return onnxruntime.InferenceSession(model.SerializeToString())
 
 
-def write(
-    name: str,
-    inputs: str,
-    body: str,
-    outputs: str = "float y",
-    opset: int = 29,
-    engine: Callable[..., Any] = ReferenceEvaluator,
-    **given: object,
-) -> None:
-    """Inputs that are not `given` are random."""
-    header = f'<ir_version: 10, opset_import: ["" : {opset}]>'
-    model = parser.parse_model(f"{header} g ({inputs}) => ({outputs}) {{ {body} }}")
+def record(model: onnx.ModelProto, path: Path, engine: Callable[..., Any], given: dict[str, object]) -> None:
+    """Saves a model with one sample and its results. Inputs that are not `given` are random."""
     for value in model.graph.output:
         value.type.tensor_type.ClearField("shape")
     sample = {}
@@ -46,7 +36,21 @@ def write(
         constant = numpy_helper.from_array(np.asarray(array), f"test{index}")
         model.graph.initializer.append(constant)
         model.graph.output.append(helper.make_tensor_value_info(constant.name, constant.data_type, None))
-    onnx.save(model, FOLDER / f"{name}.onnx")
+    onnx.save(model, path)
+
+
+def write(
+    name: str,
+    inputs: str,
+    body: str,
+    outputs: str = "float y",
+    opset: int = 29,
+    engine: Callable[..., Any] = ReferenceEvaluator,
+    **given: object,
+) -> None:
+    header = f'<ir_version: 10, opset_import: ["" : {opset}]>'
+    model = parser.parse_model(f"{header} g ({inputs}) => ({outputs}) {{ {body} }}")
+    record(model, FOLDER / f"{name}.onnx", engine, given)
 
 
 def reductions() -> None:
