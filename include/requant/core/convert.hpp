@@ -31,7 +31,7 @@ constexpr To convert_element(From value) noexcept {
   }
 }
 
-/// Applies `convert_element` to `count` elements. Between integer types it runs no floating-point instruction.
+/// Applies `convert_element` to `count` elements. Between integer and wide types it runs no floating-point instruction.
 REQUANT_API void convert_elements(dtype from, const std::byte* source, dtype to, std::byte* target,
                                   std::size_t count) noexcept;
 

@@ -32,6 +32,8 @@ REQUANT_API void convert_elements(dtype from, const std::byte* source, dtype to,
   if (count == 0) return;
   if (from == to) {
     std::memcpy(target, source, count * size_of(to));
+  } else if (from == dtype::wide || to == dtype::wide) {
+    convert_through<wide_real>(from, source, to, target, count);
   } else if (is_floating(from) || is_floating(to)) {
     convert_through<double>(from, source, to, target, count);
   } else {

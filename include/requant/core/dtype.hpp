@@ -9,6 +9,7 @@
 
 #include <requant/core/qint.hpp>
 #include <requant/core/small_float.hpp>
+#include <requant/core/wide_real.hpp>
 
 namespace requant {
 
@@ -30,6 +31,7 @@ enum class dtype : std::uint8_t {
   int64 = 10,
   uint64 = 11,
   boolean = 12,
+  wide = 13,  ///< `wide_real`, which only the inside of a quantized model has
 };
 
 #pragma GCC diagnostic pop
@@ -38,7 +40,7 @@ namespace detail {
 
 inline constexpr auto dtype_names =
     std::to_array<std::string_view>({"float32", "float64", "float16", "bfloat16", "int8", "uint8", "int16", "uint16",
-                                     "int32", "uint32", "int64", "uint64", "bool"});
+                                     "int32", "uint32", "int64", "uint64", "bool", "wide"});
 
 /// Calls `action(std::type_identity<T>{})` with the C++ type of `type`.
 template <class Action>
@@ -56,6 +58,7 @@ constexpr decltype(auto) visit_dtype(dtype type, Action&& action) {
     case dtype::uint32: return action(std::type_identity<std::uint32_t>{});
     case dtype::int64: return action(std::type_identity<std::int64_t>{});
     case dtype::uint64: return action(std::type_identity<std::uint64_t>{});
+    case dtype::wide: return action(std::type_identity<wide_real>{});
     case dtype::boolean: break;
   }
   return action(std::type_identity<bool>{});

@@ -104,6 +104,10 @@ std::vector<std::string> operator_names() {
 
 namespace detail {
 
+/// An attribute that any node may have. Its floats then go through the scalar kernels, whose sums have one order on
+/// every CPU.
+inline constexpr std::string_view same_bits_mark = "same_bits";
+
 /// How a message refers to a node.
 REQUANT_LAZY std::string describe(const node& subject) { return text("node '", subject.name, "' (", subject.op, ")"); }
 

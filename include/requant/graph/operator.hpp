@@ -57,6 +57,7 @@ struct centered {};
 /// The types of an operator's input 0 and output 0: one of the three above, a `qint` or `quint` of 8 or 16 bits for
 /// codes in that storage, or an element type. `float` also serves the other floating-point types, and `std::int64_t`
 /// the other plain integers and booleans: the planner converts all such inputs and, where `Out` says so, outputs.
+/// An operator with a form for `wide_real` may be left unrounded by the quantizer.
 template <class In, class Out = In>
 struct signature {
   using input = In;
@@ -65,6 +66,9 @@ struct signature {
 
 template <class Signature>
 concept float_form = std::same_as<typename Signature::input, float>;
+
+template <class Signature>
+concept wide_form = std::same_as<typename Signature::input, wide_real>;
 
 template <class Signature>
 concept integer_form = std::integral<typename Signature::input>;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
 #include <requant/graph/operator.hpp>
 
@@ -24,5 +25,9 @@ struct pattern_element<Q> {
 
 template <class Pattern>
 using element_of = typename pattern_element<Pattern>::type;
+
+/// Wide numbers have the order of the integers that store them, so what only compares needs no loop of its own.
+template <class Pattern>
+using ranked_as = std::conditional_t<std::is_same_v<Pattern, wide_real>, std::int64_t, Pattern>;
 
 }  // namespace requant::detail

@@ -32,7 +32,7 @@ REQUANT_LAZY dtype dtype_numbered(std::int64_t number) {
 }
 
 REQUANT_LAZY bool holds_reals(const operand& subject) noexcept {
-  return subject.quantized || is_floating(subject.type);
+  return subject.quantized || is_floating(subject.type) || subject.type == dtype::wide;
 }
 
 /// The type that an operand has, or had before it was quantized.

@@ -66,7 +66,8 @@ REQUANT_LAZY class node_planner final : public plan_context {
     const work_meter meter;
     named([&] {
       for (const auto& setting : node_.attributes) {
-        require(entry_.has_attribute(setting.first), "attribute '", setting.first, "' is not supported");
+        require(entry_.has_attribute(setting.first) || setting.first == same_bits_mark, "attribute '", setting.first,
+                "' is not supported");
       }
       entry_.infer(node_.attributes, *this);
       for (std::size_t i = 0; i < outputs_.size(); ++i) {
@@ -87,6 +88,7 @@ REQUANT_LAZY class node_planner final : public plan_context {
       const operator_form& form = choose_form();
       check_quantized_outputs(form.output);
       stage_operands(form);
+      if (form.input.type == dtype::wide) require_wide_operands();
       planned_.run = form.prepare(node_.attributes, *this);
     });
   }
@@ -136,7 +138,9 @@ REQUANT_LAZY class node_planner final : public plan_context {
   std::size_t output_count() const noexcept override { return outputs_.size(); }
   bool has_input(std::size_t index) const noexcept override { return node_.has_input(index); }
   bool has_output(std::size_t index) const noexcept override { return node_.has_output(index); }
-  isa instruction_set() const noexcept override { return settings_.instruction_set; }
+  isa instruction_set() const noexcept override {
+    return node_.attributes.contains(same_bits_mark) ? isa::scalar : settings_.instruction_set;
+  }
   arithmetic_kind arithmetic() const noexcept override { return model_->arithmetic; }
   std::size_t threads() const noexcept override { return settings_.threads; }
 
@@ -251,6 +255,13 @@ REQUANT_LAZY class node_planner final : public plan_context {
     }
   }
 
+  /// A wide form reads no other real numbers.
+  REQUANT_LAZY void require_wide_operands() const {
+    for (std::size_t i = 0; i < inputs_.size(); ++i) {
+      require(!inputs_[i] || (!inputs_[i]->quantized && !is_floating(inputs_[i]->type)), "input ", i, " is not wide");
+    }
+  }
+
   /// How a form whose signature has `wanted` needs to see `subject`, if not as it is stored.
   REQUANT_LAZY static std::optional<staging> staging_for(const type_pattern& wanted, const operand& subject,
                                                          bool widens_booleans) {
@@ -263,7 +274,7 @@ REQUANT_LAZY class node_planner final : public plan_context {
     }
     const bool stays = wanted.matches != type_pattern::kind::plain || subject.quantized ||
                        subject.type == wanted.type || (subject.type == dtype::boolean && !widens_booleans);
-    if (stays || wanted.type != (is_floating(subject.type) ? dtype::float32 : dtype::int64)) return std::nullopt;
+    if (stays || wanted.type != widest_of_kind(subject.type)) return std::nullopt;
     return staging{.seen = wanted.type};
   }
 

@@ -19,6 +19,12 @@
 namespace requant {
 namespace detail {
 
+/// The type whose form also serves `type`, by conversion.
+constexpr dtype widest_of_kind(dtype type) noexcept {
+  if (type == dtype::wide) return type;
+  return is_floating(type) ? dtype::float32 : dtype::int64;
+}
+
 /// One side of a signature, at run time.
 struct type_pattern {
   enum class kind : std::uint8_t { any, any_quantized, centered, quantized, plain };
@@ -35,8 +41,7 @@ struct type_pattern {
       case kind::quantized: return subject.quantized && subject.type == type;
       case kind::plain: break;
     }
-    const dtype widest = is_floating(subject.type) ? dtype::float32 : dtype::int64;
-    return !subject.quantized && (subject.type == type || (may_convert && type == widest));
+    return !subject.quantized && (subject.type == type || (may_convert && type == widest_of_kind(subject.type)));
   }
 };
 

@@ -34,7 +34,15 @@ struct float_lanes<scalar> {
 
   static float load(const float* source) noexcept { return *source; }
   static void store(float* target, float lane) noexcept { *target = lane; }
-  static float multiply_add(float a, float b, float c) noexcept { return a * b + c; }
+  /// The product is rounded by itself, whether or not the CPU could fuse it with the sum.
+  static float multiply_add(float a, float b, float c) noexcept {
+#if defined(__GNUC__) && !defined(__clang__) && __GNUC__ >= 12
+    const float product = __builtin_assoc_barrier(a * b);
+#else
+    const float product = a * b;
+#endif
+    return product + c;
+  }
 
   static float clamp(float x, float low, float high) noexcept {
     const float raised = x < low ? low : x;

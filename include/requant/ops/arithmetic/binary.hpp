@@ -6,6 +6,7 @@
 #include <limits>
 #include <utility>
 
+#include <requant/core/wide_math.hpp>
 #include <requant/graph/operator.hpp>
 #include <requant/kernels/table/elementwise.hpp>
 #include <requant/ops/arithmetic/broadcast.hpp>
@@ -14,7 +15,7 @@
 namespace requant::detail {
 
 struct binary_operator {
-  using signatures = forms<signature<any_quantized>, signature<float>, signature<std::int64_t>>;
+  using signatures = forms<signature<any_quantized>, signature<float>, signature<std::int64_t>, signature<wide_real>>;
   static constexpr quantize_rule rule = quantize_rule::custom;
 
   REQUANT_LAZY bool permute(layout_context& context) const {
@@ -42,8 +43,8 @@ struct binary_operator {
 };
 
 /// For the operators whose result, if it is to wrap, depends on the signedness of 64-bit integers.
-using ordered_forms =
-    forms<signature<any_quantized>, signature<float>, signature<std::uint64_t>, signature<std::int64_t>>;
+using ordered_forms = forms<signature<any_quantized>, signature<float>, signature<std::uint64_t>,
+                            signature<std::int64_t>, signature<wide_real>>;
 
 /// The step y = function(a, b), on elements as they are stored.
 template <class A, class B = A, class Function>
@@ -53,6 +54,13 @@ block_step each_pair(const plan_context& context, Function function) {
       reinterpret_cast<A*>(y)[i] = function(reinterpret_cast<const A*>(a)[i], reinterpret_cast<const B*>(b)[i]);
     }
   });
+}
+
+/// The step y = function(a, b) on wide numbers.
+template <class Function>
+step each_wide_pair(plan_context& context, Function function) {
+  require(context.input(1).type == dtype::wide, "input 1 is ", context.input(1).type, " but input 0 is wide");
+  return context.elementwise(each_pair<wide_real>(context, function));
 }
 
 /// The float step y = clamp(kernel(a, b)).

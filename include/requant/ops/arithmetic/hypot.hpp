@@ -11,12 +11,16 @@ namespace requant::ops {
 
 template <class Lazy>
 struct definition<hypot, Lazy> : hypot, detail::binary_operator {
-  using signatures = forms<signature<any_quantized>, signature<float>>;
+  using signatures = forms<signature<any_quantized>, signature<float>, signature<wide_real>>;
 
   double apply(double a, double b) const { return std::hypot(a, b); }
 
   step prepare(float_form auto, plan_context& context) const {
     return context.elementwise(detail::each_float_pair(context, &detail::float_binary_kernels::hypotenuse));
+  }
+
+  step prepare(wide_form auto, plan_context& context) const {
+    return detail::each_wide_pair(context, [](wide_real a, wide_real b) { return detail::math::hypot(a, b); });
   }
 
   step prepare(quantized_form auto, plan_context& context) const {

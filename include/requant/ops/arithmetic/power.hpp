@@ -94,6 +94,12 @@ struct definition<pow, Lazy> : pow, detail::binary_operator {
     }));
   }
 
+  step prepare(wide_form auto, plan_context& context) const {
+    read_exponent_as(context, dtype::wide);
+    return detail::each_wide_pair(context,
+                                  [](wide_real base, wide_real exponent) { return detail::math::pow(base, exponent); });
+  }
+
   step prepare(quantized_form auto, plan_context& context) const {
     return detail::each_code_pair(context, detail::code_power(detail::binary_encodings(context)));
   }

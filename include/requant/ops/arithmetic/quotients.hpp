@@ -44,6 +44,10 @@ struct definition<div, Lazy> : div, detail::binary_operator {
     return context.elementwise(detail::each_float_pair(context, &detail::float_binary_kernels::divide));
   }
 
+  step prepare(wide_form auto, plan_context& context) const {
+    return detail::each_wide_pair(context, [](wide_real a, wide_real b) { return a / b; });
+  }
+
   template <std::integral T>
   step prepare(signature<T>, plan_context& context) const {
     return detail::refusing_zero_divisor<T>(detail::each_pair<T>(context, [](T a, T b) {
@@ -79,6 +83,11 @@ struct definition<mod, Lazy> : mod, detail::binary_operator {
   T remainder(T a, T b) const {
     const T truncated = b == 0 || detail::is_minus_one(b) ? 0 : a % b;
     return fmod || truncated == 0 || std::cmp_less(truncated, 0) == std::cmp_less(b, 0) ? truncated : truncated + b;
+  }
+
+  wide_real remainder(wide_real a, wide_real b) const {
+    const wide_real quotient = a / b;
+    return a - b * (fmod && quotient < 0 ? detail::math::ceil(quotient) : detail::math::floor(quotient));
   }
 
   double apply(double a, double b) const { return remainder(a, b); }

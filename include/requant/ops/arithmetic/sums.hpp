@@ -60,6 +60,12 @@ struct clamped_operator : Operator, binary_operator {
     }));
   }
 
+  step prepare(wide_form auto, plan_context& context) const {
+    return each_wide_pair(context, [low = wide_real(this->min), high = wide_real(this->max)](wide_real a, wide_real b) {
+      return std::clamp(Function{}(a, b), low, high);
+    });
+  }
+
   code_range kept_codes(const plan_context& context) const {
     const encoding y = binary_encodings(context).y;
     return {y.map.quantize(this->min, y.codes), y.map.quantize(this->max, y.codes)};
@@ -74,7 +80,7 @@ struct choosing_operator : binary_operator {
   template <class T>
   static T choose(T a, T b) {
     const bool b_wins = Choice == combination::maximum ? a < b : b < a;
-    return b_wins || std::isunordered(b, b) ? b : a;
+    return b_wins || b != b ? b : a;  // NOLINT(misc-redundant-expression)
   }
 
   double apply(double a, double b) const { return choose(a, b); }
@@ -145,6 +151,10 @@ struct definition<prelu, Lazy> : prelu, detail::binary_operator {
     return context.elementwise(detail::each_pair<std::int64_t>(context, [](std::int64_t x, std::uint64_t slope) {
       return x < 0 ? static_cast<std::int64_t>(static_cast<std::uint64_t>(x) * slope) : x;
     }));
+  }
+
+  step prepare(wide_form auto, plan_context& context) const {
+    return detail::each_wide_pair(context, [](wide_real x, wide_real slope) { return x < 0 ? x * slope : x; });
   }
 
   step prepare(quantized_form auto, plan_context& context) const {

@@ -95,7 +95,8 @@ struct definition<loop, Lazy> : loop {
     }
   }
 
-  /// A state has one quantization, wide enough for its first value and for every later one.
+  /// A state has one quantization, wide enough for its first value and for every later one. At 16 bits it also has
+  /// room for more trips than calibration saw.
   void quantize(quantize_context& context) const {
     const graph& body = detail::only_body(context);
     detail::require(states >= 0 && 2 + state_count() <= body.inputs.size() && state_count() < body.outputs.size(),
@@ -107,7 +108,8 @@ struct definition<loop, Lazy> : loop {
       const real_range before = context.range(body.values[body.inputs[2 + i]]);
       const real_range after = context.range(body.values[body.outputs[1 + i]]);
       const scheme wanted = context.activation_scheme();
-      const affine map = wanted.fit({std::min(before.min, after.min), std::max(before.max, after.max)});
+      const float room = wanted.bits > 8 ? 2 : 1;
+      const affine map = wanted.fit({room * std::min(before.min, after.min), room * std::max(before.max, after.max)});
       inputs[2 + i] = outputs[1 + i] = quantization{{map}, wanted.codes()};
       context.convert_input(2 + i, *inputs[2 + i]);
       if (context.current().has_output(i)) context.set_output(i, *inputs[2 + i]);

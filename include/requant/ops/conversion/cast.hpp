@@ -60,7 +60,7 @@ struct definition<cast, Lazy> : cast {
   step prepare(Signature, plan_context& context) const {
     const dtype target = context.output(0).type;
     if constexpr (quantized_form<Signature>) {
-      detail::require(!is_floating(target), "codes become floats through Dequantize");
+      detail::require(!is_floating(target) && target != dtype::wide, "codes become floats through Dequantize");
       return truncate_codes(multiplier::nearest(context.input(0).map().scale), target);
     } else {
       const dtype source = context.input(0).type;

@@ -23,7 +23,8 @@ struct cast {
   void fields(auto& visit) { visit("to", to); }
 };
 
-/// Floats to codes: clamp(round(x / scale) + zero_point), ties to even. Plain integers go by way of a multiplier.
+/// Floats or wide numbers to codes: clamp(round(x / scale) + zero_point), ties to even. Plain integers go by way of a
+/// multiplier.
 struct quantize {
   static constexpr std::string_view name = "Quantize";
 
@@ -33,7 +34,7 @@ struct quantize {
   void fields(auto& visit) { visit("calibrated_range", calibrated_range); }
 };
 
-/// Codes to floats, of the dtype numbered `to`: (code - zero_point) * scale.
+/// Codes to floats or wide numbers, of the dtype numbered `to`: (code - zero_point) * scale.
 struct dequantize {
   static constexpr std::string_view name = "Dequantize";
 

@@ -1,13 +1,16 @@
 // Into codes, between codes and out of them. The scales are those of the values on either side.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <utility>
 
+#include <requant/core/wide_math.hpp>
 #include <requant/graph/operator.hpp>
 #include <requant/kernels/table/conversion.hpp>
 #include <requant/ops/conversion/family.hpp>
+#include <requant/ops/operand_checks.hpp>
 #include <requant/quant/arithmetic.hpp>
 
 namespace requant {
@@ -34,8 +37,9 @@ namespace ops {
 template <class Lazy>
 struct definition<quantize, Lazy> : quantize {
   static constexpr trait traits = trait::elementwise | trait::quantizes;
-  using signatures = forms<signature<float, qint<8>>, signature<float, quint<8>>, signature<float, qint<16>>,
-                           signature<float, quint<16>>, signature<std::int64_t, centered>>;
+  using signatures =
+      forms<signature<float, qint<8>>, signature<float, quint<8>>, signature<float, qint<16>>,
+            signature<float, quint<16>>, signature<std::int64_t, centered>, signature<wide_real, centered>>;
   static constexpr quantize_rule rule = quantize_rule::none;
 
   bool permute(layout_context&) const { return true; }
@@ -53,6 +57,14 @@ struct definition<quantize, Lazy> : quantize {
     return detail::conversion_step(context, context.output(0), convert);
   }
 
+  step prepare(wide_form auto, plan_context& context) const {
+    return [steps_in_one = 1 / wide_real(context.output(0).map().scale)](const frame& run) {
+      std::ranges::transform(run.input<wide_real>(0), run.output<std::int32_t>(0).begin(), [&](wide_real x) {
+        return static_cast<std::int32_t>(detail::math::nearbyint(x * steps_in_one));
+      });
+    };
+  }
+
   step prepare(integer_form auto, plan_context& context) const {
     const multiplier scale = multiplier::nearest(1.0 / context.output(0).map().scale);
     return [scale](const frame& run) {
@@ -67,14 +79,23 @@ template <class Lazy>
 struct definition<dequantize, Lazy> : dequantize {
   static constexpr trait traits = trait::elementwise | trait::dequantizes;
   using signatures = forms<signature<qint<8>, float>, signature<quint<8>, float>, signature<qint<16>, float>,
-                           signature<quint<16>, float>, signature<qint<32>, float>, signature<qint<48>, float>>;
+                           signature<quint<16>, float>, signature<qint<32>, float>, signature<qint<48>, float>,
+                           signature<centered, wide_real>>;
   static constexpr quantize_rule rule = quantize_rule::none;
 
   bool permute(layout_context&) const { return true; }
 
   void infer(shape_context& context) const {
-    detail::require(to >= 0 && to <= static_cast<std::int64_t>(dtype::bfloat16), "attribute 'to' names no float type");
-    context.set_output(0, static_cast<dtype>(to), context.input(0).extents);
+    const dtype type = detail::dtype_numbered(to);
+    detail::require(is_floating(type) || type == dtype::wide, "attribute 'to' names no float type");
+    context.set_output(0, type, context.input(0).extents);
+  }
+
+  step prepare(signature<centered, wide_real>, plan_context& context) const {
+    return [scale = wide_real(context.input(0).map().scale)](const frame& run) {
+      std::ranges::transform(run.input<std::int32_t>(0), run.output<wide_real>(0).begin(),
+                             [&](std::int32_t steps) { return steps * scale; });
+    };
   }
 
   step prepare(auto, plan_context& context) const {

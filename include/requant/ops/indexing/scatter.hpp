@@ -140,6 +140,7 @@ struct scatterer : Operator {
     const auto indexing = self().indexing(context);
     const dtype type = context.output(0).type;
     if (const scatter_reduction how = scatter_reduction_named(this->reduction); how != scatter_reduction::none) {
+      require(type != dtype::wide, "wide numbers cannot be scattered with a reduction");
       const auto with = [&](const auto& reduce) -> step {
         return [indexing, reduce](const frame& run) { reduce(run, indexing); };
       };

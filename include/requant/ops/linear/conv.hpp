@@ -1,8 +1,11 @@
 // Layers with constant weights: Conv and Linear.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <numeric>
+#include <span>
 
 #include <requant/graph/operator.hpp>
 #include <requant/ops/linear/family.hpp>
@@ -74,7 +77,7 @@ struct definition<conv, Lazy> : conv {
 template <class Lazy>
 struct definition<linear, Lazy> : linear {
   static constexpr trait traits = trait::weighted;
-  using signatures = forms<signature<any_quantized>, signature<float>>;
+  using signatures = forms<signature<any_quantized>, signature<float>, signature<wide_real>>;
   static constexpr quantize_rule rule = quantize_rule::weighted;
 
   void infer(shape_context& context) const {
@@ -89,6 +92,22 @@ struct definition<linear, Lazy> : linear {
 
   step prepare(auto form, plan_context& context) const {
     return detail::plan_plain_layer(form, context, geometry_of(context), clamp, stated);
+  }
+
+  step prepare(signature<wide_real>, plan_context& context) const {
+    const bool has_wide_bias = !context.has_input(2) || context.input(2).type == dtype::wide;
+    detail::require(context.input(1).type == dtype::wide && has_wide_bias, "the weights and the bias must be wide too");
+    const auto columns = static_cast<std::size_t>(context.input(1).extents.front());
+    const auto depth = static_cast<std::size_t>(context.input(1).extents.back());
+    return [=, low = wide_real(clamp.min), high = wide_real(clamp.max)](const frame& run) {
+      const std::span y = run.output<wide_real>(0);
+      for (std::size_t i = 0; i < y.size(); ++i) {
+        const std::span row = run.input<wide_real>(0).subspan(i / columns * depth, depth);
+        const std::span weights = run.input<wide_real>(1).subspan(i % columns * depth, depth);
+        const wide_real bias = run.input(2).empty() ? 0 : run.input<wide_real>(2)[i % columns];
+        y[i] = std::min(std::max(std::inner_product(row.begin(), row.end(), weights.begin(), bias), low), high);
+      }
+    };
   }
 
   static convolution_shape geometry_of(const plan_context& context) {

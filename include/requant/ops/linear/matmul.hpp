@@ -154,7 +154,7 @@ namespace ops {
 
 template <class Lazy>
 struct definition<matmul, Lazy> : matmul {
-  using signatures = forms<signature<any_quantized>, signature<float>, signature<std::int64_t>>;
+  using signatures = forms<signature<any_quantized>, signature<float>, signature<std::int64_t>, signature<wide_real>>;
   static constexpr quantize_rule rule = quantize_rule::rescale;
 
   void infer(shape_context& context) const { context.set_output(0, context.input(0).type, batch_of(context).output); }
@@ -169,8 +169,11 @@ struct definition<matmul, Lazy> : matmul {
       detail::require(!b.quantized && b.type == context.input(0).type, "input 1 is ", b.type, " but input 0 is not");
       if constexpr (float_form<Signature>) {
         return detail::plan_float_products(context, batch, transpose_b, alpha);
+      } else if constexpr (wide_form<Signature>) {
+        return multiply_one_by_one<wide_real>(batch, alpha);
       } else {
-        return multiply_plain_integers(batch);
+        detail::require(alpha == 1, "attribute 'alpha' must be 1 for plain integers");
+        return multiply_one_by_one<std::uint64_t>(batch, 1);  // modulo 2^64
       }
     }
   }
@@ -193,21 +196,22 @@ struct definition<matmul, Lazy> : matmul {
   double terms(operand_shapes inputs) const { return detail::row_terms(inputs); }
 
  private:
-  /// Modulo 2^64.
-  step multiply_plain_integers(const detail::product_batch& batch) const {
-    detail::require(alpha == 1, "attribute 'alpha' must be 1 for plain integers");
+  template <class T>
+  step multiply_one_by_one(const detail::product_batch& batch, T factor) const {
     const std::size_t depth_stride = transpose_b ? 1 : batch.columns;
     const std::size_t column_stride = transpose_b ? batch.depth : 1;
     return [=, pairs = batch.pairs()](const frame& run) {
-      std::uint64_t* y = run.output<std::uint64_t>(0).data();
+      T* y = run.output<T>(0).data();
       for (const detail::product_batch::pair& pair : pairs) {
-        const auto a = run.input<std::uint64_t>(0).subspan(pair.a * batch.rows * batch.depth);
-        const auto b = run.input<std::uint64_t>(1).subspan(pair.b * batch.columns * batch.depth);
-        for (std::size_t i = 0; i < batch.rows * batch.columns; ++i, ++y) {
-          *y = 0;
+        const auto a = run.input<T>(0).subspan(pair.a * batch.rows * batch.depth);
+        const auto b = run.input<T>(1).subspan(pair.b * batch.columns * batch.depth);
+        for (std::size_t i = 0; i < batch.rows * batch.columns; ++i) {
+          T sum = 0;
           for (std::size_t k = 0; k < batch.depth; ++k) {
-            *y += a[i / batch.columns * batch.depth + k] * b[k * depth_stride + i % batch.columns * column_stride];
+            sum =
+                sum + a[i / batch.columns * batch.depth + k] * b[k * depth_stride + i % batch.columns * column_stride];
           }
+          *y++ = sum * factor;
         }
       }
     };

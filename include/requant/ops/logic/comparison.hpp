@@ -10,6 +10,7 @@
 
 #include <requant/graph/quantized_tensor.hpp>
 #include <requant/kernels/table/elementwise.hpp>
+#include <requant/ops/element_of.hpp>
 #include <requant/ops/logic/broadcasting.hpp>
 #include <requant/ops/logic/family.hpp>
 
@@ -55,7 +56,7 @@ step prepare_comparison(ordering_test test, const plan_context& context) {
 template <ordering_test Test>
 struct comparison : broadcast_operator {
   using signatures = forms<signature<float, bool>, signature<double, bool>, signature<std::int64_t, bool>,
-                           signature<std::uint64_t, bool>, signature<centered, bool>>;
+                           signature<std::uint64_t, bool>, signature<centered, bool>, signature<wide_real, bool>>;
   static constexpr quantize_rule rule = quantize_rule::custom;
 
   void infer(shape_context& context) const {
@@ -82,7 +83,7 @@ struct comparison : broadcast_operator {
 
   template <class T>
   step prepare(signature<T, bool>, plan_context& context) const {
-    return prepare_comparison<T>(Test, context);
+    return prepare_comparison<ranked_as<T>>(Test, context);
   }
 
  private:

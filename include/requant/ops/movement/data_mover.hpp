@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -130,7 +131,7 @@ REQUANT_LAZY bool covers(const quantization& quantized, real_range range) {
 REQUANT_LAZY void quantize_joined(quantize_context& context, const std::vector<std::size_t>& parts) {
   const auto is_quantized = [&](std::size_t index) { return context.input(index).quantized.has_value(); };
   const auto first_quantized = std::ranges::find_if(parts, is_quantized);
-  quantization joined = context.calibrated(0);
+  std::optional<quantization> joined;
   if (first_quantized != parts.end()) {
     const quantization& shared = *context.input(*first_quantized).quantized;
     const auto fits = [&](std::size_t index) {
@@ -139,10 +140,11 @@ REQUANT_LAZY void quantize_joined(quantize_context& context, const std::vector<s
     };
     if (shared.is_per_tensor() && std::ranges::all_of(parts, fits)) joined = shared;
   }
+  if (!joined) joined = context.calibrated(0);
   for (const std::size_t index : parts) {
-    context.convert_input(index, joined);
+    context.convert_input(index, *joined);
   }
-  context.set_output(0, joined);
+  context.set_output(0, *joined);
 }
 
 }  // namespace requant::detail

@@ -14,6 +14,7 @@
 #include <requant/graph/operator.hpp>
 #include <requant/ops/normalisation/family.hpp>
 #include <requant/ops/normalisation/rows.hpp>
+#include <requant/ops/normalisation/wide_rows.hpp>
 
 namespace requant {
 namespace detail {
@@ -58,7 +59,7 @@ class float_channel_weights {
 /// The base of the three. The definition gives `first_channel_axis(rank)` and `kernel_shape(extents)`.
 template <class Operator>
 struct normalising : Operator {
-  using signatures = forms<signature<float>, signature<any_quantized>>;
+  using signatures = forms<signature<float>, signature<any_quantized>, signature<wide_real>>;
   static constexpr quantize_rule rule = quantize_rule::custom;
 
   void quantize(quantize_context& context) const {
@@ -91,6 +92,20 @@ struct normalising : Operator {
           if (!run.output(2).empty()) run.output<float>(2)[item] = found.inverse_deviation;
         }
       });
+    };
+  }
+
+  step prepare(wide_form auto, plan_context& context) const {
+    const normalisation_shape geometry = self().kernel_shape(context.input(0).extents);
+    require(!context.has_output(1) && !context.has_output(2), "the wide form does not give its statistics");
+    const auto constants = [&](std::size_t index) {
+      const std::vector<float> reals = channel_constants(context, index);
+      return std::vector<wide_real>(reals.begin(), reals.end());
+    };
+    return [geometry, scale = constants(1), bias = constants(2)](const frame& run) {
+      for (std::size_t start = 0; start < run.input<wide_real>(0).size(); start += geometry.item_size()) {
+        wide_normalise(geometry, &run.input<wide_real>(0)[start], scale, bias, &run.output<wide_real>(0)[start]);
+      }
     };
   }
 
@@ -127,8 +142,8 @@ struct normalising : Operator {
       if (index == 2 && !context.has_input(index)) continue;
       const std::string_view role = index == 1 ? "scale" : "bias";
       require_broadcasts(context, index, role);
-      require(x.quantized || is_floating(context.input(index).type), role, ": expected floats but found ",
-              context.input(index).type);
+      require(x.quantized || x.type == dtype::wide || is_floating(context.input(index).type), role,
+              ": expected floats but found ", context.input(index).type);
     }
     context.set_output(0, x.type, x.extents);
   }

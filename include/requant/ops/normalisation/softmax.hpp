@@ -10,6 +10,7 @@
 #include <requant/graph/shared_function.hpp>
 #include <requant/ops/normalisation/family.hpp>
 #include <requant/ops/normalisation/rows.hpp>
+#include <requant/ops/normalisation/wide_rows.hpp>
 
 namespace requant {
 namespace detail {
@@ -99,7 +100,7 @@ class softmax_step {
 
 template <class Operator>
 struct axis_operator : Operator {
-  using signatures = forms<signature<float>, signature<any_quantized>>;
+  using signatures = forms<signature<float>, signature<any_quantized>, signature<wide_real>>;
 
   bool permute(layout_context& context) {
     // A kernel needs its axis last, so moving it away from there would only bring the transposition inside.
@@ -114,6 +115,19 @@ struct axis_operator : Operator {
     const std::size_t index = resolve_axis(this->axis, context.input(0).rank());
     const auto length = static_cast<std::size_t>(context.input(0).extents[index]);
     return softmax_step(context, index, make(kernels_for<softmax_kernels>(context.instruction_set()), length));
+  }
+
+  step make_wide_step(plan_context& context, bool gives_logarithm) const {
+    return make_step(context, [=](const softmax_kernels&, std::size_t length) {
+      return [=](const softmax_rows& rows) {
+        for (std::size_t row = 0; row < rows.count; ++row) {
+          const auto* kept = static_cast<const bool*>(rows.mask);
+          wide_softmax({static_cast<const wide_real*>(rows.x) + row * length, length},
+                       kept == nullptr ? nullptr : kept + row * rows.mask_stride, gives_logarithm,
+                       {static_cast<wide_real*>(rows.y) + row * length, length});
+        }
+      };
+    });
   }
 
   void infer_output(shape_context& context) const {
@@ -143,6 +157,8 @@ struct definition<softmax, Lazy> : detail::axis_operator<softmax> {
     context.apply(context.is_real_input(1) ? quantize_rule::none : quantize_rule::rescale);
   }
 
+  step prepare(wide_form auto, plan_context& context) const { return make_wide_step(context, false); }
+
   step prepare(float_form auto, plan_context& context) const {
     const bool adds_mask = context.has_input(1) && context.input(1).type != dtype::boolean;
     return make_step(context, [&](const detail::softmax_kernels& section, std::size_t length) {
@@ -166,6 +182,8 @@ struct definition<log_softmax, Lazy> : detail::axis_operator<log_softmax> {
     detail::require(!context.has_input(1), "there is no input 1");
     infer_output(context);
   }
+
+  step prepare(wide_form auto, plan_context& context) const { return make_wide_step(context, true); }
 
   step prepare(float_form auto, plan_context& context) const {
     return make_step(context, [](const detail::softmax_kernels& section, std::size_t length) {

@@ -30,7 +30,8 @@ struct definition<leaky_relu, Lazy> : detail::pointwise<leaky_relu> {
     return x < 0 ? alpha * x : x;
   }
 
-  step prepare(float_form auto, plan_context& context) const {
+  using pointwise::prepare;
+  step prepare(signature<float>, plan_context& context) const {
     return detail::activation_step(context, &detail::activation_kernels::leaky_relu, alpha);
   }
 };
@@ -47,7 +48,7 @@ template <class Lazy>
 struct definition<elu, Lazy> : detail::pointwise<elu> {
   template <class T>
   T operator()(T x) const {
-    return x < 0 ? alpha * std::expm1(x) : x;
+    return x < 0 ? alpha * detail::math::expm1(x) : x;
   }
 };
 
@@ -55,7 +56,7 @@ template <class Lazy>
 struct definition<celu, Lazy> : detail::pointwise<celu> {
   template <class T>
   T operator()(T x) const {
-    return x < 0 ? alpha * std::expm1(x / alpha) : x;
+    return x < 0 ? alpha * detail::math::expm1(x / alpha) : x;
   }
 };
 
@@ -63,7 +64,7 @@ template <class Lazy>
 struct definition<selu, Lazy> : detail::pointwise<selu> {
   template <class T>
   T operator()(T x) const {
-    return gamma * (x < 0 ? alpha * std::expm1(x) : x);
+    return gamma * (x < 0 ? alpha * detail::math::expm1(x) : x);
   }
 };
 
@@ -71,7 +72,7 @@ template <class Lazy>
 struct definition<sigmoid, Lazy> : detail::pointwise<sigmoid> {
   template <class T>
   T operator()(T x) const {
-    return 1 / (1 + std::exp(-x));
+    return 1 / (1 + detail::math::exp(-x));
   }
 };
 
@@ -90,7 +91,8 @@ struct definition<hard_sigmoid, Lazy> : detail::pointwise<hard_sigmoid> {
     return std::clamp<T>(alpha * x + beta, 0, 1);
   }
 
-  step prepare(float_form auto, plan_context& context) const {
+  using pointwise::prepare;
+  step prepare(signature<float>, plan_context& context) const {
     return detail::activation_step(context, &detail::activation_kernels::hard_sigmoid, alpha, beta);
   }
 };
@@ -102,7 +104,8 @@ struct definition<hard_swish, Lazy> : detail::pointwise<hard_swish> {
     return x * std::clamp<T>(x / 6 + T{0.5}, 0, 1);
   }
 
-  step prepare(float_form auto, plan_context& context) const {
+  using pointwise::prepare;
+  step prepare(signature<float>, plan_context& context) const {
     return detail::activation_step(context, &detail::activation_kernels::hard_swish);
   }
 };
@@ -111,7 +114,7 @@ template <class Lazy>
 struct definition<softplus, Lazy> : detail::pointwise<softplus> {
   template <class T>
   T operator()(T x) const {
-    return std::max<T>(x, 0) + std::log1p(std::exp(-std::abs(x)));
+    return std::max<T>(x, 0) + detail::math::log1p(detail::math::exp(-detail::math::abs(x)));
   }
 };
 
@@ -119,7 +122,7 @@ template <class Lazy>
 struct definition<softsign, Lazy> : detail::pointwise<softsign> {
   template <class T>
   T operator()(T x) const {
-    return x / (1 + std::abs(x));
+    return x / (1 + detail::math::abs(x));
   }
 };
 
@@ -127,7 +130,7 @@ template <class Lazy>
 struct definition<mish, Lazy> : detail::pointwise<mish> {
   template <class T>
   T operator()(T x) const {
-    return x * std::tanh(definition<softplus>{}(x));
+    return x * detail::math::tanh(definition<softplus>{}(x));
   }
 };
 
@@ -149,10 +152,12 @@ struct definition<gelu, Lazy> : detail::pointwise<gelu> {
 
   template <class T>
   T operator()(T x) const {
-    constexpr T root_2 = std::numbers::sqrt2_v<T>;
-    if (approximate != "tanh") return x / 2 * (1 + std::erf(x / root_2));
-    const T cubic = x + static_cast<T>(0.044715) * x * x * x;
-    return x / 2 * (1 + std::tanh(root_2 * std::numbers::inv_sqrtpi_v<T> * cubic));
+    constexpr auto root_2 = static_cast<T>(std::numbers::sqrt2);
+    constexpr auto slope = static_cast<T>(std::numbers::sqrt2 * std::numbers::inv_sqrtpi);
+    constexpr auto bend = static_cast<T>(0.044715);
+    if (approximate != "tanh") return x / 2 * (1 + detail::math::erf(x / root_2));
+    const T cubic = x + bend * x * x * x;
+    return x / 2 * (1 + detail::math::tanh(slope * cubic));
   }
 };
 

@@ -4,16 +4,18 @@
 #include <cstddef>
 #include <cstdint>
 
+#include <requant/core/wide_math.hpp>
 #include <requant/graph/operator.hpp>
 #include <requant/kernels/table/elementwise.hpp>
 
 namespace requant::detail {
 
 /// The base of an operator that has a member `template <class T> T operator()(T) const`. Its float form applies that in
-/// float32. It has no quantized form of its own: the quantizer tabulates it, in double precision, into a Table.
+/// float32, and its wide form to wide numbers. It has no quantized form of its own: the quantizer tabulates it, in
+/// double precision, into a Table.
 template <class Operator>
 struct pointwise : Operator {
-  using signatures = forms<signature<float>>;
+  using signatures = forms<signature<float>, signature<wide_real>>;
   static constexpr quantize_rule rule = quantize_rule::table;
 
   double apply(double x) const { return function()(x); }
@@ -47,6 +49,6 @@ REQUANT_LAZY step activation_step(plan_context& context, activation_kernel activ
 }
 
 /// For the functions that are also defined on plain integers.
-using float_and_integer_forms = forms<signature<float>, signature<std::int64_t>>;
+using float_and_integer_forms = forms<signature<float>, signature<std::int64_t>, signature<wide_real>>;
 
 }  // namespace requant::detail

@@ -43,7 +43,7 @@ template <class Lazy>
 struct definition<round, Lazy> : detail::pointwise<round> {
   template <class T>
   T operator()(T x) const {
-    return std::nearbyint(x);
+    return detail::math::nearbyint(x);
   }
 };
 
@@ -57,103 +57,103 @@ struct definition<reciprocal, Lazy> : detail::pointwise<reciprocal> {
 
 template <class Lazy>
 struct definition<ceil, Lazy> : detail::pointwise<ceil> {
-  auto operator()(auto x) const { return std::ceil(x); }
+  auto operator()(auto x) const { return detail::math::ceil(x); }
 };
 
 template <class Lazy>
 struct definition<floor, Lazy> : detail::pointwise<floor> {
-  auto operator()(auto x) const { return std::floor(x); }
+  auto operator()(auto x) const { return detail::math::floor(x); }
 };
 
 template <class Lazy>
 struct definition<sqrt, Lazy> : detail::pointwise<sqrt> {
-  auto operator()(auto x) const { return std::sqrt(x); }
+  auto operator()(auto x) const { return detail::math::sqrt(x); }
 };
 
 template <class Lazy>
 struct definition<exp, Lazy> : detail::pointwise<exp> {
-  auto operator()(auto x) const { return std::exp(x); }
+  auto operator()(auto x) const { return detail::math::exp(x); }
 };
 
 template <class Lazy>
 struct definition<log, Lazy> : detail::pointwise<log> {
-  auto operator()(auto x) const { return std::log(x); }
+  auto operator()(auto x) const { return detail::math::log(x); }
 };
 
 template <class Lazy>
 struct definition<expm1, Lazy> : detail::pointwise<expm1> {
-  auto operator()(auto x) const { return std::expm1(x); }
+  auto operator()(auto x) const { return detail::math::expm1(x); }
 };
 
 template <class Lazy>
 struct definition<log1p, Lazy> : detail::pointwise<log1p> {
-  using signatures = forms<signature<float>, signature<double>>;  // it exists for its precision
-  auto operator()(auto x) const { return std::log1p(x); }
+  using signatures = forms<signature<float>, signature<double>, signature<wide_real>>;  // it exists for its precision
+  auto operator()(auto x) const { return detail::math::log1p(x); }
 };
 
 template <class Lazy>
 struct definition<erf, Lazy> : detail::pointwise<erf> {
-  auto operator()(auto x) const { return std::erf(x); }
+  auto operator()(auto x) const { return detail::math::erf(x); }
 };
 
 template <class Lazy>
 struct definition<sin, Lazy> : detail::pointwise<sin> {
-  auto operator()(auto x) const { return std::sin(x); }
+  auto operator()(auto x) const { return detail::math::sin(x); }
 };
 
 template <class Lazy>
 struct definition<cos, Lazy> : detail::pointwise<cos> {
-  auto operator()(auto x) const { return std::cos(x); }
+  auto operator()(auto x) const { return detail::math::cos(x); }
 };
 
 template <class Lazy>
 struct definition<tan, Lazy> : detail::pointwise<tan> {
-  auto operator()(auto x) const { return std::tan(x); }
+  auto operator()(auto x) const { return detail::math::tan(x); }
 };
 
 template <class Lazy>
 struct definition<asin, Lazy> : detail::pointwise<asin> {
-  auto operator()(auto x) const { return std::asin(x); }
+  auto operator()(auto x) const { return detail::math::asin(x); }
 };
 
 template <class Lazy>
 struct definition<acos, Lazy> : detail::pointwise<acos> {
-  auto operator()(auto x) const { return std::acos(x); }
+  auto operator()(auto x) const { return detail::math::acos(x); }
 };
 
 template <class Lazy>
 struct definition<atan, Lazy> : detail::pointwise<atan> {
-  auto operator()(auto x) const { return std::atan(x); }
+  auto operator()(auto x) const { return detail::math::atan(x); }
 };
 
 template <class Lazy>
 struct definition<sinh, Lazy> : detail::pointwise<sinh> {
-  auto operator()(auto x) const { return std::sinh(x); }
+  auto operator()(auto x) const { return detail::math::sinh(x); }
 };
 
 template <class Lazy>
 struct definition<cosh, Lazy> : detail::pointwise<cosh> {
-  auto operator()(auto x) const { return std::cosh(x); }
+  auto operator()(auto x) const { return detail::math::cosh(x); }
 };
 
 template <class Lazy>
 struct definition<tanh, Lazy> : detail::pointwise<tanh> {
-  auto operator()(auto x) const { return std::tanh(x); }
+  auto operator()(auto x) const { return detail::math::tanh(x); }
 };
 
 template <class Lazy>
 struct definition<asinh, Lazy> : detail::pointwise<asinh> {
-  auto operator()(auto x) const { return std::asinh(x); }
+  auto operator()(auto x) const { return detail::math::asinh(x); }
 };
 
 template <class Lazy>
 struct definition<acosh, Lazy> : detail::pointwise<acosh> {
-  auto operator()(auto x) const { return std::acosh(x); }
+  auto operator()(auto x) const { return detail::math::acosh(x); }
 };
 
 template <class Lazy>
 struct definition<atanh, Lazy> : detail::pointwise<atanh> {
-  auto operator()(auto x) const { return std::atanh(x); }
+  auto operator()(auto x) const { return detail::math::atanh(x); }
 };
 
 }  // namespace requant::ops

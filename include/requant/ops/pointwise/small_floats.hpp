@@ -9,6 +9,8 @@ namespace requant::ops {
 
 template <class Lazy>
 struct definition<round_to_format, Lazy> : detail::pointwise<round_to_format> {
+  using signatures = forms<signature<float>>;
+
   void infer(shape_context& context) const {
     detail::require(scale * largest() > 0, "the scale is not positive");
     pointwise::infer(context);

@@ -60,8 +60,9 @@ namespace ops {
 template <class Lazy>
 struct definition<table, Lazy> : table {
   static constexpr trait traits = trait::elementwise;
-  using signatures = forms<signature<float>, signature<qint<8>, any_quantized>, signature<quint<8>, any_quantized>,
-                           signature<qint<16>, any_quantized>, signature<quint<16>, any_quantized>>;
+  using signatures = forms<signature<float>, signature<wide_real>, signature<qint<8>, any_quantized>,
+                           signature<quint<8>, any_quantized>, signature<qint<16>, any_quantized>,
+                           signature<quint<16>, any_quantized>>;
   static constexpr quantize_rule rule = quantize_rule::custom;
 
   bool permute(layout_context&) const { return true; }
@@ -91,8 +92,10 @@ struct definition<table, Lazy> : table {
     }
   }
 
-  step prepare(float_form auto, plan_context& context) const {
-    const auto body = context.plan_body(0, {{dtype::float32, context.input(0).extents}});
+  /// Floats and wide numbers go through the body.
+  template <element_type T>
+  step prepare(signature<T>, plan_context& context) const {
+    const auto body = context.plan_body(0, {{dtype_of<T>, context.input(0).extents}});
     detail::require(body && body->outputs().size() == 1 && body->outputs()[0].bytes() == context.output(0).bytes(),
                     "the body is not a pointwise function");
     return [body, memory = context.reserve<std::byte>(body->memory_bytes())](const frame& run) {

@@ -18,7 +18,7 @@ namespace detail {
 
 template <class Operator>
 struct accumulator : Operator {
-  using signatures = forms<signature<float>, signature<std::int64_t>, signature<centered>>;
+  using signatures = forms<signature<float>, signature<std::int64_t>, signature<centered>, signature<wide_real>>;
   static constexpr quantize_rule rule = quantize_rule::rescale;
 
   bool permute(layout_context& context) const {

@@ -15,7 +15,8 @@ namespace requant::detail {
 
 /// What elements of type `T` are summed or multiplied in.
 template <class T>
-using total_of = std::conditional_t<std::floating_point<T>, double, std::int64_t>;
+using total_of =
+    std::conditional_t<std::floating_point<T>, double, std::conditional_t<std::same_as<T, wide_real>, T, std::int64_t>>;
 
 /// Plain integers wrap, which in C++ only unsigned ones may.
 template <class T>

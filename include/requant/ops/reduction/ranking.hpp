@@ -32,8 +32,9 @@ step prepare_positions(axis_split around, bool largest, bool prefers_last) {
 
 template <class Operator, bool Largest>
 struct arg_extremum : Operator {
-  using signatures = forms<signature<float, std::int64_t>, signature<std::int64_t>,
-                           signature<std::uint64_t, std::int64_t>, signature<centered, std::int64_t>>;
+  using signatures =
+      forms<signature<float, std::int64_t>, signature<std::int64_t>, signature<std::uint64_t, std::int64_t>,
+            signature<centered, std::int64_t>, signature<wide_real, std::int64_t>>;
   static constexpr quantize_rule rule = quantize_rule::index;
 
   bool permute(layout_context& context) {
@@ -52,8 +53,8 @@ struct arg_extremum : Operator {
 
   template <class T>
   step prepare(signature<T, std::int64_t>, plan_context& context) const {
-    return prepare_positions<element_of<T>>(split_operand(context.input(0), this->axis), Largest,
-                                            this->select_last_index);
+    return prepare_positions<element_of<ranked_as<T>>>(split_operand(context.input(0), this->axis), Largest,
+                                                       this->select_last_index);
   }
 };
 
@@ -103,7 +104,7 @@ struct definition<hardmax, Lazy> : hardmax {
 template <class Lazy>
 struct definition<top_k, Lazy> : top_k {
   using signatures = forms<signature<float>, signature<double>, signature<std::int64_t>, signature<std::uint64_t>,
-                           signature<centered>>;
+                           signature<centered>, signature<wide_real>>;
   static constexpr quantize_rule rule = quantize_rule::pass_through;
 
   bool permute(layout_context& context) {

@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include <requant/core/integer_root.hpp>
+#include <requant/core/wide_math.hpp>
 #include <requant/ops/reduction/family.hpp>
 #include <requant/ops/reduction/reduction.hpp>
 #include <requant/quant/mean_recipes.hpp>
@@ -18,7 +19,7 @@ namespace detail {
 template <class Operator, bool IsMean>
 struct summation : reducer<Operator> {
   using signatures = forms<signature<float>, signature<std::int64_t>, signature<quint<8>, centered>,
-                           signature<qint<8>, centered>, signature<centered>>;
+                           signature<qint<8>, centered>, signature<centered>, signature<wide_real>>;
   static constexpr quantize_rule rule = quantize_rule::rescale;
 
   template <class T>
@@ -63,7 +64,7 @@ struct summation : reducer<Operator> {
 /// The sum of |x|^Power, or its root.
 template <class Operator, int Power, bool TakesRoot>
 struct power_sum : reducer<Operator> {
-  using signatures = forms<signature<float>, signature<std::int64_t>, signature<centered>>;
+  using signatures = forms<signature<float>, signature<std::int64_t>, signature<centered>, signature<wide_real>>;
   static constexpr quantize_rule rule = quantize_rule::rescale;
 
   template <class T>
@@ -92,7 +93,7 @@ struct power_sum : reducer<Operator> {
     } else if constexpr (std::integral<T>) {
       return [](std::int64_t sum) { return integer_root(static_cast<std::uint64_t>(sum)); };
     } else {
-      return [](double sum) { return static_cast<T>(std::sqrt(sum)); };
+      return [](total_of<T> sum) { return static_cast<T>(math::sqrt(sum)); };
     }
   }
 };
@@ -100,7 +101,7 @@ struct power_sum : reducer<Operator> {
 template <class Operator, bool Largest>
 struct extremum : reducer<Operator> {
   using signatures = forms<signature<float>, signature<std::int64_t>, signature<std::uint64_t>, signature<quint<8>>,
-                           signature<qint<8>>, signature<centered>>;
+                           signature<qint<8>>, signature<centered>, signature<wide_real>>;
   static constexpr quantize_rule rule = quantize_rule::pass_through;
 
   /// The largest of nothing is the lowest value of the stored type, which a form no longer knows.
@@ -116,7 +117,7 @@ struct extremum : reducer<Operator> {
   template <class T>
   step prepare(signature<T>, plan_context& context) const {
     require(context.input(0).quantized == context.output(0).quantized, "the output must keep the input's codes");
-    using element = element_of<T>;
+    using element = element_of<ranked_as<T>>;
     return reduce_step<element, element>(
         *this, context, fold{choosing<element, Largest>{}, convert_to<element>{}, convert_to<element>{}});
   }
@@ -149,7 +150,7 @@ struct definition<reduce_min, Lazy> : detail::extremum<reduce_min, false> {};
 
 template <class Lazy>
 struct definition<reduce_prod, Lazy> : detail::reducer<reduce_prod> {
-  using signatures = forms<signature<float>, signature<std::int64_t>, signature<centered>>;
+  using signatures = forms<signature<float>, signature<std::int64_t>, signature<centered>, signature<wide_real>>;
   static constexpr quantize_rule rule = quantize_rule::rescale;
 
   template <class T>
