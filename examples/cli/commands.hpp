@@ -74,6 +74,7 @@ struct arguments {
     std::string arithmetic = "exact";
     std::string target;
     std::string bound;
+    bool integer_only = false;
   } quantize;
 
   struct {

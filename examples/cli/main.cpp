@@ -231,6 +231,7 @@ void add_quantizing(CLI::App& command, arguments& given) {
       ->type_name("NAME");
   command.add_option("--bound-weights", given.quantize.bound, "Give up a few decibels for faster kernels on AVX2")
       ->transform(CLI::IsMember({"pairs", "quads"}, CLI::ignore_case));
+  command.add_flag("--integer-only", given.quantize.integer_only, "Fail if a node has to stay in floating point");
   command
       .add_option(
           "--refine", given.refine.chains,

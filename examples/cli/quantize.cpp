@@ -59,7 +59,9 @@ requant::quantize_options options_of(const arguments& given, bool trains) {
       .seed = given.refine.seed,
       .calibration = method_of("--calibration", given.calibration.method),
       .weight_calibration = method_of("--weight-calibration", given.calibration.weight_method),
-      .power_of_two = given.calibration.power_of_two};
+      .power_of_two = given.calibration.power_of_two,
+      .integer_only = given.quantize.integer_only,
+      .measures_advice = wants_report(given)};
   for (const std::string& setting : given.calibration.layers) {
     options.layers.push_back(as_usage("--layer", [&] { return requant::layer_settings_called(setting); }));
   }
@@ -71,7 +73,9 @@ requant::quantize_options options_of(const arguments& given, bool trains) {
   }
   check_budget(given, trains);
   options.budget = {.max_drop = given.budget.max_drop, .min_sqnr_db = given.budget.min_sqnr};
-  return aimed_at_target(given, std::move(options));
+  options = aimed_at_target(given, std::move(options));
+  if (needs_fixed_shapes(given.output)) options.target.takes_only_codes = true;
+  return options;
 }
 
 requant::quantize_result quantize_as_asked(const arguments& given, const requant::graph& model,
@@ -112,6 +116,24 @@ requant::quantize_result quantize_as_asked(const arguments& given, const requant
   });
 }
 
+void print_accuracy(const requant::quantize_result& result) {
+  constexpr std::size_t most_shown = 12;
+  if (std::isnan(result.sqnr_db)) return;
+  std::cout << "output SQNR  " << result.sqnr_db << " dB on " << result.judged_samples
+            << (result.were_held_aside ? " samples held aside\n" : " calibration samples\n");
+
+  std::vector<requant::output_accuracy> outputs = result.outputs;
+  if (outputs.size() == 1 && !outputs.front().other_lengths_db) return;
+  if (outputs.size() > most_shown) std::ranges::sort(outputs, {}, &requant::output_accuracy::sqnr_db);
+  for (const requant::output_accuracy& output : std::span(outputs).first(std::min(outputs.size(), most_shown))) {
+    std::cout << std::setw(8) << output.sqnr_db << " dB  " << output.name;
+    if (output.other_lengths_db) std::cout << " (" << *output.other_lengths_db << " dB at other lengths)";
+    std::cout << '\n';
+  }
+  if (outputs.size() > most_shown)
+    std::cout << "             and " << outputs.size() - most_shown << " better outputs\n";
+}
+
 void print_worst_layers(std::span<const requant::layer_damage> layers) {
   constexpr std::size_t most_shown = 5;
   if (!layers.empty()) std::cout << "worst layers\n";
@@ -142,7 +164,7 @@ void quantize_and_save(const arguments& given, const std::optional<requant::fine
             << "size         " << describe_bytes(stored_size(given.output)) << ", from " << describe_bytes(size_before)
             << '\n'
             << "float nodes  " << requant::float_nodes(result.model).size() << '\n';
-  if (!std::isnan(result.sqnr_db)) std::cout << "output SQNR  " << result.sqnr_db << " dB on the calibration samples\n";
+  print_accuracy(result);
   print_worst_layers(result.layers);
   std::ranges::for_each(result.warnings, warn);
   if (wants_report(given)) {

@@ -5,6 +5,7 @@
 #include <requant/passes/boundary.ipp>
 #include <requant/passes/dynamic_quantization.ipp>
 #include <requant/passes/embeddings.ipp>
+#include <requant/passes/known_functions.ipp>
 #include <requant/passes/lift_qdq.ipp>
 #include <requant/passes/masks.ipp>
 #include <requant/passes/optimize.ipp>

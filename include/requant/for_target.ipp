@@ -70,6 +70,7 @@ REQUANT_LAZY void aim_at_device(quantize_options& options, const lowering_target
   require(!may_widen || std::min(target.weight_bits, target.activation_bits) > 8,
           "a budget of accuracy widens layers to", " 16 bits, which ", target.name, " would narrow again");
   options.arithmetic = target.arithmetic;
+  options.target.takes_only_codes = true;
   if (options.scheme.empty() && target.activation_bits <= 8) options.scheme = "w8a8";
   options.target.lower = [target, &operators](graph model, std::span<const shape> example,
                                               std::vector<std::string>& notes) {

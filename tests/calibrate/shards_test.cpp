@@ -128,8 +128,8 @@ TEST_CASE("a streaming model is checked on its first frames in order, and cannot
   const temporary_folder folder;
   save_statistics(calibrate(model, data, {.kept_samples = 256}), folder / "all");
   const calibration_statistics stored = load_statistics({folder / "all"});
-  REQUIRE(stored.record.checks.size() == 20);
-  CHECK(stored.record.checks[7].inputs == data.sample(7));
+  REQUIRE(stored.record.pool.size() == 20);
+  CHECK(stored.record.pool[7].inputs == data.sample(7));
   CHECK(quantize(model, stored).sqnr_db > 35);
   CHECK_THROWS_WITH(calibrate(model, data, {1, 2}), doctest::Contains("cannot be split into shards"));
 }
@@ -219,9 +219,9 @@ TEST_CASE_FIXTURE(sharded, "statistics hold nothing of single samples unless ask
     CHECK(std::ranges::search(file.bytes(), sample.bytes().first(16)).empty());
   }
   const calibration_statistics stored = load_statistics({folder / "plain"});
-  CHECK(stored.record.checks.empty());
+  CHECK(stored.record.pool.empty());
   CHECK(std::ranges::all_of(stored.record.values, [](const auto& named) { return named.second.recent.empty(); }));
-  CHECK(load_statistics({saved("some", calibrate(model, data, {.kept_samples = 20}))}).record.checks.size() == 20);
+  CHECK(load_statistics({saved("some", calibrate(model, data, {.kept_samples = 20}))}).record.pool.size() == 20);
 }
 
 TEST_CASE_FIXTURE(sharded, "without samples, what has to check its result is refused, and the rest is the same") {

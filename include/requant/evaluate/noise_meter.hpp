@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstddef>
 #include <numeric>
+#include <requant/graph/tensor_algorithms.hpp>
 #include <span>
 
 #include <requant/core/config.hpp>
@@ -15,8 +16,6 @@ namespace requant::detail {
 struct noise_meter {
   double signal = 0;
   double noise = 0;
-  double offset_signal = 0;  ///< the parts of those that `add_scores` found to be common to a whole row
-  double offset_noise = 0;
 
   REQUANT_LAZY void add(std::span<const float> expected, std::span<const float> actual) noexcept {
     for (std::size_t i = 0; i < expected.size(); ++i) {
@@ -27,21 +26,11 @@ struct noise_meter {
     }
   }
 
-  /// The same for one row of scores, of which only the differences count.
-  REQUANT_LAZY void add_scores(std::span<const float> expected, std::span<const float> actual) noexcept {
-    add(expected, actual);
-    const double wanted = std::reduce(expected.begin(), expected.end(), 0.0);
-    const double excess = std::reduce(actual.begin(), actual.end(), 0.0) - wanted;
-    if (!std::isfinite(excess)) return;
-    offset_signal += wanted * wanted / static_cast<double>(expected.size());
-    offset_noise += excess * excess / static_cast<double>(expected.size());
-  }
-
-  /// Without the offsets, where those are most of the signal. A language model's logits lie around -80 and differ by 3:
-  /// its plain SQNR says little, and is led by errors that a softmax cancels.
-  REQUANT_LAZY noise_meter contrast() const noexcept {
-    if (offset_signal < signal / 2 || offset_signal >= signal) return {signal, noise};
-    return {signal - offset_signal, std::max(noise - offset_noise, 0.0)};
+  /// All the floating-point outputs of a run together.
+  REQUANT_LAZY void add(std::span<const tensor> expected, std::span<const tensor> actual) {
+    for (std::size_t i = 0; i < expected.size(); ++i) {
+      if (is_floating(expected[i].type())) add(to_vector<float>(expected[i]), to_vector<float>(actual[i]));
+    }
   }
 
   double ratio() const noexcept { return noise == 0 ? 0 : noise / std::max(signal, 1e-20 * noise); }

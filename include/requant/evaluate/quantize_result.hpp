@@ -1,7 +1,10 @@
 // What `quantize` gives, and what a report is made from.
 #pragma once
 
+#include <cstddef>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <requant/graph/graph.hpp>
@@ -16,11 +19,37 @@ struct layer_damage {
   int bits = 0;
 };
 
+/// How near an output is to the float model's. docs/quantizing.md has the measure.
+struct output_accuracy {
+  std::string name{};
+  double sqnr_db = 0;
+  std::optional<double> other_lengths_db{};  ///< on longer and shorter inputs, if an axis is symbolic
+};
+
+/// A setting that was tried on the samples, and that helped.
+struct measured_advice {
+  std::string layer{};
+  std::string setting{};  ///< as `layer_settings_called` takes it
+  double sqnr_db = 0;     ///< what `quantize_result::sqnr_db` becomes with it
+};
+
+namespace detail {
+
+/// A setting as an option of the command, quoted for a shell.
+REQUANT_LAZY std::string layer_option(std::string_view setting) {
+  std::string option = "--layer '";
+  for (const char letter : setting) {
+    option += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
+  }
+  return option + "'";
+}
+
+}  // namespace detail
+
 struct quantize_result {
   graph model{};
 
-  /// Of all outputs together against the float model's, on calibration samples; NaN if there were none. For an output
-  /// of indices or booleans, the scores that feed it count.
+  /// That of the worst of `outputs`; NaN if there were no samples to judge on.
   double sqnr_db = 0;
 
   std::vector<layer_damage> layers{};   ///< the worst first
@@ -30,6 +59,11 @@ struct quantize_result {
   /// The float model as it was when it was rounded: optimised, and with its channels rescaled if that was done. Its
   /// values have the names of the integer model's.
   graph reference{};
+
+  std::vector<output_accuracy> outputs{};
+  std::size_t judged_samples = 0;
+  bool were_held_aside = false;  ///< whether those samples had no part in the ranges and weights that were judged
+  std::vector<measured_advice> advice{};  ///< only with `quantize_options::measures_advice`
 };
 
 }  // namespace requant

@@ -36,7 +36,8 @@ REQUANT_API model_report make_report(const quantize_result& result, data_source&
                       .integer_bytes = weight_bytes(result.model),
                       .float_nodes = float_nodes(result.model, operators),
                       .notes = result.notes,
-                      .warnings = result.warnings};
+                      .warnings = result.warnings,
+                      .outputs = result.outputs};
   detail::require(report.samples > 0, data.name(), ": there are no samples");
 
   const detail::layer_timings in_float(result.reference, data.sample(0), options.running, operators);
@@ -48,12 +49,16 @@ REQUANT_API model_report make_report(const quantize_result& result, data_source&
   for (std::size_t index = 0; index < report.samples; ++index) {
     comparer.add(data.sample(index));
   }
-  detail::layer_describer describe(result.reference, result.model, operators);
+  detail::layer_describer describe(result.model, operators);
   for (const detail::layer_comparison& compared : comparer.layers()) {
     if (compared.elements == 0) continue;
     layer_report& row = report.layers.emplace_back(describe(compared));
     row.float_ms = in_float.of(compared.layer.source->name);
     row.integer_ms = in_integers.of(compared.layer.source->name);
+    if (const auto tried = std::ranges::find(result.advice, row.name, &measured_advice::layer);
+        tried != result.advice.end()) {
+      row.advice = detail::text(detail::tenths(tried->sqnr_db), " dB with ", detail::layer_option(tried->setting));
+    }
   }
   detail::sort_worst_first(report.layers);
   return report;

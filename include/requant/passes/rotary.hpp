@@ -9,9 +9,6 @@ namespace requant::detail {
 /// where negating one would have given it a range of its own, and joining them would have rounded both again.
 REQUANT_API bool move_rotary_sign(node& root, graph_editor& edit);
 
-/// Whether an Add ends a rotary embedding whose sign has been moved.
-REQUANT_API bool is_rotary_sum(const node& sum, const rewriter& edit);
-
 }  // namespace requant::detail
 
 #ifdef REQUANT_WITH_DEFINITIONS

@@ -41,14 +41,4 @@ REQUANT_API bool move_rotary_sign(node& root, graph_editor& edit) {
   return true;
 }
 
-REQUANT_API bool is_rotary_sum(const node& sum, const rewriter& edit) {
-  if (!sum.is<ops::add>() || !has_form(sum, 2)) return false;
-  const node* straight = edit.producer<ops::mul>(sum.inputs[0]);
-  const node* crossed = edit.producer<ops::mul>(sum.inputs[1]);
-  const node* join =
-      straight != nullptr && crossed != nullptr ? edit.producer<ops::concat>(crossed->inputs[0]) : nullptr;
-  return join != nullptr &&
-         std::ranges::all_of(join->inputs, [&](value_id id) { return is_part_of(edit, id, straight->inputs[0]); });
-}
-
 }  // namespace requant::detail

@@ -6,60 +6,22 @@
 #include <cstddef>
 #include <iterator>
 #include <limits>
+#include <requant/quantize/findings.hpp>
+#include <requant/quantize/first_recipe.hpp>
 #include <set>
 #include <span>
 #include <string_view>
 #include <utility>
 #include <vector>
 
-#include <requant/core/some_names.hpp>
-#include <requant/core/stable_sort.hpp>
-#include <requant/ops/builtin.hpp>
 #include <requant/quantize/calibrate/calibration.hpp>
 #include <requant/quantize/convert/simulation.hpp>
 #include <requant/quantize/precision/budget.hpp>
-#include <requant/quantize/precision/default_widths.hpp>
-#include <requant/quantize/precision/widening.hpp>
 #include <requant/quantize/quantize.hpp>
 #include <requant/quantize/refine/refinement_job.hpp>
 
 namespace requant {
 namespace detail {
-
-/// The widths that need no measuring. What it does beyond the scheme goes into `notes`.
-REQUANT_LAZY recipe first_recipe(const calibration& calibrated, const model_scheme& named,
-                                 const quantize_options& options, std::vector<std::string>& notes) {
-  recipe choices{options.arithmetic, named.weights, named.activations};
-  choices.activations.power_of_two = options.power_of_two;
-  const graph& model = calibrated.fused();
-  const registry& operators = calibrated.operators();
-  apply_layer_settings(options, model, operators, choices);
-  if (options.arithmetic == arithmetic_kind::exact) {
-    widen_outputs(model, operators, choices);
-    widen_coordinates(model, operators, choices);
-    widen_inner_terms(model, choices);
-  }
-  if (options.scheme.empty()) widen_rotary_products(model, choices);
-  widen_recurrent_states(model, operators, choices);
-  const std::vector<std::string> joins = keep_output_parts_apart(model, operators, calibrated.statistics(), choices);
-  if (!joins.empty()) notes.push_back(text("kept a scale for each part of ", some_names(joins)));
-  if (const std::size_t count = options.scheme.empty() ? widen_residual_streams(model, operators, choices) : 0) {
-    notes.push_back(text("gave 16 bits to the ", count, " tensors that lead into normalisations"));
-  }
-  return choices;
-}
-
-/// `free` with its weights bounded. What that costs goes into `notes`.
-REQUANT_LAZY trial with_bounded_weights(const calibration& calibrated, const trial& free, weight_bound bound,
-                                        std::vector<std::string>& notes) {
-  recipe choices = free.choices;
-  choices.bounded_group = static_cast<std::size_t>(bound);
-  trial bounded = trial::of(calibrated, std::move(choices));
-  if (calibrated.checks().empty()) return bounded;
-  notes.push_back(
-      text("bounding the weights took the output from ", tenths(free.sqnr_db), " to ", tenths(bounded.sqnr_db), " dB"));
-  return bounded;
-}
 
 REQUANT_LAZY bool has_stage(const quantize_options& options, refinement_stage stage) {
   return std::ranges::count(options.refine, stage, &refinement::stage) > 0;
@@ -67,73 +29,26 @@ REQUANT_LAZY bool has_stage(const quantize_options& options, refinement_stage st
 
 /// `choices` after the refinements of one stage.
 REQUANT_LAZY recipe refined(calibration& calibrated, data_source* data, recipe choices, refinement_stage stage,
-                            std::vector<std::string>& notes) {
+                            std::vector<std::string>& notes, precision_search* search = nullptr) {
   for (const refinement& step : calibrated.options().refine) {
     if (step.stage != stage) continue;
     refinement_job job{calibrated, *data, choices, notes, step.layers, calibrated.options().seed};
+    job.search = search;
     within(step.name, [&] { step.apply(job); });
   }
   return choices;
 }
 
-REQUANT_LAZY std::vector<layer_damage> worst_layers_first(std::span<const rounding_site> sites, const recipe& choices) {
-  std::vector<layer_damage> layers;
-  for (const rounding_site& site : sites) {
-    const int bits = site.is_weights() ? choices.of_weights(site.node).bits : choices.of_value(site.value).bits;
-    if (bits > site.rounds_to.codes.bits()) continue;
-    layers.push_back({site.node, site.is_weights() ? site.op + " weights" : site.op,
-                      noise_meter{1, site.own_noise}.sqnr_db(), site.rounds_to.codes.bits()});
-  }
-  sort_stably(layers, {}, &layer_damage::sqnr_db);
-  return layers;
-}
-
-REQUANT_LAZY std::string budget_note(const trial& made, const std::string& figures) {
-  const std::string note = text("met the budget at ", figures, ", from w", made.choices.weights.bits, "a",
-                                made.choices.activations.bits, " with ");
-  if (made.widened.empty()) return note + "nothing widened";
-  return text(note, made.widened.size(), " widened: ", some_sites(made.widened));
-}
-
-REQUANT_LAZY void report_float_nodes(const trial& made, const registry& operators, quantize_result& result) {
-  std::vector<std::string> asked;
-  std::vector<std::string> left;
-  for (const std::string& name : float_nodes(made.model, float_use::operands, operators)) {
-    (made.choices.float_nodes.contains(name) ? asked : left).push_back(name);
-  }
-  if (!asked.empty()) result.notes.push_back("kept in floating point: " + some_names(asked));
-  // The conversions around a node that was asked for are float nodes too.
-  std::set<std::string_view> conversions;
-  for (const node& current : made.model.nodes) {
-    if (current.is<ops::quantize, ops::dequantize>()) conversions.insert(current.name);
-  }
-  if (!asked.empty()) std::erase_if(left, [&](const std::string& name) { return conversions.contains(name); });
-  if (!left.empty()) {
-    result.warnings.push_back("these nodes have no integer form, and stay in floating point: " + some_names(left));
-  }
-  const auto note = [&](float_use reason, const std::string& words) {
-    const std::vector<std::string> names = float_nodes(made.model, reason, operators);
-    if (!names.empty()) result.notes.push_back(words + some_names(names));
-  };
-  note(float_use::inside, "these nodes take and give integers, but compute in floating point: ");
-  note(float_use::replanning, "a run plans again in floating point, since these nodes' shapes depend on data: ");
-}
-
-REQUANT_LAZY bool is_poor(const trial& made) { return std::min(made.sqnr_db, made.contrast_db) < poor_sqnr_db; }
-
-REQUANT_LAZY std::string poor_result_warning(const trial& made, std::span<const rounding_site> ranked,
-                                             const quantize_options& options) {
-  constexpr std::size_t most_named = 5;
-  std::string warning = "the result is poor, at ";
-  if (made.sqnr_db < poor_sqnr_db) {
-    warning += text(std::lround(made.sqnr_db), " dB");
-  } else {
-    warning += text(std::lround(made.contrast_db), " dB without the offset that the scores share");
-  }
-  if (!ranked.empty())
-    warning += "; the most damage is done at " + some_sites(ranked.first(std::min(ranked.size(), most_named)));
-  if (options.refine.empty()) warning += "; try --refine best";
-  return warning;
+/// What bounding the weights costs goes into `notes`.
+REQUANT_LAZY void bound_weights(precision_search& search, const calibration& calibrated,
+                                std::vector<std::string>& notes) {
+  const double free_db = search.best().judged.sqnr_db;
+  recipe choices = search.best().choices;
+  choices.bounded_group = static_cast<std::size_t>(calibrated.options().bound);
+  search.adopt(std::move(choices));
+  if (calibrated.pool().empty()) return;
+  notes.push_back(text("bounding the weights took the output from ", tenths(free_db), " to ",
+                       tenths(search.best().judged.sqnr_db), " dB"));
 }
 
 /// The scheme that `options` name, once they are known to go together.
@@ -159,81 +74,115 @@ REQUANT_LAZY model_scheme scheme_asked_for(const quantize_options& options, bool
   return named;
 }
 
-/// The shapes of the first sample, and then those of each check.
+/// The shapes of the first sample, and then those of the pool.
 REQUANT_LAZY std::vector<std::vector<shape>> sample_shapes(const calibration& calibrated) {
   std::vector<std::vector<shape>> all;
   all.emplace_back(calibrated.example().begin(), calibrated.example().end());
-  for (const check_sample& sample : calibrated.checks()) {
-    std::ranges::transform(sample.inputs, std::back_inserter(all.emplace_back()), &tensor::extents);
+  for (const kept_sample& sample : calibrated.pool()) {
+    std::vector<shape> shapes;
+    std::ranges::transform(sample.inputs, std::back_inserter(shapes), &tensor::extents);
+    if (std::ranges::count(all, shapes) == 0) all.push_back(std::move(shapes));
   }
   return all;
 }
 
-REQUANT_LAZY quantize_result in_simulated_format(const calibration& calibrated, const simulated_scheme& format) {
+REQUANT_LAZY void note_verdict(const verdict& reached, const judge& measure, quantize_result& result) {
+  result.sqnr_db = reached.sqnr_db;
+  result.outputs = reached.outputs;
+  result.judged_samples = measure.scored_samples();
+}
+
+REQUANT_LAZY quantize_result in_simulated_format(calibration& calibrated, const simulated_scheme& format) {
+  require(!calibrated.options().integer_only, "the model cannot be integer-only: ", calibrated.options().scheme,
+          " is simulated in floating point");
   quantize_result result{simulate(calibrated.reference(), calibrated.operators(), calibrated.statistics(), format)};
-  result.sqnr_db = calibrated.output_noise(result.model, calibrated.checks()).sqnr_db();
+  const judge measure(calibrated);
+  if (!calibrated.pool().empty()) note_verdict(measure(result.model), measure, result);
   result.warnings.push_back(calibrated.options().scheme +
                             " is simulated: the model rounds as that format would, but is stored and run in float32");
   return result;
 }
 
+/// Everything that changes the recipe, in order: the default's search, `best`, the refinements that tune, and a budget.
+REQUANT_LAZY void search_as_asked(precision_search& search, calibration& calibrated, data_source* data,
+                                  quantize_result& result) {
+  const quantize_options& options = calibrated.options();
+  const quantize_budget& budget = options.budget;
+  const auto fit_bytes = [&] {
+    if (!fits_bytes(budget, search.best().model)) search.adopt(narrowed_to_fit(calibrated, search.best().choices));
+  };
+  if (options.bound != weight_bound::none) bound_weights(search, calibrated, result.notes);
+  fit_bytes();
+
+  // A budget takes as few wide layers as will do. It must not be met on the samples that the weights were fitted to.
+  const bool has_budget = limits_accuracy(budget) || (budget.max_bytes && search.best().choices.weights.bits < 8);
+  const bool has_own_samples = budget.samples != nullptr && budget.samples != data;
+  if (options.scheme.empty()) {
+    const bool may_widen = options.arithmetic == arithmetic_kind::exact && !has_budget;
+    const int widest = options.target.takes_only_codes ? wide_bits : in_floats;
+    search.improve({.most_bits = may_widen ? widest : 8, .most_bytes = budget.max_bytes},
+                   !budget.min_sqnr_db || has_own_samples);
+  }
+  std::vector<std::string> later_notes;
+  refined(calibrated, data, search.best().choices, refinement_stage::chooses_widths, later_notes, &search);
+  fit_bytes();
+  std::ranges::move(search.notes(), std::back_inserter(result.notes));
+  std::ranges::move(later_notes, std::back_inserter(result.notes));
+
+  if (has_stage(options, refinement_stage::tunes)) {
+    search.adopt(refined(calibrated, data, search.best().choices, refinement_stage::tunes, result.notes));
+  }
+  if (!has_budget) return;
+  result.notes.push_back(search.meet_budget(data));
+  if (budget.min_sqnr_db && !has_own_samples && !options.refine.empty()) {
+    result.warnings.emplace_back(
+        "the SQNR was judged on the samples that the refinements were fitted to, and may be "
+        "several decibels lower on others");
+  }
+}
+
+/// Gives `model` the target's own form, and tells whether that may have changed it.
+REQUANT_LAZY bool fit_to_target(graph& model, const calibration& calibrated, std::vector<std::string>& notes) {
+  const target_rules& target = calibrated.options().target;
+  const bool is_restated =
+      target.restate && target.restate(model, sample_shapes(calibrated), calibrated.operators(), notes);
+  if (target.lower) model = target.lower(std::move(model), calibrated.example(), notes);
+  return is_restated || target.lower;
+}
+
+REQUANT_LAZY void judge_result(precision_search& search, calibration& calibrated, bool is_changed,
+                               quantize_result& result) {
+  const quantize_options& options = calibrated.options();
+  const trial& best = search.best();
+  const verdict reached =
+      is_changed ? search.measure()(result.model) : search.on_unseen(best.choices).value_or(best.judged);
+  note_verdict(reached, search.measure(), result);
+  result.were_held_aside =
+      search.measure().holds_aside() && !is_changed && !has_stage(options, refinement_stage::tunes);
+  result.layers = worst_layers_first(find_sites(
+      calibrated, search.times(), best, std::max(best.choices.activations.bits, best.choices.weights.bits) + 1));
+
+  const bool is_poor = reached.worst_db < poor_db;
+  if (!is_poor && !options.measures_advice) return;
+  const std::vector<rounding_site> ranked = search.ranked_sites({});
+  const widening_steps steps = steps_to_advise(ranked, options);
+  if (is_poor) result.warnings.push_back(poor_result_warning(search, reached, ranked, steps));
+  if (options.measures_advice) result.advice = measure_advice(search, steps, reached.sqnr_db);
+}
+
 /// `data` is null where only statistics are at hand.
 REQUANT_LAZY quantize_result in_integers(calibration& calibrated, data_source* data, const model_scheme& named) {
-  const quantize_options& options = calibrated.options();
   quantize_result result;
-  using enum refinement_stage;
-  const auto refine = [&](recipe choices, refinement_stage stage) {
-    return refined(calibrated, data, std::move(choices), stage, result.notes);
-  };
-  auto best = trial::of(calibrated, refine(first_recipe(calibrated, named, options, result.notes), rewrites_model));
+  recipe start = first_recipe(calibrated, named, result.notes);
+  precision_search search(calibrated,
+                          refined(calibrated, data, std::move(start), refinement_stage::rewrites_model, result.notes));
+  search_as_asked(search, calibrated, data, result);
+  report_widths(search, calibrated, result.notes);
 
-  if (options.bound != weight_bound::none) best = with_bounded_weights(calibrated, best, options.bound, result.notes);
-
-  const bool has_widths = has_stage(options, chooses_widths);
-  best = narrowed_to_fit(calibrated, std::move(best));
-  if (has_widths) best = narrowed_to_fit(calibrated, trial::of(calibrated, refine(best.choices, chooses_widths)));
-
-  damage_survey survey(calibrated, best.model);
-  const bool searches = limits_accuracy(options.budget) || (options.budget.max_bytes && best.choices.weights.bits < 8);
-  const bool may_widen =
-      options.scheme.empty() && options.arithmetic == arithmetic_kind::exact && !has_widths && !searches;
-  const bool needs_ranks = searches || (may_widen && best.sqnr_db < good_sqnr_db + margin_db(calibrated));
-  if (needs_ranks) survey.rank();
-  const std::vector<rounding_site> widenable = free_sites(survey.sites(), best.choices);
-  if (may_widen) {
-    trial wider = widen_worst_sites(calibrated, widenable, best);
-    if (fits_bytes(options.budget, wider.model)) best = std::move(wider);
-  }
-  if (!best.widened.empty()) result.notes.push_back("widened to 16 bits: " + some_sites(best.widened));
-  if (has_stage(options, tunes)) best = trial::of(calibrated, refine(best.choices, tunes));
-  if (searches) {
-    std::string figures;
-    best = meet_budget(calibrated, data, widenable, best, figures);
-    result.notes.push_back(budget_note(best, figures));
-    const bool has_own_samples = options.budget.samples != nullptr && options.budget.samples != data;
-    if (options.budget.min_sqnr_db && !has_own_samples && !options.refine.empty()) {
-      result.warnings.emplace_back(
-          "the SQNR was judged on the samples that the refinements were fitted to, and may be "
-          "several decibels lower on others");
-    }
-  }
-  const auto& restate = options.target.restate;
-  if (restate && restate(best.model, sample_shapes(calibrated), calibrated.operators(), result.notes)) {
-    best.measure(calibrated);
-  }
-  if (options.target.lower) {
-    best.model = options.target.lower(std::move(best.model), calibrated.example(), result.notes);
-    best.measure(calibrated);
-  }
-
-  if (is_poor(best)) {
-    if (!needs_ranks) survey.rank();
-    result.warnings.push_back(poor_result_warning(best, survey.sites(), options));
-  }
-  report_float_nodes(best, calibrated.operators(), result);
-  result.layers = worst_layers_first(survey.sites(), best.choices);
-  result.sqnr_db = best.sqnr_db;
-  result.model = std::move(best.model);
+  result.model = search.best().model;
+  const bool is_changed = fit_to_target(result.model, calibrated, result.notes);
+  report_float_nodes(calibrated.with_own_outputs(result.model), search.best().choices, calibrated, result);
+  if (!calibrated.pool().empty()) judge_result(search, calibrated, is_changed, result);
   result.reference = calibrated.with_own_outputs(calibrated.reference());
   return result;
 }
@@ -243,9 +192,8 @@ REQUANT_LAZY quantize_result quantize_calibrated(calibration& calibrated, data_s
   quantize_result result =
       named.simulated ? in_simulated_format(calibrated, *named.simulated) : in_integers(calibrated, data, named);
   result.model = calibrated.with_own_outputs(std::move(result.model));
-  if (calibrated.checks().empty()) {
+  if (calibrated.pool().empty()) {
     result.sqnr_db = std::numeric_limits<double>::quiet_NaN();
-    result.layers.clear();
     result.warnings.emplace_back("the result was not checked, since the statistics hold no samples");
   }
   return result;
@@ -254,8 +202,8 @@ REQUANT_LAZY quantize_result quantize_calibrated(calibration& calibrated, data_s
 /// Refuses what the statistics cannot serve.
 REQUANT_LAZY void check_needs(const calibration_statistics& gathered, bool has_data, const quantize_options& options) {
   const bool judges = options.scheme.empty() || limits_accuracy(options.budget) || options.budget.max_bytes;
-  require(!judges || has_data || !gathered.record.checks.empty(), gathered.name,
-          ": the statistics hold no samples, and ", options.scheme.empty() ? "the default scheme" : "a budget",
+  require(!judges || has_data || !gathered.record.pool.empty(), gathered.name, ": the statistics hold no samples, and ",
+          options.scheme.empty() ? "the default scheme" : "a budget",
           " needs some to check its result: add a few with --calib, or calibrate with --keep-samples 16",
           options.scheme.empty() ? ", or name a scheme, such as --scheme w8a8" : "");
   require(gathered.record.has_extremes || !asks_for(options, calibrator_needs::sample_order), gathered.name,

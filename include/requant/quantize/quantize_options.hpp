@@ -21,7 +21,7 @@ namespace requant {
 namespace detail {
 struct refinement_job;
 
-/// When a refinement runs. One that chooses widths takes the place of the default widening.
+/// When a refinement runs. One that chooses widths goes on from the default scheme's result.
 enum class refinement_stage : std::uint8_t { rewrites_model, chooses_widths, tunes };
 }  // namespace detail
 
@@ -79,6 +79,8 @@ struct target_rules {
   int weight_bits = 8;                  ///< of the default scheme
   std::optional<scheme> activations{};  ///< in place of the arithmetic's own, at 8 bits or fewer
 
+  bool takes_only_codes = false;  ///< so nothing is left in wide numbers or in floats to mend a result
+
   /// Gives the model the target's own layers where they round in another way, and returns whether it changed any. The
   /// first of `sample_shapes` is the first sample's, and the rest are those of the samples that the result is checked
   /// on.
@@ -91,8 +93,8 @@ struct target_rules {
 };
 
 struct quantize_options {
-  /// "w8a8", "w4a16", "w4b32a8", ..., which is taken literally. If empty: w8a8, but for the few tensors that would
-  /// wreck the result, which get 16 bits.
+  /// "w8a8", "w4a16", "w4b32a8", ..., which is taken literally. If empty: w8a8, improved by whatever costs nothing at
+  /// run time, and with more bits where they repay their time.
   std::string scheme{};
 
   arithmetic_kind arithmetic = arithmetic_kind::exact;
@@ -129,6 +131,12 @@ struct quantize_options {
 
   /// For a model whose accuracy does not matter, as when only its speed is to be measured.
   bool allows_constant_data = false;
+
+  /// Makes it an error if a node has to stay in floating point.
+  bool integer_only = false;
+
+  /// Whether to try more bits for the most sensitive layers, and to tell in the result what that would gain.
+  bool measures_advice = false;
 };
 
 }  // namespace requant

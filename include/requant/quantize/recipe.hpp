@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <requant/graph/graph.hpp>
 #include <set>
 #include <string>
 #include <vector>
@@ -28,11 +29,19 @@ struct tuned_layer {
 template <class Setting>
 using by_name = std::map<std::string, Setting, std::less<>>;
 
+using name_set = std::set<std::string, std::less<>>;
+
 template <class Setting>
 Setting setting_or(const by_name<Setting>& settings, const std::string& name, const Setting& fallback) {
   const auto found = settings.find(name);
   return found == settings.end() ? fallback : found->second;
 }
+
+/// What a value cannot leave, whatever the samples.
+struct value_bounds {
+  real_range range{};
+  bool are_reached = false;  ///< other lengths or positions reach them, even if calibration came nowhere near
+};
 
 struct recipe {
   arithmetic_kind arithmetic = arithmetic_kind::exact;
@@ -41,7 +50,14 @@ struct recipe {
   std::size_t bounded_group = 0;  ///< 2 or 4 to bound the sums of that many weights; see `bound_lanes`
   by_name<int> value_bits{};      ///< by the name of a value
   by_name<int> weight_bits{};     ///< by the name of a node
-  std::set<std::string, std::less<>> float_nodes{};  ///< nodes that are to work on dequantized values
+  by_name<int> state_bits{};      ///< by the name of a Loop
+  name_set float_nodes{};         ///< nodes that are to work on dequantized values
+  name_set same_bits_nodes{};     ///< those among them that are to give the same bits on every CPU
+  name_set wide_nodes{};          ///< nodes that are to work on wide numbers
+
+  // What follows from the graph's structure, by the name of a value.
+  by_name<value_bounds> bounds{};
+  by_name<std::string> averaged_values{};  ///< the value of which this one is an average, and whose range it can reach
 
   by_name<tuned_layer> tuned_layers{};  ///< by the name of a node
   by_name<real_range> tuned_ranges{};   ///< by the name of a value; in place of calibration's
@@ -62,6 +78,10 @@ struct recipe {
   by_name<int> fixed_weight_bits{};
   by_name<int> table_bits{};
   by_name<real_range> given_ranges{};
+
+  REQUANT_LAZY bool leaves_unrounded(const node& subject) const {
+    return float_nodes.contains(subject.name) || wide_nodes.contains(subject.name);
+  }
 
   /// An activation scheme at another width. Across 8 bits, sign and symmetry become what the arithmetic wants there.
   REQUANT_LAZY scheme at_width(scheme chosen, int bits) const {

@@ -132,8 +132,8 @@ REQUANT_LAZY class job {
       return std::make_shared<sample_list>(std::vector(1, load_inputs(source_.network())));
     }
     std::vector<std::vector<tensor>> samples;
-    for (const check_sample& check : statistics_->record.checks) {
-      samples.push_back(check.inputs);
+    for (const kept_sample& kept : statistics_->record.pool) {
+      samples.push_back(kept.inputs);
     }
     return std::make_shared<sample_list>(std::move(samples));
   }

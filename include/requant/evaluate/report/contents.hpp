@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <requant/evaluate/quantize_result.hpp>
 #include <string>
 #include <vector>
 
@@ -35,7 +36,7 @@ struct layer_report {
   real_range histogram_range{};            ///< the first and last bins also count what lies outside it
   std::vector<std::uint64_t> histogram{};  ///< of the float values
 
-  std::string advice{};  ///< the setting that would lessen its own error most; empty if that is negligible
+  std::string advice{};  ///< from `quantize_result::advice`; empty if that has none for it
 };
 
 struct model_report {
@@ -50,6 +51,7 @@ struct model_report {
   std::vector<std::string> notes{};
   std::vector<std::string> warnings{};
   std::vector<layer_report> layers{};  ///< the worst first, by their own error
+  std::vector<output_accuracy> outputs{};
 };
 
 }  // namespace requant

@@ -70,7 +70,7 @@ REQUANT_LAZY markup summary_figures(const model_report& report) {
     return tagged("div", tagged("dt", label) + tagged("dd", tagged("b", headline) + tagged("small", remark)));
   };
   const auto milliseconds = [](double time) { return decimal(time, 3, std::chars_format::general) + " ms"; };
-  markup figures = figure("Output SQNR", decimal(report.sqnr_db, 1) + " dB", "on calibration samples");
+  markup figures = figure("Output SQNR", decimal(report.sqnr_db, 1) + " dB", "of the worst output");
   figures +=
       figure("Parameters", describe_bytes(report.integer_bytes), describe_bytes(report.float_bytes) + " in float");
   figures += figure("One sample", milliseconds(report.integer_ms), milliseconds(report.float_ms) + " in float");
@@ -78,6 +78,11 @@ REQUANT_LAZY markup summary_figures(const model_report& report) {
   markup remarks;
   for (const std::string& warning : report.warnings) {
     remarks += markup::element("li", {{"class", "warning"}}, warning);
+  }
+  for (const output_accuracy& output : report.outputs) {
+    const std::string others =
+        output.other_lengths_db ? text(", and ", decimal(*output.other_lengths_db, 1), " dB at other lengths") : "";
+    remarks += tagged("li", text("output '", output.name, "': ", decimal(output.sqnr_db, 1), " dB", others));
   }
   for (const std::string& note : report.notes) {
     remarks += tagged("li", note);

@@ -36,17 +36,17 @@ REQUANT_LAZY std::string report_json(const model_report& report) {
   for (const layer_report& layer : report.layers) {
     layers.push_back(layer_json(layer));
   }
-  const json whole{{"title", report.title},
-                   {"samples", report.samples},
-                   {"sqnr_db", report.sqnr_db},
-                   {"float_bytes", report.float_bytes},
-                   {"integer_bytes", report.integer_bytes},
-                   {"float_ms", report.float_ms},
-                   {"integer_ms", report.integer_ms},
-                   {"float_nodes", report.float_nodes},
-                   {"notes", report.notes},
-                   {"warnings", report.warnings},
-                   {"layers", layers}};
+  json outputs = json::array();
+  for (const output_accuracy& output : report.outputs) {
+    outputs.push_back({{"name", output.name},
+                       {"sqnr_db", output.sqnr_db},
+                       {"other_lengths_db", output.other_lengths_db ? json(*output.other_lengths_db) : json()}});
+  }
+  const json whole{
+      {"title", report.title},       {"samples", report.samples},         {"sqnr_db", report.sqnr_db},
+      {"outputs", outputs},          {"float_bytes", report.float_bytes}, {"integer_bytes", report.integer_bytes},
+      {"float_ms", report.float_ms}, {"integer_ms", report.integer_ms},   {"float_nodes", report.float_nodes},
+      {"notes", report.notes},       {"warnings", report.warnings},       {"layers", layers}};
   return whole.dump(1, ' ', false, json::error_handler_t::replace) + "\n";
 }
 

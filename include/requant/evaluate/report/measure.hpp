@@ -13,7 +13,6 @@
 #include <requant/analysis/summary.hpp>
 #include <requant/core/stable_sort.hpp>
 #include <requant/evaluate/layer_comparison.hpp>
-#include <requant/evaluate/report/advice.hpp>
 #include <requant/evaluate/report/contents.hpp>
 #include <requant/ops/builtin.hpp>
 #include <requant/runtime/session.hpp>
@@ -56,12 +55,7 @@ class layer_timings {
 /// Turns comparisons into the rows of a report. It must be given them in order.
 class layer_describer {
  public:
-  REQUANT_LAZY layer_describer(const graph& reference, const graph& quantized, const registry& operators)
-      : model_(quantized), operators_(operators) {
-    for (const node& layer : reference.nodes) {
-      if (layer.has_input(1)) float_weights_[layer.name] = reference.values[layer.inputs[1]].constant;
-    }
-  }
+  layer_describer(const graph& quantized, const registry& operators) : model_(quantized), operators_(operators) {}
 
   REQUANT_LAZY layer_report operator()(const layer_comparison& compared) {
     const node& layer = *compared.layer.source;
@@ -81,30 +75,11 @@ class layer_describer {
 
     const bool passes_codes_on = model_.values[layer.inputs[0]].quantized == compared.layer.codes &&
                                  (only_moves_data(layer, operators_) || rule_of(layer) == quantize_rule::pass_through);
-    if (passes_codes_on) {
-      roundings_[layer.outputs[0]] = coarsest_input(layer);
-      return row;
-    }
-    error_sources errors = error_sources::of(compared);
-    const rounding_origin input = coarsest_input(layer);
-    errors.weights = row.weight_bits > 0 ? weight_noise_of(layer) : 0;
-    errors.input = input.noise;
-    errors.input_layer = input.layer;
-    errors.input_bits = input.bits;
-    roundings_[layer.outputs[0]] = {errors.rounding + errors.clipping, row.name, row.activation_bits};
-    row.own_sqnr_db = compared.own.sqnr_db();
-    row.advice = advice_for(row.name, errors, row.activation_bits, row.weight_bits);
+    if (!passes_codes_on) row.own_sqnr_db = compared.own.sqnr_db();
     return row;
   }
 
  private:
-  /// The layer at which a value's codes were chosen, and what that cost.
-  struct rounding_origin {
-    double noise = 0;
-    std::string layer;
-    int bits = 0;
-  };
-
   REQUANT_LAZY quantize_rule rule_of(const node& layer) const { return operators_.at(layer).rule; }
 
   REQUANT_LAZY int weight_bits_of(const node& layer) const {
@@ -114,29 +89,9 @@ class layer_describer {
     return is_matrix && rule_of(layer) != quantize_rule::rescale ? operand.quantized->codes.bits() : 0;
   }
 
-  REQUANT_LAZY double weight_noise_of(const node& layer) const {
-    const value& codes = model_.values[layer.inputs[1]];
-    const auto found = float_weights_.find(layer.name);
-    if (found == float_weights_.end() || !found->second || found->second->size() != codes.constant->size()) return 0;
-    noise_meter meter;
-    meter.add(to_vector<float>(*found->second), dequantize_tensor(*codes.constant, *codes.quantized).values<float>());
-    return meter.ratio();
-  }
-
-  REQUANT_LAZY rounding_origin coarsest_input(const node& layer) const {
-    rounding_origin coarsest;
-    for (const value_id id : layer.inputs) {
-      const auto found = roundings_.find(id);
-      if (found != roundings_.end() && found->second.noise >= coarsest.noise) coarsest = found->second;
-    }
-    return coarsest;
-  }
-
   const graph& model_;
   const registry& operators_;
-  std::map<std::string, shared_tensor> float_weights_;  ///< by the name of the layer
   std::size_t position_ = 0;
-  std::map<value_id, rounding_origin> roundings_;
 };
 
 REQUANT_LAZY void sort_worst_first(std::vector<layer_report>& layers) {

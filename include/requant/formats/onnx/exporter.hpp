@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <requant/formats/common/wide_as_float.hpp>
 #include <span>
 #include <string>
 #include <string_view>
@@ -71,7 +72,7 @@ REQUANT_LAZY exported_model export_model(const graph& source, onnx_consumer cons
   note_missing_rules(source, has_rule, missing);
   within("cannot be written as ONNX", [&] { missing.report(); });
 
-  const graph model = restated_for(consumer, source, operators);
+  const graph model = restated_for(consumer, with_wide_as_float(source), operators);
   file_state file;
   message<graph_field> contents;
   contents.add(graph_field::name, "requant");

@@ -40,15 +40,17 @@ REQUANT_LAZY tensor direct_entries(const real_map& function, const encoding& in,
   return converted(entries, storage_for(out.codes));
 }
 
-/// The shortest interpolated table, from 513 entries up, whose error is no worse than the rounding of its input or
-/// `tolerance` codes. None if the function has steps or poles that no such table follows.
+/// The shortest interpolated table, from 513 entries up, whose error is no worse than the rounding of its input or a
+/// part in 32,768 of the codes. The longest may be eight times as far off. None if the function has steps or poles that
+/// no such table follows.
 REQUANT_LAZY std::optional<tensor> interpolated_entries(const real_map& function, const encoding& in,
                                                         const encoding& out) {
-  const double tolerance = std::max(1.0, static_cast<double>(out.codes.max - out.codes.min) / 4096);
-  for (std::int64_t size = 513; size <= 8193 && interpolated_view::allows(size, in.codes); size = 4 * size - 3) {
+  constexpr std::int64_t longest = 8193;
+  for (std::int64_t size = 513; size <= longest && interpolated_view::allows(size, in.codes); size = 4 * size - 3) {
     tensor entries(dtype::int16, {size});
     const interpolated_view view = fill_interpolated_table(function, in, out, entries.values<std::int16_t>());
-    if (worst_error(view, function, in, out) <= tolerance) return entries;
+    const double tolerance = static_cast<double>(out.codes.max - out.codes.min) / (size == longest ? 4096 : 32768);
+    if (worst_error(view, function, in, out) <= std::max(1.0, tolerance)) return entries;
   }
   return std::nullopt;
 }

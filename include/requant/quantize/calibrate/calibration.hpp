@@ -2,12 +2,12 @@
 #pragma once
 
 #include <cstddef>
+#include <requant/quantize/convert/converter.hpp>
 #include <span>
 #include <string_view>
 #include <utility>
 #include <vector>
 
-#include <requant/evaluate/noise_meter.hpp>
 #include <requant/quantize/calibrate/observers.hpp>
 #include <requant/quantize/calibrate/sample_record.hpp>
 #include <requant/quantize/calibrate/shard_origin.hpp>
@@ -19,8 +19,6 @@ namespace requant::detail {
 
 class calibration {
  public:
-  using check = check_sample;
-
   REQUANT_API calibration(graph model, data_source& data, const quantize_options& options, const registry& operators);
 
   /// From the record of a run. With the same samples to check on, from the record or from `data`, which may be null,
@@ -28,11 +26,14 @@ class calibration {
   REQUANT_API calibration(graph model, input_facts facts, sample_record record, data_source* data,
                           const quantize_options& options, const registry& operators);
 
-  /// Another model or other samples under the settings of `like`. The model is taken as it is, with no passes.
-  REQUANT_API calibration(const calibration& like, graph prepared_model, data_source& data);
-
   /// Starts again from a rewritten `reference()`.
   REQUANT_API void recalibrate(graph rewritten, data_source& data);
+
+  /// The same for one whose channels were rescaled. Only the values that this changed get new ranges, from the pool.
+  REQUANT_API void rescale(graph rewritten);
+
+  /// Goes back to an earlier `reference()` and its `statistics()`.
+  REQUANT_API void restore(graph model, model_statistics seen);
 
   calibration(const calibration&) = delete;
   calibration& operator=(const calibration&) = delete;
@@ -41,7 +42,16 @@ class calibration {
   const registry& operators() const noexcept { return operators_; }
   const model_statistics& statistics() const noexcept { return record_.values; }
   std::size_t samples() const noexcept { return record_.samples; }
-  std::span<const check> checks() const noexcept { return record_.checks; }
+  std::span<const kept_sample> pool() const noexcept { return record_.pool; }
+
+  /// Whether the pool is a stream, whose samples follow from those before them.
+  bool is_ordered() const noexcept { return record_.is_ordered(); }
+
+  /// The scales that the model came with, by the name of a value.
+  const by_name<quantization>& stated_scales() const noexcept { return stated_scales_; }
+
+  /// How many of the outputs are the user's. Scores follow them.
+  std::size_t own_outputs() const noexcept { return own_outputs_; }
 
   /// The shapes of the first sample.
   std::span<const shape> example() const noexcept { return facts_.example; }
@@ -55,18 +65,19 @@ class calibration {
   /// The float graph that recipes refer to: the same, with its pointwise chains as tables.
   const graph& fused() const noexcept { return fused_; }
 
-  REQUANT_API graph convert(const recipe& choices) const;
+  REQUANT_API graph convert(const recipe& choices, conversion_log* log = nullptr) const;
 
   /// Runs `model` with this calibration's operators and threads.
   REQUANT_API runner runner_of(graph model) const;
 
-  /// Runs the float model, showing every value to `watcher`. A stream starts afresh at its first check.
+  /// Runs the float model, showing every value to `watcher`.
   REQUANT_API std::vector<tensor> run_watched(std::span<const tensor> inputs, observer& watcher);
 
-  /// How all the outputs of `model` together differ from the float model's.
-  REQUANT_API noise_meter output_noise(const graph& model, std::span<const check> samples) const;
+  /// The same on some of the pool. A stream starts afresh.
+  REQUANT_API void run_watched(std::span<const kept_sample> samples, observer& watcher);
 
-  REQUANT_API static void compare(std::span<const tensor> expected, std::span<const tensor> actual, noise_meter& meter);
+  /// What that shows of each value.
+  REQUANT_API model_statistics statistics_of(std::span<const kept_sample> samples);
 
   REQUANT_LAZY void report(std::string_view stage, std::size_t done, std::size_t total) const {
     if (options_.progress) options_.progress(stage, done, total);
@@ -80,12 +91,18 @@ class calibration {
 
   REQUANT_API void observe(data_source& data, bool will_smooth);
 
-  /// A record may hold too few samples, or none, and never holds the scores.
-  REQUANT_API void complete_checks(data_source* data);
+  REQUANT_API wanted_statistics asked_for() const;
+
+  /// Statistics that an earlier release saved lack the values that only later passes make.
+  REQUANT_API void complete_statistics();
+
+  /// A state that was zero or empty in all samples is given what the model makes of it, so that its range and the
+  /// ranges after it are those of real use.
+  REQUANT_API void feed_blank_states();
 
   REQUANT_API void finish(bool smooths);
 
-  /// The histograms of the smoothed values cannot be derived, so they are taken from the check samples.
+  /// The histograms of the smoothed values cannot be derived, so they are taken from the pool.
   REQUANT_API void smooth();
 
   /// Where shapes depend on data, only a run tells whether a value is real.
@@ -95,6 +112,7 @@ class calibration {
   const registry& operators_;
   std::size_t own_outputs_;
   input_facts facts_;
+  by_name<quantization> stated_scales_;
   watched_model reference_;
   sample_record record_;
   graph fused_;

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 
 #include <requant/graph/structure.hpp>
@@ -18,10 +19,35 @@
 
 namespace requant::detail {
 
-/// [samples, classes] or [samples, tokens, vocabulary], with many of the last.
-REQUANT_LAZY bool holds_scores(const shape& extents) {
-  constexpr std::int64_t fewest_classes = 100;
-  return (extents.size() == 2 || extents.size() == 3) && extents.back() >= fewest_classes;
+/// The values that differ between a model and one whose channels were rescaled, or that may do so.
+REQUANT_LAZY name_set rescaled_values(const graph& before, const graph& after, const registry& operators) {
+  std::set<const tensor*> former_constants;
+  std::ranges::for_each(before.values, [&](const value& held) { former_constants.insert(held.constant.get()); });
+  name_set changed;
+  for (const node& current : after.nodes) {
+    const auto brings_change = [&](value_id id) {
+      if (id == no_value) return false;
+      const value& operand = after.values[id];
+      return !former_constants.contains(operand.constant.get()) ||
+             (changed.contains(operand.name) && !operators.has(current, trait::weighted));
+    };
+    if (std::ranges::none_of(current.inputs, brings_change)) continue;
+    for (const value_id id : current.outputs) {
+      if (id != no_value) changed.insert(after.values[id].name);
+    }
+  }
+  return changed;
+}
+
+/// Takes the extremes of `part` to go as much further in all the samples as those of `like` did in `like_in_all`.
+REQUANT_LAZY void extend_as(const value_statistics& like, const value_statistics& like_in_all, value_statistics& part) {
+  for (leaders value_statistics::* side : {&value_statistics::highs, &value_statistics::negated_lows}) {
+    const float record = (like.*side).first();
+    if (record > 0 && (like_in_all.*side).first() > record)
+      (part.*side).add((part.*side).first() * (like_in_all.*side).first() / record);
+  }
+  part.samples = like_in_all.samples;
+  part.elements = like_in_all.elements;
 }
 
 REQUANT_API calibration::calibration(graph model, data_source& data, const quantize_options& options,
@@ -34,6 +60,7 @@ REQUANT_API calibration::calibration(graph model, data_source& data, const quant
     require_variation(data, reference(), facts_.masks);
   }
   observe(data, options.scheme.empty());
+  feed_blank_states();
   finish(options.scheme.empty());
 }
 
@@ -45,22 +72,36 @@ REQUANT_API calibration::calibration(graph model, input_facts facts, sample_reco
       facts_(std::move(facts)),
       reference_(prepare(std::move(model), nullptr)),
       record_(std::move(record)) {
-  complete_checks(data);
+  if (data != nullptr && data->size() > 0) draw_pool(record_, *data, reference_);
+  record_.trim(pool_limit::usual(is_ordered()));
+  complete_statistics();
+  feed_blank_states();
   finish(options.scheme.empty());
-}
-
-REQUANT_API calibration::calibration(const calibration& like, graph prepared_model, data_source& data)
-    : options_(like.options_),
-      operators_(like.operators_),
-      own_outputs_(prepared_model.outputs.size()),
-      reference_(watched(std::move(prepared_model))) {
-  observe(data, false);
-  finish(false);
 }
 
 REQUANT_API void calibration::recalibrate(graph rewritten, data_source& data) {
   reference_ = watched(std::move(rewritten));
   observe(data, false);
+  feed_blank_states();
+  finish(false);
+}
+
+REQUANT_API void calibration::rescale(graph rewritten) {
+  const name_set changed = rescaled_values(reference(), rewritten, operators_);
+  const model_statistics pooled = pool().size() < samples() ? statistics_of(pool()) : model_statistics{};
+  reference_ = watched(std::move(rewritten));
+  for (auto& [name, seen] : statistics_of(pool())) {
+    if (!changed.contains(name)) continue;
+    if (const auto before = pooled.find(name); before != pooled.end())
+      extend_as(before->second, record_.values[name], seen);
+    record_.values[name] = std::move(seen);
+  }
+  finish(false);
+}
+
+REQUANT_API void calibration::restore(graph model, model_statistics seen) {
+  reference_ = watched(std::move(model));
+  record_.values = std::move(seen);
   finish(false);
 }
 
@@ -68,8 +109,8 @@ REQUANT_API graph calibration::with_own_outputs(graph model) const {
   return without_scores(std::move(model), own_outputs_);
 }
 
-REQUANT_API graph calibration::convert(const recipe& choices) const {
-  return detail::convert(fused_, operators_, statistics(), choices);
+REQUANT_API graph calibration::convert(const recipe& choices, conversion_log* log) const {
+  return detail::convert(fused_, operators_, statistics(), choices, log);
 }
 
 REQUANT_API runner calibration::runner_of(graph model) const {
@@ -77,38 +118,32 @@ REQUANT_API runner calibration::runner_of(graph model) const {
 }
 
 REQUANT_API std::vector<tensor> calibration::run_watched(std::span<const tensor> inputs, observer& watcher) {
-  if (record_.is_stream && inputs.data() == checks().front().inputs.data()) reference_.reset();
   return reference_.run(inputs, watcher);
 }
 
-REQUANT_API noise_meter calibration::output_noise(const graph& model, std::span<const check> samples) const {
-  runner candidate = runner_of(model);
-  noise_meter meter;
-  for (const check& sample : samples) {
-    compare(sample.outputs, candidate.run(sample.inputs), meter);
+REQUANT_API void calibration::run_watched(std::span<const kept_sample> samples, observer& watcher) {
+  reference_.reset();
+  for (const kept_sample& sample : samples) {
+    reference_.run(sample.inputs, watcher);
   }
-  return meter;
+  reference_.reset();
 }
 
-REQUANT_API void calibration::compare(std::span<const tensor> expected, std::span<const tensor> actual,
-                                      noise_meter& meter) {
-  for (std::size_t i = 0; i < expected.size(); ++i) {
-    if (!is_floating(expected[i].type())) continue;
-    const std::vector<float> wanted = to_vector<float>(expected[i]);
-    const std::vector<float> found = to_vector<float>(actual[i]);
-    if (!holds_scores(expected[i].extents()) || found.size() != wanted.size()) {
-      meter.add(wanted, found);
-      continue;
-    }
-    const auto row = static_cast<std::size_t>(expected[i].extents().back());
-    for (std::size_t first = 0; first < wanted.size(); first += row) {
-      meter.add_scores(std::span(wanted).subspan(first, row), std::span(found).subspan(first, row));
-    }
+REQUANT_API model_statistics calibration::statistics_of(std::span<const kept_sample> samples) {
+  statistics_collector<> collector(asked_for());
+  reference_.reset();
+  for (const kept_sample& sample : samples) {
+    reference_.run(sample.inputs, collector);
+    ++collector.sample;
   }
+  reference_.reset();
+  return std::move(collector.statistics);
 }
 
-REQUANT_API watched_model calibration::prepare(graph model, data_source* data) {
-  model = with_scores(prepared(std::move(model), data, facts_, operators_), operators_);
+REQUANT_API watched_model calibration::prepare(graph given, data_source* data) {
+  auto [model, stated] = prepared(std::move(given), data, facts_, operators_);
+  stated_scales_ = std::move(stated);
+  model = with_scores(std::move(model), operators_);
   if (!options_.layers.empty() || !options_.refine.empty()) {
     graph layers = model;
     fuse_tables(layers, operators_);
@@ -117,27 +152,41 @@ REQUANT_API watched_model calibration::prepare(graph model, data_source* data) {
   return watched(std::move(model));
 }
 
+REQUANT_API wanted_statistics calibration::asked_for() const {
+  return {asks_for(options_, calibrator_needs::histogram), asks_for(options_, calibrator_needs::sample_order)};
+}
+
 REQUANT_API void calibration::observe(data_source& data, bool will_smooth) {
-  wanted_statistics wanted{asks_for(options_, calibrator_needs::histogram),
-                           asks_for(options_, calibrator_needs::sample_order)};
+  wanted_statistics wanted = asked_for();
   if (will_smooth) wanted.channels = smoothable_channels(reference(), operators_);
   record_ = record_samples(reference_, data, 0, data.size(), wanted, std::nullopt,
                            [&](std::size_t done, std::size_t total) { report("calibrating", done, total); });
 }
 
-REQUANT_API void calibration::complete_checks(data_source* data) {
-  const check_limit limit = check_limit::for_judging(record_.is_stream);
-  if (data != nullptr && record_.checks.size() < limit.samples) draw_checks(record_, *data, reference());
-  record_.trim(limit);
-  runner in_float = runner_of(reference());
-  for (check& sample : record_.checks) {
-    if (sample.outputs.size() != reference().outputs.size()) sample.outputs = in_float.run(sample.inputs);
+REQUANT_API void calibration::complete_statistics() {
+  const auto is_known = [&](const auto& named) { return statistics().contains(named.first); };
+  if (pool().empty() || std::ranges::all_of(statistics_of(pool().first(1)), is_known)) return;
+  record_.values.merge(statistics_of(pool()));
+}
+
+REQUANT_API void calibration::feed_blank_states() {
+  if (record_.is_stream) return;
+  statistics_collector<> collector(asked_for());
+  const auto run = [&](std::span<const tensor> inputs) { return reference_.run(inputs, collector); };
+  // Another input, such as a mask, may have to grow with a cache.
+  fed_samples fed = catching<error>([&] { return with_states_fed(reference(), own_outputs_, pool(), run); },
+                                    [](const error&) { return fed_samples{}; });
+  if (fed.samples.empty()) return;
+  for (auto& [name, seen] : collector.statistics) {
+    seen.recent.clear();
+    record_.values[name].append(std::move(seen), 0);
   }
-  record_.trim(limit);
+  std::ranges::move(fed.samples, record_.pool.begin());
+  record_.is_carried = !fed.grows;
 }
 
 REQUANT_API void calibration::finish(bool smooths) {
-  if (smooths) smooth();
+  if (smooths && stated_scales_.empty()) smooth();
   fused_ = reference();
   note_real_values(fused_);
   fuse_tables(fused_, operators_);
@@ -149,12 +198,9 @@ REQUANT_API void calibration::smooth() {
   if (changed.empty()) return;
   reference_ = watched(std::move(model));
   if (!asks_for(options_, calibrator_needs::histogram)) return;
-  statistics_collector<> collector({.histograms = true});
-  for (const check& sample : checks()) {
-    run_watched(sample.inputs, collector);
-  }
+  model_statistics smoothed = statistics_of(pool());
   for (const std::string& name : changed) {
-    record_.values[name].spread = std::move(collector.statistics[name].spread);
+    record_.values[name].spread = std::move(smoothed[name].spread);
   }
 }
 

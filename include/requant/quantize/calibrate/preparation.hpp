@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <requant/passes/known_functions.hpp>
+#include <requant/quantize/calibrate/partly_quantized.hpp>
 #include <string>
 #include <utility>
 #include <vector>
@@ -22,24 +24,21 @@
 
 namespace requant::detail {
 
-/// Whether an input is zero in every sample, but for some numbers that hide.
+/// Whether an input is zero in every sample, but for any numbers that hide.
 REQUANT_LAZY bool holds_masks(data_source& data, std::size_t input, hiding_test hiding) {
-  bool hides_any = false;
+  const auto is_mask = [&](float number) { return number == 0 || hiding(number); };
   for (std::size_t index = 0; index < data.size(); ++index) {
-    for (const float number : to_vector<float>(data.sample(index).at(input))) {
-      if (number != 0 && !hiding(number)) return false;
-      hides_any = hides_any || hiding(number);
-    }
+    if (!std::ranges::all_of(to_vector<float>(data.sample(index).at(input)), is_mask)) return false;
   }
-  return hides_any;
+  return true;
 }
 
 /// With `data`, this fills in `facts`; without, it goes by them.
-REQUANT_LAZY graph prepared(graph model, data_source* data, input_facts& facts, const registry& operators) {
-  check_structure(model);
-  undo_dynamic_quantization(model, operators);
-  require(std::ranges::none_of(model.values, [](const value& held) { return held.quantized.has_value(); }),
-          "the model is already quantized");
+REQUANT_LAZY float_model prepared(graph given, data_source* data, input_facts& facts, const registry& operators) {
+  check_structure(given);
+  undo_dynamic_quantization(given, operators);
+  float_model result = restated_in_float(std::move(given), operators);
+  graph& model = result.model;
   if (data != nullptr) {
     require(data->size() > 0, data->name(), ": there are no samples");
     for (const tensor& input : checked_sample(*data, 0, model)) {
@@ -66,7 +65,11 @@ REQUANT_LAZY graph prepared(graph model, data_source* data, input_facts& facts, 
     annotate(model, operators, facts.example);
   }
   make_names_unique(model);
-  return model;
+  if (recognise_functions(model, operators, facts.example)) {
+    optimize_graph(model, operators, facts.example);
+    make_names_unique(model);
+  }
+  return result;
 }
 
 }  // namespace requant::detail

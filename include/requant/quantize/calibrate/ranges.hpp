@@ -25,15 +25,19 @@ REQUANT_LAZY double tail_scale(std::span<const float> maxima) {
 
 /// The extrema, with room for samples that calibration has not seen. A new sample passes the record of n by more than h
 /// with probability exp(-h / tail) / (n + 1), so the room at which clipping costs as much as a coarser step grows as
-/// tail * log(1 / n). Above 8 bits there are steps to spare, and 16 bits cover twice the range.
+/// tail * log(1 / n). Above 8 bits there are steps to spare, and 16 bits cover twice the range, or up to four times
+/// where the samples' maxima differ much.
 REQUANT_LAZY real_range with_headroom(const value_statistics& seen, int bits) {
   constexpr double enough_samples = 100;
+  constexpr double rare_excess = 9;  // in tails: one record in ten thousand is passed by more
   const double shortage = std::log(enough_samples / std::clamp(static_cast<double>(seen.samples), 1.0, enough_samples));
   const double tails = shortage / 2 * std::exp2(std::min(bits - 8, 0));
   const auto extend = [&](const leaders& maxima) {
     const double record = maxima.first();
     const double room = std::min(tails * tail_scale(maxima.numbers()), std::abs(record) / 2);
-    const double spare = std::clamp(bits - 8, 0, 8) / 8.0 * std::max(record, 0.0);
+    const double size = std::max(record, 0.0);
+    const double spare =
+        std::clamp(bits - 8, 0, 8) / 8.0 * std::clamp(rare_excess * tail_scale(maxima.numbers()), size, 3 * size);
     return static_cast<float>(std::min<double>(record + std::max(room, spare), std::numeric_limits<float>::max()));
   };
   return {-extend(seen.negated_lows), extend(seen.highs)};

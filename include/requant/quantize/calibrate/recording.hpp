@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <requant/quantize/calibrate/states.hpp>
 #include <span>
 #include <utility>
 
@@ -22,23 +23,34 @@ REQUANT_LAZY std::uint32_t checksum_of(std::span<const tensor> tensors) noexcept
   return checksum;
 }
 
+/// Whether the second sample holds an output of the first.
+REQUANT_LAZY bool has_carried_state(watched_model& reference, data_source& data) {
+  if (data.size() < 2 || reference.model().inputs.size() < 2) return false;
+  statistics_collector<> unread;
+  const std::vector<tensor> outputs = reference.run(checked_sample(data, 0, reference.model()), unread);
+  reference.reset();
+  return !carried_between(outputs, checked_sample(data, 1, reference.model())).empty();
+}
+
 /// Runs the samples from `first` up to `end`, and calls `progress(done, total)` after each. Without a `limit`, it keeps
-/// as many as models are judged on.
+/// as many as `quantize` uses.
 template <class Progress>
 sample_record record_samples(watched_model& reference, data_source& data, std::size_t first, std::size_t end,
-                             const wanted_statistics& wanted, std::optional<check_limit> limit,
+                             const wanted_statistics& wanted, std::optional<pool_limit> limit,
                              const Progress& progress) {
-  sample_record record{.has_extremes = wanted.recent};
+  sample_record record{.is_carried = has_carried_state(reference, data), .has_extremes = wanted.recent};
+  record.limit = limit.value_or(pool_limit{});
   statistics_collector<> collector(wanted);
   for (std::size_t index = first; index < end; ++index) {
-    check_sample ran{checked_sample(data, index, reference.model())};
+    kept_sample ran{checked_sample(data, index, reference.model())};
     if (index == first) record.is_stream = reference.has_state(ran.inputs);
     require(!record.is_stream || end - first == data.size(),
             "a streaming model remembers earlier samples, so they cannot be split into shards");
+    if (!limit) record.limit = pool_limit::usual(record.is_ordered());
     collector.sample = record.samples++;
-    ran.outputs = reference.run(ran.inputs, collector);
+    reference.run(ran.inputs, collector);
     ran.checksum = checksum_of(ran.inputs);
-    record.offer(std::move(ran), limit.value_or(check_limit::for_judging(record.is_stream)));
+    record.offer(std::move(ran));
     progress(index + 1 - first, end - first);
   }
   record.values = std::move(collector.statistics);
@@ -46,15 +58,16 @@ sample_record record_samples(watched_model& reference, data_source& data, std::s
   return record;
 }
 
-/// Replaces the checks of `record` with those that a run over `data` would have kept, as yet without their outputs.
-REQUANT_LAZY void draw_checks(sample_record& record, data_source& data, const graph& model) {
-  const check_limit limit = check_limit::for_judging(record.is_stream);
-  record.checks.clear();
-  for (std::size_t index = 0; index < (record.is_stream ? std::min(data.size(), limit.samples) : data.size());
-       ++index) {
-    check_sample drawn{checked_sample(data, index, model)};
+/// Replaces the pool of `record` with the samples that a run over `data` would have kept.
+REQUANT_LAZY void draw_pool(sample_record& record, data_source& data, watched_model& reference) {
+  record.is_carried = has_carried_state(reference, data);
+  record.limit = pool_limit::usual(record.is_ordered());
+  record.pool.clear();
+  const std::size_t count = record.is_ordered() ? std::min(data.size(), record.limit.samples) : data.size();
+  for (std::size_t index = 0; index < count; ++index) {
+    kept_sample drawn{checked_sample(data, index, reference.model())};
     drawn.checksum = checksum_of(drawn.inputs);
-    record.offer(std::move(drawn), limit);
+    record.offer(std::move(drawn));
   }
 }
 

@@ -1,5 +1,5 @@
-// An output of indices or booleans has no SQNR. So while such a model is quantized, the scores from which it decides
-// are outputs too, and it is judged by them.
+// An output of indices or booleans has no SQNR, and that of a list which they select says only whether its order held.
+// So while such a model is quantized, the scores from which it decides are outputs too, and it is judged by them.
 #pragma once
 
 #include <algorithm>
@@ -13,43 +13,71 @@
 
 namespace requant::detail {
 
-/// The real values that feed the decisions (ArgMax, TopK, comparisons, ...) behind a float model's outputs.
-REQUANT_LAZY std::vector<value_id> scores_behind_outputs(const graph& model, const registry& operators) {
-  const std::vector<std::size_t> producers = find_producers(model);
-  const std::vector<bool> is_planned = known_when_planned(model, operators);
-  const auto is_computed = [&](value_id id) { return id != no_value && producers[id] != no_node && !is_planned[id]; };
-  const auto is_real = [&](value_id id) { return is_floating(model.values[id].type); };
-
-  std::vector<value_id> pending;
-  for (value_id id : model.outputs) {
-    while (is_computed(id) && is_real(id) && operators.has(model.nodes[producers[id]], trait::rearranges)) {
-      id = model.nodes[producers[id]].inputs.at(0);
+/// Which values of a float model follow from decisions: ArgMax, TopK, comparisons, suppression, ...
+class decisions {
+ public:
+  REQUANT_LAZY decisions(const graph& model, const registry& operators)
+      : model_(model),
+        producers_(find_producers(model)),
+        is_planned_(known_when_planned(model, operators)),
+        is_decided_(model.values.size()) {
+    for (const node& current : model.nodes) {
+      const auto is_score = [&](value_id id) { return is_computed(id) && is_real(id); };
+      const auto is_choice = [&](value_id id) { return is_decided(id) && !is_real(id); };
+      const bool reads_decided = std::ranges::any_of(current.inputs, [&](value_id id) { return is_decided(id); });
+      const bool selects = operators.has(current, trait::rearranges) && std::ranges::any_of(current.inputs, is_choice);
+      const bool reads_list =
+          std::ranges::any_of(current.inputs, [&](value_id id) { return is_decided(id) && is_real(id); });
+      // What a layer makes of a selection, or of a boolean that became a number, is a result in its own right.
+      const bool stays_list = (selects || reads_list) && !operators.has(current, trait::weighted) &&
+                              !is_reduction(current) && !current.is<ops::matmul>() &&
+                              !(current.is<ops::cast>() && !reads_list);
+      for (const value_id id : current.outputs) {
+        if (id == no_value || is_planned_[id]) continue;
+        is_decided_[id] = is_real(id) ? stays_list : reads_decided || std::ranges::any_of(current.inputs, is_score);
+      }
     }
-    if (is_computed(id) && !is_real(id)) pending.push_back(id);
   }
-  std::vector<value_id> scores;
-  std::vector<bool> is_seen(model.values.size());
-  while (!pending.empty()) {
-    const node& source = model.nodes[producers[pending.back()]];
-    pending.pop_back();
-    for (const value_id id : source.inputs) {
-      if (!is_computed(id) || is_seen[id]) continue;
-      is_seen[id] = true;
-      (is_real(id) ? scores : pending).push_back(id);
-    }
-  }
-  std::erase_if(scores, [&](value_id id) { return std::ranges::count(model.outputs, id) > 0; });
-  return scores;
-}
 
-/// Appends those values to the outputs.
+  /// The real values behind `output` that no decision has touched. None if none has touched `output`.
+  REQUANT_LAZY std::vector<value_id> scores_behind(value_id output) const {
+    std::vector<value_id> scores;
+    std::vector<bool> is_seen(model_.values.size());
+    for (std::vector<value_id> pending(is_decided(output) ? 1 : 0, output); !pending.empty();) {
+      const node& source = model_.nodes[producers_[pending.back()]];
+      pending.pop_back();
+      for (const value_id id : source.inputs) {
+        if (!is_computed(id) || is_seen[id]) continue;
+        is_seen[id] = true;
+        if (is_decided(id) || is_real(id)) (is_decided(id) ? pending : scores).push_back(id);
+      }
+    }
+    return scores;
+  }
+
+ private:
+  bool is_computed(value_id id) const { return id != no_value && producers_[id] != no_node && !is_planned_[id]; }
+  bool is_real(value_id id) const { return is_floating(model_.values[id].type); }
+  bool is_decided(value_id id) const { return id != no_value && is_decided_[id]; }
+
+  const graph& model_;
+  std::vector<std::size_t> producers_;
+  std::vector<bool> is_planned_;
+  std::vector<bool> is_decided_;
+};
+
+/// Appends the scores behind the outputs to them.
 REQUANT_LAZY graph with_scores(graph model, const registry& operators) {
-  const std::vector<value_id> scores = scores_behind_outputs(model, operators);
-  model.outputs.insert(model.outputs.end(), scores.begin(), scores.end());
+  const decisions decided(model, operators);
+  for (const value_id output : std::vector(model.outputs)) {
+    for (const value_id score : decided.scores_behind(output)) {
+      if (std::ranges::count(model.outputs, score) == 0) model.outputs.push_back(score);
+    }
+  }
   return model;
 }
 
-/// A float or quantized model with only its first `count` outputs. Codes get back the names that they gave up.
+/// A float or quantized model with only its first `count` outputs. Values get back the names that they gave up.
 REQUANT_LAZY graph without_scores(graph model, std::size_t count) {
   if (model.outputs.size() == count) return model;
   const std::vector<std::size_t> producers = find_producers(model);

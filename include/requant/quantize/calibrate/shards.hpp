@@ -24,8 +24,8 @@ struct calibrate_options {
   plan_options running{};
   std::function<void(std::string_view stage, std::size_t done, std::size_t total)> progress{};
 
-  /// How many of the samples themselves to keep, so that `quantize` can check its result without the data. It uses up
-  /// to 16, and 256 of a stream.
+  /// How many of the samples themselves to keep, so that `quantize` can tune and judge its result without the
+  /// data. It uses up to 128, and 512 of a stream.
   std::size_t kept_samples = 0;
 
   /// Whether to keep each tensor's least and greatest number in each sample, which the calibrator "mean" needs. For a
@@ -41,7 +41,7 @@ struct calibration_statistics {
   detail::sample_record record{};
 
   std::size_t samples() const noexcept { return record.samples; }
-  std::size_t kept_samples() const noexcept { return record.checks.size(); }
+  std::size_t kept_samples() const noexcept { return record.pool.size(); }
 
   /// How many samples there are in all the shards together.
   std::size_t data_size() const noexcept { return origin.data_size; }

@@ -92,10 +92,8 @@ REQUANT_API void check_statistics(const calibration_statistics& gathered, const 
   if (gathered.samples() < origin.data_size) fail_missing(gathered.name, origin, origin.first() > 0 ? 0 : origin.end());
   require(origin.model_checksum == checksum_of(model), gathered.name,
           ": the statistics were made from another model, or with other inputs made constant");
-  const auto fits = [&](const check_sample& check) {
-    return check.inputs.size() == model.inputs.size() && check.outputs.size() == model.outputs.size();
-  };
-  require(std::ranges::all_of(gathered.record.checks, fits), gathered.name,
+  const auto fits = [&](const kept_sample& kept) { return kept.inputs.size() == model.inputs.size(); };
+  require(std::ranges::all_of(gathered.record.pool, fits), gathered.name,
           ": the statistics hold samples that do not fit the model");
 }
 
@@ -117,8 +115,8 @@ REQUANT_API calibration_statistics calibrate(graph model, data_source& data, con
                               .data_size = data.size(),
                               .index = options.shard % options.shards,
                               .count = options.shards};
-  detail::watched_model reference(detail::prepared(std::move(model), &data, origin.facts, operators), options.running,
-                                  operators);
+  detail::watched_model reference(detail::prepared(std::move(model), &data, origin.facts, operators).model,
+                                  options.running, operators);
   origin.data_checksum = detail::checksum_of(data.sample(0));
   detail::require_variation(data, reference.model(), origin.facts.masks);
   const detail::wanted_statistics all{true, options.keeps_extremes || options.kept_samples > 0,
@@ -126,7 +124,7 @@ REQUANT_API calibration_statistics calibrate(graph model, data_source& data, con
   const auto report = [&](std::size_t done, std::size_t total) {
     if (options.progress) options.progress("calibrating", done, total);
   };
-  const detail::check_limit kept{.samples = options.kept_samples};
+  const detail::pool_limit kept{.samples = options.kept_samples};
   return {data.name(), origin,
           detail::record_samples(reference, data, origin.first(), origin.end(), all, kept, report)};
 }

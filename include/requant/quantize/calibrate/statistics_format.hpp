@@ -149,12 +149,12 @@ REQUANT_LAZY value_statistics take_statistics(byte_reader& in) {
 REQUANT_LAZY void put_record(byte_writer& out, const sample_record& record) {
   out.put_unsigned(record.is_stream ? 1 : 0);
   out.put_unsigned(record.has_extremes ? 1 : 0);
-  out.put_unsigned(record.checks.size());
-  for (const check_sample& check : record.checks) {
-    for (const auto* tensors : {&check.inputs, &check.outputs}) {
-      out.put_unsigned(tensors->size());
-      std::ranges::for_each(*tensors, [&](const tensor& held) { put_tensor(out, held); });
-    }
+  out.put_unsigned(record.is_carried ? 1 : 0);
+  out.put_unsigned(std::min<std::uint64_t>(record.limit.samples, most_recorded_samples - 1));
+  out.put_unsigned(record.pool.size());
+  for (const kept_sample& kept : record.pool) {
+    out.put_unsigned(kept.inputs.size());
+    std::ranges::for_each(kept.inputs, [&](const tensor& held) { put_tensor(out, held); });
   }
   out.put_unsigned(record.values.size());
   for (const auto& [name, seen] : record.values) {
@@ -163,19 +163,27 @@ REQUANT_LAZY void put_record(byte_writer& out, const sample_record& record) {
   }
 }
 
+REQUANT_LAZY std::vector<tensor> take_tensors(byte_reader& in) {
+  std::vector<tensor> tensors;
+  for (std::size_t left = in.take_count(); left > 0; --left) {
+    tensors.push_back(take_tensor(in));
+  }
+  return tensors;
+}
+
 REQUANT_LAZY sample_record take_record(byte_reader& in, const shard_origin& origin, std::uint32_t version) {
-  sample_record record{.samples = origin.end() - origin.first(),
-                       .is_stream = in.take_flag(),
-                       .has_extremes = version < 2 || in.take_flag()};
-  for (std::size_t checks = in.take_count(); checks > 0; --checks) {
-    check_sample check;
-    for (auto* tensors : {&check.inputs, &check.outputs}) {
-      for (std::size_t left = in.take_count(); left > 0; --left) {
-        tensors->push_back(take_tensor(in));
-      }
-    }
-    check.checksum = checksum_of(check.inputs);
-    record.offer(std::move(check));
+  sample_record record{.samples = origin.end() - origin.first(), .is_stream = in.take_flag()};
+  record.limit.samples = record.is_stream ? 256 : 16;
+  if (version >= 2) {
+    record.has_extremes = in.take_flag();
+    record.is_carried = in.take_flag();
+    record.limit.samples = in.take_below(most_recorded_samples, "the number of samples to keep");
+  }
+  for (std::size_t left = in.take_count(); left > 0; --left) {
+    kept_sample kept{take_tensors(in)};
+    if (version < 2) take_tensors(in);  // the float model's outputs
+    kept.checksum = checksum_of(kept.inputs);
+    record.offer(std::move(kept));
   }
   for (std::size_t values = in.take_count(); values > 0; --values) {
     const auto name = in.take<std::string>();

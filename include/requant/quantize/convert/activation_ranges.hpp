@@ -25,7 +25,7 @@ class activation_ranges {
 
   REQUANT_LAZY real_range observed(const value& subject) const {
     if (const quantization* given = stated(subject)) return range_of(*given);
-    if (!subject.constant) return seen(subject).extrema();
+    if (!subject.constant) return seen(subject.name).extrema();
     const float_summary summary = summarise(to_vector<float>(*subject.constant));
     return summary.is_empty() ? real_range{} : real_range{summary.min, summary.max};
   }
@@ -48,10 +48,11 @@ class activation_ranges {
     if (const auto tuned = choices_.tuned_ranges.find(edit[id].name); tuned != choices_.tuned_ranges.end()) {
       return fit(wanted, tuned->second);
     }
-    real_range range = calibrated_range(edit[id], wanted);
+    real_range range = calibrated_range(edit[id].name, wanted);
     if (const auto factor = choices_.range_factors.find(edit[id].name); factor != choices_.range_factors.end()) {
       range = {range.min * factor->second, range.max * factor->second};
     }
+    if (!choices_.calibrator_of_value(edit[id].name).choose) range = by_structure(range, edit[id].name, wanted);
     if (const node* source = edit.producer(id)) range = within_bounds(range, *source);
     // Only whether it is zero matters, however large it is: a mask, mostly.
     const auto tests_for_zero = [&](const node* reader) {
@@ -83,27 +84,43 @@ class activation_ranges {
     return subject.constant || found == choices_.value_scales.end() ? nullptr : &found->second;
   }
 
-  REQUANT_LAZY const value_statistics& seen(const value& subject) const {
-    const value_statistics* found = find(subject);
-    require(found != nullptr, "calibration never reached '", subject.name, "': add samples that take its branch");
-    return *found;
+  REQUANT_LAZY const value_statistics& seen(const std::string& name) const {
+    const auto found = statistics_.find(name);
+    require(found != statistics_.end(), "calibration never reached '", name, "': add samples that take its branch");
+    return found->second;
   }
 
   REQUANT_LAZY bool shares_codes_of(const node& user, const value& part, const graph_editor& edit) const {
-    if (!user.is<ops::concat>() || choices_.float_nodes.contains(user.name)) return false;
+    if (!user.is<ops::concat>() || choices_.leaves_unrounded(user)) return false;
     const int bits_of_whole = choices_.of_value(edit[user.outputs[0]].name).bits;
     return setting_or(choices_.fixed_value_bits, part.name, bits_of_whole) == bits_of_whole;
   }
 
-  REQUANT_LAZY real_range calibrated_range(const value& subject, const scheme& wanted) const {
-    const value_statistics& record = seen(subject);
-    distribution numbers{subject.name, record.extrema(), with_headroom(record, wanted.bits), {}, {}, &record};
+  REQUANT_LAZY real_range calibrated_range(const std::string& name, const scheme& wanted) const {
+    const value_statistics& record = seen(name);
+    distribution numbers{name, record.extrema(), with_headroom(record, wanted.bits), {}, {}, &record};
     // Headroom must not be what makes a tensor negative, and so signed.
     if (numbers.extrema.min >= 0) numbers.usual.min = std::max(numbers.usual.min, 0.0F);
-    if (const auto given = choices_.given_ranges.find(subject.name); given != choices_.given_ranges.end()) {
+    if (const auto given = choices_.given_ranges.find(name); given != choices_.given_ranges.end()) {
       numbers.given = given->second;
     }
-    return chosen_range(choices_.calibrator_of_value(subject.name), numbers, holding(wanted, numbers.extrema));
+    return chosen_range(choices_.calibrator_of_value(name), numbers, holding(wanted, numbers.extrema));
+  }
+
+  /// Bounds that nothing suggests will be reached are taken where they cost little: a third of a bit, and half of the
+  /// bits above eight.
+  REQUANT_LAZY real_range by_structure(real_range range, const std::string& name, const scheme& wanted) const {
+    if (const auto source = choices_.averaged_values.find(name); source != choices_.averaged_values.end()) {
+      const real_range whole = seen(source->second).extrema();
+      range = {std::min(range.min, whole.min), std::max(range.max, whole.max)};
+    }
+    const auto found = choices_.bounds.find(name);
+    if (found == choices_.bounds.end()) return range;
+    const auto& [bounds, are_reached] = found->second;
+    const auto span_of = [](real_range held) { return std::max(held.max, 0.0F) - std::min(held.min, 0.0F); };
+    const real_range within = clamped(range, bounds);
+    const double affordable = std::exp2(1.0 / 3 + std::max(wanted.bits - 8, 0) / 2.0);
+    return are_reached || span_of(bounds) <= affordable * span_of(within) ? bounds : within;
   }
 
   REQUANT_LAZY static real_range within_bounds(real_range range, const node& source) {

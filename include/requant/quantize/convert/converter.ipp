@@ -8,6 +8,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <ranges>
 #include <span>
 #include <string>
 #include <string_view>
@@ -27,11 +28,13 @@
 namespace requant::detail {
 
 /// Values keep their names as they become codes. A float that an integer node reads gets a Quantize, and codes that a
-/// float node reads get a Dequantize: the graph's own inputs and outputs are just the commonest cases of that.
+/// float node reads get a Dequantize: the graph's own inputs and outputs are just the commonest cases of that. Wide
+/// numbers go the same ways.
 REQUANT_LAZY class converter final : public quantize_context {
  public:
-  converter(graph& model, const registry& operators, const model_statistics& statistics, const recipe& choices)
-      : edit_(model, operators), statistics_(statistics), choices_(choices), ranges_(statistics, choices) {
+  converter(graph& model, const registry& operators, const model_statistics& statistics, const recipe& choices,
+            conversion_log& log)
+      : edit_(model, operators), statistics_(statistics), choices_(choices), ranges_(statistics, choices), log_(log) {
     model.arithmetic = choices.arithmetic;
   }
 
@@ -44,10 +47,11 @@ REQUANT_LAZY class converter final : public quantize_context {
     convert_nodes();
     for (std::size_t i = 0; i < declared.size(); ++i) {
       value_id& output = edit_.model().outputs[i];
-      if (!edit_[output].quantized || declared[i].quantized) continue;
-      edit_[output].name = declared[i].name + ":codes";
-      output = edit_.add_node(ops::dequantize::name, {output}, {{"to", static_cast<std::int64_t>(declared[i].type)}},
-                              declared[i]);
+      const bool is_codes = edit_[output].quantized.has_value();
+      if ((!is_codes && edit_[output].type != dtype::wide) || declared[i].quantized) continue;
+      edit_[output].name = declared[i].name + (is_codes ? ":codes" : ":wide");
+      output = edit_.add_node(is_codes ? ops::dequantize::name : ops::cast::name, {output},
+                              {{"to", static_cast<std::int64_t>(declared[i].type)}}, declared[i]);
     }
     edit_.finish();
   }
@@ -61,17 +65,19 @@ REQUANT_LAZY class converter final : public quantize_context {
   const value& output(std::size_t index) const override { return edit_[output_id(index)]; }
   bool is_real_input(std::size_t index) const override { return node_->has_input(index) && is_real(input(index)); }
   bool is_real_output(std::size_t index) const override { return node_->has_output(index) && is_real(output(index)); }
-  quantization calibrated(std::size_t index) const override { return ranges_.of(output_id(index), edit_); }
+  quantization calibrated(std::size_t index) const override { return grid_of(output_id(index)); }
 
   scheme activation_scheme() const override {
-    const scheme wanted = node_->has_output(0) ? choices_.of_value(output(0).name) : choices_.activations;
+    scheme wanted = node_->has_output(0) ? choices_.of_value(output(0).name) : choices_.activations;
+    wanted = choices_.at_width(wanted, setting_or(choices_.state_bits, node_->name, wanted.bits));
     return activation_ranges::holding(wanted, {-1, 1});
   }
 
   quantization quantize_input(std::size_t index, int constant_bits = 0) override {
     const value& given = input(index);
     if (given.constant && !given.quantized) {
-      const scheme wanted = constant_bits == 0 ? choices_.activations : activations_at(constant_bits, arithmetic());
+      const int bits = std::max(constant_bits, setting_or(choices_.weight_bits, node_->name, 0));
+      const scheme wanted = bits == 0 ? choices_.activations : activations_at(bits, arithmetic());
       const auto stated = stated_grid(choices_, node_->name, *given.constant);
       convert_input(index, stated ? *stated : activation_ranges::fit(wanted, range(given)));
     } else if (!given.quantized) {
@@ -101,7 +107,11 @@ REQUANT_LAZY class converter final : public quantize_context {
     edit_.set_input(*node_, index, edit_.add_constant(std::move(name), std::move(contents), std::move(quantized)));
   }
 
-  void set_output(std::size_t index, const quantization& quantized) override { label(output_id(index), quantized); }
+  void set_output(std::size_t index, const quantization& quantized) override {
+    label(output_id(index), quantized);
+    note_owner(output_id(index), quantized);
+  }
+
   void set_attribute(std::string name, attribute setting) override { node_->attributes[name] = std::move(setting); }
 
   void become(std::string_view op, attribute_map attributes) override {
@@ -116,7 +126,7 @@ REQUANT_LAZY class converter final : public quantize_context {
       case quantize_rule::rescale: rescale(); break;
       case quantize_rule::custom: edit_.operators().at(*node_).quantize(attribute_map(node_->attributes), *this); break;
       case quantize_rule::table:
-      case quantize_rule::none: keep_in_float(); break;
+      case quantize_rule::none: keep_unrounded(dtype::float32); break;
     }
   }
 
@@ -124,7 +134,7 @@ REQUANT_LAZY class converter final : public quantize_context {
                      std::span<const std::optional<quantization>> outputs) override {
     graph& body = node_->bodies.at(index);
     require(inputs.size() == body.inputs.size() && outputs.size() == body.outputs.size(), "a body has other operands");
-    converter inner(body, edit_.operators(), statistics_, choices_);
+    converter inner(body, edit_.operators(), statistics_, choices_, log_);
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       if (inputs[i]) inner.label(body.inputs[i], *inputs[i]);
     }
@@ -140,7 +150,27 @@ REQUANT_LAZY class converter final : public quantize_context {
   }
 
  private:
-  static bool is_real(const value& subject) { return subject.quantized || is_floating(subject.type); }
+  static bool is_real(const value& subject) {
+    return subject.quantized || is_floating(subject.type) || subject.type == dtype::wide;
+  }
+
+  quantization grid_of(value_id id) const {
+    return offered_.emplace_back(edit_[ranges_.range_owner(id, edit_)].name, ranges_.of(id, edit_)).second;
+  }
+
+  /// Codes are those of a range that the current node asked for, or else those of one of its inputs.
+  void note_owner(value_id id, const quantization& codes) {
+    for (const auto& [owner, grid] : std::views::reverse(offered_)) {
+      if (grid != codes) continue;
+      log_.grids[owner] = grid;
+      log_.owners[edit_[id].name] = owner;
+      return;
+    }
+    for (const value_id operand : node_->inputs) {
+      const auto found = operand == no_value ? log_.owners.end() : log_.owners.find(edit_[operand].name);
+      if (found != log_.owners.end() && edit_[operand].quantized) log_.owners.emplace(edit_[id].name, found->second);
+    }
+  }
 
   value_id input_id(std::size_t index) const {
     require(node_->has_input(index), "input ", index, " is missing");
@@ -161,6 +191,7 @@ REQUANT_LAZY class converter final : public quantize_context {
     const std::vector<bool> is_planned = known_when_planned(edit_.model(), edit_.operators());
     for (node& next : edit_.present_nodes()) {
       node_ = &next;
+      offered_.clear();
       // A model that another tool quantized comes with conversions of its own.
       if (node_->is<ops::quantize>() && input(0).quantized)
         become(input(0).quantized == output(0).quantized ? ops::identity::name : ops::requantize::name, {});
@@ -173,16 +204,38 @@ REQUANT_LAZY class converter final : public quantize_context {
       const bool has_reals =
           std::ranges::any_of(node_->inputs, is_real_value) || std::ranges::any_of(node_->outputs, is_real_value);
       if (!has_reals || std::ranges::none_of(node_->outputs, waits_for_data)) continue;
-      const quantize_rule rule = edit_.operators().at(*node_).rule;
-      within(describe(*node_), [&] { apply(choices_.float_nodes.contains(node_->name) ? quantize_rule::none : rule); });
+      within(describe(*node_), [&] { convert_node(); });
       if (node_->is<ops::table>() && output(0).quantized && choices_.table_bits.contains(node_->name)) resize_table();
     }
+  }
+
+  void convert_node() {
+    if (choices_.float_nodes.contains(node_->name)) {
+      keep_unrounded(dtype::float32);
+      if (choices_.same_bits_nodes.contains(node_->name)) set_attribute(std::string(same_bits_mark), std::int64_t{1});
+    } else if (choices_.wide_nodes.contains(node_->name)) {
+      keep_unrounded(dtype::wide);
+      make_wide(*node_, edit_.model());
+    } else {
+      const bool is_table = node_->is<ops::table>();
+      apply(edit_.operators().at(*node_).rule);
+      if (is_table && node_->is<ops::identity>()) restore_stated_scale();
+    }
+  }
+
+  /// A Table that changes no number hands on its input's codes. Where a calibrated model states others, those count.
+  void restore_stated_scale() {
+    const auto stated = choices_.value_scales.find(output(0).name);
+    if (stated == choices_.value_scales.end() || ranges_.find(output(0)) == nullptr) return;
+    if (output(0).quantized == stated->second) return;
+    set_output(0, stated->second);
+    become(ops::requantize::name, {});
   }
 
   /// The codes of a float that is not constant, made once for all its readers.
   value_id codes_of(value_id id) {
     const auto [found, is_new] = codes_.try_emplace(id, no_value);
-    if (is_new || edit_.producer(found->second) == nullptr) found->second = converted_to(id, ranges_.of(id, edit_));
+    if (is_new || edit_.producer(found->second) == nullptr) found->second = converted_to(id, grid_of(id));
     return found->second;
   }
 
@@ -196,6 +249,7 @@ REQUANT_LAZY class converter final : public quantize_context {
     // It keeps the name for now, so that its statistics can still be found.
     value result{.name = given.name, .extents = given.extents, .quantized = wanted};
     if (given.quantized) return edit_.add_node(ops::requantize::name, {id}, {}, std::move(result));
+    if (node_ != nullptr) note_owner(id, wanted);
     return edit_.add_node(ops::quantize::name, {id}, foreseen_clipping(id, wanted), std::move(result));
   }
 
@@ -261,7 +315,7 @@ REQUANT_LAZY class converter final : public quantize_context {
   /// Weights that are computed while running cannot be packed, so such a layer stays in float.
   void weigh() {
     if (!input(1).constant || (node_->has_input(2) && !input(2).constant)) {
-      keep_in_float();
+      keep_unrounded(dtype::float32);
       return;
     }
     const quantization x = quantize_input(0);
@@ -296,11 +350,39 @@ REQUANT_LAZY class converter final : public quantize_context {
     set_attribute("form", form);
   }
 
-  void keep_in_float() {
+  /// Has the current node read its real inputs as floats, or as wide numbers.
+  void keep_unrounded(dtype type) {
     for (std::size_t i = 0; i < node_->inputs.size(); ++i) {
-      if (!node_->has_input(i) || !input(i).quantized) continue;
-      const value reals{.name = input(i).name + ":real", .extents = input(i).extents};
-      edit_.set_input(*node_, i, edit_.add_node(ops::dequantize::name, {input_id(i)}, {}, reals));
+      if (!is_real_input(i)) continue;
+      const bool serves = !input(i).quantized && (input(i).type == dtype::wide) == (type == dtype::wide);
+      if (!serves) edit_.set_input(*node_, i, unrounded(input_id(i), type));
+    }
+  }
+
+  value_id unrounded(value_id id, dtype type) {
+    const value& given = edit_[id];
+    if (given.constant && !given.quantized) return edit_.add_constant(given.name, converted(*given.constant, type));
+    const auto [found, is_new] = unrounded_.try_emplace({id, type}, no_value);
+    if (!is_new && edit_.producer(found->second) != nullptr) return found->second;
+    const bool is_plain_dequantize = given.quantized && type == dtype::float32;
+    return found->second = edit_.add_node(
+               given.quantized ? ops::dequantize::name : ops::cast::name, {id},
+               is_plain_dequantize ? attribute_map{} : attribute_map{{"to", static_cast<std::int64_t>(type)}},
+               {.name = given.name + ":real", .type = type, .extents = given.extents});
+  }
+
+  /// Gives a node wide results, and a Table a wide body.
+  static void make_wide(node& subject, graph& part) {
+    for (const value_id id : subject.outputs) {
+      if (id == no_value || !is_floating(part.values[id].type)) continue;
+      part.values[id].type = dtype::wide;
+      if (subject.is<ops::cast>()) subject.attributes["to"] = static_cast<std::int64_t>(dtype::wide);
+    }
+    for (graph& body : subject.bodies) {
+      for (value& held : body.values) {
+        held.type = dtype::wide;
+        if (held.constant) held.constant = share(converted(*held.constant, dtype::wide));
+      }
     }
   }
 
@@ -308,15 +390,31 @@ REQUANT_LAZY class converter final : public quantize_context {
   const model_statistics& statistics_;
   const recipe& choices_;
   activation_ranges ranges_;
+  conversion_log& log_;
   node* node_ = nullptr;
+  mutable std::vector<std::pair<std::string, quantization>> offered_;  ///< to the current node, with their owners
   std::map<value_id, value_id> codes_;
+  std::map<std::pair<value_id, dtype>, value_id> unrounded_;
 };
 
 REQUANT_API graph convert(graph model, const registry& operators, const model_statistics& statistics,
-                          const recipe& choices) {
-  converter<>(model, operators, statistics, choices).convert_model();
+                          const recipe& choices, conversion_log* log) {
+  conversion_log unread;
+  converter<>(model, operators, statistics, choices, log != nullptr ? *log : unread).convert_model();
   make_names_unique(model);
   return model;
+}
+
+REQUANT_API bool has_wide_form(const node& subject, const registry& operators) {
+  const auto is_inside = [&](const node& inner) { return has_wide_form(inner, operators); };
+  if (subject.is<ops::table>()) return std::ranges::all_of(subject.bodies.at(0).nodes, is_inside);
+  if (!subject.bodies.empty() || (operators.has(subject, trait::normalises) && subject.outputs.size() > 1))
+    return false;
+  if (subject.is<ops::scatter_elements, ops::scatter_nd>()) return subject.as<ops::scatter_nd>().reduction == "none";
+  const bool only_selects = operators.has(subject, trait::moves_data) || subject.is<ops::where>();
+  return std::ranges::any_of(operators.at(subject).forms, [&](const operator_form& form) {
+    return form.input.matches == type_pattern::kind::any ? only_selects : form.input.type == dtype::wide;
+  });
 }
 
 }  // namespace requant::detail

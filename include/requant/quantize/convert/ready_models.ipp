@@ -17,7 +17,9 @@
 namespace requant::detail {
 
 REQUANT_API void tidy_onnx(graph& model, const registry& operators) {
-  has_node<ops::dequantize_linear>(model) ? fold_qdq(model, operators) : optimize(model, operators);
+  // Scales that a run takes from its own numbers magnify any change in rounding, so such a model runs as it is written.
+  const bool states_scales = has_node<ops::dequantize_linear>(model) && !has_node<ops::dynamic_quantize_linear>(model);
+  states_scales ? fold_qdq(model, operators) : optimize(model, operators);
 }
 
 REQUANT_API graph load_onnx(const std::filesystem::path& path, const registry& operators) {

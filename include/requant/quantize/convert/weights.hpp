@@ -101,8 +101,11 @@ REQUANT_LAZY layer_parameters fit_layer(quantization grid, std::span<const float
   layer_parameters layer{std::move(grid), {{}, is_narrow ? qint<32>::codes : qint<48>::codes}};
   const double input_scale = input.per_tensor().scale;
   const double finest_step = output.per_tensor().scale * (is_narrow ? 0x1p-24 : 0x1p-30);
+  // One dead channel's bias must not be what makes a layer's sums wider than 32 bits, and so several times slower.
+  const bool has_fast_sums = input.codes.bits() + layer.weights.codes.bits() <= 24;
+  const auto most_steps = static_cast<double>(has_fast_sums ? qint<32>::codes.max : layer.bias.codes.max);
   const auto least_unit = [&](float offset) {
-    const double step = std::max(finest_step, 2.0 * std::abs(offset) / static_cast<double>(layer.bias.codes.max));
+    const double step = std::max(finest_step, 2.0 * std::abs(offset) / most_steps);
     return static_cast<float>(std::clamp(step / input_scale, 1e-30, 1e30));
   };
 

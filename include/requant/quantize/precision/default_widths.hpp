@@ -4,13 +4,14 @@
 #include <algorithm>
 #include <limits>
 #include <ranges>
+#include <requant/graph/rewriter.hpp>
+#include <requant/quantize/precision/work.hpp>
 #include <string>
 #include <vector>
 
 #include <requant/analysis/dataflow.hpp>
 #include <requant/graph/structure.hpp>
 #include <requant/ops/builtin.hpp>
-#include <requant/passes/rotary.hpp>
 #include <requant/quantize/calibrate/statistics.hpp>
 #include <requant/quantize/recipe.hpp>
 
@@ -96,15 +97,48 @@ REQUANT_LAZY std::size_t widen_residual_streams(const graph& model, const regist
   return count;
 }
 
-/// A rotary embedding is one rotation, so its two products are kept wide and only their sum is rounded to 8 bits.
-REQUANT_LAZY void widen_rotary_products(graph model, recipe& choices) {
-  const rewriter links(model);
-  for (const node& current : model.nodes) {
-    if (!is_rotary_sum(current, links)) continue;
-    for (const value_id product : current.inputs) {
-      choices.value_bits[links[product].name] = wide_bits;
+/// What one elementwise node hands only to others, or to a reduction, is an inner term: the region is rounded once,
+/// where a product reads it. A layer's own activation is not, since it runs as part of that layer.
+REQUANT_LAZY void widen_inner_terms(graph model, const registry& operators, recipe& choices) {
+  const auto is_elementwise = [&](const node& subject) {
+    return !operators.has(subject, trait::moves_data) &&
+           (operators.has(subject, trait::elementwise) || operators.at(subject).pointwise != nullptr);
+  };
+  for_each_part(model, [&](graph& part) {
+    const rewriter links(part);
+    std::vector<bool> is_term(part.values.size(), true);
+    for (const node& current : std::views::reverse(part.nodes)) {
+      const auto hands_on_term = [&](value_id id) { return id == no_value || is_term[id]; };
+      const bool reads_terms =
+          is_elementwise(current) || is_reduction(current) || current.is<ops::softmax, ops::log_softmax>() ||
+          (operators.has(current, trait::moves_data) && std::ranges::all_of(current.outputs, hands_on_term));
+      for (const value_id id : current.inputs) {
+        if (id != no_value && !reads_terms && !operators.has(current, trait::reads_shape)) is_term[id] = false;
+      }
+      if (!current.has_input(0) || !current.has_output(0) || !is_term[current.outputs[0]]) continue;
+      const node* source = links.producer(current.inputs[0]);
+      const bool is_activation = current.is<ops::table>() && source != nullptr && taps_of(*source, part, operators) > 0;
+      if ((is_elementwise(current) && !is_activation) ||
+          (is_reduction(current) && operators.at(current).rule != quantize_rule::pass_through)) {
+        choices.value_bits[links[current.outputs[0]].name] = wide_bits;
+      }
     }
-  }
+  });
+}
+
+/// The state of a loop is rounded again on every trip.
+REQUANT_LAZY void widen_loop_states(const graph& model, recipe& choices) {
+  for_each_part(model, [&](const graph& part) {
+    for (const node& current : part.nodes) {
+      if (!current.is<ops::loop>() || current.bodies.empty()) continue;
+      const graph& body = current.bodies[0];
+      const auto states = static_cast<std::size_t>(current.as<ops::loop>().states);
+      for (std::size_t i = 0; i < states && i + 1 < body.outputs.size(); ++i) {
+        choices.value_bits[body.values[body.outputs[1 + i]].name] = wide_bits;
+      }
+      if (states > 0) choices.state_bits[current.name] = wide_bits;
+    }
+  });
 }
 
 /// Whether a node is a Table of x * x.
@@ -131,7 +165,7 @@ REQUANT_LAZY bool is_scattered_sum(const node& subject) {
 
 /// A layer that an importer spells out should be rounded once, as any other is: a squared difference, a rotation of
 /// pairs, or a weighted sum of gathered rows. So its terms get 16 bits.
-REQUANT_LAZY void widen_inner_terms(graph model, recipe& choices) {
+REQUANT_LAZY void widen_spelt_layers(graph model, recipe& choices) {
   const rewriter links(model);
   for (const node& current : model.nodes) {
     const node* user = current.has_output(0) ? links.sole_user(current.outputs[0]) : nullptr;
@@ -173,16 +207,6 @@ REQUANT_LAZY void widen_what_leads_to(const graph& model, const registry& operat
 
 REQUANT_LAZY bool is_initial_state(const node& reader, std::size_t index, const registry& operators) {
   return operators.has(reader, trait::recurrent) && (index == 5 || index == 6);
-}
-
-/// Whether a recurrent layer, at any depth, starts from a state that its graph is handed.
-REQUANT_LAZY bool carries_state(const graph& model, const registry& operators) {
-  bool found = false;
-  for_each_graph(model, [&](const graph& part) {
-    const std::vector<bool> is_state = leads_to(part, operators, is_initial_state);
-    found = found || std::ranges::any_of(part.inputs, [&](value_id id) { return is_state[id]; });
-  });
-  return found;
 }
 
 /// A recurrent layer's state is rounded again at every step, and its cell state dwarfs the rest. So what leads to the

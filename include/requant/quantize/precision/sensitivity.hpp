@@ -1,84 +1,66 @@
-// The places where an integer model rounds, and the work that its nodes take.
+// The places where an integer model rounds, and what each does to its outputs.
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <span>
 #include <string>
 #include <vector>
 
-#include <requant/analysis/dataflow.hpp>
-#include <requant/kernels/table/conversion.hpp>
-#include <requant/quantize/calibrate/calibration.hpp>
+#include <requant/quantize/judge/judge.hpp>
+#include <requant/quantize/precision/time_model.hpp>
 
 namespace requant::detail {
 
-/// A place where an integer model rounds: a computed value with a range of its own, or a layer's weights.
+/// A recipe, the model that it gives, and how well that model does.
+struct trial {
+  recipe choices;
+  graph model{};
+  conversion_log log{};
+  verdict judged{};
+
+  bool is_made() const noexcept { return !model.outputs.empty(); }
+};
+
+/// A place where an integer model rounds: a value with a range of its own, or the constants of a node.
 struct rounding_site {
   std::string node;  ///< the node that computes the value or owns the weights
   std::string op;
   std::string value;  ///< empty for weights
   std::string role;   ///< the same for the like sites of repeated blocks
-  quantization rounds_to;
-  double cost = 0;           ///< what widening it adds to the model's work, as a share of that
+  quantization rounds_to{};
   double own_noise = 0;      ///< the rounding error's energy over the signal's, at the site itself
-  double output_noise = 0;   ///< the same at the model's outputs, if nothing else were rounded
-  int widest_bits = 16;      ///< what it gets if it is widened
-  std::string multiplies{};  ///< for weights, the value that they multiply
-  std::size_t operand = 1;   ///< for weights, which of the node's inputs they are
+  double output_noise = 0;   ///< its sensitivity: `verdict::noise`, if nothing else were rounded
   std::size_t elements = 0;  ///< for weights, how many they are
 
+  std::vector<const timed_node*> writers{};  ///< of its codes, in order; for weights, their node
+  std::vector<const timed_node*> readers{};
+
   bool is_weights() const noexcept { return value.empty(); }
+  int bits() const noexcept { return rounds_to.codes.bits(); }
 };
 
-/// Replaces each number with the nearest that `to` can stand for.
-REQUANT_LAZY void round_through(std::span<float> numbers, const quantization& to) {
-  // Signed storage holds any codes once they are shifted to start at its lowest.
-  const auto shift = static_cast<std::int32_t>(qint<16>::codes.min - to.codes.min);
-  const affine map{to.per_tensor().scale, to.per_tensor().zero_point + shift};
-  std::vector<std::int16_t> codes(numbers.size());
-  kernels_for<quantize_kernels>(isa::best).quantize(numbers.data(), map, {to.codes.min + shift, to.codes.max + shift},
-                                                    target_of(std::span(codes)), codes.size());
-  kernels_for<dequantize_kernels>(isa::best).dequantize(source_of<std::int16_t>(codes), map, numbers.data(),
-                                                        codes.size());
-}
-
-/// The mean size of a computed value; 0 if calibration never saw it.
-REQUANT_LAZY double elements_of(const value& subject, const model_statistics& statistics) {
-  const auto found = statistics.find(subject.name);
-  return found == statistics.end()
-             ? 0
-             : static_cast<double>(found->second.elements) / static_cast<double>(found->second.samples);
-}
-
-/// How many weights go into each element of a node's output.
-REQUANT_LAZY double taps_of(const node& subject, const graph& model, const registry& operators) {
-  const tensor* weights = subject.has_input(1) ? model.values[subject.inputs[1]].constant.get() : nullptr;
-  if (weights == nullptr || weights->rank() < 2 || weights->size() == 0) return 0;
-  if (only_moves_data(subject, operators)) return 0;
-  if (operators.has(subject, trait::weighted) && operators.at(subject).terms != nullptr) {
-    const shape input = model.values[subject.inputs[0]].extents.value_or(shape{});
-    if (!input.empty() && input.back() > 0) return operators.terms(subject, std::array{input, weights->extents()});
+REQUANT_LAZY double total_noise(std::span<const rounding_site> sites) noexcept {
+  double sum = 0;
+  for (const rounding_site& site : sites) {
+    sum += site.output_noise;
   }
-  return static_cast<double>(weights->size()) / static_cast<double>(weights->extents()[0]);
+  return sum;
 }
 
-/// Roughly how many multiply-adds, or their equivalent in time, one run of a node takes.
-REQUANT_LAZY double work_of(const node& subject, const calibration& calibrated) {
-  constexpr double per_element = 16;
-  if (!subject.has_output(0)) return 0;
-  const graph& model = calibrated.fused();
-  const double elements = elements_of(model.values[subject.outputs[0]], calibrated.statistics());
-  return elements * (per_element + taps_of(subject, model, calibrated.operators()));
-}
+REQUANT_API std::string some_sites(std::span<const rounding_site> sites);
 
-/// The same for one run of a whole model; at least 1.
-REQUANT_LAZY double work_of(const calibration& calibrated) {
-  double work = 1;
-  for (const node& current : calibrated.fused().nodes) {
-    work += work_of(current, calibrated);
-  }
-  return work;
-}
+/// The sites of `made` that have fewer than `too_many_bits`, in its bodies too, with their own noise.
+REQUANT_API std::vector<rounding_site> find_sites(calibration& calibrated, const time_model& times, const trial& made,
+                                                  int too_many_bits);
+
+/// Measures the sites' sensitivity and orders them by it, the worst first. If `work` is too little for a run a site,
+/// those that play the same role in different blocks are rounded together, and share the damage in proportion to their
+/// own noise.
+REQUANT_API void rank_sites(std::vector<rounding_site>& sites, const trial& made, const calibration& calibrated,
+                            judge& measure, double work);
 
 }  // namespace requant::detail
+
+#ifdef REQUANT_WITH_DEFINITIONS
+#include <requant/quantize/precision/sensitivity.ipp>
+#endif

@@ -20,16 +20,18 @@ REQUANT_LAZY std::vector<float> corrected_bias(const swept_layer& layer, const l
   return bias;
 }
 
+REQUANT_LAZY void correct_bias(const swept_layer& layer, const layer_patches& patches, recipe& choices) {
+  tuned_layer& tuned = choices.tuned_layers[layer.source->name];
+  if (!tuned.weights) tuned.weights = layer.weights;
+  if (!tuned.grid) tuned.grid = first_grid(layer, *tuned.weights, choices);
+  const tensor rounded = dequantize_tensor(*layer.codes->constant, *layer.codes->quantized);
+  tuned.bias = corrected_bias(layer, patches, matrix_of(rounded));
+}
+
 REQUANT_LAZY void correct_biases(refinement_job& job) {
   const std::size_t count =
       layer_sweep(job).run([&](const layer_patches& patches, std::span<const swept_layer> layers) {
-        for (const swept_layer& layer : layers) {
-          tuned_layer& tuned = job.choices.tuned_layers[layer.source->name];
-          if (!tuned.weights) tuned.weights = layer.weights;
-          if (!tuned.grid) tuned.grid = first_grid(layer, *tuned.weights, job.choices);
-          const tensor rounded = dequantize_tensor(*layer.codes->constant, *layer.codes->quantized);
-          tuned.bias = corrected_bias(layer, patches, matrix_of(rounded));
-        }
+        std::ranges::for_each(layers, [&](const swept_layer& layer) { correct_bias(layer, patches, job.choices); });
       });
   job.notes.push_back(text("corrected the biases of ", count, " layers"));
 }

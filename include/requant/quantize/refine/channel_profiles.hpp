@@ -10,7 +10,7 @@
 
 #include <requant/graph/structure.hpp>
 #include <requant/quantize/calibrate/smoothing.hpp>
-#include <requant/quantize/precision/sensitivity.hpp>
+#include <requant/quantize/precision/work.hpp>
 #include <requant/quantize/refine/refinement_job.hpp>
 #include <requant/quantize/refine/samples.hpp>
 
@@ -67,7 +67,8 @@ REQUANT_LAZY class channel_watcher final : public value_observer {
 /// Fills in the values that `profiles` names. A large model sees only some of the samples.
 REQUANT_LAZY void profile_channels(const refinement_job& job, channel_profiles& profiles, row_quota quota = {}) {
   constexpr double affordable_work = 1.5e11;
-  sample_subset samples(job.data, count_within(affordable_work / work_of(job.calibrated), 4, 1024), job.seed);
+  const double work = std::min(affordable_work, job.work_limit.value_or(affordable_work));
+  sample_subset samples(job.data, count_within(work / work_of(job.calibrated), 4, 1024), job.seed);
   channel_watcher<> watcher(profiles, {ceil_div(quota.elements, samples.size()), quota.with_extremes}, job.seed);
   for (std::size_t index = 0; index < samples.size(); ++index) {
     job.calibrated.run_watched(samples.sample(index), watcher);
@@ -79,7 +80,11 @@ REQUANT_LAZY void profile_channels(const refinement_job& job, channel_profiles& 
 REQUANT_LAZY void adopt_rewrite(const refinement_job& job, graph_editor& edit) {
   edit.finish();
   make_names_unique(edit.model());
-  job.calibrated.recalibrate(edit.model(), job.data);
+  if (job.work_limit) {
+    job.calibrated.rescale(edit.model());
+  } else {
+    job.calibrated.recalibrate(edit.model(), job.data);
+  }
   job.choices.tuned_layers.clear();
   job.choices.tuned_ranges.clear();
 }

@@ -68,8 +68,8 @@ struct rounded_layer {
 
 /// Rounds on `grid`, and on as many grids near it as a small layer can afford, and gives each output its best.
 REQUANT_LAZY rounded_layer round_on_best_grid(const quantization& grid, const matrix& free, const swept_layer& layer,
-                                              std::span<const input_model> groups) {
-  constexpr double affordable_work = 1e9;
+                                              std::span<const input_model> groups, double layer_work) {
+  const double affordable_work = std::min(1e9, layer_work / 16);
   constexpr auto offsets = std::to_array<float>({2, -2, 4, 1, -1, -4, 3, 6, -3, 5, -6, 8});
   const float spacing = grid.codes.bits() <= 6 ? 0.03F : 0.004F;
   const double work = static_cast<double>(free.numbers.size()) * (static_cast<double>(free.rows) / 2 + 100);
@@ -81,7 +81,7 @@ REQUANT_LAZY rounded_layer round_on_best_grid(const quantization& grid, const ma
 }
 
 REQUANT_LAZY tuned_layer tune_by_gptq(const swept_layer& layer, const layer_patches& patches,
-                                      std::span<const input_model> groups, const recipe& choices) {
+                                      std::span<const input_model> groups, const recipe& choices, double layer_work) {
   matrix free = matrix_of(*layer.weights);
   matrix variances{free.rows, patches.groups};
   const matrix_index outputs = free.cols / patches.groups;
@@ -96,7 +96,7 @@ REQUANT_LAZY tuned_layer tune_by_gptq(const swept_layer& layer, const layer_patc
   quantization grid =
       is_given ? *earlier->second.grid : first_grid(layer, tensor_of(free, layer.weights->extents()), choices);
   if (may_search && grid.codes.bits() <= 6) clip_grid(grid, free, variances, 0.5F);
-  rounded_layer best = may_search ? round_on_best_grid(grid, free, layer, groups)
+  rounded_layer best = may_search ? round_on_best_grid(grid, free, layer, groups, layer_work)
                                   : rounded_layer(std::move(grid), std::move(free), layer, groups);
   const float scarcity = std::min(groups.front().scarcity(), 1.0F);
   if (may_search) best.restore_gains(matrix_of(*layer.weights), scarcity * scarcity);
@@ -104,20 +104,29 @@ REQUANT_LAZY tuned_layer tune_by_gptq(const swept_layer& layer, const layer_patc
           std::move(best.grid)};
 }
 
+/// Where the job's work is limited, a layer that is too deep only has its bias corrected.
 REQUANT_LAZY void gptq(refinement_job& job, const gptq_settings& settings = {}) {
-  const std::size_t count =
-      layer_sweep(job).run([&](const layer_patches& patches, std::span<const swept_layer> layers) {
-        within(describe(*layers.front().source), [&] {
-          std::vector<input_model> groups;
-          for (matrix_index group = 0; group < patches.groups; ++group) {
-            groups.emplace_back(patches.exact_of(group), patches.rounded_of(group), settings);
-          }
-          for (const swept_layer& layer : layers) {
-            job.choices.tuned_layers[layer.source->name] = tune_by_gptq(layer, patches, groups, job.choices);
-          }
-        });
-      });
-  job.notes.push_back(text("rounded ", count, " layers by GPTQ"));
+  layer_sweep sweep(job);
+  std::size_t too_deep = 0;
+  const std::size_t count = sweep.run([&](const layer_patches& patches, std::span<const swept_layer> layers) {
+    if (!sweep.affords_covariance(layers.front())) {
+      std::ranges::for_each(layers, [&](const swept_layer& layer) { correct_bias(layer, patches, job.choices); });
+      too_deep += layers.size();
+      return;
+    }
+    within(describe(*layers.front().source), [&] {
+      std::vector<input_model> groups;
+      for (matrix_index group = 0; group < patches.groups; ++group) {
+        groups.emplace_back(patches.exact_of(group), patches.rounded_of(group), settings);
+      }
+      for (const swept_layer& layer : layers) {
+        job.choices.tuned_layers[layer.source->name] =
+            tune_by_gptq(layer, patches, groups, job.choices, sweep.layer_work());
+      }
+    });
+  });
+  job.notes.push_back(text("rounded ", count - too_deep, " layers by GPTQ",
+                           too_deep > 0 ? text(", and corrected the biases of ", too_deep) : ""));
 }
 
 }  // namespace requant::detail

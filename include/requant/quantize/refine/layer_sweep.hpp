@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <functional>
+#include <limits>
 #include <map>
 #include <random>
 #include <span>
@@ -15,7 +16,7 @@
 #include <requant/ops/builtin.hpp>
 #include <requant/passes/weighted_layers.hpp>
 #include <requant/quantize/convert/range_owner.hpp>
-#include <requant/quantize/precision/sensitivity.hpp>
+#include <requant/quantize/precision/work.hpp>
 #include <requant/quantize/refine/graph_walk.hpp>
 #include <requant/quantize/refine/matrices.hpp>
 #include <requant/quantize/refine/patch_reader.hpp>
@@ -77,7 +78,7 @@ class layer_sweep {
  public:
   REQUANT_LAZY explicit layer_sweep(refinement_job& job)
       : job_(job),
-        samples_(job.data, affordable_samples(job.calibrated), job.seed),
+        samples_(job.data, affordable_samples(job), job.seed),
         exact_(job.calibrated.reference(), samples_, job.calibrated),
         rounded_(job.calibrated.convert(job.choices), samples_, job.calibrated),
         random_(job.seed) {
@@ -86,9 +87,21 @@ class layer_sweep {
     }
   }
 
+  /// What each visit may take.
+  double layer_work() const noexcept { return layer_work_; }
+
+  /// Whether a visit can afford the covariance of the patches of `layer`, and its factors.
+  REQUANT_LAZY bool affords_covariance(const swept_layer& layer) const {
+    const auto outputs = static_cast<double>(layer.weights->extents().front());
+    const double depth = static_cast<double>(layer.weights->size()) / outputs;
+    const double patches = std::max(4 * depth, static_cast<double>(fewest_patches));
+    return depth * (depth + outputs) * (patches + 2 * depth) <= 2 * layer_work_;
+  }
+
   /// Visits the layers that the job covers, and tells how many they were.
   REQUANT_LAZY std::size_t run(const layer_visitor& visit) {
     const std::vector<std::vector<swept_layer>> families = find_families();
+    layer_work_ = job_.work_limit.value_or(layer_work_) / static_cast<double>(families.size() + 1);
     std::size_t visited = 0;
     for (std::size_t index = 0; index < families.size(); ++index) {
       const layer_patches patches = gather(families[index].front());
@@ -103,10 +116,13 @@ class layer_sweep {
   }
 
  private:
-  /// Two runs of each sample should take seconds, and the widest tensors of all samples should fit in a gigabyte.
-  REQUANT_LAZY static std::size_t affordable_samples(const calibration& calibrated) {
-    constexpr double affordable_work = 5e11;
-    constexpr double affordable_elements = 1e8;
+  /// Two runs of each sample should take seconds, and the widest tensors of all samples should fit in a gigabyte:
+  /// less for a trial with little work.
+  REQUANT_LAZY static std::size_t affordable_samples(const refinement_job& job) {
+    constexpr double usual_work = 5e11;
+    const double affordable_work = std::min(usual_work, job.work_limit.value_or(4 * usual_work) / 4);
+    const double affordable_elements = affordable_work < usual_work / 2 ? 2e7 : 1e8;
+    const calibration& calibrated = job.calibrated;
     double widest = 1;
     for (const value& held : calibrated.fused().values) {
       widest = std::max(widest, elements_of(held, calibrated.statistics()));
@@ -155,12 +171,14 @@ class layer_sweep {
   }
 
   /// Several times as many patches as a group has inputs, and more where they are cheap.
-  REQUANT_LAZY static std::size_t patches_wanted(matrix_index depth, matrix_index groups) {
+  REQUANT_LAZY std::size_t patches_wanted(const swept_layer& layer, matrix_index depth, matrix_index groups) const {
     constexpr double cheap_work = 3e8;
     constexpr double work_to_gather = 128;
+    if (!affords_covariance(layer)) return fewest_patches / 2;
     const auto length = static_cast<double>(depth);
-    const double cheap = cheap_work / (static_cast<double>(groups) * length * (length + work_to_gather));
-    return count_within(std::max(cheap, std::min(16 * length, 4e7 / length)), 1024, 16384);
+    const double patch_work = static_cast<double>(groups) * length * (length + work_to_gather);
+    const double wanted = std::max(cheap_work / patch_work, std::min(16 * length, 4e7 / length));
+    return count_within(std::min(wanted, std::max(layer_work_ / 2 / patch_work, 4 * length)), fewest_patches, 16384);
   }
 
   REQUANT_LAZY layer_patches gather(const swept_layer& layer) {
@@ -172,7 +190,7 @@ class layer_sweep {
     const shape& filter = layer.weights->extents();
     const matrix_index depth = static_cast<matrix_index>(layer.weights->size()) / filter.front();
     layer_patches patches{.groups = layer.source->as<convolution_attributes>().group};
-    const std::size_t quota = ceil_div(patches_wanted(depth, patches.groups), samples_.size());
+    const std::size_t quota = ceil_div(patches_wanted(layer, depth, patches.groups), samples_.size());
     std::vector<std::vector<std::size_t>> positions(samples_.size());
     const auto reader_of = [&](std::size_t sample) {
       return patch_reader(*layer.source, filter, exact_.extents(exact_input, sample));
@@ -216,7 +234,10 @@ class layer_sweep {
     twin.inputs[2] = model.add_constant(twin.name, std::move(fitted.bias_codes), fitted.bias);
   }
 
+  static constexpr std::size_t fewest_patches = 1024;
+
   refinement_job& job_;
+  double layer_work_ = std::numeric_limits<double>::infinity();
   sample_subset samples_;
   graph_walk exact_;
   graph_walk rounded_;

@@ -26,7 +26,7 @@ REQUANT_LAZY const std::vector<refinement_method>& refinement_table() {
   const auto steps = [](double fallback) { return whole_parameter("steps", fallback, 1, 1000); };
   const auto ignored = [](std::string_view name) { return method_parameter{name}; };  // it only holds its place
   static const std::vector<refinement_method> methods{
-      {"best", chooses_widths, {}, [](refinement_job& job, numbers) { best_search(job).run(); }},
+      {"best", chooses_widths, {}, [](refinement_job& job, numbers) { refine_best(job); }},
       {"equalise",
        rewrites_model,
        {{"strength", 0.5, 0, 1}},

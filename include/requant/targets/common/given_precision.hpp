@@ -52,6 +52,7 @@ REQUANT_LAZY std::vector<std::string> too_wide_for(const lowering_target& target
         names.push_back(current.name + " (weights)");
       }
       const auto is_too_wide = [&](value_id id) {
+        if (id != no_value && part.values[id].type == dtype::wide) return true;
         return id != no_value && (&part != &model || !is_leaving[id]) && exceeds(id, target.activation_bits);
       };
       if (std::ranges::any_of(current.outputs, is_too_wide)) names.push_back(current.name);

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <optional>
 #include <random>
+#include <requant/evaluate/noise_meter.hpp>
 #include <span>
 #include <string>
 #include <utility>
@@ -133,7 +134,7 @@ class fine_tuning {
     for (const std::size_t index : held_aside_) {
       const example judged = example_of(index);
       const std::vector<tensor> outputs = candidate.run(judged.inputs);
-      calibration::compare(judged.targets, outputs, meter);
+      meter.add(judged.targets, outputs);
       if (!labels_) continue;
       const class_labels::outcome outcome = labels_->judge(index, to_vector<float>(outputs[0]));
       found.loss += outcome.loss;

@@ -3,10 +3,11 @@
 
 #include <array>
 #include <functional>
+#include <requant/quantize/layer_settings.hpp>
 #include <span>
 #include <utility>
 
-#include <requant/quantize/refine/rehearsal.hpp>
+#include <requant/quantize/calibrate/calibration.hpp>
 
 namespace requant::detail {
 
@@ -17,15 +18,20 @@ REQUANT_LAZY bool has_hard_bound(const value_statistics& seen) {
   return records.size() > 1 && records[0] - records[1] <= 1e-4F * records[0];
 }
 
-/// `choices` with `factor` on the range of each narrow value that a layer of `job` computes.
-REQUANT_LAZY recipe with_range_factor(const refinement_job& job, recipe choices, float factor) {
-  const graph& model = job.calibrated.fused();
-  for (const node& current : model.nodes) {
-    if (!current.has_output(0) || !job.covers(current)) continue;
-    const std::string& name = model.values[current.outputs[0]].name;
-    const auto seen = job.calibrated.statistics().find(name);
-    if (seen == job.calibrated.statistics().end() || has_hard_bound(seen->second)) continue;
+/// `choices` with `factor` on the range of each narrow value that one of `layers` computes.
+REQUANT_LAZY recipe with_range_factor(const calibration& calibrated, const layer_filter& layers, recipe choices,
+                                      float factor) {
+  const graph& model = calibrated.fused();
+  const auto scale_range = [&](const node& source, const std::string& name) {
+    const auto seen = calibrated.statistics().find(name);
+    if ((layers && !layers(source)) || seen == calibrated.statistics().end() || has_hard_bound(seen->second)) return;
     if (choices.of_value(name).bits <= 8) choices.range_factors[name] = factor;
+  };
+  for (const value_id id : model.inputs) {
+    scale_range(node{model.values[id].name, std::string(input_as_layer::name)}, model.values[id].name);
+  }
+  for (const node& current : model.nodes) {
+    if (current.has_output(0)) scale_range(current, model.values[current.outputs[0]].name);
   }
   return choices;
 }
@@ -44,17 +50,6 @@ REQUANT_LAZY float climb_range_factor(std::size_t judges, const std::function<bo
   };
   const float wider = climb(std::array{1.15F, 1.3F, 1.5F, 2.0F});
   return wider > 1 || judges < enough_to_narrow ? wider : climb(std::array{0.85F, 0.7F, 0.6F, 0.5F, 0.4F});
-}
-
-REQUANT_LAZY void estimate_headroom(refinement_job& job) {
-  rehearsal stage(job);
-  double best_db = stage.sqnr_db(job.choices);
-  const float factor = climb_range_factor(stage.judges(), [&](float tried) {
-    const double tried_db = stage.sqnr_db(with_range_factor(job, job.choices, tried));
-    return tried_db > std::exchange(best_db, std::max(best_db, tried_db));
-  });
-  job.choices = with_range_factor(job, job.choices, factor);
-  job.notes.push_back(text("scaled the ranges by ", factor));
 }
 
 }  // namespace requant::detail

@@ -1,0 +1,102 @@
+// The one measure of a quantized model: each output by itself, on samples that are held aside.
+#pragma once
+
+#include <cmath>
+#include <cstddef>
+#include <optional>
+#include <requant/core/function_ref.hpp>
+#include <span>
+#include <vector>
+
+#include <requant/evaluate/quantize_result.hpp>
+#include <requant/quantize/calibrate/calibration.hpp>
+#include <requant/quantize/calibrate/states.hpp>
+#include <requant/quantize/judge/view_meter.hpp>
+
+namespace requant::detail {
+
+/// Below this a model is wrecked, and speed no longer matters.
+inline constexpr double poor_db = 12;
+
+struct verdict {
+  std::vector<output_accuracy> outputs{};
+  double sqnr_db = 200;   ///< of the worst output, at the samples' own lengths
+  double worst_db = 200;  ///< the same at any length
+  double least_db = 200;  ///< of any view, also one that speaks for no output
+
+  /// The sum of noise over signal in every view. It moves with any output, and is what models are compared by.
+  double noise = 0;
+
+  static verdict refused() { return {.sqnr_db = -200, .worst_db = -200, .least_db = -200, .noise = 1e20}; }
+
+  REQUANT_LAZY double gain_over(const verdict& other) const {
+    return 10 * std::log10((other.noise + 1e-20) / (noise + 1e-20));
+  }
+};
+
+class judge {
+ public:
+  /// It is void once `calibrated` has another reference.
+  REQUANT_API explicit judge(calibration& calibrated);
+
+  /// How many of the pool it scores, and those that it leaves for fitting. With very few, both are all of them.
+  std::size_t scored_samples() const noexcept { return scored_.size(); }
+  std::span<const kept_sample> fitting() const noexcept { return fitting_; }
+  bool holds_aside() const noexcept { return fitting_.size() < calibrated_.pool().size(); }
+
+  /// Of one verdict, in runs of the float model on a sample.
+  double runs() const noexcept { return runs_; }
+
+  /// `model` is the reference, or is made from it. It runs on about `share` of the samples.
+  REQUANT_API verdict operator()(const graph& model, double share = 1) const;
+
+  /// The reference, with whatever `meddler` does to its values.
+  REQUANT_API verdict operator()(observer& meddler, double share);
+
+  /// The statistics without the samples held aside, for the values that those would overflow. None if there are none.
+  REQUANT_API const std::optional<model_statistics>& unseen_statistics();
+
+ private:
+  struct check {
+    std::vector<tensor> inputs;
+    std::vector<tensor> expected{};
+    std::vector<state_link> carried{};  ///< what it takes from the model's own run on the check before
+  };
+
+  /// Checks that run in order, and are scored together.
+  struct series {
+    std::vector<check> checks{};
+    std::size_t first_scored = 0;  ///< those before only build up a state
+    bool has_other_length = false;
+    std::vector<view_meter> meters{};
+  };
+
+  using run_function = function_ref<std::vector<tensor>(std::span<const tensor>)>;
+
+  REQUANT_API void choose_samples();
+  REQUANT_API void add_series(series added, runner& in_float);
+  REQUANT_API void add_other_lengths(runner& in_float);
+
+  /// `model` with the witnesses as further outputs. One that it lacks is replaced by its output 0, and is not scored.
+  REQUANT_API graph with_witnesses(graph model, std::vector<bool>& has_output) const;
+
+  REQUANT_API verdict score(const graph& watched, const std::vector<bool>& has_output, double share,
+                            run_function run) const;
+  REQUANT_API void note(const view& seen, const noise_meter& meter, bool has_other_length, verdict& found) const;
+
+  calibration& calibrated_;
+  std::span<const kept_sample> run_;  ///< the samples that a verdict runs, which end with those that it scores
+  std::span<const kept_sample> scored_;
+  std::span<const kept_sample> fitting_;
+  double runs_ = 0;
+  view_list views_;
+  std::vector<series> series_;
+  std::optional<watched_model> meddled_;
+  std::optional<std::optional<model_statistics>> unseen_;
+};
+
+}  // namespace requant::detail
+
+#ifdef REQUANT_WITH_DEFINITIONS
+#include <requant/quantize/judge/judge.ipp>
+#endif
