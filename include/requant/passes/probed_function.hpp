@@ -40,12 +40,14 @@ class function_probe {
   using numbers = std::vector<double>;
 
   REQUANT_LAZY function_probe(shape extents, std::function<tensor(const tensor&)> box)
-      : extents_(std::move(extents)), box_(std::move(box)), noise_(element_count(extents_)) {
+      : extents_(std::move(extents)), box_(std::move(box)), noise_(element_count(extents_)), spiky_(noise_.size()) {
     std::mt19937 random(1);  // NOLINT(cert-msc32-c, cert-msc51-cpp): a model must always give the same graph
-    for (double& number : noise_) {
+    const auto draw = [&](double peak, int power) {
       const double uniform = static_cast<double>(random()) * 0x1p-31 - 1;
-      number = uniform + std::copysign(0.5, uniform);
-    }
+      return std::copysign(0.5 + peak * std::pow(std::abs(uniform), power), uniform);
+    };
+    std::ranges::generate(noise_, [&] { return draw(1, 1); });
+    std::ranges::generate(spiky_, [&] { return draw(8, 4); });
   }
 
   REQUANT_LAZY std::optional<known_function> identify() const {
@@ -60,15 +62,21 @@ class function_probe {
     return std::nullopt;
   }
 
+  /// Low scores show a term that a softmax's divisor has beside them. A gain for each element would fit any function on
+  /// the numbers that it was fitted to, so a normalisation gets others too.
+  ///
   /// A guard against a divisor of zero may be a sum or a floor, under the root or after it. So where numbers are tiny,
   /// a normalisation need only be near.
   REQUANT_LAZY bool agrees_with(const known_function& guess) const {
     constexpr double close = 2e-3;
     constexpr double near = 0.2;
-    if (!guess.is_normalisation()) return agrees_at(guess, 1, 3, close) && agrees_at(guess, 25, 0, close);
+    const auto agrees_at = [&](double size, double shift, double tolerance) {
+      return agrees_on(guess, affine_of(noise_, size, shift), tolerance);
+    };
+    if (!guess.is_normalisation()) return agrees_at(1, 3, close) && agrees_at(1, -8, close) && agrees_at(25, 0, close);
     if (!fits(guess.gain) || !fits(guess.offset)) return false;
-    return agrees_at(guess, 1, 0.5, close) && agrees_at(guess, 100, -0.5, close) && agrees_at(guess, 0.01, 0, close) &&
-           agrees_at(guess, 1e-4, 0, near);
+    return agrees_on(guess, spiky_, close) && agrees_at(1, 0.5, close) && agrees_at(100, -0.5, close) &&
+           agrees_at(0.01, 0, close) && agrees_at(1e-4, 0, near);
   }
 
  private:
@@ -162,8 +170,7 @@ class function_probe {
                     [](double number, double square) { return number / std::sqrt(square); });
   }
 
-  REQUANT_LAZY bool agrees_at(const known_function& guess, double size, double shift, double tolerance) const {
-    const numbers x = affine_of(noise_, size, shift);
+  REQUANT_LAZY bool agrees_on(const known_function& guess, const numbers& x, double tolerance) const {
     numbers expected = plain_result(guess, x);
     double allowed = tolerance * peak_of(expected);
     if (guess.is_normalisation()) {
@@ -227,6 +234,7 @@ class function_probe {
   shape extents_;
   std::function<tensor(const tensor&)> box_;
   numbers noise_;  ///< of magnitudes from 0.5 to 1.5
+  numbers spiky_;  ///< from 0.5 to 8.5, most of them small
 };
 
 }  // namespace requant::detail
