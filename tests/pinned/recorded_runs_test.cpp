@@ -1,7 +1,5 @@
 // Quantized models of every operator family and width, with the results that release 0.1 gave. See record.cpp.
-#include <cfenv>
 #include <cstddef>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -12,10 +10,10 @@
 #include <requant/data/numpy/array_file.hpp>
 #include <requant/runtime/isas.hpp>
 #include <requant/runtime/rq.hpp>
-#include <requant/runtime/runner.hpp>
 #include <requant/runtime/session.hpp>
 
 #include "generated/networks.hpp"
+#include "support/float_flags.hpp"
 #include "support/recorded_run.hpp"
 
 namespace requant::test::pinned_tests {
@@ -29,33 +27,6 @@ void for_each_run(const Check& check) {
     INFO("model: ", archive.names()[index]);
     check(recorded_run(from_rq(archive.open(index).whole().bytes())));
   }
-}
-
-/// Notes each operator that raises a floating-point exception flag, as any rounded operation does.
-class flag_watcher final : public detail::observer {
- public:
-  void finished(const detail::instruction& done, const frame&) override {
-    if (std::fetestexcept(FE_ALL_EXCEPT) != 0) operators.insert(done.source->op);
-    std::feclearexcept(FE_ALL_EXCEPT);
-  }
-
-  std::set<std::string> operators;
-};
-
-/// In a second run, which needs no new plan. The conversions of inputs and outputs do not count.
-std::string operators_that_round(const graph& model, const std::vector<tensor>& inputs, isa set) {
-  detail::runner runner(model, detail::settings_for({.instruction_set = set}, builtin_operators()), nullptr);
-  detail::interpreter& prepared = runner.prepare(inputs);
-  prepared.run(inputs, nullptr, nullptr);
-  flag_watcher watcher;
-  std::feclearexcept(FE_ALL_EXCEPT);
-  prepared.run(inputs, nullptr, &watcher);
-
-  std::string list;
-  for (const std::string& op : watcher.operators) {
-    if (op != "Quantize" && op != "Dequantize") list += (list.empty() ? "" : " ") + op;
-  }
-  return list;
 }
 
 }  // namespace

@@ -27,6 +27,7 @@ class model_writer {
       : model_(share_checked(source)),
         settings_(settings_for({.instruction_set = isa::scalar}, operators)),
         slots_(source.values.size()) {
+    refuse_wide_numbers(source);
     const auto is_quantized = [](const value& stored) { return stored.quantized.has_value(); };
     require(std::ranges::any_of(source.values, is_quantized), "only a quantized model can be written as C++");
     settings_.keeps_values = true;
@@ -111,6 +112,14 @@ inline void reset(arena& memory = static_arena) noexcept { memory.has_history = 
     bool has_scratch = false;
     std::vector<arena_layout::buffer_id> buffers{};  ///< for each span, unless it lies in the caller's
   };
+
+  REQUANT_LAZY static void refuse_wide_numbers(const graph& model) {
+    const auto is_wide = [&](value_id id) { return id != no_value && model.values[id].type == dtype::wide; };
+    for (const node& current : model.nodes) {
+      require(std::ranges::none_of(current.outputs, is_wide), describe(current),
+              " gives wide numbers, which have no C++ form");
+    }
+  }
 
   REQUANT_LAZY void check_operators(const program& planned) const {
     missing_operators missing;

@@ -24,12 +24,15 @@ struct float_model {
   by_name<quantization> stated_scales{};  ///< by the name of a value
 };
 
-REQUANT_LAZY bool has_codes(const graph& model) {
+template <class Test>
+bool has_value_that(const graph& model, const Test& test) {
   bool found = false;
-  for_each_graph(model, [&](const graph& part) {
-    found = found || std::ranges::any_of(part.values, [](const value& held) { return held.quantized.has_value(); });
-  });
+  for_each_graph(model, [&](const graph& part) { found = found || std::ranges::any_of(part.values, test); });
   return found;
+}
+
+REQUANT_LAZY bool has_codes(const graph& model) {
+  return has_value_that(model, [](const value& held) { return held.quantized.has_value(); });
 }
 
 /// Makes a node that writes codes write floats. Codes saturate, which may be all that is left of a ReLU, so a Clip
@@ -83,8 +86,10 @@ REQUANT_LAZY float_model restated_in_float(graph model, const registry& operator
   const bool has_work_left = model.arithmetic == arithmetic_kind::exact &&
                              std::ranges::none_of(model.inputs, is_codes) &&
                              std::ranges::none_of(model.outputs, is_codes);
-  require(!has_codes(model) || (has_work_left && !float_nodes(model, float_use::operands, operators).empty()),
-          "the model is already quantized");
+  const bool is_finished =
+      has_value_that(model, [](const value& held) { return held.type == dtype::wide; }) ||
+      (has_codes(model) && (!has_work_left || float_nodes(model, float_use::operands, operators).empty()));
+  require(!is_finished, "the model is already quantized");
 
   float_model result{std::move(model)};
   for_each_graph(result.model, [&](graph& part) {
