@@ -49,7 +49,8 @@ target_compile_options(test-pinned-record PRIVATE -O0)
 target_link_libraries(test-pinned-record PRIVATE requant-linked-program)
 
 if(TARGET requant-cli)
-  foreach(group IN ITEMS usage bad_input state pictures labels sounds inputs fashion compass lower finetune calibration)
+  foreach(group IN ITEMS usage bad_input state pictures labels sounds inputs fashion compass lower finetune calibration
+      integer_only)
     add_test(NAME command-${group} COMMAND ${CMAKE_COMMAND} -DREQUANT=$<TARGET_FILE:requant-cli> -DGROUP=${group}
       -DSCRATCH=${CMAKE_CURRENT_BINARY_DIR}/command/${group} -P ${CMAKE_CURRENT_SOURCE_DIR}/cli/command_test.cmake)
   endforeach()

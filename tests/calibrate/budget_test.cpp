@@ -1,5 +1,5 @@
 #include <doctest/doctest.h>
-#include <requant/quantize/precision/budget.hpp>
+#include <requant/quantize/precision/steps.hpp>
 #include <requant/quantize/refine/refinement_job.hpp>
 
 #include <algorithm>

@@ -99,12 +99,13 @@ TEST_CASE_FIXTURE(layered, "calibrators reach activations and weights, but not w
   CHECK(output_of(made, "last") == output_of(with({.scheme = "w8a8"}).model, "last"));
 
   const calibrator least_error = calibrator_called("mse");
-  CHECK(with({.scheme = "w8a4", .calibration = least_error}).sqnr_db > with({.scheme = "w8a4"}).sqnr_db + 1);
-  CHECK(with({.scheme = "w2a8", .weight_calibration = least_error}).sqnr_db > with({.scheme = "w2a8"}).sqnr_db + 1);
+  const auto figure = [&](const quantize_options& options) { return pooled_db(model, with(options).model, data); };
+  CHECK(figure({.scheme = "w8a4", .calibration = least_error}) > figure({.scheme = "w8a4"}) + 1);
+  CHECK(figure({.scheme = "w2a8", .weight_calibration = least_error}) > figure({.scheme = "w2a8"}) + 1);
 }
 
 TEST_CASE_FIXTURE(layered, "a calibrator of one's own sees each activation's histogram") {
-  quantize_options options;
+  quantize_options options{.scheme = "w8a8"};
   options.calibration = {"all but one bin", [](const distribution& numbers, const scheme&) {
                            const std::vector<histogram_bin> bins = numbers.bins();
                            return real_range{bins.front().high, bins.back().low};

@@ -19,7 +19,7 @@ namespace {
 
 using file_list = std::vector<std::filesystem::path>;
 
-/// A normalisation, which is smoothed, and then a channel so large that the default scheme has to widen it.
+/// A normalisation, which is smoothed, and then a channel so large that the default scheme has to mend it.
 graph uneven_block(network& net) {
   tensor gains = net.noise({32}, 0.5, 1);
   gains.values<float>()[3] = 40;
@@ -59,7 +59,7 @@ struct sharded {
 
   std::filesystem::path shard(std::size_t index, std::size_t count) {
     return saved(detail::text(index, "of", count),
-                 calibrate(model, data, {.shard = index, .shards = count, .kept_samples = 16}));
+                 calibrate(model, data, {.shard = index, .shards = count, .kept_samples = 128}));
   }
 
   sample_list picked(std::size_t first, std::size_t end, bool backwards = false) {
@@ -73,11 +73,11 @@ struct sharded {
 
 }  // namespace
 
-TEST_CASE_FIXTURE(sharded, "merged shards give the same bytes as one run, with smoothing, widening and any method") {
+TEST_CASE_FIXTURE(sharded, "merged shards give the same bytes as one run, with smoothing, equalising and any method") {
   const calibration_statistics merged = load_statistics({shard(2, 3), shard(3, 3), shard(1, 3)});
   CHECK(merged.samples() == 41);
   const quantize_result whole = quantize(model, data);
-  CHECK(whole.notes.back().starts_with("widened"));
+  CHECK(whole.notes.at(0).starts_with("equalised"));
   CHECK(to_rq(whole.reference) != to_rq(quantize(model, data, {.scheme = "w8a8"}).reference));
   CHECK(to_rq(quantize(model, merged).model) == to_rq(whole.model));
   CHECK(quantize(model, merged).sqnr_db == whole.sqnr_db);
@@ -90,6 +90,16 @@ TEST_CASE_FIXTURE(sharded, "merged shards give the same bytes as one run, with s
   }
 }
 
+TEST_CASE_FIXTURE(sharded, "shards that keep few samples give the model of one file that keeps as many") {
+  file_list files;
+  for (std::size_t index = 0; index < 3; ++index) {
+    files.push_back(
+        saved(detail::text("few", index), calibrate(model, data, {.shard = index, .shards = 3, .kept_samples = 8})));
+  }
+  const calibration_statistics whole = calibrate(model, data, {.kept_samples = 8});
+  CHECK(to_rq(quantize(model, load_statistics(files)).model) == to_rq(quantize(model, whole).model));
+}
+
 TEST_CASE_FIXTURE(sharded, "the model does not depend on the order of the samples, nor on how their files were split") {
   const quantize_options options{.calibration = calibrator_called("percentile:99")};
   const auto expected = to_rq(quantize(model, data, options).model);
@@ -98,10 +108,10 @@ TEST_CASE_FIXTURE(sharded, "the model does not depend on the order of the sample
 
   sample_list early = picked(0, 2);
   sample_list late = picked(2, 41);
-  file_list files{saved("late", calibrate(model, late, {.kept_samples = 16}))};
+  file_list files{saved("late", calibrate(model, late, {.kept_samples = 128}))};
   for (std::size_t index = 0; index < 3; ++index) {  // one of them is empty
     files.push_back(saved(detail::text("early", index),
-                          calibrate(model, early, {.shard = index, .shards = 3, .kept_samples = 16})));
+                          calibrate(model, early, {.shard = index, .shards = 3, .kept_samples = 128})));
   }
   CHECK(to_rq(quantize(model, load_statistics(files), options).model) == expected);
 }
@@ -112,7 +122,8 @@ TEST_CASE("the statistics of a smoothed value are those that running the smoothe
   sample_list data = net.samples(20, rows);
   const quantize_options options;
   const detail::calibration derived(model, data, options, builtin_operators());
-  const detail::calibration measured(derived, derived.reference(), data);
+  detail::calibration measured(model, data, options, builtin_operators());
+  measured.recalibrate(derived.reference(), data);
   for (const auto& [name, seen] : measured.statistics()) {
     CHECK(derived.statistics().at(name).extrema().min == doctest::Approx(seen.extrema().min));
     CHECK(derived.statistics().at(name).extrema().max == doctest::Approx(seen.extrema().max));
@@ -186,8 +197,9 @@ TEST_CASE("a damaged file is refused by name, even where its checksum was made t
 
   constexpr std::size_t envelope = 24;
   std::size_t refused = 0;
-  for (std::size_t position = 0; position < 140; ++position) {
+  for (std::size_t position = 0; position + envelope < whole.bytes().size(); ++position) {
     std::vector<std::byte> payload(whole.bytes().begin() + envelope, whole.bytes().end());
+    if (position >= 140 && payload[position] == std::byte{0}) continue;  // the empty bins of histograms
     payload[position] ^= std::byte{0x7E};
     write_file(path, detail::statistics_format.seal(payload));
     try {

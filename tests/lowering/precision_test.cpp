@@ -3,8 +3,8 @@
 
 #include <string>
 
+#include <requant/evaluate/noise_meter.hpp>
 #include <requant/for_target.hpp>
-#include <requant/quantize/calibrate/calibration.hpp>
 #include <requant/quantize/quantize.hpp>
 
 #include "support/networks.hpp"
@@ -38,14 +38,13 @@ TEST_CASE_FIXTURE(small_classifier, "lowering refuses to narrow what is wide ins
 TEST_CASE_FIXTURE(small_classifier, "a model that is quantized for a device is lowered, and measured as it then is") {
   for (const lowering_target& target : device_targets(builtin_operators())) {
     INFO(target.name);
-    sample_list few = net.samples(8, {1, 8});
+    sample_list few = net.samples(3, {1, 8});  // so few that all of them are judged
     const quantize_result result = quantize(model, few, for_target(target.name));
     CHECK(result.model.arithmetic == target.arithmetic);
     CHECK(lower(result.model, target).refused.empty());
     detail::noise_meter meter;
     for (std::size_t index = 0; index < few.size(); ++index) {
-      detail::calibration::compare(session(model).run(few.sample(index)), session(result.model).run(few.sample(index)),
-                                   meter);
+      meter.add(session(model).run(few.sample(index)), session(result.model).run(few.sample(index)));
     }
     CHECK(result.sqnr_db == doctest::Approx(meter.sqnr_db()));
     CHECK(result.sqnr_db > 30);

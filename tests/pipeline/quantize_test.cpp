@@ -5,6 +5,7 @@
 
 #include <requant/evaluate/noise_meter.hpp>
 #include <requant/passes/boundary.hpp>
+#include <requant/quantize/judge/view_meter.hpp>
 #include <requant/quantize/quantize.hpp>
 #include <requant/runtime/isas.hpp>
 #include <requant/runtime/rq.hpp>
@@ -58,7 +59,8 @@ TEST_CASE("a model that its target restates is measured again") {
   quantize_options options;
   options.target.restate = [&](graph& integer, std::span<const std::vector<shape>> sample_shapes, const registry&,
                                std::vector<std::string>& notes) {
-    CHECK(std::ranges::count(sample_shapes, std::vector<shape>{shape{1, 8}}) == 1 + 4);
+    REQUIRE(sample_shapes.size() == 1);  // the samples all have the same
+    CHECK(sample_shapes.front() == std::vector<shape>{shape{1, 8}});
     integer = model;
     notes.emplace_back("went back to float");
     return true;
@@ -69,11 +71,16 @@ TEST_CASE("a model that its target restates is measured again") {
 }
 
 TEST_CASE("scores that share a large offset are judged by their differences") {
-  detail::noise_meter meter;
-  meter.add_scores(std::vector{-81.0F, -79.0F}, std::vector{-78.5F, -77.5F});
-  CHECK(meter.noise == 2.5 * 2.5 + 1.5 * 1.5);
-  CHECK(meter.contrast().signal == 2);
-  CHECK(meter.contrast().noise == 0.5);
+  const tensor expected({1, 2}, std::vector{-81.0F, -79.0F});
+  const tensor actual({1, 2}, std::vector{-78.5F, -77.5F});
+  const auto measured = [&](detail::view::kind kind) {
+    detail::noise_meter total;
+    detail::view_meter({.is = kind}, std::vector{&expected}).add(0, expected, actual, total);
+    return total;
+  };
+  CHECK(measured(detail::view::kind::whole).noise == 2.5 * 2.5 + 1.5 * 1.5);
+  CHECK(measured(detail::view::kind::contrast).signal == 4);  // the variance of -1 and 1, which is 2, for each
+  CHECK(measured(detail::view::kind::contrast).noise == 0.5);
 }
 
 }  // namespace
@@ -191,7 +198,7 @@ TEST_CASE("a tensor that would wreck the result is widened, unless the scheme is
 
 TEST_CASE("an offset that all scores share does not hide their damage from the warning") {
   // Scores lie around -80 and differ by about 1. A hidden channel that dwarfs the rest makes errors of that size.
-  const auto quantized_with = [](float outlier) {
+  const auto quantized_with = [](float outlier, const std::string& scheme) {
     network net;
     tensor first = net.noise({8, 8});
     tensor second = net.noise({128, 8});
@@ -204,13 +211,17 @@ TEST_CASE("an offset that all scores share does not hide their damage from the w
     const value_id hidden = net.model.add_node("hidden", "Linear", {net.input({4, 8}), net.constant(first)});
     const value_id scores = net.add("Linear", {hidden, net.constant(second), net.weights({128}, -80.1, -79.9)});
     sample_list data = net.samples(16, {4, 8});
-    return quantize(net.ending_in({scores}), data);
+    const graph model = net.ending_in({scores});
+    quantize_result result = quantize(model, data, {.scheme = scheme});
+    CHECK(pooled_db(model, result.model, data) > 30);
+    return result;
   };
-  const quantize_result wrecked = quantized_with(300);
-  CHECK(wrecked.sqnr_db > 30);
+  const quantize_result wrecked = quantized_with(300, "w8a8");
+  CHECK(wrecked.sqnr_db < 12);
   CHECK(mentions(wrecked.warnings, "the most damage is done at 'hidden'"));
-  CHECK(mentions(wrecked.warnings, "--refine best"));
-  CHECK(quantized_with(1).warnings.empty());
+  CHECK(mentions(wrecked.warnings, "--layer 'hidden=a16'"));
+  CHECK(quantized_with(1, "w8a8").warnings.empty());
+  CHECK(quantized_with(300, "").sqnr_db > 30);
 }
 
 TEST_CASE("a transformer block keeps its accuracy when one channel and one token dwarf the rest") {
@@ -295,8 +306,8 @@ TEST_CASE("fp8 and fp4 are simulated, and say so") {
   const quantize_result eight = quantize(model, data, {.scheme = "fp8"});
   CHECK(mentions(eight.warnings, "simulated"));
   CHECK_FALSE(float_nodes(eight.model).empty());
-  CHECK(eight.sqnr_db > 20);
-  CHECK(eight.sqnr_db < 45);
+  CHECK(pooled_db(model, eight.model, data) > 20);
+  CHECK(pooled_db(model, eight.model, data) < 45);
   CHECK(quantize(model, data, {.scheme = "fp4"}).sqnr_db < eight.sqnr_db - 6);
 }
 

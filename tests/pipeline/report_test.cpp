@@ -32,7 +32,7 @@ struct reported_network {
     std::fill_n(first.values<float>().begin(), 32, 0.0F);  // the outliers multiply zero
     const value_id hidden = net.model.add_node("first", "Linear", {net.input({16, 32}), net.constant(first)});
     const graph model = net.ending_in({net.model.add_node(hostile_name, "Linear", {hidden, net.constant(uneven)})});
-    result = quantize(model, data, {.scheme = "w8a8"});
+    result = quantize(model, data, {.scheme = "w8a8", .measures_advice = true});
   }
 
   network net;
@@ -68,9 +68,11 @@ TEST_CASE("a report puts the worst layer first, and names the setting that helps
   const layer_report& worst = report.layers.front();
   CHECK(worst.name == hostile_name);
   CHECK(*worst.own_sqnr_db == doctest::Approx(16).epsilon(0.1));
-  CHECK(worst.accumulated_sqnr_db == doctest::Approx(report.sqnr_db).epsilon(0.01));
+  CHECK(worst.accumulated_sqnr_db ==
+        doctest::Approx(pooled_db(subject.result.reference, subject.result.model, subject.data)).epsilon(0.01));
   CHECK(worst.cosine == doctest::Approx(0.988).epsilon(0.005));
   CHECK(worst.advice.ends_with("=w16'"));
+  CHECK(input.advice.empty());
   CHECK(worst.bytes == 4 * 33 + 4 * 5 + 4 * 4);  // weights, multipliers and biases
   CHECK(worst.integer_ms > 0);
 }
@@ -80,7 +82,6 @@ TEST_CASE("a report tells clipping from rounding") {
   sample_list louder = subject.net.samples(4, {16, 32}, -2, 2);
   const model_report report = make_report(subject.result, louder);
   CHECK(layer_called(report, "x0").clipped_share == doctest::Approx(0.5).epsilon(0.05));
-  CHECK(layer_called(report, "x0").advice.find("clipped") != std::string::npos);
   CHECK(*layer_called(report, "first").own_sqnr_db < 20);
 }
 
@@ -91,6 +92,7 @@ TEST_CASE("the JSON holds the same figures, and a dump the same tensors") {
   save_report(report, folder / "report.JSON");
   const auto json = nlohmann::json::parse(contents_of(folder / "report.JSON"));
   CHECK(json["layers"][0]["own_sqnr_db"] == *report.layers[0].own_sqnr_db);
+  CHECK(json["outputs"][0]["sqnr_db"] == subject.result.sqnr_db);
   CHECK(json["layers"][1]["name"] == report.layers[1].name);
   CHECK_THROWS_WITH(save_report(report, folder / "report.txt"), doctest::Contains(".html or .json"));
 

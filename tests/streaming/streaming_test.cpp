@@ -1,7 +1,9 @@
 #include <doctest/doctest.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -130,6 +132,25 @@ TEST_CASE("a model that quantizeml quantized gives its results exactly, and agai
   CHECK(session(raw).run({tensor(dtype::int8, frames[0].extents())}).front().type() == dtype::int8);
 }
 
+/// On the second half of the frames, with each element's variance over them as its signal.
+double varying_sqnr_db(std::span<const float> expected, std::span<const float> actual, std::size_t frames) {
+  const std::size_t frame_size = expected.size() / frames;
+  const std::size_t scored = frames / 2;
+  double signal = 0;
+  double noise = 0;
+  for (std::size_t element = 0; element < frame_size; ++element) {
+    double sum = 0;
+    double squares = 0;
+    for (std::size_t i = (frames - scored) * frame_size + element; i < expected.size(); i += frame_size) {
+      sum += expected[i];
+      squares += std::pow(expected[i], 2);
+      noise += std::pow(expected[i] - actual[i], 2) / static_cast<double>(scored);
+    }
+    signal += (squares - sum * sum / static_cast<double>(scored)) / static_cast<double>(scored - 1);
+  }
+  return 10 * std::log10(signal / noise);
+}
+
 TEST_CASE("a float model from quantizeml runs, and is calibrated on frames in order") {
   const graph model = load_model(fixtures + "float.onnx");
   const std::vector<tensor> frames = frames_of(load_array(fixtures + "frames.npy"), 0);
@@ -147,7 +168,9 @@ TEST_CASE("a float model from quantizeml runs, and is calibrated on frames in or
     const quantize_result result = quantize(model, data, {.arithmetic = arithmetic});
     CHECK(float_nodes(result.model).empty());
     CHECK(agreement_of(result.model) > 24);
-    CHECK(result.sqnr_db == doctest::Approx(agreement_of(result.model)).epsilon(0.05));
+    session in_integers(result.model);
+    const double varying_db = varying_sqnr_db(expected.values<float>(), stream(in_integers, frames), frames.size());
+    CHECK(result.sqnr_db == doctest::Approx(varying_db).epsilon(0.05));
   }
 }
 

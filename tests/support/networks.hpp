@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <string>
 #include <utility>
 #include <vector>
@@ -89,6 +90,19 @@ inline double sqnr_db(const tensor& expected, const tensor& actual) {
 /// How well the first output of `changed` follows that of `original`.
 inline double agreement_db(const graph& original, const graph& changed, const std::vector<tensor>& inputs) {
   return sqnr_db(session(original).run(inputs)[0], session(changed).run(inputs)[0]);
+}
+
+/// The same for one output over all of `data`.
+inline double pooled_db(const graph& original, const graph& changed, data_source& data, std::size_t output = 0) {
+  const auto results_of = [&](const graph& model) {
+    session running(model);
+    std::vector<double> all;
+    for (std::size_t index = 0; index < data.size(); ++index) {
+      std::ranges::copy(detail::to_vector<double>(running.run(data.sample(index))[output]), std::back_inserter(all));
+    }
+    return detail::vector_tensor(all);
+  };
+  return sqnr_db(results_of(original), results_of(changed));
 }
 
 }  // namespace requant::test

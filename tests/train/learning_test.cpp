@@ -59,7 +59,7 @@ struct small_task {
     session in_integers(integer);
     detail::noise_meter meter;
     for (std::size_t index = 0; index < unseen.size(); ++index) {
-      detail::calibration::compare(in_float.run(unseen.sample(index)), in_integers.run(unseen.sample(index)), meter);
+      meter.add(in_float.run(unseen.sample(index)), in_integers.run(unseen.sample(index)));
     }
     return meter.sqnr_db();
   }
@@ -119,9 +119,10 @@ TEST_CASE("the simulated model gives the integer model's outputs, before and aft
     CHECK(count_equal(integer) >= 7);  // float and integer sums may fall on either side of a tie
 
     learner.start();
-    for (const detail::calibration::check& sample : job.calibrated.checks()) {
+    session in_float(job.calibrated.reference());
+    for (const detail::kept_sample& sample : job.calibrated.pool()) {
       learner.network().forward(sample.inputs);
-      train::add_squared_error(learner.network(), sample.outputs, 1);
+      train::add_squared_error(learner.network(), in_float.run(sample.inputs), 1);
       learner.network().backward();
       learner.learn(0);
     }
