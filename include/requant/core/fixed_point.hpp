@@ -1,8 +1,10 @@
 // Real factors as an integer and a shift, and the integer helpers that kernels share.
 #pragma once
 
+#include <array>
 #include <bit>
 #include <concepts>
+#include <cstddef>
 #include <cstdint>
 
 #include <requant/core/small_float.hpp>
@@ -17,10 +19,11 @@ constexpr std::int64_t round_half_even(double value) noexcept {
   if (value <= -static_cast<double>(limit)) return -limit;
   const auto whole = static_cast<std::int64_t>(value);
   const double fraction = value - static_cast<double>(whole);
-  const bool is_odd = (whole & 1) != 0;
-  if (fraction > 0.5 || (fraction == 0.5 && is_odd)) return whole + 1;
-  if (fraction < -0.5 || (fraction == -0.5 && is_odd)) return whole - 1;
-  return whole;
+  // No branch, since it would go either way by chance. The number just below a half makes an odd one round its ties
+  // away.
+  constexpr std::array<double, 2> greatest_kept{0.5, 0x1.fffffffffffffp-2};
+  const double kept = greatest_kept[static_cast<std::size_t>(whole & 1)];
+  return whole + static_cast<int>(fraction > kept) - static_cast<int>(fraction < -kept);
 }
 
 /// floor(log2 |value|) of a normal double.

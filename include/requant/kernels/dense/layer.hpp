@@ -36,6 +36,11 @@ class integer_view {
     return static_cast<const std::int64_t*>(data_)[i];
   }
 
+  /// Null unless the integers are int8.
+  const std::int8_t* signed_bytes() const noexcept {
+    return type_ == dtype::int8 ? static_cast<const std::int8_t*>(data_) : nullptr;
+  }
+
  private:
   const void* data_ = nullptr;
   dtype type_ = dtype::int8;
@@ -67,6 +72,30 @@ constexpr std::int64_t magnitude(code_range values) noexcept { return std::max(-
 /// The two or four weights that one 32-bit word of activations meets.
 using weight_word = std::array<std::int32_t, 4>;
 
+/// The sums of some weights by their sign, and a range that holds them and 0.
+struct weight_totals {
+  std::int64_t positive = 0;
+  std::int64_t negative = 0;
+  code_range range{0, 0};
+
+  /// Each weight must fit `Weight`, and their sums `Sum`. The narrower these are, the better the loop is vectorised.
+  template <class Weight, class Sum, class Row>
+  static weight_totals of(const Row& row, std::size_t terms) noexcept {
+    Sum above = 0;
+    Sum all = 0;
+    Weight least = 0;
+    Weight most = 0;
+    for (std::size_t term = 0; term < terms; ++term) {
+      const Weight weight = row[term];
+      above += std::max<Weight>(weight, 0);
+      all += weight;
+      least = std::min(least, weight);
+      most = std::max(most, weight);
+    }
+    return {above, all - above, {least, most}};
+  }
+};
+
 /// The weights of one output channel, less their zero point.
 class channel_weights {
  public:
@@ -75,6 +104,15 @@ class channel_weights {
 
   REQUANT_ALWAYS_INLINE std::int32_t operator[](std::size_t term) const noexcept {
     return static_cast<std::int32_t>(codes_[first_ + term]) - zero_point_;
+  }
+
+  weight_totals totals(std::size_t terms) const noexcept {
+    constexpr std::size_t most_in_int32 = std::size_t{1} << 24;
+    const std::int8_t* bytes = codes_.signed_bytes();
+    if (bytes == nullptr || zero_point_ != 0 || terms > most_in_int32) {
+      return weight_totals::of<std::int32_t, std::int64_t>(*this, terms);
+    }
+    return weight_totals::of<std::int16_t, std::int32_t>(bytes + first_, terms);
   }
 
  private:
@@ -99,12 +137,9 @@ struct layer {
 
   /// What a channel's sum starts from in a kernel that multiplies x - origin, and not x - zero point.
   std::int64_t initial_sum(std::size_t channel, std::int64_t origin) const noexcept {
-    std::int64_t total = 0;
-    const channel_weights row = weights_of(channel);
-    for (std::size_t term = 0, terms = origin == input.zero_point ? 0 : shape.terms(); term < terms; ++term) {
-      total += row[term];
-    }
-    return bias[channel] + (origin - input.zero_point) * total;
+    if (origin == input.zero_point) return bias[channel];
+    const weight_totals row = weights_of(channel).totals(shape.terms());
+    return bias[channel] + (origin - input.zero_point) * (row.positive + row.negative);
   }
 };
 
@@ -119,15 +154,8 @@ struct layer_bounds {
     const std::size_t terms = source.shape.terms();
     layer_bounds bounds;
     for (std::size_t channel = 0; channel < source.shape.output_channels; ++channel) {
-      const channel_weights row = source.weights_of(channel);
-      std::int64_t positive = 0;
-      std::int64_t negative = 0;
-      for (std::size_t term = 0; term < terms; ++term) {
-        const std::int64_t weight = row[term];
-        positive += std::max<std::int64_t>(weight, 0);
-        negative += std::min<std::int64_t>(weight, 0);
-        bounds.weights = {std::min(bounds.weights.min, weight), std::max(bounds.weights.max, weight)};
-      }
+      const auto [positive, negative, range] = source.weights_of(channel).totals(terms);
+      bounds.weights = {std::min(bounds.weights.min, range.min), std::max(bounds.weights.max, range.max)};
       const code_range reach{positive * x.min + negative * x.max, positive * x.max + negative * x.min};
       const std::int64_t bias = source.bias[channel];
       bounds.products = std::max(bounds.products, magnitude(reach));
