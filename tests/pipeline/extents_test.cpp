@@ -85,6 +85,19 @@ TEST_CASE("extents are proved through a graph's arithmetic on its shapes") {
   CHECK(noted_output(net.ending_in({net.add("ReduceMean", {x, net.integers({1})})})) == shape{symbolic, 1, 12});
 }
 
+TEST_CASE("squeezing every axis of 1 from a part of a shape leaves a known rank, and from a symbolic tensor none") {
+  network net;
+  const value_id x = net.input({1, symbolic});
+  const value_id length = net.add("Squeeze", {extent_of(net, x, 1)});
+  const auto whole_number = [&](std::int64_t number) { return net.constant(detail::scalar_tensor(number)); };
+  const value_id positions = net.add("Range", {whole_number(0), length, whole_number(1)});
+  CHECK(noted_output(net.ending_in({positions})) == shape{symbolic});
+
+  graph squeezed = net.ending_in({net.add("Squeeze", {x})});
+  annotate(squeezed, builtin_operators());
+  CHECK_FALSE(squeezed.values[squeezed.outputs[0]].extents);
+}
+
 TEST_CASE("every extent that is noted as fixed is what runs of several sizes give") {
   random_source random(13);
   std::size_t fixed = 0;

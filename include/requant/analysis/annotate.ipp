@@ -78,7 +78,15 @@ class annotator {
     std::optional<operand> known;
     bool is_probed = false;  ///< its extents, or its elements, follow from a probed extent
     bool rank_varies = false;
+    bool lists_extents = false;  ///< it is a shape, or a fixed part of one: only its elements follow from the probe
   };
+
+  REQUANT_LAZY bool lists_extents(const node& source) const {
+    if (operators_.has(source, trait::reads_shape)) return !facts_[source.inputs[0]].rank_varies;
+    const auto is_probed = [&](value_id id) { return id != no_value && facts_[id].is_probed; };
+    return source.is<ops::slice, ops::gather, ops::cast>() && facts_[source.inputs[0]].lists_extents &&
+           std::ranges::none_of(std::span(source.inputs).subspan(1), is_probed);
+  }
 
   REQUANT_LAZY void visit(std::size_t position) {
     const node& current = model_.nodes[position];
@@ -93,7 +101,8 @@ class annotator {
       joined.is_probed |= facts_[id].is_probed;
       joined.rank_varies |= facts_[id].rank_varies;
     }
-    const bool has_open_rank = current.is<ops::branch>() || (current.is<ops::squeeze>() && !current.has_input(1));
+    const bool squeezes_all = current.is<ops::squeeze>() && current.has_input(0) && !current.has_input(1);
+    const bool has_open_rank = current.is<ops::branch>() || (squeezes_all && !facts_[current.inputs[0]].lists_extents);
     joined.rank_varies |= joined.is_probed && has_open_rank;
 
     const folding wanted = current.is<ops::dequantize>() ? of_codes_ : folding::on;
@@ -102,8 +111,10 @@ class annotator {
     const std::vector<operand>& results = *inferred;
     const auto is_folded = [](const operand& result) { return result.constant || result.size() == 0; };
     const bool folds = !joined.is_probed && std::ranges::all_of(results, is_folded);
+    joined.lists_extents = current.has_input(0) && lists_extents(current);
     for (std::size_t i = 0; i < results.size(); ++i) {
-      if (current.has_output(i)) record(current.outputs[i], {results[i], joined.is_probed, joined.rank_varies}, folds);
+      joined.known = results[i];
+      if (current.has_output(i)) record(current.outputs[i], joined, folds);
     }
   }
 

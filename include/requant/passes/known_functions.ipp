@@ -7,12 +7,12 @@
 #include <map>
 #include <memory>
 #include <optional>
-#include <requant/analysis/infer.hpp>
 #include <set>
 #include <utility>
 #include <vector>
 
 #include <requant/analysis/dataflow.hpp>
+#include <requant/analysis/infer.hpp>
 #include <requant/analysis/sized_copy.hpp>
 #include <requant/analysis/symbolic.hpp>
 #include <requant/graph/structure.hpp>

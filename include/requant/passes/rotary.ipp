@@ -18,10 +18,19 @@ REQUANT_LAZY bool is_part_of(const rewriter& edit, value_id id, value_id whole) 
   return cut != nullptr && (cut->is<ops::slice, ops::split>()) && cut->inputs[0] == whole;
 }
 
+/// The operand of the Transpose that gives `id`, if that leaves the last axis alone; otherwise `id`.
+REQUANT_LAZY value_id before_moving_heads(const rewriter& edit, value_id id) {
+  const node* move = edit.producer<ops::transpose>(id);
+  const shape order = move == nullptr ? shape{} : move->as<ops::transpose>().perm.value_or(shape{});
+  return !order.empty() && order.back() + 1 == std::ssize(order) ? move->inputs[0] : id;
+}
+
 REQUANT_API bool move_rotary_sign(node& root, graph_editor& edit) {
   if (!root.is<ops::mul>() || !has_form(root, 2)) return false;
-  node* join = edit.producer<ops::concat>(root.inputs[0]);
-  if (join == nullptr || !has_form(*join, 2) || edit.sole_user(root.inputs[0]) == nullptr) return false;
+  if (edit.sole_user(root.inputs[0]) == nullptr) return false;
+  const value_id turned = before_moving_heads(edit, root.inputs[0]);
+  node* join = edit.producer<ops::concat>(turned);
+  if (join == nullptr || !has_form(*join, 2) || edit.sole_user(turned) == nullptr) return false;
   const node* negation = edit.producer<ops::neg>(join->inputs[0]);
   const node* cut = edit.producer(join->inputs[1]);
   if (negation == nullptr || cut == nullptr || !cut->has_input(0) || !edit.is_float(root.inputs[0])) return false;

@@ -94,6 +94,11 @@ REQUANT_LAZY extents without_axes(const extents& axes, const std::vector<std::si
 }
 
 REQUANT_LAZY extents squeeze_rule(const node_facts& in) {
+  if (!in.subject.has_input(1) && are_fixed(in.axes(0))) {
+    extents kept = in.axes(0);
+    std::erase(kept, extent{});
+    return kept;
+  }
   return without_axes(in.axes(0), distinct_axes(in.integers(1), in.axes(0).size()));
 }
 
