@@ -1,9 +1,13 @@
 // Functions that an exporter has spelt out are found by what they compute.
 #include <doctest/doctest.h>
 
+#include <algorithm>
 #include <string>
 
+#include <requant/formats/onnx.hpp>
+
 #include "precision/models.hpp"
+#include "support/temporary_folder.hpp"
 
 namespace requant::test::precision_tests {
 namespace {
@@ -93,6 +97,21 @@ TEST_CASE_FIXTURE(spelling, "a layer normalisation is recognised over other axes
     const value_id spread = net.add("Sqrt", {plus(over("ReduceMean", square(deviations), {2, 3}), 1e-5F)});
     CHECK(becomes(net.add("Div", {deviations, spread})) == "GroupNormalization");
   }
+}
+
+TEST_CASE_FIXTURE(spelling, "a normalisation that has a gain and no offset is written as ONNX, which needs both") {
+  const value_id deviations = centred({2, 3});
+  const value_id spread = net.add("Sqrt", {plus(over("ReduceMean", square(deviations), {2, 3}), 1e-5F)});
+  const graph model =
+      net.ending_in({net.add("Mul", {net.add("Div", {deviations, spread}), net.weights({6, 1, 1}, 0.5, 2)})});
+  sample_list data = net.samples(8, example);
+  const temporary_folder folder;
+  write_onnx(quantize(model, data).model, folder / "model.onnx");
+  const graph written = read_onnx(folder / "model.onnx");
+  const auto normalisation = std::ranges::find(written.nodes, "GroupNormalization", &node::op);
+  REQUIRE(normalisation != written.nodes.end());
+  CHECK(normalisation->has_input(2));
+  CHECK(agreement_db(model, written, data.sample(0)) > 30);
 }
 
 TEST_CASE_FIXTURE(spelling, "RMS and L2 normalisations are recognised") {

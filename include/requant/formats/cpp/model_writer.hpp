@@ -117,7 +117,7 @@ inline void reset(arena& memory = static_arena) noexcept { memory.has_history = 
     const auto is_wide = [&](value_id id) { return id != no_value && model.values[id].type == dtype::wide; };
     for (const node& current : model.nodes) {
       require(std::ranges::none_of(current.outputs, is_wide), describe(current),
-              " gives wide numbers, which have no C++ form");
+              " gives wide numbers, which have no C++ form: quantize the float model straight to a .hpp file");
     }
   }
 

@@ -2,13 +2,13 @@
 #pragma once
 
 #include <cstdint>
-#include <requant/formats/common/wide_as_float.hpp>
 #include <span>
 #include <string>
 #include <string_view>
 #include <utility>
 
 #include <requant/files/output_file.hpp>
+#include <requant/formats/common/wide_as_float.hpp>
 #include <requant/formats/onnx/consumers.hpp>
 #include <requant/formats/onnx/export_rules.hpp>
 

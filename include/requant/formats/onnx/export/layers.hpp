@@ -58,12 +58,14 @@ REQUANT_LAZY void export_region_pool(node_export& out) {
 REQUANT_LAZY void export_group_normalisation(node_export& out) {
   const std::optional<shape> channels(shape{out.as<ops::group_normalization>().num_groups});
   const shape x = out.input(0).extents.value_or(shape{});
-  const bool has_instances = x.size() > 2 && x.back() == channels->front() && out.source.has_input(2) &&
-                             out.input(1).extents == channels && out.input(2).extents == channels;
-  if (!has_instances) return export_channel_last(out);
-  out.drop({"num_groups"});
-  out.order = channel_last_order(x.size());
-  out.finish(out.add_main("InstanceNormalization", {out.real(0, out.order), out.real(1), out.real(2)}));
+  const bool has_bias = out.source.has_input(2);
+  const bool has_instances = x.size() > 2 && x.back() == channels->front() && out.input(1).extents == channels &&
+                             (!has_bias || out.input(2).extents == channels);
+  if (has_instances) out.drop({"num_groups"});
+  out.order = channel_last_order(out.rank(0));
+  const auto zeros = [&] { return out.add_constant("bias", tensor(dtype::float32, out.input(1).extents.value())); };
+  out.finish(out.add_main(has_instances ? "InstanceNormalization" : out.source.op,
+                          {out.real(0, out.order), out.real(1), has_bias ? out.real(2) : zeros()}));
 }
 
 REQUANT_LAZY void export_rms_normalisation(node_export& out) {

@@ -23,8 +23,8 @@ REQUANT_LAZY std::int64_t take_heads(node_import& in, const std::string& attribu
 REQUANT_LAZY std::optional<std::int64_t> known_width(const graph& model, value_id id) {
   const auto declared = [&](value_id subject, std::size_t from_last) -> std::optional<std::int64_t> {
     const shape extents = model.values[subject].extents.value_or(shape{});
-    if (extents.size() <= from_last || extents.rbegin()[from_last] == dynamic_extent) return std::nullopt;
-    return extents.rbegin()[from_last];
+    const std::int64_t extent = extents.size() > from_last ? extents[extents.size() - 1 - from_last] : dynamic_extent;
+    return extent == dynamic_extent ? std::nullopt : std::optional(extent);
   };
   if (model.values[id].extents) return declared(id, 0);
   const auto computes_it = [&](const node& source) { return source.has_output(0) && source.outputs[0] == id; };
