@@ -13,7 +13,7 @@ function(add_part name optimisation)
     POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON)
   target_compile_definitions(${part} PRIVATE REQUANT_SEPARATE_COMPILATION)
   target_compile_options(${part} PRIVATE
-    $<$<CXX_COMPILER_ID:GNU,Clang>:-fno-semantic-interposition $<$<CONFIG:Release>:${optimisation}>>)
+    $<$<CXX_COMPILER_ID:GNU,Clang>:-fno-semantic-interposition -ffp-contract=off $<$<CONFIG:Release>:${optimisation}>>)
   target_link_libraries(${part} PRIVATE requant requant-zlib requant-strict)
   set_property(GLOBAL APPEND PROPERTY REQUANT_PARTS ${part})
 endfunction()
