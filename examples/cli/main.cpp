@@ -196,7 +196,7 @@ void calibrate_options(CLI::App& command, arguments& given) {
       ->type_name("I/N");
   command
       .add_option("--keep-samples", given.calibration.kept_samples,
-                  "Store this many samples too, for quantize to check its result on; 16 are enough (default 0)")
+                  "Store this many samples too, for quantize to check its result on; 128 are enough (default 0)")
       ->check(refuse_negative)
       ->option_text("N");
   command.add_flag("--keep-extremes", given.calibration.keeps_extremes,
@@ -217,7 +217,7 @@ void add_quantizing(CLI::App& command, arguments& given) {
   add_output(command, given, "The quantized model: .rq, .onnx for standard QDQ, or .txt for Compass IR");
   command
       .add_option("--scheme", given.quantize.scheme,
-                  "Bits of weights and activations, taken literally: w8a8, w4a8, w8a16, w4b32a8, fp8, ...\n"
+                  "Bits of weights and activations, with no search: w8a8, w4a8, w8a16, w4b32a8, fp8, ...\n"
                   "(default: w8a8, with the few tensors widened that need it)")
       ->type_name("wNaM");
   command

@@ -202,6 +202,173 @@ concept small_float_type = detail::is_small_float<T>;
 
 }  // namespace requant
 
+// ---- requant/core/wide_real.hpp ----
+// Numbers that need no calibrated range, for the terms that 16 bits cannot hold.
+
+#include <algorithm>
+#include <bit>
+#include <compare>
+#include <concepts>
+#include <cstdint>
+#include <limits>
+#include <type_traits>
+#include <utility>
+
+namespace requant {
+
+/// A 32-bit integer with a sign and a shift of its own. All its arithmetic and conversions take integer instructions
+/// only, so they need no floating-point unit and give the same bits everywhere. Results are rounded to the nearest, and
+/// saturate. There is no NaN: it becomes 0, as 0 / 0 does.
+///
+/// It is stored as one int64, which is 0 for zero and has the order of the numbers.
+class wide_real {
+ public:
+  /// The number magnitude * 2^exponent. Unless it is 0, the magnitude is in [2^31, 2^32).
+  struct parts {
+    bool is_negative = false;
+    std::uint64_t magnitude = 0;
+    int exponent = 0;
+  };
+
+  static constexpr int greatest_exponent = 4095;
+
+  constexpr wide_real() noexcept = default;
+
+  // NOLINTBEGIN(google-explicit-constructor): it takes part in arithmetic as the built-in numbers do
+  template <std::integral Integer>
+  constexpr wide_real(Integer number) noexcept : wide_real(scaled(number, 0)) {}
+
+  template <std::floating_point Float>
+  constexpr wide_real(Float number) noexcept : wide_real(from_bits<Float>(std::bit_cast<bits_of<Float>>(number))) {}
+  // NOLINTEND(google-explicit-constructor)
+
+  /// number * 2^exponent
+  template <std::integral Integer>
+  static constexpr wide_real scaled(Integer number, int exponent) noexcept {
+    const bool is_negative = std::cmp_less(+number, 0);
+    const auto bits = static_cast<std::uint64_t>(number);
+    return of({is_negative, is_negative ? 0 - bits : bits, exponent});
+  }
+
+  /// The nearest to `exact`, whose magnitude may have any number of bits.
+  static constexpr wide_real of(parts exact) noexcept {
+    if (exact.magnitude == 0) return {};
+    const int spare = std::countl_zero(exact.magnitude);
+    const std::uint64_t rounded = (((exact.magnitude << spare) >> 31) + 1) >> 1;
+    const int exponent = exact.exponent + 32 - spare;
+    if (exponent <= -greatest_exponent) return {};
+    // The leading bit adds one to the exponent's field, and a carry out of the rounding one more.
+    const auto code = (std::int64_t{exponent + greatest_exponent - 1} << 31) + static_cast<std::int64_t>(rounded);
+    wide_real result;
+    result.code_ = exact.is_negative ? -std::min(code, greatest_code) : std::min(code, greatest_code);
+    return result;
+  }
+
+  /// It becomes an infinite float, and stands for one.
+  static constexpr wide_real greatest() noexcept { return scaled(1, 2 * greatest_exponent); }
+
+  constexpr parts split() const noexcept {
+    if (code_ == 0) return {};
+    const std::int64_t held = std::clamp(code_, -greatest_code, greatest_code);
+    const std::int64_t size = held < 0 ? -held : held;
+    return {held < 0, static_cast<std::uint64_t>(leading_bit | (size & (leading_bit - 1))),
+            static_cast<int>(size >> 31) - greatest_exponent};
+  }
+
+  /// Towards zero, and saturating.
+  template <std::integral Integer>
+  explicit constexpr operator Integer() const noexcept {
+    using limits = std::numeric_limits<Integer>;
+    const auto [is_negative, magnitude, exponent] = split();
+    if (exponent <= -32) return 0;
+    if (exponent + 32 > limits::digits && magnitude != 0) return is_negative ? limits::min() : limits::max();
+    const std::uint64_t whole = exponent < 0 ? magnitude >> -exponent : magnitude << exponent;
+    if (is_negative && !limits::is_signed) return 0;
+    return static_cast<Integer>(is_negative ? 0 - whole : whole);
+  }
+
+  template <std::floating_point Float>
+  explicit constexpr operator Float() const noexcept {
+    constexpr int fraction_bits = std::numeric_limits<Float>::digits - 1;
+    constexpr int bias = std::numeric_limits<Float>::max_exponent - 1;
+    const auto [is_negative, magnitude, exponent] = split();
+    const int field = exponent + 31 + bias;
+    const int dropped = 63 - fraction_bits + std::max(1 - field, 0);
+    std::uint64_t bits = 0;
+    if (magnitude != 0 && field > 2 * bias) {
+      bits = std::uint64_t{2 * bias + 1} << fraction_bits;
+    } else if (magnitude != 0 && dropped <= 64) {
+      const std::uint64_t rounded = (((magnitude << 32) >> (dropped - 1)) + 1) >> 1;
+      bits = (static_cast<std::uint64_t>(std::max(field - 1, 0)) << fraction_bits) + rounded;
+    }
+    const std::uint64_t sign = std::uint64_t{is_negative} << (8 * sizeof(Float) - 1);
+    return std::bit_cast<Float>(static_cast<bits_of<Float>>(bits | sign));
+  }
+
+  friend constexpr bool operator==(wide_real a, wide_real b) noexcept { return a.code_ == b.code_; }
+  friend constexpr std::strong_ordering operator<=>(wide_real a, wide_real b) noexcept { return a.code_ <=> b.code_; }
+
+  friend constexpr wide_real operator-(wide_real x) noexcept {
+    x.code_ = -std::max(x.code_, -greatest_code);
+    return x;
+  }
+
+  friend constexpr wide_real operator+(wide_real a, wide_real b) noexcept {
+    if (a.code_ == 0 || b.code_ == 0) return a.code_ == 0 ? b : a;
+    parts large = a.split();
+    parts small = b.split();
+    if (large.exponent < small.exponent) std::swap(large, small);
+    constexpr int guard_bits = 30;
+    const auto aligned = [&](const parts& term) {
+      const int behind = std::min(large.exponent - term.exponent, 63);
+      const auto size = static_cast<std::int64_t>((term.magnitude << guard_bits) >> behind);
+      return term.is_negative ? -size : size;
+    };
+    return scaled(aligned(large) + aligned(small), large.exponent - guard_bits);
+  }
+
+  friend constexpr wide_real operator-(wide_real a, wide_real b) noexcept { return a + -b; }
+
+  friend constexpr wide_real operator*(wide_real a, wide_real b) noexcept {
+    const parts x = a.split();
+    const parts y = b.split();
+    return of({x.is_negative != y.is_negative, x.magnitude * y.magnitude, x.exponent + y.exponent});
+  }
+
+  friend constexpr wide_real operator/(wide_real a, wide_real b) noexcept {
+    const parts x = a.split();
+    const parts y = b.split();
+    if (x.magnitude == 0) return {};
+    if (y.magnitude == 0) return x.is_negative ? -greatest() : greatest();
+    const std::uint64_t dividend = x.magnitude << 32;
+    const std::uint64_t next_bit = 2 * (dividend % y.magnitude) >= y.magnitude ? 1 : 0;
+    return of({x.is_negative != y.is_negative, dividend / y.magnitude * 2 + next_bit, x.exponent - y.exponent - 33});
+  }
+
+ private:
+  static constexpr std::int64_t leading_bit = std::int64_t{1} << 31;
+  static constexpr std::int64_t greatest_code = std::int64_t{2 * greatest_exponent} << 31;
+
+  template <class Float>
+  using bits_of = std::conditional_t<sizeof(Float) == sizeof(std::uint32_t), std::uint32_t, std::uint64_t>;
+
+  template <class Float>
+  static constexpr wide_real from_bits(std::uint64_t bits) noexcept {
+    constexpr int fraction_bits = std::numeric_limits<Float>::digits - 1;
+    constexpr int bias = std::numeric_limits<Float>::max_exponent - 1;
+    constexpr std::uint64_t implied_bit = std::uint64_t{1} << fraction_bits;
+    const bool is_negative = (bits >> (8 * sizeof(Float) - 1)) != 0;
+    const int field = static_cast<int>(bits >> fraction_bits) & (2 * bias + 1);
+    const std::uint64_t fraction = bits & (implied_bit - 1);
+    if (field > 2 * bias) return of({is_negative, fraction == 0 ? 1U : 0U, 2 * greatest_exponent});
+    return of({is_negative, field == 0 ? fraction : fraction | implied_bit, std::max(field, 1) - bias - fraction_bits});
+  }
+
+  std::int64_t code_ = 0;
+};
+
+}  // namespace requant
+
 // ---- requant/core/dtype.hpp ----
 // Element types known at run time, and their C++ counterparts.
 
@@ -231,6 +398,7 @@ enum class dtype : std::uint8_t {
   int64 = 10,
   uint64 = 11,
   boolean = 12,
+  wide = 13,  ///< `wide_real`, which only the inside of a quantized model has
 };
 
 #pragma GCC diagnostic pop
@@ -239,7 +407,7 @@ namespace detail {
 
 inline constexpr auto dtype_names =
     std::to_array<std::string_view>({"float32", "float64", "float16", "bfloat16", "int8", "uint8", "int16", "uint16",
-                                     "int32", "uint32", "int64", "uint64", "bool"});
+                                     "int32", "uint32", "int64", "uint64", "bool", "wide"});
 
 /// Calls `action(std::type_identity<T>{})` with the C++ type of `type`.
 template <class Action>
@@ -257,6 +425,7 @@ constexpr decltype(auto) visit_dtype(dtype type, Action&& action) {
     case dtype::uint32: return action(std::type_identity<std::uint32_t>{});
     case dtype::int64: return action(std::type_identity<std::int64_t>{});
     case dtype::uint64: return action(std::type_identity<std::uint64_t>{});
+    case dtype::wide: return action(std::type_identity<wide_real>{});
     case dtype::boolean: break;
   }
   return action(std::type_identity<bool>{});
@@ -607,8 +776,10 @@ constexpr std::string_view to_string(arithmetic_kind kind) noexcept {
 // ---- requant/core/fixed_point.hpp ----
 // Real factors as an integer and a shift, and the integer helpers that kernels share.
 
+#include <array>
 #include <bit>
 #include <concepts>
+#include <cstddef>
 #include <cstdint>
 
 namespace requant {
@@ -621,10 +792,11 @@ constexpr std::int64_t round_half_even(double value) noexcept {
   if (value <= -static_cast<double>(limit)) return -limit;
   const auto whole = static_cast<std::int64_t>(value);
   const double fraction = value - static_cast<double>(whole);
-  const bool is_odd = (whole & 1) != 0;
-  if (fraction > 0.5 || (fraction == 0.5 && is_odd)) return whole + 1;
-  if (fraction < -0.5 || (fraction == -0.5 && is_odd)) return whole - 1;
-  return whole;
+  // No branch, since it would go either way by chance. The number just below a half makes an odd one round its ties
+  // away.
+  constexpr std::array<double, 2> greatest_kept{0.5, 0x1.fffffffffffffp-2};
+  const double kept = greatest_kept[static_cast<std::size_t>(whole & 1)];
+  return whole + static_cast<int>(fraction > kept) - static_cast<int>(fraction < -kept);
 }
 
 /// floor(log2 |value|) of a normal double.
@@ -3198,6 +3370,11 @@ class integer_view {
     return static_cast<const std::int64_t*>(data_)[i];
   }
 
+  /// Null unless the integers are int8.
+  const std::int8_t* signed_bytes() const noexcept {
+    return type_ == dtype::int8 ? static_cast<const std::int8_t*>(data_) : nullptr;
+  }
+
  private:
   const void* data_ = nullptr;
   dtype type_ = dtype::int8;
@@ -3229,6 +3406,30 @@ constexpr std::int64_t magnitude(code_range values) noexcept { return std::max(-
 /// The two or four weights that one 32-bit word of activations meets.
 using weight_word = std::array<std::int32_t, 4>;
 
+/// The sums of some weights by their sign, and a range that holds them and 0.
+struct weight_totals {
+  std::int64_t positive = 0;
+  std::int64_t negative = 0;
+  code_range range{0, 0};
+
+  /// Each weight must fit `Weight`, and their sums `Sum`. The narrower these are, the better the loop is vectorised.
+  template <class Weight, class Sum, class Row>
+  static weight_totals of(const Row& row, std::size_t terms) noexcept {
+    Sum above = 0;
+    Sum all = 0;
+    Weight least = 0;
+    Weight most = 0;
+    for (std::size_t term = 0; term < terms; ++term) {
+      const Weight weight = row[term];
+      above += std::max<Weight>(weight, 0);
+      all += weight;
+      least = std::min(least, weight);
+      most = std::max(most, weight);
+    }
+    return {above, all - above, {least, most}};
+  }
+};
+
 /// The weights of one output channel, less their zero point.
 class channel_weights {
  public:
@@ -3237,6 +3438,15 @@ class channel_weights {
 
   REQUANT_ALWAYS_INLINE std::int32_t operator[](std::size_t term) const noexcept {
     return static_cast<std::int32_t>(codes_[first_ + term]) - zero_point_;
+  }
+
+  weight_totals totals(std::size_t terms) const noexcept {
+    constexpr std::size_t most_in_int32 = std::size_t{1} << 24;
+    const std::int8_t* bytes = codes_.signed_bytes();
+    if (bytes == nullptr || zero_point_ != 0 || terms > most_in_int32) {
+      return weight_totals::of<std::int32_t, std::int64_t>(*this, terms);
+    }
+    return weight_totals::of<std::int16_t, std::int32_t>(bytes + first_, terms);
   }
 
  private:
@@ -3261,12 +3471,9 @@ struct layer {
 
   /// What a channel's sum starts from in a kernel that multiplies x - origin, and not x - zero point.
   std::int64_t initial_sum(std::size_t channel, std::int64_t origin) const noexcept {
-    std::int64_t total = 0;
-    const channel_weights row = weights_of(channel);
-    for (std::size_t term = 0, terms = origin == input.zero_point ? 0 : shape.terms(); term < terms; ++term) {
-      total += row[term];
-    }
-    return bias[channel] + (origin - input.zero_point) * total;
+    if (origin == input.zero_point) return bias[channel];
+    const weight_totals row = weights_of(channel).totals(shape.terms());
+    return bias[channel] + (origin - input.zero_point) * (row.positive + row.negative);
   }
 };
 
@@ -3281,15 +3488,8 @@ struct layer_bounds {
     const std::size_t terms = source.shape.terms();
     layer_bounds bounds;
     for (std::size_t channel = 0; channel < source.shape.output_channels; ++channel) {
-      const channel_weights row = source.weights_of(channel);
-      std::int64_t positive = 0;
-      std::int64_t negative = 0;
-      for (std::size_t term = 0; term < terms; ++term) {
-        const std::int64_t weight = row[term];
-        positive += std::max<std::int64_t>(weight, 0);
-        negative += std::min<std::int64_t>(weight, 0);
-        bounds.weights = {std::min(bounds.weights.min, weight), std::max(bounds.weights.max, weight)};
-      }
+      const auto [positive, negative, range] = source.weights_of(channel).totals(terms);
+      bounds.weights = {std::min(bounds.weights.min, range.min), std::max(bounds.weights.max, range.max)};
       const code_range reach{positive * x.min + negative * x.max, positive * x.max + negative * x.min};
       const std::int64_t bias = source.bias[channel];
       bounds.products = std::max(bounds.products, magnitude(reach));
@@ -7012,7 +7212,15 @@ struct float_lanes<scalar> {
 
   static float load(const float* source) noexcept { return *source; }
   static void store(float* target, float lane) noexcept { *target = lane; }
-  static float multiply_add(float a, float b, float c) noexcept { return a * b + c; }
+  /// The product is rounded by itself, whether or not the CPU could fuse it with the sum.
+  static float multiply_add(float a, float b, float c) noexcept {
+#if defined(__GNUC__) && !defined(__clang__) && __GNUC__ >= 12
+    const float product = __builtin_assoc_barrier(a * b);
+#else
+    const float product = a * b;
+#endif
+    return product + c;
+  }
 
   static float clamp(float x, float low, float high) noexcept {
     const float raised = x < low ? low : x;
@@ -11417,6 +11625,10 @@ std::vector<std::string> operator_names() {
 
 namespace detail {
 
+/// An attribute that any node may have. Its floats then go through the scalar kernels, whose sums have one order on
+/// every CPU.
+inline constexpr std::string_view same_bits_mark = "same_bits";
+
 /// How a message refers to a node.
 REQUANT_LAZY std::string describe(const node& subject) { return text("node '", subject.name, "' (", subject.op, ")"); }
 
@@ -11703,7 +11915,7 @@ constexpr To convert_element(From value) noexcept {
   }
 }
 
-/// Applies `convert_element` to `count` elements. Between integer types it runs no floating-point instruction.
+/// Applies `convert_element` to `count` elements. Between integer and wide types it runs no floating-point instruction.
 REQUANT_API void convert_elements(dtype from, const std::byte* source, dtype to, std::byte* target,
                                   std::size_t count) noexcept;
 
@@ -12152,6 +12364,7 @@ struct centered {};
 /// The types of an operator's input 0 and output 0: one of the three above, a `qint` or `quint` of 8 or 16 bits for
 /// codes in that storage, or an element type. `float` also serves the other floating-point types, and `std::int64_t`
 /// the other plain integers and booleans: the planner converts all such inputs and, where `Out` says so, outputs.
+/// An operator with a form for `wide_real` may be left unrounded by the quantizer.
 template <class In, class Out = In>
 struct signature {
   using input = In;
@@ -12160,6 +12373,9 @@ struct signature {
 
 template <class Signature>
 concept float_form = std::same_as<typename Signature::input, float>;
+
+template <class Signature>
+concept wide_form = std::same_as<typename Signature::input, wide_real>;
 
 template <class Signature>
 concept integer_form = std::integral<typename Signature::input>;
@@ -12391,7 +12607,8 @@ struct cast {
   void fields(auto& visit) { visit("to", to); }
 };
 
-/// Floats to codes: clamp(round(x / scale) + zero_point), ties to even. Plain integers go by way of a multiplier.
+/// Floats or wide numbers to codes: clamp(round(x / scale) + zero_point), ties to even. Plain integers go by way of a
+/// multiplier.
 struct quantize {
   static constexpr std::string_view name = "Quantize";
 
@@ -12401,7 +12618,7 @@ struct quantize {
   void fields(auto& visit) { visit("calibrated_range", calibrated_range); }
 };
 
-/// Codes to floats, of the dtype numbered `to`: (code - zero_point) * scale.
+/// Codes to floats or wide numbers, of the dtype numbered `to`: (code - zero_point) * scale.
 struct dequantize {
   static constexpr std::string_view name = "Dequantize";
 
@@ -14500,6 +14717,7 @@ using reduction_family =
 // ---- requant/ops/signal/family.hpp ----
 // Signal processing.
 
+#include <string>
 #include <string_view>
 
 namespace requant::ops {
@@ -14528,7 +14746,20 @@ struct mel_weight_matrix {
   static constexpr std::string_view name = "MelWeightMatrix";
 };
 
-using signal_family = family<dft_matrix, mel_weight_matrix>;
+/// Random floats in the shape that input 0 lists. Element i follows from the seed and i alone, in every run.
+struct noise {
+  static constexpr std::string_view name = "Noise";
+
+  std::string distribution = "uniform";  ///< on [0, 1); or the standard "normal" or "gumbel"
+  float seed = 0;
+
+  void fields(auto& visit) {
+    visit("distribution", distribution);
+    visit("seed", seed);
+  }
+};
+
+using signal_family = family<dft_matrix, mel_weight_matrix, noise>;
 
 }  // namespace requant::ops
 
@@ -14963,6 +15194,12 @@ class interpreter {
 namespace requant {
 namespace detail {
 
+/// The type whose form also serves `type`, by conversion.
+constexpr dtype widest_of_kind(dtype type) noexcept {
+  if (type == dtype::wide) return type;
+  return is_floating(type) ? dtype::float32 : dtype::int64;
+}
+
 /// One side of a signature, at run time.
 struct type_pattern {
   enum class kind : std::uint8_t { any, any_quantized, centered, quantized, plain };
@@ -14979,8 +15216,7 @@ struct type_pattern {
       case kind::quantized: return subject.quantized && subject.type == type;
       case kind::plain: break;
     }
-    const dtype widest = is_floating(subject.type) ? dtype::float32 : dtype::int64;
-    return !subject.quantized && (subject.type == type || (may_convert && type == widest));
+    return !subject.quantized && (subject.type == type || (may_convert && type == widest_of_kind(subject.type)));
   }
 };
 
@@ -15678,6 +15914,8 @@ REQUANT_API void convert_elements(dtype from, const std::byte* source, dtype to,
   if (count == 0) return;
   if (from == to) {
     std::memcpy(target, source, count * size_of(to));
+  } else if (from == dtype::wide || to == dtype::wide) {
+    convert_through<wide_real>(from, source, to, target, count);
   } else if (is_floating(from) || is_floating(to)) {
     convert_through<double>(from, source, to, target, count);
   } else {
@@ -16079,6 +16317,193 @@ REQUANT_API void interpreter::plan_rest() {
 
 }  // namespace requant::detail
 
+// ---- requant/core/wide_math.hpp ----
+// The elementary functions, for floats and for wide numbers alike. The wide ones are right to about 28 bits.
+
+#include <algorithm>
+#include <cmath>
+#include <concepts>
+#include <cstdint>
+#include <numbers>
+#include <utility>
+
+namespace requant::detail::math {
+
+using std::abs, std::ceil, std::floor, std::nearbyint, std::sqrt, std::hypot, std::pow, std::erf;
+using std::acos, std::asin, std::atan, std::cos, std::sin, std::tan;
+using std::acosh, std::asinh, std::atanh, std::cosh, std::sinh, std::tanh;
+using std::exp, std::expm1, std::log, std::log1p;
+
+template <class T>
+concept wide = std::same_as<T, wide_real>;
+
+inline constexpr wide_real ln_2 = std::numbers::ln2;
+inline constexpr wide_real half_pi = std::numbers::pi / 2;
+
+constexpr wide_real times_power_of_two(wide_real x, int exponent) noexcept {
+  wide_real::parts held = x.split();
+  held.exponent += exponent;
+  return wide_real::of(held);
+}
+
+constexpr wide_real half(wide_real x) noexcept { return times_power_of_two(x, -1); }
+
+constexpr wide_real with_sign_of(wide_real sign, wide_real size) noexcept { return sign < 0 ? -size : size; }
+
+constexpr wide_real abs(wide auto x) noexcept { return with_sign_of(x, x); }
+
+constexpr wide_real floor(wide auto x) noexcept {
+  if (x.split().exponent >= 0) return x;
+  const wide_real whole = static_cast<std::int64_t>(x);
+  return whole > x ? whole - 1 : whole;
+}
+
+constexpr wide_real ceil(wide auto x) noexcept { return -floor(-x); }
+
+/// Ties go to the even neighbour.
+constexpr wide_real nearbyint(wide auto x) noexcept {
+  const auto [is_negative, magnitude, exponent] = x.split();
+  if (exponent >= 0) return x;
+  if (exponent < -32) return 0;
+  const std::uint64_t is_odd = (magnitude >> -exponent) & 1;
+  const std::uint64_t under_half = (std::uint64_t{1} << (-exponent - 1)) - 1;
+  return wide_real::of({is_negative, (magnitude + under_half + is_odd) >> -exponent, 0});
+}
+
+/// Of a negative number, 0.
+constexpr wide_real sqrt(wide auto x) noexcept {
+  const auto [is_negative, magnitude, exponent] = x.split();
+  if (is_negative) return 0;
+  const int shift = 32 - (exponent & 1);
+  return wide_real::scaled(integer_root(magnitude << shift), (exponent - shift) / 2);
+}
+
+constexpr wide_real hypot(wide auto a, wide auto b) noexcept { return sqrt(a * a + b * b); }
+
+/// 1 + x r(1) (1 + x r(2) (1 + ...)) for |x| < 1, in fixed point. `ratio(n)` gives r(n) as a fraction.
+template <int Terms>
+constexpr wide_real nested_series(wide_real x, auto ratio) noexcept {
+  constexpr int fraction_bits = 30;
+  const auto step = static_cast<std::int64_t>(times_power_of_two(x, fraction_bits + 1));
+  std::int64_t sum = std::int64_t{1} << fraction_bits;
+  for (int term = Terms; term > 0; --term) {
+    const auto [above, below] = ratio(term);
+    sum = (std::int64_t{1} << fraction_bits) + ((step * sum) >> (fraction_bits + 1)) * above / below;
+  }
+  return wide_real::scaled(sum, -fraction_bits);
+}
+
+/// (e^x - 1) / x, for |x| <= 1/2.
+constexpr wide_real exp_quotient(wide_real x) noexcept {
+  return nested_series<9>(x, [](int term) { return std::pair(1, term + 1); });
+}
+
+/// atanh(x) / x, for a `square` of x^2 up to 1/25; and atan(x) / x for one of -x^2.
+constexpr wide_real atanh_quotient(wide_real square) noexcept {
+  return nested_series<7>(square, [](int term) { return std::pair(2 * term - 1, 2 * term + 1); });
+}
+
+constexpr wide_real exp(wide auto x) noexcept {
+  if (abs(x) > wide_real::greatest_exponent) return x < 0 ? 0 : wide_real::greatest();
+  const wide_real doublings = nearbyint(x * wide_real(std::numbers::log2e));
+  const wide_real rest = x - doublings * ln_2;
+  return times_power_of_two(1 + rest * exp_quotient(rest), static_cast<int>(doublings));
+}
+
+constexpr wide_real expm1(wide auto x) noexcept { return abs(x) < half(1) ? x * exp_quotient(x) : exp(x) - 1; }
+
+/// ln(1 + x), for x from -0.3 to 0.5.
+constexpr wide_real log_near_one(wide_real x) noexcept {
+  const wide_real ratio = x / (x + 2);
+  return 2 * ratio * atanh_quotient(ratio * ratio);
+}
+
+/// Of a number that is not positive, the lowest there is.
+constexpr wide_real log(wide auto x) noexcept {
+  if (x <= 0) return -wide_real::greatest();
+  const int doublings = (x * wide_real(std::numbers::sqrt2)).split().exponent + 31;
+  return doublings * ln_2 + log_near_one(times_power_of_two(x, -doublings) - 1);
+}
+
+constexpr wide_real log1p(wide auto x) noexcept { return 4 * abs(x) < 1 ? log_near_one(x) : log(1 + x); }
+
+/// Under a negative base, the exponent counts as the nearest whole number.
+constexpr wide_real pow(wide auto base, wide auto exponent) noexcept {
+  if (exponent == 2) return base * base;
+  if (base == 0) return exponent < 0 ? wide_real::greatest() : wide_real(exponent == 0);
+  if (base > 0) return exp(exponent * log(base));
+  const wide_real whole = nearbyint(exponent);
+  const wide_real size = exp(whole * log(-base));
+  return floor(half(whole)) == half(whole) ? size : -size;
+}
+
+/// sin(x + quarters * pi / 2). The angle is counted in 2^-64 of a turn, so whole turns wrap away exactly.
+constexpr wide_real sine_after(wide_real x, std::uint64_t quarters) noexcept {
+  constexpr std::uint64_t turns_in_a_radian = 0x28BE'60DB'9391'054AULL;  // 2^64 / (2 pi)
+  const auto [is_negative, magnitude, exponent] = x.split();
+  const auto shifted = [](std::uint64_t number, int shift) -> std::uint64_t {
+    if (shift <= -64 || shift >= 64) return 0;
+    return shift < 0 ? number >> -shift : number << shift;
+  };
+  const std::uint64_t size = shifted(magnitude * (turns_in_a_radian >> 32), exponent + 32) +
+                             shifted(magnitude * (turns_in_a_radian & 0xFFFF'FFFFU), exponent);
+  const std::uint64_t angle = (is_negative ? 0 - size : size) + (quarters << 62);
+  const std::uint64_t quarter = (angle + (std::uint64_t{1} << 61)) >> 62;
+  const wide_real rest = wide_real::scaled(static_cast<std::int64_t>(angle - (quarter << 62)), -62) * half_pi;
+  const int odd = quarter % 2 == 0 ? 1 : -1;
+  const wide_real series =
+      nested_series<6>(-rest * rest, [odd](int term) { return std::pair(1, 2 * term * (2 * term + odd)); });
+  const wide_real result = odd > 0 ? rest * series : series;
+  return quarter < 2 ? result : -result;
+}
+
+constexpr wide_real sin(wide auto x) noexcept { return x.split().exponent < -48 ? x : sine_after(x, 0); }
+constexpr wide_real cos(wide auto x) noexcept { return sine_after(x, 1); }
+constexpr wide_real tan(wide auto x) noexcept { return sin(x) / cos(x); }
+
+/// Halving the angle twice brings it within reach of the series.
+constexpr wide_real atan(wide auto x) noexcept {
+  const bool is_steep = abs(x) > 1;
+  wide_real slope = is_steep ? 1 / x : x;
+  for (int halving = 0; halving < 2; ++halving) {
+    slope = slope / (1 + sqrt(1 + slope * slope));
+  }
+  const wide_real angle = 4 * slope * atanh_quotient(-slope * slope);
+  return is_steep ? with_sign_of(x, half_pi) - angle : angle;
+}
+
+constexpr wide_real asin(wide auto x) noexcept { return atan(x / sqrt((1 - x) * (1 + x))); }
+constexpr wide_real acos(wide auto x) noexcept { return 2 * atan(sqrt((1 - x) / (1 + x))); }
+
+constexpr wide_real sinh(wide auto x) noexcept { return half(expm1(x) - expm1(-x)); }
+constexpr wide_real cosh(wide auto x) noexcept { return half(exp(x) + exp(-x)); }
+
+constexpr wide_real tanh(wide auto x) noexcept {
+  const wide_real fall = expm1(-2 * abs(x));
+  return with_sign_of(x, -fall / (fall + 2));
+}
+
+constexpr wide_real asinh(wide auto x) noexcept {
+  return with_sign_of(x, log1p(abs(x) + x * x / (1 + sqrt(1 + x * x))));
+}
+constexpr wide_real acosh(wide auto x) noexcept { return log1p(x - 1 + sqrt((x - 1) * (x + 1))); }
+constexpr wide_real atanh(wide auto x) noexcept { return half(log1p(x) - log1p(-x)); }
+
+/// 2 / sqrt(pi) e^(-x^2) times the sum of x (2 x^2)^n / (1 3 5 ... (2n + 1)), whose terms do not cancel.
+constexpr wide_real erf(wide auto x) noexcept {
+  const wide_real square = x * x;
+  if (square > 22) return with_sign_of(x, 1);
+  wide_real sum = 0;
+  wide_real term = x;
+  for (int divisor = 3; sum + term != sum; divisor += 2) {
+    sum = sum + term;
+    term = term * 2 * square / divisor;
+  }
+  return std::clamp<wide_real>(wide_real(2 * std::numbers::inv_sqrtpi) * exp(-square) * sum, -1, 1);
+}
+
+}  // namespace requant::detail::math
+
 // ---- requant/kernels/table/section.hpp ----
 // Operators reach kernels through a table of function pointers for each instruction set. It is in sections, so that a
 // header-only program compiles only those that it asks for.
@@ -16433,7 +16858,7 @@ REQUANT_LAZY void quantize_finely(quantize_context& context, std::size_t index) 
 namespace requant::detail {
 
 struct binary_operator {
-  using signatures = forms<signature<any_quantized>, signature<float>, signature<std::int64_t>>;
+  using signatures = forms<signature<any_quantized>, signature<float>, signature<std::int64_t>, signature<wide_real>>;
   static constexpr quantize_rule rule = quantize_rule::custom;
 
   REQUANT_LAZY bool permute(layout_context& context) const {
@@ -16461,8 +16886,8 @@ struct binary_operator {
 };
 
 /// For the operators whose result, if it is to wrap, depends on the signedness of 64-bit integers.
-using ordered_forms =
-    forms<signature<any_quantized>, signature<float>, signature<std::uint64_t>, signature<std::int64_t>>;
+using ordered_forms = forms<signature<any_quantized>, signature<float>, signature<std::uint64_t>,
+                            signature<std::int64_t>, signature<wide_real>>;
 
 /// The step y = function(a, b), on elements as they are stored.
 template <class A, class B = A, class Function>
@@ -16472,6 +16897,13 @@ block_step each_pair(const plan_context& context, Function function) {
       reinterpret_cast<A*>(y)[i] = function(reinterpret_cast<const A*>(a)[i], reinterpret_cast<const B*>(b)[i]);
     }
   });
+}
+
+/// The step y = function(a, b) on wide numbers.
+template <class Function>
+step each_wide_pair(plan_context& context, Function function) {
+  require(context.input(1).type == dtype::wide, "input 1 is ", context.input(1).type, " but input 0 is wide");
+  return context.elementwise(each_pair<wide_real>(context, function));
 }
 
 /// The float step y = clamp(kernel(a, b)).
@@ -16542,12 +16974,16 @@ namespace requant::ops {
 
 template <class Lazy>
 struct definition<hypot, Lazy> : hypot, detail::binary_operator {
-  using signatures = forms<signature<any_quantized>, signature<float>>;
+  using signatures = forms<signature<any_quantized>, signature<float>, signature<wide_real>>;
 
   double apply(double a, double b) const { return std::hypot(a, b); }
 
   step prepare(float_form auto, plan_context& context) const {
     return context.elementwise(detail::each_float_pair(context, &detail::float_binary_kernels::hypotenuse));
+  }
+
+  step prepare(wide_form auto, plan_context& context) const {
+    return detail::each_wide_pair(context, [](wide_real a, wide_real b) { return detail::math::hypot(a, b); });
   }
 
   step prepare(quantized_form auto, plan_context& context) const {
@@ -16651,6 +17087,12 @@ struct definition<pow, Lazy> : pow, detail::binary_operator {
     }));
   }
 
+  step prepare(wide_form auto, plan_context& context) const {
+    read_exponent_as(context, dtype::wide);
+    return detail::each_wide_pair(context,
+                                  [](wide_real base, wide_real exponent) { return detail::math::pow(base, exponent); });
+  }
+
   step prepare(quantized_form auto, plan_context& context) const {
     return detail::each_code_pair(context, detail::code_power(detail::binary_encodings(context)));
   }
@@ -16697,7 +17139,7 @@ REQUANT_LAZY dtype dtype_numbered(std::int64_t number) {
 }
 
 REQUANT_LAZY bool holds_reals(const operand& subject) noexcept {
-  return subject.quantized || is_floating(subject.type);
+  return subject.quantized || is_floating(subject.type) || subject.type == dtype::wide;
 }
 
 /// The type that an operand has, or had before it was quantized.
@@ -16774,6 +17216,10 @@ struct definition<div, Lazy> : div, detail::binary_operator {
     return context.elementwise(detail::each_float_pair(context, &detail::float_binary_kernels::divide));
   }
 
+  step prepare(wide_form auto, plan_context& context) const {
+    return detail::each_wide_pair(context, [](wide_real a, wide_real b) { return a / b; });
+  }
+
   template <std::integral T>
   step prepare(signature<T>, plan_context& context) const {
     return detail::refusing_zero_divisor<T>(detail::each_pair<T>(context, [](T a, T b) {
@@ -16809,6 +17255,11 @@ struct definition<mod, Lazy> : mod, detail::binary_operator {
   T remainder(T a, T b) const {
     const T truncated = b == 0 || detail::is_minus_one(b) ? 0 : a % b;
     return fmod || truncated == 0 || std::cmp_less(truncated, 0) == std::cmp_less(b, 0) ? truncated : truncated + b;
+  }
+
+  wide_real remainder(wide_real a, wide_real b) const {
+    const wide_real quotient = a / b;
+    return a - b * (fmod && quotient < 0 ? detail::math::ceil(quotient) : detail::math::floor(quotient));
   }
 
   double apply(double a, double b) const { return remainder(a, b); }
@@ -16922,6 +17373,12 @@ struct clamped_operator : Operator, binary_operator {
     }));
   }
 
+  step prepare(wide_form auto, plan_context& context) const {
+    return each_wide_pair(context, [low = wide_real(this->min), high = wide_real(this->max)](wide_real a, wide_real b) {
+      return std::clamp(Function{}(a, b), low, high);
+    });
+  }
+
   code_range kept_codes(const plan_context& context) const {
     const encoding y = binary_encodings(context).y;
     return {y.map.quantize(this->min, y.codes), y.map.quantize(this->max, y.codes)};
@@ -16936,7 +17393,7 @@ struct choosing_operator : binary_operator {
   template <class T>
   static T choose(T a, T b) {
     const bool b_wins = Choice == combination::maximum ? a < b : b < a;
-    return b_wins || std::isunordered(b, b) ? b : a;
+    return b_wins || b != b ? b : a;  // NOLINT(misc-redundant-expression)
   }
 
   double apply(double a, double b) const { return choose(a, b); }
@@ -17007,6 +17464,10 @@ struct definition<prelu, Lazy> : prelu, detail::binary_operator {
     return context.elementwise(detail::each_pair<std::int64_t>(context, [](std::int64_t x, std::uint64_t slope) {
       return x < 0 ? static_cast<std::int64_t>(static_cast<std::uint64_t>(x) * slope) : x;
     }));
+  }
+
+  step prepare(wide_form auto, plan_context& context) const {
+    return detail::each_wide_pair(context, [](wide_real x, wide_real slope) { return x < 0 ? x * slope : x; });
   }
 
   step prepare(quantized_form auto, plan_context& context) const {
@@ -17385,7 +17846,8 @@ struct definition<loop, Lazy> : loop {
     }
   }
 
-  /// A state has one quantization, wide enough for its first value and for every later one.
+  /// A state has one quantization, wide enough for its first value and for every later one. At 16 bits it also has
+  /// room for more trips than calibration saw.
   void quantize(quantize_context& context) const {
     const graph& body = detail::only_body(context);
     detail::require(states >= 0 && 2 + state_count() <= body.inputs.size() && state_count() < body.outputs.size(),
@@ -17397,7 +17859,8 @@ struct definition<loop, Lazy> : loop {
       const real_range before = context.range(body.values[body.inputs[2 + i]]);
       const real_range after = context.range(body.values[body.outputs[1 + i]]);
       const scheme wanted = context.activation_scheme();
-      const affine map = wanted.fit({std::min(before.min, after.min), std::max(before.max, after.max)});
+      const float room = wanted.bits > 8 ? 2 : 1;
+      const affine map = wanted.fit({room * std::min(before.min, after.min), room * std::max(before.max, after.max)});
       inputs[2 + i] = outputs[1 + i] = quantization{{map}, wanted.codes()};
       context.convert_input(2 + i, *inputs[2 + i]);
       if (context.current().has_output(i)) context.set_output(i, *inputs[2 + i]);
@@ -17620,7 +18083,7 @@ struct definition<cast, Lazy> : cast {
   step prepare(Signature, plan_context& context) const {
     const dtype target = context.output(0).type;
     if constexpr (quantized_form<Signature>) {
-      detail::require(!is_floating(target), "codes become floats through Dequantize");
+      detail::require(!is_floating(target) && target != dtype::wide, "codes become floats through Dequantize");
       return truncate_codes(multiplier::nearest(context.input(0).map().scale), target);
     } else {
       const dtype source = context.input(0).type;
@@ -17693,6 +18156,7 @@ struct lookup_kernels {
 // ---- requant/ops/conversion/quantize.hpp ----
 // Into codes, between codes and out of them. The scales are those of the values on either side.
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <utility>
@@ -17721,8 +18185,9 @@ namespace ops {
 template <class Lazy>
 struct definition<quantize, Lazy> : quantize {
   static constexpr trait traits = trait::elementwise | trait::quantizes;
-  using signatures = forms<signature<float, qint<8>>, signature<float, quint<8>>, signature<float, qint<16>>,
-                           signature<float, quint<16>>, signature<std::int64_t, centered>>;
+  using signatures =
+      forms<signature<float, qint<8>>, signature<float, quint<8>>, signature<float, qint<16>>,
+            signature<float, quint<16>>, signature<std::int64_t, centered>, signature<wide_real, centered>>;
   static constexpr quantize_rule rule = quantize_rule::none;
 
   bool permute(layout_context&) const { return true; }
@@ -17740,6 +18205,14 @@ struct definition<quantize, Lazy> : quantize {
     return detail::conversion_step(context, context.output(0), convert);
   }
 
+  step prepare(wide_form auto, plan_context& context) const {
+    return [steps_in_one = 1 / wide_real(context.output(0).map().scale)](const frame& run) {
+      std::ranges::transform(run.input<wide_real>(0), run.output<std::int32_t>(0).begin(), [&](wide_real x) {
+        return static_cast<std::int32_t>(detail::math::nearbyint(x * steps_in_one));
+      });
+    };
+  }
+
   step prepare(integer_form auto, plan_context& context) const {
     const multiplier scale = multiplier::nearest(1.0 / context.output(0).map().scale);
     return [scale](const frame& run) {
@@ -17754,14 +18227,23 @@ template <class Lazy>
 struct definition<dequantize, Lazy> : dequantize {
   static constexpr trait traits = trait::elementwise | trait::dequantizes;
   using signatures = forms<signature<qint<8>, float>, signature<quint<8>, float>, signature<qint<16>, float>,
-                           signature<quint<16>, float>, signature<qint<32>, float>, signature<qint<48>, float>>;
+                           signature<quint<16>, float>, signature<qint<32>, float>, signature<qint<48>, float>,
+                           signature<centered, wide_real>>;
   static constexpr quantize_rule rule = quantize_rule::none;
 
   bool permute(layout_context&) const { return true; }
 
   void infer(shape_context& context) const {
-    detail::require(to >= 0 && to <= static_cast<std::int64_t>(dtype::bfloat16), "attribute 'to' names no float type");
-    context.set_output(0, static_cast<dtype>(to), context.input(0).extents);
+    const dtype type = detail::dtype_numbered(to);
+    detail::require(is_floating(type) || type == dtype::wide, "attribute 'to' names no float type");
+    context.set_output(0, type, context.input(0).extents);
+  }
+
+  step prepare(signature<centered, wide_real>, plan_context& context) const {
+    return [scale = wide_real(context.input(0).map().scale)](const frame& run) {
+      std::ranges::transform(run.input<std::int32_t>(0), run.output<wide_real>(0).begin(),
+                             [&](std::int32_t steps) { return steps * scale; });
+    };
   }
 
   step prepare(auto, plan_context& context) const {
@@ -17943,6 +18425,7 @@ constexpr fixed_real zoom_for(fixed_real length) noexcept {
 // From a side of a signature to the type that its loop reads or writes.
 
 #include <cstdint>
+#include <type_traits>
 
 namespace requant::detail {
 
@@ -17963,6 +18446,10 @@ struct pattern_element<Q> {
 
 template <class Pattern>
 using element_of = typename pattern_element<Pattern>::type;
+
+/// Wide numbers have the order of the integers that store them, so what only compares needs no loop of its own.
+template <class Pattern>
+using ranked_as = std::conditional_t<std::is_same_v<Pattern, wide_real>, std::int64_t, Pattern>;
 
 }  // namespace requant::detail
 
@@ -19066,6 +19553,7 @@ struct definition<multibox_transform_loc, Lazy> : detail::detector<multibox_tran
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -19184,7 +19672,7 @@ REQUANT_LAZY bool covers(const quantization& quantized, real_range range) {
 REQUANT_LAZY void quantize_joined(quantize_context& context, const std::vector<std::size_t>& parts) {
   const auto is_quantized = [&](std::size_t index) { return context.input(index).quantized.has_value(); };
   const auto first_quantized = std::ranges::find_if(parts, is_quantized);
-  quantization joined = context.calibrated(0);
+  std::optional<quantization> joined;
   if (first_quantized != parts.end()) {
     const quantization& shared = *context.input(*first_quantized).quantized;
     const auto fits = [&](std::size_t index) {
@@ -19193,10 +19681,11 @@ REQUANT_LAZY void quantize_joined(quantize_context& context, const std::vector<s
     };
     if (shared.is_per_tensor() && std::ranges::all_of(parts, fits)) joined = shared;
   }
+  if (!joined) joined = context.calibrated(0);
   for (const std::size_t index : parts) {
-    context.convert_input(index, joined);
+    context.convert_input(index, *joined);
   }
-  context.set_output(0, joined);
+  context.set_output(0, *joined);
 }
 
 }  // namespace requant::detail
@@ -20990,6 +21479,7 @@ struct scatterer : Operator {
     const auto indexing = self().indexing(context);
     const dtype type = context.output(0).type;
     if (const scatter_reduction how = scatter_reduction_named(this->reduction); how != scatter_reduction::none) {
+      require(type != dtype::wide, "wide numbers cannot be scattered with a reduction");
       const auto with = [&](const auto& reduce) -> step {
         return [indexing, reduce](const frame& run) { reduce(run, indexing); };
       };
@@ -21812,8 +22302,11 @@ REQUANT_LAZY double filter_terms(operand_shapes inputs) noexcept {
 // ---- requant/ops/linear/conv.hpp ----
 // Layers with constant weights: Conv and Linear.
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <numeric>
+#include <span>
 
 namespace requant {
 namespace detail {
@@ -21879,7 +22372,7 @@ struct definition<conv, Lazy> : conv {
 template <class Lazy>
 struct definition<linear, Lazy> : linear {
   static constexpr trait traits = trait::weighted;
-  using signatures = forms<signature<any_quantized>, signature<float>>;
+  using signatures = forms<signature<any_quantized>, signature<float>, signature<wide_real>>;
   static constexpr quantize_rule rule = quantize_rule::weighted;
 
   void infer(shape_context& context) const {
@@ -21894,6 +22387,22 @@ struct definition<linear, Lazy> : linear {
 
   step prepare(auto form, plan_context& context) const {
     return detail::plan_plain_layer(form, context, geometry_of(context), clamp, stated);
+  }
+
+  step prepare(signature<wide_real>, plan_context& context) const {
+    const bool has_wide_bias = !context.has_input(2) || context.input(2).type == dtype::wide;
+    detail::require(context.input(1).type == dtype::wide && has_wide_bias, "the weights and the bias must be wide too");
+    const auto columns = static_cast<std::size_t>(context.input(1).extents.front());
+    const auto depth = static_cast<std::size_t>(context.input(1).extents.back());
+    return [=, low = wide_real(clamp.min), high = wide_real(clamp.max)](const frame& run) {
+      const std::span y = run.output<wide_real>(0);
+      for (std::size_t i = 0; i < y.size(); ++i) {
+        const std::span row = run.input<wide_real>(0).subspan(i / columns * depth, depth);
+        const std::span weights = run.input<wide_real>(1).subspan(i % columns * depth, depth);
+        const wide_real bias = run.input(2).empty() ? 0 : run.input<wide_real>(2)[i % columns];
+        y[i] = std::min(std::max(std::inner_product(row.begin(), row.end(), weights.begin(), bias), low), high);
+      }
+    };
   }
 
   static convolution_shape geometry_of(const plan_context& context) {
@@ -22229,7 +22738,7 @@ namespace ops {
 
 template <class Lazy>
 struct definition<matmul, Lazy> : matmul {
-  using signatures = forms<signature<any_quantized>, signature<float>, signature<std::int64_t>>;
+  using signatures = forms<signature<any_quantized>, signature<float>, signature<std::int64_t>, signature<wide_real>>;
   static constexpr quantize_rule rule = quantize_rule::rescale;
 
   void infer(shape_context& context) const { context.set_output(0, context.input(0).type, batch_of(context).output); }
@@ -22244,8 +22753,11 @@ struct definition<matmul, Lazy> : matmul {
       detail::require(!b.quantized && b.type == context.input(0).type, "input 1 is ", b.type, " but input 0 is not");
       if constexpr (float_form<Signature>) {
         return detail::plan_float_products(context, batch, transpose_b, alpha);
+      } else if constexpr (wide_form<Signature>) {
+        return multiply_one_by_one<wide_real>(batch, alpha);
       } else {
-        return multiply_plain_integers(batch);
+        detail::require(alpha == 1, "attribute 'alpha' must be 1 for plain integers");
+        return multiply_one_by_one<std::uint64_t>(batch, 1);  // modulo 2^64
       }
     }
   }
@@ -22268,21 +22780,22 @@ struct definition<matmul, Lazy> : matmul {
   double terms(operand_shapes inputs) const { return detail::row_terms(inputs); }
 
  private:
-  /// Modulo 2^64.
-  step multiply_plain_integers(const detail::product_batch& batch) const {
-    detail::require(alpha == 1, "attribute 'alpha' must be 1 for plain integers");
+  template <class T>
+  step multiply_one_by_one(const detail::product_batch& batch, T factor) const {
     const std::size_t depth_stride = transpose_b ? 1 : batch.columns;
     const std::size_t column_stride = transpose_b ? batch.depth : 1;
     return [=, pairs = batch.pairs()](const frame& run) {
-      std::uint64_t* y = run.output<std::uint64_t>(0).data();
+      T* y = run.output<T>(0).data();
       for (const detail::product_batch::pair& pair : pairs) {
-        const auto a = run.input<std::uint64_t>(0).subspan(pair.a * batch.rows * batch.depth);
-        const auto b = run.input<std::uint64_t>(1).subspan(pair.b * batch.columns * batch.depth);
-        for (std::size_t i = 0; i < batch.rows * batch.columns; ++i, ++y) {
-          *y = 0;
+        const auto a = run.input<T>(0).subspan(pair.a * batch.rows * batch.depth);
+        const auto b = run.input<T>(1).subspan(pair.b * batch.columns * batch.depth);
+        for (std::size_t i = 0; i < batch.rows * batch.columns; ++i) {
+          T sum = 0;
           for (std::size_t k = 0; k < batch.depth; ++k) {
-            *y += a[i / batch.columns * batch.depth + k] * b[k * depth_stride + i % batch.columns * column_stride];
+            sum =
+                sum + a[i / batch.columns * batch.depth + k] * b[k * depth_stride + i % batch.columns * column_stride];
           }
+          *y++ = sum * factor;
         }
       }
     };
@@ -22708,7 +23221,7 @@ step prepare_comparison(ordering_test test, const plan_context& context) {
 template <ordering_test Test>
 struct comparison : broadcast_operator {
   using signatures = forms<signature<float, bool>, signature<double, bool>, signature<std::int64_t, bool>,
-                           signature<std::uint64_t, bool>, signature<centered, bool>>;
+                           signature<std::uint64_t, bool>, signature<centered, bool>, signature<wide_real, bool>>;
   static constexpr quantize_rule rule = quantize_rule::custom;
 
   void infer(shape_context& context) const {
@@ -22735,7 +23248,7 @@ struct comparison : broadcast_operator {
 
   template <class T>
   step prepare(signature<T, bool>, plan_context& context) const {
-    return prepare_comparison<T>(Test, context);
+    return prepare_comparison<ranked_as<T>>(Test, context);
   }
 
  private:
@@ -23887,6 +24400,60 @@ REQUANT_LAZY void require_broadcasts(const shape_context& context, std::size_t i
 
 }  // namespace requant::detail
 
+// ---- requant/ops/normalisation/wide_rows.hpp ----
+// Softmax and normalisation of wide numbers.
+
+#include <algorithm>
+#include <cstddef>
+#include <span>
+
+namespace requant::detail {
+
+/// `kept` is null, or has a boolean for each score. A row that keeps nothing is uniform.
+REQUANT_LAZY void wide_softmax(std::span<const wide_real> x, const bool* kept, bool gives_logarithm,
+                               std::span<wide_real> y) noexcept {
+  for (std::size_t i = 0; i < x.size(); ++i) {
+    y[i] = kept == nullptr || kept[i] ? x[i] : -wide_real::greatest();
+  }
+  const wide_real peak = std::ranges::max(y);
+  wide_real sum = 0;
+  for (wide_real& score : y) {
+    const wide_real term = math::exp(score - peak);
+    sum = sum + term;
+    score = gives_logarithm ? score - peak : term;
+  }
+  const wide_real shared = gives_logarithm ? math::log(sum) : 1 / sum;
+  for (wide_real& score : y) {
+    score = gives_logarithm ? score - shared : score * shared;
+  }
+}
+
+/// One item. `bias` may be empty.
+REQUANT_LAZY void wide_normalise(const normalisation_shape& geometry, const wide_real* x,
+                                 std::span<const wide_real> scale, std::span<const wide_real> bias,
+                                 wide_real* y) noexcept {
+  for (std::size_t first = 0; first < geometry.channels; first += geometry.group_width()) {
+    const auto for_each_member = [&](const auto& action) {
+      for (std::size_t position = 0; position < geometry.positions; ++position) {
+        for (std::size_t channel = first; channel < first + geometry.group_width(); ++channel) {
+          action(position * geometry.channels + channel, channel);
+        }
+      }
+    };
+    wide_real sum = 0;
+    if (geometry.subtracts_mean) for_each_member([&](std::size_t i, std::size_t) { sum = sum + x[i]; });
+    const wide_real mean = sum / geometry.group_size();
+    wide_real squares = 0;
+    for_each_member([&](std::size_t i, std::size_t) { squares = squares + (x[i] - mean) * (x[i] - mean); });
+    const wide_real gain = 1 / math::sqrt(squares / geometry.group_size() + geometry.epsilon);
+    for_each_member([&](std::size_t i, std::size_t channel) {
+      y[i] = (x[i] - mean) * gain * scale[channel] + (bias.empty() ? 0 : bias[channel]);
+    });
+  }
+}
+
+}  // namespace requant::detail
+
 // ---- requant/ops/normalisation/normalisation.hpp ----
 // LayerNormalization, RMSNormalization and GroupNormalization. Each reads x, a scale and an optional bias.
 
@@ -23943,7 +24510,7 @@ class float_channel_weights {
 /// The base of the three. The definition gives `first_channel_axis(rank)` and `kernel_shape(extents)`.
 template <class Operator>
 struct normalising : Operator {
-  using signatures = forms<signature<float>, signature<any_quantized>>;
+  using signatures = forms<signature<float>, signature<any_quantized>, signature<wide_real>>;
   static constexpr quantize_rule rule = quantize_rule::custom;
 
   void quantize(quantize_context& context) const {
@@ -23976,6 +24543,20 @@ struct normalising : Operator {
           if (!run.output(2).empty()) run.output<float>(2)[item] = found.inverse_deviation;
         }
       });
+    };
+  }
+
+  step prepare(wide_form auto, plan_context& context) const {
+    const normalisation_shape geometry = self().kernel_shape(context.input(0).extents);
+    require(!context.has_output(1) && !context.has_output(2), "the wide form does not give its statistics");
+    const auto constants = [&](std::size_t index) {
+      const std::vector<float> reals = channel_constants(context, index);
+      return std::vector<wide_real>(reals.begin(), reals.end());
+    };
+    return [geometry, scale = constants(1), bias = constants(2)](const frame& run) {
+      for (std::size_t start = 0; start < run.input<wide_real>(0).size(); start += geometry.item_size()) {
+        wide_normalise(geometry, &run.input<wide_real>(0)[start], scale, bias, &run.output<wide_real>(0)[start]);
+      }
     };
   }
 
@@ -24012,8 +24593,8 @@ struct normalising : Operator {
       if (index == 2 && !context.has_input(index)) continue;
       const std::string_view role = index == 1 ? "scale" : "bias";
       require_broadcasts(context, index, role);
-      require(x.quantized || is_floating(context.input(index).type), role, ": expected floats but found ",
-              context.input(index).type);
+      require(x.quantized || x.type == dtype::wide || is_floating(context.input(index).type), role,
+              ": expected floats but found ", context.input(index).type);
     }
     context.set_output(0, x.type, x.extents);
   }
@@ -24193,7 +24774,7 @@ class softmax_step {
 
 template <class Operator>
 struct axis_operator : Operator {
-  using signatures = forms<signature<float>, signature<any_quantized>>;
+  using signatures = forms<signature<float>, signature<any_quantized>, signature<wide_real>>;
 
   bool permute(layout_context& context) {
     // A kernel needs its axis last, so moving it away from there would only bring the transposition inside.
@@ -24208,6 +24789,19 @@ struct axis_operator : Operator {
     const std::size_t index = resolve_axis(this->axis, context.input(0).rank());
     const auto length = static_cast<std::size_t>(context.input(0).extents[index]);
     return softmax_step(context, index, make(kernels_for<softmax_kernels>(context.instruction_set()), length));
+  }
+
+  step make_wide_step(plan_context& context, bool gives_logarithm) const {
+    return make_step(context, [=](const softmax_kernels&, std::size_t length) {
+      return [=](const softmax_rows& rows) {
+        for (std::size_t row = 0; row < rows.count; ++row) {
+          const auto* kept = static_cast<const bool*>(rows.mask);
+          wide_softmax({static_cast<const wide_real*>(rows.x) + row * length, length},
+                       kept == nullptr ? nullptr : kept + row * rows.mask_stride, gives_logarithm,
+                       {static_cast<wide_real*>(rows.y) + row * length, length});
+        }
+      };
+    });
   }
 
   void infer_output(shape_context& context) const {
@@ -24237,6 +24831,8 @@ struct definition<softmax, Lazy> : detail::axis_operator<softmax> {
     context.apply(context.is_real_input(1) ? quantize_rule::none : quantize_rule::rescale);
   }
 
+  step prepare(wide_form auto, plan_context& context) const { return make_wide_step(context, false); }
+
   step prepare(float_form auto, plan_context& context) const {
     const bool adds_mask = context.has_input(1) && context.input(1).type != dtype::boolean;
     return make_step(context, [&](const detail::softmax_kernels& section, std::size_t length) {
@@ -24260,6 +24856,8 @@ struct definition<log_softmax, Lazy> : detail::axis_operator<log_softmax> {
     detail::require(!context.has_input(1), "there is no input 1");
     infer_output(context);
   }
+
+  step prepare(wide_form auto, plan_context& context) const { return make_wide_step(context, true); }
 
   step prepare(float_form auto, plan_context& context) const {
     return make_step(context, [](const detail::softmax_kernels& section, std::size_t length) {
@@ -24295,10 +24893,11 @@ struct definition<log_softmax, Lazy> : detail::axis_operator<log_softmax> {
 namespace requant::detail {
 
 /// The base of an operator that has a member `template <class T> T operator()(T) const`. Its float form applies that in
-/// float32. It has no quantized form of its own: the quantizer tabulates it, in double precision, into a Table.
+/// float32, and its wide form to wide numbers. It has no quantized form of its own: the quantizer tabulates it, in
+/// double precision, into a Table.
 template <class Operator>
 struct pointwise : Operator {
-  using signatures = forms<signature<float>>;
+  using signatures = forms<signature<float>, signature<wide_real>>;
   static constexpr quantize_rule rule = quantize_rule::table;
 
   double apply(double x) const { return function()(x); }
@@ -24332,7 +24931,7 @@ REQUANT_LAZY step activation_step(plan_context& context, activation_kernel activ
 }
 
 /// For the functions that are also defined on plain integers.
-using float_and_integer_forms = forms<signature<float>, signature<std::int64_t>>;
+using float_and_integer_forms = forms<signature<float>, signature<std::int64_t>, signature<wide_real>>;
 
 }  // namespace requant::detail
 
@@ -24364,7 +24963,8 @@ struct definition<leaky_relu, Lazy> : detail::pointwise<leaky_relu> {
     return x < 0 ? alpha * x : x;
   }
 
-  step prepare(float_form auto, plan_context& context) const {
+  using pointwise::prepare;
+  step prepare(signature<float>, plan_context& context) const {
     return detail::activation_step(context, &detail::activation_kernels::leaky_relu, alpha);
   }
 };
@@ -24381,7 +24981,7 @@ template <class Lazy>
 struct definition<elu, Lazy> : detail::pointwise<elu> {
   template <class T>
   T operator()(T x) const {
-    return x < 0 ? alpha * std::expm1(x) : x;
+    return x < 0 ? alpha * detail::math::expm1(x) : x;
   }
 };
 
@@ -24389,7 +24989,7 @@ template <class Lazy>
 struct definition<celu, Lazy> : detail::pointwise<celu> {
   template <class T>
   T operator()(T x) const {
-    return x < 0 ? alpha * std::expm1(x / alpha) : x;
+    return x < 0 ? alpha * detail::math::expm1(x / alpha) : x;
   }
 };
 
@@ -24397,7 +24997,7 @@ template <class Lazy>
 struct definition<selu, Lazy> : detail::pointwise<selu> {
   template <class T>
   T operator()(T x) const {
-    return gamma * (x < 0 ? alpha * std::expm1(x) : x);
+    return gamma * (x < 0 ? alpha * detail::math::expm1(x) : x);
   }
 };
 
@@ -24405,7 +25005,7 @@ template <class Lazy>
 struct definition<sigmoid, Lazy> : detail::pointwise<sigmoid> {
   template <class T>
   T operator()(T x) const {
-    return 1 / (1 + std::exp(-x));
+    return 1 / (1 + detail::math::exp(-x));
   }
 };
 
@@ -24424,7 +25024,8 @@ struct definition<hard_sigmoid, Lazy> : detail::pointwise<hard_sigmoid> {
     return std::clamp<T>(alpha * x + beta, 0, 1);
   }
 
-  step prepare(float_form auto, plan_context& context) const {
+  using pointwise::prepare;
+  step prepare(signature<float>, plan_context& context) const {
     return detail::activation_step(context, &detail::activation_kernels::hard_sigmoid, alpha, beta);
   }
 };
@@ -24436,7 +25037,8 @@ struct definition<hard_swish, Lazy> : detail::pointwise<hard_swish> {
     return x * std::clamp<T>(x / 6 + T{0.5}, 0, 1);
   }
 
-  step prepare(float_form auto, plan_context& context) const {
+  using pointwise::prepare;
+  step prepare(signature<float>, plan_context& context) const {
     return detail::activation_step(context, &detail::activation_kernels::hard_swish);
   }
 };
@@ -24445,7 +25047,7 @@ template <class Lazy>
 struct definition<softplus, Lazy> : detail::pointwise<softplus> {
   template <class T>
   T operator()(T x) const {
-    return std::max<T>(x, 0) + std::log1p(std::exp(-std::abs(x)));
+    return std::max<T>(x, 0) + detail::math::log1p(detail::math::exp(-detail::math::abs(x)));
   }
 };
 
@@ -24453,7 +25055,7 @@ template <class Lazy>
 struct definition<softsign, Lazy> : detail::pointwise<softsign> {
   template <class T>
   T operator()(T x) const {
-    return x / (1 + std::abs(x));
+    return x / (1 + detail::math::abs(x));
   }
 };
 
@@ -24461,7 +25063,7 @@ template <class Lazy>
 struct definition<mish, Lazy> : detail::pointwise<mish> {
   template <class T>
   T operator()(T x) const {
-    return x * std::tanh(definition<softplus>{}(x));
+    return x * detail::math::tanh(definition<softplus>{}(x));
   }
 };
 
@@ -24483,10 +25085,12 @@ struct definition<gelu, Lazy> : detail::pointwise<gelu> {
 
   template <class T>
   T operator()(T x) const {
-    constexpr T root_2 = std::numbers::sqrt2_v<T>;
-    if (approximate != "tanh") return x / 2 * (1 + std::erf(x / root_2));
-    const T cubic = x + static_cast<T>(0.044715) * x * x * x;
-    return x / 2 * (1 + std::tanh(root_2 * std::numbers::inv_sqrtpi_v<T> * cubic));
+    constexpr auto root_2 = static_cast<T>(std::numbers::sqrt2);
+    constexpr auto slope = static_cast<T>(std::numbers::sqrt2 * std::numbers::inv_sqrtpi);
+    constexpr auto bend = static_cast<T>(0.044715);
+    if (approximate != "tanh") return x / 2 * (1 + detail::math::erf(x / root_2));
+    const T cubic = x + bend * x * x * x;
+    return x / 2 * (1 + detail::math::tanh(slope * cubic));
   }
 };
 
@@ -24564,7 +25168,7 @@ template <class Lazy>
 struct definition<round, Lazy> : detail::pointwise<round> {
   template <class T>
   T operator()(T x) const {
-    return std::nearbyint(x);
+    return detail::math::nearbyint(x);
   }
 };
 
@@ -24578,103 +25182,103 @@ struct definition<reciprocal, Lazy> : detail::pointwise<reciprocal> {
 
 template <class Lazy>
 struct definition<ceil, Lazy> : detail::pointwise<ceil> {
-  auto operator()(auto x) const { return std::ceil(x); }
+  auto operator()(auto x) const { return detail::math::ceil(x); }
 };
 
 template <class Lazy>
 struct definition<floor, Lazy> : detail::pointwise<floor> {
-  auto operator()(auto x) const { return std::floor(x); }
+  auto operator()(auto x) const { return detail::math::floor(x); }
 };
 
 template <class Lazy>
 struct definition<sqrt, Lazy> : detail::pointwise<sqrt> {
-  auto operator()(auto x) const { return std::sqrt(x); }
+  auto operator()(auto x) const { return detail::math::sqrt(x); }
 };
 
 template <class Lazy>
 struct definition<exp, Lazy> : detail::pointwise<exp> {
-  auto operator()(auto x) const { return std::exp(x); }
+  auto operator()(auto x) const { return detail::math::exp(x); }
 };
 
 template <class Lazy>
 struct definition<log, Lazy> : detail::pointwise<log> {
-  auto operator()(auto x) const { return std::log(x); }
+  auto operator()(auto x) const { return detail::math::log(x); }
 };
 
 template <class Lazy>
 struct definition<expm1, Lazy> : detail::pointwise<expm1> {
-  auto operator()(auto x) const { return std::expm1(x); }
+  auto operator()(auto x) const { return detail::math::expm1(x); }
 };
 
 template <class Lazy>
 struct definition<log1p, Lazy> : detail::pointwise<log1p> {
-  using signatures = forms<signature<float>, signature<double>>;  // it exists for its precision
-  auto operator()(auto x) const { return std::log1p(x); }
+  using signatures = forms<signature<float>, signature<double>, signature<wide_real>>;  // it exists for its precision
+  auto operator()(auto x) const { return detail::math::log1p(x); }
 };
 
 template <class Lazy>
 struct definition<erf, Lazy> : detail::pointwise<erf> {
-  auto operator()(auto x) const { return std::erf(x); }
+  auto operator()(auto x) const { return detail::math::erf(x); }
 };
 
 template <class Lazy>
 struct definition<sin, Lazy> : detail::pointwise<sin> {
-  auto operator()(auto x) const { return std::sin(x); }
+  auto operator()(auto x) const { return detail::math::sin(x); }
 };
 
 template <class Lazy>
 struct definition<cos, Lazy> : detail::pointwise<cos> {
-  auto operator()(auto x) const { return std::cos(x); }
+  auto operator()(auto x) const { return detail::math::cos(x); }
 };
 
 template <class Lazy>
 struct definition<tan, Lazy> : detail::pointwise<tan> {
-  auto operator()(auto x) const { return std::tan(x); }
+  auto operator()(auto x) const { return detail::math::tan(x); }
 };
 
 template <class Lazy>
 struct definition<asin, Lazy> : detail::pointwise<asin> {
-  auto operator()(auto x) const { return std::asin(x); }
+  auto operator()(auto x) const { return detail::math::asin(x); }
 };
 
 template <class Lazy>
 struct definition<acos, Lazy> : detail::pointwise<acos> {
-  auto operator()(auto x) const { return std::acos(x); }
+  auto operator()(auto x) const { return detail::math::acos(x); }
 };
 
 template <class Lazy>
 struct definition<atan, Lazy> : detail::pointwise<atan> {
-  auto operator()(auto x) const { return std::atan(x); }
+  auto operator()(auto x) const { return detail::math::atan(x); }
 };
 
 template <class Lazy>
 struct definition<sinh, Lazy> : detail::pointwise<sinh> {
-  auto operator()(auto x) const { return std::sinh(x); }
+  auto operator()(auto x) const { return detail::math::sinh(x); }
 };
 
 template <class Lazy>
 struct definition<cosh, Lazy> : detail::pointwise<cosh> {
-  auto operator()(auto x) const { return std::cosh(x); }
+  auto operator()(auto x) const { return detail::math::cosh(x); }
 };
 
 template <class Lazy>
 struct definition<tanh, Lazy> : detail::pointwise<tanh> {
-  auto operator()(auto x) const { return std::tanh(x); }
+  auto operator()(auto x) const { return detail::math::tanh(x); }
 };
 
 template <class Lazy>
 struct definition<asinh, Lazy> : detail::pointwise<asinh> {
-  auto operator()(auto x) const { return std::asinh(x); }
+  auto operator()(auto x) const { return detail::math::asinh(x); }
 };
 
 template <class Lazy>
 struct definition<acosh, Lazy> : detail::pointwise<acosh> {
-  auto operator()(auto x) const { return std::acosh(x); }
+  auto operator()(auto x) const { return detail::math::acosh(x); }
 };
 
 template <class Lazy>
 struct definition<atanh, Lazy> : detail::pointwise<atanh> {
-  auto operator()(auto x) const { return std::atanh(x); }
+  auto operator()(auto x) const { return detail::math::atanh(x); }
 };
 
 }  // namespace requant::ops
@@ -24686,6 +25290,8 @@ namespace requant::ops {
 
 template <class Lazy>
 struct definition<round_to_format, Lazy> : detail::pointwise<round_to_format> {
+  using signatures = forms<signature<float>>;
+
   void infer(shape_context& context) const {
     detail::require(scale * largest() > 0, "the scale is not positive");
     pointwise::infer(context);
@@ -24743,14 +25349,31 @@ REQUANT_LAZY tensor direct_entries(const real_map& function, const encoding& in,
   return converted(entries, storage_for(out.codes));
 }
 
-/// The shortest interpolated table, from 513 entries up, whose error is no worse than the rounding of its input or
-/// `tolerance` codes. None if the function has steps or poles that no such table follows.
+/// The root mean square of a table's error in output codes, over a sample of its inputs.
+REQUANT_LAZY double usual_error(const interpolated_view& table, const real_map& function, const encoding& in,
+                                const encoding& out) {
+  constexpr std::int32_t spacing = 7;  // odd, so that it meets every place between two entries
+  const function_of_codes<real_map> exact{function, in, out};
+  double squares = 0;
+  double count = 0;
+  for (auto code = static_cast<std::int32_t>(in.codes.min); code <= in.codes.max; code += spacing, ++count) {
+    squares += std::pow(table(code) - exact(code), 2);
+  }
+  return std::sqrt(squares / count);
+}
+
+/// The shortest interpolated table, from 513 entries up, that is nowhere off by more than a code or a part in 4,096 of
+/// the codes. Unless it is the longest, it may be that far off only at a few kinks. None if the function has steps or
+/// poles that no such table follows.
 REQUANT_LAZY std::optional<tensor> interpolated_entries(const real_map& function, const encoding& in,
                                                         const encoding& out) {
+  constexpr std::int64_t longest = 8193;
+  constexpr double close = 0.75;
   const double tolerance = std::max(1.0, static_cast<double>(out.codes.max - out.codes.min) / 4096);
-  for (std::int64_t size = 513; size <= 8193 && interpolated_view::allows(size, in.codes); size = 4 * size - 3) {
+  for (std::int64_t size = 513; size <= longest && interpolated_view::allows(size, in.codes); size = 4 * size - 3) {
     tensor entries(dtype::int16, {size});
     const interpolated_view view = fill_interpolated_table(function, in, out, entries.values<std::int16_t>());
+    if (size < longest && usual_error(view, function, in, out) > close) continue;
     if (worst_error(view, function, in, out) <= tolerance) return entries;
   }
   return std::nullopt;
@@ -24763,8 +25386,9 @@ namespace ops {
 template <class Lazy>
 struct definition<table, Lazy> : table {
   static constexpr trait traits = trait::elementwise;
-  using signatures = forms<signature<float>, signature<qint<8>, any_quantized>, signature<quint<8>, any_quantized>,
-                           signature<qint<16>, any_quantized>, signature<quint<16>, any_quantized>>;
+  using signatures = forms<signature<float>, signature<wide_real>, signature<qint<8>, any_quantized>,
+                           signature<quint<8>, any_quantized>, signature<qint<16>, any_quantized>,
+                           signature<quint<16>, any_quantized>>;
   static constexpr quantize_rule rule = quantize_rule::custom;
 
   bool permute(layout_context&) const { return true; }
@@ -24794,8 +25418,10 @@ struct definition<table, Lazy> : table {
     }
   }
 
-  step prepare(float_form auto, plan_context& context) const {
-    const auto body = context.plan_body(0, {{dtype::float32, context.input(0).extents}});
+  /// Floats and wide numbers go through the body.
+  template <element_type T>
+  step prepare(signature<T>, plan_context& context) const {
+    const auto body = context.plan_body(0, {{dtype_of<T>, context.input(0).extents}});
     detail::require(body && body->outputs().size() == 1 && body->outputs()[0].bytes() == context.output(0).bytes(),
                     "the body is not a pointwise function");
     return [body, memory = context.reserve<std::byte>(body->memory_bytes())](const frame& run) {
@@ -27024,7 +27650,8 @@ namespace requant::detail {
 
 /// What elements of type `T` are summed or multiplied in.
 template <class T>
-using total_of = std::conditional_t<std::floating_point<T>, double, std::int64_t>;
+using total_of =
+    std::conditional_t<std::floating_point<T>, double, std::conditional_t<std::same_as<T, wide_real>, T, std::int64_t>>;
 
 /// Plain integers wrap, which in C++ only unsigned ones may.
 template <class T>
@@ -27118,7 +27745,7 @@ namespace detail {
 
 template <class Operator>
 struct accumulator : Operator {
-  using signatures = forms<signature<float>, signature<std::int64_t>, signature<centered>>;
+  using signatures = forms<signature<float>, signature<std::int64_t>, signature<centered>, signature<wide_real>>;
   static constexpr quantize_rule rule = quantize_rule::rescale;
 
   bool permute(layout_context& context) const {
@@ -27356,8 +27983,9 @@ step prepare_positions(axis_split around, bool largest, bool prefers_last) {
 
 template <class Operator, bool Largest>
 struct arg_extremum : Operator {
-  using signatures = forms<signature<float, std::int64_t>, signature<std::int64_t>,
-                           signature<std::uint64_t, std::int64_t>, signature<centered, std::int64_t>>;
+  using signatures =
+      forms<signature<float, std::int64_t>, signature<std::int64_t>, signature<std::uint64_t, std::int64_t>,
+            signature<centered, std::int64_t>, signature<wide_real, std::int64_t>>;
   static constexpr quantize_rule rule = quantize_rule::index;
 
   bool permute(layout_context& context) {
@@ -27376,8 +28004,8 @@ struct arg_extremum : Operator {
 
   template <class T>
   step prepare(signature<T, std::int64_t>, plan_context& context) const {
-    return prepare_positions<element_of<T>>(split_operand(context.input(0), this->axis), Largest,
-                                            this->select_last_index);
+    return prepare_positions<element_of<ranked_as<T>>>(split_operand(context.input(0), this->axis), Largest,
+                                                       this->select_last_index);
   }
 };
 
@@ -27427,7 +28055,7 @@ struct definition<hardmax, Lazy> : hardmax {
 template <class Lazy>
 struct definition<top_k, Lazy> : top_k {
   using signatures = forms<signature<float>, signature<double>, signature<std::int64_t>, signature<std::uint64_t>,
-                           signature<centered>>;
+                           signature<centered>, signature<wide_real>>;
   static constexpr quantize_rule rule = quantize_rule::pass_through;
 
   bool permute(layout_context& context) {
@@ -27656,7 +28284,7 @@ namespace detail {
 template <class Operator, bool IsMean>
 struct summation : reducer<Operator> {
   using signatures = forms<signature<float>, signature<std::int64_t>, signature<quint<8>, centered>,
-                           signature<qint<8>, centered>, signature<centered>>;
+                           signature<qint<8>, centered>, signature<centered>, signature<wide_real>>;
   static constexpr quantize_rule rule = quantize_rule::rescale;
 
   template <class T>
@@ -27701,7 +28329,7 @@ struct summation : reducer<Operator> {
 /// The sum of |x|^Power, or its root.
 template <class Operator, int Power, bool TakesRoot>
 struct power_sum : reducer<Operator> {
-  using signatures = forms<signature<float>, signature<std::int64_t>, signature<centered>>;
+  using signatures = forms<signature<float>, signature<std::int64_t>, signature<centered>, signature<wide_real>>;
   static constexpr quantize_rule rule = quantize_rule::rescale;
 
   template <class T>
@@ -27730,7 +28358,7 @@ struct power_sum : reducer<Operator> {
     } else if constexpr (std::integral<T>) {
       return [](std::int64_t sum) { return integer_root(static_cast<std::uint64_t>(sum)); };
     } else {
-      return [](double sum) { return static_cast<T>(std::sqrt(sum)); };
+      return [](total_of<T> sum) { return static_cast<T>(math::sqrt(sum)); };
     }
   }
 };
@@ -27738,7 +28366,7 @@ struct power_sum : reducer<Operator> {
 template <class Operator, bool Largest>
 struct extremum : reducer<Operator> {
   using signatures = forms<signature<float>, signature<std::int64_t>, signature<std::uint64_t>, signature<quint<8>>,
-                           signature<qint<8>>, signature<centered>>;
+                           signature<qint<8>>, signature<centered>, signature<wide_real>>;
   static constexpr quantize_rule rule = quantize_rule::pass_through;
 
   /// The largest of nothing is the lowest value of the stored type, which a form no longer knows.
@@ -27754,7 +28382,7 @@ struct extremum : reducer<Operator> {
   template <class T>
   step prepare(signature<T>, plan_context& context) const {
     require(context.input(0).quantized == context.output(0).quantized, "the output must keep the input's codes");
-    using element = element_of<T>;
+    using element = element_of<ranked_as<T>>;
     return reduce_step<element, element>(
         *this, context, fold{choosing<element, Largest>{}, convert_to<element>{}, convert_to<element>{}});
   }
@@ -27787,7 +28415,7 @@ struct definition<reduce_min, Lazy> : detail::extremum<reduce_min, false> {};
 
 template <class Lazy>
 struct definition<reduce_prod, Lazy> : detail::reducer<reduce_prod> {
-  using signatures = forms<signature<float>, signature<std::int64_t>, signature<centered>>;
+  using signatures = forms<signature<float>, signature<std::int64_t>, signature<centered>, signature<wide_real>>;
   static constexpr quantize_rule rule = quantize_rule::rescale;
 
   template <class T>
@@ -27891,6 +28519,108 @@ struct definition<mel_weight_matrix, Lazy> : mel_weight_matrix, detail::planned_
 };
 
 }  // namespace requant::ops
+
+// ---- requant/ops/signal/noise.hpp ----
+// Random numbers that follow from a seed and a shape alone, and so are drawn when a graph is planned.
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstdint>
+#include <numbers>
+#include <utility>
+
+namespace requant {
+namespace detail {
+
+/// The same numbers on every machine. The generator and the logarithm are integer arithmetic, and the rest is products,
+/// quotients and roots, which are correctly rounded and which no compiler can fuse.
+class noise_source {
+ public:
+  explicit noise_source(std::uint64_t seed) noexcept : state_(seed) {}
+
+  /// A multiple of 2^-24 in [0, 1).
+  float uniform() noexcept { return static_cast<float>(next() >> 40) * 0x1p-24F; }
+
+  /// By the polar method: u sqrt(-2 ln(s) / s), for a point (u, v) in the unit circle and s = u^2 + v^2.
+  float normal() noexcept {
+    constexpr std::int64_t radius = std::int64_t{1} << 31;
+    for (;;) {
+      const std::uint64_t bits = next();
+      const std::int64_t u = static_cast<std::int64_t>(bits >> 32) - radius;
+      const std::int64_t v = static_cast<std::int64_t>(bits & UINT32_MAX) - radius;
+      const std::uint64_t s = static_cast<std::uint64_t>(u * u) + static_cast<std::uint64_t>(v * v);
+      if (s == 0 || s >= std::uint64_t{1} << 62) continue;
+      const double square = 2 * natural(62 * one - fixed_log2(s)) / static_cast<double>(s);
+      return static_cast<float>(static_cast<double>(u) * std::sqrt(square));
+    }
+  }
+
+  /// -ln(-ln(u)), for a uniform u.
+  float gumbel() noexcept {
+    constexpr std::int64_t log2_of_ln2 = -567758570;                // times `one`
+    const std::int64_t inner = 64 * one - fixed_log2(next() | 1U);  // -log2(u), which is at least one unit
+    const std::int64_t outer = fixed_log2(static_cast<std::uint64_t>(inner)) - fraction_bits * one + log2_of_ln2;
+    return static_cast<float>(natural(-outer));
+  }
+
+ private:
+  static constexpr int fraction_bits = 30;
+  static constexpr std::int64_t one = std::int64_t{1} << fraction_bits;
+
+  /// SplitMix64
+  std::uint64_t next() noexcept {
+    std::uint64_t mixed = state_ += 0x9E3779B97F4A7C15;
+    mixed = (mixed ^ (mixed >> 30)) * 0xBF58476D1CE4E5B9;
+    mixed = (mixed ^ (mixed >> 27)) * 0x94D049BB133111EB;
+    return mixed ^ (mixed >> 31);
+  }
+
+  /// log2(x) * `one` for x > 0, never rounded up. Each squaring of the mantissa gives one more bit.
+  static std::int64_t fixed_log2(std::uint64_t x) noexcept {
+    const int zeros = std::countl_zero(x);
+    std::uint64_t mantissa = (x << zeros) >> 32;  // in [1, 2), times 2^31
+    std::int64_t result = 63 - zeros;
+    for (int bit = 0; bit < fraction_bits; ++bit) {
+      mantissa = (mantissa * mantissa) >> 31;
+      const std::uint64_t carry = mantissa >> 32;
+      mantissa >>= carry;
+      result = 2 * result + static_cast<std::int64_t>(carry);
+    }
+    return result;
+  }
+
+  /// The natural logarithm for one that `fixed_log2` gives.
+  static double natural(std::int64_t binary) noexcept {
+    constexpr double unit = std::numbers::ln2 / static_cast<double>(one);
+    return static_cast<double>(binary) * unit;
+  }
+
+  std::uint64_t state_;
+};
+
+}  // namespace detail
+
+namespace ops {
+
+template <class Lazy>
+struct definition<noise, Lazy> : noise, detail::planned_only {
+  static constexpr quantize_rule rule = quantize_rule::none;
+
+  void infer(shape_context& context) const {
+    detail::require_one_of("distribution", distribution, {"uniform", "normal", "gumbel"});
+    auto draw = &detail::noise_source::uniform;
+    if (distribution == "normal") draw = &detail::noise_source::normal;
+    if (distribution == "gumbel") draw = &detail::noise_source::gumbel;
+    detail::noise_source source(std::bit_cast<std::uint32_t>(seed));
+    tensor numbers(dtype::float32, context.integers(0));
+    std::ranges::generate(numbers.values<float>(), [&] { return (source.*draw)(); });
+    context.set_constant(0, std::move(numbers));
+  }
+};
+
+}  // namespace ops
+}  // namespace requant
 
 // ---- requant/ops/signal/definitions.hpp ----
 // The definitions of the operators that family.hpp declares.
@@ -31127,7 +31857,8 @@ REQUANT_LAZY class node_planner final : public plan_context {
     const work_meter meter;
     named([&] {
       for (const auto& setting : node_.attributes) {
-        require(entry_.has_attribute(setting.first), "attribute '", setting.first, "' is not supported");
+        require(entry_.has_attribute(setting.first) || setting.first == same_bits_mark, "attribute '", setting.first,
+                "' is not supported");
       }
       entry_.infer(node_.attributes, *this);
       for (std::size_t i = 0; i < outputs_.size(); ++i) {
@@ -31148,6 +31879,7 @@ REQUANT_LAZY class node_planner final : public plan_context {
       const operator_form& form = choose_form();
       check_quantized_outputs(form.output);
       stage_operands(form);
+      if (form.input.type == dtype::wide) require_wide_operands();
       planned_.run = form.prepare(node_.attributes, *this);
     });
   }
@@ -31197,7 +31929,9 @@ REQUANT_LAZY class node_planner final : public plan_context {
   std::size_t output_count() const noexcept override { return outputs_.size(); }
   bool has_input(std::size_t index) const noexcept override { return node_.has_input(index); }
   bool has_output(std::size_t index) const noexcept override { return node_.has_output(index); }
-  isa instruction_set() const noexcept override { return settings_.instruction_set; }
+  isa instruction_set() const noexcept override {
+    return node_.attributes.contains(same_bits_mark) ? isa::scalar : settings_.instruction_set;
+  }
   arithmetic_kind arithmetic() const noexcept override { return model_->arithmetic; }
   std::size_t threads() const noexcept override { return settings_.threads; }
 
@@ -31312,6 +32046,13 @@ REQUANT_LAZY class node_planner final : public plan_context {
     }
   }
 
+  /// A wide form reads no other real numbers.
+  REQUANT_LAZY void require_wide_operands() const {
+    for (std::size_t i = 0; i < inputs_.size(); ++i) {
+      require(!inputs_[i] || (!inputs_[i]->quantized && !is_floating(inputs_[i]->type)), "input ", i, " is not wide");
+    }
+  }
+
   /// How a form whose signature has `wanted` needs to see `subject`, if not as it is stored.
   REQUANT_LAZY static std::optional<staging> staging_for(const type_pattern& wanted, const operand& subject,
                                                          bool widens_booleans) {
@@ -31324,7 +32065,7 @@ REQUANT_LAZY class node_planner final : public plan_context {
     }
     const bool stays = wanted.matches != type_pattern::kind::plain || subject.quantized ||
                        subject.type == wanted.type || (subject.type == dtype::boolean && !widens_booleans);
-    if (stays || wanted.type != (is_floating(subject.type) ? dtype::float32 : dtype::int64)) return std::nullopt;
+    if (stays || wanted.type != widest_of_kind(subject.type)) return std::nullopt;
     return staging{.seen = wanted.type};
   }
 

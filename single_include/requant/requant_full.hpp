@@ -202,6 +202,173 @@ concept small_float_type = detail::is_small_float<T>;
 
 }  // namespace requant
 
+// ---- requant/core/wide_real.hpp ----
+// Numbers that need no calibrated range, for the terms that 16 bits cannot hold.
+
+#include <algorithm>
+#include <bit>
+#include <compare>
+#include <concepts>
+#include <cstdint>
+#include <limits>
+#include <type_traits>
+#include <utility>
+
+namespace requant {
+
+/// A 32-bit integer with a sign and a shift of its own. All its arithmetic and conversions take integer instructions
+/// only, so they need no floating-point unit and give the same bits everywhere. Results are rounded to the nearest, and
+/// saturate. There is no NaN: it becomes 0, as 0 / 0 does.
+///
+/// It is stored as one int64, which is 0 for zero and has the order of the numbers.
+class wide_real {
+ public:
+  /// The number magnitude * 2^exponent. Unless it is 0, the magnitude is in [2^31, 2^32).
+  struct parts {
+    bool is_negative = false;
+    std::uint64_t magnitude = 0;
+    int exponent = 0;
+  };
+
+  static constexpr int greatest_exponent = 4095;
+
+  constexpr wide_real() noexcept = default;
+
+  // NOLINTBEGIN(google-explicit-constructor): it takes part in arithmetic as the built-in numbers do
+  template <std::integral Integer>
+  constexpr wide_real(Integer number) noexcept : wide_real(scaled(number, 0)) {}
+
+  template <std::floating_point Float>
+  constexpr wide_real(Float number) noexcept : wide_real(from_bits<Float>(std::bit_cast<bits_of<Float>>(number))) {}
+  // NOLINTEND(google-explicit-constructor)
+
+  /// number * 2^exponent
+  template <std::integral Integer>
+  static constexpr wide_real scaled(Integer number, int exponent) noexcept {
+    const bool is_negative = std::cmp_less(+number, 0);
+    const auto bits = static_cast<std::uint64_t>(number);
+    return of({is_negative, is_negative ? 0 - bits : bits, exponent});
+  }
+
+  /// The nearest to `exact`, whose magnitude may have any number of bits.
+  static constexpr wide_real of(parts exact) noexcept {
+    if (exact.magnitude == 0) return {};
+    const int spare = std::countl_zero(exact.magnitude);
+    const std::uint64_t rounded = (((exact.magnitude << spare) >> 31) + 1) >> 1;
+    const int exponent = exact.exponent + 32 - spare;
+    if (exponent <= -greatest_exponent) return {};
+    // The leading bit adds one to the exponent's field, and a carry out of the rounding one more.
+    const auto code = (std::int64_t{exponent + greatest_exponent - 1} << 31) + static_cast<std::int64_t>(rounded);
+    wide_real result;
+    result.code_ = exact.is_negative ? -std::min(code, greatest_code) : std::min(code, greatest_code);
+    return result;
+  }
+
+  /// It becomes an infinite float, and stands for one.
+  static constexpr wide_real greatest() noexcept { return scaled(1, 2 * greatest_exponent); }
+
+  constexpr parts split() const noexcept {
+    if (code_ == 0) return {};
+    const std::int64_t held = std::clamp(code_, -greatest_code, greatest_code);
+    const std::int64_t size = held < 0 ? -held : held;
+    return {held < 0, static_cast<std::uint64_t>(leading_bit | (size & (leading_bit - 1))),
+            static_cast<int>(size >> 31) - greatest_exponent};
+  }
+
+  /// Towards zero, and saturating.
+  template <std::integral Integer>
+  explicit constexpr operator Integer() const noexcept {
+    using limits = std::numeric_limits<Integer>;
+    const auto [is_negative, magnitude, exponent] = split();
+    if (exponent <= -32) return 0;
+    if (exponent + 32 > limits::digits && magnitude != 0) return is_negative ? limits::min() : limits::max();
+    const std::uint64_t whole = exponent < 0 ? magnitude >> -exponent : magnitude << exponent;
+    if (is_negative && !limits::is_signed) return 0;
+    return static_cast<Integer>(is_negative ? 0 - whole : whole);
+  }
+
+  template <std::floating_point Float>
+  explicit constexpr operator Float() const noexcept {
+    constexpr int fraction_bits = std::numeric_limits<Float>::digits - 1;
+    constexpr int bias = std::numeric_limits<Float>::max_exponent - 1;
+    const auto [is_negative, magnitude, exponent] = split();
+    const int field = exponent + 31 + bias;
+    const int dropped = 63 - fraction_bits + std::max(1 - field, 0);
+    std::uint64_t bits = 0;
+    if (magnitude != 0 && field > 2 * bias) {
+      bits = std::uint64_t{2 * bias + 1} << fraction_bits;
+    } else if (magnitude != 0 && dropped <= 64) {
+      const std::uint64_t rounded = (((magnitude << 32) >> (dropped - 1)) + 1) >> 1;
+      bits = (static_cast<std::uint64_t>(std::max(field - 1, 0)) << fraction_bits) + rounded;
+    }
+    const std::uint64_t sign = std::uint64_t{is_negative} << (8 * sizeof(Float) - 1);
+    return std::bit_cast<Float>(static_cast<bits_of<Float>>(bits | sign));
+  }
+
+  friend constexpr bool operator==(wide_real a, wide_real b) noexcept { return a.code_ == b.code_; }
+  friend constexpr std::strong_ordering operator<=>(wide_real a, wide_real b) noexcept { return a.code_ <=> b.code_; }
+
+  friend constexpr wide_real operator-(wide_real x) noexcept {
+    x.code_ = -std::max(x.code_, -greatest_code);
+    return x;
+  }
+
+  friend constexpr wide_real operator+(wide_real a, wide_real b) noexcept {
+    if (a.code_ == 0 || b.code_ == 0) return a.code_ == 0 ? b : a;
+    parts large = a.split();
+    parts small = b.split();
+    if (large.exponent < small.exponent) std::swap(large, small);
+    constexpr int guard_bits = 30;
+    const auto aligned = [&](const parts& term) {
+      const int behind = std::min(large.exponent - term.exponent, 63);
+      const auto size = static_cast<std::int64_t>((term.magnitude << guard_bits) >> behind);
+      return term.is_negative ? -size : size;
+    };
+    return scaled(aligned(large) + aligned(small), large.exponent - guard_bits);
+  }
+
+  friend constexpr wide_real operator-(wide_real a, wide_real b) noexcept { return a + -b; }
+
+  friend constexpr wide_real operator*(wide_real a, wide_real b) noexcept {
+    const parts x = a.split();
+    const parts y = b.split();
+    return of({x.is_negative != y.is_negative, x.magnitude * y.magnitude, x.exponent + y.exponent});
+  }
+
+  friend constexpr wide_real operator/(wide_real a, wide_real b) noexcept {
+    const parts x = a.split();
+    const parts y = b.split();
+    if (x.magnitude == 0) return {};
+    if (y.magnitude == 0) return x.is_negative ? -greatest() : greatest();
+    const std::uint64_t dividend = x.magnitude << 32;
+    const std::uint64_t next_bit = 2 * (dividend % y.magnitude) >= y.magnitude ? 1 : 0;
+    return of({x.is_negative != y.is_negative, dividend / y.magnitude * 2 + next_bit, x.exponent - y.exponent - 33});
+  }
+
+ private:
+  static constexpr std::int64_t leading_bit = std::int64_t{1} << 31;
+  static constexpr std::int64_t greatest_code = std::int64_t{2 * greatest_exponent} << 31;
+
+  template <class Float>
+  using bits_of = std::conditional_t<sizeof(Float) == sizeof(std::uint32_t), std::uint32_t, std::uint64_t>;
+
+  template <class Float>
+  static constexpr wide_real from_bits(std::uint64_t bits) noexcept {
+    constexpr int fraction_bits = std::numeric_limits<Float>::digits - 1;
+    constexpr int bias = std::numeric_limits<Float>::max_exponent - 1;
+    constexpr std::uint64_t implied_bit = std::uint64_t{1} << fraction_bits;
+    const bool is_negative = (bits >> (8 * sizeof(Float) - 1)) != 0;
+    const int field = static_cast<int>(bits >> fraction_bits) & (2 * bias + 1);
+    const std::uint64_t fraction = bits & (implied_bit - 1);
+    if (field > 2 * bias) return of({is_negative, fraction == 0 ? 1U : 0U, 2 * greatest_exponent});
+    return of({is_negative, field == 0 ? fraction : fraction | implied_bit, std::max(field, 1) - bias - fraction_bits});
+  }
+
+  std::int64_t code_ = 0;
+};
+
+}  // namespace requant
+
 // ---- requant/core/dtype.hpp ----
 // Element types known at run time, and their C++ counterparts.
 
@@ -231,6 +398,7 @@ enum class dtype : std::uint8_t {
   int64 = 10,
   uint64 = 11,
   boolean = 12,
+  wide = 13,  ///< `wide_real`, which only the inside of a quantized model has
 };
 
 #pragma GCC diagnostic pop
@@ -239,7 +407,7 @@ namespace detail {
 
 inline constexpr auto dtype_names =
     std::to_array<std::string_view>({"float32", "float64", "float16", "bfloat16", "int8", "uint8", "int16", "uint16",
-                                     "int32", "uint32", "int64", "uint64", "bool"});
+                                     "int32", "uint32", "int64", "uint64", "bool", "wide"});
 
 /// Calls `action(std::type_identity<T>{})` with the C++ type of `type`.
 template <class Action>
@@ -257,6 +425,7 @@ constexpr decltype(auto) visit_dtype(dtype type, Action&& action) {
     case dtype::uint32: return action(std::type_identity<std::uint32_t>{});
     case dtype::int64: return action(std::type_identity<std::int64_t>{});
     case dtype::uint64: return action(std::type_identity<std::uint64_t>{});
+    case dtype::wide: return action(std::type_identity<wide_real>{});
     case dtype::boolean: break;
   }
   return action(std::type_identity<bool>{});
@@ -607,8 +776,10 @@ constexpr std::string_view to_string(arithmetic_kind kind) noexcept {
 // ---- requant/core/fixed_point.hpp ----
 // Real factors as an integer and a shift, and the integer helpers that kernels share.
 
+#include <array>
 #include <bit>
 #include <concepts>
+#include <cstddef>
 #include <cstdint>
 
 namespace requant {
@@ -621,10 +792,11 @@ constexpr std::int64_t round_half_even(double value) noexcept {
   if (value <= -static_cast<double>(limit)) return -limit;
   const auto whole = static_cast<std::int64_t>(value);
   const double fraction = value - static_cast<double>(whole);
-  const bool is_odd = (whole & 1) != 0;
-  if (fraction > 0.5 || (fraction == 0.5 && is_odd)) return whole + 1;
-  if (fraction < -0.5 || (fraction == -0.5 && is_odd)) return whole - 1;
-  return whole;
+  // No branch, since it would go either way by chance. The number just below a half makes an odd one round its ties
+  // away.
+  constexpr std::array<double, 2> greatest_kept{0.5, 0x1.fffffffffffffp-2};
+  const double kept = greatest_kept[static_cast<std::size_t>(whole & 1)];
+  return whole + static_cast<int>(fraction > kept) - static_cast<int>(fraction < -kept);
 }
 
 /// floor(log2 |value|) of a normal double.
@@ -3198,6 +3370,11 @@ class integer_view {
     return static_cast<const std::int64_t*>(data_)[i];
   }
 
+  /// Null unless the integers are int8.
+  const std::int8_t* signed_bytes() const noexcept {
+    return type_ == dtype::int8 ? static_cast<const std::int8_t*>(data_) : nullptr;
+  }
+
  private:
   const void* data_ = nullptr;
   dtype type_ = dtype::int8;
@@ -3229,6 +3406,30 @@ constexpr std::int64_t magnitude(code_range values) noexcept { return std::max(-
 /// The two or four weights that one 32-bit word of activations meets.
 using weight_word = std::array<std::int32_t, 4>;
 
+/// The sums of some weights by their sign, and a range that holds them and 0.
+struct weight_totals {
+  std::int64_t positive = 0;
+  std::int64_t negative = 0;
+  code_range range{0, 0};
+
+  /// Each weight must fit `Weight`, and their sums `Sum`. The narrower these are, the better the loop is vectorised.
+  template <class Weight, class Sum, class Row>
+  static weight_totals of(const Row& row, std::size_t terms) noexcept {
+    Sum above = 0;
+    Sum all = 0;
+    Weight least = 0;
+    Weight most = 0;
+    for (std::size_t term = 0; term < terms; ++term) {
+      const Weight weight = row[term];
+      above += std::max<Weight>(weight, 0);
+      all += weight;
+      least = std::min(least, weight);
+      most = std::max(most, weight);
+    }
+    return {above, all - above, {least, most}};
+  }
+};
+
 /// The weights of one output channel, less their zero point.
 class channel_weights {
  public:
@@ -3237,6 +3438,15 @@ class channel_weights {
 
   REQUANT_ALWAYS_INLINE std::int32_t operator[](std::size_t term) const noexcept {
     return static_cast<std::int32_t>(codes_[first_ + term]) - zero_point_;
+  }
+
+  weight_totals totals(std::size_t terms) const noexcept {
+    constexpr std::size_t most_in_int32 = std::size_t{1} << 24;
+    const std::int8_t* bytes = codes_.signed_bytes();
+    if (bytes == nullptr || zero_point_ != 0 || terms > most_in_int32) {
+      return weight_totals::of<std::int32_t, std::int64_t>(*this, terms);
+    }
+    return weight_totals::of<std::int16_t, std::int32_t>(bytes + first_, terms);
   }
 
  private:
@@ -3261,12 +3471,9 @@ struct layer {
 
   /// What a channel's sum starts from in a kernel that multiplies x - origin, and not x - zero point.
   std::int64_t initial_sum(std::size_t channel, std::int64_t origin) const noexcept {
-    std::int64_t total = 0;
-    const channel_weights row = weights_of(channel);
-    for (std::size_t term = 0, terms = origin == input.zero_point ? 0 : shape.terms(); term < terms; ++term) {
-      total += row[term];
-    }
-    return bias[channel] + (origin - input.zero_point) * total;
+    if (origin == input.zero_point) return bias[channel];
+    const weight_totals row = weights_of(channel).totals(shape.terms());
+    return bias[channel] + (origin - input.zero_point) * (row.positive + row.negative);
   }
 };
 
@@ -3281,15 +3488,8 @@ struct layer_bounds {
     const std::size_t terms = source.shape.terms();
     layer_bounds bounds;
     for (std::size_t channel = 0; channel < source.shape.output_channels; ++channel) {
-      const channel_weights row = source.weights_of(channel);
-      std::int64_t positive = 0;
-      std::int64_t negative = 0;
-      for (std::size_t term = 0; term < terms; ++term) {
-        const std::int64_t weight = row[term];
-        positive += std::max<std::int64_t>(weight, 0);
-        negative += std::min<std::int64_t>(weight, 0);
-        bounds.weights = {std::min(bounds.weights.min, weight), std::max(bounds.weights.max, weight)};
-      }
+      const auto [positive, negative, range] = source.weights_of(channel).totals(terms);
+      bounds.weights = {std::min(bounds.weights.min, range.min), std::max(bounds.weights.max, range.max)};
       const code_range reach{positive * x.min + negative * x.max, positive * x.max + negative * x.min};
       const std::int64_t bias = source.bias[channel];
       bounds.products = std::max(bounds.products, magnitude(reach));
@@ -7012,7 +7212,15 @@ struct float_lanes<scalar> {
 
   static float load(const float* source) noexcept { return *source; }
   static void store(float* target, float lane) noexcept { *target = lane; }
-  static float multiply_add(float a, float b, float c) noexcept { return a * b + c; }
+  /// The product is rounded by itself, whether or not the CPU could fuse it with the sum.
+  static float multiply_add(float a, float b, float c) noexcept {
+#if defined(__GNUC__) && !defined(__clang__) && __GNUC__ >= 12
+    const float product = __builtin_assoc_barrier(a * b);
+#else
+    const float product = a * b;
+#endif
+    return product + c;
+  }
 
   static float clamp(float x, float low, float high) noexcept {
     const float raised = x < low ? low : x;
@@ -11417,6 +11625,10 @@ std::vector<std::string> operator_names() {
 
 namespace detail {
 
+/// An attribute that any node may have. Its floats then go through the scalar kernels, whose sums have one order on
+/// every CPU.
+inline constexpr std::string_view same_bits_mark = "same_bits";
+
 /// How a message refers to a node.
 REQUANT_LAZY std::string describe(const node& subject) { return text("node '", subject.name, "' (", subject.op, ")"); }
 
@@ -11703,7 +11915,7 @@ constexpr To convert_element(From value) noexcept {
   }
 }
 
-/// Applies `convert_element` to `count` elements. Between integer types it runs no floating-point instruction.
+/// Applies `convert_element` to `count` elements. Between integer and wide types it runs no floating-point instruction.
 REQUANT_API void convert_elements(dtype from, const std::byte* source, dtype to, std::byte* target,
                                   std::size_t count) noexcept;
 
@@ -12152,6 +12364,7 @@ struct centered {};
 /// The types of an operator's input 0 and output 0: one of the three above, a `qint` or `quint` of 8 or 16 bits for
 /// codes in that storage, or an element type. `float` also serves the other floating-point types, and `std::int64_t`
 /// the other plain integers and booleans: the planner converts all such inputs and, where `Out` says so, outputs.
+/// An operator with a form for `wide_real` may be left unrounded by the quantizer.
 template <class In, class Out = In>
 struct signature {
   using input = In;
@@ -12160,6 +12373,9 @@ struct signature {
 
 template <class Signature>
 concept float_form = std::same_as<typename Signature::input, float>;
+
+template <class Signature>
+concept wide_form = std::same_as<typename Signature::input, wide_real>;
 
 template <class Signature>
 concept integer_form = std::integral<typename Signature::input>;
@@ -12391,7 +12607,8 @@ struct cast {
   void fields(auto& visit) { visit("to", to); }
 };
 
-/// Floats to codes: clamp(round(x / scale) + zero_point), ties to even. Plain integers go by way of a multiplier.
+/// Floats or wide numbers to codes: clamp(round(x / scale) + zero_point), ties to even. Plain integers go by way of a
+/// multiplier.
 struct quantize {
   static constexpr std::string_view name = "Quantize";
 
@@ -12401,7 +12618,7 @@ struct quantize {
   void fields(auto& visit) { visit("calibrated_range", calibrated_range); }
 };
 
-/// Codes to floats, of the dtype numbered `to`: (code - zero_point) * scale.
+/// Codes to floats or wide numbers, of the dtype numbered `to`: (code - zero_point) * scale.
 struct dequantize {
   static constexpr std::string_view name = "Dequantize";
 
@@ -14500,6 +14717,7 @@ using reduction_family =
 // ---- requant/ops/signal/family.hpp ----
 // Signal processing.
 
+#include <string>
 #include <string_view>
 
 namespace requant::ops {
@@ -14528,7 +14746,20 @@ struct mel_weight_matrix {
   static constexpr std::string_view name = "MelWeightMatrix";
 };
 
-using signal_family = family<dft_matrix, mel_weight_matrix>;
+/// Random floats in the shape that input 0 lists. Element i follows from the seed and i alone, in every run.
+struct noise {
+  static constexpr std::string_view name = "Noise";
+
+  std::string distribution = "uniform";  ///< on [0, 1); or the standard "normal" or "gumbel"
+  float seed = 0;
+
+  void fields(auto& visit) {
+    visit("distribution", distribution);
+    visit("seed", seed);
+  }
+};
+
+using signal_family = family<dft_matrix, mel_weight_matrix, noise>;
 
 }  // namespace requant::ops
 
@@ -14963,6 +15194,12 @@ class interpreter {
 namespace requant {
 namespace detail {
 
+/// The type whose form also serves `type`, by conversion.
+constexpr dtype widest_of_kind(dtype type) noexcept {
+  if (type == dtype::wide) return type;
+  return is_floating(type) ? dtype::float32 : dtype::int64;
+}
+
 /// One side of a signature, at run time.
 struct type_pattern {
   enum class kind : std::uint8_t { any, any_quantized, centered, quantized, plain };
@@ -14979,8 +15216,7 @@ struct type_pattern {
       case kind::quantized: return subject.quantized && subject.type == type;
       case kind::plain: break;
     }
-    const dtype widest = is_floating(subject.type) ? dtype::float32 : dtype::int64;
-    return !subject.quantized && (subject.type == type || (may_convert && type == widest));
+    return !subject.quantized && (subject.type == type || (may_convert && type == widest_of_kind(subject.type)));
   }
 };
 
@@ -15678,6 +15914,8 @@ REQUANT_API void convert_elements(dtype from, const std::byte* source, dtype to,
   if (count == 0) return;
   if (from == to) {
     std::memcpy(target, source, count * size_of(to));
+  } else if (from == dtype::wide || to == dtype::wide) {
+    convert_through<wide_real>(from, source, to, target, count);
   } else if (is_floating(from) || is_floating(to)) {
     convert_through<double>(from, source, to, target, count);
   } else {
@@ -16079,6 +16317,193 @@ REQUANT_API void interpreter::plan_rest() {
 
 }  // namespace requant::detail
 
+// ---- requant/core/wide_math.hpp ----
+// The elementary functions, for floats and for wide numbers alike. The wide ones are right to about 28 bits.
+
+#include <algorithm>
+#include <cmath>
+#include <concepts>
+#include <cstdint>
+#include <numbers>
+#include <utility>
+
+namespace requant::detail::math {
+
+using std::abs, std::ceil, std::floor, std::nearbyint, std::sqrt, std::hypot, std::pow, std::erf;
+using std::acos, std::asin, std::atan, std::cos, std::sin, std::tan;
+using std::acosh, std::asinh, std::atanh, std::cosh, std::sinh, std::tanh;
+using std::exp, std::expm1, std::log, std::log1p;
+
+template <class T>
+concept wide = std::same_as<T, wide_real>;
+
+inline constexpr wide_real ln_2 = std::numbers::ln2;
+inline constexpr wide_real half_pi = std::numbers::pi / 2;
+
+constexpr wide_real times_power_of_two(wide_real x, int exponent) noexcept {
+  wide_real::parts held = x.split();
+  held.exponent += exponent;
+  return wide_real::of(held);
+}
+
+constexpr wide_real half(wide_real x) noexcept { return times_power_of_two(x, -1); }
+
+constexpr wide_real with_sign_of(wide_real sign, wide_real size) noexcept { return sign < 0 ? -size : size; }
+
+constexpr wide_real abs(wide auto x) noexcept { return with_sign_of(x, x); }
+
+constexpr wide_real floor(wide auto x) noexcept {
+  if (x.split().exponent >= 0) return x;
+  const wide_real whole = static_cast<std::int64_t>(x);
+  return whole > x ? whole - 1 : whole;
+}
+
+constexpr wide_real ceil(wide auto x) noexcept { return -floor(-x); }
+
+/// Ties go to the even neighbour.
+constexpr wide_real nearbyint(wide auto x) noexcept {
+  const auto [is_negative, magnitude, exponent] = x.split();
+  if (exponent >= 0) return x;
+  if (exponent < -32) return 0;
+  const std::uint64_t is_odd = (magnitude >> -exponent) & 1;
+  const std::uint64_t under_half = (std::uint64_t{1} << (-exponent - 1)) - 1;
+  return wide_real::of({is_negative, (magnitude + under_half + is_odd) >> -exponent, 0});
+}
+
+/// Of a negative number, 0.
+constexpr wide_real sqrt(wide auto x) noexcept {
+  const auto [is_negative, magnitude, exponent] = x.split();
+  if (is_negative) return 0;
+  const int shift = 32 - (exponent & 1);
+  return wide_real::scaled(integer_root(magnitude << shift), (exponent - shift) / 2);
+}
+
+constexpr wide_real hypot(wide auto a, wide auto b) noexcept { return sqrt(a * a + b * b); }
+
+/// 1 + x r(1) (1 + x r(2) (1 + ...)) for |x| < 1, in fixed point. `ratio(n)` gives r(n) as a fraction.
+template <int Terms>
+constexpr wide_real nested_series(wide_real x, auto ratio) noexcept {
+  constexpr int fraction_bits = 30;
+  const auto step = static_cast<std::int64_t>(times_power_of_two(x, fraction_bits + 1));
+  std::int64_t sum = std::int64_t{1} << fraction_bits;
+  for (int term = Terms; term > 0; --term) {
+    const auto [above, below] = ratio(term);
+    sum = (std::int64_t{1} << fraction_bits) + ((step * sum) >> (fraction_bits + 1)) * above / below;
+  }
+  return wide_real::scaled(sum, -fraction_bits);
+}
+
+/// (e^x - 1) / x, for |x| <= 1/2.
+constexpr wide_real exp_quotient(wide_real x) noexcept {
+  return nested_series<9>(x, [](int term) { return std::pair(1, term + 1); });
+}
+
+/// atanh(x) / x, for a `square` of x^2 up to 1/25; and atan(x) / x for one of -x^2.
+constexpr wide_real atanh_quotient(wide_real square) noexcept {
+  return nested_series<7>(square, [](int term) { return std::pair(2 * term - 1, 2 * term + 1); });
+}
+
+constexpr wide_real exp(wide auto x) noexcept {
+  if (abs(x) > wide_real::greatest_exponent) return x < 0 ? 0 : wide_real::greatest();
+  const wide_real doublings = nearbyint(x * wide_real(std::numbers::log2e));
+  const wide_real rest = x - doublings * ln_2;
+  return times_power_of_two(1 + rest * exp_quotient(rest), static_cast<int>(doublings));
+}
+
+constexpr wide_real expm1(wide auto x) noexcept { return abs(x) < half(1) ? x * exp_quotient(x) : exp(x) - 1; }
+
+/// ln(1 + x), for x from -0.3 to 0.5.
+constexpr wide_real log_near_one(wide_real x) noexcept {
+  const wide_real ratio = x / (x + 2);
+  return 2 * ratio * atanh_quotient(ratio * ratio);
+}
+
+/// Of a number that is not positive, the lowest there is.
+constexpr wide_real log(wide auto x) noexcept {
+  if (x <= 0) return -wide_real::greatest();
+  const int doublings = (x * wide_real(std::numbers::sqrt2)).split().exponent + 31;
+  return doublings * ln_2 + log_near_one(times_power_of_two(x, -doublings) - 1);
+}
+
+constexpr wide_real log1p(wide auto x) noexcept { return 4 * abs(x) < 1 ? log_near_one(x) : log(1 + x); }
+
+/// Under a negative base, the exponent counts as the nearest whole number.
+constexpr wide_real pow(wide auto base, wide auto exponent) noexcept {
+  if (exponent == 2) return base * base;
+  if (base == 0) return exponent < 0 ? wide_real::greatest() : wide_real(exponent == 0);
+  if (base > 0) return exp(exponent * log(base));
+  const wide_real whole = nearbyint(exponent);
+  const wide_real size = exp(whole * log(-base));
+  return floor(half(whole)) == half(whole) ? size : -size;
+}
+
+/// sin(x + quarters * pi / 2). The angle is counted in 2^-64 of a turn, so whole turns wrap away exactly.
+constexpr wide_real sine_after(wide_real x, std::uint64_t quarters) noexcept {
+  constexpr std::uint64_t turns_in_a_radian = 0x28BE'60DB'9391'054AULL;  // 2^64 / (2 pi)
+  const auto [is_negative, magnitude, exponent] = x.split();
+  const auto shifted = [](std::uint64_t number, int shift) -> std::uint64_t {
+    if (shift <= -64 || shift >= 64) return 0;
+    return shift < 0 ? number >> -shift : number << shift;
+  };
+  const std::uint64_t size = shifted(magnitude * (turns_in_a_radian >> 32), exponent + 32) +
+                             shifted(magnitude * (turns_in_a_radian & 0xFFFF'FFFFU), exponent);
+  const std::uint64_t angle = (is_negative ? 0 - size : size) + (quarters << 62);
+  const std::uint64_t quarter = (angle + (std::uint64_t{1} << 61)) >> 62;
+  const wide_real rest = wide_real::scaled(static_cast<std::int64_t>(angle - (quarter << 62)), -62) * half_pi;
+  const int odd = quarter % 2 == 0 ? 1 : -1;
+  const wide_real series =
+      nested_series<6>(-rest * rest, [odd](int term) { return std::pair(1, 2 * term * (2 * term + odd)); });
+  const wide_real result = odd > 0 ? rest * series : series;
+  return quarter < 2 ? result : -result;
+}
+
+constexpr wide_real sin(wide auto x) noexcept { return x.split().exponent < -48 ? x : sine_after(x, 0); }
+constexpr wide_real cos(wide auto x) noexcept { return sine_after(x, 1); }
+constexpr wide_real tan(wide auto x) noexcept { return sin(x) / cos(x); }
+
+/// Halving the angle twice brings it within reach of the series.
+constexpr wide_real atan(wide auto x) noexcept {
+  const bool is_steep = abs(x) > 1;
+  wide_real slope = is_steep ? 1 / x : x;
+  for (int halving = 0; halving < 2; ++halving) {
+    slope = slope / (1 + sqrt(1 + slope * slope));
+  }
+  const wide_real angle = 4 * slope * atanh_quotient(-slope * slope);
+  return is_steep ? with_sign_of(x, half_pi) - angle : angle;
+}
+
+constexpr wide_real asin(wide auto x) noexcept { return atan(x / sqrt((1 - x) * (1 + x))); }
+constexpr wide_real acos(wide auto x) noexcept { return 2 * atan(sqrt((1 - x) / (1 + x))); }
+
+constexpr wide_real sinh(wide auto x) noexcept { return half(expm1(x) - expm1(-x)); }
+constexpr wide_real cosh(wide auto x) noexcept { return half(exp(x) + exp(-x)); }
+
+constexpr wide_real tanh(wide auto x) noexcept {
+  const wide_real fall = expm1(-2 * abs(x));
+  return with_sign_of(x, -fall / (fall + 2));
+}
+
+constexpr wide_real asinh(wide auto x) noexcept {
+  return with_sign_of(x, log1p(abs(x) + x * x / (1 + sqrt(1 + x * x))));
+}
+constexpr wide_real acosh(wide auto x) noexcept { return log1p(x - 1 + sqrt((x - 1) * (x + 1))); }
+constexpr wide_real atanh(wide auto x) noexcept { return half(log1p(x) - log1p(-x)); }
+
+/// 2 / sqrt(pi) e^(-x^2) times the sum of x (2 x^2)^n / (1 3 5 ... (2n + 1)), whose terms do not cancel.
+constexpr wide_real erf(wide auto x) noexcept {
+  const wide_real square = x * x;
+  if (square > 22) return with_sign_of(x, 1);
+  wide_real sum = 0;
+  wide_real term = x;
+  for (int divisor = 3; sum + term != sum; divisor += 2) {
+    sum = sum + term;
+    term = term * 2 * square / divisor;
+  }
+  return std::clamp<wide_real>(wide_real(2 * std::numbers::inv_sqrtpi) * exp(-square) * sum, -1, 1);
+}
+
+}  // namespace requant::detail::math
+
 // ---- requant/kernels/table/section.hpp ----
 // Operators reach kernels through a table of function pointers for each instruction set. It is in sections, so that a
 // header-only program compiles only those that it asks for.
@@ -16433,7 +16858,7 @@ REQUANT_LAZY void quantize_finely(quantize_context& context, std::size_t index) 
 namespace requant::detail {
 
 struct binary_operator {
-  using signatures = forms<signature<any_quantized>, signature<float>, signature<std::int64_t>>;
+  using signatures = forms<signature<any_quantized>, signature<float>, signature<std::int64_t>, signature<wide_real>>;
   static constexpr quantize_rule rule = quantize_rule::custom;
 
   REQUANT_LAZY bool permute(layout_context& context) const {
@@ -16461,8 +16886,8 @@ struct binary_operator {
 };
 
 /// For the operators whose result, if it is to wrap, depends on the signedness of 64-bit integers.
-using ordered_forms =
-    forms<signature<any_quantized>, signature<float>, signature<std::uint64_t>, signature<std::int64_t>>;
+using ordered_forms = forms<signature<any_quantized>, signature<float>, signature<std::uint64_t>,
+                            signature<std::int64_t>, signature<wide_real>>;
 
 /// The step y = function(a, b), on elements as they are stored.
 template <class A, class B = A, class Function>
@@ -16472,6 +16897,13 @@ block_step each_pair(const plan_context& context, Function function) {
       reinterpret_cast<A*>(y)[i] = function(reinterpret_cast<const A*>(a)[i], reinterpret_cast<const B*>(b)[i]);
     }
   });
+}
+
+/// The step y = function(a, b) on wide numbers.
+template <class Function>
+step each_wide_pair(plan_context& context, Function function) {
+  require(context.input(1).type == dtype::wide, "input 1 is ", context.input(1).type, " but input 0 is wide");
+  return context.elementwise(each_pair<wide_real>(context, function));
 }
 
 /// The float step y = clamp(kernel(a, b)).
@@ -16542,12 +16974,16 @@ namespace requant::ops {
 
 template <class Lazy>
 struct definition<hypot, Lazy> : hypot, detail::binary_operator {
-  using signatures = forms<signature<any_quantized>, signature<float>>;
+  using signatures = forms<signature<any_quantized>, signature<float>, signature<wide_real>>;
 
   double apply(double a, double b) const { return std::hypot(a, b); }
 
   step prepare(float_form auto, plan_context& context) const {
     return context.elementwise(detail::each_float_pair(context, &detail::float_binary_kernels::hypotenuse));
+  }
+
+  step prepare(wide_form auto, plan_context& context) const {
+    return detail::each_wide_pair(context, [](wide_real a, wide_real b) { return detail::math::hypot(a, b); });
   }
 
   step prepare(quantized_form auto, plan_context& context) const {
@@ -16651,6 +17087,12 @@ struct definition<pow, Lazy> : pow, detail::binary_operator {
     }));
   }
 
+  step prepare(wide_form auto, plan_context& context) const {
+    read_exponent_as(context, dtype::wide);
+    return detail::each_wide_pair(context,
+                                  [](wide_real base, wide_real exponent) { return detail::math::pow(base, exponent); });
+  }
+
   step prepare(quantized_form auto, plan_context& context) const {
     return detail::each_code_pair(context, detail::code_power(detail::binary_encodings(context)));
   }
@@ -16697,7 +17139,7 @@ REQUANT_LAZY dtype dtype_numbered(std::int64_t number) {
 }
 
 REQUANT_LAZY bool holds_reals(const operand& subject) noexcept {
-  return subject.quantized || is_floating(subject.type);
+  return subject.quantized || is_floating(subject.type) || subject.type == dtype::wide;
 }
 
 /// The type that an operand has, or had before it was quantized.
@@ -16774,6 +17216,10 @@ struct definition<div, Lazy> : div, detail::binary_operator {
     return context.elementwise(detail::each_float_pair(context, &detail::float_binary_kernels::divide));
   }
 
+  step prepare(wide_form auto, plan_context& context) const {
+    return detail::each_wide_pair(context, [](wide_real a, wide_real b) { return a / b; });
+  }
+
   template <std::integral T>
   step prepare(signature<T>, plan_context& context) const {
     return detail::refusing_zero_divisor<T>(detail::each_pair<T>(context, [](T a, T b) {
@@ -16809,6 +17255,11 @@ struct definition<mod, Lazy> : mod, detail::binary_operator {
   T remainder(T a, T b) const {
     const T truncated = b == 0 || detail::is_minus_one(b) ? 0 : a % b;
     return fmod || truncated == 0 || std::cmp_less(truncated, 0) == std::cmp_less(b, 0) ? truncated : truncated + b;
+  }
+
+  wide_real remainder(wide_real a, wide_real b) const {
+    const wide_real quotient = a / b;
+    return a - b * (fmod && quotient < 0 ? detail::math::ceil(quotient) : detail::math::floor(quotient));
   }
 
   double apply(double a, double b) const { return remainder(a, b); }
@@ -16922,6 +17373,12 @@ struct clamped_operator : Operator, binary_operator {
     }));
   }
 
+  step prepare(wide_form auto, plan_context& context) const {
+    return each_wide_pair(context, [low = wide_real(this->min), high = wide_real(this->max)](wide_real a, wide_real b) {
+      return std::clamp(Function{}(a, b), low, high);
+    });
+  }
+
   code_range kept_codes(const plan_context& context) const {
     const encoding y = binary_encodings(context).y;
     return {y.map.quantize(this->min, y.codes), y.map.quantize(this->max, y.codes)};
@@ -16936,7 +17393,7 @@ struct choosing_operator : binary_operator {
   template <class T>
   static T choose(T a, T b) {
     const bool b_wins = Choice == combination::maximum ? a < b : b < a;
-    return b_wins || std::isunordered(b, b) ? b : a;
+    return b_wins || b != b ? b : a;  // NOLINT(misc-redundant-expression)
   }
 
   double apply(double a, double b) const { return choose(a, b); }
@@ -17007,6 +17464,10 @@ struct definition<prelu, Lazy> : prelu, detail::binary_operator {
     return context.elementwise(detail::each_pair<std::int64_t>(context, [](std::int64_t x, std::uint64_t slope) {
       return x < 0 ? static_cast<std::int64_t>(static_cast<std::uint64_t>(x) * slope) : x;
     }));
+  }
+
+  step prepare(wide_form auto, plan_context& context) const {
+    return detail::each_wide_pair(context, [](wide_real x, wide_real slope) { return x < 0 ? x * slope : x; });
   }
 
   step prepare(quantized_form auto, plan_context& context) const {
@@ -17385,7 +17846,8 @@ struct definition<loop, Lazy> : loop {
     }
   }
 
-  /// A state has one quantization, wide enough for its first value and for every later one.
+  /// A state has one quantization, wide enough for its first value and for every later one. At 16 bits it also has
+  /// room for more trips than calibration saw.
   void quantize(quantize_context& context) const {
     const graph& body = detail::only_body(context);
     detail::require(states >= 0 && 2 + state_count() <= body.inputs.size() && state_count() < body.outputs.size(),
@@ -17397,7 +17859,8 @@ struct definition<loop, Lazy> : loop {
       const real_range before = context.range(body.values[body.inputs[2 + i]]);
       const real_range after = context.range(body.values[body.outputs[1 + i]]);
       const scheme wanted = context.activation_scheme();
-      const affine map = wanted.fit({std::min(before.min, after.min), std::max(before.max, after.max)});
+      const float room = wanted.bits > 8 ? 2 : 1;
+      const affine map = wanted.fit({room * std::min(before.min, after.min), room * std::max(before.max, after.max)});
       inputs[2 + i] = outputs[1 + i] = quantization{{map}, wanted.codes()};
       context.convert_input(2 + i, *inputs[2 + i]);
       if (context.current().has_output(i)) context.set_output(i, *inputs[2 + i]);
@@ -17620,7 +18083,7 @@ struct definition<cast, Lazy> : cast {
   step prepare(Signature, plan_context& context) const {
     const dtype target = context.output(0).type;
     if constexpr (quantized_form<Signature>) {
-      detail::require(!is_floating(target), "codes become floats through Dequantize");
+      detail::require(!is_floating(target) && target != dtype::wide, "codes become floats through Dequantize");
       return truncate_codes(multiplier::nearest(context.input(0).map().scale), target);
     } else {
       const dtype source = context.input(0).type;
@@ -17693,6 +18156,7 @@ struct lookup_kernels {
 // ---- requant/ops/conversion/quantize.hpp ----
 // Into codes, between codes and out of them. The scales are those of the values on either side.
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <utility>
@@ -17721,8 +18185,9 @@ namespace ops {
 template <class Lazy>
 struct definition<quantize, Lazy> : quantize {
   static constexpr trait traits = trait::elementwise | trait::quantizes;
-  using signatures = forms<signature<float, qint<8>>, signature<float, quint<8>>, signature<float, qint<16>>,
-                           signature<float, quint<16>>, signature<std::int64_t, centered>>;
+  using signatures =
+      forms<signature<float, qint<8>>, signature<float, quint<8>>, signature<float, qint<16>>,
+            signature<float, quint<16>>, signature<std::int64_t, centered>, signature<wide_real, centered>>;
   static constexpr quantize_rule rule = quantize_rule::none;
 
   bool permute(layout_context&) const { return true; }
@@ -17740,6 +18205,14 @@ struct definition<quantize, Lazy> : quantize {
     return detail::conversion_step(context, context.output(0), convert);
   }
 
+  step prepare(wide_form auto, plan_context& context) const {
+    return [steps_in_one = 1 / wide_real(context.output(0).map().scale)](const frame& run) {
+      std::ranges::transform(run.input<wide_real>(0), run.output<std::int32_t>(0).begin(), [&](wide_real x) {
+        return static_cast<std::int32_t>(detail::math::nearbyint(x * steps_in_one));
+      });
+    };
+  }
+
   step prepare(integer_form auto, plan_context& context) const {
     const multiplier scale = multiplier::nearest(1.0 / context.output(0).map().scale);
     return [scale](const frame& run) {
@@ -17754,14 +18227,23 @@ template <class Lazy>
 struct definition<dequantize, Lazy> : dequantize {
   static constexpr trait traits = trait::elementwise | trait::dequantizes;
   using signatures = forms<signature<qint<8>, float>, signature<quint<8>, float>, signature<qint<16>, float>,
-                           signature<quint<16>, float>, signature<qint<32>, float>, signature<qint<48>, float>>;
+                           signature<quint<16>, float>, signature<qint<32>, float>, signature<qint<48>, float>,
+                           signature<centered, wide_real>>;
   static constexpr quantize_rule rule = quantize_rule::none;
 
   bool permute(layout_context&) const { return true; }
 
   void infer(shape_context& context) const {
-    detail::require(to >= 0 && to <= static_cast<std::int64_t>(dtype::bfloat16), "attribute 'to' names no float type");
-    context.set_output(0, static_cast<dtype>(to), context.input(0).extents);
+    const dtype type = detail::dtype_numbered(to);
+    detail::require(is_floating(type) || type == dtype::wide, "attribute 'to' names no float type");
+    context.set_output(0, type, context.input(0).extents);
+  }
+
+  step prepare(signature<centered, wide_real>, plan_context& context) const {
+    return [scale = wide_real(context.input(0).map().scale)](const frame& run) {
+      std::ranges::transform(run.input<std::int32_t>(0), run.output<wide_real>(0).begin(),
+                             [&](std::int32_t steps) { return steps * scale; });
+    };
   }
 
   step prepare(auto, plan_context& context) const {
@@ -17943,6 +18425,7 @@ constexpr fixed_real zoom_for(fixed_real length) noexcept {
 // From a side of a signature to the type that its loop reads or writes.
 
 #include <cstdint>
+#include <type_traits>
 
 namespace requant::detail {
 
@@ -17963,6 +18446,10 @@ struct pattern_element<Q> {
 
 template <class Pattern>
 using element_of = typename pattern_element<Pattern>::type;
+
+/// Wide numbers have the order of the integers that store them, so what only compares needs no loop of its own.
+template <class Pattern>
+using ranked_as = std::conditional_t<std::is_same_v<Pattern, wide_real>, std::int64_t, Pattern>;
 
 }  // namespace requant::detail
 
@@ -19066,6 +19553,7 @@ struct definition<multibox_transform_loc, Lazy> : detail::detector<multibox_tran
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -19184,7 +19672,7 @@ REQUANT_LAZY bool covers(const quantization& quantized, real_range range) {
 REQUANT_LAZY void quantize_joined(quantize_context& context, const std::vector<std::size_t>& parts) {
   const auto is_quantized = [&](std::size_t index) { return context.input(index).quantized.has_value(); };
   const auto first_quantized = std::ranges::find_if(parts, is_quantized);
-  quantization joined = context.calibrated(0);
+  std::optional<quantization> joined;
   if (first_quantized != parts.end()) {
     const quantization& shared = *context.input(*first_quantized).quantized;
     const auto fits = [&](std::size_t index) {
@@ -19193,10 +19681,11 @@ REQUANT_LAZY void quantize_joined(quantize_context& context, const std::vector<s
     };
     if (shared.is_per_tensor() && std::ranges::all_of(parts, fits)) joined = shared;
   }
+  if (!joined) joined = context.calibrated(0);
   for (const std::size_t index : parts) {
-    context.convert_input(index, joined);
+    context.convert_input(index, *joined);
   }
-  context.set_output(0, joined);
+  context.set_output(0, *joined);
 }
 
 }  // namespace requant::detail
@@ -20990,6 +21479,7 @@ struct scatterer : Operator {
     const auto indexing = self().indexing(context);
     const dtype type = context.output(0).type;
     if (const scatter_reduction how = scatter_reduction_named(this->reduction); how != scatter_reduction::none) {
+      require(type != dtype::wide, "wide numbers cannot be scattered with a reduction");
       const auto with = [&](const auto& reduce) -> step {
         return [indexing, reduce](const frame& run) { reduce(run, indexing); };
       };
@@ -21812,8 +22302,11 @@ REQUANT_LAZY double filter_terms(operand_shapes inputs) noexcept {
 // ---- requant/ops/linear/conv.hpp ----
 // Layers with constant weights: Conv and Linear.
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <numeric>
+#include <span>
 
 namespace requant {
 namespace detail {
@@ -21879,7 +22372,7 @@ struct definition<conv, Lazy> : conv {
 template <class Lazy>
 struct definition<linear, Lazy> : linear {
   static constexpr trait traits = trait::weighted;
-  using signatures = forms<signature<any_quantized>, signature<float>>;
+  using signatures = forms<signature<any_quantized>, signature<float>, signature<wide_real>>;
   static constexpr quantize_rule rule = quantize_rule::weighted;
 
   void infer(shape_context& context) const {
@@ -21894,6 +22387,22 @@ struct definition<linear, Lazy> : linear {
 
   step prepare(auto form, plan_context& context) const {
     return detail::plan_plain_layer(form, context, geometry_of(context), clamp, stated);
+  }
+
+  step prepare(signature<wide_real>, plan_context& context) const {
+    const bool has_wide_bias = !context.has_input(2) || context.input(2).type == dtype::wide;
+    detail::require(context.input(1).type == dtype::wide && has_wide_bias, "the weights and the bias must be wide too");
+    const auto columns = static_cast<std::size_t>(context.input(1).extents.front());
+    const auto depth = static_cast<std::size_t>(context.input(1).extents.back());
+    return [=, low = wide_real(clamp.min), high = wide_real(clamp.max)](const frame& run) {
+      const std::span y = run.output<wide_real>(0);
+      for (std::size_t i = 0; i < y.size(); ++i) {
+        const std::span row = run.input<wide_real>(0).subspan(i / columns * depth, depth);
+        const std::span weights = run.input<wide_real>(1).subspan(i % columns * depth, depth);
+        const wide_real bias = run.input(2).empty() ? 0 : run.input<wide_real>(2)[i % columns];
+        y[i] = std::min(std::max(std::inner_product(row.begin(), row.end(), weights.begin(), bias), low), high);
+      }
+    };
   }
 
   static convolution_shape geometry_of(const plan_context& context) {
@@ -22229,7 +22738,7 @@ namespace ops {
 
 template <class Lazy>
 struct definition<matmul, Lazy> : matmul {
-  using signatures = forms<signature<any_quantized>, signature<float>, signature<std::int64_t>>;
+  using signatures = forms<signature<any_quantized>, signature<float>, signature<std::int64_t>, signature<wide_real>>;
   static constexpr quantize_rule rule = quantize_rule::rescale;
 
   void infer(shape_context& context) const { context.set_output(0, context.input(0).type, batch_of(context).output); }
@@ -22244,8 +22753,11 @@ struct definition<matmul, Lazy> : matmul {
       detail::require(!b.quantized && b.type == context.input(0).type, "input 1 is ", b.type, " but input 0 is not");
       if constexpr (float_form<Signature>) {
         return detail::plan_float_products(context, batch, transpose_b, alpha);
+      } else if constexpr (wide_form<Signature>) {
+        return multiply_one_by_one<wide_real>(batch, alpha);
       } else {
-        return multiply_plain_integers(batch);
+        detail::require(alpha == 1, "attribute 'alpha' must be 1 for plain integers");
+        return multiply_one_by_one<std::uint64_t>(batch, 1);  // modulo 2^64
       }
     }
   }
@@ -22268,21 +22780,22 @@ struct definition<matmul, Lazy> : matmul {
   double terms(operand_shapes inputs) const { return detail::row_terms(inputs); }
 
  private:
-  /// Modulo 2^64.
-  step multiply_plain_integers(const detail::product_batch& batch) const {
-    detail::require(alpha == 1, "attribute 'alpha' must be 1 for plain integers");
+  template <class T>
+  step multiply_one_by_one(const detail::product_batch& batch, T factor) const {
     const std::size_t depth_stride = transpose_b ? 1 : batch.columns;
     const std::size_t column_stride = transpose_b ? batch.depth : 1;
     return [=, pairs = batch.pairs()](const frame& run) {
-      std::uint64_t* y = run.output<std::uint64_t>(0).data();
+      T* y = run.output<T>(0).data();
       for (const detail::product_batch::pair& pair : pairs) {
-        const auto a = run.input<std::uint64_t>(0).subspan(pair.a * batch.rows * batch.depth);
-        const auto b = run.input<std::uint64_t>(1).subspan(pair.b * batch.columns * batch.depth);
-        for (std::size_t i = 0; i < batch.rows * batch.columns; ++i, ++y) {
-          *y = 0;
+        const auto a = run.input<T>(0).subspan(pair.a * batch.rows * batch.depth);
+        const auto b = run.input<T>(1).subspan(pair.b * batch.columns * batch.depth);
+        for (std::size_t i = 0; i < batch.rows * batch.columns; ++i) {
+          T sum = 0;
           for (std::size_t k = 0; k < batch.depth; ++k) {
-            *y += a[i / batch.columns * batch.depth + k] * b[k * depth_stride + i % batch.columns * column_stride];
+            sum =
+                sum + a[i / batch.columns * batch.depth + k] * b[k * depth_stride + i % batch.columns * column_stride];
           }
+          *y++ = sum * factor;
         }
       }
     };
@@ -22708,7 +23221,7 @@ step prepare_comparison(ordering_test test, const plan_context& context) {
 template <ordering_test Test>
 struct comparison : broadcast_operator {
   using signatures = forms<signature<float, bool>, signature<double, bool>, signature<std::int64_t, bool>,
-                           signature<std::uint64_t, bool>, signature<centered, bool>>;
+                           signature<std::uint64_t, bool>, signature<centered, bool>, signature<wide_real, bool>>;
   static constexpr quantize_rule rule = quantize_rule::custom;
 
   void infer(shape_context& context) const {
@@ -22735,7 +23248,7 @@ struct comparison : broadcast_operator {
 
   template <class T>
   step prepare(signature<T, bool>, plan_context& context) const {
-    return prepare_comparison<T>(Test, context);
+    return prepare_comparison<ranked_as<T>>(Test, context);
   }
 
  private:
@@ -23887,6 +24400,60 @@ REQUANT_LAZY void require_broadcasts(const shape_context& context, std::size_t i
 
 }  // namespace requant::detail
 
+// ---- requant/ops/normalisation/wide_rows.hpp ----
+// Softmax and normalisation of wide numbers.
+
+#include <algorithm>
+#include <cstddef>
+#include <span>
+
+namespace requant::detail {
+
+/// `kept` is null, or has a boolean for each score. A row that keeps nothing is uniform.
+REQUANT_LAZY void wide_softmax(std::span<const wide_real> x, const bool* kept, bool gives_logarithm,
+                               std::span<wide_real> y) noexcept {
+  for (std::size_t i = 0; i < x.size(); ++i) {
+    y[i] = kept == nullptr || kept[i] ? x[i] : -wide_real::greatest();
+  }
+  const wide_real peak = std::ranges::max(y);
+  wide_real sum = 0;
+  for (wide_real& score : y) {
+    const wide_real term = math::exp(score - peak);
+    sum = sum + term;
+    score = gives_logarithm ? score - peak : term;
+  }
+  const wide_real shared = gives_logarithm ? math::log(sum) : 1 / sum;
+  for (wide_real& score : y) {
+    score = gives_logarithm ? score - shared : score * shared;
+  }
+}
+
+/// One item. `bias` may be empty.
+REQUANT_LAZY void wide_normalise(const normalisation_shape& geometry, const wide_real* x,
+                                 std::span<const wide_real> scale, std::span<const wide_real> bias,
+                                 wide_real* y) noexcept {
+  for (std::size_t first = 0; first < geometry.channels; first += geometry.group_width()) {
+    const auto for_each_member = [&](const auto& action) {
+      for (std::size_t position = 0; position < geometry.positions; ++position) {
+        for (std::size_t channel = first; channel < first + geometry.group_width(); ++channel) {
+          action(position * geometry.channels + channel, channel);
+        }
+      }
+    };
+    wide_real sum = 0;
+    if (geometry.subtracts_mean) for_each_member([&](std::size_t i, std::size_t) { sum = sum + x[i]; });
+    const wide_real mean = sum / geometry.group_size();
+    wide_real squares = 0;
+    for_each_member([&](std::size_t i, std::size_t) { squares = squares + (x[i] - mean) * (x[i] - mean); });
+    const wide_real gain = 1 / math::sqrt(squares / geometry.group_size() + geometry.epsilon);
+    for_each_member([&](std::size_t i, std::size_t channel) {
+      y[i] = (x[i] - mean) * gain * scale[channel] + (bias.empty() ? 0 : bias[channel]);
+    });
+  }
+}
+
+}  // namespace requant::detail
+
 // ---- requant/ops/normalisation/normalisation.hpp ----
 // LayerNormalization, RMSNormalization and GroupNormalization. Each reads x, a scale and an optional bias.
 
@@ -23943,7 +24510,7 @@ class float_channel_weights {
 /// The base of the three. The definition gives `first_channel_axis(rank)` and `kernel_shape(extents)`.
 template <class Operator>
 struct normalising : Operator {
-  using signatures = forms<signature<float>, signature<any_quantized>>;
+  using signatures = forms<signature<float>, signature<any_quantized>, signature<wide_real>>;
   static constexpr quantize_rule rule = quantize_rule::custom;
 
   void quantize(quantize_context& context) const {
@@ -23976,6 +24543,20 @@ struct normalising : Operator {
           if (!run.output(2).empty()) run.output<float>(2)[item] = found.inverse_deviation;
         }
       });
+    };
+  }
+
+  step prepare(wide_form auto, plan_context& context) const {
+    const normalisation_shape geometry = self().kernel_shape(context.input(0).extents);
+    require(!context.has_output(1) && !context.has_output(2), "the wide form does not give its statistics");
+    const auto constants = [&](std::size_t index) {
+      const std::vector<float> reals = channel_constants(context, index);
+      return std::vector<wide_real>(reals.begin(), reals.end());
+    };
+    return [geometry, scale = constants(1), bias = constants(2)](const frame& run) {
+      for (std::size_t start = 0; start < run.input<wide_real>(0).size(); start += geometry.item_size()) {
+        wide_normalise(geometry, &run.input<wide_real>(0)[start], scale, bias, &run.output<wide_real>(0)[start]);
+      }
     };
   }
 
@@ -24012,8 +24593,8 @@ struct normalising : Operator {
       if (index == 2 && !context.has_input(index)) continue;
       const std::string_view role = index == 1 ? "scale" : "bias";
       require_broadcasts(context, index, role);
-      require(x.quantized || is_floating(context.input(index).type), role, ": expected floats but found ",
-              context.input(index).type);
+      require(x.quantized || x.type == dtype::wide || is_floating(context.input(index).type), role,
+              ": expected floats but found ", context.input(index).type);
     }
     context.set_output(0, x.type, x.extents);
   }
@@ -24193,7 +24774,7 @@ class softmax_step {
 
 template <class Operator>
 struct axis_operator : Operator {
-  using signatures = forms<signature<float>, signature<any_quantized>>;
+  using signatures = forms<signature<float>, signature<any_quantized>, signature<wide_real>>;
 
   bool permute(layout_context& context) {
     // A kernel needs its axis last, so moving it away from there would only bring the transposition inside.
@@ -24208,6 +24789,19 @@ struct axis_operator : Operator {
     const std::size_t index = resolve_axis(this->axis, context.input(0).rank());
     const auto length = static_cast<std::size_t>(context.input(0).extents[index]);
     return softmax_step(context, index, make(kernels_for<softmax_kernels>(context.instruction_set()), length));
+  }
+
+  step make_wide_step(plan_context& context, bool gives_logarithm) const {
+    return make_step(context, [=](const softmax_kernels&, std::size_t length) {
+      return [=](const softmax_rows& rows) {
+        for (std::size_t row = 0; row < rows.count; ++row) {
+          const auto* kept = static_cast<const bool*>(rows.mask);
+          wide_softmax({static_cast<const wide_real*>(rows.x) + row * length, length},
+                       kept == nullptr ? nullptr : kept + row * rows.mask_stride, gives_logarithm,
+                       {static_cast<wide_real*>(rows.y) + row * length, length});
+        }
+      };
+    });
   }
 
   void infer_output(shape_context& context) const {
@@ -24237,6 +24831,8 @@ struct definition<softmax, Lazy> : detail::axis_operator<softmax> {
     context.apply(context.is_real_input(1) ? quantize_rule::none : quantize_rule::rescale);
   }
 
+  step prepare(wide_form auto, plan_context& context) const { return make_wide_step(context, false); }
+
   step prepare(float_form auto, plan_context& context) const {
     const bool adds_mask = context.has_input(1) && context.input(1).type != dtype::boolean;
     return make_step(context, [&](const detail::softmax_kernels& section, std::size_t length) {
@@ -24260,6 +24856,8 @@ struct definition<log_softmax, Lazy> : detail::axis_operator<log_softmax> {
     detail::require(!context.has_input(1), "there is no input 1");
     infer_output(context);
   }
+
+  step prepare(wide_form auto, plan_context& context) const { return make_wide_step(context, true); }
 
   step prepare(float_form auto, plan_context& context) const {
     return make_step(context, [](const detail::softmax_kernels& section, std::size_t length) {
@@ -24295,10 +24893,11 @@ struct definition<log_softmax, Lazy> : detail::axis_operator<log_softmax> {
 namespace requant::detail {
 
 /// The base of an operator that has a member `template <class T> T operator()(T) const`. Its float form applies that in
-/// float32. It has no quantized form of its own: the quantizer tabulates it, in double precision, into a Table.
+/// float32, and its wide form to wide numbers. It has no quantized form of its own: the quantizer tabulates it, in
+/// double precision, into a Table.
 template <class Operator>
 struct pointwise : Operator {
-  using signatures = forms<signature<float>>;
+  using signatures = forms<signature<float>, signature<wide_real>>;
   static constexpr quantize_rule rule = quantize_rule::table;
 
   double apply(double x) const { return function()(x); }
@@ -24332,7 +24931,7 @@ REQUANT_LAZY step activation_step(plan_context& context, activation_kernel activ
 }
 
 /// For the functions that are also defined on plain integers.
-using float_and_integer_forms = forms<signature<float>, signature<std::int64_t>>;
+using float_and_integer_forms = forms<signature<float>, signature<std::int64_t>, signature<wide_real>>;
 
 }  // namespace requant::detail
 
@@ -24364,7 +24963,8 @@ struct definition<leaky_relu, Lazy> : detail::pointwise<leaky_relu> {
     return x < 0 ? alpha * x : x;
   }
 
-  step prepare(float_form auto, plan_context& context) const {
+  using pointwise::prepare;
+  step prepare(signature<float>, plan_context& context) const {
     return detail::activation_step(context, &detail::activation_kernels::leaky_relu, alpha);
   }
 };
@@ -24381,7 +24981,7 @@ template <class Lazy>
 struct definition<elu, Lazy> : detail::pointwise<elu> {
   template <class T>
   T operator()(T x) const {
-    return x < 0 ? alpha * std::expm1(x) : x;
+    return x < 0 ? alpha * detail::math::expm1(x) : x;
   }
 };
 
@@ -24389,7 +24989,7 @@ template <class Lazy>
 struct definition<celu, Lazy> : detail::pointwise<celu> {
   template <class T>
   T operator()(T x) const {
-    return x < 0 ? alpha * std::expm1(x / alpha) : x;
+    return x < 0 ? alpha * detail::math::expm1(x / alpha) : x;
   }
 };
 
@@ -24397,7 +24997,7 @@ template <class Lazy>
 struct definition<selu, Lazy> : detail::pointwise<selu> {
   template <class T>
   T operator()(T x) const {
-    return gamma * (x < 0 ? alpha * std::expm1(x) : x);
+    return gamma * (x < 0 ? alpha * detail::math::expm1(x) : x);
   }
 };
 
@@ -24405,7 +25005,7 @@ template <class Lazy>
 struct definition<sigmoid, Lazy> : detail::pointwise<sigmoid> {
   template <class T>
   T operator()(T x) const {
-    return 1 / (1 + std::exp(-x));
+    return 1 / (1 + detail::math::exp(-x));
   }
 };
 
@@ -24424,7 +25024,8 @@ struct definition<hard_sigmoid, Lazy> : detail::pointwise<hard_sigmoid> {
     return std::clamp<T>(alpha * x + beta, 0, 1);
   }
 
-  step prepare(float_form auto, plan_context& context) const {
+  using pointwise::prepare;
+  step prepare(signature<float>, plan_context& context) const {
     return detail::activation_step(context, &detail::activation_kernels::hard_sigmoid, alpha, beta);
   }
 };
@@ -24436,7 +25037,8 @@ struct definition<hard_swish, Lazy> : detail::pointwise<hard_swish> {
     return x * std::clamp<T>(x / 6 + T{0.5}, 0, 1);
   }
 
-  step prepare(float_form auto, plan_context& context) const {
+  using pointwise::prepare;
+  step prepare(signature<float>, plan_context& context) const {
     return detail::activation_step(context, &detail::activation_kernels::hard_swish);
   }
 };
@@ -24445,7 +25047,7 @@ template <class Lazy>
 struct definition<softplus, Lazy> : detail::pointwise<softplus> {
   template <class T>
   T operator()(T x) const {
-    return std::max<T>(x, 0) + std::log1p(std::exp(-std::abs(x)));
+    return std::max<T>(x, 0) + detail::math::log1p(detail::math::exp(-detail::math::abs(x)));
   }
 };
 
@@ -24453,7 +25055,7 @@ template <class Lazy>
 struct definition<softsign, Lazy> : detail::pointwise<softsign> {
   template <class T>
   T operator()(T x) const {
-    return x / (1 + std::abs(x));
+    return x / (1 + detail::math::abs(x));
   }
 };
 
@@ -24461,7 +25063,7 @@ template <class Lazy>
 struct definition<mish, Lazy> : detail::pointwise<mish> {
   template <class T>
   T operator()(T x) const {
-    return x * std::tanh(definition<softplus>{}(x));
+    return x * detail::math::tanh(definition<softplus>{}(x));
   }
 };
 
@@ -24483,10 +25085,12 @@ struct definition<gelu, Lazy> : detail::pointwise<gelu> {
 
   template <class T>
   T operator()(T x) const {
-    constexpr T root_2 = std::numbers::sqrt2_v<T>;
-    if (approximate != "tanh") return x / 2 * (1 + std::erf(x / root_2));
-    const T cubic = x + static_cast<T>(0.044715) * x * x * x;
-    return x / 2 * (1 + std::tanh(root_2 * std::numbers::inv_sqrtpi_v<T> * cubic));
+    constexpr auto root_2 = static_cast<T>(std::numbers::sqrt2);
+    constexpr auto slope = static_cast<T>(std::numbers::sqrt2 * std::numbers::inv_sqrtpi);
+    constexpr auto bend = static_cast<T>(0.044715);
+    if (approximate != "tanh") return x / 2 * (1 + detail::math::erf(x / root_2));
+    const T cubic = x + bend * x * x * x;
+    return x / 2 * (1 + detail::math::tanh(slope * cubic));
   }
 };
 
@@ -24564,7 +25168,7 @@ template <class Lazy>
 struct definition<round, Lazy> : detail::pointwise<round> {
   template <class T>
   T operator()(T x) const {
-    return std::nearbyint(x);
+    return detail::math::nearbyint(x);
   }
 };
 
@@ -24578,103 +25182,103 @@ struct definition<reciprocal, Lazy> : detail::pointwise<reciprocal> {
 
 template <class Lazy>
 struct definition<ceil, Lazy> : detail::pointwise<ceil> {
-  auto operator()(auto x) const { return std::ceil(x); }
+  auto operator()(auto x) const { return detail::math::ceil(x); }
 };
 
 template <class Lazy>
 struct definition<floor, Lazy> : detail::pointwise<floor> {
-  auto operator()(auto x) const { return std::floor(x); }
+  auto operator()(auto x) const { return detail::math::floor(x); }
 };
 
 template <class Lazy>
 struct definition<sqrt, Lazy> : detail::pointwise<sqrt> {
-  auto operator()(auto x) const { return std::sqrt(x); }
+  auto operator()(auto x) const { return detail::math::sqrt(x); }
 };
 
 template <class Lazy>
 struct definition<exp, Lazy> : detail::pointwise<exp> {
-  auto operator()(auto x) const { return std::exp(x); }
+  auto operator()(auto x) const { return detail::math::exp(x); }
 };
 
 template <class Lazy>
 struct definition<log, Lazy> : detail::pointwise<log> {
-  auto operator()(auto x) const { return std::log(x); }
+  auto operator()(auto x) const { return detail::math::log(x); }
 };
 
 template <class Lazy>
 struct definition<expm1, Lazy> : detail::pointwise<expm1> {
-  auto operator()(auto x) const { return std::expm1(x); }
+  auto operator()(auto x) const { return detail::math::expm1(x); }
 };
 
 template <class Lazy>
 struct definition<log1p, Lazy> : detail::pointwise<log1p> {
-  using signatures = forms<signature<float>, signature<double>>;  // it exists for its precision
-  auto operator()(auto x) const { return std::log1p(x); }
+  using signatures = forms<signature<float>, signature<double>, signature<wide_real>>;  // it exists for its precision
+  auto operator()(auto x) const { return detail::math::log1p(x); }
 };
 
 template <class Lazy>
 struct definition<erf, Lazy> : detail::pointwise<erf> {
-  auto operator()(auto x) const { return std::erf(x); }
+  auto operator()(auto x) const { return detail::math::erf(x); }
 };
 
 template <class Lazy>
 struct definition<sin, Lazy> : detail::pointwise<sin> {
-  auto operator()(auto x) const { return std::sin(x); }
+  auto operator()(auto x) const { return detail::math::sin(x); }
 };
 
 template <class Lazy>
 struct definition<cos, Lazy> : detail::pointwise<cos> {
-  auto operator()(auto x) const { return std::cos(x); }
+  auto operator()(auto x) const { return detail::math::cos(x); }
 };
 
 template <class Lazy>
 struct definition<tan, Lazy> : detail::pointwise<tan> {
-  auto operator()(auto x) const { return std::tan(x); }
+  auto operator()(auto x) const { return detail::math::tan(x); }
 };
 
 template <class Lazy>
 struct definition<asin, Lazy> : detail::pointwise<asin> {
-  auto operator()(auto x) const { return std::asin(x); }
+  auto operator()(auto x) const { return detail::math::asin(x); }
 };
 
 template <class Lazy>
 struct definition<acos, Lazy> : detail::pointwise<acos> {
-  auto operator()(auto x) const { return std::acos(x); }
+  auto operator()(auto x) const { return detail::math::acos(x); }
 };
 
 template <class Lazy>
 struct definition<atan, Lazy> : detail::pointwise<atan> {
-  auto operator()(auto x) const { return std::atan(x); }
+  auto operator()(auto x) const { return detail::math::atan(x); }
 };
 
 template <class Lazy>
 struct definition<sinh, Lazy> : detail::pointwise<sinh> {
-  auto operator()(auto x) const { return std::sinh(x); }
+  auto operator()(auto x) const { return detail::math::sinh(x); }
 };
 
 template <class Lazy>
 struct definition<cosh, Lazy> : detail::pointwise<cosh> {
-  auto operator()(auto x) const { return std::cosh(x); }
+  auto operator()(auto x) const { return detail::math::cosh(x); }
 };
 
 template <class Lazy>
 struct definition<tanh, Lazy> : detail::pointwise<tanh> {
-  auto operator()(auto x) const { return std::tanh(x); }
+  auto operator()(auto x) const { return detail::math::tanh(x); }
 };
 
 template <class Lazy>
 struct definition<asinh, Lazy> : detail::pointwise<asinh> {
-  auto operator()(auto x) const { return std::asinh(x); }
+  auto operator()(auto x) const { return detail::math::asinh(x); }
 };
 
 template <class Lazy>
 struct definition<acosh, Lazy> : detail::pointwise<acosh> {
-  auto operator()(auto x) const { return std::acosh(x); }
+  auto operator()(auto x) const { return detail::math::acosh(x); }
 };
 
 template <class Lazy>
 struct definition<atanh, Lazy> : detail::pointwise<atanh> {
-  auto operator()(auto x) const { return std::atanh(x); }
+  auto operator()(auto x) const { return detail::math::atanh(x); }
 };
 
 }  // namespace requant::ops
@@ -24686,6 +25290,8 @@ namespace requant::ops {
 
 template <class Lazy>
 struct definition<round_to_format, Lazy> : detail::pointwise<round_to_format> {
+  using signatures = forms<signature<float>>;
+
   void infer(shape_context& context) const {
     detail::require(scale * largest() > 0, "the scale is not positive");
     pointwise::infer(context);
@@ -24743,14 +25349,31 @@ REQUANT_LAZY tensor direct_entries(const real_map& function, const encoding& in,
   return converted(entries, storage_for(out.codes));
 }
 
-/// The shortest interpolated table, from 513 entries up, whose error is no worse than the rounding of its input or
-/// `tolerance` codes. None if the function has steps or poles that no such table follows.
+/// The root mean square of a table's error in output codes, over a sample of its inputs.
+REQUANT_LAZY double usual_error(const interpolated_view& table, const real_map& function, const encoding& in,
+                                const encoding& out) {
+  constexpr std::int32_t spacing = 7;  // odd, so that it meets every place between two entries
+  const function_of_codes<real_map> exact{function, in, out};
+  double squares = 0;
+  double count = 0;
+  for (auto code = static_cast<std::int32_t>(in.codes.min); code <= in.codes.max; code += spacing, ++count) {
+    squares += std::pow(table(code) - exact(code), 2);
+  }
+  return std::sqrt(squares / count);
+}
+
+/// The shortest interpolated table, from 513 entries up, that is nowhere off by more than a code or a part in 4,096 of
+/// the codes. Unless it is the longest, it may be that far off only at a few kinks. None if the function has steps or
+/// poles that no such table follows.
 REQUANT_LAZY std::optional<tensor> interpolated_entries(const real_map& function, const encoding& in,
                                                         const encoding& out) {
+  constexpr std::int64_t longest = 8193;
+  constexpr double close = 0.75;
   const double tolerance = std::max(1.0, static_cast<double>(out.codes.max - out.codes.min) / 4096);
-  for (std::int64_t size = 513; size <= 8193 && interpolated_view::allows(size, in.codes); size = 4 * size - 3) {
+  for (std::int64_t size = 513; size <= longest && interpolated_view::allows(size, in.codes); size = 4 * size - 3) {
     tensor entries(dtype::int16, {size});
     const interpolated_view view = fill_interpolated_table(function, in, out, entries.values<std::int16_t>());
+    if (size < longest && usual_error(view, function, in, out) > close) continue;
     if (worst_error(view, function, in, out) <= tolerance) return entries;
   }
   return std::nullopt;
@@ -24763,8 +25386,9 @@ namespace ops {
 template <class Lazy>
 struct definition<table, Lazy> : table {
   static constexpr trait traits = trait::elementwise;
-  using signatures = forms<signature<float>, signature<qint<8>, any_quantized>, signature<quint<8>, any_quantized>,
-                           signature<qint<16>, any_quantized>, signature<quint<16>, any_quantized>>;
+  using signatures = forms<signature<float>, signature<wide_real>, signature<qint<8>, any_quantized>,
+                           signature<quint<8>, any_quantized>, signature<qint<16>, any_quantized>,
+                           signature<quint<16>, any_quantized>>;
   static constexpr quantize_rule rule = quantize_rule::custom;
 
   bool permute(layout_context&) const { return true; }
@@ -24794,8 +25418,10 @@ struct definition<table, Lazy> : table {
     }
   }
 
-  step prepare(float_form auto, plan_context& context) const {
-    const auto body = context.plan_body(0, {{dtype::float32, context.input(0).extents}});
+  /// Floats and wide numbers go through the body.
+  template <element_type T>
+  step prepare(signature<T>, plan_context& context) const {
+    const auto body = context.plan_body(0, {{dtype_of<T>, context.input(0).extents}});
     detail::require(body && body->outputs().size() == 1 && body->outputs()[0].bytes() == context.output(0).bytes(),
                     "the body is not a pointwise function");
     return [body, memory = context.reserve<std::byte>(body->memory_bytes())](const frame& run) {
@@ -27024,7 +27650,8 @@ namespace requant::detail {
 
 /// What elements of type `T` are summed or multiplied in.
 template <class T>
-using total_of = std::conditional_t<std::floating_point<T>, double, std::int64_t>;
+using total_of =
+    std::conditional_t<std::floating_point<T>, double, std::conditional_t<std::same_as<T, wide_real>, T, std::int64_t>>;
 
 /// Plain integers wrap, which in C++ only unsigned ones may.
 template <class T>
@@ -27118,7 +27745,7 @@ namespace detail {
 
 template <class Operator>
 struct accumulator : Operator {
-  using signatures = forms<signature<float>, signature<std::int64_t>, signature<centered>>;
+  using signatures = forms<signature<float>, signature<std::int64_t>, signature<centered>, signature<wide_real>>;
   static constexpr quantize_rule rule = quantize_rule::rescale;
 
   bool permute(layout_context& context) const {
@@ -27356,8 +27983,9 @@ step prepare_positions(axis_split around, bool largest, bool prefers_last) {
 
 template <class Operator, bool Largest>
 struct arg_extremum : Operator {
-  using signatures = forms<signature<float, std::int64_t>, signature<std::int64_t>,
-                           signature<std::uint64_t, std::int64_t>, signature<centered, std::int64_t>>;
+  using signatures =
+      forms<signature<float, std::int64_t>, signature<std::int64_t>, signature<std::uint64_t, std::int64_t>,
+            signature<centered, std::int64_t>, signature<wide_real, std::int64_t>>;
   static constexpr quantize_rule rule = quantize_rule::index;
 
   bool permute(layout_context& context) {
@@ -27376,8 +28004,8 @@ struct arg_extremum : Operator {
 
   template <class T>
   step prepare(signature<T, std::int64_t>, plan_context& context) const {
-    return prepare_positions<element_of<T>>(split_operand(context.input(0), this->axis), Largest,
-                                            this->select_last_index);
+    return prepare_positions<element_of<ranked_as<T>>>(split_operand(context.input(0), this->axis), Largest,
+                                                       this->select_last_index);
   }
 };
 
@@ -27427,7 +28055,7 @@ struct definition<hardmax, Lazy> : hardmax {
 template <class Lazy>
 struct definition<top_k, Lazy> : top_k {
   using signatures = forms<signature<float>, signature<double>, signature<std::int64_t>, signature<std::uint64_t>,
-                           signature<centered>>;
+                           signature<centered>, signature<wide_real>>;
   static constexpr quantize_rule rule = quantize_rule::pass_through;
 
   bool permute(layout_context& context) {
@@ -27656,7 +28284,7 @@ namespace detail {
 template <class Operator, bool IsMean>
 struct summation : reducer<Operator> {
   using signatures = forms<signature<float>, signature<std::int64_t>, signature<quint<8>, centered>,
-                           signature<qint<8>, centered>, signature<centered>>;
+                           signature<qint<8>, centered>, signature<centered>, signature<wide_real>>;
   static constexpr quantize_rule rule = quantize_rule::rescale;
 
   template <class T>
@@ -27701,7 +28329,7 @@ struct summation : reducer<Operator> {
 /// The sum of |x|^Power, or its root.
 template <class Operator, int Power, bool TakesRoot>
 struct power_sum : reducer<Operator> {
-  using signatures = forms<signature<float>, signature<std::int64_t>, signature<centered>>;
+  using signatures = forms<signature<float>, signature<std::int64_t>, signature<centered>, signature<wide_real>>;
   static constexpr quantize_rule rule = quantize_rule::rescale;
 
   template <class T>
@@ -27730,7 +28358,7 @@ struct power_sum : reducer<Operator> {
     } else if constexpr (std::integral<T>) {
       return [](std::int64_t sum) { return integer_root(static_cast<std::uint64_t>(sum)); };
     } else {
-      return [](double sum) { return static_cast<T>(std::sqrt(sum)); };
+      return [](total_of<T> sum) { return static_cast<T>(math::sqrt(sum)); };
     }
   }
 };
@@ -27738,7 +28366,7 @@ struct power_sum : reducer<Operator> {
 template <class Operator, bool Largest>
 struct extremum : reducer<Operator> {
   using signatures = forms<signature<float>, signature<std::int64_t>, signature<std::uint64_t>, signature<quint<8>>,
-                           signature<qint<8>>, signature<centered>>;
+                           signature<qint<8>>, signature<centered>, signature<wide_real>>;
   static constexpr quantize_rule rule = quantize_rule::pass_through;
 
   /// The largest of nothing is the lowest value of the stored type, which a form no longer knows.
@@ -27754,7 +28382,7 @@ struct extremum : reducer<Operator> {
   template <class T>
   step prepare(signature<T>, plan_context& context) const {
     require(context.input(0).quantized == context.output(0).quantized, "the output must keep the input's codes");
-    using element = element_of<T>;
+    using element = element_of<ranked_as<T>>;
     return reduce_step<element, element>(
         *this, context, fold{choosing<element, Largest>{}, convert_to<element>{}, convert_to<element>{}});
   }
@@ -27787,7 +28415,7 @@ struct definition<reduce_min, Lazy> : detail::extremum<reduce_min, false> {};
 
 template <class Lazy>
 struct definition<reduce_prod, Lazy> : detail::reducer<reduce_prod> {
-  using signatures = forms<signature<float>, signature<std::int64_t>, signature<centered>>;
+  using signatures = forms<signature<float>, signature<std::int64_t>, signature<centered>, signature<wide_real>>;
   static constexpr quantize_rule rule = quantize_rule::rescale;
 
   template <class T>
@@ -27891,6 +28519,108 @@ struct definition<mel_weight_matrix, Lazy> : mel_weight_matrix, detail::planned_
 };
 
 }  // namespace requant::ops
+
+// ---- requant/ops/signal/noise.hpp ----
+// Random numbers that follow from a seed and a shape alone, and so are drawn when a graph is planned.
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstdint>
+#include <numbers>
+#include <utility>
+
+namespace requant {
+namespace detail {
+
+/// The same numbers on every machine. The generator and the logarithm are integer arithmetic, and the rest is products,
+/// quotients and roots, which are correctly rounded and which no compiler can fuse.
+class noise_source {
+ public:
+  explicit noise_source(std::uint64_t seed) noexcept : state_(seed) {}
+
+  /// A multiple of 2^-24 in [0, 1).
+  float uniform() noexcept { return static_cast<float>(next() >> 40) * 0x1p-24F; }
+
+  /// By the polar method: u sqrt(-2 ln(s) / s), for a point (u, v) in the unit circle and s = u^2 + v^2.
+  float normal() noexcept {
+    constexpr std::int64_t radius = std::int64_t{1} << 31;
+    for (;;) {
+      const std::uint64_t bits = next();
+      const std::int64_t u = static_cast<std::int64_t>(bits >> 32) - radius;
+      const std::int64_t v = static_cast<std::int64_t>(bits & UINT32_MAX) - radius;
+      const std::uint64_t s = static_cast<std::uint64_t>(u * u) + static_cast<std::uint64_t>(v * v);
+      if (s == 0 || s >= std::uint64_t{1} << 62) continue;
+      const double square = 2 * natural(62 * one - fixed_log2(s)) / static_cast<double>(s);
+      return static_cast<float>(static_cast<double>(u) * std::sqrt(square));
+    }
+  }
+
+  /// -ln(-ln(u)), for a uniform u.
+  float gumbel() noexcept {
+    constexpr std::int64_t log2_of_ln2 = -567758570;                // times `one`
+    const std::int64_t inner = 64 * one - fixed_log2(next() | 1U);  // -log2(u), which is at least one unit
+    const std::int64_t outer = fixed_log2(static_cast<std::uint64_t>(inner)) - fraction_bits * one + log2_of_ln2;
+    return static_cast<float>(natural(-outer));
+  }
+
+ private:
+  static constexpr int fraction_bits = 30;
+  static constexpr std::int64_t one = std::int64_t{1} << fraction_bits;
+
+  /// SplitMix64
+  std::uint64_t next() noexcept {
+    std::uint64_t mixed = state_ += 0x9E3779B97F4A7C15;
+    mixed = (mixed ^ (mixed >> 30)) * 0xBF58476D1CE4E5B9;
+    mixed = (mixed ^ (mixed >> 27)) * 0x94D049BB133111EB;
+    return mixed ^ (mixed >> 31);
+  }
+
+  /// log2(x) * `one` for x > 0, never rounded up. Each squaring of the mantissa gives one more bit.
+  static std::int64_t fixed_log2(std::uint64_t x) noexcept {
+    const int zeros = std::countl_zero(x);
+    std::uint64_t mantissa = (x << zeros) >> 32;  // in [1, 2), times 2^31
+    std::int64_t result = 63 - zeros;
+    for (int bit = 0; bit < fraction_bits; ++bit) {
+      mantissa = (mantissa * mantissa) >> 31;
+      const std::uint64_t carry = mantissa >> 32;
+      mantissa >>= carry;
+      result = 2 * result + static_cast<std::int64_t>(carry);
+    }
+    return result;
+  }
+
+  /// The natural logarithm for one that `fixed_log2` gives.
+  static double natural(std::int64_t binary) noexcept {
+    constexpr double unit = std::numbers::ln2 / static_cast<double>(one);
+    return static_cast<double>(binary) * unit;
+  }
+
+  std::uint64_t state_;
+};
+
+}  // namespace detail
+
+namespace ops {
+
+template <class Lazy>
+struct definition<noise, Lazy> : noise, detail::planned_only {
+  static constexpr quantize_rule rule = quantize_rule::none;
+
+  void infer(shape_context& context) const {
+    detail::require_one_of("distribution", distribution, {"uniform", "normal", "gumbel"});
+    auto draw = &detail::noise_source::uniform;
+    if (distribution == "normal") draw = &detail::noise_source::normal;
+    if (distribution == "gumbel") draw = &detail::noise_source::gumbel;
+    detail::noise_source source(std::bit_cast<std::uint32_t>(seed));
+    tensor numbers(dtype::float32, context.integers(0));
+    std::ranges::generate(numbers.values<float>(), [&] { return (source.*draw)(); });
+    context.set_constant(0, std::move(numbers));
+  }
+};
+
+}  // namespace ops
+}  // namespace requant
 
 // ---- requant/ops/signal/definitions.hpp ----
 // The definitions of the operators that family.hpp declares.
@@ -31127,7 +31857,8 @@ REQUANT_LAZY class node_planner final : public plan_context {
     const work_meter meter;
     named([&] {
       for (const auto& setting : node_.attributes) {
-        require(entry_.has_attribute(setting.first), "attribute '", setting.first, "' is not supported");
+        require(entry_.has_attribute(setting.first) || setting.first == same_bits_mark, "attribute '", setting.first,
+                "' is not supported");
       }
       entry_.infer(node_.attributes, *this);
       for (std::size_t i = 0; i < outputs_.size(); ++i) {
@@ -31148,6 +31879,7 @@ REQUANT_LAZY class node_planner final : public plan_context {
       const operator_form& form = choose_form();
       check_quantized_outputs(form.output);
       stage_operands(form);
+      if (form.input.type == dtype::wide) require_wide_operands();
       planned_.run = form.prepare(node_.attributes, *this);
     });
   }
@@ -31197,7 +31929,9 @@ REQUANT_LAZY class node_planner final : public plan_context {
   std::size_t output_count() const noexcept override { return outputs_.size(); }
   bool has_input(std::size_t index) const noexcept override { return node_.has_input(index); }
   bool has_output(std::size_t index) const noexcept override { return node_.has_output(index); }
-  isa instruction_set() const noexcept override { return settings_.instruction_set; }
+  isa instruction_set() const noexcept override {
+    return node_.attributes.contains(same_bits_mark) ? isa::scalar : settings_.instruction_set;
+  }
   arithmetic_kind arithmetic() const noexcept override { return model_->arithmetic; }
   std::size_t threads() const noexcept override { return settings_.threads; }
 
@@ -31312,6 +32046,13 @@ REQUANT_LAZY class node_planner final : public plan_context {
     }
   }
 
+  /// A wide form reads no other real numbers.
+  REQUANT_LAZY void require_wide_operands() const {
+    for (std::size_t i = 0; i < inputs_.size(); ++i) {
+      require(!inputs_[i] || (!inputs_[i]->quantized && !is_floating(inputs_[i]->type)), "input ", i, " is not wide");
+    }
+  }
+
   /// How a form whose signature has `wanted` needs to see `subject`, if not as it is stored.
   REQUANT_LAZY static std::optional<staging> staging_for(const type_pattern& wanted, const operand& subject,
                                                          bool widens_booleans) {
@@ -31324,7 +32065,7 @@ REQUANT_LAZY class node_planner final : public plan_context {
     }
     const bool stays = wanted.matches != type_pattern::kind::plain || subject.quantized ||
                        subject.type == wanted.type || (subject.type == dtype::boolean && !widens_booleans);
-    if (stays || wanted.type != (is_floating(subject.type) ? dtype::float32 : dtype::int64)) return std::nullopt;
+    if (stays || wanted.type != widest_of_kind(subject.type)) return std::nullopt;
     return staging{.seen = wanted.type};
   }
 
@@ -32279,7 +33020,10 @@ using metric_catalogue = catalogue<std::function<std::unique_ptr<metric>(const s
 // ---- requant/evaluate/quantize_result.hpp ----
 // What `quantize` gives, and what a report is made from.
 
+#include <cstddef>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace requant {
@@ -32292,11 +33036,37 @@ struct layer_damage {
   int bits = 0;
 };
 
+/// How near an output is to the float model's. docs/quantizing.md has the measure.
+struct output_accuracy {
+  std::string name{};
+  double sqnr_db = 0;
+  std::optional<double> other_lengths_db{};  ///< on longer and shorter inputs, if an axis is symbolic
+};
+
+/// A setting that was tried on the samples, and that helped.
+struct measured_advice {
+  std::string layer{};
+  std::string setting{};  ///< as `layer_settings_called` takes it
+  double sqnr_db = 0;     ///< what `quantize_result::sqnr_db` becomes with it
+};
+
+namespace detail {
+
+/// A setting as an option of the command, quoted for a shell.
+REQUANT_LAZY std::string layer_option(std::string_view setting) {
+  std::string option = "--layer '";
+  for (const char letter : setting) {
+    option += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
+  }
+  return option + "'";
+}
+
+}  // namespace detail
+
 struct quantize_result {
   graph model{};
 
-  /// Of all outputs together against the float model's, on calibration samples; NaN if there were none. For an output
-  /// of indices or booleans, the scores that feed it count.
+  /// That of the worst of `outputs`; NaN if there were no samples to judge on.
   double sqnr_db = 0;
 
   std::vector<layer_damage> layers{};   ///< the worst first
@@ -32306,6 +33076,11 @@ struct quantize_result {
   /// The float model as it was when it was rounded: optimised, and with its channels rescaled if that was done. Its
   /// values have the names of the integer model's.
   graph reference{};
+
+  std::vector<output_accuracy> outputs{};
+  std::size_t judged_samples = 0;
+  bool were_held_aside = false;  ///< whether those samples had no part in the ranges and weights that were judged
+  std::vector<measured_advice> advice{};  ///< only with `quantize_options::measures_advice`
 };
 
 }  // namespace requant
@@ -32483,7 +33258,7 @@ namespace requant {
 namespace detail {
 struct refinement_job;
 
-/// When a refinement runs. One that chooses widths takes the place of the default widening.
+/// When a refinement runs. One that chooses widths goes on from the default scheme's result.
 enum class refinement_stage : std::uint8_t { rewrites_model, chooses_widths, tunes };
 }  // namespace detail
 
@@ -32541,6 +33316,8 @@ struct target_rules {
   int weight_bits = 8;                  ///< of the default scheme
   std::optional<scheme> activations{};  ///< in place of the arithmetic's own, at 8 bits or fewer
 
+  bool takes_only_codes = false;  ///< so nothing is left in wide numbers or in floats to mend a result
+
   /// Gives the model the target's own layers where they round in another way, and returns whether it changed any. The
   /// first of `sample_shapes` is the first sample's, and the rest are those of the samples that the result is checked
   /// on.
@@ -32553,8 +33330,8 @@ struct target_rules {
 };
 
 struct quantize_options {
-  /// "w8a8", "w4a16", "w4b32a8", ..., which is taken literally. If empty: w8a8, but for the few tensors that would
-  /// wreck the result, which get 16 bits.
+  /// "w8a8", "w4a16", "w4b32a8", ..., which gets no search. If empty: w8a8, improved by whatever costs nothing at
+  /// run time, and with more bits where they repay their time.
   std::string scheme{};
 
   arithmetic_kind arithmetic = arithmetic_kind::exact;
@@ -32591,6 +33368,12 @@ struct quantize_options {
 
   /// For a model whose accuracy does not matter, as when only its speed is to be measured.
   bool allows_constant_data = false;
+
+  /// Makes it an error if a node has to stay in floating point.
+  bool integer_only = false;
+
+  /// Whether to try more bits for the most sensitive layers, and to tell in the result what that would gain.
+  bool measures_advice = false;
 };
 
 }  // namespace requant
@@ -32626,7 +33409,7 @@ REQUANT_LAZY struct job_options {
   dataset_catalogue datasets = builtin_datasets();
   metric_catalogue metrics = builtin_compass_metrics();
 
-  /// Makes the steps of `global_calibration`. Set it to `refinement_called`, which needs Eigen. It is given the
+  /// Makes the steps of `global_calibration`. Set it to `refinement_called`, which is slow to compile. It is given the
   /// library's names and numbers in the place of Compass's.
   any_function<refinement(std::string_view name, std::vector<double> numbers, layer_filter layers)> make_refinement{};
 
@@ -34060,7 +34843,7 @@ struct layer_report {
   real_range histogram_range{};            ///< the first and last bins also count what lies outside it
   std::vector<std::uint64_t> histogram{};  ///< of the float values
 
-  std::string advice{};  ///< the setting that would lessen its own error most; empty if that is negligible
+  std::string advice{};  ///< from `quantize_result::advice`; empty if that has none for it
 };
 
 struct model_report {
@@ -34075,6 +34858,7 @@ struct model_report {
   std::vector<std::string> notes{};
   std::vector<std::string> warnings{};
   std::vector<layer_report> layers{};  ///< the worst first, by their own error
+  std::vector<output_accuracy> outputs{};
 };
 
 }  // namespace requant
@@ -34668,61 +35452,64 @@ REQUANT_LAZY std::size_t bytes_in(std::span<const tensor> tensors) noexcept {
   return total;
 }
 
-/// A sample on which models are judged, with the float model's outputs.
-struct check_sample {
+/// A sample that is kept, to tune and to judge models on.
+struct kept_sample {
   std::vector<tensor> inputs;
-  std::vector<tensor> outputs{};
-  std::uint32_t checksum = 0;  ///< of the inputs
-
-  REQUANT_LAZY std::size_t bytes() const noexcept { return bytes_in(inputs) + bytes_in(outputs); }
+  std::uint32_t checksum = 0;
 };
 
 /// How many samples a record keeps. It takes no more once they have `bytes`.
-struct check_limit {
+struct pool_limit {
   std::size_t samples = std::numeric_limits<std::size_t>::max();
   std::size_t bytes = std::numeric_limits<std::size_t>::max();
 
-  /// As many as models are judged on.
-  static constexpr check_limit for_judging(bool is_stream) noexcept {
-    return {is_stream ? 256U : 16U, std::size_t{64} << 20};
+  /// As many as `quantize` uses.
+  static constexpr pool_limit usual(bool is_ordered) noexcept {
+    return {is_ordered ? 512U : 128U, std::size_t{64} << 20};
   }
 };
 
 struct sample_record {
   std::uint64_t samples = 0;
   bool is_stream = false;    ///< the model remembers earlier samples
+  bool is_carried = false;   ///< an input of each sample is an output of the one before
   bool has_extremes = true;  ///< each value's `recent` is filled in
   model_statistics values{};
 
   /// The samples with the least checksums: a fair draw that does not depend on their order or on how they were split.
-  /// Of a stream, the first ones.
-  std::vector<check_sample> checks{};
+  /// Where their order matters, the first ones.
+  std::vector<kept_sample> pool{};
+  pool_limit limit{};
 
-  REQUANT_LAZY void offer(check_sample candidate, check_limit limit = {}) {
-    auto place = checks.end();
-    if (!is_stream) place = std::ranges::lower_bound(checks, candidate.checksum, {}, &check_sample::checksum);
-    if (place != checks.end() && place->checksum == candidate.checksum) return;
-    checks.insert(place, std::move(candidate));
+  bool is_ordered() const noexcept { return is_stream || is_carried; }
+
+  REQUANT_LAZY void offer(kept_sample candidate) {
+    auto place = pool.end();
+    if (!is_ordered()) place = std::ranges::lower_bound(pool, candidate.checksum, {}, &kept_sample::checksum);
+    if (place != pool.end() && place->checksum == candidate.checksum) return;
+    pool.insert(place, std::move(candidate));
     trim(limit);
   }
 
-  REQUANT_LAZY void trim(check_limit limit) {
+  REQUANT_LAZY void trim(pool_limit most) {
     std::size_t kept = 0;
-    for (std::size_t bytes = 0; kept < std::min(checks.size(), limit.samples) && bytes < limit.bytes; ++kept) {
-      bytes += checks[kept].bytes();
+    for (std::size_t bytes = 0; kept < std::min(pool.size(), most.samples) && bytes < most.bytes; ++kept) {
+      bytes += bytes_in(pool[kept].inputs);
     }
-    checks.resize(kept);
+    pool.resize(kept);
   }
 
   REQUANT_LAZY void append(sample_record later) {
     require(samples == 0 || !later.is_stream, "the statistics of a streaming model cannot be merged");
     is_stream = later.is_stream;
+    is_carried = samples == 0 ? later.is_carried : is_carried;
+    limit.samples = samples == 0 ? later.limit.samples : std::max(limit.samples, later.limit.samples);
     has_extremes = has_extremes && later.has_extremes;
     for (auto& [name, seen] : later.values) {
       values[name].append(std::move(seen), samples);
     }
-    for (check_sample& check : later.checks) {
-      offer(std::move(check));
+    for (kept_sample& kept : later.pool) {
+      offer(std::move(kept));
     }
     samples += later.samples;
   }
@@ -34786,8 +35573,8 @@ struct calibrate_options {
   plan_options running{};
   std::function<void(std::string_view stage, std::size_t done, std::size_t total)> progress{};
 
-  /// How many of the samples themselves to keep, so that `quantize` can check its result without the data. It uses up
-  /// to 16, and 256 of a stream.
+  /// How many of the samples themselves to keep, so that `quantize` can tune and judge its result without the
+  /// data. It uses up to 128, and 512 of a stream.
   std::size_t kept_samples = 0;
 
   /// Whether to keep each tensor's least and greatest number in each sample, which the calibrator "mean" needs. For a
@@ -34803,7 +35590,7 @@ struct calibration_statistics {
   detail::sample_record record{};
 
   std::size_t samples() const noexcept { return record.samples; }
-  std::size_t kept_samples() const noexcept { return record.checks.size(); }
+  std::size_t kept_samples() const noexcept { return record.pool.size(); }
 
   /// How many samples there are in all the shards together.
   std::size_t data_size() const noexcept { return origin.data_size; }
@@ -34867,7 +35654,7 @@ inline constexpr double highest_learning_rate = 0.1;
 }  // namespace requant
 
 // ---- requant/quantize/quantize.hpp ----
-// The main job: a float graph and a few samples in, an integer-only graph out.
+// The main job: a float graph and a few samples in, an integer graph out.
 
 #include <string>
 
@@ -34876,7 +35663,7 @@ namespace requant {
 /// Whether `scheme` is a floating-point format such as "fp8", which is only simulated. Throws if it is no scheme.
 REQUANT_API bool is_simulated_scheme(const std::string& scheme);
 
-/// Calibrates `model` on `data`, converts it to integers, and measures the result on some of the same samples.
+/// Calibrates `model` on `data`, converts it to integers, and measures the result on samples that it holds aside.
 REQUANT_API quantize_result quantize(graph model, data_source& data, const quantize_options& options = {},
                                      const registry& operators = builtin_operators());
 
@@ -35052,7 +35839,15 @@ class annotator {
     std::optional<operand> known;
     bool is_probed = false;  ///< its extents, or its elements, follow from a probed extent
     bool rank_varies = false;
+    bool lists_extents = false;  ///< it is a shape, or a fixed part of one: only its elements follow from the probe
   };
+
+  REQUANT_LAZY bool lists_extents(const node& source) const {
+    if (operators_.has(source, trait::reads_shape)) return !facts_[source.inputs[0]].rank_varies;
+    const auto is_probed = [&](value_id id) { return id != no_value && facts_[id].is_probed; };
+    return source.is<ops::slice, ops::gather, ops::cast>() && facts_[source.inputs[0]].lists_extents &&
+           std::ranges::none_of(std::span(source.inputs).subspan(1), is_probed);
+  }
 
   REQUANT_LAZY void visit(std::size_t position) {
     const node& current = model_.nodes[position];
@@ -35067,7 +35862,8 @@ class annotator {
       joined.is_probed |= facts_[id].is_probed;
       joined.rank_varies |= facts_[id].rank_varies;
     }
-    const bool has_open_rank = current.is<ops::branch>() || (current.is<ops::squeeze>() && !current.has_input(1));
+    const bool squeezes_all = current.is<ops::squeeze>() && current.has_input(0) && !current.has_input(1);
+    const bool has_open_rank = current.is<ops::branch>() || (squeezes_all && !facts_[current.inputs[0]].lists_extents);
     joined.rank_varies |= joined.is_probed && has_open_rank;
 
     const folding wanted = current.is<ops::dequantize>() ? of_codes_ : folding::on;
@@ -35076,8 +35872,10 @@ class annotator {
     const std::vector<operand>& results = *inferred;
     const auto is_folded = [](const operand& result) { return result.constant || result.size() == 0; };
     const bool folds = !joined.is_probed && std::ranges::all_of(results, is_folded);
+    joined.lists_extents = current.has_input(0) && lists_extents(current);
     for (std::size_t i = 0; i < results.size(); ++i) {
-      if (current.has_output(i)) record(current.outputs[i], {results[i], joined.is_probed, joined.rank_varies}, folds);
+      joined.known = results[i];
+      if (current.has_output(i)) record(current.outputs[i], joined, folds);
     }
   }
 
@@ -35300,6 +36098,7 @@ REQUANT_LAZY void list_float_nodes(const graph& model, bool is_body, std::option
     const std::optional<float_use> reason = reason_for(position);
     if (reason && (!wanted || reason == wanted)) names.push_back(current.name);
     if (current.is<ops::table>() && std::ranges::all_of(current.outputs, is_codes)) continue;
+    if (std::ranges::none_of(current.outputs, is_live)) continue;  // the planner folds it, bodies and all
     for (const graph& body : current.bodies) {
       list_float_nodes(body, true, wanted, operators, names);
     }
@@ -40694,8 +41493,6 @@ namespace requant::detail {
 struct noise_meter {
   double signal = 0;
   double noise = 0;
-  double offset_signal = 0;  ///< the parts of those that `add_scores` found to be common to a whole row
-  double offset_noise = 0;
 
   REQUANT_LAZY void add(std::span<const float> expected, std::span<const float> actual) noexcept {
     for (std::size_t i = 0; i < expected.size(); ++i) {
@@ -40706,21 +41503,11 @@ struct noise_meter {
     }
   }
 
-  /// The same for one row of scores, of which only the differences count.
-  REQUANT_LAZY void add_scores(std::span<const float> expected, std::span<const float> actual) noexcept {
-    add(expected, actual);
-    const double wanted = std::reduce(expected.begin(), expected.end(), 0.0);
-    const double excess = std::reduce(actual.begin(), actual.end(), 0.0) - wanted;
-    if (!std::isfinite(excess)) return;
-    offset_signal += wanted * wanted / static_cast<double>(expected.size());
-    offset_noise += excess * excess / static_cast<double>(expected.size());
-  }
-
-  /// Without the offsets, where those are most of the signal. A language model's logits lie around -80 and differ by 3:
-  /// its plain SQNR says little, and is led by errors that a softmax cancels.
-  REQUANT_LAZY noise_meter contrast() const noexcept {
-    if (offset_signal < signal / 2 || offset_signal >= signal) return {signal, noise};
-    return {signal - offset_signal, std::max(noise - offset_noise, 0.0)};
+  /// All the floating-point outputs of a run together.
+  REQUANT_LAZY void add(std::span<const tensor> expected, std::span<const tensor> actual) {
+    for (std::size_t i = 0; i < expected.size(); ++i) {
+      if (is_floating(expected[i].type())) add(to_vector<float>(expected[i]), to_vector<float>(actual[i]));
+    }
   }
 
   double ratio() const noexcept { return noise == 0 ? 0 : noise / std::max(signal, 1e-20 * noise); }
@@ -41103,8 +41890,8 @@ REQUANT_LAZY class job {
       return std::make_shared<sample_list>(std::vector(1, load_inputs(source_.network())));
     }
     std::vector<std::vector<tensor>> samples;
-    for (const check_sample& check : statistics_->record.checks) {
-      samples.push_back(check.inputs);
+    for (const kept_sample& kept : statistics_->record.pool) {
+      samples.push_back(kept.inputs);
     }
     return std::make_shared<sample_list>(std::move(samples));
   }
@@ -41878,8 +42665,11 @@ REQUANT_LAZY layer_parameters fit_layer(quantization grid, std::span<const float
   layer_parameters layer{std::move(grid), {{}, is_narrow ? qint<32>::codes : qint<48>::codes}};
   const double input_scale = input.per_tensor().scale;
   const double finest_step = output.per_tensor().scale * (is_narrow ? 0x1p-24 : 0x1p-30);
+  // One dead channel's bias must not be what makes a layer's sums wider than 32 bits, and so several times slower.
+  const bool has_fast_sums = input.codes.bits() + layer.weights.codes.bits() <= 24;
+  const auto most_steps = static_cast<double>(has_fast_sums ? qint<32>::codes.max : layer.bias.codes.max);
   const auto least_unit = [&](float offset) {
-    const double step = std::max(finest_step, 2.0 * std::abs(offset) / static_cast<double>(layer.bias.codes.max));
+    const double step = std::max(finest_step, 2.0 * std::abs(offset) / most_steps);
     return static_cast<float>(std::clamp(step / input_scale, 1e-30, 1e30));
   };
 
@@ -42001,11 +42791,19 @@ struct tuned_layer {
 template <class Setting>
 using by_name = std::map<std::string, Setting, std::less<>>;
 
+using name_set = std::set<std::string, std::less<>>;
+
 template <class Setting>
 Setting setting_or(const by_name<Setting>& settings, const std::string& name, const Setting& fallback) {
   const auto found = settings.find(name);
   return found == settings.end() ? fallback : found->second;
 }
+
+/// What a value cannot leave, whatever the samples.
+struct value_bounds {
+  real_range range{};
+  bool are_reached = false;  ///< other lengths or positions reach them, even if calibration came nowhere near
+};
 
 struct recipe {
   arithmetic_kind arithmetic = arithmetic_kind::exact;
@@ -42014,7 +42812,16 @@ struct recipe {
   std::size_t bounded_group = 0;  ///< 2 or 4 to bound the sums of that many weights; see `bound_lanes`
   by_name<int> value_bits{};      ///< by the name of a value
   by_name<int> weight_bits{};     ///< by the name of a node
-  std::set<std::string, std::less<>> float_nodes{};  ///< nodes that are to work on dequantized values
+  by_name<int> state_bits{};      ///< by the name of a Loop
+  name_set float_nodes{};         ///< nodes that are to work on dequantized values
+  name_set same_bits_nodes{};     ///< those among them that are to give the same bits on every CPU
+  name_set wide_nodes{};          ///< nodes that are to work on wide numbers
+
+  bool leaves_room_for_few = false;  ///< see `with_room_for_few_numbers`
+
+  // What follows from the graph's structure, by the name of a value.
+  by_name<value_bounds> bounds{};
+  by_name<std::string> averaged_values{};  ///< the value of which this one is an average, and whose range it can reach
 
   by_name<tuned_layer> tuned_layers{};  ///< by the name of a node
   by_name<real_range> tuned_ranges{};   ///< by the name of a value; in place of calibration's
@@ -42035,6 +42842,10 @@ struct recipe {
   by_name<int> fixed_weight_bits{};
   by_name<int> table_bits{};
   by_name<real_range> given_ranges{};
+
+  REQUANT_LAZY bool leaves_unrounded(const node& subject) const {
+    return float_nodes.contains(subject.name) || wide_nodes.contains(subject.name);
+  }
 
   /// An activation scheme at another width. Across 8 bits, sign and symmetry become what the arithmetic wants there.
   REQUANT_LAZY scheme at_width(scheme chosen, int bits) const {
@@ -42514,6 +43325,29 @@ REQUANT_LAZY std::vector<tensor> checked_sample(data_source& data, std::size_t i
 
 }  // namespace requant::detail
 
+// ---- requant/quantize/convert/converter.hpp ----
+// Turning a float graph into an integer one, a node at a time, each by its operator's rule.
+
+#include <string>
+
+namespace requant::detail {
+
+/// Where a conversion rounded. Both are by the name of a value of the float graph, or of one of its bodies.
+struct conversion_log {
+  by_name<quantization> grids{};  ///< of the values whose own ranges gave codes
+  by_name<std::string> owners{};  ///< the one among those whose codes a value has
+};
+
+/// `model` must have had its tables fused.
+REQUANT_API graph convert(graph model, const registry& operators, const model_statistics& statistics,
+                          const recipe& choices, conversion_log* log = nullptr);
+
+/// Whether a node of such a model can work on wide numbers.
+REQUANT_API bool has_wide_form(const node& subject, const registry& operators);
+
+}  // namespace requant::detail
+
+
 // ---- requant/quantize/calibrate/calibration.hpp ----
 // A float model that has seen its samples, from which integer models can be made and judged.
 
@@ -42527,8 +43361,6 @@ namespace requant::detail {
 
 class calibration {
  public:
-  using check = check_sample;
-
   REQUANT_API calibration(graph model, data_source& data, const quantize_options& options, const registry& operators);
 
   /// From the record of a run. With the same samples to check on, from the record or from `data`, which may be null,
@@ -42536,11 +43368,14 @@ class calibration {
   REQUANT_API calibration(graph model, input_facts facts, sample_record record, data_source* data,
                           const quantize_options& options, const registry& operators);
 
-  /// Another model or other samples under the settings of `like`. The model is taken as it is, with no passes.
-  REQUANT_API calibration(const calibration& like, graph prepared_model, data_source& data);
-
   /// Starts again from a rewritten `reference()`.
   REQUANT_API void recalibrate(graph rewritten, data_source& data);
+
+  /// The same for one whose channels were rescaled. Only the values that this changed get new ranges, from the pool.
+  REQUANT_API void rescale(graph rewritten);
+
+  /// Takes another `reference()`, whose `statistics()` are known.
+  REQUANT_API void restore(graph model, model_statistics seen);
 
   calibration(const calibration&) = delete;
   calibration& operator=(const calibration&) = delete;
@@ -42549,7 +43384,16 @@ class calibration {
   const registry& operators() const noexcept { return operators_; }
   const model_statistics& statistics() const noexcept { return record_.values; }
   std::size_t samples() const noexcept { return record_.samples; }
-  std::span<const check> checks() const noexcept { return record_.checks; }
+  std::span<const kept_sample> pool() const noexcept { return record_.pool; }
+
+  /// Whether the pool is a stream, whose samples follow from those before them.
+  bool is_ordered() const noexcept { return record_.is_ordered(); }
+
+  /// The scales that the model came with, by the name of a value.
+  const by_name<quantization>& stated_scales() const noexcept { return stated_scales_; }
+
+  /// How many of the outputs are the user's. Scores follow them.
+  std::size_t own_outputs() const noexcept { return own_outputs_; }
 
   /// The shapes of the first sample.
   std::span<const shape> example() const noexcept { return facts_.example; }
@@ -42563,18 +43407,19 @@ class calibration {
   /// The float graph that recipes refer to: the same, with its pointwise chains as tables.
   const graph& fused() const noexcept { return fused_; }
 
-  REQUANT_API graph convert(const recipe& choices) const;
+  REQUANT_API graph convert(const recipe& choices, conversion_log* log = nullptr) const;
 
   /// Runs `model` with this calibration's operators and threads.
   REQUANT_API runner runner_of(graph model) const;
 
-  /// Runs the float model, showing every value to `watcher`. A stream starts afresh at its first check.
+  /// Runs the float model, showing every value to `watcher`.
   REQUANT_API std::vector<tensor> run_watched(std::span<const tensor> inputs, observer& watcher);
 
-  /// How all the outputs of `model` together differ from the float model's.
-  REQUANT_API noise_meter output_noise(const graph& model, std::span<const check> samples) const;
+  /// The same on some of the pool. A stream starts afresh.
+  REQUANT_API void run_watched(std::span<const kept_sample> samples, observer& watcher);
 
-  REQUANT_API static void compare(std::span<const tensor> expected, std::span<const tensor> actual, noise_meter& meter);
+  /// What that shows of each value.
+  REQUANT_API model_statistics statistics_of(std::span<const kept_sample> samples);
 
   REQUANT_LAZY void report(std::string_view stage, std::size_t done, std::size_t total) const {
     if (options_.progress) options_.progress(stage, done, total);
@@ -42584,16 +43429,22 @@ class calibration {
   REQUANT_LAZY watched_model watched(graph model) const { return {std::move(model), options_.running, operators_}; }
 
   /// A misspelt layer is reported here, before the samples run.
-  REQUANT_API watched_model prepare(graph model, data_source* data);
+  REQUANT_API watched_model prepare(graph given, data_source* data);
 
   REQUANT_API void observe(data_source& data, bool will_smooth);
 
-  /// A record may hold too few samples, or none, and never holds the scores.
-  REQUANT_API void complete_checks(data_source* data);
+  REQUANT_API wanted_statistics asked_for() const;
+
+  /// Statistics that an earlier release saved lack the values that only later passes make.
+  REQUANT_API void complete_statistics();
+
+  /// A state that was zero or empty in all samples is given what the model makes of it, so that its range and the
+  /// ranges after it are those of real use.
+  REQUANT_API void feed_blank_states();
 
   REQUANT_API void finish(bool smooths);
 
-  /// The histograms of the smoothed values cannot be derived, so they are taken from the check samples.
+  /// The histograms of the smoothed values cannot be derived, so they are taken from the pool.
   REQUANT_API void smooth();
 
   /// Where shapes depend on data, only a run tells whether a value is real.
@@ -42603,6 +43454,7 @@ class calibration {
   const registry& operators_;
   std::size_t own_outputs_;
   input_facts facts_;
+  by_name<quantization> stated_scales_;
   watched_model reference_;
   sample_record record_;
   graph fused_;
@@ -42615,10 +43467,13 @@ class calibration {
 // What a refinement works on.
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 namespace requant::detail {
+
+class precision_search;
 
 /// A refinement changes `choices`, or rewrites the float model in `calibrated` without changing its function.
 struct refinement_job {
@@ -42629,6 +43484,11 @@ struct refinement_job {
   layer_filter layers;
   std::uint64_t seed = 0;
   const tensor* labels = nullptr;  ///< the class of each sample, if training is given them
+
+  /// Set for one of the search's own trials, which has only the pool, and about this many multiply-adds.
+  std::optional<double> work_limit{};
+
+  precision_search* search = nullptr;  ///< for a refinement that chooses widths
 
   bool covers(const node& layer) const { return !layers || layers(layer); }
 };
@@ -42653,20 +43513,111 @@ struct refinement_method {
 
 }  // namespace requant::detail
 
-// ---- requant/passes/rotary.hpp ----
-// Rotary position embedding as exporters spell it: x * cos + concat(-x2, x1) * sin, where x1 and x2 are halves of x.
+// ---- requant/quantize/precision/work.hpp ----
+// How much work a run of the float model is, in multiply-adds. It bounds the effort of every search.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
 
 namespace requant::detail {
 
-/// Moves the sign from x2 to the sines, which follow from positions alone. The two halves then keep the codes of x,
-/// where negating one would have given it a range of its own, and joining them would have rounded both again.
-REQUANT_API bool move_rotary_sign(node& root, graph_editor& edit);
+/// What loading, rescaling and storing one element is worth.
+inline constexpr double work_per_element = 32;
 
-/// Whether an Add ends a rotary embedding whose sign has been moved.
-REQUANT_API bool is_rotary_sum(const node& sum, const rewriter& edit);
+/// The mean size of a computed value; 0 if calibration never saw it.
+REQUANT_LAZY double elements_of(const value& subject, const model_statistics& statistics) {
+  const auto found = statistics.find(subject.name);
+  return found == statistics.end()
+             ? 0
+             : static_cast<double>(found->second.elements) / static_cast<double>(found->second.samples);
+}
+
+/// How many of its elements a run computes: in a loop's body, those of all trips.
+REQUANT_LAZY double elements_in_run(const value& subject, const calibration& calibrated) {
+  const auto found = calibrated.statistics().find(subject.name);
+  if (found == calibrated.statistics().end()) return 0;
+  return static_cast<double>(found->second.elements) / static_cast<double>(calibrated.samples());
+}
+
+/// How many products go into each element of a node's output.
+REQUANT_LAZY double taps_of(const node& subject, const graph& model, const registry& operators) {
+  if (!subject.has_input(0) || !subject.has_input(1) || only_moves_data(subject, operators)) return 0;
+  const shape input = model.values[subject.inputs[0]].extents.value_or(shape{});
+  const bool has_depth = !input.empty() && input.back() > 0;
+  if (subject.is<ops::matmul>()) {
+    constexpr double usual_length = 64;
+    return has_depth ? static_cast<double>(input.back()) : usual_length;
+  }
+  const tensor* weights = model.values[subject.inputs[1]].constant.get();
+  const bool is_recurrent = operators.has(subject, trait::recurrent);
+  if (weights == nullptr || weights->rank() < 2 || weights->size() == 0) return 0;
+  if (!operators.has(subject, trait::weighted) && !is_recurrent) return 0;
+  if (is_recurrent) return 8 * static_cast<double>(weights->extents().back());
+  if (operators.at(subject).terms != nullptr && has_depth)
+    return operators.terms(subject, std::array{input, weights->extents()});
+  return static_cast<double>(weights->size()) / static_cast<double>(weights->extents()[0]);
+}
+
+/// The elements that a node reads or writes in a run, whichever are more, and its multiply-adds.
+struct node_work {
+  double elements = 0;
+  double products = 0;
+
+  REQUANT_LAZY static node_work of(const node& subject, const graph& part, const calibration& calibrated) {
+    if (!subject.has_output(0) || calibrated.operators().has(subject, trait::reshapes)) return {};
+    const double written = elements_in_run(part.values[subject.outputs[0]], calibrated);
+    const double products = written * taps_of(subject, part, calibrated.operators());
+    const bool reads_all = products == 0 && subject.has_input(0) && subject.bodies.empty() &&
+                           !only_moves_data(subject, calibrated.operators()) &&
+                           !calibrated.operators().has(subject, trait::reads_shape);
+    return {std::max(written, reads_all ? elements_in_run(part.values[subject.inputs[0]], calibrated) : 0), products};
+  }
+
+  double total() const noexcept { return elements * work_per_element + products; }
+};
+
+/// Calls `action(graph)` on a model and on the bodies of its branches and loops.
+template <class Graph, class Action>
+void for_each_part(Graph& model, const Action& action) {
+  action(model);
+  for (auto& current : model.nodes) {
+    if (current.template is<ops::table>()) continue;
+    for (auto& body : current.bodies) {
+      for_each_part(body, action);
+    }
+  }
+}
+
+/// At least 1.
+REQUANT_LAZY double work_of(const calibration& calibrated) {
+  double work = 1;
+  for_each_part(calibrated.fused(), [&](const graph& part) {
+    for (const node& current : part.nodes) {
+      constexpr double per_function = 64;  // a float Table runs each node of its body, some of them in libm
+      const node_work own = node_work::of(current, part, calibrated);
+      const std::size_t functions = current.is<ops::table>() ? current.bodies.at(0).nodes.size() : 0;
+      work += own.total() + own.elements * per_function * static_cast<double>(functions);
+    }
+  });
+  return work;
+}
+
+/// What it takes to convert the model, or to plan it, before anything runs.
+REQUANT_LAZY double preparation_work_of(const calibration& calibrated) {
+  constexpr double per_node = 2e6;
+  constexpr double per_weight = 200;
+  double work = 0;
+  for_each_part(calibrated.fused(), [&](const graph& part) {
+    work += per_node * static_cast<double>(part.nodes.size());
+    for (const value& held : part.values) {
+      if (held.constant) work += per_weight * static_cast<double>(held.constant->size());
+    }
+  });
+  return work;
+}
 
 }  // namespace requant::detail
-
 
 // ---- requant/quantize/precision/default_widths.hpp ----
 // The widths that follow from a graph's structure, before anything is measured.
@@ -42759,15 +43710,48 @@ REQUANT_LAZY std::size_t widen_residual_streams(const graph& model, const regist
   return count;
 }
 
-/// A rotary embedding is one rotation, so its two products are kept wide and only their sum is rounded to 8 bits.
-REQUANT_LAZY void widen_rotary_products(graph model, recipe& choices) {
-  const rewriter links(model);
-  for (const node& current : model.nodes) {
-    if (!is_rotary_sum(current, links)) continue;
-    for (const value_id product : current.inputs) {
-      choices.value_bits[links[product].name] = wide_bits;
+/// What one elementwise node hands only to others, or to a reduction, is an inner term: the region is rounded once,
+/// where a product reads it. A layer's own activation is not, since it runs as part of that layer.
+REQUANT_LAZY void widen_inner_terms(graph model, const registry& operators, recipe& choices) {
+  const auto is_elementwise = [&](const node& subject) {
+    return !operators.has(subject, trait::moves_data) &&
+           (operators.has(subject, trait::elementwise) || operators.at(subject).pointwise != nullptr);
+  };
+  for_each_part(model, [&](graph& part) {
+    const rewriter links(part);
+    std::vector<bool> is_term(part.values.size(), true);
+    for (const node& current : std::views::reverse(part.nodes)) {
+      const auto hands_on_term = [&](value_id id) { return id == no_value || is_term[id]; };
+      const bool reads_terms =
+          is_elementwise(current) || is_reduction(current) || current.is<ops::softmax, ops::log_softmax>() ||
+          (operators.has(current, trait::moves_data) && std::ranges::all_of(current.outputs, hands_on_term));
+      for (const value_id id : current.inputs) {
+        if (id != no_value && !reads_terms && !operators.has(current, trait::reads_shape)) is_term[id] = false;
+      }
+      if (!current.has_input(0) || !current.has_output(0) || !is_term[current.outputs[0]]) continue;
+      const node* source = links.producer(current.inputs[0]);
+      const bool is_activation = current.is<ops::table>() && source != nullptr && taps_of(*source, part, operators) > 0;
+      if ((is_elementwise(current) && !is_activation) ||
+          (is_reduction(current) && operators.at(current).rule != quantize_rule::pass_through)) {
+        choices.value_bits[links[current.outputs[0]].name] = wide_bits;
+      }
     }
-  }
+  });
+}
+
+/// The state of a loop is rounded again on every trip.
+REQUANT_LAZY void widen_loop_states(const graph& model, recipe& choices) {
+  for_each_part(model, [&](const graph& part) {
+    for (const node& current : part.nodes) {
+      if (!current.is<ops::loop>() || current.bodies.empty()) continue;
+      const graph& body = current.bodies[0];
+      const auto states = static_cast<std::size_t>(current.as<ops::loop>().states);
+      for (std::size_t i = 0; i < states && i + 1 < body.outputs.size(); ++i) {
+        choices.value_bits[body.values[body.outputs[1 + i]].name] = wide_bits;
+      }
+      if (states > 0) choices.state_bits[current.name] = wide_bits;
+    }
+  });
 }
 
 /// Whether a node is a Table of x * x.
@@ -42794,7 +43778,7 @@ REQUANT_LAZY bool is_scattered_sum(const node& subject) {
 
 /// A layer that an importer spells out should be rounded once, as any other is: a squared difference, a rotation of
 /// pairs, or a weighted sum of gathered rows. So its terms get 16 bits.
-REQUANT_LAZY void widen_inner_terms(graph model, recipe& choices) {
+REQUANT_LAZY void widen_spelt_layers(graph model, recipe& choices) {
   const rewriter links(model);
   for (const node& current : model.nodes) {
     const node* user = current.has_output(0) ? links.sole_user(current.outputs[0]) : nullptr;
@@ -42838,16 +43822,6 @@ REQUANT_LAZY bool is_initial_state(const node& reader, std::size_t index, const 
   return operators.has(reader, trait::recurrent) && (index == 5 || index == 6);
 }
 
-/// Whether a recurrent layer, at any depth, starts from a state that its graph is handed.
-REQUANT_LAZY bool carries_state(const graph& model, const registry& operators) {
-  bool found = false;
-  for_each_graph(model, [&](const graph& part) {
-    const std::vector<bool> is_state = leads_to(part, operators, is_initial_state);
-    found = found || std::ranges::any_of(part.inputs, [&](value_id id) { return is_state[id]; });
-  });
-  return found;
-}
-
 /// A recurrent layer's state is rounded again at every step, and its cell state dwarfs the rest. So what leads to the
 /// initial state gets 16 bits, as the final state has.
 REQUANT_LAZY void widen_recurrent_states(const graph& model, const registry& operators, recipe& choices) {
@@ -42868,6 +43842,784 @@ REQUANT_LAZY bool is_coordinate(const node& reader, std::size_t index, const reg
 /// 8 bits cannot name the pixels of an image, and a score that rounds across a threshold changes a whole list.
 REQUANT_LAZY void widen_coordinates(const graph& model, const registry& operators, recipe& choices) {
   widen_what_leads_to(model, operators, is_coordinate, choices);
+}
+
+}  // namespace requant::detail
+
+// ---- requant/analysis/sized_copy.hpp ----
+// A graph with symbolic axes, as it is for inputs of one size.
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+namespace requant::detail {
+
+/// Whether the model leaves an axis of an input open.
+REQUANT_LAZY bool is_symbolic_axis(const value& input, std::size_t axis) {
+  return input.extents && axis < input.extents->size() && (*input.extents)[axis] == dynamic_extent;
+}
+
+/// Every shape in it is concrete, and what follows from shapes alone is constant.
+class sized_copy {
+ public:
+  /// `example` holds shapes that the inputs take. Their symbolic axes are made `factor` times as long.
+  REQUANT_LAZY sized_copy(graph model, std::span<const shape> example, std::int64_t factor, const registry& operators)
+      : model_(std::move(model)) {
+    for (std::size_t i = 0; i < example.size(); ++i) {
+      value& input = model_.values[model_.inputs[i]];
+      shape extents = example[i];
+      for (std::size_t axis = 0; axis < extents.size(); ++axis) {
+        if (is_symbolic_axis(input, axis)) extents[axis] *= factor;
+      }
+      input.extents = std::move(extents);
+    }
+    for (const node& current : model_.nodes) {
+      for (const value_id id : current.outputs) {
+        if (id != no_value) model_.values[id].extents.reset();
+      }
+    }
+    annotate(model_, operators);
+    for (const value& held : model_.values) {
+      if (held.extents && is_static(*held.extents)) by_name_.emplace(held.name, &held);
+    }
+  }
+
+  sized_copy(const sized_copy&) = delete;
+  sized_copy& operator=(const sized_copy&) = delete;
+
+  /// The value of the same name. Null if the model refused these shapes before it, or if only folded nodes read it.
+  REQUANT_LAZY const value* find(const value& original) const {
+    const auto found = by_name_.find(original.name);
+    return found == by_name_.end() ? nullptr : found->second;
+  }
+
+ private:
+  graph model_;
+  std::unordered_map<std::string_view, const value*> by_name_;
+};
+
+}  // namespace requant::detail
+
+// ---- requant/passes/tables.hpp ----
+// Collapsing chains of pointwise operators into Table nodes. A chain may fork and join, as x * sigmoid(x) does, so the
+// spelt-out forms of GELU, SiLU and hard-swish need no pattern of their own.
+
+#include <functional>
+
+namespace requant::detail {
+
+REQUANT_API void fuse_tables(graph& model, const registry& operators);
+
+/// The body of a Table, as a function in double precision.
+REQUANT_API std::function<double(double)> function_of_body(const graph& body, const registry& operators);
+
+}  // namespace requant::detail
+
+
+// ---- requant/quantize/precision/function_limits.hpp ----
+// What the function of a Table does far beyond the numbers that calibration gave it.
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <optional>
+#include <utility>
+
+namespace requant::detail {
+
+class function_limits {
+ public:
+  /// `seen` is the range of its operand.
+  REQUANT_LAZY function_limits(std::function<double(double)> function, real_range seen)
+      : function_(std::move(function)), reach_(std::max({1.0F, -seen.min, seen.max})), is_signed_(seen.min < 0) {}
+
+  /// The p, in halves, for which it grows as x^p. It is 0 for what dies away faster than any power, and 2 at most.
+  REQUANT_LAZY double exponent() const {
+    constexpr double octaves = 8;
+    const double near = peak_around(far * reach_);
+    const double further = peak_around(std::exp2(octaves) * far * reach_);
+    if (std::isinf(further)) return 2;
+    if (near == 0 || further == 0) return 0;
+    return std::clamp(std::round(2 * std::log2(further / near) / octaves) / 2, -2.0, 2.0);
+  }
+
+  /// Whether it is still on the rise far out, however slowly.
+  REQUANT_LAZY bool creeps_on() const { return peak_around(far * far * reach_) > 1.1 * peak_around(far * reach_); }
+
+  /// What it gives for any operand, if that is bounded.
+  REQUANT_LAZY std::optional<real_range> bounds() const {
+    constexpr int points = 512;
+    constexpr double huge = 1e30;
+    float_summary all;
+    const auto visit = [&](double x) {
+      const double y = function_(x);
+      all.add(static_cast<float>(y));
+      return !(std::abs(y) > std::sqrt(huge));
+    };
+    if (!visit(huge) || !visit(-huge) || !visit(0)) return std::nullopt;
+    // Steps of a few percent, from well inside the calibrated range to well beyond it, also meet the peaks of a sine.
+    for (int point = -points; point <= points; ++point) {
+      const double x = reach_ * std::pow(far, static_cast<double>(point) / points);
+      if (!visit(x) || !visit(-x)) return std::nullopt;
+    }
+    const bool still_grows = peak_around(huge) > 1.01 * std::max(peak_around(std::sqrt(huge)), 1e-30) &&
+                             peak_around(huge) > 0.99 * all.peak();
+    return all.is_empty() || still_grows ? std::nullopt : std::optional(real_range{all.min, all.max});
+  }
+
+ private:
+  static constexpr double far = 4096;
+
+  /// The greatest magnitude in the octave above `x`.
+  REQUANT_LAZY double peak_around(double x) const {
+    constexpr int points = 61;
+    double peak = 0;
+    for (int point = 0; point < points; ++point) {
+      const double operand = x * std::exp2(static_cast<double>(point) / points);
+      peak = std::fmax(peak, std::fmax(std::abs(function_(operand)), is_signed_ ? std::abs(function_(-operand)) : 0));
+    }
+    return peak;
+  }
+
+  std::function<double(double)> function_;
+  double reach_;
+  bool is_signed_;
+};
+
+}  // namespace requant::detail
+
+// ---- requant/quantize/precision/growth.hpp ----
+// Which values grow with a length or a position, so that no calibrated range can hold them.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <optional>
+#include <ranges>
+#include <vector>
+
+namespace requant::detail {
+
+/// For each value, whether no layer or matrix product comes after it.
+REQUANT_LAZY std::vector<bool> after_last_products(const graph& part, const registry& operators) {
+  std::vector<bool> is_after(part.values.size(), true);
+  for (const node& current : std::views::reverse(part.nodes)) {
+    const bool multiplies =
+        taps_of(current, part, operators) > 0 || (!current.bodies.empty() && !current.is<ops::table>());
+    const auto leads_on = [&](value_id id) { return id != no_value && !is_after[id]; };
+    if (!multiplies && std::ranges::none_of(current.outputs, leads_on)) continue;
+    for (const value_id id : current.inputs) {
+      if (id != no_value) is_after[id] = false;
+    }
+  }
+  return is_after;
+}
+
+struct growth {
+  double degree = 0;         ///< it goes as the length, or the position, to this power
+  bool is_masked = false;    ///< how many of its elements are not zero depends on a mask
+  bool sums_to_one = false;  ///< it holds the probabilities of a Softmax
+};
+
+/// A count, a position and a sum over a symbolic or masked axis have the degree 1. Products add degrees and quotients
+/// subtract them. A bounded function, a Softmax and a normalisation bring them back to 0.
+class growth_analysis {
+ public:
+  /// `part` is `calibrated.fused()`, or one of its bodies.
+  REQUANT_LAZY growth_analysis(const graph& part, const calibration& calibrated)
+      : part_(part),
+        calibrated_(calibrated),
+        is_planned_(known_when_planned(part, calibrated.operators())),
+        is_distance_(terms_of_distances()),
+        found_(part.values.size()) {
+    for (const value_id id : part.inputs) {
+      found_[id].is_masked = is_real(id) && holds_flags(id);
+    }
+    for (const node& current : part.nodes) {
+      for (const value_id id : current.outputs) {
+        if (is_real(id)) found_[id] = growth_of(current, id);
+      }
+    }
+  }
+
+  const growth& operator[](value_id id) const { return found_[id]; }
+  bool grows(value_id id) const { return id != no_value && found_[id].degree != 0; }
+  bool grows_fast(value_id id) const { return id != no_value && std::abs(found_[id].degree) > 4 * logarithmic; }
+  bool is_planned(value_id id) const { return is_planned_[id]; }
+
+  /// Whether the length of what a node sums, averages or takes a Softmax of can differ from that in calibration.
+  REQUANT_LAZY bool has_open_length(const node& subject) const {
+    const value x = with_shape(part_.values[subject.inputs[0]]);
+    if (!x.extents) return has_symbolic_inputs(calibrated_.fused());
+    const auto is_open = [&](std::int64_t axis) {
+      return !x.extents->empty() && is_symbolic_axis(x, resolve_axis(axis, x.extents->size()));
+    };
+    if (subject.is<ops::softmax>())
+      return is_open(subject.as<ops::softmax>().axis) || (subject.has_input(1) && !is_planned_[subject.inputs[1]]);
+    if (subject.is<ops::matmul>()) return is_open(-1);
+    if (subject.is<ops::global_average_pool>())
+      return std::ranges::count(*x.extents | std::views::drop(1), dynamic_extent) > 0;
+    const tensor* axes = subject.has_input(1) ? part_.values[subject.inputs[1]].constant.get() : nullptr;
+    return axes == nullptr || axes->size() == 0 ? !is_static(*x.extents)
+                                                : std::ranges::any_of(to_vector<std::int64_t>(*axes), is_open);
+  }
+
+  REQUANT_LAZY function_limits limits_of(const node& table) const {
+    return {function_of_body(table.bodies.at(0), calibrated_.operators()), seen(table.inputs[0])};
+  }
+
+ private:
+  bool is_real(value_id id) const { return id != no_value && is_floating(part_.values[id].type); }
+
+  /// Where not even the rank is proved, the axes that differ between two sizes of the inputs count as symbolic.
+  REQUANT_LAZY value with_shape(value subject) const {
+    if (subject.extents || &part_ != &calibrated_.fused()) return subject;
+    if (!shorter_) {
+      shorter_.emplace(part_, calibrated_.example(), 1, calibrated_.operators());
+      longer_.emplace(part_, calibrated_.example(), 2, calibrated_.operators());
+    }
+    const value* shorter = shorter_->find(subject);
+    const value* longer = longer_->find(subject);
+    if (shorter == nullptr || longer == nullptr || shorter->extents->size() != longer->extents->size()) return subject;
+    std::ranges::transform(*shorter->extents, *longer->extents, std::back_inserter(subject.extents.emplace()),
+                           [](std::int64_t a, std::int64_t b) { return a == b ? a : dynamic_extent; });
+    return subject;
+  }
+
+  REQUANT_LAZY real_range seen(value_id id) const {
+    const auto found = calibrated_.statistics().find(part_.values[id].name);
+    return found == calibrated_.statistics().end() ? real_range{} : found->second.extrema();
+  }
+
+  REQUANT_LAZY bool holds_flags(value_id id) const {
+    return seen(id) == real_range{0, 1} || seen(id) == real_range{1, 1};
+  }
+
+  /// The differences that a reduction turns into an output, as an anomaly's score. Such a model is calibrated where
+  /// they nearly cancel, and is used to find where they do not.
+  REQUANT_LAZY std::vector<bool> terms_of_distances() const {
+    const std::vector<bool> is_after = after_last_products(part_, calibrated_.operators());
+    std::vector<bool> is_reduced(part_.values.size());
+    for (const node& current : std::views::reverse(part_.nodes)) {
+      if (!current.has_input(0) || !current.has_output(0) || !is_after[current.outputs[0]]) continue;
+      const bool passes_on = current.is<ops::table>() || calibrated_.operators().has(current, trait::rearranges);
+      if (is_reduction(current) || (passes_on && is_reduced[current.outputs[0]])) is_reduced[current.inputs[0]] = true;
+    }
+    return is_reduced;
+  }
+
+  /// Whether a value that follows from shapes alone is larger for longer inputs.
+  REQUANT_LAZY bool follows_lengths(value_id id) {
+    if (&part_ != &calibrated_.fused() || !has_symbolic_inputs(part_)) return false;
+    graph probe = part_;
+    probe.outputs = {id};
+    sort_nodes(probe);
+    const auto peak_at = [&](std::int64_t factor) {
+      const sized_copy sized(probe, calibrated_.example(), factor, calibrated_.operators());
+      const value* folded = sized.find(part_.values[id]);
+      return folded != nullptr && folded->constant ? summarise(to_vector<float>(*folded->constant)).peak() : 0;
+    };
+    return peak_at(2) > peak_at(1);
+  }
+
+  /// For a real value that is made from no other.
+  REQUANT_LAZY growth of_source(const node& source, value_id result) {
+    if (is_planned_[result]) return {.degree = follows_lengths(result) ? 1.0 : 0.0};
+    if (!source.is<ops::cast>()) return {};
+    const dtype from = part_.values[source.inputs[0]].type;
+    if (from == dtype::boolean || holds_flags(result)) return {.is_masked = true};
+    return {.degree = size_of(from) > 2 ? 1.0 : 0.0};
+  }
+
+  REQUANT_LAZY growth of_reduction(const node& source, const growth& x) const {
+    if (source.is<ops::reduce_max, ops::reduce_min, ops::reduce_prod>()) return {x.degree};
+    const bool is_open = has_open_length(source) && !source.is<ops::reduce_mean>() && !x.sums_to_one;
+    const double terms = is_open || (x.is_masked && !x.sums_to_one) ? 1 : 0;
+    if (source.is<ops::reduce_l2>()) return {x.degree + terms / 2};
+    return {(source.is<ops::reduce_sum_square>() ? 2 : 1) * x.degree + terms};
+  }
+
+  REQUANT_LAZY static double degree_after(const function_limits& function, double degree) {
+    const double exponent = function.exponent();
+    return exponent == 0 && function.creeps_on() ? logarithmic : degree * exponent;
+  }
+
+  REQUANT_LAZY growth growth_of(const node& source, value_id result) {
+    const registry& operators = calibrated_.operators();
+    if (std::ranges::none_of(source.inputs, [&](value_id id) { return is_real(id); }) || source.is<ops::range>())
+      return of_source(source, result);
+    const auto of_input = [&](std::size_t index) {
+      return source.has_input(index) ? found_[source.inputs[index]] : growth{};
+    };
+    const growth a = of_input(0);
+    const growth b = of_input(1);
+
+    if (source.is<ops::softmax>()) return {.sums_to_one = true};
+    if (source.is<ops::log_softmax, ops::group_normalization>() || operators.has(source, trait::normalises)) return {};
+    if (source.is<ops::table>()) {
+      if (a.degree != 0) return {degree_after(limits_of(source), a.degree)};
+      return {.is_masked = a.is_masked && holds_flags(result)};
+    }
+    if (is_reduction(source)) return of_reduction(source, a);
+    if (source.is<ops::cum_sum>()) return {a.degree + 1};
+    if (source.is<ops::mul>()) return {a.degree + b.degree, a.is_masked || b.is_masked, a.sums_to_one || b.sums_to_one};
+    if (source.is<ops::div>()) return {a.degree - b.degree, a.is_masked};
+    if (source.is<ops::mod>()) return {b.degree};
+    if (source.is<ops::matmul>()) {
+      const bool sums_many = (has_open_length(source) || a.is_masked) && !a.sums_to_one && !b.sums_to_one;
+      return {a.degree + b.degree + (sums_many ? 1 : 0)};
+    }
+    if (source.is<ops::sub>() && is_distance_[result] && !is_planned_[source.inputs[0]] &&
+        !is_planned_[source.inputs[1]])
+      return {1};
+    if (taps_of(source, part_, operators) > 0)
+      return {source.is<ops::linear>() && taps_of(source, part_, operators) <= few_terms ? a.degree : 0};
+    if (!source.bodies.empty()) return {};
+
+    growth joined;
+    for (const value_id id : source.inputs) {
+      if (!is_real(id)) continue;
+      if (std::abs(found_[id].degree) > std::abs(joined.degree)) joined.degree = found_[id].degree;
+      if (!operators.has(source, trait::moves_data) && !source.is<ops::where>()) continue;
+      joined.is_masked = joined.is_masked || found_[id].is_masked;
+      joined.sums_to_one = joined.sums_to_one || found_[id].sums_to_one;
+    }
+    if (source.is<ops::where>() && !is_planned_[source.inputs[0]]) {
+      const auto is_zero = [&](value_id id) {
+        const shared_tensor& fill = part_.values[id].constant;
+        return fill && summarise(to_vector<float>(*fill)).peak() == 0;
+      };
+      joined.is_masked = joined.is_masked || is_zero(source.inputs[1]) || is_zero(source.inputs[2]);
+    }
+    return joined;
+  }
+
+  /// A layer of so few terms is a product with frequencies. Any other has learnt the range that it reads.
+  static constexpr double few_terms = 4;
+
+  /// The degree that stands for a logarithm's growth, which is slower than any power's but has no bound.
+  static constexpr double logarithmic = 1.0 / 64;
+
+  const graph& part_;
+  const calibration& calibrated_;
+  std::vector<bool> is_planned_;
+  std::vector<bool> is_distance_;
+  std::vector<growth> found_;
+  mutable std::optional<sized_copy> shorter_;
+  mutable std::optional<sized_copy> longer_;
+};
+
+}  // namespace requant::detail
+
+// ---- requant/quantize/precision/time_model.hpp ----
+// An estimate of the time that an integer model takes on a CPU, in multiply-adds of bytes.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace requant::detail {
+
+/// How many bits an input can have beside these weights at 8 bits, while every sum surely fits 32 bits.
+REQUANT_LAZY int bits_for_fast_sums(const tensor& weights) {
+  const std::vector<float> numbers = to_vector<float>(weights);
+  const std::size_t row = numbers.size() / static_cast<std::size_t>(weights.extents().front());
+  float heaviest = 1;
+  for (std::size_t first = 0; first < numbers.size(); first += row) {
+    float sum = 0;
+    float peak = 0;
+    for (const float weight : std::span(numbers).subspan(first, row)) {
+      sum += std::abs(weight);
+      peak = std::max(peak, std::abs(weight));
+    }
+    if (peak > 0) heaviest = std::max(heaviest, 127 * sum / peak);
+  }
+  return 30 - std::ilogb(heaviest);
+}
+
+/// A node of the float graph, with what its time depends on.
+struct timed_node {
+  const node* source = nullptr;
+  const graph* part = nullptr;
+  node_work work{};
+  bool is_layer = false;     ///< it has constant weights
+  int fast_bits = 32;        ///< see `bits_for_fast_sums`
+  double elements_read = 0;  ///< of a product's input 0
+  double overhead = 0;       ///< to call it and to fetch its weights
+
+  const value& operand(value_id id) const { return part->values[id]; }
+};
+
+class time_model {
+ public:
+  /// It points into `calibrated.fused()`.
+  REQUANT_LAZY explicit time_model(const calibration& calibrated) {
+    for_each_part(calibrated.fused(), [&](const graph& part) {
+      const std::vector<bool> is_planned = known_when_planned(part, calibrated.operators());
+      for (const node& current : part.nodes) {
+        if (current.has_output(0) && !is_planned[current.outputs[0]])
+          nodes_.push_back(described(current, part, calibrated));
+      }
+    });
+    for (const timed_node& each : nodes_) {
+      plain_ += each.work.total() + each.overhead;
+    }
+  }
+
+  std::span<const timed_node> nodes() const noexcept { return nodes_; }
+
+  /// The time with 8 bits everywhere.
+  double plain() const noexcept { return plain_; }
+
+  /// What other times are weighed against. Below some microseconds, the time of a call hides that of its model.
+  double unit() const noexcept { return std::max(plain_, 3e6); }
+
+  REQUANT_LAZY double of(const recipe& choices, const conversion_log& log) const {
+    double total = 0;
+    for (const timed_node& each : nodes_) {
+      total += of(each, choices, log) + each.overhead;
+    }
+    return total;
+  }
+
+  /// Output 0, and then the inputs that tell a node's time: of a join of very many, the first few.
+  REQUANT_LAZY static std::vector<value_id> operands_of(const node& subject) {
+    constexpr std::size_t most_inputs = 4;
+    std::vector<value_id> ids{subject.outputs[0]};
+    std::ranges::remove_copy(std::span(subject.inputs).first(std::min(subject.inputs.size(), most_inputs)),
+                             std::back_inserter(ids), no_value);
+    return ids;
+  }
+
+  /// `log` may be that of an earlier recipe.
+  REQUANT_LAZY static double of(const timed_node& timed, const recipe& choices, const conversion_log& log) {
+    if (choices.wide_nodes.contains(timed.source->name)) return when_wide(timed);
+    if (choices.same_bits_nodes.contains(timed.source->name)) return when_float(timed);
+    const auto bits_of = [&](value_id id) {
+      const auto owner = log.owners.find(timed.operand(id).name);
+      return owner == log.owners.end() ? 8 : std::max(choices.of_value(owner->second).bits, 8);
+    };
+    const node& source = *timed.source;
+    const int written = bits_of(source.outputs[0]);
+    int read = 8;
+    const std::vector<value_id> operands = operands_of(source);
+    std::ranges::for_each(std::span(operands).subspan(1), [&](value_id id) { read = std::max(read, bits_of(id)); });
+
+    const auto [elements, products] = timed.work;
+    if (products == 0) {
+      // A sum or a product of bytes is part of the layer before it. Other nodes move twice the bytes.
+      const double factor = source.is<ops::add, ops::sub>() || (source.is<ops::mul>() && read > 8) ? 8 : 2;
+      return elements * work_per_element * (std::max(read, written) > 8 ? factor : 1);
+    }
+    const int weights = timed.is_layer ? std::max(choices.of_weights(source.name).bits, 8) : 8;
+    const bool has_slow_sums = read + weights - 8 > timed.fast_bits;
+    const double rescaling = has_slow_sums ? 8 : 1 + (written > 8 ? 0.3 : 0);
+    const double multiplying = has_slow_sums ? 4 : 2;
+    const double moved = elements * rescaling + (read > 8 ? 0.7 * timed.elements_read : 0);
+    return products * (std::max(read, weights) > 8 ? multiplying : 1) + moved * work_per_element;
+  }
+
+  /// Wide numbers go one at a time, and a function of one is a series.
+  REQUANT_LAZY static double when_wide(const timed_node& timed) {
+    constexpr double operation = 300;
+    const node& source = *timed.source;
+    const double steps = source.is<ops::table, ops::softmax, ops::log_softmax>() ? 10 : 2;
+    return operation * (timed.work.elements * steps + timed.work.products);
+  }
+
+  REQUANT_LAZY static double when_float(const timed_node& timed) { return 30 * timed.work.total(); }
+
+ private:
+  REQUANT_LAZY static timed_node described(const node& source, const graph& part, const calibration& calibrated) {
+    timed_node timed{&source, &part, node_work::of(source, part, calibrated)};
+    const tensor* weights = timed.work.products > 0 ? part.values[source.inputs[1]].constant.get() : nullptr;
+    timed.is_layer = weights != nullptr && weights->size() > 0 && !source.is<ops::matmul>();
+    if (timed.work.products > 0) timed.elements_read = elements_in_run(part.values[source.inputs[0]], calibrated);
+    constexpr double per_call = 5000;
+    constexpr double per_weight = 4;
+    if (timed.work.elements > 0)
+      timed.overhead = per_call + (timed.is_layer ? per_weight * static_cast<double>(weights->size()) : 0);
+    if (!timed.is_layer || !calibrated.operators().has(source, trait::weighted)) return timed;
+    timed.fast_bits = bits_for_fast_sums(*weights);
+
+    return timed;
+  }
+
+  std::vector<timed_node> nodes_;
+  double plain_ = 1;
+};
+
+}  // namespace requant::detail
+
+// ---- requant/quantize/precision/range_analysis.hpp ----
+// The ranges and widths that hold at any length and position, whatever calibration saw.
+
+#include <algorithm>
+#include <cstddef>
+#include <ranges>
+#include <string>
+#include <vector>
+
+namespace requant::detail {
+
+/// Whether the user has said how a node is to be rounded.
+REQUANT_LAZY bool has_fixed_width(const node& subject, const graph& part, const recipe& choices) {
+  const auto is_fixed = [&](value_id id) {
+    return id != no_value && (choices.fixed_value_bits.contains(part.values[id].name) ||
+                              choices.value_scales.contains(part.values[id].name));
+  };
+  return choices.float_nodes.contains(subject.name) || choices.fixed_weight_bits.contains(subject.name) ||
+         std::ranges::any_of(subject.outputs, is_fixed);
+}
+
+class range_analysis {
+ public:
+  struct liberties {
+    bool widens = false;       ///< values may get 16 bits, and ranges that are only likely to be needed
+    bool leaves_wide = false;  ///< nodes may work on wide numbers
+  };
+
+  REQUANT_LAZY range_analysis(const graph& part, const calibration& calibrated, liberties allowed, recipe& choices)
+      : part_(part), calibrated_(calibrated), allowed_(allowed), choices_(choices), growth_(part, calibrated) {}
+
+  /// `most_time` is what one node may take in wide numbers.
+  REQUANT_LAZY void apply(double most_time) {
+    if (allowed_.leaves_wide) keep_growth_wide(most_time);
+    for (const node& current : part_.nodes) {
+      if (!current.has_input(0) || !current.has_output(0) || !is_floating(part_.values[current.outputs[0]].type))
+        continue;
+      note_bounds(current);
+      if (allowed_.widens) note_average(current);
+      if (allowed_.widens && needs_room(current)) choices_.value_bits[name_of(current.outputs[0])] = wide_bits;
+    }
+  }
+
+ private:
+  const std::string& name_of(value_id id) const { return part_.values[id].name; }
+
+  /// Wide numbers help only where the growth ends before a layer needs codes: in a bounded function, a logarithm, a
+  /// quotient, a comparison or an output.
+  REQUANT_LAZY void keep_growth_wide(double most_time) {
+    const auto grows = [&](value_id id) { return growth_.grows(id); };
+    std::vector<bool> ends_well(part_.values.size());
+    if (&part_ == &calibrated_.fused())
+      std::ranges::for_each(part_.outputs, [&](value_id id) { ends_well[id] = true; });
+
+    for (const node& current : std::views::reverse(part_.nodes)) {
+      if (!current.has_output(0) || growth_.is_planned(current.outputs[0])) continue;
+      const bool is_layer = calibrated_.operators().has(current, trait::weighted);
+      const bool passes_on =
+          std::ranges::any_of(current.outputs, [&](value_id id) { return grows(id) && ends_well[id]; });
+      const auto stops = [&](const auto& test) {
+        return std::ranges::any_of(current.inputs, test) && std::ranges::none_of(current.outputs, test);
+      };
+      const bool ends = !is_layer && (stops(grows) || stops([&](value_id id) { return growth_.grows_fast(id); }));
+      if (!passes_on && !ends) continue;
+      const double time = time_model::when_wide({&current, &part_, node_work::of(current, part_, calibrated_)});
+      if (!has_wide_form(current, calibrated_.operators()) || has_fixed_width(current, part_, choices_) ||
+          time > most_time)
+        continue;
+      choices_.wide_nodes.insert(current.name);
+      for (const value_id id : current.inputs) {
+        if (grows(id)) ends_well[id] = true;
+      }
+    }
+  }
+
+  REQUANT_LAZY void note_bounds(const node& source) {
+    const std::string& name = name_of(source.outputs[0]);
+    if (source.is<ops::softmax>()) {
+      const bool is_open = growth_.has_open_length(source);
+      if (is_open || allowed_.widens) choices_.bounds[name] = {{0, 1}, is_open};
+    } else if (source.is<ops::table>()) {
+      const bool is_open = growth_.grows(source.inputs[0]);
+      if (!is_open && !allowed_.widens) return;
+      if (const auto bounds = growth_.limits_of(source).bounds()) choices_.bounds[name] = {*bounds, is_open};
+    } else if (calibrated_.operators().has(source, trait::rearranges)) {
+      const auto found = choices_.bounds.find(name_of(source.inputs[0]));
+      if (found != choices_.bounds.end()) choices_.bounds[name] = found->second;
+    }
+  }
+
+  /// The average of fewer terms than calibration saw comes nearer to their extremes.
+  REQUANT_LAZY void note_average(const node& source) {
+    const bool is_mean = source.is<ops::reduce_mean, ops::global_average_pool>();
+    const bool is_attention = source.is<ops::matmul>() && growth_[source.inputs[0]].sums_to_one;
+    if ((!is_mean && !is_attention) || !growth_.has_open_length(source)) return;
+    const std::string& terms = name_of(source.inputs[is_mean ? 0 : 1]);
+    if (calibrated_.statistics().contains(terms)) choices_.averaged_values[name_of(source.outputs[0])] = terms;
+  }
+
+  /// Over a long row most probabilities are below a step of 1/255. A mean is far smaller than its range. What grows, or
+  /// is made of what does, gets the room that 16 bits bring.
+  REQUANT_LAZY bool needs_room(const node& source) const {
+    if (source.is<ops::softmax>()) return growth_.has_open_length(source);
+    if (source.is<ops::matmul>() && growth_[source.inputs[0]].sums_to_one) return false;
+    const std::string& name = name_of(source.outputs[0]);
+    const bool keeps_probabilities = growth_[source.outputs[0]].sums_to_one && !source.is<ops::mul>() &&
+                                     std::ranges::any_of(source.inputs, [&](value_id id) {
+                                       return id != no_value && choices_.value_bits.contains(name_of(id));
+                                     });
+    const bool is_sum = is_reduction(source) || source.is<ops::cum_sum, ops::matmul>();
+    return keeps_probabilities || choices_.averaged_values.contains(name) ||
+           choices_.wide_nodes.contains(source.name) ||
+           (growth_.grows(source.outputs[0]) && (is_sum || growth_.is_planned(source.outputs[0])));
+  }
+
+  const graph& part_;
+  const calibration& calibrated_;
+  liberties allowed_;
+  recipe& choices_;
+  growth_analysis growth_;
+};
+
+REQUANT_LAZY void analyse_ranges(const calibration& calibrated, range_analysis::liberties allowed, recipe& choices) {
+  const double most_time = std::max(work_of(calibrated), 1e8);
+  for_each_part(calibrated.fused(),
+                [&](const graph& part) { range_analysis(part, calibrated, allowed, choices).apply(most_time); });
+}
+
+}  // namespace requant::detail
+
+// ---- requant/quantize/calibrate/states.hpp ----
+// Inputs that hold what an earlier run gave: the state of a cell, or a cache.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <span>
+#include <vector>
+
+namespace requant::detail {
+
+/// The positions of an output, and of the input that it feeds.
+struct state_link {
+  std::size_t output = 0;
+  std::size_t input = 0;
+};
+
+/// The `inputs` of a sample that are `outputs` of the one before, but for the rounding of another runtime's floats.
+REQUANT_LAZY std::vector<state_link> carried_between(std::span<const tensor> outputs, std::span<const tensor> inputs) {
+  constexpr double same_db = 60;
+  std::vector<state_link> links;
+  for (std::size_t input = 0; input < inputs.size(); ++input) {
+    const auto feeds = [&](const tensor& output) {
+      const tensor& state = inputs[input];
+      if (!is_floating(state.type()) || output.type() != state.type() || output.extents() != state.extents())
+        return false;
+      noise_meter meter;
+      meter.add(to_vector<float>(state), to_vector<float>(output));
+      return meter.signal > 0 && meter.sqnr_db() > same_db;
+    };
+    const auto source = std::ranges::find_if(outputs, feeds);
+    if (source != outputs.end()) links.push_back({static_cast<std::size_t>(source - outputs.begin()), input});
+  }
+  return links;
+}
+
+inline constexpr std::size_t unreached = std::numeric_limits<std::size_t>::max();
+
+/// For each value, the fewest nodes between `start` and it.
+REQUANT_LAZY std::vector<std::size_t> distances_from(value_id start, const graph& model) {
+  std::vector<std::size_t> distances(model.values.size(), unreached);
+  distances[start] = 0;
+  for (const node& current : model.nodes) {
+    std::size_t least = unreached;
+    for (const value_id id : current.inputs) {
+      if (id != no_value) least = std::min(least, distances[id]);
+    }
+    for (const value_id id : current.outputs) {
+      if (id != no_value && least != unreached) distances[id] = least + 1;
+    }
+  }
+  return distances;
+}
+
+REQUANT_LAZY bool can_feed(const tensor& output, const value& input) {
+  const auto fits = [](std::int64_t given, std::int64_t wanted) { return wanted == dynamic_extent || given == wanted; };
+  return output.type() == input.type && input.extents && std::ranges::equal(output.extents(), *input.extents, fits);
+}
+
+/// The positions of the real inputs that are zero or empty in all of `pool`, the last first.
+REQUANT_LAZY std::vector<std::size_t> blank_inputs(std::span<const kept_sample> pool) {
+  std::vector<std::size_t> blanks;
+  for (std::size_t input = pool.empty() ? 0 : pool.front().inputs.size(); input-- > 0;) {
+    const auto is_blank = [&](const kept_sample& sample) {
+      return is_floating(sample.inputs[input].type()) && summarise(to_vector<float>(sample.inputs[input])).peak() == 0;
+    };
+    if (std::ranges::all_of(pool, is_blank)) blanks.push_back(input);
+  }
+  return blanks;
+}
+
+/// Pairs each of `blanks` with the nearest output that follows from it and has its shape. `outputs` are those of any
+/// sample. Among equals, later inputs take later outputs.
+REQUANT_LAZY std::vector<state_link> feeding_outputs(const graph& model, std::span<const std::size_t> blanks,
+                                                     std::span<const tensor> outputs) {
+  std::vector<state_link> links;
+  for (const std::size_t input : blanks) {
+    const value& state = model.values[model.inputs[input]];
+    const std::vector<std::size_t> distances = distances_from(model.inputs[input], model);
+    state_link nearest{.input = input};
+    std::size_t least = unreached;
+    for (std::size_t output = outputs.size(); output-- > 0;) {
+      const bool is_free = std::ranges::count(links, output, &state_link::output) == 0;
+      if (!is_free || !can_feed(outputs[output], state) || distances[model.outputs[output]] >= least) continue;
+      least = distances[model.outputs[output]];
+      nearest.output = output;
+    }
+    if (least != unreached) links.push_back(nearest);
+  }
+  return links;
+}
+
+struct fed_samples {
+  std::vector<kept_sample> samples{};  ///< in place of the first of the pool
+  bool grows = false;                  ///< the states are caches, which each run makes longer
+};
+
+/// Samples in which each blank state is what `run` made of the sample before. There are none if no input is such a
+/// state, or if feeding it makes it run away, which shows that it is something else.
+template <class Run>
+fed_samples with_states_fed(const graph& model, std::size_t own_outputs, std::span<const kept_sample> pool,
+                            const Run& run) {
+  constexpr std::size_t longest_cache = 4;  // in samples
+  constexpr float runaway = 1000;
+  const std::vector<std::size_t> blanks = blank_inputs(pool);
+  if (blanks.empty() || blanks.size() == model.inputs.size()) return {};
+  std::vector<tensor> outputs = run(pool.back().inputs);
+  const std::vector<state_link> links = feeding_outputs(model, blanks, std::span(outputs).first(own_outputs));
+  if (links.empty()) return {};
+
+  const auto peak_of_states = [&] {
+    float peak = 0;
+    for (const state_link& link : links) {
+      peak = std::max(peak, summarise(to_vector<float>(outputs[link.output])).peak());
+    }
+    return peak;
+  };
+  const float first_peak = peak_of_states();
+  fed_samples fed{.grows = outputs[links[0].output].extents() != pool.back().inputs[links[0].input].extents()};
+  for (const kept_sample& sample : pool.first(fed.grows ? std::min(longest_cache, pool.size()) : pool.size())) {
+    std::vector<tensor>& inputs = fed.samples.emplace_back(sample).inputs;
+    std::ranges::for_each(links, [&](const state_link& link) { inputs[link.input] = outputs[link.output]; });
+    outputs = run(inputs);
+    if (peak_of_states() > runaway * first_peak) return {};
+  }
+  return fed;
 }
 
 }  // namespace requant::detail
@@ -42934,6 +44686,914 @@ REQUANT_API std::optional<shape> zero_padding(const node& subject, const graph_e
 
 /// Zeros added around the spatial axes become the convolution's own padding.
 REQUANT_API bool fuse_padding(node& root, graph_editor& edit);
+
+}  // namespace requant::detail
+
+
+// ---- requant/quantize/calibrate/scores.hpp ----
+// An output of indices or booleans has no SQNR, and that of a list which they select says only whether its order held.
+// So while such a model is quantized, the scores from which it decides are outputs too, and it is judged by them.
+
+#include <algorithm>
+#include <cstddef>
+#include <utility>
+#include <vector>
+
+namespace requant::detail {
+
+/// Which values of a float model follow from decisions: ArgMax, TopK, comparisons, suppression, ...
+class decisions {
+ public:
+  REQUANT_LAZY decisions(const graph& model, const registry& operators)
+      : model_(model),
+        producers_(find_producers(model)),
+        is_planned_(known_when_planned(model, operators)),
+        is_decided_(model.values.size()) {
+    for (const node& current : model.nodes) {
+      const auto is_score = [&](value_id id) { return is_computed(id) && is_real(id); };
+      const auto is_choice = [&](value_id id) { return is_decided(id) && !is_real(id); };
+      const bool reads_decided = std::ranges::any_of(current.inputs, [&](value_id id) { return is_decided(id); });
+      const bool selects = operators.has(current, trait::rearranges) && std::ranges::any_of(current.inputs, is_choice);
+      const bool reads_list =
+          std::ranges::any_of(current.inputs, [&](value_id id) { return is_decided(id) && is_real(id); });
+      // What a layer makes of a selection, or of a boolean that became a number, is a result in its own right.
+      const bool stays_list = (selects || reads_list) && !operators.has(current, trait::weighted) &&
+                              !is_reduction(current) && !current.is<ops::matmul>() &&
+                              !(current.is<ops::cast>() && !reads_list);
+      for (const value_id id : current.outputs) {
+        if (id == no_value || is_planned_[id]) continue;
+        is_decided_[id] = is_real(id) ? stays_list : reads_decided || std::ranges::any_of(current.inputs, is_score);
+      }
+    }
+  }
+
+  /// The real values behind `output` that no decision has touched. None if none has touched `output`.
+  REQUANT_LAZY std::vector<value_id> scores_behind(value_id output) const {
+    std::vector<value_id> scores;
+    std::vector<bool> is_seen(model_.values.size());
+    for (std::vector<value_id> pending(is_decided(output) ? 1 : 0, output); !pending.empty();) {
+      const node& source = model_.nodes[producers_[pending.back()]];
+      pending.pop_back();
+      for (const value_id id : source.inputs) {
+        if (!is_computed(id) || is_seen[id]) continue;
+        is_seen[id] = true;
+        if (is_decided(id) || is_real(id)) (is_decided(id) ? pending : scores).push_back(id);
+      }
+    }
+    return scores;
+  }
+
+ private:
+  bool is_computed(value_id id) const { return id != no_value && producers_[id] != no_node && !is_planned_[id]; }
+  bool is_real(value_id id) const { return is_floating(model_.values[id].type); }
+  bool is_decided(value_id id) const { return id != no_value && is_decided_[id]; }
+
+  const graph& model_;
+  std::vector<std::size_t> producers_;
+  std::vector<bool> is_planned_;
+  std::vector<bool> is_decided_;
+};
+
+/// Appends the scores behind the outputs to them.
+REQUANT_LAZY graph with_scores(graph model, const registry& operators) {
+  const decisions decided(model, operators);
+  for (const value_id output : std::vector(model.outputs)) {
+    for (const value_id score : decided.scores_behind(output)) {
+      if (std::ranges::count(model.outputs, score) == 0) model.outputs.push_back(score);
+    }
+  }
+  return model;
+}
+
+/// A float or quantized model with only its first `count` outputs. Values get back the names that they gave up.
+REQUANT_LAZY graph without_scores(graph model, std::size_t count) {
+  if (model.outputs.size() == count) return model;
+  const std::vector<std::size_t> producers = find_producers(model);
+  for (std::size_t i = count; i < model.outputs.size(); ++i) {
+    const std::size_t position = producers[model.outputs[i]];
+    if (position == no_node || !model.nodes[position].is<ops::dequantize>()) continue;
+    std::swap(model.values[model.nodes[position].inputs[0]].name, model.values[model.outputs[i]].name);
+  }
+  model.outputs.resize(count);
+  sort_nodes(model);
+  compact_values(model);
+  return model;
+}
+
+}  // namespace requant::detail
+
+// ---- requant/quantize/judge/views.hpp ----
+// The ways in which a model's results are compared with the float model's.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <ranges>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace requant::detail {
+
+/// A row of so many numbers is taken for the scores of classes or of tokens.
+inline constexpr std::size_t many_classes = 100;
+
+/// One comparison of one tensor.
+struct view {
+  enum class kind : std::uint8_t {
+    whole,          ///< every number as it is: probabilities, mostly
+    varying,        ///< without what all samples share
+    contrast,       ///< the same without the offset of each row, which a softmax cancels
+    quiet_samples,  ///< the quarter of the samples that have least energy
+    lead,           ///< how far the winner of each row is ahead of the next
+  };
+
+  kind is = kind::varying;
+  std::size_t position = 0;             ///< among the model's outputs, and then the witnesses
+  std::optional<std::size_t> output{};  ///< the one that it speaks for; none if it only helps to tell models apart
+  std::int64_t axis = -1;               ///< of the rows
+  bool least_wins = false;
+  double weight = 1;           ///< in comparing models
+  std::vector<float> gains{};  ///< if any, factors along the last axis
+};
+
+/// What a model is judged by.
+struct view_list {
+  std::vector<view> views;
+  std::vector<std::string> witnesses;  ///< nodes whose input 0 is looked at
+};
+
+class view_finder {
+ public:
+  /// `first` holds the float outputs of one of the `samples` that are going to be judged.
+  REQUANT_LAZY view_finder(const calibration& calibrated, std::span<const tensor> first, std::size_t samples)
+      : model_(calibrated.fused()), links_(model_, calibrated.operators()), first_(first) {
+    constexpr std::size_t enough_numbers = 256;
+    const decisions decided(model_, calibrated.operators());
+    std::size_t numbers = 0;
+    for (std::size_t output = 0; output < calibrated.own_outputs(); ++output) {
+      const std::vector<value_id> scores = decided.scores_behind(model_.outputs[output]);
+      if (scores.empty()) add_result(output);
+      std::ranges::for_each(scores, [&](value_id score) { add_score(score, output); });
+    }
+    weigh_caches_as_one(calibrated.own_outputs());
+    std::ranges::for_each(first, [&](const tensor& result) { numbers += samples * result.size(); });
+    if (numbers < enough_numbers) add_last_layer();
+  }
+
+  view_list found;
+
+ private:
+  REQUANT_LAZY const node* source_of(value_id id) const {
+    const node* source = links_.producer(id);
+    while (source != nullptr && links_.has(*source, trait::rearranges) && links_.is_float(source->inputs[0])) {
+      source = links_.producer(source->inputs[0]);
+    }
+    return source;
+  }
+
+  /// Whether an output is an input with something appended.
+  REQUANT_LAZY bool is_cache(std::size_t output) const {
+    const node* source = source_of(model_.outputs[output]);
+    const auto is_given = [&](value_id id) {
+      const bool is_copy = links_.producer<ops::concat>(id) != nullptr && links_.producer(id)->inputs.size() == 1;
+      const value_id origin = is_copy ? links_.producer(id)->inputs[0] : id;
+      return links_.is_float(origin) && !links_[origin].constant && source_of(origin) == nullptr;
+    };
+    return source != nullptr && source->is<ops::concat>() && std::ranges::any_of(source->inputs, is_given);
+  }
+
+  /// A decoder's dozens of keys and values matter only for what they do to its results, and must not outvote those.
+  REQUANT_LAZY void weigh_caches_as_one(std::size_t outputs) {
+    std::vector<bool> caches;
+    for (std::size_t output = 0; output < outputs; ++output) {
+      caches.push_back(is_cache(output));
+    }
+    const auto count = static_cast<std::size_t>(std::ranges::count(caches, true));
+    for (view& each : found.views) {
+      if (count < outputs && each.output && caches[*each.output]) each.weight /= static_cast<double>(count);
+    }
+  }
+
+  REQUANT_LAZY std::size_t witness(const node& reader) {
+    found.witnesses.push_back(reader.name);
+    return model_.outputs.size() + found.witnesses.size() - 1;
+  }
+
+  REQUANT_LAZY void add_result(std::size_t output) {
+    constexpr std::size_t fewest_for_loudness = 8;
+    using enum view::kind;
+    if (!is_floating(first_[output].type())) return;
+    const node* source = source_of(model_.outputs[output]);
+    if (source != nullptr && source->is<ops::softmax>()) {
+      // A Softmax hides the error on every sample that the model is sure of, and the few others are left to chance.
+      const bool is_masked = source->has_input(1);
+      found.views.push_back({.is = whole, .position = output, .output = output, .weight = is_masked ? 1 : 0.1});
+      if (!is_masked) found.views.push_back({contrast, witness(*source), output, source->as<ops::softmax>().axis});
+      return;
+    }
+    const bool is_bounded =
+        source != nullptr && source->is<ops::table>() &&
+        function_limits(function_of_body(source->bodies.at(0), links_.operators()), {-1, 1}).bounds();
+    const shape& extents = first_[output].extents();
+    const bool has_classes =
+        (extents.size() == 2 || extents.size() == 3) && std::cmp_greater_equal(extents.back(), many_classes);
+    found.views.push_back({is_bounded || has_classes ? whole : varying, output, output});
+    if (is_bounded) return;
+    if (has_classes) found.views.push_back({contrast, output, output});
+    if (first_[output].size() >= fewest_for_loudness) found.views.push_back({quiet_samples, output, output});
+  }
+
+  REQUANT_LAZY void add_score(value_id score, std::size_t output) {
+    const auto position = static_cast<std::size_t>(std::ranges::find(model_.outputs, score) - model_.outputs.begin());
+    if (position == model_.outputs.size() || !is_floating(first_[position].type())) return;
+    found.views.push_back({view::kind::varying, position, output});
+    for (const node* reader : links_.users(score)) {
+      if (!reader->is<ops::arg_max, ops::arg_min>()) continue;
+      found.views.push_back(
+          {view::kind::lead, position, output, reader->as<ops::arg_max>().axis, reader->is<ops::arg_min>()});
+    }
+  }
+
+  /// Where the outputs are a handful of numbers, chance would decide between models. The input of the last layer has
+  /// many more, and each counts as much as the weights that read it.
+  REQUANT_LAZY void add_last_layer() {
+    const auto layers = std::views::reverse(model_.nodes);
+    const auto last =
+        std::ranges::find_if(layers, [&](const node& layer) { return weighted_layer::matches(layer, links_); });
+    if (last == layers.end() || !sums_input_channels(*last) || groups_of(*last) != 1) return;
+    const tensor& weights = *links_.constant(last->inputs[1]);
+    std::vector<float> gains(static_cast<std::size_t>(weights.extents().back()));
+    for (std::size_t i = 0; const float weight : to_vector<float>(weights)) {
+      gains[i++ % gains.size()] += weight * weight;
+    }
+    std::ranges::for_each(gains, [](float& gain) { gain = std::sqrt(gain); });
+    found.views.push_back({.position = witness(*last), .gains = std::move(gains)});
+  }
+
+  graph model_;
+  graph_editor links_;
+  std::span<const tensor> first_;
+};
+
+}  // namespace requant::detail
+
+// ---- requant/quantize/judge/view_meter.hpp ----
+// Measuring one view on a set of samples.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <iterator>
+#include <numeric>
+#include <span>
+#include <utility>
+#include <vector>
+
+namespace requant::detail {
+
+class view_meter {
+ public:
+  /// `expected` is the view's tensor in each sample, from the float model.
+  REQUANT_LAZY view_meter(view looked_at, std::span<const tensor* const> expected) : view_(std::move(looked_at)) {
+    for (const tensor* result : expected) {
+      noise_meter meter;
+      const std::vector<float> numbers = seen(*result, *result);
+      meter.add(numbers, numbers);
+      signals_.push_back(meter.signal);
+    }
+    is_counted_.assign(signals_.size(), true);
+    if (view_.is == view::kind::quiet_samples) keep_quiet_samples();
+    if (view_.is == view::kind::varying || view_.is == view::kind::contrast) remove_shared_part(expected);
+    if (view_.is == view::kind::contrast) count_clear_winners(expected);
+  }
+
+  const view& looks_at() const noexcept { return view_; }
+
+  /// The energy that counts in the first `count` samples.
+  REQUANT_LAZY double signal_of_first(std::size_t count) const {
+    double signal = 0;
+    for (std::size_t index = 0; index < count; ++index) {
+      if (is_counted_[index]) signal += signals_[index];
+    }
+    return signal;
+  }
+
+  /// The energy of the error in sample `index`.
+  REQUANT_LAZY double noise_of(std::size_t index, const tensor& expected, const tensor& actual) const {
+    if (!is_counted_[index]) return 0;
+    noise_meter meter;
+    const bool fits = actual.size() == expected.size();
+    meter.add(seen(expected, expected), fits ? seen(actual, expected) : to_vector<float>(actual));
+    return meter.noise;
+  }
+
+ private:
+  /// The numbers of `result` that the view compares.
+  REQUANT_LAZY std::vector<float> seen(const tensor& result, const tensor& expected) const {
+    std::vector<float> numbers = to_vector<float>(result);
+    for (std::size_t i = 0; i < numbers.size() && !view_.gains.empty(); ++i) {
+      numbers[i] *= view_.gains[i % view_.gains.size()];
+    }
+    const bool has_rows = view_.is == view::kind::contrast || view_.is == view::kind::lead;
+    if (!has_rows || numbers.empty() || expected.rank() == 0) return numbers;
+    const axis_split around = split_at(expected.extents(), resolve_axis(view_.axis, expected.rank()));
+    return view_.is == view::kind::lead ? leads_in(numbers, to_vector<float>(expected), around)
+                                        : centred(std::move(numbers), around);
+  }
+
+  REQUANT_LAZY static std::size_t start_of(std::size_t row, const axis_split& around) noexcept {
+    return row / around.inner * around.inner * around.extent + row % around.inner;
+  }
+
+  REQUANT_LAZY static std::vector<float> centred(std::vector<float> numbers, const axis_split& around) {
+    for (std::size_t row = 0; row < around.outer * around.inner; ++row) {
+      float* const first = &numbers[start_of(row, around)];
+      double sum = 0;
+      for (std::size_t k = 0; k < around.extent; ++k) {
+        sum += first[k * around.inner];
+      }
+      const auto mean = static_cast<float>(sum / static_cast<double>(around.extent));
+      for (std::size_t k = 0; k < around.extent && std::isfinite(mean); ++k) {
+        first[k * around.inner] -= mean;
+      }
+    }
+    return numbers;
+  }
+
+  /// For each row, the difference between the two elements that are best in `expected`.
+  REQUANT_LAZY std::vector<float> leads_in(std::span<const float> numbers, std::span<const float> expected,
+                                           const axis_split& around) const {
+    std::vector<float> leads;
+    const auto beats = [&](std::size_t a, std::size_t b) {
+      return view_.least_wins ? expected[a] < expected[b] : expected[a] > expected[b];
+    };
+    for (std::size_t row = 0; around.extent > 1 && row < around.outer * around.inner; ++row) {
+      std::size_t winner = start_of(row, around);
+      std::size_t next = winner + around.inner;
+      for (std::size_t k = 1; k < around.extent; ++k) {
+        const std::size_t rival = start_of(row, around) + k * around.inner;
+        if (beats(rival, winner)) {
+          next = std::exchange(winner, rival);
+        } else if (beats(rival, next)) {
+          next = rival;
+        }
+      }
+      leads.push_back(numbers[winner] - numbers[next]);
+    }
+    return leads;
+  }
+
+  /// A classifier's many losers lie close together, and their order does not matter. So where a third of the winners'
+  /// usual lead is more than that spread, the scores count as if they varied by the geometric mean of the two: the lead
+  /// alone would overlook the samples that are close calls.
+  REQUANT_LAZY void count_clear_winners(std::span<const tensor* const> expected) {
+    std::vector<float> leads;
+    double elements = 0;
+    for (const tensor* result : expected) {
+      if (result->size() == 0 || result->rank() == 0) return;
+      const std::vector<float> scores = to_vector<float>(*result);
+      const axis_split around = split_at(result->extents(), resolve_axis(view_.axis, result->rank()));
+      if (around.extent < many_classes) return;
+      std::ranges::copy(leads_in(scores, scores, around), std::back_inserter(leads));
+      elements += static_cast<double>(result->size());
+    }
+    const double spread = std::reduce(leads.begin(), leads.end(), 0.0) / static_cast<double>(leads.size()) / 3;
+    const double factor = spread * std::sqrt(elements / std::reduce(signals_.begin(), signals_.end()));
+    if (std::isfinite(factor) && factor > 1) std::ranges::for_each(signals_, [&](double& signal) { signal *= factor; });
+  }
+
+  /// Silence would ask for the impossible, so a sample counts as no more than 40 dB below the mean.
+  REQUANT_LAZY void keep_quiet_samples() {
+    std::vector<double> sorted = signals_;
+    std::ranges::sort(sorted);
+    const std::size_t quarter = sorted.size() / 4;
+    const double floor = 1e-4 * std::reduce(sorted.begin(), sorted.end()) / static_cast<double>(sorted.size());
+    for (std::size_t index = 0; index < signals_.size(); ++index) {
+      is_counted_[index] = quarter > 0 && signals_[index] <= sorted[quarter - 1];
+      signals_[index] = std::max(signals_[index], floor);
+    }
+  }
+
+  /// Takes away the mean of each element, or where shapes differ or there is one sample, that of all elements. A tensor
+  /// that is constant keeps its whole signal.
+  REQUANT_LAZY void remove_shared_part(std::span<const tensor* const> expected) {
+    constexpr double constant = 1e-10;
+    const auto is_like_first = [&](const tensor* result) { return result->extents() == expected.front()->extents(); };
+    const bool by_element = expected.size() > 1 && std::ranges::all_of(expected, is_like_first);
+    std::vector<double> means(by_element ? expected.front()->size() : 1);
+    double count = 0;
+    for (const tensor* result : expected) {
+      const std::vector<float> numbers = seen(*result, *result);
+      for (std::size_t i = 0; i < numbers.size(); ++i) {
+        if (std::isfinite(numbers[i])) means[by_element ? i : 0] += numbers[i];
+      }
+      count += by_element ? 1 : static_cast<double>(numbers.size());
+    }
+    if (count < 2) return;
+
+    std::vector<double> varying;
+    for (const tensor* result : expected) {
+      const std::vector<float> numbers = seen(*result, *result);
+      double squares = 0;
+      for (std::size_t i = 0; i < numbers.size(); ++i) {
+        const double deviation = numbers[i] - means[by_element ? i : 0] / count;
+        if (std::isfinite(deviation)) squares += deviation * deviation;
+      }
+      varying.push_back(squares * count / (count - 1));
+    }
+    const auto total_of = [](const std::vector<double>& energies) {
+      return std::reduce(energies.begin(), energies.end());
+    };
+    if (total_of(varying) > constant * total_of(signals_)) signals_ = std::move(varying);
+  }
+
+  view view_;
+  std::vector<double> signals_;  ///< the energy that counts in each sample
+  std::vector<bool> is_counted_;
+};
+
+}  // namespace requant::detail
+
+// ---- requant/quantize/judge/judge.hpp ----
+// The one measure of a quantized model: each output by itself, on samples that are held aside.
+
+#include <cmath>
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <vector>
+
+namespace requant::detail {
+
+/// Below this a model is wrecked, and speed no longer matters.
+inline constexpr double poor_db = 12;
+
+struct verdict {
+  std::vector<output_accuracy> outputs{};
+  double sqnr_db = 200;   ///< of the worst output, at the samples' own lengths
+  double worst_db = 200;  ///< the same at any length
+  double least_db = 200;  ///< of any view, also one that speaks for no output
+
+  /// The sum of noise over signal in every view. It moves with any output, and is what models are compared by.
+  double noise = 0;
+  std::vector<double> noise_of_checks{};  ///< what each of the judge's runs adds to that
+
+  static verdict refused() { return {.sqnr_db = -200, .worst_db = -200, .least_db = -200, .noise = 1e20}; }
+
+  REQUANT_LAZY double gain_over(const verdict& other) const {
+    return 10 * std::log10((other.noise + 1e-20) / (noise + 1e-20));
+  }
+};
+
+class judge {
+ public:
+  /// Which of its checks a verdict runs, where all would take too long.
+  struct selection {
+    std::vector<bool> has_check{};  ///< empty for all
+    double share_of_stream = 1;     ///< a stream is shortened instead
+    double factor = 1;              ///< by which the noise of all checks is expected to exceed that of these
+  };
+
+  /// It is void once `calibrated` has another reference.
+  REQUANT_API explicit judge(calibration& calibrated);
+
+  /// How many of the pool it scores, and those that it leaves for fitting. With very few, both are all of them.
+  std::size_t scored_samples() const noexcept { return scored_.size(); }
+  std::span<const kept_sample> fitting() const noexcept { return fitting_; }
+  bool holds_aside() const noexcept { return fitting_.size() < calibrated_.pool().size(); }
+
+  /// Of one verdict, in runs of the float model on a sample.
+  double runs() const noexcept { return runs_; }
+
+  /// The checks on which `seen` was worst, as many as take about `runs`. Most of a model's error is in a few samples.
+  REQUANT_API selection worst_checks(const verdict& seen, double runs) const;
+
+  /// `model` is the reference, or is made from it.
+  REQUANT_API verdict operator()(const graph& model, const selection& chosen) const;
+  verdict operator()(const graph& model) const { return (*this)(model, selection{}); }
+
+  /// The reference, with whatever `meddler` does to its values.
+  REQUANT_API verdict operator()(observer& meddler, const selection& chosen);
+
+  /// The statistics without the samples held aside, for the values that those would overflow. None if there are none.
+  REQUANT_API const std::optional<model_statistics>& unseen_statistics();
+
+ private:
+  struct check {
+    std::vector<tensor> inputs;
+    std::vector<tensor> expected{};
+    std::vector<state_link> carried{};  ///< what it takes from the model's own run on the check before
+  };
+
+  /// Checks that run in order, and are scored together.
+  struct series {
+    std::vector<check> checks{};
+    std::size_t first_scored = 0;  ///< those before only build up a state
+    std::size_t first_check = 0;   ///< among those of all series
+    double length = 1;             ///< against that of the samples
+    std::vector<view_meter> meters{};
+  };
+
+  using run_function = function_ref<std::vector<tensor>(std::span<const tensor>)>;
+
+  REQUANT_API void choose_samples();
+  REQUANT_API void add_series(series added, runner& in_float);
+  REQUANT_API void add_other_lengths(runner& in_float);
+
+  /// `model` with the witnesses as further outputs. One that it lacks is replaced by its output 0, and is not scored.
+  REQUANT_API graph with_witnesses(graph model, std::vector<bool>& has_output) const;
+
+  REQUANT_API verdict score(const graph& watched, const std::vector<bool>& has_output, const selection& chosen,
+                            run_function run) const;
+  REQUANT_API void score_series(const series& each, const std::vector<bool>& has_output, const selection& chosen,
+                                run_function run, verdict& found) const;
+  REQUANT_API void note(const view& seen, const noise_meter& meter, bool has_other_length, verdict& found) const;
+
+  calibration& calibrated_;
+  std::span<const kept_sample> run_;  ///< the samples that a verdict runs, which end with those that it scores
+  std::span<const kept_sample> scored_;
+  std::span<const kept_sample> fitting_;
+  double runs_ = 0;
+  std::size_t checks_ = 0;
+  view_list views_;
+  std::vector<series> series_;
+  std::optional<watched_model> meddled_;
+  std::optional<std::optional<model_statistics>> unseen_;
+};
+
+}  // namespace requant::detail
+
+
+// ---- requant/quantize/precision/sensitivity.hpp ----
+// The places where an integer model rounds, and what each does to its outputs.
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace requant::detail {
+
+/// A recipe, the model that it gives, and how well that model does.
+struct trial {
+  recipe choices;
+  graph model{};
+  conversion_log log{};
+  verdict judged{};
+
+  bool is_made() const noexcept { return !model.outputs.empty(); }
+};
+
+/// A place where an integer model rounds: a value with a range of its own, or the constants of a node.
+struct rounding_site {
+  std::string node;  ///< the node that computes the value or owns the weights
+  std::string op;
+  std::string value;  ///< empty for weights
+  std::string role;   ///< the same for the like sites of repeated blocks
+  quantization rounds_to{};
+  double own_noise = 0;      ///< the rounding error's energy over the signal's, at the site itself
+  double output_noise = 0;   ///< its sensitivity: `verdict::noise`, if nothing else were rounded
+  double usual_noise = 0;    ///< its own noise against the usual magnitude, which a few huge numbers hardly move
+  std::size_t elements = 0;  ///< for weights, how many they are
+
+  std::vector<const timed_node*> writers{};  ///< of its codes, in order; for weights, their node
+  std::vector<const timed_node*> readers{};
+
+  bool is_weights() const noexcept { return value.empty(); }
+  int bits() const noexcept { return rounds_to.codes.bits(); }
+};
+
+REQUANT_LAZY double total_noise(std::span<const rounding_site> sites) noexcept {
+  double sum = 0;
+  for (const rounding_site& site : sites) {
+    sum += site.output_noise;
+  }
+  return sum;
+}
+
+REQUANT_API std::string some_sites(std::span<const rounding_site> sites);
+
+/// The sites of `made` that have fewer than `too_many_bits`, in its bodies too, with their own noise.
+REQUANT_API std::vector<rounding_site> find_sites(calibration& calibrated, const time_model& times, const trial& made,
+                                                  int too_many_bits);
+
+/// Measures the sites' sensitivity and orders them by it, the worst first. If `work` is too little for a run a site,
+/// those that play the same role in different blocks are rounded together, and share the damage in proportion to their
+/// own noise.
+REQUANT_API void rank_sites(std::vector<rounding_site>& sites, const trial& made, const calibration& calibrated,
+                            judge& measure, double work);
+
+}  // namespace requant::detail
+
+
+// ---- requant/quantize/precision/steps.hpp ----
+// The ladder that a site climbs: 8 bits, as many as keep its sums fast, 16 bits, wide numbers and, at last, floats.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <functional>
+#include <optional>
+#include <span>
+#include <vector>
+
+namespace requant::detail {
+
+/// The rungs on which a site is not rounded at all.
+inline constexpr int in_wide_numbers = 32;
+inline constexpr int in_floats = 64;
+
+/// One site going up one rung.
+struct widening_step {
+  const rounding_site* site;
+  int bits;
+  double gain;           ///< the noise that it takes from the outputs, where each bit leaves a quarter
+  double bytes;          ///< what it adds to the weights
+  double most_time = 0;  ///< off the ladder: what one of the site's neighbours may take in wide numbers
+};
+
+using widening_steps = std::vector<widening_step>;
+
+REQUANT_LAZY double total_gain(std::span<const widening_step> steps) noexcept {
+  double sum = 0;
+  for (const widening_step& rise : steps) {
+    sum += rise.gain;
+  }
+  return sum;
+}
+
+/// Calls `action` once for each node whose form depends on a site.
+template <class Action>
+void for_each_neighbour(const rounding_site& site, const Action& action) {
+  std::ranges::for_each(site.writers, [&](const timed_node* writer) { action(*writer); });
+  for (const timed_node* reader : site.readers) {
+    if (!std::ranges::binary_search(site.writers, reader)) action(*reader);
+  }
+}
+
+/// The widest first rung at which the layers around a site keep sums of 32 bits, even if their other operands get 12.
+REQUANT_LAZY int fast_bits_of(const rounding_site& site) {
+  constexpr int least = 12;
+  int bits = wide_bits;
+  for (const timed_node* layer : site.is_weights() ? site.writers : site.readers) {
+    bits = std::min(bits, layer->fast_bits - (least - 8));
+  }
+  return std::max(bits, least);
+}
+
+REQUANT_LAZY widening_steps steps_up_to(int most_bits, std::span<const rounding_site> sites) {
+  widening_steps steps;
+  for (const rounding_site& site : sites) {
+    int bits = site.bits();
+    double noise = site.output_noise;
+    for (const int wider : {8, fast_bits_of(site), wide_bits}) {
+      if (wider <= bits || wider > most_bits) continue;
+      const double left = noise * std::exp2(2 * (bits - wider));
+      steps.push_back({&site, wider, noise - left, static_cast<double>(site.elements) * (wider - bits) / 8});
+      bits = wider;
+      noise = left;
+    }
+  }
+  return steps;
+}
+
+/// The rung after 16 bits, if a site has one. Wide numbers serve if what computes it can give them and something can
+/// take them, unless they would take longer than `most_time`.
+REQUANT_LAZY std::optional<int> unrounded_rung(const rounding_site& site, const recipe& choices,
+                                               const registry& operators, double most_time) {
+  const auto is_open = [&](const timed_node* timed) { return !choices.leaves_unrounded(*timed->source); };
+  const auto is_locked = [&](const timed_node* timed) {
+    const node& subject = *timed->source;
+    return (!subject.bodies.empty() && !subject.is<ops::table>()) || operators.has(subject, trait::stateful) ||
+           has_fixed_width(subject, *timed->part, choices);
+  };
+  const auto can_be_wide = [&](const timed_node* timed) {
+    const bool holds_table =
+        timed->operand(timed->source->inputs[0]).constant && operators.has(*timed->source, trait::rearranges);
+    return !is_open(timed) ||
+           (has_wide_form(*timed->source, operators) && !holds_table && time_model::when_wide(*timed) <= most_time);
+  };
+  const auto computes = [&](const timed_node* timed) {
+    return is_open(timed) && !only_moves_data(*timed->source, operators);
+  };
+  const auto must_change = [&](const timed_node* timed) { return is_open(timed) && is_locked(timed); };
+  if (std::ranges::any_of(site.writers, must_change) || std::ranges::any_of(site.readers, must_change))
+    return std::nullopt;
+  if (std::ranges::none_of(site.writers, is_open) && std::ranges::none_of(site.readers, is_open)) return std::nullopt;
+
+  const bool is_taken = std::ranges::all_of(site.readers, can_be_wide) ||
+                        std::ranges::any_of(site.readers, [&](const timed_node* reader) {
+                          return computes(reader) && can_be_wide(reader);
+                        });
+  return is_taken && std::ranges::all_of(site.writers, can_be_wide) ? in_wide_numbers : in_floats;
+}
+
+/// What refinements fitted to a site's narrow codes does not suit its wide ones.
+REQUANT_LAZY void take_step(recipe& choices, const widening_step& rise, const registry& operators) {
+  const rounding_site& site = *rise.site;
+  int& bits = site.is_weights() ? choices.weight_bits[site.node] : choices.value_bits[site.value];
+  bits = std::max(bits, std::min(rise.bits, wide_bits));
+  if (site.is_weights()) choices.tuned_layers.erase(site.node);
+  choices.tuned_ranges.erase(site.value);
+  choices.range_factors.erase(site.value);
+  if (rise.bits <= wide_bits) return;
+
+  for_each_neighbour(site, [&](const timed_node& timed) {
+    const node& subject = *timed.source;
+    if (choices.leaves_unrounded(subject)) return;
+    // The functions of floats differ between libraries, so floats are left only the sums of products.
+    const bool avoids_floats = rise.bits == in_floats && timed.work.products == 0;
+    if (has_wide_form(subject, operators) && (avoids_floats || time_model::when_wide(timed) <= rise.most_time)) {
+      choices.wide_nodes.insert(subject.name);
+    } else if (rise.bits == in_floats) {
+      choices.float_nodes.insert(subject.name);
+      choices.same_bits_nodes.insert(subject.name);
+    } else {
+      return;
+    }
+    choices.tuned_layers.erase(subject.name);
+  });
+}
+
+/// The part of a recipe on which the time of a site's neighbours depends.
+REQUANT_LAZY recipe excerpt(const recipe& choices, const rounding_site& site, const conversion_log& log) {
+  recipe part{choices.arithmetic, choices.weights, choices.activations};
+  for_each_neighbour(site, [&](const timed_node& timed) {
+    const node& subject = *timed.source;
+    part.weight_bits[subject.name] = choices.of_weights(subject.name).bits;
+    if (choices.wide_nodes.contains(subject.name)) part.wide_nodes.insert(subject.name);
+    if (choices.float_nodes.contains(subject.name)) part.float_nodes.insert(subject.name);
+    if (choices.same_bits_nodes.contains(subject.name)) part.same_bits_nodes.insert(subject.name);
+    for (const value_id id : time_model::operands_of(subject)) {
+      const auto owner = log.owners.find(timed.operand(id).name);
+      if (owner != log.owners.end()) part.value_bits[owner->second] = choices.of_value(owner->second).bits;
+    }
+  });
+  return part;
+}
+
+/// The fewest of `steps`, which come best first, that satisfy `is_enough`; or none if all of them do not. It doubles
+/// their number, bisects, and then tries to do without each of the last few.
+REQUANT_LAZY std::optional<widening_steps> fewest_steps(const widening_steps& steps,
+                                                        const std::function<bool(const widening_steps&)>& is_enough) {
+  constexpr std::size_t most_removals = 8;
+  const auto first = [&](std::size_t count) {
+    return widening_steps(steps.begin(), steps.begin() + static_cast<std::ptrdiff_t>(count));
+  };
+  std::size_t least = 0;  // fewer are known to fail
+  std::size_t enough = 0;
+  while (!is_enough(first(enough))) {
+    if (enough == steps.size()) return std::nullopt;
+    least = enough + 1;
+    enough = std::min(std::max<std::size_t>(2 * enough, 1), steps.size());
+  }
+  while (least < enough) {
+    const std::size_t middle = (least + enough) / 2;
+    if (is_enough(first(middle))) {
+      enough = middle;
+    } else {
+      least = middle + 1;
+    }
+  }
+
+  widening_steps kept = first(enough);
+  for (std::size_t back = 2; back <= std::min(enough, most_removals + 1); ++back) {
+    widening_steps fewer = kept;
+    std::erase_if(fewer, [&removed = steps[enough - back]](const widening_step& rise) {
+      return rise.site == removed.site && rise.bits >= removed.bits;
+    });
+    if (fewer.size() < kept.size() && is_enough(fewer)) kept = std::move(fewer);
+  }
+  return kept;
+}
+
+}  // namespace requant::detail
+
+// ---- requant/quantize/precision/search.hpp ----
+// The one search for a better model. It serves the default scheme, budgets and `best`.
+
+#include <algorithm>
+#include <cstddef>
+#include <functional>
+#include <limits>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace requant::detail {
+
+/// What a search may do, and how hard it tries.
+struct search_terms {
+  layer_filter layers{};
+  double effort = 1;     ///< times the default's work
+  double thrift = 1;     ///< what time is worth, against what it is to the default scheme
+  double ample_db = 35;  ///< no time is spent on getting beyond this
+  int most_bits = in_floats;
+  double most_time = std::numeric_limits<double>::infinity();  ///< as a factor on the time at the start
+  std::optional<std::size_t> most_bytes{};
+};
+
+/// It holds the best trial so far, and takes another only if the judge confirms its gain.
+class precision_search {
+ public:
+  /// Changes the job's recipe, or rescales its float model.
+  using remedy = std::function<void(refinement_job&)>;
+
+  REQUANT_API precision_search(calibration& calibrated, recipe start);
+
+  const trial& best() const noexcept { return best_; }
+  judge& measure() noexcept { return *judge_; }
+  const time_model& times() const noexcept { return *times_; }
+
+  /// Whether the best trial's weights were fitted to samples.
+  bool is_tuned() const noexcept { return !best_.choices.tuned_layers.empty(); }
+
+  /// What it has done that the user should know, in order.
+  REQUANT_API std::vector<std::string> notes() const;
+
+  /// Goes on from `choices`, whatever they give.
+  REQUANT_API void adopt(recipe choices);
+
+  /// Free remedies first, then width.
+  REQUANT_API void improve(const search_terms& terms, bool may_tune = true);
+
+  // The parts of that. Each tells whether it gained.
+  REQUANT_API bool try_rescaling(const remedy& rescale, const search_terms& terms);
+  REQUANT_API bool try_tuning(const search_terms& terms);
+  REQUANT_API bool try_headroom(const search_terms& terms);
+  REQUANT_API bool mend_ranges(const search_terms& terms);
+  REQUANT_API bool buy_width(const search_terms& terms);
+
+  /// Whether the model would not be wrecked if all of it had 16 bits.
+  REQUANT_API bool holds_in_16_bits();
+
+  /// Gives 8 bits to the narrower weights that gain most for each byte, within `terms.most_bytes`.
+  REQUANT_API bool spend_bytes(const search_terms& terms);
+
+  /// Takes the fewest steps that meet the options' budget, or throws. Returns a note on it.
+  REQUANT_API std::string meet_budget(data_source* data);
+
+  /// The sites of the best trial that may change, ranked.
+  REQUANT_API std::vector<rounding_site> ranked_sites(const search_terms& terms);
+
+  REQUANT_API trial attempt(recipe choices) const;
+
+  /// Makes `tried` the best if it gains.
+  REQUANT_API bool keeps(trial tried);
+
+  REQUANT_API recipe with_steps(recipe choices, std::span<const widening_step> steps) const;
+
+  /// The verdict on `choices` with ranges that have not seen the judge's samples; none if those make no difference.
+  REQUANT_API std::optional<verdict> on_unseen(const recipe& choices);
+
+ private:
+  static constexpr double least_gain_db = 0.1;
+  static constexpr double mending_db = 6;  ///< the least gain for which anything is left unrounded
+
+  static constexpr double sound_db = 30;             ///< what 16 bits everywhere should reach
+  static constexpr double roomy_db = sound_db + 12;  ///< and with two bits to spare
+
+  REQUANT_API trial at_full_width(const trial& made, const search_terms& terms);
+  REQUANT_API recipe with_unrounded_front_end(recipe choices, const trial& probe, const search_terms& terms);
+  REQUANT_API void follow_reference();
+  REQUANT_API trial made_from(recipe choices) const;
+  REQUANT_API std::vector<rounding_site> ranked_sites(const trial& made, const search_terms& terms, int too_many_bits);
+  REQUANT_API recipe tuned(recipe choices, const search_terms& terms);
+  REQUANT_API std::vector<rounding_site> free_sites(const trial& made, const search_terms& terms, int too_many_bits);
+  REQUANT_API widening_steps unrounding_steps(const trial& made, std::span<const rounding_site> sites,
+                                              const search_terms& terms) const;
+  REQUANT_API widening_steps worth_taking(widening_steps steps, const trial& made, double explained, double time_left,
+                                          const search_terms& terms) const;
+  REQUANT_API widening_steps within_bytes(widening_steps steps, std::size_t most_bytes) const;
+  REQUANT_API void note_steps(std::span<const widening_step> steps);
+
+  /// The work that one remedy, or one survey, may take.
+  REQUANT_API double allowance(const search_terms& terms) const;
+  REQUANT_API double trial_work() const;
+  REQUANT_API double cost_of(const trial& made) const;
+
+  /// What one node may take in wide numbers, in any model and in a wrecked one.
+  double light_wide_node() const noexcept { return std::max(times_->unit() / 64, 1e8); }
+  double heavy_wide_node() const noexcept { return std::max(4 * times_->unit(), 1e8); }
+
+  calibration& calibrated_;
+  std::optional<judge> judge_;
+  std::optional<time_model> times_;
+  trial best_;
+  double run_work_ = 0;
+  double time_unit_ = 1;
+  double plain_bytes_ = 0;
+  std::vector<std::string> rescalings_;
+  std::string tuning_;
+  float range_factor_ = 1;
+  std::vector<std::pair<std::string, int>> widened_;  ///< the sites' names, and their rungs
+};
 
 }  // namespace requant::detail
 
@@ -43082,14 +45742,15 @@ REQUANT_LAZY std::map<std::string, std::size_t, std::less<>> smoothable_channels
 /// What `seen` becomes if each channel is multiplied by a positive factor. The extrema follow exactly, and those of
 /// single samples keep their proportion to them. The histogram is lost.
 REQUANT_LAZY value_statistics scaled_by_channel(const value_statistics& seen, std::span<const float> factors) {
+  value_statistics scaled{seen.is_real, seen.samples, seen.elements};
   float_summary whole;
   for (std::size_t c = 0; c < factors.size(); ++c) {
-    whole.merge({seen.channels[c].min * factors[c], seen.channels[c].max * factors[c]});
+    scaled.channels.push_back({seen.channels[c].min * factors[c], seen.channels[c].max * factors[c]});
+    whole.merge(scaled.channels.back());
   }
   const real_range before = seen.extrema();
   const float down = before.min == 0 ? 1 : whole.min / before.min;
   const float up = before.max == 0 ? 1 : whole.max / before.max;
-  value_statistics scaled{seen.is_real, seen.samples, seen.elements};
   std::ranges::for_each(seen.highs.numbers(), [&](float high) { scaled.highs.add(high * up); });
   std::ranges::for_each(seen.negated_lows.numbers(), [&](float low) { scaled.negated_lows.add(low * down); });
   for (const auto& [sample, extent] : seen.recent) {
@@ -43124,83 +45785,85 @@ REQUANT_LAZY std::vector<std::string> smooth_channels(graph& model, const regist
 
 }  // namespace requant::detail
 
-// ---- requant/quantize/precision/sensitivity.hpp ----
-// The places where an integer model rounds, and the work that its nodes take.
+// ---- requant/quantize/calibrate/layer_links.hpp ----
+// The channels between two layers that can be rescaled with no change to the model's function.
+//
+// ReLU, pooling and a gate commute with a positive factor. So a layer may multiply an output channel by any such factor
+// if the layers that read it divide their weights by the same.
 
-#include <array>
+#include <algorithm>
+#include <cmath>
 #include <cstddef>
-#include <span>
+#include <functional>
+#include <map>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace requant::detail {
 
-/// A place where an integer model rounds: a computed value with a range of its own, or a layer's weights.
-struct rounding_site {
-  std::string node;  ///< the node that computes the value or owns the weights
-  std::string op;
-  std::string value;  ///< empty for weights
-  std::string role;   ///< the same for the like sites of repeated blocks
-  quantization rounds_to;
-  double cost = 0;           ///< what widening it adds to the model's work, as a share of that
-  double own_noise = 0;      ///< the rounding error's energy over the signal's, at the site itself
-  double output_noise = 0;   ///< the same at the model's outputs, if nothing else were rounded
-  int widest_bits = 16;      ///< what it gets if it is widened
-  std::string multiplies{};  ///< for weights, the value that they multiply
-  std::size_t operand = 1;   ///< for weights, which of the node's inputs they are
-  std::size_t elements = 0;  ///< for weights, how many they are
-
-  bool is_weights() const noexcept { return value.empty(); }
+/// A layer, and all the layers that read its channels.
+struct layer_link {
+  node* source = nullptr;
+  value_id evened = no_value;       ///< the layer's result, or its product with a gate
+  std::vector<value_id> between{};  ///< all the values that a factor would change
+  std::vector<node*> readers{};
 };
 
-/// Replaces each number with the nearest that `to` can stand for.
-REQUANT_LAZY void round_through(std::span<float> numbers, const quantization& to) {
-  // Signed storage holds any codes once they are shifted to start at its lowest.
-  const auto shift = static_cast<std::int32_t>(qint<16>::codes.min - to.codes.min);
-  const affine map{to.per_tensor().scale, to.per_tensor().zero_point + shift};
-  std::vector<std::int16_t> codes(numbers.size());
-  kernels_for<quantize_kernels>(isa::best).quantize(numbers.data(), map, {to.codes.min + shift, to.codes.max + shift},
-                                                    target_of(std::span(codes)), codes.size());
-  kernels_for<dequantize_kernels>(isa::best).dequantize(source_of<std::int16_t>(codes), map, numbers.data(),
-                                                        codes.size());
+/// Whether a fused clamp, if there is one, commutes with a positive factor: a ReLU does, a ReLU6 does not.
+REQUANT_LAZY bool has_scalable_clamp(const node& subject) {
+  const auto bounds = subject.as<layer_clamp>();
+  return (bounds.min == 0 || std::isinf(bounds.min)) && std::isinf(bounds.max);
 }
 
-/// The mean size of a computed value; 0 if calibration never saw it.
-REQUANT_LAZY double elements_of(const value& subject, const model_statistics& statistics) {
-  const auto found = statistics.find(subject.name);
-  return found == statistics.end()
-             ? 0
-             : static_cast<double>(found->second.elements) / static_cast<double>(found->second.samples);
+/// Whether a node multiplies `id` by a gate of the same shape, as in the feed-forward block of many transformers. Of a
+/// product of two layers' results, the second is the gate.
+REQUANT_LAZY bool is_gated_product(const node& subject, value_id id, const graph_editor& edit) {
+  if (!subject.is<ops::mul>() || !has_scalable_clamp(subject)) return false;
+  const value_id gate = subject.inputs[subject.inputs[0] == id ? 1 : 0];
+  const node* source = edit.producer(gate);
+  const bool is_gate =
+      source != nullptr && gate != id && (gate == subject.inputs[1] || !edit.has(*source, trait::weighted));
+  return is_gate && edit[gate].extents == edit[id].extents;
 }
 
-/// How many weights go into each element of a node's output.
-REQUANT_LAZY double taps_of(const node& subject, const graph& model, const registry& operators) {
-  const tensor* weights = subject.has_input(1) ? model.values[subject.inputs[1]].constant.get() : nullptr;
-  if (weights == nullptr || weights->rank() < 2 || weights->size() == 0) return 0;
-  if (only_moves_data(subject, operators)) return 0;
-  if (operators.has(subject, trait::weighted) && operators.at(subject).terms != nullptr) {
-    const shape input = model.values[subject.inputs[0]].extents.value_or(shape{});
-    if (!input.empty() && input.back() > 0) return operators.terms(subject, std::array{input, weights->extents()});
+/// Adds the layers that read `id`, straight or through pools. False if anything else reads it.
+REQUANT_LAZY bool find_readers(value_id id, const graph_editor& edit, layer_link& link) {
+  link.between.push_back(id);
+  return !edit.is_output(id) && std::ranges::all_of(edit.users(id), [&](node* user) {
+    if (user->is<ops::average_pool, ops::global_average_pool, ops::global_max_pool, ops::max_pool>()) {
+      return find_readers(user->outputs[0], edit, link);
+    }
+    link.readers.push_back(user);
+    return sums_input_channels(*user) && weighted_layer::matches(*user, edit);
+  });
+}
+
+REQUANT_LAZY std::vector<layer_link> find_links(const graph_editor& edit) {
+  std::vector<layer_link> links;
+  for (node& current : edit.model().nodes) {
+    if (!weighted_layer::matches(current, edit) || !has_scalable_clamp(current)) continue;
+    layer_link link{&current, current.outputs[0]};
+    const node* user = edit.sole_user(link.evened);
+    if (user != nullptr && is_gated_product(*user, link.evened, edit)) {
+      link.between.push_back(std::exchange(link.evened, user->outputs[0]));
+    }
+    if (find_readers(link.evened, edit, link) && !link.readers.empty()) links.push_back(std::move(link));
   }
-  return static_cast<double>(weights->size()) / static_cast<double>(weights->extents()[0]);
+  return links;
 }
 
-/// Roughly how many multiply-adds, or their equivalent in time, one run of a node takes.
-REQUANT_LAZY double work_of(const node& subject, const calibration& calibrated) {
-  constexpr double per_element = 16;
-  if (!subject.has_output(0)) return 0;
-  const graph& model = calibrated.fused();
-  const double elements = elements_of(model.values[subject.outputs[0]], calibrated.statistics());
-  return elements * (per_element + taps_of(subject, model, calibrated.operators()));
-}
-
-/// The same for one run of a whole model; at least 1.
-REQUANT_LAZY double work_of(const calibration& calibrated) {
-  double work = 1;
-  for (const node& current : calibrated.fused().nodes) {
-    work += work_of(current, calibrated);
+/// How many channels each value has that smoothing or equalisation would rescale.
+REQUANT_LAZY std::map<std::string, std::size_t, std::less<>> rescalable_channels(graph model,
+                                                                                 const registry& operators) {
+  auto channels = smoothable_channels(model, operators);
+  const graph_editor edit(model, operators);
+  for (const layer_link& link : find_links(edit)) {
+    for (const value_id id : link.between) {
+      channels[edit[id].name] = static_cast<std::size_t>(edit.constant(link.source->inputs[1])->extents().front());
+    }
   }
-  return work;
+  return channels;
 }
 
 }  // namespace requant::detail
@@ -43303,9 +45966,9 @@ namespace requant::detail {
 
 /// Channels lie along the last axis.
 struct channel_profile {
-  std::vector<float> peaks;  ///< the greatest magnitude of each
+  std::vector<float> peaks{};  ///< the greatest magnitude of each
   std::size_t rows_seen = 0;
-  std::vector<float> rows;  ///< some whole rows of channels, one after another
+  std::vector<float> rows{};  ///< some whole rows of channels, one after another
 };
 
 using channel_profiles = std::map<std::string, channel_profile, std::less<>>;
@@ -43352,7 +46015,8 @@ REQUANT_LAZY class channel_watcher final : public value_observer {
 /// Fills in the values that `profiles` names. A large model sees only some of the samples.
 REQUANT_LAZY void profile_channels(const refinement_job& job, channel_profiles& profiles, row_quota quota = {}) {
   constexpr double affordable_work = 1.5e11;
-  sample_subset samples(job.data, count_within(affordable_work / work_of(job.calibrated), 4, 1024), job.seed);
+  const double work = std::min(affordable_work, job.work_limit.value_or(affordable_work));
+  sample_subset samples(job.data, count_within(work / work_of(job.calibrated), 4, 1024), job.seed);
   channel_watcher<> watcher(profiles, {ceil_div(quota.elements, samples.size()), quota.with_extremes}, job.seed);
   for (std::size_t index = 0; index < samples.size(); ++index) {
     job.calibrated.run_watched(samples.sample(index), watcher);
@@ -43360,13 +46024,22 @@ REQUANT_LAZY void profile_channels(const refinement_job& job, channel_profiles& 
   }
 }
 
-/// Ends a rewrite of the float model, and calibrates the result. What was tuned for the former model is void.
-REQUANT_LAZY void adopt_rewrite(const refinement_job& job, graph_editor& edit) {
+/// Ends a rewrite of the float model. What was tuned for the former model is void.
+REQUANT_LAZY void finish_rewrite(const refinement_job& job, graph_editor& edit) {
   edit.finish();
   make_names_unique(edit.model());
-  job.calibrated.recalibrate(edit.model(), job.data);
   job.choices.tuned_layers.clear();
   job.choices.tuned_ranges.clear();
+}
+
+/// The same, and calibrates the result.
+REQUANT_LAZY void adopt_rewrite(const refinement_job& job, graph_editor& edit) {
+  finish_rewrite(job, edit);
+  if (job.work_limit) {
+    job.calibrated.rescale(edit.model());
+  } else {
+    job.calibrated.recalibrate(edit.model(), job.data);
+  }
 }
 
 }  // namespace requant::detail
@@ -43374,51 +46047,18 @@ REQUANT_LAZY void adopt_rewrite(const refinement_job& job, graph_editor& edit) {
 // ---- requant/quantize/refine/equalise.hpp ----
 // Cross-layer equalisation (Nagel et al., arXiv:1906.04721).
 //
-// ReLU and pooling commute with a positive factor. So a layer may multiply an output channel by any such factor if the
-// layers that read it divide their weights by the same. The factors here even out the channels of the tensor between
-// them, which share one scale, against the weights that read them, which share one for each output.
+// Its factors even out the channels of the tensor between two layers, which share one scale, against the weights that
+// read them, which share one for each output.
 
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <iterator>
 #include <span>
 #include <utility>
 #include <vector>
 
 namespace requant::detail {
-
-/// A layer, and all the layers that read its channels.
-struct layer_link {
-  node* source = nullptr;
-  std::vector<node*> readers{};
-};
-
-/// Whether a fused clamp, if there is one, commutes with a positive factor: a ReLU does, a ReLU6 does not.
-REQUANT_LAZY bool has_scalable_clamp(const node& subject) {
-  const auto bounds = subject.as<layer_clamp>();
-  return (bounds.min == 0 || std::isinf(bounds.min)) && std::isinf(bounds.max);
-}
-
-/// Adds the layers that read `id`, straight or through pools. False if anything else reads it.
-REQUANT_LAZY bool find_readers(value_id id, const graph_editor& edit, std::vector<node*>& readers) {
-  return !edit.is_output(id) && std::ranges::all_of(edit.users(id), [&](node* user) {
-    if (user->is<ops::average_pool, ops::global_average_pool, ops::global_max_pool, ops::max_pool>()) {
-      return find_readers(user->outputs[0], edit, readers);
-    }
-    readers.push_back(user);
-    return sums_input_channels(*user) && weighted_layer::matches(*user, edit);
-  });
-}
-
-REQUANT_LAZY std::vector<layer_link> find_links(const refinement_job& job, const graph_editor& edit) {
-  std::vector<layer_link> links;
-  for (node& current : edit.model().nodes) {
-    if (!weighted_layer::matches(current, edit) || !has_scalable_clamp(current) || !job.covers(current)) continue;
-    layer_link link{&current};
-    if (find_readers(current.outputs[0], edit, link.readers) && !link.readers.empty()) links.push_back(std::move(link));
-  }
-  return links;
-}
 
 /// The greatest magnitude among the weights of each output channel.
 REQUANT_LAZY std::vector<float> output_peaks(weighted_layer& layer) {
@@ -43438,13 +46078,14 @@ REQUANT_LAZY void raise_weight_shares(std::span<float> shares, weighted_layer la
   });
 }
 
-REQUANT_LAZY void equalise_link(const layer_link& link, const channel_profile& profile, float strength,
-                                const recipe& choices, graph_editor& edit) {
+/// Returns the factors, or none if it changes nothing.
+REQUANT_LAZY std::vector<float> equalise_link(const layer_link& link, const channel_profile& profile, float strength,
+                                              const recipe& choices, graph_editor& edit) {
   const auto has_one_scale = [&](const node* layer) {
     return choices.of_weights(layer->name).scales == granularity::per_tensor;
   };
   weighted_layer source(*link.source, edit);
-  if (profile.peaks.size() != source.outputs()) return;
+  if (profile.peaks.size() != source.outputs()) return {};
   // Weights with one scale suffer more from unlike channels than the tensor that they compute.
   std::vector<float> reach = has_one_scale(link.source) ? output_peaks(source) : profile.peaks;
 
@@ -43458,7 +46099,7 @@ REQUANT_LAZY void equalise_link(const layer_link& link, const channel_profile& p
     raise_weight_shares(shares, weighted_layer(*reader, edit), has_one_scale(reader));
     costs_nothing = costs_nothing && edit.constant(reader->inputs[1])->extents().back() == 1 && !has_one_scale(reader);
   }
-  const std::vector<float> factors = smoothing_factors(reach, shares, costs_nothing ? std::sqrt(strength) : strength);
+  std::vector<float> factors = smoothing_factors(reach, shares, costs_nothing ? std::sqrt(strength) : strength);
 
   source.for_each_weight([&](float& weight, std::size_t output, std::size_t) { weight *= factors[output]; });
   std::ranges::transform(source.bias, factors, source.bias.begin(), std::multiplies{});
@@ -43468,26 +46109,783 @@ REQUANT_LAZY void equalise_link(const layer_link& link, const channel_profile& p
     layer.for_each_weight([&](float& weight, std::size_t, std::size_t input) { weight /= factors[input]; });
     std::move(layer).store(*reader, edit);
   }
+  return factors;
 }
 
-/// A `strength` of 1 makes every channel fill the tensor's range; 0 evens out the readers' weights instead.
-REQUANT_LAZY void equalise(refinement_job& job, double strength) {
+/// Whether calibration has recorded the extremes of each channel of `links`, and nothing that cannot be rescaled.
+REQUANT_LAZY bool has_channel_records(std::span<const layer_link> links, const graph_editor& edit,
+                                      const calibration& calibrated) {
+  const auto is_recorded = [&](value_id id) {
+    const auto seen = calibrated.statistics().find(edit[id].name);
+    return seen != calibrated.statistics().end() && !seen->second.channels.empty();
+  };
+  return !asks_for(calibrated.options(), calibrator_needs::histogram) &&
+         std::ranges::all_of(links,
+                             [&](const layer_link& link) { return std::ranges::all_of(link.between, is_recorded); });
+}
+
+/// The new ranges follow from those records, so no sample runs.
+REQUANT_LAZY void equalise_by_records(refinement_job& job, std::span<const layer_link> links, float strength,
+                                      graph_editor& edit) {
+  model_statistics statistics = job.calibrated.statistics();
+  for (const layer_link& link : links) {
+    const value_statistics& evened = statistics.at(edit[link.evened].name);
+    channel_profile profile{.rows_seen = static_cast<std::size_t>(evened.elements / evened.channels.size())};
+    std::ranges::transform(evened.channels, std::back_inserter(profile.peaks), &float_summary::peak);
+    const std::vector<float> factors = equalise_link(link, profile, strength, job.choices, edit);
+    for (const value_id id : link.between) {
+      value_statistics& seen = statistics.at(edit[id].name);
+      if (seen.channels.size() == factors.size()) seen = scaled_by_channel(seen, factors);
+    }
+  }
+  finish_rewrite(job, edit);
+  job.calibrated.restore(edit.model(), std::move(statistics));
+}
+
+/// A `strength` of 1 makes every channel fill the tensor's range; 0 evens out the readers' weights instead. Unless it
+/// `may_run` the samples, it does nothing where it would have to.
+REQUANT_LAZY void equalise(refinement_job& job, double strength, bool may_run = true) {
   graph model = job.calibrated.reference();
   graph_editor edit(model, job.calibrated.operators());
-  const std::vector<layer_link> links = find_links(job, edit);
+  std::vector<layer_link> links = find_links(edit);
+  std::erase_if(links, [&](const layer_link& link) { return !job.covers(*link.source); });
   job.notes.push_back(text("equalised the channels of ", links.size(), " layers"));
   if (links.empty()) return;
+  if (job.work_limit && has_channel_records(links, edit, job.calibrated)) {
+    equalise_by_records(job, links, static_cast<float>(strength), edit);
+    return;
+  }
+  if (!may_run) return;
 
   channel_profiles profiles;
   for (const layer_link& link : links) {
-    profiles.try_emplace(edit[link.source->outputs[0]].name);
+    profiles.try_emplace(edit[link.evened].name);
   }
   profile_channels(job, profiles);
   for (const layer_link& link : links) {
-    const channel_profile& profile = profiles.at(edit[link.source->outputs[0]].name);
+    const channel_profile& profile = profiles.at(edit[link.evened].name);
     equalise_link(link, profile, static_cast<float>(strength), job.choices, edit);
   }
   adopt_rewrite(job, edit);
+}
+
+}  // namespace requant::detail
+
+// ---- requant/quantize/calibrate/ranges.hpp ----
+// From statistics to the range that a value's codes should cover.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <functional>
+#include <limits>
+#include <numeric>
+#include <optional>
+#include <span>
+
+namespace requant::detail {
+
+/// How far above its record a new sample's maximum is likely to land, if it does. The maxima of samples have a roughly
+/// exponential tail, whose scale is the mean excess of the leaders over the last of them. Values with a hard bound,
+/// such as pixels, show no excess.
+REQUANT_LAZY double tail_scale(std::span<const float> maxima) {
+  if (maxima.size() < 2) return maxima.empty() ? 0 : std::abs(maxima.front()) / 8;
+  const std::span<const float> above = maxima.first(std::max<std::size_t>(maxima.size() / 2, 1));
+  return std::accumulate(above.begin(), above.end(), 0.0) / static_cast<double>(above.size()) - maxima[above.size()];
+}
+
+/// The extrema, with room for samples that calibration has not seen. A new sample passes the record of n by more than h
+/// with probability exp(-h / tail) / (n + 1), so the room at which clipping costs as much as a coarser step grows as
+/// tail * log(1 / n). Above 8 bits there are steps to spare, and 16 bits cover twice the range, or up to four times
+/// where the samples' maxima differ much.
+REQUANT_LAZY real_range with_headroom(const value_statistics& seen, int bits) {
+  constexpr double enough_samples = 100;
+  constexpr double rare_excess = 9;  // in tails: one record in ten thousand is passed by more
+  const double shortage = std::log(enough_samples / std::clamp(static_cast<double>(seen.samples), 1.0, enough_samples));
+  const double tails = shortage / 2 * std::exp2(std::min(bits - 8, 0));
+  const auto extend = [&](const leaders& maxima) {
+    const double record = maxima.first();
+    const double room = std::min(tails * tail_scale(maxima.numbers()), std::abs(record) / 2);
+    const double size = std::max(record, 0.0);
+    const double spare =
+        std::clamp(bits - 8, 0, 8) / 8.0 * std::clamp(rare_excess * tail_scale(maxima.numbers()), size, 3 * size);
+    return static_cast<float>(std::min<double>(record + std::max(room, spare), std::numeric_limits<float>::max()));
+  };
+  return {-extend(seen.negated_lows), extend(seen.highs)};
+}
+
+/// The extrema, with the room h at which clipping costs as much as a coarser step does, counting numbers and not
+/// samples. One number in n + 1 passes the record of n, which leaves a squared error of 2 tail^2 exp(-h / tail) / n.
+/// That matters only where calibration saw no more than some thousands. So few also tell little of one tail, and the
+/// longer of the two stands for both.
+REQUANT_LAZY real_range with_room_for_few_numbers(const value_statistics& seen, int bits) {
+  const real_range extrema = seen.extrema();
+  const double span = static_cast<double>(extrema.max) - extrema.min;
+  const double tail = std::max(tail_scale(seen.highs.numbers()), tail_scale(seen.negated_lows.numbers()));
+  if (!(span > 0) || seen.elements == 0) return extrema;
+  const double odds = 6 * std::exp2(2 * bits) * tail / (span * static_cast<double>(seen.elements));
+  const double room = tail * std::log(std::max(odds, 1.0));
+  const auto extend = [&](const leaders& maxima) {
+    const double record = maxima.first();
+    const bool is_bounded = tail_scale(maxima.numbers()) < tail / 16;
+    const double reach = record + (is_bounded ? 0 : std::clamp(room, 0.0, std::max(record, 0.0)));
+    return static_cast<float>(std::min<double>(reach, std::numeric_limits<float>::max()));
+  };
+  return {-extend(seen.negated_lows), extend(seen.highs)};
+}
+
+/// The part of `range` outside which `function` stays within `tolerance` of its value at the nearer end. Codes spent
+/// beyond that, as on the flat side of a hard-swish, would tell the function nothing.
+REQUANT_LAZY real_range without_flat_ends(real_range range, const std::function<double(double)>& function,
+                                          double tolerance) {
+  constexpr int steps = 1024;
+  const auto last_flat_point = [&](double from, double to) {
+    const double level = function(from);
+    const auto point = [&](int step) { return from + (to - from) * step / steps; };
+    int step = 0;
+    while (step < steps && std::abs(function(point(step + 1)) - level) <= tolerance) {
+      ++step;
+    }
+    return static_cast<float>(point(step));
+  };
+  const real_range trimmed{last_flat_point(range.min, range.max), last_flat_point(range.max, range.min)};
+  return trimmed.min < trimmed.max ? trimmed : range;
+}
+
+/// Where `function` jumps between `low` and `high`, if most of its rise there is one jump.
+REQUANT_LAZY std::optional<double> jump_between(const std::function<double(double)>& function, double low,
+                                                double high) {
+  const auto rise = [&](double from, double to) { return std::abs(function(to) - function(from)); };
+  const double whole = rise(low, high);
+  if (!std::isnormal(whole)) return std::nullopt;
+  for (int halving = 0; halving < 20; ++halving) {
+    const double middle = (low + high) / 2;
+    (rise(low, middle) > rise(middle, high) ? high : low) = middle;
+    if (!(rise(low, high) > whole / 2)) return std::nullopt;
+  }
+  return (low + high) / 2;
+}
+
+/// `map` with a step up to an eighth coarser, if that puts the jump of `function` nearest to zero half-way between two
+/// codes. Rounding then takes no number across it.
+REQUANT_LAZY affine with_jump_between_codes(affine map, code_range codes,
+                                            const std::function<double(double)>& function) {
+  double nearest = std::numeric_limits<double>::infinity();
+  for (std::int64_t code = codes.min; code < codes.max; ++code) {
+    const double distance =
+        std::abs(jump_between(function, map.dequantize(code), map.dequantize(code + 1)).value_or(0));
+    if (distance > map.scale) nearest = std::min(nearest, distance);
+  }
+  const double steps = std::floor(nearest / map.scale - 0.5) + 0.5;
+  if (std::isfinite(nearest) && nearest / steps <= map.scale * 1.125) map.scale = static_cast<float>(nearest / steps);
+  return map;
+}
+
+}  // namespace requant::detail
+
+// ---- requant/quantize/convert/activation_ranges.hpp ----
+// The quantization of each computed value: its calibrated range, narrowed by what the nodes around it allow.
+
+#include <algorithm>
+#include <cmath>
+
+namespace requant::detail {
+
+class activation_ranges {
+ public:
+  REQUANT_LAZY activation_ranges(const model_statistics& statistics, const recipe& choices)
+      : statistics_(statistics), choices_(choices) {}
+
+  REQUANT_LAZY const value_statistics* find(const value& subject) const {
+    const auto found = statistics_.find(subject.name);
+    return found == statistics_.end() ? nullptr : &found->second;
+  }
+
+  REQUANT_LAZY real_range observed(const value& subject) const {
+    if (const quantization* given = stated(subject)) return range_of(*given);
+    if (!subject.constant) return seen(subject.name).extrema();
+    const float_summary summary = summarise(to_vector<float>(*subject.constant));
+    return summary.is_empty() ? real_range{} : real_range{summary.min, summary.max};
+  }
+
+  /// The value whose range serves for `id`. A part of a Concat takes that of the whole, which saves rounding it twice.
+  REQUANT_LAZY value_id range_owner(value_id id, const graph_editor& edit) const {
+    const node* user = edit.sole_user(id);
+    while (user != nullptr && shares_codes_of(*user, edit[id], edit)) {
+      id = user->outputs[0];
+      user = edit.sole_user(id);
+    }
+    return id;
+  }
+
+  REQUANT_LAZY quantization of(value_id id, const graph_editor& edit) const {
+    if (const quantization* given = stated(edit[id])) return *given;
+    id = range_owner(id, edit);
+    const node* user = edit.sole_user(id);
+    const scheme wanted = choices_.of_value(edit[id].name);
+    if (const auto tuned = choices_.tuned_ranges.find(edit[id].name); tuned != choices_.tuned_ranges.end()) {
+      return fit(wanted, tuned->second);
+    }
+    real_range range = calibrated_range(edit[id].name, wanted);
+    if (const auto factor = choices_.range_factors.find(edit[id].name); factor != choices_.range_factors.end()) {
+      range = {range.min * factor->second, range.max * factor->second};
+    }
+    if (!choices_.calibrator_of_value(edit[id].name).choose) range = by_structure(range, edit[id].name, wanted);
+    if (const node* source = edit.producer(id)) range = within_bounds(range, *source);
+    // Only whether it is zero matters, however large it is: a mask, mostly.
+    const auto tests_for_zero = [&](const node* reader) {
+      return reader->is<ops::cast>() && edit[reader->outputs[0]].type == dtype::boolean;
+    };
+    if (edit.is_input(id) && !edit.is_output(id) && std::ranges::all_of(edit.users(id), tests_for_zero)) {
+      range = {-0x1p-12F, 0x1p-12F};
+    }
+    return user != nullptr && user->is<ops::table>() ? as_table_needs(wanted, range, *user, edit.operators())
+                                                     : fit(wanted, range);
+  }
+
+  /// Symmetric codes are unsigned only where there is no negative number.
+  REQUANT_LAZY static scheme holding(scheme wanted, real_range range) {
+    wanted.is_signed = wanted.is_signed || (wanted.balance != symmetry::asymmetric && range.min < 0);
+    return wanted;
+  }
+
+  /// An empty range gets a fine step and not a step of 1, since the next layer's bias is measured in it.
+  REQUANT_LAZY static quantization fit(scheme wanted, real_range range) {
+    wanted = holding(wanted, range);
+    if (range == real_range{}) range.max = 0x1p-12F;
+    return {{wanted.fit(range)}, wanted.codes()};
+  }
+
+ private:
+  REQUANT_LAZY const quantization* stated(const value& subject) const {
+    const auto found = choices_.value_scales.find(subject.name);
+    return subject.constant || found == choices_.value_scales.end() ? nullptr : &found->second;
+  }
+
+  REQUANT_LAZY const value_statistics& seen(const std::string& name) const {
+    const auto found = statistics_.find(name);
+    require(found != statistics_.end(), "calibration never reached '", name, "': add samples that take its branch");
+    return found->second;
+  }
+
+  REQUANT_LAZY bool shares_codes_of(const node& user, const value& part, const graph_editor& edit) const {
+    if (!user.is<ops::concat>() || choices_.leaves_unrounded(user)) return false;
+    const int bits_of_whole = choices_.of_value(edit[user.outputs[0]].name).bits;
+    return setting_or(choices_.fixed_value_bits, part.name, bits_of_whole) == bits_of_whole;
+  }
+
+  REQUANT_LAZY real_range calibrated_range(const std::string& name, const scheme& wanted) const {
+    const value_statistics& record = seen(name);
+    distribution numbers{name, record.extrema(), with_headroom(record, wanted.bits), {}, {}, &record};
+    if (choices_.leaves_room_for_few && wanted.bits <= 8 && !choices_.calibrator_of_value(name).choose) {
+      const real_range roomy = with_room_for_few_numbers(record, wanted.bits);
+      numbers.usual = {std::min(numbers.usual.min, roomy.min), std::max(numbers.usual.max, roomy.max)};
+    }
+    // Headroom must not be what makes a tensor negative, and so signed.
+    if (numbers.extrema.min >= 0) numbers.usual.min = std::max(numbers.usual.min, 0.0F);
+    if (const auto given = choices_.given_ranges.find(name); given != choices_.given_ranges.end()) {
+      numbers.given = given->second;
+    }
+    return chosen_range(choices_.calibrator_of_value(name), numbers, holding(wanted, numbers.extrema));
+  }
+
+  /// Bounds that nothing suggests will be reached are taken where they cost little: a third of a bit, and half of the
+  /// bits above eight.
+  REQUANT_LAZY real_range by_structure(real_range range, const std::string& name, const scheme& wanted) const {
+    if (const auto source = choices_.averaged_values.find(name); source != choices_.averaged_values.end()) {
+      const real_range whole = seen(source->second).extrema();
+      range = {std::min(range.min, whole.min), std::max(range.max, whole.max)};
+    }
+    const auto found = choices_.bounds.find(name);
+    if (found == choices_.bounds.end()) return range;
+    const auto& [bounds, are_reached] = found->second;
+    const auto span_of = [](real_range held) { return std::max(held.max, 0.0F) - std::min(held.min, 0.0F); };
+    const real_range within = clamped(range, bounds);
+    const double affordable = std::exp2(1.0 / 3 + std::max(wanted.bits - 8, 0) / 2.0);
+    return are_reached || span_of(bounds) <= affordable * span_of(within) ? bounds : within;
+  }
+
+  REQUANT_LAZY static real_range within_bounds(real_range range, const node& source) {
+    const auto bounds = source.as<layer_clamp>();
+    const float high = source.is<ops::softmax>() ? 1 : bounds.max;
+    return {std::max(range.min, bounds.min), std::min(range.max, high)};
+  }
+
+  REQUANT_LAZY static quantization as_table_needs(const scheme& wanted, real_range range, const node& table,
+                                                  const registry& operators) {
+    const auto function = function_of_body(table.bodies.at(0), operators);
+    const double rise = std::abs(function(range.max) - function(range.min));
+    quantization fitted = fit(wanted, std::isfinite(rise) ? without_flat_ends(range, function, rise * 0x1p-18) : range);
+    if (wanted.bits <= 8 && !wanted.power_of_two)
+      fitted.maps.front() = with_jump_between_codes(fitted.per_tensor(), fitted.codes, function);
+    return fitted;
+  }
+
+  const model_statistics& statistics_;
+  const recipe& choices_;
+};
+
+}  // namespace requant::detail
+
+// ---- requant/quantize/refine/matrices.hpp ----
+// Matrices for the refinements. The heavy work is behind the few functions that matrices.ipp defines.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <span>
+#include <vector>
+
+namespace requant::detail {
+
+using matrix_index = std::ptrdiff_t;
+
+/// Part of a matrix.
+struct matrix_view {
+  const float* first = nullptr;
+  matrix_index rows = 0;
+  matrix_index cols = 0;
+  matrix_index stride = rows;  ///< from one column to the next
+
+  float operator()(matrix_index i, matrix_index j) const noexcept { return first[j * stride + i]; }
+  std::span<const float> col(matrix_index j) const { return {first + j * stride, static_cast<std::size_t>(rows)}; }
+  matrix_view row_range(matrix_index start, matrix_index count) const { return {first + start, count, cols, stride}; }
+  REQUANT_LAZY matrix_view col_range(matrix_index start, matrix_index count) const {
+    return {first + start * stride, rows, count, stride};
+  }
+};
+
+/// Column-major: a row-major tensor [n, k] has the same memory as a matrix of k rows and n columns.
+struct matrix {
+  matrix_index rows = 0;
+  matrix_index cols = 0;
+  std::vector<float> numbers = std::vector<float>(static_cast<std::size_t>(rows * cols));
+
+  float& operator()(matrix_index i, matrix_index j) noexcept { return numbers[j * rows + i]; }
+  float operator()(matrix_index i, matrix_index j) const noexcept { return numbers[j * rows + i]; }
+  std::span<float> col(matrix_index j) { return {numbers.data() + j * rows, static_cast<std::size_t>(rows)}; }
+  std::span<const float> col(matrix_index j) const { return view().col(j); }
+
+  matrix_view view() const noexcept { return {numbers.data(), rows, cols}; }
+  operator matrix_view() const noexcept { return view(); }
+
+  /// Overwrites the part that starts at row `i` and column `j`.
+  REQUANT_LAZY void place(matrix_index i, matrix_index j, matrix_view part) {
+    for (matrix_index k = 0; k < part.cols; ++k) {
+      std::copy_n(part.col(k).begin(), part.rows, col(j + k).begin() + i);
+    }
+  }
+};
+
+REQUANT_API matrix product(matrix_view left, matrix_view right);
+
+/// The lower triangle of x x^T, and zeros above it.
+REQUANT_API matrix lower_gram(matrix_view x);
+
+/// Replaces the lower triangle of a symmetric matrix H with that L for which L L^T = H. False if there is none.
+REQUANT_API bool factorise(matrix& symmetric);
+
+/// Replaces b with H^-1 b, where `lower` is what `factorise` made of H.
+REQUANT_API void solve_in_place(matrix_view lower, matrix& b);
+
+/// Of a square matrix, a column for each, the strongest first.
+REQUANT_API matrix left_singular_vectors(const matrix& square);
+
+REQUANT_API float scalar_product(std::span<const float> a, std::span<const float> b);
+
+/// sum += terms * factor
+REQUANT_API void add_multiple(std::span<float> sum, std::span<const float> terms, float factor);
+
+/// Each number moved to the nearest real that `map` and `codes` can stand for.
+REQUANT_API matrix on_grid(const matrix& reals, affine map, code_range codes);
+
+/// The sum of importance * error^2 that the same rounding leaves.
+REQUANT_API float rounding_error(std::span<const float> reals, std::span<const float> importance, affine map,
+                                 code_range codes);
+
+REQUANT_LAZY float squared_norm(std::span<const float> x) { return scalar_product(x, x); }
+REQUANT_LAZY float sum_of_all(std::span<const float> x) { return scalar_product(x, std::vector<float>(x.size(), 1)); }
+
+REQUANT_LAZY matrix copy_of(matrix_view source) {
+  matrix copy{source.rows, source.cols};
+  copy.place(0, 0, source);
+  return copy;
+}
+
+REQUANT_LAZY matrix transpose(matrix_view source) {
+  matrix result{source.cols, source.rows};
+  for (matrix_index i = 0; i < source.rows; ++i) {
+    for (matrix_index j = 0; j < source.cols; ++j) {
+      result(j, i) = source(i, j);
+    }
+  }
+  return result;
+}
+
+REQUANT_LAZY matrix subtracted(matrix_view from, matrix_view terms) {
+  matrix result = copy_of(from);
+  for (matrix_index j = 0; j < from.cols; ++j) {
+    add_multiple(result.col(j), terms.col(j), -1);
+  }
+  return result;
+}
+
+/// The mean of the columns.
+REQUANT_LAZY matrix mean_column(matrix_view x) {
+  std::vector<double> sums(static_cast<std::size_t>(x.rows));
+  for (matrix_index j = 0; j < x.cols; ++j) {
+    for (matrix_index i = 0; i < x.rows; ++i) {
+      sums[i] += x(i, j);
+    }
+  }
+  matrix mean{x.rows, 1};
+  for (matrix_index i = 0; i < x.rows; ++i) {
+    mean(i, 0) = static_cast<float>(sums[i] / static_cast<double>(x.cols));
+  }
+  return mean;
+}
+
+REQUANT_LAZY bool is_all_finite(const matrix& x) {
+  return std::all_of(x.numbers.begin(), x.numbers.end(), [](float number) { return std::isfinite(number); });
+}
+
+REQUANT_LAZY real_range range_of(const matrix& x) {
+  const auto [least, greatest] = std::ranges::minmax(x.numbers);
+  return {least, greatest};
+}
+
+/// `numbers`, one column after another.
+REQUANT_LAZY matrix matrix_of(std::span<const float> numbers, matrix_index rows) {
+  return {rows, std::ssize(numbers) / rows, std::vector<float>(numbers.begin(), numbers.end())};
+}
+
+/// Weights [outputs, ...] with a column for each output.
+REQUANT_LAZY matrix matrix_of(const tensor& weights) {
+  return matrix_of(weights.values<float>(), static_cast<matrix_index>(weights.size()) / weights.extents().front());
+}
+
+REQUANT_LAZY tensor tensor_of(const matrix& x, const shape& extents) {
+  tensor result(dtype::float32, extents);
+  std::copy_n(x.numbers.begin(), result.size(), result.values<float>().begin());
+  return result;
+}
+
+}  // namespace requant::detail
+
+
+// ---- requant/quantize/refine/tuned_layers.hpp ----
+// Where the tuning of a layer starts.
+
+namespace requant::detail {
+
+/// Whether a layer's scales may be any number, and may clip its weights.
+REQUANT_LAZY bool has_free_scales(const node& layer, const recipe& choices) {
+  return choices.bounded_group == 0 && !choices.of_weights(layer.name).power_of_two;
+}
+
+/// The constant weights and bias of a layer of `model`, in float32.
+REQUANT_LAZY tuned_layer own_parameters(const node& layer, const graph& model) {
+  const shared_tensor& weights = model.values[layer.inputs[1]].constant;
+  const tensor no_bias(dtype::float32, {weights->extents().front()});
+  return {weights->type() == dtype::float32 ? weights : share(converted(*weights, dtype::float32)),
+          to_vector<float>(layer.has_input(2) ? *model.values[layer.inputs[2]].constant : no_bias)};
+}
+
+/// The same for a layer of the job, with the scales that the recipe gives them.
+REQUANT_LAZY tuned_layer untuned(const node& layer, const refinement_job& job) {
+  tuned_layer own = own_parameters(layer, job.calibrated.fused());
+  own.grid = job.choices.fit_weights_of(layer.name, *own.weights);
+  return own;
+}
+
+}  // namespace requant::detail
+
+// ---- requant/quantize/refine/weight_grid.hpp ----
+// A layer's scales seen from its weights, and clipping them where that lessens the error.
+
+#include <algorithm>
+#include <cstddef>
+#include <span>
+
+namespace requant::detail {
+
+/// Which of a grid's maps serves which weights, for a matrix with a column for each output.
+struct grid_layout {
+  matrix_index block_size = 1;
+  matrix_index blocks = 1;  ///< in a column
+  bool is_shared = false;   ///< whether all outputs have one map
+
+  REQUANT_LAZY grid_layout(const quantization& grid, matrix_index depth)
+      : block_size(grid.block_size > 0 ? grid.block_size : depth),
+        blocks(ceil_div(depth, block_size)),
+        is_shared(grid.is_per_tensor()) {}
+
+  REQUANT_LAZY std::size_t map_of(matrix_index output, matrix_index block) const noexcept {
+    return static_cast<std::size_t>(is_shared ? 0 : output * blocks + block);
+  }
+};
+
+REQUANT_LAZY quantization scaled(quantization grid, float factor) {
+  std::ranges::for_each(grid.maps, [&](affine& map) { map.scale *= factor; });
+  return grid;
+}
+
+/// `weights`, a column for each output, moved to the nearest points of `grid`.
+REQUANT_LAZY matrix rounded_to(const matrix& weights, const quantization& grid) {
+  const tensor reals = tensor_of(weights, {weights.cols, weights.rows});
+  return matrix_of(dequantize_tensor(quantize_tensor(reals, grid), grid));
+}
+
+/// Shrinks each scale, to `least_share` of itself at most, to where the sum of importance * error^2 over its weights is
+/// least. `importance` has a column for each group of outputs.
+REQUANT_LAZY void clip_grid(quantization& grid, const matrix& weights, const matrix& importance, float least_share) {
+  constexpr int steps = 10;
+  const grid_layout layout(grid, weights.rows);
+  const auto share = [&](matrix_index step) { return 1 - (1 - least_share) * static_cast<float>(step) / steps; };
+  matrix errors{steps + 1, std::ssize(grid.maps)};
+  for (matrix_index output = 0; output < weights.cols; ++output) {
+    const matrix_index group = output / (weights.cols / importance.cols);
+    for (matrix_index first = 0; first < weights.rows; first += layout.block_size) {
+      const matrix_index count = std::min(layout.block_size, weights.rows - first);
+      const std::span<const float> block = weights.col(output).subspan(first, count);
+      const std::size_t index = layout.map_of(output, first / layout.block_size);
+      for (matrix_index step = 0; step <= steps; ++step) {
+        const affine map{grid.maps[index].scale * share(step), grid.maps[index].zero_point};
+        errors(step, static_cast<matrix_index>(index)) +=
+            rounding_error(block, importance.col(group).subspan(first, count), map, grid.codes);
+      }
+    }
+  }
+  for (std::size_t index = 0; index < grid.maps.size(); ++index) {
+    const std::span<const float> own = errors.col(static_cast<matrix_index>(index));
+    grid.maps[index].scale *= share(std::ranges::min_element(own) - own.begin());
+  }
+}
+
+}  // namespace requant::detail
+
+// ---- requant/quantize/refine/smooth_quant.hpp ----
+// SmoothQuant (Xiao et al., arXiv:2211.10438) and AWQ (Lin et al., arXiv:2306.00978).
+//
+// Both divide each channel of a normalisation's result by a factor, and multiply the weights that read it by the same.
+// SmoothQuant does so to make the channels easy to round; AWQ, to round finely the weights that meet large channels.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace requant::detail {
+
+/// `operation(number, factor of its channel)` for whole rows of channels, with a column for each row.
+template <class Operation>
+matrix by_channel(std::span<const float> rows, std::span<const float> factors, Operation operation) {
+  matrix result = matrix_of(rows, std::ssize(factors));
+  for (matrix_index j = 0; j < result.cols; ++j) {
+    std::ranges::transform(result.col(j), factors, result.col(j).begin(), operation);
+  }
+  return result;
+}
+
+/// The matrix products after one normalisation, and what they read.
+struct smoothing_site {
+  std::span<node* const> products;
+  const channel_profile& profile;
+  const graph_editor& edit;
+  const recipe& choices;
+
+  /// A column for each row of channels that was kept.
+  REQUANT_LAZY matrix inputs_times(const std::vector<float>& factors) const {
+    return by_channel(profile.rows, factors, std::multiplies{});
+  }
+
+  /// The squared error of the products once their inputs are multiplied by `factors`, and both operands are rounded.
+  REQUANT_LAZY double error_with(const std::vector<float>& factors) const {
+    constexpr matrix_index most_outputs = 512;
+    const matrix_index channels = std::ssize(factors);
+    const matrix exact = matrix_of(profile.rows, channels);
+    const matrix inputs = inputs_times(factors);
+    const quantization codes =
+        activation_ranges::fit(choices.of_value(edit[products.front()->inputs[0]].name), range_of(inputs));
+    const matrix rounded = on_grid(inputs, codes.per_tensor(), codes.codes);
+    double squares = 0;
+    for (const node* layer : products) {
+      const std::span<const float> all = edit.constant(layer->inputs[1])->values<float>();
+      const matrix weights = matrix_of(all.first(std::min<std::size_t>(all.size(), most_outputs * channels)), channels);
+      const matrix moved = by_channel(weights.numbers, factors, std::divides{});
+      const tensor as_tensor = tensor_of(moved, {moved.cols, moved.rows});
+      const matrix rounded_weights =
+          rounded_to(moved, settle_alone(choices.fit_weights_of(layer->name, as_tensor), as_tensor));
+      const matrix errors =
+          subtracted(product(transpose(rounded_weights), rounded), product(transpose(weights), exact));
+      squares += squared_norm(errors.numbers);
+    }
+    return squares;
+  }
+};
+
+/// Gives the factors of a site's channels for one strength.
+using factor_rule = std::function<std::vector<float>(const smoothing_site&, float strength)>;
+
+/// How much of each channel's energy is left once it is scaled, by the name of a layer that reads it.
+using channel_energies = std::map<std::string, matrix, std::less<>>;
+
+/// Scales what each normalisation hands to matrix products, with that of `strengths` which leaves least error. With
+/// `everywhere`, the input of any other matrix product gets a Mul of its own.
+REQUANT_LAZY channel_energies scale_inputs(refinement_job& job, const factor_rule& rule,
+                                           std::span<const float> strengths, bool everywhere) {
+  constexpr std::size_t kept_elements = 200'000;
+  graph model = job.calibrated.reference();
+  graph_editor edit(model, job.calibrated.operators());
+  std::vector<node*> sources;
+  channel_profiles profiles;
+  for (node& current : model.nodes) {
+    const auto is_covered = [&](const node* layer) { return job.covers(*layer) || job.covers(current); };
+    if (!everywhere && !edit.has(current, trait::normalises)) continue;
+    if (std::ranges::none_of(products_reading(current, edit), is_covered)) continue;
+    sources.push_back(&current);
+    profiles.try_emplace(edit[current.outputs[0]].name);
+  }
+  channel_energies energies;
+  if (sources.empty()) return energies;
+
+  profile_channels(job, profiles, {kept_elements});
+  for (node* source : sources) {
+    const std::vector<node*> products = products_reading(*source, edit);
+    const smoothing_site site{products, profiles.at(edit[source->outputs[0]].name), edit, job.choices};
+    if (site.profile.rows.empty()) continue;
+    const float strength = cheapest(strengths, [&](float tried) { return site.error_with(rule(site, tried)); });
+    const std::vector<float> factors = rule(site, strength);
+    matrix squares = site.inputs_times(factors);
+    std::ranges::for_each(squares.numbers, [](float& number) { number *= number; });
+    const matrix energy = mean_column(squares);
+    std::ranges::for_each(products, [&](const node* layer) { energies[layer->name] = energy; });
+    move_into_weights(*source, products, factors, edit);
+  }
+  adopt_rewrite(job, edit);
+  return energies;
+}
+
+/// s = peak of the channel^strength / peak of its weights^(1 - strength)
+REQUANT_LAZY void smooth_quant(refinement_job& job, std::span<const float> strengths, bool everywhere = false) {
+  const auto rule = [](const smoothing_site& site, float strength) {
+    return smoothing_factors(site.profile.peaks, weight_peaks(site.products, site.edit), strength);
+  };
+  job.notes.push_back(
+      text("smoothed the inputs of ", scale_inputs(job, rule, strengths, everywhere).size(), " layers"));
+}
+
+/// s = mean magnitude of the channel^strength, for the best of `steps` strengths from 0 to below 1. The scales of the
+/// weights may then clip up to `most_shrink` of their range.
+REQUANT_LAZY void awq(refinement_job& job, std::size_t steps, float most_shrink, bool everywhere) {
+  const auto rule = [](const smoothing_site& site, float strength) {
+    const std::vector<float> ones(site.profile.peaks.size(), 1);
+    matrix magnitudes = site.inputs_times(ones);
+    std::ranges::for_each(magnitudes.numbers, [](float& number) { number = std::abs(number); });
+    return smoothing_factors(mean_column(magnitudes).numbers, ones, strength);
+  };
+  const channel_energies energies =
+      scale_inputs(job, rule, equal_steps(0, 1 - 1 / static_cast<double>(steps), steps), everywhere);
+  job.notes.push_back(text("scaled the weights of ", energies.size(), " layers by AWQ"));
+  if (most_shrink == 0) return;
+
+  for (const node& layer : job.calibrated.fused().nodes) {
+    const auto energy = energies.find(layer.name);
+    if (energy == energies.end() || !has_free_scales(layer, job.choices)) continue;
+    tuned_layer& tuned = job.choices.tuned_layers[layer.name] = untuned(layer, job);
+    clip_grid(*tuned.grid, matrix_of(*tuned.weights), energy->second, 1 - most_shrink);
+  }
+}
+
+}  // namespace requant::detail
+
+// ---- requant/quantize/refine/best.hpp ----
+// The refinements that are the search itself: `best`, which goes on where the default scheme stops, and `headroom`.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+namespace requant::detail {
+
+/// A model with narrow weights is to stay within 0.7 of the bytes that it takes at 8 bits. One that starts out above
+/// that may still have the longer biases and tables of a few 16-bit tensors.
+REQUANT_LAZY std::size_t bytes_for_narrow_weights(const calibration& calibrated, const trial& narrow) {
+  recipe eight_bits = narrow.choices;
+  eight_bits.tuned_layers.clear();
+  eight_bits.weights.bits = 8;
+  if (eight_bits.weights.scales == granularity::per_block) eight_bits.weights.scales = granularity::per_channel;
+  const double share =
+      0.69 * static_cast<double>(weight_bytes(calibrated.convert(eight_bits)));  // rescaling may add constants
+  return static_cast<std::size_t>(std::max(share, 1.01 * static_cast<double>(weight_bytes(narrow.model))));
+}
+
+/// What the default scheme does by the graph's structure, and a named one leaves out.
+REQUANT_LAZY void try_structure(refinement_job& job) {
+  recipe choices = job.search->best().choices;
+  const std::size_t before = choices.value_bits.size();
+  widen_residual_streams(job.calibrated.fused(), job.calibrated.operators(), choices);
+  widen_inner_terms(job.calibrated.fused(), job.calibrated.operators(), choices);
+  analyse_ranges(job.calibrated, {.widens = true}, choices);
+  const std::size_t count = choices.value_bits.size() - before;
+  if (count > 0 && choices.activations.bits < wide_bits && job.search->keeps(job.search->attempt(std::move(choices)))) {
+    job.notes.push_back(text("gave 16 bits to ", count, " inner terms and tensors that lead into normalisations"));
+  }
+}
+
+REQUANT_LAZY void try_rescalings(precision_search& search, const search_terms& terms) {
+  search.try_rescaling([](refinement_job& trial) { smooth_quant(trial, equal_steps(0.2, 0.8, 5)); }, terms);
+  if (!search.try_rescaling([](refinement_job& trial) { equalise(trial, 0.5); }, terms)) {
+    search.try_rescaling([](refinement_job& trial) { equalise(trial, 0.25); }, terms);
+  }
+}
+
+REQUANT_LAZY void refine_best(refinement_job& job) {
+  precision_search& search = *job.search;
+  const quantize_options& options = job.calibrated.options();
+  const bool is_named = !options.scheme.empty();
+  const bool may_widen = options.arithmetic == arithmetic_kind::exact;
+  search_terms terms{.layers = job.layers,
+                     .effort = 24,
+                     .thrift = 0.125,
+                     .ample_db = 45,
+                     .most_bits = may_widen ? wide_bits : 8,
+                     .most_time = 1.2,
+                     .most_bytes = options.budget.max_bytes};
+  const bool has_narrow_weights = job.choices.weights.bits < 8;
+  if (has_narrow_weights)
+    terms.most_bytes =
+        std::min(terms.most_bytes.value_or(SIZE_MAX), bytes_for_narrow_weights(job.calibrated, search.best()));
+  const verdict before = search.best().judged;
+
+  // The noise of plainly rounded weights would hide every other, so a model that can afford it is tuned for each trial.
+  const bool is_small = search.times().plain() < 1e9 && weight_bytes(search.best().model) < 2'000'000;
+  if (is_small) search.try_tuning(terms);
+  if (is_named && may_widen && !job.layers) try_structure(job);
+  // A rescaling tightens ranges, and two or three samples would not show what that clips.
+  if (is_named || search.measure().scored_samples() >= 4) try_rescalings(search, terms);
+  if (!is_small) search.try_tuning(terms);
+  const bool is_wider = search.buy_width(terms);
+  const bool is_larger = has_narrow_weights && search.spend_bytes(terms);
+  const bool has_other_ranges = search.try_headroom(terms);
+  if (is_small && (has_other_ranges || (is_wider && !is_larger))) search.try_tuning(terms);
+
+  job.choices = search.best().choices;
+  job.notes.push_back(text("on ", search.measure().scored_samples(), " samples",
+                           search.measure().holds_aside() ? " held aside" : "", ", the further search gained ",
+                           tenths(search.best().judged.gain_over(before)), " dB"));
+}
+
+REQUANT_LAZY void estimate_headroom(refinement_job& job) {
+  precision_search search(job.calibrated, job.choices);
+  search.try_headroom({.layers = job.layers});
+  job.choices = search.best().choices;
+  job.notes.push_back(search.notes().empty() ? "scaled the ranges by 1" : search.notes().back());
 }
 
 }  // namespace requant::detail
@@ -43641,152 +47039,6 @@ class graph_walk {
 
 }  // namespace requant::detail
 
-// ---- requant/quantize/refine/matrices.hpp ----
-// Matrices for the refinements. The heavy work is behind the few functions that matrices.ipp defines.
-
-#include <algorithm>
-#include <cmath>
-#include <cstddef>
-#include <span>
-#include <vector>
-
-namespace requant::detail {
-
-using matrix_index = std::ptrdiff_t;
-
-/// Part of a matrix.
-struct matrix_view {
-  const float* first = nullptr;
-  matrix_index rows = 0;
-  matrix_index cols = 0;
-  matrix_index stride = rows;  ///< from one column to the next
-
-  float operator()(matrix_index i, matrix_index j) const noexcept { return first[j * stride + i]; }
-  std::span<const float> col(matrix_index j) const { return {first + j * stride, static_cast<std::size_t>(rows)}; }
-  matrix_view row_range(matrix_index start, matrix_index count) const { return {first + start, count, cols, stride}; }
-  REQUANT_LAZY matrix_view col_range(matrix_index start, matrix_index count) const {
-    return {first + start * stride, rows, count, stride};
-  }
-};
-
-/// Column-major: a row-major tensor [n, k] has the same memory as a matrix of k rows and n columns.
-struct matrix {
-  matrix_index rows = 0;
-  matrix_index cols = 0;
-  std::vector<float> numbers = std::vector<float>(static_cast<std::size_t>(rows * cols));
-
-  float& operator()(matrix_index i, matrix_index j) noexcept { return numbers[j * rows + i]; }
-  float operator()(matrix_index i, matrix_index j) const noexcept { return numbers[j * rows + i]; }
-  std::span<float> col(matrix_index j) { return {numbers.data() + j * rows, static_cast<std::size_t>(rows)}; }
-  std::span<const float> col(matrix_index j) const { return view().col(j); }
-
-  matrix_view view() const noexcept { return {numbers.data(), rows, cols}; }
-  operator matrix_view() const noexcept { return view(); }
-
-  /// Overwrites the part that starts at row `i` and column `j`.
-  REQUANT_LAZY void place(matrix_index i, matrix_index j, matrix_view part) {
-    for (matrix_index k = 0; k < part.cols; ++k) {
-      std::copy_n(part.col(k).begin(), part.rows, col(j + k).begin() + i);
-    }
-  }
-};
-
-REQUANT_API matrix product(matrix_view left, matrix_view right);
-
-/// The lower triangle of x x^T, and zeros above it.
-REQUANT_API matrix lower_gram(matrix_view x);
-
-/// Replaces the lower triangle of a symmetric matrix H with that L for which L L^T = H. False if there is none.
-REQUANT_API bool factorise(matrix& symmetric);
-
-/// Replaces b with H^-1 b, where `lower` is what `factorise` made of H.
-REQUANT_API void solve_in_place(matrix_view lower, matrix& b);
-
-/// Of a square matrix, a column for each, the strongest first.
-REQUANT_API matrix left_singular_vectors(const matrix& square);
-
-REQUANT_API float scalar_product(std::span<const float> a, std::span<const float> b);
-
-/// sum += terms * factor
-REQUANT_API void add_multiple(std::span<float> sum, std::span<const float> terms, float factor);
-
-/// Each number moved to the nearest real that `map` and `codes` can stand for.
-REQUANT_API matrix on_grid(const matrix& reals, affine map, code_range codes);
-
-/// The sum of importance * error^2 that the same rounding leaves.
-REQUANT_API float rounding_error(std::span<const float> reals, std::span<const float> importance, affine map,
-                                 code_range codes);
-
-REQUANT_LAZY float squared_norm(std::span<const float> x) { return scalar_product(x, x); }
-REQUANT_LAZY float sum_of_all(std::span<const float> x) { return scalar_product(x, std::vector<float>(x.size(), 1)); }
-
-REQUANT_LAZY matrix copy_of(matrix_view source) {
-  matrix copy{source.rows, source.cols};
-  copy.place(0, 0, source);
-  return copy;
-}
-
-REQUANT_LAZY matrix transpose(matrix_view source) {
-  matrix result{source.cols, source.rows};
-  for (matrix_index i = 0; i < source.rows; ++i) {
-    for (matrix_index j = 0; j < source.cols; ++j) {
-      result(j, i) = source(i, j);
-    }
-  }
-  return result;
-}
-
-REQUANT_LAZY matrix subtracted(matrix_view from, matrix_view terms) {
-  matrix result = copy_of(from);
-  for (matrix_index j = 0; j < from.cols; ++j) {
-    add_multiple(result.col(j), terms.col(j), -1);
-  }
-  return result;
-}
-
-/// The mean of the columns.
-REQUANT_LAZY matrix mean_column(matrix_view x) {
-  std::vector<double> sums(static_cast<std::size_t>(x.rows));
-  for (matrix_index j = 0; j < x.cols; ++j) {
-    for (matrix_index i = 0; i < x.rows; ++i) {
-      sums[i] += x(i, j);
-    }
-  }
-  matrix mean{x.rows, 1};
-  for (matrix_index i = 0; i < x.rows; ++i) {
-    mean(i, 0) = static_cast<float>(sums[i] / static_cast<double>(x.cols));
-  }
-  return mean;
-}
-
-REQUANT_LAZY bool is_all_finite(const matrix& x) {
-  return std::all_of(x.numbers.begin(), x.numbers.end(), [](float number) { return std::isfinite(number); });
-}
-
-REQUANT_LAZY real_range range_of(const matrix& x) {
-  const auto [least, greatest] = std::ranges::minmax(x.numbers);
-  return {least, greatest};
-}
-
-/// `numbers`, one column after another.
-REQUANT_LAZY matrix matrix_of(std::span<const float> numbers, matrix_index rows) {
-  return {rows, std::ssize(numbers) / rows, std::vector<float>(numbers.begin(), numbers.end())};
-}
-
-/// Weights [outputs, ...] with a column for each output.
-REQUANT_LAZY matrix matrix_of(const tensor& weights) {
-  return matrix_of(weights.values<float>(), static_cast<matrix_index>(weights.size()) / weights.extents().front());
-}
-
-REQUANT_LAZY tensor tensor_of(const matrix& x, const shape& extents) {
-  tensor result(dtype::float32, extents);
-  std::copy_n(x.numbers.begin(), result.size(), result.values<float>().begin());
-  return result;
-}
-
-}  // namespace requant::detail
-
-
 // ---- requant/quantize/refine/patch_reader.hpp ----
 // The inputs that a convolution or a matrix product multiplies for one output position.
 
@@ -43839,33 +47091,6 @@ class patch_reader {
 
 }  // namespace requant::detail
 
-// ---- requant/quantize/refine/tuned_layers.hpp ----
-// Where the tuning of a layer starts.
-
-namespace requant::detail {
-
-/// Whether a layer's scales may be any number, and may clip its weights.
-REQUANT_LAZY bool has_free_scales(const node& layer, const recipe& choices) {
-  return choices.bounded_group == 0 && !choices.of_weights(layer.name).power_of_two;
-}
-
-/// The constant weights and bias of a layer of `model`, in float32.
-REQUANT_LAZY tuned_layer own_parameters(const node& layer, const graph& model) {
-  const shared_tensor& weights = model.values[layer.inputs[1]].constant;
-  const tensor no_bias(dtype::float32, {weights->extents().front()});
-  return {weights->type() == dtype::float32 ? weights : share(converted(*weights, dtype::float32)),
-          to_vector<float>(layer.has_input(2) ? *model.values[layer.inputs[2]].constant : no_bias)};
-}
-
-/// The same for a layer of the job, with the scales that the recipe gives them.
-REQUANT_LAZY tuned_layer untuned(const node& layer, const refinement_job& job) {
-  tuned_layer own = own_parameters(layer, job.calibrated.fused());
-  own.grid = job.choices.fit_weights_of(layer.name, *own.weights);
-  return own;
-}
-
-}  // namespace requant::detail
-
 // ---- requant/quantize/refine/layer_sweep.hpp ----
 // Visiting the convolutions and matrix products in order, each with what it reads in the float model and in the integer
 // model. The integer model takes on each layer's new parameters at once, so later layers see the error that is left.
@@ -43873,6 +47098,7 @@ REQUANT_LAZY tuned_layer untuned(const node& layer, const refinement_job& job) {
 #include <algorithm>
 #include <cstddef>
 #include <functional>
+#include <limits>
 #include <map>
 #include <random>
 #include <span>
@@ -43935,7 +47161,7 @@ class layer_sweep {
  public:
   REQUANT_LAZY explicit layer_sweep(refinement_job& job)
       : job_(job),
-        samples_(job.data, affordable_samples(job.calibrated), job.seed),
+        samples_(job.data, affordable_samples(job), job.seed),
         exact_(job.calibrated.reference(), samples_, job.calibrated),
         rounded_(job.calibrated.convert(job.choices), samples_, job.calibrated),
         random_(job.seed) {
@@ -43944,9 +47170,21 @@ class layer_sweep {
     }
   }
 
+  /// What each visit may take.
+  double layer_work() const noexcept { return layer_work_; }
+
+  /// Whether a visit can afford the covariance of the patches of `layer`, and its factors.
+  REQUANT_LAZY bool affords_covariance(const swept_layer& layer) const {
+    const auto outputs = static_cast<double>(layer.weights->extents().front());
+    const double depth = static_cast<double>(layer.weights->size()) / outputs;
+    const double patches = std::max(4 * depth, static_cast<double>(fewest_patches));
+    return depth * (depth + outputs) * (patches + 2 * depth) <= 2 * layer_work_;
+  }
+
   /// Visits the layers that the job covers, and tells how many they were.
   REQUANT_LAZY std::size_t run(const layer_visitor& visit) {
     const std::vector<std::vector<swept_layer>> families = find_families();
+    layer_work_ = job_.work_limit.value_or(layer_work_) / static_cast<double>(families.size() + 1);
     std::size_t visited = 0;
     for (std::size_t index = 0; index < families.size(); ++index) {
       const layer_patches patches = gather(families[index].front());
@@ -43961,10 +47199,13 @@ class layer_sweep {
   }
 
  private:
-  /// Two runs of each sample should take seconds, and the widest tensors of all samples should fit in a gigabyte.
-  REQUANT_LAZY static std::size_t affordable_samples(const calibration& calibrated) {
-    constexpr double affordable_work = 5e11;
-    constexpr double affordable_elements = 1e8;
+  /// Two runs of each sample should take seconds, and the widest tensors of all samples should fit in a gigabyte:
+  /// less for a trial with little work.
+  REQUANT_LAZY static std::size_t affordable_samples(const refinement_job& job) {
+    constexpr double usual_work = 5e11;
+    const double affordable_work = std::min(usual_work, job.work_limit.value_or(4 * usual_work) / 4);
+    const double affordable_elements = affordable_work < usual_work / 2 ? 2e7 : 1e8;
+    const calibration& calibrated = job.calibrated;
     double widest = 1;
     for (const value& held : calibrated.fused().values) {
       widest = std::max(widest, elements_of(held, calibrated.statistics()));
@@ -44013,24 +47254,26 @@ class layer_sweep {
   }
 
   /// Several times as many patches as a group has inputs, and more where they are cheap.
-  REQUANT_LAZY static std::size_t patches_wanted(matrix_index depth, matrix_index groups) {
+  REQUANT_LAZY std::size_t patches_wanted(const swept_layer& layer, matrix_index depth, matrix_index groups) const {
     constexpr double cheap_work = 3e8;
     constexpr double work_to_gather = 128;
+    if (!affords_covariance(layer)) return fewest_patches / 2;
     const auto length = static_cast<double>(depth);
-    const double cheap = cheap_work / (static_cast<double>(groups) * length * (length + work_to_gather));
-    return count_within(std::max(cheap, std::min(16 * length, 4e7 / length)), 1024, 16384);
+    const double patch_work = static_cast<double>(groups) * length * (length + work_to_gather);
+    const double wanted = std::max(cheap_work / patch_work, std::min(16 * length, 4e7 / length));
+    return count_within(std::min(wanted, std::max(layer_work_ / 2 / patch_work, 4 * length)), fewest_patches, 16384);
   }
 
   REQUANT_LAZY layer_patches gather(const swept_layer& layer) {
     const value_id exact_input = layer.source->inputs[0];
     const value_id rounded_input = integer_nodes_.at(layer.source->name)->inputs[0];
     exact_.reach(exact_input);
-    rounded_.reach(rounded_input);
+    if (follows_errors_) rounded_.reach(rounded_input);
 
     const shape& filter = layer.weights->extents();
     const matrix_index depth = static_cast<matrix_index>(layer.weights->size()) / filter.front();
     layer_patches patches{.groups = layer.source->as<convolution_attributes>().group};
-    const std::size_t quota = ceil_div(patches_wanted(depth, patches.groups), samples_.size());
+    const std::size_t quota = ceil_div(patches_wanted(layer, depth, patches.groups), samples_.size());
     std::vector<std::vector<std::size_t>> positions(samples_.size());
     const auto reader_of = [&](std::size_t sample) {
       return patch_reader(*layer.source, filter, exact_.extents(exact_input, sample));
@@ -44038,7 +47281,7 @@ class layer_sweep {
     matrix_index count = 0;
     for (std::size_t sample = 0; sample < samples_.size(); ++sample) {
       // Where the data decides a shape, the two models may disagree on it.
-      if (exact_.extents(exact_input, sample) != rounded_.extents(rounded_input, sample)) continue;
+      if (follows_errors_ && exact_.extents(exact_input, sample) != rounded_.extents(rounded_input, sample)) continue;
       require(exact_.extents(exact_input, sample).back() == filter.back() * patches.groups, describe(*layer.source),
               ": the weights do not fit the channels of the input");
       positions[sample] = spread_choice(quota, reader_of(sample).positions(), random_);
@@ -44057,7 +47300,7 @@ class layer_sweep {
       return all;
     };
     patches.exact = read_from(exact_, exact_input);
-    patches.rounded = read_from(rounded_, rounded_input);
+    patches.rounded = follows_errors_ ? read_from(rounded_, rounded_input) : patches.exact;
     return patches;
   }
 
@@ -44074,1382 +47317,20 @@ class layer_sweep {
     twin.inputs[2] = model.add_constant(twin.name, std::move(fitted.bias_codes), fitted.bias);
   }
 
+  static constexpr std::size_t fewest_patches = 1024;
+
   refinement_job& job_;
+  double layer_work_ = std::numeric_limits<double>::infinity();
   sample_subset samples_;
+
+  /// What earlier layers do to a few samples is peculiar to those, and a layer that made up for it would harm the
+  /// others. So where the work allows only a few, each layer answers for its own weights alone.
+  bool follows_errors_ = !job_.work_limit || samples_.size() >= std::min<std::size_t>(job_.data.size(), 16);
+
   graph_walk exact_;
   graph_walk rounded_;
   std::map<std::string, node*> integer_nodes_;
   std::mt19937_64 random_;
-};
-
-}  // namespace requant::detail
-
-// ---- requant/quantize/refine/bias_correction.hpp ----
-// Bias correction (Nagel et al., arXiv:1906.04721): each layer's bias makes up for the mean error of its sums, whether
-// that comes from its own weights or from the layers before it.
-
-#include <cstddef>
-#include <span>
-#include <vector>
-
-namespace requant::detail {
-
-/// The bias with which `rounded_weights` give, on average, what the float layer gives.
-REQUANT_LAZY std::vector<float> corrected_bias(const swept_layer& layer, const layer_patches& patches,
-                                               const matrix& rounded_weights) {
-  const matrix wanted = patches.response(matrix_of(*layer.weights), mean_column(patches.exact));
-  const matrix found = patches.response(rounded_weights, mean_column(patches.rounded));
-  std::vector<float> bias = layer.bias;
-  add_multiple(bias, subtracted(wanted, found).numbers, 1);
-  return bias;
-}
-
-REQUANT_LAZY void correct_biases(refinement_job& job) {
-  const std::size_t count =
-      layer_sweep(job).run([&](const layer_patches& patches, std::span<const swept_layer> layers) {
-        for (const swept_layer& layer : layers) {
-          tuned_layer& tuned = job.choices.tuned_layers[layer.source->name];
-          if (!tuned.weights) tuned.weights = layer.weights;
-          if (!tuned.grid) tuned.grid = first_grid(layer, *tuned.weights, job.choices);
-          const tensor rounded = dequantize_tensor(*layer.codes->constant, *layer.codes->quantized);
-          tuned.bias = corrected_bias(layer, patches, matrix_of(rounded));
-        }
-      });
-  job.notes.push_back(text("corrected the biases of ", count, " layers"));
-}
-
-}  // namespace requant::detail
-
-// ---- requant/quantize/refine/weight_grid.hpp ----
-// A layer's scales seen from its weights, and clipping them where that lessens the error.
-
-#include <algorithm>
-#include <cstddef>
-#include <span>
-
-namespace requant::detail {
-
-/// Which of a grid's maps serves which weights, for a matrix with a column for each output.
-struct grid_layout {
-  matrix_index block_size = 1;
-  matrix_index blocks = 1;  ///< in a column
-  bool is_shared = false;   ///< whether all outputs have one map
-
-  REQUANT_LAZY grid_layout(const quantization& grid, matrix_index depth)
-      : block_size(grid.block_size > 0 ? grid.block_size : depth),
-        blocks(ceil_div(depth, block_size)),
-        is_shared(grid.is_per_tensor()) {}
-
-  REQUANT_LAZY std::size_t map_of(matrix_index output, matrix_index block) const noexcept {
-    return static_cast<std::size_t>(is_shared ? 0 : output * blocks + block);
-  }
-};
-
-REQUANT_LAZY quantization scaled(quantization grid, float factor) {
-  std::ranges::for_each(grid.maps, [&](affine& map) { map.scale *= factor; });
-  return grid;
-}
-
-/// `weights`, a column for each output, moved to the nearest points of `grid`.
-REQUANT_LAZY matrix rounded_to(const matrix& weights, const quantization& grid) {
-  const tensor reals = tensor_of(weights, {weights.cols, weights.rows});
-  return matrix_of(dequantize_tensor(quantize_tensor(reals, grid), grid));
-}
-
-/// Shrinks each scale, to `least_share` of itself at most, to where the sum of importance * error^2 over its weights is
-/// least. `importance` has a column for each group of outputs.
-REQUANT_LAZY void clip_grid(quantization& grid, const matrix& weights, const matrix& importance, float least_share) {
-  constexpr int steps = 10;
-  const grid_layout layout(grid, weights.rows);
-  const auto share = [&](matrix_index step) { return 1 - (1 - least_share) * static_cast<float>(step) / steps; };
-  matrix errors{steps + 1, std::ssize(grid.maps)};
-  for (matrix_index output = 0; output < weights.cols; ++output) {
-    const matrix_index group = output / (weights.cols / importance.cols);
-    for (matrix_index first = 0; first < weights.rows; first += layout.block_size) {
-      const matrix_index count = std::min(layout.block_size, weights.rows - first);
-      const std::span<const float> block = weights.col(output).subspan(first, count);
-      const std::size_t index = layout.map_of(output, first / layout.block_size);
-      for (matrix_index step = 0; step <= steps; ++step) {
-        const affine map{grid.maps[index].scale * share(step), grid.maps[index].zero_point};
-        errors(step, static_cast<matrix_index>(index)) +=
-            rounding_error(block, importance.col(group).subspan(first, count), map, grid.codes);
-      }
-    }
-  }
-  for (std::size_t index = 0; index < grid.maps.size(); ++index) {
-    const std::span<const float> own = errors.col(static_cast<matrix_index>(index));
-    grid.maps[index].scale *= share(std::ranges::min_element(own) - own.begin());
-  }
-}
-
-}  // namespace requant::detail
-
-// ---- requant/quantize/refine/input_model.hpp ----
-// Rounding weights so that their errors cancel on the inputs that a layer really meets.
-//
-// With X the float model's patches and Z the integer model's, a layer wants the weights q on its grid that minimise
-// |w'X - q'Z|^2. The bias takes the mean, which leaves the covariance H of Z. Least squares gives the best free weights
-// v, which absorb what they can of the error in Z; what remains is (v - q)' H (v - q). With H = L L' that is
-//
-//   the sum over k of L[k,k]^2 (v[k] - q[k] + the sum over j > k of (v[j] - q[j]) L[j,k] / L[k,k])^2,
-//
-// so the weights are rounded from the last to the first, each making up for those after it. This is GPTQ's rule, but
-// needs no inverse of H.
-
-#include <algorithm>
-#include <cmath>
-#include <cstddef>
-#include <numeric>
-#include <span>
-#include <vector>
-
-namespace requant::detail {
-
-struct gptq_settings {
-  double damping = 0.01;        ///< added to the diagonal of H, as a share of its mean
-  bool strongest_first = true;  ///< whether the inputs of most variance are rounded first, when most can make up
-};
-
-/// What one group of a layer reads, with its inputs in the reverse of the order in which their weights are rounded.
-class input_model {
- public:
-  REQUANT_LAZY input_model(matrix_view exact, matrix_view rounded, const gptq_settings& settings)
-      : order_(static_cast<std::size_t>(exact.rows)), inputs_(copy_of(rounded)), errors_(subtracted(exact, rounded)) {
-    const matrix mean = mean_column(inputs_);
-    for (matrix_index j = 0; j < inputs_.cols; ++j) {
-      add_multiple(inputs_.col(j), mean.numbers, -1);
-    }
-    const matrix gram = lower_gram(inputs_);
-    for (matrix_index k = 0; k < gram.rows; ++k) {
-      variance_.push_back(gram(k, k));
-    }
-    const float trace = std::accumulate(variance_.begin(), variance_.end(), 0.0F);
-    unit_ = std::max(trace / static_cast<float>(gram.rows), 1e-30F);
-
-    // H is overfitted unless there are many more patches than inputs, so the damping grows as they get fewer.
-    scarcity_ = static_cast<float>(exact.rows) / static_cast<float>(exact.cols);
-    for (float& variance : variance_) {
-      variance = variance / unit_ + (static_cast<float>(settings.damping) + scarcity_ / 2);
-    }
-    std::iota(order_.rbegin(), order_.rend(), 0);
-    if (settings.strongest_first) sort_stably(order_, {}, [&](matrix_index k) { return variance_[k]; });
-
-    factor_ = matrix{gram.rows, gram.rows};
-    for (matrix_index k = 0; k < gram.rows; ++k) {
-      factor_(k, k) = variance_[order_[k]];
-      for (matrix_index j = k + 1; j < gram.rows; ++j) {
-        factor_(j, k) = gram(std::max(order_[j], order_[k]), std::min(order_[j], order_[k])) / unit_;
-      }
-    }
-    require(factorise(factor_), "the covariance of the inputs is singular: raise the damping");
-  }
-
-  std::span<const float> variances() const noexcept { return variance_; }
-
-  /// Inputs for each patch. From 1 on, some directions of the input were never seen.
-  float scarcity() const noexcept { return scarcity_; }
-
-  /// v = w + H^-1 Z (X - Z)' w, with the products in the cheaper order. A fit to few patches mostly learns their
-  /// noise, so less of it is taken.
-  REQUANT_LAZY matrix refitted(matrix_view weights) const {
-    const bool is_wide = weights.cols > 2 * weights.rows;
-    const matrix shortfall = is_wide ? transpose(errors_) : transpose(product(transpose(weights), errors_));
-    matrix change = ordered(product(inputs_, shortfall));
-    const float divisor = unit_ * (1 + 4 * scarcity_ * scarcity_);
-    std::ranges::for_each(change.numbers, [&](float& number) { number /= divisor; });
-    solve_in_place(factor_, change);
-    if (is_wide) change = product(change, weights);
-    matrix result = copy_of(weights);
-    for (matrix_index j = 0; j < change.cols; ++j) {
-      for (matrix_index k = 0; k < change.rows; ++k) {
-        result(order_[k], j) += change(k, j);
-      }
-    }
-    return result;
-  }
-
-  /// Rounds the columns of `weights` from `first` on, `count` of them, in place. Returns the error that each is left
-  /// with.
-  REQUANT_LAZY std::vector<float> round(matrix& weights, matrix_index first, matrix_index count,
-                                        const quantization& grid) const {
-    const grid_layout layout(grid, weights.rows);
-    matrix panel = transpose(ordered(weights.view().col_range(first, count)));  // v, and v - q where that is known
-    std::vector<float> loss(static_cast<std::size_t>(count));
-    for (matrix_index end = panel.cols; end > 0; end -= stride) {
-      const matrix_index begin = std::max<matrix_index>(end - stride, 0);
-      const matrix_index known = panel.cols - end;
-      const matrix_view lower = factor_.view().row_range(end, known).col_range(begin, end - begin);
-      matrix pull = product(panel.view().col_range(end, known), lower);
-      for (matrix_index k = end - 1; k >= begin; --k) {
-        const matrix_index block = order_[k] / layout.block_size;
-        const float pivot = factor_(k, k);
-        for (matrix_index output = 0; output < count; ++output) {
-          const float target = panel(output, k) + pull(output, k - begin) / pivot;
-          const float rounded = nearest(target, grid.maps[layout.map_of(first + output, block)], grid.codes);
-          const float miss = (target - rounded) * pivot;
-          loss[output] += miss * miss;
-          panel(output, k) -= rounded;
-          weights(order_[k], first + output) = rounded;
-        }
-        for (matrix_index earlier = begin; earlier < k; ++earlier) {
-          add_multiple(pull.col(earlier - begin), panel.col(k), factor_(k, earlier));
-        }
-      }
-    }
-    return loss;
-  }
-
- private:
-  /// One matrix product gathers what all later weights ask of this many.
-  static constexpr matrix_index stride = 32;
-
-  REQUANT_LAZY static float nearest(float real, affine map, code_range codes) {
-    const auto zero = static_cast<float>(map.zero_point);
-    const float code = std::rint(real / map.scale) + zero;
-    return (std::clamp(code, static_cast<float>(codes.min), static_cast<float>(codes.max)) - zero) * map.scale;
-  }
-
-  REQUANT_LAZY matrix ordered(matrix_view source) const {
-    matrix result{source.rows, source.cols};
-    for (matrix_index j = 0; j < source.cols; ++j) {
-      std::ranges::transform(order_, result.col(j).data(), [&](matrix_index k) { return source(k, j); });
-    }
-    return result;
-  }
-
-  std::vector<matrix_index> order_;
-  matrix inputs_;  ///< Z, centred
-  matrix errors_;  ///< X - Z
-  float scarcity_ = 0;
-  float unit_ = 1;               ///< H is Z Z' over this, which gives its diagonal a mean of 1
-  std::vector<float> variance_;  ///< that diagonal, damped, in the layer's own order
-  matrix factor_;                ///< L, in its lower triangle
-};
-
-}  // namespace requant::detail
-
-// ---- requant/quantize/refine/gptq.hpp ----
-// GPTQ (Frantar et al., arXiv:2210.17323), after a least-squares refit to the float model's result, and with a search
-// for the scales. input_model.hpp has the mathematics.
-
-#include <algorithm>
-#include <array>
-#include <cmath>
-#include <cstddef>
-#include <span>
-#include <utility>
-#include <vector>
-
-namespace requant::detail {
-
-/// A layer's weights on a grid, and the error that each output is left with.
-struct rounded_layer {
-  quantization grid;
-  matrix weights;
-  std::vector<float> loss;
-
-  REQUANT_LAZY rounded_layer(quantization asked, matrix free, const swept_layer& layer,
-                             std::span<const input_model> groups)
-      : grid(std::move(asked)), weights(std::move(free)), loss(static_cast<std::size_t>(weights.cols)) {
-    constexpr matrix_index panel = 256;  // outputs that are rounded together, and whose sums stay in the cache
-    const quantization settled = layer.settled(grid);
-    const matrix_index outputs = weights.cols / std::ssize(groups);
-    for (matrix_index first = 0; first < weights.cols;) {
-      const matrix_index count = std::min(panel, outputs - first % outputs);
-      std::ranges::copy(groups[first / outputs].round(weights, first, count, settled), loss.begin() + first);
-      first += count;
-    }
-  }
-
-  /// Clipping shrinks weights, and GPTQ makes up for that only along the inputs that it has seen. This raises each
-  /// output's scale by `part` of what gives its weights their full length along `exact`.
-  REQUANT_LAZY void restore_gains(const matrix& exact, float part) {
-    if (grid.is_per_tensor() || grid.block_size > 0) return;
-    for (matrix_index output = 0; output < weights.cols; ++output) {
-      const float along = scalar_product(weights.col(output), exact.col(output));
-      if (along <= 0) continue;
-      const float gain = std::lerp(1.0F, std::clamp(squared_norm(exact.col(output)) / along, 0.9F, 1.1F), part);
-      std::ranges::for_each(weights.col(output), [&](float& weight) { weight *= gain; });
-      grid.maps[static_cast<std::size_t>(output)].scale *= gain;
-    }
-  }
-
-  /// Takes from `other` the outputs that it serves better.
-  REQUANT_LAZY void keep_better(rounded_layer other) {
-    const grid_layout layout(grid, weights.rows);
-    if (layout.is_shared) {
-      if (sum_of_all(other.loss) < sum_of_all(loss)) *this = std::move(other);
-      return;
-    }
-    for (matrix_index output = 0; output < weights.cols; ++output) {
-      if (other.loss[output] >= loss[output]) continue;
-      loss[output] = other.loss[output];
-      weights.place(0, output, other.weights.view().col_range(output, 1));
-      const std::size_t first = layout.map_of(output, 0);
-      std::copy_n(&other.grid.maps[first], layout.blocks, &grid.maps[first]);
-    }
-  }
-};
-
-/// Rounds on `grid`, and on as many grids near it as a small layer can afford, and gives each output its best.
-REQUANT_LAZY rounded_layer round_on_best_grid(const quantization& grid, const matrix& free, const swept_layer& layer,
-                                              std::span<const input_model> groups) {
-  constexpr double affordable_work = 1e9;
-  constexpr auto offsets = std::to_array<float>({2, -2, 4, 1, -1, -4, 3, 6, -3, 5, -6, 8});
-  const float spacing = grid.codes.bits() <= 6 ? 0.03F : 0.004F;
-  const double work = static_cast<double>(free.numbers.size()) * (static_cast<double>(free.rows) / 2 + 100);
-  rounded_layer best(grid, free, layer, groups);
-  for (const float offset : std::span(offsets).first(count_within(affordable_work / work, 0, offsets.size()))) {
-    best.keep_better({scaled(grid, 1 + offset * spacing), free, layer, groups});
-  }
-  return best;
-}
-
-REQUANT_LAZY tuned_layer tune_by_gptq(const swept_layer& layer, const layer_patches& patches,
-                                      std::span<const input_model> groups, const recipe& choices) {
-  matrix free = matrix_of(*layer.weights);
-  matrix variances{free.rows, patches.groups};
-  const matrix_index outputs = free.cols / patches.groups;
-  for (matrix_index group = 0; group < patches.groups; ++group) {
-    free.place(0, group * outputs, groups[group].refitted(free.view().col_range(group * outputs, outputs)));
-    std::ranges::copy(groups[group].variances(), variances.col(group).begin());
-  }
-
-  const auto earlier = choices.tuned_layers.find(layer.source->name);
-  const bool is_given = earlier != choices.tuned_layers.end() && earlier->second.grid;
-  const bool may_search = !is_given && has_free_scales(*layer.source, choices);
-  quantization grid =
-      is_given ? *earlier->second.grid : first_grid(layer, tensor_of(free, layer.weights->extents()), choices);
-  if (may_search && grid.codes.bits() <= 6) clip_grid(grid, free, variances, 0.5F);
-  rounded_layer best = may_search ? round_on_best_grid(grid, free, layer, groups)
-                                  : rounded_layer(std::move(grid), std::move(free), layer, groups);
-  const float scarcity = std::min(groups.front().scarcity(), 1.0F);
-  if (may_search) best.restore_gains(matrix_of(*layer.weights), scarcity * scarcity);
-  return {share(tensor_of(best.weights, layer.weights->extents())), corrected_bias(layer, patches, best.weights),
-          std::move(best.grid)};
-}
-
-REQUANT_LAZY void gptq(refinement_job& job, const gptq_settings& settings = {}) {
-  const std::size_t count =
-      layer_sweep(job).run([&](const layer_patches& patches, std::span<const swept_layer> layers) {
-        within(describe(*layers.front().source), [&] {
-          std::vector<input_model> groups;
-          for (matrix_index group = 0; group < patches.groups; ++group) {
-            groups.emplace_back(patches.exact_of(group), patches.rounded_of(group), settings);
-          }
-          for (const swept_layer& layer : layers) {
-            job.choices.tuned_layers[layer.source->name] = tune_by_gptq(layer, patches, groups, job.choices);
-          }
-        });
-      });
-  job.notes.push_back(text("rounded ", count, " layers by GPTQ"));
-}
-
-}  // namespace requant::detail
-
-// ---- requant/quantize/refine/rehearsal.hpp ----
-// Trying things out on part of the samples, and judging the integer model on samples held aside.
-
-#include <algorithm>
-#include <cmath>
-#include <cstddef>
-#include <ranges>
-#include <span>
-#include <string>
-#include <utility>
-#include <vector>
-
-namespace requant::detail {
-
-/// One sample in `ratio`, or as many as a few seconds allow, and the rest. A lone sample has to serve as both.
-struct sample_split {
-  sample_subset aside;
-  sample_subset rest;
-
-  REQUANT_LAZY sample_split(const refinement_job& job, std::size_t ratio)
-      : aside(job.data, std::min(ceil_div(job.data.size(), ratio), count_within(4e10 / work_of(job.calibrated), 4, 64)),
-              job.seed),
-        rest(job.data.size() > 1 ? aside.others() : aside) {}
-};
-
-/// What the float model of `calibrated` makes of each of `samples`.
-REQUANT_LAZY std::vector<calibration::check> float_results(const calibration& calibrated, data_source& samples) {
-  runner engine = calibrated.runner_of(calibrated.reference());
-  std::vector<calibration::check> results(samples.size());
-  for (std::size_t index = 0; index < results.size(); ++index) {
-    results[index].inputs = samples.sample(index);
-    results[index].outputs = engine.run(results[index].inputs);
-  }
-  return results;
-}
-
-/// A last Softmax hides the error on every sample that the model is sure of, which leaves too few to judge by.
-REQUANT_LAZY graph without_last_softmax(graph model) {
-  const std::vector<std::size_t> producers = find_producers(model);
-  for (value_id& output : model.outputs) {
-    if (producers[output] == no_node || !model.nodes[producers[output]].is<ops::softmax>()) continue;
-    const value_id logits = model.nodes[producers[output]].inputs[0];
-    if (producers[logits] != no_node && std::ranges::count(model.outputs, logits) == 0) output = logits;
-  }
-  sort_nodes(model);
-  compact_values(model);
-  return model;
-}
-
-/// The energy that the errors in the input of the last matrix product would have in its result, were they independent:
-/// the sum of (error[k] * weight[n, k])^2. It is 0 if there is no such layer.
-REQUANT_LAZY double noise_into_last_layer(const calibration& calibrated, graph integer,
-                                          std::span<const calibration::check> samples) {
-  graph exact = calibrated.reference();
-  const auto layers = std::views::reverse(exact.nodes);
-  const auto last = std::ranges::find_if(layers, [](const node& layer) { return layer.is<ops::linear, ops::conv>(); });
-  if (last == layers.end() || !last->template is<ops::linear>() || !exact.values[last->inputs[1]].constant) return 0;
-  const std::vector<float> weights = to_vector<float>(*exact.values[last->inputs[1]].constant);
-  const auto depth = static_cast<std::size_t>(exact.values[last->inputs[1]].constant->extents().back());
-  std::vector<double> gains(depth);
-  for (std::size_t i = 0; i < weights.size(); ++i) {
-    gains[i % depth] += weights[i] * weights[i];
-  }
-
-  exact.outputs = {last->inputs[0]};
-  integer.outputs = {std::ranges::find(integer.nodes, last->name, &node::name)->inputs[0]};
-  const std::optional<quantization> codes = integer.values[integer.outputs[0]].quantized;
-  if (!codes) return 0;
-  runner in_float = calibrated.runner_of(std::move(exact));
-  runner in_integers = calibrated.runner_of(std::move(integer));
-  double noise = 0;
-  for (const calibration::check& sample : samples) {
-    const std::vector<float> wanted = to_vector<float>(in_float.run(sample.inputs)[0]);
-    const std::vector<float> found = to_vector<float>(dequantize_tensor(in_integers.run(sample.inputs)[0], *codes));
-    for (std::size_t i = 0; i < std::min(wanted.size(), found.size()); ++i) {
-      noise += gains[i % depth] * std::pow(found[i] - wanted[i], 2);
-    }
-  }
-  return noise;
-}
-
-/// The SQNR of the integer model's outputs on `judges`. Where those are a handful of numbers, chance would decide
-/// between recipes, so the figure then leans on what reaches the last layer.
-REQUANT_LAZY double judged_db(const calibration& calibrated, const recipe& choices,
-                              std::span<const calibration::check> judges) {
-  constexpr double enough_numbers = 64;
-  const graph model = calibrated.convert(choices);
-  const noise_meter measured = calibrated.output_noise(model, judges).contrast();
-  double numbers = 0;
-  for (const calibration::check& judge : judges) {
-    std::ranges::for_each(judge.outputs, [&](const tensor& output) { numbers += static_cast<double>(output.size()); });
-  }
-  const double expected = numbers < enough_numbers ? noise_into_last_layer(calibrated, model, judges) : 0;
-  if (expected <= 0) return measured.sqnr_db();
-  return std::lerp(noise_meter{measured.signal, expected}.sqnr_db(), measured.sqnr_db(), numbers / enough_numbers);
-}
-
-/// A copy of a job's model, calibrated without the samples that judge it.
-class rehearsal {
- public:
-  REQUANT_LAZY explicit rehearsal(const refinement_job& real)
-      : real_(real),
-        split_(real, 4),
-        fitting_(split_.rest, count_within(affordable_work / work_of(real.calibrated), 6, 512), real.seed),
-        calibrated_(real.calibrated, without_last_softmax(real.calibrated.reference()), fitting_),
-        judges_(float_results(calibrated_, split_.aside)) {}
-
-  calibration& calibrated() noexcept { return calibrated_; }
-  data_source& fitting() noexcept { return fitting_; }
-  std::size_t judges() const noexcept { return judges_.size(); }
-
-  /// A job like the real one, on this copy. Its notes are not shown.
-  REQUANT_LAZY refinement_job job(recipe& choices, data_source& samples) {
-    return {calibrated_, samples, choices, notes_, real_.layers, real_.seed};
-  }
-
-  REQUANT_LAZY double sqnr_db(const recipe& choices) const { return judged_db(calibrated_, choices, judges_); }
-
- private:
-  static constexpr double affordable_work = 1e11;
-
-  const refinement_job& real_;
-  sample_split split_;
-  sample_subset fitting_;
-  calibration calibrated_;
-  std::vector<calibration::check> judges_;
-  std::vector<std::string> notes_;
-};
-
-}  // namespace requant::detail
-
-// ---- requant/quantize/refine/headroom.hpp ----
-// Headroom: one factor on the calibrated ranges, chosen on samples that those ranges have not seen.
-
-#include <array>
-#include <functional>
-#include <span>
-#include <utility>
-
-namespace requant::detail {
-
-/// Whether the greatest magnitude came up in more than one sample, as that of pixels or of a saturated function does.
-REQUANT_LAZY bool has_hard_bound(const value_statistics& seen) {
-  const real_range extrema = seen.extrema();
-  const std::span<const float> records = (extrema.max >= -extrema.min ? seen.highs : seen.negated_lows).numbers();
-  return records.size() > 1 && records[0] - records[1] <= 1e-4F * records[0];
-}
-
-/// `choices` with `factor` on the range of each narrow value that a layer of `job` computes.
-REQUANT_LAZY recipe with_range_factor(const refinement_job& job, recipe choices, float factor) {
-  const graph& model = job.calibrated.fused();
-  for (const node& current : model.nodes) {
-    if (!current.has_output(0) || !job.covers(current)) continue;
-    const std::string& name = model.values[current.outputs[0]].name;
-    const auto seen = job.calibrated.statistics().find(name);
-    if (seen == job.calibrated.statistics().end() || has_hard_bound(seen->second)) continue;
-    if (choices.of_value(name).bits <= 8) choices.range_factors[name] = factor;
-  }
-  return choices;
-}
-
-/// Climbs from 1 for as long as `is_better` finds a factor better than all before it. Clipping is rare and costly, so
-/// it takes many judges to show that narrower ranges are safe.
-REQUANT_LAZY float climb_range_factor(std::size_t judges, const std::function<bool(float)>& is_better) {
-  constexpr std::size_t enough_to_narrow = 16;
-  const auto climb = [&](std::span<const float> factors) {
-    float reached = 1;
-    for (const float factor : factors) {
-      if (!is_better(factor)) break;
-      reached = factor;
-    }
-    return reached;
-  };
-  const float wider = climb(std::array{1.15F, 1.3F, 1.5F, 2.0F});
-  return wider > 1 || judges < enough_to_narrow ? wider : climb(std::array{0.85F, 0.7F, 0.6F, 0.5F, 0.4F});
-}
-
-REQUANT_LAZY void estimate_headroom(refinement_job& job) {
-  rehearsal stage(job);
-  double best_db = stage.sqnr_db(job.choices);
-  const float factor = climb_range_factor(stage.judges(), [&](float tried) {
-    const double tried_db = stage.sqnr_db(with_range_factor(job, job.choices, tried));
-    return tried_db > std::exchange(best_db, std::max(best_db, tried_db));
-  });
-  job.choices = with_range_factor(job, job.choices, factor);
-  job.notes.push_back(text("scaled the ranges by ", factor));
-}
-
-}  // namespace requant::detail
-
-// ---- requant/passes/tables.hpp ----
-// Collapsing chains of pointwise operators into Table nodes. A chain may fork and join, as x * sigmoid(x) does, so the
-// spelt-out forms of GELU, SiLU and hard-swish need no pattern of their own.
-
-#include <functional>
-
-namespace requant::detail {
-
-REQUANT_API void fuse_tables(graph& model, const registry& operators);
-
-/// The body of a Table, as a function in double precision.
-REQUANT_API std::function<double(double)> function_of_body(const graph& body, const registry& operators);
-
-}  // namespace requant::detail
-
-
-// ---- requant/quantize/calibrate/ranges.hpp ----
-// From statistics to the range that a value's codes should cover.
-
-#include <algorithm>
-#include <cmath>
-#include <cstddef>
-#include <functional>
-#include <limits>
-#include <numeric>
-#include <optional>
-#include <span>
-
-namespace requant::detail {
-
-/// How far above its record a new sample's maximum is likely to land, if it does. The maxima of samples have a roughly
-/// exponential tail, whose scale is the mean excess of the leaders over the last of them. Values with a hard bound,
-/// such as pixels, show no excess.
-REQUANT_LAZY double tail_scale(std::span<const float> maxima) {
-  if (maxima.size() < 2) return maxima.empty() ? 0 : std::abs(maxima.front()) / 8;
-  const std::span<const float> above = maxima.first(std::max<std::size_t>(maxima.size() / 2, 1));
-  return std::accumulate(above.begin(), above.end(), 0.0) / static_cast<double>(above.size()) - maxima[above.size()];
-}
-
-/// The extrema, with room for samples that calibration has not seen. A new sample passes the record of n by more than h
-/// with probability exp(-h / tail) / (n + 1), so the room at which clipping costs as much as a coarser step grows as
-/// tail * log(1 / n). Above 8 bits there are steps to spare, and 16 bits cover twice the range.
-REQUANT_LAZY real_range with_headroom(const value_statistics& seen, int bits) {
-  constexpr double enough_samples = 100;
-  const double shortage = std::log(enough_samples / std::clamp(static_cast<double>(seen.samples), 1.0, enough_samples));
-  const double tails = shortage / 2 * std::exp2(std::min(bits - 8, 0));
-  const auto extend = [&](const leaders& maxima) {
-    const double record = maxima.first();
-    const double room = std::min(tails * tail_scale(maxima.numbers()), std::abs(record) / 2);
-    const double spare = std::clamp(bits - 8, 0, 8) / 8.0 * std::max(record, 0.0);
-    return static_cast<float>(std::min<double>(record + std::max(room, spare), std::numeric_limits<float>::max()));
-  };
-  return {-extend(seen.negated_lows), extend(seen.highs)};
-}
-
-/// The part of `range` outside which `function` stays within `tolerance` of its value at the nearer end. Codes spent
-/// beyond that, as on the flat side of a hard-swish, would tell the function nothing.
-REQUANT_LAZY real_range without_flat_ends(real_range range, const std::function<double(double)>& function,
-                                          double tolerance) {
-  constexpr int steps = 1024;
-  const auto last_flat_point = [&](double from, double to) {
-    const double level = function(from);
-    const auto point = [&](int step) { return from + (to - from) * step / steps; };
-    int step = 0;
-    while (step < steps && std::abs(function(point(step + 1)) - level) <= tolerance) {
-      ++step;
-    }
-    return static_cast<float>(point(step));
-  };
-  const real_range trimmed{last_flat_point(range.min, range.max), last_flat_point(range.max, range.min)};
-  return trimmed.min < trimmed.max ? trimmed : range;
-}
-
-/// Where `function` jumps between `low` and `high`, if most of its rise there is one jump.
-REQUANT_LAZY std::optional<double> jump_between(const std::function<double(double)>& function, double low,
-                                                double high) {
-  const auto rise = [&](double from, double to) { return std::abs(function(to) - function(from)); };
-  const double whole = rise(low, high);
-  if (!std::isnormal(whole)) return std::nullopt;
-  for (int halving = 0; halving < 20; ++halving) {
-    const double middle = (low + high) / 2;
-    (rise(low, middle) > rise(middle, high) ? high : low) = middle;
-    if (!(rise(low, high) > whole / 2)) return std::nullopt;
-  }
-  return (low + high) / 2;
-}
-
-/// `map` with a step up to an eighth coarser, if that puts the jump of `function` nearest to zero half-way between two
-/// codes. Rounding then takes no number across it.
-REQUANT_LAZY affine with_jump_between_codes(affine map, code_range codes,
-                                            const std::function<double(double)>& function) {
-  double nearest = std::numeric_limits<double>::infinity();
-  for (std::int64_t code = codes.min; code < codes.max; ++code) {
-    const double distance =
-        std::abs(jump_between(function, map.dequantize(code), map.dequantize(code + 1)).value_or(0));
-    if (distance > map.scale) nearest = std::min(nearest, distance);
-  }
-  const double steps = std::floor(nearest / map.scale - 0.5) + 0.5;
-  if (std::isfinite(nearest) && nearest / steps <= map.scale * 1.125) map.scale = static_cast<float>(nearest / steps);
-  return map;
-}
-
-}  // namespace requant::detail
-
-// ---- requant/quantize/convert/activation_ranges.hpp ----
-// The quantization of each computed value: its calibrated range, narrowed by what the nodes around it allow.
-
-#include <algorithm>
-#include <cmath>
-
-namespace requant::detail {
-
-class activation_ranges {
- public:
-  REQUANT_LAZY activation_ranges(const model_statistics& statistics, const recipe& choices)
-      : statistics_(statistics), choices_(choices) {}
-
-  REQUANT_LAZY const value_statistics* find(const value& subject) const {
-    const auto found = statistics_.find(subject.name);
-    return found == statistics_.end() ? nullptr : &found->second;
-  }
-
-  REQUANT_LAZY real_range observed(const value& subject) const {
-    if (const quantization* given = stated(subject)) return range_of(*given);
-    if (!subject.constant) return seen(subject).extrema();
-    const float_summary summary = summarise(to_vector<float>(*subject.constant));
-    return summary.is_empty() ? real_range{} : real_range{summary.min, summary.max};
-  }
-
-  /// The value whose range serves for `id`. A part of a Concat takes that of the whole, which saves rounding it twice.
-  REQUANT_LAZY value_id range_owner(value_id id, const graph_editor& edit) const {
-    const node* user = edit.sole_user(id);
-    while (user != nullptr && shares_codes_of(*user, edit[id], edit)) {
-      id = user->outputs[0];
-      user = edit.sole_user(id);
-    }
-    return id;
-  }
-
-  REQUANT_LAZY quantization of(value_id id, const graph_editor& edit) const {
-    if (const quantization* given = stated(edit[id])) return *given;
-    id = range_owner(id, edit);
-    const node* user = edit.sole_user(id);
-    const scheme wanted = choices_.of_value(edit[id].name);
-    if (const auto tuned = choices_.tuned_ranges.find(edit[id].name); tuned != choices_.tuned_ranges.end()) {
-      return fit(wanted, tuned->second);
-    }
-    real_range range = calibrated_range(edit[id], wanted);
-    if (const auto factor = choices_.range_factors.find(edit[id].name); factor != choices_.range_factors.end()) {
-      range = {range.min * factor->second, range.max * factor->second};
-    }
-    if (const node* source = edit.producer(id)) range = within_bounds(range, *source);
-    // Only whether it is zero matters, however large it is: a mask, mostly.
-    const auto tests_for_zero = [&](const node* reader) {
-      return reader->is<ops::cast>() && edit[reader->outputs[0]].type == dtype::boolean;
-    };
-    if (edit.is_input(id) && !edit.is_output(id) && std::ranges::all_of(edit.users(id), tests_for_zero)) {
-      range = {-0x1p-12F, 0x1p-12F};
-    }
-    return user != nullptr && user->is<ops::table>() ? as_table_needs(wanted, range, *user, edit.operators())
-                                                     : fit(wanted, range);
-  }
-
-  /// Symmetric codes are unsigned only where there is no negative number.
-  REQUANT_LAZY static scheme holding(scheme wanted, real_range range) {
-    wanted.is_signed = wanted.is_signed || (wanted.balance != symmetry::asymmetric && range.min < 0);
-    return wanted;
-  }
-
-  /// An empty range gets a fine step and not a step of 1, since the next layer's bias is measured in it.
-  REQUANT_LAZY static quantization fit(scheme wanted, real_range range) {
-    wanted = holding(wanted, range);
-    if (range == real_range{}) range.max = 0x1p-12F;
-    return {{wanted.fit(range)}, wanted.codes()};
-  }
-
- private:
-  REQUANT_LAZY const quantization* stated(const value& subject) const {
-    const auto found = choices_.value_scales.find(subject.name);
-    return subject.constant || found == choices_.value_scales.end() ? nullptr : &found->second;
-  }
-
-  REQUANT_LAZY const value_statistics& seen(const value& subject) const {
-    const value_statistics* found = find(subject);
-    require(found != nullptr, "calibration never reached '", subject.name, "': add samples that take its branch");
-    return *found;
-  }
-
-  REQUANT_LAZY bool shares_codes_of(const node& user, const value& part, const graph_editor& edit) const {
-    if (!user.is<ops::concat>() || choices_.float_nodes.contains(user.name)) return false;
-    const int bits_of_whole = choices_.of_value(edit[user.outputs[0]].name).bits;
-    return setting_or(choices_.fixed_value_bits, part.name, bits_of_whole) == bits_of_whole;
-  }
-
-  REQUANT_LAZY real_range calibrated_range(const value& subject, const scheme& wanted) const {
-    const value_statistics& record = seen(subject);
-    distribution numbers{subject.name, record.extrema(), with_headroom(record, wanted.bits), {}, {}, &record};
-    // Headroom must not be what makes a tensor negative, and so signed.
-    if (numbers.extrema.min >= 0) numbers.usual.min = std::max(numbers.usual.min, 0.0F);
-    if (const auto given = choices_.given_ranges.find(subject.name); given != choices_.given_ranges.end()) {
-      numbers.given = given->second;
-    }
-    return chosen_range(choices_.calibrator_of_value(subject.name), numbers, holding(wanted, numbers.extrema));
-  }
-
-  REQUANT_LAZY static real_range within_bounds(real_range range, const node& source) {
-    const auto bounds = source.as<layer_clamp>();
-    const float high = source.is<ops::softmax>() ? 1 : bounds.max;
-    return {std::max(range.min, bounds.min), std::min(range.max, high)};
-  }
-
-  REQUANT_LAZY static quantization as_table_needs(const scheme& wanted, real_range range, const node& table,
-                                                  const registry& operators) {
-    const auto function = function_of_body(table.bodies.at(0), operators);
-    const double rise = std::abs(function(range.max) - function(range.min));
-    quantization fitted = fit(wanted, std::isfinite(rise) ? without_flat_ends(range, function, rise * 0x1p-18) : range);
-    if (wanted.bits <= 8 && !wanted.power_of_two)
-      fitted.maps.front() = with_jump_between_codes(fitted.per_tensor(), fitted.codes, function);
-    return fitted;
-  }
-
-  const model_statistics& statistics_;
-  const recipe& choices_;
-};
-
-}  // namespace requant::detail
-
-// ---- requant/quantize/refine/smooth_quant.hpp ----
-// SmoothQuant (Xiao et al., arXiv:2211.10438) and AWQ (Lin et al., arXiv:2306.00978).
-//
-// Both divide each channel of a normalisation's result by a factor, and multiply the weights that read it by the same.
-// SmoothQuant does so to make the channels easy to round; AWQ, to round finely the weights that meet large channels.
-
-#include <algorithm>
-#include <cmath>
-#include <cstddef>
-#include <functional>
-#include <map>
-#include <span>
-#include <string>
-#include <vector>
-
-namespace requant::detail {
-
-/// `operation(number, factor of its channel)` for whole rows of channels, with a column for each row.
-template <class Operation>
-matrix by_channel(std::span<const float> rows, std::span<const float> factors, Operation operation) {
-  matrix result = matrix_of(rows, std::ssize(factors));
-  for (matrix_index j = 0; j < result.cols; ++j) {
-    std::ranges::transform(result.col(j), factors, result.col(j).begin(), operation);
-  }
-  return result;
-}
-
-/// The matrix products after one normalisation, and what they read.
-struct smoothing_site {
-  std::span<node* const> products;
-  const channel_profile& profile;
-  const graph_editor& edit;
-  const recipe& choices;
-
-  /// A column for each row of channels that was kept.
-  REQUANT_LAZY matrix inputs_times(const std::vector<float>& factors) const {
-    return by_channel(profile.rows, factors, std::multiplies{});
-  }
-
-  /// The squared error of the products once their inputs are multiplied by `factors`, and both operands are rounded.
-  REQUANT_LAZY double error_with(const std::vector<float>& factors) const {
-    constexpr matrix_index most_outputs = 512;
-    const matrix_index channels = std::ssize(factors);
-    const matrix exact = matrix_of(profile.rows, channels);
-    const matrix inputs = inputs_times(factors);
-    const quantization codes =
-        activation_ranges::fit(choices.of_value(edit[products.front()->inputs[0]].name), range_of(inputs));
-    const matrix rounded = on_grid(inputs, codes.per_tensor(), codes.codes);
-    double squares = 0;
-    for (const node* layer : products) {
-      const std::span<const float> all = edit.constant(layer->inputs[1])->values<float>();
-      const matrix weights = matrix_of(all.first(std::min<std::size_t>(all.size(), most_outputs * channels)), channels);
-      const matrix moved = by_channel(weights.numbers, factors, std::divides{});
-      const tensor as_tensor = tensor_of(moved, {moved.cols, moved.rows});
-      const matrix rounded_weights =
-          rounded_to(moved, settle_alone(choices.fit_weights_of(layer->name, as_tensor), as_tensor));
-      const matrix errors =
-          subtracted(product(transpose(rounded_weights), rounded), product(transpose(weights), exact));
-      squares += squared_norm(errors.numbers);
-    }
-    return squares;
-  }
-};
-
-/// Gives the factors of a site's channels for one strength.
-using factor_rule = std::function<std::vector<float>(const smoothing_site&, float strength)>;
-
-/// How much of each channel's energy is left once it is scaled, by the name of a layer that reads it.
-using channel_energies = std::map<std::string, matrix, std::less<>>;
-
-/// Scales what each normalisation hands to matrix products, with that of `strengths` which leaves least error. With
-/// `everywhere`, the input of any other matrix product gets a Mul of its own.
-REQUANT_LAZY channel_energies scale_inputs(refinement_job& job, const factor_rule& rule,
-                                           std::span<const float> strengths, bool everywhere) {
-  constexpr std::size_t kept_elements = 200'000;
-  graph model = job.calibrated.reference();
-  graph_editor edit(model, job.calibrated.operators());
-  std::vector<node*> sources;
-  channel_profiles profiles;
-  for (node& current : model.nodes) {
-    const auto is_covered = [&](const node* layer) { return job.covers(*layer) || job.covers(current); };
-    if (!everywhere && !edit.has(current, trait::normalises)) continue;
-    if (std::ranges::none_of(products_reading(current, edit), is_covered)) continue;
-    sources.push_back(&current);
-    profiles.try_emplace(edit[current.outputs[0]].name);
-  }
-  channel_energies energies;
-  if (sources.empty()) return energies;
-
-  profile_channels(job, profiles, {kept_elements});
-  for (node* source : sources) {
-    const std::vector<node*> products = products_reading(*source, edit);
-    const smoothing_site site{products, profiles.at(edit[source->outputs[0]].name), edit, job.choices};
-    if (site.profile.rows.empty()) continue;
-    const float strength = cheapest(strengths, [&](float tried) { return site.error_with(rule(site, tried)); });
-    const std::vector<float> factors = rule(site, strength);
-    matrix squares = site.inputs_times(factors);
-    std::ranges::for_each(squares.numbers, [](float& number) { number *= number; });
-    const matrix energy = mean_column(squares);
-    std::ranges::for_each(products, [&](const node* layer) { energies[layer->name] = energy; });
-    move_into_weights(*source, products, factors, edit);
-  }
-  adopt_rewrite(job, edit);
-  return energies;
-}
-
-/// s = peak of the channel^strength / peak of its weights^(1 - strength)
-REQUANT_LAZY void smooth_quant(refinement_job& job, std::span<const float> strengths, bool everywhere = false) {
-  const auto rule = [](const smoothing_site& site, float strength) {
-    return smoothing_factors(site.profile.peaks, weight_peaks(site.products, site.edit), strength);
-  };
-  job.notes.push_back(
-      text("smoothed the inputs of ", scale_inputs(job, rule, strengths, everywhere).size(), " layers"));
-}
-
-/// s = mean magnitude of the channel^strength, for the best of `steps` strengths from 0 to below 1. The scales of the
-/// weights may then clip up to `most_shrink` of their range.
-REQUANT_LAZY void awq(refinement_job& job, std::size_t steps, float most_shrink, bool everywhere) {
-  const auto rule = [](const smoothing_site& site, float strength) {
-    const std::vector<float> ones(site.profile.peaks.size(), 1);
-    matrix magnitudes = site.inputs_times(ones);
-    std::ranges::for_each(magnitudes.numbers, [](float& number) { number = std::abs(number); });
-    return smoothing_factors(mean_column(magnitudes).numbers, ones, strength);
-  };
-  const channel_energies energies =
-      scale_inputs(job, rule, equal_steps(0, 1 - 1 / static_cast<double>(steps), steps), everywhere);
-  job.notes.push_back(text("scaled the weights of ", energies.size(), " layers by AWQ"));
-  if (most_shrink == 0) return;
-
-  for (const node& layer : job.calibrated.fused().nodes) {
-    const auto energy = energies.find(layer.name);
-    if (energy == energies.end() || !has_free_scales(layer, job.choices)) continue;
-    tuned_layer& tuned = job.choices.tuned_layers[layer.name] = untuned(layer, job);
-    clip_grid(*tuned.grid, matrix_of(*tuned.weights), energy->second, 1 - most_shrink);
-  }
-}
-
-}  // namespace requant::detail
-
-// ---- requant/quantize/precision/survey.hpp ----
-// Measuring what rounding each value, or each layer's weights, does on its own.
-
-#include <cstddef>
-#include <span>
-#include <vector>
-
-namespace requant::detail {
-
-class damage_survey {
- public:
-  /// Finds the sites of fewer than 16 bits in `quantized`, which `calibrated` made, and measures their own noise.
-  REQUANT_API damage_survey(calibration& calibrated, const graph& quantized);
-
-  std::span<const rounding_site> sites() const noexcept { return sites_; }
-
-  /// Orders the sites by their damage to the outputs, the worst first. That takes float runs, which may last a few
-  /// seconds or half as long as calibration did. If that is too few for a run a site, the sites that play the same role
-  /// in different blocks are rounded together, and share the damage in proportion to their own noise.
-  REQUANT_API void rank();
-
- private:
-  // In multiply-adds: a small fraction of a second, and a few seconds.
-  static constexpr double cheap_work = 1e9;
-  static constexpr double affordable_work = 6e10;
-  // What planning and watching a node cost, however small it is.
-  static constexpr double least_node_work = 1e5;
-
-  REQUANT_API std::span<const calibration::check> first_checks(double count) const;
-  REQUANT_API void find_sites(const graph& quantized);
-
-  /// Ties each layer's weights to the site of what they multiply, which may lie behind a transpose or a pool.
-  REQUANT_API void limit_widths(const graph& quantized);
-  REQUANT_API bool has_integer_weights(const node& layer, const graph& quantized) const;
-  REQUANT_API void add_weights_site(const node& layer, std::size_t operand, const value& codes, int enough_bits);
-
-  /// For each value, what widening it adds to the nodes that read it, or read it rearranged.
-  REQUANT_API std::vector<double> work_around_values(const graph& model);
-  REQUANT_API double measure_at_outputs(std::span<rounding_site* const> group,
-                                        std::span<const calibration::check> checks) const;
-  REQUANT_API graph with_rounded_weights(std::span<rounding_site* const> group) const;
-
-  calibration& calibrated_;
-  double total_work_;
-  std::vector<rounding_site> sites_;
-};
-
-}  // namespace requant::detail
-
-
-// ---- requant/quantize/precision/widening.hpp ----
-// Giving 16 bits to the few values and weights that do most of the damage.
-
-#include <span>
-#include <string>
-#include <string_view>
-#include <unordered_set>
-#include <vector>
-
-namespace requant::detail {
-
-/// A recipe, the model that it gives, and how well that model does.
-struct trial {
-  recipe choices;
-  graph model;
-  double sqnr_db = 0;
-  double contrast_db = 0;  ///< the same without the offset that a row of scores shares
-  std::vector<rounding_site> widened;
-
-  REQUANT_API static trial of(const calibration& calibrated, recipe choices, std::vector<rounding_site> widened = {});
-
-  REQUANT_API void measure(const calibration& calibrated);
-};
-
-/// At this output SQNR nothing is widened; below the next, speed no longer matters and the result is called poor.
-inline constexpr double good_sqnr_db = 27;
-inline constexpr double poor_sqnr_db = 15;
-
-/// Each check of a streaming model starts from the float model's state, and so misses the error that builds up in its
-/// own. It has to do this much better.
-inline constexpr double streaming_margin_db = 15;
-
-REQUANT_API double margin_db(const calibration& calibrated);
-
-REQUANT_API std::string some_sites(std::span<const rounding_site> sites);
-
-/// The sites whose widths the user has not fixed.
-REQUANT_API std::vector<rounding_site> free_sites(std::span<const rounding_site> sites, const recipe& choices);
-
-/// Also forgets what was tuned for the former width.
-REQUANT_LAZY void set_width(recipe& choices, const rounding_site& site, int bits) {
-  if (site.is_weights()) {
-    choices.weight_bits[site.node] = bits;
-    choices.tuned_layers.erase(site.node);
-  } else {
-    choices.value_bits[site.value] = bits;
-    choices.tuned_ranges.erase(site.value);
-  }
-}
-
-/// Which operands of layers have been widened. Sums of two wide operands take several times as long.
-class wide_operands {
- public:
-  /// `site` must outlive this.
-  REQUANT_LAZY void add(const rounding_site& site) {
-    if (site.is_weights()) {
-      met_by_wide_weights_.insert(site.multiplies);
-    } else {
-      wide_values_.insert(site.value);
-    }
-  }
-
-  REQUANT_LAZY bool would_both_be_wide(const rounding_site& site) const {
-    return site.is_weights() ? wide_values_.contains(site.multiplies) : met_by_wide_weights_.contains(site.value);
-  }
-
- private:
-  std::unordered_set<std::string_view> wide_values_;
-  std::unordered_set<std::string_view> met_by_wide_weights_;
-};
-
-/// Widens the worst 2, 4, 8, ... sites, judging each step on the real integer model, and keeps a step that gains half a
-/// decibel. A poor result is worth any cost, and any number of steps that fail.
-REQUANT_API trial widen_worst_sites(const calibration& calibrated, std::span<const rounding_site> ranked, trial best);
-
-}  // namespace requant::detail
-
-
-// ---- requant/quantize/refine/wider_sites.hpp ----
-// Which sites repay more bits: narrow weights within a budget of bytes, and the rest within one of time.
-
-#include <algorithm>
-#include <cmath>
-#include <cstddef>
-#include <functional>
-#include <limits>
-#include <optional>
-#include <span>
-#include <string>
-#include <vector>
-
-namespace requant::detail {
-
-inline bool has_narrow_weights(const recipe& choices) { return choices.weights.bits < 8; }
-REQUANT_LAZY bool has_narrow_weights(const rounding_site& site) {
-  return site.is_weights() && site.rounds_to.codes.bits() < 8;
-}
-
-/// A model with narrow weights is to stay within 0.7 of the bytes that it takes at 8 bits. Others have no limit.
-class byte_budget {
- public:
-  REQUANT_LAZY explicit byte_budget(const refinement_job& job) : calibrated_(job.calibrated) {
-    if (!has_narrow_weights(job.choices)) return;
-    recipe eight_bits = job.choices;
-    eight_bits.weights.bits = 8;
-    if (eight_bits.weights.scales == granularity::per_block) eight_bits.weights.scales = granularity::per_channel;
-    const double narrow = bytes_of(job.choices);
-    const double share = 0.695 * bytes_of(eight_bits);  // a rewrite may add a few constants
-    // A model that starts out above that share may still have the longer biases and tables of a few 16-bit tensors.
-    limit_ = share > narrow ? share : 1.01 * narrow;
-  }
-
-  /// What may still be added to the model that `choices` gives; negative if it is too large.
-  REQUANT_LAZY double room_beside(const recipe& choices) const {
-    return limit_ ? *limit_ - bytes_of(choices) : std::numeric_limits<double>::infinity();
-  }
-
- private:
-  REQUANT_LAZY double bytes_of(const recipe& choices) const {
-    return static_cast<double>(weight_bytes(calibrated_.convert(choices)));
-  }
-
-  const calibration& calibrated_;
-  std::optional<double> limit_;
-};
-
-/// The sites whose width the job may change.
-REQUANT_LAZY std::vector<rounding_site> open_sites(std::span<const rounding_site> sites, const refinement_job& job) {
-  const std::deque<node>& nodes = job.calibrated.fused().nodes;
-  std::vector<rounding_site> open;
-  std::ranges::copy_if(free_sites(sites, job.choices), std::back_inserter(open), [&](const rounding_site& site) {
-    const auto found = std::ranges::find(nodes, site.node, &node::name);
-    return job.covers(found == nodes.end() ? node{site.node, std::string(input_as_layer::name)} : *found);
-  });
-  return open;
-}
-
-/// The narrow weights to leave at 8 bits: those that remove most noise for each byte, while there is `room`.
-REQUANT_LAZY std::vector<rounding_site> sites_to_spare(std::span<const rounding_site> sites, double room) {
-  const auto extra_bytes = [](const rounding_site& site) {
-    return static_cast<double>(site.elements) * (8 - site.rounds_to.codes.bits()) / 8;
-  };
-  std::vector<rounding_site> layers;  // a recurrent layer's two matrices share one width
-  for (const rounding_site& site : sites) {
-    if (!has_narrow_weights(site)) continue;
-    const auto same = std::ranges::find(layers, site.node, &rounding_site::node);
-    if (same == layers.end()) {
-      layers.push_back(site);
-    } else {
-      same->elements += site.elements;
-      same->output_noise += site.output_noise;
-    }
-  }
-  sort_stably(layers, std::greater{}, [&](const rounding_site& site) { return site.output_noise / extra_bytes(site); });
-  std::vector<rounding_site> chosen;
-  for (const rounding_site& site : layers) {
-    if (extra_bytes(site) > room) continue;
-    room -= extra_bytes(site);
-    chosen.push_back(site);
-  }
-  return chosen;
-}
-
-/// The other sites to widen: those that remove most noise for the time they cost, up to `share` of the model's work.
-REQUANT_LAZY std::vector<rounding_site> sites_to_widen(std::span<const rounding_site> sites, double share) {
-  constexpr double least_cost = 0.002;  // even a tiny node has its overhead
-  constexpr double least_noise_share = 0.005;
-  std::vector<rounding_site> ranked;
-  std::ranges::remove_copy_if(sites, std::back_inserter(ranked),
-                              [](const rounding_site& site) { return has_narrow_weights(site); });
-  const auto cost = [&](const rounding_site& site) { return site.cost + least_cost; };
-  sort_stably(ranked, std::greater{}, [&](const rounding_site& site) { return site.output_noise / cost(site); });
-  double all_noise = 0;
-  std::ranges::for_each(ranked, [&](const rounding_site& site) { all_noise += site.output_noise; });
-
-  std::vector<rounding_site> chosen;
-  wide_operands operands;
-  const bool may_be_slow = std::isinf(share);
-  for (const rounding_site& site : ranked) {
-    if (site.output_noise < least_noise_share * all_noise || cost(site) > share) continue;
-    if (!may_be_slow && operands.would_both_be_wide(site)) continue;
-    share -= cost(site);
-    operands.add(site);
-    chosen.push_back(site);
-  }
-  return chosen;
-}
-
-REQUANT_LAZY recipe with_wider(recipe choices, std::span<const rounding_site> sites) {
-  for (const rounding_site& site : sites) {
-    set_width(choices, site, has_narrow_weights(site) ? 8 : site.widest_bits);
-  }
-  return choices;
-}
-
-}  // namespace requant::detail
-
-// ---- requant/quantize/refine/best.hpp ----
-// `best`: rehearses whatever suits the model, and applies what helped on the samples held aside.
-
-#include <algorithm>
-#include <cstddef>
-#include <functional>
-#include <limits>
-#include <string>
-#include <utility>
-#include <vector>
-
-namespace requant::detail {
-
-class best_search {
- public:
-  REQUANT_LAZY explicit best_search(refinement_job& job)
-      : job_(job),
-        stage_(job),
-        tuning_(stage_.fitting(), count_within(cheap_work / work_of(job.calibrated), 4, 128), job.seed),
-        choices_(job.choices),
-        is_small_(work_of(job.calibrated) <= cheap_work && constant_count(job.calibrated.fused()) <= few_weights),
-        best_db_(rehearsed_db(choices_)) {}
-
-  REQUANT_LAZY void run() {
-    const double plain_db = best_db_;
-    if (is_small_) try_gptq();
-    if (may_widen() && has_named_scheme() && !job_.layers) widen_streams();
-    try_rewrites();
-    if (may_widen() || has_narrow_weights(choices_)) choose_widths();
-    try_headroom();
-    if (is_small_ && !rehearses_gptq_) try_gptq();  // noise that is now gone may have hidden its gain
-    job_.notes.push_back(text("in trials on ", stage_.judges(), " samples held aside, what follows gained ",
-                              tenths(best_db_ - plain_db), " dB"));
-
-    std::ranges::for_each(rewrites_, [&](const method& kept) { kept(job_); });
-    std::ranges::move(notes_, std::back_inserter(job_.notes));
-    job_.choices = std::move(choices_);
-    if (rehearses_gptq_) gptq(job_);
-    if (!is_small_) try_once([](refinement_job& job) { gptq(job); });
-  }
-
- private:
-  using method = std::function<void(refinement_job&)>;
-
-  /// Below these, in multiply-adds and in weights, GPTQ takes about a second and can be part of every trial.
-  static constexpr double cheap_work = 4e9;
-  static constexpr std::size_t few_weights = 2'000'000;
-
-  /// What wider sites may add to the model's work.
-  static constexpr double affordable_share = 0.18;
-
-  REQUANT_LAZY static std::size_t constant_count(const graph& model) {
-    std::size_t count = 0;
-    for (const value& held : model.values) {
-      if (held.constant) count += held.constant->size();
-    }
-    return count;
-  }
-
-  bool has_named_scheme() const { return !job_.calibrated.options().scheme.empty(); }
-  bool may_widen() const { return choices_.arithmetic == arithmetic_kind::exact; }
-
-  /// A large model cannot afford GPTQ in every trial. Two more bits stand in for it, or the noise of plainly rounded
-  /// weights would hide every other.
-  REQUANT_LAZY double rehearsed_db(recipe tried) {
-    refinement_job trial_job = stage_.job(tried, tuning_);
-    if (rehearses_gptq_) gptq(trial_job);
-    if (!is_small_ && has_narrow_weights(tried)) tried.weights.bits = std::min(tried.weights.bits + 2, 8);
-    return stage_.sqnr_db(tried);
-  }
-
-  /// Judges `tried`, and makes it the recipe to beat if it gains enough.
-  REQUANT_LAZY bool adopts(const recipe& tried, double least_gain_db = 0.05) {
-    const double tried_db = rehearsed_db(tried);
-    if (tried_db < best_db_ + least_gain_db) return false;
-    best_db_ = tried_db;
-    choices_ = tried;
-    return true;
-  }
-
-  REQUANT_LAZY void try_gptq() {
-    rehearses_gptq_ = true;
-    rehearses_gptq_ = adopts(choices_);
-  }
-
-  /// What the default scheme does for a transformer, and a named one leaves out.
-  REQUANT_LAZY void widen_streams() {
-    recipe tried = choices_;
-    widen_rotary_products(job_.calibrated.fused(), tried);
-    const std::size_t count = widen_residual_streams(job_.calibrated.fused(), job_.calibrated.operators(), tried);
-    if (count == 0 || choices_.activations.bits >= wide_bits || !adopts(tried)) return;
-    notes_.push_back(text("gave 16 bits to the ", count, " tensors that lead into normalisations"));
-  }
-
-  REQUANT_LAZY void try_rewrites() {
-    keep_best_of({[](refinement_job& job) { smooth_quant(job, equal_steps(0.2, 0.8, 5)); }});
-    keep_best_of({[](refinement_job& job) { equalise(job, 0.5); }, [](refinement_job& job) { equalise(job, 0.25); }});
-  }
-
-  /// Tries each rewrite on the same model, and leaves the rehearsal with the best, or with none.
-  REQUANT_LAZY void keep_best_of(const std::vector<method>& rivals) {
-    calibration& calibrated = stage_.calibrated();
-    const graph original = calibrated.reference();
-    graph winner = original;
-    const std::size_t kept_before = rewrites_.size();
-    const auto restore = [&](const graph& model) {
-      if (!has_same_constants(calibrated.reference(), model)) calibrated.recalibrate(model, stage_.fitting());
-    };
-    for (const method& rival : rivals) {
-      restore(original);
-      refinement_job trial_job = stage_.job(choices_, stage_.fitting());
-      rival(trial_job);
-      if (has_same_constants(calibrated.reference(), original) || !adopts(choices_)) continue;
-      winner = calibrated.reference();
-      rewrites_.resize(kept_before);
-      rewrites_.push_back(rival);
-    }
-    restore(winner);
-  }
-
-  REQUANT_LAZY static bool has_same_constants(const graph& one, const graph& other) {
-    return std::ranges::equal(one.values, other.values, {}, &value::constant, &value::constant);
-  }
-
-  /// By the default scheme's measure.
-  REQUANT_LAZY bool is_poor() {
-    return trial::of(stage_.calibrated(), choices_).sqnr_db - margin_db(job_.calibrated) < poor_sqnr_db + 3;
-  }
-
-  /// The default scheme pays any price to mend a poor result, and so does this.
-  REQUANT_LAZY bool may_spend(double share) {
-    if (share == 0) return true;
-    if (!may_widen()) return false;
-    return share <= affordable_share || (!has_named_scheme() && is_poor());
-  }
-
-  /// Widens the sites that repay it within ever larger shares of the model's work, and spends the bytes that are left
-  /// on narrow weights.
-  REQUANT_LAZY void choose_widths() {
-    constexpr double any_share = std::numeric_limits<double>::infinity();
-    damage_survey survey(stage_.calibrated(), stage_.calibrated().convert(choices_));
-    survey.rank();
-    const std::vector<rounding_site> sites = open_sites(survey.sites(), job_);
-    const byte_budget bytes(job_);
-    const recipe narrow = choices_;
-    std::vector<std::string> notes;
-    std::size_t last_count = 0;
-    for (const double share : {0.0, affordable_share / 3, affordable_share, 0.5, any_share}) {
-      if (!may_spend(share)) break;
-      const std::vector<rounding_site> widened = sites_to_widen(sites, share);
-      if (share > 0) {
-        if (widened.size() == last_count) continue;
-        last_count = widened.size();
-      }
-      const recipe wider = with_wider(narrow, widened);
-      const double room = bytes.room_beside(wider);
-      if (room < 0) continue;
-      const std::vector<rounding_site> spared = sites_to_spare(sites, room);
-      if (widened.empty() && spared.empty()) continue;
-
-      const double least_gain_db = std::clamp(share, 0.05, 0.5);
-      if (!adopts(with_wider(wider, spared), least_gain_db)) continue;
-      notes.clear();
-      if (!spared.empty()) notes.push_back("left at 8 bits: " + some_sites(spared));
-      if (!widened.empty()) notes.push_back("widened to 16 bits: " + some_sites(widened));
-    }
-    std::ranges::move(notes, std::back_inserter(notes_));
-  }
-
-  REQUANT_LAZY void try_headroom() {
-    const recipe plain = choices_;
-    const float factor =
-        climb_range_factor(stage_.judges(), [&](float tried) { return adopts(with_range_factor(job_, plain, tried)); });
-    if (factor != 1) notes_.push_back(text("scaled the ranges by ", factor));
-  }
-
-  /// For a method that can be afforded only once: that run leaves the judges out, and is the one that is kept.
-  REQUANT_LAZY void try_once(const method& tune) {
-    sample_split split(job_, 8);
-    recipe tuned = job_.choices;
-    std::vector<std::string> notes;
-    refinement_job trial_job{job_.calibrated, split.rest, tuned, notes, job_.layers, job_.seed};
-    tune(trial_job);
-    const std::vector<calibration::check> judges = float_results(job_.calibrated, split.aside);
-    const double gain_db = judged_db(job_.calibrated, tuned, judges) - judged_db(job_.calibrated, job_.choices, judges);
-    if (gain_db <= 0) return;
-    job_.choices = std::move(tuned);
-    job_.notes.push_back(text(notes.back(), ", for ", tenths(gain_db), " dB more"));
-  }
-
-  refinement_job& job_;
-  rehearsal stage_;
-  sample_subset tuning_;  ///< the samples of a rehearsed GPTQ
-  recipe choices_;        ///< the best so far, before GPTQ
-
-  bool is_small_;
-  bool rehearses_gptq_ = false;
-  double best_db_;
-  std::vector<method> rewrites_;
-  std::vector<std::string> notes_;
 };
 
 }  // namespace requant::detail
@@ -45867,7 +47748,7 @@ REQUANT_LAZY const std::vector<refinement_method>& refinement_table() {
   const auto steps = [](double fallback) { return whole_parameter("steps", fallback, 1, 1000); };
   const auto ignored = [](std::string_view name) { return method_parameter{name}; };  // it only holds its place
   static const std::vector<refinement_method> methods{
-      {"best", chooses_widths, {}, [](refinement_job& job, numbers) { best_search(job).run(); }},
+      {"best", chooses_widths, {}, [](refinement_job& job, numbers) { refine_best(job); }},
       {"equalise",
        rewrites_model,
        {{"strength", 0.5, 0, 1}},
@@ -49565,7 +51446,7 @@ REQUANT_LAZY markup summary_figures(const model_report& report) {
     return tagged("div", tagged("dt", label) + tagged("dd", tagged("b", headline) + tagged("small", remark)));
   };
   const auto milliseconds = [](double time) { return decimal(time, 3, std::chars_format::general) + " ms"; };
-  markup figures = figure("Output SQNR", decimal(report.sqnr_db, 1) + " dB", "on calibration samples");
+  markup figures = figure("Output SQNR", decimal(report.sqnr_db, 1) + " dB", "of the worst output");
   figures +=
       figure("Parameters", describe_bytes(report.integer_bytes), describe_bytes(report.float_bytes) + " in float");
   figures += figure("One sample", milliseconds(report.integer_ms), milliseconds(report.float_ms) + " in float");
@@ -49573,6 +51454,11 @@ REQUANT_LAZY markup summary_figures(const model_report& report) {
   markup remarks;
   for (const std::string& warning : report.warnings) {
     remarks += markup::element("li", {{"class", "warning"}}, warning);
+  }
+  for (const output_accuracy& output : report.outputs) {
+    const std::string others =
+        output.other_lengths_db ? text(", and ", decimal(*output.other_lengths_db, 1), " dB at other lengths") : "";
+    remarks += tagged("li", text("output '", output.name, "': ", decimal(output.sqnr_db, 1), " dB", others));
   }
   for (const std::string& note : report.notes) {
     remarks += tagged("li", note);
@@ -49679,77 +51565,18 @@ REQUANT_LAZY std::string report_json(const model_report& report) {
   for (const layer_report& layer : report.layers) {
     layers.push_back(layer_json(layer));
   }
-  const json whole{{"title", report.title},
-                   {"samples", report.samples},
-                   {"sqnr_db", report.sqnr_db},
-                   {"float_bytes", report.float_bytes},
-                   {"integer_bytes", report.integer_bytes},
-                   {"float_ms", report.float_ms},
-                   {"integer_ms", report.integer_ms},
-                   {"float_nodes", report.float_nodes},
-                   {"notes", report.notes},
-                   {"warnings", report.warnings},
-                   {"layers", layers}};
+  json outputs = json::array();
+  for (const output_accuracy& output : report.outputs) {
+    outputs.push_back({{"name", output.name},
+                       {"sqnr_db", output.sqnr_db},
+                       {"other_lengths_db", output.other_lengths_db ? json(*output.other_lengths_db) : json()}});
+  }
+  const json whole{
+      {"title", report.title},       {"samples", report.samples},         {"sqnr_db", report.sqnr_db},
+      {"outputs", outputs},          {"float_bytes", report.float_bytes}, {"integer_bytes", report.integer_bytes},
+      {"float_ms", report.float_ms}, {"integer_ms", report.integer_ms},   {"float_nodes", report.float_nodes},
+      {"notes", report.notes},       {"warnings", report.warnings},       {"layers", layers}};
   return whole.dump(1, ' ', false, json::error_handler_t::replace) + "\n";
-}
-
-}  // namespace requant::detail
-
-// ---- requant/evaluate/report/advice.hpp ----
-// Telling from a layer's measured errors which setting would help it.
-
-#include <algorithm>
-#include <string>
-#include <string_view>
-
-namespace requant::detail {
-
-/// The sources of a layer's own error, each as noise over signal.
-struct error_sources {
-  double total = 0;
-  double clipping = 0;  ///< of the output
-  double rounding = 0;  ///< of the output
-  double weights = 0;   ///< what rounding did to them
-  double input = 0;     ///< what rounding did to the coarsest input, before the layer
-  std::string input_layer{};
-  int input_bits = 16;
-
-  REQUANT_LAZY static error_sources of(const layer_comparison& compared) {
-    const double signal = compared.accumulated.signal;
-    return {compared.own.ratio(), noise_meter{signal, compared.clipping_noise}.ratio(),
-            noise_meter{signal, compared.rounding_noise}.ratio()};
-  }
-
-  /// What was wrong with the result before it was rounded.
-  double operands() const noexcept { return std::max(total - clipping - rounding, 0.0); }
-};
-
-/// An option of the command, quoted for a shell.
-REQUANT_LAZY std::string layer_option(std::string_view layer, std::string_view setting) {
-  std::string option = "--layer '";
-  for (const char letter : layer) {
-    option += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
-  }
-  return text(option, "=", setting, "'");
-}
-
-REQUANT_LAZY std::string advice_for(std::string_view layer, const error_sources& errors, int activation_bits,
-                                    int weight_bits) {
-  constexpr double negligible = 1e-5;  // 50 dB
-  const auto wider = [](int bits) { return bits < 8 ? 8 : 16; };
-  if (errors.total < negligible) return {};
-  if (errors.clipping > std::max(errors.rounding, errors.operands())) {
-    return "Its output is clipped: try --calibration extrema, or more samples";
-  }
-  if (errors.rounding >= errors.operands() && activation_bits < 16) {
-    return "Its output's steps are coarse: try " + layer_option(layer, text("a", wider(activation_bits)));
-  }
-  // A sum of products magnifies the noise of both its operands about alike.
-  if (weight_bits > 0 && weight_bits < 16 && errors.weights > errors.input) {
-    return "Its weights' steps are coarse: try --refine gptq, or " + layer_option(layer, text("w", wider(weight_bits)));
-  }
-  if (errors.input_layer.empty() || errors.input_bits >= 16) return {};
-  return "Its input's steps are coarse: try " + layer_option(errors.input_layer, text("a", wider(errors.input_bits)));
 }
 
 }  // namespace requant::detail
@@ -49803,12 +51630,7 @@ class layer_timings {
 /// Turns comparisons into the rows of a report. It must be given them in order.
 class layer_describer {
  public:
-  REQUANT_LAZY layer_describer(const graph& reference, const graph& quantized, const registry& operators)
-      : model_(quantized), operators_(operators) {
-    for (const node& layer : reference.nodes) {
-      if (layer.has_input(1)) float_weights_[layer.name] = reference.values[layer.inputs[1]].constant;
-    }
-  }
+  layer_describer(const graph& quantized, const registry& operators) : model_(quantized), operators_(operators) {}
 
   REQUANT_LAZY layer_report operator()(const layer_comparison& compared) {
     const node& layer = *compared.layer.source;
@@ -49828,30 +51650,11 @@ class layer_describer {
 
     const bool passes_codes_on = model_.values[layer.inputs[0]].quantized == compared.layer.codes &&
                                  (only_moves_data(layer, operators_) || rule_of(layer) == quantize_rule::pass_through);
-    if (passes_codes_on) {
-      roundings_[layer.outputs[0]] = coarsest_input(layer);
-      return row;
-    }
-    error_sources errors = error_sources::of(compared);
-    const rounding_origin input = coarsest_input(layer);
-    errors.weights = row.weight_bits > 0 ? weight_noise_of(layer) : 0;
-    errors.input = input.noise;
-    errors.input_layer = input.layer;
-    errors.input_bits = input.bits;
-    roundings_[layer.outputs[0]] = {errors.rounding + errors.clipping, row.name, row.activation_bits};
-    row.own_sqnr_db = compared.own.sqnr_db();
-    row.advice = advice_for(row.name, errors, row.activation_bits, row.weight_bits);
+    if (!passes_codes_on) row.own_sqnr_db = compared.own.sqnr_db();
     return row;
   }
 
  private:
-  /// The layer at which a value's codes were chosen, and what that cost.
-  struct rounding_origin {
-    double noise = 0;
-    std::string layer;
-    int bits = 0;
-  };
-
   REQUANT_LAZY quantize_rule rule_of(const node& layer) const { return operators_.at(layer).rule; }
 
   REQUANT_LAZY int weight_bits_of(const node& layer) const {
@@ -49861,29 +51664,9 @@ class layer_describer {
     return is_matrix && rule_of(layer) != quantize_rule::rescale ? operand.quantized->codes.bits() : 0;
   }
 
-  REQUANT_LAZY double weight_noise_of(const node& layer) const {
-    const value& codes = model_.values[layer.inputs[1]];
-    const auto found = float_weights_.find(layer.name);
-    if (found == float_weights_.end() || !found->second || found->second->size() != codes.constant->size()) return 0;
-    noise_meter meter;
-    meter.add(to_vector<float>(*found->second), dequantize_tensor(*codes.constant, *codes.quantized).values<float>());
-    return meter.ratio();
-  }
-
-  REQUANT_LAZY rounding_origin coarsest_input(const node& layer) const {
-    rounding_origin coarsest;
-    for (const value_id id : layer.inputs) {
-      const auto found = roundings_.find(id);
-      if (found != roundings_.end() && found->second.noise >= coarsest.noise) coarsest = found->second;
-    }
-    return coarsest;
-  }
-
   const graph& model_;
   const registry& operators_;
-  std::map<std::string, shared_tensor> float_weights_;  ///< by the name of the layer
   std::size_t position_ = 0;
-  std::map<value_id, rounding_origin> roundings_;
 };
 
 REQUANT_LAZY void sort_worst_first(std::vector<layer_report>& layers) {
@@ -49926,7 +51709,8 @@ REQUANT_API model_report make_report(const quantize_result& result, data_source&
                       .integer_bytes = weight_bytes(result.model),
                       .float_nodes = float_nodes(result.model, operators),
                       .notes = result.notes,
-                      .warnings = result.warnings};
+                      .warnings = result.warnings,
+                      .outputs = result.outputs};
   detail::require(report.samples > 0, data.name(), ": there are no samples");
 
   const detail::layer_timings in_float(result.reference, data.sample(0), options.running, operators);
@@ -49938,12 +51722,16 @@ REQUANT_API model_report make_report(const quantize_result& result, data_source&
   for (std::size_t index = 0; index < report.samples; ++index) {
     comparer.add(data.sample(index));
   }
-  detail::layer_describer describe(result.reference, result.model, operators);
+  detail::layer_describer describe(result.model, operators);
   for (const detail::layer_comparison& compared : comparer.layers()) {
     if (compared.elements == 0) continue;
     layer_report& row = report.layers.emplace_back(describe(compared));
     row.float_ms = in_float.of(compared.layer.source->name);
     row.integer_ms = in_integers.of(compared.layer.source->name);
+    if (const auto tried = std::ranges::find(result.advice, row.name, &measured_advice::layer);
+        tried != result.advice.end()) {
+      row.advice = detail::text(detail::tenths(tried->sqnr_db), " dB with ", detail::layer_option(tried->setting));
+    }
   }
   detail::sort_worst_first(report.layers);
   return report;
@@ -51167,6 +52955,7 @@ REQUANT_LAZY std::vector<std::string> too_wide_for(const lowering_target& target
         names.push_back(current.name + " (weights)");
       }
       const auto is_too_wide = [&](value_id id) {
+        if (id != no_value && part.values[id].type == dtype::wide) return true;
         return id != no_value && (&part != &model || !is_leaving[id]) && exceeds(id, target.activation_bits);
       };
       if (std::ranges::any_of(current.outputs, is_too_wide)) names.push_back(current.name);
@@ -51350,6 +53139,7 @@ REQUANT_LAZY void aim_at_device(quantize_options& options, const lowering_target
   require(!may_widen || std::min(target.weight_bits, target.activation_bits) > 8,
           "a budget of accuracy widens layers to", " 16 bits, which ", target.name, " would narrow again");
   options.arithmetic = target.arithmetic;
+  options.target.takes_only_codes = true;
   if (options.scheme.empty() && target.activation_bits <= 8) options.scheme = "w8a8";
   options.target.lower = [target, &operators](graph model, std::span<const shape> example,
                                               std::vector<std::string>& notes) {
@@ -52389,6 +54179,7 @@ class model_writer {
       : model_(share_checked(source)),
         settings_(settings_for({.instruction_set = isa::scalar}, operators)),
         slots_(source.values.size()) {
+    refuse_wide_numbers(source);
     const auto is_quantized = [](const value& stored) { return stored.quantized.has_value(); };
     require(std::ranges::any_of(source.values, is_quantized), "only a quantized model can be written as C++");
     settings_.keeps_values = true;
@@ -52472,6 +54263,14 @@ inline void reset(arena& memory = static_arena) noexcept { memory.has_history = 
     bool has_scratch = false;
     std::vector<arena_layout::buffer_id> buffers{};  ///< for each span, unless it lies in the caller's
   };
+
+  REQUANT_LAZY static void refuse_wide_numbers(const graph& model) {
+    const auto is_wide = [&](value_id id) { return id != no_value && model.values[id].type == dtype::wide; };
+    for (const node& current : model.nodes) {
+      require(std::ranges::none_of(current.outputs, is_wide), describe(current),
+              " gives wide numbers, which have no C++ form: quantize the float model straight to a .hpp file");
+    }
+  }
 
   REQUANT_LAZY void check_operators(const program& planned) const {
     missing_operators missing;
@@ -53346,6 +55145,7 @@ class graph_builder {
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <map>
 #include <optional>
 #include <string>
@@ -53494,6 +55294,23 @@ REQUANT_LAZY void import_unchanged(node_import& in) { in.keep(); }
 /// Refuses the attributes that a rule has not taken, since they might change the result.
 REQUANT_LAZY void require_no_attributes(const node_import& in) {
   if (!in.attributes.empty()) fail("attribute '", in.attributes.begin()->first, "' is not supported");
+}
+
+/// Takes an attribute that is supported only with its default value.
+template <class Field>
+void take_default(node_import& in, const std::string& attribute_name, const Field& usual) {
+  require(in.take(attribute_name, usual) == usual, "attribute '", attribute_name, "' is supported only as ", usual);
+}
+
+/// Refuses the inputs from `first` on, which have these names.
+REQUANT_LAZY void refuse_inputs_from(const node_import& in, std::size_t first,
+                                     std::initializer_list<std::string_view> names) {
+  for (const std::string_view name : names) {
+    require(!in.has_input(first++), "input '", name, "' is not supported");
+  }
+  for (; first < in.inputs.size(); ++first) {
+    require(!in.has_input(first), "input ", first, " is not supported");
+  }
 }
 
 /// The rule `Spell`, which computes the one output with other operators and takes each attribute that it knows.
@@ -54221,6 +56038,34 @@ REQUANT_API graph read_onnx(const std::filesystem::path& path, const registry& o
 }
 
 }  // namespace requant
+
+// ---- requant/formats/common/wide_as_float.hpp ----
+// No other format has wide numbers. Floats hold them nearly as well.
+
+#include <cstdint>
+#include <string>
+
+namespace requant::detail {
+
+REQUANT_LAZY graph with_wide_as_float(graph model) {
+  for_each_graph(model, [](graph& part) {
+    for (node& current : part.nodes) {
+      current.attributes.erase(std::string(same_bits_mark));
+      const bool converts = current.is<ops::cast, ops::dequantize>() && current.has_output(0);
+      if (converts && part.values[current.outputs[0]].type == dtype::wide) {
+        current.attributes["to"] = static_cast<std::int64_t>(dtype::float32);
+      }
+    }
+    for (value& held : part.values) {
+      if (held.type != dtype::wide) continue;
+      held.type = dtype::float32;
+      if (held.constant) held.constant = share(converted(*held.constant, dtype::float32));
+    }
+  });
+  return model;
+}
+
+}  // namespace requant::detail
 
 // ---- requant/formats/onnx/consumers/questions.hpp ----
 // What the forms for the runtimes ask of a graph's nodes and codes.
@@ -55490,12 +57335,14 @@ REQUANT_LAZY void export_region_pool(node_export& out) {
 REQUANT_LAZY void export_group_normalisation(node_export& out) {
   const std::optional<shape> channels(shape{out.as<ops::group_normalization>().num_groups});
   const shape x = out.input(0).extents.value_or(shape{});
-  const bool has_instances = x.size() > 2 && x.back() == channels->front() && out.source.has_input(2) &&
-                             out.input(1).extents == channels && out.input(2).extents == channels;
-  if (!has_instances) return export_channel_last(out);
-  out.drop({"num_groups"});
-  out.order = channel_last_order(x.size());
-  out.finish(out.add_main("InstanceNormalization", {out.real(0, out.order), out.real(1), out.real(2)}));
+  const bool has_bias = out.source.has_input(2);
+  const bool has_instances = x.size() > 2 && x.back() == channels->front() && out.input(1).extents == channels &&
+                             (!has_bias || out.input(2).extents == channels);
+  if (has_instances) out.drop({"num_groups"});
+  out.order = channel_last_order(out.rank(0));
+  const auto zeros = [&] { return out.add_constant("bias", tensor(dtype::float32, out.input(1).extents.value())); };
+  out.finish(out.add_main(has_instances ? "InstanceNormalization" : out.source.op,
+                          {out.real(0, out.order), out.real(1), has_bias ? out.real(2) : zeros()}));
 }
 
 REQUANT_LAZY void export_rms_normalisation(node_export& out) {
@@ -55669,6 +57516,16 @@ REQUANT_LAZY void export_with_extents(node_export& out) {
   out.finish(out.add_main(out.source.op, inputs));
 }
 
+/// Here an operand may be a list of one number; ONNX wants scalars.
+REQUANT_LAZY void export_range(node_export& out) {
+  std::vector<std::string> inputs = out.operands();
+  for (std::size_t index = 0; index < inputs.size(); ++index) {
+    if (out.writer.rank_of(out.input_id(index)) == 0) continue;
+    inputs[index] = out.add("Reshape", {inputs[index], out.add_constant("scalar", vector_tensor(shape{}))});
+  }
+  out.finish(out.add_main("Range", inputs));
+}
+
 REQUANT_LAZY void export_compress(node_export& out) {
   std::vector<std::string> inputs = out.operands();
   if (out.input(1).type != dtype::boolean) inputs.at(1) = out.writer.cast(inputs.at(1), dtype::boolean);
@@ -55690,11 +57547,39 @@ REQUANT_LAZY rule_table<node_writer> movement_writers() {
       {ops::compress::name, export_compress},
       {each_of<ops::gather_elements, ops::gather_nd>, export_by_index},
       {ops::move_axis::name, export_move_axis},
+      {ops::range::name, export_range},
       {each_of<ops::scatter_elements, ops::scatter_nd>, export_scatter},
       {ops::space_to_depth::name, export_space_to_depth},
       {ops::split::name, export_split},
       {ops::transpose::name, export_transpose},
   };
+  return rules;
+}
+
+}  // namespace requant::detail::onnx
+
+// ---- requant/formats/onnx/export/random.hpp ----
+// The export rule for noise whose shape is not fixed. Any other noise is a constant by now.
+
+#include <string>
+
+namespace requant::detail::onnx {
+
+/// The file keeps the distribution and the seed. Another runtime has a generator of its own.
+REQUANT_LAZY void export_noise(node_export& out) {
+  const auto op = out.as<ops::noise>();
+  out.attributes = {{"seed", op.seed}};
+  const std::string blank = out.add("ConstantOfShape", {out.writer.cast(out.real(0), dtype::int64)});
+  std::string numbers =
+      out.add_main(op.distribution == "normal" ? "RandomNormalLike" : "RandomUniformLike", {blank})[0];
+  if (op.distribution == "gumbel") {
+    numbers = out.add("Neg", {out.add("Log", {out.add("Neg", {out.add("Log", {numbers})})})});
+  }
+  out.finish({numbers});
+}
+
+REQUANT_LAZY rule_table<node_writer> random_writers() {
+  static constexpr format_rule<node_writer> rules[] = {{ops::noise::name, export_noise}};
   return rules;
 }
 
@@ -55720,8 +57605,8 @@ REQUANT_LAZY rule_table<node_writer> unchanged_writers() {
                ops::logical_not, ops::logical_or, ops::logical_xor, ops::arg_max, ops::arg_min, ops::cum_sum,
                ops::hardmax, ops::reduce_l1, ops::reduce_l2, ops::reduce_max, ops::reduce_mean, ops::reduce_min,
                ops::reduce_prod, ops::reduce_sum, ops::reduce_sum_square, ops::cast_like, ops::center_crop_pad,
-               ops::concat, ops::depth_to_space, ops::flatten, ops::range, ops::shape_of, ops::size, ops::gather,
-               ops::non_zero, ops::one_hot, ops::unique, ops::dynamic_quantize_linear, ops::layer_normalization,
+               ops::concat, ops::depth_to_space, ops::flatten, ops::shape_of, ops::size, ops::gather, ops::non_zero,
+               ops::one_hot, ops::unique, ops::dynamic_quantize_linear, ops::layer_normalization,
                ops::non_max_suppression, ops::det, ops::mel_weight_matrix>,
        export_unchanged},
       {ops::tensor_scatter::name, since<24>},
@@ -55734,7 +57619,7 @@ REQUANT_LAZY rule_table<node_writer> unchanged_writers() {
 /// Null if there is none.
 REQUANT_LAZY const format_rule<node_writer>* find_export_rule(std::string_view op) {
   return find_rule({unchanged_writers(), arithmetic_writers(), control_writers(), conversion_writers(), layer_writers(),
-                    movement_writers()},
+                    movement_writers(), random_writers()},
                    op);
 }
 
@@ -55809,7 +57694,7 @@ REQUANT_LAZY exported_model export_model(const graph& source, onnx_consumer cons
   note_missing_rules(source, has_rule, missing);
   within("cannot be written as ONNX", [&] { missing.report(); });
 
-  const graph model = restated_for(consumer, source, operators);
+  const graph model = restated_for(consumer, with_wide_as_float(source), operators);
   file_state file;
   message<graph_field> contents;
   contents.add(graph_field::name, "requant");
@@ -57178,6 +59063,19 @@ constexpr void fill_section(statistics_kernels& section) noexcept {
 
 REQUANT_EXPORT_SECTION(statistics_kernels)
 
+// ---- requant/passes/dynamic_quantization.hpp ----
+// Models whose weights are stored as codes, and whose activations get a scale from their own range in each run.
+
+namespace requant::detail {
+
+/// Restates such a model as the float model that it approximates, so that it can be calibrated: an integer product
+/// between DynamicQuantizeLinear and its scales becomes a MatMul or Conv of floats, and a table of codes a table of
+/// floats. The weights keep their rounding; the activations lose theirs. Any other model is left as it is.
+REQUANT_API void undo_dynamic_quantization(graph& model, const registry& operators);
+
+}  // namespace requant::detail
+
+
 // ---- requant/passes/embeddings.hpp ----
 // Preparing embedding tables for 8 bits.
 
@@ -57186,6 +59084,20 @@ namespace requant::detail {
 /// Gather(table) becomes Gather(table / peaks) * Gather(peaks), which gives each row of an embedding table a scale of
 /// its own. The peaks are multiples of 1/255 of the highest, so 8 bits hold them exactly.
 REQUANT_API bool scale_embedding_rows(node& root, graph_editor& edit);
+
+}  // namespace requant::detail
+
+
+// ---- requant/passes/known_functions.hpp ----
+// Softmax, LogSoftmax and normalisations over any axes, however an exporter has spelt them.
+
+#include <span>
+
+namespace requant::detail {
+
+/// Replaces each group of nodes that computes one of those with its operator, and tells whether it found any. The names
+/// of the values must be unique. `example` holds shapes that the inputs take.
+REQUANT_API bool recognise_functions(graph& model, const registry& operators, std::span<const shape> example);
 
 }  // namespace requant::detail
 
@@ -57215,6 +59127,115 @@ REQUANT_API void extract_masks(graph& model, const registry& operators, const ma
 }  // namespace requant::detail
 
 
+// ---- requant/passes/rotary.hpp ----
+// Rotary position embedding as exporters spell it: x * cos + concat(-x2, x1) * sin, where x1 and x2 are halves of x.
+
+namespace requant::detail {
+
+/// Moves the sign from x2 to the sines, which follow from positions alone. The two halves then keep the codes of x,
+/// where negating one would have given it a range of its own, and joining them would have rounded both again.
+REQUANT_API bool move_rotary_sign(node& root, graph_editor& edit);
+
+}  // namespace requant::detail
+
+
+// ---- requant/quantize/calibrate/partly_quantized.hpp ----
+// A model that another tool quantized only in places, as training does. It is calibrated in float, and keeps its
+// scales.
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <string>
+#include <utility>
+
+namespace requant::detail {
+
+struct float_model {
+  graph model;
+  by_name<quantization> stated_scales{};  ///< by the name of a value
+};
+
+template <class Test>
+bool has_value_that(const graph& model, const Test& test) {
+  bool found = false;
+  for_each_graph(model, [&](const graph& part) { found = found || std::ranges::any_of(part.values, test); });
+  return found;
+}
+
+REQUANT_LAZY bool has_codes(const graph& model) {
+  return has_value_that(model, [](const value& held) { return held.quantized.has_value(); });
+}
+
+/// Makes a node that writes codes write floats. Codes saturate, which may be all that is left of a ReLU, so a Clip
+/// takes that over.
+REQUANT_LAZY void write_floats(node& writer, std::size_t index, graph_editor& edit, by_name<quantization>& stated) {
+  const value_id result = writer.outputs[index];
+  const quantization codes = *std::exchange(edit[result].quantized, std::nullopt);
+  edit[result].type = dtype::float32;
+  if (!codes.is_per_tensor()) return;
+  stated.emplace(edit[result].name, codes);
+
+  const value_id unclamped = edit.add_value(edit.like(result, ":unclamped"));
+  if (writer.is<ops::identity>() && edit.sole_user(writer.inputs[0]) != nullptr)
+    stated.emplace(edit[writer.inputs[0]].name, codes);
+  stated.emplace(edit[unclamped].name, codes);
+  edit.set_output(writer, index, unclamped);
+  const real_range held = range_of(codes);
+  edit.add_node({writer.name + ":clamp",
+                 std::string(ops::clip::name),
+                 {unclamped},
+                 {result},
+                 to_attributes(layer_clamp{held.min, held.max})});
+}
+
+REQUANT_LAZY void restate_in_float(graph& part, const registry& operators, by_name<quantization>& stated) {
+  graph_editor edit(part, operators);
+  for (node& current : edit.present_nodes()) {
+    const auto is_codes = [&](value_id id) { return id != no_value && edit[id].quantized; };
+    const bool labels_integers = current.is<ops::identity>() && !edit.is_float(current.inputs[0]);
+    require(!labels_integers || !is_codes(current.outputs[0]) || is_codes(current.inputs[0]), describe(current),
+            " reads codes that the model computes by other means, so the model cannot be calibrated");
+    if (current.is<ops::quantize, ops::requantize>()) edit.replace(current, ops::identity::name, current.inputs);
+    if (current.is<ops::dequantize>())
+      edit.replace(current, ops::cast::name, current.inputs, {{"to", current.as<ops::dequantize>().to}});
+    if (current.is<ops::table>()) current.attributes.clear();
+    for (std::size_t index = 0; index < current.outputs.size(); ++index) {
+      if (is_codes(current.outputs[index])) write_floats(current, index, edit, stated);
+    }
+  }
+  for (value& held : part.values) {
+    if (!held.constant || !held.quantized) continue;
+    held.constant = share(dequantize_tensor(*held.constant, *std::exchange(held.quantized, std::nullopt)));
+    held.type = dtype::float32;
+  }
+  edit.finish();
+}
+
+/// Refuses a model that has nothing left to quantize, or whose own inputs or outputs are codes.
+REQUANT_LAZY float_model restated_in_float(graph model, const registry& operators) {
+  const auto is_codes = [&](value_id id) { return model.values[id].quantized.has_value(); };
+  const bool has_work_left = model.arithmetic == arithmetic_kind::exact &&
+                             std::ranges::none_of(model.inputs, is_codes) &&
+                             std::ranges::none_of(model.outputs, is_codes);
+  const bool is_finished =
+      has_value_that(model, [](const value& held) { return held.type == dtype::wide; }) ||
+      (has_codes(model) && (!has_work_left || float_nodes(model, float_use::operands, operators).empty()));
+  require(!is_finished, "the model is already quantized");
+
+  float_model result{std::move(model)};
+  for_each_graph(result.model, [&](graph& part) {
+    const bool has_pairs = std::ranges::any_of(part.nodes, &node::is<ops::dequantize_linear>);
+    if (has_pairs) apply_patterns(part, operators, std::array<pattern, 2>{lift_quantize, lift_dequantize});
+  });
+  if (!has_codes(result.model)) return result;
+  make_names_unique(result.model);
+  for_each_graph(result.model, [&](graph& part) { restate_in_float(part, operators, result.stated_scales); });
+  return result;
+}
+
+}  // namespace requant::detail
+
 // ---- requant/quantize/calibrate/preparation.hpp ----
 // Bringing a float model into the form that is calibrated.
 
@@ -57227,23 +59248,21 @@ REQUANT_API void extract_masks(graph& model, const registry& operators, const ma
 
 namespace requant::detail {
 
-/// Whether an input is zero in every sample, but for some numbers that hide.
+/// Whether an input is zero in every sample, but for any numbers that hide.
 REQUANT_LAZY bool holds_masks(data_source& data, std::size_t input, hiding_test hiding) {
-  bool hides_any = false;
+  const auto is_mask = [&](float number) { return number == 0 || hiding(number); };
   for (std::size_t index = 0; index < data.size(); ++index) {
-    for (const float number : to_vector<float>(data.sample(index).at(input))) {
-      if (number != 0 && !hiding(number)) return false;
-      hides_any = hides_any || hiding(number);
-    }
+    if (!std::ranges::all_of(to_vector<float>(data.sample(index).at(input)), is_mask)) return false;
   }
-  return hides_any;
+  return true;
 }
 
 /// With `data`, this fills in `facts`; without, it goes by them.
-REQUANT_LAZY graph prepared(graph model, data_source* data, input_facts& facts, const registry& operators) {
-  check_structure(model);
-  require(std::ranges::none_of(model.values, [](const value& held) { return held.quantized.has_value(); }),
-          "the model is already quantized");
+REQUANT_LAZY float_model prepared(graph given, data_source* data, input_facts& facts, const registry& operators) {
+  check_structure(given);
+  undo_dynamic_quantization(given, operators);
+  float_model result = restated_in_float(std::move(given), operators);
+  graph& model = result.model;
   if (data != nullptr) {
     require(data->size() > 0, data->name(), ": there are no samples");
     for (const tensor& input : checked_sample(*data, 0, model)) {
@@ -57270,7 +59289,11 @@ REQUANT_LAZY graph prepared(graph model, data_source* data, input_facts& facts, 
     annotate(model, operators, facts.example);
   }
   make_names_unique(model);
-  return model;
+  if (recognise_functions(model, operators, facts.example)) {
+    optimize_graph(model, operators, facts.example);
+    make_names_unique(model);
+  }
+  return result;
 }
 
 }  // namespace requant::detail
@@ -57295,23 +59318,34 @@ REQUANT_LAZY std::uint32_t checksum_of(std::span<const tensor> tensors) noexcept
   return checksum;
 }
 
+/// Whether the second sample holds an output of the first.
+REQUANT_LAZY bool has_carried_state(watched_model& reference, data_source& data) {
+  if (data.size() < 2 || reference.model().inputs.size() < 2) return false;
+  statistics_collector<> unread;
+  const std::vector<tensor> outputs = reference.run(checked_sample(data, 0, reference.model()), unread);
+  reference.reset();
+  return !carried_between(outputs, checked_sample(data, 1, reference.model())).empty();
+}
+
 /// Runs the samples from `first` up to `end`, and calls `progress(done, total)` after each. Without a `limit`, it keeps
-/// as many as models are judged on.
+/// as many as `quantize` uses.
 template <class Progress>
 sample_record record_samples(watched_model& reference, data_source& data, std::size_t first, std::size_t end,
-                             const wanted_statistics& wanted, std::optional<check_limit> limit,
+                             const wanted_statistics& wanted, std::optional<pool_limit> limit,
                              const Progress& progress) {
-  sample_record record{.has_extremes = wanted.recent};
+  sample_record record{.is_carried = has_carried_state(reference, data), .has_extremes = wanted.recent};
+  record.limit = limit.value_or(pool_limit{});
   statistics_collector<> collector(wanted);
   for (std::size_t index = first; index < end; ++index) {
-    check_sample ran{checked_sample(data, index, reference.model())};
+    kept_sample ran{checked_sample(data, index, reference.model())};
     if (index == first) record.is_stream = reference.has_state(ran.inputs);
     require(!record.is_stream || end - first == data.size(),
             "a streaming model remembers earlier samples, so they cannot be split into shards");
+    if (!limit) record.limit = pool_limit::usual(record.is_ordered());
     collector.sample = record.samples++;
-    ran.outputs = reference.run(ran.inputs, collector);
+    reference.run(ran.inputs, collector);
     ran.checksum = checksum_of(ran.inputs);
-    record.offer(std::move(ran), limit.value_or(check_limit::for_judging(record.is_stream)));
+    record.offer(std::move(ran));
     progress(index + 1 - first, end - first);
   }
   record.values = std::move(collector.statistics);
@@ -57319,15 +59353,16 @@ sample_record record_samples(watched_model& reference, data_source& data, std::s
   return record;
 }
 
-/// Replaces the checks of `record` with those that a run over `data` would have kept, as yet without their outputs.
-REQUANT_LAZY void draw_checks(sample_record& record, data_source& data, const graph& model) {
-  const check_limit limit = check_limit::for_judging(record.is_stream);
-  record.checks.clear();
-  for (std::size_t index = 0; index < (record.is_stream ? std::min(data.size(), limit.samples) : data.size());
-       ++index) {
-    check_sample drawn{checked_sample(data, index, model)};
+/// Replaces the pool of `record` with the samples that a run over `data` would have kept.
+REQUANT_LAZY void draw_pool(sample_record& record, data_source& data, watched_model& reference) {
+  record.is_carried = has_carried_state(reference, data);
+  record.limit = pool_limit::usual(record.is_ordered());
+  record.pool.clear();
+  const std::size_t count = record.is_ordered() ? std::min(data.size(), record.limit.samples) : data.size();
+  for (std::size_t index = 0; index < count; ++index) {
+    kept_sample drawn{checked_sample(data, index, reference.model())};
     drawn.checksum = checksum_of(drawn.inputs);
-    record.offer(std::move(drawn), limit);
+    record.offer(std::move(drawn));
   }
 }
 
@@ -57476,12 +59511,12 @@ REQUANT_LAZY value_statistics take_statistics(byte_reader& in) {
 REQUANT_LAZY void put_record(byte_writer& out, const sample_record& record) {
   out.put_unsigned(record.is_stream ? 1 : 0);
   out.put_unsigned(record.has_extremes ? 1 : 0);
-  out.put_unsigned(record.checks.size());
-  for (const check_sample& check : record.checks) {
-    for (const auto* tensors : {&check.inputs, &check.outputs}) {
-      out.put_unsigned(tensors->size());
-      std::ranges::for_each(*tensors, [&](const tensor& held) { put_tensor(out, held); });
-    }
+  out.put_unsigned(record.is_carried ? 1 : 0);
+  out.put_unsigned(std::min<std::uint64_t>(record.limit.samples, most_recorded_samples - 1));
+  out.put_unsigned(record.pool.size());
+  for (const kept_sample& kept : record.pool) {
+    out.put_unsigned(kept.inputs.size());
+    std::ranges::for_each(kept.inputs, [&](const tensor& held) { put_tensor(out, held); });
   }
   out.put_unsigned(record.values.size());
   for (const auto& [name, seen] : record.values) {
@@ -57490,19 +59525,27 @@ REQUANT_LAZY void put_record(byte_writer& out, const sample_record& record) {
   }
 }
 
+REQUANT_LAZY std::vector<tensor> take_tensors(byte_reader& in) {
+  std::vector<tensor> tensors;
+  for (std::size_t left = in.take_count(); left > 0; --left) {
+    tensors.push_back(take_tensor(in));
+  }
+  return tensors;
+}
+
 REQUANT_LAZY sample_record take_record(byte_reader& in, const shard_origin& origin, std::uint32_t version) {
-  sample_record record{.samples = origin.end() - origin.first(),
-                       .is_stream = in.take_flag(),
-                       .has_extremes = version < 2 || in.take_flag()};
-  for (std::size_t checks = in.take_count(); checks > 0; --checks) {
-    check_sample check;
-    for (auto* tensors : {&check.inputs, &check.outputs}) {
-      for (std::size_t left = in.take_count(); left > 0; --left) {
-        tensors->push_back(take_tensor(in));
-      }
-    }
-    check.checksum = checksum_of(check.inputs);
-    record.offer(std::move(check));
+  sample_record record{.samples = origin.end() - origin.first(), .is_stream = in.take_flag()};
+  record.limit.samples = record.is_stream ? 256 : 16;
+  if (version >= 2) {
+    record.has_extremes = in.take_flag();
+    record.is_carried = in.take_flag();
+    record.limit.samples = in.take_below(most_recorded_samples, "the number of samples to keep");
+  }
+  for (std::size_t left = in.take_count(); left > 0; --left) {
+    kept_sample kept{take_tensors(in)};
+    if (version < 2) take_tensors(in);  // the float model's outputs
+    kept.checksum = checksum_of(kept.inputs);
+    record.offer(std::move(kept));
   }
   for (std::size_t values = in.take_count(); values > 0; --values) {
     const auto name = in.take<std::string>();
@@ -57639,10 +59682,8 @@ REQUANT_API void check_statistics(const calibration_statistics& gathered, const 
   if (gathered.samples() < origin.data_size) fail_missing(gathered.name, origin, origin.first() > 0 ? 0 : origin.end());
   require(origin.model_checksum == checksum_of(model), gathered.name,
           ": the statistics were made from another model, or with other inputs made constant");
-  const auto fits = [&](const check_sample& check) {
-    return check.inputs.size() == model.inputs.size() && check.outputs.size() == model.outputs.size();
-  };
-  require(std::ranges::all_of(gathered.record.checks, fits), gathered.name,
+  const auto fits = [&](const kept_sample& kept) { return kept.inputs.size() == model.inputs.size(); };
+  require(std::ranges::all_of(gathered.record.pool, fits), gathered.name,
           ": the statistics hold samples that do not fit the model");
 }
 
@@ -57664,16 +59705,16 @@ REQUANT_API calibration_statistics calibrate(graph model, data_source& data, con
                               .data_size = data.size(),
                               .index = options.shard % options.shards,
                               .count = options.shards};
-  detail::watched_model reference(detail::prepared(std::move(model), &data, origin.facts, operators), options.running,
-                                  operators);
+  detail::watched_model reference(detail::prepared(std::move(model), &data, origin.facts, operators).model,
+                                  options.running, operators);
   origin.data_checksum = detail::checksum_of(data.sample(0));
   detail::require_variation(data, reference.model(), origin.facts.masks);
   const detail::wanted_statistics all{true, options.keeps_extremes || options.kept_samples > 0,
-                                      detail::smoothable_channels(reference.model(), operators)};
+                                      detail::rescalable_channels(reference.model(), operators)};
   const auto report = [&](std::size_t done, std::size_t total) {
     if (options.progress) options.progress("calibrating", done, total);
   };
-  const detail::check_limit kept{.samples = options.kept_samples};
+  const detail::pool_limit kept{.samples = options.kept_samples};
   return {data.name(), origin,
           detail::record_samples(reference, data, origin.first(), origin.end(), all, kept, report)};
 }
@@ -57766,8 +59807,225 @@ REQUANT_LAZY graph simulate(graph model, const registry& operators, const model_
 
 }  // namespace requant::detail
 
+// ---- requant/quantize/findings.hpp ----
+// What `quantize` tells of its result: where it does not use codes, what that costs, and what would help.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace requant::detail {
+
+REQUANT_LAZY std::vector<layer_damage> worst_layers_first(std::span<const rounding_site> sites) {
+  std::vector<layer_damage> layers;
+  for (const rounding_site& site : sites) {
+    layers.push_back({site.node, site.is_weights() ? site.op + " weights" : site.op,
+                      noise_meter{1, site.own_noise}.sqnr_db(), site.bits()});
+  }
+  sort_stably(layers, {}, &layer_damage::sqnr_db);
+  return layers;
+}
+
+REQUANT_LAZY void report_float_nodes(const graph& model, const recipe& choices, const calibration& calibrated,
+                                     quantize_result& result) {
+  const registry& operators = calibrated.operators();
+  name_set conversions;
+  for_each_part(model, [&](const graph& part) {
+    for (const node& current : part.nodes) {
+      if (current.is<ops::quantize, ops::dequantize, ops::cast>()) conversions.insert(current.name);
+    }
+  });
+  std::vector<std::string> needed;
+  std::vector<std::string> asked;
+  std::vector<std::string> left;
+  for (const std::string& name : float_nodes(model, float_use::operands, operators)) {
+    if (choices.same_bits_nodes.contains(name)) {
+      needed.push_back(name);
+    } else {
+      (choices.float_nodes.contains(name) ? asked : left).push_back(name);
+    }
+  }
+  // The conversions around those nodes are float nodes too.
+  if (!asked.empty() || !needed.empty())
+    std::erase_if(left, [&](const std::string& name) { return conversions.contains(name); });
+
+  const auto tell = [&](std::vector<std::string>& remarks, const std::string& words,
+                        const std::vector<std::string>& names) {
+    if (names.empty()) return;
+    require(!calibrated.options().integer_only, "the model cannot be integer-only: ", words, some_names(names));
+    remarks.push_back(words + some_names(names));
+  };
+  tell(result.notes, "kept in floating point: ", asked);
+  tell(result.warnings, "no integer form holds these nodes' numbers, so they stay in floating point: ", needed);
+  tell(result.warnings, "these nodes have no integer form, and stay in floating point: ", left);
+  tell(result.notes, "these nodes take and give integers, but compute in floating point: ",
+       float_nodes(model, float_use::inside, operators));
+  tell(result.notes, "a run plans again in floating point, since these nodes' shapes depend on data: ",
+       float_nodes(model, float_use::replanning, operators));
+}
+
+REQUANT_LAZY void report_widths(const precision_search& search, const calibration& calibrated,
+                                std::vector<std::string>& notes) {
+  const trial& made = search.best();
+  std::vector<std::string> wide;
+  for (const timed_node& timed : search.times().nodes()) {
+    if (made.choices.wide_nodes.contains(timed.source->name) && !only_moves_data(*timed.source, calibrated.operators()))
+      wide.push_back(timed.source->name);
+  }
+  if (!wide.empty()) notes.push_back("left unrounded, in wide integers: " + some_names(wide));
+
+  const bool chooses_widths = calibrated.options().scheme.empty() || !search.notes().empty();
+  const long percent = std::lround(100 * (search.times().of(made.choices, made.log) / search.times().plain() - 1));
+  if (chooses_widths && percent > 0)
+    notes.push_back(text("the wider numbers add an estimated ", percent, " % to the time of 8 bits"));
+}
+
+REQUANT_LAZY measured_advice advice_for(const widening_step& rise, double sqnr_db) {
+  const rounding_site& site = *rise.site;
+  return {site.node, text(site.node, site.is_weights() ? "=w" : "=a", rise.bits), sqnr_db};
+}
+
+/// The next width of each of the most sensitive sites that has one.
+REQUANT_LAZY widening_steps steps_to_advise(std::span<const rounding_site> ranked, const quantize_options& options) {
+  constexpr std::size_t most_tried = 5;
+  const target_rules& target = options.target;
+  const bool takes_wide =
+      target.weight_bits >= 8 && !target.activations && (options.arithmetic == arithmetic_kind::exact || !target.lower);
+  widening_steps steps;
+  for (const rounding_site& site : ranked.first(std::min(ranked.size(), most_tried))) {
+    if (site.bits() < 8 || takes_wide) steps.push_back({&site, site.bits() < 8 ? 8 : wide_bits, 0, 0});
+  }
+  return steps;
+}
+
+/// Tries each step alone, and lists those that gain half a decibel.
+REQUANT_LAZY std::vector<measured_advice> measure_advice(const precision_search& search, const widening_steps& steps,
+                                                         double sqnr_db) {
+  std::vector<measured_advice> advice;
+  for (const widening_step& rise : steps) {
+    const double gain_db = search.attempt(search.with_steps(search.best().choices, {&rise, 1})).judged.sqnr_db -
+                           search.best().judged.sqnr_db;
+    if (gain_db >= 0.5) advice.push_back(advice_for(rise, sqnr_db + gain_db));
+  }
+  return advice;
+}
+
+/// Names the worst sites, and the fewest of `steps` that were seen to gain much, if any do.
+REQUANT_LAZY std::string poor_result_warning(const precision_search& search, const verdict& reached,
+                                             std::span<const rounding_site> ranked, const widening_steps& steps) {
+  constexpr std::size_t most_named = 5;
+  constexpr double much_db = 6;
+  std::string warning = text("the result is poor, at ", std::lround(reached.worst_db), " dB");
+  if (reached.worst_db < reached.sqnr_db) warning += " on longer or shorter inputs";
+  if (reached.worst_db < search.best().judged.worst_db - much_db) {
+    return warning + "; the samples held aside go far beyond the ranges of the others";
+  }
+  if (!ranked.empty())
+    warning += "; the most damage is done at " + some_sites(ranked.first(std::min(ranked.size(), most_named)));
+
+  std::string options;
+  for (std::size_t count = 1; count <= steps.size(); ++count) {
+    options += " " + layer_option(advice_for(steps[count - 1], 0).setting);
+    const double figure =
+        search.attempt(search.with_steps(search.best().choices, std::span(steps).first(count))).judged.worst_db;
+    if (figure >= search.best().judged.worst_db + much_db)
+      return text(warning, ";", options, " gave ", std::lround(figure), " dB");
+  }
+  return warning;
+}
+
+}  // namespace requant::detail
+
+// ---- requant/quantize/first_recipe.hpp ----
+// The recipe that follows from the options and from the graph's structure, before anything is tried.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace requant::detail {
+
+/// The step of which all these weights are multiples of at most 8 bits, if there is one.
+REQUANT_LAZY std::optional<float> common_step(std::span<const float> weights) {
+  const float peak = summarise(weights).peak();
+  for (int greatest = 128; greatest > 0 && peak > 0; --greatest) {
+    const float step = peak / static_cast<float>(greatest);
+    const auto is_code = [&](float weight) {
+      return std::abs(std::remainder(weight, step)) < step / 256 && weight < 127.5F * step;
+    };
+    if (std::ranges::all_of(weights, is_code)) return step;
+  }
+  return peak == 0 ? std::optional(0.0F) : std::nullopt;
+}
+
+/// Training left the weights of such a model on a grid, which a batch norm that was folded in has only scaled.
+REQUANT_LAZY void keep_stated_scales(const calibration& calibrated, recipe& choices) {
+  if (calibrated.stated_scales().empty() || choices.arithmetic != arithmetic_kind::exact) return;
+  choices.value_scales = calibrated.stated_scales();
+  graph model = calibrated.fused();
+  for_each_part(model, [&](graph& part) {
+    const graph_editor links(part, calibrated.operators());
+    for (const node& layer : part.nodes) {
+      if (!weighted_layer::matches(layer, links) || choices.of_weights(layer.name).bits != 8) continue;
+      tuned_layer own = own_parameters(layer, part);
+      quantization grid{.codes = qint<8>::codes};
+      const std::size_t row = own.weights->size() / own.bias.size();
+      for (std::size_t first = 0; first < own.weights->size(); first += row) {
+        if (const auto step = common_step(own.weights->values<float>().subspan(first, row)))
+          grid.maps.push_back({*step});
+      }
+      own.grid = grid;
+      if (grid.maps.size() == own.bias.size()) choices.tuned_layers[layer.name] = std::move(own);
+    }
+  });
+}
+
+/// What it does beyond the scheme goes into `notes`.
+REQUANT_LAZY recipe first_recipe(const calibration& calibrated, const model_scheme& named,
+                                 std::vector<std::string>& notes) {
+  const quantize_options& options = calibrated.options();
+  recipe choices{options.arithmetic, named.weights, named.activations};
+  choices.activations.power_of_two = options.power_of_two;
+  const graph& model = calibrated.fused();
+  const registry& operators = calibrated.operators();
+  apply_layer_settings(options, model, operators, choices);
+  keep_stated_scales(calibrated, choices);
+
+  const bool is_exact = options.arithmetic == arithmetic_kind::exact;
+  const bool is_default = options.scheme.empty();
+  const bool may_be_wide = is_exact && !options.target.takes_only_codes;
+  if (is_exact) {
+    widen_outputs(model, operators, choices);
+    widen_coordinates(model, operators, choices);
+    widen_spelt_layers(model, choices);
+  }
+  widen_recurrent_states(model, operators, choices);
+  const std::vector<std::string> joins = keep_output_parts_apart(model, operators, calibrated.statistics(), choices);
+  if (!joins.empty()) notes.push_back(text("kept a scale for each part of ", some_names(joins)));
+  if (const std::size_t count = is_default ? widen_residual_streams(model, operators, choices) : 0) {
+    notes.push_back(text("gave 16 bits to the ", count, " tensors that lead into normalisations"));
+  }
+  if (is_exact && is_default) {
+    widen_inner_terms(model, operators, choices);
+    widen_loop_states(model, choices);
+    choices.leaves_room_for_few = true;
+  }
+  analyse_ranges(calibrated, {.widens = is_exact && is_default, .leaves_wide = may_be_wide}, choices);
+  return choices;
+}
+
+}  // namespace requant::detail
+
 // ---- requant/quantize/precision/budget.hpp ----
-// Mixed precision: meeting a budget of accuracy or of bytes with as few wide layers as will do.
+// The limits of accuracy and of bytes that a user may set.
 
 #include <algorithm>
 #include <cmath>
@@ -57796,24 +60054,20 @@ REQUANT_LAZY void check_budget(const quantize_budget& budget, bool has_samples) 
           "a budget for the SQNR needs samples, and not only their statistics");
 }
 
-/// `made` if it fits the budget's bytes. If not, the same with no weights widened, or else with the widest of 4, 3 and
-/// 2 bits that fits.
-REQUANT_LAZY trial narrowed_to_fit(const calibration& calibrated, trial made) {
-  const quantize_budget& budget = calibrated.options().budget;
-  if (fits_bytes(budget, made.model)) return made;
+/// `choices` with no weights widened, or else with the widest of 4, 3 and 2 bits that fits the budget's bytes.
+REQUANT_LAZY recipe narrowed_to_fit(const calibration& calibrated, const recipe& choices) {
+  const std::size_t most_bytes = calibrated.options().budget.max_bytes.value();
   std::size_t least_bytes = 0;
-  for (const int bits : {made.choices.weights.bits, 4, 3, 2}) {
-    recipe choices = made.choices;
-    choices.weight_bits.clear();
-    choices.weights.bits = std::min(bits, choices.weights.bits);
-    std::erase_if(choices.tuned_layers, [&](const auto& tuned) {
-      return choices.of_weights(tuned.first) != made.choices.of_weights(tuned.first);
-    });
-    least_bytes = weight_bytes(calibrated.convert(choices));
-    if (least_bytes <= *budget.max_bytes) return trial::of(calibrated, std::move(choices));
+  for (const int bits : {choices.weights.bits, 4, 3, 2}) {
+    recipe narrow = choices;
+    narrow.weight_bits.clear();
+    narrow.weights.bits = std::min(bits, narrow.weights.bits);
+    std::erase_if(narrow.tuned_layers,
+                  [&](const auto& tuned) { return narrow.of_weights(tuned.first) != choices.of_weights(tuned.first); });
+    least_bytes = weight_bytes(calibrated.convert(narrow));
+    if (least_bytes <= most_bytes) return narrow;
   }
-  fail("the budget of ", *budget.max_bytes, " bytes cannot be met: with 2-bit weights the model still takes ",
-       least_bytes);
+  fail("the budget of ", most_bytes, " bytes cannot be met: with 2-bit weights the model still takes ", least_bytes);
 }
 
 /// Runs an integer model on all the budget's samples.
@@ -57855,17 +60109,26 @@ class budget_judge {
   }
 
  private:
+  /// Of the worst output that is not silent.
   REQUANT_LAZY double sqnr_db_of(const graph& model) {
     require(samples_->size() > 0, samples_->name(), ": there are no samples");
     runner in_integers = calibrated_.runner_of(model);
     in_float_.reset();
-    noise_meter meter;
+    std::vector<noise_meter> meters(model.outputs.size());
     for (std::size_t index = 0; index < samples_->size(); ++index) {
       const std::vector<tensor> inputs = checked_sample(*samples_, index, model);
-      calibration::compare(in_float_.run(inputs), in_integers.run(inputs), meter);
+      const std::vector<tensor> expected = in_float_.run(inputs);
+      const std::vector<tensor> actual = in_integers.run(inputs);
+      for (std::size_t output = 0; output < meters.size(); ++output) {
+        meters[output].add({&expected[output], 1}, {&actual[output], 1});
+      }
       calibrated_.report("judging the budget", index + 1, samples_->size());
     }
-    return meter.sqnr_db();
+    double worst = noise_meter{}.sqnr_db();
+    for (const noise_meter& meter : meters) {
+      if (meter.signal > 0) worst = std::min(worst, meter.sqnr_db());
+    }
+    return worst;
   }
 
   const calibration& calibrated_;
@@ -57874,136 +60137,6 @@ class budget_judge {
   runner in_float_;
   double float_score_;
 };
-
-/// One site going up one rung of the ladder 8 bits, as many as keep its sums fast, 16 bits.
-struct widening_step {
-  const rounding_site* site;
-  int bits;
-  double gain;   ///< the noise that it takes from the outputs, where each bit leaves a quarter
-  double bytes;  ///< what it adds to the weights
-};
-
-using widening_steps = std::vector<widening_step>;
-
-REQUANT_LAZY widening_steps steps_up_to(int most_bits, std::span<const rounding_site> sites) {
-  widening_steps steps;
-  for (const rounding_site& site : sites) {
-    int bits = site.rounds_to.codes.bits();
-    double noise = site.output_noise;
-    for (const int wider : {8, site.widest_bits, wide_bits}) {
-      if (wider <= bits || wider > most_bits) continue;
-      const double left = noise * std::exp2(2 * (bits - wider));
-      steps.push_back({&site, wider, noise - left, static_cast<double>(site.elements) * (wider - bits) / 8});
-      bits = wider;
-      noise = left;
-    }
-  }
-  return steps;
-}
-
-/// What refinements fitted to a site's narrow codes does not suit its wide ones.
-REQUANT_LAZY recipe with_steps(recipe choices, std::span<const widening_step> steps) {
-  for (const widening_step& rise : steps) {
-    const rounding_site& site = *rise.site;
-    int& bits = site.is_weights() ? choices.weight_bits[site.node] : choices.value_bits[site.value];
-    bits = std::max(bits, rise.bits);
-    if (site.is_weights()) choices.tuned_layers.erase(site.node);
-    choices.tuned_ranges.erase(site.value);
-    choices.range_factors.erase(site.value);
-  }
-  return choices;
-}
-
-/// The steps that the budget's bytes can pay for, taken by their gain for each byte.
-REQUANT_LAZY widening_steps affordable(widening_steps steps, const calibration& calibrated, const trial& start) {
-  const quantize_budget& budget = calibrated.options().budget;
-  if (!budget.max_bytes) return steps;
-  sort_stably(steps, std::greater{}, [](const widening_step& rise) { return rise.gain / (rise.bytes + 1); });
-  double spare = static_cast<double>(*budget.max_bytes) - static_cast<double>(weight_bytes(start.model));
-  widening_steps paid;
-  std::vector<const rounding_site*> unpaid;
-  for (const widening_step& rise : steps) {
-    if (rise.bytes > spare || std::ranges::count(unpaid, rise.site) > 0) {
-      unpaid.push_back(rise.site);
-      continue;
-    }
-    spare -= rise.bytes;
-    paid.push_back(rise);
-  }
-  // Biases and tables grow with wide operands too, which only a conversion shows.
-  while (!paid.empty() && !fits_bytes(budget, calibrated.convert(with_steps(start.choices, paid)))) {
-    paid.pop_back();
-  }
-  return paid;
-}
-
-/// The fewest of `steps`, which come best first, that satisfy `is_enough`; or none if all of them do not. It doubles
-/// their number, bisects, and then tries to do without each of the last few.
-REQUANT_LAZY std::optional<widening_steps> fewest_steps(const widening_steps& steps,
-                                                        const std::function<bool(const widening_steps&)>& is_enough) {
-  constexpr std::size_t most_removals = 8;
-  const auto first = [&](std::size_t count) {
-    return widening_steps(steps.begin(), steps.begin() + static_cast<std::ptrdiff_t>(count));
-  };
-  std::size_t least = 0;  // fewer are known to fail
-  std::size_t enough = 0;
-  while (!is_enough(first(enough))) {
-    if (enough == steps.size()) return std::nullopt;
-    least = enough + 1;
-    enough = std::min(std::max<std::size_t>(2 * enough, 1), steps.size());
-  }
-  while (least < enough) {
-    const std::size_t middle = (least + enough) / 2;
-    if (is_enough(first(middle))) {
-      enough = middle;
-    } else {
-      least = middle + 1;
-    }
-  }
-  widening_steps kept = first(enough);
-  for (std::size_t back = 2; back <= std::min(enough, most_removals + 1); ++back) {
-    widening_steps fewer = kept;
-    std::erase_if(fewer, [&removed = steps[enough - back]](const widening_step& rise) {
-      return rise.site == removed.site && rise.bits >= removed.bits;
-    });
-    if (fewer.size() < kept.size() && is_enough(fewer)) kept = std::move(fewer);
-  }
-  return kept;
-}
-
-/// Widens some of the `ranked` sites of `start`, which fits the budget's bytes. A budget of bytes alone is spent on
-/// bringing weights up to 8 bits. `figures` tells what the result measured.
-REQUANT_LAZY trial meet_budget(const calibration& calibrated, data_source* data, std::span<const rounding_site> ranked,
-                               const trial& start, std::string& figures) {
-  const quantize_budget& budget = calibrated.options().budget;
-  widening_steps steps = steps_up_to(limits_accuracy(budget) ? wide_bits : 8, ranked);
-  if (!limits_accuracy(budget))
-    std::erase_if(steps, [](const widening_step& rise) { return !rise.site->is_weights(); });
-  steps = affordable(std::move(steps), calibrated, start);
-  sort_stably(steps, std::greater{}, &widening_step::gain);
-
-  if (limits_accuracy(budget)) {
-    budget_judge judge(calibrated, data);
-    budget_judge::verdict latest;
-    const auto fewest = fewest_steps(steps, [&](const widening_steps& taken) {
-      latest = judge(calibrated.convert(with_steps(start.choices, taken)));
-      if (latest.is_met) figures = latest.figures();
-      return latest.is_met;
-    });
-    require(fewest.has_value(), "the budget cannot be met: with every layer as wide as ",
-            budget.max_bytes ? "the bytes allow" : "it may be", ", the model has ", latest.figures());
-    steps = *fewest;
-  }
-
-  std::vector<rounding_site> widened;
-  for (const rounding_site& site : ranked) {
-    if (std::ranges::count(steps, &site, &widening_step::site) > 0) widened.push_back(site);
-  }
-  trial result = trial::of(calibrated, with_steps(start.choices, steps), std::move(widened));
-  if (budget.max_bytes)
-    figures += text(figures.empty() ? "" : " and ", weight_bytes(result.model), " bytes of weights");
-  return result;
-}
 
 }  // namespace requant::detail
 
@@ -58024,114 +60157,32 @@ REQUANT_LAZY trial meet_budget(const calibration& calibrated, data_source* data,
 namespace requant {
 namespace detail {
 
-/// The widths that need no measuring. What it does beyond the scheme goes into `notes`.
-REQUANT_LAZY recipe first_recipe(const calibration& calibrated, const model_scheme& named,
-                                 const quantize_options& options, std::vector<std::string>& notes) {
-  recipe choices{options.arithmetic, named.weights, named.activations};
-  choices.activations.power_of_two = options.power_of_two;
-  const graph& model = calibrated.fused();
-  const registry& operators = calibrated.operators();
-  apply_layer_settings(options, model, operators, choices);
-  if (options.arithmetic == arithmetic_kind::exact) {
-    widen_outputs(model, operators, choices);
-    widen_coordinates(model, operators, choices);
-    widen_inner_terms(model, choices);
-  }
-  if (options.scheme.empty()) widen_rotary_products(model, choices);
-  widen_recurrent_states(model, operators, choices);
-  const std::vector<std::string> joins = keep_output_parts_apart(model, operators, calibrated.statistics(), choices);
-  if (!joins.empty()) notes.push_back(text("kept a scale for each part of ", some_names(joins)));
-  if (const std::size_t count = options.scheme.empty() ? widen_residual_streams(model, operators, choices) : 0) {
-    notes.push_back(text("gave 16 bits to the ", count, " tensors that lead into normalisations"));
-  }
-  return choices;
-}
-
-/// `free` with its weights bounded. What that costs goes into `notes`.
-REQUANT_LAZY trial with_bounded_weights(const calibration& calibrated, const trial& free, weight_bound bound,
-                                        std::vector<std::string>& notes) {
-  recipe choices = free.choices;
-  choices.bounded_group = static_cast<std::size_t>(bound);
-  trial bounded = trial::of(calibrated, std::move(choices));
-  if (calibrated.checks().empty()) return bounded;
-  notes.push_back(
-      text("bounding the weights took the output from ", tenths(free.sqnr_db), " to ", tenths(bounded.sqnr_db), " dB"));
-  return bounded;
-}
-
 REQUANT_LAZY bool has_stage(const quantize_options& options, refinement_stage stage) {
   return std::ranges::count(options.refine, stage, &refinement::stage) > 0;
 }
 
 /// `choices` after the refinements of one stage.
 REQUANT_LAZY recipe refined(calibration& calibrated, data_source* data, recipe choices, refinement_stage stage,
-                            std::vector<std::string>& notes) {
+                            std::vector<std::string>& notes, precision_search* search = nullptr) {
   for (const refinement& step : calibrated.options().refine) {
     if (step.stage != stage) continue;
     refinement_job job{calibrated, *data, choices, notes, step.layers, calibrated.options().seed};
+    job.search = search;
     within(step.name, [&] { step.apply(job); });
   }
   return choices;
 }
 
-REQUANT_LAZY std::vector<layer_damage> worst_layers_first(std::span<const rounding_site> sites, const recipe& choices) {
-  std::vector<layer_damage> layers;
-  for (const rounding_site& site : sites) {
-    const int bits = site.is_weights() ? choices.of_weights(site.node).bits : choices.of_value(site.value).bits;
-    if (bits > site.rounds_to.codes.bits()) continue;
-    layers.push_back({site.node, site.is_weights() ? site.op + " weights" : site.op,
-                      noise_meter{1, site.own_noise}.sqnr_db(), site.rounds_to.codes.bits()});
-  }
-  sort_stably(layers, {}, &layer_damage::sqnr_db);
-  return layers;
-}
-
-REQUANT_LAZY std::string budget_note(const trial& made, const std::string& figures) {
-  const std::string note = text("met the budget at ", figures, ", from w", made.choices.weights.bits, "a",
-                                made.choices.activations.bits, " with ");
-  if (made.widened.empty()) return note + "nothing widened";
-  return text(note, made.widened.size(), " widened: ", some_sites(made.widened));
-}
-
-REQUANT_LAZY void report_float_nodes(const trial& made, const registry& operators, quantize_result& result) {
-  std::vector<std::string> asked;
-  std::vector<std::string> left;
-  for (const std::string& name : float_nodes(made.model, float_use::operands, operators)) {
-    (made.choices.float_nodes.contains(name) ? asked : left).push_back(name);
-  }
-  if (!asked.empty()) result.notes.push_back("kept in floating point: " + some_names(asked));
-  // The conversions around a node that was asked for are float nodes too.
-  std::set<std::string_view> conversions;
-  for (const node& current : made.model.nodes) {
-    if (current.is<ops::quantize, ops::dequantize>()) conversions.insert(current.name);
-  }
-  if (!asked.empty()) std::erase_if(left, [&](const std::string& name) { return conversions.contains(name); });
-  if (!left.empty()) {
-    result.warnings.push_back("these nodes have no integer form, and stay in floating point: " + some_names(left));
-  }
-  const auto note = [&](float_use reason, const std::string& words) {
-    const std::vector<std::string> names = float_nodes(made.model, reason, operators);
-    if (!names.empty()) result.notes.push_back(words + some_names(names));
-  };
-  note(float_use::inside, "these nodes take and give integers, but compute in floating point: ");
-  note(float_use::replanning, "a run plans again in floating point, since these nodes' shapes depend on data: ");
-}
-
-REQUANT_LAZY bool is_poor(const trial& made) { return std::min(made.sqnr_db, made.contrast_db) < poor_sqnr_db; }
-
-REQUANT_LAZY std::string poor_result_warning(const trial& made, std::span<const rounding_site> ranked,
-                                             const quantize_options& options) {
-  constexpr std::size_t most_named = 5;
-  std::string warning = "the result is poor, at ";
-  if (made.sqnr_db < poor_sqnr_db) {
-    warning += text(std::lround(made.sqnr_db), " dB");
-  } else {
-    warning += text(std::lround(made.contrast_db), " dB without the offset that the scores share");
-  }
-  if (!ranked.empty())
-    warning += "; the most damage is done at " + some_sites(ranked.first(std::min(ranked.size(), most_named)));
-  if (options.refine.empty()) warning += "; try --refine best";
-  return warning;
+/// What bounding the weights costs goes into `notes`.
+REQUANT_LAZY void bound_weights(precision_search& search, const calibration& calibrated,
+                                std::vector<std::string>& notes) {
+  const double free_db = search.best().judged.sqnr_db;
+  recipe choices = search.best().choices;
+  choices.bounded_group = static_cast<std::size_t>(calibrated.options().bound);
+  search.adopt(std::move(choices));
+  if (calibrated.pool().empty()) return;
+  notes.push_back(text("bounding the weights took the output from ", tenths(free_db), " to ",
+                       tenths(search.best().judged.sqnr_db), " dB"));
 }
 
 /// The scheme that `options` name, once they are known to go together.
@@ -58157,81 +60208,120 @@ REQUANT_LAZY model_scheme scheme_asked_for(const quantize_options& options, bool
   return named;
 }
 
-/// The shapes of the first sample, and then those of each check.
+/// The shapes of the first sample, and then those of the pool.
 REQUANT_LAZY std::vector<std::vector<shape>> sample_shapes(const calibration& calibrated) {
   std::vector<std::vector<shape>> all;
   all.emplace_back(calibrated.example().begin(), calibrated.example().end());
-  for (const check_sample& sample : calibrated.checks()) {
-    std::ranges::transform(sample.inputs, std::back_inserter(all.emplace_back()), &tensor::extents);
+  for (const kept_sample& sample : calibrated.pool()) {
+    std::vector<shape> shapes;
+    std::ranges::transform(sample.inputs, std::back_inserter(shapes), &tensor::extents);
+    if (std::ranges::count(all, shapes) == 0) all.push_back(std::move(shapes));
   }
   return all;
 }
 
-REQUANT_LAZY quantize_result in_simulated_format(const calibration& calibrated, const simulated_scheme& format) {
+REQUANT_LAZY void note_verdict(const verdict& reached, const judge& measure, quantize_result& result) {
+  result.sqnr_db = reached.sqnr_db;
+  result.outputs = reached.outputs;
+  result.judged_samples = measure.scored_samples();
+}
+
+REQUANT_LAZY quantize_result in_simulated_format(calibration& calibrated, const simulated_scheme& format) {
+  require(!calibrated.options().integer_only, "the model cannot be integer-only: ", calibrated.options().scheme,
+          " is simulated in floating point");
   quantize_result result{simulate(calibrated.reference(), calibrated.operators(), calibrated.statistics(), format)};
-  result.sqnr_db = calibrated.output_noise(result.model, calibrated.checks()).sqnr_db();
+  const judge measure(calibrated);
+  if (!calibrated.pool().empty()) note_verdict(measure(result.model), measure, result);
   result.warnings.push_back(calibrated.options().scheme +
                             " is simulated: the model rounds as that format would, but is stored and run in float32");
   return result;
 }
 
+/// Everything that changes the recipe, in order: the default's search, `best`, the refinements that tune, and a budget.
+REQUANT_LAZY void search_as_asked(precision_search& search, calibration& calibrated, data_source* data,
+                                  quantize_result& result) {
+  const quantize_options& options = calibrated.options();
+  const quantize_budget& budget = options.budget;
+  const auto fit_bytes = [&] {
+    if (!fits_bytes(budget, search.best().model)) search.adopt(narrowed_to_fit(calibrated, search.best().choices));
+  };
+  if (options.bound != weight_bound::none) bound_weights(search, calibrated, result.notes);
+  fit_bytes();
+
+  // A budget takes as few wide layers as will do. It must not be met on the samples that the weights were fitted to.
+  const bool has_budget = limits_accuracy(budget) || (budget.max_bytes && search.best().choices.weights.bits < 8);
+  const bool has_own_samples = budget.samples != nullptr && budget.samples != data;
+  if (options.scheme.empty()) {
+    const bool may_widen = options.arithmetic == arithmetic_kind::exact && !has_budget;
+    const int widest = options.target.takes_only_codes ? wide_bits : in_floats;
+    search.improve({.most_bits = may_widen ? widest : 8, .most_bytes = budget.max_bytes},
+                   !budget.min_sqnr_db || has_own_samples);
+  }
+  std::vector<std::string> later_notes;
+  refined(calibrated, data, search.best().choices, refinement_stage::chooses_widths, later_notes, &search);
+  fit_bytes();
+  std::ranges::move(search.notes(), std::back_inserter(result.notes));
+  std::ranges::move(later_notes, std::back_inserter(result.notes));
+
+  if (has_stage(options, refinement_stage::tunes)) {
+    search.adopt(refined(calibrated, data, search.best().choices, refinement_stage::tunes, result.notes));
+  }
+  if (!has_budget) return;
+  result.notes.push_back(search.meet_budget(data));
+  if (budget.min_sqnr_db && !has_own_samples && !options.refine.empty()) {
+    result.warnings.emplace_back(
+        "the SQNR was judged on the samples that the refinements were fitted to, and may be "
+        "several decibels lower on others");
+  }
+}
+
+/// Gives `model` the target's own form, and tells whether that may have changed it.
+REQUANT_LAZY bool fit_to_target(graph& model, const calibration& calibrated, std::vector<std::string>& notes) {
+  const target_rules& target = calibrated.options().target;
+  const bool is_restated =
+      target.restate && target.restate(model, sample_shapes(calibrated), calibrated.operators(), notes);
+  if (target.lower) model = target.lower(std::move(model), calibrated.example(), notes);
+  return is_restated || target.lower;
+}
+
+REQUANT_LAZY void judge_result(precision_search& search, calibration& calibrated, bool is_changed,
+                               quantize_result& result) {
+  const quantize_options& options = calibrated.options();
+  const trial& best = search.best();
+  const verdict reached =
+      is_changed ? search.measure()(result.model) : search.on_unseen(best.choices).value_or(best.judged);
+  note_verdict(reached, search.measure(), result);
+  result.were_held_aside =
+      search.measure().holds_aside() && !is_changed && !has_stage(options, refinement_stage::tunes);
+  result.layers = worst_layers_first(find_sites(
+      calibrated, search.times(), best, std::max(best.choices.activations.bits, best.choices.weights.bits) + 1));
+
+  const bool is_poor = reached.worst_db < poor_db;
+  if (!is_poor && !options.measures_advice) return;
+  const std::vector<rounding_site> ranked = search.ranked_sites({});
+  const widening_steps steps = steps_to_advise(ranked, options);
+  if (is_poor) {
+    const std::string warning = poor_result_warning(search, reached, ranked, steps);
+    require(!options.target.takes_only_codes || !options.scheme.empty() || search.holds_in_16_bits(),
+            "the model has numbers that no range of 16 bits holds, and the target takes nothing wider: ", warning);
+    result.warnings.push_back(warning);
+  }
+  if (options.measures_advice) result.advice = measure_advice(search, steps, reached.sqnr_db);
+}
+
 /// `data` is null where only statistics are at hand.
 REQUANT_LAZY quantize_result in_integers(calibration& calibrated, data_source* data, const model_scheme& named) {
-  const quantize_options& options = calibrated.options();
   quantize_result result;
-  using enum refinement_stage;
-  const auto refine = [&](recipe choices, refinement_stage stage) {
-    return refined(calibrated, data, std::move(choices), stage, result.notes);
-  };
-  auto best = trial::of(calibrated, refine(first_recipe(calibrated, named, options, result.notes), rewrites_model));
+  recipe start = first_recipe(calibrated, named, result.notes);
+  precision_search search(calibrated,
+                          refined(calibrated, data, std::move(start), refinement_stage::rewrites_model, result.notes));
+  search_as_asked(search, calibrated, data, result);
+  report_widths(search, calibrated, result.notes);
 
-  if (options.bound != weight_bound::none) best = with_bounded_weights(calibrated, best, options.bound, result.notes);
-
-  const bool has_widths = has_stage(options, chooses_widths);
-  best = narrowed_to_fit(calibrated, std::move(best));
-  if (has_widths) best = narrowed_to_fit(calibrated, trial::of(calibrated, refine(best.choices, chooses_widths)));
-
-  damage_survey survey(calibrated, best.model);
-  const bool searches = limits_accuracy(options.budget) || (options.budget.max_bytes && best.choices.weights.bits < 8);
-  const bool may_widen =
-      options.scheme.empty() && options.arithmetic == arithmetic_kind::exact && !has_widths && !searches;
-  const bool needs_ranks = searches || (may_widen && best.sqnr_db < good_sqnr_db + margin_db(calibrated));
-  if (needs_ranks) survey.rank();
-  const std::vector<rounding_site> widenable = free_sites(survey.sites(), best.choices);
-  if (may_widen) {
-    trial wider = widen_worst_sites(calibrated, widenable, best);
-    if (fits_bytes(options.budget, wider.model)) best = std::move(wider);
-  }
-  if (!best.widened.empty()) result.notes.push_back("widened to 16 bits: " + some_sites(best.widened));
-  if (has_stage(options, tunes)) best = trial::of(calibrated, refine(best.choices, tunes));
-  if (searches) {
-    std::string figures;
-    best = meet_budget(calibrated, data, widenable, best, figures);
-    result.notes.push_back(budget_note(best, figures));
-    const bool has_own_samples = options.budget.samples != nullptr && options.budget.samples != data;
-    if (options.budget.min_sqnr_db && !has_own_samples && !options.refine.empty()) {
-      result.warnings.emplace_back(
-          "the SQNR was judged on the samples that the refinements were fitted to, and may be "
-          "several decibels lower on others");
-    }
-  }
-  const auto& restate = options.target.restate;
-  if (restate && restate(best.model, sample_shapes(calibrated), calibrated.operators(), result.notes)) {
-    best.measure(calibrated);
-  }
-  if (options.target.lower) {
-    best.model = options.target.lower(std::move(best.model), calibrated.example(), result.notes);
-    best.measure(calibrated);
-  }
-
-  if (is_poor(best)) {
-    if (!needs_ranks) survey.rank();
-    result.warnings.push_back(poor_result_warning(best, survey.sites(), options));
-  }
-  report_float_nodes(best, calibrated.operators(), result);
-  result.layers = worst_layers_first(survey.sites(), best.choices);
-  result.sqnr_db = best.sqnr_db;
-  result.model = std::move(best.model);
+  result.model = search.best().model;
+  const bool is_changed = fit_to_target(result.model, calibrated, result.notes);
+  report_float_nodes(calibrated.with_own_outputs(result.model), search.best().choices, calibrated, result);
+  if (!calibrated.pool().empty()) judge_result(search, calibrated, is_changed, result);
   result.reference = calibrated.with_own_outputs(calibrated.reference());
   return result;
 }
@@ -58241,9 +60331,8 @@ REQUANT_LAZY quantize_result quantize_calibrated(calibration& calibrated, data_s
   quantize_result result =
       named.simulated ? in_simulated_format(calibrated, *named.simulated) : in_integers(calibrated, data, named);
   result.model = calibrated.with_own_outputs(std::move(result.model));
-  if (calibrated.checks().empty()) {
+  if (calibrated.pool().empty()) {
     result.sqnr_db = std::numeric_limits<double>::quiet_NaN();
-    result.layers.clear();
     result.warnings.emplace_back("the result was not checked, since the statistics hold no samples");
   }
   return result;
@@ -58252,9 +60341,9 @@ REQUANT_LAZY quantize_result quantize_calibrated(calibration& calibrated, data_s
 /// Refuses what the statistics cannot serve.
 REQUANT_LAZY void check_needs(const calibration_statistics& gathered, bool has_data, const quantize_options& options) {
   const bool judges = options.scheme.empty() || limits_accuracy(options.budget) || options.budget.max_bytes;
-  require(!judges || has_data || !gathered.record.checks.empty(), gathered.name,
-          ": the statistics hold no samples, and ", options.scheme.empty() ? "the default scheme" : "a budget",
-          " needs some to check its result: add a few with --calib, or calibrate with --keep-samples 16",
+  require(!judges || has_data || !gathered.record.pool.empty(), gathered.name, ": the statistics hold no samples, and ",
+          options.scheme.empty() ? "the default scheme" : "a budget",
+          " needs some to check its result: add a few with --calib, or calibrate with --keep-samples 128",
           options.scheme.empty() ? ", or name a scheme, such as --scheme w8a8" : "");
   require(gathered.record.has_extremes || !asks_for(options, calibrator_needs::sample_order), gathered.name,
           ": the calibration method 'mean' needs the extremes of each sample: calibrate with --keep-extremes");
@@ -58801,6 +60890,11 @@ REQUANT_LAZY extents without_axes(const extents& axes, const std::vector<std::si
 }
 
 REQUANT_LAZY extents squeeze_rule(const node_facts& in) {
+  if (!in.subject.has_input(1) && are_fixed(in.axes(0))) {
+    extents kept = in.axes(0);
+    std::erase(kept, extent{});
+    return kept;
+  }
   return without_axes(in.axes(0), distinct_axes(in.integers(1), in.axes(0).size()));
 }
 
@@ -59123,7 +61217,7 @@ REQUANT_LAZY const shape_rule* find_shape_rule(const node& subject) {
       {&node::is<ops::gather_elements>, gather_elements_rule},
       {&node::is<ops::gather_nd>, gather_nd_rule},
       {&node::is<ops::one_hot>, one_hot_rule},
-      {&node::is<ops::constant_of_shape>, listed_shape_rule<0>},
+      {&node::is<ops::constant_of_shape, ops::noise>, listed_shape_rule<0>},
       {&node::is<ops::shape_of>, [](const node_facts& in) { return extents{{std::ssize(measured_elements(in))}}; }},
   });
   for (const shape_rule& rule : rules) {
@@ -59850,7 +61944,9 @@ REQUANT_API void fold_qdq(graph& model, const registry& operators);
 namespace requant::detail {
 
 REQUANT_API void tidy_onnx(graph& model, const registry& operators) {
-  has_node<ops::dequantize_linear>(model) ? fold_qdq(model, operators) : optimize(model, operators);
+  // Scales that a run takes from its own numbers magnify any change in rounding, so such a model runs as it is written.
+  const bool states_scales = has_node<ops::dequantize_linear>(model) && !has_node<ops::dynamic_quantize_linear>(model);
+  states_scales ? fold_qdq(model, operators) : optimize(model, operators);
 }
 
 REQUANT_API graph load_onnx(const std::filesystem::path& path, const registry& operators) {
@@ -65916,95 +68012,539 @@ REQUANT_API node_writer writer_for(const node& subject) {
 
 }  // namespace requant::detail::compass
 
-// ---- requant/quantize/calibrate/scores.hpp ----
-// An output of indices or booleans has no SQNR. So while such a model is quantized, the scores from which it decides
-// are outputs too, and it is judged by them.
+// ---- requant/quantize/convert/stated_constants.hpp ----
+// The scales that a model which another tool quantized states for its constants.
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace requant::detail {
+
+/// The same numbers in signed codes, which is how weights are kept.
+REQUANT_LAZY quantization as_signed(quantization stated) {
+  if (stated.codes.is_signed()) return stated;
+  const std::int64_t half = (stated.codes.max + 1) / 2;
+  stated.codes = {-half, half - 1};
+  for (affine& map : stated.maps) {
+    map.zero_point -= static_cast<std::int32_t>(half);
+  }
+  return stated;
+}
+
+/// Offers the scales of each dequantized constant to the nodes that read it, however it is rearranged on the way.
+/// The constant itself can then be folded and fused as floats are, and be put back on its grid afterwards.
+REQUANT_LAZY void note_constant_scales(graph& model, const registry& operators, recipe& choices) {
+  const rewriter edit(model);
+  const std::vector<bool> is_constant = known_when_planned(model, operators);
+  std::vector<std::optional<quantization>> stated(model.values.size());
+  for (const node& current : model.nodes) {
+    if (!current.has_input(0) || !current.has_output(0)) continue;
+    const value_id x = current.inputs[0];
+    if (current.is<ops::dequantize_linear>() && is_constant[x]) {
+      const node* writer = edit.producer<ops::quantize_linear>(x);
+      stated[current.outputs[0]] =
+          stated_quantization(current, writer ? written_type(*writer, edit) : edit[x].type, edit);
+    } else if (only_moves_data(current, operators) && is_constant[current.outputs[0]]) {
+      stated[current.outputs[0]] = stated[x];
+    } else {
+      for (const value_id id : current.inputs) {
+        if (id != no_value && stated[id]) choices.constant_scales.emplace(current.name, *stated[id]);
+      }
+    }
+  }
+}
+
+/// The quantization, among those offered to a node, that holds `reals` exactly. Weights name their `channel_axis`;
+/// any other constant has one scale.
+REQUANT_LAZY std::optional<quantization> stated_grid(const recipe& choices, const std::string& node_name,
+                                                     const tensor& reals,
+                                                     std::optional<std::size_t> channel_axis = {}) {
+  for (auto [offer, end] = choices.constant_scales.equal_range(node_name); offer != end; ++offer) {
+    quantization grid = channel_axis ? as_signed(offer->second) : offer->second;
+    grid.axis = static_cast<std::int64_t>(channel_axis.value_or(0));
+    const bool fits = grid.is_per_tensor() || (channel_axis && *channel_axis < reals.rank() &&
+                                               reals.extents()[*channel_axis] == std::ssize(grid.maps));
+    if (fits && dequantize_tensor(quantize_tensor(reals, grid), grid) == reals) return grid;
+  }
+  return std::nullopt;
+}
+
+/// A layer whose weights keep their scales, with its bias on the scale of its sums.
+REQUANT_LAZY layer_parameters stated_layer(const quantization& weights, std::span<const float> bias,
+                                           const quantization& input) {
+  layer_parameters layer{weights, {{}, qint<32>::codes}};
+  const double input_scale = input.per_tensor().scale;
+  for (const affine& map : weights.maps) {
+    layer.bias.maps.push_back(
+        {std::max(static_cast<float>(input_scale * map.scale), std::numeric_limits<float>::min())});
+  }
+  std::vector<std::int64_t> codes;
+  for (const float offset : bias) {
+    codes.push_back(layer.bias.of_channel(codes.size()).quantize(offset, qint<48>::codes));
+    if (!layer.bias.codes.contains(codes.back())) layer.bias.codes = qint<48>::codes;
+  }
+  layer.bias_codes = converted(vector_tensor(codes), layer.bias.storage());
+  return layer;
+}
+
+}  // namespace requant::detail
+
+// ---- requant/quantize/convert/converter.ipp ----
+// The rules that operators quantize by, and the conversions between their operands.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <ranges>
+#include <span>
+#include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 namespace requant::detail {
 
-/// The real values that feed the decisions (ArgMax, TopK, comparisons, ...) behind a float model's outputs.
-REQUANT_LAZY std::vector<value_id> scores_behind_outputs(const graph& model, const registry& operators) {
-  const std::vector<std::size_t> producers = find_producers(model);
-  const std::vector<bool> is_planned = known_when_planned(model, operators);
-  const auto is_computed = [&](value_id id) { return id != no_value && producers[id] != no_node && !is_planned[id]; };
-  const auto is_real = [&](value_id id) { return is_floating(model.values[id].type); };
+/// Values keep their names as they become codes. A float that an integer node reads gets a Quantize, and codes that a
+/// float node reads get a Dequantize: the graph's own inputs and outputs are just the commonest cases of that. Wide
+/// numbers go the same ways.
+REQUANT_LAZY class converter final : public quantize_context {
+ public:
+  converter(graph& model, const registry& operators, const model_statistics& statistics, const recipe& choices,
+            conversion_log& log)
+      : edit_(model, operators), statistics_(statistics), choices_(choices), ranges_(statistics, choices), log_(log) {
+    model.arithmetic = choices.arithmetic;
+  }
 
-  std::vector<value_id> pending;
-  for (value_id id : model.outputs) {
-    while (is_computed(id) && is_real(id) && operators.has(model.nodes[producers[id]], trait::rearranges)) {
-      id = model.nodes[producers[id]].inputs.at(0);
+  /// Converts a whole model, which goes on taking and giving floats.
+  void convert_model() {
+    std::vector<value> declared;
+    for (const value_id id : edit_.model().outputs) {
+      declared.push_back(edit_[id]);
     }
-    if (is_computed(id) && !is_real(id)) pending.push_back(id);
+    convert_nodes();
+    for (std::size_t i = 0; i < declared.size(); ++i) {
+      value_id& output = edit_.model().outputs[i];
+      const bool is_codes = edit_[output].quantized.has_value();
+      if ((!is_codes && edit_[output].type != dtype::wide) || declared[i].quantized) continue;
+      edit_[output].name = declared[i].name + (is_codes ? ":codes" : ":wide");
+      output = edit_.add_node(is_codes ? ops::dequantize::name : ops::cast::name, {output},
+                              {{"to", static_cast<std::int64_t>(declared[i].type)}}, declared[i]);
+    }
+    edit_.finish();
   }
-  std::vector<value_id> scores;
-  std::vector<bool> is_seen(model.values.size());
-  while (!pending.empty()) {
-    const node& source = model.nodes[producers[pending.back()]];
-    pending.pop_back();
-    for (const value_id id : source.inputs) {
-      if (!is_computed(id) || is_seen[id]) continue;
-      is_seen[id] = true;
-      (is_real(id) ? scores : pending).push_back(id);
+
+  // The operators' side.
+
+  const node& current() const noexcept override { return *node_; }
+  arithmetic_kind arithmetic() const noexcept override { return choices_.arithmetic; }
+  real_range range(const value& subject) const override { return ranges_.observed(subject); }
+  const value& input(std::size_t index) const override { return edit_[input_id(index)]; }
+  const value& output(std::size_t index) const override { return edit_[output_id(index)]; }
+  bool is_real_input(std::size_t index) const override { return node_->has_input(index) && is_real(input(index)); }
+  bool is_real_output(std::size_t index) const override { return node_->has_output(index) && is_real(output(index)); }
+  quantization calibrated(std::size_t index) const override { return grid_of(output_id(index)); }
+
+  scheme activation_scheme() const override {
+    scheme wanted = node_->has_output(0) ? choices_.of_value(output(0).name) : choices_.activations;
+    wanted = choices_.at_width(wanted, setting_or(choices_.state_bits, node_->name, wanted.bits));
+    return activation_ranges::holding(wanted, {-1, 1});
+  }
+
+  quantization quantize_input(std::size_t index, int constant_bits = 0) override {
+    const value& given = input(index);
+    if (given.constant && !given.quantized) {
+      const int bits = std::max(constant_bits, setting_or(choices_.weight_bits, node_->name, 0));
+      const scheme wanted = bits == 0 ? choices_.activations : activations_at(bits, arithmetic());
+      const auto stated = stated_grid(choices_, node_->name, *given.constant);
+      convert_input(index, stated ? *stated : activation_ranges::fit(wanted, range(given)));
+    } else if (!given.quantized) {
+      edit_.set_input(*node_, index, codes_of(input_id(index)));
+    }
+    return *input(index).quantized;
+  }
+
+  void convert_input(std::size_t index, const quantization& wanted) override {
+    edit_.set_input(*node_, index, converted_to(input_id(index), wanted));
+  }
+
+  quantization quantize_weights(std::size_t index, std::size_t channel_axis) override {
+    const tensor weights = float_constant(index);
+    scheme wanted = choices_.of_weights(node_->name);
+    if (wanted.scales == granularity::per_block) wanted.scales = granularity::per_channel;
+    const auto stated = stated_grid(choices_, node_->name, weights, channel_axis);
+    const calibrator method = choices_.calibrator_of_weights(node_->name);
+    quantization fitted =
+        stated ? *stated : settle_alone(fit_weights(weights, wanted, channel_axis, method, node_->name), weights);
+    set_constant(index, quantize_tensor(weights, fitted), fitted);
+    return fitted;
+  }
+
+  void set_constant(std::size_t index, tensor contents, std::optional<quantization> quantized) override {
+    std::string name = node_->has_input(index) ? input(index).name : text(node_->name, ":operand", index);
+    edit_.set_input(*node_, index, edit_.add_constant(std::move(name), std::move(contents), std::move(quantized)));
+  }
+
+  void set_output(std::size_t index, const quantization& quantized) override {
+    label(output_id(index), quantized);
+    note_owner(output_id(index), quantized);
+  }
+
+  void set_attribute(std::string name, attribute setting) override { node_->attributes[name] = std::move(setting); }
+
+  void become(std::string_view op, attribute_map attributes) override {
+    edit_.replace(*node_, op, node_->inputs, std::move(attributes));
+  }
+
+  void apply(quantize_rule rule) override {
+    switch (rule) {
+      case quantize_rule::pass_through: pass_through(); break;
+      case quantize_rule::weighted: weigh(); break;
+      case quantize_rule::index:
+      case quantize_rule::rescale: rescale(); break;
+      case quantize_rule::custom: edit_.operators().at(*node_).quantize(attribute_map(node_->attributes), *this); break;
+      case quantize_rule::table:
+      case quantize_rule::none: keep_unrounded(dtype::float32); break;
     }
   }
-  std::erase_if(scores, [&](value_id id) { return std::ranges::count(model.outputs, id) > 0; });
-  return scores;
-}
 
-/// Appends those values to the outputs.
-REQUANT_LAZY graph with_scores(graph model, const registry& operators) {
-  const std::vector<value_id> scores = scores_behind_outputs(model, operators);
-  model.outputs.insert(model.outputs.end(), scores.begin(), scores.end());
-  return model;
-}
-
-/// A float or quantized model with only its first `count` outputs. Codes get back the names that they gave up.
-REQUANT_LAZY graph without_scores(graph model, std::size_t count) {
-  if (model.outputs.size() == count) return model;
-  const std::vector<std::size_t> producers = find_producers(model);
-  for (std::size_t i = count; i < model.outputs.size(); ++i) {
-    const std::size_t position = producers[model.outputs[i]];
-    if (position == no_node || !model.nodes[position].is<ops::dequantize>()) continue;
-    std::swap(model.values[model.nodes[position].inputs[0]].name, model.values[model.outputs[i]].name);
+  void quantize_body(std::size_t index, std::span<const std::optional<quantization>> inputs,
+                     std::span<const std::optional<quantization>> outputs) override {
+    graph& body = node_->bodies.at(index);
+    require(inputs.size() == body.inputs.size() && outputs.size() == body.outputs.size(), "a body has other operands");
+    converter inner(body, edit_.operators(), statistics_, choices_, log_);
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      if (inputs[i]) inner.label(body.inputs[i], *inputs[i]);
+    }
+    inner.convert_nodes();
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      if (outputs[i]) body.outputs[i] = inner.converted_to(body.outputs[i], *outputs[i]);
+    }
+    inner.edit_.finish();
   }
-  model.outputs.resize(count);
-  sort_nodes(model);
-  compact_values(model);
-  return model;
-}
 
-}  // namespace requant::detail
+  std::function<double(double)> body_function(std::size_t index) const override {
+    return function_of_body(node_->bodies.at(index), edit_.operators());
+  }
 
-// ---- requant/quantize/convert/converter.hpp ----
-// Turning a float graph into an integer one, a node at a time, each by its operator's rule.
+ private:
+  static bool is_real(const value& subject) {
+    return subject.quantized || is_floating(subject.type) || subject.type == dtype::wide;
+  }
 
-namespace requant::detail {
+  quantization grid_of(value_id id) const {
+    return offered_.emplace_back(edit_[ranges_.range_owner(id, edit_)].name, ranges_.of(id, edit_)).second;
+  }
 
-/// `model` must have had its tables fused.
+  /// Codes are those of a range that the current node asked for, or else those of one of its inputs.
+  void note_owner(value_id id, const quantization& codes) {
+    for (const auto& [owner, grid] : std::views::reverse(offered_)) {
+      if (grid != codes) continue;
+      log_.grids[owner] = grid;
+      log_.owners[edit_[id].name] = owner;
+      return;
+    }
+    for (const value_id operand : node_->inputs) {
+      const auto found = operand == no_value ? log_.owners.end() : log_.owners.find(edit_[operand].name);
+      if (found != log_.owners.end() && edit_[operand].quantized) log_.owners.emplace(edit_[id].name, found->second);
+    }
+  }
+
+  value_id input_id(std::size_t index) const {
+    require(node_->has_input(index), "input ", index, " is missing");
+    return node_->inputs[index];
+  }
+
+  value_id output_id(std::size_t index) const {
+    require(node_->has_output(index), "output ", index, " is missing");
+    return node_->outputs[index];
+  }
+
+  void label(value_id id, const quantization& quantized) {
+    edit_[id].quantized = quantized;
+    edit_[id].type = quantized.storage();
+  }
+
+  void convert_nodes() {
+    const std::vector<bool> is_planned = known_when_planned(edit_.model(), edit_.operators());
+    for (node& next : edit_.present_nodes()) {
+      node_ = &next;
+      offered_.clear();
+      // A model that another tool quantized comes with conversions of its own.
+      if (node_->is<ops::quantize>() && input(0).quantized)
+        become(input(0).quantized == output(0).quantized ? ops::identity::name : ops::requantize::name, {});
+      if (rewriter::is_erased(*node_) || node_->is<ops::dequantize>() || (node_->has_output(0) && output(0).quantized))
+        continue;
+      const auto is_real_value = [&](value_id id) { return id != no_value && is_real(edit_[id]); };
+      const auto waits_for_data = [&](value_id id) {
+        return id != no_value && id < is_planned.size() && !is_planned[id];
+      };
+      const bool has_reals =
+          std::ranges::any_of(node_->inputs, is_real_value) || std::ranges::any_of(node_->outputs, is_real_value);
+      if (!has_reals || std::ranges::none_of(node_->outputs, waits_for_data)) continue;
+      within(describe(*node_), [&] { convert_node(); });
+      if (node_->is<ops::table>() && output(0).quantized && choices_.table_bits.contains(node_->name)) resize_table();
+    }
+  }
+
+  void convert_node() {
+    if (choices_.float_nodes.contains(node_->name)) {
+      keep_unrounded(dtype::float32);
+      if (choices_.same_bits_nodes.contains(node_->name)) set_attribute(std::string(same_bits_mark), std::int64_t{1});
+    } else if (choices_.wide_nodes.contains(node_->name)) {
+      keep_unrounded(dtype::wide);
+      make_wide(*node_, edit_.model());
+    } else {
+      const bool is_table = node_->is<ops::table>();
+      apply(edit_.operators().at(*node_).rule);
+      if (is_table && node_->is<ops::identity>()) restore_stated_scale();
+    }
+  }
+
+  /// A Table that changes no number hands on its input's codes. Where a calibrated model states others, those count.
+  void restore_stated_scale() {
+    const auto stated = choices_.value_scales.find(output(0).name);
+    if (stated == choices_.value_scales.end() || ranges_.find(output(0)) == nullptr) return;
+    if (output(0).quantized == stated->second) return;
+    set_output(0, stated->second);
+    become(ops::requantize::name, {});
+  }
+
+  /// The codes of a float that is not constant, made once for all its readers.
+  value_id codes_of(value_id id) {
+    const auto [found, is_new] = codes_.try_emplace(id, no_value);
+    if (is_new || edit_.producer(found->second) == nullptr) found->second = converted_to(id, grid_of(id));
+    return found->second;
+  }
+
+  value_id converted_to(value_id id, const quantization& wanted) {
+    const value& given = edit_[id];
+    if (given.quantized == wanted) return id;
+    if (given.constant) {
+      const tensor reals = given.quantized ? dequantize_tensor(*given.constant, *given.quantized) : *given.constant;
+      return edit_.add_constant(given.name, quantize_tensor(reals, wanted), wanted);
+    }
+    // It keeps the name for now, so that its statistics can still be found.
+    value result{.name = given.name, .extents = given.extents, .quantized = wanted};
+    if (given.quantized) return edit_.add_node(ops::requantize::name, {id}, {}, std::move(result));
+    if (node_ != nullptr) note_owner(id, wanted);
+    return edit_.add_node(ops::quantize::name, {id}, foreseen_clipping(id, wanted), std::move(result));
+  }
+
+  /// Where an input's codes leave out numbers that calibration saw, its Quantize says how far those went.
+  attribute_map foreseen_clipping(value_id id, const quantization& wanted) const {
+    const value_statistics* seen = edit_.is_input(id) ? ranges_.find(edit_[id]) : nullptr;
+    if (seen == nullptr || !wanted.is_per_tensor()) return {};
+    const real_range held = range_of(wanted);
+    const real_range numbers = seen->extrema();
+    const float step = wanted.per_tensor().scale;
+    if (numbers.min >= held.min - step && numbers.max <= held.max + step) return {};
+    return {{"calibrated_range", std::vector{numbers.min, numbers.max}}};
+  }
+
+  tensor float_constant(std::size_t index) const {
+    const value& given = input(index);
+    require(given.constant != nullptr, "input '", given.name, "' holds weights, and is not constant");
+    return given.quantized ? dequantize_tensor(*given.constant, *given.quantized)
+                           : converted(*given.constant, dtype::float32);
+  }
+
+  void pass_through() {
+    if (!is_real_input(0)) return;
+    const quantization kept = quantize_input(0);
+    for (std::size_t i = 0; i < node_->outputs.size(); ++i) {
+      if (is_real_output(i)) set_output(i, kept);
+    }
+  }
+
+  void rescale() {
+    for (std::size_t i = 0; i < node_->inputs.size(); ++i) {
+      if (is_real_input(i)) quantize_input(i);
+    }
+    for (std::size_t i = 0; i < node_->outputs.size(); ++i) {
+      if (is_real_output(i)) set_output(i, calibrated(i));
+    }
+  }
+
+  /// An arithmetic that truncates takes half a step, on average, from a result that is never negative. This is that
+  /// loss for the current layer, or for the residual sum that it feeds, so that the bias can make up for it.
+  float truncation_loss() const {
+    if (rules_of(arithmetic()).rounds != rounding::toward_zero) return 0;
+    const node* sum = edit_.sole_user(output_id(0));
+    const bool feeds_sum = sum != nullptr && sum->is<ops::add>() && sum->inputs[0] == output_id(0);
+    const node& rectifier = feeds_sum ? *sum : *node_;
+    if (rectifier.as<layer_clamp>().min < 0) return 0;
+    return ranges_.of(rectifier.outputs[0], edit_).per_tensor().scale / 2;
+  }
+
+  /// The current layer's weights and bias: as a refinement left them, or else its own.
+  tuned_layer float_parameters() const {
+    if (const auto found = choices_.tuned_layers.find(node_->name); found != choices_.tuned_layers.end()) {
+      return found->second;
+    }
+    auto weights = std::make_shared<const tensor>(float_constant(1));
+    require(weights->rank() > 0, "the weights have no axes");
+    const auto channels = static_cast<std::size_t>(weights->extents()[0]);
+    std::vector<float> bias = node_->has_input(2) ? to_vector<float>(float_constant(2)) : std::vector<float>(channels);
+    require(bias.size() == channels, "the bias does not fit the weights");
+    return {std::move(weights), std::move(bias)};
+  }
+
+  /// Weights that are computed while running cannot be packed, so such a layer stays in float.
+  void weigh() {
+    if (!input(1).constant || (node_->has_input(2) && !input(2).constant)) {
+      keep_unrounded(dtype::float32);
+      return;
+    }
+    const quantization x = quantize_input(0);
+    const quantization y = calibrated(0);
+    auto [shared_weights, bias, grid] = float_parameters();
+    const tensor& weights = *shared_weights;
+    std::ranges::for_each(bias, [lost = truncation_loss()](float& offset) { offset += lost; });
+    const auto stated = stated_grid(choices_, node_->name, weights, 0);
+    if (!stated && !grid) {
+      grid = choices_.fit_weights_of(node_->name, weights);
+      bound_lanes(*grid, weights, x.codes.bits() <= 8 ? choices_.bounded_group : 0);
+    }
+    layer_parameters layer = stated ? stated_layer(*stated, bias, x) : fit_layer(std::move(*grid), bias, x, y);
+    set_constant(1, quantize_tensor(weights, layer.weights), layer.weights);
+    set_constant(2, std::move(layer.bias_codes), layer.bias);
+    set_output(0, y);
+  }
+
+  void resize_table() {
+    const encoding in{input(0).quantized->per_tensor(), input(0).quantized->codes};
+    const encoding out{output(0).quantized->per_tensor(), output(0).quantized->codes};
+    const int bits = choices_.table_bits.at(node_->name);
+    if (bits >= in.codes.bits()) {
+      node_->attributes.erase("form");
+      set_attribute("entries", share(direct_entries(body_function(0), in, out)));
+      return;
+    }
+    const std::int64_t form = node_->as<ops::table>().form.value_or(static_cast<std::int64_t>(table_form::centred));
+    tensor entries(dtype::int16, {(std::int64_t{1} << bits) + 1});
+    fill_interpolated_table(body_function(0), in, out, entries.values<std::int16_t>(), static_cast<table_form>(form));
+    set_attribute("entries", share(std::move(entries)));
+    set_attribute("form", form);
+  }
+
+  /// Has the current node read its real inputs as floats, or as wide numbers.
+  void keep_unrounded(dtype type) {
+    for (std::size_t i = 0; i < node_->inputs.size(); ++i) {
+      if (!is_real_input(i)) continue;
+      const bool serves = !input(i).quantized && (input(i).type == dtype::wide) == (type == dtype::wide);
+      if (!serves) edit_.set_input(*node_, i, unrounded(input_id(i), type));
+    }
+  }
+
+  value_id unrounded(value_id id, dtype type) {
+    const value& given = edit_[id];
+    if (given.constant && !given.quantized) return edit_.add_constant(given.name, converted(*given.constant, type));
+    const auto [found, is_new] = unrounded_.try_emplace({id, type}, no_value);
+    if (!is_new && edit_.producer(found->second) != nullptr) return found->second;
+    const bool is_plain_dequantize = given.quantized && type == dtype::float32;
+    return found->second = edit_.add_node(
+               given.quantized ? ops::dequantize::name : ops::cast::name, {id},
+               is_plain_dequantize ? attribute_map{} : attribute_map{{"to", static_cast<std::int64_t>(type)}},
+               {.name = given.name + ":real", .type = type, .extents = given.extents});
+  }
+
+  /// Gives a node wide results, and a Table a wide body.
+  static void make_wide(node& subject, graph& part) {
+    for (const value_id id : subject.outputs) {
+      if (id == no_value || !is_floating(part.values[id].type)) continue;
+      part.values[id].type = dtype::wide;
+      if (subject.is<ops::cast>()) subject.attributes["to"] = static_cast<std::int64_t>(dtype::wide);
+    }
+    for (graph& body : subject.bodies) {
+      for (value& held : body.values) {
+        held.type = dtype::wide;
+        if (held.constant) held.constant = share(converted(*held.constant, dtype::wide));
+      }
+    }
+  }
+
+  graph_editor edit_;
+  const model_statistics& statistics_;
+  const recipe& choices_;
+  activation_ranges ranges_;
+  conversion_log& log_;
+  node* node_ = nullptr;
+  mutable std::vector<std::pair<std::string, quantization>> offered_;  ///< to the current node, with their owners
+  std::map<value_id, value_id> codes_;
+  std::map<std::pair<value_id, dtype>, value_id> unrounded_;
+};
+
 REQUANT_API graph convert(graph model, const registry& operators, const model_statistics& statistics,
-                          const recipe& choices);
+                          const recipe& choices, conversion_log* log) {
+  conversion_log unread;
+  converter<>(model, operators, statistics, choices, log != nullptr ? *log : unread).convert_model();
+  make_names_unique(model);
+  return model;
+}
+
+REQUANT_API bool has_wide_form(const node& subject, const registry& operators) {
+  const auto is_inside = [&](const node& inner) { return has_wide_form(inner, operators); };
+  if (subject.is<ops::table>()) return std::ranges::all_of(subject.bodies.at(0).nodes, is_inside);
+  if (!subject.bodies.empty() || (operators.has(subject, trait::normalises) && subject.outputs.size() > 1))
+    return false;
+  if (subject.is<ops::scatter_elements, ops::scatter_nd>()) return subject.as<ops::scatter_nd>().reduction == "none";
+  const bool only_selects = operators.has(subject, trait::moves_data) || subject.is<ops::where>();
+  return std::ranges::any_of(operators.at(subject).forms, [&](const operator_form& form) {
+    return form.input.matches == type_pattern::kind::any ? only_selects : form.input.type == dtype::wide;
+  });
+}
 
 }  // namespace requant::detail
-
 
 // ---- requant/quantize/calibrate/calibration.ipp ----
 // Running the samples, and preparing the float model for conversion.
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 
 namespace requant::detail {
 
-/// [samples, classes] or [samples, tokens, vocabulary], with many of the last.
-REQUANT_LAZY bool holds_scores(const shape& extents) {
-  constexpr std::int64_t fewest_classes = 100;
-  return (extents.size() == 2 || extents.size() == 3) && extents.back() >= fewest_classes;
+/// The values that differ between a model and one whose channels were rescaled, or that may do so.
+REQUANT_LAZY name_set rescaled_values(const graph& before, const graph& after, const registry& operators) {
+  std::set<const tensor*> former_constants;
+  std::ranges::for_each(before.values, [&](const value& held) { former_constants.insert(held.constant.get()); });
+  name_set changed;
+  for (const node& current : after.nodes) {
+    const auto brings_change = [&](value_id id) {
+      if (id == no_value) return false;
+      const value& operand = after.values[id];
+      return !former_constants.contains(operand.constant.get()) ||
+             (changed.contains(operand.name) && !operators.has(current, trait::weighted));
+    };
+    if (std::ranges::none_of(current.inputs, brings_change)) continue;
+    for (const value_id id : current.outputs) {
+      if (id != no_value) changed.insert(after.values[id].name);
+    }
+  }
+  return changed;
+}
+
+/// Takes the extremes of `part` to go as much further in all the samples as those of `like` did in `like_in_all`.
+REQUANT_LAZY void extend_as(const value_statistics& like, const value_statistics& like_in_all, value_statistics& part) {
+  for (leaders value_statistics::* side : {&value_statistics::highs, &value_statistics::negated_lows}) {
+    const float record = (like.*side).first();
+    if (record > 0 && (like_in_all.*side).first() > record)
+      (part.*side).add((part.*side).first() * (like_in_all.*side).first() / record);
+  }
+  part.samples = like_in_all.samples;
+  part.elements = like_in_all.elements;
 }
 
 REQUANT_API calibration::calibration(graph model, data_source& data, const quantize_options& options,
@@ -66017,6 +68557,7 @@ REQUANT_API calibration::calibration(graph model, data_source& data, const quant
     require_variation(data, reference(), facts_.masks);
   }
   observe(data, options.scheme.empty());
+  feed_blank_states();
   finish(options.scheme.empty());
 }
 
@@ -66028,22 +68569,36 @@ REQUANT_API calibration::calibration(graph model, input_facts facts, sample_reco
       facts_(std::move(facts)),
       reference_(prepare(std::move(model), nullptr)),
       record_(std::move(record)) {
-  complete_checks(data);
+  if (data != nullptr && data->size() > 0) draw_pool(record_, *data, reference_);
+  record_.trim(pool_limit::usual(is_ordered()));
+  complete_statistics();
+  feed_blank_states();
   finish(options.scheme.empty());
-}
-
-REQUANT_API calibration::calibration(const calibration& like, graph prepared_model, data_source& data)
-    : options_(like.options_),
-      operators_(like.operators_),
-      own_outputs_(prepared_model.outputs.size()),
-      reference_(watched(std::move(prepared_model))) {
-  observe(data, false);
-  finish(false);
 }
 
 REQUANT_API void calibration::recalibrate(graph rewritten, data_source& data) {
   reference_ = watched(std::move(rewritten));
   observe(data, false);
+  feed_blank_states();
+  finish(false);
+}
+
+REQUANT_API void calibration::rescale(graph rewritten) {
+  const name_set changed = rescaled_values(reference(), rewritten, operators_);
+  const model_statistics pooled = pool().size() < samples() ? statistics_of(pool()) : model_statistics{};
+  reference_ = watched(std::move(rewritten));
+  for (auto& [name, seen] : statistics_of(pool())) {
+    if (!changed.contains(name)) continue;
+    if (const auto before = pooled.find(name); before != pooled.end())
+      extend_as(before->second, record_.values[name], seen);
+    record_.values[name] = std::move(seen);
+  }
+  finish(false);
+}
+
+REQUANT_API void calibration::restore(graph model, model_statistics seen) {
+  reference_ = watched(std::move(model));
+  record_.values = std::move(seen);
   finish(false);
 }
 
@@ -66051,8 +68606,8 @@ REQUANT_API graph calibration::with_own_outputs(graph model) const {
   return without_scores(std::move(model), own_outputs_);
 }
 
-REQUANT_API graph calibration::convert(const recipe& choices) const {
-  return detail::convert(fused_, operators_, statistics(), choices);
+REQUANT_API graph calibration::convert(const recipe& choices, conversion_log* log) const {
+  return detail::convert(fused_, operators_, statistics(), choices, log);
 }
 
 REQUANT_API runner calibration::runner_of(graph model) const {
@@ -66060,38 +68615,32 @@ REQUANT_API runner calibration::runner_of(graph model) const {
 }
 
 REQUANT_API std::vector<tensor> calibration::run_watched(std::span<const tensor> inputs, observer& watcher) {
-  if (record_.is_stream && inputs.data() == checks().front().inputs.data()) reference_.reset();
   return reference_.run(inputs, watcher);
 }
 
-REQUANT_API noise_meter calibration::output_noise(const graph& model, std::span<const check> samples) const {
-  runner candidate = runner_of(model);
-  noise_meter meter;
-  for (const check& sample : samples) {
-    compare(sample.outputs, candidate.run(sample.inputs), meter);
+REQUANT_API void calibration::run_watched(std::span<const kept_sample> samples, observer& watcher) {
+  reference_.reset();
+  for (const kept_sample& sample : samples) {
+    reference_.run(sample.inputs, watcher);
   }
-  return meter;
+  reference_.reset();
 }
 
-REQUANT_API void calibration::compare(std::span<const tensor> expected, std::span<const tensor> actual,
-                                      noise_meter& meter) {
-  for (std::size_t i = 0; i < expected.size(); ++i) {
-    if (!is_floating(expected[i].type())) continue;
-    const std::vector<float> wanted = to_vector<float>(expected[i]);
-    const std::vector<float> found = to_vector<float>(actual[i]);
-    if (!holds_scores(expected[i].extents()) || found.size() != wanted.size()) {
-      meter.add(wanted, found);
-      continue;
-    }
-    const auto row = static_cast<std::size_t>(expected[i].extents().back());
-    for (std::size_t first = 0; first < wanted.size(); first += row) {
-      meter.add_scores(std::span(wanted).subspan(first, row), std::span(found).subspan(first, row));
-    }
+REQUANT_API model_statistics calibration::statistics_of(std::span<const kept_sample> samples) {
+  statistics_collector<> collector(asked_for());
+  reference_.reset();
+  for (const kept_sample& sample : samples) {
+    reference_.run(sample.inputs, collector);
+    ++collector.sample;
   }
+  reference_.reset();
+  return std::move(collector.statistics);
 }
 
-REQUANT_API watched_model calibration::prepare(graph model, data_source* data) {
-  model = with_scores(prepared(std::move(model), data, facts_, operators_), operators_);
+REQUANT_API watched_model calibration::prepare(graph given, data_source* data) {
+  auto [model, stated] = prepared(std::move(given), data, facts_, operators_);
+  stated_scales_ = std::move(stated);
+  model = with_scores(std::move(model), operators_);
   if (!options_.layers.empty() || !options_.refine.empty()) {
     graph layers = model;
     fuse_tables(layers, operators_);
@@ -66100,27 +68649,41 @@ REQUANT_API watched_model calibration::prepare(graph model, data_source* data) {
   return watched(std::move(model));
 }
 
+REQUANT_API wanted_statistics calibration::asked_for() const {
+  return {asks_for(options_, calibrator_needs::histogram), asks_for(options_, calibrator_needs::sample_order)};
+}
+
 REQUANT_API void calibration::observe(data_source& data, bool will_smooth) {
-  wanted_statistics wanted{asks_for(options_, calibrator_needs::histogram),
-                           asks_for(options_, calibrator_needs::sample_order)};
-  if (will_smooth) wanted.channels = smoothable_channels(reference(), operators_);
+  wanted_statistics wanted = asked_for();
+  if (will_smooth) wanted.channels = rescalable_channels(reference(), operators_);
   record_ = record_samples(reference_, data, 0, data.size(), wanted, std::nullopt,
                            [&](std::size_t done, std::size_t total) { report("calibrating", done, total); });
 }
 
-REQUANT_API void calibration::complete_checks(data_source* data) {
-  const check_limit limit = check_limit::for_judging(record_.is_stream);
-  if (data != nullptr && record_.checks.size() < limit.samples) draw_checks(record_, *data, reference());
-  record_.trim(limit);
-  runner in_float = runner_of(reference());
-  for (check& sample : record_.checks) {
-    if (sample.outputs.size() != reference().outputs.size()) sample.outputs = in_float.run(sample.inputs);
+REQUANT_API void calibration::complete_statistics() {
+  const auto is_known = [&](const auto& named) { return statistics().contains(named.first); };
+  if (pool().empty() || std::ranges::all_of(statistics_of(pool().first(1)), is_known)) return;
+  record_.values.merge(statistics_of(pool()));
+}
+
+REQUANT_API void calibration::feed_blank_states() {
+  if (record_.is_stream) return;
+  statistics_collector<> collector(asked_for());
+  const auto run = [&](std::span<const tensor> inputs) { return reference_.run(inputs, collector); };
+  // Another input, such as a mask, may have to grow with a cache.
+  fed_samples fed = catching<error>([&] { return with_states_fed(reference(), own_outputs_, pool(), run); },
+                                    [](const error&) { return fed_samples{}; });
+  if (fed.samples.empty()) return;
+  for (auto& [name, seen] : collector.statistics) {
+    seen.recent.clear();
+    record_.values[name].append(std::move(seen), 0);
   }
-  record_.trim(limit);
+  std::ranges::move(fed.samples, record_.pool.begin());
+  record_.is_carried = !fed.grows;
 }
 
 REQUANT_API void calibration::finish(bool smooths) {
-  if (smooths) smooth();
+  if (smooths && stated_scales_.empty()) smooth();
   fused_ = reference();
   note_real_values(fused_);
   fuse_tables(fused_, operators_);
@@ -66132,12 +68695,9 @@ REQUANT_API void calibration::smooth() {
   if (changed.empty()) return;
   reference_ = watched(std::move(model));
   if (!asks_for(options_, calibrator_needs::histogram)) return;
-  statistics_collector<> collector({.histograms = true});
-  for (const check& sample : checks()) {
-    run_watched(sample.inputs, collector);
-  }
+  model_statistics smoothed = statistics_of(pool());
   for (const std::string& name : changed) {
-    record_.values[name].spread = std::move(collector.statistics[name].spread);
+    record_.values[name].spread = std::move(smoothed[name].spread);
   }
 }
 
@@ -66153,53 +68713,153 @@ REQUANT_API void calibration::note_real_values(graph& model) const {
 
 }  // namespace requant::detail
 
-// ---- requant/passes/rotary.ipp ----
-// Matching the halves of a rotary embedding.
+// ---- requant/passes/tables.ipp ----
+// Finding chains of pointwise operators, and evaluating them.
 
 #include <algorithm>
 #include <cstddef>
-#include <optional>
+#include <map>
+#include <string>
+#include <utility>
 #include <vector>
 
 namespace requant::detail {
 
-/// Whether `id` is a Slice or a Split of `whole`.
-REQUANT_LAZY bool is_part_of(const rewriter& edit, value_id id, value_id whole) {
-  const node* cut = edit.producer(id);
-  return cut != nullptr && (cut->is<ops::slice, ops::split>()) && cut->inputs[0] == whole;
+class table_fuser {
+ public:
+  REQUANT_LAZY table_fuser(graph& model, const registry& operators)
+      : edit_(model, operators), roots_(model.values.size(), no_value), depths_(model.values.size()) {}
+
+  REQUANT_LAZY void run() {
+    for (const node& current : edit_.model().nodes) {
+      const value_id root = find_root(current);
+      if (root == no_value) continue;
+      roots_[current.outputs[0]] = root;
+      for (const value_id id : current.inputs) {
+        if (id != root) depths_[current.outputs[0]] = std::max(depths_[current.outputs[0]], depths_[id] + 1);
+      }
+    }
+    // All bodies are copied before any node changes, since one chain may have several ends.
+    std::vector<std::pair<node*, graph>> tables;
+    for (node& current : edit_.model().nodes) {
+      if (current.has_output(0) && is_end_of_chain(current.outputs[0]))
+        tables.emplace_back(&current, body_of(current.outputs[0]));
+    }
+    for (auto& [end, body] : tables) {
+      if (rewriter::is_erased(*end)) continue;
+      edit_.replace(*end, ops::table::name, {roots_[end->outputs[0]]});
+      end->bodies.push_back(std::move(body));
+    }
+    edit_.finish();
+  }
+
+ private:
+  /// A long chain starts afresh where it forks. Otherwise each of its ends would hold a copy of all that came before.
+  REQUANT_LAZY bool starts_chain(value_id id) const {
+    constexpr std::size_t deepest_fork = 64;
+    return roots_[id] == no_value || (depths_[id] > deepest_fork && edit_.sole_user(id) == nullptr);
+  }
+
+  /// The one value of which a node's result is a function, element by element; `no_value` if there is none.
+  REQUANT_LAZY value_id find_root(const node& current) const {
+    const operator_entry* entry = edit_.operators().find(current.op);
+    if (entry == nullptr || entry->pointwise == nullptr || !(has_form(current, 1) || has_form(current, 2)))
+      return no_value;
+    if (!edit_.is_float(current.outputs[0])) return no_value;
+    value_id root = no_value;
+    std::size_t constant_rank = 0;
+    for (const value_id id : current.inputs) {
+      if (const tensor* contents = edit_.constant(id)) {
+        if (contents->size() != 1 || edit_[id].quantized) return no_value;
+        constant_rank = contents->rank();
+        continue;
+      }
+      const value_id source = starts_chain(id) ? id : roots_[id];
+      if (!edit_.is_float(id) || (root != no_value && root != source)) return no_value;
+      root = source;
+    }
+    return root != no_value && constant_rank <= edit_.rank(root).value_or(1) ? root : no_value;
+  }
+
+  REQUANT_LAZY bool is_end_of_chain(value_id id) const {
+    const auto leaves = [&](const node* user) {
+      return !user->has_output(0) || roots_[user->outputs[0]] != roots_[id];
+    };
+    return roots_[id] != no_value && (edit_.is_output(id) || std::ranges::any_of(edit_.users(id), leaves));
+  }
+
+  /// The nodes between a chain's root and `end`, as a graph.
+  REQUANT_LAZY graph body_of(value_id end) const {
+    graph body;
+    std::map<value_id, value_id> copies{{roots_[end], body.add_input(edit_[end].name + ":x", dtype::float32, {})}};
+    std::vector<value_id> pending;
+    const auto copy_of = [&](value_id id) {
+      const auto [found, is_new] = copies.try_emplace(id, no_value);
+      if (is_new) {
+        const std::string name = text(edit_[end].name, ":", body.values.size());
+        const tensor* contents = edit_.constant(id);
+        found->second = contents != nullptr
+                            ? body.add_constant(name, reshaped(converted(*contents, dtype::float32), {}))
+                            : body.add_value({.name = name});
+        if (contents == nullptr) pending.push_back(id);
+      }
+      return found->second;
+    };
+    body.outputs = {copy_of(end)};
+    while (!pending.empty()) {
+      node copy = *edit_.producer(pending.back());
+      pending.pop_back();
+      copy.name += ":body";
+      std::ranges::transform(copy.inputs, copy.inputs.begin(), copy_of);
+      copy.outputs = {copy_of(copy.outputs[0])};
+      body.nodes.push_back(std::move(copy));
+    }
+    sort_nodes(body);
+    return body;
+  }
+
+  graph_editor edit_;
+  std::vector<value_id> roots_;      ///< for each value inside a chain, the value from which the chain starts
+  std::vector<std::size_t> depths_;  ///< and how many nodes lie between the two
+};
+
+REQUANT_API void fuse_tables(graph& model, const registry& operators) {
+  for (node& current : model.nodes) {
+    if (current.is<ops::table>()) continue;
+    for (graph& body : current.bodies) {
+      fuse_tables(body, operators);
+    }
+  }
+  table_fuser(model, operators).run();
 }
 
-REQUANT_API bool move_rotary_sign(node& root, graph_editor& edit) {
-  if (!root.is<ops::mul>() || !has_form(root, 2)) return false;
-  node* join = edit.producer<ops::concat>(root.inputs[0]);
-  if (join == nullptr || !has_form(*join, 2) || edit.sole_user(root.inputs[0]) == nullptr) return false;
-  const node* negation = edit.producer<ops::neg>(join->inputs[0]);
-  const node* cut = edit.producer(join->inputs[1]);
-  if (negation == nullptr || cut == nullptr || !cut->has_input(0) || !edit.is_float(root.inputs[0])) return false;
-  const value_id second_half = negation->inputs[0];
-  if (!is_part_of(edit, second_half, cut->inputs[0]) || !is_part_of(edit, join->inputs[1], cut->inputs[0]))
-    return false;
-  const std::optional<shape>& half = edit[second_half].extents;
-  if (!half || half->empty() || half != edit[join->inputs[1]].extents || half->back() == dynamic_extent) return false;
-  if (resolve_axis(join->as<ops::concat>().axis, half->size()) + 1 != half->size()) return false;
-
-  std::vector<float> signs(2 * static_cast<std::size_t>(half->back()), 1);
-  std::fill_n(signs.begin(), half->back(), -1.0F);
-  const value_id constant = edit.add_constant(root.name + ":signs", vector_tensor(signs));
-  edit.set_input(root, 1,
-                 edit.add_node(ops::mul::name, {root.inputs[1], constant}, {}, {.name = root.name + ":sines"}));
-  edit.set_input(*join, 0, second_half);
-  return true;
-}
-
-REQUANT_API bool is_rotary_sum(const node& sum, const rewriter& edit) {
-  if (!sum.is<ops::add>() || !has_form(sum, 2)) return false;
-  const node* straight = edit.producer<ops::mul>(sum.inputs[0]);
-  const node* crossed = edit.producer<ops::mul>(sum.inputs[1]);
-  const node* join =
-      straight != nullptr && crossed != nullptr ? edit.producer<ops::concat>(crossed->inputs[0]) : nullptr;
-  return join != nullptr &&
-         std::ranges::all_of(join->inputs, [&](value_id id) { return is_part_of(edit, id, straight->inputs[0]); });
+REQUANT_API std::function<double(double)> function_of_body(const graph& body, const registry& operators) {
+  struct operation {
+    pointwise_function apply;
+    value_id first;
+    value_id second;
+    value_id result;
+  };
+  require(body.inputs.size() == 1 && body.outputs.size() == 1, "the body is not a function of one number");
+  std::vector<operation> operations;
+  for (const node& current : body.nodes) {
+    const operator_entry& entry = operators.at(current);
+    require(entry.pointwise != nullptr && (has_form(current, 1) || has_form(current, 2)), describe(current),
+            " is not pointwise");
+    operations.push_back(
+        {entry.pointwise(current.attributes), current.inputs.front(), current.inputs.back(), current.outputs[0]});
+  }
+  std::vector<double> numbers;
+  for (const value& held : body.values) {
+    numbers.push_back(held.constant && held.constant->size() > 0 ? to_vector<double>(*held.constant).front() : 0);
+  }
+  return [operations, numbers, input = body.inputs[0], output = body.outputs[0]](double x) mutable {
+    numbers[input] = x;
+    for (const operation& step : operations) {
+      numbers[step.result] = step.apply(numbers[step.first], numbers[step.second]);
+    }
+    return numbers[output];
+  };
 }
 
 }  // namespace requant::detail
@@ -66415,6 +69075,1678 @@ REQUANT_API bool fuse_padding(node& root, graph_editor& edit) {
 
 }  // namespace requant::detail
 
+// ---- requant/quantize/judge/other_lengths.hpp ----
+// Inputs that are longer or shorter than the samples, and made from them.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <optional>
+#include <span>
+#include <utility>
+#include <vector>
+
+namespace requant::detail {
+
+/// `parts` one after another along `axis`, cut off at `length`. They have one shape.
+REQUANT_LAZY tensor joined_along(std::span<const tensor> parts, std::size_t axis, std::int64_t length) {
+  shape extents = parts.front().extents();
+  const axis_split around = split_at(extents, axis);
+  extents[axis] = length;
+  tensor joined(parts.front().type(), extents);
+  const std::size_t run = around.inner * size_of(joined.type());
+  const auto count = static_cast<std::size_t>(length);
+  for (std::size_t index = 0; joined.size() > 0 && index < around.outer * count; ++index) {
+    const tensor& part = parts[index % count / around.extent % parts.size()];
+    std::memcpy(&joined.bytes()[index * run],
+                &part.bytes()[(index / count * around.extent + index % count % around.extent) * run], run);
+  }
+  return joined;
+}
+
+/// Whether the model reduces over the first axis of its inputs, so that it is a length and does not count samples.
+REQUANT_LAZY bool folds_first_axis(const graph& model, const registry& operators) {
+  const std::vector<bool> is_planned = known_when_planned(model, operators);
+  return std::ranges::any_of(model.nodes, [&](const node& current) {
+    if (!current.has_input(0) || !current.has_output(0) || is_planned[current.outputs[0]]) return false;
+    const std::optional<shape>& result = model.values[current.outputs[0]].extents;
+    return is_reduction(current) && is_symbolic_axis(model.values[current.inputs[0]], 0) && result &&
+           (result->empty() || result->front() != dynamic_extent);
+  });
+}
+
+/// The symbolic axes of an input. A first one of extent 1 counts samples, unless it `is_length`.
+REQUANT_LAZY std::vector<std::size_t> open_axes(const value& input, const tensor& example, bool is_length) {
+  std::vector<std::size_t> axes;
+  for (std::size_t axis = 0; axis < example.rank(); ++axis) {
+    if (is_symbolic_axis(input, axis) && (axis > 0 || is_length || example.extents()[0] > 1)) axes.push_back(axis);
+  }
+  return axes;
+}
+
+/// The first of `samples` with about `factor` times its elements. The other samples of its shapes go on where it ends.
+/// Empty if no axis is open.
+REQUANT_LAZY std::vector<tensor> at_other_length(const graph& model, std::span<const kept_sample> samples,
+                                                 double factor, const registry& operators) {
+  const bool is_length = folds_first_axis(model, operators);
+  const std::vector<tensor>& first = samples.front().inputs;
+  std::size_t most_axes = 0;
+  for (std::size_t i = 0; i < first.size(); ++i) {
+    most_axes = std::max(most_axes, open_axes(model.values[model.inputs[i]], first[i], is_length).size());
+  }
+  if (most_axes == 0) return {};
+  const double stretch = std::exp2(std::round(std::log2(factor) / static_cast<double>(most_axes)));
+
+  std::vector<tensor> inputs;
+  for (std::size_t i = 0; i < first.size(); ++i) {
+    std::vector<tensor> parts;
+    for (const kept_sample& sample : samples) {
+      if (std::ranges::equal(sample.inputs, first, {}, &tensor::extents, &tensor::extents))
+        parts.push_back(sample.inputs[i]);
+    }
+    for (const std::size_t axis : open_axes(model.values[model.inputs[i]], first[i], is_length)) {
+      const double length = std::ceil(stretch * static_cast<double>(first[i].extents()[axis]));
+      parts = {joined_along(parts, axis, static_cast<std::int64_t>(length))};
+    }
+    inputs.push_back(std::move(parts.front()));
+  }
+  return inputs;
+}
+
+}  // namespace requant::detail
+
+// ---- requant/quantize/judge/judge.ipp ----
+// Choosing the checks, and running models on them.
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <utility>
+
+namespace requant::detail {
+
+/// `all` without the numbers that are also among `some`. The last is never taken.
+REQUANT_LAZY leaders leaders_without(const leaders& all, const leaders& some) {
+  std::vector<float> rest(all.numbers().begin(), all.numbers().end());
+  for (const float number : some.numbers()) {
+    const auto same =
+        std::ranges::find_if(rest, [&](float other) { return std::abs(other - number) <= 1e-4F * std::abs(number); });
+    if (same != rest.end() && rest.size() > 1) rest.erase(same);
+  }
+  leaders kept;
+  std::ranges::for_each(rest, [&](float number) { kept.add(number); });
+  return kept;
+}
+
+REQUANT_API judge::judge(calibration& calibrated) : calibrated_(calibrated) {
+  if (calibrated.pool().empty()) return;
+  choose_samples();
+  views_ =
+      view_finder(calibrated, calibrated.runner_of(calibrated.reference()).run(run_.front().inputs), scored_.size())
+          .found;
+
+  std::vector<bool> has_output;
+  runner in_float = calibrated.runner_of(with_witnesses(calibrated.reference(), has_output));
+  series own{.first_scored = run_.size() - scored_.size()};
+  for (const kept_sample& sample : run_) {
+    own.checks.push_back({sample.inputs});
+  }
+  add_series(std::move(own), in_float);
+  if (!calibrated.is_ordered()) add_other_lengths(in_float);
+}
+
+/// A stream is run from its start, so that errors build up in its state, and its second half is scored.
+REQUANT_API void judge::choose_samples() {
+  constexpr double stream_work = 2e10;
+  constexpr double affordable_elements = 3e7;
+  const std::span<const kept_sample> pool = calibrated_.pool();
+  double elements = 1;
+  for (const value_id id : calibrated_.fused().outputs) {
+    elements += elements_of(calibrated_.fused().values[id], calibrated_.statistics());
+  }
+  double most = affordable_elements / elements;
+  if (calibrated_.is_ordered()) most = std::min(most, stream_work / work_of(calibrated_));
+  const auto affordable = static_cast<std::size_t>(std::clamp(most, 4.0, 1e6));
+
+  run_ = scored_ = fitting_ = pool;
+  if (pool.size() < 4) return;
+  if (calibrated_.is_ordered()) {
+    run_ = pool.first(std::min(pool.size(), 2 * affordable));
+    scored_ = run_.last(run_.size() / 2);
+    fitting_ = run_.first(run_.size() - scored_.size());
+  } else {
+    run_ = scored_ = pool.first(std::min(std::max<std::size_t>(ceil_div(pool.size(), std::size_t{4}), 2), affordable));
+    fitting_ = pool.subspan(scored_.size());
+  }
+}
+
+REQUANT_API void judge::add_series(series added, runner& in_float) {
+  for (std::size_t index = 0; index < added.checks.size(); ++index) {
+    check& next = added.checks[index];
+    next.expected = in_float.run(next.inputs);
+    if (index == 0 || !calibrated_.is_ordered()) continue;
+    next.carried =
+        carried_between(std::span(added.checks[index - 1].expected).first(calibrated_.own_outputs()), next.inputs);
+  }
+  for (const view& each : views_.views) {
+    std::vector<const tensor*> expected;
+    for (const check& scored : std::span(added.checks).subspan(added.first_scored)) {
+      expected.push_back(&scored.expected[each.position]);
+    }
+    added.meters.emplace_back(each, expected);
+  }
+  added.first_check = checks_;
+  checks_ += added.checks.size();
+  runs_ += added.length * static_cast<double>(added.checks.size());
+  series_.push_back(std::move(added));
+}
+
+/// A model need not take every length, so one that it refuses is left out. A small model gets several of each.
+REQUANT_API void judge::add_other_lengths(runner& in_float) {
+  constexpr double cheap_work = 1e8;
+  constexpr double most_work = 3e10;
+  const double work = work_of(calibrated_);
+  const bool is_cheap = work < cheap_work / 16;
+  for (const double factor : {is_cheap ? 16.0 : 4.0, 0.25}) {
+    if (factor * work > most_work) continue;
+    series other{.length = factor};
+    for (std::size_t first = 0; first < std::min<std::size_t>(is_cheap ? 4 : 1, scored_.size()); ++first) {
+      other.checks.push_back(
+          {at_other_length(calibrated_.fused(), scored_.subspan(first), factor, calibrated_.operators())});
+    }
+    if (other.checks.front().inputs.empty()) return;
+    catching<error>([&] { add_series(std::move(other), in_float); }, [](const error&) {});
+  }
+}
+
+REQUANT_API graph judge::with_witnesses(graph model, std::vector<bool>& has_output) const {
+  has_output.assign(model.outputs.size(), true);
+  for (const std::string& name : views_.witnesses) {
+    const auto reader = std::ranges::find(model.nodes, name, &node::name);
+    has_output.push_back(reader != model.nodes.end());
+    model.outputs.push_back(has_output.back() ? reader->inputs[0] : model.outputs.front());
+  }
+  return model;
+}
+
+REQUANT_API judge::selection judge::worst_checks(const verdict& seen, double runs) const {
+  if (runs >= runs_ || seen.noise_of_checks.size() != checks_) return {};
+  if (calibrated_.is_ordered()) return {.share_of_stream = runs / runs_};
+
+  struct candidate {
+    std::size_t position;
+    double length;
+    double noise;
+  };
+  std::vector<candidate> candidates;
+  double all_noise = 0;
+  for (const series& each : series_) {
+    for (std::size_t position = each.first_check; position < each.first_check + each.checks.size(); ++position) {
+      candidates.push_back({position, each.length, seen.noise_of_checks[position]});
+      all_noise += candidates.back().noise;
+    }
+  }
+  sort_stably(candidates, std::greater{}, [](const candidate& each) { return each.noise / each.length; });
+
+  selection chosen{std::vector<bool>(checks_)};
+  double runs_left = std::max(runs, 1.0);
+  double chosen_noise = 0;
+  for (const auto& [position, length, noise] : candidates) {
+    if (length > runs_left) continue;
+    chosen.has_check[position] = true;
+    runs_left -= length;
+    chosen_noise += noise;
+  }
+  if (chosen_noise > 0) chosen.factor = all_noise / chosen_noise;
+  return chosen;
+}
+
+REQUANT_API verdict judge::operator()(const graph& model, const selection& chosen) const {
+  std::vector<bool> has_output;
+  runner candidate = calibrated_.runner_of(with_witnesses(model, has_output));
+  return score(candidate.model(), has_output, chosen,
+               [&](std::span<const tensor> inputs) { return candidate.run(inputs); });
+}
+
+REQUANT_API verdict judge::operator()(observer& meddler, const selection& chosen) {
+  std::vector<bool> has_output;
+  if (!meddled_)
+    meddled_.emplace(with_witnesses(calibrated_.reference(), has_output), calibrated_.options().running,
+                     calibrated_.operators());
+  has_output.assign(meddled_->model().outputs.size(), true);
+  meddled_->reset();
+  return score(meddled_->model(), has_output, chosen,
+               [&](std::span<const tensor> inputs) { return meddled_->run(inputs, meddler); });
+}
+
+REQUANT_API verdict judge::score(const graph& watched, const std::vector<bool>& has_output, const selection& chosen,
+                                 run_function run) const {
+  const graph& reference = calibrated_.reference();
+  const auto run_in_reals = [&](std::span<const tensor> inputs) {
+    std::vector<tensor> results = run(inputs);
+    for (std::size_t i = reference.outputs.size(); i < results.size(); ++i) {
+      if (const auto& codes = watched.values[watched.outputs[i]].quantized)
+        results[i] = dequantize_tensor(results[i], *codes);
+    }
+    return results;
+  };
+  verdict found{.noise_of_checks = std::vector<double>(checks_)};
+  for (std::size_t output = 0; output < calibrated_.own_outputs(); ++output) {
+    found.outputs.push_back({reference.values[reference.outputs[output]].name, found.sqnr_db});
+  }
+  for (const series& each : series_) {
+    score_series(each, has_output, chosen, run_in_reals, found);
+  }
+  return found;
+}
+
+REQUANT_API void judge::score_series(const series& each, const std::vector<bool>& has_output, const selection& chosen,
+                                     run_function run, verdict& found) const {
+  const auto part_of = [&](std::size_t count) {
+    return static_cast<std::size_t>(chosen.share_of_stream * static_cast<double>(count));
+  };
+  const std::size_t scored = std::max<std::size_t>(part_of(each.checks.size() - each.first_scored), 1);
+  std::vector<noise_meter> totals;
+  for (const view_meter& meter : each.meters) {
+    totals.push_back({.signal = has_output[meter.looks_at().position] ? meter.signal_of_first(scored) : 0});
+  }
+
+  std::vector<tensor> actual;
+  for (std::size_t index = each.first_scored - part_of(each.first_scored); index < each.first_scored + scored;
+       ++index) {
+    if (!chosen.has_check.empty() && !chosen.has_check[each.first_check + index]) continue;
+    const check& next = each.checks[index];
+    std::vector<tensor> inputs = next.inputs;
+    for (const state_link& link : actual.empty() ? std::vector<state_link>{} : next.carried) {
+      if (actual[link.output].extents() == inputs[link.input].extents()) inputs[link.input] = actual[link.output];
+    }
+    actual = run(inputs);
+    for (std::size_t i = 0; index >= each.first_scored && i < totals.size(); ++i) {
+      if (totals[i].signal == 0) continue;
+      const view& seen = each.meters[i].looks_at();
+      const double noise =
+          each.meters[i].noise_of(index - each.first_scored, next.expected[seen.position], actual[seen.position]);
+      totals[i].noise += chosen.factor * noise;
+      found.noise_of_checks[each.first_check + index] += seen.weight * std::log1p(noise / totals[i].signal);
+    }
+  }
+  for (std::size_t i = 0; i < totals.size(); ++i) {
+    note(each.meters[i].looks_at(), totals[i], each.length != 1, found);
+  }
+}
+
+/// An error far above the signal is no worse than one as large as it, and must not hide the other views.
+REQUANT_API void judge::note(const view& seen, const noise_meter& meter, bool has_other_length, verdict& found) const {
+  if (meter.signal == 0) return;
+  const double figure = meter.sqnr_db();
+  found.noise += seen.weight * std::log1p(meter.ratio());
+  found.least_db = std::min(found.least_db, figure - 10 * std::log10(seen.weight));
+  if (!seen.output) return;
+  output_accuracy& output = found.outputs[*seen.output];
+  found.worst_db = std::min(found.worst_db, figure);
+  if (has_other_length) {
+    output.other_lengths_db = std::min(output.other_lengths_db.value_or(figure), figure);
+  } else {
+    output.sqnr_db = std::min(output.sqnr_db, figure);
+    found.sqnr_db = std::min(found.sqnr_db, figure);
+  }
+}
+
+REQUANT_API const std::optional<model_statistics>& judge::unseen_statistics() {
+  if (unseen_) return *unseen_;
+  std::optional<model_statistics>& unseen = unseen_.emplace();
+  if (!holds_aside()) return unseen;
+  // The frames of a stream resemble their neighbours, so its records say little of another stretch.
+  const model_statistics earlier = calibrated_.is_ordered() ? calibrated_.statistics_of(fitting_) : model_statistics{};
+  for (const auto& [name, aside] : calibrated_.statistics_of(scored_)) {
+    const auto all = calibrated_.statistics().find(name);
+    if (all == calibrated_.statistics().end() || all->second.samples <= aside.samples) continue;
+    value_statistics rest{.samples = all->second.samples - aside.samples,
+                          .highs = leaders_without(all->second.highs, aside.highs),
+                          .negated_lows = leaders_without(all->second.negated_lows, aside.negated_lows)};
+    if (const auto stretch = earlier.find(name); stretch != earlier.end()) rest = stretch->second;
+    const real_range held = with_headroom(rest, 8);
+    if (held.min <= aside.extrema().min && aside.extrema().max <= held.max) continue;
+    if (!unseen) unseen = calibrated_.statistics();
+    value_statistics& changed = unseen->at(name);
+    changed.highs = rest.highs;
+    changed.negated_lows = rest.negated_lows;
+    changed.samples = rest.samples;
+  }
+  return unseen;
+}
+
+}  // namespace requant::detail
+
+// ---- requant/quantize/precision/sensitivity.ipp ----
+// Finding the sites, and rounding them in runs of the float model.
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <numeric>
+#include <optional>
+#include <string_view>
+#include <unordered_map>
+#include <utility>
+
+namespace requant::detail {
+
+/// Replaces each number with the nearest that `to` can stand for.
+REQUANT_LAZY void round_through(std::span<float> numbers, const quantization& to) {
+  // Signed storage holds any codes once they are shifted to start at its lowest.
+  const auto shift = static_cast<std::int32_t>(qint<16>::codes.min - to.codes.min);
+  const affine map{to.per_tensor().scale, to.per_tensor().zero_point + shift};
+  std::vector<std::int16_t> codes(numbers.size());
+  kernels_for<quantize_kernels>(isa::best).quantize(numbers.data(), map, {to.codes.min + shift, to.codes.max + shift},
+                                                    target_of(std::span(codes)), codes.size());
+  kernels_for<dequantize_kernels>(isa::best).dequantize(source_of<std::int16_t>(codes), map, numbers.data(),
+                                                        codes.size());
+}
+
+/// Measures the rounding of the sites' values without changing the run.
+REQUANT_LAZY class own_noise_observer final : public value_observer {
+ public:
+  REQUANT_LAZY explicit own_noise_observer(std::span<rounding_site> sites) {
+    for (rounding_site& site : sites) {
+      if (!site.is_weights()) meters_[site.value].site = &site;
+    }
+  }
+
+ private:
+  void see(const std::string& name, const operand&, std::span<float> reals) override {
+    const auto found = meters_.find(name);
+    if (found == meters_.end() || reals.empty()) return;
+    auto& [site, meter, magnitudes, count] = found->second;
+    rounded_.assign(reals.begin(), reals.end());
+    round_through(rounded_, site->rounds_to);
+    // The codes before a Table leave out the ends where its function is flat.
+    held_.assign(reals.begin(), reals.end());
+    if (site->readers.size() == 1 && site->readers.front()->source->template is<ops::table>()) {
+      const real_range range = range_of(site->rounds_to);
+      std::ranges::for_each(held_, [&](float& number) { number = std::clamp(number, range.min, range.max); });
+    }
+    meter.add(held_, rounded_);
+    site->own_noise = meter.ratio();
+    for (const float number : held_) {
+      if (std::isfinite(number)) magnitudes += std::abs(number);
+    }
+    count += static_cast<double>(held_.size());
+    site->usual_noise = noise_meter{magnitudes * magnitudes / count, meter.noise}.ratio();
+  }
+
+  struct site_meter {
+    rounding_site* site = nullptr;
+    noise_meter meter{};
+    double magnitudes = 0;
+    double count = 0;
+  };
+
+  std::unordered_map<std::string_view, site_meter> meters_;
+  std::vector<float> held_;
+  std::vector<float> rounded_;
+};
+
+/// Rounds the values of some sites, and lets the run go on from there.
+REQUANT_LAZY class rounding_injector final : public value_observer {
+ public:
+  REQUANT_LAZY explicit rounding_injector(std::span<rounding_site* const> sites) {
+    for (const rounding_site* site : sites) {
+      grids_.emplace(site->value, &site->rounds_to);
+    }
+  }
+
+ private:
+  void see(const std::string& name, const operand&, std::span<float> reals) override {
+    if (const auto found = grids_.find(name); found != grids_.end()) round_through(reals, *found->second);
+  }
+
+  std::unordered_map<std::string_view, const quantization*> grids_;
+};
+
+/// The nodes of an integer model by their names, which are those of the float model's.
+class integer_twins {
+ public:
+  REQUANT_LAZY explicit integer_twins(const graph& integer) {
+    for_each_part(integer, [&](const graph& part) {
+      std::ranges::for_each(part.nodes, [&](const node& twin) { twins_.try_emplace(twin.name, &twin, &part); });
+    });
+  }
+
+  /// Calls `action(index, grid)` for each matrix of `source` that became codes. Biases and gains have bits to spare.
+  template <class Action>
+  void for_each_matrix(const node& source, const graph& part, const Action& action) const {
+    const auto found = twins_.find(source.name);
+    if (found == twins_.end()) return;
+    const auto [twin, twin_part] = found->second;
+    for (std::size_t index = 0; index < std::min({source.inputs.size(), twin->inputs.size(), std::size_t{3}});
+         ++index) {
+      if (!source.has_input(index) || !twin->has_input(index)) continue;
+      const shared_tensor& reals = part.values[source.inputs[index]].constant;
+      const value& codes = twin_part->values[twin->inputs[index]];
+      if (!reals || !is_floating(reals->type()) || reals->rank() < 2 || !codes.constant || !codes.quantized) continue;
+      if (codes.constant->extents() == reals->extents() && size_of(codes.type) <= 2) action(index, *codes.quantized);
+    }
+  }
+
+ private:
+  std::unordered_map<std::string_view, std::pair<const node*, const graph*>> twins_;
+};
+
+REQUANT_LAZY tensor rounded_on(const tensor& reals, const quantization& grid) {
+  return converted(dequantize_tensor(quantize_tensor(reals, grid), grid), reals.type());
+}
+
+/// A large matrix is taken to be like its first rows.
+REQUANT_LAZY void add_weight_noise(const tensor& weights, const quantization& grid, noise_meter& meter) {
+  constexpr std::size_t enough = 1 << 14;
+  std::vector<float> reals(std::min(weights.size(), enough));
+  convert_elements(weights.type(), weights.bytes().data(), dtype::float32, reinterpret_cast<std::byte*>(reals.data()),
+                   reals.size());
+  std::vector<float> rounded(reals.size());
+  for_each_run(grid, weights.extents(), [&](const affine& map, std::size_t first, std::size_t count) {
+    for (std::size_t i = first; i < std::min(first + count, reals.size()); ++i) {
+      rounded[i] = static_cast<float>(map.dequantize(map.quantize(reals[i], grid.codes)));
+    }
+  });
+  meter.add(reals, rounded);
+}
+
+REQUANT_LAZY std::optional<rounding_site> weights_site(const timed_node& timed, const integer_twins& twins) {
+  const node& layer = *timed.source;
+  rounding_site site{
+      .node = layer.name, .op = layer.op, .value = {}, .role = layer.op + " weights", .writers = {&timed}};
+  noise_meter meter;
+  twins.for_each_matrix(layer, *timed.part, [&](std::size_t index, const quantization& grid) {
+    const tensor& weights = *timed.operand(layer.inputs[index]).constant;
+    if (site.elements == 0) site.rounds_to = grid;
+    site.elements += weights.size();
+    site.role += text(" ", layer.is<ops::linear>() ? weights.extents() : shape{});
+    add_weight_noise(weights, grid, meter);
+  });
+  site.own_noise = site.usual_noise = meter.ratio();
+  return site.elements > 0 ? std::optional(std::move(site)) : std::nullopt;
+}
+
+REQUANT_API std::string some_sites(std::span<const rounding_site> sites) {
+  std::vector<std::string> names;
+  for (const rounding_site& site : sites) {
+    names.push_back(site.is_weights() ? site.node + " (weights)" : site.node);
+  }
+  return some_names(names);
+}
+
+/// Ties each site of a value to the nodes that write and read its codes, and names it after the one that computes it.
+REQUANT_LAZY void connect_sites(std::vector<rounding_site>& sites, const time_model& times, const conversion_log& log,
+                                const registry& operators) {
+  std::unordered_map<std::string_view, rounding_site*> by_value;
+  std::ranges::for_each(sites, [&](rounding_site& site) { by_value.emplace(site.value, &site); });
+  for (const timed_node& timed : times.nodes()) {
+    const auto site_of = [&](value_id id) -> rounding_site* {
+      const auto owner = id == no_value ? log.owners.end() : log.owners.find(timed.operand(id).name);
+      const auto found = owner == log.owners.end() ? by_value.end() : by_value.find(owner->second);
+      return found == by_value.end() ? nullptr : found->second;
+    };
+    for (const value_id id : timed.source->inputs) {
+      rounding_site* const site = site_of(id);
+      if (site == nullptr || (!site->readers.empty() && site->readers.back() == &timed)) continue;
+      site->readers.push_back(&timed);
+      if (site->role.empty() && !only_moves_data(*timed.source, operators)) site->role = timed.source->op;
+    }
+    for (const value_id id : timed.source->outputs) {
+      rounding_site* const site = site_of(id);
+      if (site == nullptr) continue;
+      site->writers.push_back(&timed);
+      if (timed.operand(id).name != site->value) continue;
+      site->node = timed.source->name;
+      site->op = timed.source->op;
+    }
+  }
+  std::ranges::for_each(sites, [](rounding_site& site) { site.role = text(site.op, " to ", site.role); });
+}
+
+REQUANT_API std::vector<rounding_site> find_sites(calibration& calibrated, const time_model& times, const trial& made,
+                                                  int too_many_bits) {
+  constexpr double cheap_work = 1e9;
+  std::vector<rounding_site> sites;
+  for (const auto& [name, grid] : made.log.grids) {
+    if (grid.codes.bits() < too_many_bits && grid.is_per_tensor()) sites.push_back({name, "input", name, {}, grid});
+  }
+  connect_sites(sites, times, made.log, calibrated.operators());
+  own_noise_observer<> watcher(sites);
+  const auto count = static_cast<std::size_t>(std::clamp(cheap_work / times.plain(), 1.0, 16.0));
+  calibrated.run_watched(calibrated.pool().first(std::min(count, calibrated.pool().size())), watcher);
+
+  const integer_twins twins(made.model);
+  for (const timed_node& timed : times.nodes()) {
+    std::optional<rounding_site> site = weights_site(timed, twins);
+    if (site && site->bits() < too_many_bits) sites.push_back(std::move(*site));
+  }
+  return sites;
+}
+
+REQUANT_LAZY graph with_rounded_weights(graph model, std::span<rounding_site* const> group,
+                                        const integer_twins& twins) {
+  name_set layers;
+  std::ranges::for_each(group, [&](const rounding_site* site) { layers.insert(site->node); });
+  for_each_part(model, [&](graph& part) {
+    for (node& layer : part.nodes) {
+      if (!layers.contains(layer.name)) continue;
+      twins.for_each_matrix(layer, part, [&](std::size_t index, const quantization& grid) {
+        layer.inputs[index] =
+            part.add_constant(layer.name, rounded_on(*part.values[layer.inputs[index]].constant, grid));
+      });
+    }
+  });
+  return model;
+}
+
+REQUANT_API void rank_sites(std::vector<rounding_site>& sites, const trial& made, const calibration& calibrated,
+                            judge& measure, double work) {
+  constexpr double least_node_work = 1e4;  // to watch one, however small it is
+  constexpr double enough_runs = 8;
+  constexpr double cheap_work = 1e8;
+  constexpr double left_by_tuning = 0.5;  // of the noise of plainly rounded weights
+  const double run_work =
+      std::max(work_of(calibrated), least_node_work * static_cast<double>(calibrated.reference().nodes.size()));
+  const double runs = work / (run_work + preparation_work_of(calibrated) / 16);
+
+  std::map<std::string, std::vector<rounding_site*>> groups;
+  for (rounding_site& site : sites) {
+    // Weights need a plan of their own, which for a large model is not worth what 16 bits can lose.
+    if (site.is_weights() && site.bits() >= wide_bits && preparation_work_of(calibrated) > work / 4) continue;
+    const std::string own = site.is_weights() ? "weights of " + site.node : "value " + site.value;
+    groups[runs >= static_cast<double>(sites.size()) ? own : site.role].push_back(&site);
+  }
+  const judge::selection checks = measure.worst_checks(
+      made.judged, std::min(runs / static_cast<double>(groups.size()), std::max(enough_runs, cheap_work / run_work)));
+  const integer_twins twins(made.model);
+  std::size_t done = 0;
+  for (const auto& named : groups) {
+    const std::vector<rounding_site*>& group = named.second;
+    rounding_injector<> injector(group);
+    const verdict found = group.front()->is_weights()
+                              ? measure(with_rounded_weights(calibrated.reference(), group, twins), checks)
+                              : measure(injector, checks);
+    const auto add_own = [](double sum, const rounding_site* site) { return sum + site->usual_noise + 1e-30; };
+    const double own_noise = std::accumulate(group.begin(), group.end(), 0.0, add_own);
+    for (rounding_site* site : group) {
+      site->output_noise = found.noise * (site->usual_noise + 1e-30) / own_noise;
+      if (site->is_weights() && made.choices.tuned_layers.contains(site->node)) site->output_noise *= left_by_tuning;
+    }
+    calibrated.report("measuring layers", ++done, groups.size());
+  }
+  sort_stably(sites, std::greater{}, &rounding_site::output_noise);
+}
+
+}  // namespace requant::detail
+
+// ---- requant/quantize/precision/search.ipp ----
+// Buying width: by what time is worth, or until a budget is met.
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <numeric>
+#include <string_view>
+#include <unordered_map>
+#include <unordered_set>
+#include <utility>
+
+namespace requant::detail {
+
+/// The share of the model's time that it would be worth to be rid of all noise. An error of one percent is worth a
+/// tenth. Towards a wrecked model, the price rises beyond anything that more bits cost.
+REQUANT_LAZY double worth_of_noise(double sqnr_db, const search_terms& terms) {
+  const auto error_at = [](double figure) { return std::pow(10, -figure / 20); };
+  const double error = error_at(std::min(sqnr_db, terms.ample_db));
+  return (10 * error + 2 * std::pow(error / error_at(poor_db), 4)) / terms.thrift;
+}
+
+REQUANT_API precision_search::precision_search(calibration& calibrated, recipe start) : calibrated_(calibrated) {
+  adopt(std::move(start));
+  plain_bytes_ = static_cast<double>(weight_bytes(best_.model));
+}
+
+REQUANT_API void precision_search::follow_reference() {
+  judge_.emplace(calibrated_);
+  times_.emplace(calibrated_);
+  run_work_ = work_of(calibrated_);
+}
+
+REQUANT_API void precision_search::adopt(recipe choices) {
+  if (!judge_) follow_reference();
+  best_ = made_from(std::move(choices));
+}
+
+/// A kernel may refuse some widths of some layers.
+REQUANT_API trial precision_search::attempt(recipe choices) const {
+  return catching<error>([&] { return made_from(choices); },
+                         [&](const error&) { return trial{.choices = choices, .judged = verdict::refused()}; });
+}
+
+REQUANT_API trial precision_search::made_from(recipe choices) const {
+  trial made{std::move(choices)};
+  made.model = calibrated_.convert(made.choices, &made.log);
+  if (!calibrated_.pool().empty()) made.judged = (*judge_)(made.model);
+  return made;
+}
+
+REQUANT_API std::optional<verdict> precision_search::on_unseen(const recipe& choices) {
+  const std::optional<model_statistics>& unseen = judge_->unseen_statistics();
+  if (!unseen) return std::nullopt;
+  return (*judge_)(convert(calibrated_.fused(), calibrated_.operators(), *unseen, choices));
+}
+
+REQUANT_API bool precision_search::keeps(trial tried) {
+  if (tried.judged.gain_over(best_.judged) < least_gain_db) return false;
+  best_ = std::move(tried);
+  return true;
+}
+
+/// About a second, or a third of what calibration took.
+REQUANT_API double precision_search::allowance(const search_terms& terms) const {
+  constexpr double least_work = 3e10;
+  return terms.effort * std::max(least_work, run_work_ * static_cast<double>(calibrated_.samples()) / 3);
+}
+
+REQUANT_API double precision_search::trial_work() const {
+  return 2 * preparation_work_of(calibrated_) + judge_->runs() * times_->plain() / 2;
+}
+
+/// As a share of the time at which the search for width began. Large weights count too, since they have to be stored
+/// and fetched.
+REQUANT_LAZY double cost_of_bytes(double bytes, double plain_bytes) { return bytes / std::max(plain_bytes, 1e6); }
+
+REQUANT_API double precision_search::cost_of(const trial& made) const {
+  return times_->of(made.choices, made.log) / time_unit_ +
+         cost_of_bytes(static_cast<double>(weight_bytes(made.model)), plain_bytes_);
+}
+
+REQUANT_API std::vector<rounding_site> precision_search::free_sites(const trial& made, const search_terms& terms,
+                                                                    int too_many_bits) {
+  std::vector<rounding_site> sites = find_sites(calibrated_, *times_, made, too_many_bits);
+  std::erase_if(sites, [&](const rounding_site& site) {
+    const recipe& choices = made.choices;
+    const bool is_fixed =
+        site.is_weights() ? choices.fixed_weight_bits.contains(site.node)
+                          : choices.fixed_value_bits.contains(site.value) || choices.value_scales.contains(site.value);
+    const auto own =
+        std::ranges::find(site.writers, site.node, [](const timed_node* writer) { return writer->source->name; });
+    return is_fixed ||
+           (terms.layers && !terms.layers(own == site.writers.end() ? node{site.node, std::string(input_as_layer::name)}
+                                                                    : *(*own)->source));
+  });
+  return sites;
+}
+
+REQUANT_API std::vector<rounding_site> precision_search::ranked_sites(const trial& made, const search_terms& terms,
+                                                                      int too_many_bits) {
+  std::vector<rounding_site> sites = free_sites(made, terms, too_many_bits);
+  if (!sites.empty()) rank_sites(sites, made, calibrated_, *judge_, allowance(terms) * 2 / 3);
+  return sites;
+}
+
+REQUANT_API std::vector<rounding_site> precision_search::ranked_sites(const search_terms& terms) {
+  return ranked_sites(best_, terms, wide_bits);
+}
+
+REQUANT_API recipe precision_search::with_steps(recipe choices, std::span<const widening_step> steps) const {
+  for (const widening_step& rise : steps) {
+    take_step(choices, rise, calibrated_.operators());
+  }
+  return choices;
+}
+
+REQUANT_LAZY widening_steps next_rungs(std::span<const rounding_site> sites) {
+  widening_steps steps;
+  for (const rounding_site& site : sites) {
+    const widening_steps ladder = steps_up_to(wide_bits, {&site, 1});
+    if (!ladder.empty() && (!site.is_weights() || site.bits() >= 8)) steps.push_back(ladder.front());
+  }
+  return steps;
+}
+
+REQUANT_LAZY double predicted_gain_db(std::span<const widening_step> steps, double noise) {
+  return -10 * std::log10(std::max(1 - total_gain(steps) / noise, 1e-12));
+}
+
+/// Orders `steps` by their gain for their cost, and takes as many as leave the least sum of cost and noise. `explained`
+/// is the sum of all sites' sensitivities. Noise beyond it, which arises inside nodes, is spread over them.
+REQUANT_API widening_steps precision_search::worth_taking(widening_steps steps, const trial& made, double explained,
+                                                          double time_left, const search_terms& terms) const {
+  constexpr double least_cost = 1e-4;
+  if (explained == 0) return {};
+  recipe choices = made.choices;
+  const auto cost_of_taking = [&](const widening_step& rise, recipe& changed) {
+    double time = 0;
+    for_each_neighbour(*rise.site, [&](const timed_node& timed) { time -= time_model::of(timed, changed, made.log); });
+    take_step(changed, rise, calibrated_.operators());
+    for_each_neighbour(*rise.site, [&](const timed_node& timed) { time += time_model::of(timed, changed, made.log); });
+    return least_cost + time / time_unit_ + cost_of_bytes(rise.bytes, plain_bytes_);
+  };
+  const auto cost_alone = [&](const widening_step& rise) {
+    recipe around = excerpt(choices, *rise.site, made.log);
+    return cost_of_taking(rise, around);
+  };
+
+  // A step gets cheaper or dearer as its neighbours are taken, so each is priced again when its turn comes.
+  using priced = std::pair<double, const widening_step*>;
+  std::vector<priced> waiting;
+  std::ranges::for_each(steps,
+                        [&](const widening_step& rise) { waiting.emplace_back(rise.gain / cost_alone(rise), &rise); });
+  std::ranges::make_heap(waiting);
+
+  widening_steps taken;
+  std::size_t best_count = 0;
+  double left = explained;
+  double cost = 0;
+  const double figure = made.judged.least_db - std::max(10 * std::log10(explained / made.judged.noise), 0.0);
+  double least_sum = worth_of_noise(figure, terms);
+  while (!waiting.empty()) {
+    std::ranges::pop_heap(waiting);
+    const auto [promised, rise] = waiting.back();
+    const double price = cost_alone(*rise);
+    if (rise->gain / price < 0.9 * promised) {
+      waiting.back().first = rise->gain / price;
+      std::ranges::push_heap(waiting);
+      continue;
+    }
+    waiting.pop_back();
+    if (cost + price > time_left) continue;
+    cost += cost_of_taking(*rise, choices);
+    left = std::max(left - rise->gain, 1e-12 * explained);
+    taken.push_back(*rise);
+    const double sum = cost + worth_of_noise(figure + 10 * std::log10(explained / left), terms);
+    if (sum >= least_sum) continue;
+    least_sum = sum;
+    best_count = taken.size();
+  }
+  taken.resize(best_count);
+  return taken;
+}
+
+/// Where a survey cannot be afforded again, each site keeps its sensitivity, less what its new bits take away.
+REQUANT_LAZY std::vector<rounding_site> with_earlier_ranks(std::vector<rounding_site> sites,
+                                                           std::span<const rounding_site> earlier) {
+  std::map<std::pair<std::string_view, std::string_view>, const rounding_site*> known;
+  std::ranges::for_each(earlier, [&](const rounding_site& site) { known.try_emplace({site.node, site.value}, &site); });
+  for (rounding_site& site : sites) {
+    const auto found = known.find({site.node, site.value});
+    if (found != known.end())
+      site.output_noise = found->second->output_noise * std::exp2(2 * (found->second->bits() - site.bits()));
+  }
+  return sites;
+}
+
+/// While the model is wrecked it goes on from a round that gained nothing, since one fault may hide another.
+REQUANT_API bool precision_search::buy_width(const search_terms& terms) {
+  constexpr int fewest_rounds = 3;  // that the work always allows, since only the first needs a survey
+  constexpr int most_rounds = 8;
+  if (terms.most_bits <= 8) return false;
+  const double start_time = times_->of(best_.choices, best_.log);
+  time_unit_ = std::max(start_time, times_->unit());
+  const double most_cost = cost_of(best_) + (terms.most_time - 1) * start_time / time_unit_;
+  double work_left = 1.5 * allowance(terms);
+  double survey_work = 0;
+  std::vector<rounding_site> sites;
+  bool has_gained = false;
+  std::optional<trial> ahead;
+  std::vector<std::pair<std::string, int>> confirmed = widened_;
+  for (int round = 0; round < most_rounds; ++round) {
+    const trial& from = ahead ? *ahead : best_;
+    const bool is_poor = from.judged.worst_db < poor_db;
+    const bool is_spent = work_left <= 0 && round >= fewest_rounds && !is_poor;
+    if (!from.is_made() || from.judged.least_db >= terms.ample_db || is_spent) break;
+
+    const bool surveys = round == 0 || is_poor || work_left > survey_work;
+    sites =
+        surveys ? ranked_sites(from, terms, wide_bits) : with_earlier_ranks(free_sites(from, terms, wide_bits), sites);
+    const widening_steps steps =
+        worth_taking(next_rungs(sites), from, total_noise(sites), most_cost - cost_of(from), terms);
+    if (steps.empty()) break;
+    survey_work = std::min(allowance(terms) * 2 / 3, static_cast<double>(sites.size()) * judge_->runs() * run_work_);
+    work_left -= trial_work() + (surveys ? survey_work : 0);
+
+    trial next = attempt(with_steps(from.choices, steps));
+    note_steps(steps);
+    // The judge's few samples may hide a small gain that the sensitivities show.
+    const double measured_db = next.judged.gain_over(best_.judged);
+    const double predicted_db = predicted_gain_db(steps, std::max(total_noise(sites), from.judged.noise));
+    const double gain_db = ahead || measured_db < -2 * least_gain_db
+                               ? measured_db
+                               : std::max(measured_db, std::midpoint(measured_db, std::min(predicted_db, 1.0)));
+    const double reached_db = std::max(best_.judged.least_db + gain_db, next.judged.least_db);
+    const double worth = worth_of_noise(best_.judged.least_db, terms) - worth_of_noise(reached_db, terms);
+    const bool fits = !terms.most_bytes || weight_bytes(next.model) <= *terms.most_bytes;
+    // Predictions are rough, so a round that repays half of its cost stands.
+    if (fits && gain_db >= least_gain_db && 2 * worth >= cost_of(next) - cost_of(best_)) {
+      best_ = std::move(next);
+      ahead.reset();
+      confirmed = widened_;
+      has_gained = true;
+    } else if (fits && (is_poor || !ahead)) {
+      ahead = std::move(next);
+    } else {
+      break;
+    }
+  }
+  widened_ = std::move(confirmed);
+  return has_gained;
+}
+
+/// The steps that the bytes can pay for, taken by their gain for each byte.
+REQUANT_API widening_steps precision_search::within_bytes(widening_steps steps, std::size_t most_bytes) const {
+  sort_stably(steps, std::greater{}, [](const widening_step& rise) { return rise.gain / (rise.bytes + 1); });
+  double spare = static_cast<double>(most_bytes) - static_cast<double>(weight_bytes(best_.model));
+  widening_steps paid;
+  std::unordered_set<const rounding_site*> unpaid;
+  for (const widening_step& rise : steps) {
+    if (rise.bytes > spare || unpaid.contains(rise.site)) {
+      unpaid.insert(rise.site);
+      continue;
+    }
+    spare -= rise.bytes;
+    paid.push_back(rise);
+  }
+  // Biases and tables grow with wide operands too, which only a conversion shows.
+  while (!paid.empty() && weight_bytes(calibrated_.convert(with_steps(best_.choices, paid))) > most_bytes) {
+    paid.pop_back();
+  }
+  return paid;
+}
+
+REQUANT_API bool precision_search::spend_bytes(const search_terms& terms) {
+  std::vector<rounding_site> sites = ranked_sites(best_, terms, 8);
+  std::erase_if(sites, [](const rounding_site& site) { return !site.is_weights(); });
+  const widening_steps steps = within_bytes(steps_up_to(8, sites), terms.most_bytes.value());
+  if (steps.empty()) return false;
+  recipe choices = with_steps(best_.choices, steps);
+  if (!keeps(attempt(is_tuned() ? tuned(std::move(choices), terms) : std::move(choices)))) return false;
+  note_steps(steps);
+  return true;
+}
+
+/// A budget of bytes alone is spent on bringing weights up to 8 bits.
+REQUANT_API std::string precision_search::meet_budget(data_source* data) {
+  const quantize_budget& budget = calibrated_.options().budget;
+  const std::vector<rounding_site> sites = ranked_sites({.effort = 2});
+  widening_steps steps = steps_up_to(limits_accuracy(budget) ? wide_bits : 8, sites);
+  if (!limits_accuracy(budget))
+    std::erase_if(steps, [](const widening_step& rise) { return !rise.site->is_weights(); });
+  if (budget.max_bytes) steps = within_bytes(std::move(steps), *budget.max_bytes);
+  sort_stably(steps, std::greater{}, &widening_step::gain);
+
+  std::string figures;
+  if (limits_accuracy(budget)) {
+    budget_judge scorer(calibrated_, data);
+    budget_judge::verdict latest;
+    const auto fewest = fewest_steps(steps, [&](const widening_steps& taken) {
+      latest = scorer(calibrated_.convert(with_steps(best_.choices, taken)));
+      if (latest.is_met) figures = latest.figures();
+      return latest.is_met;
+    });
+    require(fewest.has_value(), "the budget cannot be met: with every layer as wide as ",
+            budget.max_bytes ? "the bytes allow" : "it may be", ", the model has ", latest.figures());
+    steps = *fewest;
+  }
+  adopt(with_steps(best_.choices, steps));
+  if (budget.max_bytes) figures += text(figures.empty() ? "" : " and ", weight_bytes(best_.model), " bytes of weights");
+
+  std::vector<rounding_site> widened;
+  std::ranges::copy_if(sites, std::back_inserter(widened), [&](const rounding_site& site) {
+    return std::ranges::count(steps, &site, &widening_step::site) > 0;
+  });
+  return text("met the budget at ", figures, ", from w", best_.choices.weights.bits, "a",
+              best_.choices.activations.bits, " with ",
+              widened.empty() ? "nothing widened" : text(widened.size(), " widened: ", some_sites(widened)));
+}
+
+REQUANT_API void precision_search::note_steps(std::span<const widening_step> steps) {
+  for (const widening_step& rise : steps) {
+    widened_.emplace_back(rise.site->is_weights() ? rise.site->node + " (weights)" : rise.site->node, rise.bits);
+  }
+}
+
+REQUANT_API std::vector<std::string> precision_search::notes() const {
+  std::vector<std::string> notes = rescalings_;
+  if (is_tuned() && !tuning_.empty()) notes.push_back(tuning_);
+  if (range_factor_ != 1) notes.push_back(text("scaled the ranges by ", range_factor_));
+  const auto list = [&](const char* words, int least, int most) {
+    std::vector<std::string> names;
+    std::unordered_set<std::string_view> listed;
+    for (const auto& [name, bits] : widened_) {
+      if (bits >= least && bits <= most && listed.insert(name).second) names.push_back(name);
+    }
+    if (!names.empty()) notes.push_back(words + some_names(names));
+  };
+  list("left at 8 bits: ", 8, 8);
+  list("widened to 16 bits: ", 9, wide_bits);
+  return notes;
+}
+
+}  // namespace requant::detail
+
+// ---- requant/quantize/precision/search_ranges.ipp ----
+// The search for numbers that no range holds, and for the smallest region that has them.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <ranges>
+#include <utility>
+
+namespace requant::detail {
+
+/// The steps off the ladder that do most for `made`, which has 16 bits everywhere. Wide numbers in light nodes come
+/// first. Heavy nodes, and at last floats, are for a model that is still wrecked, and only if the others would do
+/// little.
+REQUANT_API widening_steps precision_search::unrounding_steps(const trial& made, std::span<const rounding_site> sites,
+                                                              const search_terms& terms) const {
+  const auto steps_within = [&](int most_bits, double most_time) {
+    widening_steps found;
+    for (const rounding_site& site : sites) {
+      const std::optional<int> rung = unrounded_rung(site, made.choices, calibrated_.operators(), most_time);
+      if (rung && *rung <= most_bits) found.push_back({&site, *rung, site.output_noise, 0, most_time});
+    }
+    return found;
+  };
+  widening_steps steps = steps_within(in_wide_numbers, light_wide_node());
+  for (const int most_bits : {in_wide_numbers, terms.most_bits}) {
+    widening_steps dearer = steps_within(most_bits, heavy_wide_node());
+    if (made.judged.sqnr_db < poor_db && total_gain(dearer) > 5 * total_gain(steps)) steps = std::move(dearer);
+  }
+
+  // A site of a thousandth of the noise waits until the great ones are gone, and it can be measured.
+  double left = total_noise(sites);
+  const double negligible =
+      std::max(made.judged.noise * std::pow(10, (made.judged.worst_db - roomy_db) / 10), 1e-3 * left);
+  std::size_t count = 0;
+  while (count < steps.size() && left > negligible &&
+         steps[count].gain > negligible / static_cast<double>(sites.size())) {
+    left -= steps[count++].gain;
+  }
+  steps.resize(count);
+  return steps;
+}
+
+/// Whether a node's result is linear in those of its operands that are not constant.
+REQUANT_LAZY bool is_linear(const node& subject, const graph& part, const registry& operators) {
+  if (subject.is<ops::table>()) return std::ranges::all_of(subject.bodies.at(0).nodes, &node::is<ops::neg>);
+  if (operators.has(subject, trait::moves_data)) return true;
+  const bool scales = subject.is<ops::mul>() || operators.has(subject, trait::weighted);
+  return !is_clamped(subject) &&
+         (subject.is<ops::add, ops::sub>() || (scales && part.values[subject.inputs.at(1)].constant));
+}
+
+/// The values that are linear in the model's inputs, and that lead to an unrounded node: a bank of filters, mostly.
+REQUANT_LAZY name_set linear_front_end(const graph& model, const recipe& choices, const registry& operators) {
+  std::vector<bool> is_linear_value = known_when_planned(model, operators);
+  std::ranges::for_each(model.inputs, [&](value_id id) { is_linear_value[id] = true; });
+  for (const node& current : model.nodes) {
+    const auto is_ready = [&](value_id id) { return id == no_value || is_linear_value[id]; };
+    if (!std::ranges::all_of(current.inputs, is_ready) || !is_linear(current, model, operators)) continue;
+    for (const value_id id : current.outputs) {
+      if (id != no_value) is_linear_value[id] = true;
+    }
+  }
+  name_set front_end;
+  for (const node& current : std::views::reverse(model.nodes)) {
+    const auto is_inside = [&](value_id id) { return id != no_value && front_end.contains(model.values[id].name); };
+    if (!choices.wide_nodes.contains(current.name) && std::ranges::none_of(current.outputs, is_inside)) continue;
+    for (const value_id id : current.inputs) {
+      if (id != no_value && is_linear_value[id]) front_end.insert(model.values[id].name);
+    }
+  }
+  return front_end;
+}
+
+/// Such a front end hands on whatever loudness it gets. If even the samples leave 16 bits no room to spare, another
+/// recording will be clipped or drowned.
+REQUANT_API recipe precision_search::with_unrounded_front_end(recipe choices, const trial& probe,
+                                                              const search_terms& terms) {
+  const name_set front_end = linear_front_end(calibrated_.fused(), choices, calibrated_.operators());
+  const std::vector<rounding_site> sites = free_sites(probe, terms, wide_bits + 1);
+  widening_steps steps;
+  for (const rounding_site& site : sites) {
+    const bool can_change = unrounded_rung(site, choices, calibrated_.operators(), heavy_wide_node()).has_value();
+    if (front_end.contains(site.value) && can_change) steps.push_back({&site, in_floats, 0, 0, heavy_wide_node()});
+  }
+  const bool helps =
+      !steps.empty() && attempt(with_steps(probe.choices, steps)).judged.gain_over(probe.judged) >= mending_db;
+  return helps ? with_steps(std::move(choices), steps) : choices;
+}
+
+REQUANT_API trial precision_search::at_full_width(const trial& made, const search_terms& terms) {
+  const std::vector<rounding_site> sites = free_sites(made, terms, wide_bits);
+  if (sites.empty()) return made;
+  recipe choices = with_steps(made.choices, steps_up_to(wide_bits, sites));
+  choices.tuned_layers.clear();
+  return attempt(std::move(choices));
+}
+
+REQUANT_API bool precision_search::holds_in_16_bits() {
+  const trial probe = at_full_width(best_, {});
+  return !probe.is_made() || probe.judged.sqnr_db >= poor_db;
+}
+
+/// With 16 bits everywhere, what is still lost is lost to numbers that no range holds. More bits would not mend that,
+/// and other samples make it worse, so the region that has such numbers is left unrounded whatever it costs.
+REQUANT_API bool precision_search::mend_ranges(const search_terms& terms) {
+  constexpr int most_rounds = 10;
+  const bool is_affordable = best_.judged.worst_db < poor_db || 8 * trial_work() < allowance(terms);
+  if (terms.most_bits <= wide_bits || best_.judged.worst_db >= sound_db || !is_affordable) return false;
+
+  trial probe = at_full_width(best_, terms);
+  const bool is_wrecked = probe.judged.sqnr_db < poor_db;
+  trial confirmed = probe;
+  recipe tried = best_.choices;
+  std::optional<recipe> mended;
+  for (int round = 0; round < (is_wrecked ? most_rounds : 2) && probe.is_made() && probe.judged.worst_db < sound_db;
+       ++round) {
+    const std::vector<rounding_site> sites = ranked_sites(probe, terms, wide_bits + 1);
+    const widening_steps steps = unrounding_steps(probe, sites, terms);
+    if (steps.empty() || 4 * total_noise(sites) < probe.judged.noise) break;
+    tried = with_steps(std::move(tried), steps);
+    probe = attempt(with_steps(std::move(probe.choices), steps));
+    if (probe.is_made()) probe = at_full_width(probe, terms);
+    const bool is_usable = tried.same_bits_nodes.empty() || probe.judged.sqnr_db >= poor_db;
+    if (!is_usable || probe.judged.gain_over(confirmed.judged) < mending_db) continue;
+    confirmed = probe;
+    mended = tried;
+  }
+  if (!mended) return false;
+
+  const bool is_tight = confirmed.judged.sqnr_db < (calibrated_.options().integer_only ? poor_db : roomy_db);
+  adopt(is_wrecked && is_tight ? with_unrounded_front_end(std::move(*mended), confirmed, terms) : std::move(*mended));
+  return true;
+}
+
+}  // namespace requant::detail
+
+// ---- requant/quantize/refine/bias_correction.hpp ----
+// Bias correction (Nagel et al., arXiv:1906.04721): each layer's bias makes up for the mean error of its sums, whether
+// that comes from its own weights or from the layers before it.
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+namespace requant::detail {
+
+/// The bias with which `rounded_weights` give, on average, what the float layer gives.
+REQUANT_LAZY std::vector<float> corrected_bias(const swept_layer& layer, const layer_patches& patches,
+                                               const matrix& rounded_weights) {
+  const matrix wanted = patches.response(matrix_of(*layer.weights), mean_column(patches.exact));
+  const matrix found = patches.response(rounded_weights, mean_column(patches.rounded));
+  std::vector<float> bias = layer.bias;
+  add_multiple(bias, subtracted(wanted, found).numbers, 1);
+  return bias;
+}
+
+REQUANT_LAZY void correct_bias(const swept_layer& layer, const layer_patches& patches, recipe& choices) {
+  tuned_layer& tuned = choices.tuned_layers[layer.source->name];
+  if (!tuned.weights) tuned.weights = layer.weights;
+  if (!tuned.grid) tuned.grid = first_grid(layer, *tuned.weights, choices);
+  const tensor rounded = dequantize_tensor(*layer.codes->constant, *layer.codes->quantized);
+  tuned.bias = corrected_bias(layer, patches, matrix_of(rounded));
+}
+
+REQUANT_LAZY void correct_biases(refinement_job& job) {
+  const std::size_t count =
+      layer_sweep(job).run([&](const layer_patches& patches, std::span<const swept_layer> layers) {
+        std::ranges::for_each(layers, [&](const swept_layer& layer) { correct_bias(layer, patches, job.choices); });
+      });
+  job.notes.push_back(text("corrected the biases of ", count, " layers"));
+}
+
+}  // namespace requant::detail
+
+// ---- requant/quantize/refine/input_model.hpp ----
+// Rounding weights so that their errors cancel on the inputs that a layer really meets.
+//
+// With X the float model's patches and Z the integer model's, a layer wants the weights q on its grid that minimise
+// |w'X - q'Z|^2. The bias takes the mean, which leaves the covariance H of Z. Least squares gives the best free weights
+// v, which absorb what they can of the error in Z; what remains is (v - q)' H (v - q). With H = L L' that is
+//
+//   the sum over k of L[k,k]^2 (v[k] - q[k] + the sum over j > k of (v[j] - q[j]) L[j,k] / L[k,k])^2,
+//
+// so the weights are rounded from the last to the first, each making up for those after it. This is GPTQ's rule, but
+// needs no inverse of H.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <numeric>
+#include <span>
+#include <vector>
+
+namespace requant::detail {
+
+struct gptq_settings {
+  double damping = 0.01;        ///< added to the diagonal of H, as a share of its mean
+  bool strongest_first = true;  ///< whether the inputs of most variance are rounded first, when most can make up
+};
+
+/// What one group of a layer reads, with its inputs in the reverse of the order in which their weights are rounded.
+class input_model {
+ public:
+  REQUANT_LAZY input_model(matrix_view exact, matrix_view rounded, const gptq_settings& settings)
+      : order_(static_cast<std::size_t>(exact.rows)), inputs_(copy_of(rounded)), errors_(subtracted(exact, rounded)) {
+    const matrix mean = mean_column(inputs_);
+    for (matrix_index j = 0; j < inputs_.cols; ++j) {
+      add_multiple(inputs_.col(j), mean.numbers, -1);
+    }
+    const matrix gram = lower_gram(inputs_);
+    for (matrix_index k = 0; k < gram.rows; ++k) {
+      variance_.push_back(gram(k, k));
+    }
+    const float trace = std::accumulate(variance_.begin(), variance_.end(), 0.0F);
+    unit_ = std::max(trace / static_cast<float>(gram.rows), 1e-30F);
+
+    // H is overfitted unless there are many more patches than inputs, so the damping grows as they get fewer.
+    scarcity_ = static_cast<float>(exact.rows) / static_cast<float>(exact.cols);
+    for (float& variance : variance_) {
+      variance = variance / unit_ + (static_cast<float>(settings.damping) + scarcity_ / 2);
+    }
+    std::iota(order_.rbegin(), order_.rend(), 0);
+    if (settings.strongest_first) sort_stably(order_, {}, [&](matrix_index k) { return variance_[k]; });
+
+    factor_ = matrix{gram.rows, gram.rows};
+    for (matrix_index k = 0; k < gram.rows; ++k) {
+      factor_(k, k) = variance_[order_[k]];
+      for (matrix_index j = k + 1; j < gram.rows; ++j) {
+        factor_(j, k) = gram(std::max(order_[j], order_[k]), std::min(order_[j], order_[k])) / unit_;
+      }
+    }
+    require(factorise(factor_), "the covariance of the inputs is singular: raise the damping");
+  }
+
+  std::span<const float> variances() const noexcept { return variance_; }
+
+  /// Inputs for each patch. From 1 on, some directions of the input were never seen.
+  float scarcity() const noexcept { return scarcity_; }
+
+  /// v = w + H^-1 Z (X - Z)' w, with the products in the cheaper order. A fit to few patches mostly learns their
+  /// noise, so less of it is taken.
+  REQUANT_LAZY matrix refitted(matrix_view weights) const {
+    const bool is_wide = weights.cols > 2 * weights.rows;
+    const matrix shortfall = is_wide ? transpose(errors_) : transpose(product(transpose(weights), errors_));
+    matrix change = ordered(product(inputs_, shortfall));
+    const float divisor = unit_ * (1 + 4 * scarcity_ * scarcity_);
+    std::ranges::for_each(change.numbers, [&](float& number) { number /= divisor; });
+    solve_in_place(factor_, change);
+    if (is_wide) change = product(change, weights);
+    matrix result = copy_of(weights);
+    for (matrix_index j = 0; j < change.cols; ++j) {
+      for (matrix_index k = 0; k < change.rows; ++k) {
+        result(order_[k], j) += change(k, j);
+      }
+    }
+    return result;
+  }
+
+  /// Rounds the columns of `weights` from `first` on, `count` of them, in place. Returns the error that each is left
+  /// with.
+  REQUANT_LAZY std::vector<float> round(matrix& weights, matrix_index first, matrix_index count,
+                                        const quantization& grid) const {
+    const grid_layout layout(grid, weights.rows);
+    matrix panel = transpose(ordered(weights.view().col_range(first, count)));  // v, and v - q where that is known
+    std::vector<float> loss(static_cast<std::size_t>(count));
+    for (matrix_index end = panel.cols; end > 0; end -= stride) {
+      const matrix_index begin = std::max<matrix_index>(end - stride, 0);
+      const matrix_index known = panel.cols - end;
+      const matrix_view lower = factor_.view().row_range(end, known).col_range(begin, end - begin);
+      matrix pull = product(panel.view().col_range(end, known), lower);
+      for (matrix_index k = end - 1; k >= begin; --k) {
+        const matrix_index block = order_[k] / layout.block_size;
+        const float pivot = factor_(k, k);
+        for (matrix_index output = 0; output < count; ++output) {
+          const float target = panel(output, k) + pull(output, k - begin) / pivot;
+          const float rounded = nearest(target, grid.maps[layout.map_of(first + output, block)], grid.codes);
+          const float miss = (target - rounded) * pivot;
+          loss[output] += miss * miss;
+          panel(output, k) -= rounded;
+          weights(order_[k], first + output) = rounded;
+        }
+        for (matrix_index earlier = begin; earlier < k; ++earlier) {
+          add_multiple(pull.col(earlier - begin), panel.col(k), factor_(k, earlier));
+        }
+      }
+    }
+    return loss;
+  }
+
+ private:
+  /// One matrix product gathers what all later weights ask of this many.
+  static constexpr matrix_index stride = 32;
+
+  REQUANT_LAZY static float nearest(float real, affine map, code_range codes) {
+    const auto zero = static_cast<float>(map.zero_point);
+    const float code = std::rint(real / map.scale) + zero;
+    return (std::clamp(code, static_cast<float>(codes.min), static_cast<float>(codes.max)) - zero) * map.scale;
+  }
+
+  REQUANT_LAZY matrix ordered(matrix_view source) const {
+    matrix result{source.rows, source.cols};
+    for (matrix_index j = 0; j < source.cols; ++j) {
+      std::ranges::transform(order_, result.col(j).data(), [&](matrix_index k) { return source(k, j); });
+    }
+    return result;
+  }
+
+  std::vector<matrix_index> order_;
+  matrix inputs_;  ///< Z, centred
+  matrix errors_;  ///< X - Z
+  float scarcity_ = 0;
+  float unit_ = 1;               ///< H is Z Z' over this, which gives its diagonal a mean of 1
+  std::vector<float> variance_;  ///< that diagonal, damped, in the layer's own order
+  matrix factor_;                ///< L, in its lower triangle
+};
+
+}  // namespace requant::detail
+
+// ---- requant/quantize/refine/gptq.hpp ----
+// GPTQ (Frantar et al., arXiv:2210.17323), after a least-squares refit to the float model's result, and with a search
+// for the scales. input_model.hpp has the mathematics.
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstddef>
+#include <span>
+#include <utility>
+#include <vector>
+
+namespace requant::detail {
+
+/// A layer's weights on a grid, and the error that each output is left with.
+struct rounded_layer {
+  quantization grid;
+  matrix weights;
+  std::vector<float> loss;
+
+  REQUANT_LAZY rounded_layer(quantization asked, matrix free, const swept_layer& layer,
+                             std::span<const input_model> groups)
+      : grid(std::move(asked)), weights(std::move(free)), loss(static_cast<std::size_t>(weights.cols)) {
+    constexpr matrix_index panel = 256;  // outputs that are rounded together, and whose sums stay in the cache
+    const quantization settled = layer.settled(grid);
+    const matrix_index outputs = weights.cols / std::ssize(groups);
+    for (matrix_index first = 0; first < weights.cols;) {
+      const matrix_index count = std::min(panel, outputs - first % outputs);
+      std::ranges::copy(groups[first / outputs].round(weights, first, count, settled), loss.begin() + first);
+      first += count;
+    }
+  }
+
+  /// Clipping shrinks weights, and GPTQ makes up for that only along the inputs that it has seen. This raises each
+  /// output's scale by `part` of what gives its weights their full length along `exact`.
+  REQUANT_LAZY void restore_gains(const matrix& exact, float part) {
+    if (grid.is_per_tensor() || grid.block_size > 0) return;
+    for (matrix_index output = 0; output < weights.cols; ++output) {
+      const float along = scalar_product(weights.col(output), exact.col(output));
+      if (along <= 0) continue;
+      const float gain = std::lerp(1.0F, std::clamp(squared_norm(exact.col(output)) / along, 0.9F, 1.1F), part);
+      std::ranges::for_each(weights.col(output), [&](float& weight) { weight *= gain; });
+      grid.maps[static_cast<std::size_t>(output)].scale *= gain;
+    }
+  }
+
+  /// Takes from `other` the outputs that it serves better.
+  REQUANT_LAZY void keep_better(rounded_layer other) {
+    const grid_layout layout(grid, weights.rows);
+    if (layout.is_shared) {
+      if (sum_of_all(other.loss) < sum_of_all(loss)) *this = std::move(other);
+      return;
+    }
+    for (matrix_index output = 0; output < weights.cols; ++output) {
+      if (other.loss[output] >= loss[output]) continue;
+      loss[output] = other.loss[output];
+      weights.place(0, output, other.weights.view().col_range(output, 1));
+      const std::size_t first = layout.map_of(output, 0);
+      std::copy_n(&other.grid.maps[first], layout.blocks, &grid.maps[first]);
+    }
+  }
+};
+
+/// Rounds on `grid`, and on as many grids near it as a small layer can afford, and gives each output its best.
+REQUANT_LAZY rounded_layer round_on_best_grid(const quantization& grid, const matrix& free, const swept_layer& layer,
+                                              std::span<const input_model> groups, double layer_work) {
+  const double affordable_work = std::min(1e9, layer_work / 16);
+  constexpr auto offsets = std::to_array<float>({2, -2, 4, 1, -1, -4, 3, 6, -3, 5, -6, 8});
+  const float spacing = grid.codes.bits() <= 6 ? 0.03F : 0.004F;
+  const double work = static_cast<double>(free.numbers.size()) * (static_cast<double>(free.rows) / 2 + 100);
+  rounded_layer best(grid, free, layer, groups);
+  for (const float offset : std::span(offsets).first(count_within(affordable_work / work, 0, offsets.size()))) {
+    best.keep_better({scaled(grid, 1 + offset * spacing), free, layer, groups});
+  }
+  return best;
+}
+
+REQUANT_LAZY tuned_layer tune_by_gptq(const swept_layer& layer, const layer_patches& patches,
+                                      std::span<const input_model> groups, const recipe& choices, double layer_work) {
+  matrix free = matrix_of(*layer.weights);
+  matrix variances{free.rows, patches.groups};
+  const matrix_index outputs = free.cols / patches.groups;
+  for (matrix_index group = 0; group < patches.groups; ++group) {
+    free.place(0, group * outputs, groups[group].refitted(free.view().col_range(group * outputs, outputs)));
+    std::ranges::copy(groups[group].variances(), variances.col(group).begin());
+  }
+
+  const auto earlier = choices.tuned_layers.find(layer.source->name);
+  const bool is_given = earlier != choices.tuned_layers.end() && earlier->second.grid;
+  const bool may_search = !is_given && has_free_scales(*layer.source, choices);
+  quantization grid =
+      is_given ? *earlier->second.grid : first_grid(layer, tensor_of(free, layer.weights->extents()), choices);
+  if (may_search && grid.codes.bits() <= 6) clip_grid(grid, free, variances, 0.5F);
+  rounded_layer best = may_search ? round_on_best_grid(grid, free, layer, groups, layer_work)
+                                  : rounded_layer(std::move(grid), std::move(free), layer, groups);
+  const float scarcity = std::min(groups.front().scarcity(), 1.0F);
+  if (may_search) best.restore_gains(matrix_of(*layer.weights), scarcity * scarcity);
+  return {share(tensor_of(best.weights, layer.weights->extents())), corrected_bias(layer, patches, best.weights),
+          std::move(best.grid)};
+}
+
+/// Where the job's work is limited, a layer that is too deep only has its bias corrected.
+REQUANT_LAZY void gptq(refinement_job& job, const gptq_settings& settings = {}) {
+  layer_sweep sweep(job);
+  std::size_t too_deep = 0;
+  const std::size_t count = sweep.run([&](const layer_patches& patches, std::span<const swept_layer> layers) {
+    if (!sweep.affords_covariance(layers.front())) {
+      std::ranges::for_each(layers, [&](const swept_layer& layer) { correct_bias(layer, patches, job.choices); });
+      too_deep += layers.size();
+      return;
+    }
+    within(describe(*layers.front().source), [&] {
+      std::vector<input_model> groups;
+      for (matrix_index group = 0; group < patches.groups; ++group) {
+        groups.emplace_back(patches.exact_of(group), patches.rounded_of(group), settings);
+      }
+      for (const swept_layer& layer : layers) {
+        job.choices.tuned_layers[layer.source->name] =
+            tune_by_gptq(layer, patches, groups, job.choices, sweep.layer_work());
+      }
+    });
+  });
+  job.notes.push_back(text("rounded ", count - too_deep, " layers by GPTQ",
+                           too_deep > 0 ? text(", and corrected the biases of ", too_deep) : ""));
+}
+
+}  // namespace requant::detail
+
+// ---- requant/quantize/refine/input_channels.hpp ----
+// Inputs whose channels come in units of their own, as pascals beside volts do. One scale cannot serve them all, so
+// each is centred and scaled before it is rounded, and the layers that read it take that back.
+
+#include <algorithm>
+#include <cstddef>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace requant::detail {
+
+/// The extremes of each channel of input `index`, along its last axis.
+REQUANT_LAZY std::vector<float_summary> input_channels(const calibration& calibrated, std::size_t index,
+                                                       std::size_t count) {
+  value_statistics seen{.channels = std::vector<float_summary>(count)};
+  for (const kept_sample& sample : calibrated.pool()) {
+    seen.add_to_channels(to_vector<float>(sample.inputs[index]));
+  }
+  return std::move(seen.channels);
+}
+
+/// Whether a channel that varies would get fewer than an eighth of the codes.
+REQUANT_LAZY bool are_unlike(std::span<const float_summary> channels) {
+  float_summary whole{0, 0};
+  std::ranges::for_each(channels, [&](const float_summary& channel) { whole.merge(channel); });
+  return std::ranges::any_of(channels, [&](const float_summary& channel) {
+    return channel.max > channel.min && 8 * (channel.max - channel.min) < whole.max - whole.min;
+  });
+}
+
+REQUANT_LAZY void standardise_input(value_id input, std::span<const float_summary> channels, recipe& choices,
+                                    graph_editor& edit) {
+  std::vector<float> centres;
+  std::vector<float> factors;
+  for (const float_summary& channel : channels) {
+    const float span = channel.max - channel.min;
+    centres.push_back(channel.is_empty() ? 0 : channel.min + span / 2);
+    factors.push_back(span > 0 ? 2 / span : 1 / std::max(channel.peak(), 1.0F));
+  }
+  const std::vector<node*> readers(edit.users(input).begin(), edit.users(input).end());
+  const std::string& name = edit[input].name;
+  const value_id centred =
+      edit.add_node(ops::sub::name, {input, edit.add_constant(name + ":centres", vector_tensor(centres))}, {},
+                    edit.like(input, ":centred"));
+  const value_id scaled =
+      edit.add_node(ops::mul::name, {centred, edit.add_constant(name + ":factors", vector_tensor(factors))}, {},
+                    edit.like(input, ":standardised"));
+  choices.wide_nodes.insert({edit.producer(centred)->name, edit.producer(scaled)->name});
+
+  choices.value_bits[edit[scaled].name] = 16;  // every channel now reaches the ends of the range
+
+  for (node* reader : readers) {
+    weighted_layer layer(*reader, edit);
+    std::vector<double> bias(layer.bias.begin(), layer.bias.end());
+    layer.for_each_weight([&](float& weight, std::size_t output, std::size_t channel) {
+      bias[output] += static_cast<double>(weight) * centres[channel];
+      weight /= factors[channel];
+    });
+    std::ranges::transform(bias, layer.bias.begin(), [](double offset) { return static_cast<float>(offset); });
+    std::move(layer).store(*reader, edit);
+    edit.set_input(*reader, 0, scaled);
+  }
+}
+
+/// For the inputs that only matrix products read.
+REQUANT_LAZY void standardise_inputs(refinement_job& job) {
+  graph model = job.calibrated.reference();
+  graph_editor edit(model, job.calibrated.operators());
+  std::vector<std::string> names;
+  for (std::size_t index = 0; index < model.inputs.size(); ++index) {
+    const value_id input = model.inputs[index];
+    const auto is_product = [&](const node* reader) {
+      return reader->is<ops::linear>() && weighted_layer::matches(*reader, edit);
+    };
+    const bool is_free = edit[input].type == dtype::float32 && !job.choices.fixed_value_bits.contains(edit[input].name);
+    if (!is_free || edit.users(input).empty() || !std::ranges::all_of(edit.users(input), is_product)) continue;
+
+    const auto count = static_cast<std::size_t>(edit.constant(edit.users(input).front()->inputs[1])->extents().back());
+    const std::vector<float_summary> channels = input_channels(job.calibrated, index, count);
+    if (!are_unlike(channels)) continue;
+    standardise_input(input, channels, job.choices, edit);
+    names.push_back(edit[input].name);
+  }
+  if (names.empty()) return;
+  job.notes.push_back("gave each channel its own scale in " + some_names(names));
+  adopt_rewrite(job, edit);
+}
+
+}  // namespace requant::detail
+
+// ---- requant/quantize/refine/range_factors.hpp ----
+// Headroom: one factor on the calibrated ranges, chosen on samples that those ranges have not seen.
+
+#include <array>
+#include <functional>
+#include <span>
+#include <utility>
+
+namespace requant::detail {
+
+/// Whether the greatest magnitude came up in more than one sample, as that of pixels or of a saturated function does.
+REQUANT_LAZY bool has_hard_bound(const value_statistics& seen) {
+  const real_range extrema = seen.extrema();
+  const std::span<const float> records = (extrema.max >= -extrema.min ? seen.highs : seen.negated_lows).numbers();
+  return records.size() > 1 && records[0] - records[1] <= 1e-4F * records[0];
+}
+
+/// `choices` with `factor` on the range of each narrow value that one of `layers` computes.
+REQUANT_LAZY recipe with_range_factor(const calibration& calibrated, const layer_filter& layers, recipe choices,
+                                      float factor) {
+  const graph& model = calibrated.fused();
+  const auto scale_range = [&](const node& source, const std::string& name) {
+    const auto seen = calibrated.statistics().find(name);
+    if ((layers && !layers(source)) || seen == calibrated.statistics().end() || has_hard_bound(seen->second)) return;
+    if (choices.of_value(name).bits <= 8) choices.range_factors[name] = factor;
+  };
+  for (const value_id id : model.inputs) {
+    scale_range(node{model.values[id].name, std::string(input_as_layer::name)}, model.values[id].name);
+  }
+  for (const node& current : model.nodes) {
+    if (current.has_output(0)) scale_range(current, model.values[current.outputs[0]].name);
+  }
+  return choices;
+}
+
+/// Climbs from 1 for as long as `is_better` finds a factor better than all before it. Clipping is rare and costly, so
+/// it takes many judges to show that narrower ranges are safe.
+REQUANT_LAZY float climb_range_factor(std::size_t judges, const std::function<bool(float)>& is_better) {
+  constexpr std::size_t enough_to_narrow = 16;
+  const auto climb = [&](std::span<const float> factors) {
+    float reached = 1;
+    for (const float factor : factors) {
+      if (!is_better(factor)) break;
+      reached = factor;
+    }
+    return reached;
+  };
+  const float wider = climb(std::array{1.15F, 1.3F, 1.5F, 2.0F});
+  return wider > 1 || judges < enough_to_narrow ? wider : climb(std::array{0.85F, 0.7F, 0.6F, 0.5F, 0.4F});
+}
+
+}  // namespace requant::detail
+
+// ---- requant/quantize/precision/search_remedies.ipp ----
+// The search's remedies that cost nothing at run time.
+
+#include <algorithm>
+#include <utility>
+
+namespace requant::detail {
+
+/// Some of the pool, which must outlive it.
+REQUANT_LAZY class pooled_samples final : public data_source {
+ public:
+  explicit pooled_samples(std::span<const kept_sample> samples) : samples_(samples) {}
+
+  std::string name() const override { return "the samples"; }
+  std::size_t size() const override { return samples_.size(); }
+  std::vector<tensor> sample(std::size_t index) override { return samples_[index].inputs; }
+
+ private:
+  std::span<const kept_sample> samples_;
+};
+
+/// A wrecked model is mended before it is tuned, since its noise would be all that the weights learn.
+REQUANT_API void precision_search::improve(const search_terms& terms, bool may_tune) {
+  const auto is_poor = [&] { return best_.judged.worst_db < poor_db; };
+  // Without records of channels the whole pool runs again, which a large model repays only if next to nothing is left
+  // of it.
+  const bool affords_pool = run_work_ * static_cast<double>(calibrated_.pool().size()) < 2 * allowance(terms);
+  const auto try_equalising = [&] {
+    const bool may_run = affords_pool || best_.judged.worst_db < poor_db / 2;
+    return try_rescaling([&](refinement_job& job) { equalise(job, 0.5, may_run); }, terms);
+  };
+  if (terms.most_bits > wide_bits && best_.judged.worst_db < terms.ample_db) try_rescaling(standardise_inputs<>, terms);
+  const bool was_poor = is_poor();
+  const bool is_equalised = try_equalising();
+  const bool is_mended = mend_ranges(terms);
+
+  const bool is_cheap = 8 * trial_work() < allowance(terms);
+  const bool tunes_early = may_tune && !is_poor();
+  const bool was_tuned = tunes_early && try_tuning(terms);
+  bool has_changed = buy_width(terms);
+  if ((has_changed || is_mended) && was_poor && !is_equalised) try_equalising();
+
+  const auto clips_unseen = [&] { return best_.judged.gain_over(on_unseen(best_.choices).value_or(best_.judged)) > 1; };
+  if (is_cheap && clips_unseen() && try_headroom(terms)) {
+    buy_width(terms);
+    has_changed = true;
+  }
+  // Other noise may have hidden what tuning gains. Only a small model's tuning depends on the widths.
+  if (may_tune && (!tunes_early || (has_changed && (is_cheap || !was_tuned)))) try_tuning(terms);
+}
+
+REQUANT_API bool precision_search::try_rescaling(const remedy& rescale, const search_terms& terms) {
+  if (!judge_->holds_aside() || !calibrated_.stated_scales().empty()) return false;
+  const graph original = calibrated_.reference();
+  model_statistics statistics = calibrated_.statistics();
+
+  recipe choices = best_.choices;
+  std::vector<std::string> notes;
+  pooled_samples<> samples(judge_->fitting());
+  refinement_job job{calibrated_, samples, choices, notes, terms.layers, calibrated_.options().seed};
+  job.work_limit = allowance(terms) / 2;
+  rescale(job);
+  if (std::ranges::equal(calibrated_.reference().values, original.values, {}, &value::constant, &value::constant))
+    return false;
+
+  judge former = std::move(*judge_);
+  follow_reference();
+  const bool adds_work = choices.wide_nodes.size() > best_.choices.wide_nodes.size();
+  trial tried = attempt(is_tuned() ? tuned(std::move(choices), terms) : std::move(choices));
+  const bool repays = !adds_work || tried.judged.gain_over(best_.judged) > mending_db;
+  if (repays && keeps(std::move(tried))) {
+    if (std::ranges::count(rescalings_, notes.back()) == 0) rescalings_.push_back(notes.back());
+    return true;
+  }
+  calibrated_.restore(original, std::move(statistics));
+  judge_.emplace(std::move(former));
+  times_.emplace(calibrated_);
+  run_work_ = work_of(calibrated_);
+  return false;
+}
+
+REQUANT_API recipe precision_search::tuned(recipe choices, const search_terms& terms) {
+  choices.tuned_layers.clear();
+  std::vector<std::string> notes;
+  pooled_samples<> samples(judge_->fitting());
+  refinement_job job{calibrated_, samples, choices, notes, terms.layers, calibrated_.options().seed};
+  job.work_limit = allowance(terms);
+  gptq(job);
+  tuning_ = notes.back();
+  return choices;
+}
+
+/// Each layer takes a plan of its own, which a graph of very many cannot afford.
+REQUANT_API bool precision_search::try_tuning(const search_terms& terms) {
+  const bool is_affordable = 2 * preparation_work_of(calibrated_) < allowance(terms);
+  if (!judge_->holds_aside() || !calibrated_.stated_scales().empty() || !is_affordable) return false;
+  const std::string before = tuning_;
+  recipe choices = tuned(best_.choices, terms);
+  if (!choices.tuned_layers.empty() && keeps(attempt(std::move(choices)))) return true;
+  tuning_ = before;
+  return false;
+}
+
+/// Whether ranges are too tight shows only on samples that they have not seen.
+REQUANT_API bool precision_search::try_headroom(const search_terms& terms) {
+  const recipe plain = best_.choices;
+  verdict least = on_unseen(plain).value_or(best_.judged);
+  std::optional<trial> winner;
+  const float factor = climb_range_factor(judge_->scored_samples(), [&](float tried) {
+    trial made = attempt(with_range_factor(calibrated_, terms.layers, plain, tried));
+    const verdict found = on_unseen(made.choices).value_or(made.judged);
+    if (found.gain_over(least) < least_gain_db) return false;
+    least = found;
+    winner = std::move(made);
+    return true;
+  });
+  if (!winner) return false;
+  best_ = std::move(*winner);
+  range_factor_ = factor;
+  return true;
+}
+
+}  // namespace requant::detail
+
 // ---- requant/quantize/refine/matrices.ipp ----
 // The matrices' heavy work, and all of the library's use of Eigen.
 
@@ -66507,513 +70839,6 @@ REQUANT_API float rounding_error(std::span<const float> reals, std::span<const f
                                  code_range codes) {
   const auto exact = in_eigen(reals);
   return ((rounded_in_eigen(exact, map, codes) - exact).square() * in_eigen(importance)).sum();
-}
-
-}  // namespace requant::detail
-
-// ---- requant/passes/tables.ipp ----
-// Finding chains of pointwise operators, and evaluating them.
-
-#include <algorithm>
-#include <cstddef>
-#include <map>
-#include <string>
-#include <utility>
-#include <vector>
-
-namespace requant::detail {
-
-class table_fuser {
- public:
-  REQUANT_LAZY table_fuser(graph& model, const registry& operators)
-      : edit_(model, operators), roots_(model.values.size(), no_value), depths_(model.values.size()) {}
-
-  REQUANT_LAZY void run() {
-    for (const node& current : edit_.model().nodes) {
-      const value_id root = find_root(current);
-      if (root == no_value) continue;
-      roots_[current.outputs[0]] = root;
-      for (const value_id id : current.inputs) {
-        if (id != root) depths_[current.outputs[0]] = std::max(depths_[current.outputs[0]], depths_[id] + 1);
-      }
-    }
-    // All bodies are copied before any node changes, since one chain may have several ends.
-    std::vector<std::pair<node*, graph>> tables;
-    for (node& current : edit_.model().nodes) {
-      if (current.has_output(0) && is_end_of_chain(current.outputs[0]))
-        tables.emplace_back(&current, body_of(current.outputs[0]));
-    }
-    for (auto& [end, body] : tables) {
-      if (rewriter::is_erased(*end)) continue;
-      edit_.replace(*end, ops::table::name, {roots_[end->outputs[0]]});
-      end->bodies.push_back(std::move(body));
-    }
-    edit_.finish();
-  }
-
- private:
-  /// A long chain starts afresh where it forks. Otherwise each of its ends would hold a copy of all that came before.
-  REQUANT_LAZY bool starts_chain(value_id id) const {
-    constexpr std::size_t deepest_fork = 64;
-    return roots_[id] == no_value || (depths_[id] > deepest_fork && edit_.sole_user(id) == nullptr);
-  }
-
-  /// The one value of which a node's result is a function, element by element; `no_value` if there is none.
-  REQUANT_LAZY value_id find_root(const node& current) const {
-    const operator_entry* entry = edit_.operators().find(current.op);
-    if (entry == nullptr || entry->pointwise == nullptr || !(has_form(current, 1) || has_form(current, 2)))
-      return no_value;
-    if (!edit_.is_float(current.outputs[0])) return no_value;
-    value_id root = no_value;
-    std::size_t constant_rank = 0;
-    for (const value_id id : current.inputs) {
-      if (const tensor* contents = edit_.constant(id)) {
-        if (contents->size() != 1 || edit_[id].quantized) return no_value;
-        constant_rank = contents->rank();
-        continue;
-      }
-      const value_id source = starts_chain(id) ? id : roots_[id];
-      if (!edit_.is_float(id) || (root != no_value && root != source)) return no_value;
-      root = source;
-    }
-    return root != no_value && constant_rank <= edit_.rank(root).value_or(1) ? root : no_value;
-  }
-
-  REQUANT_LAZY bool is_end_of_chain(value_id id) const {
-    const auto leaves = [&](const node* user) {
-      return !user->has_output(0) || roots_[user->outputs[0]] != roots_[id];
-    };
-    return roots_[id] != no_value && (edit_.is_output(id) || std::ranges::any_of(edit_.users(id), leaves));
-  }
-
-  /// The nodes between a chain's root and `end`, as a graph.
-  REQUANT_LAZY graph body_of(value_id end) const {
-    graph body;
-    std::map<value_id, value_id> copies{{roots_[end], body.add_input(edit_[end].name + ":x", dtype::float32, {})}};
-    std::vector<value_id> pending;
-    const auto copy_of = [&](value_id id) {
-      const auto [found, is_new] = copies.try_emplace(id, no_value);
-      if (is_new) {
-        const std::string name = text(edit_[end].name, ":", body.values.size());
-        const tensor* contents = edit_.constant(id);
-        found->second = contents != nullptr
-                            ? body.add_constant(name, reshaped(converted(*contents, dtype::float32), {}))
-                            : body.add_value({.name = name});
-        if (contents == nullptr) pending.push_back(id);
-      }
-      return found->second;
-    };
-    body.outputs = {copy_of(end)};
-    while (!pending.empty()) {
-      node copy = *edit_.producer(pending.back());
-      pending.pop_back();
-      copy.name += ":body";
-      std::ranges::transform(copy.inputs, copy.inputs.begin(), copy_of);
-      copy.outputs = {copy_of(copy.outputs[0])};
-      body.nodes.push_back(std::move(copy));
-    }
-    sort_nodes(body);
-    return body;
-  }
-
-  graph_editor edit_;
-  std::vector<value_id> roots_;      ///< for each value inside a chain, the value from which the chain starts
-  std::vector<std::size_t> depths_;  ///< and how many nodes lie between the two
-};
-
-REQUANT_API void fuse_tables(graph& model, const registry& operators) {
-  for (node& current : model.nodes) {
-    if (current.is<ops::table>()) continue;
-    for (graph& body : current.bodies) {
-      fuse_tables(body, operators);
-    }
-  }
-  table_fuser(model, operators).run();
-}
-
-REQUANT_API std::function<double(double)> function_of_body(const graph& body, const registry& operators) {
-  struct operation {
-    pointwise_function apply;
-    value_id first;
-    value_id second;
-    value_id result;
-  };
-  require(body.inputs.size() == 1 && body.outputs.size() == 1, "the body is not a function of one number");
-  std::vector<operation> operations;
-  for (const node& current : body.nodes) {
-    const operator_entry& entry = operators.at(current);
-    require(entry.pointwise != nullptr && (has_form(current, 1) || has_form(current, 2)), describe(current),
-            " is not pointwise");
-    operations.push_back(
-        {entry.pointwise(current.attributes), current.inputs.front(), current.inputs.back(), current.outputs[0]});
-  }
-  std::vector<double> numbers;
-  for (const value& held : body.values) {
-    numbers.push_back(held.constant && held.constant->size() > 0 ? to_vector<double>(*held.constant).front() : 0);
-  }
-  return [operations, numbers, input = body.inputs[0], output = body.outputs[0]](double x) mutable {
-    numbers[input] = x;
-    for (const operation& step : operations) {
-      numbers[step.result] = step.apply(numbers[step.first], numbers[step.second]);
-    }
-    return numbers[output];
-  };
-}
-
-}  // namespace requant::detail
-
-// ---- requant/quantize/precision/survey.ipp ----
-// Finding the sites, and rounding them in runs of the float model.
-
-#include <algorithm>
-#include <bit>
-#include <cmath>
-#include <cstdint>
-#include <functional>
-#include <map>
-#include <numeric>
-#include <ranges>
-#include <string>
-#include <string_view>
-#include <unordered_map>
-#include <utility>
-
-namespace requant::detail {
-
-/// Measures the rounding of the sites' values without changing the run.
-REQUANT_LAZY class own_noise_observer final : public value_observer {
- public:
-  REQUANT_LAZY explicit own_noise_observer(std::span<rounding_site> sites) {
-    for (rounding_site& site : sites) {
-      if (!site.is_weights()) meters_[site.value].first = &site;
-    }
-  }
-
- private:
-  void see(const std::string& name, const operand&, std::span<float> reals) override {
-    const auto found = meters_.find(name);
-    if (found == meters_.end()) return;
-    auto& [site, meter] = found->second;
-    rounded_.assign(reals.begin(), reals.end());
-    round_through(rounded_, site->rounds_to);
-    meter.add(reals, rounded_);
-    site->own_noise = meter.ratio();
-  }
-
-  std::unordered_map<std::string_view, std::pair<rounding_site*, noise_meter>> meters_;
-  std::vector<float> rounded_;
-};
-
-/// Rounds the values of some sites, and lets the run go on from there.
-REQUANT_LAZY class rounding_injector final : public value_observer {
- public:
-  REQUANT_LAZY explicit rounding_injector(std::span<rounding_site* const> sites) {
-    for (const rounding_site* site : sites) {
-      grids_.emplace(site->value, &site->rounds_to);
-    }
-  }
-
- private:
-  void see(const std::string& name, const operand&, std::span<float> reals) override {
-    if (const auto found = grids_.find(name); found != grids_.end()) round_through(reals, *found->second);
-  }
-
-  std::unordered_map<std::string_view, const quantization*> grids_;
-};
-
-/// What 16-bit operands add to a node's work. A matrix product only gives up its byte multiplies, and a dense 3x3
-/// convolution also Winograd. A sum can no longer be part of the layer before it. Other nodes move twice the bytes.
-REQUANT_LAZY double widening_work(const node& subject, const calibration& calibrated) {
-  constexpr std::int64_t fewest_winograd_channels = 8;
-  const double work = work_of(subject, calibrated);
-  if (subject.is<ops::linear>()) return 0.3 * work;
-  if (subject.is<ops::add>()) return 5 * work;
-  const tensor* filter =
-      subject.is<ops::conv>() ? calibrated.fused().values[subject.inputs[1]].constant.get() : nullptr;
-  if (filter == nullptr || filter->size() == 0) return work;
-  const std::int64_t channels = filter->extents().back();
-  const std::int64_t taps = static_cast<std::int64_t>(filter->size()) / filter->extents().front() / channels;
-  if (taps == 1) return 0.3 * work;
-  const shape strides = subject.as<window_attributes>().strides;
-  const bool is_unstrided = std::ranges::all_of(strides, [](std::int64_t stride) { return stride == 1; });
-  return taps == 9 && is_unstrided && channels >= fewest_winograd_channels ? 2 * work : work;
-}
-
-/// How many of 16 bits one operand of a layer with these weights can use while its sums surely fit 32 bits. Wider
-/// sums take several times as long, for bits that are far below the noise of the rest. Narrow weights count as 8 bits,
-/// which they may yet get.
-REQUANT_LAZY int bits_for_fast_sums(const value& quantized) {
-  const tensor& weights = *quantized.constant;
-  const int growth = quantized.quantized ? std::max(8 - quantized.quantized->codes.bits(), 0) : 0;
-  const std::vector<std::int32_t> codes = to_vector<std::int32_t>(weights);
-  const std::size_t row = codes.size() / std::max<std::size_t>(static_cast<std::size_t>(weights.extents().front()), 1);
-  std::uint64_t heaviest = 0;
-  for (std::size_t first = 0; first < codes.size(); first += row) {
-    const auto add = [](std::uint64_t sum, std::int32_t code) {
-      return sum + static_cast<std::uint64_t>(std::abs(code));
-    };
-    heaviest = std::max(heaviest, std::accumulate(&codes[first], &codes[first] + row, std::uint64_t{0}, add));
-  }
-  return std::clamp(31 - growth - static_cast<int>(std::bit_width(heaviest)), 12, 16);
-}
-
-REQUANT_API damage_survey::damage_survey(calibration& calibrated, const graph& quantized)
-    : calibrated_(calibrated), total_work_(work_of(calibrated)) {
-  find_sites(quantized);
-  own_noise_observer<> watcher(sites_);
-  for (const calibration::check& sample : first_checks(cheap_work / total_work_)) {
-    calibrated.run_watched(sample.inputs, watcher);
-  }
-}
-
-REQUANT_API void damage_survey::rank() {
-  const double run_work =
-      std::max(total_work_, least_node_work * static_cast<double>(calibrated_.reference().nodes.size()));
-  const double runs = std::max(affordable_work / run_work, static_cast<double>(calibrated_.samples()) / 2);
-  std::map<std::string, std::vector<rounding_site*>> groups;
-  for (rounding_site& site : sites_) {
-    const std::string own = site.is_weights() ? "weights of " + site.node : "value " + site.value;
-    groups[runs >= static_cast<double>(sites_.size()) ? own : site.role].push_back(&site);
-  }
-  std::size_t done = 0;
-  for (const auto& named : groups) {
-    const std::vector<rounding_site*>& group = named.second;
-    const double damage = measure_at_outputs(group, first_checks(runs / static_cast<double>(groups.size())));
-    const auto add_own = [](double sum, const rounding_site* site) { return sum + site->own_noise; };
-    const double own_noise = std::accumulate(group.begin(), group.end(), 1e-30, add_own);
-    for (rounding_site* site : group) {
-      site->output_noise = damage * site->own_noise / own_noise;
-    }
-    calibrated_.report("measuring layers", ++done, groups.size());
-  }
-  sort_stably(sites_, std::greater{}, &rounding_site::output_noise);
-}
-
-REQUANT_API std::span<const calibration::check> damage_survey::first_checks(double count) const {
-  const auto checks = calibrated_.checks();
-  return checks.first(static_cast<std::size_t>(std::min(std::max(count, 1.0), static_cast<double>(checks.size()))));
-}
-
-REQUANT_API void damage_survey::find_sites(const graph& quantized) {
-  std::unordered_map<std::string_view, const quantization*> codes;
-  std::unordered_map<std::string_view, const value*> weights;
-  std::unordered_map<std::string_view, const node*> recurrent;
-  for (const node& current : quantized.nodes) {
-    if (calibrated_.operators().has(current, trait::recurrent)) recurrent[current.name] = &current;
-    if (!current.has_output(0) || !quantized.values[current.outputs[0]].quantized) continue;
-    const std::string& name = current.is<ops::quantize>() ? quantized.values[current.inputs[0]].name : current.name;
-    const bool keeps_codes = current.has_input(0) && quantized.values[current.inputs[0]].quantized ==
-                                                         quantized.values[current.outputs[0]].quantized;
-    if (!keeps_codes && !current.is<ops::identity>()) codes[name] = &*quantized.values[current.outputs[0]].quantized;
-    if (has_integer_weights(current, quantized)) weights[name] = &quantized.values[current.inputs[1]];
-  }
-
-  const graph& model = calibrated_.fused();
-  const std::vector<double> work = work_around_values(model);
-  const std::vector<std::string> readers = reading_operators(model, calibrated_.operators());
-  const auto add_value_site = [&](const std::string& name, const std::string& op, value_id id) {
-    const auto found = codes.find(name);
-    if (found == codes.end() || found->second->codes.bits() >= 16 || !found->second->is_per_tensor()) return;
-    const std::string role = text(op, " to ", readers[id]);
-    sites_.push_back({name, op, model.values[id].name, role, *found->second, work[id] / total_work_});
-  };
-  for (const value_id id : model.inputs) {
-    add_value_site(model.values[id].name, "input", id);
-  }
-  for (const node& current : model.nodes) {
-    if (current.has_output(0)) add_value_site(current.name, current.op, current.outputs[0]);
-    if (const auto found = weights.find(current.name); found != weights.end())
-      add_weights_site(current, 1, *found->second, 16);
-    if (const auto found = recurrent.find(current.name); found != recurrent.end()) {
-      for (const std::size_t operand : {1, 2}) {
-        add_weights_site(current, operand, quantized.values[found->second->inputs[operand]], 8);
-      }
-    }
-  }
-  limit_widths(quantized);
-}
-
-REQUANT_API void damage_survey::limit_widths(const graph& quantized) {
-  std::unordered_map<std::string_view, rounding_site*> of_weights;
-  std::unordered_map<std::string_view, rounding_site*> of_values;
-  for (rounding_site& site : sites_) {
-    (site.is_weights() ? of_weights[site.node] : of_values[site.value]) = &site;
-  }
-  const std::vector<std::string> owners = range_owners(quantized);
-  for (const node& layer : quantized.nodes) {
-    if (!has_integer_weights(layer, quantized)) continue;
-    const std::string& input = owners[layer.inputs[0]];
-    const int bits = bits_for_fast_sums(quantized.values[layer.inputs[1]]);
-    rounding_site* const own = of_weights[layer.name];
-    if (own != nullptr && !input.empty()) own->multiplies = input;
-    for (rounding_site* site : {own, of_values[input]}) {
-      if (site != nullptr) site->widest_bits = std::min(site->widest_bits, bits);
-    }
-  }
-}
-
-REQUANT_API bool damage_survey::has_integer_weights(const node& layer, const graph& quantized) const {
-  return calibrated_.operators().at(layer).rule == quantize_rule::weighted &&
-         quantized.values[layer.outputs[0]].quantized;
-}
-
-REQUANT_API void damage_survey::add_weights_site(const node& layer, std::size_t operand, const value& codes,
-                                                 int enough_bits) {
-  if (!codes.constant || !codes.quantized || codes.quantized->codes.bits() >= enough_bits) return;
-  const graph& model = calibrated_.fused();
-  noise_meter meter;
-  meter.add(to_vector<float>(*model.values[layer.inputs[operand]].constant),
-            dequantize_tensor(*codes.constant, *codes.quantized).values<float>());
-  sites_.push_back({layer.name,
-                    layer.op,
-                    {},
-                    text(layer.op, " weights ", layer.is<ops::linear>() ? codes.constant->extents() : shape{}),
-                    *codes.quantized,
-                    widening_work(layer, calibrated_) / total_work_,
-                    meter.ratio()});
-  sites_.back().multiplies = model.values[layer.inputs[0]].name;
-  sites_.back().operand = operand;
-  sites_.back().elements = codes.constant->size();
-}
-
-REQUANT_API std::vector<double> damage_survey::work_around_values(const graph& model) {
-  std::vector<double> work(model.values.size());
-  for (const node& current : std::views::reverse(model.nodes)) {
-    const double own = widening_work(current, calibrated_);
-    const bool passes_on =
-        current.has_output(0) && calibrated_.operators().at(current).rule == quantize_rule::pass_through;
-    for (const value_id id : current.inputs) {
-      if (id != no_value) work[id] += own + (passes_on ? work[current.outputs[0]] : 0);
-    }
-  }
-  return work;
-}
-
-REQUANT_API double damage_survey::measure_at_outputs(std::span<rounding_site* const> group,
-                                                     std::span<const calibration::check> checks) const {
-  if (group.front()->is_weights())
-    return calibrated_.output_noise(with_rounded_weights(group), checks).contrast().ratio();
-  noise_meter meter;
-  rounding_injector<> injector(group);
-  for (const calibration::check& sample : checks) {
-    calibration::compare(sample.outputs, calibrated_.run_watched(sample.inputs, injector), meter);
-  }
-  return meter.contrast().ratio();
-}
-
-REQUANT_API graph damage_survey::with_rounded_weights(std::span<rounding_site* const> group) const {
-  graph model = calibrated_.reference();
-  std::unordered_map<std::string_view, node*> layers;
-  for (node& layer : model.nodes) {
-    layers.emplace(layer.name, &layer);
-  }
-  for (const rounding_site* site : group) {
-    value_id& weights = layers.at(site->node)->inputs[site->operand];
-    const tensor codes = quantize_tensor(*model.values[weights].constant, site->rounds_to);
-    weights = model.add_constant(site->node, dequantize_tensor(codes, site->rounds_to));
-  }
-  return model;
-}
-
-}  // namespace requant::detail
-
-// ---- requant/quantize/precision/widening.ipp ----
-// Trials, and the search for the sites to widen.
-
-#include <algorithm>
-#include <cstddef>
-#include <utility>
-
-namespace requant::detail {
-
-REQUANT_API trial trial::of(const calibration& calibrated, recipe choices, std::vector<rounding_site> widened) {
-  graph model = calibrated.convert(choices);
-  trial made{.choices = std::move(choices), .model = std::move(model), .widened = std::move(widened)};
-  made.measure(calibrated);
-  return made;
-}
-
-REQUANT_API void trial::measure(const calibration& calibrated) {
-  const noise_meter noise = calibrated.output_noise(model, calibrated.checks());
-  sqnr_db = noise.sqnr_db();
-  contrast_db = noise.contrast().sqnr_db();
-}
-
-REQUANT_API double margin_db(const calibration& calibrated) {
-  return carries_state(calibrated.fused(), calibrated.operators()) ? streaming_margin_db : 0;
-}
-
-REQUANT_API std::string some_sites(std::span<const rounding_site> sites) {
-  std::vector<std::string> names;
-  for (const rounding_site& site : sites) {
-    names.push_back(site.is_weights() ? site.node + " (weights)" : site.node);
-  }
-  return some_names(names);
-}
-
-REQUANT_API std::vector<rounding_site> free_sites(std::span<const rounding_site> sites, const recipe& choices) {
-  std::vector<rounding_site> free;
-  std::ranges::copy_if(sites, std::back_inserter(free), [&](const rounding_site& site) {
-    return site.is_weights() ? !choices.fixed_weight_bits.contains(site.node)
-                             : !choices.fixed_value_bits.contains(site.value);
-  });
-  return free;
-}
-
-/// How many sites to widen first. Each step converts and runs the whole model, so a large one takes fewer steps: the
-/// first takes 2 of up to a thousand sites, and an eighth of 64,000 or more.
-REQUANT_LAZY std::size_t first_step_among(std::size_t sites) {
-  const std::size_t parts = std::max<std::size_t>(512'000 / (sites + 1), 8);
-  return std::max<std::size_t>(sites / parts, 2);
-}
-
-/// A recipe in which ever more of the `ranked` sites are wide.
-struct widening {
-  std::span<const rounding_site> ranked;
-  recipe choices;
-  std::vector<rounding_site> widened{};
-  std::vector<bool> is_taken = std::vector<bool>(ranked.size());
-  wide_operands operands{};
-  double spent = 0;
-
-  /// Widens the next worst sites until there are `count`, and tells whether it found any. Unless `at_any_cost`, they
-  /// may add only a small share to the work.
-  REQUANT_LAZY bool extend_to(std::size_t count, bool at_any_cost) {
-    constexpr double affordable_share = 0.1;
-    const std::size_t before = widened.size();
-    for (std::size_t i = 0; i < ranked.size() && widened.size() < count; ++i) {
-      const rounding_site& site = ranked[i];
-      const bool is_costly = spent + site.cost > affordable_share || operands.would_both_be_wide(site);
-      if (is_taken[i] || (is_costly && !at_any_cost)) continue;
-      set_width(choices, site, site.widest_bits);
-      operands.add(site);
-      is_taken[i] = true;
-      spent += site.cost;
-      widened.push_back(site);
-    }
-    return widened.size() > before;
-  }
-};
-
-REQUANT_API trial widen_worst_sites(const calibration& calibrated, std::span<const rounding_site> ranked, trial best) {
-  constexpr double least_gain_db = 0.5;
-  constexpr int most_failures = 2;
-  const double margin = margin_db(calibrated);
-
-  widening wider{ranked, best.choices};
-  int failures = 0;
-  while (best.sqnr_db - margin < good_sqnr_db) {
-    const double judged_db = best.sqnr_db - margin;
-    if (failures >= most_failures && judged_db >= poor_sqnr_db) break;
-    const std::size_t count = std::max(2 * wider.widened.size(), first_step_among(ranked.size()));
-    const bool at_any_cost = judged_db < poor_sqnr_db + 3;
-    if (!wider.extend_to(count, at_any_cost)) break;
-
-    trial next = trial::of(calibrated, wider.choices, wider.widened);
-    failures = next.sqnr_db >= best.sqnr_db + least_gain_db ? 0 : failures + 1;
-    if (failures == 0) best = std::move(next);
-  }
-  return best;
 }
 
 }  // namespace requant::detail
@@ -69255,7 +73080,7 @@ class fine_tuning {
     for (const std::size_t index : held_aside_) {
       const example judged = example_of(index);
       const std::vector<tensor> outputs = candidate.run(judged.inputs);
-      calibration::compare(judged.targets, outputs, meter);
+      meter.add(judged.targets, outputs);
       if (!labels_) continue;
       const class_labels::outcome outcome = labels_->judge(index, to_vector<float>(outputs[0]));
       found.loss += outcome.loss;
@@ -70407,6 +74232,11 @@ REQUANT_LAZY value_id attention_scores(node_import& in, const node_builder& make
   return has_scale ? product : over_root_of_width(make, product, query);
 }
 
+/// bound * tanh(scores / bound)
+REQUANT_LAZY value_id soft_capped(const node_builder& make, value_id scores, value_id bound) {
+  return make(ops::mul::name, {make(ops::tanh::name, {make(ops::div::name, {scores, bound})}), bound});
+}
+
 /// Which keys each query may see, as the conjunction of several conditions.
 class visibility {
  public:
@@ -70439,6 +74269,9 @@ class visibility {
     if (left >= 0) keep(make_(ops::greater_or_equal::name, {ahead, make_.integer(-left)}), true);
     if (right >= 0) keep(make_(ops::less_or_equal::name, {ahead, make_.integer(right)}), false);
   }
+
+  /// True for each score that is kept; `no_value` if all are.
+  value_id kept() const noexcept { return kept_; }
 
   REQUANT_LAZY value_id masked_scores() const {
     return kept_ == no_value ? scores_
@@ -70530,8 +74363,7 @@ REQUANT_LAZY void import_attention(node_import& in) {
   const value_id scores = attention_scores(in, make, by_head(0, query_heads), keys);
   value_id capped = scores;
   if (const float cap = in.take("softcap", 0.0F); cap > 0) {
-    const value_id bound = make.real_like(cap, scores);
-    capped = make(ops::mul::name, {make(ops::tanh::name, {make(ops::div::name, {scores, bound})}), bound});
+    capped = soft_capped(make, scores, make.real_like(cap, scores));
   }
   const visibility visible = attention_visibility(in, make, capped);
   const value_id masked = visible.masked_scores();
@@ -71103,6 +74935,741 @@ REQUANT_LAZY rule_table<node_reader> elementwise_readers() {
 
 }  // namespace requant::detail::onnx
 
+// ---- requant/formats/onnx/import/fused_heads.hpp ----
+// What ONNX Runtime's attention operators share: their heads, their masks, and the product of the two.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+
+namespace requant::detail::onnx {
+
+REQUANT_LAZY std::int64_t take_heads(node_import& in, const std::string& attribute_name) {
+  const std::int64_t heads = in.take(attribute_name, std::int64_t{0});
+  require(heads > 0 && std::cmp_less_equal(heads, max_elements), "attribute '", attribute_name, "' cannot be ", heads);
+  return heads;
+}
+
+/// The last extent of a value, if it is declared, or follows from the weights and biases of the layer that gives it.
+REQUANT_LAZY std::optional<std::int64_t> known_width(const graph& model, value_id id) {
+  const auto declared = [&](value_id subject, std::size_t from_last) -> std::optional<std::int64_t> {
+    const shape extents = model.values[subject].extents.value_or(shape{});
+    const std::int64_t extent = extents.size() > from_last ? extents[extents.size() - 1 - from_last] : dynamic_extent;
+    return extent == dynamic_extent ? std::nullopt : std::optional(extent);
+  };
+  if (model.values[id].extents) return declared(id, 0);
+  const auto computes_it = [&](const node& source) { return source.has_output(0) && source.outputs[0] == id; };
+  const auto source = std::find_if(model.nodes.rbegin(), model.nodes.rend(), computes_it);
+  if (source == model.nodes.rend() || !source->has_input(0) || !source->has_input(1)) return std::nullopt;
+  const node& layer = *source;
+  if (layer.is<ops::matmul>() && model.values[layer.inputs[1]].extents.value_or(shape{}).size() == 2) {
+    return declared(layer.inputs[1], layer.as<ops::matmul>().transpose_b ? 1 : 0);
+  }
+  const std::optional<std::int64_t> widest = std::max(declared(layer.inputs[0], 0), declared(layer.inputs[1], 0));
+  return layer.is<ops::add>() && widest > 1 ? widest : std::nullopt;
+}
+
+/// The last extent of x. Where it is known it is a constant, so that what follows from it is folded on loading.
+REQUANT_LAZY value_id width_of(const node_import& in, const node_builder& make, value_id x) {
+  const std::optional<std::int64_t> width = known_width(in.builder().model, x);
+  return width ? make.integers({*width}) : make.extent(x, -1);
+}
+
+/// Swaps [B, S, H, D] and [B, H, S, D].
+REQUANT_LAZY value_id swap_heads(const node_builder& make, value_id x) { return make.transpose(x, {0, 2, 1, 3}); }
+
+/// The heads that lie before the tokens: H for [B, H, S, D], and 1 for [B, S, H * D]. It serves where a rank is
+/// unknown.
+REQUANT_LAZY value_id outer_heads(const node_builder& make, value_id x) {
+  return make(ops::reduce_prod::name, {make.extents(x, 1, -2)});
+}
+
+/// [B, S, H * D] or [B, H, S, D] -> [B, H, S, D]
+REQUANT_LAZY value_id by_head(const node_import& in, const node_builder& make, value_id x, std::int64_t heads) {
+  if (in.builder().rank(x) == 4) return x;
+  if (in.builder().rank(x) == 3) return swap_heads(make, split_heads(make, x, heads));
+  const value_id outer = outer_heads(make, x);
+  const value_id inner = make(ops::div::name, {make.integers({heads}), outer});
+  const value_id width = make(ops::div::name, {make.extent(x, -1), inner});
+  const value_id apart = make.reshape(x, {make.extent(x, 0), outer, make.extent(x, -2), inner, width});
+  return make.reshape(make.transpose(apart, {0, 1, 3, 2, 4}),
+                      {make.extent(x, 0), make.integers({heads}), make.extent(x, -2), width});
+}
+
+/// 1 where x has fewer than two axes, otherwise 0.
+REQUANT_LAZY value_id is_list(const node_builder& make, value_id x) {
+  const value_id rank = make(ops::size::name, {make.extents(x, 0)});
+  return make.cast(make(ops::less::name, {rank, make.integer(2)}), dtype::int64);
+}
+
+/// The queries [B, H, S, D], and the keys and values [B, G, T, D] with their past.
+struct attention_heads {
+  value_id queries = no_value;
+  value_id keys = no_value;
+  value_id values = no_value;
+  bool is_grouped = false;              ///< whether G is less than H
+  std::optional<std::int64_t> width{};  ///< D, if it is known
+
+  /// [B, H, S, T]. A scale of 0 stands for 1 / sqrt(D).
+  REQUANT_LAZY value_id scores(node_import& in, const node_builder& make) const {
+    float scale = in.take("scale", 0.0F);
+    if (scale == 0 && width > 0) scale = 1 / std::sqrt(static_cast<float>(*width));
+    const value_id sums = product(make, queries, keys, {{"transpose_b", 1}, {"alpha", scale == 0 ? 1.0F : scale}});
+    if (scale != 0) return sums;
+    return make(ops::div::name, {sums, make(ops::sqrt::name, {make.cast(make.extent(queries, -1), dtype::float32)})});
+  }
+
+  /// [B, H, S, D]
+  REQUANT_LAZY value_id attend(const node_builder& make, value_id masked_scores) const {
+    return product(make, make.main(ops::softmax::name, {masked_scores}), values, {});
+  }
+
+ private:
+  REQUANT_LAZY value_id product(const node_builder& make, value_id a, value_id b, attribute_map settings) const {
+    return is_grouped ? grouped_product(make, a, b, std::move(settings))
+                      : make(ops::matmul::name, {a, b}, std::move(settings));
+  }
+};
+
+/// The width of one of the `heads` that x has side by side, if it is known.
+REQUANT_LAZY std::optional<std::int64_t> head_width(const node_import& in, value_id x, std::int64_t heads) {
+  const std::optional<std::int64_t> width = known_width(in.builder().model, x);
+  return width ? std::optional(*width / heads) : std::nullopt;
+}
+
+/// Which of `scores` an integer mask keeps. It is [B, T] or [B, S, T], and positive for a key that is kept. Or it is a
+/// list that begins with the B positions at which the keys end; one of 2 B then has those at which they start.
+///
+/// The rank of a mask that is computed is not known yet, so one formula serves all.
+REQUANT_LAZY value_id unpadded_keys(const node_import& in, const node_builder& make, value_id mask, value_id scores) {
+  const std::optional<std::size_t> rank = in.builder().rank(mask);
+  require(rank.value_or(1) <= 3, "a mask with ", rank.value_or(1), " axes is not supported");
+  const value_id numbers = make.cast(mask, dtype::int64);
+  if (rank > 1) {
+    const value_id kept = make(ops::greater::name, {numbers, make.integer(0)});
+    return make.unsqueeze(kept, rank == 2 ? shape{1, 2} : shape{1});
+  }
+  const value_id batch = make.extent(scores, 0);
+  const value_id count = make.extent(mask, 0);
+  const value_id last_if_several =
+      make.slice(make.extents(mask, 1), 0, make.integers({-1}), make.integers({node_builder::to_the_end}));
+  const value_id columns = make(ops::reduce_prod::name, {last_if_several});
+  const value_id queries = make(ops::reduce_prod::name, {make.extents(mask, 1, -1)});
+  const value_id rows = make.reshape(numbers, {count, make.integers({1}), queries, columns});
+  const value_id keys = make(ops::mul::name, {make.count_to(make.extent(scores, 3)), is_list(make, mask)});
+
+  const value_id ends = make.slice(rows, 0, make.integers({0}), batch);
+  const value_id has_starts = make(ops::equal::name, {count, make(ops::add::name, {batch, batch})});
+  const value_id last_rows = make.slice(rows, 0, make(ops::sub::name, {count, batch}), count);
+  const value_id starts = make(ops::where::name, {has_starts, last_rows, make.integer(0)});
+  return make(ops::logical_and::name,
+              {make(ops::less::name, {keys, ends}), make(ops::greater_or_equal::name, {keys, starts})});
+}
+
+/// Minus infinity where a score is not kept.
+REQUANT_LAZY value_id only_kept(const node_builder& make, value_id kept, value_id scores) {
+  return make(ops::where::name, {kept, scores, make.real(minus_infinity)});
+}
+
+/// Query i sees the keys up to `past` + i. The last query sees all, even if there are more keys than that.
+REQUANT_LAZY value_id earlier_keys(const node_builder& make, value_id scores, value_id past) {
+  const value_id count = make.extent(scores, 2);
+  const value_id queries = make.unsqueeze(make.count_to(count), {1});
+  const value_id keys = make.count_to(make.extent(scores, 3));
+  return make(ops::logical_or::name,
+              {make(ops::less_or_equal::name, {keys, make(ops::add::name, {queries, past})}),
+               make(ops::equal::name, {make(ops::add::name, {queries, make.integer(1)}), count})});
+}
+
+/// The optional operands of Attention and MultiHeadAttention that bear on their scores.
+struct score_operands {
+  value_id mask = no_value;
+  value_id bias = no_value;
+  value_id past_keys = no_value;
+};
+
+/// The result [B, S, H * D] of Attention or MultiHeadAttention. Padding is not hidden outright: `mask_filter_value` is
+/// added to its scores.
+REQUANT_LAZY value_id masked_attention(node_import& in, const node_builder& make, const attention_heads& heads,
+                                       const score_operands& given) {
+  const value_id plain = heads.scores(in, make);
+  value_id scores = given.bias == no_value ? plain : make(ops::add::name, {plain, given.bias});
+  const float filter = in.take("mask_filter_value", -1e4F);
+  if (given.mask != no_value) {
+    const value_id kept = unpadded_keys(in, make, given.mask, plain);
+    scores = make(ops::add::name, {scores, make(ops::where::name, {kept, make.real(0), make.real(filter)})});
+  }
+  if (in.take("unidirectional", false)) {
+    const value_id past = given.past_keys == no_value ? make.integer(0) : make.extent(given.past_keys, 2);
+    scores = only_kept(make, earlier_keys(make, plain, past), scores);
+  }
+  return join_heads(make, swap_heads(make, heads.attend(make, scores)));
+}
+
+}  // namespace requant::detail::onnx
+
+// ---- requant/formats/onnx/import/fused_attention.hpp ----
+// Import rules for ONNX Runtime's attention operators, and for its rotary embedding.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+
+namespace requant::detail::onnx {
+
+// ---- Attention ----
+
+/// Gives the projection of the input on the columns of the weights from `start` up to `end`.
+using column_projection = function_ref<value_id(value_id start, value_id end)>;
+
+/// What Attention and QAttention share. Input 1 has the weights of queries, keys and values side by side, and input 2
+/// their biases. Each gets a product of its own, and with that a range of its own. `past` is [2, B, H, P, D].
+REQUANT_LAZY void import_projected_attention(node_import& in, column_projection project, score_operands given,
+                                             value_id past) {
+  const node_builder make = in.make();
+  take_default(in, "do_rotary", std::int64_t{0});
+  take_default(in, "past_present_share_buffer", std::int64_t{0});
+  const std::int64_t count = take_heads(in, "num_heads");
+  const std::int64_t columns = known_width(in.builder().model, in.input(1)).value_or(0);
+  require(columns > 0, "input 'weights' must have a known shape");
+  const shape widths = in.take("qkv_hidden_sizes", shape(3, columns / 3));
+  const auto fits = [&](std::int64_t width) { return 0 < width && width < columns && width % count == 0; };
+  require(widths.size() == 3 && std::ranges::all_of(widths, fits) && widths[0] + widths[1] + widths[2] == columns,
+          "weights with ", columns, " columns do not split into ", widths, " for ", count, " heads");
+
+  std::int64_t taken = 0;
+  const auto next_part = [&](std::int64_t width) {
+    const value_id start = make.integers({taken});
+    taken += width;
+    const value_id end = make.integers({taken});
+    value_id part = project(start, end);
+    if (in.has_input(2)) part = make(ops::add::name, {part, make.slice(in.input(2), 0, start, end)});
+    return swap_heads(make, split_heads(make, part, count));
+  };
+  attention_heads heads{next_part(widths[0]), next_part(widths[1]), next_part(widths[2]), false, widths[0] / count};
+  if (past != no_value) {
+    given.past_keys = make(ops::gather::name, {past, make.integer(0)});
+    heads.keys = make.concat({given.past_keys, heads.keys}, 2);
+    heads.values = make.concat({make(ops::gather::name, {past, make.integer(1)}), heads.values}, 2);
+  }
+  in.set_output(0, masked_attention(in, make, heads, given));
+  in.set_output(1, make.concat({make.unsqueeze(heads.keys, {0}), make.unsqueeze(heads.values, {0})}));
+  require_no_attributes(in);
+}
+
+/// (input, weights, bias?, mask?, past?, attention bias?) -> (output, present?)
+REQUANT_LAZY void import_fused_attention(node_import& in) {
+  refuse_inputs_from(in, 6, {"past_sequence_length"});
+  take_default(in, "rotary_embedding_dim", std::int64_t{0});
+  const node_builder make = in.make();
+  const auto project = [&](value_id start, value_id end) {
+    return make(ops::matmul::name, {in.input(0), make.slice(in.input(1), 1, start, end)});
+  };
+  import_projected_attention(in, project, {in.optional_input(3), in.optional_input(5)}, in.optional_input(4));
+}
+
+// ---- MultiHeadAttention ----
+
+/// (query, key, value, bias?, mask?, attention bias?, past keys?, past values?) -> (output, keys?, values?)
+REQUANT_LAZY void import_multi_head_attention(node_import& in) {
+  refuse_inputs_from(in, 8, {"past_sequence_length", "cache_indirection"});
+  require(in.has_input(1) && in.has_input(2), "inputs 'key' and 'value' must be given, and not packed into another");
+  require(in.has_input(6) == in.has_input(7), "past keys and past values go together");
+  const node_builder make = in.make();
+  const std::int64_t count = take_heads(in, "num_heads");
+  const value_id width = width_of(in, make, in.input(0));
+  const auto part = [&](std::size_t index) {
+    value_id x = in.input(index);
+    // Keys and values that come by head have had their bias.
+    if (in.has_input(3) && in.builder().rank(x) != 4) {
+      const value_id start = make(ops::mul::name, {width, make.integer(static_cast<std::int64_t>(index))});
+      const value_id end = index == 2 ? make.extent(in.input(3), 0) : make(ops::add::name, {start, width});
+      x = make(ops::add::name, {x, make.slice(in.input(3), 0, start, end)});
+    }
+    if (index == 0 || in.has_input(6) || x != in.input(index)) in.builder().note_rank(x, 3);
+    x = by_head(in, make, x, count);
+    return index > 0 && in.has_input(5 + index) ? make.concat({in.input(5 + index), x}, 2) : x;
+  };
+  const attention_heads heads{part(0), part(1), part(2), false, head_width(in, in.input(0), count)};
+  const score_operands given{in.optional_input(4), in.optional_input(5), in.optional_input(6)};
+  in.set_output(0, masked_attention(in, make, heads, given));
+  in.set_output(1, heads.keys);
+  in.set_output(2, heads.values);
+  require_no_attributes(in);
+}
+
+// ---- RotaryEmbedding ----
+
+/// The position of each token of a sequence of `length`. `ids` has them all, or is a list of one: that of the first.
+REQUANT_LAZY value_id token_positions(const node_builder& make, value_id ids, value_id length) {
+  const value_id steps = make(ops::mul::name, {make.count_to(length), is_list(make, ids)});
+  return make(ops::add::name, {make.cast(ids, dtype::int64), steps});
+}
+
+/// The rows of the caches of cosines and sines for the positions [B, S], which turn the heads [B, S, H, D].
+class rotation {
+ public:
+  REQUANT_LAZY rotation(const node_import& in, const node_builder& make, std::size_t first_cache, value_id positions)
+      : make_(make),
+        pairs_(known_width(in.builder().model, in.input(first_cache))),
+        cos_(make.unsqueeze(make(ops::gather::name, {in.input(first_cache), positions}), {2})),
+        sin_(make.unsqueeze(make(ops::gather::name, {in.input(first_cache + 1), positions}), {2})) {}
+
+  /// Turns as many channels as the caches serve. `width` is D, if that is known.
+  REQUANT_LAZY value_id of_leading_channels(value_id x, std::optional<std::int64_t> width, bool is_interleaved) const {
+    if (pairs_ && width && *width / 2 == *pairs_ && *width % 2 == 0) return of_all_channels(x, is_interleaved);
+    const value_id end = make_(ops::mul::name, {make_.extent(cos_, 3), make_.integer(2)});
+    const value_id turned = of_all_channels(make_.slice(x, 3, make_.integers({0}), end), is_interleaved);
+    return make_.concat({turned, make_.slice(x, 3, end, make_.extent(x, 3))}, 3);
+  }
+
+  REQUANT_LAZY value_id of_all_channels(value_id x, bool is_interleaved) const {
+    return rotate_pairs(make_, x, cos_, sin_, 0, is_interleaved);
+  }
+
+ private:
+  const node_builder& make_;
+  std::optional<std::int64_t> pairs_;
+  value_id cos_;
+  value_id sin_;
+};
+
+/// (x, position ids, cosines, sines). x is [B, S, H * D] or [B, H, S, D], and no attribute tells which. So any heads
+/// that lie before the tokens are counted as samples.
+REQUANT_LAZY value_id fused_rotary_embedding(node_import& in, const node_builder& make) {
+  take_default(in, "scale", 1.0F);
+  take_default(in, "is_packed_batching", std::int64_t{0});
+  const bool turns_all = in.take("rotary_embedding_dim", std::int64_t{0}) == 0;
+  const bool is_interleaved = in.take("interleaved", false);
+  const value_id x = in.input(0);
+  const value_id outer = outer_heads(make, x);
+  const value_id length = make.extent(x, -2);
+  const value_id row = make.extent(x, -1);
+  const value_id width =
+      turns_all ? make(ops::mul::name, {make.extent(in.input(2), 1), make.integer(2)})
+                : make(ops::div::name, {make(ops::mul::name, {outer, row}), make.integer(take_heads(in, "num_heads"))});
+  in.attributes.erase("num_heads");
+
+  const value_id samples = make(ops::mul::name, {make.extent(x, 0), outer});
+  const value_id by_sample = make.unsqueeze(token_positions(make, in.input(1), length), {-2});
+  const value_id positions = make(ops::expand::name, {by_sample, make.concat({make.extent(x, 0), outer, length})});
+  const rotation turn(in, make, 2, make.reshape(positions, {samples, length}));
+  const value_id heads = make.reshape(x, {samples, length, make(ops::div::name, {row, width}), width});
+  const value_id turned =
+      turns_all ? turn.of_all_channels(heads, is_interleaved) : turn.of_leading_channels(heads, {}, is_interleaved);
+  return make.reshape(turned, {make.extents(x, 0)});
+}
+
+REQUANT_LAZY rule_table<node_reader> fused_attention_readers() {
+  static constexpr format_rule<node_reader> rules[] = {
+      {"com.microsoft.Attention", import_fused_attention},
+      {"com.microsoft.MultiHeadAttention", import_multi_head_attention},
+      {"com.microsoft.RotaryEmbedding", spelt_out<fused_rotary_embedding>},
+  };
+  return rules;
+}
+
+}  // namespace requant::detail::onnx
+
+// ---- requant/formats/onnx/import/linear.hpp ----
+// Import rules for convolutions, matrix products and the recurrent layers.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace requant::detail::onnx {
+
+/// A convolution's input and weights have one rank, which either of them or `kernel_shape` may tell.
+REQUANT_LAZY void share_convolution_rank(node_import& in) {
+  const shape kernel = in.take("kernel_shape", shape{});
+  std::optional<std::size_t> rank = in.builder().rank(in.input(1));
+  if (!rank) rank = kernel.empty() ? in.builder().rank(in.input(0)) : kernel.size() + 2;
+  if (!rank) return;
+  in.builder().note_rank(in.input(0), *rank);
+  in.builder().note_rank(in.input(1), *rank);
+}
+
+REQUANT_LAZY void import_conv(node_import& in) {
+  share_convolution_rank(in);
+  in.set_input(1, in.channels_last(in.input(1)));
+  in.keep_channels_last();
+}
+
+/// [C, O / groups, k...] to [O, k..., C / groups], by way of [groups, C / groups, O / groups, k...].
+REQUANT_LAZY value_id regroup_transposed_weights(node_import& in, value_id weights, std::int64_t groups) {
+  const std::optional<std::size_t> rank = in.builder().rank(weights);
+  require(rank && *rank >= 3 && *rank <= max_rank, "grouped weights need a known rank of 3 or more");
+  const auto with_leading_extent = [&](value_id x, std::int64_t leading) {
+    shape target(*rank + 1, 0);  // 0 keeps an extent
+    target[0] = leading;
+    target[1] = -1;
+    const value_id result = in.add(ops::reshape::name, {x, in.add_integers("shape", target)});
+    in.builder().note_rank(result, target.size());
+    return result;
+  };
+  const value_id first_axis = in.add_integers("axes", {0});
+  const value_id grouped = with_leading_extent(in.add(ops::unsqueeze::name, {weights, first_axis}), groups);
+  return in.add(ops::squeeze::name, {with_leading_extent(in.channels_last(grouped), 1), first_axis});
+}
+
+REQUANT_LAZY void import_conv_transpose(node_import& in) {
+  share_convolution_rank(in);
+  const auto groups = attribute_or<std::int64_t>(in.attributes, "group", 1);
+  in.set_input(1, groups == 1 ? in.move_axis(in.input(1), 0, -1) : regroup_transposed_weights(in, in.input(1), groups));
+  in.keep_channels_last();
+}
+
+/// alpha * A' B' + beta * C. From opset 29, A may have any rank.
+REQUANT_LAZY void import_gemm(node_import& in) {
+  value_id a = in.input(0);
+  if (in.opset < 29) in.builder().note_rank(a, 2);
+  const std::optional<std::size_t> rank = in.builder().rank(a);
+  if (in.take("transA", false) && rank != 1) a = in.move_axis(a, -1, -2);
+  value_id result =
+      in.add_main(ops::matmul::name, {a, in.input(1)},
+                  {{"transpose_b", in.take("transB", std::int64_t{0})}, {"alpha", in.take("alpha", 1.0F)}});
+  if (rank) in.builder().note_rank(result, *rank);
+  if (const float beta = in.take("beta", 1.0F); in.has_input(2) && beta != 0) {
+    const value_id c = in.input(2);
+    result =
+        in.add(ops::add::name,
+               {result, beta == 1 ? c : in.add(ops::mul::name, {c, in.add_constant("beta", scalar_tensor(beta))})});
+  }
+  in.set_output(0, result);
+}
+
+/// Before opset 7 an attribute said whether Y was wanted, which the list of outputs tells as well.
+REQUANT_LAZY void import_recurrent(node_import& in) {
+  in.attributes.erase("output_sequence");
+  in.keep();
+  for (std::size_t index = 0; index < in.outputs.size(); ++index) {
+    if (in.has_output(index)) in.builder().note_rank(in.outputs[index], index == 0 ? 4 : 3);
+  }
+}
+
+REQUANT_LAZY rule_table<node_reader> linear_readers() {
+  static constexpr format_rule<node_reader> rules[] = {
+      {"Conv", import_conv},      {"ConvTranspose", import_conv_transpose},
+      {"GRU", import_recurrent},  {"Gemm", import_gemm},
+      {"LSTM", import_recurrent}, {"RNN", import_recurrent},
+  };
+  return rules;
+}
+
+}  // namespace requant::detail::onnx
+
+// ---- requant/formats/onnx/import/fused_layers.hpp ----
+// Import rules for the layers that ONNX Runtime's optimisers fuse. Each is taken apart again.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace requant::detail::onnx {
+
+/// x plus input `index`, if there is one.
+REQUANT_LAZY value_id plus_input(node_import& in, value_id x, std::size_t index) {
+  return in.has_input(index) ? in.add(ops::add::name, {x, in.input(index)}) : x;
+}
+
+// ---- Activations ----
+
+REQUANT_LAZY value_id biased_gelu(node_import& in, const node_builder&) {
+  return in.add_main(ops::gelu::name, {plus_input(in, in.input(0), 1)});
+}
+
+REQUANT_LAZY value_id fast_gelu(node_import& in, const node_builder&) {
+  return in.add_main(ops::gelu::name, {plus_input(in, in.input(0), 1)}, {{"approximate", std::string("tanh")}});
+}
+
+REQUANT_LAZY value_id quick_gelu(node_import& in, const node_builder&) {
+  return in.add_main(ops::swish::name, {in.input(0)}, {{"alpha", in.take("alpha", 1.702F)}});
+}
+
+/// The names of an activation's attributes, in the order in which FusedConv lists them.
+using parameter_names = std::array<std::string_view, 2>;
+
+REQUANT_LAZY parameter_names fused_activation(const std::string& op) {
+  static constexpr format_rule<parameter_names> rules[] = {
+      {each_of<ops::hard_swish, ops::relu, ops::sigmoid, ops::softplus, ops::softsign, ops::tanh>, {}},
+      {each_of<ops::elu, ops::leaky_relu, ops::thresholded_relu>, {"alpha"}},
+      {ops::clip::name, {"min", "max"}},
+      {ops::hard_sigmoid::name, {"alpha", "beta"}},
+      {ops::selu::name, {"alpha", "gamma"}},
+  };
+  const auto* rule = find_rule({rule_table<parameter_names>(rules)}, op);
+  require(rule != nullptr, "attribute 'activation' cannot be '", op, "'");
+  return rule->action;
+}
+
+// ---- Products ----
+
+/// activation(Conv(X, W, B) + Z)
+REQUANT_LAZY void import_fused_conv(node_import& in) {
+  require(in.has_output(0), "it has no output");
+  const auto activation = in.take<std::string>("activation", "");
+  const std::vector<float> parameters = in.take("activation_params", std::vector<float>{});
+  attribute_map settings;
+  for (const std::string_view name : activation.empty() ? parameter_names{} : fused_activation(activation)) {
+    if (name.empty()) break;
+    require(settings.size() < parameters.size(), "attribute 'activation_params' lacks '", name, "'");
+    settings.emplace(name, parameters[settings.size()]);
+  }
+  const value_id residual = in.optional_input(3);
+  in.op = ops::conv::name;
+  in.inputs = {in.input(0), in.input(1), in.optional_input(2)};
+  import_conv(in);
+  const value_id sum = residual == no_value ? in.outputs[0] : in.add(ops::add::name, {in.outputs[0], residual});
+  in.set_output(0, activation.empty() ? sum : in.add(activation, {sum}, std::move(settings)));
+}
+
+/// activation(Gemm(A, B, C))
+REQUANT_LAZY void import_fused_gemm(node_import& in) {
+  require(in.has_output(0), "it has no output");
+  const auto activation = in.take<std::string>("activation", "");
+  attribute_map settings;
+  for (const std::string_view name : activation.empty() ? parameter_names{} : fused_activation(activation)) {
+    const std::string given = text("activation_", name);
+    if (in.attributes.contains(given)) settings.emplace(name, in.take(given, 0.0F));
+  }
+  import_gemm(in);
+  require_no_attributes(in);
+  if (!activation.empty()) in.set_output(0, in.add(activation, {in.outputs[0]}, std::move(settings)));
+}
+
+/// With `transBatch` an operand's rows are its first axis. `trans` then swaps its last two.
+REQUANT_LAZY value_id fused_matmul(node_import& in, const node_builder&) {
+  value_id a = in.take("transBatchA", false) ? in.move_axis(in.input(0), 0, -2) : in.input(0);
+  const value_id b = in.take("transBatchB", false) ? in.move_axis(in.input(1), 0, -2) : in.input(1);
+  if (in.take("transA", false) && in.builder().rank(a) != 1) a = in.move_axis(a, -1, -2);
+  return in.add_main(ops::matmul::name, {a, b},
+                     {{"transpose_b", in.take("transB", std::int64_t{0})}, {"alpha", in.take("alpha", 1.0F)}});
+}
+
+// ---- Normalisations ----
+
+/// The `epsilon` of the fused normalisations, whose default is not that of ONNX's.
+REQUANT_LAZY attribute_map fused_epsilon(node_import& in) { return {{"epsilon", in.take("epsilon", 1e-12F)}}; }
+
+REQUANT_LAZY void import_simplified_normalisation(node_import& in) {
+  in.attributes.erase("stash_type");
+  in.set_output(0, in.add_main(ops::rms_normalization::name, {in.input(0), in.input(1)}, in.attributes));
+}
+
+/// Normalises x + bias + skip, which is also output 3. The bias comes first, so that it joins the layer that gives x.
+REQUANT_LAZY void normalise_with_skip(node_import& in, std::string_view op, value_id beta, std::size_t bias) {
+  const value_id sum = in.add(ops::add::name, {plus_input(in, in.input(0), bias), in.input(1)});
+  std::vector operands{sum, in.input(2)};
+  if (beta != no_value) operands.push_back(beta);
+  in.set_output(0, in.add_main(op, std::move(operands), fused_epsilon(in)));
+  in.set_output(3, sum);
+  require_no_attributes(in);
+}
+
+REQUANT_LAZY void import_skip_normalisation(node_import& in) {
+  normalise_with_skip(in, ops::layer_normalization::name, in.optional_input(3), 4);
+}
+
+REQUANT_LAZY void import_skip_simplified_normalisation(node_import& in) {
+  normalise_with_skip(in, ops::rms_normalization::name, no_value, 3);
+}
+
+/// (ids, segment ids?, words, positions, segments?, gamma, beta, mask?, position ids?) -> (y, lengths?, sum?)
+REQUANT_LAZY void import_embedding_normalisation(node_import& in) {
+  require(in.has_input(1) == in.has_input(4), "inputs 'segment_ids' and 'segment_embedding' go together");
+  const node_builder make = in.make();
+  const value_id ids = in.input(0);
+  const auto rows = [&](std::size_t table, value_id indices) {
+    return make(ops::gather::name, {in.input(table), indices});
+  };
+  const value_id positions = in.has_input(8) ? in.input(8) : make.count_to(make.extent(ids, 1));
+  value_id sum = make(ops::add::name, {rows(2, ids), rows(3, positions)});
+  if (in.has_input(1)) sum = make(ops::add::name, {sum, rows(4, in.input(1))});
+  in.set_output(0, in.add_main(ops::layer_normalization::name, {sum, in.input(5), in.input(6)}, fused_epsilon(in)));
+  in.set_output(2, sum);
+
+  // A length counts the ones of a mask, and is 0 without one.
+  const value_id mask = in.has_input(7) ? make.cast(in.input(7), dtype::int64)
+                                        : make(ops::expand::name, {make.integer(0), make.extents(ids, 0)});
+  const value_id ones = make.cast(make(ops::equal::name, {mask, make.integer(1)}), dtype::int32);
+  const value_id lengths = make(ops::reduce_sum::name, {ones, make.integers({1})}, {{"keepdims", 0}});
+  in.builder().note_rank(lengths, 1);
+  in.set_output(1, lengths);
+  in.attributes.erase("mask_index_type");  // a hint for shape inference
+  require_no_attributes(in);
+}
+
+REQUANT_LAZY rule_table<node_reader> fused_layer_readers() {
+  static constexpr format_rule<node_reader> rules[] = {
+      {"SimplifiedLayerNormalization", import_simplified_normalisation},
+      {"com.microsoft.BiasGelu", spelt_out<biased_gelu>},
+      {"com.microsoft.EmbedLayerNormalization", import_embedding_normalisation},
+      {"com.microsoft.FastGelu", spelt_out<fast_gelu>},
+      {"com.microsoft.FusedConv", import_fused_conv},
+      {"com.microsoft.FusedGemm", import_fused_gemm},
+      {"com.microsoft.FusedMatMul", spelt_out<fused_matmul>},
+      {"com.microsoft.Gelu", spelt_out<biased_gelu>},
+      {"com.microsoft.QuickGelu", spelt_out<quick_gelu>},
+      {"com.microsoft.SkipLayerNormalization", import_skip_normalisation},
+      {"com.microsoft.SkipSimplifiedLayerNormalization", import_skip_simplified_normalisation},
+  };
+  return rules;
+}
+
+}  // namespace requant::detail::onnx
+
+// ---- requant/formats/onnx/import/group_query_attention.hpp ----
+// The import rule for ONNX Runtime's GroupQueryAttention, whose cache has a length for each sample.
+//
+// Inputs: query, key?, value?, past keys?, past values?, the last position of each sample, the length of the longest,
+// cosines?, sines?, position ids?, attention bias?. Outputs: the result, and the present keys and values.
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace requant::detail::onnx {
+
+/// A quantized cache, a cache of the window alone, sinks, and normalised queries and keys.
+REQUANT_LAZY void refuse_group_query_extensions(node_import& in) {
+  refuse_inputs_from(in, 11, {"head_sink", "k_scale", "v_scale", "q_norm_weight", "k_norm_weight", "query_seqlens"});
+  take_default(in, "k_quant_type", std::string("NONE"));
+  take_default(in, "v_quant_type", std::string("NONE"));
+  take_default(in, "kv_cache_bit_width", std::int64_t{0});
+  take_default(in, "sliding_window_cache", std::int64_t{0});
+  take_default(in, "qk_output", std::int64_t{0});
+  require(in.take("smooth_softmax", std::int64_t{0}) != 1, "attribute 'smooth_softmax' is not supported");
+  for (const char* unused : {"qk_norm_epsilon", "q_norm_epsilon", "k_norm_epsilon"}) {
+    in.attributes.erase(unused);
+  }
+}
+
+/// The new tokens alone, as [B, S, heads, D]. Without keys, input 0 has all three side by side.
+REQUANT_LAZY attention_heads latest_heads(node_import& in, const node_builder& make) {
+  const std::int64_t count = take_heads(in, "num_heads");
+  const std::int64_t groups = take_heads(in, "kv_num_heads");
+  require(count % groups == 0, "attribute 'num_heads' is no multiple of 'kv_num_heads'");
+  require(in.has_input(1) == in.has_input(2), "inputs 'key' and 'value' go together");
+  const std::int64_t in_first = in.has_input(1) ? count : count + 2 * groups;
+  const value_id first = split_heads(make, in.input(0), in_first);
+  std::optional<std::int64_t> width = head_width(in, in.input(0), in_first);
+  if (!width && in.has_input(3)) width = head_width(in, in.input(3), 1);
+  if (in.has_input(1)) {
+    return {first, split_heads(make, in.input(1), groups), split_heads(make, in.input(2), groups), groups < count,
+            width};
+  }
+  const auto part = [&](std::int64_t start, std::int64_t size) {
+    return make.slice(first, 2, make.integers({start}), make.integers({start + size}));
+  };
+  return {part(0, count), part(count, groups), part(count + groups, groups), groups < count, width};
+}
+
+/// The position ids, [B, S]. Those of a prompt count on from the very first, whatever the others are.
+REQUANT_LAZY value_id given_positions(const node_import& in, const node_builder& make, value_id length) {
+  const value_id ids = make.cast(in.input(9), dtype::int64);
+  const value_id first = make(ops::gather::name, {make.reshape(ids, {make.integers({-1})}), make.integer(0)});
+  const value_id is_prompt = make(ops::equal::name, {make.as_extent(in.input(6)), length});
+  return make(ops::where::name, {is_prompt, make(ops::add::name, {first, make.count_to(length)}), ids});
+}
+
+/// For each position of the present cache, its row among the past, the `length` new tokens and then a row of zeros:
+/// [B, G, T, 1]. The new tokens of each sample go to its `starts`[B, 1]. A cache grows only if it is too short.
+REQUANT_LAZY value_id cache_rows(const node_import& in, const node_builder& make, value_id starts, value_id length) {
+  const value_id past = make.extent(in.input(3), 2);
+  const value_id size = make(ops::max::name, {past, make.as_extent(in.input(6))});
+  const value_id positions = make.count_to(size);
+  const value_id ahead = make(ops::sub::name, {positions, starts});
+  const value_id later = make(ops::add::name, {past, make(ops::min::name, {ahead, length})});
+  const value_id rows = make(ops::where::name, {make(ops::less::name, {positions, starts}), positions, later});
+  const value_id extents = make.concat({make.extents(in.input(3), 0, 2), size, make.integers({1})});
+  return make(ops::expand::name, {make.unsqueeze(rows, {1, 3}), extents});
+}
+
+REQUANT_LAZY value_id updated_cache(const node_builder& make, value_id past, value_id latest, value_id rows) {
+  const value_id one_row = make.concat({make.extents(latest, 0, 2), make.integers({1}), make.extent(latest, 3)});
+  const value_id joined = make.concat({past, latest, make(ops::constant_of_shape::name, {one_row})}, 2);
+  return make(ops::gather_nd::name, {joined, rows}, {{"batch_dims", 2}});
+}
+
+/// The scores with their cap and their bias. The bias may be shorter than the cache, whose rest is hidden anyway.
+REQUANT_LAZY value_id group_query_scores(node_import& in, const node_builder& make, const attention_heads& heads) {
+  value_id scores = heads.scores(in, make);
+  if (const float cap = in.take("softcap", 0.0F); cap > 0) scores = soft_capped(make, scores, make.real(cap));
+  if (!in.has_input(10)) return scores;
+  const value_id last = make(ops::sub::name, {make.extent(in.input(10), -1), make.integer(1)});
+  const value_id columns = make(ops::min::name, {make.count_to(make.extent(scores, 3)), last});
+  return make(ops::add::name, {scores, make(ops::gather::name, {in.input(10), columns}, {{"axis", -1}})});
+}
+
+REQUANT_LAZY void import_group_query_attention(node_import& in) {
+  refuse_group_query_extensions(in);
+  require(in.has_input(3) == in.has_input(4), "past keys and past values go together");
+  const node_builder make = in.make();
+  attention_heads heads = latest_heads(in, make);
+
+  // A prompt starts at 0 and may be padded on the right. Later tokens end at their sample's last position.
+  const value_id length = make.extent(in.input(0), 1);
+  const value_id lasts =
+      make.reshape(make.cast(in.input(5), dtype::int64), {make.extent(in.input(0), 0), make.integers({1})});
+  const value_id ends = make(ops::add::name, {lasts, make.integer(1)});
+  const value_id starts = make(ops::max::name, {make(ops::sub::name, {ends, length}), make.integer(0)});
+
+  const bool is_interleaved = in.take("rotary_interleaved", false);
+  if (in.take("do_rotary", false)) {
+    const value_id positions =
+        in.has_input(9) ? given_positions(in, make, length) : make(ops::add::name, {starts, make.count_to(length)});
+    const rotation turn(in, make, 7, positions);
+    heads.queries = turn.of_leading_channels(heads.queries, heads.width, is_interleaved);
+    heads.keys = turn.of_leading_channels(heads.keys, heads.width, is_interleaved);
+  }
+  for (value_id* part : {&heads.queries, &heads.keys, &heads.values}) {
+    *part = swap_heads(make, *part);
+  }
+  if (in.has_input(3)) {
+    const value_id rows = cache_rows(in, make, starts, length);
+    heads.keys = updated_cache(make, in.input(3), heads.keys, rows);
+    heads.values = updated_cache(make, in.input(4), heads.values, rows);
+  }
+
+  const std::int64_t window = in.take("local_window_size", std::int64_t{-1});  // a query counts as one of its keys
+  const bool is_causal = in.take("causal", true);
+  require(window == -1 || (window > 0 && is_causal), "attribute 'local_window_size' cannot be ", window);
+  const value_id scores = group_query_scores(in, make, heads);
+  visibility visible(make, scores);
+  visible.apply_lengths(ends);
+  visible.apply_window(starts, window > 0 ? window - 1 : -1, is_causal ? 0 : -1);
+  value_id result = heads.attend(make, only_kept(make, visible.kept(), scores));
+  if (window > 0) {  // the window of a query in the padding may hold no key
+    const value_id sees_any = make(ops::reduce_max::name, {visible.kept(), make.integers({-1})});
+    result = make(ops::where::name, {sees_any, result, make.real(0)});
+  }
+  require_no_attributes(in);
+  in.set_output(0, join_heads(make, swap_heads(make, result)));
+  in.set_output(1, heads.keys);
+  in.set_output(2, heads.values);
+}
+
+REQUANT_LAZY rule_table<node_reader> group_query_readers() {
+  static constexpr format_rule<node_reader> rules[] = {
+      {"com.microsoft.GroupQueryAttention", import_group_query_attention},
+  };
+  return rules;
+}
+
+}  // namespace requant::detail::onnx
+
 // ---- requant/formats/onnx/import/language.hpp ----
 // Import rules for the other layers of language models: gates, experts, and those that carry a state.
 
@@ -71236,93 +75803,6 @@ REQUANT_LAZY rule_table<node_reader> language_readers() {
       {"CausalConvWithState", import_causal_convolution}, {"GeGLU", import_gated_unit<ops::gelu>},
       {"GroupedMatMul", spelt_out<grouped_matmul>},       {"LinearAttention", import_linear_attention},
       {"SwiGLU", import_gated_unit<ops::swish>},
-  };
-  return rules;
-}
-
-}  // namespace requant::detail::onnx
-
-// ---- requant/formats/onnx/import/linear.hpp ----
-// Import rules for convolutions, matrix products and the recurrent layers.
-
-#include <cstddef>
-#include <cstdint>
-
-namespace requant::detail::onnx {
-
-/// A convolution's input and weights have one rank, which either of them or `kernel_shape` may tell.
-REQUANT_LAZY void share_convolution_rank(node_import& in) {
-  const shape kernel = in.take("kernel_shape", shape{});
-  std::optional<std::size_t> rank = in.builder().rank(in.input(1));
-  if (!rank) rank = kernel.empty() ? in.builder().rank(in.input(0)) : kernel.size() + 2;
-  if (!rank) return;
-  in.builder().note_rank(in.input(0), *rank);
-  in.builder().note_rank(in.input(1), *rank);
-}
-
-REQUANT_LAZY void import_conv(node_import& in) {
-  share_convolution_rank(in);
-  in.set_input(1, in.channels_last(in.input(1)));
-  in.keep_channels_last();
-}
-
-/// [C, O / groups, k...] to [O, k..., C / groups], by way of [groups, C / groups, O / groups, k...].
-REQUANT_LAZY value_id regroup_transposed_weights(node_import& in, value_id weights, std::int64_t groups) {
-  const std::optional<std::size_t> rank = in.builder().rank(weights);
-  require(rank && *rank >= 3 && *rank <= max_rank, "grouped weights need a known rank of 3 or more");
-  const auto with_leading_extent = [&](value_id x, std::int64_t leading) {
-    shape target(*rank + 1, 0);  // 0 keeps an extent
-    target[0] = leading;
-    target[1] = -1;
-    const value_id result = in.add(ops::reshape::name, {x, in.add_integers("shape", target)});
-    in.builder().note_rank(result, target.size());
-    return result;
-  };
-  const value_id first_axis = in.add_integers("axes", {0});
-  const value_id grouped = with_leading_extent(in.add(ops::unsqueeze::name, {weights, first_axis}), groups);
-  return in.add(ops::squeeze::name, {with_leading_extent(in.channels_last(grouped), 1), first_axis});
-}
-
-REQUANT_LAZY void import_conv_transpose(node_import& in) {
-  share_convolution_rank(in);
-  const auto groups = attribute_or<std::int64_t>(in.attributes, "group", 1);
-  in.set_input(1, groups == 1 ? in.move_axis(in.input(1), 0, -1) : regroup_transposed_weights(in, in.input(1), groups));
-  in.keep_channels_last();
-}
-
-/// alpha * A' B' + beta * C. From opset 29, A may have any rank.
-REQUANT_LAZY void import_gemm(node_import& in) {
-  value_id a = in.input(0);
-  if (in.opset < 29) in.builder().note_rank(a, 2);
-  const std::optional<std::size_t> rank = in.builder().rank(a);
-  if (in.take("transA", false) && rank != 1) a = in.move_axis(a, -1, -2);
-  value_id result =
-      in.add_main(ops::matmul::name, {a, in.input(1)},
-                  {{"transpose_b", in.take("transB", std::int64_t{0})}, {"alpha", in.take("alpha", 1.0F)}});
-  if (rank) in.builder().note_rank(result, *rank);
-  if (const float beta = in.take("beta", 1.0F); in.has_input(2) && beta != 0) {
-    const value_id c = in.input(2);
-    result =
-        in.add(ops::add::name,
-               {result, beta == 1 ? c : in.add(ops::mul::name, {c, in.add_constant("beta", scalar_tensor(beta))})});
-  }
-  in.set_output(0, result);
-}
-
-/// Before opset 7 an attribute said whether Y was wanted, which the list of outputs tells as well.
-REQUANT_LAZY void import_recurrent(node_import& in) {
-  in.attributes.erase("output_sequence");
-  in.keep();
-  for (std::size_t index = 0; index < in.outputs.size(); ++index) {
-    if (in.has_output(index)) in.builder().note_rank(in.outputs[index], index == 0 ? 4 : 3);
-  }
-}
-
-REQUANT_LAZY rule_table<node_reader> linear_readers() {
-  static constexpr format_rule<node_reader> rules[] = {
-      {"Conv", import_conv},      {"ConvTranspose", import_conv_transpose},
-      {"GRU", import_recurrent},  {"Gemm", import_gemm},
-      {"LSTM", import_recurrent}, {"RNN", import_recurrent},
   };
   return rules;
 }
@@ -71729,6 +76209,300 @@ REQUANT_LAZY rule_table<node_reader> quantized_readers() {
       {"com.microsoft.QLinearSoftmax", import_qlinear_softmax},
       {"com.microsoft.QLinearWhere", import_qlinear_where},
       {"com.microsoft.QuantizeLinear", import_quantize_linear},
+  };
+  return rules;
+}
+
+}  // namespace requant::detail::onnx
+
+// ---- requant/formats/onnx/import/quantized_weights.hpp ----
+// Import rules for ONNX Runtime's operators that take and give floats, and keep their weights as codes.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace requant::detail::onnx {
+
+// ---- Products of codes, which are spelt as ONNX's own operators spell them ----
+
+struct scaled_codes {
+  value_id codes = no_value;
+  value_id scale = no_value;
+  value_id zero_point = no_value;  ///< optional
+};
+
+REQUANT_LAZY value_id scaled_product(node_import& in, const node_builder& make, const scaled_codes& a,
+                                     const scaled_codes& b) {
+  const value_id sums =
+      in.add_main(ops::matmul::name, {centred(in, a.codes, a.zero_point), centred(in, b.codes, b.zero_point)});
+  return make(ops::mul::name, {make.cast(sums, dtype::float32), make(ops::mul::name, {a.scale, b.scale})});
+}
+
+/// (A, B, A's scale, B's scale, A's zero point?, B's zero point?, bias?)
+REQUANT_LAZY value_id matmul_integer_to_float(node_import& in, const node_builder& make) {
+  const scaled_codes a{in.input(0), in.input(2), in.optional_input(4)};
+  return plus_input(in, scaled_product(in, make, a, {in.input(1), in.input(3), in.optional_input(5)}), 6);
+}
+
+/// (A, B, B's scale, B's zero point?, bias?)
+REQUANT_LAZY value_id dynamic_quantize_matmul(node_import& in, const node_builder& make) {
+  const auto output = [&](std::string_view role) {
+    return in.builder().model.add_value({.name = text(in.name, role)});
+  };
+  const scaled_codes a{output("/codes"), output("/scale"), output("/zero_point")};
+  in.builder().add({.name = text(in.name, "/", ops::dynamic_quantize_linear::name),
+                    .op = std::string(ops::dynamic_quantize_linear::name),
+                    .inputs = {in.input(0)},
+                    .outputs = {a.codes, a.scale, a.zero_point}});
+  return plus_input(in, scaled_product(in, make, a, {in.input(1), in.input(2), in.optional_input(3)}), 4);
+}
+
+/// (input, weights, bias, their two scales, mask?, their two zero points?, past?) -> (output, present?)
+REQUANT_LAZY void import_quantized_attention(node_import& in) {
+  const node_builder make = in.make();
+  const auto project = [&](value_id start, value_id end) {
+    const auto of_columns = [&](value_id numbers) {
+      return make.slice(make(ops::expand::name, {numbers, make.extent(in.input(1), 1)}), 0, start, end);
+    };
+    const scaled_codes weights{make.slice(in.input(1), 1, start, end), of_columns(in.input(4)),
+                               in.has_input(7) ? of_columns(in.input(7)) : no_value};
+    return scaled_product(in, make, {in.input(0), in.input(3), in.optional_input(6)}, weights);
+  };
+  import_projected_attention(in, project, {in.optional_input(5)}, in.optional_input(8));
+}
+
+// ---- Layers whose weights become floats ----
+
+/// It is no DequantizeLinear, which would mark the model as one whose scales are all stated.
+REQUANT_LAZY value_id float_weights(node_import& in, const node_builder& make, const scaled_codes& weights) {
+  return make(ops::mul::name,
+              {make.cast(centred(in, weights.codes, weights.zero_point), dtype::float32), weights.scale});
+}
+
+/// An LSTM whose W and R are transposed codes. Inputs 8 to 11 are their scales and zero points, by direction or by
+/// gate.
+REQUANT_LAZY void import_dynamic_lstm(node_import& in) {
+  const node_builder make = in.make();
+  for (const std::size_t index : {1, 2}) {
+    const auto by_column = [&](std::size_t parameter) {
+      return make.reshape(in.input(parameter), {make.extent(in.input(index), 0), make.integers({1, -1})});
+    };
+    const scaled_codes weights{in.input(index), by_column(6 + 2 * index), by_column(7 + 2 * index)};
+    in.set_input(index, make.transpose(float_weights(in, make, weights), {0, 2, 1}));
+  }
+  in.inputs.resize(8);
+  in.op = ops::lstm::name;
+  import_recurrent(in);
+}
+
+/// The first eight inputs of EmbedLayerNormalization, then five scales and five zero points for its tables and vectors.
+REQUANT_LAZY void import_quantized_embedding_normalisation(node_import& in) {
+  const node_builder make = in.make();
+  for (std::size_t index = 2; index <= 6; ++index) {
+    if (!in.has_input(index)) continue;
+    in.set_input(index, float_weights(in, make, {in.input(index), in.input(index + 6), in.input(index + 11)}));
+  }
+  in.inputs.resize(8);
+  import_embedding_normalisation(in);
+}
+
+/// The weights [N, K] of MatMulNBits. Each row is cut into blocks, which have a scale and a zero point each.
+class block_weights {
+ public:
+  REQUANT_LAZY explicit block_weights(node_import& in)
+      : in_(in),
+        rows_(positive("N")),
+        columns_(positive("K")),
+        block_size_(positive("block_size")),
+        bits_(in.take("bits", std::int64_t{4})),
+        blocks_((columns_ + block_size_ - 1) / block_size_) {
+    require(bits_ == 2 || bits_ == 4 || bits_ == 8, "attribute 'bits' cannot be ", bits_);
+    require(block_size_ % 8 == 0, "attribute 'block_size' cannot be ", block_size_);
+  }
+
+  REQUANT_LAZY tensor dequantized() const {
+    const std::int64_t row_bytes = blocks_ * (block_size_ / 8 * bits_);
+    const tensor& packed = stored(1, "B", {rows_, row_bytes});
+    require(packed.type() == dtype::uint8, "input 'B' is ", packed.type(), ", not uint8");
+    const std::vector<float> scales = to_vector<float>(stored(2, "scales", {rows_, blocks_}));
+    const std::vector<float> zeros = zero_points();
+    const shape blocks = block_of_each_column();
+
+    tensor weights(dtype::float32, {rows_, columns_});
+    auto weight = weights.values<float>().begin();
+    for (std::int64_t row = 0; row < rows_; ++row) {
+      const std::uint8_t* codes = &packed.values<std::uint8_t>()[row * row_bytes];
+      for (std::int64_t column = 0; column < columns_; ++column) {
+        const std::int64_t block = row * blocks_ + blocks[column];
+        *weight++ = (code_at(codes, column) - zeros[block]) * scales[block];
+      }
+    }
+    return weights;
+  }
+
+ private:
+  REQUANT_LAZY std::int64_t positive(const std::string& name) const {
+    const std::int64_t number = in_.take(name, std::int64_t{0});
+    require(number > 0 && std::cmp_less_equal(number, max_elements), "attribute '", name, "' cannot be ", number);
+    return number;
+  }
+
+  /// A constant input with as many elements as `extents` have. Files differ in how they shape it.
+  REQUANT_LAZY const tensor& stored(std::size_t index, std::string_view role, const shape& extents) const {
+    const tensor* contents = in_.constant(index);
+    require(contents != nullptr, "input '", role, "' must be a constant");
+    require(contents->size() == element_count(extents), "input '", role, "' has ", contents->size(), " elements, not ",
+            element_count(extents));
+    return *contents;
+  }
+
+  /// The low bits of a byte come first.
+  REQUANT_LAZY float code_at(const std::uint8_t* packed, std::int64_t index) const {
+    const std::int64_t bit = index * bits_;
+    return static_cast<float>((packed[bit / 8] >> (bit % 8)) & ((1 << bits_) - 1));
+  }
+
+  /// They are packed as the weights are, with each row starting a byte; or floats; or else the middle code.
+  REQUANT_LAZY std::vector<float> zero_points() const {
+    std::vector<float> zeros(element_count(shape{rows_, blocks_}), static_cast<float>(1 << (bits_ - 1)));
+    if (!in_.has_input(3)) return zeros;
+    if (in_.constant(3) == nullptr || in_.constant(3)->type() != dtype::uint8) {
+      return to_vector<float>(stored(3, "zero_points", {rows_, blocks_}));
+    }
+    const std::int64_t row_bytes = (blocks_ * bits_ + 7) / 8;
+    const std::span<const std::uint8_t> packed =
+        stored(3, "zero_points", {rows_, row_bytes}).template values<std::uint8_t>();
+    for (std::int64_t block = 0; block < std::ssize(zeros); ++block) {
+      zeros[block] = code_at(&packed[block / blocks_ * row_bytes], block % blocks_);
+    }
+    return zeros;
+  }
+
+  /// Input `g_idx` lists them, where a method such as GPTQ has put the columns in an order of its own.
+  REQUANT_LAZY shape block_of_each_column() const {
+    if (!in_.has_input(4)) {
+      shape blocks(static_cast<std::size_t>(columns_));
+      std::ranges::generate(blocks, [&, column = std::int64_t{0}]() mutable { return column++ / block_size_; });
+      return blocks;
+    }
+    const bool is_padded = in_.constant(4) != nullptr && std::cmp_greater(in_.constant(4)->size(), columns_);
+    shape blocks = to_vector<std::int64_t>(stored(4, "g_idx", {is_padded ? blocks_ * block_size_ : columns_}));
+    for (const std::int64_t block : blocks) {
+      require(0 <= block && block < blocks_, "input 'g_idx' names block ", block, " of ", blocks_);
+    }
+    return blocks;
+  }
+
+  node_import& in_;
+  std::int64_t rows_;
+  std::int64_t columns_;
+  std::int64_t block_size_;
+  std::int64_t bits_;
+  std::int64_t blocks_;  ///< in a row
+};
+
+/// (A, B, scales, zero points?, g_idx?, bias?)
+REQUANT_LAZY value_id matmul_in_blocks(node_import& in, const node_builder&) {
+  take_default(in, "weight_prepacked", std::int64_t{0});
+  in.attributes.erase("accuracy_level");  // it only permits less precision
+  const value_id weights = in.add_constant("weights", block_weights(in).dequantized());
+  return plus_input(in, in.add_main(ops::matmul::name, {in.input(0), weights}, {{"transpose_b", 1}}), 5);
+}
+
+REQUANT_LAZY rule_table<node_reader> quantized_weight_readers() {
+  static constexpr format_rule<node_reader> rules[] = {
+      {"com.microsoft.DynamicQuantizeLSTM", import_dynamic_lstm},
+      {"com.microsoft.DynamicQuantizeMatMul", spelt_out<dynamic_quantize_matmul>},
+      {"com.microsoft.MatMulIntegerToFloat", spelt_out<matmul_integer_to_float>},
+      {"com.microsoft.MatMulNBits", spelt_out<matmul_in_blocks>},
+      {"com.microsoft.QAttention", import_quantized_attention},
+      {"com.microsoft.QEmbedLayerNormalization", import_quantized_embedding_normalisation},
+  };
+  return rules;
+}
+
+}  // namespace requant::detail::onnx
+
+// ---- requant/formats/onnx/import/random.hpp ----
+// Import rules for random numbers. Each is arithmetic on a Noise, which is the same in every run.
+
+#include <cstdint>
+#include <span>
+#include <string>
+
+namespace requant::detail::onnx {
+
+/// A node without a seed gets one from its name, so that two nodes do not draw alike. A float holds its 24 bits.
+REQUANT_LAZY value_id draw(node_import& in, const node_builder& make, const std::string& distribution,
+                           value_id extents) {
+  const auto seed_of_name = static_cast<float>(crc32_of(std::as_bytes(std::span(in.name))) >> 8);
+  return make.main(ops::noise::name, {extents},
+                   {{"distribution", distribution}, {"seed", in.take("seed", seed_of_name)}});
+}
+
+/// The type that the attribute `dtype` names, or else `fallback`.
+REQUANT_LAZY dtype drawn_type(node_import& in, dtype fallback) {
+  return widened(in.attributes.contains("dtype") ? native_dtype(in.take("dtype", std::int64_t{0})) : fallback);
+}
+
+/// The type of input 0, if it is a float64 that is declared as one. Any other real is a float32 by now.
+REQUANT_LAZY dtype real_type_of_input(const node_import& in) {
+  const bool is_double = in.has_input(0) && in.builder().model.values[in.input(0)].type == dtype::float64;
+  return is_double ? dtype::float64 : dtype::float32;
+}
+
+/// offset + factor * noise, in the shape of the input if there is one, or else in that of the attribute.
+REQUANT_LAZY value_id scaled_noise(node_import& in, const node_builder& make, const std::string& distribution,
+                                   float offset, float factor) {
+  require(in.has_input(0) || in.attributes.contains("shape"), "attribute 'shape' is missing");
+  const dtype type = drawn_type(in, real_type_of_input(in));
+  require(is_floating(type), "attribute 'dtype' cannot be ", type);
+  const value_id extents = in.has_input(0) ? make.extents(in.input(0), 0) : make.integers(in.take("shape", shape{}));
+  const value_id scaled = make(ops::mul::name, {draw(in, make, distribution, extents), make.real(factor)});
+  const value_id numbers = make(ops::add::name, {scaled, make.real(offset)});
+  return type == dtype::float32 ? numbers : make.cast(numbers, type);
+}
+
+REQUANT_LAZY value_id random_normal(node_import& in, const node_builder& make) {
+  const float mean = in.take("mean", 0.0F);
+  return scaled_noise(in, make, "normal", mean, in.take("scale", 1.0F));
+}
+
+REQUANT_LAZY value_id random_uniform(node_import& in, const node_builder& make) {
+  const float low = in.take("low", 0.0F);
+  return scaled_noise(in, make, "uniform", low, in.take("high", 1.0F) - low);
+}
+
+REQUANT_LAZY value_id bernoulli(node_import& in, const node_builder& make) {
+  const value_id chances = make.cast(in.input(0), dtype::float32);
+  const value_id hits = make(ops::less::name, {draw(in, make, "uniform", make.extents(chances, 0)), chances});
+  return make.cast(hits, drawn_type(in, real_type_of_input(in)));
+}
+
+/// The greatest of logits plus Gumbel noise falls on each class with the probability that Softmax gives it. Unlike a
+/// running sum of probabilities, this loses no rare class to rounding.
+REQUANT_LAZY value_id multinomial(node_import& in, const node_builder& make) {
+  const std::int64_t samples = in.take("sample_size", std::int64_t{1});
+  require(samples > 0, "attribute 'sample_size' must be positive");
+  const dtype type = drawn_type(in, dtype::int32);
+  require(type == dtype::int32 || type == dtype::int64, "attribute 'dtype' cannot be ", type);
+  const value_id logits = make.cast(in.input(0), dtype::float32);
+  const value_id extents = make.concat({make.extent(logits, 0), make.integers({samples}), make.extent(logits, 1)});
+  const value_id scores = make(ops::add::name, {make.unsqueeze(logits, {1}), draw(in, make, "gumbel", extents)});
+  return make.cast(make(ops::arg_max::name, {scores}, {{"axis", 2}, {"keepdims", 0}}), type);
+}
+
+REQUANT_LAZY rule_table<node_reader> random_readers() {
+  static constexpr format_rule<node_reader> rules[] = {
+      {"Bernoulli", spelt_out<bernoulli>},          {"Multinomial", spelt_out<multinomial>},
+      {"RandomNormal", spelt_out<random_normal>},   {"RandomNormalLike", spelt_out<random_normal>},
+      {"RandomUniform", spelt_out<random_uniform>}, {"RandomUniformLike", spelt_out<random_uniform>},
   };
   return rules;
 }
@@ -72454,10 +77228,12 @@ namespace requant::detail::onnx {
 
 REQUANT_API std::initializer_list<rule_table<node_reader>> import_rules() {
   static const std::initializer_list<rule_table<node_reader>> families = {
-      attention_readers(), control_readers(),   einsum_readers(),          elementwise_readers(),
-      language_readers(),  linear_readers(),    movement_readers(),        normalisation_readers(),
-      pooling_readers(),   quantized_readers(), quantized_akida_readers(), reduction_readers(),
-      sequence_readers(),  signal_readers(),    streaming_readers(),       vision_readers(),
+      attention_readers(),       control_readers(),         einsum_readers(),           elementwise_readers(),
+      fused_attention_readers(), fused_layer_readers(),     group_query_readers(),      language_readers(),
+      linear_readers(),          movement_readers(),        normalisation_readers(),    pooling_readers(),
+      quantized_readers(),       quantized_akida_readers(), quantized_weight_readers(), random_readers(),
+      reduction_readers(),       sequence_readers(),        signal_readers(),           streaming_readers(),
+      vision_readers(),
   };
   return families;
 }
@@ -72519,6 +77295,304 @@ REQUANT_API bool fold_declared_extent(node& root, graph_editor& edit) {
 
 }  // namespace requant::detail
 
+// ---- requant/passes/code_paths.hpp ----
+// Following plain integer codes back to where they were made, so that floats can be sent along the same path.
+
+#include <ranges>
+#include <utility>
+#include <vector>
+
+namespace requant::detail {
+
+/// Adds a copy of a node, whose one output is a float.
+REQUANT_LAZY value_id add_in_float(graph_editor& edit, node copy) {
+  const value& original = edit[copy.outputs[0]];
+  copy.outputs = {edit.add_value({.name = original.name, .extents = original.extents})};
+  return edit.add_node(std::move(copy)).outputs[0];
+}
+
+/// A value that holds the elements of `source`, rearranged and less `offset`.
+struct code_path {
+  value_id source = no_value;
+  std::vector<node> steps{};  ///< the last comes first
+  float offset = 0;
+
+  /// Extends the path backwards as far as it goes. Casts that widen codes are no steps of it.
+  REQUANT_LAZY code_path traced(const graph_editor& edit) && {
+    while (const node* step = edit.producer(source)) {
+      if (step->outputs.size() != 1 || !step->has_input(0) || edit[source].quantized) break;
+      const tensor* zero_point = step->is<ops::sub>() && has_form(*step, 2) ? edit.constant(step->inputs[1]) : nullptr;
+      if (step->is<ops::cast>()) {
+        const auto type = static_cast<dtype>(step->as<ops::cast>().to);
+        if (type != dtype::int32 && type != dtype::float32) break;
+      } else if (zero_point != nullptr && zero_point->size() == 1 && zero_point->rank() <= 1 && !is_clamped(*step)) {
+        offset += to_vector<float>(*zero_point).front();
+      } else if (edit.has(*step, trait::rearranges)) {
+        steps.push_back(*step);
+      } else {
+        break;
+      }
+      source = step->inputs[0];
+    }
+    return std::move(*this);
+  }
+
+  REQUANT_LAZY static code_path to(value_id id, const graph_editor& edit) { return code_path{id}.traced(edit); }
+
+  /// Whether the source is a constant of plain integers.
+  REQUANT_LAZY bool is_stored(const graph_editor& edit) const {
+    return edit.constant(source) != nullptr && !is_floating(edit[source].type) && !edit[source].quantized;
+  }
+
+  /// Rearranges `reals` as the source is.
+  REQUANT_LAZY value_id follow(value_id reals, graph_editor& edit) const {
+    for (node step : std::views::reverse(steps)) {
+      step.inputs[0] = reals;
+      reals = add_in_float(edit, std::move(step));
+    }
+    return reals;
+  }
+
+  /// The numbers that stored codes stand for, at the end of the path.
+  REQUANT_LAZY value_id dequantized(affine map, graph_editor& edit) const {
+    tensor reals = converted(*edit.constant(source), dtype::float32);
+    for (float& number : reals.values<float>()) {
+      number = (number - offset - static_cast<float>(map.zero_point)) * map.scale;
+    }
+    return follow(edit.add_constant(edit[source].name, std::move(reals)), edit);
+  }
+};
+
+}  // namespace requant::detail
+
+// ---- requant/passes/quantized_embeddings.hpp ----
+// Embedding tables that are stored as codes, in a model that is otherwise computed in float.
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <utility>
+
+namespace requant::detail {
+
+/// DequantizeLinear(Gather(codes)) becomes Gather(floats).
+REQUANT_LAZY bool dequantize_embedding(node& root, graph_editor& edit) {
+  if (!root.is<ops::dequantize_linear>() || edit.constant(root.inputs[0]) != nullptr) return false;
+  const code_path path = code_path::to(root.inputs[0], edit);
+  if (!path.is_stored(edit)) return false;
+  const std::optional<quantization> stated = stated_quantization(root, edit[path.source].type, edit);
+  if (!stated || !stated->is_per_tensor()) return false;
+  edit.replace(root, ops::identity::name, {path.dequantized(stated->per_tensor(), edit)});
+  return true;
+}
+
+/// Whether a node gives codes, or plain integers, another meaning.
+REQUANT_LAZY bool relabels(const node& subject, const graph_editor& edit) {
+  if (!subject.is<ops::identity>() || !has_form(subject, 1)) return false;
+  const std::optional<quantization>& result = edit[subject.outputs[0]].quantized;
+  return result && result != edit[subject.inputs[0]].quantized;
+}
+
+/// Loading a model keeps the rows of such a table as codes, through any pointwise arithmetic on them. This tells
+/// whether it did, and whether there is no other integer arithmetic on real numbers.
+REQUANT_LAZY bool has_only_embedding_codes(const graph_editor& edit) {
+  const graph& model = edit.model();
+  const auto is_codes = [&](value_id id) { return id != no_value && edit[id].quantized.has_value(); };
+  const auto is_implied = [&](const node& current) {
+    if (std::ranges::none_of(current.outputs, is_codes)) {
+      const bool bares_codes = current.is<ops::identity>() && std::ranges::any_of(current.inputs, is_codes);
+      return !bares_codes;
+    }
+    return !current.is<ops::quantize>() &&
+           (edit.has(current, trait::elementwise) || edit.has(current, trait::moves_data) ||
+            edit.operators().at(current).rule == quantize_rule::pass_through);
+  };
+  const auto labels_rows = [&](const node& current) {
+    return relabels(current, edit) && code_path::to(current.inputs[0], edit).is_stored(edit);
+  };
+  return std::ranges::any_of(model.nodes, labels_rows) && std::ranges::all_of(model.nodes, is_implied) &&
+         std::ranges::none_of(model.inputs, is_codes) && std::ranges::none_of(model.outputs, is_codes);
+}
+
+/// Turns an Identity that `relabels` into the float arithmetic that it stands for.
+REQUANT_LAZY void spell_out_relabelling(node& subject, graph_editor& edit) {
+  value_id x = subject.inputs[0];
+  const affine after = edit[subject.outputs[0]].quantized->per_tensor();
+  if (const code_path path = code_path::to(x, edit); path.is_stored(edit)) {
+    edit.set_input(subject, 0, path.dequantized(after, edit));
+    return;
+  }
+  const affine before = edit[x].quantized ? edit[x].quantized->per_tensor() : affine{};
+  if (!edit[x].quantized) {
+    x = edit.add_node(ops::cast::name, {x}, {{"to", static_cast<std::int64_t>(dtype::float32)}},
+                      {.name = subject.name + ":real"});
+  }
+  const value_id factor = edit.add_constant(subject.name + ":factor", scalar_tensor(after.scale / before.scale));
+  const auto steps = static_cast<float>(before.zero_point - after.zero_point);
+  const value_id offset = edit.add_constant(subject.name + ":offset", scalar_tensor(steps * after.scale));
+  edit.replace(subject, ops::add::name,
+               {edit.add_node(ops::mul::name, {x, factor}, {}, {.name = subject.name + ":scaled"}), offset});
+}
+
+/// Makes all the codes of a model floats again, if it `has_only_embedding_codes`.
+REQUANT_LAZY void unfold_embeddings(graph& model, const registry& operators) {
+  graph_editor edit(model, operators);
+  if (!has_only_embedding_codes(edit)) return;
+  for (node& current : edit.present_nodes()) {
+    if (relabels(current, edit)) {
+      spell_out_relabelling(current, edit);
+    } else if (current.is<ops::dequantize>()) {
+      edit.replace(current, ops::cast::name, current.inputs, {{"to", current.as<ops::dequantize>().to}});
+    } else if (current.is<ops::requantize>()) {
+      edit.replace(current, ops::identity::name, current.inputs);
+    } else if (current.is<ops::table>() && has_form(current, 1)) {
+      edit.set_inputs(current, {no_value, current.inputs[0]});  // as a branch that needs no condition
+      inline_branch(edit, current, std::move(current.bodies.at(0)));
+    }
+  }
+  for (value& held : model.values) {
+    if (!held.quantized) continue;
+    if (held.constant) held.constant = share(dequantize_tensor(*held.constant, *held.quantized));
+    held.quantized.reset();
+    held.type = dtype::float32;
+  }
+  edit.finish();
+}
+
+}  // namespace requant::detail
+
+// ---- requant/passes/dynamic_quantization.ipp ----
+// Matching the integer products of a dynamically quantized model, and their scales.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <optional>
+#include <utility>
+#include <vector>
+
+namespace requant::detail {
+
+/// The DynamicQuantizeLinear that gives these codes and this zero point; null if there is none.
+REQUANT_LAZY const node* dynamic_quantizer(value_id codes, value_id zero_point, const graph_editor& edit) {
+  const node* found = edit.producer<ops::dynamic_quantize_linear>(codes);
+  const bool fits = found != nullptr && found->has_input(0) && found->has_output(2) && found->outputs[0] == codes &&
+                    found->outputs[2] == zero_point;
+  return fits ? found : nullptr;
+}
+
+/// An operand of an integer product: codes less their zero point.
+struct centred_operand {
+  code_path path;
+  const node* quantizer = nullptr;  ///< null if the codes are stored
+
+  REQUANT_LAZY static std::optional<centred_operand> of(value_id id, const graph_editor& edit) {
+    code_path path = code_path::to(id, edit);
+    if (path.is_stored(edit)) return centred_operand{std::move(path)};
+    const node* difference = edit.producer<ops::sub>(path.source);
+    if (difference == nullptr || !has_form(*difference, 2)) return std::nullopt;
+    path.source = difference->inputs[0];
+    path = std::move(path).traced(edit);
+    const code_path zero_point = code_path::to(difference->inputs[1], edit);
+    const node* source = dynamic_quantizer(path.source, zero_point.source, edit);
+    if (source == nullptr || path.offset != 0 || zero_point.offset != 0) return std::nullopt;
+    return centred_operand{std::move(path), source};
+  }
+
+  /// The operand as floats, times its scale if that is dynamic.
+  REQUANT_LAZY value_id reals(graph_editor& edit) const {
+    return quantizer != nullptr ? path.follow(quantizer->inputs[0], edit) : path.dequantized({}, edit);
+  }
+};
+
+/// The factors of a Mul, and of the Muls that give its operands.
+REQUANT_LAZY std::vector<value_id> factors_of(const node& root, const graph_editor& edit) {
+  constexpr std::size_t most_factors = 4;  // a product, the scales of its two operands, and one to spare
+  std::vector<value_id> factors = root.inputs;
+  for (std::size_t index = 0; index < factors.size() && factors.size() < most_factors;) {
+    const node* inner = edit.producer<ops::mul>(factors[index]);
+    if (inner != nullptr && has_form(*inner, 2) && !is_clamped(*inner)) {
+      factors[index] = inner->inputs[0];
+      factors.push_back(inner->inputs[1]);
+    } else {
+      ++index;
+    }
+  }
+  return factors;
+}
+
+/// Rewrites `root`, which multiplies `sums` by `scales`, if those are an integer product and each of its dynamic
+/// scales.
+REQUANT_LAZY bool restate_scaled_sums(node& root, const code_path& sums, std::vector<value_id> scales,
+                                      graph_editor& edit) {
+  const node* product = edit.producer<ops::matmul, ops::conv_integer>(sums.source);
+  if (product == nullptr || !has_form(*product, 2) || sums.offset != 0) return false;
+  std::vector<centred_operand> operands;
+  for (const value_id id : product->inputs) {
+    std::optional<centred_operand> operand = centred_operand::of(id, edit);
+    if (!operand) return false;
+    if (operand->quantizer != nullptr) {
+      const auto scale = std::ranges::find(scales, operand->quantizer->outputs[1]);
+      if (scale == scales.end()) return false;
+      scales.erase(scale);
+    }
+    operands.push_back(std::move(*operand));
+  }
+  if (!std::ranges::all_of(scales, [&](value_id id) { return edit.constant(id) != nullptr; })) return false;
+
+  node layer = *product;
+  if (layer.is<ops::conv_integer>()) layer.op = ops::conv::name;
+  layer.inputs = {operands[0].reals(edit), operands[1].reals(edit)};
+  const value_id unscaled = sums.follow(add_in_float(edit, std::move(layer)), edit);
+  value_id scale = edit.add_constant(root.name + ":scale", scalar_tensor(1.0F));
+  for (const value_id factor : scales) {
+    scale = edit.add_node(ops::mul::name, {scale, factor}, {}, {.name = root.name + ":scale"});
+  }
+  edit.set_inputs(root, {unscaled, scale});
+  return true;
+}
+
+/// Cast((codes - zero point) w) * scale * c, with the first three from DynamicQuantizeLinear(x), becomes (x w) * c.
+/// `optimize` then folds c into the weights.
+REQUANT_LAZY bool restate_dynamic_product(node& root, graph_editor& edit) {
+  if (!root.is<ops::mul>() || !has_form(root, 2)) return false;
+  const std::vector<value_id> factors = factors_of(root, edit);
+  for (std::size_t index = 0; index < factors.size(); ++index) {
+    std::vector<value_id> others = factors;
+    others.erase(others.begin() + static_cast<std::ptrdiff_t>(index));
+    const code_path sums = code_path::to(factors[index], edit);
+    if (edit.is_float(factors[index]) && restate_scaled_sums(root, sums, std::move(others), edit)) return true;
+  }
+  return false;
+}
+
+/// DequantizeLinear(DynamicQuantizeLinear(x)) becomes x.
+REQUANT_LAZY bool drop_dynamic_rounding(node& root, graph_editor& edit) {
+  if (!root.is<ops::dequantize_linear>() || !has_form(root, 3)) return false;
+  const code_path path = code_path::to(root.inputs[0], edit);
+  const node* quantizer = dynamic_quantizer(path.source, root.inputs[2], edit);
+  if (quantizer == nullptr || quantizer->outputs[1] != root.inputs[1] || path.offset != 0) return false;
+  edit.replace(root, ops::identity::name, {path.follow(quantizer->inputs[0], edit)});
+  return true;
+}
+
+REQUANT_API void undo_dynamic_quantization(graph& model, const registry& operators) {
+  unfold_embeddings(model, operators);
+  bool has_codes = false;
+  for_each_graph(model, [&](const graph& part) {
+    has_codes = has_codes || std::ranges::any_of(part.nodes, [](const node& current) {
+                  return current.is<ops::dynamic_quantize_linear, ops::dequantize_linear, ops::conv_integer>();
+                });
+  });
+  // The weights of a model that has only been read still have to be folded into constants.
+  if (has_codes) optimize_graph(model, operators);
+  static constexpr std::array<pattern, 3> patterns{restate_dynamic_product<>, drop_dynamic_rounding<>,
+                                                   dequantize_embedding<>};
+  for_each_graph(model, [&](graph& part) { apply_patterns(part, operators, patterns); });
+}
+
+}  // namespace requant::detail
+
 // ---- requant/passes/embeddings.ipp ----
 // Splitting a table into rows and their peaks.
 
@@ -72559,6 +77633,565 @@ REQUANT_API bool scale_embedding_rows(node& root, graph_editor& edit) {
   };
   edit.replace(root, ops::mul::name, {gather(":rows", std::move(rows)), gather(":peaks", std::move(peaks))});
   return true;
+}
+
+}  // namespace requant::detail
+
+// ---- requant/passes/probed_function.hpp ----
+// Telling what a few nodes compute by running them on chosen numbers, so that no spelling needs a pattern.
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <numeric>
+#include <optional>
+#include <random>
+#include <span>
+#include <utility>
+#include <vector>
+
+namespace requant::detail {
+
+/// A function that works on groups of elements: those that differ only in their indices along `axes`.
+struct known_function {
+  enum class kind : std::uint8_t { softmax, log_softmax, standardise, divide_by_rms };
+
+  kind is = kind::softmax;
+  std::vector<bool> axes{};
+
+  // A normalisation is normalised * gain + offset. Both have the rank of the input.
+  double epsilon = 0;
+  tensor gain{};
+  tensor offset{};
+
+  bool is_normalisation() const noexcept { return is == kind::standardise || is == kind::divide_by_rms; }
+};
+
+/// Questions to a black box whose result has the shape of its operand.
+class function_probe {
+ public:
+  using numbers = std::vector<double>;
+
+  REQUANT_LAZY function_probe(shape extents, std::function<tensor(const tensor&)> box)
+      : extents_(std::move(extents)), box_(std::move(box)), noise_(element_count(extents_)), spiky_(noise_.size()) {
+    std::mt19937 random(1);  // NOLINT(cert-msc32-c, cert-msc51-cpp): a model must always give the same graph
+    const auto draw = [&](double peak, int power) {
+      const double uniform = static_cast<double>(random()) * 0x1p-31 - 1;
+      return std::copysign(0.5 + peak * std::pow(std::abs(uniform), power), uniform);
+    };
+    std::ranges::generate(noise_, [&] { return draw(1, 1); });
+    std::ranges::generate(spiky_, [&] { return draw(8, 4); });
+  }
+
+  REQUANT_LAZY std::optional<known_function> identify() const {
+    known_function guess{.axes = mixed_axes()};
+    const auto axes = std::ranges::count(guess.axes, true);
+    if (axes == 0) return std::nullopt;
+    using enum known_function::kind;
+    for (const known_function::kind kind : {softmax, log_softmax, standardise, divide_by_rms}) {
+      guess.is = kind;
+      if ((guess.is_normalisation() ? fit_parameters(guess) : axes == 1) && agrees_with(guess)) return guess;
+    }
+    return std::nullopt;
+  }
+
+  /// Low scores show a term that a softmax's divisor has beside them. A gain for each element would fit any function on
+  /// the numbers that it was fitted to, so a normalisation gets others too.
+  ///
+  /// A guard against a divisor of zero may be a sum or a floor, under the root or after it. So where numbers are tiny,
+  /// a normalisation need only be near.
+  REQUANT_LAZY bool agrees_with(const known_function& guess) const {
+    constexpr double close = 2e-3;
+    constexpr double near = 0.2;
+    const auto agrees_at = [&](double size, double shift, double tolerance) {
+      return agrees_on(guess, affine_of(noise_, size, shift), tolerance);
+    };
+    if (!guess.is_normalisation()) return agrees_at(1, 3, close) && agrees_at(1, -8, close) && agrees_at(25, 0, close);
+    if (!fits(guess.gain) || !fits(guess.offset)) return false;
+    return agrees_on(guess, spiky_, close) && agrees_at(1, 0.5, close) && agrees_at(100, -0.5, close) &&
+           agrees_at(0.01, 0, close) && agrees_at(1e-4, 0, near);
+  }
+
+ private:
+  REQUANT_LAZY static numbers affine_of(numbers x, double factor, double shift = 0) {
+    std::ranges::for_each(x, [=](double& number) { number = (number + shift) * factor; });
+    return x;
+  }
+
+  /// NaN counts as infinite.
+  REQUANT_LAZY static double peak_of(const numbers& x) {
+    double peak = 0;
+    for (const double number : x) {
+      peak = std::isnan(number) ? std::numeric_limits<double>::infinity() : std::max(peak, std::abs(number));
+    }
+    return peak;
+  }
+
+  template <class Operation>
+  static numbers combined(numbers a, const numbers& b, Operation operation) {
+    std::ranges::transform(a, b, a.begin(), operation);
+    return a;
+  }
+
+  REQUANT_LAZY numbers ask(const numbers& x) const {
+    return to_vector<double>(box_(converted(tensor(extents_, x), dtype::float32)));
+  }
+
+  REQUANT_LAZY bool fits(const tensor& parameter) const {
+    return std::ranges::equal(parameter.extents(), extents_, [](auto own, auto all) { return own == 1 || own == all; });
+  }
+
+  REQUANT_LAZY numbers spread(const tensor& parameter) const {
+    return to_vector<double>(broadcast_to(parameter, extents_));
+  }
+
+  /// For each element, its position in a tensor of the shape `reduced` that is broadcast over all of them.
+  REQUANT_LAZY std::vector<std::int64_t> positions_in(const shape& reduced) const {
+    std::vector<std::int64_t> positions(element_count(reduced));
+    std::iota(positions.begin(), positions.end(), 0);
+    return to_vector<std::int64_t>(broadcast_to(tensor(reduced, positions), extents_));
+  }
+
+  /// For each element, `start` and the elements of its group, folded by `operation`.
+  template <class Operation>
+  static numbers by_group(const numbers& x, std::span<const std::int64_t> groups, double start, Operation operation) {
+    numbers totals(static_cast<std::size_t>(groups.back()) + 1, start);
+    for (std::size_t i = 0; i < x.size(); ++i) {
+      totals[groups[i]] = operation(totals[groups[i]], x[i]);
+    }
+    numbers repeated(x.size());
+    std::ranges::transform(groups, repeated.begin(), [&](std::int64_t group) { return totals[group]; });
+    return repeated;
+  }
+
+  /// The axes along which a change to the first element spreads.
+  REQUANT_LAZY std::vector<bool> mixed_axes() const {
+    numbers moved = noise_;
+    moved.front() += 2;
+    const numbers change = combined(ask(moved), ask(noise_), std::minus{});
+    const shape strides = row_major_strides(extents_);
+    std::vector<bool> axes(extents_.size());
+    for (std::int64_t i = 0; i < std::ssize(change); ++i) {
+      for (std::size_t axis = 0; change[i] != 0 && axis < axes.size(); ++axis) {
+        axes[axis] = axes[axis] || i / strides[axis] % extents_[axis] != 0;
+      }
+    }
+    return axes;
+  }
+
+  /// What `guess` gives, before any gain and offset.
+  REQUANT_LAZY numbers plain_result(const known_function& guess, numbers x) const {
+    using enum known_function::kind;
+    shape reduced = extents_;
+    for (std::size_t axis = 0; axis < reduced.size(); ++axis) {
+      if (guess.axes[axis]) reduced[axis] = 1;
+    }
+    const std::vector<std::int64_t> groups = positions_in(reduced);
+    if (!guess.is_normalisation()) {
+      const numbers sums = by_group(x, groups, 0, [](double sum, double score) { return sum + std::exp(score); });
+      return combined(x, sums, [&](double score, double sum) {
+        return guess.is == softmax ? std::exp(score) / sum : score - std::log(sum);
+      });
+    }
+    const double share = static_cast<double>(element_count(reduced)) / static_cast<double>(x.size());
+    if (guess.is == standardise) {
+      x = combined(x, by_group(x, groups, 0, [&](double mean, double term) { return mean + share * term; }),
+                   std::minus{});
+    }
+    const auto add_square = [&](double mean, double term) { return mean + share * term * term; };
+    return combined(x, by_group(x, groups, guess.epsilon, add_square),
+                    [](double number, double square) { return number / std::sqrt(square); });
+  }
+
+  REQUANT_LAZY bool agrees_on(const known_function& guess, const numbers& x, double tolerance) const {
+    numbers expected = plain_result(guess, x);
+    double allowed = tolerance * peak_of(expected);
+    if (guess.is_normalisation()) {
+      const numbers gain = spread(guess.gain);
+      const numbers offset = spread(guess.offset);
+      expected = combined(combined(expected, gain, std::multiplies{}), offset, std::plus{});
+      allowed = tolerance * peak_of(gain) + 1e-6 * peak_of(offset);
+    }
+    return peak_of(combined(ask(x), expected, std::minus{})) <= allowed;
+  }
+
+  /// The tensor of fewest elements whose product with `factor` is `product`.
+  REQUANT_LAZY tensor least_multiplier(const numbers& product, const numbers& factor, double tolerance) const {
+    const numbers along = combined(product, factor, std::multiplies{});
+    const numbers squares = combined(factor, factor, std::multiplies{});
+    const auto least_squares = [&](const shape& reduced) {
+      numbers above(element_count(reduced));
+      numbers below(above.size());
+      const std::vector<std::int64_t> positions = positions_in(reduced);
+      for (std::size_t i = 0; i < positions.size(); ++i) {
+        above[positions[i]] += along[i];
+        below[positions[i]] += squares[i];
+      }
+      return tensor(reduced, combined(above, below, std::divides{}));
+    };
+    shape reduced = extents_;
+    for (std::size_t axis = 0; axis < reduced.size(); ++axis) {
+      if (std::exchange(reduced[axis], 1) == 1) continue;
+      const numbers fitted = combined(spread(least_squares(reduced)), factor, std::multiplies{});
+      if (peak_of(combined(fitted, product, std::minus{})) > tolerance) reduced[axis] = extents_[axis];
+    }
+    return converted(least_squares(reduced), dtype::float32);
+  }
+
+  /// Large numbers of either sign show the gain and the offset. Epsilon shows in how the result fades for small ones.
+  REQUANT_LAZY bool fit_parameters(known_function& guess) const {
+    constexpr double large = 1e3;
+    guess.epsilon = 0;
+    const numbers unit = plain_result(guess, noise_);
+    const numbers rising = ask(affine_of(unit, large));
+    const numbers falling = ask(affine_of(unit, -large));
+    const numbers odd = affine_of(combined(rising, falling, std::minus{}), 0.5);
+    const numbers even = affine_of(combined(rising, falling, std::plus{}), 0.5);
+    const double tolerance = 1e-4 * peak_of(rising);
+    if (!std::isnormal(tolerance) || !(peak_of(odd) > tolerance) || !std::isfinite(peak_of(even))) return false;
+    guess.gain = least_multiplier(odd, unit, tolerance);
+    guess.offset = peak_of(even) > tolerance ? least_multiplier(even, numbers(even.size(), 1), tolerance)
+                                             : tensor(dtype::float32, shape(extents_.size(), 1));
+    for (const double size : {1.0, 0.1, 0.01, 1e-3, 1e-4}) {
+      const numbers faded = combined(ask(affine_of(unit, size)), even, std::minus{});
+      const double share = std::inner_product(faded.begin(), faded.end(), odd.begin(), 0.0) /
+                           std::inner_product(odd.begin(), odd.end(), odd.begin(), 0.0);
+      guess.epsilon = std::max(size * size * (1 / (share * share) - 1), least_epsilon);
+      if (share < 0.9) break;
+    }
+    return guess.epsilon < 2;  // with far more, the large numbers were not large, and any linear function would fit
+  }
+
+  static constexpr double least_epsilon = 1e-20;
+
+  shape extents_;
+  std::function<tensor(const tensor&)> box_;
+  numbers noise_;  ///< of magnitudes from 0.5 to 1.5
+  numbers spiky_;  ///< from 0.5 to 8.5, most of them small
+};
+
+}  // namespace requant::detail
+
+// ---- requant/passes/function_writer.hpp ----
+// Writing a function that was recognised as the operators that compute it.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace requant::detail {
+
+class function_writer {
+ public:
+  /// `end` gives the function of `x`, and then applies its fused clamp, if it has one.
+  function_writer(graph_editor& edit, value_id x, node& end) : edit_(edit), end_(end), latest_(x) {}
+
+  REQUANT_LAZY void write(const known_function& function) {
+    if (function.is_normalisation()) {
+      write_normalisation(function);
+    } else {
+      const std::int64_t axis = std::ranges::find(function.axes, true) - function.axes.begin();
+      const bool is_softmax = function.is == known_function::kind::softmax;
+      append(is_softmax ? ops::softmax::name : ops::log_softmax::name, {}, {{"axis", axis}});
+    }
+    if (is_clamped(end_)) append(ops::clip::name, {}, to_attributes(end_.as<layer_clamp>()));
+
+    const node last = *edit_.producer(latest_);
+    edit_.replace(end_, last.op, last.inputs, last.attributes);
+  }
+
+ private:
+  REQUANT_LAZY void append(std::string_view op, std::vector<tensor> constants, attribute_map attributes = {}) {
+    std::vector<value_id> operands{latest_};
+    for (tensor& contents : constants) {
+      operands.push_back(edit_.add_constant(text(end_.name, ":operand", operands.size()), std::move(contents)));
+    }
+    value result{.name = text(edit_[end_.outputs[0]].name, ":", op, ++appended_)};
+    latest_ = edit_.add_node(op, std::move(operands), std::move(attributes), std::move(result));
+  }
+
+  REQUANT_LAZY void transpose(const shape& order) {
+    if (!std::ranges::is_sorted(order)) append(ops::transpose::name, {}, {{"perm", order}});
+  }
+
+  /// A mean over all axes but the first and one other is that of an instance normalisation, whose operator takes that
+  /// other axis last. The rest take their own axes last.
+  REQUANT_LAZY void write_normalisation(const known_function& function) {
+    shape others;
+    shape own;
+    for (std::int64_t axis = 0; axis < std::ssize(function.axes); ++axis) {
+      (function.axes[axis] ? own : others).push_back(axis);
+    }
+    const bool subtracts_mean = function.is == known_function::kind::standardise;
+    const shape extents = edit_[latest_].extents.value_or(shape(function.axes.size(), dynamic_extent));
+    const auto varies_only_along = [&](const shape& axes) {
+      return std::ranges::all_of(std::array{&function.gain, &function.offset}, [&](const tensor* parameter) {
+        shape rest = parameter->extents();
+        std::ranges::for_each(axes, [&](std::int64_t axis) { rest[axis] = 1; });
+        return element_count(rest) == 1;
+      });
+    };
+    const bool is_instance = subtracts_mean && others.size() == 2 && others[0] == 0 && extents[others[1]] > 0 &&
+                             varies_only_along({others[1]}) && (own.size() > 1 || !varies_only_along(own));
+    const bool takes_parameters = is_instance || varies_only_along(own);
+
+    shape order = others;
+    order.insert(is_instance ? order.begin() + 1 : order.end(), own.begin(), own.end());
+    const std::size_t parameter_rank = is_instance ? 1 : own.size();
+    const auto parameter = [&](const tensor& whole) {
+      const tensor moved = transposed(whole, order);
+      return reshaped(
+          moved, shape(moved.extents().end() - static_cast<std::ptrdiff_t>(parameter_rank), moved.extents().end()));
+    };
+    const bool has_offset = function.offset != tensor(dtype::float32, function.offset.extents());
+    std::vector<tensor> parameters{takes_parameters ? parameter(function.gain) : vector_tensor<float>({1})};
+    if (takes_parameters && has_offset) parameters.push_back(parameter(function.offset));
+
+    transpose(order);
+    const auto epsilon = static_cast<float>(function.epsilon);
+    if (is_instance) {
+      append(ops::group_normalization::name, parameters, {{"num_groups", extents[others[1]]}, {"epsilon", epsilon}});
+    } else {
+      append(subtracts_mean ? ops::layer_normalization::name : ops::rms_normalization::name, parameters,
+             {{"axis", -static_cast<std::int64_t>(own.size())}, {"epsilon", epsilon}});
+    }
+    transpose(inverse_permutation(order));
+    if (!takes_parameters) append(ops::mul::name, {function.gain});
+    if (!takes_parameters && has_offset) append(ops::add::name, {function.offset});
+  }
+
+  graph_editor& edit_;
+  node& end_;
+  value_id latest_;
+  int appended_ = 0;
+};
+
+}  // namespace requant::detail
+
+// ---- requant/passes/known_functions.ipp ----
+// Finding the groups of nodes that are functions of one value, and asking what they compute.
+
+#include <algorithm>
+#include <cstddef>
+#include <deque>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <utility>
+#include <vector>
+
+namespace requant::detail {
+
+class function_finder {
+ public:
+  REQUANT_LAZY function_finder(graph& model, const registry& operators, std::span<const shape> example)
+      : original_(model),
+        example_(example),
+        edit_(model, operators),
+        is_planned_(known_when_planned(model, operators)) {}
+
+  REQUANT_LAZY bool run() {
+    bool has_found = false;
+    for (const node& current : edit_.present_nodes()) {
+      if (!mixes_elements(current) || !current.has_input(0)) continue;
+      value_id root = current.inputs[0];
+      for (int depth = 0; depth < deepest_root && root != no_value; ++depth) {
+        const bool is_new = is_computed(root) && edit_[root].type == dtype::float32 && tried_.insert(root).second;
+        if (is_new && rewrite_from(root)) {
+          has_found = true;
+          break;
+        }
+        root = sole_source(root);
+      }
+    }
+    edit_.finish();
+    return has_found;
+  }
+
+ private:
+  static constexpr int deepest_root = 4;
+  static constexpr std::size_t most_nodes = 48;
+
+  REQUANT_LAZY static bool mixes_elements(const node& subject) {
+    return is_reduction(subject) || subject.is<ops::softmax, ops::global_average_pool, ops::global_max_pool>();
+  }
+
+  bool is_computed(value_id id) const { return id != no_value && !edit_[id].constant && !is_planned(id); }
+  bool is_planned(value_id id) const { return id < is_planned_.size() && is_planned_[id]; }
+
+  REQUANT_LAZY bool may_take_part(const node& subject) const {
+    if (subject.outputs.size() != 1 || !subject.has_output(0) || !subject.bodies.empty()) return false;
+    return mixes_elements(subject) || edit_.operators().at(subject).pointwise != nullptr ||
+           edit_.has(subject, trait::elementwise) || edit_.has(subject, trait::rearranges);
+  }
+
+  /// The one value from which `id` is computed, element by element.
+  REQUANT_LAZY value_id sole_source(value_id id) const {
+    const node* source = edit_.producer(id);
+    if (source == nullptr || mixes_elements(*source) || !may_take_part(*source)) return no_value;
+    std::set<value_id> operands;
+    std::ranges::copy_if(source->inputs, std::inserter(operands, operands.end()),
+                         [&](value_id operand) { return is_computed(operand); });
+    return operands.size() == 1 ? *operands.begin() : no_value;
+  }
+
+  /// Nodes that depend on `root` and on nothing else, each after those that it reads.
+  REQUANT_LAZY std::vector<node*> region_of(value_id root) const {
+    std::vector<node*> region;
+    std::vector<value_id> inside{root};
+    const auto is_at_hand = [&](value_id id) { return !is_computed(id) || std::ranges::count(inside, id) > 0; };
+    for (std::size_t next = 0; next < inside.size(); ++next) {
+      for (node* user : edit_.users(inside[next])) {
+        if (region.size() == most_nodes) return region;
+        if (!may_take_part(*user) || is_at_hand(user->outputs[0]) || !std::ranges::all_of(user->inputs, is_at_hand))
+          continue;
+        region.push_back(user);
+        inside.push_back(user->outputs[0]);
+      }
+    }
+    return region;
+  }
+
+  /// The nodes at which a function may end: those after a reduction, or after a Softmax and a Log.
+  REQUANT_LAZY std::vector<node*> ends_in(std::span<node* const> region) const {
+    std::vector<node*> ends;
+    std::set<const node*> after_softmax;
+    for (node* member : region) {
+      const auto follows = [&](const auto& earlier) {
+        return std::ranges::any_of(member->inputs,
+                                   [&](value_id id) { return std::ranges::count(earlier, edit_.producer(id)) > 0; });
+      };
+      if (member->is<ops::softmax>() || follows(after_softmax)) after_softmax.insert(member);
+      const bool reduces = mixes_elements(*member) && !member->is<ops::softmax>();
+      if (reduces || follows(ends) || (member->is<ops::log>() && follows(after_softmax))) ends.push_back(member);
+    }
+    std::erase_if(
+        ends, [&](const node* end) { return mixes_elements(*end) || edit_[end->outputs[0]].type != dtype::float32; });
+    return ends;
+  }
+
+  /// The model for the example's shapes and, if it has symbolic axes, for longer ones first.
+  REQUANT_LAZY const std::deque<sized_copy>& sized_copies() {
+    if (!sized_.empty()) return sized_;
+    if (has_symbolic_inputs(original_)) sized_.emplace_back(original_, example_, 2, edit_.operators());
+    sized_.emplace_back(original_, example_, 1, edit_.operators());
+    return sized_;
+  }
+
+  /// A probe of the region from `root` to `end`, without the clamp of that. None unless both have one shape in `sized`.
+  REQUANT_LAZY std::optional<function_probe> probe_of(value_id root, std::span<node* const> region, const node& end,
+                                                      const sized_copy& sized) const {
+    const value* x = sized.find(edit_[root]);
+    const value* y = sized.find(edit_[end.outputs[0]]);
+    if (x == nullptr || y == nullptr || x->extents != y->extents || element_count(*x->extents) < 2) return std::nullopt;
+
+    graph part;
+    std::map<value_id, value_id> ids{{no_value, no_value}, {root, part.add_input("x", dtype::float32, x->extents)}};
+    for (const node* member : region.first(std::ranges::find(region, &end) - region.begin() + 1)) {
+      std::vector<value_id> operands;
+      for (const value_id id : member->inputs) {
+        if (!ids.contains(id)) {
+          const value* known = edit_[id].constant ? &edit_[id] : sized.find(edit_[id]);
+          if (known == nullptr || !known->constant) return std::nullopt;
+          ids[id] = part.add_value(*known);
+        }
+        operands.push_back(ids[id]);
+      }
+      ids[member->outputs[0]] = part.add_node(member->name, member->op, operands, member->attributes);
+    }
+    part.nodes.back().attributes.erase("min");
+    part.nodes.back().attributes.erase("max");
+    part.outputs = part.nodes.back().outputs;
+    sort_nodes(part);
+
+    const auto engine = std::make_shared<runner>(
+        std::move(part), settings_for({.instruction_set = isa::scalar}, edit_.operators()), nullptr);
+    return function_probe(*x->extents, [engine](const tensor& numbers) { return engine->run({&numbers, 1}).front(); });
+  }
+
+  /// The function must be the same at both sizes. Where the model takes only one, its axes must be fixed.
+  REQUANT_LAZY std::optional<known_function> function_at(value_id root, std::span<node* const> region,
+                                                         const node& end) {
+    std::optional<known_function> found;
+    std::size_t probes = 0;
+    for (const sized_copy& sized : sized_copies()) {
+      const std::optional<function_probe> probe = probe_of(root, region, end, sized);
+      if (!probe) continue;
+      if (probes++ == 0) found = probe->identify();
+      if (!found || (probes > 1 && !probe->agrees_with(*found))) return std::nullopt;
+    }
+    if (found && probes < sized_.size() && !has_fixed_axes(*found, edit_[root])) return std::nullopt;
+    return found;
+  }
+
+  REQUANT_LAZY static bool has_fixed_axes(const known_function& function, const value& x) {
+    if (!x.extents || x.extents->size() != function.axes.size()) return false;
+    for (std::size_t axis = 0; axis < function.axes.size(); ++axis) {
+      const bool has_parameters =
+          function.is_normalisation() && function.gain.extents()[axis] * function.offset.extents()[axis] > 1;
+      if ((function.axes[axis] || has_parameters) && is_symbolic_axis(x, axis)) return false;
+    }
+    return true;
+  }
+
+  /// Whether `later` only scales or shifts the result of `earlier`, which nothing else reads.
+  REQUANT_LAZY bool is_affine_after(const node& later, const node& earlier) const {
+    const auto is_constant = [&](value_id id) { return edit_.constant(id) != nullptr; };
+    return later.is<ops::add, ops::sub, ops::mul, ops::div>() && !is_clamped(earlier) &&
+           edit_.sole_user(earlier.outputs[0]) == &later && std::ranges::any_of(later.inputs, is_constant);
+  }
+
+  /// Takes the first end that fits, so that a clamp which the probes never reach cannot be lost. A gain and an offset
+  /// that follow a normalisation then join it.
+  REQUANT_LAZY bool rewrite_from(value_id root) {
+    const std::vector<node*> region = region_of(root);
+    std::optional<known_function> found;
+    node* last = nullptr;
+    for (node* end : ends_in(region)) {
+      if (found && !(found->is_normalisation() && is_affine_after(*end, *last))) continue;
+      if (edit_.operators().at(*end).pointwise == nullptr || end->is<ops::clip>()) continue;
+      if (std::optional<known_function> function = function_at(root, region, *end)) {
+        found = std::move(function);
+        last = end;
+      }
+    }
+    if (found) function_writer(edit_, root, *last).write(*found);
+    return found.has_value();
+  }
+
+  graph original_;
+  std::span<const shape> example_;
+  graph_editor edit_;
+  std::vector<bool> is_planned_;
+  std::set<value_id> tried_;
+  std::deque<sized_copy> sized_;
+};
+
+REQUANT_API bool recognise_functions(graph& model, const registry& operators, std::span<const shape> example) {
+  bool has_found = false;
+  for_each_graph(model, [&](graph& part) {
+    std::vector<shape> shapes(example.begin(), example.end());
+    if (&part != &model) {
+      shapes.clear();
+      for (const value_id id : part.inputs) {
+        if (!has_static_shape(part.values[id])) return;
+        shapes.push_back(*part.values[id].extents);
+      }
+    }
+    // A Softmax that was found may have a Log after it.
+    for (int sweep = 0; sweep < 2 && function_finder(part, operators, shapes).run(); ++sweep) {
+      has_found = true;
+    }
+  });
+  return has_found;
 }
 
 }  // namespace requant::detail
@@ -72788,85 +78421,52 @@ REQUANT_API void extract_masks(graph& model, const registry& operators, const ma
 
 }  // namespace requant::detail
 
-// ---- requant/quantize/convert/stated_constants.hpp ----
-// The scales that a model which another tool quantized states for its constants.
+// ---- requant/passes/rotary.ipp ----
+// Matching the halves of a rotary embedding.
 
 #include <algorithm>
 #include <cstddef>
-#include <cstdint>
-#include <limits>
 #include <optional>
-#include <span>
-#include <string>
 #include <vector>
 
 namespace requant::detail {
 
-/// The same numbers in signed codes, which is how weights are kept.
-REQUANT_LAZY quantization as_signed(quantization stated) {
-  if (stated.codes.is_signed()) return stated;
-  const std::int64_t half = (stated.codes.max + 1) / 2;
-  stated.codes = {-half, half - 1};
-  for (affine& map : stated.maps) {
-    map.zero_point -= static_cast<std::int32_t>(half);
-  }
-  return stated;
+/// Whether `id` is a Slice or a Split of `whole`.
+REQUANT_LAZY bool is_part_of(const rewriter& edit, value_id id, value_id whole) {
+  const node* cut = edit.producer(id);
+  return cut != nullptr && (cut->is<ops::slice, ops::split>()) && cut->inputs[0] == whole;
 }
 
-/// Offers the scales of each dequantized constant to the nodes that read it, however it is rearranged on the way.
-/// The constant itself can then be folded and fused as floats are, and be put back on its grid afterwards.
-REQUANT_LAZY void note_constant_scales(graph& model, const registry& operators, recipe& choices) {
-  const rewriter edit(model);
-  const std::vector<bool> is_constant = known_when_planned(model, operators);
-  std::vector<std::optional<quantization>> stated(model.values.size());
-  for (const node& current : model.nodes) {
-    if (!current.has_input(0) || !current.has_output(0)) continue;
-    const value_id x = current.inputs[0];
-    if (current.is<ops::dequantize_linear>() && is_constant[x]) {
-      const node* writer = edit.producer<ops::quantize_linear>(x);
-      stated[current.outputs[0]] =
-          stated_quantization(current, writer ? written_type(*writer, edit) : edit[x].type, edit);
-    } else if (only_moves_data(current, operators) && is_constant[current.outputs[0]]) {
-      stated[current.outputs[0]] = stated[x];
-    } else {
-      for (const value_id id : current.inputs) {
-        if (id != no_value && stated[id]) choices.constant_scales.emplace(current.name, *stated[id]);
-      }
-    }
-  }
+/// The operand of the Transpose that gives `id`, if that leaves the last axis alone; otherwise `id`.
+REQUANT_LAZY value_id before_moving_heads(const rewriter& edit, value_id id) {
+  const node* move = edit.producer<ops::transpose>(id);
+  const shape order = move == nullptr ? shape{} : move->as<ops::transpose>().perm.value_or(shape{});
+  return !order.empty() && order.back() + 1 == std::ssize(order) ? move->inputs[0] : id;
 }
 
-/// The quantization, among those offered to a node, that holds `reals` exactly. Weights name their `channel_axis`;
-/// any other constant has one scale.
-REQUANT_LAZY std::optional<quantization> stated_grid(const recipe& choices, const std::string& node_name,
-                                                     const tensor& reals,
-                                                     std::optional<std::size_t> channel_axis = {}) {
-  for (auto [offer, end] = choices.constant_scales.equal_range(node_name); offer != end; ++offer) {
-    quantization grid = channel_axis ? as_signed(offer->second) : offer->second;
-    grid.axis = static_cast<std::int64_t>(channel_axis.value_or(0));
-    const bool fits = grid.is_per_tensor() || (channel_axis && *channel_axis < reals.rank() &&
-                                               reals.extents()[*channel_axis] == std::ssize(grid.maps));
-    if (fits && dequantize_tensor(quantize_tensor(reals, grid), grid) == reals) return grid;
-  }
-  return std::nullopt;
-}
+REQUANT_API bool move_rotary_sign(node& root, graph_editor& edit) {
+  if (!root.is<ops::mul>() || !has_form(root, 2)) return false;
+  if (edit.sole_user(root.inputs[0]) == nullptr) return false;
+  const value_id turned = before_moving_heads(edit, root.inputs[0]);
+  node* join = edit.producer<ops::concat>(turned);
+  if (join == nullptr || !has_form(*join, 2) || edit.sole_user(turned) == nullptr) return false;
+  const node* negation = edit.producer<ops::neg>(join->inputs[0]);
+  const node* cut = edit.producer(join->inputs[1]);
+  if (negation == nullptr || cut == nullptr || !cut->has_input(0) || !edit.is_float(root.inputs[0])) return false;
+  const value_id second_half = negation->inputs[0];
+  if (!is_part_of(edit, second_half, cut->inputs[0]) || !is_part_of(edit, join->inputs[1], cut->inputs[0]))
+    return false;
+  const std::optional<shape>& half = edit[second_half].extents;
+  if (!half || half->empty() || half != edit[join->inputs[1]].extents || half->back() == dynamic_extent) return false;
+  if (resolve_axis(join->as<ops::concat>().axis, half->size()) + 1 != half->size()) return false;
 
-/// A layer whose weights keep their scales, with its bias on the scale of its sums.
-REQUANT_LAZY layer_parameters stated_layer(const quantization& weights, std::span<const float> bias,
-                                           const quantization& input) {
-  layer_parameters layer{weights, {{}, qint<32>::codes}};
-  const double input_scale = input.per_tensor().scale;
-  for (const affine& map : weights.maps) {
-    layer.bias.maps.push_back(
-        {std::max(static_cast<float>(input_scale * map.scale), std::numeric_limits<float>::min())});
-  }
-  std::vector<std::int64_t> codes;
-  for (const float offset : bias) {
-    codes.push_back(layer.bias.of_channel(codes.size()).quantize(offset, qint<48>::codes));
-    if (!layer.bias.codes.contains(codes.back())) layer.bias.codes = qint<48>::codes;
-  }
-  layer.bias_codes = converted(vector_tensor(codes), layer.bias.storage());
-  return layer;
+  std::vector<float> signs(2 * static_cast<std::size_t>(half->back()), 1);
+  std::fill_n(signs.begin(), half->back(), -1.0F);
+  const value_id constant = edit.add_constant(root.name + ":signs", vector_tensor(signs));
+  edit.set_input(root, 1,
+                 edit.add_node(ops::mul::name, {root.inputs[1], constant}, {}, {.name = root.name + ":sines"}));
+  edit.set_input(*join, 0, second_half);
+  return true;
 }
 
 }  // namespace requant::detail
@@ -73092,319 +78692,6 @@ REQUANT_API void fold_qdq(graph& model, const registry& operators) {
   stated_scales(model, operators, choices).note_all();
   model = convert(std::move(model), operators, {}, choices);
   apply_patterns(model, operators, std::array<pattern, 1>{remove_identity});
-}
-
-}  // namespace requant::detail
-
-// ---- requant/quantize/convert/converter.ipp ----
-// The rules that operators quantize by, and the conversions between their operands.
-
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
-#include <functional>
-#include <map>
-#include <memory>
-#include <optional>
-#include <span>
-#include <string>
-#include <string_view>
-#include <utility>
-#include <vector>
-
-namespace requant::detail {
-
-/// Values keep their names as they become codes. A float that an integer node reads gets a Quantize, and codes that a
-/// float node reads get a Dequantize: the graph's own inputs and outputs are just the commonest cases of that.
-REQUANT_LAZY class converter final : public quantize_context {
- public:
-  converter(graph& model, const registry& operators, const model_statistics& statistics, const recipe& choices)
-      : edit_(model, operators), statistics_(statistics), choices_(choices), ranges_(statistics, choices) {
-    model.arithmetic = choices.arithmetic;
-  }
-
-  /// Converts a whole model, which goes on taking and giving floats.
-  void convert_model() {
-    std::vector<value> declared;
-    for (const value_id id : edit_.model().outputs) {
-      declared.push_back(edit_[id]);
-    }
-    convert_nodes();
-    for (std::size_t i = 0; i < declared.size(); ++i) {
-      value_id& output = edit_.model().outputs[i];
-      if (!edit_[output].quantized || declared[i].quantized) continue;
-      edit_[output].name = declared[i].name + ":codes";
-      output = edit_.add_node(ops::dequantize::name, {output}, {{"to", static_cast<std::int64_t>(declared[i].type)}},
-                              declared[i]);
-    }
-    edit_.finish();
-  }
-
-  // The operators' side.
-
-  const node& current() const noexcept override { return *node_; }
-  arithmetic_kind arithmetic() const noexcept override { return choices_.arithmetic; }
-  real_range range(const value& subject) const override { return ranges_.observed(subject); }
-  const value& input(std::size_t index) const override { return edit_[input_id(index)]; }
-  const value& output(std::size_t index) const override { return edit_[output_id(index)]; }
-  bool is_real_input(std::size_t index) const override { return node_->has_input(index) && is_real(input(index)); }
-  bool is_real_output(std::size_t index) const override { return node_->has_output(index) && is_real(output(index)); }
-  quantization calibrated(std::size_t index) const override { return ranges_.of(output_id(index), edit_); }
-
-  scheme activation_scheme() const override {
-    const scheme wanted = node_->has_output(0) ? choices_.of_value(output(0).name) : choices_.activations;
-    return activation_ranges::holding(wanted, {-1, 1});
-  }
-
-  quantization quantize_input(std::size_t index, int constant_bits = 0) override {
-    const value& given = input(index);
-    if (given.constant && !given.quantized) {
-      const scheme wanted = constant_bits == 0 ? choices_.activations : activations_at(constant_bits, arithmetic());
-      const auto stated = stated_grid(choices_, node_->name, *given.constant);
-      convert_input(index, stated ? *stated : activation_ranges::fit(wanted, range(given)));
-    } else if (!given.quantized) {
-      edit_.set_input(*node_, index, codes_of(input_id(index)));
-    }
-    return *input(index).quantized;
-  }
-
-  void convert_input(std::size_t index, const quantization& wanted) override {
-    edit_.set_input(*node_, index, converted_to(input_id(index), wanted));
-  }
-
-  quantization quantize_weights(std::size_t index, std::size_t channel_axis) override {
-    const tensor weights = float_constant(index);
-    scheme wanted = choices_.of_weights(node_->name);
-    if (wanted.scales == granularity::per_block) wanted.scales = granularity::per_channel;
-    const auto stated = stated_grid(choices_, node_->name, weights, channel_axis);
-    const calibrator method = choices_.calibrator_of_weights(node_->name);
-    quantization fitted =
-        stated ? *stated : settle_alone(fit_weights(weights, wanted, channel_axis, method, node_->name), weights);
-    set_constant(index, quantize_tensor(weights, fitted), fitted);
-    return fitted;
-  }
-
-  void set_constant(std::size_t index, tensor contents, std::optional<quantization> quantized) override {
-    std::string name = node_->has_input(index) ? input(index).name : text(node_->name, ":operand", index);
-    edit_.set_input(*node_, index, edit_.add_constant(std::move(name), std::move(contents), std::move(quantized)));
-  }
-
-  void set_output(std::size_t index, const quantization& quantized) override { label(output_id(index), quantized); }
-  void set_attribute(std::string name, attribute setting) override { node_->attributes[name] = std::move(setting); }
-
-  void become(std::string_view op, attribute_map attributes) override {
-    edit_.replace(*node_, op, node_->inputs, std::move(attributes));
-  }
-
-  void apply(quantize_rule rule) override {
-    switch (rule) {
-      case quantize_rule::pass_through: pass_through(); break;
-      case quantize_rule::weighted: weigh(); break;
-      case quantize_rule::index:
-      case quantize_rule::rescale: rescale(); break;
-      case quantize_rule::custom: edit_.operators().at(*node_).quantize(attribute_map(node_->attributes), *this); break;
-      case quantize_rule::table:
-      case quantize_rule::none: keep_in_float(); break;
-    }
-  }
-
-  void quantize_body(std::size_t index, std::span<const std::optional<quantization>> inputs,
-                     std::span<const std::optional<quantization>> outputs) override {
-    graph& body = node_->bodies.at(index);
-    require(inputs.size() == body.inputs.size() && outputs.size() == body.outputs.size(), "a body has other operands");
-    converter inner(body, edit_.operators(), statistics_, choices_);
-    for (std::size_t i = 0; i < inputs.size(); ++i) {
-      if (inputs[i]) inner.label(body.inputs[i], *inputs[i]);
-    }
-    inner.convert_nodes();
-    for (std::size_t i = 0; i < outputs.size(); ++i) {
-      if (outputs[i]) body.outputs[i] = inner.converted_to(body.outputs[i], *outputs[i]);
-    }
-    inner.edit_.finish();
-  }
-
-  std::function<double(double)> body_function(std::size_t index) const override {
-    return function_of_body(node_->bodies.at(index), edit_.operators());
-  }
-
- private:
-  static bool is_real(const value& subject) { return subject.quantized || is_floating(subject.type); }
-
-  value_id input_id(std::size_t index) const {
-    require(node_->has_input(index), "input ", index, " is missing");
-    return node_->inputs[index];
-  }
-
-  value_id output_id(std::size_t index) const {
-    require(node_->has_output(index), "output ", index, " is missing");
-    return node_->outputs[index];
-  }
-
-  void label(value_id id, const quantization& quantized) {
-    edit_[id].quantized = quantized;
-    edit_[id].type = quantized.storage();
-  }
-
-  void convert_nodes() {
-    const std::vector<bool> is_planned = known_when_planned(edit_.model(), edit_.operators());
-    for (node& next : edit_.present_nodes()) {
-      node_ = &next;
-      // A model that another tool quantized comes with conversions of its own.
-      if (node_->is<ops::quantize>() && input(0).quantized)
-        become(input(0).quantized == output(0).quantized ? ops::identity::name : ops::requantize::name, {});
-      if (rewriter::is_erased(*node_) || node_->is<ops::dequantize>() || (node_->has_output(0) && output(0).quantized))
-        continue;
-      const auto is_real_value = [&](value_id id) { return id != no_value && is_real(edit_[id]); };
-      const auto waits_for_data = [&](value_id id) {
-        return id != no_value && id < is_planned.size() && !is_planned[id];
-      };
-      const bool has_reals =
-          std::ranges::any_of(node_->inputs, is_real_value) || std::ranges::any_of(node_->outputs, is_real_value);
-      if (!has_reals || std::ranges::none_of(node_->outputs, waits_for_data)) continue;
-      const quantize_rule rule = edit_.operators().at(*node_).rule;
-      within(describe(*node_), [&] { apply(choices_.float_nodes.contains(node_->name) ? quantize_rule::none : rule); });
-      if (node_->is<ops::table>() && output(0).quantized && choices_.table_bits.contains(node_->name)) resize_table();
-    }
-  }
-
-  /// The codes of a float that is not constant, made once for all its readers.
-  value_id codes_of(value_id id) {
-    const auto [found, is_new] = codes_.try_emplace(id, no_value);
-    if (is_new || edit_.producer(found->second) == nullptr) found->second = converted_to(id, ranges_.of(id, edit_));
-    return found->second;
-  }
-
-  value_id converted_to(value_id id, const quantization& wanted) {
-    const value& given = edit_[id];
-    if (given.quantized == wanted) return id;
-    if (given.constant) {
-      const tensor reals = given.quantized ? dequantize_tensor(*given.constant, *given.quantized) : *given.constant;
-      return edit_.add_constant(given.name, quantize_tensor(reals, wanted), wanted);
-    }
-    // It keeps the name for now, so that its statistics can still be found.
-    value result{.name = given.name, .extents = given.extents, .quantized = wanted};
-    if (given.quantized) return edit_.add_node(ops::requantize::name, {id}, {}, std::move(result));
-    return edit_.add_node(ops::quantize::name, {id}, foreseen_clipping(id, wanted), std::move(result));
-  }
-
-  /// Where an input's codes leave out numbers that calibration saw, its Quantize says how far those went.
-  attribute_map foreseen_clipping(value_id id, const quantization& wanted) const {
-    const value_statistics* seen = edit_.is_input(id) ? ranges_.find(edit_[id]) : nullptr;
-    if (seen == nullptr || !wanted.is_per_tensor()) return {};
-    const real_range held = range_of(wanted);
-    const real_range numbers = seen->extrema();
-    const float step = wanted.per_tensor().scale;
-    if (numbers.min >= held.min - step && numbers.max <= held.max + step) return {};
-    return {{"calibrated_range", std::vector{numbers.min, numbers.max}}};
-  }
-
-  tensor float_constant(std::size_t index) const {
-    const value& given = input(index);
-    require(given.constant != nullptr, "input '", given.name, "' holds weights, and is not constant");
-    return given.quantized ? dequantize_tensor(*given.constant, *given.quantized)
-                           : converted(*given.constant, dtype::float32);
-  }
-
-  void pass_through() {
-    if (!is_real_input(0)) return;
-    const quantization kept = quantize_input(0);
-    for (std::size_t i = 0; i < node_->outputs.size(); ++i) {
-      if (is_real_output(i)) set_output(i, kept);
-    }
-  }
-
-  void rescale() {
-    for (std::size_t i = 0; i < node_->inputs.size(); ++i) {
-      if (is_real_input(i)) quantize_input(i);
-    }
-    for (std::size_t i = 0; i < node_->outputs.size(); ++i) {
-      if (is_real_output(i)) set_output(i, calibrated(i));
-    }
-  }
-
-  /// An arithmetic that truncates takes half a step, on average, from a result that is never negative. This is that
-  /// loss for the current layer, or for the residual sum that it feeds, so that the bias can make up for it.
-  float truncation_loss() const {
-    if (rules_of(arithmetic()).rounds != rounding::toward_zero) return 0;
-    const node* sum = edit_.sole_user(output_id(0));
-    const bool feeds_sum = sum != nullptr && sum->is<ops::add>() && sum->inputs[0] == output_id(0);
-    const node& rectifier = feeds_sum ? *sum : *node_;
-    if (rectifier.as<layer_clamp>().min < 0) return 0;
-    return ranges_.of(rectifier.outputs[0], edit_).per_tensor().scale / 2;
-  }
-
-  /// The current layer's weights and bias: as a refinement left them, or else its own.
-  tuned_layer float_parameters() const {
-    if (const auto found = choices_.tuned_layers.find(node_->name); found != choices_.tuned_layers.end()) {
-      return found->second;
-    }
-    auto weights = std::make_shared<const tensor>(float_constant(1));
-    require(weights->rank() > 0, "the weights have no axes");
-    const auto channels = static_cast<std::size_t>(weights->extents()[0]);
-    std::vector<float> bias = node_->has_input(2) ? to_vector<float>(float_constant(2)) : std::vector<float>(channels);
-    require(bias.size() == channels, "the bias does not fit the weights");
-    return {std::move(weights), std::move(bias)};
-  }
-
-  /// Weights that are computed while running cannot be packed, so such a layer stays in float.
-  void weigh() {
-    if (!input(1).constant || (node_->has_input(2) && !input(2).constant)) {
-      keep_in_float();
-      return;
-    }
-    const quantization x = quantize_input(0);
-    const quantization y = calibrated(0);
-    auto [shared_weights, bias, grid] = float_parameters();
-    const tensor& weights = *shared_weights;
-    std::ranges::for_each(bias, [lost = truncation_loss()](float& offset) { offset += lost; });
-    const auto stated = stated_grid(choices_, node_->name, weights, 0);
-    if (!stated && !grid) {
-      grid = choices_.fit_weights_of(node_->name, weights);
-      bound_lanes(*grid, weights, x.codes.bits() <= 8 ? choices_.bounded_group : 0);
-    }
-    layer_parameters layer = stated ? stated_layer(*stated, bias, x) : fit_layer(std::move(*grid), bias, x, y);
-    set_constant(1, quantize_tensor(weights, layer.weights), layer.weights);
-    set_constant(2, std::move(layer.bias_codes), layer.bias);
-    set_output(0, y);
-  }
-
-  void resize_table() {
-    const encoding in{input(0).quantized->per_tensor(), input(0).quantized->codes};
-    const encoding out{output(0).quantized->per_tensor(), output(0).quantized->codes};
-    const int bits = choices_.table_bits.at(node_->name);
-    if (bits >= in.codes.bits()) {
-      node_->attributes.erase("form");
-      set_attribute("entries", share(direct_entries(body_function(0), in, out)));
-      return;
-    }
-    const std::int64_t form = node_->as<ops::table>().form.value_or(static_cast<std::int64_t>(table_form::centred));
-    tensor entries(dtype::int16, {(std::int64_t{1} << bits) + 1});
-    fill_interpolated_table(body_function(0), in, out, entries.values<std::int16_t>(), static_cast<table_form>(form));
-    set_attribute("entries", share(std::move(entries)));
-    set_attribute("form", form);
-  }
-
-  void keep_in_float() {
-    for (std::size_t i = 0; i < node_->inputs.size(); ++i) {
-      if (!node_->has_input(i) || !input(i).quantized) continue;
-      const value reals{.name = input(i).name + ":real", .extents = input(i).extents};
-      edit_.set_input(*node_, i, edit_.add_node(ops::dequantize::name, {input_id(i)}, {}, reals));
-    }
-  }
-
-  graph_editor edit_;
-  const model_statistics& statistics_;
-  const recipe& choices_;
-  activation_ranges ranges_;
-  node* node_ = nullptr;
-  std::map<value_id, value_id> codes_;
-};
-
-REQUANT_API graph convert(graph model, const registry& operators, const model_statistics& statistics,
-                          const recipe& choices) {
-  converter<>(model, operators, statistics, choices).convert_model();
-  make_names_unique(model);
-  return model;
 }
 
 }  // namespace requant::detail

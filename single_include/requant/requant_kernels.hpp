@@ -202,6 +202,173 @@ concept small_float_type = detail::is_small_float<T>;
 
 }  // namespace requant
 
+// ---- requant/core/wide_real.hpp ----
+// Numbers that need no calibrated range, for the terms that 16 bits cannot hold.
+
+#include <algorithm>
+#include <bit>
+#include <compare>
+#include <concepts>
+#include <cstdint>
+#include <limits>
+#include <type_traits>
+#include <utility>
+
+namespace requant {
+
+/// A 32-bit integer with a sign and a shift of its own. All its arithmetic and conversions take integer instructions
+/// only, so they need no floating-point unit and give the same bits everywhere. Results are rounded to the nearest, and
+/// saturate. There is no NaN: it becomes 0, as 0 / 0 does.
+///
+/// It is stored as one int64, which is 0 for zero and has the order of the numbers.
+class wide_real {
+ public:
+  /// The number magnitude * 2^exponent. Unless it is 0, the magnitude is in [2^31, 2^32).
+  struct parts {
+    bool is_negative = false;
+    std::uint64_t magnitude = 0;
+    int exponent = 0;
+  };
+
+  static constexpr int greatest_exponent = 4095;
+
+  constexpr wide_real() noexcept = default;
+
+  // NOLINTBEGIN(google-explicit-constructor): it takes part in arithmetic as the built-in numbers do
+  template <std::integral Integer>
+  constexpr wide_real(Integer number) noexcept : wide_real(scaled(number, 0)) {}
+
+  template <std::floating_point Float>
+  constexpr wide_real(Float number) noexcept : wide_real(from_bits<Float>(std::bit_cast<bits_of<Float>>(number))) {}
+  // NOLINTEND(google-explicit-constructor)
+
+  /// number * 2^exponent
+  template <std::integral Integer>
+  static constexpr wide_real scaled(Integer number, int exponent) noexcept {
+    const bool is_negative = std::cmp_less(+number, 0);
+    const auto bits = static_cast<std::uint64_t>(number);
+    return of({is_negative, is_negative ? 0 - bits : bits, exponent});
+  }
+
+  /// The nearest to `exact`, whose magnitude may have any number of bits.
+  static constexpr wide_real of(parts exact) noexcept {
+    if (exact.magnitude == 0) return {};
+    const int spare = std::countl_zero(exact.magnitude);
+    const std::uint64_t rounded = (((exact.magnitude << spare) >> 31) + 1) >> 1;
+    const int exponent = exact.exponent + 32 - spare;
+    if (exponent <= -greatest_exponent) return {};
+    // The leading bit adds one to the exponent's field, and a carry out of the rounding one more.
+    const auto code = (std::int64_t{exponent + greatest_exponent - 1} << 31) + static_cast<std::int64_t>(rounded);
+    wide_real result;
+    result.code_ = exact.is_negative ? -std::min(code, greatest_code) : std::min(code, greatest_code);
+    return result;
+  }
+
+  /// It becomes an infinite float, and stands for one.
+  static constexpr wide_real greatest() noexcept { return scaled(1, 2 * greatest_exponent); }
+
+  constexpr parts split() const noexcept {
+    if (code_ == 0) return {};
+    const std::int64_t held = std::clamp(code_, -greatest_code, greatest_code);
+    const std::int64_t size = held < 0 ? -held : held;
+    return {held < 0, static_cast<std::uint64_t>(leading_bit | (size & (leading_bit - 1))),
+            static_cast<int>(size >> 31) - greatest_exponent};
+  }
+
+  /// Towards zero, and saturating.
+  template <std::integral Integer>
+  explicit constexpr operator Integer() const noexcept {
+    using limits = std::numeric_limits<Integer>;
+    const auto [is_negative, magnitude, exponent] = split();
+    if (exponent <= -32) return 0;
+    if (exponent + 32 > limits::digits && magnitude != 0) return is_negative ? limits::min() : limits::max();
+    const std::uint64_t whole = exponent < 0 ? magnitude >> -exponent : magnitude << exponent;
+    if (is_negative && !limits::is_signed) return 0;
+    return static_cast<Integer>(is_negative ? 0 - whole : whole);
+  }
+
+  template <std::floating_point Float>
+  explicit constexpr operator Float() const noexcept {
+    constexpr int fraction_bits = std::numeric_limits<Float>::digits - 1;
+    constexpr int bias = std::numeric_limits<Float>::max_exponent - 1;
+    const auto [is_negative, magnitude, exponent] = split();
+    const int field = exponent + 31 + bias;
+    const int dropped = 63 - fraction_bits + std::max(1 - field, 0);
+    std::uint64_t bits = 0;
+    if (magnitude != 0 && field > 2 * bias) {
+      bits = std::uint64_t{2 * bias + 1} << fraction_bits;
+    } else if (magnitude != 0 && dropped <= 64) {
+      const std::uint64_t rounded = (((magnitude << 32) >> (dropped - 1)) + 1) >> 1;
+      bits = (static_cast<std::uint64_t>(std::max(field - 1, 0)) << fraction_bits) + rounded;
+    }
+    const std::uint64_t sign = std::uint64_t{is_negative} << (8 * sizeof(Float) - 1);
+    return std::bit_cast<Float>(static_cast<bits_of<Float>>(bits | sign));
+  }
+
+  friend constexpr bool operator==(wide_real a, wide_real b) noexcept { return a.code_ == b.code_; }
+  friend constexpr std::strong_ordering operator<=>(wide_real a, wide_real b) noexcept { return a.code_ <=> b.code_; }
+
+  friend constexpr wide_real operator-(wide_real x) noexcept {
+    x.code_ = -std::max(x.code_, -greatest_code);
+    return x;
+  }
+
+  friend constexpr wide_real operator+(wide_real a, wide_real b) noexcept {
+    if (a.code_ == 0 || b.code_ == 0) return a.code_ == 0 ? b : a;
+    parts large = a.split();
+    parts small = b.split();
+    if (large.exponent < small.exponent) std::swap(large, small);
+    constexpr int guard_bits = 30;
+    const auto aligned = [&](const parts& term) {
+      const int behind = std::min(large.exponent - term.exponent, 63);
+      const auto size = static_cast<std::int64_t>((term.magnitude << guard_bits) >> behind);
+      return term.is_negative ? -size : size;
+    };
+    return scaled(aligned(large) + aligned(small), large.exponent - guard_bits);
+  }
+
+  friend constexpr wide_real operator-(wide_real a, wide_real b) noexcept { return a + -b; }
+
+  friend constexpr wide_real operator*(wide_real a, wide_real b) noexcept {
+    const parts x = a.split();
+    const parts y = b.split();
+    return of({x.is_negative != y.is_negative, x.magnitude * y.magnitude, x.exponent + y.exponent});
+  }
+
+  friend constexpr wide_real operator/(wide_real a, wide_real b) noexcept {
+    const parts x = a.split();
+    const parts y = b.split();
+    if (x.magnitude == 0) return {};
+    if (y.magnitude == 0) return x.is_negative ? -greatest() : greatest();
+    const std::uint64_t dividend = x.magnitude << 32;
+    const std::uint64_t next_bit = 2 * (dividend % y.magnitude) >= y.magnitude ? 1 : 0;
+    return of({x.is_negative != y.is_negative, dividend / y.magnitude * 2 + next_bit, x.exponent - y.exponent - 33});
+  }
+
+ private:
+  static constexpr std::int64_t leading_bit = std::int64_t{1} << 31;
+  static constexpr std::int64_t greatest_code = std::int64_t{2 * greatest_exponent} << 31;
+
+  template <class Float>
+  using bits_of = std::conditional_t<sizeof(Float) == sizeof(std::uint32_t), std::uint32_t, std::uint64_t>;
+
+  template <class Float>
+  static constexpr wide_real from_bits(std::uint64_t bits) noexcept {
+    constexpr int fraction_bits = std::numeric_limits<Float>::digits - 1;
+    constexpr int bias = std::numeric_limits<Float>::max_exponent - 1;
+    constexpr std::uint64_t implied_bit = std::uint64_t{1} << fraction_bits;
+    const bool is_negative = (bits >> (8 * sizeof(Float) - 1)) != 0;
+    const int field = static_cast<int>(bits >> fraction_bits) & (2 * bias + 1);
+    const std::uint64_t fraction = bits & (implied_bit - 1);
+    if (field > 2 * bias) return of({is_negative, fraction == 0 ? 1U : 0U, 2 * greatest_exponent});
+    return of({is_negative, field == 0 ? fraction : fraction | implied_bit, std::max(field, 1) - bias - fraction_bits});
+  }
+
+  std::int64_t code_ = 0;
+};
+
+}  // namespace requant
+
 // ---- requant/core/dtype.hpp ----
 // Element types known at run time, and their C++ counterparts.
 
@@ -231,6 +398,7 @@ enum class dtype : std::uint8_t {
   int64 = 10,
   uint64 = 11,
   boolean = 12,
+  wide = 13,  ///< `wide_real`, which only the inside of a quantized model has
 };
 
 #pragma GCC diagnostic pop
@@ -239,7 +407,7 @@ namespace detail {
 
 inline constexpr auto dtype_names =
     std::to_array<std::string_view>({"float32", "float64", "float16", "bfloat16", "int8", "uint8", "int16", "uint16",
-                                     "int32", "uint32", "int64", "uint64", "bool"});
+                                     "int32", "uint32", "int64", "uint64", "bool", "wide"});
 
 /// Calls `action(std::type_identity<T>{})` with the C++ type of `type`.
 template <class Action>
@@ -257,6 +425,7 @@ constexpr decltype(auto) visit_dtype(dtype type, Action&& action) {
     case dtype::uint32: return action(std::type_identity<std::uint32_t>{});
     case dtype::int64: return action(std::type_identity<std::int64_t>{});
     case dtype::uint64: return action(std::type_identity<std::uint64_t>{});
+    case dtype::wide: return action(std::type_identity<wide_real>{});
     case dtype::boolean: break;
   }
   return action(std::type_identity<bool>{});
@@ -607,8 +776,10 @@ constexpr std::string_view to_string(arithmetic_kind kind) noexcept {
 // ---- requant/core/fixed_point.hpp ----
 // Real factors as an integer and a shift, and the integer helpers that kernels share.
 
+#include <array>
 #include <bit>
 #include <concepts>
+#include <cstddef>
 #include <cstdint>
 
 namespace requant {
@@ -621,10 +792,11 @@ constexpr std::int64_t round_half_even(double value) noexcept {
   if (value <= -static_cast<double>(limit)) return -limit;
   const auto whole = static_cast<std::int64_t>(value);
   const double fraction = value - static_cast<double>(whole);
-  const bool is_odd = (whole & 1) != 0;
-  if (fraction > 0.5 || (fraction == 0.5 && is_odd)) return whole + 1;
-  if (fraction < -0.5 || (fraction == -0.5 && is_odd)) return whole - 1;
-  return whole;
+  // No branch, since it would go either way by chance. The number just below a half makes an odd one round its ties
+  // away.
+  constexpr std::array<double, 2> greatest_kept{0.5, 0x1.fffffffffffffp-2};
+  const double kept = greatest_kept[static_cast<std::size_t>(whole & 1)];
+  return whole + static_cast<int>(fraction > kept) - static_cast<int>(fraction < -kept);
 }
 
 /// floor(log2 |value|) of a normal double.
@@ -3198,6 +3370,11 @@ class integer_view {
     return static_cast<const std::int64_t*>(data_)[i];
   }
 
+  /// Null unless the integers are int8.
+  const std::int8_t* signed_bytes() const noexcept {
+    return type_ == dtype::int8 ? static_cast<const std::int8_t*>(data_) : nullptr;
+  }
+
  private:
   const void* data_ = nullptr;
   dtype type_ = dtype::int8;
@@ -3229,6 +3406,30 @@ constexpr std::int64_t magnitude(code_range values) noexcept { return std::max(-
 /// The two or four weights that one 32-bit word of activations meets.
 using weight_word = std::array<std::int32_t, 4>;
 
+/// The sums of some weights by their sign, and a range that holds them and 0.
+struct weight_totals {
+  std::int64_t positive = 0;
+  std::int64_t negative = 0;
+  code_range range{0, 0};
+
+  /// Each weight must fit `Weight`, and their sums `Sum`. The narrower these are, the better the loop is vectorised.
+  template <class Weight, class Sum, class Row>
+  static weight_totals of(const Row& row, std::size_t terms) noexcept {
+    Sum above = 0;
+    Sum all = 0;
+    Weight least = 0;
+    Weight most = 0;
+    for (std::size_t term = 0; term < terms; ++term) {
+      const Weight weight = row[term];
+      above += std::max<Weight>(weight, 0);
+      all += weight;
+      least = std::min(least, weight);
+      most = std::max(most, weight);
+    }
+    return {above, all - above, {least, most}};
+  }
+};
+
 /// The weights of one output channel, less their zero point.
 class channel_weights {
  public:
@@ -3237,6 +3438,15 @@ class channel_weights {
 
   REQUANT_ALWAYS_INLINE std::int32_t operator[](std::size_t term) const noexcept {
     return static_cast<std::int32_t>(codes_[first_ + term]) - zero_point_;
+  }
+
+  weight_totals totals(std::size_t terms) const noexcept {
+    constexpr std::size_t most_in_int32 = std::size_t{1} << 24;
+    const std::int8_t* bytes = codes_.signed_bytes();
+    if (bytes == nullptr || zero_point_ != 0 || terms > most_in_int32) {
+      return weight_totals::of<std::int32_t, std::int64_t>(*this, terms);
+    }
+    return weight_totals::of<std::int16_t, std::int32_t>(bytes + first_, terms);
   }
 
  private:
@@ -3261,12 +3471,9 @@ struct layer {
 
   /// What a channel's sum starts from in a kernel that multiplies x - origin, and not x - zero point.
   std::int64_t initial_sum(std::size_t channel, std::int64_t origin) const noexcept {
-    std::int64_t total = 0;
-    const channel_weights row = weights_of(channel);
-    for (std::size_t term = 0, terms = origin == input.zero_point ? 0 : shape.terms(); term < terms; ++term) {
-      total += row[term];
-    }
-    return bias[channel] + (origin - input.zero_point) * total;
+    if (origin == input.zero_point) return bias[channel];
+    const weight_totals row = weights_of(channel).totals(shape.terms());
+    return bias[channel] + (origin - input.zero_point) * (row.positive + row.negative);
   }
 };
 
@@ -3281,15 +3488,8 @@ struct layer_bounds {
     const std::size_t terms = source.shape.terms();
     layer_bounds bounds;
     for (std::size_t channel = 0; channel < source.shape.output_channels; ++channel) {
-      const channel_weights row = source.weights_of(channel);
-      std::int64_t positive = 0;
-      std::int64_t negative = 0;
-      for (std::size_t term = 0; term < terms; ++term) {
-        const std::int64_t weight = row[term];
-        positive += std::max<std::int64_t>(weight, 0);
-        negative += std::min<std::int64_t>(weight, 0);
-        bounds.weights = {std::min(bounds.weights.min, weight), std::max(bounds.weights.max, weight)};
-      }
+      const auto [positive, negative, range] = source.weights_of(channel).totals(terms);
+      bounds.weights = {std::min(bounds.weights.min, range.min), std::max(bounds.weights.max, range.max)};
       const code_range reach{positive * x.min + negative * x.max, positive * x.max + negative * x.min};
       const std::int64_t bias = source.bias[channel];
       bounds.products = std::max(bounds.products, magnitude(reach));
@@ -7012,7 +7212,15 @@ struct float_lanes<scalar> {
 
   static float load(const float* source) noexcept { return *source; }
   static void store(float* target, float lane) noexcept { *target = lane; }
-  static float multiply_add(float a, float b, float c) noexcept { return a * b + c; }
+  /// The product is rounded by itself, whether or not the CPU could fuse it with the sum.
+  static float multiply_add(float a, float b, float c) noexcept {
+#if defined(__GNUC__) && !defined(__clang__) && __GNUC__ >= 12
+    const float product = __builtin_assoc_barrier(a * b);
+#else
+    const float product = a * b;
+#endif
+    return product + c;
+  }
 
   static float clamp(float x, float low, float high) noexcept {
     const float raised = x < low ? low : x;

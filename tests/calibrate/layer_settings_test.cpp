@@ -67,7 +67,8 @@ TEST_CASE_FIXTURE(layered, "a layer can stay in floating point") {
 
 TEST_CASE_FIXTURE(layered, "whole schemes, powers of two and table sizes are honoured") {
   const scheme symmetric{.is_signed = false, .balance = symmetry::full_range};
-  const graph made = with({.layers = {{.weights = scheme{}, .activations = symmetric, .table_bits = 5}}}).model;
+  const graph made =
+      with({.scheme = "w8a8", .layers = {{.weights = scheme{}, .activations = symmetric, .table_bits = 5}}}).model;
   CHECK(weights_of(made, "last").is_per_tensor());
   CHECK(output_of(made, "block.first").codes == code_range{0, 255});
   CHECK(output_of(made, "block.middle").codes == code_range{-128, 127});

@@ -74,9 +74,8 @@ TEST_CASE("scores that share a large offset are judged by their differences") {
   const tensor expected({1, 2}, std::vector{-81.0F, -79.0F});
   const tensor actual({1, 2}, std::vector{-78.5F, -77.5F});
   const auto measured = [&](detail::view::kind kind) {
-    detail::noise_meter total;
-    detail::view_meter({.is = kind}, std::vector{&expected}).add(0, expected, actual, total);
-    return total;
+    const detail::view_meter meter({.is = kind}, std::vector{&expected});
+    return detail::noise_meter{meter.signal_of_first(1), meter.noise_of(0, expected, actual)};
   };
   CHECK(measured(detail::view::kind::whole).noise == 2.5 * 2.5 + 1.5 * 1.5);
   CHECK(measured(detail::view::kind::contrast).signal == 4);  // the variance of -1 and 1, which is 2, for each
@@ -248,14 +247,16 @@ TEST_CASE("a transformer block keeps its accuracy when one channel and one token
 
 TEST_CASE("a spelt-out rotary embedding moves its halves without rounding them") {
   network net;
-  const value_id x = net.input({32, 8});
+  value_id x = net.input({1, 32, 8});
+  SUBCASE("as it comes") {}
+  SUBCASE("after its heads are moved") { x = net.add("Transpose", {x}, {{"perm", shape{1, 0, 2}}}); }
   const auto half = [&](std::int64_t first) {
     return net.add("Slice", {x, net.integers({first}), net.integers({first + 4}), net.integers({-1})});
   };
   const value_id turned = net.add("Concat", {net.add("Neg", {half(4)}), half(0)}, {{"axis", std::int64_t{-1}}});
   const value_id straight = net.add("Mul", {x, net.weights({32, 8})});
   const graph model = net.ending_in({net.add("Add", {straight, net.add("Mul", {turned, net.weights({32, 8})})})});
-  sample_list data = net.samples(16, {32, 8});
+  sample_list data = net.samples(16, {1, 32, 8});
   const graph quantized = quantize(model, data).model;
   CHECK(operators_of(quantized).find("Table") == std::string::npos);
   CHECK(operators_of(quantized).find("Requantize") == std::string::npos);

@@ -97,4 +97,12 @@ TEST_CASE("a model that fails only on longer inputs says so") {
   CHECK(mentions(result.warnings, "on longer or shorter inputs"));
 }
 
+TEST_CASE("a value of which calibration saw few numbers has room beyond them") {
+  network net;
+  const graph model =
+      net.ending_in({net.add("Linear", {net.add("Softplus", {net.input({1, 4})}), net.weights({4, 4})})});
+  sample_list data = net.samples(16, {1, 4});
+  CHECK(agreement_db(model, quantize(model, data).model, {tensor({1, 4}, std::vector{1.2F, -1.0F, 1.2F, 0.0F})}) > 35);
+}
+
 }  // namespace requant::test::precision_tests

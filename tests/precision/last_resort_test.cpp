@@ -52,6 +52,11 @@ TEST_CASE_FIXTURE(pooled_powers, "where a model must be integer-only, a node in 
                        error);
 }
 
+TEST_CASE_FIXTURE(pooled_powers, "a target that takes only codes refuses a model that 16 bits cannot hold") {
+  CHECK_THROWS_WITH_AS(quantize(model, data, {.target = {.takes_only_codes = true}}),
+                       doctest::Contains("no range of 16 bits holds, and the target takes nothing wider"), error);
+}
+
 TEST_CASE_FIXTURE(pooled_powers, "a named scheme takes no floats, and warns that its result is poor") {
   const quantize_result result = quantize(model, data, {.scheme = "w8a8"});
   CHECK(float_nodes(result.model).empty());

@@ -91,4 +91,24 @@ TEST_CASE("probabilities sum to one on rows far longer or shorter than were cali
   }
 }
 
+TEST_CASE("the logarithm of a sum follows its length, though calibration saw only one term") {
+  network net;
+  const value_id sum = net.add("ReduceSum", {net.add("Sigmoid", {net.input({dynamic_extent, 16})}), net.integers({0})});
+  const graph model = net.ending_in({net.add("Add", {net.add("Log", {sum}), net.weights({16}, -0.1, 0.1)})});
+  sample_list data = net.samples(16, {1, 16});
+  CHECK(agreement_db(model, quantize(model, data).model, {net.noise({1000, 16})}) > 30);
+}
+
+TEST_CASE("a first axis that the model sums over is tried at other lengths, and one that counts samples is not") {
+  network net;
+  const value_id x = net.input({dynamic_extent, 16});
+  sample_list data = net.samples(16, {1, 16});
+  const auto is_tried_along = [&](std::int64_t axis) {
+    const graph model = net.ending_in({net.add("ReduceSum", {x, net.integers({axis})})});
+    return quantize(model, data).outputs.front().other_lengths_db.has_value();
+  };
+  CHECK_FALSE(is_tried_along(1));
+  CHECK(is_tried_along(0));
+}
+
 }  // namespace requant::test::precision_tests

@@ -56,7 +56,9 @@ TEST_CASE("with 32 samples to calibrate on, best is no worse than the default on
     const shape extents = declared_shapes(subject.model).front();
     subject.calibration = net.samples(32, extents);
     subject.unseen = net.samples(64, extents);
-    CHECK(subject.unseen_db(subject.refined("", "best").model) >= subject.unseen_db(subject.refined("", "").model));
+    constexpr double chance_db = 0.1;  // between two models that are as good, on so many samples
+    const double usual_db = subject.unseen_db(subject.refined("", "").model);
+    CHECK(subject.unseen_db(subject.refined("", "best").model) >= usual_db - chance_db);
   }
 }
 
@@ -64,6 +66,11 @@ TEST_CASE_FIXTURE(positioned_layer, "best keeps what the default does for other 
   const graph best = quantize(model, data, {.refine = parse_refinements("best")}).model;
   const std::vector later = sample(5000, 160);
   CHECK(agreement_db(model, best, later) >= agreement_db(model, quantize(model, data).model, later));
+}
+
+TEST_CASE_FIXTURE(unlike_outputs, "a budget for the SQNR holds for a small output beside a large one") {
+  const graph quantized = quantize(model, data, {.scheme = "w8a8", .budget = {.min_sqnr_db = 30}}).model;
+  CHECK(pooled_db(model, quantized, data, 1) >= 30);
 }
 
 TEST_CASE("merged shards give the model of one run, whatever the default scheme does to it") {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <requant/analysis/annotate.hpp>
+#include <requant/evaluate/noise_meter.hpp>
 #include <requant/quantize/finetune.hpp>
 #include <requant/quantize/refine/learned/student.hpp>
 #include <requant/runtime/rq.hpp>

@@ -5,10 +5,10 @@
 #include <cmath>
 #include <cstddef>
 #include <numeric>
-#include <requant/graph/tensor_algorithms.hpp>
 #include <span>
 
 #include <requant/core/config.hpp>
+#include <requant/graph/tensor_algorithms.hpp>
 
 namespace requant::detail {
 

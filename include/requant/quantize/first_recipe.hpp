@@ -81,6 +81,7 @@ REQUANT_LAZY recipe first_recipe(const calibration& calibrated, const model_sche
   if (is_exact && is_default) {
     widen_inner_terms(model, operators, choices);
     widen_loop_states(model, choices);
+    choices.leaves_room_for_few = true;
   }
   analyse_ranges(calibrated, {.widens = is_exact && is_default, .leaves_wide = may_be_wide}, choices);
   return choices;

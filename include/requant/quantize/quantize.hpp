@@ -1,4 +1,4 @@
-// The main job: a float graph and a few samples in, an integer-only graph out.
+// The main job: a float graph and a few samples in, an integer graph out.
 #pragma once
 
 #include <string>
@@ -14,7 +14,7 @@ namespace requant {
 /// Whether `scheme` is a floating-point format such as "fp8", which is only simulated. Throws if it is no scheme.
 REQUANT_API bool is_simulated_scheme(const std::string& scheme);
 
-/// Calibrates `model` on `data`, converts it to integers, and measures the result on some of the same samples.
+/// Calibrates `model` on `data`, converts it to integers, and measures the result on samples that it holds aside.
 REQUANT_API quantize_result quantize(graph model, data_source& data, const quantize_options& options = {},
                                      const registry& operators = builtin_operators());
 

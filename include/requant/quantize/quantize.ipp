@@ -6,8 +6,6 @@
 #include <cstddef>
 #include <iterator>
 #include <limits>
-#include <requant/quantize/findings.hpp>
-#include <requant/quantize/first_recipe.hpp>
 #include <set>
 #include <span>
 #include <string_view>
@@ -16,6 +14,8 @@
 
 #include <requant/quantize/calibrate/calibration.hpp>
 #include <requant/quantize/convert/simulation.hpp>
+#include <requant/quantize/findings.hpp>
+#include <requant/quantize/first_recipe.hpp>
 #include <requant/quantize/precision/budget.hpp>
 #include <requant/quantize/quantize.hpp>
 #include <requant/quantize/refine/refinement_job.hpp>
@@ -166,7 +166,12 @@ REQUANT_LAZY void judge_result(precision_search& search, calibration& calibrated
   if (!is_poor && !options.measures_advice) return;
   const std::vector<rounding_site> ranked = search.ranked_sites({});
   const widening_steps steps = steps_to_advise(ranked, options);
-  if (is_poor) result.warnings.push_back(poor_result_warning(search, reached, ranked, steps));
+  if (is_poor) {
+    const std::string warning = poor_result_warning(search, reached, ranked, steps);
+    require(!options.target.takes_only_codes || !options.scheme.empty() || search.holds_in_16_bits(),
+            "the model has numbers that no range of 16 bits holds, and the target takes nothing wider: ", warning);
+    result.warnings.push_back(warning);
+  }
   if (options.measures_advice) result.advice = measure_advice(search, steps, reached.sqnr_db);
 }
 
@@ -204,7 +209,7 @@ REQUANT_LAZY void check_needs(const calibration_statistics& gathered, bool has_d
   const bool judges = options.scheme.empty() || limits_accuracy(options.budget) || options.budget.max_bytes;
   require(!judges || has_data || !gathered.record.pool.empty(), gathered.name, ": the statistics hold no samples, and ",
           options.scheme.empty() ? "the default scheme" : "a budget",
-          " needs some to check its result: add a few with --calib, or calibrate with --keep-samples 16",
+          " needs some to check its result: add a few with --calib, or calibrate with --keep-samples 128",
           options.scheme.empty() ? ", or name a scheme, such as --scheme w8a8" : "");
   require(gathered.record.has_extremes || !asks_for(options, calibrator_needs::sample_order), gathered.name,
           ": the calibration method 'mean' needs the extremes of each sample: calibrate with --keep-extremes");

@@ -93,7 +93,7 @@ struct target_rules {
 };
 
 struct quantize_options {
-  /// "w8a8", "w4a16", "w4b32a8", ..., which is taken literally. If empty: w8a8, improved by whatever costs nothing at
+  /// "w8a8", "w4a16", "w4b32a8", ..., which gets no search. If empty: w8a8, improved by whatever costs nothing at
   /// run time, and with more bits where they repay their time.
   std::string scheme{};
 

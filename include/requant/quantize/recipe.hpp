@@ -5,13 +5,13 @@
 #include <functional>
 #include <map>
 #include <optional>
-#include <requant/graph/graph.hpp>
 #include <set>
 #include <string>
 #include <vector>
 
 #include <requant/core/arithmetic_kind.hpp>
 #include <requant/graph/attributes.hpp>
+#include <requant/graph/graph.hpp>
 #include <requant/graph/quantization.hpp>
 #include <requant/graph/tensor.hpp>
 #include <requant/quantize/convert/weights.hpp>
@@ -54,6 +54,8 @@ struct recipe {
   name_set float_nodes{};         ///< nodes that are to work on dequantized values
   name_set same_bits_nodes{};     ///< those among them that are to give the same bits on every CPU
   name_set wide_nodes{};          ///< nodes that are to work on wide numbers
+
+  bool leaves_room_for_few = false;  ///< see `with_room_for_few_numbers`
 
   // What follows from the graph's structure, by the name of a value.
   by_name<value_bounds> bounds{};

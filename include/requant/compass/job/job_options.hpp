@@ -33,7 +33,7 @@ REQUANT_LAZY struct job_options {
   dataset_catalogue datasets = builtin_datasets();
   metric_catalogue metrics = builtin_compass_metrics();
 
-  /// Makes the steps of `global_calibration`. Set it to `refinement_called`, which needs Eigen. It is given the
+  /// Makes the steps of `global_calibration`. Set it to `refinement_called`, which is slow to compile. It is given the
   /// library's names and numbers in the place of Compass's.
   any_function<refinement(std::string_view name, std::vector<double> numbers, layer_filter layers)> make_refinement{};
 

@@ -4,10 +4,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <requant/evaluate/quantize_result.hpp>
 #include <string>
 #include <vector>
 
+#include <requant/evaluate/quantize_result.hpp>
 #include <requant/quant/affine.hpp>
 
 namespace requant {

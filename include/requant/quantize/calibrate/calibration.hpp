@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstddef>
-#include <requant/quantize/convert/converter.hpp>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -11,6 +10,7 @@
 #include <requant/quantize/calibrate/observers.hpp>
 #include <requant/quantize/calibrate/sample_record.hpp>
 #include <requant/quantize/calibrate/shard_origin.hpp>
+#include <requant/quantize/convert/converter.hpp>
 #include <requant/quantize/quantize_options.hpp>
 #include <requant/quantize/recipe.hpp>
 #include <requant/runtime/runner.hpp>
@@ -32,7 +32,7 @@ class calibration {
   /// The same for one whose channels were rescaled. Only the values that this changed get new ranges, from the pool.
   REQUANT_API void rescale(graph rewritten);
 
-  /// Goes back to an earlier `reference()` and its `statistics()`.
+  /// Takes another `reference()`, whose `statistics()` are known.
   REQUANT_API void restore(graph model, model_statistics seen);
 
   calibration(const calibration&) = delete;
@@ -87,7 +87,7 @@ class calibration {
   REQUANT_LAZY watched_model watched(graph model) const { return {std::move(model), options_.running, operators_}; }
 
   /// A misspelt layer is reported here, before the samples run.
-  REQUANT_API watched_model prepare(graph model, data_source* data);
+  REQUANT_API watched_model prepare(graph given, data_source* data);
 
   REQUANT_API void observe(data_source& data, bool will_smooth);
 

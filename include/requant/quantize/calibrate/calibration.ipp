@@ -9,6 +9,7 @@
 #include <requant/graph/structure.hpp>
 #include <requant/passes/tables.hpp>
 #include <requant/quantize/calibrate/calibration.hpp>
+#include <requant/quantize/calibrate/layer_links.hpp>
 #include <requant/quantize/calibrate/preparation.hpp>
 #include <requant/quantize/calibrate/recording.hpp>
 #include <requant/quantize/calibrate/scores.hpp>
@@ -158,7 +159,7 @@ REQUANT_API wanted_statistics calibration::asked_for() const {
 
 REQUANT_API void calibration::observe(data_source& data, bool will_smooth) {
   wanted_statistics wanted = asked_for();
-  if (will_smooth) wanted.channels = smoothable_channels(reference(), operators_);
+  if (will_smooth) wanted.channels = rescalable_channels(reference(), operators_);
   record_ = record_samples(reference_, data, 0, data.size(), wanted, std::nullopt,
                            [&](std::size_t done, std::size_t total) { report("calibrating", done, total); });
 }

@@ -4,8 +4,6 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
-#include <requant/passes/known_functions.hpp>
-#include <requant/quantize/calibrate/partly_quantized.hpp>
 #include <string>
 #include <utility>
 #include <vector>
@@ -14,10 +12,12 @@
 #include <requant/graph/structure.hpp>
 #include <requant/passes/dynamic_quantization.hpp>
 #include <requant/passes/embeddings.hpp>
+#include <requant/passes/known_functions.hpp>
 #include <requant/passes/masks.hpp>
 #include <requant/passes/optimize.hpp>
 #include <requant/passes/rotary.hpp>
 #include <requant/quantize/calibrate/observers.hpp>
+#include <requant/quantize/calibrate/partly_quantized.hpp>
 #include <requant/quantize/calibrate/shard_origin.hpp>
 #include <requant/quantize/calibrate/smoothing.hpp>
 #include <requant/runtime/planner.hpp>

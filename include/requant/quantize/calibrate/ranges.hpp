@@ -43,6 +43,26 @@ REQUANT_LAZY real_range with_headroom(const value_statistics& seen, int bits) {
   return {-extend(seen.negated_lows), extend(seen.highs)};
 }
 
+/// The extrema, with the room h at which clipping costs as much as a coarser step does, counting numbers and not
+/// samples. One number in n + 1 passes the record of n, which leaves a squared error of 2 tail^2 exp(-h / tail) / n.
+/// That matters only where calibration saw no more than some thousands. So few also tell little of one tail, and the
+/// longer of the two stands for both.
+REQUANT_LAZY real_range with_room_for_few_numbers(const value_statistics& seen, int bits) {
+  const real_range extrema = seen.extrema();
+  const double span = static_cast<double>(extrema.max) - extrema.min;
+  const double tail = std::max(tail_scale(seen.highs.numbers()), tail_scale(seen.negated_lows.numbers()));
+  if (!(span > 0) || seen.elements == 0) return extrema;
+  const double odds = 6 * std::exp2(2 * bits) * tail / (span * static_cast<double>(seen.elements));
+  const double room = tail * std::log(std::max(odds, 1.0));
+  const auto extend = [&](const leaders& maxima) {
+    const double record = maxima.first();
+    const bool is_bounded = tail_scale(maxima.numbers()) < tail / 16;
+    const double reach = record + (is_bounded ? 0 : std::clamp(room, 0.0, std::max(record, 0.0)));
+    return static_cast<float>(std::min<double>(reach, std::numeric_limits<float>::max()));
+  };
+  return {-extend(seen.negated_lows), extend(seen.highs)};
+}
+
 /// The part of `range` outside which `function` stays within `tolerance` of its value at the nearer end. Codes spent
 /// beyond that, as on the flat side of a hard-swish, would tell the function nothing.
 REQUANT_LAZY real_range without_flat_ends(real_range range, const std::function<double(double)>& function,

@@ -5,13 +5,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <requant/quantize/calibrate/states.hpp>
 #include <span>
 #include <utility>
 
 #include <requant/core/crc32.hpp>
 #include <requant/quantize/calibrate/observers.hpp>
 #include <requant/quantize/calibrate/sample_record.hpp>
+#include <requant/quantize/calibrate/states.hpp>
 
 namespace requant::detail {
 

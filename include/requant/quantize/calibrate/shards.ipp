@@ -7,6 +7,7 @@
 
 #include <requant/core/stable_sort.hpp>
 #include <requant/files/output_file.hpp>
+#include <requant/quantize/calibrate/layer_links.hpp>
 #include <requant/quantize/calibrate/preparation.hpp>
 #include <requant/quantize/calibrate/recording.hpp>
 #include <requant/quantize/calibrate/shards.hpp>
@@ -120,7 +121,7 @@ REQUANT_API calibration_statistics calibrate(graph model, data_source& data, con
   origin.data_checksum = detail::checksum_of(data.sample(0));
   detail::require_variation(data, reference.model(), origin.facts.masks);
   const detail::wanted_statistics all{true, options.keeps_extremes || options.kept_samples > 0,
-                                      detail::smoothable_channels(reference.model(), operators)};
+                                      detail::rescalable_channels(reference.model(), operators)};
   const auto report = [&](std::size_t done, std::size_t total) {
     if (options.progress) options.progress("calibrating", done, total);
   };

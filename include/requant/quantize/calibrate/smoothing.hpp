@@ -147,14 +147,15 @@ REQUANT_LAZY std::map<std::string, std::size_t, std::less<>> smoothable_channels
 /// What `seen` becomes if each channel is multiplied by a positive factor. The extrema follow exactly, and those of
 /// single samples keep their proportion to them. The histogram is lost.
 REQUANT_LAZY value_statistics scaled_by_channel(const value_statistics& seen, std::span<const float> factors) {
+  value_statistics scaled{seen.is_real, seen.samples, seen.elements};
   float_summary whole;
   for (std::size_t c = 0; c < factors.size(); ++c) {
-    whole.merge({seen.channels[c].min * factors[c], seen.channels[c].max * factors[c]});
+    scaled.channels.push_back({seen.channels[c].min * factors[c], seen.channels[c].max * factors[c]});
+    whole.merge(scaled.channels.back());
   }
   const real_range before = seen.extrema();
   const float down = before.min == 0 ? 1 : whole.min / before.min;
   const float up = before.max == 0 ? 1 : whole.max / before.max;
-  value_statistics scaled{seen.is_real, seen.samples, seen.elements};
   std::ranges::for_each(seen.highs.numbers(), [&](float high) { scaled.highs.add(high * up); });
   std::ranges::for_each(seen.negated_lows.numbers(), [&](float low) { scaled.negated_lows.add(low * down); });
   for (const auto& [sample, extent] : seen.recent) {

@@ -5,11 +5,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
-#include <requant/graph/graph.hpp>
 #include <span>
 #include <vector>
 
 #include <requant/evaluate/noise_meter.hpp>
+#include <requant/graph/graph.hpp>
 #include <requant/graph/tensor_algorithms.hpp>
 #include <requant/quantize/calibrate/sample_record.hpp>
 

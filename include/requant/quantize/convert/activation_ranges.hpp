@@ -99,6 +99,10 @@ class activation_ranges {
   REQUANT_LAZY real_range calibrated_range(const std::string& name, const scheme& wanted) const {
     const value_statistics& record = seen(name);
     distribution numbers{name, record.extrema(), with_headroom(record, wanted.bits), {}, {}, &record};
+    if (choices_.leaves_room_for_few && wanted.bits <= 8 && !choices_.calibrator_of_value(name).choose) {
+      const real_range roomy = with_room_for_few_numbers(record, wanted.bits);
+      numbers.usual = {std::min(numbers.usual.min, roomy.min), std::max(numbers.usual.max, roomy.max)};
+    }
     // Headroom must not be what makes a tensor negative, and so signed.
     if (numbers.extrema.min >= 0) numbers.usual.min = std::max(numbers.usual.min, 0.0F);
     if (const auto given = choices_.given_ranges.find(name); given != choices_.given_ranges.end()) {

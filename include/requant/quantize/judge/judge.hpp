@@ -4,10 +4,10 @@
 #include <cmath>
 #include <cstddef>
 #include <optional>
-#include <requant/core/function_ref.hpp>
 #include <span>
 #include <vector>
 
+#include <requant/core/function_ref.hpp>
 #include <requant/evaluate/quantize_result.hpp>
 #include <requant/quantize/calibrate/calibration.hpp>
 #include <requant/quantize/calibrate/states.hpp>
@@ -26,6 +26,7 @@ struct verdict {
 
   /// The sum of noise over signal in every view. It moves with any output, and is what models are compared by.
   double noise = 0;
+  std::vector<double> noise_of_checks{};  ///< what each of the judge's runs adds to that
 
   static verdict refused() { return {.sqnr_db = -200, .worst_db = -200, .least_db = -200, .noise = 1e20}; }
 
@@ -36,6 +37,13 @@ struct verdict {
 
 class judge {
  public:
+  /// Which of its checks a verdict runs, where all would take too long.
+  struct selection {
+    std::vector<bool> has_check{};  ///< empty for all
+    double share_of_stream = 1;     ///< a stream is shortened instead
+    double factor = 1;              ///< by which the noise of all checks is expected to exceed that of these
+  };
+
   /// It is void once `calibrated` has another reference.
   REQUANT_API explicit judge(calibration& calibrated);
 
@@ -47,11 +55,15 @@ class judge {
   /// Of one verdict, in runs of the float model on a sample.
   double runs() const noexcept { return runs_; }
 
-  /// `model` is the reference, or is made from it. It runs on about `share` of the samples.
-  REQUANT_API verdict operator()(const graph& model, double share = 1) const;
+  /// The checks on which `seen` was worst, as many as take about `runs`. Most of a model's error is in a few samples.
+  REQUANT_API selection worst_checks(const verdict& seen, double runs) const;
+
+  /// `model` is the reference, or is made from it.
+  REQUANT_API verdict operator()(const graph& model, const selection& chosen) const;
+  verdict operator()(const graph& model) const { return (*this)(model, selection{}); }
 
   /// The reference, with whatever `meddler` does to its values.
-  REQUANT_API verdict operator()(observer& meddler, double share);
+  REQUANT_API verdict operator()(observer& meddler, const selection& chosen);
 
   /// The statistics without the samples held aside, for the values that those would overflow. None if there are none.
   REQUANT_API const std::optional<model_statistics>& unseen_statistics();
@@ -67,7 +79,8 @@ class judge {
   struct series {
     std::vector<check> checks{};
     std::size_t first_scored = 0;  ///< those before only build up a state
-    bool has_other_length = false;
+    std::size_t first_check = 0;   ///< among those of all series
+    double length = 1;             ///< against that of the samples
     std::vector<view_meter> meters{};
   };
 
@@ -80,8 +93,10 @@ class judge {
   /// `model` with the witnesses as further outputs. One that it lacks is replaced by its output 0, and is not scored.
   REQUANT_API graph with_witnesses(graph model, std::vector<bool>& has_output) const;
 
-  REQUANT_API verdict score(const graph& watched, const std::vector<bool>& has_output, double share,
+  REQUANT_API verdict score(const graph& watched, const std::vector<bool>& has_output, const selection& chosen,
                             run_function run) const;
+  REQUANT_API void score_series(const series& each, const std::vector<bool>& has_output, const selection& chosen,
+                                run_function run, verdict& found) const;
   REQUANT_API void note(const view& seen, const noise_meter& meter, bool has_other_length, verdict& found) const;
 
   calibration& calibrated_;
@@ -89,6 +104,7 @@ class judge {
   std::span<const kept_sample> scored_;
   std::span<const kept_sample> fitting_;
   double runs_ = 0;
+  std::size_t checks_ = 0;
   view_list views_;
   std::vector<series> series_;
   std::optional<watched_model> meddled_;

@@ -3,8 +3,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <utility>
 
+#include <requant/core/stable_sort.hpp>
 #include <requant/graph/quantized_tensor.hpp>
 #include <requant/quantize/calibrate/ranges.hpp>
 #include <requant/quantize/judge/judge.hpp>
@@ -39,22 +41,22 @@ REQUANT_API judge::judge(calibration& calibrated) : calibrated_(calibrated) {
   for (const kept_sample& sample : run_) {
     own.checks.push_back({sample.inputs});
   }
-  runs_ = static_cast<double>(run_.size());
   add_series(std::move(own), in_float);
   if (!calibrated.is_ordered()) add_other_lengths(in_float);
 }
 
 /// A stream is run from its start, so that errors build up in its state, and its second half is scored.
 REQUANT_API void judge::choose_samples() {
-  constexpr double affordable_work = 2e10;
+  constexpr double stream_work = 2e10;
   constexpr double affordable_elements = 3e7;
   const std::span<const kept_sample> pool = calibrated_.pool();
   double elements = 1;
   for (const value_id id : calibrated_.fused().outputs) {
     elements += elements_of(calibrated_.fused().values[id], calibrated_.statistics());
   }
-  const auto affordable = static_cast<std::size_t>(
-      std::clamp(std::min(affordable_work / work_of(calibrated_), affordable_elements / elements), 4.0, 1e6));
+  double most = affordable_elements / elements;
+  if (calibrated_.is_ordered()) most = std::min(most, stream_work / work_of(calibrated_));
+  const auto affordable = static_cast<std::size_t>(std::clamp(most, 4.0, 1e6));
 
   run_ = scored_ = fitting_ = pool;
   if (pool.size() < 4) return;
@@ -83,6 +85,9 @@ REQUANT_API void judge::add_series(series added, runner& in_float) {
     }
     added.meters.emplace_back(each, expected);
   }
+  added.first_check = checks_;
+  checks_ += added.checks.size();
+  runs_ += added.length * static_cast<double>(added.checks.size());
   series_.push_back(std::move(added));
 }
 
@@ -94,17 +99,13 @@ REQUANT_API void judge::add_other_lengths(runner& in_float) {
   const bool is_cheap = work < cheap_work / 16;
   for (const double factor : {is_cheap ? 16.0 : 4.0, 0.25}) {
     if (factor * work > most_work) continue;
-    series other{.has_other_length = true};
+    series other{.length = factor};
     for (std::size_t first = 0; first < std::min<std::size_t>(is_cheap ? 4 : 1, scored_.size()); ++first) {
-      other.checks.push_back({at_other_length(calibrated_.fused(), scored_.subspan(first), factor)});
+      other.checks.push_back(
+          {at_other_length(calibrated_.fused(), scored_.subspan(first), factor, calibrated_.operators())});
     }
     if (other.checks.front().inputs.empty()) return;
-    const double runs = factor * static_cast<double>(other.checks.size());
-    const auto add = [&] {
-      add_series(std::move(other), in_float);
-      runs_ += runs;
-    };
-    catching<error>(add, [](const error&) {});
+    catching<error>([&] { add_series(std::move(other), in_float); }, [](const error&) {});
   }
 }
 
@@ -118,62 +119,110 @@ REQUANT_API graph judge::with_witnesses(graph model, std::vector<bool>& has_outp
   return model;
 }
 
-REQUANT_API verdict judge::operator()(const graph& model, double share) const {
+REQUANT_API judge::selection judge::worst_checks(const verdict& seen, double runs) const {
+  if (runs >= runs_ || seen.noise_of_checks.size() != checks_) return {};
+  if (calibrated_.is_ordered()) return {.share_of_stream = runs / runs_};
+
+  struct candidate {
+    std::size_t position;
+    double length;
+    double noise;
+  };
+  std::vector<candidate> candidates;
+  double all_noise = 0;
+  for (const series& each : series_) {
+    for (std::size_t position = each.first_check; position < each.first_check + each.checks.size(); ++position) {
+      candidates.push_back({position, each.length, seen.noise_of_checks[position]});
+      all_noise += candidates.back().noise;
+    }
+  }
+  sort_stably(candidates, std::greater{}, [](const candidate& each) { return each.noise / each.length; });
+
+  selection chosen{std::vector<bool>(checks_)};
+  double runs_left = std::max(runs, 1.0);
+  double chosen_noise = 0;
+  for (const auto& [position, length, noise] : candidates) {
+    if (length > runs_left) continue;
+    chosen.has_check[position] = true;
+    runs_left -= length;
+    chosen_noise += noise;
+  }
+  if (chosen_noise > 0) chosen.factor = all_noise / chosen_noise;
+  return chosen;
+}
+
+REQUANT_API verdict judge::operator()(const graph& model, const selection& chosen) const {
   std::vector<bool> has_output;
   runner candidate = calibrated_.runner_of(with_witnesses(model, has_output));
-  return score(candidate.model(), has_output, share,
+  return score(candidate.model(), has_output, chosen,
                [&](std::span<const tensor> inputs) { return candidate.run(inputs); });
 }
 
-REQUANT_API verdict judge::operator()(observer& meddler, double share) {
+REQUANT_API verdict judge::operator()(observer& meddler, const selection& chosen) {
   std::vector<bool> has_output;
   if (!meddled_)
     meddled_.emplace(with_witnesses(calibrated_.reference(), has_output), calibrated_.options().running,
                      calibrated_.operators());
   has_output.assign(meddled_->model().outputs.size(), true);
   meddled_->reset();
-  return score(meddled_->model(), has_output, share,
+  return score(meddled_->model(), has_output, chosen,
                [&](std::span<const tensor> inputs) { return meddled_->run(inputs, meddler); });
 }
 
-REQUANT_API verdict judge::score(const graph& watched, const std::vector<bool>& has_output, double share,
+REQUANT_API verdict judge::score(const graph& watched, const std::vector<bool>& has_output, const selection& chosen,
                                  run_function run) const {
-  verdict found;
+  const graph& reference = calibrated_.reference();
+  const auto run_in_reals = [&](std::span<const tensor> inputs) {
+    std::vector<tensor> results = run(inputs);
+    for (std::size_t i = reference.outputs.size(); i < results.size(); ++i) {
+      if (const auto& codes = watched.values[watched.outputs[i]].quantized)
+        results[i] = dequantize_tensor(results[i], *codes);
+    }
+    return results;
+  };
+  verdict found{.noise_of_checks = std::vector<double>(checks_)};
   for (std::size_t output = 0; output < calibrated_.own_outputs(); ++output) {
-    found.outputs.push_back(
-        {calibrated_.reference().values[calibrated_.reference().outputs[output]].name, found.sqnr_db});
+    found.outputs.push_back({reference.values[reference.outputs[output]].name, found.sqnr_db});
   }
   for (const series& each : series_) {
-    const auto part_of = [&](std::size_t count) {
-      return static_cast<std::size_t>(std::min(share, 1.0) * static_cast<double>(count));
-    };
-    const std::size_t scored =
-        std::max<std::size_t>(part_of(each.checks.size() - each.first_scored), each.has_other_length ? 0 : 1);
-    std::vector<noise_meter> totals(each.meters.size());
-    std::vector<tensor> actual;
-    for (std::size_t index = each.first_scored - part_of(each.first_scored); index < each.first_scored + scored;
-         ++index) {
-      const check& next = each.checks[index];
-      std::vector<tensor> inputs = next.inputs;
-      for (const state_link& link : actual.empty() ? std::vector<state_link>{} : next.carried) {
-        if (actual[link.output].extents() == inputs[link.input].extents()) inputs[link.input] = actual[link.output];
-      }
-      actual = run(inputs);
-      for (std::size_t i = calibrated_.reference().outputs.size(); i < actual.size(); ++i) {
-        if (const auto& codes = watched.values[watched.outputs[i]].quantized)
-          actual[i] = dequantize_tensor(actual[i], *codes);
-      }
-      for (std::size_t i = 0; index >= each.first_scored && i < totals.size(); ++i) {
-        const std::size_t position = each.meters[i].looks_at().position;
-        if (has_output[position])
-          each.meters[i].add(index - each.first_scored, next.expected[position], actual[position], totals[i]);
-      }
-    }
-    for (std::size_t i = 0; i < totals.size() && scored > 0; ++i) {
-      note(each.meters[i].looks_at(), totals[i], each.has_other_length, found);
-    }
+    score_series(each, has_output, chosen, run_in_reals, found);
   }
   return found;
+}
+
+REQUANT_API void judge::score_series(const series& each, const std::vector<bool>& has_output, const selection& chosen,
+                                     run_function run, verdict& found) const {
+  const auto part_of = [&](std::size_t count) {
+    return static_cast<std::size_t>(chosen.share_of_stream * static_cast<double>(count));
+  };
+  const std::size_t scored = std::max<std::size_t>(part_of(each.checks.size() - each.first_scored), 1);
+  std::vector<noise_meter> totals;
+  for (const view_meter& meter : each.meters) {
+    totals.push_back({.signal = has_output[meter.looks_at().position] ? meter.signal_of_first(scored) : 0});
+  }
+
+  std::vector<tensor> actual;
+  for (std::size_t index = each.first_scored - part_of(each.first_scored); index < each.first_scored + scored;
+       ++index) {
+    if (!chosen.has_check.empty() && !chosen.has_check[each.first_check + index]) continue;
+    const check& next = each.checks[index];
+    std::vector<tensor> inputs = next.inputs;
+    for (const state_link& link : actual.empty() ? std::vector<state_link>{} : next.carried) {
+      if (actual[link.output].extents() == inputs[link.input].extents()) inputs[link.input] = actual[link.output];
+    }
+    actual = run(inputs);
+    for (std::size_t i = 0; index >= each.first_scored && i < totals.size(); ++i) {
+      if (totals[i].signal == 0) continue;
+      const view& seen = each.meters[i].looks_at();
+      const double noise =
+          each.meters[i].noise_of(index - each.first_scored, next.expected[seen.position], actual[seen.position]);
+      totals[i].noise += chosen.factor * noise;
+      found.noise_of_checks[each.first_check + index] += seen.weight * std::log1p(noise / totals[i].signal);
+    }
+  }
+  for (std::size_t i = 0; i < totals.size(); ++i) {
+    note(each.meters[i].looks_at(), totals[i], each.length != 1, found);
+  }
 }
 
 /// An error far above the signal is no worse than one as large as it, and must not hide the other views.

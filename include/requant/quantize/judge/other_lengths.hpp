@@ -6,10 +6,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
 
+#include <requant/analysis/dataflow.hpp>
 #include <requant/analysis/sized_copy.hpp>
 #include <requant/quantize/calibrate/sample_record.hpp>
 
@@ -31,11 +33,22 @@ REQUANT_LAZY tensor joined_along(std::span<const tensor> parts, std::size_t axis
   return joined;
 }
 
-/// The symbolic axes of an input, but for a first one of extent 1, which counts samples.
-REQUANT_LAZY std::vector<std::size_t> open_axes(const value& input, const tensor& example) {
+/// Whether the model reduces over the first axis of its inputs, so that it is a length and does not count samples.
+REQUANT_LAZY bool folds_first_axis(const graph& model, const registry& operators) {
+  const std::vector<bool> is_planned = known_when_planned(model, operators);
+  return std::ranges::any_of(model.nodes, [&](const node& current) {
+    if (!current.has_input(0) || !current.has_output(0) || is_planned[current.outputs[0]]) return false;
+    const std::optional<shape>& result = model.values[current.outputs[0]].extents;
+    return is_reduction(current) && is_symbolic_axis(model.values[current.inputs[0]], 0) && result &&
+           (result->empty() || result->front() != dynamic_extent);
+  });
+}
+
+/// The symbolic axes of an input. A first one of extent 1 counts samples, unless it `is_length`.
+REQUANT_LAZY std::vector<std::size_t> open_axes(const value& input, const tensor& example, bool is_length) {
   std::vector<std::size_t> axes;
   for (std::size_t axis = 0; axis < example.rank(); ++axis) {
-    if (is_symbolic_axis(input, axis) && (axis > 0 || example.extents()[0] > 1)) axes.push_back(axis);
+    if (is_symbolic_axis(input, axis) && (axis > 0 || is_length || example.extents()[0] > 1)) axes.push_back(axis);
   }
   return axes;
 }
@@ -43,11 +56,12 @@ REQUANT_LAZY std::vector<std::size_t> open_axes(const value& input, const tensor
 /// The first of `samples` with about `factor` times its elements. The other samples of its shapes go on where it ends.
 /// Empty if no axis is open.
 REQUANT_LAZY std::vector<tensor> at_other_length(const graph& model, std::span<const kept_sample> samples,
-                                                 double factor) {
+                                                 double factor, const registry& operators) {
+  const bool is_length = folds_first_axis(model, operators);
   const std::vector<tensor>& first = samples.front().inputs;
   std::size_t most_axes = 0;
   for (std::size_t i = 0; i < first.size(); ++i) {
-    most_axes = std::max(most_axes, open_axes(model.values[model.inputs[i]], first[i]).size());
+    most_axes = std::max(most_axes, open_axes(model.values[model.inputs[i]], first[i], is_length).size());
   }
   if (most_axes == 0) return {};
   const double stretch = std::exp2(std::round(std::log2(factor) / static_cast<double>(most_axes)));
@@ -59,7 +73,7 @@ REQUANT_LAZY std::vector<tensor> at_other_length(const graph& model, std::span<c
       if (std::ranges::equal(sample.inputs, first, {}, &tensor::extents, &tensor::extents))
         parts.push_back(sample.inputs[i]);
     }
-    for (const std::size_t axis : open_axes(model.values[model.inputs[i]], first[i])) {
+    for (const std::size_t axis : open_axes(model.values[model.inputs[i]], first[i], is_length)) {
       const double length = std::ceil(stretch * static_cast<double>(first[i].extents()[axis]));
       parts = {joined_along(parts, axis, static_cast<std::int64_t>(length))};
     }

@@ -33,14 +33,22 @@ class view_meter {
 
   const view& looks_at() const noexcept { return view_; }
 
-  /// Adds sample `index` to `total`.
-  REQUANT_LAZY void add(std::size_t index, const tensor& expected, const tensor& actual, noise_meter& total) const {
-    if (!is_counted_[index]) return;
+  /// The energy that counts in the first `count` samples.
+  REQUANT_LAZY double signal_of_first(std::size_t count) const {
+    double signal = 0;
+    for (std::size_t index = 0; index < count; ++index) {
+      if (is_counted_[index]) signal += signals_[index];
+    }
+    return signal;
+  }
+
+  /// The energy of the error in sample `index`.
+  REQUANT_LAZY double noise_of(std::size_t index, const tensor& expected, const tensor& actual) const {
+    if (!is_counted_[index]) return 0;
     noise_meter meter;
     const bool fits = actual.size() == expected.size();
     meter.add(seen(expected, expected), fits ? seen(actual, expected) : to_vector<float>(actual));
-    total.signal += signals_[index];
-    total.noise += meter.noise;
+    return meter.noise;
   }
 
  private:
@@ -99,8 +107,9 @@ class view_meter {
     return leads;
   }
 
-  /// A classifier's many losers lie close together, and their order does not matter. So where winners lead by far more
-  /// than that spread, each score counts as if it varied by a third of the usual lead.
+  /// A classifier's many losers lie close together, and their order does not matter. So where a third of the winners'
+  /// usual lead is more than that spread, the scores count as if they varied by the geometric mean of the two: the lead
+  /// alone would overlook the samples that are close calls.
   REQUANT_LAZY void count_clear_winners(std::span<const tensor* const> expected) {
     std::vector<float> leads;
     double elements = 0;
@@ -113,7 +122,7 @@ class view_meter {
       elements += static_cast<double>(result->size());
     }
     const double spread = std::reduce(leads.begin(), leads.end(), 0.0) / static_cast<double>(leads.size()) / 3;
-    const double factor = spread * spread * elements / std::reduce(signals_.begin(), signals_.end());
+    const double factor = spread * std::sqrt(elements / std::reduce(signals_.begin(), signals_.end()));
     if (std::isfinite(factor) && factor > 1) std::ranges::for_each(signals_, [&](double& signal) { signal *= factor; });
   }
 

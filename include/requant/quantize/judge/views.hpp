@@ -61,6 +61,7 @@ class view_finder {
       if (scores.empty()) add_result(output);
       std::ranges::for_each(scores, [&](value_id score) { add_score(score, output); });
     }
+    weigh_caches_as_one(calibrated.own_outputs());
     std::ranges::for_each(first, [&](const tensor& result) { numbers += samples * result.size(); });
     if (numbers < enough_numbers) add_last_layer();
   }
@@ -74,6 +75,29 @@ class view_finder {
       source = links_.producer(source->inputs[0]);
     }
     return source;
+  }
+
+  /// Whether an output is an input with something appended.
+  REQUANT_LAZY bool is_cache(std::size_t output) const {
+    const node* source = source_of(model_.outputs[output]);
+    const auto is_given = [&](value_id id) {
+      const bool is_copy = links_.producer<ops::concat>(id) != nullptr && links_.producer(id)->inputs.size() == 1;
+      const value_id origin = is_copy ? links_.producer(id)->inputs[0] : id;
+      return links_.is_float(origin) && !links_[origin].constant && source_of(origin) == nullptr;
+    };
+    return source != nullptr && source->is<ops::concat>() && std::ranges::any_of(source->inputs, is_given);
+  }
+
+  /// A decoder's dozens of keys and values matter only for what they do to its results, and must not outvote those.
+  REQUANT_LAZY void weigh_caches_as_one(std::size_t outputs) {
+    std::vector<bool> caches;
+    for (std::size_t output = 0; output < outputs; ++output) {
+      caches.push_back(is_cache(output));
+    }
+    const auto count = static_cast<std::size_t>(std::ranges::count(caches, true));
+    for (view& each : found.views) {
+      if (count < outputs && each.output && caches[*each.output]) each.weight /= static_cast<double>(count);
+    }
   }
 
   REQUANT_LAZY std::size_t witness(const node& reader) {

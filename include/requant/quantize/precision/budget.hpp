@@ -6,14 +6,14 @@
 #include <cstddef>
 #include <functional>
 #include <optional>
-#include <requant/evaluate/noise_meter.hpp>
-#include <requant/quantize/calibrate/calibration.hpp>
 #include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include <requant/analysis/summary.hpp>
+#include <requant/evaluate/noise_meter.hpp>
+#include <requant/quantize/calibrate/calibration.hpp>
 
 namespace requant::detail {
 
@@ -87,17 +87,26 @@ class budget_judge {
   }
 
  private:
+  /// Of the worst output that is not silent.
   REQUANT_LAZY double sqnr_db_of(const graph& model) {
     require(samples_->size() > 0, samples_->name(), ": there are no samples");
     runner in_integers = calibrated_.runner_of(model);
     in_float_.reset();
-    noise_meter meter;
+    std::vector<noise_meter> meters(model.outputs.size());
     for (std::size_t index = 0; index < samples_->size(); ++index) {
       const std::vector<tensor> inputs = checked_sample(*samples_, index, model);
-      meter.add(in_float_.run(inputs), in_integers.run(inputs));
+      const std::vector<tensor> expected = in_float_.run(inputs);
+      const std::vector<tensor> actual = in_integers.run(inputs);
+      for (std::size_t output = 0; output < meters.size(); ++output) {
+        meters[output].add({&expected[output], 1}, {&actual[output], 1});
+      }
       calibrated_.report("judging the budget", index + 1, samples_->size());
     }
-    return meter.sqnr_db();
+    double worst = noise_meter{}.sqnr_db();
+    for (const noise_meter& meter : meters) {
+      if (meter.signal > 0) worst = std::min(worst, meter.sqnr_db());
+    }
+    return worst;
   }
 
   const calibration& calibrated_;

@@ -4,15 +4,15 @@
 #include <algorithm>
 #include <limits>
 #include <ranges>
-#include <requant/graph/rewriter.hpp>
-#include <requant/quantize/precision/work.hpp>
 #include <string>
 #include <vector>
 
 #include <requant/analysis/dataflow.hpp>
+#include <requant/graph/rewriter.hpp>
 #include <requant/graph/structure.hpp>
 #include <requant/ops/builtin.hpp>
 #include <requant/quantize/calibrate/statistics.hpp>
+#include <requant/quantize/precision/work.hpp>
 #include <requant/quantize/recipe.hpp>
 
 namespace requant::detail {

@@ -27,6 +27,9 @@ class function_limits {
     return std::clamp(std::round(2 * std::log2(further / near) / octaves) / 2, -2.0, 2.0);
   }
 
+  /// Whether it is still on the rise far out, however slowly.
+  REQUANT_LAZY bool creeps_on() const { return peak_around(far * far * reach_) > 1.1 * peak_around(far * reach_); }
+
   /// What it gives for any operand, if that is bounded.
   REQUANT_LAZY std::optional<real_range> bounds() const {
     constexpr int points = 512;

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
 #include <optional>
 #include <ranges>
 #include <vector>
@@ -63,11 +64,12 @@ class growth_analysis {
 
   const growth& operator[](value_id id) const { return found_[id]; }
   bool grows(value_id id) const { return id != no_value && found_[id].degree != 0; }
+  bool grows_fast(value_id id) const { return id != no_value && std::abs(found_[id].degree) > 4 * logarithmic; }
   bool is_planned(value_id id) const { return is_planned_[id]; }
 
   /// Whether the length of what a node sums, averages or takes a Softmax of can differ from that in calibration.
   REQUANT_LAZY bool has_open_length(const node& subject) const {
-    const value& x = part_.values[subject.inputs[0]];
+    const value x = with_shape(part_.values[subject.inputs[0]]);
     if (!x.extents) return has_symbolic_inputs(calibrated_.fused());
     const auto is_open = [&](std::int64_t axis) {
       return !x.extents->empty() && is_symbolic_axis(x, resolve_axis(axis, x.extents->size()));
@@ -88,6 +90,21 @@ class growth_analysis {
 
  private:
   bool is_real(value_id id) const { return id != no_value && is_floating(part_.values[id].type); }
+
+  /// Where not even the rank is proved, the axes that differ between two sizes of the inputs count as symbolic.
+  REQUANT_LAZY value with_shape(value subject) const {
+    if (subject.extents || &part_ != &calibrated_.fused()) return subject;
+    if (!shorter_) {
+      shorter_.emplace(part_, calibrated_.example(), 1, calibrated_.operators());
+      longer_.emplace(part_, calibrated_.example(), 2, calibrated_.operators());
+    }
+    const value* shorter = shorter_->find(subject);
+    const value* longer = longer_->find(subject);
+    if (shorter == nullptr || longer == nullptr || shorter->extents->size() != longer->extents->size()) return subject;
+    std::ranges::transform(*shorter->extents, *longer->extents, std::back_inserter(subject.extents.emplace()),
+                           [](std::int64_t a, std::int64_t b) { return a == b ? a : dynamic_extent; });
+    return subject;
+  }
 
   REQUANT_LAZY real_range seen(value_id id) const {
     const auto found = calibrated_.statistics().find(part_.values[id].name);
@@ -142,6 +159,11 @@ class growth_analysis {
     return {(source.is<ops::reduce_sum_square>() ? 2 : 1) * x.degree + terms};
   }
 
+  REQUANT_LAZY static double degree_after(const function_limits& function, double degree) {
+    const double exponent = function.exponent();
+    return exponent == 0 && function.creeps_on() ? logarithmic : degree * exponent;
+  }
+
   REQUANT_LAZY growth growth_of(const node& source, value_id result) {
     const registry& operators = calibrated_.operators();
     if (std::ranges::none_of(source.inputs, [&](value_id id) { return is_real(id); }) || source.is<ops::range>())
@@ -155,7 +177,7 @@ class growth_analysis {
     if (source.is<ops::softmax>()) return {.sums_to_one = true};
     if (source.is<ops::log_softmax, ops::group_normalization>() || operators.has(source, trait::normalises)) return {};
     if (source.is<ops::table>()) {
-      if (a.degree != 0) return {a.degree * limits_of(source).exponent()};
+      if (a.degree != 0) return {degree_after(limits_of(source), a.degree)};
       return {.is_masked = a.is_masked && holds_flags(result)};
     }
     if (is_reduction(source)) return of_reduction(source, a);
@@ -195,11 +217,16 @@ class growth_analysis {
   /// A layer of so few terms is a product with frequencies. Any other has learnt the range that it reads.
   static constexpr double few_terms = 4;
 
+  /// The degree that stands for a logarithm's growth, which is slower than any power's but has no bound.
+  static constexpr double logarithmic = 1.0 / 64;
+
   const graph& part_;
   const calibration& calibrated_;
   std::vector<bool> is_planned_;
   std::vector<bool> is_distance_;
   std::vector<growth> found_;
+  mutable std::optional<sized_copy> shorter_;
+  mutable std::optional<sized_copy> longer_;
 };
 
 }  // namespace requant::detail

@@ -48,8 +48,8 @@ class range_analysis {
  private:
   const std::string& name_of(value_id id) const { return part_.values[id].name; }
 
-  /// Wide numbers help only where the growth ends before a layer needs codes: in a bounded function, a quotient, a
-  /// comparison or an output.
+  /// Wide numbers help only where the growth ends before a layer needs codes: in a bounded function, a logarithm, a
+  /// quotient, a comparison or an output.
   REQUANT_LAZY void keep_growth_wide(double most_time) {
     const auto grows = [&](value_id id) { return growth_.grows(id); };
     std::vector<bool> ends_well(part_.values.size());
@@ -61,8 +61,10 @@ class range_analysis {
       const bool is_layer = calibrated_.operators().has(current, trait::weighted);
       const bool passes_on =
           std::ranges::any_of(current.outputs, [&](value_id id) { return grows(id) && ends_well[id]; });
-      const bool ends =
-          !is_layer && std::ranges::any_of(current.inputs, grows) && std::ranges::none_of(current.outputs, grows);
+      const auto stops = [&](const auto& test) {
+        return std::ranges::any_of(current.inputs, test) && std::ranges::none_of(current.outputs, test);
+      };
+      const bool ends = !is_layer && (stops(grows) || stops([&](value_id id) { return growth_.grows_fast(id); }));
       if (!passes_on && !ends) continue;
       const double time = time_model::when_wide({&current, &part_, node_work::of(current, part_, calibrated_)});
       if (!has_wide_form(current, calibrated_.operators()) || has_fixed_width(current, part_, choices_) ||

@@ -58,6 +58,9 @@ class precision_search {
   REQUANT_API bool mend_ranges(const search_terms& terms);
   REQUANT_API bool buy_width(const search_terms& terms);
 
+  /// Whether the model would not be wrecked if all of it had 16 bits.
+  REQUANT_API bool holds_in_16_bits();
+
   /// Gives 8 bits to the narrower weights that gain most for each byte, within `terms.most_bytes`.
   REQUANT_API bool spend_bytes(const search_terms& terms);
 
@@ -102,7 +105,10 @@ class precision_search {
   REQUANT_API double allowance(const search_terms& terms) const;
   REQUANT_API double trial_work() const;
   REQUANT_API double cost_of(const trial& made) const;
-  double longest_wide_node() const noexcept { return std::max(4 * times_->unit(), 1e8); }
+
+  /// What one node may take in wide numbers, in any model and in a wrecked one.
+  double light_wide_node() const noexcept { return std::max(times_->unit() / 64, 1e8); }
+  double heavy_wide_node() const noexcept { return std::max(4 * times_->unit(), 1e8); }
 
   calibration& calibrated_;
   std::optional<judge> judge_;

@@ -19,17 +19,12 @@
 
 namespace requant::detail {
 
-inline double knob(const char* n, double d) {
-  const char* v = std::getenv(n);
-  return v ? std::atof(v) : d;
-}  // DEBUG
-
-/// The share of the model's time that it would be worth to be rid of all noise. An error of one percent is worth three
-/// percent. Towards a wrecked model, the price rises beyond anything that more bits cost.
+/// The share of the model's time that it would be worth to be rid of all noise. An error of one percent is worth a
+/// tenth. Towards a wrecked model, the price rises beyond anything that more bits cost.
 REQUANT_LAZY double worth_of_noise(double sqnr_db, const search_terms& terms) {
   const auto error_at = [](double figure) { return std::pow(10, -figure / 20); };
   const double error = error_at(std::min(sqnr_db, terms.ample_db));
-  return (knob("W1", 10) * error + knob("W2", 2) * std::pow(error / error_at(poor_db), 4)) / terms.thrift;
+  return (10 * error + 2 * std::pow(error / error_at(poor_db), 4)) / terms.thrift;
 }
 
 REQUANT_API precision_search::precision_search(calibration& calibrated, recipe start) : calibrated_(calibrated) {
@@ -58,13 +53,6 @@ REQUANT_API trial precision_search::made_from(recipe choices) const {
   trial made{std::move(choices)};
   made.model = calibrated_.convert(made.choices, &made.log);
   if (!calibrated_.pool().empty()) made.judged = (*judge_)(made.model);
-  if (knob("DBG", 0) > 0)
-    std::fprintf(stderr, "[%.2f] least %.1f own %.1f worst %.1f noise %.1f time %.2f tuned %zu wide %zu fl %zu\n",
-                 static_cast<double>(std::clock()) / CLOCKS_PER_SEC, made.judged.least_db, made.judged.sqnr_db,
-                 made.judged.worst_db, -10 * std::log10(made.judged.noise),
-                 times_->of(made.choices, made.log) / times_->plain(), made.choices.tuned_layers.size(),
-                 made.choices.wide_nodes.size(),
-                 made.choices.same_bits_nodes.size());  // DEBUG
   return made;
 }
 
@@ -129,7 +117,7 @@ REQUANT_API std::vector<rounding_site> precision_search::ranked_sites(const sear
 
 REQUANT_API recipe precision_search::with_steps(recipe choices, std::span<const widening_step> steps) const {
   for (const widening_step& rise : steps) {
-    take_step(choices, rise, calibrated_.operators(), longest_wide_node());
+    take_step(choices, rise, calibrated_.operators());
   }
   return choices;
 }
@@ -143,10 +131,8 @@ REQUANT_LAZY widening_steps next_rungs(std::span<const rounding_site> sites) {
   return steps;
 }
 
-REQUANT_LAZY double predicted_gain_db(std::span<const widening_step> steps, std::span<const rounding_site> sites) {
-  double share = 1;
-  std::ranges::for_each(steps, [&, all = total_noise(sites)](const widening_step& rise) { share -= rise.gain / all; });
-  return -10 * std::log10(std::max(share, 1e-12));
+REQUANT_LAZY double predicted_gain_db(std::span<const widening_step> steps, double noise) {
+  return -10 * std::log10(std::max(1 - total_gain(steps) / noise, 1e-12));
 }
 
 /// Orders `steps` by their gain for their cost, and takes as many as leave the least sum of cost and noise. `explained`
@@ -159,7 +145,7 @@ REQUANT_API widening_steps precision_search::worth_taking(widening_steps steps, 
   const auto cost_of_taking = [&](const widening_step& rise, recipe& changed) {
     double time = 0;
     for_each_neighbour(*rise.site, [&](const timed_node& timed) { time -= time_model::of(timed, changed, made.log); });
-    take_step(changed, rise, calibrated_.operators(), longest_wide_node());
+    take_step(changed, rise, calibrated_.operators());
     for_each_neighbour(*rise.site, [&](const timed_node& timed) { time += time_model::of(timed, changed, made.log); });
     return least_cost + time / time_unit_ + cost_of_bytes(rise.bytes, plain_bytes_);
   };
@@ -217,9 +203,9 @@ REQUANT_LAZY std::vector<rounding_site> with_earlier_ranks(std::vector<rounding_
   return sites;
 }
 
-/// While the model is wrecked it goes on from a round that gained nothing, since
-/// one fault may hide another.
+/// While the model is wrecked it goes on from a round that gained nothing, since one fault may hide another.
 REQUANT_API bool precision_search::buy_width(const search_terms& terms) {
+  constexpr int fewest_rounds = 3;  // that the work always allows, since only the first needs a survey
   constexpr int most_rounds = 8;
   if (terms.most_bits <= 8) return false;
   const double start_time = times_->of(best_.choices, best_.log);
@@ -234,18 +220,14 @@ REQUANT_API bool precision_search::buy_width(const search_terms& terms) {
   for (int round = 0; round < most_rounds; ++round) {
     const trial& from = ahead ? *ahead : best_;
     const bool is_poor = from.judged.worst_db < poor_db;
-    if (!from.is_made() || from.judged.least_db >= terms.ample_db || (work_left <= 0 && !is_poor)) break;
+    const bool is_spent = work_left <= 0 && round >= fewest_rounds && !is_poor;
+    if (!from.is_made() || from.judged.least_db >= terms.ample_db || is_spent) break;
 
     const bool surveys = round == 0 || is_poor || work_left > survey_work;
     sites =
         surveys ? ranked_sites(from, terms, wide_bits) : with_earlier_ranks(free_sites(from, terms, wide_bits), sites);
     const widening_steps steps =
         worth_taking(next_rungs(sites), from, total_noise(sites), most_cost - cost_of(from), terms);
-    if (knob("DBG", 0) > 1)
-      for (std::size_t i = 0; i < 8 && i < sites.size(); ++i)
-        std::fprintf(stderr, "   %s %s %.1f of %.1f, %d\n", sites[i].node.c_str(), sites[i].role.c_str(),
-                     -10 * std::log10(sites[i].output_noise), -10 * std::log10(total_noise(sites)),
-                     static_cast<int>(std::ranges::count(steps, &sites[i], &widening_step::site)));  // DEBUG
     if (steps.empty()) break;
     survey_work = std::min(allowance(terms) * 2 / 3, static_cast<double>(sites.size()) * judge_->runs() * run_work_);
     work_left -= trial_work() + (surveys ? survey_work : 0);
@@ -254,10 +236,10 @@ REQUANT_API bool precision_search::buy_width(const search_terms& terms) {
     note_steps(steps);
     // The judge's few samples may hide a small gain that the sensitivities show.
     const double measured_db = next.judged.gain_over(best_.judged);
-    const double gain_db =
-        ahead || measured_db < -2 * least_gain_db
-            ? measured_db
-            : std::max(measured_db, std::midpoint(measured_db, std::min(predicted_gain_db(steps, sites), 1.0)));
+    const double predicted_db = predicted_gain_db(steps, std::max(total_noise(sites), from.judged.noise));
+    const double gain_db = ahead || measured_db < -2 * least_gain_db
+                               ? measured_db
+                               : std::max(measured_db, std::midpoint(measured_db, std::min(predicted_db, 1.0)));
     const double reached_db = std::max(best_.judged.least_db + gain_db, next.judged.least_db);
     const double worth = worth_of_noise(best_.judged.least_db, terms) - worth_of_noise(reached_db, terms);
     const bool fits = !terms.most_bytes || weight_bytes(next.model) <= *terms.most_bytes;

@@ -11,22 +11,24 @@
 
 namespace requant::detail {
 
-/// The steps off the ladder that do most for `made`, which has 16 bits everywhere. Floats are the last resort: for a
-/// model that is still wrecked, and only if wide numbers would do little.
+/// The steps off the ladder that do most for `made`, which has 16 bits everywhere. Wide numbers in light nodes come
+/// first. Heavy nodes, and at last floats, are for a model that is still wrecked, and only if the others would do
+/// little.
 REQUANT_API widening_steps precision_search::unrounding_steps(const trial& made, std::span<const rounding_site> sites,
                                                               const search_terms& terms) const {
-  const int most_bits = made.judged.sqnr_db < poor_db ? terms.most_bits : in_wide_numbers;
-  widening_steps steps;
-  for (const rounding_site& site : sites) {
-    const std::optional<int> rung = unrounded_rung(site, made.choices, calibrated_.operators(), longest_wide_node());
-    if (rung && *rung <= most_bits) steps.push_back({&site, *rung, site.output_noise, 0});
+  const auto steps_within = [&](int most_bits, double most_time) {
+    widening_steps found;
+    for (const rounding_site& site : sites) {
+      const std::optional<int> rung = unrounded_rung(site, made.choices, calibrated_.operators(), most_time);
+      if (rung && *rung <= most_bits) found.push_back({&site, *rung, site.output_noise, 0, most_time});
+    }
+    return found;
+  };
+  widening_steps steps = steps_within(in_wide_numbers, light_wide_node());
+  for (const int most_bits : {in_wide_numbers, terms.most_bits}) {
+    widening_steps dearer = steps_within(most_bits, heavy_wide_node());
+    if (made.judged.sqnr_db < poor_db && total_gain(dearer) > 5 * total_gain(steps)) steps = std::move(dearer);
   }
-  const auto needs_floats = [](const widening_step& rise) { return rise.bits == in_floats; };
-  double with_floats = 0;
-  double without = 0;
-  std::ranges::for_each(steps,
-                        [&](const widening_step& rise) { (needs_floats(rise) ? with_floats : without) += rise.gain; });
-  if (4 * without > with_floats) std::erase_if(steps, needs_floats);
 
   // A site of a thousandth of the noise waits until the great ones are gone, and it can be measured.
   double left = total_noise(sites);
@@ -80,8 +82,8 @@ REQUANT_API recipe precision_search::with_unrounded_front_end(recipe choices, co
   const std::vector<rounding_site> sites = free_sites(probe, terms, wide_bits + 1);
   widening_steps steps;
   for (const rounding_site& site : sites) {
-    const bool can_change = unrounded_rung(site, choices, calibrated_.operators(), longest_wide_node()).has_value();
-    if (front_end.contains(site.value) && can_change) steps.push_back({&site, in_floats, 0, 0});
+    const bool can_change = unrounded_rung(site, choices, calibrated_.operators(), heavy_wide_node()).has_value();
+    if (front_end.contains(site.value) && can_change) steps.push_back({&site, in_floats, 0, 0, heavy_wide_node()});
   }
   const bool helps =
       !steps.empty() && attempt(with_steps(probe.choices, steps)).judged.gain_over(probe.judged) >= mending_db;
@@ -94,6 +96,11 @@ REQUANT_API trial precision_search::at_full_width(const trial& made, const searc
   recipe choices = with_steps(made.choices, steps_up_to(wide_bits, sites));
   choices.tuned_layers.clear();
   return attempt(std::move(choices));
+}
+
+REQUANT_API bool precision_search::holds_in_16_bits() {
+  const trial probe = at_full_width(best_, {});
+  return !probe.is_made() || probe.judged.sqnr_db >= poor_db;
 }
 
 /// With 16 bits everywhere, what is still lost is lost to numbers that no range holds. More bits would not mend that,

@@ -2,12 +2,12 @@
 #pragma once
 
 #include <algorithm>
-#include <requant/quantize/refine/input_channels.hpp>
 #include <utility>
 
 #include <requant/quantize/precision/search.hpp>
 #include <requant/quantize/refine/equalise.hpp>
 #include <requant/quantize/refine/gptq.hpp>
+#include <requant/quantize/refine/input_channels.hpp>
 #include <requant/quantize/refine/range_factors.hpp>
 
 namespace requant::detail {
@@ -28,11 +28,12 @@ REQUANT_LAZY class pooled_samples final : public data_source {
 /// A wrecked model is mended before it is tuned, since its noise would be all that the weights learn.
 REQUANT_API void precision_search::improve(const search_terms& terms, bool may_tune) {
   const auto is_poor = [&] { return best_.judged.worst_db < poor_db; };
-  // Rescaled values need the whole pool again, which a large model repays only if next to nothing is left of it.
+  // Without records of channels the whole pool runs again, which a large model repays only if next to nothing is left
+  // of it.
   const bool affords_pool = run_work_ * static_cast<double>(calibrated_.pool().size()) < 2 * allowance(terms);
   const auto try_equalising = [&] {
-    const bool is_due = affords_pool || best_.judged.worst_db < poor_db / 2;
-    return is_due && try_rescaling([](refinement_job& job) { equalise(job, 0.5); }, terms);
+    const bool may_run = affords_pool || best_.judged.worst_db < poor_db / 2;
+    return try_rescaling([&](refinement_job& job) { equalise(job, 0.5, may_run); }, terms);
   };
   if (terms.most_bits > wide_bits && best_.judged.worst_db < terms.ample_db) try_rescaling(standardise_inputs<>, terms);
   const bool was_poor = is_poor();
@@ -40,7 +41,7 @@ REQUANT_API void precision_search::improve(const search_terms& terms, bool may_t
   const bool is_mended = mend_ranges(terms);
 
   const bool is_cheap = 8 * trial_work() < allowance(terms);
-  const bool tunes_early = may_tune && is_cheap && !is_poor();
+  const bool tunes_early = may_tune && !is_poor();
   const bool was_tuned = tunes_early && try_tuning(terms);
   bool has_changed = buy_width(terms);
   if ((has_changed || is_mended) && was_poor && !is_equalised) try_equalising();
@@ -50,7 +51,8 @@ REQUANT_API void precision_search::improve(const search_terms& terms, bool may_t
     buy_width(terms);
     has_changed = true;
   }
-  if (may_tune && (!tunes_early || (was_tuned && has_changed))) try_tuning(terms);
+  // Other noise may have hidden what tuning gains. Only a small model's tuning depends on the widths.
+  if (may_tune && (!tunes_early || (has_changed && (is_cheap || !was_tuned)))) try_tuning(terms);
 }
 
 REQUANT_API bool precision_search::try_rescaling(const remedy& rescale, const search_terms& terms) {
@@ -67,16 +69,19 @@ REQUANT_API bool precision_search::try_rescaling(const remedy& rescale, const se
   if (std::ranges::equal(calibrated_.reference().values, original.values, {}, &value::constant, &value::constant))
     return false;
 
+  judge former = std::move(*judge_);
   follow_reference();
   const bool adds_work = choices.wide_nodes.size() > best_.choices.wide_nodes.size();
   trial tried = attempt(is_tuned() ? tuned(std::move(choices), terms) : std::move(choices));
   const bool repays = !adds_work || tried.judged.gain_over(best_.judged) > mending_db;
   if (repays && keeps(std::move(tried))) {
-    rescalings_.push_back(notes.back());
+    if (std::ranges::count(rescalings_, notes.back()) == 0) rescalings_.push_back(notes.back());
     return true;
   }
   calibrated_.restore(original, std::move(statistics));
-  follow_reference();
+  judge_.emplace(std::move(former));
+  times_.emplace(calibrated_);
+  run_work_ = work_of(calibrated_);
   return false;
 }
 

@@ -30,6 +30,7 @@ struct rounding_site {
   quantization rounds_to{};
   double own_noise = 0;      ///< the rounding error's energy over the signal's, at the site itself
   double output_noise = 0;   ///< its sensitivity: `verdict::noise`, if nothing else were rounded
+  double usual_noise = 0;    ///< its own noise against the usual magnitude, which a few huge numbers hardly move
   std::size_t elements = 0;  ///< for weights, how many they are
 
   std::vector<const timed_node*> writers{};  ///< of its codes, in order; for weights, their node

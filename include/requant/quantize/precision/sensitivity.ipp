@@ -2,12 +2,12 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <functional>
 #include <map>
 #include <numeric>
 #include <optional>
-#include <requant/ops/qdq/codes.hpp>
 #include <string_view>
 #include <unordered_map>
 #include <utility>
@@ -16,6 +16,7 @@
 #include <requant/core/stable_sort.hpp>
 #include <requant/graph/quantized_tensor.hpp>
 #include <requant/kernels/table/conversion.hpp>
+#include <requant/ops/qdq/codes.hpp>
 #include <requant/quantize/precision/sensitivity.hpp>
 
 namespace requant::detail {
@@ -37,28 +38,40 @@ REQUANT_LAZY class own_noise_observer final : public value_observer {
  public:
   REQUANT_LAZY explicit own_noise_observer(std::span<rounding_site> sites) {
     for (rounding_site& site : sites) {
-      if (!site.is_weights()) meters_[site.value].first = &site;
+      if (!site.is_weights()) meters_[site.value].site = &site;
     }
   }
 
  private:
   void see(const std::string& name, const operand&, std::span<float> reals) override {
     const auto found = meters_.find(name);
-    if (found == meters_.end()) return;
-    auto& [site, meter] = found->second;
+    if (found == meters_.end() || reals.empty()) return;
+    auto& [site, meter, magnitudes, count] = found->second;
     rounded_.assign(reals.begin(), reals.end());
     round_through(rounded_, site->rounds_to);
     // The codes before a Table leave out the ends where its function is flat.
     held_.assign(reals.begin(), reals.end());
-    if (site->readers.size() == 1 && site->readers.front()->source->is<ops::table>()) {
+    if (site->readers.size() == 1 && site->readers.front()->source->template is<ops::table>()) {
       const real_range range = range_of(site->rounds_to);
       std::ranges::for_each(held_, [&](float& number) { number = std::clamp(number, range.min, range.max); });
     }
     meter.add(held_, rounded_);
     site->own_noise = meter.ratio();
+    for (const float number : held_) {
+      if (std::isfinite(number)) magnitudes += std::abs(number);
+    }
+    count += static_cast<double>(held_.size());
+    site->usual_noise = noise_meter{magnitudes * magnitudes / count, meter.noise}.ratio();
   }
 
-  std::unordered_map<std::string_view, std::pair<rounding_site*, noise_meter>> meters_;
+  struct site_meter {
+    rounding_site* site = nullptr;
+    noise_meter meter{};
+    double magnitudes = 0;
+    double count = 0;
+  };
+
+  std::unordered_map<std::string_view, site_meter> meters_;
   std::vector<float> held_;
   std::vector<float> rounded_;
 };
@@ -140,7 +153,7 @@ REQUANT_LAZY std::optional<rounding_site> weights_site(const timed_node& timed, 
     site.role += text(" ", layer.is<ops::linear>() ? weights.extents() : shape{});
     add_weight_noise(weights, grid, meter);
   });
-  site.own_noise = meter.ratio();
+  site.own_noise = site.usual_noise = meter.ratio();
   return site.elements > 0 ? std::optional(std::move(site)) : std::nullopt;
 }
 
@@ -229,24 +242,25 @@ REQUANT_API void rank_sites(std::vector<rounding_site>& sites, const trial& made
 
   std::map<std::string, std::vector<rounding_site*>> groups;
   for (rounding_site& site : sites) {
+    // Weights need a plan of their own, which for a large model is not worth what 16 bits can lose.
+    if (site.is_weights() && site.bits() >= wide_bits && preparation_work_of(calibrated) > work / 4) continue;
     const std::string own = site.is_weights() ? "weights of " + site.node : "value " + site.value;
     groups[runs >= static_cast<double>(sites.size()) ? own : site.role].push_back(&site);
   }
-  const double share =
-      std::min(runs / static_cast<double>(groups.size()), std::max(enough_runs, cheap_work / run_work)) /
-      measure.runs();
+  const judge::selection checks = measure.worst_checks(
+      made.judged, std::min(runs / static_cast<double>(groups.size()), std::max(enough_runs, cheap_work / run_work)));
   const integer_twins twins(made.model);
   std::size_t done = 0;
   for (const auto& named : groups) {
     const std::vector<rounding_site*>& group = named.second;
     rounding_injector<> injector(group);
     const verdict found = group.front()->is_weights()
-                              ? measure(with_rounded_weights(calibrated.reference(), group, twins), share)
-                              : measure(injector, share);
-    const auto add_own = [](double sum, const rounding_site* site) { return sum + site->own_noise + 1e-30; };
+                              ? measure(with_rounded_weights(calibrated.reference(), group, twins), checks)
+                              : measure(injector, checks);
+    const auto add_own = [](double sum, const rounding_site* site) { return sum + site->usual_noise + 1e-30; };
     const double own_noise = std::accumulate(group.begin(), group.end(), 0.0, add_own);
     for (rounding_site* site : group) {
-      site->output_noise = found.noise * (site->own_noise + 1e-30) / own_noise;
+      site->output_noise = found.noise * (site->usual_noise + 1e-30) / own_noise;
       if (site->is_weights() && made.choices.tuned_layers.contains(site->node)) site->output_noise *= left_by_tuning;
     }
     calibrated.report("measuring layers", ++done, groups.size());

@@ -22,11 +22,20 @@ inline constexpr int in_floats = 64;
 struct widening_step {
   const rounding_site* site;
   int bits;
-  double gain;   ///< the noise that it takes from the outputs, where each bit leaves a quarter
-  double bytes;  ///< what it adds to the weights
+  double gain;           ///< the noise that it takes from the outputs, where each bit leaves a quarter
+  double bytes;          ///< what it adds to the weights
+  double most_time = 0;  ///< off the ladder: what one of the site's neighbours may take in wide numbers
 };
 
 using widening_steps = std::vector<widening_step>;
+
+REQUANT_LAZY double total_gain(std::span<const widening_step> steps) noexcept {
+  double sum = 0;
+  for (const widening_step& rise : steps) {
+    sum += rise.gain;
+  }
+  return sum;
+}
 
 /// Calls `action` once for each node whose form depends on a site.
 template <class Action>
@@ -95,7 +104,7 @@ REQUANT_LAZY std::optional<int> unrounded_rung(const rounding_site& site, const 
 }
 
 /// What refinements fitted to a site's narrow codes does not suit its wide ones.
-REQUANT_LAZY void take_step(recipe& choices, const widening_step& rise, const registry& operators, double most_time) {
+REQUANT_LAZY void take_step(recipe& choices, const widening_step& rise, const registry& operators) {
   const rounding_site& site = *rise.site;
   int& bits = site.is_weights() ? choices.weight_bits[site.node] : choices.value_bits[site.value];
   bits = std::max(bits, std::min(rise.bits, wide_bits));
@@ -107,7 +116,9 @@ REQUANT_LAZY void take_step(recipe& choices, const widening_step& rise, const re
   for_each_neighbour(site, [&](const timed_node& timed) {
     const node& subject = *timed.source;
     if (choices.leaves_unrounded(subject)) return;
-    if (has_wide_form(subject, operators) && time_model::when_wide(timed) <= most_time) {
+    // The functions of floats differ between libraries, so floats are left only the sums of products.
+    const bool avoids_floats = rise.bits == in_floats && timed.work.products == 0;
+    if (has_wide_form(subject, operators) && (avoids_floats || time_model::when_wide(timed) <= rise.most_time)) {
       choices.wide_nodes.insert(subject.name);
     } else if (rise.bits == in_floats) {
       choices.float_nodes.insert(subject.name);

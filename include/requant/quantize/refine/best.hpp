@@ -38,6 +38,13 @@ REQUANT_LAZY void try_structure(refinement_job& job) {
   }
 }
 
+REQUANT_LAZY void try_rescalings(precision_search& search, const search_terms& terms) {
+  search.try_rescaling([](refinement_job& trial) { smooth_quant(trial, equal_steps(0.2, 0.8, 5)); }, terms);
+  if (!search.try_rescaling([](refinement_job& trial) { equalise(trial, 0.5); }, terms)) {
+    search.try_rescaling([](refinement_job& trial) { equalise(trial, 0.25); }, terms);
+  }
+}
+
 REQUANT_LAZY void refine_best(refinement_job& job) {
   precision_search& search = *job.search;
   const quantize_options& options = job.calibrated.options();
@@ -45,7 +52,7 @@ REQUANT_LAZY void refine_best(refinement_job& job) {
   const bool may_widen = options.arithmetic == arithmetic_kind::exact;
   search_terms terms{.layers = job.layers,
                      .effort = 24,
-                     .thrift = 0.5,
+                     .thrift = 0.125,
                      .ample_db = 45,
                      .most_bits = may_widen ? wide_bits : 8,
                      .most_time = 1.2,
@@ -60,10 +67,8 @@ REQUANT_LAZY void refine_best(refinement_job& job) {
   const bool is_small = search.times().plain() < 1e9 && weight_bytes(search.best().model) < 2'000'000;
   if (is_small) search.try_tuning(terms);
   if (is_named && may_widen && !job.layers) try_structure(job);
-  search.try_rescaling([](refinement_job& trial) { smooth_quant(trial, equal_steps(0.2, 0.8, 5)); }, terms);
-  if (!search.try_rescaling([](refinement_job& trial) { equalise(trial, 0.5); }, terms)) {
-    search.try_rescaling([](refinement_job& trial) { equalise(trial, 0.25); }, terms);
-  }
+  // A rescaling tightens ranges, and two or three samples would not show what that clips.
+  if (is_named || search.measure().scored_samples() >= 4) try_rescalings(search, terms);
   if (!is_small) search.try_tuning(terms);
   const bool is_wider = search.buy_width(terms);
   const bool is_larger = has_narrow_weights && search.spend_bytes(terms);
@@ -71,7 +76,8 @@ REQUANT_LAZY void refine_best(refinement_job& job) {
   if (is_small && (has_other_ranges || (is_wider && !is_larger))) search.try_tuning(terms);
 
   job.choices = search.best().choices;
-  job.notes.push_back(text("on ", search.measure().scored_samples(), " samples held aside, the further search gained ",
+  job.notes.push_back(text("on ", search.measure().scored_samples(), " samples",
+                           search.measure().holds_aside() ? " held aside" : "", ", the further search gained ",
                            tenths(search.best().judged.gain_over(before)), " dB"));
 }
 

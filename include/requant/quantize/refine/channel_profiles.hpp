@@ -18,9 +18,9 @@ namespace requant::detail {
 
 /// Channels lie along the last axis.
 struct channel_profile {
-  std::vector<float> peaks;  ///< the greatest magnitude of each
+  std::vector<float> peaks{};  ///< the greatest magnitude of each
   std::size_t rows_seen = 0;
-  std::vector<float> rows;  ///< some whole rows of channels, one after another
+  std::vector<float> rows{};  ///< some whole rows of channels, one after another
 };
 
 using channel_profiles = std::map<std::string, channel_profile, std::less<>>;
@@ -76,17 +76,22 @@ REQUANT_LAZY void profile_channels(const refinement_job& job, channel_profiles& 
   }
 }
 
-/// Ends a rewrite of the float model, and calibrates the result. What was tuned for the former model is void.
-REQUANT_LAZY void adopt_rewrite(const refinement_job& job, graph_editor& edit) {
+/// Ends a rewrite of the float model. What was tuned for the former model is void.
+REQUANT_LAZY void finish_rewrite(const refinement_job& job, graph_editor& edit) {
   edit.finish();
   make_names_unique(edit.model());
+  job.choices.tuned_layers.clear();
+  job.choices.tuned_ranges.clear();
+}
+
+/// The same, and calibrates the result.
+REQUANT_LAZY void adopt_rewrite(const refinement_job& job, graph_editor& edit) {
+  finish_rewrite(job, edit);
   if (job.work_limit) {
     job.calibrated.rescale(edit.model());
   } else {
     job.calibrated.recalibrate(edit.model(), job.data);
   }
-  job.choices.tuned_layers.clear();
-  job.choices.tuned_ranges.clear();
 }
 
 }  // namespace requant::detail

@@ -4,12 +4,12 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <requant/core/some_names.hpp>
 #include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include <requant/core/some_names.hpp>
 #include <requant/quantize/refine/channel_profiles.hpp>
 
 namespace requant::detail {

@@ -185,7 +185,7 @@ class layer_sweep {
     const value_id exact_input = layer.source->inputs[0];
     const value_id rounded_input = integer_nodes_.at(layer.source->name)->inputs[0];
     exact_.reach(exact_input);
-    rounded_.reach(rounded_input);
+    if (follows_errors_) rounded_.reach(rounded_input);
 
     const shape& filter = layer.weights->extents();
     const matrix_index depth = static_cast<matrix_index>(layer.weights->size()) / filter.front();
@@ -198,7 +198,7 @@ class layer_sweep {
     matrix_index count = 0;
     for (std::size_t sample = 0; sample < samples_.size(); ++sample) {
       // Where the data decides a shape, the two models may disagree on it.
-      if (exact_.extents(exact_input, sample) != rounded_.extents(rounded_input, sample)) continue;
+      if (follows_errors_ && exact_.extents(exact_input, sample) != rounded_.extents(rounded_input, sample)) continue;
       require(exact_.extents(exact_input, sample).back() == filter.back() * patches.groups, describe(*layer.source),
               ": the weights do not fit the channels of the input");
       positions[sample] = spread_choice(quota, reader_of(sample).positions(), random_);
@@ -217,7 +217,7 @@ class layer_sweep {
       return all;
     };
     patches.exact = read_from(exact_, exact_input);
-    patches.rounded = read_from(rounded_, rounded_input);
+    patches.rounded = follows_errors_ ? read_from(rounded_, rounded_input) : patches.exact;
     return patches;
   }
 
@@ -239,6 +239,11 @@ class layer_sweep {
   refinement_job& job_;
   double layer_work_ = std::numeric_limits<double>::infinity();
   sample_subset samples_;
+
+  /// What earlier layers do to a few samples is peculiar to those, and a layer that made up for it would harm the
+  /// others. So where the work allows only a few, each layer answers for its own weights alone.
+  bool follows_errors_ = !job_.work_limit || samples_.size() >= std::min<std::size_t>(job_.data.size(), 16);
+
   graph_walk exact_;
   graph_walk rounded_;
   std::map<std::string, node*> integer_nodes_;

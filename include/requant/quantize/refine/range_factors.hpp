@@ -3,11 +3,11 @@
 
 #include <array>
 #include <functional>
-#include <requant/quantize/layer_settings.hpp>
 #include <span>
 #include <utility>
 
 #include <requant/quantize/calibrate/calibration.hpp>
+#include <requant/quantize/layer_settings.hpp>
 
 namespace requant::detail {
 

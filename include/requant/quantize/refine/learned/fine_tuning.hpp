@@ -5,12 +5,12 @@
 #include <cstddef>
 #include <optional>
 #include <random>
-#include <requant/evaluate/noise_meter.hpp>
 #include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include <requant/evaluate/noise_meter.hpp>
 #include <requant/quantize/finetune_options.hpp>
 #include <requant/quantize/refine/learned/student.hpp>
 #include <requant/quantize/refine/samples.hpp>
