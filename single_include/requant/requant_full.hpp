@@ -47335,6 +47335,44 @@ class layer_sweep {
 
 }  // namespace requant::detail
 
+// ---- requant/quantize/refine/bias_correction.hpp ----
+// Bias correction (Nagel et al., arXiv:1906.04721): each layer's bias makes up for the mean error of its sums, whether
+// that comes from its own weights or from the layers before it.
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+namespace requant::detail {
+
+/// The bias with which `rounded_weights` give, on average, what the float layer gives.
+REQUANT_LAZY std::vector<float> corrected_bias(const swept_layer& layer, const layer_patches& patches,
+                                               const matrix& rounded_weights) {
+  const matrix wanted = patches.response(matrix_of(*layer.weights), mean_column(patches.exact));
+  const matrix found = patches.response(rounded_weights, mean_column(patches.rounded));
+  std::vector<float> bias = layer.bias;
+  add_multiple(bias, subtracted(wanted, found).numbers, 1);
+  return bias;
+}
+
+REQUANT_LAZY void correct_bias(const swept_layer& layer, const layer_patches& patches, recipe& choices) {
+  tuned_layer& tuned = choices.tuned_layers[layer.source->name];
+  if (!tuned.weights) tuned.weights = layer.weights;
+  if (!tuned.grid) tuned.grid = first_grid(layer, *tuned.weights, choices);
+  const tensor rounded = dequantize_tensor(*layer.codes->constant, *layer.codes->quantized);
+  tuned.bias = corrected_bias(layer, patches, matrix_of(rounded));
+}
+
+REQUANT_LAZY void correct_biases(refinement_job& job) {
+  const std::size_t count =
+      layer_sweep(job).run([&](const layer_patches& patches, std::span<const swept_layer> layers) {
+        std::ranges::for_each(layers, [&](const swept_layer& layer) { correct_bias(layer, patches, job.choices); });
+      });
+  job.notes.push_back(text("corrected the biases of ", count, " layers"));
+}
+
+}  // namespace requant::detail
+
 // ---- requant/quantize/refine/easy_quant.hpp ----
 // EasyQuant (Wu et al., arXiv:2006.16669): the scales of a layer's weights, then that of its input, are searched for
 // the greatest cosine between its result and the float model's.
@@ -47476,6 +47514,278 @@ REQUANT_LAZY void easy_quant(refinement_job& job, std::size_t epochs, std::span<
     if (input_factor != 1) job.choices.tuned_ranges[first.input_owner] = scaled(range_of(first.input), input_factor);
   };
   job.notes.push_back(text("searched the scales of ", layer_sweep(job).run(tune), " layers by EasyQuant"));
+}
+
+}  // namespace requant::detail
+
+// ---- requant/quantize/refine/input_model.hpp ----
+// Rounding weights so that their errors cancel on the inputs that a layer really meets.
+//
+// With X the float model's patches and Z the integer model's, a layer wants the weights q on its grid that minimise
+// |w'X - q'Z|^2. The bias takes the mean, which leaves the covariance H of Z. Least squares gives the best free weights
+// v, which absorb what they can of the error in Z; what remains is (v - q)' H (v - q). With H = L L' that is
+//
+//   the sum over k of L[k,k]^2 (v[k] - q[k] + the sum over j > k of (v[j] - q[j]) L[j,k] / L[k,k])^2,
+//
+// so the weights are rounded from the last to the first, each making up for those after it. This is GPTQ's rule, but
+// needs no inverse of H.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <numeric>
+#include <span>
+#include <vector>
+
+namespace requant::detail {
+
+struct gptq_settings {
+  double damping = 0.01;        ///< added to the diagonal of H, as a share of its mean
+  bool strongest_first = true;  ///< whether the inputs of most variance are rounded first, when most can make up
+};
+
+/// What one group of a layer reads, with its inputs in the reverse of the order in which their weights are rounded.
+class input_model {
+ public:
+  REQUANT_LAZY input_model(matrix_view exact, matrix_view rounded, const gptq_settings& settings)
+      : order_(static_cast<std::size_t>(exact.rows)), inputs_(copy_of(rounded)), errors_(subtracted(exact, rounded)) {
+    const matrix mean = mean_column(inputs_);
+    for (matrix_index j = 0; j < inputs_.cols; ++j) {
+      add_multiple(inputs_.col(j), mean.numbers, -1);
+    }
+    const matrix gram = lower_gram(inputs_);
+    for (matrix_index k = 0; k < gram.rows; ++k) {
+      variance_.push_back(gram(k, k));
+    }
+    const float trace = std::accumulate(variance_.begin(), variance_.end(), 0.0F);
+    unit_ = std::max(trace / static_cast<float>(gram.rows), 1e-30F);
+
+    // H is overfitted unless there are many more patches than inputs, so the damping grows as they get fewer.
+    scarcity_ = static_cast<float>(exact.rows) / static_cast<float>(exact.cols);
+    for (float& variance : variance_) {
+      variance = variance / unit_ + (static_cast<float>(settings.damping) + scarcity_ / 2);
+    }
+    std::iota(order_.rbegin(), order_.rend(), 0);
+    if (settings.strongest_first) sort_stably(order_, {}, [&](matrix_index k) { return variance_[k]; });
+
+    factor_ = matrix{gram.rows, gram.rows};
+    for (matrix_index k = 0; k < gram.rows; ++k) {
+      factor_(k, k) = variance_[order_[k]];
+      for (matrix_index j = k + 1; j < gram.rows; ++j) {
+        factor_(j, k) = gram(std::max(order_[j], order_[k]), std::min(order_[j], order_[k])) / unit_;
+      }
+    }
+    require(factorise(factor_), "the covariance of the inputs is singular: raise the damping");
+  }
+
+  std::span<const float> variances() const noexcept { return variance_; }
+
+  /// Inputs for each patch. From 1 on, some directions of the input were never seen.
+  float scarcity() const noexcept { return scarcity_; }
+
+  /// v = w + H^-1 Z (X - Z)' w, with the products in the cheaper order. A fit to few patches mostly learns their
+  /// noise, so less of it is taken.
+  REQUANT_LAZY matrix refitted(matrix_view weights) const {
+    const bool is_wide = weights.cols > 2 * weights.rows;
+    const matrix shortfall = is_wide ? transpose(errors_) : transpose(product(transpose(weights), errors_));
+    matrix change = ordered(product(inputs_, shortfall));
+    const float divisor = unit_ * (1 + 4 * scarcity_ * scarcity_);
+    std::ranges::for_each(change.numbers, [&](float& number) { number /= divisor; });
+    solve_in_place(factor_, change);
+    if (is_wide) change = product(change, weights);
+    matrix result = copy_of(weights);
+    for (matrix_index j = 0; j < change.cols; ++j) {
+      for (matrix_index k = 0; k < change.rows; ++k) {
+        result(order_[k], j) += change(k, j);
+      }
+    }
+    return result;
+  }
+
+  /// Rounds the columns of `weights` from `first` on, `count` of them, in place. Returns the error that each is left
+  /// with.
+  REQUANT_LAZY std::vector<float> round(matrix& weights, matrix_index first, matrix_index count,
+                                        const quantization& grid) const {
+    const grid_layout layout(grid, weights.rows);
+    matrix panel = transpose(ordered(weights.view().col_range(first, count)));  // v, and v - q where that is known
+    std::vector<float> loss(static_cast<std::size_t>(count));
+    for (matrix_index end = panel.cols; end > 0; end -= stride) {
+      const matrix_index begin = std::max<matrix_index>(end - stride, 0);
+      const matrix_index known = panel.cols - end;
+      const matrix_view lower = factor_.view().row_range(end, known).col_range(begin, end - begin);
+      matrix pull = product(panel.view().col_range(end, known), lower);
+      for (matrix_index k = end - 1; k >= begin; --k) {
+        const matrix_index block = order_[k] / layout.block_size;
+        const float pivot = factor_(k, k);
+        for (matrix_index output = 0; output < count; ++output) {
+          const float target = panel(output, k) + pull(output, k - begin) / pivot;
+          const float rounded = nearest(target, grid.maps[layout.map_of(first + output, block)], grid.codes);
+          const float miss = (target - rounded) * pivot;
+          loss[output] += miss * miss;
+          panel(output, k) -= rounded;
+          weights(order_[k], first + output) = rounded;
+        }
+        for (matrix_index earlier = begin; earlier < k; ++earlier) {
+          add_multiple(pull.col(earlier - begin), panel.col(k), factor_(k, earlier));
+        }
+      }
+    }
+    return loss;
+  }
+
+ private:
+  /// One matrix product gathers what all later weights ask of this many.
+  static constexpr matrix_index stride = 32;
+
+  REQUANT_LAZY static float nearest(float real, affine map, code_range codes) {
+    const auto zero = static_cast<float>(map.zero_point);
+    const float code = std::rint(real / map.scale) + zero;
+    return (std::clamp(code, static_cast<float>(codes.min), static_cast<float>(codes.max)) - zero) * map.scale;
+  }
+
+  REQUANT_LAZY matrix ordered(matrix_view source) const {
+    matrix result{source.rows, source.cols};
+    for (matrix_index j = 0; j < source.cols; ++j) {
+      std::ranges::transform(order_, result.col(j).data(), [&](matrix_index k) { return source(k, j); });
+    }
+    return result;
+  }
+
+  std::vector<matrix_index> order_;
+  matrix inputs_;  ///< Z, centred
+  matrix errors_;  ///< X - Z
+  float scarcity_ = 0;
+  float unit_ = 1;               ///< H is Z Z' over this, which gives its diagonal a mean of 1
+  std::vector<float> variance_;  ///< that diagonal, damped, in the layer's own order
+  matrix factor_;                ///< L, in its lower triangle
+};
+
+}  // namespace requant::detail
+
+// ---- requant/quantize/refine/gptq.hpp ----
+// GPTQ (Frantar et al., arXiv:2210.17323), after a least-squares refit to the float model's result, and with a search
+// for the scales. input_model.hpp has the mathematics.
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstddef>
+#include <span>
+#include <utility>
+#include <vector>
+
+namespace requant::detail {
+
+/// A layer's weights on a grid, and the error that each output is left with.
+struct rounded_layer {
+  quantization grid;
+  matrix weights;
+  std::vector<float> loss;
+
+  REQUANT_LAZY rounded_layer(quantization asked, matrix free, const swept_layer& layer,
+                             std::span<const input_model> groups)
+      : grid(std::move(asked)), weights(std::move(free)), loss(static_cast<std::size_t>(weights.cols)) {
+    constexpr matrix_index panel = 256;  // outputs that are rounded together, and whose sums stay in the cache
+    const quantization settled = layer.settled(grid);
+    const matrix_index outputs = weights.cols / std::ssize(groups);
+    for (matrix_index first = 0; first < weights.cols;) {
+      const matrix_index count = std::min(panel, outputs - first % outputs);
+      std::ranges::copy(groups[first / outputs].round(weights, first, count, settled), loss.begin() + first);
+      first += count;
+    }
+  }
+
+  /// Clipping shrinks weights, and GPTQ makes up for that only along the inputs that it has seen. This raises each
+  /// output's scale by `part` of what gives its weights their full length along `exact`.
+  REQUANT_LAZY void restore_gains(const matrix& exact, float part) {
+    if (grid.is_per_tensor() || grid.block_size > 0) return;
+    for (matrix_index output = 0; output < weights.cols; ++output) {
+      const float along = scalar_product(weights.col(output), exact.col(output));
+      if (along <= 0) continue;
+      const float gain = std::lerp(1.0F, std::clamp(squared_norm(exact.col(output)) / along, 0.9F, 1.1F), part);
+      std::ranges::for_each(weights.col(output), [&](float& weight) { weight *= gain; });
+      grid.maps[static_cast<std::size_t>(output)].scale *= gain;
+    }
+  }
+
+  /// Takes from `other` the outputs that it serves better.
+  REQUANT_LAZY void keep_better(rounded_layer other) {
+    const grid_layout layout(grid, weights.rows);
+    if (layout.is_shared) {
+      if (sum_of_all(other.loss) < sum_of_all(loss)) *this = std::move(other);
+      return;
+    }
+    for (matrix_index output = 0; output < weights.cols; ++output) {
+      if (other.loss[output] >= loss[output]) continue;
+      loss[output] = other.loss[output];
+      weights.place(0, output, other.weights.view().col_range(output, 1));
+      const std::size_t first = layout.map_of(output, 0);
+      std::copy_n(&other.grid.maps[first], layout.blocks, &grid.maps[first]);
+    }
+  }
+};
+
+/// Rounds on `grid`, and on as many grids near it as a small layer can afford, and gives each output its best.
+REQUANT_LAZY rounded_layer round_on_best_grid(const quantization& grid, const matrix& free, const swept_layer& layer,
+                                              std::span<const input_model> groups, double layer_work) {
+  const double affordable_work = std::min(1e9, layer_work / 16);
+  constexpr auto offsets = std::to_array<float>({2, -2, 4, 1, -1, -4, 3, 6, -3, 5, -6, 8});
+  const float spacing = grid.codes.bits() <= 6 ? 0.03F : 0.004F;
+  const double work = static_cast<double>(free.numbers.size()) * (static_cast<double>(free.rows) / 2 + 100);
+  rounded_layer best(grid, free, layer, groups);
+  for (const float offset : std::span(offsets).first(count_within(affordable_work / work, 0, offsets.size()))) {
+    best.keep_better({scaled(grid, 1 + offset * spacing), free, layer, groups});
+  }
+  return best;
+}
+
+REQUANT_LAZY tuned_layer tune_by_gptq(const swept_layer& layer, const layer_patches& patches,
+                                      std::span<const input_model> groups, const recipe& choices, double layer_work) {
+  matrix free = matrix_of(*layer.weights);
+  matrix variances{free.rows, patches.groups};
+  const matrix_index outputs = free.cols / patches.groups;
+  for (matrix_index group = 0; group < patches.groups; ++group) {
+    free.place(0, group * outputs, groups[group].refitted(free.view().col_range(group * outputs, outputs)));
+    std::ranges::copy(groups[group].variances(), variances.col(group).begin());
+  }
+
+  const auto earlier = choices.tuned_layers.find(layer.source->name);
+  const bool is_given = earlier != choices.tuned_layers.end() && earlier->second.grid;
+  const bool may_search = !is_given && has_free_scales(*layer.source, choices);
+  quantization grid =
+      is_given ? *earlier->second.grid : first_grid(layer, tensor_of(free, layer.weights->extents()), choices);
+  if (may_search && grid.codes.bits() <= 6) clip_grid(grid, free, variances, 0.5F);
+  rounded_layer best = may_search ? round_on_best_grid(grid, free, layer, groups, layer_work)
+                                  : rounded_layer(std::move(grid), std::move(free), layer, groups);
+  const float scarcity = std::min(groups.front().scarcity(), 1.0F);
+  if (may_search) best.restore_gains(matrix_of(*layer.weights), scarcity * scarcity);
+  return {share(tensor_of(best.weights, layer.weights->extents())), corrected_bias(layer, patches, best.weights),
+          std::move(best.grid)};
+}
+
+/// Where the job's work is limited, a layer that is too deep only has its bias corrected.
+REQUANT_LAZY void gptq(refinement_job& job, const gptq_settings& settings = {}) {
+  layer_sweep sweep(job);
+  std::size_t too_deep = 0;
+  const std::size_t count = sweep.run([&](const layer_patches& patches, std::span<const swept_layer> layers) {
+    if (!sweep.affords_covariance(layers.front())) {
+      std::ranges::for_each(layers, [&](const swept_layer& layer) { correct_bias(layer, patches, job.choices); });
+      too_deep += layers.size();
+      return;
+    }
+    within(describe(*layers.front().source), [&] {
+      std::vector<input_model> groups;
+      for (matrix_index group = 0; group < patches.groups; ++group) {
+        groups.emplace_back(patches.exact_of(group), patches.rounded_of(group), settings);
+      }
+      for (const swept_layer& layer : layers) {
+        job.choices.tuned_layers[layer.source->name] =
+            tune_by_gptq(layer, patches, groups, job.choices, sweep.layer_work());
+      }
+    });
+  });
+  job.notes.push_back(text("rounded ", count - too_deep, " layers by GPTQ",
+                           too_deep > 0 ? text(", and corrected the biases of ", too_deep) : ""));
 }
 
 }  // namespace requant::detail
@@ -70164,316 +70474,6 @@ REQUANT_API bool precision_search::mend_ranges(const search_terms& terms) {
   const bool is_tight = confirmed.judged.sqnr_db < (calibrated_.options().integer_only ? poor_db : roomy_db);
   adopt(is_wrecked && is_tight ? with_unrounded_front_end(std::move(*mended), confirmed, terms) : std::move(*mended));
   return true;
-}
-
-}  // namespace requant::detail
-
-// ---- requant/quantize/refine/bias_correction.hpp ----
-// Bias correction (Nagel et al., arXiv:1906.04721): each layer's bias makes up for the mean error of its sums, whether
-// that comes from its own weights or from the layers before it.
-
-#include <cstddef>
-#include <span>
-#include <vector>
-
-namespace requant::detail {
-
-/// The bias with which `rounded_weights` give, on average, what the float layer gives.
-REQUANT_LAZY std::vector<float> corrected_bias(const swept_layer& layer, const layer_patches& patches,
-                                               const matrix& rounded_weights) {
-  const matrix wanted = patches.response(matrix_of(*layer.weights), mean_column(patches.exact));
-  const matrix found = patches.response(rounded_weights, mean_column(patches.rounded));
-  std::vector<float> bias = layer.bias;
-  add_multiple(bias, subtracted(wanted, found).numbers, 1);
-  return bias;
-}
-
-REQUANT_LAZY void correct_bias(const swept_layer& layer, const layer_patches& patches, recipe& choices) {
-  tuned_layer& tuned = choices.tuned_layers[layer.source->name];
-  if (!tuned.weights) tuned.weights = layer.weights;
-  if (!tuned.grid) tuned.grid = first_grid(layer, *tuned.weights, choices);
-  const tensor rounded = dequantize_tensor(*layer.codes->constant, *layer.codes->quantized);
-  tuned.bias = corrected_bias(layer, patches, matrix_of(rounded));
-}
-
-REQUANT_LAZY void correct_biases(refinement_job& job) {
-  const std::size_t count =
-      layer_sweep(job).run([&](const layer_patches& patches, std::span<const swept_layer> layers) {
-        std::ranges::for_each(layers, [&](const swept_layer& layer) { correct_bias(layer, patches, job.choices); });
-      });
-  job.notes.push_back(text("corrected the biases of ", count, " layers"));
-}
-
-}  // namespace requant::detail
-
-// ---- requant/quantize/refine/input_model.hpp ----
-// Rounding weights so that their errors cancel on the inputs that a layer really meets.
-//
-// With X the float model's patches and Z the integer model's, a layer wants the weights q on its grid that minimise
-// |w'X - q'Z|^2. The bias takes the mean, which leaves the covariance H of Z. Least squares gives the best free weights
-// v, which absorb what they can of the error in Z; what remains is (v - q)' H (v - q). With H = L L' that is
-//
-//   the sum over k of L[k,k]^2 (v[k] - q[k] + the sum over j > k of (v[j] - q[j]) L[j,k] / L[k,k])^2,
-//
-// so the weights are rounded from the last to the first, each making up for those after it. This is GPTQ's rule, but
-// needs no inverse of H.
-
-#include <algorithm>
-#include <cmath>
-#include <cstddef>
-#include <numeric>
-#include <span>
-#include <vector>
-
-namespace requant::detail {
-
-struct gptq_settings {
-  double damping = 0.01;        ///< added to the diagonal of H, as a share of its mean
-  bool strongest_first = true;  ///< whether the inputs of most variance are rounded first, when most can make up
-};
-
-/// What one group of a layer reads, with its inputs in the reverse of the order in which their weights are rounded.
-class input_model {
- public:
-  REQUANT_LAZY input_model(matrix_view exact, matrix_view rounded, const gptq_settings& settings)
-      : order_(static_cast<std::size_t>(exact.rows)), inputs_(copy_of(rounded)), errors_(subtracted(exact, rounded)) {
-    const matrix mean = mean_column(inputs_);
-    for (matrix_index j = 0; j < inputs_.cols; ++j) {
-      add_multiple(inputs_.col(j), mean.numbers, -1);
-    }
-    const matrix gram = lower_gram(inputs_);
-    for (matrix_index k = 0; k < gram.rows; ++k) {
-      variance_.push_back(gram(k, k));
-    }
-    const float trace = std::accumulate(variance_.begin(), variance_.end(), 0.0F);
-    unit_ = std::max(trace / static_cast<float>(gram.rows), 1e-30F);
-
-    // H is overfitted unless there are many more patches than inputs, so the damping grows as they get fewer.
-    scarcity_ = static_cast<float>(exact.rows) / static_cast<float>(exact.cols);
-    for (float& variance : variance_) {
-      variance = variance / unit_ + (static_cast<float>(settings.damping) + scarcity_ / 2);
-    }
-    std::iota(order_.rbegin(), order_.rend(), 0);
-    if (settings.strongest_first) sort_stably(order_, {}, [&](matrix_index k) { return variance_[k]; });
-
-    factor_ = matrix{gram.rows, gram.rows};
-    for (matrix_index k = 0; k < gram.rows; ++k) {
-      factor_(k, k) = variance_[order_[k]];
-      for (matrix_index j = k + 1; j < gram.rows; ++j) {
-        factor_(j, k) = gram(std::max(order_[j], order_[k]), std::min(order_[j], order_[k])) / unit_;
-      }
-    }
-    require(factorise(factor_), "the covariance of the inputs is singular: raise the damping");
-  }
-
-  std::span<const float> variances() const noexcept { return variance_; }
-
-  /// Inputs for each patch. From 1 on, some directions of the input were never seen.
-  float scarcity() const noexcept { return scarcity_; }
-
-  /// v = w + H^-1 Z (X - Z)' w, with the products in the cheaper order. A fit to few patches mostly learns their
-  /// noise, so less of it is taken.
-  REQUANT_LAZY matrix refitted(matrix_view weights) const {
-    const bool is_wide = weights.cols > 2 * weights.rows;
-    const matrix shortfall = is_wide ? transpose(errors_) : transpose(product(transpose(weights), errors_));
-    matrix change = ordered(product(inputs_, shortfall));
-    const float divisor = unit_ * (1 + 4 * scarcity_ * scarcity_);
-    std::ranges::for_each(change.numbers, [&](float& number) { number /= divisor; });
-    solve_in_place(factor_, change);
-    if (is_wide) change = product(change, weights);
-    matrix result = copy_of(weights);
-    for (matrix_index j = 0; j < change.cols; ++j) {
-      for (matrix_index k = 0; k < change.rows; ++k) {
-        result(order_[k], j) += change(k, j);
-      }
-    }
-    return result;
-  }
-
-  /// Rounds the columns of `weights` from `first` on, `count` of them, in place. Returns the error that each is left
-  /// with.
-  REQUANT_LAZY std::vector<float> round(matrix& weights, matrix_index first, matrix_index count,
-                                        const quantization& grid) const {
-    const grid_layout layout(grid, weights.rows);
-    matrix panel = transpose(ordered(weights.view().col_range(first, count)));  // v, and v - q where that is known
-    std::vector<float> loss(static_cast<std::size_t>(count));
-    for (matrix_index end = panel.cols; end > 0; end -= stride) {
-      const matrix_index begin = std::max<matrix_index>(end - stride, 0);
-      const matrix_index known = panel.cols - end;
-      const matrix_view lower = factor_.view().row_range(end, known).col_range(begin, end - begin);
-      matrix pull = product(panel.view().col_range(end, known), lower);
-      for (matrix_index k = end - 1; k >= begin; --k) {
-        const matrix_index block = order_[k] / layout.block_size;
-        const float pivot = factor_(k, k);
-        for (matrix_index output = 0; output < count; ++output) {
-          const float target = panel(output, k) + pull(output, k - begin) / pivot;
-          const float rounded = nearest(target, grid.maps[layout.map_of(first + output, block)], grid.codes);
-          const float miss = (target - rounded) * pivot;
-          loss[output] += miss * miss;
-          panel(output, k) -= rounded;
-          weights(order_[k], first + output) = rounded;
-        }
-        for (matrix_index earlier = begin; earlier < k; ++earlier) {
-          add_multiple(pull.col(earlier - begin), panel.col(k), factor_(k, earlier));
-        }
-      }
-    }
-    return loss;
-  }
-
- private:
-  /// One matrix product gathers what all later weights ask of this many.
-  static constexpr matrix_index stride = 32;
-
-  REQUANT_LAZY static float nearest(float real, affine map, code_range codes) {
-    const auto zero = static_cast<float>(map.zero_point);
-    const float code = std::rint(real / map.scale) + zero;
-    return (std::clamp(code, static_cast<float>(codes.min), static_cast<float>(codes.max)) - zero) * map.scale;
-  }
-
-  REQUANT_LAZY matrix ordered(matrix_view source) const {
-    matrix result{source.rows, source.cols};
-    for (matrix_index j = 0; j < source.cols; ++j) {
-      std::ranges::transform(order_, result.col(j).data(), [&](matrix_index k) { return source(k, j); });
-    }
-    return result;
-  }
-
-  std::vector<matrix_index> order_;
-  matrix inputs_;  ///< Z, centred
-  matrix errors_;  ///< X - Z
-  float scarcity_ = 0;
-  float unit_ = 1;               ///< H is Z Z' over this, which gives its diagonal a mean of 1
-  std::vector<float> variance_;  ///< that diagonal, damped, in the layer's own order
-  matrix factor_;                ///< L, in its lower triangle
-};
-
-}  // namespace requant::detail
-
-// ---- requant/quantize/refine/gptq.hpp ----
-// GPTQ (Frantar et al., arXiv:2210.17323), after a least-squares refit to the float model's result, and with a search
-// for the scales. input_model.hpp has the mathematics.
-
-#include <algorithm>
-#include <array>
-#include <cmath>
-#include <cstddef>
-#include <span>
-#include <utility>
-#include <vector>
-
-namespace requant::detail {
-
-/// A layer's weights on a grid, and the error that each output is left with.
-struct rounded_layer {
-  quantization grid;
-  matrix weights;
-  std::vector<float> loss;
-
-  REQUANT_LAZY rounded_layer(quantization asked, matrix free, const swept_layer& layer,
-                             std::span<const input_model> groups)
-      : grid(std::move(asked)), weights(std::move(free)), loss(static_cast<std::size_t>(weights.cols)) {
-    constexpr matrix_index panel = 256;  // outputs that are rounded together, and whose sums stay in the cache
-    const quantization settled = layer.settled(grid);
-    const matrix_index outputs = weights.cols / std::ssize(groups);
-    for (matrix_index first = 0; first < weights.cols;) {
-      const matrix_index count = std::min(panel, outputs - first % outputs);
-      std::ranges::copy(groups[first / outputs].round(weights, first, count, settled), loss.begin() + first);
-      first += count;
-    }
-  }
-
-  /// Clipping shrinks weights, and GPTQ makes up for that only along the inputs that it has seen. This raises each
-  /// output's scale by `part` of what gives its weights their full length along `exact`.
-  REQUANT_LAZY void restore_gains(const matrix& exact, float part) {
-    if (grid.is_per_tensor() || grid.block_size > 0) return;
-    for (matrix_index output = 0; output < weights.cols; ++output) {
-      const float along = scalar_product(weights.col(output), exact.col(output));
-      if (along <= 0) continue;
-      const float gain = std::lerp(1.0F, std::clamp(squared_norm(exact.col(output)) / along, 0.9F, 1.1F), part);
-      std::ranges::for_each(weights.col(output), [&](float& weight) { weight *= gain; });
-      grid.maps[static_cast<std::size_t>(output)].scale *= gain;
-    }
-  }
-
-  /// Takes from `other` the outputs that it serves better.
-  REQUANT_LAZY void keep_better(rounded_layer other) {
-    const grid_layout layout(grid, weights.rows);
-    if (layout.is_shared) {
-      if (sum_of_all(other.loss) < sum_of_all(loss)) *this = std::move(other);
-      return;
-    }
-    for (matrix_index output = 0; output < weights.cols; ++output) {
-      if (other.loss[output] >= loss[output]) continue;
-      loss[output] = other.loss[output];
-      weights.place(0, output, other.weights.view().col_range(output, 1));
-      const std::size_t first = layout.map_of(output, 0);
-      std::copy_n(&other.grid.maps[first], layout.blocks, &grid.maps[first]);
-    }
-  }
-};
-
-/// Rounds on `grid`, and on as many grids near it as a small layer can afford, and gives each output its best.
-REQUANT_LAZY rounded_layer round_on_best_grid(const quantization& grid, const matrix& free, const swept_layer& layer,
-                                              std::span<const input_model> groups, double layer_work) {
-  const double affordable_work = std::min(1e9, layer_work / 16);
-  constexpr auto offsets = std::to_array<float>({2, -2, 4, 1, -1, -4, 3, 6, -3, 5, -6, 8});
-  const float spacing = grid.codes.bits() <= 6 ? 0.03F : 0.004F;
-  const double work = static_cast<double>(free.numbers.size()) * (static_cast<double>(free.rows) / 2 + 100);
-  rounded_layer best(grid, free, layer, groups);
-  for (const float offset : std::span(offsets).first(count_within(affordable_work / work, 0, offsets.size()))) {
-    best.keep_better({scaled(grid, 1 + offset * spacing), free, layer, groups});
-  }
-  return best;
-}
-
-REQUANT_LAZY tuned_layer tune_by_gptq(const swept_layer& layer, const layer_patches& patches,
-                                      std::span<const input_model> groups, const recipe& choices, double layer_work) {
-  matrix free = matrix_of(*layer.weights);
-  matrix variances{free.rows, patches.groups};
-  const matrix_index outputs = free.cols / patches.groups;
-  for (matrix_index group = 0; group < patches.groups; ++group) {
-    free.place(0, group * outputs, groups[group].refitted(free.view().col_range(group * outputs, outputs)));
-    std::ranges::copy(groups[group].variances(), variances.col(group).begin());
-  }
-
-  const auto earlier = choices.tuned_layers.find(layer.source->name);
-  const bool is_given = earlier != choices.tuned_layers.end() && earlier->second.grid;
-  const bool may_search = !is_given && has_free_scales(*layer.source, choices);
-  quantization grid =
-      is_given ? *earlier->second.grid : first_grid(layer, tensor_of(free, layer.weights->extents()), choices);
-  if (may_search && grid.codes.bits() <= 6) clip_grid(grid, free, variances, 0.5F);
-  rounded_layer best = may_search ? round_on_best_grid(grid, free, layer, groups, layer_work)
-                                  : rounded_layer(std::move(grid), std::move(free), layer, groups);
-  const float scarcity = std::min(groups.front().scarcity(), 1.0F);
-  if (may_search) best.restore_gains(matrix_of(*layer.weights), scarcity * scarcity);
-  return {share(tensor_of(best.weights, layer.weights->extents())), corrected_bias(layer, patches, best.weights),
-          std::move(best.grid)};
-}
-
-/// Where the job's work is limited, a layer that is too deep only has its bias corrected.
-REQUANT_LAZY void gptq(refinement_job& job, const gptq_settings& settings = {}) {
-  layer_sweep sweep(job);
-  std::size_t too_deep = 0;
-  const std::size_t count = sweep.run([&](const layer_patches& patches, std::span<const swept_layer> layers) {
-    if (!sweep.affords_covariance(layers.front())) {
-      std::ranges::for_each(layers, [&](const swept_layer& layer) { correct_bias(layer, patches, job.choices); });
-      too_deep += layers.size();
-      return;
-    }
-    within(describe(*layers.front().source), [&] {
-      std::vector<input_model> groups;
-      for (matrix_index group = 0; group < patches.groups; ++group) {
-        groups.emplace_back(patches.exact_of(group), patches.rounded_of(group), settings);
-      }
-      for (const swept_layer& layer : layers) {
-        job.choices.tuned_layers[layer.source->name] =
-            tune_by_gptq(layer, patches, groups, job.choices, sweep.layer_work());
-      }
-    });
-  });
-  job.notes.push_back(text("rounded ", count - too_deep, " layers by GPTQ",
-                           too_deep > 0 ? text(", and corrected the biases of ", too_deep) : ""));
 }
 
 }  // namespace requant::detail

@@ -7,7 +7,9 @@
 #include <vector>
 
 #include <requant/quantize/refine/best.hpp>
+#include <requant/quantize/refine/bias_correction.hpp>
 #include <requant/quantize/refine/easy_quant.hpp>
+#include <requant/quantize/refine/gptq.hpp>
 #include <requant/quantize/refine/learned/methods.hpp>
 #include <requant/quantize/refine/method.hpp>
 #include <requant/quantize/refine/normalisation_correction.hpp>
