@@ -3,6 +3,7 @@
 #include <requant/quantize/convert/fold_qdq.ipp>
 #include <requant/quantize/convert/ready_models.ipp>
 #include <requant/quantize/precision/search.ipp>
+#include <requant/quantize/precision/search_budgets.ipp>
 #include <requant/quantize/precision/search_ranges.ipp>
 #include <requant/quantize/precision/sensitivity.ipp>
 #include <requant/quantize/quantize.ipp>

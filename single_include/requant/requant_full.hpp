@@ -46993,38 +46993,58 @@ class graph_walk {
     return positions;
   }
 
-  /// Those nodes as a graph of their own, which takes held values and gives all that later nodes will read.
-  REQUANT_LAZY graph take_stretch(const std::vector<std::size_t>& positions) {
-    graph stretch{.values = model_.values, .arithmetic = model_.arithmetic};
+  /// Some nodes as a graph of their own, with only the values that they touch.
+  struct stretch {
+    graph part;
+    std::vector<value_id> origins{};  ///< what each of its values is in the model
+  };
+
+  /// It takes held values, and gives all that later nodes will read.
+  REQUANT_LAZY stretch take_stretch(const std::vector<std::size_t>& positions) {
+    stretch taken{{.arithmetic = model_.arithmetic}};
+    std::map<value_id, value_id> own_ids;
+    const auto adopt = [&](value_id& id) {
+      if (id == no_value) return;
+      const auto [place, is_new] = own_ids.try_emplace(id, static_cast<value_id>(taken.origins.size()));
+      if (is_new) add_value(id, taken);
+      id = place->second;
+    };
     for (const std::size_t position : positions) {
-      const node& taken = stretch.nodes.emplace_back(model_.nodes[position]);
-      for (const value_id id : taken.inputs) {
-        if (id >= reads_left_.size()) continue;
-        --reads_left_[id];
-        const auto found = held_.front().find(id);
-        if (found == held_.front().end() || std::ranges::count(stretch.inputs, id) > 0) continue;
-        stretch.inputs.push_back(id);
-        stretch.values[id].type = found->second.type();
-        stretch.values[id].extents.reset();
+      node& copy = taken.part.nodes.emplace_back(model_.nodes[position]);
+      for (const value_id id : copy.inputs) {
+        if (id < reads_left_.size()) --reads_left_[id];
       }
+      std::ranges::for_each(copy.inputs, adopt);
+      std::ranges::for_each(copy.outputs, adopt);
     }
-    for (const node& taken : stretch.nodes) {
-      std::ranges::copy_if(taken.outputs, std::back_inserter(stretch.outputs),
-                           [&](value_id id) { return id != no_value && reads_left_[id] > 0; });
+    for (const node& copy : taken.part.nodes) {
+      std::ranges::copy_if(copy.outputs, std::back_inserter(taken.part.outputs),
+                           [&](value_id id) { return id != no_value && reads_left_[taken.origins[id]] > 0; });
     }
-    return stretch;
+    return taken;
   }
 
-  REQUANT_LAZY void run(const graph& stretch) {
-    runner engine = calibrated_.runner_of(stretch);
+  REQUANT_LAZY void add_value(value_id id, stretch& taken) const {
+    value& added = taken.part.values.emplace_back(model_.values[id]);
+    if (const auto found = held_.front().find(id); found != held_.front().end()) {
+      taken.part.inputs.push_back(static_cast<value_id>(taken.origins.size()));
+      added.type = found->second.type();
+      added.extents.reset();
+    }
+    taken.origins.push_back(id);
+  }
+
+  REQUANT_LAZY void run(const stretch& taken) {
+    runner engine = calibrated_.runner_of(taken.part);
     for (std::map<value_id, tensor>& values : held_) {
       std::vector<tensor> inputs;
-      for (const value_id id : stretch.inputs) {
+      for (const value_id own_id : taken.part.inputs) {
+        const value_id id = taken.origins[own_id];
         inputs.push_back(reads_left_[id] > 0 ? values.at(id) : std::move(values.extract(id).mapped()));
       }
       std::vector<tensor> outputs = engine.run(inputs);
       for (std::size_t i = 0; i < outputs.size(); ++i) {
-        values[stretch.outputs[i]] = std::move(outputs[i]);
+        values[taken.origins[taken.part.outputs[i]]] = std::move(outputs[i]);
       }
     }
   }
@@ -69963,12 +69983,13 @@ REQUANT_API void rank_sites(std::vector<rounding_site>& sites, const trial& made
   constexpr double left_by_tuning = 0.5;  // of the noise of plainly rounded weights
   const double run_work =
       std::max(work_of(calibrated), least_node_work * static_cast<double>(calibrated.reference().nodes.size()));
-  const double runs = work / (run_work + preparation_work_of(calibrated) / 16);
+  const double preparation_work = preparation_work_of(calibrated);
+  const double runs = work / (run_work + preparation_work / 16);
 
   std::map<std::string, std::vector<rounding_site*>> groups;
   for (rounding_site& site : sites) {
     // Weights need a plan of their own, which for a large model is not worth what 16 bits can lose.
-    if (site.is_weights() && site.bits() >= wide_bits && preparation_work_of(calibrated) > work / 4) continue;
+    if (site.is_weights() && site.bits() >= wide_bits && preparation_work > work / 4) continue;
     const std::string own = site.is_weights() ? "weights of " + site.node : "value " + site.value;
     groups[runs >= static_cast<double>(sites.size()) ? own : site.role].push_back(&site);
   }
@@ -69996,7 +70017,7 @@ REQUANT_API void rank_sites(std::vector<rounding_site>& sites, const trial& made
 }  // namespace requant::detail
 
 // ---- requant/quantize/precision/search.ipp ----
-// Buying width: by what time is worth, or until a budget is met.
+// Buying width by what time is worth.
 
 #include <algorithm>
 #include <cmath>
@@ -70249,6 +70270,45 @@ REQUANT_API bool precision_search::buy_width(const search_terms& terms) {
   return has_gained;
 }
 
+REQUANT_API void precision_search::note_steps(std::span<const widening_step> steps) {
+  for (const widening_step& rise : steps) {
+    widened_.emplace_back(rise.site->is_weights() ? rise.site->node + " (weights)" : rise.site->node, rise.bits);
+  }
+}
+
+REQUANT_API std::vector<std::string> precision_search::notes() const {
+  std::vector<std::string> notes = rescalings_;
+  if (is_tuned() && !tuning_.empty()) notes.push_back(tuning_);
+  if (range_factor_ != 1) notes.push_back(text("scaled the ranges by ", range_factor_));
+  const auto list = [&](const char* words, int least, int most) {
+    std::vector<std::string> names;
+    std::unordered_set<std::string_view> listed;
+    for (const auto& [name, bits] : widened_) {
+      if (bits >= least && bits <= most && listed.insert(name).second) names.push_back(name);
+    }
+    if (!names.empty()) notes.push_back(words + some_names(names));
+  };
+  list("left at 8 bits: ", 8, 8);
+  list("widened to 16 bits: ", 9, wide_bits);
+  return notes;
+}
+
+}  // namespace requant::detail
+
+// ---- requant/quantize/precision/search_budgets.ipp ----
+// Buying width until a budget is met, or spent.
+
+#include <algorithm>
+#include <cstddef>
+#include <functional>
+#include <iterator>
+#include <string>
+#include <unordered_set>
+#include <utility>
+#include <vector>
+
+namespace requant::detail {
+
 /// The steps that the bytes can pay for, taken by their gain for each byte.
 REQUANT_API widening_steps precision_search::within_bytes(widening_steps steps, std::size_t most_bytes) const {
   sort_stably(steps, std::greater{}, [](const widening_step& rise) { return rise.gain / (rise.bytes + 1); });
@@ -70314,29 +70374,6 @@ REQUANT_API std::string precision_search::meet_budget(data_source* data) {
   return text("met the budget at ", figures, ", from w", best_.choices.weights.bits, "a",
               best_.choices.activations.bits, " with ",
               widened.empty() ? "nothing widened" : text(widened.size(), " widened: ", some_sites(widened)));
-}
-
-REQUANT_API void precision_search::note_steps(std::span<const widening_step> steps) {
-  for (const widening_step& rise : steps) {
-    widened_.emplace_back(rise.site->is_weights() ? rise.site->node + " (weights)" : rise.site->node, rise.bits);
-  }
-}
-
-REQUANT_API std::vector<std::string> precision_search::notes() const {
-  std::vector<std::string> notes = rescalings_;
-  if (is_tuned() && !tuning_.empty()) notes.push_back(tuning_);
-  if (range_factor_ != 1) notes.push_back(text("scaled the ranges by ", range_factor_));
-  const auto list = [&](const char* words, int least, int most) {
-    std::vector<std::string> names;
-    std::unordered_set<std::string_view> listed;
-    for (const auto& [name, bits] : widened_) {
-      if (bits >= least && bits <= most && listed.insert(name).second) names.push_back(name);
-    }
-    if (!names.empty()) notes.push_back(words + some_names(names));
-  };
-  list("left at 8 bits: ", 8, 8);
-  list("widened to 16 bits: ", 9, wide_bits);
-  return notes;
 }
 
 }  // namespace requant::detail

@@ -127,6 +127,7 @@ class precision_search {
 
 #ifdef REQUANT_WITH_DEFINITIONS
 #include <requant/quantize/precision/search.ipp>
+#include <requant/quantize/precision/search_budgets.ipp>
 #include <requant/quantize/precision/search_ranges.ipp>
 #include <requant/quantize/precision/search_remedies.ipp>
 #endif

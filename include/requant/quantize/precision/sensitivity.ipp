@@ -238,12 +238,13 @@ REQUANT_API void rank_sites(std::vector<rounding_site>& sites, const trial& made
   constexpr double left_by_tuning = 0.5;  // of the noise of plainly rounded weights
   const double run_work =
       std::max(work_of(calibrated), least_node_work * static_cast<double>(calibrated.reference().nodes.size()));
-  const double runs = work / (run_work + preparation_work_of(calibrated) / 16);
+  const double preparation_work = preparation_work_of(calibrated);
+  const double runs = work / (run_work + preparation_work / 16);
 
   std::map<std::string, std::vector<rounding_site*>> groups;
   for (rounding_site& site : sites) {
     // Weights need a plan of their own, which for a large model is not worth what 16 bits can lose.
-    if (site.is_weights() && site.bits() >= wide_bits && preparation_work_of(calibrated) > work / 4) continue;
+    if (site.is_weights() && site.bits() >= wide_bits && preparation_work > work / 4) continue;
     const std::string own = site.is_weights() ? "weights of " + site.node : "value " + site.value;
     groups[runs >= static_cast<double>(sites.size()) ? own : site.role].push_back(&site);
   }

@@ -73,38 +73,58 @@ class graph_walk {
     return positions;
   }
 
-  /// Those nodes as a graph of their own, which takes held values and gives all that later nodes will read.
-  REQUANT_LAZY graph take_stretch(const std::vector<std::size_t>& positions) {
-    graph stretch{.values = model_.values, .arithmetic = model_.arithmetic};
+  /// Some nodes as a graph of their own, with only the values that they touch.
+  struct stretch {
+    graph part;
+    std::vector<value_id> origins{};  ///< what each of its values is in the model
+  };
+
+  /// It takes held values, and gives all that later nodes will read.
+  REQUANT_LAZY stretch take_stretch(const std::vector<std::size_t>& positions) {
+    stretch taken{{.arithmetic = model_.arithmetic}};
+    std::map<value_id, value_id> own_ids;
+    const auto adopt = [&](value_id& id) {
+      if (id == no_value) return;
+      const auto [place, is_new] = own_ids.try_emplace(id, static_cast<value_id>(taken.origins.size()));
+      if (is_new) add_value(id, taken);
+      id = place->second;
+    };
     for (const std::size_t position : positions) {
-      const node& taken = stretch.nodes.emplace_back(model_.nodes[position]);
-      for (const value_id id : taken.inputs) {
-        if (id >= reads_left_.size()) continue;
-        --reads_left_[id];
-        const auto found = held_.front().find(id);
-        if (found == held_.front().end() || std::ranges::count(stretch.inputs, id) > 0) continue;
-        stretch.inputs.push_back(id);
-        stretch.values[id].type = found->second.type();
-        stretch.values[id].extents.reset();
+      node& copy = taken.part.nodes.emplace_back(model_.nodes[position]);
+      for (const value_id id : copy.inputs) {
+        if (id < reads_left_.size()) --reads_left_[id];
       }
+      std::ranges::for_each(copy.inputs, adopt);
+      std::ranges::for_each(copy.outputs, adopt);
     }
-    for (const node& taken : stretch.nodes) {
-      std::ranges::copy_if(taken.outputs, std::back_inserter(stretch.outputs),
-                           [&](value_id id) { return id != no_value && reads_left_[id] > 0; });
+    for (const node& copy : taken.part.nodes) {
+      std::ranges::copy_if(copy.outputs, std::back_inserter(taken.part.outputs),
+                           [&](value_id id) { return id != no_value && reads_left_[taken.origins[id]] > 0; });
     }
-    return stretch;
+    return taken;
   }
 
-  REQUANT_LAZY void run(const graph& stretch) {
-    runner engine = calibrated_.runner_of(stretch);
+  REQUANT_LAZY void add_value(value_id id, stretch& taken) const {
+    value& added = taken.part.values.emplace_back(model_.values[id]);
+    if (const auto found = held_.front().find(id); found != held_.front().end()) {
+      taken.part.inputs.push_back(static_cast<value_id>(taken.origins.size()));
+      added.type = found->second.type();
+      added.extents.reset();
+    }
+    taken.origins.push_back(id);
+  }
+
+  REQUANT_LAZY void run(const stretch& taken) {
+    runner engine = calibrated_.runner_of(taken.part);
     for (std::map<value_id, tensor>& values : held_) {
       std::vector<tensor> inputs;
-      for (const value_id id : stretch.inputs) {
+      for (const value_id own_id : taken.part.inputs) {
+        const value_id id = taken.origins[own_id];
         inputs.push_back(reads_left_[id] > 0 ? values.at(id) : std::move(values.extract(id).mapped()));
       }
       std::vector<tensor> outputs = engine.run(inputs);
       for (std::size_t i = 0; i < outputs.size(); ++i) {
-        values[stretch.outputs[i]] = std::move(outputs[i]);
+        values[taken.origins[taken.part.outputs[i]]] = std::move(outputs[i]);
       }
     }
   }
