@@ -3,6 +3,7 @@
 #include <requant/core/limits.ipp>
 #include <requant/graph/structure.ipp>
 #include <requant/runtime/context.ipp>
+#include <requant/runtime/decoder.ipp>
 #include <requant/runtime/interpreter.ipp>
 #include <requant/runtime/loading.ipp>
 #include <requant/runtime/plan.ipp>

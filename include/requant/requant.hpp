@@ -11,6 +11,7 @@
 #include <requant/ops/builtin.hpp>
 #include <requant/requant_kernels.hpp>
 #include <requant/runtime/context.hpp>
+#include <requant/runtime/decoder.hpp>
 #include <requant/runtime/isas.hpp>
 #include <requant/runtime/loading.hpp>
 #include <requant/runtime/register.hpp>

@@ -35,7 +35,8 @@ class mutator {
     graph model = from_rq(resealed(detail::rq_format, std::as_bytes(std::span(file))));
     change(model);
     detail::byte_writer payload;
-    detail::put_graph(payload, model);
+    detail::constant_writer constants;
+    detail::put_graph(payload, model, constants);
     return std::string(as_text(detail::rq_format.seal(payload.bytes)));
   }
 

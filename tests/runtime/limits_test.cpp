@@ -187,7 +187,8 @@ TEST_CASE("bodies may nest 32 deep") {
   wrap();
   CHECK_THROWS_WITH(to_rq(model), Contains("nest deeper than the limit of 32"));
   detail::byte_writer payload;
-  detail::put_graph(payload, model);
+  detail::constant_writer constants;
+  detail::put_graph(payload, model, constants);
   CHECK_THROWS_WITH(from_rq(detail::rq_format.seal(payload.bytes)), Contains("nest deeper than the limit of 32"));
 }
 

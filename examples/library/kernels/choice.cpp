@@ -82,6 +82,7 @@ template const softmax_kernels& kernels_for(isa) noexcept;
 template const normalisation_kernels& kernels_for(isa) noexcept;
 template const statistics_kernels& kernels_for(isa) noexcept;
 template const vector_kernels& kernels_for(isa) noexcept;
+template const wide_kernels& kernels_for(isa) noexcept;
 
 }  // namespace detail
 

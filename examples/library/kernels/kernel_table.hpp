@@ -11,6 +11,7 @@
 #include <requant/kernels/table/rows.hpp>
 #include <requant/kernels/table/statistics.hpp>
 #include <requant/kernels/table/vectors.hpp>
+#include <requant/kernels/table/wide.hpp>
 
 namespace requant::detail {
 
@@ -26,7 +27,7 @@ using kernel_table = joined_sections<copy_kernels, repeat_kernels, nan_kernels, 
                                      requantize_kernels, lookup_kernels, dense_kernels, product_kernels, binary_kernels,
                                      float_binary_kernels, activation_kernels, comparison_kernels, float_dense_kernels,
                                      gate_kernels, max_pool_kernels, average_kernels, resize_kernels, softmax_kernels,
-                                     normalisation_kernels, statistics_kernels, vector_kernels>;
+                                     normalisation_kernels, statistics_kernels, vector_kernels, wide_kernels>;
 
 /// Whether the CPU has all that a set's flags allow, and the operating system saves its registers.
 bool cpu_can_run(isa set) noexcept;

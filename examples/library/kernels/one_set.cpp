@@ -10,6 +10,7 @@
 #include <requant/kernels/table/rows.ipp>
 #include <requant/kernels/table/statistics.ipp>
 #include <requant/kernels/table/vectors.ipp>
+#include <requant/kernels/table/wide.ipp>
 
 #include "kernel_table.hpp"
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <unordered_set>
 
 #include <requant/analysis/annotate.hpp>
 #include <requant/analysis/dataflow.hpp>
@@ -152,8 +153,9 @@ REQUANT_API std::vector<std::string> float_nodes(const graph& model, float_use r
 REQUANT_API std::size_t weight_bytes(const graph& model) {
   std::size_t bytes = 0;
   detail::for_each_graph(model, [&](const graph& part) {
+    std::unordered_set<const tensor*> counted;
     for (const value& held : part.values) {
-      bytes += detail::constant_bytes(held);
+      if (held.constant && counted.insert(held.constant.get()).second) bytes += detail::constant_bytes(held);
     }
     for (const node& current : part.nodes) {
       bytes += detail::attribute_bytes(current);

@@ -1,9 +1,12 @@
 // The memory of tensors and arenas, which counts towards `resource_limits::memory_bytes`.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
+#include <memory>
 #include <new>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include <requant/core/limits.hpp>
@@ -21,9 +24,13 @@ class counted_buffer {
     items_.resize(count);
   }
 
+  /// Refers to items that `lender` keeps alive, and which do not count. It must be held as const; a copy has its own.
+  counted_buffer(std::span<const Item> lent, std::shared_ptr<const void> lender) noexcept
+      : lent_(lent), lender_(std::move(lender)) {}
+
   counted_buffer(const counted_buffer& other) {
-    reserve(other.items_.size());
-    items_ = other.items_;
+    reserve(other.items().size());
+    items_.assign(other.items().begin(), other.items().end());
   }
 
   counted_buffer(counted_buffer&& other) noexcept = default;
@@ -31,6 +38,8 @@ class counted_buffer {
   counted_buffer& operator=(counted_buffer other) noexcept {
     items_.swap(other.items_);
     payer_.swap(other.payer_);
+    std::swap(lent_, other.lent_);
+    lender_.swap(other.lender_);
     return *this;
   }
 
@@ -39,9 +48,11 @@ class counted_buffer {
   }
 
   std::span<Item> items() noexcept { return {items_.data(), items_.size()}; }
-  std::span<const Item> items() const noexcept { return {items_.data(), items_.size()}; }
+  std::span<const Item> items() const noexcept { return lender_ ? lent_ : std::span(items_.data(), items_.size()); }
 
-  friend bool operator==(const counted_buffer& a, const counted_buffer& b) { return a.items_ == b.items_; }
+  friend bool operator==(const counted_buffer& a, const counted_buffer& b) {
+    return std::ranges::equal(a.items(), b.items());
+  }
 
  private:
   void reserve(std::size_t count) {
@@ -60,7 +71,9 @@ class counted_buffer {
   }
 
   std::vector<Item> items_;
-  shared_allowance payer_;  ///< null if there are no items
+  shared_allowance payer_;  ///< null if it has no items of its own
+  std::span<const Item> lent_;
+  std::shared_ptr<const void> lender_;
 };
 
 }  // namespace requant::detail

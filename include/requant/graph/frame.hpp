@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstring>
 #include <span>
 
 #include <requant/core/executor.hpp>
@@ -29,13 +30,21 @@ namespace detail {
 /// Every buffer in an arena starts on a cache line.
 inline constexpr std::size_t arena_alignment = 64;
 
-/// Where an operand's bytes lie: at a fixed address, or else at an offset into the arena.
+/// Where an operand's bytes lie: at a fixed address, or else at an offset into the arena. If it is bound, the arena
+/// holds their address there.
 struct location {
   std::byte* fixed = nullptr;
   std::size_t offset = 0;
   std::size_t bytes = 0;
+  bool is_bound = false;
 
-  std::span<std::byte> in(std::byte* arena) const noexcept { return {fixed ? fixed : arena + offset, bytes}; }
+  std::span<std::byte> in(std::byte* arena) const noexcept {
+    std::byte* start = fixed ? fixed : arena + offset;
+    if (is_bound) std::memcpy(&start, arena + offset, sizeof(start));
+    return {start, bytes};
+  }
+
+  void bind(std::byte* arena, std::byte* start) const noexcept { std::memcpy(arena + offset, &start, sizeof(start)); }
 };
 
 class observer;

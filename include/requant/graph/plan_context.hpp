@@ -1,6 +1,7 @@
 // What an operator sees while a graph is planned for concrete shapes.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -15,6 +16,8 @@
 #include <requant/graph/attributes.hpp>
 #include <requant/graph/frame.hpp>
 #include <requant/graph/quantization.hpp>
+#include <requant/graph/row_work.hpp>
+#include <requant/graph/strided_view.hpp>
 #include <requant/graph/tensor_algorithms.hpp>
 
 namespace requant {
@@ -97,6 +100,13 @@ class plan_context : public shape_context {
   virtual arithmetic_kind arithmetic() const noexcept = 0;
   virtual std::size_t threads() const noexcept = 0;
 
+  /// How many threads should share work that takes as long as `cost` multiply-adds of bytes. Handing over a task, and
+  /// the memory that it touches, takes microseconds.
+  std::size_t threads_for(double cost) const noexcept {
+    constexpr double least_share = 6e5;
+    return static_cast<std::size_t>(std::clamp(cost / least_share, 1.0, static_cast<double>(threads())));
+  }
+
   /// Has a plain input converted to `type` before the step sees it; `input(index)` tells the new type.
   virtual void read_as(std::size_t index, dtype type) = 0;
 
@@ -145,6 +155,21 @@ class plan_context : public shape_context {
 
   /// Names the chosen kernel in profiles.
   virtual void name_kernel(std::string_view name) = 0;
+
+  // The rest is for the library's own operators.
+
+  /// The step of a node that can compute any rows of its output alone. The planner spreads them over threads, and
+  /// chains the node to the one that writes its input 0, if that is of this kind too.
+  virtual step by_rows(detail::row_work work) = 0;
+
+  /// Says that the step only copies this view of input 0, so that a reader may do without it.
+  virtual void offer_view(const detail::strided_view& source) = 0;
+
+  /// The offered views through which an input came, and which nothing else reads. The latest is first.
+  virtual std::vector<detail::strided_view> views_before(std::size_t index) const = 0;
+
+  /// Drops the copies of the first `count` of those. The step finds what they were taken from, in the input's place.
+  virtual void skip_views(std::size_t index, std::size_t count) = 0;
 
  private:
   virtual std::size_t reserve_scratch_bytes(std::size_t bytes) = 0;

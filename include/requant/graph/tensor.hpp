@@ -5,6 +5,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <utility>
 #include <vector>
@@ -31,6 +32,18 @@ class tensor {
   tensor(shape extents, const std::vector<T>& elements) : tensor(dtype_of<T>, std::move(extents)) {
     detail::require(elements.size() == size(), elements.size(), " elements do not fill the shape ", extents_);
     std::ranges::copy(elements, values<T>().begin());
+  }
+
+  /// A constant whose elements stay in `bytes`, which `lender` keeps alive and unchanged. They are aligned for `type`.
+  REQUANT_LAZY static std::shared_ptr<const tensor> lent(dtype type, shape extents, std::span<const std::byte> bytes,
+                                                         std::shared_ptr<const void> lender) {
+    detail::require(lender && bytes.size() == detail::element_count(extents) * size_of(type),
+                    "the bytes do not fill the shape ", extents);
+    const auto made = std::make_shared<tensor>();
+    made->type_ = type;
+    made->extents_ = std::move(extents);
+    made->bytes_ = {bytes, std::move(lender)};
+    return made;
   }
 
   dtype type() const noexcept { return type_; }

@@ -50,6 +50,25 @@ std::size_t add_shifted_pairs(const std::byte* a, const std::byte* b, const sum_
   return done;
 }
 
+/// The same for `finest_scale_recipe`, whose last step is a shift.
+template <vector_architecture Arch>
+std::size_t add_finely(code_source a, code_source b, const sum_parameters& parameters, code_target y,
+                       std::size_t count) noexcept {
+  using rescaler = code_rescaler<Arch>;
+  const sum_recipe& recipe = parameters.recipe;
+  const int shift = recipe.scale.shift - 30;
+  const bool is_shift = recipe.scale.mantissa == 1 << 30 && shift > 0 && shift < 31;
+  if (!is_shift || !rescaler::takes(*recipe.a.scale, parameters.a_reach) ||
+      !rescaler::takes(*recipe.b.scale, parameters.b_reach)) {
+    return 0;
+  }
+  const auto sum = [align_a = rescaler(*recipe.a.scale), align_b = rescaler(*recipe.b.scale),
+                    half = int32_lanes<Arch>(1 << (shift - 1)), shifts = int32_lanes<Arch>(shift)](auto p, auto q) {
+    return shift_right_lanes(align_a(p) + align_b(q) + half, shifts);
+  };
+  return combine_usual<Arch>(a, b, parameters.codes, y, count, sum);
+}
+
 template <architecture Arch>
 void align_block(std::span<std::int32_t> values, const alignment& operand, rounding mode) noexcept {
   if (const std::int32_t weight = operand.weight; weight != 1) {
@@ -85,12 +104,10 @@ void add_codes(code_source a, code_source b, const sum_parameters& parameters, c
                  ? add_shifted_pairs<std::int8_t, Arch>(a.bytes, b.bytes, parameters, y.bytes, count)
                  : add_shifted_pairs<std::uint8_t, Arch>(a.bytes, b.bytes, parameters, y.bytes, count);
     } else if (is_plain_wide_sum(parameters)) {
-      using rescaler = vector_rescaler<rounding::ties_up, Arch>;
-      const auto sum = [align_a = rescaler(*recipe.a.scale), align_b = rescaler(*recipe.b.scale),
-                        finish = rescaler(recipe.scale)](auto p, auto q) { return finish(align_a(p) + align_b(q)); };
-      done = combine_words<Arch>(a, b, parameters.codes, y, count, sum);
+      done = add_finely<Arch>(a, b, parameters, y, count);
     }
   }
+  if (done == count) return;
   const auto combine = [&](std::span<std::int32_t> left, std::span<std::int32_t> right) {
     if (parameters.in_float) {
       std::ranges::transform(left, right, left.begin(), *parameters.in_float);

@@ -39,6 +39,8 @@ struct sum_parameters {
   std::optional<float_sum_recipe> in_float{};
   binary_codes codes{};
   combination operation = combination::sum;
+  std::int64_t a_reach = 0xFFFF;  ///< see `reach_of`
+  std::int64_t b_reach = 0xFFFF;
 
   static constexpr sum_parameters of(combination operation, arithmetic_kind kind, const encoding& a, const encoding& b,
                                      const encoding& y) noexcept {
@@ -47,7 +49,9 @@ struct sum_parameters {
     }
     return {.recipe = sum_recipe_of(operation, kind, a, b, y),
             .codes = {a.map.zero_point, b.map.zero_point, {y.map.zero_point, y.codes}},
-            .operation = operation};
+            .operation = operation,
+            .a_reach = reach_of(a),
+            .b_reach = reach_of(b)};
   }
 };
 

@@ -84,21 +84,26 @@ void encode_block(std::span<const std::int32_t> values, output_codes output, cod
   });
 }
 
-/// y = encode(formula(a - a_zero, b - b_zero)) in one pass, if both operands are int16, as residuals are. Returns how
-/// many elements it did.
+/// Calls `action(pointer)` if the codes have one of the two types that the quantizer gives activations.
+template <class Byte, class Action>
+REQUANT_ALWAYS_INLINE std::size_t visit_usual_codes(basic_code_pointer<Byte> codes, const Action& action) noexcept {
+  if (codes.type == dtype::int16) return action(codes.template as<std::int16_t>());
+  return codes.type == dtype::uint8 ? action(codes.template as<std::uint8_t>()) : 0;
+}
+
+/// y = encode(formula(a - a_zero, b - b_zero)) in one pass, for the usual types. Returns how many elements it did.
 template <vector_architecture Arch, class Formula>
-REQUANT_FLATTEN std::size_t combine_words(code_source a, code_source b, binary_codes codes, code_target y,
+REQUANT_FLATTEN std::size_t combine_usual(code_source a, code_source b, binary_codes codes, code_target y,
                                           std::size_t count, Formula formula) noexcept {
-  if (a.type != dtype::int16 || b.type != dtype::int16) return 0;
-  const auto* left = reinterpret_cast<const std::int16_t*>(a.bytes);
-  const auto* right = reinterpret_cast<const std::int16_t*>(b.bytes);
-  const auto store_as = [&]<class T>(T* target) {
-    return code_writer<T, Arch>(codes.y).store_all(target, count, [=](std::size_t i) {
-      return formula(load_int32(left + i, Arch{}) - codes.a_zero, load_int32(right + i, Arch{}) - codes.b_zero);
+  return visit_usual_codes(a, [&](const auto* left) {
+    return visit_usual_codes(b, [&](const auto* right) {
+      return visit_usual_codes(y, [&]<class T>(T* target) {
+        return code_writer<T, Arch>(codes.y).store_all(target, count, [=](std::size_t i) {
+          return formula(load_int32(left + i, Arch{}) - codes.a_zero, load_int32(right + i, Arch{}) - codes.b_zero);
+        });
+      });
     });
-  };
-  if (y.type == dtype::int16) return store_as(reinterpret_cast<std::int16_t*>(y.bytes));
-  return y.type == dtype::uint8 ? store_as(reinterpret_cast<std::uint8_t*>(y.bytes)) : 0;
+  });
 }
 
 /// y = encode(combine(a - a_zero, b - b_zero)). The output may be an input of its width.

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include <requant/core/dtype.hpp>
 #include <requant/kernels/block_stages.hpp>
@@ -23,7 +24,7 @@ struct block_reader {
   std::int32_t zero_point = 0;
 
   /// block[i] = codes[first + i] - zero_point for i < count, and `padding` in the rest of the last vector.
-  void operator()(const void* codes, std::size_t first, std::size_t count, value_block& block,
+  void operator()(const void* codes, std::size_t first, std::size_t count, std::span<std::int32_t> block,
                   std::int32_t padding = 0) const noexcept {
     using lanes = fixed_lanes<Arch>;
     if (count % lanes::count != 0) lanes::store(&block[count - count % lanes::count], fixed_batch<Arch>(padding));
@@ -38,7 +39,8 @@ struct block_writer {
   output_codes output;
 
   /// codes[first + i] = clamp(block[i] + zero_point) for i < count. No value is beyond +-2^30.
-  void operator()(const value_block& block, std::size_t count, void* codes, std::size_t first) const noexcept {
+  void operator()(std::span<const std::int32_t> block, std::size_t count, void* codes,
+                  std::size_t first) const noexcept {
     encode_block<Arch>({block.data(), count}, output, code_target{type, static_cast<std::byte*>(codes)} + first);
   }
 };

@@ -5,12 +5,13 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <limits>
 #include <span>
+#include <type_traits>
 
 #include <requant/kernels/code_writer.hpp>
 #include <requant/quant/table_view.hpp>
+#include <requant/simd/hints.hpp>
 #include <requant/simd/primitives.hpp>
 
 namespace requant {
@@ -52,31 +53,48 @@ std::size_t lookup_bytes(std::span<const std::uint8_t> x, std::uint8_t flip, con
   return done;
 }
 
-/// `interpolated_view::operator()` on whole batches of up to 256 codes; returns how many that made. Each code's two
-/// entries are one 32-bit load, and a loop of those between two vector loops is faster than gather instructions.
+/// A batch of codes, clamped to the table and counted from its first.
+template <class Arch, class In>
+REQUANT_ALWAYS_INLINE batch<std::uint16_t, Arch> positions_in(const interpolated_view& table, const In* x) noexcept {
+  using code = std::conditional_t<sizeof(In) == 1, std::int16_t, In>;
+  using codes = batch<code, Arch>;
+  using limits = std::numeric_limits<code>;
+  const auto bound = [](std::int32_t end) {
+    return codes(static_cast<code>(std::clamp<std::int32_t>(end, limits::min(), limits::max())));
+  };
+  codes given;
+  if constexpr (sizeof(In) == 1) {
+    given = load_int16(x, Arch{});
+  } else {
+    given = codes::load_unaligned(x);
+  }
+  const codes held = xsimd::min(xsimd::max(given, bound(table.first)), bound(table.last()));
+  return reinterpret<std::uint16_t>(held) - batch<std::uint16_t, Arch>(static_cast<std::uint16_t>(table.first));
+}
+
+/// `interpolated_view::operator()` on whole batches of up to 256 codes; returns how many that made.
 template <class Arch, class In, class Out>
 REQUANT_FLATTEN std::size_t interpolate_block(const In* x, const interpolated_view table, Out* y, std::size_t count,
-                                              const code_writer<Out, Arch>& writer) noexcept {
+                                              const code_writer<Out, Arch> writer) noexcept {
+  using words = batch<std::uint16_t, Arch>;
   using lanes = int32_lanes<Arch>;
-  alignas(64) std::array<std::int32_t, 256> pairs;
-  alignas(64) std::array<std::int32_t, 256> weights;
-  count = std::min(count - count % lanes::size, pairs.size());
+  alignas(64) std::array<std::uint16_t, 256> indices;
+  alignas(64) std::array<std::uint16_t, 256> remainders;
+  count = std::min(count - count % words::size, indices.size());
 
-  const std::int32_t spacing = 1 << table.spacing_bits;
-  for (std::size_t i = 0; i < count; i += lanes::size) {
-    const lanes code = xsimd::min(xsimd::max(load_int32(x + i, Arch{}), lanes(table.first)), lanes(table.last()));
-    const lanes past = (code - table.first) & lanes(spacing - 1);
-    ((code - table.first) >> table.spacing_bits).store_aligned(&pairs[i]);
-    ((lanes(spacing) - past) | (past << 16)).store_aligned(&weights[i]);
+  const auto spacing = static_cast<std::uint16_t>(1 << table.spacing_bits);
+  for (std::size_t i = 0; i < count; i += words::size) {
+    const words position = positions_in<Arch>(table, x + i);
+    (position >> table.spacing_bits).store_aligned(&indices[i]);
+    (position & words(static_cast<std::uint16_t>(spacing - 1))).store_aligned(&remainders[i]);
   }
-  REQUANT_UNROLL(8)
-  for (std::size_t i = 0; i < count; ++i) {
-    std::memcpy(&pairs[i], table.entries.data() + pairs[i], sizeof pairs[i]);
-  }
-  return writer.store_all(y, count, [&](std::size_t i) {
-    const lanes sum = Arch::dot_pairs(reinterpret<std::int16_t>(lanes::load_aligned(&pairs[i])),
-                                      reinterpret<std::int16_t>(lanes::load_aligned(&weights[i])));
-    return (sum + table.rounding()) >> table.shift();
+  keep_in_memory(indices);
+  const lanes shift(table.shift());
+  return writer.store_all(y, count, [&, entries = table.entries.data(), half = lanes(table.rounding())](std::size_t i) {
+    const lanes past = load_int32(&remainders[i], Arch{});
+    const auto weights = reinterpret<std::int16_t>((lanes(spacing) - past) | (past << 16));
+    return shift_right_lanes(
+        Arch::dot_pairs(gather_pairs(entries, &indices[i], typename Arch::registers{}), weights) + half, shift);
   });
 }
 
@@ -122,7 +140,7 @@ void lookup(std::span<const storage_t<In>> x, interpolated_view table, std::span
   std::size_t done = 0;
   if constexpr (vector_architecture<Arch>) {
     const detail::code_writer<storage_t<Out>, Arch> writer({table.offset, Out::codes});
-    while (x.size() - done >= detail::int32_lanes<Arch>::size) {
+    while (x.size() - done >= detail::batch<std::int16_t, Arch>::size) {
       done += detail::interpolate_block<Arch>(&x[done], table, &y[done], x.size() - done, writer);
     }
   }

@@ -10,9 +10,50 @@
 
 #include <requant/kernels/binary_parameters.hpp>
 #include <requant/kernels/block_stages.hpp>
+#include <requant/quant/wide_rescaler.hpp>
+#include <requant/simd/fixed_lanes.hpp>
 
 namespace requant {
 namespace detail::inline REQUANT_TARGET {
+
+/// a = rescale(a * b) for products of up to 33 bits. Returns how many elements it did, which stops short of a batch
+/// whose results are in doubt.
+template <vector_architecture Arch>
+REQUANT_FLATTEN std::size_t multiply_wide_batches(std::int32_t* a, const std::int32_t* b, std::size_t count,
+                                                  const wide_rescaler<Arch>& rescaler) noexcept {
+  using lanes = int32_lanes<Arch>;
+  std::size_t done = 0;
+  for (; done + lanes::size <= count; done += lanes::size) {
+    const lanes p = load_int32(a + done, Arch{});
+    const lanes q = load_int32(b + done, Arch{});
+    lanes doubts(0);
+    const lanes results = rescaler(fixed_lanes<Arch>::low_product(p, q), multiply_high(p << 8, q << 8), doubts);
+    if (xsimd::any(doubts != lanes(0))) break;
+    results.store_unaligned(a + done);
+  }
+  return done;
+}
+
+template <architecture Arch>
+void multiply_wide_block(std::span<std::int32_t> a, std::span<const std::int32_t> b,
+                         const product_parameters& parameters) noexcept {
+  const auto multiply_one = [&](std::size_t i) {
+    a[i] = saturate<qint<31>>(rescale(std::int64_t{a[i]} * b[i], parameters.scale, parameters.rounds));
+  };
+  if constexpr (vector_architecture<Arch>) {
+    if (parameters.rounds == rounding::ties_up && wide_rescaler<Arch>::takes(parameters.scale)) {
+      const wide_rescaler<Arch> rescaler(parameters.scale);
+      for (std::size_t done = 0; done < a.size();) {
+        done += multiply_wide_batches(&a[done], &b[done], a.size() - done, rescaler);
+        if (done < a.size()) multiply_one(done++);
+      }
+      return;
+    }
+  }
+  for (std::size_t i = 0; i < a.size(); ++i) {
+    multiply_one(i);
+  }
+}
 
 /// a = rescale(a * b)
 template <architecture Arch>
@@ -23,9 +64,7 @@ void multiply_block(std::span<std::int32_t> a, std::span<const std::int32_t> b,
                    [](std::int32_t p, std::int32_t q) { return wrapping_product(p, q); });
     rescale_block<Arch>(a, parameters.scale, parameters.rounds);
   } else {
-    std::ranges::transform(a, b, a.begin(), [&](std::int64_t p, std::int64_t q) {
-      return saturate<qint<31>>(rescale(p * q, parameters.scale, parameters.rounds));
-    });
+    multiply_wide_block<Arch>(a, b, parameters);
   }
 }
 
@@ -64,9 +103,10 @@ void multiply_codes(code_source a, code_source b, const product_parameters& para
                                    : multiply_bytes<std::uint8_t, Arch>(a.bytes, b.bytes, parameters, y.bytes, count);
     } else if (parameters.rounds == rounding::ties_up && parameters.fits_int32) {
       const vector_rescaler<rounding::ties_up, Arch> finish(parameters.scale);
-      done = combine_words<Arch>(a, b, parameters.codes, y, count, [finish](auto p, auto q) { return finish(p * q); });
+      done = combine_usual<Arch>(a, b, parameters.codes, y, count, [finish](auto p, auto q) { return finish(p * q); });
     }
   }
+  if (done == count) return;
   const auto multiply = parameters.rounds == rounding::float32 ? multiply_block_in_float : multiply_block<Arch>;
   const auto combine = [&](std::span<std::int32_t> p, std::span<std::int32_t> q) { multiply(p, q, parameters); };
   combine_blocks<Arch>(a + done, b + done, parameters.codes, y + done, count - done, combine);

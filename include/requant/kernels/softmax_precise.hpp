@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <numbers>
+#include <span>
 
 #include <requant/kernels/code_blocks.hpp>
 #include <requant/kernels/fixed_math.hpp>
@@ -42,11 +43,11 @@ class row_exponentials {
   /// What stands in a block for a masked position, and beyond the row's end.
   static constexpr std::int32_t absent = -(1 << 20);
 
-  /// One row, of which `block` holds a part.
   struct row {
     const void* x;
     std::size_t first;
     const std::uint8_t* keep;
+    std::span<std::int32_t> space;  ///< for all of it, or else for one block at a time
     std::int32_t peak = absent;
     std::int64_t sum = 0;  ///< Q30
   };
@@ -56,9 +57,16 @@ class row_exponentials {
 
   constexpr std::size_t length() const noexcept { return length_; }
 
-  /// Finds the row's peak and sum. A row that fits in one block leaves its exponentials there.
-  void measure(row& scores, value_block& block) const noexcept {
+  constexpr bool is_held_whole(const row& scores) const noexcept { return scores.space.size() >= length_; }
+
+  constexpr std::span<std::int32_t> block_at(const row& scores, std::size_t first) const noexcept {
+    return scores.space.subspan(is_held_whole(scores) ? first : 0);
+  }
+
+  /// Finds the row's peak and sum. A row that is held whole is left as its exponentials.
+  void measure(row& scores) const noexcept {
     for_each_block(length_, [&](std::size_t first, std::size_t count) {
+      const std::span<std::int32_t> block = block_at(scores, first);
       load(scores, first, count, block);
       type greatest(scores.peak);
       for (std::size_t i = 0; i < count; i += lanes::count) {
@@ -67,12 +75,13 @@ class row_exponentials {
       scores.peak = lanes::greatest(greatest);
     });
     for_each_block(length_, [&](std::size_t first, std::size_t count) {
-      if (length_ > value_block::length) load(scores, first, count, block);
+      const std::span<std::int32_t> block = block_at(scores, first);
+      if (!is_held_whole(scores)) load(scores, first, count, block);
       scores.sum += exponentiate(scores.peak, count, block);
     });
   }
 
-  void load(const row& scores, std::size_t first, std::size_t count, value_block& block) const noexcept {
+  void load(const row& scores, std::size_t first, std::size_t count, std::span<std::int32_t> block) const noexcept {
     read_(scores.x, scores.first + first, count, block, absent);
     if (scores.keep == nullptr) return;
     const std::uint8_t* __restrict keep = scores.keep + first;
@@ -82,15 +91,18 @@ class row_exponentials {
   }
 
   /// Replaces each score with e^(score - peak) in Q30, and returns their sum.
-  std::int64_t exponentiate(std::int32_t peak, std::size_t count, value_block& block) const noexcept {
+  std::int64_t exponentiate(std::int32_t peak, std::size_t count, std::span<std::int32_t> block) const noexcept {
+    // In one loop, each result would wait on too long a chain of multiplications.
     const distance_scale to_halvings = to_halvings_;
+    for (std::size_t i = 0; i < count; i += lanes::count) {
+      const type score = lanes::load(&block[i]);
+      const type is_absent = (score - type(absent + 1)) >> 31;
+      lanes::store(&block[i], to_halvings.times<Arch>(type(peak) - score) | (is_absent & type(vanishing)));
+    }
     type high_sum(0);
     type low_sum(0);
     for (std::size_t i = 0; i < count; i += lanes::count) {
-      const type score = lanes::load(&block[i]);
-      const type halvings = to_halvings.times<Arch>(type(peak) - score);
-      const type is_present = (type(absent) - score) >> 31;
-      const type exponential = negative_exp2<Arch>(halvings) & is_present;
+      const type exponential = negative_exp2<Arch>(lanes::load(&block[i]));
       lanes::store(&block[i], exponential);
       high_sum += exponential >> 15;
       low_sum += exponential & type(0x7FFF);
@@ -101,6 +113,8 @@ class row_exponentials {
  private:
   using lanes = fixed_lanes<Arch>;
   using type = fixed_batch<Arch>;
+
+  static constexpr std::int32_t vanishing = 32 << 23;  ///< so many halvings leave 0
 
   std::size_t length_;
   block_reader<Arch> read_;
@@ -124,17 +138,19 @@ class precise_softmax {
 
   void operator()(const softmax_rows& rows) const noexcept {
     const std::size_t length = exponentials_.length();
-    value_block block;
+    value_block own;
+    const std::span<std::int32_t> space = rows.space.empty() ? std::span<std::int32_t>(own) : rows.space;
     for (std::size_t index = 0; index < rows.count; ++index) {
-      typename row_exponentials<Arch>::row scores{rows.x, index * length, rows.mask_of<std::uint8_t>(index)};
-      exponentials_.measure(scores, block);
+      typename row_exponentials<Arch>::row scores{rows.x, index * length, rows.mask_of<std::uint8_t>(index), space};
+      exponentials_.measure(scores);
       for_each_block(length, [&](std::size_t first, std::size_t count) {
-        if (length > value_block::length) {
+        const std::span<std::int32_t> block = exponentials_.block_at(scores, first);
+        if (!exponentials_.is_held_whole(scores)) {
           exponentials_.load(scores, first, count, block);
           exponentials_.exponentiate(scores.peak, count, block);
         }
         if (scores.sum == 0) {
-          block.fill(uniform_);
+          std::fill_n(block.begin(), count, uniform_);
         } else {
           scale(divided(codes_per_unit_, scores.sum), count, block);
         }
@@ -144,7 +160,7 @@ class precise_softmax {
   }
 
  private:
-  static void scale(multiplier factor, std::size_t count, value_block& block) noexcept {
+  static void scale(multiplier factor, std::size_t count, std::span<std::int32_t> block) noexcept {
     using lanes = fixed_lanes<Arch>;
     const int shift = std::clamp<std::int32_t>(factor.shift - 32, 1, 31);
     for (std::size_t i = 0; i < count; i += lanes::count) {
@@ -177,8 +193,8 @@ class precise_log_softmax {
     const std::size_t length = exponentials_.length();
     value_block block;
     for (std::size_t index = 0; index < rows.count; ++index) {
-      typename row_exponentials<Arch>::row scores{rows.x, index * length, nullptr};
-      exponentials_.measure(scores, block);
+      typename row_exponentials<Arch>::row scores{rows.x, index * length, nullptr, block};
+      exponentials_.measure(scores);
       const type at_peak((1 << (fraction_bits - 1)) - logarithm_of(scores.sum));
       for_each_block(length, [&](std::size_t first, std::size_t count) {
         exponentials_.load(scores, first, count, block);

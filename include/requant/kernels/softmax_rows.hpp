@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <span>
 
 namespace requant::detail {
 
@@ -11,6 +13,11 @@ struct softmax_rows {
   std::size_t count = 0;
   const void* mask = nullptr;   ///< null if there is none
   std::size_t mask_stride = 0;  ///< elements from one row's mask to the next: 0, or the length of a row
+
+  /// None, or `space_for(length)` numbers. A long row's exponentials are then worked out once, and not twice.
+  std::span<std::int32_t> space{};
+
+  static constexpr std::size_t space_for(std::size_t length) noexcept { return length + 64; }
 
   /// Null if there is none.
   template <class T>

@@ -165,5 +165,50 @@ class vector_rescaler<rounding::float32, Arch> {
   batch<float, Arch> scale_;
 };
 
+/// `rounding::ties_up` for codes less their zero point, which have at most 16 bits beside their sign. The mantissa is
+/// cut in two, so that both products fit int32, and no ratio needs amplifying.
+template <vector_architecture Arch>
+class code_rescaler {
+ public:
+  using lanes = int32_lanes<Arch>;
+
+  /// Whether it is exact for every number within `reach`.
+  static constexpr bool takes(multiplier scale, std::int64_t reach) noexcept {
+    if (scale.mantissa < 0 || scale.shift < 1 || scale.shift > 46 || reach > 0xFFFF) return false;
+    return (reach * scale.mantissa + half_of(scale)) >> cut_of(scale) <= std::numeric_limits<std::int32_t>::max();
+  }
+
+  explicit code_rescaler(multiplier scale) noexcept
+      : cut_(cut_of(scale)),
+        rest_(scale.shift - cut_),
+        mantissa_(cut_in_two(scale.mantissa)),
+        half_(cut_in_two(half_of(scale))) {}
+
+  REQUANT_ALWAYS_INLINE lanes operator()(lanes numbers) const noexcept {
+    const lanes carried = shift_right_lanes(numbers * mantissa_.low + half_.low, lanes(cut_));
+    return shift_right_lanes(numbers * mantissa_.high + half_.high + carried, lanes(rest_));
+  }
+
+ private:
+  /// high * 2^cut + low, where the low part has either sign.
+  struct halves {
+    lanes high;
+    lanes low;
+  };
+
+  static constexpr int cut_of(multiplier scale) noexcept { return std::min<std::int32_t>(scale.shift, 16); }
+  static constexpr std::int64_t half_of(multiplier scale) noexcept { return std::int64_t{1} << (scale.shift - 1); }
+
+  halves cut_in_two(std::int64_t number) const noexcept {
+    const std::int64_t high = shift_right_rounded(number, cut_);
+    return {lanes(static_cast<std::int32_t>(high)), lanes(static_cast<std::int32_t>(number - (high << cut_)))};
+  }
+
+  int cut_;
+  int rest_;
+  halves mantissa_;
+  halves half_;
+};
+
 }  // namespace REQUANT_TARGET
 }  // namespace requant::detail

@@ -136,12 +136,13 @@ class byte_reader {
 struct file_format {
   std::string_view name;
   std::string_view magic;
-  std::uint32_t version;  ///< the one that is written; all earlier ones are read
+  std::uint32_t version;  ///< the latest; all earlier ones are read too
 
-  REQUANT_LAZY std::vector<std::byte> seal(std::span<const std::byte> payload) const {
+  /// `needed`, if given, is an earlier version that has all that the payload uses.
+  REQUANT_LAZY std::vector<std::byte> seal(std::span<const std::byte> payload, std::uint32_t needed = 0) const {
     byte_writer file;
     file.put_bytes(std::as_bytes(std::span(magic)));
-    file.put_fixed(version);
+    file.put_fixed(needed > 0 ? needed : version);
     file.put_fixed(std::uint64_t{payload.size()});
     file.put_fixed(crc32_of(payload));
     file.put_bytes(payload);

@@ -1,7 +1,9 @@
 // One planned node, and how it is executed.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -24,6 +26,13 @@ class observer {
   virtual void finished(const instruction& done, const frame& operands) = 0;
 };
 
+/// How an instruction goes through its rows, and through those of the instructions that are chained before it.
+struct row_schedule {
+  std::size_t sheet_rows = 0;  ///< no block crosses a multiple of this
+  std::size_t block_rows = 0;
+  std::size_t tasks = 1;
+};
+
 struct instruction {
   const graph* model = nullptr;
   const node* source = nullptr;  ///< null for the instruction that only shows the graph's inputs to an observer
@@ -35,6 +44,16 @@ struct instruction {
   block_step compute{};                  ///< set for an elementwise node
   std::vector<instruction> epilogues{};  ///< elementwise nodes that work in place on each finished block of output 0
 
+  std::optional<strided_view> view{};  ///< set if it only copies this view of input 0
+
+  std::optional<row_work> rows{};  ///< set if it computes by rows
+  row_schedule schedule{};
+  std::vector<instruction> earlier{};  ///< the stages of a chain that ends here, in order
+  std::size_t stage_scratch = 0;       ///< of an earlier stage: where its own starts in that of the chain
+  scratch<std::byte> stage_rows{};     ///< and where it leaves a block
+
+  std::vector<value_id>
+      input_ids{};  ///< what it reads in the arena: the node's inputs, but for skipped views and chains
   std::vector<location> inputs{};
   std::vector<location> outputs{};
   std::vector<staging> staged_inputs{};
@@ -67,6 +86,30 @@ struct instruction {
   }
 
  private:
+  std::size_t row_bytes() const noexcept { return seen_outputs[0].bytes / rows->rows; }
+
+  REQUANT_LAZY void run_rows(const frame& own, std::size_t task, std::size_t worker) const {
+    const std::size_t start = rows->rows * task / schedule.tasks;
+    const std::size_t end = rows->rows * (task + 1) / schedule.tasks;
+    const std::size_t row_length = row_bytes() / size_of(results[0].type);
+    for (std::size_t first = start; first < end;) {
+      const std::size_t count =
+          std::min({schedule.block_rows, schedule.sheet_rows - first % schedule.sheet_rows, end - first});
+      row_block block{nullptr, nullptr, first, count, worker, first != start};
+      for (const instruction& stage : earlier) {
+        run_environment beside = own.environment();
+        beside.scratch += stage.stage_scratch;
+        block.y = own.get(stage.stage_rows, worker).data();
+        stage.rows->compute(frame(beside, stage.inputs, stage.outputs), block);
+        block.x = block.y;
+      }
+      block.y = own.output(0).data() + first * row_bytes();
+      rows->compute(own, block);
+      own.finish_block(first * row_length, count * row_length);
+      first += count;
+    }
+  }
+
   REQUANT_LAZY void run_step(const run_environment& environment) const {
     for (const staging& staged : staged_inputs) {
       staged.load(inputs[staged.index].in(environment.arena).data(), staged.in(environment.scratch));
@@ -77,7 +120,12 @@ struct instruction {
       }
     };
     const block_function epilogue = run_epilogues;
-    run(frame(environment, seen_inputs, seen_outputs, epilogues.empty() ? nullptr : &epilogue));
+    const frame own(environment, seen_inputs, seen_outputs, epilogues.empty() ? nullptr : &epilogue);
+    if (rows) {
+      own.parallel_for(schedule.tasks, [&](std::size_t task, std::size_t worker) { run_rows(own, task, worker); });
+    } else {
+      run(own);
+    }
     for (const staging& staged : staged_outputs) {
       staged.store(staged.in(environment.scratch), outputs[staged.index].in(environment.arena).data());
     }

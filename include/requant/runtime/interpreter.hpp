@@ -25,6 +25,9 @@ class interpreter {
   std::span<std::byte> state() noexcept { return state_; }
   REQUANT_API std::span<std::byte> input(std::size_t index) noexcept;
 
+  /// Says where one of the region's `bound_inputs` lies.
+  REQUANT_API void bind(std::size_t index, std::byte* start) noexcept;
+
   /// The interpreter that holds the outputs of the last run.
   const interpreter& last() const noexcept { return rest_ ? rest_->last() : *this; }
 

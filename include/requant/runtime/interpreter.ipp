@@ -28,6 +28,10 @@ REQUANT_API interpreter::interpreter(std::shared_ptr<const program> code, std::s
 
 REQUANT_API std::span<std::byte> interpreter::input(std::size_t index) noexcept { return code_->input(arena_, index); }
 
+REQUANT_API void interpreter::bind(std::size_t index, std::byte* start) noexcept {
+  code_->input_locations[index].bind(arena_.data(), start);
+}
+
 REQUANT_API const operand& interpreter::result(std::size_t index) const {
   return last().code_->output_operands.at(index);
 }

@@ -27,8 +27,12 @@ struct node_requests {
   bool is_view = false;
   bool accepts_epilogue = false;
   std::vector<std::pair<std::size_t, std::size_t>> placed_inputs;  ///< an input, and its offset in output 0
+  std::vector<std::pair<std::size_t, std::size_t>> skipped_views;  ///< an input, and how many
   std::size_t state_bytes = 0;
 };
+
+/// Gives `plan_context::views_before` for a value.
+using offered_views = shared_function<std::vector<strided_view>(value_id)>;
 
 /// Refuses an operand whose type or shape is not the one that its quantization describes.
 REQUANT_LAZY void check_codes_fit(const std::string& name, const operand& subject) {
@@ -50,7 +54,7 @@ REQUANT_LAZY class node_planner final : public plan_context {
   /// `inputs` is empty where an input is left out. The node's state, if any, starts at `state_offset`.
   REQUANT_LAZY node_planner(std::shared_ptr<const graph> model, const node& subject,
                             std::vector<std::optional<operand>> inputs, const planning_settings& settings,
-                            std::size_t state_offset = 0)
+                            std::size_t state_offset = 0, offered_views find_views = nullptr)
       : model_(std::move(model)),
         node_(subject),
         settings_(settings),
@@ -59,6 +63,7 @@ REQUANT_LAZY class node_planner final : public plan_context {
         outputs_(subject.outputs.size()),
         inferred_types_(subject.outputs.size()),
         state_offset_(state_offset),
+        find_views_(std::move(find_views)),
         planned_{.model = model_.get(), .source = &subject, .output_ids = subject.outputs} {}
 
   /// Applies the shape rule. Throws `value_needed` if the node has to wait for a run.
@@ -211,9 +216,10 @@ REQUANT_LAZY class node_planner final : public plan_context {
   }
 
   step elementwise(block_step compute) override {
-    constexpr std::size_t smallest_task = 16384;  // elements; less is not worth a thread's waking
+    constexpr double element_cost = 16;
     const std::size_t count = output(0).size();
-    const std::size_t block = round_up(std::max(ceil_div(count, threads()), smallest_task), arena_alignment);
+    const std::size_t block =
+        round_up(ceil_div(count, threads_for(element_cost * static_cast<double>(count))), arena_alignment);
     planned_.compute = compute;
     return [compute = std::move(compute), count, block](const frame& run) {
       run.parallel_for(ceil_div(count, block), [&](std::size_t task, std::size_t) {
@@ -222,6 +228,22 @@ REQUANT_LAZY class node_planner final : public plan_context {
     };
   }
 
+  step by_rows(row_work work) override {
+    const std::size_t tasks = threads_for(work.row_cost * static_cast<double>(work.rows));
+    planned_.schedule = {work.sheet_rows, work.sheet_rows, tasks};
+    planned_.rows = std::move(work);
+    accept_epilogue();
+    return [](const frame&) {};  // the instruction goes through the rows itself
+  }
+
+  void offer_view(const strided_view& source) override { planned_.view = source; }
+
+  std::vector<strided_view> views_before(std::size_t index) const override {
+    if (!find_views_ || planned_.is_staged()) return {};
+    return find_views_(node_.inputs[index]);
+  }
+
+  void skip_views(std::size_t index, std::size_t count) override { requests_.skipped_views.emplace_back(index, count); }
   void accept_epilogue() override { requests_.accepts_epilogue = true; }
   void place_input(std::size_t index, std::size_t offset) override {
     requests_.placed_inputs.emplace_back(index, offset);
@@ -362,6 +384,7 @@ REQUANT_LAZY class node_planner final : public plan_context {
   std::vector<std::optional<operand>> outputs_;
   std::vector<dtype> inferred_types_;  // of the outputs, before their codes have a say
   std::size_t state_offset_;
+  offered_views find_views_;
   std::map<std::size_t, std::shared_ptr<const program>> bodies_;
   instruction planned_;
   node_requests requests_;

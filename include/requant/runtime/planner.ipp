@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <memory>
+#include <numeric>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -37,8 +38,10 @@ class planner {
     arena_layout::buffer_id buffer = 0;
     std::size_t uses = 0;
     std::size_t fusable_writer = no_node;  ///< the instruction that writes it, if that accepts an epilogue
-    bool owns_buffer = false;              ///< its buffer may still be nested in another
-    bool is_needed = false;                ///< a waiting node needs its elements
+    std::size_t sole_writer = no_node;     ///< the one that writes it, unless it is a view of what has other readers
+    bool is_bound = false;
+    bool owns_buffer = false;  ///< its buffer may still be nested in another
+    bool is_needed = false;    ///< a waiting node needs its elements
   };
 
   REQUANT_LAZY planner(const region& part, const planning_settings& settings)
@@ -61,6 +64,7 @@ class planner {
   }
 
   REQUANT_LAZY void add_inputs(std::vector<operand> inputs) {
+    std::ranges::for_each(part_.bound_inputs, [&](value_id id) { slots_[id].is_bound = true; });
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       define(part_.inputs[i], inputs[i]);
     }
@@ -74,7 +78,7 @@ class planner {
     slots_[id].known = known;
     if (known.constant) return;
     require_memory(known.size(), size_of(known.type), "a tensor");
-    slots_[id].buffer = arena_.add(known.bytes());
+    slots_[id].buffer = arena_.add(slots_[id].is_bound ? sizeof(std::byte*) : known.bytes());
   }
 
   REQUANT_LAZY void add_node(const node& current) {
@@ -86,7 +90,8 @@ class planner {
       }
       inputs.push_back(id == no_value ? std::nullopt : slots_[id].known);
     }
-    node_planner<> single(part_.model, current, std::move(inputs), result_->settings, result_->state_bytes);
+    node_planner<> single(part_.model, current, std::move(inputs), result_->settings, result_->state_bytes,
+                          find_views_);
     const auto plan_now = [&] {
       single.infer();
       single.prepare();
@@ -107,6 +112,7 @@ class planner {
     const node& source = *planned.source;
     const node_requests& requests = single.requests();
     result_->state_bytes += requests.state_bytes;
+    planned.input_ids = source.inputs;
     planned.inputs.assign(source.inputs.size(), {});
     for (std::size_t i = 0; i < source.inputs.size() && planned.run; ++i) {
       if (source.has_input(i) && single.input(i).constant) planned.inputs[i] = hold(single.input(i).constant);
@@ -119,10 +125,86 @@ class planner {
     if (requests.is_view) share_buffer(source.outputs[0], source.inputs[0]);
 
     if (!result_->settings.keeps_values) {
-      if (!planned.run || (!planned.is_staged() && fuse(planned))) return;
-      if (!planned.is_staged()) grant(requests, source);
+      if (!planned.run) return pass_over(source, requests.is_view);
+      for (const auto& [index, count] : requests.skipped_views) {
+        skip_views(planned.input_ids[index], count);
+      }
+      if (!planned.is_staged()) {
+        if (fuse(planned)) return;
+        chain(planned);
+        grant(requests, source);
+      }
     }
     result_->instructions.push_back(std::move(planned));
+  }
+
+  /// A node without a step hands its input on as it is, or else does not read it at all.
+  REQUANT_LAZY void pass_over(const node& source, bool is_view) {
+    if (is_view) {
+      const slot& original = slots_[source.inputs[0]];
+      if (original.uses == 1) slots_[source.outputs[0]].sole_writer = original.sole_writer;
+      return;
+    }
+    for (const value_id id : source.inputs) {
+      if (id != no_value) --slots_[id].uses;
+    }
+  }
+
+  /// The instruction whose result has no use but one read of `id`; null if there is none.
+  REQUANT_LAZY instruction* writer_only_for(value_id id) const {
+    if (id == no_value || slots_[id].uses != 1 || slots_[id].sole_writer == no_node) return nullptr;
+    instruction& writer = result_->instructions[slots_[id].sole_writer];
+    return writer.model != nullptr && writer.epilogues.empty() ? &writer : nullptr;
+  }
+
+  REQUANT_LAZY std::vector<strided_view> views_before(value_id id) const {
+    constexpr std::size_t most_views = 8;
+    std::vector<strided_view> views;
+    for (const instruction* copy = writer_only_for(id); copy != nullptr && copy->view && views.size() < most_views;
+         copy = writer_only_for(copy->input_ids[0])) {
+      views.push_back(*copy->view);
+    }
+    return views;
+  }
+
+  REQUANT_LAZY void skip_views(value_id& id, std::size_t count) {
+    for (; count > 0; --count) {
+      id = std::exchange(*writer_only_for(id), {}).input_ids[0];
+    }
+  }
+
+  /// Makes the writer of input 0 an earlier stage, if both work by the same rows. Each block then goes through all the
+  /// stages while it is in the cache, and the tensors between them are never whole.
+  REQUANT_LAZY void chain(instruction& planned) {
+    if (!planned.rows || !planned.rows->takes_rows || planned.input_ids[0] != planned.source->inputs[0]) return;
+    instruction* const found = writer_only_for(planned.input_ids[0]);
+    if (found == nullptr || !found->rows || found->rows->rows != planned.rows->rows) return;
+    instruction writer = std::exchange(*found, {});
+    row_schedule& schedule = planned.schedule;
+    schedule.sheet_rows = std::gcd(schedule.sheet_rows, writer.schedule.sheet_rows);
+    schedule.tasks = std::min(schedule.tasks + writer.schedule.tasks - 1, result_->settings.threads);
+    planned.input_ids[0] = no_value;
+    writer.output_ids.clear();
+    planned.earlier = std::move(writer.earlier);
+    planned.earlier.push_back(std::move(writer));
+  }
+
+  /// A chain's scratch is that of its last stage, and then each earlier one's, with its block of rows for each thread.
+  REQUANT_LAZY void lay_out_chain(instruction& last) {
+    constexpr std::size_t block_bytes = 32 << 10;
+    constexpr std::size_t row_unit = 12;  // whole tiles of every set
+    const auto row_bytes_of = [](const instruction& stage) { return stage.results[0].bytes() / stage.rows->rows; };
+    std::size_t& block_rows = last.schedule.block_rows;
+    for (const instruction& stage : last.earlier) {
+      block_rows =
+          std::min(block_rows, std::max<std::size_t>(block_bytes / row_bytes_of(stage) / row_unit, 1) * row_unit);
+    }
+    for (instruction& stage : last.earlier) {
+      const std::size_t bytes = round_up(block_rows * row_bytes_of(stage), arena_alignment);
+      stage.stage_scratch = last.scratch_bytes;
+      stage.stage_rows = {last.scratch_bytes + stage.scratch_bytes, bytes, bytes};
+      last.scratch_bytes += stage.scratch_bytes + bytes * result_->settings.threads;
+    }
   }
 
   REQUANT_LAZY location hold(const shared_tensor& contents) {
@@ -132,9 +214,11 @@ class planner {
   REQUANT_LAZY void share_buffer(value_id follower, value_id leader) {
     slots_[follower].buffer = slots_[leader].buffer;
     slots_[follower].owns_buffer = slots_[leader].owns_buffer;
+    slots_[follower].is_bound = slots_[leader].is_bound;
   }
 
   REQUANT_LAZY void grant(const node_requests& requests, const node& source) {
+    if (source.has_output(0) && !requests.is_view) slots_[source.outputs[0]].sole_writer = result_->instructions.size();
     if (requests.accepts_epilogue) slots_[source.outputs[0]].fusable_writer = result_->instructions.size();
     for (const auto& [index, offset] : requests.placed_inputs) {
       const slot& placed = slots_[source.inputs[index]];
@@ -191,17 +275,21 @@ class planner {
   }
 
   REQUANT_LAZY void touch(const instruction& planned, std::size_t time) {
-    if (planned.source != nullptr) touch(planned.source->inputs, time);
+    touch(planned.input_ids, time);
     touch(planned.output_ids, time);
     for (const instruction& fused : planned.epilogues) {
       touch(fused, time);
+    }
+    for (const instruction& stage : planned.earlier) {
+      touch(stage, time);
     }
   }
 
   REQUANT_LAZY location locate(value_id id) {
     if (id == no_value) return {};
     const operand& known = *slots_[id].known;
-    return known.constant ? hold(known.constant) : location{nullptr, arena_.offset(slots_[id].buffer), known.bytes()};
+    if (known.constant) return hold(known.constant);
+    return {nullptr, arena_.offset(slots_[id].buffer), known.bytes(), slots_[id].is_bound};
   }
 
   REQUANT_LAZY std::vector<location> locate(const std::vector<value_id>& ids) {
@@ -212,10 +300,14 @@ class planner {
 
   REQUANT_LAZY void locate(instruction& planned) {
     for (std::size_t i = 0; i < planned.inputs.size(); ++i) {
-      if (planned.inputs[i].fixed == nullptr) planned.inputs[i] = locate(planned.source->inputs[i]);
+      if (planned.inputs[i].fixed == nullptr) planned.inputs[i] = locate(planned.input_ids[i]);
     }
     planned.outputs = locate(planned.output_ids);
     planned.locate_staged(arena_.bytes());
+    lay_out_chain(planned);
+    for (instruction& stage : planned.earlier) {
+      locate(stage);
+    }
     result_->scratch_bytes = std::max(result_->scratch_bytes, planned.scratch_bytes);
     for (instruction& fused : planned.epilogues) {
       locate(fused);
@@ -256,6 +348,7 @@ class planner {
   std::vector<const node*> waiting_;
   arena_layout arena_;
   std::shared_ptr<program> result_;
+  offered_views find_views_ = [this](value_id id) { return views_before(id); };
 };
 
 REQUANT_API std::shared_ptr<const program> plan_region(const region& part, std::vector<operand> inputs,

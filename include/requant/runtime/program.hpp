@@ -23,6 +23,7 @@ struct region {
   std::vector<const node*> nodes{};
   std::vector<value_id> inputs{};
   std::vector<value_id> outputs;
+  std::vector<value_id> bound_inputs{};  ///< those that lie outside the arena: see `location::bind`
 
   REQUANT_LAZY static region whole(std::shared_ptr<const graph> model) {
     region all{.inputs = model->inputs, .outputs = model->outputs};

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <requant/graph/structure.hpp>
@@ -19,15 +21,16 @@ REQUANT_API std::string rq_fault(std::span<const std::byte> bytes) { return rq_f
 REQUANT_API std::vector<std::byte> to_rq(const graph& model) {
   detail::check_structure(model);
   detail::byte_writer payload;
-  detail::put_graph(payload, model);
-  return detail::rq_format.seal(payload.bytes);
+  detail::constant_writer constants;
+  detail::put_graph(payload, model, constants);
+  return detail::rq_format.seal(payload.bytes, constants.version());
 }
 
-REQUANT_API graph from_rq(std::span<const std::byte> bytes) {
+REQUANT_API graph from_rq(std::span<const std::byte> bytes, std::shared_ptr<const void> lender) {
   const scoped_limits own;
   detail::byte_reader payload = detail::rq_format.open(bytes);
-  std::size_t node_count = 0;
-  graph model = detail::take_graph(payload, 0, node_count);
+  detail::graph_reading reading{std::move(lender)};
+  graph model = detail::take_graph(payload, 0, reading);
   detail::require(payload.remaining() == 0, "bytes follow the graph");
   detail::check_structure(model);
   return model;

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <variant>
 #include <vector>
@@ -128,15 +129,22 @@ REQUANT_LAZY tensor take_packed_codes(byte_reader& in, const quantization& quant
 REQUANT_LAZY void check_codes(const tensor& contents, code_range codes) {
   visit_dtype(contents.type(), [&]<class Code>(std::type_identity<Code>) {
     if constexpr (std::is_integral_v<Code>) {
-      const auto fits = [&](Code code) { return codes.contains(static_cast<std::int64_t>(code)); };
-      require(std::ranges::all_of(contents.values<Code>(), fits), "a code is outside its range");
+      if (contents.size() == 0) return;
+      Code least = contents.values<Code>().front();
+      Code most = least;
+      for (const Code code : contents.values<Code>()) {
+        least = std::min(least, code);
+        most = std::max(most, code);
+      }
+      require(codes.contains(static_cast<std::int64_t>(least)) && codes.contains(static_cast<std::int64_t>(most)),
+              "a code is outside its range");
     }
   });
 }
 
-REQUANT_LAZY tensor take_tensor(byte_reader& in, const std::optional<quantization>& quantized = {}) {
-  const dtype type = take_dtype(in);
-  const auto extents = in.take<shape>();
+/// Takes the elements that follow a tensor's type and shape.
+REQUANT_LAZY tensor take_elements(byte_reader& in, dtype type, const shape& extents,
+                                  const std::optional<quantization>& quantized) {
   const std::size_t count = element_count(extents);
   require(!quantized || quantized->storage() == type, "the type is not the one that the codes need");
   if (packed_width(type, quantized)) return take_packed_codes(in, *quantized, extents);
@@ -147,6 +155,24 @@ REQUANT_LAZY tensor take_tensor(byte_reader& in, const std::optional<quantizatio
   tensor contents(type, extents);
   std::ranges::copy(elements, contents.bytes().begin());
   if (quantized) check_codes(contents, quantized->codes);
+  return contents;
+}
+
+REQUANT_LAZY tensor take_tensor(byte_reader& in) {
+  const dtype type = take_dtype(in);
+  return take_elements(in, type, in.take<shape>(), {});
+}
+
+/// Given a `lender` of the reader's bytes, codes of 8 bits stay where they are: they need no alignment.
+REQUANT_LAZY shared_tensor take_constant(byte_reader& in, const std::optional<quantization>& quantized,
+                                         const std::shared_ptr<const void>& lender) {
+  const dtype type = take_dtype(in);
+  const auto extents = in.take<shape>();
+  if (!lender || !quantized || quantized->codes.bits() != 8 || quantized->storage() != type || size_of(type) != 1) {
+    return share(take_elements(in, type, extents, quantized));
+  }
+  const shared_tensor contents = tensor::lent(type, extents, in.take_bytes(element_count(extents)), lender);
+  check_codes(*contents, quantized->codes);
   return contents;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <ranges>
 #include <utility>
 
 #include <requant/runtime/nan_inputs.hpp>
@@ -18,6 +19,9 @@ class profiler final : public observer {
   void finished(const instruction& done, const frame&) override {
     const std::chrono::duration<double> elapsed = clock::now() - last_;
     layer_time& line = lines.emplace_back(layer_time{done.source->name, done.source->op, done.kernel, elapsed.count()});
+    for (const instruction& stage : std::views::reverse(done.earlier)) {
+      line.op = stage.source->op + "+" + line.op;
+    }
     for (const instruction& fused : done.epilogues) {
       line.op += "+" + fused.source->op;
     }

@@ -86,6 +86,9 @@ class worker_team {
   /// Longer than the single-threaded steps between two jobs of one run, and shorter than anyone would notice.
   static constexpr std::chrono::microseconds patience{500};
 
+  /// A worker that has waited less than this keeps its core, since yielding it takes as long as a small task.
+  static constexpr std::chrono::microseconds eagerness{30};
+
   worker_team() = default;
 
   REQUANT_LAZY void wake_sleepers() {
@@ -105,12 +108,11 @@ class worker_team {
   REQUANT_LAZY void serve(std::size_t worker) {
     for (std::uint64_t seen = 0; !is_stopping_;) {
       const auto has_news = [&] { return jobs_ != seen || is_stopping_; };
-      const auto bedtime = std::chrono::steady_clock::now() + patience;
+      const auto start = std::chrono::steady_clock::now();
       while (!spin_until(has_news)) {
-        if (std::chrono::steady_clock::now() < bedtime) {
-          std::this_thread::yield();
-          continue;
-        }
+        const auto waited = std::chrono::steady_clock::now() - start;
+        if (waited > eagerness) std::this_thread::yield();
+        if (waited < patience) continue;
         std::unique_lock lock(sleep_);
         ++sleepers_;
         wake_.wait(lock, has_news);

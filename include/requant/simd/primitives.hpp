@@ -89,6 +89,20 @@ REQUANT_ALWAYS_INLINE void store_rows(const std::array<xsimd::batch<std::int32_t
   rows[3].store_unaligned(target + 3 * stride);
 }
 
+/// Word i is entries[indices[i]] and the entry after it.
+template <class Registers>
+REQUANT_ALWAYS_INLINE xsimd::batch<std::int16_t, Registers> gather_pairs(const std::int16_t* entries,
+                                                                         const std::uint16_t* indices,
+                                                                         Registers) noexcept {
+  using words = xsimd::batch<std::int32_t, Registers>;
+  std::array<std::int32_t, words::size> pairs;
+  REQUANT_UNROLL(4)
+  for (std::size_t lane = 0; lane < pairs.size(); ++lane) {
+    std::memcpy(&pairs[lane], entries + indices[lane], sizeof(std::int32_t));
+  }
+  return reinterpret<std::int16_t>(words::load_unaligned(pairs.data()));
+}
+
 /// The even int16 lanes of a, and the odd ones of b.
 template <class Registers>
 REQUANT_ALWAYS_INLINE xsimd::batch<std::int16_t, Registers> merge_words(
@@ -127,7 +141,7 @@ constexpr std::int16_t multiply_q15(std::int16_t a, std::int16_t b) noexcept {
   return static_cast<std::int16_t>((a * b + (1 << 14)) >> 15);
 }
 
-/// `multiply_high` for results that are soon narrowed to bytes, and may be out of order until then.
+/// `multiply_high` for results that are soon narrowed, and may be out of order until then.
 template <class Registers>
 class unordered_multiplier {
  public:
@@ -144,7 +158,13 @@ class unordered_multiplier {
     return multiply_high(lanes::load_unaligned(numbers), factors_);
   }
 
+  REQUANT_ALWAYS_INLINE lanes operator()(lanes numbers) const noexcept { return multiply_high(numbers, factors_); }
+
   /// `narrow`, with the elements back in order.
+  REQUANT_ALWAYS_INLINE static xsimd::batch<std::int16_t, Registers> to_words(lanes a, lanes b) noexcept {
+    return narrow<std::int16_t>(a, b);
+  }
+
   REQUANT_ALWAYS_INLINE static xsimd::batch<std::uint8_t, Registers> to_bytes(lanes a, lanes b, lanes c,
                                                                               lanes d) noexcept {
     return narrow<std::uint8_t>(a, b, c, d);

@@ -2,9 +2,10 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
-#include <numeric>
+#include <functional>
 #include <span>
 
 #include <requant/kernels/dense/layer.hpp>
@@ -21,23 +22,25 @@ class direct_product {
   explicit constexpr direct_product(const product_operands& operands) noexcept : operands_(operands) {}
 
   constexpr bool has_wide_sums() const noexcept { return true; }
-  constexpr std::size_t scratch_bytes() const noexcept { return operands_.columns * sizeof(std::int64_t); }
+  constexpr std::size_t scratch_bytes() const noexcept { return 2 * operands_.columns * sizeof(std::int32_t); }
 
   void run(const product_task& task, function_ref<void(const sum_block&)> store) const noexcept {
-    const auto [rows, depth, columns, a_format, b_format, is_b_transposed] = operands_;
+    const auto [rows, depth, columns, a_format, b_format, is_b_transposed, a_pitch, b_pitch] = operands_;
     const integer_view a(task.a, a_format.type);
     const integer_view b(task.b, b_format.type);
-    auto* sums = reinterpret_cast<std::int64_t*>(task.scratch);
+    auto* sums = reinterpret_cast<std::int32_t*>(task.scratch);
+    std::int32_t* highs = sums + columns;
     for (std::size_t m = 0; m < task.rows; ++m) {
       for (std::size_t n = 0; n < columns; ++n) {
         std::int64_t sum = 0;
         for (std::size_t k = 0; k < depth; ++k) {
-          const std::int64_t right = b[is_b_transposed ? n * depth + k : k * columns + n];
-          sum += (a[m * depth + k] - a_format.zero_point) * (right - b_format.zero_point);
+          const std::int64_t right = b[is_b_transposed ? n * b_pitch + k : k * b_pitch + n];
+          sum += (a[m * a_pitch + k] - a_format.zero_point) * (right - b_format.zero_point);
         }
-        sums[n] = sum;
+        sums[n] = sum_parts::of(sum).low;
+        highs[n] = sum_parts::of(sum).high;
       }
-      store({{task.first_output_row + m, 1, 0, columns}, sums, columns});
+      store({{m, 1, 0, columns}, sums, columns, highs});
     }
   }
 
@@ -45,10 +48,11 @@ class direct_product {
   product_operands operands_;
 };
 
-/// Each task packs b into int16 panels in its scratch, and widens a block by block.
+/// A task packs b into int16 panels in its scratch, and widens a block by block. Where the types alone do not keep sums
+/// within int32, the block's own numbers mostly do: a row of probabilities sums to one.
 ///
 /// An operand of 16 bits may not fit int16 about its zero point. It is then staged about another origin, a' = a - da
-/// and b' = b - db, and the sum is a' b' + da * sum(b') + db * sum(a') + depth * da * db.
+/// and b' = b - db, and the sum is a' b' + da * (sum(b') + depth * db) + db * sum(a').
 template <vector_architecture Arch>
 class panel_product {
  public:
@@ -58,17 +62,20 @@ class panel_product {
         b_stager_(stager<Arch>::to_int16(operands.b)),
         pitch_(round_up(operands.depth, 8)),
         panel_elements_(pitch_ * width),
-        plane_elements_(ceil_div(operands.columns, width) * panel_elements_) {
-    if (operands.bound() > INT32_MAX || !a_stager_.pads_with_zero() || !b_stager_.pads_with_zero()) {
-      wide_ = {operands.a.relative_to(a_stager_.origin()), operands.b.relative_to(b_stager_.origin())};
+        block_rows_(std::clamp(round_up(operands.rows, width), width, most_rows)) {
+    if (operands.bound() > INT32_MAX) {
+      wide_ = {operands.b.relative_to(b_stager_.origin()), operands.a.relative_to(a_stager_.origin())};
     }
-    rows_ = scratch_.add<std::uint32_t>(block_rows);
+    const std::size_t columns = round_up(operands.columns, width);
+    rows_ = scratch_.add<std::uint32_t>(block_rows_);
     steps_ = scratch_.add<std::uint32_t>(ceil_div(operands.depth, 2));
-    staged_ = scratch_.add<std::int16_t>(block_rows * pitch_);
-    panels_ = scratch_.add<std::int16_t>(wide_.planes() * plane_elements_);
-    sums_ = scratch_.add<std::int32_t>(block_rows * block_columns);
-    column_terms_ = scratch_.add<std::int64_t>(wide_.is_needed() ? round_up(operands.columns, width) : 0);
-    wide_sums_ = scratch_.add<std::int64_t>(wide_.is_needed() ? block_rows * block_columns : 0);
+    staged_ = scratch_.add<std::int16_t>(wide_.planes() * block_rows_ * pitch_);
+    panels_ = scratch_.add<std::int16_t>(columns * pitch_);
+    column_terms_ = {scratch_, columns, true};
+    row_terms_ = scratch_.add<std::int64_t>(block_rows_);
+    sums_ = scratch_.add<std::int32_t>(block_rows_ * block_columns);
+    highs_ = scratch_.add<std::int32_t>(wide_.is_needed() ? sums_.count : 0);
+    parts_ = scratch_.add<std::int32_t>(highs_.count);
   }
 
   constexpr bool has_wide_sums() const noexcept { return wide_.is_needed(); }
@@ -76,51 +83,65 @@ class panel_product {
 
   void run(const product_task& task, function_ref<void(const sum_block&)> store) const noexcept {
     std::byte* scratch = task.scratch;
-    for (std::size_t row = 0; row < block_rows; ++row) {
-      rows_.in(scratch)[row] = static_cast<std::uint32_t>(row * pitch_ * sizeof(std::int16_t));
-    }
-    for (std::size_t step = 0; step < steps_.count; ++step) {
-      steps_.in(scratch)[step] = static_cast<std::uint32_t>(step * Arch::word_bytes);
-    }
-    if (operands_.is_b_transposed) {
-      pack_by_transposing(task.b, scratch);
-    } else {
-      pack_by_interleaving(task.b, scratch);
-    }
-    if (wide_.is_needed()) prepare_wide(scratch);
-
-    for (std::size_t row = 0; row < task.rows; row += block_rows) {
-      const std::size_t rows = std::min(block_rows, task.rows - row);
-      stage_rows(a_stager_, task.a + row * operands_.depth * a_stager_.source_bytes(), rows, scratch);
+    if (!task.has_same_b) pack(task.b, scratch);
+    const std::size_t row_bytes = operands_.a_pitch * a_stager_.source_bytes();
+    for (std::size_t row = 0; row < task.rows; row += block_rows_) {
+      const std::size_t rows = std::min(block_rows_, task.rows - row);
+      stage_rows(a_stager_, task.a + row * row_bytes, operands_.a_pitch, rows, scratch);
+      const bool fits = measure_rows(rows, scratch);
+      if (!fits && wide_.planes() > 1) cut_rows(rows, scratch);
       for (std::size_t column = 0; column < operands_.columns; column += block_columns) {
-        store(multiply({task.first_output_row + row, rows, column, std::min(block_columns, operands_.columns - column)},
-                       scratch));
+        const output_region region{row, rows, column, std::min(block_columns, operands_.columns - column)};
+        store(fits ? multiply(region, scratch) : multiply_wide(region, scratch));
       }
     }
   }
 
  private:
+  using words = batch<std::int16_t, Arch>;
+
   static constexpr std::size_t width = panel_columns<Arch>;
-  static constexpr std::size_t block_rows = 8 * Arch::tile_rows;
+  static constexpr std::size_t most_rows = 8 * Arch::tile_rows;
   static constexpr std::size_t block_columns = 64;
-  static_assert(block_rows >= width, "a panel of b is staged where a block of a is");
+  static constexpr tile_function tiles = &multiply_tiles<int16_pairs<std::int16_t, Arch>, Arch>;
+  static_assert(most_rows >= width, "a panel of b is staged where a block of a is");
+
+  /// So many int16 numbers sum to an int32.
+  static constexpr std::size_t most_terms = 1 << 15;
+
+  constexpr std::int64_t a_offset() const noexcept { return a_stager_.origin() - operands_.a.zero_point; }
+  constexpr std::int64_t b_offset() const noexcept { return b_stager_.origin() - operands_.b.zero_point; }
 
   /// Rows of `depth` elements, to int16 rows `pitch_` apart. A last odd element is paired with zero.
-  void stage_rows(const stager<Arch>& staging, const std::byte* source, std::size_t rows,
+  void stage_rows(const stager<Arch>& staging, const std::byte* source, std::size_t source_pitch, std::size_t rows,
                   std::byte* scratch) const noexcept {
     const std::size_t depth = operands_.depth;
     std::int16_t* staged = staged_.in(scratch);
-    if (depth == pitch_) return staging.convert(source, reinterpret_cast<std::byte*>(staged), rows * depth);
+    if (depth == pitch_ && depth == source_pitch) {
+      return staging.convert(source, reinterpret_cast<std::byte*>(staged), rows * depth);
+    }
     for (std::size_t row = 0; row < rows; ++row, staged += pitch_) {
-      staging.convert(source + row * depth * staging.source_bytes(), reinterpret_cast<std::byte*>(staged), depth);
+      staging.convert(source + row * source_pitch * staging.source_bytes(), reinterpret_cast<std::byte*>(staged),
+                      depth);
       staged[depth] = 0;
     }
+  }
+
+  void pack(const std::byte* b, std::byte* scratch) const noexcept {
+    for (std::size_t row = 0; row < block_rows_; ++row) {
+      rows_.in(scratch)[row] = static_cast<std::uint32_t>(row * pitch_ * sizeof(std::int16_t));
+    }
+    for (std::size_t step = 0; step < steps_.count; ++step) {
+      steps_.in(scratch)[step] = static_cast<std::uint32_t>(step * Arch::word_bytes);
+    }
+    operands_.is_b_transposed ? pack_by_transposing(b, scratch) : pack_by_interleaving(b, scratch);
+    if (a_offset() != 0 || wide_.is_needed()) find_column_terms(scratch);
   }
 
   void pack_by_transposing(const std::byte* b, std::byte* scratch) const noexcept {
     const std::size_t pitch = pitch_;
     for (std::size_t column = 0; column < operands_.columns; column += lanes<Arch>) {
-      stage_rows(b_stager_, b + column * operands_.depth * b_stager_.source_bytes(),
+      stage_rows(b_stager_, b + column * operands_.b_pitch * b_stager_.source_bytes(), operands_.b_pitch,
                  std::min(lanes<Arch>, operands_.columns - column), scratch);
       const std::int16_t* staged = staged_.in(scratch);
       auto* target =
@@ -132,66 +153,133 @@ class panel_product {
   }
 
   void pack_by_interleaving(const std::byte* b, std::byte* scratch) const noexcept {
-    const std::size_t row_bytes = operands_.columns * b_stager_.source_bytes();
+    constexpr std::size_t step_bytes = width * Arch::word_bytes;
+    const std::size_t row_bytes = operands_.b_pitch * b_stager_.source_bytes();
+    const std::size_t pairs = operands_.depth / 2;
     for (std::size_t column = 0; column < operands_.columns; column += width) {
       const std::size_t count = std::min(width, operands_.columns - column);
       const std::byte* source = b + column * b_stager_.source_bytes();
-      std::int16_t* target = panels_.in(scratch) + column / width * panel_elements_;
-      for (std::size_t k = 0; k < operands_.depth; k += 2, target += 2 * width) {
-        const std::size_t next = std::min(k + 1, operands_.depth - 1);  // past the end it meets a zero of a
-        b_stager_.interleave(source + k * row_bytes, source + next * row_bytes, reinterpret_cast<std::byte*>(target),
-                             count);
+      auto* target = reinterpret_cast<std::byte*>(panels_.in(scratch) + column / width * panel_elements_);
+      if (pairs > 0)
+        b_stager_.interleave(source, source + row_bytes, target, count, {pairs, 2 * row_bytes, step_bytes});
+      if (operands_.depth % 2 == 0) continue;
+      const std::byte* last = source + 2 * pairs * row_bytes;  // its twin meets a zero of a
+      b_stager_.interleave(last, last, target + pairs * step_bytes, count, {});
+    }
+  }
+
+  /// da * (sum(b') + depth * db). The sums are the product of a row of ones.
+  void find_column_terms(std::byte* scratch) const noexcept {
+    std::fill_n(staged_.in(scratch), operands_.depth, 1);
+    staged_.in(scratch)[operands_.depth] = 0;
+    for (std::size_t column = 0; column < operands_.columns; column += block_columns) {
+      const tile_job whole = job_for({0, 1, column, std::min(block_columns, operands_.columns - column)}, scratch);
+      std::array<std::int64_t, block_columns> totals{};
+      for (std::size_t first = 0; a_offset() != 0 && first < steps_.count; first += most_terms / 2) {
+        tile_job job = whole;
+        job.steps = whole.steps.subspan(first, std::min(most_terms / 2, steps_.count - first));
+        job.right += first * width * Arch::word_bytes;
+        tiles(job);
+        std::transform(job.sums, job.sums + job.columns, totals.begin(), totals.begin(), std::plus<std::int64_t>{});
+      }
+      const std::int64_t shared = static_cast<std::int64_t>(operands_.depth) * b_offset();
+      for (std::size_t i = 0; i < whole.columns; ++i) {
+        column_terms_.pack(column + i, a_offset() * (totals[i] + shared), scratch);
       }
     }
   }
 
-  /// Works out da * (sum(b') + depth * db) for each column, and cuts b into planes if need be.
-  void prepare_wide(std::byte* scratch) const noexcept {
-    const std::int64_t a_offset = a_stager_.origin() - operands_.a.zero_point;
-    const std::int64_t b_offset = b_stager_.origin() - operands_.b.zero_point;
-    std::int16_t* panels = panels_.in(scratch);
-    for (std::size_t column = 0; column < operands_.columns; ++column) {
-      const std::int16_t* pairs = panels + column / width * panel_elements_ + column % width * 2;
-      std::int64_t total = static_cast<std::int64_t>(operands_.depth) * b_offset;
-      for (std::size_t k = 0; a_offset != 0 && k < operands_.depth; ++k) {
-        total += pairs[k / 2 * 2 * width + k % 2];
+  /// The sum of max(number, least) over a staged row.
+  REQUANT_FLATTEN std::int64_t sum_of_row(const std::int16_t* row, std::int16_t least) const noexcept {
+    const std::size_t whole = operands_.depth - operands_.depth % words::size;
+    std::int64_t total = 0;
+    for (std::size_t first = 0; first < whole; first += most_terms) {
+      int32_lanes<Arch> sums(0);
+      for (std::size_t i = first, end = std::min(whole, first + most_terms); i < end; i += words::size) {
+        sums += Arch::dot_pairs(xsimd::max(words::load_unaligned(row + i), words(least)), words(1));
       }
-      column_terms_.in(scratch)[column] = a_offset * total;
+      total += sum_lanes(sums);
     }
-    for (std::size_t i = 0, count = wide_.planes() > 1 ? plane_elements_ : 0; i < count; ++i) {
-      panels[count + i] = wide_.part(panels[i], 1);
-      panels[i] = wide_.part(panels[i], 0);
+    for (std::size_t i = whole; i < operands_.depth; ++i) {
+      total += std::max(row[i], least);
     }
+    return total;
   }
 
-  sum_block multiply(const output_region& region, std::byte* scratch) const noexcept {
-    constexpr tile_function tiles = &multiply_tiles<int16_pairs<std::int16_t, Arch>, Arch>;
-    const std::int16_t* panels = panels_.in(scratch) + region.first_column / width * panel_elements_;
-    const tile_job job{.left = reinterpret_cast<const std::byte*>(staged_.in(scratch)),
-                       .rows = rows_.all(scratch).first(region.rows),
-                       .steps = steps_.all(scratch),
-                       .right = reinterpret_cast<const std::byte*>(panels),
-                       .right_panel_bytes = panel_elements_ * sizeof(std::int16_t),
-                       .columns = region.columns,
-                       .sums = sums_.in(scratch),
-                       .stride = region.columns};
-    if (!wide_.is_needed()) {
-      tiles(job);
-      return {region, job.sums, job.stride};
-    }
-
-    std::int64_t* totals = wide_sums_.in(scratch);
-    wide_.multiply(tiles, job, plane_elements_ * sizeof(std::int16_t), width * Arch::word_bytes,
-                   column_terms_.in(scratch) + region.first_column, totals);
-    const std::int64_t b_offset = b_stager_.origin() - operands_.b.zero_point;
-    for (std::size_t row = 0; b_offset != 0 && row < region.rows; ++row) {
+  /// Finds db * sum(a') for each staged row. True if their sums fit int32, whatever b holds.
+  bool measure_rows(std::size_t rows, std::byte* scratch) const noexcept {
+    if (b_offset() == 0 && !wide_.is_needed()) return true;
+    const auto zero = static_cast<std::int16_t>(-a_offset());
+    std::int64_t heaviest = 0;
+    for (std::size_t row = 0; row < rows; ++row) {
       const std::int16_t* a = staged_.in(scratch) + row * pitch_;
-      const std::int64_t row_term = b_offset * std::accumulate(a, a + operands_.depth, std::int64_t{0});
-      for (std::int64_t& total : std::span(totals + row * job.stride, job.columns)) {
-        total += row_term;
+      const std::int64_t sum = sum_of_row(a, INT16_MIN);
+      row_terms_.in(scratch)[row] = b_offset() * sum;
+      if (!wide_.is_needed()) continue;
+      // |a - zero| = 2 max(a, zero) - a - zero
+      heaviest = std::max(heaviest, 2 * sum_of_row(a, zero) - sum - static_cast<std::int64_t>(operands_.depth) * zero);
+    }
+    return heaviest * magnitude(operands_.b.relative_to(operands_.b.zero_point)) <= INT32_MAX;
+  }
+
+  void cut_rows(std::size_t rows, std::byte* scratch) const noexcept {
+    const wide_summation wide = wide_;
+    std::int16_t* __restrict low = staged_.in(scratch);
+    std::int16_t* __restrict high = low + block_rows_ * pitch_;
+    for (std::size_t i = 0, count = rows * pitch_; i < count; ++i) {
+      high[i] = wide.part(low[i], 1);
+      low[i] = wide.part(low[i], 0);
+    }
+  }
+
+  /// Its columns are whole batches.
+  tile_job job_for(const output_region& region, std::byte* scratch) const noexcept {
+    const std::size_t columns = round_up(region.columns, lanes<Arch>);
+    return {.left = reinterpret_cast<const std::byte*>(staged_.in(scratch)),
+            .rows = rows_.all(scratch).first(region.rows),
+            .steps = steps_.all(scratch),
+            .right =
+                reinterpret_cast<const std::byte*>(panels_.in(scratch) + region.first_column / width * panel_elements_),
+            .right_panel_bytes = panel_elements_ * sizeof(std::int16_t),
+            .columns = columns,
+            .sums = sums_.in(scratch),
+            .stride = columns};
+  }
+
+  /// All terms are taken modulo 2^32.
+  REQUANT_FLATTEN sum_block multiply(const output_region& region, std::byte* scratch) const noexcept {
+    tile_job job = job_for(region, scratch);
+    if (a_offset() != 0) job.initial = column_terms_.lows(scratch) + region.first_column;
+    tiles(job);
+    for (std::size_t row = 0; b_offset() != 0 && row < region.rows; ++row) {
+      const int32_lanes<Arch> term(sum_parts::of(row_terms_.in(scratch)[row]).low);
+      for (std::int32_t *sums = job.sums + row * job.stride, *end = sums + job.columns; sums != end;
+           sums += lanes<Arch>) {
+        (load_int32(sums, Arch{}) + term).store_unaligned(sums);
       }
     }
-    return {region, totals, job.stride};
+    return {region, job.sums, job.stride};
+  }
+
+  REQUANT_FLATTEN sum_block multiply_wide(const output_region& region, std::byte* scratch) const noexcept {
+    tile_job job = job_for(region, scratch);
+    const wide_block<Arch> totals{job.sums, highs_.in(scratch)};
+    const std::int32_t* column_lows = column_terms_.lows(scratch) + region.first_column;
+    const std::int32_t* column_highs = column_terms_.highs(scratch) + region.first_column;
+    for (std::size_t row = 0; row < region.rows; ++row) {
+      const sum_parts term = sum_parts::of(row_terms_.in(scratch)[row]);
+      for (std::size_t column = 0; column < job.columns; column += lanes<Arch>) {
+        const auto low = load_int32(column_lows + column, Arch{});
+        const auto carry = ((low & int32_lanes<Arch>(0xFFFF)) + (term.low & 0xFFFF)) >> 16;
+        (low + term.low).store_unaligned(totals.sums + row * job.stride + column);
+        (load_int32(column_highs + column, Arch{}) + term.high + carry)
+            .store_unaligned(totals.highs + row * job.stride + column);
+      }
+    }
+    job.sums = parts_.in(scratch);
+    const wide_job parts{block_rows_ * pitch_ * sizeof(std::int16_t), 0, width * Arch::word_bytes, wide_.run_steps()};
+    const bool fits = wide_.multiply(tiles, job, parts, totals);
+    return {region, totals.sums, job.stride, fits ? nullptr : totals.highs};
   }
 
   product_operands operands_;
@@ -200,16 +288,18 @@ class panel_product {
   wide_summation wide_;
   std::size_t pitch_;
   std::size_t panel_elements_;
-  std::size_t plane_elements_;
+  std::size_t block_rows_;
 
   memory_layout scratch_;
   section<std::uint32_t> rows_;
   section<std::uint32_t> steps_;
   section<std::int16_t> staged_;
   section<std::int16_t> panels_;
+  initial_sums column_terms_;
+  section<std::int64_t> row_terms_;
   section<std::int32_t> sums_;
-  section<std::int64_t> column_terms_;
-  section<std::int64_t> wide_sums_;
+  section<std::int32_t> highs_;
+  section<std::int32_t> parts_;
 };
 
 }  // namespace requant::detail::dense::inline REQUANT_TARGET

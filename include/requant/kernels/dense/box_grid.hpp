@@ -235,6 +235,20 @@ class step_order {
   std::size_t steps_;
 };
 
+/// Threads that write parts of one cache line slow each other down severalfold, so none gets fewer columns than this.
+inline constexpr std::size_t least_shared_columns = cache_line;
+
+/// The pixels of a box: about `usual`, but so that every thread gets as many boxes. Each then reads mostly what it
+/// wrote in the layer before. A layer with few pixels and many channels is left for `task_split` to share by columns.
+constexpr std::size_t pixels_in_box(const convolution_shape& shape, std::size_t threads, std::size_t usual) noexcept {
+  constexpr std::size_t many_pixels = 128;
+  const std::size_t total = shape.space.height.output * shape.space.width.output;
+  const bool suits_columns = shape.group_outputs() >= least_shared_columns * threads && total < many_pixels * threads;
+  if (threads == 1 || suits_columns || shape.batch * shape.groups > 1) return usual;
+  const std::size_t pixels = ceil_div(total, round_up(ceil_div(total, usual), threads));
+  return pixels > shape.space.width.output ? round_up(pixels, shape.space.width.output) : pixels;
+}
+
 /// Tasks are boxes times groups times ranges of output channels. Ranges repeat the staging, so there are only as many
 /// as it takes to keep every thread busy.
 class task_split {
@@ -246,20 +260,17 @@ class task_split {
     std::size_t end_column;
   };
 
-  constexpr task_split(const layer& source, std::size_t boxes, std::size_t column_unit) noexcept
-      : groups_(source.shape.groups),
-        columns_(source.shape.group_outputs()),
-        column_unit_(column_unit),
-        threads_(source.threads) {
-    set_boxes(boxes);
+  constexpr task_split(const layer& source, std::size_t boxes) noexcept
+      : groups_(source.shape.groups), columns_(source.shape.group_outputs()) {
+    set_boxes(boxes, source.threads);
   }
 
-  constexpr void set_boxes(std::size_t boxes) noexcept {
+  constexpr void set_boxes(std::size_t boxes, std::size_t threads) noexcept {
     constexpr std::size_t plenty = 6;  // with this many tasks for each thread, an odd one out costs little
     const std::size_t units = boxes * groups_;
-    const bool is_balanced = units % threads_ == 0 || units >= plenty * threads_;
+    const bool is_balanced = units % threads == 0 || units >= plenty * threads;
     boxes_ = boxes;
-    share_ = is_balanced ? columns_ : round_up(ceil_div(columns_, threads_), column_unit_);
+    share_ = is_balanced ? columns_ : round_up(ceil_div(columns_, threads), least_shared_columns);
   }
 
   constexpr std::size_t count() const noexcept { return boxes_ * groups_ * ceil_div(columns_, share_); }
@@ -272,8 +283,6 @@ class task_split {
  private:
   std::size_t groups_;
   std::size_t columns_;
-  std::size_t column_unit_;
-  std::size_t threads_;
   std::size_t boxes_ = 0;
   std::size_t share_ = 0;
 };

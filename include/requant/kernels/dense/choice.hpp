@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include <requant/kernels/dense/blocks.hpp>
 #include <requant/kernels/dense/depthwise.hpp>
 #include <requant/kernels/dense/layer.hpp>
 #include <requant/kernels/dense/outliers.hpp>
@@ -14,7 +15,7 @@
 
 namespace requant::detail::dense::inline REQUANT_TARGET {
 
-enum class kernel_kind : std::uint8_t { direct, depthwise, panel, split, winograd_2, winograd_4 };
+enum class kernel_kind : std::uint8_t { direct, depthwise, panel, split, winograd_2, winograd_4, blocks };
 
 struct method {
   kernel_kind kind = kernel_kind::direct;
@@ -34,6 +35,9 @@ class method_survey {
 
   void for_each(function_ref<void(const method&)> offer) const noexcept {
     if (depthwise_kernel<Arch>::applies(layer_.shape)) return offer({kernel_kind::depthwise});
+    if constexpr (Arch::byte_products != byte_product_kind::none) {
+      if (block_kernel<Arch>::applies(layer_, bounds_)) return offer({kernel_kind::blocks});
+    }
     offer({kernel_kind::panel, 0, panel_cost(0)});
     if (winograd_kernel<2, Arch>::applies(layer_, bounds_)) offer({kernel_kind::winograd_2, 0, winograd_cost<2>()});
     if (winograd_kernel<4, Arch>::applies(layer_, bounds_)) offer({kernel_kind::winograd_4, 0, winograd_cost<4>()});

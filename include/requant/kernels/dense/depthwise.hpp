@@ -47,17 +47,17 @@ class depthwise_kernel {
     if (band_width_ < width_.output) block_height_ = 1;
     const std::size_t sums = (block_height_ * band_width_ + fold_) * channels_;
     rows_ = packed_.add<std::uint32_t>(ceil_div(band_width_, fold_));
-    initial_ = packed_.add<std::int32_t>(fold_ * channels_);
-    wide_initial_ = packed_.add<std::int64_t>(wide_.is_needed() ? fold_ * channels_ : 0);
+    initial_ = {packed_, fold_ * channels_, wide_.is_needed()};
     weights_ = packed_.add<weight_pair>(2 * wide_.planes() * plane_words_);
     zero_points_ = packed_.add<std::byte>(staged_width(band_width_) * channels_ * stager_.source_bytes());
     ring_ = scratch_.add<std::byte>(ring_pairs_ * pair_words_ * Arch::word_bytes);
     steps_ = scratch_.add<std::uint32_t>(slots() * width_.kernel);
     sums_ = scratch_.add<std::int32_t>(sums);
-    wide_sums_ = scratch_.add<std::int64_t>(wide_.is_needed() ? sums : 0);
+    highs_ = scratch_.add<std::int32_t>(wide_.is_needed() ? sums : 0);
+    parts_ = scratch_.add<std::int32_t>(wide_.is_needed() ? (band_width_ + fold_) * channels_ : 0);
   }
 
-  std::string_view name() const noexcept { return wide_.is_needed() ? "depthwise-int64" : "depthwise"; }
+  std::string_view name() const noexcept { return wide_.is_needed() ? "depthwise-int48" : "depthwise"; }
   bool has_wide_sums() const noexcept { return wide_.is_needed(); }
   std::size_t group_columns() const noexcept { return channels_; }
   std::size_t packed_bytes() const noexcept { return packed_.bytes(); }
@@ -75,10 +75,8 @@ class depthwise_kernel {
       std::fill_n(reinterpret_cast<std::int16_t*>(zero_points_.in(packed)), zero_points_.count / 2,
                   static_cast<std::int16_t>(source.input.zero_point));
     }
-    for (std::size_t column = 0; column < initial_.count; ++column) {
-      const std::int64_t initial = source.initial_sum(column % channels_, stager_.origin());
-      initial_.in(packed)[column] = static_cast<std::int32_t>(initial);
-      if (wide_.is_needed()) wide_initial_.in(packed)[column] = initial;
+    for (std::size_t column = 0; column < fold_ * channels_; ++column) {
+      initial_.pack(column, source.initial_sum(column % channels_, stager_.origin()), packed);
       pack_column(source.weights_of(column % channels_),
                   weights_.in(packed) + column / width * panel_words_ + column % width);
     }
@@ -93,12 +91,12 @@ class depthwise_kernel {
     band walk = start_band(image, x, memory);
     for (std::size_t y = top; y < bottom; y += block_height_) {
       const std::size_t rows = std::min(block_height_, bottom - y);
+      bool fits = true;
       for (std::size_t row = 0; row < rows; ++row) {
-        sum_row(walk, y + row, row * walk.outputs * channels_, memory);
+        fits = sum_row(walk, y + row, row * walk.outputs * channels_, memory) && fits;
       }
       const output_region region{(image * height_.output + y) * width_.output + x, rows * walk.outputs, 0, channels_};
-      const void* narrow = sums_.in(memory.scratch);
-      consumer.store({region, wide_.is_needed() ? wide_sums_.in(memory.scratch) : narrow, channels_});
+      consumer.store({region, sums_.in(memory.scratch), channels_, fits ? nullptr : highs_.in(memory.scratch)});
       consumer.finish(region);
     }
   }
@@ -194,7 +192,7 @@ class depthwise_kernel {
                        .left_panel_bytes = width * Arch::word_bytes,
                        .right_panel_bytes = panel_words_ * Arch::word_bytes,
                        .columns = fold_ * channels_,
-                       .initial = initial_.in(memory.packed),
+                       .initial = initial_.lows(memory.packed),
                        .stride = fold_ * channels_};
     const std::size_t pixel = image * height_.input * width_.input + first;
     return {memory.x + pixel * channels_ * stager_.source_bytes(), outputs, columns, inside, 0, job};
@@ -208,12 +206,13 @@ class depthwise_kernel {
     const std::size_t y = 2 * pair - margin();
     const auto [first, end] = walk.inside;
     stager_.pad(target, 2 * first * channels_);
-    stager_.interleave(row(y), row(y + 1), target + first * channels_ * Arch::word_bytes, (end - first) * channels_);
+    stager_.interleave(row(y), row(y + 1), target + first * channels_ * Arch::word_bytes, (end - first) * channels_,
+                       {});
     stager_.pad(target + end * channels_ * Arch::word_bytes, 2 * (walk.columns - end) * channels_);
   }
 
-  /// Leaves the sums of output row `y` at `offset` in the block.
-  void sum_row(band& walk, std::size_t y, std::size_t offset, const task_memory& memory) const noexcept {
+  /// Leaves the sums of output row `y` at `offset` in the block. True if they fit int32.
+  bool sum_row(band& walk, std::size_t y, std::size_t offset, const task_memory& memory) const noexcept {
     const std::size_t start = height_.source(y, 0) + margin();
     const std::size_t parity = start % 2;
     std::size_t first_slot = 0;
@@ -243,10 +242,21 @@ class depthwise_kernel {
     const std::size_t first_word = parity * wide_.planes() * plane_words_ + first_slot * width_.kernel * width;
     walk.job.steps = {steps, count};
     walk.job.right = reinterpret_cast<const std::byte*>(weights_.in(memory.packed) + first_word);
+    const tile_function loop = loop_for(last_slot + 1 - first_slot, parity);
+    if (wide_.is_needed()) return sum_wide_row(walk.job, loop, offset, memory);
     walk.job.sums = sums_.in(memory.scratch) + offset;
-    if (!wide_.is_needed()) return loop_for(last_slot + 1 - first_slot, parity)(walk.job);
-    wide_.multiply(&multiply_tiles<columnwise_pairs<Arch>, Arch>, walk.job, plane_words_ * Arch::word_bytes,
-                   width * Arch::word_bytes, wide_initial_.in(memory.packed), wide_sums_.in(memory.scratch) + offset);
+    loop(walk.job);
+    return true;
+  }
+
+  /// A sliding loop cannot do a part of the steps.
+  bool sum_wide_row(tile_job job, tile_function loop, std::size_t offset, const task_memory& memory) const noexcept {
+    const wide_block<Arch> totals{sums_.in(memory.scratch) + offset, highs_.in(memory.scratch) + offset};
+    totals.start(job.initial, initial_.highs(memory.packed), job.rows.size(), job.columns);
+    job.sums = parts_.in(memory.scratch);
+    if (wide_.run_steps() < job.steps.size()) loop = &multiply_tiles<columnwise_pairs<Arch>, Arch>;
+    const wide_job parts{0, plane_words_ * Arch::word_bytes, width * Arch::word_bytes, wide_.run_steps()};
+    return wide_.multiply(loop, job, parts, totals);
   }
 
   std::size_t batch_;
@@ -266,8 +276,7 @@ class depthwise_kernel {
 
   memory_layout packed_;
   section<std::uint32_t> rows_;
-  section<std::int32_t> initial_;
-  section<std::int64_t> wide_initial_;
+  initial_sums initial_;
   section<weight_pair> weights_;
   section<std::byte> zero_points_;  ///< a row of padding, as the input would store it
 
@@ -275,7 +284,8 @@ class depthwise_kernel {
   section<std::byte> ring_;
   section<std::uint32_t> steps_;
   section<std::int32_t> sums_;
-  section<std::int64_t> wide_sums_;
+  section<std::int32_t> highs_;
+  section<std::int32_t> parts_;
 };
 
 }  // namespace requant::detail::dense::inline REQUANT_TARGET

@@ -21,7 +21,8 @@ class direct_kernel {
         weights_(packed_.add<std::int32_t>(shape_.weight_size())),
         bias_(packed_.add<std::int64_t>(shape_.output_channels)),
         patch_(scratch_.add<std::int32_t>(shape_.terms())),
-        sums_(scratch_.add<std::int64_t>(task_pixels * shape_.output_channels)) {}
+        sums_(scratch_.add<std::int32_t>(task_pixels * shape_.output_channels)),
+        highs_(scratch_.add<std::int32_t>(is_wide_ ? sums_.count : 0)) {}
 
   std::string_view name() const noexcept { return "direct"; }
   bool has_wide_sums() const noexcept { return is_wide_; }
@@ -30,7 +31,7 @@ class direct_kernel {
   std::size_t scratch_bytes() const noexcept { return scratch_.bytes(); }
   std::size_t tasks() const noexcept { return ceil_div(pixels(), task_pixels); }
 
-  void set_rows(std::size_t rows) noexcept { shape_.space.width = {.input = rows, .output = rows}; }
+  void set_rows(std::size_t rows, std::size_t) noexcept { shape_.space.width = {.input = rows, .output = rows}; }
 
   void pack(const layer& source, std::byte* packed) const noexcept {
     std::int32_t* weight = weights_.in(packed);
@@ -51,7 +52,8 @@ class direct_kernel {
     } else {
       sum<std::uint32_t>(region, memory);
     }
-    consumer.store({region, sums_.in(memory.scratch), shape_.output_channels});
+    consumer.store(
+        {region, sums_.in(memory.scratch), shape_.output_channels, is_wide_ ? highs_.in(memory.scratch) : nullptr});
     consumer.finish(region);
   }
 
@@ -66,7 +68,8 @@ class direct_kernel {
     const std::size_t terms = patch_.count;
     const std::size_t group_outputs = shape_.group_outputs();
     std::int32_t* patch = patch_.in(memory.scratch);
-    auto* sums = reinterpret_cast<Sum*>(sums_.in(memory.scratch));
+    std::int32_t* sums = sums_.in(memory.scratch);
+    std::int32_t* highs = highs_.in(memory.scratch);
     for (std::size_t pixel = region.first_row; pixel < region.first_row + region.rows; ++pixel) {
       for (std::size_t group = 0; group < shape_.groups; ++group) {
         gather(memory.x, pixel, group, patch);
@@ -76,7 +79,8 @@ class direct_kernel {
           for (std::size_t term = 0; term < terms; ++term) {
             total += static_cast<Sum>(patch[term]) * static_cast<Sum>(weights[term]);
           }
-          *sums++ = total;
+          *sums++ = static_cast<std::int32_t>(total);
+          if (is_wide_) *highs++ = static_cast<std::int32_t>(total >> 16);
         }
       }
     }
@@ -115,7 +119,8 @@ class direct_kernel {
   section<std::int32_t> weights_;
   section<std::int64_t> bias_;
   section<std::int32_t> patch_;
-  section<std::int64_t> sums_;
+  section<std::int32_t> sums_;
+  section<std::int32_t> highs_;
 };
 
 }  // namespace requant::detail::dense::inline REQUANT_TARGET

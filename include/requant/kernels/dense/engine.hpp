@@ -25,11 +25,13 @@ struct kernel_variant {
 template <vector_architecture Arch>
 struct kernel_variant<Arch> {
   static constexpr bool splits = Arch::byte_products == byte_product_kind::int16_pairs;
+  static constexpr bool multiplies_bytes = Arch::byte_products != byte_product_kind::none;
 
   template <class... Extra>
   using with = std::variant<direct_kernel, depthwise_kernel<Arch>, panel_kernel<Arch>, winograd_kernel<2, Arch>,
                             winograd_kernel<4, Arch>, Extra...>;
-  using type = std::conditional_t<splits, with<split_kernel<Arch>>, with<>>;
+  using type = std::conditional_t<splits, with<block_kernel<Arch>, split_kernel<Arch>>,
+                                  std::conditional_t<multiplies_bytes, with<block_kernel<Arch>>, with<>>>;
 };
 
 /// It holds no pointer, and nor does packed memory. Scratch starts on a cache line; packed memory is fastest if it
@@ -65,11 +67,12 @@ class engine {
     return ask([](const auto& kernel) { return kernel.tasks(); });
   }
 
-  /// Makes a matrix product that is not depthwise take another count of rows, with the same packed memory.
-  void set_rows(std::size_t rows) noexcept {
+  /// Makes a matrix product that is not depthwise take another count of rows and of threads, with the same packed
+  /// memory.
+  void set_rows(std::size_t rows, std::size_t threads) noexcept {
     std::visit(
-        [rows](auto& kernel) {
-          if constexpr (requires { kernel.set_rows(rows); }) kernel.set_rows(rows);
+        [=](auto& kernel) {
+          if constexpr (requires { kernel.set_rows(rows, threads); }) kernel.set_rows(rows, threads);
         },
         kernel_);
   }
@@ -87,11 +90,6 @@ class engine {
     const auto store = [&](const sum_block& block) { stage_.store(block, memory.packed, y); };
     const task_memory kernel_memory{memory.x, memory.packed + stage_.packed_bytes(), memory.scratch};
     ask([&](const auto& kernel) { kernel.run(task, kernel_memory, {store, finish}); });
-  }
-
-  /// Whether sums are int64 and not int32.
-  bool has_wide_sums() const noexcept {
-    return ask([](const auto& kernel) { return kernel.has_wide_sums(); });
   }
 
   /// Hands one task's sums to `store` as they are, for a caller with an output stage of its own.
@@ -113,6 +111,9 @@ class engine {
       if (chosen.kind == kernel_kind::panel) return panel_kernel<Arch>(source, bounds, chosen.run_length);
       if (chosen.kind == kernel_kind::winograd_2) return winograd_kernel<2, Arch>(source);
       if (chosen.kind == kernel_kind::winograd_4) return winograd_kernel<4, Arch>(source);
+      if constexpr (kernel_variant<Arch>::multiplies_bytes) {
+        if (chosen.kind == kernel_kind::blocks) return block_kernel<Arch>(source, bounds);
+      }
       if constexpr (kernel_variant<Arch>::splits) {
         if (chosen.kind == kernel_kind::split) return split_kernel<Arch>(source, chosen.run_length);
       }

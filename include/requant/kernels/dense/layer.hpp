@@ -121,6 +121,16 @@ class channel_weights {
   std::int32_t zero_point_;
 };
 
+/// How weights came from a few bits each: weight = (code - zero point) * factor, with a zero point and a factor for
+/// each block of `size` terms.
+struct weight_blocks {
+  std::size_t size = 0;  ///< 0 if they did not
+  integer_view codes{};
+  code_range range{};                           ///< holds the codes and the zero points
+  std::span<const std::int32_t> zero_points{};  ///< [output channels, blocks]
+  std::span<const std::int32_t> factors{};      ///< likewise, of at most 1024
+};
+
 /// sum[pixel][channel] = bias[channel] + the sum over its terms of (x - zero point) * (w - zero point).
 /// The output is not empty.
 struct layer {
@@ -130,6 +140,7 @@ struct layer {
   std::span<const std::int32_t> weight_zero_points{};  ///< none, or one for each output channel
   integer_view bias{};
   std::size_t threads = 1;  ///< how many will share the tasks; it changes no result
+  weight_blocks blocks{};
 
   channel_weights weights_of(std::size_t channel) const noexcept {
     return {weights, channel * shape.terms(), weight_zero_points.empty() ? 0 : weight_zero_points[channel]};
@@ -184,8 +195,24 @@ struct output_region {
 /// read. The columns lie within one group, and start a multiple of two batches into it.
 struct sum_block {
   output_region region;
-  const void* sums = nullptr;  ///< int32, or int64 if the layer's bounds say so
+  const std::int32_t* sums = nullptr;  ///< modulo 2^32
   std::size_t stride = 0;
+  const std::int32_t* highs = nullptr;  ///< floor(sum / 2^16), laid out alike; null if every sum fits int32
+
+  constexpr std::int64_t at(std::size_t row, std::size_t column) const noexcept {
+    const std::size_t index = row * stride + column;
+    return highs == nullptr ? sums[index] : std::int64_t{highs[index]} * 65536 + (sums[index] & 0xFFFF);
+  }
+};
+
+/// A sum of up to 48 bits, as a `sum_block` holds it.
+struct sum_parts {
+  std::int32_t low;
+  std::int32_t high;
+
+  static constexpr sum_parts of(std::int64_t sum) noexcept {
+    return {static_cast<std::int32_t>(sum), static_cast<std::int32_t>(sum >> 16)};
+  }
 };
 
 /// Where a task's sums go. It stores each once, in blocks, and then finishes each once, in larger regions.
@@ -216,6 +243,8 @@ struct product_operands {
   input_format a;
   input_format b;
   bool is_b_transposed = false;  ///< b is stored as [n][k]
+  std::size_t a_pitch = depth;   ///< elements from one stored row to the next
+  std::size_t b_pitch = is_b_transposed ? depth : columns;
 
   /// The largest magnitude of a sum.
   constexpr std::int64_t bound() const noexcept {
@@ -229,8 +258,8 @@ struct product_task {
   const std::byte* a;
   const std::byte* b;
   std::size_t rows;
-  std::size_t first_output_row;
   std::byte* scratch;
+  bool has_same_b = false;  ///< as the last task that used this scratch
 };
 
 }  // namespace requant::detail::dense

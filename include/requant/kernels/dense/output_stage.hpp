@@ -10,109 +10,111 @@
 #include <memory>
 #include <numeric>
 #include <span>
-#include <type_traits>
 
-#include <requant/kernels/code_writer.hpp>
 #include <requant/kernels/dense/layer.hpp>
 #include <requant/kernels/dense/memory_layout.hpp>
+#include <requant/kernels/dense/quick_strip.hpp>
 #include <requant/quant/rounding.hpp>
 #include <requant/quant/vector_rescaler.hpp>
+#include <requant/quant/wide_rescaler.hpp>
 #include <requant/simd/primitives.hpp>
 
 namespace requant::detail::dense::inline REQUANT_TARGET {
 
-/// A rectangle of sums and the codes that they become.
+/// `scales` are those of the columns of `area`.
 template <class Code>
-struct strips {
-  const std::int32_t* sums;
-  std::size_t sum_stride;
-  Code* codes;
-  std::size_t code_stride;
-  std::size_t rows;
-  std::size_t columns;
+void store_singly(const strips<Code>& area, const multiplier* scales, const output_format format) noexcept {
+  const sum_block block{{}, area.sums, area.sum_stride, area.highs};
+  for (std::size_t row = 0; row < area.rows; ++row) {
+    for (std::size_t column = 0; column < area.columns; ++column) {
+      const std::int32_t value = rescale(block.at(row, column), scales[column], format.rounds);
+      area.codes[row * area.code_stride + column] = format.encoding.encode<Code>(value);
+    }
+  }
+}
+
+/// The last step for one row of a strip, of which only some columns may be wanted. `Code` is unsigned: it counts codes
+/// from the lowest, saturates that, and adds the lowest modulo `Code`'s range.
+template <class Code, class Arch>
+class strip_writer {
+ public:
+  using lanes = int32_lanes<Arch>;
+
+  strip_writer(const output_codes& encoding, std::size_t columns) noexcept
+      : zero_point_(static_cast<std::int32_t>(encoding.zero_point - encoding.codes.min)),
+        highest_(static_cast<Code>(encoding.codes.max - encoding.codes.min)),
+        lowest_(static_cast<Code>(encoding.codes.min)),
+        columns_(columns) {}
+
+  REQUANT_ALWAYS_INLINE void operator()(lanes left, lanes right, Code* target) const noexcept {
+    left += zero_point_;
+    right += zero_point_;
+    codes narrowed;
+    if constexpr (sizeof(Code) == 1) {
+      narrowed = narrow<Code>(left, right, left, right);
+    } else {
+      narrowed = narrow<Code>(left, right);
+    }
+    std::array<Code, codes::size> buffer;
+    (xsimd::min(narrowed, highest_) + lowest_).store_unaligned(buffer.data());
+    if (columns_ >= 2 * lanes::size) {
+      std::memcpy(target, buffer.data(), 2 * lanes::size * sizeof(Code));
+    } else if (columns_ == lanes::size) {
+      std::memcpy(target, buffer.data(), lanes::size * sizeof(Code));
+    } else {
+      std::copy_n(buffer.data(), columns_, target);
+    }
+  }
+
+ private:
+  using codes = batch<Code, Arch>;
+
+  lanes zero_point_;
+  codes highest_;
+  codes lowest_;
+  std::size_t columns_;
 };
 
-/// The usual case at its fastest: two batches of columns become bytes, rounding ties up, with ratios in [2^-22, 1/4).
-/// One addition then serves the rounding and the zero point:
-///   code - lowest = (high half of sum * mantissa + offset) >> shift.
+/// The default rounding of wide sums, for two batches of columns.
 template <class Arch>
-class byte_strip {
+class wide_strip {
  public:
   using lanes = int32_lanes<Arch>;
   static constexpr std::size_t columns = 2 * lanes::size;
 
-  constexpr byte_strip(std::span<const multiplier, columns> scales, const output_format& format) noexcept
-      : is_exact_(format.rounds == rounding::ties_up) {
-    constexpr std::int32_t longest_shift = 21;  // the high half is within 2^30, and the offset must be too
-    const auto zero_point = static_cast<std::int32_t>(format.encoding.zero_point - format.encoding.codes.min);
+  constexpr wide_strip(std::span<const multiplier, columns> scales, const output_format& format) noexcept
+      : has_vectors_(format.rounds == rounding::ties_up && std::ranges::all_of(scales, wide_rescaler<Arch>::takes)) {
     for (std::size_t i = 0; i < columns; ++i) {
-      const std::size_t column = i - i % lanes::size + product::element_in(i % lanes::size);
-      const auto scale = high_half_multiplier::of(scales[column], rounding::ties_up);
-      const std::int32_t shift = std::min(scale.right, longest_shift);
-      is_exact_ = is_exact_ && scale.gain == 1 && shift == scale.right;
-      mantissas_[column] = scale.mantissa;
-      offsets_[i] = (zero_point << shift) + (1 << (shift - 1));
-      shifts_[i] = shift;
+      scales_[i] = scales[i];
+      if (has_vectors_) halves_[i / lanes::size].set(i % lanes::size, scales[i]);
     }
   }
 
-  /// Stores whole strips of `area` up to the first that is not such a case, and returns how many.
-  REQUANT_NOINLINE REQUANT_FLATTEN static std::size_t store(const byte_strip* first, const strips<std::uint8_t>& area,
-                                                            code_range codes) noexcept {
-    const bytes highest(static_cast<std::uint8_t>(codes.max - codes.min));
-    const bytes lowest(static_cast<std::uint8_t>(codes.min));
-    if (codes == quint<8>::codes) return store_all(first, area, [](bytes saturated) { return saturated; });
-    return store_all(first, area, [=](bytes saturated) { return xsimd::min(saturated, highest) + lowest; });
+  /// The first strip of `area`.
+  template <class Code>
+  REQUANT_NOINLINE void store(strips<Code> area, const output_format& format) const noexcept {
+    area.columns = std::min(area.columns, columns);
+    if (!has_vectors_) return store_singly(area, scales_.data(), format);
+    const strip_writer<Code, Arch> write(format.encoding, area.columns);
+    for (std::size_t row = 0; row < area.rows; ++row) {
+      const std::int32_t* sums = area.sums + row * area.sum_stride;
+      const std::int32_t* highs = area.highs + row * area.sum_stride;
+      Code* codes = area.codes + row * area.code_stride;
+      lanes doubts(0);
+      const lanes left = halves_[0](load_int32(sums, Arch{}), load_int32(highs, Arch{}), doubts);
+      const lanes right =
+          halves_[1](load_int32(sums + lanes::size, Arch{}), load_int32(highs + lanes::size, Arch{}), doubts);
+      write(left, right, codes);
+      if (xsimd::any(doubts != lanes(0))) [[unlikely]] {
+        store_singly<Code>({sums, highs, 0, codes, 0, 1, area.columns}, scales_.data(), format);
+      }
+    }
   }
 
  private:
-  using bytes = batch<std::uint8_t, Arch>;
-  using product = unordered_multiplier<typename Arch::registers>;
-
-  struct half {
-    product times_mantissa;
-    lanes offset;
-    lanes shift;
-    std::size_t column;
-
-    REQUANT_ALWAYS_INLINE half(const byte_strip& strip, std::size_t first) noexcept
-        : times_mantissa(&strip.mantissas_[first]),
-          offset(load_int32(&strip.offsets_[first], Arch{})),
-          shift(load_int32(&strip.shifts_[first], Arch{})),
-          column(first) {}
-
-    REQUANT_ALWAYS_INLINE lanes operator()(const std::int32_t* row) const noexcept {
-      return shift_right_lanes(times_mantissa(row + column) + offset, shift);
-    }
-  };
-
-  /// Two rows at a time. A last odd row is done twice.
-  REQUANT_ALWAYS_INLINE static std::size_t store_all(const byte_strip* first, const strips<std::uint8_t> area,
-                                                     const auto& finish) noexcept {
-    std::size_t index = 0;
-    for (; index < area.columns / columns && first[index].is_exact_; ++index) {
-      const half left(first[index], 0);
-      const half right(first[index], lanes::size);
-      const std::int32_t* sums = area.sums + index * columns;
-      std::uint8_t* codes = area.codes + index * columns;
-      for (const std::int32_t* end = sums + area.rows / 2 * 2 * area.sum_stride; sums != end;) {
-        const std::int32_t* next = sums + area.sum_stride;
-        store_halves(finish(product::to_bytes(left(sums), right(sums), left(next), right(next))), codes,
-                     codes + area.code_stride);
-        sums += 2 * area.sum_stride;
-        codes += 2 * area.code_stride;
-      }
-      if (area.rows % 2 != 0) {
-        store_halves(finish(product::to_bytes(left(sums), right(sums), left(sums), right(sums))), codes, codes);
-      }
-    }
-    return index;
-  }
-
-  std::array<std::int32_t, columns> mantissas_{};
-  std::array<std::int32_t, columns> offsets_{};  ///< this and the next are in the order of the products
-  std::array<std::int32_t, columns> shifts_{};
-  bool is_exact_;
+  std::array<wide_rescaler<Arch>, 2> halves_{};
+  std::array<multiplier, columns> scales_{};
+  bool has_vectors_;
 };
 
 /// The type of the output and its rounding are picked once for each block, so no kernel is a template on them.
@@ -128,18 +130,19 @@ class output_stage {
   /// `group_columns` divides `channels`; no block straddles two groups.
   constexpr output_stage(const output_format& format, std::size_t channels, std::size_t group_columns,
                          bool has_wide_sums) noexcept
-      : format_(format), channels_(channels), group_columns_(group_columns), has_wide_sums_(has_wide_sums) {
+      : format_(format), channels_(channels), group_columns_(group_columns) {
     if constexpr (vector_architecture<Arch>) {
       constexpr std::size_t longest_period = 1024;
       const std::size_t period = std::lcm(channels, strip_columns());
-      period_ = group_columns == channels && period <= longest_period && !has_wide_sums ? period : group_columns;
+      period_ = group_columns == channels && period <= longest_period ? period : group_columns;
       group_strips_ = ceil_div(period_, strip_columns());
       const std::size_t count = channels / group_columns * group_strips_;
-      quick_strips_ = packed_.add<std::byte>(format.element_bytes == 1 ? count * sizeof(byte_strip<Arch>) : 0);
+      quick_strips_ = packed_.add<quick_strip<Arch>>(format.rounds == rounding::ties_up ? count : 0);
+      wide_strips_ = packed_.add<wide_strip<Arch>>(has_wide_sums ? count : 0);
       rescalers_ = packed_.add<std::byte>(count * 2 * rescaler_bytes());
-      if (!has_wide_sums) return;
+    } else {
+      scales_ = packed_.add<multiplier>(channels);
     }
-    scales_ = packed_.add<multiplier>(channels);
   }
 
   std::size_t packed_bytes() const noexcept { return packed_.bytes(); }
@@ -157,9 +160,8 @@ class output_stage {
           const std::size_t column = index % group_strips_ * strip.size() + i;
           strip[i] = scale_of(index / group_strips_ * group_columns_ + column % group_columns_);
         }
-        if (format_.element_bytes == 1) {
-          std::construct_at(reinterpret_cast<byte_strip<Arch>*>(quick_strips_.in(packed)) + index, strip, format_);
-        }
+        if (quick_strips_.count > 0) std::construct_at(quick_strips_.in(packed) + index, strip, format_);
+        if (wide_strips_.count > 0) std::construct_at(wide_strips_.in(packed) + index, strip, format_);
         visit_rounding(format_.rounds, [&]<rounding Mode>(rounding_constant<Mode>) {
           const rescaler_pair<Mode> pair{vector_rescaler<Mode, Arch>(std::span(strip).first(strip.size() / 2)),
                                          vector_rescaler<Mode, Arch>(std::span(strip).last(strip.size() / 2))};
@@ -186,153 +188,84 @@ class output_stage {
                           []<rounding Mode>(rounding_constant<Mode>) { return sizeof(vector_rescaler<Mode, Arch>); });
   }
 
-  /// `Code` is unsigned. Vectors count codes from the lowest, saturate that, and add the lowest modulo `Code`'s range.
   template <class Code>
   void store_as(const sum_block& block, const std::byte* packed, Code* y) const noexcept {
-    Code* corner = y + block.region.first_row * channels_ + block.region.first_column;
-    if constexpr (vector_architecture<Arch>) {
-      has_wide_sums_ ? store_narrowed(block, packed, corner) : store_batches(block, packed, corner);
-    } else {
-      has_wide_sums_ ? store_singly<std::int64_t>(block, scales_.in(packed), corner)
-                     : store_singly<std::int32_t>(block, scales_.in(packed), corner);
-    }
-  }
-
-  /// Sums that could need 48 bits seldom need more than 32. Each tile of them that does not goes the way of int32.
-  template <class Code>
-  void store_narrowed(const sum_block& block, const std::byte* packed, Code* corner) const noexcept {
-    constexpr std::size_t side = 32;
-    std::array<std::int32_t, side * side> narrowed{};
-    const output_region& whole = block.region;
-    for (std::size_t row = 0; row < whole.rows; row += side) {
-      for (std::size_t column = 0; column < whole.columns; column += side) {
-        const output_region tile{whole.first_row + row, std::min(side, whole.rows - row), whole.first_column + column,
-                                 std::min(side, whole.columns - column)};
-        const auto* sums = static_cast<const std::int64_t*>(block.sums) + row * block.stride + column;
-        bool fits = true;
-        for (std::size_t i = 0; i < tile.rows && fits; ++i) {
-          fits = narrow_row(sums + i * block.stride, tile.columns, &narrowed[i * side]);
-        }
-        Code* codes = corner + row * channels_ + column;
-        if (fits) {
-          store_batches({tile, narrowed.data(), side}, packed, codes);
-        } else {
-          store_singly<std::int64_t>({tile, sums, block.stride}, scales_.in(packed), codes);
-        }
-      }
-    }
-  }
-
-  /// False if a sum is beyond int32.
-  static bool narrow_row(const std::int64_t* sums, std::size_t count, std::int32_t* narrowed) noexcept {
-    std::uint64_t raised = 0;
-    for (std::size_t i = 0; i < count; ++i) {
-      narrowed[i] = static_cast<std::int32_t>(sums[i]);
-      raised |= static_cast<std::uint64_t>(sums[i] - INT32_MIN);
-    }
-    return raised <= UINT32_MAX;
-  }
-
-  template <class Sum, class Code>
-  void store_singly(const sum_block& block, const multiplier* scales, Code* corner) const noexcept {
-    const output_format format = format_;
-    for (std::size_t row = 0; row < block.region.rows; ++row) {
-      const Sum* sums = static_cast<const Sum*>(block.sums) + row * block.stride;
-      for (std::size_t column = 0; column < block.region.columns; ++column) {
-        const std::int32_t value = rescale(sums[column], scales[block.region.first_column + column], format.rounds);
-        corner[row * channels_ + column] = format.encoding.encode<Code>(value);
-      }
-    }
-  }
-
-  template <class Code>
-  void store_batches(const sum_block& block, const std::byte* packed, Code* corner) const noexcept {
-    const auto* sums = static_cast<const std::int32_t*>(block.sums);
     const output_region& region = block.region;
-    if (period_ > channels_ && region.columns == channels_ && block.stride == channels_) {
-      const std::size_t count = region.rows * channels_;
-      const std::size_t rest = count % period_;
-      store_strips<Code>({sums, period_, corner, period_, count / period_, period_}, packed, 0);
-      store_strips<Code>({sums + count - rest, 0, corner + count - rest, 0, 1, rest}, packed, 0);
-      return;
+    const strips<Code> area{
+        block.sums, block.highs, block.stride,  y + region.first_row * channels_ + region.first_column,
+        channels_,  region.rows, region.columns};
+    if constexpr (vector_architecture<Arch>) {
+      store_batches(area, region.first_column, packed);
+    } else {
+      store_singly(area, scales_.in(packed) + region.first_column, format_);
     }
-    std::size_t strip = region.first_column / strip_columns();
+  }
+
+  template <class Code>
+  void store_batches(strips<Code> area, std::size_t first_column, const std::byte* packed) const noexcept {
+    if (period_ > channels_ && area.columns == channels_ && area.sum_stride == channels_) {
+      const std::size_t count = area.rows * channels_;
+      area.columns = area.sum_stride = area.code_stride = period_;
+      area.rows = count / period_;
+      store_strips(area, packed, 0);
+      area.advance(area.rows * period_);
+      area.rows = 1;
+      area.columns = count % period_;
+      return store_strips(area, packed, 0);
+    }
+    std::size_t strip = first_column / strip_columns();
     if (group_columns_ < channels_) {
-      strip =
-          region.first_column / group_columns_ * group_strips_ + region.first_column % group_columns_ / strip_columns();
+      strip = first_column / group_columns_ * group_strips_ + first_column % group_columns_ / strip_columns();
     }
-    store_strips<Code>({sums, block.stride, corner, channels_, region.rows, region.columns}, packed, strip);
+    store_strips(area, packed, strip);
   }
 
   template <class Code>
   void store_strips(strips<Code> area, const std::byte* packed, std::size_t index) const noexcept {
-    const auto skip = [&](std::size_t count) {
-      const std::size_t columns = std::min(count * strip_columns(), area.columns);
-      area.columns -= columns;
-      area.sums += columns;
-      area.codes += columns;
-      index += count;
-    };
     while (area.rows > 0 && area.columns > 0) {
-      if constexpr (sizeof(Code) == 1) {
-        const auto* quick = reinterpret_cast<const byte_strip<Arch>*>(quick_strips_.in(packed));
-        skip(byte_strip<Arch>::store(quick + index, area, format_.encoding.codes));
-        if (area.columns == 0) return;
+      std::size_t done = 1;
+      if (area.highs != nullptr) {
+        wide_strips_.in(packed)[index].store(area, format_);
+      } else if (quick_strips_.count > 0 && area.columns >= strip_columns()) {
+        done = quick_strip<Arch>::store(quick_strips_.in(packed) + index, area, format_);
+      } else {
+        visit_rounding(format_.rounds, []<rounding Mode>(rounding_constant<Mode>) {
+          return &output_stage::store_strip<Mode, Code>;
+        })(area, rescalers_.in(packed), index, format_.encoding);
       }
-      visit_rounding(format_.rounds, []<rounding Mode>(rounding_constant<Mode>) {
-        return &output_stage::store_strip<Mode, Code>;
-      })(area, rescalers_.in(packed), index, format_.encoding);
-      skip(1);
+      const std::size_t columns = std::min(done * strip_columns(), area.columns);
+      area.advance(columns);
+      area.columns -= columns;
+      index += done;
     }
   }
 
-  /// The general form: the first strip of `strip`, one row at a time.
+  /// The general form for int32 sums: the first strip of `strip`, one row at a time.
   template <rounding Mode, class Code>
   REQUANT_FLATTEN static void store_strip(const strips<Code>& strip, const std::byte* packed, std::size_t index,
                                           const output_codes& encoding) noexcept {
-    using codes = batch<Code, Arch>;
     // Copies, since packed memory need not be aligned for vectors, and so that no store can seem to change them.
     std::array<std::byte, sizeof(rescaler_pair<Mode>)> stored;
     std::memcpy(stored.data(), packed + index * stored.size(), stored.size());
     const auto [rescale_left, rescale_right] = std::bit_cast<rescaler_pair<Mode>>(stored);
-    const auto zero_point = static_cast<std::int32_t>(encoding.zero_point - encoding.codes.min);
-    const codes highest(static_cast<Code>(encoding.codes.max - encoding.codes.min));
-    const codes lowest(static_cast<Code>(encoding.codes.min));
     const strips<Code> area = strip;
+    const strip_writer<Code, Arch> write(encoding, area.columns);
     for (std::size_t row = 0; row < area.rows; ++row) {
       const std::int32_t* sums = area.sums + row * area.sum_stride;
-      const auto left = rescale_left(load_int32(sums, Arch{})) + zero_point;
-      const auto right = rescale_right(load_int32(sums + strip_columns() / 2, Arch{})) + zero_point;
-      codes narrowed;
-      if constexpr (sizeof(Code) == 1) {
-        narrowed = narrow<Code>(left, right, left, right);
-      } else {
-        narrowed = narrow<Code>(left, right);
-      }
-      const codes finished = xsimd::min(narrowed, highest) + lowest;
-      if (area.columns >= codes::size && codes::size == strip_columns()) {
-        finished.store_unaligned(area.codes + row * area.code_stride);
-        continue;
-      }
-      std::array<Code, codes::size> buffer;
-      finished.store_unaligned(buffer.data());
-      if (area.columns >= strip_columns()) {
-        std::memcpy(area.codes + row * area.code_stride, buffer.data(), strip_columns() * sizeof(Code));
-      } else {
-        std::copy_n(buffer.data(), area.columns, area.codes + row * area.code_stride);
-      }
+      write(rescale_left(load_int32(sums, Arch{})), rescale_right(load_int32(sums + strip_columns() / 2, Arch{})),
+            area.codes + row * area.code_stride);
     }
   }
 
   output_format format_;
   std::size_t channels_;
   std::size_t group_columns_;
-  bool has_wide_sums_;
-  std::size_t period_ = 0;  ///< how many columns of each group the rescalers cover
+  std::size_t period_ = 0;  ///< how many columns of each group the strips cover
   std::size_t group_strips_ = 0;
   memory_layout packed_;
-  section<multiplier> scales_;
-  section<std::byte> quick_strips_;
+  section<multiplier> scales_;  ///< without vectors
+  section<quick_strip<Arch>> quick_strips_;
+  section<wide_strip<Arch>> wide_strips_;
   section<std::byte> rescalers_;
 };
 

@@ -6,6 +6,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
 #include <string_view>
 
 #include <requant/kernels/dense/box_grid.hpp>
@@ -31,11 +32,13 @@ class panel_kernel {
         wide_(wide_summation::of(source.input, bounds)),
         weight_bits_(weight_bits_for(bounds)),
         block_columns_(block_columns_for(group_outputs_)),
-        grid_(
-            source.shape, run_length > 0 ? stager<Arch>::to_bytes(source.input) : stager<Arch>::to_int16(source.input),
-            std::max<std::size_t>(block_sums / block_columns_ / Arch::tile_rows, 1) * Arch::tile_rows, Arch::tile_rows),
+        grid_(source.shape,
+              run_length > 0 ? stager<Arch>::to_bytes(source.input) : stager<Arch>::to_int16(source.input),
+              pixels_in_box(source.shape, source.threads,
+                            std::max<std::size_t>(block_sums / block_columns_ / Arch::tile_rows, 1) * Arch::tile_rows),
+              Arch::tile_rows),
         order_(grid_, Arch::word_bytes, std::max<std::size_t>(run_length, is_single_row() ? single_row_steps : 1)),
-        tasks_(source, grid_.boxes(), width),
+        tasks_(source, grid_.boxes()),
         group_panels_(ceil_div(group_outputs_, width)),
         step_bytes_(width * order_.word_terms() * (weight_bits_ == 16 ? 2 : 1)),
         panel_bytes_(round_up(order_.steps() * step_bytes_, 2 * sizeof(bytes))),
@@ -44,18 +47,20 @@ class panel_kernel {
     const std::size_t sums = grid_.box_pixels() * block_columns_;
     rows_ = packed_.add<std::uint32_t>(grid_.box_pixels());
     steps_ = packed_.add<std::uint32_t>(order_.steps());
-    initial_ = packed_.add<std::int32_t>(wide_.is_needed() ? 0 : columns);
-    wide_initial_ = packed_.add<std::int64_t>(wide_.is_needed() ? columns : 0);
+    initial_ = {packed_, columns, wide_.is_needed()};
+    run_steps_ = packed_.add<std::size_t>(wide_.is_needed() ? 1 : 0);
     panels_ = packed_.add<std::byte>(weight_bits_ == 4 ? plane_bytes_ / 2 : plane_bytes_ * wide_.planes());
     staged_ = scratch_.add<std::byte>(grid_.box_bytes());
     sums_ = scratch_.add<std::int32_t>(sums);
-    wide_sums_ = scratch_.add<std::int64_t>(wide_.is_needed() ? sums : 0);
+    highs_ = scratch_.add<std::int32_t>(wide_.is_needed() ? sums : 0);
+    parts_ = scratch_.add<std::int32_t>(wide_.is_needed() ? sums : 0);
     unpacked_ = scratch_.add<std::byte>(unpacks() ? ceil_div(block_columns_, width) * panel_bytes_ : 0);
   }
 
   std::string_view name() const noexcept {
-    if (is_single_row()) return run_length_ == 0 ? "widen-vector" : "bytes-vector";
-    if (run_length_ == 0) return wide_.is_needed() ? "widen-int64" : "widen";
+    if (wide_.is_needed()) return wide_.planes() > 1 ? "widen-planes" : "widen-int48";
+    if (grid_.boxes() == 1 && streams(grid_.at(0).pixels())) return run_length_ == 0 ? "widen-vector" : "bytes-vector";
+    if (run_length_ == 0) return "widen";
     constexpr std::array names{"bytes", "bytes-run2", "bytes-run4", "bytes-run8", "bytes-run16", "bytes-run32"};
     return names[static_cast<std::size_t>(std::countr_zero(run_length_))];
   }
@@ -67,9 +72,9 @@ class panel_kernel {
   std::size_t tasks() const noexcept { return tasks_.count(); }
   const step_order& order() const noexcept { return order_; }
 
-  void set_rows(std::size_t rows) noexcept {
+  void set_rows(std::size_t rows, std::size_t threads) noexcept {
     grid_.set_rows(rows);
-    tasks_.set_boxes(grid_.boxes());
+    tasks_.set_boxes(grid_.boxes(), threads);
   }
 
   /// `packed` starts as zeros.
@@ -80,14 +85,10 @@ class panel_kernel {
     order_.write_offsets(grid_, steps_.in(packed));
     for (std::size_t channel = 0; channel < source.shape.output_channels; ++channel) {
       const std::size_t column = channel / group_outputs_ * group_panels_ * width + channel % group_outputs_;
-      const std::int64_t initial = source.initial_sum(channel, grid_.staging().origin());
-      if (wide_.is_needed()) {
-        wide_initial_.in(packed)[column] = initial;
-      } else {
-        initial_.in(packed)[column] = static_cast<std::int32_t>(initial);
-      }
+      initial_.pack(column, source.initial_sum(channel, grid_.staging().origin()), packed);
       pack_column(source.weights_of(channel), column, panels_.in(packed));
     }
+    if (wide_.is_needed()) *run_steps_.in(packed) = longest_safe_run(source.input, panels_.in(packed));
   }
 
   void run(std::size_t index, const task_memory& memory, const sum_consumer& consumer) const noexcept {
@@ -111,14 +112,11 @@ class panel_kernel {
         job.upcoming_row_bytes = ceil_div(panels * stored_panel_bytes(), part.pixels());
       }
       sum_block block{{part.first_pixel, part.pixels(), first_channel + column, job.columns}, job.sums, job.stride};
+      job.initial = initial_.lows(memory.packed) + panel * width;
       if (wide_.is_needed()) {
-        std::int64_t* totals = wide_sums_.in(memory.scratch);
-        wide_.multiply(tiles(), job, plane_bytes_, step_bytes_, wide_initial_.in(memory.packed) + panel * width,
-                       totals);
-        block.sums = totals;
+        block.highs = multiply_wide(job, initial_.highs(memory.packed) + panel * width, memory);
       } else {
-        job.initial = initial_.in(memory.packed) + panel * width;
-        tiles()(job);
+        tiles(part.pixels())(job);
       }
       consumer.store(block);
     }
@@ -146,20 +144,71 @@ class panel_kernel {
   constexpr std::size_t stored_panel_bytes() const noexcept {
     return weight_bits_ == 4 ? panel_bytes_ / 2 : panel_bytes_;
   }
-  constexpr bool is_single_row() const noexcept { return grid_.box_pixels() == 1 && !wide_.is_needed(); }
+  constexpr bool is_single_row() const noexcept { return grid_.box_pixels() == 1; }
   constexpr bool unpacks() const noexcept { return weight_bits_ == 4 && !(is_single_row() && run_length_ > 0); }
 
-  tile_function tiles() const noexcept {
+  /// Whether `rows` take the loop for one row. Where weights are widened, a kernel that was packed for many may too.
+  constexpr bool streams(std::size_t rows) const noexcept {
+    if (run_length_ > 0) return is_single_row();
+    return rows == 1 && order_.steps() % single_row_steps == 0;
+  }
+
+  tile_function tiles(std::size_t rows) const noexcept {
     if constexpr (Arch::byte_products != byte_product_kind::none) {
-      if (run_length_ > 0 && is_single_row()) {
+      if (run_length_ > 0 && streams(rows)) {
         if (weight_bits_ == 4) return &multiply_single_row_by_nibbles<Arch>;
         return &multiply_single_row<byte_quads<typename Arch::quad_byte, std::int8_t, Arch>, Arch>;
       }
       if (run_length_ > 0) return byte_tiles<typename Arch::quad_byte, std::int8_t, Arch>(run_length_);
     }
-    if (weight_bits_ == 16) return &multiply_tiles<int16_pairs<std::int16_t, Arch>, Arch>;
-    if (is_single_row()) return &multiply_single_row<int16_pairs<std::int8_t, Arch>, Arch>;
-    return &multiply_tiles<int16_pairs<std::int8_t, Arch>, Arch>;
+    if (streams(rows)) {
+      return weight_bits_ == 16 ? &multiply_single_row<int16_pairs<std::int16_t, Arch>, Arch>
+                                : &multiply_single_row<int16_pairs<std::int8_t, Arch>, Arch>;
+    }
+    return weight_bits_ == 16 ? &multiply_tiles<int16_pairs<std::int16_t, Arch>, Arch>
+                              : &multiply_tiles<int16_pairs<std::int8_t, Arch>, Arch>;
+  }
+
+  /// Gives the `highs` of the block.
+  const std::int32_t* multiply_wide(tile_job job, const std::int32_t* initial_highs,
+                                    const task_memory& memory) const noexcept {
+    const wide_block<Arch> totals{job.sums, highs_.in(memory.scratch)};
+    totals.start(job.initial, initial_highs, job.rows.size(), job.columns);
+    job.sums = parts_.in(memory.scratch);
+    const wide_job parts{0, plane_bytes_, step_bytes_, *run_steps_.in(memory.packed)};
+    return wide_.multiply(tiles(job.rows.size()), job, parts, totals) ? nullptr : totals.highs;
+  }
+
+  /// Few weights are near the largest, so those at hand allow a run several times as long as any would.
+  std::size_t longest_safe_run(const input_format& input, const std::byte* panels) const noexcept {
+    constexpr std::size_t long_enough = 128;
+    const std::int64_t reach = magnitude(input.relative_to(grid_.staging().origin()));
+    std::size_t steps = wide_.run_steps();
+    while (weight_bits_ == 16 && wide_.planes() == 1 && steps < std::min(long_enough, order_.steps()) &&
+           heaviest_run(panels, 2 * steps) * reach <= largest_part) {
+      steps *= 2;
+    }
+    return steps;
+  }
+
+  /// The greatest sum of magnitudes of one column's int16 weights in a run of `steps`.
+  std::int64_t heaviest_run(const std::byte* panels, std::size_t steps) const noexcept {
+    std::int32_t heaviest = 0;
+    for (const std::byte* panel = panels; panel != panels + plane_bytes_; panel += panel_bytes_) {
+      const auto* weights = reinterpret_cast<const std::int16_t*>(panel);
+      for (std::size_t first = 0; first < order_.steps(); first += steps) {
+        std::array<std::int32_t, 2 * width> loads{};
+        for (std::size_t step = first; step < std::min(first + steps, order_.steps()); ++step) {
+          for (std::size_t i = 0; i < loads.size(); ++i) {
+            loads[i] += std::abs(weights[step * loads.size() + i]);
+          }
+        }
+        for (std::size_t column = 0; column < width; ++column) {
+          heaviest = std::max(heaviest, loads[2 * column] + loads[2 * column + 1]);
+        }
+      }
+    }
+    return heaviest;
   }
 
   void pack_column(const channel_weights& weights, std::size_t column, std::byte* panels) const noexcept {
@@ -218,14 +267,15 @@ class panel_kernel {
   memory_layout packed_;
   section<std::uint32_t> rows_;
   section<std::uint32_t> steps_;
-  section<std::int32_t> initial_;
-  section<std::int64_t> wide_initial_;
+  initial_sums initial_;
+  section<std::size_t> run_steps_;
   section<std::byte> panels_;
 
   memory_layout scratch_;
   section<std::byte> staged_;
   section<std::int32_t> sums_;
-  section<std::int64_t> wide_sums_;
+  section<std::int32_t> highs_;
+  section<std::int32_t> parts_;
   section<std::byte> unpacked_;
 };
 

@@ -37,8 +37,8 @@ REQUANT_ALWAYS_INLINE void for_each_step_group(const tile_job& job, const auto& 
   constexpr std::size_t lookahead = 2048;
   const std::byte* panel = job.right;
   for (std::size_t column = 0; column < job.columns; column += panel_columns<Arch>, panel += job.right_panel_bytes) {
-    auto first = load_int32(job.initial + column, Arch{});
-    auto second = load_int32(job.initial + column + lanes<Arch>, Arch{});
+    auto first = initial_batch<Arch>(job, column);
+    auto second = initial_batch<Arch>(job, column + lanes<Arch>);
     for (std::size_t step = 0, steps = job.steps.size(); step < steps; step += single_row_steps) {
       for (std::size_t line = 0; line < single_row_steps * StepBytes; line += cache_line) {
         prefetch(reinterpret_cast<std::uintptr_t>(panel) + step * StepBytes + lookahead + line);

@@ -113,7 +113,7 @@ REQUANT_FLATTEN void slide(const tile_job& given) noexcept {
   const tile_job job = given;
   const auto slide_batch = [&](std::size_t column) {
     Window window(job, column);
-    const auto initial = load_int32(job.initial + column, Arch{});
+    const auto initial = initial_batch<Arch>(job, column);
     window.load_next_pixel();
     auto current = window.template add_to<0>(initial);
     auto next = initial;

@@ -25,7 +25,8 @@ class split_kernel {
 
   static constexpr box_grid<Arch> grid_for(const layer& source) noexcept {
     constexpr std::size_t pixels = 64;
-    return {source.shape, stager<Arch>::to_bytes(source.input), pixels, width};
+    return {source.shape, stager<Arch>::to_bytes(source.input), pixels_in_box(source.shape, source.threads, pixels),
+            width};
   }
 
   split_kernel(const layer& source, std::size_t run_length) noexcept
@@ -33,7 +34,7 @@ class split_kernel {
         run_length_(run_length),
         grid_(grid_for(source)),
         order_(grid_, read_bytes, run_length),
-        tasks_(source, grid_.boxes(), width),
+        tasks_(source, grid_.boxes()),
         panel_bytes_(order_.steps() * width * Arch::word_bytes),
         padded_pixels_(round_up(grid_.box_pixels(), width)) {
     const std::size_t channels = source.shape.output_channels;
@@ -63,9 +64,9 @@ class split_kernel {
   std::size_t scratch_bytes() const noexcept { return scratch_.bytes(); }
   std::size_t tasks() const noexcept { return tasks_.count(); }
 
-  void set_rows(std::size_t rows) noexcept {
+  void set_rows(std::size_t rows, std::size_t threads) noexcept {
     grid_.set_rows(rows);
-    tasks_.set_boxes(grid_.boxes());
+    tasks_.set_boxes(grid_.boxes(), threads);
   }
 
   void pack(const layer& source, std::byte* packed) const noexcept {

@@ -63,12 +63,19 @@ class stager {
     }
   }
 
+  /// Where pairs of rows lie, in bytes from one pair to the next.
+  struct row_pairs {
+    std::size_t count = 1;
+    std::size_t source_step = 0;
+    std::size_t target_step = 0;
+  };
+
   /// Makes each word of `target` from an element of `first` and one of `second`, as int16.
-  void interleave(const std::byte* first, const std::byte* second, std::byte* target,
-                  std::size_t count) const noexcept {
-    if (input_.type == dtype::uint8) return interleave_as<std::uint8_t>(first, second, target, count);
-    if (input_.type == dtype::int8) return interleave_as<std::int8_t>(first, second, target, count);
-    interleave_as<std::uint16_t>(first, second, target, count);
+  void interleave(const std::byte* first, const std::byte* second, std::byte* target, std::size_t count,
+                  row_pairs pairs) const noexcept {
+    if (input_.type == dtype::uint8) return interleave_as<std::uint8_t>(first, second, target, count, pairs);
+    if (input_.type == dtype::int8) return interleave_as<std::int8_t>(first, second, target, count, pairs);
+    interleave_as<std::uint16_t>(first, second, target, count, pairs);
   }
 
  private:
@@ -93,11 +100,20 @@ class stager {
 
   template <class From>
   REQUANT_FLATTEN void interleave_as(const std::byte* first, const std::byte* second, std::byte* target,
-                                     std::size_t count) const noexcept {
+                                     std::size_t count, row_pairs pairs) const noexcept {
+    const auto origin = static_cast<std::int16_t>(origin_);
+    for (std::size_t pair = 0; pair < pairs.count; ++pair) {
+      interleave_pair<From>(first + pair * pairs.source_step, second + pair * pairs.source_step,
+                            target + pair * pairs.target_step, count, origin);
+    }
+  }
+
+  template <class From>
+  REQUANT_ALWAYS_INLINE static void interleave_pair(const std::byte* first, const std::byte* second, std::byte* target,
+                                                    std::size_t count, std::int16_t origin) noexcept {
     const auto* low = reinterpret_cast<const From*>(first);
     const auto* high = reinterpret_cast<const From*>(second);
     auto* to = reinterpret_cast<std::int16_t*>(target);
-    const auto origin = static_cast<std::int16_t>(origin_);
     const auto whole = [=](std::size_t i) {
       if constexpr (std::is_same_v<From, std::uint8_t>) {
         (load_interleaved(low + i, high + i, Arch{}) - origin).store_unaligned(to + 2 * i);

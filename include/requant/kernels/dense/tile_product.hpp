@@ -45,6 +45,12 @@ struct tile_job {
   std::size_t upcoming_row_bytes = 0;
 };
 
+/// A batch of what the sums of `job` start from.
+template <class Arch>
+REQUANT_ALWAYS_INLINE int32_lanes<Arch> initial_batch(const tile_job& job, std::size_t column) noexcept {
+  return job.initial == nullptr ? int32_lanes<Arch>(0) : load_int32(job.initial + column, Arch{});
+}
+
 using tile_function = void (*)(const tile_job&) noexcept;
 
 // A form says what the words hold: how to load a batch of each operand, and how to multiply them.
@@ -124,6 +130,49 @@ struct byte_runs : byte_quads<Left, Right, Arch> {
       return Arch::dot_byte_pairs(right, left);
     } else {
       return Arch::dot_byte_pairs(left, right);
+    }
+  }
+
+  static constexpr std::size_t factor_bytes = 0;
+
+  REQUANT_ALWAYS_INLINE static auto factors(const std::byte*) noexcept { return batch<std::int16_t, Arch>(1); }
+  REQUANT_ALWAYS_INLINE static auto widened(auto sums, auto ones) noexcept { return Arch::dot_pairs(sums, ones); }
+};
+
+/// What sums the products of a run of steps: int16 where the set has no exact product of quads.
+template <class Arch>
+using run_lanes =
+    batch<std::conditional_t<Arch::byte_products == byte_product_kind::int16_pairs, std::int16_t, std::int32_t>, Arch>;
+
+/// Runs of the job's length, whose sums are each multiplied by a factor for their column. In the right operand, two
+/// batches of `factor_word`s follow each run.
+template <class Arch>
+struct scaled_runs : byte_quads<typename Arch::quad_byte, std::int8_t, Arch> {
+  static constexpr bool sums_in_int16 = Arch::byte_products == byte_product_kind::int16_pairs;
+  static constexpr std::size_t run_length = 0;
+  static constexpr std::size_t factor_bytes = 2 * Arch::word_bytes * lanes<Arch>;
+
+  REQUANT_ALWAYS_INLINE static auto product(auto left, auto right) noexcept {
+    if constexpr (sums_in_int16) {
+      return Arch::dot_byte_pairs(left, right);
+    } else {
+      return Arch::dot_quads(left, right);
+    }
+  }
+
+  REQUANT_ALWAYS_INLINE static int32_lanes<Arch> factor_word(int32_lanes<Arch> factor) noexcept {
+    return sums_in_int16 ? factor | (factor << 16) : factor;
+  }
+
+  REQUANT_ALWAYS_INLINE static int32_lanes<Arch> factors(const std::byte* words) noexcept {
+    return load_bytes<std::int32_t, Arch>(words);
+  }
+
+  REQUANT_ALWAYS_INLINE static int32_lanes<Arch> widened(run_lanes<Arch> sums, int32_lanes<Arch> words) noexcept {
+    if constexpr (sums_in_int16) {
+      return Arch::dot_pairs(sums, reinterpret<std::int16_t>(words));
+    } else {
+      return sums * words;
     }
   }
 };
@@ -242,7 +291,7 @@ class tile {
     } while ((step += 2) != end);
   }
 
-  /// One longer run. The registers hold its int16 sums, so the int32 sums live in memory.
+  /// One longer run. The registers hold its sums, so those of the whole job live in memory.
   REQUANT_ALWAYS_INLINE static void add_run(int32_lanes<Arch> (&sums)[Rows][Width], row_pointers left,
                                             const std::uint32_t* step, const std::uint32_t* end, tile_columns& at,
                                             prefetcher& ahead) noexcept {
@@ -250,7 +299,7 @@ class tile {
     const auto second = Form::right(at.right + last * Form::right_batch_bytes);
     at.right += step_bytes;
     ahead.advance();
-    int16_lanes run[Rows][Width];
+    run_lanes<Arch> run[Rows][Width];
     REQUANT_UNROLL(6)
     for (std::size_t r = 0; r < Rows; ++r) {
       const auto word = Form::left(left[r] + *step, 0);
@@ -259,11 +308,13 @@ class tile {
     }
     add_steps(run, left, step + 1, end, at, ahead);
 
-    const int16_lanes ones(1);
+    const auto first_factors = Form::factors(at.right);
+    const auto second_factors = Form::factors(at.right + last * Form::right_batch_bytes);
+    at.right += Form::factor_bytes;
     REQUANT_UNROLL(6)
     for (std::size_t r = 0; r < Rows; ++r) {
-      sums[r][0] += Arch::dot_pairs(run[r][0], ones);
-      if constexpr (Width == 2) sums[r][1] += Arch::dot_pairs(run[r][1], ones);
+      sums[r][0] += Form::widened(run[r][0], first_factors);
+      if constexpr (Width == 2) sums[r][1] += Form::widened(run[r][1], second_factors);
     }
     keep_in_memory(sums);
   }

@@ -44,9 +44,9 @@ class winograd_kernel {
       : space_(source.shape.space),
         group_inputs_(source.shape.group_inputs()),
         group_outputs_(source.shape.group_outputs()),
-        grid_(squares_of(source.shape), stager<Arch>::to_int16(source.input), squares_in_box(source.shape),
-              Arch::tile_rows),
-        tasks_(source, grid_.boxes(), width),
+        grid_(squares_of(source.shape), stager<Arch>::to_int16(source.input),
+              pixels_in_box(squares_of(source.shape), source.threads, squares_in_box(source.shape)), Arch::tile_rows),
+        tasks_(source, grid_.boxes()),
         group_panels_(ceil_div(group_outputs_, width)),
         point_inputs_(round_up(group_inputs_, input_lanes::size)),
         point_weights_(round_up(group_inputs_, 2) * width) {

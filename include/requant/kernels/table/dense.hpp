@@ -17,13 +17,12 @@ struct dense_kernel {
   std::size_t packed_bytes = 0;
   std::size_t scratch_bytes = 0;
   std::size_t tasks = 0;
-  bool has_wide_sums = false;
 };
 
 /// Constant weights. The entries are the members of `dense::engine`.
 struct dense_kernels {
   dense_kernel (*choose)(const dense::layer&, const dense::layer_bounds&, const dense::output_format&) noexcept;
-  dense_kernel (*with_rows)(const dense_kernel&, std::size_t rows) noexcept;
+  dense_kernel (*with_rows)(const dense_kernel&, std::size_t rows, std::size_t threads) noexcept;
   void (*pack)(const dense_kernel&, const dense::layer&, std::span<const multiplier> scales,
                std::byte* packed) noexcept;
   void (*run)(const dense_kernel&, std::size_t task, const dense::task_memory&, std::byte* y,

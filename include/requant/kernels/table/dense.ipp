@@ -12,8 +12,7 @@ namespace requant::detail::inline REQUANT_TARGET {
 
 template <class Arch>
 dense_kernel described(const dense::engine<Arch>& engine) noexcept {
-  return {kernel_state(engine),   engine.name(),  engine.packed_bytes(),
-          engine.scratch_bytes(), engine.tasks(), engine.has_wide_sums()};
+  return {kernel_state(engine), engine.name(), engine.packed_bytes(), engine.scratch_bytes(), engine.tasks()};
 }
 
 template <class Arch>
@@ -22,9 +21,9 @@ constexpr void fill_section(dense_kernels& section) noexcept {
   section.choose = [](const layer& source, const layer_bounds& bounds, const output_format& output) noexcept {
     return described(engine<Arch>(source, bounds, output));
   };
-  section.with_rows = [](const dense_kernel& kernel, std::size_t rows) noexcept {
+  section.with_rows = [](const dense_kernel& kernel, std::size_t rows, std::size_t threads) noexcept {
     engine<Arch> resized = kernel.state.as<engine<Arch>>();
-    resized.set_rows(rows);
+    resized.set_rows(rows, threads);
     return described(resized);
   };
   section.pack = [](const dense_kernel& kernel, const layer& source, auto scales, std::byte* packed) noexcept {

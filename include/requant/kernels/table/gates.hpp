@@ -52,8 +52,7 @@ struct gate_curve {
 
 struct gate_kernels {
   /// y[row][column] = sum * scales[column] + biases[column]
-  void (*from_sums)(const dense::sum_block&, bool are_wide, std::span<const multiplier> scales, const q16* biases,
-                    q16* y) noexcept;
+  void (*from_sums)(const dense::sum_block&, std::span<const multiplier> scales, const q16* biases, q16* y) noexcept;
   void (*apply_curve)(gate_curve, std::span<q16> values) noexcept;
   void (*float_sigmoid)(std::span<float> values) noexcept;
   void (*float_tanh)(std::span<float> values) noexcept;

@@ -11,15 +11,13 @@
 
 namespace requant::detail::inline REQUANT_TARGET {
 
-template <class Sum>
-void gates_from_sums(const dense::sum_block& block, std::span<const multiplier> scales, const q16* biases,
-                     q16* y) noexcept {
+inline void gates_from_sums(const dense::sum_block& block, std::span<const multiplier> scales, const q16* biases,
+                            q16* y) noexcept {
   const dense::output_region region = block.region;
   for (std::size_t row = 0; row < region.rows; ++row) {
-    const Sum* sums = static_cast<const Sum*>(block.sums) + row * block.stride;
     q16* gates = y + (region.first_row + row) * scales.size();
     for (std::size_t i = 0, column = region.first_column; i < region.columns; ++i, ++column) {
-      const std::int64_t product = rescale(sums[i], scales[column], rounding::ties_up);
+      const std::int64_t product = rescale(block.at(row, i), scales[column], rounding::ties_up);
       gates[column] = q16::of_units(product + biases[column].units);
     }
   }
@@ -41,10 +39,7 @@ inline void apply_gate_curve(gate_curve curve, std::span<q16> values) noexcept {
 
 template <class Arch>
 constexpr void fill_section(gate_kernels& section) noexcept {
-  section.from_sums = [](const dense::sum_block& block, bool are_wide, auto scales, const q16* biases,
-                         q16* y) noexcept {
-    (are_wide ? gates_from_sums<std::int64_t> : gates_from_sums<std::int32_t>)(block, scales, biases, y);
-  };
+  section.from_sums = gates_from_sums;
   section.apply_curve = apply_gate_curve;
   section.float_sigmoid = [](std::span<float> values) noexcept {
     float* x = values.data();

@@ -1,6 +1,7 @@
 // What all operators on two broadcast operands share.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
@@ -9,6 +10,7 @@
 #include <requant/core/wide_math.hpp>
 #include <requant/graph/operator.hpp>
 #include <requant/kernels/table/elementwise.hpp>
+#include <requant/kernels/table/wide.hpp>
 #include <requant/ops/arithmetic/broadcast.hpp>
 #include <requant/ops/real_operands.hpp>
 
@@ -61,6 +63,23 @@ template <class Function>
 step each_wide_pair(plan_context& context, Function function) {
   require(context.input(1).type == dtype::wide, "input 1 is ", context.input(1).type, " but input 0 is wide");
   return context.elementwise(each_pair<wide_real>(context, function));
+}
+
+/// The step y = clamp(kernel(a, b)) on wide numbers.
+REQUANT_LAZY step each_wide_block(plan_context& context, wide_pair_kernel wide_kernels::* entry, float_clamp limits) {
+  require(context.input(1).type == dtype::wide, "input 1 is ", context.input(1).type, " but input 0 is wide");
+  const wide_pair_kernel kernel = kernels_for<wide_kernels>(context.instruction_set()).*entry;
+  const wide_real low = limits.min;
+  const wide_real high = limits.max;
+  const bool clamps = low > -wide_real::greatest() || high < wide_real::greatest();
+  return context.elementwise(
+      broadcasting(context, [=](const std::byte* a, const std::byte* b, std::byte* y, std::size_t count) {
+        auto* results = reinterpret_cast<wide_real*>(y);
+        kernel(reinterpret_cast<const wide_real*>(a), reinterpret_cast<const wide_real*>(b), results, count);
+        for (std::size_t i = 0; clamps && i < count; ++i) {
+          results[i] = std::clamp(results[i], low, high);
+        }
+      }));
 }
 
 /// The float step y = clamp(kernel(a, b)).

@@ -40,7 +40,8 @@ step prepare_sum(Form, plan_context& context, combination operation, code_range 
 }
 
 /// y = clamp(Function(a, b), min, max). Integers wrap.
-template <class Operator, class Function, float_pair_kernel float_binary_kernels::* Entry>
+template <class Operator, class Function, float_pair_kernel float_binary_kernels::* Entry,
+          wide_pair_kernel wide_kernels::* WideEntry>
 struct clamped_operator : Operator, binary_operator {
   void infer(shape_context& context) const {
     require(this->min <= this->max, "attribute 'min' is above 'max'");
@@ -61,9 +62,7 @@ struct clamped_operator : Operator, binary_operator {
   }
 
   step prepare(wide_form auto, plan_context& context) const {
-    return each_wide_pair(context, [low = wide_real(this->min), high = wide_real(this->max)](wide_real a, wide_real b) {
-      return std::clamp(Function{}(a, b), low, high);
-    });
+    return each_wide_block(context, WideEntry, {this->min, this->max});
   }
 
   code_range kept_codes(const plan_context& context) const {
@@ -100,7 +99,8 @@ struct choosing_operator : binary_operator {
 namespace ops {
 
 template <class Lazy>
-struct definition<add, Lazy> : detail::clamped_operator<add, std::plus<>, &detail::float_binary_kernels::add> {
+struct definition<add, Lazy>
+    : detail::clamped_operator<add, std::plus<>, &detail::float_binary_kernels::add, &detail::wide_kernels::add> {
   using clamped_operator::prepare;
   step prepare(quantized_form auto form, plan_context& context) const {
     return detail::prepare_sum(form, context, detail::combination::sum, kept_codes(context), stated);
@@ -108,7 +108,8 @@ struct definition<add, Lazy> : detail::clamped_operator<add, std::plus<>, &detai
 };
 
 template <class Lazy>
-struct definition<sub, Lazy> : detail::clamped_operator<sub, std::minus<>, &detail::float_binary_kernels::subtract> {
+struct definition<sub, Lazy> : detail::clamped_operator<sub, std::minus<>, &detail::float_binary_kernels::subtract,
+                                                        &detail::wide_kernels::subtract> {
   using clamped_operator::prepare;
   step prepare(quantized_form auto form, plan_context& context) const {
     return detail::prepare_sum(form, context, detail::combination::difference, kept_codes(context), stated);
@@ -116,8 +117,8 @@ struct definition<sub, Lazy> : detail::clamped_operator<sub, std::minus<>, &deta
 };
 
 template <class Lazy>
-struct definition<mul, Lazy>
-    : detail::clamped_operator<mul, std::multiplies<>, &detail::float_binary_kernels::multiply> {
+struct definition<mul, Lazy> : detail::clamped_operator<mul, std::multiplies<>, &detail::float_binary_kernels::multiply,
+                                                        &detail::wide_kernels::multiply> {
   using clamped_operator::prepare;
   step prepare(quantized_form auto, plan_context& context) const {
     const detail::binary_encodings x(context);

@@ -9,6 +9,7 @@
 #include <requant/core/wide_math.hpp>
 #include <requant/graph/operator.hpp>
 #include <requant/kernels/table/conversion.hpp>
+#include <requant/kernels/table/wide.hpp>
 #include <requant/ops/conversion/family.hpp>
 #include <requant/ops/operand_checks.hpp>
 #include <requant/quant/arithmetic.hpp>
@@ -39,7 +40,7 @@ struct definition<quantize, Lazy> : quantize {
   static constexpr trait traits = trait::elementwise | trait::quantizes;
   using signatures =
       forms<signature<float, qint<8>>, signature<float, quint<8>>, signature<float, qint<16>>,
-            signature<float, quint<16>>, signature<std::int64_t, centered>, signature<wide_real, centered>>;
+            signature<float, quint<16>>, signature<std::int64_t, centered>, signature<wide_real, any_quantized>>;
   static constexpr quantize_rule rule = quantize_rule::none;
 
   bool permute(layout_context&) const { return true; }
@@ -58,11 +59,15 @@ struct definition<quantize, Lazy> : quantize {
   }
 
   step prepare(wide_form auto, plan_context& context) const {
-    return [steps_in_one = 1 / wide_real(context.output(0).map().scale)](const frame& run) {
-      std::ranges::transform(run.input<wide_real>(0), run.output<std::int32_t>(0).begin(), [&](wide_real x) {
-        return static_cast<std::int32_t>(detail::math::nearbyint(x * steps_in_one));
-      });
-    };
+    const operand& y = context.output(0);
+    detail::require(size_of(y.type) <= 2, "expected codes of 8 or 16 bits but found ", y.type);
+    const auto kernel = detail::kernels_for<detail::wide_kernels>(context.instruction_set()).quantize;
+    const wide_real steps_in_one = 1 / wide_real(y.map().scale);
+    const detail::output_codes codes{y.map().zero_point, y.quantized->codes};
+    return context.elementwise([=, type = y.type](const frame& run, std::size_t first, std::size_t count) {
+      kernel(run.input<wide_real>(0).data() + first, steps_in_one, codes,
+             detail::code_target{type, run.output(0).data()} + first, count);
+    });
   }
 
   step prepare(integer_form auto, plan_context& context) const {
@@ -78,9 +83,11 @@ struct definition<quantize, Lazy> : quantize {
 template <class Lazy>
 struct definition<dequantize, Lazy> : dequantize {
   static constexpr trait traits = trait::elementwise | trait::dequantizes;
-  using signatures = forms<signature<qint<8>, float>, signature<quint<8>, float>, signature<qint<16>, float>,
-                           signature<quint<16>, float>, signature<qint<32>, float>, signature<qint<48>, float>,
-                           signature<centered, wide_real>>;
+  using signatures =
+      forms<signature<qint<8>, float>, signature<quint<8>, float>, signature<qint<16>, float>,
+            signature<quint<16>, float>, signature<qint<32>, float>, signature<qint<48>, float>,
+            signature<qint<8>, wide_real>, signature<quint<8>, wide_real>, signature<qint<16>, wide_real>,
+            signature<quint<16>, wide_real>, signature<centered, wide_real>>;
   static constexpr quantize_rule rule = quantize_rule::none;
 
   bool permute(layout_context&) const { return true; }
@@ -96,6 +103,17 @@ struct definition<dequantize, Lazy> : dequantize {
       std::ranges::transform(run.input<std::int32_t>(0), run.output<wide_real>(0).begin(),
                              [&](std::int32_t steps) { return steps * scale; });
     };
+  }
+
+  template <quantized_type In>
+  step prepare(signature<In, wide_real>, plan_context& context) const {
+    const auto kernel = detail::kernels_for<detail::wide_kernels>(context.instruction_set()).dequantize;
+    const affine map = context.input(0).map();
+    return context.elementwise(
+        [=, scale = wide_real(map.scale)](const frame& run, std::size_t first, std::size_t count) {
+          kernel(detail::source_of(run.input<storage_t<In>>(0)) + first, map.zero_point, scale,
+                 run.output<wide_real>(0).data() + first, count);
+        });
   }
 
   step prepare(auto, plan_context& context) const {

@@ -24,6 +24,20 @@ REQUANT_LAZY dtype output_type(const stated_stage& stated, const operand& x) {
   return stated.keep_sums ? dtype::int64 : x.type;
 }
 
+/// What `dense::weight_blocks` refers to.
+struct filter_blocks {
+  std::size_t size = 0;
+  const tensor* codes = nullptr;
+  code_range range{};
+  std::vector<std::int32_t> zero_points{};
+  std::vector<std::int32_t> factors{};
+
+  REQUANT_LAZY dense::weight_blocks view() const {
+    if (size == 0) return {};
+    return {size, {codes->bytes().data(), codes->type()}, range, zero_points, factors};
+  }
+};
+
 /// Weights [output channels, ...] and a bias that may be null. In an integer layer the lists have an entry for each
 /// output channel; in a float one they are empty.
 struct filter {
@@ -31,6 +45,7 @@ struct filter {
   shared_tensor bias;
   std::vector<std::int32_t> zero_points{};
   std::vector<multiplier> scales{};
+  filter_blocks blocks{};  ///< how the weights came about, while they are as they were read
 };
 
 /// Checks input 2, if it is there, against the count of output channels.
@@ -78,7 +93,8 @@ REQUANT_LAZY filter read_float_filter(plan_context& context) {
 /// Weights with a scale for each block become wider weights with one for each channel, which is stored in `maps`: each
 /// block is multiplied by its scale in units of 1 / steps of its channel's largest. The quantizer's scales are exact
 /// with 128 steps. Others get 1024, whose error is far below that of the weights.
-REQUANT_LAZY tensor merge_block_scales(const tensor& codes, const quantization& blocks, std::vector<affine>& maps) {
+REQUANT_LAZY tensor merge_block_scales(const tensor& codes, const quantization& blocks, std::vector<affine>& maps,
+                                       filter_blocks& parts) {
   const std::size_t channel_maps = blocks.maps.size() / maps.size();
   const auto largest_of = [&](std::size_t channel) {
     return std::ranges::max(std::span(blocks.maps).subspan(channel * channel_maps, channel_maps), {}, &affine::scale);
@@ -98,9 +114,14 @@ REQUANT_LAZY tensor merge_block_scales(const tensor& codes, const quantization& 
   }
 
   tensor merged = converted(codes, dtype::int32);
+  parts = {codes.rank() == 2 ? static_cast<std::size_t>(blocks.block_size) : 0, &codes, blocks.codes};
   std::size_t block = 0;
   for_each_run(blocks, codes.extents(), [&](const affine& map, std::size_t first, std::size_t count) {
     const auto factor = static_cast<std::int32_t>(round_half_even(steps * ratio(block++)));
+    parts.factors.push_back(factor);
+    parts.zero_points.push_back(map.zero_point);
+    parts.range = {std::min<std::int64_t>(parts.range.min, map.zero_point),
+                   std::max<std::int64_t>(parts.range.max, map.zero_point)};
     for (std::int32_t& weight : merged.values<std::int32_t>().subspan(first, count)) {
       weight = (weight - map.zero_point) * factor;
     }
@@ -144,7 +165,7 @@ REQUANT_LAZY filter read_integer_filter(plan_context& context) {
   filter result;
   std::vector<affine> maps(static_cast<std::size_t>(codes.extents().front()));
   if (quantized.block_size > 0 && quantized.maps.size() > 1) {
-    result.weights = share(merge_block_scales(codes, quantized, maps));
+    result.weights = share(merge_block_scales(codes, quantized, maps, result.blocks));
   } else {
     require(quantized.is_per_tensor() || resolve_axis(quantized.axis, codes.rank()) == 0,
             "the weights' scales must lie along axis 0, not ", quantized.axis);

@@ -45,12 +45,32 @@ REQUANT_LAZY void finish_region(const frame& run, const dense::output_region& re
 /// Whether an integer layer's output is its sums.
 REQUANT_LAZY bool keeps_sums(const plan_context& context) { return context.output(0).type == dtype::int64; }
 
-template <class Sum>
-void copy_sums(const dense::sum_block& block, std::size_t channels, std::span<std::int64_t> y) noexcept {
+REQUANT_LAZY void copy_sums(const dense::sum_block& block, std::size_t channels, std::span<std::int64_t> y) noexcept {
   const dense::output_region& region = block.region;
   for (std::size_t row = 0; row < region.rows; ++row) {
-    std::copy_n(static_cast<const Sum*>(block.sums) + row * block.stride, region.columns,
-                &y[(region.first_row + row) * channels + region.first_column]);
+    std::int64_t* target = &y[(region.first_row + row) * channels + region.first_column];
+    for (std::size_t column = 0; column < region.columns; ++column) {
+      target[column] = block.at(row, column);
+    }
+  }
+}
+
+/// What rescaling and storing one sum is worth, in multiply-adds.
+inline constexpr std::size_t output_cost = 16;
+
+/// A layer with few pixels waits for its weights.
+REQUANT_LAZY double cost_of(const convolution_shape& geometry) {
+  constexpr double weight_cost = 3;
+  const double terms = static_cast<double>(geometry.terms()) * (geometry.is_depthwise() ? 3 : 1);
+  return static_cast<double>(geometry.output_size()) * (terms + output_cost) +
+         weight_cost * static_cast<double>(geometry.weight_size());
+}
+
+/// Work that is worth only one thread stays on the caller's.
+REQUANT_LAZY void share_tasks(const frame& run, std::size_t tasks, std::size_t threads, executor::task_function work) {
+  if (threads > 1) return run.parallel_for(tasks, work);
+  for (std::size_t task = 0; task < tasks; ++task) {
+    work(task, 0);
   }
 }
 
@@ -65,10 +85,11 @@ REQUANT_LAZY layer_step plan_float_layer(plan_context& context, const layer_requ
     return memory;
   });
   const scratch<float> area = context.reserve_per_worker<float>(kernel.scratch_size);
-  return [kernel, packed, area](const frame& run, std::span<const std::byte> x, std::span<std::byte> y) {
+  const std::size_t threads = context.threads_for(2 * cost_of(request.geometry));
+  return [kernel, packed, area, threads](const frame& run, std::span<const std::byte> x, std::span<std::byte> y) {
     const std::span weights(reinterpret_cast<const float*>(packed->data()), kernel.packed_size);
     const std::span reals(reinterpret_cast<const float*>(x.data()), x.size() / sizeof(float));
-    run.parallel_for(kernel.tasks, [&](std::size_t task, std::size_t worker) {
+    share_tasks(run, kernel.tasks, threads, [&](std::size_t task, std::size_t worker) {
       kernel.run(task, reals, weights, as_elements<float>(y), run.get(area, worker));
     });
   };
@@ -86,7 +107,8 @@ struct packed_layer {
     const filter given = request.read();
     const dense::layer source{request.geometry,    activation_format(context.input(0)),
                               view(given.weights), given.zero_points,
-                              view(given.bias),    context.threads()};
+                              view(given.bias),    context.threads_for(cost_of(request.geometry)),
+                              given.blocks.view()};
     const auto bounds = dense::layer_bounds::of(source);
     require(qint<48>::codes.contains(bounds.sums), "its sums could need more than 48 bits");
 
@@ -100,9 +122,13 @@ struct packed_layer {
 };
 
 /// A matrix product is packed for one of three counts of rows, so that sequences of every length share its weights.
-constexpr std::size_t typical_rows(std::size_t rows) noexcept {
+/// Only bytes have kernels that need packings of their own.
+REQUANT_LAZY std::size_t typical_rows(std::size_t rows, const plan_context& context) {
   constexpr std::size_t few = 20;
   constexpr std::size_t many = 128;
+  const operand& weights = context.input(1);
+  const bool has_blocks = weights.quantized && weights.quantized->block_size > 0;
+  if (has_blocks || size_of(context.input(0).type) > 1 || size_of(weights.type) > 1) return many;
   if (rows == 1) return 1;
   return rows <= few ? few : many;
 }
@@ -113,19 +139,22 @@ REQUANT_LAZY layer_step plan_integer_layer(plan_context& context, layer_request 
   const std::size_t channels = request.geometry.output_channels;
   const bool is_matrix_product =
       request.geometry == convolution_shape::matrix_product(rows, depth, channels) && !request.geometry.is_depthwise();
-  if (is_matrix_product) request.geometry = convolution_shape::matrix_product(typical_rows(rows), depth, channels);
+  const std::size_t threads = context.threads_for(cost_of(request.geometry));
+  if (is_matrix_product)
+    request.geometry = convolution_shape::matrix_product(typical_rows(rows, context), depth, channels);
 
   const auto& section = kernels_for<dense_kernels>(context.instruction_set());
   const auto packed =
       context.memoize(memo_key(request.geometry), [&] { return packed_layer::make(section, context, request); });
-  const dense_kernel kernel = is_matrix_product ? section.with_rows(packed->kernel, rows) : packed->kernel;
+  const dense_kernel kernel = is_matrix_product ? section.with_rows(packed->kernel, rows, threads) : packed->kernel;
   context.name_kernel(kernel.name);
   const scratch<std::byte> area = context.reserve_per_worker<std::byte>(kernel.scratch_bytes);
   if (keeps_sums(context)) {
-    const auto copy = kernel.has_wide_sums ? &copy_sums<std::int64_t> : &copy_sums<std::int32_t>;
     return [=](const frame& run, std::span<const std::byte> x, std::span<std::byte> y) {
-      const auto store = [&](const dense::sum_block& block) { copy(block, channels, as_elements<std::int64_t>(y)); };
-      run.parallel_for(kernel.tasks, [&](std::size_t task, std::size_t worker) {
+      const auto store = [&](const dense::sum_block& block) {
+        copy_sums(block, channels, as_elements<std::int64_t>(y));
+      };
+      share_tasks(run, kernel.tasks, threads, [&](std::size_t task, std::size_t worker) {
         section.run_sums(kernel, task, {x.data(), packed->memory.data(), run.get(area, worker).data()}, store);
       });
     };
@@ -135,7 +164,7 @@ REQUANT_LAZY layer_step plan_integer_layer(plan_context& context, layer_request 
     const auto finish = [&](const dense::output_region& region) {
       if (run.has_epilogue()) finish_region(run, region, channels);
     };
-    run.parallel_for(kernel.tasks, [&](std::size_t task, std::size_t worker) {
+    share_tasks(run, kernel.tasks, threads, [&](std::size_t task, std::size_t worker) {
       section.run(kernel, task, {x.data(), packed->memory.data(), run.get(area, worker).data()}, y.data(), finish);
     });
   };

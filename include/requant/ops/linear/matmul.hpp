@@ -12,6 +12,7 @@
 #include <requant/graph/operator.hpp>
 #include <requant/ops/linear/family.hpp>
 #include <requant/ops/linear/layer_step.hpp>
+#include <requant/ops/linear/matrix_places.hpp>
 #include <requant/ops/terms.hpp>
 
 namespace requant {
@@ -104,9 +105,9 @@ REQUANT_LAZY arithmetic_rules product_rules(arithmetic_kind kind, code_range a, 
   return rules_of(kind, std::max(a.bits(), b.bits()));
 }
 
-/// A task is one product; or, where there are too few for the threads, some of its rows.
-REQUANT_LAZY step plan_product_kernel(plan_context& context, const dense::product_operands& operands,
-                                      std::vector<product_batch::pair> pairs, multiplier scale) {
+/// `a` and `b` have a start for each product. A worker packs b again only if it is another than the last.
+REQUANT_LAZY step plan_product_kernel(plan_context& context, const dense::product_operands& operands, matrix_places a,
+                                      matrix_places b, multiplier scale) {
   const rounding rounds = product_rules(context.arithmetic(), operands.a.codes, operands.b.codes).rounds;
   const auto& section = kernels_for<product_kernels>(operands.depth > 0 ? context.instruction_set() : isa::scalar);
   const dense_kernel kernel = section.choose(operands, result_format(context.output(0), {}, rounds));
@@ -114,38 +115,52 @@ REQUANT_LAZY step plan_product_kernel(plan_context& context, const dense::produc
   const auto packed = std::make_shared<aligned_buffer>(kernel.packed_bytes);
   section.pack(kernel, scale, packed->data());
 
-  const std::size_t share = ceil_div(operands.rows, pairs.size() < context.threads() ? context.threads() : 1);
-  const std::size_t parts = ceil_div(operands.rows, share);
   const scratch<std::byte> area = context.reserve_per_worker<std::byte>(kernel.scratch_bytes);
-  context.accept_epilogue();
-  return [=, pairs = std::move(pairs)](const frame& run) {
-    run.parallel_for(pairs.size() * parts, [&](std::size_t task, std::size_t worker) {
-      const product_batch::pair& pair = pairs[task / parts];
-      const std::size_t first = task % parts * share;
-      const std::size_t rows = std::min(share, operands.rows - first);
-      const std::size_t output_row = task / parts * operands.rows + first;
-      section.run(kernel,
-                  {run.input(0).data() + (pair.a * operands.rows + first) * operands.depth * operands.a.element_bytes(),
-                   run.input(1).data() + pair.b * operands.columns * operands.depth * operands.b.element_bytes(), rows,
-                   output_row, run.get(area, worker).data()},
-                  packed->data(), run.output(0).data());
-      run.finish_block(output_row * operands.columns, rows * operands.columns);
-    });
+  const std::size_t rows = a.starts.size() * operands.rows;
+  const bool takes_rows = context.input(0).size() == rows * operands.depth;
+  const auto compute = [=, &section, a = std::move(a.starts), b = std::move(b.starts)](const frame& run,
+                                                                                       const row_block& block) {
+    const std::size_t item = block.first / operands.rows;
+    const std::size_t row = block.first % operands.rows;
+    const std::size_t first = static_cast<std::size_t>(a[item]) + row * operands.a_pitch;
+    section.run(kernel,
+                {.a = block.x != nullptr ? block.x : run.input(0).data() + first * operands.a.element_bytes(),
+                 .b = run.input(1).data() + static_cast<std::size_t>(b[item]) * operands.b.element_bytes(),
+                 .rows = block.count,
+                 .scratch = run.get(area, block.worker).data(),
+                 .has_same_b = block.continues && (row > 0 || b[item] == b[item - 1])},
+                packed->data(), block.y);
   };
+  const auto row_cost = static_cast<double>(operands.columns * (operands.depth + output_cost));
+  return context.by_rows({rows, operands.rows, row_cost, takes_rows, compute});
 }
 
 REQUANT_LAZY step plan_integer_products(plan_context& context, const product_batch& batch, bool is_b_transposed,
                                         multiplier scale) {
-  const dense::product_operands operands{batch.rows,
-                                         batch.depth,
-                                         batch.columns,
-                                         activation_format(context.input(0)),
-                                         activation_format(context.input(1)),
-                                         is_b_transposed};
+  dense::product_operands operands{batch.rows, batch.depth, batch.columns, activation_format(context.input(0)),
+                                   activation_format(context.input(1))};
   constexpr std::size_t deepest = std::size_t{1} << 24;
   require(operands.depth <= deepest && qint<48>::codes.contains(operands.bound()), "sums of ", operands.depth,
           " products could need more than 48 bits");
-  return plan_product_kernel(context, operands, batch.pairs(), scale);
+
+  const auto rows = static_cast<std::int64_t>(batch.rows);
+  const auto depth = static_cast<std::int64_t>(batch.depth);
+  const auto columns = static_cast<std::int64_t>(batch.columns);
+  matrix_places a{{}, {rows, depth}, {depth, 1}};
+  matrix_places b{{}, {depth, columns}, {is_b_transposed ? 1 : columns, is_b_transposed ? depth : 1}};
+  for (const product_batch::pair& pair : batch.pairs()) {
+    a.starts.push_back(static_cast<std::int64_t>(pair.a) * rows * depth);
+    b.starts.push_back(static_cast<std::int64_t>(pair.b) * depth * columns);
+  }
+  if (depth > 0) {
+    a = read_in_place(context, 0, std::move(a), [](const matrix_places& found) { return found.is_dense_along(1); });
+    b = read_in_place(context, 1, std::move(b),
+                      [](const matrix_places& found) { return found.is_dense_along(0) || found.is_dense_along(1); });
+  }
+  operands.is_b_transposed = !b.is_dense_along(1);
+  operands.a_pitch = static_cast<std::size_t>(a.strides[0]);
+  operands.b_pitch = static_cast<std::size_t>(b.strides[operands.is_b_transposed ? 1 : 0]);
+  return plan_product_kernel(context, operands, std::move(a), std::move(b), scale);
 }
 
 }  // namespace detail

@@ -25,35 +25,6 @@ struct data_mover {
   static constexpr quantize_rule rule = quantize_rule::pass_through;
 };
 
-/// A way to read a tensor: the element at index i is number `first + dot(i, strides)`.
-struct strided_view {
-  shape extents;
-  shape strides;
-  std::int64_t first = 0;
-
-  REQUANT_LAZY static strided_view of(const shape& extents) { return {extents, row_major_strides(extents)}; }
-
-  REQUANT_LAZY strided_view transposed(const shape& order) const {
-    return {permuted(extents, order), permuted(strides, order), first};
-  }
-
-  /// Keeps `count` indices of an axis, `stride` apart, from `start`.
-  REQUANT_LAZY void narrow(std::size_t axis, std::int64_t start, std::int64_t count, std::int64_t stride = 1) {
-    if (count > 0) first += start * strides[axis];
-    if (count > 1) strides[axis] *= stride;
-    extents[axis] = count;
-  }
-
-  /// Whether it reads the elements in the order in which they lie, from the first.
-  REQUANT_LAZY bool is_dense() const {
-    const shape dense = row_major_strides(extents);
-    for (std::size_t axis = 0; axis < extents.size(); ++axis) {
-      if (extents[axis] > 1 && strides[axis] != dense[axis]) return false;
-    }
-    return first == 0;
-  }
-};
-
 /// A copy between two views with the same extents.
 class view_copy {
  public:
@@ -78,6 +49,7 @@ class view_copy {
 /// The step that writes a view of input 0 to output 0. It is free if the view moves nothing.
 REQUANT_LAZY step copy_view(plan_context& context, const strided_view& source) {
   if (source.is_dense() && context.output(0).size() == context.input(0).size()) return context.view();
+  context.offer_view(source);
   return [copy = view_copy(context, context.input(0).type, source, strided_view::of(source.extents))](
              const frame& run) { copy(run.input(0), run.output(0)); };
 }

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include <requant/graph/operator.hpp>
+#include <requant/kernels/table/wide.hpp>
 #include <requant/ops/normalisation/family.hpp>
 #include <requant/ops/normalisation/rows.hpp>
 #include <requant/ops/normalisation/wide_rows.hpp>
@@ -102,10 +103,18 @@ struct normalising : Operator {
       const std::vector<float> reals = channel_constants(context, index);
       return std::vector<wide_real>(reals.begin(), reals.end());
     };
-    return [geometry, scale = constants(1), bias = constants(2)](const frame& run) {
-      for (std::size_t start = 0; start < run.input<wide_real>(0).size(); start += geometry.item_size()) {
-        wide_normalise(geometry, &run.input<wide_real>(0)[start], scale, bias, &run.output<wide_real>(0)[start]);
-      }
+    const std::size_t items = context.input(0).size() / geometry.item_size();
+    const bool has_rows = geometry.positions == 1 && geometry.groups == 1;
+    const auto kernel = kernels_for<wide_kernels>(context.instruction_set()).normalise_row;
+    return [=, scale = constants(1), bias = constants(2)](const frame& run) {
+      for_each_run_of_items(run, items, geometry.item_size(), [&](std::size_t first, std::size_t count) {
+        for (std::size_t item = first; item < first + count; ++item) {
+          const wide_real* x = &run.input<wide_real>(0)[item * geometry.item_size()];
+          wide_real* y = &run.output<wide_real>(0)[item * geometry.item_size()];
+          has_rows ? kernel(geometry, x, scale.data(), bias.empty() ? nullptr : bias.data(), y)
+                   : wide_normalise(geometry, x, scale, bias, y);
+        }
+      });
     };
   }
 

@@ -27,6 +27,8 @@ class dense_input {
     area_ = context.reserve<std::byte>(element_count(wanted.extents) * size_of(type));
   }
 
+  bool is_copied() const noexcept { return copy_.has_value(); }
+
   REQUANT_LAZY const std::byte* fetch(const frame& run) const noexcept {
     if (!copy_) return run.input(index_).data();
     (*copy_)(run.input(index_), run.get(area_));

@@ -24,20 +24,28 @@ class softmax_step {
       : softmax_step(context, order_moving(static_cast<std::int64_t>(axis), -1, context.input(0).rank()),
                      std::move(compute)) {}
 
+  /// Where nothing has to be transposed first, the rows may come straight from the node before.
+  REQUANT_LAZY step planned(plan_context& context) const {
+    if (restore_ || (mask_ && mask_->is_copied())) return *this;
+    constexpr double element_cost = 64;
+    const auto compute = [*this](const frame& run, row_block block) {
+      if (block.x == nullptr) block.x = run.input(0).data() + block.first * length_ * x_size_;
+      compute_block(run, block, mask_ ? mask_->fetch(run) : nullptr);
+    };
+    return context.by_rows({rows_, sheet_rows_, element_cost * static_cast<double>(length_), true, compute});
+  }
+
   REQUANT_LAZY void operator()(const frame& run) const {
     const std::byte* x = x_.fetch(run);
     const std::byte* mask = mask_ ? mask_->fetch(run) : nullptr;
     std::byte* y = restore_ ? run.get(transposed_y_).data() : run.output(0).data();
     const std::size_t piece = rows_per_task(length_);
     const std::size_t pieces = ceil_div(sheet_rows_, piece);
-    run.parallel_for(rows_ / sheet_rows_ * pieces, [&](std::size_t task, std::size_t) {
+    run.parallel_for(rows_ / sheet_rows_ * pieces, [&](std::size_t task, std::size_t worker) {
       const std::size_t in_sheet = task % pieces * piece;
       const std::size_t row = task / pieces * sheet_rows_ + in_sheet;
-      compute_({.x = x + row * length_ * x_size_,
-                .y = y + row * length_ * y_size_,
-                .count = std::min(piece, sheet_rows_ - in_sheet),
-                .mask = mask == nullptr ? nullptr : mask + mask_offset(row) * mask_size_,
-                .mask_stride = mask == nullptr ? 0 : static_cast<std::size_t>(mask_rows_.strides.back())});
+      const std::size_t count = std::min(piece, sheet_rows_ - in_sheet);
+      compute_block(run, {x + row * length_ * x_size_, y + row * length_ * y_size_, row, count, worker, false}, mask);
     });
     if (restore_) (*restore_)(run.get(transposed_y_), run.output(0));
   }
@@ -57,6 +65,19 @@ class softmax_step {
       transposed_y_ = context.reserve<std::byte>(context.output(0).bytes());
     }
     if (context.has_input(1)) plan_mask(context, order, moved.extents);
+    constexpr std::size_t longest_held = 1 << 16;
+    if (context.input(0).quantized && length_ <= longest_held) {
+      space_ = context.reserve_per_worker<std::int32_t>(softmax_rows::space_for(length_));
+    }
+  }
+
+  REQUANT_LAZY void compute_block(const frame& run, const row_block& block, const std::byte* mask) const {
+    compute_({.x = block.x,
+              .y = block.y,
+              .count = block.count,
+              .mask = mask == nullptr ? nullptr : mask + mask_offset(block.first) * mask_size_,
+              .mask_stride = mask == nullptr ? 0 : static_cast<std::size_t>(mask_rows_.strides.back()),
+              .space = run.get(space_, block.worker)});
   }
 
   /// The mask is laid out in whole rows, but is not repeated along the other axes over which it is broadcast.
@@ -96,6 +117,7 @@ class softmax_step {
   strided_view mask_rows_;
   std::optional<view_copy> restore_;
   scratch<std::byte> transposed_y_;
+  scratch<std::int32_t> space_;
 };
 
 template <class Operator>
@@ -114,7 +136,8 @@ struct axis_operator : Operator {
   step make_step(plan_context& context, const Make& make) const {
     const std::size_t index = resolve_axis(this->axis, context.input(0).rank());
     const auto length = static_cast<std::size_t>(context.input(0).extents[index]);
-    return softmax_step(context, index, make(kernels_for<softmax_kernels>(context.instruction_set()), length));
+    return softmax_step(context, index, make(kernels_for<softmax_kernels>(context.instruction_set()), length))
+        .planned(context);
   }
 
   step make_wide_step(plan_context& context, bool gives_logarithm) const {

@@ -36,9 +36,7 @@ class gate_product {
   std::size_t scratch_bytes() const noexcept { return kernel_.scratch_bytes; }
 
   REQUANT_LAZY void run(std::size_t task, const std::byte* x, q16* y, std::span<std::byte> area) const noexcept {
-    const auto store = [&](const dense::sum_block& block) {
-      gates_->from_sums(block, kernel_.has_wide_sums, scales_, biases_.data(), y);
-    };
+    const auto store = [&](const dense::sum_block& block) { gates_->from_sums(block, scales_, biases_.data(), y); };
     products_->run_sums(kernel_, task, {x, packed_.data(), area.data()}, store);
   }
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <type_traits>
 
 #include <requant/simd/vector_set.hpp>
@@ -59,6 +60,13 @@ REQUANT_ALWAYS_INLINE void add_in_place(batch<T, avx2>& first_sum, batch<T, avx2
   }
   first_sum = first;
   second_sum = second;
+}
+
+template <class T>
+REQUANT_ALWAYS_INLINE void add_in_place(batch<T, avx2>& sum, batch<T, avx2> term) noexcept {
+  __m256i total = __m256i(sum + term);
+  asm("" : "+x"(total));
+  sum = total;
 }
 #endif
 
@@ -151,6 +159,17 @@ REQUANT_ALWAYS_INLINE batch<std::uint8_t, avx2> swap_join_order(batch<std::uint8
   return _mm256_permute4x64_epi64(bytes, _MM_SHUFFLE(3, 1, 2, 0));
 }
 
+/// Loads that insert are faster than the gather instruction.
+REQUANT_ALWAYS_INLINE batch<std::int16_t, avx2> gather_pairs(const std::int16_t* entries, const std::uint16_t* indices,
+                                                             xsimd::avx2) noexcept {
+  const auto at = [&](std::size_t lane) {
+    std::int32_t pair = 0;
+    std::memcpy(&pair, entries + indices[lane], sizeof(pair));
+    return pair;
+  };
+  return _mm256_setr_epi32(at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7));
+}
+
 REQUANT_ALWAYS_INLINE batch<std::int16_t, avx2> merge_words(batch<std::int16_t, avx2> a,
                                                             batch<std::int16_t, avx2> b) noexcept {
   return _mm256_blend_epi16(a, b, 0b1010'1010);
@@ -199,9 +218,16 @@ class unordered_multiplier<xsimd::avx2> {
       : even_(lanes::load_unaligned(factors)), odd_(_mm256_srli_epi64(even_, 32)) {}
 
   REQUANT_ALWAYS_INLINE lanes operator()(const std::int32_t* numbers) const noexcept {
-    const __m256 even = _mm256_castsi256_ps(_mm256_mul_epi32(lanes::load_unaligned(numbers), even_));
-    const __m256 odd = _mm256_castsi256_ps(_mm256_mul_epi32(lanes::load_unaligned(numbers + 1), odd_));
-    return _mm256_castps_si256(_mm256_shuffle_ps(even, odd, _MM_SHUFFLE(3, 1, 3, 1)));
+    return high_halves(lanes::load_unaligned(numbers), lanes::load_unaligned(numbers + 1));
+  }
+
+  REQUANT_ALWAYS_INLINE lanes operator()(lanes numbers) const noexcept {
+    return high_halves(numbers, _mm256_srli_epi64(numbers, 32));
+  }
+
+  REQUANT_ALWAYS_INLINE static batch<std::int16_t, avx2> to_words(lanes a, lanes b) noexcept {
+    const __m128i swap = _mm_setr_epi8(0, 1, 4, 5, 2, 3, 6, 7, 8, 9, 12, 13, 10, 11, 14, 15);
+    return _mm256_shuffle_epi8(narrow<std::int16_t>(a, b), _mm256_broadcastsi128_si256(swap));
   }
 
   REQUANT_ALWAYS_INLINE static batch<std::uint8_t, avx2> to_bytes(lanes a, lanes b, lanes c, lanes d) noexcept {
@@ -210,6 +236,12 @@ class unordered_multiplier<xsimd::avx2> {
   }
 
  private:
+  REQUANT_ALWAYS_INLINE lanes high_halves(__m256i even_numbers, __m256i odd_numbers) const noexcept {
+    const __m256 even = _mm256_castsi256_ps(_mm256_mul_epi32(even_numbers, even_));
+    const __m256 odd = _mm256_castsi256_ps(_mm256_mul_epi32(odd_numbers, odd_));
+    return _mm256_castps_si256(_mm256_shuffle_ps(even, odd, _MM_SHUFFLE(3, 1, 3, 1)));
+  }
+
   lanes even_;
   lanes odd_;
 };
