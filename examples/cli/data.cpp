@@ -6,6 +6,7 @@
 #include <vector>
 
 #include <requant/data/data_files.hpp>
+#include <requant/evaluate/feedback.hpp>
 
 #include "file_reader.hpp"
 #include "machine.hpp"
@@ -50,14 +51,6 @@ class decoded_files final : public requant::data_source {
   file_reader read_;
 };
 
-std::vector<std::string> carried_inputs(const data_arguments& given, const requant::graph& model) {
-  std::vector<std::string> names;
-  for (const requant::carry& link : requant::matched_carries(model, carried(given))) {
-    names.push_back(link.input);
-  }
-  return names;
-}
-
 std::string describe_conflict(const requant::sample_listing::order_conflict& conflict) {
   return text("the order of the files is ambiguous: ", conflict.first_by_name.string(), " comes before ",
               conflict.first_by_number.filename().string(),
@@ -80,7 +73,7 @@ sample_set::sample_set(const data_arguments& given, const requant::graph& model,
     doubt_ = describe_conflict(*conflict);
   require(given.carried.empty() || doubt_.empty(), doubt_);
 
-  const std::vector<std::string> optional_inputs = carried_inputs(given, model);
+  const std::vector<std::string> optional_inputs = requant::optional_inputs(model, carried(given));
   if (listing_.kind == requant::sample_kind::arrays) {
     auto arrays = std::make_unique<requant::data_files>(listing_, requant::fed_inputs(model, optional_inputs));
     for (std::size_t index = 0; index < arrays->size(); ++index) {

@@ -1480,6 +1480,8 @@ struct sum_parameters {
   std::optional<float_sum_recipe> in_float{};
   binary_codes codes{};
   combination operation = combination::sum;
+  std::int64_t a_reach = 0xFFFF;  ///< see `reach_of`
+  std::int64_t b_reach = 0xFFFF;
 
   static constexpr sum_parameters of(combination operation, arithmetic_kind kind, const encoding& a, const encoding& b,
                                      const encoding& y) noexcept {
@@ -1488,7 +1490,9 @@ struct sum_parameters {
     }
     return {.recipe = sum_recipe_of(operation, kind, a, b, y),
             .codes = {a.map.zero_point, b.map.zero_point, {y.map.zero_point, y.codes}},
-            .operation = operation};
+            .operation = operation,
+            .a_reach = reach_of(a),
+            .b_reach = reach_of(b)};
   }
 };
 
@@ -1973,6 +1977,7 @@ struct neon_dot : neon {
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <type_traits>
 
 #if defined(__AVX2__)
@@ -2026,6 +2031,13 @@ REQUANT_ALWAYS_INLINE void add_in_place(batch<T, avx2>& first_sum, batch<T, avx2
   }
   first_sum = first;
   second_sum = second;
+}
+
+template <class T>
+REQUANT_ALWAYS_INLINE void add_in_place(batch<T, avx2>& sum, batch<T, avx2> term) noexcept {
+  __m256i total = __m256i(sum + term);
+  asm("" : "+x"(total));
+  sum = total;
 }
 #endif
 
@@ -2118,6 +2130,17 @@ REQUANT_ALWAYS_INLINE batch<std::uint8_t, avx2> swap_join_order(batch<std::uint8
   return _mm256_permute4x64_epi64(bytes, _MM_SHUFFLE(3, 1, 2, 0));
 }
 
+/// Loads that insert are faster than the gather instruction.
+REQUANT_ALWAYS_INLINE batch<std::int16_t, avx2> gather_pairs(const std::int16_t* entries, const std::uint16_t* indices,
+                                                             xsimd::avx2) noexcept {
+  const auto at = [&](std::size_t lane) {
+    std::int32_t pair = 0;
+    std::memcpy(&pair, entries + indices[lane], sizeof(pair));
+    return pair;
+  };
+  return _mm256_setr_epi32(at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7));
+}
+
 REQUANT_ALWAYS_INLINE batch<std::int16_t, avx2> merge_words(batch<std::int16_t, avx2> a,
                                                             batch<std::int16_t, avx2> b) noexcept {
   return _mm256_blend_epi16(a, b, 0b1010'1010);
@@ -2166,9 +2189,16 @@ class unordered_multiplier<xsimd::avx2> {
       : even_(lanes::load_unaligned(factors)), odd_(_mm256_srli_epi64(even_, 32)) {}
 
   REQUANT_ALWAYS_INLINE lanes operator()(const std::int32_t* numbers) const noexcept {
-    const __m256 even = _mm256_castsi256_ps(_mm256_mul_epi32(lanes::load_unaligned(numbers), even_));
-    const __m256 odd = _mm256_castsi256_ps(_mm256_mul_epi32(lanes::load_unaligned(numbers + 1), odd_));
-    return _mm256_castps_si256(_mm256_shuffle_ps(even, odd, _MM_SHUFFLE(3, 1, 3, 1)));
+    return high_halves(lanes::load_unaligned(numbers), lanes::load_unaligned(numbers + 1));
+  }
+
+  REQUANT_ALWAYS_INLINE lanes operator()(lanes numbers) const noexcept {
+    return high_halves(numbers, _mm256_srli_epi64(numbers, 32));
+  }
+
+  REQUANT_ALWAYS_INLINE static batch<std::int16_t, avx2> to_words(lanes a, lanes b) noexcept {
+    const __m128i swap = _mm_setr_epi8(0, 1, 4, 5, 2, 3, 6, 7, 8, 9, 12, 13, 10, 11, 14, 15);
+    return _mm256_shuffle_epi8(narrow<std::int16_t>(a, b), _mm256_broadcastsi128_si256(swap));
   }
 
   REQUANT_ALWAYS_INLINE static batch<std::uint8_t, avx2> to_bytes(lanes a, lanes b, lanes c, lanes d) noexcept {
@@ -2177,6 +2207,12 @@ class unordered_multiplier<xsimd::avx2> {
   }
 
  private:
+  REQUANT_ALWAYS_INLINE lanes high_halves(__m256i even_numbers, __m256i odd_numbers) const noexcept {
+    const __m256 even = _mm256_castsi256_ps(_mm256_mul_epi32(even_numbers, even_));
+    const __m256 odd = _mm256_castsi256_ps(_mm256_mul_epi32(odd_numbers, odd_));
+    return _mm256_castps_si256(_mm256_shuffle_ps(even, odd, _MM_SHUFFLE(3, 1, 3, 1)));
+  }
+
   lanes even_;
   lanes odd_;
 };
@@ -2587,6 +2623,20 @@ REQUANT_ALWAYS_INLINE void store_rows(const std::array<xsimd::batch<std::int32_t
   rows[3].store_unaligned(target + 3 * stride);
 }
 
+/// Word i is entries[indices[i]] and the entry after it.
+template <class Registers>
+REQUANT_ALWAYS_INLINE xsimd::batch<std::int16_t, Registers> gather_pairs(const std::int16_t* entries,
+                                                                         const std::uint16_t* indices,
+                                                                         Registers) noexcept {
+  using words = xsimd::batch<std::int32_t, Registers>;
+  std::array<std::int32_t, words::size> pairs;
+  REQUANT_UNROLL(4)
+  for (std::size_t lane = 0; lane < pairs.size(); ++lane) {
+    std::memcpy(&pairs[lane], entries + indices[lane], sizeof(std::int32_t));
+  }
+  return reinterpret<std::int16_t>(words::load_unaligned(pairs.data()));
+}
+
 /// The even int16 lanes of a, and the odd ones of b.
 template <class Registers>
 REQUANT_ALWAYS_INLINE xsimd::batch<std::int16_t, Registers> merge_words(
@@ -2625,7 +2675,7 @@ constexpr std::int16_t multiply_q15(std::int16_t a, std::int16_t b) noexcept {
   return static_cast<std::int16_t>((a * b + (1 << 14)) >> 15);
 }
 
-/// `multiply_high` for results that are soon narrowed to bytes, and may be out of order until then.
+/// `multiply_high` for results that are soon narrowed, and may be out of order until then.
 template <class Registers>
 class unordered_multiplier {
  public:
@@ -2642,7 +2692,13 @@ class unordered_multiplier {
     return multiply_high(lanes::load_unaligned(numbers), factors_);
   }
 
+  REQUANT_ALWAYS_INLINE lanes operator()(lanes numbers) const noexcept { return multiply_high(numbers, factors_); }
+
   /// `narrow`, with the elements back in order.
+  REQUANT_ALWAYS_INLINE static xsimd::batch<std::int16_t, Registers> to_words(lanes a, lanes b) noexcept {
+    return narrow<std::int16_t>(a, b);
+  }
+
   REQUANT_ALWAYS_INLINE static xsimd::batch<std::uint8_t, Registers> to_bytes(lanes a, lanes b, lanes c,
                                                                               lanes d) noexcept {
     return narrow<std::uint8_t>(a, b, c, d);
@@ -2886,6 +2942,51 @@ class vector_rescaler<rounding::float32, Arch> {
   batch<float, Arch> scale_;
 };
 
+/// `rounding::ties_up` for codes less their zero point, which have at most 16 bits beside their sign. The mantissa is
+/// cut in two, so that both products fit int32, and no ratio needs amplifying.
+template <vector_architecture Arch>
+class code_rescaler {
+ public:
+  using lanes = int32_lanes<Arch>;
+
+  /// Whether it is exact for every number within `reach`.
+  static constexpr bool takes(multiplier scale, std::int64_t reach) noexcept {
+    if (scale.mantissa < 0 || scale.shift < 1 || scale.shift > 46 || reach > 0xFFFF) return false;
+    return (reach * scale.mantissa + half_of(scale)) >> cut_of(scale) <= std::numeric_limits<std::int32_t>::max();
+  }
+
+  explicit code_rescaler(multiplier scale) noexcept
+      : cut_(cut_of(scale)),
+        rest_(scale.shift - cut_),
+        mantissa_(cut_in_two(scale.mantissa)),
+        half_(cut_in_two(half_of(scale))) {}
+
+  REQUANT_ALWAYS_INLINE lanes operator()(lanes numbers) const noexcept {
+    const lanes carried = shift_right_lanes(numbers * mantissa_.low + half_.low, lanes(cut_));
+    return shift_right_lanes(numbers * mantissa_.high + half_.high + carried, lanes(rest_));
+  }
+
+ private:
+  /// high * 2^cut + low, where the low part has either sign.
+  struct halves {
+    lanes high;
+    lanes low;
+  };
+
+  static constexpr int cut_of(multiplier scale) noexcept { return std::min<std::int32_t>(scale.shift, 16); }
+  static constexpr std::int64_t half_of(multiplier scale) noexcept { return std::int64_t{1} << (scale.shift - 1); }
+
+  halves cut_in_two(std::int64_t number) const noexcept {
+    const std::int64_t high = shift_right_rounded(number, cut_);
+    return {lanes(static_cast<std::int32_t>(high)), lanes(static_cast<std::int32_t>(number - (high << cut_)))};
+  }
+
+  int cut_;
+  int rest_;
+  halves mantissa_;
+  halves half_;
+};
+
 }  // namespace REQUANT_TARGET
 }  // namespace requant::detail
 
@@ -2971,21 +3072,26 @@ void encode_block(std::span<const std::int32_t> values, output_codes output, cod
   });
 }
 
-/// y = encode(formula(a - a_zero, b - b_zero)) in one pass, if both operands are int16, as residuals are. Returns how
-/// many elements it did.
+/// Calls `action(pointer)` if the codes have one of the two types that the quantizer gives activations.
+template <class Byte, class Action>
+REQUANT_ALWAYS_INLINE std::size_t visit_usual_codes(basic_code_pointer<Byte> codes, const Action& action) noexcept {
+  if (codes.type == dtype::int16) return action(codes.template as<std::int16_t>());
+  return codes.type == dtype::uint8 ? action(codes.template as<std::uint8_t>()) : 0;
+}
+
+/// y = encode(formula(a - a_zero, b - b_zero)) in one pass, for the usual types. Returns how many elements it did.
 template <vector_architecture Arch, class Formula>
-REQUANT_FLATTEN std::size_t combine_words(code_source a, code_source b, binary_codes codes, code_target y,
+REQUANT_FLATTEN std::size_t combine_usual(code_source a, code_source b, binary_codes codes, code_target y,
                                           std::size_t count, Formula formula) noexcept {
-  if (a.type != dtype::int16 || b.type != dtype::int16) return 0;
-  const auto* left = reinterpret_cast<const std::int16_t*>(a.bytes);
-  const auto* right = reinterpret_cast<const std::int16_t*>(b.bytes);
-  const auto store_as = [&]<class T>(T* target) {
-    return code_writer<T, Arch>(codes.y).store_all(target, count, [=](std::size_t i) {
-      return formula(load_int32(left + i, Arch{}) - codes.a_zero, load_int32(right + i, Arch{}) - codes.b_zero);
+  return visit_usual_codes(a, [&](const auto* left) {
+    return visit_usual_codes(b, [&](const auto* right) {
+      return visit_usual_codes(y, [&]<class T>(T* target) {
+        return code_writer<T, Arch>(codes.y).store_all(target, count, [=](std::size_t i) {
+          return formula(load_int32(left + i, Arch{}) - codes.a_zero, load_int32(right + i, Arch{}) - codes.b_zero);
+        });
+      });
     });
-  };
-  if (y.type == dtype::int16) return store_as(reinterpret_cast<std::int16_t*>(y.bytes));
-  return y.type == dtype::uint8 ? store_as(reinterpret_cast<std::uint8_t*>(y.bytes)) : 0;
+  });
 }
 
 /// y = encode(combine(a - a_zero, b - b_zero)). The output may be an input of its width.
@@ -3054,6 +3160,25 @@ std::size_t add_shifted_pairs(const std::byte* a, const std::byte* b, const sum_
   return done;
 }
 
+/// The same for `finest_scale_recipe`, whose last step is a shift.
+template <vector_architecture Arch>
+std::size_t add_finely(code_source a, code_source b, const sum_parameters& parameters, code_target y,
+                       std::size_t count) noexcept {
+  using rescaler = code_rescaler<Arch>;
+  const sum_recipe& recipe = parameters.recipe;
+  const int shift = recipe.scale.shift - 30;
+  const bool is_shift = recipe.scale.mantissa == 1 << 30 && shift > 0 && shift < 31;
+  if (!is_shift || !rescaler::takes(*recipe.a.scale, parameters.a_reach) ||
+      !rescaler::takes(*recipe.b.scale, parameters.b_reach)) {
+    return 0;
+  }
+  const auto sum = [align_a = rescaler(*recipe.a.scale), align_b = rescaler(*recipe.b.scale),
+                    half = int32_lanes<Arch>(1 << (shift - 1)), shifts = int32_lanes<Arch>(shift)](auto p, auto q) {
+    return shift_right_lanes(align_a(p) + align_b(q) + half, shifts);
+  };
+  return combine_usual<Arch>(a, b, parameters.codes, y, count, sum);
+}
+
 template <architecture Arch>
 void align_block(std::span<std::int32_t> values, const alignment& operand, rounding mode) noexcept {
   if (const std::int32_t weight = operand.weight; weight != 1) {
@@ -3089,12 +3214,10 @@ void add_codes(code_source a, code_source b, const sum_parameters& parameters, c
                  ? add_shifted_pairs<std::int8_t, Arch>(a.bytes, b.bytes, parameters, y.bytes, count)
                  : add_shifted_pairs<std::uint8_t, Arch>(a.bytes, b.bytes, parameters, y.bytes, count);
     } else if (is_plain_wide_sum(parameters)) {
-      using rescaler = vector_rescaler<rounding::ties_up, Arch>;
-      const auto sum = [align_a = rescaler(*recipe.a.scale), align_b = rescaler(*recipe.b.scale),
-                        finish = rescaler(recipe.scale)](auto p, auto q) { return finish(align_a(p) + align_b(q)); };
-      done = combine_words<Arch>(a, b, parameters.codes, y, count, sum);
+      done = add_finely<Arch>(a, b, parameters, y, count);
     }
   }
+  if (done == count) return;
   const auto combine = [&](std::span<std::int32_t> left, std::span<std::int32_t> right) {
     if (parameters.in_float) {
       std::ranges::transform(left, right, left.begin(), *parameters.in_float);
@@ -3339,6 +3462,55 @@ struct convolution_parameters {
 
 }  // namespace requant::kernels
 
+// ---- requant/kernels/dense/memory_layout.hpp ----
+// Carves arrays out of memory that the caller owns.
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace requant::detail::dense::inline REQUANT_TARGET {
+
+inline constexpr std::size_t cache_line = 64;
+
+/// The place of an array within a block of memory.
+template <class T>
+struct section {
+  std::size_t offset = 0;
+  std::size_t count = 0;
+
+  T* in(std::byte* memory) const noexcept { return reinterpret_cast<T*>(memory + offset); }
+  const T* in(const std::byte* memory) const noexcept { return reinterpret_cast<const T*>(memory + offset); }
+  std::span<const T> all(const std::byte* memory) const noexcept { return {in(memory), count}; }
+};
+
+/// Each section starts on a cache line and is followed by two spare ones, so a loop may round its length up to whole
+/// batches.
+class memory_layout {
+ public:
+  template <class T>
+  constexpr section<T> add(std::size_t count) noexcept {
+    const section<T> added{bytes_, count};
+    if (count > 0) bytes_ += round_up(count * sizeof(T), cache_line) + 2 * cache_line;
+    return added;
+  }
+
+  constexpr std::size_t bytes() const noexcept { return bytes_; }
+
+ private:
+  std::size_t bytes_ = 0;
+};
+
+/// Splits `total` into as few pieces of at most about `most` as it can, all equal but the last, and gives their length:
+/// a multiple of `unit` unless one piece is enough.
+constexpr std::size_t even_share(std::size_t total, std::size_t most, std::size_t unit = 1) noexcept {
+  const std::size_t pieces = ceil_div(total, most > 0 ? most : 1);
+  const std::size_t share = round_up(ceil_div(total, pieces), unit);
+  return share < total ? share : total;
+}
+
+}  // namespace requant::detail::dense::inline REQUANT_TARGET
+
 // ---- requant/kernels/dense/layer.hpp ----
 // What the dense kernels are told about a convolution, what they learn from its weights, and what they hand back.
 
@@ -3455,6 +3627,16 @@ class channel_weights {
   std::int32_t zero_point_;
 };
 
+/// How weights came from a few bits each: weight = (code - zero point) * factor, with a zero point and a factor for
+/// each block of `size` terms.
+struct weight_blocks {
+  std::size_t size = 0;  ///< 0 if they did not
+  integer_view codes{};
+  code_range range{};                           ///< holds the codes and the zero points
+  std::span<const std::int32_t> zero_points{};  ///< [output channels, blocks]
+  std::span<const std::int32_t> factors{};      ///< likewise, of at most 1024
+};
+
 /// sum[pixel][channel] = bias[channel] + the sum over its terms of (x - zero point) * (w - zero point).
 /// The output is not empty.
 struct layer {
@@ -3464,6 +3646,7 @@ struct layer {
   std::span<const std::int32_t> weight_zero_points{};  ///< none, or one for each output channel
   integer_view bias{};
   std::size_t threads = 1;  ///< how many will share the tasks; it changes no result
+  weight_blocks blocks{};
 
   channel_weights weights_of(std::size_t channel) const noexcept {
     return {weights, channel * shape.terms(), weight_zero_points.empty() ? 0 : weight_zero_points[channel]};
@@ -3518,8 +3701,24 @@ struct output_region {
 /// read. The columns lie within one group, and start a multiple of two batches into it.
 struct sum_block {
   output_region region;
-  const void* sums = nullptr;  ///< int32, or int64 if the layer's bounds say so
+  const std::int32_t* sums = nullptr;  ///< modulo 2^32
   std::size_t stride = 0;
+  const std::int32_t* highs = nullptr;  ///< floor(sum / 2^16), laid out alike; null if every sum fits int32
+
+  constexpr std::int64_t at(std::size_t row, std::size_t column) const noexcept {
+    const std::size_t index = row * stride + column;
+    return highs == nullptr ? sums[index] : std::int64_t{highs[index]} * 65536 + (sums[index] & 0xFFFF);
+  }
+};
+
+/// A sum of up to 48 bits, as a `sum_block` holds it.
+struct sum_parts {
+  std::int32_t low;
+  std::int32_t high;
+
+  static constexpr sum_parts of(std::int64_t sum) noexcept {
+    return {static_cast<std::int32_t>(sum), static_cast<std::int32_t>(sum >> 16)};
+  }
 };
 
 /// Where a task's sums go. It stores each once, in blocks, and then finishes each once, in larger regions.
@@ -3550,6 +3749,8 @@ struct product_operands {
   input_format a;
   input_format b;
   bool is_b_transposed = false;  ///< b is stored as [n][k]
+  std::size_t a_pitch = depth;   ///< elements from one stored row to the next
+  std::size_t b_pitch = is_b_transposed ? depth : columns;
 
   /// The largest magnitude of a sum.
   constexpr std::int64_t bound() const noexcept {
@@ -3563,58 +3764,159 @@ struct product_task {
   const std::byte* a;
   const std::byte* b;
   std::size_t rows;
-  std::size_t first_output_row;
   std::byte* scratch;
+  bool has_same_b = false;  ///< as the last task that used this scratch
 };
 
 }  // namespace requant::detail::dense
 
-// ---- requant/kernels/dense/memory_layout.hpp ----
-// Carves arrays out of memory that the caller owns.
+// ---- requant/kernels/dense/staging.hpp ----
+// Brings activations of any storage into the form that a tile loop multiplies: x - origin, as bytes or int16.
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <span>
+#include <limits>
+#include <type_traits>
 
 namespace requant::detail::dense::inline REQUANT_TARGET {
 
-inline constexpr std::size_t cache_line = 64;
+/// Calls `whole(i)` for batches of `Size` that cover [0, count), the last overlapping the one before it; or, if there
+/// is too little for one batch, `single(i)` for each element.
+template <std::size_t Size>
+REQUANT_ALWAYS_INLINE void cover(std::size_t count, const auto& whole, const auto& single) noexcept {
+  if (count < Size) {
+    for (std::size_t i = 0; i < count; ++i) {
+      single(i);
+    }
+    return;
+  }
+  REQUANT_UNROLL(2)
+  for (std::size_t i = 0, end = count - Size; i < end; i += Size) {
+    whole(i);
+  }
+  whole(count - Size);
+}
 
-/// The place of an array within a block of memory.
-template <class T>
-struct section {
-  std::size_t offset = 0;
-  std::size_t count = 0;
-
-  T* in(std::byte* memory) const noexcept { return reinterpret_cast<T*>(memory + offset); }
-  const T* in(const std::byte* memory) const noexcept { return reinterpret_cast<const T*>(memory + offset); }
-  std::span<const T> all(const std::byte* memory) const noexcept { return {in(memory), count}; }
-};
-
-/// Each section starts on a cache line and is followed by two spare ones, so a loop may round its length up to whole
-/// batches.
-class memory_layout {
+template <vector_architecture Arch>
+class stager {
  public:
-  template <class T>
-  constexpr section<T> add(std::size_t count) noexcept {
-    const section<T> added{bytes_, count};
-    if (count > 0) bytes_ += round_up(count * sizeof(T), cache_line) + 2 * cache_line;
-    return added;
+  static constexpr stager to_int16(const input_format& input) noexcept { return {input, input.int16_origin(), 2}; }
+
+  /// The input must have 8-bit storage. Its lowest code becomes the lowest `quad_byte`.
+  static constexpr stager to_bytes(const input_format& input) noexcept {
+    return {input, static_cast<std::int32_t>(input.codes.min) - std::numeric_limits<typename Arch::quad_byte>::min(),
+            1};
   }
 
-  constexpr std::size_t bytes() const noexcept { return bytes_; }
+  constexpr std::int32_t origin() const noexcept { return origin_; }
+  constexpr std::size_t source_bytes() const noexcept { return input_.element_bytes(); }
+  constexpr std::size_t staged_bytes() const noexcept { return staged_bytes_; }
+  constexpr bool changes_nothing() const noexcept { return origin_ == 0 && source_bytes() == staged_bytes_; }
+  constexpr bool pads_with_zero() const noexcept { return origin_ == input_.zero_point; }
+
+  void convert(const std::byte* source, std::byte* target, std::size_t count) const noexcept {
+    if (staged_bytes_ == 1) return convert_as<std::uint8_t, std::uint8_t>(source, target, count);
+    if (input_.type == dtype::uint8) return convert_as<std::uint8_t, std::int16_t>(source, target, count);
+    if (input_.type == dtype::int8) return convert_as<std::int8_t, std::int16_t>(source, target, count);
+    convert_as<std::int16_t, std::int16_t>(source, target, count);
+  }
+
+  /// Writes what the zero point becomes, and may go on for most of a batch more.
+  void pad(std::byte* target, std::size_t count) const noexcept {
+    using words = batch<std::uint32_t, Arch>;
+    const auto value = static_cast<std::uint32_t>(input_.zero_point - origin_);
+    const words padding(staged_bytes_ == 1 ? (value & 0xFFU) * 0x01010101U : (value & 0xFFFFU) * 0x00010001U);
+    for (std::size_t done = 0; done < count * staged_bytes_; done += sizeof(words)) {
+      padding.store_unaligned(reinterpret_cast<std::uint32_t*>(target + done));
+    }
+  }
+
+  /// Where pairs of rows lie, in bytes from one pair to the next.
+  struct row_pairs {
+    std::size_t count = 1;
+    std::size_t source_step = 0;
+    std::size_t target_step = 0;
+  };
+
+  /// Makes each word of `target` from an element of `first` and one of `second`, as int16.
+  void interleave(const std::byte* first, const std::byte* second, std::byte* target, std::size_t count,
+                  row_pairs pairs) const noexcept {
+    if (input_.type == dtype::uint8) return interleave_as<std::uint8_t>(first, second, target, count, pairs);
+    if (input_.type == dtype::int8) return interleave_as<std::int8_t>(first, second, target, count, pairs);
+    interleave_as<std::uint16_t>(first, second, target, count, pairs);
+  }
 
  private:
-  std::size_t bytes_ = 0;
+  constexpr stager(const input_format& input, std::int32_t origin, std::size_t staged_bytes) noexcept
+      : input_(input), origin_(origin), staged_bytes_(staged_bytes) {}
+
+  // The differences fit `To`, so between types of one size they can be taken modulo its range, whatever the signs.
+  template <class From, class To>
+  REQUANT_FLATTEN void convert_as(const std::byte* source, std::byte* target, std::size_t count) const noexcept {
+    const auto* from = reinterpret_cast<const From*>(source);
+    auto* to = reinterpret_cast<To*>(target);
+    const auto origin = static_cast<To>(origin_);
+    const auto whole = [=](std::size_t i) {
+      if constexpr (sizeof(From) == sizeof(To)) {
+        (batch<To, Arch>::load_unaligned(from + i) - origin).store_unaligned(to + i);
+      } else {
+        (load_int16(from + i, Arch{}) - origin).store_unaligned(to + i);
+      }
+    };
+    cover<batch<To, Arch>::size>(count, whole, [=](std::size_t i) { to[i] = static_cast<To>(from[i] - origin); });
+  }
+
+  template <class From>
+  REQUANT_FLATTEN void interleave_as(const std::byte* first, const std::byte* second, std::byte* target,
+                                     std::size_t count, row_pairs pairs) const noexcept {
+    const auto origin = static_cast<std::int16_t>(origin_);
+    for (std::size_t pair = 0; pair < pairs.count; ++pair) {
+      interleave_pair<From>(first + pair * pairs.source_step, second + pair * pairs.source_step,
+                            target + pair * pairs.target_step, count, origin);
+    }
+  }
+
+  template <class From>
+  REQUANT_ALWAYS_INLINE static void interleave_pair(const std::byte* first, const std::byte* second, std::byte* target,
+                                                    std::size_t count, std::int16_t origin) noexcept {
+    const auto* low = reinterpret_cast<const From*>(first);
+    const auto* high = reinterpret_cast<const From*>(second);
+    auto* to = reinterpret_cast<std::int16_t*>(target);
+    const auto whole = [=](std::size_t i) {
+      if constexpr (std::is_same_v<From, std::uint8_t>) {
+        (load_interleaved(low + i, high + i, Arch{}) - origin).store_unaligned(to + 2 * i);
+      } else {
+        const auto words = (load_int32(low + i, Arch{}) & int32_lanes<Arch>(0xFFFF)) | load_int32(high + i, Arch{})
+                                                                                           << 16;
+        (reinterpret<std::int16_t>(words) - origin).store_unaligned(to + 2 * i);
+      }
+    };
+    cover<int32_lanes<Arch>::size>(count, whole, [=](std::size_t i) {
+      to[2 * i] = static_cast<std::int16_t>(low[i] - origin);
+      to[2 * i + 1] = static_cast<std::int16_t>(high[i] - origin);
+    });
+  }
+
+  input_format input_;
+  std::int32_t origin_;
+  std::size_t staged_bytes_;
 };
 
-/// Splits `total` into as few pieces of at most about `most` as it can, all equal but the last, and gives their length:
-/// a multiple of `unit` unless one piece is enough.
-constexpr std::size_t even_share(std::size_t total, std::size_t most, std::size_t unit = 1) noexcept {
-  const std::size_t pieces = ceil_div(total, most > 0 ? most : 1);
-  const std::size_t share = round_up(ceil_div(total, pieces), unit);
-  return share < total ? share : total;
-}
+/// Of `count` positions that start at `start` and are `step` apart, those in [first, end) lie inside an input of
+/// `extent` that follows `padding` positions of padding.
+struct inside_span {
+  std::size_t first;
+  std::size_t end;
+
+  static constexpr inside_span of(std::size_t start, std::size_t step, std::size_t count, std::size_t padding,
+                                  std::size_t extent) noexcept {
+    const auto before = [&](std::size_t position) {
+      return start >= position ? 0 : std::min(count, ceil_div(position - start, step));
+    };
+    return {before(padding), before(padding + extent)};
+  }
+};
 
 }  // namespace requant::detail::dense::inline REQUANT_TARGET
 
@@ -3693,6 +3995,12 @@ struct tile_job {
   const std::byte* upcoming = nullptr;
   std::size_t upcoming_row_bytes = 0;
 };
+
+/// A batch of what the sums of `job` start from.
+template <class Arch>
+REQUANT_ALWAYS_INLINE int32_lanes<Arch> initial_batch(const tile_job& job, std::size_t column) noexcept {
+  return job.initial == nullptr ? int32_lanes<Arch>(0) : load_int32(job.initial + column, Arch{});
+}
 
 using tile_function = void (*)(const tile_job&) noexcept;
 
@@ -3773,6 +4081,49 @@ struct byte_runs : byte_quads<Left, Right, Arch> {
       return Arch::dot_byte_pairs(right, left);
     } else {
       return Arch::dot_byte_pairs(left, right);
+    }
+  }
+
+  static constexpr std::size_t factor_bytes = 0;
+
+  REQUANT_ALWAYS_INLINE static auto factors(const std::byte*) noexcept { return batch<std::int16_t, Arch>(1); }
+  REQUANT_ALWAYS_INLINE static auto widened(auto sums, auto ones) noexcept { return Arch::dot_pairs(sums, ones); }
+};
+
+/// What sums the products of a run of steps: int16 where the set has no exact product of quads.
+template <class Arch>
+using run_lanes =
+    batch<std::conditional_t<Arch::byte_products == byte_product_kind::int16_pairs, std::int16_t, std::int32_t>, Arch>;
+
+/// Runs of the job's length, whose sums are each multiplied by a factor for their column. In the right operand, two
+/// batches of `factor_word`s follow each run.
+template <class Arch>
+struct scaled_runs : byte_quads<typename Arch::quad_byte, std::int8_t, Arch> {
+  static constexpr bool sums_in_int16 = Arch::byte_products == byte_product_kind::int16_pairs;
+  static constexpr std::size_t run_length = 0;
+  static constexpr std::size_t factor_bytes = 2 * Arch::word_bytes * lanes<Arch>;
+
+  REQUANT_ALWAYS_INLINE static auto product(auto left, auto right) noexcept {
+    if constexpr (sums_in_int16) {
+      return Arch::dot_byte_pairs(left, right);
+    } else {
+      return Arch::dot_quads(left, right);
+    }
+  }
+
+  REQUANT_ALWAYS_INLINE static int32_lanes<Arch> factor_word(int32_lanes<Arch> factor) noexcept {
+    return sums_in_int16 ? factor | (factor << 16) : factor;
+  }
+
+  REQUANT_ALWAYS_INLINE static int32_lanes<Arch> factors(const std::byte* words) noexcept {
+    return load_bytes<std::int32_t, Arch>(words);
+  }
+
+  REQUANT_ALWAYS_INLINE static int32_lanes<Arch> widened(run_lanes<Arch> sums, int32_lanes<Arch> words) noexcept {
+    if constexpr (sums_in_int16) {
+      return Arch::dot_pairs(sums, reinterpret<std::int16_t>(words));
+    } else {
+      return sums * words;
     }
   }
 };
@@ -3891,7 +4242,7 @@ class tile {
     } while ((step += 2) != end);
   }
 
-  /// One longer run. The registers hold its int16 sums, so the int32 sums live in memory.
+  /// One longer run. The registers hold its sums, so those of the whole job live in memory.
   REQUANT_ALWAYS_INLINE static void add_run(int32_lanes<Arch> (&sums)[Rows][Width], row_pointers left,
                                             const std::uint32_t* step, const std::uint32_t* end, tile_columns& at,
                                             prefetcher& ahead) noexcept {
@@ -3899,7 +4250,7 @@ class tile {
     const auto second = Form::right(at.right + last * Form::right_batch_bytes);
     at.right += step_bytes;
     ahead.advance();
-    int16_lanes run[Rows][Width];
+    run_lanes<Arch> run[Rows][Width];
     REQUANT_UNROLL(6)
     for (std::size_t r = 0; r < Rows; ++r) {
       const auto word = Form::left(left[r] + *step, 0);
@@ -3908,11 +4259,13 @@ class tile {
     }
     add_steps(run, left, step + 1, end, at, ahead);
 
-    const int16_lanes ones(1);
+    const auto first_factors = Form::factors(at.right);
+    const auto second_factors = Form::factors(at.right + last * Form::right_batch_bytes);
+    at.right += Form::factor_bytes;
     REQUANT_UNROLL(6)
     for (std::size_t r = 0; r < Rows; ++r) {
-      sums[r][0] += Arch::dot_pairs(run[r][0], ones);
-      if constexpr (Width == 2) sums[r][1] += Arch::dot_pairs(run[r][1], ones);
+      sums[r][0] += Form::widened(run[r][0], first_factors);
+      if constexpr (Width == 2) sums[r][1] += Form::widened(run[r][1], second_factors);
     }
     keep_in_memory(sums);
   }
@@ -3978,634 +4331,6 @@ constexpr tile_function byte_tiles(std::size_t run_length) noexcept {
   }
   return &multiply_tiles<byte_quads<Left, Right, Arch>, Arch>;
 }
-
-}  // namespace requant::detail::dense::inline REQUANT_TARGET
-
-// ---- requant/kernels/dense/sliding.hpp ----
-// A faster loop for the usual depthwise window, three taps across: weights stay in registers, and each input is loaded
-// once.
-
-#include <cstddef>
-#include <cstdint>
-
-namespace requant::detail::dense::inline REQUANT_TARGET {
-
-/// The weights of one step for the batch of channels from `column`.
-template <class Arch>
-REQUANT_ALWAYS_INLINE batch<std::int16_t, Arch> step_weights(const tile_job& job, std::size_t column,
-                                                             std::size_t step) noexcept {
-  constexpr std::size_t width = panel_columns<Arch>;
-  const std::byte* panel = job.right + column / width * job.right_panel_bytes;
-  return load_bytes<std::int16_t, Arch>(panel + (step * width + column % width) * Arch::word_bytes);
-}
-
-/// One batch of channels of a job whose steps are three neighbouring pixels of one pair of rows.
-template <class Arch>
-class one_slot_window {
- public:
-  REQUANT_ALWAYS_INLINE one_slot_window(const tile_job& job, std::size_t column) noexcept
-      : input_(job.left + job.steps[0] + column * Arch::word_bytes), pixel_bytes_(job.steps[1] - job.steps[0]) {
-    REQUANT_UNROLL(3)
-    for (std::size_t tap = 0; tap < 3; ++tap) {
-      weights_[tap] = step_weights<Arch>(job, column, tap);
-    }
-  }
-
-  REQUANT_ALWAYS_INLINE void load_next_pixel() noexcept {
-    pixel_ = load_bytes<std::int16_t, Arch>(input_);
-    input_ += pixel_bytes_;
-  }
-
-  /// What the loaded pixel adds to the output whose tap `Tap` it is.
-  template <std::size_t Tap>
-  REQUANT_ALWAYS_INLINE int32_lanes<Arch> add_to(int32_lanes<Arch> sum) const noexcept {
-    add_in_place(sum, Arch::dot_pairs(pixel_, weights_[Tap]));
-    return sum;
-  }
-
- private:
-  const std::byte* input_;
-  std::size_t pixel_bytes_;
-  batch<std::int16_t, Arch> weights_[3];
-  batch<std::int16_t, Arch> pixel_;
-};
-
-/// The same for three rows of taps, in five multiply-adds and not six. One of the two slots holds a single row: the
-/// second if the window starts on an even row, else the first. That row's first two taps are made into a pair.
-template <std::size_t Parity, class Arch>
-class three_row_window {
- public:
-  REQUANT_ALWAYS_INLINE three_row_window(const tile_job& job, std::size_t column) noexcept
-      : input_(job.left + job.steps[paired_step] + column * Arch::word_bytes),
-        single_row_(job.steps[single_step] + Parity * half_word - static_cast<std::ptrdiff_t>(job.steps[paired_step])),
-        pixel_bytes_(job.steps[1] - job.steps[0]) {
-    const auto single_weights = [&](std::size_t tap) {
-      return reinterpret<std::uint32_t>(step_weights<Arch>(job, column, single_step + tap)) >> (16 * Parity);
-    };
-    REQUANT_UNROLL(3)
-    for (std::size_t tap = 0; tap < 3; ++tap) {
-      weights_[tap] = step_weights<Arch>(job, column, paired_step + tap);
-    }
-    first_single_weights_ = reinterpret<std::int16_t>(single_weights(0) | single_weights(1) << 16);
-    last_single_weights_ = reinterpret<std::int16_t>(single_weights(2));
-  }
-
-  REQUANT_ALWAYS_INLINE void load_next_pixel() noexcept {
-    paired_ = load_bytes<std::int16_t, Arch>(input_);
-    earlier_single_ = single_;
-    single_ = load_bytes<std::int16_t, Arch>(input_ + single_row_);
-    input_ += pixel_bytes_;
-  }
-
-  template <std::size_t Tap>
-  REQUANT_ALWAYS_INLINE int32_lanes<Arch> add_to(int32_lanes<Arch> sum) const noexcept {
-    add_in_place(sum, Arch::dot_pairs(paired_, weights_[Tap]));
-    if constexpr (Tap == 1) {
-      // Loaded from half a word earlier, the row lies in the odd lanes.
-      const auto raised = load_bytes<std::int16_t, Arch>(input_ - pixel_bytes_ + single_row_ - half_word);
-      add_in_place(sum, Arch::dot_pairs(merge_words(earlier_single_, raised), first_single_weights_));
-    }
-    if constexpr (Tap == 2) add_in_place(sum, Arch::dot_pairs(single_, last_single_weights_));
-    return sum;
-  }
-
- private:
-  using words = batch<std::int16_t, Arch>;
-
-  static constexpr std::size_t paired_step = Parity == 0 ? 0 : 3;
-  static constexpr std::size_t single_step = 3 - paired_step;
-  static constexpr std::size_t half_word = Arch::word_bytes / 2;
-
-  const std::byte* input_;
-  std::ptrdiff_t single_row_;  ///< from `input_` to where that row lies in the even lanes
-  std::size_t pixel_bytes_;
-  words weights_[3];
-  words first_single_weights_;
-  words last_single_weights_;
-  words paired_;
-  words single_ = words(0);
-  words earlier_single_;
-};
-
-/// Does what `multiply_tiles<columnwise_pairs>` does, for rows that are `Stride` pixels apart.
-template <class Window, std::size_t Stride, class Arch>
-REQUANT_FLATTEN void slide(const tile_job& given) noexcept {
-  const tile_job job = given;
-  const auto slide_batch = [&](std::size_t column) {
-    Window window(job, column);
-    const auto initial = load_int32(job.initial + column, Arch{});
-    window.load_next_pixel();
-    auto current = window.template add_to<0>(initial);
-    auto next = initial;
-    if constexpr (Stride == 1) {
-      window.load_next_pixel();
-      current = window.template add_to<1>(current);
-      next = window.template add_to<0>(initial);
-    }
-    std::int32_t* target = job.sums + column;
-    REQUANT_UNROLL(2)
-    for (std::size_t remaining = job.rows.size(); remaining > 0; --remaining, target += job.stride) {
-      window.load_next_pixel();
-      if constexpr (Stride == 1) {
-        window.template add_to<2>(current).store_unaligned(target);
-        current = window.template add_to<1>(next);
-        next = window.template add_to<0>(initial);
-      } else {
-        current = window.template add_to<1>(current);
-        window.load_next_pixel();
-        window.template add_to<2>(current).store_unaligned(target);
-        current = window.template add_to<0>(initial);
-      }
-    }
-  };
-  const std::size_t whole = job.columns - job.columns % lanes<Arch>;
-  if (whole < job.columns) slide_batch(whole);
-  for (std::size_t column = 0; column < whole; column += lanes<Arch>) {
-    slide_batch(column);
-  }
-}
-
-}  // namespace requant::detail::dense::inline REQUANT_TARGET
-
-// ---- requant/kernels/dense/staging.hpp ----
-// Brings activations of any storage into the form that a tile loop multiplies: x - origin, as bytes or int16.
-
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
-#include <limits>
-#include <type_traits>
-
-namespace requant::detail::dense::inline REQUANT_TARGET {
-
-/// Calls `whole(i)` for batches of `Size` that cover [0, count), the last overlapping the one before it; or, if there
-/// is too little for one batch, `single(i)` for each element.
-template <std::size_t Size>
-REQUANT_ALWAYS_INLINE void cover(std::size_t count, const auto& whole, const auto& single) noexcept {
-  if (count < Size) {
-    for (std::size_t i = 0; i < count; ++i) {
-      single(i);
-    }
-    return;
-  }
-  REQUANT_UNROLL(2)
-  for (std::size_t i = 0, end = count - Size; i < end; i += Size) {
-    whole(i);
-  }
-  whole(count - Size);
-}
-
-template <vector_architecture Arch>
-class stager {
- public:
-  static constexpr stager to_int16(const input_format& input) noexcept { return {input, input.int16_origin(), 2}; }
-
-  /// The input must have 8-bit storage. Its lowest code becomes the lowest `quad_byte`.
-  static constexpr stager to_bytes(const input_format& input) noexcept {
-    return {input, static_cast<std::int32_t>(input.codes.min) - std::numeric_limits<typename Arch::quad_byte>::min(),
-            1};
-  }
-
-  constexpr std::int32_t origin() const noexcept { return origin_; }
-  constexpr std::size_t source_bytes() const noexcept { return input_.element_bytes(); }
-  constexpr std::size_t staged_bytes() const noexcept { return staged_bytes_; }
-  constexpr bool changes_nothing() const noexcept { return origin_ == 0 && source_bytes() == staged_bytes_; }
-  constexpr bool pads_with_zero() const noexcept { return origin_ == input_.zero_point; }
-
-  void convert(const std::byte* source, std::byte* target, std::size_t count) const noexcept {
-    if (staged_bytes_ == 1) return convert_as<std::uint8_t, std::uint8_t>(source, target, count);
-    if (input_.type == dtype::uint8) return convert_as<std::uint8_t, std::int16_t>(source, target, count);
-    if (input_.type == dtype::int8) return convert_as<std::int8_t, std::int16_t>(source, target, count);
-    convert_as<std::int16_t, std::int16_t>(source, target, count);
-  }
-
-  /// Writes what the zero point becomes, and may go on for most of a batch more.
-  void pad(std::byte* target, std::size_t count) const noexcept {
-    using words = batch<std::uint32_t, Arch>;
-    const auto value = static_cast<std::uint32_t>(input_.zero_point - origin_);
-    const words padding(staged_bytes_ == 1 ? (value & 0xFFU) * 0x01010101U : (value & 0xFFFFU) * 0x00010001U);
-    for (std::size_t done = 0; done < count * staged_bytes_; done += sizeof(words)) {
-      padding.store_unaligned(reinterpret_cast<std::uint32_t*>(target + done));
-    }
-  }
-
-  /// Makes each word of `target` from an element of `first` and one of `second`, as int16.
-  void interleave(const std::byte* first, const std::byte* second, std::byte* target,
-                  std::size_t count) const noexcept {
-    if (input_.type == dtype::uint8) return interleave_as<std::uint8_t>(first, second, target, count);
-    if (input_.type == dtype::int8) return interleave_as<std::int8_t>(first, second, target, count);
-    interleave_as<std::uint16_t>(first, second, target, count);
-  }
-
- private:
-  constexpr stager(const input_format& input, std::int32_t origin, std::size_t staged_bytes) noexcept
-      : input_(input), origin_(origin), staged_bytes_(staged_bytes) {}
-
-  // The differences fit `To`, so between types of one size they can be taken modulo its range, whatever the signs.
-  template <class From, class To>
-  REQUANT_FLATTEN void convert_as(const std::byte* source, std::byte* target, std::size_t count) const noexcept {
-    const auto* from = reinterpret_cast<const From*>(source);
-    auto* to = reinterpret_cast<To*>(target);
-    const auto origin = static_cast<To>(origin_);
-    const auto whole = [=](std::size_t i) {
-      if constexpr (sizeof(From) == sizeof(To)) {
-        (batch<To, Arch>::load_unaligned(from + i) - origin).store_unaligned(to + i);
-      } else {
-        (load_int16(from + i, Arch{}) - origin).store_unaligned(to + i);
-      }
-    };
-    cover<batch<To, Arch>::size>(count, whole, [=](std::size_t i) { to[i] = static_cast<To>(from[i] - origin); });
-  }
-
-  template <class From>
-  REQUANT_FLATTEN void interleave_as(const std::byte* first, const std::byte* second, std::byte* target,
-                                     std::size_t count) const noexcept {
-    const auto* low = reinterpret_cast<const From*>(first);
-    const auto* high = reinterpret_cast<const From*>(second);
-    auto* to = reinterpret_cast<std::int16_t*>(target);
-    const auto origin = static_cast<std::int16_t>(origin_);
-    const auto whole = [=](std::size_t i) {
-      if constexpr (std::is_same_v<From, std::uint8_t>) {
-        (load_interleaved(low + i, high + i, Arch{}) - origin).store_unaligned(to + 2 * i);
-      } else {
-        const auto words = (load_int32(low + i, Arch{}) & int32_lanes<Arch>(0xFFFF)) | load_int32(high + i, Arch{})
-                                                                                           << 16;
-        (reinterpret<std::int16_t>(words) - origin).store_unaligned(to + 2 * i);
-      }
-    };
-    cover<int32_lanes<Arch>::size>(count, whole, [=](std::size_t i) {
-      to[2 * i] = static_cast<std::int16_t>(low[i] - origin);
-      to[2 * i + 1] = static_cast<std::int16_t>(high[i] - origin);
-    });
-  }
-
-  input_format input_;
-  std::int32_t origin_;
-  std::size_t staged_bytes_;
-};
-
-/// Of `count` positions that start at `start` and are `step` apart, those in [first, end) lie inside an input of
-/// `extent` that follows `padding` positions of padding.
-struct inside_span {
-  std::size_t first;
-  std::size_t end;
-
-  static constexpr inside_span of(std::size_t start, std::size_t step, std::size_t count, std::size_t padding,
-                                  std::size_t extent) noexcept {
-    const auto before = [&](std::size_t position) {
-      return start >= position ? 0 : std::min(count, ceil_div(position - start, step));
-    };
-    return {before(padding), before(padding + extent)};
-  }
-};
-
-}  // namespace requant::detail::dense::inline REQUANT_TARGET
-
-// ---- requant/kernels/dense/wide_sums.hpp ----
-// Sums of up to 48 bits from a tile loop that has only 32.
-
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
-
-namespace requant::detail::dense::inline REQUANT_TARGET {
-
-/// The tile loop runs for as many steps as int32 is sure to hold, and its sums are then added to int64 ones. If that
-/// would be only a few, or if the weights are not int16, they are cut into two planes, w = low + 256 * high, which are
-/// multiplied in turn.
-class wide_summation {
- public:
-  /// For int32 sums, which need none of this.
-  constexpr wide_summation() = default;
-
-  constexpr wide_summation(code_range inputs, code_range weights) noexcept {
-    constexpr std::size_t fewest_useful_steps = 16;
-    steps_ = safe_steps(magnitude(inputs), magnitude(weights));
-    if (steps_ < fewest_useful_steps || weights.min < INT16_MIN || weights.max > INT16_MAX) {
-      planes_ = 2;
-      steps_ = safe_steps(magnitude(inputs), std::max<std::int64_t>(255, magnitude(weights) / 256 + 1));
-    }
-  }
-
-  /// What a layer needs if its inputs are multiplied as int16.
-  static constexpr wide_summation of(const input_format& input, const layer_bounds& bounds) noexcept {
-    if (!bounds.needs_int64() && bounds.weights_fit(qint<16>::codes)) return {};
-    return {input.relative_to(input.int16_origin()), bounds.weights};
-  }
-
-  constexpr bool is_needed() const noexcept { return steps_ > 0; }
-  constexpr std::size_t planes() const noexcept { return planes_; }
-
-  /// The part of `weight` that lies in `plane`.
-  constexpr std::int16_t part(std::int32_t weight, std::size_t plane) const noexcept {
-    if (planes_ > 1) weight = plane == 0 ? weight & 255 : weight >> 8;
-    return static_cast<std::int16_t>(weight);
-  }
-
-  /// Does `job` into `totals`, which is laid out as `job.sums` is; that serves as scratch.
-  void multiply(tile_function tiles, tile_job job, std::size_t plane_bytes, std::size_t step_bytes,
-                const std::int64_t* initial, std::int64_t* totals) const noexcept {
-    for (std::size_t row = 0; row < job.rows.size(); ++row) {
-      std::copy_n(initial, job.columns, totals + row * job.stride);
-    }
-    const tile_job whole = job;
-    const std::size_t count = (job.rows.size() - 1) * job.stride + job.columns;
-    job.initial = nullptr;
-    for (std::size_t plane = 0; plane < planes_; ++plane) {
-      for (std::size_t first = 0; first < whole.steps.size(); first += steps_) {
-        job.steps = whole.steps.subspan(first, std::min(steps_, whole.steps.size() - first));
-        job.right = whole.right + plane * plane_bytes + first * step_bytes;
-        tiles(job);
-        for (std::size_t i = 0; i < count; ++i) {
-          totals[i] += std::int64_t{job.sums[i]} << (8 * plane);
-        }
-      }
-    }
-  }
-
- private:
-  static constexpr std::size_t safe_steps(std::int64_t input, std::int64_t weight) noexcept {
-    return static_cast<std::size_t>(INT32_MAX / std::max<std::int64_t>(2 * input * weight, 1));
-  }
-
-  std::size_t planes_ = 1;
-  std::size_t steps_ = 0;
-};
-
-}  // namespace requant::detail::dense::inline REQUANT_TARGET
-
-// ---- requant/kernels/dense/depthwise.hpp ----
-// Depthwise convolutions of any window in one or two dimensions.
-
-#include <algorithm>
-#include <array>
-#include <cstddef>
-#include <cstdint>
-#include <numeric>
-#include <string_view>
-
-namespace requant::detail::dense::inline REQUANT_TARGET {
-
-/// Input rows are interleaved in pairs, 0 with 1, 2 with 3 and so on, so that one multiply-add covers two rows of taps.
-/// A window that starts on an odd row meets the pairs differently, so weights are packed for each parity. A task walks
-/// down a band of the image and keeps the few pairs that it needs in a ring.
-///
-/// With few channels, neighbouring pixels are folded into one row of the tile loop, so that no lane is idle.
-template <vector_architecture Arch>
-class depthwise_kernel {
- public:
-  static constexpr bool applies(const convolution_shape& shape) noexcept {
-    return shape.is_depthwise() && shape.space.depth == window_axis{};
-  }
-
-  depthwise_kernel(const layer& source, const layer_bounds& bounds) noexcept
-      : batch_(source.shape.batch),
-        channels_(source.shape.output_channels),
-        height_(source.shape.space.height),
-        width_(source.shape.space.width),
-        stager_(stager<Arch>::to_int16(source.input)),
-        wide_(wide_summation::of(source.input, bounds)),
-        fold_(fold_for(width_, channels_)),
-        ring_pairs_(height_.reach() / 2 + 1),
-        band_width_(even_share(width_.output, widest_band(), Arch::tile_rows * fold_)),
-        band_height_(even_share(height_.output, ceil_div(height_.output, bands_down(source.threads)), 2)),
-        block_height_(std::clamp<std::size_t>(block_sums / (band_width_ * channels_), 1, band_height_)),
-        pair_words_(round_up(staged_width(round_up(band_width_, fold_)) * channels_, width) + width),
-        panel_words_(slots() * width_.kernel * width),
-        plane_words_(ceil_div(fold_ * channels_, width) * panel_words_) {
-    if (band_width_ < width_.output) block_height_ = 1;
-    const std::size_t sums = (block_height_ * band_width_ + fold_) * channels_;
-    rows_ = packed_.add<std::uint32_t>(ceil_div(band_width_, fold_));
-    initial_ = packed_.add<std::int32_t>(fold_ * channels_);
-    wide_initial_ = packed_.add<std::int64_t>(wide_.is_needed() ? fold_ * channels_ : 0);
-    weights_ = packed_.add<weight_pair>(2 * wide_.planes() * plane_words_);
-    zero_points_ = packed_.add<std::byte>(staged_width(band_width_) * channels_ * stager_.source_bytes());
-    ring_ = scratch_.add<std::byte>(ring_pairs_ * pair_words_ * Arch::word_bytes);
-    steps_ = scratch_.add<std::uint32_t>(slots() * width_.kernel);
-    sums_ = scratch_.add<std::int32_t>(sums);
-    wide_sums_ = scratch_.add<std::int64_t>(wide_.is_needed() ? sums : 0);
-  }
-
-  std::string_view name() const noexcept { return wide_.is_needed() ? "depthwise-int64" : "depthwise"; }
-  bool has_wide_sums() const noexcept { return wide_.is_needed(); }
-  std::size_t group_columns() const noexcept { return channels_; }
-  std::size_t packed_bytes() const noexcept { return packed_.bytes(); }
-  std::size_t scratch_bytes() const noexcept { return scratch_.bytes(); }
-  std::size_t tasks() const noexcept { return batch_ * ceil_div(height_.output, band_height_) * bands_across(); }
-
-  /// `packed` starts as zeros.
-  void pack(const layer& source, std::byte* packed) const noexcept {
-    for (std::size_t row = 0; row < rows_.count; ++row) {
-      rows_.in(packed)[row] = static_cast<std::uint32_t>(row * fold_ * width_.stride * channels_ * Arch::word_bytes);
-    }
-    if (stager_.source_bytes() == 1) {
-      std::fill_n(zero_points_.in(packed), zero_points_.count, static_cast<std::byte>(source.input.zero_point));
-    } else {
-      std::fill_n(reinterpret_cast<std::int16_t*>(zero_points_.in(packed)), zero_points_.count / 2,
-                  static_cast<std::int16_t>(source.input.zero_point));
-    }
-    for (std::size_t column = 0; column < initial_.count; ++column) {
-      const std::int64_t initial = source.initial_sum(column % channels_, stager_.origin());
-      initial_.in(packed)[column] = static_cast<std::int32_t>(initial);
-      if (wide_.is_needed()) wide_initial_.in(packed)[column] = initial;
-      pack_column(source.weights_of(column % channels_),
-                  weights_.in(packed) + column / width * panel_words_ + column % width);
-    }
-  }
-
-  void run(std::size_t task, const task_memory& memory, const sum_consumer& consumer) const noexcept {
-    const std::size_t down = ceil_div(height_.output, band_height_);
-    const std::size_t image = task / bands_across() / down;
-    const std::size_t x = task % bands_across() * band_width_;
-    const std::size_t top = task / bands_across() % down * band_height_;
-    const std::size_t bottom = std::min(top + band_height_, height_.output);
-    band walk = start_band(image, x, memory);
-    for (std::size_t y = top; y < bottom; y += block_height_) {
-      const std::size_t rows = std::min(block_height_, bottom - y);
-      for (std::size_t row = 0; row < rows; ++row) {
-        sum_row(walk, y + row, row * walk.outputs * channels_, memory);
-      }
-      const output_region region{(image * height_.output + y) * width_.output + x, rows * walk.outputs, 0, channels_};
-      const void* narrow = sums_.in(memory.scratch);
-      consumer.store({region, wide_.is_needed() ? wide_sums_.in(memory.scratch) : narrow, channels_});
-      consumer.finish(region);
-    }
-  }
-
- private:
-  using weight_pair = std::array<std::int16_t, 2>;
-
-  static constexpr std::size_t width = panel_columns<Arch>;
-  static constexpr std::size_t block_sums = 2048;
-
-  /// The state of a walk down one band.
-  struct band {
-    const std::byte* source;  ///< the first pixel that the band reads in row 0 of its image
-    std::size_t outputs;
-    std::size_t columns;
-    inside_span inside;
-    std::size_t next_pair;  ///< the first that has not been staged
-    tile_job job;
-  };
-
-  static constexpr bool is_three_across(const window_axis& axis) noexcept {
-    return axis.kernel == 3 && axis.dilation == 1 && axis.stride <= 2;
-  }
-
-  static constexpr std::size_t fold_for(const window_axis& axis, std::size_t channels) noexcept {
-    const bool slides_whole_batches = is_three_across(axis) && channels % lanes<Arch> == 0;
-    if (axis.stride > 1 || channels >= 2 * width || slides_whole_batches) return 1;
-    return width / std::gcd(channels, width);
-  }
-
-  template <class Window>
-  constexpr tile_function sliding_loop() const noexcept {
-    return width_.stride == 1 ? &slide<Window, 1, Arch> : &slide<Window, 2, Arch>;
-  }
-
-  constexpr tile_function loop_for(std::size_t slot_count, std::size_t parity) const noexcept {
-    const bool slides = fold_ == 1 && is_three_across(width_);
-    if (slides && slot_count == 1) return sliding_loop<one_slot_window<Arch>>();
-    if (!slides || height_.kernel != 3 || height_.dilation != 1) return &multiply_tiles<columnwise_pairs<Arch>, Arch>;
-    return parity == 0 ? sliding_loop<three_row_window<0, Arch>>() : sliding_loop<three_row_window<1, Arch>>();
-  }
-
-  constexpr std::size_t staged_width(std::size_t outputs) const noexcept {
-    return (outputs - 1) * width_.stride + width_.reach();
-  }
-
-  /// As many outputs as keep the ring in the first-level cache, but enough to be worth their margins.
-  constexpr std::size_t widest_band() const noexcept {
-    constexpr std::size_t ring_bytes = 16 << 10;
-    return std::max(ring_bytes / (ring_pairs_ * width_.stride * channels_ * Arch::word_bytes), 3 * Arch::tile_rows);
-  }
-
-  constexpr std::size_t bands_across() const noexcept { return ceil_div(width_.output, band_width_); }
-
-  constexpr std::size_t bands_down(std::size_t threads) const noexcept {
-    return batch_ * bands_across() % threads == 0 ? 1 : threads;
-  }
-
-  // A slot is a pair of rows that holds taps. Without dilation most hold two.
-  constexpr std::size_t slot_of(std::size_t tap, std::size_t parity) const noexcept {
-    return height_.dilation == 1 ? (parity + tap) / 2 : tap;
-  }
-
-  constexpr std::size_t pair_of(std::size_t slot, std::size_t parity) const noexcept {
-    return height_.dilation == 1 ? slot : (parity + slot * height_.dilation) / 2;
-  }
-
-  constexpr std::size_t slots() const noexcept { return slot_of(height_.kernel - 1, 1) + 1; }
-
-  /// Pairs are counted from this many rows above the image, so that they cover its padding.
-  constexpr std::size_t margin() const noexcept { return round_up(height_.padding, 2); }
-
-  /// Weights are [parity][plane][panel][slot][tap across][column] pairs.
-  void pack_column(const channel_weights& weights, weight_pair* column) const noexcept {
-    for (std::size_t variant = 0; variant < 2 * wide_.planes(); ++variant) {
-      const std::size_t parity = variant / wide_.planes();
-      for (std::size_t tap = 0; tap < height_.kernel * width_.kernel; ++tap) {
-        const std::size_t tap_y = tap / width_.kernel;
-        const std::size_t step = slot_of(tap_y, parity) * width_.kernel + tap % width_.kernel;
-        column[variant * plane_words_ + step * width][(parity + tap_y * height_.dilation) % 2] =
-            wide_.part(weights[tap], variant % wide_.planes());
-      }
-    }
-  }
-
-  band start_band(std::size_t image, std::size_t x, const task_memory& memory) const noexcept {
-    const std::size_t outputs = std::min(band_width_, width_.output - x);
-    const std::size_t columns = staged_width(outputs);
-    const auto inside = inside_span::of(x * width_.stride, 1, columns, width_.padding, width_.input);
-    const std::size_t first = inside.first < inside.end ? width_.source(x, 0) + inside.first : 0;
-    const tile_job job{.left = ring_.in(memory.scratch),
-                       .rows = rows_.all(memory.packed).first(ceil_div(outputs, fold_)),
-                       .left_panel_bytes = width * Arch::word_bytes,
-                       .right_panel_bytes = panel_words_ * Arch::word_bytes,
-                       .columns = fold_ * channels_,
-                       .initial = initial_.in(memory.packed),
-                       .stride = fold_ * channels_};
-    const std::size_t pixel = image * height_.input * width_.input + first;
-    return {memory.x + pixel * channels_ * stager_.source_bytes(), outputs, columns, inside, 0, job};
-  }
-
-  void stage_pair(const band& walk, std::size_t pair, std::byte* target, const task_memory& memory) const noexcept {
-    const auto row = [&](std::size_t y) {
-      if (y >= height_.input) return zero_points_.in(memory.packed);
-      return walk.source + y * width_.input * channels_ * stager_.source_bytes();
-    };
-    const std::size_t y = 2 * pair - margin();
-    const auto [first, end] = walk.inside;
-    stager_.pad(target, 2 * first * channels_);
-    stager_.interleave(row(y), row(y + 1), target + first * channels_ * Arch::word_bytes, (end - first) * channels_);
-    stager_.pad(target + end * channels_ * Arch::word_bytes, 2 * (walk.columns - end) * channels_);
-  }
-
-  /// Leaves the sums of output row `y` at `offset` in the block.
-  void sum_row(band& walk, std::size_t y, std::size_t offset, const task_memory& memory) const noexcept {
-    const std::size_t start = height_.source(y, 0) + margin();
-    const std::size_t parity = start % 2;
-    std::size_t first_slot = 0;
-    std::size_t last_slot = slot_of(height_.kernel - 1, parity);
-    const std::size_t first_tap = height_.first_tap(y);
-    if (const std::size_t end_tap = height_.end_tap(y); stager_.pads_with_zero() && first_tap < end_tap) {
-      first_slot = slot_of(first_tap, parity);
-      last_slot = slot_of(end_tap - 1, parity);
-    }
-
-    std::byte* ring = ring_.in(memory.scratch);
-    const auto place = [&](std::size_t pair) { return pair % ring_pairs_ * pair_words_ * Arch::word_bytes; };
-    walk.next_pair = std::max(walk.next_pair, start / 2);
-    for (; walk.next_pair <= start / 2 + pair_of(last_slot, parity); ++walk.next_pair) {
-      stage_pair(walk, walk.next_pair, ring + place(walk.next_pair), memory);
-    }
-
-    std::uint32_t* steps = steps_.in(memory.scratch);
-    std::size_t count = 0;
-    for (std::size_t slot = first_slot; slot <= last_slot; ++slot) {
-      const std::size_t pair = place(start / 2 + pair_of(slot, parity));
-      for (std::size_t tap = 0; tap < width_.kernel; ++tap) {
-        steps[count++] = static_cast<std::uint32_t>(pair + tap * width_.dilation * channels_ * Arch::word_bytes);
-      }
-    }
-
-    const std::size_t first_word = parity * wide_.planes() * plane_words_ + first_slot * width_.kernel * width;
-    walk.job.steps = {steps, count};
-    walk.job.right = reinterpret_cast<const std::byte*>(weights_.in(memory.packed) + first_word);
-    walk.job.sums = sums_.in(memory.scratch) + offset;
-    if (!wide_.is_needed()) return loop_for(last_slot + 1 - first_slot, parity)(walk.job);
-    wide_.multiply(&multiply_tiles<columnwise_pairs<Arch>, Arch>, walk.job, plane_words_ * Arch::word_bytes,
-                   width * Arch::word_bytes, wide_initial_.in(memory.packed), wide_sums_.in(memory.scratch) + offset);
-  }
-
-  std::size_t batch_;
-  std::size_t channels_;
-  window_axis height_;
-  window_axis width_;
-  stager<Arch> stager_;
-  wide_summation wide_;
-  std::size_t fold_;  ///< pixels in one row of the tile loop
-  std::size_t ring_pairs_;
-  std::size_t band_width_;
-  std::size_t band_height_;
-  std::size_t block_height_;
-  std::size_t pair_words_;
-  std::size_t panel_words_;
-  std::size_t plane_words_;
-
-  memory_layout packed_;
-  section<std::uint32_t> rows_;
-  section<std::int32_t> initial_;
-  section<std::int64_t> wide_initial_;
-  section<weight_pair> weights_;
-  section<std::byte> zero_points_;  ///< a row of padding, as the input would store it
-
-  memory_layout scratch_;
-  section<std::byte> ring_;
-  section<std::uint32_t> steps_;
-  section<std::int32_t> sums_;
-  section<std::int64_t> wide_sums_;
-};
 
 }  // namespace requant::detail::dense::inline REQUANT_TARGET
 
@@ -4841,6 +4566,20 @@ class step_order {
   std::size_t steps_;
 };
 
+/// Threads that write parts of one cache line slow each other down severalfold, so none gets fewer columns than this.
+inline constexpr std::size_t least_shared_columns = cache_line;
+
+/// The pixels of a box: about `usual`, but so that every thread gets as many boxes. Each then reads mostly what it
+/// wrote in the layer before. A layer with few pixels and many channels is left for `task_split` to share by columns.
+constexpr std::size_t pixels_in_box(const convolution_shape& shape, std::size_t threads, std::size_t usual) noexcept {
+  constexpr std::size_t many_pixels = 128;
+  const std::size_t total = shape.space.height.output * shape.space.width.output;
+  const bool suits_columns = shape.group_outputs() >= least_shared_columns * threads && total < many_pixels * threads;
+  if (threads == 1 || suits_columns || shape.batch * shape.groups > 1) return usual;
+  const std::size_t pixels = ceil_div(total, round_up(ceil_div(total, usual), threads));
+  return pixels > shape.space.width.output ? round_up(pixels, shape.space.width.output) : pixels;
+}
+
 /// Tasks are boxes times groups times ranges of output channels. Ranges repeat the staging, so there are only as many
 /// as it takes to keep every thread busy.
 class task_split {
@@ -4852,20 +4591,17 @@ class task_split {
     std::size_t end_column;
   };
 
-  constexpr task_split(const layer& source, std::size_t boxes, std::size_t column_unit) noexcept
-      : groups_(source.shape.groups),
-        columns_(source.shape.group_outputs()),
-        column_unit_(column_unit),
-        threads_(source.threads) {
-    set_boxes(boxes);
+  constexpr task_split(const layer& source, std::size_t boxes) noexcept
+      : groups_(source.shape.groups), columns_(source.shape.group_outputs()) {
+    set_boxes(boxes, source.threads);
   }
 
-  constexpr void set_boxes(std::size_t boxes) noexcept {
+  constexpr void set_boxes(std::size_t boxes, std::size_t threads) noexcept {
     constexpr std::size_t plenty = 6;  // with this many tasks for each thread, an odd one out costs little
     const std::size_t units = boxes * groups_;
-    const bool is_balanced = units % threads_ == 0 || units >= plenty * threads_;
+    const bool is_balanced = units % threads == 0 || units >= plenty * threads;
     boxes_ = boxes;
-    share_ = is_balanced ? columns_ : round_up(ceil_div(columns_, threads_), column_unit_);
+    share_ = is_balanced ? columns_ : round_up(ceil_div(columns_, threads), least_shared_columns);
   }
 
   constexpr std::size_t count() const noexcept { return boxes_ * groups_ * ceil_div(columns_, share_); }
@@ -4878,10 +4614,882 @@ class task_split {
  private:
   std::size_t groups_;
   std::size_t columns_;
-  std::size_t column_unit_;
-  std::size_t threads_;
   std::size_t boxes_ = 0;
   std::size_t share_ = 0;
+};
+
+}  // namespace requant::detail::dense::inline REQUANT_TARGET
+
+// ---- requant/kernels/dense/wide_sums.hpp ----
+// Sums of up to 48 bits from a tile loop that has only 32.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+namespace requant::detail::dense::inline REQUANT_TARGET {
+
+/// The largest magnitude of what `wide_block::add` takes.
+inline constexpr std::int64_t largest_part = INT32_MAX - 0xFFFF;
+
+/// The two arrays of a wide `sum_block`, while parts are added to them. It may write most of a batch past their ends.
+template <vector_architecture Arch>
+struct wide_block {
+  std::int32_t* sums;
+  std::int32_t* highs;
+
+  /// Gives each row the same sums.
+  REQUANT_FLATTEN void start(const std::int32_t* first_sums, const std::int32_t* first_highs, std::size_t rows,
+                             std::size_t columns) const noexcept {
+    const wide_block here = *this;
+    for (std::size_t first = 0; first < rows * columns; first += columns) {
+      for (std::size_t column = 0; column < columns; column += lanes<Arch>) {
+        load_int32(first_sums + column, Arch{}).store_unaligned(here.sums + first + column);
+        load_int32(first_highs + column, Arch{}).store_unaligned(here.highs + first + column);
+      }
+    }
+  }
+
+  /// Adds parts[i] * 2^shift to each of `count` sums, for a shift of at most 16. True if they all then fit int32.
+  REQUANT_FLATTEN bool add(const std::int32_t* parts, int shift, std::size_t count) const noexcept {
+    const wide_block here = *this;
+    int32_lanes<Arch> excess(0);
+    for (std::size_t i = 0; i < count; i += lanes<Arch>) {
+      const auto part = load_int32(parts + i, Arch{});
+      const auto low = load_int32(here.sums + i, Arch{});
+      const auto carried = (part + ((low & int32_lanes<Arch>(0xFFFF)) >> shift)) >> (16 - shift);
+      const auto high = load_int32(here.highs + i, Arch{}) + carried;
+      (low + (part << shift)).store_unaligned(here.sums + i);
+      high.store_unaligned(here.highs + i);
+      excess = excess | (high + 0x8000);
+    }
+    return !xsimd::any((excess >> 16) != int32_lanes<Arch>(0));
+  }
+};
+
+/// Where the parts of a wide product lie.
+struct wide_job {
+  std::size_t left_plane_bytes = 0;
+  std::size_t right_plane_bytes = 0;
+  std::size_t step_bytes = 0;  ///< of the right operand
+  std::size_t run_steps = 0;   ///< as many as `largest_part` is sure to hold
+};
+
+/// The tile loop runs for as many steps as int32 is sure to hold, and its sums are then added to wide ones. If that
+/// would be only a few, or if one operand is not int16, it is cut into two planes, low + 256 * high, which are
+/// multiplied in turn.
+class wide_summation {
+ public:
+  /// For int32 sums, which need none of this.
+  constexpr wide_summation() = default;
+
+  /// `cut` is the operand that may become planes.
+  constexpr wide_summation(code_range whole, code_range cut) noexcept {
+    constexpr std::size_t fewest_useful_steps = 8;
+    steps_ = safe_steps(magnitude(whole), magnitude(cut));
+    if (steps_ < fewest_useful_steps || cut.min < INT16_MIN || cut.max > INT16_MAX) {
+      planes_ = 2;
+      steps_ = safe_steps(magnitude(whole), std::max<std::int64_t>(128, magnitude(cut) / 256 + 1));
+    }
+  }
+
+  /// What a layer needs if its inputs are multiplied as int16.
+  static constexpr wide_summation of(const input_format& input, const layer_bounds& bounds) noexcept {
+    if (!bounds.needs_int64() && bounds.weights_fit(qint<16>::codes)) return {};
+    return {input.relative_to(input.int16_origin()), bounds.weights};
+  }
+
+  constexpr bool is_needed() const noexcept { return steps_ > 0; }
+  constexpr std::size_t planes() const noexcept { return planes_; }
+
+  /// The steps that are safe for any operands: a multiple of 4.
+  constexpr std::size_t run_steps() const noexcept { return steps_; }
+
+  /// The part of `number` that lies in `plane`.
+  constexpr std::int16_t part(std::int32_t number, std::size_t plane) const noexcept {
+    if (planes_ > 1) number = plane == 0 ? static_cast<std::int8_t>(number) : (number + 128) >> 8;
+    return static_cast<std::int16_t>(number);
+  }
+
+  /// Adds the sums of `job`, whose rows are dense, to `totals`; `job.sums` is scratch. True if they then fit int32.
+  template <class Arch>
+  bool multiply(tile_function tiles, tile_job job, const wide_job& parts, wide_block<Arch> totals) const noexcept {
+    const tile_job whole = job;
+    bool fits = true;
+    job.initial = nullptr;
+    for (std::size_t plane = 0; plane < planes_; ++plane) {
+      job.left = whole.left + plane * parts.left_plane_bytes;
+      for (std::size_t first = 0; first < whole.steps.size(); first += parts.run_steps) {
+        job.steps = whole.steps.subspan(first, std::min(parts.run_steps, whole.steps.size() - first));
+        job.right = whole.right + plane * parts.right_plane_bytes + first * parts.step_bytes;
+        tiles(job);
+        job.upcoming = nullptr;
+        fits = totals.add(job.sums, 8 * static_cast<int>(plane), job.rows.size() * job.columns);
+      }
+    }
+    return fits;
+  }
+
+ private:
+  static constexpr std::size_t safe_steps(std::int64_t whole, std::int64_t cut) noexcept {
+    return static_cast<std::size_t>(largest_part / std::max<std::int64_t>(2 * whole * cut, 1)) / 4 * 4;
+  }
+
+  std::size_t planes_ = 1;
+  std::size_t steps_ = 0;
+};
+
+/// What each column's sum starts from.
+class initial_sums {
+ public:
+  constexpr initial_sums() = default;
+
+  constexpr initial_sums(memory_layout& packed, std::size_t columns, bool are_wide) noexcept
+      : lows_(packed.add<std::int32_t>(columns)), highs_(packed.add<std::int32_t>(are_wide ? columns : 0)) {}
+
+  void pack(std::size_t column, std::int64_t sum, std::byte* packed) const noexcept {
+    const auto [low, high] = sum_parts::of(sum);
+    lows_.in(packed)[column] = low;
+    if (highs_.count > 0) highs_.in(packed)[column] = high;
+  }
+
+  const std::int32_t* lows(const std::byte* packed) const noexcept { return lows_.in(packed); }
+  const std::int32_t* highs(const std::byte* packed) const noexcept { return highs_.in(packed); }
+
+ private:
+  section<std::int32_t> lows_;
+  section<std::int32_t> highs_;
+};
+
+}  // namespace requant::detail::dense::inline REQUANT_TARGET
+
+// ---- requant/kernels/dense/blocks.hpp ----
+// Matrix products whose weights have 4 bits and a factor for each block, and stay that small in memory.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <string_view>
+
+namespace requant::detail::dense::inline REQUANT_TARGET {
+
+/// Bytes are multiplied by the small weights for a run of steps within one block, and the run's sum by the block's
+/// factor. Activations of 16 bits are two rows of bytes. For one or two rows the weights are decoded as they stream
+/// past; for more they are unpacked a few panels at a time. One packing serves any count of rows.
+///
+/// A stored run is a header for each column, its factor plus 2^12 times its zero point, and then a batch of bytes for
+/// each step: the first batch of columns in their low halves, and the second in the high.
+template <vector_architecture Arch>
+class block_kernel {
+ public:
+  static constexpr bool applies(const layer& source, const layer_bounds& bounds) noexcept {
+    const convolution_shape& shape = source.shape;
+    const weight_blocks& blocks = source.blocks;
+    const std::int64_t reach = magnitude(source.input.relative_to(source.input.zero_point));
+    // No channel's weights have magnitudes that sum to more than twice `products` / `reach`.
+    return blocks.size > 0 && blocks.size % (short_run * Arch::word_bytes) == 0 &&
+           blocks.range.max - blocks.range.min < 16 && reach > 0 && 2 * bounds.products / reach <= largest_part / 255 &&
+           shape == convolution_shape::matrix_product(shape.space.width.output, shape.terms(), shape.output_channels);
+  }
+
+  block_kernel(const layer& source, const layer_bounds& bounds) noexcept
+      : input_(source.input),
+        rows_(source.shape.space.width.output),
+        depth_(source.shape.terms()),
+        columns_(source.shape.output_channels),
+        run_steps_(run_steps_for(source.blocks)),
+        runs_(ceil_div(depth_, run_steps_ * Arch::word_bytes)),
+        is_wide_(bounds.needs_int64() || planes() > 1),
+        tasks_(source, ceil_div(rows_, box_rows)) {
+    const std::size_t panels = ceil_div(source.shape.output_channels, width);
+    row_offsets_ = packed_.add<std::uint32_t>(planes() * box_rows);
+    steps_ = packed_.add<std::uint32_t>(runs_ * run_steps_);
+    initial_ = {packed_, panels * width, is_wide_};
+    panels_ = packed_.add<std::byte>(panels * stored_panel_bytes());
+    staged_ = scratch_.add<std::uint8_t>(planes() * box_rows * pitch());
+    unpacked_ = scratch_.add<std::byte>(block_columns / width * unpacked_panel_bytes());
+    parts_ = scratch_.add<std::int32_t>(planes() * box_rows * block_columns);
+    sums_ = scratch_.add<std::int32_t>(is_wide_ ? box_rows * block_columns : 0);
+    highs_ = scratch_.add<std::int32_t>(sums_.count);
+  }
+
+  std::string_view name() const noexcept { return rows_ * planes() <= 2 ? "blocks-vector" : "blocks"; }
+  bool has_wide_sums() const noexcept { return is_wide_; }
+  std::size_t group_columns() const noexcept { return columns_; }
+  std::size_t packed_bytes() const noexcept { return packed_.bytes(); }
+  std::size_t scratch_bytes() const noexcept { return scratch_.bytes(); }
+  std::size_t tasks() const noexcept { return tasks_.count(); }
+
+  void set_rows(std::size_t rows, std::size_t threads) noexcept {
+    rows_ = rows;
+    tasks_.set_boxes(ceil_div(rows, box_rows), threads);
+  }
+
+  /// `packed` starts as zeros.
+  void pack(const layer& source, std::byte* packed) const noexcept {
+    for (std::size_t row = 0; row < row_offsets_.count; ++row) {
+      row_offsets_.in(packed)[row] = static_cast<std::uint32_t>(row * pitch());
+    }
+    for (std::size_t step = 0; step < steps_.count; ++step) {
+      steps_.in(packed)[step] = static_cast<std::uint32_t>(step * Arch::word_bytes);
+    }
+    const std::int64_t origin = input_.codes.min - lowest_byte * (planes() > 1 ? 257 : 1);
+    for (std::size_t column = 0; column < columns_; ++column) {
+      initial_.pack(column, source.initial_sum(column, origin), packed);
+      pack_column(source.blocks, column, panels_.in(packed) + column / width * stored_panel_bytes());
+    }
+  }
+
+  void run(std::size_t index, const task_memory& memory, const sum_consumer& consumer) const noexcept {
+    const task_split::task task = tasks_.at(index);
+    const std::size_t first_row = task.box * box_rows;
+    const std::size_t rows = std::min(box_rows, rows_ - first_row);
+    stage(memory.x + first_row * depth_ * planes(), rows, staged_.in(memory.scratch));
+    for (std::size_t column = task.first_column; column < task.end_column; column += block_columns) {
+      consumer.store(multiply({first_row, rows, column, std::min(block_columns, task.end_column - column)}, memory));
+    }
+    consumer.finish({first_row, rows, task.first_column, task.end_column - task.first_column});
+  }
+
+ private:
+  using form = scaled_runs<Arch>;
+  using weight_lanes = batch<std::int8_t, Arch>;
+
+  static constexpr std::size_t width = panel_columns<Arch>;
+  static constexpr std::size_t box_rows = 11 * Arch::tile_rows;
+  static constexpr std::size_t block_columns = 2 * width;
+  static constexpr std::size_t short_run = 4;
+  static constexpr std::size_t header_bytes = width * sizeof(std::uint16_t);
+  static constexpr int factor_bits = 12;
+  static constexpr std::int32_t lowest_byte = std::numeric_limits<typename Arch::quad_byte>::min();
+
+  /// The header of a stored run, for one batch of columns.
+  struct header {
+    int32_lanes<Arch> factors;
+    weight_lanes zero_points;
+
+    REQUANT_ALWAYS_INLINE header(const std::byte* run, std::size_t first) noexcept {
+      const auto words = load_int32(reinterpret_cast<const std::uint16_t*>(run) + first, Arch{});
+      factors = form::factor_word(words & int32_lanes<Arch>((1 << factor_bits) - 1));
+      zero_points = reinterpret<std::int8_t>((words >> factor_bits) * 0x01010101);
+    }
+
+    /// From the low half of each byte.
+    REQUANT_ALWAYS_INLINE weight_lanes weights(batch<std::uint16_t, Arch> bits) const noexcept {
+      return reinterpret<std::int8_t>(bits & batch<std::uint16_t, Arch>(0x0F0F)) - zero_points;
+    }
+  };
+
+  /// An int16 holds 16 products of a byte and a weight within +-8, and 8 of any others.
+  static constexpr std::size_t run_steps_for(const weight_blocks& blocks) noexcept {
+    const auto is_central = [&](std::int32_t zero) {
+      return zero - blocks.range.min <= 8 && blocks.range.max - zero <= 8;
+    };
+    const bool has_long_blocks = blocks.size % (2 * short_run * Arch::word_bytes) == 0;
+    return has_long_blocks && std::ranges::all_of(blocks.zero_points, is_central) ? 2 * short_run : short_run;
+  }
+
+  constexpr std::size_t planes() const noexcept { return input_.element_bytes(); }
+  constexpr std::size_t pitch() const noexcept { return runs_ * run_steps_ * Arch::word_bytes; }
+  constexpr std::size_t stored_run_bytes() const noexcept { return header_bytes + run_steps_ * sizeof(weight_lanes); }
+  constexpr std::size_t stored_panel_bytes() const noexcept { return runs_ * stored_run_bytes(); }
+
+  constexpr std::size_t unpacked_panel_bytes() const noexcept {
+    return runs_ * (2 * run_steps_ * sizeof(weight_lanes) + form::factor_bytes);
+  }
+
+  void pack_column(const weight_blocks& blocks, std::size_t column, std::byte* panel) const noexcept {
+    const std::size_t run_terms = run_steps_ * Arch::word_bytes;
+    const std::size_t place = column % width;
+    for (std::size_t run = 0; run < runs_; ++run, panel += stored_run_bytes()) {
+      const std::size_t block = column * ceil_div(depth_, blocks.size) + run * run_terms / blocks.size;
+      const std::int64_t zero = blocks.zero_points[block] - blocks.range.min;
+      reinterpret_cast<std::uint16_t*>(panel)[place] =
+          static_cast<std::uint16_t>(blocks.factors[block] | zero << factor_bits);
+      std::byte* words = panel + header_bytes + place % lanes<Arch> * Arch::word_bytes;
+      for (std::size_t i = 0, term = run * run_terms; i < run_terms; ++i, ++term) {
+        const std::int64_t nibble = term < depth_ ? blocks.codes[column * depth_ + term] - blocks.range.min : zero;
+        words[i / Arch::word_bytes * sizeof(weight_lanes) + i % Arch::word_bytes] |=
+            static_cast<std::byte>(nibble << (place / lanes<Arch> * 4));
+      }
+    }
+  }
+
+  /// The low bytes of all rows, and then the high ones. The compiler vectorises it.
+  void stage(const std::byte* x, std::size_t rows, std::uint8_t* staged) const noexcept {
+    const std::size_t depth = depth_;
+    const auto lowest = static_cast<std::uint16_t>(input_.codes.min);
+    for (std::size_t row = 0; row < rows; ++row, x += depth * planes()) {
+      std::uint8_t* __restrict low = staged + row * pitch();
+      if (planes() == 1) {
+        stager<Arch>::to_bytes(input_).convert(x, reinterpret_cast<std::byte*>(low), depth);
+        continue;
+      }
+      std::uint8_t* __restrict high = staged + (rows + row) * pitch();
+      for (std::size_t i = 0; i < depth; ++i) {
+        const auto raised = static_cast<std::uint16_t>(reinterpret_cast<const std::uint16_t*>(x)[i] - lowest);
+        low[i] = static_cast<std::uint8_t>(raised + lowest_byte);
+        high[i] = static_cast<std::uint8_t>((raised >> 8) + lowest_byte);
+      }
+    }
+  }
+
+  sum_block multiply(const output_region& region, const task_memory& memory) const noexcept {
+    const std::int32_t* initial = initial_.lows(memory.packed) + region.first_column;
+    const std::size_t columns = round_up(region.columns, width);
+    const tile_job job{.left = reinterpret_cast<const std::byte*>(staged_.in(memory.scratch)),
+                       .rows = row_offsets_.all(memory.packed).first(planes() * region.rows),
+                       .steps = steps_.all(memory.packed),
+                       .right = panels_.in(memory.packed) + region.first_column / width * stored_panel_bytes(),
+                       .columns = columns,
+                       .initial = is_wide_ ? nullptr : initial,
+                       .sums = parts_.in(memory.scratch),
+                       .stride = columns,
+                       .run_length = run_steps_};
+    if (job.rows.size() > 2) {
+      multiply_unpacked(job, unpacked_.in(memory.scratch));
+    } else {
+      job.rows.size() == 1 ? multiply_streamed<1>(job) : multiply_streamed<2>(job);
+    }
+    if (!is_wide_) return {region, job.sums, columns};
+
+    const wide_block<Arch> totals{sums_.in(memory.scratch), highs_.in(memory.scratch)};
+    const std::size_t count = region.rows * columns;
+    totals.start(initial, initial_.highs(memory.packed) + region.first_column, region.rows, columns);
+    bool fits = totals.add(job.sums, 0, count);
+    if (planes() > 1) fits = totals.add(job.sums + count, 8, count);
+    return {region, totals.sums, columns, fits ? nullptr : totals.highs};
+  }
+
+  REQUANT_FLATTEN void multiply_unpacked(tile_job job, std::byte* unpacked) const noexcept {
+    const std::size_t run_steps = run_steps_;
+    const std::byte* stored = job.right;
+    auto* target = reinterpret_cast<std::int8_t*>(unpacked);
+    for (std::size_t runs = job.columns / width * runs_; runs > 0; --runs) {
+      const header first(stored, 0);
+      const header second(stored, lanes<Arch>);
+      stored += header_bytes;
+      for (std::size_t step = 0; step < run_steps; ++step, stored += weight_lanes::size) {
+        const auto bits = load_bytes<std::uint16_t, Arch>(stored);
+        first.weights(bits).store_unaligned(target);
+        second.weights(bits >> 4).store_unaligned(target + weight_lanes::size);
+        target += 2 * weight_lanes::size;
+      }
+      reinterpret<std::int8_t>(first.factors).store_unaligned(target);
+      reinterpret<std::int8_t>(second.factors).store_unaligned(target + weight_lanes::size);
+      target += form::factor_bytes;
+    }
+    job.upcoming = stored;
+    job.upcoming_row_bytes = ceil_div(static_cast<std::size_t>(stored - job.right), job.rows.size());
+    job.right = unpacked;
+    job.right_panel_bytes = unpacked_panel_bytes();
+    multiply_tiles<form, Arch>(job);
+  }
+
+  template <std::size_t Rows>
+  REQUANT_NOINLINE REQUANT_FLATTEN void multiply_streamed(const tile_job& job) const noexcept {
+    const std::byte* stored = job.right;
+    for (std::size_t column = 0; column < job.columns; column += width) {
+      int32_lanes<Arch> sums[Rows][2];
+      for (auto& row : sums) {
+        row[0] = initial_batch<Arch>(job, column);
+        row[1] = initial_batch<Arch>(job, column + lanes<Arch>);
+      }
+      for (std::size_t run = 0; run < runs_; ++run, stored += stored_run_bytes()) {
+        add_stored_run(sums, job.left + run * run_steps_ * Arch::word_bytes, stored);
+      }
+      for (std::size_t row = 0; row < Rows; ++row) {
+        sums[row][0].store_unaligned(job.sums + row * job.stride + column);
+        sums[row][1].store_unaligned(job.sums + row * job.stride + column + lanes<Arch>);
+      }
+    }
+  }
+
+  template <std::size_t Rows>
+  REQUANT_ALWAYS_INLINE void add_stored_run(int32_lanes<Arch> (&sums)[Rows][2], const std::byte* left,
+                                            const std::byte* stored) const noexcept {
+    constexpr std::size_t lookahead = 2048;
+    const header first(stored, 0);
+    const header second(stored, lanes<Arch>);
+    run_lanes<Arch> run[Rows][2];
+    for (auto& row : run) {
+      row[0] = row[1] = run_lanes<Arch>(0);
+    }
+    prefetch(reinterpret_cast<std::uintptr_t>(stored) + lookahead);
+    stored += header_bytes;
+    for (std::size_t done = 0; done < run_steps_; done += short_run) {
+      REQUANT_UNROLL(4)
+      for (std::size_t step = 0; step < short_run; ++step, stored += weight_lanes::size, left += Arch::word_bytes) {
+        if (step * weight_lanes::size % cache_line == 0) prefetch(reinterpret_cast<std::uintptr_t>(stored) + lookahead);
+        const auto bits = load_bytes<std::uint16_t, Arch>(stored);
+        const weight_lanes weights[2]{first.weights(bits), second.weights(bits >> 4)};
+        REQUANT_UNROLL(2)
+        for (std::size_t row = 0; row < Rows; ++row) {
+          const auto word = form::left(left + row * pitch(), 0);
+          add_in_place(run[row][0], run[row][1], form::product(word, weights[0]), form::product(word, weights[1]));
+        }
+      }
+    }
+    REQUANT_UNROLL(2)
+    for (std::size_t row = 0; row < Rows; ++row) {
+      sums[row][0] += form::widened(run[row][0], first.factors);
+      sums[row][1] += form::widened(run[row][1], second.factors);
+    }
+  }
+
+  input_format input_;
+  std::size_t rows_;
+  std::size_t depth_;
+  std::size_t columns_;
+  std::size_t run_steps_;
+  std::size_t runs_;
+  bool is_wide_;
+  task_split tasks_;
+
+  memory_layout packed_;
+  section<std::uint32_t> row_offsets_;
+  section<std::uint32_t> steps_;
+  initial_sums initial_;
+  section<std::byte> panels_;
+
+  memory_layout scratch_;
+  section<std::uint8_t> staged_;
+  section<std::byte> unpacked_;
+  section<std::int32_t> parts_;
+  section<std::int32_t> sums_;
+  section<std::int32_t> highs_;
+};
+
+}  // namespace requant::detail::dense::inline REQUANT_TARGET
+
+// ---- requant/kernels/dense/sliding.hpp ----
+// A faster loop for the usual depthwise window, three taps across: weights stay in registers, and each input is loaded
+// once.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace requant::detail::dense::inline REQUANT_TARGET {
+
+/// The weights of one step for the batch of channels from `column`.
+template <class Arch>
+REQUANT_ALWAYS_INLINE batch<std::int16_t, Arch> step_weights(const tile_job& job, std::size_t column,
+                                                             std::size_t step) noexcept {
+  constexpr std::size_t width = panel_columns<Arch>;
+  const std::byte* panel = job.right + column / width * job.right_panel_bytes;
+  return load_bytes<std::int16_t, Arch>(panel + (step * width + column % width) * Arch::word_bytes);
+}
+
+/// One batch of channels of a job whose steps are three neighbouring pixels of one pair of rows.
+template <class Arch>
+class one_slot_window {
+ public:
+  REQUANT_ALWAYS_INLINE one_slot_window(const tile_job& job, std::size_t column) noexcept
+      : input_(job.left + job.steps[0] + column * Arch::word_bytes), pixel_bytes_(job.steps[1] - job.steps[0]) {
+    REQUANT_UNROLL(3)
+    for (std::size_t tap = 0; tap < 3; ++tap) {
+      weights_[tap] = step_weights<Arch>(job, column, tap);
+    }
+  }
+
+  REQUANT_ALWAYS_INLINE void load_next_pixel() noexcept {
+    pixel_ = load_bytes<std::int16_t, Arch>(input_);
+    input_ += pixel_bytes_;
+  }
+
+  /// What the loaded pixel adds to the output whose tap `Tap` it is.
+  template <std::size_t Tap>
+  REQUANT_ALWAYS_INLINE int32_lanes<Arch> add_to(int32_lanes<Arch> sum) const noexcept {
+    add_in_place(sum, Arch::dot_pairs(pixel_, weights_[Tap]));
+    return sum;
+  }
+
+ private:
+  const std::byte* input_;
+  std::size_t pixel_bytes_;
+  batch<std::int16_t, Arch> weights_[3];
+  batch<std::int16_t, Arch> pixel_;
+};
+
+/// The same for three rows of taps, in five multiply-adds and not six. One of the two slots holds a single row: the
+/// second if the window starts on an even row, else the first. That row's first two taps are made into a pair.
+template <std::size_t Parity, class Arch>
+class three_row_window {
+ public:
+  REQUANT_ALWAYS_INLINE three_row_window(const tile_job& job, std::size_t column) noexcept
+      : input_(job.left + job.steps[paired_step] + column * Arch::word_bytes),
+        single_row_(job.steps[single_step] + Parity * half_word - static_cast<std::ptrdiff_t>(job.steps[paired_step])),
+        pixel_bytes_(job.steps[1] - job.steps[0]) {
+    const auto single_weights = [&](std::size_t tap) {
+      return reinterpret<std::uint32_t>(step_weights<Arch>(job, column, single_step + tap)) >> (16 * Parity);
+    };
+    REQUANT_UNROLL(3)
+    for (std::size_t tap = 0; tap < 3; ++tap) {
+      weights_[tap] = step_weights<Arch>(job, column, paired_step + tap);
+    }
+    first_single_weights_ = reinterpret<std::int16_t>(single_weights(0) | single_weights(1) << 16);
+    last_single_weights_ = reinterpret<std::int16_t>(single_weights(2));
+  }
+
+  REQUANT_ALWAYS_INLINE void load_next_pixel() noexcept {
+    paired_ = load_bytes<std::int16_t, Arch>(input_);
+    earlier_single_ = single_;
+    single_ = load_bytes<std::int16_t, Arch>(input_ + single_row_);
+    input_ += pixel_bytes_;
+  }
+
+  template <std::size_t Tap>
+  REQUANT_ALWAYS_INLINE int32_lanes<Arch> add_to(int32_lanes<Arch> sum) const noexcept {
+    add_in_place(sum, Arch::dot_pairs(paired_, weights_[Tap]));
+    if constexpr (Tap == 1) {
+      // Loaded from half a word earlier, the row lies in the odd lanes.
+      const auto raised = load_bytes<std::int16_t, Arch>(input_ - pixel_bytes_ + single_row_ - half_word);
+      add_in_place(sum, Arch::dot_pairs(merge_words(earlier_single_, raised), first_single_weights_));
+    }
+    if constexpr (Tap == 2) add_in_place(sum, Arch::dot_pairs(single_, last_single_weights_));
+    return sum;
+  }
+
+ private:
+  using words = batch<std::int16_t, Arch>;
+
+  static constexpr std::size_t paired_step = Parity == 0 ? 0 : 3;
+  static constexpr std::size_t single_step = 3 - paired_step;
+  static constexpr std::size_t half_word = Arch::word_bytes / 2;
+
+  const std::byte* input_;
+  std::ptrdiff_t single_row_;  ///< from `input_` to where that row lies in the even lanes
+  std::size_t pixel_bytes_;
+  words weights_[3];
+  words first_single_weights_;
+  words last_single_weights_;
+  words paired_;
+  words single_ = words(0);
+  words earlier_single_;
+};
+
+/// Does what `multiply_tiles<columnwise_pairs>` does, for rows that are `Stride` pixels apart.
+template <class Window, std::size_t Stride, class Arch>
+REQUANT_FLATTEN void slide(const tile_job& given) noexcept {
+  const tile_job job = given;
+  const auto slide_batch = [&](std::size_t column) {
+    Window window(job, column);
+    const auto initial = initial_batch<Arch>(job, column);
+    window.load_next_pixel();
+    auto current = window.template add_to<0>(initial);
+    auto next = initial;
+    if constexpr (Stride == 1) {
+      window.load_next_pixel();
+      current = window.template add_to<1>(current);
+      next = window.template add_to<0>(initial);
+    }
+    std::int32_t* target = job.sums + column;
+    REQUANT_UNROLL(2)
+    for (std::size_t remaining = job.rows.size(); remaining > 0; --remaining, target += job.stride) {
+      window.load_next_pixel();
+      if constexpr (Stride == 1) {
+        window.template add_to<2>(current).store_unaligned(target);
+        current = window.template add_to<1>(next);
+        next = window.template add_to<0>(initial);
+      } else {
+        current = window.template add_to<1>(current);
+        window.load_next_pixel();
+        window.template add_to<2>(current).store_unaligned(target);
+        current = window.template add_to<0>(initial);
+      }
+    }
+  };
+  const std::size_t whole = job.columns - job.columns % lanes<Arch>;
+  if (whole < job.columns) slide_batch(whole);
+  for (std::size_t column = 0; column < whole; column += lanes<Arch>) {
+    slide_batch(column);
+  }
+}
+
+}  // namespace requant::detail::dense::inline REQUANT_TARGET
+
+// ---- requant/kernels/dense/depthwise.hpp ----
+// Depthwise convolutions of any window in one or two dimensions.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <numeric>
+#include <string_view>
+
+namespace requant::detail::dense::inline REQUANT_TARGET {
+
+/// Input rows are interleaved in pairs, 0 with 1, 2 with 3 and so on, so that one multiply-add covers two rows of taps.
+/// A window that starts on an odd row meets the pairs differently, so weights are packed for each parity. A task walks
+/// down a band of the image and keeps the few pairs that it needs in a ring.
+///
+/// With few channels, neighbouring pixels are folded into one row of the tile loop, so that no lane is idle.
+template <vector_architecture Arch>
+class depthwise_kernel {
+ public:
+  static constexpr bool applies(const convolution_shape& shape) noexcept {
+    return shape.is_depthwise() && shape.space.depth == window_axis{};
+  }
+
+  depthwise_kernel(const layer& source, const layer_bounds& bounds) noexcept
+      : batch_(source.shape.batch),
+        channels_(source.shape.output_channels),
+        height_(source.shape.space.height),
+        width_(source.shape.space.width),
+        stager_(stager<Arch>::to_int16(source.input)),
+        wide_(wide_summation::of(source.input, bounds)),
+        fold_(fold_for(width_, channels_)),
+        ring_pairs_(height_.reach() / 2 + 1),
+        band_width_(even_share(width_.output, widest_band(), Arch::tile_rows * fold_)),
+        band_height_(even_share(height_.output, ceil_div(height_.output, bands_down(source.threads)), 2)),
+        block_height_(std::clamp<std::size_t>(block_sums / (band_width_ * channels_), 1, band_height_)),
+        pair_words_(round_up(staged_width(round_up(band_width_, fold_)) * channels_, width) + width),
+        panel_words_(slots() * width_.kernel * width),
+        plane_words_(ceil_div(fold_ * channels_, width) * panel_words_) {
+    if (band_width_ < width_.output) block_height_ = 1;
+    const std::size_t sums = (block_height_ * band_width_ + fold_) * channels_;
+    rows_ = packed_.add<std::uint32_t>(ceil_div(band_width_, fold_));
+    initial_ = {packed_, fold_ * channels_, wide_.is_needed()};
+    weights_ = packed_.add<weight_pair>(2 * wide_.planes() * plane_words_);
+    zero_points_ = packed_.add<std::byte>(staged_width(band_width_) * channels_ * stager_.source_bytes());
+    ring_ = scratch_.add<std::byte>(ring_pairs_ * pair_words_ * Arch::word_bytes);
+    steps_ = scratch_.add<std::uint32_t>(slots() * width_.kernel);
+    sums_ = scratch_.add<std::int32_t>(sums);
+    highs_ = scratch_.add<std::int32_t>(wide_.is_needed() ? sums : 0);
+    parts_ = scratch_.add<std::int32_t>(wide_.is_needed() ? (band_width_ + fold_) * channels_ : 0);
+  }
+
+  std::string_view name() const noexcept { return wide_.is_needed() ? "depthwise-int48" : "depthwise"; }
+  bool has_wide_sums() const noexcept { return wide_.is_needed(); }
+  std::size_t group_columns() const noexcept { return channels_; }
+  std::size_t packed_bytes() const noexcept { return packed_.bytes(); }
+  std::size_t scratch_bytes() const noexcept { return scratch_.bytes(); }
+  std::size_t tasks() const noexcept { return batch_ * ceil_div(height_.output, band_height_) * bands_across(); }
+
+  /// `packed` starts as zeros.
+  void pack(const layer& source, std::byte* packed) const noexcept {
+    for (std::size_t row = 0; row < rows_.count; ++row) {
+      rows_.in(packed)[row] = static_cast<std::uint32_t>(row * fold_ * width_.stride * channels_ * Arch::word_bytes);
+    }
+    if (stager_.source_bytes() == 1) {
+      std::fill_n(zero_points_.in(packed), zero_points_.count, static_cast<std::byte>(source.input.zero_point));
+    } else {
+      std::fill_n(reinterpret_cast<std::int16_t*>(zero_points_.in(packed)), zero_points_.count / 2,
+                  static_cast<std::int16_t>(source.input.zero_point));
+    }
+    for (std::size_t column = 0; column < fold_ * channels_; ++column) {
+      initial_.pack(column, source.initial_sum(column % channels_, stager_.origin()), packed);
+      pack_column(source.weights_of(column % channels_),
+                  weights_.in(packed) + column / width * panel_words_ + column % width);
+    }
+  }
+
+  void run(std::size_t task, const task_memory& memory, const sum_consumer& consumer) const noexcept {
+    const std::size_t down = ceil_div(height_.output, band_height_);
+    const std::size_t image = task / bands_across() / down;
+    const std::size_t x = task % bands_across() * band_width_;
+    const std::size_t top = task / bands_across() % down * band_height_;
+    const std::size_t bottom = std::min(top + band_height_, height_.output);
+    band walk = start_band(image, x, memory);
+    for (std::size_t y = top; y < bottom; y += block_height_) {
+      const std::size_t rows = std::min(block_height_, bottom - y);
+      bool fits = true;
+      for (std::size_t row = 0; row < rows; ++row) {
+        fits = sum_row(walk, y + row, row * walk.outputs * channels_, memory) && fits;
+      }
+      const output_region region{(image * height_.output + y) * width_.output + x, rows * walk.outputs, 0, channels_};
+      consumer.store({region, sums_.in(memory.scratch), channels_, fits ? nullptr : highs_.in(memory.scratch)});
+      consumer.finish(region);
+    }
+  }
+
+ private:
+  using weight_pair = std::array<std::int16_t, 2>;
+
+  static constexpr std::size_t width = panel_columns<Arch>;
+  static constexpr std::size_t block_sums = 2048;
+
+  /// The state of a walk down one band.
+  struct band {
+    const std::byte* source;  ///< the first pixel that the band reads in row 0 of its image
+    std::size_t outputs;
+    std::size_t columns;
+    inside_span inside;
+    std::size_t next_pair;  ///< the first that has not been staged
+    tile_job job;
+  };
+
+  static constexpr bool is_three_across(const window_axis& axis) noexcept {
+    return axis.kernel == 3 && axis.dilation == 1 && axis.stride <= 2;
+  }
+
+  static constexpr std::size_t fold_for(const window_axis& axis, std::size_t channels) noexcept {
+    const bool slides_whole_batches = is_three_across(axis) && channels % lanes<Arch> == 0;
+    if (axis.stride > 1 || channels >= 2 * width || slides_whole_batches) return 1;
+    return width / std::gcd(channels, width);
+  }
+
+  template <class Window>
+  constexpr tile_function sliding_loop() const noexcept {
+    return width_.stride == 1 ? &slide<Window, 1, Arch> : &slide<Window, 2, Arch>;
+  }
+
+  constexpr tile_function loop_for(std::size_t slot_count, std::size_t parity) const noexcept {
+    const bool slides = fold_ == 1 && is_three_across(width_);
+    if (slides && slot_count == 1) return sliding_loop<one_slot_window<Arch>>();
+    if (!slides || height_.kernel != 3 || height_.dilation != 1) return &multiply_tiles<columnwise_pairs<Arch>, Arch>;
+    return parity == 0 ? sliding_loop<three_row_window<0, Arch>>() : sliding_loop<three_row_window<1, Arch>>();
+  }
+
+  constexpr std::size_t staged_width(std::size_t outputs) const noexcept {
+    return (outputs - 1) * width_.stride + width_.reach();
+  }
+
+  /// As many outputs as keep the ring in the first-level cache, but enough to be worth their margins.
+  constexpr std::size_t widest_band() const noexcept {
+    constexpr std::size_t ring_bytes = 16 << 10;
+    return std::max(ring_bytes / (ring_pairs_ * width_.stride * channels_ * Arch::word_bytes), 3 * Arch::tile_rows);
+  }
+
+  constexpr std::size_t bands_across() const noexcept { return ceil_div(width_.output, band_width_); }
+
+  constexpr std::size_t bands_down(std::size_t threads) const noexcept {
+    return batch_ * bands_across() % threads == 0 ? 1 : threads;
+  }
+
+  // A slot is a pair of rows that holds taps. Without dilation most hold two.
+  constexpr std::size_t slot_of(std::size_t tap, std::size_t parity) const noexcept {
+    return height_.dilation == 1 ? (parity + tap) / 2 : tap;
+  }
+
+  constexpr std::size_t pair_of(std::size_t slot, std::size_t parity) const noexcept {
+    return height_.dilation == 1 ? slot : (parity + slot * height_.dilation) / 2;
+  }
+
+  constexpr std::size_t slots() const noexcept { return slot_of(height_.kernel - 1, 1) + 1; }
+
+  /// Pairs are counted from this many rows above the image, so that they cover its padding.
+  constexpr std::size_t margin() const noexcept { return round_up(height_.padding, 2); }
+
+  /// Weights are [parity][plane][panel][slot][tap across][column] pairs.
+  void pack_column(const channel_weights& weights, weight_pair* column) const noexcept {
+    for (std::size_t variant = 0; variant < 2 * wide_.planes(); ++variant) {
+      const std::size_t parity = variant / wide_.planes();
+      for (std::size_t tap = 0; tap < height_.kernel * width_.kernel; ++tap) {
+        const std::size_t tap_y = tap / width_.kernel;
+        const std::size_t step = slot_of(tap_y, parity) * width_.kernel + tap % width_.kernel;
+        column[variant * plane_words_ + step * width][(parity + tap_y * height_.dilation) % 2] =
+            wide_.part(weights[tap], variant % wide_.planes());
+      }
+    }
+  }
+
+  band start_band(std::size_t image, std::size_t x, const task_memory& memory) const noexcept {
+    const std::size_t outputs = std::min(band_width_, width_.output - x);
+    const std::size_t columns = staged_width(outputs);
+    const auto inside = inside_span::of(x * width_.stride, 1, columns, width_.padding, width_.input);
+    const std::size_t first = inside.first < inside.end ? width_.source(x, 0) + inside.first : 0;
+    const tile_job job{.left = ring_.in(memory.scratch),
+                       .rows = rows_.all(memory.packed).first(ceil_div(outputs, fold_)),
+                       .left_panel_bytes = width * Arch::word_bytes,
+                       .right_panel_bytes = panel_words_ * Arch::word_bytes,
+                       .columns = fold_ * channels_,
+                       .initial = initial_.lows(memory.packed),
+                       .stride = fold_ * channels_};
+    const std::size_t pixel = image * height_.input * width_.input + first;
+    return {memory.x + pixel * channels_ * stager_.source_bytes(), outputs, columns, inside, 0, job};
+  }
+
+  void stage_pair(const band& walk, std::size_t pair, std::byte* target, const task_memory& memory) const noexcept {
+    const auto row = [&](std::size_t y) {
+      if (y >= height_.input) return zero_points_.in(memory.packed);
+      return walk.source + y * width_.input * channels_ * stager_.source_bytes();
+    };
+    const std::size_t y = 2 * pair - margin();
+    const auto [first, end] = walk.inside;
+    stager_.pad(target, 2 * first * channels_);
+    stager_.interleave(row(y), row(y + 1), target + first * channels_ * Arch::word_bytes, (end - first) * channels_,
+                       {});
+    stager_.pad(target + end * channels_ * Arch::word_bytes, 2 * (walk.columns - end) * channels_);
+  }
+
+  /// Leaves the sums of output row `y` at `offset` in the block. True if they fit int32.
+  bool sum_row(band& walk, std::size_t y, std::size_t offset, const task_memory& memory) const noexcept {
+    const std::size_t start = height_.source(y, 0) + margin();
+    const std::size_t parity = start % 2;
+    std::size_t first_slot = 0;
+    std::size_t last_slot = slot_of(height_.kernel - 1, parity);
+    const std::size_t first_tap = height_.first_tap(y);
+    if (const std::size_t end_tap = height_.end_tap(y); stager_.pads_with_zero() && first_tap < end_tap) {
+      first_slot = slot_of(first_tap, parity);
+      last_slot = slot_of(end_tap - 1, parity);
+    }
+
+    std::byte* ring = ring_.in(memory.scratch);
+    const auto place = [&](std::size_t pair) { return pair % ring_pairs_ * pair_words_ * Arch::word_bytes; };
+    walk.next_pair = std::max(walk.next_pair, start / 2);
+    for (; walk.next_pair <= start / 2 + pair_of(last_slot, parity); ++walk.next_pair) {
+      stage_pair(walk, walk.next_pair, ring + place(walk.next_pair), memory);
+    }
+
+    std::uint32_t* steps = steps_.in(memory.scratch);
+    std::size_t count = 0;
+    for (std::size_t slot = first_slot; slot <= last_slot; ++slot) {
+      const std::size_t pair = place(start / 2 + pair_of(slot, parity));
+      for (std::size_t tap = 0; tap < width_.kernel; ++tap) {
+        steps[count++] = static_cast<std::uint32_t>(pair + tap * width_.dilation * channels_ * Arch::word_bytes);
+      }
+    }
+
+    const std::size_t first_word = parity * wide_.planes() * plane_words_ + first_slot * width_.kernel * width;
+    walk.job.steps = {steps, count};
+    walk.job.right = reinterpret_cast<const std::byte*>(weights_.in(memory.packed) + first_word);
+    const tile_function loop = loop_for(last_slot + 1 - first_slot, parity);
+    if (wide_.is_needed()) return sum_wide_row(walk.job, loop, offset, memory);
+    walk.job.sums = sums_.in(memory.scratch) + offset;
+    loop(walk.job);
+    return true;
+  }
+
+  /// A sliding loop cannot do a part of the steps.
+  bool sum_wide_row(tile_job job, tile_function loop, std::size_t offset, const task_memory& memory) const noexcept {
+    const wide_block<Arch> totals{sums_.in(memory.scratch) + offset, highs_.in(memory.scratch) + offset};
+    totals.start(job.initial, initial_.highs(memory.packed), job.rows.size(), job.columns);
+    job.sums = parts_.in(memory.scratch);
+    if (wide_.run_steps() < job.steps.size()) loop = &multiply_tiles<columnwise_pairs<Arch>, Arch>;
+    const wide_job parts{0, plane_words_ * Arch::word_bytes, width * Arch::word_bytes, wide_.run_steps()};
+    return wide_.multiply(loop, job, parts, totals);
+  }
+
+  std::size_t batch_;
+  std::size_t channels_;
+  window_axis height_;
+  window_axis width_;
+  stager<Arch> stager_;
+  wide_summation wide_;
+  std::size_t fold_;  ///< pixels in one row of the tile loop
+  std::size_t ring_pairs_;
+  std::size_t band_width_;
+  std::size_t band_height_;
+  std::size_t block_height_;
+  std::size_t pair_words_;
+  std::size_t panel_words_;
+  std::size_t plane_words_;
+
+  memory_layout packed_;
+  section<std::uint32_t> rows_;
+  initial_sums initial_;
+  section<weight_pair> weights_;
+  section<std::byte> zero_points_;  ///< a row of padding, as the input would store it
+
+  memory_layout scratch_;
+  section<std::byte> ring_;
+  section<std::uint32_t> steps_;
+  section<std::int32_t> sums_;
+  section<std::int32_t> highs_;
+  section<std::int32_t> parts_;
 };
 
 }  // namespace requant::detail::dense::inline REQUANT_TARGET
@@ -5032,8 +5640,8 @@ REQUANT_ALWAYS_INLINE void for_each_step_group(const tile_job& job, const auto& 
   constexpr std::size_t lookahead = 2048;
   const std::byte* panel = job.right;
   for (std::size_t column = 0; column < job.columns; column += panel_columns<Arch>, panel += job.right_panel_bytes) {
-    auto first = load_int32(job.initial + column, Arch{});
-    auto second = load_int32(job.initial + column + lanes<Arch>, Arch{});
+    auto first = initial_batch<Arch>(job, column);
+    auto second = initial_batch<Arch>(job, column + lanes<Arch>);
     for (std::size_t step = 0, steps = job.steps.size(); step < steps; step += single_row_steps) {
       for (std::size_t line = 0; line < single_row_steps * StepBytes; line += cache_line) {
         prefetch(reinterpret_cast<std::uintptr_t>(panel) + step * StepBytes + lookahead + line);
@@ -5095,6 +5703,7 @@ REQUANT_FLATTEN void multiply_single_row_by_nibbles(const tile_job& job) noexcep
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
 #include <string_view>
 
 namespace requant::detail::dense::inline REQUANT_TARGET {
@@ -5113,11 +5722,13 @@ class panel_kernel {
         wide_(wide_summation::of(source.input, bounds)),
         weight_bits_(weight_bits_for(bounds)),
         block_columns_(block_columns_for(group_outputs_)),
-        grid_(
-            source.shape, run_length > 0 ? stager<Arch>::to_bytes(source.input) : stager<Arch>::to_int16(source.input),
-            std::max<std::size_t>(block_sums / block_columns_ / Arch::tile_rows, 1) * Arch::tile_rows, Arch::tile_rows),
+        grid_(source.shape,
+              run_length > 0 ? stager<Arch>::to_bytes(source.input) : stager<Arch>::to_int16(source.input),
+              pixels_in_box(source.shape, source.threads,
+                            std::max<std::size_t>(block_sums / block_columns_ / Arch::tile_rows, 1) * Arch::tile_rows),
+              Arch::tile_rows),
         order_(grid_, Arch::word_bytes, std::max<std::size_t>(run_length, is_single_row() ? single_row_steps : 1)),
-        tasks_(source, grid_.boxes(), width),
+        tasks_(source, grid_.boxes()),
         group_panels_(ceil_div(group_outputs_, width)),
         step_bytes_(width * order_.word_terms() * (weight_bits_ == 16 ? 2 : 1)),
         panel_bytes_(round_up(order_.steps() * step_bytes_, 2 * sizeof(bytes))),
@@ -5126,18 +5737,20 @@ class panel_kernel {
     const std::size_t sums = grid_.box_pixels() * block_columns_;
     rows_ = packed_.add<std::uint32_t>(grid_.box_pixels());
     steps_ = packed_.add<std::uint32_t>(order_.steps());
-    initial_ = packed_.add<std::int32_t>(wide_.is_needed() ? 0 : columns);
-    wide_initial_ = packed_.add<std::int64_t>(wide_.is_needed() ? columns : 0);
+    initial_ = {packed_, columns, wide_.is_needed()};
+    run_steps_ = packed_.add<std::size_t>(wide_.is_needed() ? 1 : 0);
     panels_ = packed_.add<std::byte>(weight_bits_ == 4 ? plane_bytes_ / 2 : plane_bytes_ * wide_.planes());
     staged_ = scratch_.add<std::byte>(grid_.box_bytes());
     sums_ = scratch_.add<std::int32_t>(sums);
-    wide_sums_ = scratch_.add<std::int64_t>(wide_.is_needed() ? sums : 0);
+    highs_ = scratch_.add<std::int32_t>(wide_.is_needed() ? sums : 0);
+    parts_ = scratch_.add<std::int32_t>(wide_.is_needed() ? sums : 0);
     unpacked_ = scratch_.add<std::byte>(unpacks() ? ceil_div(block_columns_, width) * panel_bytes_ : 0);
   }
 
   std::string_view name() const noexcept {
-    if (is_single_row()) return run_length_ == 0 ? "widen-vector" : "bytes-vector";
-    if (run_length_ == 0) return wide_.is_needed() ? "widen-int64" : "widen";
+    if (wide_.is_needed()) return wide_.planes() > 1 ? "widen-planes" : "widen-int48";
+    if (grid_.boxes() == 1 && streams(grid_.at(0).pixels())) return run_length_ == 0 ? "widen-vector" : "bytes-vector";
+    if (run_length_ == 0) return "widen";
     constexpr std::array names{"bytes", "bytes-run2", "bytes-run4", "bytes-run8", "bytes-run16", "bytes-run32"};
     return names[static_cast<std::size_t>(std::countr_zero(run_length_))];
   }
@@ -5149,9 +5762,9 @@ class panel_kernel {
   std::size_t tasks() const noexcept { return tasks_.count(); }
   const step_order& order() const noexcept { return order_; }
 
-  void set_rows(std::size_t rows) noexcept {
+  void set_rows(std::size_t rows, std::size_t threads) noexcept {
     grid_.set_rows(rows);
-    tasks_.set_boxes(grid_.boxes());
+    tasks_.set_boxes(grid_.boxes(), threads);
   }
 
   /// `packed` starts as zeros.
@@ -5162,14 +5775,10 @@ class panel_kernel {
     order_.write_offsets(grid_, steps_.in(packed));
     for (std::size_t channel = 0; channel < source.shape.output_channels; ++channel) {
       const std::size_t column = channel / group_outputs_ * group_panels_ * width + channel % group_outputs_;
-      const std::int64_t initial = source.initial_sum(channel, grid_.staging().origin());
-      if (wide_.is_needed()) {
-        wide_initial_.in(packed)[column] = initial;
-      } else {
-        initial_.in(packed)[column] = static_cast<std::int32_t>(initial);
-      }
+      initial_.pack(column, source.initial_sum(channel, grid_.staging().origin()), packed);
       pack_column(source.weights_of(channel), column, panels_.in(packed));
     }
+    if (wide_.is_needed()) *run_steps_.in(packed) = longest_safe_run(source.input, panels_.in(packed));
   }
 
   void run(std::size_t index, const task_memory& memory, const sum_consumer& consumer) const noexcept {
@@ -5193,14 +5802,11 @@ class panel_kernel {
         job.upcoming_row_bytes = ceil_div(panels * stored_panel_bytes(), part.pixels());
       }
       sum_block block{{part.first_pixel, part.pixels(), first_channel + column, job.columns}, job.sums, job.stride};
+      job.initial = initial_.lows(memory.packed) + panel * width;
       if (wide_.is_needed()) {
-        std::int64_t* totals = wide_sums_.in(memory.scratch);
-        wide_.multiply(tiles(), job, plane_bytes_, step_bytes_, wide_initial_.in(memory.packed) + panel * width,
-                       totals);
-        block.sums = totals;
+        block.highs = multiply_wide(job, initial_.highs(memory.packed) + panel * width, memory);
       } else {
-        job.initial = initial_.in(memory.packed) + panel * width;
-        tiles()(job);
+        tiles(part.pixels())(job);
       }
       consumer.store(block);
     }
@@ -5228,20 +5834,71 @@ class panel_kernel {
   constexpr std::size_t stored_panel_bytes() const noexcept {
     return weight_bits_ == 4 ? panel_bytes_ / 2 : panel_bytes_;
   }
-  constexpr bool is_single_row() const noexcept { return grid_.box_pixels() == 1 && !wide_.is_needed(); }
+  constexpr bool is_single_row() const noexcept { return grid_.box_pixels() == 1; }
   constexpr bool unpacks() const noexcept { return weight_bits_ == 4 && !(is_single_row() && run_length_ > 0); }
 
-  tile_function tiles() const noexcept {
+  /// Whether `rows` take the loop for one row. Where weights are widened, a kernel that was packed for many may too.
+  constexpr bool streams(std::size_t rows) const noexcept {
+    if (run_length_ > 0) return is_single_row();
+    return rows == 1 && order_.steps() % single_row_steps == 0;
+  }
+
+  tile_function tiles(std::size_t rows) const noexcept {
     if constexpr (Arch::byte_products != byte_product_kind::none) {
-      if (run_length_ > 0 && is_single_row()) {
+      if (run_length_ > 0 && streams(rows)) {
         if (weight_bits_ == 4) return &multiply_single_row_by_nibbles<Arch>;
         return &multiply_single_row<byte_quads<typename Arch::quad_byte, std::int8_t, Arch>, Arch>;
       }
       if (run_length_ > 0) return byte_tiles<typename Arch::quad_byte, std::int8_t, Arch>(run_length_);
     }
-    if (weight_bits_ == 16) return &multiply_tiles<int16_pairs<std::int16_t, Arch>, Arch>;
-    if (is_single_row()) return &multiply_single_row<int16_pairs<std::int8_t, Arch>, Arch>;
-    return &multiply_tiles<int16_pairs<std::int8_t, Arch>, Arch>;
+    if (streams(rows)) {
+      return weight_bits_ == 16 ? &multiply_single_row<int16_pairs<std::int16_t, Arch>, Arch>
+                                : &multiply_single_row<int16_pairs<std::int8_t, Arch>, Arch>;
+    }
+    return weight_bits_ == 16 ? &multiply_tiles<int16_pairs<std::int16_t, Arch>, Arch>
+                              : &multiply_tiles<int16_pairs<std::int8_t, Arch>, Arch>;
+  }
+
+  /// Gives the `highs` of the block.
+  const std::int32_t* multiply_wide(tile_job job, const std::int32_t* initial_highs,
+                                    const task_memory& memory) const noexcept {
+    const wide_block<Arch> totals{job.sums, highs_.in(memory.scratch)};
+    totals.start(job.initial, initial_highs, job.rows.size(), job.columns);
+    job.sums = parts_.in(memory.scratch);
+    const wide_job parts{0, plane_bytes_, step_bytes_, *run_steps_.in(memory.packed)};
+    return wide_.multiply(tiles(job.rows.size()), job, parts, totals) ? nullptr : totals.highs;
+  }
+
+  /// Few weights are near the largest, so those at hand allow a run several times as long as any would.
+  std::size_t longest_safe_run(const input_format& input, const std::byte* panels) const noexcept {
+    constexpr std::size_t long_enough = 128;
+    const std::int64_t reach = magnitude(input.relative_to(grid_.staging().origin()));
+    std::size_t steps = wide_.run_steps();
+    while (weight_bits_ == 16 && wide_.planes() == 1 && steps < std::min(long_enough, order_.steps()) &&
+           heaviest_run(panels, 2 * steps) * reach <= largest_part) {
+      steps *= 2;
+    }
+    return steps;
+  }
+
+  /// The greatest sum of magnitudes of one column's int16 weights in a run of `steps`.
+  std::int64_t heaviest_run(const std::byte* panels, std::size_t steps) const noexcept {
+    std::int32_t heaviest = 0;
+    for (const std::byte* panel = panels; panel != panels + plane_bytes_; panel += panel_bytes_) {
+      const auto* weights = reinterpret_cast<const std::int16_t*>(panel);
+      for (std::size_t first = 0; first < order_.steps(); first += steps) {
+        std::array<std::int32_t, 2 * width> loads{};
+        for (std::size_t step = first; step < std::min(first + steps, order_.steps()); ++step) {
+          for (std::size_t i = 0; i < loads.size(); ++i) {
+            loads[i] += std::abs(weights[step * loads.size() + i]);
+          }
+        }
+        for (std::size_t column = 0; column < width; ++column) {
+          heaviest = std::max(heaviest, loads[2 * column] + loads[2 * column + 1]);
+        }
+      }
+    }
+    return heaviest;
   }
 
   void pack_column(const channel_weights& weights, std::size_t column, std::byte* panels) const noexcept {
@@ -5300,14 +5957,15 @@ class panel_kernel {
   memory_layout packed_;
   section<std::uint32_t> rows_;
   section<std::uint32_t> steps_;
-  section<std::int32_t> initial_;
-  section<std::int64_t> wide_initial_;
+  initial_sums initial_;
+  section<std::size_t> run_steps_;
   section<std::byte> panels_;
 
   memory_layout scratch_;
   section<std::byte> staged_;
   section<std::int32_t> sums_;
-  section<std::int64_t> wide_sums_;
+  section<std::int32_t> highs_;
+  section<std::int32_t> parts_;
   section<std::byte> unpacked_;
 };
 
@@ -5334,7 +5992,8 @@ class split_kernel {
 
   static constexpr box_grid<Arch> grid_for(const layer& source) noexcept {
     constexpr std::size_t pixels = 64;
-    return {source.shape, stager<Arch>::to_bytes(source.input), pixels, width};
+    return {source.shape, stager<Arch>::to_bytes(source.input), pixels_in_box(source.shape, source.threads, pixels),
+            width};
   }
 
   split_kernel(const layer& source, std::size_t run_length) noexcept
@@ -5342,7 +6001,7 @@ class split_kernel {
         run_length_(run_length),
         grid_(grid_for(source)),
         order_(grid_, read_bytes, run_length),
-        tasks_(source, grid_.boxes(), width),
+        tasks_(source, grid_.boxes()),
         panel_bytes_(order_.steps() * width * Arch::word_bytes),
         padded_pixels_(round_up(grid_.box_pixels(), width)) {
     const std::size_t channels = source.shape.output_channels;
@@ -5372,9 +6031,9 @@ class split_kernel {
   std::size_t scratch_bytes() const noexcept { return scratch_.bytes(); }
   std::size_t tasks() const noexcept { return tasks_.count(); }
 
-  void set_rows(std::size_t rows) noexcept {
+  void set_rows(std::size_t rows, std::size_t threads) noexcept {
     grid_.set_rows(rows);
-    tasks_.set_boxes(grid_.boxes());
+    tasks_.set_boxes(grid_.boxes(), threads);
   }
 
   void pack(const layer& source, std::byte* packed) const noexcept {
@@ -5677,9 +6336,9 @@ class winograd_kernel {
       : space_(source.shape.space),
         group_inputs_(source.shape.group_inputs()),
         group_outputs_(source.shape.group_outputs()),
-        grid_(squares_of(source.shape), stager<Arch>::to_int16(source.input), squares_in_box(source.shape),
-              Arch::tile_rows),
-        tasks_(source, grid_.boxes(), width),
+        grid_(squares_of(source.shape), stager<Arch>::to_int16(source.input),
+              pixels_in_box(squares_of(source.shape), source.threads, squares_in_box(source.shape)), Arch::tile_rows),
+        tasks_(source, grid_.boxes()),
         group_panels_(ceil_div(group_outputs_, width)),
         point_inputs_(round_up(group_inputs_, input_lanes::size)),
         point_weights_(round_up(group_inputs_, 2) * width) {
@@ -5938,7 +6597,7 @@ class winograd_kernel {
 
 namespace requant::detail::dense::inline REQUANT_TARGET {
 
-enum class kernel_kind : std::uint8_t { direct, depthwise, panel, split, winograd_2, winograd_4 };
+enum class kernel_kind : std::uint8_t { direct, depthwise, panel, split, winograd_2, winograd_4, blocks };
 
 struct method {
   kernel_kind kind = kernel_kind::direct;
@@ -5958,6 +6617,9 @@ class method_survey {
 
   void for_each(function_ref<void(const method&)> offer) const noexcept {
     if (depthwise_kernel<Arch>::applies(layer_.shape)) return offer({kernel_kind::depthwise});
+    if constexpr (Arch::byte_products != byte_product_kind::none) {
+      if (block_kernel<Arch>::applies(layer_, bounds_)) return offer({kernel_kind::blocks});
+    }
     offer({kernel_kind::panel, 0, panel_cost(0)});
     if (winograd_kernel<2, Arch>::applies(layer_, bounds_)) offer({kernel_kind::winograd_2, 0, winograd_cost<2>()});
     if (winograd_kernel<4, Arch>::applies(layer_, bounds_)) offer({kernel_kind::winograd_4, 0, winograd_cost<4>()});
@@ -6077,7 +6739,8 @@ class direct_kernel {
         weights_(packed_.add<std::int32_t>(shape_.weight_size())),
         bias_(packed_.add<std::int64_t>(shape_.output_channels)),
         patch_(scratch_.add<std::int32_t>(shape_.terms())),
-        sums_(scratch_.add<std::int64_t>(task_pixels * shape_.output_channels)) {}
+        sums_(scratch_.add<std::int32_t>(task_pixels * shape_.output_channels)),
+        highs_(scratch_.add<std::int32_t>(is_wide_ ? sums_.count : 0)) {}
 
   std::string_view name() const noexcept { return "direct"; }
   bool has_wide_sums() const noexcept { return is_wide_; }
@@ -6086,7 +6749,7 @@ class direct_kernel {
   std::size_t scratch_bytes() const noexcept { return scratch_.bytes(); }
   std::size_t tasks() const noexcept { return ceil_div(pixels(), task_pixels); }
 
-  void set_rows(std::size_t rows) noexcept { shape_.space.width = {.input = rows, .output = rows}; }
+  void set_rows(std::size_t rows, std::size_t) noexcept { shape_.space.width = {.input = rows, .output = rows}; }
 
   void pack(const layer& source, std::byte* packed) const noexcept {
     std::int32_t* weight = weights_.in(packed);
@@ -6107,7 +6770,8 @@ class direct_kernel {
     } else {
       sum<std::uint32_t>(region, memory);
     }
-    consumer.store({region, sums_.in(memory.scratch), shape_.output_channels});
+    consumer.store(
+        {region, sums_.in(memory.scratch), shape_.output_channels, is_wide_ ? highs_.in(memory.scratch) : nullptr});
     consumer.finish(region);
   }
 
@@ -6122,7 +6786,8 @@ class direct_kernel {
     const std::size_t terms = patch_.count;
     const std::size_t group_outputs = shape_.group_outputs();
     std::int32_t* patch = patch_.in(memory.scratch);
-    auto* sums = reinterpret_cast<Sum*>(sums_.in(memory.scratch));
+    std::int32_t* sums = sums_.in(memory.scratch);
+    std::int32_t* highs = highs_.in(memory.scratch);
     for (std::size_t pixel = region.first_row; pixel < region.first_row + region.rows; ++pixel) {
       for (std::size_t group = 0; group < shape_.groups; ++group) {
         gather(memory.x, pixel, group, patch);
@@ -6132,7 +6797,8 @@ class direct_kernel {
           for (std::size_t term = 0; term < terms; ++term) {
             total += static_cast<Sum>(patch[term]) * static_cast<Sum>(weights[term]);
           }
-          *sums++ = total;
+          *sums++ = static_cast<std::int32_t>(total);
+          if (is_wide_) *highs++ = static_cast<std::int32_t>(total >> 16);
         }
       }
     }
@@ -6171,10 +6837,263 @@ class direct_kernel {
   section<std::int32_t> weights_;
   section<std::int64_t> bias_;
   section<std::int32_t> patch_;
-  section<std::int64_t> sums_;
+  section<std::int32_t> sums_;
+  section<std::int32_t> highs_;
 };
 
 }  // namespace requant::detail::dense::inline REQUANT_TARGET
+
+// ---- requant/kernels/dense/quick_strip.hpp ----
+// The output stage of the default rounding at its fastest, for int32 sums.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace requant::detail::dense::inline REQUANT_TARGET {
+
+/// A rectangle of sums and the codes that they become.
+template <class Code>
+struct strips {
+  const std::int32_t* sums;
+  const std::int32_t* highs;  ///< see `sum_block`
+  std::size_t sum_stride;
+  Code* codes;
+  std::size_t code_stride;
+  std::size_t rows;
+  std::size_t columns;
+
+  /// Moves the corner on by `count` elements.
+  constexpr void advance(std::size_t count) noexcept {
+    sums += count;
+    codes += count;
+    if (highs != nullptr) highs += count;
+  }
+};
+
+/// Two batches of columns become codes, rounding ties up:
+///   code - base = ((high half of sum * mantissa + offset) >> shift) + zero point - base.
+/// Bytes are counted from their lowest code, and words from the middle of their storage. In the usual case of bytes,
+/// the offset holds the zero point too. Ratios of 1/4 and more are amplified first.
+template <class Arch>
+class quick_strip {
+ public:
+  using lanes = int32_lanes<Arch>;
+  static constexpr std::size_t columns = 2 * lanes::size;
+
+  constexpr quick_strip(std::span<const multiplier, columns> scales, const output_format& format) noexcept {
+    const std::int64_t zero_point = format.encoding.zero_point - base_of(format);
+    std::array<high_half_multiplier, columns> prepared{};
+    for (std::size_t column = 0; column < columns; ++column) {
+      const auto scale = prepared[column] = high_half_multiplier::of(scales[column], rounding::ties_up);
+      // The high half is within 2^30, and the offset must be too.
+      const bool has_room = (magnitude({zero_point, zero_point}) * 2 + 1) << (scale.right - 1) <= 1 << 30;
+      is_usual_ = is_usual_ && scale.gain == 1 && (has_room || format.element_bytes > 1);
+      mantissas_[column] = scale.mantissa;
+      gains_[column] = scale.gain;
+      limits_[column] = scale.limit;
+    }
+    const std::int64_t merged = is_usual_ && format.element_bytes == 1 ? zero_point : 0;
+    for (std::size_t i = 0; i < columns; ++i) {
+      shifts_[i] = prepared[i - i % lanes::size + product::element_in(i % lanes::size)].right;
+      offsets_[i] = static_cast<std::int32_t>((2 * merged + 1) << (shifts_[i] - 1));
+    }
+  }
+
+  /// Stores the whole strips of `area`, and returns how many. `first` is that of its first columns.
+  REQUANT_NOINLINE REQUANT_FLATTEN static std::size_t store(const quick_strip* first, const strips<std::uint8_t>& area,
+                                                            const output_format& format) noexcept {
+    using bytes = batch<std::uint8_t, Arch>;
+    const code_range codes = format.encoding.codes;
+    const bytes highest(static_cast<std::uint8_t>(codes.max - codes.min));
+    const bytes lowest(static_cast<std::uint8_t>(codes.min));
+    if (codes == quint<8>::codes) return store_all(first, area, format, [](bytes saturated) { return saturated; });
+    return store_all(first, area, format, [=](bytes saturated) { return xsimd::min(saturated, highest) + lowest; });
+  }
+
+  REQUANT_NOINLINE REQUANT_FLATTEN static std::size_t store(const quick_strip* first, const strips<std::uint16_t>& area,
+                                                            const output_format& format) noexcept {
+    using words = batch<std::int16_t, Arch>;
+    const words base(static_cast<std::int16_t>(base_of(format)));
+    const words lowest(static_cast<std::int16_t>(format.encoding.codes.min - base_of(format)));
+    const words highest(static_cast<std::int16_t>(format.encoding.codes.max - base_of(format)));
+    return store_all(first, area, format, [=](words saturated) {
+      return reinterpret<std::uint16_t>(xsimd::min(xsimd::max(saturated, lowest), highest) ^ base);
+    });
+  }
+
+ private:
+  using product = unordered_multiplier<typename Arch::registers>;
+
+  static constexpr std::int64_t base_of(const output_format& format) noexcept {
+    if (format.element_bytes == 1) return format.encoding.codes.min;
+    return format.encoding.codes.max > INT16_MAX ? 0x8000 : 0;
+  }
+
+  template <class Code, bool IsUsual>
+  struct half {
+    product times_mantissa;
+    lanes offset;
+    lanes shift;
+    lanes gain;
+    lanes limit;
+    lanes zero_point;
+    std::size_t column;
+
+    REQUANT_ALWAYS_INLINE half(const quick_strip& strip, std::size_t first, std::int32_t zero) noexcept
+        : times_mantissa(&strip.mantissas_[first]),
+          offset(load_int32(&strip.offsets_[first], Arch{})),
+          shift(load_int32(&strip.shifts_[first], Arch{})),
+          gain(load_int32(&strip.gains_[first], Arch{})),
+          limit(load_int32(&strip.limits_[first], Arch{})),
+          zero_point(zero),
+          column(first) {}
+
+    REQUANT_ALWAYS_INLINE lanes operator()(const std::int32_t* row) const noexcept {
+      if constexpr (IsUsual) {
+        const lanes steps = shift_right_lanes(times_mantissa(row + column) + offset, shift);
+        return sizeof(Code) == 1 ? steps : steps + zero_point;
+      } else {
+        const lanes amplified = xsimd::min(xsimd::max(load_int32(row + column, Arch{}), ~limit), limit) * gain;
+        return shift_right_lanes(times_mantissa(amplified) + offset, shift) + zero_point;
+      }
+    }
+  };
+
+  template <class Code>
+  REQUANT_ALWAYS_INLINE static std::size_t store_all(const quick_strip* first, strips<Code> area,
+                                                     const output_format& format, const auto& finish) noexcept {
+    const auto zero_point = static_cast<std::int32_t>(format.encoding.zero_point - base_of(format));
+    const std::size_t count = area.columns / columns;
+    for (const quick_strip* strip = first; strip != first + count;
+         ++strip, area.sums += columns, area.codes += columns) {
+      if (strip->is_usual_) {
+        strip->template store_rows<true>(area, zero_point, finish);
+      } else {
+        strip->template store_rows<false>(area, zero_point, finish);
+      }
+    }
+    return count;
+  }
+
+  /// Bytes go two rows at a time. A last odd row is done twice.
+  template <bool IsUsual, class Code>
+  REQUANT_ALWAYS_INLINE void store_rows(const strips<Code>& area, std::int32_t zero_point,
+                                        const auto& finish) const noexcept {
+    const half<Code, IsUsual> left(*this, 0, zero_point);
+    const half<Code, IsUsual> right(*this, lanes::size, zero_point);
+    const std::int32_t* sums = area.sums;
+    Code* codes = area.codes;
+    if constexpr (sizeof(Code) == 2) {
+      for (std::size_t rows = area.rows; rows > 0; --rows, sums += area.sum_stride, codes += area.code_stride) {
+        finish(product::to_words(left(sums), right(sums))).store_unaligned(codes);
+      }
+    } else {
+      for (std::size_t pairs = area.rows / 2; pairs > 0; --pairs) {
+        const std::int32_t* next = sums + area.sum_stride;
+        store_halves(finish(product::to_bytes(left(sums), right(sums), left(next), right(next))), codes,
+                     codes + area.code_stride);
+        sums += 2 * area.sum_stride;
+        codes += 2 * area.code_stride;
+      }
+      if (area.rows % 2 != 0) {
+        store_halves(finish(product::to_bytes(left(sums), right(sums), left(sums), right(sums))), codes, codes);
+      }
+    }
+  }
+
+  std::array<std::int32_t, columns> mantissas_{};
+  std::array<std::int32_t, columns> offsets_{};  ///< this and the next are in the order of the products
+  std::array<std::int32_t, columns> shifts_{};
+  std::array<std::int32_t, columns> gains_{};
+  std::array<std::int32_t, columns> limits_{};
+  bool is_usual_ = true;
+};
+
+}  // namespace requant::detail::dense::inline REQUANT_TARGET
+
+// ---- requant/quant/wide_rescaler.hpp ----
+// `rounding::ties_up` on a batch of sums of up to 48 bits, each lane with its own multiplier.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+/// It multiplies only the 32 bits of a sum that matter most, and keeps at least 12 fraction bits of the result. What it
+/// leaves out can add one unit of those, and where that would change the result, it says that it is in doubt. Results
+/// beyond +-2^17 are only known to be so.
+template <vector_architecture Arch>
+class wide_rescaler {
+ public:
+  using lanes = int32_lanes<Arch>;
+
+  /// Whether the ratio is neither negative, nor 1/4 or more.
+  static constexpr bool takes(multiplier scale) noexcept { return scale.mantissa >= 0 && normalised(scale).shift > 32; }
+
+  constexpr wide_rescaler() = default;
+
+  /// The same multiplier in every lane.
+  constexpr explicit wide_rescaler(multiplier scale) noexcept {
+    for (std::size_t lane = 0; lane < lanes::size; ++lane) {
+      set(lane, scale);
+    }
+  }
+
+  /// Gives a lane a multiplier that it `takes`.
+  constexpr void set(std::size_t lane, multiplier scale) noexcept {
+    constexpr int fraction_bits = 12;
+    const multiplier full = normalised(scale);
+    const int dropped = std::clamp<std::int32_t>(full.shift - 32 - fraction_bits, 0, 16);
+    const int right = full.shift - 32 - dropped;
+    mantissas_[lane] = right > 31 ? 0 : full.mantissa;
+    dropped_[lane] = dropped;
+    gains_[lane] = 1 << (16 - dropped);
+    limits_[lane] = INT32_MAX >> (16 - dropped);
+    rights_[lane] = std::min(right, 31);
+    halves_[lane] = 1 << (rights_[lane] - 1);
+    slacks_[lane] = dropped > 0 ? 1 : 0;
+  }
+
+  /// Of the sums whose value modulo 2^32 is `low`, and whose quotient by 2^16 is `high`. Lanes in doubt become nonzero
+  /// in `doubts`.
+  REQUANT_ALWAYS_INLINE lanes operator()(lanes low, lanes high, lanes& doubts) const noexcept {
+    const lanes limit = load(limits_);
+    const lanes top = xsimd::min(xsimd::max(high, ~limit), limit) * load(gains_);
+    const lanes leading = top | shift_right_lanes(low & lanes(0xFFFF), load(dropped_));
+    const lanes least = multiply_high(leading, load(mantissas_)) + load(halves_);
+    const lanes result = shift_right_lanes(least, load(rights_));
+    doubts = doubts | (result ^ shift_right_lanes(least + load(slacks_), load(rights_)));
+    return result;
+  }
+
+ private:
+  using column = std::array<std::int32_t, lanes::size>;
+
+  REQUANT_ALWAYS_INLINE static lanes load(const column& numbers) noexcept {
+    return lanes::load_unaligned(numbers.data());
+  }
+
+  /// With a mantissa of 31 bits.
+  static constexpr multiplier normalised(multiplier scale) noexcept {
+    if (scale.mantissa <= 0) return {0, 62};
+    const int spare_bits = 31 - magnitude_bits(scale.mantissa);
+    return {scale.mantissa << spare_bits, scale.shift + spare_bits};
+  }
+
+  column mantissas_{};
+  column dropped_{};
+  column gains_{};
+  column limits_{};
+  column rights_{};
+  column halves_{};
+  column slacks_{};
+};
+
+}  // namespace requant::detail::inline REQUANT_TARGET
 
 // ---- requant/kernels/dense/output_stage.hpp ----
 // Turns blocks of sums into codes: a multiplier for each channel, the zero point, and a clamp.
@@ -6188,102 +7107,103 @@ class direct_kernel {
 #include <memory>
 #include <numeric>
 #include <span>
-#include <type_traits>
 
 namespace requant::detail::dense::inline REQUANT_TARGET {
 
-/// A rectangle of sums and the codes that they become.
+/// `scales` are those of the columns of `area`.
 template <class Code>
-struct strips {
-  const std::int32_t* sums;
-  std::size_t sum_stride;
-  Code* codes;
-  std::size_t code_stride;
-  std::size_t rows;
-  std::size_t columns;
+void store_singly(const strips<Code>& area, const multiplier* scales, const output_format format) noexcept {
+  const sum_block block{{}, area.sums, area.sum_stride, area.highs};
+  for (std::size_t row = 0; row < area.rows; ++row) {
+    for (std::size_t column = 0; column < area.columns; ++column) {
+      const std::int32_t value = rescale(block.at(row, column), scales[column], format.rounds);
+      area.codes[row * area.code_stride + column] = format.encoding.encode<Code>(value);
+    }
+  }
+}
+
+/// The last step for one row of a strip, of which only some columns may be wanted. `Code` is unsigned: it counts codes
+/// from the lowest, saturates that, and adds the lowest modulo `Code`'s range.
+template <class Code, class Arch>
+class strip_writer {
+ public:
+  using lanes = int32_lanes<Arch>;
+
+  strip_writer(const output_codes& encoding, std::size_t columns) noexcept
+      : zero_point_(static_cast<std::int32_t>(encoding.zero_point - encoding.codes.min)),
+        highest_(static_cast<Code>(encoding.codes.max - encoding.codes.min)),
+        lowest_(static_cast<Code>(encoding.codes.min)),
+        columns_(columns) {}
+
+  REQUANT_ALWAYS_INLINE void operator()(lanes left, lanes right, Code* target) const noexcept {
+    left += zero_point_;
+    right += zero_point_;
+    codes narrowed;
+    if constexpr (sizeof(Code) == 1) {
+      narrowed = narrow<Code>(left, right, left, right);
+    } else {
+      narrowed = narrow<Code>(left, right);
+    }
+    std::array<Code, codes::size> buffer;
+    (xsimd::min(narrowed, highest_) + lowest_).store_unaligned(buffer.data());
+    if (columns_ >= 2 * lanes::size) {
+      std::memcpy(target, buffer.data(), 2 * lanes::size * sizeof(Code));
+    } else if (columns_ == lanes::size) {
+      std::memcpy(target, buffer.data(), lanes::size * sizeof(Code));
+    } else {
+      std::copy_n(buffer.data(), columns_, target);
+    }
+  }
+
+ private:
+  using codes = batch<Code, Arch>;
+
+  lanes zero_point_;
+  codes highest_;
+  codes lowest_;
+  std::size_t columns_;
 };
 
-/// The usual case at its fastest: two batches of columns become bytes, rounding ties up, with ratios in [2^-22, 1/4).
-/// One addition then serves the rounding and the zero point:
-///   code - lowest = (high half of sum * mantissa + offset) >> shift.
+/// The default rounding of wide sums, for two batches of columns.
 template <class Arch>
-class byte_strip {
+class wide_strip {
  public:
   using lanes = int32_lanes<Arch>;
   static constexpr std::size_t columns = 2 * lanes::size;
 
-  constexpr byte_strip(std::span<const multiplier, columns> scales, const output_format& format) noexcept
-      : is_exact_(format.rounds == rounding::ties_up) {
-    constexpr std::int32_t longest_shift = 21;  // the high half is within 2^30, and the offset must be too
-    const auto zero_point = static_cast<std::int32_t>(format.encoding.zero_point - format.encoding.codes.min);
+  constexpr wide_strip(std::span<const multiplier, columns> scales, const output_format& format) noexcept
+      : has_vectors_(format.rounds == rounding::ties_up && std::ranges::all_of(scales, wide_rescaler<Arch>::takes)) {
     for (std::size_t i = 0; i < columns; ++i) {
-      const std::size_t column = i - i % lanes::size + product::element_in(i % lanes::size);
-      const auto scale = high_half_multiplier::of(scales[column], rounding::ties_up);
-      const std::int32_t shift = std::min(scale.right, longest_shift);
-      is_exact_ = is_exact_ && scale.gain == 1 && shift == scale.right;
-      mantissas_[column] = scale.mantissa;
-      offsets_[i] = (zero_point << shift) + (1 << (shift - 1));
-      shifts_[i] = shift;
+      scales_[i] = scales[i];
+      if (has_vectors_) halves_[i / lanes::size].set(i % lanes::size, scales[i]);
     }
   }
 
-  /// Stores whole strips of `area` up to the first that is not such a case, and returns how many.
-  REQUANT_NOINLINE REQUANT_FLATTEN static std::size_t store(const byte_strip* first, const strips<std::uint8_t>& area,
-                                                            code_range codes) noexcept {
-    const bytes highest(static_cast<std::uint8_t>(codes.max - codes.min));
-    const bytes lowest(static_cast<std::uint8_t>(codes.min));
-    if (codes == quint<8>::codes) return store_all(first, area, [](bytes saturated) { return saturated; });
-    return store_all(first, area, [=](bytes saturated) { return xsimd::min(saturated, highest) + lowest; });
+  /// The first strip of `area`.
+  template <class Code>
+  REQUANT_NOINLINE void store(strips<Code> area, const output_format& format) const noexcept {
+    area.columns = std::min(area.columns, columns);
+    if (!has_vectors_) return store_singly(area, scales_.data(), format);
+    const strip_writer<Code, Arch> write(format.encoding, area.columns);
+    for (std::size_t row = 0; row < area.rows; ++row) {
+      const std::int32_t* sums = area.sums + row * area.sum_stride;
+      const std::int32_t* highs = area.highs + row * area.sum_stride;
+      Code* codes = area.codes + row * area.code_stride;
+      lanes doubts(0);
+      const lanes left = halves_[0](load_int32(sums, Arch{}), load_int32(highs, Arch{}), doubts);
+      const lanes right =
+          halves_[1](load_int32(sums + lanes::size, Arch{}), load_int32(highs + lanes::size, Arch{}), doubts);
+      write(left, right, codes);
+      if (xsimd::any(doubts != lanes(0))) [[unlikely]] {
+        store_singly<Code>({sums, highs, 0, codes, 0, 1, area.columns}, scales_.data(), format);
+      }
+    }
   }
 
  private:
-  using bytes = batch<std::uint8_t, Arch>;
-  using product = unordered_multiplier<typename Arch::registers>;
-
-  struct half {
-    product times_mantissa;
-    lanes offset;
-    lanes shift;
-    std::size_t column;
-
-    REQUANT_ALWAYS_INLINE half(const byte_strip& strip, std::size_t first) noexcept
-        : times_mantissa(&strip.mantissas_[first]),
-          offset(load_int32(&strip.offsets_[first], Arch{})),
-          shift(load_int32(&strip.shifts_[first], Arch{})),
-          column(first) {}
-
-    REQUANT_ALWAYS_INLINE lanes operator()(const std::int32_t* row) const noexcept {
-      return shift_right_lanes(times_mantissa(row + column) + offset, shift);
-    }
-  };
-
-  /// Two rows at a time. A last odd row is done twice.
-  REQUANT_ALWAYS_INLINE static std::size_t store_all(const byte_strip* first, const strips<std::uint8_t> area,
-                                                     const auto& finish) noexcept {
-    std::size_t index = 0;
-    for (; index < area.columns / columns && first[index].is_exact_; ++index) {
-      const half left(first[index], 0);
-      const half right(first[index], lanes::size);
-      const std::int32_t* sums = area.sums + index * columns;
-      std::uint8_t* codes = area.codes + index * columns;
-      for (const std::int32_t* end = sums + area.rows / 2 * 2 * area.sum_stride; sums != end;) {
-        const std::int32_t* next = sums + area.sum_stride;
-        store_halves(finish(product::to_bytes(left(sums), right(sums), left(next), right(next))), codes,
-                     codes + area.code_stride);
-        sums += 2 * area.sum_stride;
-        codes += 2 * area.code_stride;
-      }
-      if (area.rows % 2 != 0) {
-        store_halves(finish(product::to_bytes(left(sums), right(sums), left(sums), right(sums))), codes, codes);
-      }
-    }
-    return index;
-  }
-
-  std::array<std::int32_t, columns> mantissas_{};
-  std::array<std::int32_t, columns> offsets_{};  ///< this and the next are in the order of the products
-  std::array<std::int32_t, columns> shifts_{};
-  bool is_exact_;
+  std::array<wide_rescaler<Arch>, 2> halves_{};
+  std::array<multiplier, columns> scales_{};
+  bool has_vectors_;
 };
 
 /// The type of the output and its rounding are picked once for each block, so no kernel is a template on them.
@@ -6299,18 +7219,19 @@ class output_stage {
   /// `group_columns` divides `channels`; no block straddles two groups.
   constexpr output_stage(const output_format& format, std::size_t channels, std::size_t group_columns,
                          bool has_wide_sums) noexcept
-      : format_(format), channels_(channels), group_columns_(group_columns), has_wide_sums_(has_wide_sums) {
+      : format_(format), channels_(channels), group_columns_(group_columns) {
     if constexpr (vector_architecture<Arch>) {
       constexpr std::size_t longest_period = 1024;
       const std::size_t period = std::lcm(channels, strip_columns());
-      period_ = group_columns == channels && period <= longest_period && !has_wide_sums ? period : group_columns;
+      period_ = group_columns == channels && period <= longest_period ? period : group_columns;
       group_strips_ = ceil_div(period_, strip_columns());
       const std::size_t count = channels / group_columns * group_strips_;
-      quick_strips_ = packed_.add<std::byte>(format.element_bytes == 1 ? count * sizeof(byte_strip<Arch>) : 0);
+      quick_strips_ = packed_.add<quick_strip<Arch>>(format.rounds == rounding::ties_up ? count : 0);
+      wide_strips_ = packed_.add<wide_strip<Arch>>(has_wide_sums ? count : 0);
       rescalers_ = packed_.add<std::byte>(count * 2 * rescaler_bytes());
-      if (!has_wide_sums) return;
+    } else {
+      scales_ = packed_.add<multiplier>(channels);
     }
-    scales_ = packed_.add<multiplier>(channels);
   }
 
   std::size_t packed_bytes() const noexcept { return packed_.bytes(); }
@@ -6328,9 +7249,8 @@ class output_stage {
           const std::size_t column = index % group_strips_ * strip.size() + i;
           strip[i] = scale_of(index / group_strips_ * group_columns_ + column % group_columns_);
         }
-        if (format_.element_bytes == 1) {
-          std::construct_at(reinterpret_cast<byte_strip<Arch>*>(quick_strips_.in(packed)) + index, strip, format_);
-        }
+        if (quick_strips_.count > 0) std::construct_at(quick_strips_.in(packed) + index, strip, format_);
+        if (wide_strips_.count > 0) std::construct_at(wide_strips_.in(packed) + index, strip, format_);
         visit_rounding(format_.rounds, [&]<rounding Mode>(rounding_constant<Mode>) {
           const rescaler_pair<Mode> pair{vector_rescaler<Mode, Arch>(std::span(strip).first(strip.size() / 2)),
                                          vector_rescaler<Mode, Arch>(std::span(strip).last(strip.size() / 2))};
@@ -6357,153 +7277,84 @@ class output_stage {
                           []<rounding Mode>(rounding_constant<Mode>) { return sizeof(vector_rescaler<Mode, Arch>); });
   }
 
-  /// `Code` is unsigned. Vectors count codes from the lowest, saturate that, and add the lowest modulo `Code`'s range.
   template <class Code>
   void store_as(const sum_block& block, const std::byte* packed, Code* y) const noexcept {
-    Code* corner = y + block.region.first_row * channels_ + block.region.first_column;
-    if constexpr (vector_architecture<Arch>) {
-      has_wide_sums_ ? store_narrowed(block, packed, corner) : store_batches(block, packed, corner);
-    } else {
-      has_wide_sums_ ? store_singly<std::int64_t>(block, scales_.in(packed), corner)
-                     : store_singly<std::int32_t>(block, scales_.in(packed), corner);
-    }
-  }
-
-  /// Sums that could need 48 bits seldom need more than 32. Each tile of them that does not goes the way of int32.
-  template <class Code>
-  void store_narrowed(const sum_block& block, const std::byte* packed, Code* corner) const noexcept {
-    constexpr std::size_t side = 32;
-    std::array<std::int32_t, side * side> narrowed{};
-    const output_region& whole = block.region;
-    for (std::size_t row = 0; row < whole.rows; row += side) {
-      for (std::size_t column = 0; column < whole.columns; column += side) {
-        const output_region tile{whole.first_row + row, std::min(side, whole.rows - row), whole.first_column + column,
-                                 std::min(side, whole.columns - column)};
-        const auto* sums = static_cast<const std::int64_t*>(block.sums) + row * block.stride + column;
-        bool fits = true;
-        for (std::size_t i = 0; i < tile.rows && fits; ++i) {
-          fits = narrow_row(sums + i * block.stride, tile.columns, &narrowed[i * side]);
-        }
-        Code* codes = corner + row * channels_ + column;
-        if (fits) {
-          store_batches({tile, narrowed.data(), side}, packed, codes);
-        } else {
-          store_singly<std::int64_t>({tile, sums, block.stride}, scales_.in(packed), codes);
-        }
-      }
-    }
-  }
-
-  /// False if a sum is beyond int32.
-  static bool narrow_row(const std::int64_t* sums, std::size_t count, std::int32_t* narrowed) noexcept {
-    std::uint64_t raised = 0;
-    for (std::size_t i = 0; i < count; ++i) {
-      narrowed[i] = static_cast<std::int32_t>(sums[i]);
-      raised |= static_cast<std::uint64_t>(sums[i] - INT32_MIN);
-    }
-    return raised <= UINT32_MAX;
-  }
-
-  template <class Sum, class Code>
-  void store_singly(const sum_block& block, const multiplier* scales, Code* corner) const noexcept {
-    const output_format format = format_;
-    for (std::size_t row = 0; row < block.region.rows; ++row) {
-      const Sum* sums = static_cast<const Sum*>(block.sums) + row * block.stride;
-      for (std::size_t column = 0; column < block.region.columns; ++column) {
-        const std::int32_t value = rescale(sums[column], scales[block.region.first_column + column], format.rounds);
-        corner[row * channels_ + column] = format.encoding.encode<Code>(value);
-      }
-    }
-  }
-
-  template <class Code>
-  void store_batches(const sum_block& block, const std::byte* packed, Code* corner) const noexcept {
-    const auto* sums = static_cast<const std::int32_t*>(block.sums);
     const output_region& region = block.region;
-    if (period_ > channels_ && region.columns == channels_ && block.stride == channels_) {
-      const std::size_t count = region.rows * channels_;
-      const std::size_t rest = count % period_;
-      store_strips<Code>({sums, period_, corner, period_, count / period_, period_}, packed, 0);
-      store_strips<Code>({sums + count - rest, 0, corner + count - rest, 0, 1, rest}, packed, 0);
-      return;
+    const strips<Code> area{
+        block.sums, block.highs, block.stride,  y + region.first_row * channels_ + region.first_column,
+        channels_,  region.rows, region.columns};
+    if constexpr (vector_architecture<Arch>) {
+      store_batches(area, region.first_column, packed);
+    } else {
+      store_singly(area, scales_.in(packed) + region.first_column, format_);
     }
-    std::size_t strip = region.first_column / strip_columns();
+  }
+
+  template <class Code>
+  void store_batches(strips<Code> area, std::size_t first_column, const std::byte* packed) const noexcept {
+    if (period_ > channels_ && area.columns == channels_ && area.sum_stride == channels_) {
+      const std::size_t count = area.rows * channels_;
+      area.columns = area.sum_stride = area.code_stride = period_;
+      area.rows = count / period_;
+      store_strips(area, packed, 0);
+      area.advance(area.rows * period_);
+      area.rows = 1;
+      area.columns = count % period_;
+      return store_strips(area, packed, 0);
+    }
+    std::size_t strip = first_column / strip_columns();
     if (group_columns_ < channels_) {
-      strip =
-          region.first_column / group_columns_ * group_strips_ + region.first_column % group_columns_ / strip_columns();
+      strip = first_column / group_columns_ * group_strips_ + first_column % group_columns_ / strip_columns();
     }
-    store_strips<Code>({sums, block.stride, corner, channels_, region.rows, region.columns}, packed, strip);
+    store_strips(area, packed, strip);
   }
 
   template <class Code>
   void store_strips(strips<Code> area, const std::byte* packed, std::size_t index) const noexcept {
-    const auto skip = [&](std::size_t count) {
-      const std::size_t columns = std::min(count * strip_columns(), area.columns);
-      area.columns -= columns;
-      area.sums += columns;
-      area.codes += columns;
-      index += count;
-    };
     while (area.rows > 0 && area.columns > 0) {
-      if constexpr (sizeof(Code) == 1) {
-        const auto* quick = reinterpret_cast<const byte_strip<Arch>*>(quick_strips_.in(packed));
-        skip(byte_strip<Arch>::store(quick + index, area, format_.encoding.codes));
-        if (area.columns == 0) return;
+      std::size_t done = 1;
+      if (area.highs != nullptr) {
+        wide_strips_.in(packed)[index].store(area, format_);
+      } else if (quick_strips_.count > 0 && area.columns >= strip_columns()) {
+        done = quick_strip<Arch>::store(quick_strips_.in(packed) + index, area, format_);
+      } else {
+        visit_rounding(format_.rounds, []<rounding Mode>(rounding_constant<Mode>) {
+          return &output_stage::store_strip<Mode, Code>;
+        })(area, rescalers_.in(packed), index, format_.encoding);
       }
-      visit_rounding(format_.rounds, []<rounding Mode>(rounding_constant<Mode>) {
-        return &output_stage::store_strip<Mode, Code>;
-      })(area, rescalers_.in(packed), index, format_.encoding);
-      skip(1);
+      const std::size_t columns = std::min(done * strip_columns(), area.columns);
+      area.advance(columns);
+      area.columns -= columns;
+      index += done;
     }
   }
 
-  /// The general form: the first strip of `strip`, one row at a time.
+  /// The general form for int32 sums: the first strip of `strip`, one row at a time.
   template <rounding Mode, class Code>
   REQUANT_FLATTEN static void store_strip(const strips<Code>& strip, const std::byte* packed, std::size_t index,
                                           const output_codes& encoding) noexcept {
-    using codes = batch<Code, Arch>;
     // Copies, since packed memory need not be aligned for vectors, and so that no store can seem to change them.
     std::array<std::byte, sizeof(rescaler_pair<Mode>)> stored;
     std::memcpy(stored.data(), packed + index * stored.size(), stored.size());
     const auto [rescale_left, rescale_right] = std::bit_cast<rescaler_pair<Mode>>(stored);
-    const auto zero_point = static_cast<std::int32_t>(encoding.zero_point - encoding.codes.min);
-    const codes highest(static_cast<Code>(encoding.codes.max - encoding.codes.min));
-    const codes lowest(static_cast<Code>(encoding.codes.min));
     const strips<Code> area = strip;
+    const strip_writer<Code, Arch> write(encoding, area.columns);
     for (std::size_t row = 0; row < area.rows; ++row) {
       const std::int32_t* sums = area.sums + row * area.sum_stride;
-      const auto left = rescale_left(load_int32(sums, Arch{})) + zero_point;
-      const auto right = rescale_right(load_int32(sums + strip_columns() / 2, Arch{})) + zero_point;
-      codes narrowed;
-      if constexpr (sizeof(Code) == 1) {
-        narrowed = narrow<Code>(left, right, left, right);
-      } else {
-        narrowed = narrow<Code>(left, right);
-      }
-      const codes finished = xsimd::min(narrowed, highest) + lowest;
-      if (area.columns >= codes::size && codes::size == strip_columns()) {
-        finished.store_unaligned(area.codes + row * area.code_stride);
-        continue;
-      }
-      std::array<Code, codes::size> buffer;
-      finished.store_unaligned(buffer.data());
-      if (area.columns >= strip_columns()) {
-        std::memcpy(area.codes + row * area.code_stride, buffer.data(), strip_columns() * sizeof(Code));
-      } else {
-        std::copy_n(buffer.data(), area.columns, area.codes + row * area.code_stride);
-      }
+      write(rescale_left(load_int32(sums, Arch{})), rescale_right(load_int32(sums + strip_columns() / 2, Arch{})),
+            area.codes + row * area.code_stride);
     }
   }
 
   output_format format_;
   std::size_t channels_;
   std::size_t group_columns_;
-  bool has_wide_sums_;
-  std::size_t period_ = 0;  ///< how many columns of each group the rescalers cover
+  std::size_t period_ = 0;  ///< how many columns of each group the strips cover
   std::size_t group_strips_ = 0;
   memory_layout packed_;
-  section<multiplier> scales_;
-  section<std::byte> quick_strips_;
+  section<multiplier> scales_;  ///< without vectors
+  section<quick_strip<Arch>> quick_strips_;
+  section<wide_strip<Arch>> wide_strips_;
   section<std::byte> rescalers_;
 };
 
@@ -6532,11 +7383,13 @@ struct kernel_variant {
 template <vector_architecture Arch>
 struct kernel_variant<Arch> {
   static constexpr bool splits = Arch::byte_products == byte_product_kind::int16_pairs;
+  static constexpr bool multiplies_bytes = Arch::byte_products != byte_product_kind::none;
 
   template <class... Extra>
   using with = std::variant<direct_kernel, depthwise_kernel<Arch>, panel_kernel<Arch>, winograd_kernel<2, Arch>,
                             winograd_kernel<4, Arch>, Extra...>;
-  using type = std::conditional_t<splits, with<split_kernel<Arch>>, with<>>;
+  using type = std::conditional_t<splits, with<block_kernel<Arch>, split_kernel<Arch>>,
+                                  std::conditional_t<multiplies_bytes, with<block_kernel<Arch>>, with<>>>;
 };
 
 /// It holds no pointer, and nor does packed memory. Scratch starts on a cache line; packed memory is fastest if it
@@ -6572,11 +7425,12 @@ class engine {
     return ask([](const auto& kernel) { return kernel.tasks(); });
   }
 
-  /// Makes a matrix product that is not depthwise take another count of rows, with the same packed memory.
-  void set_rows(std::size_t rows) noexcept {
+  /// Makes a matrix product that is not depthwise take another count of rows and of threads, with the same packed
+  /// memory.
+  void set_rows(std::size_t rows, std::size_t threads) noexcept {
     std::visit(
-        [rows](auto& kernel) {
-          if constexpr (requires { kernel.set_rows(rows); }) kernel.set_rows(rows);
+        [=](auto& kernel) {
+          if constexpr (requires { kernel.set_rows(rows, threads); }) kernel.set_rows(rows, threads);
         },
         kernel_);
   }
@@ -6594,11 +7448,6 @@ class engine {
     const auto store = [&](const sum_block& block) { stage_.store(block, memory.packed, y); };
     const task_memory kernel_memory{memory.x, memory.packed + stage_.packed_bytes(), memory.scratch};
     ask([&](const auto& kernel) { kernel.run(task, kernel_memory, {store, finish}); });
-  }
-
-  /// Whether sums are int64 and not int32.
-  bool has_wide_sums() const noexcept {
-    return ask([](const auto& kernel) { return kernel.has_wide_sums(); });
   }
 
   /// Hands one task's sums to `store` as they are, for a caller with an output stage of its own.
@@ -6620,6 +7469,9 @@ class engine {
       if (chosen.kind == kernel_kind::panel) return panel_kernel<Arch>(source, bounds, chosen.run_length);
       if (chosen.kind == kernel_kind::winograd_2) return winograd_kernel<2, Arch>(source);
       if (chosen.kind == kernel_kind::winograd_4) return winograd_kernel<4, Arch>(source);
+      if constexpr (kernel_variant<Arch>::multiplies_bytes) {
+        if (chosen.kind == kernel_kind::blocks) return block_kernel<Arch>(source, bounds);
+      }
       if constexpr (kernel_variant<Arch>::splits) {
         if (chosen.kind == kernel_kind::split) return split_kernel<Arch>(source, chosen.run_length);
       }
@@ -6809,6 +7661,7 @@ using fixed_batch = typename fixed_lanes<Arch>::type;
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 namespace requant::detail::inline REQUANT_TARGET {
 
@@ -6823,7 +7676,7 @@ struct block_reader {
   std::int32_t zero_point = 0;
 
   /// block[i] = codes[first + i] - zero_point for i < count, and `padding` in the rest of the last vector.
-  void operator()(const void* codes, std::size_t first, std::size_t count, value_block& block,
+  void operator()(const void* codes, std::size_t first, std::size_t count, std::span<std::int32_t> block,
                   std::int32_t padding = 0) const noexcept {
     using lanes = fixed_lanes<Arch>;
     if (count % lanes::count != 0) lanes::store(&block[count - count % lanes::count], fixed_batch<Arch>(padding));
@@ -6838,7 +7691,8 @@ struct block_writer {
   output_codes output;
 
   /// codes[first + i] = clamp(block[i] + zero_point) for i < count. No value is beyond +-2^30.
-  void operator()(const value_block& block, std::size_t count, void* codes, std::size_t first) const noexcept {
+  void operator()(std::span<const std::int32_t> block, std::size_t count, void* codes,
+                  std::size_t first) const noexcept {
     encode_block<Arch>({block.data(), count}, output, code_target{type, static_cast<std::byte*>(codes)} + first);
   }
 };
@@ -8011,9 +8865,9 @@ struct interpolated_view {
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <limits>
 #include <span>
+#include <type_traits>
 
 namespace requant {
 namespace detail::inline REQUANT_TARGET {
@@ -8054,31 +8908,48 @@ std::size_t lookup_bytes(std::span<const std::uint8_t> x, std::uint8_t flip, con
   return done;
 }
 
-/// `interpolated_view::operator()` on whole batches of up to 256 codes; returns how many that made. Each code's two
-/// entries are one 32-bit load, and a loop of those between two vector loops is faster than gather instructions.
+/// A batch of codes, clamped to the table and counted from its first.
+template <class Arch, class In>
+REQUANT_ALWAYS_INLINE batch<std::uint16_t, Arch> positions_in(const interpolated_view& table, const In* x) noexcept {
+  using code = std::conditional_t<sizeof(In) == 1, std::int16_t, In>;
+  using codes = batch<code, Arch>;
+  using limits = std::numeric_limits<code>;
+  const auto bound = [](std::int32_t end) {
+    return codes(static_cast<code>(std::clamp<std::int32_t>(end, limits::min(), limits::max())));
+  };
+  codes given;
+  if constexpr (sizeof(In) == 1) {
+    given = load_int16(x, Arch{});
+  } else {
+    given = codes::load_unaligned(x);
+  }
+  const codes held = xsimd::min(xsimd::max(given, bound(table.first)), bound(table.last()));
+  return reinterpret<std::uint16_t>(held) - batch<std::uint16_t, Arch>(static_cast<std::uint16_t>(table.first));
+}
+
+/// `interpolated_view::operator()` on whole batches of up to 256 codes; returns how many that made.
 template <class Arch, class In, class Out>
 REQUANT_FLATTEN std::size_t interpolate_block(const In* x, const interpolated_view table, Out* y, std::size_t count,
-                                              const code_writer<Out, Arch>& writer) noexcept {
+                                              const code_writer<Out, Arch> writer) noexcept {
+  using words = batch<std::uint16_t, Arch>;
   using lanes = int32_lanes<Arch>;
-  alignas(64) std::array<std::int32_t, 256> pairs;
-  alignas(64) std::array<std::int32_t, 256> weights;
-  count = std::min(count - count % lanes::size, pairs.size());
+  alignas(64) std::array<std::uint16_t, 256> indices;
+  alignas(64) std::array<std::uint16_t, 256> remainders;
+  count = std::min(count - count % words::size, indices.size());
 
-  const std::int32_t spacing = 1 << table.spacing_bits;
-  for (std::size_t i = 0; i < count; i += lanes::size) {
-    const lanes code = xsimd::min(xsimd::max(load_int32(x + i, Arch{}), lanes(table.first)), lanes(table.last()));
-    const lanes past = (code - table.first) & lanes(spacing - 1);
-    ((code - table.first) >> table.spacing_bits).store_aligned(&pairs[i]);
-    ((lanes(spacing) - past) | (past << 16)).store_aligned(&weights[i]);
+  const auto spacing = static_cast<std::uint16_t>(1 << table.spacing_bits);
+  for (std::size_t i = 0; i < count; i += words::size) {
+    const words position = positions_in<Arch>(table, x + i);
+    (position >> table.spacing_bits).store_aligned(&indices[i]);
+    (position & words(static_cast<std::uint16_t>(spacing - 1))).store_aligned(&remainders[i]);
   }
-  REQUANT_UNROLL(8)
-  for (std::size_t i = 0; i < count; ++i) {
-    std::memcpy(&pairs[i], table.entries.data() + pairs[i], sizeof pairs[i]);
-  }
-  return writer.store_all(y, count, [&](std::size_t i) {
-    const lanes sum = Arch::dot_pairs(reinterpret<std::int16_t>(lanes::load_aligned(&pairs[i])),
-                                      reinterpret<std::int16_t>(lanes::load_aligned(&weights[i])));
-    return (sum + table.rounding()) >> table.shift();
+  keep_in_memory(indices);
+  const lanes shift(table.shift());
+  return writer.store_all(y, count, [&, entries = table.entries.data(), half = lanes(table.rounding())](std::size_t i) {
+    const lanes past = load_int32(&remainders[i], Arch{});
+    const auto weights = reinterpret<std::int16_t>((lanes(spacing) - past) | (past << 16));
+    return shift_right_lanes(
+        Arch::dot_pairs(gather_pairs(entries, &indices[i], typename Arch::registers{}), weights) + half, shift);
   });
 }
 
@@ -8124,7 +8995,7 @@ void lookup(std::span<const storage_t<In>> x, interpolated_view table, std::span
   std::size_t done = 0;
   if constexpr (vector_architecture<Arch>) {
     const detail::code_writer<storage_t<Out>, Arch> writer({table.offset, Out::codes});
-    while (x.size() - done >= detail::int32_lanes<Arch>::size) {
+    while (x.size() - done >= detail::batch<std::int16_t, Arch>::size) {
       done += detail::interpolate_block<Arch>(&x[done], table, &y[done], x.size() - done, writer);
     }
   }
@@ -8149,6 +9020,45 @@ void lookup(std::span<const storage_t<In>> x, interpolated_view table, std::span
 namespace requant {
 namespace detail::inline REQUANT_TARGET {
 
+/// a = rescale(a * b) for products of up to 33 bits. Returns how many elements it did, which stops short of a batch
+/// whose results are in doubt.
+template <vector_architecture Arch>
+REQUANT_FLATTEN std::size_t multiply_wide_batches(std::int32_t* a, const std::int32_t* b, std::size_t count,
+                                                  const wide_rescaler<Arch>& rescaler) noexcept {
+  using lanes = int32_lanes<Arch>;
+  std::size_t done = 0;
+  for (; done + lanes::size <= count; done += lanes::size) {
+    const lanes p = load_int32(a + done, Arch{});
+    const lanes q = load_int32(b + done, Arch{});
+    lanes doubts(0);
+    const lanes results = rescaler(fixed_lanes<Arch>::low_product(p, q), multiply_high(p << 8, q << 8), doubts);
+    if (xsimd::any(doubts != lanes(0))) break;
+    results.store_unaligned(a + done);
+  }
+  return done;
+}
+
+template <architecture Arch>
+void multiply_wide_block(std::span<std::int32_t> a, std::span<const std::int32_t> b,
+                         const product_parameters& parameters) noexcept {
+  const auto multiply_one = [&](std::size_t i) {
+    a[i] = saturate<qint<31>>(rescale(std::int64_t{a[i]} * b[i], parameters.scale, parameters.rounds));
+  };
+  if constexpr (vector_architecture<Arch>) {
+    if (parameters.rounds == rounding::ties_up && wide_rescaler<Arch>::takes(parameters.scale)) {
+      const wide_rescaler<Arch> rescaler(parameters.scale);
+      for (std::size_t done = 0; done < a.size();) {
+        done += multiply_wide_batches(&a[done], &b[done], a.size() - done, rescaler);
+        if (done < a.size()) multiply_one(done++);
+      }
+      return;
+    }
+  }
+  for (std::size_t i = 0; i < a.size(); ++i) {
+    multiply_one(i);
+  }
+}
+
 /// a = rescale(a * b)
 template <architecture Arch>
 void multiply_block(std::span<std::int32_t> a, std::span<const std::int32_t> b,
@@ -8158,9 +9068,7 @@ void multiply_block(std::span<std::int32_t> a, std::span<const std::int32_t> b,
                    [](std::int32_t p, std::int32_t q) { return wrapping_product(p, q); });
     rescale_block<Arch>(a, parameters.scale, parameters.rounds);
   } else {
-    std::ranges::transform(a, b, a.begin(), [&](std::int64_t p, std::int64_t q) {
-      return saturate<qint<31>>(rescale(p * q, parameters.scale, parameters.rounds));
-    });
+    multiply_wide_block<Arch>(a, b, parameters);
   }
 }
 
@@ -8199,9 +9107,10 @@ void multiply_codes(code_source a, code_source b, const product_parameters& para
                                    : multiply_bytes<std::uint8_t, Arch>(a.bytes, b.bytes, parameters, y.bytes, count);
     } else if (parameters.rounds == rounding::ties_up && parameters.fits_int32) {
       const vector_rescaler<rounding::ties_up, Arch> finish(parameters.scale);
-      done = combine_words<Arch>(a, b, parameters.codes, y, count, [finish](auto p, auto q) { return finish(p * q); });
+      done = combine_usual<Arch>(a, b, parameters.codes, y, count, [finish](auto p, auto q) { return finish(p * q); });
     }
   }
+  if (done == count) return;
   const auto multiply = parameters.rounds == rounding::float32 ? multiply_block_in_float : multiply_block<Arch>;
   const auto combine = [&](std::span<std::int32_t> p, std::span<std::int32_t> q) { multiply(p, q, parameters); };
   combine_blocks<Arch>(a + done, b + done, parameters.codes, y + done, count - done, combine);
@@ -9316,6 +10225,8 @@ constexpr void fake_quantize(std::span<const float> x, float scale, std::span<fl
 // The rows that a softmax works on, whatever their element types.
 
 #include <cstddef>
+#include <cstdint>
+#include <span>
 
 namespace requant::detail {
 
@@ -9325,6 +10236,11 @@ struct softmax_rows {
   std::size_t count = 0;
   const void* mask = nullptr;   ///< null if there is none
   std::size_t mask_stride = 0;  ///< elements from one row's mask to the next: 0, or the length of a row
+
+  /// None, or `space_for(length)` numbers. A long row's exponentials are then worked out once, and not twice.
+  std::span<std::int32_t> space{};
+
+  static constexpr std::size_t space_for(std::size_t length) noexcept { return length + 64; }
 
   /// Null if there is none.
   template <class T>
@@ -9402,6 +10318,7 @@ constexpr std::int64_t fixed_exp2(std::int64_t logarithm) noexcept {
 #include <cstddef>
 #include <cstdint>
 #include <numbers>
+#include <span>
 
 namespace requant::detail::inline REQUANT_TARGET {
 
@@ -9434,11 +10351,11 @@ class row_exponentials {
   /// What stands in a block for a masked position, and beyond the row's end.
   static constexpr std::int32_t absent = -(1 << 20);
 
-  /// One row, of which `block` holds a part.
   struct row {
     const void* x;
     std::size_t first;
     const std::uint8_t* keep;
+    std::span<std::int32_t> space;  ///< for all of it, or else for one block at a time
     std::int32_t peak = absent;
     std::int64_t sum = 0;  ///< Q30
   };
@@ -9448,9 +10365,16 @@ class row_exponentials {
 
   constexpr std::size_t length() const noexcept { return length_; }
 
-  /// Finds the row's peak and sum. A row that fits in one block leaves its exponentials there.
-  void measure(row& scores, value_block& block) const noexcept {
+  constexpr bool is_held_whole(const row& scores) const noexcept { return scores.space.size() >= length_; }
+
+  constexpr std::span<std::int32_t> block_at(const row& scores, std::size_t first) const noexcept {
+    return scores.space.subspan(is_held_whole(scores) ? first : 0);
+  }
+
+  /// Finds the row's peak and sum. A row that is held whole is left as its exponentials.
+  void measure(row& scores) const noexcept {
     for_each_block(length_, [&](std::size_t first, std::size_t count) {
+      const std::span<std::int32_t> block = block_at(scores, first);
       load(scores, first, count, block);
       type greatest(scores.peak);
       for (std::size_t i = 0; i < count; i += lanes::count) {
@@ -9459,12 +10383,13 @@ class row_exponentials {
       scores.peak = lanes::greatest(greatest);
     });
     for_each_block(length_, [&](std::size_t first, std::size_t count) {
-      if (length_ > value_block::length) load(scores, first, count, block);
+      const std::span<std::int32_t> block = block_at(scores, first);
+      if (!is_held_whole(scores)) load(scores, first, count, block);
       scores.sum += exponentiate(scores.peak, count, block);
     });
   }
 
-  void load(const row& scores, std::size_t first, std::size_t count, value_block& block) const noexcept {
+  void load(const row& scores, std::size_t first, std::size_t count, std::span<std::int32_t> block) const noexcept {
     read_(scores.x, scores.first + first, count, block, absent);
     if (scores.keep == nullptr) return;
     const std::uint8_t* __restrict keep = scores.keep + first;
@@ -9474,15 +10399,18 @@ class row_exponentials {
   }
 
   /// Replaces each score with e^(score - peak) in Q30, and returns their sum.
-  std::int64_t exponentiate(std::int32_t peak, std::size_t count, value_block& block) const noexcept {
+  std::int64_t exponentiate(std::int32_t peak, std::size_t count, std::span<std::int32_t> block) const noexcept {
+    // In one loop, each result would wait on too long a chain of multiplications.
     const distance_scale to_halvings = to_halvings_;
+    for (std::size_t i = 0; i < count; i += lanes::count) {
+      const type score = lanes::load(&block[i]);
+      const type is_absent = (score - type(absent + 1)) >> 31;
+      lanes::store(&block[i], to_halvings.times<Arch>(type(peak) - score) | (is_absent & type(vanishing)));
+    }
     type high_sum(0);
     type low_sum(0);
     for (std::size_t i = 0; i < count; i += lanes::count) {
-      const type score = lanes::load(&block[i]);
-      const type halvings = to_halvings.times<Arch>(type(peak) - score);
-      const type is_present = (type(absent) - score) >> 31;
-      const type exponential = negative_exp2<Arch>(halvings) & is_present;
+      const type exponential = negative_exp2<Arch>(lanes::load(&block[i]));
       lanes::store(&block[i], exponential);
       high_sum += exponential >> 15;
       low_sum += exponential & type(0x7FFF);
@@ -9493,6 +10421,8 @@ class row_exponentials {
  private:
   using lanes = fixed_lanes<Arch>;
   using type = fixed_batch<Arch>;
+
+  static constexpr std::int32_t vanishing = 32 << 23;  ///< so many halvings leave 0
 
   std::size_t length_;
   block_reader<Arch> read_;
@@ -9516,17 +10446,19 @@ class precise_softmax {
 
   void operator()(const softmax_rows& rows) const noexcept {
     const std::size_t length = exponentials_.length();
-    value_block block;
+    value_block own;
+    const std::span<std::int32_t> space = rows.space.empty() ? std::span<std::int32_t>(own) : rows.space;
     for (std::size_t index = 0; index < rows.count; ++index) {
-      typename row_exponentials<Arch>::row scores{rows.x, index * length, rows.mask_of<std::uint8_t>(index)};
-      exponentials_.measure(scores, block);
+      typename row_exponentials<Arch>::row scores{rows.x, index * length, rows.mask_of<std::uint8_t>(index), space};
+      exponentials_.measure(scores);
       for_each_block(length, [&](std::size_t first, std::size_t count) {
-        if (length > value_block::length) {
+        const std::span<std::int32_t> block = exponentials_.block_at(scores, first);
+        if (!exponentials_.is_held_whole(scores)) {
           exponentials_.load(scores, first, count, block);
           exponentials_.exponentiate(scores.peak, count, block);
         }
         if (scores.sum == 0) {
-          block.fill(uniform_);
+          std::fill_n(block.begin(), count, uniform_);
         } else {
           scale(divided(codes_per_unit_, scores.sum), count, block);
         }
@@ -9536,7 +10468,7 @@ class precise_softmax {
   }
 
  private:
-  static void scale(multiplier factor, std::size_t count, value_block& block) noexcept {
+  static void scale(multiplier factor, std::size_t count, std::span<std::int32_t> block) noexcept {
     using lanes = fixed_lanes<Arch>;
     const int shift = std::clamp<std::int32_t>(factor.shift - 32, 1, 31);
     for (std::size_t i = 0; i < count; i += lanes::count) {
@@ -9569,8 +10501,8 @@ class precise_log_softmax {
     const std::size_t length = exponentials_.length();
     value_block block;
     for (std::size_t index = 0; index < rows.count; ++index) {
-      typename row_exponentials<Arch>::row scores{rows.x, index * length, nullptr};
-      exponentials_.measure(scores, block);
+      typename row_exponentials<Arch>::row scores{rows.x, index * length, nullptr, block};
+      exponentials_.measure(scores);
       const type at_peak((1 << (fraction_bits - 1)) - logarithm_of(scores.sum));
       for_each_block(length, [&](std::size_t first, std::size_t count) {
         exponentials_.load(scores, first, count, block);
@@ -11054,9 +11986,12 @@ auto attempt(Action&& action) noexcept {
 // ---- requant/core/counted_buffer.hpp ----
 // The memory of tensors and arenas, which counts towards `resource_limits::memory_bytes`.
 
+#include <algorithm>
 #include <cstddef>
+#include <memory>
 #include <new>
 #include <span>
+#include <utility>
 #include <vector>
 
 namespace requant::detail {
@@ -11072,9 +12007,13 @@ class counted_buffer {
     items_.resize(count);
   }
 
+  /// Refers to items that `lender` keeps alive, and which do not count. It must be held as const; a copy has its own.
+  counted_buffer(std::span<const Item> lent, std::shared_ptr<const void> lender) noexcept
+      : lent_(lent), lender_(std::move(lender)) {}
+
   counted_buffer(const counted_buffer& other) {
-    reserve(other.items_.size());
-    items_ = other.items_;
+    reserve(other.items().size());
+    items_.assign(other.items().begin(), other.items().end());
   }
 
   counted_buffer(counted_buffer&& other) noexcept = default;
@@ -11082,6 +12021,8 @@ class counted_buffer {
   counted_buffer& operator=(counted_buffer other) noexcept {
     items_.swap(other.items_);
     payer_.swap(other.payer_);
+    std::swap(lent_, other.lent_);
+    lender_.swap(other.lender_);
     return *this;
   }
 
@@ -11090,9 +12031,11 @@ class counted_buffer {
   }
 
   std::span<Item> items() noexcept { return {items_.data(), items_.size()}; }
-  std::span<const Item> items() const noexcept { return {items_.data(), items_.size()}; }
+  std::span<const Item> items() const noexcept { return lender_ ? lent_ : std::span(items_.data(), items_.size()); }
 
-  friend bool operator==(const counted_buffer& a, const counted_buffer& b) { return a.items_ == b.items_; }
+  friend bool operator==(const counted_buffer& a, const counted_buffer& b) {
+    return std::ranges::equal(a.items(), b.items());
+  }
 
  private:
   void reserve(std::size_t count) {
@@ -11111,7 +12054,9 @@ class counted_buffer {
   }
 
   std::vector<Item> items_;
-  shared_allowance payer_;  ///< null if there are no items
+  shared_allowance payer_;  ///< null if it has no items of its own
+  std::span<const Item> lent_;
+  std::shared_ptr<const void> lender_;
 };
 
 }  // namespace requant::detail
@@ -11223,6 +12168,7 @@ REQUANT_LAZY shape broadcast_strides(const shape& extents, std::size_t rank) {
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <utility>
 #include <vector>
@@ -11244,6 +12190,18 @@ class tensor {
   tensor(shape extents, const std::vector<T>& elements) : tensor(dtype_of<T>, std::move(extents)) {
     detail::require(elements.size() == size(), elements.size(), " elements do not fill the shape ", extents_);
     std::ranges::copy(elements, values<T>().begin());
+  }
+
+  /// A constant whose elements stay in `bytes`, which `lender` keeps alive and unchanged. They are aligned for `type`.
+  REQUANT_LAZY static std::shared_ptr<const tensor> lent(dtype type, shape extents, std::span<const std::byte> bytes,
+                                                         std::shared_ptr<const void> lender) {
+    detail::require(lender && bytes.size() == detail::element_count(extents) * size_of(type),
+                    "the bytes do not fill the shape ", extents);
+    const auto made = std::make_shared<tensor>();
+    made->type_ = type;
+    made->extents_ = std::move(extents);
+    made->bytes_ = {bytes, std::move(lender)};
+    return made;
   }
 
   dtype type() const noexcept { return type_; }
@@ -11767,6 +12725,7 @@ class shared_function<Result(Arguments...)> {
 // What an operator sees while a plan runs: its operands' memory, its scratch, and the threads.
 
 #include <cstddef>
+#include <cstring>
 #include <span>
 
 namespace requant {
@@ -11791,13 +12750,21 @@ namespace detail {
 /// Every buffer in an arena starts on a cache line.
 inline constexpr std::size_t arena_alignment = 64;
 
-/// Where an operand's bytes lie: at a fixed address, or else at an offset into the arena.
+/// Where an operand's bytes lie: at a fixed address, or else at an offset into the arena. If it is bound, the arena
+/// holds their address there.
 struct location {
   std::byte* fixed = nullptr;
   std::size_t offset = 0;
   std::size_t bytes = 0;
+  bool is_bound = false;
 
-  std::span<std::byte> in(std::byte* arena) const noexcept { return {fixed ? fixed : arena + offset, bytes}; }
+  std::span<std::byte> in(std::byte* arena) const noexcept {
+    std::byte* start = fixed ? fixed : arena + offset;
+    if (is_bound) std::memcpy(&start, arena + offset, sizeof(start));
+    return {start, bytes};
+  }
+
+  void bind(std::byte* arena, std::byte* start) const noexcept { std::memcpy(arena + offset, &start, sizeof(start)); }
 };
 
 class observer;
@@ -11884,6 +12851,33 @@ using step = shared_function<void(const frame&)>;
 using block_step = shared_function<void(const frame&, std::size_t first, std::size_t count)>;
 
 }  // namespace requant
+
+// ---- requant/graph/row_work.hpp ----
+// Nodes that compute their output a few rows at a time, so that a chain of them needs no whole tensor in between.
+
+#include <cstddef>
+
+namespace requant::detail {
+
+/// Neighbouring rows of one sheet.
+struct row_block {
+  const std::byte* x;  ///< the same rows of input 0, or null if that is where the frame says
+  std::byte* y;
+  std::size_t first;
+  std::size_t count;
+  std::size_t worker;
+  bool continues;  ///< this worker's last block ended at `first`, in this run
+};
+
+struct row_work {
+  std::size_t rows = 0;
+  std::size_t sheet_rows = 0;  ///< divides `rows`
+  double row_cost = 0;         ///< see `plan_context::threads_for`
+  bool takes_rows = false;     ///< whether a row needs no more of input 0 than the same row
+  shared_function<void(const frame&, const row_block&)> compute{};
+};
+
+}  // namespace requant::detail
 
 // ---- requant/core/convert.hpp ----
 // Conversion of elements between dtypes.
@@ -12020,9 +13014,54 @@ REQUANT_LAZY std::shared_ptr<const tensor> share(tensor contents) {
 
 }  // namespace requant::detail
 
+// ---- requant/graph/strided_view.hpp ----
+// Reading a tensor in another order, without copying it.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace requant::detail {
+
+/// A way to read a tensor: the element at index i is number `first + dot(i, strides)`.
+struct strided_view {
+  shape extents{};
+  shape strides{};
+  std::int64_t first = 0;
+
+  REQUANT_LAZY static strided_view of(const shape& extents) { return {extents, row_major_strides(extents)}; }
+
+  REQUANT_LAZY strided_view transposed(const shape& order) const {
+    strided_view moved{.first = first};
+    for (const std::int64_t axis : order) {
+      moved.extents.push_back(extents[static_cast<std::size_t>(axis)]);
+      moved.strides.push_back(strides[static_cast<std::size_t>(axis)]);
+    }
+    return moved;
+  }
+
+  /// Keeps `count` indices of an axis, `stride` apart, from `start`.
+  REQUANT_LAZY void narrow(std::size_t axis, std::int64_t start, std::int64_t count, std::int64_t stride = 1) {
+    if (count > 0) first += start * strides[axis];
+    if (count > 1) strides[axis] *= stride;
+    extents[axis] = count;
+  }
+
+  /// Whether it reads the elements in the order in which they lie, from the first.
+  REQUANT_LAZY bool is_dense() const {
+    const shape dense = row_major_strides(extents);
+    for (std::size_t axis = 0; axis < extents.size(); ++axis) {
+      if (extents[axis] > 1 && strides[axis] != dense[axis]) return false;
+    }
+    return first == 0;
+  }
+};
+
+}  // namespace requant::detail
+
 // ---- requant/graph/plan_context.hpp ----
 // What an operator sees while a graph is planned for concrete shapes.
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -12112,6 +13151,13 @@ class plan_context : public shape_context {
   virtual arithmetic_kind arithmetic() const noexcept = 0;
   virtual std::size_t threads() const noexcept = 0;
 
+  /// How many threads should share work that takes as long as `cost` multiply-adds of bytes. Handing over a task, and
+  /// the memory that it touches, takes microseconds.
+  std::size_t threads_for(double cost) const noexcept {
+    constexpr double least_share = 6e5;
+    return static_cast<std::size_t>(std::clamp(cost / least_share, 1.0, static_cast<double>(threads())));
+  }
+
   /// Has a plain input converted to `type` before the step sees it; `input(index)` tells the new type.
   virtual void read_as(std::size_t index, dtype type) = 0;
 
@@ -12160,6 +13206,21 @@ class plan_context : public shape_context {
 
   /// Names the chosen kernel in profiles.
   virtual void name_kernel(std::string_view name) = 0;
+
+  // The rest is for the library's own operators.
+
+  /// The step of a node that can compute any rows of its output alone. The planner spreads them over threads, and
+  /// chains the node to the one that writes its input 0, if that is of this kind too.
+  virtual step by_rows(detail::row_work work) = 0;
+
+  /// Says that the step only copies this view of input 0, so that a reader may do without it.
+  virtual void offer_view(const detail::strided_view& source) = 0;
+
+  /// The offered views through which an input came, and which nothing else reads. The latest is first.
+  virtual std::vector<detail::strided_view> views_before(std::size_t index) const = 0;
+
+  /// Drops the copies of the first `count` of those. The step finds what they were taken from, in the input's place.
+  virtual void skip_views(std::size_t index, std::size_t count) = 0;
 
  private:
   virtual std::size_t reserve_scratch_bytes(std::size_t bytes) = 0;
@@ -15152,6 +16213,9 @@ class interpreter {
   std::span<std::byte> state() noexcept { return state_; }
   REQUANT_API std::span<std::byte> input(std::size_t index) noexcept;
 
+  /// Says where one of the region's `bound_inputs` lies.
+  REQUANT_API void bind(std::size_t index, std::byte* start) noexcept;
+
   /// The interpreter that holds the outputs of the last run.
   const interpreter& last() const noexcept { return rest_ ? rest_->last() : *this; }
 
@@ -15467,6 +16531,107 @@ class context {
 }  // namespace requant
 
 
+// ---- requant/runtime/token_inputs.hpp ----
+// The inputs of a language model that follow from how many tokens it has seen.
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+namespace requant::detail {
+
+// The names that Hugging Face's exporters give them.
+inline constexpr std::string_view usual_mask_name = "attention_mask";
+inline constexpr std::string_view usual_positions_name = "position_ids";
+
+/// One run of a model with a cache.
+struct token_counts {
+  std::int64_t batch = 1;
+  std::int64_t past = 0;
+  std::int64_t added = 0;
+
+  /// [batch, length]: zeros, and then a one for each past and added token.
+  REQUANT_LAZY tensor mask(dtype type, std::int64_t length) const {
+    return rows_of(type, length, [&](std::int64_t i) { return i >= length - past - added ? 1 : 0; });
+  }
+
+  /// [batch, added]
+  REQUANT_LAZY tensor positions(dtype type) const {
+    return rows_of(type, added, [&](std::int64_t i) { return past + i; });
+  }
+
+ private:
+  template <class Element>
+  tensor rows_of(dtype type, std::int64_t length, const Element& element) const {
+    tensor numbers(dtype::int64, {batch, length});
+    std::int64_t index = 0;
+    for (std::int64_t& number : numbers.values<std::int64_t>()) {
+      number = element(index++ % length);
+    }
+    return converted(numbers, type);
+  }
+};
+
+}  // namespace requant::detail
+
+// ---- requant/runtime/decoder.hpp ----
+// Running a language model token by token, with its key and value cache kept inside.
+
+#include <cstddef>
+#include <initializer_list>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace requant {
+
+struct decoder_options {
+  // The inputs that the decoder fills, if the model has them.
+  std::string mask{detail::usual_mask_name};
+  std::string positions{detail::usual_positions_name};
+
+  std::size_t capacity = 64;  ///< the tokens that there is room for at first; it doubles when they are more
+};
+
+namespace detail {
+
+class decoder_state;
+
+}  // namespace detail
+
+/// A cache is any output that is one of the model's inputs with something appended. It stays here, in integers if the
+/// model is quantized, and grows in place. Its free room is masked as padding, so one plan serves every length up to
+/// the capacity; a model that lacks the mask or the positions is planned for each length. For one thread at a time.
+class decoder {
+ public:
+  /// Refuses a model without a cache.
+  REQUANT_API explicit decoder(graph model, const decoder_options& choices = {}, const plan_options& options = {},
+                               const registry& operators = builtin_operators());
+  decoder(decoder&&) noexcept;
+  decoder& operator=(decoder&&) noexcept;
+  ~decoder();
+
+  /// Takes the model's other inputs, in its order, of which the first is the new tokens: [batch, count, ...]. Gives the
+  /// outputs that are no cache. If it throws, the tokens are not added.
+  REQUANT_API std::vector<tensor> run(std::span<const tensor> inputs);
+
+  REQUANT_LAZY std::vector<tensor> run(std::initializer_list<tensor> inputs) { return run(std::span(inputs)); }
+
+  /// How many tokens of each sequence it has seen.
+  REQUANT_API std::size_t length() const noexcept;
+
+  /// Starts a new sequence.
+  REQUANT_API void reset() noexcept;
+
+ private:
+  std::unique_ptr<detail::decoder_state> state_;
+};
+
+}  // namespace requant
+
+
 // ---- requant/runtime/isas.hpp ----
 // Which instruction sets a plan can use.
 
@@ -15499,6 +16664,7 @@ REQUANT_LAZY void require_available(isa wanted) {
 // The library's own model format, which holds any graph without loss. docs/formats.md specifies it.
 
 #include <cstddef>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -15508,8 +16674,9 @@ namespace requant {
 /// The bytes of a `.rq` file.
 REQUANT_API std::vector<std::byte> to_rq(const graph& model);
 
-/// Reads a `.rq` file of this or any earlier release. The graph does not refer to `bytes` afterwards.
-REQUANT_API graph from_rq(std::span<const std::byte> bytes);
+/// Reads a `.rq` file of this or any earlier release. The graph does not refer to `bytes` afterwards, unless a `lender`
+/// keeps them alive and unchanged: its 8-bit constants then stay where they are, and hold on to the lender.
+REQUANT_API graph from_rq(std::span<const std::byte> bytes, std::shared_ptr<const void> lender = nullptr);
 
 namespace detail {
 
@@ -15982,7 +17149,9 @@ struct staging {
 // ---- requant/runtime/instruction.hpp ----
 // One planned node, and how it is executed.
 
+#include <algorithm>
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16000,6 +17169,13 @@ class observer {
   virtual void finished(const instruction& done, const frame& operands) = 0;
 };
 
+/// How an instruction goes through its rows, and through those of the instructions that are chained before it.
+struct row_schedule {
+  std::size_t sheet_rows = 0;  ///< no block crosses a multiple of this
+  std::size_t block_rows = 0;
+  std::size_t tasks = 1;
+};
+
 struct instruction {
   const graph* model = nullptr;
   const node* source = nullptr;  ///< null for the instruction that only shows the graph's inputs to an observer
@@ -16011,6 +17187,16 @@ struct instruction {
   block_step compute{};                  ///< set for an elementwise node
   std::vector<instruction> epilogues{};  ///< elementwise nodes that work in place on each finished block of output 0
 
+  std::optional<strided_view> view{};  ///< set if it only copies this view of input 0
+
+  std::optional<row_work> rows{};  ///< set if it computes by rows
+  row_schedule schedule{};
+  std::vector<instruction> earlier{};  ///< the stages of a chain that ends here, in order
+  std::size_t stage_scratch = 0;       ///< of an earlier stage: where its own starts in that of the chain
+  scratch<std::byte> stage_rows{};     ///< and where it leaves a block
+
+  std::vector<value_id>
+      input_ids{};  ///< what it reads in the arena: the node's inputs, but for skipped views and chains
   std::vector<location> inputs{};
   std::vector<location> outputs{};
   std::vector<staging> staged_inputs{};
@@ -16043,6 +17229,30 @@ struct instruction {
   }
 
  private:
+  std::size_t row_bytes() const noexcept { return seen_outputs[0].bytes / rows->rows; }
+
+  REQUANT_LAZY void run_rows(const frame& own, std::size_t task, std::size_t worker) const {
+    const std::size_t start = rows->rows * task / schedule.tasks;
+    const std::size_t end = rows->rows * (task + 1) / schedule.tasks;
+    const std::size_t row_length = row_bytes() / size_of(results[0].type);
+    for (std::size_t first = start; first < end;) {
+      const std::size_t count =
+          std::min({schedule.block_rows, schedule.sheet_rows - first % schedule.sheet_rows, end - first});
+      row_block block{nullptr, nullptr, first, count, worker, first != start};
+      for (const instruction& stage : earlier) {
+        run_environment beside = own.environment();
+        beside.scratch += stage.stage_scratch;
+        block.y = own.get(stage.stage_rows, worker).data();
+        stage.rows->compute(frame(beside, stage.inputs, stage.outputs), block);
+        block.x = block.y;
+      }
+      block.y = own.output(0).data() + first * row_bytes();
+      rows->compute(own, block);
+      own.finish_block(first * row_length, count * row_length);
+      first += count;
+    }
+  }
+
   REQUANT_LAZY void run_step(const run_environment& environment) const {
     for (const staging& staged : staged_inputs) {
       staged.load(inputs[staged.index].in(environment.arena).data(), staged.in(environment.scratch));
@@ -16053,7 +17263,12 @@ struct instruction {
       }
     };
     const block_function epilogue = run_epilogues;
-    run(frame(environment, seen_inputs, seen_outputs, epilogues.empty() ? nullptr : &epilogue));
+    const frame own(environment, seen_inputs, seen_outputs, epilogues.empty() ? nullptr : &epilogue);
+    if (rows) {
+      own.parallel_for(schedule.tasks, [&](std::size_t task, std::size_t worker) { run_rows(own, task, worker); });
+    } else {
+      run(own);
+    }
     for (const staging& staged : staged_outputs) {
       staged.store(staged.in(environment.scratch), outputs[staged.index].in(environment.arena).data());
     }
@@ -16129,6 +17344,7 @@ struct region {
   std::vector<const node*> nodes{};
   std::vector<value_id> inputs{};
   std::vector<value_id> outputs;
+  std::vector<value_id> bound_inputs{};  ///< those that lie outside the arena: see `location::bind`
 
   REQUANT_LAZY static region whole(std::shared_ptr<const graph> model) {
     region all{.inputs = model->inputs, .outputs = model->outputs};
@@ -16251,6 +17467,10 @@ REQUANT_API interpreter::interpreter(std::shared_ptr<const program> code, std::s
 }
 
 REQUANT_API std::span<std::byte> interpreter::input(std::size_t index) noexcept { return code_->input(arena_, index); }
+
+REQUANT_API void interpreter::bind(std::size_t index, std::byte* start) noexcept {
+  code_->input_locations[index].bind(arena_.data(), start);
+}
 
 REQUANT_API const operand& interpreter::result(std::size_t index) const {
   return last().code_->output_operands.at(index);
@@ -16630,6 +17850,30 @@ struct comparison_kernels {
 }  // namespace requant::detail
 
 
+// ---- requant/kernels/table/wide.hpp ----
+// The operations on wide numbers that a transformer's residual stream passes through.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace requant::detail {
+
+using wide_pair_kernel = void (*)(const wide_real* a, const wide_real* b, wide_real* y, std::size_t count) noexcept;
+
+struct wide_kernels {
+  wide_pair_kernel add;
+  wide_pair_kernel subtract;
+  wide_pair_kernel multiply;
+  void (*quantize)(const wide_real* x, wide_real steps_in_one, output_codes, code_target y, std::size_t count) noexcept;
+  void (*dequantize)(code_source x, std::int32_t zero_point, wide_real scale, wide_real* y, std::size_t count) noexcept;
+  /// One item that is one row. `bias` may be null.
+  void (*normalise_row)(const normalisation_shape&, const wide_real* x, const wide_real* scale, const wide_real* bias,
+                        wide_real* y) noexcept;
+};
+
+}  // namespace requant::detail
+
+
 // ---- requant/kernels/table/bytes.hpp ----
 // Copies, and the search for NaN. They are plain C++, which the compiler vectorises for each set.
 
@@ -16850,6 +18094,7 @@ REQUANT_LAZY void quantize_finely(quantize_context& context, std::size_t index) 
 // ---- requant/ops/arithmetic/binary.hpp ----
 // What all operators on two broadcast operands share.
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
@@ -16904,6 +18149,23 @@ template <class Function>
 step each_wide_pair(plan_context& context, Function function) {
   require(context.input(1).type == dtype::wide, "input 1 is ", context.input(1).type, " but input 0 is wide");
   return context.elementwise(each_pair<wide_real>(context, function));
+}
+
+/// The step y = clamp(kernel(a, b)) on wide numbers.
+REQUANT_LAZY step each_wide_block(plan_context& context, wide_pair_kernel wide_kernels::* entry, float_clamp limits) {
+  require(context.input(1).type == dtype::wide, "input 1 is ", context.input(1).type, " but input 0 is wide");
+  const wide_pair_kernel kernel = kernels_for<wide_kernels>(context.instruction_set()).*entry;
+  const wide_real low = limits.min;
+  const wide_real high = limits.max;
+  const bool clamps = low > -wide_real::greatest() || high < wide_real::greatest();
+  return context.elementwise(
+      broadcasting(context, [=](const std::byte* a, const std::byte* b, std::byte* y, std::size_t count) {
+        auto* results = reinterpret_cast<wide_real*>(y);
+        kernel(reinterpret_cast<const wide_real*>(a), reinterpret_cast<const wide_real*>(b), results, count);
+        for (std::size_t i = 0; clamps && i < count; ++i) {
+          results[i] = std::clamp(results[i], low, high);
+        }
+      }));
 }
 
 /// The float step y = clamp(kernel(a, b)).
@@ -17353,7 +18615,8 @@ step prepare_sum(Form, plan_context& context, combination operation, code_range 
 }
 
 /// y = clamp(Function(a, b), min, max). Integers wrap.
-template <class Operator, class Function, float_pair_kernel float_binary_kernels::* Entry>
+template <class Operator, class Function, float_pair_kernel float_binary_kernels::* Entry,
+          wide_pair_kernel wide_kernels::* WideEntry>
 struct clamped_operator : Operator, binary_operator {
   void infer(shape_context& context) const {
     require(this->min <= this->max, "attribute 'min' is above 'max'");
@@ -17374,9 +18637,7 @@ struct clamped_operator : Operator, binary_operator {
   }
 
   step prepare(wide_form auto, plan_context& context) const {
-    return each_wide_pair(context, [low = wide_real(this->min), high = wide_real(this->max)](wide_real a, wide_real b) {
-      return std::clamp(Function{}(a, b), low, high);
-    });
+    return each_wide_block(context, WideEntry, {this->min, this->max});
   }
 
   code_range kept_codes(const plan_context& context) const {
@@ -17413,7 +18674,8 @@ struct choosing_operator : binary_operator {
 namespace ops {
 
 template <class Lazy>
-struct definition<add, Lazy> : detail::clamped_operator<add, std::plus<>, &detail::float_binary_kernels::add> {
+struct definition<add, Lazy>
+    : detail::clamped_operator<add, std::plus<>, &detail::float_binary_kernels::add, &detail::wide_kernels::add> {
   using clamped_operator::prepare;
   step prepare(quantized_form auto form, plan_context& context) const {
     return detail::prepare_sum(form, context, detail::combination::sum, kept_codes(context), stated);
@@ -17421,7 +18683,8 @@ struct definition<add, Lazy> : detail::clamped_operator<add, std::plus<>, &detai
 };
 
 template <class Lazy>
-struct definition<sub, Lazy> : detail::clamped_operator<sub, std::minus<>, &detail::float_binary_kernels::subtract> {
+struct definition<sub, Lazy> : detail::clamped_operator<sub, std::minus<>, &detail::float_binary_kernels::subtract,
+                                                        &detail::wide_kernels::subtract> {
   using clamped_operator::prepare;
   step prepare(quantized_form auto form, plan_context& context) const {
     return detail::prepare_sum(form, context, detail::combination::difference, kept_codes(context), stated);
@@ -17429,8 +18692,8 @@ struct definition<sub, Lazy> : detail::clamped_operator<sub, std::minus<>, &deta
 };
 
 template <class Lazy>
-struct definition<mul, Lazy>
-    : detail::clamped_operator<mul, std::multiplies<>, &detail::float_binary_kernels::multiply> {
+struct definition<mul, Lazy> : detail::clamped_operator<mul, std::multiplies<>, &detail::float_binary_kernels::multiply,
+                                                        &detail::wide_kernels::multiply> {
   using clamped_operator::prepare;
   step prepare(quantized_form auto, plan_context& context) const {
     const detail::binary_encodings x(context);
@@ -18187,7 +19450,7 @@ struct definition<quantize, Lazy> : quantize {
   static constexpr trait traits = trait::elementwise | trait::quantizes;
   using signatures =
       forms<signature<float, qint<8>>, signature<float, quint<8>>, signature<float, qint<16>>,
-            signature<float, quint<16>>, signature<std::int64_t, centered>, signature<wide_real, centered>>;
+            signature<float, quint<16>>, signature<std::int64_t, centered>, signature<wide_real, any_quantized>>;
   static constexpr quantize_rule rule = quantize_rule::none;
 
   bool permute(layout_context&) const { return true; }
@@ -18206,11 +19469,15 @@ struct definition<quantize, Lazy> : quantize {
   }
 
   step prepare(wide_form auto, plan_context& context) const {
-    return [steps_in_one = 1 / wide_real(context.output(0).map().scale)](const frame& run) {
-      std::ranges::transform(run.input<wide_real>(0), run.output<std::int32_t>(0).begin(), [&](wide_real x) {
-        return static_cast<std::int32_t>(detail::math::nearbyint(x * steps_in_one));
-      });
-    };
+    const operand& y = context.output(0);
+    detail::require(size_of(y.type) <= 2, "expected codes of 8 or 16 bits but found ", y.type);
+    const auto kernel = detail::kernels_for<detail::wide_kernels>(context.instruction_set()).quantize;
+    const wide_real steps_in_one = 1 / wide_real(y.map().scale);
+    const detail::output_codes codes{y.map().zero_point, y.quantized->codes};
+    return context.elementwise([=, type = y.type](const frame& run, std::size_t first, std::size_t count) {
+      kernel(run.input<wide_real>(0).data() + first, steps_in_one, codes,
+             detail::code_target{type, run.output(0).data()} + first, count);
+    });
   }
 
   step prepare(integer_form auto, plan_context& context) const {
@@ -18226,9 +19493,11 @@ struct definition<quantize, Lazy> : quantize {
 template <class Lazy>
 struct definition<dequantize, Lazy> : dequantize {
   static constexpr trait traits = trait::elementwise | trait::dequantizes;
-  using signatures = forms<signature<qint<8>, float>, signature<quint<8>, float>, signature<qint<16>, float>,
-                           signature<quint<16>, float>, signature<qint<32>, float>, signature<qint<48>, float>,
-                           signature<centered, wide_real>>;
+  using signatures =
+      forms<signature<qint<8>, float>, signature<quint<8>, float>, signature<qint<16>, float>,
+            signature<quint<16>, float>, signature<qint<32>, float>, signature<qint<48>, float>,
+            signature<qint<8>, wide_real>, signature<quint<8>, wide_real>, signature<qint<16>, wide_real>,
+            signature<quint<16>, wide_real>, signature<centered, wide_real>>;
   static constexpr quantize_rule rule = quantize_rule::none;
 
   bool permute(layout_context&) const { return true; }
@@ -18244,6 +19513,17 @@ struct definition<dequantize, Lazy> : dequantize {
       std::ranges::transform(run.input<std::int32_t>(0), run.output<wide_real>(0).begin(),
                              [&](std::int32_t steps) { return steps * scale; });
     };
+  }
+
+  template <quantized_type In>
+  step prepare(signature<In, wide_real>, plan_context& context) const {
+    const auto kernel = detail::kernels_for<detail::wide_kernels>(context.instruction_set()).dequantize;
+    const affine map = context.input(0).map();
+    return context.elementwise(
+        [=, scale = wide_real(map.scale)](const frame& run, std::size_t first, std::size_t count) {
+          kernel(detail::source_of(run.input<storage_t<In>>(0)) + first, map.zero_point, scale,
+                 run.output<wide_real>(0).data() + first, count);
+        });
   }
 
   step prepare(auto, plan_context& context) const {
@@ -19566,35 +20846,6 @@ struct data_mover {
   static constexpr quantize_rule rule = quantize_rule::pass_through;
 };
 
-/// A way to read a tensor: the element at index i is number `first + dot(i, strides)`.
-struct strided_view {
-  shape extents;
-  shape strides;
-  std::int64_t first = 0;
-
-  REQUANT_LAZY static strided_view of(const shape& extents) { return {extents, row_major_strides(extents)}; }
-
-  REQUANT_LAZY strided_view transposed(const shape& order) const {
-    return {permuted(extents, order), permuted(strides, order), first};
-  }
-
-  /// Keeps `count` indices of an axis, `stride` apart, from `start`.
-  REQUANT_LAZY void narrow(std::size_t axis, std::int64_t start, std::int64_t count, std::int64_t stride = 1) {
-    if (count > 0) first += start * strides[axis];
-    if (count > 1) strides[axis] *= stride;
-    extents[axis] = count;
-  }
-
-  /// Whether it reads the elements in the order in which they lie, from the first.
-  REQUANT_LAZY bool is_dense() const {
-    const shape dense = row_major_strides(extents);
-    for (std::size_t axis = 0; axis < extents.size(); ++axis) {
-      if (extents[axis] > 1 && strides[axis] != dense[axis]) return false;
-    }
-    return first == 0;
-  }
-};
-
 /// A copy between two views with the same extents.
 class view_copy {
  public:
@@ -19619,6 +20870,7 @@ class view_copy {
 /// The step that writes a view of input 0 to output 0. It is free if the view moves nothing.
 REQUANT_LAZY step copy_view(plan_context& context, const strided_view& source) {
   if (source.is_dense() && context.output(0).size() == context.input(0).size()) return context.view();
+  context.offer_view(source);
   return [copy = view_copy(context, context.input(0).type, source, strided_view::of(source.extents))](
              const frame& run) { copy(run.input(0), run.output(0)); };
 }
@@ -21844,13 +23096,12 @@ struct dense_kernel {
   std::size_t packed_bytes = 0;
   std::size_t scratch_bytes = 0;
   std::size_t tasks = 0;
-  bool has_wide_sums = false;
 };
 
 /// Constant weights. The entries are the members of `dense::engine`.
 struct dense_kernels {
   dense_kernel (*choose)(const dense::layer&, const dense::layer_bounds&, const dense::output_format&) noexcept;
-  dense_kernel (*with_rows)(const dense_kernel&, std::size_t rows) noexcept;
+  dense_kernel (*with_rows)(const dense_kernel&, std::size_t rows, std::size_t threads) noexcept;
   void (*pack)(const dense_kernel&, const dense::layer&, std::span<const multiplier> scales,
                std::byte* packed) noexcept;
   void (*run)(const dense_kernel&, std::size_t task, const dense::task_memory&, std::byte* y,
@@ -21964,6 +23215,20 @@ REQUANT_LAZY dtype output_type(const stated_stage& stated, const operand& x) {
   return stated.keep_sums ? dtype::int64 : x.type;
 }
 
+/// What `dense::weight_blocks` refers to.
+struct filter_blocks {
+  std::size_t size = 0;
+  const tensor* codes = nullptr;
+  code_range range{};
+  std::vector<std::int32_t> zero_points{};
+  std::vector<std::int32_t> factors{};
+
+  REQUANT_LAZY dense::weight_blocks view() const {
+    if (size == 0) return {};
+    return {size, {codes->bytes().data(), codes->type()}, range, zero_points, factors};
+  }
+};
+
 /// Weights [output channels, ...] and a bias that may be null. In an integer layer the lists have an entry for each
 /// output channel; in a float one they are empty.
 struct filter {
@@ -21971,6 +23236,7 @@ struct filter {
   shared_tensor bias;
   std::vector<std::int32_t> zero_points{};
   std::vector<multiplier> scales{};
+  filter_blocks blocks{};  ///< how the weights came about, while they are as they were read
 };
 
 /// Checks input 2, if it is there, against the count of output channels.
@@ -22018,7 +23284,8 @@ REQUANT_LAZY filter read_float_filter(plan_context& context) {
 /// Weights with a scale for each block become wider weights with one for each channel, which is stored in `maps`: each
 /// block is multiplied by its scale in units of 1 / steps of its channel's largest. The quantizer's scales are exact
 /// with 128 steps. Others get 1024, whose error is far below that of the weights.
-REQUANT_LAZY tensor merge_block_scales(const tensor& codes, const quantization& blocks, std::vector<affine>& maps) {
+REQUANT_LAZY tensor merge_block_scales(const tensor& codes, const quantization& blocks, std::vector<affine>& maps,
+                                       filter_blocks& parts) {
   const std::size_t channel_maps = blocks.maps.size() / maps.size();
   const auto largest_of = [&](std::size_t channel) {
     return std::ranges::max(std::span(blocks.maps).subspan(channel * channel_maps, channel_maps), {}, &affine::scale);
@@ -22038,9 +23305,14 @@ REQUANT_LAZY tensor merge_block_scales(const tensor& codes, const quantization& 
   }
 
   tensor merged = converted(codes, dtype::int32);
+  parts = {codes.rank() == 2 ? static_cast<std::size_t>(blocks.block_size) : 0, &codes, blocks.codes};
   std::size_t block = 0;
   for_each_run(blocks, codes.extents(), [&](const affine& map, std::size_t first, std::size_t count) {
     const auto factor = static_cast<std::int32_t>(round_half_even(steps * ratio(block++)));
+    parts.factors.push_back(factor);
+    parts.zero_points.push_back(map.zero_point);
+    parts.range = {std::min<std::int64_t>(parts.range.min, map.zero_point),
+                   std::max<std::int64_t>(parts.range.max, map.zero_point)};
     for (std::int32_t& weight : merged.values<std::int32_t>().subspan(first, count)) {
       weight = (weight - map.zero_point) * factor;
     }
@@ -22084,7 +23356,7 @@ REQUANT_LAZY filter read_integer_filter(plan_context& context) {
   filter result;
   std::vector<affine> maps(static_cast<std::size_t>(codes.extents().front()));
   if (quantized.block_size > 0 && quantized.maps.size() > 1) {
-    result.weights = share(merge_block_scales(codes, quantized, maps));
+    result.weights = share(merge_block_scales(codes, quantized, maps, result.blocks));
   } else {
     require(quantized.is_per_tensor() || resolve_axis(quantized.axis, codes.rank()) == 0,
             "the weights' scales must lie along axis 0, not ", quantized.axis);
@@ -22154,12 +23426,32 @@ REQUANT_LAZY void finish_region(const frame& run, const dense::output_region& re
 /// Whether an integer layer's output is its sums.
 REQUANT_LAZY bool keeps_sums(const plan_context& context) { return context.output(0).type == dtype::int64; }
 
-template <class Sum>
-void copy_sums(const dense::sum_block& block, std::size_t channels, std::span<std::int64_t> y) noexcept {
+REQUANT_LAZY void copy_sums(const dense::sum_block& block, std::size_t channels, std::span<std::int64_t> y) noexcept {
   const dense::output_region& region = block.region;
   for (std::size_t row = 0; row < region.rows; ++row) {
-    std::copy_n(static_cast<const Sum*>(block.sums) + row * block.stride, region.columns,
-                &y[(region.first_row + row) * channels + region.first_column]);
+    std::int64_t* target = &y[(region.first_row + row) * channels + region.first_column];
+    for (std::size_t column = 0; column < region.columns; ++column) {
+      target[column] = block.at(row, column);
+    }
+  }
+}
+
+/// What rescaling and storing one sum is worth, in multiply-adds.
+inline constexpr std::size_t output_cost = 16;
+
+/// A layer with few pixels waits for its weights.
+REQUANT_LAZY double cost_of(const convolution_shape& geometry) {
+  constexpr double weight_cost = 3;
+  const double terms = static_cast<double>(geometry.terms()) * (geometry.is_depthwise() ? 3 : 1);
+  return static_cast<double>(geometry.output_size()) * (terms + output_cost) +
+         weight_cost * static_cast<double>(geometry.weight_size());
+}
+
+/// Work that is worth only one thread stays on the caller's.
+REQUANT_LAZY void share_tasks(const frame& run, std::size_t tasks, std::size_t threads, executor::task_function work) {
+  if (threads > 1) return run.parallel_for(tasks, work);
+  for (std::size_t task = 0; task < tasks; ++task) {
+    work(task, 0);
   }
 }
 
@@ -22174,10 +23466,11 @@ REQUANT_LAZY layer_step plan_float_layer(plan_context& context, const layer_requ
     return memory;
   });
   const scratch<float> area = context.reserve_per_worker<float>(kernel.scratch_size);
-  return [kernel, packed, area](const frame& run, std::span<const std::byte> x, std::span<std::byte> y) {
+  const std::size_t threads = context.threads_for(2 * cost_of(request.geometry));
+  return [kernel, packed, area, threads](const frame& run, std::span<const std::byte> x, std::span<std::byte> y) {
     const std::span weights(reinterpret_cast<const float*>(packed->data()), kernel.packed_size);
     const std::span reals(reinterpret_cast<const float*>(x.data()), x.size() / sizeof(float));
-    run.parallel_for(kernel.tasks, [&](std::size_t task, std::size_t worker) {
+    share_tasks(run, kernel.tasks, threads, [&](std::size_t task, std::size_t worker) {
       kernel.run(task, reals, weights, as_elements<float>(y), run.get(area, worker));
     });
   };
@@ -22195,7 +23488,8 @@ struct packed_layer {
     const filter given = request.read();
     const dense::layer source{request.geometry,    activation_format(context.input(0)),
                               view(given.weights), given.zero_points,
-                              view(given.bias),    context.threads()};
+                              view(given.bias),    context.threads_for(cost_of(request.geometry)),
+                              given.blocks.view()};
     const auto bounds = dense::layer_bounds::of(source);
     require(qint<48>::codes.contains(bounds.sums), "its sums could need more than 48 bits");
 
@@ -22209,9 +23503,13 @@ struct packed_layer {
 };
 
 /// A matrix product is packed for one of three counts of rows, so that sequences of every length share its weights.
-constexpr std::size_t typical_rows(std::size_t rows) noexcept {
+/// Only bytes have kernels that need packings of their own.
+REQUANT_LAZY std::size_t typical_rows(std::size_t rows, const plan_context& context) {
   constexpr std::size_t few = 20;
   constexpr std::size_t many = 128;
+  const operand& weights = context.input(1);
+  const bool has_blocks = weights.quantized && weights.quantized->block_size > 0;
+  if (has_blocks || size_of(context.input(0).type) > 1 || size_of(weights.type) > 1) return many;
   if (rows == 1) return 1;
   return rows <= few ? few : many;
 }
@@ -22222,19 +23520,22 @@ REQUANT_LAZY layer_step plan_integer_layer(plan_context& context, layer_request 
   const std::size_t channels = request.geometry.output_channels;
   const bool is_matrix_product =
       request.geometry == convolution_shape::matrix_product(rows, depth, channels) && !request.geometry.is_depthwise();
-  if (is_matrix_product) request.geometry = convolution_shape::matrix_product(typical_rows(rows), depth, channels);
+  const std::size_t threads = context.threads_for(cost_of(request.geometry));
+  if (is_matrix_product)
+    request.geometry = convolution_shape::matrix_product(typical_rows(rows, context), depth, channels);
 
   const auto& section = kernels_for<dense_kernels>(context.instruction_set());
   const auto packed =
       context.memoize(memo_key(request.geometry), [&] { return packed_layer::make(section, context, request); });
-  const dense_kernel kernel = is_matrix_product ? section.with_rows(packed->kernel, rows) : packed->kernel;
+  const dense_kernel kernel = is_matrix_product ? section.with_rows(packed->kernel, rows, threads) : packed->kernel;
   context.name_kernel(kernel.name);
   const scratch<std::byte> area = context.reserve_per_worker<std::byte>(kernel.scratch_bytes);
   if (keeps_sums(context)) {
-    const auto copy = kernel.has_wide_sums ? &copy_sums<std::int64_t> : &copy_sums<std::int32_t>;
     return [=](const frame& run, std::span<const std::byte> x, std::span<std::byte> y) {
-      const auto store = [&](const dense::sum_block& block) { copy(block, channels, as_elements<std::int64_t>(y)); };
-      run.parallel_for(kernel.tasks, [&](std::size_t task, std::size_t worker) {
+      const auto store = [&](const dense::sum_block& block) {
+        copy_sums(block, channels, as_elements<std::int64_t>(y));
+      };
+      share_tasks(run, kernel.tasks, threads, [&](std::size_t task, std::size_t worker) {
         section.run_sums(kernel, task, {x.data(), packed->memory.data(), run.get(area, worker).data()}, store);
       });
     };
@@ -22244,7 +23545,7 @@ REQUANT_LAZY layer_step plan_integer_layer(plan_context& context, layer_request 
     const auto finish = [&](const dense::output_region& region) {
       if (run.has_epilogue()) finish_region(run, region, channels);
     };
-    run.parallel_for(kernel.tasks, [&](std::size_t task, std::size_t worker) {
+    share_tasks(run, kernel.tasks, threads, [&](std::size_t task, std::size_t worker) {
       section.run(kernel, task, {x.data(), packed->memory.data(), run.get(area, worker).data()}, y.data(), finish);
     });
   };
@@ -22587,6 +23888,72 @@ struct definition<conv_transpose, Lazy> : conv_transpose {
 }  // namespace ops
 }  // namespace requant
 
+// ---- requant/ops/linear/matrix_places.hpp ----
+// Where the matrices of a product's operand lie, so that it can be read without transposing or repeating it first.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+namespace requant::detail {
+
+/// Element (i, j) of matrix m is number `starts[m] + i * strides[0] + j * strides[1]` of a tensor.
+struct matrix_places {
+  std::vector<std::int64_t> starts;
+  std::array<std::int64_t, 2> extents;
+  std::array<std::int64_t, 2> strides;
+
+  /// Whether the elements along one of the two axes are neighbours.
+  bool is_dense_along(std::size_t axis) const noexcept { return extents[axis] == 1 || strides[axis] == 1; }
+
+  /// The same elements in the tensor of which this one is `view`; none unless each axis lies along one of the view's.
+  REQUANT_LAZY std::optional<matrix_places> behind(const strided_view& view) const {
+    const shape dense = row_major_strides(view.extents);
+    matrix_places found{{}, extents, {0, 0}};
+    shape spans(dense.size(), 1);
+    for (std::size_t own = 0; own < 2; ++own) {
+      if (extents[own] == 1) continue;
+      std::size_t axis = 0;
+      while (axis < dense.size() && (dense[axis] != strides[own] || view.extents[axis] == 1))
+        ++axis;
+      if (axis == dense.size() || spans[axis] > 1 || view.strides[axis] < 0) return std::nullopt;
+      spans[axis] = extents[own];
+      found.strides[own] = view.strides[axis];
+    }
+    for (const std::int64_t start : starts) {
+      std::int64_t& moved = found.starts.emplace_back(view.first);
+      for (std::size_t axis = 0; axis < dense.size(); ++axis) {
+        const std::int64_t index = start / dense[axis] % view.extents[axis];
+        if (index + spans[axis] > view.extents[axis]) return std::nullopt;
+        moved += index * view.strides[axis];
+      }
+    }
+    return found;
+  }
+};
+
+/// Skips as many of the copies before an input as leave it in places that `suit` the kernel, and gives those.
+template <class Test>
+matrix_places read_in_place(plan_context& context, std::size_t index, matrix_places places, const Test& suit) {
+  std::optional<matrix_places> deeper = places;
+  std::size_t passed = 0;
+  std::size_t skipped = 0;
+  for (const strided_view& view : context.views_before(index)) {
+    deeper = deeper->behind(view);
+    if (!deeper) break;
+    ++passed;
+    if (!suit(*deeper)) continue;
+    places = *deeper;
+    skipped = passed;
+  }
+  context.skip_views(index, skipped);
+  return places;
+}
+
+}  // namespace requant::detail
+
 // ---- requant/ops/linear/matmul.hpp ----
 // MatMul: the product of two tensors that need not be constant, by NumPy's rules.
 
@@ -22688,9 +24055,9 @@ REQUANT_LAZY arithmetic_rules product_rules(arithmetic_kind kind, code_range a, 
   return rules_of(kind, std::max(a.bits(), b.bits()));
 }
 
-/// A task is one product; or, where there are too few for the threads, some of its rows.
-REQUANT_LAZY step plan_product_kernel(plan_context& context, const dense::product_operands& operands,
-                                      std::vector<product_batch::pair> pairs, multiplier scale) {
+/// `a` and `b` have a start for each product. A worker packs b again only if it is another than the last.
+REQUANT_LAZY step plan_product_kernel(plan_context& context, const dense::product_operands& operands, matrix_places a,
+                                      matrix_places b, multiplier scale) {
   const rounding rounds = product_rules(context.arithmetic(), operands.a.codes, operands.b.codes).rounds;
   const auto& section = kernels_for<product_kernels>(operands.depth > 0 ? context.instruction_set() : isa::scalar);
   const dense_kernel kernel = section.choose(operands, result_format(context.output(0), {}, rounds));
@@ -22698,38 +24065,52 @@ REQUANT_LAZY step plan_product_kernel(plan_context& context, const dense::produc
   const auto packed = std::make_shared<aligned_buffer>(kernel.packed_bytes);
   section.pack(kernel, scale, packed->data());
 
-  const std::size_t share = ceil_div(operands.rows, pairs.size() < context.threads() ? context.threads() : 1);
-  const std::size_t parts = ceil_div(operands.rows, share);
   const scratch<std::byte> area = context.reserve_per_worker<std::byte>(kernel.scratch_bytes);
-  context.accept_epilogue();
-  return [=, pairs = std::move(pairs)](const frame& run) {
-    run.parallel_for(pairs.size() * parts, [&](std::size_t task, std::size_t worker) {
-      const product_batch::pair& pair = pairs[task / parts];
-      const std::size_t first = task % parts * share;
-      const std::size_t rows = std::min(share, operands.rows - first);
-      const std::size_t output_row = task / parts * operands.rows + first;
-      section.run(kernel,
-                  {run.input(0).data() + (pair.a * operands.rows + first) * operands.depth * operands.a.element_bytes(),
-                   run.input(1).data() + pair.b * operands.columns * operands.depth * operands.b.element_bytes(), rows,
-                   output_row, run.get(area, worker).data()},
-                  packed->data(), run.output(0).data());
-      run.finish_block(output_row * operands.columns, rows * operands.columns);
-    });
+  const std::size_t rows = a.starts.size() * operands.rows;
+  const bool takes_rows = context.input(0).size() == rows * operands.depth;
+  const auto compute = [=, &section, a = std::move(a.starts), b = std::move(b.starts)](const frame& run,
+                                                                                       const row_block& block) {
+    const std::size_t item = block.first / operands.rows;
+    const std::size_t row = block.first % operands.rows;
+    const std::size_t first = static_cast<std::size_t>(a[item]) + row * operands.a_pitch;
+    section.run(kernel,
+                {.a = block.x != nullptr ? block.x : run.input(0).data() + first * operands.a.element_bytes(),
+                 .b = run.input(1).data() + static_cast<std::size_t>(b[item]) * operands.b.element_bytes(),
+                 .rows = block.count,
+                 .scratch = run.get(area, block.worker).data(),
+                 .has_same_b = block.continues && (row > 0 || b[item] == b[item - 1])},
+                packed->data(), block.y);
   };
+  const auto row_cost = static_cast<double>(operands.columns * (operands.depth + output_cost));
+  return context.by_rows({rows, operands.rows, row_cost, takes_rows, compute});
 }
 
 REQUANT_LAZY step plan_integer_products(plan_context& context, const product_batch& batch, bool is_b_transposed,
                                         multiplier scale) {
-  const dense::product_operands operands{batch.rows,
-                                         batch.depth,
-                                         batch.columns,
-                                         activation_format(context.input(0)),
-                                         activation_format(context.input(1)),
-                                         is_b_transposed};
+  dense::product_operands operands{batch.rows, batch.depth, batch.columns, activation_format(context.input(0)),
+                                   activation_format(context.input(1))};
   constexpr std::size_t deepest = std::size_t{1} << 24;
   require(operands.depth <= deepest && qint<48>::codes.contains(operands.bound()), "sums of ", operands.depth,
           " products could need more than 48 bits");
-  return plan_product_kernel(context, operands, batch.pairs(), scale);
+
+  const auto rows = static_cast<std::int64_t>(batch.rows);
+  const auto depth = static_cast<std::int64_t>(batch.depth);
+  const auto columns = static_cast<std::int64_t>(batch.columns);
+  matrix_places a{{}, {rows, depth}, {depth, 1}};
+  matrix_places b{{}, {depth, columns}, {is_b_transposed ? 1 : columns, is_b_transposed ? depth : 1}};
+  for (const product_batch::pair& pair : batch.pairs()) {
+    a.starts.push_back(static_cast<std::int64_t>(pair.a) * rows * depth);
+    b.starts.push_back(static_cast<std::int64_t>(pair.b) * depth * columns);
+  }
+  if (depth > 0) {
+    a = read_in_place(context, 0, std::move(a), [](const matrix_places& found) { return found.is_dense_along(1); });
+    b = read_in_place(context, 1, std::move(b),
+                      [](const matrix_places& found) { return found.is_dense_along(0) || found.is_dense_along(1); });
+  }
+  operands.is_b_transposed = !b.is_dense_along(1);
+  operands.a_pitch = static_cast<std::size_t>(a.strides[0]);
+  operands.b_pitch = static_cast<std::size_t>(b.strides[operands.is_b_transposed ? 1 : 0]);
+  return plan_product_kernel(context, operands, std::move(a), std::move(b), scale);
 }
 
 }  // namespace detail
@@ -24378,6 +25759,8 @@ class dense_input {
     area_ = context.reserve<std::byte>(element_count(wanted.extents) * size_of(type));
   }
 
+  bool is_copied() const noexcept { return copy_.has_value(); }
+
   REQUANT_LAZY const std::byte* fetch(const frame& run) const noexcept {
     if (!copy_) return run.input(index_).data();
     (*copy_)(run.input(index_), run.get(area_));
@@ -24553,10 +25936,18 @@ struct normalising : Operator {
       const std::vector<float> reals = channel_constants(context, index);
       return std::vector<wide_real>(reals.begin(), reals.end());
     };
-    return [geometry, scale = constants(1), bias = constants(2)](const frame& run) {
-      for (std::size_t start = 0; start < run.input<wide_real>(0).size(); start += geometry.item_size()) {
-        wide_normalise(geometry, &run.input<wide_real>(0)[start], scale, bias, &run.output<wide_real>(0)[start]);
-      }
+    const std::size_t items = context.input(0).size() / geometry.item_size();
+    const bool has_rows = geometry.positions == 1 && geometry.groups == 1;
+    const auto kernel = kernels_for<wide_kernels>(context.instruction_set()).normalise_row;
+    return [=, scale = constants(1), bias = constants(2)](const frame& run) {
+      for_each_run_of_items(run, items, geometry.item_size(), [&](std::size_t first, std::size_t count) {
+        for (std::size_t item = first; item < first + count; ++item) {
+          const wide_real* x = &run.input<wide_real>(0)[item * geometry.item_size()];
+          wide_real* y = &run.output<wide_real>(0)[item * geometry.item_size()];
+          has_rows ? kernel(geometry, x, scale.data(), bias.empty() ? nullptr : bias.data(), y)
+                   : wide_normalise(geometry, x, scale, bias, y);
+        }
+      });
     };
   }
 
@@ -24698,20 +26089,28 @@ class softmax_step {
       : softmax_step(context, order_moving(static_cast<std::int64_t>(axis), -1, context.input(0).rank()),
                      std::move(compute)) {}
 
+  /// Where nothing has to be transposed first, the rows may come straight from the node before.
+  REQUANT_LAZY step planned(plan_context& context) const {
+    if (restore_ || (mask_ && mask_->is_copied())) return *this;
+    constexpr double element_cost = 64;
+    const auto compute = [*this](const frame& run, row_block block) {
+      if (block.x == nullptr) block.x = run.input(0).data() + block.first * length_ * x_size_;
+      compute_block(run, block, mask_ ? mask_->fetch(run) : nullptr);
+    };
+    return context.by_rows({rows_, sheet_rows_, element_cost * static_cast<double>(length_), true, compute});
+  }
+
   REQUANT_LAZY void operator()(const frame& run) const {
     const std::byte* x = x_.fetch(run);
     const std::byte* mask = mask_ ? mask_->fetch(run) : nullptr;
     std::byte* y = restore_ ? run.get(transposed_y_).data() : run.output(0).data();
     const std::size_t piece = rows_per_task(length_);
     const std::size_t pieces = ceil_div(sheet_rows_, piece);
-    run.parallel_for(rows_ / sheet_rows_ * pieces, [&](std::size_t task, std::size_t) {
+    run.parallel_for(rows_ / sheet_rows_ * pieces, [&](std::size_t task, std::size_t worker) {
       const std::size_t in_sheet = task % pieces * piece;
       const std::size_t row = task / pieces * sheet_rows_ + in_sheet;
-      compute_({.x = x + row * length_ * x_size_,
-                .y = y + row * length_ * y_size_,
-                .count = std::min(piece, sheet_rows_ - in_sheet),
-                .mask = mask == nullptr ? nullptr : mask + mask_offset(row) * mask_size_,
-                .mask_stride = mask == nullptr ? 0 : static_cast<std::size_t>(mask_rows_.strides.back())});
+      const std::size_t count = std::min(piece, sheet_rows_ - in_sheet);
+      compute_block(run, {x + row * length_ * x_size_, y + row * length_ * y_size_, row, count, worker, false}, mask);
     });
     if (restore_) (*restore_)(run.get(transposed_y_), run.output(0));
   }
@@ -24731,6 +26130,19 @@ class softmax_step {
       transposed_y_ = context.reserve<std::byte>(context.output(0).bytes());
     }
     if (context.has_input(1)) plan_mask(context, order, moved.extents);
+    constexpr std::size_t longest_held = 1 << 16;
+    if (context.input(0).quantized && length_ <= longest_held) {
+      space_ = context.reserve_per_worker<std::int32_t>(softmax_rows::space_for(length_));
+    }
+  }
+
+  REQUANT_LAZY void compute_block(const frame& run, const row_block& block, const std::byte* mask) const {
+    compute_({.x = block.x,
+              .y = block.y,
+              .count = block.count,
+              .mask = mask == nullptr ? nullptr : mask + mask_offset(block.first) * mask_size_,
+              .mask_stride = mask == nullptr ? 0 : static_cast<std::size_t>(mask_rows_.strides.back()),
+              .space = run.get(space_, block.worker)});
   }
 
   /// The mask is laid out in whole rows, but is not repeated along the other axes over which it is broadcast.
@@ -24770,6 +26182,7 @@ class softmax_step {
   strided_view mask_rows_;
   std::optional<view_copy> restore_;
   scratch<std::byte> transposed_y_;
+  scratch<std::int32_t> space_;
 };
 
 template <class Operator>
@@ -24788,7 +26201,8 @@ struct axis_operator : Operator {
   step make_step(plan_context& context, const Make& make) const {
     const std::size_t index = resolve_axis(this->axis, context.input(0).rank());
     const auto length = static_cast<std::size_t>(context.input(0).extents[index]);
-    return softmax_step(context, index, make(kernels_for<softmax_kernels>(context.instruction_set()), length));
+    return softmax_step(context, index, make(kernels_for<softmax_kernels>(context.instruction_set()), length))
+        .planned(context);
   }
 
   step make_wide_step(plan_context& context, bool gives_logarithm) const {
@@ -26614,8 +28028,7 @@ struct gate_curve {
 
 struct gate_kernels {
   /// y[row][column] = sum * scales[column] + biases[column]
-  void (*from_sums)(const dense::sum_block&, bool are_wide, std::span<const multiplier> scales, const q16* biases,
-                    q16* y) noexcept;
+  void (*from_sums)(const dense::sum_block&, std::span<const multiplier> scales, const q16* biases, q16* y) noexcept;
   void (*apply_curve)(gate_curve, std::span<q16> values) noexcept;
   void (*float_sigmoid)(std::span<float> values) noexcept;
   void (*float_tanh)(std::span<float> values) noexcept;
@@ -27308,9 +28721,7 @@ class gate_product {
   std::size_t scratch_bytes() const noexcept { return kernel_.scratch_bytes; }
 
   REQUANT_LAZY void run(std::size_t task, const std::byte* x, q16* y, std::span<std::byte> area) const noexcept {
-    const auto store = [&](const dense::sum_block& block) {
-      gates_->from_sums(block, kernel_.has_wide_sums, scales_, biases_.data(), y);
-    };
+    const auto store = [&](const dense::sum_block& block) { gates_->from_sums(block, scales_, biases_.data(), y); };
     products_->run_sums(kernel_, task, {x, packed_.data(), area.data()}, store);
   }
 
@@ -29740,21 +31151,6 @@ REQUANT_API const operand& context::input_operand(std::size_t index) const {
 
 }  // namespace requant
 
-// ---- requant/runtime/isas.ipp ----
-// The sets that `kernels_for` has by the compiler's flags. The compiled library has its own definition.
-
-#include <array>
-#include <span>
-
-namespace requant {
-
-REQUANT_API std::span<const isa> available_isas() {
-  static constexpr std::array sets{best_arch::name, isa::scalar};
-  return std::span(sets).last(best_arch::name == isa::scalar ? 1 : 2);
-}
-
-}  // namespace requant
-
 // ---- requant/graph/structure.hpp ----
 // Checking, ordering and tidying the structure of a graph. All of it is linear in the graph's size.
 
@@ -29815,6 +31211,383 @@ REQUANT_API void make_names_unique(graph& model);
 
 }  // namespace requant::detail
 
+
+// ---- requant/runtime/cache_rewrite.hpp ----
+// Finding a model's key and value caches, and making it append to them in place.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstring>
+#include <optional>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace requant::detail {
+
+/// Overwrites the end of input 0 along `axis` with input 1, and gives input 0. No file holds this operator.
+struct append_to_cache {
+  static constexpr std::string_view name = "AppendToCache";
+  using signatures = forms<signature<any_type>>;
+  static constexpr quantize_rule rule = quantize_rule::none;
+
+  std::int64_t axis = 0;
+
+  void fields(auto& visit) { visit("axis", axis); }
+
+  REQUANT_LAZY void infer(shape_context& context) const {
+    const operand& cache = context.input(0);
+    const operand& added = context.input(1);
+    const std::size_t along = resolve_axis(axis, cache.rank());
+    shape expected = cache.extents;
+    if (added.rank() == cache.rank()) expected[along] = std::min(added.extents[along], cache.extents[along]);
+    require(added.extents == expected && added.type == cache.type, "a cache of shape ", cache.extents, " cannot take ",
+            added.extents);
+    context.set_output(0, cache.type, cache.extents);
+  }
+
+  step prepare(auto, plan_context& context) const {
+    const operand& cache = context.input(0);
+    const std::size_t parts = split_at(cache.extents, resolve_axis(axis, cache.rank())).outer;
+    context.view();
+    return [parts, part = cache.bytes() / parts, added = context.input(1).bytes() / parts](const frame& run) {
+      for (std::size_t i = 0; i < parts; ++i) {
+        std::memcpy(run.output(0).data() + (i + 1) * part - added, run.input(1).data() + i * added, added);
+      }
+    };
+  }
+};
+
+/// One cache of a rewritten model.
+struct cache_link {
+  value_id past;   ///< the model's own input, of which only the shape is still read
+  value_id cache;  ///< a new input, with room for the added tokens at its end
+  std::size_t axis;
+};
+
+class cache_rewrite {
+ public:
+  /// A cache is an output that is one of the inputs with something appended. `model` loses those outputs.
+  REQUANT_LAZY static std::vector<cache_link> apply(graph& model, const registry& operators) {
+    cache_rewrite work(model);
+    std::erase_if(model.outputs, [&](value_id id) { return work.take_cache(id); });
+    work.leave_only_shapes(operators);
+    return std::move(work.links_);
+  }
+
+ private:
+  explicit cache_rewrite(graph& model) : model_(model), producers_(find_producers(model)) {}
+
+  /// What `id` was converted from, or else itself.
+  REQUANT_LAZY value_id unconverted(value_id id) const {
+    while (id < producers_.size() && producers_[id] != no_node) {
+      const node& source = model_.nodes[producers_[id]];
+      const bool converts = source.is<ops::quantize, ops::dequantize, ops::requantize, ops::cast, ops::concat>();
+      if (!converts || source.inputs.size() != 1) break;
+      id = source.inputs[0];
+    }
+    return id;
+  }
+
+  REQUANT_LAZY bool take_cache(value_id output) {
+    const value_id present = unconverted(output);
+    if (producers_[present] == no_node) return false;
+    node& join = model_.nodes[producers_[present]];
+    if (!join.is<ops::concat>() || join.inputs.size() != 2) return false;
+    const value_id past = unconverted(join.inputs[0]);
+    const value& declared = model_.values[past];
+    if (std::ranges::count(model_.inputs, past) == 0 || !declared.extents) return false;
+    const std::size_t axis = resolve_axis(join.as<ops::concat>().axis, declared.extents->size());
+    if ((*declared.extents)[axis] != dynamic_extent) return false;
+
+    const value& joined = model_.values[present];
+    const dtype type = joined.type == dtype::wide ? dtype::wide : declared.type;
+    const value_id cache = model_.add_value({declared.name + ":cache", type, declared.extents, joined.quantized});
+    model_.inputs.push_back(cache);
+    join.op = append_to_cache::name;
+    join.inputs[0] = cache;
+    links_.push_back({past, cache, axis});
+    return true;
+  }
+
+  REQUANT_LAZY bool is_past(value_id id) const { return std::ranges::count(links_, id, &cache_link::past) > 0; }
+
+  REQUANT_LAZY void leave_only_shapes(const registry& operators) {
+    for (node& current : model_.nodes) {
+      if (!operators.has(current, trait::reads_shape) || !current.has_input(0)) continue;
+      if (const value_id origin = unconverted(current.inputs[0]); is_past(origin)) current.inputs[0] = origin;
+    }
+    sort_nodes(model_);
+    for (const node& current : model_.nodes) {
+      for (const value_id id : current.inputs) {
+        if (operators.has(current, trait::reads_shape) || !is_past(id)) continue;
+        fail(describe(current), " reads the cache '", model_.values[id].name, "' before it is appended to");
+      }
+    }
+  }
+
+  graph& model_;
+  std::vector<std::size_t> producers_;
+  std::vector<cache_link> links_;
+};
+
+}  // namespace requant::detail
+
+// ---- requant/runtime/growing_cache.hpp ----
+// The memory of one key or value cache, which grows without moving what it holds.
+
+#include <algorithm>
+#include <cstddef>
+
+namespace requant::detail {
+
+/// A dense tensor [parts, capacity, row] in which each part's tokens are its last rows, and the rows before them are
+/// padding. To add tokens, the whole tensor starts that many rows later: each part then ends in rows that were the next
+/// part's padding.
+class growing_cache {
+ public:
+  /// It starts with `length` tokens, and can `advance` until it has `capacity`.
+  REQUANT_LAZY growing_cache(std::size_t parts, std::size_t row_bytes, std::size_t capacity, std::size_t length)
+      : parts_(parts),
+        row_bytes_(row_bytes),
+        capacity_(capacity),
+        memory_(((parts + 1) * capacity - length) * row_bytes) {}
+
+  /// Takes over the last `length` tokens of a smaller cache.
+  REQUANT_LAZY void copy_tokens(growing_cache& smaller, std::size_t length) noexcept {
+    for (std::size_t part = 1; part <= parts_; ++part) {
+      std::copy_n(smaller.tensor_start() + (part * smaller.capacity_ - length) * row_bytes_, length * row_bytes_,
+                  tensor_start() + (part * capacity_ - length) * row_bytes_);
+    }
+  }
+
+  /// Where the tensor starts, once it has `added` more tokens.
+  std::byte* tensor_start(std::size_t added = 0) noexcept { return memory_.data() + (first_row_ + added) * row_bytes_; }
+
+  void advance(std::size_t added) noexcept { first_row_ += added; }
+
+ private:
+  std::size_t parts_;
+  std::size_t row_bytes_;
+  std::size_t capacity_;
+  std::size_t first_row_ = 0;
+  aligned_buffer memory_;
+};
+
+}  // namespace requant::detail
+
+// ---- requant/runtime/decoder.ipp ----
+// A decoder's plans and caches.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <list>
+#include <memory>
+#include <utility>
+#include <vector>
+
+namespace requant {
+namespace detail {
+
+class decoder_state {
+ public:
+  REQUANT_LAZY decoder_state(graph model, const decoder_options& choices, const plan_options& options,
+                             registry operators)
+      : operators_(std::move(operators)),
+        settings_(settings_for(options, operators_)),
+        threads_(options.threads),
+        least_capacity_(std::max<std::size_t>(choices.capacity, 1)) {
+    check_structure(model);
+    register_operator<append_to_cache>(operators_);
+    links_ = cache_rewrite::apply(model, operators_);
+    require(!links_.empty(), "the model has no cache: no output is one of its inputs with something appended");
+    model_ = share_checked(std::move(model));
+    refuses_nan_ = loses_nan(*model_);
+    for (const value_id id : model_->inputs) {
+      const std::string& name = model_->values[id].name;
+      if (name == choices.mask) mask_ = id;
+      if (name == choices.positions) positions_ = id;
+      if (id != mask_ && id != positions_ && link_of(id) == nullptr) given_.push_back(id);
+    }
+  }
+
+  std::size_t length() const noexcept { return length_; }
+  void reset() noexcept { length_ = 0; }
+
+  REQUANT_LAZY std::vector<tensor> run(std::span<const tensor> inputs) {
+    const allowance_use use(settings_.allowed);
+    const token_counts counts = counts_of(inputs);
+    const auto added = static_cast<std::size_t>(counts.added);
+    make_room(counts);
+    interpreter& prepared = prepare(inputs, counts);
+    for (std::size_t i = 0; i < model_->inputs.size(); ++i) {
+      feed(prepared, i, inputs, counts);
+    }
+    prepared.run(threads_, nullptr);
+
+    std::vector<tensor> outputs;
+    for (std::size_t i = 0; i < model_->outputs.size(); ++i) {
+      outputs.push_back(copy_out(prepared.result(i), prepared.output(i)));
+    }
+    std::ranges::for_each(caches_, [&](growing_cache& cache) { cache.advance(added); });
+    length_ += added;
+    return outputs;
+  }
+
+ private:
+  static constexpr std::size_t most_plans = 4;
+
+  REQUANT_LAZY const cache_link* link_of(value_id id) const {
+    const auto found =
+        std::ranges::find_if(links_, [&](const cache_link& link) { return id == link.past || id == link.cache; });
+    return found == links_.end() ? nullptr : &*found;
+  }
+
+  REQUANT_LAZY const tensor& given_for(value_id id, std::span<const tensor> inputs) const {
+    return inputs[static_cast<std::size_t>(std::ranges::find(given_, id) - given_.begin())];
+  }
+
+  REQUANT_LAZY token_counts counts_of(std::span<const tensor> inputs) const {
+    require(inputs.size() == given_.size() && !inputs.empty(), "the decoder takes ", given_.size(), " inputs, not ",
+            inputs.size());
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      const value& declared = model_->values[given_[i]];
+      check_input_shape(declared, inputs[i].extents());
+      require(inputs[i].type() == declared.type, "input '", declared.name, "' takes ", declared.type, ", not ",
+              inputs[i].type());
+    }
+    const shape& tokens = inputs.front().extents();
+    require(tokens.size() >= 2 && tokens[0] > 0 && tokens[1] > 0,
+            "expected tokens of the shape [batch, count] but found ", tokens);
+    require(length_ == 0 || tokens[0] == batch_, "the batch has ", batch_, " sequences until the decoder is reset");
+    return {tokens[0], static_cast<std::int64_t>(length_), tokens[1]};
+  }
+
+  /// A symbolic axis besides the cache's own is the batch.
+  REQUANT_LAZY shape cache_shape(const cache_link& link, std::int64_t length) const {
+    shape extents = *model_->values[link.past].extents;
+    std::ranges::replace(extents, dynamic_extent, batch_);
+    extents[link.axis] = length;
+    return extents;
+  }
+
+  REQUANT_LAZY void make_room(const token_counts& counts) {
+    const std::size_t needed = length_ + static_cast<std::size_t>(counts.added);
+    if (length_ > 0 && needed <= capacity_) return;
+    std::size_t capacity = mask_ != no_value && positions_ != no_value ? least_capacity_ : needed;
+    while (capacity < needed)
+      capacity *= 2;
+    batch_ = counts.batch;
+    std::vector<growing_cache> larger;
+    for (std::size_t i = 0; i < links_.size(); ++i) {
+      const auto parts = split_at(cache_shape(links_[i], 1), links_[i].axis);
+      larger.emplace_back(parts.outer, parts.inner * size_of(model_->values[links_[i].cache].type), capacity, length_);
+      if (length_ > 0) larger.back().copy_tokens(caches_[i], length_);
+    }
+    caches_ = std::move(larger);
+    capacity_ = capacity;
+  }
+
+  REQUANT_LAZY shape shape_of(value_id id, std::span<const tensor> inputs, const token_counts& counts) const {
+    const auto capacity = static_cast<std::int64_t>(capacity_);
+    if (const cache_link* link = link_of(id))
+      return cache_shape(*link, id == link->cache ? capacity : capacity - counts.added);
+    if (id == mask_) return {counts.batch, capacity};
+    return id == positions_ ? shape{counts.batch, counts.added} : given_for(id, inputs).extents();
+  }
+
+  /// The plans share their packed weights.
+  REQUANT_LAZY interpreter& prepare(std::span<const tensor> inputs, const token_counts& counts) {
+    std::vector<operand> operands;
+    for (const value_id id : model_->inputs) {
+      operands.push_back({model_->values[id].type, shape_of(id, inputs, counts), model_->values[id].quantized});
+    }
+    const auto fits = [&](const interpreter& candidate) {
+      return std::ranges::equal(candidate.code().input_operands, operands, {}, &operand::extents, &operand::extents);
+    };
+    if (const auto found = std::ranges::find_if(recent_, fits); found != recent_.end()) {
+      recent_.splice(recent_.begin(), recent_, found);
+      return recent_.front();
+    }
+    region whole = region::whole(model_);
+    std::ranges::copy_if(model_->inputs, std::back_inserter(whole.bound_inputs),
+                         [&](value_id id) { return link_of(id) != nullptr; });
+    auto code = plan_region(whole, std::move(operands), settings_);
+    require(!code->deferred && code->state_bytes == 0,
+            "a decoder can have no shape that depends on data, and no streaming operator");
+    if (recent_.size() == most_plans) recent_.pop_back();
+    return recent_.emplace_front(std::move(code));
+  }
+
+  REQUANT_LAZY void feed(interpreter& prepared, std::size_t index, std::span<const tensor> inputs,
+                         const token_counts& counts) {
+    const value_id id = model_->inputs[index];
+    const auto write = [&](const tensor& contents) {
+      std::ranges::copy(contents.bytes(), prepared.input(index).begin());
+    };
+    if (const cache_link* link = link_of(id)) {
+      growing_cache& cache = caches_[static_cast<std::size_t>(link - links_.data())];
+      prepared.bind(index, cache.tensor_start(static_cast<std::size_t>(counts.added)));
+    } else if (id == mask_) {
+      write(counts.mask(model_->values[id].type, static_cast<std::int64_t>(capacity_)));
+    } else if (id == positions_) {
+      write(counts.positions(model_->values[id].type));
+    } else {
+      write(given_for(id, inputs));
+      if (refuses_nan_) refuse_nan(*model_, index, prepared.input(index), settings_.instruction_set);
+    }
+  }
+
+  registry operators_;
+  planning_settings settings_;
+  executor* threads_;
+  std::size_t least_capacity_;
+  std::shared_ptr<const graph> model_;
+  bool refuses_nan_ = false;
+  std::vector<cache_link> links_;
+  value_id mask_ = no_value;
+  value_id positions_ = no_value;
+  std::vector<value_id> given_;  ///< the inputs that the caller gives
+
+  std::vector<growing_cache> caches_;  ///< one for each link
+  std::int64_t batch_ = 0;
+  std::size_t length_ = 0;
+  std::size_t capacity_ = 0;
+  std::list<interpreter> recent_;  ///< the latest first
+};
+
+}  // namespace detail
+
+REQUANT_API decoder::decoder(graph model, const decoder_options& choices, const plan_options& options,
+                             const registry& operators)
+    : state_(std::make_unique<detail::decoder_state>(std::move(model), choices, options, operators)) {}
+
+REQUANT_API_MEMBER decoder::decoder(decoder&&) noexcept = default;
+REQUANT_API_MEMBER decoder& decoder::operator=(decoder&&) noexcept = default;
+REQUANT_API_MEMBER decoder::~decoder() = default;
+
+REQUANT_API std::vector<tensor> decoder::run(std::span<const tensor> inputs) { return state_->run(inputs); }
+REQUANT_API std::size_t decoder::length() const noexcept { return state_->length(); }
+REQUANT_API void decoder::reset() noexcept { state_->reset(); }
+
+}  // namespace requant
+
+// ---- requant/runtime/isas.ipp ----
+// The sets that `kernels_for` has by the compiler's flags. The compiled library has its own definition.
+
+#include <array>
+#include <span>
+
+namespace requant {
+
+REQUANT_API std::span<const isa> available_isas() {
+  static constexpr std::array sets{best_arch::name, isa::scalar};
+  return std::span(sets).last(best_arch::name == isa::scalar ? 1 : 2);
+}
+
+}  // namespace requant
 
 // ---- requant/runtime/byte_stream.hpp ----
 // The encoding and the envelope that the library's own file formats share. docs/formats.md specifies them.
@@ -29951,12 +31724,13 @@ class byte_reader {
 struct file_format {
   std::string_view name;
   std::string_view magic;
-  std::uint32_t version;  ///< the one that is written; all earlier ones are read
+  std::uint32_t version;  ///< the latest; all earlier ones are read too
 
-  REQUANT_LAZY std::vector<std::byte> seal(std::span<const std::byte> payload) const {
+  /// `needed`, if given, is an earlier version that has all that the payload uses.
+  REQUANT_LAZY std::vector<std::byte> seal(std::span<const std::byte> payload, std::uint32_t needed = 0) const {
     byte_writer file;
     file.put_bytes(std::as_bytes(std::span(magic)));
-    file.put_fixed(version);
+    file.put_fixed(needed > 0 ? needed : version);
     file.put_fixed(std::uint64_t{payload.size()});
     file.put_fixed(crc32_of(payload));
     file.put_bytes(payload);
@@ -30013,6 +31787,7 @@ struct file_format {
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <variant>
 #include <vector>
@@ -30131,15 +31906,22 @@ REQUANT_LAZY tensor take_packed_codes(byte_reader& in, const quantization& quant
 REQUANT_LAZY void check_codes(const tensor& contents, code_range codes) {
   visit_dtype(contents.type(), [&]<class Code>(std::type_identity<Code>) {
     if constexpr (std::is_integral_v<Code>) {
-      const auto fits = [&](Code code) { return codes.contains(static_cast<std::int64_t>(code)); };
-      require(std::ranges::all_of(contents.values<Code>(), fits), "a code is outside its range");
+      if (contents.size() == 0) return;
+      Code least = contents.values<Code>().front();
+      Code most = least;
+      for (const Code code : contents.values<Code>()) {
+        least = std::min(least, code);
+        most = std::max(most, code);
+      }
+      require(codes.contains(static_cast<std::int64_t>(least)) && codes.contains(static_cast<std::int64_t>(most)),
+              "a code is outside its range");
     }
   });
 }
 
-REQUANT_LAZY tensor take_tensor(byte_reader& in, const std::optional<quantization>& quantized = {}) {
-  const dtype type = take_dtype(in);
-  const auto extents = in.take<shape>();
+/// Takes the elements that follow a tensor's type and shape.
+REQUANT_LAZY tensor take_elements(byte_reader& in, dtype type, const shape& extents,
+                                  const std::optional<quantization>& quantized) {
   const std::size_t count = element_count(extents);
   require(!quantized || quantized->storage() == type, "the type is not the one that the codes need");
   if (packed_width(type, quantized)) return take_packed_codes(in, *quantized, extents);
@@ -30150,6 +31932,24 @@ REQUANT_LAZY tensor take_tensor(byte_reader& in, const std::optional<quantizatio
   tensor contents(type, extents);
   std::ranges::copy(elements, contents.bytes().begin());
   if (quantized) check_codes(contents, quantized->codes);
+  return contents;
+}
+
+REQUANT_LAZY tensor take_tensor(byte_reader& in) {
+  const dtype type = take_dtype(in);
+  return take_elements(in, type, in.take<shape>(), {});
+}
+
+/// Given a `lender` of the reader's bytes, codes of 8 bits stay where they are: they need no alignment.
+REQUANT_LAZY shared_tensor take_constant(byte_reader& in, const std::optional<quantization>& quantized,
+                                         const std::shared_ptr<const void>& lender) {
+  const dtype type = take_dtype(in);
+  const auto extents = in.take<shape>();
+  if (!lender || !quantized || quantized->codes.bits() != 8 || quantized->storage() != type || size_of(type) != 1) {
+    return share(take_elements(in, type, extents, quantized));
+  }
+  const shared_tensor contents = tensor::lent(type, extents, in.take_bytes(element_count(extents)), lender);
+  check_codes(*contents, quantized->codes);
   return contents;
 }
 
@@ -30182,6 +31982,8 @@ REQUANT_LAZY void put_attribute(byte_writer& out, const attribute& setting) {
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
+#include <memory>
 #include <span>
 #include <string>
 #include <utility>
@@ -30190,7 +31992,43 @@ REQUANT_LAZY void put_attribute(byte_writer& out, const attribute& setting) {
 
 namespace requant::detail {
 
-inline constexpr file_format rq_format{"a .rq model", "\x89RQM\r\n\x1A\n", 1};
+inline constexpr file_format rq_format{"a .rq model", "\x89RQM\r\n\x1A\n", 2};
+
+/// How a value's elements are stored. Version 1 has only the first two.
+enum class stored_elements : std::uint8_t { none, here, shared };
+
+/// Values that hold one large tensor, each with scales of its own, store it once: a tied embedding.
+class constant_writer {
+ public:
+  REQUANT_LAZY void put(byte_writer& out, const graph& model, value_id id) {
+    constexpr std::size_t least_shared_bytes = 1024;
+    const value& stored = model.values[id];
+    if (!stored.constant) return out.put_unsigned(static_cast<std::uint64_t>(stored_elements::none));
+    const value_id first = firsts_.try_emplace({&model, stored.constant.get()}, id).first->second;
+    const bool is_shared = first != id && stored.constant->bytes().size() >= least_shared_bytes &&
+                           have_same_codes(stored, model.values[first]);
+    out.put_unsigned(static_cast<std::uint64_t>(is_shared ? stored_elements::shared : stored_elements::here));
+    is_shared ? out.put_unsigned(first) : put_tensor(out, *stored.constant, stored.quantized);
+    if (is_shared) version_ = 2;
+  }
+
+  /// The earliest that can hold what was put.
+  std::uint32_t version() const noexcept { return version_; }
+
+  REQUANT_LAZY static bool have_same_codes(const value& a, const value& b) {
+    return a.quantized && b.quantized && a.quantized->codes == b.quantized->codes;
+  }
+
+ private:
+  std::map<std::pair<const graph*, const tensor*>, value_id> firsts_;
+  std::uint32_t version_ = 1;
+};
+
+/// What the graphs of one file share while they are read.
+struct graph_reading {
+  std::shared_ptr<const void> lender{};  ///< see `take_constant`
+  std::size_t node_count = 0;            ///< of a graph and of all its bodies, each of which counts as one more
+};
 
 REQUANT_LAZY std::vector<value_id> take_ids(byte_reader& in, const graph& model) {
   std::vector<value_id> ids(in.take_count());
@@ -30200,6 +32038,7 @@ REQUANT_LAZY std::vector<value_id> take_ids(byte_reader& in, const graph& model)
   return ids;
 }
 
+/// All but its elements.
 REQUANT_LAZY void put_value(byte_writer& out, const value& stored) {
   out.put(stored.name);
   out.put_unsigned(static_cast<std::uint64_t>(stored.type));
@@ -30207,19 +32046,25 @@ REQUANT_LAZY void put_value(byte_writer& out, const value& stored) {
   if (stored.extents) out.put(*stored.extents);
   out.put_unsigned(stored.quantized ? 1 : 0);
   if (stored.quantized) put_quantization(out, *stored.quantized);
-  out.put_unsigned(stored.constant ? 1 : 0);
-  if (stored.constant) put_tensor(out, *stored.constant, stored.quantized);
 }
 
-REQUANT_LAZY value take_value(byte_reader& in) {
+REQUANT_LAZY value take_value(byte_reader& in, const graph& model, const graph_reading& reading) {
   value stored{.name = in.take<std::string>()};
   within(text("value '", stored.name, "'"), [&] {
     stored.type = take_dtype(in);
     if (in.take_flag()) stored.extents = in.take<shape>();
     if (stored.extents) check_declared_shape(*stored.extents);
     if (in.take_flag()) stored.quantized = take_quantization(in);
-    if (!in.take_flag()) return;
-    stored.constant = share(take_tensor(in, stored.quantized));
+    const auto elements = static_cast<stored_elements>(in.take_below(3, "a flag"));
+    if (elements == stored_elements::none) return;
+    if (elements == stored_elements::here) {
+      stored.constant = take_constant(in, stored.quantized, reading.lender);
+    } else {
+      const value& first = model.values[in.take_below(model.values.size(), "the number of a value")];
+      require(first.constant && constant_writer::have_same_codes(stored, first), "it cannot share the elements of '",
+              first.name, "'");
+      stored.constant = first.constant;
+    }
     stored.type = stored.constant->type();
     stored.extents = stored.constant->extents();
   });
@@ -30238,11 +32083,12 @@ REQUANT_LAZY attribute take_attribute(byte_reader& in) {
   }
 }
 
-REQUANT_LAZY void put_graph(byte_writer& out, const graph& model) {
+REQUANT_LAZY void put_graph(byte_writer& out, const graph& model, constant_writer& constants) {
   out.put_unsigned(static_cast<std::uint64_t>(model.arithmetic));
   out.put_unsigned(model.values.size());
-  for (const value& stored : model.values) {
-    put_value(out, stored);
+  for (value_id id = 0; id < model.values.size(); ++id) {
+    put_value(out, model.values[id]);
+    constants.put(out, model, id);
   }
   out.put_unsigned(model.nodes.size());
   for (const node& current : model.nodes) {
@@ -30257,24 +32103,23 @@ REQUANT_LAZY void put_graph(byte_writer& out, const graph& model) {
     }
     out.put_unsigned(current.bodies.size());
     for (const graph& body : current.bodies) {
-      put_graph(out, body);
+      put_graph(out, body, constants);
     }
   }
   put_ids(out, model.inputs);
   put_ids(out, model.outputs);
 }
 
-/// `node_count` adds up the nodes of a graph and of all its bodies, each of which counts as one more.
-REQUANT_LAZY graph take_graph(byte_reader& in, std::size_t depth, std::size_t& node_count) {
+REQUANT_LAZY graph take_graph(byte_reader& in, std::size_t depth, graph_reading& reading) {
   require_nesting(depth);
   graph model;
   model.arithmetic = static_cast<arithmetic_kind>(in.take_below(arithmetic_names.size(), "the arithmetic"));
   for (std::size_t values = in.take_count(); values > 0; --values) {
-    model.add_value(take_value(in));
+    model.add_value(take_value(in, model, reading));
   }
   const std::size_t nodes = in.take_count();
-  node_count += nodes + (depth > 0 ? 1 : 0);
-  require_node_count(node_count);
+  reading.node_count += nodes + (depth > 0 ? 1 : 0);
+  require_node_count(reading.node_count);
   while (model.nodes.size() < nodes) {
     node& current = model.nodes.emplace_back();
     in.take(current.name);
@@ -30286,7 +32131,7 @@ REQUANT_LAZY graph take_graph(byte_reader& in, std::size_t depth, std::size_t& n
       current.attributes.insert_or_assign(std::move(name), take_attribute(in));
     }
     for (std::size_t bodies = in.take_count(); bodies > 0; --bodies) {
-      current.bodies.push_back(take_graph(in, depth + 1, node_count));
+      current.bodies.push_back(take_graph(in, depth + 1, reading));
     }
   }
   model.inputs = take_ids(in, model);
@@ -30299,8 +32144,10 @@ REQUANT_LAZY graph take_graph(byte_reader& in, std::size_t depth, std::size_t& n
 // ---- requant/runtime/rq.ipp ----
 
 #include <cstddef>
+#include <memory>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace requant {
@@ -30313,15 +32160,16 @@ REQUANT_API std::string rq_fault(std::span<const std::byte> bytes) { return rq_f
 REQUANT_API std::vector<std::byte> to_rq(const graph& model) {
   detail::check_structure(model);
   detail::byte_writer payload;
-  detail::put_graph(payload, model);
-  return detail::rq_format.seal(payload.bytes);
+  detail::constant_writer constants;
+  detail::put_graph(payload, model, constants);
+  return detail::rq_format.seal(payload.bytes, constants.version());
 }
 
-REQUANT_API graph from_rq(std::span<const std::byte> bytes) {
+REQUANT_API graph from_rq(std::span<const std::byte> bytes, std::shared_ptr<const void> lender) {
   const scoped_limits own;
   detail::byte_reader payload = detail::rq_format.open(bytes);
-  std::size_t node_count = 0;
-  graph model = detail::take_graph(payload, 0, node_count);
+  detail::graph_reading reading{std::move(lender)};
+  graph model = detail::take_graph(payload, 0, reading);
   detail::require(payload.remaining() == 0, "bytes follow the graph");
   detail::check_structure(model);
   return model;
@@ -30492,6 +32340,7 @@ class runner {
 // A session's runs and profiles.
 
 #include <chrono>
+#include <ranges>
 #include <utility>
 
 namespace requant {
@@ -30504,6 +32353,9 @@ class profiler final : public observer {
   void finished(const instruction& done, const frame&) override {
     const std::chrono::duration<double> elapsed = clock::now() - last_;
     layer_time& line = lines.emplace_back(layer_time{done.source->name, done.source->op, done.kernel, elapsed.count()});
+    for (const instruction& stage : std::views::reverse(done.earlier)) {
+      line.op = stage.source->op + "+" + line.op;
+    }
     for (const instruction& fused : done.epilogues) {
       line.op += "+" + fused.source->op;
     }
@@ -30639,6 +32491,9 @@ class worker_team {
   /// Longer than the single-threaded steps between two jobs of one run, and shorter than anyone would notice.
   static constexpr std::chrono::microseconds patience{500};
 
+  /// A worker that has waited less than this keeps its core, since yielding it takes as long as a small task.
+  static constexpr std::chrono::microseconds eagerness{30};
+
   worker_team() = default;
 
   REQUANT_LAZY void wake_sleepers() {
@@ -30658,12 +32513,11 @@ class worker_team {
   REQUANT_LAZY void serve(std::size_t worker) {
     for (std::uint64_t seen = 0; !is_stopping_;) {
       const auto has_news = [&] { return jobs_ != seen || is_stopping_; };
-      const auto bedtime = std::chrono::steady_clock::now() + patience;
+      const auto start = std::chrono::steady_clock::now();
       while (!spin_until(has_news)) {
-        if (std::chrono::steady_clock::now() < bedtime) {
-          std::this_thread::yield();
-          continue;
-        }
+        const auto waited = std::chrono::steady_clock::now() - start;
+        if (waited > eagerness) std::this_thread::yield();
+        if (waited < patience) continue;
         std::unique_lock lock(sleep_);
         ++sleepers_;
         wake_.wait(lock, has_news);
@@ -30850,6 +32704,314 @@ REQUANT_EXPORT_SECTION(float_binary_kernels)
 REQUANT_EXPORT_SECTION(activation_kernels)
 REQUANT_EXPORT_SECTION(comparison_kernels)
 
+// ---- requant/kernels/lane_real.hpp ----
+// A wide number as the lanes of vectors hold it, to 29 bits. Nothing here branches, so the compiler vectorises its
+// loops.
+
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+/// mantissa * 2^exponent in two int32, as vectors hold a wide number. Operands are normal: the mantissa is 0 with the
+/// least exponent, or has a magnitude in [2^29, 2^30). Results are not, until they pass through `normal`.
+struct lane_real {
+  std::int32_t mantissa;
+  std::int32_t exponent;
+
+  REQUANT_ALWAYS_INLINE static lane_real of(const wide_real& number) noexcept {
+    std::uint64_t code = 0;
+    std::memcpy(&code, &number, sizeof(code));
+    const auto low = static_cast<std::uint32_t>(code);
+    const auto high = static_cast<std::uint32_t>(code >> 32);
+    const std::uint32_t sign = 0 - (high >> 31);
+    const std::uint32_t size_low = (low ^ sign) - sign;
+    const std::uint32_t size_high = (high ^ sign) + (low == 0 ? high >> 31 : 0);
+    const std::uint32_t field = std::min<std::uint32_t>(size_high << 1 | size_low >> 31, greatest_field);
+    const std::uint32_t magnitude = ((size_low | 1U << 31) >> 2) & (field == 0 ? 0 : ~0U);
+    return {static_cast<std::int32_t>((magnitude ^ sign) - sign), static_cast<std::int32_t>(field) + least_exponent};
+  }
+
+  /// Shifts `magnitude` up to 30 bits, by halving steps, and tells how far.
+  template <int Step>
+  REQUANT_ALWAYS_INLINE static std::int32_t raise(std::int32_t& magnitude) noexcept {
+    const std::int32_t shift = ((magnitude - (1 << (30 - Step))) >> 31) & Step;
+    magnitude <<= shift;
+    if constexpr (Step == 1) {
+      return shift;
+    } else {
+      return shift + raise<Step / 2>(magnitude);
+    }
+  }
+
+  /// `Spare` is a power of two above the count of leading zeros that the magnitude may have beyond a normal one's.
+  /// It may also have one bit more.
+  template <int Spare = 32>
+  REQUANT_ALWAYS_INLINE lane_real normal() const noexcept {
+    std::int32_t magnitude = mantissa < 0 ? -mantissa : mantissa;
+    const std::int32_t raised = raise<Spare / 2>(magnitude);
+    const std::int32_t excess = magnitude >> 30;
+    magnitude >>= excess;
+    const std::int32_t sign = mantissa >> 31;
+    const std::int32_t is_nonzero = -magnitude >> 31;
+    return {(magnitude ^ sign) - sign, ((exponent - raised + excess - least_exponent) & is_nonzero) + least_exponent};
+  }
+
+  /// Of a normal number.
+  REQUANT_ALWAYS_INLINE void store(wide_real& target) const noexcept {
+    const auto sign = static_cast<std::uint32_t>(mantissa >> 31);
+    const auto field = static_cast<std::uint32_t>(std::min(std::max(exponent - least_exponent, 0), greatest_field));
+    const std::uint32_t magnitude = (static_cast<std::uint32_t>(mantissa) ^ sign) - sign;
+    const std::uint32_t fraction = field - 1 < greatest_field - 1 ? magnitude << 3 >> 1 : 0;
+    const std::uint32_t size_low = field << 31 | fraction;
+    const std::uint32_t high = ((field >> 1) ^ sign) + (size_low == 0 ? sign >> 31 : 0);
+    const std::uint64_t code = std::uint64_t{high} << 32 | ((size_low ^ sign) - sign);
+    std::memcpy(static_cast<void*>(&target), &code, sizeof(code));
+  }
+
+  /// The nearest multiple of 2^unit, for a unit that is at least the exponent.
+  REQUANT_ALWAYS_INLINE std::int32_t in_units(std::int32_t unit) const noexcept {
+    return (((mantissa * 2) >> std::min<std::int32_t>(unit - exponent, 31)) + 1) >> 1;
+  }
+
+  /// Ties to even, or at least 2^26 of the right sign. The mantissa is that of a product.
+  REQUANT_ALWAYS_INLINE std::int32_t nearest_integer() const noexcept {
+    const std::int32_t shift = std::min<std::int32_t>(std::max<std::int32_t>(-exponent, 1), 31);
+    return (mantissa + ((1 << (shift - 1)) - 1) + ((mantissa >> shift) & 1)) >> shift;
+  }
+
+  REQUANT_ALWAYS_INLINE friend lane_real operator-(lane_real x) noexcept { return {-x.mantissa, x.exponent}; }
+
+  REQUANT_ALWAYS_INLINE friend lane_real operator+(lane_real a, lane_real b) noexcept {
+    const std::int32_t unit = std::max(a.exponent, b.exponent);
+    return {a.in_units(unit) + b.in_units(unit), unit};
+  }
+
+  /// Its magnitude is 0, or in [2^28, 2^30].
+  REQUANT_ALWAYS_INLINE friend lane_real operator*(lane_real a, lane_real b) noexcept {
+    const std::int64_t product = std::int64_t{a.mantissa * 2} * std::int64_t{b.mantissa * 2};
+    return {static_cast<std::int32_t>((product + (std::int64_t{1} << 31)) >> 32), a.exponent + b.exponent + 30};
+  }
+
+  static constexpr std::int32_t greatest_field = 2 * wide_real::greatest_exponent;
+  static constexpr std::int32_t least_exponent = 2 - wide_real::greatest_exponent;
+};
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
+// ---- requant/kernels/wide_numbers.hpp ----
+// Arithmetic on arrays of wide numbers.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+/// Numbers on their way through a formula. Each of its stages is a loop of its own: in one loop, every result would
+/// wait on a chain of a hundred instructions.
+class lane_block {
+ public:
+  static constexpr std::size_t length = 256;
+
+  lane_real operator[](std::size_t i) const noexcept { return {mantissas_[i], exponents_[i]}; }
+
+  /// Number i becomes `formula(i)`.
+  template <class Formula>
+  REQUANT_ALWAYS_INLINE void assign(std::size_t count, const Formula& formula) noexcept {
+    for (std::size_t i = 0; i < count; ++i) {
+      const lane_real number = formula(i);
+      mantissas_[i] = number.mantissa;
+      exponents_[i] = number.exponent;
+    }
+  }
+
+  REQUANT_NOINLINE REQUANT_FLATTEN void load(const wide_real* __restrict x, std::size_t count) noexcept {
+    assign(count, [x](std::size_t i) { return lane_real::of(x[i]); });
+  }
+
+  template <int Spare = 32>
+  REQUANT_NOINLINE REQUANT_FLATTEN void normalise(std::size_t count) noexcept {
+    assign(count, [this](std::size_t i) { return (*this)[i].template normal<Spare>(); });
+  }
+
+  REQUANT_NOINLINE REQUANT_FLATTEN void multiply(const lane_block& __restrict other, std::size_t count) noexcept {
+    assign(count, [&](std::size_t i) { return (*this)[i] * other[i]; });
+  }
+
+  REQUANT_NOINLINE REQUANT_FLATTEN void multiply(lane_real factor, std::size_t count) noexcept {
+    assign(count, [=, this](std::size_t i) { return (*this)[i] * factor; });
+  }
+
+  template <bool Subtracts>
+  REQUANT_NOINLINE REQUANT_FLATTEN void add(const lane_block& __restrict other, std::size_t count) noexcept {
+    assign(count, [&](std::size_t i) { return (*this)[i] + (Subtracts ? -other[i] : other[i]); });
+  }
+
+  /// Of normal numbers.
+  REQUANT_NOINLINE REQUANT_FLATTEN void store(wide_real* __restrict y, std::size_t count) const noexcept {
+    for (std::size_t i = 0; i < count; ++i) {
+      (*this)[i].store(y[i]);
+    }
+  }
+
+ private:
+  alignas(64) std::array<std::int32_t, length> mantissas_;
+  alignas(64) std::array<std::int32_t, length> exponents_;
+};
+
+/// Calls `action(block, first, count)` for each block of `length` numbers, with those of `x` in it.
+template <class Action>
+REQUANT_ALWAYS_INLINE void for_each_loaded(const wide_real* x, std::size_t length, const Action& action) noexcept {
+  lane_block block;
+  for (std::size_t first = 0; first < length; first += lane_block::length) {
+    const std::size_t count = std::min(lane_block::length, length - first);
+    block.load(x + first, count);
+    action(block, first, count);
+  }
+}
+
+template <bool Subtracts>
+void add_wide(const wide_real* a, const wide_real* b, wide_real* y, std::size_t length) noexcept {
+  lane_block terms;
+  for_each_loaded(a, length, [&](lane_block& block, std::size_t first, std::size_t count) {
+    terms.load(b + first, count);
+    block.add<Subtracts>(terms, count);
+    block.normalise(count);
+    block.store(y + first, count);
+  });
+}
+
+inline void multiply_wide(const wide_real* a, const wide_real* b, wide_real* y, std::size_t length) noexcept {
+  lane_block factors;
+  for_each_loaded(a, length, [&](lane_block& block, std::size_t first, std::size_t count) {
+    factors.load(b + first, count);
+    block.multiply(factors, count);
+    block.normalise<2>(count);
+    block.store(y + first, count);
+  });
+}
+
+/// y = steps * scale, for steps of less than 2^31.
+inline void widen_steps(const std::int32_t* steps, wide_real scale, wide_real* y, std::size_t length) noexcept {
+  lane_block block;
+  const auto widen = [&](std::size_t first, std::size_t count) {
+    block.assign(count, [=](std::size_t i) { return lane_real{steps[first + i], 0}; });
+    block.normalise(count);
+    block.multiply(lane_real::of(scale), count);
+    block.normalise<2>(count);
+    block.store(y + first, count);
+  };
+  for_each_block(length, widen, lane_block::length);
+}
+
+inline void count_steps(const wide_real* x, wide_real steps_in_one, std::int32_t* steps, std::size_t length) noexcept {
+  for_each_loaded(x, length, [=](lane_block& block, std::size_t first, std::size_t count) {
+    block.multiply(lane_real::of(steps_in_one), count);
+    for (std::size_t i = 0; i < count; ++i) {
+      steps[first + i] = block[i].nearest_integer();
+    }
+  });
+}
+
+/// The statistics of a row, which is taken in units of 2^-29 of its greatest number.
+struct wide_row {
+  std::int32_t unit = lane_real::least_exponent;
+  std::int32_t mean = 0;
+  wide_real squares{};  ///< the sum of those of the deviations
+
+  REQUANT_FLATTEN static wide_row of(const wide_real* x, std::size_t length, bool subtracts_mean) noexcept {
+    std::int32_t unit = lane_real::least_exponent;
+    for (std::size_t i = 0; i < length; ++i) {
+      unit = std::max(unit, lane_real::of(x[i]).exponent);
+    }
+    std::int64_t sum = 0;
+    for_each_loaded(x, subtracts_mean ? length : 0, [&](const lane_block& block, std::size_t, std::size_t count) {
+      for (std::size_t i = 0; i < count; ++i) {
+        sum += block[i].in_units(unit);
+      }
+    });
+    const auto mean = static_cast<std::int32_t>(divide_rounded(sum, static_cast<std::int64_t>(length)));
+    std::uint64_t high = 0;
+    std::uint64_t low = 0;
+    for_each_loaded(x, length, [&](const lane_block& block, std::size_t, std::size_t count) {
+      for (std::size_t i = 0; i < count; ++i) {
+        const std::int32_t deviation = block[i].in_units(unit) - mean;
+        const auto square = static_cast<std::uint64_t>(std::int64_t{deviation} * deviation);
+        high += square >> 32;
+        low += square & 0xFFFFFFFF;
+      }
+    });
+    return {unit, mean, wide_real::scaled(high, 2 * unit + 32) + wide_real::scaled(low, 2 * unit)};
+  }
+};
+
+/// One row of `geometry.channels`. `bias` may be null.
+inline void normalise_wide_row(const normalisation_shape& geometry, const wide_real* x, const wide_real* scale,
+                               const wide_real* bias, wide_real* y) noexcept {
+  const wide_row row = wide_row::of(x, geometry.channels, geometry.subtracts_mean);
+  const lane_real gain = lane_real::of(1 / math::sqrt(row.squares / geometry.channels + geometry.epsilon));
+  lane_block other;
+  for_each_loaded(x, geometry.channels, [&](lane_block& block, std::size_t first, std::size_t count) {
+    if (geometry.subtracts_mean) {
+      block.assign(
+          count, [&block, row](std::size_t i) { return lane_real{block[i].in_units(row.unit) - row.mean, row.unit}; });
+      block.normalise(count);
+    }
+    block.multiply(gain, count);
+    block.normalise<2>(count);
+    other.load(scale + first, count);
+    block.multiply(other, count);
+    block.normalise<2>(count);
+    if (bias != nullptr) {
+      other.load(bias + first, count);
+      block.add<false>(other, count);
+      block.normalise(count);
+    }
+    block.store(y + first, count);
+  });
+}
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
+// ---- requant/kernels/table/wide.ipp ----
+// Fills the section of wide.hpp.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+template <class Arch>
+constexpr void fill_section(wide_kernels& section) noexcept {
+  section.add = add_wide<false>;
+  section.subtract = add_wide<true>;
+  section.multiply = multiply_wide;
+  section.quantize = [](const wide_real* x, wide_real steps_in_one, output_codes output, code_target y,
+                        std::size_t count) noexcept {
+    value_block block;
+    for_each_block(count, [&](std::size_t first, std::size_t length) {
+      count_steps(x + first, steps_in_one, block.data(), length);
+      encode_block<Arch>({block.data(), length}, output, y + first);
+    });
+  };
+  section.dequantize = [](code_source x, std::int32_t zero_point, wide_real scale, wide_real* y,
+                          std::size_t count) noexcept {
+    value_block block;
+    for_each_block(count, [&](std::size_t first, std::size_t length) {
+      widen_block<Arch>(x + first, zero_point, {block.data(), length});
+      widen_steps(block.data(), scale, y + first, length);
+    });
+  };
+  section.normalise_row = normalise_wide_row;
+}
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
+REQUANT_EXPORT_SECTION(wide_kernels)
+
 // ---- requant/kernels/table/bytes.ipp ----
 // Fills the sections of bytes.hpp.
 
@@ -31010,9 +33172,10 @@ REQUANT_EXPORT_SECTION(lookup_kernels)
 // The product of two matrices that are both known only at run time, as attention has.
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
-#include <numeric>
+#include <functional>
 #include <span>
 
 namespace requant::detail::dense::inline REQUANT_TARGET {
@@ -31023,23 +33186,25 @@ class direct_product {
   explicit constexpr direct_product(const product_operands& operands) noexcept : operands_(operands) {}
 
   constexpr bool has_wide_sums() const noexcept { return true; }
-  constexpr std::size_t scratch_bytes() const noexcept { return operands_.columns * sizeof(std::int64_t); }
+  constexpr std::size_t scratch_bytes() const noexcept { return 2 * operands_.columns * sizeof(std::int32_t); }
 
   void run(const product_task& task, function_ref<void(const sum_block&)> store) const noexcept {
-    const auto [rows, depth, columns, a_format, b_format, is_b_transposed] = operands_;
+    const auto [rows, depth, columns, a_format, b_format, is_b_transposed, a_pitch, b_pitch] = operands_;
     const integer_view a(task.a, a_format.type);
     const integer_view b(task.b, b_format.type);
-    auto* sums = reinterpret_cast<std::int64_t*>(task.scratch);
+    auto* sums = reinterpret_cast<std::int32_t*>(task.scratch);
+    std::int32_t* highs = sums + columns;
     for (std::size_t m = 0; m < task.rows; ++m) {
       for (std::size_t n = 0; n < columns; ++n) {
         std::int64_t sum = 0;
         for (std::size_t k = 0; k < depth; ++k) {
-          const std::int64_t right = b[is_b_transposed ? n * depth + k : k * columns + n];
-          sum += (a[m * depth + k] - a_format.zero_point) * (right - b_format.zero_point);
+          const std::int64_t right = b[is_b_transposed ? n * b_pitch + k : k * b_pitch + n];
+          sum += (a[m * a_pitch + k] - a_format.zero_point) * (right - b_format.zero_point);
         }
-        sums[n] = sum;
+        sums[n] = sum_parts::of(sum).low;
+        highs[n] = sum_parts::of(sum).high;
       }
-      store({{task.first_output_row + m, 1, 0, columns}, sums, columns});
+      store({{m, 1, 0, columns}, sums, columns, highs});
     }
   }
 
@@ -31047,10 +33212,11 @@ class direct_product {
   product_operands operands_;
 };
 
-/// Each task packs b into int16 panels in its scratch, and widens a block by block.
+/// A task packs b into int16 panels in its scratch, and widens a block by block. Where the types alone do not keep sums
+/// within int32, the block's own numbers mostly do: a row of probabilities sums to one.
 ///
 /// An operand of 16 bits may not fit int16 about its zero point. It is then staged about another origin, a' = a - da
-/// and b' = b - db, and the sum is a' b' + da * sum(b') + db * sum(a') + depth * da * db.
+/// and b' = b - db, and the sum is a' b' + da * (sum(b') + depth * db) + db * sum(a').
 template <vector_architecture Arch>
 class panel_product {
  public:
@@ -31060,17 +33226,20 @@ class panel_product {
         b_stager_(stager<Arch>::to_int16(operands.b)),
         pitch_(round_up(operands.depth, 8)),
         panel_elements_(pitch_ * width),
-        plane_elements_(ceil_div(operands.columns, width) * panel_elements_) {
-    if (operands.bound() > INT32_MAX || !a_stager_.pads_with_zero() || !b_stager_.pads_with_zero()) {
-      wide_ = {operands.a.relative_to(a_stager_.origin()), operands.b.relative_to(b_stager_.origin())};
+        block_rows_(std::clamp(round_up(operands.rows, width), width, most_rows)) {
+    if (operands.bound() > INT32_MAX) {
+      wide_ = {operands.b.relative_to(b_stager_.origin()), operands.a.relative_to(a_stager_.origin())};
     }
-    rows_ = scratch_.add<std::uint32_t>(block_rows);
+    const std::size_t columns = round_up(operands.columns, width);
+    rows_ = scratch_.add<std::uint32_t>(block_rows_);
     steps_ = scratch_.add<std::uint32_t>(ceil_div(operands.depth, 2));
-    staged_ = scratch_.add<std::int16_t>(block_rows * pitch_);
-    panels_ = scratch_.add<std::int16_t>(wide_.planes() * plane_elements_);
-    sums_ = scratch_.add<std::int32_t>(block_rows * block_columns);
-    column_terms_ = scratch_.add<std::int64_t>(wide_.is_needed() ? round_up(operands.columns, width) : 0);
-    wide_sums_ = scratch_.add<std::int64_t>(wide_.is_needed() ? block_rows * block_columns : 0);
+    staged_ = scratch_.add<std::int16_t>(wide_.planes() * block_rows_ * pitch_);
+    panels_ = scratch_.add<std::int16_t>(columns * pitch_);
+    column_terms_ = {scratch_, columns, true};
+    row_terms_ = scratch_.add<std::int64_t>(block_rows_);
+    sums_ = scratch_.add<std::int32_t>(block_rows_ * block_columns);
+    highs_ = scratch_.add<std::int32_t>(wide_.is_needed() ? sums_.count : 0);
+    parts_ = scratch_.add<std::int32_t>(highs_.count);
   }
 
   constexpr bool has_wide_sums() const noexcept { return wide_.is_needed(); }
@@ -31078,51 +33247,65 @@ class panel_product {
 
   void run(const product_task& task, function_ref<void(const sum_block&)> store) const noexcept {
     std::byte* scratch = task.scratch;
-    for (std::size_t row = 0; row < block_rows; ++row) {
-      rows_.in(scratch)[row] = static_cast<std::uint32_t>(row * pitch_ * sizeof(std::int16_t));
-    }
-    for (std::size_t step = 0; step < steps_.count; ++step) {
-      steps_.in(scratch)[step] = static_cast<std::uint32_t>(step * Arch::word_bytes);
-    }
-    if (operands_.is_b_transposed) {
-      pack_by_transposing(task.b, scratch);
-    } else {
-      pack_by_interleaving(task.b, scratch);
-    }
-    if (wide_.is_needed()) prepare_wide(scratch);
-
-    for (std::size_t row = 0; row < task.rows; row += block_rows) {
-      const std::size_t rows = std::min(block_rows, task.rows - row);
-      stage_rows(a_stager_, task.a + row * operands_.depth * a_stager_.source_bytes(), rows, scratch);
+    if (!task.has_same_b) pack(task.b, scratch);
+    const std::size_t row_bytes = operands_.a_pitch * a_stager_.source_bytes();
+    for (std::size_t row = 0; row < task.rows; row += block_rows_) {
+      const std::size_t rows = std::min(block_rows_, task.rows - row);
+      stage_rows(a_stager_, task.a + row * row_bytes, operands_.a_pitch, rows, scratch);
+      const bool fits = measure_rows(rows, scratch);
+      if (!fits && wide_.planes() > 1) cut_rows(rows, scratch);
       for (std::size_t column = 0; column < operands_.columns; column += block_columns) {
-        store(multiply({task.first_output_row + row, rows, column, std::min(block_columns, operands_.columns - column)},
-                       scratch));
+        const output_region region{row, rows, column, std::min(block_columns, operands_.columns - column)};
+        store(fits ? multiply(region, scratch) : multiply_wide(region, scratch));
       }
     }
   }
 
  private:
+  using words = batch<std::int16_t, Arch>;
+
   static constexpr std::size_t width = panel_columns<Arch>;
-  static constexpr std::size_t block_rows = 8 * Arch::tile_rows;
+  static constexpr std::size_t most_rows = 8 * Arch::tile_rows;
   static constexpr std::size_t block_columns = 64;
-  static_assert(block_rows >= width, "a panel of b is staged where a block of a is");
+  static constexpr tile_function tiles = &multiply_tiles<int16_pairs<std::int16_t, Arch>, Arch>;
+  static_assert(most_rows >= width, "a panel of b is staged where a block of a is");
+
+  /// So many int16 numbers sum to an int32.
+  static constexpr std::size_t most_terms = 1 << 15;
+
+  constexpr std::int64_t a_offset() const noexcept { return a_stager_.origin() - operands_.a.zero_point; }
+  constexpr std::int64_t b_offset() const noexcept { return b_stager_.origin() - operands_.b.zero_point; }
 
   /// Rows of `depth` elements, to int16 rows `pitch_` apart. A last odd element is paired with zero.
-  void stage_rows(const stager<Arch>& staging, const std::byte* source, std::size_t rows,
+  void stage_rows(const stager<Arch>& staging, const std::byte* source, std::size_t source_pitch, std::size_t rows,
                   std::byte* scratch) const noexcept {
     const std::size_t depth = operands_.depth;
     std::int16_t* staged = staged_.in(scratch);
-    if (depth == pitch_) return staging.convert(source, reinterpret_cast<std::byte*>(staged), rows * depth);
+    if (depth == pitch_ && depth == source_pitch) {
+      return staging.convert(source, reinterpret_cast<std::byte*>(staged), rows * depth);
+    }
     for (std::size_t row = 0; row < rows; ++row, staged += pitch_) {
-      staging.convert(source + row * depth * staging.source_bytes(), reinterpret_cast<std::byte*>(staged), depth);
+      staging.convert(source + row * source_pitch * staging.source_bytes(), reinterpret_cast<std::byte*>(staged),
+                      depth);
       staged[depth] = 0;
     }
+  }
+
+  void pack(const std::byte* b, std::byte* scratch) const noexcept {
+    for (std::size_t row = 0; row < block_rows_; ++row) {
+      rows_.in(scratch)[row] = static_cast<std::uint32_t>(row * pitch_ * sizeof(std::int16_t));
+    }
+    for (std::size_t step = 0; step < steps_.count; ++step) {
+      steps_.in(scratch)[step] = static_cast<std::uint32_t>(step * Arch::word_bytes);
+    }
+    operands_.is_b_transposed ? pack_by_transposing(b, scratch) : pack_by_interleaving(b, scratch);
+    if (a_offset() != 0 || wide_.is_needed()) find_column_terms(scratch);
   }
 
   void pack_by_transposing(const std::byte* b, std::byte* scratch) const noexcept {
     const std::size_t pitch = pitch_;
     for (std::size_t column = 0; column < operands_.columns; column += lanes<Arch>) {
-      stage_rows(b_stager_, b + column * operands_.depth * b_stager_.source_bytes(),
+      stage_rows(b_stager_, b + column * operands_.b_pitch * b_stager_.source_bytes(), operands_.b_pitch,
                  std::min(lanes<Arch>, operands_.columns - column), scratch);
       const std::int16_t* staged = staged_.in(scratch);
       auto* target =
@@ -31134,66 +33317,133 @@ class panel_product {
   }
 
   void pack_by_interleaving(const std::byte* b, std::byte* scratch) const noexcept {
-    const std::size_t row_bytes = operands_.columns * b_stager_.source_bytes();
+    constexpr std::size_t step_bytes = width * Arch::word_bytes;
+    const std::size_t row_bytes = operands_.b_pitch * b_stager_.source_bytes();
+    const std::size_t pairs = operands_.depth / 2;
     for (std::size_t column = 0; column < operands_.columns; column += width) {
       const std::size_t count = std::min(width, operands_.columns - column);
       const std::byte* source = b + column * b_stager_.source_bytes();
-      std::int16_t* target = panels_.in(scratch) + column / width * panel_elements_;
-      for (std::size_t k = 0; k < operands_.depth; k += 2, target += 2 * width) {
-        const std::size_t next = std::min(k + 1, operands_.depth - 1);  // past the end it meets a zero of a
-        b_stager_.interleave(source + k * row_bytes, source + next * row_bytes, reinterpret_cast<std::byte*>(target),
-                             count);
+      auto* target = reinterpret_cast<std::byte*>(panels_.in(scratch) + column / width * panel_elements_);
+      if (pairs > 0)
+        b_stager_.interleave(source, source + row_bytes, target, count, {pairs, 2 * row_bytes, step_bytes});
+      if (operands_.depth % 2 == 0) continue;
+      const std::byte* last = source + 2 * pairs * row_bytes;  // its twin meets a zero of a
+      b_stager_.interleave(last, last, target + pairs * step_bytes, count, {});
+    }
+  }
+
+  /// da * (sum(b') + depth * db). The sums are the product of a row of ones.
+  void find_column_terms(std::byte* scratch) const noexcept {
+    std::fill_n(staged_.in(scratch), operands_.depth, 1);
+    staged_.in(scratch)[operands_.depth] = 0;
+    for (std::size_t column = 0; column < operands_.columns; column += block_columns) {
+      const tile_job whole = job_for({0, 1, column, std::min(block_columns, operands_.columns - column)}, scratch);
+      std::array<std::int64_t, block_columns> totals{};
+      for (std::size_t first = 0; a_offset() != 0 && first < steps_.count; first += most_terms / 2) {
+        tile_job job = whole;
+        job.steps = whole.steps.subspan(first, std::min(most_terms / 2, steps_.count - first));
+        job.right += first * width * Arch::word_bytes;
+        tiles(job);
+        std::transform(job.sums, job.sums + job.columns, totals.begin(), totals.begin(), std::plus<std::int64_t>{});
+      }
+      const std::int64_t shared = static_cast<std::int64_t>(operands_.depth) * b_offset();
+      for (std::size_t i = 0; i < whole.columns; ++i) {
+        column_terms_.pack(column + i, a_offset() * (totals[i] + shared), scratch);
       }
     }
   }
 
-  /// Works out da * (sum(b') + depth * db) for each column, and cuts b into planes if need be.
-  void prepare_wide(std::byte* scratch) const noexcept {
-    const std::int64_t a_offset = a_stager_.origin() - operands_.a.zero_point;
-    const std::int64_t b_offset = b_stager_.origin() - operands_.b.zero_point;
-    std::int16_t* panels = panels_.in(scratch);
-    for (std::size_t column = 0; column < operands_.columns; ++column) {
-      const std::int16_t* pairs = panels + column / width * panel_elements_ + column % width * 2;
-      std::int64_t total = static_cast<std::int64_t>(operands_.depth) * b_offset;
-      for (std::size_t k = 0; a_offset != 0 && k < operands_.depth; ++k) {
-        total += pairs[k / 2 * 2 * width + k % 2];
+  /// The sum of max(number, least) over a staged row.
+  REQUANT_FLATTEN std::int64_t sum_of_row(const std::int16_t* row, std::int16_t least) const noexcept {
+    const std::size_t whole = operands_.depth - operands_.depth % words::size;
+    std::int64_t total = 0;
+    for (std::size_t first = 0; first < whole; first += most_terms) {
+      int32_lanes<Arch> sums(0);
+      for (std::size_t i = first, end = std::min(whole, first + most_terms); i < end; i += words::size) {
+        sums += Arch::dot_pairs(xsimd::max(words::load_unaligned(row + i), words(least)), words(1));
       }
-      column_terms_.in(scratch)[column] = a_offset * total;
+      total += sum_lanes(sums);
     }
-    for (std::size_t i = 0, count = wide_.planes() > 1 ? plane_elements_ : 0; i < count; ++i) {
-      panels[count + i] = wide_.part(panels[i], 1);
-      panels[i] = wide_.part(panels[i], 0);
+    for (std::size_t i = whole; i < operands_.depth; ++i) {
+      total += std::max(row[i], least);
     }
+    return total;
   }
 
-  sum_block multiply(const output_region& region, std::byte* scratch) const noexcept {
-    constexpr tile_function tiles = &multiply_tiles<int16_pairs<std::int16_t, Arch>, Arch>;
-    const std::int16_t* panels = panels_.in(scratch) + region.first_column / width * panel_elements_;
-    const tile_job job{.left = reinterpret_cast<const std::byte*>(staged_.in(scratch)),
-                       .rows = rows_.all(scratch).first(region.rows),
-                       .steps = steps_.all(scratch),
-                       .right = reinterpret_cast<const std::byte*>(panels),
-                       .right_panel_bytes = panel_elements_ * sizeof(std::int16_t),
-                       .columns = region.columns,
-                       .sums = sums_.in(scratch),
-                       .stride = region.columns};
-    if (!wide_.is_needed()) {
-      tiles(job);
-      return {region, job.sums, job.stride};
-    }
-
-    std::int64_t* totals = wide_sums_.in(scratch);
-    wide_.multiply(tiles, job, plane_elements_ * sizeof(std::int16_t), width * Arch::word_bytes,
-                   column_terms_.in(scratch) + region.first_column, totals);
-    const std::int64_t b_offset = b_stager_.origin() - operands_.b.zero_point;
-    for (std::size_t row = 0; b_offset != 0 && row < region.rows; ++row) {
+  /// Finds db * sum(a') for each staged row. True if their sums fit int32, whatever b holds.
+  bool measure_rows(std::size_t rows, std::byte* scratch) const noexcept {
+    if (b_offset() == 0 && !wide_.is_needed()) return true;
+    const auto zero = static_cast<std::int16_t>(-a_offset());
+    std::int64_t heaviest = 0;
+    for (std::size_t row = 0; row < rows; ++row) {
       const std::int16_t* a = staged_.in(scratch) + row * pitch_;
-      const std::int64_t row_term = b_offset * std::accumulate(a, a + operands_.depth, std::int64_t{0});
-      for (std::int64_t& total : std::span(totals + row * job.stride, job.columns)) {
-        total += row_term;
+      const std::int64_t sum = sum_of_row(a, INT16_MIN);
+      row_terms_.in(scratch)[row] = b_offset() * sum;
+      if (!wide_.is_needed()) continue;
+      // |a - zero| = 2 max(a, zero) - a - zero
+      heaviest = std::max(heaviest, 2 * sum_of_row(a, zero) - sum - static_cast<std::int64_t>(operands_.depth) * zero);
+    }
+    return heaviest * magnitude(operands_.b.relative_to(operands_.b.zero_point)) <= INT32_MAX;
+  }
+
+  void cut_rows(std::size_t rows, std::byte* scratch) const noexcept {
+    const wide_summation wide = wide_;
+    std::int16_t* __restrict low = staged_.in(scratch);
+    std::int16_t* __restrict high = low + block_rows_ * pitch_;
+    for (std::size_t i = 0, count = rows * pitch_; i < count; ++i) {
+      high[i] = wide.part(low[i], 1);
+      low[i] = wide.part(low[i], 0);
+    }
+  }
+
+  /// Its columns are whole batches.
+  tile_job job_for(const output_region& region, std::byte* scratch) const noexcept {
+    const std::size_t columns = round_up(region.columns, lanes<Arch>);
+    return {.left = reinterpret_cast<const std::byte*>(staged_.in(scratch)),
+            .rows = rows_.all(scratch).first(region.rows),
+            .steps = steps_.all(scratch),
+            .right =
+                reinterpret_cast<const std::byte*>(panels_.in(scratch) + region.first_column / width * panel_elements_),
+            .right_panel_bytes = panel_elements_ * sizeof(std::int16_t),
+            .columns = columns,
+            .sums = sums_.in(scratch),
+            .stride = columns};
+  }
+
+  /// All terms are taken modulo 2^32.
+  REQUANT_FLATTEN sum_block multiply(const output_region& region, std::byte* scratch) const noexcept {
+    tile_job job = job_for(region, scratch);
+    if (a_offset() != 0) job.initial = column_terms_.lows(scratch) + region.first_column;
+    tiles(job);
+    for (std::size_t row = 0; b_offset() != 0 && row < region.rows; ++row) {
+      const int32_lanes<Arch> term(sum_parts::of(row_terms_.in(scratch)[row]).low);
+      for (std::int32_t *sums = job.sums + row * job.stride, *end = sums + job.columns; sums != end;
+           sums += lanes<Arch>) {
+        (load_int32(sums, Arch{}) + term).store_unaligned(sums);
       }
     }
-    return {region, totals, job.stride};
+    return {region, job.sums, job.stride};
+  }
+
+  REQUANT_FLATTEN sum_block multiply_wide(const output_region& region, std::byte* scratch) const noexcept {
+    tile_job job = job_for(region, scratch);
+    const wide_block<Arch> totals{job.sums, highs_.in(scratch)};
+    const std::int32_t* column_lows = column_terms_.lows(scratch) + region.first_column;
+    const std::int32_t* column_highs = column_terms_.highs(scratch) + region.first_column;
+    for (std::size_t row = 0; row < region.rows; ++row) {
+      const sum_parts term = sum_parts::of(row_terms_.in(scratch)[row]);
+      for (std::size_t column = 0; column < job.columns; column += lanes<Arch>) {
+        const auto low = load_int32(column_lows + column, Arch{});
+        const auto carry = ((low & int32_lanes<Arch>(0xFFFF)) + (term.low & 0xFFFF)) >> 16;
+        (low + term.low).store_unaligned(totals.sums + row * job.stride + column);
+        (load_int32(column_highs + column, Arch{}) + term.high + carry)
+            .store_unaligned(totals.highs + row * job.stride + column);
+      }
+    }
+    job.sums = parts_.in(scratch);
+    const wide_job parts{block_rows_ * pitch_ * sizeof(std::int16_t), 0, width * Arch::word_bytes, wide_.run_steps()};
+    const bool fits = wide_.multiply(tiles, job, parts, totals);
+    return {region, totals.sums, job.stride, fits ? nullptr : totals.highs};
   }
 
   product_operands operands_;
@@ -31202,16 +33452,18 @@ class panel_product {
   wide_summation wide_;
   std::size_t pitch_;
   std::size_t panel_elements_;
-  std::size_t plane_elements_;
+  std::size_t block_rows_;
 
   memory_layout scratch_;
   section<std::uint32_t> rows_;
   section<std::uint32_t> steps_;
   section<std::int16_t> staged_;
   section<std::int16_t> panels_;
+  initial_sums column_terms_;
+  section<std::int64_t> row_terms_;
   section<std::int32_t> sums_;
-  section<std::int64_t> column_terms_;
-  section<std::int64_t> wide_sums_;
+  section<std::int32_t> highs_;
+  section<std::int32_t> parts_;
 };
 
 }  // namespace requant::detail::dense::inline REQUANT_TARGET
@@ -31226,8 +33478,7 @@ namespace requant::detail::inline REQUANT_TARGET {
 
 template <class Arch>
 dense_kernel described(const dense::engine<Arch>& engine) noexcept {
-  return {kernel_state(engine),   engine.name(),  engine.packed_bytes(),
-          engine.scratch_bytes(), engine.tasks(), engine.has_wide_sums()};
+  return {kernel_state(engine), engine.name(), engine.packed_bytes(), engine.scratch_bytes(), engine.tasks()};
 }
 
 template <class Arch>
@@ -31236,9 +33487,9 @@ constexpr void fill_section(dense_kernels& section) noexcept {
   section.choose = [](const layer& source, const layer_bounds& bounds, const output_format& output) noexcept {
     return described(engine<Arch>(source, bounds, output));
   };
-  section.with_rows = [](const dense_kernel& kernel, std::size_t rows) noexcept {
+  section.with_rows = [](const dense_kernel& kernel, std::size_t rows, std::size_t threads) noexcept {
     engine<Arch> resized = kernel.state.as<engine<Arch>>();
-    resized.set_rows(rows);
+    resized.set_rows(rows, threads);
     return described(resized);
   };
   section.pack = [](const dense_kernel& kernel, const layer& source, auto scales, std::byte* packed) noexcept {
@@ -31462,15 +33713,13 @@ REQUANT_EXPORT_SECTION(resize_kernels)
 
 namespace requant::detail::inline REQUANT_TARGET {
 
-template <class Sum>
-void gates_from_sums(const dense::sum_block& block, std::span<const multiplier> scales, const q16* biases,
-                     q16* y) noexcept {
+inline void gates_from_sums(const dense::sum_block& block, std::span<const multiplier> scales, const q16* biases,
+                            q16* y) noexcept {
   const dense::output_region region = block.region;
   for (std::size_t row = 0; row < region.rows; ++row) {
-    const Sum* sums = static_cast<const Sum*>(block.sums) + row * block.stride;
     q16* gates = y + (region.first_row + row) * scales.size();
     for (std::size_t i = 0, column = region.first_column; i < region.columns; ++i, ++column) {
-      const std::int64_t product = rescale(sums[i], scales[column], rounding::ties_up);
+      const std::int64_t product = rescale(block.at(row, i), scales[column], rounding::ties_up);
       gates[column] = q16::of_units(product + biases[column].units);
     }
   }
@@ -31492,10 +33741,7 @@ inline void apply_gate_curve(gate_curve curve, std::span<q16> values) noexcept {
 
 template <class Arch>
 constexpr void fill_section(gate_kernels& section) noexcept {
-  section.from_sums = [](const dense::sum_block& block, bool are_wide, auto scales, const q16* biases,
-                         q16* y) noexcept {
-    (are_wide ? gates_from_sums<std::int64_t> : gates_from_sums<std::int32_t>)(block, scales, biases, y);
-  };
+  section.from_sums = gates_from_sums;
   section.apply_curve = apply_gate_curve;
   section.float_sigmoid = [](std::span<float> values) noexcept {
     float* x = values.data();
@@ -31818,8 +34064,12 @@ struct node_requests {
   bool is_view = false;
   bool accepts_epilogue = false;
   std::vector<std::pair<std::size_t, std::size_t>> placed_inputs;  ///< an input, and its offset in output 0
+  std::vector<std::pair<std::size_t, std::size_t>> skipped_views;  ///< an input, and how many
   std::size_t state_bytes = 0;
 };
+
+/// Gives `plan_context::views_before` for a value.
+using offered_views = shared_function<std::vector<strided_view>(value_id)>;
 
 /// Refuses an operand whose type or shape is not the one that its quantization describes.
 REQUANT_LAZY void check_codes_fit(const std::string& name, const operand& subject) {
@@ -31841,7 +34091,7 @@ REQUANT_LAZY class node_planner final : public plan_context {
   /// `inputs` is empty where an input is left out. The node's state, if any, starts at `state_offset`.
   REQUANT_LAZY node_planner(std::shared_ptr<const graph> model, const node& subject,
                             std::vector<std::optional<operand>> inputs, const planning_settings& settings,
-                            std::size_t state_offset = 0)
+                            std::size_t state_offset = 0, offered_views find_views = nullptr)
       : model_(std::move(model)),
         node_(subject),
         settings_(settings),
@@ -31850,6 +34100,7 @@ REQUANT_LAZY class node_planner final : public plan_context {
         outputs_(subject.outputs.size()),
         inferred_types_(subject.outputs.size()),
         state_offset_(state_offset),
+        find_views_(std::move(find_views)),
         planned_{.model = model_.get(), .source = &subject, .output_ids = subject.outputs} {}
 
   /// Applies the shape rule. Throws `value_needed` if the node has to wait for a run.
@@ -32002,9 +34253,10 @@ REQUANT_LAZY class node_planner final : public plan_context {
   }
 
   step elementwise(block_step compute) override {
-    constexpr std::size_t smallest_task = 16384;  // elements; less is not worth a thread's waking
+    constexpr double element_cost = 16;
     const std::size_t count = output(0).size();
-    const std::size_t block = round_up(std::max(ceil_div(count, threads()), smallest_task), arena_alignment);
+    const std::size_t block =
+        round_up(ceil_div(count, threads_for(element_cost * static_cast<double>(count))), arena_alignment);
     planned_.compute = compute;
     return [compute = std::move(compute), count, block](const frame& run) {
       run.parallel_for(ceil_div(count, block), [&](std::size_t task, std::size_t) {
@@ -32013,6 +34265,22 @@ REQUANT_LAZY class node_planner final : public plan_context {
     };
   }
 
+  step by_rows(row_work work) override {
+    const std::size_t tasks = threads_for(work.row_cost * static_cast<double>(work.rows));
+    planned_.schedule = {work.sheet_rows, work.sheet_rows, tasks};
+    planned_.rows = std::move(work);
+    accept_epilogue();
+    return [](const frame&) {};  // the instruction goes through the rows itself
+  }
+
+  void offer_view(const strided_view& source) override { planned_.view = source; }
+
+  std::vector<strided_view> views_before(std::size_t index) const override {
+    if (!find_views_ || planned_.is_staged()) return {};
+    return find_views_(node_.inputs[index]);
+  }
+
+  void skip_views(std::size_t index, std::size_t count) override { requests_.skipped_views.emplace_back(index, count); }
   void accept_epilogue() override { requests_.accepts_epilogue = true; }
   void place_input(std::size_t index, std::size_t offset) override {
     requests_.placed_inputs.emplace_back(index, offset);
@@ -32153,6 +34421,7 @@ REQUANT_LAZY class node_planner final : public plan_context {
   std::vector<std::optional<operand>> outputs_;
   std::vector<dtype> inferred_types_;  // of the outputs, before their codes have a say
   std::size_t state_offset_;
+  offered_views find_views_;
   std::map<std::size_t, std::shared_ptr<const program>> bodies_;
   instruction planned_;
   node_requests requests_;
@@ -32166,6 +34435,7 @@ REQUANT_LAZY class node_planner final : public plan_context {
 #include <algorithm>
 #include <cstddef>
 #include <memory>
+#include <numeric>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -32193,8 +34463,10 @@ class planner {
     arena_layout::buffer_id buffer = 0;
     std::size_t uses = 0;
     std::size_t fusable_writer = no_node;  ///< the instruction that writes it, if that accepts an epilogue
-    bool owns_buffer = false;              ///< its buffer may still be nested in another
-    bool is_needed = false;                ///< a waiting node needs its elements
+    std::size_t sole_writer = no_node;     ///< the one that writes it, unless it is a view of what has other readers
+    bool is_bound = false;
+    bool owns_buffer = false;  ///< its buffer may still be nested in another
+    bool is_needed = false;    ///< a waiting node needs its elements
   };
 
   REQUANT_LAZY planner(const region& part, const planning_settings& settings)
@@ -32217,6 +34489,7 @@ class planner {
   }
 
   REQUANT_LAZY void add_inputs(std::vector<operand> inputs) {
+    std::ranges::for_each(part_.bound_inputs, [&](value_id id) { slots_[id].is_bound = true; });
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       define(part_.inputs[i], inputs[i]);
     }
@@ -32230,7 +34503,7 @@ class planner {
     slots_[id].known = known;
     if (known.constant) return;
     require_memory(known.size(), size_of(known.type), "a tensor");
-    slots_[id].buffer = arena_.add(known.bytes());
+    slots_[id].buffer = arena_.add(slots_[id].is_bound ? sizeof(std::byte*) : known.bytes());
   }
 
   REQUANT_LAZY void add_node(const node& current) {
@@ -32242,7 +34515,8 @@ class planner {
       }
       inputs.push_back(id == no_value ? std::nullopt : slots_[id].known);
     }
-    node_planner<> single(part_.model, current, std::move(inputs), result_->settings, result_->state_bytes);
+    node_planner<> single(part_.model, current, std::move(inputs), result_->settings, result_->state_bytes,
+                          find_views_);
     const auto plan_now = [&] {
       single.infer();
       single.prepare();
@@ -32263,6 +34537,7 @@ class planner {
     const node& source = *planned.source;
     const node_requests& requests = single.requests();
     result_->state_bytes += requests.state_bytes;
+    planned.input_ids = source.inputs;
     planned.inputs.assign(source.inputs.size(), {});
     for (std::size_t i = 0; i < source.inputs.size() && planned.run; ++i) {
       if (source.has_input(i) && single.input(i).constant) planned.inputs[i] = hold(single.input(i).constant);
@@ -32275,10 +34550,86 @@ class planner {
     if (requests.is_view) share_buffer(source.outputs[0], source.inputs[0]);
 
     if (!result_->settings.keeps_values) {
-      if (!planned.run || (!planned.is_staged() && fuse(planned))) return;
-      if (!planned.is_staged()) grant(requests, source);
+      if (!planned.run) return pass_over(source, requests.is_view);
+      for (const auto& [index, count] : requests.skipped_views) {
+        skip_views(planned.input_ids[index], count);
+      }
+      if (!planned.is_staged()) {
+        if (fuse(planned)) return;
+        chain(planned);
+        grant(requests, source);
+      }
     }
     result_->instructions.push_back(std::move(planned));
+  }
+
+  /// A node without a step hands its input on as it is, or else does not read it at all.
+  REQUANT_LAZY void pass_over(const node& source, bool is_view) {
+    if (is_view) {
+      const slot& original = slots_[source.inputs[0]];
+      if (original.uses == 1) slots_[source.outputs[0]].sole_writer = original.sole_writer;
+      return;
+    }
+    for (const value_id id : source.inputs) {
+      if (id != no_value) --slots_[id].uses;
+    }
+  }
+
+  /// The instruction whose result has no use but one read of `id`; null if there is none.
+  REQUANT_LAZY instruction* writer_only_for(value_id id) const {
+    if (id == no_value || slots_[id].uses != 1 || slots_[id].sole_writer == no_node) return nullptr;
+    instruction& writer = result_->instructions[slots_[id].sole_writer];
+    return writer.model != nullptr && writer.epilogues.empty() ? &writer : nullptr;
+  }
+
+  REQUANT_LAZY std::vector<strided_view> views_before(value_id id) const {
+    constexpr std::size_t most_views = 8;
+    std::vector<strided_view> views;
+    for (const instruction* copy = writer_only_for(id); copy != nullptr && copy->view && views.size() < most_views;
+         copy = writer_only_for(copy->input_ids[0])) {
+      views.push_back(*copy->view);
+    }
+    return views;
+  }
+
+  REQUANT_LAZY void skip_views(value_id& id, std::size_t count) {
+    for (; count > 0; --count) {
+      id = std::exchange(*writer_only_for(id), {}).input_ids[0];
+    }
+  }
+
+  /// Makes the writer of input 0 an earlier stage, if both work by the same rows. Each block then goes through all the
+  /// stages while it is in the cache, and the tensors between them are never whole.
+  REQUANT_LAZY void chain(instruction& planned) {
+    if (!planned.rows || !planned.rows->takes_rows || planned.input_ids[0] != planned.source->inputs[0]) return;
+    instruction* const found = writer_only_for(planned.input_ids[0]);
+    if (found == nullptr || !found->rows || found->rows->rows != planned.rows->rows) return;
+    instruction writer = std::exchange(*found, {});
+    row_schedule& schedule = planned.schedule;
+    schedule.sheet_rows = std::gcd(schedule.sheet_rows, writer.schedule.sheet_rows);
+    schedule.tasks = std::min(schedule.tasks + writer.schedule.tasks - 1, result_->settings.threads);
+    planned.input_ids[0] = no_value;
+    writer.output_ids.clear();
+    planned.earlier = std::move(writer.earlier);
+    planned.earlier.push_back(std::move(writer));
+  }
+
+  /// A chain's scratch is that of its last stage, and then each earlier one's, with its block of rows for each thread.
+  REQUANT_LAZY void lay_out_chain(instruction& last) {
+    constexpr std::size_t block_bytes = 32 << 10;
+    constexpr std::size_t row_unit = 12;  // whole tiles of every set
+    const auto row_bytes_of = [](const instruction& stage) { return stage.results[0].bytes() / stage.rows->rows; };
+    std::size_t& block_rows = last.schedule.block_rows;
+    for (const instruction& stage : last.earlier) {
+      block_rows =
+          std::min(block_rows, std::max<std::size_t>(block_bytes / row_bytes_of(stage) / row_unit, 1) * row_unit);
+    }
+    for (instruction& stage : last.earlier) {
+      const std::size_t bytes = round_up(block_rows * row_bytes_of(stage), arena_alignment);
+      stage.stage_scratch = last.scratch_bytes;
+      stage.stage_rows = {last.scratch_bytes + stage.scratch_bytes, bytes, bytes};
+      last.scratch_bytes += stage.scratch_bytes + bytes * result_->settings.threads;
+    }
   }
 
   REQUANT_LAZY location hold(const shared_tensor& contents) {
@@ -32288,9 +34639,11 @@ class planner {
   REQUANT_LAZY void share_buffer(value_id follower, value_id leader) {
     slots_[follower].buffer = slots_[leader].buffer;
     slots_[follower].owns_buffer = slots_[leader].owns_buffer;
+    slots_[follower].is_bound = slots_[leader].is_bound;
   }
 
   REQUANT_LAZY void grant(const node_requests& requests, const node& source) {
+    if (source.has_output(0) && !requests.is_view) slots_[source.outputs[0]].sole_writer = result_->instructions.size();
     if (requests.accepts_epilogue) slots_[source.outputs[0]].fusable_writer = result_->instructions.size();
     for (const auto& [index, offset] : requests.placed_inputs) {
       const slot& placed = slots_[source.inputs[index]];
@@ -32347,17 +34700,21 @@ class planner {
   }
 
   REQUANT_LAZY void touch(const instruction& planned, std::size_t time) {
-    if (planned.source != nullptr) touch(planned.source->inputs, time);
+    touch(planned.input_ids, time);
     touch(planned.output_ids, time);
     for (const instruction& fused : planned.epilogues) {
       touch(fused, time);
+    }
+    for (const instruction& stage : planned.earlier) {
+      touch(stage, time);
     }
   }
 
   REQUANT_LAZY location locate(value_id id) {
     if (id == no_value) return {};
     const operand& known = *slots_[id].known;
-    return known.constant ? hold(known.constant) : location{nullptr, arena_.offset(slots_[id].buffer), known.bytes()};
+    if (known.constant) return hold(known.constant);
+    return {nullptr, arena_.offset(slots_[id].buffer), known.bytes(), slots_[id].is_bound};
   }
 
   REQUANT_LAZY std::vector<location> locate(const std::vector<value_id>& ids) {
@@ -32368,10 +34725,14 @@ class planner {
 
   REQUANT_LAZY void locate(instruction& planned) {
     for (std::size_t i = 0; i < planned.inputs.size(); ++i) {
-      if (planned.inputs[i].fixed == nullptr) planned.inputs[i] = locate(planned.source->inputs[i]);
+      if (planned.inputs[i].fixed == nullptr) planned.inputs[i] = locate(planned.input_ids[i]);
     }
     planned.outputs = locate(planned.output_ids);
     planned.locate_staged(arena_.bytes());
+    lay_out_chain(planned);
+    for (instruction& stage : planned.earlier) {
+      locate(stage);
+    }
     result_->scratch_bytes = std::max(result_->scratch_bytes, planned.scratch_bytes);
     for (instruction& fused : planned.epilogues) {
       locate(fused);
@@ -32412,6 +34773,7 @@ class planner {
   std::vector<const node*> waiting_;
   arena_layout arena_;
   std::shared_ptr<program> result_;
+  offered_views find_views_ = [this](value_id id) { return views_before(id); };
 };
 
 REQUANT_API std::shared_ptr<const program> plan_region(const region& part, std::vector<operand> inputs,
@@ -34109,7 +36471,8 @@ struct fed_input {
   bool is_optional = false;
   std::optional<shape> start{};  ///< of an optional input whose rank is known
 
-  /// A symbolic axis along which the model appends to the input is empty, as a cache's is. Any other is 1.
+  /// A symbolic axis along which the model appends to the input is empty, as a cache's is, and so is that of a
+  /// language model's mask and positions, for `feedback` to fill. Any other is 1.
   REQUANT_API tensor zeros() const;
 };
 
@@ -34645,6 +37008,8 @@ class clipping_meter {
 // Running a model whose state is an output that returns as an input.
 
 #include <cstddef>
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -34664,18 +37029,28 @@ REQUANT_API std::vector<std::string> names_of(const graph& model, const std::vec
 /// `role` is "input" or "output".
 REQUANT_API std::size_t position_of(const std::string& name, const std::vector<std::string>& names, const char* role);
 
+/// `count` of the tokens [batch, length] of each sequence.
+REQUANT_API tensor some_tokens(const tensor& tokens, std::int64_t first, std::int64_t count);
+
 }  // namespace detail
 
 /// `carried`, with a pair of names for each match of a pattern.
 REQUANT_API std::vector<carry> matched_carries(const graph& model, const std::vector<carry>& carried);
 
+/// The inputs that samples may lack: the carried ones and, if those are caches, "attention_mask" and "position_ids".
+REQUANT_API std::vector<std::string> optional_inputs(const graph& model, const std::vector<carry>& carried);
+
 /// Runs samples in order. The first keeps its own carried inputs; each later one gets the outputs of the one before.
+/// A language model's mask or positions that have no elements are filled for the tokens so far.
 class feedback {
  public:
   REQUANT_API feedback(session& model, const std::vector<carry>& carried);
 
   /// Replaces the carried tensors among `inputs`, and runs the model.
   REQUANT_API std::vector<tensor> run(std::vector<tensor>& inputs);
+
+  /// The position among `inputs` of the tokens, if it is they alone that `run` is given.
+  REQUANT_API std::optional<std::size_t> lone_tokens(const std::vector<tensor>& inputs) const;
 
   /// Makes the next sample the first.
   REQUANT_LAZY void reset() {
@@ -34689,6 +37064,8 @@ class feedback {
     std::size_t input;
   };
 
+  REQUANT_API void fill_token_inputs(std::vector<tensor>& inputs) const;
+
   session* session_;
   std::vector<link> links_;
   std::vector<tensor> state_;
@@ -34699,12 +37076,15 @@ namespace detail {
 REQUANT_LAZY class carried_samples final : public data_source {
  public:
   carried_samples(data_source& samples, session& model, const std::vector<carry>& carried)
-      : samples_(&samples), loop_(model, carried) {}
+      : samples_(&samples), loop_(model, carried) {
+    if (samples.size() > 0) tokens_ = loop_.lone_tokens(samples.sample(0));
+  }
 
   std::string name() const override { return samples_->name(); }
-  std::size_t size() const override { return samples_->size(); }
+  std::size_t size() const override { return samples_->size() * (tokens_ ? 2 : 1); }
 
   std::vector<tensor> sample(std::size_t index) override {
+    if (tokens_) return part_of_sequence(index / 2, index % 2 == 1);
     if (index < next_) {
       loop_.reset();
       next_ = 0;
@@ -34718,15 +37098,34 @@ REQUANT_LAZY class carried_samples final : public data_source {
   }
 
  private:
+  /// Each sequence starts with an empty cache. It is a prompt of all tokens but the last, and then a step with that.
+  std::vector<tensor> part_of_sequence(std::size_t sequence, bool is_step) {
+    const std::vector<tensor> whole = samples_->sample(sequence);
+    const tensor& tokens = whole.at(*tokens_);
+    const std::int64_t length = tokens.extents().at(1);
+    require(length >= 2, name(), ": sequence ", sequence, " needs at least two tokens, for a prompt and a step");
+    const auto run_on = [&](std::int64_t first, std::int64_t count) {
+      std::vector<tensor> inputs = whole;
+      inputs[*tokens_] = some_tokens(tokens, first, count);
+      loop_.run(inputs);
+      return inputs;
+    };
+    loop_.reset();
+    const std::vector<tensor> prompt = run_on(0, length - 1);
+    return is_step ? run_on(length - 1, 1) : prompt;
+  }
+
   data_source* samples_;
   feedback loop_;
   std::size_t next_ = 0;
+  std::optional<std::size_t> tokens_;  ///< see `feedback::lone_tokens`
 };
 
 }  // namespace detail
 
 /// Samples whose carried inputs are what `model` computed from the samples before: the states to calibrate on. Make it
-/// as `carried_data(samples, model, carried)`.
+/// as `carried_data(samples, model, carried)`. A language model's samples of tokens alone are each a text of its own,
+/// and give two: a prompt and a step.
 using carried_data = detail::carried_samples<>;
 
 }  // namespace requant
@@ -36003,6 +38402,7 @@ REQUANT_LAZY std::vector<std::string> reading_operators(const graph& model, cons
 
 #include <algorithm>
 #include <optional>
+#include <unordered_set>
 
 namespace requant {
 namespace detail {
@@ -36145,8 +38545,9 @@ REQUANT_API std::vector<std::string> float_nodes(const graph& model, float_use r
 REQUANT_API std::size_t weight_bytes(const graph& model) {
   std::size_t bytes = 0;
   detail::for_each_graph(model, [&](const graph& part) {
+    std::unordered_set<const tensor*> counted;
     for (const value& held : part.values) {
-      bytes += detail::constant_bytes(held);
+      if (held.constant && counted.insert(held.constant.get()).second) bytes += detail::constant_bytes(held);
     }
     for (const node& current : part.nodes) {
       bytes += detail::attribute_bytes(current);
@@ -42816,6 +45217,7 @@ struct recipe {
   name_set float_nodes{};         ///< nodes that are to work on dequantized values
   name_set same_bits_nodes{};     ///< those among them that are to give the same bits on every CPU
   name_set wide_nodes{};          ///< nodes that are to work on wide numbers
+  name_set tied_layers{};         ///< layers that share an embedding's codes, which no refinement may change
 
   bool leaves_room_for_few = false;  ///< see `with_room_for_few_numbers`
 
@@ -43490,7 +45892,9 @@ struct refinement_job {
 
   precision_search* search = nullptr;  ///< for a refinement that chooses widths
 
-  bool covers(const node& layer) const { return !layers || layers(layer); }
+  bool covers(const node& layer) const {
+    return (!layers || layers(layer)) && !choices.tied_layers.contains(layer.name);
+  }
 };
 
 }  // namespace requant::detail
@@ -44249,15 +46653,22 @@ REQUANT_LAZY int bits_for_fast_sums(const tensor& weights) {
   return 30 - std::ilogb(heaviest);
 }
 
+/// The same for a product of two activations, whose kernel looks at the numbers that it has. Rows are seldom a quarter
+/// as heavy as they could be, and those of a softmax sum to one.
+REQUANT_LAZY int bits_for_fast_products(double depth, bool reads_probabilities) {
+  return reads_probabilities ? 32 : 24 - std::ilogb(std::max(depth, 1.0));
+}
+
 /// A node of the float graph, with what its time depends on.
 struct timed_node {
   const node* source = nullptr;
   const graph* part = nullptr;
   node_work work{};
-  bool is_layer = false;     ///< it has constant weights
-  int fast_bits = 32;        ///< see `bits_for_fast_sums`
-  double elements_read = 0;  ///< of a product's input 0
-  double overhead = 0;       ///< to call it and to fetch its weights
+  bool is_layer = false;      ///< it has constant weights
+  int fast_bits = 32;         ///< see `bits_for_fast_sums`
+  double byte_advantage = 1;  ///< what bytes gain beyond the usual: 3x3 windows are multiplied by Winograd's method
+  double elements_read = 0;   ///< of a product's input 0
+  double overhead = 0;        ///< to call it and to fetch its weights
 
   const value& operand(value_id id) const { return part->values[id]; }
 };
@@ -44268,9 +46679,17 @@ class time_model {
   REQUANT_LAZY explicit time_model(const calibration& calibrated) {
     for_each_part(calibrated.fused(), [&](const graph& part) {
       const std::vector<bool> is_planned = known_when_planned(part, calibrated.operators());
+      std::vector<bool> are_probabilities(part.values.size());
       for (const node& current : part.nodes) {
-        if (current.has_output(0) && !is_planned[current.outputs[0]])
-          nodes_.push_back(described(current, part, calibrated));
+        if (!current.has_output(0) || is_planned[current.outputs[0]]) continue;
+        const auto is_marked = [&](value_id id) { return id != no_value && are_probabilities[id]; };
+        const bool reads_probabilities = std::ranges::any_of(current.inputs, is_marked);
+        are_probabilities[current.outputs[0]] =
+            current.is<ops::softmax>() || (current.is<ops::where>() && reads_probabilities);
+        timed_node& timed = nodes_.emplace_back(described(current, part, calibrated));
+        if (current.is<ops::matmul>()) {
+          timed.fast_bits = bits_for_fast_products(taps_of(current, part, calibrated.operators()), reads_probabilities);
+        }
       }
     });
     for (const timed_node& each : nodes_) {
@@ -44320,22 +46739,29 @@ class time_model {
     const auto [elements, products] = timed.work;
     if (products == 0) {
       // A sum or a product of bytes is part of the layer before it. Other nodes move twice the bytes.
-      const double factor = source.is<ops::add, ops::sub>() || (source.is<ops::mul>() && read > 8) ? 8 : 2;
+      const double factor =
+          source.is<ops::add, ops::sub>() || (source.is<ops::mul, ops::table>() && read > 8) ? 2.5 : 1.5;
       return elements * work_per_element * (std::max(read, written) > 8 ? factor : 1);
     }
-    const int weights = timed.is_layer ? std::max(choices.of_weights(source.name).bits, 8) : 8;
-    const bool has_slow_sums = read + weights - 8 > timed.fast_bits;
-    const double rescaling = has_slow_sums ? 8 : 1 + (written > 8 ? 0.3 : 0);
-    const double multiplying = has_slow_sums ? 4 : 2;
-    const double moved = elements * rescaling + (read > 8 ? 0.7 * timed.elements_read : 0);
-    return products * (std::max(read, weights) > 8 ? multiplying : 1) + moved * work_per_element;
+    const int left = bits_of(source.inputs[0]);
+    const int right = timed.is_layer ? std::max(choices.of_weights(source.name).bits, 8) : bits_of(source.inputs[1]);
+    // Sums beyond 32 bits are added up in runs. If few products fill a run, one operand is multiplied as two bytes.
+    const bool has_wide_sums = left + right - 8 > timed.fast_bits;
+    const bool has_planes = has_wide_sums && left + right > 29;
+    double multiplying = std::max(left, right) > 8 || !timed.is_layer ? 1.6 : 1;
+    if (has_wide_sums) multiplying *= has_planes ? 2.1 : 1.15;
+    const double rescaling = has_planes ? 3 : 1 + (has_wide_sums ? 0.7 : 0) + (written > 8 ? 0.2 : 0);
+    const double moved = elements * rescaling + (left > 8 ? 0.3 * timed.elements_read : 0);
+    return products * multiplying * (std::max(left, right) > 8 ? timed.byte_advantage : 1) + moved * work_per_element;
   }
 
-  /// Wide numbers go one at a time, and a function of one is a series.
+  /// Sums, products and normalisations of wide numbers are vector loops. The rest go one at a time, and a function is a
+  /// series.
   REQUANT_LAZY static double when_wide(const timed_node& timed) {
     constexpr double operation = 300;
     const node& source = *timed.source;
-    const double steps = source.is<ops::table, ops::softmax, ops::log_softmax>() ? 10 : 2;
+    double steps = source.is<ops::table, ops::softmax, ops::log_softmax>() ? 10 : 2;
+    if (source.is<ops::add, ops::sub, ops::mul, ops::layer_normalization, ops::rms_normalization>()) steps = 0.7;
     return operation * (timed.work.elements * steps + timed.work.products);
   }
 
@@ -44353,7 +46779,8 @@ class time_model {
       timed.overhead = per_call + (timed.is_layer ? per_weight * static_cast<double>(weights->size()) : 0);
     if (!timed.is_layer || !calibrated.operators().has(source, trait::weighted)) return timed;
     timed.fast_bits = bits_for_fast_sums(*weights);
-
+    const shape& filter = weights->extents();
+    if (filter.size() == 4 && filter[1] == 3 && filter[2] == 3 && filter[3] >= 8) timed.byte_advantage = 1.4;
     return timed;
   }
 
@@ -45335,12 +47762,13 @@ void for_each_neighbour(const rounding_site& site, const Action& action) {
   }
 }
 
-/// The widest first rung at which the layers around a site keep sums of 32 bits, even if their other operands get 12.
+/// The widest first rung at which the layers around a site keep sums of 32 bits. Weights leave room for inputs of 16
+/// bits, which cost little more than those of 12; values leave room for 12 in the other operand.
 REQUANT_LAZY int fast_bits_of(const rounding_site& site) {
   constexpr int least = 12;
   int bits = wide_bits;
   for (const timed_node* layer : site.is_weights() ? site.writers : site.readers) {
-    bits = std::min(bits, layer->fast_bits - (least - 8));
+    bits = std::min(bits, layer->fast_bits + 8 - (site.is_weights() ? wide_bits : least));
   }
   return std::max(bits, least);
 }
@@ -46148,7 +48576,10 @@ REQUANT_LAZY void equalise(refinement_job& job, double strength, bool may_run = 
   graph model = job.calibrated.reference();
   graph_editor edit(model, job.calibrated.operators());
   std::vector<layer_link> links = find_links(edit);
-  std::erase_if(links, [&](const layer_link& link) { return !job.covers(*link.source); });
+  const auto is_tied = [&](const node* layer) { return job.choices.tied_layers.contains(layer->name); };
+  std::erase_if(links, [&](const layer_link& link) {
+    return !job.covers(*link.source) || std::ranges::any_of(link.readers, is_tied);
+  });
   job.notes.push_back(text("equalised the channels of ", links.size(), " layers"));
   if (links.empty()) return;
   if (job.work_limit && has_channel_records(links, edit, job.calibrated)) {
@@ -50092,6 +52523,9 @@ REQUANT_API std::vector<fed_input> fed_inputs(const graph& model, const std::vec
     for (const std::size_t axis : joined[inputs.size() - 1]) {
       start[axis] = 0;
     }
+    const bool follows_from_tokens =
+        declared.name == detail::usual_mask_name || declared.name == detail::usual_positions_name;
+    if (follows_from_tokens && start.size() == 2 && declared.extents->back() == dynamic_extent) start.back() = 0;
   }
   return inputs;
 }
@@ -51175,6 +53609,7 @@ REQUANT_API void clipping_meter::add(std::span<const tensor> inputs) {
 // Matching outputs to inputs, and feeding them back.
 
 #include <algorithm>
+#include <iterator>
 #include <optional>
 
 namespace requant {
@@ -51200,6 +53635,30 @@ REQUANT_LAZY std::optional<std::string> matched_by_star(const std::string& wildc
   return matches ? std::optional(name.substr(star, name.size() + 1 - wildcard.size())) : std::nullopt;
 }
 
+/// The symbolic axis of an input, after its first, along which a cache would grow.
+REQUANT_LAZY std::optional<std::size_t> growing_axis(const value& input) {
+  const shape extents = input.extents.value_or(shape{});
+  for (std::size_t axis = 1; axis < extents.size(); ++axis) {
+    if (extents[axis] == dynamic_extent) return axis;
+  }
+  return std::nullopt;
+}
+
+REQUANT_LAZY bool follows_from_tokens(const value& input) {
+  return (input.name == usual_mask_name || input.name == usual_positions_name) && growing_axis(input) == 1 &&
+         input.extents->size() == 2;
+}
+
+REQUANT_API tensor some_tokens(const tensor& tokens, std::int64_t first, std::int64_t count) {
+  tensor part(tokens.type(), {tokens.extents()[0], count});
+  const std::size_t element = size_of(tokens.type());
+  for (std::int64_t row = 0; row < tokens.extents()[0]; ++row) {
+    std::copy_n(tokens.bytes().data() + (row * tokens.extents()[1] + first) * element, count * element,
+                part.bytes().data() + row * count * element);
+  }
+  return part;
+}
+
 }  // namespace detail
 
 REQUANT_API std::vector<carry> matched_carries(const graph& model, const std::vector<carry>& carried) {
@@ -51222,6 +53681,18 @@ REQUANT_API std::vector<carry> matched_carries(const graph& model, const std::ve
   return pairs;
 }
 
+REQUANT_API std::vector<std::string> optional_inputs(const graph& model, const std::vector<carry>& carried) {
+  std::vector<std::string> names;
+  std::ranges::transform(matched_carries(model, carried), std::back_inserter(names), &carry::input);
+  const bool has_cache = std::ranges::any_of(model.inputs, [&](value_id id) {
+    return std::ranges::count(names, model.values[id].name) > 0 && detail::growing_axis(model.values[id]);
+  });
+  for (const value_id id : model.inputs) {
+    if (has_cache && detail::follows_from_tokens(model.values[id])) names.push_back(model.values[id].name);
+  }
+  return names;
+}
+
 REQUANT_API feedback::feedback(session& model, const std::vector<carry>& carried) : session_(&model) {
   const graph& network = model.model();
   for (const auto& [output, input] : matched_carries(network, carried)) {
@@ -51234,10 +53705,43 @@ REQUANT_API feedback::feedback(session& model, const std::vector<carry>& carried
   }
 }
 
+REQUANT_API std::optional<std::size_t> feedback::lone_tokens(const std::vector<tensor>& inputs) const {
+  const graph& network = session_->model();
+  std::vector<std::size_t> given;
+  bool lacks_any = false;
+  for (std::size_t i = 0; i < std::min(inputs.size(), network.inputs.size()); ++i) {
+    if (detail::follows_from_tokens(network.values[network.inputs[i]])) {
+      lacks_any = lacks_any || inputs[i].size() == 0;
+    } else if (std::ranges::count(links_, i, &link::input) == 0) {
+      given.push_back(i);
+    }
+  }
+  const bool is_lone = lacks_any && !links_.empty() && given.size() == 1 && inputs[given.front()].rank() == 2;
+  return is_lone ? std::optional(given.front()) : std::nullopt;
+}
+
+REQUANT_API void feedback::fill_token_inputs(std::vector<tensor>& inputs) const {
+  const std::optional<std::size_t> tokens = lone_tokens(inputs);
+  if (!tokens) return;
+  const graph& network = session_->model();
+  detail::token_counts counts{inputs[*tokens].extents()[0], 0, inputs[*tokens].extents()[1]};
+  for (const link& each : links_) {
+    const std::optional<std::size_t> axis = detail::growing_axis(network.values[network.inputs[each.input]]);
+    if (axis && *axis < inputs.at(each.input).rank()) counts.past = inputs[each.input].extents()[*axis];
+  }
+  for (std::size_t i = 0; i < std::min(inputs.size(), network.inputs.size()); ++i) {
+    const value& declared = network.values[network.inputs[i]];
+    if (!detail::follows_from_tokens(declared) || inputs[i].size() > 0) continue;
+    inputs[i] = declared.name == detail::usual_mask_name ? counts.mask(declared.type, counts.past + counts.added)
+                                                         : counts.positions(declared.type);
+  }
+}
+
 REQUANT_API std::vector<tensor> feedback::run(std::vector<tensor>& inputs) {
   for (std::size_t i = 0; i < state_.size(); ++i) {
     inputs.at(links_[i].input) = state_[i];
   }
+  fill_token_inputs(inputs);
   std::vector<tensor> outputs = session_->run(inputs);
   state_.resize(links_.size());
   std::ranges::transform(links_, state_.begin(), [&](const link& each) { return outputs[each.output]; });
@@ -60269,6 +62773,123 @@ REQUANT_LAZY std::string poor_result_warning(const precision_search& search, con
 
 }  // namespace requant::detail
 
+// ---- requant/quantize/convert/tied_embeddings.hpp ----
+// A language model whose last layer has the weights of its embedding table stores them once.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+namespace requant::detail {
+
+/// Gather(rows) * Gather(peaks), as `scale_embedding_rows` leaves an embedding.
+struct embedding {
+  node* rows;
+  node* peaks;
+
+  REQUANT_LAZY static std::vector<embedding> all_of(const rewriter& links) {
+    std::vector<embedding> found;
+    const auto lookup_of = [&](value_id id) {
+      node* gather = links.producer<ops::gather>(id);
+      const tensor* table = gather == nullptr ? nullptr : links.constant(gather->inputs[0]);
+      const bool is_lookup = table != nullptr && table->rank() == 2 && gather->as<ops::gather>().axis == 0;
+      return is_lookup && links.sole_user(id) != nullptr ? gather : nullptr;
+    };
+    for (const node& product : links.model().nodes) {
+      if (!product.is<ops::mul>() || product.inputs.size() != 2) continue;
+      const embedding parts{lookup_of(product.inputs[0]), lookup_of(product.inputs[1])};
+      if (parts.rows == nullptr || parts.peaks == nullptr || parts.rows->inputs[1] != parts.peaks->inputs[1]) continue;
+      const std::int64_t count = links.constant(parts.rows->inputs[0])->extents().front();
+      if (links.constant(parts.peaks->inputs[0])->extents() == shape{count, 1}) found.push_back(parts);
+    }
+    return found;
+  }
+
+  /// Whether each number of the table is within `share` of its row's peak from that of `weights`.
+  REQUANT_LAZY bool holds(const value& weights, float share, const rewriter& links) const {
+    const value& table = links[rows->inputs[0]];
+    if (!weights.constant || weights.constant->extents() != table.constant->extents()) return false;
+    const auto reals_of = [](const value& held) {
+      return held.quantized ? dequantize_tensor(*held.constant, *held.quantized)
+                            : converted(*held.constant, dtype::float32);
+    };
+    const tensor own = reals_of(table);
+    const tensor factors = reals_of(links[peaks->inputs[0]]);
+    const tensor theirs = reals_of(weights);
+    const std::size_t length = own.size() / factors.size();
+    for (std::size_t row = 0; row < factors.size(); ++row) {
+      const float peak = factors.values<float>()[row];
+      const auto is_near = [&](float a, float b) { return std::abs(a * peak - b) <= share * std::abs(peak); };
+      if (!std::ranges::equal(own.values<float>().subspan(row * length, length),
+                              theirs.values<float>().subspan(row * length, length), is_near)) {
+        return false;
+      }
+    }
+    return true;
+  }
+};
+
+/// The layers of a float model whose weights are also an embedding, and will have a scale for each row of it.
+REQUANT_LAZY name_set find_tied_layers(graph model, const recipe& choices) {
+  const rewriter links(model);
+  name_set tied;
+  for (const embedding& table : embedding::all_of(links)) {
+    for (const node& layer : model.nodes) {
+      if (!layer.is<ops::linear>() || !layer.has_input(1)) continue;
+      const scheme wanted = choices.of_weights(layer.name);
+      const bool suits =
+          wanted.bits >= 8 && wanted.scales == granularity::per_channel && wanted.balance != symmetry::asymmetric;
+      if (suits && table.holds(links[layer.inputs[1]], 1e-5F, links)) tied.insert(layer.name);
+    }
+  }
+  return tied;
+}
+
+/// Makes `table` look up the codes of `weights`, with their scales for its peaks.
+REQUANT_LAZY void share_weights(const embedding& table, const value& weights, rewriter& edit) {
+  const auto look_up = [&](node& gather, shared_tensor contents, const quantization& grid) {
+    const value source{edit[gather.inputs[0]].name, contents->type(), contents->extents(), grid, contents};
+    edit.set_input(gather, 0, edit.add_value(source));
+    edit[gather.outputs[0]].quantized = grid;
+    edit[gather.outputs[0]].type = grid.storage();
+  };
+  const auto steps = static_cast<float>(weights.quantized->codes.max);
+  tensor peaks(dtype::float32, edit.constant(table.peaks->inputs[0])->extents());
+  std::ranges::transform(weights.quantized->maps, peaks.values<float>().begin(),
+                         [&](affine map) { return map.scale * steps; });
+  const quantization fine{{affine{std::ranges::max(peaks.values<float>()) / 32767}}, qint<16>::codes};
+  look_up(*table.rows, weights.constant, {{affine{1 / steps}}, weights.quantized->codes});
+  look_up(*table.peaks, share(quantize_tensor(peaks, fine)), fine);
+}
+
+/// In an integer model, for each of the `tied` layers whose weights are still its table's, and no coarser.
+REQUANT_LAZY void tie_embeddings(graph& model, const name_set& tied) {
+  constexpr float both_roundings = 1.5F / 127;
+  if (tied.empty()) return;
+  rewriter edit(model);
+  for (const embedding& table : embedding::all_of(edit)) {
+    const std::optional<quantization> own = edit[table.rows->inputs[0]].quantized;
+    for (const node& layer : model.nodes) {
+      if (!own || !edit[table.peaks->inputs[0]].quantized || !tied.contains(layer.name) || !layer.is<ops::linear>())
+        continue;
+      const value& weights = edit[layer.inputs[1]];
+      const bool is_fine = weights.quantized && weights.quantized->codes.bits() >= own->codes.bits() &&
+                           std::ssize(weights.quantized->maps) == weights.constant->extents().front() &&
+                           std::ranges::all_of(weights.quantized->maps, [](affine map) { return map.zero_point == 0; });
+      if (!is_fine || !table.holds(weights, both_roundings, edit)) continue;
+      share_weights(table, weights, edit);
+      break;
+    }
+  }
+  edit.finish();
+}
+
+}  // namespace requant::detail
+
 // ---- requant/quantize/first_recipe.hpp ----
 // The recipe that follows from the options and from the graph's structure, before anything is tried.
 
@@ -60332,6 +62953,7 @@ REQUANT_LAZY recipe first_recipe(const calibration& calibrated, const model_sche
   const bool is_exact = options.arithmetic == arithmetic_kind::exact;
   const bool is_default = options.scheme.empty();
   const bool may_be_wide = is_exact && !options.target.takes_only_codes;
+  if (may_be_wide) choices.tied_layers = find_tied_layers(model, choices);
   if (is_exact) {
     widen_outputs(model, operators, choices);
     widen_coordinates(model, operators, choices);
@@ -62286,8 +64908,10 @@ REQUANT_API graph load_onnx(const std::filesystem::path& path, const registry& o
 }
 
 REQUANT_API graph load_rq(const std::filesystem::path& path, const registry& operators) {
-  const mapped_file file(path);
-  graph model = within(path.string(), [&] { return from_rq(file.bytes()); });
+  constexpr std::size_t least_mapped_bytes = std::size_t{64} << 20;  // a smaller file is let go at once
+  const auto file = std::make_shared<const mapped_file>(path);
+  const bool stays_mapped = file->bytes().size() >= least_mapped_bytes;
+  graph model = within(path.string(), [&] { return from_rq(file->bytes(), stays_mapped ? file : nullptr); });
   for_each_graph(model, [&](graph& part) {
     keep_proved_extents(part, operators);
     std::ranges::for_each(part.nodes, [&](node& current) { describe_body_inputs(part, current); });
@@ -68622,6 +71246,7 @@ REQUANT_LAZY class converter final : public quantize_context {
           std::ranges::any_of(node_->inputs, is_real_value) || std::ranges::any_of(node_->outputs, is_real_value);
       if (!has_reals || std::ranges::none_of(node_->outputs, waits_for_data)) continue;
       within(describe(*node_), [&] { convert_node(); });
+      if (guards_codes_against_nan()) edit_.replace(*node_, ops::identity::name, {input_id(2)});
       if (node_->is<ops::table>() && output(0).quantized && choices_.table_bits.contains(node_->name)) resize_table();
     }
   }
@@ -68638,6 +71263,14 @@ REQUANT_LAZY class converter final : public quantize_context {
       apply(edit_.operators().at(*node_).rule);
       if (is_table && node_->is<ops::identity>()) restore_stated_scale();
     }
+  }
+
+  /// Where(IsNaN(x), a constant, x) is x, since no code is NaN.
+  bool guards_codes_against_nan() const {
+    if (!node_->is<ops::where>() || !has_form(*node_, 3) || !input(2).quantized) return false;
+    const node* test = edit_.producer<ops::is_nan>(input_id(0));
+    return test != nullptr && test->inputs.at(0) == input_id(2) && input(1).constant &&
+           input(1).constant->rank() == 0 && output(0).quantized == input(2).quantized;
   }
 
   /// A Table that changes no number hands on its input's codes. Where a calibrated model states others, those count.
@@ -68818,6 +71451,7 @@ REQUANT_API graph convert(graph model, const registry& operators, const model_st
                           const recipe& choices, conversion_log* log) {
   conversion_log unread;
   converter<>(model, operators, statistics, choices, log != nullptr ? *log : unread).convert_model();
+  tie_embeddings(model, choices.tied_layers);
   make_names_unique(model);
   return model;
 }
@@ -70244,6 +72878,9 @@ REQUANT_API bool precision_search::buy_width(const search_terms& terms) {
     work_left -= trial_work() + (surveys ? survey_work : 0);
 
     trial next = attempt(with_steps(from.choices, steps));
+    fprintf(stderr, "round %d: %zu steps, %.1f/%.1f -> %.1f/%.1f cost %.2f -> %.2f\n", round, steps.size(),
+            from.judged.least_db, from.judged.worst_db, next.judged.least_db, next.judged.worst_db, cost_of(from),
+            cost_of(next));
     note_steps(steps);
     // The judge's few samples may hide a small gain that the sensitivities show.
     const double measured_db = next.judged.gain_over(best_.judged);
@@ -70251,11 +72888,11 @@ REQUANT_API bool precision_search::buy_width(const search_terms& terms) {
     const double gain_db = ahead || measured_db < -2 * least_gain_db
                                ? measured_db
                                : std::max(measured_db, std::midpoint(measured_db, std::min(predicted_db, 1.0)));
-    const double reached_db = std::max(best_.judged.least_db + gain_db, next.judged.least_db);
+    // The judge is rough, so a gain counts for up to twice as much, by at most a decibel.
+    const double reached_db = std::max(best_.judged.least_db + gain_db, next.judged.least_db) + std::min(gain_db, 1.0);
     const double worth = worth_of_noise(best_.judged.least_db, terms) - worth_of_noise(reached_db, terms);
     const bool fits = !terms.most_bytes || weight_bytes(next.model) <= *terms.most_bytes;
-    // Predictions are rough, so a round that repays half of its cost stands.
-    if (fits && gain_db >= least_gain_db && 2 * worth >= cost_of(next) - cost_of(best_)) {
+    if (fits && gain_db >= least_gain_db && worth >= cost_of(next) - cost_of(best_)) {
       best_ = std::move(next);
       ahead.reset();
       confirmed = widened_;
@@ -77298,7 +79935,7 @@ REQUANT_API bool remove_identity(node& root, graph_editor& edit) {
   const value& x = edit[root.inputs[0]];
   const bool keeps_type =
       root.is<ops::cast>() && x.extents && root.as<ops::cast>().to == static_cast<std::int64_t>(x.type);
-  return (root.is<ops::identity>() || keeps_type) && edit.bypass(root, root.inputs[0]);
+  return (root.is<ops::identity, ops::concat>() || keeps_type) && edit.bypass(root, root.inputs[0]);
 }
 
 REQUANT_API bool fuse_clamp(node& root, graph_editor& edit) {

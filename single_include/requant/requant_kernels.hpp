@@ -1480,6 +1480,8 @@ struct sum_parameters {
   std::optional<float_sum_recipe> in_float{};
   binary_codes codes{};
   combination operation = combination::sum;
+  std::int64_t a_reach = 0xFFFF;  ///< see `reach_of`
+  std::int64_t b_reach = 0xFFFF;
 
   static constexpr sum_parameters of(combination operation, arithmetic_kind kind, const encoding& a, const encoding& b,
                                      const encoding& y) noexcept {
@@ -1488,7 +1490,9 @@ struct sum_parameters {
     }
     return {.recipe = sum_recipe_of(operation, kind, a, b, y),
             .codes = {a.map.zero_point, b.map.zero_point, {y.map.zero_point, y.codes}},
-            .operation = operation};
+            .operation = operation,
+            .a_reach = reach_of(a),
+            .b_reach = reach_of(b)};
   }
 };
 
@@ -1973,6 +1977,7 @@ struct neon_dot : neon {
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <type_traits>
 
 #if defined(__AVX2__)
@@ -2026,6 +2031,13 @@ REQUANT_ALWAYS_INLINE void add_in_place(batch<T, avx2>& first_sum, batch<T, avx2
   }
   first_sum = first;
   second_sum = second;
+}
+
+template <class T>
+REQUANT_ALWAYS_INLINE void add_in_place(batch<T, avx2>& sum, batch<T, avx2> term) noexcept {
+  __m256i total = __m256i(sum + term);
+  asm("" : "+x"(total));
+  sum = total;
 }
 #endif
 
@@ -2118,6 +2130,17 @@ REQUANT_ALWAYS_INLINE batch<std::uint8_t, avx2> swap_join_order(batch<std::uint8
   return _mm256_permute4x64_epi64(bytes, _MM_SHUFFLE(3, 1, 2, 0));
 }
 
+/// Loads that insert are faster than the gather instruction.
+REQUANT_ALWAYS_INLINE batch<std::int16_t, avx2> gather_pairs(const std::int16_t* entries, const std::uint16_t* indices,
+                                                             xsimd::avx2) noexcept {
+  const auto at = [&](std::size_t lane) {
+    std::int32_t pair = 0;
+    std::memcpy(&pair, entries + indices[lane], sizeof(pair));
+    return pair;
+  };
+  return _mm256_setr_epi32(at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7));
+}
+
 REQUANT_ALWAYS_INLINE batch<std::int16_t, avx2> merge_words(batch<std::int16_t, avx2> a,
                                                             batch<std::int16_t, avx2> b) noexcept {
   return _mm256_blend_epi16(a, b, 0b1010'1010);
@@ -2166,9 +2189,16 @@ class unordered_multiplier<xsimd::avx2> {
       : even_(lanes::load_unaligned(factors)), odd_(_mm256_srli_epi64(even_, 32)) {}
 
   REQUANT_ALWAYS_INLINE lanes operator()(const std::int32_t* numbers) const noexcept {
-    const __m256 even = _mm256_castsi256_ps(_mm256_mul_epi32(lanes::load_unaligned(numbers), even_));
-    const __m256 odd = _mm256_castsi256_ps(_mm256_mul_epi32(lanes::load_unaligned(numbers + 1), odd_));
-    return _mm256_castps_si256(_mm256_shuffle_ps(even, odd, _MM_SHUFFLE(3, 1, 3, 1)));
+    return high_halves(lanes::load_unaligned(numbers), lanes::load_unaligned(numbers + 1));
+  }
+
+  REQUANT_ALWAYS_INLINE lanes operator()(lanes numbers) const noexcept {
+    return high_halves(numbers, _mm256_srli_epi64(numbers, 32));
+  }
+
+  REQUANT_ALWAYS_INLINE static batch<std::int16_t, avx2> to_words(lanes a, lanes b) noexcept {
+    const __m128i swap = _mm_setr_epi8(0, 1, 4, 5, 2, 3, 6, 7, 8, 9, 12, 13, 10, 11, 14, 15);
+    return _mm256_shuffle_epi8(narrow<std::int16_t>(a, b), _mm256_broadcastsi128_si256(swap));
   }
 
   REQUANT_ALWAYS_INLINE static batch<std::uint8_t, avx2> to_bytes(lanes a, lanes b, lanes c, lanes d) noexcept {
@@ -2177,6 +2207,12 @@ class unordered_multiplier<xsimd::avx2> {
   }
 
  private:
+  REQUANT_ALWAYS_INLINE lanes high_halves(__m256i even_numbers, __m256i odd_numbers) const noexcept {
+    const __m256 even = _mm256_castsi256_ps(_mm256_mul_epi32(even_numbers, even_));
+    const __m256 odd = _mm256_castsi256_ps(_mm256_mul_epi32(odd_numbers, odd_));
+    return _mm256_castps_si256(_mm256_shuffle_ps(even, odd, _MM_SHUFFLE(3, 1, 3, 1)));
+  }
+
   lanes even_;
   lanes odd_;
 };
@@ -2587,6 +2623,20 @@ REQUANT_ALWAYS_INLINE void store_rows(const std::array<xsimd::batch<std::int32_t
   rows[3].store_unaligned(target + 3 * stride);
 }
 
+/// Word i is entries[indices[i]] and the entry after it.
+template <class Registers>
+REQUANT_ALWAYS_INLINE xsimd::batch<std::int16_t, Registers> gather_pairs(const std::int16_t* entries,
+                                                                         const std::uint16_t* indices,
+                                                                         Registers) noexcept {
+  using words = xsimd::batch<std::int32_t, Registers>;
+  std::array<std::int32_t, words::size> pairs;
+  REQUANT_UNROLL(4)
+  for (std::size_t lane = 0; lane < pairs.size(); ++lane) {
+    std::memcpy(&pairs[lane], entries + indices[lane], sizeof(std::int32_t));
+  }
+  return reinterpret<std::int16_t>(words::load_unaligned(pairs.data()));
+}
+
 /// The even int16 lanes of a, and the odd ones of b.
 template <class Registers>
 REQUANT_ALWAYS_INLINE xsimd::batch<std::int16_t, Registers> merge_words(
@@ -2625,7 +2675,7 @@ constexpr std::int16_t multiply_q15(std::int16_t a, std::int16_t b) noexcept {
   return static_cast<std::int16_t>((a * b + (1 << 14)) >> 15);
 }
 
-/// `multiply_high` for results that are soon narrowed to bytes, and may be out of order until then.
+/// `multiply_high` for results that are soon narrowed, and may be out of order until then.
 template <class Registers>
 class unordered_multiplier {
  public:
@@ -2642,7 +2692,13 @@ class unordered_multiplier {
     return multiply_high(lanes::load_unaligned(numbers), factors_);
   }
 
+  REQUANT_ALWAYS_INLINE lanes operator()(lanes numbers) const noexcept { return multiply_high(numbers, factors_); }
+
   /// `narrow`, with the elements back in order.
+  REQUANT_ALWAYS_INLINE static xsimd::batch<std::int16_t, Registers> to_words(lanes a, lanes b) noexcept {
+    return narrow<std::int16_t>(a, b);
+  }
+
   REQUANT_ALWAYS_INLINE static xsimd::batch<std::uint8_t, Registers> to_bytes(lanes a, lanes b, lanes c,
                                                                               lanes d) noexcept {
     return narrow<std::uint8_t>(a, b, c, d);
@@ -2886,6 +2942,51 @@ class vector_rescaler<rounding::float32, Arch> {
   batch<float, Arch> scale_;
 };
 
+/// `rounding::ties_up` for codes less their zero point, which have at most 16 bits beside their sign. The mantissa is
+/// cut in two, so that both products fit int32, and no ratio needs amplifying.
+template <vector_architecture Arch>
+class code_rescaler {
+ public:
+  using lanes = int32_lanes<Arch>;
+
+  /// Whether it is exact for every number within `reach`.
+  static constexpr bool takes(multiplier scale, std::int64_t reach) noexcept {
+    if (scale.mantissa < 0 || scale.shift < 1 || scale.shift > 46 || reach > 0xFFFF) return false;
+    return (reach * scale.mantissa + half_of(scale)) >> cut_of(scale) <= std::numeric_limits<std::int32_t>::max();
+  }
+
+  explicit code_rescaler(multiplier scale) noexcept
+      : cut_(cut_of(scale)),
+        rest_(scale.shift - cut_),
+        mantissa_(cut_in_two(scale.mantissa)),
+        half_(cut_in_two(half_of(scale))) {}
+
+  REQUANT_ALWAYS_INLINE lanes operator()(lanes numbers) const noexcept {
+    const lanes carried = shift_right_lanes(numbers * mantissa_.low + half_.low, lanes(cut_));
+    return shift_right_lanes(numbers * mantissa_.high + half_.high + carried, lanes(rest_));
+  }
+
+ private:
+  /// high * 2^cut + low, where the low part has either sign.
+  struct halves {
+    lanes high;
+    lanes low;
+  };
+
+  static constexpr int cut_of(multiplier scale) noexcept { return std::min<std::int32_t>(scale.shift, 16); }
+  static constexpr std::int64_t half_of(multiplier scale) noexcept { return std::int64_t{1} << (scale.shift - 1); }
+
+  halves cut_in_two(std::int64_t number) const noexcept {
+    const std::int64_t high = shift_right_rounded(number, cut_);
+    return {lanes(static_cast<std::int32_t>(high)), lanes(static_cast<std::int32_t>(number - (high << cut_)))};
+  }
+
+  int cut_;
+  int rest_;
+  halves mantissa_;
+  halves half_;
+};
+
 }  // namespace REQUANT_TARGET
 }  // namespace requant::detail
 
@@ -2971,21 +3072,26 @@ void encode_block(std::span<const std::int32_t> values, output_codes output, cod
   });
 }
 
-/// y = encode(formula(a - a_zero, b - b_zero)) in one pass, if both operands are int16, as residuals are. Returns how
-/// many elements it did.
+/// Calls `action(pointer)` if the codes have one of the two types that the quantizer gives activations.
+template <class Byte, class Action>
+REQUANT_ALWAYS_INLINE std::size_t visit_usual_codes(basic_code_pointer<Byte> codes, const Action& action) noexcept {
+  if (codes.type == dtype::int16) return action(codes.template as<std::int16_t>());
+  return codes.type == dtype::uint8 ? action(codes.template as<std::uint8_t>()) : 0;
+}
+
+/// y = encode(formula(a - a_zero, b - b_zero)) in one pass, for the usual types. Returns how many elements it did.
 template <vector_architecture Arch, class Formula>
-REQUANT_FLATTEN std::size_t combine_words(code_source a, code_source b, binary_codes codes, code_target y,
+REQUANT_FLATTEN std::size_t combine_usual(code_source a, code_source b, binary_codes codes, code_target y,
                                           std::size_t count, Formula formula) noexcept {
-  if (a.type != dtype::int16 || b.type != dtype::int16) return 0;
-  const auto* left = reinterpret_cast<const std::int16_t*>(a.bytes);
-  const auto* right = reinterpret_cast<const std::int16_t*>(b.bytes);
-  const auto store_as = [&]<class T>(T* target) {
-    return code_writer<T, Arch>(codes.y).store_all(target, count, [=](std::size_t i) {
-      return formula(load_int32(left + i, Arch{}) - codes.a_zero, load_int32(right + i, Arch{}) - codes.b_zero);
+  return visit_usual_codes(a, [&](const auto* left) {
+    return visit_usual_codes(b, [&](const auto* right) {
+      return visit_usual_codes(y, [&]<class T>(T* target) {
+        return code_writer<T, Arch>(codes.y).store_all(target, count, [=](std::size_t i) {
+          return formula(load_int32(left + i, Arch{}) - codes.a_zero, load_int32(right + i, Arch{}) - codes.b_zero);
+        });
+      });
     });
-  };
-  if (y.type == dtype::int16) return store_as(reinterpret_cast<std::int16_t*>(y.bytes));
-  return y.type == dtype::uint8 ? store_as(reinterpret_cast<std::uint8_t*>(y.bytes)) : 0;
+  });
 }
 
 /// y = encode(combine(a - a_zero, b - b_zero)). The output may be an input of its width.
@@ -3054,6 +3160,25 @@ std::size_t add_shifted_pairs(const std::byte* a, const std::byte* b, const sum_
   return done;
 }
 
+/// The same for `finest_scale_recipe`, whose last step is a shift.
+template <vector_architecture Arch>
+std::size_t add_finely(code_source a, code_source b, const sum_parameters& parameters, code_target y,
+                       std::size_t count) noexcept {
+  using rescaler = code_rescaler<Arch>;
+  const sum_recipe& recipe = parameters.recipe;
+  const int shift = recipe.scale.shift - 30;
+  const bool is_shift = recipe.scale.mantissa == 1 << 30 && shift > 0 && shift < 31;
+  if (!is_shift || !rescaler::takes(*recipe.a.scale, parameters.a_reach) ||
+      !rescaler::takes(*recipe.b.scale, parameters.b_reach)) {
+    return 0;
+  }
+  const auto sum = [align_a = rescaler(*recipe.a.scale), align_b = rescaler(*recipe.b.scale),
+                    half = int32_lanes<Arch>(1 << (shift - 1)), shifts = int32_lanes<Arch>(shift)](auto p, auto q) {
+    return shift_right_lanes(align_a(p) + align_b(q) + half, shifts);
+  };
+  return combine_usual<Arch>(a, b, parameters.codes, y, count, sum);
+}
+
 template <architecture Arch>
 void align_block(std::span<std::int32_t> values, const alignment& operand, rounding mode) noexcept {
   if (const std::int32_t weight = operand.weight; weight != 1) {
@@ -3089,12 +3214,10 @@ void add_codes(code_source a, code_source b, const sum_parameters& parameters, c
                  ? add_shifted_pairs<std::int8_t, Arch>(a.bytes, b.bytes, parameters, y.bytes, count)
                  : add_shifted_pairs<std::uint8_t, Arch>(a.bytes, b.bytes, parameters, y.bytes, count);
     } else if (is_plain_wide_sum(parameters)) {
-      using rescaler = vector_rescaler<rounding::ties_up, Arch>;
-      const auto sum = [align_a = rescaler(*recipe.a.scale), align_b = rescaler(*recipe.b.scale),
-                        finish = rescaler(recipe.scale)](auto p, auto q) { return finish(align_a(p) + align_b(q)); };
-      done = combine_words<Arch>(a, b, parameters.codes, y, count, sum);
+      done = add_finely<Arch>(a, b, parameters, y, count);
     }
   }
+  if (done == count) return;
   const auto combine = [&](std::span<std::int32_t> left, std::span<std::int32_t> right) {
     if (parameters.in_float) {
       std::ranges::transform(left, right, left.begin(), *parameters.in_float);
@@ -3339,6 +3462,55 @@ struct convolution_parameters {
 
 }  // namespace requant::kernels
 
+// ---- requant/kernels/dense/memory_layout.hpp ----
+// Carves arrays out of memory that the caller owns.
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace requant::detail::dense::inline REQUANT_TARGET {
+
+inline constexpr std::size_t cache_line = 64;
+
+/// The place of an array within a block of memory.
+template <class T>
+struct section {
+  std::size_t offset = 0;
+  std::size_t count = 0;
+
+  T* in(std::byte* memory) const noexcept { return reinterpret_cast<T*>(memory + offset); }
+  const T* in(const std::byte* memory) const noexcept { return reinterpret_cast<const T*>(memory + offset); }
+  std::span<const T> all(const std::byte* memory) const noexcept { return {in(memory), count}; }
+};
+
+/// Each section starts on a cache line and is followed by two spare ones, so a loop may round its length up to whole
+/// batches.
+class memory_layout {
+ public:
+  template <class T>
+  constexpr section<T> add(std::size_t count) noexcept {
+    const section<T> added{bytes_, count};
+    if (count > 0) bytes_ += round_up(count * sizeof(T), cache_line) + 2 * cache_line;
+    return added;
+  }
+
+  constexpr std::size_t bytes() const noexcept { return bytes_; }
+
+ private:
+  std::size_t bytes_ = 0;
+};
+
+/// Splits `total` into as few pieces of at most about `most` as it can, all equal but the last, and gives their length:
+/// a multiple of `unit` unless one piece is enough.
+constexpr std::size_t even_share(std::size_t total, std::size_t most, std::size_t unit = 1) noexcept {
+  const std::size_t pieces = ceil_div(total, most > 0 ? most : 1);
+  const std::size_t share = round_up(ceil_div(total, pieces), unit);
+  return share < total ? share : total;
+}
+
+}  // namespace requant::detail::dense::inline REQUANT_TARGET
+
 // ---- requant/kernels/dense/layer.hpp ----
 // What the dense kernels are told about a convolution, what they learn from its weights, and what they hand back.
 
@@ -3455,6 +3627,16 @@ class channel_weights {
   std::int32_t zero_point_;
 };
 
+/// How weights came from a few bits each: weight = (code - zero point) * factor, with a zero point and a factor for
+/// each block of `size` terms.
+struct weight_blocks {
+  std::size_t size = 0;  ///< 0 if they did not
+  integer_view codes{};
+  code_range range{};                           ///< holds the codes and the zero points
+  std::span<const std::int32_t> zero_points{};  ///< [output channels, blocks]
+  std::span<const std::int32_t> factors{};      ///< likewise, of at most 1024
+};
+
 /// sum[pixel][channel] = bias[channel] + the sum over its terms of (x - zero point) * (w - zero point).
 /// The output is not empty.
 struct layer {
@@ -3464,6 +3646,7 @@ struct layer {
   std::span<const std::int32_t> weight_zero_points{};  ///< none, or one for each output channel
   integer_view bias{};
   std::size_t threads = 1;  ///< how many will share the tasks; it changes no result
+  weight_blocks blocks{};
 
   channel_weights weights_of(std::size_t channel) const noexcept {
     return {weights, channel * shape.terms(), weight_zero_points.empty() ? 0 : weight_zero_points[channel]};
@@ -3518,8 +3701,24 @@ struct output_region {
 /// read. The columns lie within one group, and start a multiple of two batches into it.
 struct sum_block {
   output_region region;
-  const void* sums = nullptr;  ///< int32, or int64 if the layer's bounds say so
+  const std::int32_t* sums = nullptr;  ///< modulo 2^32
   std::size_t stride = 0;
+  const std::int32_t* highs = nullptr;  ///< floor(sum / 2^16), laid out alike; null if every sum fits int32
+
+  constexpr std::int64_t at(std::size_t row, std::size_t column) const noexcept {
+    const std::size_t index = row * stride + column;
+    return highs == nullptr ? sums[index] : std::int64_t{highs[index]} * 65536 + (sums[index] & 0xFFFF);
+  }
+};
+
+/// A sum of up to 48 bits, as a `sum_block` holds it.
+struct sum_parts {
+  std::int32_t low;
+  std::int32_t high;
+
+  static constexpr sum_parts of(std::int64_t sum) noexcept {
+    return {static_cast<std::int32_t>(sum), static_cast<std::int32_t>(sum >> 16)};
+  }
 };
 
 /// Where a task's sums go. It stores each once, in blocks, and then finishes each once, in larger regions.
@@ -3550,6 +3749,8 @@ struct product_operands {
   input_format a;
   input_format b;
   bool is_b_transposed = false;  ///< b is stored as [n][k]
+  std::size_t a_pitch = depth;   ///< elements from one stored row to the next
+  std::size_t b_pitch = is_b_transposed ? depth : columns;
 
   /// The largest magnitude of a sum.
   constexpr std::int64_t bound() const noexcept {
@@ -3563,58 +3764,159 @@ struct product_task {
   const std::byte* a;
   const std::byte* b;
   std::size_t rows;
-  std::size_t first_output_row;
   std::byte* scratch;
+  bool has_same_b = false;  ///< as the last task that used this scratch
 };
 
 }  // namespace requant::detail::dense
 
-// ---- requant/kernels/dense/memory_layout.hpp ----
-// Carves arrays out of memory that the caller owns.
+// ---- requant/kernels/dense/staging.hpp ----
+// Brings activations of any storage into the form that a tile loop multiplies: x - origin, as bytes or int16.
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <span>
+#include <limits>
+#include <type_traits>
 
 namespace requant::detail::dense::inline REQUANT_TARGET {
 
-inline constexpr std::size_t cache_line = 64;
+/// Calls `whole(i)` for batches of `Size` that cover [0, count), the last overlapping the one before it; or, if there
+/// is too little for one batch, `single(i)` for each element.
+template <std::size_t Size>
+REQUANT_ALWAYS_INLINE void cover(std::size_t count, const auto& whole, const auto& single) noexcept {
+  if (count < Size) {
+    for (std::size_t i = 0; i < count; ++i) {
+      single(i);
+    }
+    return;
+  }
+  REQUANT_UNROLL(2)
+  for (std::size_t i = 0, end = count - Size; i < end; i += Size) {
+    whole(i);
+  }
+  whole(count - Size);
+}
 
-/// The place of an array within a block of memory.
-template <class T>
-struct section {
-  std::size_t offset = 0;
-  std::size_t count = 0;
-
-  T* in(std::byte* memory) const noexcept { return reinterpret_cast<T*>(memory + offset); }
-  const T* in(const std::byte* memory) const noexcept { return reinterpret_cast<const T*>(memory + offset); }
-  std::span<const T> all(const std::byte* memory) const noexcept { return {in(memory), count}; }
-};
-
-/// Each section starts on a cache line and is followed by two spare ones, so a loop may round its length up to whole
-/// batches.
-class memory_layout {
+template <vector_architecture Arch>
+class stager {
  public:
-  template <class T>
-  constexpr section<T> add(std::size_t count) noexcept {
-    const section<T> added{bytes_, count};
-    if (count > 0) bytes_ += round_up(count * sizeof(T), cache_line) + 2 * cache_line;
-    return added;
+  static constexpr stager to_int16(const input_format& input) noexcept { return {input, input.int16_origin(), 2}; }
+
+  /// The input must have 8-bit storage. Its lowest code becomes the lowest `quad_byte`.
+  static constexpr stager to_bytes(const input_format& input) noexcept {
+    return {input, static_cast<std::int32_t>(input.codes.min) - std::numeric_limits<typename Arch::quad_byte>::min(),
+            1};
   }
 
-  constexpr std::size_t bytes() const noexcept { return bytes_; }
+  constexpr std::int32_t origin() const noexcept { return origin_; }
+  constexpr std::size_t source_bytes() const noexcept { return input_.element_bytes(); }
+  constexpr std::size_t staged_bytes() const noexcept { return staged_bytes_; }
+  constexpr bool changes_nothing() const noexcept { return origin_ == 0 && source_bytes() == staged_bytes_; }
+  constexpr bool pads_with_zero() const noexcept { return origin_ == input_.zero_point; }
+
+  void convert(const std::byte* source, std::byte* target, std::size_t count) const noexcept {
+    if (staged_bytes_ == 1) return convert_as<std::uint8_t, std::uint8_t>(source, target, count);
+    if (input_.type == dtype::uint8) return convert_as<std::uint8_t, std::int16_t>(source, target, count);
+    if (input_.type == dtype::int8) return convert_as<std::int8_t, std::int16_t>(source, target, count);
+    convert_as<std::int16_t, std::int16_t>(source, target, count);
+  }
+
+  /// Writes what the zero point becomes, and may go on for most of a batch more.
+  void pad(std::byte* target, std::size_t count) const noexcept {
+    using words = batch<std::uint32_t, Arch>;
+    const auto value = static_cast<std::uint32_t>(input_.zero_point - origin_);
+    const words padding(staged_bytes_ == 1 ? (value & 0xFFU) * 0x01010101U : (value & 0xFFFFU) * 0x00010001U);
+    for (std::size_t done = 0; done < count * staged_bytes_; done += sizeof(words)) {
+      padding.store_unaligned(reinterpret_cast<std::uint32_t*>(target + done));
+    }
+  }
+
+  /// Where pairs of rows lie, in bytes from one pair to the next.
+  struct row_pairs {
+    std::size_t count = 1;
+    std::size_t source_step = 0;
+    std::size_t target_step = 0;
+  };
+
+  /// Makes each word of `target` from an element of `first` and one of `second`, as int16.
+  void interleave(const std::byte* first, const std::byte* second, std::byte* target, std::size_t count,
+                  row_pairs pairs) const noexcept {
+    if (input_.type == dtype::uint8) return interleave_as<std::uint8_t>(first, second, target, count, pairs);
+    if (input_.type == dtype::int8) return interleave_as<std::int8_t>(first, second, target, count, pairs);
+    interleave_as<std::uint16_t>(first, second, target, count, pairs);
+  }
 
  private:
-  std::size_t bytes_ = 0;
+  constexpr stager(const input_format& input, std::int32_t origin, std::size_t staged_bytes) noexcept
+      : input_(input), origin_(origin), staged_bytes_(staged_bytes) {}
+
+  // The differences fit `To`, so between types of one size they can be taken modulo its range, whatever the signs.
+  template <class From, class To>
+  REQUANT_FLATTEN void convert_as(const std::byte* source, std::byte* target, std::size_t count) const noexcept {
+    const auto* from = reinterpret_cast<const From*>(source);
+    auto* to = reinterpret_cast<To*>(target);
+    const auto origin = static_cast<To>(origin_);
+    const auto whole = [=](std::size_t i) {
+      if constexpr (sizeof(From) == sizeof(To)) {
+        (batch<To, Arch>::load_unaligned(from + i) - origin).store_unaligned(to + i);
+      } else {
+        (load_int16(from + i, Arch{}) - origin).store_unaligned(to + i);
+      }
+    };
+    cover<batch<To, Arch>::size>(count, whole, [=](std::size_t i) { to[i] = static_cast<To>(from[i] - origin); });
+  }
+
+  template <class From>
+  REQUANT_FLATTEN void interleave_as(const std::byte* first, const std::byte* second, std::byte* target,
+                                     std::size_t count, row_pairs pairs) const noexcept {
+    const auto origin = static_cast<std::int16_t>(origin_);
+    for (std::size_t pair = 0; pair < pairs.count; ++pair) {
+      interleave_pair<From>(first + pair * pairs.source_step, second + pair * pairs.source_step,
+                            target + pair * pairs.target_step, count, origin);
+    }
+  }
+
+  template <class From>
+  REQUANT_ALWAYS_INLINE static void interleave_pair(const std::byte* first, const std::byte* second, std::byte* target,
+                                                    std::size_t count, std::int16_t origin) noexcept {
+    const auto* low = reinterpret_cast<const From*>(first);
+    const auto* high = reinterpret_cast<const From*>(second);
+    auto* to = reinterpret_cast<std::int16_t*>(target);
+    const auto whole = [=](std::size_t i) {
+      if constexpr (std::is_same_v<From, std::uint8_t>) {
+        (load_interleaved(low + i, high + i, Arch{}) - origin).store_unaligned(to + 2 * i);
+      } else {
+        const auto words = (load_int32(low + i, Arch{}) & int32_lanes<Arch>(0xFFFF)) | load_int32(high + i, Arch{})
+                                                                                           << 16;
+        (reinterpret<std::int16_t>(words) - origin).store_unaligned(to + 2 * i);
+      }
+    };
+    cover<int32_lanes<Arch>::size>(count, whole, [=](std::size_t i) {
+      to[2 * i] = static_cast<std::int16_t>(low[i] - origin);
+      to[2 * i + 1] = static_cast<std::int16_t>(high[i] - origin);
+    });
+  }
+
+  input_format input_;
+  std::int32_t origin_;
+  std::size_t staged_bytes_;
 };
 
-/// Splits `total` into as few pieces of at most about `most` as it can, all equal but the last, and gives their length:
-/// a multiple of `unit` unless one piece is enough.
-constexpr std::size_t even_share(std::size_t total, std::size_t most, std::size_t unit = 1) noexcept {
-  const std::size_t pieces = ceil_div(total, most > 0 ? most : 1);
-  const std::size_t share = round_up(ceil_div(total, pieces), unit);
-  return share < total ? share : total;
-}
+/// Of `count` positions that start at `start` and are `step` apart, those in [first, end) lie inside an input of
+/// `extent` that follows `padding` positions of padding.
+struct inside_span {
+  std::size_t first;
+  std::size_t end;
+
+  static constexpr inside_span of(std::size_t start, std::size_t step, std::size_t count, std::size_t padding,
+                                  std::size_t extent) noexcept {
+    const auto before = [&](std::size_t position) {
+      return start >= position ? 0 : std::min(count, ceil_div(position - start, step));
+    };
+    return {before(padding), before(padding + extent)};
+  }
+};
 
 }  // namespace requant::detail::dense::inline REQUANT_TARGET
 
@@ -3693,6 +3995,12 @@ struct tile_job {
   const std::byte* upcoming = nullptr;
   std::size_t upcoming_row_bytes = 0;
 };
+
+/// A batch of what the sums of `job` start from.
+template <class Arch>
+REQUANT_ALWAYS_INLINE int32_lanes<Arch> initial_batch(const tile_job& job, std::size_t column) noexcept {
+  return job.initial == nullptr ? int32_lanes<Arch>(0) : load_int32(job.initial + column, Arch{});
+}
 
 using tile_function = void (*)(const tile_job&) noexcept;
 
@@ -3773,6 +4081,49 @@ struct byte_runs : byte_quads<Left, Right, Arch> {
       return Arch::dot_byte_pairs(right, left);
     } else {
       return Arch::dot_byte_pairs(left, right);
+    }
+  }
+
+  static constexpr std::size_t factor_bytes = 0;
+
+  REQUANT_ALWAYS_INLINE static auto factors(const std::byte*) noexcept { return batch<std::int16_t, Arch>(1); }
+  REQUANT_ALWAYS_INLINE static auto widened(auto sums, auto ones) noexcept { return Arch::dot_pairs(sums, ones); }
+};
+
+/// What sums the products of a run of steps: int16 where the set has no exact product of quads.
+template <class Arch>
+using run_lanes =
+    batch<std::conditional_t<Arch::byte_products == byte_product_kind::int16_pairs, std::int16_t, std::int32_t>, Arch>;
+
+/// Runs of the job's length, whose sums are each multiplied by a factor for their column. In the right operand, two
+/// batches of `factor_word`s follow each run.
+template <class Arch>
+struct scaled_runs : byte_quads<typename Arch::quad_byte, std::int8_t, Arch> {
+  static constexpr bool sums_in_int16 = Arch::byte_products == byte_product_kind::int16_pairs;
+  static constexpr std::size_t run_length = 0;
+  static constexpr std::size_t factor_bytes = 2 * Arch::word_bytes * lanes<Arch>;
+
+  REQUANT_ALWAYS_INLINE static auto product(auto left, auto right) noexcept {
+    if constexpr (sums_in_int16) {
+      return Arch::dot_byte_pairs(left, right);
+    } else {
+      return Arch::dot_quads(left, right);
+    }
+  }
+
+  REQUANT_ALWAYS_INLINE static int32_lanes<Arch> factor_word(int32_lanes<Arch> factor) noexcept {
+    return sums_in_int16 ? factor | (factor << 16) : factor;
+  }
+
+  REQUANT_ALWAYS_INLINE static int32_lanes<Arch> factors(const std::byte* words) noexcept {
+    return load_bytes<std::int32_t, Arch>(words);
+  }
+
+  REQUANT_ALWAYS_INLINE static int32_lanes<Arch> widened(run_lanes<Arch> sums, int32_lanes<Arch> words) noexcept {
+    if constexpr (sums_in_int16) {
+      return Arch::dot_pairs(sums, reinterpret<std::int16_t>(words));
+    } else {
+      return sums * words;
     }
   }
 };
@@ -3891,7 +4242,7 @@ class tile {
     } while ((step += 2) != end);
   }
 
-  /// One longer run. The registers hold its int16 sums, so the int32 sums live in memory.
+  /// One longer run. The registers hold its sums, so those of the whole job live in memory.
   REQUANT_ALWAYS_INLINE static void add_run(int32_lanes<Arch> (&sums)[Rows][Width], row_pointers left,
                                             const std::uint32_t* step, const std::uint32_t* end, tile_columns& at,
                                             prefetcher& ahead) noexcept {
@@ -3899,7 +4250,7 @@ class tile {
     const auto second = Form::right(at.right + last * Form::right_batch_bytes);
     at.right += step_bytes;
     ahead.advance();
-    int16_lanes run[Rows][Width];
+    run_lanes<Arch> run[Rows][Width];
     REQUANT_UNROLL(6)
     for (std::size_t r = 0; r < Rows; ++r) {
       const auto word = Form::left(left[r] + *step, 0);
@@ -3908,11 +4259,13 @@ class tile {
     }
     add_steps(run, left, step + 1, end, at, ahead);
 
-    const int16_lanes ones(1);
+    const auto first_factors = Form::factors(at.right);
+    const auto second_factors = Form::factors(at.right + last * Form::right_batch_bytes);
+    at.right += Form::factor_bytes;
     REQUANT_UNROLL(6)
     for (std::size_t r = 0; r < Rows; ++r) {
-      sums[r][0] += Arch::dot_pairs(run[r][0], ones);
-      if constexpr (Width == 2) sums[r][1] += Arch::dot_pairs(run[r][1], ones);
+      sums[r][0] += Form::widened(run[r][0], first_factors);
+      if constexpr (Width == 2) sums[r][1] += Form::widened(run[r][1], second_factors);
     }
     keep_in_memory(sums);
   }
@@ -3978,634 +4331,6 @@ constexpr tile_function byte_tiles(std::size_t run_length) noexcept {
   }
   return &multiply_tiles<byte_quads<Left, Right, Arch>, Arch>;
 }
-
-}  // namespace requant::detail::dense::inline REQUANT_TARGET
-
-// ---- requant/kernels/dense/sliding.hpp ----
-// A faster loop for the usual depthwise window, three taps across: weights stay in registers, and each input is loaded
-// once.
-
-#include <cstddef>
-#include <cstdint>
-
-namespace requant::detail::dense::inline REQUANT_TARGET {
-
-/// The weights of one step for the batch of channels from `column`.
-template <class Arch>
-REQUANT_ALWAYS_INLINE batch<std::int16_t, Arch> step_weights(const tile_job& job, std::size_t column,
-                                                             std::size_t step) noexcept {
-  constexpr std::size_t width = panel_columns<Arch>;
-  const std::byte* panel = job.right + column / width * job.right_panel_bytes;
-  return load_bytes<std::int16_t, Arch>(panel + (step * width + column % width) * Arch::word_bytes);
-}
-
-/// One batch of channels of a job whose steps are three neighbouring pixels of one pair of rows.
-template <class Arch>
-class one_slot_window {
- public:
-  REQUANT_ALWAYS_INLINE one_slot_window(const tile_job& job, std::size_t column) noexcept
-      : input_(job.left + job.steps[0] + column * Arch::word_bytes), pixel_bytes_(job.steps[1] - job.steps[0]) {
-    REQUANT_UNROLL(3)
-    for (std::size_t tap = 0; tap < 3; ++tap) {
-      weights_[tap] = step_weights<Arch>(job, column, tap);
-    }
-  }
-
-  REQUANT_ALWAYS_INLINE void load_next_pixel() noexcept {
-    pixel_ = load_bytes<std::int16_t, Arch>(input_);
-    input_ += pixel_bytes_;
-  }
-
-  /// What the loaded pixel adds to the output whose tap `Tap` it is.
-  template <std::size_t Tap>
-  REQUANT_ALWAYS_INLINE int32_lanes<Arch> add_to(int32_lanes<Arch> sum) const noexcept {
-    add_in_place(sum, Arch::dot_pairs(pixel_, weights_[Tap]));
-    return sum;
-  }
-
- private:
-  const std::byte* input_;
-  std::size_t pixel_bytes_;
-  batch<std::int16_t, Arch> weights_[3];
-  batch<std::int16_t, Arch> pixel_;
-};
-
-/// The same for three rows of taps, in five multiply-adds and not six. One of the two slots holds a single row: the
-/// second if the window starts on an even row, else the first. That row's first two taps are made into a pair.
-template <std::size_t Parity, class Arch>
-class three_row_window {
- public:
-  REQUANT_ALWAYS_INLINE three_row_window(const tile_job& job, std::size_t column) noexcept
-      : input_(job.left + job.steps[paired_step] + column * Arch::word_bytes),
-        single_row_(job.steps[single_step] + Parity * half_word - static_cast<std::ptrdiff_t>(job.steps[paired_step])),
-        pixel_bytes_(job.steps[1] - job.steps[0]) {
-    const auto single_weights = [&](std::size_t tap) {
-      return reinterpret<std::uint32_t>(step_weights<Arch>(job, column, single_step + tap)) >> (16 * Parity);
-    };
-    REQUANT_UNROLL(3)
-    for (std::size_t tap = 0; tap < 3; ++tap) {
-      weights_[tap] = step_weights<Arch>(job, column, paired_step + tap);
-    }
-    first_single_weights_ = reinterpret<std::int16_t>(single_weights(0) | single_weights(1) << 16);
-    last_single_weights_ = reinterpret<std::int16_t>(single_weights(2));
-  }
-
-  REQUANT_ALWAYS_INLINE void load_next_pixel() noexcept {
-    paired_ = load_bytes<std::int16_t, Arch>(input_);
-    earlier_single_ = single_;
-    single_ = load_bytes<std::int16_t, Arch>(input_ + single_row_);
-    input_ += pixel_bytes_;
-  }
-
-  template <std::size_t Tap>
-  REQUANT_ALWAYS_INLINE int32_lanes<Arch> add_to(int32_lanes<Arch> sum) const noexcept {
-    add_in_place(sum, Arch::dot_pairs(paired_, weights_[Tap]));
-    if constexpr (Tap == 1) {
-      // Loaded from half a word earlier, the row lies in the odd lanes.
-      const auto raised = load_bytes<std::int16_t, Arch>(input_ - pixel_bytes_ + single_row_ - half_word);
-      add_in_place(sum, Arch::dot_pairs(merge_words(earlier_single_, raised), first_single_weights_));
-    }
-    if constexpr (Tap == 2) add_in_place(sum, Arch::dot_pairs(single_, last_single_weights_));
-    return sum;
-  }
-
- private:
-  using words = batch<std::int16_t, Arch>;
-
-  static constexpr std::size_t paired_step = Parity == 0 ? 0 : 3;
-  static constexpr std::size_t single_step = 3 - paired_step;
-  static constexpr std::size_t half_word = Arch::word_bytes / 2;
-
-  const std::byte* input_;
-  std::ptrdiff_t single_row_;  ///< from `input_` to where that row lies in the even lanes
-  std::size_t pixel_bytes_;
-  words weights_[3];
-  words first_single_weights_;
-  words last_single_weights_;
-  words paired_;
-  words single_ = words(0);
-  words earlier_single_;
-};
-
-/// Does what `multiply_tiles<columnwise_pairs>` does, for rows that are `Stride` pixels apart.
-template <class Window, std::size_t Stride, class Arch>
-REQUANT_FLATTEN void slide(const tile_job& given) noexcept {
-  const tile_job job = given;
-  const auto slide_batch = [&](std::size_t column) {
-    Window window(job, column);
-    const auto initial = load_int32(job.initial + column, Arch{});
-    window.load_next_pixel();
-    auto current = window.template add_to<0>(initial);
-    auto next = initial;
-    if constexpr (Stride == 1) {
-      window.load_next_pixel();
-      current = window.template add_to<1>(current);
-      next = window.template add_to<0>(initial);
-    }
-    std::int32_t* target = job.sums + column;
-    REQUANT_UNROLL(2)
-    for (std::size_t remaining = job.rows.size(); remaining > 0; --remaining, target += job.stride) {
-      window.load_next_pixel();
-      if constexpr (Stride == 1) {
-        window.template add_to<2>(current).store_unaligned(target);
-        current = window.template add_to<1>(next);
-        next = window.template add_to<0>(initial);
-      } else {
-        current = window.template add_to<1>(current);
-        window.load_next_pixel();
-        window.template add_to<2>(current).store_unaligned(target);
-        current = window.template add_to<0>(initial);
-      }
-    }
-  };
-  const std::size_t whole = job.columns - job.columns % lanes<Arch>;
-  if (whole < job.columns) slide_batch(whole);
-  for (std::size_t column = 0; column < whole; column += lanes<Arch>) {
-    slide_batch(column);
-  }
-}
-
-}  // namespace requant::detail::dense::inline REQUANT_TARGET
-
-// ---- requant/kernels/dense/staging.hpp ----
-// Brings activations of any storage into the form that a tile loop multiplies: x - origin, as bytes or int16.
-
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
-#include <limits>
-#include <type_traits>
-
-namespace requant::detail::dense::inline REQUANT_TARGET {
-
-/// Calls `whole(i)` for batches of `Size` that cover [0, count), the last overlapping the one before it; or, if there
-/// is too little for one batch, `single(i)` for each element.
-template <std::size_t Size>
-REQUANT_ALWAYS_INLINE void cover(std::size_t count, const auto& whole, const auto& single) noexcept {
-  if (count < Size) {
-    for (std::size_t i = 0; i < count; ++i) {
-      single(i);
-    }
-    return;
-  }
-  REQUANT_UNROLL(2)
-  for (std::size_t i = 0, end = count - Size; i < end; i += Size) {
-    whole(i);
-  }
-  whole(count - Size);
-}
-
-template <vector_architecture Arch>
-class stager {
- public:
-  static constexpr stager to_int16(const input_format& input) noexcept { return {input, input.int16_origin(), 2}; }
-
-  /// The input must have 8-bit storage. Its lowest code becomes the lowest `quad_byte`.
-  static constexpr stager to_bytes(const input_format& input) noexcept {
-    return {input, static_cast<std::int32_t>(input.codes.min) - std::numeric_limits<typename Arch::quad_byte>::min(),
-            1};
-  }
-
-  constexpr std::int32_t origin() const noexcept { return origin_; }
-  constexpr std::size_t source_bytes() const noexcept { return input_.element_bytes(); }
-  constexpr std::size_t staged_bytes() const noexcept { return staged_bytes_; }
-  constexpr bool changes_nothing() const noexcept { return origin_ == 0 && source_bytes() == staged_bytes_; }
-  constexpr bool pads_with_zero() const noexcept { return origin_ == input_.zero_point; }
-
-  void convert(const std::byte* source, std::byte* target, std::size_t count) const noexcept {
-    if (staged_bytes_ == 1) return convert_as<std::uint8_t, std::uint8_t>(source, target, count);
-    if (input_.type == dtype::uint8) return convert_as<std::uint8_t, std::int16_t>(source, target, count);
-    if (input_.type == dtype::int8) return convert_as<std::int8_t, std::int16_t>(source, target, count);
-    convert_as<std::int16_t, std::int16_t>(source, target, count);
-  }
-
-  /// Writes what the zero point becomes, and may go on for most of a batch more.
-  void pad(std::byte* target, std::size_t count) const noexcept {
-    using words = batch<std::uint32_t, Arch>;
-    const auto value = static_cast<std::uint32_t>(input_.zero_point - origin_);
-    const words padding(staged_bytes_ == 1 ? (value & 0xFFU) * 0x01010101U : (value & 0xFFFFU) * 0x00010001U);
-    for (std::size_t done = 0; done < count * staged_bytes_; done += sizeof(words)) {
-      padding.store_unaligned(reinterpret_cast<std::uint32_t*>(target + done));
-    }
-  }
-
-  /// Makes each word of `target` from an element of `first` and one of `second`, as int16.
-  void interleave(const std::byte* first, const std::byte* second, std::byte* target,
-                  std::size_t count) const noexcept {
-    if (input_.type == dtype::uint8) return interleave_as<std::uint8_t>(first, second, target, count);
-    if (input_.type == dtype::int8) return interleave_as<std::int8_t>(first, second, target, count);
-    interleave_as<std::uint16_t>(first, second, target, count);
-  }
-
- private:
-  constexpr stager(const input_format& input, std::int32_t origin, std::size_t staged_bytes) noexcept
-      : input_(input), origin_(origin), staged_bytes_(staged_bytes) {}
-
-  // The differences fit `To`, so between types of one size they can be taken modulo its range, whatever the signs.
-  template <class From, class To>
-  REQUANT_FLATTEN void convert_as(const std::byte* source, std::byte* target, std::size_t count) const noexcept {
-    const auto* from = reinterpret_cast<const From*>(source);
-    auto* to = reinterpret_cast<To*>(target);
-    const auto origin = static_cast<To>(origin_);
-    const auto whole = [=](std::size_t i) {
-      if constexpr (sizeof(From) == sizeof(To)) {
-        (batch<To, Arch>::load_unaligned(from + i) - origin).store_unaligned(to + i);
-      } else {
-        (load_int16(from + i, Arch{}) - origin).store_unaligned(to + i);
-      }
-    };
-    cover<batch<To, Arch>::size>(count, whole, [=](std::size_t i) { to[i] = static_cast<To>(from[i] - origin); });
-  }
-
-  template <class From>
-  REQUANT_FLATTEN void interleave_as(const std::byte* first, const std::byte* second, std::byte* target,
-                                     std::size_t count) const noexcept {
-    const auto* low = reinterpret_cast<const From*>(first);
-    const auto* high = reinterpret_cast<const From*>(second);
-    auto* to = reinterpret_cast<std::int16_t*>(target);
-    const auto origin = static_cast<std::int16_t>(origin_);
-    const auto whole = [=](std::size_t i) {
-      if constexpr (std::is_same_v<From, std::uint8_t>) {
-        (load_interleaved(low + i, high + i, Arch{}) - origin).store_unaligned(to + 2 * i);
-      } else {
-        const auto words = (load_int32(low + i, Arch{}) & int32_lanes<Arch>(0xFFFF)) | load_int32(high + i, Arch{})
-                                                                                           << 16;
-        (reinterpret<std::int16_t>(words) - origin).store_unaligned(to + 2 * i);
-      }
-    };
-    cover<int32_lanes<Arch>::size>(count, whole, [=](std::size_t i) {
-      to[2 * i] = static_cast<std::int16_t>(low[i] - origin);
-      to[2 * i + 1] = static_cast<std::int16_t>(high[i] - origin);
-    });
-  }
-
-  input_format input_;
-  std::int32_t origin_;
-  std::size_t staged_bytes_;
-};
-
-/// Of `count` positions that start at `start` and are `step` apart, those in [first, end) lie inside an input of
-/// `extent` that follows `padding` positions of padding.
-struct inside_span {
-  std::size_t first;
-  std::size_t end;
-
-  static constexpr inside_span of(std::size_t start, std::size_t step, std::size_t count, std::size_t padding,
-                                  std::size_t extent) noexcept {
-    const auto before = [&](std::size_t position) {
-      return start >= position ? 0 : std::min(count, ceil_div(position - start, step));
-    };
-    return {before(padding), before(padding + extent)};
-  }
-};
-
-}  // namespace requant::detail::dense::inline REQUANT_TARGET
-
-// ---- requant/kernels/dense/wide_sums.hpp ----
-// Sums of up to 48 bits from a tile loop that has only 32.
-
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
-
-namespace requant::detail::dense::inline REQUANT_TARGET {
-
-/// The tile loop runs for as many steps as int32 is sure to hold, and its sums are then added to int64 ones. If that
-/// would be only a few, or if the weights are not int16, they are cut into two planes, w = low + 256 * high, which are
-/// multiplied in turn.
-class wide_summation {
- public:
-  /// For int32 sums, which need none of this.
-  constexpr wide_summation() = default;
-
-  constexpr wide_summation(code_range inputs, code_range weights) noexcept {
-    constexpr std::size_t fewest_useful_steps = 16;
-    steps_ = safe_steps(magnitude(inputs), magnitude(weights));
-    if (steps_ < fewest_useful_steps || weights.min < INT16_MIN || weights.max > INT16_MAX) {
-      planes_ = 2;
-      steps_ = safe_steps(magnitude(inputs), std::max<std::int64_t>(255, magnitude(weights) / 256 + 1));
-    }
-  }
-
-  /// What a layer needs if its inputs are multiplied as int16.
-  static constexpr wide_summation of(const input_format& input, const layer_bounds& bounds) noexcept {
-    if (!bounds.needs_int64() && bounds.weights_fit(qint<16>::codes)) return {};
-    return {input.relative_to(input.int16_origin()), bounds.weights};
-  }
-
-  constexpr bool is_needed() const noexcept { return steps_ > 0; }
-  constexpr std::size_t planes() const noexcept { return planes_; }
-
-  /// The part of `weight` that lies in `plane`.
-  constexpr std::int16_t part(std::int32_t weight, std::size_t plane) const noexcept {
-    if (planes_ > 1) weight = plane == 0 ? weight & 255 : weight >> 8;
-    return static_cast<std::int16_t>(weight);
-  }
-
-  /// Does `job` into `totals`, which is laid out as `job.sums` is; that serves as scratch.
-  void multiply(tile_function tiles, tile_job job, std::size_t plane_bytes, std::size_t step_bytes,
-                const std::int64_t* initial, std::int64_t* totals) const noexcept {
-    for (std::size_t row = 0; row < job.rows.size(); ++row) {
-      std::copy_n(initial, job.columns, totals + row * job.stride);
-    }
-    const tile_job whole = job;
-    const std::size_t count = (job.rows.size() - 1) * job.stride + job.columns;
-    job.initial = nullptr;
-    for (std::size_t plane = 0; plane < planes_; ++plane) {
-      for (std::size_t first = 0; first < whole.steps.size(); first += steps_) {
-        job.steps = whole.steps.subspan(first, std::min(steps_, whole.steps.size() - first));
-        job.right = whole.right + plane * plane_bytes + first * step_bytes;
-        tiles(job);
-        for (std::size_t i = 0; i < count; ++i) {
-          totals[i] += std::int64_t{job.sums[i]} << (8 * plane);
-        }
-      }
-    }
-  }
-
- private:
-  static constexpr std::size_t safe_steps(std::int64_t input, std::int64_t weight) noexcept {
-    return static_cast<std::size_t>(INT32_MAX / std::max<std::int64_t>(2 * input * weight, 1));
-  }
-
-  std::size_t planes_ = 1;
-  std::size_t steps_ = 0;
-};
-
-}  // namespace requant::detail::dense::inline REQUANT_TARGET
-
-// ---- requant/kernels/dense/depthwise.hpp ----
-// Depthwise convolutions of any window in one or two dimensions.
-
-#include <algorithm>
-#include <array>
-#include <cstddef>
-#include <cstdint>
-#include <numeric>
-#include <string_view>
-
-namespace requant::detail::dense::inline REQUANT_TARGET {
-
-/// Input rows are interleaved in pairs, 0 with 1, 2 with 3 and so on, so that one multiply-add covers two rows of taps.
-/// A window that starts on an odd row meets the pairs differently, so weights are packed for each parity. A task walks
-/// down a band of the image and keeps the few pairs that it needs in a ring.
-///
-/// With few channels, neighbouring pixels are folded into one row of the tile loop, so that no lane is idle.
-template <vector_architecture Arch>
-class depthwise_kernel {
- public:
-  static constexpr bool applies(const convolution_shape& shape) noexcept {
-    return shape.is_depthwise() && shape.space.depth == window_axis{};
-  }
-
-  depthwise_kernel(const layer& source, const layer_bounds& bounds) noexcept
-      : batch_(source.shape.batch),
-        channels_(source.shape.output_channels),
-        height_(source.shape.space.height),
-        width_(source.shape.space.width),
-        stager_(stager<Arch>::to_int16(source.input)),
-        wide_(wide_summation::of(source.input, bounds)),
-        fold_(fold_for(width_, channels_)),
-        ring_pairs_(height_.reach() / 2 + 1),
-        band_width_(even_share(width_.output, widest_band(), Arch::tile_rows * fold_)),
-        band_height_(even_share(height_.output, ceil_div(height_.output, bands_down(source.threads)), 2)),
-        block_height_(std::clamp<std::size_t>(block_sums / (band_width_ * channels_), 1, band_height_)),
-        pair_words_(round_up(staged_width(round_up(band_width_, fold_)) * channels_, width) + width),
-        panel_words_(slots() * width_.kernel * width),
-        plane_words_(ceil_div(fold_ * channels_, width) * panel_words_) {
-    if (band_width_ < width_.output) block_height_ = 1;
-    const std::size_t sums = (block_height_ * band_width_ + fold_) * channels_;
-    rows_ = packed_.add<std::uint32_t>(ceil_div(band_width_, fold_));
-    initial_ = packed_.add<std::int32_t>(fold_ * channels_);
-    wide_initial_ = packed_.add<std::int64_t>(wide_.is_needed() ? fold_ * channels_ : 0);
-    weights_ = packed_.add<weight_pair>(2 * wide_.planes() * plane_words_);
-    zero_points_ = packed_.add<std::byte>(staged_width(band_width_) * channels_ * stager_.source_bytes());
-    ring_ = scratch_.add<std::byte>(ring_pairs_ * pair_words_ * Arch::word_bytes);
-    steps_ = scratch_.add<std::uint32_t>(slots() * width_.kernel);
-    sums_ = scratch_.add<std::int32_t>(sums);
-    wide_sums_ = scratch_.add<std::int64_t>(wide_.is_needed() ? sums : 0);
-  }
-
-  std::string_view name() const noexcept { return wide_.is_needed() ? "depthwise-int64" : "depthwise"; }
-  bool has_wide_sums() const noexcept { return wide_.is_needed(); }
-  std::size_t group_columns() const noexcept { return channels_; }
-  std::size_t packed_bytes() const noexcept { return packed_.bytes(); }
-  std::size_t scratch_bytes() const noexcept { return scratch_.bytes(); }
-  std::size_t tasks() const noexcept { return batch_ * ceil_div(height_.output, band_height_) * bands_across(); }
-
-  /// `packed` starts as zeros.
-  void pack(const layer& source, std::byte* packed) const noexcept {
-    for (std::size_t row = 0; row < rows_.count; ++row) {
-      rows_.in(packed)[row] = static_cast<std::uint32_t>(row * fold_ * width_.stride * channels_ * Arch::word_bytes);
-    }
-    if (stager_.source_bytes() == 1) {
-      std::fill_n(zero_points_.in(packed), zero_points_.count, static_cast<std::byte>(source.input.zero_point));
-    } else {
-      std::fill_n(reinterpret_cast<std::int16_t*>(zero_points_.in(packed)), zero_points_.count / 2,
-                  static_cast<std::int16_t>(source.input.zero_point));
-    }
-    for (std::size_t column = 0; column < initial_.count; ++column) {
-      const std::int64_t initial = source.initial_sum(column % channels_, stager_.origin());
-      initial_.in(packed)[column] = static_cast<std::int32_t>(initial);
-      if (wide_.is_needed()) wide_initial_.in(packed)[column] = initial;
-      pack_column(source.weights_of(column % channels_),
-                  weights_.in(packed) + column / width * panel_words_ + column % width);
-    }
-  }
-
-  void run(std::size_t task, const task_memory& memory, const sum_consumer& consumer) const noexcept {
-    const std::size_t down = ceil_div(height_.output, band_height_);
-    const std::size_t image = task / bands_across() / down;
-    const std::size_t x = task % bands_across() * band_width_;
-    const std::size_t top = task / bands_across() % down * band_height_;
-    const std::size_t bottom = std::min(top + band_height_, height_.output);
-    band walk = start_band(image, x, memory);
-    for (std::size_t y = top; y < bottom; y += block_height_) {
-      const std::size_t rows = std::min(block_height_, bottom - y);
-      for (std::size_t row = 0; row < rows; ++row) {
-        sum_row(walk, y + row, row * walk.outputs * channels_, memory);
-      }
-      const output_region region{(image * height_.output + y) * width_.output + x, rows * walk.outputs, 0, channels_};
-      const void* narrow = sums_.in(memory.scratch);
-      consumer.store({region, wide_.is_needed() ? wide_sums_.in(memory.scratch) : narrow, channels_});
-      consumer.finish(region);
-    }
-  }
-
- private:
-  using weight_pair = std::array<std::int16_t, 2>;
-
-  static constexpr std::size_t width = panel_columns<Arch>;
-  static constexpr std::size_t block_sums = 2048;
-
-  /// The state of a walk down one band.
-  struct band {
-    const std::byte* source;  ///< the first pixel that the band reads in row 0 of its image
-    std::size_t outputs;
-    std::size_t columns;
-    inside_span inside;
-    std::size_t next_pair;  ///< the first that has not been staged
-    tile_job job;
-  };
-
-  static constexpr bool is_three_across(const window_axis& axis) noexcept {
-    return axis.kernel == 3 && axis.dilation == 1 && axis.stride <= 2;
-  }
-
-  static constexpr std::size_t fold_for(const window_axis& axis, std::size_t channels) noexcept {
-    const bool slides_whole_batches = is_three_across(axis) && channels % lanes<Arch> == 0;
-    if (axis.stride > 1 || channels >= 2 * width || slides_whole_batches) return 1;
-    return width / std::gcd(channels, width);
-  }
-
-  template <class Window>
-  constexpr tile_function sliding_loop() const noexcept {
-    return width_.stride == 1 ? &slide<Window, 1, Arch> : &slide<Window, 2, Arch>;
-  }
-
-  constexpr tile_function loop_for(std::size_t slot_count, std::size_t parity) const noexcept {
-    const bool slides = fold_ == 1 && is_three_across(width_);
-    if (slides && slot_count == 1) return sliding_loop<one_slot_window<Arch>>();
-    if (!slides || height_.kernel != 3 || height_.dilation != 1) return &multiply_tiles<columnwise_pairs<Arch>, Arch>;
-    return parity == 0 ? sliding_loop<three_row_window<0, Arch>>() : sliding_loop<three_row_window<1, Arch>>();
-  }
-
-  constexpr std::size_t staged_width(std::size_t outputs) const noexcept {
-    return (outputs - 1) * width_.stride + width_.reach();
-  }
-
-  /// As many outputs as keep the ring in the first-level cache, but enough to be worth their margins.
-  constexpr std::size_t widest_band() const noexcept {
-    constexpr std::size_t ring_bytes = 16 << 10;
-    return std::max(ring_bytes / (ring_pairs_ * width_.stride * channels_ * Arch::word_bytes), 3 * Arch::tile_rows);
-  }
-
-  constexpr std::size_t bands_across() const noexcept { return ceil_div(width_.output, band_width_); }
-
-  constexpr std::size_t bands_down(std::size_t threads) const noexcept {
-    return batch_ * bands_across() % threads == 0 ? 1 : threads;
-  }
-
-  // A slot is a pair of rows that holds taps. Without dilation most hold two.
-  constexpr std::size_t slot_of(std::size_t tap, std::size_t parity) const noexcept {
-    return height_.dilation == 1 ? (parity + tap) / 2 : tap;
-  }
-
-  constexpr std::size_t pair_of(std::size_t slot, std::size_t parity) const noexcept {
-    return height_.dilation == 1 ? slot : (parity + slot * height_.dilation) / 2;
-  }
-
-  constexpr std::size_t slots() const noexcept { return slot_of(height_.kernel - 1, 1) + 1; }
-
-  /// Pairs are counted from this many rows above the image, so that they cover its padding.
-  constexpr std::size_t margin() const noexcept { return round_up(height_.padding, 2); }
-
-  /// Weights are [parity][plane][panel][slot][tap across][column] pairs.
-  void pack_column(const channel_weights& weights, weight_pair* column) const noexcept {
-    for (std::size_t variant = 0; variant < 2 * wide_.planes(); ++variant) {
-      const std::size_t parity = variant / wide_.planes();
-      for (std::size_t tap = 0; tap < height_.kernel * width_.kernel; ++tap) {
-        const std::size_t tap_y = tap / width_.kernel;
-        const std::size_t step = slot_of(tap_y, parity) * width_.kernel + tap % width_.kernel;
-        column[variant * plane_words_ + step * width][(parity + tap_y * height_.dilation) % 2] =
-            wide_.part(weights[tap], variant % wide_.planes());
-      }
-    }
-  }
-
-  band start_band(std::size_t image, std::size_t x, const task_memory& memory) const noexcept {
-    const std::size_t outputs = std::min(band_width_, width_.output - x);
-    const std::size_t columns = staged_width(outputs);
-    const auto inside = inside_span::of(x * width_.stride, 1, columns, width_.padding, width_.input);
-    const std::size_t first = inside.first < inside.end ? width_.source(x, 0) + inside.first : 0;
-    const tile_job job{.left = ring_.in(memory.scratch),
-                       .rows = rows_.all(memory.packed).first(ceil_div(outputs, fold_)),
-                       .left_panel_bytes = width * Arch::word_bytes,
-                       .right_panel_bytes = panel_words_ * Arch::word_bytes,
-                       .columns = fold_ * channels_,
-                       .initial = initial_.in(memory.packed),
-                       .stride = fold_ * channels_};
-    const std::size_t pixel = image * height_.input * width_.input + first;
-    return {memory.x + pixel * channels_ * stager_.source_bytes(), outputs, columns, inside, 0, job};
-  }
-
-  void stage_pair(const band& walk, std::size_t pair, std::byte* target, const task_memory& memory) const noexcept {
-    const auto row = [&](std::size_t y) {
-      if (y >= height_.input) return zero_points_.in(memory.packed);
-      return walk.source + y * width_.input * channels_ * stager_.source_bytes();
-    };
-    const std::size_t y = 2 * pair - margin();
-    const auto [first, end] = walk.inside;
-    stager_.pad(target, 2 * first * channels_);
-    stager_.interleave(row(y), row(y + 1), target + first * channels_ * Arch::word_bytes, (end - first) * channels_);
-    stager_.pad(target + end * channels_ * Arch::word_bytes, 2 * (walk.columns - end) * channels_);
-  }
-
-  /// Leaves the sums of output row `y` at `offset` in the block.
-  void sum_row(band& walk, std::size_t y, std::size_t offset, const task_memory& memory) const noexcept {
-    const std::size_t start = height_.source(y, 0) + margin();
-    const std::size_t parity = start % 2;
-    std::size_t first_slot = 0;
-    std::size_t last_slot = slot_of(height_.kernel - 1, parity);
-    const std::size_t first_tap = height_.first_tap(y);
-    if (const std::size_t end_tap = height_.end_tap(y); stager_.pads_with_zero() && first_tap < end_tap) {
-      first_slot = slot_of(first_tap, parity);
-      last_slot = slot_of(end_tap - 1, parity);
-    }
-
-    std::byte* ring = ring_.in(memory.scratch);
-    const auto place = [&](std::size_t pair) { return pair % ring_pairs_ * pair_words_ * Arch::word_bytes; };
-    walk.next_pair = std::max(walk.next_pair, start / 2);
-    for (; walk.next_pair <= start / 2 + pair_of(last_slot, parity); ++walk.next_pair) {
-      stage_pair(walk, walk.next_pair, ring + place(walk.next_pair), memory);
-    }
-
-    std::uint32_t* steps = steps_.in(memory.scratch);
-    std::size_t count = 0;
-    for (std::size_t slot = first_slot; slot <= last_slot; ++slot) {
-      const std::size_t pair = place(start / 2 + pair_of(slot, parity));
-      for (std::size_t tap = 0; tap < width_.kernel; ++tap) {
-        steps[count++] = static_cast<std::uint32_t>(pair + tap * width_.dilation * channels_ * Arch::word_bytes);
-      }
-    }
-
-    const std::size_t first_word = parity * wide_.planes() * plane_words_ + first_slot * width_.kernel * width;
-    walk.job.steps = {steps, count};
-    walk.job.right = reinterpret_cast<const std::byte*>(weights_.in(memory.packed) + first_word);
-    walk.job.sums = sums_.in(memory.scratch) + offset;
-    if (!wide_.is_needed()) return loop_for(last_slot + 1 - first_slot, parity)(walk.job);
-    wide_.multiply(&multiply_tiles<columnwise_pairs<Arch>, Arch>, walk.job, plane_words_ * Arch::word_bytes,
-                   width * Arch::word_bytes, wide_initial_.in(memory.packed), wide_sums_.in(memory.scratch) + offset);
-  }
-
-  std::size_t batch_;
-  std::size_t channels_;
-  window_axis height_;
-  window_axis width_;
-  stager<Arch> stager_;
-  wide_summation wide_;
-  std::size_t fold_;  ///< pixels in one row of the tile loop
-  std::size_t ring_pairs_;
-  std::size_t band_width_;
-  std::size_t band_height_;
-  std::size_t block_height_;
-  std::size_t pair_words_;
-  std::size_t panel_words_;
-  std::size_t plane_words_;
-
-  memory_layout packed_;
-  section<std::uint32_t> rows_;
-  section<std::int32_t> initial_;
-  section<std::int64_t> wide_initial_;
-  section<weight_pair> weights_;
-  section<std::byte> zero_points_;  ///< a row of padding, as the input would store it
-
-  memory_layout scratch_;
-  section<std::byte> ring_;
-  section<std::uint32_t> steps_;
-  section<std::int32_t> sums_;
-  section<std::int64_t> wide_sums_;
-};
 
 }  // namespace requant::detail::dense::inline REQUANT_TARGET
 
@@ -4841,6 +4566,20 @@ class step_order {
   std::size_t steps_;
 };
 
+/// Threads that write parts of one cache line slow each other down severalfold, so none gets fewer columns than this.
+inline constexpr std::size_t least_shared_columns = cache_line;
+
+/// The pixels of a box: about `usual`, but so that every thread gets as many boxes. Each then reads mostly what it
+/// wrote in the layer before. A layer with few pixels and many channels is left for `task_split` to share by columns.
+constexpr std::size_t pixels_in_box(const convolution_shape& shape, std::size_t threads, std::size_t usual) noexcept {
+  constexpr std::size_t many_pixels = 128;
+  const std::size_t total = shape.space.height.output * shape.space.width.output;
+  const bool suits_columns = shape.group_outputs() >= least_shared_columns * threads && total < many_pixels * threads;
+  if (threads == 1 || suits_columns || shape.batch * shape.groups > 1) return usual;
+  const std::size_t pixels = ceil_div(total, round_up(ceil_div(total, usual), threads));
+  return pixels > shape.space.width.output ? round_up(pixels, shape.space.width.output) : pixels;
+}
+
 /// Tasks are boxes times groups times ranges of output channels. Ranges repeat the staging, so there are only as many
 /// as it takes to keep every thread busy.
 class task_split {
@@ -4852,20 +4591,17 @@ class task_split {
     std::size_t end_column;
   };
 
-  constexpr task_split(const layer& source, std::size_t boxes, std::size_t column_unit) noexcept
-      : groups_(source.shape.groups),
-        columns_(source.shape.group_outputs()),
-        column_unit_(column_unit),
-        threads_(source.threads) {
-    set_boxes(boxes);
+  constexpr task_split(const layer& source, std::size_t boxes) noexcept
+      : groups_(source.shape.groups), columns_(source.shape.group_outputs()) {
+    set_boxes(boxes, source.threads);
   }
 
-  constexpr void set_boxes(std::size_t boxes) noexcept {
+  constexpr void set_boxes(std::size_t boxes, std::size_t threads) noexcept {
     constexpr std::size_t plenty = 6;  // with this many tasks for each thread, an odd one out costs little
     const std::size_t units = boxes * groups_;
-    const bool is_balanced = units % threads_ == 0 || units >= plenty * threads_;
+    const bool is_balanced = units % threads == 0 || units >= plenty * threads;
     boxes_ = boxes;
-    share_ = is_balanced ? columns_ : round_up(ceil_div(columns_, threads_), column_unit_);
+    share_ = is_balanced ? columns_ : round_up(ceil_div(columns_, threads), least_shared_columns);
   }
 
   constexpr std::size_t count() const noexcept { return boxes_ * groups_ * ceil_div(columns_, share_); }
@@ -4878,10 +4614,882 @@ class task_split {
  private:
   std::size_t groups_;
   std::size_t columns_;
-  std::size_t column_unit_;
-  std::size_t threads_;
   std::size_t boxes_ = 0;
   std::size_t share_ = 0;
+};
+
+}  // namespace requant::detail::dense::inline REQUANT_TARGET
+
+// ---- requant/kernels/dense/wide_sums.hpp ----
+// Sums of up to 48 bits from a tile loop that has only 32.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+namespace requant::detail::dense::inline REQUANT_TARGET {
+
+/// The largest magnitude of what `wide_block::add` takes.
+inline constexpr std::int64_t largest_part = INT32_MAX - 0xFFFF;
+
+/// The two arrays of a wide `sum_block`, while parts are added to them. It may write most of a batch past their ends.
+template <vector_architecture Arch>
+struct wide_block {
+  std::int32_t* sums;
+  std::int32_t* highs;
+
+  /// Gives each row the same sums.
+  REQUANT_FLATTEN void start(const std::int32_t* first_sums, const std::int32_t* first_highs, std::size_t rows,
+                             std::size_t columns) const noexcept {
+    const wide_block here = *this;
+    for (std::size_t first = 0; first < rows * columns; first += columns) {
+      for (std::size_t column = 0; column < columns; column += lanes<Arch>) {
+        load_int32(first_sums + column, Arch{}).store_unaligned(here.sums + first + column);
+        load_int32(first_highs + column, Arch{}).store_unaligned(here.highs + first + column);
+      }
+    }
+  }
+
+  /// Adds parts[i] * 2^shift to each of `count` sums, for a shift of at most 16. True if they all then fit int32.
+  REQUANT_FLATTEN bool add(const std::int32_t* parts, int shift, std::size_t count) const noexcept {
+    const wide_block here = *this;
+    int32_lanes<Arch> excess(0);
+    for (std::size_t i = 0; i < count; i += lanes<Arch>) {
+      const auto part = load_int32(parts + i, Arch{});
+      const auto low = load_int32(here.sums + i, Arch{});
+      const auto carried = (part + ((low & int32_lanes<Arch>(0xFFFF)) >> shift)) >> (16 - shift);
+      const auto high = load_int32(here.highs + i, Arch{}) + carried;
+      (low + (part << shift)).store_unaligned(here.sums + i);
+      high.store_unaligned(here.highs + i);
+      excess = excess | (high + 0x8000);
+    }
+    return !xsimd::any((excess >> 16) != int32_lanes<Arch>(0));
+  }
+};
+
+/// Where the parts of a wide product lie.
+struct wide_job {
+  std::size_t left_plane_bytes = 0;
+  std::size_t right_plane_bytes = 0;
+  std::size_t step_bytes = 0;  ///< of the right operand
+  std::size_t run_steps = 0;   ///< as many as `largest_part` is sure to hold
+};
+
+/// The tile loop runs for as many steps as int32 is sure to hold, and its sums are then added to wide ones. If that
+/// would be only a few, or if one operand is not int16, it is cut into two planes, low + 256 * high, which are
+/// multiplied in turn.
+class wide_summation {
+ public:
+  /// For int32 sums, which need none of this.
+  constexpr wide_summation() = default;
+
+  /// `cut` is the operand that may become planes.
+  constexpr wide_summation(code_range whole, code_range cut) noexcept {
+    constexpr std::size_t fewest_useful_steps = 8;
+    steps_ = safe_steps(magnitude(whole), magnitude(cut));
+    if (steps_ < fewest_useful_steps || cut.min < INT16_MIN || cut.max > INT16_MAX) {
+      planes_ = 2;
+      steps_ = safe_steps(magnitude(whole), std::max<std::int64_t>(128, magnitude(cut) / 256 + 1));
+    }
+  }
+
+  /// What a layer needs if its inputs are multiplied as int16.
+  static constexpr wide_summation of(const input_format& input, const layer_bounds& bounds) noexcept {
+    if (!bounds.needs_int64() && bounds.weights_fit(qint<16>::codes)) return {};
+    return {input.relative_to(input.int16_origin()), bounds.weights};
+  }
+
+  constexpr bool is_needed() const noexcept { return steps_ > 0; }
+  constexpr std::size_t planes() const noexcept { return planes_; }
+
+  /// The steps that are safe for any operands: a multiple of 4.
+  constexpr std::size_t run_steps() const noexcept { return steps_; }
+
+  /// The part of `number` that lies in `plane`.
+  constexpr std::int16_t part(std::int32_t number, std::size_t plane) const noexcept {
+    if (planes_ > 1) number = plane == 0 ? static_cast<std::int8_t>(number) : (number + 128) >> 8;
+    return static_cast<std::int16_t>(number);
+  }
+
+  /// Adds the sums of `job`, whose rows are dense, to `totals`; `job.sums` is scratch. True if they then fit int32.
+  template <class Arch>
+  bool multiply(tile_function tiles, tile_job job, const wide_job& parts, wide_block<Arch> totals) const noexcept {
+    const tile_job whole = job;
+    bool fits = true;
+    job.initial = nullptr;
+    for (std::size_t plane = 0; plane < planes_; ++plane) {
+      job.left = whole.left + plane * parts.left_plane_bytes;
+      for (std::size_t first = 0; first < whole.steps.size(); first += parts.run_steps) {
+        job.steps = whole.steps.subspan(first, std::min(parts.run_steps, whole.steps.size() - first));
+        job.right = whole.right + plane * parts.right_plane_bytes + first * parts.step_bytes;
+        tiles(job);
+        job.upcoming = nullptr;
+        fits = totals.add(job.sums, 8 * static_cast<int>(plane), job.rows.size() * job.columns);
+      }
+    }
+    return fits;
+  }
+
+ private:
+  static constexpr std::size_t safe_steps(std::int64_t whole, std::int64_t cut) noexcept {
+    return static_cast<std::size_t>(largest_part / std::max<std::int64_t>(2 * whole * cut, 1)) / 4 * 4;
+  }
+
+  std::size_t planes_ = 1;
+  std::size_t steps_ = 0;
+};
+
+/// What each column's sum starts from.
+class initial_sums {
+ public:
+  constexpr initial_sums() = default;
+
+  constexpr initial_sums(memory_layout& packed, std::size_t columns, bool are_wide) noexcept
+      : lows_(packed.add<std::int32_t>(columns)), highs_(packed.add<std::int32_t>(are_wide ? columns : 0)) {}
+
+  void pack(std::size_t column, std::int64_t sum, std::byte* packed) const noexcept {
+    const auto [low, high] = sum_parts::of(sum);
+    lows_.in(packed)[column] = low;
+    if (highs_.count > 0) highs_.in(packed)[column] = high;
+  }
+
+  const std::int32_t* lows(const std::byte* packed) const noexcept { return lows_.in(packed); }
+  const std::int32_t* highs(const std::byte* packed) const noexcept { return highs_.in(packed); }
+
+ private:
+  section<std::int32_t> lows_;
+  section<std::int32_t> highs_;
+};
+
+}  // namespace requant::detail::dense::inline REQUANT_TARGET
+
+// ---- requant/kernels/dense/blocks.hpp ----
+// Matrix products whose weights have 4 bits and a factor for each block, and stay that small in memory.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <string_view>
+
+namespace requant::detail::dense::inline REQUANT_TARGET {
+
+/// Bytes are multiplied by the small weights for a run of steps within one block, and the run's sum by the block's
+/// factor. Activations of 16 bits are two rows of bytes. For one or two rows the weights are decoded as they stream
+/// past; for more they are unpacked a few panels at a time. One packing serves any count of rows.
+///
+/// A stored run is a header for each column, its factor plus 2^12 times its zero point, and then a batch of bytes for
+/// each step: the first batch of columns in their low halves, and the second in the high.
+template <vector_architecture Arch>
+class block_kernel {
+ public:
+  static constexpr bool applies(const layer& source, const layer_bounds& bounds) noexcept {
+    const convolution_shape& shape = source.shape;
+    const weight_blocks& blocks = source.blocks;
+    const std::int64_t reach = magnitude(source.input.relative_to(source.input.zero_point));
+    // No channel's weights have magnitudes that sum to more than twice `products` / `reach`.
+    return blocks.size > 0 && blocks.size % (short_run * Arch::word_bytes) == 0 &&
+           blocks.range.max - blocks.range.min < 16 && reach > 0 && 2 * bounds.products / reach <= largest_part / 255 &&
+           shape == convolution_shape::matrix_product(shape.space.width.output, shape.terms(), shape.output_channels);
+  }
+
+  block_kernel(const layer& source, const layer_bounds& bounds) noexcept
+      : input_(source.input),
+        rows_(source.shape.space.width.output),
+        depth_(source.shape.terms()),
+        columns_(source.shape.output_channels),
+        run_steps_(run_steps_for(source.blocks)),
+        runs_(ceil_div(depth_, run_steps_ * Arch::word_bytes)),
+        is_wide_(bounds.needs_int64() || planes() > 1),
+        tasks_(source, ceil_div(rows_, box_rows)) {
+    const std::size_t panels = ceil_div(source.shape.output_channels, width);
+    row_offsets_ = packed_.add<std::uint32_t>(planes() * box_rows);
+    steps_ = packed_.add<std::uint32_t>(runs_ * run_steps_);
+    initial_ = {packed_, panels * width, is_wide_};
+    panels_ = packed_.add<std::byte>(panels * stored_panel_bytes());
+    staged_ = scratch_.add<std::uint8_t>(planes() * box_rows * pitch());
+    unpacked_ = scratch_.add<std::byte>(block_columns / width * unpacked_panel_bytes());
+    parts_ = scratch_.add<std::int32_t>(planes() * box_rows * block_columns);
+    sums_ = scratch_.add<std::int32_t>(is_wide_ ? box_rows * block_columns : 0);
+    highs_ = scratch_.add<std::int32_t>(sums_.count);
+  }
+
+  std::string_view name() const noexcept { return rows_ * planes() <= 2 ? "blocks-vector" : "blocks"; }
+  bool has_wide_sums() const noexcept { return is_wide_; }
+  std::size_t group_columns() const noexcept { return columns_; }
+  std::size_t packed_bytes() const noexcept { return packed_.bytes(); }
+  std::size_t scratch_bytes() const noexcept { return scratch_.bytes(); }
+  std::size_t tasks() const noexcept { return tasks_.count(); }
+
+  void set_rows(std::size_t rows, std::size_t threads) noexcept {
+    rows_ = rows;
+    tasks_.set_boxes(ceil_div(rows, box_rows), threads);
+  }
+
+  /// `packed` starts as zeros.
+  void pack(const layer& source, std::byte* packed) const noexcept {
+    for (std::size_t row = 0; row < row_offsets_.count; ++row) {
+      row_offsets_.in(packed)[row] = static_cast<std::uint32_t>(row * pitch());
+    }
+    for (std::size_t step = 0; step < steps_.count; ++step) {
+      steps_.in(packed)[step] = static_cast<std::uint32_t>(step * Arch::word_bytes);
+    }
+    const std::int64_t origin = input_.codes.min - lowest_byte * (planes() > 1 ? 257 : 1);
+    for (std::size_t column = 0; column < columns_; ++column) {
+      initial_.pack(column, source.initial_sum(column, origin), packed);
+      pack_column(source.blocks, column, panels_.in(packed) + column / width * stored_panel_bytes());
+    }
+  }
+
+  void run(std::size_t index, const task_memory& memory, const sum_consumer& consumer) const noexcept {
+    const task_split::task task = tasks_.at(index);
+    const std::size_t first_row = task.box * box_rows;
+    const std::size_t rows = std::min(box_rows, rows_ - first_row);
+    stage(memory.x + first_row * depth_ * planes(), rows, staged_.in(memory.scratch));
+    for (std::size_t column = task.first_column; column < task.end_column; column += block_columns) {
+      consumer.store(multiply({first_row, rows, column, std::min(block_columns, task.end_column - column)}, memory));
+    }
+    consumer.finish({first_row, rows, task.first_column, task.end_column - task.first_column});
+  }
+
+ private:
+  using form = scaled_runs<Arch>;
+  using weight_lanes = batch<std::int8_t, Arch>;
+
+  static constexpr std::size_t width = panel_columns<Arch>;
+  static constexpr std::size_t box_rows = 11 * Arch::tile_rows;
+  static constexpr std::size_t block_columns = 2 * width;
+  static constexpr std::size_t short_run = 4;
+  static constexpr std::size_t header_bytes = width * sizeof(std::uint16_t);
+  static constexpr int factor_bits = 12;
+  static constexpr std::int32_t lowest_byte = std::numeric_limits<typename Arch::quad_byte>::min();
+
+  /// The header of a stored run, for one batch of columns.
+  struct header {
+    int32_lanes<Arch> factors;
+    weight_lanes zero_points;
+
+    REQUANT_ALWAYS_INLINE header(const std::byte* run, std::size_t first) noexcept {
+      const auto words = load_int32(reinterpret_cast<const std::uint16_t*>(run) + first, Arch{});
+      factors = form::factor_word(words & int32_lanes<Arch>((1 << factor_bits) - 1));
+      zero_points = reinterpret<std::int8_t>((words >> factor_bits) * 0x01010101);
+    }
+
+    /// From the low half of each byte.
+    REQUANT_ALWAYS_INLINE weight_lanes weights(batch<std::uint16_t, Arch> bits) const noexcept {
+      return reinterpret<std::int8_t>(bits & batch<std::uint16_t, Arch>(0x0F0F)) - zero_points;
+    }
+  };
+
+  /// An int16 holds 16 products of a byte and a weight within +-8, and 8 of any others.
+  static constexpr std::size_t run_steps_for(const weight_blocks& blocks) noexcept {
+    const auto is_central = [&](std::int32_t zero) {
+      return zero - blocks.range.min <= 8 && blocks.range.max - zero <= 8;
+    };
+    const bool has_long_blocks = blocks.size % (2 * short_run * Arch::word_bytes) == 0;
+    return has_long_blocks && std::ranges::all_of(blocks.zero_points, is_central) ? 2 * short_run : short_run;
+  }
+
+  constexpr std::size_t planes() const noexcept { return input_.element_bytes(); }
+  constexpr std::size_t pitch() const noexcept { return runs_ * run_steps_ * Arch::word_bytes; }
+  constexpr std::size_t stored_run_bytes() const noexcept { return header_bytes + run_steps_ * sizeof(weight_lanes); }
+  constexpr std::size_t stored_panel_bytes() const noexcept { return runs_ * stored_run_bytes(); }
+
+  constexpr std::size_t unpacked_panel_bytes() const noexcept {
+    return runs_ * (2 * run_steps_ * sizeof(weight_lanes) + form::factor_bytes);
+  }
+
+  void pack_column(const weight_blocks& blocks, std::size_t column, std::byte* panel) const noexcept {
+    const std::size_t run_terms = run_steps_ * Arch::word_bytes;
+    const std::size_t place = column % width;
+    for (std::size_t run = 0; run < runs_; ++run, panel += stored_run_bytes()) {
+      const std::size_t block = column * ceil_div(depth_, blocks.size) + run * run_terms / blocks.size;
+      const std::int64_t zero = blocks.zero_points[block] - blocks.range.min;
+      reinterpret_cast<std::uint16_t*>(panel)[place] =
+          static_cast<std::uint16_t>(blocks.factors[block] | zero << factor_bits);
+      std::byte* words = panel + header_bytes + place % lanes<Arch> * Arch::word_bytes;
+      for (std::size_t i = 0, term = run * run_terms; i < run_terms; ++i, ++term) {
+        const std::int64_t nibble = term < depth_ ? blocks.codes[column * depth_ + term] - blocks.range.min : zero;
+        words[i / Arch::word_bytes * sizeof(weight_lanes) + i % Arch::word_bytes] |=
+            static_cast<std::byte>(nibble << (place / lanes<Arch> * 4));
+      }
+    }
+  }
+
+  /// The low bytes of all rows, and then the high ones. The compiler vectorises it.
+  void stage(const std::byte* x, std::size_t rows, std::uint8_t* staged) const noexcept {
+    const std::size_t depth = depth_;
+    const auto lowest = static_cast<std::uint16_t>(input_.codes.min);
+    for (std::size_t row = 0; row < rows; ++row, x += depth * planes()) {
+      std::uint8_t* __restrict low = staged + row * pitch();
+      if (planes() == 1) {
+        stager<Arch>::to_bytes(input_).convert(x, reinterpret_cast<std::byte*>(low), depth);
+        continue;
+      }
+      std::uint8_t* __restrict high = staged + (rows + row) * pitch();
+      for (std::size_t i = 0; i < depth; ++i) {
+        const auto raised = static_cast<std::uint16_t>(reinterpret_cast<const std::uint16_t*>(x)[i] - lowest);
+        low[i] = static_cast<std::uint8_t>(raised + lowest_byte);
+        high[i] = static_cast<std::uint8_t>((raised >> 8) + lowest_byte);
+      }
+    }
+  }
+
+  sum_block multiply(const output_region& region, const task_memory& memory) const noexcept {
+    const std::int32_t* initial = initial_.lows(memory.packed) + region.first_column;
+    const std::size_t columns = round_up(region.columns, width);
+    const tile_job job{.left = reinterpret_cast<const std::byte*>(staged_.in(memory.scratch)),
+                       .rows = row_offsets_.all(memory.packed).first(planes() * region.rows),
+                       .steps = steps_.all(memory.packed),
+                       .right = panels_.in(memory.packed) + region.first_column / width * stored_panel_bytes(),
+                       .columns = columns,
+                       .initial = is_wide_ ? nullptr : initial,
+                       .sums = parts_.in(memory.scratch),
+                       .stride = columns,
+                       .run_length = run_steps_};
+    if (job.rows.size() > 2) {
+      multiply_unpacked(job, unpacked_.in(memory.scratch));
+    } else {
+      job.rows.size() == 1 ? multiply_streamed<1>(job) : multiply_streamed<2>(job);
+    }
+    if (!is_wide_) return {region, job.sums, columns};
+
+    const wide_block<Arch> totals{sums_.in(memory.scratch), highs_.in(memory.scratch)};
+    const std::size_t count = region.rows * columns;
+    totals.start(initial, initial_.highs(memory.packed) + region.first_column, region.rows, columns);
+    bool fits = totals.add(job.sums, 0, count);
+    if (planes() > 1) fits = totals.add(job.sums + count, 8, count);
+    return {region, totals.sums, columns, fits ? nullptr : totals.highs};
+  }
+
+  REQUANT_FLATTEN void multiply_unpacked(tile_job job, std::byte* unpacked) const noexcept {
+    const std::size_t run_steps = run_steps_;
+    const std::byte* stored = job.right;
+    auto* target = reinterpret_cast<std::int8_t*>(unpacked);
+    for (std::size_t runs = job.columns / width * runs_; runs > 0; --runs) {
+      const header first(stored, 0);
+      const header second(stored, lanes<Arch>);
+      stored += header_bytes;
+      for (std::size_t step = 0; step < run_steps; ++step, stored += weight_lanes::size) {
+        const auto bits = load_bytes<std::uint16_t, Arch>(stored);
+        first.weights(bits).store_unaligned(target);
+        second.weights(bits >> 4).store_unaligned(target + weight_lanes::size);
+        target += 2 * weight_lanes::size;
+      }
+      reinterpret<std::int8_t>(first.factors).store_unaligned(target);
+      reinterpret<std::int8_t>(second.factors).store_unaligned(target + weight_lanes::size);
+      target += form::factor_bytes;
+    }
+    job.upcoming = stored;
+    job.upcoming_row_bytes = ceil_div(static_cast<std::size_t>(stored - job.right), job.rows.size());
+    job.right = unpacked;
+    job.right_panel_bytes = unpacked_panel_bytes();
+    multiply_tiles<form, Arch>(job);
+  }
+
+  template <std::size_t Rows>
+  REQUANT_NOINLINE REQUANT_FLATTEN void multiply_streamed(const tile_job& job) const noexcept {
+    const std::byte* stored = job.right;
+    for (std::size_t column = 0; column < job.columns; column += width) {
+      int32_lanes<Arch> sums[Rows][2];
+      for (auto& row : sums) {
+        row[0] = initial_batch<Arch>(job, column);
+        row[1] = initial_batch<Arch>(job, column + lanes<Arch>);
+      }
+      for (std::size_t run = 0; run < runs_; ++run, stored += stored_run_bytes()) {
+        add_stored_run(sums, job.left + run * run_steps_ * Arch::word_bytes, stored);
+      }
+      for (std::size_t row = 0; row < Rows; ++row) {
+        sums[row][0].store_unaligned(job.sums + row * job.stride + column);
+        sums[row][1].store_unaligned(job.sums + row * job.stride + column + lanes<Arch>);
+      }
+    }
+  }
+
+  template <std::size_t Rows>
+  REQUANT_ALWAYS_INLINE void add_stored_run(int32_lanes<Arch> (&sums)[Rows][2], const std::byte* left,
+                                            const std::byte* stored) const noexcept {
+    constexpr std::size_t lookahead = 2048;
+    const header first(stored, 0);
+    const header second(stored, lanes<Arch>);
+    run_lanes<Arch> run[Rows][2];
+    for (auto& row : run) {
+      row[0] = row[1] = run_lanes<Arch>(0);
+    }
+    prefetch(reinterpret_cast<std::uintptr_t>(stored) + lookahead);
+    stored += header_bytes;
+    for (std::size_t done = 0; done < run_steps_; done += short_run) {
+      REQUANT_UNROLL(4)
+      for (std::size_t step = 0; step < short_run; ++step, stored += weight_lanes::size, left += Arch::word_bytes) {
+        if (step * weight_lanes::size % cache_line == 0) prefetch(reinterpret_cast<std::uintptr_t>(stored) + lookahead);
+        const auto bits = load_bytes<std::uint16_t, Arch>(stored);
+        const weight_lanes weights[2]{first.weights(bits), second.weights(bits >> 4)};
+        REQUANT_UNROLL(2)
+        for (std::size_t row = 0; row < Rows; ++row) {
+          const auto word = form::left(left + row * pitch(), 0);
+          add_in_place(run[row][0], run[row][1], form::product(word, weights[0]), form::product(word, weights[1]));
+        }
+      }
+    }
+    REQUANT_UNROLL(2)
+    for (std::size_t row = 0; row < Rows; ++row) {
+      sums[row][0] += form::widened(run[row][0], first.factors);
+      sums[row][1] += form::widened(run[row][1], second.factors);
+    }
+  }
+
+  input_format input_;
+  std::size_t rows_;
+  std::size_t depth_;
+  std::size_t columns_;
+  std::size_t run_steps_;
+  std::size_t runs_;
+  bool is_wide_;
+  task_split tasks_;
+
+  memory_layout packed_;
+  section<std::uint32_t> row_offsets_;
+  section<std::uint32_t> steps_;
+  initial_sums initial_;
+  section<std::byte> panels_;
+
+  memory_layout scratch_;
+  section<std::uint8_t> staged_;
+  section<std::byte> unpacked_;
+  section<std::int32_t> parts_;
+  section<std::int32_t> sums_;
+  section<std::int32_t> highs_;
+};
+
+}  // namespace requant::detail::dense::inline REQUANT_TARGET
+
+// ---- requant/kernels/dense/sliding.hpp ----
+// A faster loop for the usual depthwise window, three taps across: weights stay in registers, and each input is loaded
+// once.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace requant::detail::dense::inline REQUANT_TARGET {
+
+/// The weights of one step for the batch of channels from `column`.
+template <class Arch>
+REQUANT_ALWAYS_INLINE batch<std::int16_t, Arch> step_weights(const tile_job& job, std::size_t column,
+                                                             std::size_t step) noexcept {
+  constexpr std::size_t width = panel_columns<Arch>;
+  const std::byte* panel = job.right + column / width * job.right_panel_bytes;
+  return load_bytes<std::int16_t, Arch>(panel + (step * width + column % width) * Arch::word_bytes);
+}
+
+/// One batch of channels of a job whose steps are three neighbouring pixels of one pair of rows.
+template <class Arch>
+class one_slot_window {
+ public:
+  REQUANT_ALWAYS_INLINE one_slot_window(const tile_job& job, std::size_t column) noexcept
+      : input_(job.left + job.steps[0] + column * Arch::word_bytes), pixel_bytes_(job.steps[1] - job.steps[0]) {
+    REQUANT_UNROLL(3)
+    for (std::size_t tap = 0; tap < 3; ++tap) {
+      weights_[tap] = step_weights<Arch>(job, column, tap);
+    }
+  }
+
+  REQUANT_ALWAYS_INLINE void load_next_pixel() noexcept {
+    pixel_ = load_bytes<std::int16_t, Arch>(input_);
+    input_ += pixel_bytes_;
+  }
+
+  /// What the loaded pixel adds to the output whose tap `Tap` it is.
+  template <std::size_t Tap>
+  REQUANT_ALWAYS_INLINE int32_lanes<Arch> add_to(int32_lanes<Arch> sum) const noexcept {
+    add_in_place(sum, Arch::dot_pairs(pixel_, weights_[Tap]));
+    return sum;
+  }
+
+ private:
+  const std::byte* input_;
+  std::size_t pixel_bytes_;
+  batch<std::int16_t, Arch> weights_[3];
+  batch<std::int16_t, Arch> pixel_;
+};
+
+/// The same for three rows of taps, in five multiply-adds and not six. One of the two slots holds a single row: the
+/// second if the window starts on an even row, else the first. That row's first two taps are made into a pair.
+template <std::size_t Parity, class Arch>
+class three_row_window {
+ public:
+  REQUANT_ALWAYS_INLINE three_row_window(const tile_job& job, std::size_t column) noexcept
+      : input_(job.left + job.steps[paired_step] + column * Arch::word_bytes),
+        single_row_(job.steps[single_step] + Parity * half_word - static_cast<std::ptrdiff_t>(job.steps[paired_step])),
+        pixel_bytes_(job.steps[1] - job.steps[0]) {
+    const auto single_weights = [&](std::size_t tap) {
+      return reinterpret<std::uint32_t>(step_weights<Arch>(job, column, single_step + tap)) >> (16 * Parity);
+    };
+    REQUANT_UNROLL(3)
+    for (std::size_t tap = 0; tap < 3; ++tap) {
+      weights_[tap] = step_weights<Arch>(job, column, paired_step + tap);
+    }
+    first_single_weights_ = reinterpret<std::int16_t>(single_weights(0) | single_weights(1) << 16);
+    last_single_weights_ = reinterpret<std::int16_t>(single_weights(2));
+  }
+
+  REQUANT_ALWAYS_INLINE void load_next_pixel() noexcept {
+    paired_ = load_bytes<std::int16_t, Arch>(input_);
+    earlier_single_ = single_;
+    single_ = load_bytes<std::int16_t, Arch>(input_ + single_row_);
+    input_ += pixel_bytes_;
+  }
+
+  template <std::size_t Tap>
+  REQUANT_ALWAYS_INLINE int32_lanes<Arch> add_to(int32_lanes<Arch> sum) const noexcept {
+    add_in_place(sum, Arch::dot_pairs(paired_, weights_[Tap]));
+    if constexpr (Tap == 1) {
+      // Loaded from half a word earlier, the row lies in the odd lanes.
+      const auto raised = load_bytes<std::int16_t, Arch>(input_ - pixel_bytes_ + single_row_ - half_word);
+      add_in_place(sum, Arch::dot_pairs(merge_words(earlier_single_, raised), first_single_weights_));
+    }
+    if constexpr (Tap == 2) add_in_place(sum, Arch::dot_pairs(single_, last_single_weights_));
+    return sum;
+  }
+
+ private:
+  using words = batch<std::int16_t, Arch>;
+
+  static constexpr std::size_t paired_step = Parity == 0 ? 0 : 3;
+  static constexpr std::size_t single_step = 3 - paired_step;
+  static constexpr std::size_t half_word = Arch::word_bytes / 2;
+
+  const std::byte* input_;
+  std::ptrdiff_t single_row_;  ///< from `input_` to where that row lies in the even lanes
+  std::size_t pixel_bytes_;
+  words weights_[3];
+  words first_single_weights_;
+  words last_single_weights_;
+  words paired_;
+  words single_ = words(0);
+  words earlier_single_;
+};
+
+/// Does what `multiply_tiles<columnwise_pairs>` does, for rows that are `Stride` pixels apart.
+template <class Window, std::size_t Stride, class Arch>
+REQUANT_FLATTEN void slide(const tile_job& given) noexcept {
+  const tile_job job = given;
+  const auto slide_batch = [&](std::size_t column) {
+    Window window(job, column);
+    const auto initial = initial_batch<Arch>(job, column);
+    window.load_next_pixel();
+    auto current = window.template add_to<0>(initial);
+    auto next = initial;
+    if constexpr (Stride == 1) {
+      window.load_next_pixel();
+      current = window.template add_to<1>(current);
+      next = window.template add_to<0>(initial);
+    }
+    std::int32_t* target = job.sums + column;
+    REQUANT_UNROLL(2)
+    for (std::size_t remaining = job.rows.size(); remaining > 0; --remaining, target += job.stride) {
+      window.load_next_pixel();
+      if constexpr (Stride == 1) {
+        window.template add_to<2>(current).store_unaligned(target);
+        current = window.template add_to<1>(next);
+        next = window.template add_to<0>(initial);
+      } else {
+        current = window.template add_to<1>(current);
+        window.load_next_pixel();
+        window.template add_to<2>(current).store_unaligned(target);
+        current = window.template add_to<0>(initial);
+      }
+    }
+  };
+  const std::size_t whole = job.columns - job.columns % lanes<Arch>;
+  if (whole < job.columns) slide_batch(whole);
+  for (std::size_t column = 0; column < whole; column += lanes<Arch>) {
+    slide_batch(column);
+  }
+}
+
+}  // namespace requant::detail::dense::inline REQUANT_TARGET
+
+// ---- requant/kernels/dense/depthwise.hpp ----
+// Depthwise convolutions of any window in one or two dimensions.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <numeric>
+#include <string_view>
+
+namespace requant::detail::dense::inline REQUANT_TARGET {
+
+/// Input rows are interleaved in pairs, 0 with 1, 2 with 3 and so on, so that one multiply-add covers two rows of taps.
+/// A window that starts on an odd row meets the pairs differently, so weights are packed for each parity. A task walks
+/// down a band of the image and keeps the few pairs that it needs in a ring.
+///
+/// With few channels, neighbouring pixels are folded into one row of the tile loop, so that no lane is idle.
+template <vector_architecture Arch>
+class depthwise_kernel {
+ public:
+  static constexpr bool applies(const convolution_shape& shape) noexcept {
+    return shape.is_depthwise() && shape.space.depth == window_axis{};
+  }
+
+  depthwise_kernel(const layer& source, const layer_bounds& bounds) noexcept
+      : batch_(source.shape.batch),
+        channels_(source.shape.output_channels),
+        height_(source.shape.space.height),
+        width_(source.shape.space.width),
+        stager_(stager<Arch>::to_int16(source.input)),
+        wide_(wide_summation::of(source.input, bounds)),
+        fold_(fold_for(width_, channels_)),
+        ring_pairs_(height_.reach() / 2 + 1),
+        band_width_(even_share(width_.output, widest_band(), Arch::tile_rows * fold_)),
+        band_height_(even_share(height_.output, ceil_div(height_.output, bands_down(source.threads)), 2)),
+        block_height_(std::clamp<std::size_t>(block_sums / (band_width_ * channels_), 1, band_height_)),
+        pair_words_(round_up(staged_width(round_up(band_width_, fold_)) * channels_, width) + width),
+        panel_words_(slots() * width_.kernel * width),
+        plane_words_(ceil_div(fold_ * channels_, width) * panel_words_) {
+    if (band_width_ < width_.output) block_height_ = 1;
+    const std::size_t sums = (block_height_ * band_width_ + fold_) * channels_;
+    rows_ = packed_.add<std::uint32_t>(ceil_div(band_width_, fold_));
+    initial_ = {packed_, fold_ * channels_, wide_.is_needed()};
+    weights_ = packed_.add<weight_pair>(2 * wide_.planes() * plane_words_);
+    zero_points_ = packed_.add<std::byte>(staged_width(band_width_) * channels_ * stager_.source_bytes());
+    ring_ = scratch_.add<std::byte>(ring_pairs_ * pair_words_ * Arch::word_bytes);
+    steps_ = scratch_.add<std::uint32_t>(slots() * width_.kernel);
+    sums_ = scratch_.add<std::int32_t>(sums);
+    highs_ = scratch_.add<std::int32_t>(wide_.is_needed() ? sums : 0);
+    parts_ = scratch_.add<std::int32_t>(wide_.is_needed() ? (band_width_ + fold_) * channels_ : 0);
+  }
+
+  std::string_view name() const noexcept { return wide_.is_needed() ? "depthwise-int48" : "depthwise"; }
+  bool has_wide_sums() const noexcept { return wide_.is_needed(); }
+  std::size_t group_columns() const noexcept { return channels_; }
+  std::size_t packed_bytes() const noexcept { return packed_.bytes(); }
+  std::size_t scratch_bytes() const noexcept { return scratch_.bytes(); }
+  std::size_t tasks() const noexcept { return batch_ * ceil_div(height_.output, band_height_) * bands_across(); }
+
+  /// `packed` starts as zeros.
+  void pack(const layer& source, std::byte* packed) const noexcept {
+    for (std::size_t row = 0; row < rows_.count; ++row) {
+      rows_.in(packed)[row] = static_cast<std::uint32_t>(row * fold_ * width_.stride * channels_ * Arch::word_bytes);
+    }
+    if (stager_.source_bytes() == 1) {
+      std::fill_n(zero_points_.in(packed), zero_points_.count, static_cast<std::byte>(source.input.zero_point));
+    } else {
+      std::fill_n(reinterpret_cast<std::int16_t*>(zero_points_.in(packed)), zero_points_.count / 2,
+                  static_cast<std::int16_t>(source.input.zero_point));
+    }
+    for (std::size_t column = 0; column < fold_ * channels_; ++column) {
+      initial_.pack(column, source.initial_sum(column % channels_, stager_.origin()), packed);
+      pack_column(source.weights_of(column % channels_),
+                  weights_.in(packed) + column / width * panel_words_ + column % width);
+    }
+  }
+
+  void run(std::size_t task, const task_memory& memory, const sum_consumer& consumer) const noexcept {
+    const std::size_t down = ceil_div(height_.output, band_height_);
+    const std::size_t image = task / bands_across() / down;
+    const std::size_t x = task % bands_across() * band_width_;
+    const std::size_t top = task / bands_across() % down * band_height_;
+    const std::size_t bottom = std::min(top + band_height_, height_.output);
+    band walk = start_band(image, x, memory);
+    for (std::size_t y = top; y < bottom; y += block_height_) {
+      const std::size_t rows = std::min(block_height_, bottom - y);
+      bool fits = true;
+      for (std::size_t row = 0; row < rows; ++row) {
+        fits = sum_row(walk, y + row, row * walk.outputs * channels_, memory) && fits;
+      }
+      const output_region region{(image * height_.output + y) * width_.output + x, rows * walk.outputs, 0, channels_};
+      consumer.store({region, sums_.in(memory.scratch), channels_, fits ? nullptr : highs_.in(memory.scratch)});
+      consumer.finish(region);
+    }
+  }
+
+ private:
+  using weight_pair = std::array<std::int16_t, 2>;
+
+  static constexpr std::size_t width = panel_columns<Arch>;
+  static constexpr std::size_t block_sums = 2048;
+
+  /// The state of a walk down one band.
+  struct band {
+    const std::byte* source;  ///< the first pixel that the band reads in row 0 of its image
+    std::size_t outputs;
+    std::size_t columns;
+    inside_span inside;
+    std::size_t next_pair;  ///< the first that has not been staged
+    tile_job job;
+  };
+
+  static constexpr bool is_three_across(const window_axis& axis) noexcept {
+    return axis.kernel == 3 && axis.dilation == 1 && axis.stride <= 2;
+  }
+
+  static constexpr std::size_t fold_for(const window_axis& axis, std::size_t channels) noexcept {
+    const bool slides_whole_batches = is_three_across(axis) && channels % lanes<Arch> == 0;
+    if (axis.stride > 1 || channels >= 2 * width || slides_whole_batches) return 1;
+    return width / std::gcd(channels, width);
+  }
+
+  template <class Window>
+  constexpr tile_function sliding_loop() const noexcept {
+    return width_.stride == 1 ? &slide<Window, 1, Arch> : &slide<Window, 2, Arch>;
+  }
+
+  constexpr tile_function loop_for(std::size_t slot_count, std::size_t parity) const noexcept {
+    const bool slides = fold_ == 1 && is_three_across(width_);
+    if (slides && slot_count == 1) return sliding_loop<one_slot_window<Arch>>();
+    if (!slides || height_.kernel != 3 || height_.dilation != 1) return &multiply_tiles<columnwise_pairs<Arch>, Arch>;
+    return parity == 0 ? sliding_loop<three_row_window<0, Arch>>() : sliding_loop<three_row_window<1, Arch>>();
+  }
+
+  constexpr std::size_t staged_width(std::size_t outputs) const noexcept {
+    return (outputs - 1) * width_.stride + width_.reach();
+  }
+
+  /// As many outputs as keep the ring in the first-level cache, but enough to be worth their margins.
+  constexpr std::size_t widest_band() const noexcept {
+    constexpr std::size_t ring_bytes = 16 << 10;
+    return std::max(ring_bytes / (ring_pairs_ * width_.stride * channels_ * Arch::word_bytes), 3 * Arch::tile_rows);
+  }
+
+  constexpr std::size_t bands_across() const noexcept { return ceil_div(width_.output, band_width_); }
+
+  constexpr std::size_t bands_down(std::size_t threads) const noexcept {
+    return batch_ * bands_across() % threads == 0 ? 1 : threads;
+  }
+
+  // A slot is a pair of rows that holds taps. Without dilation most hold two.
+  constexpr std::size_t slot_of(std::size_t tap, std::size_t parity) const noexcept {
+    return height_.dilation == 1 ? (parity + tap) / 2 : tap;
+  }
+
+  constexpr std::size_t pair_of(std::size_t slot, std::size_t parity) const noexcept {
+    return height_.dilation == 1 ? slot : (parity + slot * height_.dilation) / 2;
+  }
+
+  constexpr std::size_t slots() const noexcept { return slot_of(height_.kernel - 1, 1) + 1; }
+
+  /// Pairs are counted from this many rows above the image, so that they cover its padding.
+  constexpr std::size_t margin() const noexcept { return round_up(height_.padding, 2); }
+
+  /// Weights are [parity][plane][panel][slot][tap across][column] pairs.
+  void pack_column(const channel_weights& weights, weight_pair* column) const noexcept {
+    for (std::size_t variant = 0; variant < 2 * wide_.planes(); ++variant) {
+      const std::size_t parity = variant / wide_.planes();
+      for (std::size_t tap = 0; tap < height_.kernel * width_.kernel; ++tap) {
+        const std::size_t tap_y = tap / width_.kernel;
+        const std::size_t step = slot_of(tap_y, parity) * width_.kernel + tap % width_.kernel;
+        column[variant * plane_words_ + step * width][(parity + tap_y * height_.dilation) % 2] =
+            wide_.part(weights[tap], variant % wide_.planes());
+      }
+    }
+  }
+
+  band start_band(std::size_t image, std::size_t x, const task_memory& memory) const noexcept {
+    const std::size_t outputs = std::min(band_width_, width_.output - x);
+    const std::size_t columns = staged_width(outputs);
+    const auto inside = inside_span::of(x * width_.stride, 1, columns, width_.padding, width_.input);
+    const std::size_t first = inside.first < inside.end ? width_.source(x, 0) + inside.first : 0;
+    const tile_job job{.left = ring_.in(memory.scratch),
+                       .rows = rows_.all(memory.packed).first(ceil_div(outputs, fold_)),
+                       .left_panel_bytes = width * Arch::word_bytes,
+                       .right_panel_bytes = panel_words_ * Arch::word_bytes,
+                       .columns = fold_ * channels_,
+                       .initial = initial_.lows(memory.packed),
+                       .stride = fold_ * channels_};
+    const std::size_t pixel = image * height_.input * width_.input + first;
+    return {memory.x + pixel * channels_ * stager_.source_bytes(), outputs, columns, inside, 0, job};
+  }
+
+  void stage_pair(const band& walk, std::size_t pair, std::byte* target, const task_memory& memory) const noexcept {
+    const auto row = [&](std::size_t y) {
+      if (y >= height_.input) return zero_points_.in(memory.packed);
+      return walk.source + y * width_.input * channels_ * stager_.source_bytes();
+    };
+    const std::size_t y = 2 * pair - margin();
+    const auto [first, end] = walk.inside;
+    stager_.pad(target, 2 * first * channels_);
+    stager_.interleave(row(y), row(y + 1), target + first * channels_ * Arch::word_bytes, (end - first) * channels_,
+                       {});
+    stager_.pad(target + end * channels_ * Arch::word_bytes, 2 * (walk.columns - end) * channels_);
+  }
+
+  /// Leaves the sums of output row `y` at `offset` in the block. True if they fit int32.
+  bool sum_row(band& walk, std::size_t y, std::size_t offset, const task_memory& memory) const noexcept {
+    const std::size_t start = height_.source(y, 0) + margin();
+    const std::size_t parity = start % 2;
+    std::size_t first_slot = 0;
+    std::size_t last_slot = slot_of(height_.kernel - 1, parity);
+    const std::size_t first_tap = height_.first_tap(y);
+    if (const std::size_t end_tap = height_.end_tap(y); stager_.pads_with_zero() && first_tap < end_tap) {
+      first_slot = slot_of(first_tap, parity);
+      last_slot = slot_of(end_tap - 1, parity);
+    }
+
+    std::byte* ring = ring_.in(memory.scratch);
+    const auto place = [&](std::size_t pair) { return pair % ring_pairs_ * pair_words_ * Arch::word_bytes; };
+    walk.next_pair = std::max(walk.next_pair, start / 2);
+    for (; walk.next_pair <= start / 2 + pair_of(last_slot, parity); ++walk.next_pair) {
+      stage_pair(walk, walk.next_pair, ring + place(walk.next_pair), memory);
+    }
+
+    std::uint32_t* steps = steps_.in(memory.scratch);
+    std::size_t count = 0;
+    for (std::size_t slot = first_slot; slot <= last_slot; ++slot) {
+      const std::size_t pair = place(start / 2 + pair_of(slot, parity));
+      for (std::size_t tap = 0; tap < width_.kernel; ++tap) {
+        steps[count++] = static_cast<std::uint32_t>(pair + tap * width_.dilation * channels_ * Arch::word_bytes);
+      }
+    }
+
+    const std::size_t first_word = parity * wide_.planes() * plane_words_ + first_slot * width_.kernel * width;
+    walk.job.steps = {steps, count};
+    walk.job.right = reinterpret_cast<const std::byte*>(weights_.in(memory.packed) + first_word);
+    const tile_function loop = loop_for(last_slot + 1 - first_slot, parity);
+    if (wide_.is_needed()) return sum_wide_row(walk.job, loop, offset, memory);
+    walk.job.sums = sums_.in(memory.scratch) + offset;
+    loop(walk.job);
+    return true;
+  }
+
+  /// A sliding loop cannot do a part of the steps.
+  bool sum_wide_row(tile_job job, tile_function loop, std::size_t offset, const task_memory& memory) const noexcept {
+    const wide_block<Arch> totals{sums_.in(memory.scratch) + offset, highs_.in(memory.scratch) + offset};
+    totals.start(job.initial, initial_.highs(memory.packed), job.rows.size(), job.columns);
+    job.sums = parts_.in(memory.scratch);
+    if (wide_.run_steps() < job.steps.size()) loop = &multiply_tiles<columnwise_pairs<Arch>, Arch>;
+    const wide_job parts{0, plane_words_ * Arch::word_bytes, width * Arch::word_bytes, wide_.run_steps()};
+    return wide_.multiply(loop, job, parts, totals);
+  }
+
+  std::size_t batch_;
+  std::size_t channels_;
+  window_axis height_;
+  window_axis width_;
+  stager<Arch> stager_;
+  wide_summation wide_;
+  std::size_t fold_;  ///< pixels in one row of the tile loop
+  std::size_t ring_pairs_;
+  std::size_t band_width_;
+  std::size_t band_height_;
+  std::size_t block_height_;
+  std::size_t pair_words_;
+  std::size_t panel_words_;
+  std::size_t plane_words_;
+
+  memory_layout packed_;
+  section<std::uint32_t> rows_;
+  initial_sums initial_;
+  section<weight_pair> weights_;
+  section<std::byte> zero_points_;  ///< a row of padding, as the input would store it
+
+  memory_layout scratch_;
+  section<std::byte> ring_;
+  section<std::uint32_t> steps_;
+  section<std::int32_t> sums_;
+  section<std::int32_t> highs_;
+  section<std::int32_t> parts_;
 };
 
 }  // namespace requant::detail::dense::inline REQUANT_TARGET
@@ -5032,8 +5640,8 @@ REQUANT_ALWAYS_INLINE void for_each_step_group(const tile_job& job, const auto& 
   constexpr std::size_t lookahead = 2048;
   const std::byte* panel = job.right;
   for (std::size_t column = 0; column < job.columns; column += panel_columns<Arch>, panel += job.right_panel_bytes) {
-    auto first = load_int32(job.initial + column, Arch{});
-    auto second = load_int32(job.initial + column + lanes<Arch>, Arch{});
+    auto first = initial_batch<Arch>(job, column);
+    auto second = initial_batch<Arch>(job, column + lanes<Arch>);
     for (std::size_t step = 0, steps = job.steps.size(); step < steps; step += single_row_steps) {
       for (std::size_t line = 0; line < single_row_steps * StepBytes; line += cache_line) {
         prefetch(reinterpret_cast<std::uintptr_t>(panel) + step * StepBytes + lookahead + line);
@@ -5095,6 +5703,7 @@ REQUANT_FLATTEN void multiply_single_row_by_nibbles(const tile_job& job) noexcep
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
 #include <string_view>
 
 namespace requant::detail::dense::inline REQUANT_TARGET {
@@ -5113,11 +5722,13 @@ class panel_kernel {
         wide_(wide_summation::of(source.input, bounds)),
         weight_bits_(weight_bits_for(bounds)),
         block_columns_(block_columns_for(group_outputs_)),
-        grid_(
-            source.shape, run_length > 0 ? stager<Arch>::to_bytes(source.input) : stager<Arch>::to_int16(source.input),
-            std::max<std::size_t>(block_sums / block_columns_ / Arch::tile_rows, 1) * Arch::tile_rows, Arch::tile_rows),
+        grid_(source.shape,
+              run_length > 0 ? stager<Arch>::to_bytes(source.input) : stager<Arch>::to_int16(source.input),
+              pixels_in_box(source.shape, source.threads,
+                            std::max<std::size_t>(block_sums / block_columns_ / Arch::tile_rows, 1) * Arch::tile_rows),
+              Arch::tile_rows),
         order_(grid_, Arch::word_bytes, std::max<std::size_t>(run_length, is_single_row() ? single_row_steps : 1)),
-        tasks_(source, grid_.boxes(), width),
+        tasks_(source, grid_.boxes()),
         group_panels_(ceil_div(group_outputs_, width)),
         step_bytes_(width * order_.word_terms() * (weight_bits_ == 16 ? 2 : 1)),
         panel_bytes_(round_up(order_.steps() * step_bytes_, 2 * sizeof(bytes))),
@@ -5126,18 +5737,20 @@ class panel_kernel {
     const std::size_t sums = grid_.box_pixels() * block_columns_;
     rows_ = packed_.add<std::uint32_t>(grid_.box_pixels());
     steps_ = packed_.add<std::uint32_t>(order_.steps());
-    initial_ = packed_.add<std::int32_t>(wide_.is_needed() ? 0 : columns);
-    wide_initial_ = packed_.add<std::int64_t>(wide_.is_needed() ? columns : 0);
+    initial_ = {packed_, columns, wide_.is_needed()};
+    run_steps_ = packed_.add<std::size_t>(wide_.is_needed() ? 1 : 0);
     panels_ = packed_.add<std::byte>(weight_bits_ == 4 ? plane_bytes_ / 2 : plane_bytes_ * wide_.planes());
     staged_ = scratch_.add<std::byte>(grid_.box_bytes());
     sums_ = scratch_.add<std::int32_t>(sums);
-    wide_sums_ = scratch_.add<std::int64_t>(wide_.is_needed() ? sums : 0);
+    highs_ = scratch_.add<std::int32_t>(wide_.is_needed() ? sums : 0);
+    parts_ = scratch_.add<std::int32_t>(wide_.is_needed() ? sums : 0);
     unpacked_ = scratch_.add<std::byte>(unpacks() ? ceil_div(block_columns_, width) * panel_bytes_ : 0);
   }
 
   std::string_view name() const noexcept {
-    if (is_single_row()) return run_length_ == 0 ? "widen-vector" : "bytes-vector";
-    if (run_length_ == 0) return wide_.is_needed() ? "widen-int64" : "widen";
+    if (wide_.is_needed()) return wide_.planes() > 1 ? "widen-planes" : "widen-int48";
+    if (grid_.boxes() == 1 && streams(grid_.at(0).pixels())) return run_length_ == 0 ? "widen-vector" : "bytes-vector";
+    if (run_length_ == 0) return "widen";
     constexpr std::array names{"bytes", "bytes-run2", "bytes-run4", "bytes-run8", "bytes-run16", "bytes-run32"};
     return names[static_cast<std::size_t>(std::countr_zero(run_length_))];
   }
@@ -5149,9 +5762,9 @@ class panel_kernel {
   std::size_t tasks() const noexcept { return tasks_.count(); }
   const step_order& order() const noexcept { return order_; }
 
-  void set_rows(std::size_t rows) noexcept {
+  void set_rows(std::size_t rows, std::size_t threads) noexcept {
     grid_.set_rows(rows);
-    tasks_.set_boxes(grid_.boxes());
+    tasks_.set_boxes(grid_.boxes(), threads);
   }
 
   /// `packed` starts as zeros.
@@ -5162,14 +5775,10 @@ class panel_kernel {
     order_.write_offsets(grid_, steps_.in(packed));
     for (std::size_t channel = 0; channel < source.shape.output_channels; ++channel) {
       const std::size_t column = channel / group_outputs_ * group_panels_ * width + channel % group_outputs_;
-      const std::int64_t initial = source.initial_sum(channel, grid_.staging().origin());
-      if (wide_.is_needed()) {
-        wide_initial_.in(packed)[column] = initial;
-      } else {
-        initial_.in(packed)[column] = static_cast<std::int32_t>(initial);
-      }
+      initial_.pack(column, source.initial_sum(channel, grid_.staging().origin()), packed);
       pack_column(source.weights_of(channel), column, panels_.in(packed));
     }
+    if (wide_.is_needed()) *run_steps_.in(packed) = longest_safe_run(source.input, panels_.in(packed));
   }
 
   void run(std::size_t index, const task_memory& memory, const sum_consumer& consumer) const noexcept {
@@ -5193,14 +5802,11 @@ class panel_kernel {
         job.upcoming_row_bytes = ceil_div(panels * stored_panel_bytes(), part.pixels());
       }
       sum_block block{{part.first_pixel, part.pixels(), first_channel + column, job.columns}, job.sums, job.stride};
+      job.initial = initial_.lows(memory.packed) + panel * width;
       if (wide_.is_needed()) {
-        std::int64_t* totals = wide_sums_.in(memory.scratch);
-        wide_.multiply(tiles(), job, plane_bytes_, step_bytes_, wide_initial_.in(memory.packed) + panel * width,
-                       totals);
-        block.sums = totals;
+        block.highs = multiply_wide(job, initial_.highs(memory.packed) + panel * width, memory);
       } else {
-        job.initial = initial_.in(memory.packed) + panel * width;
-        tiles()(job);
+        tiles(part.pixels())(job);
       }
       consumer.store(block);
     }
@@ -5228,20 +5834,71 @@ class panel_kernel {
   constexpr std::size_t stored_panel_bytes() const noexcept {
     return weight_bits_ == 4 ? panel_bytes_ / 2 : panel_bytes_;
   }
-  constexpr bool is_single_row() const noexcept { return grid_.box_pixels() == 1 && !wide_.is_needed(); }
+  constexpr bool is_single_row() const noexcept { return grid_.box_pixels() == 1; }
   constexpr bool unpacks() const noexcept { return weight_bits_ == 4 && !(is_single_row() && run_length_ > 0); }
 
-  tile_function tiles() const noexcept {
+  /// Whether `rows` take the loop for one row. Where weights are widened, a kernel that was packed for many may too.
+  constexpr bool streams(std::size_t rows) const noexcept {
+    if (run_length_ > 0) return is_single_row();
+    return rows == 1 && order_.steps() % single_row_steps == 0;
+  }
+
+  tile_function tiles(std::size_t rows) const noexcept {
     if constexpr (Arch::byte_products != byte_product_kind::none) {
-      if (run_length_ > 0 && is_single_row()) {
+      if (run_length_ > 0 && streams(rows)) {
         if (weight_bits_ == 4) return &multiply_single_row_by_nibbles<Arch>;
         return &multiply_single_row<byte_quads<typename Arch::quad_byte, std::int8_t, Arch>, Arch>;
       }
       if (run_length_ > 0) return byte_tiles<typename Arch::quad_byte, std::int8_t, Arch>(run_length_);
     }
-    if (weight_bits_ == 16) return &multiply_tiles<int16_pairs<std::int16_t, Arch>, Arch>;
-    if (is_single_row()) return &multiply_single_row<int16_pairs<std::int8_t, Arch>, Arch>;
-    return &multiply_tiles<int16_pairs<std::int8_t, Arch>, Arch>;
+    if (streams(rows)) {
+      return weight_bits_ == 16 ? &multiply_single_row<int16_pairs<std::int16_t, Arch>, Arch>
+                                : &multiply_single_row<int16_pairs<std::int8_t, Arch>, Arch>;
+    }
+    return weight_bits_ == 16 ? &multiply_tiles<int16_pairs<std::int16_t, Arch>, Arch>
+                              : &multiply_tiles<int16_pairs<std::int8_t, Arch>, Arch>;
+  }
+
+  /// Gives the `highs` of the block.
+  const std::int32_t* multiply_wide(tile_job job, const std::int32_t* initial_highs,
+                                    const task_memory& memory) const noexcept {
+    const wide_block<Arch> totals{job.sums, highs_.in(memory.scratch)};
+    totals.start(job.initial, initial_highs, job.rows.size(), job.columns);
+    job.sums = parts_.in(memory.scratch);
+    const wide_job parts{0, plane_bytes_, step_bytes_, *run_steps_.in(memory.packed)};
+    return wide_.multiply(tiles(job.rows.size()), job, parts, totals) ? nullptr : totals.highs;
+  }
+
+  /// Few weights are near the largest, so those at hand allow a run several times as long as any would.
+  std::size_t longest_safe_run(const input_format& input, const std::byte* panels) const noexcept {
+    constexpr std::size_t long_enough = 128;
+    const std::int64_t reach = magnitude(input.relative_to(grid_.staging().origin()));
+    std::size_t steps = wide_.run_steps();
+    while (weight_bits_ == 16 && wide_.planes() == 1 && steps < std::min(long_enough, order_.steps()) &&
+           heaviest_run(panels, 2 * steps) * reach <= largest_part) {
+      steps *= 2;
+    }
+    return steps;
+  }
+
+  /// The greatest sum of magnitudes of one column's int16 weights in a run of `steps`.
+  std::int64_t heaviest_run(const std::byte* panels, std::size_t steps) const noexcept {
+    std::int32_t heaviest = 0;
+    for (const std::byte* panel = panels; panel != panels + plane_bytes_; panel += panel_bytes_) {
+      const auto* weights = reinterpret_cast<const std::int16_t*>(panel);
+      for (std::size_t first = 0; first < order_.steps(); first += steps) {
+        std::array<std::int32_t, 2 * width> loads{};
+        for (std::size_t step = first; step < std::min(first + steps, order_.steps()); ++step) {
+          for (std::size_t i = 0; i < loads.size(); ++i) {
+            loads[i] += std::abs(weights[step * loads.size() + i]);
+          }
+        }
+        for (std::size_t column = 0; column < width; ++column) {
+          heaviest = std::max(heaviest, loads[2 * column] + loads[2 * column + 1]);
+        }
+      }
+    }
+    return heaviest;
   }
 
   void pack_column(const channel_weights& weights, std::size_t column, std::byte* panels) const noexcept {
@@ -5300,14 +5957,15 @@ class panel_kernel {
   memory_layout packed_;
   section<std::uint32_t> rows_;
   section<std::uint32_t> steps_;
-  section<std::int32_t> initial_;
-  section<std::int64_t> wide_initial_;
+  initial_sums initial_;
+  section<std::size_t> run_steps_;
   section<std::byte> panels_;
 
   memory_layout scratch_;
   section<std::byte> staged_;
   section<std::int32_t> sums_;
-  section<std::int64_t> wide_sums_;
+  section<std::int32_t> highs_;
+  section<std::int32_t> parts_;
   section<std::byte> unpacked_;
 };
 
@@ -5334,7 +5992,8 @@ class split_kernel {
 
   static constexpr box_grid<Arch> grid_for(const layer& source) noexcept {
     constexpr std::size_t pixels = 64;
-    return {source.shape, stager<Arch>::to_bytes(source.input), pixels, width};
+    return {source.shape, stager<Arch>::to_bytes(source.input), pixels_in_box(source.shape, source.threads, pixels),
+            width};
   }
 
   split_kernel(const layer& source, std::size_t run_length) noexcept
@@ -5342,7 +6001,7 @@ class split_kernel {
         run_length_(run_length),
         grid_(grid_for(source)),
         order_(grid_, read_bytes, run_length),
-        tasks_(source, grid_.boxes(), width),
+        tasks_(source, grid_.boxes()),
         panel_bytes_(order_.steps() * width * Arch::word_bytes),
         padded_pixels_(round_up(grid_.box_pixels(), width)) {
     const std::size_t channels = source.shape.output_channels;
@@ -5372,9 +6031,9 @@ class split_kernel {
   std::size_t scratch_bytes() const noexcept { return scratch_.bytes(); }
   std::size_t tasks() const noexcept { return tasks_.count(); }
 
-  void set_rows(std::size_t rows) noexcept {
+  void set_rows(std::size_t rows, std::size_t threads) noexcept {
     grid_.set_rows(rows);
-    tasks_.set_boxes(grid_.boxes());
+    tasks_.set_boxes(grid_.boxes(), threads);
   }
 
   void pack(const layer& source, std::byte* packed) const noexcept {
@@ -5677,9 +6336,9 @@ class winograd_kernel {
       : space_(source.shape.space),
         group_inputs_(source.shape.group_inputs()),
         group_outputs_(source.shape.group_outputs()),
-        grid_(squares_of(source.shape), stager<Arch>::to_int16(source.input), squares_in_box(source.shape),
-              Arch::tile_rows),
-        tasks_(source, grid_.boxes(), width),
+        grid_(squares_of(source.shape), stager<Arch>::to_int16(source.input),
+              pixels_in_box(squares_of(source.shape), source.threads, squares_in_box(source.shape)), Arch::tile_rows),
+        tasks_(source, grid_.boxes()),
         group_panels_(ceil_div(group_outputs_, width)),
         point_inputs_(round_up(group_inputs_, input_lanes::size)),
         point_weights_(round_up(group_inputs_, 2) * width) {
@@ -5938,7 +6597,7 @@ class winograd_kernel {
 
 namespace requant::detail::dense::inline REQUANT_TARGET {
 
-enum class kernel_kind : std::uint8_t { direct, depthwise, panel, split, winograd_2, winograd_4 };
+enum class kernel_kind : std::uint8_t { direct, depthwise, panel, split, winograd_2, winograd_4, blocks };
 
 struct method {
   kernel_kind kind = kernel_kind::direct;
@@ -5958,6 +6617,9 @@ class method_survey {
 
   void for_each(function_ref<void(const method&)> offer) const noexcept {
     if (depthwise_kernel<Arch>::applies(layer_.shape)) return offer({kernel_kind::depthwise});
+    if constexpr (Arch::byte_products != byte_product_kind::none) {
+      if (block_kernel<Arch>::applies(layer_, bounds_)) return offer({kernel_kind::blocks});
+    }
     offer({kernel_kind::panel, 0, panel_cost(0)});
     if (winograd_kernel<2, Arch>::applies(layer_, bounds_)) offer({kernel_kind::winograd_2, 0, winograd_cost<2>()});
     if (winograd_kernel<4, Arch>::applies(layer_, bounds_)) offer({kernel_kind::winograd_4, 0, winograd_cost<4>()});
@@ -6077,7 +6739,8 @@ class direct_kernel {
         weights_(packed_.add<std::int32_t>(shape_.weight_size())),
         bias_(packed_.add<std::int64_t>(shape_.output_channels)),
         patch_(scratch_.add<std::int32_t>(shape_.terms())),
-        sums_(scratch_.add<std::int64_t>(task_pixels * shape_.output_channels)) {}
+        sums_(scratch_.add<std::int32_t>(task_pixels * shape_.output_channels)),
+        highs_(scratch_.add<std::int32_t>(is_wide_ ? sums_.count : 0)) {}
 
   std::string_view name() const noexcept { return "direct"; }
   bool has_wide_sums() const noexcept { return is_wide_; }
@@ -6086,7 +6749,7 @@ class direct_kernel {
   std::size_t scratch_bytes() const noexcept { return scratch_.bytes(); }
   std::size_t tasks() const noexcept { return ceil_div(pixels(), task_pixels); }
 
-  void set_rows(std::size_t rows) noexcept { shape_.space.width = {.input = rows, .output = rows}; }
+  void set_rows(std::size_t rows, std::size_t) noexcept { shape_.space.width = {.input = rows, .output = rows}; }
 
   void pack(const layer& source, std::byte* packed) const noexcept {
     std::int32_t* weight = weights_.in(packed);
@@ -6107,7 +6770,8 @@ class direct_kernel {
     } else {
       sum<std::uint32_t>(region, memory);
     }
-    consumer.store({region, sums_.in(memory.scratch), shape_.output_channels});
+    consumer.store(
+        {region, sums_.in(memory.scratch), shape_.output_channels, is_wide_ ? highs_.in(memory.scratch) : nullptr});
     consumer.finish(region);
   }
 
@@ -6122,7 +6786,8 @@ class direct_kernel {
     const std::size_t terms = patch_.count;
     const std::size_t group_outputs = shape_.group_outputs();
     std::int32_t* patch = patch_.in(memory.scratch);
-    auto* sums = reinterpret_cast<Sum*>(sums_.in(memory.scratch));
+    std::int32_t* sums = sums_.in(memory.scratch);
+    std::int32_t* highs = highs_.in(memory.scratch);
     for (std::size_t pixel = region.first_row; pixel < region.first_row + region.rows; ++pixel) {
       for (std::size_t group = 0; group < shape_.groups; ++group) {
         gather(memory.x, pixel, group, patch);
@@ -6132,7 +6797,8 @@ class direct_kernel {
           for (std::size_t term = 0; term < terms; ++term) {
             total += static_cast<Sum>(patch[term]) * static_cast<Sum>(weights[term]);
           }
-          *sums++ = total;
+          *sums++ = static_cast<std::int32_t>(total);
+          if (is_wide_) *highs++ = static_cast<std::int32_t>(total >> 16);
         }
       }
     }
@@ -6171,10 +6837,263 @@ class direct_kernel {
   section<std::int32_t> weights_;
   section<std::int64_t> bias_;
   section<std::int32_t> patch_;
-  section<std::int64_t> sums_;
+  section<std::int32_t> sums_;
+  section<std::int32_t> highs_;
 };
 
 }  // namespace requant::detail::dense::inline REQUANT_TARGET
+
+// ---- requant/kernels/dense/quick_strip.hpp ----
+// The output stage of the default rounding at its fastest, for int32 sums.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace requant::detail::dense::inline REQUANT_TARGET {
+
+/// A rectangle of sums and the codes that they become.
+template <class Code>
+struct strips {
+  const std::int32_t* sums;
+  const std::int32_t* highs;  ///< see `sum_block`
+  std::size_t sum_stride;
+  Code* codes;
+  std::size_t code_stride;
+  std::size_t rows;
+  std::size_t columns;
+
+  /// Moves the corner on by `count` elements.
+  constexpr void advance(std::size_t count) noexcept {
+    sums += count;
+    codes += count;
+    if (highs != nullptr) highs += count;
+  }
+};
+
+/// Two batches of columns become codes, rounding ties up:
+///   code - base = ((high half of sum * mantissa + offset) >> shift) + zero point - base.
+/// Bytes are counted from their lowest code, and words from the middle of their storage. In the usual case of bytes,
+/// the offset holds the zero point too. Ratios of 1/4 and more are amplified first.
+template <class Arch>
+class quick_strip {
+ public:
+  using lanes = int32_lanes<Arch>;
+  static constexpr std::size_t columns = 2 * lanes::size;
+
+  constexpr quick_strip(std::span<const multiplier, columns> scales, const output_format& format) noexcept {
+    const std::int64_t zero_point = format.encoding.zero_point - base_of(format);
+    std::array<high_half_multiplier, columns> prepared{};
+    for (std::size_t column = 0; column < columns; ++column) {
+      const auto scale = prepared[column] = high_half_multiplier::of(scales[column], rounding::ties_up);
+      // The high half is within 2^30, and the offset must be too.
+      const bool has_room = (magnitude({zero_point, zero_point}) * 2 + 1) << (scale.right - 1) <= 1 << 30;
+      is_usual_ = is_usual_ && scale.gain == 1 && (has_room || format.element_bytes > 1);
+      mantissas_[column] = scale.mantissa;
+      gains_[column] = scale.gain;
+      limits_[column] = scale.limit;
+    }
+    const std::int64_t merged = is_usual_ && format.element_bytes == 1 ? zero_point : 0;
+    for (std::size_t i = 0; i < columns; ++i) {
+      shifts_[i] = prepared[i - i % lanes::size + product::element_in(i % lanes::size)].right;
+      offsets_[i] = static_cast<std::int32_t>((2 * merged + 1) << (shifts_[i] - 1));
+    }
+  }
+
+  /// Stores the whole strips of `area`, and returns how many. `first` is that of its first columns.
+  REQUANT_NOINLINE REQUANT_FLATTEN static std::size_t store(const quick_strip* first, const strips<std::uint8_t>& area,
+                                                            const output_format& format) noexcept {
+    using bytes = batch<std::uint8_t, Arch>;
+    const code_range codes = format.encoding.codes;
+    const bytes highest(static_cast<std::uint8_t>(codes.max - codes.min));
+    const bytes lowest(static_cast<std::uint8_t>(codes.min));
+    if (codes == quint<8>::codes) return store_all(first, area, format, [](bytes saturated) { return saturated; });
+    return store_all(first, area, format, [=](bytes saturated) { return xsimd::min(saturated, highest) + lowest; });
+  }
+
+  REQUANT_NOINLINE REQUANT_FLATTEN static std::size_t store(const quick_strip* first, const strips<std::uint16_t>& area,
+                                                            const output_format& format) noexcept {
+    using words = batch<std::int16_t, Arch>;
+    const words base(static_cast<std::int16_t>(base_of(format)));
+    const words lowest(static_cast<std::int16_t>(format.encoding.codes.min - base_of(format)));
+    const words highest(static_cast<std::int16_t>(format.encoding.codes.max - base_of(format)));
+    return store_all(first, area, format, [=](words saturated) {
+      return reinterpret<std::uint16_t>(xsimd::min(xsimd::max(saturated, lowest), highest) ^ base);
+    });
+  }
+
+ private:
+  using product = unordered_multiplier<typename Arch::registers>;
+
+  static constexpr std::int64_t base_of(const output_format& format) noexcept {
+    if (format.element_bytes == 1) return format.encoding.codes.min;
+    return format.encoding.codes.max > INT16_MAX ? 0x8000 : 0;
+  }
+
+  template <class Code, bool IsUsual>
+  struct half {
+    product times_mantissa;
+    lanes offset;
+    lanes shift;
+    lanes gain;
+    lanes limit;
+    lanes zero_point;
+    std::size_t column;
+
+    REQUANT_ALWAYS_INLINE half(const quick_strip& strip, std::size_t first, std::int32_t zero) noexcept
+        : times_mantissa(&strip.mantissas_[first]),
+          offset(load_int32(&strip.offsets_[first], Arch{})),
+          shift(load_int32(&strip.shifts_[first], Arch{})),
+          gain(load_int32(&strip.gains_[first], Arch{})),
+          limit(load_int32(&strip.limits_[first], Arch{})),
+          zero_point(zero),
+          column(first) {}
+
+    REQUANT_ALWAYS_INLINE lanes operator()(const std::int32_t* row) const noexcept {
+      if constexpr (IsUsual) {
+        const lanes steps = shift_right_lanes(times_mantissa(row + column) + offset, shift);
+        return sizeof(Code) == 1 ? steps : steps + zero_point;
+      } else {
+        const lanes amplified = xsimd::min(xsimd::max(load_int32(row + column, Arch{}), ~limit), limit) * gain;
+        return shift_right_lanes(times_mantissa(amplified) + offset, shift) + zero_point;
+      }
+    }
+  };
+
+  template <class Code>
+  REQUANT_ALWAYS_INLINE static std::size_t store_all(const quick_strip* first, strips<Code> area,
+                                                     const output_format& format, const auto& finish) noexcept {
+    const auto zero_point = static_cast<std::int32_t>(format.encoding.zero_point - base_of(format));
+    const std::size_t count = area.columns / columns;
+    for (const quick_strip* strip = first; strip != first + count;
+         ++strip, area.sums += columns, area.codes += columns) {
+      if (strip->is_usual_) {
+        strip->template store_rows<true>(area, zero_point, finish);
+      } else {
+        strip->template store_rows<false>(area, zero_point, finish);
+      }
+    }
+    return count;
+  }
+
+  /// Bytes go two rows at a time. A last odd row is done twice.
+  template <bool IsUsual, class Code>
+  REQUANT_ALWAYS_INLINE void store_rows(const strips<Code>& area, std::int32_t zero_point,
+                                        const auto& finish) const noexcept {
+    const half<Code, IsUsual> left(*this, 0, zero_point);
+    const half<Code, IsUsual> right(*this, lanes::size, zero_point);
+    const std::int32_t* sums = area.sums;
+    Code* codes = area.codes;
+    if constexpr (sizeof(Code) == 2) {
+      for (std::size_t rows = area.rows; rows > 0; --rows, sums += area.sum_stride, codes += area.code_stride) {
+        finish(product::to_words(left(sums), right(sums))).store_unaligned(codes);
+      }
+    } else {
+      for (std::size_t pairs = area.rows / 2; pairs > 0; --pairs) {
+        const std::int32_t* next = sums + area.sum_stride;
+        store_halves(finish(product::to_bytes(left(sums), right(sums), left(next), right(next))), codes,
+                     codes + area.code_stride);
+        sums += 2 * area.sum_stride;
+        codes += 2 * area.code_stride;
+      }
+      if (area.rows % 2 != 0) {
+        store_halves(finish(product::to_bytes(left(sums), right(sums), left(sums), right(sums))), codes, codes);
+      }
+    }
+  }
+
+  std::array<std::int32_t, columns> mantissas_{};
+  std::array<std::int32_t, columns> offsets_{};  ///< this and the next are in the order of the products
+  std::array<std::int32_t, columns> shifts_{};
+  std::array<std::int32_t, columns> gains_{};
+  std::array<std::int32_t, columns> limits_{};
+  bool is_usual_ = true;
+};
+
+}  // namespace requant::detail::dense::inline REQUANT_TARGET
+
+// ---- requant/quant/wide_rescaler.hpp ----
+// `rounding::ties_up` on a batch of sums of up to 48 bits, each lane with its own multiplier.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+/// It multiplies only the 32 bits of a sum that matter most, and keeps at least 12 fraction bits of the result. What it
+/// leaves out can add one unit of those, and where that would change the result, it says that it is in doubt. Results
+/// beyond +-2^17 are only known to be so.
+template <vector_architecture Arch>
+class wide_rescaler {
+ public:
+  using lanes = int32_lanes<Arch>;
+
+  /// Whether the ratio is neither negative, nor 1/4 or more.
+  static constexpr bool takes(multiplier scale) noexcept { return scale.mantissa >= 0 && normalised(scale).shift > 32; }
+
+  constexpr wide_rescaler() = default;
+
+  /// The same multiplier in every lane.
+  constexpr explicit wide_rescaler(multiplier scale) noexcept {
+    for (std::size_t lane = 0; lane < lanes::size; ++lane) {
+      set(lane, scale);
+    }
+  }
+
+  /// Gives a lane a multiplier that it `takes`.
+  constexpr void set(std::size_t lane, multiplier scale) noexcept {
+    constexpr int fraction_bits = 12;
+    const multiplier full = normalised(scale);
+    const int dropped = std::clamp<std::int32_t>(full.shift - 32 - fraction_bits, 0, 16);
+    const int right = full.shift - 32 - dropped;
+    mantissas_[lane] = right > 31 ? 0 : full.mantissa;
+    dropped_[lane] = dropped;
+    gains_[lane] = 1 << (16 - dropped);
+    limits_[lane] = INT32_MAX >> (16 - dropped);
+    rights_[lane] = std::min(right, 31);
+    halves_[lane] = 1 << (rights_[lane] - 1);
+    slacks_[lane] = dropped > 0 ? 1 : 0;
+  }
+
+  /// Of the sums whose value modulo 2^32 is `low`, and whose quotient by 2^16 is `high`. Lanes in doubt become nonzero
+  /// in `doubts`.
+  REQUANT_ALWAYS_INLINE lanes operator()(lanes low, lanes high, lanes& doubts) const noexcept {
+    const lanes limit = load(limits_);
+    const lanes top = xsimd::min(xsimd::max(high, ~limit), limit) * load(gains_);
+    const lanes leading = top | shift_right_lanes(low & lanes(0xFFFF), load(dropped_));
+    const lanes least = multiply_high(leading, load(mantissas_)) + load(halves_);
+    const lanes result = shift_right_lanes(least, load(rights_));
+    doubts = doubts | (result ^ shift_right_lanes(least + load(slacks_), load(rights_)));
+    return result;
+  }
+
+ private:
+  using column = std::array<std::int32_t, lanes::size>;
+
+  REQUANT_ALWAYS_INLINE static lanes load(const column& numbers) noexcept {
+    return lanes::load_unaligned(numbers.data());
+  }
+
+  /// With a mantissa of 31 bits.
+  static constexpr multiplier normalised(multiplier scale) noexcept {
+    if (scale.mantissa <= 0) return {0, 62};
+    const int spare_bits = 31 - magnitude_bits(scale.mantissa);
+    return {scale.mantissa << spare_bits, scale.shift + spare_bits};
+  }
+
+  column mantissas_{};
+  column dropped_{};
+  column gains_{};
+  column limits_{};
+  column rights_{};
+  column halves_{};
+  column slacks_{};
+};
+
+}  // namespace requant::detail::inline REQUANT_TARGET
 
 // ---- requant/kernels/dense/output_stage.hpp ----
 // Turns blocks of sums into codes: a multiplier for each channel, the zero point, and a clamp.
@@ -6188,102 +7107,103 @@ class direct_kernel {
 #include <memory>
 #include <numeric>
 #include <span>
-#include <type_traits>
 
 namespace requant::detail::dense::inline REQUANT_TARGET {
 
-/// A rectangle of sums and the codes that they become.
+/// `scales` are those of the columns of `area`.
 template <class Code>
-struct strips {
-  const std::int32_t* sums;
-  std::size_t sum_stride;
-  Code* codes;
-  std::size_t code_stride;
-  std::size_t rows;
-  std::size_t columns;
+void store_singly(const strips<Code>& area, const multiplier* scales, const output_format format) noexcept {
+  const sum_block block{{}, area.sums, area.sum_stride, area.highs};
+  for (std::size_t row = 0; row < area.rows; ++row) {
+    for (std::size_t column = 0; column < area.columns; ++column) {
+      const std::int32_t value = rescale(block.at(row, column), scales[column], format.rounds);
+      area.codes[row * area.code_stride + column] = format.encoding.encode<Code>(value);
+    }
+  }
+}
+
+/// The last step for one row of a strip, of which only some columns may be wanted. `Code` is unsigned: it counts codes
+/// from the lowest, saturates that, and adds the lowest modulo `Code`'s range.
+template <class Code, class Arch>
+class strip_writer {
+ public:
+  using lanes = int32_lanes<Arch>;
+
+  strip_writer(const output_codes& encoding, std::size_t columns) noexcept
+      : zero_point_(static_cast<std::int32_t>(encoding.zero_point - encoding.codes.min)),
+        highest_(static_cast<Code>(encoding.codes.max - encoding.codes.min)),
+        lowest_(static_cast<Code>(encoding.codes.min)),
+        columns_(columns) {}
+
+  REQUANT_ALWAYS_INLINE void operator()(lanes left, lanes right, Code* target) const noexcept {
+    left += zero_point_;
+    right += zero_point_;
+    codes narrowed;
+    if constexpr (sizeof(Code) == 1) {
+      narrowed = narrow<Code>(left, right, left, right);
+    } else {
+      narrowed = narrow<Code>(left, right);
+    }
+    std::array<Code, codes::size> buffer;
+    (xsimd::min(narrowed, highest_) + lowest_).store_unaligned(buffer.data());
+    if (columns_ >= 2 * lanes::size) {
+      std::memcpy(target, buffer.data(), 2 * lanes::size * sizeof(Code));
+    } else if (columns_ == lanes::size) {
+      std::memcpy(target, buffer.data(), lanes::size * sizeof(Code));
+    } else {
+      std::copy_n(buffer.data(), columns_, target);
+    }
+  }
+
+ private:
+  using codes = batch<Code, Arch>;
+
+  lanes zero_point_;
+  codes highest_;
+  codes lowest_;
+  std::size_t columns_;
 };
 
-/// The usual case at its fastest: two batches of columns become bytes, rounding ties up, with ratios in [2^-22, 1/4).
-/// One addition then serves the rounding and the zero point:
-///   code - lowest = (high half of sum * mantissa + offset) >> shift.
+/// The default rounding of wide sums, for two batches of columns.
 template <class Arch>
-class byte_strip {
+class wide_strip {
  public:
   using lanes = int32_lanes<Arch>;
   static constexpr std::size_t columns = 2 * lanes::size;
 
-  constexpr byte_strip(std::span<const multiplier, columns> scales, const output_format& format) noexcept
-      : is_exact_(format.rounds == rounding::ties_up) {
-    constexpr std::int32_t longest_shift = 21;  // the high half is within 2^30, and the offset must be too
-    const auto zero_point = static_cast<std::int32_t>(format.encoding.zero_point - format.encoding.codes.min);
+  constexpr wide_strip(std::span<const multiplier, columns> scales, const output_format& format) noexcept
+      : has_vectors_(format.rounds == rounding::ties_up && std::ranges::all_of(scales, wide_rescaler<Arch>::takes)) {
     for (std::size_t i = 0; i < columns; ++i) {
-      const std::size_t column = i - i % lanes::size + product::element_in(i % lanes::size);
-      const auto scale = high_half_multiplier::of(scales[column], rounding::ties_up);
-      const std::int32_t shift = std::min(scale.right, longest_shift);
-      is_exact_ = is_exact_ && scale.gain == 1 && shift == scale.right;
-      mantissas_[column] = scale.mantissa;
-      offsets_[i] = (zero_point << shift) + (1 << (shift - 1));
-      shifts_[i] = shift;
+      scales_[i] = scales[i];
+      if (has_vectors_) halves_[i / lanes::size].set(i % lanes::size, scales[i]);
     }
   }
 
-  /// Stores whole strips of `area` up to the first that is not such a case, and returns how many.
-  REQUANT_NOINLINE REQUANT_FLATTEN static std::size_t store(const byte_strip* first, const strips<std::uint8_t>& area,
-                                                            code_range codes) noexcept {
-    const bytes highest(static_cast<std::uint8_t>(codes.max - codes.min));
-    const bytes lowest(static_cast<std::uint8_t>(codes.min));
-    if (codes == quint<8>::codes) return store_all(first, area, [](bytes saturated) { return saturated; });
-    return store_all(first, area, [=](bytes saturated) { return xsimd::min(saturated, highest) + lowest; });
+  /// The first strip of `area`.
+  template <class Code>
+  REQUANT_NOINLINE void store(strips<Code> area, const output_format& format) const noexcept {
+    area.columns = std::min(area.columns, columns);
+    if (!has_vectors_) return store_singly(area, scales_.data(), format);
+    const strip_writer<Code, Arch> write(format.encoding, area.columns);
+    for (std::size_t row = 0; row < area.rows; ++row) {
+      const std::int32_t* sums = area.sums + row * area.sum_stride;
+      const std::int32_t* highs = area.highs + row * area.sum_stride;
+      Code* codes = area.codes + row * area.code_stride;
+      lanes doubts(0);
+      const lanes left = halves_[0](load_int32(sums, Arch{}), load_int32(highs, Arch{}), doubts);
+      const lanes right =
+          halves_[1](load_int32(sums + lanes::size, Arch{}), load_int32(highs + lanes::size, Arch{}), doubts);
+      write(left, right, codes);
+      if (xsimd::any(doubts != lanes(0))) [[unlikely]] {
+        store_singly<Code>({sums, highs, 0, codes, 0, 1, area.columns}, scales_.data(), format);
+      }
+    }
   }
 
  private:
-  using bytes = batch<std::uint8_t, Arch>;
-  using product = unordered_multiplier<typename Arch::registers>;
-
-  struct half {
-    product times_mantissa;
-    lanes offset;
-    lanes shift;
-    std::size_t column;
-
-    REQUANT_ALWAYS_INLINE half(const byte_strip& strip, std::size_t first) noexcept
-        : times_mantissa(&strip.mantissas_[first]),
-          offset(load_int32(&strip.offsets_[first], Arch{})),
-          shift(load_int32(&strip.shifts_[first], Arch{})),
-          column(first) {}
-
-    REQUANT_ALWAYS_INLINE lanes operator()(const std::int32_t* row) const noexcept {
-      return shift_right_lanes(times_mantissa(row + column) + offset, shift);
-    }
-  };
-
-  /// Two rows at a time. A last odd row is done twice.
-  REQUANT_ALWAYS_INLINE static std::size_t store_all(const byte_strip* first, const strips<std::uint8_t> area,
-                                                     const auto& finish) noexcept {
-    std::size_t index = 0;
-    for (; index < area.columns / columns && first[index].is_exact_; ++index) {
-      const half left(first[index], 0);
-      const half right(first[index], lanes::size);
-      const std::int32_t* sums = area.sums + index * columns;
-      std::uint8_t* codes = area.codes + index * columns;
-      for (const std::int32_t* end = sums + area.rows / 2 * 2 * area.sum_stride; sums != end;) {
-        const std::int32_t* next = sums + area.sum_stride;
-        store_halves(finish(product::to_bytes(left(sums), right(sums), left(next), right(next))), codes,
-                     codes + area.code_stride);
-        sums += 2 * area.sum_stride;
-        codes += 2 * area.code_stride;
-      }
-      if (area.rows % 2 != 0) {
-        store_halves(finish(product::to_bytes(left(sums), right(sums), left(sums), right(sums))), codes, codes);
-      }
-    }
-    return index;
-  }
-
-  std::array<std::int32_t, columns> mantissas_{};
-  std::array<std::int32_t, columns> offsets_{};  ///< this and the next are in the order of the products
-  std::array<std::int32_t, columns> shifts_{};
-  bool is_exact_;
+  std::array<wide_rescaler<Arch>, 2> halves_{};
+  std::array<multiplier, columns> scales_{};
+  bool has_vectors_;
 };
 
 /// The type of the output and its rounding are picked once for each block, so no kernel is a template on them.
@@ -6299,18 +7219,19 @@ class output_stage {
   /// `group_columns` divides `channels`; no block straddles two groups.
   constexpr output_stage(const output_format& format, std::size_t channels, std::size_t group_columns,
                          bool has_wide_sums) noexcept
-      : format_(format), channels_(channels), group_columns_(group_columns), has_wide_sums_(has_wide_sums) {
+      : format_(format), channels_(channels), group_columns_(group_columns) {
     if constexpr (vector_architecture<Arch>) {
       constexpr std::size_t longest_period = 1024;
       const std::size_t period = std::lcm(channels, strip_columns());
-      period_ = group_columns == channels && period <= longest_period && !has_wide_sums ? period : group_columns;
+      period_ = group_columns == channels && period <= longest_period ? period : group_columns;
       group_strips_ = ceil_div(period_, strip_columns());
       const std::size_t count = channels / group_columns * group_strips_;
-      quick_strips_ = packed_.add<std::byte>(format.element_bytes == 1 ? count * sizeof(byte_strip<Arch>) : 0);
+      quick_strips_ = packed_.add<quick_strip<Arch>>(format.rounds == rounding::ties_up ? count : 0);
+      wide_strips_ = packed_.add<wide_strip<Arch>>(has_wide_sums ? count : 0);
       rescalers_ = packed_.add<std::byte>(count * 2 * rescaler_bytes());
-      if (!has_wide_sums) return;
+    } else {
+      scales_ = packed_.add<multiplier>(channels);
     }
-    scales_ = packed_.add<multiplier>(channels);
   }
 
   std::size_t packed_bytes() const noexcept { return packed_.bytes(); }
@@ -6328,9 +7249,8 @@ class output_stage {
           const std::size_t column = index % group_strips_ * strip.size() + i;
           strip[i] = scale_of(index / group_strips_ * group_columns_ + column % group_columns_);
         }
-        if (format_.element_bytes == 1) {
-          std::construct_at(reinterpret_cast<byte_strip<Arch>*>(quick_strips_.in(packed)) + index, strip, format_);
-        }
+        if (quick_strips_.count > 0) std::construct_at(quick_strips_.in(packed) + index, strip, format_);
+        if (wide_strips_.count > 0) std::construct_at(wide_strips_.in(packed) + index, strip, format_);
         visit_rounding(format_.rounds, [&]<rounding Mode>(rounding_constant<Mode>) {
           const rescaler_pair<Mode> pair{vector_rescaler<Mode, Arch>(std::span(strip).first(strip.size() / 2)),
                                          vector_rescaler<Mode, Arch>(std::span(strip).last(strip.size() / 2))};
@@ -6357,153 +7277,84 @@ class output_stage {
                           []<rounding Mode>(rounding_constant<Mode>) { return sizeof(vector_rescaler<Mode, Arch>); });
   }
 
-  /// `Code` is unsigned. Vectors count codes from the lowest, saturate that, and add the lowest modulo `Code`'s range.
   template <class Code>
   void store_as(const sum_block& block, const std::byte* packed, Code* y) const noexcept {
-    Code* corner = y + block.region.first_row * channels_ + block.region.first_column;
-    if constexpr (vector_architecture<Arch>) {
-      has_wide_sums_ ? store_narrowed(block, packed, corner) : store_batches(block, packed, corner);
-    } else {
-      has_wide_sums_ ? store_singly<std::int64_t>(block, scales_.in(packed), corner)
-                     : store_singly<std::int32_t>(block, scales_.in(packed), corner);
-    }
-  }
-
-  /// Sums that could need 48 bits seldom need more than 32. Each tile of them that does not goes the way of int32.
-  template <class Code>
-  void store_narrowed(const sum_block& block, const std::byte* packed, Code* corner) const noexcept {
-    constexpr std::size_t side = 32;
-    std::array<std::int32_t, side * side> narrowed{};
-    const output_region& whole = block.region;
-    for (std::size_t row = 0; row < whole.rows; row += side) {
-      for (std::size_t column = 0; column < whole.columns; column += side) {
-        const output_region tile{whole.first_row + row, std::min(side, whole.rows - row), whole.first_column + column,
-                                 std::min(side, whole.columns - column)};
-        const auto* sums = static_cast<const std::int64_t*>(block.sums) + row * block.stride + column;
-        bool fits = true;
-        for (std::size_t i = 0; i < tile.rows && fits; ++i) {
-          fits = narrow_row(sums + i * block.stride, tile.columns, &narrowed[i * side]);
-        }
-        Code* codes = corner + row * channels_ + column;
-        if (fits) {
-          store_batches({tile, narrowed.data(), side}, packed, codes);
-        } else {
-          store_singly<std::int64_t>({tile, sums, block.stride}, scales_.in(packed), codes);
-        }
-      }
-    }
-  }
-
-  /// False if a sum is beyond int32.
-  static bool narrow_row(const std::int64_t* sums, std::size_t count, std::int32_t* narrowed) noexcept {
-    std::uint64_t raised = 0;
-    for (std::size_t i = 0; i < count; ++i) {
-      narrowed[i] = static_cast<std::int32_t>(sums[i]);
-      raised |= static_cast<std::uint64_t>(sums[i] - INT32_MIN);
-    }
-    return raised <= UINT32_MAX;
-  }
-
-  template <class Sum, class Code>
-  void store_singly(const sum_block& block, const multiplier* scales, Code* corner) const noexcept {
-    const output_format format = format_;
-    for (std::size_t row = 0; row < block.region.rows; ++row) {
-      const Sum* sums = static_cast<const Sum*>(block.sums) + row * block.stride;
-      for (std::size_t column = 0; column < block.region.columns; ++column) {
-        const std::int32_t value = rescale(sums[column], scales[block.region.first_column + column], format.rounds);
-        corner[row * channels_ + column] = format.encoding.encode<Code>(value);
-      }
-    }
-  }
-
-  template <class Code>
-  void store_batches(const sum_block& block, const std::byte* packed, Code* corner) const noexcept {
-    const auto* sums = static_cast<const std::int32_t*>(block.sums);
     const output_region& region = block.region;
-    if (period_ > channels_ && region.columns == channels_ && block.stride == channels_) {
-      const std::size_t count = region.rows * channels_;
-      const std::size_t rest = count % period_;
-      store_strips<Code>({sums, period_, corner, period_, count / period_, period_}, packed, 0);
-      store_strips<Code>({sums + count - rest, 0, corner + count - rest, 0, 1, rest}, packed, 0);
-      return;
+    const strips<Code> area{
+        block.sums, block.highs, block.stride,  y + region.first_row * channels_ + region.first_column,
+        channels_,  region.rows, region.columns};
+    if constexpr (vector_architecture<Arch>) {
+      store_batches(area, region.first_column, packed);
+    } else {
+      store_singly(area, scales_.in(packed) + region.first_column, format_);
     }
-    std::size_t strip = region.first_column / strip_columns();
+  }
+
+  template <class Code>
+  void store_batches(strips<Code> area, std::size_t first_column, const std::byte* packed) const noexcept {
+    if (period_ > channels_ && area.columns == channels_ && area.sum_stride == channels_) {
+      const std::size_t count = area.rows * channels_;
+      area.columns = area.sum_stride = area.code_stride = period_;
+      area.rows = count / period_;
+      store_strips(area, packed, 0);
+      area.advance(area.rows * period_);
+      area.rows = 1;
+      area.columns = count % period_;
+      return store_strips(area, packed, 0);
+    }
+    std::size_t strip = first_column / strip_columns();
     if (group_columns_ < channels_) {
-      strip =
-          region.first_column / group_columns_ * group_strips_ + region.first_column % group_columns_ / strip_columns();
+      strip = first_column / group_columns_ * group_strips_ + first_column % group_columns_ / strip_columns();
     }
-    store_strips<Code>({sums, block.stride, corner, channels_, region.rows, region.columns}, packed, strip);
+    store_strips(area, packed, strip);
   }
 
   template <class Code>
   void store_strips(strips<Code> area, const std::byte* packed, std::size_t index) const noexcept {
-    const auto skip = [&](std::size_t count) {
-      const std::size_t columns = std::min(count * strip_columns(), area.columns);
-      area.columns -= columns;
-      area.sums += columns;
-      area.codes += columns;
-      index += count;
-    };
     while (area.rows > 0 && area.columns > 0) {
-      if constexpr (sizeof(Code) == 1) {
-        const auto* quick = reinterpret_cast<const byte_strip<Arch>*>(quick_strips_.in(packed));
-        skip(byte_strip<Arch>::store(quick + index, area, format_.encoding.codes));
-        if (area.columns == 0) return;
+      std::size_t done = 1;
+      if (area.highs != nullptr) {
+        wide_strips_.in(packed)[index].store(area, format_);
+      } else if (quick_strips_.count > 0 && area.columns >= strip_columns()) {
+        done = quick_strip<Arch>::store(quick_strips_.in(packed) + index, area, format_);
+      } else {
+        visit_rounding(format_.rounds, []<rounding Mode>(rounding_constant<Mode>) {
+          return &output_stage::store_strip<Mode, Code>;
+        })(area, rescalers_.in(packed), index, format_.encoding);
       }
-      visit_rounding(format_.rounds, []<rounding Mode>(rounding_constant<Mode>) {
-        return &output_stage::store_strip<Mode, Code>;
-      })(area, rescalers_.in(packed), index, format_.encoding);
-      skip(1);
+      const std::size_t columns = std::min(done * strip_columns(), area.columns);
+      area.advance(columns);
+      area.columns -= columns;
+      index += done;
     }
   }
 
-  /// The general form: the first strip of `strip`, one row at a time.
+  /// The general form for int32 sums: the first strip of `strip`, one row at a time.
   template <rounding Mode, class Code>
   REQUANT_FLATTEN static void store_strip(const strips<Code>& strip, const std::byte* packed, std::size_t index,
                                           const output_codes& encoding) noexcept {
-    using codes = batch<Code, Arch>;
     // Copies, since packed memory need not be aligned for vectors, and so that no store can seem to change them.
     std::array<std::byte, sizeof(rescaler_pair<Mode>)> stored;
     std::memcpy(stored.data(), packed + index * stored.size(), stored.size());
     const auto [rescale_left, rescale_right] = std::bit_cast<rescaler_pair<Mode>>(stored);
-    const auto zero_point = static_cast<std::int32_t>(encoding.zero_point - encoding.codes.min);
-    const codes highest(static_cast<Code>(encoding.codes.max - encoding.codes.min));
-    const codes lowest(static_cast<Code>(encoding.codes.min));
     const strips<Code> area = strip;
+    const strip_writer<Code, Arch> write(encoding, area.columns);
     for (std::size_t row = 0; row < area.rows; ++row) {
       const std::int32_t* sums = area.sums + row * area.sum_stride;
-      const auto left = rescale_left(load_int32(sums, Arch{})) + zero_point;
-      const auto right = rescale_right(load_int32(sums + strip_columns() / 2, Arch{})) + zero_point;
-      codes narrowed;
-      if constexpr (sizeof(Code) == 1) {
-        narrowed = narrow<Code>(left, right, left, right);
-      } else {
-        narrowed = narrow<Code>(left, right);
-      }
-      const codes finished = xsimd::min(narrowed, highest) + lowest;
-      if (area.columns >= codes::size && codes::size == strip_columns()) {
-        finished.store_unaligned(area.codes + row * area.code_stride);
-        continue;
-      }
-      std::array<Code, codes::size> buffer;
-      finished.store_unaligned(buffer.data());
-      if (area.columns >= strip_columns()) {
-        std::memcpy(area.codes + row * area.code_stride, buffer.data(), strip_columns() * sizeof(Code));
-      } else {
-        std::copy_n(buffer.data(), area.columns, area.codes + row * area.code_stride);
-      }
+      write(rescale_left(load_int32(sums, Arch{})), rescale_right(load_int32(sums + strip_columns() / 2, Arch{})),
+            area.codes + row * area.code_stride);
     }
   }
 
   output_format format_;
   std::size_t channels_;
   std::size_t group_columns_;
-  bool has_wide_sums_;
-  std::size_t period_ = 0;  ///< how many columns of each group the rescalers cover
+  std::size_t period_ = 0;  ///< how many columns of each group the strips cover
   std::size_t group_strips_ = 0;
   memory_layout packed_;
-  section<multiplier> scales_;
-  section<std::byte> quick_strips_;
+  section<multiplier> scales_;  ///< without vectors
+  section<quick_strip<Arch>> quick_strips_;
+  section<wide_strip<Arch>> wide_strips_;
   section<std::byte> rescalers_;
 };
 
@@ -6532,11 +7383,13 @@ struct kernel_variant {
 template <vector_architecture Arch>
 struct kernel_variant<Arch> {
   static constexpr bool splits = Arch::byte_products == byte_product_kind::int16_pairs;
+  static constexpr bool multiplies_bytes = Arch::byte_products != byte_product_kind::none;
 
   template <class... Extra>
   using with = std::variant<direct_kernel, depthwise_kernel<Arch>, panel_kernel<Arch>, winograd_kernel<2, Arch>,
                             winograd_kernel<4, Arch>, Extra...>;
-  using type = std::conditional_t<splits, with<split_kernel<Arch>>, with<>>;
+  using type = std::conditional_t<splits, with<block_kernel<Arch>, split_kernel<Arch>>,
+                                  std::conditional_t<multiplies_bytes, with<block_kernel<Arch>>, with<>>>;
 };
 
 /// It holds no pointer, and nor does packed memory. Scratch starts on a cache line; packed memory is fastest if it
@@ -6572,11 +7425,12 @@ class engine {
     return ask([](const auto& kernel) { return kernel.tasks(); });
   }
 
-  /// Makes a matrix product that is not depthwise take another count of rows, with the same packed memory.
-  void set_rows(std::size_t rows) noexcept {
+  /// Makes a matrix product that is not depthwise take another count of rows and of threads, with the same packed
+  /// memory.
+  void set_rows(std::size_t rows, std::size_t threads) noexcept {
     std::visit(
-        [rows](auto& kernel) {
-          if constexpr (requires { kernel.set_rows(rows); }) kernel.set_rows(rows);
+        [=](auto& kernel) {
+          if constexpr (requires { kernel.set_rows(rows, threads); }) kernel.set_rows(rows, threads);
         },
         kernel_);
   }
@@ -6594,11 +7448,6 @@ class engine {
     const auto store = [&](const sum_block& block) { stage_.store(block, memory.packed, y); };
     const task_memory kernel_memory{memory.x, memory.packed + stage_.packed_bytes(), memory.scratch};
     ask([&](const auto& kernel) { kernel.run(task, kernel_memory, {store, finish}); });
-  }
-
-  /// Whether sums are int64 and not int32.
-  bool has_wide_sums() const noexcept {
-    return ask([](const auto& kernel) { return kernel.has_wide_sums(); });
   }
 
   /// Hands one task's sums to `store` as they are, for a caller with an output stage of its own.
@@ -6620,6 +7469,9 @@ class engine {
       if (chosen.kind == kernel_kind::panel) return panel_kernel<Arch>(source, bounds, chosen.run_length);
       if (chosen.kind == kernel_kind::winograd_2) return winograd_kernel<2, Arch>(source);
       if (chosen.kind == kernel_kind::winograd_4) return winograd_kernel<4, Arch>(source);
+      if constexpr (kernel_variant<Arch>::multiplies_bytes) {
+        if (chosen.kind == kernel_kind::blocks) return block_kernel<Arch>(source, bounds);
+      }
       if constexpr (kernel_variant<Arch>::splits) {
         if (chosen.kind == kernel_kind::split) return split_kernel<Arch>(source, chosen.run_length);
       }
@@ -6809,6 +7661,7 @@ using fixed_batch = typename fixed_lanes<Arch>::type;
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 namespace requant::detail::inline REQUANT_TARGET {
 
@@ -6823,7 +7676,7 @@ struct block_reader {
   std::int32_t zero_point = 0;
 
   /// block[i] = codes[first + i] - zero_point for i < count, and `padding` in the rest of the last vector.
-  void operator()(const void* codes, std::size_t first, std::size_t count, value_block& block,
+  void operator()(const void* codes, std::size_t first, std::size_t count, std::span<std::int32_t> block,
                   std::int32_t padding = 0) const noexcept {
     using lanes = fixed_lanes<Arch>;
     if (count % lanes::count != 0) lanes::store(&block[count - count % lanes::count], fixed_batch<Arch>(padding));
@@ -6838,7 +7691,8 @@ struct block_writer {
   output_codes output;
 
   /// codes[first + i] = clamp(block[i] + zero_point) for i < count. No value is beyond +-2^30.
-  void operator()(const value_block& block, std::size_t count, void* codes, std::size_t first) const noexcept {
+  void operator()(std::span<const std::int32_t> block, std::size_t count, void* codes,
+                  std::size_t first) const noexcept {
     encode_block<Arch>({block.data(), count}, output, code_target{type, static_cast<std::byte*>(codes)} + first);
   }
 };
@@ -8011,9 +8865,9 @@ struct interpolated_view {
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <limits>
 #include <span>
+#include <type_traits>
 
 namespace requant {
 namespace detail::inline REQUANT_TARGET {
@@ -8054,31 +8908,48 @@ std::size_t lookup_bytes(std::span<const std::uint8_t> x, std::uint8_t flip, con
   return done;
 }
 
-/// `interpolated_view::operator()` on whole batches of up to 256 codes; returns how many that made. Each code's two
-/// entries are one 32-bit load, and a loop of those between two vector loops is faster than gather instructions.
+/// A batch of codes, clamped to the table and counted from its first.
+template <class Arch, class In>
+REQUANT_ALWAYS_INLINE batch<std::uint16_t, Arch> positions_in(const interpolated_view& table, const In* x) noexcept {
+  using code = std::conditional_t<sizeof(In) == 1, std::int16_t, In>;
+  using codes = batch<code, Arch>;
+  using limits = std::numeric_limits<code>;
+  const auto bound = [](std::int32_t end) {
+    return codes(static_cast<code>(std::clamp<std::int32_t>(end, limits::min(), limits::max())));
+  };
+  codes given;
+  if constexpr (sizeof(In) == 1) {
+    given = load_int16(x, Arch{});
+  } else {
+    given = codes::load_unaligned(x);
+  }
+  const codes held = xsimd::min(xsimd::max(given, bound(table.first)), bound(table.last()));
+  return reinterpret<std::uint16_t>(held) - batch<std::uint16_t, Arch>(static_cast<std::uint16_t>(table.first));
+}
+
+/// `interpolated_view::operator()` on whole batches of up to 256 codes; returns how many that made.
 template <class Arch, class In, class Out>
 REQUANT_FLATTEN std::size_t interpolate_block(const In* x, const interpolated_view table, Out* y, std::size_t count,
-                                              const code_writer<Out, Arch>& writer) noexcept {
+                                              const code_writer<Out, Arch> writer) noexcept {
+  using words = batch<std::uint16_t, Arch>;
   using lanes = int32_lanes<Arch>;
-  alignas(64) std::array<std::int32_t, 256> pairs;
-  alignas(64) std::array<std::int32_t, 256> weights;
-  count = std::min(count - count % lanes::size, pairs.size());
+  alignas(64) std::array<std::uint16_t, 256> indices;
+  alignas(64) std::array<std::uint16_t, 256> remainders;
+  count = std::min(count - count % words::size, indices.size());
 
-  const std::int32_t spacing = 1 << table.spacing_bits;
-  for (std::size_t i = 0; i < count; i += lanes::size) {
-    const lanes code = xsimd::min(xsimd::max(load_int32(x + i, Arch{}), lanes(table.first)), lanes(table.last()));
-    const lanes past = (code - table.first) & lanes(spacing - 1);
-    ((code - table.first) >> table.spacing_bits).store_aligned(&pairs[i]);
-    ((lanes(spacing) - past) | (past << 16)).store_aligned(&weights[i]);
+  const auto spacing = static_cast<std::uint16_t>(1 << table.spacing_bits);
+  for (std::size_t i = 0; i < count; i += words::size) {
+    const words position = positions_in<Arch>(table, x + i);
+    (position >> table.spacing_bits).store_aligned(&indices[i]);
+    (position & words(static_cast<std::uint16_t>(spacing - 1))).store_aligned(&remainders[i]);
   }
-  REQUANT_UNROLL(8)
-  for (std::size_t i = 0; i < count; ++i) {
-    std::memcpy(&pairs[i], table.entries.data() + pairs[i], sizeof pairs[i]);
-  }
-  return writer.store_all(y, count, [&](std::size_t i) {
-    const lanes sum = Arch::dot_pairs(reinterpret<std::int16_t>(lanes::load_aligned(&pairs[i])),
-                                      reinterpret<std::int16_t>(lanes::load_aligned(&weights[i])));
-    return (sum + table.rounding()) >> table.shift();
+  keep_in_memory(indices);
+  const lanes shift(table.shift());
+  return writer.store_all(y, count, [&, entries = table.entries.data(), half = lanes(table.rounding())](std::size_t i) {
+    const lanes past = load_int32(&remainders[i], Arch{});
+    const auto weights = reinterpret<std::int16_t>((lanes(spacing) - past) | (past << 16));
+    return shift_right_lanes(
+        Arch::dot_pairs(gather_pairs(entries, &indices[i], typename Arch::registers{}), weights) + half, shift);
   });
 }
 
@@ -8124,7 +8995,7 @@ void lookup(std::span<const storage_t<In>> x, interpolated_view table, std::span
   std::size_t done = 0;
   if constexpr (vector_architecture<Arch>) {
     const detail::code_writer<storage_t<Out>, Arch> writer({table.offset, Out::codes});
-    while (x.size() - done >= detail::int32_lanes<Arch>::size) {
+    while (x.size() - done >= detail::batch<std::int16_t, Arch>::size) {
       done += detail::interpolate_block<Arch>(&x[done], table, &y[done], x.size() - done, writer);
     }
   }
@@ -8149,6 +9020,45 @@ void lookup(std::span<const storage_t<In>> x, interpolated_view table, std::span
 namespace requant {
 namespace detail::inline REQUANT_TARGET {
 
+/// a = rescale(a * b) for products of up to 33 bits. Returns how many elements it did, which stops short of a batch
+/// whose results are in doubt.
+template <vector_architecture Arch>
+REQUANT_FLATTEN std::size_t multiply_wide_batches(std::int32_t* a, const std::int32_t* b, std::size_t count,
+                                                  const wide_rescaler<Arch>& rescaler) noexcept {
+  using lanes = int32_lanes<Arch>;
+  std::size_t done = 0;
+  for (; done + lanes::size <= count; done += lanes::size) {
+    const lanes p = load_int32(a + done, Arch{});
+    const lanes q = load_int32(b + done, Arch{});
+    lanes doubts(0);
+    const lanes results = rescaler(fixed_lanes<Arch>::low_product(p, q), multiply_high(p << 8, q << 8), doubts);
+    if (xsimd::any(doubts != lanes(0))) break;
+    results.store_unaligned(a + done);
+  }
+  return done;
+}
+
+template <architecture Arch>
+void multiply_wide_block(std::span<std::int32_t> a, std::span<const std::int32_t> b,
+                         const product_parameters& parameters) noexcept {
+  const auto multiply_one = [&](std::size_t i) {
+    a[i] = saturate<qint<31>>(rescale(std::int64_t{a[i]} * b[i], parameters.scale, parameters.rounds));
+  };
+  if constexpr (vector_architecture<Arch>) {
+    if (parameters.rounds == rounding::ties_up && wide_rescaler<Arch>::takes(parameters.scale)) {
+      const wide_rescaler<Arch> rescaler(parameters.scale);
+      for (std::size_t done = 0; done < a.size();) {
+        done += multiply_wide_batches(&a[done], &b[done], a.size() - done, rescaler);
+        if (done < a.size()) multiply_one(done++);
+      }
+      return;
+    }
+  }
+  for (std::size_t i = 0; i < a.size(); ++i) {
+    multiply_one(i);
+  }
+}
+
 /// a = rescale(a * b)
 template <architecture Arch>
 void multiply_block(std::span<std::int32_t> a, std::span<const std::int32_t> b,
@@ -8158,9 +9068,7 @@ void multiply_block(std::span<std::int32_t> a, std::span<const std::int32_t> b,
                    [](std::int32_t p, std::int32_t q) { return wrapping_product(p, q); });
     rescale_block<Arch>(a, parameters.scale, parameters.rounds);
   } else {
-    std::ranges::transform(a, b, a.begin(), [&](std::int64_t p, std::int64_t q) {
-      return saturate<qint<31>>(rescale(p * q, parameters.scale, parameters.rounds));
-    });
+    multiply_wide_block<Arch>(a, b, parameters);
   }
 }
 
@@ -8199,9 +9107,10 @@ void multiply_codes(code_source a, code_source b, const product_parameters& para
                                    : multiply_bytes<std::uint8_t, Arch>(a.bytes, b.bytes, parameters, y.bytes, count);
     } else if (parameters.rounds == rounding::ties_up && parameters.fits_int32) {
       const vector_rescaler<rounding::ties_up, Arch> finish(parameters.scale);
-      done = combine_words<Arch>(a, b, parameters.codes, y, count, [finish](auto p, auto q) { return finish(p * q); });
+      done = combine_usual<Arch>(a, b, parameters.codes, y, count, [finish](auto p, auto q) { return finish(p * q); });
     }
   }
+  if (done == count) return;
   const auto multiply = parameters.rounds == rounding::float32 ? multiply_block_in_float : multiply_block<Arch>;
   const auto combine = [&](std::span<std::int32_t> p, std::span<std::int32_t> q) { multiply(p, q, parameters); };
   combine_blocks<Arch>(a + done, b + done, parameters.codes, y + done, count - done, combine);
@@ -9316,6 +10225,8 @@ constexpr void fake_quantize(std::span<const float> x, float scale, std::span<fl
 // The rows that a softmax works on, whatever their element types.
 
 #include <cstddef>
+#include <cstdint>
+#include <span>
 
 namespace requant::detail {
 
@@ -9325,6 +10236,11 @@ struct softmax_rows {
   std::size_t count = 0;
   const void* mask = nullptr;   ///< null if there is none
   std::size_t mask_stride = 0;  ///< elements from one row's mask to the next: 0, or the length of a row
+
+  /// None, or `space_for(length)` numbers. A long row's exponentials are then worked out once, and not twice.
+  std::span<std::int32_t> space{};
+
+  static constexpr std::size_t space_for(std::size_t length) noexcept { return length + 64; }
 
   /// Null if there is none.
   template <class T>
@@ -9402,6 +10318,7 @@ constexpr std::int64_t fixed_exp2(std::int64_t logarithm) noexcept {
 #include <cstddef>
 #include <cstdint>
 #include <numbers>
+#include <span>
 
 namespace requant::detail::inline REQUANT_TARGET {
 
@@ -9434,11 +10351,11 @@ class row_exponentials {
   /// What stands in a block for a masked position, and beyond the row's end.
   static constexpr std::int32_t absent = -(1 << 20);
 
-  /// One row, of which `block` holds a part.
   struct row {
     const void* x;
     std::size_t first;
     const std::uint8_t* keep;
+    std::span<std::int32_t> space;  ///< for all of it, or else for one block at a time
     std::int32_t peak = absent;
     std::int64_t sum = 0;  ///< Q30
   };
@@ -9448,9 +10365,16 @@ class row_exponentials {
 
   constexpr std::size_t length() const noexcept { return length_; }
 
-  /// Finds the row's peak and sum. A row that fits in one block leaves its exponentials there.
-  void measure(row& scores, value_block& block) const noexcept {
+  constexpr bool is_held_whole(const row& scores) const noexcept { return scores.space.size() >= length_; }
+
+  constexpr std::span<std::int32_t> block_at(const row& scores, std::size_t first) const noexcept {
+    return scores.space.subspan(is_held_whole(scores) ? first : 0);
+  }
+
+  /// Finds the row's peak and sum. A row that is held whole is left as its exponentials.
+  void measure(row& scores) const noexcept {
     for_each_block(length_, [&](std::size_t first, std::size_t count) {
+      const std::span<std::int32_t> block = block_at(scores, first);
       load(scores, first, count, block);
       type greatest(scores.peak);
       for (std::size_t i = 0; i < count; i += lanes::count) {
@@ -9459,12 +10383,13 @@ class row_exponentials {
       scores.peak = lanes::greatest(greatest);
     });
     for_each_block(length_, [&](std::size_t first, std::size_t count) {
-      if (length_ > value_block::length) load(scores, first, count, block);
+      const std::span<std::int32_t> block = block_at(scores, first);
+      if (!is_held_whole(scores)) load(scores, first, count, block);
       scores.sum += exponentiate(scores.peak, count, block);
     });
   }
 
-  void load(const row& scores, std::size_t first, std::size_t count, value_block& block) const noexcept {
+  void load(const row& scores, std::size_t first, std::size_t count, std::span<std::int32_t> block) const noexcept {
     read_(scores.x, scores.first + first, count, block, absent);
     if (scores.keep == nullptr) return;
     const std::uint8_t* __restrict keep = scores.keep + first;
@@ -9474,15 +10399,18 @@ class row_exponentials {
   }
 
   /// Replaces each score with e^(score - peak) in Q30, and returns their sum.
-  std::int64_t exponentiate(std::int32_t peak, std::size_t count, value_block& block) const noexcept {
+  std::int64_t exponentiate(std::int32_t peak, std::size_t count, std::span<std::int32_t> block) const noexcept {
+    // In one loop, each result would wait on too long a chain of multiplications.
     const distance_scale to_halvings = to_halvings_;
+    for (std::size_t i = 0; i < count; i += lanes::count) {
+      const type score = lanes::load(&block[i]);
+      const type is_absent = (score - type(absent + 1)) >> 31;
+      lanes::store(&block[i], to_halvings.times<Arch>(type(peak) - score) | (is_absent & type(vanishing)));
+    }
     type high_sum(0);
     type low_sum(0);
     for (std::size_t i = 0; i < count; i += lanes::count) {
-      const type score = lanes::load(&block[i]);
-      const type halvings = to_halvings.times<Arch>(type(peak) - score);
-      const type is_present = (type(absent) - score) >> 31;
-      const type exponential = negative_exp2<Arch>(halvings) & is_present;
+      const type exponential = negative_exp2<Arch>(lanes::load(&block[i]));
       lanes::store(&block[i], exponential);
       high_sum += exponential >> 15;
       low_sum += exponential & type(0x7FFF);
@@ -9493,6 +10421,8 @@ class row_exponentials {
  private:
   using lanes = fixed_lanes<Arch>;
   using type = fixed_batch<Arch>;
+
+  static constexpr std::int32_t vanishing = 32 << 23;  ///< so many halvings leave 0
 
   std::size_t length_;
   block_reader<Arch> read_;
@@ -9516,17 +10446,19 @@ class precise_softmax {
 
   void operator()(const softmax_rows& rows) const noexcept {
     const std::size_t length = exponentials_.length();
-    value_block block;
+    value_block own;
+    const std::span<std::int32_t> space = rows.space.empty() ? std::span<std::int32_t>(own) : rows.space;
     for (std::size_t index = 0; index < rows.count; ++index) {
-      typename row_exponentials<Arch>::row scores{rows.x, index * length, rows.mask_of<std::uint8_t>(index)};
-      exponentials_.measure(scores, block);
+      typename row_exponentials<Arch>::row scores{rows.x, index * length, rows.mask_of<std::uint8_t>(index), space};
+      exponentials_.measure(scores);
       for_each_block(length, [&](std::size_t first, std::size_t count) {
-        if (length > value_block::length) {
+        const std::span<std::int32_t> block = exponentials_.block_at(scores, first);
+        if (!exponentials_.is_held_whole(scores)) {
           exponentials_.load(scores, first, count, block);
           exponentials_.exponentiate(scores.peak, count, block);
         }
         if (scores.sum == 0) {
-          block.fill(uniform_);
+          std::fill_n(block.begin(), count, uniform_);
         } else {
           scale(divided(codes_per_unit_, scores.sum), count, block);
         }
@@ -9536,7 +10468,7 @@ class precise_softmax {
   }
 
  private:
-  static void scale(multiplier factor, std::size_t count, value_block& block) noexcept {
+  static void scale(multiplier factor, std::size_t count, std::span<std::int32_t> block) noexcept {
     using lanes = fixed_lanes<Arch>;
     const int shift = std::clamp<std::int32_t>(factor.shift - 32, 1, 31);
     for (std::size_t i = 0; i < count; i += lanes::count) {
@@ -9569,8 +10501,8 @@ class precise_log_softmax {
     const std::size_t length = exponentials_.length();
     value_block block;
     for (std::size_t index = 0; index < rows.count; ++index) {
-      typename row_exponentials<Arch>::row scores{rows.x, index * length, nullptr};
-      exponentials_.measure(scores, block);
+      typename row_exponentials<Arch>::row scores{rows.x, index * length, nullptr, block};
+      exponentials_.measure(scores);
       const type at_peak((1 << (fraction_bits - 1)) - logarithm_of(scores.sum));
       for_each_block(length, [&](std::size_t first, std::size_t count) {
         exponentials_.load(scores, first, count, block);

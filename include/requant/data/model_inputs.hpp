@@ -20,7 +20,8 @@ struct fed_input {
   bool is_optional = false;
   std::optional<shape> start{};  ///< of an optional input whose rank is known
 
-  /// A symbolic axis along which the model appends to the input is empty, as a cache's is. Any other is 1.
+  /// A symbolic axis along which the model appends to the input is empty, as a cache's is, and so is that of a
+  /// language model's mask and positions, for `feedback` to fill. Any other is 1.
   REQUANT_API tensor zeros() const;
 };
 

@@ -9,6 +9,7 @@
 #include <requant/analysis/symbolic.hpp>
 #include <requant/data/model_inputs.hpp>
 #include <requant/graph/tensor_algorithms.hpp>
+#include <requant/runtime/token_inputs.hpp>
 
 namespace requant {
 namespace detail {
@@ -74,6 +75,9 @@ REQUANT_API std::vector<fed_input> fed_inputs(const graph& model, const std::vec
     for (const std::size_t axis : joined[inputs.size() - 1]) {
       start[axis] = 0;
     }
+    const bool follows_from_tokens =
+        declared.name == detail::usual_mask_name || declared.name == detail::usual_positions_name;
+    if (follows_from_tokens && start.size() == 2 && declared.extents->back() == dynamic_extent) start.back() = 0;
   }
   return inputs;
 }

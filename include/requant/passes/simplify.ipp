@@ -16,7 +16,7 @@ REQUANT_API bool remove_identity(node& root, graph_editor& edit) {
   const value& x = edit[root.inputs[0]];
   const bool keeps_type =
       root.is<ops::cast>() && x.extents && root.as<ops::cast>().to == static_cast<std::int64_t>(x.type);
-  return (root.is<ops::identity>() || keeps_type) && edit.bypass(root, root.inputs[0]);
+  return (root.is<ops::identity, ops::concat>() || keeps_type) && edit.bypass(root, root.inputs[0]);
 }
 
 REQUANT_API bool fuse_clamp(node& root, graph_editor& edit) {

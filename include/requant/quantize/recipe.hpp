@@ -54,6 +54,7 @@ struct recipe {
   name_set float_nodes{};         ///< nodes that are to work on dequantized values
   name_set same_bits_nodes{};     ///< those among them that are to give the same bits on every CPU
   name_set wide_nodes{};          ///< nodes that are to work on wide numbers
+  name_set tied_layers{};         ///< layers that share an embedding's codes, which no refinement may change
 
   bool leaves_room_for_few = false;  ///< see `with_room_for_few_numbers`
 

@@ -23,6 +23,7 @@
 #include <requant/quantize/convert/activation_ranges.hpp>
 #include <requant/quantize/convert/converter.hpp>
 #include <requant/quantize/convert/stated_constants.hpp>
+#include <requant/quantize/convert/tied_embeddings.hpp>
 #include <requant/quantize/convert/weights.hpp>
 
 namespace requant::detail {
@@ -205,6 +206,7 @@ REQUANT_LAZY class converter final : public quantize_context {
           std::ranges::any_of(node_->inputs, is_real_value) || std::ranges::any_of(node_->outputs, is_real_value);
       if (!has_reals || std::ranges::none_of(node_->outputs, waits_for_data)) continue;
       within(describe(*node_), [&] { convert_node(); });
+      if (guards_codes_against_nan()) edit_.replace(*node_, ops::identity::name, {input_id(2)});
       if (node_->is<ops::table>() && output(0).quantized && choices_.table_bits.contains(node_->name)) resize_table();
     }
   }
@@ -221,6 +223,14 @@ REQUANT_LAZY class converter final : public quantize_context {
       apply(edit_.operators().at(*node_).rule);
       if (is_table && node_->is<ops::identity>()) restore_stated_scale();
     }
+  }
+
+  /// Where(IsNaN(x), a constant, x) is x, since no code is NaN.
+  bool guards_codes_against_nan() const {
+    if (!node_->is<ops::where>() || !has_form(*node_, 3) || !input(2).quantized) return false;
+    const node* test = edit_.producer<ops::is_nan>(input_id(0));
+    return test != nullptr && test->inputs.at(0) == input_id(2) && input(1).constant &&
+           input(1).constant->rank() == 0 && output(0).quantized == input(2).quantized;
   }
 
   /// A Table that changes no number hands on its input's codes. Where a calibrated model states others, those count.
@@ -401,6 +411,7 @@ REQUANT_API graph convert(graph model, const registry& operators, const model_st
                           const recipe& choices, conversion_log* log) {
   conversion_log unread;
   converter<>(model, operators, statistics, choices, log != nullptr ? *log : unread).convert_model();
+  tie_embeddings(model, choices.tied_layers);
   make_names_unique(model);
   return model;
 }

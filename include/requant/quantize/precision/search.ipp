@@ -231,6 +231,9 @@ REQUANT_API bool precision_search::buy_width(const search_terms& terms) {
     work_left -= trial_work() + (surveys ? survey_work : 0);
 
     trial next = attempt(with_steps(from.choices, steps));
+    fprintf(stderr, "round %d: %zu steps, %.1f/%.1f -> %.1f/%.1f cost %.2f -> %.2f\n", round, steps.size(),
+            from.judged.least_db, from.judged.worst_db, next.judged.least_db, next.judged.worst_db, cost_of(from),
+            cost_of(next));
     note_steps(steps);
     // The judge's few samples may hide a small gain that the sensitivities show.
     const double measured_db = next.judged.gain_over(best_.judged);
@@ -238,11 +241,11 @@ REQUANT_API bool precision_search::buy_width(const search_terms& terms) {
     const double gain_db = ahead || measured_db < -2 * least_gain_db
                                ? measured_db
                                : std::max(measured_db, std::midpoint(measured_db, std::min(predicted_db, 1.0)));
-    const double reached_db = std::max(best_.judged.least_db + gain_db, next.judged.least_db);
+    // The judge is rough, so a gain counts for up to twice as much, by at most a decibel.
+    const double reached_db = std::max(best_.judged.least_db + gain_db, next.judged.least_db) + std::min(gain_db, 1.0);
     const double worth = worth_of_noise(best_.judged.least_db, terms) - worth_of_noise(reached_db, terms);
     const bool fits = !terms.most_bytes || weight_bytes(next.model) <= *terms.most_bytes;
-    // Predictions are rough, so a round that repays half of its cost stands.
-    if (fits && gain_db >= least_gain_db && 2 * worth >= cost_of(next) - cost_of(best_)) {
+    if (fits && gain_db >= least_gain_db && worth >= cost_of(next) - cost_of(best_)) {
       best_ = std::move(next);
       ahead.reset();
       confirmed = widened_;

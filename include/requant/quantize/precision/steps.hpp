@@ -46,12 +46,13 @@ void for_each_neighbour(const rounding_site& site, const Action& action) {
   }
 }
 
-/// The widest first rung at which the layers around a site keep sums of 32 bits, even if their other operands get 12.
+/// The widest first rung at which the layers around a site keep sums of 32 bits. Weights leave room for inputs of 16
+/// bits, which cost little more than those of 12; values leave room for 12 in the other operand.
 REQUANT_LAZY int fast_bits_of(const rounding_site& site) {
   constexpr int least = 12;
   int bits = wide_bits;
   for (const timed_node* layer : site.is_weights() ? site.writers : site.readers) {
-    bits = std::min(bits, layer->fast_bits - (least - 8));
+    bits = std::min(bits, layer->fast_bits + 8 - (site.is_weights() ? wide_bits : least));
   }
   return std::max(bits, least);
 }

@@ -32,15 +32,22 @@ REQUANT_LAZY int bits_for_fast_sums(const tensor& weights) {
   return 30 - std::ilogb(heaviest);
 }
 
+/// The same for a product of two activations, whose kernel looks at the numbers that it has. Rows are seldom a quarter
+/// as heavy as they could be, and those of a softmax sum to one.
+REQUANT_LAZY int bits_for_fast_products(double depth, bool reads_probabilities) {
+  return reads_probabilities ? 32 : 24 - std::ilogb(std::max(depth, 1.0));
+}
+
 /// A node of the float graph, with what its time depends on.
 struct timed_node {
   const node* source = nullptr;
   const graph* part = nullptr;
   node_work work{};
-  bool is_layer = false;     ///< it has constant weights
-  int fast_bits = 32;        ///< see `bits_for_fast_sums`
-  double elements_read = 0;  ///< of a product's input 0
-  double overhead = 0;       ///< to call it and to fetch its weights
+  bool is_layer = false;      ///< it has constant weights
+  int fast_bits = 32;         ///< see `bits_for_fast_sums`
+  double byte_advantage = 1;  ///< what bytes gain beyond the usual: 3x3 windows are multiplied by Winograd's method
+  double elements_read = 0;   ///< of a product's input 0
+  double overhead = 0;        ///< to call it and to fetch its weights
 
   const value& operand(value_id id) const { return part->values[id]; }
 };
@@ -51,9 +58,17 @@ class time_model {
   REQUANT_LAZY explicit time_model(const calibration& calibrated) {
     for_each_part(calibrated.fused(), [&](const graph& part) {
       const std::vector<bool> is_planned = known_when_planned(part, calibrated.operators());
+      std::vector<bool> are_probabilities(part.values.size());
       for (const node& current : part.nodes) {
-        if (current.has_output(0) && !is_planned[current.outputs[0]])
-          nodes_.push_back(described(current, part, calibrated));
+        if (!current.has_output(0) || is_planned[current.outputs[0]]) continue;
+        const auto is_marked = [&](value_id id) { return id != no_value && are_probabilities[id]; };
+        const bool reads_probabilities = std::ranges::any_of(current.inputs, is_marked);
+        are_probabilities[current.outputs[0]] =
+            current.is<ops::softmax>() || (current.is<ops::where>() && reads_probabilities);
+        timed_node& timed = nodes_.emplace_back(described(current, part, calibrated));
+        if (current.is<ops::matmul>()) {
+          timed.fast_bits = bits_for_fast_products(taps_of(current, part, calibrated.operators()), reads_probabilities);
+        }
       }
     });
     for (const timed_node& each : nodes_) {
@@ -103,22 +118,29 @@ class time_model {
     const auto [elements, products] = timed.work;
     if (products == 0) {
       // A sum or a product of bytes is part of the layer before it. Other nodes move twice the bytes.
-      const double factor = source.is<ops::add, ops::sub>() || (source.is<ops::mul>() && read > 8) ? 8 : 2;
+      const double factor =
+          source.is<ops::add, ops::sub>() || (source.is<ops::mul, ops::table>() && read > 8) ? 2.5 : 1.5;
       return elements * work_per_element * (std::max(read, written) > 8 ? factor : 1);
     }
-    const int weights = timed.is_layer ? std::max(choices.of_weights(source.name).bits, 8) : 8;
-    const bool has_slow_sums = read + weights - 8 > timed.fast_bits;
-    const double rescaling = has_slow_sums ? 8 : 1 + (written > 8 ? 0.3 : 0);
-    const double multiplying = has_slow_sums ? 4 : 2;
-    const double moved = elements * rescaling + (read > 8 ? 0.7 * timed.elements_read : 0);
-    return products * (std::max(read, weights) > 8 ? multiplying : 1) + moved * work_per_element;
+    const int left = bits_of(source.inputs[0]);
+    const int right = timed.is_layer ? std::max(choices.of_weights(source.name).bits, 8) : bits_of(source.inputs[1]);
+    // Sums beyond 32 bits are added up in runs. If few products fill a run, one operand is multiplied as two bytes.
+    const bool has_wide_sums = left + right - 8 > timed.fast_bits;
+    const bool has_planes = has_wide_sums && left + right > 29;
+    double multiplying = std::max(left, right) > 8 || !timed.is_layer ? 1.6 : 1;
+    if (has_wide_sums) multiplying *= has_planes ? 2.1 : 1.15;
+    const double rescaling = has_planes ? 3 : 1 + (has_wide_sums ? 0.7 : 0) + (written > 8 ? 0.2 : 0);
+    const double moved = elements * rescaling + (left > 8 ? 0.3 * timed.elements_read : 0);
+    return products * multiplying * (std::max(left, right) > 8 ? timed.byte_advantage : 1) + moved * work_per_element;
   }
 
-  /// Wide numbers go one at a time, and a function of one is a series.
+  /// Sums, products and normalisations of wide numbers are vector loops. The rest go one at a time, and a function is a
+  /// series.
   REQUANT_LAZY static double when_wide(const timed_node& timed) {
     constexpr double operation = 300;
     const node& source = *timed.source;
-    const double steps = source.is<ops::table, ops::softmax, ops::log_softmax>() ? 10 : 2;
+    double steps = source.is<ops::table, ops::softmax, ops::log_softmax>() ? 10 : 2;
+    if (source.is<ops::add, ops::sub, ops::mul, ops::layer_normalization, ops::rms_normalization>()) steps = 0.7;
     return operation * (timed.work.elements * steps + timed.work.products);
   }
 
@@ -136,7 +158,8 @@ class time_model {
       timed.overhead = per_call + (timed.is_layer ? per_weight * static_cast<double>(weights->size()) : 0);
     if (!timed.is_layer || !calibrated.operators().has(source, trait::weighted)) return timed;
     timed.fast_bits = bits_for_fast_sums(*weights);
-
+    const shape& filter = weights->extents();
+    if (filter.size() == 4 && filter[1] == 3 && filter[2] == 3 && filter[3] >= 8) timed.byte_advantage = 1.4;
     return timed;
   }
 
