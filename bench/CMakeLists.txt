@@ -5,7 +5,8 @@ add_executable(bench-kernels harness.cpp port_limits.cpp dense_kernels.cpp eleme
   float_kernels.cpp)
 target_link_libraries(bench-kernels PRIVATE requant-program benchmark::benchmark_main)
 
-# Adds peers/NAME.cpp if HEADER is installed and mentions SYMBOL, which tells the supported interface from later ones.
+# Adds peers/NAME.cpp if HEADER is installed and mentions SYMBOL, which tells the supported interface from others.
+# CMAKE_PREFIX_PATH names the places to search before the system's.
 function(add_peer name)
   cmake_parse_arguments(PARSE_ARGV 1 peer "" "HEADER;SYMBOL;LIBRARY" "")
   find_path(${name}_INCLUDE_DIR ${peer_HEADER})
@@ -21,16 +22,21 @@ function(add_peer name)
   endif()
   target_sources(bench-kernels PRIVATE peers/${name}.cpp)
   target_include_directories(bench-kernels SYSTEM PRIVATE ${${name}_INCLUDE_DIR})
-  target_link_libraries(bench-kernels PRIVATE ${${name}_LIBRARY})
+  if(peer_LIBRARY)
+    # A peer from outside the system may need the newer C++ library that is installed beside it.
+    cmake_path(GET ${name}_LIBRARY PARENT_PATH folder)
+    target_link_directories(bench-kernels PRIVATE ${folder})
+    target_link_libraries(bench-kernels PRIVATE ${${name}_LIBRARY})
+  endif()
 endfunction()
 
 add_peer(xnnpack HEADER xnnpack.h SYMBOL xnn_create_convolution2d_nhwc_qc8 LIBRARY XNNPACK)
 add_peer(gemmlowp HEADER gemmlowp/internal/output.h SYMBOL OutputPipelineEvalImpl)
 
-# oneDNN is held to one thread through OpenMP.
+# oneDNN is held to one thread through OpenMP, so it must be a build that uses OpenMP.
 find_package(OpenMP QUIET)
 if(OpenMP_CXX_FOUND)
-  add_peer(onednn HEADER oneapi/dnnl/dnnl.h SYMBOL dnnl_primitive_attr_set_output_scales LIBRARY dnnl)
+  add_peer(onednn HEADER oneapi/dnnl/dnnl.h SYMBOL dnnl_primitive_attr_set_scales_mask LIBRARY dnnl)
   target_link_libraries(bench-kernels PRIVATE ${OpenMP_CXX_LIBRARIES})
 else()
   message(STATUS "requant: benchmarking without onednn: the compiler has no OpenMP")

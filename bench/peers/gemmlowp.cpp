@@ -9,6 +9,8 @@
 #include <type_traits>
 #include <vector>
 
+#include <requant/core/config.hpp>
+
 #include "../harness.hpp"
 
 namespace requant::bench {

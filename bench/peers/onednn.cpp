@@ -1,4 +1,4 @@
-// oneDNN's convolution of uint8 by int8 on one thread. Without VNNI its sums can saturate in int16.
+// oneDNN 3's convolution of uint8 by int8 on one thread. Without VNNI its sums can saturate in int16.
 #include <oneapi/dnnl/dnnl.hpp>
 
 #include <cstdint>
@@ -43,14 +43,15 @@ contender prepare_layer(const convolution_shape& shape) {
   if (has_groups) kernel.insert(kernel.begin(), static_cast<memory::dim>(shape.groups));
   const memory::dims padding = extents(height.padding, width.padding);
 
+  // There is a scale for each output channel. Grouped weights spread those channels over their first two axes.
   dnnl::primitive_attr attributes;
-  constexpr int per_channel = 1 << 1;
-  attributes.set_output_scales(per_channel,
+  attributes.set_scales_mask(DNNL_ARG_WEIGHTS, has_groups ? 0b11 : 0b1);
+  const memory scales = filled({extents(shape.output_channels), type::f32, layout::x}, engine,
                                std::vector(shape.output_channels, static_cast<float>(output_ratio<qint<8>>(shape))));
   const dnnl::convolution_forward::primitive_desc plan(
-      {dnnl::prop_kind::forward_inference, dnnl::algorithm::convolution_direct, x,
-       memory::desc(kernel, type::s8, layout::any), y, extents(height.stride, width.stride), padding, padding},
-      attributes, engine);
+      engine, dnnl::prop_kind::forward_inference, dnnl::algorithm::convolution_direct, x,
+      memory::desc(kernel, type::s8, layout::any), y, extents(height.stride, width.stride), padding, padding,
+      attributes);
 
   memory weights =
       filled({kernel, type::s8, has_groups ? layout::gohwi : layout::ohwi}, engine, make_weights<qint<8>>(shape));
@@ -61,6 +62,7 @@ contender prepare_layer(const convolution_shape& shape) {
   const std::unordered_map<int, memory> arguments{
       {DNNL_ARG_SRC, filled(x, engine, random_elements<std::uint8_t>(shape.input_size()))},
       {DNNL_ARG_WEIGHTS, packed},
+      {DNNL_ARG_ATTR_SCALES | DNNL_ARG_WEIGHTS, scales},
       {DNNL_ARG_DST, memory(y, engine)}};
   return {[engine, stream, convolution, arguments] { convolution.execute(stream, arguments); }, plan.impl_info_str()};
 }
