@@ -15,16 +15,17 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import spearmanr
 
-from onnx_peer import Array, data_file, feeds, quantize, session
+from model_folder import Array, data_file, feeds
+from onnx_peer import quantize, session
 
 
-def run_in_peer(model: Path, data: Path) -> Array:
+def run_in_peer(model: Path, folder: Path) -> Array:
     peer = session(model)
-    return np.stack([peer.run(None, feed)[0] for feed in feeds(peer, data)])
+    return np.stack([peer.run(None, feed)[0] for feed in feeds(folder, "data")])
 
 
 def float_outputs(folder: Path, _scratch: Path) -> Array:
-    return run_in_peer(folder / "model.onnx", data_file(folder, "data"))
+    return run_in_peer(folder / "model.onnx", folder)
 
 
 def our_outputs(folder: Path, scratch: Path, program: Path, options: str) -> Array:
@@ -39,7 +40,7 @@ def our_outputs(folder: Path, scratch: Path, program: Path, options: str) -> Arr
 
 def peer_outputs(folder: Path, scratch: Path) -> Array:
     """Min/max, per channel, with unsigned weights: its exact path on every CPU."""
-    return run_in_peer(quantize(folder, scratch), data_file(folder, "data"))
+    return run_in_peer(quantize(folder, scratch), folder)
 
 
 def score(folder: Path, outputs: Array) -> str:

@@ -1,100 +1,80 @@
-"""Times whole models in requant and in ONNX Runtime, in turn."""
+"""Tabulates the speed of whole models in requant, at default settings, beside each peer's best."""
 
-import json
-import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from pathlib import Path
-from statistics import median
 
-import numpy as np
-import onnxruntime
+from drawing import ABSENT, Part, figure, ratio, ratio_chart, table
+from model_folder import feeds, is_transformer
+from model_race import OURS, PEERS, THREAD_COUNTS, Contender, installed_peers, race, run
+from peer import Subject
 
-import onnx_peer
-from drawing import Part, figure, ratio, ratio_chart, table
+PEER_CALIBRATION_SAMPLES = 8  # they set only a peer's scales, which its speed hardly depends on
 
-THREAD_COUNTS = (1, 2)
-CALIBRATION_SAMPLES = 8  # they set the scales, which speed hardly depends on
-ROUND_SECONDS = 0.15
-SPIN_SECONDS = 0.1  # ONNX Runtime's workers stay busy for a while after a run
-
-Timer = Callable[[], float]
+Times = Mapping[Contender, float]
 
 
-def run(program: Path, *words: object) -> str:
-    return subprocess.run([program, *map(str, words)], check=True, stdout=subprocess.PIPE, text=True).stdout
+def make_subject(folder: Path, scratch: Path, twins: Mapping[str, Path]) -> Subject:
+    twin = twins.get(folder.name, folder / "model.tflite")
+    samples = list(islice(feeds(folder, "calibration"), PEER_CALIBRATION_SAMPLES))
+    return Subject(folder, scratch, samples, is_transformer(folder), twin if twin.exists() else None)
 
 
-def our_milliseconds(program: Path, model: Path, samples: Path, threads: int) -> float:
-    report = run(
-        program, "bench", model, "--input", samples, "--threads", threads, "--seconds", ROUND_SECONDS, "--json"
-    )
-    return float(json.loads(report)["median_ms"])
+def print_every_time(times: Times) -> None:
+    for contender, milliseconds in times.items():
+        title = f"{contender.runtime}, {contender.variant}, threads={contender.threads}"
+        print(f"  {title}: {figure(milliseconds)} ms", file=sys.stderr)
 
 
-def peer_milliseconds(session: onnxruntime.InferenceSession, feed: onnx_peer.Feed) -> float:
-    session.run(None, feed)
-    times = [time.perf_counter()]
-    while times[-1] - times[0] < ROUND_SECONDS or len(times) <= 3:
-        session.run(None, feed)
-        times.append(time.perf_counter())
-    time.sleep(SPIN_SECONDS)
-    return 1000 * float(np.median(np.diff(times)))
+def fastest(times: Times, threads: int, *runtimes: str) -> Contender | None:
+    entered = (contender for contender in times if contender.threads == threads and contender.runtime in runtimes)
+    return min(entered, key=lambda contender: times[contender], default=None)
 
 
-def make_timers(program: Path, folder: Path, scratch: Path) -> dict[tuple[str, int], Timer]:
-    """Quantizes the model in each way, and returns a timer for each way and thread count that works."""
-    float_model, model, samples = folder / "model.onnx", scratch / "model.rq", scratch / "samples.npz"
-    every_feed = onnx_peer.feeds(onnx_peer.session(float_model), onnx_peer.data_file(folder, "calibration"))
-    feeds = list(islice(every_feed, CALIBRATION_SAMPLES))
-    np.savez(samples, allow_pickle=False, **{name: np.stack([feed[name] for feed in feeds]) for name in feeds[0]})
-    run(program, "quantize", float_model, "--calib", samples, "--scheme", "w8a8", "-o", model)
-
-    timers: dict[tuple[str, int], Timer] = {
-        ("requant", threads): partial(our_milliseconds, program, model, samples, threads) for threads in THREAD_COUNTS
-    }
-    for name, signed_weights in (("u8u8", False), ("u8s8", True)):
-        try:
-            quantized = onnx_peer.quantize(folder, scratch, signed_weights, CALIBRATION_SAMPLES)
-            for threads in THREAD_COUNTS:
-                session = onnx_peer.session(quantized, threads)
-                session.run(None, feeds[0])
-                timers[name, threads] = partial(peer_milliseconds, session, feeds[0])
-        except Exception as failure:  # its exceptions share no narrower base
-            print(f"{folder.name}: skipped ONNX Runtime's {name}, which failed: {failure}", file=sys.stderr)
-    return timers
+def best_time(times: Times, threads: int, *runtimes: str) -> float | None:
+    best = fastest(times, threads, *runtimes)
+    return times[best] if best else None
 
 
-def median_times(program: Path, folder: Path, rounds: int) -> dict[tuple[str, int], float]:
-    with tempfile.TemporaryDirectory() as scratch:
-        timers = make_timers(program, folder, Path(scratch))
-        time.sleep(SPIN_SECONDS)
-        by_round = [{key: timer() for key, timer in timers.items()} for _ in range(rounds)]
-    return {key: median(times[key] for times in by_round) for key in timers}
+def peer_cell(times: Times, threads: int, peer: str) -> str:
+    best = fastest(times, threads, peer)
+    return f"{figure(times[best])} ({best.precision})" if best else ABSENT
 
 
-def measure(program: Path, folders: Sequence[Path], rounds: int) -> Part:
+def gain(times: Times, threads: int) -> float | None:
+    return ratio(best_time(times, threads, *PEERS), best_time(times, threads, OURS))
+
+
+def row(name: str, times: Times, threads: int) -> list[str]:
+    ours = figure(best_time(times, threads, OURS))
+    theirs = [peer_cell(times, threads, peer) for peer in PEERS]
+    return [name, str(threads), ours, *theirs, figure(gain(times, threads), "x")]
+
+
+def measure(
+    program: Path, folders: Sequence[Path], rounds: int, twins: Mapping[str, Path], quantized: Path | None
+) -> Part:
+    """`twins` has .tflite files by the names of their folders, and `quantized` keeps requant's models between runs."""
+    peers = installed_peers()
     rows = []
     bars: dict[str, list[float | None]] = {}
     for folder in folders:
         print(f"Timing {folder.name}", file=sys.stderr)
-        times = median_times(program, folder, rounds)
-        for threads in THREAD_COUNTS:
-            ours = times["requant", threads]
-            theirs = [times.get((name, threads)) for name in ("u8u8", "u8s8")]
-            gains = [ratio(milliseconds, ours) for milliseconds in theirs]
-            rows.append([folder.name, str(threads), *map(figure, [ours, *theirs]), *(figure(g, "x") for g in gains)])
-            if threads == 1:
-                bars[folder.name] = gains
+        with tempfile.TemporaryDirectory() as scratch:
+            subject = make_subject(folder, Path(scratch), twins)
+            model = (quantized or subject.scratch) / f"{folder.name}.rq"
+            times = race(program, model, peers, subject, rounds)
+        print_every_time(times)
+        rows += [row(folder.name, times, threads) for threads in THREAD_COUNTS]
+        bars[folder.name] = [gain(times, threads) for threads in THREAD_COUNTS]
 
     isa = run(program, "isas").split()[0]
+    versions = [f"{name} {peer.version()}" for name, peer in peers.items()]
     paragraphs = [
-        f"`{isa}` and ONNX Runtime {onnxruntime.__version__}, median of {rounds} rounds, in milliseconds.",
-        table(["Model", "Threads", "requant", "u8u8", "u8s8", "Against u8u8", "Against u8s8"], rows),
+        f"{', '.join([f'`{isa}`', *versions])}, median of {rounds} rounds, in milliseconds.",
+        table(["Model", "Threads", OURS, *PEERS, "Against the fastest"], rows),
     ]
-    series = ["Speed on one thread over ONNX Runtime's exact u8u8", "and over its saturating u8s8"]
+    series = ["Speed of requant over the fastest peer's, on one thread", "and on two threads"]
     return Part("\n\n".join(paragraphs), ratio_chart(series, bars))
